@@ -1,0 +1,68 @@
+project(
+  'souk',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSOUK_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  '-Wformat-security',
+  '-fstack-protector-strong',
+  language: 'c',
+)
+
+archive = dependency('libarchive', include_type: 'system')
+csv = cc.find_library('csv')
+curl = dependency('libcurl', include_type: 'system')
+event = dependency('libevent', include_type: 'system')
+glib = dependency('glib-2.0', include_type: 'system')
+gsl = dependency('gsl', include_type: 'system')
+jansson = dependency('jansson', include_type: 'system')
+math = cc.find_library('m')
+openssl = dependency('openssl', include_type: 'system')
+seccomp = dependency('libseccomp', include_type: 'system')
+sodium = dependency('libsodium', include_type: 'system')
+sord = dependency('sord-0', include_type: 'system')
+sqlite = dependency('sqlite3', include_type: 'system')
+threads = dependency('threads')
+
+includes = include_directories('src', '.')
+
+# Folders add `name: dependency with its main()` for each program they provide.
+program_parts = {}
+
+# Each folder may use only those listed before it.
+subdir('src/base')
+subdir('src/dht')
+subdir('src/market')
+subdir('src/buyer')
+subdir('src/seller')
+subdir('src/peer')
+subdir('src/job')
+subdir('src/sandbox')
+subdir('src/files')
+subdir('src/runner')
+subdir('src/host')
+subdir('src/web')
+subdir('src/api')
+subdir('src/cli')
+subdir('emulator')
+
+# The programs sit side by side, in the build folder as in bindir, and find each other there.
+programs = []
+foreach name, program : program_parts
+  programs += executable(name, dependencies: program, install: true)
+endforeach
+
+if get_option('tests')
+  subdir('tests')
+endif

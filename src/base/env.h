@@ -1,0 +1,80 @@
+/* What every part of one peer's core shares: its identity, the time, timers, and the driver's
+ * randomness and cryptography. Secret keys stay with the driver. */
+#pragma once
+
+#include "base/id.h"
+
+#define MILLISECOND_US INT64_C(1000)
+#define SECOND_US (1000 * MILLISECOND_US)
+#define MINUTE_US (60 * SECOND_US)
+#define HOUR_US (60 * MINUTE_US)
+#define DAY_US (24 * HOUR_US)
+#define NEVER_US INT64_MAX
+
+/* The driver owns this and brings it up to date before it calls the core. */
+struct clock {
+    int64_t now_us;  /* Never steps back, and goes on while the machine sleeps. */
+    int64_t wall_us; /* Since 1970. May step; used only for records and a job's deadline. */
+};
+
+/* These answer at once. The emulator's stand-ins have the same sizes and next to no cost. */
+struct crypto_driver {
+    uint64_t (*random)(void *context);
+    void (*hash)(void *context, struct bytes input, struct id *digest);
+    void (*peer_id)(void *context, const struct public_key *key, struct id *id);
+    void (*sign)(void *context, struct bytes message, struct signature *signature);
+    bool (*verify)(void *context, const struct public_key *signer, struct bytes message,
+                   const struct signature *signature);
+};
+
+/* The first byte of whatever is signed, so that no signature can be passed off as another kind. */
+enum signed_kind { SIGNED_RECORD = 1, SIGNED_CALL, SIGNED_DELEGATION, SIGNED_RECEIPT };
+
+/* Embedded in its owner, which stops it before it is freed. Zeroed, it is stopped. */
+struct timer {
+    void (*fire)(void *owner);
+    void *owner;
+    int64_t due_us;
+    uint32_t position; /* In the heap, from 1. */
+};
+
+struct env {
+    const struct clock *clock;
+    const struct crypto_driver *crypto;
+    void *context; /* The first argument of every driver function. */
+    struct public_key key;
+    struct id id;
+    struct timer **timers;
+    uint32_t timer_count, timer_capacity;
+};
+
+void env_init(struct env *env, const struct clock *clock, const struct crypto_driver *crypto,
+              void *context, const struct public_key *key);
+void env_clear(struct env *env);
+
+static inline int64_t env_now(const struct env *env) {
+    return env->clock->now_us;
+}
+
+/* From 0 to `limit` - 1. */
+static inline uint64_t env_random_below(struct env *env, uint64_t limit) {
+    return env->crypto->random(env->context) % limit;
+}
+
+static inline struct timer timer_of(void (*fire)(void *owner), void *owner) {
+    return (struct timer){.fire = fire, .owner = owner};
+}
+
+static inline bool timer_running(const struct timer *timer) {
+    return timer->position != 0;
+}
+
+/* Starts or moves a timer. A delay of 0 defers work until the driver has handed over the events
+ * that it has at hand, which is how the core batches. */
+void timer_start(struct env *env, struct timer *timer, int64_t delay_us);
+/* As timer_start, but never postpones a running timer. */
+void timer_start_within(struct env *env, struct timer *timer, int64_t delay_us);
+void timer_stop(struct env *env, struct timer *timer);
+
+int64_t env_next_deadline(const struct env *env);
+void env_fire_due_timers(struct env *env);

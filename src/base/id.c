@@ -1,0 +1,20 @@
+#include "base/id.h"
+
+#include <sodium.h>
+
+_Static_assert(sizeof(struct id) == sizeof(struct public_key), "id_order serves both");
+
+int id_order(const void *a, const void *b, void *unused) {
+    (void)unused;
+    return memcmp(a, b, ID_BYTES);
+}
+
+const char *id_to_text(const struct id *id, char text[static ID_TEXT_SIZE]) {
+    return sodium_bin2hex(text, ID_TEXT_SIZE, id->bytes, ID_BYTES);
+}
+
+bool id_from_text(const char *text, struct id *id) {
+    size_t size = 0;
+    return sodium_hex2bin(id->bytes, ID_BYTES, text, strlen(text), NULL, &size, NULL) == 0 &&
+           size == ID_BYTES;
+}

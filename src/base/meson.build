@@ -1,0 +1,10 @@
+base = declare_dependency(
+  link_with: static_library(
+    'base',
+    files('env.c', 'id.c', 'wire.c'),
+    include_directories: includes,
+    dependencies: [glib, sodium],
+  ),
+  include_directories: includes,
+  dependencies: [glib, sodium],
+)

@@ -1,0 +1,86 @@
+/* The binary encoding of everything that peers exchange.
+ *
+ * One function describes a message's layout and serves both directions: given a writer it stores
+ * each field, given a reader it fills each field. Failure sticks, so the caller asks once, at the
+ * end. A failed read yields zeros. */
+#pragma once
+
+#include "base/id.h"
+
+struct wire {
+    uint8_t *start;
+    size_t used, capacity;
+    bool reading, failed;
+};
+
+static inline struct wire wire_writer(uint8_t *buffer, size_t capacity) {
+    return (struct wire){.start = buffer, .capacity = capacity};
+}
+
+static inline struct wire wire_reader(struct bytes input) {
+    return (struct wire){.start = (uint8_t *)input.data, .capacity = input.size, .reading = true};
+}
+
+/* Whether every field fitted and, when reading, nothing is left over. */
+static inline bool wire_complete(const struct wire *wire) {
+    return !wire->failed && (!wire->reading || wire->used == wire->capacity);
+}
+
+/* What has been written or read so far. */
+static inline struct bytes wire_so_far(const struct wire *wire) {
+    return (struct bytes){wire->start, wire->used};
+}
+
+/* Fails the wire unless a field's value is one that the message allows. */
+static inline void wire_require(struct wire *wire, bool condition) {
+    wire->failed |= !condition;
+}
+
+static inline void wire_raw(struct wire *wire, void *field, size_t size) {
+    wire_require(wire, size <= wire->capacity - wire->used);
+    if (wire->failed) {
+        if (wire->reading)
+            memset(field, 0, size);
+        return;
+    }
+    if (wire->reading)
+        memcpy(field, wire->start + wire->used, size);
+    else
+        memcpy(wire->start + wire->used, field, size);
+    wire->used += size;
+}
+
+static inline void wire_u8(struct wire *wire, uint8_t *field) {
+    wire_raw(wire, field, 1);
+}
+
+static inline void wire_id(struct wire *wire, struct id *field) {
+    wire_raw(wire, field, sizeof *field);
+}
+
+static inline void wire_key(struct wire *wire, struct public_key *field) {
+    wire_raw(wire, field, sizeof *field);
+}
+
+static inline void wire_signature(struct wire *wire, struct signature *field) {
+    wire_raw(wire, field, sizeof *field);
+}
+
+/* Integers are unsigned LEB128 in their shortest form. */
+void wire_u64(struct wire *wire, uint64_t *field);
+void wire_u32(struct wire *wire, uint32_t *field);
+void wire_bool(struct wire *wire, bool *field);
+/* A time or duration from 0 to WIRE_MICROS_MAX, so that sums of a few never overflow. */
+#define WIRE_MICROS_MAX (INT64_C(1) << 58)
+void wire_micros(struct wire *wire, int64_t *field);
+/* An enum's value below `count`. Use as `x = wire_choice(wire, x, COUNT)`. */
+unsigned wire_choice(struct wire *wire, unsigned value, unsigned count);
+void wire_address(struct wire *wire, struct address *field);
+/* A length, then the bytes. A reader's `field` points into its input. */
+void wire_bytes(struct wire *wire, struct bytes *field, size_t size_max);
+/* A NUL-terminated array of `capacity` bytes that holds UTF-8 without control characters, so that
+ * it is safe to print. */
+void wire_text(struct wire *wire, char *field, size_t capacity);
+
+/* Copies any text into a field for wire_text: cut to fit, with '?' for what is not allowed. */
+void text_assign(char *field, size_t capacity, const char *text);

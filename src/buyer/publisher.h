@@ -1,0 +1,22 @@
+/* Keeps a keeper's offers in the DHT, under the job's id and under the labels that sellers crawl,
+ * and has sellers woken for as long as seats stay free. */
+#pragma once
+
+#include "dht/dht.h"
+#include "market/offer.h"
+
+struct publisher;
+struct listing;
+
+struct publisher *publisher_new(struct env *env, struct dht *dht,
+                                const struct discovery_settings *settings);
+/* Frees the remaining listings without a word to the DHT. */
+void publisher_free(struct publisher *publisher);
+
+/* Starts to publish a job at once. `describe` gives its present offer whenever one is stored. */
+struct listing *publisher_list(struct publisher *publisher, const struct id *job,
+                               void (*describe)(void *owner, struct offer *offer), void *owner);
+/* The offer has changed. Cheap: the publisher decides when the DHT needs to hear of it. */
+void publisher_update(struct publisher *publisher, struct listing *listing);
+/* Frees the listing; `describe` is not called again. */
+void publisher_withdraw(struct publisher *publisher, struct listing *listing);

@@ -1,0 +1,14 @@
+/* What a keeper's owner decides. */
+#pragma once
+
+#include "base/env.h"
+
+struct keeper_settings {
+    bool keep_for_others;
+    int64_t lease_us; /* How long a seat outlives its seller's last message. */
+
+    /* All three are off in the paper's market. */
+    bool stop_losers; /* At the award, rather than at their own end. */
+    bool next_seat;   /* Open links are offered further work, and a kind's jobs share askers. */
+    bool refill;      /* MAC bounds a task's live seats, rather than all that it was ever given. */
+};

@@ -1,0 +1,62 @@
+/* The call for execution: a job's public, signed and unchanging terms. Its hash is the job's id. */
+#pragma once
+
+#include "base/env.h"
+#include "market/requirements.h"
+
+enum {
+    CALL_BYTES_MAX = 700,
+    CALL_TEXT_SIZE = 64,
+    JOB_TASKS_MAX = 1000000,
+    MAC_MAX = 64,
+    RETRIES_MAX = 100,
+    REWARD_MAX = 1000000000,
+};
+
+enum award_rule { AWARD_FIRST, AWARD_ALL, AWARD_QUORUM, AWARD_RULE_COUNT };
+
+struct terms {
+    char name[CALL_TEXT_SIZE];
+    char executable[CALL_TEXT_SIZE];
+    char email[CALL_TEXT_SIZE];
+    char destination[CALL_TEXT_SIZE]; /* The host that results are also sent to. */
+    struct id package;
+    uint64_t package_bytes; /* With every file that it names. */
+    uint32_t task_count;    /* Tasks are indexed from 0. */
+    uint32_t mac;
+    enum award_rule award;
+    uint32_t award_count; /* The N of first:N and quorum:N; 1 for `all`. At most `mac`. */
+    uint32_t reward;      /* Credits for each paid result. */
+    uint32_t retries;
+    int64_t deadline_wall_us; /* 0 for none. */
+    int64_t time_limit_us;    /* 0 for none. */
+    int64_t estimate_us;      /* The buyer's guess at a run's length; 0 for none. */
+    bool network;
+    struct resources resources;
+    struct bytes requirements; /* The universe among them. */
+};
+
+/* Reference-counted and read-only. */
+struct call {
+    struct id id;
+    struct public_key buyer;
+    struct terms terms;
+    struct bytes encoded;
+};
+
+/* Signs `terms` with a fresh nonce. NULL if they are out of range or exceed CALL_BYTES_MAX. */
+const struct call *call_sign(struct env *env, const struct terms *terms);
+/* NULL if `encoded` is malformed or forged. */
+const struct call *call_open(struct env *env, struct bytes encoded);
+/* For display of a call from this peer's own disk: checks no signature. `terms` borrows. */
+bool call_read(struct bytes encoded, struct public_key *buyer, struct terms *terms);
+const struct call *call_ref(const struct call *call);
+void call_unref(const struct call *call); /* Accepts NULL. */
+
+/* The most results of one task that can be paid, and the most credits that the job can cost. */
+uint32_t terms_winners_max(const struct terms *terms);
+uint64_t terms_budget(const struct terms *terms);
+
+/* A digest of the terms that decide whether a seller takes a call. Calls of one kind are
+ * interchangeable to it, so it asks a keeper for a kind, not for each job. */
+void call_kind(struct env *env, const struct call *call, struct id *kind);

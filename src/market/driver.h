@@ -1,0 +1,70 @@
+/* The market's effects: what buyer, keeper and seller ask of the world.
+ *
+ * No function here calls back into the core before it returns; its completion is a later event
+ * (peer/peer.h). Arguments are borrowed. File bytes never pass through the core. */
+#pragma once
+
+#include "market/row.h"
+
+enum { MESSAGE_BYTES_MAX = 32 * 1024 };
+
+/* An ordered, private, authenticated stream of messages. The driver numbers links from LINK_FIRST
+ * and never reuses a number. LINK_SELF joins a peer to itself and stays inside the core; the
+ * driver meets it only as the source of files, which it then already has. */
+typedef uint64_t link_id;
+enum { LINK_NONE, LINK_SELF, LINK_FIRST };
+
+/* Names an effect in its completion event. Never 0, and never reused by one peer. */
+typedef uint64_t ticket;
+
+struct run_request {
+    const struct call *call; /* call_ref it to keep it. */
+    uint32_t task;
+    uint32_t run;   /* The keeper's number for the seat. */
+    link_id keeper; /* The source of the package and inputs; LINK_NONE while it is lost. */
+};
+
+enum collect_kind {
+    COLLECT_PACKAGE, /* A keeper takes a job's package and inputs from the buyer. */
+    COLLECT_RESULT,  /* A keeper takes a result's files from a seller, and judges them. */
+    COLLECT_COPY,    /* A buyer takes a result's files from the keeper. */
+};
+
+struct collect_request {
+    enum collect_kind kind;
+    link_id from;
+    const struct call *call;
+    uint32_t task;
+    const struct result *result; /* NULL for a package. */
+};
+
+enum collect_status {
+    COLLECTED,        /* Every file is on disk, whole, and matches its hash. */
+    COLLECT_BROKEN,   /* The link broke. */
+    COLLECT_NO_ROOM,  /* This peer's disk or quota is full. */
+    COLLECT_REJECTED, /* Malformed, not what the job declared, or refused by its validator. */
+};
+
+struct market_driver {
+    /* Completes with peer_on_link_opened, or peer_on_link_closed if `key` cannot be reached. */
+    link_id (*dial)(void *context, const struct public_key *key, const struct address *address);
+    /* Does nothing on a closed link. */
+    void (*send)(void *context, link_id link, struct bytes message);
+    /* What was sent is still delivered. No further event mentions the link. */
+    void (*hang_up)(void *context, link_id link);
+
+    /* Rows become durable in order, and those saved in one call into the core do so together.
+     * Completes with peer_on_committed. */
+    void (*save)(void *context, const struct row *row);
+    /* Completes with peer_on_row for each row and then peer_on_read, with no event in between. */
+    void (*read)(void *context, ticket ticket, const struct read_request *request);
+
+    /* Fetches what is lacking and runs the task: peer_on_run_started if it gets that far, and
+     * always peer_on_run_ended, by when the result's files are durable. */
+    void (*start_run)(void *context, ticket ticket, const struct run_request *request);
+    /* Ends a run early. Its peer_on_run_ended still comes, once its processes are gone. */
+    void (*stop_run)(void *context, ticket ticket);
+
+    /* Completes with peer_on_collected. */
+    void (*collect)(void *context, ticket ticket, const struct collect_request *request);
+};

@@ -1,0 +1,37 @@
+/* Proof of payment, and of a keeper's right to pay on a buyer's behalf. */
+#pragma once
+
+#include "market/call.h"
+
+enum { DELEGATION_BYTES_MAX = 176, RECEIPT_BYTES_MAX = 448 };
+
+/* The buyer's word that `keeper` runs a job. A buyer that keeps its own job needs none. */
+struct delegation {
+    struct id job;
+    struct public_key buyer, keeper;
+    uint32_t epoch; /* Rises when the job changes keeper. */
+    uint32_t reward;
+};
+
+struct receipt {
+    struct id job;
+    uint32_t epoch, task, run; /* With `job`, they make a receipt unique. */
+    struct public_key buyer, seller, keeper;
+    uint32_t credits;
+    int64_t issued_wall_us;
+};
+
+struct bytes delegation_sign(struct env *env, const struct call *call,
+                             const struct public_key *keeper, uint32_t epoch,
+                             uint8_t buffer[static DELEGATION_BYTES_MAX]);
+/* Whether `keeper` may run `call` in `epoch`: it is the buyer, or `delegation` says so. */
+bool delegation_allows(struct env *env, struct bytes delegation, const struct call *call,
+                       const struct public_key *keeper, uint32_t epoch);
+
+struct bytes receipt_sign(struct env *env, const struct receipt *receipt, struct bytes delegation,
+                          uint8_t buffer[static RECEIPT_BYTES_MAX]);
+/* Checks a receipt with nothing but the receipt. Uses only `crypto->verify`. */
+bool receipt_verify(const struct crypto_driver *crypto, void *context, struct bytes encoded,
+                    struct receipt *receipt);
+/* For receipts from this peer's own disk: checks no signature. */
+bool receipt_read(struct bytes encoded, struct receipt *receipt);

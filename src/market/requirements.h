@@ -1,0 +1,22 @@
+/* What a job needs of a machine, what a machine has, and whether one satisfies the other. */
+#pragma once
+
+#include "base/wire.h"
+
+enum { REQUIREMENTS_BYTES_MAX = 300, REASON_SIZE = 96 };
+
+/* What a run reserves, so that a seller never promises it twice. 0 bytes means not stated. */
+struct resources {
+    uint32_t cpus, gpus;
+    uint64_t ram_bytes, storage_bytes;
+};
+
+/* The ontology, compiled by the driver into a read-only table. */
+struct vocabulary;
+/* A seller's machine, in the vocabulary's terms. */
+struct machine;
+
+/* Whether `machine` meets a call's encoded requirements; empty ones are always met. If not,
+ * `reason` says what it lacks, in words that follow "none has" or "2 lack": "arch aarch64". */
+bool requirements_met(const struct vocabulary *vocabulary, const struct machine *machine,
+                      struct bytes requirements, char reason[static REASON_SIZE]);

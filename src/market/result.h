@@ -1,0 +1,37 @@
+/* How a run ended and what it left. */
+#pragma once
+
+#include "market/requirements.h"
+
+enum { MANIFEST_BYTES_MAX = 16 * 1024 };
+
+/* These numbers are stored: add to the end. */
+enum outcome {
+    OUTCOME_EXITED,    /* `code` is the exit status. */
+    OUTCOME_SIGNALLED, /* `code` is the signal. */
+    OUTCOME_TIME_LIMIT,
+    OUTCOME_MEMORY_LIMIT,
+    OUTCOME_DISK_LIMIT,
+    OUTCOME_OUTPUT_LIMIT,
+    OUTCOME_MISSING_OUTPUT,
+    OUTCOME_NOT_FOUND,    /* This seller lacks the command; another may have it. */
+    OUTCOME_BAD_INPUT,    /* A URL or image could not be had, or the package is malformed. */
+    OUTCOME_SELLER_FAULT, /* No sandbox, a full disk, a broken transfer: not the task's failure. */
+    OUTCOME_COUNT,
+};
+
+struct result {
+    enum outcome outcome;
+    uint32_t code;
+    char detail[REASON_SIZE]; /* Which limit, output or fault. */
+    int64_t run_us, cpu_us;
+    uint64_t peak_memory_bytes;
+    uint64_t file_bytes;   /* In the files that the manifest names by hash. */
+    struct bytes manifest; /* The driver's account of the outputs, holding small ones itself. */
+};
+
+static inline bool result_succeeded(const struct result *result) {
+    return result->outcome == OUTCOME_EXITED && result->code == 0;
+}
+
+void result_wire(struct wire *wire, struct result *result);

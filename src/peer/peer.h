@@ -1,0 +1,121 @@
+/* One peer's whole protocol, with no I/O: events come in through these functions, and effects
+ * leave through the driver's tables. The daemon and the emulator are its two drivers.
+ *
+ * The driver brings its clock up to date, hands over the events it has, and then calls
+ * peer_advance if peer_next_deadline is due. Much of the work is done there, in batches. */
+#pragma once
+
+#include "buyer/settings.h"
+#include "dht/dht.h"
+#include "market/driver.h"
+#include "market/offer.h"
+#include "seller/settings.h"
+
+struct peer_driver {
+    struct crypto_driver crypto;
+    struct dht_driver dht;
+    struct market_driver market;
+    /* Receives what another driver sent with peer_send_note. May be NULL. */
+    void (*on_note)(void *context, const struct contact *from, struct bytes note);
+};
+
+struct peer_settings {
+    struct dht_settings dht;
+    struct discovery_settings discovery;
+    struct keeper_settings keeper;
+    struct seller_settings seller;
+};
+
+/* Adaptive is what real peers do; classic is the paper's market. Neither sells until given slots
+ * and capacity. */
+enum market_mode { MODE_ADAPTIVE, MODE_CLASSIC };
+struct peer_settings peer_default_settings(enum market_mode mode);
+
+struct peer;
+
+/* `driver`, `clock` and `settings` outlive the peer, and many peers may share them. */
+struct peer *peer_new(const struct peer_driver *driver, void *context, const struct clock *clock,
+                      const struct public_key *key, const struct peer_settings *settings);
+/* Causes no effect but releasing contacts, so it also stands for a crash. */
+void peer_free(struct peer *peer);
+
+/* For signing calls, and for seeding, feeding and inspecting the DHT. */
+struct env *peer_env(struct peer *peer);
+struct dht *peer_dht(struct peer *peer);
+
+/* Before any other event, the driver hands back every claim, every standing, and every job that
+ * is open, or that is kept elsewhere and has a wish or `collected` below its `sequence`. */
+void peer_restore(struct peer *peer, const struct row *row);
+
+int64_t peer_next_deadline(const struct peer *peer);
+void peer_advance(struct peer *peer);
+
+/* Completions and arrivals. Datagrams go straight to dht_on_datagram. */
+
+/* For links that it dialled and links that it accepted alike. */
+void peer_on_link_opened(struct peer *peer, link_id link, const struct public_key *key);
+void peer_on_link_closed(struct peer *peer, link_id link);
+void peer_on_message(struct peer *peer, link_id link, struct bytes message);
+/* The first `saves` rows that this peer has saved since peer_new are durable. */
+void peer_on_committed(struct peer *peer, uint64_t saves);
+void peer_on_row(struct peer *peer, ticket ticket, const struct row *row);
+void peer_on_read(struct peer *peer, ticket ticket);
+void peer_on_run_started(struct peer *peer, ticket ticket);
+void peer_on_run_ended(struct peer *peer, ticket ticket, const struct result *result);
+/* For a collected result, `digest` covers its exit status, stdout and outputs, or is all zeros if
+ * the job's validator accepted it. Otherwise it may be NULL. */
+void peer_on_collected(struct peer *peer, ticket ticket, enum collect_status status,
+                       const struct id *digest);
+
+/* The buyer's commands. Each shows its outcome in the job's row. */
+
+struct submission {
+    const struct call *call;      /* From call_sign; its package is already on this peer's disk. */
+    const struct contact *keeper; /* NULL keeps the job here. */
+    bool only_listed;
+    struct bytes sellers; /* As in struct job_row. */
+};
+
+/* The job is safe once its row is committed, and this machine is no longer needed once that row
+ * says HANDOVER_KEPT by another. */
+void peer_submit(struct peer *peer, const struct submission *submission);
+/* `job` is the row as last saved. */
+void peer_wish(struct peer *peer, const struct job_row *job, enum wish wish);
+/* Keeps here, from the results collected so far, a job whose keeper is gone or refused it. */
+void peer_take_back(struct peer *peer, const struct job_row *job);
+
+/* The seller's commands. */
+
+void peer_set_presence(struct peer *peer, const struct presence *presence);
+/* What `buyer` owes this peer by the ledger. The core adds the receipts that it gets later. */
+void peer_set_debt(struct peer *peer, const struct id *buyer, int64_t credits);
+/* The driver has changed the settings in place. */
+void peer_on_settings_changed(struct peer *peer);
+
+/* Questions, which change nothing. */
+
+/* Whether the peer on `link` holds a seat of `job`, and so may read its package and inputs. */
+bool peer_link_has_seat(const struct peer *peer, link_id link, const struct id *job);
+
+struct seat_view {
+    const struct call *call;
+    uint32_t task, run;
+    struct public_key other; /* The seller for a kept seat, the keeper for a held one. */
+    link_id link;
+    bool started;
+};
+typedef void seat_visitor(void *owner, const struct seat_view *seat);
+/* The live seats that this peer has granted for `job`, or for all jobs if NULL. */
+void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,
+                           void *owner);
+/* The seats that this peer is running or about to. */
+void peer_visit_held_seats(const struct peer *peer, seat_visitor *visit, void *owner);
+
+struct peer_counters {
+    uint64_t messages_malformed, messages_forged, results_unasked, calls_stale;
+    uint64_t seats_granted, seats_lapsed, seats_yielded, runs_started;
+};
+const struct peer_counters *peer_counters(const struct peer *peer);
+
+/* One unacknowledged datagram of up to DHT_NOTE_BYTES_MAX - 1 bytes, between drivers. */
+void peer_send_note(struct peer *peer, const struct contact *to, struct bytes note);

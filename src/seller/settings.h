@@ -1,0 +1,42 @@
+/* What a seller's owner decides. */
+#pragma once
+
+#include "base/env.h"
+#include "market/requirements.h"
+
+struct policy;
+
+struct seller_settings {
+    uint32_t slots;            /* The most runs at once; 0 sells nothing. */
+    struct resources capacity; /* Shared by all runs. */
+    const struct vocabulary *vocabulary;
+    const struct machine *machine;
+    bool allow_network;
+    int64_t cooldown_us;
+
+    const struct policy *policy; /* From policy_named. */
+    double reward_per_cpu_hour_min;
+    uint64_t debt_max; /* What one buyer may owe; 0 for no cap. */
+    bool extra_seats;  /* Whether to compete on a task that has a runner. */
+    bool only_listed;  /* Whether `buyers` are the only ones served, or are banned. */
+    const struct id *buyers;
+    size_t buyer_count;
+    uint32_t from_minute, until_minute; /* Selling hours, in minutes of the day; equal for all. */
+    bool only_when_idle;
+
+    /* Both are off in the paper's market. */
+    bool next_seat;      /* Keeps links and leads, rather than taking one task from each crawl. */
+    bool fewest_runners; /* Prefers, and yields to, emptier tasks, rather than the oldest call. */
+};
+
+/* What the driver observes of the machine and its owner. */
+struct presence {
+    bool paused;   /* Every seat goes back. */
+    bool draining; /* No new seats, but runs go on. */
+    bool owner_active;
+    uint32_t minute_of_day;
+};
+
+/* The policies that `--policy` can name. NULL for an unknown name, or past the last. */
+const struct policy *policy_named(const char *name);
+const char *policy_name_at(size_t index);

@@ -1,0 +1,32 @@
+cmocka = dependency('cmocka', include_type: 'system')
+
+# Tests of real processes find the programs on PATH and the checkout in SOUK_SOURCE.
+test_env = environment({'SOUK_SOURCE': meson.project_source_root()})
+test_env.prepend('PATH', meson.project_build_root())
+
+# Folders add `'folder/name': [dependencies]` for each cmocka program, tests/folder/name_test.c.
+unit_tests = {}
+foreach folder : [
+  'base',
+  'dht',
+  'market',
+  'buyer',
+  'seller',
+  'job',
+  'sandbox',
+  'files',
+  'runner',
+  'host',
+  'api',
+  'cli',
+  'emulator',
+  'simulation',
+  'system',
+]
+  subdir(folder)
+endforeach
+
+foreach name, needs : unit_tests
+  program = executable(name.underscorify(), name + '_test.c', dependencies: [cmocka, needs])
+  test(name, program, env: test_env, depends: programs, timeout: 180, suite: 'unit')
+endforeach
