@@ -1,0 +1,42 @@
+/* A run from request to result: the real driver's start_run and stop_run. */
+#pragma once
+
+#include "market/driver.h"
+#include "sandbox/settings.h"
+
+struct event_base;
+struct files;
+struct runner;
+
+/* As peer_on_run_started and peer_on_run_ended. Called from the event loop, never from inside
+ * runner_start or runner_stop. `result` is borrowed. */
+struct runner_events {
+    void (*started)(void *context, ticket ticket);
+    void (*ended)(void *context, ticket ticket, const struct result *result);
+};
+
+/* Runs a trial command as `settings` would have it, blocking for some milliseconds. On failure
+ * `error` names the cause and the fix. `home` is the peer's folder, absolute. */
+bool runner_probe(const char *home, const struct sandbox_settings *settings, GError **error);
+
+/* Works in `home`/runs, and clears what an earlier process left there. Starts no process until it
+ * is needed, so a peer that sells nothing has a runner too, for its jobs' validators. Registers
+ * itself with `files` for those and for live output. `settings` and `events` are copied; `files`
+ * and `base` outlive the runner. The process must ignore SIGPIPE and leave SIGCHLD alone. */
+struct runner *runner_new(struct event_base *base, struct files *files, const char *home,
+                          const struct sandbox_settings *settings,
+                          const struct runner_events *events, void *context, GError **error);
+/* Kills every run and reports none. Accepts NULL. */
+void runner_free(struct runner *runner);
+
+/* Keeps this many sandboxes ready, which only saves time: the core decides how many runs there
+ * are. 0 at first. */
+void runner_set_slots(struct runner *runner, uint32_t slots);
+/* Runs that start from now on follow `settings`. */
+void runner_configure(struct runner *runner, const struct sandbox_settings *settings);
+/* The limits in force, with the defaults worked out. */
+struct limits runner_limits(const struct runner *runner);
+
+void runner_start(struct runner *runner, ticket ticket, const struct run_request *request);
+/* Does nothing for a run that has ended. */
+void runner_stop(struct runner *runner, ticket ticket);
