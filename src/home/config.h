@@ -1,0 +1,72 @@
+/* A peer's settings. One table gives each key its type, default and help. Later layers win:
+ * defaults, /etc/souk/config.json (or that in $SOUK_CONFIG_DIR), the home's, the flags of `up`. */
+#pragma once
+
+#include "base/id.h"
+#include "home/home.h"
+
+enum config_type {
+    CONFIG_FLAG,     /* bool */
+    CONFIG_COUNT,    /* uint64_t */
+    CONFIG_NUMBER,   /* double */
+    CONFIG_SIZE,     /* uint64_t, bytes */
+    CONFIG_DURATION, /* int64_t, microseconds */
+    CONFIG_TEXT,     /* char *, never NULL */
+    CONFIG_LIST,     /* char **, never NULL */
+    CONFIG_PEERS,    /* The same, of whole peer ids. */
+};
+
+struct config_key {
+    const char *name; /* Also a flag of `up`. */
+    enum config_type type;
+    size_t offset;        /* In struct config. */
+    const char *fallback; /* The default, as it would be typed. */
+    const char *argument; /* For --help. */
+    const char *help;
+    bool (*check)(const char *text, GError **error); /* Of a text or one item. May be NULL. */
+    bool needs_restart;
+};
+
+/* Ends with a NULL name. */
+extern const struct config_key config_keys[];
+/* Takes any letter case, and '_' for '-'. */
+const struct config_key *config_key_named(const char *name, GError **error);
+
+struct config {
+    char *name, *listen, *advertise;
+    char **ontology;
+    bool verbose;
+
+    bool sell;
+    uint64_t slots, cpus, ram, storage, cache; /* 0 leaves them to be detected. */
+    int64_t cooldown_us;
+    char **share, **gpu, **provide, **allow_url;
+    bool allow_network;
+    char *sandbox, *policy, *hours;
+    double min_reward;
+    uint64_t max_debt;
+    bool extra_seats, only_when_idle;
+    int64_t idle_after_us;
+    char **allow_buyers, **ban_buyers;
+
+    char **allow_sellers, **ban_sellers;
+    char *keeper;
+    bool keep;
+    uint64_t keep_quota;
+    int64_t lease_us, history_us;
+
+    json_t *values; /* Every key, with the value in force as a file would hold it. */
+};
+
+/* `overrides` is an object like a file's, or NULL. An error names the file and the key. */
+struct config *config_load(const char *home, const json_t *overrides, GError **error);
+void config_free(struct config *config);
+
+/* What a user typed, checked, as a file would hold it. A list takes any number of `words`, which
+ * end with NULL; other types take one. */
+json_t *config_parse(const struct config_key *key, const char *const *words, GError **error);
+/* The value in force, as it would be typed; a list's items are on lines of their own. */
+char *config_text(const struct config *config, const struct config_key *key);
+
+/* Writes the home's file. A NULL `value` removes the key, so that the default applies. */
+bool config_set(const char *home, const struct config_key *key, json_t *value, GError **error);

@@ -1,0 +1,54 @@
+/* A peer's home: the private folder that holds its key, its market, its settings and its state. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+/* The errors of src/home and src/host. Each message names the cause and the next step. */
+#define HOST_ERROR (host_error_quark())
+GQuark host_error_quark(void);
+enum host_error {
+    HOST_ERROR_FAILED,
+    HOST_ERROR_INVALID,   /* What the user gave. */
+    HOST_ERROR_NOT_FOUND, /* No such job, peer or setting; no market in this home. */
+    HOST_ERROR_DOWN,      /* This home's peer is not running. */
+    HOST_ERROR_RUNNING,   /* It is running already. */
+    HOST_ERROR_NO_ROOM,
+    HOST_ERROR_DAMAGED,
+};
+
+/* Sets `error` to "<formatted text>: <what errno says>". Returns false. */
+bool fail_with_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Sets `error` in the HOST_ERROR domain. Returns false. */
+bool fail_with(GError **error, enum host_error code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+#define HOME_IDENTITY "identity.key"
+#define HOME_MARKET "market.json"
+#define HOME_CONFIG "config.json"
+#define HOME_ADDRESS "address.json"
+#define HOME_STATE "state.db"
+#define HOME_LOG "peer.log"
+#define HOME_LOCK "peer.lock"
+#define HOME_SOCKET "api.sock"
+
+/* The absolute path of `option`, else of $SOUK_HOME, else of souk in the XDG state folder. */
+char *home_locate(const char *option);
+/* Makes the folder if need be, and closes it to other users. */
+bool home_create(const char *home, GError **error);
+
+/* Replaces a file of the home, whole or not at all, and durably. Only its owner can read it. */
+bool home_write(const char *home, const char *name, const char *text, GError **error);
+bool home_write_json(const char *home, const char *name, const json_t *value, GError **error);
+
+/* Takes the lock that a running peer holds. It lasts until the returned descriptor is closed.
+ * Returns -1 with HOST_ERROR_RUNNING, naming the holder's process and machine, if it is taken. */
+int home_lock(const char *home, GError **error);
+/* Returns once no peer holds the lock, that is, once a peer that was told to stop is gone. */
+void home_await_unlock(const char *home);
+
+/* The local API's socket, for a home of any length. Both return a descriptor or -1. */
+/* Non-blocking and listening. The caller holds the lock. */
+int home_listen(const char *home, GError **error);
+/* Blocking. Fails with HOST_ERROR_NOT_FOUND if there is no market, else HOST_ERROR_DOWN. */
+int home_connect(const char *home, GError **error);

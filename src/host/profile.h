@@ -1,0 +1,42 @@
+/* What a peer says of itself. Only its id and key are proved. */
+#pragma once
+
+#include "base/wire.h"
+
+enum { PROFILE_NAME_SIZE = 64, PROFILE_VERSION_SIZE = 24, ADDRESS_TEXT_SIZE = 56 };
+
+/* These numbers are sent and stored: add to the end. */
+enum selling {
+    SELLING_OFF,
+    SELLING_ON,
+    SELLING_PAUSED,
+    SELLING_DRAINING,
+    SELLING_OUT_OF_HOURS,
+    SELLING_OWNER_ACTIVE,
+    SELLING_STOPPED, /* The peer has shut down. */
+    SELLING_COUNT,
+};
+
+struct profile {
+    struct contact contact; /* Where it was last heard from. */
+    char name[PROFILE_NAME_SIZE];
+    char version[PROFILE_VERSION_SIZE];
+    enum selling selling;
+    uint32_t slots, busy_slots;
+    bool keeps;         /* Whether it keeps jobs for others... */
+    uint64_t keep_room; /* ...and how many more bytes of them. */
+    uint64_t instance;  /* Drawn at each start. */
+
+    /* What this peer has observed. */
+    int64_t seen_wall_us;
+    bool online;     /* It answered the last time that it was asked. */
+    bool duplicated; /* Two running peers use its key. */
+};
+
+/* The part that a peer says of itself. */
+void profile_wire(struct wire *wire, struct profile *profile);
+/* A word or two for `souk peers`: "selling", "buying", "paused", "offline" and so on. */
+const char *profile_state(const struct profile *profile);
+
+/* "192.0.2.1:4690" or "[2001:db8::1]:4690". Returns `text`. */
+const char *address_to_text(const struct address *address, char text[static ADDRESS_TEXT_SIZE]);
