@@ -1,0 +1,178 @@
+/* A radix heap. An event sits at the level of the highest digit in which its time differs from
+ * `base_us`, so it moves down a few times at most, and always through arrays read in order. */
+#include "emulator/model/events.h"
+
+#include <glib.h>
+
+enum { BUCKET_CAPACITY_MIN = 8, BUCKET_CAPACITY_KEPT = 1024 };
+
+/* With no `fire`, `owner` is a struct event; with neither, the entry was cancelled. */
+struct event_entry {
+    int64_t due_us;
+    event_handler *fire;
+    void *owner;
+};
+
+static bool is_live(const struct event_entry *entry) {
+    return entry->fire || entry->owner;
+}
+
+static unsigned level_of(const struct events *events, int64_t due_us) {
+    uint64_t difference = (uint64_t)(due_us ^ events->base_us) | 1;
+    return (unsigned)(63 - __builtin_clzll(difference)) / EVENT_DIGIT_BITS;
+}
+
+static unsigned digit_of(int64_t due_us, unsigned level) {
+    return (due_us >> (level * EVENT_DIGIT_BITS)) & (EVENT_DIGITS - 1);
+}
+
+static inline void append(struct event_bucket *bucket, struct event_entry entry) {
+    bucket->entries[bucket->count++] = entry;
+    if (!entry.fire)
+        ((struct event *)entry.owner)->position = bucket->count;
+}
+
+/* Sweeping first keeps a timer that is postponed again and again from growing the bucket. Level 0
+ * is left alone because it may be being read. */
+static void make_room(struct event_bucket *bucket, unsigned level) {
+    if (level > 0) {
+        uint32_t count = bucket->count;
+        bucket->count = 0;
+        for (uint32_t i = 0; i < count; i++)
+            if (is_live(&bucket->entries[i]))
+                append(bucket, bucket->entries[i]);
+    }
+    if (bucket->count >= bucket->capacity / 2) {
+        bucket->capacity = MAX(BUCKET_CAPACITY_MIN, 2 * bucket->capacity);
+        bucket->entries = g_renew(struct event_entry, bucket->entries, bucket->capacity);
+    }
+}
+
+static inline void insert(struct events *events, struct event_entry entry) {
+    unsigned level = level_of(events, entry.due_us);
+    unsigned digit = digit_of(entry.due_us, level);
+    struct event_bucket *bucket = &events->buckets[level][digit];
+    if (bucket->count == bucket->capacity)
+        make_room(bucket, level);
+    append(bucket, entry);
+    events->occupied[level] |= UINT64_C(1) << digit;
+}
+
+void events_post(struct events *events, int64_t due_us, event_handler *fire, void *owner) {
+    insert(events, (struct event_entry){MAX(due_us, events->now_us), fire, owner});
+}
+
+void event_cancel(struct events *events, struct event *event) {
+    if (!event_pending(event))
+        return;
+    unsigned level = level_of(events, event->due_us);
+    struct event_bucket *bucket = &events->buckets[level][digit_of(event->due_us, level)];
+    bucket->entries[event->position - 1].owner = NULL;
+    event->position = 0;
+}
+
+void event_schedule(struct events *events, struct event *event, int64_t due_us) {
+    event_cancel(events, event);
+    event->due_us = MAX(due_us, events->now_us);
+    if (due_us != NEVER_US)
+        insert(events, (struct event_entry){event->due_us, NULL, event});
+}
+
+static void empty_bucket(struct events *events, unsigned level, unsigned digit) {
+    struct event_bucket *bucket = &events->buckets[level][digit];
+    bucket->count = 0;
+    events->occupied[level] &= ~(UINT64_C(1) << digit);
+    if (bucket->capacity > BUCKET_CAPACITY_KEPT) {
+        g_free(bucket->entries);
+        *bucket = (struct event_bucket){0};
+    }
+}
+
+/* Moves the earliest bucket of `level` down, unless all of it is due after `until_us`. */
+static bool cascade(struct events *events, unsigned level, int64_t until_us) {
+    unsigned digit = (unsigned)__builtin_ctzll(events->occupied[level]);
+    const struct event_bucket *bucket = &events->buckets[level][digit];
+    int64_t earliest_us = NEVER_US;
+    for (uint32_t i = 0; i < bucket->count; i++)
+        earliest_us = MIN(earliest_us, bucket->entries[i].due_us);
+    if (earliest_us > until_us)
+        return false;
+    events->base_us = earliest_us;
+    for (uint32_t i = 0; i < bucket->count; i++)
+        if (is_live(&bucket->entries[i]))
+            insert(events, bucket->entries[i]);
+    empty_bucket(events, level, digit);
+    return true;
+}
+
+/* Moves `base_us` to the next microsecond that has events, if that is by `until_us`. */
+static bool advance(struct events *events, int64_t until_us) {
+    while (!events->occupied[0]) {
+        unsigned level = 1;
+        while (level < EVENT_LEVELS && !events->occupied[level])
+            level++;
+        if (level == EVENT_LEVELS || !cascade(events, level, until_us))
+            return false;
+    }
+    int64_t due_us = (events->base_us & -EVENT_DIGITS) | __builtin_ctzll(events->occupied[0]);
+    if (due_us > until_us)
+        return false;
+    events->base_us = due_us;
+    return true;
+}
+
+static void fire_entry(struct events *events, struct event_entry entry) {
+    if (!entry.fire) {
+        struct event *event = entry.owner;
+        if (!event)
+            return;
+        event->position = 0;
+        entry.fire = event->fire;
+        entry.owner = event->owner;
+    }
+    events->fired++;
+    entry.fire(entry.owner);
+}
+
+void events_run(struct events *events, int64_t until_us) {
+    events->stopping = false;
+    while (advance(events, until_us)) {
+        events->now_us = events->base_us;
+        unsigned digit = digit_of(events->base_us, 0);
+        const struct event_bucket *bucket = &events->buckets[0][digit];
+        while (events->next < bucket->count) {
+            struct event_entry *slot = &bucket->entries[events->next++];
+            struct event_entry entry = *slot;
+            slot->fire = NULL; /* So that events_release passes over it. */
+            fire_entry(events, entry);
+            if (events->stopping)
+                return;
+        }
+        events->next = 0;
+        empty_bucket(events, 0, digit);
+    }
+    events->now_us = MAX(events->now_us, until_us);
+}
+
+void events_stop(struct events *events) {
+    events->stopping = true;
+}
+
+void events_release(struct events *events, event_handler *fire, event_handler *release) {
+    for (unsigned i = 0; i < EVENT_LEVELS * EVENT_DIGITS; i++) {
+        struct event_bucket *bucket = &events->buckets[i / EVENT_DIGITS][i % EVENT_DIGITS];
+        for (uint32_t j = 0; j < bucket->count; j++) {
+            struct event_entry entry = bucket->entries[j];
+            if (entry.fire != fire)
+                continue;
+            bucket->entries[j] = (struct event_entry){.due_us = entry.due_us};
+            release(entry.owner);
+        }
+    }
+}
+
+void events_clear(struct events *events) {
+    for (unsigned i = 0; i < EVENT_LEVELS * EVENT_DIGITS; i++)
+        g_free(events->buckets[i / EVENT_DIGITS][i % EVENT_DIGITS].entries);
+    *events = (struct events){0};
+}

@@ -1,0 +1,87 @@
+/* One cell's description of hosts, network and work. It does not change once read, and the runs of
+ * a cell share it across threads. */
+#pragma once
+
+#include "emulator/model/distribution.h"
+#include "emulator/model/events.h"
+
+enum { HOSTS_MAX = 10000000, JOB_TASKS_MAX = 1000000 };
+
+struct host_group {
+    const char *name;
+    struct section *section; /* For schedulers' own keys: see struct scheduler. */
+    uint32_t index;
+    uint32_t first, count; /* Its hosts' indices. */
+    bool buys;             /* Its hosts submit work and run none. */
+    uint32_t first_site, site_count; /* Its hosts are dealt out to these in turn. */
+    struct distribution cores, speed, memory_bytes, bytes_per_s, price_per_hour;
+
+    /* With neither, its hosts are always up. */
+    bool churns;
+    struct distribution up_s, down_s;
+    bool starts_up; /* Rather than up or down in proportion. */
+    const struct availability_trace *trace;
+};
+
+enum arrival_process {
+    ARRIVALS_POISSON,
+    ARRIVALS_PERIODIC,
+    ARRIVALS_BURSTS,
+    ARRIVALS_ONCE,
+    ARRIVALS_NONE, /* The scheduler calls workload_submit. */
+    ARRIVALS_TRACE,
+};
+
+/* What a traced job's processors become. */
+enum trace_processors { PROCESSORS_AS_TASKS, PROCESSORS_AS_CORES, PROCESSORS_IGNORED };
+
+struct work_class {
+    const char *name;
+    struct section *section;
+    uint32_t index;
+    uint32_t first_buyer, buyer_count; /* Each job comes from one of these hosts, at random. */
+
+    enum arrival_process process;
+    int64_t start_us;
+    struct distribution gap_s, burst_jobs;
+    uint64_t jobs_max; /* 0 for no limit. */
+    const struct workload_trace *trace;
+    enum trace_processors processors;
+
+    struct distribution runtime_s; /* On a host of speed 1. */
+    bool redraw;                   /* Each run of a task draws its own run time. */
+    /* Drawn once for each job. A deadline of 0 is none. */
+    struct distribution tasks, cores, memory_bytes, input_bytes, output_bytes, deadline_s, reward;
+};
+
+struct network {
+    struct distribution latency_ms;      /* One way, drawn once for each pair of hosts. */
+    struct distribution site_latency_ms; /* The same, for two hosts of one site. */
+    const struct latency_matrix *matrix; /* Replaces both. */
+    double loss;
+};
+
+struct scenario {
+    struct section *root;
+    int64_t duration_us, warmup_us;
+    int64_t drain_us; /* How long after the duration the measured tasks may be followed. */
+    bool endless;     /* Whether work keeps arriving, so that a backlog could grow for ever. */
+
+    /* Hosts that run work come first, from index 0; buyers follow. */
+    uint32_t seller_count, host_count, site_count;
+    const char **site_names;
+    struct host_group *groups;
+    uint32_t group_count;
+    struct work_class *classes;
+    uint32_t class_count;
+    struct network network;
+
+    const struct scheduler *scheduler;
+    const void *settings; /* What the scheduler read. */
+};
+
+/* `schedulers` ends with NULL. The key "scheduler" names one of them, by default the first; the
+ * others' sections are passed over. Keeps a reference to `json`. */
+struct scenario *scenario_read(json_t *json, const struct scheduler *const *schedulers,
+                               GError **error);
+void scenario_free(struct scenario *scenario); /* Accepts NULL. */

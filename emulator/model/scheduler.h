@@ -1,0 +1,27 @@
+/* A way of placing work on hosts. Adding one takes a file that defines a struct scheduler and a
+ * row in emulator/schedulers.c; emulator/baselines/central.c is a short example. Runs go on in
+ * several threads at once, so a scheduler keeps nothing in globals. */
+#pragma once
+
+#include "emulator/model/world.h"
+
+struct scheduler {
+    const char *name;
+    const char *summary;
+    /* The key of its own object, at the top of a scenario and in any group or class. NULL means
+     * its name. Related schedulers may share one, and then each reads all of its keys. */
+    const char *section;
+
+    /* Returns its settings, allocated with section_new(own, ...). A group's or a class's own keys
+     * are in section_child(group->section, KEY). Errors go to section_fail. May be NULL. */
+    const void *(*read)(const struct scenario *scenario, struct section *own);
+
+    /* At time 0, with the hosts drawn and each up or down. Returns the `state` of the others. */
+    void *(*start)(struct world *world, const void *settings);
+    /* These three may be NULL. */
+    void (*job_arrived)(void *state, struct work_job *job);
+    void (*host_changed)(void *state, struct host *host); /* `host->up` has just flipped. */
+    void (*finish)(void *state); /* The run is over: the place for statistics_metric. */
+    /* No event fires afterwards, so pending ones need not be cancelled. */
+    void (*free)(void *state);
+};

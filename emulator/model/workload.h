@@ -1,0 +1,70 @@
+/* The work of one run. A scheduler tells what becomes of each task through these functions, and
+ * every standard figure follows from that. Jobs and tasks live as long as the world. */
+#pragma once
+
+#include "emulator/model/hosts.h"
+
+enum work_outcome { WORK_OPEN, WORK_SUCCEEDED, WORK_FAILED, WORK_EXPIRED, WORK_REFUSED };
+
+struct work_task {
+    struct work_job *job;
+    int64_t started_us, ended_us; /* Of the winning run. */
+    int64_t settled_us;
+    uint32_t winner; /* A host's index, or NO_HOST. */
+    uint32_t runs_started, runs_live;
+    enum work_outcome outcome;
+};
+
+#define NO_HOST UINT32_MAX
+
+struct work_job {
+    const struct work_class *class;
+    void *owner;     /* The scheduler's to use. */
+    uint32_t index;  /* In world->jobs. */
+    uint32_t buyer;  /* A host's index. */
+    int64_t arrived_us;
+    int64_t deadline_us; /* A time, or NEVER_US. The scheduler enforces it. */
+    /* These are for each task. */
+    uint32_t cores;
+    double memory_bytes, input_bytes, output_bytes, reward;
+    double runtime_s; /* If above 0, as from a trace, it replaces the class's distribution. */
+    struct random draws;
+    bool measured; /* It arrived after the warm-up and within the duration. */
+    uint32_t task_count, tasks_open;
+    struct work_task tasks[];
+};
+
+/* A value that the scheduler keeps. */
+struct work_run {
+    struct work_task *task;
+    const struct host *host;
+    int64_t started_us;
+    int64_t length_us; /* What it takes if left alone. A scheduler may have another law. */
+    int64_t ended_us;  /* NEVER_US until it ends. */
+};
+
+/* The time at speed 1 that the task's run number `run`, from 0, takes under any scheduler. */
+double work_task_runtime_s(const struct work_task *task, uint32_t run);
+/* Whether the host has the cores and memory for one of the job's tasks when it is idle. */
+bool work_job_fits(const struct work_job *job, const struct host *host);
+
+/* The scheduler arranges the event that ends it. A NULL `host` is one of speed 1 from outside. */
+struct work_run work_run_start(struct world *world, struct work_task *task,
+                               const struct host *host);
+/* Once for each run, whether it finished, was stopped or died with its host. */
+void work_run_end(struct world *world, struct work_run *run);
+/* The ended run's result was used, and its host earns `credits`. Every other run is waste. */
+void work_run_accept(struct world *world, const struct work_run *run, double credits);
+
+/* One of these, once for each task. `winner` has ended, and gives the queue and execution times. */
+void work_task_succeed(struct world *world, struct work_task *task, const struct work_run *winner);
+void work_task_fail(struct world *world, struct work_task *task, enum work_outcome outcome);
+
+/* For a scheduler that makes its own work: a job that arrives now, with no call of `job_arrived`.
+ * `tasks` of 0 draws the number. The caller may change the job's terms before it starts a run. */
+struct work_job *workload_submit(struct world *world, const struct work_class *class,
+                                 uint32_t tasks);
+
+/* For the world. */
+void workload_start(struct world *world);
+void workload_free(struct world *world);

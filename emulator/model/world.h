@@ -1,0 +1,42 @@
+/* One run of one scenario with one seed. It belongs to one thread. */
+#pragma once
+
+#include "emulator/model/statistics.h"
+
+struct world {
+    const struct scenario *scenario;
+    uint64_t seed;      /* For random_stream(world->seed, "a purpose of the scheduler's"). */
+    struct host *hosts; /* scenario->host_count of them. */
+    GPtrArray *jobs;    /* struct work_job, in order of arrival. */
+    void *state;        /* What the scheduler's `start` returned. */
+    struct events events;
+
+    /* The model's own. */
+    struct random latencies, losses;
+    struct churn *churns;
+    struct arrivals *arrivals;
+    struct tally *tally;
+    GError *failure;
+};
+
+static inline int64_t world_now(const struct world *world) {
+    return world->events.now_us;
+}
+
+/* Whether the time is after the warm-up and within the duration. */
+static inline bool world_measuring(const struct world *world) {
+    return world_now(world) >= world->scenario->warmup_us &&
+           world_now(world) <= world->scenario->duration_us;
+}
+
+/* Draws the hosts and starts the scheduler, at time 0. A test may then drive `events` itself. */
+struct world *world_new(const struct scenario *scenario, uint64_t seed);
+void world_free(struct world *world);
+
+/* Runs on to the duration, and then until the measured tasks have settled. Returns
+ * {"stable": bool, "metrics": {name: number or null}, "series": {name: {"x": [], "y": []}}}, or
+ * NULL after world_fail. */
+json_t *world_run(struct world *world, GError **error);
+
+/* Ends the run, and the sweep, with an error: for a broken invariant or a passed limit. */
+void world_fail(struct world *world, const char *format, ...) G_GNUC_PRINTF(2, 3);
