@@ -1,0 +1,15 @@
+# Each name is a script here, NAME_test.sh, built on lib.sh.
+system_tests = [
+]
+
+foreach name : system_tests
+  test(
+    'system/' + name,
+    find_program('bash'),
+    args: files(name + '_test.sh'),
+    env: test_env,
+    depends: programs,
+    timeout: 300,
+    suite: 'system',
+  )
+endforeach

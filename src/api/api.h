@@ -1,0 +1,17 @@
+/* The local API: HTTP and JSON for whoever owns the peer. docs/api.md describes the routes. */
+#pragma once
+
+#include "host/host.h"
+
+struct evhttp;
+struct evhttp_request;
+struct api;
+
+/* Serves on the home's unix socket, which only its owner can open. */
+struct api *api_new(struct host *host, GError **error);
+/* Call it after host_run and before host_free. Accepts NULL. */
+void api_free(struct api *api);
+
+/* For another listener, which must first have made sure that the request is the owner's. */
+void api_limit_requests(struct evhttp *listener);
+void api_handle(struct api *api, struct evhttp_request *request);

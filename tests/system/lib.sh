@@ -1,0 +1,234 @@
+# shellcheck shell=bash
+# What tests of real processes share. A test script sources this, defines functions named test_*,
+# and ends with `run_tests "$@"`, where arguments pick tests by name.
+#
+# Each test runs under `set -e` in an empty folder, $PWD, with a market of its own on loopback.
+# Afterwards its peers' ledgers must agree, every peer must stop when told, and the sanitizers must
+# have found nothing.
+set -uo pipefail
+export LC_ALL=C.UTF-8
+
+PATIENCE_S=${PATIENCE_S:-60}
+
+# Assertions
+
+fail() {
+    local depth=1
+    while [[ ${BASH_SOURCE[depth]} == "${BASH_SOURCE[0]}" && -n ${BASH_SOURCE[depth + 1]:-} ]]; do
+        depth=$((depth + 1))
+    done
+    echo "${BASH_SOURCE[depth]##*/}:${BASH_LINENO[depth - 1]}: $*" >&2
+    exit 1
+}
+
+skip() {
+    echo "skipped: $*" >&2
+    exit 77
+}
+
+# assert_equal ACTUAL EXPECTED
+assert_equal() {
+    [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"
+}
+
+# assert_match TEXT EXTENDED_REGEX
+assert_match() {
+    [[ $1 =~ $2 ]] || fail "'$1' does not match '$2'"
+}
+
+# assert_json JSON JQ_CONDITION
+assert_json() {
+    [[ $(jq "$2" <<<"$1") == true ]] || fail "not true: $2 of $1"
+}
+
+# assert_exit STATUS COMMAND...: leaves the command's output in $out and $err.
+assert_exit() {
+    local status=0
+    "${@:2}" >"$scratch/out" 2>"$scratch/err" || status=$?
+    out=$(tr -d '\0' <"$scratch/out") err=$(tr -d '\0' <"$scratch/err")
+    [[ $status == "$1" ]] || fail "'${*:2}' exited with $status, expected $1: $out $err"
+}
+
+# wait_until COMMAND...
+wait_until() {
+    local end=$((SECONDS + PATIENCE_S))
+    until "$@" >"$scratch/condition" 2>&1; do
+        ((SECONDS < end)) || fail "timed out waiting for: $* ($(head -c 2000 "$scratch/condition"))"
+        sleep 0.05
+    done
+}
+
+# Conditions
+
+# json_holds JQ_CONDITION COMMAND...
+json_holds() {
+    local answer
+    answer=$("${@:2}" --json) && echo "$answer" && [[ $(jq "$1" <<<"$answer") == true ]]
+}
+
+# job_has JOB JQ_CONDITION
+job_has() {
+    json_holds "$2" souk status "$1"
+}
+
+# processes_number COUNT COMMAND_LINE: counts on the whole machine, so use a line from unique_sleep.
+processes_number() {
+    [[ $(pgrep --count --full --exact "$2") == "$1" ]]
+}
+
+process_gone() {
+    [[ $(ps -o state= -p "$1") != [!Z]* ]]
+}
+
+# A command line that lasts longer than any test, and that no other test uses.
+unique_sleep() {
+    echo "sleep 600.$BASHPID$RANDOM"
+}
+
+# Peers
+
+home_of() {
+    echo "$scratch/homes/$1"
+}
+
+# on PEER ARGUMENT...: runs souk in that peer's home.
+on() {
+    SOUK_HOME=$scratch/homes/$1 souk "${@:2}"
+}
+
+# api METHOD PATH [CURL_ARGUMENT...]: calls the local API in $SOUK_HOME.
+api() {
+    curl --silent --show-error --unix-socket "$SOUK_HOME/api.sock" -X "$1" "${@:3}" "http://souk$2"
+}
+
+id_of() {
+    on "$1" status --json | jq -r .id
+}
+
+pid_of() {
+    cat "$scratch/homes/$1.pid"
+}
+
+# start_peer PEER [OPTION_OF_UP...]: the first peer founds the market and becomes $SOUK_HOME, and
+# the others join it.
+start_peer() {
+    if [[ -d $scratch/homes/$1 ]]; then
+        :
+    elif [[ -d $SOUK_HOME ]]; then
+        souk invite 2>/dev/null | on "$1" join - >/dev/null
+    else
+        SOUK_HOME=$scratch/homes/$1
+        souk init >/dev/null
+    fi
+    printf '%s\0' --name "$1" "${@:2}" >"$scratch/homes/$1.options"
+    bring_up "$1" 127.0.0.1:0
+}
+
+# restart_peer PEER: starts a stopped or killed peer as before, on the same port.
+restart_peer() {
+    bring_up "$1" "$(cat "$scratch/homes/$1.address")"
+}
+
+bring_up() {
+    local options pid address
+    mapfile -d '' options <"$scratch/homes/$1.options"
+    [[ " ${options[*]}" == *" --listen"* ]] || options+=(--listen "$2")
+    on "$1" up "${options[@]}" >"$scratch/homes/$1.up" 2>&1 ||
+        fail "$1 did not start: $(cat "$scratch/homes/$1.up")"
+    read -r pid address < <(on "$1" status --json | jq -r '"\(.pid) \(.listening)"')
+    echo "$pid" >"$scratch/homes/$1.pid"
+    echo "$address" >"$scratch/homes/$1.address"
+}
+
+# start_market SELLERS [OPTION_OF_UP...]: starts `buyer`, and `seller1` to `sellerN` with one slot
+# each unless the options say otherwise.
+start_market() {
+    local number options=(--sell "${@:2}")
+    [[ " ${options[*]}" == *" --slots"* ]] || options+=(--slots 1)
+    start_peer buyer
+    for ((number = 1; number <= $1; number++)); do
+        start_peer "seller$number" "${options[@]}"
+    done
+    wait_until json_holds "[.[] | select(.state == \"selling\")] | length == $1" souk peers
+}
+
+stop_peer() {
+    on "$1" down >/dev/null
+    wait_until process_gone "$(pid_of "$1")"
+    rm "$scratch/homes/$1.pid"
+}
+
+# kill -9. A test that leaves a peer dead is excused from the comparison of ledgers.
+kill_peer() {
+    kill -9 "$(pid_of "$1")"
+    wait_until process_gone "$(pid_of "$1")"
+    rm "$scratch/homes/$1.pid"
+}
+
+# peers_with SUFFIX: `pid` lists the running peers, and `address` all that ever ran.
+peers_with() {
+    find "$scratch/homes" -maxdepth 1 -name "*.$1" -printf '%f\n' | sed "s/\.$1\$//" | sort
+}
+
+ledgers_agree() {
+    local peer totals
+    totals=$(for peer in $(peers_with pid); do on "$peer" ledger --json; done |
+        jq -rs '"\(map(.earned) | add) \(map(.spent) | add)"')
+    echo "earned and spent: $totals"
+    [[ ${totals% *} == "${totals#* }" ]]
+}
+
+# Running the tests
+
+finish_market() {
+    local peer running
+    running=$(peers_with pid)
+    [[ -z $running || $running != "$(peers_with address)" ]] || wait_until ledgers_agree
+    for peer in $running; do
+        stop_peer "$peer"
+    done
+    ! compgen -G "$scratch/sanitizer.*" >/dev/null || fail "a sanitizer found a fault"
+}
+
+clean_up() {
+    local status=$? peer
+    for peer in $(peers_with pid); do
+        kill -9 "$(pid_of "$peer")" 2>/dev/null || true
+    done
+    if ((status != 0 && status != 77)); then
+        tail -n 15 "$scratch"/homes/*/peer.log >&2 2>/dev/null || true
+        head -n 60 "$scratch"/sanitizer.* >&2 2>/dev/null || true
+    fi
+    chmod -R u+rwX "$scratch" 2>/dev/null || true
+    rm -rf "$scratch"
+}
+
+run_test() (
+    scratch=$(mktemp -d)
+    mkdir "$scratch/homes" "$scratch/work"
+    chmod 711 "$scratch" "$scratch/homes"
+    export SOUK_HOME=$scratch/homes/none SOUK_CONFIG_DIR=$scratch/etc
+    export ASAN_OPTIONS=${ASAN_OPTIONS:-}:log_path=$scratch/sanitizer
+    export UBSAN_OPTIONS=${UBSAN_OPTIONS:-}:log_path=$scratch/sanitizer
+    trap clean_up EXIT
+    trap 'exit 1' INT TERM
+    trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+    set -eE
+    cd "$scratch/work"
+    "$1"
+    finish_market
+)
+
+run_tests() {
+    local name names=("$@") failed=0 passed=0
+    ((${#names[@]} > 0)) || mapfile -t names < <(compgen -A function test_)
+    for name in "${names[@]}"; do
+        run_test "$name"
+        case $? in
+        0) echo "ok      $name" && passed=1 ;;
+        77) echo "skipped $name" ;;
+        *) echo "FAILED  $name" && failed=1 ;;
+        esac
+    done
+    exit $((failed ? 1 : passed ? 0 : 77))
+}
