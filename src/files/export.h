@@ -1,0 +1,71 @@
+/* Getting results out of the store. `buyer` is the key in the job's call throughout. */
+#pragma once
+
+#include "files/task_files.h"
+
+/* The size of a result's stdout or stderr. */
+uint64_t export_stream_size(const struct result *result, enum stream stream);
+/* Appends it, from `offset` on, to `out`: small ones as bytes, large ones as a file segment, so
+ * that memory stays bounded. */
+bool export_stream(struct files *files, const struct public_key *buyer, const struct result *result,
+                   enum stream stream, uint64_t offset, struct evbuffer *out, GError **error);
+
+enum entry_kind { ENTRY_FILE, ENTRY_FOLDER, ENTRY_LINK, ENTRY_KIND_COUNT };
+
+/* Paths and targets are the job's own bytes: not always UTF-8, nor safe to print. */
+struct output {
+    const char *path;
+    enum entry_kind kind;
+    uint32_t mode;
+    uint64_t size;
+    const char *target; /* Of a link. */
+};
+
+/* Each blocks, though only for a result with very many outputs is that worth a thread. */
+bool export_list(struct files *files, const struct public_key *buyer, const struct result *result,
+                 void (*visit)(void *owner, const struct output *output), void *owner,
+                 GError **error);
+/* As export_stream, for one output file. */
+bool export_file(struct files *files, const struct public_key *buyer, const struct result *result,
+                 const char *path, struct evbuffer *out, GError **error);
+
+struct export_counts {
+    uint64_t files, bytes; /* Written. */
+    uint64_t unchanged;
+};
+
+/* These block (see files_work), and add to `counts`. They write only below the open `folder`, never
+ * through a symbolic link, and a file appears whole or not at all. */
+
+/* Writes the outputs straight into `folder`, replacing files of the same names. */
+bool export_outputs(struct files *files, const struct public_key *buyer,
+                    const struct result *result, int folder, struct export_counts *counts,
+                    GError **error);
+/* Writes `name`/stdout, `name`/stderr and `name`/files/. Files are dated `ended_wall_us`, and one
+ * that already has that date and the right size is left alone. */
+bool export_task(struct files *files, const struct public_key *buyer, const struct result *result,
+                 int64_t ended_wall_us, int folder, const char *name, struct export_counts *counts,
+                 GError **error);
+
+/* Live output. */
+
+enum { PEEK_BYTES_MAX = 256 * 1024 };
+
+/* `running` is false if the seat has not started, has ended or cannot be reached. */
+typedef void peek_done(void *owner, bool running, struct bytes bytes);
+/* Reads what a running seat has written to a stream from `offset` on, from its seller, through the
+ * keeper if the job is kept elsewhere. Never waits for more: a follower asks again, at once if it
+ * got bytes and otherwise after a pause. `done` always comes. */
+void files_peek(struct files *files, const struct id *job, uint32_t run, enum stream stream,
+                uint64_t offset, peek_done *done, void *owner);
+
+/* Delivery. */
+
+/* `error` is NULL once every file was accepted. FILES_ERROR_INVALID means that the server refused
+ * for good; after any other code the host should ask again later. */
+typedef void deliver_done(void *owner, const GError *error);
+/* PUTs a won result to its job's destination, as URL/TASK/stdout, URL/TASK/stderr and
+ * URL/TASK/files/..., trying a few times. The host remembers, in the commit that stores the result,
+ * that it is still to be delivered, and keeps a few deliveries going at a time. */
+void files_deliver(struct files *files, const struct call *call, uint32_t task,
+                   const struct result *result, deliver_done *done, void *owner);
