@@ -1,0 +1,31 @@
+/* A job as its buyer describes it. One JSON format serves job files, the local API and the page;
+ * ontology/souk.ttl defines its keys, and docs/job-files.md explains them. */
+#pragma once
+
+#include "job/recipe.h"
+#include "market/call.h"
+
+/* A job that has passed every check but that of its files. Lists are never NULL. */
+struct job {
+    struct terms terms; /* All but `package` and `package_bytes`. */
+    struct recipe *recipe;
+    char *folder;  /* Absolute: where relative sources start. NULL if the job names none. */
+    char *keeper;  /* An id, name or ADDR:PORT, as typed; or NULL. */
+    char *deliver; /* An http(s) URL, or NULL. */
+    char **allowed_sellers, **banned_sellers;     /* Ids or names, as typed. */
+    uint8_t requirements[REQUIREMENTS_BYTES_MAX]; /* What `terms` points to. */
+};
+
+/* Checks `json` against the vocabulary and fills in the defaults. Looks at the disk only to read
+ * an "each" file and to see whether the command is a local file. An error about one key starts
+ * with "KEY: ", in the vocabulary's spelling. */
+struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
+                          int64_t now_wall_us, GError **error);
+void job_free(struct job *job); /* Accepts NULL. */
+
+/* What --dry-run shows: "tasks", "greatest_cost", the terms, the first task as it would run, and
+ * "missing", the local files that are not there. */
+json_t *job_preview(const struct job *job);
+
+/* A call's requirements for display, as a list such as ["arch=aarch64", "genomes"]. */
+json_t *job_requirements_to_json(struct bytes requirements);

@@ -1,0 +1,12 @@
+/* The files that describe a job, turned into job JSON. None of this needs the vocabulary. */
+#pragma once
+
+#include "job/json_file.h"
+
+/* Reads a JSON job or an HTCondor submit file, whichever the content is. The keys of the result
+ * are in lower case with '_', and its "folder" is absolute. */
+json_t *job_file_load(const char *path, GError **error);
+
+/* Replaces the job's "each", if it has one, by the "values" in that file: the rows of a .csv or
+ * .tsv, or else the lines. The path starts from the job's "folder"; "-" is standard input. */
+bool job_file_resolve_each(json_t *job, GError **error);

@@ -1,0 +1,88 @@
+#include "job/json_file.h"
+
+#include "job/text.h"
+
+#include <string.h>
+
+static const char *advice_for(const json_error_t *problem) {
+    static const struct {
+        const char *symptom, *advice;
+    } cases[] = {
+        {"near '/'", "; JSON has no comments"},
+        {"near '#'", "; JSON has no comments"},
+        {"near '''", "; use double quotes"},
+        {"near '\u201c'", "; use straight double quotes"},
+        {"expected near '}'", "; is there a comma too many before it?"},
+        {"token near ']'", "; is there a comma too many before it?"},
+        {"expected near '\"", "; is a comma or colon missing before it?"},
+        {"invalid escape", "; write a backslash as \\\\"},
+        {"unable to decode", "; save the file as UTF-8"},
+        {"duplicate", "; keep only one"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        if (strstr(problem->text, cases[i].symptom))
+            return cases[i].advice;
+    return "";
+}
+
+static json_t *parse_text(const char *name, const char *text, GError **error) {
+    json_error_t problem;
+    json_t *json = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+    if (!json)
+        input_fail(error, "%s:%d:%d: not valid JSON: %s%s", name, problem.line, problem.column,
+                   problem.text, advice_for(&problem));
+    return json;
+}
+
+json_t *json_file_load(const char *path, GError **error) {
+    g_autofree char *text = text_load(path, error);
+    return text ? parse_text(path, text, error) : NULL;
+}
+
+json_t *json_file_parse(const char *name, const char *bytes, size_t size, GError **error) {
+    g_autofree char *text = text_decode(name, bytes, size, error);
+    return text ? parse_text(name, text, error) : NULL;
+}
+
+json_t *bytes_to_json(const char *bytes) {
+    json_t *text = json_string(bytes);
+    if (text)
+        return text;
+    g_autofree char *encoded = g_base64_encode((const guchar *)bytes, strlen(bytes));
+    return json_pack("{ss}", "base64", encoded);
+}
+
+char *bytes_from_json(const json_t *json) {
+    const char *text = json_string_value(json);
+    if (text)
+        return strlen(text) == json_string_length(json) ? g_strdup(text) : NULL;
+    const char *encoded = json_string_value(json_object_get(json, "base64"));
+    if (!encoded || json_object_size(json) != 1)
+        return NULL;
+    gsize size;
+    g_autofree guchar *decoded = g_base64_decode(encoded, &size);
+    /* GLib skips what is not base64, so only the way back shows that nothing was dropped. */
+    g_autofree char *again = g_base64_encode(decoded, size);
+    if (strcmp(again, encoded) != 0 || memchr(decoded, '\0', size))
+        return NULL;
+    return g_strndup((const char *)decoded, size);
+}
+
+json_t *strv_to_json(char *const *list) {
+    json_t *array = json_array();
+    for (; *list; list++)
+        json_array_append_new(array, bytes_to_json(*list));
+    return array;
+}
+
+char **strv_from_json(const json_t *json) {
+    if (!json_is_array(json))
+        return NULL;
+    g_auto(GStrv) list = g_new0(char *, json_array_size(json) + 1);
+    for (size_t i = 0; i < json_array_size(json); i++) {
+        list[i] = bytes_from_json(json_array_get(json, i));
+        if (!list[i])
+            return NULL;
+    }
+    return g_steal_pointer(&list);
+}

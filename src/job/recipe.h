@@ -1,0 +1,82 @@
+/* What a job's tasks run: the part of a job that travels in its package.
+ *
+ * In a job with an array or values, the command, env, inputs, outputs and stdin are templates:
+ *   {}           the array's number, the only column's value, or else the row's number
+ *   {column}     that column's value, inside the one argument
+ *   {column...}  alone in a list item: the value's words (quoted as for sh), an item each
+ *   {{}}, {{column}}  the same text in single braces
+ * Any other braces, such as awk's and ${NAME}, stay as they are. */
+#pragma once
+
+#include "job/json_file.h"
+
+#include <stdint.h>
+
+enum universe { UNIVERSE_NATIVE, UNIVERSE_JAVA, UNIVERSE_PYTHON, UNIVERSE_COUNT };
+
+/* Lists end with NULL and are never NULL themselves. A source is a path on the buyer's machine,
+ * absolute or from the job's folder, or an http(s) URL that may end in "#sha256=HEX". */
+struct recipe {
+    enum universe universe;
+    char **command;
+    char **env;         /* NAME=VALUE. */
+    char **inputs;      /* Sources; a local program that the command names is among them. */
+    char **outputs;     /* Paths or globs inside the working folder. */
+    char *stdin_source; /* NULL for none. */
+    char *image;        /* A source, or NULL. */
+    char **shares;      /* Required names: the seller mounts those of them that are its shares. */
+    char **validator;   /* The command that the buyer judges a result with; empty for none. */
+    bool flat;          /* Inputs go under their last name, and "folder/" means what it holds. */
+
+    uint32_t task_count;
+    bool is_array;        /* Numbered by the user, not from 1. */
+    uint64_t first, step; /* Task i has the number first + i * step. */
+    uint32_t digits;      /* {} is padded with zeros to this many, as in 001-100. */
+    char **columns;       /* Empty without values. Plain lines have the one column "value". */
+    char **cells;         /* Row after row. */
+    size_t column_count;
+};
+
+void recipe_free(struct recipe *recipe); /* Accepts NULL. */
+json_t *recipe_to_json(const struct recipe *recipe);
+/* Strict, since the JSON comes from another peer. */
+struct recipe *recipe_from_json(const json_t *json, GError **error);
+
+/* Users know a task by its number; the market, by its index from 0. */
+uint64_t recipe_task_number(const struct recipe *recipe, uint32_t index);
+bool recipe_task_index(const struct recipe *recipe, uint64_t number, uint32_t *index);
+
+static inline const char *recipe_value(const struct recipe *recipe, uint32_t index, size_t column) {
+    return recipe->cells[index * recipe->column_count + column];
+}
+
+/* Whether tasks may differ in their inputs or stdin. If not, task 0 speaks for all. */
+bool recipe_inputs_vary(const struct recipe *recipe);
+
+struct task_input {
+    char *source; /* As the user wrote it, with the task's values in and "#sha256=" off. */
+    /* Where it goes: a relative path without "..", or "." for a folder whose contents go into the
+     * working folder itself. NULL for stdin and an image. */
+    char *place;
+    bool is_url;
+    char *sha256; /* 64 lower-case hex digits, or NULL. */
+};
+
+/* Reads one source, such as a recipe's image. Leaves `place` NULL. */
+bool task_input_parse(const char *source, struct task_input *input, GError **error);
+void task_input_clear(struct task_input *input);
+
+struct task {
+    uint64_t number;
+    char **argv; /* With the universe's launcher in front. argv[0] is looked up in PATH. */
+    char **env;  /* The job's variables and SOUK_TASK. */
+    struct task_input *inputs;
+    size_t input_count;
+    struct task_input standard_input; /* `source` is NULL for none. */
+    char **outputs;                   /* Relative, without "..", "./" or a final '/'. */
+};
+
+/* Takes the same time for any index, and bounded memory for any recipe. Fails, leaving nothing to
+ * clear, if the task's values make an output leave the working folder, or the like. */
+bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *task, GError **error);
+void task_clear(struct task *task);

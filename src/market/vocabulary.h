@@ -1,0 +1,73 @@
+/* The ontology as a table: the fields of jobs and machines, and the terms that are their values.
+ * The driver fills it once; after that it is read-only. Names match in any letter case, with or
+ * without blanks, '-' and '_'. */
+#pragma once
+
+#include "market/requirements.h"
+
+#include <glib.h>
+
+/* A class or individual of the ontology. */
+struct term {
+    const char *name, *label;
+    GPtrArray *spellings; /* Its other names. */
+    GPtrArray *broader;   /* Every term that it is one of, or is equivalent to; itself too. */
+};
+
+enum field_type {
+    FIELD_TEXT,  /* As a requirement: the machine has the same, in any letter case. */
+    FIELD_FLAG,  /* The machine has it. */
+    FIELD_COUNT, /* The machine has at least as much, as for the next three. */
+    FIELD_NUMBER,
+    FIELD_SIZE,     /* In bytes. */
+    FIELD_DURATION, /* In seconds. */
+    FIELD_VERSION,  /* The machine has this or a later one. */
+    FIELD_TERM,     /* The machine has this or a narrower one. */
+    FIELD_LIBRARY,  /* The machine has it, in the version given if one is. */
+    FIELD_NAME,     /* A term, or else the exact name of something that a seller offers. */
+    FIELD_DEADLINE,
+    FIELD_PATH,
+    FIELD_URL,
+    FIELD_COMMAND,
+    FIELD_VARIABLES,
+    FIELD_VALUES,
+    FIELD_TYPE_COUNT,
+};
+
+struct field {
+    const char *name, *label, *help;
+    const char *unit, *fallback, *example; /* Each may be NULL. */
+    GPtrArray *spellings;
+    enum field_type type;
+    const struct term *range; /* What the values of a FIELD_TERM are kinds of. */
+    const struct term *group; /* Where a form shows it. */
+    double minimum, maximum;
+    bool many;       /* Takes a list. */
+    bool of_machine; /* Matched against a seller's machine. */
+    bool assigned;   /* Set by souk, not by the buyer. */
+};
+
+struct vocabulary {
+    GPtrArray *fields, *terms; /* In the order of the ontology. */
+    GHashTable *field_index, *term_index;
+    GStringChunk *texts;
+};
+
+/* NULL if there is none of that name. */
+const struct field *vocabulary_field(const struct vocabulary *vocabulary, const char *name);
+const struct term *vocabulary_term(const struct vocabulary *vocabulary, const char *name);
+bool term_is_a(const struct term *term, const struct term *kind);
+
+struct vocabulary *vocabulary_new(void);
+void vocabulary_free(struct vocabulary *vocabulary); /* Accepts NULL. */
+/* A copy that lasts as long as the vocabulary; NULL for NULL. */
+const char *vocabulary_keep(struct vocabulary *vocabulary, const char *text);
+/* Each returns the entry of that name, which is added if it is new. */
+struct field *vocabulary_add_field(struct vocabulary *vocabulary, const char *name);
+struct term *vocabulary_add_term(struct vocabulary *vocabulary, const char *name);
+/* Each does nothing if the spelling is taken. */
+void vocabulary_spell_field(struct vocabulary *vocabulary, struct field *field, const char *name);
+void vocabulary_spell_term(struct vocabulary *vocabulary, struct term *term, const char *name);
+/* Records that every `term` is a `kind`. Call vocabulary_infer after the last. */
+void term_add_kind(struct term *term, const struct term *kind);
+void vocabulary_infer(struct vocabulary *vocabulary);
