@@ -23,7 +23,9 @@ struct config_key {
     const char *fallback; /* The default, as it would be typed. */
     const char *argument; /* For --help. */
     const char *help;
-    bool (*check)(const char *text, GError **error); /* Of a text or one item. May be NULL. */
+    /* Checks a text or a list's item, and returns its usual spelling. May be NULL. */
+    char *(*check)(const char *text, GError **error);
+    double least, most; /* Of a count, or of a duration in seconds, if `most` is not 0. */
     bool needs_restart;
 };
 
@@ -31,6 +33,8 @@ struct config_key {
 extern const struct config_key config_keys[];
 /* Takes any letter case, and '_' for '-'. */
 const struct config_key *config_key_named(const char *name, GError **error);
+/* The usual spelling of a text or a list's item; NULL if `key` does not allow it. */
+char *config_check_text(const struct config_key *key, const char *text, GError **error);
 
 struct config {
     char *name, *listen, *advertise;
@@ -38,7 +42,9 @@ struct config {
     bool verbose;
 
     bool sell;
-    uint64_t slots, cpus, ram, storage, cache; /* 0 leaves them to be detected. */
+    uint64_t slots, cpus, ram, storage, cache;                /* 0 leaves them to be detected. */
+    uint64_t run_memory, run_disk, run_output, run_processes; /* 0 for the runner's default. */
+    int64_t run_time_us;
     int64_t cooldown_us;
     char **share, **gpu, **provide, **allow_url;
     bool allow_network;
@@ -52,7 +58,7 @@ struct config {
     char **allow_sellers, **ban_sellers;
     char *keeper;
     bool keep;
-    uint64_t keep_quota;
+    uint64_t keep_quota, result_size;
     int64_t lease_us, history_us;
 
     json_t *values; /* Every key, with the value in force as a file would hold it. */
@@ -70,3 +76,6 @@ char *config_text(const struct config *config, const struct config_key *key);
 
 /* Writes the home's file. A NULL `value` removes the key, so that the default applies. */
 bool config_set(const char *home, const struct config_key *key, json_t *value, GError **error);
+
+/* Reads the value of `hours`, such as "18:00-08:00", as minutes of the day. */
+bool config_parse_hours(const char *text, uint32_t *from, uint32_t *until);

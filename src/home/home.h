@@ -1,9 +1,7 @@
 /* A peer's home: the private folder that holds its key, its market, its settings and its state. */
 #pragma once
 
-#include <glib.h>
-#include <jansson.h>
-#include <stdbool.h>
+#include "job/json_file.h"
 
 /* The errors of src/home and src/host. Each message names the cause and the next step. */
 #define HOST_ERROR (host_error_quark())
@@ -30,13 +28,20 @@ bool fail_with(GError **error, enum host_error code, const char *format, ...) G_
 #define HOME_STATE "state.db"
 #define HOME_LOG "peer.log"
 #define HOME_LOCK "peer.lock"
+#define HOME_PAUSED "paused"
+#define HOME_FILES "files"
 #define HOME_SOCKET "api.sock"
 
 /* The absolute path of `option`, else of $SOUK_HOME, else of souk in the XDG state folder. */
 char *home_locate(const char *option);
 /* Makes the folder if need be, and closes it to other users. */
 bool home_create(const char *home, GError **error);
+bool home_has(const char *home, const char *name);
+/* Fails with HOST_ERROR_NOT_FOUND before `init` or `join`. */
+bool home_require_market(const char *home, GError **error);
 
+/* A file's JSON object, which is empty if there is no such file. */
+json_t *home_read_json(const char *home, const char *name, GError **error);
 /* Replaces a file of the home, whole or not at all, and durably. Only its owner can read it. */
 bool home_write(const char *home, const char *name, const char *text, GError **error);
 bool home_write_json(const char *home, const char *name, const json_t *value, GError **error);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/id.h"
-#include "home/home.h"
+#include "home/endpoint.h"
 
-enum { MARKET_SECRET_BYTES = 32, MARKET_TAG_BYTES = 8, SEEDS_MAX = 16, ENDPOINT_TEXT_SIZE = 264 };
+enum { MARKET_SECRET_BYTES = 32, MARKET_TAG_BYTES = 8, SEEDS_MAX = 16 };
 
 struct seed {
     struct public_key key;

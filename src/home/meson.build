@@ -1,0 +1,18 @@
+# A peer's folder. The client links it, so it needs no TLS, SQLite or event loop.
+home_needs = [base, job]
+home = declare_dependency(
+  link_with: static_library(
+    'home',
+    files(
+      'config.c',
+      'config_keys.c',
+      'endpoint.c',
+      'home.c',
+      'identity.c',
+      'invitation.c',
+      'membership.c',
+    ),
+    dependencies: home_needs,
+  ),
+  dependencies: home_needs,
+)

@@ -1,0 +1,163 @@
+/* The table of settings. docs/selling.md describes each. */
+#include "home/config.h"
+
+#include "home/endpoint.h"
+#include "job/text.h"
+
+enum { NAME_BYTES_MAX = 63, MINUTES_A_DAY = 24 * 60, DAY_S = 24 * 60 * 60 };
+
+static char *refuse(GError **error, const char *text, const char *wanted) {
+    input_fail(error, "'%s' is not %s", text, wanted);
+    return NULL;
+}
+
+static char *check_name(const char *text, GError **error) {
+    if (strlen(text) > NAME_BYTES_MAX || g_regex_match_simple("[[:cntrl:]]", text, 0, 0))
+        return refuse(error, text, "a name of up to 63 bytes on one line");
+    return g_strdup(text);
+}
+
+static char *check_endpoint(const char *text, GError **error) {
+    return endpoint_parse(text, &(struct endpoint){0}, error) ? g_strdup(text) : NULL;
+}
+
+static char *check_path(const char *text, GError **error) {
+    return *text ? g_canonicalize_filename(text, NULL) : refuse(error, text, "a path");
+}
+
+static char *check_share(const char *text, GError **error) {
+    size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-_");
+    if (!g_ascii_isalnum(text[0]) || text[length] != '=' || !text[length + 1])
+        return refuse(error, text, "NAME=PATH, as in genomes=/data/genomes");
+    g_autofree char *path = g_canonicalize_filename(text + length + 1, NULL);
+    return g_strdup_printf("%.*s=%s", (int)length, text, path);
+}
+
+static char *check_sandbox(const char *text, GError **error) {
+    if (text_same_name(text, "none") || text_same_name(text, "bubblewrap"))
+        return g_strdup(text_same_name(text, "none") ? "none" : "bubblewrap");
+    return refuse(error, text, "'bubblewrap' or 'none'");
+}
+
+static uint32_t minutes_matched(const GMatchInfo *match, int group) {
+    g_autofree char *hour = g_match_info_fetch(match, group);
+    g_autofree char *minute = g_match_info_fetch(match, group + 1);
+    return (uint32_t)(strtoul(hour, NULL, 10) * 60 + (minute ? strtoul(minute, NULL, 10) : 0));
+}
+
+bool config_parse_hours(const char *text, uint32_t *from, uint32_t *until) {
+    *from = *until = 0;
+    if (!*text)
+        return true;
+#define TIME_OF_DAY "([0-9]{1,2})(?:[:.]([0-5][0-9]))?"
+    g_autoptr(GRegex) range =
+        g_regex_new("^" TIME_OF_DAY " *(?:-|–|to) *" TIME_OF_DAY "$", G_REGEX_CASELESS, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(range, text, 0, &match))
+        return false;
+    uint32_t start = minutes_matched(match, 1), end = minutes_matched(match, 3);
+    *from = start % MINUTES_A_DAY;
+    *until = end % MINUTES_A_DAY;
+    return start <= MINUTES_A_DAY && end <= MINUTES_A_DAY;
+}
+
+static char *check_hours(const char *text, GError **error) {
+    uint32_t from, until;
+    if (!config_parse_hours(text, &from, &until))
+        return refuse(error, text, "a range on the 24-hour clock, as in 18:00-08:00");
+    return g_strdup(text);
+}
+
+static char *check_peer(const char *text, GError **error) {
+    g_autofree char *lower = g_ascii_strdown(text, -1);
+    if (!id_from_text(lower, &(struct id){0}))
+        return refuse(error, text, "a whole peer id of 64 digits; `souk peers --json` shows them");
+    return g_steal_pointer(&lower);
+}
+
+#define KEY(key, kind, field, initial, placeholder, text)                                          \
+    .name = (key), .type = CONFIG_##kind, .offset = offsetof(struct config, field),                \
+    .fallback = (initial), .argument = (placeholder), .help = (text)
+
+const struct config_key config_keys[] = {
+    {KEY("name", TEXT, name, "", "NAME", "What others call this peer (default: the host name)"),
+     .check = check_name},
+    {KEY("listen", TEXT, listen, "", "ADDR:PORT",
+         "UDP and TCP (default: as last time, else port 4690; 0 picks a free one)"),
+     .check = check_endpoint, .needs_restart = true},
+    {KEY("advertise", TEXT, advertise, "", "HOST:PORT", "The address that others are given"),
+     .check = check_endpoint},
+    {KEY("ontology", LIST, ontology, "", "FILE", "A Turtle file that adds terms"),
+     .check = check_path, .needs_restart = true},
+    {KEY("verbose", FLAG, verbose, "no", NULL, "Log every connection and run")},
+
+    {KEY("sell", FLAG, sell, "no", NULL, "Run other peers' jobs")},
+    {KEY("slots", COUNT, slots, "0", "N", "The most runs at once (default: one a core)"),
+     .most = 4096},
+    {KEY("cpus", COUNT, cpus, "0", "N", "Cores on offer (default: all, and at least --slots)"),
+     .most = 65536},
+    {KEY("ram", SIZE, ram, "0", "SIZE", "Memory on offer (default: all)")},
+    {KEY("storage", SIZE, storage, "0", "SIZE", "Disk on offer (default: what is free)")},
+    {KEY("cache", SIZE, cache, "0", "SIZE", "Disk for inputs that no run is using")},
+    {KEY("cooldown", DURATION, cooldown_us, "2m", "T", "The time between an idle seller's crawls"),
+     .least = 0.01, .most = DAY_S},
+    {KEY("share", LIST, share, "", "NAME=PATH", "A read-only folder for jobs that require NAME"),
+     .check = check_share},
+    {KEY("gpu", LIST, gpu, "", "DEVICE", "A device that --gpus reserves"), .check = check_path},
+    {KEY("provide", LIST, provide, "", "NAME[=VALUE]", "A term that this machine meets")},
+    {KEY("allow-network", FLAG, allow_network, "no", NULL, "Take jobs that ask for the network")},
+    {KEY("allow-url", LIST, allow_url, "", "HOST|CIDR", "A private host that input URLs may use")},
+    {KEY("sandbox", TEXT, sandbox, "bubblewrap", "KIND", "'none' runs jobs unconfined, as you"),
+     .check = check_sandbox},
+    {KEY("run-memory", SIZE, run_memory, "0", "SIZE", "The most memory for one run")},
+    {KEY("run-disk", SIZE, run_disk, "0", "SIZE", "The most disk for one run")},
+    {KEY("run-output", SIZE, run_output, "0", "SIZE", "The most output from one run")},
+    {KEY("run-processes", COUNT, run_processes, "0", "N", "The most processes in one run"),
+     .most = 1 << 22},
+    {KEY("run-time", DURATION, run_time_us, "0", "T", "The longest run (default: no limit)")},
+
+    {KEY("policy", TEXT, policy, "", "NAME", "How calls are chosen")},
+    {KEY("min-reward", NUMBER, min_reward, "0", "CREDITS", "The lowest reward for a CPU hour")},
+    {KEY("max-debt", COUNT, max_debt, "0", "CREDITS", "The most one buyer may owe (0: no cap)")},
+    {KEY("extra-seats", FLAG, extra_seats, "yes", NULL, "Compete on tasks that have a runner")},
+    {KEY("allow-buyers", PEERS, allow_buyers, "", "ID", "Sell only to these")},
+    {KEY("ban-buyers", PEERS, ban_buyers, "", "ID", "Never sell to these")},
+    {KEY("hours", TEXT, hours, "", "FROM-UNTIL", "Sell only then, as in 18:00-08:00"),
+     .check = check_hours},
+    {KEY("only-when-idle", FLAG, only_when_idle, "no", NULL, "Sell only while the owner is away")},
+    {KEY("idle-after", DURATION, idle_after_us, "5m", "T", "The quiet that counts as being away"),
+     .least = 1, .most = DAY_S},
+
+    {KEY("allow-sellers", PEERS, allow_sellers, "", "ID", "Buy only from these")},
+    {KEY("ban-sellers", PEERS, ban_sellers, "", "ID", "Never buy from these")},
+    {KEY("keeper", TEXT, keeper, "", "PEER", "Who keeps this peer's jobs; 'self' for itself")},
+    {KEY("keep", FLAG, keep, "no", NULL, "Keep jobs for absent buyers (the founder does)")},
+    {KEY("keep-quota", SIZE, keep_quota, "20 GiB", "SIZE", "Disk for other buyers' jobs")},
+    {KEY("result-size", SIZE, result_size, "0", "SIZE", "The largest result taken from a seller")},
+    {KEY("lease", DURATION, lease_us, "30s", "T", "How long a silent seller keeps its seat"),
+     .least = 1, .most = DAY_S},
+    {KEY("history", DURATION, history_us, "30d", "T", "How long ended and fetched jobs stay")},
+    {0},
+};
+
+char *config_check_text(const struct config_key *key, const char *text, GError **error) {
+    if (!g_utf8_validate(text, -1, NULL))
+        return refuse(error, text, "UTF-8 text");
+    if (key->type == CONFIG_PEERS)
+        return check_peer(text, error);
+    return key->check ? key->check(text, error) : g_strdup(text);
+}
+
+const struct config_key *config_key_named(const char *name, GError **error) {
+    struct suggestion suggestion = {.typed = name};
+    for (const struct config_key *key = config_keys; key->name; key++) {
+        if (text_same_name(key->name, name))
+            return key;
+        suggestion_offer(&suggestion, key->name);
+    }
+    if (suggestion.best)
+        input_fail(error, "there is no setting '%s'; did you mean '%s'?", name, suggestion.best);
+    else
+        input_fail(error, "there is no setting '%s'; `souk config get` lists them", name);
+    return NULL;
+}
