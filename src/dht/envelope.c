@@ -1,0 +1,202 @@
+#include "dht/envelope.h"
+
+#include <glib.h>
+#include <sodium.h>
+
+enum { STREAMS_REMEMBERED = 4, WINDOW_BITS = 64, PAIR_KEY_BYTES = 32 };
+
+/* A sender picks a new stream whenever it makes a pair's keys, and counts from 1 within it. */
+struct header {
+    struct public_key from;
+    uint64_t stream, counter;              /* Little-endian. With `stamp`, they are the nonce. */
+    uint8_t stamp[crypto_shorthash_BYTES]; /* Turns outsiders away before any costly step. */
+};
+_Static_assert(sizeof(struct header) + crypto_aead_xchacha20poly1305_ietf_ABYTES == ENVELOPE_BYTES,
+               "the header has no padding");
+
+struct window {
+    uint64_t stream, highest;
+    uint64_t seen; /* Bit n stands for counter `highest` - n. */
+};
+
+struct pair {
+    struct public_key key;
+    uint8_t sending[PAIR_KEY_BYTES], receiving[PAIR_KEY_BYTES];
+    uint64_t stream, counter;
+    struct window windows[STREAMS_REMEMBERED]; /* The last used first. */
+    GList recency;
+};
+
+struct envelope {
+    struct public_key key;
+    uint8_t exchange_secret[crypto_scalarmult_BYTES];
+    uint8_t market_secret[MARKET_SECRET_BYTES];
+    uint8_t stamp_key[crypto_shorthash_KEYBYTES];
+    struct id entropy;
+    uint64_t streams_begun;
+    GTree *pairs;
+    GQueue recency;
+    struct envelope_counters counters;
+};
+
+static void pair_free(void *pair) {
+    sodium_memzero(pair, sizeof(struct pair));
+    g_free(pair);
+}
+
+struct envelope *envelope_new(const uint8_t secret_key[static ENVELOPE_SECRET_KEY_BYTES],
+                              const uint8_t market_secret[static MARKET_SECRET_BYTES],
+                              const struct id *entropy) {
+    static const uint8_t purpose[] = "souk datagram stamp 1";
+    struct envelope *envelope = g_new0(struct envelope, 1);
+    crypto_sign_ed25519_sk_to_pk(envelope->key.bytes, secret_key);
+    crypto_sign_ed25519_sk_to_curve25519(envelope->exchange_secret, secret_key);
+    memcpy(envelope->market_secret, market_secret, MARKET_SECRET_BYTES);
+    crypto_generichash(envelope->stamp_key, sizeof envelope->stamp_key, purpose, sizeof purpose - 1,
+                       market_secret, MARKET_SECRET_BYTES);
+    envelope->entropy = *entropy;
+    envelope->pairs = g_tree_new_full(id_order, NULL, NULL, pair_free);
+    return envelope;
+}
+
+void envelope_free(struct envelope *envelope) {
+    if (!envelope)
+        return;
+    g_tree_destroy(envelope->pairs);
+    sodium_memzero(envelope, sizeof *envelope);
+    g_free(envelope);
+}
+
+static void derive(const struct envelope *envelope, const uint8_t *shared,
+                   const struct public_key *from, const struct public_key *to, uint8_t *key) {
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, envelope->market_secret, MARKET_SECRET_BYTES, PAIR_KEY_BYTES);
+    crypto_generichash_update(&state, shared, crypto_scalarmult_BYTES);
+    crypto_generichash_update(&state, from->bytes, PUBLIC_KEY_BYTES);
+    crypto_generichash_update(&state, to->bytes, PUBLIC_KEY_BYTES);
+    crypto_generichash_final(&state, key, PAIR_KEY_BYTES);
+    sodium_memzero(&state, sizeof state);
+}
+
+/* NULL if `key` is not a usable point. */
+static struct pair *pair_new(struct envelope *envelope, const struct public_key *key) {
+    uint8_t exchange_key[crypto_scalarmult_BYTES], shared[crypto_scalarmult_BYTES];
+    if (crypto_sign_ed25519_pk_to_curve25519(exchange_key, key->bytes) != 0 ||
+        crypto_scalarmult(shared, envelope->exchange_secret, exchange_key) != 0)
+        return NULL;
+    struct pair *pair = g_new0(struct pair, 1);
+    pair->key = *key;
+    derive(envelope, shared, &envelope->key, key, pair->sending);
+    derive(envelope, shared, key, &envelope->key, pair->receiving);
+    sodium_memzero(shared, sizeof shared);
+    envelope->streams_begun++;
+    crypto_shorthash((uint8_t *)&pair->stream, (const uint8_t *)&envelope->streams_begun,
+                     sizeof envelope->streams_begun, envelope->entropy.bytes);
+    return pair;
+}
+
+static bool is_cached(const struct pair *pair) {
+    return pair->recency.data != NULL;
+}
+
+static void mark_used(struct envelope *envelope, struct pair *pair) {
+    if (is_cached(pair))
+        g_queue_unlink(&envelope->recency, &pair->recency);
+    else
+        g_tree_insert(envelope->pairs, &pair->key, pair);
+    pair->recency.data = pair;
+    g_queue_push_head_link(&envelope->recency, &pair->recency);
+    if (envelope->recency.length > ENVELOPE_PAIRS_MAX) {
+        struct pair *unused = g_queue_pop_tail_link(&envelope->recency)->data;
+        g_tree_remove(envelope->pairs, &unused->key);
+    }
+}
+
+static struct pair *pair_with(struct envelope *envelope, const struct public_key *key) {
+    struct pair *pair = g_tree_lookup(envelope->pairs, key);
+    return pair ? pair : pair_new(envelope, key);
+}
+
+static void stamp(const struct envelope *envelope, const struct header *header, uint8_t *out) {
+    crypto_shorthash(out, (const uint8_t *)header, offsetof(struct header, stamp),
+                     envelope->stamp_key);
+}
+
+size_t envelope_seal(struct envelope *envelope, const struct public_key *to, struct bytes message,
+                     uint8_t datagram[static DATAGRAM_BYTES_MAX]) {
+    struct pair *pair = message.size <= DHT_MESSAGE_BYTES_MAX ? pair_with(envelope, to) : NULL;
+    if (!pair)
+        return 0;
+    mark_used(envelope, pair);
+    pair->counter++;
+    struct header header = {envelope->key, pair->stream, GUINT64_TO_LE(pair->counter), {0}};
+    stamp(envelope, &header, header.stamp);
+    memcpy(datagram, &header, sizeof header);
+    crypto_aead_xchacha20poly1305_ietf_encrypt(datagram + sizeof header, NULL, message.data,
+                                               message.size, NULL, 0, NULL,
+                                               datagram + PUBLIC_KEY_BYTES, pair->sending);
+    envelope->counters.sealed++;
+    return message.size + ENVELOPE_BYTES;
+}
+
+static struct window *window_of(struct pair *pair, uint64_t stream) {
+    size_t at = 0;
+    while (at < STREAMS_REMEMBERED - 1 && pair->windows[at].stream != stream)
+        at++;
+    struct window window = pair->windows[at];
+    memmove(pair->windows + 1, pair->windows, at * sizeof window);
+    pair->windows[0] = window.stream == stream ? window : (struct window){.stream = stream};
+    return &pair->windows[0];
+}
+
+static bool first_sight(struct window *window, uint64_t counter) {
+    if (counter > window->highest) {
+        uint64_t step = counter - window->highest;
+        window->seen = step < WINDOW_BITS ? window->seen << step : 0;
+        window->highest = counter;
+    }
+    uint64_t behind = window->highest - counter;
+    if (behind >= WINDOW_BITS || (window->seen >> behind & 1))
+        return false;
+    window->seen |= UINT64_C(1) << behind;
+    return true;
+}
+
+static size_t drop(uint64_t *cause) {
+    ++*cause;
+    return 0;
+}
+
+size_t envelope_open(struct envelope *envelope, struct bytes datagram, struct public_key *from,
+                     uint8_t message[static DHT_MESSAGE_BYTES_MAX]) {
+    struct envelope_counters *counters = &envelope->counters;
+    if (datagram.size <= ENVELOPE_BYTES || datagram.size > DATAGRAM_BYTES_MAX)
+        return drop(&counters->dropped_malformed);
+    struct header header;
+    uint8_t expected[sizeof header.stamp];
+    memcpy(&header, datagram.data, sizeof header);
+    stamp(envelope, &header, expected);
+    if (sodium_memcmp(expected, header.stamp, sizeof expected) != 0)
+        return drop(&counters->dropped_outsider);
+
+    struct pair *pair = pair_with(envelope, &header.from);
+    if (!pair)
+        return drop(&counters->dropped_forged);
+    if (crypto_aead_xchacha20poly1305_ietf_decrypt(
+            message, NULL, NULL, datagram.data + sizeof header, datagram.size - sizeof header, NULL,
+            0, datagram.data + PUBLIC_KEY_BYTES, pair->receiving) != 0) {
+        if (!is_cached(pair))
+            pair_free(pair);
+        return drop(&counters->dropped_forged);
+    }
+    mark_used(envelope, pair);
+    if (!first_sight(window_of(pair, header.stream), GUINT64_FROM_LE(header.counter)))
+        return drop(&counters->dropped_replayed);
+    *from = header.from;
+    counters->opened++;
+    return datagram.size - ENVELOPE_BYTES;
+}
+
+const struct envelope_counters *envelope_counters(const struct envelope *envelope) {
+    return &envelope->counters;
+}

@@ -1,0 +1,39 @@
+/* A signed value in the DHT. A key holds many, told apart by their owner and name. */
+#pragma once
+
+#include "base/env.h"
+#include "base/wire.h"
+
+enum {
+    RECORD_VALUE_BYTES_MAX = 920,
+    RANK_WITHDRAWN = 255, /* The rank of a record with no value. */
+};
+#define RECORD_LIFE_MAX_US DAY_US
+
+struct record {
+    struct public_key owner;
+    uint64_t name;
+    uint64_t sequence; /* A higher one replaces a lower. */
+    uint8_t rank;      /* Records are read lowest rank first, and then oldest first. */
+    int64_t age_us;    /* Of what the value describes, at signing. */
+    int64_t life_us;   /* From signing. */
+    struct bytes value;
+    struct signature signature;
+    int64_t elapsed_us; /* Since signing. Unsigned: each holder adds the time that it held it. */
+};
+
+void record_wire(struct wire *wire, struct record *record);
+/* Sets the owner and the signature, which also covers `key`. */
+void record_sign(struct env *env, const struct id *key, struct record *record);
+bool record_verify(struct env *env, const struct id *key, const struct record *record);
+/* One allocation that includes the value. Free with g_free. */
+struct record *record_copy(const struct record *record);
+
+static inline bool record_withdrawn(const struct record *record) {
+    return record->rank == RANK_WITHDRAWN;
+}
+
+/* Whether the two are versions of one record. */
+static inline bool record_same(const struct record *a, const struct record *b) {
+    return a->name == b->name && public_key_equal(&a->owner, &b->owner);
+}
