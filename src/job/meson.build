@@ -3,7 +3,7 @@ job_needs = [glib, jansson, csv, math]
 job = declare_dependency(
   link_with: static_library(
     'job',
-    files('error.c', 'json_file.c', 'table.c', 'text.c', 'units.c'),
+    files('error.c', 'json_file.c', 'path.c', 'recipe.c', 'table.c', 'task.c', 'template.c', 'text.c', 'units.c'),
     include_directories: includes,
     dependencies: job_needs,
   ),

@@ -12,13 +12,16 @@
 
 #include <stdint.h>
 
+#define TASK_NUMBER_MAX (UINT64_C(1) << 53) /* So that any JSON reader holds it exactly. */
+enum { RECIPE_COLUMNS_MAX = 1024, RECIPE_DIGITS_MAX = 20 };
+
 enum universe { UNIVERSE_NATIVE, UNIVERSE_JAVA, UNIVERSE_PYTHON, UNIVERSE_COUNT };
 
 /* Lists end with NULL and are never NULL themselves. A source is a path on the buyer's machine,
  * absolute or from the job's folder, or an http(s) URL that may end in "#sha256=HEX". */
 struct recipe {
     enum universe universe;
-    char **command;
+    char **command; /* With the launcher of its universe in front. */
     char **env;         /* NAME=VALUE. */
     char **inputs;      /* Sources; a local program that the command names is among them. */
     char **outputs;     /* Paths or globs inside the working folder. */
@@ -68,7 +71,7 @@ void task_input_clear(struct task_input *input);
 
 struct task {
     uint64_t number;
-    char **argv; /* With the universe's launcher in front. argv[0] is looked up in PATH. */
+    char **argv; /* argv[0] is looked up in PATH. */
     char **env;  /* The job's variables and SOUK_TASK. */
     struct task_input *inputs;
     size_t input_count;

@@ -1,5 +1,7 @@
 #include "job/text.h"
 
+#include "market/name.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -55,14 +57,7 @@ char *text_take_line(char **rest) {
 }
 
 bool text_same_name(const char *a, const char *b) {
-    for (;; a++, b++) {
-        a += strspn(a, " _-");
-        b += strspn(b, " _-");
-        if (g_ascii_tolower(*a) != g_ascii_tolower(*b))
-            return false;
-        if (!*a)
-            return true;
-    }
+    return name_equal(a, b);
 }
 
 /* Counts insertions, deletions, replacements and swaps of neighbours. */

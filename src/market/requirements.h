@@ -11,6 +11,15 @@ struct resources {
     uint64_t ram_bytes, storage_bytes;
 };
 
+/* Encoded requirements are a run of these. They travel as names, not as numbers, so that peers
+ * whose vocabularies differ still understand what they have in common. */
+struct requirement {
+    char field[48];
+    char value[80]; /* As for machine_add. */
+};
+
+void wire_requirement(struct wire *wire, struct requirement *requirement);
+
 /* The ontology, compiled by the driver into a read-only table. */
 struct vocabulary;
 /* A seller's machine, in the vocabulary's terms. */

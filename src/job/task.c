@@ -1,0 +1,158 @@
+/* Expands one task of a recipe. */
+#include "job/path.h"
+#include "job/template.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define HASH_MARK "#sha256="
+enum { SHA256_DIGITS = 64 };
+
+void task_input_clear(struct task_input *input) {
+    g_free(input->source);
+    g_free(input->place);
+    g_free(input->sha256);
+    *input = (struct task_input){0};
+}
+
+bool task_input_parse(const char *source, struct task_input *input, GError **error) {
+    *input = (struct task_input){.is_url = path_is_url(source)};
+    if (!*source)
+        return input_fail(error, "a file's name is empty");
+    if (!input->is_url) {
+        input->source = g_strdup(source);
+        return true;
+    }
+    if (g_ascii_strncasecmp(source, "http://", 7) && g_ascii_strncasecmp(source, "https://", 8))
+        return input_fail(error, "%.200s cannot be fetched; use an http or https URL, or a path",
+                          source);
+    const char *mark = strchr(source, '#');
+    if (mark) {
+        bool marked = g_ascii_strncasecmp(mark, HASH_MARK, strlen(HASH_MARK)) == 0;
+        const char *digits = marked ? mark + strlen(HASH_MARK) : "";
+        if (strspn(digits, "0123456789abcdefABCDEF") != SHA256_DIGITS || digits[SHA256_DIGITS])
+            return input_fail(error, "in %.200s, only sha256= and %d hex digits may follow '#'",
+                              source, SHA256_DIGITS);
+        input->sha256 = g_ascii_strdown(digits, -1);
+    }
+    input->source = g_strndup(source, strcspn(source, "#"));
+    return true;
+}
+
+static char *url_file_name(const char *url) {
+    g_autofree char *path = NULL;
+    if (!g_uri_split(url, G_URI_FLAGS_ENCODED | G_URI_FLAGS_PARSE_RELAXED, NULL, NULL, NULL, NULL,
+                     &path, NULL, NULL, NULL))
+        return NULL;
+    return g_uri_unescape_string(path_last_name(path), "/");
+}
+
+/* NULL if the source has no name to go by. */
+static char *place_of(const struct task_input *input, bool flat) {
+    if (!input->is_url && flat && g_str_has_suffix(input->source, "/"))
+        return g_strdup(".");
+    char *place = input->is_url || flat ? NULL : path_inside(input->source);
+    if (place)
+        return place;
+    g_autofree char *name =
+        input->is_url ? url_file_name(input->source) : g_path_get_basename(input->source);
+    return name && *name && strcmp(name, ".") != 0 ? path_inside(name) : NULL;
+}
+
+static bool expand_inputs(struct filler *filler, struct task *task, GError **error) {
+    const struct recipe *recipe = filler->recipe;
+    g_auto(GStrv) sources = template_fill_list(filler, recipe->inputs, error);
+    if (!sources)
+        return false;
+    task->input_count = g_strv_length(sources);
+    task->inputs = g_new0(struct task_input, task->input_count);
+    for (size_t i = 0; i < task->input_count; i++) {
+        struct task_input *input = &task->inputs[i];
+        if (!task_input_parse(sources[i], input, error))
+            return false;
+        input->place = place_of(input, recipe->flat);
+        if (!input->place)
+            return input_fail(error, "%.200s does not end in a name to put it under; add one",
+                              input->source);
+    }
+    return true;
+}
+
+static bool expand_stdin(struct filler *filler, struct task *task, GError **error) {
+    if (!filler->recipe->stdin_source)
+        return true;
+    char *const one[] = {filler->recipe->stdin_source, NULL};
+    g_auto(GStrv) sources = template_fill_list(filler, one, error);
+    return sources && (!sources[0] || task_input_parse(sources[0], &task->standard_input, error));
+}
+
+static bool expand_outputs(struct filler *filler, struct task *task, GError **error) {
+    task->outputs = template_fill_list(filler, filler->recipe->outputs, error);
+    for (char **output = task->outputs; output && *output; output++) {
+        char *clean = **output ? path_inside(*output) : NULL;
+        if (!clean)
+            return input_fail(error,
+                              "'%.200s' is not inside the task's working folder; give a relative "
+                              "path without '..'",
+                              *output);
+        g_free(*output);
+        *output = clean;
+    }
+    return task->outputs != NULL;
+}
+
+static bool expand_env(struct filler *filler, struct task *task, GError **error) {
+    task->env = template_fill_list(filler, filler->recipe->env, error);
+    if (!task->env)
+        return false;
+    for (char **variable = task->env; *variable; variable++)
+        if (**variable == '=' || !strchr(*variable, '='))
+            return input_fail(error, "'%.60s' is not a variable; write NAME=VALUE", *variable);
+    char number[32];
+    snprintf(number, sizeof number, "%" PRIu64, task->number);
+    task->env = g_environ_setenv(task->env, "SOUK_TASK", number, true);
+    return true;
+}
+
+static bool expand_command(struct filler *filler, struct task *task, GError **error) {
+    task->argv = template_fill_list(filler, filler->recipe->command, error);
+    if (task->argv && (!task->argv[0] || !*task->argv[0]))
+        return input_fail(error, "the program's name is empty");
+    return task->argv != NULL;
+}
+
+bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *task, GError **error) {
+    static const struct {
+        const char *key;
+        bool (*expand)(struct filler *, struct task *, GError **);
+    } parts[] = {{"command", expand_command},
+                 {"env", expand_env},
+                 {"input", expand_inputs},
+                 {"stdin", expand_stdin},
+                 {"output", expand_outputs}};
+    *task = (struct task){.number = recipe_task_number(recipe, index)};
+    if (index >= recipe->task_count)
+        return input_fail(error, "the job has no task %" PRIu64, task->number);
+    struct filler filler = filler_for(recipe, index);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        if (parts[i].expand(&filler, task, error))
+            continue;
+        if (recipe->task_count > 1)
+            g_prefix_error(error, "in task %" PRIu64 ", ", task->number);
+        g_prefix_error(error, "%s: ", parts[i].key);
+        task_clear(task);
+        return false;
+    }
+    return true;
+}
+
+void task_clear(struct task *task) {
+    g_strfreev(task->argv);
+    g_strfreev(task->env);
+    g_strfreev(task->outputs);
+    for (size_t i = 0; i < task->input_count; i++)
+        task_input_clear(&task->inputs[i]);
+    g_free(task->inputs);
+    task_input_clear(&task->standard_input);
+    *task = (struct task){0};
+}

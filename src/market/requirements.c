@@ -1,0 +1,112 @@
+#include "market/requirements.h"
+
+#include "market/machine.h"
+
+#include <stdio.h>
+
+void wire_requirement(struct wire *wire, struct requirement *requirement) {
+    wire_text(wire, requirement->field, sizeof requirement->field);
+    wire_text(wire, requirement->value, sizeof requirement->value);
+}
+
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+/* Compares the leading numbers part by part, so that 3.11 is later than 3.9. */
+static bool version_reaches(const char *offered, const char *wanted) {
+    while (is_digit(*wanted)) {
+        char *offered_end = (char *)offered, *wanted_end;
+        guint64 have = is_digit(*offered) ? g_ascii_strtoull(offered, &offered_end, 10) : 0;
+        guint64 want = g_ascii_strtoull(wanted, &wanted_end, 10);
+        if (have != want)
+            return have > want;
+        offered = offered_end + (*offered_end == '.');
+        wanted = wanted_end + (*wanted_end == '.');
+    }
+    return true;
+}
+
+static bool library_starts_with(const char *offered, const char *wanted) {
+    size_t length = strlen(wanted);
+    if (g_ascii_strncasecmp(offered, wanted, length) != 0)
+        return false;
+    const char *rest = offered + length;
+    return !*rest || *rest == '.' || (*rest == '-' && is_digit(rest[1]));
+}
+
+/* libgsl.so.27 answers to gsl, libgsl, libgsl.so and its whole name. */
+static bool library_matches(const char *offered, const char *wanted) {
+    return library_starts_with(offered, wanted) ||
+           (strncmp(offered, "lib", 3) == 0 && library_starts_with(offered + 3, wanted));
+}
+
+static bool term_matches(const struct vocabulary *vocabulary, const char *offered,
+                         const char *wanted) {
+    const struct term *term = vocabulary_term(vocabulary, offered);
+    const struct term *kind = vocabulary_term(vocabulary, wanted);
+    return term && kind ? term_is_a(term, kind) : strcmp(offered, wanted) == 0;
+}
+
+static bool value_meets(const struct vocabulary *vocabulary, enum field_type type,
+                        const char *offered, const char *wanted) {
+    switch (type) {
+    case FIELD_COUNT:
+    case FIELD_NUMBER:
+    case FIELD_SIZE:
+    case FIELD_DURATION:
+        return g_ascii_strtod(offered, NULL) >= g_ascii_strtod(wanted, NULL);
+    case FIELD_VERSION:
+        return version_reaches(offered, wanted);
+    case FIELD_LIBRARY:
+        return library_matches(offered, wanted);
+    case FIELD_TERM:
+    case FIELD_NAME:
+        return term_matches(vocabulary, offered, wanted);
+    default:
+        return g_ascii_strcasecmp(offered, wanted) == 0;
+    }
+}
+
+static bool machine_meets(const struct machine *machine, const struct field *field,
+                          const char *wanted) {
+    const GPtrArray *values = machine_values(machine, field);
+    for (guint i = 0; values && i < values->len; i++)
+        if (value_meets(machine->vocabulary, field->type, values->pdata[i], wanted))
+            return true;
+    return false;
+}
+
+static void describe(const struct field *field, const struct requirement *wanted,
+                     char reason[static REASON_SIZE]) {
+    enum field_type type = field ? field->type : FIELD_TEXT;
+    const char *unit = field && field->unit ? field->unit : "";
+    char text[2 * sizeof *wanted];
+    if (type == FIELD_SIZE)
+        snprintf(text, sizeof text, "%s %.4g GiB", wanted->field,
+                 g_ascii_strtod(wanted->value, NULL) / 0x1p30);
+    else if (type == FIELD_NAME || type == FIELD_FLAG)
+        snprintf(text, sizeof text, "%s", type == FIELD_NAME ? wanted->value : wanted->field);
+    else
+        snprintf(text, sizeof text, "%s %s%s%.16s%s", wanted->field, wanted->value,
+                 *unit ? " " : "", unit, type == FIELD_VERSION ? " or later" : "");
+    text_assign(reason, REASON_SIZE, text);
+}
+
+bool requirements_met(const struct vocabulary *vocabulary, const struct machine *machine,
+                      struct bytes requirements, char reason[static REASON_SIZE]) {
+    for (struct wire wire = wire_reader(requirements); !wire_complete(&wire);) {
+        struct requirement wanted;
+        wire_requirement(&wire, &wanted);
+        if (wire.failed) {
+            text_assign(reason, REASON_SIZE, "a way to read its requirements");
+            return false;
+        }
+        const struct field *field = vocabulary ? vocabulary_field(vocabulary, wanted.field) : NULL;
+        if (!field || !machine || !machine_meets(machine, field, wanted.value)) {
+            describe(field, &wanted, reason);
+            return false;
+        }
+    }
+    return true;
+}
