@@ -16,5 +16,5 @@ struct machine *detect_machine(const struct vocabulary *vocabulary, const char *
  * detected value where the field has only one. */
 bool machine_declare(struct machine *machine, const char *declaration, GError **error);
 
-/* {"arch": "x86-64-v3", "require": ["genomes"], ...}; libraries are only counted. */
+/* {"arch": "x86-64-v3", "require": ["genomes"], ...}; long lists are only counted. */
 json_t *machine_to_json(const struct machine *machine);

@@ -1,0 +1,18 @@
+/* The first step from JSON to a job: every key and value checked against the vocabulary. */
+#pragma once
+
+#include "job/field.h"
+
+/* An object with each field's own name and plain value (see field_read); a field that takes many
+ * has an array. Commands, variables and values are left as given. Null and "" count as not given,
+ * and FIELD=VALUE under "require" moves to its field. */
+json_t *answers_read(const struct vocabulary *vocabulary, const json_t *json, GError **error);
+
+/* Records one more value, unless it conflicts with an earlier one. */
+bool answers_add(json_t *answers, const struct vocabulary *vocabulary, const struct field *field,
+                 const char *text, GError **error);
+
+/* The answer, or else the ontology's default, or else 0. */
+double answers_number(const json_t *answers, const struct vocabulary *vocabulary, const char *name);
+/* A list of the answer's values; empty if there is none. Free with g_strfreev. */
+char **answers_list(const json_t *answers, const char *name);

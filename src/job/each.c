@@ -1,0 +1,134 @@
+/* Reads the file that gives a job one task for each line or row. */
+#include "job/job_file.h"
+#include "job/table.h"
+#include "job/template.h"
+#include "job/text.h"
+#include "market/call.h"
+
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && g_ascii_strcasecmp(dot, extension) == 0;
+}
+
+static json_t *read_lines(const char *path, GError **error) {
+    g_autofree char *text = text_load(path, error);
+    if (!text)
+        return NULL;
+    json_t *values = json_array();
+    char *rest = text;
+    for (char *line; json_array_size(values) <= JOB_TASKS_MAX && (line = text_take_line(&rest));)
+        if (line[strspn(line, " \t")])
+            json_array_append_new(values, bytes_to_json(line));
+    return values;
+}
+
+static bool is_used(const json_t *json, const struct recipe *shape, size_t column) {
+    g_autofree char *text = bytes_from_json(json);
+    if (text)
+        return template_uses(shape, text, column);
+    for (size_t i = 0; i < json_array_size(json); i++)
+        if (is_used(json_array_get(json, i), shape, column))
+            return true;
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)json, key, value) {
+        if (is_used(value, shape, column))
+            return true;
+    }
+    return false;
+}
+
+static bool has_decimal_comma(const char *cell) {
+    const char *digits = cell + (*cell == '-');
+    size_t whole = strspn(digits, "0123456789.");
+    return whole > 0 && digits[whole] == ',' && g_ascii_isdigit(digits[whole + 1]) &&
+           !digits[whole + 1 + strspn(digits + whole + 1, "0123456789eE+-")];
+}
+
+/* A spreadsheet that separates by semicolons also writes 0,5 for 0.5, which most programs would
+ * read as 0. */
+static bool check_decimals(const struct table *table, size_t column, GError **error) {
+    for (size_t row = 0; table->separator == ';' && row < table->row_count; row++)
+        if (has_decimal_comma(table_cell(table, row, column)))
+            return table_fail(table, row, error,
+                              "'%.40s' seems to have a decimal comma; write a point, or save the "
+                              "file with commas or tabs between cells to pass it on as it is",
+                              table_cell(table, row, column));
+    return true;
+}
+
+/* A job that uses no column most likely has a file without a header, whose first row it would
+ * skip. */
+static bool check_columns(const struct table *table, const json_t *job, GError **error) {
+    const struct recipe shape = {.columns = (char **)table->columns,
+                                 .column_count = table->column_count};
+    bool any_used = false;
+    for (size_t i = 0; i < MIN(table->column_count, RECIPE_COLUMNS_MAX); i++) {
+        if (!is_used(job, &shape, i))
+            continue;
+        any_used = true;
+        if (!check_decimals(table, i, error))
+            return false;
+    }
+    char *end;
+    g_ascii_strtod(table->columns[0], &end);
+    if (table->column_count == 1 && g_ascii_isdigit(*table->columns[0]) && !*end)
+        return input_fail(error, "%s starts with the number %s; add a first row that names the column",
+                          table->name, table->columns[0]);
+    g_autofree char *names = g_strjoinv("}, {", (char **)table->columns);
+    return any_used || input_fail(error,
+                                  "the job uses none of the columns that the first row of %s "
+                                  "names; put one in the command: {%.300s}",
+                                  table->name, names);
+}
+
+static json_t *read_rows(const char *path, const json_t *job, GError **error) {
+    g_autoptr(Table) table = table_load(path, error);
+    if (!table || !check_columns(table, job, error))
+        return NULL;
+    json_t *rows = json_array();
+    for (size_t row = 0; row < MIN(table->row_count, JOB_TASKS_MAX + 1); row++) {
+        json_t *cells = json_array();
+        for (size_t column = 0; column < table->column_count; column++)
+            json_array_append_new(cells, bytes_to_json(table_cell(table, row, column)));
+        json_array_append_new(rows, cells);
+    }
+    return json_pack("{so so}", "columns", strv_to_json((char **)table->columns), "rows", rows);
+}
+
+static json_t *read_values(const json_t *job, const char *name, GError **error) {
+    g_autofree char *folder = bytes_from_json(json_object_get(job, "folder"));
+    g_autofree char *path = strcmp(name, "-") == 0      ? g_strdup("/dev/stdin")
+                            : *name == '/' || !folder ? g_strdup(name)
+                                                        : g_build_filename(folder, name, NULL);
+    g_autoptr(json_t) values = has_extension(name, ".csv") || has_extension(name, ".tsv")
+                                   ? read_rows(path, job, error)
+                                   : read_lines(path, error);
+    if (!values)
+        return NULL;
+    size_t count = json_array_size(json_is_array(values) ? values : json_object_get(values, "rows"));
+    if (count == 0)
+        input_fail(error, "%s has no values, so the job would have no tasks", name);
+    else if (count > JOB_TASKS_MAX)
+        input_fail(error, "%s has more rows than a job can have tasks, %d; split it", name,
+                   JOB_TASKS_MAX);
+    else
+        return g_steal_pointer(&values);
+    return NULL;
+}
+
+bool job_file_resolve_each(json_t *job, GError **error) {
+    g_autofree char *name = bytes_from_json(json_object_get(job, "each"));
+    if (!name || !*name)
+        return true;
+    if (json_object_get(job, "values"))
+        return input_fail(error, "each: the job has values already; drop one of the two");
+    json_t *values = read_values(job, name, error);
+    if (!values) {
+        g_prefix_error(error, "each: ");
+        return false;
+    }
+    json_object_del(job, "each");
+    json_object_set_new(job, "values", values);
+    return true;
+}

@@ -1,0 +1,374 @@
+#include "job/job.h"
+
+#include "job/answers.h"
+#include "job/job_file.h"
+#include "job/launch.h"
+#include "job/path.h"
+#include "job/sweep.h"
+#include "job/template.h"
+#include "job/units.h"
+
+#include <math.h>
+
+static const char *const universe_names[UNIVERSE_COUNT] = {"native", "java", "python"};
+static const char *const award_names[AWARD_RULE_COUNT] = {"first", "all", "quorum"};
+
+struct draft {
+    const struct vocabulary *vocabulary;
+    json_t *answers;
+    int64_t now_wall_us;
+    struct job *job;
+    struct recipe *recipe;
+    struct terms *terms;
+};
+
+static const json_t *answer(const struct draft *draft, const char *name) {
+    return json_object_get(draft->answers, name);
+}
+
+static const char *answer_text(const struct draft *draft, const char *name) {
+    return json_string_value(answer(draft, name));
+}
+
+static double answer_number(const struct draft *draft, const char *name) {
+    return answers_number(draft->answers, draft->vocabulary, name);
+}
+
+static bool imply(struct draft *draft, const char *name, const char *value, GError **error) {
+    return answers_add(draft->answers, draft->vocabulary, vocabulary_field(draft->vocabulary, name),
+                       value, error);
+}
+
+static bool take_folder(struct draft *draft, GError **error) {
+    const char *folder = draft->job->folder = bytes_from_json(answer(draft, "folder"));
+    return !folder || *folder == '/' ||
+           input_fail(error, "'%.200s' is not an absolute path", folder);
+}
+
+static bool take_array(struct draft *draft, GError **error) {
+    const char *array = answer_text(draft, "array");
+    if (array && (answer(draft, "each") || answer(draft, "values")))
+        return input_fail(error, "a job has an array or values (each), not both; drop one");
+    return !array || sweep_read_array(draft->recipe, array, error);
+}
+
+static bool take_values(struct draft *draft, GError **error) {
+    const json_t *values = answer(draft, "values");
+    return !values || sweep_read_values(draft->recipe, values, error);
+}
+
+static bool take_each(struct draft *draft, GError **error) {
+    const char *each = answer_text(draft, "each");
+    if (each && strcmp(each, "-") == 0)
+        return input_fail(error, "each: only the command line can read standard input");
+    return job_file_resolve_each(draft->answers, error);
+}
+
+/* One variable, a list of them or an object, as a list. NULL for anything else. */
+static char **variables_from_json(const json_t *given) {
+    if (json_is_array(given))
+        return strv_from_json(given);
+    g_autofree char *single = bytes_from_json(given);
+    if (single || !given)
+        return g_strdupv((char *[]){single, NULL});
+    g_autoptr(GStrvBuilder) variables = g_strv_builder_new();
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)given, name, value) {
+        g_autofree char *text = scalar_to_text(value);
+        if (!text || strchr(name, '='))
+            return NULL;
+        g_autofree char *variable = g_strconcat(name, "=", text, NULL);
+        g_strv_builder_add(variables, variable);
+    }
+    return json_is_object(given) ? g_strv_builder_end(variables) : NULL;
+}
+
+static bool take_env(struct draft *draft, GError **error) {
+    char **env = draft->recipe->env = variables_from_json(answer(draft, "env"));
+    if (!env)
+        return input_fail(error, "give variables as {\"NAME\": \"value\"} or [\"NAME=value\"]");
+    /* The last value of a name wins, as in a shell. */
+    g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    char **end = env;
+    for (char **next = env; *next; next++) {
+        char *variable = g_steal_pointer(next);
+        char *name = g_strndup(variable, strcspn(variable, "="));
+        char **place = g_hash_table_lookup(places, name);
+        place = place ? place : end++;
+        g_hash_table_insert(places, name, place);
+        g_free(*place);
+        *place = variable;
+    }
+    return true;
+}
+
+static bool take_image(struct draft *draft, GError **error) {
+    draft->recipe->image = bytes_from_json(answer(draft, "image"));
+    struct task_input image = {0};
+    bool good = !draft->recipe->image || task_input_parse(draft->recipe->image, &image, error);
+    task_input_clear(&image);
+    return good;
+}
+
+static bool take_command(struct draft *draft, GError **error) {
+    struct recipe *recipe = draft->recipe;
+    bool through_shell;
+    recipe->command = launch_read_command(answer(draft, "command"), &through_shell, error);
+    if (!recipe->command)
+        return false;
+    if (through_shell && recipe->column_count > 0 && template_list_varies(recipe, recipe->command))
+        return input_fail(error, "this line needs a shell, which would run the tasks' values as "
+                                 "code; write [\"sh\", \"-c\", \"... \\\"$1\\\"\", \"sh\", \"{}\"]");
+    text_assign(draft->terms->executable, CALL_TEXT_SIZE, path_last_name(recipe->command[0]));
+    return true;
+}
+
+static bool take_universe(struct draft *draft, GError **error) {
+    struct recipe *recipe = draft->recipe;
+    const char *name = answer_text(draft, "universe");
+    if (!name)
+        recipe->universe = launch_guess_universe(recipe, draft->job->folder);
+    /* An extension's universe is run as the built-in one that it is a kind of. */
+    for (enum universe known = 0; name && known < UNIVERSE_COUNT; known++)
+        if (term_is_a(vocabulary_term(draft->vocabulary, name),
+                      vocabulary_term(draft->vocabulary, universe_names[known])))
+            recipe->universe = known;
+    name = name ? name : universe_names[recipe->universe];
+    /* An image brings its own runtime. */
+    return recipe->image || strcmp(name, "native") == 0 || imply(draft, "runtime", name, error);
+}
+
+static bool take_program(struct draft *draft, GError **error) {
+    const char *arch;
+    return launch_prepare(draft->recipe, draft->job->folder, &arch, error) &&
+           (!arch || answer(draft, "arch") || imply(draft, "arch", arch, error));
+}
+
+static bool take_validator(struct draft *draft, GError **error) {
+    const json_t *given = answer(draft, "validate");
+    draft->recipe->validator =
+        given ? launch_read_command(given, &(bool){false}, error) : g_new0(char *, 1);
+    return draft->recipe->validator != NULL;
+}
+
+static bool take_award(struct draft *draft, GError **error) {
+    const char *text = answer_text(draft, "award");
+    text = text ? text : vocabulary_field(draft->vocabulary, "award")->fallback;
+    size_t length = strcspn(text, ":");
+    enum award_rule rule = 0;
+    while (rule < AWARD_RULE_COUNT && (strlen(award_names[rule]) != length ||
+                                       g_ascii_strncasecmp(award_names[rule], text, length) != 0))
+        rule++;
+    guint64 count = 1;
+    if (rule == AWARD_RULE_COUNT || rule == (text[length] ? AWARD_ALL : AWARD_QUORUM) ||
+        (text[length] && !g_ascii_string_to_unsigned(text + length + 1, 10, 1, MAC_MAX, &count, NULL)))
+        return input_fail(error,
+                          "'%.60s' is not a rule; write first, first:N, all or quorum:N, with N "
+                          "from 1 to %d",
+                          text, MAC_MAX);
+    draft->terms->award = rule;
+    draft->terms->award_count = (uint32_t)count;
+    return true;
+}
+
+static bool take_mac(struct draft *draft, GError **error) {
+    struct terms *terms = draft->terms;
+    terms->mac = (uint32_t)answer_number(draft, "mac");
+    /* A task that uses the network may have effects outside, so by default it runs once. */
+    if (!answer(draft, "mac"))
+        terms->mac = MAX(terms->network ? 1 : terms->mac, terms->award_count);
+    return terms->mac >= terms->award_count ||
+           input_fail(error, "%u is too few for the award %s; raise it to %u or leave it out",
+                      terms->mac, answer_text(draft, "award"), terms->award_count);
+}
+
+static bool take_deadline(struct draft *draft, GError **error) {
+    const char *text = answer_text(draft, "deadline");
+    return !text ||
+           units_parse_deadline(text, draft->now_wall_us, &draft->terms->deadline_wall_us, error);
+}
+
+static bool take_email(struct draft *draft, GError **error) {
+    const char *email = answer_text(draft, "email");
+    if (email && (!strchr(email, '@') || strlen(email) >= CALL_TEXT_SIZE))
+        return input_fail(error, "'%.80s' is not an address of up to %d bytes", email,
+                          CALL_TEXT_SIZE - 1);
+    text_assign(draft->terms->email, CALL_TEXT_SIZE, email ? email : "");
+    return true;
+}
+
+static bool take_sellers(struct draft *draft, GError **error) {
+    return !*draft->job->allowed_sellers || !*draft->job->banned_sellers ||
+           input_fail(error, "all but the allowed sellers are banned already; give only one list");
+}
+
+static void write_requirement(struct wire *wire, const struct field *field, const json_t *value) {
+    if (json_is_false(value))
+        return;
+    struct requirement requirement;
+    g_autofree char *text = scalar_to_text(value);
+    text_assign(requirement.field, sizeof requirement.field, field->name);
+    text_assign(requirement.value, sizeof requirement.value, text);
+    wire_requirement(wire, &requirement);
+}
+
+/* In the ontology's order, so that jobs with the same needs are of one kind to sellers. */
+static bool take_requirements(struct draft *draft, GError **error) {
+    struct wire wire = wire_writer(draft->job->requirements, REQUIREMENTS_BYTES_MAX);
+    for (guint i = 0; i < draft->vocabulary->fields->len; i++) {
+        const struct field *field = draft->vocabulary->fields->pdata[i];
+        const json_t *given = field->of_machine ? answer(draft, field->name) : NULL;
+        if (given && !field->many)
+            write_requirement(&wire, field, given);
+        for (size_t j = 0; j < json_array_size(given); j++)
+            write_requirement(&wire, field, json_array_get(given, j));
+    }
+    draft->terms->requirements = wire_so_far(&wire);
+    return wire_complete(&wire) ||
+           input_fail(error, "the requirements take over %d bytes; ask for fewer, or use an image",
+                      REQUIREMENTS_BYTES_MAX);
+}
+
+static bool check_places(const struct task *task, const char *folder, GError **error) {
+    if (task->input_count < 2)
+        return true;
+    g_autoptr(GHashTable) sources = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < task->input_count; i++) {
+        const struct task_input *input = &task->inputs[i];
+        const char *other = g_hash_table_lookup(sources, input->place);
+        g_hash_table_insert(sources, input->place, input->source);
+        if (!other || strcmp(input->place, ".") == 0)
+            continue;
+        g_autofree char *first = g_canonicalize_filename(other, folder);
+        g_autofree char *second = g_canonicalize_filename(input->source, folder);
+        if (strcmp(first, second) != 0)
+            return input_fail(error, "input: %s and %s would both be %s; rename one", other,
+                              input->source, input->place);
+    }
+    return true;
+}
+
+/* An array's numbers cannot spoil a task, but values can. */
+static bool check_tasks(struct draft *draft, GError **error) {
+    const struct recipe *recipe = draft->recipe;
+    const char *folder = draft->job->folder ? draft->job->folder : "/";
+    bool each_matters = recipe->column_count > 0 &&
+                        (recipe_inputs_vary(recipe) || template_list_varies(recipe, recipe->outputs));
+    for (uint32_t i = 0; i < (each_matters ? recipe->task_count : 1); i++) {
+        struct task task;
+        bool good = recipe_expand(recipe, i, &task, error) && check_places(&task, folder, error);
+        task_clear(&task);
+        if (!good)
+            return false;
+    }
+    char **lists[] = {recipe->command, recipe->env, recipe->inputs, recipe->outputs};
+    for (size_t i = 0; recipe->column_count > 0 && i < G_N_ELEMENTS(lists); i++)
+        for (char **text = lists[i]; *text; text++)
+            if (!template_check_spelling(recipe, *text, error))
+                return false;
+    return true;
+}
+
+/* What the vocabulary has checked in full. */
+static void take_plain_answers(struct draft *draft) {
+    struct job *job = draft->job;
+    *job->recipe = (struct recipe){
+        .inputs = answers_list(draft->answers, "input"),
+        .outputs = answers_list(draft->answers, "output"),
+        .shares = answers_list(draft->answers, "require"),
+        .stdin_source = bytes_from_json(answer(draft, "stdin")),
+        .flat = json_is_true(answer(draft, "flat")),
+        .task_count = 1,
+        .first = 1,
+        .step = 1,
+        .columns = g_new0(char *, 1),
+        .cells = g_new0(char *, 1),
+    };
+    job->terms = (struct terms){
+        .reward = (uint32_t)answer_number(draft, "reward"),
+        .retries = (uint32_t)answer_number(draft, "retries"),
+        .time_limit_us = llround(answer_number(draft, "time_limit") * SECOND_US),
+        .estimate_us = llround(answer_number(draft, "estimate") * SECOND_US),
+        .network = json_is_true(answer(draft, "network")),
+        .resources = {.cpus = (uint32_t)answer_number(draft, "cpus"),
+                      .gpus = (uint32_t)answer_number(draft, "gpus"),
+                      .ram_bytes = (uint64_t)answer_number(draft, "ram"),
+                      .storage_bytes = (uint64_t)answer_number(draft, "storage")},
+    };
+    job->keeper = g_strdup(answer_text(draft, "keeper"));
+    job->deliver = g_strdup(answer_text(draft, "deliver"));
+    job->allowed_sellers = answers_list(draft->answers, "allow_seller");
+    job->banned_sellers = answers_list(draft->answers, "ban_seller");
+    if (answer(draft, "name"))
+        text_assign(job->terms.name, CALL_TEXT_SIZE, answer_text(draft, "name"));
+    g_autofree char *host = NULL;
+    if (job->deliver && g_uri_split_network(job->deliver, G_URI_FLAGS_ENCODED, NULL, &host, NULL, NULL))
+        text_assign(job->terms.destination, CALL_TEXT_SIZE, host);
+}
+
+static const struct {
+    const char *key; /* NULL if the step names the key itself. */
+    bool (*take)(struct draft *draft, GError **error);
+} steps[] = {
+    {"folder", take_folder},
+    {"array", take_array},
+    {NULL, take_each},
+    {"values", take_values},
+    {"env", take_env},
+    {"image", take_image},
+    {"command", take_command},
+    {"universe", take_universe},
+    {"command", take_program},
+    {"validate", take_validator},
+    {"award", take_award},
+    {"mac", take_mac},
+    {"deadline", take_deadline},
+    {"email", take_email},
+    {"ban_seller", take_sellers},
+    {"require", take_requirements},
+    {NULL, check_tasks},
+};
+
+struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
+                          int64_t now_wall_us, GError **error) {
+    g_autoptr(json_t) answers = answers_read(vocabulary, json, error);
+    if (!answers)
+        return NULL;
+    struct job *job = g_new0(struct job, 1);
+    job->recipe = g_new(struct recipe, 1);
+    struct draft draft = {vocabulary, answers, now_wall_us, job, job->recipe, &job->terms};
+    take_plain_answers(&draft);
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
+        if (steps[i].take(&draft, error))
+            continue;
+        if (steps[i].key)
+            g_prefix_error(error, "%s: ", steps[i].key);
+        job_free(job);
+        return NULL;
+    }
+    job->terms.task_count = job->recipe->task_count;
+    return job;
+}
+
+void job_free(struct job *job) {
+    if (!job)
+        return;
+    recipe_free(job->recipe);
+    g_free(job->folder);
+    g_free(job->keeper);
+    g_free(job->deliver);
+    g_strfreev(job->allowed_sellers);
+    g_strfreev(job->banned_sellers);
+    g_free(job);
+}
+
+const char *job_universe_name(enum universe universe) {
+    return universe_names[universe];
+}
+
+json_t *job_award_to_json(const struct terms *terms) {
+    bool plain = terms->award_count == 1 && terms->award != AWARD_QUORUM;
+    return plain ? json_string(award_names[terms->award])
+                 : json_sprintf("%s:%u", award_names[terms->award], terms->award_count);
+}

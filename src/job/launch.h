@@ -1,0 +1,15 @@
+/* Turns the command that a user gave into the one that a seller runs. Errors do not name the key. */
+#pragma once
+
+#include "job/recipe.h"
+
+/* A list of arguments, or a line. A line is split into words as by sh; one that needs a shell (for
+ * a pipe, say) goes to `sh -c`, which `*through_shell` reports. Free with g_strfreev. */
+char **launch_read_command(const json_t *given, bool *through_shell, GError **error);
+
+/* The universe that the name of the recipe's program implies. */
+enum universe launch_guess_universe(const struct recipe *recipe, const char *folder);
+
+/* Adds the program to the inputs if it is a file under `folder`, which may be NULL, and puts the
+ * universe's launcher in front. `*arch` is the architecture of a binary that is sent, or NULL. */
+bool launch_prepare(struct recipe *recipe, const char *folder, const char **arch, GError **error);

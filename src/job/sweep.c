@@ -1,0 +1,105 @@
+#include "job/sweep.h"
+
+#include "job/field.h"
+#include "market/call.h"
+
+#include <inttypes.h>
+
+static bool take_number(const char **text, uint64_t *number) {
+    *text += strspn(*text, " ");
+    if (!g_ascii_isdigit(**text))
+        return false;
+    char *end;
+    *number = g_ascii_strtoull(*text, &end, 10);
+    *text = end + strspn(end, " ");
+    return *number <= TASK_NUMBER_MAX;
+}
+
+static bool take_sign(const char **text, const char *sign) {
+    bool found = g_str_has_prefix(*text, sign);
+    *text += found ? strlen(sign) : 0;
+    return found;
+}
+
+static bool set_task_count(struct recipe *recipe, uint64_t count, GError **error) {
+    if (count == 0)
+        return input_fail(error, "there are none, so the job would have no tasks");
+    if (count > JOB_TASKS_MAX)
+        return input_fail(error, "%" PRIu64 " tasks are more than a job can have, %d; split it",
+                          count, JOB_TASKS_MAX);
+    recipe->task_count = (uint32_t)count;
+    return true;
+}
+
+bool sweep_read_array(struct recipe *recipe, const char *text, GError **error) {
+    const char *rest = text;
+    uint64_t last;
+    if (!take_number(&rest, &recipe->first) || !(take_sign(&rest, "-") || take_sign(&rest, "..")) ||
+        !take_number(&rest, &last) ||
+        (take_sign(&rest, ":") && !take_number(&rest, &recipe->step)) || *rest)
+        return input_fail(error, "'%.60s' is not a range; write one such as 1-100, 7-7 or 0-90:10",
+                          text);
+    if (last < recipe->first || recipe->step == 0)
+        return input_fail(error, "'%.60s' does not count upwards; %s", text,
+                          recipe->step ? "put the lower number first" : "give a step of 1 or more");
+    recipe->is_array = true;
+    if (text[0] == '0' && g_ascii_isdigit(text[1]))
+        recipe->digits = MIN(strspn(text, "0123456789"), RECIPE_DIGITS_MAX);
+    return set_task_count(recipe, (last - recipe->first) / recipe->step + 1, error);
+}
+
+static char **columns_of(const json_t *values, const json_t *first_row) {
+    if (json_is_object(values))
+        return strv_from_json(json_object_get(values, "columns"));
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    g_autofree char *plain = scalar_to_text(first_row);
+    if (plain) {
+        g_strv_builder_add(names, "value");
+    } else {
+        const char *key;
+        json_t *cell;
+        json_object_foreach((json_t *)first_row, key, cell) {
+            g_strv_builder_add(names, key);
+        }
+    }
+    return g_strv_builder_end(names);
+}
+
+static bool read_row(const struct recipe *recipe, const json_t *row, char **cells) {
+    if (recipe->column_count == 1 && (cells[0] = scalar_to_text(row)))
+        return true;
+    if (json_array_size(row) + json_object_size(row) != recipe->column_count)
+        return false;
+    for (size_t i = 0; i < recipe->column_count; i++) {
+        cells[i] = scalar_to_text(json_is_array(row) ? json_array_get(row, i)
+                                                     : json_object_get(row, recipe->columns[i]));
+        if (!cells[i])
+            return false;
+    }
+    return true;
+}
+
+bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **error) {
+    const json_t *rows = json_object_size(values) == 2 ? json_object_get(values, "rows") : values;
+    if (json_is_array(rows)) {
+        if (!set_task_count(recipe, json_array_size(rows), error))
+            return false;
+        g_strfreev(recipe->columns);
+        recipe->columns = columns_of(values, json_array_get(rows, 0));
+    }
+    if (!recipe->columns || !recipe->columns[0])
+        return input_fail(error, "give a list such as [\"a\", \"b\"] or [{\"x\": 1}, {\"x\": 2}]");
+    recipe->column_count = g_strv_length(recipe->columns);
+    if (recipe->column_count > RECIPE_COLUMNS_MAX)
+        return input_fail(error, "there are %zu columns; the most is %d", recipe->column_count,
+                          RECIPE_COLUMNS_MAX);
+    g_strfreev(recipe->cells);
+    recipe->cells = g_try_new0(char *, recipe->column_count * recipe->task_count + 1);
+    if (!recipe->cells)
+        return input_fail(error, "there are too many to hold in memory; split the job");
+    for (size_t i = 0; i < recipe->task_count; i++)
+        if (!read_row(recipe, json_array_get(rows, i), recipe->cells + i * recipe->column_count))
+            return input_fail(error, "row %zu needs one plain value for each of the %zu columns",
+                              i + 1, recipe->column_count);
+    return true;
+}

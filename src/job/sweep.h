@@ -1,0 +1,9 @@
+/* Gives a recipe its tasks. Errors do not name the key. */
+#pragma once
+
+#include "job/recipe.h"
+
+/* "FIRST-LAST" or "FIRST-LAST:STEP". */
+bool sweep_read_array(struct recipe *recipe, const char *text, GError **error);
+/* A list of plain values, a list of objects, or {"columns": [...], "rows": [[...], ...]}. */
+bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **error);
