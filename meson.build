@@ -31,7 +31,7 @@ math = cc.find_library('m')
 openssl = dependency('openssl', include_type: 'system')
 seccomp = dependency('libseccomp', include_type: 'system')
 sodium = dependency('libsodium', include_type: 'system')
-sord = dependency('sord-0', include_type: 'system')
+serd = dependency('serd-0', include_type: 'system')
 sqlite = dependency('sqlite3', include_type: 'system')
 threads = dependency('threads')
 

@@ -16,8 +16,8 @@ static bool record(json_t *answers, const struct field *field, json_t *value, GE
     }
     bool conflict = earlier && !json_equal(earlier, value);
     json_object_set_new(answers, field->name, value);
-    return !conflict || input_fail(error, "%s is given twice, with different values; keep one",
-                                   field->name);
+    return !conflict ||
+           input_fail(error, "%s is given twice, with different values; keep one", field->name);
 }
 
 bool answers_add(json_t *answers, const struct vocabulary *vocabulary, const struct field *field,
@@ -32,7 +32,8 @@ static bool add_requirement(json_t *answers, const struct vocabulary *vocabulary
     const struct field *field = field_split(vocabulary, text, &value, error);
     if (!field)
         return false;
-    if (!field->of_machine && field->group != require->group && strcmp(field->name, "universe") != 0)
+    if (!field->of_machine && field->group != require->group &&
+        strcmp(field->name, "universe") != 0)
         return input_fail(error, "%s is not something that a machine has; give it on its own",
                           field->name);
     return answers_add(answers, vocabulary, field, value, error);

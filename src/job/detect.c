@@ -120,7 +120,8 @@ static void detect_processor(struct machine *machine, const char *architecture) 
     if (flags && strcmp(architecture, "x86_64") == 0)
         detect_x86_level(machine, flags);
 
-    g_autofree char *top_khz = read_file("/sys/devices/system/cpu/cpu0/cpufreq", "cpuinfo_max_freq");
+    g_autofree char *top_khz =
+        read_file("/sys/devices/system/cpu/cpu0/cpufreq", "cpuinfo_max_freq");
     g_autofree char *mhz = setting_in(info, "cpu MHz");
     char ghz[G_ASCII_DTOSTR_BUF_SIZE];
     if (top_khz || mhz)
@@ -141,7 +142,8 @@ static void detect_system(struct machine *machine, const struct utsname *system)
         name++;
     note_version(machine, "os_version", version);
     note_version(machine, "kernel_version", system->release);
-    note(machine, "kernel", strstr(system->machine, "64") || sizeof(long) == 8 ? "64-bit" : "32-bit");
+    note(machine, "kernel",
+         strstr(system->machine, "64") || sizeof(long) == 8 ? "64-bit" : "32-bit");
     if (strstr(system->version, "SMP"))
         note(machine, "kernel", "multiprocessor");
     note(machine, "computer_name", system->nodename);
@@ -277,7 +279,7 @@ json_t *machine_to_json(const struct machine *machine) {
         json_object_set_new(json, field->name,
                             values->len > LISTED_VALUES_MAX ? json_integer(values->len)
                             : field->many                   ? json_incref(shown)
-                                                            : json_incref(json_array_get(shown, 0)));
+                                          : json_incref(json_array_get(shown, 0)));
         json_decref(shown);
     }
     return json;

@@ -73,7 +73,8 @@ static bool check_columns(const struct table *table, const json_t *job, GError *
     char *end;
     g_ascii_strtod(table->columns[0], &end);
     if (table->column_count == 1 && g_ascii_isdigit(*table->columns[0]) && !*end)
-        return input_fail(error, "%s starts with the number %s; add a first row that names the column",
+        return input_fail(error,
+                          "%s starts with the number %s; add a first row that names the column",
                           table->name, table->columns[0]);
     g_autofree char *names = g_strjoinv("}, {", (char **)table->columns);
     return any_used || input_fail(error,
@@ -98,15 +99,16 @@ static json_t *read_rows(const char *path, const json_t *job, GError **error) {
 
 static json_t *read_values(const json_t *job, const char *name, GError **error) {
     g_autofree char *folder = bytes_from_json(json_object_get(job, "folder"));
-    g_autofree char *path = strcmp(name, "-") == 0      ? g_strdup("/dev/stdin")
+    g_autofree char *path = strcmp(name, "-") == 0    ? g_strdup("/dev/stdin")
                             : *name == '/' || !folder ? g_strdup(name)
-                                                        : g_build_filename(folder, name, NULL);
+                                                      : g_build_filename(folder, name, NULL);
     g_autoptr(json_t) values = has_extension(name, ".csv") || has_extension(name, ".tsv")
                                    ? read_rows(path, job, error)
                                    : read_lines(path, error);
     if (!values)
         return NULL;
-    size_t count = json_array_size(json_is_array(values) ? values : json_object_get(values, "rows"));
+    size_t count =
+        json_array_size(json_is_array(values) ? values : json_object_get(values, "rows"));
     if (count == 0)
         input_fail(error, "%s has no values, so the job would have no tasks", name);
     else if (count > JOB_TASKS_MAX)

@@ -189,8 +189,8 @@ static json_t *read_text(const struct field *field, const char *text, GError **e
     return NULL;
 }
 
-json_t *field_read(const struct vocabulary *vocabulary, const struct field *field,
-                   const char *text, GError **error) {
+json_t *field_read(const struct vocabulary *vocabulary, const struct field *field, const char *text,
+                   GError **error) {
     switch (field->type) {
     case FIELD_FLAG:
         return read_flag(text, error);

@@ -10,8 +10,8 @@ const struct field *field_find(const struct vocabulary *vocabulary, const char *
 
 /* One value in its plain form: a number (of bytes or seconds, for a size or duration), a boolean,
  * a term's own name, or the text as given. */
-json_t *field_read(const struct vocabulary *vocabulary, const struct field *field,
-                   const char *text, GError **error);
+json_t *field_read(const struct vocabulary *vocabulary, const struct field *field, const char *text,
+                   GError **error);
 
 /* Splits "FIELD=VALUE" or "FIELD>=VALUE" into the field and its value's text. A bare name is a
  * flag's "true", or else a value of the field "require". `*value` points into `text`. */

@@ -1,6 +1,7 @@
 #include "job/job.h"
 
 #include "job/answers.h"
+#include "job/award.h"
 #include "job/job_file.h"
 #include "job/launch.h"
 #include "job/path.h"
@@ -11,7 +12,6 @@
 #include <math.h>
 
 static const char *const universe_names[UNIVERSE_COUNT] = {"native", "java", "python"};
-static const char *const award_names[AWARD_RULE_COUNT] = {"first", "all", "quorum"};
 
 struct draft {
     const struct vocabulary *vocabulary;
@@ -118,8 +118,9 @@ static bool take_command(struct draft *draft, GError **error) {
     if (!recipe->command)
         return false;
     if (through_shell && recipe->column_count > 0 && template_list_varies(recipe, recipe->command))
-        return input_fail(error, "this line needs a shell, which would run the tasks' values as "
-                                 "code; write [\"sh\", \"-c\", \"... \\\"$1\\\"\", \"sh\", \"{}\"]");
+        return input_fail(error,
+                          "this line needs a shell, which would run the tasks' values as "
+                          "code; write [\"sh\", \"-c\", \"... \\\"$1\\\"\", \"sh\", \"{}\"]");
     text_assign(draft->terms->executable, CALL_TEXT_SIZE, path_last_name(recipe->command[0]));
     return true;
 }
@@ -154,22 +155,8 @@ static bool take_validator(struct draft *draft, GError **error) {
 
 static bool take_award(struct draft *draft, GError **error) {
     const char *text = answer_text(draft, "award");
-    text = text ? text : vocabulary_field(draft->vocabulary, "award")->fallback;
-    size_t length = strcspn(text, ":");
-    enum award_rule rule = 0;
-    while (rule < AWARD_RULE_COUNT && (strlen(award_names[rule]) != length ||
-                                       g_ascii_strncasecmp(award_names[rule], text, length) != 0))
-        rule++;
-    guint64 count = 1;
-    if (rule == AWARD_RULE_COUNT || rule == (text[length] ? AWARD_ALL : AWARD_QUORUM) ||
-        (text[length] && !g_ascii_string_to_unsigned(text + length + 1, 10, 1, MAC_MAX, &count, NULL)))
-        return input_fail(error,
-                          "'%.60s' is not a rule; write first, first:N, all or quorum:N, with N "
-                          "from 1 to %d",
-                          text, MAC_MAX);
-    draft->terms->award = rule;
-    draft->terms->award_count = (uint32_t)count;
-    return true;
+    return award_from_text(text ? text : vocabulary_field(draft->vocabulary, "award")->fallback,
+                           &draft->terms->award, &draft->terms->award_count, error);
 }
 
 static bool take_mac(struct draft *draft, GError **error) {
@@ -253,8 +240,8 @@ static bool check_places(const struct task *task, const char *folder, GError **e
 static bool check_tasks(struct draft *draft, GError **error) {
     const struct recipe *recipe = draft->recipe;
     const char *folder = draft->job->folder ? draft->job->folder : "/";
-    bool each_matters = recipe->column_count > 0 &&
-                        (recipe_inputs_vary(recipe) || template_list_varies(recipe, recipe->outputs));
+    bool each_matters = recipe->column_count > 0 && (recipe_inputs_vary(recipe) ||
+                                                     template_list_varies(recipe, recipe->outputs));
     for (uint32_t i = 0; i < (each_matters ? recipe->task_count : 1); i++) {
         struct task task;
         bool good = recipe_expand(recipe, i, &task, error) && check_places(&task, folder, error);
@@ -263,10 +250,14 @@ static bool check_tasks(struct draft *draft, GError **error) {
             return false;
     }
     char **lists[] = {recipe->command, recipe->env, recipe->inputs, recipe->outputs};
-    for (size_t i = 0; recipe->column_count > 0 && i < G_N_ELEMENTS(lists); i++)
-        for (char **text = lists[i]; *text; text++)
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+        if (g_strv_length(lists[i]) > RECIPE_LIST_ITEMS_MAX)
+            return input_fail(error, "a job has at most %d arguments or files; send a folder",
+                              RECIPE_LIST_ITEMS_MAX);
+        for (char **text = lists[i]; recipe->column_count > 0 && *text; text++)
             if (!template_check_spelling(recipe, *text, error))
                 return false;
+    }
     return true;
 }
 
@@ -283,7 +274,6 @@ static void take_plain_answers(struct draft *draft) {
         .first = 1,
         .step = 1,
         .columns = g_new0(char *, 1),
-        .cells = g_new0(char *, 1),
     };
     job->terms = (struct terms){
         .reward = (uint32_t)answer_number(draft, "reward"),
@@ -303,7 +293,8 @@ static void take_plain_answers(struct draft *draft) {
     if (answer(draft, "name"))
         text_assign(job->terms.name, CALL_TEXT_SIZE, answer_text(draft, "name"));
     g_autofree char *host = NULL;
-    if (job->deliver && g_uri_split_network(job->deliver, G_URI_FLAGS_ENCODED, NULL, &host, NULL, NULL))
+    if (job->deliver &&
+        g_uri_split_network(job->deliver, G_URI_FLAGS_ENCODED, NULL, &host, NULL, NULL))
         text_assign(job->terms.destination, CALL_TEXT_SIZE, host);
 }
 
@@ -311,23 +302,12 @@ static const struct {
     const char *key; /* NULL if the step names the key itself. */
     bool (*take)(struct draft *draft, GError **error);
 } steps[] = {
-    {"folder", take_folder},
-    {"array", take_array},
-    {NULL, take_each},
-    {"values", take_values},
-    {"env", take_env},
-    {"image", take_image},
-    {"command", take_command},
-    {"universe", take_universe},
-    {"command", take_program},
-    {"validate", take_validator},
-    {"award", take_award},
-    {"mac", take_mac},
-    {"deadline", take_deadline},
-    {"email", take_email},
-    {"ban_seller", take_sellers},
-    {"require", take_requirements},
-    {NULL, check_tasks},
+    {"folder", take_folder},        {"array", take_array},       {NULL, take_each},
+    {"values", take_values},        {"env", take_env},           {"image", take_image},
+    {"command", take_command},      {"universe", take_universe}, {"command", take_program},
+    {"validate", take_validator},   {"award", take_award},       {"mac", take_mac},
+    {"deadline", take_deadline},    {"email", take_email},       {"ban_seller", take_sellers},
+    {"require", take_requirements}, {NULL, check_tasks},
 };
 
 struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
@@ -365,10 +345,4 @@ void job_free(struct job *job) {
 
 const char *job_universe_name(enum universe universe) {
     return universe_names[universe];
-}
-
-json_t *job_award_to_json(const struct terms *terms) {
-    bool plain = terms->award_count == 1 && terms->award != AWARD_QUORUM;
-    return plain ? json_string(award_names[terms->award])
-                 : json_sprintf("%s:%u", award_names[terms->award], terms->award_count);
 }

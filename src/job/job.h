@@ -29,6 +29,4 @@ json_t *job_preview(const struct job *job);
 
 /* A call's requirements for display, as a list such as ["arch=aarch64", "genomes"]. */
 json_t *job_requirements_to_json(struct bytes requirements);
-/* "first", "quorum:2" and so on. */
-json_t *job_award_to_json(const struct terms *terms);
 const char *job_universe_name(enum universe universe);

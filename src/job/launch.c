@@ -97,8 +97,10 @@ static const char *binary_architecture(const char *path) {
     static const struct {
         unsigned machine, class;
         const char *name;
-    } kinds[] = {{EM_X86_64, ELFCLASS64, "x86_64"}, {EM_AARCH64, ELFCLASS64, "aarch64"},
-                 {EM_PPC64, ELFCLASS64, "ppc64le"}, {EM_RISCV, ELFCLASS64, "riscv64"}};
+    } kinds[] = {{EM_X86_64, ELFCLASS64, "x86_64"},
+                 {EM_AARCH64, ELFCLASS64, "aarch64"},
+                 {EM_PPC64, ELFCLASS64, "ppc64le"},
+                 {EM_RISCV, ELFCLASS64, "riscv64"}};
     Elf32_Ehdr header = {0};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
@@ -211,9 +213,9 @@ static void prepare_class(struct recipe *recipe, const char *folder, size_t at, 
 }
 
 static void prepare_java(struct recipe *recipe, const char *folder) {
-    static const char *const with_value[] = {"-cp",           "-classpath",    "--class-path",
-                                             "-p",            "--module-path", "--add-opens",
-                                             "--add-modules", "--add-exports", NULL};
+    static const char *const with_value[] = {
+        "-cp",         "-classpath",    "--class-path",  "-p", "--module-path",
+        "--add-opens", "--add-modules", "--add-exports", NULL};
     if (!starts_with_launcher(recipe, "java"))
         insert(&recipe->command, 0, g_strdup("java"));
     size_t at = 1;

@@ -1,4 +1,5 @@
-/* Turns the command that a user gave into the one that a seller runs. Errors do not name the key. */
+/* Turns the command that a user gave into the one that a seller runs. Errors do not name the key.
+ */
 #pragma once
 
 #include "job/recipe.h"

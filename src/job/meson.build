@@ -1,12 +1,48 @@
-# What reads a user's words. The client links it, so it needs no ontology reader.
-job_needs = [glib, jansson, csv, math]
+# What reads a user's words. The client links it, so it needs no Turtle reader.
+job_needs = [base, get_variable('market', []), glib, jansson, csv, math]
+job_core = is_variable('market') ? [] : files('../market/machine.c', '../market/requirements.c', '../market/vocabulary.c')
 job = declare_dependency(
   link_with: static_library(
     'job',
-    files('error.c', 'json_file.c', 'path.c', 'recipe.c', 'table.c', 'task.c', 'template.c', 'text.c', 'units.c'),
-    include_directories: includes,
+    job_core,
+    files(
+      'answers.c',
+      'award.c',
+      'each.c',
+      'error.c',
+      'field.c',
+      'job.c',
+      'job_file.c',
+      'json_file.c',
+      'launch.c',
+      'path.c',
+      'preview.c',
+      'recipe.c',
+      'submit_file.c',
+      'sweep.c',
+      'table.c',
+      'task.c',
+      'template.c',
+      'text.c',
+      'units.c',
+    ),
     dependencies: job_needs,
   ),
-  include_directories: includes,
   dependencies: job_needs,
+)
+
+# The compiler does not report what the assembler includes; a copy made at setup is watched instead.
+ontology_file = meson.project_source_root() / 'ontology/souk.ttl'
+configure_file(input: ontology_file, output: 'souk.ttl', copy: true)
+ontology = declare_dependency(
+  link_with: static_library(
+    'ontology',
+    files('detect.c', 'ontology.c', 'schema.c', 'turtle.c'),
+    c_args: [
+      '-DONTOLOGY_PATH="@0@"'.format(ontology_file),
+      '-DONTOLOGY_HASH=@0@'.format(import('fs').hash(ontology_file, 'sha1')),
+    ],
+    dependencies: [job, serd],
+  ),
+  dependencies: [job, serd],
 )

@@ -1,4 +1,5 @@
 /* Shows a job without submitting it. */
+#include "job/award.h"
 #include "job/job.h"
 #include "job/path.h"
 #include "job/units.h"
@@ -97,8 +98,8 @@ json_t *job_preview(const struct job *job) {
         "{si sI so* ss si so si si si sb so ss* so* so* ss* ss*}", "tasks", terms->task_count,
         "greatest_cost", (json_int_t)terms_budget(terms), "name", bytes_or_null(terms->name),
         "universe", job_universe_name(recipe->universe), "mac", terms->mac, "award",
-        job_award_to_json(terms), "reward", terms->reward, "retries", terms->retries, "cpus",
-        terms->resources.cpus, "network", terms->network, "requirements",
+        award_to_json(terms->award, terms->award_count), "reward", terms->reward, "retries",
+        terms->retries, "cpus", terms->resources.cpus, "network", terms->network, "requirements",
         job_requirements_to_json(terms->requirements), "deadline",
         terms->deadline_wall_us ? units_format_date(terms->deadline_wall_us, date) : NULL, "folder",
         bytes_or_null(job->folder), "image", bytes_or_null(recipe->image), "keeper", job->keeper,

@@ -3,101 +3,121 @@
 #include "job/template.h"
 #include "market/call.h"
 
+enum { LIST_COUNT = 7 };
+
+static char ***list_at(struct recipe *recipe, size_t index) {
+    char ***lists[LIST_COUNT] = {&recipe->command, &recipe->env,    &recipe->inputs,
+                                 &recipe->outputs, &recipe->shares, &recipe->validator,
+                                 &recipe->columns};
+    return lists[index];
+}
+
 void recipe_free(struct recipe *recipe) {
     if (!recipe)
         return;
-    char **lists[] = {recipe->command, recipe->env,       recipe->inputs,  recipe->outputs,
-                      recipe->shares,  recipe->validator, recipe->columns, recipe->cells};
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        g_strfreev(lists[i]);
+    for (size_t i = 0; i < LIST_COUNT; i++)
+        g_strfreev(*list_at(recipe, i));
+    g_clear_pointer(&recipe->cell_texts, g_string_chunk_free);
+    g_free(recipe->cells);
     g_free(recipe->stdin_source);
     g_free(recipe->image);
     g_free(recipe);
 }
 
-static const struct {
-    const char *key;
-    size_t offset;
-} lists[] = {
-    {"command", offsetof(struct recipe, command)}, {"env", offsetof(struct recipe, env)},
-    {"inputs", offsetof(struct recipe, inputs)},   {"outputs", offsetof(struct recipe, outputs)},
-    {"shares", offsetof(struct recipe, shares)},   {"validator", offsetof(struct recipe, validator)},
-    {"columns", offsetof(struct recipe, columns)}, {"cells", offsetof(struct recipe, cells)},
-};
+/* The encoding is these numbers, then every text with a NUL after it: the lists, stdin, the image
+ * and the cells. */
+enum { FORMAT = 1, HEAD_BYTES_MAX = 128 };
 
-/* What is empty or as usual is left out, since most recipes are a command and little else. */
-json_t *recipe_to_json(const struct recipe *recipe) {
-    json_t *json = json_object();
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-        char **list = G_STRUCT_MEMBER(char **, recipe, lists[i].offset);
-        if (list && *list)
-            json_object_set_new(json, lists[i].key, strv_to_json(list));
-    }
-    if (recipe->stdin_source)
-        json_object_set_new(json, "stdin", bytes_to_json(recipe->stdin_source));
-    if (recipe->image)
-        json_object_set_new(json, "image", bytes_to_json(recipe->image));
-    if (recipe->universe != UNIVERSE_NATIVE)
-        json_object_set_new(json, "universe", json_integer(recipe->universe));
-    if (recipe->flat)
-        json_object_set_new(json, "flat", json_true());
-    if (recipe->task_count != 1)
-        json_object_set_new(json, "tasks", json_integer(recipe->task_count));
-    if (recipe->is_array)
-        json_object_set_new(json, "array",
-                            json_pack("[IIi]", (json_int_t)recipe->first, (json_int_t)recipe->step,
-                                      (int)recipe->digits));
-    return json;
+static void wire_head(struct wire *wire, struct recipe *recipe, uint32_t lengths[LIST_COUNT]) {
+    uint8_t format = FORMAT;
+    wire_u8(wire, &format);
+    wire_require(wire, format == FORMAT);
+    recipe->universe = wire_choice(wire, recipe->universe, UNIVERSE_COUNT);
+    wire_bool(wire, &recipe->flat);
+    wire_bool(wire, &recipe->is_array);
+    wire_u32(wire, &recipe->task_count);
+    wire_u64(wire, &recipe->first);
+    wire_u64(wire, &recipe->step);
+    wire_u32(wire, &recipe->digits);
+    for (size_t i = 0; i < LIST_COUNT; i++)
+        wire_u32(wire, &lengths[i]);
 }
 
-static bool read_numbering(const json_t *array, json_int_t tasks, struct recipe *recipe) {
-    json_int_t first = 1, step = 1, digits = 0;
-    if (array && json_unpack((json_t *)array, "[III!]", &first, &step, &digits) != 0)
-        return false;
-    if (tasks < 1 || tasks > JOB_TASKS_MAX || first < 0 || (uint64_t)first > TASK_NUMBER_MAX ||
-        step < 1 || digits < 0 || digits > RECIPE_DIGITS_MAX ||
-        (uint64_t)tasks - 1 > (TASK_NUMBER_MAX - first) / step)
-        return false;
-    recipe->is_array = array != NULL;
-    recipe->task_count = (uint32_t)tasks;
-    recipe->first = first;
-    recipe->step = step;
-    recipe->digits = (uint32_t)digits;
-    return true;
+static void append_text(GString *out, const char *text) {
+    g_string_append_len(out, text ? text : "", text ? (gssize)strlen(text) + 1 : 1);
 }
 
-static bool read_recipe(const json_t *json, struct recipe *recipe) {
-    size_t known_keys = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-        const json_t *given = json_object_get(json, lists[i].key);
-        char **list = given ? strv_from_json(given) : g_new0(char *, 1);
-        G_STRUCT_MEMBER(char **, recipe, lists[i].offset) = list;
-        known_keys += given != NULL;
-        if (!list)
-            return false;
-    }
-    json_t *input = NULL, *image = NULL, *array = NULL;
-    json_int_t universe = UNIVERSE_NATIVE, tasks = 1;
-    int flat = false;
-    if (json_unpack((json_t *)json, "{s?o s?o s?o s?I s?I s?b}", "stdin", &input, "image", &image,
-                    "array", &array, "universe", &universe, "tasks", &tasks, "flat", &flat) != 0)
-        return false;
-    known_keys += !!input + !!image + !!array + (universe != UNIVERSE_NATIVE) + (tasks != 1) + flat;
-    recipe->stdin_source = bytes_from_json(input);
-    recipe->image = bytes_from_json(image);
-    recipe->universe = (enum universe)universe;
-    recipe->flat = flat;
-    recipe->column_count = g_strv_length(recipe->columns);
-    return known_keys == json_object_size(json) && !input == !recipe->stdin_source &&
-           !image == !recipe->image && universe >= 0 && universe < UNIVERSE_COUNT &&
-           recipe->command[0] && read_numbering(array, tasks, recipe) &&
-           recipe->column_count <= RECIPE_COLUMNS_MAX &&
-           g_strv_length(recipe->cells) == recipe->column_count * recipe->task_count;
+GBytes *recipe_encode(const struct recipe *recipe) {
+    struct recipe copy = *recipe;
+    uint32_t lengths[LIST_COUNT];
+    for (size_t i = 0; i < LIST_COUNT; i++)
+        lengths[i] = g_strv_length(*list_at(&copy, i));
+    uint8_t head[HEAD_BYTES_MAX];
+    struct wire wire = wire_writer(head, sizeof head);
+    wire_head(&wire, &copy, lengths);
+    GString *out = g_string_new_len((const char *)head, (gssize)wire.used);
+    for (size_t i = 0; i < LIST_COUNT; i++)
+        for (char **item = *list_at(&copy, i); *item; item++)
+            append_text(out, *item);
+    append_text(out, recipe->stdin_source);
+    append_text(out, recipe->image);
+    for (size_t i = 0; i < recipe->column_count * recipe->task_count; i++)
+        append_text(out, recipe->cells[i]);
+    return g_string_free_to_bytes(out);
 }
 
-struct recipe *recipe_from_json(const json_t *json, GError **error) {
+static const char *take_text(struct wire *wire) {
+    const char *text = (const char *)wire->start + wire->used;
+    const char *end = wire->failed ? NULL : memchr(text, '\0', wire->capacity - wire->used);
+    wire_require(wire, end != NULL);
+    wire->used += end ? end - text + 1 : 0;
+    return end ? text : "";
+}
+
+static char *take_optional_text(struct wire *wire) {
+    const char *text = take_text(wire);
+    return *text ? g_strdup(text) : NULL;
+}
+
+static char **take_list(struct wire *wire, uint32_t length) {
+    wire_require(wire, length <= RECIPE_LIST_ITEMS_MAX);
+    char **list = g_new0(char *, wire->failed ? 1 : length + 1);
+    for (uint32_t i = 0; i < length && !wire->failed; i++)
+        list[i] = g_strdup(take_text(wire));
+    return list;
+}
+
+static void take_cells(struct wire *wire, struct recipe *recipe) {
+    size_t count = recipe->column_count * recipe->task_count;
+    wire_require(wire, count <= wire->capacity - wire->used);
+    if (wire->failed || count == 0)
+        return;
+    recipe->cells = g_new(char *, count);
+    recipe->cell_texts = g_string_chunk_new(wire->capacity - wire->used);
+    for (size_t i = 0; i < count && !wire->failed; i++)
+        recipe->cells[i] = g_string_chunk_insert(recipe->cell_texts, take_text(wire));
+}
+
+static bool is_numbered_well(const struct recipe *recipe) {
+    return recipe->task_count >= 1 && recipe->task_count <= JOB_TASKS_MAX && recipe->step >= 1 &&
+           recipe->first <= TASK_NUMBER_MAX && recipe->digits <= RECIPE_DIGITS_MAX &&
+           recipe->task_count - 1 <= (TASK_NUMBER_MAX - recipe->first) / recipe->step;
+}
+
+struct recipe *recipe_decode(struct bytes encoded, GError **error) {
     struct recipe *recipe = g_new0(struct recipe, 1);
-    if (read_recipe(json, recipe))
+    struct wire wire = wire_reader(encoded);
+    uint32_t lengths[LIST_COUNT] = {0};
+    wire_head(&wire, recipe, lengths);
+    for (size_t i = 0; i < LIST_COUNT; i++)
+        *list_at(recipe, i) = take_list(&wire, lengths[i]);
+    recipe->stdin_source = take_optional_text(&wire);
+    recipe->image = take_optional_text(&wire);
+    recipe->column_count = g_strv_length(recipe->columns);
+    wire_require(&wire, recipe->command[0] && is_numbered_well(recipe) &&
+                            recipe->column_count <= RECIPE_COLUMNS_MAX);
+    take_cells(&wire, recipe);
+    if (wire_complete(&wire))
         return recipe;
     recipe_free(recipe);
     input_fail(error, "the job's package is malformed, or comes from a newer souk");

@@ -8,12 +8,11 @@
  * Any other braces, such as awk's and ${NAME}, stay as they are. */
 #pragma once
 
+#include "base/id.h"
 #include "job/json_file.h"
 
-#include <stdint.h>
-
 #define TASK_NUMBER_MAX (UINT64_C(1) << 53) /* So that any JSON reader holds it exactly. */
-enum { RECIPE_COLUMNS_MAX = 1024, RECIPE_DIGITS_MAX = 20 };
+enum { RECIPE_LIST_ITEMS_MAX = 250000, RECIPE_COLUMNS_MAX = 1024, RECIPE_DIGITS_MAX = 20 };
 
 enum universe { UNIVERSE_NATIVE, UNIVERSE_JAVA, UNIVERSE_PYTHON, UNIVERSE_COUNT };
 
@@ -21,7 +20,7 @@ enum universe { UNIVERSE_NATIVE, UNIVERSE_JAVA, UNIVERSE_PYTHON, UNIVERSE_COUNT 
  * absolute or from the job's folder, or an http(s) URL that may end in "#sha256=HEX". */
 struct recipe {
     enum universe universe;
-    char **command; /* With the launcher of its universe in front. */
+    char **command;     /* With the launcher of its universe in front. */
     char **env;         /* NAME=VALUE. */
     char **inputs;      /* Sources; a local program that the command names is among them. */
     char **outputs;     /* Paths or globs inside the working folder. */
@@ -36,14 +35,16 @@ struct recipe {
     uint64_t first, step; /* Task i has the number first + i * step. */
     uint32_t digits;      /* {} is padded with zeros to this many, as in 001-100. */
     char **columns;       /* Empty without values. Plain lines have the one column "value". */
-    char **cells;         /* Row after row. */
+    char **cells;         /* Row after row; they point into `cell_texts`. */
+    GStringChunk *cell_texts;
     size_t column_count;
 };
 
 void recipe_free(struct recipe *recipe); /* Accepts NULL. */
-json_t *recipe_to_json(const struct recipe *recipe);
-/* Strict, since the JSON comes from another peer. */
-struct recipe *recipe_from_json(const json_t *json, GError **error);
+GBytes *recipe_encode(const struct recipe *recipe);
+/* Strict, since the bytes come from another peer. The result takes at most nine times their size,
+ * and a fixed amount more. */
+struct recipe *recipe_decode(struct bytes encoded, GError **error);
 
 /* Users know a task by its number; the market, by its index from 0. */
 uint64_t recipe_task_number(const struct recipe *recipe, uint32_t index);

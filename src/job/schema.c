@@ -25,9 +25,11 @@ static const struct {
     [FIELD_PATH] = {"path", BYTES},
     [FIELD_URL] = {"url", "{\"type\": \"string\", \"format\": \"uri\"}"},
     [FIELD_COMMAND] = {"command",
-                       "{\"type\": [\"array\", \"string\"], \"minItems\": 1, \"items\": " SCALAR "}"},
-    [FIELD_VARIABLES] = {"variables", "{\"type\": [\"object\", \"array\", \"string\"], \"items\": " BYTES
-                                      ", \"additionalProperties\": " SCALAR "}"},
+                       "{\"type\": [\"array\", \"string\"], \"minItems\": 1, \"items\": " SCALAR
+                       "}"},
+    [FIELD_VARIABLES] = {"variables",
+                         "{\"type\": [\"object\", \"array\", \"string\"], \"items\": " BYTES
+                         ", \"additionalProperties\": " SCALAR "}"},
     [FIELD_VALUES] = {"values", "{\"type\": [\"array\", \"object\"], \"minItems\": 1, "
                                 "\"required\": [\"columns\", \"rows\"]}"},
 };
@@ -76,10 +78,11 @@ static json_t *field_schema(const struct vocabulary *vocabulary, const struct fi
     json_t *schema = json_pack("{ss ss so*}", "title", field->label, "description", field->help,
                                "default", default_of(vocabulary, field));
     if (field->example)
-        json_object_set_new(schema, "examples",
-                            json_pack("[o]", field->type == FIELD_NUMBER || field->type == FIELD_COUNT
-                                                 ? number_to_json(g_ascii_strtod(field->example, NULL))
-                                                 : json_string(field->example)));
+        json_object_set_new(
+            schema, "examples",
+            json_pack("[o]", field->type == FIELD_NUMBER || field->type == FIELD_COUNT
+                                 ? number_to_json(g_ascii_strtod(field->example, NULL))
+                                 : json_string(field->example)));
     json_object_update_new(schema, value);
     return schema;
 }
@@ -125,8 +128,8 @@ static json_t *form_choices(const struct vocabulary *vocabulary, const struct fi
         int depth = 0;
         for (guint j = 1; j < term->broader->len; j++)
             depth += g_ptr_array_find(choices, term->broader->pdata[j], NULL);
-        json_array_append_new(
-            list, json_pack("{ss ss si}", "value", term->name, "label", term->label, "depth", depth));
+        json_array_append_new(list, json_pack("{ss ss si}", "value", term->name, "label",
+                                              term->label, "depth", depth));
     }
     return list;
 }
@@ -151,8 +154,9 @@ json_t *ontology_form(const struct vocabulary *vocabulary) {
         json_t *fields = json_object_get(fields_by_group, field->group->name);
         if (!fields) {
             json_object_set_new(fields_by_group, field->group->name, fields = json_array());
-            json_array_append_new(groups, json_pack("{ss ss sO}", "name", field->group->name,
-                                                    "label", field->group->label, "fields", fields));
+            json_array_append_new(groups,
+                                  json_pack("{ss ss sO}", "name", field->group->name, "label",
+                                            field->group->label, "fields", fields));
         }
         json_array_append_new(fields, form_field(vocabulary, field));
     }

@@ -65,14 +65,19 @@ static char **columns_of(const json_t *values, const json_t *first_row) {
     return g_strv_builder_end(names);
 }
 
+static char *keep_cell(const struct recipe *recipe, const json_t *cell) {
+    g_autofree char *text = scalar_to_text(cell);
+    return text ? g_string_chunk_insert(recipe->cell_texts, text) : NULL;
+}
+
 static bool read_row(const struct recipe *recipe, const json_t *row, char **cells) {
-    if (recipe->column_count == 1 && (cells[0] = scalar_to_text(row)))
+    if (recipe->column_count == 1 && (cells[0] = keep_cell(recipe, row)))
         return true;
     if (json_array_size(row) + json_object_size(row) != recipe->column_count)
         return false;
     for (size_t i = 0; i < recipe->column_count; i++) {
-        cells[i] = scalar_to_text(json_is_array(row) ? json_array_get(row, i)
-                                                     : json_object_get(row, recipe->columns[i]));
+        cells[i] = keep_cell(recipe, json_is_array(row) ? json_array_get(row, i)
+                                                        : json_object_get(row, recipe->columns[i]));
         if (!cells[i])
             return false;
     }
@@ -93,8 +98,8 @@ bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **err
     if (recipe->column_count > RECIPE_COLUMNS_MAX)
         return input_fail(error, "there are %zu columns; the most is %d", recipe->column_count,
                           RECIPE_COLUMNS_MAX);
-    g_strfreev(recipe->cells);
-    recipe->cells = g_try_new0(char *, recipe->column_count * recipe->task_count + 1);
+    recipe->cell_texts = g_string_chunk_new(1 << 14);
+    recipe->cells = g_try_new0(char *, recipe->column_count * recipe->task_count);
     if (!recipe->cells)
         return input_fail(error, "there are too many to hold in memory; split the job");
     for (size_t i = 0; i < recipe->task_count; i++)

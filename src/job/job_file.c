@@ -1,0 +1,52 @@
+#include "job/job_file.h"
+
+#include "job/submit_file.h"
+#include "job/text.h"
+
+/* The command line's options are merged in by key, so each key needs one spelling. */
+static json_t *with_plain_keys(const char *path, json_t *given, GError **error) {
+    g_autoptr(json_t) job = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach(given, key, value) {
+        g_autofree char *plain = g_strdelimit(g_ascii_strdown(key, -1), "- ", '_');
+        if (json_object_get(job, plain)) {
+            input_fail(error, "%s: the key %s is given twice; keep only one", path, plain);
+            return NULL;
+        }
+        json_object_set(job, plain, value);
+    }
+    return g_steal_pointer(&job);
+}
+
+static json_t *read_json(const char *path, const char *text, GError **error) {
+    g_autoptr(json_t) given = json_file_parse(path, text, strlen(text), error);
+    if (json_is_array(given))
+        input_fail(error,
+                   "%s holds a list; a job file holds one object, with \"values\" or "
+                   "\"array\" for many tasks",
+                   path);
+    return json_is_object(given) ? with_plain_keys(path, given, error) : NULL;
+}
+
+json_t *job_file_load(const char *path, GError **error) {
+    g_autofree char *text = text_load(path, error);
+    if (!text)
+        return NULL;
+    /* A pipe has no folder of its own, and HTCondor starts from the current one in any case. */
+    char first = text[strspn(text, " \t\r\n")];
+    bool is_json = first == '{' || first == '[' || g_str_has_suffix(path, ".json");
+    bool in_folder =
+        is_json && g_file_test(path, G_FILE_TEST_IS_REGULAR) && !g_str_has_prefix(path, "/dev/");
+    g_autofree char *parent = in_folder ? g_path_get_dirname(path) : g_strdup(".");
+    g_autofree char *base = g_canonicalize_filename(parent, NULL);
+    json_t *job =
+        is_json ? read_json(path, text, error) : submit_file_read(path, text, base, error);
+    const json_t *given = json_object_get(job, "folder");
+    g_autofree char *folder = given ? bytes_from_json(given) : g_strdup(".");
+    if (job && folder) {
+        g_autofree char *whole = g_canonicalize_filename(folder, base);
+        json_object_set_new(job, "folder", bytes_to_json(whole));
+    }
+    return job;
+}
