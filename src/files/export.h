@@ -49,7 +49,7 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
 
 /* Live output. */
 
-enum { PEEK_BYTES_MAX = 256 * 1024 };
+enum { PEEK_BYTES_MAX = 64 * 1024 };
 
 /* `running` is false if the seat has not started, has ended or cannot be reached. */
 typedef void peek_done(void *owner, bool running, struct bytes bytes);
@@ -64,8 +64,8 @@ void files_peek(struct files *files, const struct id *job, uint32_t run, enum st
 /* `error` is NULL once every file was accepted. FILES_ERROR_INVALID means that the server refused
  * for good; after any other code the host should ask again later. */
 typedef void deliver_done(void *owner, const GError *error);
-/* PUTs a won result to its job's destination, as URL/TASK/stdout, URL/TASK/stderr and
+/* PUTs a won result to its job's `url`, as URL/TASK/stdout, URL/TASK/stderr and
  * URL/TASK/files/..., trying a few times. The host remembers, in the commit that stores the result,
  * that it is still to be delivered, and keeps a few deliveries going at a time. */
-void files_deliver(struct files *files, const struct call *call, uint32_t task,
+void files_deliver(struct files *files, const char *url, const struct call *call, uint32_t task,
                    const struct result *result, deliver_done *done, void *owner);

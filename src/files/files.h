@@ -1,8 +1,7 @@
 /* The daemon's whole handling of file bytes: the store, and the transfers that fill it.
  *
  * Everything here belongs to the event loop's thread unless it says "blocks", in which case it may
- * be called from any thread. No callback comes before the call that asked for it has returned, and
- * none comes during or after files_free. */
+ * be called from any thread. No callback comes before the call that asked for it has returned. */
 #pragma once
 
 #include "market/driver.h"
@@ -80,9 +79,10 @@ struct files_settings files_default_settings(void);
 struct files *files_new(struct event_base *base, const char *folder, const struct public_key *self,
                         const struct files_settings *settings, const struct files_host *host,
                         void *context, GError **error);
-/* Makes blocking work give up, and waits until all that files_work was given has returned. */
+/* Makes all work give up, waits for it, and makes the callbacks that are still owed, so their
+ * owners must still exist. None comes after this. */
 void files_shut_down(struct files *files);
-/* Shuts down, and abandons what is in progress. Accepts NULL. */
+/* Makes no callback. Every task_files and sweep must have been freed. Accepts NULL. */
 void files_free(struct files *files);
 void files_configure(struct files *files, const struct files_settings *settings);
 
@@ -103,7 +103,7 @@ void files_on_link_closed(struct files *files, link_id link);
 /* The market driver's `collect`. `done` is as peer_on_collected. */
 typedef void files_collected(void *owner, ticket ticket, enum collect_status status,
                              const struct id *digest);
-void files_collect(struct files *files, ticket ticket, const struct collect_request *request,
+void files_collect(struct files *files, ticket number, const struct collect_request *request,
                    files_collected *done, void *owner);
 
 /* Clearing. The host begins a sweep, names every job and result that it has a row for, over as many

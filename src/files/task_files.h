@@ -37,6 +37,13 @@ struct task_size task_files_size(const struct task_files *task);
 bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t group,
                         GError **error);
 
+/* Offered each large file, by task_files_lay_out, once the folders above `path` exist. It returns
+ * true if it has made the store's own `file` appear there, in a way that cannot change its content,
+ * and so spared the copy. */
+enum { LEND_BYTES_MIN = 4 << 20 };
+typedef bool file_lender(void *owner, const char *path, int file, uint32_t mode);
+void task_files_set_lender(struct task_files *task, file_lender *lend, void *owner);
+
 /* A file that is not laid out. The descriptor is the caller's, read-only and close-on-exec. It is
  * the store's own file: give an untrusted run a copy or a pipe, since /proc/self/fd could reopen it
  * for writing. */

@@ -1,0 +1,65 @@
+/* The store's folders. A blob is a file named by its buyer's key and its SHA-256: each buyer has
+ * names of its own, so that knowing a hash never opens another buyer's file.
+ *
+ *   kept/   whole and durable; deleted by a sweep once no job or result names it
+ *   cache/  fetched from others; not synced and perhaps partial, so hashed again after a restart
+ *   new/    being written; emptied at start
+ *
+ * Everything here blocks, and may be called from any thread. */
+#pragma once
+
+#include "files/failure.h"
+
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, BLOB_BUFFER_BYTES = 256 * 1024 };
+/* Far above any disk, and low enough that sums of sizes cannot overflow. */
+#define BLOB_BYTES_MAX (UINT64_C(1) << 42)
+
+struct blob {
+    struct id id;
+    uint64_t size;
+};
+
+struct blob_key {
+    struct public_key buyer;
+    struct id id;
+};
+
+struct blobs {
+    int kept, cache, fresh;
+    struct public_key self;
+    struct stat home; /* The folder around the store, which holds this peer's keys. */
+    GMutex lock;      /* Keeps a sweep from deleting a file that is being kept again. */
+    atomic_bool closing;
+    _Atomic uint64_t kept_bytes, others_bytes, serial;
+};
+
+/* Needs blobs_close even if it fails. */
+bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
+                GError **error);
+void blobs_close(struct blobs *blobs);
+
+int blob_key_order(const void *a, const void *b, void *unused);
+/* Returns `name`. */
+const char *blob_name(const struct blob_key *key, char name[static BLOB_NAME_SIZE]);
+bool blob_key_from_name(const char *name, struct blob_key *key);
+
+/* Fails once the store is closing or `stop`, which may be NULL, is set. */
+bool blobs_carry_on(const struct blobs *blobs, const atomic_bool *stop, GError **error);
+/* What may still be written, leaving some of the disk for the peer's state. */
+uint64_t blobs_room(const struct blobs *blobs);
+
+bool blobs_find_kept(const struct blobs *blobs, const struct blob_key *key, uint64_t *size);
+/* A read-only descriptor, or -1. */
+int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **error);
+GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError **error);
+
+/* Moves the whole file `name` of `folder` into kept/, or leaves it if it is there already, and
+ * restarts its grace period. It is durable after blobs_sync. */
+bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int folder, const char *name,
+                GError **error);
+bool blobs_sync(const struct blobs *blobs, GError **error);
+/* Deletes a kept file unless it has been kept since `before_wall_us`. */
+bool blobs_drop(struct blobs *blobs, const char *name, int64_t before_wall_us);

@@ -1,0 +1,32 @@
+/* The index of cache/: which files are there, which are in use, and which go first. */
+#pragma once
+
+#include "files/state.h"
+
+struct cached {
+    struct blob_key key;
+    uint64_t size;    /* On disk, or expected while it arrives. */
+    bool whole;       /* Checked since this process started. */
+    struct id digest; /* Of its content, when whole. */
+    unsigned holds;
+    GList idle;
+    /* These two belong to retrieval.c. */
+    GQueue wants;
+    struct arrival *arrival;
+};
+
+/* Reads the folder. */
+struct cache *cache_new(struct files *files);
+void cache_free(struct cache *cache);
+uint64_t cache_bytes(const struct cache *cache);
+
+/* The entry, empty if there is no such file, stays until it is released. */
+struct cached *cache_hold(struct cache *cache, const struct blob_key *key);
+void cache_release(struct cache *cache, struct cached *cached);
+
+/* Evicts what it must for the file to grow to `size`. False if the disk cannot hold that. */
+bool cache_expect(struct cache *cache, struct cached *cached, uint64_t size);
+/* Looks at the disk again, after the file was written or moved. */
+void cache_measure(struct cache *cache, struct cached *cached);
+/* Shortly brings the cache back under its cap. */
+void cache_trim_soon(struct cache *cache);

@@ -1,0 +1,236 @@
+#include "files/capture.h"
+
+#include "files/disk.h"
+#include "files/hash.h"
+#include "files/packages.h"
+#include "files/packer.h"
+#include "job/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+
+struct capture {
+    struct files *files;
+    const struct recipe *recipe;
+    char *folder_path;
+    capture_done *done;
+    void *owner;
+    struct captured captured;
+    GBytes *head;
+    GError *error;
+
+    /* Only while the worker runs. */
+    int folder;
+    struct packer *packer;
+    GHashTable *seen; /* Owns the sources' names; the value says whether one is a folder. */
+    GArray *sources;
+};
+
+static int open_source(struct capture *capture, const char *name) {
+    if (capture->folder < 0 && *name != '/') {
+        capture->folder = open(capture->folder_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (capture->folder < 0)
+            return -1;
+    }
+    /* /dev/stdin and /dev/fd/N would be this process's descriptors, not the user's. */
+    return disk_open(capture->folder, name, O_RDONLY | O_NONBLOCK | O_NOCTTY,
+                     RESOLVE_NO_MAGICLINKS);
+}
+
+static bool report_unreadable(struct capture *capture, const char *name) {
+    const char *why = errno == ELOOP ? "it is a pipe or a loop of links; save it to a file first"
+                                     : g_strerror(errno);
+    if (!capture->captured.missing)
+        return files_fail(&capture->error, FILES_ERROR_INVALID, "cannot read the input '%s': %s",
+                          name, why);
+    g_ptr_array_add(capture->captured.missing, g_strdup(name));
+    return true;
+}
+
+static bool add_source(struct capture *capture, const char *given) {
+    char *name = g_strdup(given);
+    g_hash_table_insert(capture->seen, name, GINT_TO_POINTER(false));
+    struct stat status;
+    CLOSING int descriptor = open_source(capture, name);
+    if (descriptor < 0 || fstat(descriptor, &status) != 0)
+        return report_unreadable(capture, name);
+    if (S_ISDIR(status.st_mode))
+        g_hash_table_insert(capture->seen, g_strdup(name), GINT_TO_POINTER(true));
+    struct source source = {name, packer_tally(capture->packer)->entries, 0};
+    if (!packer_add(capture->packer, descriptor, "", name, &capture->error))
+        return false;
+    source.count = packer_tally(capture->packer)->entries - source.first;
+    g_array_append_val(capture->sources, source);
+    return true;
+}
+
+/* `role` is NULL for an input, which alone may be a folder. */
+static bool take(struct capture *capture, const struct task_input *input, const char *role) {
+    if (!input->source || input->is_url)
+        return true;
+    if (!g_hash_table_contains(capture->seen, input->source) && !add_source(capture, input->source))
+        return false;
+    if (role && g_hash_table_lookup(capture->seen, input->source))
+        return files_fail(&capture->error, FILES_ERROR_INVALID,
+                          "%s must be a file, but '%s' is a folder", role, input->source);
+    return true;
+}
+
+/* Whether `outer` would put something other than `inner` at `rest` below its own place. */
+static bool clashes(const struct capture *capture, const struct task_input *outer, const char *rest,
+                    const struct task_input *inner) {
+    if (outer->is_url)
+        return *rest != '\0' || strcmp(outer->source, inner->source) != 0;
+    g_autofree char *path = path_join(outer->source, rest);
+    struct stat there, own;
+    if (fstatat(capture->folder, path, &there, 0) != 0)
+        return errno == ENOTDIR;
+    return inner->is_url || (fstatat(capture->folder, inner->source, &own, 0) == 0 &&
+                             (own.st_dev != there.st_dev || own.st_ino != there.st_ino));
+}
+
+static bool check_place(struct capture *capture, GHashTable *places,
+                        const struct task_input *input) {
+    g_autofree char *above = g_strdup(input->place);
+    for (char *end = above + strlen(above);; end = strrchr(above, '/')) {
+        size_t size = end ? end - above : 0;
+        above[size] = '\0';
+        const struct task_input *other = g_hash_table_lookup(places, size > 0 ? above : ".");
+        const char *rest = input->place + size + (input->place[size] == '/');
+        if (other && other != input && clashes(capture, other, rest, input))
+            return files_fail(&capture->error, FILES_ERROR_INVALID,
+                              "the inputs '%s' and '%s' would both be '%s' in the working folder; "
+                              "rename one, or give them as relative paths",
+                              other->source, input->source, input->place);
+        if (size == 0)
+            return true;
+    }
+}
+
+static bool check_places(struct capture *capture, const struct task *task) {
+    if (task->input_count < 2)
+        return true;
+    g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < task->input_count; i++)
+        g_hash_table_insert(places, task->inputs[i].place, &task->inputs[i]);
+    for (size_t i = 0; i < task->input_count; i++)
+        if (strcmp(task->inputs[i].place, ".") != 0 &&
+            !check_place(capture, places, &task->inputs[i]))
+            return false;
+    return true;
+}
+
+static bool take_task(struct capture *capture, uint32_t index) {
+    struct task task;
+    if (!blobs_carry_on(&capture->files->blobs, NULL, &capture->error) ||
+        !recipe_expand(capture->recipe, index, &task, &capture->error))
+        return false;
+    bool taken = take(capture, &task.standard_input, "standard input");
+    for (size_t i = 0; taken && i < task.input_count; i++)
+        taken = take(capture, &task.inputs[i], NULL);
+    taken = taken && check_places(capture, &task);
+    task_clear(&task);
+    return taken;
+}
+
+static bool take_image(struct capture *capture) {
+    struct task_input image;
+    if (!capture->recipe->image)
+        return true;
+    if (!task_input_parse(capture->recipe->image, &image, &capture->error))
+        return false;
+    bool taken = take(capture, &image, "the image");
+    task_input_clear(&image);
+    return taken;
+}
+
+static bool take_all(struct capture *capture) {
+    uint32_t tasks = recipe_inputs_vary(capture->recipe) ? capture->recipe->task_count : 1;
+    for (uint32_t index = 0; index < tasks; index++)
+        if (!take_task(capture, index))
+            return false;
+    return take_image(capture);
+}
+
+static void seal(struct capture *capture, struct batch *batch) {
+    g_autoptr(GBytes) tree = packer_finish(capture->packer, &capture->error);
+    if (!tree)
+        return;
+    capture->captured.package_bytes = packer_tally(capture->packer)->blob_bytes;
+    capture->head = package_write(batch, capture->recipe, capture->sources, bytes_of(tree),
+                                  &capture->captured.package_bytes, &capture->error);
+    if (capture->head && batch_commit(batch, &capture->error))
+        capture->captured.package = hash_of(bytes_of(capture->head));
+}
+
+static void capture_inputs(void *owner) {
+    struct capture *capture = owner;
+    struct batch batch = {.blobs = &capture->files->blobs, .buyer = capture->files->blobs.self};
+    struct packer_rules rules = {.bytes_max = UINT64_MAX, .dry_run = capture->captured.missing};
+    capture->packer = packer_new(&batch, &rules);
+    capture->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    capture->sources = g_array_new(false, false, sizeof(struct source));
+    bool taken = take_all(capture);
+    capture->captured.file_count = packer_tally(capture->packer)->files;
+    capture->captured.package_bytes = packer_tally(capture->packer)->bytes;
+    if (taken && !rules.dry_run)
+        seal(capture, &batch);
+    g_array_unref(capture->sources);
+    g_hash_table_unref(capture->seen);
+    packer_free(capture->packer);
+    batch_clear(&batch);
+    disk_close(&capture->folder);
+}
+
+static void on_captured(void *owner) {
+    struct capture *capture = owner;
+    struct files *files = capture->files;
+    if (!files->quiet && !capture->error && capture->head)
+        files->host.put_head(files->context, &capture->captured.package, bytes_of(capture->head));
+    if (!files->quiet)
+        capture->done(capture->owner, capture->error ? NULL : &capture->captured, capture->error);
+    g_clear_pointer(&capture->captured.missing, g_ptr_array_unref);
+    g_clear_error(&capture->error);
+    g_bytes_unref(capture->head);
+    g_free(capture->folder_path);
+    g_free(capture);
+}
+
+void files_capture(struct files *files, const struct job *job, const char *folder, bool dry_run,
+                   capture_done *done, void *owner) {
+    struct capture *capture = g_new(struct capture, 1);
+    *capture = (struct capture){
+        .files = files,
+        .recipe = job->recipe,
+        .folder_path = g_strdup(folder ? folder : ""),
+        .done = done,
+        .owner = owner,
+        .captured = {.missing = dry_run ? g_ptr_array_new_with_free_func(g_free) : NULL},
+        .folder = -1,
+    };
+    workers_run(files->workers, PACE_LONG, capture_inputs, on_captured, capture);
+}
+
+struct recipe_search {
+    struct files *files;
+    struct package_hold hold;
+    recipe_found *found;
+    void *owner;
+};
+
+static void on_package(void *owner, const GError *error) {
+    struct recipe_search *search = owner;
+    if (!search->files->quiet)
+        search->found(search->owner, error ? NULL : search->hold.package->recipe, error);
+    package_hold_clear(&search->hold);
+    g_free(search);
+}
+
+void files_find_recipe(struct files *files, const struct call *call, recipe_found *found,
+                       void *owner) {
+    struct recipe_search *search = g_new(struct recipe_search, 1);
+    *search = (struct recipe_search){.files = files, .found = found, .owner = owner};
+    struct origin origin = origin_of(LINK_SELF, call);
+    package_hold(&search->hold, files, &origin, &call->terms.package, on_package, search);
+}

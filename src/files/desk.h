@@ -1,0 +1,11 @@
+/* The answering side of a link's file channel. Requests are served in order, and only while the
+ * link's queue is short, so the market's own messages never wait behind much file data. */
+#pragma once
+
+#include "files/frame.h"
+#include "files/state.h"
+
+/* False if the peer has more requests open than the protocol allows. */
+bool desk_on_request(struct files *files, link_id link, const struct frame *request);
+void desk_on_drained(struct files *files, link_id link);
+void desk_on_closed(struct files *files, link_id link);

@@ -1,0 +1,21 @@
+/* Small, blocking helpers over descriptors. Failures leave their cause in errno. */
+#pragma once
+
+#include "base/id.h"
+
+#include <glib.h>
+#include <sys/types.h>
+
+/* Closes a descriptor, unless it is -1, when its variable goes out of scope. */
+#define CLOSING __attribute__((cleanup(disk_close)))
+void disk_close(int *descriptor);
+
+/* openat2 with O_CLOEXEC. `resolve` holds RESOLVE_ flags. */
+int disk_open(int folder, const char *path, int flags, uint64_t resolve);
+/* Less than `size` only at the end of the file; -1 on failure. */
+ssize_t disk_read(int descriptor, void *buffer, size_t size, uint64_t offset);
+bool disk_write(int descriptor, struct bytes bytes);
+/* Appends a range of `from` to `to`, sharing blocks where the file system can. */
+bool disk_copy(int from, uint64_t offset, uint64_t size, int to);
+/* A folder's names in byte order, or NULL. */
+GPtrArray *disk_list(int folder);

@@ -1,0 +1,14 @@
+/* One blob coming from a peer into cache/, continuing whatever part of it is there. */
+#pragma once
+
+#include "files/state.h"
+
+struct download;
+
+/* `error` is NULL if the file is whole and matches its hash. */
+typedef void download_done(void *owner, const GError *error);
+
+struct download *download_start(struct files *files, const struct origin *origin,
+                                const struct blob *blob, download_done *done, void *owner);
+/* `done` still comes, once the file is no longer being written. */
+void download_stop(struct download *download);

@@ -1,0 +1,127 @@
+#include "files/export.h"
+
+#include "files/disk.h"
+#include "files/manifest.h"
+#include "files/placer.h"
+#include "files/state.h"
+
+#include <event2/buffer.h>
+
+uint64_t export_stream_size(const struct result *result, enum stream stream) {
+    struct manifest manifest;
+    manifest_read(result, &manifest, NULL);
+    return piece_size(&manifest.streams[stream]);
+}
+
+static bool add_content(struct files *files, const struct public_key *buyer,
+                        const struct entry *entry, const struct blob *blob, uint64_t offset,
+                        struct evbuffer *out, GError **error) {
+    if (offset >= entry->size)
+        return true;
+    if (!blob)
+        return evbuffer_add(out, entry->data + offset, entry->size - offset) == 0;
+    CLOSING int file = blobs_open(&files->blobs, &(struct blob_key){*buyer, blob->id}, error);
+    if (file < 0)
+        return false;
+    struct evbuffer_file_segment *segment =
+        evbuffer_file_segment_new(file, (ev_off_t)(entry->offset + offset),
+                                  (ev_off_t)(entry->size - offset), EVBUF_FS_CLOSE_ON_FREE);
+    if (!segment)
+        return files_fail_on_disk(error, "cannot read the file store");
+    file = -1;
+    if (evbuffer_add_file_segment(out, segment, 0, -1) != 0) /* That frees the segment. */
+        return files_fail_on_disk(error, "cannot read the file store");
+    evbuffer_file_segment_free(segment);
+    return true;
+}
+
+bool export_stream(struct files *files, const struct public_key *buyer, const struct result *result,
+                   enum stream stream, uint64_t offset, struct evbuffer *out, GError **error) {
+    struct manifest manifest;
+    if (!manifest_read(result, &manifest, error))
+        return false;
+    const struct blob *blob;
+    struct entry entry = manifest_stream_entry(&manifest, stream, &blob);
+    return add_content(files, buyer, &entry, blob, offset, out, error);
+}
+
+bool export_list(struct files *files, const struct public_key *buyer, const struct result *result,
+                 void (*visit)(void *owner, const struct output *output), void *owner,
+                 GError **error) {
+    CLEARING_CONTENTS struct contents contents;
+    if (!contents_load(&contents, &files->blobs, buyer, result, error))
+        return false;
+    for (uint32_t i = 0; i < contents.tree.entry_count; i++) {
+        const struct entry *entry = &contents.tree.entries[i];
+        const char *target = entry->kind == ENTRY_LINK ? entry->data : NULL;
+        visit(owner, &(struct output){entry->path, entry->kind, entry->mode, entry->size, target});
+    }
+    return true;
+}
+
+bool export_file(struct files *files, const struct public_key *buyer, const struct result *result,
+                 const char *path, struct evbuffer *out, GError **error) {
+    CLEARING_CONTENTS struct contents contents;
+    if (!contents_load(&contents, &files->blobs, buyer, result, error))
+        return false;
+    const struct entry *entry = outputs_find(&contents.tree, path);
+    if (!entry || entry->kind != ENTRY_FILE)
+        return files_fail(error, FILES_ERROR_INVALID, "the task has no output file '%s'", path);
+    return add_content(files, buyer, entry, tree_blob_of(&contents.tree, entry), 0, out, error);
+}
+
+/* The daemon's umask is not the user's, but the folder's own mode shows whom they let in. */
+static struct placer start_placing(struct files *files, const struct public_key *buyer,
+                                   int folder) {
+    struct stat status = {0};
+    fstat(folder, &status);
+    struct placer placer = placer_of(&files->blobs, buyer, folder);
+    placer.atomic = true;
+    placer.modes_allowed = S_IRWXU | (status.st_mode & (S_IRWXG | S_IROTH | S_IXOTH));
+    if (status.st_mode & S_ISVTX)
+        placer.modes_allowed &= ~S_IWGRP;
+    return placer;
+}
+
+static void stop_placing(struct placer *placer, struct export_counts *counts) {
+    counts->files += placer->counts.files;
+    counts->bytes += placer->counts.bytes;
+    counts->unchanged += placer->counts.unchanged;
+    placer_clear(placer);
+}
+
+bool export_outputs(struct files *files, const struct public_key *buyer,
+                    const struct result *result, int folder, struct export_counts *counts,
+                    GError **error) {
+    CLEARING_CONTENTS struct contents contents;
+    if (!contents_load(&contents, &files->blobs, buyer, result, error))
+        return false;
+    struct placer placer = start_placing(files, buyer, folder);
+    bool placed = placer_put_tree(&placer, "", &contents.tree, error);
+    stop_placing(&placer, counts);
+    return placed;
+}
+
+static bool place_stream(struct placer *placer, const char *folder, const struct manifest *manifest,
+                         enum stream stream, GError **error) {
+    const struct blob *blob;
+    struct entry entry = manifest_stream_entry(manifest, stream, &blob);
+    g_autofree char *path = path_join(folder, entry.path);
+    return placer_put(placer, path, &entry, blob, error);
+}
+
+bool export_task(struct files *files, const struct public_key *buyer, const struct result *result,
+                 int64_t ended_wall_us, int folder, const char *name, struct export_counts *counts,
+                 GError **error) {
+    CLEARING_CONTENTS struct contents contents;
+    if (!contents_load(&contents, &files->blobs, buyer, result, error))
+        return false;
+    g_autofree char *outputs = path_join(name, "files");
+    struct placer placer = start_placing(files, buyer, folder);
+    placer.date_wall_us = ended_wall_us;
+    bool placed = place_stream(&placer, name, &contents.manifest, STREAM_OUT, error) &&
+                  place_stream(&placer, name, &contents.manifest, STREAM_ERR, error) &&
+                  placer_put_tree(&placer, outputs, &contents.tree, error);
+    stop_placing(&placer, counts);
+    return placed;
+}

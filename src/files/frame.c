@@ -1,0 +1,26 @@
+#include "files/frame.h"
+
+#include "files/blobs.h"
+
+void frame_wire(struct wire *wire, struct frame *frame) {
+    frame->kind = wire_choice(wire, frame->kind, FRAME_KIND_COUNT);
+    wire_u64(wire, &frame->number);
+    if (frame->kind == FRAME_REPLY) {
+        frame->status = wire_choice(wire, frame->status, REPLY_STATUS_COUNT);
+        return;
+    }
+    wire_id(wire, &frame->job);
+    if (frame->kind == FRAME_HEAD)
+        return;
+    wire_u64(wire, &frame->offset);
+    wire_require(wire, frame->offset <= BLOB_BYTES_MAX);
+    if (frame->kind == FRAME_RANGE) {
+        wire_id(wire, &frame->blob);
+        wire_u32(wire, &frame->size);
+        wire_require(wire, frame->size > 0 && frame->size <= RANGE_BYTES_MAX);
+        return;
+    }
+    wire_u32(wire, &frame->run);
+    frame->stream = wire_choice(wire, frame->stream, STREAM_COUNT);
+    wire_bool(wire, &frame->relayed);
+}

@@ -1,0 +1,170 @@
+#include "files/package.h"
+
+#include "files/hash.h"
+
+enum { PACKAGE_VERSION = 1, SOURCE_BYTES_MIN = 4, SOURCE_OVERHEAD_BYTES_MAX = 16 };
+
+static void head_wire(struct wire *wire, struct public_key *buyer, struct piece *body) {
+    uint8_t version = PACKAGE_VERSION;
+    wire_u8(wire, &version);
+    wire_require(wire, version == PACKAGE_VERSION);
+    wire_key(wire, buyer);
+    piece_wire(wire, body, PACKAGE_BODY_BYTES_MAX);
+}
+
+/* The sources follow. */
+static void body_start_wire(struct wire *wire, struct bytes *recipe, struct bytes *tree) {
+    wire_bytes(wire, recipe, PACKAGE_BODY_BYTES_MAX);
+    wire_bytes(wire, tree, TREE_BYTES_MAX);
+}
+
+static void source_wire(struct wire *wire, struct source *source) {
+    string_wire(wire, &source->name, TREE_PATH_SIZE);
+    wire_u32(wire, &source->first);
+    wire_u32(wire, &source->count);
+}
+
+static int compare_sources(const void *a, const void *b) {
+    return strcmp(((const struct source *)a)->name, ((const struct source *)b)->name);
+}
+
+static int compare_ids(const void *a, const void *b) {
+    return id_order(a, b, NULL);
+}
+
+static GBytes *write_body(const struct recipe *recipe, GArray *sources, struct bytes tree) {
+    g_autoptr(GBytes) encoded = recipe_encode(recipe);
+    struct bytes recipe_bytes = bytes_of(encoded);
+    size_t capacity = recipe_bytes.size + tree.size + SOURCE_OVERHEAD_BYTES_MAX;
+    for (unsigned i = 0; i < sources->len; i++)
+        capacity +=
+            strlen(g_array_index(sources, struct source, i).name) + SOURCE_OVERHEAD_BYTES_MAX;
+    capacity = MIN(capacity, (size_t)PACKAGE_BODY_BYTES_MAX);
+    struct wire wire = wire_writer(g_malloc(capacity), capacity);
+    uint32_t count = sources->len;
+    g_array_sort(sources, compare_sources);
+    body_start_wire(&wire, &recipe_bytes, &tree);
+    wire_u32(&wire, &count);
+    for (unsigned i = 0; i < count; i++)
+        source_wire(&wire, &g_array_index(sources, struct source, i));
+    if (wire_complete(&wire))
+        return g_bytes_new_take(wire.start, wire.used);
+    g_free(wire.start);
+    return NULL;
+}
+
+GBytes *package_write(struct batch *batch, const struct recipe *recipe, GArray *sources,
+                      struct bytes tree, uint64_t *bytes, GError **error) {
+    g_autoptr(GBytes) body = write_body(recipe, sources, tree);
+    if (!body) {
+        files_fail(error, FILES_ERROR_INVALID,
+                   "the job's values and file names take over %d MiB; split it into several jobs",
+                   PACKAGE_BODY_BYTES_MAX >> 20);
+        return NULL;
+    }
+    struct piece piece;
+    if (!piece_make(batch, bytes_of(body), PACKAGE_INLINE_BYTES_MAX, &piece, error))
+        return NULL;
+    uint8_t head[PACKAGE_HEAD_BYTES_MAX];
+    struct wire wire = wire_writer(head, sizeof head);
+    head_wire(&wire, &batch->buyer, &piece);
+    *bytes += wire.used + piece_stored_size(&piece);
+    return g_bytes_new(head, wire.used);
+}
+
+static bool malformed(GError **error) {
+    return files_fail(error, FILES_ERROR_INVALID,
+                      "the job's package is malformed, or from a newer souk");
+}
+
+bool package_read_head(struct package *package, GBytes *head, const struct blob_key *key,
+                       GError **error) {
+    *package = (struct package){.head = head};
+    struct bytes bytes = bytes_of(head);
+    struct id id = hash_of(bytes);
+    if (!id_equal(&id, &key->id))
+        return files_fail(error, FILES_ERROR_INVALID, "the job's package does not match its hash");
+    struct public_key buyer;
+    struct wire wire = wire_reader(bytes);
+    head_wire(&wire, &buyer, &package->body_piece);
+    /* A package's id is public, so without this another buyer's call could name it and read it. */
+    wire_require(&wire, public_key_equal(&buyer, &key->buyer));
+    return (bytes.size <= PACKAGE_HEAD_BYTES_MAX && wire_complete(&wire)) || malformed(error);
+}
+
+static void read_sources(struct wire *wire, struct package *package) {
+    uint32_t count = 0, entries = package->tree.entry_count;
+    wire_u32(wire, &count);
+    wire_require(wire,
+                 count <= entries && count <= (wire->capacity - wire->used) / SOURCE_BYTES_MIN);
+    package->source_count = wire->failed ? 0 : count;
+    package->sources = g_new0(struct source, package->source_count);
+    for (uint32_t i = 0; i < package->source_count && !wire->failed; i++) {
+        struct source *source = &package->sources[i];
+        source_wire(wire, source);
+        wire_require(wire, source->count > 0 && source->first < entries &&
+                               source->count <= entries - source->first &&
+                               (i == 0 || compare_sources(source - 1, source) < 0));
+    }
+}
+
+static void index_blobs(struct package *package) {
+    uint32_t count = package->tree.blob_count;
+    package->blob_ids = g_new(struct id, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        package->blob_ids[i] = package->tree.blobs[i].id;
+    qsort(package->blob_ids, count, sizeof(struct id), compare_ids);
+}
+
+bool package_read_body(struct package *package, GBytes *body, GError **error) {
+    package->body = body;
+    struct bytes recipe = {0}, tree = {0};
+    struct wire wire = wire_reader(bytes_of(body));
+    body_start_wire(&wire, &recipe, &tree);
+    if (!tree_read(tree, &package->tree))
+        return malformed(error);
+    read_sources(&wire, package);
+    if (!wire_complete(&wire))
+        return malformed(error);
+    index_blobs(package);
+    g_autoptr(GError) cause = NULL;
+    package->recipe = recipe_decode(recipe, &cause);
+    return package->recipe ||
+           files_fail(error, FILES_ERROR_INVALID, "malformed package: %s", cause->message);
+}
+
+void package_clear(struct package *package) {
+    g_bytes_unref(package->head);
+    g_bytes_unref(package->body);
+    recipe_free(package->recipe);
+    tree_clear(&package->tree);
+    g_free(package->sources);
+    g_free(package->blob_ids);
+    *package = (struct package){0};
+}
+
+struct bytes package_tree_bytes(struct bytes body) {
+    struct bytes recipe = {0}, tree = {0};
+    struct wire wire = wire_reader(body);
+    body_start_wire(&wire, &recipe, &tree);
+    return tree;
+}
+
+bool package_check_terms(const struct package *package, const struct terms *terms, GError **error) {
+    uint64_t bytes = g_bytes_get_size(package->head) + piece_stored_size(&package->body_piece) +
+                     package->tree.blob_bytes;
+    return (bytes == terms->package_bytes && package->recipe->task_count == terms->task_count) ||
+           files_fail(error, FILES_ERROR_INVALID, "the call misstates its package's size or tasks");
+}
+
+const struct source *package_find_source(const struct package *package, const char *name) {
+    if (package->source_count == 0)
+        return NULL;
+    return bsearch(&(struct source){.name = name}, package->sources, package->source_count,
+                   sizeof(struct source), compare_sources);
+}
+
+bool package_names_blob(const struct package *package, const struct id *id) {
+    return (package->body_piece.stored && id_equal(id, &package->body_piece.blob.id)) ||
+           bsearch(id, package->blob_ids, package->tree.blob_count, sizeof *id, compare_ids);
+}

@@ -1,0 +1,226 @@
+#include "files/placer.h"
+
+#include "files/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { COPY_STEP_BYTES = 64 << 20, FOLDER_MODE = 0755, TEMPORARY_NAME_SIZE = 48 };
+
+struct placer placer_of(const struct blobs *blobs, const struct public_key *buyer, int root) {
+    return (struct placer){
+        .blobs = blobs,
+        .buyer = *buyer,
+        .root = root,
+        .user = (uid_t)-1,
+        .group = (gid_t)-1,
+        .modes_allowed = ACCESSPERMS,
+        .parent = -1,
+        .source = -1,
+    };
+}
+
+void placer_clear(struct placer *placer) {
+    g_clear_pointer(&placer->parent_path, g_free);
+    disk_close(&placer->parent);
+    disk_close(&placer->source);
+}
+
+static bool fail_to_write(const char *path, GError **error) {
+    if (errno == ELOOP || errno == ENOTDIR)
+        return files_fail(error, FILES_ERROR_INVALID,
+                          "cannot write '%s': a file or symbolic link is where a folder must be",
+                          path);
+    if (errno == EISDIR || errno == ENAMETOOLONG)
+        return files_fail(error, FILES_ERROR_INVALID, "cannot write '%s': %s", path,
+                          g_strerror(errno));
+    return files_fail_on_disk(error, "cannot write '%s'", path);
+}
+
+static bool changes_owner(const struct placer *placer) {
+    return placer->user != (uid_t)-1 || placer->group != (gid_t)-1;
+}
+
+static bool set_owner_and_mode(const struct placer *placer, int descriptor, mode_t mode) {
+    return fchmod(descriptor, mode & placer->modes_allowed) == 0 &&
+           (!changes_owner(placer) || fchown(descriptor, placer->user, placer->group) == 0);
+}
+
+static int open_below(int folder, const char *path) {
+    return disk_open(folder, *path ? path : ".", O_RDONLY | O_DIRECTORY,
+                     RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+static void set_parent(struct placer *placer, const char *path, int folder, bool is_new) {
+    disk_close(&placer->parent);
+    g_free(placer->parent_path);
+    placer->parent_path = g_strdup(path);
+    placer->parent = folder;
+    placer->parent_is_new = is_new;
+}
+
+static const char *enter_parent(struct placer *placer, const char *path);
+
+/* Makes `path`, created with `mode` if need be, the current parent. */
+static bool enter(struct placer *placer, const char *path, mode_t mode) {
+    if (g_strcmp0(path, placer->parent_path) == 0)
+        return true;
+    int folder = open_below(placer->root, path);
+    if (folder >= 0) {
+        set_parent(placer, path, folder, false);
+        return true;
+    }
+    const char *name = errno == ENOENT && *path ? enter_parent(placer, path) : NULL;
+    if (!name || (mkdirat(placer->parent, name, S_IRWXU) != 0 && errno != EEXIST) ||
+        (folder = open_below(placer->parent, name)) < 0)
+        return false;
+    set_parent(placer, path, folder, true);
+    return set_owner_and_mode(placer, folder, mode | S_IRWXU);
+}
+
+/* Returns the last name of `path`, or NULL. */
+static const char *enter_parent(struct placer *placer, const char *path) {
+    const char *slash = strrchr(path, '/');
+    g_autofree char *parent = g_strndup(path, slash ? slash - path : 0);
+    return !enter(placer, parent, FOLDER_MODE) ? NULL : slash ? slash + 1 : path;
+}
+
+static bool is_unchanged(const struct placer *placer, const char *name, const struct entry *entry) {
+    struct stat status;
+    if (placer->date_wall_us == 0 || placer->parent_is_new ||
+        fstatat(placer->parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
+    uint64_t size = entry->kind == ENTRY_LINK ? strlen(entry->data) : entry->size;
+    /* Some file systems keep whole seconds only. */
+    return (entry->kind == ENTRY_LINK ? S_ISLNK(status.st_mode) : S_ISREG(status.st_mode)) &&
+           (uint64_t)status.st_size == size &&
+           status.st_mtim.tv_sec == placer->date_wall_us / SECOND_US &&
+           (status.st_mtim.tv_nsec == 0 ||
+            status.st_mtim.tv_nsec == placer->date_wall_us % SECOND_US * 1000);
+}
+
+static bool open_source(struct placer *placer, const struct blob *blob, GError **error) {
+    if (placer->source >= 0 && id_equal(&placer->source_id, &blob->id))
+        return true;
+    disk_close(&placer->source);
+    placer->source_id = blob->id;
+    placer->source = blobs_open(placer->blobs, &(struct blob_key){placer->buyer, blob->id}, error);
+    return placer->source >= 0;
+}
+
+static bool is_lent(struct placer *placer, const char *path, const struct entry *entry,
+                    const struct blob *blob) {
+    return placer->lend && blob && entry->size >= LEND_BYTES_MIN && entry->size == blob->size &&
+           open_source(placer, blob, NULL) &&
+           placer->lend(placer->lender, path, placer->source, entry->mode);
+}
+
+static bool copy_content(struct placer *placer, const char *path, const struct entry *entry,
+                         const struct blob *blob, int file, GError **error) {
+    if (!blob)
+        return disk_write(file, (struct bytes){(const uint8_t *)entry->data, entry->size}) ||
+               fail_to_write(path, error);
+    if (!open_source(placer, blob, error))
+        return false;
+    for (uint64_t done = 0; done < entry->size; done += COPY_STEP_BYTES) {
+        if (!blobs_carry_on(placer->blobs, placer->stop, error))
+            return false;
+        uint64_t step = MIN(entry->size - done, COPY_STEP_BYTES);
+        if (!disk_copy(placer->source, entry->offset + done, step, file))
+            return fail_to_write(path, error);
+    }
+    return true;
+}
+
+static int create_file(int folder, const char *name) {
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    int file = openat(folder, name, flags, S_IRUSR | S_IWUSR);
+    if (file < 0 && errno == EEXIST && unlinkat(folder, name, 0) == 0)
+        file = openat(folder, name, flags, S_IRUSR | S_IWUSR);
+    return file;
+}
+
+static bool write_file(struct placer *placer, const char *path, const char *name,
+                       const struct entry *entry, const struct blob *blob, GError **error) {
+    int file = create_file(placer->parent, name);
+    if (file < 0)
+        return fail_to_write(path, error);
+    bool written =
+        copy_content(placer, path, entry, blob, file, error) &&
+        (set_owner_and_mode(placer, file, entry->mode | S_IRUSR) || fail_to_write(path, error));
+    /* A network file system reports a full disk only now. */
+    return close(file) == 0 ? written : written && fail_to_write(path, error);
+}
+
+static bool write_link(struct placer *placer, const char *path, const char *name,
+                       const struct entry *entry, GError **error) {
+    unlinkat(placer->parent, name, 0);
+    return (symlinkat(entry->data, placer->parent, name) == 0 &&
+            (!changes_owner(placer) || fchownat(placer->parent, name, placer->user, placer->group,
+                                                AT_SYMLINK_NOFOLLOW) == 0)) ||
+           fail_to_write(path, error);
+}
+
+static bool set_date(const struct placer *placer, const char *name) {
+    struct timespec date = {placer->date_wall_us / SECOND_US,
+                            placer->date_wall_us % SECOND_US * 1000};
+    return placer->date_wall_us == 0 ||
+           utimensat(placer->parent, name, (struct timespec[]){date, date}, AT_SYMLINK_NOFOLLOW) ==
+               0;
+}
+
+static bool write_entry(struct placer *placer, const char *path, const char *name,
+                        const struct entry *entry, const struct blob *blob, GError **error) {
+    char temporary[TEMPORARY_NAME_SIZE];
+    const char *first_name = name;
+    if (placer->atomic && (entry->size > 0 || !placer->parent_is_new)) {
+        g_snprintf(temporary, sizeof temporary, ".souk-%d.part", (int)gettid());
+        first_name = temporary;
+    }
+    bool written = entry->kind == ENTRY_LINK
+                       ? write_link(placer, path, first_name, entry, error)
+                       : write_file(placer, path, first_name, entry, blob, error);
+    if (written &&
+        (!set_date(placer, first_name) ||
+         (first_name != name && renameat(placer->parent, first_name, placer->parent, name) != 0)))
+        written = fail_to_write(path, error);
+    if (!written)
+        unlinkat(placer->parent, first_name, 0);
+    return written;
+}
+
+bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
+                const struct blob *blob, GError **error) {
+    if (!blobs_carry_on(placer->blobs, placer->stop, error))
+        return false;
+    if (!path_is_plain(path) || (*path == '\0' && entry->kind != ENTRY_FOLDER))
+        return files_fail(error, FILES_ERROR_INVALID, "'%s' is no name for a file", path);
+    if (entry->kind == ENTRY_FOLDER)
+        return enter(placer, path, entry->mode) || fail_to_write(path, error);
+    const char *name = enter_parent(placer, path);
+    if (!name)
+        return fail_to_write(path, error);
+    if (is_unchanged(placer, name, entry)) {
+        placer->counts.unchanged++;
+        return true;
+    }
+    if (!is_lent(placer, path, entry, blob) && !write_entry(placer, path, name, entry, blob, error))
+        return false;
+    placer->counts.files++;
+    placer->counts.bytes += entry->size;
+    return true;
+}
+
+bool placer_put_tree(struct placer *placer, const char *folder, const struct tree *tree,
+                     GError **error) {
+    for (uint32_t i = 0; i < tree->entry_count; i++) {
+        const struct entry *entry = &tree->entries[i];
+        g_autofree char *path = path_join(folder, entry->path);
+        if (!placer_put(placer, path, entry, tree_blob_of(tree, entry), error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,40 @@
+/* Writes a tree's entries below one folder, and never through a symbolic link, whether the folder
+ * had it or the tree brought it. It blocks. */
+#pragma once
+
+#include "files/tree.h"
+
+struct placer {
+    const struct blobs *blobs;
+    struct public_key buyer;
+    int root;
+    const atomic_bool *stop; /* May be NULL. */
+    uid_t user;              /* -1 for our own, as is `group`. */
+    gid_t group;
+    mode_t modes_allowed;
+    /* A file gets its name only once it is whole. */
+    bool atomic;
+    /* Unless 0, the date of files; one that has it and the right size is left alone. */
+    int64_t date_wall_us;
+    file_lender *lend; /* May be NULL. */
+    void *lender;
+    struct export_counts counts;
+
+    /* The folder and the blob last used, which the next entry is likely to need. */
+    char *parent_path;
+    int parent, source;
+    bool parent_is_new;
+    struct id source_id;
+};
+
+/* With every mode allowed, and no owner, date or atomicity. */
+struct placer placer_of(const struct blobs *blobs, const struct public_key *buyer, int root);
+void placer_clear(struct placer *placer);
+
+/* Writes `entry` at the plain `path`, making the folders above it and replacing any file or link
+ * there. `blob` holds its content, or is NULL. Folders are always left open to their owner. */
+bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
+                const struct blob *blob, GError **error);
+/* All of a tree, below `folder`. */
+bool placer_put_tree(struct placer *placer, const char *folder, const struct tree *tree,
+                     GError **error);

@@ -1,0 +1,39 @@
+/* What the parts of this folder share. Nothing outside it includes this. */
+#pragma once
+
+#include "files/blobs.h"
+#include "files/task_files.h"
+#include "files/workers.h"
+
+/* Where a job's files come from, and whose they are. */
+struct origin {
+    link_id link;
+    struct id job;
+    struct public_key buyer;
+};
+
+static inline struct origin origin_of(link_id link, const struct call *call) {
+    return (struct origin){link, call->id, call->buyer};
+}
+
+struct files {
+    struct event_base *base;
+    struct files_host host;
+    void *context;
+    struct files_settings settings;
+    struct files_runner runner;
+    void *runner_context;
+    struct files_counters counters;
+    struct blobs blobs;
+    struct workers *workers;
+    struct cache *cache;
+    struct packages *packages;
+    GHashTable *channels, *desks, *lanes; /* Each by link. */
+    GQueue judgings;
+    GMutex sweeping;
+    unsigned ranges_asked;
+    uint64_t bytes_awaited;  /* That downloads have yet to write. */
+    uint64_t bytes_promised; /* Of the keeper's quota, to collections in progress. */
+    struct id secret;
+    bool quiet; /* Shut down: no more callbacks. */
+};

@@ -1,0 +1,256 @@
+#include "files/task_files.h"
+
+#include "files/disk.h"
+#include "files/gather.h"
+#include "files/hash.h"
+#include "files/packages.h"
+#include "files/placer.h"
+#include "files/retrieval.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { URL_FILE_MODE = 0755 };
+
+/* Where one input's bytes are. */
+struct supply {
+    const struct task_input *input; /* NULL for none. */
+    const struct source *source;    /* NULL for a URL, which has a position in the retrieval. */
+    unsigned position;
+};
+
+struct task_files {
+    struct files *files;
+    const struct call *call;
+    uint32_t index;
+    task_files_ready *ready;
+    void *owner;
+    struct package_hold hold;
+    bool expanded;
+    struct task task;
+    struct task_input image_input;
+    struct supply *inputs, standard_input, image;
+    struct retrieval *retrieval; /* NULL if the package holds everything. */
+    GHashTable *blobs_wanted;
+    struct task_size size;
+    file_lender *lend;
+    void *lender;
+    atomic_bool interrupted;
+    GBytes *manifest;
+};
+
+static struct retrieval *retrieval_of(struct task_files *task) {
+    if (!task->retrieval) {
+        task->retrieval = retrieval_new(task->files, &task->hold.origin, false);
+        task->blobs_wanted = g_hash_table_new(NULL, NULL);
+    }
+    return task->retrieval;
+}
+
+static const struct entry *entries_of(const struct task_files *task, const struct supply *supply) {
+    return &task->hold.package->tree.entries[supply->source->first];
+}
+
+static bool want_source(struct task_files *task, struct supply *supply, GError **error) {
+    const struct package *package = task->hold.package;
+    const struct task_input *input = supply->input;
+    supply->source = package_find_source(package, input->source);
+    if (!supply->source || (!input->place && entries_of(task, supply)->kind != ENTRY_FILE))
+        return files_fail(error, FILES_ERROR_INVALID, "the package lacks '%s'", input->source);
+    task->size.entries += input->place ? supply->source->count : 0;
+    if (task->size.entries > TREE_ENTRIES_MAX)
+        return files_fail(error, FILES_ERROR_INVALID, "the task has too many input files");
+    for (uint32_t i = 0; i < (input->place ? supply->source->count : 1); i++) {
+        const struct entry *entry = entries_of(task, supply) + i;
+        const struct blob *blob = tree_blob_of(&package->tree, entry);
+        task->size.bytes += input->place ? entry->size : 0;
+        if (blob && retrieval_of(task) && g_hash_table_add(task->blobs_wanted, (void *)blob))
+            retrieval_add(task->retrieval, blob);
+    }
+    return true;
+}
+
+static bool want(struct task_files *task, const struct task_input *input, struct supply *supply,
+                 GError **error) {
+    if (!input->source)
+        return true;
+    supply->input = input;
+    if (!input->is_url)
+        return want_source(task, supply, error);
+    struct id sha256;
+    bool has_hash = input->sha256 && id_from_text(input->sha256, &sha256);
+    uint64_t bytes_max =
+        MAX(task->files->settings.cache_bytes, task->call->terms.resources.storage_bytes);
+    supply->position =
+        retrieval_add_url(retrieval_of(task), input->source, has_hash ? &sha256 : NULL, bytes_max);
+    return true;
+}
+
+static bool plan(struct task_files *task, GError **error) {
+    const struct recipe *recipe = task->hold.package->recipe;
+    g_autoptr(GError) cause = NULL;
+    if (!package_check_terms(task->hold.package, &task->call->terms, error))
+        return false;
+    if (task->index >= recipe->task_count)
+        return files_fail(error, FILES_ERROR_INVALID, "the job has no such task");
+    task->expanded = recipe_expand(recipe, task->index, &task->task, &cause);
+    if (!task->expanded ||
+        (recipe->image && !task_input_parse(recipe->image, &task->image_input, &cause)))
+        return files_fail(error, FILES_ERROR_INVALID, "%s", cause->message);
+    task->inputs = g_new0(struct supply, task->task.input_count);
+    for (size_t i = 0; i < task->task.input_count; i++)
+        if (!want(task, &task->task.inputs[i], &task->inputs[i], error))
+            return false;
+    return want(task, &task->task.standard_input, &task->standard_input, error) &&
+           want(task, &task->image_input, &task->image, error);
+}
+
+static void on_retrieved(void *owner, const GError *error) {
+    struct task_files *task = owner;
+    for (size_t i = 0; !error && i < task->task.input_count; i++) {
+        if (task->inputs[i].source)
+            continue;
+        task->size.entries++;
+        task->size.bytes += retrieval_blob(task->retrieval, task->inputs[i].position)->size;
+    }
+    if (!task->files->quiet)
+        task->ready(task->owner, error);
+}
+
+static void on_package(void *owner, const GError *error) {
+    struct task_files *task = owner;
+    g_autoptr(GError) unplanned = NULL;
+    if (!error && plan(task, &unplanned) && task->retrieval)
+        retrieval_start(task->retrieval, on_retrieved, task);
+    else
+        on_retrieved(task, error ? error : unplanned);
+}
+
+struct task_files *task_files_fetch(struct files *files, const struct run_request *request,
+                                    task_files_ready *ready, void *owner) {
+    struct task_files *task = g_new(struct task_files, 1);
+    *task = (struct task_files){
+        .files = files,
+        .call = call_ref(request->call),
+        .index = request->task,
+        .ready = ready,
+        .owner = owner,
+    };
+    struct origin origin = origin_of(request->keeper, request->call);
+    package_hold(&task->hold, files, &origin, &request->call->terms.package, on_package, task);
+    return task;
+}
+
+void task_files_free(struct task_files *task) {
+    if (!task)
+        return;
+    retrieval_free(task->retrieval);
+    g_clear_pointer(&task->blobs_wanted, g_hash_table_unref);
+    if (task->expanded)
+        task_clear(&task->task);
+    task_input_clear(&task->image_input);
+    package_hold_clear(&task->hold);
+    call_unref(task->call);
+    g_bytes_unref(task->manifest);
+    g_free(task->inputs);
+    g_free(task);
+}
+
+void task_files_interrupt(struct task_files *task) {
+    task->interrupted = true;
+}
+
+const struct recipe *task_files_recipe(const struct task_files *task) {
+    return task->hold.package->recipe;
+}
+
+struct task_size task_files_size(const struct task_files *task) {
+    return task->size;
+}
+
+void task_files_set_lender(struct task_files *task, file_lender *lend, void *owner) {
+    task->lend = lend;
+    task->lender = owner;
+}
+
+static bool place_input(const struct task_files *task, const struct supply *supply,
+                        struct placer *placer, GError **error) {
+    const char *place = strcmp(supply->input->place, ".") == 0 ? "" : supply->input->place;
+    if (!supply->source) {
+        const struct blob *blob = retrieval_blob(task->retrieval, supply->position);
+        struct entry entry = {.kind = ENTRY_FILE, .mode = URL_FILE_MODE, .size = blob->size};
+        return placer_put(placer, place, &entry, blob, error);
+    }
+    struct tree part = task->hold.package->tree;
+    part.entries += supply->source->first;
+    part.entry_count = supply->source->count;
+    return placer_put_tree(placer, place, &part, error);
+}
+
+bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t group,
+                        GError **error) {
+    struct placer placer = placer_of(&task->files->blobs, &task->call->buyer, folder);
+    placer.stop = &task->interrupted;
+    placer.user = user;
+    placer.group = group;
+    placer.lend = task->lend;
+    placer.lender = task->lender;
+    bool placed = true;
+    for (size_t i = 0; placed && i < task->task.input_count; i++)
+        placed = place_input(task, &task->inputs[i], &placer, error);
+    placer_clear(&placer);
+    return placed;
+}
+
+static bool open_blob(const struct task_files *task, const struct blob *blob,
+                      const struct id *digest, struct task_file *file, GError **error) {
+    struct blob_key key = {task->call->buyer, blob->id};
+    *file = (struct task_file){blobs_open(&task->files->blobs, &key, error), blob->size, *digest};
+    return file->descriptor >= 0;
+}
+
+static bool open_in_memory(struct bytes content, struct task_file *file, GError **error) {
+    *file = (struct task_file){memfd_create("input", MFD_CLOEXEC), content.size, hash_of(content)};
+    if (file->descriptor >= 0 && disk_write(file->descriptor, content) &&
+        lseek(file->descriptor, 0, SEEK_SET) == 0)
+        return true;
+    disk_close(&file->descriptor);
+    return files_fail_on_disk(error, "cannot copy an input");
+}
+
+static bool open_supply(const struct task_files *task, const struct supply *supply,
+                        struct task_file *file, GError **error) {
+    *file = (struct task_file){.descriptor = -1};
+    if (!supply->input)
+        return true;
+    if (!supply->source)
+        return open_blob(task, retrieval_blob(task->retrieval, supply->position),
+                         retrieval_digest(task->retrieval, supply->position), file, error);
+    const struct entry *entry = entries_of(task, supply);
+    const struct blob *blob = tree_blob_of(&task->hold.package->tree, entry);
+    if (!blob)
+        return open_in_memory((struct bytes){(const uint8_t *)entry->data, entry->size}, file,
+                              error);
+    if (entry->size == blob->size)
+        return open_blob(task, blob, &blob->id, file, error);
+    struct blob_key key = {task->call->buyer, blob->id};
+    g_autoptr(GBytes) pack = blobs_map(&task->files->blobs, &key, error);
+    return pack && open_in_memory((struct bytes){bytes_of(pack).data + entry->offset, entry->size},
+                                  file, error);
+}
+
+bool task_files_open_stdin(struct task_files *task, struct task_file *file, GError **error) {
+    return open_supply(task, &task->standard_input, file, error);
+}
+
+bool task_files_open_image(struct task_files *task, struct task_file *file, GError **error) {
+    return open_supply(task, &task->image, file, error);
+}
+
+void task_files_gather(struct task_files *task, const struct gather_request *request,
+                       struct result *result) {
+    struct batch batch = {&task->files->blobs, task->call->buyer, &task->interrupted, NULL};
+    g_bytes_unref(task->manifest);
+    task->manifest = gather_result(&batch, task->task.outputs, request, result);
+    batch_clear(&batch);
+}

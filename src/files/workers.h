@@ -1,0 +1,32 @@
+/* Work done away from the event loop, and calls put off until the caller has returned. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct event_base;
+struct workers;
+
+/* Each has threads of its own, so that a transfer never waits behind a long copy or a web server.
+ */
+enum pace { PACE_QUICK, PACE_LONG, PACE_WEB, PACE_COUNT };
+
+/* Embedded in its owner, which cancels it before it is freed. Zeroed, it is not pending. */
+struct later {
+    void (*call)(void *owner);
+    GList node;
+};
+
+struct workers *workers_new(struct event_base *base, GError **error);
+/* Nothing may be pending. */
+void workers_free(struct workers *workers);
+
+/* Calls `work` on another thread, then `done`, which may be NULL, on the loop. */
+void workers_run(struct workers *workers, enum pace pace, void (*work)(void *owner),
+                 void (*done)(void *owner), void *owner);
+/* Replaces any pending call of `later`. */
+void workers_defer(struct workers *workers, struct later *later, void (*call)(void *owner),
+                   void *owner);
+void workers_cancel(struct workers *workers, struct later *later);
+/* Waits for all work and makes all calls, and those that they cause. False if there were none. */
+bool workers_drain(struct workers *workers);
