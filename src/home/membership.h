@@ -1,10 +1,10 @@
 /* Belonging to a market: its secret, the peers to join through, and invitations that carry both. */
 #pragma once
 
-#include "base/id.h"
+#include "dht/envelope.h"
 #include "home/endpoint.h"
 
-enum { MARKET_SECRET_BYTES = 32, MARKET_TAG_BYTES = 8, SEEDS_MAX = 16 };
+enum { MARKET_TAG_BYTES = 8, SEEDS_MAX = 16 };
 
 struct seed {
     struct public_key key;

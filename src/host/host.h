@@ -12,9 +12,12 @@ struct host;
 /* Locks the home, opens its state, binds its port and starts selling if so configured.
  * `overrides` are the flags of `up`, as for config_load. */
 struct host *host_new(const char *home, json_t *overrides, GError **error);
-/* Returns once host_stop has done its work. */
-void host_run(struct host *host);
+/* Returns once host_stop has done its work, or fails when the state turns out to be damaged. */
+bool host_run(struct host *host, GError **error);
 void host_free(struct host *host);
+
+/* Calls `joined` from the loop, once the market has answered or has had a second to. */
+void host_when_joined(struct host *host, void (*joined)(void *owner), void *owner);
 
 /* Hands back every seat, or with `drain` lets the runs end first; then commits and ends host_run.
  * A client learns that the peer is gone from home_await_unlock. */
@@ -33,8 +36,8 @@ const struct config *host_config(const struct host *host); /* Until the next hos
  * for it afresh in each callback. */
 struct peer *host_peer(struct host *host);
 struct store *host_store(struct host *host);
-struct file_store *host_files(struct host *host);
-struct runner *host_runner(struct host *host); /* NULL unless selling. */
+struct files *host_files(struct host *host);
+struct runner *host_runner(struct host *host);
 const struct vocabulary *host_vocabulary(const struct host *host);
 const struct machine *host_machine(const struct host *host); /* NULL unless selling. */
 /* The HOST:PORT that it is bound to. */
@@ -48,6 +51,9 @@ struct host_submission {
     bool attended;             /* `souk run`: the buyer stays for the result. */
     bool validated;            /* It has a validator, which only its buyer may run. */
     const char *description;   /* Any text, kept in jobs.description; or NULL. */
+    const char *deliver;       /* The URL that this peer sends each result to, or NULL. */
+    /* Names or ids, which narrow the lists in the settings. Each ends with NULL, or is NULL. */
+    char *const *allowed_sellers, *const *banned_sellers;
 };
 
 /* `keeper` is NULL if the job is kept here, so that this machine has to stay up. */

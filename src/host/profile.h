@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/wire.h"
+#include "host/address.h"
 
-enum { PROFILE_NAME_SIZE = 64, PROFILE_VERSION_SIZE = 24, ADDRESS_TEXT_SIZE = 56 };
+enum { PROFILE_NAME_SIZE = 64, PROFILE_VERSION_SIZE = 24 };
 
 /* These numbers are sent and stored: add to the end. */
 enum selling {
@@ -23,6 +24,7 @@ struct profile {
     char version[PROFILE_VERSION_SIZE];
     enum selling selling;
     uint32_t slots, busy_slots;
+    bool reachable;     /* Others can connect to it. */
     bool keeps;         /* Whether it keeps jobs for others... */
     uint64_t keep_room; /* ...and how many more bytes of them. */
     uint64_t instance;  /* Drawn at each start. */
@@ -37,6 +39,3 @@ struct profile {
 void profile_wire(struct wire *wire, struct profile *profile);
 /* A word or two for `souk peers`: "selling", "buying", "paused", "offline" and so on. */
 const char *profile_state(const struct profile *profile);
-
-/* "192.0.2.1:4690" or "[2001:db8::1]:4690". Returns `text`. */
-const char *address_to_text(const struct address *address, char text[static ADDRESS_TEXT_SIZE]);

@@ -1,8 +1,26 @@
 #include "host/schema.h"
 
+#include "host/database.h"
+#include "market/row.h"
+
+/* What one row adds to its job's totals, or with the sign "-" takes back from them. */
+#define COUNT_RUN(sign, run)                                                                       \
+    "UPDATE totals SET runs = runs " sign " 1, paid_runs = paid_runs " sign " (" run ".fate = 2)," \
+    " queue_s = queue_s " sign " (" run ".fate = 2) *"                                             \
+    "   max(0, " run ".started_us - submitted_us) / 1e6,"                                          \
+    " execution_s = execution_s " sign " (" run ".fate = 2) * " run ".run_s,"                      \
+    " wasted_s = wasted_s " sign " (" run ".fate > 2) * " run ".run_s,"                            \
+    " result_bytes = result_bytes " sign " " run ".file_bytes WHERE job = " run ".job;"
+#define COUNT_TASK(sign, task)                                                                     \
+    "UPDATE totals SET succeeded_tasks = succeeded_tasks " sign " 1,"                              \
+    " permanence_s = permanence_s " sign " max(0, " task ".settled_us - submitted_us) / 1e6"       \
+    " WHERE " task ".state = 1 AND job = " task ".job;"
+G_STATIC_ASSERT(FATE_WON == 2 && TASK_SUCCEEDED == 1);
+
 /* Peers are named by id. Times that end in _us count microseconds since 1970, and are 0 until they
  * have come. States, fates and outcomes are the numbers of market/row.h and market/result.h. A
  * `row` column holds the core's whole row, and the columns beside it copy what queries need. */
+// clang-format off
 static const char format_1[] =
     /* Jobs bought (`mine`) or kept here, numbered in order of arrival. `fetched` is the last
      * sequence that the user has fetched whole. */
@@ -12,7 +30,8 @@ static const char format_1[] =
     "  package BLOB, package_bytes INTEGER, submitted_us INTEGER, ended_us INTEGER,"
     "  state INTEGER, running INTEGER, succeeded INTEGER, failed INTEGER, paid INTEGER,"
     "  sequence INTEGER, collected INTEGER, handover INTEGER, wish INTEGER,"
-    "  unfinished INTEGER, fetched INTEGER NOT NULL DEFAULT -1, row BLOB, description TEXT);"
+    "  unfinished INTEGER, fetched INTEGER NOT NULL DEFAULT -1, row BLOB, description TEXT,"
+    "  deliver TEXT);"
     "CREATE INDEX jobs_unfinished ON jobs (number) WHERE unfinished;"
     "CREATE INDEX jobs_of_others ON jobs (number) WHERE NOT mine;"
 
@@ -20,6 +39,7 @@ static const char format_1[] =
     "CREATE TABLE tasks ("
     "  job INTEGER, task INTEGER, sequence INTEGER, state INTEGER, first_run INTEGER,"
     "  shown_run INTEGER, settled_us INTEGER, PRIMARY KEY (job, task)) WITHOUT ROWID;"
+    "CREATE INDEX tasks_failed ON tasks (job, task) WHERE state >= 2;"
     "CREATE INDEX tasks_by_sequence ON tasks (job, sequence);"
 
     /* `outcome` is NULL without a result. `run_s` is the seller's measure if there is one, else
@@ -30,6 +50,7 @@ static const char format_1[] =
     "  cpu_s REAL, peak_memory_bytes INTEGER, file_bytes INTEGER, row BLOB,"
     "  PRIMARY KEY (job, run)) WITHOUT ROWID;"
     "CREATE INDEX runs_by_task ON runs (job, task);"
+    "CREATE INDEX runs_with_files ON runs (job, run) WHERE file_bytes > 0;"
     "CREATE INDEX runs_by_sequence ON runs (job, sequence);"
 
     /* Running sums, one row a job. Mean queue and execution times are `queue_s` and `execution_s`
@@ -42,9 +63,23 @@ static const char format_1[] =
     "  result_bytes INTEGER DEFAULT 0);"
     "CREATE TRIGGER job_added AFTER INSERT ON jobs BEGIN"
     "  INSERT INTO totals (job, submitted_us) VALUES (new.number, new.submitted_us); END;"
+    "CREATE TRIGGER run_added AFTER INSERT ON runs BEGIN " COUNT_RUN("+", "new") "END;"
+    "CREATE TRIGGER run_changed AFTER UPDATE ON runs BEGIN "
+        COUNT_RUN("-", "old") COUNT_RUN("+", "new") "END;"
+    "CREATE TRIGGER task_added AFTER INSERT ON tasks BEGIN " COUNT_TASK("+", "new") "END;"
+    "CREATE TRIGGER task_changed AFTER UPDATE ON tasks BEGIN "
+        COUNT_TASK("-", "old") COUNT_TASK("+", "new") "END;"
     "CREATE TRIGGER job_deleted AFTER DELETE ON jobs BEGIN"
     "  DELETE FROM totals WHERE job = old.number; DELETE FROM tasks WHERE job = old.number;"
-    "  DELETE FROM runs WHERE job = old.number; END;"
+    "  DELETE FROM runs WHERE job = old.number; DELETE FROM deliveries WHERE job = old.number; END;"
+
+    /* The heads of packages (files/files.h). */
+    "CREATE TABLE heads (package BLOB PRIMARY KEY, put_us INTEGER, head BLOB);"
+    /* Results still to be sent to jobs.deliver. `error` tells of the last try. `due_us` is NULL
+     * once the server has refused for good. */
+    "CREATE TABLE deliveries (job INTEGER, run INTEGER, due_us INTEGER DEFAULT 0, error TEXT,"
+    "  PRIMARY KEY (job, run)) WITHOUT ROWID;"
+    "CREATE INDEX deliveries_due ON deliveries (due_us);"
 
     /* A seller's results that no keeper has judged yet, and a keeper's experience of sellers. */
     "CREATE TABLE claims (job BLOB, keeper BLOB, run INTEGER, row BLOB,"
@@ -75,5 +110,36 @@ static const char format_1[] =
     /* Peers to rejoin through, and their names. */
     "CREATE TABLE peers (id BLOB PRIMARY KEY, name TEXT, seen_us INTEGER, record BLOB)"
     "  WITHOUT ROWID;";
+// clang-format on
 
 const char *const schema_steps[] = {format_1, NULL};
+
+static int read_format(sqlite3 *db, int *format) {
+    sqlite3_stmt *statement = NULL;
+    int status = sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &statement, NULL);
+    if (status == SQLITE_OK && sqlite3_step(statement) == SQLITE_ROW)
+        *format = sqlite3_column_int(statement, 0);
+    return status == SQLITE_OK ? sqlite3_finalize(statement) : status;
+}
+
+bool schema_migrate(sqlite3 *db, const char *const *steps, GError **error) {
+    int format = 0, latest = (int)g_strv_length((char **)steps);
+    if (read_format(db, &format) != SQLITE_OK)
+        return database_fail(db, error);
+    if (format < 0 || format > latest)
+        return fail_with(error, HOST_ERROR_FAILED,
+                         "%s has format %d, and this souk reads up to %d; install a newer souk",
+                         sqlite3_db_filename(db, "main"), format, latest);
+    if (format == latest)
+        return true;
+
+    g_autoptr(GString) script = g_string_new("BEGIN IMMEDIATE;");
+    for (int step = format; step < latest; step++)
+        g_string_append(script, steps[step]);
+    g_string_append_printf(script, "; PRAGMA user_version = %d; COMMIT", latest);
+    if (sqlite3_exec(db, script->str, NULL, NULL, NULL) == SQLITE_OK)
+        return true;
+    database_fail(db, error);
+    sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    return false;
+}

@@ -1,0 +1,70 @@
+#include "daemon/options.h"
+
+static gboolean set_key(const char *flag, const char *text, void *owner, GError **error) {
+    json_t *overrides = owner;
+    const char *name = flag + strlen("--");
+    bool negated = g_str_has_prefix(name, "no-");
+    const struct config_key *key = config_key_named(negated ? name + strlen("no-") : name, error);
+    const char *words[] = {text ? text : negated ? "no" : "yes", NULL};
+    g_autoptr(json_t) value = key ? config_parse(key, words, error) : NULL;
+    if (!value) {
+        g_prefix_error(error, "--");
+        return false;
+    }
+    json_t *earlier = json_object_get(overrides, key->name);
+    if (json_is_array(earlier))
+        return json_array_extend(earlier, value) == 0;
+    return json_object_set(overrides, key->name, value) == 0;
+}
+
+static void add_key(GOptionGroup *group, GStringChunk *names, const struct config_key *key) {
+    bool flag = key->type == CONFIG_FLAG;
+    g_autofree char *negated = g_strconcat("no-", key->name, NULL);
+    /* G_OPTION_FLAG_FILENAME passes the bytes on as they are, whatever the locale. */
+    const GOptionEntry entries[] = {
+        {key->name, 0, flag ? G_OPTION_FLAG_NO_ARG : G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK,
+         set_key, key->help, key->argument},
+        {flag ? g_string_chunk_insert(names, negated) : NULL, 0,
+         G_OPTION_FLAG_NO_ARG | G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_CALLBACK, set_key, NULL, NULL},
+        {0},
+    };
+    g_option_group_add_entries(group, entries);
+}
+
+bool options_parse(struct options *options, char **arguments, GError **error) {
+    g_autofree char *home = NULL;
+    *options = (struct options){.overrides = json_object()};
+    const GOptionEntry entries[] = {
+        {"home", 0, 0, G_OPTION_ARG_FILENAME, &home, "The peer's folder", "DIR"},
+        {"foreground", 0, 0, G_OPTION_ARG_NONE, &options->foreground,
+         "Stay attached, and log to standard error too", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &options->json, "Report in JSON", NULL},
+        {"doctor", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &options->doctor, NULL, NULL},
+        {"version", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &options->version, NULL, NULL},
+        {0},
+    };
+    g_autoptr(GStringChunk) names = g_string_chunk_new(256);
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    GOptionGroup *group = g_option_group_new("up", "", "", options->overrides, NULL);
+    g_option_group_add_entries(group, entries);
+    for (const struct config_key *key = config_keys; key->name; key++)
+        add_key(group, names, key);
+    g_option_context_set_main_group(context, group);
+    g_option_context_set_summary(context, "Start this machine's peer, and return once it is ready.");
+    g_option_context_set_description(
+        context, "Flags last until the peer stops; `souk config set NAME VALUE` makes one last.\n"
+                 "--no-NAME turns a switch off. Flags for lists can be repeated.");
+
+    g_auto(GStrv) rest = g_strdupv(arguments);
+    if (!g_option_context_parse_strv(context, &rest, error))
+        return false;
+    if (rest[0] && rest[1])
+        return input_fail(error, "unexpected argument '%s'", rest[1]);
+    options->home = home_locate(home);
+    return true;
+}
+
+void options_clear(struct options *options) {
+    g_free(options->home);
+    json_decref(options->overrides);
+}

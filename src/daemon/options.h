@@ -1,0 +1,14 @@
+/* The command line of `souk up`, which is that of souk-peer. Every setting is also a flag. */
+#pragma once
+
+#include "home/config.h"
+
+struct options {
+    char *home; /* Absolute. */
+    gboolean foreground, json, doctor, version;
+    json_t *overrides;
+};
+
+/* Prints the help and exits if that is asked for. Clear `options` even after a failure. */
+bool options_parse(struct options *options, char **arguments, GError **error);
+void options_clear(struct options *options);

@@ -1,0 +1,160 @@
+#include "host/clearing.h"
+
+#include "host/journal.h"
+
+enum { PAGE_ROWS = 256, JOBS_PER_ROUND = 2000 };
+#define FIRST_ROUND_US (5 * SECOND_US)
+#define ROUND_US (10 * MINUTE_US)
+
+/* A sweep names what the tables hold one page a turn, so that the loop stays responsive. */
+enum stage { STAGE_PACKAGES, STAGE_RESULTS, STAGE_CLAIMS, STAGE_DONE };
+
+struct clearing {
+    struct alarm alarm;
+    bool expiring, requested;
+    struct sweep *sweep;
+    enum stage stage;
+    int64_t job, run; /* The last that the stage has named. */
+};
+
+static struct value now_less(const struct host *host, int64_t span_us) {
+    return value_integer(host->clock.wall_us - span_us);
+}
+
+/* A job may go once its owner has all of it: the user for ours, the buyer for one that we keep. */
+static void expire(struct host *host) {
+    const struct config *config = host->config;
+    bool crowded = files_counters(host->files).kept_for_others_bytes > config->keep_quota / 2;
+    store_write(host->store,
+                "DELETE FROM jobs WHERE number IN (SELECT number FROM jobs WHERE NOT unfinished AND"
+                " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?1"
+                "  ELSE collected >= sequence AND (ended_us < ?1 OR ?2) END"
+                " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number) LIMIT ?3)",
+                VALUES(now_less(host, config->history_us), value_integer(crowded),
+                       value_integer(JOBS_PER_ROUND)));
+    store_write(host->store,
+                "DELETE FROM heads WHERE put_us < ? AND package NOT IN (SELECT package FROM jobs)",
+                VALUES(now_less(host, DAY_US)));
+}
+
+static bool name_package(struct sweep *sweep, store_cursor *cursor) {
+    struct row job;
+    if (!store_column_row(cursor, 2, &job))
+        return false;
+    struct id package = store_column_id(cursor, 3);
+    sweep_keep_package(sweep, &job.job.buyer, &package);
+    return true;
+}
+
+static bool name_result(struct sweep *sweep, store_cursor *cursor) {
+    struct row job, run;
+    if (!store_column_row(cursor, 2, &job) || !store_column_row(cursor, 3, &run))
+        return false;
+    sweep_keep_result(sweep, &job.job.buyer, &run.run.result);
+    return true;
+}
+
+static bool name_claim(struct sweep *sweep, store_cursor *cursor) {
+    struct row claim;
+    struct public_key buyer;
+    struct terms terms;
+    if (!store_column_row(cursor, 2, &claim) || !call_read(claim.claim.call, &buyer, &terms))
+        return false;
+    sweep_keep_result(sweep, &buyer, &claim.claim.result);
+    return true;
+}
+
+static const struct {
+    const char *sql; /* Gives the position to go on from, and then what `name` reads. */
+    bool (*name)(struct sweep *sweep, store_cursor *cursor);
+    bool paged;
+} stages[STAGE_DONE] = {
+    {"SELECT number, 0, row, package FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
+     name_package, true},
+    {"SELECT job, run, jobs.row, runs.row FROM runs INDEXED BY runs_with_files"
+     " JOIN jobs ON number = job WHERE file_bytes > 0 AND (job, run) > (?1, ?2)"
+     " ORDER BY job, run LIMIT ?3",
+     name_result, true},
+    {"SELECT 0, 0, row FROM claims", name_claim, false},
+};
+
+/* False if a row is unreadable: then nothing may be deleted. */
+static bool name_page(struct host *host) {
+    struct clearing *clearing = host->clearing;
+    g_autoptr(store_cursor) cursor = store_select(
+        host->store, stages[clearing->stage].sql,
+        VALUES(value_integer(clearing->job), value_integer(clearing->run), value_integer(PAGE_ROWS)));
+    int status, count = 0;
+    for (; (status = sqlite3_step(cursor)) == SQLITE_ROW; count++) {
+        if (!stages[clearing->stage].name(clearing->sweep, cursor))
+            return false;
+        clearing->job = sqlite3_column_int64(cursor, 0);
+        clearing->run = sqlite3_column_int64(cursor, 1);
+    }
+    if (count < PAGE_ROWS || !stages[clearing->stage].paged) {
+        clearing->stage++;
+        clearing->job = clearing->run = 0;
+    }
+    return status == SQLITE_DONE;
+}
+
+static void end_round(struct clearing *clearing) {
+    alarm_set(&clearing->alarm, clearing->requested ? SECOND_US : ROUND_US);
+}
+
+static void on_expired(void *owner, const GError *error) {
+    struct host *host = owner;
+    struct clearing *clearing = host->clearing;
+    clearing->expiring = false;
+    if (error) {
+        end_round(clearing);
+        return;
+    }
+    clearing->sweep = sweep_begin(host->files, FILES_GRACE_US);
+    clearing->stage = STAGE_PACKAGES;
+    clearing->job = clearing->run = 0;
+    alarm_set(&clearing->alarm, 0);
+}
+
+static void on_alarm(void *owner) {
+    struct host *host = owner;
+    struct clearing *clearing = host->clearing;
+    if (!clearing->sweep) {
+        clearing->requested = false;
+        clearing->expiring = true;
+        host_peer(host);
+        if (!store_failure(host->store))
+            expire(host);
+        journal_await(host, on_expired, host);
+    } else if (!name_page(host)) {
+        g_warning("no files were cleared, because the state is unreadable; see `souk doctor`");
+        g_clear_pointer(&clearing->sweep, sweep_abandon);
+        end_round(clearing);
+    } else if (clearing->stage == STAGE_DONE) {
+        g_clear_pointer(&clearing->sweep, sweep_finish);
+        end_round(clearing);
+    } else {
+        alarm_set(&clearing->alarm, 0);
+    }
+}
+
+void clearing_request(struct host *host) {
+    struct clearing *clearing = host->clearing;
+    if (!clearing->requested && !clearing->sweep && !clearing->expiring)
+        alarm_set(&clearing->alarm, SECOND_US);
+    clearing->requested = true;
+}
+
+void clearing_open(struct host *host) {
+    host->clearing = g_new0(struct clearing, 1);
+    alarm_init(&host->clearing->alarm, host->events, on_alarm, host);
+    alarm_set(&host->clearing->alarm, FIRST_ROUND_US);
+}
+
+void clearing_close(struct host *host) {
+    if (!host->clearing)
+        return;
+    g_clear_pointer(&host->clearing->sweep, sweep_abandon);
+    alarm_clear(&host->clearing->alarm);
+    g_clear_pointer(&host->clearing, g_free);
+}

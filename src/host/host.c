@@ -1,0 +1,302 @@
+#include "host/clearing.h"
+#include "host/deliveries.h"
+#include "host/file_access.h"
+#include "host/journal.h"
+#include "host/lifetime.h"
+#include "host/links.h"
+#include "host/log.h"
+#include "host/network.h"
+#include "host/roster.h"
+#include "host/shop.h"
+#include "host/submissions.h"
+#include "job/ontology.h"
+#include "runner/runner.h"
+
+#include <event2/event.h>
+#include <sodium.h>
+#include <unistd.h>
+
+/* The loop's timers stand still while the machine sleeps, and the core's clock does not. */
+#define WAKE_US (5 * SECOND_US)
+
+static void read_clock(struct host *host) {
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    host->clock.now_us = now.tv_sec * SECOND_US + now.tv_nsec / 1000;
+    host->clock.wall_us = MAX(g_get_real_time(), 1);
+}
+
+void host_wake(struct host *host) {
+    alarm_ring_soon(&host->turn);
+}
+
+struct peer *host_peer(struct host *host) {
+    read_clock(host);
+    host_wake(host);
+    return host->peer;
+}
+
+static void end_turn(void *owner) {
+    struct host *host = owner;
+    read_clock(host);
+    if (peer_next_deadline(host->peer) <= host->clock.now_us)
+        peer_advance(host->peer);
+    journal_commit(host);
+    /* Only ever brought forward: the turns in between are then spared a timer's system calls. */
+    int64_t due_us = MIN(peer_next_deadline(host->peer), host->clock.now_us + WAKE_US);
+    if (!alarm_is_set(&host->deadline) || due_us < host->deadline_us) {
+        host->deadline_us = due_us;
+        alarm_set(&host->deadline, due_us - host->clock.now_us);
+    }
+}
+
+void host_abort(struct host *host, GError *error) {
+    if (host->fatal)
+        g_error_free(error);
+    else
+        host->fatal = error;
+    event_base_loopbreak(host->events);
+}
+
+static link_id dial(void *context, const struct public_key *key, const struct address *address) {
+    return links_dial(((struct host *)context)->links, key, address);
+}
+
+static void send_message(void *context, link_id link, struct bytes message) {
+    links_send(((struct host *)context)->links, link, CHANNEL_MARKET, message);
+}
+
+static void hang_up(void *context, link_id link) {
+    links_hang_up(((struct host *)context)->links, link);
+}
+
+static void on_collected(void *owner, ticket ticket, enum collect_status status,
+                         const struct id *digest) {
+    if (status == COLLECT_NO_ROOM)
+        clearing_request(owner);
+    peer_on_collected(host_peer(owner), ticket, status, digest);
+}
+
+static void collect(void *context, ticket ticket, const struct collect_request *request) {
+    files_collect(((struct host *)context)->files, ticket, request, on_collected, context);
+}
+
+static const struct market_driver market_driver = {
+    .dial = dial,
+    .send = send_message,
+    .hang_up = hang_up,
+    .save = journal_save,
+    .read = journal_read,
+    .start_run = shop_start_run,
+    .stop_run = shop_stop_run,
+    .collect = collect,
+};
+
+static struct files_settings file_settings(const struct config *config) {
+    struct files_settings settings = files_default_settings();
+    settings.cache_bytes = config->cache ? config->cache : settings.cache_bytes;
+    settings.result_bytes = config->result_size ? config->result_size : settings.result_bytes;
+    settings.keep_bytes = config->keep_quota;
+    settings.url_allowed = (const char *const *)config->allow_url;
+    return settings;
+}
+
+static void follow_config(struct host *host) {
+    host->settings.keeper.keep_for_others = host->config->keep;
+    host->settings.keeper.lease_us = host->config->lease_us;
+    log_set_verbose(host->config->verbose);
+}
+
+/* Nothing is sold before a trial run has shown that the sandbox works. */
+static struct offering *prepare_offering(struct host *host, const struct config *config,
+                                         GError **error) {
+    struct offering *offering = offering_new(host->home, config, host->vocabulary, error);
+    bool proven = host->shop && host->config->sell &&
+                  g_str_equal(config->sandbox, host->config->sandbox);
+    if (offering && config->sell && !proven && !runner_probe(host->home, &offering->sandbox, error))
+        g_clear_pointer(&offering, offering_free);
+    return offering;
+}
+
+static bool open_home(struct host *host, GError **error) {
+    return identity_load(host->home, &host->identity, error) &&
+           membership_load(host->home, &host->membership, error) &&
+           (host->config = config_load(host->home, host->overrides, error)) &&
+           home_create(host->home, error) && (host->lock = home_lock(host->home, error)) >= 0 &&
+           (host->vocabulary = ontology_load(host->config->ontology, error));
+}
+
+static bool open_parts(struct host *host, GError **error) {
+    if (!journal_open(host, error) || !network_open(host, error))
+        return false;
+    g_autofree char *folder = g_build_filename(host->home, HOME_FILES, NULL);
+    struct files_settings settings = file_settings(host->config);
+    host->files =
+        files_new(host->events, folder, &host->identity.key, &settings, &file_access, host, error);
+    struct offering *offering = host->files ? prepare_offering(host, host->config, error) : NULL;
+    if (!offering || !shop_open(host, offering, error))
+        return false;
+    roster_open(host);
+    submissions_open(host);
+    deliveries_open(host);
+    clearing_open(host);
+    return true;
+}
+
+static void restore_row(void *owner, const struct row *row) {
+    peer_restore(owner, row);
+}
+
+static bool start_core(struct host *host, GError **error) {
+    follow_config(host);
+    read_clock(host);
+    host->driver =
+        (struct peer_driver){identity_crypto, network_dht_driver, market_driver, roster_on_note};
+    host->peer = peer_new(&host->driver, host, &host->clock, &host->identity.key, &host->settings);
+    if (!rows_restore(host->store, restore_row, host->peer, error))
+        return false;
+    shop_inform_core(host);
+    network_join(host);
+    roster_announce(host, true);
+    return true;
+}
+
+static struct event_base *make_loop(void) {
+    struct event_config *config = event_config_new();
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    return base;
+}
+
+struct host *host_new(const char *home, json_t *overrides, GError **error) {
+    struct host *host = g_new0(struct host, 1);
+    host->home = g_strdup(home);
+    host->lock = -1;
+    host->overrides = overrides ? json_deep_copy(overrides) : json_object();
+    host->settings = peer_default_settings(MODE_ADAPTIVE);
+    host->events = make_loop();
+    alarm_init(&host->turn, host->events, end_turn, host);
+    alarm_init(&host->deadline, host->events, end_turn, host);
+    if (open_home(host, error) && open_parts(host, error) && start_core(host, error))
+        return host;
+    host_free(host);
+    return NULL;
+}
+
+bool host_run(struct host *host, GError **error) {
+    event_base_dispatch(host->events);
+    g_autoptr(GError) stopped = g_error_new(HOST_ERROR, HOST_ERROR_DOWN, "the peer has stopped");
+    /* Whoever is still waiting is answered now, while the API that asked is still there. */
+    files_shut_down(host->files);
+    roster_end_surveys(host);
+    journal_fail_waiters(host, host->fatal ? host->fatal : stopped);
+    if (!host->fatal)
+        return true;
+    g_propagate_error(error, g_error_copy(host->fatal));
+    return false;
+}
+
+void host_free(struct host *host) {
+    if (host->files)
+        files_shut_down(host->files);
+    lifetime_clear(host);
+    clearing_close(host);
+    shop_close(host);
+    files_free(host->files);
+    g_clear_pointer(&host->peer, peer_free);
+    deliveries_close(host);
+    submissions_close(host);
+    roster_close(host);
+    network_close(host);
+    journal_close(host);
+    alarm_clear(&host->turn);
+    alarm_clear(&host->deadline);
+    event_base_free(host->events);
+    vocabulary_free(host->vocabulary);
+    config_free(host->config);
+    json_decref(host->overrides);
+    g_clear_error(&host->fatal);
+    if (host->lock >= 0)
+        close(host->lock);
+    g_free(host->home);
+    sodium_memzero(host, sizeof *host);
+    g_free(host);
+}
+
+static void follow_membership(struct host *host, const struct membership *membership) {
+    bool rotated = memcmp(membership->secret, host->membership.secret, MARKET_SECRET_BYTES) != 0;
+    host->membership = *membership;
+    if (rotated) {
+        g_message("the market's secret has changed");
+        network_rekey(host);
+    }
+    network_join(host);
+    roster_announce(host, rotated);
+}
+
+bool host_reload(struct host *host, const struct config_key *changed, GError **error) {
+    struct membership membership;
+    g_autoptr(json_t) overrides = json_copy(host->overrides);
+    if (changed)
+        json_object_del(overrides, changed->name);
+    struct config *config = config_load(host->home, overrides, error);
+    struct offering *offering = config && membership_load(host->home, &membership, error)
+                                    ? prepare_offering(host, config, error)
+                                    : NULL;
+    if (!offering) {
+        config_free(config);
+        return false;
+    }
+    json_decref(host->overrides);
+    host->overrides = g_steal_pointer(&overrides);
+    shop_restock(host, offering);
+    config_free(host->config);
+    host->config = config;
+    struct files_settings settings = file_settings(config);
+    files_configure(host->files, &settings);
+    follow_config(host);
+    peer_on_settings_changed(host_peer(host));
+    shop_inform_core(host);
+    follow_membership(host, &membership);
+    clearing_request(host);
+    g_message("settings reloaded");
+    return true;
+}
+
+void host_set_listener(struct host *host, host_listener *listener, void *owner) {
+    host->listener = listener;
+    host->listener_owner = owner;
+}
+
+struct event_base *host_events(struct host *host) {
+    return host->events;
+}
+
+const char *host_home(const struct host *host) {
+    return host->home;
+}
+
+const struct identity *host_identity(const struct host *host) {
+    return &host->identity;
+}
+
+const struct config *host_config(const struct host *host) {
+    return host->config;
+}
+
+struct store *host_store(struct host *host) {
+    return host->store;
+}
+
+struct files *host_files(struct host *host) {
+    return host->files;
+}
+
+struct runner *host_runner(struct host *host) {
+    return host->runner;
+}
+
+const struct vocabulary *host_vocabulary(const struct host *host) {
+    return host->vocabulary;
+}

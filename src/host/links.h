@@ -1,0 +1,63 @@
+/* TLS connections between members of one market, each carrying frames of two channels.
+ *
+ * A frame is a channel's number, a 24-bit big-endian length and that many bytes. Before the first,
+ * each end sends its proof of membership. No function here calls back before it returns. */
+#pragma once
+
+#include "home/identity.h"
+#include "home/membership.h"
+#include "market/driver.h"
+
+struct evbuffer;
+struct event_base;
+struct links;
+
+enum channel { CHANNEL_MARKET, CHANNEL_FILES, CHANNEL_COUNT };
+
+enum {
+    LINKS_PER_PEER_MAX = 8,
+    HANDSHAKES_AT_ONCE_MAX = 64,
+    HANDSHAKES_PER_SECOND_MAX = 200,
+    LINK_QUEUE_BYTES_MAX = 32 << 20, /* A peer that lets more pile up unread is dropped. */
+};
+
+struct link_events {
+    void (*opened)(void *context, link_id link, const struct public_key *key);
+    /* `frame` may be drained. Returning false closes the link. */
+    bool (*frame)(void *context, link_id link, enum channel channel, struct evbuffer *frame);
+    /* The queue has fallen to FILES_QUEUE_BYTES or less. */
+    void (*drained)(void *context, link_id link);
+    /* For every link that was dialled or opened. `hung_up` tells that this end asked for it. */
+    void (*closed)(void *context, link_id link, const struct public_key *key, bool hung_up);
+};
+
+struct link_counters {
+    uint64_t open, opened, refused, broke_protocol;
+};
+
+/* Accepts on the listening socket `tcp`, and holds up to `capacity` links. `tcp`, `secret` and
+ * `events` are borrowed. */
+struct links *links_new(struct event_base *base, int tcp, const struct identity *identity,
+                        const uint8_t secret[static MARKET_SECRET_BYTES], uint32_t capacity,
+                        const struct link_events *events, void *context, GError **error);
+void links_free(struct links *links); /* Accepts NULL. */
+
+link_id links_dial(struct links *links, const struct public_key *key,
+                   const struct address *address);
+/* Each queues a frame for the loop's next write, or returns false if the link is not open. */
+bool links_send(struct links *links, link_id link, enum channel channel, struct bytes frame);
+bool links_send_buffer(struct links *links, link_id link, enum channel channel,
+                       struct evbuffer *frame);
+/* Delivers what is queued, then closes. */
+void links_hang_up(struct links *links, link_id link);
+/* The same for every link, except that `closed` reports them as broken. */
+void links_close_all(struct links *links);
+/* As links_close_all, and no new link is accepted or dialled. */
+void links_shut_down(struct links *links);
+
+size_t links_queued(const struct links *links, link_id link);
+const struct public_key *links_key(const struct links *links, link_id link); /* NULL unless open. */
+link_id links_find(const struct links *links, const struct public_key *key); /* An open one. */
+/* Those being set up or closed too. */
+size_t links_count(const struct links *links);
+const struct link_counters *links_counters(const struct links *links);

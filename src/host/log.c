@@ -1,0 +1,68 @@
+#include "host/log.h"
+
+#include "home/home.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static struct {
+    GMutex lock;
+    char *path;
+    int fd;
+    bool echo, verbose, captures;
+} sink = {.fd = -1};
+
+static void reopen(void) {
+    if (sink.fd >= 0)
+        close(sink.fd);
+    sink.fd = open(sink.path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (sink.captures && sink.fd >= 0) {
+        dup2(sink.fd, STDOUT_FILENO);
+        dup2(sink.fd, STDERR_FILENO);
+    }
+}
+
+static void write_line(const char *domain, GLogLevelFlags level, const char *message, void *unused) {
+    (void)domain, (void)unused;
+    bool trouble = level & (G_LOG_LEVEL_ERROR | G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
+    if (!trouble && !(level & G_LOG_LEVEL_MESSAGE) && !sink.verbose)
+        return;
+    /* Other peers' words may be quoted: they must not forge a line or drive a terminal. */
+    g_autofree char *text = g_utf8_make_valid(message, -1);
+    for (char *at = text; *at; at = g_utf8_next_char(at))
+        if (g_unichar_iscntrl(g_utf8_get_char(at)))
+            memset(at, '?', (size_t)(g_utf8_next_char(at) - at));
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *time = g_date_time_format(now, "%F %T.%f");
+    g_autofree char *line = g_strdup_printf("%.23s %s%s\n", time, trouble ? "warning: " : "", text);
+
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sink.lock);
+    if (lseek(sink.fd, 0, SEEK_END) >= LOG_BYTES_MAX) {
+        g_autofree char *former = g_strconcat(sink.path, ".1", NULL);
+        rename(sink.path, former);
+        reopen();
+    }
+    dprintf(sink.fd, "%s", line);
+    if (sink.echo)
+        fputs(line, stderr);
+}
+
+void log_open(const char *home, bool echo) {
+    g_free(sink.path);
+    sink.path = g_build_filename(home, HOME_LOG, NULL);
+    sink.echo = echo;
+    reopen();
+    g_log_set_default_handler(write_line, NULL);
+}
+
+void log_set_verbose(bool verbose) {
+    sink.verbose = verbose;
+}
+
+void log_capture_streams(void) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sink.lock);
+    sink.captures = true;
+    sink.echo = false;
+    reopen();
+}

@@ -1,0 +1,13 @@
+/* The peer's log, through GLib: g_warning for trouble, g_message for events, g_info for detail. */
+#pragma once
+
+#include <stdbool.h>
+
+enum { LOG_BYTES_MAX = 4 << 20 };
+
+/* From now on lines go to the home's log and, with `echo`, to standard error. A full log is renamed
+ * to end in ".1", replacing the one before. GLib has one handler, so a process has one log. */
+void log_open(const char *home, bool echo);
+void log_set_verbose(bool verbose);
+/* Makes standard output and error part of the log, for what libraries print. */
+void log_capture_streams(void);

@@ -1,0 +1,194 @@
+#include "host/network.h"
+
+#include "dht/directory.h"
+#include "host/links.h"
+#include "host/port.h"
+#include "host/roster.h"
+#include "host/seeds.h"
+#include "host/submissions.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <sodium.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { DATAGRAMS_PER_TURN = 64, LINKS_MAX = 8192, DESCRIPTORS_WANTED = 4 * LINKS_MAX };
+
+struct network {
+    struct port port;
+    struct event *readable;
+    struct envelope *envelope;
+    struct directory *directory;
+    struct seeds *seeds;
+};
+
+static void send_from(struct network *network, int fd, const struct contact *to,
+                      struct bytes message) {
+    uint8_t datagram[DATAGRAM_BYTES_MAX];
+    union socket_address name;
+    socklen_t name_size = address_to_socket(&to->address, network->port.family, &name);
+    size_t size = name_size ? envelope_seal(network->envelope, &to->key, message, datagram) : 0;
+    if (size > 0)
+        sendto(fd, datagram, size, 0, &name.any, name_size);
+}
+
+static void send_datagram(void *context, const struct contact *to, struct bytes message) {
+    struct network *network = ((struct host *)context)->network;
+    send_from(network, network->port.udp, to, message);
+}
+
+static void send_aside(void *context, const struct contact *to, struct bytes message) {
+    struct network *network = ((struct host *)context)->network;
+    int fd = port_open_aside(&network->port);
+    if (fd < 0)
+        return;
+    send_from(network, fd, to, message);
+    close(fd);
+}
+
+static struct directory *directory_of(void *context) {
+    return ((struct host *)context)->network->directory;
+}
+
+static contact_handle hold(void *context, const struct public_key *key,
+                           const struct address *address) {
+    return directory_hold(directory_of(context), key, address);
+}
+
+static void release(void *context, contact_handle handle) {
+    directory_release(directory_of(context), handle);
+}
+
+static const struct contact *contact(void *context, contact_handle handle) {
+    return directory_contact(directory_of(context), handle);
+}
+
+const struct dht_driver network_dht_driver = {send_datagram, hold, release, contact, send_aside};
+
+static void on_datagrams(evutil_socket_t fd, short what, void *owner) {
+    (void)what;
+    struct host *host = owner;
+    for (int count = 0; count < DATAGRAMS_PER_TURN; count++) {
+        uint8_t datagram[DATAGRAM_BYTES_MAX + 1], message[DHT_MESSAGE_BYTES_MAX];
+        union socket_address name = {0};
+        ssize_t received =
+            recvfrom(fd, datagram, sizeof datagram, 0, &name.any, &(socklen_t){sizeof name});
+        if (received < 0)
+            return;
+        struct contact from = {.address = address_from_socket(&name.any)};
+        size_t size = envelope_open(host->network->envelope,
+                                    (struct bytes){datagram, (size_t)received}, &from.key, message);
+        if (size == 0)
+            continue;
+        dht_on_datagram(peer_dht(host_peer(host)), &from.key, &from.address,
+                        (struct bytes){message, size});
+        from.id = identity_id_of(&from.key);
+        roster_on_heard(host, &from);
+    }
+}
+
+static void log_link(struct host *host, link_id link, const struct public_key *key,
+                     const char *event) {
+    struct id peer = identity_id_of(key);
+    char label[PEER_LABEL_SIZE];
+    g_info("link %" G_GUINT64_FORMAT " to %s %s", link, host_label(host, &peer, label), event);
+}
+
+static void on_link_opened(void *context, link_id link, const struct public_key *key) {
+    log_link(context, link, key, "opened");
+    peer_on_link_opened(host_peer(context), link, key);
+}
+
+static bool on_frame(void *context, link_id link, enum channel channel, struct evbuffer *frame) {
+    struct host *host = context;
+    if (channel == CHANNEL_FILES)
+        return files_on_frame(host->files, link, frame);
+    struct bytes message = {evbuffer_pullup(frame, -1), evbuffer_get_length(frame)};
+    if (message.size > 0)
+        peer_on_message(host_peer(host), link, message);
+    return message.size > 0;
+}
+
+static void on_drained(void *context, link_id link) {
+    files_on_drained(((struct host *)context)->files, link);
+}
+
+static void on_link_closed(void *context, link_id link, const struct public_key *key,
+                           bool hung_up) {
+    struct host *host = context;
+    log_link(host, link, key, hung_up ? "closed" : "broke");
+    if (!hung_up) {
+        peer_on_link_closed(host_peer(host), link);
+        submissions_on_link_broken(host, key);
+    }
+    files_on_link_closed(host->files, link);
+}
+
+static const struct link_events link_events = {on_link_opened, on_frame, on_drained,
+                                               on_link_closed};
+
+/* Half of the descriptors are left for files, runs and the local API. */
+static uint32_t link_capacity(void) {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, DESCRIPTORS_WANTED));
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return (uint32_t)MIN(limit.rlim_cur / 2, LINKS_MAX);
+}
+
+static struct envelope *make_envelope(const struct host *host) {
+    struct id entropy;
+    randombytes_buf(&entropy, sizeof entropy);
+    return envelope_new(host->identity.secret, host->membership.secret, &entropy);
+}
+
+bool network_open(struct host *host, GError **error) {
+    struct network *network = host->network = g_new0(struct network, 1);
+    if (!port_open(&network->port, host->home, host->config->listen, error))
+        return false;
+    network->envelope = make_envelope(host);
+    network->directory = directory_new(&identity_crypto, host);
+    network->seeds = seeds_new(host, &network->port);
+    network->readable =
+        event_new(host->events, network->port.udp, EV_READ | EV_PERSIST, on_datagrams, host);
+    event_add(network->readable, NULL);
+    host->links = links_new(host->events, network->port.tcp, &host->identity,
+                            host->membership.secret, link_capacity(), &link_events, host, error);
+    return host->links != NULL;
+}
+
+void network_close(struct host *host) {
+    struct network *network = g_steal_pointer(&host->network);
+    if (!network)
+        return;
+    g_clear_pointer(&host->links, links_free);
+    g_clear_pointer(&network->readable, event_free);
+    seeds_free(network->seeds);
+    directory_free(network->directory);
+    envelope_free(network->envelope);
+    port_close(&network->port);
+    g_free(network);
+}
+
+void network_join(struct host *host) {
+    g_autoptr(GError) error = NULL;
+    if (!endpoint_remember(host->home, &host->network->port.endpoint, host->config->advertise,
+                           &error))
+        g_warning("%s", error->message);
+    seeds_renew(host->network->seeds);
+}
+
+void network_rekey(struct host *host) {
+    envelope_free(host->network->envelope);
+    host->network->envelope = make_envelope(host);
+    links_close_all(host->links);
+}
+
+const struct envelope_counters *network_counters(const struct host *host) {
+    return envelope_counters(host->network->envelope);
+}
+
+const char *host_listening(const struct host *host) {
+    return host->network->port.text;
+}

@@ -1,0 +1,22 @@
+/* The peers that this one has met, and their profiles, which peers exchange in notes: when they
+ * first hear from each other, when one's state changes, and when a user asks. */
+#pragma once
+
+#include "host/internal.h"
+
+enum { ROSTER_MAX = 4096 };
+
+/* Recalls the peers met before. Each sets or clears `host->roster`. */
+void roster_open(struct host *host);
+void roster_close(struct host *host);
+
+/* Any datagram has come from `from`. */
+void roster_on_heard(struct host *host, const struct contact *from);
+/* The peer driver's `on_note`. */
+void roster_on_note(void *context, const struct contact *from, struct bytes note);
+/* Sends this peer's profile to those that are online; or with `ask` to all, for theirs. */
+void roster_announce(struct host *host, bool ask);
+/* It counts as offline until it is heard from again. */
+void roster_mark_offline(struct host *host, const struct id *peer);
+/* Ends the surveys under way. */
+void roster_end_surveys(struct host *host);

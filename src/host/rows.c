@@ -1,0 +1,230 @@
+#include "host/rows.h"
+
+#include "home/identity.h"
+
+static void save_receipt(struct store *store, const struct public_key *self, struct bytes encoded,
+                         bool earned) {
+    struct receipt receipt;
+    if (encoded.size == 0 || !receipt_read(encoded, &receipt) ||
+        !public_key_equal(self, earned ? &receipt.seller : &receipt.buyer))
+        return;
+    struct id peer = identity_id_of(earned ? &receipt.buyer : &receipt.seller);
+    store_write(store,
+                "INSERT INTO ledger (earned, peer, job, epoch, task, run, credits, issued_us,"
+                " receipt) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                VALUES(value_integer(earned), value_id(&peer), value_id(&receipt.job),
+                       value_integer(receipt.epoch), value_integer(receipt.task),
+                       value_integer(receipt.run), value_integer(receipt.credits),
+                       value_integer(receipt.issued_wall_us), value_blob(encoded)));
+}
+
+
+bool rows_job_unfinished(const struct public_key *self, const struct job_row *job) {
+    return job->progress.state == JOB_OPEN ||
+           (public_key_equal(self, &job->buyer) && !public_key_equal(self, &job->keeper) &&
+            (job->wish != WISH_NONE || job->collected < job->progress.sequence));
+}
+
+static void save_job(struct store *store, const struct public_key *self, const struct job_row *job,
+                     struct bytes encoded) {
+    const struct job_progress *progress = &job->progress;
+    struct id buyer = identity_id_of(&job->buyer), keeper = identity_id_of(&job->keeper);
+    struct public_key signer;
+    struct terms terms = {0};
+    call_read(job->call, &signer, &terms);
+    store_write(
+        store,
+        "INSERT INTO jobs (id, mine, buyer, name, executable, task_count, package, package_bytes,"
+        " keeper, submitted_us, ended_us, state, running, succeeded, failed, paid, sequence,"
+        " collected, handover, wish, unfinished, row)"
+        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,"
+        " ?19, ?20, ?21, ?22) ON CONFLICT DO UPDATE SET keeper = ?9, submitted_us = ?10,"
+        " ended_us = ?11, state = ?12, running = ?13, succeeded = ?14, failed = ?15, paid = ?16,"
+        " sequence = ?17, collected = ?18, handover = ?19, wish = ?20, unfinished = ?21, row = ?22",
+        VALUES(value_id(&job->id), value_integer(public_key_equal(self, &job->buyer)),
+               value_id(&buyer), value_text(terms.name), value_text(terms.executable),
+               value_integer(terms.task_count), value_id(&terms.package),
+               value_integer((int64_t)terms.package_bytes), value_id(&keeper),
+               value_integer(progress->submitted_wall_us), value_integer(progress->ended_wall_us),
+               value_integer(progress->state), value_integer(progress->running),
+               value_integer(progress->succeeded), value_integer(progress->failed),
+               value_integer((int64_t)progress->paid), value_integer((int64_t)progress->sequence),
+               value_integer((int64_t)job->collected), value_integer(job->handover),
+               value_integer(job->wish), value_integer(rows_job_unfinished(self, job)),
+               value_blob(encoded)));
+}
+
+static void save_task(struct store *store, const struct task_row *task) {
+    store_write(store,
+                "INSERT INTO tasks VALUES ((SELECT number FROM jobs WHERE id = ?1), ?2, ?3, ?4, ?5,"
+                " ?6, ?7) ON CONFLICT DO UPDATE SET sequence = ?3, state = ?4, first_run = ?5,"
+                " shown_run = ?6, settled_us = ?7",
+                VALUES(value_id(&task->job), value_integer(task->task),
+                       value_integer((int64_t)task->sequence), value_integer(task->state),
+                       value_integer(task->first_run), value_integer(task->shown_run),
+                       value_integer(task->settled_wall_us)));
+    if (task->state == TASK_SUCCEEDED)
+        store_write(store,
+                    "INSERT INTO deliveries (job, run) SELECT number, ?2 FROM jobs"
+                    " WHERE id = ?1 AND deliver NOT NULL ON CONFLICT DO NOTHING",
+                    VALUES(value_id(&task->job), value_integer(task->shown_run)));
+}
+
+static int64_t run_length_us(const struct run_row *run) {
+    if (run->has_result)
+        return run->result.run_us;
+    return run->started_wall_us ? MAX(0, run->ended_wall_us - run->started_wall_us) : 0;
+}
+
+static void save_run(struct store *store, const struct run_row *run, struct bytes encoded) {
+    const struct result *result = run->has_result ? &run->result : &(struct result){0};
+    struct id seller = identity_id_of(&run->seller);
+    store_write(
+        store,
+        "INSERT INTO runs VALUES ((SELECT number FROM jobs WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7,"
+        " ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15) ON CONFLICT DO UPDATE SET task = ?3, sequence = ?4,"
+        " seller = ?5, fate = ?6, started_us = ?7, ended_us = ?8, outcome = ?9, code = ?10,"
+        " run_s = ?11, cpu_s = ?12, peak_memory_bytes = ?13, file_bytes = ?14, row = ?15",
+        VALUES(value_id(&run->job), value_integer(run->run), value_integer(run->task),
+               value_integer((int64_t)run->sequence), value_id(&seller), value_integer(run->fate),
+               value_integer(run->started_wall_us), value_integer(run->ended_wall_us),
+               run->has_result ? value_integer(result->outcome) : value_null(),
+               value_integer(result->code), value_real((double)run_length_us(run) / SECOND_US),
+               value_real((double)result->cpu_us / SECOND_US),
+               value_integer((int64_t)result->peak_memory_bytes),
+               value_integer((int64_t)result->file_bytes), value_blob(encoded)));
+}
+
+static void save_claim(struct store *store, const struct claim_row *claim, struct bytes encoded) {
+    struct id keeper = identity_id_of(&claim->keeper);
+    if (claim->closed)
+        store_write(store, "DELETE FROM claims WHERE job = ? AND keeper = ? AND run = ?",
+                    VALUES(value_id(&claim->job), value_id(&keeper), value_integer(claim->run)));
+    else
+        store_write(store, "REPLACE INTO claims VALUES (?, ?, ?, ?)",
+                    VALUES(value_id(&claim->job), value_id(&keeper), value_integer(claim->run),
+                           value_blob(encoded)));
+}
+
+static void save_standing(struct store *store, const struct standing_row *standing,
+                          struct bytes encoded) {
+    struct id seller = identity_id_of(&standing->seller);
+    store_write(store, "REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?)",
+                VALUES(value_id(&seller), value_integer(standing->won),
+                       value_integer(standing->lost), value_integer(standing->wrong),
+                       value_integer(standing->abandoned), value_blob(encoded)));
+}
+
+struct bytes rows_encode(const struct row *row, uint8_t buffer[static ROW_BYTES_MAX]) {
+    struct row copy = *row;
+    struct wire wire = wire_writer(buffer, ROW_BYTES_MAX);
+    row_wire(&wire, &copy);
+    g_assert(wire_complete(&wire));
+    return wire_so_far(&wire);
+}
+
+void rows_save(struct store *store, const struct public_key *self, const struct row *row) {
+    uint8_t buffer[ROW_BYTES_MAX];
+    struct bytes encoded = rows_encode(row, buffer);
+    switch (row->kind) {
+    case ROW_JOB:
+        save_job(store, self, &row->job, encoded);
+        break;
+    case ROW_TASK:
+        save_task(store, &row->task);
+        break;
+    case ROW_RUN:
+        save_run(store, &row->run, encoded);
+        save_receipt(store, self, row->run.receipt, false);
+        break;
+    case ROW_CLAIM:
+        save_claim(store, &row->claim, encoded);
+        save_receipt(store, self, row->claim.receipt, true);
+        break;
+    default:
+        save_standing(store, &row->standing, encoded);
+    }
+}
+
+/* Every query that reads rows gives either a `row` alone, or NULL and then these. */
+#define TASK_COLUMNS "NULL, task, sequence, state, first_run, shown_run, settled_us"
+
+struct reading {
+    struct store *store;
+    const struct id *job;
+    row_visitor *visit;
+    void *owner;
+    GError **error;
+};
+
+static bool row_at(const struct reading *reading, store_cursor *cursor, struct row *row) {
+    if (sqlite3_column_count(cursor) == 1 || sqlite3_column_type(cursor, 0) != SQLITE_NULL)
+        return store_column_row(cursor, 0, row) ||
+               database_damaged(sqlite3_db_filename(sqlite3_db_handle(cursor), "main"), "a row is unreadable", reading->error);
+    row->kind = ROW_TASK;
+    row->task = (struct task_row){
+        .job = *reading->job,
+        .task = (uint32_t)sqlite3_column_int64(cursor, 1),
+        .sequence = (uint64_t)sqlite3_column_int64(cursor, 2),
+        .state = (enum task_state)sqlite3_column_int(cursor, 3),
+        .first_run = (uint32_t)sqlite3_column_int64(cursor, 4),
+        .shown_run = (uint32_t)sqlite3_column_int64(cursor, 5),
+        .settled_wall_us = sqlite3_column_int64(cursor, 6),
+    };
+    return true;
+}
+
+static bool visit_rows(const struct reading *reading, const char *sql, const struct value *values) {
+    g_autoptr(store_cursor) cursor = store_select(reading->store, sql, values);
+    int status;
+    while ((status = sqlite3_step(cursor)) == SQLITE_ROW) {
+        struct row row;
+        if (!row_at(reading, cursor, &row))
+            return false;
+        reading->visit(reading->owner, &row);
+    }
+    return status == SQLITE_DONE || store_fail(reading->store, reading->error);
+}
+
+#define OF_JOB "job = (SELECT number FROM jobs WHERE id = ?1)"
+G_STATIC_ASSERT(TASK_SUCCEEDED == 1);
+
+bool rows_read(struct store *store, const struct read_request *request, row_visitor *visit,
+               void *owner, GError **error) {
+    /* SQLite merges the two halves of each union along their indexes, without sorting. */
+    static const char *const queries[] = {
+        [READ_JOB] = "SELECT " TASK_COLUMNS " FROM tasks WHERE " OF_JOB " UNION ALL"
+                     " SELECT row, task, 0, 0, 0, 0, 0 FROM tasks CROSS JOIN runs"
+                     " INDEXED BY runs_by_task USING (job, task)"
+                     " WHERE " OF_JOB " AND state != 1 ORDER BY 2",
+        [READ_RUN] = "SELECT row FROM runs WHERE " OF_JOB " AND run = ?2",
+        [READ_CHANGES] = "SELECT " TASK_COLUMNS " FROM tasks WHERE " OF_JOB " AND sequence > ?2"
+                         " UNION ALL SELECT row, 0, sequence, 0, 0, 0, 0 FROM runs"
+                         " WHERE " OF_JOB " AND sequence > ?2 ORDER BY 3 LIMIT ?3",
+    };
+    const struct reading reading = {store, &request->job, visit, owner, error};
+    const struct value *values =
+        VALUES(value_id(&request->job), value_integer((int64_t)MIN(request->number, INT64_MAX)),
+               value_integer(CHANGES_PAGE_ROWS));
+    return visit_rows(&reading, "SELECT row FROM jobs WHERE id = ?1", values) &&
+           visit_rows(&reading, queries[request->kind], values);
+}
+
+bool rows_restore(struct store *store, row_visitor *visit, void *owner, GError **error) {
+    const struct reading reading = {store, &(struct id){0}, visit, owner, error};
+    return visit_rows(&reading, "SELECT row FROM standings", NULL) &&
+           visit_rows(&reading, "SELECT row FROM claims", NULL) &&
+           visit_rows(&reading, "SELECT row FROM jobs WHERE unfinished ORDER BY number", NULL);
+}
+
+struct loaded_job *rows_decode_job(struct bytes encoded) {
+    g_autofree struct loaded_job *loaded = g_malloc(sizeof *loaded + encoded.size);
+    memcpy(loaded->bytes, encoded.data, encoded.size);
+    struct wire wire = wire_reader((struct bytes){loaded->bytes, encoded.size});
+    struct row row = {0};
+    row_wire(&wire, &row);
+    loaded->row = row.job;
+    if (!wire_complete(&wire) || !call_read(row.job.call, &loaded->row.buyer, &loaded->terms))
+        return NULL;
+    return g_steal_pointer(&loaded);
+}
