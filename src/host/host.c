@@ -70,15 +70,15 @@ static void hang_up(void *context, link_id link) {
     links_hang_up(((struct host *)context)->links, link);
 }
 
-static void on_collected(void *owner, ticket ticket, enum collect_status status,
+static void on_collected(void *owner, ticket number, enum collect_status status,
                          const struct id *digest) {
     if (status == COLLECT_NO_ROOM)
         clearing_request(owner);
-    peer_on_collected(host_peer(owner), ticket, status, digest);
+    peer_on_collected(host_peer(owner), number, status, digest);
 }
 
-static void collect(void *context, ticket ticket, const struct collect_request *request) {
-    files_collect(((struct host *)context)->files, ticket, request, on_collected, context);
+static void collect(void *context, ticket number, const struct collect_request *request) {
+    files_collect(((struct host *)context)->files, number, request, on_collected, context);
 }
 
 static const struct market_driver market_driver = {

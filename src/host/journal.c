@@ -125,9 +125,9 @@ static void read_now(void *owner) {
         host_abort(host, error);
 }
 
-void journal_read(void *context, ticket ticket, const struct read_request *request) {
+void journal_read(void *context, ticket number, const struct read_request *request) {
     struct host *host = context;
-    struct reading reading = {host, ticket, *request};
+    struct reading reading = {host, number, *request};
     store_then(host->store, read_now, g_memdup2(&reading, sizeof reading), g_free);
 }
 

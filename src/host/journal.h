@@ -13,7 +13,7 @@ uint64_t journal_commit_count(const struct host *host);
 
 /* The market driver's `save` and `read`, and the file store's `put_head` and `get_head`. */
 void journal_save(void *context, const struct row *row);
-void journal_read(void *context, ticket ticket, const struct read_request *request);
+void journal_read(void *context, ticket number, const struct read_request *request);
 void journal_put_head(void *context, const struct id *package, struct bytes head);
 GBytes *journal_get_head(void *context, const struct id *package);
 

@@ -1,9 +1,9 @@
 host_needs = [
   home,
-  peer,
+  get_variable('peer', []),
   ontology,
   files_store,
-  runner,
+  get_variable('runner', []),
   event,
   dependency('libevent_openssl', include_type: 'system'),
   openssl,

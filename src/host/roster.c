@@ -44,7 +44,7 @@ static void note_wire(struct wire *wire, struct note *note) {
     profile_wire(wire, &note->profile);
 }
 
-static void record_wire(struct wire *wire, struct profile *profile) {
+static void memo_wire(struct wire *wire, struct profile *profile) {
     wire_key(wire, &profile->contact.key);
     wire_address(wire, &profile->contact.address);
     profile_wire(wire, profile);
@@ -122,7 +122,7 @@ static void save(struct host *host, struct entry *entry) {
     struct profile *profile = &entry->profile;
     uint8_t buffer[2 * sizeof *profile];
     struct wire wire = wire_writer(buffer, sizeof buffer);
-    record_wire(&wire, profile);
+    memo_wire(&wire, profile);
     entry->saved_us = host->clock.now_us;
     store_write(host->store, "REPLACE INTO peers VALUES (?, ?, ?, ?)",
                 VALUES(value_id(&profile->contact.id), value_text(profile->name),
@@ -288,7 +288,7 @@ static void recall(struct roster *roster) {
     while (sqlite3_step(peers) == SQLITE_ROW) {
         struct profile profile = {.seen_wall_us = sqlite3_column_int64(peers, 1)};
         struct wire wire = wire_reader(store_column_bytes(peers, 0));
-        record_wire(&wire, &profile);
+        memo_wire(&wire, &profile);
         profile.contact.id = identity_id_of(&profile.contact.key);
         if (wire_complete(&wire))
             *entry_for(roster, &profile.contact) = (struct entry){.profile = profile, .known = true};

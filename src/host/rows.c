@@ -211,7 +211,7 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
 }
 
 bool rows_restore(struct store *store, row_visitor *visit, void *owner, GError **error) {
-    const struct reading reading = {store, &(struct id){0}, visit, owner, error};
+    const struct reading reading = {store, &(struct id){{0}}, visit, owner, error};
     return visit_rows(&reading, "SELECT row FROM standings", NULL) &&
            visit_rows(&reading, "SELECT row FROM claims", NULL) &&
            visit_rows(&reading, "SELECT row FROM jobs WHERE unfinished ORDER BY number", NULL);

@@ -114,31 +114,31 @@ bool shop_is_empty(const struct host *host) {
     return count == 0;
 }
 
-void shop_start_run(void *context, ticket ticket, const struct run_request *request) {
+void shop_start_run(void *context, ticket number, const struct run_request *request) {
     struct host *host = context;
     char job[ID_TEXT_SIZE];
     if (host->config->verbose)
-        g_info("run %" G_GUINT64_FORMAT " is of job %.*s, task index %u", ticket, SHORT_ID_DIGITS,
+        g_info("run %" G_GUINT64_FORMAT " is of job %.*s, task index %u", number, SHORT_ID_DIGITS,
                id_to_text(&request->call->id, job), request->task);
     host->shop->runs++;
-    runner_start(host->runner, ticket, request);
+    runner_start(host->runner, number, request);
 }
 
-void shop_stop_run(void *context, ticket ticket) {
-    runner_stop(((struct host *)context)->runner, ticket);
+void shop_stop_run(void *context, ticket number) {
+    runner_stop(((struct host *)context)->runner, number);
 }
 
-static void on_run_started(void *context, ticket ticket) {
-    peer_on_run_started(host_peer(context), ticket);
+static void on_run_started(void *context, ticket number) {
+    peer_on_run_started(host_peer(context), number);
 }
 
-static void on_run_ended(void *context, ticket ticket, const struct result *result) {
+static void on_run_ended(void *context, ticket number, const struct result *result) {
     struct host *host = context;
     if (host->config->verbose)
-        g_info("run %" G_GUINT64_FORMAT " ended with code %u %s", ticket, result->code,
+        g_info("run %" G_GUINT64_FORMAT " ended with code %u %s", number, result->code,
                result->detail);
     host->shop->runs--;
-    peer_on_run_ended(host_peer(host), ticket, result);
+    peer_on_run_ended(host_peer(host), number, result);
 }
 
 const struct machine *host_machine(const struct host *host) {

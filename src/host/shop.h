@@ -20,5 +20,5 @@ bool shop_is_empty(const struct host *host);
 void shop_describe(const struct host *host, struct profile *profile);
 
 /* The market driver's `start_run` and `stop_run`. */
-void shop_start_run(void *context, ticket ticket, const struct run_request *request);
-void shop_stop_run(void *context, ticket ticket);
+void shop_start_run(void *context, ticket number, const struct run_request *request);
+void shop_stop_run(void *context, ticket number);
