@@ -61,10 +61,9 @@ static void report_ready(const struct daemon *daemon) {
     g_message("souk " SOUK_VERSION ": %s", line->str);
 
     if (daemon->options.json) {
-        g_autoptr(json_t) json =
-            json_pack("{sssssssisiss}", "id", id, "name", own->name, "listening",
-                      host_listening(host), "pid", getpid(), "slots", (int)own->slots, "state",
-                      profile_state(own));
+        g_autoptr(json_t) json = json_pack("{sssssssisiss}", "id", id, "name", own->name,
+                                           "listening", host_listening(host), "pid", getpid(),
+                                           "slots", (int)own->slots, "state", profile_state(own));
         json_dumpf(json, stdout, 0);
     }
     puts(daemon->options.json ? "" : line->str);
@@ -75,7 +74,8 @@ static void on_joined(void *owner) {
     struct daemon *daemon = owner;
     report_ready(daemon);
     if (!dht_joined(peer_dht(host_peer(daemon->host))))
-        fputs("No other peer has answered yet. This one keeps trying; see `souk doctor`.\n", stderr);
+        fputs("No other peer has answered yet. This one keeps trying; see `souk doctor`.\n",
+              stderr);
     if (daemon->starter < 0)
         return;
     int nothing = open("/dev/null", O_RDONLY);

@@ -50,7 +50,8 @@ bool options_parse(struct options *options, char **arguments, GError **error) {
     for (const struct config_key *key = config_keys; key->name; key++)
         add_key(group, names, key);
     g_option_context_set_main_group(context, group);
-    g_option_context_set_summary(context, "Start this machine's peer, and return once it is ready.");
+    g_option_context_set_summary(context,
+                                 "Start this machine's peer, and return once it is ready.");
     g_option_context_set_description(
         context, "Flags last until the peer stops; `souk config set NAME VALUE` makes one last.\n"
                  "--no-NAME turns a switch off. Flags for lists can be repeated.");

@@ -40,7 +40,8 @@ static bool check_duration(const struct config_key *key, const char *text, GErro
 }
 
 /* One value, or one item of a list. */
-static json_t *parse_word(const struct config_key *key, const char *word, GError **error) {
+static json_t *parse_word(const struct config_key *key, const char *word, const char *folder,
+                          GError **error) {
     g_autofree char *text = g_strstrip(g_strdup(word));
     switch (key->type) {
     case CONFIG_FLAG:
@@ -53,31 +54,38 @@ static json_t *parse_word(const struct config_key *key, const char *word, GError
     case CONFIG_DURATION:
         return check_duration(key, text, error) ? json_string(text) : NULL;
     default: {
-        g_autofree char *usual = config_check_text(key, text, error);
+        g_autofree char *usual = config_check_text(key, text, folder, error);
         return usual ? json_string(usual) : NULL;
     }
     }
 }
 
-static json_t *parse_words(const struct config_key *key, const char *const *words, GError **error) {
+static json_t *parse_words(const struct config_key *key, const char *const *words,
+                           const char *folder, GError **error) {
     if (!is_list(key)) {
         if (words[0] && !words[1])
-            return parse_word(key, words[0], error);
+            return parse_word(key, words[0], folder, error);
         input_fail(error, "takes exactly one value");
         return NULL;
     }
     g_autoptr(json_t) list = json_array();
     for (; *words; words++)
-        if (**words && json_array_append_new(list, parse_word(key, *words, error)) != 0)
+        if (**words && json_array_append_new(list, parse_word(key, *words, folder, error)) != 0)
             return NULL;
     return g_steal_pointer(&list);
 }
 
-json_t *config_parse(const struct config_key *key, const char *const *words, GError **error) {
-    json_t *value = parse_words(key, words, error);
+static json_t *parse(const struct config_key *key, const char *const *words, const char *folder,
+                     GError **error) {
+    json_t *value = parse_words(key, words, folder, error);
     if (!value)
         g_prefix_error(error, "%s: ", key->name);
     return value;
+}
+
+json_t *config_parse(const struct config_key *key, const char *const *words, GError **error) {
+    g_autofree char *folder = g_get_current_dir();
+    return parse(key, words, folder, error);
 }
 
 /* As it would be typed. NULL for what is not a text, number or flag. */
@@ -119,7 +127,7 @@ static bool overlay(json_t *values, const json_t *layer, GError **error) {
         if (!words)
             return input_fail(error, "%s: give a text, a number, true, false or a list", name);
         if (json_object_set_new(checked, key->name,
-                                config_parse(key, (const char **)words, error)) != 0)
+                                parse(key, (const char **)words, NULL, error)) != 0)
             return false;
     }
     return json_object_update(values, checked) == 0;
@@ -139,7 +147,7 @@ static json_t *defaults(const char *home) {
     json_t *values = json_object();
     for (const struct config_key *key = config_keys; key->name; key++)
         json_object_set_new(values, key->name,
-                            config_parse(key, (const char *[]){key->fallback, NULL}, NULL));
+                            parse(key, (const char *[]){key->fallback, NULL}, NULL, NULL));
     struct membership membership;
     if (membership_load(home, &membership, NULL) && membership.founder)
         json_object_set_new(values, "keep", json_true());

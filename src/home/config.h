@@ -25,6 +25,8 @@ struct config_key {
     const char *help;
     /* Checks a text or a list's item, and returns its usual spelling. May be NULL. */
     char *(*check)(const char *text, GError **error);
+    /* The same for one with a path, which may be relative only if there is a `folder`. */
+    char *(*locate)(const char *text, const char *folder, GError **error);
     double least, most; /* Of a count, or of a duration in seconds, if `most` is not 0. */
     bool needs_restart;
 };
@@ -34,7 +36,8 @@ extern const struct config_key config_keys[];
 /* Takes any letter case, and '_' for '-'. */
 const struct config_key *config_key_named(const char *name, GError **error);
 /* The usual spelling of a text or a list's item; NULL if `key` does not allow it. */
-char *config_check_text(const struct config_key *key, const char *text, GError **error);
+char *config_check_text(const struct config_key *key, const char *text, const char *folder,
+                        GError **error);
 
 struct config {
     char *name, *listen, *advertise;

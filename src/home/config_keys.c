@@ -21,16 +21,18 @@ static char *check_endpoint(const char *text, GError **error) {
     return endpoint_parse(text, &(struct endpoint){0}, error) ? g_strdup(text) : NULL;
 }
 
-static char *check_path(const char *text, GError **error) {
-    return *text ? g_canonicalize_filename(text, NULL) : refuse(error, text, "a path");
+static char *check_path(const char *text, const char *folder, GError **error) {
+    if (!*text || (!folder && !g_path_is_absolute(text)))
+        return refuse(error, text, "an absolute path");
+    return g_canonicalize_filename(text, folder);
 }
 
-static char *check_share(const char *text, GError **error) {
+static char *check_share(const char *text, const char *folder, GError **error) {
     size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-_");
     if (!g_ascii_isalnum(text[0]) || text[length] != '=' || !text[length + 1])
         return refuse(error, text, "NAME=PATH, as in genomes=/data/genomes");
-    g_autofree char *path = g_canonicalize_filename(text + length + 1, NULL);
-    return g_strdup_printf("%.*s=%s", (int)length, text, path);
+    g_autofree char *path = check_path(text + length + 1, folder, error);
+    return path ? g_strdup_printf("%.*s=%s", (int)length, text, path) : NULL;
 }
 
 static char *check_sandbox(const char *text, GError **error) {
@@ -88,7 +90,7 @@ const struct config_key config_keys[] = {
     {KEY("advertise", TEXT, advertise, "", "HOST:PORT", "The address that others are given"),
      .check = check_endpoint},
     {KEY("ontology", LIST, ontology, "", "FILE", "A Turtle file that adds terms"),
-     .check = check_path, .needs_restart = true},
+     .locate = check_path, .needs_restart = true},
     {KEY("verbose", FLAG, verbose, "no", NULL, "Log every connection and run")},
 
     {KEY("sell", FLAG, sell, "no", NULL, "Run other peers' jobs")},
@@ -102,8 +104,8 @@ const struct config_key config_keys[] = {
     {KEY("cooldown", DURATION, cooldown_us, "2m", "T", "The time between an idle seller's crawls"),
      .least = 0.01, .most = DAY_S},
     {KEY("share", LIST, share, "", "NAME=PATH", "A read-only folder for jobs that require NAME"),
-     .check = check_share},
-    {KEY("gpu", LIST, gpu, "", "DEVICE", "A device that --gpus reserves"), .check = check_path},
+     .locate = check_share},
+    {KEY("gpu", LIST, gpu, "", "DEVICE", "A device that --gpus reserves"), .locate = check_path},
     {KEY("provide", LIST, provide, "", "NAME[=VALUE]", "A term that this machine meets")},
     {KEY("allow-network", FLAG, allow_network, "no", NULL, "Take jobs that ask for the network")},
     {KEY("allow-url", LIST, allow_url, "", "HOST|CIDR", "A private host that input URLs may use")},
@@ -140,11 +142,14 @@ const struct config_key config_keys[] = {
     {0},
 };
 
-char *config_check_text(const struct config_key *key, const char *text, GError **error) {
+char *config_check_text(const struct config_key *key, const char *text, const char *folder,
+                        GError **error) {
     if (!g_utf8_validate(text, -1, NULL))
         return refuse(error, text, "UTF-8 text");
     if (key->type == CONFIG_PEERS)
         return check_peer(text, error);
+    if (key->locate)
+        return key->locate(text, folder, error);
     return key->check ? key->check(text, error) : g_strdup(text);
 }
 

@@ -81,9 +81,10 @@ static const struct {
 /* False if a row is unreadable: then nothing may be deleted. */
 static bool name_page(struct host *host) {
     struct clearing *clearing = host->clearing;
-    g_autoptr(store_cursor) cursor = store_select(
-        host->store, stages[clearing->stage].sql,
-        VALUES(value_integer(clearing->job), value_integer(clearing->run), value_integer(PAGE_ROWS)));
+    g_autoptr(store_cursor) cursor =
+        store_select(host->store, stages[clearing->stage].sql,
+                     VALUES(value_integer(clearing->job), value_integer(clearing->run),
+                            value_integer(PAGE_ROWS)));
     int status, count = 0;
     for (; (status = sqlite3_step(cursor)) == SQLITE_ROW; count++) {
         if (!stages[clearing->stage].name(clearing->sweep, cursor))

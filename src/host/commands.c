@@ -91,9 +91,9 @@ static void inform_core(void *owner) {
 void host_settle(struct host *host, const struct id *peer, int64_t credits, host_done *done,
                  void *owner) {
     if (!store_failure(host->store)) {
-        store_write(host->store,
-                    "INSERT INTO settlements (peer, credits, recorded_us) VALUES (?, ?, ?)",
-                    VALUES(value_id(peer), value_integer(credits), value_integer(g_get_real_time())));
+        store_write(
+            host->store, "INSERT INTO settlements (peer, credits, recorded_us) VALUES (?, ?, ?)",
+            VALUES(value_id(peer), value_integer(credits), value_integer(g_get_real_time())));
         store_then(host->store, inform_core, host, NULL);
     }
     journal_await(host, done, owner);

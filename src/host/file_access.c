@@ -36,8 +36,8 @@ struct held_seat_search {
 static void match_held_seat(void *owner, const struct seat_view *seat) {
     struct held_seat_search *search = owner;
     if (id_equal(&seat->call->id, search->job) && public_key_equal(&seat->other, search->keeper))
-        search->grant =
-            (struct files_grant){FILES_ACCESS_RESULTS, seat->call->buyer, seat->call->terms.package};
+        search->grant = (struct files_grant){FILES_ACCESS_RESULTS, seat->call->buyer,
+                                             seat->call->terms.package};
 }
 
 /* As a seller, to the keeper of a seat or of a claim. */

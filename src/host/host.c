@@ -111,8 +111,8 @@ static void follow_config(struct host *host) {
 static struct offering *prepare_offering(struct host *host, const struct config *config,
                                          GError **error) {
     struct offering *offering = offering_new(host->home, config, host->vocabulary, error);
-    bool proven = host->shop && host->config->sell &&
-                  g_str_equal(config->sandbox, host->config->sandbox);
+    bool proven =
+        host->shop && host->config->sell && g_str_equal(config->sandbox, host->config->sandbox);
     if (offering && config->sell && !proven && !runner_probe(host->home, &offering->sandbox, error))
         g_clear_pointer(&offering, offering_free);
     return offering;

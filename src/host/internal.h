@@ -52,4 +52,3 @@ enum { PEER_LABEL_SIZE = PROFILE_NAME_SIZE + 16, SHORT_ID_DIGITS = 12 };
 /* For messages: "name (3fa2c1d09b7e)", or the digits alone. Returns `text`. */
 const char *host_label(const struct host *host, const struct id *peer,
                        char text[static PEER_LABEL_SIZE]);
-

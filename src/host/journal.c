@@ -71,8 +71,10 @@ void journal_save(void *context, const struct row *row) {
     uint8_t buffer[ROW_BYTES_MAX];
     host->journal->queued.saves++;
     rows_save(host->store, &host->identity.key, row);
-    if (row->kind == ROW_JOB)
-        stage(host->journal->queued.jobs, &row->job.id, rows_encode(row, buffer));
+    if (row->kind != ROW_JOB)
+        return;
+    stage(host->journal->queued.jobs, &row->job.id, rows_encode(row, buffer));
+    submissions_on_saved(host, &row->job.id);
 }
 
 struct loaded_job *journal_job(struct host *host, const struct id *job) {
@@ -161,8 +163,8 @@ uint64_t journal_commit_count(const struct host *host) {
 
 static gboolean announce_job(void *id, void *encoded, void *owner) {
     struct host *host = owner;
-    g_autofree struct loaded_job *job = rows_decode_job(
-        (struct bytes){g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded)});
+    g_autofree struct loaded_job *job =
+        rows_decode_job((struct bytes){g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded)});
     submissions_on_committed(host, &job->row);
     if (*job->terms.destination)
         deliveries_wake(host);

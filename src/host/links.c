@@ -230,10 +230,10 @@ static struct link *link_new(struct links *links, int fd, bool dialled) {
         return link;
     }
     tune_socket(fd);
-    link->stream = bufferevent_openssl_socket_new(
-        links->base, fd, SSL_new(links->tls),
-        dialled ? BUFFEREVENT_SSL_CONNECTING : BUFFEREVENT_SSL_ACCEPTING,
-        BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
+    link->stream = bufferevent_openssl_socket_new(links->base, fd, SSL_new(links->tls),
+                                                  dialled ? BUFFEREVENT_SSL_CONNECTING
+                                                          : BUFFEREVENT_SSL_ACCEPTING,
+                                                  BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
     bufferevent_setcb(link->stream, on_readable, on_written, on_event, link);
     bufferevent_setwatermark(link->stream, EV_WRITE, FILES_QUEUE_BYTES, 0);
     bufferevent_set_max_single_read(link->stream, IO_BYTES);

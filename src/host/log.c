@@ -23,7 +23,8 @@ static void reopen(void) {
     }
 }
 
-static void write_line(const char *domain, GLogLevelFlags level, const char *message, void *unused) {
+static void write_line(const char *domain, GLogLevelFlags level, const char *message,
+                       void *unused) {
     (void)domain, (void)unused;
     bool trouble = level & (G_LOG_LEVEL_ERROR | G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     if (!trouble && !(level & G_LOG_LEVEL_MESSAGE) && !sink.verbose)

@@ -41,7 +41,6 @@ host = declare_dependency(
       'store.c',
       'submissions.c',
       'tls.c',
-      'worker.c',
     ),
     dependencies: host_needs,
   ),

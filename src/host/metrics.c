@@ -63,9 +63,9 @@ static void add_network(GString *out, struct host *host) {
     add(out, "dht_watches", "Watches held for others.", table->watches_held);
     add(out, "dht_lookups_total", "Lookups made.", table->lookups);
     add(out, "dht_timeouts_total", "Requests that got no answer.", table->timeouts);
-    add_family(out, "datagrams_total", "Datagrams.",
-               SAMPLES({"direction=\"sent\"", table->sent},
-                       {"direction=\"received\"", table->received}));
+    add_family(
+        out, "datagrams_total", "Datagrams.",
+        SAMPLES({"direction=\"sent\"", table->sent}, {"direction=\"received\"", table->received}));
     add(out, "links", "Open links.", links->open);
     add(out, "links_opened_total", "Links opened.", links->opened);
     add(out, "links_refused_total", "Connections that never became a link.", links->refused);

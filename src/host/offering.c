@@ -46,7 +46,8 @@ static void set_terms(struct offering *offering, const struct config *config) {
     config_parse_hours(config->hours, &seller->from_minute, &seller->until_minute);
 
     seller->only_listed = config->allow_buyers[0] != NULL;
-    offering->buyers = peer_list_new(seller->only_listed ? config->allow_buyers : config->ban_buyers);
+    offering->buyers =
+        peer_list_new(seller->only_listed ? config->allow_buyers : config->ban_buyers);
     g_autoptr(GArray) banned = peer_list_new(config->ban_buyers);
     if (seller->only_listed)
         peer_list_drop(offering->buyers, banned, true);
@@ -85,7 +86,8 @@ static bool add_shares(struct offering *offering, char *const *shares, GError **
 
 static bool describe_machine(struct offering *offering, const char *home,
                              const struct config *config, GError **error) {
-    offering->seller.machine = offering->machine = detect_machine(offering->seller.vocabulary, home);
+    offering->seller.machine = offering->machine =
+        detect_machine(offering->seller.vocabulary, home);
     for (char **gpu = config->gpu; *gpu; gpu++)
         if (access(*gpu, R_OK | W_OK) != 0)
             return fail_with_errno(error, "gpu: cannot use %s", *gpu);

@@ -79,9 +79,10 @@ bool port_open(struct port *port, const char *home, const char *listen, GError *
         return false;
     bool remembered = endpoint_recall(home, &last);
     uint16_t preferred = remembered ? last.port : wanted.has_port ? 0 : DEFAULT_PORT;
-    bool bound = wanted.port ? bind_host(port, wanted.host, wanted.port)
-                             : (!*listen && remembered && bind_any_port(port, last.host, preferred)) ||
-                                   bind_any_port(port, wanted.host, preferred);
+    bool bound = wanted.port
+                     ? bind_host(port, wanted.host, wanted.port)
+                     : (!*listen && remembered && bind_any_port(port, last.host, preferred)) ||
+                           bind_any_port(port, wanted.host, preferred);
     if (!bound)
         return fail_with(error, HOST_ERROR_FAILED, "cannot listen on %s: %s; %s",
                          *listen ? listen : "any port", g_strerror(errno),

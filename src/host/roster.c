@@ -9,8 +9,8 @@
 
 struct entry {
     struct profile profile;
-    bool known;            /* It has given its profile, now or before a restart. */
-    bool awaited;          /* By a survey. */
+    bool known;   /* It has given its profile, now or before a restart. */
+    bool awaited; /* By a survey. */
     int64_t asked_us, saved_us, duplicated_us;
     uint64_t former_instance;
     struct address former_address;
@@ -291,7 +291,8 @@ static void recall(struct roster *roster) {
         memo_wire(&wire, &profile);
         profile.contact.id = identity_id_of(&profile.contact.key);
         if (wire_complete(&wire))
-            *entry_for(roster, &profile.contact) = (struct entry){.profile = profile, .known = true};
+            *entry_for(roster, &profile.contact) =
+                (struct entry){.profile = profile, .known = true};
     }
 }
 

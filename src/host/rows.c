@@ -18,7 +18,6 @@ static void save_receipt(struct store *store, const struct public_key *self, str
                        value_integer(receipt.issued_wall_us), value_blob(encoded)));
 }
 
-
 bool rows_job_unfinished(const struct public_key *self, const struct job_row *job) {
     return job->progress.state == JOB_OPEN ||
            (public_key_equal(self, &job->buyer) && !public_key_equal(self, &job->keeper) &&
@@ -160,7 +159,8 @@ struct reading {
 static bool row_at(const struct reading *reading, store_cursor *cursor, struct row *row) {
     if (sqlite3_column_count(cursor) == 1 || sqlite3_column_type(cursor, 0) != SQLITE_NULL)
         return store_column_row(cursor, 0, row) ||
-               database_damaged(sqlite3_db_filename(sqlite3_db_handle(cursor), "main"), "a row is unreadable", reading->error);
+               database_damaged(sqlite3_db_filename(sqlite3_db_handle(cursor), "main"),
+                                "a row is unreadable", reading->error);
     row->kind = ROW_TASK;
     row->task = (struct task_row){
         .job = *reading->job,

@@ -1,7 +1,6 @@
 #include "host/seeds.h"
 
 #include "host/roster.h"
-#include "host/worker.h"
 
 enum { ADDRESSES_PER_NAME = 3, REMEMBERED_SEEDS_MAX = 64 };
 #define RENEW_ALONE_US (15 * SECOND_US)
@@ -17,9 +16,9 @@ struct name {
 struct seeds {
     struct host *host;
     const struct port *port;
-    struct worker *resolver; /* Only while it works, and then `names` is its own. */
+    bool resolving; /* Then `names` belongs to another thread. */
     GArray *names;
-    bool stale; /* The settings changed while it worked. */
+    bool stale; /* The settings changed meanwhile. */
     struct alarm alarm;
     int64_t renewed_us;
 };
@@ -49,7 +48,7 @@ static void resolve_names(void *owner) {
 
 static void on_resolved(void *owner) {
     struct seeds *seeds = owner;
-    g_clear_pointer(&seeds->resolver, worker_free);
+    seeds->resolving = false;
     if (seeds->stale) {
         seeds_renew(seeds);
         return;
@@ -72,7 +71,7 @@ static void add(struct seeds *seeds, const struct public_key *key, const char *t
     name.count = address_resolve(&name.endpoint, false, name.found, 1);
     if (name.count > 0)
         use(seeds, &name);
-    else if (!seeds->resolver)
+    else if (!seeds->resolving)
         g_array_append_val(seeds->names, name);
 }
 
@@ -96,8 +95,8 @@ static void add_remembered(struct seeds *seeds) {
 
 void seeds_renew(struct seeds *seeds) {
     struct host *host = seeds->host;
-    seeds->stale = seeds->resolver != NULL;
-    if (!seeds->resolver)
+    seeds->stale = seeds->resolving;
+    if (!seeds->resolving)
         g_array_set_size(seeds->names, 0);
     dht_clear_seeds(peer_dht(host_peer(host)));
     seeds->renewed_us = host->clock.now_us;
@@ -113,9 +112,9 @@ void seeds_renew(struct seeds *seeds) {
     }
     add_remembered(seeds);
 
-    if (!seeds->resolver && seeds->names->len > 0) {
-        seeds->resolver = worker_new(host->events, resolve_names, on_resolved, seeds);
-        worker_start(seeds->resolver);
+    if (!seeds->resolving && seeds->names->len > 0) {
+        seeds->resolving = true;
+        files_work(host->files, resolve_names, on_resolved, seeds);
     }
     alarm_set(&seeds->alarm, RENEW_ALONE_US);
 }
@@ -124,7 +123,7 @@ static void on_alarm(void *owner) {
     struct seeds *seeds = owner;
     bool alone = dht_contact_count(peer_dht(host_peer(seeds->host))) == 0;
     bool due = seeds->host->clock.now_us - seeds->renewed_us > RENEW_US;
-    if (!seeds->resolver && (due || (alone && seeds->names->len > 0)))
+    if (!seeds->resolving && (due || (alone && seeds->names->len > 0)))
         seeds_renew(seeds);
     alarm_set(&seeds->alarm, RENEW_ALONE_US);
 }
@@ -140,7 +139,6 @@ struct seeds *seeds_new(struct host *host, const struct port *port) {
 void seeds_free(struct seeds *seeds) {
     if (!seeds)
         return;
-    worker_free(seeds->resolver);
     g_array_unref(seeds->names);
     alarm_clear(&seeds->alarm);
     g_free(seeds);

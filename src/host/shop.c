@@ -70,7 +70,8 @@ static void update_presence(void *owner) {
     peer_set_presence(peer, &shop->presence);
     if (state_of(shop) != before)
         g_message("now %s", profile_state(host_own_profile(host)));
-    if (seller->slots > 0 && (seller->only_when_idle || seller->from_minute != seller->until_minute))
+    if (seller->slots > 0 &&
+        (seller->only_when_idle || seller->from_minute != seller->until_minute))
         alarm_set(&shop->watch, WATCH_US);
 }
 

@@ -1,9 +1,8 @@
 #include "host/store.h"
 
+#include "files/workers.h"
 #include "host/alarm.h"
 #include "host/schema.h"
-#include "host/worker.h"
-
 
 enum { BATCH_CHUNK_BYTES = 4096 };
 
@@ -27,7 +26,8 @@ struct batch {
 
 struct store {
     struct database reader, writer;
-    struct worker *worker;
+    struct workers *workers; /* Its own, so that no commit waits behind file work. */
+    bool closing;
     struct batch *queued;
     struct batch *committing; /* The worker's, like `writer`, until on_committed. */
     struct alarm resume;      /* Tries a batch again, or ends one that has nothing to write. */
@@ -90,6 +90,8 @@ static void commit(void *owner) {
 static void on_committed(void *owner) {
     struct store *store = owner;
     struct batch *batch = store->committing;
+    if (store->closing)
+        return;
     g_clear_error(&store->failure);
     store->failure = g_steal_pointer(&batch->error);
     if (store->failure) {
@@ -107,7 +109,7 @@ static void on_committed(void *owner) {
 static void on_resume(void *owner) {
     struct store *store = owner;
     if (store->committing->writes->len > 0)
-        worker_start(store->worker);
+        workers_run(store->workers, PACE_QUICK, commit, on_committed, store);
     else
         on_committed(store);
 }
@@ -119,7 +121,7 @@ bool store_flush(struct store *store) {
     store->committing = batch;
     store->queued = batch_new();
     if (batch->writes->len > 0)
-        worker_start(store->worker);
+        workers_run(store->workers, PACE_QUICK, commit, on_committed, store);
     else
         alarm_set(&store->resume, 0);
     return true;
@@ -163,8 +165,8 @@ struct store *store_open(struct event_base *base, const char *path, void (*attem
     alarm_init(&store->resume, base, on_resume, store);
     store->attempted = attempted;
     store->owner = owner;
-    store->worker = worker_new(base, commit, on_committed, store);
-    if (database_open(&store->writer, path, true, error) &&
+    store->workers = workers_new(base, error);
+    if (store->workers && database_open(&store->writer, path, true, error) &&
         schema_migrate(store->writer.db, schema_steps, error) &&
         database_open(&store->reader, path, false, error))
         return store;
@@ -175,7 +177,11 @@ struct store *store_open(struct event_base *base, const char *path, void (*attem
 void store_close(struct store *store) {
     if (!store)
         return;
-    worker_free(store->worker);
+    store->closing = true;
+    if (store->workers) {
+        workers_drain(store->workers);
+        workers_free(store->workers);
+    }
     g_clear_pointer(&store->committing, batch_free);
     batch_free(store->queued);
     alarm_clear(&store->resume);

@@ -15,6 +15,7 @@ struct pending {
     bool remote;
     bool named; /* By the user, so no other will do. */
     int64_t linked_us;
+    char *description, *deliver; /* Until the job has a row to hold them. */
     host_submitted *done;
     void *owner;
 };
@@ -23,6 +24,13 @@ struct submissions {
     GTree *pending;
     struct alarm watch;
 };
+
+static void pending_free(void *item) {
+    struct pending *pending = item;
+    g_free(pending->description);
+    g_free(pending->deliver);
+    g_free(pending);
+}
 
 static bool will_keep(const struct profile *profile, uint64_t bytes) {
     return profile->online && profile->reachable && profile->keeps && !profile->duplicated &&
@@ -155,28 +163,35 @@ static bool start(struct host *host, const struct host_submission *submission,
     terms.sellers = (struct bytes){(uint8_t *)sellers->data, sellers->len * sizeof(struct id)};
     pending->job = terms.call->id;
     pending->linked_us = host->clock.now_us;
+    pending->description = g_strdup(submission->description);
+    pending->deliver = g_strdup(submission->deliver);
+    g_tree_insert(host->submissions->pending, &pending->job, pending);
     peer_submit(host->peer, &terms);
     call_unref(terms.call);
-    if (submission->description || submission->deliver)
-        store_write(host->store, "UPDATE jobs SET description = ?, deliver = ? WHERE id = ?",
-                    VALUES(text_or_null(submission->description), text_or_null(submission->deliver),
-                           value_id(&pending->job)));
     return true;
 }
 
 void host_submit(struct host *host, const struct host_submission *submission, host_submitted *done,
                  void *owner) {
-    g_autofree struct pending *pending = g_new(struct pending, 1);
+    struct pending *pending = g_new(struct pending, 1);
     *pending = (struct pending){.done = done, .owner = owner};
     g_autoptr(GError) error = NULL;
     if (!start(host, submission, pending, &error)) {
+        pending_free(pending);
         done(owner, NULL, NULL, error);
-        return;
-    }
-    if (pending->remote && !alarm_is_set(&host->submissions->watch))
+    } else if (pending->remote && !alarm_is_set(&host->submissions->watch))
         alarm_set(&host->submissions->watch, SECOND_US);
-    const struct id *job = &pending->job;
-    g_tree_insert(host->submissions->pending, (void *)job, g_steal_pointer(&pending));
+}
+
+void submissions_on_saved(struct host *host, const struct id *job) {
+    struct pending *pending = g_tree_lookup(host->submissions->pending, job);
+    if (!pending || (!pending->description && !pending->deliver))
+        return;
+    store_write(
+        host->store, "UPDATE jobs SET description = ?, deliver = ? WHERE id = ?",
+        VALUES(text_or_null(pending->description), text_or_null(pending->deliver), value_id(job)));
+    g_clear_pointer(&pending->description, g_free);
+    g_clear_pointer(&pending->deliver, g_free);
 }
 
 static void finish(struct host *host, struct pending *pending, const GError *error) {
@@ -186,7 +201,7 @@ static void finish(struct host *host, struct pending *pending, const GError *err
     if (!error && pending->remote && !(keeper = host_profile(host, &pending->keeper.id)))
         keeper = &forgotten;
     pending->done(pending->owner, error ? NULL : &pending->job, keeper, error);
-    g_free(pending);
+    pending_free(pending);
 }
 
 static void withdraw(struct host *host, struct pending *pending, const GError *error) {
@@ -267,7 +282,7 @@ void submissions_fail_all(struct host *host, const GError *error) {
 
 void submissions_open(struct host *host) {
     host->submissions = g_new(struct submissions, 1);
-    host->submissions->pending = g_tree_new_full(id_order, NULL, NULL, g_free);
+    host->submissions->pending = g_tree_new_full(id_order, NULL, NULL, pending_free);
     alarm_init(&host->submissions->watch, host->events, on_watch, host);
 }
 

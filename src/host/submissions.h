@@ -7,6 +7,7 @@
 void submissions_open(struct host *host);
 void submissions_close(struct host *host);
 
+void submissions_on_saved(struct host *host, const struct id *job);
 void submissions_on_committed(struct host *host, const struct job_row *job);
 void submissions_on_link_broken(struct host *host, const struct public_key *peer);
 /* Their users get `error` and no id, so the jobs are cancelled. */

@@ -1,4 +1,5 @@
-/* TLS 1.3 between peers. A certificate only carries its owner's key: no authority vouches for it. */
+/* TLS 1.3 between peers. A certificate only carries its owner's key: no authority vouches for it.
+ */
 #pragma once
 
 #include "home/identity.h"

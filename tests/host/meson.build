@@ -1,0 +1,6 @@
+unit_tests += {
+  'host/activity': [host],
+  'host/config': [home],
+  'host/links': [host],
+  'host/membership': [home],
+}
