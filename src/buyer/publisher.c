@@ -1,0 +1,351 @@
+#include "buyer/publisher.h"
+
+#include "dht/pace.h"
+#include "dht/posting.h"
+#include "market/label.h"
+
+#include <glib.h>
+
+#define OFFER_LIFE_US (3 * MINUTE_US)
+#define REFRESH_US MINUTE_US
+#define BY_ID_AFTER_US SECOND_US /* Most offers are gone by then, and save the lookup. */
+#define REVIEW_GAP_US (50 * MILLISECOND_US)
+#define DIAL_US (30 * MILLISECOND_US)
+#define SEARCH_ROUND_MAX_US (4 * SECOND_US)
+#define WIDEN_INTERVAL_US (30 * MILLISECOND_US)
+
+enum {
+    ROUND_TRIPS_TO_SEAT = 12, /* A lookup, a store, a wake, a handshake and a request. */
+    PLACEMENTS_MAX = 64,
+    EXTRA_SEAT_PLACEMENTS_MAX = 4,
+    WIDEN_BURST = 64,
+    CALM_ROUNDS = 3, /* A wake can be lost, so everyone is woken this often. */
+    ROUND_MAX = 12,
+};
+
+struct publisher {
+    struct env *env;
+    struct dht *dht;
+    const struct discovery_settings *settings;
+    GQueue listings;
+    struct pace widening;
+};
+
+/* An offer under one shard's label. */
+struct placement {
+    struct listing *listing;
+    struct posting *posting;
+    uint32_t asked;       /* Wakes, in the last store. */
+    uint32_t calm_rounds; /* In which no watcher was left to wake. */
+};
+
+struct listing {
+    struct publisher *publisher;
+    GList link;
+    struct id job;
+    uint64_t name;
+    void (*describe)(void *owner, struct offer *offer);
+    void *owner;
+    struct advert seen; /* At the last review. */
+    uint32_t rank_stored;
+
+    struct posting *by_id;
+    GQueue placements; /* The oldest first. */
+    uint32_t level, first_shard, shards_visited;
+    uint32_t round; /* Of waking, since the offer last improved. */
+    int64_t reviewed_us;
+    struct timer review_timer, round_timer, refresh_timer;
+};
+
+/* The offer as it is now, ready to store. */
+struct draft {
+    struct record record;
+    struct advert advert;
+    uint8_t value[RECORD_VALUE_BYTES_MAX];
+};
+
+static uint32_t rank_of(const struct listing *listing, const struct advert *advert) {
+    bool ranked = listing->publisher->settings->watch; /* The paper's order is by age alone. */
+    return ranked ? MIN(advert->fewest_runners, RANK_WITHDRAWN - 1) : 0;
+}
+
+static void draft_offer(const struct listing *listing, struct draft *draft) {
+    struct offer offer = {0};
+    listing->describe(listing->owner, &offer);
+    struct wire wire = wire_writer(draft->value, sizeof draft->value);
+    offer_wire(&wire, &offer);
+    draft->advert = offer.advert;
+    draft->record = (struct record){.rank = rank_of(listing, &offer.advert),
+                                    .age_us = offer.advert.age_us,
+                                    .life_us = OFFER_LIFE_US,
+                                    .value = wire_so_far(&wire)};
+}
+
+static void store(struct placement *placement, const struct draft *draft, uint32_t wake) {
+    struct listing *listing = placement->listing;
+    placement->asked = listing->publisher->settings->watch ? wake : 0;
+    posting_store(placement->posting, &draft->record, placement->asked, listing->round);
+}
+
+static void store_everywhere(struct listing *listing, const struct draft *draft) {
+    listing->rank_stored = draft->record.rank;
+    for (GList *link = listing->placements.head; link; link = link->next)
+        store(link->data, draft, 0);
+}
+
+/* Shards. */
+
+/* Half as much again as the estimate: a shard that no seller uses costs one round trip, but sellers
+ * in a shard that no keeper starts from would be passed over. */
+static uint64_t market_size(const struct publisher *publisher) {
+    return dht_size_estimate(publisher->dht) * 3 / 2;
+}
+
+static uint32_t shard_count(const struct publisher *publisher) {
+    return 1U << shard_level_widest(publisher->settings, market_size(publisher));
+}
+
+/* The first shard's siblings come first, since one of them is the label of sellers at a lower
+ * level. Then come the rest of this level, and the shards that only higher levels have. */
+static uint32_t shard_at(const struct listing *listing, uint32_t visit) {
+    uint32_t shard = listing->first_shard | visit >> listing->level << listing->level;
+    for (uint32_t bit = 0; bit < listing->level; bit++)
+        shard ^= (visit >> bit & 1U) << (listing->level - 1 - bit);
+    return shard;
+}
+
+/* A free first seat is worth searching the whole market for, and an extra seat is not. */
+static bool wants_more_shards(const struct listing *listing) {
+    uint32_t count = shard_count(listing->publisher);
+    if (listing->seen.fewest_runners > 0)
+        count = MIN(count, EXTRA_SEAT_PLACEMENTS_MAX);
+    return listing->placements.length < count;
+}
+
+static void placement_free(void *pointer) {
+    struct placement *placement = pointer;
+    posting_free(placement->posting);
+    g_free(placement);
+}
+
+static void on_stored(void *owner, const struct posting_outcome *outcome);
+static void on_moved(void *owner);
+
+/* Past PLACEMENTS_MAX the listing sweeps over the market, leaving the oldest records to expire. */
+static struct placement *place(struct listing *listing) {
+    static const struct posting_listener listener = {on_stored, on_moved};
+    struct publisher *publisher = listing->publisher;
+    if (listing->placements.length == PLACEMENTS_MAX)
+        placement_free(g_queue_pop_head(&listing->placements));
+    uint32_t visit = listing->shards_visited++ % shard_count(publisher);
+    struct id label = shard_label(shard_at(listing, visit));
+    struct placement *placement = g_new(struct placement, 1);
+    *placement = (struct placement){
+        .listing = listing,
+        .posting = posting_new(publisher->dht, &label, listing->name, &listener, placement)};
+    g_queue_push_tail(&listing->placements, placement);
+    return placement;
+}
+
+/* NULL if there is no need, or if the keeper's listings together have used up their rate. */
+static struct placement *widen(struct listing *listing) {
+    struct publisher *publisher = listing->publisher;
+    int64_t now_us = env_now(publisher->env);
+    if (!wants_more_shards(listing) ||
+        pace_wait_us(&publisher->widening, now_us, WIDEN_INTERVAL_US, WIDEN_BURST) > 0)
+        return NULL;
+    pace_spend(&publisher->widening, now_us, WIDEN_INTERVAL_US);
+    return place(listing);
+}
+
+/* Rounds of waking. */
+
+static int64_t round_wait_us(const struct listing *listing) {
+    const struct publisher *publisher = listing->publisher;
+    int64_t first_us = DIAL_US + ROUND_TRIPS_TO_SEAT * dht_round_trip_us(publisher->dht);
+    bool searching =
+        listing->seen.fewest_runners == 0 && listing->shards_visited < shard_count(publisher);
+    return MIN(first_us << listing->round, searching ? SEARCH_ROUND_MAX_US : REFRESH_US);
+}
+
+static bool is_restless(const struct placement *placement) {
+    return placement->calm_rounds < CALM_ROUNDS;
+}
+
+static uint32_t count_restless(const struct listing *listing) {
+    uint32_t count = 0;
+    for (GList *link = listing->placements.head; link; link = link->next)
+        count += is_restless(link->data);
+    return count;
+}
+
+/* The first round wakes a seller for each free seat, and each later one four times as many. */
+static void wake_round(struct listing *listing) {
+    struct draft draft;
+    draft_offer(listing, &draft);
+    uint32_t restless = count_restless(listing);
+    uint64_t wanted = (uint64_t)draft.advert.free_seats << (2 * listing->round);
+    uint32_t share = restless > 0 ? MIN((wanted + restless - 1) / restless, UINT32_MAX) : 0;
+    for (GList *link = listing->placements.head; link; link = link->next)
+        if (is_restless(link->data) || draft.record.rank != listing->rank_stored)
+            store(link->data, &draft, is_restless(link->data) ? share : 0);
+    listing->rank_stored = draft.record.rank;
+    if (restless > 0 || wants_more_shards(listing))
+        timer_start(listing->publisher->env, &listing->round_timer, round_wait_us(listing));
+}
+
+static void next_round(void *owner) {
+    struct listing *listing = owner;
+    listing->round = MIN(listing->round + 1, ROUND_MAX);
+    uint32_t more = MIN(listing->placements.length, PLACEMENTS_MAX / 2);
+    while (more > 0 && widen(listing))
+        more--;
+    wake_round(listing);
+}
+
+/* A shard with too few watchers need not wait for the next round to pass the rest on. */
+static void pass_on(struct listing *listing, uint32_t unwoken) {
+    struct draft draft;
+    draft_offer(listing, &draft);
+    unwoken = MIN(unwoken, draft.advert.free_seats);
+    for (uint32_t parts = unwoken > SHARD_PEERS_MAX / 2 ? 2 : 1; parts > 0 && unwoken > 0;
+         parts--) {
+        struct placement *placement =
+            listing->placements.length < PLACEMENTS_MAX ? widen(listing) : NULL;
+        if (!placement)
+            return;
+        store(placement, &draft, unwoken / parts);
+        unwoken -= unwoken / parts;
+    }
+}
+
+static void on_stored(void *owner, const struct posting_outcome *outcome) {
+    struct placement *placement = owner;
+    struct listing *listing = placement->listing;
+    if (!listing->publisher->settings->watch)
+        placement->calm_rounds = CALM_ROUNDS;
+    if (placement->asked == 0)
+        return;
+    if (outcome->waiting == 0)
+        placement->calm_rounds += outcome->woken == 0 && listing->round > 0 ? CALM_ROUNDS : 1;
+    if (listing->round == 0 && outcome->woken < placement->asked)
+        pass_on(listing, placement->asked - outcome->woken);
+}
+
+static void on_moved(void *owner) {
+    struct placement *placement = owner;
+    struct listing *listing = placement->listing;
+    struct draft draft;
+    draft_offer(listing, &draft);
+    placement->calm_rounds = 0;
+    store(placement, &draft, draft.advert.free_seats);
+    timer_start_within(listing->publisher->env, &listing->round_timer, round_wait_us(listing));
+}
+
+/* Keeping the DHT up to date. */
+
+static bool has_improved(const struct advert *now, const struct advert *before) {
+    return now->fewest_runners < before->fewest_runners || now->free_seats > before->free_seats ||
+           now->unanswered > before->unanswered || !address_equal(&now->address, &before->address);
+}
+
+static void review(void *owner) {
+    struct listing *listing = owner;
+    struct env *env = listing->publisher->env;
+    struct offer offer = {0};
+    listing->describe(listing->owner, &offer);
+    bool improved = has_improved(&offer.advert, &listing->seen) || listing->shards_visited == 0;
+    listing->seen = offer.advert;
+    listing->reviewed_us = env_now(env);
+    if (improved) {
+        if (listing->shards_visited == 0)
+            place(listing);
+        for (GList *link = listing->placements.head; link; link = link->next)
+            ((struct placement *)link->data)->calm_rounds = 0;
+        listing->round = 0;
+        wake_round(listing);
+    } else if (rank_of(listing, &offer.advert) != listing->rank_stored) {
+        timer_start_within(env, &listing->round_timer, SECOND_US);
+    }
+}
+
+static void ignore_outcome(void *owner, const struct posting_outcome *outcome) {
+    (void)owner;
+    (void)outcome;
+}
+
+static void refresh(void *owner) {
+    static const struct posting_listener listener = {.on_stored = ignore_outcome};
+    struct listing *listing = owner;
+    struct publisher *publisher = listing->publisher;
+    struct draft draft;
+    draft_offer(listing, &draft);
+    if (listing->by_id)
+        store_everywhere(listing, &draft);
+    else
+        listing->by_id = posting_new(publisher->dht, &listing->job, listing->name, &listener, NULL);
+    posting_store(listing->by_id, &draft.record, 0, 0);
+    timer_start(publisher->env, &listing->refresh_timer, REFRESH_US);
+    if (wants_more_shards(listing)) /* The market may have grown. */
+        timer_start_within(publisher->env, &listing->round_timer, REFRESH_US);
+}
+
+struct listing *publisher_list(struct publisher *publisher, const struct id *job,
+                               void (*describe)(void *owner, struct offer *offer), void *owner) {
+    struct env *env = publisher->env;
+    struct listing *listing = g_new(struct listing, 1);
+    *listing = (struct listing){.publisher = publisher,
+                                .link.data = listing,
+                                .job = *job,
+                                .name = env->crypto->random(env->context),
+                                .describe = describe,
+                                .owner = owner,
+                                .level = shard_level(publisher->settings, market_size(publisher)),
+                                .review_timer = timer_of(review, listing),
+                                .round_timer = timer_of(next_round, listing),
+                                .refresh_timer = timer_of(refresh, listing)};
+    listing->first_shard = env_random_below(env, 1U << listing->level);
+    g_queue_push_tail_link(&publisher->listings, &listing->link);
+    timer_start(env, &listing->review_timer, 0);
+    timer_start(env, &listing->refresh_timer, BY_ID_AFTER_US);
+    return listing;
+}
+
+void publisher_update(struct publisher *publisher, struct listing *listing) {
+    timer_start_within(publisher->env, &listing->review_timer,
+                       listing->reviewed_us + REVIEW_GAP_US - env_now(publisher->env));
+}
+
+static void listing_free(struct listing *listing) {
+    struct publisher *publisher = listing->publisher;
+    timer_stop(publisher->env, &listing->review_timer);
+    timer_stop(publisher->env, &listing->round_timer);
+    timer_stop(publisher->env, &listing->refresh_timer);
+    g_queue_clear_full(&listing->placements, placement_free);
+    posting_free(listing->by_id);
+    g_queue_unlink(&publisher->listings, &listing->link);
+    g_free(listing);
+}
+
+void publisher_withdraw(struct publisher *publisher, struct listing *listing) {
+    (void)publisher;
+    for (GList *link = listing->placements.head; link; link = link->next)
+        g_clear_pointer(&((struct placement *)link->data)->posting, posting_withdraw);
+    g_clear_pointer(&listing->by_id, posting_withdraw);
+    listing_free(listing);
+}
+
+struct publisher *publisher_new(struct env *env, struct dht *dht,
+                                const struct discovery_settings *settings) {
+    struct publisher *publisher = g_new(struct publisher, 1);
+    *publisher = (struct publisher){.env = env, .dht = dht, .settings = settings};
+    return publisher;
+}
+
+void publisher_free(struct publisher *publisher) {
+    if (!publisher)
+        return;
+    while (publisher->listings.head)
+        listing_free(g_queue_peek_head(&publisher->listings));
+    g_free(publisher);
+}

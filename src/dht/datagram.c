@@ -1,0 +1,105 @@
+#include "dht/datagram.h"
+
+enum { PADDING_PER_REFERRAL = (REFERRAL_BYTES + 2) / 3, REFERRALS_UNPADDED = 4 };
+
+static void wire_fixed64(struct wire *wire, uint64_t *field) {
+    wire_raw(wire, field, sizeof *field); /* Only its maker reads it, so byte order is moot. */
+}
+
+static void cursor_wire(struct wire *wire, struct cursor *cursor) {
+    wire_u8(wire, &cursor->rank);
+    wire_fixed64(wire, &cursor->birth);
+    wire_fixed64(wire, &cursor->name);
+}
+
+static void header_wire(struct wire *wire, struct datagram *datagram) {
+    datagram->type = wire_choice(wire, datagram->type, DATAGRAM_TYPE_COUNT);
+    datagram->reach = wire_choice(wire, datagram->reach, DHT_REACH_COUNT);
+    if (datagram_is_request(datagram->type) || datagram_is_reply(datagram->type)) {
+        wire_u8(wire, &datagram->attempt);
+        wire_fixed64(wire, &datagram->id);
+    }
+    if (datagram_is_reply(datagram->type)) {
+        wire_address(wire, &datagram->observed);
+        wire_fixed64(wire, &datagram->token);
+    }
+}
+
+static void find_value_wire(struct wire *wire, struct datagram *datagram) {
+    wire_id(wire, &datagram->key);
+    wire_fixed64(wire, &datagram->token);
+    datagram->find.rank_limit = wire_choice(wire, datagram->find.rank_limit, RANK_LIMIT_ALL + 1);
+    wire_micros(wire, &datagram->find.watch_us);
+    cursor_wire(wire, &datagram->find.after);
+}
+
+static void values_wire(struct wire *wire, struct datagram *datagram) {
+    wire_u8(wire, &datagram->closer);
+    wire_bool(wire, &datagram->values.verified);
+    wire_bool(wire, &datagram->values.more);
+    cursor_wire(wire, &datagram->values.last);
+    wire_bytes(wire, &datagram->payload, PAGE_BYTES_MAX);
+}
+
+static void stored_wire(struct wire *wire, struct datagram *datagram) {
+    wire_u8(wire, &datagram->closer);
+    wire_bool(wire, &datagram->stored.kept);
+    wire_u32(wire, &datagram->stored.woken);
+    wire_u32(wire, &datagram->stored.waiting);
+}
+
+void datagram_wire(struct wire *wire, struct datagram *datagram) {
+    header_wire(wire, datagram);
+    switch (datagram->type) {
+    case DATAGRAM_PING:
+        wire_bool(wire, &datagram->probe);
+        break;
+    case DATAGRAM_FIND_NODE:
+        wire_id(wire, &datagram->key);
+        wire_bytes(wire, &datagram->payload, DHT_K_MAX * PADDING_PER_REFERRAL);
+        break;
+    case DATAGRAM_NODES:
+        wire_bytes(wire, &datagram->payload, DHT_K_MAX * REFERRAL_BYTES);
+        wire_require(wire, datagram->payload.size % REFERRAL_BYTES == 0);
+        break;
+    case DATAGRAM_STORE:
+    case DATAGRAM_WAKE:
+        wire_id(wire, &datagram->key);
+        if (datagram->type == DATAGRAM_STORE)
+            wire_u32(wire, &datagram->store.wake);
+        record_wire(wire, &datagram->store.record);
+        break;
+    case DATAGRAM_STORED:
+        stored_wire(wire, datagram);
+        break;
+    case DATAGRAM_FIND_VALUE:
+        find_value_wire(wire, datagram);
+        break;
+    case DATAGRAM_VALUES:
+        values_wire(wire, datagram);
+        break;
+    case DATAGRAM_MOVED:
+        wire_id(wire, &datagram->key);
+        break;
+    case DATAGRAM_NOTE:
+        wire_bytes(wire, &datagram->payload, DHT_NOTE_BYTES_MAX);
+        break;
+    default:
+        break;
+    }
+}
+
+void referral_wire(struct wire *wire, struct contact *contact) {
+    wire_key(wire, &contact->key);
+    wire_address(wire, &contact->address);
+}
+
+struct bytes padding_for_referrals(size_t count) {
+    static const uint8_t zeros[DHT_K_MAX * PADDING_PER_REFERRAL] = {0};
+    size_t padded = count > REFERRALS_UNPADDED ? count - REFERRALS_UNPADDED : 0;
+    return (struct bytes){zeros, padded * PADDING_PER_REFERRAL};
+}
+
+size_t referrals_for_padding(struct bytes padding) {
+    return REFERRALS_UNPADDED + padding.size / PADDING_PER_REFERRAL;
+}

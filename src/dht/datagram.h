@@ -1,0 +1,84 @@
+/* The DHT's messages, as they are inside the envelope. docs/discovery.md gives the layouts. */
+#pragma once
+
+#include "dht/dht.h"
+
+/* Each request is followed by its reply. The rest are never answered. */
+enum datagram_type {
+    DATAGRAM_PING,
+    DATAGRAM_PONG,
+    DATAGRAM_FIND_NODE,
+    DATAGRAM_NODES,
+    DATAGRAM_STORE,
+    DATAGRAM_STORED,
+    DATAGRAM_FIND_VALUE,
+    DATAGRAM_VALUES,
+    DATAGRAM_WAKE,
+    DATAGRAM_MOVED,
+    DATAGRAM_PROBE,
+    DATAGRAM_NOTE,
+    DATAGRAM_TYPE_COUNT,
+};
+
+enum {
+    DATAGRAM_ATTEMPT_AT = 2, /* The byte that a retransmission changes. */
+    REFERRAL_BYTES = PUBLIC_KEY_BYTES + 18,
+    PAGE_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 66, /* What a VALUES has left for records. */
+    RANK_LIMIT_ALL = RANK_WITHDRAWN + 1,
+};
+
+/* A place in one holder's order of a key's records. Zeroed, it is before the first. */
+struct cursor {
+    uint8_t rank;
+    uint64_t birth, name;
+};
+
+struct datagram {
+    enum datagram_type type;
+    enum dht_reach reach; /* The sender's. */
+    uint8_t attempt;      /* A reply repeats this and `id`. */
+    uint64_t id;
+    struct address observed; /* In a reply: where the request came from. */
+    uint64_t token;          /* In a reply, and shown in FIND_VALUE to prove the source address. */
+    uint8_t closer;          /* STORED, VALUES: how many peers the sender knows nearer the key. */
+    struct id key;
+    struct bytes payload; /* Padding, referrals, a page of records, or a note. */
+    union {
+        bool probe; /* PING: also send a PROBE. */
+        struct {
+            uint32_t wake; /* How many watchers to wake. */
+            struct record record;
+        } store; /* And WAKE. */
+        struct {
+            bool kept;
+            uint32_t woken, waiting; /* Watchers that want the record. */
+        } stored;
+        struct {
+            uint32_t rank_limit; /* Only records of a lower rank are wanted. */
+            int64_t watch_us;    /* 0 leaves no watch. */
+            struct cursor after;
+        } find;
+        struct {
+            bool verified; /* If not, there is nothing but a token to ask again with. */
+            bool more;
+            struct cursor last;
+        } values;
+    };
+};
+
+void datagram_wire(struct wire *wire, struct datagram *datagram);
+
+static inline bool datagram_is_request(enum datagram_type type) {
+    return type < DATAGRAM_WAKE && type % 2 == 0;
+}
+
+static inline bool datagram_is_reply(enum datagram_type type) {
+    return type < DATAGRAM_WAKE && type % 2 == 1;
+}
+
+/* A contact as NODES lists it, without the id. */
+void referral_wire(struct wire *wire, struct contact *contact);
+/* A FIND_NODE is padded so that its answer is at most three times its size, which makes it useless
+ * for flooding a forged source address. Each of these two is the other's inverse. */
+struct bytes padding_for_referrals(size_t count);
+size_t referrals_for_padding(struct bytes padding);

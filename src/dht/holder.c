@@ -1,0 +1,245 @@
+#include "dht/node.h"
+#include "dht/shelf.h"
+
+#include <stdlib.h>
+
+#define SWEEP_US (30 * SECOND_US)
+#define REPLICATE_AFTER_US (10 * MINUTE_US)
+#define TRANSIT_US SECOND_US /* Taken off each copy's life, for the time that nobody holds it. */
+#define COPY_INTERVAL_US (10 * MILLISECOND_US)
+#define WAKE_INTERVAL_US (10 * MILLISECOND_US)
+
+enum { WAKE_BURST = 100, COPY_BURST = 512, HANDOVER_MAX = 64, HANDING_HOLDERS = 2 };
+
+struct holder {
+    struct shelves shelves;
+    struct pace copies;
+    struct timer sweep_timer;
+};
+
+void holder_clear(struct dht *dht) {
+    if (!dht->holder)
+        return;
+    timer_stop(dht->env, &dht->holder->sweep_timer);
+    shelves_clear(&dht->holder->shelves);
+    g_clear_pointer(&dht->holder, g_free);
+}
+
+static GTreeNode *first_shelf(const struct dht *dht) {
+    return dht->holder ? g_tree_node_first(dht->holder->shelves.by_key) : NULL;
+}
+
+static GTreeNode *first_watch(const struct shelf *shelf) {
+    return shelf && shelf->watches ? g_tree_node_first(shelf->watches) : NULL;
+}
+
+static struct shelf *shelf_with(const struct dht *dht, const struct id *key) {
+    return dht->holder ? shelves_find(&dht->holder->shelves, key) : NULL;
+}
+
+/* Replication. */
+
+static bool may_copy(const struct dht *dht) {
+    return pace_wait_us(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US, COPY_BURST) == 0;
+}
+
+static void send_copy(struct dht *dht, const struct contact *to, const struct shelf *shelf,
+                      const struct held *held) {
+    int64_t arrival_us = env_now(dht->env) + TRANSIT_US;
+    if (held_life_left_us(held, arrival_us) <= 0)
+        return;
+    struct datagram store = {
+        .type = DATAGRAM_STORE, .key = shelf->key, .store.record = held_record(held, arrival_us)};
+    pace_spend(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US);
+    rpc_ask(dht, to, &store, 0, NULL, NULL);
+}
+
+/* Holders sweep at different moments and a copy counts as news, so one of them does the work. */
+static void replicate(struct dht *dht, const struct shelf *shelf) {
+    for (size_t i = 0; i < shelf->records->len && may_copy(dht); i++) {
+        struct held *held = shelf_at(shelf, i);
+        if (env_now(dht->env) - held->heard_us < REPLICATE_AFTER_US)
+            continue;
+        held->heard_us = env_now(dht->env);
+        const struct route *closest[DHT_K_MAX];
+        size_t k = dht->table.k;
+        bool is_holder = routing_count_closer(&dht->table, &shelf->key, &dht->env->id) < k;
+        size_t count = routing_closest(&dht->table, &shelf->key, closest, k - is_holder);
+        for (size_t j = 0; j < count; j++)
+            send_copy(dht, routing_contact(&dht->table, closest[j]), shelf, held);
+    }
+}
+
+static void sweep(void *owner) {
+    struct dht *dht = owner;
+    shelves_sweep(&dht->holder->shelves, env_now(dht->env));
+    for (GTreeNode *node = first_shelf(dht); node; node = g_tree_node_next(node))
+        replicate(dht, g_tree_node_value(node));
+    if (first_shelf(dht))
+        timer_start(dht->env, &dht->holder->sweep_timer,
+                    SWEEP_US / 2 + (int64_t)env_random_below(dht->env, SWEEP_US));
+    else
+        holder_clear(dht);
+}
+
+static struct shelves *open_shelves(struct dht *dht) {
+    if (!dht->holder) {
+        dht->holder = g_new0(struct holder, 1);
+        shelves_init(&dht->holder->shelves, &dht->counters);
+        dht->holder->sweep_timer = timer_of(sweep, dht);
+        timer_start(dht->env, &dht->holder->sweep_timer, SWEEP_US);
+    }
+    return &dht->holder->shelves;
+}
+
+static void tell_watchers_of_move(struct dht *dht, const struct shelf *shelf) {
+    for (GTreeNode *node = first_watch(shelf); node; node = g_tree_node_next(node)) {
+        struct watch *watch = g_tree_node_value(node);
+        if (!watch->told_of_move && !node_is_self(dht, &watch->peer))
+            rpc_send(dht, &watch->peer,
+                     &(struct datagram){.type = DATAGRAM_MOVED, .key = shelf->key});
+        watch->told_of_move = true;
+    }
+}
+
+void holder_on_contact(struct dht *dht, const struct contact *peer) {
+    size_t handed = 0;
+    for (GTreeNode *node = first_shelf(dht); node; node = g_tree_node_next(node)) {
+        const struct shelf *shelf = g_tree_node_value(node);
+        if (routing_count_closer(&dht->table, &shelf->key, &peer->id) >= dht->table.k)
+            continue;
+        bool is_closer = distance_order(&shelf->key, &peer->id, &dht->env->id) < 0;
+        if (is_closer)
+            tell_watchers_of_move(dht, shelf);
+        if (routing_count_closer(&dht->table, &shelf->key, &dht->env->id) - is_closer >=
+            HANDING_HOLDERS)
+            continue;
+        for (size_t i = 0; i < shelf->records->len && handed++ < HANDOVER_MAX && may_copy(dht); i++)
+            send_copy(dht, peer, shelf, shelf_at(shelf, i));
+    }
+}
+
+/* Waking. */
+
+/* Those who want the most come first, and among them those who have waited longest. */
+static int wake_order(const void *left, const void *right) {
+    const struct watch *a = *(struct watch *const *)left, *b = *(struct watch *const *)right;
+    if (a->rank_limit != b->rank_limit)
+        return b->rank_limit - a->rank_limit;
+    if (a->wakes.drained_us != b->wakes.drained_us)
+        return a->wakes.drained_us < b->wakes.drained_us ? -1 : 1;
+    return id_order(&a->peer.id, &b->peer.id, NULL);
+}
+
+static void wake_watchers(struct dht *dht, const struct datagram *store, struct datagram *reply) {
+    const struct shelf *shelf = shelf_with(dht, &store->key);
+    if (!first_watch(shelf))
+        return;
+    int64_t now_us = env_now(dht->env);
+    struct watch **wanting = g_new(struct watch *, g_tree_nnodes(shelf->watches));
+    uint32_t count = 0, woken = 0;
+    for (GTreeNode *node = first_watch(shelf); node; node = g_tree_node_next(node)) {
+        struct watch *watch = g_tree_node_value(node);
+        if (store->store.record.rank < watch->rank_limit && watch->expires_us > now_us)
+            wanting[count++] = watch;
+    }
+    if (store->store.wake > 0 && store->store.wake < count)
+        qsort(wanting, count, sizeof *wanting, wake_order);
+    struct datagram wake = {.type = DATAGRAM_WAKE, .key = store->key, .store = store->store};
+    for (uint32_t i = 0; i < count && woken < MIN(store->store.wake, WAKES_PER_STORE_MAX); i++) {
+        if (pace_wait_us(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US, WAKE_BURST) > 0)
+            continue;
+        pace_spend(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US);
+        rpc_send(dht, &wanting[i]->peer, &wake);
+        woken++;
+    }
+    g_free(wanting);
+    dht->counters.wakes_sent += woken;
+    reply->stored.woken = woken;
+    reply->stored.waiting = count - woken;
+}
+
+/* Requests. */
+
+static void answer(struct dht *dht, const struct contact *to, const struct datagram *request,
+                   struct datagram *reply) {
+    reply->closer = routing_count_closer(&dht->table, &request->key, &dht->env->id);
+    node_reply(dht, to, request, reply);
+}
+
+/* A second copy of a version changes nothing, so it can neither extend nor cut its life. Only the
+ * owner can have watchers woken, and it can even when there is no room for its record. */
+void holder_on_store(struct dht *dht, const struct contact *from, const struct datagram *request) {
+    const struct record *record = &request->store.record;
+    bool from_owner = public_key_equal(&from->key, &record->owner);
+    struct held *held = shelf_version_of(shelf_with(dht, &request->key), record);
+    struct datagram reply = {.stored.kept = false};
+    if (held && held->record->sequence > record->sequence) {
+        dht->counters.dropped_stale++;
+    } else if (held && held->record->sequence == record->sequence && !from_owner) {
+        held->heard_us = env_now(dht->env);
+        reply.stored.kept = true;
+    } else if (node_record_is_genuine(dht, from, &request->key, record)) {
+        if (from_owner)
+            wake_watchers(dht, request, &reply);
+        reply.stored.kept =
+            shelves_put(open_shelves(dht), &request->key, record, env_now(dht->env));
+    }
+    answer(dht, from, request, &reply);
+}
+
+static void fill_page(const struct shelf *shelf, const struct datagram *request, int64_t now_us,
+                      struct wire *page, struct datagram *reply) {
+    for (size_t i = shelf_index_after(shelf, &request->find.after); i < shelf->records->len; i++) {
+        const struct held *held = shelf_at(shelf, i);
+        if (held->place.rank >= request->find.rank_limit)
+            return;
+        if (held_life_left_us(held, now_us) <= 0)
+            continue;
+        struct record record = held_record(held, now_us);
+        record_wire(page, &record);
+        reply->values.more = page->failed;
+        if (page->failed)
+            return;
+        reply->payload = wire_so_far(page);
+        reply->values.last = held->place;
+    }
+}
+
+void holder_on_find_value(struct dht *dht, const struct contact *from,
+                          const struct datagram *request) {
+    uint8_t buffer[PAGE_BYTES_MAX];
+    struct wire page = wire_writer(buffer, sizeof buffer);
+    bool verified = node_is_self(dht, from) || request->token == node_token(dht, from);
+    struct datagram reply = {.values.verified = verified};
+    if (verified && request->find.watch_us > 0)
+        shelves_watch(open_shelves(dht), &request->key, from, request->find.rank_limit,
+                      request->find.watch_us, env_now(dht->env));
+    const struct shelf *shelf = shelf_with(dht, &request->key);
+    if (verified && shelf)
+        fill_page(shelf, request, env_now(dht->env), &page, &reply);
+    answer(dht, from, request, &reply);
+}
+
+void holder_visit_guests(const struct dht *dht,
+                         void (*visit)(void *owner, const struct dht_contact_view *view),
+                         void *owner) {
+    GTree *visited = g_tree_new_with_data(id_order, NULL);
+    for (GTreeNode *shelf = first_shelf(dht); shelf; shelf = g_tree_node_next(shelf)) {
+        for (GTreeNode *node = first_watch(g_tree_node_value(shelf)); node;
+             node = g_tree_node_next(node)) {
+            struct watch *watch = g_tree_node_value(node);
+            struct id *id = &watch->peer.id;
+            if (node_is_self(dht, &watch->peer) || routing_find(&dht->table, id) ||
+                g_tree_lookup(visited, id))
+                continue;
+            g_tree_insert(visited, id, watch);
+            visit(owner,
+                  &(struct dht_contact_view){.contact = watch->peer,
+                                             .bucket = shared_bits(&dht->env->id, id),
+                                             .silent_us = env_now(dht->env) - watch->renewed_us,
+                                             .guest = true});
+        }
+    }
+    g_tree_destroy(visited);
+}

@@ -1,0 +1,17 @@
+/* A node's service to others: it stores records, hands them out, passes them to its neighbours, and
+ * wakes those who watch for them. */
+#pragma once
+
+#include "dht/datagram.h"
+
+enum { WAKES_PER_STORE_MAX = 256 };
+
+void holder_clear(struct dht *dht);
+void holder_on_store(struct dht *dht, const struct contact *from, const struct datagram *request);
+void holder_on_find_value(struct dht *dht, const struct contact *from,
+                          const struct datagram *request);
+/* A peer has entered the routing table, and may now be a holder of some keys. */
+void holder_on_contact(struct dht *dht, const struct contact *peer);
+void holder_visit_guests(const struct dht *dht,
+                         void (*visit)(void *owner, const struct dht_contact_view *view),
+                         void *owner);

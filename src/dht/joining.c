@@ -1,0 +1,269 @@
+#include "dht/node.h"
+
+#define REFRESH_US (30 * MINUTE_US)
+#define RETRY_MIN_US (250 * MILLISECOND_US)
+#define RETRY_ALONE_MAX_US (15 * SECOND_US)
+#define RETRY_MAX_US MINUTE_US
+#define RESTART_GAP_US (10 * SECOND_US)
+#define FORGET_AFTER_S (7 * DAY_US / SECOND_US)
+
+enum { PASSES_MIN = 2, PASSES_MAX = 6, SETTLED = 255, PINGS_ALONE = 16 };
+
+/* Recovery: pinging those who might be the way back into the network. */
+
+static void on_pong(void *owner, const struct contact *peer, const struct datagram *reply) {
+    if (reply)
+        reach_on_pong(owner, peer);
+}
+
+/* Seeds count only while the table is small: a large market would otherwise crowd its founder. */
+static uint32_t seeds_in_use(const struct dht *dht) {
+    return dht->table.live < dht->table.k ? dht->joining.seed_count : 0;
+}
+
+/* Goes through the seeds and then the table. NULL for a peer that is not missing. */
+static const struct contact *missing_at(const struct dht *dht, uint32_t index) {
+    uint32_t seeds = seeds_in_use(dht);
+    const struct route *route = index < seeds
+                                    ? routing_find(&dht->table, &dht->joining.seeds[index].id)
+                                    : routing_at(&dht->table, index - seeds);
+    if (route && !route->failing)
+        return NULL;
+    return index < seeds ? &dht->joining.seeds[index] : routing_contact(&dht->table, route);
+}
+
+static void recover(void *owner) {
+    struct dht *dht = owner;
+    struct joining *joining = &dht->joining;
+    bool alone = dht->table.live == 0;
+    uint32_t count = seeds_in_use(dht) + dht->table.live + dht->table.failing, pings = 0;
+    for (uint32_t i = 0; i < count && pings < (alone ? PINGS_ALONE : 1); i++) {
+        const struct contact *missing = missing_at(dht, joining->turn++ % count);
+        if (!missing)
+            continue;
+        struct datagram ping = {.type = DATAGRAM_PING, .probe = reach_wants_probe(dht)};
+        rpc_ask(dht, missing, &ping, ASK_ONCE, on_pong, dht);
+        pings++;
+    }
+    int64_t wait_us = (env_now(dht->env) - joining->trouble_since_us) / (alone ? 16 : 4);
+    if (pings > 0)
+        timer_start(dht->env, &joining->recover_timer,
+                    CLAMP(wait_us, RETRY_MIN_US, alone ? RETRY_ALONE_MAX_US : RETRY_MAX_US));
+}
+
+static void start_recovery(struct dht *dht, int64_t delay_us) {
+    dht->joining.trouble_since_us = env_now(dht->env);
+    timer_start_within(dht->env, &dht->joining.recover_timer, delay_us);
+}
+
+/* In a large table a few failures are ordinary churn, and do not hurry the pings. */
+void joining_on_failure(struct dht *dht) {
+    if (dht->table.live < dht->table.k || dht->table.failing == dht->table.live)
+        start_recovery(dht, RETRY_MIN_US);
+    else
+        timer_start_within(dht->env, &dht->joining.recover_timer, RETRY_MAX_US);
+}
+
+void dht_add_seed(struct dht *dht, const struct public_key *key, const struct address *address) {
+    struct joining *joining = &dht->joining;
+    struct contact seed = node_contact_of(dht, key, address);
+    if (node_is_self(dht, &seed) || joining->seed_count == DHT_SEEDS_MAX)
+        return;
+    for (uint32_t i = 0; i < joining->seed_count; i++)
+        if (id_equal(&joining->seeds[i].id, &seed.id) &&
+            address_equal(&joining->seeds[i].address, address))
+            return;
+    joining->seeds = g_renew(struct contact, joining->seeds, joining->seed_count + 1);
+    joining->seeds[joining->seed_count++] = seed;
+    if (seeds_in_use(dht) > 0)
+        start_recovery(dht, 0);
+}
+
+void dht_clear_seeds(struct dht *dht) {
+    g_clear_pointer(&dht->joining.seeds, g_free);
+    dht->joining.seed_count = 0;
+}
+
+bool dht_joined(const struct dht *dht) {
+    return dht->joining.seed_count == 0 || (dht->joining.joined && dht->table.live > 0);
+}
+
+/* Exploring: each pass looks up the node's own id, and then an id in some farther buckets. Peers
+ * that join at the same moment miss each other, so passes repeat for as long as they find anyone.
+ * A settled node makes a pass of one bucket every REFRESH_US. */
+
+/* The buckets before this one may be missing peers that a lookup of the own id did not meet. */
+static uint32_t neighbourhood_bucket(const struct dht *dht) {
+    const struct route *closest[DHT_K_MAX];
+    size_t count = routing_closest(&dht->table, &dht->env->id, closest, dht->table.k);
+    if (count + 1 < dht->table.k || count == 0)
+        return 0;
+    return shared_bits(&dht->env->id, &routing_contact(&dht->table, closest[count - 1])->id) + 1;
+}
+
+static struct id random_id_in_bucket(struct dht *dht, uint32_t bucket) {
+    struct id id = dht->env->id;
+    uint64_t distance = (dht->env->crypto->random(dht->env->context) | UINT64_C(1) << 63) >> bucket;
+    uint64_t head = GUINT64_TO_BE(id_head(&id) ^ distance);
+    memcpy(id.bytes, &head, sizeof head);
+    return id;
+}
+
+static void end_pass(struct dht *dht) {
+    struct joining *joining = &dht->joining;
+    joining->exploring = false;
+    if (joining->pass < PASSES_MAX && (joining->pass < PASSES_MIN || joining->arrivals > 0)) {
+        int64_t wait_us = rpc_patience_us(dht) << (2 * joining->pass);
+        timer_start_within(dht->env, &joining->explore_timer, MIN(wait_us, MINUTE_US));
+        return;
+    }
+    joining->pass = SETTLED;
+    timer_start_within(dht->env, &joining->explore_timer,
+                       REFRESH_US / 2 + (int64_t)env_random_below(dht->env, REFRESH_US));
+}
+
+/* How many buckets this pass refreshes: all when it is the first or the one before missed peers. */
+static uint32_t buckets_to_refresh(const struct dht *dht) {
+    const struct joining *joining = &dht->joining;
+    uint32_t buckets = neighbourhood_bucket(dht);
+    if (joining->pass == SETTLED)
+        return MIN(buckets, 1);
+    return joining->pass == 1 || joining->arrivals > 0 ? buckets : 0;
+}
+
+static void on_explored(void *owner, const struct found *closest, size_t count) {
+    (void)closest;
+    (void)count;
+    struct dht *dht = owner;
+    struct joining *joining = &dht->joining;
+    if (joining->next_bucket == 0 && joining->pass == 1)
+        sites_on_joined(dht);
+    joining->joined |= dht->table.live > 0;
+    if (joining->pass == 0 || joining->next_bucket >= buckets_to_refresh(dht)) {
+        end_pass(dht);
+        return;
+    }
+    joining->next_bucket++;
+    uint32_t bucket = joining->stale_bucket++ % MAX(neighbourhood_bucket(dht), 1);
+    struct id target = random_id_in_bucket(dht, bucket);
+    lookup_start(dht, &target, LOOKUP_HASTY, on_explored, dht);
+}
+
+static void forget_long_gone(struct dht *dht) {
+    uint32_t now_s = (uint32_t)(env_now(dht->env) / SECOND_US);
+    for (uint32_t index = dht->table.live + dht->table.failing; index-- > 0;) {
+        const struct route *route = routing_at(&dht->table, index);
+        if (route->failing && now_s - route->seen_s > FORGET_AFTER_S) {
+            struct id id = routing_contact(&dht->table, route)->id;
+            routing_remove(&dht->table, &id);
+        }
+    }
+}
+
+static void explore(void *owner) {
+    struct dht *dht = owner;
+    struct joining *joining = &dht->joining;
+    if (joining->exploring || dht->table.live == 0)
+        return;
+    if (joining->pass == SETTLED || joining->moved || reach_wants_probe(dht))
+        reach_test(dht);
+    if (joining->moved)
+        sites_on_own_change(dht);
+    if (joining->pass == SETTLED) {
+        forget_long_gone(dht);
+    } else if (joining->pass++ == 0) {
+        joining->restarted_us = env_now(dht->env);
+    }
+    joining->exploring = true;
+    joining->moved = false;
+    joining->next_bucket = 0;
+    joining->arrivals = 0;
+    lookup_start(dht, &dht->env->id, LOOKUP_HASTY, on_explored, dht);
+}
+
+void joining_restart(struct dht *dht) {
+    dht->joining.pass = 0;
+    timer_start_within(dht->env, &dht->joining.explore_timer, 0);
+}
+
+/* For causes that a peer can repeat at will. */
+static void restart_calmly(struct dht *dht) {
+    struct joining *joining = &dht->joining;
+    if (joining->pass == SETTLED)
+        joining->pass = 0;
+    timer_start_within(dht->env, &joining->explore_timer,
+                       joining->restarted_us + RESTART_GAP_US - env_now(dht->env));
+}
+
+void joining_on_contact(struct dht *dht, bool reunion) {
+    dht->joining.arrivals++;
+    if (dht->table.live == 1)
+        joining_restart(dht);
+    else if (reunion && dht->table.failing > 0)
+        restart_calmly(dht);
+}
+
+void joining_on_move(struct dht *dht) {
+    dht->joining.moved = true;
+    restart_calmly(dht);
+}
+
+void joining_init(struct dht *dht) {
+    dht->joining.explore_timer = timer_of(explore, dht);
+    dht->joining.recover_timer = timer_of(recover, dht);
+    dht->joining.trouble_since_us = env_now(dht->env);
+}
+
+void joining_clear(struct dht *dht) {
+    timer_stop(dht->env, &dht->joining.explore_timer);
+    timer_stop(dht->env, &dht->joining.recover_timer);
+    dht_clear_seeds(dht);
+}
+
+/* Filling the table directly. */
+
+/* The first of `peers`, which agree on all earlier bits, whose id has `bit` set. */
+static size_t first_with_bit(const struct contact *peers, size_t count, uint32_t bit) {
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (id_head(&peers[middle].id) >> (63 - bit) & 1)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* Takes one at random from each of k equal parts, so that none is taken twice. */
+static void fill_bucket(struct dht *dht, const struct contact *peers, size_t count) {
+    size_t parts = MIN(count, dht->table.k);
+    for (size_t part = 0; part < parts; part++) {
+        size_t from = part * count / parts, to = (part + 1) * count / parts;
+        const struct contact *peer = &peers[from + env_random_below(dht->env, to - from)];
+        if (!routing_find(&dht->table, &peer->id))
+            routing_insert(&dht->table, peer);
+    }
+}
+
+void dht_fill(struct dht *dht, const struct contact *everyone, size_t count) {
+    for (uint32_t bit = 0; bit < 64 && count > 0; bit++) {
+        size_t zeros = first_with_bit(everyone, count, bit);
+        if (id_head(&dht->env->id) >> (63 - bit) & 1) {
+            fill_bucket(dht, everyone, zeros);
+            everyone += zeros;
+            count -= zeros;
+        } else {
+            fill_bucket(dht, everyone + zeros, count - zeros);
+            count = zeros;
+        }
+    }
+    bool listed = count > 0 && node_is_self(dht, everyone);
+    dht->reach.state = listed ? DHT_REACHABLE : DHT_UNREACHABLE;
+    if (listed)
+        dht->reach.address = everyone->address;
+    dht->joining.joined = true;
+    dht->joining.pass = SETTLED;
+    timer_start(dht->env, &dht->joining.explore_timer,
+                (int64_t)env_random_below(dht->env, REFRESH_US));
+}

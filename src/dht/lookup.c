@@ -1,0 +1,251 @@
+#include "dht/node.h"
+
+enum { QUERIES_BASE = 64, QUERIES_PER_K = 8 }; /* Ends a chase that liars could keep going. */
+
+enum candidate_state { UNASKED, ASKED, ANSWERED, DISMISSED };
+
+/* One key at two addresses is two candidates, so that a wrong address cannot mask the right one. */
+struct candidate {
+    uint64_t distance;
+    struct found found;
+    int64_t asked_us;
+    uint8_t state, hops;
+};
+
+struct lookup {
+    struct dht *dht;
+    GList link;
+    struct id target;
+    enum lookup_kind kind;
+    struct candidate *candidates; /* Closest first. None is dropped: the closer may all be lies. */
+    uint32_t count, capacity, queries_left, answers;
+    struct timer timer;
+    lookup_handler *done;
+    void *owner;
+};
+
+/* Whether the contact is a candidate. Either way, `at` is its place. */
+static bool locate(const struct lookup *lookup, const struct contact *contact, uint32_t *at) {
+    uint64_t distance = id_head(&contact->id) ^ id_head(&lookup->target);
+    uint32_t low = 0;
+    for (uint32_t high = lookup->count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        const struct candidate *other = &lookup->candidates[middle];
+        int order = distance < other->distance ? -1 : 1;
+        if (distance == other->distance)
+            order = distance_order(&lookup->target, &contact->id, &other->found.contact.id);
+        if (order == 0)
+            order =
+                memcmp(&contact->address, &other->found.contact.address, sizeof(struct address));
+        if (order == 0) {
+            *at = middle;
+            return true;
+        }
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    *at = low;
+    return false;
+}
+
+static void add(struct lookup *lookup, const struct contact *contact, enum candidate_state state,
+                uint8_t hops) {
+    uint32_t at = 0;
+    if (locate(lookup, contact, &at))
+        return;
+    if (lookup->count == lookup->capacity) {
+        lookup->capacity = MAX(32, 2 * lookup->capacity);
+        lookup->candidates = g_renew(struct candidate, lookup->candidates, lookup->capacity);
+    }
+    struct candidate *place = &lookup->candidates[at];
+    memmove(place + 1, place, (lookup->count++ - at) * sizeof *place);
+    *place = (struct candidate){.distance = id_head(&contact->id) ^ id_head(&lookup->target),
+                                .found.contact = *contact,
+                                .state = state,
+                                .hops = hops};
+}
+
+static void add_from_table(struct lookup *lookup) {
+    const struct routing *table = &lookup->dht->table;
+    const struct route *closest[DHT_K_MAX];
+    size_t count = routing_closest(table, &lookup->target, closest, table->k);
+    for (size_t i = 0; i < count; i++)
+        add(lookup, routing_contact(table, closest[i]), UNASKED, 1);
+}
+
+static void add_referrals(struct lookup *lookup, const struct contact *source,
+                          struct bytes referrals, uint8_t hops) {
+    struct dht *dht = lookup->dht;
+    struct wire wire = wire_reader(referrals);
+    for (uint32_t i = 0; i < dht->table.k && !wire_complete(&wire); i++) {
+        struct contact contact = {0};
+        referral_wire(&wire, &contact);
+        dht->env->crypto->peer_id(dht->env->context, &contact.key, &contact.id);
+        if (!node_is_self(dht, &contact) && address_is_credible(&contact.address, &source->address))
+            add(lookup, &contact, UNASKED, hops);
+    }
+}
+
+void lookup_cancel(struct lookup *lookup) {
+    struct dht *dht = lookup->dht;
+    rpc_disown(dht, lookup);
+    timer_stop(dht->env, &lookup->timer);
+    g_queue_unlink(&dht->lookups, &lookup->link);
+    g_free(lookup->candidates);
+    g_free(lookup);
+}
+
+void lookups_clear(struct dht *dht) {
+    while (dht->lookups.head)
+        lookup_cancel(g_queue_peek_head(&dht->lookups));
+}
+
+/* The table's own figure is always current but rests on k peers. Lookups refine it, unless they are
+ * so far off that the network must have changed since. 0 if fewer than k peers are known. */
+static double spacing(const struct dht *dht) {
+    const struct route *closest[DHT_K_MAX];
+    size_t k = dht->table.k;
+    if (routing_closest(&dht->table, &dht->env->id, closest, k) < k)
+        return 0;
+    double own = distance_share(&dht->env->id, &routing_contact(&dht->table, closest[k - 1])->id);
+    return dht->spacing > own / 4 && dht->spacing < own * 8 ? dht->spacing : own;
+}
+
+uint64_t dht_size_estimate(const struct dht *dht) {
+    double share = spacing(dht);
+    uint64_t known = dht->table.live + 1;
+    return share > 0 ? MAX((uint64_t)(dht->table.k / MAX(share, 0x1p-32)), known) : known;
+}
+
+static void finish(struct lookup *lookup) {
+    struct dht *dht = lookup->dht;
+    struct found closest[DHT_K_MAX];
+    size_t count = 0;
+    for (uint32_t i = 0; i < lookup->count && count < dht->table.k; i++) {
+        const struct candidate *candidate = &lookup->candidates[i];
+        if (candidate->state != ANSWERED)
+            continue;
+        if (count == 0)
+            dht->counters.lookup_hops += candidate->hops;
+        closest[count++] = candidate->found;
+    }
+    dht->counters.lookups++;
+    if (count == dht->table.k && !id_equal(&lookup->target, &closest->contact.id)) {
+        double sample = distance_share(&lookup->target, &closest[count - 1].contact.id);
+        dht->spacing = (7 * spacing(dht) + sample) / 8;
+    }
+    lookup_handler *done = lookup->done;
+    void *owner = lookup->owner;
+    lookup_cancel(lookup);
+    done(owner, closest, count);
+}
+
+static reply_handler on_nodes;
+
+static void ask(struct lookup *lookup, struct candidate *candidate) {
+    struct datagram request = {.type = DATAGRAM_FIND_NODE,
+                               .key = lookup->target,
+                               .payload = padding_for_referrals(lookup->dht->table.k)};
+    candidate->state = ASKED;
+    candidate->asked_us = env_now(lookup->dht->env);
+    lookup->queries_left--;
+    rpc_ask(lookup->dht, &candidate->found.contact, &request, 0, on_nodes, lookup);
+}
+
+/* Asks the k closest that are not overdue: alpha at a time, or all at once when the very closest
+ * has answered and so the search has arrived. */
+static void advance(void *owner) {
+    struct lookup *lookup = owner;
+    struct dht *dht = lookup->dht;
+    int64_t patience_us = rpc_patience_us(dht), wait_us = NEVER_US;
+    bool hasty = lookup->kind == LOOKUP_HASTY && lookup->answers > 0, unfinished = false;
+    uint32_t width = MAX(dht->settings->alpha, 1), in_flight = 0, considered = 0;
+    for (uint32_t i = 0; i < lookup->count && considered < dht->table.k; i++) {
+        struct candidate *candidate = &lookup->candidates[i];
+        if (candidate->state == UNASKED && lookup->queries_left == 0)
+            candidate->state = DISMISSED;
+        if (candidate->state == UNASKED && in_flight < width)
+            ask(lookup, candidate);
+        int64_t waited_us = candidate->state == ASKED ? env_now(dht->env) - candidate->asked_us : 0;
+        if (candidate->state == DISMISSED || (hasty && waited_us >= 2 * patience_us))
+            continue;
+        unfinished |= candidate->state != ANSWERED;
+        if (candidate->state == ASKED)
+            wait_us = MIN(wait_us, patience_us - waited_us % patience_us);
+        if (waited_us >= patience_us)
+            continue;
+        in_flight += candidate->state == ASKED;
+        if (considered++ == 0 && candidate->state == ANSWERED)
+            width = dht->table.k;
+    }
+    if (unfinished)
+        timer_start(dht->env, &lookup->timer, MIN(wait_us, patience_us));
+    else
+        finish(lookup);
+}
+
+static bool has_answered_elsewhere(const struct lookup *lookup, uint32_t at) {
+    const struct id *id = &lookup->candidates[at].found.contact.id;
+    while (at > 0 && id_equal(&lookup->candidates[at - 1].found.contact.id, id))
+        at--;
+    for (; at < lookup->count && id_equal(&lookup->candidates[at].found.contact.id, id); at++)
+        if (lookup->candidates[at].state == ANSWERED)
+            return true;
+    return false;
+}
+
+static void on_nodes(void *owner, const struct contact *asked, const struct datagram *reply) {
+    struct lookup *lookup = owner;
+    uint32_t at = 0;
+    locate(lookup, asked, &at);
+    struct candidate *candidate = &lookup->candidates[at];
+    candidate->state = reply && !has_answered_elsewhere(lookup, at) ? ANSWERED : DISMISSED;
+    if (reply) {
+        lookup->answers++;
+        candidate->found.token = reply->token;
+        add_referrals(lookup, asked, reply->payload, candidate->hops + 1);
+    } else {
+        add_from_table(lookup);
+    }
+    if (reply && lookup->kind == LOOKUP_PEER && id_equal(&asked->id, &lookup->target))
+        finish(lookup);
+    else
+        advance(lookup);
+}
+
+struct lookup *lookup_start(struct dht *dht, const struct id *target, enum lookup_kind kind,
+                            lookup_handler *done, void *owner) {
+    struct lookup *lookup = g_new(struct lookup, 1);
+    *lookup = (struct lookup){.dht = dht,
+                              .link.data = lookup,
+                              .target = *target,
+                              .kind = kind,
+                              .queries_left = QUERIES_BASE + QUERIES_PER_K * dht->table.k,
+                              .timer = timer_of(advance, lookup),
+                              .done = done,
+                              .owner = owner};
+    g_queue_push_tail_link(&dht->lookups, &lookup->link);
+    struct contact self = node_contact(dht);
+    if (dht_reach(dht) != DHT_UNREACHABLE)
+        add(lookup, &self, ANSWERED, 0);
+    add_from_table(lookup);
+    timer_start(dht->env, &lookup->timer, 0);
+    return lookup;
+}
+
+void lookup_on_find_node(struct dht *dht, const struct contact *from,
+                         const struct datagram *request) {
+    const struct route *closest[DHT_K_MAX + 1];
+    size_t wanted = MIN(dht->table.k, referrals_for_padding(request->payload));
+    size_t count = routing_closest(&dht->table, &request->key, closest, wanted + 1);
+    uint8_t referrals[DHT_K_MAX * REFERRAL_BYTES];
+    struct wire wire = wire_writer(referrals, sizeof referrals);
+    for (size_t i = 0; i < count && wire.used < wanted * REFERRAL_BYTES; i++) {
+        struct contact contact = *routing_contact(&dht->table, closest[i]);
+        if (!id_equal(&contact.id, &from->id))
+            referral_wire(&wire, &contact);
+    }
+    node_reply(dht, from, request, &(struct datagram){.payload = wire_so_far(&wire)});
+}

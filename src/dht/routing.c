@@ -1,0 +1,269 @@
+#include "dht/routing.h"
+
+#include "dht/metric.h"
+
+enum { SPARES_MAX = 2, SPARE_FRESH_S = 60, CHECK_AFTER_S = 30 * 60 };
+
+struct bucket {
+    uint8_t count, spare_count;
+    uint32_t checked_s, spared_s;
+    contact_handle spares[SPARES_MAX]; /* The newest last. */
+    struct route routes[];             /* In order of arrival. */
+};
+
+static uint32_t now_s(const struct routing *table) {
+    return (uint32_t)(env_now(table->env) / SECOND_US);
+}
+
+static uint32_t prefix_of(const struct id *id) {
+    return (uint32_t)(id_head(id) >> 32);
+}
+
+static contact_handle hold(const struct routing *table, const struct contact *contact) {
+    return table->driver->hold(table->env->context, &contact->key, &contact->address);
+}
+
+static void release(const struct routing *table, contact_handle handle) {
+    table->driver->release(table->env->context, handle);
+}
+
+const struct contact *routing_contact(const struct routing *table, const struct route *route) {
+    return table->driver->contact(table->env->context, route->handle);
+}
+
+static struct bucket *bucket_at(const struct routing *table, uint32_t index) {
+    return index < table->depth ? table->buckets[index] : NULL;
+}
+
+static struct bucket *bucket_of(const struct routing *table, const struct id *id) {
+    return bucket_at(table, shared_bits(&table->env->id, id));
+}
+
+void routing_clear(struct routing *table) {
+    for (uint32_t index = 0; index < table->depth; index++) {
+        struct bucket *bucket = table->buckets[index];
+        for (size_t i = 0; bucket && i < bucket->count; i++)
+            release(table, bucket->routes[i].handle);
+        for (size_t i = 0; bucket && i < bucket->spare_count; i++)
+            release(table, bucket->spares[i]);
+        g_free(bucket);
+    }
+    g_free(table->buckets);
+}
+
+struct route *routing_find(const struct routing *table, const struct id *id) {
+    struct bucket *bucket = bucket_of(table, id);
+    uint32_t prefix = prefix_of(id);
+    for (size_t i = 0; bucket && i < bucket->count; i++) {
+        struct route *route = &bucket->routes[i];
+        if (route->prefix == prefix && id_equal(&routing_contact(table, route)->id, id))
+            return route;
+    }
+    return NULL;
+}
+
+struct route *routing_at(const struct routing *table, uint32_t index) {
+    for (uint32_t depth = 0; depth < table->depth; depth++) {
+        struct bucket *bucket = table->buckets[depth];
+        if (bucket && index < bucket->count)
+            return &bucket->routes[index];
+        index -= bucket ? bucket->count : 0;
+    }
+    return NULL;
+}
+
+static bool is_closer(const struct routing *table, const struct id *target, const struct route *a,
+                      const struct route *b) {
+    if (a->prefix != b->prefix)
+        return (a->prefix ^ prefix_of(target)) < (b->prefix ^ prefix_of(target));
+    const struct id *a_id = &routing_contact(table, a)->id;
+    return distance_order(target, a_id, &routing_contact(table, b)->id) < 0;
+}
+
+/* Merges one bucket into the `found` closest so far, and returns their new number. */
+static size_t gather(const struct routing *table, const struct bucket *bucket,
+                     const struct id *target, const struct route **closest, size_t found,
+                     size_t count) {
+    for (size_t i = 0; bucket && i < bucket->count; i++) {
+        const struct route *route = &bucket->routes[i];
+        if (route->failing)
+            continue;
+        size_t at = found;
+        for (; at > 0 && is_closer(table, target, route, closest[at - 1]); at--)
+            if (at < count)
+                closest[at] = closest[at - 1];
+        if (at < count)
+            closest[at] = route;
+        found = MIN(found + 1, count);
+    }
+    return found;
+}
+
+/* Buckets in order of distance: first those at whose bit the target differs from this node, going
+ * deeper, and then the others, coming back. */
+size_t routing_closest(const struct routing *table, const struct id *target,
+                       const struct route **closest, size_t count) {
+    uint64_t differing = id_head(&table->env->id) ^ id_head(target);
+    size_t found = 0;
+    for (uint32_t index = 0; index < table->depth && found < count; index++)
+        if (differing >> (63 - index) & 1)
+            found = gather(table, table->buckets[index], target, closest, found, count);
+    for (uint32_t index = table->depth; index-- > 0 && found < count;)
+        if (!(differing >> (63 - index) & 1))
+            found = gather(table, table->buckets[index], target, closest, found, count);
+    return found;
+}
+
+size_t routing_count_closer(const struct routing *table, const struct id *key,
+                            const struct id *id) {
+    const struct route *closest[DHT_K_MAX];
+    size_t count = routing_closest(table, key, closest, table->k), closer = 0;
+    while (closer < count &&
+           distance_order(key, &routing_contact(table, closest[closer])->id, id) < 0)
+        closer++;
+    return closer;
+}
+
+static size_t count_in_range(const struct bucket *bucket, uint16_t range) {
+    size_t count = 0;
+    for (size_t i = 0; i < bucket->count; i++)
+        count += bucket->routes[i].range == range;
+    return count;
+}
+
+/* Whom a newcomer displaces from a full bucket: a failing contact, or else the latest from an
+ * address range that has over half of it. So one range can fill a bucket that nobody else wants, as
+ * in a lab, but cannot keep others out. */
+static struct route *displaced_by(struct bucket *bucket, const struct contact *contact) {
+    for (size_t i = 0; i < bucket->count; i++)
+        if (bucket->routes[i].failing)
+            return &bucket->routes[i];
+    size_t half = bucket->count / 2;
+    if (count_in_range(bucket, address_range(&contact->address)) >= half)
+        return NULL;
+    for (size_t i = bucket->count; i-- > half;)
+        if (count_in_range(bucket, bucket->routes[i].range) > half)
+            return &bucket->routes[i];
+    return NULL;
+}
+
+bool routing_has_room(const struct routing *table, const struct contact *contact) {
+    struct bucket *bucket = bucket_of(table, &contact->id);
+    return !bucket || bucket->count < table->k || displaced_by(bucket, contact);
+}
+
+static void remove_route(struct routing *table, struct bucket *bucket, struct route *route) {
+    --*(route->failing ? &table->failing : &table->live);
+    release(table, route->handle);
+    bucket->count--;
+    memmove(route, route + 1, (size_t)(bucket->routes + bucket->count - route) * sizeof *route);
+}
+
+void routing_remove(struct routing *table, const struct id *id) {
+    struct route *route = routing_find(table, id);
+    if (route)
+        remove_route(table, bucket_of(table, id), route);
+}
+
+static struct route *append_route(struct routing *table, uint32_t index) {
+    if (index >= table->depth) {
+        table->buckets = g_renew(struct bucket *, table->buckets, index + 1);
+        while (table->depth <= index)
+            table->buckets[table->depth++] = NULL;
+    }
+    struct bucket *bucket = table->buckets[index];
+    if (!bucket) {
+        bucket = g_new0(struct bucket, 1);
+        bucket->checked_s = now_s(table);
+    }
+    bucket = g_realloc(bucket, sizeof *bucket + (bucket->count + 1U) * sizeof(struct route));
+    table->buckets[index] = bucket;
+    return &bucket->routes[bucket->count++];
+}
+
+struct route *routing_insert(struct routing *table, const struct contact *contact) {
+    struct bucket *bucket = bucket_of(table, &contact->id);
+    if (bucket && bucket->count == table->k) {
+        struct route *displaced = displaced_by(bucket, contact);
+        if (!displaced)
+            return NULL;
+        remove_route(table, bucket, displaced);
+    }
+    struct route *route = append_route(table, shared_bits(&table->env->id, &contact->id));
+    *route = (struct route){.handle = hold(table, contact),
+                            .prefix = prefix_of(&contact->id),
+                            .seen_s = now_s(table),
+                            .range = address_range(&contact->address)};
+    table->live++;
+    return route;
+}
+
+void routing_mark_heard(struct routing *table, struct route *route) {
+    table->live += route->failing;
+    table->failing -= route->failing;
+    route->failing = route->checking = false;
+    route->seen_s = now_s(table);
+}
+
+void routing_mark_failing(struct routing *table, struct route *route) {
+    table->live -= !route->failing;
+    table->failing += !route->failing;
+    route->failing = true;
+    route->checking = false;
+}
+
+static void remember_spare(struct routing *table, struct bucket *bucket,
+                           const struct contact *contact) {
+    contact_handle handle = hold(table, contact);
+    size_t dropped = 0;
+    while (dropped < bucket->spare_count && bucket->spares[dropped] != handle)
+        dropped++;
+    if (dropped == SPARES_MAX)
+        dropped = 0;
+    if (dropped < bucket->spare_count) {
+        release(table, bucket->spares[dropped]);
+        bucket->spare_count--;
+        memmove(bucket->spares + dropped, bucket->spares + dropped + 1,
+                (bucket->spare_count - dropped) * sizeof handle);
+    }
+    bucket->spares[bucket->spare_count++] = handle;
+    bucket->spared_s = now_s(table);
+}
+
+static struct route *more_silent(struct bucket *bucket, struct route *silent) {
+    for (size_t i = 0; bucket && i < bucket->count; i++) {
+        struct route *route = &bucket->routes[i];
+        if (!route->failing && !route->checking && (!silent || route->seen_s < silent->seen_s))
+            silent = route;
+    }
+    return silent;
+}
+
+struct route *routing_add_spare(struct routing *table, const struct contact *contact) {
+    struct bucket *bucket = bucket_of(table, &contact->id);
+    uint32_t now = now_s(table);
+    if (bucket->spare_count < SPARES_MAX || now - bucket->spared_s > SPARE_FRESH_S)
+        remember_spare(table, bucket, contact);
+    if (now - bucket->checked_s < CHECK_AFTER_S)
+        return NULL;
+    bucket->checked_s = now;
+    struct route *silent = more_silent(bucket, NULL);
+    return silent && now - silent->seen_s >= CHECK_AFTER_S ? silent : NULL;
+}
+
+bool routing_take_spare(struct routing *table, const struct id *id, struct contact *spare) {
+    struct bucket *bucket = bucket_of(table, id);
+    if (!bucket || bucket->spare_count == 0)
+        return false;
+    contact_handle handle = bucket->spares[--bucket->spare_count];
+    *spare = *table->driver->contact(table->env->context, handle);
+    release(table, handle);
+    return true;
+}
+
+struct route *routing_most_silent(const struct routing *table, int64_t silent_us) {
+    struct route *silent = NULL;
+    for (uint32_t index = 0; index < table->depth; index++)
+        silent = more_silent(table->buckets[index], silent);
+    return silent && now_s(table) - silent->seen_s > silent_us / SECOND_US ? silent : NULL;
+}

@@ -1,0 +1,52 @@
+/* The routing table: bucket n holds up to k contacts whose ids share exactly n leading bits with
+ * this node's. It sends nothing; it says whom to ping. */
+#pragma once
+
+#include "dht/dht.h"
+
+struct route {
+    contact_handle handle;
+    uint32_t prefix; /* The id's first bits, which settle most comparisons. */
+    uint32_t seen_s;
+    uint32_t round_trip_us;
+    uint16_t range;
+    bool failing;  /* Kept until a newcomer needs its place: the outage may be ours. */
+    bool checking; /* A ping is under way. */
+};
+
+struct routing {
+    struct env *env;
+    const struct dht_driver *driver;
+    struct bucket **buckets;
+    uint32_t k, depth;
+    uint32_t live, failing;
+};
+
+void routing_clear(struct routing *table);
+
+/* Routes and contacts are valid until the table next changes. */
+struct route *routing_find(const struct routing *table, const struct id *id);
+const struct contact *routing_contact(const struct routing *table, const struct route *route);
+/* Goes through every route, from `index` 0 until NULL. */
+struct route *routing_at(const struct routing *table, uint32_t index);
+/* The live routes closest to `target`, closest first. Returns how many, at most `count`. */
+size_t routing_closest(const struct routing *table, const struct id *target,
+                       const struct route **closest, size_t count);
+/* How many live contacts are closer to `key` than `id` is, counting to k at most. */
+size_t routing_count_closer(const struct routing *table, const struct id *key, const struct id *id);
+
+/* Whether a contact that is not in the table would be given a place. */
+bool routing_has_room(const struct routing *table, const struct contact *contact);
+/* Adds a contact that the table lacks, if there is room. Returns its route, or NULL. */
+struct route *routing_insert(struct routing *table, const struct contact *contact);
+void routing_remove(struct routing *table, const struct id *id);
+void routing_mark_heard(struct routing *table, struct route *route);
+void routing_mark_failing(struct routing *table, struct route *route);
+
+/* Notes a contact for which there was no room in its bucket's replacement cache. Long-lived peers
+ * tend to stay, so nobody is evicted: now and then this returns a route for the caller to ping. */
+struct route *routing_add_spare(struct routing *table, const struct contact *contact);
+/* Takes the newest replacement from the bucket of `id`. */
+bool routing_take_spare(struct routing *table, const struct id *id, struct contact *spare);
+/* The live route silent for longest, if that is over `silent_us` and it is not being checked. */
+struct route *routing_most_silent(const struct routing *table, int64_t silent_us);

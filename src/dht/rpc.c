@@ -1,0 +1,201 @@
+#include "dht/node.h"
+
+#define PATIENCE_MIN_US (50 * MILLISECOND_US)
+#define PATIENCE_FIRST_US (500 * MILLISECOND_US)
+#define PATIENCE_MAX_US (3 * SECOND_US)
+#define LAST_WAIT_MIN_US SECOND_US /* A busy machine is not a dead one. */
+
+enum { ATTEMPTS = 3, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1, SLOTS_FIRST = 8 };
+
+struct request {
+    struct dht *dht;
+    struct contact to;
+    enum datagram_type type;
+    unsigned flags;
+    uint64_t id;
+    int64_t sent_us, patience_us;
+    struct timer timer;
+    reply_handler *on_reply;
+    void *owner;
+    size_t size;
+    uint8_t encoded[];
+};
+
+static void deliver_to_self(void *owner) {
+    struct dht *dht = owner;
+    for (GBytes *bytes; (bytes = g_queue_pop_head(&dht->rpc.to_self)); g_bytes_unref(bytes)) {
+        struct contact self = node_contact(dht);
+        size_t size = 0;
+        const uint8_t *data = g_bytes_get_data(bytes, &size);
+        node_receive(dht, &self, (struct bytes){data, size});
+    }
+}
+
+void rpc_init(struct dht *dht) {
+    dht->rpc.self_timer = timer_of(deliver_to_self, dht);
+}
+
+void rpc_clear(struct dht *dht) {
+    struct rpc *rpc = &dht->rpc;
+    for (uint32_t slot = 0; slot < rpc->slot_count; slot++) {
+        if (rpc->slots[slot])
+            timer_stop(dht->env, &rpc->slots[slot]->timer);
+        g_free(rpc->slots[slot]);
+    }
+    g_free(rpc->slots);
+    g_queue_clear_full(&rpc->to_self, (GDestroyNotify)g_bytes_unref);
+    timer_stop(dht->env, &rpc->self_timer);
+}
+
+static struct bytes encode(const struct dht *dht, struct datagram *datagram,
+                           uint8_t buffer[static DHT_MESSAGE_BYTES_MAX]) {
+    struct wire wire = wire_writer(buffer, DHT_MESSAGE_BYTES_MAX);
+    datagram->reach = dht_reach(dht);
+    datagram_wire(&wire, datagram);
+    return wire_so_far(&wire);
+}
+
+static void transmit(struct dht *dht, const struct contact *to, struct bytes message) {
+    if (node_is_self(dht, to)) {
+        g_queue_push_tail(&dht->rpc.to_self, g_bytes_new(message.data, message.size));
+        timer_start_within(dht->env, &dht->rpc.self_timer, 0);
+        return;
+    }
+    bool aside = message.data[0] == DATAGRAM_PROBE && dht->driver->send_aside;
+    dht->counters.sent++;
+    (aside ? dht->driver->send_aside : dht->driver->send)(dht->env->context, to, message);
+}
+
+void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagram) {
+    uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
+    transmit(dht, to, encode(dht, datagram, buffer));
+}
+
+int64_t dht_round_trip_us(const struct dht *dht) {
+    return dht->rpc.round_trip_us > 0 ? dht->rpc.round_trip_us : PATIENCE_FIRST_US / 5;
+}
+
+int64_t rpc_patience_us(const struct dht *dht) {
+    int64_t patience_us = 2 * dht->rpc.round_trip_us + 4 * dht->rpc.deviation_us;
+    return patience_us > 0 ? CLAMP(patience_us, PATIENCE_MIN_US, PATIENCE_MAX_US)
+                           : PATIENCE_FIRST_US;
+}
+
+static int64_t patience_with(const struct dht *dht, const struct contact *peer) {
+    const struct route *route = routing_find(&dht->table, &peer->id);
+    if (!route || route->round_trip_us == 0)
+        return rpc_patience_us(dht);
+    return CLAMP(3 * (int64_t)route->round_trip_us, PATIENCE_MIN_US, PATIENCE_MAX_US);
+}
+
+/* Returns the sample that it took. */
+static int64_t measure(struct rpc *rpc, int64_t elapsed_us) {
+    int64_t sample_us = CLAMP(elapsed_us, 1, PATIENCE_MAX_US);
+    if (rpc->round_trip_us == 0) {
+        rpc->round_trip_us = sample_us;
+        rpc->deviation_us = sample_us / 2;
+    }
+    rpc->deviation_us += (ABS(sample_us - rpc->round_trip_us) - rpc->deviation_us) / 4;
+    rpc->round_trip_us += (sample_us - rpc->round_trip_us) / 8;
+    return sample_us;
+}
+
+static uint32_t take_slot(struct rpc *rpc) {
+    if (2 * rpc->pending >= rpc->slot_count) {
+        uint32_t count = MAX(SLOTS_FIRST, 2 * rpc->slot_count);
+        rpc->slots = g_renew(struct request *, rpc->slots, count);
+        while (rpc->slot_count < count)
+            rpc->slots[rpc->slot_count++] = NULL;
+    }
+    do
+        rpc->next_slot = (rpc->next_slot + 1) & (rpc->slot_count - 1);
+    while (rpc->slots[rpc->next_slot]);
+    rpc->pending++;
+    return rpc->next_slot;
+}
+
+static void finish(struct request *request, const struct datagram *reply) {
+    struct rpc *rpc = &request->dht->rpc;
+    timer_stop(request->dht->env, &request->timer);
+    rpc->slots[request->id & SLOT_MASK] = NULL;
+    rpc->pending--;
+    if (request->on_reply)
+        request->on_reply(request->owner, &request->to, reply);
+    if (rpc->pending == 0) {
+        g_clear_pointer(&rpc->slots, g_free);
+        rpc->slot_count = 0;
+    }
+    g_free(request);
+}
+
+static bool is_last_attempt(const struct request *request) {
+    return (request->flags & ASK_ONCE) || request->encoded[DATAGRAM_ATTEMPT_AT] == ATTEMPTS - 1;
+}
+
+static void attempt(struct request *request) {
+    int64_t wait_us = request->patience_us;
+    if (is_last_attempt(request))
+        wait_us = MAX(2 * wait_us, LAST_WAIT_MIN_US);
+    timer_start(request->dht->env, &request->timer, wait_us);
+    transmit(request->dht, &request->to, (struct bytes){request->encoded, request->size});
+}
+
+static void on_overdue(void *owner) {
+    struct request *request = owner;
+    if (!is_last_attempt(request)) {
+        request->encoded[DATAGRAM_ATTEMPT_AT]++;
+        attempt(request);
+        return;
+    }
+    request->dht->counters.timeouts++;
+    if (!(request->flags & ASK_ONCE))
+        contacts_on_silence(request->dht, &request->to);
+    finish(request, NULL);
+}
+
+void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram, unsigned flags,
+             reply_handler *on_reply, void *owner) {
+    uint32_t slot = take_slot(&dht->rpc);
+    datagram->id = dht->env->crypto->random(dht->env->context) << SLOT_BITS | slot;
+    uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
+    struct bytes encoded = encode(dht, datagram, buffer);
+    struct request *request = g_malloc(sizeof *request + encoded.size);
+    *request = (struct request){.dht = dht,
+                                .to = *to,
+                                .type = datagram->type,
+                                .flags = flags,
+                                .id = datagram->id,
+                                .sent_us = env_now(dht->env),
+                                .patience_us = patience_with(dht, to),
+                                .timer = timer_of(on_overdue, request),
+                                .on_reply = on_reply,
+                                .owner = owner,
+                                .size = encoded.size};
+    memcpy(request->encoded, encoded.data, encoded.size);
+    dht->rpc.slots[slot] = request;
+    attempt(request);
+}
+
+void rpc_disown(struct dht *dht, const void *owner) {
+    for (uint32_t slot = 0; slot < dht->rpc.slot_count; slot++)
+        if (dht->rpc.slots[slot] && dht->rpc.slots[slot]->owner == owner)
+            dht->rpc.slots[slot]->on_reply = NULL;
+}
+
+void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply) {
+    uint32_t slot = reply->id & SLOT_MASK;
+    struct request *request = slot < dht->rpc.slot_count ? dht->rpc.slots[slot] : NULL;
+    if (!request || request->id != reply->id || request->type + 1 != reply->type ||
+        !public_key_equal(&request->to.key, &from->key)) {
+        dht->counters.dropped_unasked++;
+        return;
+    }
+    if (!node_is_self(dht, from)) {
+        int64_t sample_us =
+            reply->attempt == 0 ? measure(&dht->rpc, env_now(dht->env) - request->sent_us) : 0;
+        if (!(request->flags & ASK_GUEST))
+            contacts_on_answer(dht, &request->to, reply->reach, sample_us);
+        reach_on_observed(dht, &request->to, &reply->observed);
+    }
+    finish(request, reply);
+}

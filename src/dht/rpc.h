@@ -1,0 +1,37 @@
+/* Sending: single datagrams, and requests that are repeated until they are answered. A node that
+ * addresses itself gets the datagram a moment later, without the driver. */
+#pragma once
+
+#include "dht/datagram.h"
+
+#include <glib.h>
+
+struct rpc {
+    struct request **slots; /* A request's id names its slot. */
+    uint32_t slot_count, pending, next_slot;
+    int64_t round_trip_us, deviation_us; /* Smoothed over all peers; 0 until measured. */
+    GQueue to_self;
+    struct timer self_timer;
+};
+
+enum {
+    ASK_ONCE = 1,  /* Do not repeat it: the address may be forged, or a caller repeats it anyway. */
+    ASK_GUEST = 2, /* An answer does not show that others can reach the peer. */
+};
+
+/* `reply` is NULL if there was none. */
+typedef void reply_handler(void *owner, const struct contact *asked, const struct datagram *reply);
+
+void rpc_init(struct dht *dht);
+void rpc_clear(struct dht *dht);
+
+void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagram);
+/* `on_reply` may be NULL. It is never called before this returns. */
+void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *request, unsigned flags,
+             reply_handler *on_reply, void *owner);
+/* No more handlers are called for `owner`. Its requests go on, as they still tell who is alive. */
+void rpc_disown(struct dht *dht, const void *owner);
+void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply);
+
+/* After how long an unknown peer's answer is overdue. */
+int64_t rpc_patience_us(const struct dht *dht);

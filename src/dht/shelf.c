@@ -1,0 +1,235 @@
+#include "dht/shelf.h"
+
+/* What one peer has here, over all keys. */
+struct tenant {
+    struct public_key key;
+    uint32_t records, watches;
+};
+
+static void shelf_free(void *pointer) {
+    struct shelf *shelf = pointer;
+    for (size_t i = 0; i < shelf->records->len; i++)
+        g_free(shelf_at(shelf, i)->record);
+    g_array_unref(shelf->records);
+    if (shelf->watches)
+        g_tree_destroy(shelf->watches);
+    g_free(shelf);
+}
+
+void shelves_init(struct shelves *shelves, struct dht_counters *counters) {
+    *shelves = (struct shelves){.by_key = g_tree_new_full(id_order, NULL, NULL, shelf_free),
+                                .tenants = g_tree_new_full(id_order, NULL, NULL, g_free),
+                                .counters = counters};
+}
+
+void shelves_clear(struct shelves *shelves) {
+    g_tree_destroy(shelves->by_key);
+    g_tree_destroy(shelves->tenants);
+}
+
+struct shelf *shelves_find(const struct shelves *shelves, const struct id *key) {
+    return g_tree_lookup(shelves->by_key, key);
+}
+
+static struct shelf *shelf_for(struct shelves *shelves, const struct id *key) {
+    struct shelf *shelf = shelves_find(shelves, key);
+    if (!shelf) {
+        shelf = g_new(struct shelf, 1);
+        *shelf = (struct shelf){*key, g_array_new(false, false, sizeof(struct held)), NULL};
+        g_tree_insert(shelves->by_key, &shelf->key, shelf);
+    }
+    return shelf;
+}
+
+static struct tenant *tenant_for(struct shelves *shelves, const struct public_key *key) {
+    struct tenant *tenant = g_tree_lookup(shelves->tenants, key);
+    if (!tenant) {
+        tenant = g_new(struct tenant, 1);
+        *tenant = (struct tenant){.key = *key};
+        g_tree_insert(shelves->tenants, &tenant->key, tenant);
+    }
+    return tenant;
+}
+
+static void forget_if_gone(struct shelves *shelves, struct tenant *tenant) {
+    if (tenant->records == 0 && tenant->watches == 0)
+        g_tree_remove(shelves->tenants, &tenant->key);
+}
+
+static void remove_record(struct shelves *shelves, struct shelf *shelf, struct held *held) {
+    shelves->counters->records_held--;
+    held->tenant->records--;
+    forget_if_gone(shelves, held->tenant);
+    g_free(held->record);
+    g_array_remove_index(shelf->records, held - shelf_at(shelf, 0));
+}
+
+struct held *shelf_version_of(const struct shelf *shelf, const struct record *record) {
+    for (size_t i = 0; shelf && i < shelf->records->len; i++)
+        if (shelf_at(shelf, i)->place.name == record->name &&
+            record_same(shelf_at(shelf, i)->record, record))
+            return shelf_at(shelf, i);
+    return NULL;
+}
+
+static bool is_after(const struct cursor *a, const struct cursor *b) {
+    if (a->rank != b->rank)
+        return a->rank > b->rank;
+    return a->birth != b->birth ? a->birth > b->birth : a->name > b->name;
+}
+
+size_t shelf_index_after(const struct shelf *shelf, const struct cursor *cursor) {
+    size_t low = 0;
+    for (size_t high = shelf->records->len; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (is_after(&shelf_at(shelf, middle)->place, cursor))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* What a shelf could give up for a new record of one tenant's. */
+struct census {
+    size_t own;
+    struct held *expired, *own_withdrawn, *withdrawn, *greediest;
+};
+
+static struct census take_census(const struct shelf *shelf, const struct tenant *tenant,
+                                 int64_t now_us) {
+    struct census census = {0};
+    uint32_t most = (tenant ? tenant->records : 0) + 2;
+    for (size_t i = 0; shelf && i < shelf->records->len; i++) {
+        struct held *held = shelf_at(shelf, i);
+        bool own = held->tenant == tenant;
+        census.own += own;
+        if (held->place.rank == RANK_WITHDRAWN) {
+            struct held **oldest = own ? &census.own_withdrawn : &census.withdrawn;
+            if (!*oldest || held->heard_us < (*oldest)->heard_us)
+                *oldest = held;
+        }
+        if (held_life_left_us(held, now_us) <= 0)
+            census.expired = held;
+        if (held->tenant->records >= most) {
+            most = held->tenant->records;
+            census.greediest = held;
+        }
+    }
+    return census;
+}
+
+/* An owner at its own limit can displace only its own withdrawals. On a full shelf it also
+ * displaces whoever holds most, so that filling a key does not shut others out of it. */
+static bool make_room(struct shelves *shelves, struct shelf *shelf, const struct public_key *owner,
+                      int64_t now_us) {
+    const struct tenant *tenant = g_tree_lookup(shelves->tenants, owner);
+    struct census census = take_census(shelf, tenant, now_us);
+    bool over_share = census.own >= RECORDS_PER_KEY_AND_OWNER_MAX ||
+                      (tenant && tenant->records >= RECORDS_PER_OWNER_MAX);
+    bool full = shelves->counters->records_held >= RECORDS_MAX ||
+                (shelf && shelf->records->len >= RECORDS_PER_KEY_MAX);
+    if (!over_share && !full)
+        return true;
+    struct held *victims[] = {census.own_withdrawn, census.expired, census.greediest,
+                              census.withdrawn};
+    for (size_t i = 0; i < (over_share ? 1 : G_N_ELEMENTS(victims)); i++) {
+        if (victims[i]) {
+            remove_record(shelves, shelf, victims[i]);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool shelves_put(struct shelves *shelves, const struct id *key, const struct record *record,
+                 int64_t now_us) {
+    struct held held = {.signed_us = now_us - record->elapsed_us, .heard_us = now_us};
+    uint64_t birth = (uint64_t)(2 * WIRE_MICROS_MAX + held.signed_us - record->age_us);
+    struct shelf *shelf = shelves_find(shelves, key);
+    struct held *earlier = shelf_version_of(shelf, record);
+    if (earlier) {
+        birth = earlier->place.birth; /* So that a refresh does not slip past a reader's cursor. */
+        remove_record(shelves, shelf, earlier);
+    } else if (!make_room(shelves, shelf, &record->owner, now_us)) {
+        shelves->counters->dropped_full++;
+        return false;
+    }
+    shelf = shelf_for(shelves, key);
+    held.record = record_copy(record);
+    held.place = (struct cursor){record->rank, birth, record->name};
+    held.tenant = tenant_for(shelves, &record->owner);
+    held.tenant->records++;
+    shelves->counters->records_held++;
+    g_array_insert_val(shelf->records, shelf_index_after(shelf, &held.place), held);
+    return true;
+}
+
+static struct watch *add_watch(struct shelves *shelves, const struct id *key,
+                               const struct contact *peer) {
+    const struct tenant *tenant = g_tree_lookup(shelves->tenants, &peer->key);
+    if (shelves->counters->watches_held >= WATCHES_MAX ||
+        (tenant && tenant->watches >= WATCHES_PER_PEER_MAX))
+        return NULL;
+    struct shelf *shelf = shelf_for(shelves, key);
+    if (!shelf->watches)
+        shelf->watches = g_tree_new_full(id_order, NULL, NULL, g_free);
+    struct watch *watch = g_new(struct watch, 1);
+    *watch = (struct watch){.peer = *peer, .tenant = tenant_for(shelves, &peer->key)};
+    watch->tenant->watches++;
+    shelves->counters->watches_held++;
+    g_tree_insert(shelf->watches, &watch->peer.id, watch);
+    return watch;
+}
+
+void shelves_watch(struct shelves *shelves, const struct id *key, const struct contact *peer,
+                   uint32_t rank_limit, int64_t life_us, int64_t now_us) {
+    const struct shelf *shelf = shelves_find(shelves, key);
+    struct watch *watch = shelf && shelf->watches ? g_tree_lookup(shelf->watches, &peer->id) : NULL;
+    if (!watch)
+        watch = add_watch(shelves, key, peer);
+    if (!watch) {
+        shelves->counters->dropped_full++;
+        return;
+    }
+    if (watch->rank_limit != rank_limit)
+        pace_spend(&watch->wakes, now_us, 0); /* It joins the back of its new queue. */
+    watch->peer.address = peer->address;
+    watch->rank_limit = MIN(rank_limit, RANK_WITHDRAWN);
+    watch->told_of_move = false;
+    watch->renewed_us = now_us;
+    watch->expires_us = now_us + MIN(life_us, WATCH_LIFE_MAX_US);
+}
+
+static void sweep_watches(struct shelves *shelves, struct shelf *shelf, int64_t now_us) {
+    for (GTreeNode *node = g_tree_node_first(shelf->watches); node;) {
+        struct watch *watch = g_tree_node_value(node);
+        if (watch->expires_us > now_us) {
+            node = g_tree_node_next(node);
+            continue;
+        }
+        struct id id = watch->peer.id;
+        shelves->counters->watches_held--;
+        watch->tenant->watches--;
+        forget_if_gone(shelves, watch->tenant);
+        g_tree_remove(shelf->watches, &id);
+        node = g_tree_upper_bound(shelf->watches, &id);
+    }
+    if (g_tree_nnodes(shelf->watches) == 0)
+        g_clear_pointer(&shelf->watches, g_tree_destroy);
+}
+
+void shelves_sweep(struct shelves *shelves, int64_t now_us) {
+    for (GTreeNode *node = g_tree_node_first(shelves->by_key); node;) {
+        struct shelf *shelf = g_tree_node_value(node);
+        for (size_t i = shelf->records->len; i-- > 0;)
+            if (held_life_left_us(shelf_at(shelf, i), now_us) <= 0)
+                remove_record(shelves, shelf, shelf_at(shelf, i));
+        if (shelf->watches)
+            sweep_watches(shelves, shelf, now_us);
+        struct id key = shelf->key;
+        if (shelf->records->len == 0 && !shelf->watches)
+            g_tree_remove(shelves->by_key, &key);
+        node = g_tree_upper_bound(shelves->by_key, &key);
+    }
+}

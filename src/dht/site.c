@@ -1,0 +1,238 @@
+#include "dht/node.h"
+
+#define TRUST_US (15 * MINUTE_US)
+#define GAP_MIN_US (20 * MILLISECOND_US)
+#define GAP_MAX_US MINUTE_US
+
+enum { UNUSED_SITES_MAX = 64, MOVE_SPREAD_ROUND_TRIPS = 20 };
+
+static void site_free(struct site *site) {
+    if (site->lookup)
+        lookup_cancel(site->lookup);
+    timer_stop(site->dht->env, &site->lookup_timer);
+    timer_stop(site->dht->env, &site->change_timer);
+    g_queue_unlink(&site->dht->sites, &site->link);
+    g_free(site);
+}
+
+void sites_clear(struct dht *dht) {
+    while (dht->sites.head)
+        site_free(g_queue_peek_head(&dht->sites));
+}
+
+/* Tells one user a turn, because a user may leave, and take others or the site with it. */
+static void tell_next_user(void *owner) {
+    struct site *site = owner;
+    for (GList *link = site->users.head; link; link = link->next) {
+        struct site_user *user = link->data;
+        if (user->version != site->version && site->count > 0) {
+            user->version = site->version;
+            timer_start(site->dht->env, &site->change_timer, 0);
+            user->on_change(user->owner);
+            return;
+        }
+    }
+}
+
+static void announce_change(struct site *site) {
+    site->version++;
+    timer_start(site->dht->env, &site->change_timer, 0);
+}
+
+static struct site_holder *holder_with(struct site *site, const struct id *id) {
+    for (uint32_t i = 0; i < site->count; i++)
+        if (id_equal(&site->holders[i].found.contact.id, id))
+            return &site->holders[i];
+    return NULL;
+}
+
+static void on_found(void *owner, const struct found *closest, size_t count) {
+    struct site *site = owner;
+    const struct found self = {.contact = node_contact(site->dht)};
+    if (count == 0) {
+        closest = &self;
+        count = 1;
+    }
+    struct site_holder holders[DHT_K_MAX];
+    bool changed = count != site->count;
+    for (size_t i = 0; i < count; i++) {
+        const struct site_holder *known = holder_with(site, &closest[i].contact.id);
+        holders[i] = (struct site_holder){closest[i], known ? known->closer : 0};
+        changed |=
+            !known || !address_equal(&known->found.contact.address, &closest[i].contact.address);
+    }
+    memcpy(site->holders, holders, count * sizeof *holders);
+    site->count = count;
+    site->lookup = NULL;
+    site->lookups++;
+    site->looked_up_us = env_now(site->dht->env);
+    if (changed)
+        announce_change(site);
+}
+
+static void look_up(void *owner) {
+    struct site *site = owner;
+    if (site->lookup) /* It began before the doubt arose, so another follows. */
+        timer_start(site->dht->env, &site->lookup_timer, rpc_patience_us(site->dht));
+    else
+        site->lookup = lookup_start(site->dht, &site->key, LOOKUP_HASTY, on_found, site);
+}
+
+/* Lookups back off while doubts keep coming, since any holder can raise one. */
+static void doubt(struct site *site, int64_t delay_us) {
+    int64_t since_us = env_now(site->dht->env) - site->looked_up_us;
+    if (site->users.length == 0) {
+        site->count = 0;
+    } else if (!timer_running(&site->lookup_timer)) {
+        bool calm = since_us > 4 * site->gap_us + 10 * SECOND_US;
+        site->gap_us = calm ? GAP_MIN_US : CLAMP(2 * site->gap_us, GAP_MIN_US, GAP_MAX_US);
+        timer_start(site->dht->env, &site->lookup_timer, MAX(site->gap_us - since_us, delay_us));
+    }
+}
+
+bool site_ready(struct site *site) {
+    bool old = env_now(site->dht->env) - site->looked_up_us > TRUST_US;
+    if ((site->count == 0 || old) && !site->lookup)
+        look_up(site);
+    return site->count > 0;
+}
+
+static struct site *site_at(const struct dht *dht, const struct id *key) {
+    for (GList *link = dht->sites.head; link; link = link->next) {
+        struct site *site = link->data;
+        if (id_equal(&site->key, key))
+            return site;
+    }
+    return NULL;
+}
+
+static void forget_unused(struct dht *dht) {
+    size_t unused = 0;
+    for (GList *link = dht->sites.head, *next = NULL; link; link = next) {
+        struct site *site = link->data;
+        next = link->next;
+        if (site->users.length == 0 && (site->count == 0 || ++unused > UNUSED_SITES_MAX))
+            site_free(site);
+    }
+}
+
+void site_enter(struct dht *dht, const struct id *key, struct site_user *user) {
+    struct site *site = site_at(dht, key);
+    if (site) {
+        g_queue_unlink(&dht->sites, &site->link);
+    } else {
+        forget_unused(dht);
+        site = g_malloc(sizeof *site + dht->table.k * sizeof *site->holders);
+        *site = (struct site){.dht = dht,
+                              .link.data = site,
+                              .key = *key,
+                              .lookup_timer = timer_of(look_up, site),
+                              .change_timer = timer_of(tell_next_user, site),
+                              .looked_up_us = env_now(dht->env)};
+    }
+    g_queue_push_head_link(&dht->sites, &site->link);
+    user->site = site;
+    user->version = site->version;
+    user->link = (GList){.data = user};
+    g_queue_push_tail_link(&site->users, &user->link);
+}
+
+void site_leave(struct site_user *user) {
+    g_queue_unlink(&user->site->users, &user->link);
+}
+
+/* A holder that knows of more closer peers than the site lists may know of newcomers. They may also
+ * be peers that have left, so each claim is followed up once. */
+void site_on_reply(struct site *site, const struct contact *from, const struct datagram *reply) {
+    struct site_holder *holder = holder_with(site, &from->id);
+    if (!holder)
+        return;
+    holder->found.token = reply->token;
+    if (reply->closer > holder - site->holders && reply->closer > holder->closer)
+        doubt(site, 0);
+    holder->closer = reply->closer;
+}
+
+static void remove_holder(struct site *site, struct site_holder *holder) {
+    site->count--;
+    memmove(holder, holder + 1, (size_t)(site->holders + site->count - holder) * sizeof *holder);
+}
+
+static void offer_holder(struct site *site, const struct contact *peer) {
+    struct site_holder *known = holder_with(site, &peer->id);
+    if (known && address_equal(&known->found.contact.address, &peer->address))
+        return;
+    if (known)
+        remove_holder(site, known);
+    uint32_t k = site->dht->table.k, at = 0;
+    while (at < site->count &&
+           distance_order(&site->key, &site->holders[at].found.contact.id, &peer->id) < 0)
+        at++;
+    if (at == k)
+        return;
+    site->count = MIN(site->count + 1, k);
+    memmove(site->holders + at + 1, site->holders + at,
+            (site->count - at - 1) * sizeof *site->holders);
+    site->holders[at] = (struct site_holder){.found.contact = *peer};
+    announce_change(site);
+}
+
+/* A far contact must not fill a gap that a lookup is about to fill with a near one. */
+void sites_on_contact(struct dht *dht, const struct contact *peer) {
+    for (GList *link = dht->sites.head; link; link = link->next) {
+        struct site *site = link->data;
+        if (site->count > 0 &&
+            routing_count_closer(&dht->table, &site->key, &peer->id) < dht->table.k)
+            offer_holder(site, peer);
+    }
+}
+
+void sites_on_silence(struct dht *dht, const struct contact *peer) {
+    for (GList *link = dht->sites.head; link; link = link->next) {
+        struct site *site = link->data;
+        struct site_holder *holder = holder_with(site, &peer->id);
+        if (holder && address_equal(&holder->found.contact.address, &peer->address)) {
+            remove_holder(site, holder);
+            announce_change(site);
+            doubt(site, 0);
+        }
+    }
+}
+
+void sites_on_joined(struct dht *dht) {
+    for (GList *link = dht->sites.head; link; link = link->next) {
+        struct site *site = link->data;
+        site->gap_us = 0;
+        timer_stop(dht->env, &site->lookup_timer);
+        doubt(site, 0);
+    }
+}
+
+void sites_on_own_change(struct dht *dht) {
+    for (GList *link = dht->sites.head; link; link = link->next)
+        announce_change(link->data);
+}
+
+void sites_on_wake(struct dht *dht, const struct contact *from, const struct datagram *wake) {
+    const struct site *site = site_at(dht, &wake->key);
+    for (GList *link = site ? site->users.head : NULL; link; link = link->next) {
+        const struct site_user *user = link->data;
+        if (!user->on_wake)
+            continue;
+        dht->counters.wakes_received++;
+        if (node_record_is_genuine(dht, from, &wake->key, &wake->store.record))
+            user->on_wake(user->owner, &wake->store.record);
+        return;
+    }
+    dht->counters.dropped_unasked++;
+}
+
+/* A whole shard hears this at once, and the old watches still work, so the lookups are spread. */
+void sites_on_moved(struct dht *dht, const struct contact *from, const struct datagram *moved) {
+    struct site *site = site_at(dht, &moved->key);
+    uint64_t spread_us = MOVE_SPREAD_ROUND_TRIPS * (uint64_t)dht_round_trip_us(dht);
+    if (site && holder_with(site, &from->id))
+        doubt(site, (int64_t)env_random_below(dht->env, spread_us));
+    else
+        dht->counters.dropped_unasked++;
+}

@@ -1,0 +1,169 @@
+#include "seller/crawler.h"
+
+#include "dht/pace.h"
+#include "dht/reader.h"
+#include "market/label.h"
+
+#include <glib.h>
+
+#define CRAWL_GAP_US (50 * MILLISECOND_US)
+#define LULL_US (100 * MILLISECOND_US) /* A shorter change of appetite is not worth telling. */
+#define KEEP_ALIVE_US (25 * SECOND_US) /* NAT mappings can lapse after 30 s. */
+#define RENEWAL_MAX_US (15 * MINUTE_US)
+#define WATCH_GRACE_US (15 * SECOND_US)
+
+enum { USEFUL_OFFERS = 3, CRAWL_BURST = 4 };
+
+struct crawler {
+    struct env *env;
+    struct dht *dht;
+    const struct discovery_settings *settings;
+    const struct crawler_listener *listener;
+    void *owner;
+    struct reader *reader;
+    uint32_t shard;
+    uint32_t wanted, told; /* Rank limits: the seller's now, and that of the last crawl. */
+    uint32_t enough;
+    bool has_crawled, has_news;
+    struct pace crawls;
+    struct timer timer;
+};
+
+/* An offer's rank is its fewest runners. */
+static uint32_t rank_limit(uint32_t appetite) {
+    return appetite == APPETITE_IDLE ? RANK_WITHDRAWN : MIN(appetite - 1, RANK_WITHDRAWN - 1);
+}
+
+static int64_t crawl_gap_us(const struct crawler *crawler) {
+    return MAX(CRAWL_GAP_US, 2 * dht_round_trip_us(crawler->dht));
+}
+
+static void crawl_within(struct crawler *crawler, int64_t delay_us) {
+    int64_t wait_us =
+        pace_wait_us(&crawler->crawls, env_now(crawler->env), crawl_gap_us(crawler), CRAWL_BURST);
+    timer_start_within(crawler->env, &crawler->timer, MAX(delay_us, wait_us));
+}
+
+static bool on_record(void *owner, const struct record *record) {
+    struct crawler *crawler = owner;
+    struct offer offer;
+    bool useful = record->rank < crawler->wanted && offer_from_record(record, &offer) &&
+                  crawler->listener->on_offer(crawler->owner, &record->owner, &offer);
+    crawler->has_news |= useful;
+    return useful;
+}
+
+static void tell_done(struct crawler *crawler) {
+    crawler->has_news = false;
+    crawler->listener->on_done(crawler->owner);
+}
+
+/* A dead holder must not hold up what a live one has given. */
+static void on_progress(void *owner) {
+    struct crawler *crawler = owner;
+    if (crawler->has_news)
+        tell_done(crawler);
+}
+
+/* A seller with many slots may want more than the first few, so it reads further while it does. */
+static void on_done(void *owner, bool complete) {
+    struct crawler *crawler = owner;
+    bool read_on = !complete && crawler->settings->watch;
+    crawler->enough = read_on ? MIN(4 * crawler->enough, UINT16_MAX) : USEFUL_OFFERS;
+    if (read_on)
+        crawl_within(crawler, LULL_US + 8 * dht_round_trip_us(crawler->dht));
+    if (crawler->told > 0)
+        tell_done(crawler);
+}
+
+static void on_wake(void *owner, const struct record *record) {
+    on_record(owner, record);
+    tell_done(owner);
+}
+
+static void on_moved(void *owner) {
+    struct crawler *crawler = owner;
+    if (crawler->settings->watch && crawler->wanted > 0)
+        crawl_within(crawler, 0);
+}
+
+static int64_t period_us(const struct crawler *crawler) {
+    int64_t cooldown_us = MAX(crawler->listener->cooldown_us(crawler->owner), CRAWL_GAP_US);
+    if (!crawler->settings->watch)
+        return cooldown_us;
+    bool hidden = dht_reach(crawler->dht) == DHT_UNREACHABLE;
+    return MIN(cooldown_us, hidden ? KEEP_ALIVE_US : RENEWAL_MAX_US);
+}
+
+static void read_label(struct crawler *crawler, uint32_t limit, int64_t period_us) {
+    bool watch = crawler->settings->watch;
+    reader_start(crawler->reader,
+                 &(struct reading){.breadth = watch ? READ_FEW : READ_ONE,
+                                   .rank_limit = limit,
+                                   .enough = crawler->enough,
+                                   .watch_us = watch ? period_us + WATCH_GRACE_US : 0});
+}
+
+static void follow_shard(struct crawler *crawler) {
+    static const struct reader_listener listener = {on_record, on_done, on_progress, on_wake,
+                                                    on_moved};
+    uint32_t level = shard_level(crawler->settings, dht_size_estimate(crawler->dht));
+    uint32_t shard = shard_of(&crawler->env->id, level);
+    if (crawler->reader && shard == crawler->shard)
+        return;
+    if (crawler->reader && crawler->settings->watch)
+        read_label(crawler, 0, 0); /* Wakes there would be wasted. */
+    reader_free(crawler->reader);
+    struct id label = shard_label(shard);
+    crawler->reader = reader_new(crawler->dht, &label, &listener, crawler);
+    crawler->shard = shard;
+}
+
+static void crawl(void *owner) {
+    struct crawler *crawler = owner;
+    bool must_unwatch = crawler->told > 0 && crawler->settings->watch;
+    crawler->told = crawler->wanted;
+    if (crawler->wanted == 0) {
+        if (must_unwatch)
+            read_label(crawler, 0, period_us(crawler));
+        return;
+    }
+    int64_t wait_us = period_us(crawler);
+    follow_shard(crawler);
+    read_label(crawler, crawler->wanted, wait_us);
+    pace_spend(&crawler->crawls, env_now(crawler->env), crawl_gap_us(crawler));
+    if (!crawler->has_crawled) /* Sellers that start together must not poll together. */
+        wait_us = 1 + (int64_t)env_random_below(crawler->env, (uint64_t)wait_us);
+    crawler->has_crawled = true;
+    timer_start(crawler->env, &crawler->timer, wait_us);
+}
+
+void crawler_set_appetite(struct crawler *crawler, uint32_t appetite) {
+    uint32_t before = crawler->wanted;
+    crawler->wanted = rank_limit(appetite);
+    if (crawler->wanted == before)
+        return;
+    crawler->enough = USEFUL_OFFERS;
+    crawl_within(crawler, crawler->wanted > before ? 0 : LULL_US);
+}
+
+struct crawler *crawler_new(struct env *env, struct dht *dht,
+                            const struct discovery_settings *settings,
+                            const struct crawler_listener *listener, void *owner) {
+    struct crawler *crawler = g_new(struct crawler, 1);
+    *crawler = (struct crawler){.env = env,
+                                .dht = dht,
+                                .settings = settings,
+                                .listener = listener,
+                                .owner = owner,
+                                .timer = timer_of(crawl, crawler)};
+    return crawler;
+}
+
+void crawler_free(struct crawler *crawler) {
+    if (!crawler)
+        return;
+    timer_stop(crawler->env, &crawler->timer);
+    reader_free(crawler->reader);
+    g_free(crawler);
+}
