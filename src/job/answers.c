@@ -29,9 +29,15 @@ bool answers_add(json_t *answers, const struct vocabulary *vocabulary, const str
 static bool add_requirement(json_t *answers, const struct vocabulary *vocabulary,
                             const struct field *require, const char *text, GError **error) {
     const char *value;
-    const struct field *field = field_split(vocabulary, text, &value, error);
+    bool negated;
+    const struct field *field = field_split(vocabulary, text, &value, &negated, error);
     if (!field)
         return false;
+    if (negated) {
+        json_t *refused = field_read(vocabulary, field, value, error);
+        return refused && record(answers, &(struct field){.name = ANSWER_EXCLUSIONS, .many = true},
+                                 json_pack("[so]", field->name, refused), error);
+    }
     if (!field->of_machine && field->group != require->group &&
         strcmp(field->name, "universe") != 0)
         return input_fail(error, "%s is not something that a machine has; give it on its own",

@@ -3,6 +3,9 @@
 
 #include "job/field.h"
 
+/* The key of a list of [FIELD, VALUE] for what the machine must not have. */
+#define ANSWER_EXCLUSIONS "!="
+
 /* An object with each field's own name and plain value (see field_read); a field that takes many
  * has an array. Commands, variables and values are left as given. Null and "" count as not given,
  * and FIELD=VALUE under "require" moves to its field. */

@@ -15,7 +15,8 @@
 enum { LISTED_VALUES_MAX = 32 };
 
 /* Where a task looks for programs. */
-static const char *const program_folders[] = {"/usr/local/bin", "/usr/bin"};
+static const char *const program_folders[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
+                                              "/usr/bin"};
 
 static char *read_file(const char *folder, const char *name) {
     g_autofree char *path = g_build_filename(folder, name, NULL);
@@ -146,7 +147,10 @@ static void detect_system(struct machine *machine, const struct utsname *system)
          strstr(system->machine, "64") || sizeof(long) == 8 ? "64-bit" : "32-bit");
     if (strstr(system->version, "SMP"))
         note(machine, "kernel", "multiprocessor");
-    note(machine, "computer_name", system->nodename);
+    g_autofree char *short_name = g_strndup(system->nodename, strcspn(system->nodename, "."));
+    note(machine, "computer_name", short_name);
+    if (strchr(system->nodename, '.'))
+        note(machine, "computer_name", system->nodename);
     const char *locale = g_get_language_names()[0];
     g_autofree char *language = g_strndup(locale, strcspn(locale, "_.@"));
     note(machine, "os_language", g_ascii_islower(*language) ? language : "en");
@@ -250,12 +254,16 @@ struct machine *detect_machine(const struct vocabulary *vocabulary, const char *
 
 bool machine_declare(struct machine *machine, const char *declaration, GError **error) {
     const char *text;
-    const struct field *field = field_split(machine->vocabulary, declaration, &text, error);
+    bool negated;
+    const struct field *field =
+        field_split(machine->vocabulary, declaration, &text, &negated, error);
     if (!field)
         return false;
-    if (!field->of_machine)
-        return input_fail(error, "%s cannot be declared as a term; it is a field of jobs",
-                          field->name);
+    if (!field->of_machine || negated)
+        return input_fail(error,
+                          "'%.60s' is something that only a job can say; declare a name, or a "
+                          "field of machines as FIELD=VALUE",
+                          declaration);
     if (!add_value(machine, field, text, error)) {
         g_prefix_error(error, "%s: ", field->name);
         return false;

@@ -50,8 +50,9 @@ const struct field *field_find(const struct vocabulary *vocabulary, const char *
 }
 
 const struct field *field_split(const struct vocabulary *vocabulary, const char *text,
-                                const char **value, GError **error) {
+                                const char **value, bool *negated, GError **error) {
     size_t length = strcspn(text, "=<>!");
+    *negated = g_str_has_prefix(text + length, "!=");
     if (!text[length]) {
         const struct field *flag = vocabulary_field(vocabulary, text);
         bool is_flag = flag && flag->type == FIELD_FLAG;
@@ -64,7 +65,8 @@ const struct field *field_split(const struct vocabulary *vocabulary, const char 
         return NULL;
     const char *sign = text + length;
     bool has_order = field->type >= FIELD_COUNT && field->type <= FIELD_VERSION;
-    if (*sign != '=' && !(has_order && g_str_has_prefix(sign, ">="))) {
+    if (*sign != '=' &&
+        !(has_order ? g_str_has_prefix(sign, ">=") : *negated && field->of_machine)) {
         input_fail(error, "'%.60s' cannot be compared that way; write %s=VALUE%s", text,
                    field->name, has_order ? ", which means at least VALUE" : "");
         return NULL;

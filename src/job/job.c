@@ -121,7 +121,10 @@ static bool take_command(struct draft *draft, GError **error) {
         return input_fail(error,
                           "this line needs a shell, which would run the tasks' values as "
                           "code; write [\"sh\", \"-c\", \"... \\\"$1\\\"\", \"sh\", \"{}\"]");
-    text_assign(draft->terms->executable, CALL_TEXT_SIZE, path_last_name(recipe->command[0]));
+    struct filler filler = filler_for(recipe, 0);
+    g_auto(GStrv) first = template_fill_list(&filler, (char *[]){recipe->command[0], NULL}, NULL);
+    if (first && *first)
+        text_assign(draft->terms->executable, CALL_TEXT_SIZE, path_last_name(*first));
     return true;
 }
 
@@ -190,12 +193,13 @@ static bool take_sellers(struct draft *draft, GError **error) {
            input_fail(error, "all but the allowed sellers are banned already; give only one list");
 }
 
-static void write_requirement(struct wire *wire, const struct field *field, const json_t *value) {
+static void write_requirement(struct wire *wire, const char *field, const json_t *value,
+                              bool negated) {
     if (json_is_false(value))
         return;
-    struct requirement requirement;
+    struct requirement requirement = {.negated = negated};
     g_autofree char *text = scalar_to_text(value);
-    text_assign(requirement.field, sizeof requirement.field, field->name);
+    text_assign(requirement.field, sizeof requirement.field, field);
     text_assign(requirement.value, sizeof requirement.value, text);
     wire_requirement(wire, &requirement);
 }
@@ -207,9 +211,15 @@ static bool take_requirements(struct draft *draft, GError **error) {
         const struct field *field = draft->vocabulary->fields->pdata[i];
         const json_t *given = field->of_machine ? answer(draft, field->name) : NULL;
         if (given && !field->many)
-            write_requirement(&wire, field, given);
+            write_requirement(&wire, field->name, given, false);
         for (size_t j = 0; j < json_array_size(given); j++)
-            write_requirement(&wire, field, json_array_get(given, j));
+            write_requirement(&wire, field->name, json_array_get(given, j), false);
+    }
+    size_t index;
+    const json_t *pair;
+    json_array_foreach(answer(draft, ANSWER_EXCLUSIONS), index, pair) {
+        write_requirement(&wire, json_string_value(json_array_get(pair, 0)),
+                          json_array_get(pair, 1), true);
     }
     draft->terms->requirements = wire_so_far(&wire);
     return wire_complete(&wire) ||

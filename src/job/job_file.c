@@ -1,6 +1,6 @@
 #include "job/job_file.h"
 
-#include "job/submit_file.h"
+#include "job/condor/submit_file.h"
 #include "job/text.h"
 
 /* The command line's options are merged in by key, so each key needs one spelling. */
@@ -33,9 +33,9 @@ json_t *job_file_load(const char *path, GError **error) {
     g_autofree char *text = text_load(path, error);
     if (!text)
         return NULL;
-    /* A pipe has no folder of its own, and HTCondor starts from the current one in any case. */
     char first = text[strspn(text, " \t\r\n")];
     bool is_json = first == '{' || first == '[' || g_str_has_suffix(path, ".json");
+    /* A pipe has no folder of its own, and HTCondor starts from the current one in any case. */
     bool in_folder =
         is_json && g_file_test(path, G_FILE_TEST_IS_REGULAR) && !g_str_has_prefix(path, "/dev/");
     g_autofree char *parent = in_folder ? g_path_get_dirname(path) : g_strdup(".");

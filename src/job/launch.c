@@ -132,7 +132,8 @@ static bool prepare_native(struct recipe *recipe, const char *folder, const char
         return input_fail(error, "%s is not executable; run chmod +x on it", program);
     *arch = binary_architecture(path);
     g_autofree char *place = send_along(recipe, program);
-    if (!strchr(program, '/') || !g_str_has_suffix(program, place) || strstr(program, ".."))
+    g_autofree char *inside = path_inside(program);
+    if (!strchr(program, '/') || g_strcmp0(inside, place) != 0)
         replace(&recipe->command[0], g_strconcat("./", place, NULL));
     return true;
 }

@@ -15,9 +15,10 @@ json_t *job_requirements_to_json(struct bytes requirements) {
         wire_requirement(&wire, &wanted);
         if (wire.failed)
             break;
-        json_array_append_new(list, strcmp(wanted.field, "require") == 0
+        json_array_append_new(list, strcmp(wanted.field, "require") == 0 && !wanted.negated
                                         ? json_string(wanted.value)
-                                        : json_sprintf("%s=%s", wanted.field, wanted.value));
+                                        : json_sprintf("%s%s=%s", wanted.field,
+                                                       wanted.negated ? "!" : "", wanted.value));
     }
     return list;
 }

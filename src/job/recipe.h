@@ -31,7 +31,7 @@ struct recipe {
     bool flat;          /* Inputs go under their last name, and "folder/" means what it holds. */
 
     uint32_t task_count;
-    bool is_array;        /* Numbered by the user, not from 1. */
+    bool is_array;        /* Whether {} is a placeholder even without values. */
     uint64_t first, step; /* Task i has the number first + i * step. */
     uint32_t digits;      /* {} is padded with zeros to this many, as in 001-100. */
     char **columns;       /* Empty without values. Plain lines have the one column "value". */

@@ -85,7 +85,13 @@ static bool read_row(const struct recipe *recipe, const json_t *row, char **cell
 }
 
 bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **error) {
-    const json_t *rows = json_object_size(values) == 2 ? json_object_get(values, "rows") : values;
+    json_t *rows = (json_t *)values, *columns;
+    json_int_t first = 1;
+    if (json_is_object(values) && (json_unpack(rows, "{so so s?I !}", "columns", &columns, "rows",
+                                               &rows, "first", &first) != 0 ||
+                                   first < 0 || (uint64_t)first > TASK_NUMBER_MAX - JOB_TASKS_MAX))
+        rows = NULL;
+    recipe->first = first;
     if (json_is_array(rows)) {
         if (!set_task_count(recipe, json_array_size(rows), error))
             return false;

@@ -7,6 +7,7 @@
 void wire_requirement(struct wire *wire, struct requirement *requirement) {
     wire_text(wire, requirement->field, sizeof requirement->field);
     wire_text(wire, requirement->value, sizeof requirement->value);
+    wire_bool(wire, &requirement->negated);
 }
 
 static bool is_digit(char c) {
@@ -82,7 +83,9 @@ static void describe(const struct field *field, const struct requirement *wanted
     enum field_type type = field ? field->type : FIELD_TEXT;
     const char *unit = field && field->unit ? field->unit : "";
     char text[2 * sizeof *wanted];
-    if (type == FIELD_SIZE)
+    if (wanted->negated)
+        snprintf(text, sizeof text, "%s other than %s", wanted->field, wanted->value);
+    else if (type == FIELD_SIZE)
         snprintf(text, sizeof text, "%s %.4g GiB", wanted->field,
                  g_ascii_strtod(wanted->value, NULL) / 0x1p30);
     else if (type == FIELD_NAME || type == FIELD_FLAG)
@@ -103,7 +106,7 @@ bool requirements_met(const struct vocabulary *vocabulary, const struct machine 
             return false;
         }
         const struct field *field = vocabulary ? vocabulary_field(vocabulary, wanted.field) : NULL;
-        if (!field || !machine || !machine_meets(machine, field, wanted.value)) {
+        if (!field || !machine || machine_meets(machine, field, wanted.value) == wanted.negated) {
             describe(field, &wanted, reason);
             return false;
         }

@@ -16,6 +16,7 @@ struct resources {
 struct requirement {
     char field[48];
     char value[80]; /* As for machine_add. */
+    bool negated;   /* The machine must not meet it. */
 };
 
 void wire_requirement(struct wire *wire, struct requirement *requirement);

@@ -1,0 +1,337 @@
+#include "job/condor/commands.h"
+
+#include "job/condor/expression.h"
+#include "job/path.h"
+#include "job/text.h"
+#include "job/units.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *const supported[] = {
+    "arguments",
+    "batch_name",
+    "environment",
+    "executable",
+    "initialdir",
+    "initial_dir",
+    "input",
+    "jar_files",
+    "java_vm_args",
+    "max_retries",
+    "request_cpus",
+    "request_disk",
+    "request_gpus",
+    "request_memory",
+    "requirements",
+    "transfer_executable",
+    "universe",
+    "transfer_input_files",
+    "transfer_output_files",
+    "allowed_execute_duration",
+    /* These are read or known to be harmless, and are spelled much like one of the above. */
+    "transfer_input",
+    "transfer_output",
+    "transfer_error",
+    "output",
+    "request_virtualmemory",
+};
+
+static const struct {
+    const char *pattern;
+    const char *harmless; /* The values, each between blanks, that change nothing. */
+    const char *advice;
+} unsupported[] = {
+    {"getenv", " false no ", "name the variables that the job needs in environment"},
+    {"should_transfer_files", " yes if_needed true ",
+     "a task sees only what is sent to it, so list its files in transfer_input_files"},
+    {"transfer_input", " true yes ", "standard input is always sent along"},
+    {"transfer_output_remaps", " \"\" ", "rename the files after `souk fetch`"},
+    {"output_d*", "", "use --deliver, or `souk fetch` into that folder"},
+    {"preserve_relative_paths", " false no ", "use a JSON job, whose inputs keep their paths"},
+    {"docker_*", "", "give --image a root file system archive"},
+    {"container_*", "", "give --image a root file system archive"},
+    {"+singularity*", "", "give --image a root file system archive"},
+    {"+p*cmd", "", "run it from a wrapper script"},
+    {"shell", "", "use executable and arguments"},
+    {"on_exit_remove", " true ", "use max_retries"},
+    {"retry_until", "", "use max_retries"},
+    {"success_exit_code", " 0 ", "have a wrapper script exit with 0"},
+    {"periodic_remove", " false ", "use allowed_execute_duration or --deadline"},
+    {"allowed_job_duration", "", "use allowed_execute_duration or --deadline"},
+    {"*checkpoint_*", "", "a task that is stopped starts again from its inputs"},
+    {"hold", " false no ", "submit the job when it should start"},
+    {"deferral_*", "", "submit the job when it should start"},
+    {"cron_*", "", "submit the job when it should start"},
+    {"noop_job*", " false ", "leave those tasks out of the queue statement"},
+    {"machine_count", " 1 ", "a task runs on one machine"},
+    {"concurrency_limits*", "", "submit fewer tasks at a time"},
+    {"remote_initialdir", "", "a task starts in a folder of its own"},
+    {"request_*", " 0 ", "use --require for what a seller declares"},
+    {"require_gpus", "", "use --require for what a seller declares"},
+    {"gpus_m*", "", "use --require for what a seller declares"},
+    {"cuda_version", "", "use --require for what a seller declares"},
+    {"use_oauth_services", "", "souk passes no credentials to sellers"},
+    {"*x509userproxy", " false ", "souk passes no credentials to sellers"},
+    {"*scitokens*", " false ", "souk passes no credentials to sellers"},
+    {"transfer_plugins", "", "inputs are files or http(s) URLs"},
+    {"grid_resource", "", "only the vanilla and java universes are"},
+};
+
+static bool is_among(const char *value, const char *values) {
+    g_autofree char *spaced = g_strconcat(" ", value, " ", NULL);
+    return !*value || strcasestr(values, spaced);
+}
+
+static bool is_referred_to(const struct macros *macros, const char *name) {
+    g_autofree char *reference = g_strconcat("(", name, NULL);
+    GHashTableIter next;
+    void *macro;
+    for (g_hash_table_iter_init(&next, macros->table); g_hash_table_iter_next(&next, NULL, &macro);)
+        if (strcasestr(((struct macro *)macro)->value, reference))
+            return true;
+    return false;
+}
+
+/* Any name that is not a command is a macro of the user's. */
+static bool check_command(const struct macros *macros, const struct macro *macro, GError **error) {
+    g_autofree char *name = g_ascii_strdown(macro->name, -1);
+    struct suggestion meant = {.typed = name};
+    for (size_t i = 0; i < G_N_ELEMENTS(supported); i++)
+        suggestion_offer(&meant, supported[i]);
+    bool is_supported = meant.best && meant.distance == 0;
+    if (!is_supported && meant.best && meant.distance <= 1 + (strlen(name) > 10) &&
+        strlen(name) > 7 && !is_referred_to(macros, name))
+        return input_fail(error, "this is not a command; did you mean %s?", meant.best);
+    for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++) {
+        bool is_pattern = strchr(unsupported[i].pattern, '*');
+        if (!g_pattern_match_simple(unsupported[i].pattern, name) ||
+            (is_pattern && (is_supported || is_referred_to(macros, name))))
+            continue;
+        g_autofree char *value = macros_expand(macros, macro->value, error);
+        return value && (is_among(g_strstrip(value), unsupported[i].harmless) ||
+                         input_fail(error, "this is not supported; %s", unsupported[i].advice));
+    }
+    return true;
+}
+
+static int by_line(const void *a, const void *b) {
+    return (int)((const struct macro *)a)->line - (int)((const struct macro *)b)->line;
+}
+
+bool commands_check(const struct macros *macros, GError **error) {
+    g_autoptr(GList) all = g_list_sort(g_hash_table_get_values(macros->table), by_line);
+    for (const GList *next = all; next; next = next->next)
+        if (!check_command(macros, next->data, error))
+            return macros_blame(macros, ((const struct macro *)next->data)->name, error);
+    return true;
+}
+
+/* The newer syntax: all in double quotes; single quotes group; either is doubled to be itself. */
+static bool split_quoted(const char *text, GPtrArray *words, GError **error) {
+    g_autoptr(GString) word = g_string_new(NULL);
+    bool started = false, grouped = false;
+    for (text++; *text; text++) {
+        bool doubled = *text == text[1] && (*text == '"' || (*text == '\'' && grouped));
+        bool last = *text == '"' && !doubled;
+        if (last && (text[1] || grouped))
+            break;
+        if (last || (!grouped && g_ascii_isspace(*text))) {
+            if (started)
+                g_ptr_array_add(words, g_strdup(word->str));
+            g_string_truncate(word, 0);
+            started = false;
+            if (last)
+                return true;
+            continue;
+        }
+        started = true;
+        if (*text == '\'' && !doubled)
+            grouped = !grouped;
+        else
+            g_string_append_c(word, *text);
+        text += doubled;
+    }
+    return input_fail(error, "its quotes do not pair up; inside the double quotes, write a double "
+                             "quote as \"\" and close each single quote");
+}
+
+static void split_at(const char *text, const char *separators, GPtrArray *words) {
+    g_auto(GStrv) pieces = g_strsplit_set(text, separators, 0);
+    for (char **piece = pieces; *piece; piece++)
+        if (*g_strstrip(*piece))
+            g_ptr_array_add(words, g_strdup(*piece));
+}
+
+/* Reads arguments or an environment; the older syntax cuts at `separators`. */
+static bool read_words(const struct macros *macros, const char *name, const char *separators,
+                       GPtrArray *words, GError **error) {
+    g_autofree char *text = macros_value(macros, name, error);
+    if (!text)
+        return false;
+    if (*text == '"')
+        return split_quoted(text, words, error) || macros_blame(macros, name, error);
+    g_autoptr(GString) plain = g_string_new(text);
+    g_string_replace(plain, "\\\"", "\"", 0);
+    split_at(plain->str, separators, words);
+    return true;
+}
+
+/* Reads a list of files; relative ones get `prefix` in front. */
+static bool read_files(const struct macros *macros, const char *name, const char *prefix,
+                       GPtrArray *files, GError **error) {
+    g_autofree char *text = macros_value(macros, name, error);
+    if (!text)
+        return false;
+    bool quoted = text[0] == '"' && text[1] && g_str_has_suffix(text, "\"");
+    if (quoted)
+        text[strlen(text) - 1] = '\0';
+    guint first = files->len;
+    split_at(text + quoted, strcmp(name, "input") == 0 ? "\n" : ",", files);
+    for (guint i = first; *prefix && i < files->len; i++) {
+        char *file = files->pdata[i];
+        if (*file != '/' && !path_is_url(file)) {
+            files->pdata[i] = g_build_filename(prefix, file, NULL);
+            g_free(file);
+        }
+    }
+    return true;
+}
+
+static bool read_java_program(const struct macros *macros, const char *executable,
+                              const char *initial, GPtrArray **parts, GError **error) {
+    GPtrArray *program = parts[PART_PROGRAM], *inputs = parts[PART_INPUT];
+    g_ptr_array_add(program, g_strdup("java"));
+    g_ptr_array_add(inputs, g_strdup(executable));
+    if (!read_words(macros, "java_vm_args", " \t", program, error) ||
+        !read_files(macros, "jar_files", initial, inputs, error))
+        return false;
+    GString *class_path = g_string_new(".");
+    for (guint i = 0; i < inputs->len; i++) {
+        const char *name = path_last_name(inputs->pdata[i]);
+        /* The executable is often among the jar files too. */
+        if (i > 0 && strcmp(name, path_last_name(executable)) == 0)
+            g_ptr_array_remove_index(inputs, i--);
+        else if (!g_str_has_suffix(name, ".class"))
+            g_string_append_printf(class_path, ":%s", name);
+    }
+    g_ptr_array_add(program, g_strdup("-cp"));
+    g_ptr_array_add(program, g_string_free(class_path, false));
+    return true;
+}
+
+static bool read_native_program(const struct macros *macros, const char *executable,
+                                const char *folder, GPtrArray **parts, GError **error) {
+    g_autofree char *transfer = macros_value(macros, "transfer_executable", error);
+    if (!transfer)
+        return false;
+    /* A copy of a system's program would lack its libraries; the seller has its own. */
+    if (!is_among(transfer, " true yes ") || g_str_has_prefix(executable, "/bin/") ||
+        g_str_has_prefix(executable, "/usr/bin/")) {
+        g_ptr_array_add(parts[PART_PROGRAM], g_strdup(executable));
+        return true;
+    }
+    g_ptr_array_add(parts[PART_INPUT], g_strdup(executable));
+    /* HTCondor makes its copy executable, so users' scripts often are not. */
+    g_autofree char *path = g_canonicalize_filename(executable, folder);
+    if (access(path, X_OK) != 0 && access(path, F_OK) == 0)
+        split_at("sh,-c,chmod +x \"$0\" && exec \"$0\" \"$@\"", ",", parts[PART_PROGRAM]);
+    g_ptr_array_add(parts[PART_PROGRAM], g_strconcat("./", path_last_name(executable), NULL));
+    return true;
+}
+
+static bool read_program(const struct macros *macros, const char *folder, const char *initial,
+                         GPtrArray **parts, GError **error) {
+    g_autofree char *universe = macros_value(macros, "universe", error);
+    g_autofree char *executable = universe ? macros_value(macros, "executable", error) : NULL;
+    if (!executable)
+        return false;
+    if (!is_among(universe, " vanilla java "))
+        return input_fail(error, "%.40s is not supported, only vanilla and java", universe) ||
+               macros_blame(macros, "universe", error);
+    if (!*executable)
+        return input_fail(error, "it is missing; name the program before the queue statement") ||
+               macros_blame(macros, "executable", error);
+    return g_ascii_strcasecmp(universe, "java") == 0
+               ? read_java_program(macros, executable, initial, parts, error)
+               : read_native_program(macros, executable, folder, parts, error);
+}
+
+bool commands_read_parts(const struct macros *macros, const char *folder,
+                         GPtrArray *parts[PART_COUNT], GError **error) {
+    g_autofree char *initial = macros_value(macros, "initialdir", error);
+    if (!initial || !read_program(macros, folder, initial, parts, error) ||
+        !read_words(macros, "arguments", " \t", parts[PART_ARGUMENTS], error) ||
+        !read_words(macros, "environment", ";", parts[PART_ENV], error) ||
+        !read_files(macros, "transfer_input_files", initial, parts[PART_INPUT], error) ||
+        !read_files(macros, "input", initial, parts[PART_STDIN], error) ||
+        !read_files(macros, "transfer_output_files", "", parts[PART_OUTPUT], error))
+        return false;
+    if (parts[PART_STDIN]->len && strcmp(parts[PART_STDIN]->pdata[0], "/dev/null") == 0)
+        g_ptr_array_set_size(parts[PART_STDIN], 0);
+    /* HTCondor returns the new files; the whole folder is sure to hold them. */
+    if (!macros_find(macros, "transfer_output_files"))
+        g_ptr_array_add(parts[PART_OUTPUT], g_strdup("."));
+    return true;
+}
+
+static const struct {
+    const char *command, *key;
+    const char *unit; /* Of a bare number. */
+} amounts[] = {
+    {"request_cpus", "cpus", ""},   {"request_gpus", "gpus", ""},
+    {"request_memory", "ram", "M"}, {"request_disk", "storage", "K"},
+    {"max_retries", "retries", ""}, {"allowed_execute_duration", "time_limit", ""},
+};
+
+static bool read_amount(const struct macros *macros, size_t row, json_t *settings, GError **error) {
+    g_autofree char *text = macros_value(macros, amounts[row].command, error);
+    if (!text || !*text)
+        return text != NULL;
+    int64_t number;
+    g_autofree char *spelled = NULL;
+    if (arithmetic_evaluate(text, &number))
+        spelled = g_strdup_printf("%" PRId64 "%s", number, amounts[row].unit);
+    else if (*amounts[row].unit)
+        spelled =
+            g_strconcat(text, text[strspn(text, "0123456789.")] ? "" : amounts[row].unit, NULL);
+    uint64_t bytes;
+    if (!spelled || !units_parse_size(spelled, &bytes, NULL))
+        return input_fail(error, "'%.60s' is not supported; write a plain amount", text) ||
+               macros_blame(macros, amounts[row].command, error);
+    /* Here a request is a limit too, and so small a one would stop any program. */
+    if (!*amounts[row].unit || bytes >= 1 << 20)
+        json_object_set_new(settings, amounts[row].key, json_string(spelled));
+    return true;
+}
+
+/* A request already asks for a machine with that much, and is what the job may use. */
+static void drop_requested(json_t *require, const json_t *settings) {
+    for (size_t i = json_array_size(require); i-- > 0;) {
+        const char *text = json_string_value(json_array_get(require, i));
+        g_autofree char *key = text ? g_strndup(text, strcspn(text, "=")) : NULL;
+        if (key && json_object_get(settings, key))
+            json_array_remove(require, i);
+    }
+}
+
+json_t *commands_read_settings(const struct macros *macros, GError **error) {
+    g_autoptr(json_t) settings = json_pack("{sb s[]}", "flat", true, "require");
+    for (size_t i = 0; i < G_N_ELEMENTS(amounts); i++)
+        if (!read_amount(macros, i, settings, error))
+            return NULL;
+    g_autofree char *universe = macros_value(macros, "universe", error);
+    g_autofree char *expression = universe ? macros_value(macros, "requirements", error) : NULL;
+    if (!expression)
+        return NULL;
+    json_t *require = json_object_get(settings, "require");
+    if (!expression_to_requirements(expression, require, error)) {
+        macros_blame(macros, "requirements", error);
+        return NULL;
+    }
+    drop_requested(require, settings);
+    json_object_set_new(settings, "universe",
+                        json_string(g_ascii_strcasecmp(universe, "java") == 0 ? "java" : "native"));
+    return g_steal_pointer(&settings);
+}

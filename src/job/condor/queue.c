@@ -1,0 +1,149 @@
+#include "job/condor/queue.h"
+
+#include "job/condor/macros.h"
+#include "job/text.h"
+
+#include <glob.h>
+#include <string.h>
+
+#define SEPARATORS ", \t\n"
+
+static void add_words(GPtrArray *words, const char *text) {
+    while (*(text += strspn(text, SEPARATORS))) {
+        size_t length = strcspn(text, SEPARATORS);
+        g_ptr_array_add(words, g_strndup(text, length));
+        text += length;
+    }
+}
+
+static void add_lines(GPtrArray *items, char *text) {
+    for (char *line; (line = text_take_line(&text));)
+        if (*g_strstrip(line))
+            g_ptr_array_add(items, g_strdup(line));
+}
+
+static bool add_file_lines(GPtrArray *items, const char *name, const char *folder, GError **error) {
+    if (g_str_has_suffix(name, "|"))
+        return input_fail(error, "items from a command are not supported; save its output to a "
+                                 "file and queue from that");
+    g_autofree char *path = g_canonicalize_filename(name, folder);
+    g_autofree char *text = text_load(path, error);
+    if (text)
+        add_lines(items, text);
+    return text != NULL;
+}
+
+static void add_matches(GPtrArray *items, const char *patterns, const char *kind,
+                        const char *folder) {
+    g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
+    add_words(words, patterns);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GString) literal = g_string_new(NULL);
+    for (const char *next = folder; *next; next++)
+        g_string_append_printf(literal, strchr("*?[\\", *next) ? "\\%c" : "%c", *next);
+    for (guint i = 0; i < words->len; i++) {
+        const char *word = words->pdata[i];
+        g_autofree char *pattern =
+            *word == '/' ? g_strdup(word) : g_strconcat(literal->str, "/", word, NULL);
+        glob_t found = {0};
+        glob(pattern, GLOB_MARK, NULL, &found);
+        for (size_t j = 0; j < found.gl_pathc; j++) {
+            const char *path = found.gl_pathv[j] + (*word == '/' ? 0 : strlen(folder) + 1);
+            bool is_folder = g_str_has_suffix(path, "/");
+            if (g_ascii_tolower(*kind) != (is_folder ? 'f' : 'd') &&
+                g_hash_table_add(seen, g_strdup(path)))
+                g_ptr_array_add(items, g_strndup(path, strlen(path) - is_folder));
+        }
+        globfree(&found);
+    }
+}
+
+/* START:END:STEP, as in Python, but only forwards. */
+static bool apply_slice(struct queue *queue, const char *slice, GError **error) {
+    int64_t length = queue->items->len, parts[3] = {0, length, 1};
+    g_auto(GStrv) texts = g_strsplit(slice, ":", 3);
+    for (size_t i = 0; texts[i]; i++) {
+        if ((*texts[i] && !arithmetic_evaluate(texts[i], &parts[i])) || parts[2] < 1)
+            return input_fail(error, "[%.40s] is not a forward slice such as [0:10:2]", slice);
+        parts[i] = parts[i] < 0 ? MAX(0, parts[i] + length) : MIN(parts[i], length + 1);
+    }
+    GPtrArray *kept = g_ptr_array_new_with_free_func(g_free);
+    for (int64_t i = parts[0]; i < MIN(parts[1], length); i += parts[2])
+        g_ptr_array_add(kept, g_steal_pointer(&queue->items->pdata[i]));
+    g_ptr_array_unref(queue->items);
+    queue->items = kept;
+    return true;
+}
+
+static bool read_count(const char *text, struct queue *queue, GError **error) {
+    if (!text[strspn(text, " \t")] ||
+        (arithmetic_evaluate(text, &queue->count) && queue->count >= 0))
+        return true;
+    return input_fail(error,
+                      "'%.60s' is not a count; write queue N, or queue NAME in, from or matching "
+                      "its items",
+                      text);
+}
+
+enum { COUNT = 1, NAMES, SOURCE, KIND, SLICE, ITEMS };
+
+static bool read_items(char **parts, const char *folder, struct queue *queue, GError **error) {
+    char *items = g_strstrip(parts[ITEMS]);
+    bool in_place = *items == '(';
+    if (in_place && !g_str_has_suffix(items, ")"))
+        return input_fail(error, "the list lacks its ')'; put it on a line of its own");
+    if (in_place) {
+        items[strlen(items) - 1] = '\0';
+        items++;
+    }
+    char source = g_ascii_tolower(*parts[SOURCE]);
+    if (source == 'i')
+        add_words(queue->items, items);
+    else if (source == 'm')
+        add_matches(queue->items, items, parts[KIND], folder);
+    else if (in_place)
+        add_lines(queue->items, items);
+    else if (!add_file_lines(queue->items, items, folder, error))
+        return false;
+    return !*parts[SLICE] || apply_slice(queue, parts[SLICE], error);
+}
+
+bool queue_read(const char *text, const char *folder, struct queue *queue, GError **error) {
+    *queue = (struct queue){.count = 1, .items = g_ptr_array_new_with_free_func(g_free)};
+    g_autoptr(GRegex) pattern = g_regex_new(
+        "^([-+*/%()\\d\\s]*+)([\\w.,\\s]*?)\\b(in|from|matching)(?![^\\s(\\[])\\s*"
+        "(?:(?<=matching\\s)\\s*(files|dirs|any)\\s+)?(?:\\[([-\\d]*:[-\\d:]*)\\])?(.*)$",
+        G_REGEX_CASELESS | G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(pattern, text, 0, &match)) {
+        queue->names = g_new0(char *, 1);
+        g_ptr_array_add(queue->items, g_strdup(""));
+        return read_count(text, queue, error);
+    }
+    g_auto(GStrv) parts = g_match_info_fetch_all(match);
+    GPtrArray *names = g_ptr_array_new();
+    add_words(names, parts[NAMES]);
+    if (names->len == 0)
+        add_words(names, "Item");
+    g_ptr_array_add(names, NULL);
+    queue->names = (char **)g_ptr_array_free(names, false);
+    return read_count(parts[COUNT], queue, error) && read_items(parts, folder, queue, error);
+}
+
+void queue_clear(struct queue *queue) {
+    g_strfreev(queue->names);
+    g_clear_pointer(&queue->items, g_ptr_array_unref);
+}
+
+char **queue_split_item(const struct queue *queue, const char *item) {
+    size_t count = g_strv_length(queue->names);
+    char **values = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        size_t length = i + 1 < count ? strcspn(item, SEPARATORS) : strlen(item);
+        values[i] = g_strndup(item, length);
+        item += length + strspn(item + length, " \t");
+        item += *item == ',';
+        item += strspn(item, " \t");
+    }
+    return values;
+}

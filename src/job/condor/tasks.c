@@ -1,0 +1,172 @@
+#include "job/condor/tasks.h"
+
+#include <string.h>
+
+static const struct {
+    const char *key;    /* Of the job. */
+    const char *column; /* Holds the part's words if they differ between tasks. */
+} parts[PART_COUNT] = {
+    [PART_PROGRAM] = {"command", "task_program"},
+    [PART_ARGUMENTS] = {"command", "task_arguments"},
+    [PART_ENV] = {"env", "task_env"},
+    [PART_INPUT] = {"input", "task_input"},
+    [PART_STDIN] = {"stdin", "task_stdin"},
+    [PART_OUTPUT] = {"output", "task_output"},
+};
+
+struct tasks {
+    const char *folder;
+    json_t *settings;
+    GPtrArray *first[PART_COUNT]; /* The first task's words. */
+    GPtrArray *lines[PART_COUNT]; /* Each task's, quoted as one line. Equal lines are one. */
+    bool varies[PART_COUNT];
+    GStringChunk *texts;
+    json_t *names, *items; /* The queue's variables, while every task has the same ones. */
+};
+
+struct tasks *tasks_new(const char *folder) {
+    struct tasks *tasks = g_new(struct tasks, 1);
+    *tasks = (struct tasks){
+        .folder = folder, .texts = g_string_chunk_new(1 << 14), .items = json_array()};
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        tasks->first[part] = g_ptr_array_new_with_free_func(g_free);
+        tasks->lines[part] = g_ptr_array_new();
+    }
+    return tasks;
+}
+
+void tasks_free(struct tasks *tasks) {
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        g_ptr_array_unref(tasks->first[part]);
+        g_ptr_array_unref(tasks->lines[part]);
+    }
+    g_string_chunk_free(tasks->texts);
+    json_decref(tasks->settings);
+    json_decref(tasks->names);
+    json_decref(tasks->items);
+    g_free(tasks);
+}
+
+size_t tasks_count(const struct tasks *tasks) {
+    return tasks->lines[0]->len;
+}
+
+static bool keep_settings(struct tasks *tasks, const struct macros *macros, GError **error) {
+    g_autoptr(json_t) settings = commands_read_settings(macros, error);
+    if (settings && !tasks->settings)
+        tasks->settings = json_incref(settings);
+    return settings &&
+           (json_equal(settings, tasks->settings) ||
+            input_fail(error,
+                       "%s: tasks with different universes, requests or requirements are not "
+                       "supported in one job; submit a file for each kind",
+                       macros->file));
+}
+
+static void keep_words(struct tasks *tasks, enum part part, const GPtrArray *words) {
+    g_autoptr(GString) line = g_string_new(NULL);
+    for (guint i = 0; i < words->len; i++) {
+        const char *word = words->pdata[i];
+        g_autofree char *quoted =
+            !*word || strpbrk(word, " \t\n'\"\\#") ? g_shell_quote(word) : NULL;
+        g_string_append(g_string_append(line, i ? " " : ""), quoted ? quoted : word);
+    }
+    GPtrArray *lines = tasks->lines[part];
+    g_ptr_array_add(lines, g_string_chunk_insert_const(tasks->texts, line->str));
+    /* Braces are safe in a value, where nothing takes them for a placeholder. */
+    tasks->varies[part] |=
+        lines->pdata[0] != lines->pdata[lines->len - 1] || strpbrk(line->str, "{}");
+}
+
+static void keep_item(struct tasks *tasks, char *const *names, char *const *values) {
+    g_autoptr(json_t) given = strv_to_json(names);
+    if (!tasks->names)
+        tasks->names = json_incref(given);
+    if (!json_equal(given, tasks->names))
+        json_array_clear(tasks->names);
+    if (json_array_size(tasks->names) > 0)
+        json_array_append_new(tasks->items, strv_to_json(values));
+}
+
+bool tasks_add(struct tasks *tasks, const struct macros *macros, char *const *names,
+               char *const *values, GError **error) {
+    GPtrArray *words[PART_COUNT];
+    for (enum part part = 0; part < PART_COUNT; part++)
+        words[part] = tasks_count(tasks) ? g_ptr_array_new_with_free_func(g_free)
+                                         : g_ptr_array_ref(tasks->first[part]);
+    bool good = commands_read_parts(macros, tasks->folder, words, error) &&
+                keep_settings(tasks, macros, error);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        if (good)
+            keep_words(tasks, part, words[part]);
+        g_ptr_array_unref(words[part]);
+    }
+    keep_item(tasks, names, values);
+    return good;
+}
+
+static void add_word(json_t *job, enum part part, const char *word) {
+    const char *key = parts[part].key;
+    if (part == PART_STDIN) {
+        json_object_set_new(job, key, bytes_to_json(word));
+        return;
+    }
+    if (!json_object_get(job, key))
+        json_object_set_new(job, key, json_array());
+    json_array_append_new(json_object_get(job, key), bytes_to_json(word));
+}
+
+static json_t *rows_of(const struct tasks *tasks) {
+    json_t *rows = json_array();
+    for (size_t i = 0; i < tasks_count(tasks); i++) {
+        json_t *row = json_array();
+        if (json_array_size(tasks->names) > 0)
+            json_array_extend(row, json_array_get(tasks->items, i));
+        for (enum part part = 0; part < PART_COUNT; part++)
+            if (tasks->varies[part])
+                json_array_append_new(row, bytes_to_json(tasks->lines[part]->pdata[i]));
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+static void number_from_zero(json_t *job, size_t count) {
+    json_object_set_new(job, "array", json_sprintf("0-%zu", count - 1));
+}
+
+json_t *tasks_to_job(const struct tasks *tasks) {
+    json_t *job = json_deep_copy(tasks->settings);
+    g_autoptr(json_t) columns = json_copy(tasks->names);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        if (tasks->varies[part]) {
+            g_autofree char *spread = g_strconcat("{", parts[part].column, "...}", NULL);
+            add_word(job, part, spread);
+            json_array_append_new(columns, json_string(parts[part].column));
+        }
+        for (guint i = 0; !tasks->varies[part] && i < tasks->first[part]->len; i++)
+            add_word(job, part, tasks->first[part]->pdata[i]);
+    }
+    if (json_array_size(columns) == 0)
+        number_from_zero(job, tasks_count(tasks));
+    else
+        json_object_set_new(
+            job, "values",
+            json_pack("{sO so si}", "columns", columns, "rows", rows_of(tasks), "first", 0));
+    return job;
+}
+
+json_t *tasks_to_array_job(const struct tasks *tasks, size_t count) {
+    g_autofree char *settings = json_dumps(tasks->settings, 0);
+    if (strstr(settings, "\\u0001") || memchr(tasks->varies, true, sizeof tasks->varies))
+        return NULL;
+    json_t *job = json_deep_copy(tasks->settings);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        for (guint i = 0; i < tasks->first[part]->len; i++) {
+            g_autoptr(GString) word = g_string_new(tasks->first[part]->pdata[i]);
+            g_string_replace(word, TASK_NUMBER_MARK, "{}", 0);
+            add_word(job, part, word->str);
+        }
+    }
+    number_from_zero(job, count);
+    return job;
+}
