@@ -15,3 +15,8 @@ void api_free(struct api *api);
 /* For another listener, which must first have made sure that the request is the owner's. */
 void api_limit_requests(struct evhttp *listener);
 void api_handle(struct api *api, struct evhttp_request *request);
+
+/* For `souk`, which links too little to answer them itself, when no peer is running: prints the
+ * answer to "doctor", "schema" or "preview" (of the job on standard input), or {"error": TEXT}.
+ * Returns an exit status: 2 if the job is at fault. */
+int api_print_offline(const char *home, const char *question);

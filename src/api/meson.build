@@ -1,0 +1,25 @@
+api = declare_dependency(
+  link_with: static_library(
+    'api',
+    files(
+      'api.c',
+      'exchange.c',
+      'fetch.c',
+      'job_view.c',
+      'jobs.c',
+      'ledger.c',
+      'market.c',
+      'offline.c',
+      'routes.c',
+      'self.c',
+      'stats.c',
+      'submit.c',
+      'task_csv.c',
+      'task_json.c',
+      'tasks.c',
+      'values.c',
+    ),
+    dependencies: host,
+  ),
+  dependencies: host,
+)

@@ -1,0 +1,212 @@
+#include "api/exchange.h"
+
+#include "job/error.h"
+
+#include <event2/bufferevent.h>
+#include <inttypes.h>
+
+enum { HTTP_NO_ROOM = 507, WRITE_BYTES_MAX = 1 << 20 };
+
+static json_t *read_body(struct evhttp_request *request, json_error_t *problem) {
+    struct evbuffer *input = evhttp_request_get_input_buffer(request);
+    size_t size = evbuffer_get_length(input);
+    if (size == 0)
+        return json_object();
+    json_t *body =
+        json_loadb((const char *)evbuffer_pullup(input, -1), size, JSON_REJECT_DUPLICATES, problem);
+    evbuffer_drain(input, size);
+    return body;
+}
+
+struct exchange *exchange_new(struct api *api, struct evhttp_request *request) {
+    struct exchange *exchange = g_new0(struct exchange, 1);
+    json_error_t problem;
+    *exchange = (struct exchange){
+        .api = api,
+        .host = api->host,
+        .store = host_store(api->host),
+        .request = request,
+        .body = read_body(request, &problem),
+        .link = {.data = exchange},
+        .watch_link = {.data = exchange},
+    };
+    g_queue_push_tail_link(&api->exchanges, &exchange->link);
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+    if (evhttp_parse_query_str(query ? query : "", &exchange->query) != 0)
+        answer_problem(exchange, HTTP_BADREQUEST, "the query must be NAME=VALUE pairs");
+    else if (!exchange->body)
+        answer_problem(exchange, HTTP_BADREQUEST, "the body is not JSON: %s, at line %d",
+                       problem.text, problem.line);
+    else if (!json_is_object(exchange->body))
+        answer_problem(exchange, HTTP_BADREQUEST, "the body must be a JSON object");
+    else
+        return exchange;
+    return NULL;
+}
+
+static void stop_watching(struct exchange *exchange) {
+    if (!exchange->watching)
+        return;
+    GQueue *watchers = g_tree_lookup(exchange->api->watched, &exchange->job);
+    g_queue_unlink(watchers, &exchange->watch_link);
+    if (g_queue_is_empty(watchers))
+        g_tree_remove(exchange->api->watched, &exchange->job);
+    exchange->watching = false;
+}
+
+static void send_and_detach(struct exchange *exchange, int status, const char *type,
+                            struct evbuffer *content) {
+    if (exchange->api) {
+        struct evkeyvalq *headers = evhttp_request_get_output_headers(exchange->request);
+        char length[24];
+        g_snprintf(length, sizeof length, "%zu", evbuffer_get_length(content));
+        evhttp_add_header(headers, "Content-Length", length);
+        evhttp_add_header(headers, "Content-Type", type);
+        evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+        evhttp_add_header(headers, "Cache-Control", "no-store");
+        evhttp_send_reply(exchange->request, status, NULL, content);
+        stop_watching(exchange);
+        g_clear_pointer(&exchange->timer, event_free);
+        g_queue_unlink(&exchange->api->exchanges, &exchange->link);
+        exchange->api = NULL;
+    }
+    evbuffer_free(content);
+}
+
+static void exchange_free(struct exchange *exchange) {
+    if (exchange->state)
+        exchange->free_state(exchange->state);
+    evhttp_clear_headers(&exchange->query);
+    json_decref(exchange->body);
+    g_free(exchange->word);
+    g_free(exchange->rest);
+    g_free(exchange);
+}
+
+static void send_json(struct exchange *exchange, int status, json_t *value) {
+    g_autofree char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(12));
+    json_decref(value);
+    struct evbuffer *content = evbuffer_new();
+    evbuffer_add_printf(content, "%s\n", text ? text : "{\"error\":\"the answer is not UTF-8\"}");
+    send_and_detach(exchange, text ? status : HTTP_INTERNAL, "application/json", content);
+}
+
+void exchange_abandon(struct exchange *exchange) {
+    bool held_by_others = !exchange->resume && !exchange->cancellable;
+    send_json(exchange, HTTP_SERVUNAVAIL, json_pack("{ss}", "error", "the peer is stopping"));
+    if (!held_by_others)
+        exchange_free(exchange);
+}
+
+bool exchange_deserted(const struct exchange *exchange) {
+    return !exchange->api || !evhttp_request_get_connection(exchange->request);
+}
+
+const char *exchange_query(const struct exchange *exchange, const char *name) {
+    return evhttp_find_header(&exchange->query, name);
+}
+
+bool exchange_number(struct exchange *exchange, const char *name, int64_t max, int64_t *value) {
+    const char *text = exchange_query(exchange, name);
+    if (!text || g_ascii_string_to_signed(text, 10, 0, max, value, NULL))
+        return true;
+    answer_problem(exchange, HTTP_BADREQUEST, "%s must be a whole number from 0 to %" PRId64, name,
+                   max);
+    return false;
+}
+
+static void resume_now(struct exchange *exchange) {
+    stop_watching(exchange);
+    handler *resume = exchange->resume;
+    exchange->resume = NULL;
+    if (exchange_deserted(exchange))
+        answer_outcome(exchange, NULL);
+    else
+        resume(exchange);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *owner) {
+    (void)fd, (void)what;
+    struct exchange *exchange = owner;
+    exchange->timed_out = true;
+    resume_now(exchange);
+}
+
+static void start_timer(struct exchange *exchange, int64_t delay_ms) {
+    if (!exchange->timer)
+        exchange->timer = evtimer_new(host_events(exchange->host), on_timer, exchange);
+    evtimer_add(exchange->timer, (&(struct timeval){delay_ms / 1000, delay_ms % 1000 * 1000}));
+}
+
+void exchange_yield(struct exchange *exchange, handler *resume) {
+    exchange->resume = resume;
+    start_timer(exchange, 0);
+}
+
+void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume) {
+    exchange->resume = resume;
+    if (!exchange->timer)
+        start_timer(exchange, patience_ms);
+    GQueue *watchers = g_tree_lookup(exchange->api->watched, &exchange->job);
+    if (!watchers) {
+        watchers = g_queue_new();
+        g_tree_insert(exchange->api->watched, g_memdup2(&exchange->job, sizeof exchange->job),
+                      watchers);
+    }
+    g_queue_push_tail_link(watchers, &exchange->watch_link);
+    exchange->watching = true;
+}
+
+void exchange_on_job_changed(void *owner, const struct id *job) {
+    struct api *api = owner;
+    GQueue *watchers = g_tree_lookup(api->watched, job);
+    /* Those that wait again join the end of a queue that may by then be a new one. */
+    for (unsigned left = watchers ? watchers->length : 0; left > 0; left--)
+        resume_now(g_queue_peek_head(g_tree_lookup(api->watched, job)));
+}
+
+void answer_json(struct exchange *exchange, json_t *value) {
+    send_json(exchange, HTTP_OK, value);
+    exchange_free(exchange);
+}
+
+void answer_bytes(struct exchange *exchange, const char *type, struct evbuffer *content) {
+    send_and_detach(exchange, HTTP_OK, type, content);
+    exchange_free(exchange);
+}
+
+void answer_download(struct exchange *exchange, struct evbuffer *content) {
+    if (!exchange_deserted(exchange)) {
+        evhttp_add_header(evhttp_request_get_output_headers(exchange->request),
+                          "Content-Disposition", "attachment");
+        struct evhttp_connection *connection = evhttp_request_get_connection(exchange->request);
+        bufferevent_set_max_single_write(evhttp_connection_get_bufferevent(connection),
+                                         WRITE_BYTES_MAX);
+    }
+    answer_bytes(exchange, "application/octet-stream", content);
+}
+
+void answer_problem(struct exchange *exchange, int status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *valid = g_utf8_make_valid(message, -1);
+    send_json(exchange, status, json_pack("{ss}", "error", valid));
+    exchange_free(exchange);
+}
+
+static int status_of(const GError *error) {
+    if (error->domain == INPUT_ERROR || g_error_matches(error, HOST_ERROR, HOST_ERROR_INVALID))
+        return HTTP_BADREQUEST;
+    if (g_error_matches(error, HOST_ERROR, HOST_ERROR_NOT_FOUND))
+        return HTTP_NOTFOUND;
+    return g_error_matches(error, HOST_ERROR, HOST_ERROR_NO_ROOM) ? HTTP_NO_ROOM : HTTP_CONFLICT;
+}
+
+void answer_outcome(void *exchange, const GError *error) {
+    if (error)
+        answer_problem(exchange, status_of(error), "%s", error->message);
+    else
+        answer_json(exchange, json_object());
+}

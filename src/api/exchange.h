@@ -1,0 +1,77 @@
+/* One request and its answer, whichever listener it came from. A handler ends its exchange, at
+ * once or later, with exactly one of the `answer` functions. */
+#pragma once
+
+#include "api/api.h"
+#include "host/store.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+
+struct api {
+    struct host *host;
+    struct evhttp *listener;
+    GQueue exchanges; /* Those that have yet to be answered. */
+    GTree *watched;   /* From a job's id to the exchanges that wait for it to change. */
+};
+
+struct exchange;
+typedef void handler(struct exchange *exchange);
+
+struct exchange {
+    struct api *api; /* NULL once the API has closed: all that is left to do is to answer. */
+    struct host *host;
+    struct store *store;
+    struct evhttp_request *request;
+    struct evkeyvalq query;
+    json_t *body; /* An object, which is empty if the request had none. */
+
+    /* What the route's placeholders matched. */
+    struct id job;
+    int64_t job_number;
+    char *word, *rest;
+
+    /* A handler's own, for as long as the exchange lasts. */
+    void *state;
+    GDestroyNotify free_state;
+    bool cancellable; /* Whether `free_state` stops whatever would answer. */
+
+    handler *resume;
+    struct event *timer;
+    bool watching, timed_out;
+    GList link, watch_link;
+};
+
+/* Answers and returns NULL if the request is malformed. */
+struct exchange *exchange_new(struct api *api, struct evhttp_request *request);
+/* Tells the client that the peer is stopping. Whoever else holds the exchange still answers it. */
+void exchange_abandon(struct exchange *exchange);
+/* Whether the client has hung up, or the API has closed. */
+bool exchange_deserted(const struct exchange *exchange);
+
+const char *exchange_query(const struct exchange *exchange, const char *name);
+/* Leaves `value` as it is if the query lacks `name`. Answers and returns false if it is wrong. */
+bool exchange_number(struct exchange *exchange, const char *name, int64_t max, int64_t *value);
+
+/* Calls `resume` in the loop's next turn, so that long work leaves room for the network. */
+void exchange_yield(struct exchange *exchange, handler *resume);
+/* Calls `resume` at the job's next commit, or with `timed_out` set once `patience_ms` have passed
+ * since the exchange first waited. */
+void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume);
+/* A host_listener. */
+void exchange_on_job_changed(void *api, const struct id *job);
+
+/* Consumes `value`. */
+void answer_json(struct exchange *exchange, json_t *value);
+/* Consumes `content`. */
+void answer_bytes(struct exchange *exchange, const char *type, struct evbuffer *content);
+/* The same for what a job wrote, which no browser may take for a page. */
+void answer_download(struct exchange *exchange, struct evbuffer *content);
+void answer_problem(struct exchange *exchange, int status, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+/* Answers with `error`, or with an empty object if it is NULL. A host_done. */
+void answer_outcome(void *exchange, const GError *error);
+
+enum { HTTP_CONFLICT = 409 };

@@ -1,0 +1,60 @@
+/* A job, its tasks and their runs, as the store holds them and the API shows them. */
+#pragma once
+
+#include "api/exchange.h"
+
+/* Users know tasks by number: the task with index i is `first` + i * `step`. */
+struct numbering {
+    uint64_t first, step;
+};
+
+struct job_view {
+    struct host *host;
+    struct id id;
+    int64_t number;
+    struct public_key buyer, keeper;
+    struct terms terms;
+    struct job_progress progress; /* Open until this peer holds every result. */
+    enum handover handover;
+    struct numbering numbering;
+    uint8_t call[CALL_BYTES_MAX]; /* What `terms` points into. */
+    size_t call_size;
+};
+
+/* What is kept in jobs.description. Free with free(). */
+char *job_description_text(const json_t *job, struct numbering numbering);
+/* The job as it was submitted, less its values; null for another buyer's. */
+json_t *job_description(const struct job_view *job);
+
+/* False if the job has been forgotten. */
+bool job_view_load(struct host *host, int64_t number, struct job_view *job);
+/* Loads the job that the path names, or answers that it is gone and returns false. */
+bool job_view_of(struct exchange *exchange, struct job_view *job);
+/* The index of the task whose number is `text`; or answers that there is none and returns false. */
+bool job_view_task_index(struct exchange *exchange, const struct job_view *job, const char *text,
+                         uint32_t *index);
+const char *job_state_name(const struct job_view *job);
+
+struct task_view {
+    uint64_t number;
+    const char *state;
+    bool ended, disagreed;
+    int64_t settled_wall_us;
+    const struct run_row *shown; /* The winner, or the failure that stands for it; or NULL. */
+    struct bytes shown_row;      /* The same, encoded for row_wire. */
+};
+
+typedef void task_visitor(void *owner, const struct job_view *job, const struct task_view *task);
+/* Visits up to `limit` tasks in order, from the index `from`. */
+void job_visit_tasks(const struct job_view *job, uint32_t from, uint32_t limit, task_visitor *visit,
+                     void *owner);
+/* The same for failed tasks only. */
+void job_visit_failures(const struct job_view *job, uint32_t from, uint32_t limit,
+                        task_visitor *visit, void *owner);
+
+/* A task_visitor that appends to a JSON array. */
+void append_task_json(void *array, const struct job_view *job, const struct task_view *task);
+json_t *run_json(struct host *host, const struct run_row *run);
+const char *outcome_name(enum outcome outcome);
+/* How a task failed, in words; NULL if it has not. Free with g_free. */
+char *task_failure(const struct task_view *task);

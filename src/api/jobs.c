@@ -1,0 +1,175 @@
+/* The state of jobs, and the commands that change it. */
+#include "api/job_view.h"
+#include "api/routes.h"
+#include "api/values.h"
+
+enum { JOBS_PAGE = 500, FAILURES_SHOWN = 5, WAIT_MS_MAX = 60 * 1000 };
+
+static json_t *counts_json(const struct job_view *job) {
+    const struct job_progress *progress = &job->progress;
+    bool open = progress->state == JOB_OPEN;
+    int total = (int)job->terms.task_count, running = open ? (int)progress->running : 0;
+    int rest = total - running - (int)progress->succeeded - (int)progress->failed;
+    return json_pack("{si si si si si si}", "total", total, "queued", open ? rest : 0, "running",
+                     running, "succeeded", (int)progress->succeeded, "failed",
+                     (int)progress->failed, "stopped", open ? 0 : rest);
+}
+
+static json_t *times_json(const struct job_view *job) {
+    g_autoptr(store_cursor) row =
+        store_query(host_store(job->host), "SELECT queue_s, execution_s, paid_runs, permanence_s,"
+                                           " succeeded_tasks FROM totals WHERE job = ?");
+    sqlite3_bind_int64(row, 1, job->number);
+    sqlite3_step(row);
+    double won = sqlite3_column_double(row, 2);
+    return json_pack("{so so so}", "queue_s", ratio_json(sqlite3_column_double(row, 0), won),
+                     "execution_s", ratio_json(sqlite3_column_double(row, 1), won), "permanence_s",
+                     ratio_json(sqlite3_column_double(row, 3), sqlite3_column_double(row, 4)));
+}
+
+static json_t *summary_json(const struct job_view *job) {
+    const struct job_progress *progress = &job->progress;
+    bool ended = progress->state != JOB_OPEN;
+    json_t *json = json_pack("{so sI ss ss ss sb so so so sI sI}", "id", id_json(&job->id),
+                             "number", (json_int_t)job->number, "name", job->terms.name,
+                             "executable", job->terms.executable, "state", job_state_name(job),
+                             "finished", ended, "submitted", time_json(progress->submitted_wall_us),
+                             "ended", time_json(ended ? progress->ended_wall_us : 0), "tasks",
+                             counts_json(job), "paid", (json_int_t)progress->paid, "greatest_cost",
+                             (json_int_t)terms_budget(&job->terms));
+    json_object_update_new(json, times_json(job));
+    return json;
+}
+
+/* All that can be said of a job that no seller has declined. */
+static json_t *sellers_words(struct host *host) {
+    g_autoptr(GPtrArray) profiles = host_profiles(host);
+    unsigned selling = 0;
+    const struct profile *resting = NULL;
+    for (unsigned i = 0; i <= profiles->len; i++) {
+        const struct profile *peer =
+            i < profiles->len ? profiles->pdata[i] : host_own_profile(host);
+        bool present = peer->online || i == profiles->len;
+        if (present && peer->selling == SELLING_ON)
+            selling++;
+        else if (peer->slots > 0)
+            resting = peer;
+    }
+    if (selling > 0)
+        return json_sprintf("no slot is free yet on the %u known seller%s", selling,
+                            selling == 1 ? "" : "s");
+    if (resting)
+        return json_sprintf("no known seller is selling now (%s is %s); see `souk peers`",
+                            resting->name, profile_state(resting));
+    return json_string("no seller is known; start one with `souk up --sell`");
+}
+
+static json_t *waiting_json(const struct job_view *job) {
+    const struct job_progress *progress = &job->progress;
+    bool all_settled = progress->succeeded + progress->failed == job->terms.task_count;
+    if (progress->state != JOB_OPEN || all_settled)
+        return json_null();
+    if (progress->waiting[0])
+        return json_string(progress->waiting);
+    if (progress->running > 0)
+        return json_null();
+    struct id keeper = identity_id_of(&job->keeper);
+    const struct profile *profile = host_profile(job->host, &keeper);
+    if (profile && !profile->online)
+        return json_sprintf("its keeper, %s, does not answer; `souk take-back` keeps the job here",
+                            profile->name);
+    return sellers_words(job->host);
+}
+
+static json_t *status_json(const struct job_view *job) {
+    json_t *json = summary_json(job), *failures = json_array();
+    job_visit_failures(job, 0, FAILURES_SHOWN, append_task_json, failures);
+    bool kept_here = public_key_equal(&job->keeper, &host_identity(job->host)->key);
+    json_object_update_new(json, json_pack("{sI so so so sb so so}", "sequence",
+                                           (json_int_t)job->progress.sequence, "waiting",
+                                           waiting_json(job), "failures", failures, "keeper",
+                                           peer_json_of_key(job->host, &job->keeper), "may_sleep",
+                                           !kept_here && job->handover == HANDOVER_KEPT, "buyer",
+                                           peer_json_of_key(job->host, &job->buyer), "terms",
+                                           terms_json(&job->terms)));
+    return json;
+}
+
+void get_job(struct exchange *exchange) {
+    int64_t wait_ms = 0, after = INT64_MAX;
+    struct job_view job;
+    if (!exchange_number(exchange, "wait_ms", WAIT_MS_MAX, &wait_ms) ||
+        !exchange_number(exchange, "after", INT64_MAX, &after) || !job_view_of(exchange, &job))
+        return;
+    bool news = job.progress.state != JOB_OPEN || job.progress.sequence > (uint64_t)after;
+    if (news || wait_ms == 0 || exchange->timed_out)
+        answer_json(exchange, status_json(&job));
+    else
+        exchange_await_change(exchange, wait_ms, get_job);
+}
+
+void get_jobs(struct exchange *exchange) {
+    int64_t before = INT64_MAX, limit = JOBS_PAGE;
+    if (!exchange_number(exchange, "before", INT64_MAX, &before) ||
+        !exchange_number(exchange, "limit", JOBS_PAGE, &limit))
+        return;
+    g_autoptr(store_cursor) row = store_query(
+        exchange->store,
+        exchange_query(exchange, "kept")
+            ? "SELECT number FROM jobs WHERE NOT mine AND number < ? ORDER BY number DESC LIMIT ?"
+            : "SELECT number FROM jobs WHERE mine AND number < ? ORDER BY number DESC LIMIT ?");
+    sqlite3_bind_int64(row, 1, before);
+    sqlite3_bind_int64(row, 2, limit);
+    json_t *jobs = json_array();
+    struct job_view job;
+    while (sqlite3_step(row) == SQLITE_ROW)
+        if (job_view_load(exchange->host, sqlite3_column_int64(row, 0), &job))
+            json_array_append_new(jobs, summary_json(&job));
+    answer_json(exchange, jobs);
+}
+
+void get_description(struct exchange *exchange) {
+    struct job_view job;
+    if (job_view_of(exchange, &job))
+        answer_json(exchange, json_pack("{so si so so}", "id", id_json(&job.id), "tasks",
+                                        (int)job.terms.task_count, "job", job_description(&job),
+                                        "terms", terms_json(&job.terms)));
+}
+
+static void on_changed(void *owner, const GError *error) {
+    struct exchange *exchange = owner;
+    if (error || exchange_deserted(exchange))
+        answer_outcome(exchange, error);
+    else
+        get_job(exchange);
+}
+
+void post_cancel(struct exchange *exchange) {
+    struct job_view job;
+    if (!job_view_of(exchange, &job))
+        return;
+    if (job.progress.state == JOB_OPEN)
+        host_wish(exchange->host, &exchange->job, WISH_CANCEL, on_changed, exchange);
+    else
+        get_job(exchange);
+}
+
+void post_retry(struct exchange *exchange) {
+    struct job_view job;
+    if (!job_view_of(exchange, &job))
+        return;
+    if (job.progress.state == JOB_EXPIRED)
+        answer_problem(exchange, HTTP_CONFLICT, "the job's deadline has passed; submit it anew");
+    else if (job.progress.failed == 0 && job.progress.state != JOB_CANCELLED)
+        answer_problem(exchange, HTTP_CONFLICT, "no task of the job has failed");
+    else
+        host_wish(exchange->host, &exchange->job, WISH_RETRY, on_changed, exchange);
+}
+
+void post_take_back(struct exchange *exchange) {
+    host_take_back(exchange->host, &exchange->job, on_changed, exchange);
+}
+
+void delete_job(struct exchange *exchange) {
+    host_forget(exchange->host, &exchange->job, answer_outcome, exchange);
+}

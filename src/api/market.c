@@ -1,0 +1,91 @@
+/* The market as this peer sees it: the other peers, and the calls that are open. */
+#include "api/routes.h"
+#include "api/values.h"
+#include "market/label.h"
+
+/* The Kademlia bucket: the highest bit in which the ids differ. */
+static int bucket_of(const struct id *self, const struct id *peer) {
+    for (int i = 0; i < ID_BYTES; i++)
+        if (self->bytes[i] != peer->bytes[i])
+            return 8 * (ID_BYTES - 1 - i) + g_bit_nth_msf(self->bytes[i] ^ peer->bytes[i], -1);
+    return -1;
+}
+
+static json_t *other_peer_json(struct host *host, const struct profile *profile) {
+    json_t *json = profile_json(profile);
+    json_object_update_new(
+        json, json_pack("{sb so sb si}", "online", profile->online, "seen",
+                        time_json(profile->seen_wall_us), "duplicated", profile->duplicated,
+                        "bucket", bucket_of(&host_identity(host)->id, &profile->contact.id)));
+    return json;
+}
+
+static void on_surveyed(void *owner, const GError *error) {
+    struct exchange *exchange = owner;
+    if (error || exchange_deserted(exchange)) {
+        answer_outcome(exchange, error);
+        return;
+    }
+    g_autoptr(GPtrArray) profiles = host_profiles(exchange->host);
+    json_t *peers = json_array();
+    for (unsigned i = 0; i < profiles->len; i++)
+        json_array_append_new(peers, other_peer_json(exchange->host, profiles->pdata[i]));
+    answer_json(exchange, peers);
+}
+
+void get_peers(struct exchange *exchange) {
+    host_survey(exchange->host, on_surveyed, exchange);
+}
+
+struct search {
+    struct survey *survey; /* NULL once it is over. */
+    json_t *calls;
+};
+
+static void search_free(void *state) {
+    struct search *search = state;
+    if (search->survey)
+        survey_cancel(search->survey);
+    json_decref(search->calls);
+    g_free(search);
+}
+
+static void on_offer(void *owner, const struct public_key *keeper, const struct call *call,
+                     const struct advert *advert) {
+    struct exchange *exchange = owner;
+    struct search *search = exchange->state;
+    const struct terms *terms = &call->terms;
+    json_array_append_new(
+        search->calls,
+        json_pack("{so ss ss ss so so si sI sf so}", "id", id_json(&call->id), "name", terms->name,
+                  "executable", terms->executable, "email", terms->email, "buyer",
+                  peer_json_of_key(exchange->host, &call->buyer), "keeper",
+                  peer_json_of_key(exchange->host, keeper), "tasks", (int)terms->task_count,
+                  "free_seats", (json_int_t)advert->free_seats, "age_s",
+                  (double)advert->age_us / SECOND_US, "terms", terms_json(terms)));
+}
+
+static void on_searched(void *owner) {
+    struct exchange *exchange = owner;
+    struct search *search = exchange->state;
+    search->survey = NULL;
+    answer_json(exchange, json_incref(search->calls));
+}
+
+void get_calls(struct exchange *exchange) {
+    static const struct survey_listener listener = {on_offer, on_searched};
+    static const struct discovery_settings discovery = {.watch = true, .shards = true};
+    const char *wanted = exchange_query(exchange, "id");
+    struct id job;
+    if (wanted && !id_from_text(wanted, &job)) {
+        answer_problem(exchange, HTTP_BADREQUEST, "a search needs all 64 digits of the job's id");
+        return;
+    }
+    struct search *search = exchange->state = g_new(struct search, 1);
+    exchange->free_state = search_free;
+    exchange->cancellable = true;
+    struct peer *peer = host_peer(exchange->host);
+    search->calls = json_array();
+    search->survey = survey_start(peer_env(peer), peer_dht(peer), &discovery, wanted ? &job : NULL,
+                                  &listener, exchange);
+}

@@ -1,0 +1,42 @@
+#include "api/api.h"
+
+#include "job/job.h"
+#include "job/ontology.h"
+
+static json_t *preview(const struct vocabulary *vocabulary, GError **error) {
+    json_auto_t *description = json_loadf(stdin, JSON_REJECT_DUPLICATES, NULL);
+    if (!json_is_object(description)) {
+        input_fail(error, "a job must be a JSON object");
+        return NULL;
+    }
+    struct job *job = job_from_json(vocabulary, description, g_get_real_time(), error);
+    json_t *answer = job ? job_preview(job) : NULL;
+    job_free(job);
+    return answer;
+}
+
+static json_t *ask_vocabulary(const char *home, const char *question, GError **error) {
+    struct config *config = config_load(home, NULL, error);
+    if (!config)
+        return NULL;
+    struct vocabulary *vocabulary = ontology_load(config->ontology, error);
+    config_free(config);
+    if (!vocabulary)
+        return NULL;
+    json_t *answer =
+        strcmp(question, "schema") == 0 ? ontology_schema(vocabulary) : preview(vocabulary, error);
+    vocabulary_free(vocabulary);
+    return answer;
+}
+
+int api_print_offline(const char *home, const char *question) {
+    g_autoptr(GError) error = NULL;
+    json_auto_t *answer = strcmp(question, "doctor") == 0 ? host_doctor(home, NULL)
+                                                          : ask_vocabulary(home, question, &error);
+    if (error) {
+        g_autofree char *message = g_utf8_make_valid(error->message, -1);
+        answer = json_pack("{ss}", "error", message);
+    }
+    json_dumpf(answer, stdout, JSON_COMPACT);
+    return !error ? 0 : error->domain == INPUT_ERROR ? 2 : 1;
+}

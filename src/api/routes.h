@@ -1,0 +1,32 @@
+/* Every route of the local API, and the handlers behind them. */
+#pragma once
+
+#include "api/exchange.h"
+
+struct route {
+    enum evhttp_cmd_type method;
+    /* JOB matches a job's id, a prefix of it or "last", WORD any one segment, and REST all that is
+     * left. NULL ends the table. */
+    const char *path;
+    handler *handle;
+};
+
+extern const struct route routes[];
+
+/* submit.c */
+handler post_job, post_preview, get_schema, get_form;
+/* jobs.c */
+handler get_jobs, get_job, get_description, post_cancel, post_retry, post_take_back, delete_job;
+/* tasks.c */
+handler get_tasks, get_task, get_stdout, get_stderr, get_file, get_live_stdout, get_live_stderr;
+/* fetch.c */
+handler post_fetch, post_fetched;
+/* stats.c */
+handler get_stats, get_job_stats;
+/* market.c */
+handler get_peers, get_calls;
+/* ledger.c */
+handler get_ledger, get_receipts, post_settlement;
+/* self.c */
+handler get_self, post_pause, post_resume, post_stop, post_reload, get_config, put_config,
+    get_doctor, get_metrics;

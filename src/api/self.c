@@ -1,0 +1,133 @@
+/* This peer: its state, its settings and its health. */
+#include "api/routes.h"
+#include "api/values.h"
+#include "job/detect.h"
+#include "runner/runner.h"
+
+#include <unistd.h>
+
+struct seat_list {
+    struct host *host;
+    json_t *seats;
+};
+
+static void list_seat(void *owner, const struct seat_view *seat) {
+    struct seat_list *list = owner;
+    const struct terms *terms = &seat->call->terms;
+    json_array_append_new(list->seats,
+                          json_pack("{so ss ss so si sb}", "job", id_json(&seat->call->id), "name",
+                                    terms->name, "executable", terms->executable, "buyer",
+                                    peer_json_of_key(list->host, &seat->call->buyer), "task_index",
+                                    (int)seat->task, "started", seat->started));
+}
+
+static json_t *selling_json(struct host *host) {
+    if (!host_machine(host))
+        return json_null();
+    struct seat_list list = {host, json_array()};
+    peer_visit_held_seats(host_peer(host), list_seat, &list);
+    struct limits limits = runner_limits(host_runner(host));
+    return json_pack(
+        "{ss ss so s{so so so si so} so}", "policy", host_config(host)->policy, "sandbox",
+        host_config(host)->sandbox, "machine", machine_to_json(host_machine(host)), "limits",
+        "memory_bytes", size_json(limits.memory_bytes), "disk_bytes", size_json(limits.disk_bytes),
+        "output_bytes", size_json(limits.output_bytes), "processes", (int)limits.processes,
+        "time_s", seconds_json(limits.time_us), "seats", list.seats);
+}
+
+void get_self(struct exchange *exchange) {
+    struct host *host = exchange->host;
+    g_autoptr(store_cursor) open =
+        store_query(exchange->store, "SELECT count(*) FROM jobs WHERE unfinished");
+    sqlite3_step(open);
+    json_t *self = profile_json(host_own_profile(host));
+    json_object_update_new(
+        self, json_pack("{si so ss sI sI so}", "pid", (int)getpid(), "home",
+                        bytes_to_json(host_home(host)), "listening", host_listening(host),
+                        "contacts", (json_int_t)dht_contact_count(peer_dht(host_peer(host))),
+                        "open_jobs", sqlite3_column_int64(open, 0), "selling", selling_json(host)));
+    answer_json(exchange, self);
+}
+
+static void set_paused(struct exchange *exchange, bool paused) {
+    g_autoptr(GError) error = NULL;
+    if (host_pause(exchange->host, paused, &error))
+        get_self(exchange);
+    else
+        answer_outcome(exchange, error);
+}
+
+void post_pause(struct exchange *exchange) {
+    set_paused(exchange, true);
+}
+
+void post_resume(struct exchange *exchange) {
+    set_paused(exchange, false);
+}
+
+void post_stop(struct exchange *exchange) {
+    struct host *host = exchange->host;
+    bool drain = json_is_true(json_object_get(exchange->body, "drain"));
+    answer_outcome(exchange, NULL);
+    host_stop(host, drain);
+}
+
+void post_reload(struct exchange *exchange) {
+    g_autoptr(GError) error = NULL;
+    host_reload(exchange->host, NULL, &error);
+    answer_outcome(exchange, error);
+}
+
+void get_config(struct exchange *exchange) {
+    answer_json(exchange, json_incref(host_config(exchange->host)->values));
+}
+
+/* Names can change hands, so settings hold whole ids. */
+static bool expand_peers(struct host *host, char **words, GError **error) {
+    for (; *words; words++) {
+        struct id id;
+        if (!peer_named(host, *words, &id, error))
+            return false;
+        g_free(*words);
+        *words = g_strdup(id_to_text(&id, (char[ID_TEXT_SIZE]){0}));
+    }
+    return true;
+}
+
+static bool change_setting(struct host *host, const struct config_key *key, const json_t *typed,
+                           GError **error) {
+    json_auto_t *value = NULL;
+    if (!json_is_null(typed)) {
+        g_auto(GStrv) words = strv_from_json(typed);
+        if (!words)
+            return fail_with(error, HOST_ERROR_INVALID,
+                             "\"words\" must be a list of strings, or null for the default");
+        if (key->type == CONFIG_PEERS && !expand_peers(host, words, error))
+            return false;
+        value = config_parse(key, (const char *const *)words, error);
+        if (!value)
+            return false;
+    }
+    return config_set(host_home(host), key, value, error) && host_reload(host, key, error);
+}
+
+void put_config(struct exchange *exchange) {
+    g_autoptr(GError) error = NULL;
+    const struct config_key *key = config_key_named(exchange->word, &error);
+    if (key &&
+        change_setting(exchange->host, key, json_object_get(exchange->body, "words"), &error))
+        get_config(exchange);
+    else
+        answer_outcome(exchange, error);
+}
+
+void get_doctor(struct exchange *exchange) {
+    answer_json(exchange, host_doctor(host_home(exchange->host), exchange->host));
+}
+
+void get_metrics(struct exchange *exchange) {
+    g_autofree char *text = host_metrics(exchange->host);
+    struct evbuffer *content = evbuffer_new();
+    evbuffer_add(content, text, strlen(text));
+    answer_bytes(exchange, "text/plain; version=0.0.4", content);
+}

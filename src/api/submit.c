@@ -1,0 +1,86 @@
+/* From a job's description to a job that is safe on disk. */
+#include "api/job_view.h"
+#include "api/routes.h"
+#include "api/values.h"
+#include "files/capture.h"
+#include "job/job.h"
+#include "job/ontology.h"
+
+static void free_job(void *job) {
+    job_free(job);
+}
+
+/* Answers and returns NULL if the body is no job. */
+static struct job *read_job(struct exchange *exchange) {
+    g_autoptr(GError) error = NULL;
+    exchange->state =
+        job_from_json(host_vocabulary(exchange->host), exchange->body, g_get_real_time(), &error);
+    exchange->free_state = free_job;
+    if (exchange->state)
+        return exchange->state;
+    answer_problem(exchange, HTTP_BADREQUEST, "%s", error->message);
+    return NULL;
+}
+
+static void on_submitted(void *owner, const struct id *id, const struct profile *keeper,
+                         const GError *error) {
+    struct exchange *exchange = owner;
+    const struct job *job = exchange->state;
+    if (error || !exchange->api) {
+        answer_outcome(exchange, error);
+    } else if (exchange_deserted(exchange)) {
+        /* Nobody will learn its id, and whoever interrupted it does not want it run. */
+        host_wish(exchange->host, id, WISH_CANCEL, answer_outcome, exchange);
+    } else {
+        const struct profile *holder = keeper ? keeper : host_own_profile(exchange->host);
+        answer_json(exchange, json_pack("{so si sI so sb}", "id", id_json(id), "tasks",
+                                        (int)job->terms.task_count, "greatest_cost",
+                                        (json_int_t)terms_budget(&job->terms), "keeper",
+                                        peer_json(exchange->host, &holder->contact.id), "may_sleep",
+                                        keeper != NULL));
+    }
+}
+
+static void on_captured(void *owner, const struct captured *captured, const GError *error) {
+    struct exchange *exchange = owner;
+    struct job *job = exchange->state;
+    if (error || exchange_deserted(exchange)) {
+        answer_outcome(exchange, error);
+        return;
+    }
+    job->terms.package = captured->package;
+    job->terms.package_bytes = captured->package_bytes;
+    g_autofree char *description = job_description_text(
+        exchange->body, (struct numbering){job->recipe->first, job->recipe->step});
+    struct host_submission submission = {
+        .terms = &job->terms,
+        .keeper = job->keeper,
+        .attended = exchange_query(exchange, "attended") != NULL,
+        .validated = job->recipe->validator[0] != NULL,
+        .description = description,
+        .deliver = job->deliver,
+        .allowed_sellers = job->allowed_sellers,
+        .banned_sellers = job->banned_sellers,
+    };
+    host_submit(exchange->host, &submission, on_submitted, exchange);
+}
+
+void post_job(struct exchange *exchange) {
+    struct job *job = read_job(exchange);
+    if (job)
+        files_capture(host_files(exchange->host), job, job->folder, false, on_captured, exchange);
+}
+
+void post_preview(struct exchange *exchange) {
+    struct job *job = read_job(exchange);
+    if (job)
+        answer_json(exchange, job_preview(job));
+}
+
+void get_schema(struct exchange *exchange) {
+    answer_json(exchange, ontology_schema(host_vocabulary(exchange->host)));
+}
+
+void get_form(struct exchange *exchange) {
+    answer_json(exchange, ontology_form(host_vocabulary(exchange->host)));
+}

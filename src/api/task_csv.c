@@ -1,0 +1,122 @@
+#include "api/task_csv.h"
+
+#include "api/values.h"
+#include "job/table.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+static const char *const headings[] = {
+    "state",        "outcome",   "exit_status",       "signal",
+    "seller",       "seller_id", "queue_s",           "execution_s",
+    "permanence_s", "cpu_s",     "peak_memory_bytes", "failure",
+    NULL,
+};
+
+struct task_csv {
+    char *path, *draft;
+    FILE *file;
+    GString *rows;
+    char **values; /* Row after row. */
+    size_t column_count, row_count;
+};
+
+G_GNUC_PRINTF(2, 3) static void add_cell(GPtrArray *cells, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_ptr_array_add(cells, g_strdup_vprintf(format, arguments));
+    va_end(arguments);
+}
+
+static void add_row(struct task_csv *csv, GPtrArray *cells) {
+    table_write_row(csv->rows, (const char *const *)cells->pdata, cells->len);
+}
+
+static void add_headings(struct task_csv *csv, char **columns) {
+    g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
+    add_cell(cells, "task");
+    for (; *columns; columns++) {
+        bool taken = g_strv_contains(headings, *columns) || strcmp(*columns, "task") == 0;
+        add_cell(cells, "%s%s", taken ? "value_" : "", *columns);
+    }
+    for (const char *const *heading = headings; *heading; heading++)
+        add_cell(cells, "%s", *heading);
+    add_row(csv, cells);
+}
+
+struct task_csv *task_csv_new(const char *folder, const struct recipe *recipe, GError **error) {
+    g_autofree char *draft = g_build_filename(folder, ".tasks.csv.XXXXXX", NULL);
+    int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, 0666);
+    if (fd < 0) {
+        fail_with_errno(error, "cannot write in %s", folder);
+        return NULL;
+    }
+    struct task_csv *csv = g_new(struct task_csv, 1);
+    *csv = (struct task_csv){
+        .path = g_build_filename(folder, "tasks.csv", NULL),
+        .draft = g_steal_pointer(&draft),
+        .file = fdopen(fd, "w"),
+        .rows = g_string_new(NULL),
+        .values = g_strdupv(recipe->cells),
+        .column_count = recipe->column_count,
+    };
+    add_headings(csv, recipe->columns);
+    return csv;
+}
+
+void task_csv_free(struct task_csv *csv) {
+    if (!csv)
+        return;
+    fclose(csv->file);
+    unlink(csv->draft);
+    g_free(csv->path);
+    g_free(csv->draft);
+    g_string_free(csv->rows, true);
+    g_strfreev(csv->values);
+    g_free(csv);
+}
+
+static void add_code(GPtrArray *cells, const struct result *result, enum outcome when) {
+    g_ptr_array_add(cells, result->outcome == when ? g_strdup_printf("%u", result->code) : NULL);
+}
+
+static void add_seconds(GPtrArray *cells, int64_t duration_us) {
+    add_cell(cells, "%.6f", (double)MAX(duration_us, 0) / SECOND_US);
+}
+
+static void add_result(GPtrArray *cells, const struct job_view *job, const struct task_view *task) {
+    const struct result *result = &task->shown->result;
+    json_auto_t *seller = peer_json_of_key(job->host, &task->shown->seller);
+    add_cell(cells, "%s", outcome_name(result->outcome));
+    add_code(cells, result, OUTCOME_EXITED);
+    add_code(cells, result, OUTCOME_SIGNALLED);
+    add_cell(cells, "%s", json_string_value(json_object_get(seller, "name")));
+    add_cell(cells, "%s", json_string_value(json_object_get(seller, "id")));
+    add_seconds(cells, task->shown->started_wall_us - job->progress.submitted_wall_us);
+    add_seconds(cells, result->run_us);
+    add_seconds(cells, task->settled_wall_us - job->progress.submitted_wall_us);
+    add_seconds(cells, result->cpu_us);
+    add_cell(cells, "%" PRIu64, result->peak_memory_bytes);
+}
+
+void task_csv_add(struct task_csv *csv, const struct job_view *job, const struct task_view *task) {
+    g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
+    add_cell(cells, "%" PRIu64, task->number);
+    for (size_t i = 0; i < csv->column_count; i++)
+        add_cell(cells, "%s", csv->values[csv->row_count * csv->column_count + i]);
+    csv->row_count++;
+    add_cell(cells, "%s", task->state);
+    if (task->shown)
+        add_result(cells, job, task);
+    g_ptr_array_set_size(cells, (int)(csv->column_count + g_strv_length((char **)headings)));
+    g_ptr_array_add(cells, task_failure(task));
+    add_row(csv, cells);
+}
+
+bool task_csv_write(struct task_csv *csv, bool last, GError **error) {
+    bool written = fwrite(csv->rows->str, 1, csv->rows->len, csv->file) == csv->rows->len &&
+                   (!last || (fflush(csv->file) == 0 && rename(csv->draft, csv->path) == 0));
+    g_string_truncate(csv->rows, 0);
+    return written || fail_with_errno(error, "cannot write %s", csv->path);
+}

@@ -1,0 +1,86 @@
+/* Tasks and runs in JSON and in words. */
+#include "api/job_view.h"
+
+#include "api/values.h"
+#include "files/export.h"
+
+static const struct {
+    const char *name, *words;
+} outcomes[OUTCOME_COUNT] = {
+    [OUTCOME_EXITED] = {"exited", NULL},
+    [OUTCOME_SIGNALLED] = {"signalled", NULL},
+    [OUTCOME_TIME_LIMIT] = {"time_limit", "reached the time limit"},
+    [OUTCOME_MEMORY_LIMIT] = {"memory_limit", "reached the memory limit"},
+    [OUTCOME_DISK_LIMIT] = {"disk_limit", "reached the disk limit"},
+    [OUTCOME_OUTPUT_LIMIT] = {"output_limit", "reached the output limit"},
+    [OUTCOME_MISSING_OUTPUT] = {"missing_output", "left an output missing"},
+    [OUTCOME_NOT_FOUND] = {"not_found", "could not start its command"},
+    [OUTCOME_BAD_INPUT] = {"bad_input", "could not get an input"},
+    [OUTCOME_SELLER_FAULT] = {"seller_fault", "was ended by a fault of its seller"},
+};
+
+static const char *const fates[FATE_COUNT] = {
+    [FATE_RUNNING] = "running", [FATE_PENDING] = "pending",   [FATE_WON] = "won",
+    [FATE_LOST] = "lost",       [FATE_FAILED] = "failed",     [FATE_WRONG] = "wrong",
+    [FATE_LAPSED] = "lapsed",   [FATE_RETURNED] = "returned",
+};
+
+const char *outcome_name(enum outcome outcome) {
+    return outcomes[outcome].name;
+}
+
+static char *result_words(const struct result *result) {
+    GString *words = g_string_new(outcomes[result->outcome].words);
+    if (result->outcome == OUTCOME_EXITED)
+        g_string_printf(words, "exited with status %u", result->code);
+    else if (result->outcome == OUTCOME_SIGNALLED)
+        g_string_printf(words, "was killed by signal %u (%s)", result->code,
+                        g_strsignal((int)result->code));
+    if (result->detail[0])
+        g_string_append_printf(words, ": %s", result->detail);
+    return g_string_free(words, false);
+}
+
+char *task_failure(const struct task_view *task) {
+    if (task->disagreed)
+        return g_strdup("failed because the sellers' results disagreed");
+    if (strcmp(task->state, "failed") != 0)
+        return NULL;
+    if (!task->shown)
+        return g_strdup("failed because each seller that took it was lost");
+    if (result_succeeded(&task->shown->result))
+        return g_strdup("failed because its result was rejected");
+    return result_words(&task->shown->result);
+}
+
+static json_t *result_json(const struct result *result) {
+    g_autofree char *words = result_words(result);
+    json_t *json = json_pack("{ss ss sf sf sI sI sI}", "outcome", outcome_name(result->outcome),
+                             "summary", words, "run_s", (double)result->run_us / SECOND_US, "cpu_s",
+                             (double)result->cpu_us / SECOND_US, "peak_memory_bytes",
+                             (json_int_t)result->peak_memory_bytes, "stdout_bytes",
+                             (json_int_t)export_stream_size(result, STREAM_OUT), "stderr_bytes",
+                             (json_int_t)export_stream_size(result, STREAM_ERR));
+    if (result->outcome == OUTCOME_EXITED || result->outcome == OUTCOME_SIGNALLED)
+        json_object_set_new(json, result->outcome == OUTCOME_EXITED ? "exit_status" : "signal",
+                            json_integer(result->code));
+    return json;
+}
+
+json_t *run_json(struct host *host, const struct run_row *run) {
+    json_t *json =
+        json_pack("{sI so ss so so}", "run", (json_int_t)run->run, "seller",
+                  peer_json_of_key(host, &run->seller), "fate", fates[run->fate], "started",
+                  time_json(run->started_wall_us), "ended", time_json(run->ended_wall_us));
+    if (run->has_result)
+        json_object_update_new(json, result_json(&run->result));
+    return json;
+}
+
+void append_task_json(void *array, const struct job_view *job, const struct task_view *task) {
+    g_autofree char *failure = task_failure(task);
+    json_array_append_new(array,
+                          json_pack("{sI ss sb ss? so?}", "task", (json_int_t)task->number, "state",
+                                    task->state, "ended", task->ended, "failure", failure, "result",
+                                    task->shown ? run_json(job->host, task->shown) : NULL));
+}

@@ -1,0 +1,73 @@
+#include "api/values.h"
+
+#include "job/award.h"
+#include "job/job.h"
+
+#include <time.h>
+
+json_t *id_json(const struct id *id) {
+    return json_string_nocheck(id_to_text(id, (char[ID_TEXT_SIZE]){0}));
+}
+
+json_t *time_json(int64_t wall_us) {
+    struct tm fields;
+    char text[32];
+    if (wall_us <= 0 || !gmtime_r(&(time_t){wall_us / SECOND_US}, &fields))
+        return json_null();
+    strftime(text, sizeof text, "%FT%T", &fields);
+    return json_sprintf("%s.%06dZ", text, (int)(wall_us % SECOND_US));
+}
+
+json_t *seconds_json(int64_t duration_us) {
+    return duration_us ? json_real((double)duration_us / SECOND_US) : json_null();
+}
+
+json_t *size_json(uint64_t bytes) {
+    return bytes ? json_integer((json_int_t)MIN(bytes, INT64_MAX)) : json_null();
+}
+
+json_t *ratio_json(double dividend, double divisor) {
+    return divisor != 0 ? json_real(dividend / divisor) : json_null();
+}
+
+json_t *peer_json(struct host *host, const struct id *id) {
+    const struct profile *profile =
+        id_equal(id, &host_identity(host)->id) ? host_own_profile(host) : host_profile(host, id);
+    return json_pack("{so ss}", "id", id_json(id), "name", profile ? profile->name : "");
+}
+
+json_t *peer_json_of_key(struct host *host, const struct public_key *key) {
+    struct id id = identity_id_of(key);
+    return peer_json(host, &id);
+}
+
+json_t *profile_json(const struct profile *profile) {
+    char address[ADDRESS_TEXT_SIZE] = "";
+    if (profile->contact.address.port)
+        address_to_text(&profile->contact.address, address);
+    return json_pack("{so ss ss ss ss sI sI sb}", "id", id_json(&profile->contact.id), "name",
+                     profile->name, "version", profile->version, "address", address, "state",
+                     profile_state(profile), "slots", (json_int_t)profile->slots, "busy_slots",
+                     (json_int_t)profile->busy_slots, "keeps", profile->keeps);
+}
+
+json_t *terms_json(const struct terms *terms) {
+    const struct resources *needs = &terms->resources;
+    return json_pack("{si so si si so so sb si si so so so so}", "mac", (int)terms->mac, "award",
+                     award_to_json(terms->award, terms->award_count), "reward", (int)terms->reward,
+                     "retries", (int)terms->retries, "deadline", time_json(terms->deadline_wall_us),
+                     "time_limit_s", seconds_json(terms->time_limit_us), "network", terms->network,
+                     "cpus", (int)needs->cpus, "gpus", (int)needs->gpus, "ram_bytes",
+                     size_json(needs->ram_bytes), "storage_bytes", size_json(needs->storage_bytes),
+                     "package_bytes", size_json(terms->package_bytes), "requirements",
+                     job_requirements_to_json(terms->requirements));
+}
+
+bool peer_named(struct host *host, const char *text, struct id *id, GError **error) {
+    if (id_from_text(text, id))
+        return true;
+    const struct profile *profile = host_find_peer(host, text, error);
+    if (profile)
+        *id = profile->contact.id;
+    return profile != NULL;
+}

@@ -1,0 +1,171 @@
+/* libevent 2.1's HTTP client cannot dial a unix socket, and loading libcurl takes longer than a
+ * whole `souk run`. HTTP/1.0 needs neither: one request, then the answer up to the end of file. */
+#include "cli/client.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { BLOCK_BYTES = 128 * 1024 };
+
+struct answer {
+    struct sink *out; /* Takes a successful answer's body, if set. */
+    GString *text;
+    int status;       /* 0 until the head is complete. */
+    uint64_t missing; /* Of the length that the head announced. */
+};
+
+void client_catch_signals(struct client *client) {
+    sigset_t set;
+    sigemptyset(&set);
+    const int wanted[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
+        struct sigaction now;
+        /* What nohup ignores stays ignored. */
+        if (sigaction(wanted[i], NULL, &now) == 0 && now.sa_handler != SIG_IGN)
+            sigaddset(&set, wanted[i]);
+    }
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    client->signals = signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+static GString *request_of(const char *method, const json_t *body, const char *path,
+                           va_list arguments) {
+    GString *request = g_string_new(method);
+    g_string_append_c(request, ' ');
+    for (const char *hole; (hole = strstr(path, "%s")); path = hole + 2) {
+        g_string_append_len(request, path, hole - path);
+        g_string_append_uri_escaped(request, va_arg(arguments, const char *), NULL, false);
+    }
+    g_autofree char *text = body ? json_dumps(body, JSON_COMPACT) : g_strdup("");
+    g_string_append_printf(request, "%s HTTP/1.0\r\nContent-Length: %zu\r\n\r\n", path,
+                           strlen(text));
+    return g_string_append(request, text);
+}
+
+/* A peer that refuses a request before its end says why in its answer, so errors wait for that. */
+static void send_all(int fd, const GString *request) {
+    for (size_t sent = 0; sent < request->len;) {
+        ssize_t count = send(fd, request->str + sent, request->len - sent, MSG_NOSIGNAL);
+        if (count < 0)
+            return;
+        sent += count;
+    }
+}
+
+/* With `fd` -1, only looks for a signal. */
+static bool await_input(struct client *client, int fd, GError **error) {
+    struct pollfd polls[] = {{fd, POLLIN, 0}, {client->signals, POLLIN, 0}};
+    struct signalfd_siginfo signal;
+    if (!client->signals || poll(polls, 2, fd < 0 ? 0 : -1) < 0 || !polls[1].revents ||
+        read(client->signals, &signal, sizeof signal) != sizeof signal)
+        return true;
+    client->caught = (int)signal.ssi_signo;
+    return fail_with(error, HOST_ERROR_FAILED, "interrupted");
+}
+
+static void take_head(struct answer *answer) {
+    char *head = answer->text->str, *end = strstr(head, "\r\n\r\n");
+    if (!end)
+        return;
+    *end = '\0';
+    const char *status = strchr(head, ' '), *length = strcasestr(head, "\nContent-Length:");
+    answer->status = status ? (int)strtol(status, NULL, 10) : 500;
+    answer->missing = length ? strtoull(strchr(length, ':') + 1, NULL, 10) : 0;
+    g_string_erase(answer->text, 0, end + 4 - head);
+    answer->missing -= MIN(answer->missing, answer->text->len);
+}
+
+static bool take_bytes(struct answer *answer, const char *bytes, size_t size, GError **error) {
+    GString *text = g_string_append_len(answer->text, bytes, (gssize)size);
+    if (answer->status)
+        answer->missing -= MIN(answer->missing, size);
+    else
+        take_head(answer);
+    if (!answer->out || answer->status != 200)
+        return true;
+    bool written = sink_write(answer->out, text->str, text->len, error);
+    g_string_truncate(text, 0);
+    return written;
+}
+
+static bool receive(struct client *client, int fd, struct answer *answer, GError **error) {
+    g_autofree char *block = g_malloc(BLOCK_BYTES);
+    while (!answer->status || answer->missing > 0) {
+        if (!await_input(client, fd, error))
+            return false;
+        ssize_t count = read(fd, block, BLOCK_BYTES);
+        if (count <= 0)
+            return fail_with(error, HOST_ERROR_DOWN,
+                             "the peer stopped before it answered; its jobs go on after `souk up`");
+        if (!take_bytes(answer, block, count, error)) {
+            await_input(client, -1, NULL); /* The SIGPIPE is this call's, not the next one's. */
+            return false;
+        }
+    }
+    return true;
+}
+
+static void report_refusal(const struct answer *answer, GError **error) {
+    json_auto_t *body = json_loadb(answer->text->str, answer->text->len, 0, NULL);
+    const char *message = json_string_value(json_object_get(body, "error"));
+    if (message)
+        fail_with(error, answer->status == 400 ? HOST_ERROR_INVALID : HOST_ERROR_FAILED, "%s",
+                  message);
+    else if (answer->status == 413)
+        fail_with(error, HOST_ERROR_INVALID, "the job is too large; split it into several");
+    else
+        fail_with(error, HOST_ERROR_FAILED, "the peer answered with status %d; see `souk doctor`",
+                  answer->status);
+}
+
+static bool exchange(struct client *client, GString *request, struct answer *answer,
+                     GError **error) {
+    g_autoptr(GString) owned = request;
+    int fd = home_connect(client->home, error);
+    if (fd < 0)
+        return false;
+    send_all(fd, owned);
+    bool received = receive(client, fd, answer, error);
+    close(fd);
+    if (received && answer->status / 100 != 2)
+        report_refusal(answer, error);
+    return received && answer->status / 100 == 2;
+}
+
+json_t *client_call(struct client *client, const char *method, const json_t *body, GError **error,
+                    const char *path, ...) {
+    va_list arguments;
+    va_start(arguments, path);
+    GString *request = request_of(method, body, path, arguments);
+    va_end(arguments);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (!exchange(client, request, &(struct answer){.text = text}, error))
+        return NULL;
+    json_error_t problem;
+    json_t *answer = json_loadb(text->str, text->len, JSON_ALLOW_NUL, &problem);
+    if (!answer)
+        fail_with(error, HOST_ERROR_FAILED, "the peer's answer is not JSON: %s", problem.text);
+    return answer;
+}
+
+bool client_download(struct client *client, struct sink *out, GError **error, const char *path,
+                     ...) {
+    va_list arguments;
+    va_start(arguments, path);
+    GString *request = request_of("GET", NULL, path, arguments);
+    va_end(arguments);
+    g_autoptr(GString) text = g_string_new(NULL);
+    return exchange(client, request, &(struct answer){.out = out, .text = text}, error);
+}
+
+bool client_found_no_peer(GError **error) {
+    bool absent = g_error_matches(*error, HOST_ERROR, HOST_ERROR_DOWN) ||
+                  g_error_matches(*error, HOST_ERROR, HOST_ERROR_NOT_FOUND);
+    if (absent)
+        g_clear_error(error);
+    return absent;
+}

@@ -1,0 +1,26 @@
+/* Calls to the local API of the peer in a home. Errors are of HOST_ERROR, and HOST_ERROR_INVALID
+ * means that the peer found fault with the request. */
+#pragma once
+
+#include "cli/sink.h"
+#include "home/home.h"
+
+struct client {
+    char *home;
+    int signals; /* A signalfd, or 0. */
+    int caught;  /* The last signal read from it, or 0. */
+};
+
+/* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE make a call fail, not end the process. */
+void client_catch_signals(struct client *client);
+
+/* Sends `body`, which may be NULL and is not consumed, and returns the answer. Each "%s" in `path`
+ * is replaced by the next argument, escaped for a URL. */
+json_t *client_call(struct client *client, const char *method, const json_t *body, GError **error,
+                    const char *path, ...);
+/* Passes the answer to a GET on to `out` as it arrives. */
+bool client_download(struct client *client, struct sink *out, GError **error, const char *path,
+                     ...);
+
+/* Whether a call failed because no peer is running. If so, clears the error. */
+bool client_found_no_peer(GError **error);

@@ -1,0 +1,102 @@
+/* `souk config`. A running peer is asked, since the flags of `up` outrank the files. */
+#include "home/config.h"
+#include "cli/handlers.h"
+
+static json_t *values_on_disk(struct invocation *invocation) {
+    struct config *config = config_load(invocation->client.home, NULL, &invocation->error);
+    if (!config)
+        return NULL;
+    json_t *values = json_incref(config->values);
+    config_free(config);
+    return values;
+}
+
+static char *value_text(const json_t *value, const char *separator) {
+    if (json_is_array(value))
+        return list_text(value, separator);
+    if (json_is_string(value))
+        return g_strdup(json_string_value(value));
+    return json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+}
+
+static void print_value(const json_t *value) {
+    if (json_is_array(value)) {
+        for (size_t i = 0; i < json_array_size(value); i++)
+            print_value(json_array_get(value, i));
+        return;
+    }
+    g_autofree char *text = value_text(value, "");
+    print_line("%s", text);
+}
+
+static void print_values(const json_t *values) {
+    struct grid *grid = grid_of_fields();
+    for (const struct config_key *key = config_keys; key->name; key++) {
+        g_autofree char *text = value_text(json_object_get(values, key->name), " ");
+        grid_field(grid, key->name, "%s", text ? text : "");
+    }
+    grid_print(grid);
+}
+
+static int get(struct invocation *invocation, const struct config_key *key) {
+    json_auto_t *values = ask(invocation, "GET", "/api/config");
+    if (!values && client_found_no_peer(&invocation->error))
+        values = values_on_disk(invocation);
+    if (!values)
+        return EXIT_FAILURE;
+    return key ? report(invocation, json_incref(json_object_get(values, key->name)), print_value)
+               : report(invocation, json_incref(values), print_values);
+}
+
+/* NULL `words` bring back the default. */
+static int set(struct invocation *invocation, const struct config_key *key, char **words) {
+    GError **error = &invocation->error;
+    /* Paths start from this folder, not the peer's; but only the peer knows others by name. */
+    json_auto_t *value = words ? config_parse(key, (const char *const *)words, error) : NULL;
+    if (*error && key->type != CONFIG_PEERS)
+        return EXIT_FAILURE;
+    g_autoptr(GError) unresolved = g_steal_pointer(error);
+    json_auto_t *body = json_pack("{so?}", "words",
+                                  json_is_array(value) ? json_incref(value)
+                                  : words              ? strv_to_json(words)
+                                                       : NULL);
+    json_auto_t *answer =
+        client_call(&invocation->client, "PUT", body, error, "/api/config/%s", key->name);
+    if (answer && key->needs_restart)
+        print_note("%s takes effect at the next `souk up`", key->name);
+    if (answer || !client_found_no_peer(error))
+        return EXIT_SUCCESS;
+    *error = g_steal_pointer(&unresolved);
+    return *error || !home_create(invocation->client.home, error) ||
+           !config_set(invocation->client.home, key, value, error);
+}
+
+static void print_valid(const json_t *values) {
+    (void)values;
+    print_line("The settings are valid.");
+}
+
+static int check(struct invocation *invocation) {
+    json_t *values = values_on_disk(invocation);
+    if (!values)
+        invocation->error->code = HOST_ERROR_FAILED; /* A bad file is not wrong usage. */
+    return report(invocation, values, print_valid);
+}
+
+int command_config(struct invocation *invocation) {
+    int count = invocation->operand_count;
+    char **operands = invocation->operands;
+    const char *action = count > 0 ? operands[0] : "get";
+    bool sets = strcmp(action, "set") == 0 && count >= 3;
+    bool unsets = strcmp(action, "unset") == 0 && count == 2;
+    if (strcmp(action, "check") == 0 && count == 1)
+        return check(invocation);
+    if (!sets && !unsets && (strcmp(action, "get") != 0 || count > 2))
+        return fail_usage(invocation, "`souk config` takes %s", invocation->command->operands);
+    const struct config_key *key =
+        count >= 2 ? config_key_named(operands[1], &invocation->error) : NULL;
+    if (invocation->error)
+        return EXIT_FAILURE;
+    return key && (sets || unsets) ? set(invocation, key, sets ? operands + 2 : NULL)
+                                   : get(invocation, key);
+}

@@ -1,0 +1,148 @@
+/* Waiting for jobs, fetching their results, and changing their course. */
+#include "cli/handlers.h"
+#include "cli/watch.h"
+#include "job/units.h"
+
+#include <unistd.h>
+
+enum { REDRAW_MS = 200, REASON_CHECK_MS = 2000 };
+
+static void explain_failure(const json_t *status) {
+    const json_t *tasks = json_object_get(status, "tasks");
+    const json_t *first = json_array_get(json_object_get(status, "failures"), 0);
+    struct phrase id = short_id(text_at(status, "id"));
+    if (strcmp(text_at(status, "state"), "failed") != 0)
+        print_note("job %s %s%s, with %lld of %s done", id.text,
+                   strcmp(text_at(status, "state"), "cancelled") == 0 ? "was " : "",
+                   text_at(status, "state"), integer_at(tasks, "succeeded"),
+                   count_phrase(integer_at(tasks, "total"), "task").text);
+    else
+        print_note("%lld of %s failed: task %lld %s; see `souk logs %s %lld`",
+                   integer_at(tasks, "failed"),
+                   count_phrase(integer_at(tasks, "total"), "task").text, integer_at(first, "task"),
+                   text_at(first, "failure"), id.text, integer_at(first, "task"));
+}
+
+/* Returns whether the job succeeded. */
+static bool wait_for(struct invocation *invocation, const char *job, int64_t end_us) {
+    struct watch watch = watch_of(invocation, job);
+    watch.bar = isatty(STDERR_FILENO);
+    int64_t left_ms = 0;
+    while (
+        watch_step(&watch, WATCH_FOR_END, MIN(left_ms, watch.bar ? REDRAW_MS : REASON_CHECK_MS)) &&
+        !watch_finished(&watch)) {
+        left_ms = (end_us - g_get_monotonic_time()) / 1000;
+        if (left_ms <= 0)
+            break;
+    }
+    json_auto_t *status = json_incref(watch.status);
+    watch_clear(&watch);
+    struct phrase id = short_id(text_at(status, "id"));
+    if (invocation->client.caught && status)
+        print_note("job %s goes on; `souk cancel %s` stops it", id.text, id.text);
+    if (invocation->error)
+        return false;
+    if (invocation->json)
+        print_json(status);
+    bool succeeded = strcmp(text_at(status, "state"), "succeeded") == 0;
+    if (!true_at(status, "finished"))
+        print_note("job %s has not ended within --timeout, and goes on", id.text);
+    else if (!succeeded)
+        explain_failure(status);
+    else if (watch.bar)
+        print_note(
+            "%s succeeded",
+            count_phrase(integer_at(json_object_get(status, "tasks"), "total"), "task").text);
+    return succeeded;
+}
+
+int command_wait(struct invocation *invocation) {
+    const char *timeout = flag_value(invocation, "timeout");
+    int64_t patience_us = INT64_MAX / 2;
+    g_autoptr(GError) problem = NULL;
+    if (timeout && !units_parse_duration(timeout, &patience_us, &problem))
+        return fail_usage(invocation, "--timeout: %s", problem->message);
+    int64_t end_us = g_get_monotonic_time() + patience_us;
+    client_catch_signals(&invocation->client);
+    bool succeeded = true;
+    for (char **job = invocation->operands; *job && !invocation->error; job++)
+        succeeded &= wait_for(invocation, *job, end_us);
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void print_fetched(const json_t *fetched) {
+    g_autofree char *folder = bytes_from_json(json_object_get(fetched, "folder"));
+    struct phrase size = size_phrase(json_object_get(fetched, "bytes"));
+    print_line(
+        "%s has the results of %lld of %s: %s new%s%s.", folder, integer_at(fetched, "tasks"),
+        count_phrase(integer_at(fetched, "total"), "task").text,
+        count_phrase(integer_at(fetched, "files"), "file").text, *size.text ? ", " : "", size.text);
+}
+
+int command_fetch(struct invocation *invocation) {
+    if (!*invocation->operands[1])
+        return fail_usage(invocation, "the folder's name is empty");
+    g_autofree char *here = g_get_current_dir();
+    g_autofree char *folder = g_path_is_absolute(invocation->operands[1])
+                                  ? g_strdup(invocation->operands[1])
+                                  : g_build_filename(here, invocation->operands[1], NULL);
+    json_auto_t *body = json_pack("{so}", "folder", bytes_to_json(folder));
+    return report(invocation,
+                  client_call(&invocation->client, "POST", body, &invocation->error,
+                              "/api/jobs/%s/fetch", invocation->operands[0]),
+                  print_fetched);
+}
+
+/* One job that cannot be changed does not spare the others. */
+static int change_each(struct invocation *invocation, const char *method, const char *path,
+                       void (*print)(const json_t *)) {
+    int status = EXIT_SUCCESS;
+    for (char **job = invocation->operands; *job; job++) {
+        g_autoptr(GError) error = NULL;
+        status |= report(invocation,
+                         client_call(&invocation->client, method, NULL, &error, path, *job), print);
+        if (error)
+            print_note("%s", error->message);
+    }
+    return status;
+}
+
+static void print_cancelled(const json_t *status) {
+    struct phrase id = short_id(text_at(status, "id"));
+    if (!true_at(status, "finished"))
+        print_line("Job %s will be cancelled as soon as its keeper, %s, hears of it.", id.text,
+                   peer_phrase(json_object_get(status, "keeper")).text);
+    else if (strcmp(text_at(status, "state"), "cancelled") == 0)
+        print_line("Job %s is cancelled.", id.text);
+    else
+        print_line("Job %s had already %s.", id.text, text_at(status, "state"));
+}
+
+int command_cancel(struct invocation *invocation) {
+    return change_each(invocation, "POST", "/api/jobs/%s/cancel", print_cancelled);
+}
+
+static void print_retried(const json_t *status) {
+    print_line("Job %s is open again.", short_id(text_at(status, "id")).text);
+}
+
+int command_retry(struct invocation *invocation) {
+    return change_each(invocation, "POST", "/api/jobs/%s/retry", print_retried);
+}
+
+static void print_taken_back(const json_t *status) {
+    print_line("Job %s is now kept here, so this machine must stay up.",
+               short_id(text_at(status, "id")).text);
+}
+
+int command_take_back(struct invocation *invocation) {
+    return change_each(invocation, "POST", "/api/jobs/%s/take-back", print_taken_back);
+}
+
+static void print_nothing(const json_t *answer) {
+    (void)answer;
+}
+
+int command_forget(struct invocation *invocation) {
+    return change_each(invocation, "DELETE", "/api/jobs/%s", print_nothing);
+}

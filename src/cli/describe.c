@@ -1,0 +1,107 @@
+#include "cli/describe.h"
+
+#include "cli/handlers.h"
+#include "job/job_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { SPOOL_BLOCK_BYTES = 64 * 1024 };
+
+static json_t *variable_json(struct invocation *invocation, const char *word) {
+    if (strchr(word, '='))
+        return bytes_to_json(word);
+    const char *value = g_getenv(word);
+    if (!value && !invocation->error)
+        fail_usage(invocation, "--env %s: it is not set here, so give %s=VALUE", word, word);
+    g_autofree char *variable = g_strconcat(word, "=", value, NULL);
+    return bytes_to_json(variable);
+}
+
+static json_t *flag_json(struct invocation *invocation, const struct flag *flag,
+                         const GPtrArray *values) {
+    if (!flag->value)
+        return json_true();
+    if (!flag->repeats)
+        return bytes_to_json(values->pdata[0]);
+    json_t *list = json_array();
+    for (unsigned i = 0; i < values->len; i++)
+        json_array_append_new(list, strcmp(flag->name, "env") == 0
+                                        ? variable_json(invocation, values->pdata[i])
+                                        : bytes_to_json(values->pdata[i]));
+    return list;
+}
+
+static void apply_flags(struct invocation *invocation, json_t *job) {
+    for (const struct flag *flag = job_flags; flag->name; flag++) {
+        const GPtrArray *values = flag_values(invocation, flag->name);
+        if (!values)
+            continue;
+        g_autofree char *key = g_strdelimit(g_strdup(flag->name), "-", '_');
+        json_object_set_new(job, key, flag_json(invocation, flag, values));
+    }
+}
+
+static bool copy_all(int from, int to) {
+    g_autofree char *block = g_malloc(SPOOL_BLOCK_BYTES);
+    ssize_t count;
+    while ((count = read(from, block, SPOOL_BLOCK_BYTES)) > 0)
+        for (ssize_t done = 0, written; done < count; done += written)
+            if ((written = write(to, block + done, count - done)) < 0)
+                return false;
+    return count == 0;
+}
+
+/* The peer is another process: it cannot read this one's pipes or /dev/stdin. */
+static bool spool_input(struct invocation *invocation, struct description *description) {
+    const char *path = flag_value(invocation, "stdin"), *home = invocation->client.home;
+    bool own = g_strcmp0(path, "-") == 0;
+    if (!own && !(path && (g_str_has_prefix(path, "/dev/") || g_str_has_prefix(path, "/proc/"))))
+        return true;
+    if (flag_value(invocation, "dry-run")) {
+        json_object_del(description->job, "stdin");
+        return true;
+    }
+    if (!home_require_market(home, &invocation->error))
+        return false;
+    description->spool = g_build_filename(home, "stdin.XXXXXX", NULL);
+    int to = g_mkstemp(description->spool), from = own ? dup(STDIN_FILENO) : open(path, O_RDONLY);
+    bool copied = (to >= 0 && from >= 0 && copy_all(from, to)) ||
+                  fail_with_errno(&invocation->error, "cannot copy --stdin %s into %s", path, home);
+    if (to >= 0)
+        close(to);
+    if (from >= 0)
+        close(from);
+    json_object_set_new(description->job, "stdin", bytes_to_json(description->spool));
+    return copied;
+}
+
+bool description_read(struct invocation *invocation, struct description *description) {
+    const char *file = invocation->operands[0];
+    *description = (struct description){0};
+    if (!file && !invocation->program)
+        fail_usage(invocation, "`souk %s` takes %s", invocation->command->name,
+                   invocation->command->operands);
+    else if (g_strcmp0(flag_value(invocation, "stdin"), "-") == 0 &&
+             g_strcmp0(flag_value(invocation, "each"), "-") == 0)
+        fail_usage(invocation, "--stdin and --each cannot both read standard input");
+    if (invocation->error)
+        return false;
+    g_autofree char *here = g_get_current_dir();
+    json_t *job = description->job = file ? job_file_load(file, &invocation->error)
+                                          : json_pack("{so}", "folder", bytes_to_json(here));
+    if (!job)
+        return false;
+    if (invocation->program)
+        json_object_set_new(job, "command", strv_to_json(invocation->program));
+    apply_flags(invocation, job);
+    return !invocation->error && job_file_resolve_each(job, &invocation->error) &&
+           spool_input(invocation, description);
+}
+
+void description_clear(struct description *description) {
+    if (description->spool)
+        unlink(description->spool);
+    g_clear_pointer(&description->spool, g_free);
+    g_clear_pointer(&description->job, json_decref);
+}

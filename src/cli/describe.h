@@ -1,0 +1,14 @@
+/* From a command line of `run` or `submit` to the JSON of a job. The peer checks its values. */
+#pragma once
+
+#include "cli/command.h"
+
+struct description {
+    json_t *job;
+    char *spool; /* A file in the home that stands for --stdin, or NULL. */
+};
+
+/* Call description_clear whatever this returns. */
+bool description_read(struct invocation *invocation, struct description *description);
+/* Once the peer has answered, it has its own copy of the spool. */
+void description_clear(struct description *description);

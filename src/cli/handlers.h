@@ -1,0 +1,30 @@
+/* What each command does. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/print.h"
+
+/* membership.c */
+command_handler command_init, command_join, command_invite, command_rotate;
+/* self.c */
+command_handler command_down, command_pause, command_resume, command_doctor, command_metrics;
+int show_self(struct invocation *invocation);
+/* config.c */
+command_handler command_config;
+/* market.c */
+command_handler command_peers, command_calls;
+/* submit.c */
+command_handler command_submit, command_run, command_schema;
+/* status.c */
+command_handler command_status, command_jobs, command_show, command_stats;
+void print_status(const json_t *status);
+/* control.c */
+command_handler command_wait, command_fetch, command_cancel, command_retry, command_forget,
+    command_take_back;
+/* logs.c */
+command_handler command_logs;
+/* ledger.c */
+command_handler command_ledger;
+
+/* The options of `run` and `submit` that become keys of the job. */
+extern const struct flag job_flags[];

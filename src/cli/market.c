@@ -1,0 +1,60 @@
+/* The other peers, and the open calls. */
+#include "cli/handlers.h"
+
+static void print_peers(const json_t *peers) {
+    struct grid *grid = grid_new("PEER|NAME|ADDRESS|STATE|>BUSY|>SLOTS|VERSION|NOTE");
+    size_t index;
+    const json_t *peer;
+    json_array_foreach(peers, index, peer) {
+        grid_cell(grid, "%s", short_id(text_at(peer, "id")).text);
+        grid_cell(grid, "%s", text_at(peer, "name"));
+        grid_cell(grid, "%s", text_at(peer, "address"));
+        grid_cell(grid, "%s", text_at(peer, "state"));
+        bool sells = integer_at(peer, "slots") > 0;
+        grid_cell(grid, "%s", sells ? number_phrase(integer_at(peer, "busy_slots")).text : "");
+        grid_cell(grid, "%s", sells ? number_phrase(integer_at(peer, "slots")).text : "");
+        grid_cell(grid, "%s", text_at(peer, "version"));
+        if (true_at(peer, "duplicated"))
+            grid_cell(grid, "its key is in use on two machines");
+        else
+            grid_cell(grid, "%s", true_at(peer, "keeps") ? "keeps jobs" : "");
+    }
+    grid_print(grid);
+    if (json_array_size(peers) == 0)
+        print_note("no other peer is known; `souk invite` brings one in");
+}
+
+int command_peers(struct invocation *invocation) {
+    return report(invocation, ask(invocation, "GET", "/api/peers"), print_peers);
+}
+
+static void print_calls(const json_t *calls) {
+    struct grid *grid = grid_new("CALL|BUYER|>TASKS|>FREE SEATS|>REWARD|>AGE|NAME|NEEDS");
+    size_t index;
+    const json_t *call;
+    json_array_foreach(calls, index, call) {
+        const json_t *terms = json_object_get(call, "terms");
+        g_autofree char *needs = needs_text(terms);
+        grid_cell(grid, "%s", short_id(text_at(call, "id")).text);
+        grid_cell(grid, "%s", peer_phrase(json_object_get(call, "buyer")).text);
+        grid_cell(grid, "%lld", integer_at(call, "tasks"));
+        grid_cell(grid, "%lld", integer_at(call, "free_seats"));
+        grid_cell(grid, "%lld", integer_at(terms, "reward"));
+        grid_cell(grid, "%s", duration_phrase(json_object_get(call, "age_s")).text);
+        grid_cell(grid, "%s", job_label(call));
+        grid_cell(grid, "%s", needs);
+    }
+    grid_print(grid);
+    if (json_array_size(calls) == 0)
+        print_note("no call has a free seat");
+}
+
+int command_calls(struct invocation *invocation) {
+    const char *wanted = invocation->operands[0];
+    bool whole = wanted && strlen(wanted) == 64;
+    json_t *calls = ask(invocation, "GET", whole ? "/api/calls?id=%s" : "/api/calls");
+    for (size_t i = json_array_size(calls); wanted && i-- > 0;)
+        if (g_ascii_strncasecmp(text_at(json_array_get(calls, i), "id"), wanted, strlen(wanted)))
+            json_array_remove(calls, i);
+    return report(invocation, calls, print_calls);
+}

@@ -1,0 +1,70 @@
+/* Founding, joining and inviting. These work whether or not the peer is up. */
+#include "home/membership.h"
+#include "cli/handlers.h"
+#include "job/text.h"
+
+/* Returns whether a peer is running, which then follows the change. */
+static bool reload(struct invocation *invocation) {
+    json_auto_t *answer = ask(invocation, "POST", "/api/reload");
+    return answer || !client_found_no_peer(&invocation->error);
+}
+
+int command_init(struct invocation *invocation) {
+    const char *home = invocation->client.home;
+    enum membership_change change = membership_found(home, &invocation->error);
+    if (change == MEMBERSHIP_NEW)
+        print_line("Founded a market in %s. Next: `souk up`, then `souk invite`.", home);
+    else if (change == MEMBERSHIP_SAME)
+        print_line("%s is in a market already, and is left as it is.", home);
+    return EXIT_SUCCESS;
+}
+
+int command_join(struct invocation *invocation) {
+    const char *operand = invocation->operands[0];
+    g_autofree char *invitation =
+        strcmp(operand, "-") == 0 ? text_load("/dev/stdin", &invocation->error) : g_strdup(operand);
+    if (!invitation)
+        return EXIT_FAILURE;
+    enum membership_change change =
+        membership_join(invocation->client.home, invitation,
+                        flag_value(invocation, "force") != NULL, &invocation->error);
+    if (change == MEMBERSHIP_FAILED) {
+        invocation->error->code = HOST_ERROR_FAILED; /* A bad invitation is not wrong usage. */
+        return EXIT_FAILURE;
+    }
+    const char *next = reload(invocation) ? "" : " Next: `souk up`, with --sell to sell.";
+    if (change == MEMBERSHIP_NEW)
+        print_line("Joined the market.%s", next);
+    else if (change == MEMBERSHIP_ROTATED)
+        print_line("Took the market's new secret.%s", next);
+    else
+        print_line("This peer is in that market already.%s", next);
+    return EXIT_SUCCESS;
+}
+
+static void print_invitation(const json_t *answer) {
+    puts(text_at(answer, "invitation"));
+    g_autofree char *addresses = list_text(json_object_get(answer, "addresses"), " or ");
+    print_note("joiners must reach %s by UDP and TCP; whoever has this line can join", addresses);
+}
+
+int command_invite(struct invocation *invocation) {
+    g_auto(GStrv) endpoints = NULL;
+    g_autofree char *invitation =
+        membership_invite(invocation->client.home, &endpoints, &invocation->error);
+    if (!invitation)
+        return EXIT_FAILURE;
+    return report(
+        invocation,
+        json_pack("{ss so}", "invitation", invitation, "addresses", strv_to_json(endpoints)),
+        print_invitation);
+}
+
+int command_rotate(struct invocation *invocation) {
+    if (!membership_rotate(invocation->client.home, &invocation->error))
+        return EXIT_FAILURE;
+    reload(invocation);
+    print_line("The market has a new secret. Run `souk invite` here, and `souk join` on every peer "
+               "that is to stay.");
+    return EXIT_SUCCESS;
+}

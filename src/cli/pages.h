@@ -1,0 +1,13 @@
+/* Lists that the API gives a page at a time, newest first. */
+#pragma once
+
+#include "cli/command.h"
+
+typedef void item_visitor(void *owner, const json_t *item, size_t index);
+
+/* Visits up to `limit` items of `path`, which ends in '?' or '&', and returns how many. */
+size_t pages_visit(struct invocation *invocation, const char *path, size_t limit,
+                   item_visitor *visit, void *owner);
+/* Prints them as JSON, or as a grid that `add_row` fills, as the user chose. */
+size_t pages_print(struct invocation *invocation, const char *path, size_t limit,
+                   const char *headings, item_visitor *add_row);

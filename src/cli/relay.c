@@ -1,0 +1,140 @@
+#include "cli/relay.h"
+
+#include "cli/print.h"
+
+enum { FOLLOW_MS = 100, REASON_CHECK_MS = 2000, PAGE_TASKS = 100 };
+
+static const struct {
+    const char *name, *size;
+} streams[] = {{"stdout", "stdout_bytes"}, {"stderr", "stderr_bytes"}};
+
+struct relay relay_of(struct watch *watch, enum relay_mode mode) {
+    return (struct relay){
+        .watch = watch, .mode = mode, .sinks = {sink_of(stdout), sink_of(stderr)}};
+}
+
+static void reset_sinks(struct relay *relay) {
+    for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
+        sink_reset(&relay->sinks[i]);
+}
+
+void relay_clear(struct relay *relay) {
+    reset_sinks(relay);
+    json_decref(relay->failed);
+}
+
+static bool is_live(const struct relay *relay, size_t stream) {
+    return relay->mode == RELAY_FOLLOWED || relay->sinks[stream].terminal;
+}
+
+static uint64_t bytes_taken(const struct relay *relay) {
+    return relay->sinks[0].taken + relay->sinks[1].taken;
+}
+
+static void switch_to(struct relay *relay, const json_t *run, const char *why) {
+    if (integer_at(run, "run") == relay->run)
+        return;
+    bool shown = bytes_taken(relay) > 0;
+    reset_sinks(relay);
+    if (shown)
+        print_note("the run on %s %s; its output follows from the start",
+                   peer_phrase(json_object_get(run, "seller")).text, why);
+    relay->run = integer_at(run, "run");
+}
+
+static bool copy_stream(struct relay *relay, size_t stream, const char *path, long long number) {
+    struct watch *watch = relay->watch;
+    struct sink *sink = &relay->sinks[stream];
+    return client_download(watch->client, sink, watch->error, path, watch->job,
+                           number_phrase(number).text, streams[stream].name,
+                           number_phrase((long long)sink->taken).text);
+}
+
+static bool finish_task(struct relay *relay, json_t *task) {
+    const json_t *result = json_object_get(task, "result");
+    bool succeeded = strcmp(text_at(task, "state"), "succeeded") == 0;
+    if (json_is_object(result))
+        switch_to(relay, result, succeeded ? "won" : "is the one that counts");
+    for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
+        if ((uint64_t)integer_at(result, streams[i].size) > relay->sinks[i].taken &&
+            !copy_stream(relay, i, "/api/jobs/%s/tasks/%s/%s?offset=%s", integer_at(task, "task")))
+            return false;
+    reset_sinks(relay);
+    relay->run = 0;
+    relay->relayed++;
+    if (!succeeded && !relay->failed)
+        relay->failed = json_incref(task);
+    return true;
+}
+
+/* The seat followed so far while it lasts, or else the oldest. */
+static const json_t *seat_to_follow(const struct relay *relay, const json_t *runs) {
+    const json_t *oldest = NULL, *run;
+    size_t index;
+    json_array_foreach(runs, index, run) {
+        bool running = strcmp(text_at(run, "fate"), "running") == 0;
+        if (integer_at(run, "run") == relay->run &&
+            (running || strcmp(text_at(run, "fate"), "pending") == 0))
+            return run;
+        if (running && !oldest)
+            oldest = run;
+    }
+    return oldest;
+}
+
+static bool follow_seat(struct relay *relay, const json_t *task) {
+    const json_t *run = seat_to_follow(relay, json_object_get(task, "runs"));
+    if (!run)
+        return true;
+    switch_to(relay, run, "takes over");
+    for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
+        if (is_live(relay, i) &&
+            !copy_stream(relay, i, "/api/jobs/%s/runs/%s/%s?offset=%s", relay->run))
+            return false;
+    return true;
+}
+
+bool relay_task(struct relay *relay, const char *number) {
+    struct watch *watch = relay->watch;
+    bool live = is_live(relay, 0) || is_live(relay, 1);
+    for (;;) {
+        json_auto_t *task = client_call(watch->client, "GET", NULL, watch->error,
+                                        "/api/jobs/%s/tasks/%s", watch->job, number);
+        if (!task)
+            return false;
+        if (true_at(task, "ended"))
+            return finish_task(relay, task);
+        if (relay->mode == RELAY_ENDED)
+            return true;
+        uint64_t before = bytes_taken(relay);
+        if (live && !follow_seat(relay, task))
+            return false;
+        int64_t patience_ms = live ? FOLLOW_MS : REASON_CHECK_MS;
+        if (!watch_step(watch, WATCH_FOR_CHANGE, bytes_taken(relay) > before ? 0 : patience_ms))
+            return false;
+    }
+}
+
+bool relay_job(struct relay *relay) {
+    struct watch *watch = relay->watch;
+    /* A quick job is over by then, and costs no look at its running task. */
+    if (!watch_step(watch, WATCH_FOR_END, relay->mode == RELAY_ENDED ? 0 : FOLLOW_MS))
+        return false;
+    long long total = integer_at(json_object_get(watch->status, "tasks"), "total");
+    for (long long next = 0; next < total;) {
+        json_auto_t *page = client_call(watch->client, "GET", NULL, watch->error,
+                                        "/api/jobs/%s/tasks?offset=%s&limit=%s", watch->job,
+                                        number_phrase(next).text, number_phrase(PAGE_TASKS).text);
+        for (size_t i = 0; i < json_array_size(page) && !*watch->error; i++) {
+            json_t *task = json_array_get(page, i);
+            if (true_at(task, "ended"))
+                finish_task(relay, task);
+            else if (relay->mode != RELAY_ENDED)
+                relay_task(relay, number_phrase(integer_at(task, "task")).text);
+        }
+        if (*watch->error)
+            return false;
+        next += PAGE_TASKS;
+    }
+    return true;
+}

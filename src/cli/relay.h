@@ -1,0 +1,26 @@
+/* Passing tasks' stdout and stderr on to this process's own. */
+#pragma once
+
+#include "cli/watch.h"
+
+enum relay_mode {
+    RELAY_ENDED,    /* Only tasks that have ended. */
+    RELAY_AWAITED,  /* Every task, when it ends; a terminal follows one of its seats until then. */
+    RELAY_FOLLOWED, /* The same, but a pipe or a file follows too. */
+};
+
+struct relay {
+    struct watch *watch;
+    enum relay_mode mode;
+    struct sink sinks[2];
+    long long run;  /* The seat whose output the sinks have had so far, or 0. */
+    size_t relayed; /* Tasks. */
+    json_t *failed; /* The first task that did not succeed, or NULL. */
+};
+
+struct relay relay_of(struct watch *watch, enum relay_mode mode);
+void relay_clear(struct relay *relay);
+
+/* Every task, in order. */
+bool relay_job(struct relay *relay);
+bool relay_task(struct relay *relay, const char *number);

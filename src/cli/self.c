@@ -1,0 +1,107 @@
+/* This peer: showing, pausing, stopping and examining it. */
+#include "cli/handlers.h"
+#include "cli/sibling.h"
+
+static void add_selling(struct grid *grid, const json_t *self, const json_t *selling) {
+    const json_t *limits = json_object_get(selling, "limits"), *seat;
+    grid_field(grid, "Slots", "%lld, %lld busy", integer_at(self, "slots"),
+               integer_at(self, "busy_slots"));
+    struct phrase time = duration_phrase(json_object_get(limits, "time_s"));
+    grid_field(grid, "Limits", "memory %s, disk %s, output %s, %lld processes, time %s",
+               size_phrase(json_object_get(limits, "memory_bytes")).text,
+               size_phrase(json_object_get(limits, "disk_bytes")).text,
+               size_phrase(json_object_get(limits, "output_bytes")).text,
+               integer_at(limits, "processes"), *time.text ? time.text : "unlimited");
+    size_t index, shown = 0;
+    json_array_foreach(json_object_get(selling, "seats"), index, seat) {
+        if (true_at(seat, "started"))
+            grid_field(grid, shown++ ? "" : "Running", "%s  %s for %s",
+                       short_id(text_at(seat, "job")).text, text_at(seat, "executable"),
+                       peer_phrase(json_object_get(seat, "buyer")).text);
+    }
+}
+
+static void print_self(const json_t *self) {
+    struct grid *grid = grid_of_fields();
+    grid_field(grid, "Peer", "%s (%s)", text_at(self, "name"), short_id(text_at(self, "id")).text);
+    grid_field(grid, "State", "%s%s", text_at(self, "state"),
+               true_at(self, "keeps") ? ", and keeps jobs for others" : "");
+    grid_field(grid, "Listening", "%s", text_at(self, "listening"));
+    grid_field(grid, "Contacts", "%lld", integer_at(self, "contacts"));
+    grid_field(grid, "Open jobs", "%lld", integer_at(self, "open_jobs"));
+    const json_t *selling = json_object_get(self, "selling");
+    if (json_is_object(selling))
+        add_selling(grid, self, selling);
+    grid_print(grid);
+}
+
+int show_self(struct invocation *invocation) {
+    return report(invocation, ask(invocation, "GET", "/api/self"), print_self);
+}
+
+int command_down(struct invocation *invocation) {
+    bool drain = flag_value(invocation, "drain") != NULL;
+    json_auto_t *self = ask(invocation, "GET", "/api/self");
+    if (!self) {
+        if (client_found_no_peer(&invocation->error))
+            print_line("The peer is not running.");
+        return EXIT_SUCCESS;
+    }
+    json_auto_t *body = json_pack("{sb}", "drain", drain);
+    json_auto_t *answer =
+        client_call(&invocation->client, "POST", body, &invocation->error, "/api/stop");
+    /* It may be gone before its answer is out. */
+    if (!answer && !client_found_no_peer(&invocation->error))
+        return EXIT_FAILURE;
+    long long busy = integer_at(self, "busy_slots"), open = integer_at(self, "open_jobs");
+    if (drain && busy > 0)
+        print_note("waiting for %s to end", count_phrase(busy, "running task").text);
+    home_await_unlock(invocation->client.home);
+    if (open > 0)
+        print_line("Stopped, with %s. Those kept here go on after `souk up`.",
+                   count_phrase(open, "open job").text);
+    else
+        print_line("Stopped.");
+    return EXIT_SUCCESS;
+}
+
+static void print_selling_state(const json_t *self) {
+    if (json_is_object(json_object_get(self, "selling")))
+        print_line("This peer is now %s.", text_at(self, "state"));
+    else
+        print_line("This peer does not sell; `souk config set sell true` makes it.");
+}
+
+int command_pause(struct invocation *invocation) {
+    return report(invocation, ask(invocation, "POST", "/api/pause"), print_selling_state);
+}
+
+int command_resume(struct invocation *invocation) {
+    return report(invocation, ask(invocation, "POST", "/api/resume"), print_selling_state);
+}
+
+static void print_checks(const json_t *checks) {
+    struct grid *grid = grid_new("STATUS|CHECK|FINDING");
+    size_t index;
+    const json_t *check;
+    json_array_foreach(checks, index, check) {
+        grid_cell(grid, "%s", text_at(check, "status"));
+        grid_cell(grid, "%s", text_at(check, "check"));
+        grid_cell(grid, "%s", text_at(check, "message"));
+    }
+    grid_print(grid);
+}
+
+int command_doctor(struct invocation *invocation) {
+    json_t *checks = ask_peer_or_sibling(&invocation->client, "doctor", NULL, &invocation->error);
+    bool healthy = true;
+    for (size_t i = 0; i < json_array_size(checks); i++)
+        healthy &= strcmp(text_at(json_array_get(checks, i), "status"), "problem") != 0;
+    report(invocation, checks, print_checks);
+    return healthy ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int command_metrics(struct invocation *invocation) {
+    struct sink out = sink_of(stdout);
+    return !client_download(&invocation->client, &out, &invocation->error, "/metrics");
+}

@@ -1,0 +1,56 @@
+#include "cli/sibling.h"
+
+#include "cli/print.h"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char *sibling_path(const char *name) {
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *folder = g_path_get_dirname(self ? self : "");
+    return g_build_filename(folder, name, NULL);
+}
+
+void sibling_exec(const char *name, char **arguments, GError **error) {
+    g_autofree char *path = sibling_path(name);
+    arguments[0] = path;
+    execv(path, arguments);
+    fail_with_errno(error, "cannot start %s, which is installed with souk", path);
+}
+
+static void read_from(void *descriptor) {
+    dup2(GPOINTER_TO_INT(descriptor), STDIN_FILENO);
+}
+
+static json_t *ask_sibling(char *home, const char *question, int input, GError **error) {
+    g_autofree char *path = sibling_path("souk-peer");
+    g_autofree char *output = NULL;
+    int status;
+    char *arguments[] = {path, "--home", home, "--offline", (char *)question, NULL};
+    if (!g_spawn_sync(NULL, arguments, NULL, G_SPAWN_DEFAULT, read_from, GINT_TO_POINTER(input),
+                      &output, NULL, &status, error))
+        return NULL;
+    json_auto_t *answer = json_loads(output, 0, NULL);
+    if (answer && status == 0)
+        return json_incref(answer);
+    fail_with(error, WEXITSTATUS(status) == 2 ? HOST_ERROR_INVALID : HOST_ERROR_FAILED, "%s",
+              answer ? text_at(answer, "error") : "souk-peer gave no answer");
+    return NULL;
+}
+
+json_t *ask_peer_or_sibling(struct client *client, const char *question, const json_t *body,
+                            GError **error) {
+    json_t *answer = client_call(client, body ? "POST" : "GET", body, error, "/api/%s", question);
+    if (answer || !client_found_no_peer(error))
+        return answer;
+    int input = memfd_create("job", MFD_CLOEXEC);
+    if (input < 0 || (body && json_dumpfd(body, input, JSON_COMPACT) != 0) ||
+        lseek(input, 0, SEEK_SET) != 0)
+        fail_with_errno(error, "cannot hand the job to souk-peer");
+    else
+        answer = ask_sibling(client->home, question, input, error);
+    if (input >= 0)
+        close(input);
+    return answer;
+}

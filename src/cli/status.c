@@ -1,0 +1,189 @@
+/* Reports on jobs: status, jobs, show and stats. */
+#include "cli/handlers.h"
+#include "cli/pages.h"
+
+#include <unistd.h>
+
+enum { JOBS_ON_A_TERMINAL = 20 };
+
+static void add_counts(struct grid *grid, const json_t *tasks) {
+    static const char *const states[] = {"succeeded", "failed", "running", "queued", "stopped"};
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(states); i++)
+        if (integer_at(tasks, states[i]) > 0)
+            g_string_append_printf(text, "%s%lld %s", text->len ? ", " : "",
+                                   integer_at(tasks, states[i]), states[i]);
+    grid_field(grid, "Tasks", "%s", text->str);
+}
+
+static void add_failures(struct grid *grid, const json_t *status) {
+    const json_t *failures = json_object_get(status, "failures"), *task;
+    size_t index;
+    json_array_foreach(failures, index, task) {
+        const json_t *seller = json_object_get(json_object_get(task, "result"), "seller");
+        grid_field(grid, index ? "" : "Failures", "task %lld %s%s%s%s", integer_at(task, "task"),
+                   text_at(task, "failure"), seller ? " (on " : "", peer_phrase(seller).text,
+                   seller ? ")" : "");
+    }
+    long long more = integer_at(json_object_get(status, "tasks"), "failed") -
+                     (long long)json_array_size(failures);
+    if (more > 0)
+        grid_field(grid, "", "and %lld more, which `souk fetch` lists in tasks.csv", more);
+}
+
+static void add_times(struct grid *grid, const json_t *job, bool several) {
+    if (json_is_number(json_object_get(job, "permanence_s")))
+        grid_field(grid, several ? "Mean times" : "Times", "queue %s, execution %s, permanence %s",
+                   duration_phrase(json_object_get(job, "queue_s")).text,
+                   duration_phrase(json_object_get(job, "execution_s")).text,
+                   duration_phrase(json_object_get(job, "permanence_s")).text);
+}
+
+static void add_limit(GString *limits, const char *name, struct phrase value) {
+    if (*value.text)
+        g_string_append_printf(limits, "%s %s, ", name, value.text);
+}
+
+static void add_terms(struct grid *grid, const json_t *terms) {
+    grid_field(grid, "Terms", "mac %lld, award %s, reward %lld, retries %lld",
+               integer_at(terms, "mac"), text_at(terms, "award"), integer_at(terms, "reward"),
+               integer_at(terms, "retries"));
+    if (*text_at(terms, "deadline"))
+        grid_field(grid, "Deadline", "%s", time_phrase(text_at(terms, "deadline")).text);
+    g_autofree char *needs = needs_text(terms);
+    if (*needs)
+        grid_field(grid, "Needs", "%s", needs);
+    g_autoptr(GString) limits = g_string_new(NULL);
+    add_limit(limits, "time", duration_phrase(json_object_get(terms, "time_limit_s")));
+    add_limit(limits, "memory", size_phrase(json_object_get(terms, "ram_bytes")));
+    add_limit(limits, "disk", size_phrase(json_object_get(terms, "storage_bytes")));
+    grid_field(grid, "Limits", "%s%seach seller's own", limits->str, limits->len ? "and " : "");
+}
+
+void print_status(const json_t *status) {
+    const json_t *tasks = json_object_get(status, "tasks");
+    struct grid *grid = grid_of_fields();
+    grid_field(grid, "Job", "%s  %s", short_id(text_at(status, "id")).text, job_label(status));
+    grid_field(grid, "State", "%s", text_at(status, "state"));
+    add_counts(grid, tasks);
+    if (*text_at(status, "waiting"))
+        grid_field(grid, "Waiting", "%s", text_at(status, "waiting"));
+    add_failures(grid, status);
+    grid_field(grid, "Submitted", "%s", time_phrase(text_at(status, "submitted")).text);
+    if (*text_at(status, "ended"))
+        grid_field(grid, "Ended", "%s", time_phrase(text_at(status, "ended")).text);
+    add_times(grid, status, integer_at(tasks, "succeeded") > 1);
+    grid_field(grid, "Paid", "%lld of at most %s", integer_at(status, "paid"),
+               count_phrase(integer_at(status, "greatest_cost"), "credit").text);
+    add_terms(grid, json_object_get(status, "terms"));
+    if (!true_at(status, "finished"))
+        grid_field(grid, "Keeper", "%s; this machine %s",
+                   peer_phrase(json_object_get(status, "keeper")).text,
+                   true_at(status, "may_sleep") ? "may sleep" : "must stay up");
+    grid_print(grid);
+}
+
+static void print_runs(const json_t *runs) {
+    struct grid *grid = grid_new(">RUN|SELLER|FATE|STARTED|>TIME|>MEMORY|RESULT");
+    size_t index;
+    const json_t *run;
+    json_array_foreach(runs, index, run) {
+        grid_cell(grid, "%lld", integer_at(run, "run"));
+        grid_cell(grid, "%s", peer_phrase(json_object_get(run, "seller")).text);
+        grid_cell(grid, "%s", text_at(run, "fate"));
+        grid_cell(grid, "%s", time_phrase(text_at(run, "started")).text);
+        grid_cell(grid, "%s", duration_phrase(json_object_get(run, "run_s")).text);
+        grid_cell(grid, "%s", size_phrase(json_object_get(run, "peak_memory_bytes")).text);
+        grid_cell(grid, "%s", text_at(run, "summary"));
+    }
+    grid_print(grid);
+}
+
+static void print_task(const json_t *task) {
+    const char *failure = text_at(task, "failure");
+    print_line("Task %lld %s%s", integer_at(task, "task"),
+               *failure || true_at(task, "ended") ? "" : "is ",
+               *failure ? failure : text_at(task, "state"));
+    print_runs(json_object_get(task, "runs"));
+}
+
+int command_status(struct invocation *invocation) {
+    if (invocation->operand_count == 0)
+        return show_self(invocation);
+    if (invocation->operand_count == 2)
+        return report(invocation, ask(invocation, "GET", "/api/jobs/%s/tasks/%s"), print_task);
+    return report(invocation, ask(invocation, "GET", "/api/jobs/%s"), print_status);
+}
+
+static void add_job(void *grid, const json_t *job, size_t index) {
+    (void)index;
+    const json_t *tasks = json_object_get(job, "tasks");
+    long long failed = integer_at(tasks, "failed");
+    grid_cell(grid, "%s", short_id(text_at(job, "id")).text);
+    grid_cell(grid, "%s", text_at(job, "state"));
+    grid_cell(grid, "%lld/%lld", integer_at(tasks, "succeeded"), integer_at(tasks, "total"));
+    grid_cell(grid, "%s", failed ? number_phrase(failed).text : "");
+    grid_cell(grid, "%lld", integer_at(job, "paid"));
+    grid_cell(grid, "%s", time_phrase(text_at(job, "submitted")).text);
+    grid_cell(grid, "%s", job_label(job));
+}
+
+int command_jobs(struct invocation *invocation) {
+    const char *given = flag_value(invocation, "limit");
+    bool brief =
+        !given && !flag_value(invocation, "all") && !invocation->json && isatty(STDOUT_FILENO);
+    guint64 limit = brief ? JOBS_ON_A_TERMINAL : SIZE_MAX;
+    if (given && !g_ascii_string_to_unsigned(given, 10, 1, SIZE_MAX, &limit, NULL))
+        return fail_usage(invocation, "--limit needs a number above 0, not '%s'", given);
+    size_t count =
+        pages_print(invocation, flag_value(invocation, "kept") ? "/api/jobs?kept=1&" : "/api/jobs?",
+                    limit, "JOB|STATE|>DONE|>FAILED|>PAID|SUBMITTED|NAME", add_job);
+    if (brief && count == limit)
+        print_note("these are the newest %zu; --all lists every job", count);
+    else if (count == 0 && !invocation->json && !invocation->error)
+        print_note("there are no jobs");
+    return EXIT_SUCCESS;
+}
+
+static void print_description(const json_t *description) {
+    struct grid *grid = grid_of_fields();
+    grid_field(grid, "id", "%s", text_at(description, "id"));
+    grid_field(grid, "tasks", "%lld", integer_at(description, "tasks"));
+    grid_members(grid, json_object_get(description, "job"));
+    grid_print(grid);
+}
+
+int command_show(struct invocation *invocation) {
+    return report(invocation, ask(invocation, "GET", "/api/jobs/%s/description"),
+                  print_description);
+}
+
+static void print_stats(const json_t *stats) {
+    struct grid *grid = grid_of_fields();
+    const json_t *throughput = json_object_get(stats, "throughput_per_s"),
+                 *waste = json_object_get(stats, "wasted_share"),
+                 *cost = json_object_get(stats, "cost_per_task"),
+                 *rate = json_object_get(stats, "r_infinity");
+    grid_field(grid, "Tasks", "%lld of %lld succeeded, in %s of %s", integer_at(stats, "succeeded"),
+               integer_at(stats, "tasks"), count_phrase(integer_at(stats, "runs"), "run").text,
+               count_phrase(integer_at(stats, "jobs"), "job").text);
+    add_times(grid, stats, true);
+    if (json_is_number(throughput))
+        grid_field(grid, "Throughput", "%.4g tasks/s over %s", json_number_value(throughput),
+                   duration_phrase(json_object_get(stats, "elapsed_s")).text);
+    if (json_is_number(rate))
+        grid_field(grid, "Fit", "r-infinity %.4g tasks/s, n-half %.3g tasks",
+                   json_number_value(rate), json_number_value(json_object_get(stats, "n_half")));
+    if (json_is_number(waste))
+        grid_field(grid, "Wasted", "%.1f%% of the time run (%s)", 100 * json_number_value(waste),
+                   duration_phrase(json_object_get(stats, "wasted_s")).text);
+    if (json_is_number(cost))
+        grid_field(grid, "Cost", "%s, %.4g a task",
+                   count_phrase(integer_at(stats, "paid"), "credit").text, json_number_value(cost));
+    grid_print(grid);
+}
+
+int command_stats(struct invocation *invocation) {
+    const char *path = invocation->operand_count ? "/api/jobs/%s/stats" : "/api/stats";
+    return report(invocation, ask(invocation, "GET", path), print_stats);
+}

@@ -1,0 +1,149 @@
+/* `souk submit` and `souk run`. */
+#include "cli/describe.h"
+#include "cli/handlers.h"
+#include "cli/relay.h"
+#include "cli/sibling.h"
+
+#include <signal.h>
+
+enum { EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+
+static void print_preview(const json_t *preview) {
+    struct grid *grid = grid_of_fields();
+    grid_members(grid, preview);
+    grid_print(grid);
+}
+
+/* An error about a key starts with its name. If an option set that key, names the option. */
+static void blame(struct invocation *invocation) {
+    GError *error = invocation->error;
+    if (!g_error_matches(error, HOST_ERROR, HOST_ERROR_INVALID))
+        return;
+    size_t length = strcspn(error->message, ":");
+    g_autofree char *name = g_strdelimit(g_strndup(error->message, length), "_", '-');
+    if (flag_value(invocation, name)) {
+        g_autofree char *message = error->message;
+        error->message = g_strconcat("--", name, message + length, NULL);
+    } else if (invocation->operands[0]) {
+        g_prefix_error(&invocation->error, "%s: ", invocation->operands[0]);
+        error->code = HOST_ERROR_FAILED;
+    }
+}
+
+/* Returns the peer's answer, or NULL after an error or a dry run. */
+static json_t *submit(struct invocation *invocation, const char *path, bool *has_outputs) {
+    struct description description;
+    json_t *answer = NULL;
+    if (description_read(invocation, &description)) {
+        *has_outputs = json_object_get(description.job, "output") != NULL;
+        client_catch_signals(&invocation->client);
+        if (flag_value(invocation, "dry-run"))
+            report(invocation,
+                   ask_peer_or_sibling(&invocation->client, "preview", description.job,
+                                       &invocation->error),
+                   print_preview);
+        else
+            answer =
+                client_call(&invocation->client, "POST", description.job, &invocation->error, path);
+        blame(invocation);
+    }
+    description_clear(&description);
+    return answer;
+}
+
+static void print_id(const json_t *submitted) {
+    puts(text_at(submitted, "id"));
+}
+
+int command_submit(struct invocation *invocation) {
+    bool has_outputs;
+    json_auto_t *job = submit(invocation, "/api/jobs", &has_outputs);
+    if (!job)
+        return EXIT_SUCCESS;
+    report(invocation, json_incref(job), print_id);
+    if (invocation->json || flag_value(invocation, "quiet"))
+        return EXIT_SUCCESS;
+    struct phrase tasks = count_phrase(integer_at(job, "tasks"), "task"),
+                  cost = count_phrase(integer_at(job, "greatest_cost"), "credit");
+    if (true_at(job, "may_sleep"))
+        print_note("%s, at most %s; %s keeps the job, so this machine may sleep", tasks.text,
+                   cost.text, peer_phrase(json_object_get(job, "keeper")).text);
+    else
+        print_note("%s, at most %s; the job is kept here, so this machine must stay up", tasks.text,
+                   cost.text);
+    return EXIT_SUCCESS;
+}
+
+/* Says what a shell would not have, and returns the status that `run` exits with. */
+static int pass_on_failure(const json_t *status, const json_t *task) {
+    const json_t *result = json_object_get(task, "result"),
+                 *tasks = json_object_get(status, "tasks");
+    const char *outcome = text_at(result, "outcome"), *failure = text_at(task, "failure");
+    int code = (int)integer_at(result, "exit_status");
+    if (!*failure)
+        print_note("the job %s before it was done",
+                   strcmp(text_at(task, "state"), "expired") == 0 ? "expired" : "was cancelled");
+    else if (integer_at(tasks, "total") > 1)
+        print_note("%lld of %lld tasks failed: task %lld %s", integer_at(tasks, "failed"),
+                   integer_at(tasks, "total"), integer_at(task, "task"), failure);
+    else if (code == 0)
+        print_note("the task %s", failure);
+    if (code != 0)
+        return code % 256 ? code % 256 : EXIT_FAILURE;
+    if (strcmp(outcome, "signalled") == 0)
+        return EXIT_SIGNAL_BASE + (int)(integer_at(result, "signal") % EXIT_SIGNAL_BASE);
+    if (g_str_has_suffix(outcome, "_limit"))
+        return EXIT_SIGNAL_BASE + SIGKILL;
+    return strcmp(outcome, "not_found") == 0 ? EXIT_NOT_FOUND : EXIT_SOUK_FAILED;
+}
+
+static bool tell_peer(struct watch *watch, const char *path, json_t *body) {
+    json_auto_t *owned = body;
+    json_auto_t *answer = client_call(watch->client, "POST", owned, watch->error, path, watch->job);
+    return answer != NULL;
+}
+
+static bool bring_outputs(struct watch *watch) {
+    g_autofree char *here = g_get_current_dir();
+    return tell_peer(watch, "/api/jobs/%s/fetch",
+                     json_pack("{so sb}", "folder", bytes_to_json(here), "outputs_only", true));
+}
+
+/* Nobody is left to take the output, whether after Ctrl-C or because a pipe has closed. */
+static void abandon(struct invocation *invocation, const char *job) {
+    json_auto_t *status =
+        client_call(&invocation->client, "POST", NULL, NULL, "/api/jobs/%s/cancel", job);
+    if (!status)
+        print_note("job %s was not cancelled; `souk logs %s` will show its output",
+                   short_id(job).text, short_id(job).text);
+}
+
+int command_run(struct invocation *invocation) {
+    bool has_outputs;
+    if (invocation->json && !flag_value(invocation, "dry-run"))
+        return fail_usage(invocation, "--json goes with --dry-run, or with `souk submit`");
+    json_auto_t *job = submit(invocation, "/api/jobs?attended=1", &has_outputs);
+    if (!job)
+        return EXIT_SUCCESS;
+    struct watch watch = watch_of(invocation, text_at(job, "id"));
+    struct relay relay = relay_of(&watch, RELAY_AWAITED);
+    if (relay.sinks[1].terminal && !watch.quiet && integer_at(job, "greatest_cost") > 1)
+        print_note("%s, at most %s", count_phrase(integer_at(job, "tasks"), "task").text,
+                   count_phrase(integer_at(job, "greatest_cost"), "credit").text);
+    int status = EXIT_SUCCESS;
+    if (!relay_job(&relay))
+        abandon(invocation, watch.job);
+    else if ((!has_outputs || bring_outputs(&watch)) &&
+             tell_peer(&watch, "/api/jobs/%s/fetched", NULL) && relay.failed &&
+             watch_step(&watch, WATCH_FOR_END, 0))
+        status = pass_on_failure(watch.status, relay.failed);
+    relay_clear(&relay);
+    watch_clear(&watch);
+    return status;
+}
+
+int command_schema(struct invocation *invocation) {
+    return report(invocation,
+                  ask_peer_or_sibling(&invocation->client, "schema", NULL, &invocation->error),
+                  print_json);
+}

@@ -1,0 +1,96 @@
+#include "cli/watch.h"
+
+#include "cli/print.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { STALL_US = 1500 * 1000, BAR_CELLS = 24 };
+
+struct watch watch_of(struct invocation *invocation, const char *job) {
+    return (struct watch){.client = &invocation->client,
+                          .error = &invocation->error,
+                          .job = job,
+                          .quiet = flag_value(invocation, "quiet") != NULL,
+                          .stalled_us = g_get_monotonic_time()};
+}
+
+static void erase_bar(const struct watch *watch) {
+    if (watch->bar)
+        fputs("\r\033[K", stderr);
+}
+
+void watch_clear(struct watch *watch) {
+    erase_bar(watch);
+    json_decref(watch->status);
+    g_free(watch->reason);
+}
+
+bool watch_finished(const struct watch *watch) {
+    return true_at(watch->status, "finished");
+}
+
+/* Nearly every job waits for a moment, so a reason is told only once it has lasted. */
+static void tell_reason(struct watch *watch, int64_t now_us) {
+    const char *reason = text_at(watch->status, "waiting");
+    if (!*reason || integer_at(json_object_get(watch->status, "tasks"), "running") > 0)
+        watch->stalled_us = now_us;
+    if (watch->quiet || now_us - watch->stalled_us < STALL_US ||
+        g_strcmp0(reason, watch->reason) == 0)
+        return;
+    erase_bar(watch);
+    print_note("waiting: %s", reason);
+    g_free(watch->reason);
+    watch->reason = g_strdup(reason);
+}
+
+static void add_time_left(GString *line, struct watch *watch, long long settled, long long total,
+                          int64_t now_us) {
+    if (!watch->began_us || settled == 0) {
+        watch->began_us = now_us;
+        watch->first_settled = settled;
+    }
+    if (settled <= watch->first_settled || now_us - watch->began_us < STALL_US)
+        return;
+    double each_s =
+        (double)(now_us - watch->began_us) / 1e6 / (double)(settled - watch->first_settled);
+    json_auto_t *left = json_integer((json_int_t)(each_s * (double)(total - settled)) + 1);
+    g_string_append_printf(line, ", about %s left", duration_phrase(left).text);
+}
+
+static void draw_bar(struct watch *watch, int64_t now_us) {
+    const json_t *tasks = json_object_get(watch->status, "tasks");
+    long long total = MAX(integer_at(tasks, "total"), 1), failed = integer_at(tasks, "failed"),
+              settled = integer_at(tasks, "succeeded") + failed;
+    g_autoptr(GString) line = g_string_new("[");
+    for (int cell = 0; cell < BAR_CELLS; cell++)
+        g_string_append_c(line, cell < settled * BAR_CELLS / total ? '#' : '.');
+    g_string_append_printf(line, "] %lld/%lld, %lld running", settled, total,
+                           integer_at(tasks, "running"));
+    if (failed > 0)
+        g_string_append_printf(line, ", %lld failed", failed);
+    add_time_left(line, watch, settled, total, now_us);
+    struct winsize size;
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+        g_string_truncate(line, size.ws_col - 1);
+    fprintf(stderr, "\r%s\033[K", line->str);
+}
+
+bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms) {
+    long long after = goal == WATCH_FOR_CHANGE ? integer_at(watch->status, "sequence") : INT64_MAX;
+    /* By whole id once it is known, since `last` may come to mean another job. */
+    json_t *status =
+        client_call(watch->client, "GET", NULL, watch->error, "/api/jobs/%s?wait_ms=%s&after=%s",
+                    watch->status ? text_at(watch->status, "id") : watch->job,
+                    number_phrase(patience_ms).text, number_phrase(after).text);
+    if (!status)
+        return false;
+    json_decref(watch->status);
+    watch->status = status;
+    watch->job = text_at(status, "id");
+    int64_t now_us = g_get_monotonic_time();
+    tell_reason(watch, now_us);
+    if (watch->bar && !watch_finished(watch))
+        draw_bar(watch, now_us);
+    return true;
+}

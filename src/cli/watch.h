@@ -1,0 +1,25 @@
+/* Following a job: its progress, why it waits, and its tasks' output. */
+#pragma once
+
+#include "cli/command.h"
+
+struct watch {
+    struct client *client;
+    GError **error;
+    const char *job;
+    json_t *status; /* The latest. */
+    bool quiet;     /* Whether to keep to itself why the job waits. */
+    bool bar;       /* Whether to draw progress on standard error. */
+
+    int64_t began_us, stalled_us;
+    long long first_settled;
+    char *reason; /* The last one told. */
+};
+
+struct watch watch_of(struct invocation *invocation, const char *job);
+void watch_clear(struct watch *watch);
+
+enum watch_goal { WATCH_FOR_END, WATCH_FOR_CHANGE };
+/* Brings `status` up to date, once `goal` is met or `patience_ms` have passed. */
+bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms);
+bool watch_finished(const struct watch *watch);
