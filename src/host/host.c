@@ -264,6 +264,17 @@ bool host_reload(struct host *host, const struct config_key *changed, GError **e
     return true;
 }
 
+bool host_configure(struct host *host, const struct config_key *key, json_t *value,
+                    GError **error) {
+    g_autoptr(json_t) before = home_read_json(host->home, HOME_CONFIG, error);
+    if (!before || !config_set(host->home, key, value, error))
+        return false;
+    if (host_reload(host, key, error))
+        return true;
+    home_write_json(host->home, HOME_CONFIG, before, NULL);
+    return false;
+}
+
 void host_set_listener(struct host *host, host_listener *listener, void *owner) {
     host->listener = listener;
     host->listener_owner = owner;

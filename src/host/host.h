@@ -27,6 +27,8 @@ bool host_pause(struct host *host, bool paused, GError **error);
 /* Reads the settings and the membership again, and changes nothing if either is wrong. `changed`
  * is a key that the user has just set, so that it wins over a flag of `up`; or NULL. */
 bool host_reload(struct host *host, const struct config_key *changed, GError **error);
+/* config_set and host_reload, or neither: a value that cannot be honoured does not stay on disk. */
+bool host_configure(struct host *host, const struct config_key *key, json_t *value, GError **error);
 
 struct event_base *host_events(struct host *host);
 const char *host_home(const struct host *host);

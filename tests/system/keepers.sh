@@ -1,0 +1,106 @@
+#!/bin/bash
+# Jobs kept by another peer, and replacing the market's secret.
+# shellcheck source=tests/system/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+# `keeper` founds the market, so it keeps jobs.
+start_keeper_and_laptop() {
+    start_peer keeper "$@"
+    start_peer laptop
+    wait_until json_holds 'any(.name == "keeper")' on laptop peers
+}
+
+keeper_of() {
+    on laptop status "$1" --json | jq -r .keeper.name
+}
+
+test_a_job_runs_while_its_buyer_is_off() {
+    local id
+    start_keeper_and_laptop
+    head -c 300000 /dev/urandom >data
+    id=$(on laptop submit --array 1-3 --input data --output copy -- cp data copy)
+    assert_equal "$(keeper_of "$id")" keeper
+    kill_peer laptop
+    start_peer seller --sell
+    wait_until json_holds '.earned == 3' on seller ledger
+    stop_peer seller
+    souk config set history 0
+    stop_peer keeper
+    restart_peer keeper
+
+    restart_peer laptop
+    on laptop wait "$id"
+    on laptop fetch "$id" results
+    cmp data results/3/files/copy
+    assert_json "$(souk ledger --json)" '.spent == 0'
+    restart_peer seller
+    wait_until gone_from keeper "$id"
+}
+
+# A reload starts a round of clearing.
+gone_from() {
+    on "$1" config set history 0
+    ! on "$1" status "$2"
+}
+
+test_only_fetched_jobs_are_cleared() {
+    local fetched unfetched
+    start_market 1
+    unfetched=$(souk submit -- echo precious)
+    fetched=$(souk submit -- echo seen)
+    souk wait "$unfetched"
+    souk wait "$fetched"
+    souk fetch "$fetched" results
+    wait_until gone_from buyer "$fetched"
+    assert_equal "$(souk logs "$unfetched")" precious
+    assert_json "$(souk ledger --json)" '.spent == 2'
+}
+
+test_a_job_is_taken_back_from_a_dead_keeper() {
+    local id
+    start_keeper_and_laptop
+    start_peer seller --sell
+    wait_until json_holds 'any(.name == "seller")' on laptop peers
+    on seller pause
+    id=$(on laptop submit -- echo rescued)
+    kill_peer keeper
+    on laptop take-back "$id"
+    on seller resume
+    on laptop wait "$id"
+    assert_equal "$(on laptop logs "$id")" rescued
+}
+
+test_a_job_stays_here_when_no_keeper_will_do() {
+    start_keeper_and_laptop --keep-quota 100k
+    head -c 200000 /dev/urandom >data
+    assert_equal "$(keeper_of "$(on laptop submit --input data -- true)")" laptop
+    assert_equal "$(keeper_of "$(on laptop submit --validate true -- true)")" laptop
+    assert_exit 1 on laptop submit --keeper keeper --input data -- true
+    assert_match "$err" "did not take the job: .*no room"
+    souk config set keep no
+    assert_equal "$(keeper_of "$(on laptop submit -- true)")" laptop
+    souk config set keep yes
+    wait_until json_holds 'any(.keeps)' on laptop peers
+    kill_peer keeper
+    assert_equal "$(keeper_of "$(on laptop submit -- true)")" laptop
+}
+
+test_a_new_secret_shuts_a_member_out_and_loses_nothing() {
+    local id seller
+    start_market 2
+    souk run -- true
+    wait_until ledgers_agree
+    seller=$(id_of seller1)
+    souk rotate >/dev/null
+    id=$(souk submit --array 1-5 -- true)
+    wait_until json_holds 'all(.name == "buyer" or .state == "offline")' souk peers
+    assert_json "$(souk status "$id" --json)" '.tasks.queued == 5'
+
+    souk invite 2>/dev/null | on seller1 join -
+    souk wait "$id"
+    assert_equal "$(id_of seller1)" "$seller"
+    wait_until json_holds '.earned >= 5' on seller1 ledger
+    assert_json "$(souk ledger --json)" '.spent == 6'
+}
+
+run_tests "$@"
