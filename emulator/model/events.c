@@ -124,8 +124,6 @@ static bool advance(struct events *events, int64_t until_us) {
 static void fire_entry(struct events *events, struct event_entry entry) {
     if (!entry.fire) {
         struct event *event = entry.owner;
-        if (!event)
-            return;
         event->position = 0;
         entry.fire = event->fire;
         entry.owner = event->owner;
@@ -134,8 +132,8 @@ static void fire_entry(struct events *events, struct event_entry entry) {
     entry.fire(entry.owner);
 }
 
-void events_run(struct events *events, int64_t until_us) {
-    events->stopping = false;
+/* Returns whether it was stopped. */
+static bool run(struct events *events, int64_t until_us) {
     while (advance(events, until_us)) {
         events->now_us = events->base_us;
         unsigned digit = digit_of(events->base_us, 0);
@@ -143,15 +141,28 @@ void events_run(struct events *events, int64_t until_us) {
         while (events->next < bucket->count) {
             struct event_entry *slot = &bucket->entries[events->next++];
             struct event_entry entry = *slot;
+            if (!is_live(&entry))
+                continue;
             slot->fire = NULL; /* So that events_release passes over it. */
             fire_entry(events, entry);
             if (events->stopping)
-                return;
+                return true;
         }
         events->next = 0;
         empty_bucket(events, 0, digit);
     }
-    events->now_us = MAX(events->now_us, until_us);
+    events->now_us = MAX(events->now_us, until_us == NEVER_US ? events->base_us : until_us);
+    return false;
+}
+
+void events_run(struct events *events, int64_t until_us) {
+    events->stopping = false;
+    run(events, until_us);
+}
+
+bool events_step(struct events *events, int64_t until_us) {
+    events->stopping = true;
+    return run(events, until_us);
 }
 
 void events_stop(struct events *events) {

@@ -41,6 +41,8 @@ void events_post(struct events *events, int64_t due_us, event_handler *fire, voi
 
 /* Fires all that is due up to and including `until_us`, and leaves the clock there. */
 void events_run(struct events *events, int64_t until_us);
+/* As events_run, but fires one event at most. Returns whether it did. */
+bool events_step(struct events *events, int64_t until_us);
 /* From a handler: makes events_run return once the handler does, with the clock where it is. */
 void events_stop(struct events *events);
 

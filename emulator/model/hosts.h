@@ -14,7 +14,7 @@ struct host {
     double speed;        /* Run times are divided by it. */
     double memory_bytes; /* INFINITY unless the scenario limits it, as is the next. */
     double bytes_per_s;
-    double price_per_hour;
+    double price_per_hour; /* Of one core. */
 };
 
 /* One way, and the same in both directions throughout a run. */

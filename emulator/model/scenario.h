@@ -5,7 +5,17 @@
 #include "emulator/model/distribution.h"
 #include "emulator/model/events.h"
 
-enum { HOSTS_MAX = 10000000, JOB_TASKS_MAX = 1000000 };
+enum { HOSTS_MAX = 10000000, WORK_JOB_TASKS_MAX = 1000000, WORK_TASKS_MAX = 50000000 };
+
+/* What a scenario gets where it is silent: the paper's first test set. */
+enum {
+    DEFAULT_SELLERS = 300,
+    DEFAULT_RATE = 5,
+    DEFAULT_MEAN_S = 300,
+    DEFAULT_SD_S = 40,
+    DEFAULT_LATENCY_MS = 50,
+};
+#define DEFAULT_DURATION_US (12 * HOUR_US)
 
 struct host_group {
     const char *name;
@@ -57,6 +67,7 @@ struct work_class {
 struct network {
     struct distribution latency_ms;      /* One way, drawn once for each pair of hosts. */
     struct distribution site_latency_ms; /* The same, for two hosts of one site. */
+    bool sites_are_near;                 /* Whether that was given. */
     const struct latency_matrix *matrix; /* Replaces both. */
     double loss;
 };
@@ -65,6 +76,7 @@ struct scenario {
     struct section *root;
     int64_t duration_us, warmup_us;
     int64_t drain_us; /* How long after the duration the measured tasks may be followed. */
+    bool until_done;  /* The duration is the last arrival, and measuring goes on to the end. */
     bool endless;     /* Whether work keeps arriving, so that a backlog could grow for ever. */
 
     /* Hosts that run work come first, from index 0; buyers follow. */

@@ -26,16 +26,20 @@ static inline int64_t world_now(const struct world *world) {
 /* Whether the time is after the warm-up and within the duration. */
 static inline bool world_measuring(const struct world *world) {
     return world_now(world) >= world->scenario->warmup_us &&
-           world_now(world) <= world->scenario->duration_us;
+           (world_now(world) <= world->scenario->duration_us || world->scenario->until_done);
 }
 
 /* Draws the hosts and starts the scheduler, at time 0. A test may then drive `events` itself. */
 struct world *world_new(const struct scenario *scenario, uint64_t seed);
 void world_free(struct world *world);
 
-/* Runs on to the duration, and then until the measured tasks have settled. Returns
- * {"stable": bool, "metrics": {name: number or null}, "series": {name: {"x": [], "y": []}}}, or
- * NULL after world_fail. */
+/* Runs on to the duration, and then until the measured tasks have settled. Returns NULL after
+ * world_fail, or else an object in which null stands for "no value":
+ *   "stable": whether the backlog held steady,
+ *   "times": {"queue_s": {"mean", "ci95", "p50", "p95", "p99"}, ...},
+ *   "figures": {name: number}, which every scheduler has,
+ *   "metrics": {name: number}, from statistics_metric and by class and group,
+ *   "series": {name: {"x": [], "y": []}}. */
 json_t *world_run(struct world *world, GError **error);
 
 /* Ends the run, and the sweep, with an error: for a broken invariant or a passed limit. */

@@ -1,0 +1,1 @@
+baseline_sources = files('central.c', 'dedicated.c')

@@ -1,0 +1,56 @@
+#include "emulator/model/estimate.h"
+
+#include <glib.h>
+#include <gsl/gsl_cdf.h>
+#include <gsl/gsl_fit.h>
+#include <gsl/gsl_statistics_double.h>
+#include <math.h>
+
+enum { BATCHES = 20, GROWTH_TASKS_MIN = 5, GROWTH_SWINGS_MIN = 4 };
+#define GROWTH_SHARE_MIN 0.01
+
+struct estimate estimate_of(const double *values, size_t count) {
+    struct estimate estimate = {count > 0 ? gsl_stats_mean(values, 1, count) : NAN, NAN};
+    if (count > 1)
+        estimate.ci95 = gsl_cdf_tdist_Pinv(0.975, (double)count - 1) *
+                        gsl_stats_sd(values, 1, count) / sqrt((double)count);
+    return estimate;
+}
+
+struct estimate estimate_in_batches(const double *values, size_t count) {
+    if (count < BATCHES)
+        return estimate_of(values, count);
+    double means[BATCHES];
+    for (size_t i = 0; i < BATCHES; i++) {
+        size_t first = i * count / BATCHES, end = (i + 1) * count / BATCHES;
+        means[i] = gsl_stats_mean(values + first, 1, end - first);
+    }
+    return (struct estimate){gsl_stats_mean(values, 1, count), estimate_of(means, BATCHES).ci95};
+}
+
+/* A steady queue, however long, keeps coming back down. A growing one stays above its early level
+ * throughout the last quarter, keeps a share of the arrivals, and has a trend that is large beside
+ * its swings about that trend. */
+bool backlog_is_growing(const double *backlogs, size_t count, double arrived) {
+    size_t quarter = count / 4;
+    if (quarter == 0 || gsl_stats_min(backlogs + count - quarter, 1, quarter) <=
+                            gsl_stats_mean(backlogs, 1, quarter))
+        return false;
+    g_autofree double *steps = g_new(double, count);
+    for (size_t i = 0; i < count; i++)
+        steps[i] = (double)i;
+    double intercept, slope, covariances[3], squares;
+    gsl_fit_linear(steps, 1, backlogs, 1, count, &intercept, &slope, &covariances[0],
+                   &covariances[1], &covariances[2], &squares);
+    double growth = slope * (double)(count - 1), swing = sqrt(squares / (double)count);
+    return growth >= GROWTH_TASKS_MIN && growth > GROWTH_SHARE_MIN * arrived &&
+           growth > GROWTH_SWINGS_MIN * swing;
+}
+
+json_t *json_figure(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+double figure_of(const json_t *json) {
+    return json_is_number(json) ? json_number_value(json) : NAN;
+}

@@ -1,0 +1,24 @@
+/* What samples say: a mean and how far it can be trusted, and whether a queue is growing. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* NAN stands for "no value". */
+struct estimate {
+    double mean;
+    double ci95; /* Half the width of Student's 95% interval. */
+};
+
+/* From independent values. The interval needs two. */
+struct estimate estimate_of(const double *values, size_t count);
+/* From values in the order of time, where neighbours are alike: the means of 20 consecutive batches
+ * stand in for independent values. */
+struct estimate estimate_in_batches(const double *values, size_t count);
+
+/* Whether a backlog, sampled at even steps while `arrived` tasks came, grows without bound. */
+bool backlog_is_growing(const double *backlogs, size_t count, double arrived);
+
+/* In JSON, null stands for "no value". */
+json_t *json_figure(double value);
+double figure_of(const json_t *json);

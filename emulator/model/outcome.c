@@ -1,0 +1,184 @@
+/* Turns a finished run's tasks and counts into its figures. */
+#include "emulator/model/tally.h"
+#include "emulator/model/world.h"
+
+#include <gsl/gsl_sort_double.h>
+#include <gsl/gsl_statistics_double.h>
+
+enum task_time { TIME_QUEUE, TIME_EXECUTION, TIME_PERMANENCE, TIME_KINDS };
+static const char *const time_names[] = {"queue_s", "execution_s", "permanence_s"};
+
+/* The measured tasks of one class, or of all. */
+struct census {
+    double tasks, outcomes[WORK_REFUSED + 1], late, runs;
+    double jobs_done, job_permanence_s, reference_s;
+    double time_sums_s[TIME_KINDS];
+};
+
+static double task_time_s(const struct work_task *task, enum task_time kind) {
+    if (kind == TIME_EXECUTION)
+        return seconds_of(task->ended_us - task->started_us);
+    return seconds_of((kind == TIME_QUEUE ? task->started_us : task->settled_us) -
+                      task->job->arrived_us);
+}
+
+static void count_job(struct census *census, const struct work_job *job) {
+    int64_t last_us = 0;
+    bool done = true;
+    for (const struct work_task *task = job->tasks; task < job->tasks + job->task_count; task++) {
+        census->tasks++;
+        census->outcomes[task->outcome]++;
+        census->runs += task->runs_started;
+        census->reference_s += work_task_runtime_s(task, 0);
+        if (task->outcome != WORK_SUCCEEDED) {
+            done = false;
+            continue;
+        }
+        census->late += task->settled_us > job->deadline_us;
+        last_us = MAX(last_us, task->settled_us);
+        for (enum task_time kind = 0; kind < TIME_KINDS; kind++)
+            census->time_sums_s[kind] += task_time_s(task, kind);
+    }
+    census->jobs_done += done;
+    census->job_permanence_s += done ? seconds_of(last_us - job->arrived_us) : 0;
+}
+
+static struct census take_census(const struct world *world, const struct work_class *class) {
+    struct census census = {0};
+    for (guint i = 0; i < world->jobs->len; i++) {
+        const struct work_job *job = world->jobs->pdata[i];
+        if (job->measured && (!class || job->class == class))
+            count_job(&census, job);
+    }
+    return census;
+}
+
+/* Tasks that have not finished are the slow ones, so a mean without them would flatter. Behind a
+ * growing backlog the waits have no mean, but the runs that did end are a fair sample. */
+static bool is_known(const struct census *census, enum task_time kind, bool stable) {
+    return stable ? census->outcomes[WORK_OPEN] == 0 : kind == TIME_EXECUTION;
+}
+
+/* The least value that `share` of them do not exceed. Reorders them. */
+static double percentile(double *values, size_t count, double share) {
+    return gsl_stats_select(values, 1, count, (size_t)ceil(share * (double)count) - 1);
+}
+
+static json_t *describe_time(const struct world *world, enum task_time kind, size_t successes) {
+    if (successes == 0)
+        return json_null();
+    g_autofree double *values = g_new(double, successes);
+    size_t count = 0;
+    for (guint i = 0; i < world->jobs->len; i++) {
+        const struct work_job *job = world->jobs->pdata[i];
+        for (uint32_t j = 0; job->measured && j < job->task_count; j++)
+            if (job->tasks[j].outcome == WORK_SUCCEEDED)
+                values[count++] = task_time_s(&job->tasks[j], kind);
+    }
+    struct estimate estimate = estimate_in_batches(values, count);
+    return json_pack("{sfsosfsfsf}", "mean", estimate.mean, "ci95", json_figure(estimate.ci95),
+                     "p50", percentile(values, count, 0.50), "p95", percentile(values, count, 0.95),
+                     "p99", percentile(values, count, 0.99));
+}
+
+/* 0 when all earn the same, near 1 when one earns everything. */
+static double gini(const double *incomes, size_t count) {
+    g_autofree double *sorted = g_memdup2(incomes, count * sizeof *incomes);
+    gsl_sort(sorted, 1, count);
+    double total = 0, ranked = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += sorted[i];
+        ranked += (2 * (double)i + 1 - (double)count) * sorted[i];
+    }
+    return ranked / ((double)count * total);
+}
+
+static double busiest_load(const struct world *world, uint32_t host_count) {
+    uint32_t most = 0;
+    for (uint32_t i = 0; i < host_count; i++)
+        most = MAX(most, world->tally->loads[i]);
+    return most;
+}
+
+static json_t *describe_figures(const struct world *world, const struct census *census) {
+    const struct scenario *scenario = world->scenario;
+    const struct tally *tally = world->tally;
+    double window_s = seconds_of(tally->up_cores.since_us);
+    double wasted = 1 - tally->useful_core_s / tally->measured_cores.total;
+    const struct {
+        const char *name;
+        double value;
+    } figures[] = {
+        {"reference_s", census->reference_s / census->tasks},
+        {"jobs_done", census->jobs_done},
+        {"tasks", census->tasks},
+        {"tasks_done", census->outcomes[WORK_SUCCEEDED]},
+        {"tasks_late", census->late},
+        {"tasks_failed", census->outcomes[WORK_FAILED]},
+        {"tasks_expired", census->outcomes[WORK_EXPIRED]},
+        {"tasks_refused", census->outcomes[WORK_REFUSED]},
+        {"tasks_unfinished", census->outcomes[WORK_OPEN]},
+        {"done_share", census->outcomes[WORK_SUCCEEDED] / census->tasks},
+        {"tasks_per_s", (double)tally->successes / window_s},
+        {"runs_per_task", census->runs / census->tasks},
+        {"utilisation", tally->busy_cores.total / tally->up_cores.total},
+        {"wasted_share", wasted < 1e-9 ? 0 : wasted}, /* The two sums round differently. */
+        {"cost", tally->measured_price.total / 3600},
+        {"income_gini", gini(tally->incomes, scenario->seller_count)},
+        {"messages", (double)tally->messages},
+        {"lookup_hops", (double)tally->hops / (double)tally->lookups},
+        {"busiest_peer_messages_per_s", busiest_load(world, scenario->host_count) / window_s},
+        {"busiest_seller_messages_per_s", busiest_load(world, scenario->seller_count) / window_s},
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
+        json_object_set_new(object, figures[i].name, json_figure(figures[i].value));
+    return object;
+}
+
+static void add_metric(struct world *world, const char *part, const char *figure, double value) {
+    g_autofree char *name = g_strconcat(part, ".", figure, NULL);
+    statistics_metric(world, name, value);
+}
+
+static void add_class_metrics(struct world *world, const struct work_class *class, bool stable) {
+    struct census census = take_census(world, class);
+    double done = census.outcomes[WORK_SUCCEEDED];
+    add_metric(world, class->name, "done_share", done / census.tasks);
+    for (enum task_time kind = 0; kind < TIME_KINDS; kind++) {
+        bool known = is_known(&census, kind, stable);
+        add_metric(world, class->name, time_names[kind],
+                   known ? census.time_sums_s[kind] / done : NAN);
+    }
+}
+
+static void add_group_incomes(struct world *world) {
+    const struct scenario *scenario = world->scenario;
+    for (uint32_t i = 0; i < scenario->group_count; i++) {
+        const struct host_group *group = &scenario->groups[i];
+        if (!group->buys && group->count > 0 && group->count < scenario->seller_count)
+            add_metric(world, group->name, "income",
+                       gsl_stats_mean(world->tally->incomes + group->first, 1, group->count));
+    }
+}
+
+json_t *outcome_of(struct world *world, bool stable) {
+    const struct scenario *scenario = world->scenario;
+    struct census census = take_census(world, NULL);
+    bool waits_known = is_known(&census, TIME_PERMANENCE, stable);
+    json_t *times = json_object();
+    for (enum task_time kind = 0; kind < TIME_KINDS; kind++) {
+        bool known = is_known(&census, kind, stable);
+        size_t successes = known ? (size_t)census.outcomes[WORK_SUCCEEDED] : 0;
+        json_object_set_new(times, time_names[kind], describe_time(world, kind, successes));
+    }
+    if (world->tally->tasks_arrived > world->jobs->len)
+        statistics_metric(world, "job_permanence_s",
+                          waits_known ? census.job_permanence_s / census.jobs_done : NAN);
+    for (uint32_t i = 0; scenario->class_count > 1 && i < scenario->class_count; i++)
+        add_class_metrics(world, &scenario->classes[i], stable);
+    add_group_incomes(world);
+    return json_pack("{sbsososOsO}", "stable", stable, "times", times, "figures",
+                     describe_figures(world, &census), "metrics", world->tally->metrics, "series",
+                     world->tally->series);
+}

@@ -1,0 +1,301 @@
+#include "emulator/model/scenario.h"
+
+#include "emulator/model/scheduler.h"
+#include "emulator/model/traces.h"
+
+#define DURATION_MAX_US (36500 * DAY_US)
+enum { SITES_MAX = 100000, DRAIN_DURATIONS = 10 };
+
+static const char *text_of(struct section *section, const char *stem, size_t number) {
+    size_t size = strlen(stem) + sizeof "-18446744073709551615";
+    char *text = section_alloc(section, size);
+    g_snprintf(text, size, "%s-%zu", stem, number);
+    return text;
+}
+
+/* Names tell streams and figures apart, so each is used once. */
+static const char *read_name(struct section *section, const char *stem, size_t index,
+                             GHashTable *taken) {
+    const char *name = section_text(section, "name", index ? text_of(section, stem, index + 1) : stem);
+    if (!g_hash_table_add(taken, (char *)name))
+        section_fail(section, "name", "\"%s\" is used twice; give each its own name", name);
+    return name;
+}
+
+/* With "sites": N, the sites are NAME-1 to NAME-N, which groups that say the same share. */
+static void read_sites(struct section *section, struct host_group *group, GPtrArray *sites) {
+    const char *stem = section_text(section, "site", "site");
+    group->site_count = (uint32_t)section_integer(section, "sites", 1, SITES_MAX, 1);
+    const char *first = group->site_count > 1 ? text_of(section, stem, 1) : stem;
+    guint index;
+    if (!g_ptr_array_find_with_equal_func(sites, first, g_str_equal, &index))
+        index = sites->len;
+    group->first_site = index;
+    for (uint32_t i = 0; i < group->site_count; i++) {
+        const char *name = i == 0 ? first : text_of(section, stem, i + 1);
+        if (index + i == sites->len)
+            g_ptr_array_add(sites, (char *)name);
+        else if (!g_str_equal(sites->pdata[index + i], name))
+            section_fail(section, "sites", "list first the group that has the most of these sites");
+    }
+}
+
+static void read_availability(struct section *section, struct host_group *group) {
+    group->trace = section_file(section, availability_trace_load, availability_trace_free);
+    if (group->trace || !(section_has(section, "up") || section_has(section, "down")))
+        return;
+    group->churns = true;
+    group->up_s = distribution_read_positive(section, "up", UNIT_SECONDS, REQUIRED);
+    group->down_s = distribution_read(section, "down", UNIT_SECONDS, REQUIRED);
+    group->starts_up = section_flag(section, "starts_up", false);
+}
+
+static void read_group(struct section *section, struct host_group *group, uint32_t usual_count) {
+    group->section = section;
+    read_availability(section_child(section, "availability"), group);
+    if (group->trace && !group->buys)
+        usual_count = (uint32_t)group->trace->count;
+    group->count = (uint32_t)section_integer(section, "count", 0, HOSTS_MAX, usual_count);
+    group->bytes_per_s = distribution_read_positive(section, "bandwidth", UNIT_BYTES, INFINITY);
+    group->speed.a = 1;
+    if (group->buys)
+        return;
+    group->cores = distribution_read_positive(section, "cores", UNIT_NUMBER, 1);
+    group->speed = distribution_read_positive(section, "speed", UNIT_NUMBER, 1);
+    group->memory_bytes = distribution_read_positive(section, "memory", UNIT_BYTES, INFINITY);
+    group->price_per_hour = distribution_read(section, "price", UNIT_NUMBER, 0);
+}
+
+static void read_groups(struct scenario *scenario, const char *key, bool buys, GPtrArray *sites,
+                        GHashTable *names) {
+    uint32_t first = scenario->host_count;
+    size_t length = MAX(1, section_length(scenario->root, key));
+    for (size_t i = 0; i < length && !section_failed(scenario->root); i++) {
+        struct section *section = section_item(scenario->root, key, i);
+        struct host_group *group = &scenario->groups[scenario->group_count];
+        group->index = scenario->group_count++;
+        group->name = read_name(section, key, i, names);
+        group->buys = buys;
+        group->first = scenario->host_count;
+        read_group(section, group, buys || length > 1 ? 1 : DEFAULT_SELLERS);
+        read_sites(section, group, sites);
+        scenario->host_count += group->count;
+        if (scenario->host_count > HOSTS_MAX)
+            section_fail(section, "count", "there can be at most %d hosts in all", HOSTS_MAX);
+    }
+    if (scenario->host_count == first)
+        section_fail(scenario->root, key, "there must be at least one");
+}
+
+static void read_hosts(struct scenario *scenario) {
+    struct section *root = scenario->root;
+    g_autoptr(GPtrArray) sites = g_ptr_array_new();
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    size_t most = section_length(root, "hosts") + section_length(root, "buyers") + 2;
+    scenario->groups = section_new(root, struct host_group, most);
+    read_groups(scenario, "hosts", false, sites, names);
+    scenario->seller_count = scenario->host_count;
+    read_groups(scenario, "buyers", true, sites, names);
+    scenario->site_count = sites->len;
+    scenario->site_names = section_new(root, const char *, sites->len);
+    for (guint i = 0; i < sites->len; i++)
+        scenario->site_names[i] = sites->pdata[i];
+}
+
+static void read_network(struct section *section, struct network *network) {
+    network->matrix = section_file(section, latency_matrix_load, latency_matrix_free);
+    network->latency_ms = distribution_read(section, "latency_ms", UNIT_NUMBER, DEFAULT_LATENCY_MS);
+    network->sites_are_near = section_has(section, "site_latency_ms");
+    network->site_latency_ms = distribution_read(section, "site_latency_ms", UNIT_NUMBER, 0);
+    network->loss = section_number(section, "loss", UNIT_SHARE, 0);
+    if (network->matrix && (section_has(section, "latency_ms") || network->sites_are_near))
+        section_fail(section, "file", "a matrix gives every latency; remove the other ones");
+}
+
+/* From "every", or from "rate", which counts jobs a minute. */
+static struct distribution read_gap(struct section *section, const struct work_class *class) {
+    if (section_has(section, "every") && section_has(section, "rate"))
+        section_fail(section, NULL, "give \"rate\" or \"every\", not both");
+    if (class->process != ARRIVALS_POISSON && section_has(section, "every"))
+        return distribution_read_positive(section, "every", UNIT_SECONDS, REQUIRED);
+    double mean_s = 60 * distribution_mean(&class->burst_jobs) /
+                    section_positive(section, "rate", UNIT_NUMBER, DEFAULT_RATE);
+    bool even = class->process == ARRIVALS_PERIODIC;
+    return (struct distribution){.kind = even ? DISTRIBUTION_CONSTANT : DISTRIBUTION_EXPONENTIAL,
+                                 .a = section_positive(section, "every", UNIT_SECONDS, mean_s)};
+}
+
+static void read_arrivals(struct section *section, struct work_class *class) {
+    static const char *const processes[] = {"poisson", "periodic", "bursts", "once", "none", NULL};
+    static const char *const uses[] = {"tasks", "cores", "ignore", NULL};
+    class->start_us = section_duration_us(section, "start", 0);
+    class->jobs_max = (uint64_t)section_integer(section, "jobs", 1, WORK_TASKS_MAX, 0);
+    class->trace = section_file(section, workload_trace_load, workload_trace_free);
+    if (class->trace) {
+        class->process = ARRIVALS_TRACE;
+        class->processors = section_choice(section, "processors", uses, PROCESSORS_AS_TASKS);
+        if (class->jobs_max == 0 || class->jobs_max > class->trace->count)
+            class->jobs_max = class->trace->count;
+        return;
+    }
+    class->process = section_choice(section, "process", processes, ARRIVALS_POISSON);
+    class->burst_jobs.a = 1;
+    if (class->process == ARRIVALS_BURSTS)
+        class->burst_jobs = distribution_read_positive(section, "size", UNIT_NUMBER, REQUIRED);
+    if (class->process == ARRIVALS_ONCE)
+        class->burst_jobs.a = (double)(class->jobs_max = MAX(1, class->jobs_max));
+    else if (class->process != ARRIVALS_NONE)
+        class->gap_s = read_gap(section, class);
+}
+
+static void read_buyers(const struct scenario *scenario, struct work_class *class) {
+    const char *name = section_text(class->section, "buyers", NULL);
+    class->first_buyer = scenario->seller_count;
+    class->buyer_count = scenario->host_count - scenario->seller_count;
+    if (!name)
+        return;
+    for (uint32_t i = 0; i < scenario->group_count; i++) {
+        const struct host_group *group = &scenario->groups[i];
+        if (g_str_equal(group->name, name) && group->count > 0) {
+            class->first_buyer = group->first;
+            class->buyer_count = group->count;
+            return;
+        }
+    }
+    section_fail(class->section, "buyers", "no group with any hosts is named \"%s\"", name);
+}
+
+static void read_class(struct section *section, struct work_class *class) {
+    read_arrivals(section_child(section, "arrivals"), class);
+    if (!class->trace) {
+        class->runtime_s = (struct distribution){
+            .kind = DISTRIBUTION_NORMAL, .a = DEFAULT_MEAN_S, .b = DEFAULT_SD_S};
+        if (section_has(section, "runtime"))
+            class->runtime_s = distribution_read(section, "runtime", UNIT_SECONDS, REQUIRED);
+        class->redraw = section_flag(section, "redraw", true);
+        class->tasks = distribution_read_positive(section, "tasks", UNIT_NUMBER, 1);
+        if (distribution_mean(&class->tasks) > WORK_JOB_TASKS_MAX)
+            section_fail(section, "tasks", "a job has at most %d tasks", WORK_JOB_TASKS_MAX);
+    }
+    class->cores = distribution_read_positive(section, "cores", UNIT_NUMBER, 1);
+    class->memory_bytes = distribution_read(section, "memory", UNIT_BYTES, 0);
+    class->input_bytes = distribution_read(section, "input", UNIT_BYTES, 0);
+    class->output_bytes = distribution_read(section, "output", UNIT_BYTES, 0);
+    class->deadline_s = distribution_read(section, "deadline", UNIT_SECONDS, 0);
+    class->reward = distribution_read(section, "reward", UNIT_NUMBER, 1);
+}
+
+static void read_classes(struct scenario *scenario) {
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    scenario->class_count = (uint32_t)MAX(1, section_length(scenario->root, "classes"));
+    scenario->classes = section_new(scenario->root, struct work_class, scenario->class_count);
+    for (uint32_t i = 0; i < scenario->class_count; i++) {
+        struct work_class *class = &scenario->classes[i];
+        class->section = section_item(scenario->root, "classes", i);
+        class->index = i;
+        class->name = read_name(class->section, "jobs", i, names);
+        read_class(class->section, class);
+        read_buyers(scenario, class);
+    }
+}
+
+/* When the class's last job arrives, if that is known beforehand. */
+static int64_t last_arrival_us(const struct work_class *class) {
+    if (class->trace)
+        return class->start_us + microseconds_of(class->trace->jobs[class->jobs_max - 1].submit_s);
+    return class->process == ARRIVALS_ONCE ? class->start_us : NEVER_US;
+}
+
+static double expected_tasks(const struct scenario *scenario, const struct work_class *class) {
+    if (class->trace || class->process == ARRIVALS_NONE)
+        return 0;
+    double jobs = seconds_of(scenario->duration_us) * distribution_mean(&class->burst_jobs) /
+                  distribution_mean(&class->gap_s);
+    return fmin(jobs, class->jobs_max ? (double)class->jobs_max : INFINITY) *
+           distribution_mean(&class->tasks);
+}
+
+/* Work that is all known beforehand, a trace or a batch, is by default followed whole. */
+static void read_times(struct scenario *scenario) {
+    struct section *root = scenario->root;
+    int64_t last_us = 0;
+    bool has_batch = false;
+    for (uint32_t i = 0; i < scenario->class_count; i++) {
+        last_us = MAX(last_us, last_arrival_us(&scenario->classes[i]));
+        has_batch |= scenario->classes[i].jobs_max > 0 && !scenario->classes[i].trace;
+    }
+    bool whole = last_us != NEVER_US && !section_has(root, "duration");
+    scenario->duration_us =
+        section_duration_us(root, "duration", whole ? MAX(last_us, 1) : DEFAULT_DURATION_US);
+    scenario->until_done = whole;
+    if (scenario->duration_us == 0 || scenario->duration_us > DURATION_MAX_US) {
+        section_fail(root, "duration", "must be above 0 and at most 100 years");
+        return;
+    }
+    scenario->warmup_us =
+        section_duration_us(root, "warmup", whole || has_batch ? 0 : scenario->duration_us / 10);
+    if (scenario->warmup_us >= scenario->duration_us)
+        section_fail(root, "warmup", "must be shorter than the duration");
+    for (uint32_t i = 0; i < scenario->class_count; i++) {
+        const struct work_class *class = &scenario->classes[i];
+        scenario->endless |= class->trace ? last_arrival_us(class) > scenario->duration_us
+                                          : !class->jobs_max && class->process != ARRIVALS_NONE;
+        if (expected_tasks(scenario, class) > WORK_TASKS_MAX)
+            section_fail(class->section, "arrivals",
+                         "one run can have at most %d tasks; lower the rate or the duration",
+                         WORK_TASKS_MAX);
+    }
+    int64_t usual_drain_us = MAX(DRAIN_DURATIONS * scenario->duration_us, DAY_US);
+    scenario->drain_us =
+        section_duration_us(root, "drain", whole ? DURATION_MAX_US : usual_drain_us);
+}
+
+static const char *section_key_of(const struct scheduler *scheduler) {
+    return scheduler->section ? scheduler->section : scheduler->name;
+}
+
+static void pass_over(const struct scenario *scenario, const char *key) {
+    section_json(scenario->root, key);
+    for (uint32_t i = 0; i < scenario->group_count; i++)
+        section_json(scenario->groups[i].section, key);
+    for (uint32_t i = 0; i < scenario->class_count; i++)
+        section_json(scenario->classes[i].section, key);
+}
+
+static void read_scheduler(struct scenario *scenario, const struct scheduler *const *schedulers) {
+    size_t count = 0;
+    while (schedulers[count])
+        count++;
+    const char **names = section_new(scenario->root, const char *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        names[i] = schedulers[i]->name;
+    scenario->scheduler = schedulers[section_choice(scenario->root, "scheduler", names, 0)];
+    const char *key = section_key_of(scenario->scheduler);
+    for (size_t i = 0; i < count; i++)
+        if (!g_str_equal(section_key_of(schedulers[i]), key))
+            pass_over(scenario, section_key_of(schedulers[i]));
+    struct section *own = section_child(scenario->root, key);
+    if (scenario->scheduler->read && !section_failed(own))
+        scenario->settings = scenario->scheduler->read(scenario, own);
+}
+
+struct scenario *scenario_read(json_t *json, const struct scheduler *const *schedulers,
+                               GError **error) {
+    struct section *root = section_new_root(json);
+    struct scenario *scenario = section_new(root, struct scenario, 1);
+    scenario->root = root;
+    read_hosts(scenario);
+    read_network(section_child(root, "network"), &scenario->network);
+    read_classes(scenario);
+    read_times(scenario);
+    read_scheduler(scenario, schedulers);
+    if (section_check(root, error))
+        return scenario;
+    section_free_root(root);
+    return NULL;
+}
+
+void scenario_free(struct scenario *scenario) {
+    if (scenario)
+        section_free_root(scenario->root);
+}

@@ -1,0 +1,49 @@
+/* The running counts behind statistics.h, for the model's own files. */
+#pragma once
+
+#include "emulator/model/estimate.h"
+#include "emulator/model/statistics.h"
+
+/* The area under a quantity that changes in steps, in its unit times seconds. */
+struct area {
+    double level, total;
+    int64_t since_us;
+};
+
+struct tally {
+    uint64_t tasks_arrived, tasks_open;
+    uint64_t tasks_waiting; /* Open, with no live run: the backlog. */
+    uint64_t measured_open;
+    uint64_t measured_running; /* Open, with a live run. */
+    int64_t progress_us; /* When a task that arrived within the duration last settled. */
+    bool draining; /* The run ends with the last measured task. */
+    uint64_t successes;           /* From the warm-up to the duration, as are the next two. */
+    struct area up_cores, busy_cores;
+    struct area measured_cores, measured_price; /* Of measured tasks' runs, whenever they ran. */
+    double useful_core_s;
+    double *incomes; /* By seller. */
+
+    uint64_t messages, lookups, hops;
+    uint32_t *loads; /* Messages by host. */
+
+    GArray *gauges;
+    json_t *metrics, *series;
+};
+
+void tally_start(struct world *world);
+void tally_free(struct world *world);
+
+/* `change` is 1 for a host that came up or a run that started, and -1 for the opposite. */
+void tally_host(struct world *world, const struct host *host, int change);
+void tally_run(struct world *world, const struct work_run *run, int change);
+void tally_arrival(struct world *world, const struct work_job *job);
+void tally_acceptance(struct world *world, const struct work_run *run, double credits);
+void tally_settlement(struct world *world, const struct work_task *task);
+
+/* Adds a point to each series against time. */
+void tally_sample(struct world *world);
+/* Brings the areas up to now. */
+void tally_close(struct world *world);
+
+/* The object that world_run describes. */
+json_t *outcome_of(struct world *world, bool stable);

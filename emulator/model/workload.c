@@ -1,0 +1,200 @@
+#include "emulator/model/workload.h"
+
+#include "emulator/model/scheduler.h"
+#include "emulator/model/tally.h"
+#include "emulator/model/traces.h"
+
+/* The source of one class's jobs. */
+struct arrivals {
+    struct world *world;
+    const struct work_class *class;
+    struct random times, jobs;
+    uint64_t submitted;
+};
+
+/* Each term of a job has a stream of its own, so a sweep over one leaves the others as they were. */
+enum job_stream {
+    STREAM_RUNS,
+    STREAM_TASKS,
+    STREAM_BUYER,
+    STREAM_CORES,
+    STREAM_MEMORY,
+    STREAM_INPUT,
+    STREAM_OUTPUT,
+    STREAM_DEADLINE,
+    STREAM_REWARD,
+};
+
+static double draw_term(const struct distribution *term, struct random draws,
+                        enum job_stream which) {
+    struct random stream = random_branch(draws, which);
+    return distribution_draw(term, &stream);
+}
+
+static uint32_t whole_count(double drawn) {
+    return (uint32_t)fmin(fmax(round(drawn), 1), WORK_JOB_TASKS_MAX);
+}
+
+static void draw_terms(struct work_job *job, struct random draws) {
+    const struct work_class *class = job->class;
+    struct random buyers = random_branch(draws, STREAM_BUYER);
+    double deadline_s = draw_term(&class->deadline_s, draws, STREAM_DEADLINE);
+    job->buyer = class->first_buyer + (uint32_t)random_below(&buyers, class->buyer_count);
+    job->deadline_us = deadline_s > 0 ? job->arrived_us + microseconds_of(deadline_s) : NEVER_US;
+    job->cores = whole_count(draw_term(&class->cores, draws, STREAM_CORES));
+    job->memory_bytes = draw_term(&class->memory_bytes, draws, STREAM_MEMORY);
+    job->input_bytes = draw_term(&class->input_bytes, draws, STREAM_INPUT);
+    job->output_bytes = draw_term(&class->output_bytes, draws, STREAM_OUTPUT);
+    job->reward = draw_term(&class->reward, draws, STREAM_REWARD);
+    job->draws = random_branch(draws, STREAM_RUNS);
+}
+
+struct work_job *workload_submit(struct world *world, const struct work_class *class,
+                                 uint32_t tasks) {
+    struct arrivals *arrivals = &world->arrivals[class->index];
+    struct random draws = random_branch(arrivals->jobs, arrivals->submitted++);
+    if (tasks == 0)
+        tasks = whole_count(draw_term(&class->tasks, draws, STREAM_TASKS));
+    struct work_job *job = g_malloc(sizeof *job + tasks * sizeof job->tasks[0]);
+    *job = (struct work_job){
+        .class = class,
+        .index = world->jobs->len,
+        .arrived_us = world_now(world),
+        .measured = world_measuring(world),
+        .task_count = tasks,
+        .tasks_open = tasks,
+    };
+    draw_terms(job, draws);
+    for (uint32_t i = 0; i < tasks; i++)
+        job->tasks[i] = (struct work_task){.job = job, .winner = NO_HOST};
+    g_ptr_array_add(world->jobs, job);
+    tally_arrival(world, job);
+    return job;
+}
+
+static void announce(struct world *world, struct work_job *job) {
+    if (world->scenario->scheduler->job_arrived)
+        world->scenario->scheduler->job_arrived(world->state, job);
+}
+
+static bool has_more(const struct arrivals *arrivals) {
+    uint64_t jobs_max = arrivals->class->jobs_max;
+    return !arrivals->world->failure && (jobs_max == 0 || arrivals->submitted < jobs_max);
+}
+
+static void on_traced_arrival(void *owner) {
+    struct arrivals *arrivals = owner;
+    const struct work_class *class = arrivals->class;
+    const struct traced_job *traced = &class->trace->jobs[arrivals->submitted];
+    uint32_t tasks = class->processors == PROCESSORS_AS_TASKS ? traced->processors : 1;
+    struct work_job *job = workload_submit(arrivals->world, class, tasks);
+    job->runtime_s = traced->runtime_s;
+    if (class->processors == PROCESSORS_AS_CORES)
+        job->cores = traced->processors;
+    if (traced->memory_bytes > 0)
+        job->memory_bytes = traced->memory_bytes * job->cores;
+    announce(arrivals->world, job);
+    if (has_more(arrivals))
+        events_post(&arrivals->world->events, class->start_us + microseconds_of(traced[1].submit_s),
+                    on_traced_arrival, arrivals);
+}
+
+static int64_t draw_gap_us(struct arrivals *arrivals) {
+    return MAX(1, microseconds_of(distribution_draw(&arrivals->class->gap_s, &arrivals->times)));
+}
+
+static void on_arrival(void *owner) {
+    struct arrivals *arrivals = owner;
+    struct world *world = arrivals->world;
+    const struct work_class *class = arrivals->class;
+    double burst = round(distribution_draw(&class->burst_jobs, &arrivals->times));
+    for (uint64_t i = 0; (double)i < burst && has_more(arrivals); i++)
+        announce(world, workload_submit(world, class, 0));
+    if (class->process != ARRIVALS_ONCE && has_more(arrivals))
+        events_post(&world->events, world_now(world) + draw_gap_us(arrivals), on_arrival, arrivals);
+}
+
+void workload_start(struct world *world) {
+    const struct scenario *scenario = world->scenario;
+    world->jobs = g_ptr_array_new_with_free_func(g_free);
+    world->arrivals = g_new(struct arrivals, scenario->class_count);
+    for (uint32_t i = 0; i < scenario->class_count; i++) {
+        const struct work_class *class = &scenario->classes[i];
+        struct arrivals *arrivals = &world->arrivals[i];
+        uint64_t seed = random_stream(world->seed, class->name).state;
+        *arrivals = (struct arrivals){.world = world,
+                                      .class = class,
+                                      .times = random_stream(seed, "arrivals"),
+                                      .jobs = random_stream(seed, "jobs")};
+        int64_t first_us = class->start_us;
+        if (class->process == ARRIVALS_POISSON)
+            first_us += draw_gap_us(arrivals);
+        if (class->process != ARRIVALS_NONE)
+            events_post(&world->events, first_us, class->trace ? on_traced_arrival : on_arrival,
+                        arrivals);
+    }
+}
+
+void workload_free(struct world *world) {
+    g_ptr_array_unref(world->jobs);
+    g_free(world->arrivals);
+}
+
+double work_task_runtime_s(const struct work_task *task, uint32_t run) {
+    const struct work_job *job = task->job;
+    if (job->runtime_s > 0)
+        return job->runtime_s;
+    uint64_t which = (uint64_t)(task - job->tasks) << 32 | (job->class->redraw ? run : 0);
+    struct random stream = random_branch(job->draws, which);
+    return distribution_draw(&job->class->runtime_s, &stream);
+}
+
+bool work_job_fits(const struct work_job *job, const struct host *host) {
+    return job->cores <= host->cores && job->memory_bytes <= host->memory_bytes;
+}
+
+struct work_run work_run_start(struct world *world, struct work_task *task,
+                               const struct host *host) {
+    double length_s = work_task_runtime_s(task, task->runs_started++) / (host ? host->speed : 1);
+    struct work_run run = {.task = task,
+                           .host = host,
+                           .started_us = world_now(world),
+                           .length_us = microseconds_of(length_s),
+                           .ended_us = NEVER_US};
+    task->runs_live++;
+    tally_run(world, &run, 1);
+    return run;
+}
+
+void work_run_end(struct world *world, struct work_run *run) {
+    g_assert(run->ended_us == NEVER_US);
+    run->ended_us = world_now(world);
+    run->task->runs_live--;
+    tally_run(world, run, -1);
+}
+
+void work_run_accept(struct world *world, const struct work_run *run, double credits) {
+    g_assert(run->ended_us != NEVER_US);
+    tally_acceptance(world, run, credits);
+}
+
+static void settle(struct world *world, struct work_task *task, enum work_outcome outcome) {
+    g_assert(task->outcome == WORK_OPEN && outcome != WORK_OPEN);
+    task->outcome = outcome;
+    task->settled_us = world_now(world);
+    task->job->tasks_open--;
+    tally_settlement(world, task);
+}
+
+void work_task_succeed(struct world *world, struct work_task *task, const struct work_run *winner) {
+    g_assert(winner->ended_us != NEVER_US);
+    task->started_us = winner->started_us;
+    task->ended_us = winner->ended_us;
+    task->winner = winner->host ? winner->host->index : NO_HOST;
+    settle(world, task, WORK_SUCCEEDED);
+}
+
+void work_task_fail(struct world *world, struct work_task *task, enum work_outcome outcome) {
+    g_assert(outcome != WORK_SUCCEEDED);
+    settle(world, task, outcome);
+}
