@@ -235,12 +235,12 @@ static size_t first_with_bit(const struct contact *peers, size_t count, uint32_t
     return low;
 }
 
-/* Takes one at random from each of k equal parts, so that none is taken twice. */
+/* Floyd's way of drawing k different ones. */
 static void fill_bucket(struct dht *dht, const struct contact *peers, size_t count) {
-    size_t parts = MIN(count, dht->table.k);
-    for (size_t part = 0; part < parts; part++) {
-        size_t from = part * count / parts, to = (part + 1) * count / parts;
-        const struct contact *peer = &peers[from + env_random_below(dht->env, to - from)];
+    for (size_t last = count - MIN(count, dht->table.k); last < count; last++) {
+        const struct contact *peer = &peers[env_random_below(dht->env, last + 1)];
+        if (routing_find(&dht->table, &peer->id))
+            peer = &peers[last];
         if (!routing_find(&dht->table, &peer->id))
             routing_insert(&dht->table, peer);
     }

@@ -117,10 +117,11 @@ struct survey *survey_start(struct env *env, struct dht *dht,
         .listener = listener,
         .owner = owner,
         .one_job = job != NULL,
-        .job = job ? *job : (struct id){0},
         .keys = job ? 1 : 1U << shard_level_widest(settings, dht_size_estimate(dht)),
         .jobs_told = g_tree_new_full(id_order, NULL, g_free, NULL),
     };
+    if (job)
+        survey->job = *job;
     for (size_t i = 0; i < SURVEY_LANES; i++) {
         survey->lanes[i].survey = survey;
         read_next_key(&survey->lanes[i]);

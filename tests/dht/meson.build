@@ -1,0 +1,10 @@
+dht_network = declare_dependency(
+  link_with: static_library('dht_network', 'network.c', dependencies: [dht, cmocka]),
+  dependencies: dht,
+)
+unit_tests += {
+  'dht/envelope': [dht],
+  'dht/joining': [dht_network],
+  'dht/lookup': [dht_network],
+  'dht/records': [dht_network],
+}

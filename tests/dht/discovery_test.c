@@ -1,0 +1,425 @@
+/* Publishers and crawlers together. */
+#include "buyer/publisher.h"
+#include "market/label.h"
+#include "seller/crawler.h"
+#include "tests/dht/network.h"
+
+#define COOLDOWN_US (120 * SECOND_US)
+
+static const struct discovery_settings adaptive = {true, true}, classic = {false, false};
+
+/* A listed job whose seats sellers take on sight. */
+struct job {
+    struct publisher *publisher;
+    struct listing *listing;
+    const struct call *call;
+    struct advert advert;
+    const struct node *only_for; /* The one seller that can run it, if not all can. */
+    uint32_t sightings;
+    bool filled;
+    struct node *taken_by;
+};
+
+struct keeper {
+    struct publisher *publisher;
+    GPtrArray *jobs;
+};
+
+struct seller {
+    struct node *node;
+    struct crawler *crawler;
+    uint32_t crawls;
+};
+
+static void describe(void *owner, struct offer *offer) {
+    const struct job *job = owner;
+    *offer = (struct offer){.call = job->call->encoded, .advert = job->advert};
+}
+
+static void job_free(void *pointer) {
+    struct job *job = pointer;
+    call_unref(job->call);
+    g_free(job);
+}
+
+static void keeper_free(void *pointer) {
+    struct keeper *keeper = pointer;
+    publisher_free(keeper->publisher);
+    g_ptr_array_unref(keeper->jobs);
+    g_free(keeper);
+}
+
+/* The advert's epoch carries the job's place: keeper in the high half, job in the low. */
+static struct job *list(struct node *node, const struct discovery_settings *settings,
+                        uint32_t seats, uint32_t runners) {
+    if (!node->free_data) {
+        struct keeper keeper = {publisher_new(&node->env, node->dht, settings),
+                                g_ptr_array_new_with_free_func(job_free)};
+        node->data = g_memdup2(&keeper, sizeof keeper);
+        node->free_data = keeper_free;
+    }
+    struct keeper *keeper = node->data;
+    struct job *job = g_new(struct job, 1);
+    *job = (struct job){
+        .publisher = keeper->publisher,
+        .call = call_sign(&node->env, &(struct terms){.task_count = 1, .mac = 1, .award_count = 1}),
+        .advert = {.epoch = node->index << 16 | keeper->jobs->len,
+                   .free_seats = seats,
+                   .fewest_runners = runners}};
+    assert_non_null(job->call);
+    g_ptr_array_add(keeper->jobs, job);
+    job->listing = publisher_list(keeper->publisher, &job->call->id, describe, job);
+    return job;
+}
+
+static bool on_offer(void *owner, const struct public_key *key, const struct offer *offer) {
+    struct seller *seller = owner;
+    struct node *node = node_at(seller->node->network, offer->advert.epoch >> 16);
+    assert_true(public_key_equal(key, &node->contact.key));
+    struct job *job = ((struct keeper *)node->data)->jobs->pdata[offer->advert.epoch & 0xffff];
+    job->sightings++;
+    if (job->filled || (job->only_for && job->only_for != seller->node))
+        return false;
+    crawler_set_appetite(seller->crawler, APPETITE_NONE);
+    job->taken_by = seller->node;
+    job->filled = --job->advert.free_seats == 0;
+    if (job->filled)
+        publisher_withdraw(job->publisher, job->listing);
+    return true;
+}
+
+static void on_done(void *owner) {
+    struct seller *seller = owner;
+    seller->crawls++;
+}
+
+static int64_t cooldown_us(void *owner) {
+    (void)owner;
+    return COOLDOWN_US;
+}
+
+static void seller_free(void *pointer) {
+    struct seller *seller = pointer;
+    crawler_free(seller->crawler);
+    g_free(seller);
+}
+
+static struct node *sell(struct node *node, const struct discovery_settings *settings) {
+    static const struct crawler_listener listener = {on_offer, on_done, cooldown_us};
+    struct seller *seller = g_new0(struct seller, 1);
+    seller->node = node;
+    seller->crawler = crawler_new(&node->env, node->dht, settings, &listener, seller);
+    crawler_set_appetite(seller->crawler, APPETITE_IDLE);
+    node->data = seller;
+    node->free_data = seller_free;
+    return node;
+}
+
+static void set_appetite(struct node *node, uint32_t appetite) {
+    crawler_set_appetite(((struct seller *)node->data)->crawler, appetite);
+}
+
+/* Returns the keeper, node 0. Every other node sells. */
+static struct node *open_market(struct network *network, size_t sellers,
+                                const struct discovery_settings *settings) {
+    network_build(network, sellers + 1);
+    for (size_t i = 1; i <= sellers; i++)
+        sell(node_at(network, i), settings);
+    network_run(network, 10 * SECOND_US);
+    return node_at(network, 0);
+}
+
+/* Lists a job of one seat, and frees the seller that takes it. Returns the wait. */
+static int64_t fill_one(struct node *keeper, int64_t limit_us) {
+    struct job *job = list(keeper, &adaptive, 1, 0);
+    int64_t wait_us = network_await(keeper->network, &job->filled, limit_us);
+    network_run(keeper->network, SECOND_US);
+    set_appetite(job->taken_by, APPETITE_IDLE);
+    network_run(keeper->network, SECOND_US);
+    return wait_us;
+}
+
+static void test_a_job_wakes_as_many_as_it_has_seats(void **state) {
+    struct node *keeper = open_market(*state, 2000, &adaptive);
+    int64_t total_us = 0;
+    uint32_t sightings = 0;
+    for (size_t i = 0; i < 50; i++) {
+        struct job *job = list(keeper, &adaptive, 3, 0);
+        total_us += network_await(*state, &job->filled, SECOND_US);
+        network_run(*state, SECOND_US);
+        sightings += job->sightings;
+    }
+    assert_in_range(total_us / 50, 0, 150 * MILLISECOND_US);
+    assert_in_range(sightings, 150, 200);
+}
+
+static void test_an_array_fills_every_shard(void **state) {
+    struct job *job = list(open_market(*state, 1000, &adaptive), &adaptive, 1000, 0);
+    network_await(*state, &job->filled, 3 * SECOND_US);
+}
+
+static void test_a_call_finds_the_one_seller_in_thousands_that_can_run_it(void **state) {
+    struct network *network = *state;
+    struct node *keeper = open_market(network, 10000, &adaptive);
+    struct job *job = list(keeper, &adaptive, 1, 0);
+    job->only_for = node_at(network, 7777);
+    network_await(network, &job->filled, MINUTE_US);
+}
+
+static void test_a_call_that_nobody_wants_goes_quiet_and_stays_visible(void **state) {
+    struct network *network = *state;
+    struct node *keeper = open_market(network, 20, &adaptive);
+    struct job *job = list(keeper, &adaptive, 1, 0);
+    job->only_for = network_add(network, keeper);
+    network_run(network, 10 * MINUTE_US);
+    uint64_t wakes = dht_counters(node_at(network, 1)->dht)->wakes_received;
+    network_run(network, HOUR_US);
+    assert_int_equal(dht_counters(node_at(network, 1)->dht)->wakes_received, wakes);
+    sell(node_at(network, 21), &adaptive);
+    network_await(network, &job->filled, SECOND_US);
+}
+
+static void test_idle_sellers_are_woken_first_and_then_the_most_crowded(void **state) {
+    struct network *network = *state;
+    struct node *keeper = open_market(network, 5, &adaptive);
+    static const uint32_t appetites[] = {3, APPETITE_IDLE, 2, 5, APPETITE_NONE};
+    for (size_t i = 0; i < 5; i++)
+        set_appetite(node_at(network, i + 1), appetites[i]);
+    network_run(network, SECOND_US);
+    static const size_t order[] = {2, 4, 1};
+    for (size_t i = 0; i < G_N_ELEMENTS(order); i++) {
+        struct job *job = list(keeper, &adaptive, 1, 1);
+        network_run(network, SECOND_US);
+        assert_ptr_equal(job->taken_by, node_at(network, order[i]));
+    }
+    struct job *job = list(keeper, &adaptive, 1, 1);
+    network_run(network, 5 * MINUTE_US);
+    assert_int_equal(job->sightings, 0);
+    job->advert.fewest_runners = 0;
+    publisher_update(job->publisher, job->listing);
+    network_await(network, &job->filled, 100 * MILLISECOND_US);
+    assert_ptr_equal(job->taken_by, node_at(network, 3));
+}
+
+static void test_a_small_market_starts_in_any_order(void **state) {
+    struct network *network = *state;
+    network->loopback = true;
+    network->latency_us = 100;
+    struct node *founder = network_add(network, NULL), *keeper = network_add(network, founder);
+    for (size_t sellers = 1; sellers <= 30; sellers++) {
+        struct job *job = list(keeper, &adaptive, 1, 0);
+        network_run(network, (int64_t)(sellers % 3) * 10 * SECOND_US);
+        struct node *seller = sell(network_add(network, founder), &adaptive);
+        network_await(network, &job->filled, 50 * MILLISECOND_US);
+        network_run(network, (int64_t)(sellers % 2) * SECOND_US);
+        set_appetite(seller, APPETITE_IDLE);
+        network_run(network, 200 * MILLISECOND_US);
+        job = list(keeper, &adaptive, 1, 0);
+        network_await(network, &job->filled, MILLISECOND_US);
+    }
+}
+
+static void test_a_seller_that_starts_before_its_inviter(void **state) {
+    struct network *network = *state;
+    struct node *keeper = network_add(network, NULL);
+    node_stop(keeper);
+    sell(network_add(network, keeper), &adaptive);
+    network_run(network, 5 * SECOND_US);
+    node_start(keeper, NULL);
+    fill_one(keeper, SECOND_US);
+}
+
+static void test_watches_follow_a_market_that_grows_at_once(void **state) {
+    struct network *network = *state;
+    network->loopback = true;
+    network->latency_us = 100;
+    struct node *keeper = network_add(network, NULL);
+    for (size_t i = 0; i < 200; i++)
+        sell(network_add(network, keeper), &adaptive);
+    network_run(network, 2 * SECOND_US);
+    struct job *job = list(keeper, &adaptive, 200, 0);
+    network_await(network, &job->filled, SECOND_US);
+}
+
+static void test_dead_holders_cost_a_round(void **state) {
+    struct network *network = *state;
+    network_grow(network, 5, 0);
+    struct id label = shard_label(0);
+    struct node *keeper = network_nth_closest(network, &label, 3);
+    sell(network_nth_closest(network, &label, 4), &adaptive);
+    for (size_t i = 0; i < 3; i++) {
+        fill_one(keeper, 50 * MILLISECOND_US);
+        node_stop(network_nth_closest(network, &label, 0));
+        fill_one(keeper, 2 * SECOND_US);
+        network_run(network, 5 * SECOND_US);
+    }
+}
+
+static bool claim_to_wake(struct node *liar, struct node *from, const struct datagram *request) {
+    if (request->type == DATAGRAM_STORE)
+        node_inject(liar, from,
+                    (struct datagram){.type = DATAGRAM_STORED,
+                                      .id = request->id,
+                                      .stored = {true, request->store.wake, 0}});
+    return request->type != DATAGRAM_STORE;
+}
+
+static void test_a_holder_that_only_claims_to_wake_costs_a_round(void **state) {
+    struct network *network = *state;
+    network_build(network, 30);
+    struct id label = shard_label(0);
+    network_nth_closest(network, &label, 0)->intercept = claim_to_wake;
+    sell(network_nth_closest(network, &label, 20), &adaptive);
+    network_run(network, SECOND_US);
+    fill_one(network_nth_closest(network, &label, 21), 2 * SECOND_US);
+}
+
+static void test_sellers_behind_nat_are_woken_and_survive_a_new_address(void **state) {
+    struct network *network = *state;
+    struct node *founder = network_add(network, NULL);
+    struct node *keeper = network_add_behind_nat(network, founder);
+    struct node *seller = sell(network_add_behind_nat(network, founder), &adaptive);
+    for (size_t i = 0; i < 5; i++) {
+        network_run(network, 47 * SECOND_US);
+        fill_one(keeper, 100 * MILLISECOND_US);
+    }
+    node_move(seller);
+    network_run(network, 26 * SECOND_US);
+    fill_one(keeper, 100 * MILLISECOND_US);
+    assert_int_equal(dht_contact_count(founder->dht), 0);
+}
+
+static void test_watches_recover_after_a_disconnect(void **state) {
+    struct network *network = *state;
+    network_build(network, 30);
+    struct node *seller = sell(node_at(network, 1), &adaptive);
+    static const int64_t outages_us[] = {5 * SECOND_US, 3 * MINUTE_US, 3 * HOUR_US};
+    for (size_t i = 0; i < G_N_ELEMENTS(outages_us); i++) {
+        seller->side = 1;
+        network_run(network, outages_us[i]);
+        seller->side = 0;
+        network_run(network, MIN(outages_us[i], 75 * SECOND_US));
+        fill_one(node_at(network, 0), SECOND_US);
+    }
+}
+
+static void test_an_idle_seller_is_quiet(void **state) {
+    struct network *network = *state;
+    open_market(network, 1000, &adaptive);
+    network_run(network, 30 * MINUTE_US);
+    for (size_t i = 0; i <= 1000; i++)
+        node_at(network, i)->messages = 0;
+    network_run(network, HOUR_US);
+    uint64_t total = 0;
+    for (size_t i = 1; i <= 1000; i++)
+        total += node_at(network, i)->messages;
+    print_message("%.0f messages an hour\n", (double)total / 1000);
+    assert_in_range(total / 1000, 100, 1000);
+}
+
+static void test_classic_sellers_poll_out_of_step_and_are_never_woken(void **state) {
+    struct network *network = *state;
+    struct node *keeper = open_market(network, 300, &classic);
+    struct job *job = list(keeper, &classic, 1, 0);
+    job->only_for = keeper;
+    network_run(network, 10 * COOLDOWN_US);
+    for (size_t quarter = 0; quarter < 4; quarter++) {
+        job->sightings = 0;
+        network_run(network, COOLDOWN_US / 4);
+        assert_in_range(job->sightings, 45, 105);
+    }
+    publisher_withdraw(job->publisher, job->listing);
+    network_run(network, SECOND_US);
+    job->sightings = 0;
+    network_run(network, 3 * COOLDOWN_US);
+    assert_int_equal(job->sightings, 0);
+    for (size_t i = 0; i <= 300; i++)
+        assert_int_equal(dht_counters(node_at(network, i)->dht)->wakes_received, 0);
+}
+
+static void test_a_flapping_appetite_costs_few_crawls(void **state) {
+    struct network *network = *state;
+    open_market(network, 20, &adaptive);
+    struct node *node = node_at(network, 1);
+    struct seller *seller = node->data;
+    seller->crawls = 0;
+    for (size_t i = 0; i < 2000; i++) {
+        set_appetite(node, i % 2 == 0 ? APPETITE_NONE : APPETITE_IDLE);
+        network_run(network, MILLISECOND_US / 2);
+    }
+    assert_in_range(seller->crawls, 1, 30);
+}
+
+struct tally {
+    uint32_t offers;
+    bool done;
+};
+
+static void count_offer(void *owner, const struct public_key *keeper, const struct call *call,
+                        const struct advert *advert) {
+    assert_true(public_key_equal(keeper, &call->buyer));
+    assert_in_range(advert->age_us, SECOND_US / 2, 10 * SECOND_US);
+    ((struct tally *)owner)->offers++;
+}
+
+static void end_tally(void *owner) {
+    ((struct tally *)owner)->done = true;
+}
+
+static uint32_t survey(struct node *node, const struct id *job) {
+    static const struct survey_listener listener = {count_offer, end_tally};
+    struct tally tally = {0};
+    survey_cancel(survey_start(&node->env, node->dht, &adaptive, job, &listener, &tally));
+    survey_start(&node->env, node->dht, &adaptive, job, &listener, &tally);
+    network_await(node->network, &tally.done, 5 * SECOND_US);
+    return tally.offers;
+}
+
+static void test_a_survey_lists_each_open_job_once(void **state) {
+    struct network *network = *state;
+    network_build(network, 1000);
+    struct job *job = NULL;
+    for (size_t i = 0; i < 12; i++)
+        job = list(node_at(network, i % 3), &adaptive, 1, 0);
+    network_run(network, 3 * SECOND_US);
+    assert_int_equal(survey(node_at(network, 9), NULL), 12);
+    assert_int_equal(survey(node_at(network, 9), &job->call->id), 1);
+    publisher_withdraw(job->publisher, job->listing);
+    network_run(network, SECOND_US);
+    assert_int_equal(survey(node_at(network, 9), NULL), 11);
+    assert_int_equal(survey(node_at(network, 9), &job->call->id), 0);
+}
+
+static void test_a_shard_is_within_the_widest_level_of_a_fourfold_smaller_estimate(void **state) {
+    for (uint64_t peers = 1; peers < 2000000; peers += 1 + peers / 7) {
+        struct id peer = network_random_id(*state);
+        uint32_t level = shard_level(&adaptive, 4 * peers), shard = shard_of(&peer, level);
+        struct id label = shard_label(shard);
+        assert_true(shard < 1U << shard_level_widest(&adaptive, peers));
+        assert_int_equal(shard_of(&label, SHARD_LEVEL_MAX), shard);
+        assert_int_equal(shard_level(&classic, peers), 0);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        network_test(test_a_job_wakes_as_many_as_it_has_seats),
+        network_test(test_an_array_fills_every_shard),
+        network_test(test_a_call_finds_the_one_seller_in_thousands_that_can_run_it),
+        network_test(test_a_call_that_nobody_wants_goes_quiet_and_stays_visible),
+        network_test(test_idle_sellers_are_woken_first_and_then_the_most_crowded),
+        network_test(test_a_small_market_starts_in_any_order),
+        network_test(test_a_seller_that_starts_before_its_inviter),
+        network_test(test_watches_follow_a_market_that_grows_at_once),
+        network_test(test_dead_holders_cost_a_round),
+        network_test(test_a_holder_that_only_claims_to_wake_costs_a_round),
+        network_test(test_sellers_behind_nat_are_woken_and_survive_a_new_address),
+        network_test(test_watches_recover_after_a_disconnect),
+        network_test(test_an_idle_seller_is_quiet),
+        network_test(test_classic_sellers_poll_out_of_step_and_are_never_woken),
+        network_test(test_a_flapping_appetite_costs_few_crawls),
+        network_test(test_a_survey_lists_each_open_job_once),
+        network_test(test_a_shard_is_within_the_widest_level_of_a_fourfold_smaller_estimate),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
