@@ -136,11 +136,6 @@ static int run(struct daemon *daemon) {
     return ok ? EXIT_SUCCESS : complain(error);
 }
 
-static int print_checks(const char *home) {
-    g_autoptr(json_t) checks = host_doctor(home, NULL);
-    return json_dumpf(checks, stdout, 0) == 0 && puts("") >= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
 int main(int count, char **arguments) {
     (void)count;
     setlocale(LC_CTYPE, "");
@@ -153,8 +148,10 @@ int main(int count, char **arguments) {
         status = EXIT_USAGE;
     } else if (daemon.options.version) {
         puts("souk " SOUK_VERSION);
+    } else if (daemon.options.offline) {
+        status = api_print_offline(daemon.options.home, daemon.options.offline);
     } else {
-        status = daemon.options.doctor ? print_checks(daemon.options.home) : run(&daemon);
+        status = run(&daemon);
     }
     options_clear(&daemon.options);
     return status;

@@ -39,7 +39,7 @@ bool options_parse(struct options *options, char **arguments, GError **error) {
         {"foreground", 0, 0, G_OPTION_ARG_NONE, &options->foreground,
          "Stay attached, and log to standard error too", NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &options->json, "Report in JSON", NULL},
-        {"doctor", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &options->doctor, NULL, NULL},
+        {"offline", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->offline, NULL, NULL},
         {"version", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &options->version, NULL, NULL},
         {0},
     };
@@ -67,5 +67,6 @@ bool options_parse(struct options *options, char **arguments, GError **error) {
 
 void options_clear(struct options *options) {
     g_free(options->home);
+    g_free(options->offline);
     json_decref(options->overrides);
 }

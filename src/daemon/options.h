@@ -5,7 +5,8 @@
 
 struct options {
     char *home; /* Absolute. */
-    gboolean foreground, json, doctor, version;
+    gboolean foreground, json, version;
+    char *offline; /* A question for api_print_offline, in place of starting. */
     json_t *overrides;
 };
 

@@ -102,5 +102,5 @@ void host_survey(struct host *host, host_done *done, void *owner);
 /* In Prometheus's text format. */
 char *host_metrics(struct host *host);
 /* An array of {"check": NAME, "status": "ok"|"warning"|"problem", "message": TEXT}. `host` is NULL
- * when the peer is down: `souk-peer --doctor --home DIR` prints that array. */
+ * when the peer is down. */
 json_t *host_doctor(const char *home, struct host *host);
