@@ -11,8 +11,8 @@ struct runner;
 /* As peer_on_run_started and peer_on_run_ended. Called from the event loop, never from inside
  * runner_start or runner_stop. `result` is borrowed. */
 struct runner_events {
-    void (*started)(void *context, ticket ticket);
-    void (*ended)(void *context, ticket ticket, const struct result *result);
+    void (*started)(void *context, ticket number);
+    void (*ended)(void *context, ticket number, const struct result *result);
 };
 
 /* Runs a trial command as `settings` would have it, blocking for some milliseconds. On failure
@@ -26,7 +26,7 @@ bool runner_probe(const char *home, const struct sandbox_settings *settings, GEr
 struct runner *runner_new(struct event_base *base, struct files *files, const char *home,
                           const struct sandbox_settings *settings,
                           const struct runner_events *events, void *context, GError **error);
-/* Kills every run and reports none. Accepts NULL. */
+/* Call after files_shut_down. Kills every run and reports none. Accepts NULL. */
 void runner_free(struct runner *runner);
 
 /* Keeps this many sandboxes ready, which only saves time: the core decides how many runs there
@@ -37,6 +37,6 @@ void runner_configure(struct runner *runner, const struct sandbox_settings *sett
 /* The limits in force, with the defaults worked out. */
 struct limits runner_limits(const struct runner *runner);
 
-void runner_start(struct runner *runner, ticket ticket, const struct run_request *request);
+void runner_start(struct runner *runner, ticket number, const struct run_request *request);
 /* Does nothing for a run that has ended. */
-void runner_stop(struct runner *runner, ticket ticket);
+void runner_stop(struct runner *runner, ticket number);

@@ -1,18 +1,10 @@
 /* What a seller's owner decides about the runs on this machine. */
 #pragma once
 
+#include "sandbox/run_limits.h"
+
 #include <glib.h>
 #include <stdbool.h>
-#include <stdint.h>
-
-/* The most that one run may use. In settings, 0 asks for the default. */
-struct limits {
-    uint64_t memory_bytes; /* Default: 90% of the machine's. A job's --ram lowers it. */
-    uint64_t disk_bytes;   /* Default: 90% of what is free. A job's --storage lowers it. */
-    uint64_t output_bytes; /* Streams and output files together. Default: as disk_bytes. */
-    uint32_t processes;    /* With threads. Default: 4,096. */
-    int64_t time_us;       /* Default: none, which stays 0. A job's --time-limit lowers it. */
-};
 
 /* A folder or file offered read-only to the jobs that require `name`. */
 struct share {

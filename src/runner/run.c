@@ -1,0 +1,330 @@
+#include "runner/run.h"
+
+#include "files/disk.h"
+#include "files/export.h"
+
+#include <event2/event.h>
+#include <unistd.h>
+
+#define JUDGED_FOLDER "result"
+#define VALIDATOR_TIME_US (10 * MINUTE_US) /* Unless the job allows itself longer. */
+
+enum { ENTRY_DISK_BYTES = 4096 };
+
+enum phase { PHASE_WAITING, PHASE_ON_A_THREAD, PHASE_EXECUTING, PHASE_ENDING };
+
+struct run {
+    struct workshop *workshop;
+    const struct run_events *events;
+    void *owner;
+    const struct call *call;
+    uint32_t index;
+    const struct result *judged;
+    struct terms terms; /* The call's, or what a validator gets of them. */
+
+    enum phase phase;
+    bool stopped, started, confined, may_lend;
+    struct event *ending;
+    struct task_files *files;
+    struct task task;
+    struct image_use image;
+    struct folder folder;
+    struct allotment allotment;
+    struct order order;
+    struct sandbox_run *execution;
+    GError *error; /* Of work on a thread. */
+    struct report report;
+    int overlay;
+};
+
+void run_free(struct run *run) {
+    struct workshop *workshop = run->workshop;
+    folders_give_back(workshop->folders, &run->folder, run->report.untouched, run->overlay);
+    allotment_return(&run->allotment, &workshop->stock);
+    images_release(&run->image);
+    task_clear(&run->task);
+    task_files_free(run->files);
+    call_unref(run->call);
+    g_clear_pointer(&run->ending, event_free);
+    g_clear_error(&run->error);
+    g_free(run);
+}
+
+static void end(void *owner) {
+    struct run *run = owner;
+    run->phase = PHASE_ENDING;
+    run->events->ended(run->owner, &run->report.result);
+    run_free(run);
+}
+
+static void end_as(struct run *run, enum outcome outcome, const char *detail) {
+    run->report.result = (struct result){.outcome = outcome};
+    text_assign(run->report.result.detail, REASON_SIZE, detail);
+    end(run);
+}
+
+static void end_with_error(struct run *run, const GError *error) {
+    bool jobs_fault = error->domain == INPUT_ERROR ||
+                      g_error_matches(error, FILES_ERROR, FILES_ERROR_INVALID) ||
+                      g_error_matches(error, SANDBOX_ERROR, SANDBOX_ERROR_INPUT);
+    end_as(run, jobs_fault ? OUTCOME_BAD_INPUT : OUTCOME_SELLER_FAULT, error->message);
+}
+
+/* Small work is quicker done than handed to a thread. */
+static void perform(struct run *run, bool small, void (*work)(void *), void (*done)(void *)) {
+    run->phase = PHASE_ON_A_THREAD;
+    if (!small) {
+        files_work(run->workshop->files, work, done, run);
+        return;
+    }
+    work(run);
+    done(run);
+}
+
+/* Gathering. */
+
+static bool has_outputs_to_take(const struct run *run) {
+    enum outcome outcome = run->report.result.outcome;
+    return run->task.outputs[0] && outcome != OUTCOME_DISK_LIMIT && outcome != OUTCOME_OUTPUT_LIMIT;
+}
+
+static int open_for_gathering(struct run *run, bool wanted, const char *part) {
+    int descriptor = wanted ? folder_open(&run->folder, &run->workshop->site, part) : -1;
+    if (wanted && descriptor < 0)
+        report_errno(&run->report, "open what the run left");
+    return descriptor;
+}
+
+static void gather(void *owner) {
+    struct run *run = owner;
+    const struct stream_report *streams = run->report.streams;
+    bool wanted = has_outputs_to_take(run);
+    CLOSING int out = open_for_gathering(run, streams[0].in_file, FOLDER_STREAM(0));
+    CLOSING int err = open_for_gathering(run, streams[1].in_file, FOLDER_STREAM(1));
+    CLOSING int work = open_for_gathering(run, wanted && run->overlay < 0, FOLDER_WORK);
+    struct gather_request request = {
+        .out = {{streams[0].held, out < 0 ? streams[0].size : 0}, out},
+        .err = {{streams[1].held, err < 0 ? streams[1].size : 0}, err},
+        .folder = wanted ? MAX(work, run->overlay) : -1,
+        .bytes_max = run->order.limits.output_bytes,
+    };
+    task_files_gather(run->files, &request, &run->report.result);
+}
+
+static void prepare(struct run *run);
+
+static void on_executed(void *owner, const struct report *report, int overlay) {
+    struct run *run = owner;
+    run->report = *report;
+    run->overlay = overlay;
+    allotment_return(&run->allotment, &run->workshop->stock);
+    if (report->overlay_refused && !run->stopped) {
+        run->workshop->overlay_refused = true;
+        folders_give_back(run->workshop->folders, &run->folder, false, -1);
+        prepare(run);
+    } else if (run->judged || report->result.outcome == OUTCOME_SELLER_FAULT) {
+        end(run);
+    } else {
+        bool in_memory = !report->streams[0].in_file && !report->streams[1].in_file;
+        perform(run, in_memory && !has_outputs_to_take(run), gather, end);
+    }
+}
+
+/* Executing. */
+
+static char **environment_of(const struct run *run) {
+    if (run->confined)
+        return allotment_environment(&run->allotment, run->call, &run->task, INSIDE_WORK, "/tmp");
+    g_autofree char *work = folder_path(&run->folder, &run->workshop->site, FOLDER_WORK);
+    g_autofree char *tmp = folder_path(&run->folder, &run->workshop->site, FOLDER_TMP);
+    return allotment_environment(&run->allotment, run->call, &run->task, work, tmp);
+}
+
+static void complete_order(struct run *run) {
+    struct order *order = &run->order;
+    struct task_size inputs = task_files_size(run->files);
+    memcpy(order->folder, run->folder.name, FOLDER_NAME_SIZE);
+    order->limits = stock_limits(&run->workshop->stock, run->workshop->site.runs, &run->terms);
+    order->input_bytes = inputs.bytes + inputs.entries * ENTRY_DISK_BYTES;
+    order->limits.disk_bytes += order->input_bytes;
+}
+
+static bool execute(struct run *run, GError **error) {
+    struct workshop *workshop = run->workshop;
+    run->allotment.view =
+        (struct view){.unconfined = !run->confined, .image = image_use_path(&run->image)};
+    if (!allotment_take(&run->allotment, &workshop->stock, &run->terms,
+                        task_files_recipe(run->files)->shares, error))
+        return false;
+    complete_order(run);
+    g_auto(GStrv) environment = environment_of(run);
+    run->execution = sandbox_start(workshop->sandbox, &run->allotment.view, run->order,
+                                   run->task.argv, environment, on_executed, run, error);
+    return run->execution != NULL;
+}
+
+static void on_laid_out(void *owner) {
+    struct run *run = owner;
+    if (run->stopped) {
+        end_as(run, OUTCOME_SELLER_FAULT, "stopped");
+    } else if (run->error || !execute(run, &run->error)) {
+        end_with_error(run, run->error);
+    } else {
+        run->phase = PHASE_EXECUTING;
+        bool first = !run->started;
+        run->started = true;
+        if (first)
+            run->events->started(run->owner);
+    }
+}
+
+/* Laying out. */
+
+static bool lend(void *owner, const char *path, int file, uint32_t mode) {
+    struct run *run = owner;
+    bool lent = run->may_lend && folder_lend(&run->folder, &run->workshop->site, path, file, mode);
+    run->order.has_lent |= lent;
+    return lent;
+}
+
+static bool put_stdin(struct run *run, int file, uint64_t size) {
+    run->order.has_stdin = true;
+    return folder_put_stdin(&run->folder, &run->workshop->site, file, size, run->confined,
+                            &run->error);
+}
+
+static bool put_task_stdin(struct run *run) {
+    struct task_file input;
+    if (!task_files_open_stdin(run->files, &input, &run->error))
+        return false;
+    CLOSING int file = input.descriptor;
+    return file < 0 || put_stdin(run, file, input.size);
+}
+
+static bool put_judged_result(struct run *run, int work) {
+    const struct site *site = &run->workshop->site;
+    g_autofree char *path = folder_path(&run->folder, site, FOLDER_WORK "/" JUDGED_FOLDER);
+    struct export_counts counts = {0};
+    if (!export_task(run->workshop->files, &run->call->buyer, run->judged, g_get_real_time(), work,
+                     JUDGED_FOLDER, &counts, &run->error) ||
+        !site_hand_over(site, path, &run->error))
+        return false;
+    CLOSING int out = folder_open(&run->folder, site, FOLDER_WORK "/" JUDGED_FOLDER "/stdout");
+    return put_stdin(run, out, export_stream_size(run->judged, STREAM_OUT));
+}
+
+static bool needs_files(const struct run *run) {
+    return task_files_size(run->files).entries > 0 || run->task.standard_input.source ||
+           run->judged;
+}
+
+static void lay_out(void *owner) {
+    struct run *run = owner;
+    const struct site *site = &run->workshop->site;
+    if ((!run->folder.name[0] && !folder_make(&run->folder, site, &run->error)) ||
+        !needs_files(run))
+        return;
+    CLOSING int work = folder_open(&run->folder, site, FOLDER_WORK);
+    uid_t user = run->confined ? site->user : (uid_t)-1;
+    if (work < 0)
+        sandbox_fail(&run->error, "cannot open a run's folder");
+    else if (task_files_lay_out(run->files, work, user, user, &run->error))
+        (void)(run->judged ? put_judged_result(run, work) : put_task_stdin(run));
+}
+
+static void prepare(struct run *run) {
+    struct workshop *workshop = run->workshop;
+    run->order = (struct order){0};
+    run->confined = !workshop->stock.settings.unconfined;
+    run->may_lend = run->confined && !workshop->overlay_refused;
+    bool has_folder = folders_take(workshop->folders, &run->folder);
+    perform(run, has_folder && !needs_files(run), lay_out, on_laid_out);
+}
+
+/* Fetching. */
+
+static void on_image_ready(void *owner, const GError *error) {
+    if (error)
+        end_with_error(owner, error);
+    else
+        prepare(owner);
+}
+
+static bool expand(struct run *run, GError **error) {
+    struct recipe recipe = *task_files_recipe(run->files);
+    if (run->judged) {
+        recipe.universe = UNIVERSE_NATIVE;
+        recipe.command = recipe.validator;
+    }
+    struct task task;
+    if (!recipe_expand(&recipe, run->index, &task, error))
+        return false;
+    run->task = task;
+    return true;
+}
+
+static void on_fetched(void *owner, const GError *fetch_error) {
+    struct run *run = owner;
+    struct workshop *workshop = run->workshop;
+    struct task_file image;
+    if (fetch_error || !expand(run, &run->error) ||
+        !task_files_open_image(run->files, &image, &run->error)) {
+        end_with_error(run, fetch_error ? fetch_error : run->error);
+        return;
+    }
+    if (image.descriptor >= 0) {
+        struct limits limits =
+            stock_limits(&workshop->stock, workshop->site.runs, &(struct terms){0});
+        run->image = (struct image_use){.ready = on_image_ready, .owner = run};
+        if (!images_hold(workshop->images, &image, limits.disk_bytes, &run->image))
+            return;
+    }
+    prepare(run);
+}
+
+struct run *run_start(struct workshop *workshop, const struct run_request *request,
+                      const struct result *judged, const struct run_events *events, void *owner) {
+    struct run *run = g_new0(struct run, 1);
+    run->workshop = workshop;
+    run->events = events;
+    run->owner = owner;
+    run->call = call_ref(request->call);
+    run->index = request->task;
+    run->judged = judged;
+    run->terms = request->call->terms;
+    if (judged)
+        run->terms =
+            (struct terms){.time_limit_us = MAX(run->terms.time_limit_us, VALIDATOR_TIME_US)};
+    run->overlay = -1;
+    run->files = task_files_fetch(workshop->files, request, on_fetched, run);
+    task_files_set_lender(run->files, lend, run);
+    return run;
+}
+
+static void on_stopped_while_waiting(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    end_as(owner, OUTCOME_SELLER_FAULT, "stopped");
+}
+
+void run_stop(struct run *run) {
+    run->stopped = true;
+    if (run->phase == PHASE_EXECUTING) {
+        sandbox_stop(run->execution);
+    } else if (run->phase == PHASE_ON_A_THREAD) {
+        task_files_interrupt(run->files);
+    } else if (run->phase == PHASE_WAITING) {
+        images_release(&run->image);
+        g_clear_pointer(&run->files, task_files_free);
+        run->phase = PHASE_ENDING;
+        run->ending = evtimer_new(run->workshop->base, on_stopped_while_waiting, run);
+        event_active(run->ending, EV_TIMEOUT, 0);
+    }
+}
+
+ssize_t run_read_live(const struct run *run, enum stream stream, uint64_t offset, uint8_t *buffer,
+                      size_t capacity) {
+    if (run->phase != PHASE_EXECUTING)
+        return -1;
+    CLOSING int file = folder_open(&run->folder, &run->workshop->site, FOLDER_STREAM(stream));
+    return file < 0 ? 0 : disk_read(file, buffer, capacity, offset);
+}

@@ -1,0 +1,20 @@
+/* What this process's descendants hold, read from /proc, since cgroups are seldom a user's own. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct census {
+    uint32_t threads;
+    /* Pages that the kernel cannot drop: not address space, and not mapped files. */
+    uint64_t memory_bytes;
+    uint64_t unlinked_bytes; /* On disk, in files that were deleted but are still open. */
+};
+
+/* Pages that forked processes share are costly to count just once, so that is done only if the
+ * quick figure is above `exact_above_bytes`. */
+struct census census_take(bool confined, uint64_t exact_above_bytes);
+
+/* Sends SIGKILL to every descendant. Outside a pid namespace, one that forks meanwhile is missed,
+ * so repeat until there is no child left to wait for. */
+void census_kill(bool confined);

@@ -1,0 +1,28 @@
+/* Holds a run to its limits. A breach is told to the report, and the supervisor ends the run. */
+#pragma once
+
+#include "sandbox/helper/survey.h"
+#include "sandbox/protocol.h"
+
+struct meter {
+    const struct limits *limits;
+    uint64_t input_bytes;
+    struct report *report;
+    bool confined;
+    int folder;
+    int64_t started_us, census_due_us, survey_due_us;
+    uint64_t stream_bytes, unlinked_bytes;
+    struct survey survey;
+};
+
+int64_t meter_now_us(void);
+void meter_start(struct meter *meter, const struct order *order, bool confined, int run_folder,
+                 struct report *report);
+
+void meter_count_output(struct meter *meter, uint64_t bytes);
+/* Makes the checks that are due. Returns when to call again. */
+int64_t meter_check(struct meter *meter);
+/* The command has failed, perhaps because the kernel refused it a process or memory. */
+void meter_check_processes(struct meter *meter);
+/* Once every process is gone. Returns whether the run's folders are empty. */
+bool meter_finish(struct meter *meter);

@@ -1,0 +1,69 @@
+/* What the daemon and souk-sandbox, its helper, say to each other. Both come from one build.
+ *
+ * The helper's standard input is a packet socket. Each packet is a `struct order` with two
+ * descriptors: a file of NUL-terminated strings (arguments, then environment), and a socket for
+ * this run alone. The helper answers there with one report. The run is killed as soon as the
+ * daemon shuts that socket or dies. */
+#pragma once
+
+#include "market/result.h"
+#include "sandbox/run_limits.h"
+
+#include <sys/types.h>
+
+/* The parts of a run's folder. */
+#define FOLDER_WORK "work"
+#define FOLDER_TMP "tmp"
+#define FOLDER_LENT "lent" /* Large inputs, which show through FOLDER_WORK in an overlay. */
+#define FOLDER_OVERLAY "overlay"
+#define FOLDER_STDIN "stdin"
+#define FOLDER_STREAM(stream) ((stream) == 0 ? "stdout" : "stderr")
+
+/* In a sandbox this first holds every run's folder. Each run's own FOLDER_WORK then covers it. */
+#define INSIDE_WORK "/job"
+
+enum {
+    FOLDER_NAME_SIZE = 32,
+    RUN_STREAMS = 2,
+    STREAM_HELD_BYTES = 4096, /* A longer stream, or that of a long run, goes to its file. */
+    INSIDE_USER = 1000,
+};
+
+struct order {
+    char folder[FOLDER_NAME_SIZE];
+    struct limits limits;
+    uint64_t input_bytes; /* The part of the disk limit that was added for the inputs. */
+    uint32_t argument_count, variable_count;
+    bool has_stdin, has_lent;
+};
+
+struct stream_report {
+    bool in_file;
+    uint32_t size; /* Of `held`. */
+    uint8_t held[STREAM_HELD_BYTES];
+};
+
+/* Sent once every process of the run is gone. With `has_lent`, the overlay comes along as a
+ * descriptor. */
+struct report {
+    struct result result; /* Without files. */
+    bool overlay_refused; /* Nothing ran: the folder's file system cannot be an overlay's top. */
+    bool untouched;       /* The run left no trace in its folder. */
+    struct stream_report streams[RUN_STREAMS];
+};
+
+enum { PACKET_DESCRIPTORS_MAX = 2 };
+
+bool packet_send(int socket, const void *packet, size_t size, const int *descriptors, size_t count);
+/* True for a packet of exactly `size`. Descriptors are close-on-exec; those not sent are -1. */
+bool packet_receive(int socket, void *packet, size_t size, int *descriptors, size_t count);
+
+/* Sets the outcome and its detail, unless an earlier call has. Returns false. */
+bool report_fail(struct report *report, enum outcome outcome, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* A fault of the seller: "cannot `action`", with errno's reason. Returns false. */
+bool report_errno(struct report *report, const char *action);
+
+static inline bool report_failed(const struct report *report) {
+    return report->result.detail[0] != '\0';
+}

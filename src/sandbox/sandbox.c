@@ -1,0 +1,196 @@
+#include "sandbox/sandbox.h"
+
+#include "sandbox/slot.h"
+
+#include <event2/event.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static const struct timeval linger = {.tv_sec = 10};
+
+struct berth;
+
+struct sandbox_run {
+    int channel; /* -1 while the berth is idle. */
+    struct event *answered;
+    sandbox_ended *ended;
+    void *owner;
+};
+
+/* A slot in the pool. It is freed when its helper has exited and it has no run. */
+struct berth {
+    struct sandbox *sandbox;
+    struct slot slot;
+    char *key;
+    struct event *exit;
+    bool dismissed, exited;
+    struct sandbox_run run;
+};
+
+struct sandbox {
+    struct event_base *base;
+    const struct site *site;
+    GQueue berths;
+    GQueue idle; /* Most recently used first. */
+    uint32_t live, ready;
+    struct view plain;
+    struct event *trim;
+};
+
+static void dismiss(struct berth *berth) {
+    if (berth->dismissed)
+        return;
+    berth->dismissed = true;
+    berth->sandbox->live--;
+    g_queue_remove(&berth->sandbox->idle, berth);
+    slot_dismiss(&berth->slot);
+}
+
+static void close_channel(struct sandbox_run *run) {
+    if (run->channel < 0)
+        return;
+    event_free(run->answered);
+    close(run->channel);
+    run->channel = -1;
+}
+
+static void berth_free(struct berth *berth) {
+    g_queue_remove(&berth->sandbox->berths, berth);
+    event_free(berth->exit);
+    slot_clear(&berth->slot);
+    g_free(berth->key);
+    g_free(berth);
+}
+
+static void on_exit_of_helper(evutil_socket_t process, short what, void *owner) {
+    (void)process, (void)what;
+    struct berth *berth = owner;
+    berth->exited = true;
+    dismiss(berth);
+    if (berth->run.channel < 0)
+        berth_free(berth);
+}
+
+static struct berth *berth_new(struct sandbox *sandbox, const struct view *view, GError **error) {
+    struct slot slot;
+    if (!slot_start(&slot, view, sandbox->site, error))
+        return NULL;
+    struct berth *berth = g_new(struct berth, 1);
+    *berth =
+        (struct berth){.sandbox = sandbox, .slot = slot, .key = view_key(view), .run.channel = -1};
+    berth->exit = event_new(sandbox->base, slot.process, EV_READ, on_exit_of_helper, berth);
+    event_add(berth->exit, NULL);
+    g_queue_push_tail(&sandbox->berths, berth);
+    sandbox->live++;
+    return berth;
+}
+
+void sandbox_forget_views(struct sandbox *sandbox) {
+    g_autofree char *plain = view_key(&sandbox->plain);
+    for (GList *link = sandbox->idle.head, *next; link; link = next) {
+        next = link->next;
+        struct berth *berth = link->data;
+        if (strcmp(berth->key, plain) != 0)
+            dismiss(berth);
+    }
+}
+
+/* A sandbox that cannot be made now fails again, with its reason, when a run needs it. */
+static void settle(struct sandbox *sandbox) {
+    sandbox_forget_views(sandbox);
+    while (sandbox->live > sandbox->ready && sandbox->idle.length > 0)
+        dismiss(g_queue_peek_tail(&sandbox->idle));
+    for (struct berth *berth;
+         sandbox->live < sandbox->ready && (berth = berth_new(sandbox, &sandbox->plain, NULL));)
+        g_queue_push_tail(&sandbox->idle, berth);
+}
+
+static void on_quiet(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    settle(owner);
+}
+
+struct sandbox *sandbox_new(struct event_base *base, const struct site *site) {
+    struct sandbox *sandbox = g_new0(struct sandbox, 1);
+    sandbox->base = base;
+    sandbox->site = site;
+    sandbox->trim = evtimer_new(base, on_quiet, sandbox);
+    return sandbox;
+}
+
+void sandbox_free(struct sandbox *sandbox) {
+    if (!sandbox)
+        return;
+    for (GList *link = sandbox->berths.head; link; link = link->next) {
+        struct berth *berth = link->data;
+        close_channel(&berth->run);
+        dismiss(berth);
+    }
+    while (sandbox->berths.length > 0)
+        berth_free(g_queue_peek_head(&sandbox->berths));
+    event_free(sandbox->trim);
+    g_free(sandbox);
+}
+
+void sandbox_keep_ready(struct sandbox *sandbox, uint32_t count, bool unconfined) {
+    sandbox->ready = count;
+    sandbox->plain.unconfined = unconfined;
+    settle(sandbox);
+}
+
+static struct berth *take_berth(struct sandbox *sandbox, const struct view *view, GError **error) {
+    g_autofree char *key = view_key(view);
+    for (GList *link = sandbox->idle.head; link; link = link->next) {
+        struct berth *berth = link->data;
+        if (strcmp(berth->key, key) == 0) {
+            g_queue_delete_link(&sandbox->idle, link);
+            return berth;
+        }
+    }
+    /* Room for as many again lets two jobs with different views take turns. */
+    if (sandbox->live >= 2 * sandbox->ready && sandbox->idle.length > 0)
+        dismiss(g_queue_peek_tail(&sandbox->idle));
+    return berth_new(sandbox, view, error);
+}
+
+static void release_berth(struct berth *berth) {
+    evtimer_add(berth->sandbox->trim, &linger);
+    if (berth->exited)
+        berth_free(berth);
+    else if (!berth->dismissed)
+        g_queue_push_head(&berth->sandbox->idle, berth);
+}
+
+static void on_answer(evutil_socket_t channel, short what, void *owner) {
+    (void)what;
+    struct berth *berth = owner;
+    struct sandbox_run run = berth->run;
+    struct report report;
+    int overlay;
+    if (!slot_receive(&berth->slot, channel, &report, &overlay))
+        dismiss(berth);
+    close_channel(&berth->run);
+    release_berth(berth);
+    run.ended(run.owner, &report, overlay);
+}
+
+struct sandbox_run *sandbox_start(struct sandbox *sandbox, const struct view *view,
+                                  struct order order, char *const *argv, char *const *environment,
+                                  sandbox_ended *ended, void *owner, GError **error) {
+    struct berth *berth = take_berth(sandbox, view, error);
+    if (!berth)
+        return NULL;
+    int channel = slot_order(&berth->slot, &order, argv, environment, error);
+    if (channel < 0) {
+        release_berth(berth);
+        return NULL;
+    }
+    struct event *answered = event_new(sandbox->base, channel, EV_READ, on_answer, berth);
+    event_add(answered, NULL);
+    berth->run = (struct sandbox_run){channel, answered, ended, owner};
+    return &berth->run;
+}
+
+void sandbox_stop(struct sandbox_run *run) {
+    shutdown(run->channel, SHUT_WR);
+}

@@ -1,0 +1,31 @@
+/* Runs commands in sandboxes, from an event loop. A sandbox takes some milliseconds to make and a
+ * run in it about one, so idle sandboxes are kept for the next run with the same view. */
+#pragma once
+
+#include "sandbox/protocol.h"
+#include "sandbox/view.h"
+
+struct event_base;
+struct sandbox;
+struct sandbox_run;
+
+/* `site` outlives it. */
+struct sandbox *sandbox_new(struct event_base *base, const struct site *site);
+/* Kills every run, with no callback, and waits until their processes are gone. Accepts NULL. */
+void sandbox_free(struct sandbox *sandbox);
+
+/* Keeps `count` plain sandboxes, or unconfined helpers, even when there is nothing to run. */
+void sandbox_keep_ready(struct sandbox *sandbox, uint32_t count, bool unconfined);
+/* Dismisses the idle sandboxes that are not plain, as when a folder that they show has gone. */
+void sandbox_forget_views(struct sandbox *sandbox);
+
+/* Comes once every process of the run is gone. `report` is borrowed. `overlay` is -1, or else the
+ * working folder as the run saw it, for the callee to close. */
+typedef void sandbox_ended(void *owner, const struct report *report, int overlay);
+
+/* The run lasts until `ended`. NULL on failure. */
+struct sandbox_run *sandbox_start(struct sandbox *sandbox, const struct view *view,
+                                  struct order order, char *const *argv, char *const *environment,
+                                  sandbox_ended *ended, void *owner, GError **error);
+/* Kills it. `ended` still comes. */
+void sandbox_stop(struct sandbox_run *run);

@@ -1,0 +1,28 @@
+/* One helper process, in its sandbox, that takes one order after another. */
+#pragma once
+
+#include "sandbox/protocol.h"
+#include "sandbox/view.h"
+
+struct slot {
+    pid_t pid;
+    int process; /* Readable once it has exited. */
+    int control, log;
+};
+
+/* Does not wait for the sandbox to be ready: orders queue until it is. */
+bool slot_start(struct slot *slot, const struct view *view, const struct site *site,
+                GError **error);
+/* Has the helper exit. In a sandbox that kills its run; any other ends when its channel closes. */
+void slot_dismiss(struct slot *slot);
+/* Dismisses the helper and waits for it. */
+void slot_clear(struct slot *slot);
+
+/* Fills in the order's counts. Returns the run's channel, or -1. */
+int slot_order(struct slot *slot, struct order *order, char *const *argv, char *const *environment,
+               GError **error);
+/* Waits for the report on `channel`, or makes one that says why the helper died, and returns
+ * false. `overlay` is a descriptor for the caller to close, or -1. */
+bool slot_receive(struct slot *slot, int channel, struct report *report, int *overlay);
+/* The last thing that the helper or bubblewrap complained of. Free with g_free. */
+char *slot_complaint(const struct slot *slot);
