@@ -56,6 +56,11 @@ static inline int64_t env_now(const struct env *env) {
     return env->clock->now_us;
 }
 
+/* Never 0, which rows use for "not yet". */
+static inline int64_t env_wall(const struct env *env) {
+    return env->clock->wall_us > 0 ? env->clock->wall_us : 1;
+}
+
 /* From 0 to `limit` - 1. */
 static inline uint64_t env_random_below(struct env *env, uint64_t limit) {
     return env->crypto->random(env->context) % limit;

@@ -1,8 +1,25 @@
 #include "base/id.h"
 
+#include <glib.h>
 #include <sodium.h>
 
 _Static_assert(sizeof(struct id) == sizeof(struct public_key), "id_order serves both");
+
+struct bytes bytes_copy(struct bytes bytes) {
+    return (struct bytes){g_memdup2(bytes.data, bytes.size), bytes.size};
+}
+
+void bytes_clear(struct bytes *copy) {
+    g_free((void *)copy->data);
+    *copy = (struct bytes){0};
+}
+
+bool id_listed(const struct id *id, const void *ids, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (id_equal(id, (const struct id *)ids + i))
+            return true;
+    return false;
+}
 
 int id_order(const void *a, const void *b, void *unused) {
     (void)unused;

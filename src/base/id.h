@@ -59,6 +59,17 @@ static inline bool address_equal(const struct address *a, const struct address *
     return a->port == b->port && memcmp(a->ip, b->ip, sizeof a->ip) == 0;
 }
 
+static inline bool bytes_equal(struct bytes a, struct bytes b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* A copy that the caller owns, until bytes_clear. */
+struct bytes bytes_copy(struct bytes bytes);
+void bytes_clear(struct bytes *copy);
+
+/* Whether `id` is among `count` packed ids. */
+bool id_listed(const struct id *id, const void *ids, size_t count);
+
 /* Orders ids, or public keys, in a GTree: unlike a hash table, it cannot be flooded by peers. */
 int id_order(const void *a, const void *b, void *unused);
 

@@ -1,0 +1,25 @@
+buyer = declare_dependency(
+  link_with: static_library(
+    'buyer',
+    files(
+      'award.c',
+      'bidder.c',
+      'buyer.c',
+      'collect.c',
+      'custody.c',
+      'declines.c',
+      'grant.c',
+      'inquiry.c',
+      'keeper.c',
+      'kept_job.c',
+      'kept_task.c',
+      'lease.c',
+      'load.c',
+      'offering.c',
+      'publisher.c',
+      'seat.c',
+    ),
+    dependencies: market,
+  ),
+  dependencies: market,
+)

@@ -1,10 +1,8 @@
 # What reads a user's words. The client links it, so it needs no Turtle reader.
 job_needs = [base, get_variable('market', []), glib, jansson, csv, math]
-job_core = is_variable('market') ? [] : files('../market/machine.c', '../market/requirements.c', '../market/vocabulary.c')
 job = declare_dependency(
   link_with: static_library(
     'job',
-    job_core,
     files(
       'answers.c',
       'award.c',

@@ -53,10 +53,11 @@ struct market_driver {
     /* What was sent is still delivered. No further event mentions the link. */
     void (*hang_up)(void *context, link_id link);
 
-    /* Rows become durable in order, and those saved in one call into the core do so together.
-     * Completes with peer_on_committed. */
+    /* Rows become durable in order. They are consistent only when peer_next_deadline is not due,
+     * so that is when the driver cuts a commit. Completes with peer_on_committed. */
     void (*save)(void *context, const struct row *row);
-    /* Completes with peer_on_row for each row and then peer_on_read, with no event in between. */
+    /* Completes with peer_on_row for each row and then peer_on_read, with no event in between.
+     * Reads complete in the order asked. */
     void (*read)(void *context, ticket ticket, const struct read_request *request);
 
     /* Fetches what is lacking and runs the task: peer_on_run_started if it gets that far, and

@@ -20,6 +20,7 @@ struct offer {
     struct advert advert;
 };
 
+void advert_wire(struct wire *wire, struct advert *advert);
 void offer_wire(struct wire *wire, struct offer *offer);
 
 struct discovery_settings {

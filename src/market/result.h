@@ -17,6 +17,7 @@ enum outcome {
     OUTCOME_NOT_FOUND,    /* This seller lacks the command; another may have it. */
     OUTCOME_BAD_INPUT,    /* A URL or image could not be had, or the package is malformed. */
     OUTCOME_SELLER_FAULT, /* No sandbox, a full disk, a broken transfer: not the task's failure. */
+    OUTCOME_PROCESS_LIMIT,
     OUTCOME_COUNT,
 };
 

@@ -109,7 +109,13 @@ struct row {
     };
 };
 
+/* A reader's `row` starts zeroed. */
 void row_wire(struct wire *wire, struct row *row);
+void job_progress_wire(struct wire *wire, struct job_progress *progress);
+
+/* A copy that owns its bytes, until job_row_clear. */
+struct job_row job_row_copy(const struct job_row *job);
+void job_row_clear(struct job_row *copy);
 
 enum { CHANGES_PAGE_ROWS = 128 };
 

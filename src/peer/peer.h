@@ -6,9 +6,11 @@
 #pragma once
 
 #include "buyer/settings.h"
+#include "buyer/submission.h"
 #include "dht/dht.h"
 #include "market/driver.h"
 #include "market/offer.h"
+#include "market/views.h"
 #include "seller/settings.h"
 
 struct peer_driver {
@@ -55,26 +57,19 @@ void peer_advance(struct peer *peer);
 /* For links that it dialled and links that it accepted alike. */
 void peer_on_link_opened(struct peer *peer, link_id link, const struct public_key *key);
 void peer_on_link_closed(struct peer *peer, link_id link);
-void peer_on_message(struct peer *peer, link_id link, struct bytes message);
+void peer_on_message(struct peer *peer, link_id link, struct bytes encoded);
 /* The first `saves` rows that this peer has saved since peer_new are durable. */
 void peer_on_committed(struct peer *peer, uint64_t saves);
-void peer_on_row(struct peer *peer, ticket ticket, const struct row *row);
-void peer_on_read(struct peer *peer, ticket ticket);
-void peer_on_run_started(struct peer *peer, ticket ticket);
-void peer_on_run_ended(struct peer *peer, ticket ticket, const struct result *result);
+void peer_on_row(struct peer *peer, ticket number, const struct row *row);
+void peer_on_read(struct peer *peer, ticket number);
+void peer_on_run_started(struct peer *peer, ticket number);
+void peer_on_run_ended(struct peer *peer, ticket number, const struct result *result);
 /* For a collected result, `digest` covers its exit status, stdout and outputs, or is all zeros if
  * the job's validator accepted it. Otherwise it may be NULL. */
-void peer_on_collected(struct peer *peer, ticket ticket, enum collect_status status,
+void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,
                        const struct id *digest);
 
 /* The buyer's commands. Each shows its outcome in the job's row. */
-
-struct submission {
-    const struct call *call;      /* From call_sign; its package is already on this peer's disk. */
-    const struct contact *keeper; /* NULL keeps the job here. */
-    bool only_listed;
-    struct bytes sellers; /* As in struct job_row. */
-};
 
 /* The job is safe once its row is committed, and this machine is no longer needed once that row
  * says HANDOVER_KEPT by another. */
@@ -87,7 +82,8 @@ void peer_take_back(struct peer *peer, const struct job_row *job);
 /* The seller's commands. */
 
 void peer_set_presence(struct peer *peer, const struct presence *presence);
-/* What `buyer` owes this peer by the ledger. The core adds the receipts that it gets later. */
+/* What `buyer` owes this peer by the ledger. The core adds the receipts that it gets later. It
+ * keeps count only while debts are capped, so say it again when the settings change. */
 void peer_set_debt(struct peer *peer, const struct id *buyer, int64_t credits);
 /* The driver has changed the settings in place. */
 void peer_on_settings_changed(struct peer *peer);
@@ -97,24 +93,12 @@ void peer_on_settings_changed(struct peer *peer);
 /* Whether the peer on `link` holds a seat of `job`, and so may read its package and inputs. */
 bool peer_link_has_seat(const struct peer *peer, link_id link, const struct id *job);
 
-struct seat_view {
-    const struct call *call;
-    uint32_t task, run;
-    struct public_key other; /* The seller for a kept seat, the keeper for a held one. */
-    link_id link;
-    bool started;
-};
-typedef void seat_visitor(void *owner, const struct seat_view *seat);
 /* The live seats that this peer has granted for `job`, or for all jobs if NULL. */
 void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,
                            void *owner);
 /* The seats that this peer is running or about to. */
 void peer_visit_held_seats(const struct peer *peer, seat_visitor *visit, void *owner);
 
-struct peer_counters {
-    uint64_t messages_malformed, messages_forged, results_unasked, calls_stale;
-    uint64_t seats_granted, seats_lapsed, seats_yielded, runs_started;
-};
 const struct peer_counters *peer_counters(const struct peer *peer);
 
 /* One unacknowledged datagram of up to DHT_NOTE_BYTES_MAX - 1 bytes, between drivers. */

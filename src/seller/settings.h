@@ -26,7 +26,7 @@ struct seller_settings {
 
     /* Both are off in the paper's market. */
     bool next_seat;      /* Keeps links and leads, rather than taking one task from each crawl. */
-    bool fewest_runners; /* Prefers, and yields to, emptier tasks, rather than the oldest call. */
+    bool fewest_runners; /* Prefers, and yields to, emptier tasks, whatever the policy says. */
 };
 
 /* What the driver observes of the machine and its owner. */

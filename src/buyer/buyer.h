@@ -1,0 +1,17 @@
+/* The buyer: hands jobs to their keeper and, where that is another peer, collects their results
+ * and receipts whenever the two can talk. */
+#pragma once
+
+#include "buyer/submission.h"
+#include "market/outbox.h"
+
+struct buyer;
+
+struct buyer *buyer_new(struct outbox *outbox);
+void buyer_free(struct buyer *buyer);
+
+/* Goes on with a job that is kept elsewhere. */
+void buyer_restore(struct buyer *buyer, const struct job_row *job);
+void buyer_submit(struct buyer *buyer, const struct submission *submission);
+void buyer_wish(struct buyer *buyer, const struct job_row *job, enum wish wish);
+void buyer_take_back(struct buyer *buyer, const struct job_row *job);

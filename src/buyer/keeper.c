@@ -1,0 +1,243 @@
+/* The keeper's sessions, the dispatch of their messages, and its two timers. */
+#include "buyer/kept.h"
+
+#define TICK_US SECOND_US
+/* A tick this late means that the keeper itself was stopped or asleep. */
+#define STALL_US (2 * SECOND_US)
+/* Longer than a seller keeps an unused link open. */
+#define SESSION_SILENCE_US (3 * MINUTE_US)
+
+enum { DEFERRED_MAX = 1 << 16 };
+
+struct session *keeper_session(const struct keeper *keeper, link_id link) {
+    return g_tree_lookup(keeper->sessions, GSIZE_TO_POINTER(link));
+}
+
+void keeper_reply(struct keeper *keeper, const struct session *session,
+                  const struct message *message) {
+    if (session != NULL)
+        outbox_send(keeper->outbox, session->link, message);
+}
+
+static void keep_ticking(struct keeper *keeper) {
+    if (timer_running(&keeper->tick))
+        return;
+    keeper->ticked_us = env_now(keeper->env);
+    timer_start(keeper->env, &keeper->tick, TICK_US);
+}
+
+void keeper_flush_soon(struct keeper *keeper) {
+    timer_start_within(keeper->env, &keeper->flush, 0);
+    keep_ticking(keeper);
+}
+
+static void flush(void *owner) {
+    struct keeper *keeper = owner;
+    while (keeper->changed.head != NULL)
+        kept_job_flush(keeper->changed.head->data);
+    EACH_MEMBER (struct kind, kind, &keeper->kinds)
+        kind_flush(kind);
+}
+
+static void close_silent_sessions(struct keeper *keeper) {
+    int64_t limit_us = MAX(SESSION_SILENCE_US, 2 * keeper->settings->lease_us);
+    for (GTreeNode *node = g_tree_node_first(keeper->sessions); node != NULL;) {
+        struct session *session = g_tree_node_value(node);
+        node = g_tree_node_next(node);
+        if (session->link == LINK_SELF || env_now(keeper->env) - session->heard_us <= limit_us)
+            continue;
+        void *link = GSIZE_TO_POINTER(session->link);
+        outbox_hang_up(keeper->outbox, session->link);
+        keeper_on_link_closed(keeper, session->link);
+        node = g_tree_upper_bound(keeper->sessions, link);
+    }
+}
+
+static void tick(void *owner) {
+    struct keeper *keeper = owner;
+    int64_t now_us = env_now(keeper->env), last_us = keeper->ticked_us;
+    int64_t late_us = now_us - last_us - TICK_US;
+    leases_check(keeper, late_us > STALL_US ? late_us : 0);
+    EACH_MEMBER (struct kind, kind, &keeper->kinds)
+        kind_tick(kind);
+    bidders_save(keeper);
+    if (now_us / MINUTE_US != last_us / MINUTE_US)
+        close_silent_sessions(keeper);
+
+    bool only_self = g_tree_nnodes(keeper->sessions) == (keeper_session(keeper, LINK_SELF) != NULL);
+    if (keeper->kinds.length > 0 || !only_self)
+        keep_ticking(keeper);
+}
+
+struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *settings,
+                          const struct discovery_settings *discovery) {
+    struct keeper *keeper = g_new(struct keeper, 1);
+    *keeper = (struct keeper){
+        .env = outbox->env,
+        .outbox = outbox,
+        .settings = settings,
+        .discovery = discovery,
+        .jobs = g_tree_new_with_data(id_order, NULL),
+        .bidders = g_tree_new_full(id_order, NULL, NULL, g_free),
+        .sessions = g_tree_new_full(number_order, NULL, NULL, g_free),
+        .flush = timer_of(flush, keeper),
+        .tick = timer_of(tick, keeper),
+    };
+    return keeper;
+}
+
+void keeper_free(struct keeper *keeper) {
+    if (keeper == NULL)
+        return;
+    if (keeper->publisher != NULL)
+        publisher_free(keeper->publisher);
+    EACH_MEMBER (struct inquiry, inquiry, &keeper->inquiries)
+        inquiry_free(inquiry);
+    EACH_MEMBER (struct kind, kind, &keeper->kinds)
+        kind_free(kind);
+    letters_clear(&keeper->deferred);
+    timer_stop(keeper->env, &keeper->flush);
+    timer_stop(keeper->env, &keeper->tick);
+    g_tree_unref(keeper->jobs);
+    g_tree_unref(keeper->bidders);
+    g_tree_unref(keeper->sessions);
+    g_free(keeper);
+}
+
+void keeper_restore_job(struct keeper *keeper, const struct id *job) {
+    kept_job_load(keeper, job, LOAD_RESTORE, LINK_NONE);
+}
+
+void keeper_restore_standing(struct keeper *keeper, const struct standing_row *standing) {
+    bidder_get(keeper, &standing->seller)->standing = *standing;
+}
+
+static void on_renew(struct keeper *keeper, struct session *session,
+                     const struct message *message) {
+    (void)message;
+    keeper_reply(
+        keeper, session,
+        &(struct message){.type = MESSAGE_RENEWED, .lease_us = keeper->settings->lease_us});
+}
+
+void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key) {
+    struct session *session = g_new(struct session, 1);
+    *session = (struct session){
+        .link = link,
+        .key = *key,
+        .in_hungry = member_of(session),
+        .heard_us = env_now(keeper->env),
+    };
+    g_tree_insert(keeper->sessions, GSIZE_TO_POINTER(link), session);
+    /* A listing that brings a seller has paid for the next one. */
+    EACH_MEMBER (struct kind, kind, &keeper->kinds)
+        kind->listing_credit++;
+    on_renew(keeper, session, NULL);
+    keep_ticking(keeper);
+}
+
+void keeper_on_link_closed(struct keeper *keeper, link_id link) {
+    struct session *session = keeper_session(keeper, link);
+    if (session == NULL)
+        return;
+    bidder_detach(keeper, session);
+    g_tree_remove(keeper->sessions, GSIZE_TO_POINTER(link));
+}
+
+static void on_idle(struct keeper *keeper, struct session *session, const struct message *message) {
+    bool hungry = message->idle && keeper->settings->next_seat;
+    member_join(&session->in_hungry, hungry ? &keeper->hungry : NULL);
+    if (hungry)
+        offer_news(keeper, session, NULL);
+}
+
+void keeper_on_decline(struct keeper *keeper, const struct public_key *seller,
+                       const struct message *decline) {
+    struct kept_job *job = kept_job_find(keeper, &decline->job);
+    if (job != NULL)
+        declines_add(job->kind, seller, decline->reason);
+}
+
+static void on_decline(struct keeper *keeper, struct session *session,
+                       const struct message *message) {
+    keeper_on_decline(keeper, &session->key, message);
+}
+
+static const struct {
+    bool from_seller;
+    void (*handle)(struct keeper *keeper, struct session *session, const struct message *message);
+} handlers[] = {
+    [MESSAGE_IDLE] = {true, on_idle},
+    [MESSAGE_WANT] = {true, keeper_on_want},
+    [MESSAGE_STARTED] = {true, keeper_on_seat_message},
+    [MESSAGE_RESUME] = {true, keeper_on_seat_message},
+    [MESSAGE_RELEASE] = {true, keeper_on_seat_message},
+    [MESSAGE_YIELD] = {true, keeper_on_seat_message},
+    [MESSAGE_RESULT] = {true, keeper_on_seat_message},
+    [MESSAGE_DECLINE] = {true, on_decline},
+    [MESSAGE_HAND_OVER] = {false, keeper_on_hand_over},
+    [MESSAGE_FOLLOW] = {false, keeper_on_follow},
+    [MESSAGE_WISH] = {false, keeper_on_wish},
+    [MESSAGE_RENEW] = {false, on_renew},
+};
+
+void keeper_on_message(struct keeper *keeper, link_id link, const struct message *message) {
+    if (link == LINK_SELF && keeper_session(keeper, link) == NULL)
+        keeper_on_link_opened(keeper, link, &keeper->env->key);
+    struct session *session = keeper_session(keeper, link);
+    if (session == NULL)
+        return;
+    if (keeper->loads > 0) {
+        if (keeper->deferred.length < DEFERRED_MAX || link == LINK_SELF) {
+            letters_push(&keeper->deferred, link, 0, message);
+        } else {
+            outbox_hang_up(keeper->outbox, link);
+            keeper_on_link_closed(keeper, link);
+        }
+        return;
+    }
+    session->heard_us = env_now(keeper->env);
+    if (handlers[message->type].from_seller && session->bidder == NULL)
+        bidder_attach(keeper, session);
+    if (session->bidder != NULL)
+        session->bidder->lease_ends_us = session->heard_us + keeper->settings->lease_us;
+    handlers[message->type].handle(keeper, session, message);
+}
+
+void keeper_end_load(struct keeper *keeper) {
+    keeper->loads--;
+    for (struct letter *letter; keeper->loads == 0 && (letter = letters_pop(&keeper->deferred));) {
+        struct message message;
+        letter_open(letter, &message);
+        keeper_on_message(keeper, letter->link, &message);
+        g_free(letter);
+    }
+}
+
+bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *job) {
+    const struct session *session = keeper_session(keeper, link);
+    if (session == NULL || session->bidder == NULL)
+        return false;
+    EACH_MEMBER (const struct seat, seat, &session->bidder->seats)
+        if (id_equal(&seat->row.job, job))
+            return true;
+    return false;
+}
+
+void keeper_visit_seats(const struct keeper *keeper, const struct id *job, seat_visitor *visit,
+                        void *owner) {
+    EACH_MEMBER (const struct bidder, bidder, &keeper->busy) {
+        EACH_MEMBER (const struct seat, seat, &bidder->seats) {
+            if (seat->row.fate != FATE_RUNNING || (job != NULL && !id_equal(&seat->row.job, job)))
+                continue;
+            visit(owner, &(struct seat_view){
+                             .call = seat->task->job->call,
+                             .task = seat->row.task,
+                             .run = seat->row.run,
+                             .other = seat->row.seller,
+                             .link = bidder->session != NULL ? bidder->session->link : LINK_NONE,
+                             .started = seat->started,
+                         });
+        }
+    }
+}

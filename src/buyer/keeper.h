@@ -1,0 +1,24 @@
+/* The keeper: the one peer that grants a job's seats, takes its results and pays for them. */
+#pragma once
+
+#include "buyer/settings.h"
+#include "market/outbox.h"
+
+struct keeper;
+
+struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *settings,
+                          const struct discovery_settings *discovery);
+void keeper_free(struct keeper *keeper);
+
+void keeper_restore_job(struct keeper *keeper, const struct id *job);
+void keeper_restore_standing(struct keeper *keeper, const struct standing_row *standing);
+
+void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key);
+void keeper_on_link_closed(struct keeper *keeper, link_id link);
+void keeper_on_message(struct keeper *keeper, link_id link, const struct message *message);
+void keeper_on_decline(struct keeper *keeper, const struct public_key *seller,
+                       const struct message *decline);
+
+bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *job);
+void keeper_visit_seats(const struct keeper *keeper, const struct id *job, seat_visitor *visit,
+                        void *owner);

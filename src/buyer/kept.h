@@ -1,0 +1,290 @@
+/* The keeper's state in memory, shared by its files and by nobody else.
+ *
+ * A kind has jobs, a job has the tasks that have been started and not settled, and a task has
+ * seats. Jobs and kinds are freed only in the flush that ends a batch of events. */
+#pragma once
+
+#include "base/member.h"
+#include "buyer/keeper.h"
+#include "buyer/publisher.h"
+
+struct keeper {
+    struct env *env;
+    struct outbox *outbox;
+    const struct keeper_settings *settings;
+    const struct discovery_settings *discovery;
+    struct publisher *publisher; /* NULL until it is needed. */
+
+    GTree *jobs;     /* By id. */
+    GTree *bidders;  /* By key. */
+    GTree *sessions; /* By link. */
+    GQueue kinds;
+    GQueue hungry;    /* Sessions whose seller is idle, longest first. */
+    GQueue busy;      /* Bidders with seats. */
+    GQueue unsaved;   /* Bidders whose standing has changed. */
+    GQueue changed;   /* Jobs, for the flush. */
+    GQueue inquiries; /* Reads and hand-overs under way. */
+    uint64_t news;    /* Counts the times that seats have come free. */
+
+    uint32_t loads;  /* While a job is being read back... */
+    GQueue deferred; /* ...messages wait here, as they may be about it. */
+
+    struct timer flush, tick;
+    int64_t ticked_us;
+};
+
+/* A link that a seller or a buyer has opened. */
+struct session {
+    link_id link;
+    struct public_key key;
+    struct bidder *bidder; /* Once it has spoken as a seller. */
+    struct member in_hungry;
+    uint64_t news_seen;
+    struct id last_granted;
+    int64_t heard_us;
+    uint32_t inquiries;
+};
+
+/* A seller, as this keeper knows it. */
+struct bidder {
+    struct standing_row standing;
+    struct id id;
+    struct session *session;
+    GQueue seats;
+    struct member in_busy, in_unsaved;
+    int64_t lease_ends_us;
+    int64_t grace_ends_us; /* For seats that it has not confirmed on its present link. */
+    uint32_t returns;      /* Seats given back lately. */
+    int64_t returns_at_us;
+};
+
+/* Jobs that are interchangeable to a seller (call_kind), and their free seats. */
+struct kind {
+    struct keeper *keeper;
+    struct member in_keeper;
+    struct id id;
+    uint32_t mac;
+    GQueue jobs;
+    GQueue fresh;  /* Jobs with tasks that were never started, served in turn. */
+    GQueue queued; /* Seats taken ahead, and neither started nor recalled. */
+    uint64_t free_seats;
+
+    uint64_t news;      /* The keeper's count when seats last came free here. */
+    uint64_t announced; /* The news that idle sellers were last told of. */
+    uint32_t rounds;    /* Of announcing, since then. */
+    GQueue listed, unlisted_first, unlisted_extra; /* Jobs with free seats. */
+    double listing_credit;
+    int64_t credited_us;
+    struct timer follow_up;
+
+    int64_t answered_us; /* When a seat was last taken, or no first seat was free. */
+    int64_t reminded_us;
+    bool unanswered;
+    struct declines *declines;
+
+    GQueue levels[]; /* Tasks with a free seat, by their runners. */
+};
+
+struct kept_job {
+    struct keeper *keeper;
+    struct job_row row;
+    const struct call *call;
+    struct kind *kind;
+    struct member in_kind, in_fresh, in_listings, in_changed;
+    bool unsaved;
+
+    uint32_t cursor; /* Tasks from here on were never started. */
+    GQueue tasks;
+    GTree *seats;    /* By run. */
+    GTree *showings; /* By seller's key. */
+    int64_t opened_us;
+    uint64_t successes;
+    int64_t mean_run_us, longest_run_us;
+
+    struct listing *listing;
+    struct advert listed; /* As the publisher last heard. */
+    link_id follower;     /* A buyer that has every change up to `followed`, and waits for more. */
+    uint64_t followed;
+
+    uint64_t free_seats;    /* On started tasks. */
+    uint32_t level_tasks[]; /* How many of them are at each level. */
+};
+
+/* How one seller has done on one job. */
+struct showing {
+    struct public_key seller;
+    uint32_t seats, successes;
+    uint32_t contradicted; /* Failures on tasks that another then ran well. */
+};
+
+struct task {
+    struct kept_job *job;
+    struct task_row row;
+    GQueue seats;
+    struct member in_job, in_level;
+    uint32_t level, free_seats;
+    uint32_t runners; /* Live seats, with all first seats counted as one. */
+    bool running;
+    bool may_retry;        /* A seller that failed it may try again. */
+    uint32_t overdue;      /* Seats that were taken for too slow. */
+    int64_t wanting_us;    /* Since when it has had this free seat. */
+    struct timer patience; /* Ends the wait for another seller. */
+};
+
+struct seat {
+    struct task *task;
+    struct run_row row;
+    struct bidder *bidder; /* While it is thought to be running, or delivering. */
+    struct member in_task, in_bidder, in_queued;
+    int64_t granted_us;
+    bool ahead; /* Taken ahead and not yet started. */
+    bool started, confirmed, overdue, unsaved;
+    bool must_collect;
+    uint32_t collect_failures;
+    struct errand collecting;
+};
+
+static inline const struct terms *task_terms(const struct task *task) {
+    return &task->job->call->terms;
+}
+
+/* keeper.c */
+struct session *keeper_session(const struct keeper *keeper, link_id link);
+void keeper_reply(struct keeper *keeper, const struct session *session,
+                  const struct message *message);
+void keeper_flush_soon(struct keeper *keeper);
+void keeper_end_load(struct keeper *keeper);
+
+/* bidder.c */
+struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key);
+void bidder_attach(struct keeper *keeper, struct session *session);
+void bidder_detach(struct keeper *keeper, struct session *session);
+void bidder_forget_if_spare(struct keeper *keeper, struct bidder *bidder);
+/* Adds one to the standing's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
+void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate);
+void bidders_save(struct keeper *keeper);
+bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key);
+/* How long a seat must have gone untaken before this seller may have it. */
+int64_t bidder_handicap_us(const struct bidder *bidder);
+/* How many seats it has given back lately, after `more`. */
+uint32_t bidder_returns(struct keeper *keeper, struct bidder *bidder, uint32_t more);
+
+/* kept_job.c */
+struct kept_job *kept_job_find(const struct keeper *keeper, const struct id *id);
+/* Copies `row` and takes a reference to `call`. */
+struct kept_job *kept_job_new(struct keeper *keeper, const struct job_row *row,
+                              const struct call *call);
+void kept_job_free(struct kept_job *job);
+struct showing *kept_job_showing(struct kept_job *job, const struct public_key *seller);
+/* Marks the job's row as changed, and returns the change's number. */
+uint64_t kept_job_change(struct kept_job *job);
+/* Has the flush look at the job, though its row is as it was. */
+void kept_job_touch(struct kept_job *job);
+void kept_job_set_waiting(struct kept_job *job, const char *why);
+void kept_job_set_cursor(struct kept_job *job, uint32_t cursor);
+void kept_job_end(struct kept_job *job, enum job_state state);
+/* Ends the job if its deadline has passed. Returns whether it is open. */
+bool kept_job_in_time(struct kept_job *job);
+void kept_job_flush(struct kept_job *job);
+
+/* load.c */
+enum load_purpose { LOAD_RESTORE, LOAD_RETRY, LOAD_TAKE_BACK };
+/* A retry is acknowledged on `link`. */
+void kept_job_load(struct keeper *keeper, const struct id *id, enum load_purpose purpose,
+                   link_id link);
+
+/* kept_task.c */
+struct task *kept_task_new(struct kept_job *job, uint32_t index);
+void kept_task_free(struct task *task);
+void kept_task_save(struct task *task);
+/* Draws the consequences of a change to its seats, which may be to settle and free the task. */
+void kept_task_review(struct task *task);
+/* Ends every seat of a task whose job is ending, and frees it. */
+void kept_task_abandon(struct task *task);
+bool kept_task_admits(const struct task *task, const struct public_key *seller);
+
+/* seat.c */
+struct seat *seat_new(struct task *task, const struct run_row *row);
+void seat_free(struct seat *seat);
+void seat_save(struct seat *seat);
+/* NULL when the seller is no longer thought to be at work on it. */
+void seat_set_bidder(struct seat *seat, struct bidder *bidder);
+/* Saves the fate, paying if it is FATE_WON, and tells the seller if that is the last word. */
+void seat_end(struct seat *seat, enum fate fate);
+void seat_tell_verdict(struct seat *seat);
+/* The seat has ended with nothing to remember. Frees it and reviews its task. */
+void seat_return(struct seat *seat);
+
+static inline bool seat_awaits_result(const struct seat *seat) {
+    return seat->row.fate == FATE_RUNNING || seat->row.fate == FATE_LAPSED;
+}
+
+/* grant.c */
+void keeper_on_want(struct keeper *keeper, struct session *session, const struct message *message);
+
+/* lease.c */
+void keeper_on_seat_message(struct keeper *keeper, struct session *session,
+                            const struct message *message);
+void leases_check(struct keeper *keeper, int64_t stalled_us);
+
+/* collect.c */
+void seat_take_result(struct seat *seat, const struct result *result);
+void seat_collect(struct seat *seat);
+
+/* offering.c */
+struct kind *kind_find(const struct keeper *keeper, const struct id *id);
+void kind_add_job(struct kept_job *job);
+void kind_free(struct kind *kind);
+void kind_has_news(struct kind *kind);
+/* The job that the next seat would be of, or NULL; `advert` is then for the whole kind. */
+struct kept_job *kind_describe(const struct kind *kind, struct advert *advert);
+void kind_flush(struct kind *kind);
+void kind_tick(struct kind *kind);
+void kept_job_review_listing(struct kept_job *job);
+/* Offers every kind with news that the session has not seen, but `except`. */
+void offer_news(struct keeper *keeper, struct session *session, const struct kind *except);
+
+/* declines.c */
+void declines_add(struct kind *kind, const struct public_key *seller, const char *reason);
+void declines_publish(struct kind *kind);
+void declines_clear(struct kind *kind);
+
+/* custody.c */
+void keeper_on_hand_over(struct keeper *keeper, struct session *session,
+                         const struct message *message);
+void keeper_on_follow(struct keeper *keeper, struct session *session,
+                      const struct message *message);
+void keeper_on_wish(struct keeper *keeper, struct session *session, const struct message *message);
+void kept_job_serve_follower(struct kept_job *job);
+
+/* inquiry.c: a question that takes the disk to answer. */
+struct inquiry {
+    struct keeper *keeper;
+    struct member in_keeper;
+    struct errand errand;
+    link_id link;
+    struct public_key asker;
+    struct read_request read;
+    bool found;
+    struct job_row job; /* Owned. */
+    const struct call *call;
+    union {
+        struct {
+            enum load_purpose purpose;
+            struct kept_job *job;
+            struct task *task;
+            bool was_in_memory, stale;
+        } load;
+        struct {
+            uint32_t rows;
+            uint64_t through;
+        } page;
+    };
+};
+
+/* NULL if the link's peer has too many under way. */
+struct inquiry *inquiry_new(struct keeper *keeper, link_id link,
+                            const struct errand_handlers *handlers);
+void inquiry_read(struct inquiry *inquiry, enum read_kind kind, const struct id *job,
+                  uint64_t number);
+void inquiry_free(struct inquiry *inquiry);

@@ -1,0 +1,120 @@
+/* A job's life at its keeper. */
+#include "buyer/kept.h"
+
+struct kept_job *kept_job_find(const struct keeper *keeper, const struct id *id) {
+    return g_tree_lookup(keeper->jobs, id);
+}
+
+struct kept_job *kept_job_new(struct keeper *keeper, const struct job_row *row,
+                              const struct call *call) {
+    struct kept_job *job = g_malloc0(sizeof *job + call->terms.mac * sizeof job->level_tasks[0]);
+    job->keeper = keeper;
+    job->row = job_row_copy(row);
+    job->call = call_ref(call);
+    job->in_kind = job->in_fresh = job->in_listings = job->in_changed = member_of(job);
+    job->cursor = call->terms.task_count;
+    job->seats = g_tree_new_with_data(number_order, NULL);
+    job->showings = g_tree_new_full(id_order, NULL, NULL, g_free);
+    job->opened_us = env_now(keeper->env);
+    g_tree_insert(keeper->jobs, &job->row.id, job);
+    kind_add_job(job);
+    kept_job_set_cursor(job, 0);
+    return job;
+}
+
+void kept_job_free(struct kept_job *job) {
+    EACH_MEMBER (struct task, task, &job->tasks)
+        kept_task_free(task);
+    member_leave(&job->in_kind);
+    member_leave(&job->in_fresh);
+    member_leave(&job->in_listings);
+    member_leave(&job->in_changed);
+    g_tree_remove(job->keeper->jobs, &job->row.id);
+    g_tree_unref(job->seats);
+    g_tree_unref(job->showings);
+    job_row_clear(&job->row);
+    call_unref(job->call);
+    g_free(job);
+}
+
+struct showing *kept_job_showing(struct kept_job *job, const struct public_key *seller) {
+    struct showing *showing = g_tree_lookup(job->showings, seller);
+    if (showing == NULL) {
+        showing = g_new0(struct showing, 1);
+        showing->seller = *seller;
+        g_tree_insert(job->showings, &showing->seller, showing);
+    }
+    return showing;
+}
+
+void kept_job_touch(struct kept_job *job) {
+    member_join(&job->in_changed, &job->keeper->changed);
+    keeper_flush_soon(job->keeper);
+}
+
+uint64_t kept_job_change(struct kept_job *job) {
+    job->unsaved = true;
+    kept_job_touch(job);
+    return ++job->row.progress.sequence;
+}
+
+void kept_job_set_waiting(struct kept_job *job, const char *why) {
+    if (strcmp(job->row.progress.waiting, why) == 0)
+        return;
+    text_assign(job->row.progress.waiting, sizeof job->row.progress.waiting, why);
+    kept_job_change(job);
+}
+
+void kept_job_set_cursor(struct kept_job *job, uint32_t cursor) {
+    const struct terms *terms = &job->call->terms;
+    struct kind *kind = job->kind;
+    kind->free_seats += ((int64_t)job->cursor - cursor) * terms->mac;
+    if (cursor < job->cursor)
+        kind_has_news(kind);
+    job->cursor = cursor;
+    /* Going to the back each time is what keeps a huge array from starving the jobs behind it. */
+    member_leave(&job->in_fresh);
+    if (cursor < terms->task_count)
+        member_join(&job->in_fresh, &kind->fresh);
+    kept_job_touch(job);
+}
+
+static bool all_settled(const struct kept_job *job) {
+    return job->row.progress.succeeded + job->row.progress.failed >= job->call->terms.task_count;
+}
+
+void kept_job_end(struct kept_job *job, enum job_state state) {
+    struct job_progress *progress = &job->row.progress;
+    if (progress->state != JOB_OPEN)
+        return;
+    EACH_MEMBER (struct task, task, &job->tasks)
+        kept_task_abandon(task);
+    kept_job_set_cursor(job, job->call->terms.task_count);
+    if (all_settled(job))
+        state = progress->failed > 0 ? JOB_FAILED : JOB_SUCCEEDED;
+    progress->state = state;
+    progress->ended_wall_us = env_wall(job->keeper->env);
+    if (state != JOB_EXPIRED)
+        kept_job_set_waiting(job, "");
+    kept_job_change(job);
+}
+
+bool kept_job_in_time(struct kept_job *job) {
+    int64_t deadline_us = job->call->terms.deadline_wall_us;
+    if (deadline_us != 0 && env_wall(job->keeper->env) >= deadline_us)
+        kept_job_end(job, JOB_EXPIRED);
+    return job->row.progress.state == JOB_OPEN;
+}
+
+void kept_job_flush(struct kept_job *job) {
+    if (all_settled(job))
+        kept_job_end(job, JOB_SUCCEEDED);
+    member_leave(&job->in_changed);
+    if (job->unsaved)
+        outbox_save(job->keeper->outbox, &(struct row){.kind = ROW_JOB, .job = job->row});
+    job->unsaved = false;
+    kept_job_review_listing(job);
+    kept_job_serve_follower(job);
+    if (job->row.progress.state != JOB_OPEN)
+        kept_job_free(job);
+}

@@ -1,0 +1,11 @@
+/* A job as its buyer hands it to the core. */
+#pragma once
+
+#include "market/call.h"
+
+struct submission {
+    const struct call *call;      /* From call_sign; its package is already on this peer's disk. */
+    const struct contact *keeper; /* NULL keeps the job here. */
+    bool only_listed;
+    struct bytes sellers; /* As in struct job_row. */
+};

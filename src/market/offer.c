@@ -1,0 +1,21 @@
+#include "market/offer.h"
+
+#include "market/receipt.h"
+
+void advert_wire(struct wire *wire, struct advert *advert) {
+    wire_address(wire, &advert->address);
+    wire_u32(wire, &advert->epoch);
+    wire_u32(wire, &advert->free_seats);
+    wire_u32(wire, &advert->fewest_runners);
+    wire_require(wire, advert->fewest_runners <= MAC_MAX);
+    wire_micros(wire, &advert->age_us);
+    wire_micros(wire, &advert->mean_run_us);
+    wire_micros(wire, &advert->time_left_us);
+    wire_bool(wire, &advert->unanswered);
+}
+
+void offer_wire(struct wire *wire, struct offer *offer) {
+    wire_bytes(wire, &offer->call, CALL_BYTES_MAX);
+    wire_bytes(wire, &offer->delegation, DELEGATION_BYTES_MAX);
+    advert_wire(wire, &offer->advert);
+}

@@ -1,0 +1,92 @@
+/* The way out for one peer's buyer, keeper and seller. It holds back each message until what it
+ * vouches for is on disk, carries a peer's messages to itself, and matches completions to those
+ * who wait for them. */
+#pragma once
+
+#include "dht/dht.h"
+#include "market/message.h"
+#include "market/views.h"
+
+#include <glib.h>
+
+/* The first byte of a DHT note. */
+enum note_channel { NOTE_MARKET, NOTE_DRIVER };
+
+struct outbox {
+    struct env *env;
+    const struct market_driver *driver;
+    struct dht *dht;
+    struct peer_counters counters;
+
+    uint64_t saves, committed;
+    GQueue held;    /* Letters that wait for a commit, or behind one that does. */
+    GQueue to_self; /* Letters on LINK_SELF. */
+    struct timer self_delivery;
+    void (*deliver)(void *owner, link_id link, struct bytes message);
+    void *owner;
+
+    ticket last_ticket;
+    GTree *errands;
+    GQueue lines; /* market/line.h */
+};
+
+/* An encoded message in a queue. Freed with g_free. */
+struct letter {
+    GList node;
+    link_id link;
+    uint64_t saves; /* How many rows must be durable before it leaves. */
+    size_t size;
+    uint8_t bytes[];
+};
+
+void letters_push(GQueue *letters, link_id link, uint64_t saves, const struct message *message);
+struct letter *letters_pop(GQueue *letters); /* NULL if there is none. */
+void letters_clear(GQueue *letters);
+/* `message` borrows from the letter. */
+void letter_open(const struct letter *letter, struct message *message);
+
+/* An effect that has yet to complete, embedded in its owner. Zeroed, it waits for nothing. */
+struct errand {
+    ticket ticket;
+    const struct errand_handlers *handlers;
+    void *owner;
+};
+
+/* The errand has ended by the time that its last handler is called. */
+struct errand_handlers {
+    void (*on_row)(void *owner, const struct row *row);
+    void (*on_read)(void *owner);
+    void (*on_run_started)(void *owner);
+    void (*on_run_ended)(void *owner, const struct result *result);
+    void (*on_collected)(void *owner, enum collect_status status, const struct id *digest);
+};
+
+void outbox_init(struct outbox *outbox, struct env *env, const struct market_driver *driver,
+                 struct dht *dht, void (*deliver)(void *owner, link_id link, struct bytes message),
+                 void *owner);
+void outbox_clear(struct outbox *outbox);
+
+void outbox_send(struct outbox *outbox, link_id link, const struct message *message);
+void outbox_send_note(struct outbox *outbox, const struct contact *to,
+                      const struct message *message);
+void outbox_hang_up(struct outbox *outbox, link_id link);
+void outbox_save(struct outbox *outbox, const struct row *row);
+void outbox_on_committed(struct outbox *outbox, uint64_t saves);
+
+void outbox_read(struct outbox *outbox, struct errand *errand, const struct read_request *request);
+void outbox_collect(struct outbox *outbox, struct errand *errand,
+                    const struct collect_request *request);
+void outbox_start_run(struct outbox *outbox, struct errand *errand,
+                      const struct run_request *request);
+
+static inline struct errand errand_of(const struct errand_handlers *handlers, void *owner) {
+    return (struct errand){.handlers = handlers, .owner = owner};
+}
+
+/* NULL if its owner has lost interest. */
+struct errand *outbox_errand(const struct outbox *outbox, ticket number);
+/* The errand's completion, if still to come, will be ignored. */
+void outbox_end_errand(struct outbox *outbox, struct errand *errand);
+
+/* For GTrees whose keys are integers cast to pointers. */
+int number_order(const void *a, const void *b, void *unused);

@@ -1,0 +1,111 @@
+#include "market/row.h"
+
+void job_progress_wire(struct wire *wire, struct job_progress *progress) {
+    progress->state = wire_choice(wire, progress->state, JOB_STATE_COUNT);
+    wire_u32(wire, &progress->running);
+    wire_u32(wire, &progress->succeeded);
+    wire_u32(wire, &progress->failed);
+    wire_u64(wire, &progress->paid);
+    wire_u64(wire, &progress->sequence);
+    wire_micros(wire, &progress->submitted_wall_us);
+    wire_micros(wire, &progress->ended_wall_us);
+    wire_text(wire, progress->waiting, sizeof progress->waiting);
+}
+
+static void job_wire(struct wire *wire, struct job_row *job) {
+    wire_id(wire, &job->id);
+    wire_bytes(wire, &job->call, CALL_BYTES_MAX);
+    wire_bytes(wire, &job->delegation, DELEGATION_BYTES_MAX);
+    wire_key(wire, &job->buyer);
+    wire_key(wire, &job->keeper);
+    wire_address(wire, &job->keeper_address);
+    wire_u32(wire, &job->epoch);
+    wire_bool(wire, &job->only_listed);
+    wire_bytes(wire, &job->sellers, SELLER_LIST_MAX * sizeof(struct id));
+    job->handover = wire_choice(wire, job->handover, HANDOVER_COUNT);
+    job->wish = wire_choice(wire, job->wish, WISH_COUNT);
+    wire_u64(wire, &job->collected);
+    job_progress_wire(wire, &job->progress);
+}
+
+static void task_wire(struct wire *wire, struct task_row *task) {
+    wire_id(wire, &task->job);
+    wire_u32(wire, &task->task);
+    wire_u64(wire, &task->sequence);
+    task->state = wire_choice(wire, task->state, TASK_STATE_COUNT);
+    wire_u32(wire, &task->first_run);
+    wire_u32(wire, &task->shown_run);
+    wire_micros(wire, &task->settled_wall_us);
+}
+
+static void run_wire(struct wire *wire, struct run_row *run) {
+    wire_id(wire, &run->job);
+    wire_u32(wire, &run->run);
+    wire_u32(wire, &run->task);
+    wire_u64(wire, &run->sequence);
+    wire_key(wire, &run->seller);
+    run->fate = wire_choice(wire, run->fate, FATE_COUNT);
+    wire_micros(wire, &run->started_wall_us);
+    wire_micros(wire, &run->ended_wall_us);
+    wire_bool(wire, &run->has_result);
+    if (run->has_result) {
+        result_wire(wire, &run->result);
+        wire_id(wire, &run->digest);
+    }
+    wire_bytes(wire, &run->receipt, RECEIPT_BYTES_MAX);
+}
+
+static void claim_wire(struct wire *wire, struct claim_row *claim) {
+    wire_id(wire, &claim->job);
+    wire_key(wire, &claim->keeper);
+    wire_u32(wire, &claim->run);
+    wire_u32(wire, &claim->task);
+    wire_bytes(wire, &claim->call, CALL_BYTES_MAX);
+    wire_address(wire, &claim->keeper_address);
+    wire_micros(wire, &claim->ended_wall_us);
+    result_wire(wire, &claim->result);
+    wire_bool(wire, &claim->closed);
+    wire_bytes(wire, &claim->receipt, RECEIPT_BYTES_MAX);
+}
+
+static void standing_wire(struct wire *wire, struct standing_row *standing) {
+    wire_key(wire, &standing->seller);
+    wire_u32(wire, &standing->won);
+    wire_u32(wire, &standing->lost);
+    wire_u32(wire, &standing->wrong);
+    wire_u32(wire, &standing->abandoned);
+}
+
+void row_wire(struct wire *wire, struct row *row) {
+    row->kind = wire_choice(wire, row->kind, ROW_KIND_COUNT);
+    switch (row->kind) {
+    case ROW_JOB:
+        job_wire(wire, &row->job);
+        break;
+    case ROW_TASK:
+        task_wire(wire, &row->task);
+        break;
+    case ROW_RUN:
+        run_wire(wire, &row->run);
+        break;
+    case ROW_CLAIM:
+        claim_wire(wire, &row->claim);
+        break;
+    default:
+        standing_wire(wire, &row->standing);
+    }
+}
+
+struct job_row job_row_copy(const struct job_row *job) {
+    struct job_row copy = *job;
+    copy.call = bytes_copy(job->call);
+    copy.delegation = bytes_copy(job->delegation);
+    copy.sellers = bytes_copy(job->sellers);
+    return copy;
+}
+
+void job_row_clear(struct job_row *copy) {
+    bytes_clear(&copy->call);
+    bytes_clear(&copy->delegation);
+    bytes_clear(&copy->sellers);
+}

@@ -1,0 +1,237 @@
+#include "peer/peer.h"
+
+#include "buyer/buyer.h"
+#include "buyer/keeper.h"
+#include "market/line.h"
+#include "seller/seller.h"
+
+struct peer {
+    struct env env;
+    struct outbox outbox;
+    const struct peer_driver *driver;
+    const struct peer_settings *settings;
+    /* Made on first use: most emulated peers only ever sell. */
+    struct keeper *keeper;
+    struct buyer *buyer;
+    struct seller *seller;
+};
+
+struct peer_settings peer_default_settings(enum market_mode mode) {
+    bool adaptive = mode == MODE_ADAPTIVE;
+    return (struct peer_settings){
+        .dht = {.k = 8, .alpha = 3},
+        .discovery = {.watch = adaptive, .shards = adaptive},
+        .keeper = {.lease_us = 30 * SECOND_US,
+                   .stop_losers = adaptive,
+                   .next_seat = adaptive,
+                   .refill = adaptive},
+        .seller = {.cooldown_us = 120 * SECOND_US,
+                   .policy = policy_named(adaptive ? "fair" : "oldest"),
+                   .extra_seats = true,
+                   .next_seat = adaptive,
+                   .fewest_runners = adaptive},
+    };
+}
+
+static struct keeper *keeper_of(struct peer *peer) {
+    if (peer->keeper == NULL)
+        peer->keeper =
+            keeper_new(&peer->outbox, &peer->settings->keeper, &peer->settings->discovery);
+    return peer->keeper;
+}
+
+static struct buyer *buyer_of(struct peer *peer) {
+    if (peer->buyer == NULL)
+        peer->buyer = buyer_new(&peer->outbox);
+    return peer->buyer;
+}
+
+void peer_on_message(struct peer *peer, link_id link, struct bytes encoded) {
+    struct message message;
+    if (!message_decode(encoded, &message)) {
+        peer->outbox.counters.messages_malformed++;
+        return;
+    }
+    struct line *line = NULL;
+    if (message_is_for_keeper(message.type))
+        keeper_on_message(keeper_of(peer), link, &message);
+    else if ((line = line_on_link(&peer->outbox, link)) != NULL)
+        line_on_message(line, &message);
+}
+
+static void deliver_to_self(void *owner, link_id link, struct bytes message) {
+    peer_on_message(owner, link, message);
+}
+
+static void on_note(void *owner, const struct contact *from, struct bytes note) {
+    struct peer *peer = owner;
+    if (note.size == 0)
+        return;
+    struct bytes body = {note.data + 1, note.size - 1};
+    struct message message;
+    if (note.data[0] == NOTE_DRIVER && peer->driver->on_note != NULL)
+        peer->driver->on_note(peer->env.context, from, body);
+    else if (note.data[0] == NOTE_MARKET && peer->keeper != NULL &&
+             message_decode(body, &message) && message.type == MESSAGE_DECLINE)
+        keeper_on_decline(peer->keeper, &from->key, &message);
+}
+
+void peer_send_note(struct peer *peer, const struct contact *to, struct bytes note) {
+    uint8_t buffer[DHT_NOTE_BYTES_MAX] = {NOTE_DRIVER};
+    if (note.size == 0 || note.size >= sizeof buffer)
+        return;
+    memcpy(buffer + 1, note.data, note.size);
+    dht_send_note(peer->outbox.dht, to, (struct bytes){buffer, note.size + 1});
+}
+
+struct peer *peer_new(const struct peer_driver *driver, void *context, const struct clock *clock,
+                      const struct public_key *key, const struct peer_settings *settings) {
+    struct peer *peer = g_new0(struct peer, 1);
+    peer->driver = driver;
+    peer->settings = settings;
+    env_init(&peer->env, clock, &driver->crypto, context, key);
+    struct dht *dht = dht_new(&peer->env, &driver->dht, &settings->dht);
+    dht_set_note_handler(dht, on_note, peer);
+    outbox_init(&peer->outbox, &peer->env, &driver->market, dht, deliver_to_self, peer);
+    peer->seller = seller_new(&peer->outbox, &settings->seller, &settings->discovery);
+    return peer;
+}
+
+void peer_free(struct peer *peer) {
+    if (peer == NULL)
+        return;
+    seller_free(peer->seller);
+    buyer_free(peer->buyer);
+    keeper_free(peer->keeper);
+    dht_free(peer->outbox.dht);
+    outbox_clear(&peer->outbox);
+    env_clear(&peer->env);
+    g_free(peer);
+}
+
+struct env *peer_env(struct peer *peer) {
+    return &peer->env;
+}
+
+struct dht *peer_dht(struct peer *peer) {
+    return peer->outbox.dht;
+}
+
+void peer_restore(struct peer *peer, const struct row *row) {
+    if (row->kind == ROW_CLAIM)
+        seller_restore_claim(peer->seller, &row->claim);
+    else if (row->kind == ROW_STANDING)
+        keeper_restore_standing(keeper_of(peer), &row->standing);
+    else if (row->kind == ROW_JOB && public_key_equal(&row->job.keeper, &peer->env.key))
+        keeper_restore_job(keeper_of(peer), &row->job.id);
+    else if (row->kind == ROW_JOB)
+        buyer_restore(buyer_of(peer), &row->job);
+}
+
+int64_t peer_next_deadline(const struct peer *peer) {
+    return env_next_deadline(&peer->env);
+}
+
+void peer_advance(struct peer *peer) {
+    env_fire_due_timers(&peer->env);
+}
+
+void peer_on_link_opened(struct peer *peer, link_id link, const struct public_key *key) {
+    struct line *line = line_on_link(&peer->outbox, link);
+    if (line != NULL)
+        line_on_opened(line);
+    else
+        keeper_on_link_opened(keeper_of(peer), link, key);
+}
+
+void peer_on_link_closed(struct peer *peer, link_id link) {
+    struct line *line = line_on_link(&peer->outbox, link);
+    if (line != NULL)
+        line_on_closed(line);
+    else if (peer->keeper != NULL)
+        keeper_on_link_closed(peer->keeper, link);
+}
+
+void peer_on_committed(struct peer *peer, uint64_t saves) {
+    outbox_on_committed(&peer->outbox, saves);
+}
+
+static struct errand *finish_errand(struct peer *peer, ticket number) {
+    struct errand *errand = outbox_errand(&peer->outbox, number);
+    if (errand != NULL)
+        outbox_end_errand(&peer->outbox, errand);
+    return errand;
+}
+
+void peer_on_row(struct peer *peer, ticket number, const struct row *row) {
+    const struct errand *errand = outbox_errand(&peer->outbox, number);
+    if (errand != NULL)
+        errand->handlers->on_row(errand->owner, row);
+}
+
+void peer_on_read(struct peer *peer, ticket number) {
+    const struct errand *errand = finish_errand(peer, number);
+    if (errand != NULL)
+        errand->handlers->on_read(errand->owner);
+}
+
+void peer_on_run_started(struct peer *peer, ticket number) {
+    const struct errand *errand = outbox_errand(&peer->outbox, number);
+    if (errand != NULL)
+        errand->handlers->on_run_started(errand->owner);
+}
+
+void peer_on_run_ended(struct peer *peer, ticket number, const struct result *result) {
+    const struct errand *errand = finish_errand(peer, number);
+    if (errand != NULL)
+        errand->handlers->on_run_ended(errand->owner, result);
+}
+
+void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,
+                       const struct id *digest) {
+    const struct errand *errand = finish_errand(peer, number);
+    if (errand != NULL)
+        errand->handlers->on_collected(errand->owner, status, digest);
+}
+
+void peer_submit(struct peer *peer, const struct submission *submission) {
+    buyer_submit(buyer_of(peer), submission);
+}
+
+void peer_wish(struct peer *peer, const struct job_row *job, enum wish wish) {
+    buyer_wish(buyer_of(peer), job, wish);
+}
+
+void peer_take_back(struct peer *peer, const struct job_row *job) {
+    buyer_take_back(buyer_of(peer), job);
+}
+
+void peer_set_presence(struct peer *peer, const struct presence *presence) {
+    seller_set_presence(peer->seller, presence);
+}
+
+void peer_set_debt(struct peer *peer, const struct id *buyer, int64_t credits) {
+    seller_set_debt(peer->seller, buyer, credits);
+}
+
+void peer_on_settings_changed(struct peer *peer) {
+    seller_on_settings_changed(peer->seller);
+}
+
+bool peer_link_has_seat(const struct peer *peer, link_id link, const struct id *job) {
+    return peer->keeper != NULL && keeper_link_has_seat(peer->keeper, link, job);
+}
+
+void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,
+                           void *owner) {
+    if (peer->keeper != NULL)
+        keeper_visit_seats(peer->keeper, job, visit, owner);
+}
+
+void peer_visit_held_seats(const struct peer *peer, seat_visitor *visit, void *owner) {
+    seller_visit_seats(peer->seller, visit, owner);
+}
+
+const struct peer_counters *peer_counters(const struct peer *peer) {
+    return &peer->outbox.counters;
+}

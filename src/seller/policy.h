@@ -1,0 +1,31 @@
+/* A seller's strategy. The daemon and the emulator run the same one.
+ *
+ * To add a policy, define a `struct policy` in a file of its own and give it a row in policies.c.
+ * It chooses only among calls that the machine can run and that its owner's settings allow. */
+#pragma once
+
+#include "market/offer.h"
+
+/* A call that the seller could ask for. */
+struct prospect {
+    const struct terms *terms;
+    const struct advert *advert;
+    double buyer_share_s; /* Run time that this seller has lately given to the call's buyer. */
+};
+
+struct policy {
+    const char *name;
+    /* Which call: of those with the fewest runners, the most appealing is asked for first. */
+    double (*appeal)(const struct prospect *prospect);
+    /* Whether to join a task that has `runners` already, which is 1 or more. NULL always does. */
+    bool (*competes)(const struct prospect *prospect, uint32_t runners);
+    /* The wait after `fruitless` crawls in a row. NULL keeps to the owner's setting. */
+    int64_t (*cooldown_us)(int64_t setting_us, uint32_t fruitless);
+};
+
+/* Credits for one result, for each core that it takes. */
+double prospect_reward_per_cpu(const struct prospect *prospect);
+/* How long a run is expected to take; 0 if nothing says. */
+int64_t prospect_run_us(const struct prospect *prospect);
+
+extern const struct policy thrifty_policy;

@@ -1,0 +1,17 @@
+/* The seller: finds calls, chooses among them, runs their tasks and delivers the results. */
+#pragma once
+
+#include "market/outbox.h"
+#include "seller/settings.h"
+
+struct seller;
+
+struct seller *seller_new(struct outbox *outbox, const struct seller_settings *settings,
+                          const struct discovery_settings *discovery);
+void seller_free(struct seller *seller);
+
+void seller_restore_claim(struct seller *seller, const struct claim_row *claim);
+void seller_set_presence(struct seller *seller, const struct presence *presence);
+void seller_set_debt(struct seller *seller, const struct id *buyer, int64_t credits);
+void seller_on_settings_changed(struct seller *seller);
+void seller_visit_seats(const struct seller *seller, seat_visitor *visit, void *owner);
