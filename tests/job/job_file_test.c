@@ -1,0 +1,85 @@
+#include "support.h"
+
+static json_t *load_json_file(const char *text, GError **error) {
+    g_autofree char *quoted = g_strdelimit(g_strdup(text), "`", '"');
+    write_file("jobs/job.json", quoted, 0600);
+    return job_file_load("jobs/job.json", error);
+}
+
+static void test_json_files(void **state) {
+    write_file("jobs/data.txt", "a\nb\n", 0600);
+    static const struct example examples[] = {
+        {"\xef\xbb\xbf{\r\n `COMMAND`: `wc`,\r\n `$schema`: `s.json`, `Input`: `data.txt`}\r\n",
+         "{`first_task`: {`input`: [`data.txt`]}, `missing`: []}"},
+        {"{`command`: `wc`, `input`: `jobs/data.txt`, `folder`: `..`}", "{`missing`: []}"},
+        {"{`command`: `echo {}`, `each`: `data.txt`}", "{`tasks`: 2}"},
+        {"{`command`: `wc`,\n `mac`: 1,\n}", "jobs/job.json:3:1: not valid JSON"},
+        {"{`command`: `wc`,}", "a comma too many"},
+        {"// note\n{`command`: `wc`}", "no comments"},
+        {"{`mac`: 1, `mac`: 2}", "duplicate"},
+        {"{`mac`: 1, `MAC`: 2}", "given twice"},
+        {"[{`command`: `wc`}]", "holds a list"},
+        {"", "not valid JSON"},
+    };
+    check_examples(*state, examples, G_N_ELEMENTS(examples), load_json_file);
+}
+
+static json_t *load_lines(const char *text, GError **error) {
+    (void)error;
+    write_file("list", text, 0600);
+    return parse("{`command`: `e {}`, `each`: `list`}");
+}
+
+static void test_each_line(void **state) {
+    static const struct example examples[] = {
+        {"\xef\xbb\xbf a, \"b\" $(c) \r\n\r\n  \r\n\xff",
+         "{`tasks`: 2, `first_task`: {`command`: [`e`, ` a, \\`b\\` $(c) `]}, "
+         "`last_task`: {`task`: 2, `command`: [`e`, {`base64`: `/w==`}]}}"},
+        {"\n\n", "each: list has no values"},
+    };
+    check_examples(*state, examples, G_N_ELEMENTS(examples), load_lines);
+}
+
+static json_t *load_rows(const char *text, GError **error) {
+    (void)error;
+    write_file("cases.CSV", text, 0600);
+    return parse("{`command`: `e {rate} {run_name}`, `each`: `cases.CSV`}");
+}
+
+static void test_each_row(void **state) {
+    static const struct example examples[] = {
+        {"Sweep\r\nRate;Run name\r\n0.5;\"a\nb\"\r\n;\r\n007;\r\n",
+         "{`tasks`: 2, `first_task`: {`command`: [`e`, `0.5`, `a\\nb`]}, "
+         "`last_task`: {`command`: [`e`, `007`, ``]}}"},
+        {"rate,run_name\n\"0,5\",a\n", "{`first_task`: {`command`: [`e`, `0,5`, `a`]}}"},
+        {"rate;run_name\n1;a\n0,5;b\n", "cases.CSV:3: '0,5' seems to have a decimal comma"},
+        {"0.5,a\n0.7,b\n", "uses none of the columns"},
+        {"1\n2\n", "starts with the number 1"},
+        {"rate,run_nme\n1,a\n", "did you mean {run_nme}?"},
+        {"rate,run_name\n", "no tasks"},
+    };
+    check_examples(*state, examples, G_N_ELEMENTS(examples), load_rows);
+}
+
+static void test_any_bytes_pass_through_json(void **state) {
+    (void)state;
+    for (int byte = 1; byte < 256; byte++) {
+        const char text[] = {'a', (char)byte, '\0'};
+        g_autoptr(json_t) json = bytes_to_json(text);
+        g_autofree char *again = bytes_from_json(json);
+        assert_string_equal(again, text);
+    }
+    const char *bad[] = {"{`base64`: `AA==`}", "{`base64`: `a!b`}", "{`base64`: `YQ==`, `x`: 1}",
+                         "1"};
+    for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
+        g_autoptr(json_t) json = parse(bad[i]);
+        assert_null(bytes_from_json(json));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_json_files), cmocka_unit_test(test_each_line),
+        cmocka_unit_test(test_each_row), cmocka_unit_test(test_any_bytes_pass_through_json)};
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}
