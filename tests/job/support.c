@@ -23,7 +23,7 @@ int leave_scratch(void **state) {
 void write_file(const char *path, const char *text, int mode) {
     g_autofree char *parent = g_path_get_dirname(path);
     assert_int_equal(g_mkdir_with_parents(parent, 0700), 0);
-    assert_true(g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, mode, NULL));
+    assert_true(g_file_set_contents(path, text, -1, NULL));
     assert_int_equal(g_chmod(path, mode), 0);
 }
 

@@ -1,0 +1,137 @@
+#!/bin/bash
+# Job files, tables, universes and requirements, through real peers.
+# shellcheck source=tests/system/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+# finish DIR SUBMIT_ARGUMENT...
+finish() {
+    local job
+    job=$(souk submit "${@:2}")
+    souk wait "$job" >/dev/null
+    souk fetch "$job" "$1" >/dev/null
+}
+
+test_a_json_job_runs_from_its_own_folder() {
+    start_market 1
+    mkdir -p jobs/data
+    echo north >jobs/data/n.txt
+    echo south >jobs/data/s.txt
+    # shellcheck disable=SC2016 # The task's shell expands these.
+    printf '#!/bin/sh\necho "$(cat "$1") $RATE" >"out-$SOUK_TASK"\n' >jobs/fit
+    chmod +x jobs/fit
+    printf '\xef\xbb\xbf{"command": ["./fit", "data/{site}.txt"], "input": "data/{site}.txt",\r
+        "Output": "out-{}", "env": {"RATE": "{rate}"},\r
+        "values": [{"site": "n", "rate": 0.1}, {"site": "s", "rate": 0.25}]}' >jobs/job.json
+    finish results jobs/job.json
+    assert_equal "$(cat results/1/files/out-1 results/2/files/out-2)" $'north 0.1\nsouth 0.25'
+}
+
+test_values_reach_a_task_byte_for_byte() {
+    start_market 1
+    # shellcheck disable=SC2016 # No shell may expand this.
+    local values=('' 'a  b' $'"q" \'r\'' '$(touch x); `y`' $'line\nbreak' $'\xff\xfe' '{x}' '-n') row
+    {
+        printf 'x,n\r\n'
+        for row in "${!values[@]}"; do
+            printf '"%s",%d\r\n' "${values[row]//\"/\"\"}" "$row"
+        done
+    } >cases.csv
+    finish results --each cases.csv -- printf '[%s]' '{x}'
+    for row in "${!values[@]}"; do
+        printf '[%s]' "${values[row]}" | cmp - "results/$((row + 1))/stdout"
+    done
+    printf 'a b\r\n\r\n\xff\r\n' | finish lines --each - -- printf '[%s]' '{}'
+    printf '[a b][\xff]' | cmp - <(cat lines/{1,2}/stdout)
+}
+
+test_a_submit_file_runs_as_under_htcondor() {
+    start_market 1
+    mkdir -p bin data/set
+    # shellcheck disable=SC2016 # The task's shell expands these.
+    printf '#!/bin/sh\ncat one.txt two.txt -; echo "$#:$1:$WHO" >made.txt\n' >bin/job.sh
+    echo one >data/one.txt
+    echo two >data/set/two.txt
+    echo three >data/in
+    cat >job.sub <<'END'
+executable = bin/job.sh
+initialdir = data
+transfer_input_files = one.txt, set/
+input = in
+arguments = "'task $(Process)' $(more)"
+environment = "WHO=$(who)"
+requirements = OpSys == "LINUX" && Machine =!= "none.example.org"
+queue who, more from (
+  ann
+  bob x y
+)
+END
+    finish results job.sub
+    assert_equal "$(cat results/0/stdout)" $'one\ntwo\nthree'
+    assert_equal "$(cat results/{0,1}/files/made.txt)" $'1:task 0:ann\n3:task 1:bob'
+}
+
+test_a_dry_run_needs_no_peer_and_lists_missing_files() {
+    souk init >/dev/null
+    printf 'executable = gone\r\ntransfer_input_files = lost.csv\r\nqueue 1000000' >job.sub
+    assert_json "$(souk submit --dry-run --json job.sub)" \
+        '.tasks == 1000000 and .missing == ["gone", "lost.csv"]'
+    printf 'executable = x\ngetenv = true\nqueue\n' >job.sub
+    ! err=$(souk submit --dry-run job.sub 2>&1) || fail "getenv was accepted"
+    assert_match "$err" 'job.sub:2: getenv'
+    assert_json "$(souk schema)" '.properties.arch.enum | index("amd64") != null'
+}
+
+test_the_python_universe() {
+    [[ -x /usr/bin/python3 ]] || skip "no Python under /usr"
+    start_market 1
+    echo 'import sys; print(sys.argv[1:])' >show.py
+    assert_equal "$(souk run --universe python --require python_version=3.5 -- show.py 'a b')" \
+        "['a b']"
+}
+
+test_the_java_universe() {
+    [[ -x /usr/bin/javac ]] || skip "no Java compiler under /usr"
+    start_market 1
+    cat >Main.java <<'END'
+package org.example;
+public class Main {
+    static class Inner { static String greet(String name) { return "hello " + name; } }
+    public static void main(String[] words) { System.out.println(Inner.greet(words[0])); }
+}
+END
+    /usr/bin/javac -d out Main.java
+    /usr/bin/jar cfe app.jar org.example.Main -C out .
+    assert_equal "$(souk run -- out/org/example/Main.class class)" "hello class"
+    assert_equal "$(souk run --universe java -- app.jar jar)" "hello jar"
+}
+
+test_a_job_waits_for_the_seller_that_meets_an_added_term() {
+    cat >lab.ttl <<'END'
+@prefix : <https://example.org/lab#> .
+@prefix souk: <urn:souk:> .
+@prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+:Ampere rdfs:subClassOf :GPU .
+:A100 rdfs:subClassOf :Ampere .
+:gpu_model rdfs:domain souk:Machine ; rdfs:range :GPU .
+END
+    start_peer buyer --ontology lab.ttl
+    start_peer plain --sell --ontology lab.ttl
+    local job
+    job=$(souk submit --os linux --require gpu_model=ampere -- true)
+    wait_until job_has "$job" '.state == "queued" and (tostring | contains("gpu_model Ampere"))'
+    start_peer fitted --sell --ontology lab.ttl --provide gpu_model=A100
+    souk wait "$job" >/dev/null
+    wait_until json_holds '.earned == 1' on fitted ledger
+}
+
+test_status_names_what_sellers_lack() {
+    start_market 1
+    local need job
+    for need in 'os=windows:os windows' 'library=nowhere:library nowhere' 'genomes:genomes' \
+        'ram=900T:900 TiB'; do
+        job=$(souk submit --require "${need%:*}" -- true)
+        wait_until job_has "$job" "tostring | contains(\"${need#*:}\") and contains(\"none has\")"
+    done
+}
+
+run_tests "$@"
