@@ -5,6 +5,8 @@
 #include "job/text.h"
 #include "market/call.h"
 
+#include <math.h>
+
 static bool has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
     return dot && g_ascii_strcasecmp(dot, extension) == 0;
@@ -57,6 +59,29 @@ static bool check_decimals(const struct table *table, size_t column, GError **er
     return true;
 }
 
+static bool is_unit(const char *cell) {
+    return (*cell == '(' && g_str_has_suffix(cell, ")")) ||
+           (*cell == '[' && g_str_has_suffix(cell, "]"));
+}
+
+/* A row of units under the header, or of totals at the end, is not a task. */
+static bool check_summary_rows(const struct table *table, size_t column, GError **error) {
+    if (table->row_count < 3)
+        return true;
+    size_t last = table->row_count - 1;
+    double number, sum = 0;
+    if (is_unit(table_cell(table, 0, column)) && table_number(table, 1, column, &number, NULL))
+        return table_fail(table, 0, error, "this row seems to hold units, not a task; remove it");
+    if (g_ascii_strcasecmp(table_cell(table, last, 0), "total") != 0)
+        return true;
+    for (size_t row = 0; row < last; row++)
+        sum += table_number(table, row, column, &number, NULL) ? number : 0;
+    if (sum != 0 && table_number(table, last, column, &number, NULL) &&
+        fabs(number / sum - 1) < 1e-6)
+        return table_fail(table, last, error, "this row holds totals, not a task; remove it");
+    return true;
+}
+
 /* A job that uses no column most likely has a file without a header, whose first row it would
  * skip. */
 static bool check_columns(const struct table *table, const json_t *job, GError **error) {
@@ -64,6 +89,8 @@ static bool check_columns(const struct table *table, const json_t *job, GError *
                                  .column_count = table->column_count};
     bool any_used = false;
     for (size_t i = 0; i < MIN(table->column_count, RECIPE_COLUMNS_MAX); i++) {
+        if (!check_summary_rows(table, i, error))
+            return false;
         if (!is_used(job, &shape, i))
             continue;
         any_used = true;

@@ -11,6 +11,7 @@
 #include "base/id.h"
 #include "job/json_file.h"
 
+#define PLAIN_COLUMN "value" /* The one column of lines, and of a list of plain values. */
 #define TASK_NUMBER_MAX (UINT64_C(1) << 53) /* So that any JSON reader holds it exactly. */
 enum { RECIPE_LIST_ITEMS_MAX = 250000, RECIPE_COLUMNS_MAX = 1024, RECIPE_DIGITS_MAX = 20 };
 
@@ -34,7 +35,7 @@ struct recipe {
     bool is_array;        /* Whether {} is a placeholder even without values. */
     uint64_t first, step; /* Task i has the number first + i * step. */
     uint32_t digits;      /* {} is padded with zeros to this many, as in 001-100. */
-    char **columns;       /* Empty without values. Plain lines have the one column "value". */
+    char **columns;       /* Empty without values. */
     char **cells;         /* Row after row; they point into `cell_texts`. */
     GStringChunk *cell_texts;
     size_t column_count;

@@ -54,7 +54,7 @@ static char **columns_of(const json_t *values, const json_t *first_row) {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     g_autofree char *plain = scalar_to_text(first_row);
     if (plain) {
-        g_strv_builder_add(names, "value");
+        g_strv_builder_add(names, PLAIN_COLUMN);
     } else {
         const char *key;
         json_t *cell;

@@ -47,6 +47,16 @@ static int column_named(const struct recipe *recipe, const char *name) {
     return loose;
 }
 
+/* Where the user named the columns, a word in braces is taken to mean one, so that a missing column
+ * is an error and not a task that is given "{name}". */
+static bool looks_like_a_column(const struct recipe *recipe, const char *name) {
+    bool has_named_columns =
+        recipe->column_count > 1 ||
+        (recipe->column_count == 1 && strcmp(recipe->columns[0], PLAIN_COLUMN) != 0);
+    return has_named_columns && g_ascii_isalpha(*name) &&
+           !name[strspn(name, "_" G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS)];
+}
+
 struct filler filler_for(const struct recipe *recipe, uint32_t index) {
     return (struct filler){.recipe = recipe, .index = index, .budget = TASK_BUDGET};
 }
@@ -61,7 +71,8 @@ static void append_placeholder(struct filler *filler, GString *out, const struct
     int column = column_named(recipe, braces->name);
     filler->budget -= (int64_t)recipe->column_count;
     if (column == NOT_A_COLUMN || braces->doubled) {
-        size_t dropped = column != NOT_A_COLUMN;
+        size_t dropped = braces->doubled &&
+                         (column != NOT_A_COLUMN || looks_like_a_column(recipe, braces->name));
         append(filler, out, braces->start + dropped, braces->end - braces->start - 2 * dropped);
     } else if (column == TASK_NUMBER) {
         char number[32];
@@ -152,7 +163,7 @@ bool template_check_spelling(const struct recipe *recipe, const char *text, GErr
     struct braces braces;
     for (const char *rest = text; find_braces(text, rest, &braces); rest = braces.end) {
         if (braces.doubled || column_named(recipe, braces.name) != NOT_A_COLUMN ||
-            strpbrk(braces.name, "$,;:\"'("))
+            !looks_like_a_column(recipe, braces.name))
             continue;
         struct suggestion suggestion = {.typed = braces.name};
         for (size_t i = 0; i < recipe->column_count; i++)
@@ -160,6 +171,11 @@ bool template_check_spelling(const struct recipe *recipe, const char *text, GErr
         if (suggestion.best)
             return input_fail(error, "{%s} is not a column; did you mean {%s}?", braces.name,
                               suggestion.best);
+        g_autofree char *names = g_strjoinv(", ", recipe->columns);
+        return input_fail(
+            error,
+            "{%s} is not among the columns (%.200s); add it, or write {{%s}} to pass the braces on",
+            braces.name, names, braces.name);
     }
     return true;
 }

@@ -21,5 +21,5 @@ bool template_varies(const struct recipe *recipe, const char *text);
 bool template_list_varies(const struct recipe *recipe, char *const *list);
 /* Whether `text` has the placeholder for a column. */
 bool template_uses(const struct recipe *recipe, const char *text, size_t column);
-/* Fails if `text` has a word in braces that is nearly a column's name. */
+/* Fails if `text` has a word in braces that should be a column's name and is not. */
 bool template_check_spelling(const struct recipe *recipe, const char *text, GError **error);

@@ -92,6 +92,8 @@ static SerdStatus on_statement(void *context, SerdStatementFlags flags, const Se
 
 bool graph_read(struct graph *graph, const char *name, const char *text, GError **error) {
     const char *start = text + strspn(text, " \t\r\n");
+    if (!*start)
+        return true;
     if (g_str_has_prefix(start, "<?xml") || g_str_has_prefix(start, "<rdf:RDF"))
         return input_fail(error, "%s is XML; save the ontology in Turtle syntax", name);
     if (!g_utf8_validate(text, -1, NULL))
