@@ -70,7 +70,11 @@ static bool check_summary_rows(const struct table *table, size_t column, GError 
         return true;
     size_t last = table->row_count - 1;
     double number, sum = 0;
-    if (is_unit(table_cell(table, 0, column)) && table_number(table, 1, column, &number, NULL))
+    const char *top = table_cell(table, 0, column);
+    bool unnamed_text =
+        !*table_cell(table, 0, 0) && *top && !table_number(table, 0, column, &number, NULL);
+    if ((is_unit(top) || unnamed_text) && table_number(table, 1, column, &number, NULL) &&
+        table_number(table, last, column, &number, NULL))
         return table_fail(table, 0, error, "this row seems to hold units, not a task; remove it");
     if (g_ascii_strcasecmp(table_cell(table, last, 0), "total") != 0)
         return true;

@@ -78,11 +78,13 @@ json_t *strv_to_json(char *const *list) {
 char **strv_from_json(const json_t *json) {
     if (!json_is_array(json))
         return NULL;
-    g_auto(GStrv) list = g_new0(char *, json_array_size(json) + 1);
+    char **list = g_new0(char *, json_array_size(json) + 1);
     for (size_t i = 0; i < json_array_size(json); i++) {
         list[i] = bytes_from_json(json_array_get(json, i));
-        if (!list[i])
+        if (!list[i]) {
+            g_strfreev(list);
             return NULL;
+        }
     }
-    return g_steal_pointer(&list);
+    return list;
 }

@@ -29,7 +29,7 @@ char **launch_read_command(const json_t *given, bool *through_shell, GError **er
     *through_shell = line && needs_shell(line);
     if (*through_shell)
         return g_strdupv((char *[]){"sh", "-c", line, NULL});
-    g_auto(GStrv) words = NULL;
+    char **words = NULL;
     if (line && !g_shell_parse_argv(line, NULL, &words, NULL)) {
         input_fail(error, "'%.60s' is blank or has a quote that is never closed", line);
         return NULL;
@@ -41,7 +41,8 @@ char **launch_read_command(const json_t *given, bool *through_shell, GError **er
             read++;
     }
     if (words[0] && read == count)
-        return g_steal_pointer(&words);
+        return words;
+    g_strfreev(words);
     input_fail(error, "give the program and its arguments, such as [\"uname\", \"-a\"]");
     return NULL;
 }

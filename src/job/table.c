@@ -177,28 +177,29 @@ static bool take_rows(struct table *table, const struct raw_table *raw, size_t f
     return true;
 }
 
-static struct table *table_from_text(const char *name, const char *text, GError **error) {
-    g_autoptr(Table) table = g_new0(struct table, 1);
-    table->name = g_strdup(name);
-    table->separator = find_separator(name, text);
+static bool fill(struct table *table, const char *text, GError **error) {
+    table->separator = find_separator(table->name, text);
     g_auto(RawTable) raw = raw_table_read(text, table->separator, SIZE_MAX);
     table->storage = g_steal_pointer(&raw.storage);
-    if (raw.unclosed_quote) {
-        input_fail(error,
-                   "%s:%u: a quote is never closed; write a cell that holds quotes as "
-                   "\"a \"\"b\"\" c\"",
-                   name, raw.open.line);
-        return NULL;
-    }
-    if (raw.rows->len == 0) {
-        input_fail(error, "%s is empty; its first row should name the columns", name);
-        return NULL;
-    }
+    if (raw.unclosed_quote)
+        return input_fail(error,
+                          "%s:%u: a quote is never closed; write a cell that holds quotes as "
+                          "\"a \"\"b\"\" c\"",
+                          table->name, raw.open.line);
+    if (raw.rows->len == 0)
+        return input_fail(error, "%s is empty; its first row should name the columns", table->name);
     size_t header = header_index(&raw);
-    if (!take_columns(table, &raw, row_at(&raw, header), error) ||
-        !take_rows(table, &raw, header + 1, error))
-        return NULL;
-    return g_steal_pointer(&table);
+    return take_columns(table, &raw, row_at(&raw, header), error) &&
+           take_rows(table, &raw, header + 1, error);
+}
+
+static struct table *table_from_text(const char *name, const char *text, GError **error) {
+    struct table *table = g_new0(struct table, 1);
+    table->name = g_strdup(name);
+    if (fill(table, text, error))
+        return table;
+    table_free(table);
+    return NULL;
 }
 
 struct table *table_load(const char *path, GError **error) {

@@ -153,7 +153,7 @@ bool units_parse_date(const char *text, int64_t *wall_us, GError **error) {
 }
 
 bool units_parse_deadline(const char *text, int64_t now_wall_us, int64_t *wall_us, GError **error) {
-    int64_t duration_us;
+    int64_t duration_us = 0;
     if (units_parse_duration(text, &duration_us, NULL))
         *wall_us = now_wall_us + duration_us;
     else if (!units_parse_date(text, wall_us, NULL))

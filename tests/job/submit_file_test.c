@@ -37,10 +37,7 @@ static void test_arguments_and_macros(void **state) {
 }
 
 static void test_queue_statements(void **state) {
-    write_file("list.txt",
-               "\xef\xbb\xbf"
-               "a, 1 2\r\n\r\nb 3, 4\r\n",
-               0600);
+    write_file("list.txt", "\ufeffa, 1 2\r\n\r\nb 3, 4\r\n", 0600);
     write_file("in/x 1.dat", "", 0600);
     write_file("in/y.dat", "", 0600);
     write_file("in/z.dat/inside", "", 0600);

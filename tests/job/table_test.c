@@ -17,8 +17,7 @@ static void test_a_table_is_the_same_however_it_was_saved(void **state) {
     const char *saved[] = {
         "a,b\n1,x y\n2,z\n",
         "a,b\n1,x y\n2,z",
-        "\xef\xbb\xbf"
-        "a,b\r\n1,x y\r\n2,z\r\n",
+        "\ufeffa,b\r\n1,x y\r\n2,z\r\n",
         "a,b\r1,x y\r2,z\r",
         "a;b\n1;x y\n2;z\n",
         "a\tb\n1\tx y\n2\tz\n",
