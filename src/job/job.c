@@ -121,6 +121,8 @@ static bool take_command(struct draft *draft, GError **error) {
         return input_fail(error,
                           "this line needs a shell, which would run the tasks' values as "
                           "code; write [\"sh\", \"-c\", \"... \\\"$1\\\"\", \"sh\", \"{}\"]");
+    if (through_shell)
+        launch_send_script(recipe, draft->job->folder, recipe->command);
     struct filler filler = filler_for(recipe, 0);
     g_auto(GStrv) first = template_fill_list(&filler, (char *[]){recipe->command[0], NULL}, NULL);
     if (first && *first)
@@ -153,6 +155,9 @@ static bool take_validator(struct draft *draft, GError **error) {
     const json_t *given = answer(draft, "validate");
     draft->recipe->validator =
         given ? launch_read_command(given, &(bool){false}, error) : g_new0(char *, 1);
+    /* It runs among the task's inputs. */
+    if (given && draft->recipe->validator)
+        launch_send_script(draft->recipe, draft->job->folder, draft->recipe->validator);
     return draft->recipe->validator != NULL;
 }
 

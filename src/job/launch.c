@@ -42,7 +42,7 @@ char **launch_read_command(const json_t *given, bool *through_shell, GError **er
     }
     if (words[0] && read == count)
         return words;
-    g_strfreev(words);
+    g_strfreev(words); // NOLINT(clang-analyzer-unix.Malloc): it does not know g_strfreev.
     input_fail(error, "give the program and its arguments, such as [\"uname\", \"-a\"]");
     return NULL;
 }
@@ -137,6 +137,17 @@ static bool prepare_native(struct recipe *recipe, const char *folder, const char
     if (!strchr(program, '/') || g_strcmp0(inside, place) != 0)
         replace(&recipe->command[0], g_strconcat("./", place, NULL));
     return true;
+}
+
+void launch_send_script(struct recipe *recipe, const char *folder, char *const *command) {
+    bool is_line = g_strv_length((char **)command) == 3 && strcmp(command[0], "sh") == 0 &&
+                   strcmp(command[1], "-c") == 0;
+    const char *start = command[is_line ? 2 : 0];
+    g_autofree char *word = g_strndup(start, strcspn(start, is_line ? " \t\n|&;<>" : ""));
+    g_autofree char *inside = strchr(word, '/') ? path_inside(word) : NULL;
+    g_autofree char *path = inside ? local_file(recipe, folder, word) : NULL;
+    if (path)
+        g_free(send_along(recipe, word));
 }
 
 /* Whether the command already starts with a launcher such as java or /usr/bin/python3.11. */

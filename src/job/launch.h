@@ -11,6 +11,9 @@ char **launch_read_command(const json_t *given, bool *through_shell, GError **er
 /* The universe that the name of the recipe's program implies. */
 enum universe launch_guess_universe(const struct recipe *recipe, const char *folder);
 
+/* Adds to the inputs the file under `folder` that a command or its shell line starts with. */
+void launch_send_script(struct recipe *recipe, const char *folder, char *const *command);
+
 /* Adds the program to the inputs if it is a file under `folder`, which may be NULL, and puts the
  * universe's launcher in front. `*arch` is the architecture of a binary that is sent, or NULL. */
 bool launch_prepare(struct recipe *recipe, const char *folder, const char **arch, GError **error);

@@ -115,6 +115,8 @@ static void test_a_local_program_is_sent_along(void **state) {
         {"{`command`: `tool`}", "{`first_task`: {`command`: [`./tool`], `input`: [`tool`]}}"},
         {"{`command`: `sh`}", "{`first_task`: {`command`: [`sh`], `input`: []}}"},
         {"{`command`: `ls | wc`}", "{`first_task`: {`command`: [`sh`, `-c`, `ls | wc`]}}"},
+        {"{`command`: `./tool|wc`, `validate`: `model/run -q`}",
+         "{`first_task`: {`input`: [`./tool`, `model/run`]}}"},
         {"{`command`: `./binary`}", "{`requirements`: [`arch=aarch64`]}"},
         {"{`command`: `./plain.sh`}", "chmod +x"},
         {"{`command`: `./gone`, `input`: [`tool`, `in{}`], `array`: `1-2`, `stdin`: `x`}",
