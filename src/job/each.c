@@ -12,16 +12,39 @@ static bool has_extension(const char *path, const char *extension) {
     return dot && g_ascii_strcasecmp(dot, extension) == 0;
 }
 
+/* A JSON value for each cell would cost ten times the file, so the cells travel as one. */
+static json_t *pack(const char *path, char *const *columns, const GString *cells, size_t row_count,
+                    GError **error) {
+    if (row_count == 0) {
+        input_fail(error, "%s has no values, so the job would have no tasks", path);
+        return NULL;
+    }
+    if (row_count > JOB_TASKS_MAX) {
+        input_fail(error, "%s has more rows than a job can have tasks, %d; split it", path,
+                   JOB_TASKS_MAX);
+        return NULL;
+    }
+    g_autofree char *packed = g_base64_encode((const guchar *)cells->str, cells->len);
+    return json_pack("{so ss}", "columns", strv_to_json(columns), "packed", packed);
+}
+
+static void append_cell(GString *cells, const char *cell) {
+    g_string_append_len(cells, cell, (gssize)strlen(cell) + 1);
+}
+
 static json_t *read_lines(const char *path, GError **error) {
     g_autofree char *text = text_load(path, error);
     if (!text)
         return NULL;
-    json_t *values = json_array();
-    char *rest = text;
-    for (char *line; json_array_size(values) <= JOB_TASKS_MAX && (line = text_take_line(&rest));)
-        if (line[strspn(line, " \t")])
-            json_array_append_new(values, bytes_to_json(line));
-    return values;
+    g_autoptr(GString) cells = g_string_new(NULL);
+    size_t count = 0;
+    for (char *rest = text, *line; (line = text_take_line(&rest));) {
+        if (line[strspn(line, " \t")]) {
+            append_cell(cells, line);
+            count++;
+        }
+    }
+    return pack(path, (char *[]){PLAIN_COLUMN, NULL}, cells, count, error);
 }
 
 static bool is_used(const json_t *json, const struct recipe *shape, size_t column) {
@@ -118,14 +141,10 @@ static json_t *read_rows(const char *path, const json_t *job, GError **error) {
     g_autoptr(Table) table = table_load(path, error);
     if (!table || !check_columns(table, job, error))
         return NULL;
-    json_t *rows = json_array();
-    for (size_t row = 0; row < MIN(table->row_count, JOB_TASKS_MAX + 1); row++) {
-        json_t *cells = json_array();
-        for (size_t column = 0; column < table->column_count; column++)
-            json_array_append_new(cells, bytes_to_json(table_cell(table, row, column)));
-        json_array_append_new(rows, cells);
-    }
-    return json_pack("{so so}", "columns", strv_to_json((char **)table->columns), "rows", rows);
+    g_autoptr(GString) cells = g_string_new(NULL);
+    for (size_t i = 0; i < table->row_count * table->column_count; i++)
+        append_cell(cells, table->cells[i]);
+    return pack(path, (char **)table->columns, cells, table->row_count, error);
 }
 
 static json_t *read_values(const json_t *job, const char *name, GError **error) {
@@ -133,21 +152,8 @@ static json_t *read_values(const json_t *job, const char *name, GError **error) 
     g_autofree char *path = strcmp(name, "-") == 0    ? g_strdup("/dev/stdin")
                             : *name == '/' || !folder ? g_strdup(name)
                                                       : g_build_filename(folder, name, NULL);
-    g_autoptr(json_t) values = has_extension(name, ".csv") || has_extension(name, ".tsv")
-                                   ? read_rows(path, job, error)
-                                   : read_lines(path, error);
-    if (!values)
-        return NULL;
-    size_t count =
-        json_array_size(json_is_array(values) ? values : json_object_get(values, "rows"));
-    if (count == 0)
-        input_fail(error, "%s has no values, so the job would have no tasks", name);
-    else if (count > JOB_TASKS_MAX)
-        input_fail(error, "%s has more rows than a job can have tasks, %d; split it", name,
-                   JOB_TASKS_MAX);
-    else
-        return g_steal_pointer(&values);
-    return NULL;
+    bool is_table = has_extension(name, ".csv") || has_extension(name, ".tsv");
+    return is_table ? read_rows(path, job, error) : read_lines(path, error);
 }
 
 bool job_file_resolve_each(json_t *job, GError **error) {

@@ -82,8 +82,8 @@ char **strv_from_json(const json_t *json) {
     for (size_t i = 0; i < json_array_size(json); i++) {
         list[i] = bytes_from_json(json_array_get(json, i));
         if (!list[i]) {
-            g_strfreev(list); // NOLINT(clang-analyzer-unix.Malloc): it does not know g_strfreev.
-
+            g_strfreev(list);
+            // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not know that g_strfreev frees.
             return NULL;
         }
     }

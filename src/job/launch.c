@@ -42,7 +42,8 @@ char **launch_read_command(const json_t *given, bool *through_shell, GError **er
     }
     if (words[0] && read == count)
         return words;
-    g_strfreev(words); // NOLINT(clang-analyzer-unix.Malloc): it does not know g_strfreev.
+    g_strfreev(words);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not know that g_strfreev frees.
     input_fail(error, "give the program and its arguments, such as [\"uname\", \"-a\"]");
     return NULL;
 }

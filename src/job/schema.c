@@ -31,7 +31,7 @@ static const struct {
                          "{\"type\": [\"object\", \"array\", \"string\"], \"items\": " BYTES
                          ", \"additionalProperties\": " SCALAR "}"},
     [FIELD_VALUES] = {"values", "{\"type\": [\"array\", \"object\"], \"minItems\": 1, "
-                                "\"required\": [\"columns\", \"rows\"]}"},
+                                "\"required\": [\"columns\"]}"},
 };
 
 static const char shared_schemas[] =

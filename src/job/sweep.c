@@ -84,28 +84,10 @@ static bool read_row(const struct recipe *recipe, const json_t *row, char **cell
     return true;
 }
 
-bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **error) {
-    json_t *rows = (json_t *)values, *columns;
-    json_int_t first = 1;
-    if (json_is_object(values) && (json_unpack(rows, "{so so s?I !}", "columns", &columns, "rows",
-                                               &rows, "first", &first) != 0 ||
-                                   first < 0 || (uint64_t)first > TASK_NUMBER_MAX - JOB_TASKS_MAX))
-        rows = NULL;
-    recipe->first = first;
-    if (json_is_array(rows)) {
-        if (!set_task_count(recipe, json_array_size(rows), error))
-            return false;
-        g_strfreev(recipe->columns);
-        recipe->columns = columns_of(values, json_array_get(rows, 0));
-    }
-    if (!recipe->columns || !recipe->columns[0])
-        return input_fail(error, "give a list such as [\"a\", \"b\"] or [{\"x\": 1}, {\"x\": 2}]");
-    recipe->column_count = g_strv_length(recipe->columns);
-    if (recipe->column_count > RECIPE_COLUMNS_MAX)
-        return input_fail(error, "there are %zu columns; the most is %d", recipe->column_count,
-                          RECIPE_COLUMNS_MAX);
-    recipe->cell_texts = g_string_chunk_new(1 << 14);
-    recipe->cells = g_try_new0(char *, recipe->column_count * recipe->task_count);
+static bool read_rows(struct recipe *recipe, const json_t *rows, GError **error) {
+    if (!set_task_count(recipe, json_array_size(rows), error))
+        return false;
+    recipe->cells = g_try_new(char *, recipe->column_count * recipe->task_count);
     if (!recipe->cells)
         return input_fail(error, "there are too many to hold in memory; split the job");
     for (size_t i = 0; i < recipe->task_count; i++)
@@ -113,4 +95,45 @@ bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **err
             return input_fail(error, "row %zu needs one plain value for each of the %zu columns",
                               i + 1, recipe->column_count);
     return true;
+}
+
+static bool read_packed(struct recipe *recipe, const char *packed, GError **error) {
+    gsize size;
+    g_autofree guchar *bytes = g_base64_decode(packed, &size);
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += bytes[i] == '\0';
+    if (count % recipe->column_count || (size > 0 && bytes[size - 1]))
+        return input_fail(error, "the packed cells do not make whole rows");
+    if (!set_task_count(recipe, count / recipe->column_count, error))
+        return false;
+    recipe->cells = g_new(char *, count);
+    char *cell = g_string_chunk_insert_len(recipe->cell_texts, (char *)bytes, (gssize)size);
+    for (size_t i = 0; i < count; i++, cell += strlen(cell) + 1)
+        recipe->cells[i] = cell;
+    return true;
+}
+
+bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **error) {
+    json_t *rows = json_is_array(values) ? (json_t *)values : NULL, *columns;
+    const char *packed = NULL;
+    json_int_t first = 1;
+    if (rows && json_array_size(rows) == 0)
+        return set_task_count(recipe, 0, error);
+    bool has_shape =
+        rows || (json_unpack((json_t *)values, "{so s?o s?s s?I !}", "columns", &columns, "rows",
+                             &rows, "packed", &packed, "first", &first) == 0 &&
+                 json_is_array(rows) != (packed != NULL) && first >= 0 &&
+                 (uint64_t)first <= TASK_NUMBER_MAX - JOB_TASKS_MAX);
+    g_strfreev(recipe->columns);
+    recipe->columns = has_shape ? columns_of(values, json_array_get(rows, 0)) : NULL;
+    if (!recipe->columns || !recipe->columns[0])
+        return input_fail(error, "give a list such as [\"a\", \"b\"] or [{\"x\": 1}, {\"x\": 2}]");
+    recipe->first = first;
+    recipe->column_count = g_strv_length(recipe->columns);
+    if (recipe->column_count > RECIPE_COLUMNS_MAX)
+        return input_fail(error, "there are %zu columns; the most is %d", recipe->column_count,
+                          RECIPE_COLUMNS_MAX);
+    recipe->cell_texts = g_string_chunk_new(1 << 14);
+    return packed ? read_packed(recipe, packed, error) : read_rows(recipe, rows, error);
 }

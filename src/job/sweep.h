@@ -6,5 +6,6 @@
 /* "FIRST-LAST" or "FIRST-LAST:STEP". */
 bool sweep_read_array(struct recipe *recipe, const char *text, GError **error);
 /* A list of plain values, a list of objects, or {"columns": [...], "rows": [[...], ...]}
- * with, if the tasks are not numbered from 1, "first". */
+ * with, if the tasks are not numbered from 1, "first". In place of "rows", "packed" is base64 of
+ * all the cells, each with a NUL after it. */
 bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **error);

@@ -35,7 +35,7 @@ static void test_each_line(void **state) {
         {"\xef\xbb\xbf a, \"b\" $(c) \r\n\r\n  \r\n\xff",
          "{`tasks`: 2, `first_task`: {`command`: [`e`, ` a, \\`b\\` $(c) `]}, "
          "`last_task`: {`task`: 2, `command`: [`e`, {`base64`: `/w==`}]}}"},
-        {"\n\n", "each: list has no values"},
+        {"\n\n", "list has no values"},
     };
     check_examples(*state, examples, G_N_ELEMENTS(examples), load_lines);
 }

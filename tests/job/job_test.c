@@ -87,6 +87,7 @@ static void test_arrays_and_values(void **state) {
         {"{`command`: `true`, `array`: 100}", "is not a range"},
         {"{`command`: `true`, `array`: `0-1000000`}", "more than a job can have"},
         {"{`command`: `true`, `array`: `1-2`, `values`: [1, 2]}", "not both"},
+        {"{`command`: `true`, `values`: {`columns`: [`a`], `packed`: `YQBi`}}", "whole rows"},
         {"{`command`: `true`, `values`: []}", "no tasks"},
         {"{`command`: `true`, `values`: [{`a`: 1}, {`b`: 1}]}", "values: row 2"},
         {"{`command`: `true`, `values`: {`rows`: [[1]]}}", "values: give a list"},
