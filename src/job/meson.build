@@ -1,5 +1,5 @@
 # What reads a user's words. The client links it, so it needs no Turtle reader.
-job_needs = [base, get_variable('market', []), glib, jansson, csv, math]
+job_needs = [base, market, glib, jansson, csv, math]
 job = declare_dependency(
   link_with: static_library(
     'job',

@@ -1,1 +1,1 @@
-unit_tests += {'market/requirements': [job]}
+unit_tests += {'market/requirements': [market]}
