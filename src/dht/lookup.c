@@ -144,12 +144,16 @@ static void finish(struct lookup *lookup) {
 
 static reply_handler on_nodes;
 
+/* Others go on naming a peer that has left. It is asked, but counts as overdue from the start. */
 static void ask(struct lookup *lookup, struct candidate *candidate) {
     struct datagram request = {.type = DATAGRAM_FIND_NODE,
                                .key = lookup->target,
                                .payload = padding_for_referrals(lookup->dht->table.k)};
     candidate->state = ASKED;
     candidate->asked_us = env_now(lookup->dht->env);
+    const struct route *route = routing_find(&lookup->dht->table, &candidate->found.contact.id);
+    if (route && route->failing)
+        candidate->asked_us -= 2 * rpc_patience_us(lookup->dht);
     lookup->queries_left--;
     rpc_ask(lookup->dht, &candidate->found.contact, &request, 0, on_nodes, lookup);
 }

@@ -64,6 +64,7 @@ static void on_found(void *owner, const struct found *closest, size_t count) {
     memcpy(site->holders, holders, count * sizeof *holders);
     site->count = count;
     site->lookup = NULL;
+    site->doubted = false;
     site->lookups++;
     site->looked_up_us = env_now(site->dht->env);
     if (changed)
@@ -82,7 +83,7 @@ static void look_up(void *owner) {
 static void doubt(struct site *site, int64_t delay_us) {
     int64_t since_us = env_now(site->dht->env) - site->looked_up_us;
     if (site->users.length == 0) {
-        site->count = 0;
+        site->doubted = true;
     } else if (!timer_running(&site->lookup_timer)) {
         bool calm = since_us > 4 * site->gap_us + 10 * SECOND_US;
         site->gap_us = calm ? GAP_MIN_US : CLAMP(2 * site->gap_us, GAP_MIN_US, GAP_MAX_US);
@@ -92,7 +93,7 @@ static void doubt(struct site *site, int64_t delay_us) {
 
 bool site_ready(struct site *site) {
     bool old = env_now(site->dht->env) - site->looked_up_us > TRUST_US;
-    if ((site->count == 0 || old) && !site->lookup)
+    if ((site->count == 0 || old || site->doubted) && !site->lookup)
         look_up(site);
     return site->count > 0;
 }
@@ -120,6 +121,8 @@ void site_enter(struct dht *dht, const struct id *key, struct site_user *user) {
     struct site *site = site_at(dht, key);
     if (site) {
         g_queue_unlink(&dht->sites, &site->link);
+        if (site->users.length == 0 && env_now(dht->env) - site->looked_up_us > 2 * TRUST_US)
+            site->count = 0;
     } else {
         forget_unused(dht);
         site = g_malloc(sizeof *site + dht->table.k * sizeof *site->holders);
@@ -202,6 +205,8 @@ void sites_on_silence(struct dht *dht, const struct contact *peer) {
 void sites_on_joined(struct dht *dht) {
     for (GList *link = dht->sites.head; link; link = link->next) {
         struct site *site = link->data;
+        if (site->users.length == 0)
+            site->count = 0;
         site->gap_us = 0;
         timer_stop(dht->env, &site->lookup_timer);
         doubt(site, 0);

@@ -12,7 +12,7 @@
 #define RENEWAL_MAX_US (15 * MINUTE_US)
 #define WATCH_GRACE_US (15 * SECOND_US)
 
-enum { USEFUL_OFFERS = 3, CRAWL_BURST = 4 };
+enum { USEFUL_OFFERS = 3, CRAWL_BURST = 4, MOVE_BURST = 32 };
 
 struct crawler {
     struct env *env;
@@ -24,8 +24,8 @@ struct crawler {
     uint32_t shard;
     uint32_t wanted, told; /* Rank limits: the seller's now, and that of the last crawl. */
     uint32_t enough;
-    bool has_crawled, has_news;
-    struct pace crawls;
+    bool has_crawled, has_news, moved;
+    struct pace crawls, moves;
     struct timer timer;
 };
 
@@ -81,10 +81,15 @@ static void on_wake(void *owner, const struct record *record) {
     tell_done(owner);
 }
 
+/* Holders change many times while a node joins, so this has an allowance of its own. */
 static void on_moved(void *owner) {
     struct crawler *crawler = owner;
-    if (crawler->settings->watch && crawler->wanted > 0)
-        crawl_within(crawler, 0);
+    if (!crawler->settings->watch || crawler->wanted == 0)
+        return;
+    int64_t now_us = env_now(crawler->env);
+    crawler->moved = true;
+    timer_start_within(crawler->env, &crawler->timer,
+                       pace_wait_us(&crawler->moves, now_us, CRAWL_GAP_US, MOVE_BURST));
 }
 
 static int64_t period_us(const struct crawler *crawler) {
@@ -131,7 +136,11 @@ static void crawl(void *owner) {
     int64_t wait_us = period_us(crawler);
     follow_shard(crawler);
     read_label(crawler, crawler->wanted, wait_us);
-    pace_spend(&crawler->crawls, env_now(crawler->env), crawl_gap_us(crawler));
+    if (crawler->moved)
+        pace_spend(&crawler->moves, env_now(crawler->env), CRAWL_GAP_US);
+    else if (crawler->has_crawled)
+        pace_spend(&crawler->crawls, env_now(crawler->env), crawl_gap_us(crawler));
+    crawler->moved = false;
     if (!crawler->has_crawled) /* Sellers that start together must not poll together. */
         wait_us = 1 + (int64_t)env_random_below(crawler->env, (uint64_t)wait_us);
     crawler->has_crawled = true;

@@ -247,6 +247,7 @@ static void test_dead_holders_cost_a_round(void **state) {
     struct id label = shard_label(0);
     struct node *keeper = network_nth_closest(network, &label, 3);
     sell(network_nth_closest(network, &label, 4), &adaptive);
+    fill_one(keeper, SECOND_US);
     for (size_t i = 0; i < 3; i++) {
         fill_one(keeper, 50 * MILLISECOND_US);
         node_stop(network_nth_closest(network, &label, 0));
