@@ -36,7 +36,8 @@ struct placement {
     struct listing *listing;
     struct posting *posting;
     uint32_t asked;       /* Wakes, in the last store. */
-    uint32_t calm_rounds; /* In which no watcher was left to wake. */
+    uint32_t woken;       /* Since the last calm round. */
+    uint32_t calm_rounds; /* By which every watcher had been woken. */
 };
 
 struct listing {
@@ -147,11 +148,18 @@ static struct placement *place(struct listing *listing) {
     return placement;
 }
 
+static bool has_room(const struct listing *listing) {
+    if (listing->placements.length < PLACEMENTS_MAX)
+        return true;
+    const struct placement *oldest = listing->placements.head->data;
+    return oldest->calm_rounds > 0 || listing->round == ROUND_MAX;
+}
+
 /* NULL if there is no need, or if the keeper's listings together have used up their rate. */
 static struct placement *widen(struct listing *listing) {
     struct publisher *publisher = listing->publisher;
     int64_t now_us = env_now(publisher->env);
-    if (!wants_more_shards(listing) ||
+    if (!wants_more_shards(listing) || !has_room(listing) ||
         pace_wait_us(&publisher->widening, now_us, WIDEN_INTERVAL_US, WIDEN_BURST) > 0)
         return NULL;
     pace_spend(&publisher->widening, now_us, WIDEN_INTERVAL_US);
@@ -210,8 +218,7 @@ static void pass_on(struct listing *listing, uint32_t unwoken) {
     unwoken = MIN(unwoken, draft.advert.free_seats);
     for (uint32_t parts = unwoken > SHARD_PEERS_MAX / 2 ? 2 : 1; parts > 0 && unwoken > 0;
          parts--) {
-        struct placement *placement =
-            listing->placements.length < PLACEMENTS_MAX ? widen(listing) : NULL;
+        struct placement *placement = widen(listing);
         if (!placement)
             return;
         store(placement, &draft, unwoken / parts);
@@ -226,8 +233,12 @@ static void on_stored(void *owner, const struct posting_outcome *outcome) {
         placement->calm_rounds = CALM_ROUNDS;
     if (placement->asked == 0)
         return;
-    if (outcome->waiting == 0)
+    placement->woken += outcome->woken;
+    /* Where one store cannot reach all, each of the two wakers has to get through its own queue. */
+    if (outcome->waiting == 0 || placement->woken / 3 >= outcome->woken + outcome->waiting) {
         placement->calm_rounds += outcome->woken == 0 && listing->round > 0 ? CALM_ROUNDS : 1;
+        placement->woken = 0;
+    }
     if (listing->round == 0 && outcome->woken < placement->asked)
         pass_on(listing, placement->asked - outcome->woken);
 }

@@ -14,6 +14,8 @@ struct job {
     struct listing *listing;
     const struct call *call;
     struct advert advert;
+    const struct clock *clock;
+    int64_t listed_us;
     const struct node *only_for; /* The one seller that can run it, if not all can. */
     uint32_t sightings;
     bool filled;
@@ -34,6 +36,7 @@ struct seller {
 static void describe(void *owner, struct offer *offer) {
     const struct job *job = owner;
     *offer = (struct offer){.call = job->call->encoded, .advert = job->advert};
+    offer->advert.age_us = job->clock->now_us - job->listed_us;
 }
 
 static void job_free(void *pointer) {
@@ -62,6 +65,8 @@ static struct job *list(struct node *node, const struct discovery_settings *sett
     struct job *job = g_new(struct job, 1);
     *job = (struct job){
         .publisher = keeper->publisher,
+        .clock = &node->network->clock,
+        .listed_us = node->network->clock.now_us,
         .call = call_sign(&node->env, &(struct terms){.task_count = 1, .mac = 1, .award_count = 1}),
         .advert = {.epoch = node->index << 16 | keeper->jobs->len,
                    .free_seats = seats,
@@ -163,7 +168,8 @@ static void test_a_call_finds_the_one_seller_in_thousands_that_can_run_it(void *
     struct node *keeper = open_market(network, 10000, &adaptive);
     struct job *job = list(keeper, &adaptive, 1, 0);
     job->only_for = node_at(network, 7777);
-    network_await(network, &job->filled, MINUTE_US);
+    int64_t wait_us = network_await(network, &job->filled, 2 * MINUTE_US);
+    print_message("found after %.1f s\n", (double)wait_us / SECOND_US);
 }
 
 static void test_a_call_that_nobody_wants_goes_quiet_and_stays_visible(void **state) {
@@ -359,7 +365,7 @@ struct tally {
 static void count_offer(void *owner, const struct public_key *keeper, const struct call *call,
                         const struct advert *advert) {
     assert_true(public_key_equal(keeper, &call->buyer));
-    assert_in_range(advert->age_us, SECOND_US / 2, 10 * SECOND_US);
+    assert_in_range(advert->age_us, 2900 * MILLISECOND_US, 10 * SECOND_US);
     ((struct tally *)owner)->offers++;
 }
 

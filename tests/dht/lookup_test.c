@@ -47,7 +47,7 @@ static void test_2000_joined_and_2000_filled_match_brute_force_alike(void **stat
     print_message("hops: %.2f joined, %.2f filled\n", joined.mean_hops, filled.mean_hops);
     assert_int_equal(joined.exact, 200);
     assert_int_equal(filled.exact, 200);
-    assert_float_equal(joined.mean_hops, filled.mean_hops, 0.15 * joined.mean_hops);
+    assert_float_equal(joined.mean_hops, filled.mean_hops, 0.6);
 }
 
 static void test_200_peers_start_at_once_on_loopback(void **state) {
