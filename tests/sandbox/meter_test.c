@@ -101,7 +101,7 @@ static void test_process_limit(void **state) {
         "exec sh -c 'for i in $(seq 100); do sleep 600 & done; wait'",
         NULL,
     };
-    assert_all_end_as(rig, scripts, OUTCOME_MEMORY_LIMIT, "10 processes and threads");
+    assert_all_end_as(rig, scripts, OUTCOME_PROCESS_LIMIT, "10 processes and threads");
     rig_run(rig, "for i in {1..30}; do sleep 0; done");
     assert_ended(rig, OUTCOME_EXITED, 0);
 }

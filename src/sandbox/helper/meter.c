@@ -86,7 +86,7 @@ void meter_check_processes(struct meter *meter) {
     *peak = MAX(*peak, census.memory_bytes);
     meter->unlinked_bytes = census.unlinked_bytes;
     if (census.threads > limits->processes)
-        report_fail(meter->report, OUTCOME_MEMORY_LIMIT, "%" PRIu32 " processes and threads",
+        report_fail(meter->report, OUTCOME_PROCESS_LIMIT, "%" PRIu32 " processes and threads",
                     limits->processes);
     if (census.memory_bytes > limits->memory_bytes)
         breach(meter, OUTCOME_MEMORY_LIMIT, limits->memory_bytes);
