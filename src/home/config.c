@@ -101,13 +101,15 @@ static char *scalar_text(const json_t *value) {
 /* NULL if `value` is neither a scalar nor a list of them. */
 static char **words_of(const json_t *value) {
     size_t count = json_is_array(value) ? json_array_size(value) : 1;
-    g_auto(GStrv) words = g_new0(char *, count + 1);
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     for (size_t i = 0; i < count; i++) {
-        words[i] = scalar_text(json_is_array(value) ? json_array_get(value, i) : value);
-        if (!words[i])
+        const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
+        g_autofree char *word = scalar_text(item);
+        if (!word)
             return NULL;
+        g_strv_builder_add(words, word);
     }
-    return g_steal_pointer(&words);
+    return g_strv_builder_end(words);
 }
 
 /* Checks the keys of `layer`, and puts them over those of `values`. */

@@ -19,6 +19,7 @@ enum config_type {
 struct config_key {
     const char *name; /* Also a flag of `up`. */
     enum config_type type;
+    bool needs_restart;
     size_t offset;        /* In struct config. */
     const char *fallback; /* The default, as it would be typed. */
     const char *argument; /* For --help. */
@@ -28,7 +29,6 @@ struct config_key {
     /* The same for one with a path, which may be relative only if there is a `folder`. */
     char *(*locate)(const char *text, const char *folder, GError **error);
     double least, most; /* Of a count, or of a duration in seconds, if `most` is not 0. */
-    bool needs_restart;
 };
 
 /* Ends with a NULL name. */

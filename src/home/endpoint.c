@@ -114,7 +114,7 @@ static bool configured(const char *home, struct endpoint *listening, struct endp
 }
 
 char **endpoint_list_own(const char *home, GError **error) {
-    struct endpoint listening, advertised;
+    struct endpoint listening = {0}, advertised = {0};
     if (!(recall(home, "listen", &listening) && recall(home, "advertise", &advertised)) &&
         !configured(home, &listening, &advertised, error))
         return NULL;

@@ -115,7 +115,7 @@ static enum membership_change compare(const char *home, const struct membership 
 
 enum membership_change membership_join(const char *home, const char *invitation, bool force,
                                        GError **error) {
-    struct membership offered, held;
+    struct membership offered, held = {0};
     if (!invitation_decode(invitation, &offered, error) || !home_create(home, error) ||
         !identity_create(home, error))
         return MEMBERSHIP_FAILED;
@@ -146,7 +146,7 @@ bool membership_rotate(const char *home, GError **error) {
 }
 
 char *membership_invite(const char *home, char ***endpoints, GError **error) {
-    struct membership held;
+    struct membership held = {0};
     struct identity identity;
     if (!membership_load(home, &held, error) || !identity_load(home, &identity, error))
         return NULL;

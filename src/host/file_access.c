@@ -15,7 +15,7 @@ static size_t queued(void *context, link_id link) {
 static struct files_grant grant_of_job(struct host *host, link_id link,
                                        const struct public_key *asker, const struct id *id) {
     g_autofree struct loaded_job *job = journal_job(host, id);
-    struct files_grant grant = {FILES_ACCESS_NONE};
+    struct files_grant grant = {.access = FILES_ACCESS_NONE};
     if (!job)
         return grant;
     grant.buyer = job->row.buyer;
@@ -43,7 +43,7 @@ static void match_held_seat(void *owner, const struct seat_view *seat) {
 /* As a seller, to the keeper of a seat or of a claim. */
 static struct files_grant grant_of_seat(struct host *host, const struct public_key *asker,
                                         const struct id *job) {
-    struct held_seat_search search = {job, asker, {FILES_ACCESS_NONE}};
+    struct held_seat_search search = {job, asker, {.access = FILES_ACCESS_NONE}};
     peer_visit_held_seats(host->peer, match_held_seat, &search);
     if (search.grant.access != FILES_ACCESS_NONE)
         return search.grant;
@@ -65,7 +65,7 @@ static struct files_grant grant(void *context, link_id link, const struct id *jo
     struct host *host = context;
     const struct public_key *asker = links_key(host->links, link);
     if (!asker)
-        return (struct files_grant){FILES_ACCESS_NONE};
+        return (struct files_grant){.access = FILES_ACCESS_NONE};
     struct files_grant of_seat = grant_of_seat(host, asker, job);
     return of_seat.access != FILES_ACCESS_NONE ? of_seat : grant_of_job(host, link, asker, job);
 }

@@ -38,7 +38,7 @@ static void write_line(const char *domain, GLogLevelFlags level, const char *mes
     g_autofree char *time = g_date_time_format(now, "%F %T.%f");
     g_autofree char *line = g_strdup_printf("%.23s %s%s\n", time, trouble ? "warning: " : "", text);
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sink.lock);
+    g_mutex_lock(&sink.lock);
     if (lseek(sink.fd, 0, SEEK_END) >= LOG_BYTES_MAX) {
         g_autofree char *former = g_strconcat(sink.path, ".1", NULL);
         rename(sink.path, former);
@@ -47,6 +47,7 @@ static void write_line(const char *domain, GLogLevelFlags level, const char *mes
     dprintf(sink.fd, "%s", line);
     if (sink.echo)
         fputs(line, stderr);
+    g_mutex_unlock(&sink.lock);
 }
 
 void log_open(const char *home, bool echo) {
@@ -62,8 +63,9 @@ void log_set_verbose(bool verbose) {
 }
 
 void log_capture_streams(void) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sink.lock);
+    g_mutex_lock(&sink.lock);
     sink.captures = true;
     sink.echo = false;
     reopen();
+    g_mutex_unlock(&sink.lock);
 }

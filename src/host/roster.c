@@ -301,7 +301,7 @@ void roster_open(struct host *host) {
     roster->host = host;
     roster->entries = g_tree_new_full(id_order, NULL, NULL, g_free);
     roster->surveyors = g_array_new(false, false, sizeof(struct surveyor));
-    roster->own = (struct profile){.contact = {host->identity.id, host->identity.key},
+    roster->own = (struct profile){.contact = {.id = host->identity.id, .key = host->identity.key},
                                    .version = SOUK_VERSION,
                                    .instance = identity_crypto.random(NULL),
                                    .online = true};

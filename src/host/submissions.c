@@ -10,7 +10,7 @@
 #define NAMED_PATIENCE_US (20 * SECOND_US)
 
 struct pending {
-    struct id job;
+    struct id job; /* First, since it is the key in the tree. */
     struct contact keeper;
     bool remote;
     bool named; /* By the user, so no other will do. */
@@ -165,7 +165,7 @@ static bool start(struct host *host, const struct host_submission *submission,
     pending->linked_us = host->clock.now_us;
     pending->description = g_strdup(submission->description);
     pending->deliver = g_strdup(submission->deliver);
-    g_tree_insert(host->submissions->pending, &pending->job, pending);
+    g_tree_insert(host->submissions->pending, pending, pending);
     peer_submit(host->peer, &terms);
     call_unref(terms.call);
     return true;
