@@ -1,5 +1,3 @@
-if is_variable('peer') and is_variable('runner')
-  program_parts += {
-    'souk-peer': declare_dependency(sources: files('main.c', 'options.c'), dependencies: api),
-  }
-endif
+program_parts += {
+  'souk-peer': declare_dependency(sources: files('main.c', 'options.c'), dependencies: api),
+}

@@ -1,9 +1,9 @@
 host_needs = [
   home,
-  get_variable('peer', []),
+  peer,
   ontology,
   files_store,
-  get_variable('runner', []),
+  runner,
   event,
   dependency('libevent_openssl', include_type: 'system'),
   openssl,

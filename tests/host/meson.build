@@ -3,4 +3,5 @@ unit_tests += {
   'host/config': [home],
   'host/links': [host],
   'host/membership': [home],
+  'host/store': [host],
 }
