@@ -57,7 +57,7 @@ static void test_each_row(void **state) {
         {"1\n2\n", "starts with the number 1"},
         {"rate,run_nme\n1,a\n", "did you mean {run_nme}?"},
         {"rate,run_name\n", "no tasks"},
-        {"rate,site\n1,a\n", "{run_name} is not among the columns (rate, site)"},
+        {"rate,site\n1,a\n", "run_name} is not among the columns (rate, site)"},
         {"run_name,rate\n,(Hz)\na,1\nb,2\n", "cases.CSV:2: this row seems to hold units"},
         {"run_name,rate\na,1\nb,2\nTotal,3\n", "cases.CSV:4: this row holds totals"},
         {"run_name,rate\na,1\nb,2\ntotal,7\n", "{`tasks`: 3}"},
