@@ -5,6 +5,7 @@ api = declare_dependency(
       'api.c',
       'exchange.c',
       'fetch.c',
+      'fit.c',
       'job_view.c',
       'jobs.c',
       'ledger.c',

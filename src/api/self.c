@@ -108,7 +108,7 @@ static bool change_setting(struct host *host, const struct config_key *key, cons
         if (!value)
             return false;
     }
-    return config_set(host_home(host), key, value, error) && host_reload(host, key, error);
+    return host_configure(host, key, value, error);
 }
 
 void put_config(struct exchange *exchange) {

@@ -1,23 +1,14 @@
 /* What real jobs cost and how long they took, by the emulator's definitions. */
+#include "api/fit.h"
 #include "api/routes.h"
 #include "api/values.h"
 
-enum { FIT_SLICE_TASKS = 10000, FIT_POINTS_MIN = 3 };
+enum { FIT_SLICE_TASKS = 10000 };
 
-/* Least squares of n(t) = r_infinity * t - n_half, where n(t) tasks have succeeded t seconds after
- * submission. The moments are updated a point at a time, which keeps them accurate. */
-struct fit {
+struct scan {
     int64_t sequence; /* Of the last task taken: tasks succeed in this order. */
-    double count, mean_t, mean_n, spread_t, spread_tn;
+    struct fit fit;
 };
-
-static void fit_add(struct fit *fit, double t) {
-    double n = ++fit->count, step_t = t - fit->mean_t;
-    fit->mean_t += step_t / n;
-    fit->mean_n += (n - fit->mean_n) / n;
-    fit->spread_t += step_t * (t - fit->mean_t);
-    fit->spread_tn += step_t * (n - fit->mean_n);
-}
 
 /* Over this buyer's jobs, or the one numbered `only`. */
 static json_t *stats_json(struct store *store, int64_t only) {
@@ -51,37 +42,37 @@ void get_stats(struct exchange *exchange) {
 }
 
 /* Returns whether there may be more. */
-static bool fit_slice(struct exchange *exchange, struct fit *fit) {
+static bool scan_slice(struct exchange *exchange, struct scan *scan) {
     g_autoptr(store_cursor) row = store_query(
         exchange->store,
         "SELECT sequence, state, settled_us - (SELECT submitted_us FROM totals WHERE job = ?1)"
         " FROM tasks WHERE job = ?1 AND sequence > ?2 ORDER BY sequence LIMIT ?3");
     sqlite3_bind_int64(row, 1, exchange->job_number);
-    sqlite3_bind_int64(row, 2, fit->sequence);
+    sqlite3_bind_int64(row, 2, scan->sequence);
     sqlite3_bind_int(row, 3, FIT_SLICE_TASKS);
     int count = 0;
     for (; sqlite3_step(row) == SQLITE_ROW; count++) {
-        fit->sequence = sqlite3_column_int64(row, 0);
+        scan->sequence = sqlite3_column_int64(row, 0);
         if (sqlite3_column_int(row, 1) == TASK_SUCCEEDED)
-            fit_add(fit, sqlite3_column_double(row, 2) / SECOND_US);
+            fit_add(&scan->fit, sqlite3_column_double(row, 2) / SECOND_US);
     }
     return count == FIT_SLICE_TASKS;
 }
 
 void get_job_stats(struct exchange *exchange) {
     if (!exchange->state) {
-        exchange->state = g_new0(struct fit, 1);
+        exchange->state = g_new0(struct scan, 1);
         exchange->free_state = g_free;
     }
-    struct fit *fit = exchange->state;
-    if (fit_slice(exchange, fit)) {
+    struct scan *scan = exchange->state;
+    if (scan_slice(exchange, scan)) {
         exchange_yield(exchange, get_job_stats);
         return;
     }
     json_t *stats = stats_json(exchange->store, exchange->job_number);
-    double spread = fit->count >= FIT_POINTS_MIN ? fit->spread_t : 0;
-    json_object_set_new(stats, "r_infinity", ratio_json(fit->spread_tn, spread));
-    json_object_set_new(stats, "n_half",
-                        ratio_json(fit->spread_tn * fit->mean_t - fit->mean_n * spread, spread));
+    double r_infinity, n_half;
+    bool solved = fit_solve(&scan->fit, &r_infinity, &n_half);
+    json_object_set_new(stats, "r_infinity", solved ? json_real(r_infinity) : json_null());
+    json_object_set_new(stats, "n_half", solved ? json_real(n_half) : json_null());
     answer_json(exchange, stats);
 }

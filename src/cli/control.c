@@ -1,4 +1,5 @@
 /* Waiting for jobs, fetching their results, and changing their course. */
+#include "cli/describe.h"
 #include "cli/handlers.h"
 #include "cli/watch.h"
 #include "job/units.h"
@@ -82,11 +83,7 @@ static void print_fetched(const json_t *fetched) {
 int command_fetch(struct invocation *invocation) {
     if (!*invocation->operands[1])
         return fail_usage(invocation, "the folder's name is empty");
-    g_autofree char *here = g_get_current_dir();
-    g_autofree char *folder = g_path_is_absolute(invocation->operands[1])
-                                  ? g_strdup(invocation->operands[1])
-                                  : g_build_filename(here, invocation->operands[1], NULL);
-    json_auto_t *body = json_pack("{so}", "folder", bytes_to_json(folder));
+    json_auto_t *body = json_pack("{so}", "folder", path_json(invocation->operands[1]));
     return report(invocation,
                   client_call(&invocation->client, "POST", body, &invocation->error,
                               "/api/jobs/%s/fetch", invocation->operands[0]),

@@ -2,11 +2,18 @@
 
 #include "cli/handlers.h"
 #include "job/job_file.h"
+#include "job/path.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 enum { SPOOL_BLOCK_BYTES = 64 * 1024 };
+
+json_t *path_json(const char *path) {
+    g_autofree char *here = g_get_current_dir();
+    g_autofree char *whole = g_build_filename(*path == '/' ? "" : here, path, NULL);
+    return bytes_to_json(whole);
+}
 
 static json_t *variable_json(struct invocation *invocation, const char *word) {
     if (strchr(word, '='))
@@ -18,27 +25,32 @@ static json_t *variable_json(struct invocation *invocation, const char *word) {
     return bytes_to_json(variable);
 }
 
-static json_t *flag_json(struct invocation *invocation, const struct flag *flag,
-                         const GPtrArray *values) {
-    if (!flag->value)
-        return json_true();
-    if (!flag->repeats)
-        return bytes_to_json(values->pdata[0]);
-    json_t *list = json_array();
-    for (unsigned i = 0; i < values->len; i++)
-        json_array_append_new(list, strcmp(flag->name, "env") == 0
-                                        ? variable_json(invocation, values->pdata[i])
-                                        : bytes_to_json(values->pdata[i]));
-    return list;
+/* `elsewhere`: the job's paths start from its file's folder, but the user typed this one here. */
+static json_t *value_json(struct invocation *invocation, const struct flag *flag, const char *word,
+                          bool elsewhere) {
+    static const char *const sources[] = {"input", "stdin", "each", "image", NULL};
+    if (strcmp(flag->name, "env") == 0)
+        return variable_json(invocation, word);
+    if (!elsewhere || !g_strv_contains(sources, flag->name) || path_is_url(word) ||
+        strcmp(word, "-") == 0)
+        return bytes_to_json(word);
+    return path_json(word);
 }
 
 static void apply_flags(struct invocation *invocation, json_t *job) {
+    json_auto_t *here = path_json("");
+    bool elsewhere = !json_equal(here, json_object_get(job, "folder"));
     for (const struct flag *flag = job_flags; flag->name; flag++) {
-        const GPtrArray *values = flag_values(invocation, flag->name);
-        if (!values)
+        const GPtrArray *words = flag_values(invocation, flag->name);
+        if (!words)
             continue;
+        json_auto_t *values = json_array();
+        for (unsigned i = 0; i < words->len; i++)
+            json_array_append_new(values, flag->value ? value_json(invocation, flag,
+                                                                   words->pdata[i], elsewhere)
+                                                      : json_true());
         g_autofree char *key = g_strdelimit(g_strdup(flag->name), "-", '_');
-        json_object_set_new(job, key, flag_json(invocation, flag, values));
+        json_object_set(job, key, flag->repeats ? values : json_array_get(values, 0));
     }
 }
 
@@ -87,9 +99,8 @@ bool description_read(struct invocation *invocation, struct description *descrip
         fail_usage(invocation, "--stdin and --each cannot both read standard input");
     if (invocation->error)
         return false;
-    g_autofree char *here = g_get_current_dir();
     json_t *job = description->job = file ? job_file_load(file, &invocation->error)
-                                          : json_pack("{so}", "folder", bytes_to_json(here));
+                                          : json_pack("{so}", "folder", path_json(""));
     if (!job)
         return false;
     if (invocation->program)

@@ -12,3 +12,6 @@ struct description {
 bool description_read(struct invocation *invocation, struct description *description);
 /* Once the peer has answered, it has its own copy of the spool. */
 void description_clear(struct description *description);
+
+/* A path as the peer, which has another working folder, needs it. "" is this process's folder. */
+json_t *path_json(const char *path);

@@ -104,9 +104,8 @@ static bool tell_peer(struct watch *watch, const char *path, json_t *body) {
 }
 
 static bool bring_outputs(struct watch *watch) {
-    g_autofree char *here = g_get_current_dir();
     return tell_peer(watch, "/api/jobs/%s/fetch",
-                     json_pack("{so sb}", "folder", bytes_to_json(here), "outputs_only", true));
+                     json_pack("{so sb}", "folder", path_json(""), "outputs_only", true));
 }
 
 /* Nobody is left to take the output, whether after Ctrl-C or because a pipe has closed. */

@@ -58,6 +58,16 @@ wait_until() {
     done
 }
 
+# on_terminal SHELL_COMMAND: runs it with a pseudo-terminal, whose screen is standard output.
+on_terminal() {
+    SHELL=bash script --quiet --return --flush --command "$1" /dev/null </dev/null
+}
+
+# interruptible COMMAND...: for `&`, with which a script's children would ignore SIGINT.
+interruptible() {
+    exec env --default-signal=INT "$@"
+}
+
 # Conditions
 
 # json_holds JQ_CONDITION COMMAND...
@@ -140,6 +150,20 @@ bring_up() {
     echo "$address" >"$scratch/homes/$1.address"
 }
 
+# start_gated_market SELLERS [OPTION_OF_UP...]: as start_market, but each seller shares a folder of
+# its own as /souk/gate. A job with `--require gate` that runs $AWAIT_GATE waits for `open_gate`.
+# shellcheck disable=SC2034 # For the tests.
+AWAIT_GATE='until [ -e /souk/gate/open ]; do sleep 0.02; done'
+start_gated_market() {
+    gated=1 start_market "$@"
+}
+
+# open_gate SELLER [TEXT]: the job can read TEXT from /souk/gate/open.
+open_gate() {
+    echo "${2:-}" >"$scratch/gates/$1/draft"
+    mv "$scratch/gates/$1/draft" "$scratch/gates/$1/open"
+}
+
 # start_market SELLERS [OPTION_OF_UP...]: starts `buyer`, and `seller1` to `sellerN` with one slot
 # each unless the options say otherwise.
 start_market() {
@@ -147,7 +171,9 @@ start_market() {
     [[ " ${options[*]}" == *" --slots"* ]] || options+=(--slots 1)
     start_peer buyer
     for ((number = 1; number <= $1; number++)); do
-        start_peer "seller$number" "${options[@]}"
+        mkdir -p "$scratch/gates/seller$number"
+        start_peer "seller$number" "${options[@]}" \
+            ${gated:+--share "gate=$scratch/gates/seller$number"}
     done
     wait_until json_holds "[.[] | select(.state == \"selling\")] | length == $1" souk peers
 }
@@ -204,6 +230,7 @@ clean_up() {
 }
 
 run_test() (
+    umask 022
     scratch=$(mktemp -d)
     mkdir "$scratch/homes" "$scratch/work"
     chmod 711 "$scratch" "$scratch/homes"

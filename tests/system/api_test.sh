@@ -1,0 +1,79 @@
+#!/bin/bash
+# The local API, as a script would use it.
+# shellcheck disable=SC2016 # Single quotes hold the jobs' own scripts.
+# shellcheck source=tests/system/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+# status_of METHOD PATH [CURL_ARGUMENT...]: leaves the body in ./body.
+status_of() {
+    api "$@" --output body --write-out '%{http_code}'
+}
+
+test_a_job_is_submitted_awaited_and_downloaded() {
+    start_market 1
+    assert_match "$(stat -c %a "$SOUK_HOME" "$SOUK_HOME/api.sock" | xargs)" '^700 [67]00$'
+    id=$(api POST /api/jobs --data '{"name": "<img src=x>", "output": ["a b"],
+        "command": ["sh", "-c", "mkdir \"a b\"; echo file >\"a b/c\"; echo stream"]}' | jq -r .id)
+    assert_json "$(api GET "/api/jobs/$id?wait_ms=60000")" \
+        '.state == "succeeded" and .name == "<img src=x>"'
+    assert_json "$(api GET "/api/jobs/$id/tasks/1")" \
+        '.runs[0].fate == "won" and any(.files[]; .path == "a b/c" and .bytes == 5)'
+    assert_equal "$(api GET "/api/jobs/$id/tasks/1/stdout?offset=2")" ream
+    assert_equal "$(api GET "/api/jobs/$id/tasks/1/stdout?offset=99")" ""
+    assert_equal "$(api GET "/api/jobs/$id/tasks/1/files/a%20b/c" --dump-header head)" file
+    assert_match "$(cat head)" 'Content-Disposition: attachment'
+    assert_equal "$(status_of GET "/api/jobs/$id/tasks/1/files/..%2Fstdout")" 404
+    assert_json "$(api GET /api/form)" '.groups | length > 0'
+}
+
+test_bad_requests_are_refused_with_a_reason() {
+    start_peer buyer
+    id=$(souk submit --quiet -- true)
+    while read -r status method path data; do
+        assert_equal "$path $(status_of "$method" "$path" ${data:+--data "$data"})" "$path $status"
+        assert_json "$(cat body)" '.error | length > 10'
+    done <<END
+404 GET /api/nothing
+405 DELETE /api/ledger
+400 POST /api/jobs {
+400 POST /api/jobs []
+400 POST /api/jobs {}
+400 POST /api/jobs {"command": ["true"], "mac": 1, "mac": 2}
+400 GET /api/jobs?limit=-1
+400 GET /api/jobs?limit
+400 GET /api/jobs/%00
+404 GET /api/jobs/%ff
+404 GET /api/jobs/$id/tasks/2
+404 GET /api/jobs/$id/tasks/1/stdout
+404 GET /api/jobs/$id/runs/x/stdout
+400 POST /api/jobs/$id/fetch {"folder": "relative"}
+409 POST /api/jobs/$id/retry
+400 POST /api/settlements {"peer": "buyer", "credits": -1}
+400 PUT /api/config/slots {}
+400 GET /api/calls?id=12
+END
+}
+
+test_waiting_clients_may_hang_up_and_the_peer_may_stop() {
+    start_peer buyer
+    id=$(souk submit --quiet -- true)
+    assert_exit 28 api GET "/api/jobs/$id?wait_ms=60000" --max-time 0.05
+    assert_json "$(api GET "/api/jobs/$id?wait_ms=1")" '.state == "queued"'
+    souk cancel "$id" >/dev/null
+
+    souk wait "$(souk submit --quiet -- true)" 2>complaint &
+    stop_peer buyer
+    assert_exit 1 wait $!
+    assert_match "$(cat complaint)" 'souk up'
+}
+
+test_every_route_is_documented() {
+    routes=$(sed -n 's/.*EVHTTP_REQ_\([A-Z]*\), "\([^"]*\)".*/\1 \2/p' "$SOUK_SOURCE/src/api/routes.c")
+    assert_match "$routes" 'POST /api/jobs'
+    while read -r route; do
+        pattern=${route//WORD/[A-Z]+}
+        grep -qE "\`${pattern//REST/[A-Z]+}[\`?]" "$SOUK_SOURCE/docs/api.md" || fail "$route"
+    done <<<"$routes"
+}
+
+run_tests "$@"

@@ -1,0 +1,112 @@
+#!/bin/bash
+# Usage, settings, keepers and membership, as commands.
+# shellcheck disable=SC2016 # Single quotes hold the jobs' own scripts.
+# shellcheck source=tests/system/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+test_usage_errors_name_their_cause() {
+    assert_match "$(souk --version)" '^souk [0-9]+\.[0-9]+'
+    for command in $(souk --help | awk '/^  / { print $1 }'); do
+        assert_exit 0 souk "$command" --help
+        assert_match "$out" "$command"
+    done
+    assert_exit 2 souk stauts
+    assert_match "$err" "did you mean 'status'"
+    assert_exit 2 souk fetch last
+    assert_exit 2 souk jobs --frobnicate
+    assert_exit 2 souk submit echo hello
+    assert_match "$err" 'after `--`'
+    assert_exit 125 souk run
+    assert_exit 125 souk run -- true
+    assert_match "$err" 'souk init'
+    assert_exit 1 souk join nonsense
+    assert_exit 1 souk submit absent.json
+
+    start_peer buyer
+    assert_exit 2 souk submit --time-limit soon -- true
+    assert_match "$err" '^souk: --time-limit: .*soon'
+    assert_exit 1 souk submit --input absent -- true
+    assert_match "$err" absent
+    assert_exit 1 souk status ffff
+    assert_equal "$(souk --home "$SOUK_HOME" jobs --json)" '[]'
+    assert_exit 1 sh -c 'souk status >/dev/full'
+}
+
+test_some_commands_need_no_running_peer() {
+    assert_json "$(souk submit --dry-run --json --array 1-5 --reward 2 --input absent -- true)" \
+        '.tasks == 5 and .greatest_cost == 10 and .missing == ["absent"]'
+    assert_exit 2 souk submit --dry-run --mac none -- true
+    assert_json "$(souk schema)" '.properties | has("command")'
+    assert_exit 1 souk doctor
+    assert_match "$out" 'souk init'
+    souk init >/dev/null
+    souk config set slots 3
+    assert_equal "$(souk config get slots)" 3
+    assert_exit 2 souk config set slots many
+    souk config check >/dev/null
+    echo '{"slots": "many"}' >"$SOUK_HOME/config.json"
+    assert_exit 1 souk config check
+    assert_match "$err" 'config.json.*slots'
+    assert_exit 0 souk down
+}
+
+test_settings_and_pauses_work_live() {
+    start_market 1
+    on seller1 config set slots 2
+    assert_json "$(on seller1 status --json)" '.slots == 2'
+    on seller1 config set ban-buyers buyer
+    assert_equal "$(on seller1 config get ban-buyers)" "$(id_of buyer)"
+    on seller1 config unset ban-buyers
+
+    assert_match "$(on seller1 pause)" paused
+    id=$(souk submit --quiet -- true)
+    wait_until job_has "$id" '.state == "queued" and (.waiting | test("paused"))'
+    assert_match "$(on seller1 resume)" selling
+    souk wait "$id"
+    assert_exit 0 on seller1 doctor
+    assert_match "$(souk metrics)" '# TYPE souk_'
+}
+
+test_a_keeper_lets_the_buyer_sleep() {
+    start_peer founder
+    start_peer laptop
+    echo payload >data
+    assert_exit 0 on laptop submit --input data -- cat data
+    assert_match "$err" 'founder keeps the job, so this machine may sleep'
+    id=$out
+    stop_peer laptop
+    start_peer seller --sell --slots 1
+    souk wait "$id"
+    restart_peer laptop
+    on laptop wait "$id"
+    assert_equal "$(on laptop logs "$id")" payload
+    assert_json "$(on laptop ledger --json)" '.spent == 1'
+
+    assert_exit 0 souk submit -- true
+    assert_match "$err" 'must stay up'
+    souk wait last
+    assert_exit 1 on laptop submit --keeper seller -- true
+}
+
+test_a_job_is_taken_back_from_a_lost_keeper() {
+    start_peer founder
+    start_peer laptop
+    start_peer seller --sell --slots 1
+    on seller pause >/dev/null
+    id=$(on laptop submit --quiet --keeper founder -- echo back)
+    kill_peer founder
+    assert_match "$(on laptop take-back "$id")" 'kept here'
+    on seller resume >/dev/null
+    on laptop wait "$id"
+    assert_equal "$(on laptop logs "$id")" back
+}
+
+test_a_new_secret_shuts_a_member_out() {
+    start_market 2
+    souk rotate >/dev/null
+    assert_match "$(souk invite 2>/dev/null | on seller2 join -)" 'new secret'
+    souk run --quiet --array 1-6 -- true
+    assert_json "$(souk ledger --json)" '.peers | map(.name) == ["seller2"]'
+}
+
+run_tests "$@"
