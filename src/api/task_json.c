@@ -13,6 +13,7 @@ static const struct {
     [OUTCOME_MEMORY_LIMIT] = {"memory_limit", "reached the memory limit"},
     [OUTCOME_DISK_LIMIT] = {"disk_limit", "reached the disk limit"},
     [OUTCOME_OUTPUT_LIMIT] = {"output_limit", "reached the output limit"},
+    [OUTCOME_PROCESS_LIMIT] = {"process_limit", "reached the limit on processes"},
     [OUTCOME_MISSING_OUTPUT] = {"missing_output", "left an output missing"},
     [OUTCOME_NOT_FOUND] = {"not_found", "could not start its command"},
     [OUTCOME_BAD_INPUT] = {"bad_input", "could not get an input"},

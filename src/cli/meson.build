@@ -29,6 +29,4 @@ cli = declare_dependency(
   ),
   dependencies: home,
 )
-if is_variable('peer')
-  program_parts += {'souk': declare_dependency(sources: files('main.c'), dependencies: cli)}
-endif
+program_parts += {'souk': declare_dependency(sources: files('main.c'), dependencies: cli)}

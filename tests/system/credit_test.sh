@@ -26,8 +26,8 @@ test_award_rules_pay_whom_they_say() {
 
 test_a_validator_and_a_list_of_sellers_decide_who_wins() {
     start_market 2
-    souk run --validate 'grep -q good stdout' -- echo good >/dev/null
-    assert_exit 125 souk run --validate 'grep -q good stdout' -- echo bad
+    souk run --validate 'grep -q good result/stdout' -- echo good >/dev/null
+    assert_exit 125 souk run --validate 'grep -q good result/stdout' -- echo bad
     assert_json "$(souk status last --json)" '.state == "failed" and .paid == 0'
 
     souk run --array 1-6 --ban-seller seller1 -- true

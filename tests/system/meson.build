@@ -1,5 +1,11 @@
 # Each name is a script here, NAME_test.sh, built on lib.sh.
 system_tests = [
+  'api',
+  'commands',
+  'credit',
+  'jobs',
+  'market',
+  'scale',
 ]
 
 foreach name : system_tests
