@@ -19,6 +19,15 @@ static struct written *last_written(struct batch *batch) {
     return &g_array_index(batch->written, struct written, batch->written->len - 1);
 }
 
+static struct written *add_written(struct batch *batch) {
+    struct written written = {0};
+    g_snprintf(written.name, sizeof written.name, "%" PRIu64, ++batch->blobs->serial);
+    if (!batch->written)
+        batch->written = g_array_new(false, false, sizeof written);
+    g_array_append_val(batch->written, written);
+    return last_written(batch);
+}
+
 static int create_file(struct batch *batch, uint64_t size, GError **error) {
     if (size > MIN(blobs_room(batch->blobs), BLOB_BYTES_MAX)) {
         g_autofree char *text = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
@@ -26,17 +35,10 @@ static int create_file(struct batch *batch, uint64_t size, GError **error) {
                    "no room for %s on the disk that holds souk's home; free some space", text);
         return -1;
     }
-    struct written written = {0};
-    g_snprintf(written.name, sizeof written.name, "%" PRIu64, ++batch->blobs->serial);
-    int file =
-        openat(batch->blobs->fresh, written.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file < 0) {
+    const char *name = add_written(batch)->name;
+    int file = openat(batch->blobs->fresh, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
         files_fail_on_disk(error, "cannot write to the file store");
-        return -1;
-    }
-    if (!batch->written)
-        batch->written = g_array_new(false, false, sizeof written);
-    g_array_append_val(batch->written, written);
     return file;
 }
 
@@ -57,38 +59,65 @@ bool batch_add_bytes(struct batch *batch, struct bytes bytes, struct blob *blob,
     return true;
 }
 
-static bool copy_and_hash(struct batch *batch, int from, uint64_t size, const char *path, int to,
-                          EVP_MD_CTX *hash, GError **error) {
-    g_autofree uint8_t *buffer = g_malloc(BLOB_BUFFER_BYTES);
-    for (uint64_t done = 0; done < size;) {
-        if (!blobs_carry_on(batch->blobs, batch->stop, error))
+struct reading {
+    struct batch *batch;
+    int file;
+    uint64_t size;
+    const char *path;
+};
+
+static bool read_through(const struct reading *reading, uint8_t *buffer, EVP_MD_CTX *hash, int copy,
+                         GError **error) {
+    for (uint64_t done = 0; done < reading->size;) {
+        if (!blobs_carry_on(reading->batch->blobs, reading->batch->stop, error))
             return false;
-        size_t step = MIN(size - done, BLOB_BUFFER_BYTES);
-        ssize_t got = disk_read(from, buffer, step, done);
+        size_t step = MIN(reading->size - done, BLOB_BUFFER_BYTES);
+        ssize_t got = disk_read(reading->file, buffer, step, done);
         if (got != (ssize_t)step)
-            return files_fail(error, FILES_ERROR_INVALID, "cannot read '%s': %s", path,
+            return files_fail(error, FILES_ERROR_INVALID, "cannot read '%s': %s", reading->path,
                               got < 0 ? g_strerror(errno) : "it shrank while being read");
         EVP_DigestUpdate(hash, buffer, step);
-        if (!disk_write(to, (struct bytes){buffer, step}))
-            return files_fail_on_disk(error, "cannot copy '%s' to the file store", path);
+        if (copy >= 0 && !disk_write(copy, (struct bytes){buffer, step}))
+            return files_fail_on_disk(error, "cannot copy '%s' to the file store", reading->path);
         done += step;
-        if (done % WRITEBACK_BYTES == 0 || done == size)
-            start_writeback(to);
+        if (copy >= 0 && (done % WRITEBACK_BYTES == 0 || done == reading->size))
+            start_writeback(copy);
     }
     return true;
 }
 
+/* In the same pass, writes the file to `copy` unless that is -1. */
+static bool hash_file(const struct reading *reading, int copy, struct blob *blob, GError **error) {
+    uint8_t *buffer = g_malloc(BLOB_BUFFER_BYTES);
+    EVP_MD_CTX *hash = hash_new();
+    bool read = read_through(reading, buffer, hash, copy, error);
+    *blob = (struct blob){hash_finish(hash), reading->size};
+    EVP_MD_CTX_free(hash);
+    g_free(buffer);
+    return read;
+}
+
+/* Only a hint that the store has the file: dates can lie, so its hash is what decides. */
+static bool note_sighting(struct blobs *blobs, int file) {
+    struct stat status = {0};
+    fstat(file, &status);
+    uint32_t sighting = status.st_ino * 31 + status.st_mtim.tv_sec + status.st_mtim.tv_nsec;
+    return atomic_exchange(&blobs->sightings[status.st_ino % SIGHTINGS], sighting) == sighting;
+}
+
 bool batch_add_file(struct batch *batch, int file, uint64_t size, const char *path,
                     struct blob *blob, GError **error) {
+    struct reading reading = {batch, file, size, path};
+    if (note_sighting(batch->blobs, file) && hash_file(&reading, -1, blob, NULL) &&
+        blobs_renew(batch->blobs, &(struct blob_key){batch->buyer, blob->id})) {
+        add_written(batch)->id = blob->id;
+        return true;
+    }
     CLOSING int copy = create_file(batch, size, error);
-    if (copy < 0)
+    if (copy < 0 || !hash_file(&reading, copy, blob, error))
         return false;
-    EVP_MD_CTX *hash = hash_new();
-    bool copied = copy_and_hash(batch, file, size, path, copy, hash, error);
-    *blob = (struct blob){hash_finish(hash), size};
-    EVP_MD_CTX_free(hash);
     last_written(batch)->id = blob->id;
-    return copied;
+    return true;
 }
 
 bool batch_commit(struct batch *batch, GError **error) {

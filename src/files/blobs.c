@@ -120,7 +120,9 @@ GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError 
     return g_mapped_file_get_bytes(mapped);
 }
 
-static bool renew(struct blobs *blobs, const char *name) {
+bool blobs_renew(struct blobs *blobs, const struct blob_key *key) {
+    char name[BLOB_NAME_SIZE];
+    blob_name(key, name);
     g_mutex_lock(&blobs->lock);
     bool found = utimensat(blobs->kept, name, NULL, 0) == 0;
     g_mutex_unlock(&blobs->lock);
@@ -130,14 +132,15 @@ static bool renew(struct blobs *blobs, const char *name) {
 bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int folder, const char *name,
                 GError **error) {
     char kept_name[BLOB_NAME_SIZE];
-    if (renew(blobs, blob_name(key, kept_name)))
+    blob_name(key, kept_name);
+    if (blobs_renew(blobs, key))
         return true;
     struct stat status;
     CLOSING int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
     if (file < 0 || fstat(file, &status) != 0 || fdatasync(file) != 0 ||
         futimens(file, NULL) != 0 || renameat(folder, name, blobs->kept, kept_name) != 0) {
         int cause = errno;
-        if (cause == ENOENT && renew(blobs, kept_name)) /* Another thread moved it first. */
+        if (cause == ENOENT && blobs_renew(blobs, key)) /* Another thread moved it first. */
             return true;
         errno = cause;
         return files_fail_on_disk(error, "cannot write to the file store");

@@ -13,7 +13,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, BLOB_BUFFER_BYTES = 256 * 1024 };
+enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, BLOB_BUFFER_BYTES = 256 * 1024, SIGHTINGS = 1024 };
 /* Far above any disk, and low enough that sums of sizes cannot overflow. */
 #define BLOB_BYTES_MAX (UINT64_C(1) << 42)
 
@@ -34,6 +34,7 @@ struct blobs {
     GMutex lock;      /* Keeps a sweep from deleting a file that is being kept again. */
     atomic_bool closing;
     _Atomic uint64_t kept_bytes, others_bytes, serial;
+    _Atomic uint32_t sightings[SIGHTINGS]; /* Belongs to batch.c. */
 };
 
 /* Needs blobs_close even if it fails. */
@@ -56,6 +57,8 @@ bool blobs_find_kept(const struct blobs *blobs, const struct blob_key *key, uint
 int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **error);
 GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError **error);
 
+/* Restarts the grace period of a kept file. False if there is none. */
+bool blobs_renew(struct blobs *blobs, const struct blob_key *key);
 /* Moves the whole file `name` of `folder` into kept/, or leaves it if it is there already, and
  * restarts its grace period. It is durable after blobs_sync. */
 bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int folder, const char *name,

@@ -24,6 +24,7 @@ struct collection {
     bool has_files;
     struct id digest;
     struct judging judging;
+    int64_t began_wall_us;
     GError *error;
 };
 
@@ -50,6 +51,7 @@ static void finish(void *owner, const GError *error) {
     if (!files->quiet)
         taking->done(taking->owner, taking->ticket, status,
                      error || is_package ? NULL : &taking->digest);
+    g_queue_remove(&files->copies, &taking->began_wall_us);
     retrieval_free(taking->retrieval);
     package_hold_clear(&taking->hold);
     contents_clear(&taking->contents);
@@ -234,8 +236,11 @@ void files_collect(struct files *files, ticket number, const struct collect_requ
         .task = request->task,
         .bytes_max = MAX(files->settings.result_bytes, terms->resources.storage_bytes),
         .judging = {taking},
+        .began_wall_us = g_get_real_time(),
         .retrieval = retrieval_new(files, &origin, true),
     };
+    if (request->kind == COLLECT_COPY)
+        g_queue_push_tail(&files->copies, &taking->began_wall_us);
     if (request->kind != COLLECT_PACKAGE) {
         struct bytes manifest = request->result->manifest;
         taking->result = *request->result;

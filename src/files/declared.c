@@ -22,6 +22,10 @@ static bool glob_matches(const char *pattern, const char *path) {
     return fnmatch(pattern, path, FNM_PATHNAME | FNM_PERIOD) == 0;
 }
 
+bool declared_only_changes(char *const *patterns) {
+    return patterns[0] && !patterns[1] && strcmp(patterns[0], "*") == 0;
+}
+
 struct search {
     int folder;
     GPtrArray *found;
@@ -84,7 +88,7 @@ GPtrArray *declared_expand(char *const *patterns, int folder) {
 }
 
 static bool has_match(const char *pattern, const struct tree *tree) {
-    if (is_everything(pattern) || outputs_find(tree, pattern))
+    if (is_everything(pattern) || strcmp(pattern, "*") == 0 || outputs_find(tree, pattern))
         return true;
     for (uint32_t i = 0; is_glob(pattern) && i < tree->entry_count; i++)
         if (glob_matches(pattern, tree->entries[i].path))

@@ -7,6 +7,9 @@
 
 #include "files/tree.h"
 
+/* A lone "*" stands for whatever the task made or changed, which may be nothing. */
+bool declared_only_changes(char *const *patterns);
+
 /* Blocks. The paths below the open `folder` that the patterns stand for, in path order, without
  * those inside another. They need not exist. Never looks outside the folder. */
 GPtrArray *declared_expand(char *const *patterns, int folder);

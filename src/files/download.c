@@ -120,10 +120,11 @@ static void hash_part(void *owner) {
     struct download *download = owner;
     const struct blobs *blobs = &download->files->blobs;
     CLOSING int file = openat(blobs->cache, download->name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    g_autofree uint8_t *buffer = g_malloc(RANGE_BYTES_MAX);
+    uint8_t buffer[64 * 1024];
     ssize_t got = 0;
-    while (file >= 0 && (got = disk_read(file, buffer, range_at(download, download->written),
-                                         download->written)) > 0) {
+    while (file >= 0 &&
+           (got = disk_read(file, buffer, MIN(range_at(download, download->written), sizeof buffer),
+                            download->written)) > 0) {
         if (!blobs_carry_on(blobs, &download->stopped, &download->work_error))
             return;
         EVP_DigestUpdate(download->hash, buffer, got);
@@ -154,10 +155,11 @@ static void begin(struct download *download) {
 static void write_ranges(void *owner) {
     struct download *download = owner;
     int count = evbuffer_peek(download->writing, -1, NULL, NULL, 0);
-    g_autofree struct evbuffer_iovec *parts = g_new(struct evbuffer_iovec, count);
+    struct evbuffer_iovec *parts = g_new(struct evbuffer_iovec, count);
     evbuffer_peek(download->writing, -1, NULL, parts, count);
     for (int i = 0; i < count; i++)
         EVP_DigestUpdate(download->hash, parts[i].iov_base, parts[i].iov_len);
+    g_free(parts);
     CLOSING int file =
         openat(download->files->blobs.cache, download->name, O_WRONLY | O_APPEND | O_CLOEXEC);
     while (evbuffer_get_length(download->writing) > 0) {

@@ -20,16 +20,15 @@ static bool add_content(struct files *files, const struct public_key *buyer,
         return true;
     if (!blob)
         return evbuffer_add(out, entry->data + offset, entry->size - offset) == 0;
-    CLOSING int file = blobs_open(&files->blobs, &(struct blob_key){*buyer, blob->id}, error);
+    int file = blobs_open(&files->blobs, &(struct blob_key){*buyer, blob->id}, error);
     if (file < 0)
         return false;
     struct evbuffer_file_segment *segment =
         evbuffer_file_segment_new(file, (ev_off_t)(entry->offset + offset),
                                   (ev_off_t)(entry->size - offset), EVBUF_FS_CLOSE_ON_FREE);
     if (!segment)
-        return files_fail_on_disk(error, "cannot read the file store");
-    file = -1;
-    if (evbuffer_add_file_segment(out, segment, 0, -1) != 0) /* That frees the segment. */
+        disk_close(&file);
+    if (!segment || evbuffer_add_file_segment(out, segment, 0, -1) != 0) /* That frees it. */
         return files_fail_on_disk(error, "cannot read the file store");
     evbuffer_file_segment_free(segment);
     return true;

@@ -11,6 +11,7 @@
 
 struct gathering {
     struct batch *batch;
+    const struct untouched *untouched;
     struct result *result;
     struct manifest manifest;
     uint64_t bytes_left;
@@ -102,7 +103,9 @@ static void check_complete(struct gathering *gathering, char *const *outputs,
 static void take_outputs(struct gathering *gathering, char *const *outputs, int folder) {
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) paths = declared_expand(outputs, folder);
-    struct packer_rules rules = {.bytes_max = gathering->bytes_left, .links_stay_inside = true};
+    struct packer_rules rules = {.bytes_max = gathering->bytes_left,
+                                 .links_stay_inside = true,
+                                 .untouched = gathering->untouched};
     struct packer *packer = packer_new(gathering->batch, &rules);
     const struct packer_tally *tally = packer_tally(packer);
     bool packed = true;
@@ -123,10 +126,11 @@ static void take_outputs(struct gathering *gathering, char *const *outputs, int 
     packer_free(packer);
 }
 
-GBytes *gather_result(struct batch *batch, char *const *outputs,
+GBytes *gather_result(struct batch *batch, char *const *outputs, const struct untouched *untouched,
                       const struct gather_request *request, struct result *result) {
     struct gathering gathering = {
         .batch = batch, .result = result, .bytes_left = request->bytes_max};
+    gathering.untouched = untouched;
     result->file_bytes = 0;
     uint64_t err_size = measure_stream(&gathering, &request->err);
     uint64_t out_size = measure_stream(&gathering, &request->out);

@@ -32,6 +32,7 @@ files_store = declare_dependency(
       'sweep.c',
       'task_files.c',
       'tree.c',
+      'untouched.c',
       'web.c',
       'workers.c',
     ),

@@ -170,6 +170,8 @@ static bool add_child(struct packer *packer, int folder, const char *name, const
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return refuse(packer, path, g_strerror(errno), error);
+    if (!S_ISDIR(status.st_mode) && untouched_has(packer->rules.untouched, path, &status))
+        return true;
     if (S_ISLNK(status.st_mode))
         return add_link(packer, folder, name, path, error);
     if (!(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) || is_home(packer, &status))
@@ -180,17 +182,22 @@ static bool add_child(struct packer *packer, int folder, const char *name, const
     return add_open(packer, child, path, depth, error);
 }
 
-static bool add_folder(struct packer *packer, int folder, struct entry entry, int depth,
-                       GError **error) {
+static bool add_folder(struct packer *packer, int folder, struct entry entry, bool only_if_changed,
+                       int depth, GError **error) {
     if (depth == DEPTH_MAX)
         return exceed(packer, entry.path, "folders are nested too deeply", error);
     g_autoptr(GPtrArray) names = disk_list(folder);
     if (!names)
         return refuse(packer, entry.path, g_strerror(errno), error);
+    unsigned size_before = packer->entries->len, count_before = packer->tally.entries;
     bool added = append(packer, entry, error);
     for (unsigned i = 0; added && i < names->len; i++) {
         g_autofree char *path = path_join(entry.path, names->pdata[i]);
         added = add_child(packer, folder, names->pdata[i], path, depth + 1, error);
+    }
+    if (only_if_changed && packer->tally.entries == count_before + 1) {
+        g_byte_array_set_size(packer->entries, size_before);
+        packer->tally.entries = count_before;
     }
     return added;
 }
@@ -205,10 +212,13 @@ static bool add_open(struct packer *packer, int descriptor, const char *path, in
     if (is_home(packer, &status))
         return refuse(packer, path, "it is souk's home, which holds this peer's keys", error);
     struct entry entry = {.path = path, .mode = status.st_mode & ACCESSPERMS};
+    bool untouched = untouched_has(packer->rules.untouched, path, &status);
     if (S_ISDIR(status.st_mode)) {
         entry.kind = ENTRY_FOLDER;
-        return add_folder(packer, descriptor, entry, depth, error);
+        return add_folder(packer, descriptor, entry, untouched, depth, error);
     }
+    if (untouched)
+        return true;
     bool is_dev_null = S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
     if (!S_ISREG(status.st_mode) && !is_dev_null)
         return refuse(packer, path, "it is not a regular file or a folder", error);

@@ -2,12 +2,13 @@
  * is what lets a seller reuse inputs and a quorum compare outputs. It blocks. */
 #pragma once
 
-#include "files/tree.h"
+#include "files/untouched.h"
 
 struct packer_rules {
     uint64_t bytes_max;
-    bool links_stay_inside; /* Others are left out. */
-    bool dry_run;           /* Counts the files, and reads none. */
+    bool links_stay_inside;            /* Others are left out. */
+    const struct untouched *untouched; /* What to pass over, or NULL. */
+    bool dry_run;                      /* Counts the files, and reads none. */
 };
 
 /* What has been added so far. */

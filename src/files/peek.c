@@ -32,7 +32,7 @@ static void start(void *owner) {
     struct peek *peek = owner;
     struct files *files = peek->files;
     const struct frame *request = &peek->request;
-    g_autofree uint8_t *buffer = g_malloc(PEEK_BYTES_MAX);
+    uint8_t buffer[PEEK_BYTES_MAX];
     ssize_t size = -1;
     if (files->runner.read_live)
         size = files->runner.read_live(files->runner_context, &request->job, request->run,

@@ -90,7 +90,7 @@ static const char *enter_parent(struct placer *placer, const char *path) {
 
 static bool is_unchanged(const struct placer *placer, const char *name, const struct entry *entry) {
     struct stat status;
-    if (placer->date_wall_us == 0 || placer->parent_is_new ||
+    if (!placer->atomic || placer->date_wall_us == 0 || placer->parent_is_new ||
         fstatat(placer->parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
     uint64_t size = entry->kind == ENTRY_LINK ? strlen(entry->data) : entry->size;
@@ -192,7 +192,7 @@ static bool write_entry(struct placer *placer, const char *path, const char *nam
     return written;
 }
 
-bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
+static bool put(struct placer *placer, const char *path, const struct entry *entry,
                 const struct blob *blob, GError **error) {
     if (!blobs_carry_on(placer->blobs, placer->stop, error))
         return false;
@@ -212,6 +212,14 @@ bool placer_put(struct placer *placer, const char *path, const struct entry *ent
     placer->counts.files++;
     placer->counts.bytes += entry->size;
     return true;
+}
+
+bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
+                const struct blob *blob, GError **error) {
+    bool placed = put(placer, path, entry, blob, error);
+    if (placed && placer->untouched)
+        untouched_note(placer->untouched, placer->root, path);
+    return placed;
 }
 
 bool placer_put_tree(struct placer *placer, const char *folder, const struct tree *tree,

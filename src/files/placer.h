@@ -2,7 +2,7 @@
  * had it or the tree brought it. It blocks. */
 #pragma once
 
-#include "files/tree.h"
+#include "files/untouched.h"
 
 struct placer {
     const struct blobs *blobs;
@@ -14,9 +14,11 @@ struct placer {
     mode_t modes_allowed;
     /* A file gets its name only once it is whole. */
     bool atomic;
-    /* Unless 0, the date of files; one that has it and the right size is left alone. */
+    /* Unless 0, the date of files; if `atomic`, one that has it and the right size is left alone.
+     */
     int64_t date_wall_us;
-    file_lender *lend; /* May be NULL. */
+    struct untouched *untouched; /* Told of all that is placed. May be NULL. */
+    file_lender *lend;           /* May be NULL. */
     void *lender;
     struct export_counts counts;
 

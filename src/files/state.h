@@ -30,6 +30,7 @@ struct files {
     struct packages *packages;
     GHashTable *channels, *desks, *lanes; /* Each by link. */
     GQueue judgings;
+    GQueue copies; /* When each COLLECT_COPY in progress began, oldest first. */
     GMutex sweeping;
     unsigned ranges_asked;
     uint64_t bytes_awaited;  /* That downloads have yet to write. */

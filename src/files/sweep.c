@@ -22,10 +22,13 @@ struct sweep {
 };
 
 struct sweep *sweep_begin(struct files *files, int64_t grace_us) {
+    /* A buyer saves a page of results only once the slowest of their copies has come. */
+    const int64_t *oldest_copy_us = g_queue_peek_head(&files->copies);
+    int64_t now_us = g_get_real_time();
     struct sweep *sweep = g_new(struct sweep, 1);
     *sweep = (struct sweep){
         .files = files,
-        .before_wall_us = g_get_real_time() - grace_us,
+        .before_wall_us = (oldest_copy_us ? MIN(*oldest_copy_us, now_us) : now_us) - grace_us,
         .live = g_tree_new_full(blob_key_order, NULL, g_free, NULL),
         .lists = g_array_new(false, false, sizeof(struct list)),
     };

@@ -1,5 +1,6 @@
 #include "files/task_files.h"
 
+#include "files/declared.h"
 #include "files/disk.h"
 #include "files/gather.h"
 #include "files/hash.h"
@@ -35,6 +36,7 @@ struct task_files {
     struct task_size size;
     file_lender *lend;
     void *lender;
+    struct untouched *untouched;
     atomic_bool interrupted;
     GBytes *manifest;
 };
@@ -152,6 +154,7 @@ void task_files_free(struct task_files *task) {
     package_hold_clear(&task->hold);
     call_unref(task->call);
     g_bytes_unref(task->manifest);
+    untouched_free(task->untouched);
     g_free(task->inputs);
     g_free(task);
 }
@@ -193,8 +196,14 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
     placer.stop = &task->interrupted;
     placer.user = user;
     placer.group = group;
-    placer.lend = task->lend;
-    placer.lender = task->lender;
+    if (declared_only_changes(task->task.outputs)) {
+        untouched_free(task->untouched);
+        placer.untouched = task->untouched = untouched_new();
+        placer.date_wall_us = untouched_date_wall_us(task->untouched);
+    } else {
+        placer.lend = task->lend;
+        placer.lender = task->lender;
+    }
     bool placed = true;
     for (size_t i = 0; placed && i < task->task.input_count; i++)
         placed = place_input(task, &task->inputs[i], &placer, error);
@@ -251,6 +260,6 @@ void task_files_gather(struct task_files *task, const struct gather_request *req
                        struct result *result) {
     struct batch batch = {&task->files->blobs, task->call->buyer, &task->interrupted, NULL};
     g_bytes_unref(task->manifest);
-    task->manifest = gather_result(&batch, task->task.outputs, request, result);
+    task->manifest = gather_result(&batch, task->task.outputs, task->untouched, request, result);
     batch_clear(&batch);
 }

@@ -3,7 +3,7 @@
 enum { ENTRY_BYTES_MIN = 4 };
 
 void string_wire(struct wire *wire, const char **text, size_t size_max) {
-    struct bytes bytes = {(const uint8_t *)*text, wire->reading ? 0 : strlen(*text) + 1};
+    struct bytes bytes = {(const uint8_t *)*text, wire->reading || !*text ? 0 : strlen(*text) + 1};
     wire_bytes(wire, &bytes, size_max);
     wire_require(wire,
                  bytes.size > 0 && strnlen((const char *)bytes.data, bytes.size) == bytes.size - 1);

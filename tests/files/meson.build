@@ -1,0 +1,14 @@
+files_rig = declare_dependency(
+  link_with: static_library('files_rig', 'rig.c', dependencies: [cmocka, files_store, ontology]),
+  dependencies: [files_store, ontology],
+)
+unit_tests += {
+  'files/formats': [files_rig],
+  'files/inputs': [files_rig],
+  'files/outputs': [files_rig],
+  'files/transfer': [files_rig],
+  'files/url': [files_rig],
+}
+
+programs += executable('souk-test-web', 'web_server.c', dependencies: [event, glib])
+test_env.prepend('PATH', meson.current_build_dir())

@@ -1,0 +1,16 @@
+/* Tells the inputs that a task left alone from what it made or changed. It blocks. */
+#pragma once
+
+#include "files/tree.h"
+
+struct untouched;
+
+struct untouched *untouched_new(void);
+void untouched_free(struct untouched *untouched); /* Accepts NULL. */
+
+/* Inputs must be given this date. It is in the past, so that any write moves it. */
+int64_t untouched_date_wall_us(const struct untouched *untouched);
+/* Notes an input, and the folders above it, once it is laid out in the open `folder`. */
+void untouched_note(struct untouched *untouched, int folder, const char *path);
+/* For a folder, says only that it was there before. False if `untouched` is NULL. */
+bool untouched_has(const struct untouched *untouched, const char *path, const struct stat *status);

@@ -1,0 +1,326 @@
+#include "tests/files/rig.h"
+
+#include "files/disk.h"
+#include "job/ontology.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct posted {
+    int from, to;
+    struct evbuffer *frame; /* NULL closes the link. */
+};
+
+static void post(struct rig *rig, struct posted posted) {
+    g_queue_push_tail(&rig->frames, g_memdup2(&posted, sizeof posted));
+    event_active(rig->post, 0, 0);
+}
+
+static void free_posted(void *item) {
+    struct posted *posted = item;
+    g_clear_pointer(&posted->frame, evbuffer_free);
+    g_free(posted);
+}
+
+static void deliver_frames(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    struct rig *rig = owner;
+    for (struct posted *posted; (posted = g_queue_pop_head(&rig->frames)); free_posted(posted)) {
+        struct node *to = &rig->nodes[posted->to];
+        if (!posted->frame)
+            files_on_link_closed(to->files, LINK_TO(posted->from));
+        else if (!files_on_frame(to->files, LINK_TO(posted->from), posted->frame))
+            to->hang_ups++;
+    }
+}
+
+static bool send_frame(void *context, link_id link, struct evbuffer *frame) {
+    struct node *node = context;
+    struct posted posted = {node->number, (int)(link - LINK_FIRST), NULL};
+    size_t size = evbuffer_get_length(frame);
+    assert_in_range(size, 1, FILES_FRAME_BYTES_MAX);
+    if (node->frames_left == 0) {
+        post(node->rig, posted);
+        post(node->rig, (struct posted){posted.to, posted.from, NULL});
+        return false;
+    }
+    node->frames_left--;
+    posted.frame = evbuffer_new();
+    evbuffer_add(posted.frame, evbuffer_pullup(frame, -1), size);
+    if (node->garbles && size > PACKAGE_HEAD_BYTES_MAX)
+        evbuffer_pullup(posted.frame, -1)[size - 1] ^= 1;
+    post(node->rig, posted);
+    return true;
+}
+
+static size_t queued(void *context, link_id link) {
+    (void)link;
+    return ((struct node *)context)->queued;
+}
+
+static struct files_grant grant(void *context, link_id link, const struct id *job) {
+    struct node *node = context;
+    for (unsigned i = 0; i < node->rig->calls->len; i++) {
+        const struct call *call = node->rig->calls->pdata[i];
+        if (id_equal(&call->id, job))
+            return (struct files_grant){node->grants[link - LINK_FIRST], call->buyer,
+                                        call->terms.package};
+    }
+    return (struct files_grant){0};
+}
+
+static link_id seat_link(void *context, const struct id *job, uint32_t run) {
+    (void)job, (void)run;
+    return ((struct node *)context)->seat_link;
+}
+
+static void put_head(void *context, const struct id *package, struct bytes head) {
+    g_tree_insert(((struct node *)context)->heads, g_memdup2(package, sizeof *package),
+                  g_bytes_new(head.data, head.size));
+}
+
+static GBytes *get_head(void *context, const struct id *package) {
+    GBytes *head = g_tree_lookup(((struct node *)context)->heads, package);
+    return head ? g_bytes_ref(head) : NULL;
+}
+
+void rig_restart(struct rig *rig, int number) {
+    static const struct files_host host = {send_frame, queued,   grant,
+                                           seat_link,  put_head, get_head};
+    static const char *const names[NODE_COUNT] = {"buyer", "seller", "keeper", "rival"};
+    struct node *node = &rig->nodes[number];
+    files_free(node->files);
+    g_mkdir_with_parents(names[number], 0700);
+    g_autofree char *folder = g_build_filename(names[number], "files", NULL);
+    node->files = files_new(rig->base, folder, &node->key, &node->settings, &host, node, NULL);
+    assert_non_null(node->files);
+}
+
+int rig_set_up(void **state) {
+    struct rig *rig = *state = g_new0(struct rig, 1);
+    signal(SIGPIPE, SIG_IGN);
+    umask(022);
+    rig->folder = g_dir_make_tmp("souk-files-XXXXXX", NULL);
+    assert_int_equal(chdir(rig->folder), 0);
+    rig->base = event_base_new();
+    rig->post = event_new(rig->base, -1, 0, deliver_frames, rig);
+    rig->vocabulary = ontology_load(NULL, NULL);
+    rig->calls = g_ptr_array_new_with_free_func((GDestroyNotify)call_unref);
+    rig->manifests = g_ptr_array_new_with_free_func(g_free);
+    rig->random = g_rand_new_with_seed(1);
+    for (int number = 0; number < NODE_COUNT; number++) {
+        struct node *node = &rig->nodes[number];
+        *node =
+            (struct node){.rig = rig, .number = number, .key = {{number + 1}}, .frames_left = -1};
+        node->settings = files_default_settings();
+        node->heads = g_tree_new_full(id_order, NULL, g_free, (GDestroyNotify)g_bytes_unref);
+        node->grants[SELLER] = node->grants[RIVAL] = FILES_ACCESS_INPUTS;
+        node->grants[BUYER] = FILES_ACCESS_RESULTS;
+        node->grants[KEEPER] = number == BUYER ? FILES_ACCESS_INPUTS : FILES_ACCESS_RESULTS;
+        rig_restart(rig, number);
+    }
+    return 0;
+}
+
+int rig_tear_down(void **state) {
+    struct rig *rig = *state;
+    for (int number = 0; number < NODE_COUNT; number++) {
+        files_free(rig->nodes[number].files);
+        g_tree_unref(rig->nodes[number].heads);
+    }
+    g_queue_clear_full(&rig->frames, free_posted);
+    event_free(rig->post);
+    event_base_free(rig->base);
+    vocabulary_free(rig->vocabulary);
+    g_ptr_array_unref(rig->calls);
+    g_ptr_array_unref(rig->manifests);
+    g_rand_free(rig->random);
+    g_autofree char *removal = g_strdup_printf("rm -rf '%s'", rig->folder);
+    assert_int_equal(chdir("/"), 0);
+    shell(removal);
+    g_free(rig->folder);
+    g_free(rig);
+    return 0;
+}
+
+void rig_wait(struct rig *rig, const bool *done) {
+    while (!*done)
+        event_base_loop(rig->base, EVLOOP_ONCE);
+}
+
+void rig_note(void *owner, const GError *error) {
+    struct outcome_note *note = owner;
+    *note = (struct outcome_note){.done = true, .failed = error, .code = error ? error->code : -1};
+    g_strlcpy(note->message, error ? error->message : "", sizeof note->message);
+}
+
+struct files_counters rig_counters(const struct rig *rig, int node) {
+    return files_counters(rig->nodes[node].files);
+}
+
+struct call *rig_copy_call(struct rig *rig, const struct call *call) {
+    struct call *copy = g_rc_box_dup(sizeof *call, (struct call *)call);
+    g_ptr_array_add(rig->calls, copy);
+    copy->id = (struct id){{rig->calls->len}};
+    return copy;
+}
+
+struct submitting {
+    struct outcome_note *note;
+    struct terms *terms;
+};
+
+static void on_captured(void *owner, const struct captured *captured, const GError *error) {
+    struct submitting *submitting = owner;
+    rig_note(submitting->note, error);
+    if (!captured)
+        return;
+    submitting->terms->package = captured->package;
+    submitting->terms->package_bytes = captured->package_bytes;
+}
+
+const struct call *rig_try_submit(struct rig *rig, const char *text, struct outcome_note *note) {
+    g_autofree char *quoted = g_strdelimit(g_strdup(text), "'", '"');
+    g_autoptr(json_t) json = json_loads(quoted, 0, NULL);
+    g_autoptr(GError) error = NULL;
+    assert_non_null(json);
+    json_object_set_new(json, "folder", json_string(rig->folder));
+    json_object_set_new(json, "command", json_pack("[s]", "true"));
+    struct job *job = job_from_json(rig->vocabulary, json, 0, &error);
+    assert_string_equal(error ? error->message : "", "");
+    struct call call = {.buyer = rig->nodes[BUYER].key, .terms = job->terms};
+    call.terms.requirements = (struct bytes){0};
+    *note = (struct outcome_note){0};
+    struct submitting submitting = {note, &call.terms};
+    files_capture(rig->nodes[BUYER].files, job, job->folder, false, on_captured, &submitting);
+    rig_wait(rig, &note->done);
+    job_free(job);
+    return note->failed ? NULL : rig_copy_call(rig, &call);
+}
+
+const struct call *rig_submit(struct rig *rig, const char *json) {
+    struct outcome_note note;
+    const struct call *call = rig_try_submit(rig, json, &note);
+    assert_string_equal(note.message, "");
+    return call;
+}
+
+struct task_files *rig_start_fetch(struct rig *rig, int node, int from, const struct call *call,
+                                   uint32_t task, struct outcome_note *note) {
+    *note = (struct outcome_note){0};
+    struct run_request request = {call, task, 1, node == from ? LINK_SELF : LINK_TO(from)};
+    return task_files_fetch(rig->nodes[node].files, &request, rig_note, note);
+}
+
+struct outcome_note rig_fetch(struct rig *rig, int node, int from, const struct call *call,
+                              uint32_t task) {
+    struct outcome_note note;
+    struct task_files *files = rig_start_fetch(rig, node, from, call, task, &note);
+    rig_wait(rig, &note.done);
+    task_files_free(files);
+    return note;
+}
+
+static int status_of(const char *script) {
+    int status = -1;
+    g_spawn_sync(NULL, (char *[]){"bash", "-ec", (char *)script, NULL}, NULL, G_SPAWN_SEARCH_PATH,
+                 NULL, NULL, NULL, NULL, &status, NULL);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+static void save_stdin(struct task_files *files) {
+    struct task_file input;
+    assert_true(task_files_open_stdin(files, &input, NULL));
+    CLOSING int copy = open("stdin", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    assert_true(disk_copy(input.descriptor, 0, input.size, copy));
+    disk_close(&input.descriptor);
+}
+
+struct result rig_run(struct rig *rig, int node, const struct call *call, uint32_t task,
+                      const char *script) {
+    struct outcome_note note;
+    struct task_files *files = rig_start_fetch(rig, node, BUYER, call, task, &note);
+    rig_wait(rig, &note.done);
+    assert_string_equal(note.message, "");
+    shell("rm -rf work; mkdir work");
+    CLOSING int folder = open("work", O_RDONLY | O_CLOEXEC);
+    g_autoptr(GError) error = NULL;
+    task_files_lay_out(files, folder, -1, -1, &error);
+    assert_string_equal(error ? error->message : "", "");
+    save_stdin(files);
+    g_autofree char *whole = g_strconcat("exec <stdin >stdout 2>stderr; cd work; ", script, NULL);
+    struct result result = {.outcome = OUTCOME_EXITED, .code = status_of(whole)};
+    CLOSING int out = open("stdout", O_RDONLY | O_CLOEXEC);
+    CLOSING int err = open("stderr", O_RDONLY | O_CLOEXEC);
+    struct gather_request request = {
+        {.descriptor = out}, {.descriptor = err}, folder, RIG_OUTPUT_BYTES_MAX};
+    task_files_gather(files, &request, &result);
+    result.manifest.data = g_memdup2(result.manifest.data, result.manifest.size);
+    g_ptr_array_add(rig->manifests, (void *)result.manifest.data);
+    task_files_free(files);
+    return result;
+}
+
+struct collecting {
+    bool done;
+    enum collect_status status;
+    struct id *digest;
+};
+
+static void on_collected(void *owner, ticket number, enum collect_status status,
+                         const struct id *digest) {
+    struct collecting *collecting = owner;
+    assert_int_equal(number, 7);
+    collecting->done = true;
+    collecting->status = status;
+    if (collecting->digest && digest)
+        *collecting->digest = *digest;
+}
+
+enum collect_status rig_collect(struct rig *rig, int node, int from, const struct call *call,
+                                const struct result *result, struct id *digest) {
+    enum collect_kind kind = !result          ? COLLECT_PACKAGE
+                             : from == KEEPER ? COLLECT_COPY
+                                              : COLLECT_RESULT;
+    struct collecting collecting = {.digest = digest};
+    files_collect(rig->nodes[node].files, 7,
+                  &(struct collect_request){kind, LINK_TO(from), call, 0, result}, on_collected,
+                  &collecting);
+    assert_false(collecting.done);
+    rig_wait(rig, &collecting.done);
+    return collecting.status;
+}
+
+bool rig_export(struct rig *rig, const struct result *result, const char *path,
+                struct export_counts *counts, GError **error) {
+    g_mkdir_with_parents(path, 0755);
+    CLOSING int folder = open(path, O_RDONLY | O_CLOEXEC);
+    struct node *buyer = &rig->nodes[BUYER];
+    *counts = (struct export_counts){0};
+    return export_task(buyer->files, &buyer->key, result, 20000 * DAY_US + 1, folder, "1", counts,
+                       error);
+}
+
+void rig_write_noise(struct rig *rig, const char *path, size_t size) {
+    uint32_t *noise = g_new(uint32_t, size / 4 + 1);
+    for (size_t i = 0; i <= size / 4; i++)
+        noise[i] = g_rand_int(rig->random);
+    assert_true(g_file_set_contents_full(path, (char *)noise, (gssize)size,
+                                         G_FILE_SET_CONTENTS_NONE, 0644, NULL));
+    g_free(noise);
+}
+
+void shell(const char *script) {
+    if (status_of(script) != 0)
+        fail_msg("failed: %s", script);
+}
+
+void assert_contains(const char *text, const char *part) {
+    if (!strstr(text, part))
+        fail_msg("'%s' lacks '%s'", text, part);
+}

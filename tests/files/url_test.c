@@ -1,0 +1,217 @@
+/* The address guard, on its own; then downloads and deliveries, with a server on loopback. */
+#include "tests/files/rig.h"
+
+#include "files/guard.h"
+
+#include <netdb.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+static void parse_ip(const char *text, uint8_t ip[static 16]) {
+    struct addrinfo *found = NULL;
+    assert_int_equal(
+        getaddrinfo(text, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found), 0);
+    assert_true(guard_ip_of(found->ai_addr, ip));
+    freeaddrinfo(found);
+}
+
+static void check_addresses(const char *texts, bool public) {
+    g_auto(GStrv) each = g_strsplit(texts, " ", -1);
+    for (char **text = each; *text; text++) {
+        uint8_t ip[16];
+        parse_ip(*text, ip);
+        if (guard_is_public(ip) != public)
+            fail_msg("%s is judged wrongly", *text);
+    }
+}
+
+static void test_only_public_addresses_pass(void **state) {
+    (void)state;
+    check_addresses("0.0.0.0 127.0.0.1 127.255.255.255 10.1.2.3 172.16.0.0 172.31.255.255 "
+                    "192.168.0.1 169.254.1.1 100.64.0.1 100.127.255.255 224.0.0.1 255.255.255.255 "
+                    ":: ::1 fe80::1 fc00::1 fd12::1 ff02::1 ::ffff:127.0.0.1 ::10.0.0.1 "
+                    "64:ff9b::10.0.0.1 64:ff9b:1::1 2002:7f00:1:: 2001::1",
+                    false);
+    check_addresses("9.255.255.255 11.0.0.0 172.15.255.255 172.32.0.0 100.128.0.0 203.0.113.1 "
+                    "2001:db8::1 ::ffff:203.0.113.1 64:ff9b::203.0.113.1 2002:cb00:7101::",
+                    true);
+}
+
+static void test_the_owner_lists_names_addresses_and_ranges(void **state) {
+    (void)state;
+    static const char *const list[] = {
+        "data.lab", "10.0.0.7", "192.168.4.0/22", "fd00::/8", "10.9.0.0/99", "", NULL};
+    static const struct {
+        const char *host, *ip;
+        bool listed;
+    } cases[] = {
+        {"DATA.lab", "10.5.5.5", true}, {"x.data.lab", "10.5.5.5", false},
+        {"a", "10.0.0.7", true},        {"a", "10.0.0.8", false},
+        {"a", "192.168.7.255", true},   {"a", "192.168.8.0", false},
+        {"a", "fdff::1", true},         {"a", "fc00::1", false},
+        {"a", "10.9.0.0", false},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        uint8_t ip[16];
+        parse_ip(cases[i].ip, ip);
+        if (guard_is_listed(list, cases[i].host, ip) != cases[i].listed)
+            fail_msg("%s at %s is judged wrongly", cases[i].host, cases[i].ip);
+    }
+}
+
+static struct {
+    GPid pid;
+    FILE *log;
+    char port[16];
+} server;
+
+static int start_server(void **state) {
+    static const char *const allowed[] = {"127.0.0.1", NULL};
+    rig_set_up(state);
+    struct rig *rig = *state;
+    shell("mkdir www; seq 50000 >www/data; : >www/empty");
+    int log = -1;
+    assert_true(g_spawn_async_with_pipes(
+        NULL, (char *[]){"souk-test-web", "www", "127.0.0.1", "127.0.0.2", NULL}, NULL,
+        G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, &server.pid, NULL, &log, NULL,
+        NULL));
+    server.log = fdopen(log, "r");
+    assert_non_null(fgets(server.port, sizeof server.port, server.log));
+    g_strchomp(server.port);
+    rig->nodes[SELLER].settings.url_allowed = allowed;
+    rig_restart(rig, SELLER);
+    return 0;
+}
+
+static int stop_server(void **state) {
+    kill(server.pid, SIGKILL);
+    waitpid(server.pid, NULL, 0);
+    fclose(server.log);
+    return rig_tear_down(state);
+}
+
+/* Ends the server. */
+static int count_requests(void) {
+    kill(server.pid, SIGKILL);
+    int lines = 0;
+    for (int byte; (byte = fgetc(server.log)) != EOF;)
+        lines += byte == '\n';
+    return lines;
+}
+
+static char *with_port(const char *text) {
+    GString *replaced = g_string_new(text);
+    g_string_replace(replaced, "PORT", server.port, 0);
+    return g_string_free(replaced, false);
+}
+
+static const struct call *submit_url(struct rig *rig, const char *url) {
+    g_autofree char *whole = with_port(url);
+    g_autofree char *json = g_strdup_printf("{'input': ['%s'], 'array': '1-2'}", whole);
+    return rig_submit(rig, json);
+}
+
+static void assert_runs(struct rig *rig, const char *url, const char *script) {
+    const struct call *call = submit_url(rig, url);
+    for (uint32_t task = 0; task < 2; task++)
+        assert_int_equal(rig_run(rig, SELLER, call, task, script).code, 0);
+}
+
+static void test_a_url_is_fetched_once_a_job_or_once_a_hash(void **state) {
+    assert_runs(*state, "http://127.0.0.1:PORT/data", "cmp data ../www/data");
+    shell("printf new >www/data");
+    assert_runs(*state, "http://127.0.0.1:PORT/data", "cmp data ../www/data");
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, "new", -1);
+    g_autofree char *url = g_strconcat("http://127.0.0.1:PORT/data#sha256=", hash, NULL);
+    assert_runs(*state, url, "cmp data ../www/data");
+    assert_runs(*state, url, "cmp data ../www/data");
+    assert_int_equal(count_requests(), 3);
+}
+
+static void test_an_empty_download_is_a_file(void **state) {
+    assert_runs(*state, "http://127.0.0.1:PORT/empty", "cmp empty /dev/null");
+}
+
+static void test_redirects_are_followed_and_failures_tried_again(void **state) {
+    assert_runs(*state, "http://127.0.0.1:PORT/moved?to=/data?fail=1", "cmp moved ../www/data");
+    assert_int_equal(count_requests(), 4);
+}
+
+static void test_a_url_that_cannot_be_had_says_why(void **state) {
+    static const struct {
+        int seller;
+        const char *url, *message;
+    } cases[] = {
+        {RIVAL, "http://127.0.0.1:PORT/data", "non-public"},
+        {RIVAL, "http://0x7f.1:PORT/data", "non-public"},
+        {SELLER, "http://127.0.0.2:PORT/data", "non-public"},
+        {SELLER, "http://127.0.0.1:PORT/x?to=http://127.0.0.2:PORT/data", "non-public"},
+        {SELLER, "http://127.0.0.1:PORT/x?to=ftp://127.0.0.1:PORT/data", "protocol"},
+        {SELLER, "http://127.0.0.1:PORT/absent", "404"},
+        {SELLER,
+         "http://127.0.0.1:PORT/empty#sha256="
+         "0000000000000000000000000000000000000000000000000000000000000000",
+         "wrong SHA-256"},
+        {SELLER, "http://127.0.0.1:PORT/data", "too large"},
+    };
+    struct rig *rig = *state;
+    rig->nodes[SELLER].settings.cache_bytes = 1000;
+    rig_restart(rig, SELLER);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct outcome_note note =
+            rig_fetch(rig, cases[i].seller, BUYER, submit_url(rig, cases[i].url), 0);
+        assert_contains(note.message, cases[i].message);
+        assert_int_equal(note.code, FILES_ERROR_INVALID);
+    }
+    assert_int_equal(count_requests(), 5);
+    shell("[ -z \"$(find seller rival -type f)\" ]");
+}
+
+static void test_a_proxy_in_the_environment_is_ignored(void **state) {
+    g_autofree char *proxy = with_port("http://127.0.0.1:PORT");
+    g_setenv("http_proxy", proxy, true);
+    g_unsetenv("no_proxy");
+    g_unsetenv("NO_PROXY");
+    struct outcome_note note =
+        rig_fetch(*state, SELLER, BUYER, submit_url(*state, "http://127.0.0.2:PORT/data"), 0);
+    g_unsetenv("http_proxy");
+    assert_contains(note.message, "non-public");
+}
+
+static struct outcome_note deliver(struct rig *rig, const char *url, const struct call *call,
+                                   const struct result *result) {
+    struct outcome_note note = {0};
+    g_autofree char *whole = with_port(url);
+    files_deliver(rig->nodes[BUYER].files, whole, call, 0, result, rig_note, &note);
+    rig_wait(rig, &note.done);
+    return note;
+}
+
+static void test_a_result_is_delivered(void **state) {
+    struct rig *rig = *state;
+    const struct call *call = rig_submit(rig, "{'output': ['out'], 'array': '7-8'}");
+    struct result result =
+        rig_run(rig, SELLER, call, 0, "seq 9999; mkdir out; seq 2000 | tee out/b >'out/a ?#%'");
+    assert_int_equal(rig_collect(rig, BUYER, SELLER, call, &result, NULL), COLLECTED);
+    assert_false(deliver(rig, "http://127.0.0.1:PORT/in?fail=1", call, &result).failed);
+    shell("diff -r work www/in/7/files; cmp stdout www/in/7/stdout; cmp stderr www/in/7/stderr");
+    assert_int_equal(deliver(rig, "http://127.0.0.1:PORT/data/", call, &result).code,
+                     FILES_ERROR_INVALID);
+}
+
+#define SERVER_TEST(test) cmocka_unit_test_setup_teardown(test, start_server, stop_server)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_only_public_addresses_pass),
+        cmocka_unit_test(test_the_owner_lists_names_addresses_and_ranges),
+        SERVER_TEST(test_a_url_is_fetched_once_a_job_or_once_a_hash),
+        SERVER_TEST(test_an_empty_download_is_a_file),
+        SERVER_TEST(test_redirects_are_followed_and_failures_tried_again),
+        SERVER_TEST(test_a_url_that_cannot_be_had_says_why),
+        SERVER_TEST(test_a_proxy_in_the_environment_is_ignored),
+        SERVER_TEST(test_a_result_is_delivered),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

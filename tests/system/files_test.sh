@@ -1,0 +1,156 @@
+#!/bin/bash
+# Every byte of a job's inputs and outputs, between real peers.
+# shellcheck source=tests/system/lib.sh
+# shellcheck disable=SC2016 # Single quotes hold the tasks' own scripts.
+source "$(dirname "$0")/lib.sh"
+
+# metric PEER NAME
+metric() {
+    SOUK_HOME=$(home_of "$1") api GET /metrics | awk -v name="souk_$2" '$1 == name { print $2 }'
+}
+
+# Serves ./www on 127.0.0.1 and 127.0.0.2 until the test ends, and sets $port.
+start_web_server() {
+    mkdir -p www
+    souk-test-web www 127.0.0.1 127.0.0.2 >requests &
+    wait_until test -s requests
+    port=$(head -n 1 requests)
+}
+
+list() {
+    (cd "$1" && find . -printf '%p %y %m %l\0' | sort -z)
+}
+
+test_large_binary_streams_and_outputs_come_back() {
+    start_market 1
+    { head -c 1M /dev/urandom && head -c 62M /dev/zero && head -c 1M /dev/urandom; } >data
+    souk run --input data -- cat data | cmp - data
+    head -c 300K data >part
+    souk run --stdin - --output copy -- sh -c 'tee copy >&2' <part 2>errors
+    cmp copy part
+    cmp errors part
+}
+
+test_a_folder_goes_and_comes_back_as_it_was() {
+    start_market 1
+    umask 022
+    chmod 755 .
+    mkdir -p 'in/a b/empty' in/many
+    seq 9000 >'in/a b/c d'
+    echo odd >$'in/new\nline \xff*'
+    : >in/nothing
+    printf '#!/bin/sh\ncp -a in out\n' >in/copy
+    chmod 750 in/copy
+    ln -s nowhere in/dangling
+    ln -s '../a b' in/many/link
+    seq 100000 | (cd in/many && split -l 10 -a 3)
+    souk run --input in --output out -- in/copy
+    diff -r --no-dereference in out
+    cmp <(list in) <(list out)
+}
+
+test_each_task_starts_from_the_submitted_inputs() {
+    start_peer buyer
+    head -c 5M /dev/urandom >large
+    echo 1 >own1 && echo 2 >own2 && echo 3 >own3
+    sum=$(sha256sum large)
+    job=$(souk submit --array 1-3 --input large --input 'own{}' -- \
+        sh -c 'sha256sum large; cat own*; echo spoilt >large')
+    rm large own*
+    start_peer seller1 --sell --slots 1
+    souk wait "$job"
+    souk fetch "$job" results
+    for task in 1 2 3; do
+        assert_equal "$(cat "results/$task/stdout")" "$sum"$'\n'"$task"
+    done
+}
+
+test_a_second_job_sends_no_input() {
+    start_market 1 --slots 2
+    head -c 8M /dev/urandom >data
+    souk wait "$(souk submit --array 1-4 --input data -- test -s data)"
+    assert_equal "$(souk run --input data -- sha256sum data)" "$(sha256sum data)"
+    assert_equal "$(metric buyer 'file_bytes_total{direction="sent"}')" $((8 << 20))
+}
+
+test_a_failed_task_returns_what_it_made() {
+    start_market 1
+    assert_exit 3 souk run --output partial -- sh -c 'seq 9999 >partial; printf last; exit 3'
+    assert_equal "$out" last
+    seq 9999 | cmp - partial
+}
+
+test_hostile_outputs_leak_nothing_and_stay_in_their_folder() {
+    start_market 1
+    echo secret >"$scratch/secret"
+    for script in "ln -s $scratch/secret out" 'ln -s .. out' 'mkfifo out' 'truncate -s 1T out'; do
+        job=$(souk submit --output out -- sh -c "$script; touch undeclared")
+        assert_exit 1 souk wait "$job"
+        souk fetch "$job" results || true
+        [[ -f results/1/stdout && ! -e results/1/files ]] || fail "$script: $(find results)"
+    done
+    souk run --output out -- sh -c "mkdir out; ln -s $scratch out/away; mkfifo out/f; touch out/ok x"
+    assert_equal "$(echo out/* x*)" 'out/ok x*'
+
+    rm -r out && mkdir elsewhere && ln -s elsewhere out
+    assert_exit 125 souk run --output out/file -- sh -c 'mkdir out; touch out/file'
+    assert_match "$err" 'symbolic link'
+    assert_equal "$(ls elsewhere)" ''
+}
+
+test_a_seller_that_dies_while_returning_output_leaves_no_partial_result() {
+    start_market 1
+    job=$(souk submit --output out -- sh -c 'yes 0123456789 | head -c 128M >out')
+    # The transfer lasts a fraction of a second, so this watches closely.
+    local end=$((SECONDS + PATIENCE_S)) parts
+    until parts=("$SOUK_HOME"/files/{cache,kept}/*) && [[ -s ${parts[0]} || -s ${parts[1]} ]]; do
+        ((SECONDS < end)) || fail 'no output came'
+        sleep 0.002
+    done
+    kill_peer seller1
+    [[ $(metric buyer 'file_bytes_total{direction="received"}') -lt $((128 << 20)) ]] || skip 'it was too quick'
+    job_has "$job" '.tasks.succeeded == 0 and .paid == 0' >/dev/null
+    souk fetch "$job" results || true
+    [[ ! -e results/1 ]] || fail "a partial result was fetched: $(find results)"
+
+    restart_peer seller1
+    souk wait "$job"
+    souk fetch "$job" results
+    cmp results/1/files/out <(yes 0123456789 | head -c 128M)
+    assert_equal "$(metric buyer 'file_bytes_total{direction="received"}')" $((128 << 20))
+}
+
+test_a_seller_fetches_only_the_urls_that_its_owner_allows() {
+    start_market 1
+    start_web_server
+    seq 50000 >www/data
+    assert_exit 125 souk run --input "http://127.0.0.1:$port/data" -- true
+    assert_match "$err" 'non-public address'
+    assert_equal "$(wc -l <requests)" 1
+
+    on seller1 config set allow-url 127.0.0.1 >/dev/null
+    sum=$(sha256sum <www/data)
+    souk run --input "http://127.0.0.1:$port/data#sha256=${sum%% *}" -- cat data | cmp - www/data
+    assert_exit 125 souk run --input "http://127.0.0.1:$port/x?to=http://127.0.0.2:$port/data" -- true
+    assert_match "$err" 'non-public address'
+}
+
+test_a_delivery_survives_a_restart() {
+    start_market 1
+    start_web_server
+    touch www/down
+    job=$(souk submit --array 4-5 --output out --deliver "http://127.0.0.1:$port/in" -- \
+        sh -c 'echo {}; seq {} 9999 >out')
+    wait_until job_has "$job" '.tasks.succeeded == 2'
+    wait_until grep -q /in/ requests
+    kill_peer buyer
+    rm www/down
+    restart_peer buyer
+    for task in 4 5; do
+        wait_until test -f "www/in/$task/stdout"
+        assert_equal "$(cat "www/in/$task/stdout")" "$task"
+        seq "$task" 9999 | cmp - "www/in/$task/files/out"
+    done
+}
+
+run_tests "$@"
