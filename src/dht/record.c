@@ -1,5 +1,7 @@
 #include "dht/record.h"
 
+#include "base/signed.h"
+
 #include <glib.h>
 
 enum { SIGNED_BYTES_MAX = RECORD_VALUE_BYTES_MAX + 128 };
@@ -26,8 +28,7 @@ void record_wire(struct wire *wire, struct record *record) {
 static struct bytes signed_bytes(struct id key, struct record record,
                                  uint8_t buffer[static SIGNED_BYTES_MAX]) {
     struct wire wire = wire_writer(buffer, SIGNED_BYTES_MAX);
-    uint8_t kind = SIGNED_RECORD;
-    wire_u8(&wire, &kind);
+    wire_signed_kind(&wire, SIGNED_RECORD);
     wire_id(&wire, &key);
     signed_fields(&wire, &record);
     return wire_so_far(&wire);
