@@ -31,7 +31,7 @@ struct site {
     struct lookup *lookup;
     struct timer lookup_timer, change_timer;
     int64_t looked_up_us, gap_us;
-    bool doubted; /* While unused, so the lookup waits for the next user. */
+    bool doubted;     /* While unused, so the lookup waits for the next user. */
     uint32_t lookups; /* Finished so far. */
     uint32_t version, count;
     struct site_holder holders[]; /* Closest first. */

@@ -39,7 +39,8 @@ static struct sealed seal(const struct party *from, const struct party *to) {
 static bool opens(const struct party *to, const struct party *from, struct sealed sealed) {
     uint8_t message[DHT_MESSAGE_BYTES_MAX];
     struct public_key key;
-    size_t size = envelope_open(to->envelope, (struct bytes){sealed.bytes, sealed.size}, &key, message);
+    size_t size =
+        envelope_open(to->envelope, (struct bytes){sealed.bytes, sealed.size}, &key, message);
     if (size == 0)
         return false;
     assert_int_equal(size, sizeof text);

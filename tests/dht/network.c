@@ -93,7 +93,8 @@ static struct event pop(struct network *network) {
 }
 
 /* A node's port tells its index. */
-static void transmit(struct node *from, const struct contact *to, struct bytes message, bool aside) {
+static void transmit(struct node *from, const struct contact *to, struct bytes message,
+                     bool aside) {
     struct network *network = from->network;
     assert_in_range(message.size, 1, DHT_MESSAGE_BYTES_MAX);
     from->messages++;
@@ -279,7 +280,7 @@ void node_start(struct node *node, const struct node *seed) {
 
 void node_stop(struct node *node) {
     if (node->free_data)
-        g_steal_pointer(&node->free_data)(node->data);
+        g_steal_pointer (&node->free_data)(node->data);
     g_clear_pointer(&node->dht, dht_free);
     assert_int_equal(node->env.timer_count, 0);
     g_clear_pointer(&node->env.timers, g_free);

@@ -140,7 +140,8 @@ static void test_a_key_that_everyone_writes_to_stays_bounded_and_open(void **sta
                          MIN(writer * RECORDS_PER_KEY_AND_OWNER_MAX, RECORDS_PER_KEY_MAX));
     }
     assert_true(counters->dropped_full > 0);
-    node_inject(holder(network, 7), holder(network, 0), signed_store(holder(network, 7), 0, "call"));
+    node_inject(holder(network, 7), holder(network, 0),
+                signed_store(holder(network, 7), 0, "call"));
     network_run(network, SECOND_US);
     g_autofree char *texts = get_texts(holder(network, 0), &key);
     assert_non_null(strstr(texts, "call"));
