@@ -133,7 +133,7 @@ int held_seat_order(const void *a, const void *b, void *unused);
 void held_seat_start(struct held_seat *seat);
 void held_seat_give_back(struct held_seat *seat);
 void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners);
-void held_seat_restore(struct patron *patron, const struct claim_row *claim);
+void held_seat_restore(struct patron *patron, const struct claim_row *row);
 /* Tells the keeper where the seat stands, on a new link. */
 void held_seat_resume(struct held_seat *seat);
 void held_seat_on_verdict(struct held_seat *seat, struct bytes receipt);

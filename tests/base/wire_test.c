@@ -1,0 +1,96 @@
+#include "base/wire.h"
+
+#include <glib.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define BYTES(literal)                                                                             \
+    { (const uint8_t *)(literal), sizeof(literal) - 1 }
+
+static void test_a_number_has_exactly_one_encoding(void **state) {
+    (void)state;
+    static const struct {
+        const char *name;
+        struct bytes encoded;
+        bool valid;
+        uint64_t value;
+    } cases[] = {
+        {"zero", BYTES("\x00"), true, 0},
+        {"one byte", BYTES("\x7f"), true, 127},
+        {"two bytes", BYTES("\x80\x01"), true, 128},
+        {"largest", BYTES("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"), true, UINT64_MAX},
+        {"padded", BYTES("\x80\x00"), false, 0},
+        {"cut short", BYTES("\x80"), false, 0},
+        {"65 bits", BYTES("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x02"), false, 0},
+        {"endless", BYTES("\x80\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01"), false, 0},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        uint64_t value = 1;
+        struct wire reader = wire_reader(cases[i].encoded);
+        wire_u64(&reader, &value);
+        if (wire_complete(&reader) != cases[i].valid || value != cases[i].value)
+            fail_msg("%s: read wrongly", cases[i].name);
+        uint8_t buffer[10];
+        struct wire writer = wire_writer(buffer, sizeof buffer);
+        wire_u64(&writer, &value);
+        if (bytes_equal(wire_so_far(&writer), cases[i].encoded) != cases[i].valid)
+            fail_msg("%s: written wrongly", cases[i].name);
+    }
+}
+
+static void test_text_that_could_steer_a_terminal_is_refused(void **state) {
+    (void)state;
+    static const struct {
+        const char *name;
+        struct bytes encoded;
+        bool valid;
+    } cases[] = {
+        {"empty", BYTES("\x00"), true},
+        {"accented", BYTES("\x03\xc3\xa9t"), true},
+        {"escape", BYTES("\x02\x1b["), false},
+        {"C1 control", BYTES("\x02\xc2\x9b"), false},
+        {"NUL", BYTES("\x02t\x00"), false},
+        {"half a character", BYTES("\x01\xc3"), false},
+        {"longer than the field", BYTES("\x04tttt"), false},
+        {"longer than the input", BYTES("\x03t"), false},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        char field[4];
+        struct wire reader = wire_reader(cases[i].encoded);
+        wire_text(&reader, field, sizeof field);
+        if (wire_complete(&reader) != cases[i].valid || (!cases[i].valid && field[0] != '\0'))
+            fail_msg("%s", cases[i].name);
+    }
+}
+
+static void test_any_text_can_be_made_to_fit(void **state) {
+    (void)state;
+    char field[6];
+    text_assign(field, sizeof field, "a\n\xff");
+    assert_string_equal(field, "a??");
+    text_assign(field, sizeof field, "tttt\xc3\xa9");
+    assert_string_equal(field, "tttt");
+}
+
+static void test_failure_sticks(void **state) {
+    (void)state;
+    uint8_t buffer[4], byte = 7;
+    struct id id = {0};
+    struct wire writer = wire_writer(buffer, sizeof buffer);
+    wire_id(&writer, &id);
+    wire_u8(&writer, &byte);
+    assert_false(wire_complete(&writer));
+    assert_int_equal(writer.used, 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_number_has_exactly_one_encoding),
+        cmocka_unit_test(test_text_that_could_steer_a_terminal_is_refused),
+        cmocka_unit_test(test_any_text_can_be_made_to_fit),
+        cmocka_unit_test(test_failure_sticks),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
