@@ -48,6 +48,8 @@ bool backlog_is_growing(const double *backlogs, size_t count, double arrived) {
 }
 
 json_t *json_figure(double value) {
+    if (fabs(value) < 0x1p53 && value == floor(value))
+        return json_integer((json_int_t)value);
     return isfinite(value) ? json_real(value) : json_null();
 }
 

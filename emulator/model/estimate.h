@@ -19,6 +19,6 @@ struct estimate estimate_in_batches(const double *values, size_t count);
 /* Whether a backlog, sampled at even steps while `arrived` tasks came, grows without bound. */
 bool backlog_is_growing(const double *backlogs, size_t count, double arrived);
 
-/* In JSON, null stands for "no value". */
+/* In JSON, null stands for "no value", and a whole number has no decimal point. */
 json_t *json_figure(double value);
 double figure_of(const json_t *json);

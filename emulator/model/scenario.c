@@ -118,11 +118,13 @@ static struct distribution read_gap(struct section *section, const struct work_c
         section_fail(section, NULL, "give \"rate\" or \"every\", not both");
     if (class->process != ARRIVALS_POISSON && section_has(section, "every"))
         return distribution_read_positive(section, "every", UNIT_SECONDS, REQUIRED);
-    double mean_s = 60 * distribution_mean(&class->burst_jobs) /
-                    section_positive(section, "rate", UNIT_NUMBER, DEFAULT_RATE);
+    double mean_s = section_has(section, "every")
+                        ? section_positive(section, "every", UNIT_SECONDS, REQUIRED)
+                        : 60 * distribution_mean(&class->burst_jobs) /
+                              section_positive(section, "rate", UNIT_NUMBER, DEFAULT_RATE);
     bool even = class->process == ARRIVALS_PERIODIC;
     return (struct distribution){.kind = even ? DISTRIBUTION_CONSTANT : DISTRIBUTION_EXPONENTIAL,
-                                 .a = section_positive(section, "every", UNIT_SECONDS, mean_s)};
+                                 .a = mean_s};
 }
 
 static void read_arrivals(struct section *section, struct work_class *class) {
@@ -168,10 +170,7 @@ static void read_buyers(const struct scenario *scenario, struct work_class *clas
 static void read_class(struct section *section, struct work_class *class) {
     read_arrivals(section_child(section, "arrivals"), class);
     if (!class->trace) {
-        class->runtime_s = (struct distribution){
-            .kind = DISTRIBUTION_NORMAL, .a = DEFAULT_MEAN_S, .b = DEFAULT_SD_S};
-        if (section_has(section, "runtime"))
-            class->runtime_s = distribution_read(section, "runtime", UNIT_SECONDS, REQUIRED);
+        class->runtime_s = distribution_read(section, "runtime", UNIT_SECONDS, DEFAULT_MEAN_S);
         class->redraw = section_flag(section, "redraw", true);
         class->tasks = distribution_read_positive(section, "tasks", UNIT_NUMBER, 1);
         if (distribution_mean(&class->tasks) > WORK_JOB_TASKS_MAX)

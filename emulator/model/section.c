@@ -1,5 +1,6 @@
 #include "emulator/model/section.h"
 
+#include "emulator/model/estimate.h"
 #include "emulator/model/events.h"
 #include "job/text.h"
 #include "job/units.h"
@@ -10,6 +11,7 @@ struct document {
     GPtrArray *sections;
     GHashTable *by_path;
     GError *failure;
+    json_t *defaults;
 };
 
 struct section {
@@ -47,6 +49,7 @@ struct section *section_new_root(json_t *object) {
     document->blocks = g_ptr_array_new_with_free_func(g_free);
     document->sections = g_ptr_array_new_with_free_func(free_section);
     document->by_path = g_hash_table_new(g_str_hash, g_str_equal);
+    document->defaults = json_object();
     return section_at(document, g_strdup(""), object);
 }
 
@@ -56,6 +59,7 @@ void section_free_root(struct section *root) {
     g_ptr_array_unref(document->sections);
     g_ptr_array_unref(document->blocks);
     g_clear_error(&document->failure);
+    json_decref(document->defaults);
     g_free(document);
 }
 
@@ -82,6 +86,17 @@ void section_fail(struct section *section, const char *key, const char *format, 
 
 bool section_failed(const struct section *section) {
     return section->document->failure != NULL;
+}
+
+json_t *section_defaults(const struct section *root) {
+    return root->document->defaults;
+}
+
+/* Takes `value`, which is NULL for what JSON cannot hold, such as "no limit". */
+static void note_default(struct section *section, const char *key, json_t *value) {
+    g_autofree char *path = path_of(section, key);
+    if (value)
+        json_object_set_new(section->document->defaults, path, value);
 }
 
 static json_t *peek(const struct section *section, const char *key) {
@@ -179,7 +194,7 @@ static double parse_number(const char *text, bool allow_percent) {
     return *end ? NAN : number;
 }
 
-static double parse_quantity(const char *text, enum unit unit) {
+double quantity_parse(const char *text, enum unit unit) {
     int64_t duration_us;
     uint64_t bytes;
     if (unit == UNIT_SECONDS && units_parse_duration(text, &duration_us, NULL))
@@ -199,7 +214,7 @@ static double quantity_of(struct section *section, const char *key, const json_t
     };
     double number = json_is_number(value) ? json_number_value(value) : NAN;
     if (json_is_string(value))
-        number = parse_quantity(json_string_value(value), unit);
+        number = quantity_parse(json_string_value(value), unit);
     if (isfinite(number) && number >= 0 && (unit != UNIT_SHARE || number <= 1))
         return number;
     fail_type(section, key, value, wanted[unit]);
@@ -225,6 +240,7 @@ double section_number(struct section *section, const char *key, enum unit unit, 
     const json_t *value = section_json(section, key);
     if (value)
         return quantity_of(section, key, value, unit);
+    note_default(section, key, isfinite(fallback) ? json_figure(fallback) : NULL);
     if (!isnan(fallback))
         return fallback;
     fail_missing(section, key);
@@ -241,14 +257,18 @@ double section_positive(struct section *section, const char *key, enum unit unit
 
 int64_t section_duration_us(struct section *section, const char *key, int64_t fallback_us) {
     const json_t *value = section_json(section, key);
+    if (!value && fallback_us != NEVER_US)
+        note_default(section, key, json_figure(seconds_of(fallback_us)));
     return value ? microseconds_of(quantity_of(section, key, value, UNIT_SECONDS)) : fallback_us;
 }
 
 int64_t section_integer(struct section *section, const char *key, int64_t min, int64_t max,
                         int64_t fallback) {
     const json_t *value = section_json(section, key);
-    if (!value)
+    if (!value) {
+        note_default(section, key, json_integer(fallback));
         return fallback;
+    }
     if (json_is_integer(value) && json_integer_value(value) >= min &&
         json_integer_value(value) <= max)
         return json_integer_value(value);
@@ -268,6 +288,8 @@ bool section_flag(struct section *section, const char *key, bool fallback) {
     const json_t *value = section_json(section, key);
     if (value && !json_is_boolean(value))
         fail_type(section, key, value, "true or false");
+    if (!value)
+        note_default(section, key, json_boolean(fallback));
     return json_is_boolean(value) ? json_is_true(value) : fallback;
 }
 
@@ -281,8 +303,10 @@ const char *section_text(struct section *section, const char *key, const char *f
 int section_choice(struct section *section, const char *key, const char *const *names,
                    int fallback) {
     const json_t *value = section_json(section, key);
-    if (!value)
+    if (!value) {
+        note_default(section, key, fallback >= 0 ? json_string(names[fallback]) : NULL);
         return fallback;
+    }
     for (int i = 0; json_is_string(value) && names[i]; i++)
         if (text_same_name(names[i], json_string_value(value)))
             return i;

@@ -26,11 +26,16 @@ enum unit {
 /* It and all that is read from it live as long as the root. */
 struct section;
 
+/* NAN if the text is no such quantity. */
+double quantity_parse(const char *text, enum unit unit);
+
 /* Keeps a reference to `object`. */
 struct section *section_new_root(json_t *object);
 void section_free_root(struct section *root);
 /* Reports the first failure or, with none, the first unknown key. */
 bool section_check(struct section *root, GError **error);
+/* The fallbacks that were used, by path. The root keeps the reference. */
+json_t *section_defaults(const struct section *root);
 
 /* An absent object reads as an empty one, so this is never NULL. */
 struct section *section_child(struct section *section, const char *key);

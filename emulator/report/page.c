@@ -1,0 +1,92 @@
+#include "emulator/report/page.h"
+
+#include "emulator/report/report.h"
+#include "emulator/report/svg.h"
+
+enum { FIGURE_TABLE_CELLS_MAX = 64 };
+
+static const char style[] =
+    "body{font:15px/1.5 system-ui,sans-serif;color:#1c2128;background:#fff;max-width:76rem;"
+    "margin:2rem auto;padding:0 1rem}"
+    "h1{font-size:1.6rem;margin-bottom:.3rem}h2{font-size:1.15rem;margin-top:2rem}"
+    "p,li{max-width:52rem}.quiet{color:#57606a}.wide{overflow-x:auto}"
+    "table{border-collapse:collapse;font-variant-numeric:tabular-nums}"
+    "td,th{padding:.25rem .7rem;text-align:right;border-bottom:1px solid #d8dee4}"
+    "td{white-space:nowrap}th{vertical-align:bottom}.unstable{color:#b3261e;font-weight:600}"
+    ".plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,32rem),1fr));"
+    "gap:1.5rem;align-items:start}"
+    "svg{width:100%;height:auto}summary{cursor:pointer;margin-top:1rem;font-weight:600}"
+    "pre{background:#f6f8fa;padding:1rem;overflow-x:auto}";
+
+static const char definitions[] =
+    "Queue time runs from a task's arrival to the start of its winning run, execution time is the "
+    "length of that run, and permanence time runs from arrival to the acceptance of the result. The "
+    "reference is the time that the same tasks take on a dedicated server. Ranges and bars are 95% "
+    "confidence intervals. The warm-up is left out.";
+
+static void append_table(GString *page, const json_t *rows) {
+    size_t i, j;
+    json_t *row, *value;
+    g_string_append(page, "<div class=\"wide\"><table>\n");
+    json_array_foreach(rows, i, row) {
+        g_string_append(page, "<tr>");
+        json_array_foreach(row, j, value) {
+            const char *text = json_string_value(value);
+            if (i == 0)
+                markup_append(page, "<th scope=\"col\">%s</th>", text);
+            else if (g_str_equal(text, "unstable"))
+                markup_append(page, "<td class=\"unstable\">%s</td>", text);
+            else
+                markup_append(page, "<td>%s</td>", text);
+        }
+        g_string_append(page, "</tr>\n");
+    }
+    g_string_append(page, "</table></div>\n");
+}
+
+static void append_opening(GString *page, const struct view *view) {
+    const char *name = json_string_value(json_object_get(view->scenario, "name"));
+    const char *description = json_string_value(json_object_get(view->scenario, "description"));
+    name = name ? name : "Emulation results";
+    markup_append(page,
+                  "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+                  "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
+                  "<title>%s</title>\n", name);
+    g_string_append_printf(page, "<style>%s</style></head><body>\n", style);
+    markup_append(page, "<h1>%s</h1>\n", name);
+    if (description)
+        markup_append(page, "<p>%s</p>\n", description);
+    g_autofree char *fixed = params_describe(view->fixed);
+    size_t count = json_array_size(view->cells), i;
+    double runs = 0;
+    json_t *each;
+    json_array_foreach(view->cells, i, each) runs += summary_figure(each, "runs").mean;
+    markup_append(page, "<p class=\"quiet\">%zu cell%s and %.0f run%s by souk %s%s%s.</p>\n<ul>\n", count,
+                  count == 1 ? "" : "s", runs, runs == 1 ? "" : "s", SOUK_VERSION,
+                  *fixed ? ", with " : "", fixed);
+    g_autoptr(json_t) findings = view_findings(view);
+    json_array_foreach(findings, i, each) markup_append(page, "<li>%s</li>\n", json_string_value(each));
+    g_string_append(page, "</ul>\n");
+}
+
+char *page_of(const struct view *view, const GPtrArray *plots) {
+    GString *page = g_string_new(NULL);
+    append_opening(page, view);
+    g_string_append(page, "<div class=\"plots\">\n");
+    for (guint i = 0; i < plots->len; i++)
+        g_string_append(page, ((const struct plot *)plots->pdata[i])->svg);
+    g_string_append(page, "</div>\n<h2>Results</h2>\n");
+    g_autoptr(json_t) table = view_table(view);
+    append_table(page, table);
+    markup_append(page, "<p class=\"quiet\">%s</p>\n", definitions);
+    if (json_array_size(view->cells) <= FIGURE_TABLE_CELLS_MAX) {
+        g_autoptr(json_t) figures = view_all_figures(view);
+        g_string_append(page, "<details><summary>Every figure</summary>\n");
+        append_table(page, figures);
+        g_string_append(page, "</details>\n");
+    }
+    g_autofree char *scenario = report_json(view->scenario);
+    markup_append(page, "<details><summary>Scenario</summary><pre>%s</pre></details>\n", scenario);
+    g_string_append(page, "</body></html>\n");
+    return g_string_free(page, false);
+}

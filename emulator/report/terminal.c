@@ -1,0 +1,74 @@
+#include "emulator/report/report.h"
+#include "emulator/report/view.h"
+
+static void print_text(const char *text) {
+    for (; *text; text++)
+        putchar(g_ascii_iscntrl(*text) ? '?' : *text);
+}
+
+static void print_line(const char *text) {
+    print_text(text);
+    putchar('\n');
+}
+
+static const char *text_at(const json_t *row, size_t column) {
+    return json_string_value(json_array_get(row, column));
+}
+
+static void print_table(const json_t *rows) {
+    size_t count = json_array_size(json_array_get(rows, 0)), i;
+    g_autofree long *widths = g_new0(long, count);
+    json_t *row;
+    json_array_foreach(rows, i, row) {
+        for (size_t column = 0; column < count; column++)
+            widths[column] = MAX(widths[column], g_utf8_strlen(text_at(row, column), -1));
+    }
+    json_array_foreach(rows, i, row) {
+        for (size_t column = 0; column < count; column++) {
+            long gap = widths[column] - g_utf8_strlen(text_at(row, column), -1) + (column ? 2 : 0);
+            printf("%*s", (int)gap, "");
+            print_text(text_at(row, column));
+        }
+        putchar('\n');
+    }
+}
+
+void report_print(const json_t *results) {
+    struct view view = view_of(results);
+    const char *name = json_string_value(json_object_get(view.scenario, "name"));
+    g_autofree char *fixed = params_describe(view.fixed);
+    if (name)
+        print_line(name);
+    if (*fixed)
+        print_line(fixed);
+    if (name || *fixed)
+        putchar('\n');
+    g_autoptr(json_t) table = view_table(&view);
+    print_table(table);
+    g_autoptr(json_t) findings = view_findings(&view);
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        if (i == 0)
+            putchar('\n');
+        print_line(text_at(findings, i));
+    }
+    view_clear(&view);
+}
+
+static void print_fact(const char *indent, const char *key, const json_t *value) {
+    g_autofree char *text =
+        json_is_real(value) ? g_strdup_printf("%.9g", json_real_value(value)) : param_text(value);
+    printf("%s%-22s ", indent, key);
+    print_line(text);
+}
+
+void report_print_facts(const json_t *facts) {
+    const char *key, *inner_key;
+    json_t *value, *inner;
+    json_object_foreach((json_t *)facts, key, value) {
+        if (json_is_object(value))
+            printf("%s:\n", key);
+        else
+            print_fact("", key, value);
+        json_object_foreach(value, inner_key, inner) print_fact("  ", inner_key, inner);
+    }
+}

@@ -1,0 +1,282 @@
+#include "emulator/report/view.h"
+
+enum { EXTRA_COLUMNS_MAX = 5, FINDINGS_MAX = 12 };
+
+const json_t *cell_param(const json_t *cell, const char *key) {
+    return json_object_get(json_object_get(cell, "params"), key);
+}
+
+static void note_value(json_t *values_by_key, const char *key, json_t *value) {
+    if (!json_object_get(values_by_key, key))
+        json_object_set_new(values_by_key, key, json_array());
+    json_t *values = json_object_get(values_by_key, key), *known;
+    size_t i;
+    json_array_foreach(values, i, known) {
+        if (json_equal(known, value))
+            return;
+    }
+    json_array_append(values, value);
+}
+
+struct view view_of(const json_t *results) {
+    struct view view = {.scenario = json_object_get(results, "scenario"),
+                        .cells = json_object_get(results, "cells"),
+                        .details = json_object_get(results, "details"),
+                        .best_macs = json_object_get(results, "best_mac"),
+                        .varying = json_object(),
+                        .fixed = json_object()};
+    size_t i;
+    const char *key;
+    json_t *cell, *value;
+    json_array_foreach(view.cells, i, cell) {
+        json_object_foreach(json_object_get(cell, "params"), key, value)
+            note_value(view.varying, key, value);
+    }
+    void *next;
+    json_object_foreach_safe(view.varying, next, key, value) {
+        bool fixed = json_array_size(value) == 1;
+        json_array_foreach(view.cells, i, cell) fixed &= cell_param(cell, key) != NULL;
+        if (!fixed)
+            continue;
+        json_object_set(view.fixed, key, json_array_get(value, 0));
+        json_object_del(view.varying, key);
+    }
+    return view;
+}
+
+void view_clear(struct view *view) {
+    json_decref(view->varying);
+    json_decref(view->fixed);
+}
+
+/* A cell's name stands for all that its row of "cells" sets. */
+static bool is_named_for(const struct view *view, const char *key) {
+    size_t i;
+    json_t *row;
+    bool swept = json_object_get(json_object_get(view->scenario, "sweep"), key) ||
+                 json_is_array(json_object_get(view->scenario, key));
+    json_array_foreach(json_object_get(view->scenario, "cells"), i, row) {
+        if (!json_object_get(row, "name"))
+            return false;
+    }
+    return !swept && !g_str_equal(key, "name") && json_object_get(view->varying, "name");
+}
+
+char *view_label(const struct view *view, const json_t *cell, const char *except, const char *or) {
+    g_autoptr(json_t) params = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach(json_object_get(cell, "params"), key, value) {
+        if (json_object_get(view->varying, key) && !is_named_for(view, key) &&
+            g_strcmp0(key, except) != 0 && g_strcmp0(key, or) != 0)
+            json_object_set(params, key, value);
+    }
+    return params_describe(params);
+}
+
+char *figure_heading(const char *name) {
+    GString *heading = g_string_new(name);
+    if (g_str_has_suffix(name, "_s") && !g_str_has_suffix(name, "_per_s"))
+        g_string_append(g_string_truncate(heading, heading->len - 2), " (s)");
+    g_string_replace(heading, "_s_p", " p", 1);
+    g_string_replace(heading, "_", " ", 0);
+    return g_string_free(heading, false);
+}
+
+static bool is_everyday(double value) {
+    return fabs(value) >= 1e-4 && fabs(value) < 1e10;
+}
+
+static int decimals_for(double value) {
+    return MAX(0, (fabs(value) < 1 ? 2 : 3) - (int)floor(log10(fabs(value))));
+}
+
+char *number_text(double value) {
+    if (!isfinite(value))
+        return g_strdup("-");
+    if (!is_everyday(value))
+        return g_strdup_printf("%.4g", value);
+    return g_strdup_printf("%.*f", value == floor(value) ? 0 : decimals_for(value), value);
+}
+
+static char *figure_text(const json_t *cell, const char *name) {
+    struct estimate figure = summary_figure(cell, name);
+    bool is_wait = g_str_equal(name, "queue_s") || g_str_equal(name, "permanence_s");
+    if (isnan(figure.mean) && is_wait && json_is_false(json_object_get(cell, "stable")))
+        return g_strdup("unstable");
+    if (isfinite(figure.mean) && (g_str_has_suffix(name, "_share") || g_str_equal(name, "utilisation")))
+        return g_strdup_printf("%.1f%%", 100 * figure.mean);
+    if (!(figure.ci95 > 0) || !json_is_object(json_object_get(cell, name)))
+        return number_text(figure.mean);
+    if (!is_everyday(figure.mean))
+        return g_strdup_printf("%.4g ± %.2g", figure.mean, figure.ci95);
+    int decimals = decimals_for(figure.mean);
+    return g_strdup_printf("%.*f ± %.*f", decimals, figure.mean, decimals, figure.ci95);
+}
+
+/* Takes `text`. */
+static void append_text(json_t *row, char *text) {
+    json_array_append_new(row, json_string(text));
+    g_free(text);
+}
+
+static bool any_cell(const struct view *view, const char *name, bool above_zero) {
+    size_t i;
+    json_t *cell;
+    json_array_foreach(view->cells, i, cell) {
+        double mean = summary_figure(cell, name).mean;
+        if (above_zero ? mean > 0 : isfinite(mean))
+            return true;
+    }
+    return false;
+}
+
+/* The names of the figures that any cell has a value for, as an object's keys. */
+static json_t *figure_names(const struct view *view) {
+    json_t *names = json_object(), *cell, *value;
+    size_t i;
+    const char *name;
+    json_array_foreach(view->cells, i, cell) {
+        json_object_foreach(cell, name, value) {
+            if (isfinite(summary_figure(cell, name).mean))
+                json_object_set(names, name, value);
+        }
+    }
+    return names;
+}
+
+static json_t *usual_columns(const struct view *view) {
+    static const char *const usual[] = {"queue_s",     "execution_s", "permanence_s", "permanence_s_p99",
+                                        "reference_s", "utilisation", "wasted_share", "jobs_done"};
+    json_t *columns = json_array(), *value;
+    bool has_tasks = any_cell(view, "tasks", true);
+    for (size_t i = 0; has_tasks && i < G_N_ELEMENTS(usual); i++)
+        json_array_append_new(columns, json_string(usual[i]));
+    if (any_cell(view, "tasks_failed", true) || any_cell(view, "tasks_expired", true) ||
+        any_cell(view, "tasks_refused", true))
+        json_array_append_new(columns, json_string("done_share"));
+    g_autoptr(json_t) names = figure_names(view);
+    const char *name;
+    json_object_foreach(names, name, value) {
+        bool is_own = json_is_object(value) && !json_object_get(value, "p50");
+        bool is_wanted = g_str_has_suffix(name, ".income") ||
+                         (!has_tasks && json_array_size(columns) < EXTRA_COLUMNS_MAX);
+        if (is_own && is_wanted)
+            json_array_append_new(columns, json_string(name));
+    }
+    return columns;
+}
+
+static json_t *columns_of(const struct view *view) {
+    json_t *chosen = json_object_get(view->scenario, "show");
+    if (json_is_string(chosen))
+        return json_pack("[O]", chosen);
+    return json_is_array(chosen) ? json_incref(chosen) : usual_columns(view);
+}
+
+/* With no cell, the headings. */
+static json_t *table_row(const struct view *view, const json_t *columns, const json_t *cell) {
+    json_t *row = json_array(), *value;
+    const char *key;
+    json_object_foreach(view->varying, key, value) {
+        if (is_named_for(view, key))
+            continue;
+        const json_t *param = cell_param(cell, key);
+        append_text(row, param ? param_text(param) : g_strdup(cell ? "-" : key));
+    }
+    size_t i;
+    json_array_foreach(columns, i, value) {
+        const char *name = json_string_value(value);
+        append_text(row, cell ? figure_text(cell, name) : figure_heading(name));
+    }
+    return row;
+}
+
+json_t *view_table(const struct view *view) {
+    g_autoptr(json_t) columns = columns_of(view);
+    json_t *rows = json_pack("[o]", table_row(view, columns, NULL)), *cell;
+    size_t i;
+    json_array_foreach(view->cells, i, cell)
+        json_array_append_new(rows, table_row(view, columns, cell));
+    return rows;
+}
+
+json_t *view_all_figures(const struct view *view) {
+    g_autoptr(json_t) names = figure_names(view);
+    json_t *headings = json_pack("[s]", ""), *rows = json_pack("[o]", headings), *cell, *value;
+    size_t i;
+    json_array_foreach(view->cells, i, cell) append_text(headings, view_label(view, cell, NULL, NULL));
+    const char *name;
+    json_object_foreach(names, name, value) {
+        json_t *row = json_pack("[s]", name);
+        json_array_foreach(view->cells, i, cell) append_text(row, figure_text(cell, name));
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+static char *describe_best(const struct view *view, const json_t *best) {
+    g_autofree char *label = view_label(view, best, NULL, NULL);
+    g_autofree char *time = figure_text(best, "permanence_s");
+    double mac = figure_of(json_object_get(best, "mac"));
+    double enough = figure_of(json_object_get(best, "lowest_mac_within_interval"));
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "Best MAC%s%s: %g, with a permanence time of %s s.", *label ? " at " : "",
+                    label, mac, time);
+    if (enough < mac)
+        g_string_append_printf(text, " MAC %g is as good, within the intervals.", enough);
+    return g_string_free(text, false);
+}
+
+static bool is_unstable(const json_t *cell) {
+    return json_is_false(json_object_get(cell, "stable"));
+}
+
+static bool is_unfinished(const json_t *cell) {
+    return !is_unstable(cell) && summary_figure(cell, "tasks_unfinished").mean > 0;
+}
+
+static bool is_imprecise(const json_t *cell) {
+    return !is_unstable(cell) && json_is_false(json_object_get(cell, "precision_reached"));
+}
+
+static bool is_empty(const json_t *cell) {
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)cell, name, value) {
+        if (json_object_get(value, "mean"))
+            return false;
+    }
+    return summary_figure(cell, "tasks").mean == 0;
+}
+
+static const struct {
+    bool (*applies)(const json_t *cell);
+    const char *text;
+} warnings[] = {
+    {is_unstable, "the backlog keeps growing, so queue and permanence times have no mean."},
+    {is_unfinished, "tasks were unfinished at the end, so means that would leave them out are not given."},
+    {is_imprecise, "the precision was not reached; raise max_runs or the duration."},
+    {is_empty, "no task arrived after the warm-up; raise the duration or the rate."},
+};
+
+json_t *view_findings(const struct view *view) {
+    json_t *findings = json_array(), *each;
+    size_t i, cell_count = json_array_size(view->cells);
+    json_array_foreach(view->best_macs, i, each) {
+        if (i < FINDINGS_MAX)
+            append_text(findings, describe_best(view, each));
+        else if (i == FINDINGS_MAX)
+            append_text(findings, g_strdup("The other best MACs are in the JSON, as best_mac."));
+    }
+    for (size_t kind = 0; kind < G_N_ELEMENTS(warnings); kind++) {
+        size_t count = 0;
+        json_array_foreach(view->cells, i, each) count += warnings[kind].applies(each);
+        if (count > 0 && cell_count == 1)
+            append_text(findings, g_strconcat("Note: ", warnings[kind].text, NULL));
+        else if (count > 0)
+            append_text(findings, g_strdup_printf("In %zu of %zu cells %s", count, cell_count,
+                                                  warnings[kind].text));
+    }
+    return findings;
+}

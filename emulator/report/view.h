@@ -1,0 +1,30 @@
+/* What the terminal and the page both show of a study's results, as plain text. */
+#pragma once
+
+#include "emulator/study/summary.h"
+#include "job/json_file.h"
+
+struct view {
+    const json_t *scenario, *cells, *details, *best_macs;
+    json_t *varying; /* For each parameter that differs between cells, its values in order. */
+    json_t *fixed;   /* The other parameters. */
+};
+
+struct view view_of(const json_t *results);
+void view_clear(struct view *view);
+
+const json_t *cell_param(const json_t *cell, const char *key);
+/* What tells the cell from the others, apart from the parameters `except` and `or`, or NULL. */
+char *view_label(const struct view *view, const json_t *cell, const char *except, const char *or);
+
+/* The main table: an array of rows, the first the headings, each an array of strings. */
+json_t *view_table(const struct view *view);
+/* The same with a row for every figure and a column for every cell. */
+json_t *view_all_figures(const struct view *view);
+/* Sentences, as an array of strings: the best MAC, and whatever a reader should be warned of. */
+json_t *view_findings(const struct view *view);
+
+/* "permanence (s)" for "permanence_s". */
+char *figure_heading(const char *name);
+/* About four significant digits, with no exponent for everyday sizes. */
+char *number_text(double value);

@@ -1,0 +1,17 @@
+# NAME.json in this folder becomes the built-in scenario NAME.
+scenario_names = [
+  'paper-set-1',
+  'paper-set-2',
+  'paper-set-3',
+]
+
+scenario_rows = ''
+foreach name : scenario_names
+  text = import('fs').read(name + '.json').replace('\\', '\\\\').replace('"', '\\"')
+  scenario_rows += '    {"' + name + '", "' + text.replace('\n', '\\n') + '"},\n'
+endforeach
+scenario_source = configure_file(
+  input: 'built_in.c.in',
+  output: 'built_in.c',
+  configuration: {'ROWS': scenario_rows},
+)

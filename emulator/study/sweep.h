@@ -1,0 +1,16 @@
+/* Carries out a study's runs on several threads. What comes of it depends on neither their number
+ * nor their timing. */
+#pragma once
+
+#include "emulator/study/journal.h"
+
+struct sweep_settings {
+    uint32_t threads;
+    struct shard shard;
+    struct journal *journal; /* May be NULL. */
+    const char *rows_folder; /* Where each run's rows of tasks go, or NULL. */
+    bool show_progress;      /* On standard error. */
+};
+
+/* Afterwards every cell has its summary or, for one shard of several, its share of the runs. */
+bool sweep_run(struct study *study, const struct sweep_settings *settings, GError **error);

@@ -1,0 +1,15 @@
+/* A CSV file for each run, with a row for each task of each job. */
+#pragma once
+
+#include "emulator/model/world.h"
+#include "emulator/study/study.h"
+
+/* Writes FOLDER/jobs/cell-C-run-R.csv, both counted from 1. */
+bool task_rows_write(const struct world *world, const char *folder, size_t cell, uint32_t run,
+                     GError **error);
+
+/* Leaves in `folder` the files of the runs that the finished study counted, taking them from
+ * `sources` (shards' folders, ending with NULL) where they are there, and drops those of runs made
+ * ahead that it did not need. */
+bool task_rows_gather(const struct study *study, const char *folder, char *const *sources,
+                      GError **error);
