@@ -1,6 +1,6 @@
 /* souk-emulate, which `souk emulate` hands its arguments to. */
-#include "emulator/options.h"
 #include "emulator/model/traces.h"
+#include "emulator/options.h"
 #include "emulator/report/report.h"
 #include "emulator/schedulers.h"
 #include "emulator/study/document.h"
@@ -56,9 +56,10 @@ static bool present(const struct options *options, const struct study *study, in
     g_autoptr(json_t) results = study_results(study);
     double wall_s = seconds_of(g_get_monotonic_time() - started_us);
     const char *out = options->out;
-    bool saved = !out || (report_write(results, out, error) &&
-                          (!study->per_job ||
-                           task_rows_gather(study, out, options->merge ? options->arguments : NULL, error)));
+    bool saved =
+        !out || (report_write(results, out, error) &&
+                 (!study->per_job ||
+                  task_rows_gather(study, out, options->merge ? options->arguments : NULL, error)));
     if (options->json) {
         json_object_del(results, "details");
         json_object_set_new(results, "wall_s", json_real(wall_s));
@@ -66,7 +67,8 @@ static bool present(const struct options *options, const struct study *study, in
     } else {
         report_print(results);
         if (out && saved)
-            printf("\nThe report is %s%sreport.html.\n", out, g_str_has_suffix(out, "/") ? "" : "/");
+            printf("\nThe report is %s%sreport.html.\n", out,
+                   g_str_has_suffix(out, "/") ? "" : "/");
     }
     return saved;
 }
@@ -116,7 +118,8 @@ static bool run_study(const struct options *options, struct study *study, GError
         if (!settings.journal)
             return false;
         if (journal_runs_found(settings.journal) > 0)
-            fprintf(stderr, "Resuming after %zu finished runs.\n", journal_runs_found(settings.journal));
+            fprintf(stderr, "Resuming after %zu finished runs.\n",
+                    journal_runs_found(settings.journal));
     }
     bool done = sweep_run(study, &settings, error);
     if (done && options->sharded)
@@ -134,9 +137,10 @@ static int emulate(const struct options *options, GError **error) {
     }
     g_autoptr(Study) study = prepare(options, error);
     if (!study) /* With no file involved, the fault can only be in the flags. */
-        return options->arguments || g_strrstr((*error)->message, ".file: ") ? EXIT_FAILURE : EXIT_USAGE;
+        return options->arguments || g_strrstr((*error)->message, ".file: ") ? EXIT_FAILURE
+                                                                             : EXIT_USAGE;
     return make_folder(options->out, error) && run_study(options, study, error) ? EXIT_SUCCESS
-                                                                               : EXIT_FAILURE;
+                                                                                : EXIT_FAILURE;
 }
 
 static int run(const struct options *options, GError **error) {

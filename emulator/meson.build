@@ -10,3 +10,37 @@ emulator_schedulers = declare_dependency(
   ),
   dependencies: emulator_schedulers_needs,
 )
+
+subdir('scenarios')
+
+emulator_study = declare_dependency(
+  link_with: static_library(
+    'emulator_study',
+    scenario_source,
+    files(
+      'report/chart.c',
+      'report/files.c',
+      'report/page.c',
+      'report/plots.c',
+      'report/svg.c',
+      'report/terminal.c',
+      'report/view.c',
+      'study/document.c',
+      'study/journal.c',
+      'study/keys.c',
+      'study/study.c',
+      'study/summary.c',
+      'study/sweep.c',
+      'study/task_rows.c',
+    ),
+    dependencies: emulator_model,
+  ),
+  dependencies: emulator_model,
+)
+
+program_parts += {
+  'souk-emulate': declare_dependency(
+    sources: files('main.c', 'options.c'),
+    dependencies: [emulator_study, emulator_schedulers],
+  ),
+}

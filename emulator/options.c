@@ -5,7 +5,8 @@
 
 enum { THREADS_MAX = 4096, SHARDS_MAX = 1000000 };
 
-static bool add_override(struct options *options, const char *key, const char *text, GError **error) {
+static bool add_override(struct options *options, const char *key, const char *text,
+                         GError **error) {
     json_t *values = key_values_parse(text, error);
     if (!values) {
         g_prefix_error(error, "%s: ", key);
@@ -44,14 +45,15 @@ static gboolean on_shard(const char *flag, const char *text, void *context, GErr
     if (g_strv_length(parts) != 2 ||
         !g_ascii_string_to_unsigned(parts[1], 10, 1, SHARDS_MAX, &count, NULL) ||
         !g_ascii_string_to_unsigned(parts[0], 10, 1, count, &index, NULL))
-        return input_fail(error, "%s takes I/N with I from 1 to N, as in 2/8, not '%s'", flag, text);
+        return input_fail(error, "%s takes I/N with I from 1 to N, as in 2/8, not '%s'", flag,
+                          text);
     options->shard = (struct shard){(uint32_t)index, (uint32_t)count};
     options->sharded = true;
     return true;
 }
 
 #define CALLBACK(name, function, value, help)                                                      \
-    {name, 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, (void *)(function), help, value}
+    { name, 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, (void *)(function), help, value }
 
 /* Each of these but the last sets the scenario's key of its own name. */
 static const GOptionEntry key_entries[] = {
@@ -90,8 +92,10 @@ static bool check_combination(const struct options *options, GError **error) {
     if (options->inspect && (count > 0 || describes_study || options->merge || options->out))
         return input_fail(error, "--inspect takes one file and, if you like, --json");
     if (!options->merge && count > 1)
-        return input_fail(error, "one scenario at a time, but '%s' follows '%s'; a list of values "
-                          "takes commas and no blanks", options->arguments[1], options->arguments[0]);
+        return input_fail(error,
+                          "one scenario at a time, but '%s' follows '%s'; a list of values "
+                          "takes commas and no blanks",
+                          options->arguments[1], options->arguments[0]);
     if (options->sharded && !options->out)
         return input_fail(error, "--shard needs --out DIR, where its runs are kept for --merge");
     return true;
@@ -108,25 +112,31 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
          "With --out, also a row for every task", NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &options->json, "Print the results as JSON", NULL},
         CALLBACK("shard", on_shard, "I/N", "Do only part I of N of the runs"),
-        {"merge", 0, 0, G_OPTION_ARG_NONE, &options->merge, "Join the shards in the folders given", NULL},
-        {"inspect", 0, 0, G_OPTION_ARG_FILENAME, &options->inspect, "Say what a trace holds", "FILE"},
-        {"list", 0, 0, G_OPTION_ARG_NONE, &options->list, "List the built-in scenarios and schedulers", NULL},
+        {"merge", 0, 0, G_OPTION_ARG_NONE, &options->merge, "Join the shards in the folders given",
+         NULL},
+        {"inspect", 0, 0, G_OPTION_ARG_FILENAME, &options->inspect, "Say what a trace holds",
+         "FILE"},
+        {"list", 0, 0, G_OPTION_ARG_NONE, &options->list,
+         "List the built-in scenarios and schedulers", NULL},
         {"home", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &options->home, NULL, NULL},
-        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->arguments, NULL, "[SCENARIO]"},
+        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->arguments, NULL,
+         "[SCENARIO]"},
         {0},
     };
     g_set_prgname("souk emulate");
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_set_summary(
-        context, "Emulates a market, or a rival scheduler, in virtual time. SCENARIO is a JSON file,\n"
-                 "an earlier results.json, or a name from --list; flags override it. A list of\n"
-                 "values makes a sweep:\n\n"
-                 "  souk emulate --mac 1,2,3,6 --cooldown 10,60,120 --out sweep/");
+        context,
+        "Emulates a market, or a rival scheduler, in virtual time. SCENARIO is a JSON file,\n"
+        "an earlier results.json, or a name from --list; flags override it. A list of\n"
+        "values makes a sweep:\n\n"
+        "  souk emulate --mac 1,2,3,6 --cooldown 10,60,120 --out sweep/");
     GOptionGroup *group = g_option_group_new(NULL, NULL, NULL, options, NULL);
     g_option_group_add_entries(group, key_entries);
     g_option_group_add_entries(group, entries);
     g_option_context_set_main_group(context, group);
-    return g_option_context_parse(context, &argc, &argv, error) && check_combination(options, error);
+    return g_option_context_parse(context, &argc, &argv, error) &&
+           check_combination(options, error);
 }
 
 void options_clear(struct options *options) {

@@ -3,7 +3,8 @@
 #include "emulator/model/trace_file.h"
 #include "emulator/model/traces.h"
 
-/* Times beyond this, three years, are taken as counted from 1970 rather than from the trace's start. */
+/* Times beyond this, three years, are taken as counted from 1970 rather than from the trace's
+ * start. */
 #define UNIX_TIME_MIN_S 1e8
 
 struct spell {
@@ -156,7 +157,8 @@ void availability_trace_free(void *pointer) {
 }
 
 void *availability_trace_load(const char *path, GError **error) {
-    return trace_file_load(path, TRACE_AVAILABILITY, read_availability, availability_trace_free, error);
+    return trace_file_load(path, TRACE_AVAILABILITY, read_availability, availability_trace_free,
+                           error);
 }
 
 json_t *availability_trace_inspect(struct trace_file *file) {

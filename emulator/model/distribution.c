@@ -6,9 +6,9 @@
 
 enum { REDRAWS_MAX = 1000 };
 
-static const char *const kind_names[] = {
-    "constant", "uniform", "integer", "normal",           "exponential", "lognormal",
-    "weibull",  "gamma",   "pareto",  "hyperexponential", "choice",      NULL};
+static const char *const kind_names[] = {"constant",    "uniform",          "integer", "normal",
+                                         "exponential", "lognormal",        "weibull", "gamma",
+                                         "pareto",      "hyperexponential", "choice",  NULL};
 
 static unsigned long next_word(void *state) {
     return random_next(state) >> 32;

@@ -28,9 +28,10 @@ static void read_square(struct trace_file *file, struct latency_matrix *matrix) 
             size_matrix(file, matrix, file->fields->len - labels);
         }
         if (file->fields->len != labels + matrix->count || file->rows > matrix->count)
-            trace_file_fail(file, "row %zu has %zu values, but the first row makes the matrix %zu "
-                                  "by %zu", file->rows, file->fields->len - labels, matrix->count,
-                            matrix->count);
+            trace_file_fail(file,
+                            "row %zu has %zu values, but the first row makes the matrix %zu "
+                            "by %zu",
+                            file->rows, file->fields->len - labels, matrix->count, matrix->count);
         for (size_t i = 0; i < matrix->count && !file->failure; i++)
             matrix->rtt_ms[(file->rows - 1) * matrix->count + i] =
                 (float)trace_file_number(file, labels + i, "a round trip");
@@ -51,7 +52,8 @@ static void read_pairs(struct trace_file *file, struct latency_matrix *matrix) {
     for (file->rows = 0; trace_file_next(file);) {
         size_t from = trace_number_of(numbers, trace_file_cell(file, COLUMN_FROM));
         size_t to = trace_number_of(numbers, trace_file_cell(file, COLUMN_TO));
-        matrix->rtt_ms[from * matrix->count + to] = (float)trace_file_quantity(file, COLUMN_RTT, -1);
+        matrix->rtt_ms[from * matrix->count + to] =
+            (float)trace_file_quantity(file, COLUMN_RTT, -1);
     }
 }
 
@@ -66,7 +68,8 @@ static void fill_gaps(struct trace_file *file, struct latency_matrix *matrix) {
             measured++;
         }
     if (measured == 0 || !isfinite(sum_ms))
-        trace_file_fail(file, "it has no usable round trip; expected %s", trace_forms[TRACE_LATENCY]);
+        trace_file_fail(file, "it has no usable round trip; expected %s",
+                        trace_forms[TRACE_LATENCY]);
     matrix->mean_rtt_ms = sum_ms / (double)measured;
     for (size_t i = 0; i < count * count; i++) {
         float back_ms = rtt_ms[i % count * count + i / count];
@@ -94,8 +97,8 @@ void *latency_matrix_load(const char *path, GError **error) {
 json_t *latency_matrix_inspect(struct trace_file *file) {
     struct latency_matrix *matrix = read_latencies(file);
     json_t *facts =
-        json_pack("{sssssIsf}", "kind", "latency", "format", file->table ? "CSV" : "matrix", "hosts",
-                  (json_int_t)matrix->count, "mean_rtt_ms", matrix->mean_rtt_ms);
+        json_pack("{sssssIsf}", "kind", "latency", "format", file->table ? "CSV" : "matrix",
+                  "hosts", (json_int_t)matrix->count, "mean_rtt_ms", matrix->mean_rtt_ms);
     latency_matrix_free(matrix);
     return facts;
 }

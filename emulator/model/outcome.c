@@ -104,7 +104,9 @@ static json_t *describe_figures(const struct world *world, const struct census *
     const struct scenario *scenario = world->scenario;
     const struct tally *tally = world->tally;
     double window_s = seconds_of(tally->up_cores.since_us);
-    double wasted = 1 - tally->useful_core_s / tally->measured_cores.total;
+    /* A run that is still going is waste only once every task has settled without it. */
+    double spent_s = tally->measured_open ? tally->ended_core_s : tally->measured_cores.total;
+    double wasted = 1 - tally->useful_core_s / spent_s;
     const struct {
         const char *name;
         double value;

@@ -16,7 +16,8 @@ static const char *text_of(struct section *section, const char *stem, size_t num
 /* Names tell streams and figures apart, so each is used once. */
 static const char *read_name(struct section *section, const char *stem, size_t index,
                              GHashTable *taken) {
-    const char *name = section_text(section, "name", index ? text_of(section, stem, index + 1) : stem);
+    const char *name =
+        section_text(section, "name", index ? text_of(section, stem, index + 1) : stem);
     if (!g_hash_table_add(taken, (char *)name))
         section_fail(section, "name", "\"%s\" is used twice; give each its own name", name);
     return name;

@@ -21,8 +21,8 @@ struct host_group {
     const char *name;
     struct section *section; /* For schedulers' own keys: see struct scheduler. */
     uint32_t index;
-    uint32_t first, count; /* Its hosts' indices. */
-    bool buys;             /* Its hosts submit work and run none. */
+    uint32_t first, count;           /* Its hosts' indices. */
+    bool buys;                       /* Its hosts submit work and run none. */
     uint32_t first_site, site_count; /* Its hosts are dealt out to these in turn. */
     struct distribution cores, speed, memory_bytes, bytes_per_s, price_per_hour;
 

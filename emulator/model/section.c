@@ -324,8 +324,8 @@ const double *section_numbers(struct section *section, const char *key, enum uni
         return NULL;
     double *numbers = section_new(section, double, *count);
     for (size_t i = 0; i < *count; i++)
-        numbers[i] =
-            quantity_of(section, key, json_is_array(value) ? json_array_get(value, i) : value, unit);
+        numbers[i] = quantity_of(section, key,
+                                 json_is_array(value) ? json_array_get(value, i) : value, unit);
     return numbers;
 }
 

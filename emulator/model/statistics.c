@@ -81,6 +81,8 @@ void tally_run(struct world *world, const struct work_run *run, int change) {
         return;
     if (first_or_last)
         tally->measured_running += change;
+    if (change < 0)
+        tally->ended_core_s += task->job->cores * seconds_of(run->ended_us - run->started_us);
     area_step(&tally->measured_cores, world_now(world), cores);
     if (run->host)
         area_step(&tally->measured_price, world_now(world), cores * run->host->price_per_hour);

@@ -251,7 +251,7 @@ static void expect_kind(struct trace_file *file, enum trace_kind kind) {
 }
 
 void *trace_file_load(const char *path, enum trace_kind kind, void *(*read)(struct trace_file *),
-                  GDestroyNotify release, GError **error) {
+                      GDestroyNotify release, GError **error) {
     struct trace_file file;
     open_file(&file, path);
     if (kind != TRACE_UNKNOWN)

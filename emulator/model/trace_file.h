@@ -25,8 +25,8 @@ enum trace_column {
 
 struct trace_file {
     const char *path;
-    enum trace_kind kind; /* What it looks like. */
-    struct table *table;  /* For CSV; NULL otherwise. */
+    enum trace_kind kind;      /* What it looks like. */
+    struct table *table;       /* For CSV; NULL otherwise. */
     int columns[COLUMN_COUNT]; /* -1 for one that it lacks. */
 
     char *text, *rest;
@@ -50,7 +50,8 @@ bool trace_file_next(struct trace_file *file);
 double trace_file_number(struct trace_file *file, size_t field, const char *what);
 /* Of a row of CSV. A missing column reads as "", or as `fallback`. */
 const char *trace_file_cell(const struct trace_file *file, enum trace_column column);
-/* A number; or a duration or a date, as seconds; or a size, as bytes: whichever suits the column. */
+/* A number; or a duration or a date, as seconds; or a size, as bytes: whichever suits the column.
+ */
 double trace_file_quantity(struct trace_file *file, enum trace_column column, double fallback);
 
 /* Names the present row, or only the file once the rows have ended. */

@@ -17,7 +17,8 @@ static void *read_values(struct trace_file *file) {
         double weight = width == 2 ? trace_file_number(file, 0, "the count") : 1;
         double value = trace_file_number(file, width - 1, "the value");
         if (file->fields->len != width || weight < 0 || value < 0)
-            trace_file_fail(file, "expected on every line a value, or a count and a value, of 0 or more");
+            trace_file_fail(file,
+                            "expected on every line a value, or a count and a value, of 0 or more");
         sum += weight;
         g_array_append_val(values, value);
         g_array_append_val(weights, sum);

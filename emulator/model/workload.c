@@ -12,7 +12,8 @@ struct arrivals {
     uint64_t submitted;
 };
 
-/* Each term of a job has a stream of its own, so a sweep over one leaves the others as they were. */
+/* Each term of a job has a stream of its own, so a sweep over one leaves the others as they were.
+ */
 enum job_stream {
     STREAM_RUNS,
     STREAM_TASKS,

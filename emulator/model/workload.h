@@ -19,9 +19,9 @@ struct work_task {
 
 struct work_job {
     const struct work_class *class;
-    void *owner;     /* The scheduler's to use. */
-    uint32_t index;  /* In world->jobs. */
-    uint32_t buyer;  /* A host's index. */
+    void *owner;    /* The scheduler's to use. */
+    uint32_t index; /* In world->jobs. */
+    uint32_t buyer; /* A host's index. */
     int64_t arrived_us;
     int64_t deadline_us; /* A time, or NEVER_US. The scheduler enforces it. */
     /* These are for each task. */

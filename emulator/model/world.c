@@ -34,9 +34,8 @@ void world_fail(struct world *world, const char *format, ...) {
     va_start(arguments, format);
     world->failure = g_error_new_valist(EMULATOR_ERROR, EMULATOR_ERROR_INPUT, format, arguments);
     va_end(arguments);
-    g_prefix_error(&world->failure,
-                   "at %.6f s with seed %" G_GUINT64_FORMAT ": ", seconds_of(world_now(world)),
-                   world->seed);
+    g_prefix_error(&world->failure, "at %.6f s with seed %" G_GUINT64_FORMAT ": ",
+                   seconds_of(world_now(world)), world->seed);
 }
 
 /* Returns whether the backlog held steady. */

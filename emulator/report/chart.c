@@ -50,7 +50,9 @@ static const char *colour_of(const struct chart *chart, guint index) {
 }
 
 static const char *dashes_of(const struct chart *chart, guint index) {
-    return line_at(chart, index)->is_reference ? "6 4" : index < G_N_ELEMENTS(colours) ? "none" : "2 3";
+    return line_at(chart, index)->is_reference ? "6 4"
+           : index < G_N_ELEMENTS(colours)     ? "none"
+                                               : "2 3";
 }
 
 static double place(const struct axis *axis, double value) {
@@ -62,7 +64,8 @@ static double place(const struct axis *axis, double value) {
 
 /* Widens the range to round numbers. */
 static void round_axis(struct axis *axis, bool may_be_logarithmic) {
-    axis->logarithmic = may_be_logarithmic && axis->min > 0 && axis->max / axis->min >= LOG_RATIO_MIN;
+    axis->logarithmic =
+        may_be_logarithmic && axis->min > 0 && axis->max / axis->min >= LOG_RATIO_MIN;
     if (axis->logarithmic) {
         axis->min = pow(10, floor(log10(axis->min)));
         axis->max = pow(10, ceil(log10(axis->max)));
@@ -99,12 +102,15 @@ static bool measure(const struct chart *chart, struct axis *x, struct axis *y) {
     return any && isfinite(x->min);
 }
 
-static void draw_segment(GString *svg, double x1, double y1, double x2, double y2, const char *colour) {
-    markup_append(svg, "<path d=\"M%.1f %.1fL%.1f %.1f\" stroke=\"%s\"/>\n", x1, y1, x2, y2, colour);
+static void draw_segment(GString *svg, double x1, double y1, double x2, double y2,
+                         const char *colour) {
+    markup_append(svg, "<path d=\"M%.1f %.1fL%.1f %.1f\" stroke=\"%s\"/>\n", x1, y1, x2, y2,
+                  colour);
 }
 
 /* A grid line from `near` to `far`, with its value beside the near end. */
-static void draw_tick(GString *svg, const struct axis *axis, double value, double near, double far) {
+static void draw_tick(GString *svg, const struct axis *axis, double value, double near,
+                      double far) {
     char text[G_ASCII_DTOSTR_BUF_SIZE];
     g_snprintf(text, sizeof text, fabs(value) < 1e7 ? "%.8g" : "%.4g", value + 0.0);
     double at = place(axis, value);
@@ -130,7 +136,8 @@ static void draw_ticks(GString *svg, const struct axis *axis, double near, doubl
 /* A few swept values are themselves the best ticks. */
 static void lay_out_x(GString *svg, const struct chart *chart, struct axis *x) {
     const struct chart_line *first = line_at(chart, 0);
-    if (!chart->has_marks || first->points->len > OWN_TICKS_MAX || first->points->len < 2 || x->max == x->min) {
+    if (!chart->has_marks || first->points->len > OWN_TICKS_MAX || first->points->len < 2 ||
+        x->max == x->min) {
         round_axis(x, chart->has_marks);
         draw_ticks(svg, x, BOTTOM, SVG_TOP);
         return;
@@ -151,14 +158,17 @@ static void lay_out_x(GString *svg, const struct chart *chart, struct axis *x) {
 static void draw_path(GString *svg, const struct chart *chart, guint index, const struct axis *x,
                       const struct axis *y) {
     const struct chart_line *line = line_at(chart, index);
-    markup_append(svg, "<path fill=\"none\" stroke=\"%s\" stroke-width=\"1.8\" stroke-dasharray=\"%s\" "
-                  "stroke-linejoin=\"round\" d=\"", colour_of(chart, index), dashes_of(chart, index));
+    markup_append(svg,
+                  "<path fill=\"none\" stroke=\"%s\" stroke-width=\"1.8\" stroke-dasharray=\"%s\" "
+                  "stroke-linejoin=\"round\" d=\"",
+                  colour_of(chart, index), dashes_of(chart, index));
     bool joined = false;
     for (guint i = 0; i < line->points->len; i++) {
         struct chart_point point = point_at(line, i);
         bool known = isfinite(point.x) && isfinite(point.y);
         if (known)
-            g_string_append_printf(svg, "%c%.1f %.1f", joined ? 'L' : 'M', place(x, point.x), place(y, point.y));
+            g_string_append_printf(svg, "%c%.1f %.1f", joined ? 'L' : 'M', place(x, point.x),
+                                   place(y, point.y));
         joined = known;
     }
     g_string_append(svg, "\"/>\n");
@@ -172,23 +182,27 @@ static void draw_marks(GString *svg, const struct chart *chart, guint index, con
         struct chart_point point = point_at(line, i);
         double at = place(x, point.x);
         if (!isfinite(point.y) && point.unstable)
-            markup_append(svg, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\" font-size=\"16\" "
+            markup_append(svg,
+                          "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\" font-size=\"16\" "
                           "font-weight=\"bold\" fill=\"%s\">×</text>\n",
                           at + 8 * (index - (chart->lines->len - 1) / 2.0), SVG_TOP - 2, colour);
         if (!isfinite(point.y))
             continue;
         if (point.ci95 > 0)
-            draw_segment(svg, at, place(y, point.y - point.ci95), at, place(y, point.y + point.ci95), colour);
+            draw_segment(svg, at, place(y, point.y - point.ci95), at,
+                         place(y, point.y + point.ci95), colour);
         g_autofree char *value = number_text(point.y);
-        markup_append(svg, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\" fill=\"%s\"><title>%s</title></circle>\n",
-                      at, place(y, point.y), colour, value);
+        markup_append(
+            svg, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\" fill=\"%s\"><title>%s</title></circle>\n",
+            at, place(y, point.y), colour, value);
     }
 }
 
 static bool has_unstable_mark(const struct chart *chart) {
     for (guint i = 0; i < chart->lines->len && !chart->categories; i++)
         for (guint j = 0; j < line_at(chart, i)->points->len; j++)
-            if (point_at(line_at(chart, i), j).unstable && !isfinite(point_at(line_at(chart, i), j).y))
+            if (point_at(line_at(chart, i), j).unstable &&
+                !isfinite(point_at(line_at(chart, i), j).y))
                 return true;
     return false;
 }
@@ -207,8 +221,10 @@ static double draw_legend(GString *svg, const struct chart *chart, double y) {
             y += LEGEND_ROW;
         }
         if (is_line)
-            markup_append(svg, "<path d=\"M%.1f %.1fh20\" stroke=\"%s\" stroke-width=\"3\" "
-                          "stroke-dasharray=\"%s\"/>\n", x, y - 4, colour_of(chart, i), dashes_of(chart, i));
+            markup_append(svg,
+                          "<path d=\"M%.1f %.1fh20\" stroke=\"%s\" stroke-width=\"3\" "
+                          "stroke-dasharray=\"%s\"/>\n",
+                          x, y - 4, colour_of(chart, i), dashes_of(chart, i));
         svg_text(svg, x + (is_line ? 26 : 0), y, "start", label);
         x += width;
     }
@@ -237,7 +253,8 @@ static void draw_bar(GString *svg, const struct axis *axis, struct chart_point p
     double zero = place(axis, 0), end = zero, middle = top + BAR_HEIGHT / 2.0;
     if (isfinite(point.y)) {
         end = place(axis, point.y);
-        markup_append(svg, "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%d\" fill=\"%s\"/>\n",
+        markup_append(svg,
+                      "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%d\" fill=\"%s\"/>\n",
                       fmin(zero, end), top + 1, fabs(end - zero), BAR_HEIGHT - 2, colour);
     }
     if (isfinite(point.y) && point.ci95 > 0) {
@@ -253,21 +270,25 @@ static void draw_bar(GString *svg, const struct axis *axis, struct chart_point p
 static double draw_bars(GString *svg, const struct chart *chart, struct axis values) {
     long letters = 0;
     for (guint i = 0; i < chart->categories->len; i++)
-        letters = MAX(letters, MIN(g_utf8_strlen(chart->categories->pdata[i], -1), LABEL_LETTERS_MAX));
+        letters =
+            MAX(letters, MIN(g_utf8_strlen(chart->categories->pdata[i], -1), LABEL_LETTERS_MAX));
     values.from = fmax(LEFT, 16 + SVG_LETTER_WIDTH * (double)letters);
     values.to = RIGHT - 40;
     values.min = fmin(values.min, 0);
     values.max = fmax(values.max, 0);
     round_axis(&values, false);
-    double band = BAR_HEIGHT * (chart->lines->len + 0.6), bottom = SVG_TOP + band * chart->categories->len;
+    double band = BAR_HEIGHT * (chart->lines->len + 0.6),
+           bottom = SVG_TOP + band * chart->categories->len;
     draw_ticks(svg, &values, bottom, SVG_TOP - 6);
     for (guint i = 0; i < chart->categories->len; i++)
-        svg_text(svg, values.from - 8, SVG_TOP + band * i + BAR_HEIGHT * chart->lines->len / 2.0 + 4, "end",
+        svg_text(svg, values.from - 8,
+                 SVG_TOP + band * i + BAR_HEIGHT * chart->lines->len / 2.0 + 4, "end",
                  chart->categories->pdata[i]);
     for (guint i = 0; i < chart->lines->len; i++)
         for (guint j = 0; j < line_at(chart, i)->points->len; j++) {
             struct chart_point point = point_at(line_at(chart, i), j);
-            draw_bar(svg, &values, point, SVG_TOP + band * point.x + BAR_HEIGHT * i, colour_of(chart, i));
+            draw_bar(svg, &values, point, SVG_TOP + band * point.x + BAR_HEIGHT * i,
+                     colour_of(chart, i));
         }
     svg_text(svg, (values.from + values.to) / 2, bottom + 37, "middle", chart->y_label);
     return bottom;

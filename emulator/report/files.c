@@ -27,7 +27,8 @@ static json_t *flatten(const json_t *cell) {
             json_object_set(row, name, value);
         json_object_foreach(value, field, inner) set_joined(row, name, field, inner);
     }
-    json_object_foreach(json_object_get(cell, "ci95"), name, value) set_joined(row, name, "ci95", value);
+    json_object_foreach(json_object_get(cell, "ci95"), name, value)
+        set_joined(row, name, "ci95", value);
     json_object_update_missing(row, json_object_get(cell, "params"));
     return row;
 }

@@ -20,7 +20,8 @@ static const char style[] =
 
 static const char definitions[] =
     "Queue time runs from a task's arrival to the start of its winning run, execution time is the "
-    "length of that run, and permanence time runs from arrival to the acceptance of the result. The "
+    "length of that run, and permanence time runs from arrival to the acceptance of the result. "
+    "The "
     "reference is the time that the same tasks take on a dedicated server. Ranges and bars are 95% "
     "confidence intervals. The warm-up is left out.";
 
@@ -51,7 +52,8 @@ static void append_opening(GString *page, const struct view *view) {
     markup_append(page,
                   "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
                   "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
-                  "<title>%s</title>\n", name);
+                  "<title>%s</title>\n",
+                  name);
     g_string_append_printf(page, "<style>%s</style></head><body>\n", style);
     markup_append(page, "<h1>%s</h1>\n", name);
     if (description)
@@ -61,11 +63,12 @@ static void append_opening(GString *page, const struct view *view) {
     double runs = 0;
     json_t *each;
     json_array_foreach(view->cells, i, each) runs += summary_figure(each, "runs").mean;
-    markup_append(page, "<p class=\"quiet\">%zu cell%s and %.0f run%s by souk %s%s%s.</p>\n<ul>\n", count,
-                  count == 1 ? "" : "s", runs, runs == 1 ? "" : "s", SOUK_VERSION,
+    markup_append(page, "<p class=\"quiet\">%zu cell%s and %.0f run%s by souk %s%s%s.</p>\n<ul>\n",
+                  count, count == 1 ? "" : "s", runs, runs == 1 ? "" : "s", SOUK_VERSION,
                   *fixed ? ", with " : "", fixed);
     g_autoptr(json_t) findings = view_findings(view);
-    json_array_foreach(findings, i, each) markup_append(page, "<li>%s</li>\n", json_string_value(each));
+    json_array_foreach(findings, i, each)
+        markup_append(page, "<li>%s</li>\n", json_string_value(each));
     g_string_append(page, "</ul>\n");
 }
 

@@ -15,7 +15,8 @@ static size_t y_count(const struct request *request) {
 }
 
 static const char *y_at(const struct request *request, size_t index) {
-    return json_string_value(json_is_array(request->ys) ? json_array_get(request->ys, index) : request->ys);
+    return json_string_value(json_is_array(request->ys) ? json_array_get(request->ys, index)
+                                                        : request->ys);
 }
 
 static void free_plot(void *pointer) {
@@ -50,10 +51,13 @@ static void add_plot(GPtrArray *plots, const char *title, char *svg) {
 }
 
 static const char *param_heading(const char *key) {
-    static const char *const headings[][2] = {
-        {"mac", "MAC"},         {"cooldown", "cooldown (s)"},   {"rate", "jobs a minute"},
-        {"peers", "sellers"},   {"mean", "mean run time (s)"},  {"sd", "deviation of run time (s)"},
-        {"latency", "latency (ms)"}};
+    static const char *const headings[][2] = {{"mac", "MAC"},
+                                              {"cooldown", "cooldown (s)"},
+                                              {"rate", "jobs a minute"},
+                                              {"peers", "sellers"},
+                                              {"mean", "mean run time (s)"},
+                                              {"sd", "deviation of run time (s)"},
+                                              {"latency", "latency (ms)"}};
     for (size_t i = 0; i < G_N_ELEMENTS(headings); i++)
         if (g_str_equal(key, headings[i][0]))
             return headings[i][1];
@@ -82,7 +86,8 @@ static struct chart_point point_of(const json_t *cell, double x, const char *nam
 }
 
 static char *line_label(const struct request *request, size_t y, const char *cell_label) {
-    g_autofree char *heading = y_count(request) > 1 ? figure_heading(y_at(request, y)) : g_strdup("");
+    g_autofree char *heading =
+        y_count(request) > 1 ? figure_heading(y_at(request, y)) : g_strdup("");
     return g_strconcat(cell_label, *cell_label && *heading ? ": " : "", heading, NULL);
 }
 
@@ -102,7 +107,8 @@ static char *thin_out(GPtrArray *lines) {
 
 static void draw(GPtrArray *plots, const struct request *request, struct chart chart) {
     g_autofree char *y_heading = figure_heading(y_count(request) == 1 ? y_at(request, 0) : "");
-    g_autofree char *title = g_strconcat(*y_heading ? y_heading : "figures", *chart.x_label ? " against " : "", chart.x_label, NULL);
+    g_autofree char *title = g_strconcat(*y_heading ? y_heading : "figures",
+                                         *chart.x_label ? " against " : "", chart.x_label, NULL);
     title[0] = g_ascii_toupper(title[0]);
     chart.title = request->title ? request->title : title;
     chart.x_label = request->x_label ? request->x_label : chart.x_label;
@@ -143,7 +149,8 @@ static void plot_lines(GPtrArray *plots, const struct view *view, const struct r
     size_t i;
     json_t *cell;
     json_array_foreach(view->cells, i, cell) {
-        double x = is_param ? param_number(cell_param(cell, request->x)) : summary_figure(cell, request->x).mean;
+        double x = is_param ? param_number(cell_param(cell, request->x))
+                            : summary_figure(cell, request->x).mean;
         g_autofree char *others = view_label(view, cell, request->x, is_param ? "name" : NULL);
         for (size_t y = 0; y < y_count(request) && isfinite(x); y++) {
             g_autofree char *label = line_label(request, y, others);
@@ -156,8 +163,10 @@ static void plot_lines(GPtrArray *plots, const struct view *view, const struct r
         g_array_sort(((struct chart_line *)lines->pdata[i])->points, compare_points);
     if (is_param && g_str_equal(y_at(request, 0), "permanence_s"))
         add_reference(lines, view, request->x);
-    g_autofree char *x_label = is_param ? g_strdup(param_heading(request->x)) : figure_heading(request->x);
-    draw(plots, request, (struct chart){.x_label = x_label, .note = note, .lines = lines, .has_marks = true});
+    g_autofree char *x_label =
+        is_param ? g_strdup(param_heading(request->x)) : figure_heading(request->x);
+    draw(plots, request,
+         (struct chart){.x_label = x_label, .note = note, .lines = lines, .has_marks = true});
 }
 
 static void plot_bars(GPtrArray *plots, const struct view *view, const struct request *request) {
@@ -172,8 +181,10 @@ static void plot_bars(GPtrArray *plots, const struct view *view, const struct re
             g_array_append_vals(chart_line(lines, label)->points, &point, 1);
         }
     }
-    const char *note = categories->len < json_array_size(view->cells) ? "the first cells only" : NULL;
-    draw(plots, request, (struct chart){.x_label = "", .note = note, .lines = lines, .categories = categories});
+    const char *note =
+        categories->len < json_array_size(view->cells) ? "the first cells only" : NULL;
+    draw(plots, request,
+         (struct chart){.x_label = "", .note = note, .lines = lines, .categories = categories});
 }
 
 static const json_t *series_of(const struct view *view, size_t cell, const char *name) {
@@ -192,8 +203,10 @@ static void plot_series(GPtrArray *plots, const struct view *view, const struct 
     static const struct {
         double seconds;
         const char *label;
-    } units[] = {{86400, "time (days)"}, {3600, "time (hours)"}, {60, "time (minutes)"}, {1, "time (s)"}};
-    const json_t *sample = find_series(view, y_at(request, 0)), *times = json_object_get(sample, "x");
+    } units[] = {
+        {86400, "time (days)"}, {3600, "time (hours)"}, {60, "time (minutes)"}, {1, "time (s)"}};
+    const json_t *sample = find_series(view, y_at(request, 0)),
+                 *times = json_object_get(sample, "x");
     bool timed = json_is_true(json_object_get(sample, "timed"));
     double last = figure_of(json_array_get(times, json_array_size(times) - 1));
     size_t unit = 0;
@@ -204,7 +217,8 @@ static void plot_series(GPtrArray *plots, const struct view *view, const struct 
         size_t cell = i / y_count(request), y = i % y_count(request);
         const json_t *series = series_of(view, cell, y_at(request, y));
         const json_t *xs = json_object_get(series, "x"), *ys = json_object_get(series, "y");
-        g_autofree char *cell_label = view_label(view, json_array_get(view->cells, cell), NULL, NULL);
+        g_autofree char *cell_label =
+            view_label(view, json_array_get(view->cells, cell), NULL, NULL);
         g_autofree char *label = line_label(request, y, cell_label);
         GArray *points = series ? g_array_set_size(chart_line(lines, label)->points, 0) : NULL;
         for (size_t j = 0; j < json_array_size(xs); j++) {
@@ -222,9 +236,10 @@ static void plot_request(GPtrArray *plots, const struct view *view, const struct
     bool x_is_param = request->x && json_object_get(view->varying, request->x);
     if (!x_is_param && find_series(view, y_at(request, 0)))
         plot_series(plots, view, request);
-    else if (x_is_param ? is_numeric(view, request->x)
-                        : request->x && json_object_get(json_array_get(view->cells, 0), request->x) &&
-                              !g_str_equal(request->x, "name"))
+    else if (x_is_param
+                 ? is_numeric(view, request->x)
+                 : request->x && json_object_get(json_array_get(view->cells, 0), request->x) &&
+                       !g_str_equal(request->x, "name"))
         plot_lines(plots, view, request);
     else
         plot_bars(plots, view, request);
@@ -233,14 +248,16 @@ static void plot_request(GPtrArray *plots, const struct view *view, const struct
 static void plot_figure(GPtrArray *plots, const struct view *view, const char *x, const char *y,
                         const char *title, const char *y_label) {
     g_autoptr(json_t) ys = json_string(y);
-    plot_request(plots, view, &(struct request){.title = title, .x = x, .ys = ys, .y_label = y_label});
+    plot_request(plots, view,
+                 &(struct request){.title = title, .x = x, .ys = ys, .y_label = y_label});
 }
 
 static GPtrArray *value_names(const struct view *view, const char *key) {
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     size_t i;
     json_t *value;
-    json_array_foreach(json_object_get(view->varying, key), i, value) g_ptr_array_add(names, param_text(value));
+    json_array_foreach(json_object_get(view->varying, key), i, value)
+        g_ptr_array_add(names, param_text(value));
     return names;
 }
 
@@ -254,7 +271,8 @@ static void plot_heat_map(GPtrArray *plots, const struct view *view, const char 
                           const char *others) {
     g_autoptr(GPtrArray) columns = value_names(view, x);
     g_autoptr(GPtrArray) rows = value_names(view, y);
-    g_autofree struct chart_point *values = g_new(struct chart_point, (size_t)columns->len * rows->len);
+    g_autofree struct chart_point *values =
+        g_new(struct chart_point, (size_t)columns->len * rows->len);
     for (size_t i = 0; i < (size_t)columns->len * rows->len; i++)
         values[i] = (struct chart_point){.y = NAN};
     bool any = false;
@@ -266,19 +284,26 @@ static void plot_heat_map(GPtrArray *plots, const struct view *view, const char 
         if (!g_str_equal(label, others) || !find_value(columns, cell_param(cell, x), &column) ||
             !find_value(rows, cell_param(cell, y), &row))
             continue;
-        struct chart_point point = values[row * columns->len + column] = point_of(cell, 0, "permanence_s");
+        struct chart_point point = values[row * columns->len + column] =
+            point_of(cell, 0, "permanence_s");
         any |= isfinite(point.y) || point.unstable;
     }
-    g_autofree char *title = g_strdup_printf("Permanence (s) by %s and %s", param_heading(x), param_heading(y));
-    g_autofree char *note = g_strconcat(others, *others ? "; " : "", "darker is slower, and the least is framed", NULL);
+    g_autofree char *title =
+        g_strdup_printf("Permanence (s) by %s and %s", param_heading(x), param_heading(y));
+    g_autofree char *note =
+        g_strconcat(others, *others ? "; " : "", "darker is slower, and the least is framed", NULL);
     g_autofree char *name = g_strconcat("heat map ", others, NULL);
     if (any)
-        add_plot(plots, name, svg_heat_map(&(struct heat_map){title, note, param_heading(x), param_heading(y), columns, rows, values}));
+        add_plot(plots, name,
+                 svg_heat_map(&(struct heat_map){title, note, param_heading(x), param_heading(y),
+                                                 columns, rows, values}));
 }
 
-static void plot_heat_maps(GPtrArray *plots, const struct view *view, const char *x, const char *y) {
+static void plot_heat_maps(GPtrArray *plots, const struct view *view, const char *x,
+                           const char *y) {
     g_autoptr(GHashTable) drawn = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (size_t i = 0; i < json_array_size(view->cells) && g_hash_table_size(drawn) < HEAT_MAPS_MAX; i++) {
+    for (size_t i = 0; i < json_array_size(view->cells) && g_hash_table_size(drawn) < HEAT_MAPS_MAX;
+         i++) {
         char *others = view_label(view, json_array_get(view->cells, i), x, y);
         if (g_hash_table_add(drawn, others))
             plot_heat_map(plots, view, x, y, others);
@@ -303,8 +328,10 @@ static GPtrArray *numeric_axes(const struct view *view) {
 static void plot_usual(GPtrArray *plots, const struct view *view) {
     g_autoptr(GPtrArray) axes = numeric_axes(view);
     if (axes->len == 0) {
-        g_autoptr(json_t) times = json_pack("[ssss]", "queue_s", "execution_s", "permanence_s", "reference_s");
-        plot_bars(plots, view, &(struct request){.title = "Mean times", .y_label = "seconds", .ys = times});
+        g_autoptr(json_t) times =
+            json_pack("[ssss]", "queue_s", "execution_s", "permanence_s", "reference_s");
+        plot_bars(plots, view,
+                  &(struct request){.title = "Mean times", .y_label = "seconds", .ys = times});
         return;
     }
     plot_figure(plots, view, axes->pdata[0], "permanence_s", NULL, NULL);
@@ -321,12 +348,13 @@ GPtrArray *plots_of(const struct view *view) {
     size_t count = json_is_array(asked) ? json_array_size(asked) : json_is_object(asked);
     for (size_t i = 0; i < count; i++) {
         const json_t *plot = json_is_array(asked) ? json_array_get(asked, i) : asked;
-        plot_request(plots, view,
-                     &(struct request){.title = json_string_value(json_object_get(plot, "title")),
-                                       .x = json_string_value(json_object_get(plot, "x")),
-                                       .x_label = json_string_value(json_object_get(plot, "x_label")),
-                                       .y_label = json_string_value(json_object_get(plot, "y_label")),
-                                       .ys = json_object_get(plot, "y")});
+        plot_request(
+            plots, view,
+            &(struct request){.title = json_string_value(json_object_get(plot, "title")),
+                              .x = json_string_value(json_object_get(plot, "x")),
+                              .x_label = json_string_value(json_object_get(plot, "x_label")),
+                              .y_label = json_string_value(json_object_get(plot, "y_label")),
+                              .ys = json_object_get(plot, "y")});
     }
     if (count == 0)
         plot_usual(plots, view);

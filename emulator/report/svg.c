@@ -28,12 +28,15 @@ char *svg_close(GString *svg) {
 }
 
 void svg_text(GString *svg, double x, double y, const char *anchor, const char *text) {
-    markup_append(svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">%s</text>\n", x, y, anchor, text);
+    markup_append(svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">%s</text>\n", x, y, anchor,
+                  text);
 }
 
 void svg_upright_text(GString *svg, double x, double y, const char *text) {
-    markup_append(svg, "<text transform=\"translate(%.1f %.1f) rotate(-90)\" text-anchor=\"middle\">%s</text>\n",
-                  x, y, text);
+    markup_append(
+        svg,
+        "<text transform=\"translate(%.1f %.1f) rotate(-90)\" text-anchor=\"middle\">%s</text>\n",
+        x, y, text);
 }
 
 enum { MAP_LEFT = 84, MAP_RIGHT = SVG_WIDTH - 12, MAP_HEIGHT = 270, MAP_ROW_MIN = 20 };
@@ -51,13 +54,15 @@ static void draw_tile(GString *svg, struct tile tile, struct chart_point value, 
     const char *fill = known ? shade : value.unstable ? "#fbe3e0" : "#f0f0f0";
     const char *ink = !known ? "#b3261e" : depth > 0.55 ? "#fff" : "#1c2128";
     g_autofree char *text = known || !value.unstable ? number_text(value.y) : g_strdup("unstable");
-    markup_append(svg, "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"%s\" "
-                  "stroke=\"#fff\"><title>%s</title></rect>\n", tile.x, tile.y, tile.width, tile.height,
-                  fill, text);
+    markup_append(svg,
+                  "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"%s\" "
+                  "stroke=\"#fff\"><title>%s</title></rect>\n",
+                  tile.x, tile.y, tile.width, tile.height, fill, text);
     bool fits = (double)strlen(text) * SVG_LETTER_WIDTH < tile.width;
     if (fits || value.unstable)
-        markup_append(svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\" fill=\"%s\">%s</text>\n",
-                      tile.x + tile.width / 2, tile.y + tile.height / 2 + 4, ink, fits ? text : "×");
+        markup_append(
+            svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\" fill=\"%s\">%s</text>\n",
+            tile.x + tile.width / 2, tile.y + tile.height / 2 + 4, ink, fits ? text : "×");
 }
 
 char *svg_heat_map(const struct heat_map *map) {
@@ -69,12 +74,14 @@ char *svg_heat_map(const struct heat_map *map) {
         most = fmax(most, map->values[i].y);
     }
     double width = (double)(MAP_RIGHT - MAP_LEFT) / (double)columns;
-    double height = fmax(MAP_ROW_MIN, MAP_HEIGHT / (double)rows), bottom = SVG_TOP + height * (double)rows;
+    double height = fmax(MAP_ROW_MIN, MAP_HEIGHT / (double)rows),
+           bottom = SVG_TOP + height * (double)rows;
     GString *svg = svg_open(map->title, map->note, bottom + 48);
     struct tile best_tile = {0};
     for (size_t i = 0; i < columns * rows; i++) {
         size_t column = i % columns, row = i / columns;
-        struct tile tile = {MAP_LEFT + width * (double)column, bottom - height * (double)(row + 1), width, height};
+        struct tile tile = {MAP_LEFT + width * (double)column, bottom - height * (double)(row + 1),
+                            width, height};
         /* By ratio, so that one cell near collapse does not wash out the others. */
         double depth = log(map->values[i].y / least) / log(most / least);
         draw_tile(svg, tile, map->values[i], isfinite(depth) ? depth : 0);
@@ -85,9 +92,10 @@ char *svg_heat_map(const struct heat_map *map) {
             svg_text(svg, MAP_LEFT - 8, tile.y + height / 2 + 4, "end", map->rows->pdata[row]);
     }
     if (isfinite(least))
-        markup_append(svg, "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"none\" "
-                      "stroke=\"#1c2128\" stroke-width=\"2\"/>\n", best_tile.x + 1, best_tile.y + 1,
-                      width - 2, height - 2);
+        markup_append(svg,
+                      "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"none\" "
+                      "stroke=\"#1c2128\" stroke-width=\"2\"/>\n",
+                      best_tile.x + 1, best_tile.y + 1, width - 2, height - 2);
     svg_text(svg, (MAP_LEFT + MAP_RIGHT) / 2.0, bottom + 37, "middle", map->x_label);
     svg_upright_text(svg, 18, (SVG_TOP + bottom) / 2, map->y_label);
     return svg_close(svg);

@@ -62,7 +62,7 @@ static bool is_named_for(const struct view *view, const char *key) {
     return !swept && !g_str_equal(key, "name") && json_object_get(view->varying, "name");
 }
 
-char *view_label(const struct view *view, const json_t *cell, const char *except, const char *or) {
+char *view_label(const struct view *view, const json_t *cell, const char *except, const char * or) {
     g_autoptr(json_t) params = json_object();
     const char *key;
     json_t *value;
@@ -104,7 +104,8 @@ static char *figure_text(const json_t *cell, const char *name) {
     bool is_wait = g_str_equal(name, "queue_s") || g_str_equal(name, "permanence_s");
     if (isnan(figure.mean) && is_wait && json_is_false(json_object_get(cell, "stable")))
         return g_strdup("unstable");
-    if (isfinite(figure.mean) && (g_str_has_suffix(name, "_share") || g_str_equal(name, "utilisation")))
+    if (isfinite(figure.mean) &&
+        (g_str_has_suffix(name, "_share") || g_str_equal(name, "utilisation")))
         return g_strdup_printf("%.1f%%", 100 * figure.mean);
     if (!(figure.ci95 > 0) || !json_is_object(json_object_get(cell, name)))
         return number_text(figure.mean);
@@ -146,8 +147,9 @@ static json_t *figure_names(const struct view *view) {
 }
 
 static json_t *usual_columns(const struct view *view) {
-    static const char *const usual[] = {"queue_s",     "execution_s", "permanence_s", "permanence_s_p99",
-                                        "reference_s", "utilisation", "wasted_share", "jobs_done"};
+    static const char *const usual[] = {"queue_s",          "execution_s", "permanence_s",
+                                        "permanence_s_p99", "reference_s", "utilisation",
+                                        "wasted_share",     "jobs_done"};
     json_t *columns = json_array(), *value;
     bool has_tasks = any_cell(view, "tasks", true);
     for (size_t i = 0; has_tasks && i < G_N_ELEMENTS(usual); i++)
@@ -205,7 +207,8 @@ json_t *view_all_figures(const struct view *view) {
     g_autoptr(json_t) names = figure_names(view);
     json_t *headings = json_pack("[s]", ""), *rows = json_pack("[o]", headings), *cell, *value;
     size_t i;
-    json_array_foreach(view->cells, i, cell) append_text(headings, view_label(view, cell, NULL, NULL));
+    json_array_foreach(view->cells, i, cell)
+        append_text(headings, view_label(view, cell, NULL, NULL));
     const char *name;
     json_object_foreach(names, name, value) {
         json_t *row = json_pack("[s]", name);
@@ -255,7 +258,8 @@ static const struct {
     const char *text;
 } warnings[] = {
     {is_unstable, "the backlog keeps growing, so queue and permanence times have no mean."},
-    {is_unfinished, "tasks were unfinished at the end, so means that would leave them out are not given."},
+    {is_unfinished,
+     "tasks were unfinished at the end, so means that would leave them out are not given."},
     {is_imprecise, "the precision was not reached; raise max_runs or the duration."},
     {is_empty, "no task arrived after the warm-up; raise the duration or the rate."},
 };

@@ -15,7 +15,7 @@ void view_clear(struct view *view);
 
 const json_t *cell_param(const json_t *cell, const char *key);
 /* What tells the cell from the others, apart from the parameters `except` and `or`, or NULL. */
-char *view_label(const struct view *view, const json_t *cell, const char *except, const char *or);
+char *view_label(const struct view *view, const json_t *cell, const char *except, const char * or);
 
 /* The main table: an array of rows, the first the headings, each an array of strings. */
 json_t *view_table(const struct view *view);

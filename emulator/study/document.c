@@ -68,8 +68,9 @@ static void remove_key(json_t *object, const char *unwanted) {
 
 /* One value of these says how to measure, not what, so it is no parameter of the cells. */
 static bool is_setting(const char *key, const json_t *values) {
-    static const char *const settings[] = {"scheduler", "seed",      "runs",   "max_runs",
-                                           "duration",  "precision", "warmup", "per_job", "precision_of", NULL};
+    static const char *const settings[] = {"scheduler",    "seed",      "runs",   "max_runs",
+                                           "duration",     "precision", "warmup", "per_job",
+                                           "precision_of", NULL};
     return g_str_equal(key, "scheduler") ||
            (json_array_size(values) == 1 && g_strv_contains(settings, key));
 }
@@ -84,7 +85,8 @@ void document_override(json_t *document, const char *key, json_t *values) {
     g_autoptr(json_t) axis = json_pack("{sO}", key, values);
     keys_change_files(axis, make_absolute, NULL);
     if (is_setting(key, values))
-        json_object_set(document, key, json_array_size(values) == 1 ? json_array_get(values, 0) : values);
+        json_object_set(document, key,
+                        json_array_size(values) == 1 ? json_array_get(values, 0) : values);
     else if (json_object_get(document, "sweep"))
         json_object_update(json_object_get(document, "sweep"), axis);
     else

@@ -60,7 +60,8 @@ static bool resume(struct journal *journal, struct study *study, const json_t *h
     bool same = json_equal(json_object_get(found, "program"), json_object_get(header, "program"));
     if (same)
         journal->runs_found = read_runs(journal->file, study);
-    if ((!same && ftruncate(fileno(journal->file), 0) != 0) || fseek(journal->file, 0, SEEK_END) != 0)
+    if ((!same && ftruncate(fileno(journal->file), 0) != 0) ||
+        fseek(journal->file, 0, SEEK_END) != 0)
         return fail_to_write(journal, error);
     if (!same)
         return write_line(journal, header, error);
@@ -71,12 +72,12 @@ struct journal *journal_open(const char *folder, struct study *study, struct sha
                              GError **error) {
     g_autofree char *fingerprint = document_fingerprint(study->document);
     g_autofree char *program = file_fingerprint("/proc/self/exe");
-    g_autoptr(json_t) header =
-        json_pack("{sssssssisisO}", "version", SOUK_VERSION, "program", program, "study", fingerprint,
-                  "shard", shard.index, "shards", shard.count, "scenario", study->document);
+    g_autoptr(json_t) header = json_pack("{sssssssisisO}", "version", SOUK_VERSION, "program",
+                                         program, "study", fingerprint, "shard", shard.index,
+                                         "shards", shard.count, "scenario", study->document);
     struct journal *journal = g_new0(struct journal, 1);
-    journal->path =
-        g_strdup_printf("%s/runs-%.12s-%u-of-%u.jsonl", folder, fingerprint, shard.index, shard.count);
+    journal->path = g_strdup_printf("%s/runs-%.12s-%u-of-%u.jsonl", folder, fingerprint,
+                                    shard.index, shard.count);
     if (resume(journal, study, header, error))
         return journal;
     journal_close(journal, false);
@@ -89,7 +90,8 @@ size_t journal_runs_found(const struct journal *journal) {
 
 bool journal_append(struct journal *journal, size_t cell, uint32_t run, json_t *outcome,
                     GError **error) {
-    g_autoptr(json_t) line = json_pack("{sisisO}", "cell", (int)cell, "run", run, "outcome", outcome);
+    g_autoptr(json_t) line =
+        json_pack("{sisisO}", "cell", (int)cell, "run", run, "outcome", outcome);
     return write_line(journal, line, error);
 }
 
@@ -115,8 +117,9 @@ static bool accept_header(struct merge *merge, const char *path, json_t *header,
     const char *version, *fingerprint;
     json_t *scenario;
     int shard;
-    if (json_unpack(header, "{sssssiso}", "version", &version, "study", &fingerprint, "shard", &shard,
-                    "scenario", &scenario) != 0 || !json_is_object(scenario))
+    if (json_unpack(header, "{sssssiso}", "version", &version, "study", &fingerprint, "shard",
+                    &shard, "scenario", &scenario) != 0 ||
+        !json_is_object(scenario))
         return input_fail(error, "%s:1: not the start of a shard; run that shard again", path);
     if (!g_str_equal(version, SOUK_VERSION))
         return input_fail(error, "%s is from souk %s; merge it with that version", path, version);
@@ -128,8 +131,10 @@ static bool accept_header(struct merge *merge, const char *path, json_t *header,
         return merge->study != NULL;
     }
     if (!json_equal(json_object_get(header, "study"), json_object_get(merge->header, "study")))
-        return input_fail(error, "%s and %s are shards of different sweeps; merge only those run "
-                          "with the same scenario, flags and traces", merge->first_path, path);
+        return input_fail(error,
+                          "%s and %s are shards of different sweeps; merge only those run "
+                          "with the same scenario, flags and traces",
+                          merge->first_path, path);
     return true;
 }
 
@@ -159,7 +164,8 @@ static bool merge_folder(struct merge *merge, const char *folder, GError **error
         found++;
     }
     return found > 0 ||
-           input_fail(error, "%s holds no shard; name the folders that --shard wrote with --out", folder);
+           input_fail(error, "%s holds no shard; name the folders that --shard wrote with --out",
+                      folder);
 }
 
 static bool check_complete(const struct merge *merge, GError **error) {
@@ -171,9 +177,12 @@ static bool check_complete(const struct merge *merge, GError **error) {
     int count = (int)json_integer_value(json_object_get(merge->header, "shards"));
     for (int shard = 1; shard <= count; shard++)
         if (!g_hash_table_contains(merge->shards_seen, GINT_TO_POINTER(shard)))
-            return input_fail(error, "shard %d/%d is missing; run it, and name its folder too", shard, count);
-    return input_fail(error, "%zu cells lack runs, so a shard was interrupted; run the shards again, "
-                      "and each resumes where it stopped", unfinished);
+            return input_fail(error, "shard %d/%d is missing; run it, and name its folder too",
+                              shard, count);
+    return input_fail(error,
+                      "%zu cells lack runs, so a shard was interrupted; run the shards again, "
+                      "and each resumes where it stopped",
+                      unfinished);
 }
 
 struct study *journal_merge(char *const *folders, GError **error) {

@@ -40,8 +40,9 @@ const char *key_shortened(const char *key) {
 
 json_t *key_value_shown(const char *key, json_t *value) {
     const struct short_name *found = find_short_name(key);
-    double number =
-        found && json_is_string(value) ? quantity_parse(json_string_value(value), found->unit) : NAN;
+    double number = found && json_is_string(value)
+                        ? quantity_parse(json_string_value(value), found->unit)
+                        : NAN;
     return isfinite(number) ? json_figure(number) : json_incref(value);
 }
 
@@ -68,8 +69,10 @@ static int descend(GPtrArray *nodes, const char *name, const char *next, GError 
         }
         used = nodes->len > before;
         if (!used && length != 1) {
-            input_fail(error, "there are %zu %s, and none is named \"%s\"; say which, as in "
-                       "%s.NAME.%s, %s.0.%s or %s.*.%s", length, name, next, name, next, name, next, name, next);
+            input_fail(error,
+                       "there are %zu %s, and none is named \"%s\"; say which, as in "
+                       "%s.NAME.%s, %s.0.%s or %s.*.%s",
+                       length, name, next, name, next, name, next, name, next);
             return -1;
         }
         if (!used)
@@ -86,7 +89,8 @@ static void prepare_class(json_t *class, char **steps) {
         json_object_del(class, "runtime");
         json_object_del(class, "tasks");
         json_t *arrivals = json_object_get(class, "arrivals");
-        for (const char *const *key = (const char *[]){"process", "rate", "every", "size", NULL}; *key; key++)
+        for (const char *const *key = (const char *[]){"process", "rate", "every", "size", NULL};
+             *key; key++)
             json_object_del(arrivals, *key);
     }
     if (!g_str_equal(steps[0], "runtime") || !steps[1] || json_is_object(runtime))
@@ -179,7 +183,8 @@ json_t *key_values_parse(const char *text, GError **error) {
         if (!value && !strchr("{[", *item))
             value = json_string(item);
         if (!value) {
-            input_fail(error, "cannot read '%.80s': %s", text, *item ? fault.text : "a value is missing");
+            input_fail(error, "cannot read '%.80s': %s", text,
+                       *item ? fault.text : "a value is missing");
             return NULL;
         }
         json_array_append_new(values, value);

@@ -140,7 +140,7 @@ static void check_presentation(struct section *root) {
 /* Returns the scenario that remains once the study's own keys have gone to `study->root`. */
 static json_t *split_document(struct study *study) {
     static const char *const keys[] = {"name",  "description", "scheduler", "sweep",
-                                       "cells", "plots",       "show", "per_job"};
+                                       "cells", "plots",       "show",      "per_job"};
     json_t *base = json_deep_copy(study->document);
     g_autoptr(json_t) own = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
@@ -211,7 +211,8 @@ void study_free(struct study *study) {
 }
 
 uint64_t cell_run_seed(const struct cell *cell, uint32_t run) {
-    return run ? random_branch(random_stream(cell->seed, "runs"), run).state & SEED_MAX : cell->seed;
+    return run ? random_branch(random_stream(cell->seed, "runs"), run).state & SEED_MAX
+               : cell->seed;
 }
 
 bool cell_has_run(const struct cell *cell, uint32_t run) {

@@ -16,8 +16,8 @@ struct cell {
     double precision;   /* 0 for a fixed number of runs. */
     char *precision_of; /* The figure whose interval it bounds. */
 
-    json_t *outcomes;  /* From world_run, by run; null for those still to come. */
-    uint32_t runs_in;  /* How many from the first on are in. */
+    json_t *outcomes;          /* From world_run, by run; null for those still to come. */
+    uint32_t runs_in;          /* How many from the first on are in. */
     json_t *summary, *details; /* Once it has enough runs, these replace `outcomes`. */
 };
 

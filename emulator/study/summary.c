@@ -9,7 +9,8 @@ static json_t *part_of(const struct cell *cell, uint32_t run, const char *part) 
 }
 
 /* A run's value under a name from any part. `field` chooses within a time. */
-static double run_value(const struct cell *cell, uint32_t run, const char *name, const char *field) {
+static double run_value(const struct cell *cell, uint32_t run, const char *name,
+                        const char *field) {
     json_t *value = json_object_get(part_of(cell, run, "metrics"), name);
     if (!value)
         value = json_object_get(part_of(cell, run, "figures"), name);
@@ -66,12 +67,14 @@ static json_t *names_in(const struct cell *cell, const char *part) {
 
 json_t *summary_of(const struct cell *cell) {
     uint32_t unstable = unstable_runs(cell);
-    json_t *summary = json_pack("{ss*sOsbsisi}", "name", cell->name, "params", cell->params, "stable",
-                                unstable == 0, "runs", cell->runs_in, "unstable_runs", unstable);
+    json_t *summary =
+        json_pack("{ss*sOsbsisi}", "name", cell->name, "params", cell->params, "stable",
+                  unstable == 0, "runs", cell->runs_in, "unstable_runs", unstable);
     if (cell->precision > 0)
-        json_object_set_new(summary, "precision_reached",
-                            json_boolean(isfinite(across_runs(cell, cell->precision_of, "mean").ci95) &&
-                                         !summary_wants_runs(cell)));
+        json_object_set_new(
+            summary, "precision_reached",
+            json_boolean(isfinite(across_runs(cell, cell->precision_of, "mean").ci95) &&
+                         !summary_wants_runs(cell)));
     json_t *intervals = json_object(), *value;
     const char *name;
     json_object_foreach(part_of(cell, 0, "times"), name, value)
@@ -134,8 +137,8 @@ json_t *summary_details(const struct cell *cell) {
     const char *name;
     json_object_foreach(part_of(cell, 0, "series"), name, value)
         json_object_set_new(series, name, mean_series(cell, name, value));
-    return json_pack("{sosO*soso}", "seeds", seeds, "defaults", part_of(cell, 0, "defaults"), "runs",
-                     runs, "series", series);
+    return json_pack("{sosO*soso}", "seeds", seeds, "defaults", part_of(cell, 0, "defaults"),
+                     "runs", runs, "series", series);
 }
 
 struct estimate summary_figure(const json_t *summary, const char *name) {

@@ -125,7 +125,8 @@ static void show_progress(struct sweep *sweep) {
     int64_t started_us = g_get_monotonic_time();
     g_mutex_lock(&sweep->lock);
     while (sweep->threads_left > 0)
-        if (!g_cond_wait_until(&sweep->changed, &sweep->lock, g_get_monotonic_time() + SECOND_US / 4))
+        if (!g_cond_wait_until(&sweep->changed, &sweep->lock,
+                               g_get_monotonic_time() + SECOND_US / 4))
             draw_progress(sweep, g_get_monotonic_time() - started_us);
     g_mutex_unlock(&sweep->lock);
     fputs("\r\033[K", stderr);

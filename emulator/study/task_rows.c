@@ -7,8 +7,8 @@
 
 enum { NUMBER_SIZE = 32, FLUSH_BYTES = 1 << 16 };
 
-static const char *const columns[] = {"job",   "task",    "class",       "buyer",
-                                      "seller", "outcome", "measured",    "runs",
+static const char *const columns[] = {"job",       "task",    "class",       "buyer",
+                                      "seller",    "outcome", "measured",    "runs",
                                       "arrival_s", "queue_s", "execution_s", "permanence_s"};
 static const char *const outcomes[] = {"unfinished", "succeeded", "failed", "expired", "refused"};
 
