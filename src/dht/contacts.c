@@ -37,6 +37,8 @@ static bool is_at(const struct dht *dht, const struct route *route, const struct
 
 void contacts_on_request(struct dht *dht, const struct contact *from, enum dht_reach reach) {
     struct route *route = routing_find(&dht->table, &from->id);
+    if (reach == DHT_REACH_UNKNOWN)
+        sites_on_restart(dht, from);
     if (reach == DHT_REACHABLE) {
         if (is_at(dht, route, from) && !route->failing)
             routing_mark_heard(&dht->table, route);

@@ -36,11 +36,11 @@ struct cursor {
 struct datagram {
     enum datagram_type type;
     enum dht_reach reach; /* The sender's. */
-    uint8_t attempt;      /* A reply repeats this and `id`. */
-    uint64_t id;
+    uint64_t id; /* A reply repeats this and `attempt`. */
+    uint64_t token; /* In a reply, and shown in FIND_VALUE to prove the source address. */
     struct address observed; /* In a reply: where the request came from. */
-    uint64_t token;          /* In a reply, and shown in FIND_VALUE to prove the source address. */
-    uint8_t closer;          /* STORED, VALUES: how many peers the sender knows nearer the key. */
+    uint8_t attempt;
+    uint8_t closer; /* STORED, VALUES: how many peers the sender knows nearer the key. */
     struct id key;
     struct bytes payload; /* Padding, referrals, a page of records, or a note. */
     union {

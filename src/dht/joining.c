@@ -144,12 +144,16 @@ static void on_explored(void *owner, const struct found *closest, size_t count) 
         return;
     }
     joining->next_bucket++;
-    uint32_t bucket = joining->stale_bucket++ % MAX(neighbourhood_bucket(dht), 1);
-    struct id target = random_id_in_bucket(dht, bucket);
+    if (++joining->stale_bucket >= neighbourhood_bucket(dht))
+        joining->stale_bucket = 0;
+    struct id target = random_id_in_bucket(dht, joining->stale_bucket);
     lookup_start(dht, &target, LOOKUP_HASTY, on_explored, dht);
 }
 
+/* A minority forgets nobody: it may be the part that was cut off. */
 static void forget_long_gone(struct dht *dht) {
+    if (dht->table.live < dht->table.failing)
+        return;
     uint32_t now_s = (uint32_t)(env_now(dht->env) / SECOND_US);
     for (uint32_t index = dht->table.live + dht->table.failing; index-- > 0;) {
         const struct route *route = routing_at(&dht->table, index);

@@ -27,7 +27,7 @@ void rpc_clear(struct dht *dht);
 
 void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagram);
 /* `on_reply` may be NULL. It is never called before this returns. */
-void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *request, unsigned flags,
+void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram, unsigned flags,
              reply_handler *on_reply, void *owner);
 /* No more handlers are called for `owner`. Its requests go on, as they still tell who is alive. */
 void rpc_disown(struct dht *dht, const void *owner);

@@ -102,7 +102,7 @@ static struct census take_census(const struct shelf *shelf, const struct tenant 
     uint32_t most = (tenant ? tenant->records : 0) + 2;
     for (size_t i = 0; shelf && i < shelf->records->len; i++) {
         struct held *held = shelf_at(shelf, i);
-        bool own = held->tenant == tenant;
+        bool own = tenant && held->tenant == tenant;
         census.own += own;
         if (held->place.rank == RANK_WITHDRAWN) {
             struct held **oldest = own ? &census.own_withdrawn : &census.withdrawn;

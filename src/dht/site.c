@@ -3,8 +3,9 @@
 #define TRUST_US (15 * MINUTE_US)
 #define GAP_MIN_US (20 * MILLISECOND_US)
 #define GAP_MAX_US MINUTE_US
+#define CHANGE_INTERVAL_US (250 * MILLISECOND_US)
 
-enum { UNUSED_SITES_MAX = 64, MOVE_SPREAD_ROUND_TRIPS = 20 };
+enum { CHANGE_BURST = 64, UNUSED_SITES_MAX = 64, MOVE_SPREAD_ROUND_TRIPS = 20 };
 
 static void site_free(struct site *site) {
     if (site->lookup)
@@ -34,9 +35,15 @@ static void tell_next_user(void *owner) {
     }
 }
 
+/* Paced, because a holder can feign changes and each makes the users store or read again. */
 static void announce_change(struct site *site) {
+    int64_t now_us = env_now(site->dht->env);
     site->version++;
-    timer_start(site->dht->env, &site->change_timer, 0);
+    if (timer_running(&site->change_timer))
+        return;
+    timer_start(site->dht->env, &site->change_timer,
+                pace_wait_us(&site->changes, now_us, CHANGE_INTERVAL_US, CHANGE_BURST));
+    pace_spend(&site->changes, now_us, CHANGE_INTERVAL_US);
 }
 
 static struct site_holder *holder_with(struct site *site, const struct id *id) {
@@ -200,6 +207,12 @@ void sites_on_silence(struct dht *dht, const struct contact *peer) {
             doubt(site, 0);
         }
     }
+}
+
+void sites_on_restart(struct dht *dht, const struct contact *peer) {
+    for (GList *link = dht->sites.head; link; link = link->next)
+        if (holder_with(link->data, &peer->id))
+            announce_change(link->data);
 }
 
 void sites_on_joined(struct dht *dht) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dht/lookup.h"
+#include "dht/pace.h"
 
 #include <glib.h>
 
@@ -30,6 +31,7 @@ struct site {
     GQueue users;
     struct lookup *lookup;
     struct timer lookup_timer, change_timer;
+    struct pace changes;
     int64_t looked_up_us, gap_us;
     bool doubted;     /* While unused, so the lookup waits for the next user. */
     uint32_t lookups; /* Finished so far. */
@@ -49,6 +51,8 @@ void site_on_reply(struct site *site, const struct contact *from, const struct d
 void sites_clear(struct dht *dht);
 void sites_on_contact(struct dht *dht, const struct contact *peer);
 void sites_on_silence(struct dht *dht, const struct contact *peer);
+/* A contact has started afresh, and so lost what it held. */
+void sites_on_restart(struct dht *dht, const struct contact *peer);
 void sites_on_joined(struct dht *dht);
 /* This node's address or reachability has changed. */
 void sites_on_own_change(struct dht *dht);

@@ -262,6 +262,23 @@ static void test_dead_holders_cost_a_round(void **state) {
     }
 }
 
+static void test_watches_return_to_holders_that_restart(void **state) {
+    struct network *network = *state;
+    network_grow(network, 12, 0);
+    struct id label = shard_label(0);
+    struct node *keeper = network_nth_closest(network, &label, 10);
+    struct node *seller = sell(network_nth_closest(network, &label, 11), &adaptive);
+    network_run(network, SECOND_US);
+    for (size_t i = 0; i < 2; i++) {
+        struct node *holder = network_nth_closest(network, &label, i);
+        node_stop(holder);
+        node_start(holder, seller);
+        network_run(network, SECOND_US);
+        assert_int_equal(dht_counters(holder->dht)->watches_held, 1);
+    }
+    fill_one(keeper, 200 * MILLISECOND_US);
+}
+
 static bool claim_to_wake(struct node *liar, struct node *from, const struct datagram *request) {
     if (request->type == DATAGRAM_STORE)
         node_inject(liar, from,
@@ -419,6 +436,7 @@ int main(void) {
         network_test(test_a_seller_that_starts_before_its_inviter),
         network_test(test_watches_follow_a_market_that_grows_at_once),
         network_test(test_dead_holders_cost_a_round),
+        network_test(test_watches_return_to_holders_that_restart),
         network_test(test_a_holder_that_only_claims_to_wake_costs_a_round),
         network_test(test_sellers_behind_nat_are_woken_and_survive_a_new_address),
         network_test(test_watches_recover_after_a_disconnect),

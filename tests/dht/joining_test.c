@@ -185,7 +185,7 @@ static void test_one_address_range_fills_a_bucket_but_cannot_keep_it(void **stat
     struct node *node = network_add(network, NULL);
     for (size_t i = 0; i < K; i++)
         assert_true(knows(node, add_to_first_bucket(network, 0)));
-    for (uint8_t range = 1; range <= K; range++)
+    for (int range = 1; range <= K; range++)
         assert_int_equal(knows(node, add_to_first_bucket(network, range)), range <= K / 2);
 }
 
