@@ -35,9 +35,9 @@ struct cursor {
 
 struct datagram {
     enum datagram_type type;
-    enum dht_reach reach; /* The sender's. */
-    uint64_t id; /* A reply repeats this and `attempt`. */
-    uint64_t token; /* In a reply, and shown in FIND_VALUE to prove the source address. */
+    enum dht_reach reach;    /* The sender's. */
+    uint64_t id;             /* A reply repeats this and `attempt`. */
+    uint64_t token;          /* In a reply, and shown in FIND_VALUE to prove the source address. */
     struct address observed; /* In a reply: where the request came from. */
     uint8_t attempt;
     uint8_t closer; /* STORED, VALUES: how many peers the sender knows nearer the key. */
