@@ -6,7 +6,7 @@
 # finish DIR SUBMIT_ARGUMENT...
 finish() {
     local job
-    job=$(souk submit "${@:2}")
+    job=$(souk submit --quiet "${@:2}")
     souk wait "$job" >/dev/null
     souk fetch "$job" "$1" >/dev/null
 }
@@ -117,7 +117,7 @@ END
     start_peer buyer --ontology lab.ttl
     start_peer plain --sell --ontology lab.ttl
     local job
-    job=$(souk submit --os linux --require gpu_model=ampere -- true)
+    job=$(souk submit --quiet --os linux --require gpu_model=ampere -- true)
     wait_until job_has "$job" '.state == "queued" and (tostring | contains("gpu_model Ampere"))'
     start_peer fitted --sell --ontology lab.ttl --provide gpu_model=A100
     souk wait "$job" >/dev/null
@@ -128,8 +128,8 @@ test_status_names_what_sellers_lack() {
     start_market 1
     local need job
     for need in 'os=windows:os windows' 'library=nowhere:library nowhere' 'genomes:genomes' \
-        'ram=900T:900 TiB'; do
-        job=$(souk submit --require "${need%:*}" -- true)
+        'ram=9000G:9000 GiB'; do
+        job=$(souk submit --quiet --require "${need%:*}" -- true)
         wait_until job_has "$job" "tostring | contains(\"${need#*:}\") and contains(\"none has\")"
     done
 }
