@@ -289,6 +289,7 @@ static void take_plain_answers(struct draft *draft) {
         .first = 1,
         .step = 1,
         .columns = g_new0(char *, 1),
+        .cells = g_new0(char *, 1),
     };
     job->terms = (struct terms){
         .reward = (uint32_t)answer_number(draft, "reward"),

@@ -90,9 +90,9 @@ static char **take_list(struct wire *wire, uint32_t length) {
 static void take_cells(struct wire *wire, struct recipe *recipe) {
     size_t count = recipe->column_count * recipe->task_count;
     wire_require(wire, count <= wire->capacity - wire->used);
+    recipe->cells = g_new0(char *, wire->failed ? 1 : count + 1);
     if (wire->failed || count == 0)
         return;
-    recipe->cells = g_new(char *, count);
     recipe->cell_texts = g_string_chunk_new(wire->capacity - wire->used);
     for (size_t i = 0; i < count && !wire->failed; i++)
         recipe->cells[i] = g_string_chunk_insert(recipe->cell_texts, take_text(wire));

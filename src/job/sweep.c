@@ -87,7 +87,7 @@ static bool read_row(const struct recipe *recipe, const json_t *row, char **cell
 static bool read_rows(struct recipe *recipe, const json_t *rows, GError **error) {
     if (!set_task_count(recipe, json_array_size(rows), error))
         return false;
-    recipe->cells = g_try_new(char *, recipe->column_count * recipe->task_count);
+    recipe->cells = g_try_new0(char *, recipe->column_count * recipe->task_count + 1);
     if (!recipe->cells)
         return input_fail(error, "there are too many to hold in memory; split the job");
     for (size_t i = 0; i < recipe->task_count; i++)
@@ -107,7 +107,7 @@ static bool read_packed(struct recipe *recipe, const char *packed, GError **erro
         return input_fail(error, "the packed cells do not make whole rows");
     if (!set_task_count(recipe, count / recipe->column_count, error))
         return false;
-    recipe->cells = g_new(char *, count);
+    recipe->cells = g_new0(char *, count + 1);
     char *cell = g_string_chunk_insert_len(recipe->cell_texts, (char *)bytes, (gssize)size);
     for (size_t i = 0; i < count; i++, cell += strlen(cell) + 1)
         recipe->cells[i] = cell;
@@ -134,6 +134,7 @@ bool sweep_read_values(struct recipe *recipe, const json_t *values, GError **err
     if (recipe->column_count > RECIPE_COLUMNS_MAX)
         return input_fail(error, "there are %zu columns; the most is %d", recipe->column_count,
                           RECIPE_COLUMNS_MAX);
+    g_clear_pointer(&recipe->cells, g_free);
     recipe->cell_texts = g_string_chunk_new(1 << 14);
     return packed ? read_packed(recipe, packed, error) : read_rows(recipe, rows, error);
 }

@@ -28,6 +28,7 @@ static void test_a_recipe_survives_its_encoding(void **state) {
     assert_string_equal(job->recipe->shares[0], "data");
     assert_string_equal(job->recipe->validator[0], "check");
     assert_true(job->recipe->flat);
+    assert_int_equal(g_strv_length(job->recipe->cells), 4);
     job_free(job);
 }
 

@@ -1,5 +1,6 @@
 # Each name is a script here, NAME_test.sh, built on lib.sh.
 system_tests = [
+  'job_files',
   'api',
   'commands',
   'credit',
