@@ -13,7 +13,7 @@ struct entry {
     bool awaited; /* By a survey. */
     int64_t asked_us, saved_us, duplicated_us;
     uint64_t former_instance;
-    struct address former_address;
+    struct address asked_address, former_address;
 };
 
 struct surveyor {
@@ -129,7 +129,7 @@ static void save(struct host *host, struct entry *entry) {
                        value_integer(profile->seen_wall_us), value_blob(wire_so_far(&wire))));
 }
 
-/* The source is not taken for its address, since it may be a port used once, for a probe. */
+/* Only a note changes a known address, since other sources may be ports used once, for a probe. */
 void roster_on_heard(struct host *host, const struct contact *from) {
     if (id_equal(&from->id, &host->identity.id))
         return;
@@ -138,9 +138,13 @@ void roster_on_heard(struct host *host, const struct contact *from) {
     bool current = entry->profile.online &&
                    address_equal(&from->address, &entry->profile.contact.address) &&
                    recently(host, entry->saved_us, SAVE_AGAIN_US);
-    if (current || recently(host, entry->asked_us, ASK_AGAIN_US))
+    if (current || (address_equal(&from->address, &entry->asked_address) &&
+                    recently(host, entry->asked_us, ASK_AGAIN_US)))
         return;
+    if (!entry->known)
+        entry->profile.contact = *from;
     entry->asked_us = host->clock.now_us;
+    entry->asked_address = from->address;
     tell(host, entry, &from->address, true);
 }
 
@@ -178,8 +182,8 @@ static void update(struct host *host, struct entry *entry, const struct contact 
     profile->online = said->selling != SELLING_STOPPED;
     profile->duplicated = recently(host, entry->duplicated_us, DUPLICATE_US);
     entry->known = true;
-    if (!profile->online)
-        entry->asked_us = host->clock.now_us;
+    entry->asked_us = host->clock.now_us;
+    entry->asked_address = from->address;
     if (!recently(host, entry->saved_us, SAVE_AGAIN_US) || before.reachable != profile->reachable ||
         !address_equal(&before.contact.address, &from->address) ||
         !g_str_equal(before.name, profile->name))

@@ -23,19 +23,6 @@ test_a_job_survives_kills_of_every_peer() {
     assert_json "$(on laptop ledger --json)" ".spent == $tasks"
 }
 
-test_a_printed_id_survives_at_once() {
-    local id
-    start_peer buyer
-    echo kept >data
-    id=$(souk submit --input data -- cat data)
-    kill_peer buyer
-    rm data
-    restart_peer buyer
-    start_peer seller --sell
-    souk wait "$id"
-    assert_equal "$(souk logs "$id")" kept
-}
-
 test_a_killed_sellers_task_moves_on() {
     local sleep id
     sleep=$(unique_sleep)

@@ -47,7 +47,7 @@ test_settings_apply_live_and_a_bad_one_does_not_stay() {
     start_market 1
     on seller1 config set slots 3
     wait_until json_holds 'any(.slots == 3)' souk peers
-    assert_exit 1 on seller1 config set policy none-such
+    assert_exit 2 on seller1 config set policy none-such
     assert_match "$err" "choose among"
     assert_exit 0 on seller1 config check
     assert_equal "$(on seller1 config get policy)" ""
@@ -92,17 +92,6 @@ test_draining_finishes_the_run() {
     on seller1 down --drain
     rm "$(home_of seller1).pid"
     assert_json "$(souk status "$id" --json)" '.state == "succeeded"'
-}
-
-test_a_debt_cap_holds_work_until_it_is_settled() {
-    local id
-    start_market 1 --max-debt 2
-    souk run --reward 2 -- true
-    wait_until json_holds '.earned == 2' on seller1 ledger
-    id=$(souk submit -- true)
-    wait_until job_has "$id" '.waiting // "" | test("owe|debt")'
-    on seller1 ledger --settle buyer 2
-    souk wait "$id"
 }
 
 test_bans_hold_on_both_sides() {

@@ -3,8 +3,11 @@ system_tests = [
   'job_files',
   'api',
   'commands',
+  'crashes',
   'credit',
+  'daemon',
   'jobs',
+  'keepers',
   'market',
   'scale',
 ]
