@@ -53,8 +53,10 @@ static int set(struct invocation *invocation, const struct config_key *key, char
     GError **error = &invocation->error;
     /* Paths start from this folder, not the peer's; but only the peer knows others by name. */
     json_auto_t *value = words ? config_parse(key, (const char *const *)words, error) : NULL;
+    if (*error)
+        **error = (GError){HOST_ERROR, HOST_ERROR_INVALID, (*error)->message};
     if (*error && key->type != CONFIG_PEERS)
-        return EXIT_FAILURE;
+        return EXIT_USAGE;
     g_autoptr(GError) unresolved = g_steal_pointer(error);
     json_auto_t *body = json_pack("{so?}", "words",
                                   json_is_array(value) ? json_incref(value)

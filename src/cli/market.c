@@ -1,4 +1,5 @@
 /* The other peers, and the open calls. */
+#include "base/id.h"
 #include "cli/handlers.h"
 
 static void print_peers(const json_t *peers) {
@@ -51,8 +52,13 @@ static void print_calls(const json_t *calls) {
 
 int command_calls(struct invocation *invocation) {
     const char *wanted = invocation->operands[0];
-    bool whole = wanted && strlen(wanted) == 64;
-    json_t *calls = ask(invocation, "GET", whole ? "/api/calls?id=%s" : "/api/calls");
+    bool whole = wanted && id_from_text(wanted, &(struct id){0});
+    json_t *calls = whole ? ask(invocation, "GET", "/api/calls?id=%s") : NULL;
+    /* In its first second a call is stored only under its label. */
+    if (json_array_size(calls) == 0 && !invocation->error) {
+        json_decref(calls);
+        calls = ask(invocation, "GET", "/api/calls");
+    }
     for (size_t i = json_array_size(calls); wanted && i-- > 0;)
         if (g_ascii_strncasecmp(text_at(json_array_get(calls, i), "id"), wanted, strlen(wanted)))
             json_array_remove(calls, i);

@@ -61,7 +61,8 @@ test_waiting_clients_may_hang_up_and_the_peer_may_stop() {
     assert_json "$(api GET "/api/jobs/$id?wait_ms=1")" '.state == "queued"'
     souk cancel "$id" >/dev/null
 
-    souk wait "$(souk submit --quiet -- true)" 2>complaint &
+    id=$(souk submit --quiet -- true)
+    souk wait "$id" 2>complaint &
     stop_peer buyer
     assert_exit 1 wait $!
     assert_match "$(cat complaint)" 'souk up'

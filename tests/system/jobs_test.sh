@@ -28,7 +28,7 @@ test_large_binary_output_comes_back_whole() {
     start_market 1
     script='seq 20000000 | tr 1 "\000" | head -c 67108864'
     assert_equal "$(souk run -- sh -c "$script" | cksum)" "$(sh -c "$script" | cksum)"
-    assert_equal "$(souk run -- seq 1000000 | head -n 1)" 1
+    assert_equal "$(souk run -- seq 1000000 | head -n 1 || true)" 1
 }
 
 test_run_brings_back_only_declared_outputs() {
@@ -156,7 +156,7 @@ test_a_terminal_follows_a_seat_and_a_pipe_gets_only_the_winner() {
     terminal=$!
     wait_until grep -E '^(one|two)' screen
     wait_until json_holds '.runs | length == 2' souk status last 1
-    souk logs --follow last >followed &
+    souk logs --follow last >followed 2>/dev/null &
     follower=$!
     wait_until test -s followed
     if grep -q ^one screen; then winner=seller2 text='one.*won.*two.*end'; else

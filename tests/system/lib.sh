@@ -73,7 +73,9 @@ interruptible() {
 # json_holds JQ_CONDITION COMMAND...
 json_holds() {
     local answer
-    answer=$("${@:2}" --json) && echo "$answer" && [[ $(jq "$1" <<<"$answer") == true ]]
+    answer=$("${@:2}" --json) || return
+    echo "${answer//[[:space:]][[:space:]]/}"
+    [[ $(jq "$1" <<<"$answer") == true ]]
 }
 
 # job_has JOB JQ_CONDITION
