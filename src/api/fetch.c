@@ -89,7 +89,7 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
     struct fetch *fetch = owner;
     if (fetch->csv)
         task_csv_add(fetch->csv, job, task);
-    if (!task->shown)
+    if (!task->shown || (task->discredited && !fetch->csv))
         return;
     struct fetched_task fetched = {task->number,
                                    g_bytes_new(task->shown_row.data, task->shown_row.size)};

@@ -113,6 +113,8 @@ static void visit_stored(const struct job_view *job, store_cursor *found, task_v
         task.state = state == TASK_SUCCEEDED ? "succeeded" : "failed";
         task.ended = true;
         task.disagreed = state == TASK_DISAGREED;
+        task.discredited =
+            state != TASK_SUCCEEDED && task.shown && result_succeeded(&task.shown->result);
         task.settled_wall_us = sqlite3_column_int64(found, 2);
     }
     visit(owner, job, &task);

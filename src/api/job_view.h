@@ -39,6 +39,7 @@ struct task_view {
     uint64_t number;
     const char *state;
     bool ended, disagreed;
+    bool discredited; /* Its result claims success, but was outvoted or rejected. */
     int64_t settled_wall_us;
     const struct run_row *shown; /* The winner, or the failure that stands for it; or NULL. */
     struct bytes shown_row;      /* The same, encoded for row_wire. */

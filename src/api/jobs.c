@@ -4,6 +4,8 @@
 #include "api/values.h"
 
 enum { JOBS_PAGE = 500, FAILURES_SHOWN = 5, WAIT_MS_MAX = 60 * 1000 };
+#define STALL_US SECOND_US
+#define SURVEY_PAUSE_US (10 * SECOND_US)
 
 static json_t *counts_json(const struct job_view *job) {
     const struct job_progress *progress = &job->progress;
@@ -95,6 +97,20 @@ static json_t *status_json(const struct job_view *job) {
     return json;
 }
 
+/* Sellers do not announce a pause or a crash, so a job that has stalled has them asked. */
+static bool needs_survey(struct api *api, const struct job_view *job) {
+    const struct job_progress *progress = &job->progress;
+    int64_t now_us = g_get_monotonic_time();
+    if (progress->state != JOB_OPEN || progress->running > 0 || progress->waiting[0] ||
+        g_get_real_time() - progress->submitted_wall_us < STALL_US ||
+        now_us - api->surveyed_us < SURVEY_PAUSE_US)
+        return false;
+    api->surveyed_us = now_us;
+    return true;
+}
+
+static host_done on_changed;
+
 void get_job(struct exchange *exchange) {
     int64_t wait_ms = 0, after = INT64_MAX;
     struct job_view job;
@@ -102,10 +118,12 @@ void get_job(struct exchange *exchange) {
         !exchange_number(exchange, "after", INT64_MAX, &after) || !job_view_of(exchange, &job))
         return;
     bool news = job.progress.state != JOB_OPEN || job.progress.sequence > (uint64_t)after;
-    if (news || wait_ms == 0 || exchange->timed_out)
-        answer_json(exchange, status_json(&job));
-    else
+    if (!news && wait_ms > 0 && !exchange->timed_out)
         exchange_await_change(exchange, wait_ms, get_job);
+    else if (!news && needs_survey(exchange->api, &job))
+        host_survey(exchange->host, on_changed, exchange);
+    else
+        answer_json(exchange, status_json(&job));
 }
 
 void get_jobs(struct exchange *exchange) {

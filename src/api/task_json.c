@@ -49,7 +49,7 @@ char *task_failure(const struct task_view *task) {
         return NULL;
     if (!task->shown)
         return g_strdup("failed because each seller that took it was lost");
-    if (result_succeeded(&task->shown->result))
+    if (task->discredited)
         return g_strdup("failed because its result was rejected");
     return result_words(&task->shown->result);
 }
@@ -80,8 +80,9 @@ json_t *run_json(struct host *host, const struct run_row *run) {
 
 void append_task_json(void *array, const struct job_view *job, const struct task_view *task) {
     g_autofree char *failure = task_failure(task);
-    json_array_append_new(array,
-                          json_pack("{sI ss sb ss? so?}", "task", (json_int_t)task->number, "state",
-                                    task->state, "ended", task->ended, "failure", failure, "result",
-                                    task->shown ? run_json(job->host, task->shown) : NULL));
+    json_array_append_new(
+        array, json_pack("{sI ss sb ss? sb so?}", "task", (json_int_t)task->number, "state",
+                         task->state, "ended", task->ended, "failure", failure, "discredited",
+                         task->discredited, "result",
+                         task->shown ? run_json(job->host, task->shown) : NULL));
 }

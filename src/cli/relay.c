@@ -51,7 +51,8 @@ static bool copy_stream(struct relay *relay, size_t stream, const char *path, lo
 }
 
 static bool finish_task(struct relay *relay, json_t *task) {
-    const json_t *result = json_object_get(task, "result");
+    bool withheld = relay->mode == RELAY_AWAITED && true_at(task, "discredited");
+    const json_t *result = withheld ? NULL : json_object_get(task, "result");
     bool succeeded = strcmp(text_at(task, "state"), "succeeded") == 0;
     if (json_is_object(result))
         switch_to(relay, result, succeeded ? "won" : "is the one that counts");
