@@ -1,6 +1,7 @@
 #include "job/detect.h"
 
 #include "job/field.h"
+#include "job/launch.h"
 #include "job/path.h"
 
 #include <glob.h>
@@ -13,10 +14,6 @@
 #include <unistd.h>
 
 enum { LISTED_VALUES_MAX = 32 };
-
-/* Where a task looks for programs. */
-static const char *const program_folders[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
-                                              "/usr/bin"};
 
 static char *read_file(const char *folder, const char *name) {
     g_autofree char *path = g_build_filename(folder, name, NULL);
@@ -195,19 +192,8 @@ static void note_names_in(struct machine *machine, const char *field_name, const
         machine_add(machine, field, name);
 }
 
-/* The real path of a program that tasks can run, or NULL. */
-static char *find_program(const char *name) {
-    for (size_t i = 0; i < G_N_ELEMENTS(program_folders); i++) {
-        g_autofree char *path = g_build_filename(program_folders[i], name, NULL);
-        g_autofree char *real = realpath(path, NULL);
-        if (real && g_str_has_prefix(real, "/usr/"))
-            return g_steal_pointer(&real);
-    }
-    return NULL;
-}
-
 static void detect_python(struct machine *machine) {
-    g_autofree char *python = find_program("python3");
+    g_autofree char *python = launch_find_installed("python3");
     if (!python)
         return;
     note(machine, "runtime", "python");
@@ -223,7 +209,7 @@ static void detect_python(struct machine *machine) {
 }
 
 static void detect_java(struct machine *machine) {
-    g_autofree char *java = find_program("java");
+    g_autofree char *java = launch_find_installed("java");
     if (!java)
         return;
     note(machine, "runtime", "java");
@@ -244,8 +230,8 @@ struct machine *detect_machine(const struct vocabulary *vocabulary, const char *
     detect_system(machine, &system);
     detect_drive(machine, folder);
     detect_libraries(machine);
-    for (size_t i = 0; i < G_N_ELEMENTS(program_folders); i++)
-        note_names_in(machine, "program", program_folders[i]);
+    for (const char *const *programs = launch_program_folders; *programs; programs++)
+        note_names_in(machine, "program", *programs);
     note(machine, "runtime", "native");
     detect_python(machine);
     detect_java(machine);

@@ -155,10 +155,8 @@ static bool take_validator(struct draft *draft, GError **error) {
     const json_t *given = answer(draft, "validate");
     draft->recipe->validator =
         given ? launch_read_command(given, &(bool){false}, error) : g_new0(char *, 1);
-    /* It runs among the task's inputs. */
-    if (given && draft->recipe->validator)
-        launch_send_script(draft->recipe, draft->job->folder, draft->recipe->validator);
-    return draft->recipe->validator != NULL;
+    return draft->recipe->validator &&
+           (!given || launch_prepare_validator(draft->recipe, draft->job->folder, error));
 }
 
 static bool take_award(struct draft *draft, GError **error) {

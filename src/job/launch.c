@@ -6,7 +6,21 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+const char *const launch_program_folders[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
+                                              "/usr/bin", NULL};
+
+char *launch_find_installed(const char *program) {
+    for (const char *const *folder = launch_program_folders; *folder; folder++) {
+        g_autofree char *path = g_canonicalize_filename(program, *folder);
+        g_autofree char *real = realpath(path, NULL);
+        if (real && g_str_has_prefix(real, "/usr/"))
+            return g_steal_pointer(&real);
+    }
+    return NULL;
+}
 
 /* Whether sh would do more with the line than split it into words. */
 static bool needs_shell(const char *line) {
@@ -149,6 +163,27 @@ void launch_send_script(struct recipe *recipe, const char *folder, char *const *
     g_autofree char *path = inside ? local_file(recipe, folder, word) : NULL;
     if (path)
         g_free(send_along(recipe, word));
+}
+
+bool launch_prepare_validator(struct recipe *recipe, const char *folder, GError **error) {
+    const char *program = recipe->validator[0];
+    launch_send_script(recipe, folder, recipe->validator);
+    if (*program == '/' || !strchr(program, '/')) {
+        g_autofree char *installed = launch_find_installed(program);
+        return installed || recipe->image ||
+               input_fail(error,
+                          "%.200s is not installed under /usr; for a file of your own, give a path "
+                          "such as ./check",
+                          program);
+    }
+    g_autofree char *path = local_file(recipe, folder, program);
+    if (path && access(path, X_OK) != 0)
+        return input_fail(error, "%.200s is not executable; run chmod +x on it", program);
+    g_autofree char *place = path_inside(program);
+    return (place && (is_sent(recipe, place) || recipe_inputs_vary(recipe))) ||
+           input_fail(error,
+                      "%.200s is neither a file inside the job's folder nor among its inputs",
+                      program);
 }
 
 /* Whether the command already starts with a launcher such as java or /usr/bin/python3.11. */

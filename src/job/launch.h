@@ -4,6 +4,12 @@
 
 #include "job/recipe.h"
 
+/* Where a task looks for programs; the list ends with NULL. */
+extern const char *const launch_program_folders[];
+/* The real path of a program, by name or absolute path, that this machine's sandbox can run; or
+ * NULL. Free with g_free. */
+char *launch_find_installed(const char *program);
+
 /* A list of arguments, or a line. A line is split into words as by sh; one that needs a shell (for
  * a pipe, say) goes to `sh -c`, which `*through_shell` reports. Free with g_strfreev. */
 char **launch_read_command(const json_t *given, bool *through_shell, GError **error);
@@ -13,6 +19,10 @@ enum universe launch_guess_universe(const struct recipe *recipe, const char *fol
 
 /* Adds to the inputs the file under `folder` that a command or its shell line starts with. */
 void launch_send_script(struct recipe *recipe, const char *folder, char *const *command);
+
+/* The same for the recipe's validator, which runs on this machine among the task's inputs. Fails if
+ * it could not start, since it would then reject every result. */
+bool launch_prepare_validator(struct recipe *recipe, const char *folder, GError **error);
 
 /* Adds the program to the inputs if it is a file under `folder`, which may be NULL, and puts the
  * universe's launcher in front. `*arch` is the architecture of a binary that is sent, or NULL. */
