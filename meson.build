@@ -65,6 +65,7 @@ foreach name, program : program_parts
   programs += executable(name, dependencies: program, install: true)
 endforeach
 
+subdir('bench')
 if get_option('tests')
   subdir('tests')
 endif

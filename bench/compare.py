@@ -1,0 +1,154 @@
+"""Runs souk and its rivals in turn on the same work, and prints medians and ratios."""
+
+import argparse
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Callable, NamedTuple
+
+from market import Peer, market, run_separate_jobs
+from measuring import (cpu_seconds, family, isolated, json_and_peak_mib, json_of,
+                       median_latency_ms, proc_mib, seconds, write_random)
+from rivals import gearman
+
+JOBS, INPUT_MIB, IDLE_S = 2000, 256, 10
+
+
+class Row(NamedTuple):
+    work: str
+    goal: str
+    ours: float
+    rival: str = ""
+    theirs: float = 0
+
+
+def array_rate(buyer: Peer) -> float:
+    submit = ("--array", f"1-{JOBS}", "--", "/bin/true")
+    return JOBS / seconds(lambda: buyer.souk("wait", buyer.souk("submit", *submit)))
+
+
+def count_input(buyer: Peer) -> None:
+    counted = buyer.souk("run", "--input", "input", "--", "sh", "-c", "wc -c < input")
+    if int(counted) != INPUT_MIB << 20:
+        raise RuntimeError(f"the seller counted {counted} bytes")
+
+
+def idle_seller() -> list[Row]:
+    with market() as (_, seller):
+        time.sleep(3)
+        processes = family(seller.pid())
+        before = sum(map(cpu_seconds, processes))
+        time.sleep(IDLE_S)
+        busy = (sum(map(cpu_seconds, processes)) - before) / IDLE_S
+        private = sum(proc_mib(pid, "smaps_rollup", "Pss_Anon") for pid in processes)
+    return [Row("Idle seller, private MiB", "at most 10", private),
+            Row("Idle seller, % of a core", "at most 0.1", 100 * busy)]
+
+
+def jobs() -> list[Row]:
+    python = Path(os.environ["TASKVINE"], "bin/python")
+    vine = json_of(*isolated(str(python), str(Path(__file__).with_name("rivals") / "taskvine.py")))
+    with market() as (buyer, seller):
+        array = array_rate(buyer)
+        separate = JOBS / seconds(lambda: run_separate_jobs(buyer, JOBS))
+        run_ms = median_latency_ms(buyer.command("run", "--", "/bin/true"))
+        write_random(Path("input"), INPUT_MIB)
+        transfer = INPUT_MIB / seconds(lambda: count_input(buyer))
+        received = 'souk_file_bytes_total{direction="received"}'
+        before = seller.metric(received)
+        count_input(buyer)
+        resent = seller.metric(received) - before
+    gear = gearman.measure()
+    with market("--sandbox", "none") as (buyer, _):
+        bare = array_rate(buyer)
+    floor = json_of("spawn-floor")["jobs_per_s"]
+    return [
+        Row("Array, jobs/s", "2x", array, "TaskVine", vine["jobs_per_s"]),
+        Row("Array without sandbox, jobs/s", "1.2x, or", bare, "Gearman", gear["jobs_per_s"]),
+        Row("Array without sandbox, jobs/s", "0.7x", bare, "posix_spawn", floor),
+        Row("Separate jobs, jobs/s", "1x", separate, "TaskVine", vine["jobs_per_s"]),
+        Row("`souk run`, p50 ms", "at most 1.5x", run_ms, "Gearman", gear["run_ms"]),
+        Row("New input, MiB/s", "0.5x", transfer, "TaskVine", vine["transfer_mib_per_s"]),
+        Row("The same input again, bytes sent", "0", resent),
+        *idle_seller(),
+    ]
+
+
+def dht() -> list[Row]:
+    theirs, ours = json_of(*isolated("libtorrent-rival")), json_of("dht-nodes")
+    return [Row("DHT, gets/s", "2x", ours["gets_per_s"], "libtorrent", theirs["gets_per_s"]),
+            Row("DHT, puts/s", "1.5x", ours["puts_per_s"], "libtorrent", theirs["puts_per_s"])]
+
+
+def emulate(peers: int, duration: str, *options: str) -> tuple[float, float, float]:
+    """Messages a second of wall time, set-up included; KiB a peer; and wall time.
+
+    The load is the paper's first test set for each 300 sellers, with one buyer for each 100.
+    """
+    report, peak_mib = json_and_peak_mib(
+        "souk", "emulate", "--json", f"--peers={peers}", f"--rate={peers / 60}", "--mean=300",
+        "--sd=40", "--cooldown=120", f"--set=buyers={peers // 100}", f"--duration={duration}",
+        "--runs=1", *(options or ("--mac=3", "--jobs=1")))
+    wall_s = report["wall_s"]
+    messages = sum(cell["messages"] for cell in report["cells"])
+    return messages / wall_s, peak_mib * 1024 / peers, wall_s
+
+
+def emulator() -> list[Row]:
+    small, large = json_of("simgrid-rival", "2000", "100"), json_of("simgrid-rival", "100000", "2")
+    small_rate, _, _ = emulate(2000, "2h")
+    large_rate, large_kib, _ = emulate(100_000, "10m")
+    sweep = ("--mac=1,2,3,4", "--cooldown=60,120")
+    one, two = (emulate(600, "2h", *sweep, f"--jobs={cores}")[2] for cores in (1, 2))
+    return [
+        Row("2,000 peers, messages/s", "10x", small_rate, "SimGrid", small["messages_per_s"]),
+        Row("100,000 peers, messages/s", "5x", large_rate, "SimGrid", large["messages_per_s"]),
+        Row("100,000 peers, KiB a peer", "at most 0.5x", large_kib, "SimGrid",
+            large["peak_rss_mib"] * 1024 / 100_000),
+        Row("Sweep on 2 cores, cells/s", "1.8x", 8 / two, "one core", 8 / one),
+    ]
+
+
+def million() -> list[Row]:
+    _, kib, wall_s = emulate(1_000_000, "10m")
+    return [Row("1,000,000 peers for 10 minutes, GiB", "at most 12", kib * 1e6 / 2**20),
+            Row("1,000,000 peers for 10 minutes, s", "", wall_s)]
+
+
+GROUPS: dict[str, Callable[[], list[Row]]] = {
+    "jobs": jobs, "dht": dht, "emulator": emulator, "million": million}
+
+
+def figure(values: list[float]) -> str:
+    value = statistics.median(values)
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def print_row(rounds: tuple[Row, ...]) -> None:
+    first = rounds[0]
+    cells = [first.work, figure([row.ours for row in rounds]), "", "", first.goal]
+    if first.rival:
+        ratios = [row.ours / row.theirs for row in rounds]
+        cells[2] = f"{first.rival}: {figure([row.theirs for row in rounds])}"
+        cells[3] = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("groups", nargs="*", default=["jobs", "dht", "emulator"])
+    arguments = parser.parse_args()
+    if not set(arguments.groups) <= set(GROUPS):
+        sys.exit(f"the groups are {', '.join(GROUPS)}")
+    print("| Work | souk | Rival | Ratio (range) | Goal |\n|---|--:|--:|--:|---|")
+    for group in arguments.groups:
+        count = 1 if group == "million" else arguments.rounds
+        for rounds in zip(*(GROUPS[group]() for _ in range(count))):
+            print_row(rounds)
+
+
+if __name__ == "__main__":
+    main()

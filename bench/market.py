@@ -1,0 +1,86 @@
+"""A throw-away market of real peers on loopback."""
+
+import http.client
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Iterator
+
+
+class Peer:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+
+    def command(self, verb: str, *arguments: str) -> list[str]:
+        return ["souk", verb, "--home", str(self.home), *arguments]
+
+    def souk(self, verb: str, *arguments: str) -> str:
+        done = subprocess.run(self.command(verb, *arguments), capture_output=True, text=True)
+        if done.returncode != 0:
+            raise RuntimeError(f"souk {verb} exited with {done.returncode}: {done.stderr}")
+        return done.stdout.strip()
+
+    def connect(self) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection("souk")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.connect(str(self.home / "api.sock"))
+        return connection
+
+    def pid(self) -> int:
+        return int(json.loads(self.souk("status", "--json"))["pid"])
+
+    def metric(self, name: str) -> float:
+        lines = self.souk("metrics").splitlines()
+        return next(float(line.split()[-1]) for line in lines if line.startswith(name + " "))
+
+
+def call(connection: http.client.HTTPConnection, method: str, path: str, body: Any = None) -> Any:
+    connection.request(method, path, None if body is None else json.dumps(body).encode())
+    response = connection.getresponse()
+    answer = json.loads(response.read())
+    if response.status >= 300:
+        raise RuntimeError(f"{method} {path}: {answer}")
+    return answer
+
+
+def run_separate_jobs(buyer: Peer, count: int, clients: int = 16) -> None:
+    """Submits one-task jobs through the local API, several at a time, and waits for all."""
+    body = json.dumps({"command": ["/bin/true"]}).encode()
+    connections = [buyer.connect() for _ in range(clients)]
+    for first in range(0, count, clients):
+        batch = connections[: count - first]
+        for connection in batch:
+            connection.request("POST", "/api/jobs", body)
+        for connection in batch:
+            job = json.loads(connection.getresponse().read())["id"]
+    buyer.souk("wait", job)
+    while call(connections[0], "GET", "/api/self")["open_jobs"] > 0:
+        time.sleep(0.001)
+
+
+@contextmanager
+def market(*seller_options: str, sellers: int = 1, slots: int = 2) -> Iterator[list[Peer]]:
+    """Yields the buyer and then the sellers, in an empty working folder."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="souk-bench-")))
+        stack.callback(os.chdir, os.getcwd())
+        (folder / "work").mkdir()
+        os.chdir(folder / "work")
+        peers = [Peer(folder / f"peer{number}") for number in range(sellers + 1)]
+        buyer = peers[0]
+        buyer.souk("init")
+        buyer.souk("up", "--listen", "127.0.0.1:0")
+        stack.callback(buyer.souk, "down")
+        invitation = buyer.souk("invite")
+        for seller in peers[1:]:
+            seller.souk("join", invitation)
+            seller.souk("up", "--listen", "127.0.0.1:0", "--sell", f"--slots={slots}",
+                        *seller_options)
+            stack.callback(seller.souk, "down")
+        buyer.souk("wait", buyer.souk("submit", "--array", "1-20", "--", "/bin/true"))
+        yield peers

@@ -1,0 +1,2 @@
+executable('dht-nodes', 'dht_nodes.c', dependencies: [host, threads], build_by_default: false)
+executable('spawn-floor', 'spawn_floor.c', dependencies: glib, build_by_default: false)
