@@ -1,0 +1,4 @@
+unit_tests += {
+  'runner/allotment': [runner],
+  'runner/unpack': [sandbox_rig],
+}

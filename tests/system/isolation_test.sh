@@ -1,0 +1,82 @@
+#!/bin/bash
+# What a job can reach on its seller, and what it leaves there.
+# shellcheck disable=SC2016 # Jobs' scripts are expanded by their own shells.
+# shellcheck source=tests/system/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+no_files_in() {
+    [[ -z $(find "$1" -type f) ]]
+}
+
+test_a_job_reaches_nothing_of_its_seller() {
+    OWNERS_SECRET=1 start_market 1
+    local home port
+    home=$(home_of seller1) port=$(on seller1 status --json | jq -r '.listening | split(":")[-1]')
+    echo secret >"$home/note"
+    : >"/dev/tcp/127.0.0.1/$port"
+    assert_exit 1 souk run -- cat "$home/note"
+    assert_exit 2 souk run -- ls "$home"
+    assert_exit 1 souk run -- bash -c ": >/dev/tcp/127.0.0.1/$port"
+    assert_match "$err" refused
+    assert_equal "$(souk run --env A=b -- env | cut -d= -f1 | sort | xargs)" \
+        "A HOME LANG OMP_NUM_THREADS PATH PWD SOUK_CPUS SOUK_JOB SOUK_TASK TMPDIR"
+    assert_equal "$(souk run -- sh -c 'nice; ionice' | xargs)" "19 idle"
+}
+
+test_a_task_that_changes_its_input_does_not_change_the_next() {
+    start_market 1
+    mkdir in
+    echo small >in/small
+    head -c 5M /dev/urandom >in/large
+    local task id
+    id=$(souk submit --array 1-3 --input in --stdin in/large --output in -- sh -c \
+        'cat in/large in/small - | cksum; [ $SOUK_TASK = 2 ] || echo changed | tee in/* >&2')
+    souk wait "$id"
+    souk fetch "$id" results
+    for task in 1 2 3; do
+        assert_equal "$(cat "results/$task/stdout")" "$(cat in/large in/small in/large | cksum)"
+    done
+    assert_equal "$(cat results/3/files/in/large)" changed
+    cmp results/2/files/in/large in/large
+    wait_until no_files_in "$(home_of seller1)/runs"
+}
+
+test_odd_outputs_leak_nothing() {
+    start_market 1
+    assert_exit 1 souk wait "$(souk submit --output link -- ln -s "$(home_of seller1)" link)"
+    assert_exit 1 souk wait "$(souk submit --output fifo -- mkfifo fifo)"
+    assert_exit 1 souk wait "$(souk submit --output holes -- truncate -s 100T holes)"
+    souk run --output out -- sh -c 'mkdir out; echo a >out/a; mkfifo out/b; ln -s /etc/passwd out/c'
+    assert_equal "$(find . -mindepth 1 | sort | xargs)" "./out ./out/a"
+}
+
+test_nothing_survives_the_sellers_death() {
+    local kind sleeper id
+    start_peer buyer
+    for kind in bubblewrap none; do
+        start_peer "$kind" --sell --slots 1 --sandbox "$kind"
+        sleeper=$(unique_sleep)
+        id=$(souk submit -- sh -c "touch left; (setsid $sleeper &); $sleeper")
+        wait_until processes_number 2 "$sleeper"
+        kill_peer "$kind"
+        wait_until processes_number 0 "$sleeper"
+        souk cancel "$id"
+        restart_peer "$kind"
+        wait_until no_files_in "$(home_of "$kind")/runs"
+        stop_peer "$kind"
+    done
+}
+
+test_selling_is_refused_where_no_sandbox_can_be_had() {
+    SOUK_HOME=$(home_of seller)
+    souk init
+    local up=(souk up --sell --listen 127.0.0.1:0)
+    assert_exit 1 env PATH="$(dirname "$(command -v souk)")" "${up[@]}"
+    assert_match "$err" "apt install bubblewrap.*--sandbox none"
+    # This limit belongs to the new user namespace alone.
+    assert_exit 1 unshare --map-root-user sh -c \
+        'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"' - "${up[@]}"
+    assert_match "$err" "sysctl user.max_user_namespaces"
+}
+
+run_tests "$@"

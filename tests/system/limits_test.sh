@@ -1,0 +1,41 @@
+#!/bin/bash
+# Each limit, from the option that sets it to the words that report it.
+# shellcheck source=tests/system/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+# assert_fails_with EXTENDED_REGEX ARGUMENT_OF_SUBMIT...
+assert_fails_with() {
+    local id
+    id=$(souk submit "${@:2}")
+    assert_exit 1 souk wait "$id"
+    assert_match "$(souk status "$id")" "$1"
+}
+
+test_a_jobs_own_limits() {
+    start_market 1
+    assert_fails_with 'time limit.*0.1 s' --time-limit 100ms -- sleep 600
+    assert_fails_with 'memory limit.*32 MiB' --ram 32M -- sh -c '(head -c 64M /dev/zero; sleep 600) | tail'
+    assert_fails_with 'disk limit.*1 MiB' --storage 1M -- sh -c 'yes >a'
+    head -c 2M /dev/zero >input
+    souk run --storage 1M --input input -- cp /etc/passwd a
+    assert_exit 127 souk run -- no-such-command
+    assert_match "$err" no-such-command
+    assert_fails_with 'status 127' -- sh -c 'exit 127'
+}
+
+test_the_owners_limits() {
+    start_market 1 --run-output 1M --run-processes 8 --run-time 30s
+    assert_json "$(on seller1 status --json)" \
+        '.selling.limits | .output_bytes == 1048576 and .processes == 8 and .time_s == 30'
+    assert_fails_with 'output limit.*1 MiB' -- yes
+    assert_fails_with 'output limit' --output a -- sh -c 'head -c 2M /dev/zero >a'
+    assert_fails_with 'process limit.*8 ' -- bash -c 'for _ in {1..9}; do sleep 600 & done; wait'
+}
+
+test_a_compiler_notices_no_default() {
+    start_market 1
+    echo 'int main(void) { return 42; }' >answer.c
+    assert_exit 42 souk run --input answer.c -- sh -c 'cc answer.c && ./a.out'
+}
+
+run_tests "$@"
