@@ -28,10 +28,10 @@ bool site_open(struct site *site, const char *home, GError **error) {
         return sandbox_fail(error, "cannot make %s", runs);
     if (getuid() != 0)
         return true;
-    if (chown(site->runs, UNPRIVILEGED_USER, UNPRIVILEGED_USER) == 0)
+    if (chown(site->runs, (uid_t)-1, UNPRIVILEGED_USER) == 0 && chmod(site->runs, 0710) == 0)
         site->user = UNPRIVILEGED_USER;
     else if (errno != EINVAL) /* As under `unshare -r`, where there is no other user. */
-        return sandbox_fail(error, "cannot give %s to user %d", runs, UNPRIVILEGED_USER);
+        return sandbox_fail(error, "cannot open %s to user %d", runs, UNPRIVILEGED_USER);
     return true;
 }
 

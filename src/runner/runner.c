@@ -68,12 +68,10 @@ static ssize_t read_live(void *context, const struct id *job, uint32_t run, enum
     return -1;
 }
 
-/* A validator that could not run has said nothing about the seller. */
+/* Only a fault of this machine may pass, so only then is the result worth offering again. */
 static enum verdict verdict_of(const struct result *result) {
-    if (result->outcome == OUTCOME_SELLER_FAULT || result->outcome == OUTCOME_BAD_INPUT ||
-        result->outcome == OUTCOME_NOT_FOUND) {
-        g_warning("cannot run a job's validator: %s%s", result->detail,
-                  result->outcome == OUTCOME_NOT_FOUND ? " not found" : "");
+    if (result->outcome == OUTCOME_SELLER_FAULT) {
+        g_warning("cannot run a job's validator: %s", result->detail);
         return VERDICT_UNAVAILABLE;
     }
     return result_succeeded(result) ? VERDICT_ACCEPTED : VERDICT_REFUSED;

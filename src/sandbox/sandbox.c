@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 static const struct timeval linger = {.tv_sec = 10};
+/* On a busy machine, a sandbox would take seconds to start at the lowest share of the CPU. */
+static const struct timeval head_start = {.tv_sec = 1};
+static const struct timeval yield_retry = {.tv_usec = 100000};
 
 struct berth;
 
@@ -23,6 +26,7 @@ struct berth {
     struct slot slot;
     char *key;
     struct event *exit;
+    struct event *yield; /* NULL until its first run. */
     bool dismissed, exited;
     struct sandbox_run run;
 };
@@ -57,6 +61,7 @@ static void close_channel(struct sandbox_run *run) {
 static void berth_free(struct berth *berth) {
     g_queue_remove(&berth->sandbox->berths, berth);
     event_free(berth->exit);
+    g_clear_pointer(&berth->yield, event_free);
     slot_clear(&berth->slot);
     g_free(berth->key);
     g_free(berth);
@@ -153,6 +158,13 @@ static struct berth *take_berth(struct sandbox *sandbox, const struct view *view
     return berth_new(sandbox, view, error);
 }
 
+static void on_head_start_over(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    struct berth *berth = owner;
+    if (!slot_yield(&berth->slot))
+        evtimer_add(berth->yield, &yield_retry);
+}
+
 static void release_berth(struct berth *berth) {
     evtimer_add(berth->sandbox->trim, &linger);
     if (berth->exited)
@@ -180,6 +192,10 @@ struct sandbox_run *sandbox_start(struct sandbox *sandbox, const struct view *vi
     struct berth *berth = take_berth(sandbox, view, error);
     if (!berth)
         return NULL;
+    if (!berth->yield) {
+        berth->yield = evtimer_new(sandbox->base, on_head_start_over, berth);
+        evtimer_add(berth->yield, &head_start);
+    }
     int channel = slot_order(&berth->slot, &order, argv, environment, error);
     if (channel < 0) {
         release_berth(berth);

@@ -81,6 +81,16 @@ void slot_clear(struct slot *slot) {
         close(slot->log);
 }
 
+bool slot_yield(const struct slot *slot) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/autogroup", slot->pid);
+    int file = open(path, O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return true;
+    bool refused = write(file, "19", 2) < 0 && errno == EAGAIN;
+    close(file);
+    return !refused;
+}
+
 static uint32_t append_strings(GString *out, char *const *list) {
     uint32_t count = 0;
     for (; list[count]; count++)

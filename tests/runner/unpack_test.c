@@ -99,8 +99,8 @@ static void test_what_is_no_image_is_refused(void **state) {
         bool is_image;
     } cases[] = {
         {"tar czf image.tar data", true},
-        {"tar cf - data | head -c 100000 >image.tar", false},
-        {"tar czf - data | head -c 1000 >image.tar", false},
+        {"tar cf image.tar data; truncate -s 100000 image.tar", false},
+        {"tar czf image.tar data; truncate -s 1000 image.tar", false},
         {"cp data image.tar", false},
         {"touch oci-layout; tar cf image.tar oci-layout data", false},
         {"head -c 2M /dev/zero >large; tar czf image.tar large", false},

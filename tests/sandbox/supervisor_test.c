@@ -61,6 +61,8 @@ static void test_streams_of_any_size_are_whole(void **state) {
 static void test_runs_have_the_lowest_priority_and_nothing_of_ours(void **state) {
     struct rig *rig = *state;
     assert_string_equal(rig_run(rig, "nice; ionice"), "19\nidle\n");
+    rig_run(rig, "while grep -q 'nice 0' /proc/self/autogroup; do sleep 0.05; done");
+    assert_ended(rig, OUTCOME_EXITED, 0);
     int leaked = dup(STDIN_FILENO);
     sandbox_keep_ready(rig->sandbox, 0, false);
     assert_string_equal(rig_run(rig, "exec ls /proc/self/fd"), "0\n1\n2\n3\n");

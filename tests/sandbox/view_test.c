@@ -3,6 +3,8 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 static void assert_all_fail(struct rig *rig, const char *const *scripts) {
@@ -59,6 +61,23 @@ static void test_only_a_network_run_reaches_our_loopback(void **state) {
         assert_ended(rig, OUTCOME_EXITED, networks[i] ? 0 : 1);
     }
     assert_non_null(strstr(rig->err->str, "refused"));
+    close(listener);
+}
+
+static void test_a_network_run_reaches_no_abstract_socket_of_ours(void **state) {
+    enum { LANDLOCK_ASK_VERSION = 1, LANDLOCK_WITH_SCOPES = 6 };
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_ASK_VERSION) < LANDLOCK_WITH_SCOPES)
+        skip();
+    struct rig *rig = *state;
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 +
+                     g_snprintf(address.sun_path + 1, 32, "souk-test-%d", getpid());
+    assert_int_equal(bind(listener, (struct sockaddr *)&address, size), 0);
+    assert_int_equal(listen(listener, 1), 0);
+    rig->view.network = true;
+    rig_run(rig, "curl --max-time 10 --abstract-unix-socket %s http://test", address.sun_path + 1);
+    assert_ended(rig, OUTCOME_EXITED, 7); /* Could not connect. */
     close(listener);
 }
 
@@ -121,6 +140,7 @@ int main(void) {
         RIG_TEST(test_a_run_has_no_privilege),
         RIG_TEST(test_a_run_sees_no_home_and_no_other_run),
         RIG_TEST(test_only_a_network_run_reaches_our_loopback),
+        RIG_TEST(test_a_network_run_reaches_no_abstract_socket_of_ours),
         RIG_TEST(test_a_share_is_read_only_and_hides_the_home_in_it),
         RIG_TEST(test_an_image_is_the_whole_root_and_its_links_stay_in_it),
         RIG_TEST(test_lent_files_cannot_be_changed),

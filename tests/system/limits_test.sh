@@ -29,7 +29,7 @@ test_the_owners_limits() {
         '.selling.limits | .output_bytes == 1048576 and .processes == 8 and .time_s == 30'
     assert_fails_with 'output limit.*1 MiB' -- yes
     assert_fails_with 'output limit' --output a -- sh -c 'head -c 2M /dev/zero >a'
-    assert_fails_with 'process limit.*8 ' -- bash -c 'for _ in {1..9}; do sleep 600 & done; wait'
+    assert_fails_with 'limit.* 8 processes' -- bash -c 'for _ in {1..9}; do sleep 600 & done; wait'
 }
 
 test_a_compiler_notices_no_default() {

@@ -1,15 +1,19 @@
 # Each name is a script here, NAME_test.sh, built on lib.sh.
 system_tests = [
-  'job_files',
   'api',
   'commands',
   'crashes',
   'credit',
   'daemon',
+  'isolation',
+  'job_files',
   'jobs',
   'keepers',
+  'limits',
   'market',
+  'offers',
   'scale',
+  'validator',
 ]
 
 foreach name : system_tests

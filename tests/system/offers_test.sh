@@ -70,7 +70,7 @@ test_only_a_seller_that_allows_it_takes_a_network_job() {
     port=$(souk status --json | jq -r '.listening | split(":")[-1]')
     id=$(souk submit --network -- bash -c ": >/dev/tcp/127.0.0.1/$port")
     souk run -- true
-    job_has "$id" '.state == "queued"'
+    job_has "$id" '.state == "queued"' >/dev/null
     start_peer connected --sell --slots 1 --allow-network
     souk wait "$id"
 }

@@ -14,10 +14,10 @@ test_the_validator_sees_inputs_and_result_in_a_sandbox() {
 END
     chmod +x check
     local id
-    id=$(souk submit --array 1-3 --input question --input check --output answer \
+    id=$(souk submit --array 1-3 --input question --output answer \
         --validate './check {}' -- sh -c 'echo $SOUK_TASK; echo note >&2; echo 49 >answer')
     souk wait "$id"
-    job_has "$id" '.paid == 3'
+    job_has "$id" '.paid == 3' >/dev/null
 }
 
 test_a_refused_result_is_not_paid() {
@@ -25,7 +25,7 @@ test_a_refused_result_is_not_paid() {
     local id
     id=$(souk submit --array 1-2 --mac 1 --validate 'grep -qx 2' -- echo {})
     assert_exit 1 souk wait "$id"
-    job_has "$id" '.paid == 1 and .tasks.failed == 1'
+    job_has "$id" '.paid == 1 and .tasks.failed == 1' >/dev/null
 }
 
 test_results_that_differ_make_a_quorum_if_both_are_valid() {
@@ -33,13 +33,14 @@ test_results_that_differ_make_a_quorum_if_both_are_valid() {
     local id
     id=$(souk submit --award quorum:2 --validate 'test -s result/stdout' -- head -c 16 /dev/urandom)
     souk wait "$id"
-    job_has "$id" '.paid == 2'
+    job_has "$id" '.paid == 2' >/dev/null
 }
 
-test_a_validator_that_is_not_there_fails_the_job() {
+test_a_validator_that_cannot_start_fails_the_job() {
     start_market 1
-    assert_exit 1 timeout "$PATIENCE_S" souk wait "$(souk submit --validate no-such-judge -- true)"
-    job_has last '.paid == 0'
+    printf '#!/no/such/interpreter\n' | install /dev/stdin check
+    assert_exit 1 souk wait "$(souk submit --validate ./check -- true)"
+    job_has last '.paid == 0' >/dev/null
 }
 
 run_tests "$@"

@@ -58,6 +58,19 @@ bool confine_drop_root(uid_t user, struct report *report) {
            report_errno(report, "give up root");
 }
 
+void confine_abstract_sockets(void) {
+    /* struct landlock_ruleset_attr, of which older headers lack the last field. */
+    enum { SCOPE_ABSTRACT_UNIX_SOCKET = 1 };
+    const struct {
+        uint64_t files, network, scopes;
+    } rules = {.scopes = SCOPE_ABSTRACT_UNIX_SOCKET};
+    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
+    if (ruleset < 0)
+        return;
+    syscall(SYS_landlock_restrict_self, ruleset, 0);
+    close(ruleset);
+}
+
 pid_t confine_fork(void) {
     unsigned long flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | SIGCHLD;
     return syscall(SYS_clone, flags, NULL, NULL, NULL, NULL);

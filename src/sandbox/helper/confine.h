@@ -7,6 +7,10 @@
 /* Once for the sandbox: gives up root, if it has it, to become `user`. */
 bool confine_drop_root(uid_t user, struct report *report);
 
+/* Once for the sandbox. Abstract Unix sockets belong to the network namespace, so a run with the
+ * seller's network would reach the seller's. Kernels before 6.12 cannot prevent that. */
+void confine_abstract_sockets(void);
+
 /* As fork, but the child is pid 1 of fresh user, pid, mount and ipc namespaces. */
 pid_t confine_fork(void);
 /* In that child, before its order is known. `user` and `group` are the parent's. */

@@ -25,18 +25,11 @@ static bool receive_order(struct assignment *assignment) {
     return true;
 }
 
-/* Both are advice, which some kernels do not take. */
-static void yield_to_the_owner(void) {
-    static const char *const settings[][2] = {
-        {"/proc/self/oom_score_adj", "1000"},
-        {"/proc/self/autogroup", "19"}, /* Between sessions, only this nice value counts. */
-    };
-    for (size_t i = 0; i < sizeof settings / sizeof settings[0]; i++) {
-        FILE *file = fopen(settings[i][0], "we");
-        if (file) {
-            fputs(settings[i][1], file);
-            fclose(file);
-        }
+static void be_first_to_die_when_memory_is_short(void) {
+    FILE *score = fopen("/proc/self/oom_score_adj", "we");
+    if (score) {
+        fputs("1000", score);
+        fclose(score);
     }
 }
 
@@ -77,6 +70,7 @@ static int serve_confined(uid_t unprivileged, char *const *late_mounts) {
         fputs(failure.result.detail, stderr);
         return EXIT_FAILURE;
     }
+    confine_abstract_sockets();
     uid_t user = getuid();
     gid_t group = getgid();
     signal(SIGCHLD, SIG_IGN);
@@ -105,7 +99,7 @@ int main(int argc, char **argv) {
     closefrom(STDERR_FILENO + 1);
     prctl(PR_SET_NAME, "souk-sandbox");
     umask(022);
-    yield_to_the_owner();
+    be_first_to_die_when_memory_is_short();
     return confined ? serve_confined(strtoul(argv[2], NULL, 10), argv + 3)
                     : serve_unconfined(argv[2]);
 }
