@@ -81,8 +81,6 @@ static void print_fetched(const json_t *fetched) {
 }
 
 int command_fetch(struct invocation *invocation) {
-    if (!*invocation->operands[1])
-        return fail_usage(invocation, "the folder's name is empty");
     json_auto_t *body = json_pack("{so}", "folder", path_json(invocation->operands[1]));
     return report(invocation,
                   client_call(&invocation->client, "POST", body, &invocation->error,

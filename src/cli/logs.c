@@ -9,8 +9,8 @@ int command_logs(struct invocation *invocation) {
     bool relayed =
         task ? watch_step(&watch, WATCH_FOR_END, 0) && relay_task(&relay, task) : relay_job(&relay);
     long long total = task ? 1 : integer_at(json_object_get(watch.status, "tasks"), "total");
-    long long open = total - (long long)relay.relayed;
-    if (relayed && open > 0)
+    long long open = total - relay.settled;
+    if (relayed && open > 0 && !watch_finished(&watch))
         print_note("%s yet to end; --follow shows output as it is written",
                    count_phrase(open, "task").text);
     relay_clear(&relay);

@@ -98,16 +98,23 @@ static char *member_text(const json_t *value) {
     return words ? words_text(value) : json_dumps(value, JSON_STYLE);
 }
 
-void grid_members(struct grid *grid, const json_t *object) {
+static void add_members(struct grid *grid, const json_t *object, int indent) {
     const char *name;
     const json_t *value;
     json_object_foreach((json_t *)object, name, value) {
         g_autofree char *text = member_text(value);
-        if (text[0] == '{' && json_is_object(value))
-            grid_members(grid, value);
-        else if (*text && !json_is_null(value) && !json_is_false(value))
-            grid_field(grid, name, "%s", text);
+        bool nested = text[0] == '{' && json_is_object(value);
+        if (!*text || json_is_null(value) || json_is_false(value))
+            continue;
+        grid_cell(grid, "%*s%s", indent, "", name);
+        grid_cell(grid, "%s", nested ? "" : text);
+        if (nested)
+            add_members(grid, value, indent + 2);
     }
+}
+
+void grid_members(struct grid *grid, const json_t *object) {
+    add_members(grid, object, 0);
 }
 
 static int width_of(const char *text) {

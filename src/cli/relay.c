@@ -62,7 +62,7 @@ static bool finish_task(struct relay *relay, json_t *task) {
             return false;
     reset_sinks(relay);
     relay->run = 0;
-    relay->relayed++;
+    relay->settled += succeeded || *text_at(task, "failure");
     if (!succeeded && !relay->failed)
         relay->failed = json_incref(task);
     return true;
@@ -116,13 +116,20 @@ bool relay_task(struct relay *relay, const char *number) {
     }
 }
 
+/* Spares a look at each of the million tasks that a job may have left undone. */
+static bool nothing_left(const struct relay *relay) {
+    const json_t *tasks = json_object_get(relay->watch->status, "tasks");
+    bool awaits = relay->mode != RELAY_ENDED && !(watch_finished(relay->watch) && relay->failed);
+    return !awaits && relay->settled >= integer_at(tasks, "succeeded") + integer_at(tasks, "failed");
+}
+
 bool relay_job(struct relay *relay) {
     struct watch *watch = relay->watch;
     /* A quick job is over by then, and costs no look at its running task. */
     if (!watch_step(watch, WATCH_FOR_END, relay->mode == RELAY_ENDED ? 0 : FOLLOW_MS))
         return false;
     long long total = integer_at(json_object_get(watch->status, "tasks"), "total");
-    for (long long next = 0; next < total;) {
+    for (long long next = 0; next < total && !nothing_left(relay); next += PAGE_TASKS) {
         json_auto_t *page = client_call(watch->client, "GET", NULL, watch->error,
                                         "/api/jobs/%s/tasks?offset=%s&limit=%s", watch->job,
                                         number_phrase(next).text, number_phrase(PAGE_TASKS).text);
@@ -135,7 +142,6 @@ bool relay_job(struct relay *relay) {
         }
         if (*watch->error)
             return false;
-        next += PAGE_TASKS;
     }
     return true;
 }

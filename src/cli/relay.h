@@ -14,7 +14,7 @@ struct relay {
     enum relay_mode mode;
     struct sink sinks[2];
     long long run;  /* The seat whose output the sinks have had so far, or 0. */
-    size_t relayed; /* Tasks. */
+    long long settled; /* Tasks passed on that succeeded or failed. */
     json_t *failed; /* The first task that did not succeed, or NULL. */
 };
 

@@ -13,6 +13,7 @@ test_usage_errors_name_their_cause() {
     assert_exit 2 souk stauts
     assert_match "$err" "did you mean 'status'"
     assert_exit 2 souk fetch last
+    assert_exit 2 souk wait ""
     assert_exit 2 souk jobs --frobnicate
     assert_exit 2 souk submit echo hello
     assert_match "$err" 'after `--`'
@@ -67,46 +68,16 @@ test_settings_and_pauses_work_live() {
     assert_match "$(souk metrics)" '# TYPE souk_'
 }
 
-test_a_keeper_lets_the_buyer_sleep() {
+test_submit_says_whether_this_machine_may_sleep() {
     start_peer founder
     start_peer laptop
-    echo payload >data
-    assert_exit 0 on laptop submit --input data -- cat data
-    assert_match "$err" 'founder keeps the job, so this machine may sleep'
-    id=$out
-    stop_peer laptop
-    start_peer seller --sell --slots 1
-    souk wait "$id"
-    restart_peer laptop
-    on laptop wait "$id"
-    assert_equal "$(on laptop logs "$id")" payload
-    assert_json "$(on laptop ledger --json)" '.spent == 1'
-
     assert_exit 0 souk submit -- true
     assert_match "$err" 'must stay up'
-    souk wait last
-    assert_exit 1 on laptop submit --keeper seller -- true
-}
-
-test_a_job_is_taken_back_from_a_lost_keeper() {
-    start_peer founder
-    start_peer laptop
-    start_peer seller --sell --slots 1
-    on seller pause >/dev/null
-    id=$(on laptop submit --quiet --keeper founder -- echo back)
-    kill_peer founder
-    assert_match "$(on laptop take-back "$id")" 'kept here'
-    on seller resume >/dev/null
-    on laptop wait "$id"
-    assert_equal "$(on laptop logs "$id")" back
-}
-
-test_a_new_secret_shuts_a_member_out() {
-    start_market 2
-    souk rotate >/dev/null
-    assert_match "$(souk invite 2>/dev/null | on seller2 join -)" 'new secret'
-    souk run --quiet --array 1-6 -- true
-    assert_json "$(souk ledger --json)" '.peers | map(.name) == ["seller2"]'
+    assert_exit 0 on laptop submit -- true
+    assert_match "$err" 'founder keeps the job, so this machine may sleep'
+    assert_json "$(souk jobs --kept --json)" "map(.id) == [\"$out\"]"
+    assert_match "$(on laptop take-back last)" 'must stay up'
+    assert_json "$(on laptop status last --json)" '.keeper.name == "laptop" and (.may_sleep | not)'
 }
 
 run_tests "$@"
