@@ -17,26 +17,26 @@ static void test_each_type_has_its_own_comparison(void **state) {
     (void)state;
     static const struct {
         const char *offered;
-        struct requirement wanted;
         enum field_type type;
+        struct requirement wanted;
         bool met;
     } cases[] = {
-        {"3.11", {"f", "3.9", false}, FIELD_VERSION, true},
-        {"3.9", {"f", "3.11", false}, FIELD_VERSION, false},
-        {"17", {"f", "17.0.0", false}, FIELD_VERSION, true},
-        {"17", {"f", "17.0.1", false}, FIELD_VERSION, false},
-        {"10", {"f", "9", false}, FIELD_COUNT, true},
-        {"2.4", {"f", "2.5", false}, FIELD_NUMBER, false},
-        {"libgsl.so.27", {"f", "gsl", false}, FIELD_LIBRARY, true},
-        {"libgsl.so.27", {"f", "libgsl.so.27", false}, FIELD_LIBRARY, true},
-        {"libgsl.so.27", {"f", "libgsl.so.2", false}, FIELD_LIBRARY, false},
-        {"libgslcblas.so.0", {"f", "gsl", false}, FIELD_LIBRARY, false},
-        {"libglib-2.0.so.0", {"f", "glib", false}, FIELD_LIBRARY, true},
-        {"Lab1", {"f", "lab1", false}, FIELD_TEXT, true},
-        {"lab1", {"f", "lab1", true}, FIELD_TEXT, false},
-        {"lab2", {"f", "lab1", true}, FIELD_TEXT, true},
-        {"x", {"unknown", "x", false}, FIELD_TEXT, false},
-        {"x", {"unknown", "y", true}, FIELD_TEXT, false},
+        {"3.11", FIELD_VERSION, {"f", "3.9", false}, true},
+        {"3.9", FIELD_VERSION, {"f", "3.11", false}, false},
+        {"17", FIELD_VERSION, {"f", "17.0.0", false}, true},
+        {"17", FIELD_VERSION, {"f", "17.0.1", false}, false},
+        {"10", FIELD_COUNT, {"f", "9", false}, true},
+        {"2.4", FIELD_NUMBER, {"f", "2.5", false}, false},
+        {"libgsl.so.27", FIELD_LIBRARY, {"f", "gsl", false}, true},
+        {"libgsl.so.27", FIELD_LIBRARY, {"f", "libgsl.so.27", false}, true},
+        {"libgsl.so.27", FIELD_LIBRARY, {"f", "libgsl.so.2", false}, false},
+        {"libgslcblas.so.0", FIELD_LIBRARY, {"f", "gsl", false}, false},
+        {"libglib-2.0.so.0", FIELD_LIBRARY, {"f", "glib", false}, true},
+        {"Lab1", FIELD_TEXT, {"f", "lab1", false}, true},
+        {"lab1", FIELD_TEXT, {"f", "lab1", true}, false},
+        {"lab2", FIELD_TEXT, {"f", "lab1", true}, true},
+        {"x", FIELD_TEXT, {"unknown", "x", false}, false},
+        {"x", FIELD_TEXT, {"unknown", "y", true}, false},
     };
     struct vocabulary *vocabulary = vocabulary_new();
     struct field *field = vocabulary_add_field(vocabulary, "f");
