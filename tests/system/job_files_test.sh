@@ -126,11 +126,14 @@ END
 
 test_status_names_what_sellers_lack() {
     start_market 1
-    local need job
-    for need in 'os=windows:os windows' 'library=nowhere:library nowhere' 'genomes:genomes' \
-        'ram=9000G:9000 GiB'; do
-        job=$(souk submit --quiet --require "${need%:*}" -- true)
-        wait_until job_has "$job" "tostring | contains(\"${need#*:}\") and contains(\"none has\")"
+    local need
+    local -A jobs reasons=([os=windows]='os windows' [library=nowhere]='library nowhere'
+        [genomes]=genomes [ram=9000G]='9000 GiB')
+    for need in "${!reasons[@]}"; do
+        jobs[$need]=$(souk submit --quiet --require "$need" -- true)
+    done
+    for need in "${!reasons[@]}"; do
+        wait_until job_has "${jobs[$need]}" ".waiting // \"\" | contains(\"none has ${reasons[$need]}\")"
     done
 }
 
