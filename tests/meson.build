@@ -21,6 +21,7 @@ foreach folder : [
   'cli',
   'emulator',
   'simulation',
+  'fuzz',
   'system',
 ]
   subdir(folder)

@@ -1,0 +1,220 @@
+#include "tests/fuzz/targets.h"
+
+#include "dht/datagram.h"
+#include "dht/envelope.h"
+#include "files/frame.h"
+#include "files/manifest.h"
+#include "files/package.h"
+#include "home/identity.h"
+#include "host/profile.h"
+#include "job/job.h"
+#include "market/machine.h"
+#include "market/message.h"
+
+#include <sodium.h>
+
+/* Whatever is read must write back as the same bytes, or one signed thing could have two forms. */
+#define ROUND_TRIP_TARGET(type)                                                                    \
+    static bool fuzz_##type(struct bytes input) {                                                  \
+        struct type value;                                                                         \
+        memset(&value, 0, sizeof value);                                                           \
+        struct wire reader = wire_reader(input);                                                   \
+        type##_wire(&reader, &value);                                                              \
+        if (reader.failed)                                                                         \
+            return false;                                                                          \
+        g_autofree uint8_t *buffer = g_malloc(input.size + 1);                                     \
+        struct wire writer = wire_writer(buffer, input.size);                                      \
+        type##_wire(&writer, &value);                                                              \
+        g_assert_true(bytes_equal(wire_so_far(&writer), wire_so_far(&reader)));                    \
+        return true;                                                                               \
+    }
+
+ROUND_TRIP_TARGET(datagram)
+ROUND_TRIP_TARGET(record)
+ROUND_TRIP_TARGET(offer)
+ROUND_TRIP_TARGET(row)
+ROUND_TRIP_TARGET(frame)
+ROUND_TRIP_TARGET(profile)
+
+static bool fuzz_message(struct bytes input) {
+    struct message message;
+    uint8_t buffer[MESSAGE_BYTES_MAX];
+    if (!message_decode(input, &message))
+        return false;
+    g_assert_true(bytes_equal(message_encode(&message, buffer, sizeof buffer), input));
+    return true;
+}
+
+struct party {
+    struct identity identity;
+    struct clock clock;
+    struct env env;
+};
+
+static void party_init(struct party *party, uint8_t number) {
+    *party = (struct party){0};
+    g_assert_true(sodium_init() >= 0);
+    crypto_sign_seed_keypair(party->identity.key.bytes, party->identity.secret,
+                             (uint8_t[SEED_BYTES]){number});
+    env_init(&party->env, &party->clock, &identity_crypto, party, &party->identity.key);
+}
+
+static struct job *sample_job(void) {
+    json_t *json = json_loads(fuzz_job_json, 0, NULL);
+    struct job *job = job_from_json(fuzz_vocabulary(), json, 1, NULL);
+    json_decref(json);
+    g_assert_nonnull(job);
+    return job;
+}
+
+static GBytes *sample_call(void) {
+    struct party buyer;
+    party_init(&buyer, 1);
+    struct job *job = sample_job();
+    const struct call *call = call_sign(&buyer.env, &job->terms);
+    GBytes *sample = g_bytes_new(call->encoded.data, call->encoded.size);
+    call_unref(call);
+    job_free(job);
+    return sample;
+}
+
+static bool fuzz_call(struct bytes input) {
+    struct public_key buyer;
+    struct terms terms;
+    if (!call_read(input, &buyer, &terms))
+        return false;
+    char reason[REASON_SIZE];
+    struct machine *machine = machine_new(fuzz_vocabulary());
+    requirements_met(fuzz_vocabulary(), machine, terms.requirements, reason);
+    machine_free(machine);
+    json_decref(job_requirements_to_json(terms.requirements));
+    return true;
+}
+
+static GBytes *sample_receipt(void) {
+    struct party buyer;
+    party_init(&buyer, 1);
+    uint8_t buffer[RECEIPT_BYTES_MAX];
+    struct receipt receipt = {.buyer = buyer.env.key, .keeper = buyer.env.key, .credits = 1};
+    struct bytes encoded = receipt_sign(&buyer.env, &receipt, (struct bytes){0}, buffer);
+    return g_bytes_new(encoded.data, encoded.size);
+}
+
+static bool fuzz_receipt(struct bytes input) {
+    return receipt_verify(&identity_crypto, NULL, input, &(struct receipt){0});
+}
+
+static struct envelope *envelope_of(const struct party *party) {
+    return envelope_new(party->identity.secret, (uint8_t[MARKET_SECRET_BYTES]){1}, &(struct id){0});
+}
+
+static GBytes *sample_envelope(void) {
+    struct party sender, receiver;
+    party_init(&sender, 1);
+    party_init(&receiver, 2);
+    struct envelope *envelope = envelope_of(&sender);
+    uint8_t datagram[DATAGRAM_BYTES_MAX];
+    size_t size =
+        envelope_seal(envelope, &receiver.env.key, (struct bytes){(uint8_t[]){7}, 1}, datagram);
+    envelope_free(envelope);
+    return g_bytes_new(datagram, size);
+}
+
+static bool fuzz_envelope(struct bytes input) {
+    struct party receiver;
+    party_init(&receiver, 2);
+    struct envelope *envelope = envelope_of(&receiver);
+    uint8_t message[DHT_MESSAGE_BYTES_MAX];
+    size_t size = envelope_open(envelope, input, &(struct public_key){0}, message);
+    envelope_free(envelope);
+    g_assert_true(size == 0 || (size == 1 && message[0] == 7));
+    return size > 0;
+}
+
+static GBytes *sample_recipe(void) {
+    struct job *job = sample_job();
+    GBytes *sample = recipe_encode(job->recipe);
+    job_free(job);
+    return sample;
+}
+
+static bool fuzz_recipe(struct bytes input) {
+    struct recipe *recipe = recipe_decode(input, NULL);
+    if (recipe == NULL)
+        return false;
+    struct task task = {0};
+    if (recipe_expand(recipe, recipe->task_count - 1, &task, NULL))
+        for (size_t i = 0; i < task.input_count; i++)
+            g_assert_true(task.inputs[i].place == NULL || task.inputs[i].place[0] != '/');
+    task_clear(&task);
+    recipe_free(recipe);
+    return true;
+}
+
+static GBytes *sample_tree(void) {
+    struct entry entries[] = {{.path = "a", .data = "", .kind = ENTRY_FOLDER, .mode = 0755},
+                              {.path = "a/b", .data = "../c", .size = 4, .kind = ENTRY_LINK}};
+    uint8_t buffer[256];
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    wire_u32(&wire, &(uint32_t){0});
+    wire_u32(&wire, &(uint32_t){G_N_ELEMENTS(entries)});
+    for (size_t i = 0; i < G_N_ELEMENTS(entries); i++)
+        entry_wire(&wire, &entries[i]);
+    return g_bytes_new(buffer, wire.used);
+}
+
+static bool fuzz_tree(struct bytes input) {
+    struct tree tree = {0};
+    bool valid = tree_read(input, &tree);
+    for (uint32_t i = 0; valid && i < tree.entry_count; i++) {
+        const char *path = tree.entries[i].path;
+        g_assert_true(path[0] != '/' && !g_str_has_prefix(path, "../") && !strstr(path, "/../"));
+    }
+    tree_clear(&tree);
+    return valid;
+}
+
+static GBytes *sample_package(void) {
+    g_autoptr(GBytes) recipe = sample_recipe();
+    g_autoptr(GBytes) tree = sample_tree();
+    uint8_t buffer[2048];
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    GBytes *parts[] = {recipe, tree};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        wire_bytes(&wire,
+                   &(struct bytes){g_bytes_get_data(parts[i], NULL), g_bytes_get_size(parts[i])},
+                   sizeof buffer);
+    wire_u32(&wire, &(uint32_t){0});
+    return g_bytes_new(buffer, wire.used);
+}
+
+static bool fuzz_package(struct bytes input) {
+    struct package package = {0};
+    g_autoptr(GBytes) body = g_bytes_new(input.data, input.size);
+    bool valid = package_read_body(&package, body, NULL);
+    package_clear(&package);
+    return valid;
+}
+
+static bool fuzz_manifest(struct bytes input) {
+    struct manifest manifest;
+    return manifest_read(&(struct result){.manifest = input}, &manifest, NULL);
+}
+
+const struct fuzz_target peer_targets[] = {
+    {"envelope", fuzz_envelope, NULL, sample_envelope},
+    {"datagram", fuzz_datagram, NULL, NULL},
+    {"record", fuzz_record, NULL, NULL},
+    {"offer", fuzz_offer, NULL, NULL},
+    {"profile", fuzz_profile, NULL, NULL},
+    {"message", fuzz_message, NULL, NULL},
+    {"row", fuzz_row, NULL, NULL},
+    {"call", fuzz_call, NULL, sample_call},
+    {"receipt", fuzz_receipt, NULL, sample_receipt},
+    {"frame", fuzz_frame, NULL, NULL},
+    {"recipe", fuzz_recipe, NULL, sample_recipe},
+    {"tree", fuzz_tree, NULL, sample_tree},
+    {"package", fuzz_package, NULL, sample_package},
+    {"manifest", fuzz_manifest, NULL, NULL},
+    {0},
+};
