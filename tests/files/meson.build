@@ -4,6 +4,7 @@ files_rig = declare_dependency(
 )
 unit_tests += {
   'files/formats': [files_rig],
+  'files/full_disk': [files_rig],
   'files/inputs': [files_rig],
   'files/outputs': [files_rig],
   'files/transfer': [files_rig],

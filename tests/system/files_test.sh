@@ -4,9 +4,9 @@
 # shellcheck disable=SC2016 # Single quotes hold the tasks' own scripts.
 source "$(dirname "$0")/lib.sh"
 
-# metric PEER NAME
-metric() {
-    SOUK_HOME=$(home_of "$1") api GET /metrics | awk -v name="souk_$2" '$1 == name { print $2 }'
+# bytes_moved sent|received: by the buyer.
+bytes_moved() {
+    api GET /metrics | awk -v name="souk_file_bytes_total{direction=\"$1\"}" '$1 == name { print $2 }'
 }
 
 # Serves ./www on 127.0.0.1 and 127.0.0.2 until the test ends, and sets $port.
@@ -70,7 +70,7 @@ test_a_second_job_sends_no_input() {
     head -c 8M /dev/urandom >data
     souk wait "$(souk submit --array 1-4 --input data -- test -s data)"
     assert_equal "$(souk run --input data -- sha256sum data)" "$(sha256sum data)"
-    assert_equal "$(metric buyer 'file_bytes_total{direction="sent"}')" $((8 << 20))
+    assert_equal "$(bytes_moved sent)" $((8 << 20))
 }
 
 test_a_failed_task_returns_what_it_made() {
@@ -82,9 +82,10 @@ test_a_failed_task_returns_what_it_made() {
 
 test_hostile_outputs_leak_nothing_and_stay_in_their_folder() {
     start_market 1
+    on seller1 config set run-output 1M >/dev/null
     echo secret >"$scratch/secret"
-    for script in "ln -s $scratch/secret out" 'ln -s .. out' 'mkfifo out' 'truncate -s 1T out'; do
-        job=$(souk submit --output out -- sh -c "$script; touch undeclared")
+    for script in "ln -s $scratch/secret out" 'ln -s .. out' 'mkfifo out' 'truncate -s 1G out'; do
+        job=$(souk submit --output out -- sh -c "touch undeclared; $script")
         assert_exit 1 souk wait "$job"
         souk fetch "$job" results || true
         [[ -f results/1/stdout && ! -e results/1/files ]] || fail "$script: $(find results)"
@@ -100,7 +101,9 @@ test_hostile_outputs_leak_nothing_and_stay_in_their_folder() {
 
 test_a_seller_that_dies_while_returning_output_leaves_no_partial_result() {
     start_market 1
-    job=$(souk submit --output out -- sh -c 'yes 0123456789 | head -c 128M >out')
+    seq 8000000 >expected
+    size=$(stat -c %s expected)
+    job=$(souk submit --output out -- sh -c 'seq 8000000 >out')
     # The transfer lasts a fraction of a second, so this watches closely.
     local end=$((SECONDS + PATIENCE_S)) parts
     until parts=("$SOUK_HOME"/files/{cache,kept}/*) && [[ -s ${parts[0]} || -s ${parts[1]} ]]; do
@@ -108,7 +111,7 @@ test_a_seller_that_dies_while_returning_output_leaves_no_partial_result() {
         sleep 0.002
     done
     kill_peer seller1
-    [[ $(metric buyer 'file_bytes_total{direction="received"}') -lt $((128 << 20)) ]] || skip 'it was too quick'
+    (($(bytes_moved received) < size)) || skip 'the transfer was too quick to interrupt'
     job_has "$job" '.tasks.succeeded == 0 and .paid == 0' >/dev/null
     souk fetch "$job" results || true
     [[ ! -e results/1 ]] || fail "a partial result was fetched: $(find results)"
@@ -116,8 +119,8 @@ test_a_seller_that_dies_while_returning_output_leaves_no_partial_result() {
     restart_peer seller1
     souk wait "$job"
     souk fetch "$job" results
-    cmp results/1/files/out <(yes 0123456789 | head -c 128M)
-    assert_equal "$(metric buyer 'file_bytes_total{direction="received"}')" $((128 << 20))
+    cmp results/1/files/out expected
+    assert_equal "$(bytes_moved received)" "$size"
 }
 
 test_a_seller_fetches_only_the_urls_that_its_owner_allows() {

@@ -7,6 +7,7 @@ system_tests = [
   'daemon',
   'isolation',
   'job_files',
+  'files',
   'jobs',
   'keepers',
   'limits',
