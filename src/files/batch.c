@@ -1,5 +1,6 @@
 #include "files/batch.h"
 
+#include "files/copier.h"
 #include "files/disk.h"
 #include "files/hash.h"
 
@@ -7,8 +8,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
-
-enum { WRITEBACK_BYTES = 8 << 20 };
 
 struct written {
     char name[24];
@@ -36,15 +35,10 @@ static int create_file(struct batch *batch, uint64_t size, GError **error) {
         return -1;
     }
     const char *name = add_written(batch)->name;
-    int file = openat(batch->blobs->fresh, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int file = openat(batch->blobs->fresh, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         files_fail_on_disk(error, "cannot write to the file store");
     return file;
-}
-
-/* The disk works while we go on, which leaves the commit little to wait for. */
-static void start_writeback(int file) {
-    sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 bool batch_add_bytes(struct batch *batch, struct bytes bytes, struct blob *blob, GError **error) {
@@ -53,7 +47,7 @@ bool batch_add_bytes(struct batch *batch, struct bytes bytes, struct blob *blob,
         return false;
     if (!disk_write(file, bytes))
         return files_fail_on_disk(error, "cannot write to the file store");
-    start_writeback(file);
+    disk_start_writeback(file);
     *blob = (struct blob){hash_of(bytes), bytes.size};
     last_written(batch)->id = blob->id;
     return true;
@@ -64,33 +58,38 @@ struct reading {
     int file;
     uint64_t size;
     const char *path;
+    struct copier *copier; /* What is still writing `file`, or NULL. */
 };
 
-static bool read_through(const struct reading *reading, uint8_t *buffer, EVP_MD_CTX *hash, int copy,
+static bool fail_to_copy(const char *path, GError **error) {
+    if (errno == ENODATA)
+        return files_fail(error, FILES_ERROR_INVALID, "'%s' shrank while being read", path);
+    return files_fail_on_disk(error, "cannot copy '%s' to the file store", path);
+}
+
+static bool read_through(const struct reading *reading, uint8_t *buffer, EVP_MD_CTX *hash,
                          GError **error) {
+    uint64_t ready = reading->copier ? 0 : reading->size;
     for (uint64_t done = 0; done < reading->size;) {
         if (!blobs_carry_on(reading->batch->blobs, reading->batch->stop, error))
             return false;
-        size_t step = MIN(reading->size - done, BLOB_BUFFER_BYTES);
-        ssize_t got = disk_read(reading->file, buffer, step, done);
-        if (got != (ssize_t)step)
-            return files_fail(error, FILES_ERROR_INVALID, "cannot read '%s': %s", reading->path,
-                              got < 0 ? g_strerror(errno) : "it shrank while being read");
-        EVP_DigestUpdate(hash, buffer, step);
-        if (copy >= 0 && !disk_write(copy, (struct bytes){buffer, step}))
-            return files_fail_on_disk(error, "cannot copy '%s' to the file store", reading->path);
-        done += step;
-        if (copy >= 0 && (done % WRITEBACK_BYTES == 0 || done == reading->size))
-            start_writeback(copy);
+        if (done == ready && (ready = copier_await(reading->copier, done)) == 0)
+            return fail_to_copy(reading->path, error);
+        ssize_t got = disk_read(reading->file, buffer, MIN(ready - done, BLOB_BUFFER_BYTES), done);
+        if (got == 0)
+            errno = ENODATA;
+        if (got <= 0)
+            return fail_to_copy(reading->path, error);
+        EVP_DigestUpdate(hash, buffer, got);
+        done += got;
     }
     return true;
 }
 
-/* In the same pass, writes the file to `copy` unless that is -1. */
-static bool hash_file(const struct reading *reading, int copy, struct blob *blob, GError **error) {
+static bool hash_file(const struct reading *reading, struct blob *blob, GError **error) {
     uint8_t *buffer = g_malloc(BLOB_BUFFER_BYTES);
     EVP_MD_CTX *hash = hash_new();
-    bool read = read_through(reading, buffer, hash, copy, error);
+    bool read = read_through(reading, buffer, hash, error);
     *blob = (struct blob){hash_finish(hash), reading->size};
     EVP_MD_CTX_free(hash);
     g_free(buffer);
@@ -107,17 +106,22 @@ static bool note_sighting(struct blobs *blobs, int file) {
 
 bool batch_add_file(struct batch *batch, int file, uint64_t size, const char *path,
                     struct blob *blob, GError **error) {
-    struct reading reading = {batch, file, size, path};
-    if (note_sighting(batch->blobs, file) && hash_file(&reading, -1, blob, NULL) &&
+    struct reading reading = {batch, file, size, path, NULL};
+    if (note_sighting(batch->blobs, file) && hash_file(&reading, blob, NULL) &&
         blobs_renew(batch->blobs, &(struct blob_key){batch->buyer, blob->id})) {
         add_written(batch)->id = blob->id;
         return true;
     }
     CLOSING int copy = create_file(batch, size, error);
-    if (copy < 0 || !hash_file(&reading, copy, blob, error))
+    if (copy < 0)
         return false;
+    /* The copy is what is hashed, since the original may be changing. */
+    reading.file = copy;
+    reading.copier = copier_start(file, copy, size);
+    bool copied = hash_file(&reading, blob, error);
+    copier_free(reading.copier);
     last_written(batch)->id = blob->id;
-    return true;
+    return copied;
 }
 
 bool batch_commit(struct batch *batch, GError **error) {

@@ -67,6 +67,10 @@ bool disk_copy(int from, uint64_t offset, uint64_t size, int to) {
     return true;
 }
 
+void disk_start_writeback(int descriptor) {
+    sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 static int compare_names(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }

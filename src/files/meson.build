@@ -9,6 +9,7 @@ files_store = declare_dependency(
       'capture.c',
       'channel.c',
       'collect.c',
+      'copier.c',
       'declared.c',
       'deliver.c',
       'desk.c',

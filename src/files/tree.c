@@ -26,7 +26,7 @@ static void content_wire(struct wire *wire, struct entry *entry) {
 void entry_wire(struct wire *wire, struct entry *entry) {
     entry->kind = wire_choice(wire, entry->kind, ENTRY_KIND_COUNT);
     entry->mode = wire_choice(wire, entry->mode, ACCESSPERMS + 1);
-    string_wire(wire, &entry->path, TREE_PATH_SIZE);
+    string_wire(wire, &entry->path, ENTRY_PATH_SIZE);
     wire_require(wire, path_is_plain(entry->path));
     if (entry->kind == ENTRY_FILE)
         content_wire(wire, entry);

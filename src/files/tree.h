@@ -9,6 +9,7 @@ enum {
     TREE_ENTRIES_MAX = 4000000,
     TREE_BYTES_MAX = 256 << 20,
     TREE_PATH_SIZE = 4096,
+    ENTRY_PATH_SIZE = 4001, /* Leaves room for the folders that `fetch` puts in front. */
     TREE_NAME_BYTES_MAX = 255,
     TREE_INLINE_BYTES_MAX = GATHER_INLINE_BYTES,
     ENTRY_BYTES_MAX = 2 * TREE_PATH_SIZE + 64,
