@@ -5,11 +5,14 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Iterator
+
+RELAY = Path(__file__).resolve().with_name("relay.py")
 
 
 class Peer:
@@ -63,8 +66,20 @@ def run_separate_jobs(buyer: Peer, count: int, clients: int = 16) -> None:
         time.sleep(0.001)
 
 
+def address_behind_relay(stack: ExitStack, delay_ms: int) -> list[str]:
+    """Options for `up` that make others reach the peer through a relay that delays them."""
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
+        near, far = (str(probe.getsockname()[1]) for probe in (one, two))
+    relay = stack.enter_context(subprocess.Popen(
+        [sys.executable, RELAY, near, far, str(delay_ms)], stdout=subprocess.PIPE))
+    stack.callback(relay.kill)
+    assert relay.stdout and relay.stdout.readline()
+    return [f"--listen=127.0.0.1:{far}", f"--advertise=127.0.0.1:{near}"]
+
+
 @contextmanager
-def market(*seller_options: str, sellers: int = 1, slots: int = 2) -> Iterator[list[Peer]]:
+def market(*seller_options: str, sellers: int = 1, slots: int = 2,
+           delay_ms: int = 0) -> Iterator[list[Peer]]:
     """Yields the buyer and then the sellers, in an empty working folder."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="souk-bench-")))
@@ -74,7 +89,8 @@ def market(*seller_options: str, sellers: int = 1, slots: int = 2) -> Iterator[l
         peers = [Peer(folder / f"peer{number}") for number in range(sellers + 1)]
         buyer = peers[0]
         buyer.souk("init")
-        buyer.souk("up", "--listen", "127.0.0.1:0")
+        buyer.souk("up", *(address_behind_relay(stack, delay_ms) if delay_ms
+                           else ["--listen=127.0.0.1:0"]))
         stack.callback(buyer.souk, "down")
         invitation = buyer.souk("invite")
         for seller in peers[1:]:

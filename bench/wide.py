@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Callable
 
 from market import Peer, call, market, run_separate_jobs
-from measuring import isolated, json_and_peak_mib, median_latency_ms, proc_mib, seconds, write_random
+from measuring import json_and_peak_mib, median_latency_ms, proc_mib, seconds, write_random
 
 
 def show(work: str, took_s: float, *peers: Peer) -> None:
@@ -98,8 +98,8 @@ def many_sellers() -> None:
                  seconds(lambda: buyer.souk("wait", buyer.souk("submit", *submit))), buyer)
 
 
-def array_and_single(work: str, *seller_options: str) -> None:
-    with market(*seller_options) as (buyer, _):
+def array_and_single(work: str, delay_ms: int = 0) -> None:
+    with market(delay_ms=delay_ms) as (buyer, _):
         show(f"{work}: 2,000 tasks", run_array(buyer, 2000), buyer)
         show(f"{work}: `run`", median_latency_ms(buyer.command("run", "--", "true"), 20) / 1000)
 
@@ -111,11 +111,7 @@ def slow_disk() -> None:
 
 
 def slow_network() -> None:
-    """In a namespace of its own, whose single user leaves no room for the sandbox's."""
-    script = ("import subprocess, wide;"
-              "subprocess.run('tc qdisc add dev lo root netem delay 25ms'.split(), check=True);"
-              "wide.array_and_single('50 ms a round trip, no sandbox', '--sandbox=none')")
-    subprocess.run(isolated(sys.executable, "-c", script), check=True, cwd=Path(__file__).parent)
+    array_and_single("50 ms a round trip", delay_ms=25)
 
 
 def long_trace() -> None:
