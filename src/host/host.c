@@ -41,9 +41,10 @@ static void end_turn(void *owner) {
     read_clock(host);
     if (peer_next_deadline(host->peer) <= host->clock.now_us)
         peer_advance(host->peer);
-    journal_commit(host);
+    int64_t commit_us = journal_commit(host);
     /* Only ever brought forward: the turns in between are then spared a timer's system calls. */
     int64_t due_us = MIN(peer_next_deadline(host->peer), host->clock.now_us + WAKE_US);
+    due_us = MIN(due_us, commit_us);
     if (!alarm_is_set(&host->deadline) || due_us < host->deadline_us) {
         host->deadline_us = due_us;
         alarm_set(&host->deadline, due_us - host->clock.now_us);

@@ -1,6 +1,7 @@
 #include "host/journal.h"
 
 #include "host/deliveries.h"
+#include "host/shop.h"
 #include "host/submissions.h"
 
 #include <sys/stat.h>
@@ -9,8 +10,13 @@
 struct generation {
     GTree *jobs, *heads; /* Of GBytes. */
     GSList *waiters;     /* Newest first. */
+    bool urgent;         /* Somebody waits for it. */
+    bool has_result;     /* A seller's. */
     uint64_t saves;      /* Up to and including this commit's. */
 };
+
+/* A commit costs as much processor time as a tiny task, so those that hold nobody up are spaced. */
+#define PACE_US (10 * MILLISECOND_US)
 
 struct waiter {
     host_done *done;
@@ -20,6 +26,7 @@ struct waiter {
 struct journal {
     struct generation queued, committing;
     uint64_t commits;
+    int64_t due_us; /* For what is queued and can wait; 0 if there is nothing. */
     bool failing;
 };
 
@@ -69,11 +76,14 @@ static GBytes *newest(struct host *host, GTree *queued, GTree *committing, const
 void journal_save(void *context, const struct row *row) {
     struct host *host = context;
     uint8_t buffer[ROW_BYTES_MAX];
-    host->journal->queued.saves++;
+    struct generation *queued = &host->journal->queued;
+    queued->saves++;
+    queued->urgent |= row->kind != ROW_CLAIM;
+    queued->has_result |= row->kind == ROW_CLAIM && !row->claim.closed;
     rows_save(host->store, &host->identity.key, row);
     if (row->kind != ROW_JOB)
         return;
-    stage(host->journal->queued.jobs, &row->job.id, rows_encode(row, buffer));
+    stage(queued->jobs, &row->job.id, rows_encode(row, buffer));
     submissions_on_saved(host, &row->job.id);
 }
 
@@ -130,6 +140,7 @@ static void read_now(void *owner) {
 void journal_read(void *context, ticket number, const struct read_request *request) {
     struct host *host = context;
     struct reading reading = {host, number, *request};
+    host->journal->queued.urgent = true;
     store_then(host->store, read_now, g_memdup2(&reading, sizeof reading), g_free);
 }
 
@@ -144,17 +155,27 @@ void journal_await(struct host *host, host_done *done, void *owner) {
     }
     struct generation *queued = &host->journal->queued;
     struct waiter waiter = {done, owner};
+    queued->urgent = true;
     queued->waiters = g_slist_prepend(queued->waiters, g_memdup2(&waiter, sizeof waiter));
     store_then(host->store, do_nothing, NULL, NULL); /* So that even an empty batch comes back. */
     host_wake(host);
 }
 
-void journal_commit(struct host *host) {
+int64_t journal_commit(struct host *host) {
     struct journal *journal = host->journal;
-    if (!store_flush(host->store))
-        return;
+    if (!store_can_flush(host->store))
+        return NEVER_US;
+    if (journal->due_us == 0)
+        journal->due_us = host->clock.now_us + PACE_US;
+    /* A seller with every slot at work loses nothing by delivering its results in batches. */
+    bool awaited = journal->queued.urgent || (journal->queued.has_result && !shop_is_full(host));
+    if (!awaited && host->clock.now_us < journal->due_us)
+        return journal->due_us;
+    store_flush(host->store);
+    journal->due_us = 0;
     journal->committing = journal->queued;
     journal->queued = generation_new(journal->committing.saves);
+    return NEVER_US;
 }
 
 uint64_t journal_commit_count(const struct host *host) {

@@ -7,8 +7,9 @@
 bool journal_open(struct host *host, GError **error);
 void journal_close(struct host *host);
 
-/* Only right after peer_advance: that is when the core's rows agree with each other. */
-void journal_commit(struct host *host);
+/* Only right after peer_advance: that is when the core's rows agree with each other.
+ * Returns when to call again, if it leaves rows that can wait; otherwise NEVER_US. */
+int64_t journal_commit(struct host *host);
 uint64_t journal_commit_count(const struct host *host);
 
 /* The market driver's `save` and `read`, and the file store's `put_head` and `get_head`. */

@@ -115,6 +115,10 @@ bool shop_is_empty(const struct host *host) {
     return count == 0;
 }
 
+bool shop_is_full(const struct host *host) {
+    return host->shop->runs > 0 && host->shop->runs >= host->settings.seller.slots;
+}
+
 void shop_start_run(void *context, ticket number, const struct run_request *request) {
     struct host *host = context;
     char job[ID_TEXT_SIZE];

@@ -16,6 +16,8 @@ void shop_inform_core(struct host *host);
 void shop_wind_down(struct host *host, enum selling how);
 /* Whether it holds no seat and has no run. */
 bool shop_is_empty(const struct host *host);
+/* Whether every slot has a run. */
+bool shop_is_full(const struct host *host);
 /* Fills in `selling`, `slots` and `busy_slots`. */
 void shop_describe(const struct host *host, struct profile *profile);
 

@@ -114,17 +114,21 @@ static void on_resume(void *owner) {
         on_committed(store);
 }
 
-bool store_flush(struct store *store) {
+bool store_can_flush(const struct store *store) {
+    const struct batch *batch = store->queued;
+    return !store->committing && (batch->writes->len > 0 || batch->sequels->len > 0);
+}
+
+void store_flush(struct store *store) {
     struct batch *batch = store->queued;
-    if (store->committing || (batch->writes->len == 0 && batch->sequels->len == 0))
-        return false;
+    if (!store_can_flush(store))
+        return;
     store->committing = batch;
     store->queued = batch_new();
     if (batch->writes->len > 0)
         workers_run(store->workers, PACE_QUICK, commit, on_committed, store);
     else
         alarm_set(&store->resume, 0);
-    return true;
 }
 
 bool store_busy(const struct store *store) {

@@ -25,9 +25,11 @@ void store_write(struct store *store, const char *sql, const struct value *value
  * `discard`, which may be NULL, whether or not that moment comes. */
 void store_then(struct store *store, void (*then)(void *owner), void *owner,
                 GDestroyNotify discard);
-/* Starts to commit what is queued, all together. False if there is nothing, or if a commit is
- * under way. */
-bool store_flush(struct store *store);
+/* Whether something is queued and no commit is under way. */
+bool store_can_flush(const struct store *store);
+/* If so, starts to commit it, all together. */
+void store_flush(struct store *store);
+/* Whether any write is not yet durable. */
 bool store_busy(const struct store *store);
 /* Why the last commit failed, or NULL. */
 const GError *store_failure(const struct store *store);
