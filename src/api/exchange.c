@@ -93,7 +93,8 @@ static void send_json(struct exchange *exchange, int status, json_t *value) {
 
 void exchange_abandon(struct exchange *exchange) {
     bool held_by_others = !exchange->resume && !exchange->cancellable;
-    send_json(exchange, HTTP_SERVUNAVAIL, json_pack("{ss}", "error", "the peer is stopping; its jobs go on after `souk up`"));
+    send_json(exchange, HTTP_SERVUNAVAIL,
+              json_pack("{ss}", "error", "the peer is stopping; its jobs go on after `souk up`"));
     if (!held_by_others)
         exchange_free(exchange);
 }

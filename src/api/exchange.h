@@ -13,9 +13,9 @@
 struct api {
     struct host *host;
     struct evhttp *listener;
-    GQueue exchanges; /* Those that have yet to be answered. */
+    GQueue exchanges;    /* Those that have yet to be answered. */
     int64_t surveyed_us; /* When a stalled job last had the peers asked how they are. */
-    GTree *watched;   /* From a job's id to the exchanges that wait for it to change. */
+    GTree *watched;      /* From a job's id to the exchanges that wait for it to change. */
 };
 
 struct exchange;

@@ -98,7 +98,8 @@ const struct command commands[] = {
     {.name = "submit",
      .operands = "FILE | -- COMMAND [ARGUMENT...]",
      .summary = "Submit a job and print its id",
-     .details = "FILE is a JSON job or an HTCondor submit file. Options override what it says.",
+     .details = "FILE is a JSON job or an HTCondor submit file. An option replaces what the\n"
+                "file says, or if it is repeatable adds to it.",
      .operands_max = 1,
      .flags = {job_flags, submit_flags, json_flags},
      .program = PROGRAM_AFTER_DASHES,

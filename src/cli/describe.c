@@ -37,6 +37,28 @@ static json_t *value_json(struct invocation *invocation, const struct flag *flag
     return path_json(word);
 }
 
+/* What a job file gave for a key that takes several values, as a list to add to. */
+static json_t *list_of(json_t *given) {
+    if (json_is_array(given))
+        return json_copy(given);
+    json_t *list = json_array();
+    g_autofree char *single = bytes_from_json(given);
+    if (!json_is_object(given) || single) {
+        if (given && !json_is_null(given))
+            json_array_append(list, given);
+        return list;
+    }
+    const char *name;
+    json_t *value;
+    json_object_foreach(given, name, value) {
+        g_autofree char *text = bytes_from_json(value);
+        g_autofree char *spelled = text ? NULL : json_dumps(value, JSON_ENCODE_ANY);
+        g_autofree char *pair = g_strconcat(name, "=", text ? text : spelled, NULL);
+        json_array_append_new(list, bytes_to_json(pair));
+    }
+    return list;
+}
+
 static void apply_flags(struct invocation *invocation, json_t *job) {
     json_auto_t *here = path_json("");
     bool elsewhere = !json_equal(here, json_object_get(job, "folder"));
@@ -44,12 +66,12 @@ static void apply_flags(struct invocation *invocation, json_t *job) {
         const GPtrArray *words = flag_values(invocation, flag->name);
         if (!words)
             continue;
-        json_auto_t *values = json_array();
-        for (unsigned i = 0; i < words->len; i++)
-            json_array_append_new(values, flag->value ? value_json(invocation, flag,
-                                                                   words->pdata[i], elsewhere)
-                                                      : json_true());
         g_autofree char *key = g_strdelimit(g_strdup(flag->name), "-", '_');
+        json_auto_t *values = list_of(flag->repeats ? json_object_get(job, key) : NULL);
+        for (unsigned i = 0; i < words->len; i++)
+            json_array_append_new(
+                values, flag->value ? value_json(invocation, flag, words->pdata[i], elsewhere)
+                                    : json_true());
         json_object_set(job, key, flag->repeats ? values : json_array_get(values, 0));
     }
 }
@@ -99,8 +121,8 @@ bool description_read(struct invocation *invocation, struct description *descrip
         fail_usage(invocation, "--stdin and --each cannot both read standard input");
     if (invocation->error)
         return false;
-    json_t *job = description->job = file ? job_file_load(file, &invocation->error)
-                                          : json_pack("{so}", "folder", path_json(""));
+    json_t *job = description->job =
+        file ? job_file_load(file, &invocation->error) : json_pack("{so}", "folder", path_json(""));
     if (!job)
         return false;
     if (invocation->program)

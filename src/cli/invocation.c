@@ -66,8 +66,8 @@ static void check_operands(struct invocation *invocation) {
     const struct command *command = invocation->command;
     /* Most often the id from a submission that failed. */
     if (invocation->operand_count > 0 && command->operands_max > 0 &&
-        (!*invocation->operands[0] || (command->operands_max == 2 &&
-                                       !g_strcmp0(invocation->operands[1], ""))))
+        (!*invocation->operands[0] ||
+         (command->operands_max == 2 && !g_strcmp0(invocation->operands[1], ""))))
         fail_usage(invocation, "an argument is empty; `souk %s` takes %s", command->name,
                    command->operands);
     else if (invocation->operand_count < command->operands_min)

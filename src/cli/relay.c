@@ -120,7 +120,8 @@ bool relay_task(struct relay *relay, const char *number) {
 static bool nothing_left(const struct relay *relay) {
     const json_t *tasks = json_object_get(relay->watch->status, "tasks");
     bool awaits = relay->mode != RELAY_ENDED && !(watch_finished(relay->watch) && relay->failed);
-    return !awaits && relay->settled >= integer_at(tasks, "succeeded") + integer_at(tasks, "failed");
+    return !awaits &&
+           relay->settled >= integer_at(tasks, "succeeded") + integer_at(tasks, "failed");
 }
 
 bool relay_job(struct relay *relay) {

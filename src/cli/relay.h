@@ -13,9 +13,9 @@ struct relay {
     struct watch *watch;
     enum relay_mode mode;
     struct sink sinks[2];
-    long long run;  /* The seat whose output the sinks have had so far, or 0. */
+    long long run;     /* The seat whose output the sinks have had so far, or 0. */
     long long settled; /* Tasks passed on that succeeded or failed. */
-    json_t *failed; /* The first task that did not succeed, or NULL. */
+    json_t *failed;    /* The first task that did not succeed, or NULL. */
 };
 
 struct relay relay_of(struct watch *watch, enum relay_mode mode);

@@ -103,9 +103,11 @@ test_job_files_are_submitted_and_options_override_them() {
     assert_equal "$(souk logs last)" beside
     assert_json "$(souk status last --json)" '.paid == 2'
 
-    echo here >data
-    souk wait "$(souk submit --quiet elsewhere/job.json --input data)"
-    assert_equal "$(souk logs last)" here
+    echo here >more
+    echo '{"input": "data", "env": {"A": 1, "B": "b"}}' >elsewhere/part.json
+    souk wait "$(souk submit --quiet elsewhere/part.json --input more --env B=c -- \
+        sh -c 'cat data more; echo $A $B')"
+    assert_equal "$(souk logs last | xargs)" 'beside here 1 c'
 
     printf 'executable = /bin/echo\narguments = $(Process)\nqueue 3\n' >job.sub
     souk wait "$(souk submit --quiet job.sub)"

@@ -252,9 +252,10 @@ run_tests() {
     local name names=("$@") failed=0 passed=0
     ((${#names[@]} > 0)) || mapfile -t names < <(compgen -A function test_)
     for name in "${names[@]}"; do
+        SECONDS=0
         run_test "$name"
         case $? in
-        0) echo "ok      $name" && passed=1 ;;
+        0) echo "ok      $name (${SECONDS}s)" && passed=1 ;;
         77) echo "skipped $name" ;;
         *) echo "FAILED  $name" && failed=1 ;;
         esac
