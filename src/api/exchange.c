@@ -20,7 +20,7 @@ static json_t *read_body(struct evhttp_request *request, json_error_t *problem) 
 
 struct exchange *exchange_new(struct api *api, struct evhttp_request *request) {
     struct exchange *exchange = g_new0(struct exchange, 1);
-    json_error_t problem;
+    json_error_t problem = {0};
     *exchange = (struct exchange){
         .api = api,
         .host = api->host,

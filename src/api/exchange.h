@@ -61,8 +61,8 @@ void exchange_yield(struct exchange *exchange, handler *resume);
 /* Calls `resume` at the job's next commit, or with `timed_out` set once `patience_ms` have passed
  * since the exchange first waited. */
 void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume);
-/* A host_listener. */
-void exchange_on_job_changed(void *api, const struct id *job);
+/* A host_listener, whose owner is the API. */
+void exchange_on_job_changed(void *owner, const struct id *job);
 
 /* Consumes `value`. */
 void answer_json(struct exchange *exchange, json_t *value);

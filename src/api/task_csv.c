@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+enum { HEAD_BYTES_MAX = 64 * 1024 };
+
 static const char *const headings[] = {
     "state",        "outcome",   "exit_status",       "signal",
     "seller",       "seller_id", "queue_s",           "execution_s",
@@ -45,7 +47,24 @@ static void add_headings(struct task_csv *csv, char **columns) {
     add_row(csv, cells);
 }
 
+/* tasks.csv is also a likely name for the user's own table of values. */
+static bool may_replace(const char *path) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return true;
+    char head[HEAD_BYTES_MAX] = "";
+    bool empty = !fgets(head, sizeof head, file);
+    fclose(file);
+    return empty || (strstr(head, "permanence_s") && strstr(head, "seller_id"));
+}
+
 struct task_csv *task_csv_new(const char *folder, const struct recipe *recipe, GError **error) {
+    g_autofree char *path = g_build_filename(folder, "tasks.csv", NULL);
+    if (!may_replace(path)) {
+        fail_with(error, HOST_ERROR_FAILED,
+                  "%s was not written by souk; move it, or fetch into another folder", path);
+        return NULL;
+    }
     g_autofree char *draft = g_build_filename(folder, ".tasks.csv.XXXXXX", NULL);
     int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, 0666);
     if (fd < 0) {
@@ -54,7 +73,7 @@ struct task_csv *task_csv_new(const char *folder, const struct recipe *recipe, G
     }
     struct task_csv *csv = g_new(struct task_csv, 1);
     *csv = (struct task_csv){
-        .path = g_build_filename(folder, "tasks.csv", NULL),
+        .path = g_steal_pointer(&path),
         .draft = g_steal_pointer(&draft),
         .file = fdopen(fd, "w"),
         .rows = g_string_new(NULL),

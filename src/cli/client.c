@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { BLOCK_BYTES = 128 * 1024 };
+enum { BLOCK_BYTES = 64 * 1024 };
 
 struct answer {
     struct sink *out; /* Takes a successful answer's body, if set. */
@@ -30,6 +30,17 @@ void client_catch_signals(struct client *client) {
     }
     sigprocmask(SIG_BLOCK, &set, NULL);
     client->signals = signalfd(-1, &set, SFD_CLOEXEC);
+    client->catching = true;
+}
+
+void client_release_signals(struct client *client) {
+    if (!client->catching)
+        return;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    close(client->signals);
+    client->catching = false;
 }
 
 static GString *request_of(const char *method, const json_t *body, const char *path,
@@ -60,7 +71,7 @@ static void send_all(int fd, const GString *request) {
 static bool await_input(struct client *client, int fd, GError **error) {
     struct pollfd polls[] = {{fd, POLLIN, 0}, {client->signals, POLLIN, 0}};
     struct signalfd_siginfo signal;
-    if (!client->signals || poll(polls, 2, fd < 0 ? 0 : -1) < 0 || !polls[1].revents ||
+    if (!client->catching || poll(polls, 2, fd < 0 ? 0 : -1) < 0 || !polls[1].revents ||
         read(client->signals, &signal, sizeof signal) != sizeof signal)
         return true;
     client->caught = (int)signal.ssi_signo;
@@ -93,7 +104,7 @@ static bool take_bytes(struct answer *answer, const char *bytes, size_t size, GE
 }
 
 static bool receive(struct client *client, int fd, struct answer *answer, GError **error) {
-    g_autofree char *block = g_malloc(BLOCK_BYTES);
+    char block[BLOCK_BYTES];
     while (!answer->status || answer->missing > 0) {
         if (!await_input(client, fd, error))
             return false;

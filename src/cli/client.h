@@ -7,12 +7,15 @@
 
 struct client {
     char *home;
-    int signals; /* A signalfd, or 0. */
+    bool catching;
+    int signals; /* A signalfd, while catching. */
     int caught;  /* The last signal read from it, or 0. */
 };
 
 /* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE make a call fail, not end the process. */
 void client_catch_signals(struct client *client);
+/* Lets them end it again, as any that is pending then does. */
+void client_release_signals(struct client *client);
 
 /* Sends `body`, which may be NULL and is not consumed, and returns the answer. Each "%s" in `path`
  * is replaced by the next argument, escaped for a URL. */

@@ -114,7 +114,7 @@ static void print_cancelled(const json_t *status) {
 }
 
 int command_cancel(struct invocation *invocation) {
-    return change_each(invocation, "POST", "/api/jobs/%s/cancel", print_cancelled);
+    return change_each(invocation, "POST", "/api/jobs/%s/cancel?wait_ms=3000", print_cancelled);
 }
 
 static void print_retried(const json_t *status) {

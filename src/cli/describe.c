@@ -37,28 +37,6 @@ static json_t *value_json(struct invocation *invocation, const struct flag *flag
     return path_json(word);
 }
 
-/* What a job file gave for a key that takes several values, as a list to add to. */
-static json_t *list_of(json_t *given) {
-    if (json_is_array(given))
-        return json_copy(given);
-    json_t *list = json_array();
-    g_autofree char *single = bytes_from_json(given);
-    if (!json_is_object(given) || single) {
-        if (given && !json_is_null(given))
-            json_array_append(list, given);
-        return list;
-    }
-    const char *name;
-    json_t *value;
-    json_object_foreach(given, name, value) {
-        g_autofree char *text = bytes_from_json(value);
-        g_autofree char *spelled = text ? NULL : json_dumps(value, JSON_ENCODE_ANY);
-        g_autofree char *pair = g_strconcat(name, "=", text ? text : spelled, NULL);
-        json_array_append_new(list, bytes_to_json(pair));
-    }
-    return list;
-}
-
 static void apply_flags(struct invocation *invocation, json_t *job) {
     json_auto_t *here = path_json("");
     bool elsewhere = !json_equal(here, json_object_get(job, "folder"));
@@ -67,7 +45,10 @@ static void apply_flags(struct invocation *invocation, json_t *job) {
         if (!words)
             continue;
         g_autofree char *key = g_strdelimit(g_strdup(flag->name), "-", '_');
-        json_auto_t *values = list_of(flag->repeats ? json_object_get(job, key) : NULL);
+        g_auto(GStrv) earlier = job_file_list(flag->repeats ? json_object_get(job, key) : NULL);
+        if (!earlier)
+            continue; /* The peer says what is wrong with the file's value. */
+        json_auto_t *values = strv_to_json(earlier);
         for (unsigned i = 0; i < words->len; i++)
             json_array_append_new(
                 values, flag->value ? value_json(invocation, flag, words->pdata[i], elsewhere)
@@ -77,7 +58,7 @@ static void apply_flags(struct invocation *invocation, json_t *job) {
 }
 
 static bool copy_all(int from, int to) {
-    g_autofree char *block = g_malloc(SPOOL_BLOCK_BYTES);
+    char block[SPOOL_BLOCK_BYTES];
     ssize_t count;
     while ((count = read(from, block, SPOOL_BLOCK_BYTES)) > 0)
         for (ssize_t done = 0, written; done < count; done += written)

@@ -43,14 +43,6 @@ static int report_error(const struct invocation *invocation) {
     return usage ? EXIT_USAGE : EXIT_FAILURE;
 }
 
-/* A shell stops a script only if its child dies of the signal. */
-static void die_of(int signal_number) {
-    sigset_t none;
-    sigemptyset(&none);
-    raise(signal_number);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
 static int perform(const struct command *command, int count, char **arguments) {
     struct invocation invocation = {.command = command};
     int status = EXIT_SUCCESS;
@@ -64,8 +56,10 @@ static int perform(const struct command *command, int count, char **arguments) {
     }
     if ((fflush(stdout) != 0 || ferror(stdout)) && !invocation.error)
         fail_with_errno(&invocation.error, "cannot write the output");
+    /* A shell stops a script only if its child dies of the signal. */
     if (invocation.client.caught)
-        die_of(invocation.client.caught);
+        raise(invocation.client.caught);
+    client_release_signals(&invocation.client);
     if (invocation.error)
         status = report_error(&invocation);
     invocation_clear(&invocation);

@@ -45,6 +45,9 @@ static void switch_to(struct relay *relay, const json_t *run, const char *why) {
 static bool copy_stream(struct relay *relay, size_t stream, const char *path, long long number) {
     struct watch *watch = relay->watch;
     struct sink *sink = &relay->sinks[stream];
+    /* A write may block for good, and there is no job left to cancel. */
+    if (watch_finished(watch) && !sink->terminal)
+        client_release_signals(watch->client);
     return client_download(watch->client, sink, watch->error, path, watch->job,
                            number_phrase(number).text, streams[stream].name,
                            number_phrase((long long)sink->taken).text);

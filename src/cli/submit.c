@@ -36,8 +36,10 @@ static json_t *submit(struct invocation *invocation, const char *path, bool *has
     json_t *answer = NULL;
     if (description_read(invocation, &description)) {
         *has_outputs = json_object_get(description.job, "output") != NULL;
-        client_catch_signals(&invocation->client);
-        if (flag_value(invocation, "dry-run"))
+        bool dry = flag_value(invocation, "dry-run") != NULL;
+        if (!dry)
+            client_catch_signals(&invocation->client);
+        if (dry)
             report(invocation,
                    ask_peer_or_sibling(&invocation->client, "preview", description.job,
                                        &invocation->error),

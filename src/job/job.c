@@ -64,28 +64,8 @@ static bool take_each(struct draft *draft, GError **error) {
     return job_file_resolve_each(draft->answers, error);
 }
 
-/* One variable, a list of them or an object, as a list. NULL for anything else. */
-static char **variables_from_json(const json_t *given) {
-    if (json_is_array(given))
-        return strv_from_json(given);
-    g_autofree char *single = bytes_from_json(given);
-    if (single || !given)
-        return g_strdupv((char *[]){single, NULL});
-    g_autoptr(GStrvBuilder) variables = g_strv_builder_new();
-    const char *name;
-    json_t *value;
-    json_object_foreach((json_t *)given, name, value) {
-        g_autofree char *text = scalar_to_text(value);
-        if (!text || strchr(name, '='))
-            return NULL;
-        g_autofree char *variable = g_strconcat(name, "=", text, NULL);
-        g_strv_builder_add(variables, variable);
-    }
-    return json_is_object(given) ? g_strv_builder_end(variables) : NULL;
-}
-
 static bool take_env(struct draft *draft, GError **error) {
-    char **env = draft->recipe->env = variables_from_json(answer(draft, "env"));
+    char **env = draft->recipe->env = job_file_list(answer(draft, "env"));
     if (!env)
         return input_fail(error, "give variables as {\"NAME\": \"value\"} or [\"NAME=value\"]");
     /* The last value of a name wins, as in a shell. */

@@ -1,6 +1,7 @@
 #include "job/job_file.h"
 
 #include "job/condor/submit_file.h"
+#include "job/field.h"
 #include "job/text.h"
 
 /* The command line's options are merged in by key, so each key needs one spelling. */
@@ -49,4 +50,23 @@ json_t *job_file_load(const char *path, GError **error) {
         json_object_set_new(job, "folder", bytes_to_json(whole));
     }
     return job;
+}
+
+char **job_file_list(const json_t *given) {
+    if (json_is_array(given))
+        return strv_from_json(given);
+    g_autofree char *single = bytes_from_json(given);
+    if (single || !given)
+        return g_strdupv((char *[]){single, NULL});
+    g_autoptr(GStrvBuilder) variables = g_strv_builder_new();
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)given, name, value) {
+        g_autofree char *text = scalar_to_text(value);
+        if (!text || strchr(name, '='))
+            return NULL;
+        g_autofree char *variable = g_strconcat(name, "=", text, NULL);
+        g_strv_builder_add(variables, variable);
+    }
+    return json_is_object(given) ? g_strv_builder_end(variables) : NULL;
 }

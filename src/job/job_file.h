@@ -10,3 +10,7 @@ json_t *job_file_load(const char *path, GError **error);
 /* Replaces the job's "each", if it has one, by the "values" in that file: the rows of a .csv or
  * .tsv, or else the lines. The path starts from the job's "folder"; "-" is standard input. */
 bool job_file_resolve_each(json_t *job, GError **error);
+
+/* The value of a key that takes several: one text, a list of them, or an object of variables, which
+ * gives NAME=VALUE. Empty if `given` is NULL, and NULL for anything else. Free with g_strfreev. */
+char **job_file_list(const json_t *given);

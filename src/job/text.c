@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { SUGGESTED_LENGTH_MAX = 63 };
 
@@ -25,7 +26,9 @@ char *text_decode(const char *name, const char *bytes, size_t size, GError **err
 }
 
 char *text_load(const char *path, GError **error) {
-    FILE *file = fopen(path, "re");
+    /* Opening /dev/stdin fails for a socket, and under sudo for another user's pipe. */
+    FILE *file =
+        strcmp(path, "/dev/stdin") == 0 ? fdopen(dup(STDIN_FILENO), "r") : fopen(path, "re");
     if (!file) {
         input_fail(error, "cannot read %s: %s", path, g_strerror(errno));
         return NULL;

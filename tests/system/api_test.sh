@@ -20,8 +20,8 @@ test_a_job_is_submitted_awaited_and_downloaded() {
         '.runs[0].fate == "won" and any(.files[]; .path == "a b/c" and .bytes == 5)'
     assert_equal "$(api GET "/api/jobs/$id/tasks/1/stdout?offset=2")" ream
     assert_equal "$(api GET "/api/jobs/$id/tasks/1/stdout?offset=99")" ""
-    assert_equal "$(api GET "/api/jobs/$id/tasks/1/files/a%20b/c" --dump-header head)" file
-    assert_match "$(cat head)" 'Content-Disposition: attachment'
+    assert_equal "$(api GET "/api/jobs/$id/tasks/1/files/a%20b/c" --dump-header headers)" file
+    assert_match "$(cat headers)" 'Content-Disposition: attachment'
     assert_equal "$(status_of GET "/api/jobs/$id/tasks/1/files/..%2Fstdout")" 404
     assert_json "$(api GET /api/form)" '.groups | length > 0'
 }

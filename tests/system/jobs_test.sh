@@ -11,12 +11,14 @@ test_arguments_and_streams_keep_their_bytes() {
     printf '[%s]' "${words[@]}" | cmp - got
 
     printf '%s\n' 'a b' "it's" '"q"' '$(id)' $'\xff\xfe' '{}' >lines
-    souk run --each lines -- printf '%s\n' '{}' | cmp - lines
+    souk run --each lines -- printf '%s\n' '{}' >got
+    cmp lines got
     printf 'size,label\n1,"two\nlines"\n2,\n' >table.csv
     assert_equal "$(souk run --each table.csv -- printf '[%s]' '{size}:{label}')" $'[1:two\nlines][2:]'
 
     head -c 200000 /dev/urandom >noise
-    souk run --stdin - -- cat <noise | cmp - noise
+    souk run --stdin - -- cat <noise >got
+    cmp noise got
     souk run --stdin <(cat noise) -- sh -c 'cat >&2' 2>&1 | cmp - noise
     assert_equal "$(echo unread | souk run -- cat)" ""
     assert_equal "$(find "$SOUK_HOME" -name 'stdin.*')" ""
@@ -90,6 +92,9 @@ test_tasks_go_by_the_numbers_of_their_array() {
     assert_equal "$(souk logs last | xargs)" '10 20 30'
     assert_exit 1 souk logs "$id" 21
     assert_match "$err" 'from 10 to 30 in steps of 10'
+    echo mine >tasks.csv
+    assert_exit 1 souk fetch "$id" .
+    assert_equal "$(cat tasks.csv)" mine
     souk fetch "$id" results >/dev/null
     assert_equal "$(cd results && echo ./*)" './10 ./20 ./30 ./tasks.csv'
 }
@@ -103,10 +108,10 @@ test_job_files_are_submitted_and_options_override_them() {
     assert_equal "$(souk logs last)" beside
     assert_json "$(souk status last --json)" '.paid == 2'
 
-    echo here >more
+    echo here >second
     echo '{"input": "data", "env": {"A": 1, "B": "b"}}' >elsewhere/part.json
-    souk wait "$(souk submit --quiet elsewhere/part.json --input more --env B=c -- \
-        sh -c 'cat data more; echo $A $B')"
+    souk wait "$(souk submit --quiet elsewhere/part.json --input second --env B=c -- \
+        sh -c 'cat data second; echo $A $B')"
     assert_equal "$(souk logs last | xargs)" 'beside here 1 c'
 
     printf 'executable = /bin/echo\narguments = $(Process)\nqueue 3\n' >job.sub

@@ -231,7 +231,7 @@ clean_up() {
     rm -rf "$scratch"
 }
 
-run_test() (
+run_test() {
     umask 022
     scratch=$(mktemp -d)
     mkdir "$scratch/homes" "$scratch/work"
@@ -246,19 +246,19 @@ run_test() (
     cd "$scratch/work"
     "$1"
     finish_market
-)
+}
 
 run_tests() {
     local name names=("$@") failed=0 passed=0
     ((${#names[@]} > 0)) || mapfile -t names < <(compgen -A function test_)
     for name in "${names[@]}"; do
         SECONDS=0
-        run_test "$name"
+        (run_test "$name")
         case $? in
         0) echo "ok      $name (${SECONDS}s)" && passed=1 ;;
         77) echo "skipped $name" ;;
         *) echo "FAILED  $name" && failed=1 ;;
         esac
     done
-    exit $((failed ? 1 : passed ? 0 : 77))
+    return $((failed ? 1 : passed ? 0 : 77))
 }

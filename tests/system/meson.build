@@ -25,6 +25,8 @@ foreach name : system_tests
     env: test_env,
     depends: programs,
     timeout: 300,
+    # Runs have the lowest priority, so thousands of them crawl beside any other test.
+    is_parallel: name != 'scale',
     suite: 'system',
   )
 endforeach
