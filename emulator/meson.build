@@ -1,7 +1,8 @@
 subdir('model')
+subdir('virtual')
 subdir('baselines')
 
-emulator_schedulers_needs = [emulator_model]
+emulator_schedulers_needs = [emulator_model, emulator_virtual]
 emulator_schedulers = declare_dependency(
   link_with: static_library(
     'emulator_schedulers',

@@ -1,0 +1,278 @@
+#include "emulator/virtual/disk.h"
+
+#include <glib.h>
+
+/* Ordered so that the rows of one kind and job are neighbours, by number. */
+struct row_key {
+    enum row_kind kind;
+    struct id id;
+    struct public_key keeper;
+    uint32_t number;
+};
+
+/* A row as encoded. Reference-counted, since the trees, the journal and reads all hold it. */
+struct record {
+    struct row_key key;
+    uint64_t sequence; /* Of a task or run. */
+    uint32_t task;     /* Of a run. */
+    bool deletes, unsuccessful;
+    size_t size;
+    uint8_t bytes[];
+};
+
+struct journal_entry {
+    struct record *saved, *replaced;
+};
+
+struct disk {
+    GTree *rows;    /* Of struct record, by key. */
+    GTree *changes; /* The tasks and runs among them, by job and sequence. */
+    GQueue journal; /* Uncommitted saves, oldest first. */
+};
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int key_order(const void *left, const void *right, void *unused) {
+    (void)unused;
+    const struct row_key *a = left, *b = right;
+    int order = ORDER(a->kind, b->kind);
+    order = order ? order : memcmp(&a->id, &b->id, sizeof a->id);
+    order = order ? order : ORDER(a->number, b->number);
+    return order ? order : memcmp(&a->keeper, &b->keeper, sizeof a->keeper);
+}
+
+static int change_order(const void *left, const void *right, void *unused) {
+    const struct record *a = left, *b = right;
+    int order = memcmp(&a->key.id, &b->key.id, sizeof a->key.id);
+    order = order ? order : ORDER(a->sequence, b->sequence);
+    return order ? order : key_order(&a->key, &b->key, unused);
+}
+
+static bool is_change(const struct record *record) {
+    return record->key.kind == ROW_TASK || record->key.kind == ROW_RUN;
+}
+
+struct disk *disk_new(void) {
+    struct disk *disk = g_new0(struct disk, 1);
+    disk->rows = g_tree_new_full(key_order, NULL, NULL, g_rc_box_release);
+    disk->changes = g_tree_new_with_data(change_order, NULL);
+    return disk;
+}
+
+void disk_free(struct disk *disk) {
+    if (!disk)
+        return;
+    disk_roll_back(disk);
+    g_tree_unref(disk->changes);
+    g_tree_unref(disk->rows);
+    g_free(disk);
+}
+
+/* All of a record but its bytes. */
+static struct record heading_of(const struct row *row) {
+    struct record record = {.key.kind = row->kind};
+    switch (row->kind) {
+    case ROW_JOB:
+        record.key.id = row->job.id;
+        break;
+    case ROW_TASK:
+        record.key.id = row->task.job;
+        record.key.number = row->task.task;
+        record.sequence = row->task.sequence;
+        record.unsuccessful = row->task.state != TASK_SUCCEEDED;
+        break;
+    case ROW_RUN:
+        record.key.id = row->run.job;
+        record.key.number = row->run.run;
+        record.sequence = row->run.sequence;
+        record.task = row->run.task;
+        break;
+    case ROW_CLAIM:
+        record.key = (struct row_key){ROW_CLAIM, row->claim.job, row->claim.keeper, row->claim.run};
+        record.deletes = row->claim.closed;
+        break;
+    default:
+        record.key.keeper = row->standing.seller;
+    }
+    return record;
+}
+
+static struct record *encode(const struct row *row) {
+    uint8_t buffer[ROW_BYTES_MAX];
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    struct row copy = *row;
+    row_wire(&wire, &copy);
+    g_assert(wire_complete(&wire));
+    struct record *record = g_rc_box_alloc(sizeof *record + wire.used);
+    *record = heading_of(row);
+    record->size = wire.used;
+    memcpy(record->bytes, buffer, wire.used);
+    return record;
+}
+
+static void show(const struct record *record, row_visitor *visit, void *owner) {
+    struct wire wire = wire_reader((struct bytes){record->bytes, record->size});
+    struct row row = {0};
+    row_wire(&wire, &row);
+    g_assert(wire_complete(&wire));
+    visit(owner, &row);
+}
+
+/* Takes the row of `key` out, and returns it or NULL. */
+static struct record *take(struct disk *disk, const struct row_key *key) {
+    struct record *record = g_tree_lookup(disk->rows, key);
+    if (!record)
+        return NULL;
+    if (is_change(record))
+        g_tree_remove(disk->changes, record);
+    g_tree_steal(disk->rows, key);
+    return record;
+}
+
+static void put(struct disk *disk, struct record *record) {
+    g_tree_insert(disk->rows, &record->key, g_rc_box_acquire(record));
+    if (is_change(record))
+        g_tree_insert(disk->changes, record, record);
+}
+
+static void release(struct record *record) {
+    if (record)
+        g_rc_box_release(record);
+}
+
+static void entry_free(struct journal_entry *entry) {
+    release(entry->saved);
+    release(entry->replaced);
+    g_free(entry);
+}
+
+void disk_save(struct disk *disk, const struct row *row) {
+    struct journal_entry *entry = g_new(struct journal_entry, 1);
+    entry->saved = encode(row);
+    entry->replaced = take(disk, &entry->saved->key);
+    if (!entry->saved->deletes)
+        put(disk, entry->saved);
+    g_queue_push_tail(&disk->journal, entry);
+}
+
+void disk_commit(struct disk *disk, size_t count, row_visitor *visit, void *owner) {
+    for (size_t i = 0; i < count; i++) {
+        struct journal_entry *entry = g_queue_pop_head(&disk->journal);
+        show(entry->saved, visit, owner);
+        entry_free(entry);
+    }
+}
+
+void disk_roll_back(struct disk *disk) {
+    for (struct journal_entry *entry; (entry = g_queue_pop_tail(&disk->journal));) {
+        release(take(disk, &entry->saved->key));
+        if (entry->replaced)
+            put(disk, entry->replaced);
+        entry_free(entry);
+    }
+}
+
+/* A selection holds its records, so that the visitor may replace them. */
+static GPtrArray *selection_new(void) {
+    return g_ptr_array_new_with_free_func(g_rc_box_release);
+}
+
+static void show_selection(GPtrArray *selection, row_visitor *visit, void *owner) {
+    for (unsigned i = 0; i < selection->len; i++)
+        show(selection->pdata[i], visit, owner);
+    g_ptr_array_unref(selection);
+}
+
+static bool select_one(struct disk *disk, struct row_key key, GPtrArray *selection) {
+    struct record *record = g_tree_lookup(disk->rows, &key);
+    if (record)
+        g_ptr_array_add(selection, g_rc_box_acquire(record));
+    return record != NULL;
+}
+
+/* The rows of one kind: those of `job`, or all if it is NULL. */
+static void select_kind(struct disk *disk, enum row_kind kind, const struct id *job,
+                        GPtrArray *selection) {
+    struct row_key first = {.kind = kind};
+    if (job)
+        first.id = *job;
+    for (GTreeNode *at = g_tree_lower_bound(disk->rows, &first); at; at = g_tree_node_next(at)) {
+        struct record *record = g_tree_node_value(at);
+        if (record->key.kind != kind || (job && !id_equal(&record->key.id, job)))
+            break;
+        g_ptr_array_add(selection, g_rc_box_acquire(record));
+    }
+}
+
+static int task_order(const void *left, const void *right) {
+    const struct record *a = *(struct record *const *)left, *b = *(struct record *const *)right;
+    return ORDER(a->task, b->task);
+}
+
+static void select_tasks_with_runs(struct disk *disk, const struct id *job, GPtrArray *selection) {
+    g_autoptr(GPtrArray) tasks = selection_new();
+    g_autoptr(GPtrArray) runs = selection_new();
+    select_kind(disk, ROW_TASK, job, tasks);
+    select_kind(disk, ROW_RUN, job, runs);
+    g_ptr_array_sort(runs, task_order);
+    for (unsigned i = 0, next_run = 0; i < tasks->len; i++) {
+        struct record *task = tasks->pdata[i];
+        g_ptr_array_add(selection, g_rc_box_acquire(task));
+        for (; next_run < runs->len; next_run++) {
+            struct record *run = runs->pdata[next_run];
+            if (run->task > task->key.number)
+                break;
+            if (run->task == task->key.number && task->unsuccessful)
+                g_ptr_array_add(selection, g_rc_box_acquire(run));
+        }
+    }
+}
+
+static void select_changes(struct disk *disk, const struct read_request *request,
+                           GPtrArray *selection) {
+    struct record first = {.key.id = request->job, .sequence = request->number + 1};
+    GTreeNode *at = g_tree_lower_bound(disk->changes, &first);
+    for (unsigned count = 0; at && count < CHANGES_PAGE_ROWS; at = g_tree_node_next(at), count++) {
+        struct record *record = g_tree_node_value(at);
+        if (!id_equal(&record->key.id, &request->job))
+            break;
+        g_ptr_array_add(selection, g_rc_box_acquire(record));
+    }
+}
+
+void disk_read(struct disk *disk, const struct read_request *request, row_visitor *visit,
+               void *owner) {
+    GPtrArray *selection = selection_new();
+    struct row_key run = {.kind = ROW_RUN, .id = request->job, .number = request->number};
+    if (select_one(disk, (struct row_key){.kind = ROW_JOB, .id = request->job}, selection)) {
+        if (request->kind == READ_JOB)
+            select_tasks_with_runs(disk, &request->job, selection);
+        else if (request->kind == READ_RUN)
+            select_one(disk, run, selection);
+        else
+            select_changes(disk, request, selection);
+    }
+    show_selection(selection, visit, owner);
+}
+
+void disk_scan(struct disk *disk, row_visitor *visit, void *owner) {
+    GPtrArray *selection = selection_new();
+    select_kind(disk, ROW_STANDING, NULL, selection);
+    select_kind(disk, ROW_JOB, NULL, selection);
+    select_kind(disk, ROW_CLAIM, NULL, selection);
+    show_selection(selection, visit, owner);
+}
+
+void disk_find(struct disk *disk, const struct row *key, row_visitor *visit, void *owner) {
+    GPtrArray *selection = selection_new();
+    select_one(disk, heading_of(key).key, selection);
+    show_selection(selection, visit, owner);
+}
+
+void disk_forget(struct disk *disk, const struct id *job) {
+    g_autoptr(GPtrArray) selection = selection_new();
+    for (enum row_kind kind = ROW_JOB; kind <= ROW_RUN; kind++)
+        select_kind(disk, kind, job, selection);
+    for (unsigned i = 0; i < selection->len; i++)
+        release(take(disk, &((struct record *)selection->pdata[i])->key));
+}

@@ -1,0 +1,28 @@
+/* One emulated peer's rows. As in the daemon's database, a read sees rows that are not yet
+ * committed, and a crash takes them back. */
+#pragma once
+
+#include "market/row.h"
+
+struct disk;
+typedef void row_visitor(void *owner, const struct row *row);
+
+struct disk *disk_new(void);
+void disk_free(struct disk *disk); /* Accepts NULL. */
+
+void disk_save(struct disk *disk, const struct row *row);
+/* Makes the `count` oldest uncommitted saves durable, and shows each to `visit`. */
+void disk_commit(struct disk *disk, size_t count, row_visitor *visit, void *owner);
+/* Undoes every uncommitted save. */
+void disk_roll_back(struct disk *disk);
+
+/* `visit` may save rows: it is shown those that there were at the start. */
+void disk_read(struct disk *disk, const struct read_request *request, row_visitor *visit,
+               void *owner);
+/* Every job, claim and standing. */
+void disk_scan(struct disk *disk, row_visitor *visit, void *owner);
+/* Shows the stored row that has the key of `key`, if there is one. */
+void disk_find(struct disk *disk, const struct row *key, row_visitor *visit, void *owner);
+
+/* Drops a job with its tasks and runs. */
+void disk_forget(struct disk *disk, const struct id *job);

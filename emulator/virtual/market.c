@@ -1,0 +1,205 @@
+#include "emulator/virtual/market.h"
+
+#include "emulator/virtual/market_work.h"
+
+#define RETENTION_US HOUR_US
+
+struct market {
+    struct world *world;
+    const struct market_settings *settings;
+    struct swarm *swarm;
+    struct market_work *work;
+    GPtrArray *peer_settings; /* Neighbouring hosts that are alike share one. */
+};
+
+static int64_t latency_us(void *owner, uint32_t from, uint32_t to) {
+    return hosts_latency_us(((struct market *)owner)->world, from, to);
+}
+
+static void run_starting(void *owner, struct node *node, const struct run_request *request,
+                         struct run_plan *plan) {
+    market_work_run_starting(((struct market *)owner)->work, node, request, plan);
+}
+
+static void run_ended(void *owner, struct node *node, const struct run_plan *plan) {
+    (void)node;
+    market_work_run_ended(((struct market *)owner)->work, plan);
+}
+
+static void row_committed(void *owner, struct node *node, const struct row *row) {
+    market_work_row_committed(((struct market *)owner)->work, node, row);
+}
+
+static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes message, bool on_link) {
+    (void)message;
+    (void)on_link;
+    statistics_message(((struct market *)owner)->world, from, to);
+}
+
+static void count_lookups(void *owner, struct node *node) {
+    const struct dht_counters *counters = dht_counters(peer_dht(node->peer));
+    statistics_lookups(((struct market *)owner)->world, counters->lookups, counters->lookup_hops);
+}
+
+static const struct swarm_hooks hooks = {
+    .latency_us = latency_us,
+    .run_starting = run_starting,
+    .run_ended = run_ended,
+    .row_committed = row_committed,
+    .delivered = delivered,
+    .stopping = count_lookups,
+};
+
+static const struct market_group *group_of(const struct market *market, const struct host *host) {
+    return &market->settings->groups[host->group->index];
+}
+
+static bool alike(const struct host *a, const struct host *b) {
+    return a->group == b->group && a->cores == b->cores && a->memory_bytes == b->memory_bytes &&
+           a->price_per_hour == b->price_per_hour;
+}
+
+static const struct peer_settings *peer_settings_of(struct market *market,
+                                                    const struct host *host) {
+    if (host->index > 0 && alike(host, host - 1))
+        return market->swarm->nodes[host->index - 1].settings;
+    struct peer_settings *settings = g_memdup2(&group_of(market, host)->peer, sizeof *settings);
+    g_ptr_array_add(market->peer_settings, settings);
+    if (!host->group->buys) {
+        settings->seller.slots = host->cores;
+        settings->seller.capacity = (struct resources){
+            .cpus = host->cores,
+            .ram_bytes = MIN(host->memory_bytes, (double)WIRE_MICROS_MAX),
+        };
+        settings->seller.reward_per_cpu_hour_min = host->price_per_hour / host->cores;
+    }
+    return settings;
+}
+
+static void equip(struct market *market, const struct host *host) {
+    struct node *node = &market->swarm->nodes[host->index];
+    const struct market_group *group = group_of(market, host);
+    node->settings = peer_settings_of(market, host);
+    node->bytes_per_s = host->bytes_per_s;
+    node->commit_us = group->commit_us;
+    node->behind_nat = group->behind_nat;
+    node->forges_receipts = !group->pays;
+}
+
+static void set_paused(struct node *node, bool paused) {
+    peer_set_presence(node_enter(node), &(struct presence){.paused = paused});
+    node_leave(node);
+}
+
+static void open_for_business(void *owner) {
+    struct node *node = owner;
+    const struct market *market = node->swarm->owner;
+    if (!market->world->hosts[node->index].up)
+        return;
+    node_start(node);
+    set_paused(node, false);
+}
+
+/* Sellers that all began at time 0 would crawl in step, so they spread over one cooldown. */
+static void stagger(struct market *market, struct node *node) {
+    int64_t spread_us = MIN(node->settings->seller.cooldown_us, market->world->scenario->warmup_us);
+    if (node->state == NODE_UP)
+        set_paused(node, true);
+    events_post(&market->world->events, random_below(&node->random, spread_us), open_for_business,
+                node);
+}
+
+/* The last reachable host that is up, which as a rule is a buyer. */
+static const struct node *founder_of(const struct market *market) {
+    uint32_t index = market->world->scenario->host_count - 1;
+    while (index > 0 && (market->swarm->nodes[index].behind_nat || !market->world->hosts[index].up))
+        index--;
+    return &market->swarm->nodes[index];
+}
+
+static void start_peers(struct market *market) {
+    const struct scenario *scenario = market->world->scenario;
+    const struct host *hosts = market->world->hosts;
+    struct node *nodes = market->swarm->nodes;
+    const struct node *founder = founder_of(market);
+    bool real_joins = market->settings->real_joins;
+    for (uint32_t i = 0; i < scenario->host_count && !real_joins; i++)
+        if (hosts[i].up)
+            node_start(&nodes[i]);
+    if (!real_joins)
+        swarm_build_tables(market->swarm);
+    for (uint32_t i = 0; i < scenario->host_count; i++) {
+        node_invite(&nodes[i], founder);
+        if (hosts[i].up && hosts[i].group->buys)
+            node_start(&nodes[i]);
+        else if (hosts[i].up)
+            stagger(market, &nodes[i]);
+    }
+}
+
+static void *start(struct world *world, const void *settings) {
+    struct market *market = g_new(struct market, 1);
+    *market = (struct market){
+        .world = world,
+        .settings = settings,
+        .peer_settings = g_ptr_array_new_with_free_func(g_free),
+    };
+    struct swarm_settings swarm = {
+        .node_count = world->scenario->host_count,
+        .seed = world->seed,
+        .real_crypto = market->settings->real_crypto,
+        .retention_us = RETENTION_US,
+    };
+    market->swarm = swarm_new(&world->events, &swarm, &hooks, market);
+    market->swarm->weather.loss = world->scenario->network.loss;
+    market->work = market_work_new(world, settings, market->swarm);
+    for (uint32_t i = 0; i < swarm.node_count; i++)
+        equip(market, &world->hosts[i]);
+    start_peers(market);
+    return market;
+}
+
+static void job_arrived(void *state, struct work_job *job) {
+    market_work_submit(((struct market *)state)->work, job);
+}
+
+static void host_changed(void *state, struct host *host) {
+    struct market *market = state;
+    struct node *node = &market->swarm->nodes[host->index];
+    enum absence absence = group_of(market, host)->absence;
+    if (host->up) {
+        open_for_business(node);
+        market_work_resume(market->work, node);
+    } else if (absence == ABSENCE_SLEEP) {
+        node_sleep(node);
+    } else {
+        node_stop(node, absence == ABSENCE_CRASH ? NODE_CRASHED : NODE_OFF);
+    }
+}
+
+static void finish(void *state) {
+    struct market *market = state;
+    for (uint32_t i = 0; i < market->world->scenario->host_count; i++)
+        if (market->swarm->nodes[i].peer)
+            count_lookups(market, &market->swarm->nodes[i]);
+    market_work_report(market->work);
+}
+
+static void free_market(void *state) {
+    struct market *market = state;
+    swarm_free(market->swarm);
+    market_work_free(market->work);
+    g_ptr_array_unref(market->peer_settings);
+    g_free(market);
+}
+
+const struct scheduler market_scheduler = {
+    .name = "market",
+    .summary = "souk's own protocol: sellers find calls in the DHT and compete for them",
+    .read = market_settings_read,
+    .start = start,
+    .job_arrived = job_arrived,
+    .host_changed = host_changed,
+    .finish = finish,
+    .free = free_market,
+};

@@ -1,0 +1,37 @@
+/* The `market` keys of a scenario. Those at its top are the defaults of every group and class. */
+#pragma once
+
+#include "emulator/model/scenario.h"
+#include "peer/peer.h"
+
+enum conduct {
+    CONDUCT_HONEST,
+    CONDUCT_LIES,     /* Returns a wrong result of its own. */
+    CONDUCT_COLLUDES, /* Returns the same wrong result as every other that colludes. */
+    CONDUCT_STALLS,   /* Takes seats and never finishes. */
+    CONDUCT_FAILS,    /* Fails every task at once. */
+};
+
+/* What it means for a host to be down. */
+enum absence { ABSENCE_OFF, ABSENCE_CRASH, ABSENCE_SLEEP };
+
+struct market_group {
+    struct peer_settings peer; /* Less what each host has drawn. */
+    enum conduct conduct;
+    enum absence absence;
+    bool pays, behind_nat;
+    int64_t commit_us;
+};
+
+struct market_class {
+    struct terms terms;               /* Less what each job has drawn. */
+    const struct host_group *keepers; /* NULL if buyers keep their own jobs. */
+};
+
+struct market_settings {
+    bool real_crypto, real_joins;
+    struct market_group *groups;  /* By the index of a host group. */
+    struct market_class *classes; /* By the index of a class of work. */
+};
+
+const void *market_settings_read(const struct scenario *scenario, struct section *own);

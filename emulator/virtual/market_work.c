@@ -1,0 +1,253 @@
+#include "emulator/virtual/market_work.h"
+
+enum { PACKAGE_BYTES = 200 };
+enum { ANSWER_RIGHT, ANSWER_AGREED_LIE, ANSWER_FIRST_LONE_LIE };
+
+/* A job that has not ended. */
+struct live_job {
+    struct id id;
+    struct work_job *job;
+    uint32_t keeper;
+    GHashTable *runs; /* The keeper's number to a struct noted_run. */
+};
+
+struct noted_run {
+    GList in_all;
+    struct work_run run;
+    bool wrong, accepted;
+    bool running, listed; /* It is freed once it is neither. */
+    struct market_work *work;
+};
+
+struct market_work {
+    struct world *world;
+    const struct market_settings *settings;
+    struct swarm *swarm;
+    GHashTable *jobs;    /* Id to struct live_job. */
+    GHashTable *waiting; /* A buyer's index to a GPtrArray of its jobs. */
+    GQueue runs;
+    uint64_t accepted, accepted_wrong, disagreed; /* Measured tasks. */
+};
+
+static unsigned id_hash(const void *id) {
+    unsigned hash;
+    memcpy(&hash, id, sizeof hash);
+    return hash;
+}
+
+static gboolean same_id(const void *a, const void *b) {
+    return id_equal(a, b);
+}
+
+static void free_if_done(struct noted_run *noted) {
+    if (noted->running || noted->listed)
+        return;
+    g_queue_unlink(&noted->work->runs, &noted->in_all);
+    g_free(noted);
+}
+
+static void unlist(void *object) {
+    struct noted_run *noted = object;
+    noted->listed = false;
+    free_if_done(noted);
+}
+
+static void live_job_free(void *object) {
+    struct live_job *live = object;
+    g_hash_table_unref(live->runs);
+    g_free(live);
+}
+
+struct market_work *market_work_new(struct world *world, const struct market_settings *settings,
+                                    struct swarm *swarm) {
+    struct market_work *work = g_new(struct market_work, 1);
+    *work = (struct market_work){
+        .world = world,
+        .settings = settings,
+        .swarm = swarm,
+        .jobs = g_hash_table_new_full(id_hash, same_id, NULL, live_job_free),
+        .waiting = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+    };
+    return work;
+}
+
+void market_work_free(struct market_work *work) {
+    g_hash_table_unref(work->jobs);
+    g_hash_table_unref(work->waiting);
+    for (GList *first; (first = g_queue_pop_head_link(&work->runs));)
+        g_free(first->data);
+    g_free(work);
+}
+
+static struct terms terms_of(const struct market_class *class, const struct work_job *job) {
+    struct terms terms = class->terms;
+    /* The package's name also tells a run which job it is of. */
+    uint32_t number = job->index + 1;
+    memcpy(&terms.package, &number, sizeof number);
+    terms.package_bytes = PACKAGE_BYTES + job->input_bytes;
+    terms.task_count = job->task_count;
+    terms.reward = MIN(round(job->reward), REWARD_MAX);
+    terms.resources = (struct resources){.cpus = job->cores, .ram_bytes = job->memory_bytes};
+    if (job->deadline_us != NEVER_US)
+        terms.deadline_wall_us = SWARM_EPOCH_US + MIN(job->deadline_us, WIRE_MICROS_MAX / 2);
+    return terms;
+}
+
+static struct work_job *job_of(const struct market_work *work, const struct terms *terms) {
+    uint32_t number;
+    memcpy(&number, &terms->package, sizeof number);
+    return work->world->jobs->pdata[number - 1];
+}
+
+static void fail_open_tasks(struct market_work *work, struct work_job *job,
+                            enum work_outcome outcome) {
+    for (uint32_t i = 0; job->tasks_open > 0 && i < job->task_count; i++)
+        if (job->tasks[i].outcome == WORK_OPEN)
+            work_task_fail(work->world, &job->tasks[i], outcome);
+}
+
+static void hold_for_buyer(struct market_work *work, struct work_job *job) {
+    GPtrArray *jobs = g_hash_table_lookup(work->waiting, GUINT_TO_POINTER(job->buyer));
+    if (!jobs) {
+        jobs = g_ptr_array_new();
+        g_hash_table_insert(work->waiting, GUINT_TO_POINTER(job->buyer), jobs);
+    }
+    g_ptr_array_add(jobs, job);
+}
+
+void market_work_submit(struct market_work *work, struct work_job *job) {
+    struct node *buyer = &work->swarm->nodes[job->buyer];
+    if (buyer->state != NODE_UP) {
+        hold_for_buyer(work, job);
+        return;
+    }
+    const struct market_class *class = &work->settings->classes[job->class->index];
+    const struct host_group *keepers = class->keepers;
+    struct live_job live = {
+        .job = job,
+        .keeper = keepers ? keepers->first + job->buyer % keepers->count : job->buyer,
+    };
+    struct terms terms = terms_of(class, job);
+    const struct node *keeper = live.keeper == job->buyer ? NULL : &work->swarm->nodes[live.keeper];
+    if (!node_submit(buyer, &terms, keeper, &live.id)) {
+        fail_open_tasks(work, job, WORK_REFUSED);
+        return;
+    }
+    live.runs = g_hash_table_new_full(NULL, NULL, NULL, unlist);
+    struct live_job *kept = g_memdup2(&live, sizeof live);
+    g_hash_table_insert(work->jobs, &kept->id, kept);
+}
+
+void market_work_resume(struct market_work *work, struct node *buyer) {
+    void *key = GUINT_TO_POINTER(buyer->index);
+    GPtrArray *jobs = g_hash_table_lookup(work->waiting, key);
+    for (unsigned i = 0; jobs && i < jobs->len; i++)
+        market_work_submit(work, jobs->pdata[i]);
+    g_hash_table_remove(work->waiting, key);
+}
+
+static void apply_conduct(enum conduct conduct, const struct node *node, struct run_plan *plan) {
+    if (conduct == CONDUCT_LIES) {
+        plan->answer = ANSWER_FIRST_LONE_LIE + node->index;
+    } else if (conduct == CONDUCT_COLLUDES) {
+        plan->answer = ANSWER_AGREED_LIE;
+    } else if (conduct == CONDUCT_STALLS) {
+        plan->length_us = NEVER_US;
+    } else if (conduct == CONDUCT_FAILS) {
+        plan->length_us = MILLISECOND_US;
+        plan->code = 1;
+    }
+}
+
+void market_work_run_starting(struct market_work *work, struct node *node,
+                              const struct run_request *request, struct run_plan *plan) {
+    struct work_job *job = job_of(work, &request->call->terms);
+    const struct host *host = &work->world->hosts[node->index];
+    struct live_job *live = g_hash_table_lookup(work->jobs, &request->call->id);
+    struct noted_run *noted = g_new(struct noted_run, 1);
+    *noted = (struct noted_run){
+        .in_all.data = noted,
+        .run = work_run_start(work->world, &job->tasks[request->task], host),
+        .running = true,
+        .listed = live != NULL,
+        .work = work,
+    };
+    g_queue_push_tail_link(&work->runs, &noted->in_all);
+    if (live)
+        g_hash_table_insert(live->runs, GUINT_TO_POINTER(request->run), noted);
+
+    *plan = (struct run_plan){
+        .length_us = noted->run.length_us, .output_bytes = job->output_bytes, .note = noted};
+    apply_conduct(work->settings->groups[host->group->index].conduct, node, plan);
+    noted->wrong = plan->answer != ANSWER_RIGHT;
+}
+
+void market_work_run_ended(struct market_work *work, const struct run_plan *plan) {
+    struct noted_run *noted = plan->note;
+    work_run_end(work->world, &noted->run);
+    noted->running = false;
+    free_if_done(noted);
+}
+
+static struct noted_run *run_numbered(const struct live_job *live, uint32_t number) {
+    return g_hash_table_lookup(live->runs, GUINT_TO_POINTER(number));
+}
+
+static void on_run_row(struct market_work *work, struct live_job *live, const struct run_row *row) {
+    struct noted_run *noted = run_numbered(live, row->run);
+    if (row->fate != FATE_WON || noted->accepted)
+        return;
+    const struct host *keeper = &work->world->hosts[live->keeper];
+    struct receipt receipt;
+    bool paid =
+        work->settings->groups[keeper->group->index].pays && receipt_read(row->receipt, &receipt);
+    noted->accepted = true;
+    work_run_accept(work->world, &noted->run, paid ? receipt.credits : 0);
+}
+
+static void on_task_row(struct market_work *work, struct live_job *live,
+                        const struct task_row *row) {
+    struct work_task *task = &live->job->tasks[row->task];
+    if (row->state == TASK_OPEN || task->outcome != WORK_OPEN)
+        return;
+    if (row->state != TASK_SUCCEEDED) {
+        work->disagreed += live->job->measured && row->state == TASK_DISAGREED;
+        work_task_fail(work->world, task, WORK_FAILED);
+        return;
+    }
+    const struct noted_run *winner = run_numbered(live, row->shown_run);
+    work->accepted += live->job->measured;
+    work->accepted_wrong += live->job->measured && winner->wrong;
+    work_task_succeed(work->world, task, &winner->run);
+}
+
+static void on_job_row(struct market_work *work, struct live_job *live, const struct job_row *row) {
+    if (row->progress.state == JOB_OPEN)
+        return;
+    fail_open_tasks(work, live->job,
+                    row->progress.state == JOB_EXPIRED ? WORK_EXPIRED : WORK_FAILED);
+    g_hash_table_remove(work->jobs, &row->id);
+}
+
+static struct live_job *kept_at(const struct market_work *work, const struct node *node,
+                                const struct id *id) {
+    struct live_job *live = g_hash_table_lookup(work->jobs, id);
+    return live && live->keeper == node->index ? live : NULL;
+}
+
+void market_work_row_committed(struct market_work *work, struct node *node, const struct row *row) {
+    struct live_job *live;
+    if (row->kind == ROW_RUN && (live = kept_at(work, node, &row->run.job)))
+        on_run_row(work, live, &row->run);
+    else if (row->kind == ROW_TASK && (live = kept_at(work, node, &row->task.job)))
+        on_task_row(work, live, &row->task);
+    else if (row->kind == ROW_JOB && (live = kept_at(work, node, &row->job.id)))
+        on_job_row(work, live, &row->job);
+}
+
+void market_work_report(const struct market_work *work) {
+    statistics_metric(work->world, "wrong_accepted", work->accepted_wrong);
+    statistics_metric(work->world, "wrong_accepted_share",
+                      work->accepted > 0 ? (double)work->accepted_wrong / work->accepted : NAN);
+    statistics_metric(work->world, "tasks_disagreed", work->disagreed);
+}

@@ -1,0 +1,24 @@
+/* Carries the scenario's jobs into a swarm, and what keepers commit back into the statistics. */
+#pragma once
+
+#include "emulator/model/world.h"
+#include "emulator/virtual/market_settings.h"
+#include "emulator/virtual/swarm.h"
+
+struct market_work;
+
+struct market_work *market_work_new(struct world *world, const struct market_settings *settings,
+                                    struct swarm *swarm);
+void market_work_free(struct market_work *work);
+
+/* A job that arrives while its buyer is down waits for market_work_resume. */
+void market_work_submit(struct market_work *work, struct work_job *job);
+void market_work_resume(struct market_work *work, struct node *buyer);
+
+/* As the swarm's hooks of these names. */
+void market_work_run_starting(struct market_work *work, struct node *node,
+                              const struct run_request *request, struct run_plan *plan);
+void market_work_run_ended(struct market_work *work, const struct run_plan *plan);
+void market_work_row_committed(struct market_work *work, struct node *node, const struct row *row);
+
+void market_work_report(const struct market_work *work);

@@ -1,0 +1,23 @@
+virtual_needs = [emulator_model, peer, home, job]
+emulator_virtual = declare_dependency(
+  link_with: static_library(
+    'emulator_virtual',
+    files(
+      'chores.c',
+      'crypto.c',
+      'disk.c',
+      'handles.c',
+      'links.c',
+      'market.c',
+      'market_settings.c',
+      'market_work.c',
+      'network.c',
+      'runs.c',
+      'storage.c',
+      'swarm.c',
+      'tables.c',
+    ),
+    dependencies: virtual_needs,
+  ),
+  dependencies: virtual_needs,
+)

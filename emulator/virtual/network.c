@@ -1,0 +1,193 @@
+/* Addresses, the shared table of contacts, paths and datagrams. */
+#include "emulator/virtual/parts.h"
+
+/* A node's IPv4 address follows from its index. A change of address takes the next port. */
+enum { FIRST_IP = 11 << 24 | 1, IP_STRIDE = 128, FIRST_PORT = 4690, IPV4_OFFSET = 12 };
+enum { PACKET_HEADER_BYTES = 48, NAT_MAPPING_S = 30, NAT_ANSWERED_MAPPING_S = 120 };
+
+struct datagram {
+    struct node *to;
+    uint32_t from;
+    contact_handle source, destination;
+    uint32_t size;
+    uint8_t bytes[];
+};
+
+struct address network_first_address(uint32_t index) {
+    struct address address = {.ip = {[10] = 0xff, [11] = 0xff}, .port = FIRST_PORT};
+    uint32_t ip = GUINT32_TO_BE(FIRST_IP + index * IP_STRIDE);
+    memcpy(address.ip + IPV4_OFFSET, &ip, sizeof ip);
+    return address;
+}
+
+static uint32_t index_of(const struct address *address) {
+    uint32_t ip;
+    memcpy(&ip, address->ip + IPV4_OFFSET, sizeof ip);
+    return (GUINT32_FROM_BE(ip) - FIRST_IP) / IP_STRIDE;
+}
+
+struct node *network_node_at(const struct swarm *swarm, const struct address *address) {
+    uint32_t index = index_of(address);
+    if (index >= swarm->settings.node_count)
+        return NULL;
+    struct node *node = &swarm->nodes[index];
+    return address_equal(&node_contact(node)->address, address) ? node : NULL;
+}
+
+static contact_handle hold_later_contact(struct swarm *swarm, const struct contact *contact) {
+    GBytes *name = g_bytes_new(contact, sizeof *contact);
+    void *found = g_hash_table_lookup(swarm->later_contacts, name);
+    if (found) {
+        g_bytes_unref(name);
+        return GPOINTER_TO_UINT(found);
+    }
+    if (swarm->contact_count == swarm->contact_capacity) {
+        swarm->contact_capacity += swarm->contact_capacity / 8 + 1;
+        swarm->contacts = g_renew(struct contact, swarm->contacts, swarm->contact_capacity);
+    }
+    swarm->contacts[swarm->contact_count] = *contact;
+    g_hash_table_insert(swarm->later_contacts, name, GUINT_TO_POINTER(swarm->contact_count));
+    return swarm->contact_count++;
+}
+
+static contact_handle hold(void *context, const struct public_key *key,
+                           const struct address *address) {
+    struct swarm *swarm = ((struct node *)context)->swarm;
+    uint32_t index = index_of(address);
+    if (index < swarm->settings.node_count && public_key_equal(&swarm->contacts[index].key, key) &&
+        address_equal(&swarm->contacts[index].address, address))
+        return index;
+    struct contact contact = {.key = *key, .address = *address};
+    swarm->driver.crypto.peer_id(context, key, &contact.id);
+    return hold_later_contact(swarm, &contact);
+}
+
+/* The table only grows, by one contact for each change of address. */
+static void release(void *context, contact_handle handle) {
+    (void)context;
+    (void)handle;
+}
+
+static const struct contact *contact_of(void *context, contact_handle handle) {
+    return &((struct node *)context)->swarm->contacts[handle];
+}
+
+void node_change_address(struct node *node) {
+    struct contact moved = *node_contact(node);
+    moved.address.port++;
+    node->self = hold_later_contact(node->swarm, &moved);
+    g_clear_pointer(&node->nat_mappings, g_hash_table_unref);
+}
+
+static bool machine_answers(const struct node *node) {
+    return node->state == NODE_UP || node->state == NODE_CRASHED;
+}
+
+bool network_path_open(const struct node *a, const struct node *b) {
+    return machine_answers(a) && machine_answers(b) && a->island == b->island;
+}
+
+int64_t network_latency_us(const struct node *from, const struct node *to) {
+    struct swarm *swarm = from->swarm;
+    int64_t latency_us = swarm->hooks->latency_us(swarm->owner, from->index, to->index);
+    if (swarm->weather.jitter_us > 0)
+        latency_us += random_below(&swarm->random, swarm->weather.jitter_us);
+    return latency_us;
+}
+
+/* The sender's uplink is busy for its own share; a slower receiver only delays the arrival. */
+static int64_t transmit(const struct node *from, const struct node *to, double size,
+                        int64_t start_us, int64_t *free_us) {
+    start_us = MAX(start_us, *free_us);
+    *free_us = start_us + microseconds_of(size / from->bytes_per_s);
+    return start_us + microseconds_of(size / MIN(from->bytes_per_s, to->bytes_per_s)) +
+           network_latency_us(from, to);
+}
+
+int64_t network_arrival_us(struct node *from, const struct node *to, size_t size) {
+    return transmit(from, to, size + PACKET_HEADER_BYTES, node_now(from), &from->packets_free_us);
+}
+
+int64_t network_download_us(struct node *from, const struct node *to, uint64_t size) {
+    int64_t asked_us = node_now(to) + network_latency_us(to, from);
+    return transmit(from, to, size, asked_us, &from->files_free_us);
+}
+
+static uint32_t nat_lapse_s(const struct node *node, uint32_t other) {
+    if (!node->nat_mappings)
+        return 0;
+    return GPOINTER_TO_UINT(g_hash_table_lookup(node->nat_mappings, GUINT_TO_POINTER(other)));
+}
+
+static void nat_open(struct node *node, uint32_t other, uint32_t seconds) {
+    uint32_t lapse_s = MAX(nat_lapse_s(node, other), node_now(node) / SECOND_US + seconds);
+    if (!node->nat_mappings)
+        node->nat_mappings = g_hash_table_new(NULL, NULL);
+    g_hash_table_insert(node->nat_mappings, GUINT_TO_POINTER(other), GUINT_TO_POINTER(lapse_s));
+}
+
+static bool nat_admits(struct node *node, uint32_t other) {
+    if (node_now(node) / SECOND_US >= nat_lapse_s(node, other))
+        return false;
+    nat_open(node, other, NAT_ANSWERED_MAPPING_S);
+    return true;
+}
+
+static void arrive(void *owner) {
+    struct datagram *datagram = owner;
+    struct node *to = datagram->to;
+    struct swarm *swarm = to->swarm;
+    if (to->state == NODE_UP && to->self == datagram->destination &&
+        (!to->behind_nat || nat_admits(to, datagram->from))) {
+        struct contact source = swarm->contacts[datagram->source];
+        struct bytes message = {datagram->bytes, datagram->size};
+        if (swarm->hooks->delivered)
+            swarm->hooks->delivered(swarm->owner, datagram->from, to->index, message, false);
+        dht_on_datagram(peer_dht(node_enter(to)), &source.key, &source.address, message);
+        node_leave(to);
+    }
+    g_free(datagram);
+}
+
+static void launch(struct node *from, struct node *to, struct bytes message) {
+    struct datagram *datagram = g_malloc(sizeof *datagram + message.size);
+    *datagram = (struct datagram){to, from->index, from->self, to->self, message.size};
+    memcpy(datagram->bytes, message.data, message.size);
+    int64_t arrival_us = network_arrival_us(from, to, message.size + ENVELOPE_BYTES);
+    events_post(from->swarm->events, arrival_us, arrive, datagram);
+}
+
+static bool happens(struct swarm *swarm, double probability) {
+    return probability > 0 && random_chance(&swarm->random, probability);
+}
+
+static void send_datagram(void *context, const struct contact *contact, struct bytes message) {
+    g_assert(message.size <= DHT_MESSAGE_BYTES_MAX);
+    struct node *from = context;
+    struct swarm *swarm = from->swarm;
+    struct node *to = network_node_at(swarm, &contact->address);
+    /* What is sealed for another key cannot be opened. */
+    if (!to || !public_key_equal(&node_contact(to)->key, &contact->key))
+        return;
+    if (from->behind_nat)
+        nat_open(from, to->index, NAT_MAPPING_S);
+    if (from->island != to->island || happens(swarm, swarm->weather.loss))
+        return;
+    launch(from, to, message);
+    if (happens(swarm, swarm->weather.duplication))
+        launch(from, to, message);
+}
+
+static void send_aside(void *context, const struct contact *contact, struct bytes message) {
+    const struct node *to = network_node_at(((struct node *)context)->swarm, &contact->address);
+    if (to && !to->behind_nat)
+        send_datagram(context, contact, message);
+}
+
+const struct dht_driver network_driver = {send_datagram, hold, release, contact_of, send_aside};
+
+void network_free(struct swarm *swarm) {
+    events_release(swarm->events, arrive, g_free);
+    g_hash_table_unref(swarm->later_contacts);
+    g_free(swarm->contacts);
+}
