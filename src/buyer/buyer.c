@@ -206,7 +206,7 @@ static void on_wished(struct order *order, enum wish wish) {
     if (wish != order->row.wish)
         return;
     order->row.wish = WISH_NONE;
-    if (wish == WISH_RETRY)
+    if (wish == WISH_RETRY && order->row.progress.state != JOB_SUCCEEDED)
         order->row.progress.state = JOB_OPEN;
     save(order);
     follow_or_finish(order);
@@ -337,6 +337,8 @@ void buyer_submit(struct buyer *buyer, const struct submission *submission) {
 }
 
 void buyer_wish(struct buyer *buyer, const struct job_row *job, enum wish wish) {
+    if (job->progress.state == JOB_SUCCEEDED)
+        return;
     if (job->handover == HANDOVER_REFUSED)
         buyer_take_back(buyer, job);
     if (job->handover == HANDOVER_REFUSED ||

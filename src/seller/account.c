@@ -8,6 +8,7 @@
 struct debt {
     struct id buyer;
     int64_t credits;
+    bool defaulted; /* It has paid with a false receipt. */
 };
 
 static uint64_t share_key(const struct public_key *buyer) {
@@ -45,23 +46,50 @@ double account_share_s(const struct seller *seller, const struct public_key *buy
     return seconds;
 }
 
+static struct debt *find_debt(const struct seller *seller, const struct id *buyer) {
+    return seller->debts != NULL ? g_tree_lookup(seller->debts, buyer) : NULL;
+}
+
 static int64_t debt_of(const struct seller *seller, const struct id *buyer) {
-    const struct debt *debt = seller->debts != NULL ? g_tree_lookup(seller->debts, buyer) : NULL;
+    const struct debt *debt = find_debt(seller, buyer);
     return debt != NULL ? debt->credits : 0;
 }
 
-static void record_debt(struct seller *seller, const struct id *buyer, int64_t credits) {
+static struct debt *open_debt(struct seller *seller, const struct id *buyer) {
+    struct debt *debt = find_debt(seller, buyer);
+    if (debt != NULL)
+        return debt;
     if (seller->debts == NULL)
         seller->debts = g_tree_new_full(id_order, NULL, NULL, g_free);
-    struct debt *debt = g_new(struct debt, 1);
-    *debt = (struct debt){*buyer, credits};
-    g_tree_replace(seller->debts, &debt->buyer, debt);
+    debt = g_new(struct debt, 1);
+    *debt = (struct debt){.buyer = *buyer};
+    g_tree_insert(seller->debts, &debt->buyer, debt);
+    return debt;
+}
+
+static struct id id_of(const struct seller *seller, const struct public_key *key) {
+    struct id id;
+    seller->env->crypto->peer_id(seller->env->context, key, &id);
+    return id;
+}
+
+void account_note_default(struct seller *seller, const struct public_key *buyer) {
+    struct id id = id_of(seller, buyer);
+    open_debt(seller, &id)->defaulted = true;
+}
+
+bool account_in_default(const struct seller *seller, const struct public_key *buyer) {
+    if (seller->debts == NULL)
+        return false;
+    struct id id = id_of(seller, buyer);
+    const struct debt *debt = find_debt(seller, &id);
+    return debt != NULL && debt->defaulted;
 }
 
 void seller_set_debt(struct seller *seller, const struct id *buyer, int64_t credits) {
     bool fell = credits < debt_of(seller, buyer);
     if (seller->settings->debt_max > 0)
-        record_debt(seller, buyer, credits);
+        open_debt(seller, buyer)->credits = credits;
     if (fell)
         seller_on_settings_changed(seller);
 }
@@ -69,9 +97,8 @@ void seller_set_debt(struct seller *seller, const struct id *buyer, int64_t cred
 void account_add_debt(struct seller *seller, const struct public_key *buyer, uint32_t credits) {
     if (seller->settings->debt_max == 0 || public_key_equal(buyer, &seller->env->key))
         return;
-    struct id id;
-    seller->env->crypto->peer_id(seller->env->context, buyer, &id);
-    record_debt(seller, &id, debt_of(seller, &id) + credits);
+    struct id id = id_of(seller, buyer);
+    open_debt(seller, &id)->credits += credits;
 }
 
 static int64_t credits_at_stake(const struct seller *seller, const struct public_key *buyer) {
@@ -93,8 +120,7 @@ static int64_t credits_at_stake(const struct seller *seller, const struct public
 uint32_t account_credit_left(const struct seller *seller, const struct call *call, bool with_held) {
     if (seller->settings->debt_max == 0 || call->terms.reward == 0)
         return UINT32_MAX;
-    struct id id;
-    seller->env->crypto->peer_id(seller->env->context, &call->buyer, &id);
+    struct id id = id_of(seller, &call->buyer);
     int64_t left = (int64_t)MIN(seller->settings->debt_max, INT64_MAX / 2) - debt_of(seller, &id) -
                    (with_held ? credits_at_stake(seller, &call->buyer) : 0);
     return (uint32_t)CLAMP(left / call->terms.reward, 0, UINT32_MAX);

@@ -223,6 +223,7 @@ void held_seat_on_verdict(struct held_seat *seat, struct bytes receipt) {
             account_add_debt(seller, &seat->call->buyer, seat->call->terms.reward);
         } else if (receipt.size > 0) {
             seller->outbox->counters.messages_forged++;
+            account_note_default(seller, &seat->call->buyer);
         }
         outbox_save(seller->outbox, &row);
     }

@@ -66,6 +66,8 @@ bool seller_accepts(const struct seller *seller, const struct call *call,
     const struct seller_settings *settings = seller->settings;
     if (!serves(seller, &call->buyer))
         return lacks(reason, "this buyer among those it serves");
+    if (account_in_default(seller, &call->buyer))
+        return lacks(reason, "trust in this buyer, which paid with a false receipt");
     if (!machine_suffices(settings, &call->terms, reason))
         return false;
     if (!pays_enough(settings, &(struct prospect){.terms = &call->terms, .advert = advert}))

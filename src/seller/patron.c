@@ -3,6 +3,8 @@
 
 /* A new link costs a TLS handshake, and an open one is offered work at once. */
 #define LINGER_US MINUTE_US
+/* A line that has just opened must last until the plan that asks on it. */
+#define LINGER_BRIEFLY_US MILLISECOND_US
 #define CLAIM_LIFE_US (14 * DAY_US)
 
 static void on_open(void *owner) {
@@ -115,7 +117,7 @@ struct patron *patron_get(struct seller *seller, const struct public_key *keeper
     patron->seats = g_tree_new_with_data(held_seat_order, NULL);
     member_join(&patron->in_seller, &seller->patrons);
     line_init(&patron->line, seller->outbox, keeper, address,
-              seller->settings->next_seat ? LINGER_US : 0, &listener, patron);
+              seller->settings->next_seat ? LINGER_US : LINGER_BRIEFLY_US, &listener, patron);
     return patron;
 }
 

@@ -9,7 +9,7 @@
 /* After this, smaller tasks no longer overtake one that needs more of the machine. */
 #define OVERTAKEN_MAX_US (30 * SECOND_US)
 
-enum { AHEAD_PER_SLOT_MAX = 32, AHEAD_MAX = 256, CLAIMS_MAX = 4096 };
+enum { AHEAD_PER_SLOT_MAX = 128, AHEAD_MAX = 512, CLAIMS_MAX = 4096 };
 
 /* What is not yet promised. It goes below zero when seats are queued. */
 struct room {

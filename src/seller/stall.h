@@ -151,6 +151,9 @@ uint32_t seller_runners_below(const struct seller *seller, const struct lead *le
 void account_add_share(struct seller *seller, const struct public_key *buyer, int64_t run_us);
 double account_share_s(const struct seller *seller, const struct public_key *buyer);
 void account_add_debt(struct seller *seller, const struct public_key *buyer, uint32_t credits);
+/* A buyer that pays with a false receipt is not served again until the seller restarts. */
+void account_note_default(struct seller *seller, const struct public_key *buyer);
+bool account_in_default(const struct seller *seller, const struct public_key *buyer);
 /* How many more of the call's rewards its buyer may come to owe, with or without those that it
  * would owe for the seats now held. */
 uint32_t account_credit_left(const struct seller *seller, const struct call *call, bool with_held);
