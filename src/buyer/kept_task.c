@@ -58,6 +58,8 @@ bool kept_task_admits(const struct task *task, const struct public_key *seller) 
 static void contradict(const struct seat *failed) {
     struct kept_job *job = failed->task->job;
     struct showing *showing = kept_job_showing(job, &failed->row.seller);
+    if (failed->row.fate == FATE_WRONG)
+        bidder_note(job->keeper, &failed->row.seller, FATE_WRONG);
     if (showing->successes > 0)
         return;
     showing->contradicted++;

@@ -96,7 +96,9 @@ void seat_end(struct seat *seat, enum fate fate) {
         seat->row.ended_wall_us = env_wall(keeper->env);
     if (fate == FATE_WON)
         pay(seat);
-    if (fate == FATE_WON || fate == FATE_LOST || fate == FATE_WRONG)
+    /* A rejected result may be the job's own fault, until another seller's is accepted. */
+    bool outvoted = fate == FATE_WRONG && seat->task->row.state == TASK_SUCCEEDED;
+    if (fate == FATE_WON || fate == FATE_LOST || outvoted)
         bidder_note(keeper, &seat->row.seller,
                     seat->overdue && fate == FATE_LOST ? FATE_LAPSED : fate);
     outbox_end_errand(keeper->outbox, &seat->collecting);

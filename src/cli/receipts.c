@@ -96,8 +96,14 @@ static void take_name(struct tally *tally, const char *side, const char *name) {
                             json_string(name));
 }
 
+static bool looks_like_receipt(const char *text) {
+    return strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/") >= RECEIPT_TEXT_MIN;
+}
+
 /* A reader believes the plain columns, so they must say what the receipt does. */
 static bool take_row(struct tally *tally, const struct table *table, size_t row, GError **error) {
+    if (!looks_like_receipt(cell_at(table, row, "receipt")))
+        return table_fail(table, row, error, "this row has no whole receipt; remove it");
     if (!take_receipt(tally, cell_at(table, row, "receipt")))
         return table_fail(table, row, error, "the receipt is forged or damaged");
     for (const char *const *name = (const char *[]){"job", "buyer", "seller", NULL}; *name;
@@ -127,10 +133,6 @@ static bool take_export(struct tally *tally, const char *name, const char *text,
         if (!take_row(tally, table, row, error))
             return false;
     return table != NULL;
-}
-
-static bool looks_like_receipt(const char *text) {
-    return strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/") >= RECEIPT_TEXT_MIN;
 }
 
 static bool take_operand(struct tally *tally, const char *operand, GError **error) {

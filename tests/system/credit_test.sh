@@ -28,7 +28,10 @@ test_a_validator_and_a_list_of_sellers_decide_who_wins() {
     start_market 2
     souk run --validate 'grep -q good result/stdout' -- echo good >/dev/null
     assert_exit 125 souk run --validate 'grep -q good result/stdout' -- echo bad
+    assert_equal "$out" ""
     assert_json "$(souk status last --json)" '.state == "failed" and .paid == 0'
+    # The fault was the job's, so no seller's name suffers.
+    assert_equal "$(sqlite3 -readonly "$SOUK_HOME/state.db" 'SELECT total(wrong) FROM standings')" 0.0
 
     souk run --array 1-6 --ban-seller seller1 -- true
     assert_json "$(api GET /api/jobs/last/tasks)" 'map(.result.seller.name) | unique == ["seller2"]'
