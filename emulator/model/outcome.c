@@ -55,8 +55,8 @@ static struct census take_census(const struct world *world, const struct work_cl
 
 /* Tasks that have not finished are the slow ones, so a mean without them would flatter. Behind a
  * growing backlog the waits have no mean, but the runs that did end are a fair sample. */
-static bool is_known(const struct census *census, enum task_time kind, bool stable) {
-    return stable ? census->outcomes[WORK_OPEN] == 0 : kind == TIME_EXECUTION;
+static bool is_known(const struct census *census, enum task_time kind, bool followed) {
+    return followed ? census->outcomes[WORK_OPEN] == 0 : kind == TIME_EXECUTION;
 }
 
 /* The least value that `share` of them do not exceed. Reorders them. */
@@ -143,12 +143,12 @@ static void add_metric(struct world *world, const char *part, const char *figure
     statistics_metric(world, name, value);
 }
 
-static void add_class_metrics(struct world *world, const struct work_class *class, bool stable) {
+static void add_class_metrics(struct world *world, const struct work_class *class, bool followed) {
     struct census census = take_census(world, class);
     double done = census.outcomes[WORK_SUCCEEDED];
     add_metric(world, class->name, "done_share", done / census.tasks);
     for (enum task_time kind = 0; kind < TIME_KINDS; kind++) {
-        bool known = is_known(&census, kind, stable);
+        bool known = is_known(&census, kind, followed);
         add_metric(world, class->name, time_names[kind],
                    known ? census.time_sums_s[kind] / done : NAN);
     }
@@ -164,13 +164,13 @@ static void add_group_incomes(struct world *world) {
     }
 }
 
-json_t *outcome_of(struct world *world, bool stable) {
+json_t *outcome_of(struct world *world, bool followed) {
     const struct scenario *scenario = world->scenario;
     struct census census = take_census(world, NULL);
-    bool waits_known = is_known(&census, TIME_PERMANENCE, stable);
+    bool waits_known = is_known(&census, TIME_PERMANENCE, followed);
     json_t *times = json_object();
     for (enum task_time kind = 0; kind < TIME_KINDS; kind++) {
-        bool known = is_known(&census, kind, stable);
+        bool known = is_known(&census, kind, followed);
         size_t successes = known ? (size_t)census.outcomes[WORK_SUCCEEDED] : 0;
         json_object_set_new(times, time_names[kind], describe_time(world, kind, successes));
     }
@@ -178,9 +178,8 @@ json_t *outcome_of(struct world *world, bool stable) {
         statistics_metric(world, "job_permanence_s",
                           waits_known ? census.job_permanence_s / census.jobs_done : NAN);
     for (uint32_t i = 0; scenario->class_count > 1 && i < scenario->class_count; i++)
-        add_class_metrics(world, &scenario->classes[i], stable);
+        add_class_metrics(world, &scenario->classes[i], followed);
     add_group_incomes(world);
-    return json_pack("{sbsososOsO}", "stable", stable, "times", times, "figures",
-                     describe_figures(world, &census), "metrics", world->tally->metrics, "series",
-                     world->tally->series);
+    return json_pack("{sososOsO}", "times", times, "figures", describe_figures(world, &census),
+                     "metrics", world->tally->metrics, "series", world->tally->series);
 }

@@ -199,6 +199,8 @@ double quantity_parse(const char *text, enum unit unit) {
     uint64_t bytes;
     if (unit == UNIT_SECONDS && units_parse_duration(text, &duration_us, NULL))
         return seconds_of(duration_us);
+    if (unit == UNIT_MILLISECONDS && isnan(parse_number(text, false)) && units_parse_duration(text, &duration_us, NULL))
+        return (double)duration_us / MILLISECOND_US;
     if (unit == UNIT_BYTES && units_parse_size(text, &bytes, NULL))
         return (double)bytes;
     return parse_number(text, unit == UNIT_SHARE);
@@ -210,6 +212,7 @@ static double quantity_of(struct section *section, const char *key, const json_t
         [UNIT_NUMBER] = "a number of 0 or more",
         [UNIT_SHARE] = "a share from 0 to 1, such as 0.05 or \"5%\"",
         [UNIT_SECONDS] = "seconds, or a duration such as \"1h30m\"",
+        [UNIT_MILLISECONDS] = "milliseconds, or a duration such as \"0.2s\"",
         [UNIT_BYTES] = "bytes, or a size such as \"512M\"",
     };
     double number = json_is_number(value) ? json_number_value(value) : NAN;

@@ -21,6 +21,7 @@ enum unit {
     UNIT_NUMBER,
     UNIT_SHARE,   /* Up to 1: 0.2 or "20%". */
     UNIT_SECONDS, /* 90 or "1m30s". */
+    UNIT_MILLISECONDS, /* 50 or "0.05s". */
     UNIT_BYTES,   /* 1024 or "1 KiB"; also bytes a second. */
 };
 

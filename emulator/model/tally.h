@@ -45,5 +45,6 @@ void tally_sample(struct world *world);
 /* Brings the areas up to now. */
 void tally_close(struct world *world);
 
-/* The object that world_run describes. */
-json_t *outcome_of(struct world *world, bool stable);
+/* Most of the object that world_run describes. `followed` is false if the measured tasks were given
+ * up behind a growing backlog. */
+json_t *outcome_of(struct world *world, bool followed);

@@ -3,7 +3,16 @@
 #include "emulator/model/scheduler.h"
 #include "emulator/model/tally.h"
 
-enum { SERIES_STEPS = 200 };
+enum { SERIES_STEPS = 200, HOPELESS_TASKS_MIN = 100 };
+#define HOPELESS_SHARE_MIN 0.1
+
+/* How the backlog went between the warm-up and the duration. */
+struct trend {
+    size_t samples; /* The last so many of its series; 0 if it cannot grow for ever. */
+    double arrived;
+    bool growing;
+    bool hopeless; /* Beyond what chance explains, so there is no use in following the tasks. */
+};
 
 struct world *world_new(const struct scenario *scenario, uint64_t seed) {
     struct world *world = g_new0(struct world, 1);
@@ -38,8 +47,7 @@ void world_fail(struct world *world, const char *format, ...) {
                    seconds_of(world_now(world)), world->seed);
 }
 
-/* Returns whether the backlog held steady. */
-static bool run_for_duration(struct world *world) {
+static struct trend run_for_duration(struct world *world) {
     const struct scenario *scenario = world->scenario;
     double backlogs[SERIES_STEPS + 1];
     size_t count = 0;
@@ -52,8 +60,12 @@ static bool run_for_duration(struct world *world) {
         else
             arrived_before = world->tally->tasks_arrived;
     }
+    if (!scenario->endless || count == 0)
+        return (struct trend){0};
     double arrived = (double)(world->tally->tasks_arrived - arrived_before);
-    return !scenario->endless || !backlog_is_growing(backlogs, count, arrived);
+    bool growing = backlog_is_growing(backlogs, count, arrived);
+    double hopeless_from = fmax(HOPELESS_TASKS_MIN, HOPELESS_SHARE_MIN * arrived);
+    return (struct trend){count, arrived, growing, growing && backlogs[count - 1] > hopeless_from};
 }
 
 /* Whether a measured task is still worth waiting for. Those that nobody runs are given up once
@@ -87,8 +99,8 @@ static void run_until_settled(struct world *world) {
 
 json_t *world_run(struct world *world, GError **error) {
     const struct scenario *scenario = world->scenario;
-    bool stable = scenario->until_done || run_for_duration(world);
-    if (stable)
+    struct trend trend = scenario->until_done ? (struct trend){0} : run_for_duration(world);
+    if (!trend.hopeless)
         run_until_settled(world);
     tally_close(world);
     if (!world->failure && scenario->scheduler->finish)
@@ -97,5 +109,9 @@ json_t *world_run(struct world *world, GError **error) {
         g_propagate_error(error, g_error_copy(world->failure));
         return NULL;
     }
-    return outcome_of(world, stable);
+    json_t *outcome = outcome_of(world, !trend.hopeless);
+    json_object_update_new(outcome,
+                           json_pack("{sbsisf}", "stable", !trend.growing, "backlog_samples",
+                                     (int)trend.samples, "arrived", trend.arrived));
+    return outcome;
 }

@@ -35,7 +35,9 @@ void world_free(struct world *world);
 
 /* Runs on to the duration, and then until the measured tasks have settled. Returns NULL after
  * world_fail, or else an object in which null stands for "no value":
- *   "stable": whether the backlog held steady,
+ *   "stable": whether the backlog held steady, judged from its series' last "backlog_samples"
+ *       points and the tasks that "arrived" meanwhile. Where it only just grew, times are still
+ *       given, so that several runs can be judged together,
  *   "times": {"queue_s": {"mean", "ci95", "p50", "p95", "p99"}, ...},
  *   "figures": {name: number}, which every scheduler has,
  *   "metrics": {name: number}, from statistics_metric and by class and group,

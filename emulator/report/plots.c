@@ -64,18 +64,15 @@ static const char *param_heading(const char *key) {
     return key;
 }
 
-static double param_number(const json_t *value) {
-    if (!json_is_string(value))
-        return figure_of(value);
-    double seconds = quantity_parse(json_string_value(value), UNIT_SECONDS);
-    /* "512M" and "2m" cannot both be read right without knowing the key. */
-    return strpbrk(json_string_value(value), "mM") ? NAN : seconds;
+static double param_number(const json_t *cell, const char *key) {
+    return figure_of(cell_param(cell, key));
 }
 
+/* Values typed with a unit are shown as names: "2m" could be a size or a duration. */
 static bool is_numeric(const struct view *view, const char *key) {
     const json_t *values = json_object_get(view->varying, key);
     for (size_t i = 0; i < json_array_size(values); i++)
-        if (isnan(param_number(json_array_get(values, i))))
+        if (!json_is_number(json_array_get(values, i)))
             return false;
     return values != NULL;
 }
@@ -109,8 +106,10 @@ static void draw(GPtrArray *plots, const struct request *request, struct chart c
     g_autofree char *y_heading = figure_heading(y_count(request) == 1 ? y_at(request, 0) : "");
     g_autofree char *title = g_strconcat(*y_heading ? y_heading : "figures",
                                          *chart.x_label ? " against " : "", chart.x_label, NULL);
-    title[0] = g_ascii_toupper(title[0]);
-    chart.title = request->title ? request->title : title;
+    g_autoptr(GString) plain = g_string_new(title);
+    g_string_replace(plain, " (s) against", " time against", 1);
+    plain->str[0] = g_ascii_toupper(plain->str[0]);
+    chart.title = request->title ? request->title : plain->str;
     chart.x_label = request->x_label ? request->x_label : chart.x_label;
     chart.y_label = request->y_label ? request->y_label : y_heading;
     add_plot(plots, chart.title, svg_chart(&chart));
@@ -128,7 +127,7 @@ static void add_reference(GPtrArray *lines, const struct view *view, const char 
     size_t i;
     json_t *cell;
     json_array_foreach(view->cells, i, cell) {
-        struct chart_point point = point_of(cell, param_number(cell_param(cell, x)), "reference_s");
+        struct chart_point point = point_of(cell, param_number(cell, x), "reference_s");
         point.ci95 = NAN;
         g_array_append_val(line->points, point);
     }
@@ -149,8 +148,8 @@ static void plot_lines(GPtrArray *plots, const struct view *view, const struct r
     size_t i;
     json_t *cell;
     json_array_foreach(view->cells, i, cell) {
-        double x = is_param ? param_number(cell_param(cell, request->x))
-                            : summary_figure(cell, request->x).mean;
+        double x =
+            is_param ? param_number(cell, request->x) : summary_figure(cell, request->x).mean;
         g_autofree char *others = view_label(view, cell, request->x, is_param ? "name" : NULL);
         for (size_t y = 0; y < y_count(request) && isfinite(x); y++) {
             g_autofree char *label = line_label(request, y, others);
@@ -257,12 +256,12 @@ static GPtrArray *value_names(const struct view *view, const char *key) {
     size_t i;
     json_t *value;
     json_array_foreach(json_object_get(view->varying, key), i, value)
-        g_ptr_array_add(names, param_text(value));
+        g_ptr_array_add(names, param_label(value));
     return names;
 }
 
 static bool find_value(GPtrArray *names, const json_t *value, guint *index) {
-    g_autofree char *name = value ? param_text(value) : NULL;
+    g_autofree char *name = value ? param_label(value) : NULL;
     return name && g_ptr_array_find_with_equal_func(names, name, g_str_equal, index);
 }
 
@@ -339,7 +338,8 @@ static void plot_usual(GPtrArray *plots, const struct view *view) {
         plot_heat_maps(plots, view, axes->pdata[0], axes->pdata[1]);
     plot_figure(plots, view, axes->pdata[0], "queue_s", NULL, NULL);
     plot_figure(plots, view, axes->pdata[0], "execution_s", NULL, NULL);
-    plot_figure(plots, view, axes->pdata[0], "wasted_share", NULL, NULL);
+    if (view_has_figure(view, "wasted_share", true))
+        plot_figure(plots, view, axes->pdata[0], "wasted_share", NULL, NULL);
 }
 
 GPtrArray *plots_of(const struct view *view) {
@@ -358,7 +358,7 @@ GPtrArray *plots_of(const struct view *view) {
     }
     if (count == 0)
         plot_usual(plots, view);
-    if (summary_figure(json_array_get(view->cells, 0), "tasks").mean > 0)
+    if (view_has_figure(view, "tasks", true))
         plot_figure(plots, view, NULL, "backlog", "Backlog over time", "tasks waiting for a run");
     return plots;
 }

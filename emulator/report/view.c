@@ -1,6 +1,7 @@
 #include "emulator/report/view.h"
 
 enum { EXTRA_COLUMNS_MAX = 5, FINDINGS_MAX = 12 };
+#define VAGUE_SHARE 0.1
 
 const json_t *cell_param(const json_t *cell, const char *key) {
     return json_object_get(json_object_get(cell, "params"), key);
@@ -121,7 +122,7 @@ static void append_text(json_t *row, char *text) {
     g_free(text);
 }
 
-static bool any_cell(const struct view *view, const char *name, bool above_zero) {
+bool view_has_figure(const struct view *view, const char *name, bool above_zero) {
     size_t i;
     json_t *cell;
     json_array_foreach(view->cells, i, cell) {
@@ -151,11 +152,12 @@ static json_t *usual_columns(const struct view *view) {
                                         "permanence_s_p99", "reference_s", "utilisation",
                                         "wasted_share",     "jobs_done"};
     json_t *columns = json_array(), *value;
-    bool has_tasks = any_cell(view, "tasks", true);
+    bool has_tasks = view_has_figure(view, "tasks", true);
     for (size_t i = 0; has_tasks && i < G_N_ELEMENTS(usual); i++)
         json_array_append_new(columns, json_string(usual[i]));
-    if (any_cell(view, "tasks_failed", true) || any_cell(view, "tasks_expired", true) ||
-        any_cell(view, "tasks_refused", true))
+    if (view_has_figure(view, "tasks_failed", true) ||
+        view_has_figure(view, "tasks_expired", true) ||
+        view_has_figure(view, "tasks_refused", true))
         json_array_append_new(columns, json_string("done_share"));
     g_autoptr(json_t) names = figure_names(view);
     const char *name;
@@ -184,7 +186,7 @@ static json_t *table_row(const struct view *view, const json_t *columns, const j
         if (is_named_for(view, key))
             continue;
         const json_t *param = cell_param(cell, key);
-        append_text(row, param ? param_text(param) : g_strdup(cell ? "-" : key));
+        append_text(row, param ? param_label(param) : g_strdup(cell ? "-" : key));
     }
     size_t i;
     json_array_foreach(columns, i, value) {
@@ -243,6 +245,11 @@ static bool is_imprecise(const json_t *cell) {
     return !is_unstable(cell) && json_is_false(json_object_get(cell, "precision_reached"));
 }
 
+static bool is_vague(const json_t *cell) {
+    struct estimate time = summary_figure(cell, "permanence_s");
+    return time.ci95 > VAGUE_SHARE * time.mean;
+}
+
 static bool is_empty(const json_t *cell) {
     const char *name;
     json_t *value;
@@ -261,6 +268,8 @@ static const struct {
     {is_unfinished,
      "tasks were unfinished at the end, so means that would leave them out are not given."},
     {is_imprecise, "the precision was not reached; raise max_runs or the duration."},
+    {is_vague, "the permanence time is unsure by over 10%, as near capacity or with few tasks; "
+               "raise the duration or the runs."},
     {is_empty, "no task arrived after the warm-up; raise the duration or the rate."},
 };
 

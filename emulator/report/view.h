@@ -17,6 +17,9 @@ const json_t *cell_param(const json_t *cell, const char *key);
 /* What tells the cell from the others, apart from the parameters `except` and `or`, or NULL. */
 char *view_label(const struct view *view, const json_t *cell, const char *except, const char * or);
 
+/* Whether any cell has a value for it. */
+bool view_has_figure(const struct view *view, const char *name, bool above_zero);
+
 /* The main table: an array of rows, the first the headings, each an array of strings. */
 json_t *view_table(const struct view *view);
 /* The same with a row for every figure and a column for every cell. */

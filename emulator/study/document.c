@@ -68,11 +68,9 @@ static void remove_key(json_t *object, const char *unwanted) {
 
 /* One value of these says how to measure, not what, so it is no parameter of the cells. */
 static bool is_setting(const char *key, const json_t *values) {
-    static const char *const settings[] = {"scheduler",    "seed",      "runs",   "max_runs",
-                                           "duration",     "precision", "warmup", "per_job",
-                                           "precision_of", NULL};
-    return g_str_equal(key, "scheduler") ||
-           (json_array_size(values) == 1 && g_strv_contains(settings, key));
+    static const char *const lists[] = {"scheduler", "show", "plots", NULL};
+    static const char *const settings[] = {"name", "description", "seed", "runs", "max_runs", "duration", "warmup", "precision", "precision_of", "per_job", NULL};
+    return g_strv_contains(lists, key) || (json_array_size(values) == 1 && g_strv_contains(settings, key));
 }
 
 void document_override(json_t *document, const char *key, json_t *values) {
@@ -84,10 +82,15 @@ void document_override(json_t *document, const char *key, json_t *values) {
     remove_key(json_object_get(document, "sweep"), key);
     g_autoptr(json_t) axis = json_pack("{sO}", key, values);
     keys_change_files(axis, make_absolute, NULL);
+    /* A parameter's one value goes in too, so that the recorded scenario reads true. A key that is
+     * at fault is reported with its cell. */
+    if (json_array_size(values) == 1)
+        key_set(document, key, json_array_get(values, 0), NULL);
+    else if (is_setting(key, values))
+        json_object_set(document, key, values);
     if (is_setting(key, values))
-        json_object_set(document, key,
-                        json_array_size(values) == 1 ? json_array_get(values, 0) : values);
-    else if (json_object_get(document, "sweep"))
+        return;
+    if (json_object_get(document, "sweep"))
         json_object_update(json_object_get(document, "sweep"), axis);
     else
         json_object_set(document, "sweep", axis);

@@ -15,7 +15,7 @@ static const struct short_name {
     {"sd", "classes.runtime.sd", UNIT_SECONDS},
     {"workload", "classes.arrivals.file", UNIT_NUMBER},
     {"availability", "hosts.*.availability.file", UNIT_NUMBER},
-    {"latency", "network.latency_ms", UNIT_NUMBER},
+    {"latency", "network.latency_ms", UNIT_MILLISECONDS},
     {"loss", "network.loss", UNIT_SHARE},
     {"mac", "market.mac", UNIT_NUMBER},
     {"cooldown", "market.cooldown", UNIT_SECONDS},
@@ -101,9 +101,11 @@ static void prepare_class(json_t *class, char **steps) {
                                   "sd", 0));
 }
 
-/* A trace or a matrix replaces what it stands in for, and the other way round. */
-static void clear_rivals(json_t *object, const char *parent, const char *key) {
+/* Removes what the new value replaces, as a trace does the distributions that it stands in for. */
+static void clear_rivals(json_t *object, const char *parent, const char *key, const json_t *value) {
     bool is_file = g_str_equal(key, "file");
+    if (g_str_equal(key, "distribution") && (g_strcmp0(json_string_value(value), "exponential") == 0 || g_strcmp0(json_string_value(value), "constant") == 0))
+        json_object_del(object, "sd");
     if (g_str_equal(parent, "availability") && is_file)
         json_object_clear(object);
     if (g_str_equal(parent, "network") && is_file) {
@@ -122,7 +124,7 @@ static bool names_file(const char *key, const json_t *value) {
     if (!json_is_string(value))
         return false;
     if (g_str_equal(key, "latency"))
-        return isnan(quantity_parse(json_string_value(value), UNIT_NUMBER));
+        return isnan(quantity_parse(json_string_value(value), UNIT_MILLISECONDS));
     const struct short_name *found = find_short_name(key);
     return g_str_equal(key, "file") || g_str_has_suffix(found ? found->path : key, ".file");
 }
@@ -156,7 +158,7 @@ bool key_set(json_t *scenario, const char *key, const json_t *value, GError **er
             prepare_class(nodes->pdata[i], step);
     }
     for (guint i = 0; i < nodes->len; i++) {
-        clear_rivals(nodes->pdata[i], parent, *step);
+        clear_rivals(nodes->pdata[i], parent, *step, value);
         json_object_set_new(nodes->pdata[i], *step, json_deep_copy(value));
     }
     return true;

@@ -52,3 +52,5 @@ void cell_add_run(struct cell *cell, uint32_t run, json_t *outcome);
 char *params_describe(const json_t *params);
 /* A parameter's value as plain text. */
 char *param_text(const json_t *value);
+/* The same for people, with a file's path cut to its folder and name. */
+char *param_label(const json_t *value);

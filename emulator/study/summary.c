@@ -34,9 +34,35 @@ static uint32_t unstable_runs(const struct cell *cell) {
     return count;
 }
 
+static json_t *point_of(const struct cell *cell, uint32_t run, const char *name, const char *axis,
+                        size_t index) {
+    json_t *series = json_object_get(part_of(cell, run, "series"), name);
+    return json_array_get(json_object_get(series, axis), index);
+}
+
+/* From the runs' mean backlog, in which one run's bad luck fades and a slow growth stands out. */
+static bool is_stable(const struct cell *cell) {
+    size_t count = (size_t)json_integer_value(part_of(cell, 0, "backlog_samples"));
+    const json_t *series = json_object_get(part_of(cell, 0, "series"), "backlog");
+    size_t first = json_array_size(json_object_get(series, "y")) - count;
+    g_autofree double *backlogs = g_new0(double, count);
+    double arrived = 0;
+    for (uint32_t run = 0; run < cell->runs_in; run++) {
+        arrived += figure_of(part_of(cell, run, "arrived")) / cell->runs_in;
+        for (size_t i = 0; i < count; i++)
+            backlogs[i] +=
+                figure_of(point_of(cell, run, "backlog", "y", first + i)) / cell->runs_in;
+    }
+    return !backlog_is_growing(backlogs, count, arrived);
+}
+
+static bool is_wait(const char *name) {
+    return g_str_has_suffix(name, "queue_s") || g_str_has_suffix(name, "permanence_s");
+}
+
 bool summary_wants_runs(const struct cell *cell) {
     struct estimate estimate = across_runs(cell, cell->precision_of, "mean");
-    return estimate.ci95 > cell->precision * fabs(estimate.mean);
+    return estimate.ci95 > cell->precision * fabs(estimate.mean) && is_stable(cell);
 }
 
 static json_t *json_estimate(struct estimate estimate) {
@@ -66,14 +92,14 @@ static json_t *names_in(const struct cell *cell, const char *part) {
 }
 
 json_t *summary_of(const struct cell *cell) {
-    uint32_t unstable = unstable_runs(cell);
+    bool stable = is_stable(cell);
     json_t *summary =
-        json_pack("{ss*sOsbsisi}", "name", cell->name, "params", cell->params, "stable",
-                  unstable == 0, "runs", cell->runs_in, "unstable_runs", unstable);
+        json_pack("{ss*sOsbsisi}", "name", cell->name, "params", cell->params, "stable", stable,
+                  "runs", cell->runs_in, "unstable_runs", unstable_runs(cell));
     if (cell->precision > 0)
         json_object_set_new(
             summary, "precision_reached",
-            json_boolean(isfinite(across_runs(cell, cell->precision_of, "mean").ci95) &&
+            json_boolean(stable && isfinite(across_runs(cell, cell->precision_of, "mean").ci95) &&
                          !summary_wants_runs(cell)));
     json_t *intervals = json_object(), *value;
     const char *name;
@@ -88,14 +114,12 @@ json_t *summary_of(const struct cell *cell) {
     g_autoptr(json_t) metrics = names_in(cell, "metrics");
     json_object_foreach(metrics, name, value)
         json_object_set_new(summary, name, json_estimate(across_runs(cell, name, "mean")));
+    json_object_foreach(summary, name, value) {
+        if (!stable && is_wait(name))
+            json_object_set_new(summary, name, json_null());
+    }
     json_object_set_new(summary, "ci95", intervals);
     return summary;
-}
-
-static json_t *point_of(const struct cell *cell, uint32_t run, const char *name, const char *axis,
-                        size_t index) {
-    json_t *series = json_object_get(part_of(cell, run, "series"), name);
-    return json_array_get(json_object_get(series, axis), index);
 }
 
 /* As far as every run goes. */

@@ -1,0 +1,57 @@
+/* What the emulator's tests share. JSON is written with single quotes, to stay readable in C. */
+#pragma once
+
+#include "emulator/model/estimate.h"
+#include "emulator/schedulers.h"
+#include "job/json_file.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#define assert_near(actual, expected, margin)                                                      \
+    do {                                                                                           \
+        double value_ = (actual);                                                                  \
+        if (!(fabs(value_ - (expected)) <= (margin)))                                              \
+            fail_msg("%s is %.9g, not within %g of %.9g", #actual, value_, (double)(margin),       \
+                     (double)(expected));                                                          \
+    } while (0)
+
+static inline json_t *json_of(const char *text) {
+    g_autofree char *quoted = g_strdelimit(g_strdup(text), "'", '"');
+    json_error_t fault;
+    json_t *json = json_loads(quoted, 0, &fault);
+    if (!json)
+        fail_msg("%s in %s", fault.text, quoted);
+    return json;
+}
+
+static inline struct scenario *scenario_of(const char *text) {
+    g_autoptr(json_t) json = json_of(text);
+    g_autoptr(GError) error = NULL;
+    struct scenario *scenario = scenario_read(json, schedulers, &error);
+    if (!scenario)
+        fail_msg("%s", error->message);
+    return scenario;
+}
+
+/* What world_run returns. */
+static inline json_t *outcome_from(const char *text, uint64_t seed) {
+    struct scenario *scenario = scenario_of(text);
+    struct world *world = world_new(scenario, seed);
+    json_t *outcome = world_run(world, NULL);
+    assert_non_null(outcome);
+    world_free(world);
+    scenario_free(scenario);
+    return outcome;
+}
+
+/* By a path such as "times/queue_s/mean"; NAN for no value. */
+static inline double figure_at(const json_t *json, const char *path) {
+    g_auto(GStrv) steps = g_strsplit(path, "/", -1);
+    for (char **step = steps; *step; step++)
+        json = json_object_get(json, *step);
+    return figure_of(json);
+}
