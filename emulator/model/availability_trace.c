@@ -77,7 +77,7 @@ static void read_csv_spell(struct spell_book *book) {
     spell.end_s = trace_file_quantity(file, COLUMN_END, REQUIRED);
     spell.up =
         file->columns[COLUMN_STATE] < 0 || read_state(file, trace_file_cell(file, COLUMN_STATE));
-    add_spell(book, spells_of(book, trace_file_cell(file, COLUMN_HOST)), spell);
+    add_spell(book, spells_of(book, trace_file_host(file, COLUMN_HOST)), spell);
 }
 
 /* Joins the up spells that touch or overlap. Returns the time up. */

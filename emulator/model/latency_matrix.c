@@ -44,14 +44,14 @@ static void read_square(struct trace_file *file, struct latency_matrix *matrix) 
 static void read_pairs(struct trace_file *file, struct latency_matrix *matrix) {
     g_autoptr(GHashTable) numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     while (trace_file_next(file)) {
-        trace_number_of(numbers, trace_file_cell(file, COLUMN_FROM));
-        trace_number_of(numbers, trace_file_cell(file, COLUMN_TO));
+        trace_number_of(numbers, trace_file_host(file, COLUMN_FROM));
+        trace_number_of(numbers, trace_file_host(file, COLUMN_TO));
     }
     if (!size_matrix(file, matrix, g_hash_table_size(numbers)))
         return;
     for (file->rows = 0; trace_file_next(file);) {
-        size_t from = trace_number_of(numbers, trace_file_cell(file, COLUMN_FROM));
-        size_t to = trace_number_of(numbers, trace_file_cell(file, COLUMN_TO));
+        size_t from = trace_number_of(numbers, trace_file_host(file, COLUMN_FROM));
+        size_t to = trace_number_of(numbers, trace_file_host(file, COLUMN_TO));
         matrix->rtt_ms[from * matrix->count + to] =
             (float)trace_file_quantity(file, COLUMN_RTT, -1);
     }

@@ -105,7 +105,8 @@ static void read_hosts(struct scenario *scenario) {
 
 static void read_network(struct section *section, struct network *network) {
     network->matrix = section_file(section, latency_matrix_load, latency_matrix_free);
-    network->latency_ms = distribution_read(section, "latency_ms", UNIT_MILLISECONDS, DEFAULT_LATENCY_MS);
+    network->latency_ms =
+        distribution_read(section, "latency_ms", UNIT_MILLISECONDS, DEFAULT_LATENCY_MS);
     network->sites_are_near = section_has(section, "site_latency_ms");
     network->site_latency_ms = distribution_read(section, "site_latency_ms", UNIT_MILLISECONDS, 0);
     network->loss = section_number(section, "loss", UNIT_SHARE, 0);

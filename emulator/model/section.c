@@ -199,7 +199,8 @@ double quantity_parse(const char *text, enum unit unit) {
     uint64_t bytes;
     if (unit == UNIT_SECONDS && units_parse_duration(text, &duration_us, NULL))
         return seconds_of(duration_us);
-    if (unit == UNIT_MILLISECONDS && isnan(parse_number(text, false)) && units_parse_duration(text, &duration_us, NULL))
+    if (unit == UNIT_MILLISECONDS && isnan(parse_number(text, false)) &&
+        units_parse_duration(text, &duration_us, NULL))
         return (double)duration_us / MILLISECOND_US;
     if (unit == UNIT_BYTES && units_parse_size(text, &bytes, NULL))
         return (double)bytes;

@@ -19,10 +19,10 @@ enum emulator_error { EMULATOR_ERROR_INPUT, EMULATOR_ERROR_USAGE };
 /* Every quantity is finite and at least 0. */
 enum unit {
     UNIT_NUMBER,
-    UNIT_SHARE,   /* Up to 1: 0.2 or "20%". */
-    UNIT_SECONDS, /* 90 or "1m30s". */
+    UNIT_SHARE,        /* Up to 1: 0.2 or "20%". */
+    UNIT_SECONDS,      /* 90 or "1m30s". */
     UNIT_MILLISECONDS, /* 50 or "0.05s". */
-    UNIT_BYTES,   /* 1024 or "1 KiB"; also bytes a second. */
+    UNIT_BYTES,        /* 1024 or "1 KiB"; also bytes a second. */
 };
 
 /* It and all that is read from it live as long as the root. */

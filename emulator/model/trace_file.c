@@ -102,9 +102,10 @@ static bool parse_number(const char *text, double *number) {
     return end != text && !*end && isfinite(*number);
 }
 
-/* Where a semicolon or a tab separates the fields, a comma can only be a decimal one. */
+/* Where a semicolon or a tab separates the fields, and no number has a point, a comma is a decimal
+ * one. */
 static void split(char *line, GPtrArray *fields) {
-    if (strpbrk(line, ";\t"))
+    if (strpbrk(line, ";\t") && !strchr(line, '.'))
         g_strdelimit(line, ",", '.');
     g_ptr_array_set_size(fields, 0);
     char *state;
@@ -119,7 +120,7 @@ static bool is_title(const GPtrArray *fields) {
     double number;
     for (guint i = 0; i < fields->len; i++)
         numbers += parse_number(fields->pdata[i], &number);
-    return numbers * 2 < fields->len || !parse_number(fields->pdata[fields->len > 1], &number);
+    return numbers * 2 < fields->len;
 }
 
 bool trace_file_next(struct trace_file *file) {
@@ -147,6 +148,11 @@ static double field_or_nan(const GPtrArray *fields, size_t field) {
     return field < fields->len && parse_number(fields->pdata[field], &number) ? number : NAN;
 }
 
+static bool is_avt_row(const GPtrArray *fields) {
+    return field_or_nan(fields, 1) * 2 + 2 == fields->len &&
+           field_or_nan(fields, fields->len - 1) >= 0;
+}
+
 /* From the first rows: a matrix has zeros on its diagonal and as many rows as columns. */
 static enum trace_kind guess_kind(const struct trace_file *file) {
     g_autofree char *copy = g_strdup(file->text);
@@ -155,15 +161,16 @@ static enum trace_kind guess_kind(const struct trace_file *file) {
     if (!trace_file_next(&probe))
         return TRACE_UNKNOWN;
     size_t width = fields->len, labels = isnan(field_or_nan(fields, 0));
-    bool avt = field_or_nan(fields, 1) * 2 + 2 == (double)width, even = true, zeros = true;
+    bool starts_as_avt = is_avt_row(fields), avt = true, even = true, zeros = true;
     do {
+        avt &= is_avt_row(fields);
         even &= fields->len == width;
         zeros &= probe.rows > 2 || field_or_nan(fields, labels + probe.rows - 1) == 0;
     } while (probe.rows <= width && trace_file_next(&probe));
     bool square = even && probe.rows == width - labels;
     if (square && zeros && probe.rows > 1)
         return TRACE_LATENCY;
-    if (avt || width == FTA_FIELDS)
+    if (avt || (starts_as_avt && !(even && width == SWF_FIELDS)) || width == FTA_FIELDS)
         return TRACE_AVAILABILITY;
     if (width == SWF_FIELDS)
         return TRACE_WORKLOAD;
@@ -223,20 +230,44 @@ const char *trace_file_cell(const struct trace_file *file, enum trace_column col
     return index < 0 ? "" : table_cell(file->table, file->rows - 1, (size_t)index);
 }
 
+const char *trace_file_host(struct trace_file *file, enum trace_column column) {
+    const char *name = trace_file_cell(file, column);
+    if (!*name)
+        trace_file_fail(file, "%s is empty; name a host, or remove the row",
+                        file->table->columns[file->columns[column]]);
+    return name;
+}
+
+/* Where numbers have both marks, one of them groups thousands, and nothing says which. */
+static void check_decimal_mark(struct trace_file *file, const char *cell) {
+    const char *mark = strpbrk(cell, ".,");
+    if (mark && file->decimal_mark && *mark != file->decimal_mark)
+        trace_file_fail(file,
+                        "'%.40s' has a '%c' where earlier numbers have a '%c'; use one decimal "
+                        "mark, and none between thousands",
+                        cell, *mark, file->decimal_mark);
+    if (mark)
+        file->decimal_mark = *mark;
+}
+
 double trace_file_quantity(struct trace_file *file, enum trace_column column, double fallback) {
     const char *cell = trace_file_cell(file, column);
     if (!*cell && !isnan(fallback))
         return fallback;
     g_autoptr(GError) error = NULL;
     double number;
-    if (table_number(file->table, file->rows - 1, (size_t)file->columns[column], &number, &error))
+    if (table_number(file->table, file->rows - 1, (size_t)file->columns[column], &number, &error)) {
+        check_decimal_mark(file, cell);
         return number;
+    }
     bool is_moment = column == COLUMN_SUBMIT || column == COLUMN_START || column == COLUMN_END;
     int64_t time_us;
     uint64_t bytes;
     if (((is_moment || column == COLUMN_RUNTIME) && units_parse_duration(cell, &time_us, NULL)) ||
         (is_moment && units_parse_date(cell, &time_us, NULL)))
         return seconds_of(time_us);
+    if (column == COLUMN_RTT && units_parse_duration(cell, &time_us, NULL))
+        return (double)time_us / MILLISECOND_US;
     if (column == COLUMN_MEMORY && units_parse_size(cell, &bytes, NULL))
         return (double)bytes;
     if (!file->failure)

@@ -30,6 +30,7 @@ struct trace_file {
     int columns[COLUMN_COUNT]; /* -1 for one that it lacks. */
 
     char *text, *rest;
+    char decimal_mark; /* Of the numbers so far, or 0. */
     unsigned line;
     size_t rows;       /* Read so far. */
     GPtrArray *fields; /* Of the present row. */
@@ -50,6 +51,8 @@ bool trace_file_next(struct trace_file *file);
 double trace_file_number(struct trace_file *file, size_t field, const char *what);
 /* Of a row of CSV. A missing column reads as "", or as `fallback`. */
 const char *trace_file_cell(const struct trace_file *file, enum trace_column column);
+/* As trace_file_cell, and refuses an empty one. */
+const char *trace_file_host(struct trace_file *file, enum trace_column column);
 /* A number; or a duration or a date, as seconds; or a size, as bytes: whichever suits the column.
  */
 double trace_file_quantity(struct trace_file *file, enum trace_column column, double fallback);

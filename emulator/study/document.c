@@ -69,8 +69,11 @@ static void remove_key(json_t *object, const char *unwanted) {
 /* One value of these says how to measure, not what, so it is no parameter of the cells. */
 static bool is_setting(const char *key, const json_t *values) {
     static const char *const lists[] = {"scheduler", "show", "plots", NULL};
-    static const char *const settings[] = {"name", "description", "seed", "runs", "max_runs", "duration", "warmup", "precision", "precision_of", "per_job", NULL};
-    return g_strv_contains(lists, key) || (json_array_size(values) == 1 && g_strv_contains(settings, key));
+    static const char *const settings[] = {"name",         "description", "seed",   "runs",
+                                           "max_runs",     "duration",    "warmup", "precision",
+                                           "precision_of", "per_job",     NULL};
+    return g_strv_contains(lists, key) ||
+           (json_array_size(values) == 1 && g_strv_contains(settings, key));
 }
 
 void document_override(json_t *document, const char *key, json_t *values) {

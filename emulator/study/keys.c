@@ -40,9 +40,9 @@ const char *key_shortened(const char *key) {
 
 json_t *key_value_shown(const char *key, json_t *value) {
     const struct short_name *found = find_short_name(key);
-    double number = found && json_is_string(value)
-                        ? quantity_parse(json_string_value(value), found->unit)
-                        : NAN;
+    double number = json_is_real(value) ? json_real_value(value) : NAN;
+    if (found && json_is_string(value))
+        number = quantity_parse(json_string_value(value), found->unit);
     return isfinite(number) ? json_figure(number) : json_incref(value);
 }
 
@@ -104,7 +104,9 @@ static void prepare_class(json_t *class, char **steps) {
 /* Removes what the new value replaces, as a trace does the distributions that it stands in for. */
 static void clear_rivals(json_t *object, const char *parent, const char *key, const json_t *value) {
     bool is_file = g_str_equal(key, "file");
-    if (g_str_equal(key, "distribution") && (g_strcmp0(json_string_value(value), "exponential") == 0 || g_strcmp0(json_string_value(value), "constant") == 0))
+    if (g_str_equal(key, "distribution") &&
+        (g_strcmp0(json_string_value(value), "exponential") == 0 ||
+         g_strcmp0(json_string_value(value), "constant") == 0))
         json_object_del(object, "sd");
     if (g_str_equal(parent, "availability") && is_file)
         json_object_clear(object);

@@ -37,6 +37,12 @@ test_a_workload_reads_the_same_in_every_form() {
         '.tasks == 2 and .tasks_refused == 1'
 }
 
+test_a_job_that_looks_like_eight_intervals_is_still_a_job() {
+    write_swf
+    sed -i 's/^1 100/1 8/' jobs.swf
+    assert_json "$(inspect jobs.swf)" '.format == "SWF" and .span_s == 96'
+}
+
 test_availability_reads_the_same_in_every_form() {
     printf 'a\t2\t 10 20 50 100\nb\t0\n' >hosts.avt
     printf '%s\n' '# event component node platform name type start stop reason' \
@@ -90,6 +96,8 @@ test_a_bad_trace_is_told_its_line_and_the_cause() {
     refused 'cannot read .*cut.gz' --inspect cut.gz
     printf 'submit,runtime\n1,2\n2,long\n' >word.csv
     refused "word.csv:3: runtime is 'long'" --workload word.csv
+    printf 'submit;runtime\n1;2,5\n2;1.200\n' >marks.csv
+    refused "marks.csv:3: '1.200' has a '.' where earlier numbers have a ','" --workload marks.csv
     printf 'a 1 0 5\nb 2 0 5\n' >short.avt
     refused 'short.avt:2: 2 intervals are announced but 2 times follow' --availability short.avt
     printf 'a 1 9 5\n' >backwards.avt
