@@ -36,12 +36,13 @@ bool backlog_is_growing(const double *backlogs, size_t count, double arrived) {
     if (quarter == 0 || gsl_stats_min(backlogs + count - quarter, 1, quarter) <=
                             gsl_stats_mean(backlogs, 1, quarter))
         return false;
-    g_autofree double *steps = g_new(double, count);
+    double *steps = g_new(double, count);
     for (size_t i = 0; i < count; i++)
         steps[i] = (double)i;
     double intercept, slope, covariances[3], squares;
     gsl_fit_linear(steps, 1, backlogs, 1, count, &intercept, &slope, &covariances[0],
                    &covariances[1], &covariances[2], &squares);
+    g_free(steps);
     double growth = slope * (double)(count - 1), swing = sqrt(squares / (double)count);
     return growth >= GROWTH_TASKS_MIN && growth > GROWTH_SHARE_MIN * arrived &&
            growth > GROWTH_SWINGS_MIN * swing;

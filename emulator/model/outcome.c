@@ -67,7 +67,7 @@ static double percentile(double *values, size_t count, double share) {
 static json_t *describe_time(const struct world *world, enum task_time kind, size_t successes) {
     if (successes == 0)
         return json_null();
-    g_autofree double *values = g_new(double, successes);
+    double *values = g_new(double, successes);
     size_t count = 0;
     for (guint i = 0; i < world->jobs->len; i++) {
         const struct work_job *job = world->jobs->pdata[i];
@@ -76,20 +76,24 @@ static json_t *describe_time(const struct world *world, enum task_time kind, siz
                 values[count++] = task_time_s(&job->tasks[j], kind);
     }
     struct estimate estimate = estimate_in_batches(values, count);
-    return json_pack("{sfsosfsfsf}", "mean", estimate.mean, "ci95", json_figure(estimate.ci95),
-                     "p50", percentile(values, count, 0.50), "p95", percentile(values, count, 0.95),
-                     "p99", percentile(values, count, 0.99));
+    json_t *time =
+        json_pack("{sfsosfsfsf}", "mean", estimate.mean, "ci95", json_figure(estimate.ci95), "p50",
+                  percentile(values, count, 0.50), "p95", percentile(values, count, 0.95), "p99",
+                  percentile(values, count, 0.99));
+    g_free(values);
+    return time;
 }
 
 /* 0 when all earn the same, near 1 when one earns everything. */
 static double gini(const double *incomes, size_t count) {
-    g_autofree double *sorted = g_memdup2(incomes, count * sizeof *incomes);
+    double *sorted = g_memdup2(incomes, count * sizeof *incomes);
     gsl_sort(sorted, 1, count);
     double total = 0, ranked = 0;
     for (size_t i = 0; i < count; i++) {
         total += sorted[i];
         ranked += (2 * (double)i + 1 - (double)count) * sorted[i];
     }
+    g_free(sorted);
     return ranked / ((double)count * total);
 }
 

@@ -30,13 +30,8 @@ static void free_section(void *pointer) {
 }
 
 /* Takes `path`. */
-static struct section *section_at(struct document *document, char *path, json_t *object) {
-    struct section *section = g_hash_table_lookup(document->by_path, path);
-    if (section) {
-        g_free(path);
-        return section;
-    }
-    section = g_new(struct section, 1);
+static struct section *add_section(struct document *document, char *path, json_t *object) {
+    struct section *section = g_new(struct section, 1);
     *section = (struct section){document, json_incref(object), path,
                                 g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     g_ptr_array_add(document->sections, section);
@@ -50,7 +45,7 @@ struct section *section_new_root(json_t *object) {
     document->sections = g_ptr_array_new_with_free_func(free_section);
     document->by_path = g_hash_table_new(g_str_hash, g_str_equal);
     document->defaults = json_object();
-    return section_at(document, g_strdup(""), object);
+    return add_section(document, g_strdup(""), object);
 }
 
 void section_free_root(struct section *root) {
@@ -163,7 +158,12 @@ static struct section *child_at(struct section *section, const char *step, json_
         fail_type(section, step, value, "an object in braces");
         value = NULL;
     }
-    return section_at(section->document, path_of(section, step), value);
+    char *path = path_of(section, step);
+    struct section *known = g_hash_table_lookup(section->document->by_path, path);
+    if (!known)
+        return add_section(section->document, path, value);
+    g_free(path);
+    return known;
 }
 
 struct section *section_child(struct section *section, const char *key) {

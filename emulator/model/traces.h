@@ -54,9 +54,9 @@ void *latency_matrix_load(const char *path, GError **error);     /* A square, or
 void *value_table_load(const char *path, GError **error);        /* `value` or `count value`. */
 
 void workload_trace_free(void *trace);
-void availability_trace_free(void *trace);
+void availability_trace_free(void *pointer);
 void latency_matrix_free(void *matrix);
-void value_table_free(void *table);
+void value_table_free(void *pointer);
 
 /* What a trace of any of the first three kinds holds. */
 json_t *trace_inspect(const char *path, GError **error);

@@ -35,12 +35,12 @@ static void add_plot(GPtrArray *plots, const char *title, char *svg) {
     if (!svg)
         return;
     g_autoptr(GString) stem = g_string_new(NULL);
+    bool in_word = false;
     for (const char *next = title; *next && stem->len < FILE_STEM_MAX; next++) {
-        if (!g_ascii_isalnum(*next))
-            continue;
-        if (stem->len > 0 && !g_ascii_isalnum(next[-1]))
-            g_string_append_c(stem, '-');
-        g_string_append_c(stem, g_ascii_tolower(*next));
+        if (g_ascii_isalnum(*next))
+            g_string_append_printf(stem, "%s%c", stem->len && !in_word ? "-" : "",
+                                   g_ascii_tolower(*next));
+        in_word = g_ascii_isalnum(*next);
     }
     char *name = g_strconcat(stem->len ? stem->str : "plot", ".svg", NULL);
     for (int copy = 2; g_ptr_array_find_with_equal_func(plots, name, has_file_name, NULL); copy++) {

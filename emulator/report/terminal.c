@@ -17,7 +17,7 @@ static const char *text_at(const json_t *row, size_t column) {
 
 static void print_table(const json_t *rows) {
     size_t count = json_array_size(json_array_get(rows, 0)), i;
-    g_autofree long *widths = g_new0(long, count);
+    long *widths = g_new0(long, count);
     json_t *row;
     json_array_foreach(rows, i, row) {
         for (size_t column = 0; column < count; column++)
@@ -31,6 +31,7 @@ static void print_table(const json_t *rows) {
         }
         putchar('\n');
     }
+    g_free(widths);
 }
 
 void report_print(const json_t *results) {

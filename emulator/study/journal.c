@@ -143,7 +143,7 @@ static bool merge_file(struct merge *merge, const char *path, GError **error) {
     if (!file)
         return input_fail(error, "cannot read %s: %s", path, g_strerror(errno));
     g_autoptr(json_t) header = read_line(file);
-    bool accepted = accept_header(merge, path, header, error);
+    bool accepted = accept_header(merge, path, header, error) && merge->study;
     if (accepted)
         read_runs(file, merge->study);
     fclose(file);

@@ -21,10 +21,12 @@ static double run_value(const struct cell *cell, uint32_t run, const char *name,
 
 /* One run without a value leaves the cell without one: the runs that have it are the lucky ones. */
 static struct estimate across_runs(const struct cell *cell, const char *name, const char *field) {
-    g_autofree double *values = g_new(double, cell->runs_in);
+    double *values = g_new(double, cell->runs_in);
     for (uint32_t run = 0; run < cell->runs_in; run++)
         values[run] = run_value(cell, run, name, field);
-    return estimate_of(values, cell->runs_in);
+    struct estimate estimate = estimate_of(values, cell->runs_in);
+    g_free(values);
+    return estimate;
 }
 
 static uint32_t unstable_runs(const struct cell *cell) {
@@ -45,7 +47,7 @@ static bool is_stable(const struct cell *cell) {
     size_t count = (size_t)json_integer_value(part_of(cell, 0, "backlog_samples"));
     const json_t *series = json_object_get(part_of(cell, 0, "series"), "backlog");
     size_t first = json_array_size(json_object_get(series, "y")) - count;
-    g_autofree double *backlogs = g_new0(double, count);
+    double *backlogs = g_new0(double, count);
     double arrived = 0;
     for (uint32_t run = 0; run < cell->runs_in; run++) {
         arrived += figure_of(part_of(cell, run, "arrived")) / cell->runs_in;
@@ -53,7 +55,9 @@ static bool is_stable(const struct cell *cell) {
             backlogs[i] +=
                 figure_of(point_of(cell, run, "backlog", "y", first + i)) / cell->runs_in;
     }
-    return !backlog_is_growing(backlogs, count, arrived);
+    bool growing = backlog_is_growing(backlogs, count, arrived);
+    g_free(backlogs);
+    return !growing;
 }
 
 static bool is_wait(const char *name) {

@@ -147,19 +147,21 @@ static size_t plan_lanes(struct sweep *sweep) {
 }
 
 bool sweep_run(struct study *study, const struct sweep_settings *settings, GError **error) {
-    g_autofree struct lane *lanes = g_new0(struct lane, study->cell_count);
+    struct lane *lanes = g_new0(struct lane, study->cell_count);
     struct sweep sweep = {.study = study, .settings = settings, .lanes = lanes};
     g_mutex_init(&sweep.lock);
     g_cond_init(&sweep.changed);
     size_t possible = plan_lanes(&sweep);
     uint32_t count = sweep.threads_left = (uint32_t)MIN(settings->threads, possible);
-    g_autofree GThread **threads = g_new(GThread *, count);
+    GThread **threads = g_new(GThread *, count);
     for (uint32_t i = 0; i < count; i++)
         threads[i] = g_thread_new("sweep", work, &sweep);
     if (settings->show_progress)
         show_progress(&sweep);
     for (uint32_t i = 0; i < count; i++)
         g_thread_join(threads[i]);
+    g_free(threads);
+    g_free(lanes);
     g_cond_clear(&sweep.changed);
     g_mutex_clear(&sweep.lock);
     if (sweep.failure)
