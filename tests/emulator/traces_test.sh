@@ -76,8 +76,8 @@ test_latencies_read_the_same_in_every_form() {
 }
 
 test_values_can_be_drawn_from_a_file() {
-    printf '4\n3\t10\n1\t50\n' >times
-    assert_json "$(first_cell --set 'classes.runtime={"distribution": "choice", "file": "times"}')" \
+    printf '4\n3\t10\n1\t50\n' >lengths
+    assert_json "$(first_cell --set 'classes.runtime={"distribution": "choice", "file": "lengths"}')" \
         '.execution_s | .p50 == 10 and .p95 == 50 and (.mean - 20 | fabs) < 1'
 }
 
