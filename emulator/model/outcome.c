@@ -76,6 +76,8 @@ static json_t *describe_time(const struct world *world, enum task_time kind, siz
                 values[count++] = task_time_s(&job->tasks[j], kind);
     }
     struct estimate estimate = estimate_in_batches(values, count);
+    if (world->scenario->until_done)
+        estimate.ci95 = NAN; /* Its batches are not samples of one steady state. */
     json_t *time =
         json_pack("{sfsosfsfsf}", "mean", estimate.mean, "ci95", json_figure(estimate.ci95), "p50",
                   percentile(values, count, 0.50), "p95", percentile(values, count, 0.95), "p99",

@@ -81,6 +81,7 @@ void tally_run(struct world *world, const struct work_run *run, int change) {
         return;
     if (first_or_last)
         tally->measured_running += change;
+    tally->longest_run_us = MAX(tally->longest_run_us, run->length_us);
     if (change < 0)
         tally->ended_core_s += task->job->cores * seconds_of(run->ended_us - run->started_us);
     area_step(&tally->measured_cores, world_now(world), cores);
@@ -103,7 +104,7 @@ void tally_settlement(struct world *world, const struct work_task *task) {
     tally->tasks_waiting -= task->runs_live == 0;
     tally->successes += task->outcome == WORK_SUCCEEDED && world_measuring(world);
     if (task->job->arrived_us <= world->scenario->duration_us)
-        tally->progress_us = world_now(world);
+        tally->settled_us = world_now(world);
     if (task->job->measured) {
         tally->measured_open--;
         tally->measured_running -= task->runs_live > 0;

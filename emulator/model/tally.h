@@ -15,9 +15,11 @@ struct tally {
     uint64_t tasks_waiting; /* Open, with no live run: the backlog. */
     uint64_t measured_open;
     uint64_t measured_running; /* Open, with a live run. */
-    int64_t progress_us;       /* When a task that arrived within the duration last settled. */
-    bool draining;             /* The run ends with the last measured task. */
-    uint64_t successes;        /* From the warm-up to the duration, as are the next two. */
+    int64_t settled_us;        /* When a task that arrived within the duration last settled. */
+    int64_t running_us;        /* When a measured task was last seen running. */
+    int64_t longest_run_us;
+    bool draining;      /* The run ends with the last measured task. */
+    uint64_t successes; /* From the warm-up to the duration, as are the next two. */
     struct area up_cores, busy_cores;
     struct area measured_cores, measured_price; /* Of measured tasks' runs, whenever they ran. */
     double ended_core_s, useful_core_s;

@@ -68,17 +68,21 @@ static struct trend run_for_duration(struct world *world) {
     return (struct trend){count, arrived, growing, growing && backlogs[count - 1] > hopeless_from};
 }
 
-/* Whether a measured task is still worth waiting for. Those that nobody runs are given up once
- * nothing has moved for as long again as the duration. */
+/* Whether a measured task is still worth waiting for. Those that nobody runs are given up sooner
+ * than those that are started again and again on hosts that never stay up for long enough. */
 static bool awaits_tasks(struct world *world) {
+    enum { RESTARTS_AWAITED = 100 };
     const struct scenario *scenario = world->scenario;
     struct tally *tally = world->tally;
+    int64_t now_us = world_now(world),
+            patience_us = MAX(scenario->duration_us, DEFAULT_DURATION_US);
     if (tally->measured_running > 0)
-        tally->progress_us = world_now(world);
-    int64_t quiet_us = world_now(world) - MAX(tally->progress_us, scenario->duration_us);
+        tally->running_us = now_us;
+    int64_t settled_us = MAX(tally->settled_us, scenario->duration_us);
     return tally->measured_open > 0 && !world->failure &&
-           world_now(world) < scenario->duration_us + scenario->drain_us &&
-           quiet_us < MAX(scenario->duration_us, DEFAULT_DURATION_US);
+           now_us < scenario->duration_us + scenario->drain_us &&
+           now_us - MAX(settled_us, tally->running_us) < patience_us &&
+           (now_us - settled_us - patience_us) / RESTARTS_AWAITED < tally->longest_run_us;
 }
 
 /* Later arrivals keep up the load meanwhile. With no end known beforehand, steps grow with time. */

@@ -138,6 +138,17 @@ static void test_unfinished_tasks_never_flatter_a_mean(void **state) {
     assert_near(figure_at(cut, "metrics/short.permanence_s"), 10, 0);
 }
 
+static void test_a_task_longer_than_any_up_time_is_given_up(void **state) {
+    (void)state;
+    g_autoptr(json_t) outcome = outcome_from(
+        "{'scheduler': 'central', 'hosts': {'count': 1, 'availability': {'up': 50, 'down': 10}},"
+        "'classes': {'arrivals': {'process': 'once'}, 'runtime': 60}}",
+        1);
+    assert_near(figure_at(outcome, "figures/tasks_unfinished"), 1, 0);
+    assert_near(figure_at(outcome, "figures/runs_per_task"), 12 * 60 + 100, 20);
+    assert_near(figure_at(outcome, "figures/wasted_share"), 1, 0);
+}
+
 static void test_tasks_that_cannot_be_done_are_counted_by_cause(void **state) {
     (void)state;
     g_autoptr(json_t) outcome =
@@ -223,6 +234,7 @@ int main(void) {
         cmocka_unit_test(test_all_schedulers_meet_the_same_work),
         cmocka_unit_test(test_overload_is_unstable_and_heavy_load_is_not),
         cmocka_unit_test(test_unfinished_tasks_never_flatter_a_mean),
+        cmocka_unit_test(test_a_task_longer_than_any_up_time_is_given_up),
         cmocka_unit_test(test_tasks_that_cannot_be_done_are_counted_by_cause),
         cmocka_unit_test(test_the_network_and_its_messages),
         cmocka_unit_test(test_a_bad_scenario_is_told_its_key_and_the_cause),
