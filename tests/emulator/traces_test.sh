@@ -67,12 +67,12 @@ test_latencies_read_the_same_in_every_form() {
         assert_json "$(inspect $file)" '.hosts == 3 and .mean_rtt_ms == 30'
     done
     # An input and a result cross the network, so a slower matrix shows in every task.
-    printf '0 4000\n4000 0\n' >slow
+    printf '0 1000\n1000 0\n' >slow
     local far near
     far=$(souk emulate --peers 1 --rate 0.1 --mean 5 --sd 0 --duration 2h --latency slow --json)
-    near=$(souk emulate --peers 1 --rate 0.1 --mean 5 --sd 0 --duration 2h --latency 2s --json)
+    near=$(souk emulate --peers 1 --rate 0.1 --mean 5 --sd 0 --duration 2h --latency 0.5s --json)
     assert_equal "$(jq '.cells[0].permanence_s' <<<"$far")" "$(jq '.cells[0].permanence_s' <<<"$near")"
-    assert_json "$far" '.cells[0].permanence_s.mean > 9'
+    assert_json "$far" '.cells[0].permanence_s.mean > 6'
 }
 
 test_values_can_be_drawn_from_a_file() {
