@@ -71,7 +71,7 @@ static const struct peer_settings *peer_settings_of(struct market *market,
             .cpus = host->cores,
             .ram_bytes = MIN(host->memory_bytes, (double)WIRE_MICROS_MAX),
         };
-        settings->seller.reward_per_cpu_hour_min = host->price_per_hour / host->cores;
+        settings->seller.reward_per_cpu_hour_min = host->price_per_hour;
     }
     return settings;
 }

@@ -115,7 +115,7 @@ struct outlook award_assess(const struct task *task) {
         .may_retry = tally.failures <= terms->retries,
         .decided = good >= terms_winners_max(terms),
         .has_success = good > 0,
-        .disagreement = tally.pending > tally.agreeing,
+        .lacks_arbiter = tally.pending > tally.agreeing && tally.pending <= terms->award_count,
         .only_not_found = tally.not_found > 0 && tally.failures == 0,
         .failures_distrusted = tally.failures > 0 && tally.opinions == 0,
     };

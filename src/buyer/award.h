@@ -15,7 +15,8 @@ struct outlook {
     enum task_state end; /* ...and so it would end. */
     const struct seat *shown; /* A winner or, failing that, the failure to report. */
 
-    bool has_success, disagreement;
+    bool has_success;
+    bool lacks_arbiter;       /* Results differ, and no seller beyond the quorum has been heard. */
     bool only_not_found;      /* No seller that tried had the command. */
     bool failures_distrusted; /* Every failure came from a seller known to lie. */
 };

@@ -5,6 +5,7 @@
 #define PATIENCE_US SECOND_US
 #define PATIENCE_WITH_RESULTS_US (5 * SECOND_US)
 #define PATIENCE_WITH_LIARS_US (30 * SECOND_US)
+#define PATIENCE_FOR_ARBITER_US (10 * MINUTE_US)
 
 /* Sets what the task offers to sellers, and keeps the job's and the kind's sums in step. */
 static void offer_seats(struct task *task, uint32_t level, uint32_t free_seats) {
@@ -107,6 +108,10 @@ void kept_task_abandon(struct task *task) {
 
 static int64_t patience_us(const struct task *task, const struct outlook *outlook) {
     const struct keeper *keeper = task->job->keeper;
+    /* One liar must not fail a task just because the sellers that could outvote it are busy. */
+    if (outlook->lacks_arbiter &&
+        dht_contact_count(keeper->outbox->dht) > task_terms(task)->award_count)
+        return MAX(PATIENCE_FOR_ARBITER_US, 3 * task->job->longest_run_us);
     if (outlook->has_success && outlook->end != TASK_SUCCEEDED)
         return MAX(PATIENCE_WITH_RESULTS_US, 3 * task->job->longest_run_us);
     bool alone = dht_contact_count(keeper->outbox->dht) <= 1 && keeper->hungry.length <= 1;

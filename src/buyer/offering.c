@@ -106,13 +106,18 @@ static void unlist(struct kept_job *job) {
     job->listing = NULL;
 }
 
+/* Whether its listing gives way to needier ones. The paper's order is by age alone. */
+static bool is_extra(const struct kept_job *job, const struct advert *advert) {
+    return advert->fewest_runners > 0 && job->keeper->discovery->watch;
+}
+
 void kept_job_review_listing(struct kept_job *job) {
     struct kind *kind = job->kind;
     struct advert advert = job_advert(job);
     if (job->listing != NULL && advert.free_seats == 0)
         unlist(job);
     if (job->listing == NULL) {
-        GQueue *line = advert.fewest_runners == 0 ? &kind->unlisted_first : &kind->unlisted_extra;
+        GQueue *line = is_extra(job, &advert) ? &kind->unlisted_extra : &kind->unlisted_first;
         member_join(&job->in_listings, advert.free_seats > 0 ? line : NULL);
     } else if (advert.free_seats != job->listed.free_seats ||
                advert.fewest_runners != job->listed.fewest_runners ||
@@ -137,7 +142,7 @@ static bool make_room(struct kind *kind, bool for_first_seat) {
     if (kind->listed.length < KIND_LISTINGS_MAX)
         return true;
     EACH_MEMBER (struct kept_job, job, &kind->listed) {
-        if (for_first_seat && job->listed.fewest_runners > 0) {
+        if (for_first_seat && is_extra(job, &job->listed)) {
             unlist(job);
             kept_job_review_listing(job);
             return true;
