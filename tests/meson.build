@@ -10,6 +10,7 @@ foreach folder : [
   'base',
   'dht',
   'market',
+  'simulation',
   'buyer',
   'seller',
   'job',
@@ -20,7 +21,6 @@ foreach folder : [
   'api',
   'cli',
   'emulator',
-  'simulation',
   'fuzz',
   'system',
 ]

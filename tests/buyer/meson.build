@@ -1,0 +1,1 @@
+unit_tests += {'buyer/awards': [testbed], 'buyer/keepers': [testbed], 'buyer/seats': [testbed]}

@@ -1,0 +1,1 @@
+unit_tests += {'seller/policy': [testbed], 'seller/slots': [testbed]}

@@ -1,0 +1,8 @@
+testbed = declare_dependency(
+  link_with: static_library('testbed', files('audit.c', 'testbed.c'), dependencies: emulator_virtual),
+  dependencies: emulator_virtual,
+)
+unit_tests += {'simulation/driver': [testbed]}
+
+simulate = executable('simulate', 'simulate.c', dependencies: testbed)
+test('simulation/faults', simulate, args: ['200'], timeout: 180, suite: 'unit')

@@ -1,0 +1,276 @@
+#include "tests/simulation/testbed.h"
+
+#include "market/message.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#define LATENCY_US (10 * MILLISECOND_US)
+#define COMMIT_US (2 * MILLISECOND_US)
+#define JOINING_US (10 * SECOND_US)
+enum { TURNS_MAX = 2000000 }; /* Far above what any test needs. */
+
+struct started_run {
+    struct id job;
+    uint32_t task;
+    int64_t started_us;
+};
+
+G_GNUC_PRINTF(3, 4)
+static void narrate(const struct testbed *bed, uint32_t node, const char *format, ...) {
+    if (!bed->verbose)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%11.6f node %u ", seconds_of(bed->events.now_us), node);
+    vprintf(format, arguments);
+    putchar('\n');
+    va_end(arguments);
+}
+
+static unsigned short_id(const struct id *id) {
+    return id->bytes[0] << 8 | id->bytes[1];
+}
+
+static int64_t latency_us(void *owner, uint32_t from, uint32_t to) {
+    return from == to ? 0 : ((struct testbed *)owner)->latency_us;
+}
+
+static void run_starting(void *owner, struct node *node, const struct run_request *request,
+                         struct run_plan *plan) {
+    struct testbed *bed = owner;
+    struct member *member = &bed->members[node->index];
+    const struct machine_script *script = &member->script;
+    struct started_run run = {request->call->id, request->task, bed->events.now_us};
+    double length_us = script->slowdown * request->call->terms.estimate_us;
+    *plan = (struct run_plan){
+        .length_us = isinf(length_us) ? NEVER_US : (int64_t)length_us,
+        .outcome = script->outcome,
+        .code = script->code,
+        .answer = request->task + script->lie,
+        .output_bytes = script->output_bytes,
+        .note = g_memdup2(&run, sizeof run),
+    };
+    if (bed->adjust_run)
+        bed->adjust_run(bed, node, request, plan);
+    member->started++;
+    if (++member->running > member->settings.seller.slots)
+        audit_fail(bed->audit, "node %u has more runs than slots", node->index);
+    narrate(bed, node->index, "starts %04x task %u run %u", short_id(&run.job), run.task,
+            request->run);
+}
+
+static void run_ended(void *owner, struct node *node, const struct run_plan *plan) {
+    struct testbed *bed = owner;
+    struct member *member = &bed->members[node->index];
+    g_autofree struct started_run *run = plan->note;
+    bool finished = bed->events.now_us - run->started_us >= plan->length_us;
+    member->running--;
+    member->finished += finished;
+    if (finished && plan->outcome == OUTCOME_EXITED && plan->code == 0)
+        audit_run_finished(bed->audit, node, &run->job, run->task, plan->answer);
+    narrate(bed, node->index, "%s %04x task %u", finished ? "finishes" : "stops",
+            short_id(&run->job), run->task);
+}
+
+static void narrate_row(const struct testbed *bed, uint32_t node, const struct row *row) {
+    if (row->kind == ROW_JOB)
+        narrate(bed, node, "commits job %04x: state %d handover %d wish %d sequence %u",
+                short_id(&row->job.id), row->job.progress.state, row->job.handover, row->job.wish,
+                (unsigned)row->job.progress.sequence);
+    else if (row->kind == ROW_TASK)
+        narrate(bed, node, "commits %04x task %u: state %d", short_id(&row->task.job),
+                row->task.task, row->task.state);
+    else if (row->kind == ROW_RUN)
+        narrate(bed, node, "commits %04x task %u run %u: fate %d", short_id(&row->run.job),
+                row->run.task, row->run.run, row->run.fate);
+    else if (row->kind == ROW_CLAIM)
+        narrate(bed, node, "commits claim %04x run %u: %s", short_id(&row->claim.job),
+                row->claim.run, row->claim.closed ? "closed" : "open");
+}
+
+static void row_committed(void *owner, struct node *node, const struct row *row) {
+    struct testbed *bed = owner;
+    narrate_row(bed, node->index, row);
+    audit_row_committed(bed->audit, node, row);
+}
+
+static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes message, bool on_link) {
+    struct testbed *bed = owner;
+    struct id digest;
+    bed->swarm->driver.crypto.hash(NULL, message, &digest);
+    uint64_t facts[] = {0, bed->events.now_us, (uint64_t)from << 32 | to};
+    memcpy(facts, &digest, sizeof *facts);
+    for (size_t i = 0; i < G_N_ELEMENTS(facts); i++)
+        bed->trace = random_branch((struct random){bed->trace}, facts[i]).state;
+    bed->messages++;
+    struct message decoded;
+    if (bed->verbose && on_link && message_decode(message, &decoded))
+        narrate(bed, to, "gets message %d from %u about %04x run %u", decoded.type, from,
+                short_id(&decoded.job), decoded.run);
+}
+
+static void turn_ended(void *owner, struct node *node) {
+    struct testbed *bed = owner;
+    audit_turn_ended(bed->audit, node);
+    if (++bed->turns == TURNS_MAX)
+        audit_fail(bed->audit, "the market is spinning");
+    if (audit_failure(bed->audit))
+        events_stop(&bed->events);
+    if (bed->after_turn)
+        bed->after_turn(bed, node);
+}
+
+/* Every message between honest peers is well-formed. */
+static void stopping(void *owner, struct node *node) {
+    struct testbed *bed = owner;
+    narrate(bed, node->index, "goes down");
+    if (peer_counters(node->peer)->messages_malformed > 0)
+        audit_fail(bed->audit, "node %u got a malformed message", node->index);
+}
+
+static const struct swarm_hooks hooks = {
+    latency_us, run_starting, run_ended, row_committed, delivered, turn_ended, stopping,
+};
+
+struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t seed) {
+    struct testbed *bed = g_new0(struct testbed, 1);
+    bed->count = FIRST_SELLER + sellers;
+    bed->latency_us = LATENCY_US;
+    bed->verbose = g_getenv("SOUK_NARRATE") != NULL;
+    struct swarm_settings settings = {.node_count = bed->count, .seed = seed};
+    bed->swarm = swarm_new(&bed->events, &settings, &hooks, bed);
+    bed->nodes = bed->swarm->nodes;
+    bed->audit = audit_new(bed->swarm);
+    bed->members = g_new(struct member, bed->count);
+    for (uint32_t i = 0; i < bed->count; i++) {
+        bed->members[i] =
+            (struct member){.settings = peer_default_settings(mode), .script.slowdown = 1};
+        testbed_set_slots(bed, i, i >= FIRST_SELLER);
+        bed->nodes[i].settings = &bed->members[i].settings;
+        bed->nodes[i].commit_us = COMMIT_US;
+        node_invite(&bed->nodes[i], &bed->nodes[KEEPER]);
+    }
+    bed->members[KEEPER].settings.keeper.keep_for_others = true;
+    return bed;
+}
+
+void testbed_free(struct testbed *bed) {
+    for (uint32_t i = 0; i < bed->count; i++)
+        node_stop(&bed->nodes[i], NODE_OFF);
+    swarm_free(bed->swarm);
+    audit_free(bed->audit);
+    events_clear(&bed->events);
+    g_free(bed->members);
+    g_free(bed);
+}
+
+void testbed_set_slots(struct testbed *bed, uint32_t node, uint32_t slots) {
+    struct seller_settings *seller = &bed->members[node].settings.seller;
+    seller->slots = seller->capacity.cpus = slots;
+}
+
+void testbed_start(struct testbed *bed) {
+    for (uint32_t i = 0; i < bed->count; i++)
+        node_start(&bed->nodes[i]);
+    testbed_wait(bed, JOINING_US);
+}
+
+void testbed_wait(struct testbed *bed, int64_t duration_us) {
+    events_run(&bed->events, bed->events.now_us + duration_us);
+}
+
+/* Steps grow with the wait, so that its length is known to about 1%. */
+bool testbed_step(struct testbed *bed, int64_t since_us, int64_t limit_us) {
+    int64_t waited_us = bed->events.now_us - since_us;
+    if (waited_us >= limit_us || audit_failure(bed->audit))
+        return false;
+    testbed_wait(bed, MIN(MILLISECOND_US + waited_us / 100, limit_us - waited_us));
+    return true;
+}
+
+struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, struct terms terms) {
+    terms.task_count = MAX(terms.task_count, 1);
+    terms.award_count = MAX(terms.award_count, 1);
+    terms.mac = MAX(terms.mac, terms.award_count);
+    terms.reward = MAX(terms.reward, 1);
+    terms.estimate_us = terms.estimate_us ? terms.estimate_us : SECOND_US;
+    uint64_t package = random_next(&bed->nodes[buyer].random);
+    memcpy(&terms.package, &package, sizeof package);
+    struct id job = {0};
+    if (!node_submit(&bed->nodes[buyer], &terms, keeper == buyer ? NULL : &bed->nodes[keeper], &job))
+        audit_fail(bed->audit, "the terms of a job were refused");
+    narrate(bed, buyer, "submits %04x to %u: %u tasks, MAC %u, award %d:%u", short_id(&job), keeper,
+            terms.task_count, terms.mac, terms.award, terms.award_count);
+    return job;
+}
+
+struct command {
+    struct peer *peer;
+    enum wish wish; /* WISH_NONE takes the job back. */
+};
+
+static void give_command(void *owner, const struct row *row) {
+    const struct command *command = owner;
+    if (command->wish == WISH_NONE)
+        peer_take_back(command->peer, &row->job);
+    else
+        peer_wish(command->peer, &row->job, command->wish);
+}
+
+void testbed_wish(struct testbed *bed, uint32_t buyer, const struct id *job, enum wish wish) {
+    struct node *node = &bed->nodes[buyer];
+    narrate(bed, buyer, "wishes %d for %04x", wish, short_id(job));
+    disk_find(node->disk, &(struct row){.kind = ROW_JOB, .job.id = *job}, give_command,
+              &(struct command){node_enter(node), wish});
+    node_leave(node);
+}
+
+void testbed_take_back(struct testbed *bed, uint32_t buyer, const struct id *job) {
+    testbed_wish(bed, buyer, job, WISH_NONE);
+}
+
+void testbed_set_presence(struct testbed *bed, uint32_t node, struct presence presence) {
+    peer_set_presence(node_enter(&bed->nodes[node]), &presence);
+    node_leave(&bed->nodes[node]);
+}
+
+struct job_progress testbed_progress(const struct testbed *bed, uint32_t node,
+                                     const struct id *job) {
+    const struct book *book = audit_book(bed->audit, &bed->nodes[node], job);
+    return book ? book->job.progress : (struct job_progress){0};
+}
+
+uint32_t testbed_runs_with_fate(const struct testbed *bed, uint32_t node, const struct id *job,
+                                enum fate fate) {
+    const struct book *book = audit_book(bed->audit, &bed->nodes[node], job);
+    if (!book)
+        return 0;
+    uint32_t count = 0;
+    GHashTableIter at;
+    g_hash_table_iter_init(&at, book->runs);
+    for (void *run; g_hash_table_iter_next(&at, NULL, &run);)
+        count += ((struct audited_run *)run)->row.fate == fate;
+    return count;
+}
+
+uint32_t testbed_running(const struct testbed *bed) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < bed->count; i++)
+        count += bed->members[i].running;
+    return count;
+}
+
+uint32_t testbed_started(const struct testbed *bed) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < bed->count; i++)
+        count += bed->members[i].started;
+    return count;
+}
+
+uint32_t testbed_busy_seller(const struct testbed *bed) {
+    uint32_t seller = FIRST_SELLER;
+    while (seller + 1 < bed->count && bed->members[seller].running == 0)
+        seller++;
+    return seller;
+}

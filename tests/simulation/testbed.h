@@ -1,0 +1,76 @@
+/* A small market in virtual time, audited after every event. */
+#pragma once
+
+#include "tests/simulation/audit.h"
+
+/* The first nodes sell nothing. KEEPER founds the market and keeps jobs for others. */
+enum { KEEPER, BUYER, OTHER_BUYER, FIRST_SELLER };
+
+/* How a machine runs tasks. A run takes its job's `estimate_us`. */
+struct machine_script {
+    double slowdown; /* Multiplies that. INFINITY hangs. */
+    enum outcome outcome;
+    uint32_t code;
+    uint64_t lie; /* Added to the right answer, which is the task's index. */
+    uint64_t output_bytes;
+};
+
+struct member {
+    struct peer_settings settings;
+    struct machine_script script;
+    uint32_t running, started, finished; /* Runs. */
+};
+
+struct testbed {
+    struct events events;
+    struct swarm *swarm;
+    struct audit *audit;
+    struct node *nodes;
+    struct member *members; /* Beside `nodes`. */
+    uint32_t count;
+    int64_t latency_us;
+    uint64_t trace;    /* A digest of every message, and when and where it arrived. */
+    uint64_t messages; /* Delivered. */
+    uint64_t turns;    /* Events that peers have handled. */
+    bool verbose;      /* Prints session messages, runs and commits. */
+
+    /* Each may be NULL. */
+    void (*adjust_run)(struct testbed *bed, struct node *node, const struct run_request *request,
+                       struct run_plan *plan);
+    void (*after_turn)(struct testbed *bed, struct node *node);
+    void *owner;
+};
+
+/* Every seller has one slot. Nothing runs until testbed_start, so settings can still change. */
+struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t seed);
+void testbed_free(struct testbed *bed);
+void testbed_set_slots(struct testbed *bed, uint32_t node, uint32_t slots);
+/* Starts every node, and lets them join. */
+void testbed_start(struct testbed *bed);
+
+void testbed_wait(struct testbed *bed, int64_t duration_us);
+/* Waits, for at most `limit_us`, until `condition` holds, and gives whether it does. */
+#define testbed_until(bed, condition, limit_us)                                                    \
+    ({                                                                                             \
+        int64_t since_us = (bed)->events.now_us;                                                   \
+        while (!(condition) && testbed_step(bed, since_us, limit_us))                              \
+            continue;                                                                              \
+        (bool)(condition);                                                                         \
+    })
+bool testbed_step(struct testbed *bed, int64_t since_us, int64_t limit_us);
+
+/* One task of one second at a MAC of 1, for a reward of 1, where `terms` leaves those 0. */
+struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, struct terms terms);
+void testbed_wish(struct testbed *bed, uint32_t buyer, const struct id *job, enum wish wish);
+void testbed_take_back(struct testbed *bed, uint32_t buyer, const struct id *job);
+void testbed_set_presence(struct testbed *bed, uint32_t node, struct presence presence);
+
+/* As `node` has committed it. All zeros, and so open, if it has not. */
+struct job_progress testbed_progress(const struct testbed *bed, uint32_t node, const struct id *job);
+uint32_t testbed_runs_with_fate(const struct testbed *bed, uint32_t node, const struct id *job,
+                                enum fate fate);
+/* Over all sellers. */
+uint32_t testbed_running(const struct testbed *bed);
+uint32_t testbed_started(const struct testbed *bed);
+/* The first seller with a run under way. */
+uint32_t testbed_busy_seller(const struct testbed *bed);
