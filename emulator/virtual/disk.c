@@ -240,7 +240,7 @@ static void select_changes(struct disk *disk, const struct read_request *request
     }
 }
 
-void disk_read(struct disk *disk, const struct read_request *request, row_visitor *visit,
+void disk_answer(struct disk *disk, const struct read_request *request, row_visitor *visit,
                void *owner) {
     GPtrArray *selection = selection_new();
     struct row_key run = {.kind = ROW_RUN, .id = request->job, .number = request->number};

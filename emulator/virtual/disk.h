@@ -17,7 +17,7 @@ void disk_commit(struct disk *disk, size_t count, row_visitor *visit, void *owne
 void disk_roll_back(struct disk *disk);
 
 /* `visit` may save rows: it is shown those that there were at the start. */
-void disk_read(struct disk *disk, const struct read_request *request, row_visitor *visit,
+void disk_answer(struct disk *disk, const struct read_request *request, row_visitor *visit,
                void *owner);
 /* Every job, claim and standing. */
 void disk_scan(struct disk *disk, row_visitor *visit, void *owner);

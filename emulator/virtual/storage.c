@@ -103,7 +103,7 @@ static void answer(struct chore *chore) {
     struct node *node = chore->node;
     struct peer *peer = node_enter(node);
     if (node->disk)
-        disk_read(node->disk, &((struct reading *)chore)->request, hand_over_row, chore);
+        disk_answer(node->disk, &((struct reading *)chore)->request, hand_over_row, chore);
     peer_on_read(peer, chore->ticket);
     chore_free(chore);
     node_leave(node);

@@ -2,8 +2,9 @@
 #include "seller/stall.h"
 
 #define RETRY_MAX_US MINUTE_US
+#define REDIAL_US (100 * MILLISECOND_US)
 
-enum { LEADS_MAX = 64, KEEPER_LEADS_MAX = 32 };
+enum { LEADS_MAX = 64, KEEPER_LEADS_MAX = 32, BREAKS_MAX = 3 };
 
 void lead_free(struct lead *lead) {
     member_leave(&lead->in_seller);
@@ -109,6 +110,11 @@ static bool note_lead(struct seller *seller, const struct public_key *keeper,
         lead->keeper = *keeper;
         lead->found_us = env_now(seller->env);
         member_join(&lead->in_seller, &seller->leads);
+    } else if (lead->refused) {
+        if (!on_link && advert->age_us >= env_now(seller->env) - lead->heard_us)
+            return false; /* The refusal covered this job, and any news comes on the link. */
+        lead->refused = false;
+        lead->found_us = env_now(seller->env);
     } else if (!on_link && advert->fewest_runners > lead->advert.fewest_runners) {
         return true; /* A listing speaks for one job only, and another of its kind is needier. */
     }
@@ -164,9 +170,21 @@ void leads_on_open(struct patron *patron) {
     }
 }
 
+static void take_as_refused(struct seller *seller, struct lead *lead) {
+    lead->refused = true;
+    lead->heard_us = env_now(seller->env);
+    lead->advert.fewest_runners = MAC_MAX;
+}
+
+/* A dead keeper's offers outlive it by minutes, so it is tried only a few times in a row. */
 void leads_on_down(struct patron *patron) {
-    EACH_MEMBER (struct lead, lead, &patron->asking)
-        lead_free(lead);
+    EACH_MEMBER (struct lead, lead, &patron->asking) {
+        stop_asking(lead);
+        if (lead->breaks == BREAKS_MAX)
+            take_as_refused(patron->seller, lead);
+        else
+            lead->not_before_us = env_now(patron->seller->env) + (REDIAL_US << 2 * lead->breaks++);
+    }
 }
 
 static bool was_asked_for(struct patron *patron, const struct lead *lead,
@@ -211,6 +229,7 @@ void leads_on_answer(struct patron *patron, const struct answer *answer) {
     if (lead == NULL)
         return;
     stop_asking(lead);
+    lead->breaks = 0;
     const struct want *want = &lead->want;
     bool satisfied = lead->granted >= want->now;
     bool more =
@@ -223,6 +242,8 @@ void leads_on_answer(struct patron *patron, const struct answer *answer) {
         lead->heard_us = env_now(seller->env);
         lead->not_before_us = satisfied ? 0 : lead->heard_us + MIN(answer->retry_us, RETRY_MAX_US);
         lead->none_ahead = lead->granted < want->now + want->ahead;
+    } else if (lead->granted == 0 && want->now > 0) {
+        take_as_refused(seller, lead);
     } else {
         lead_free(lead);
     }

@@ -6,6 +6,7 @@
 #define QUEUED_MAX_US (2 * SECOND_US)
 #define AHEAD_WORK_US (500 * MILLISECOND_US)
 #define LEAD_LIFE_US (10 * MINUTE_US)
+#define REFUSAL_LIFE_US (10 * SECOND_US)
 /* After this, smaller tasks no longer overtake one that needs more of the machine. */
 #define OVERTAKEN_MAX_US (30 * SECOND_US)
 
@@ -92,10 +93,11 @@ static bool holds_reservation(struct seller *seller, const struct lead *lead) {
 static bool review_leads(struct seller *seller, struct room *room) {
     bool asking = false;
     EACH_MEMBER (struct lead, lead, &seller->leads) {
+        int64_t life_us = lead->refused ? REFUSAL_LIFE_US : LEAD_LIFE_US;
         if (holds_reservation(seller, lead)) {
             take(room, lead->call, lead->want.now - MIN(lead->granted, lead->want.now));
             asking = true;
-        } else if (lead->patron == NULL && env_now(seller->env) > lead->heard_us + LEAD_LIFE_US) {
+        } else if (lead->patron == NULL && env_now(seller->env) > lead->heard_us + life_us) {
             lead_free(lead);
         }
     }
@@ -104,7 +106,7 @@ static bool review_leads(struct seller *seller, struct room *room) {
 
 static bool can_be_asked(struct seller *seller, const struct lead *lead) {
     const struct patron *patron = patron_find(seller, &lead->keeper);
-    return lead->patron == NULL && !is_before(seller, lead->not_before_us) &&
+    return lead->patron == NULL && !lead->refused && !is_before(seller, lead->not_before_us) &&
            (patron == NULL || !is_before(seller, patron->resting_until_us)) &&
            lead->advert.fewest_runners < seller_runners_below(seller, lead) &&
            (account_credit_left(seller, lead->call, true) > 0 ||

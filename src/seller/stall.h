@@ -63,6 +63,8 @@ struct lead {
     struct advert advert;
     int64_t found_us, heard_us, asked_us, not_before_us;
     bool none_ahead; /* The keeper gave no seats ahead when last asked. */
+    bool refused;    /* It gave none at all. The lead stays a while, to mute the DHT's echo. */
+    uint32_t breaks; /* Links lost since the keeper last answered. */
 
     struct patron *patron; /* Set from the decision to ask until the answer. */
     struct want want;

@@ -108,6 +108,8 @@ static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes mess
     if (bed->verbose && on_link && message_decode(message, &decoded))
         narrate(bed, to, "gets message %d from %u about %04x run %u", decoded.type, from,
                 short_id(&decoded.job), decoded.run);
+    else if (bed->verbose)
+        narrate(bed, to, "gets datagram %d from %u", message.data[0], from);
 }
 
 static void turn_ended(void *owner, struct node *node) {

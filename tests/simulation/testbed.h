@@ -32,7 +32,7 @@ struct testbed {
     uint64_t trace;    /* A digest of every message, and when and where it arrived. */
     uint64_t messages; /* Delivered. */
     uint64_t turns;    /* Events that peers have handled. */
-    bool verbose;      /* Prints session messages, runs and commits. */
+    bool verbose;      /* Prints messages, runs and commits. */
 
     /* Each may be NULL. */
     void (*adjust_run)(struct testbed *bed, struct node *node, const struct run_request *request,
