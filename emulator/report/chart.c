@@ -181,11 +181,12 @@ static void draw_marks(GString *svg, const struct chart *chart, guint index, con
     for (guint i = 0; i < line->points->len; i++) {
         struct chart_point point = point_at(line, i);
         double at = place(x, point.x);
-        if (!isfinite(point.y) && point.unstable)
+        if (!isfinite(point.y) && (point.unstable || point.off_scale))
             markup_append(svg,
                           "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\" font-size=\"16\" "
-                          "font-weight=\"bold\" fill=\"%s\">×</text>\n",
-                          at + 8 * (index - (chart->lines->len - 1) / 2.0), SVG_TOP - 2, colour);
+                          "font-weight=\"bold\" fill=\"%s\">%s</text>\n",
+                          at + 8 * (index - (chart->lines->len - 1) / 2.0), SVG_TOP - 2, colour,
+                          point.unstable ? "×" : "↑");
         if (!isfinite(point.y))
             continue;
         if (point.ci95 > 0)

@@ -2,7 +2,13 @@
 
 #include "emulator/report/svg.h"
 
-enum { LINES_MAX = 12, BARS_MAX = 60, HEAT_MAPS_MAX = 6, FILE_STEM_MAX = 80 };
+enum {
+    LINES_MAX = 12,
+    BARS_MAX = 60,
+    HEAT_MAPS_MAX = 6,
+    FILE_STEM_MAX = 80,
+    OFF_SCALE_REFERENCES = 2
+};
 
 /* What a scenario's "plots" can say. The labels may be NULL. */
 struct request {
@@ -79,7 +85,10 @@ static bool is_numeric(const struct view *view, const char *key) {
 
 static struct chart_point point_of(const json_t *cell, double x, const char *name) {
     struct estimate y = summary_figure(cell, name);
-    return (struct chart_point){x, y.mean, y.ci95, json_is_false(json_object_get(cell, "stable"))};
+    return (struct chart_point){.x = x,
+                                .y = y.mean,
+                                .ci95 = y.ci95,
+                                .unstable = json_is_false(json_object_get(cell, "stable"))};
 }
 
 static char *line_label(const struct request *request, size_t y, const char *cell_label) {
@@ -141,6 +150,36 @@ static void add_reference(GPtrArray *lines, const struct view *view, const char 
     }
 }
 
+/* A few cells near collapse would flatten all the others into one line. Returns whether any left.
+ */
+static bool lift_outliers(GPtrArray *lines) {
+    const struct chart_line *reference = lines->pdata[lines->len - 1];
+    if (!reference->is_reference)
+        return false;
+    double ceiling = 0;
+    for (guint i = 0; i < reference->points->len; i++)
+        ceiling = fmax(ceiling, OFF_SCALE_REFERENCES *
+                                    g_array_index(reference->points, struct chart_point, i).y);
+    g_autoptr(GPtrArray) outliers = g_ptr_array_new();
+    guint others = 0;
+    for (guint i = 0; i + 1 < lines->len; i++) {
+        GArray *points = ((struct chart_line *)lines->pdata[i])->points;
+        for (guint j = 0; j < points->len; j++) {
+            struct chart_point *point = &g_array_index(points, struct chart_point, j);
+            others += point->y <= ceiling;
+            if (point->y > ceiling)
+                g_ptr_array_add(outliers, point);
+        }
+    }
+    if (outliers->len * 2 > others)
+        return false;
+    for (guint i = 0; i < outliers->len; i++) {
+        struct chart_point *point = outliers->pdata[i];
+        *point = (struct chart_point){.x = point->x, .y = NAN, .off_scale = true};
+    }
+    return outliers->len > 0;
+}
+
 /* `x` is a numeric parameter, or a figure. */
 static void plot_lines(GPtrArray *plots, const struct view *view, const struct request *request) {
     g_autoptr(GPtrArray) lines = chart_lines_new();
@@ -162,6 +201,8 @@ static void plot_lines(GPtrArray *plots, const struct view *view, const struct r
         g_array_sort(((struct chart_line *)lines->pdata[i])->points, compare_points);
     if (is_param && g_str_equal(y_at(request, 0), "permanence_s"))
         add_reference(lines, view, request->x);
+    if (!note && lines->len > 0 && lift_outliers(lines))
+        note = g_strdup("↑ over twice the dedicated server's time; see the table");
     g_autofree char *x_label =
         is_param ? g_strdup(param_heading(request->x)) : figure_heading(request->x);
     draw(plots, request,
@@ -222,7 +263,7 @@ static void plot_series(GPtrArray *plots, const struct view *view, const struct 
         GArray *points = series ? g_array_set_size(chart_line(lines, label)->points, 0) : NULL;
         for (size_t j = 0; j < json_array_size(xs); j++) {
             struct chart_point point = {figure_of(json_array_get(xs, j)) / units[unit].seconds,
-                                        figure_of(json_array_get(ys, j)), NAN, false};
+                                        figure_of(json_array_get(ys, j)), NAN, false, false};
             g_array_append_val(points, point);
         }
     }

@@ -9,7 +9,7 @@ void markup_append(GString *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 struct chart_point {
     double x, y, ci95;
-    bool unstable; /* With no `y`, it is marked above the plot. */
+    bool unstable, off_scale; /* With no `y`, either is marked above the plot. */
 };
 
 struct chart_line {

@@ -226,10 +226,10 @@ static char *describe_best(const struct view *view, const json_t *best) {
     double mac = figure_of(json_object_get(best, "mac"));
     double enough = figure_of(json_object_get(best, "lowest_mac_within_interval"));
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "Best MAC%s%s: %g, with a permanence time of %s s.", *label ? " at " : "",
-                    label, mac, time);
+    g_string_printf(text, "Best MAC%s%s: %g, with a permanence time of %s s.",
+                    *label ? " for " : "", label, mac, time);
     if (enough < mac)
-        g_string_append_printf(text, " MAC %g is as good, within the intervals.", enough);
+        g_string_append_printf(text, " The intervals cannot tell it from MAC %g.", enough);
     return g_string_free(text, false);
 }
 

@@ -78,13 +78,19 @@ test_an_interrupted_sweep_resumes() {
 test_the_report_names_the_best_mac_and_marks_unstable_cells() {
     souk emulate --mode classic --peers 12 --rate 2 --mean 100 --sd 30 --duration 90m \
         --mac 1,2,6 --cooldown 10,1m --out out >shown
-    grep -q 'Best MAC at cooldown 10: 2,' shown
-    grep -q 'Best MAC at cooldown 10: 2,' out/report.html
+    grep -q 'Best MAC for cooldown 10: 2,' shown
+    grep -q 'Best MAC for cooldown 10: 2,' out/report.html
     assert_json "$(<out/results.json)" '.best_mac[0] | .mac == 2 and .params.cooldown == 10'
     assert_equal "$(grep -c '>unstable</text>' out/heat-map.svg)" 2
     [[ -s out/permanence-time-against-mac.svg && -s out/backlog-over-time.svg ]]
     assert_equal "$(wc -l <out/results.csv)" 7
     assert_exit 1 grep -E 'src=|href=|<script' out/report.html
+}
+
+test_one_slow_cell_does_not_flatten_the_plot() {
+    souk emulate --scheduler central --duration 2h --set hosts.speed=0.1,1,2,4 --out out >/dev/null
+    assert_equal "$(grep -c '>↑</text>' out/permanence-time-against-hosts-speed.svg)" 1
+    assert_equal "$(grep -c '<circle' out/permanence-time-against-hosts-speed.svg)" 3
 }
 
 test_named_cells_own_plots_and_text_that_stays_text() {
