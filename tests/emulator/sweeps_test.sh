@@ -76,11 +76,11 @@ test_an_interrupted_sweep_resumes() {
 }
 
 test_the_report_names_the_best_mac_and_marks_unstable_cells() {
-    souk emulate --mode classic --peers 12 --rate 2 --mean 100 --sd 30 --duration 90m \
-        --mac 1,2,6 --cooldown 10,1m --out out >shown
-    grep -q 'Best MAC for cooldown 10: 2,' shown
-    grep -q 'Best MAC for cooldown 10: 2,' out/report.html
-    assert_json "$(<out/results.json)" '.best_mac[0] | .mac == 2 and .params.cooldown == 10'
+    souk emulate --mode classic --peers 8 --rate 1 --mean 150 --sd 60 --duration 1h \
+        --mac 1,2,6 --cooldown 20,1m --out out >shown
+    grep -q 'Best MAC for cooldown 20: 2,' shown
+    grep -q 'Best MAC for cooldown 20: 2,' out/report.html
+    assert_json "$(<out/results.json)" '.best_mac[0] | .mac == 2 and .params.cooldown == 20'
     assert_equal "$(grep -c '>unstable</text>' out/heat-map.svg)" 2
     [[ -s out/permanence-time-against-mac.svg && -s out/backlog-over-time.svg ]]
     assert_equal "$(wc -l <out/results.csv)" 7
