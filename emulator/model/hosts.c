@@ -7,6 +7,7 @@
 /* A draw of 0 would stop a host for good, or time itself. */
 #define SPEED_MIN 1e-6
 #define SPELL_MIN_US MILLISECOND_US
+#define FIBRE_KM_PER_S 2e5
 
 /* What moves one host between up and down. */
 struct churn {
@@ -14,6 +15,7 @@ struct churn {
     struct random random;
     int64_t period_start_us; /* Of the trace's present repetition. */
     uint32_t next_edge;
+    bool awake, joined; /* It is up while it is both, until it dies. */
 };
 
 static struct host *host_of(const struct churn *churn) {
@@ -29,6 +31,11 @@ void hosts_set_up(struct world *world, struct host *host, bool up) {
         world->scenario->scheduler->host_changed(world->state, host);
 }
 
+static void follow(struct churn *churn) {
+    struct host *host = host_of(churn);
+    hosts_set_up(churn->world, host, churn->awake && churn->joined && !host->dead);
+}
+
 static double draw_spell_s(struct churn *churn, bool up) {
     const struct host_group *group = host_of(churn)->group;
     return distribution_draw(up ? &group->up_s : &group->down_s, &churn->random);
@@ -41,9 +48,9 @@ static void post_after(struct churn *churn, double seconds, event_handler *fire)
 
 static void on_spell_ended(void *owner) {
     struct churn *churn = owner;
-    struct host *host = host_of(churn);
-    post_after(churn, draw_spell_s(churn, !host->up), on_spell_ended);
-    hosts_set_up(churn->world, host, !host->up);
+    churn->awake = !churn->awake;
+    post_after(churn, draw_spell_s(churn, churn->awake), on_spell_ended);
+    follow(churn);
 }
 
 /* Time 0 falls at a random point of a history that is already long, so that hosts neither change in
@@ -89,22 +96,43 @@ static bool follow_record(struct churn *churn) {
 
 static void on_edge(void *owner) {
     struct churn *churn = owner;
-    hosts_set_up(churn->world, host_of(churn), follow_record(churn));
+    churn->awake = follow_record(churn);
+    follow(churn);
 }
 
-static void start_record(struct churn *churn, struct host *host) {
+static void start_record(struct churn *churn, struct host *host, double offset_s) {
     const struct traced_host *record = record_of(host);
     host->up = false;
     if (record->edge_count == 0)
         return;
     churn->period_start_us = microseconds_of(fmod(record->start_s, record->period_s)) -
-                             microseconds_of(record->period_s);
+                             microseconds_of(record->period_s + fmod(offset_s, record->period_s));
     host->up = follow_record(churn);
 }
 
+static void on_joined(void *owner) {
+    ((struct churn *)owner)->joined = true;
+    follow(owner);
+}
+
+static void on_died(void *owner) {
+    host_of(owner)->dead = true;
+    follow(owner);
+}
+
+static void start_life(struct churn *churn, struct host *host, struct random draws) {
+    double joins_s = distribution_draw(&host->group->joins_s, &draws);
+    churn->joined = joins_s == 0;
+    host->up &= churn->joined;
+    if (!churn->joined)
+        post_after(churn, joins_s, on_joined);
+    post_after(churn, joins_s + distribution_draw(&host->group->lifetime_s, &draws), on_died);
+}
+
 static struct host draw_host(const struct host_group *group, uint32_t member, struct random draws) {
-    const struct distribution *traits[] = {&group->cores, &group->speed, &group->memory_bytes,
-                                           &group->bytes_per_s, &group->price_per_hour};
+    const struct distribution *traits[] = {
+        &group->cores,          &group->speed, &group->memory_bytes, &group->bytes_per_s,
+        &group->price_per_hour, &group->x_km,  &group->y_km};
     double drawn[G_N_ELEMENTS(traits)];
     for (size_t i = 0; i < G_N_ELEMENTS(traits); i++) {
         struct random stream = random_branch(draws, i);
@@ -120,21 +148,34 @@ static struct host draw_host(const struct host_group *group, uint32_t member, st
         .memory_bytes = drawn[2],
         .bytes_per_s = fmax(drawn[3], 1),
         .price_per_hour = drawn[4],
+        .x_km = (float)drawn[5],
+        .y_km = (float)drawn[6],
     };
 }
 
 static void start_group(struct world *world, const struct host_group *group) {
     struct random traits = random_stream(random_stream(world->seed, group->name).state, "hosts");
     struct random spells = random_stream(traits.state, "availability");
-    if ((group->churns || group->trace) && !world->churns)
+    struct random lives = random_stream(traits.state, "lives");
+    struct random offsets = random_stream(world->seed, "trace offset");
+    double offset_s = distribution_draw(&group->trace_offset_s, &offsets);
+    bool changes = group->churns || group->trace || group->mortal;
+    if (changes && !world->churns)
         world->churns = g_new0(struct churn, world->scenario->host_count);
     for (uint32_t i = 0; i < group->count; i++) {
         struct host *host = &world->hosts[group->first + i];
         *host = draw_host(group, i, random_branch(traits, i));
-        if (group->churns || group->trace) {
+        if (changes) {
             struct churn *churn = &world->churns[host->index];
-            *churn = (struct churn){.world = world, .random = random_branch(spells, i)};
-            (group->trace ? start_record : start_spells)(churn, host);
+            *churn =
+                (struct churn){.world = world, .random = random_branch(spells, i), .joined = true};
+            if (group->trace)
+                start_record(churn, host, offset_s);
+            else if (group->churns)
+                start_spells(churn, host);
+            churn->awake = host->up;
+            if (group->mortal)
+                start_life(churn, host, random_branch(lives, i));
         }
         if (host->up)
             tally_host(world, host, 1);
@@ -163,10 +204,8 @@ static double matrix_latency_ms(const struct latency_matrix *matrix, uint32_t fr
     return ((double)matrix->rtt_ms[row * size + column] + matrix->rtt_ms[column * size + row]) / 4;
 }
 
-int64_t hosts_latency_us(const struct world *world, uint32_t from, uint32_t to) {
+static int64_t link_latency_us(const struct world *world, uint32_t from, uint32_t to) {
     const struct network *network = &world->scenario->network;
-    if (from == to)
-        return 0;
     if (network->matrix)
         return microseconds_of(matrix_latency_ms(network->matrix, from, to) / 1000);
     const struct distribution *latency_ms = &network->latency_ms;
@@ -177,6 +216,17 @@ int64_t hosts_latency_us(const struct world *world, uint32_t from, uint32_t to) 
     struct random pair =
         random_branch(world->latencies, (uint64_t)MIN(from, to) << 32 | MAX(from, to));
     return microseconds_of(distribution_draw(latency_ms, &pair) * 1e-3);
+}
+
+int64_t hosts_latency_us(const struct world *world, uint32_t from, uint32_t to) {
+    if (from == to)
+        return 0;
+    int64_t latency_us = link_latency_us(world, from, to);
+    if (!world->scenario->network.has_distances)
+        return latency_us;
+    const struct host *a = &world->hosts[from], *b = &world->hosts[to];
+    return latency_us +
+           microseconds_of(hypotf(a->x_km - b->x_km, a->y_km - b->y_km) / FIBRE_KM_PER_S);
 }
 
 bool hosts_lose_datagram(struct world *world) {

@@ -11,6 +11,8 @@ struct host {
     uint32_t site;
     uint32_t cores;
     bool up;
+    bool dead; /* Down for good. */
+    float x_km, y_km;
     double speed;        /* Run times are divided by it. */
     double memory_bytes; /* INFINITY unless the scenario limits it, as is the next. */
     double bytes_per_s;

@@ -11,7 +11,8 @@ static const char *const time_names[] = {"queue_s", "execution_s", "permanence_s
 /* The measured tasks of one class, or of all. */
 struct census {
     double tasks, outcomes[WORK_REFUSED + 1], late, runs;
-    double jobs_done, job_permanence_s, reference_s;
+    double with_deadline, running, overdue; /* The last two are open, and one or the other. */
+    double jobs_done, job_permanence_s, makespan_s, reference_s;
     double time_sums_s[TIME_KINDS];
 };
 
@@ -22,7 +23,7 @@ static double task_time_s(const struct work_task *task, enum task_time kind) {
                       task->job->arrived_us);
 }
 
-static void count_job(struct census *census, const struct work_job *job) {
+static void count_job(struct census *census, const struct work_job *job, int64_t now_us) {
     int64_t last_us = 0;
     bool done = true;
     for (const struct work_task *task = job->tasks; task < job->tasks + job->task_count; task++) {
@@ -30,6 +31,11 @@ static void count_job(struct census *census, const struct work_job *job) {
         census->outcomes[task->outcome]++;
         census->runs += task->runs_started;
         census->reference_s += work_task_runtime_s(task, 0);
+        census->with_deadline += job->deadline_us != NEVER_US;
+        if (task->outcome == WORK_OPEN) {
+            census->overdue += now_us > job->deadline_us;
+            census->running += now_us <= job->deadline_us && task->runs_live > 0;
+        }
         if (task->outcome != WORK_SUCCEEDED) {
             done = false;
             continue;
@@ -41,6 +47,7 @@ static void count_job(struct census *census, const struct work_job *job) {
     }
     census->jobs_done += done;
     census->job_permanence_s += done ? seconds_of(last_us - job->arrived_us) : 0;
+    census->makespan_s += done ? seconds_of(last_us - job->origin_us) : 0;
 }
 
 static struct census take_census(const struct world *world, const struct work_class *class) {
@@ -48,7 +55,7 @@ static struct census take_census(const struct world *world, const struct work_cl
     for (guint i = 0; i < world->jobs->len; i++) {
         const struct work_job *job = world->jobs->pdata[i];
         if (job->measured && (!class || job->class == class))
-            count_job(&census, job);
+            count_job(&census, job, world_now(world));
     }
     return census;
 }
@@ -145,8 +152,33 @@ static json_t *describe_figures(const struct world *world, const struct census *
 }
 
 static void add_metric(struct world *world, const char *part, const char *figure, double value) {
-    g_autofree char *name = g_strconcat(part, ".", figure, NULL);
+    g_autofree char *name = g_strconcat(part, *part ? "." : "", figure, NULL);
     statistics_metric(world, name, value);
+}
+
+/* A snapshot at the end of the run, so unlike the other times these have a value under overload. */
+static void add_deadline_metrics(struct world *world, const char *part,
+                                 const struct census *census) {
+    const double *outcomes = census->outcomes;
+    double done = outcomes[WORK_SUCCEEDED];
+    double missed = census->late + census->overdue + outcomes[WORK_EXPIRED] + outcomes[WORK_FAILED];
+    if (census->with_deadline == 0)
+        return;
+    add_metric(world, part, "hit_rate", (done - census->late + census->running) / census->tasks);
+    add_metric(world, part, "miss_rate", missed / census->tasks);
+    add_metric(world, part, "refusal_rate", outcomes[WORK_REFUSED] / census->tasks);
+    add_metric(world, part, "waiting_s", census->time_sums_s[TIME_QUEUE] / done);
+    add_metric(world, part, "sojourn_s", census->time_sums_s[TIME_PERMANENCE] / done);
+}
+
+static void add_host_metrics(struct world *world) {
+    const struct tally *tally = world->tally;
+    if (world->churns)
+        statistics_metric(world, "hourly_failure_share",
+                          (double)tally->failures / (tally->up_sellers.total / 3600));
+    for (uint32_t i = 0; i < world->scenario->group_count; i++)
+        if (world->scenario->groups[i].busy_watts > 0)
+            statistics_metric(world, "energy_kwh", tally->watts.total / 3.6e6);
 }
 
 static void add_class_metrics(struct world *world, const struct work_class *class, bool followed) {
@@ -158,6 +190,12 @@ static void add_class_metrics(struct world *world, const struct work_class *clas
         add_metric(world, class->name, time_names[kind],
                    known ? census.time_sums_s[kind] / done : NAN);
     }
+    add_deadline_metrics(world, class->name, &census);
+    if (class->after_count > 0)
+        add_metric(world, class->name, "makespan_s",
+                   is_known(&census, TIME_PERMANENCE, followed)
+                       ? census.makespan_s / census.jobs_done
+                       : NAN);
 }
 
 static void add_group_incomes(struct world *world) {
@@ -185,6 +223,8 @@ json_t *outcome_of(struct world *world, bool followed) {
                           waits_known ? census.job_permanence_s / census.jobs_done : NAN);
     for (uint32_t i = 0; scenario->class_count > 1 && i < scenario->class_count; i++)
         add_class_metrics(world, &scenario->classes[i], followed);
+    add_deadline_metrics(world, "", &census);
+    add_host_metrics(world);
     add_group_incomes(world);
     return json_pack("{sososOsO}", "times", times, "figures", describe_figures(world, &census),
                      "metrics", world->tally->metrics, "series", world->tally->series);

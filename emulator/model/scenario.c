@@ -42,7 +42,14 @@ static void read_sites(struct section *section, struct host_group *group, GPtrAr
 }
 
 static void read_availability(struct section *section, struct host_group *group) {
+    group->mortal = section_has(section, "joins") || section_has(section, "lifetime");
+    if (group->mortal) {
+        group->joins_s = distribution_read(section, "joins", UNIT_SECONDS, 0);
+        group->lifetime_s = distribution_read_positive(section, "lifetime", UNIT_SECONDS, INFINITY);
+    }
     group->trace = section_file(section, availability_trace_load, availability_trace_free);
+    if (group->trace)
+        group->trace_offset_s = distribution_read(section, "offset", UNIT_SECONDS, 0);
     if (group->trace || !(section_has(section, "up") || section_has(section, "down")))
         return;
     group->churns = true;
@@ -51,13 +58,41 @@ static void read_availability(struct section *section, struct host_group *group)
     group->starts_up = section_flag(section, "starts_up", false);
 }
 
+/* A link's nominal rate, less a quarter for overhead on a wire and a half on the air. */
+static double read_link_bytes_per_s(struct section *section) {
+    static const char *const names[] = {"lan",    "gigabit", "10-gigabit", "wifi-b",
+                                        "wifi-g", "wifi-n",  NULL};
+    static const double megabits[] = {100 * 0.75, 1000 * 0.75, 10000 * 0.75,
+                                      11 * 0.5,   54 * 0.5,    300 * 0.5};
+    if (!section_has(section, "link"))
+        return INFINITY;
+    if (section_has(section, "bandwidth"))
+        section_fail(section, NULL, "give \"link\" or \"bandwidth\", not both");
+    return megabits[section_choice(section, "link", names, 0)] * 1e6 / 8;
+}
+
+static void read_position(struct section *section, struct host_group *group) {
+    group->x_km = distribution_read(section, "x_km", UNIT_NUMBER, 0);
+    group->y_km = distribution_read(section, "y_km", UNIT_NUMBER, 0);
+}
+
+static void read_watts(struct section *section, struct host_group *group) {
+    group->busy_watts = section_positive(section, "busy", UNIT_NUMBER, REQUIRED);
+    group->idle_watts = section_number(section, "idle", UNIT_NUMBER, 0);
+    if (group->idle_watts > group->busy_watts)
+        section_fail(section, "idle", "must be at most \"busy\"");
+}
+
 static void read_group(struct section *section, struct host_group *group, uint32_t usual_count) {
     group->section = section;
     read_availability(section_child(section, "availability"), group);
     if (group->trace && !group->buys)
         usual_count = (uint32_t)group->trace->count;
     group->count = (uint32_t)section_integer(section, "count", 0, HOSTS_MAX, usual_count);
-    group->bytes_per_s = distribution_read_positive(section, "bandwidth", UNIT_BYTES, INFINITY);
+    group->bytes_per_s = distribution_read_positive(section, "bandwidth", UNIT_BYTES,
+                                                    read_link_bytes_per_s(section));
+    if (section_has(section, "position"))
+        read_position(section_child(section, "position"), group);
     group->speed.a = 1;
     if (group->buys)
         return;
@@ -65,6 +100,8 @@ static void read_group(struct section *section, struct host_group *group, uint32
     group->speed = distribution_read_positive(section, "speed", UNIT_NUMBER, 1);
     group->memory_bytes = distribution_read_positive(section, "memory", UNIT_BYTES, INFINITY);
     group->price_per_hour = distribution_read(section, "price", UNIT_NUMBER, 0);
+    if (section_has(section, "watts"))
+        read_watts(section_child(section, "watts"), group);
 }
 
 static void read_groups(struct scenario *scenario, const char *key, bool buys, GPtrArray *sites,
@@ -80,6 +117,7 @@ static void read_groups(struct scenario *scenario, const char *key, bool buys, G
         group->first = scenario->host_count;
         read_group(section, group, buys || length > 1 ? 1 : DEFAULT_SELLERS);
         read_sites(section, group, sites);
+        scenario->network.has_distances |= section_has(section, "position");
         scenario->host_count += group->count;
         if (scenario->host_count > HOSTS_MAX)
             section_fail(section, "count", "there can be at most %d hosts in all", HOSTS_MAX);
@@ -169,8 +207,38 @@ static void read_buyers(const struct scenario *scenario, struct work_class *clas
     section_fail(class->section, "buyers", "no group with any hosts is named \"%s\"", name);
 }
 
+static void read_after(struct scenario *scenario, struct work_class *class) {
+    struct section *section = class->section;
+    const json_t *names = section_json(section, "after");
+    size_t count = section_length(section, "after");
+    class->after = section_new(section, const struct work_class *, count);
+    for (size_t i = 0; i < count; i++) {
+        const char *name =
+            json_string_value(json_is_array(names) ? json_array_get(names, i) : names);
+        struct work_class *earlier = scenario->classes;
+        while (earlier < class && g_strcmp0(earlier->name, name) != 0)
+            earlier++;
+        if (earlier == class)
+            section_fail(section, "after", "expected the names of classes listed before this one");
+        earlier->is_awaited = true;
+        class->after[class->after_count++] = earlier;
+    }
+    if (count > 0 && (section_has(section, "arrivals") || section_has(section, "buyers")))
+        section_fail(section, "after", "it gives the jobs' arrivals and buyers; remove those keys");
+}
+
+static void read_deadline(struct section *section, struct work_class *class) {
+    class->deadline_s = distribution_read(section, "deadline", UNIT_SECONDS, 0);
+    class->deadline_factor = distribution_read(section, "deadline_factor", UNIT_NUMBER, 0);
+    if (section_has(section, "deadline") && section_has(section, "deadline_factor"))
+        section_fail(section, NULL, "give \"deadline\" or \"deadline_factor\", not both");
+}
+
 static void read_class(struct section *section, struct work_class *class) {
-    read_arrivals(section_child(section, "arrivals"), class);
+    class->process = ARRIVALS_NONE;
+    if (class->after_count == 0)
+        read_arrivals(section_child(section, "arrivals"), class);
+    class->load = section_file(section_child(section, "load"), load_trace_load, load_trace_free);
     if (!class->trace) {
         class->runtime_s = distribution_read(section, "runtime", UNIT_SECONDS, DEFAULT_MEAN_S);
         class->redraw = section_flag(section, "redraw", true);
@@ -182,7 +250,8 @@ static void read_class(struct section *section, struct work_class *class) {
     class->memory_bytes = distribution_read(section, "memory", UNIT_BYTES, 0);
     class->input_bytes = distribution_read(section, "input", UNIT_BYTES, 0);
     class->output_bytes = distribution_read(section, "output", UNIT_BYTES, 0);
-    class->deadline_s = distribution_read(section, "deadline", UNIT_SECONDS, 0);
+    class->parallel_fraction = distribution_read(section, "parallel_fraction", UNIT_SHARE, 0);
+    read_deadline(section, class);
     class->reward = distribution_read(section, "reward", UNIT_NUMBER, 1);
 }
 
@@ -195,6 +264,7 @@ static void read_classes(struct scenario *scenario) {
         class->section = section_item(scenario->root, "classes", i);
         class->index = i;
         class->name = read_name(class->section, "jobs", i, names);
+        read_after(scenario, class);
         read_class(class->section, class);
         read_buyers(scenario, class);
     }
@@ -204,7 +274,7 @@ static void read_classes(struct scenario *scenario) {
 static int64_t last_arrival_us(const struct work_class *class) {
     if (class->trace)
         return class->start_us + microseconds_of(class->trace->jobs[class->jobs_max - 1].submit_s);
-    return class->process == ARRIVALS_ONCE ? class->start_us : NEVER_US;
+    return class->process == ARRIVALS_ONCE || class->after_count > 0 ? class->start_us : NEVER_US;
 }
 
 static double expected_tasks(const struct scenario *scenario, const struct work_class *class) {

@@ -25,12 +25,19 @@ struct host_group {
     bool buys;                       /* Its hosts submit work and run none. */
     uint32_t first_site, site_count; /* Its hosts are dealt out to these in turn. */
     struct distribution cores, speed, memory_bytes, bytes_per_s, price_per_hour;
+    struct distribution x_km, y_km;
+    double idle_watts, busy_watts; /* Of a host that runs anything: with no load, and in full. */
 
     /* With neither, its hosts are always up. */
     bool churns;
     struct distribution up_s, down_s;
     bool starts_up; /* Rather than up or down in proportion. */
     const struct availability_trace *trace;
+    struct distribution trace_offset_s; /* Drawn once for a run. */
+
+    /* Whatever the above says, a host is down before it joins and after it dies. */
+    bool mortal;
+    struct distribution joins_s, lifetime_s;
 };
 
 enum arrival_process {
@@ -38,7 +45,7 @@ enum arrival_process {
     ARRIVALS_PERIODIC,
     ARRIVALS_BURSTS,
     ARRIVALS_ONCE,
-    ARRIVALS_NONE, /* The scheduler calls workload_submit. */
+    ARRIVALS_NONE, /* The scheduler calls workload_submit, or the class comes `after` others. */
     ARRIVALS_TRACE,
 };
 
@@ -57,11 +64,17 @@ struct work_class {
     uint64_t jobs_max; /* 0 for no limit. */
     const struct workload_trace *trace;
     enum trace_processors processors;
+    const struct work_class **after; /* The earlier stages of a workflow that it waits for. */
+    uint32_t after_count;
+    bool is_awaited;
 
     struct distribution runtime_s; /* On a host of speed 1. */
     bool redraw;                   /* Each run of a task draws its own run time. */
     /* Drawn once for each job. A deadline of 0 is none. */
     struct distribution tasks, cores, memory_bytes, input_bytes, output_bytes, deadline_s, reward;
+    struct distribution deadline_factor; /* In place of `deadline_s`: so many run times. */
+    struct distribution parallel_fraction;
+    const GPtrArray *load; /* A load trace. Only the busy part of the run time is then work. */
 };
 
 struct network {
@@ -69,6 +82,7 @@ struct network {
     struct distribution site_latency_ms; /* The same, for two hosts of one site. */
     bool sites_are_near;                 /* Whether that was given. */
     const struct latency_matrix *matrix; /* Replaces both. */
+    bool has_distances;                  /* Whether hosts have positions, which add to latency. */
     double loss;
 };
 

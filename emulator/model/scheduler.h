@@ -18,10 +18,13 @@ struct scheduler {
 
     /* At time 0, with the hosts drawn and each up or down. Returns the `state` of the others. */
     void *(*start)(struct world *world, const void *settings);
-    /* These three may be NULL. */
+    /* These four may be NULL. */
     void (*job_arrived)(void *state, struct work_job *job);
     void (*host_changed)(void *state, struct host *host); /* `host->up` has just flipped. */
     void (*finish)(void *state); /* The run is over: the place for statistics_metric. */
+    /* For --overlay: appends the indices of the hosts that this one is linked with, as uint32_t,
+     * and returns a word for its role. Each link is given at both ends. */
+    const char *(*overlay)(void *state, const struct host *host, GArray *linked);
     /* No event fires afterwards, so pending ones need not be cancelled. */
     void (*free)(void *state);
 };

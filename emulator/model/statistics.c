@@ -15,6 +15,7 @@ static void clear_gauge(void *gauge) {
 void tally_start(struct world *world) {
     struct tally *tally = world->tally = g_new0(struct tally, 1);
     tally->incomes = g_new0(double, world->scenario->seller_count);
+    tally->runs_by_seller = g_new0(uint32_t, world->scenario->seller_count);
     tally->loads = g_new0(uint32_t, world->scenario->host_count);
     tally->gauges = g_array_new(false, false, sizeof(struct gauge));
     g_array_set_clear_func(tally->gauges, clear_gauge);
@@ -25,6 +26,7 @@ void tally_start(struct world *world) {
 void tally_free(struct world *world) {
     struct tally *tally = world->tally;
     g_free(tally->incomes);
+    g_free(tally->runs_by_seller);
     g_free(tally->loads);
     g_array_unref(tally->gauges);
     json_decref(tally->metrics);
@@ -48,12 +50,30 @@ static int64_t window_now(const struct world *world) {
 void tally_close(struct world *world) {
     area_step(&world->tally->up_cores, window_now(world), 0);
     area_step(&world->tally->busy_cores, window_now(world), 0);
+    area_step(&world->tally->up_sellers, window_now(world), 0);
+    area_step(&world->tally->watts, window_now(world), 0);
     area_step(&world->tally->measured_cores, world_now(world), 0);
     area_step(&world->tally->measured_price, world_now(world), 0);
 }
 
 void tally_host(struct world *world, const struct host *host, int change) {
     area_step(&world->tally->up_cores, window_now(world), change * (double)host->cores);
+    if (host->group->buys)
+        return;
+    area_step(&world->tally->up_sellers, window_now(world), change);
+    world->tally->failures += change < 0 && world_measuring(world);
+}
+
+/* A host that runs nothing could be off, so only its first run brings the idle power. */
+static void tally_power(struct world *world, const struct work_run *run, int change) {
+    const struct host *host = run->host;
+    const struct host_group *group = host->group;
+    uint32_t *runs = &world->tally->runs_by_seller[host->index];
+    *runs += change;
+    double load = run->cores * run->speed / (host->cores * host->speed);
+    double idle_watts = *runs == (change > 0 ? 1 : 0) ? group->idle_watts : 0;
+    area_step(&world->tally->watts, window_now(world),
+              change * (idle_watts + load * (group->busy_watts - group->idle_watts)));
 }
 
 void tally_arrival(struct world *world, const struct work_job *job) {
@@ -71,19 +91,21 @@ void tally_arrival(struct world *world, const struct work_job *job) {
 void tally_run(struct world *world, const struct work_run *run, int change) {
     struct tally *tally = world->tally;
     const struct work_task *task = run->task;
-    double cores = change * (double)task->job->cores;
+    double cores = change * (double)run->cores;
     bool first_or_last = task->outcome == WORK_OPEN && task->runs_live == (change > 0 ? 1 : 0);
     if (first_or_last)
         tally->tasks_waiting -= change;
     if (run->host)
         area_step(&tally->busy_cores, window_now(world), cores);
+    if (run->host && run->host->group->busy_watts > 0)
+        tally_power(world, run, change);
     if (!task->job->measured)
         return;
     if (first_or_last)
         tally->measured_running += change;
     tally->longest_run_us = MAX(tally->longest_run_us, run->length_us);
     if (change < 0)
-        tally->ended_core_s += task->job->cores * seconds_of(run->ended_us - run->started_us);
+        tally->ended_core_s += run->cores * seconds_of(run->ended_us - run->started_us);
     area_step(&tally->measured_cores, world_now(world), cores);
     if (run->host)
         area_step(&tally->measured_price, world_now(world), cores * run->host->price_per_hour);
@@ -93,7 +115,7 @@ void tally_acceptance(struct world *world, const struct work_run *run, double cr
     const struct work_job *job = run->task->job;
     if (!job->measured)
         return;
-    world->tally->useful_core_s += job->cores * seconds_of(run->ended_us - run->started_us);
+    world->tally->useful_core_s += run->cores * seconds_of(run->ended_us - run->started_us);
     if (run->host && run->host->index < world->scenario->seller_count)
         world->tally->incomes[run->host->index] += credits;
 }
@@ -151,11 +173,23 @@ static void point_in_time(struct world *world, const char *name, double value) {
     json_object_set_new(json_object_get(world->tally->series, name), "timed", json_true());
 }
 
+static void sample_failures(struct world *world) {
+    struct tally *tally = world->tally;
+    area_step(&tally->up_sellers, window_now(world), 0);
+    double hours = (tally->up_sellers.total - tally->sampled_seller_s) / 3600;
+    point_in_time(world, "failures_per_host_hour",
+                  ((double)tally->failures - tally->sampled_failures) / hours);
+    tally->sampled_failures = (double)tally->failures;
+    tally->sampled_seller_s = tally->up_sellers.total;
+}
+
 void tally_sample(struct world *world) {
     struct tally *tally = world->tally;
     point_in_time(world, "backlog", (double)tally->tasks_waiting);
     point_in_time(world, "busy_cores", tally->busy_cores.level);
     point_in_time(world, "up_cores", tally->up_cores.level);
+    if (world->churns)
+        sample_failures(world);
     for (guint i = 0; i < tally->gauges->len; i++) {
         const struct gauge *gauge = &g_array_index(tally->gauges, struct gauge, i);
         point_in_time(world, gauge->name, gauge->read(gauge->owner));

@@ -22,6 +22,11 @@ struct tally {
     uint64_t successes; /* From the warm-up to the duration, as are the next two. */
     struct area up_cores, busy_cores;
     struct area measured_cores, measured_price; /* Of measured tasks' runs, whenever they ran. */
+    struct area up_sellers, watts;
+    uint32_t *runs_by_seller;
+    uint64_t failures;       /* Sellers that went down, from the warm-up to the duration. */
+    double sampled_failures; /* And `up_sellers.total`, at the last point of the series. */
+    double sampled_seller_s;
     double ended_core_s, useful_core_s;
     double *incomes; /* By seller. */
 

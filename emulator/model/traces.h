@@ -52,11 +52,19 @@ void *workload_trace_load(const char *path, GError **error);     /* SWF or CSV. 
 void *availability_trace_load(const char *path, GError **error); /* FTA, AVT or CSV. */
 void *latency_matrix_load(const char *path, GError **error);     /* A square, or CSV of pairs. */
 void *value_table_load(const char *path, GError **error);        /* `value` or `count value`. */
+void *load_trace_load(const char *path, GError **error);         /* PlanetLab's, or a folder. */
 
 void workload_trace_free(void *trace);
 void availability_trace_free(void *pointer);
 void latency_matrix_free(void *matrix);
 void value_table_free(void *pointer);
+void load_trace_free(void *trace);
+
+/* The CPU time that a machine used in a span of time. Its record repeats, and so do machines. */
+double load_trace_used_s(const GPtrArray *trace, uint64_t machine, double from_s, double span_s);
+
+/* The files in a folder, in order of name; any other path stands for itself. */
+GPtrArray *trace_paths(const char *path);
 
 /* What a trace of any of the first three kinds holds. */
 json_t *trace_inspect(const char *path, GError **error);

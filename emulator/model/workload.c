@@ -3,6 +3,7 @@
 #include "emulator/model/scheduler.h"
 #include "emulator/model/tally.h"
 #include "emulator/model/traces.h"
+#include "emulator/model/workflows.h"
 
 /* The source of one class's jobs. */
 struct arrivals {
@@ -24,6 +25,7 @@ enum job_stream {
     STREAM_OUTPUT,
     STREAM_DEADLINE,
     STREAM_REWARD,
+    STREAM_PARALLEL,
 };
 
 static double draw_term(const struct distribution *term, struct random draws,
@@ -39,21 +41,31 @@ static uint32_t whole_count(double drawn) {
 static void draw_terms(struct work_job *job, struct random draws) {
     const struct work_class *class = job->class;
     struct random buyers = random_branch(draws, STREAM_BUYER);
-    double deadline_s = draw_term(&class->deadline_s, draws, STREAM_DEADLINE);
     job->buyer = class->first_buyer + (uint32_t)random_below(&buyers, class->buyer_count);
-    job->deadline_us = deadline_s > 0 ? job->arrived_us + microseconds_of(deadline_s) : NEVER_US;
     job->cores = whole_count(draw_term(&class->cores, draws, STREAM_CORES));
     job->memory_bytes = draw_term(&class->memory_bytes, draws, STREAM_MEMORY);
     job->input_bytes = draw_term(&class->input_bytes, draws, STREAM_INPUT);
     job->output_bytes = draw_term(&class->output_bytes, draws, STREAM_OUTPUT);
     job->reward = draw_term(&class->reward, draws, STREAM_REWARD);
+    job->parallel_fraction = fmin(draw_term(&class->parallel_fraction, draws, STREAM_PARALLEL), 1);
     job->draws = random_branch(draws, STREAM_RUNS);
 }
 
-struct work_job *workload_submit(struct world *world, const struct work_class *class,
-                                 uint32_t tasks) {
+/* A factor counts in the longest task's run time on one core of speed 1. */
+static void draw_deadline(struct work_job *job, struct random draws) {
+    double deadline_s = draw_term(&job->class->deadline_s, draws, STREAM_DEADLINE);
+    double factor = draw_term(&job->class->deadline_factor, draws, STREAM_DEADLINE);
+    for (uint32_t i = 0; factor > 0 && i < job->task_count; i++)
+        deadline_s = fmax(deadline_s, factor * work_task_runtime_s(&job->tasks[i], 0));
+    job->deadline_us = deadline_s > 0 ? job->arrived_us + microseconds_of(deadline_s) : NEVER_US;
+}
+
+/* `before` is the stage that it follows, or NULL. */
+static struct work_job *submit(struct world *world, const struct work_class *class, uint32_t tasks,
+                               double runtime_s, const struct work_job *before) {
     struct arrivals *arrivals = &world->arrivals[class->index];
-    struct random draws = random_branch(arrivals->jobs, arrivals->submitted++);
+    uint32_t number = before ? before->number : (uint32_t)arrivals->submitted++;
+    struct random draws = random_branch(arrivals->jobs, number);
     if (tasks == 0)
         tasks = whole_count(draw_term(&class->tasks, draws, STREAM_TASKS));
     struct work_job *job = g_malloc(sizeof *job + tasks * sizeof job->tasks[0]);
@@ -61,16 +73,32 @@ struct work_job *workload_submit(struct world *world, const struct work_class *c
         .class = class,
         .index = world->jobs->len,
         .arrived_us = world_now(world),
-        .measured = world_measuring(world),
+        .number = number,
+        .origin_us = before ? before->origin_us : world_now(world),
+        .runtime_s = runtime_s,
+        .measured = before ? before->measured : world_measuring(world),
         .task_count = tasks,
         .tasks_open = tasks,
     };
     draw_terms(job, draws);
     for (uint32_t i = 0; i < tasks; i++)
         job->tasks[i] = (struct work_task){.job = job, .winner = NO_HOST};
+    draw_deadline(job, draws);
+    if (before)
+        job->buyer = before->buyer;
     g_ptr_array_add(world->jobs, job);
     tally_arrival(world, job);
     return job;
+}
+
+struct work_job *workload_submit(struct world *world, const struct work_class *class,
+                                 uint32_t tasks) {
+    return submit(world, class, tasks, 0, NULL);
+}
+
+struct work_job *workload_submit_stage(struct world *world, const struct work_class *class,
+                                       const struct work_job *before) {
+    return submit(world, class, 0, 0, before);
 }
 
 static void announce(struct world *world, struct work_job *job) {
@@ -88,8 +116,7 @@ static void on_traced_arrival(void *owner) {
     const struct work_class *class = arrivals->class;
     const struct traced_job *traced = &class->trace->jobs[arrivals->submitted];
     uint32_t tasks = class->processors == PROCESSORS_AS_TASKS ? traced->processors : 1;
-    struct work_job *job = workload_submit(arrivals->world, class, tasks);
-    job->runtime_s = traced->runtime_s;
+    struct work_job *job = submit(arrivals->world, class, tasks, traced->runtime_s, NULL);
     if (class->processors == PROCESSORS_AS_CORES)
         job->cores = traced->processors;
     if (traced->memory_bytes > 0)
@@ -139,9 +166,10 @@ void workload_start(struct world *world) {
 void workload_free(struct world *world) {
     g_ptr_array_unref(world->jobs);
     g_free(world->arrivals);
+    workflows_free(world);
 }
 
-double work_task_runtime_s(const struct work_task *task, uint32_t run) {
+static double span_s_of(const struct work_task *task, uint32_t run) {
     const struct work_job *job = task->job;
     if (job->runtime_s > 0)
         return job->runtime_s;
@@ -150,18 +178,40 @@ double work_task_runtime_s(const struct work_task *task, uint32_t run) {
     return distribution_draw(&job->class->runtime_s, &stream);
 }
 
+double work_task_runtime_s(const struct work_task *task, uint32_t run) {
+    const struct work_job *job = task->job;
+    double span_s = span_s_of(task, run);
+    if (!job->class->load)
+        return span_s;
+    uint64_t machine = (uint64_t)job->number * job->task_count + (uint64_t)(task - job->tasks);
+    return load_trace_used_s(job->class->load, machine, seconds_of(job->arrived_us), span_s);
+}
+
+int64_t work_task_length_us(const struct work_task *task, uint32_t cores, double speed) {
+    double parallel = task->job->parallel_fraction;
+    return microseconds_of(work_task_runtime_s(task, task->runs_started) *
+                           (1 - parallel + parallel / cores) / speed);
+}
+
 bool work_job_fits(const struct work_job *job, const struct host *host) {
     return job->cores <= host->cores && job->memory_bytes <= host->memory_bytes;
 }
 
 struct work_run work_run_start(struct world *world, struct work_task *task,
                                const struct host *host) {
-    double length_s = work_task_runtime_s(task, task->runs_started++) / (host ? host->speed : 1);
+    return work_run_start_on(world, task, host, task->job->cores, host ? host->speed : 1);
+}
+
+struct work_run work_run_start_on(struct world *world, struct work_task *task,
+                                  const struct host *host, uint32_t cores, double speed) {
     struct work_run run = {.task = task,
                            .host = host,
                            .started_us = world_now(world),
-                           .length_us = microseconds_of(length_s),
+                           .cores = cores,
+                           .speed = speed,
+                           .length_us = work_task_length_us(task, cores, speed),
                            .ended_us = NEVER_US};
+    task->runs_started++;
     task->runs_live++;
     tally_run(world, &run, 1);
     return run;
@@ -183,7 +233,8 @@ static void settle(struct world *world, struct work_task *task, enum work_outcom
     g_assert(task->outcome == WORK_OPEN && outcome != WORK_OPEN);
     task->outcome = outcome;
     task->settled_us = world_now(world);
-    task->job->tasks_open--;
+    if (--task->job->tasks_open == 0) /* First, so that the run does not end between two stages. */
+        workflows_note_end(world, task->job);
     tally_settlement(world, task);
 }
 

@@ -19,14 +19,17 @@ struct work_task {
 
 struct work_job {
     const struct work_class *class;
-    void *owner;    /* The scheduler's to use. */
-    uint32_t index; /* In world->jobs. */
-    uint32_t buyer; /* A host's index. */
+    void *owner;     /* The scheduler's to use. */
+    uint32_t index;  /* In world->jobs. */
+    uint32_t buyer;  /* A host's index. */
+    uint32_t number; /* In its class, from 0. The stages of one workflow have the same. */
     int64_t arrived_us;
+    int64_t origin_us;   /* When its workflow began; with none, `arrived_us`. */
     int64_t deadline_us; /* A time, or NEVER_US. The scheduler enforces it. */
     /* These are for each task. */
     uint32_t cores;
     double memory_bytes, input_bytes, output_bytes, reward;
+    double parallel_fraction; /* The share of the run time that `cores` divide among them. */
     double runtime_s; /* If above 0, as from a trace, it replaces the class's distribution. */
     struct random draws;
     bool measured; /* It arrived after the warm-up and within the duration. */
@@ -38,6 +41,8 @@ struct work_job {
 struct work_run {
     struct work_task *task;
     const struct host *host;
+    uint32_t cores;
+    double speed;
     int64_t started_us;
     int64_t length_us; /* What it takes if left alone. A scheduler may have another law. */
     int64_t ended_us;  /* NEVER_US until it ends. */
@@ -45,12 +50,17 @@ struct work_run {
 
 /* The time at speed 1 that the task's run number `run`, from 0, takes under any scheduler. */
 double work_task_runtime_s(const struct work_task *task, uint32_t run);
+/* What its next run takes on `cores` of that speed, by Amdahl's law. */
+int64_t work_task_length_us(const struct work_task *task, uint32_t cores, double speed);
 /* Whether the host has the cores and memory for one of the job's tasks when it is idle. */
 bool work_job_fits(const struct work_job *job, const struct host *host);
 
 /* The scheduler arranges the event that ends it. A NULL `host` is one of speed 1 from outside. */
 struct work_run work_run_start(struct world *world, struct work_task *task,
                                const struct host *host);
+/* The same in a virtual machine, which has fewer cores than the job can use, or slower ones. */
+struct work_run work_run_start_on(struct world *world, struct work_task *task,
+                                  const struct host *host, uint32_t cores, double speed);
 /* Once for each run, whether it finished, was stopped or died with its host. */
 void work_run_end(struct world *world, struct work_run *run);
 /* The ended run's result was used, and its host earns `credits`. Every other run is waste. */

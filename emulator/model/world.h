@@ -15,6 +15,7 @@ struct world {
     struct random latencies, losses;
     struct churn *churns;
     struct arrivals *arrivals;
+    struct workflows *workflows;
     struct tally *tally;
     GError *failure;
 };
