@@ -112,6 +112,7 @@ static bool run_study(const struct options *options, struct study *study, GError
     struct sweep_settings settings = {.threads = options->threads,
                                       .shard = options->shard,
                                       .rows_folder = study->per_job ? options->out : NULL,
+                                      .overlay_folder = study->overlay ? options->out : NULL,
                                       .show_progress = isatty(STDERR_FILENO)};
     if (options->out) {
         settings.journal = journal_open(options->out, study, options->shard, error);
@@ -133,6 +134,10 @@ static bool run_study(const struct options *options, struct study *study, GError
 static int emulate(const struct options *options, GError **error) {
     if (json_object_get(options->overrides, "per_job") && !options->out) {
         input_fail(error, "--per-job needs --out DIR, where the rows go");
+        return EXIT_USAGE;
+    }
+    if (json_object_get(options->overrides, "overlay") && !options->out) {
+        input_fail(error, "--overlay needs --out DIR, where the graphs go");
         return EXIT_USAGE;
     }
     g_autoptr(Study) study = prepare(options, error);

@@ -1,5 +1,5 @@
 #include "emulator/report/report.h"
-#include "emulator/report/view.h"
+#include "emulator/report/verdicts.h"
 
 static void print_text(const char *text) {
     for (; *text; text++)
@@ -34,6 +34,17 @@ static void print_table(const json_t *rows) {
     g_free(widths);
 }
 
+static void print_verdicts(const struct view *view) {
+    g_autoptr(json_t) verdicts = verdicts_of(view);
+    size_t i;
+    json_t *verdict;
+    json_array_foreach(verdicts, i, verdict) {
+        putchar('\n');
+        print_line(json_string_value(json_object_get(verdict, "text")));
+        print_table(json_object_get(verdict, "table"));
+    }
+}
+
 void report_print(const json_t *results) {
     struct view view = view_of(results);
     const char *name = json_string_value(json_object_get(view.scenario, "name"));
@@ -52,6 +63,7 @@ void report_print(const json_t *results) {
             putchar('\n');
         print_line(text_at(findings, i));
     }
+    print_verdicts(&view);
     view_clear(&view);
 }
 

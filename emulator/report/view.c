@@ -24,6 +24,7 @@ struct view view_of(const json_t *results) {
                         .cells = json_object_get(results, "cells"),
                         .details = json_object_get(results, "details"),
                         .best_macs = json_object_get(results, "best_mac"),
+                        .comparisons = json_object_get(results, "comparisons"),
                         .varying = json_object(),
                         .fixed = json_object()};
     size_t i;

@@ -1,6 +1,7 @@
 #include "emulator/study/document.h"
 
 #include "emulator/model/scenario.h"
+#include "emulator/model/traces.h"
 #include "emulator/scenarios/built_in.h"
 #include "emulator/study/keys.h"
 #include "job/text.h"
@@ -68,10 +69,10 @@ static void remove_key(json_t *object, const char *unwanted) {
 
 /* One value of these says how to measure, not what, so it is no parameter of the cells. */
 static bool is_setting(const char *key, const json_t *values) {
-    static const char *const lists[] = {"scheduler", "show", "plots", NULL};
-    static const char *const settings[] = {"name",         "description", "seed",   "runs",
-                                           "max_runs",     "duration",    "warmup", "precision",
-                                           "precision_of", "per_job",     NULL};
+    static const char *const lists[] = {"scheduler", "show", "compare", "plots", NULL};
+    static const char *const settings[] = {"name",         "description", "seed",    "runs",
+                                           "max_runs",     "duration",    "warmup",  "precision",
+                                           "precision_of", "per_job",     "overlay", NULL};
     return g_strv_contains(lists, key) ||
            (json_array_size(values) == 1 && g_strv_contains(settings, key));
 }
@@ -109,7 +110,13 @@ char *file_fingerprint(const char *path) {
 
 static char *content_of(const char *name, const void *context) {
     (void)context;
-    return file_fingerprint(name);
+    g_autoptr(GPtrArray) paths = trace_paths(name);
+    GString *fingerprints = g_string_new(NULL);
+    for (guint i = 0; i < paths->len; i++) {
+        g_autofree char *fingerprint = file_fingerprint(paths->pdata[i]);
+        g_string_append(fingerprints, fingerprint);
+    }
+    return g_string_free(fingerprints, false);
 }
 
 char *document_fingerprint(const json_t *document) {

@@ -1,6 +1,8 @@
 #include "emulator/study/study.h"
 
 #include "emulator/model/estimate.h"
+#include "emulator/model/scheduler.h"
+#include "emulator/study/comparison.h"
 #include "emulator/study/keys.h"
 #include "emulator/study/summary.h"
 #include "job/json_file.h"
@@ -80,6 +82,7 @@ static bool fill_cell(struct cell *cell, const json_t *base, struct section *row
                       size_t combination, size_t combinations, GError **error) {
     cell->json = json_deep_copy(base);
     cell->params = json_object();
+    cell->swept = json_object();
     cell->outcomes = json_array();
     cell->name = section_text(row, "name", NULL);
     if (cell->name)
@@ -96,6 +99,8 @@ static bool fill_cell(struct cell *cell, const json_t *base, struct section *row
                        json_array_get(value, combination / combinations % json_array_size(value)),
                        error))
             return false;
+        const char *shown = key_shortened(key);
+        json_object_set(cell->swept, shown, json_object_get(cell->params, shown));
     }
     return take_run_keys(cell, error);
 }
@@ -127,6 +132,7 @@ static void check_names(struct section *section, const char *key) {
 
 static void check_presentation(struct section *root) {
     check_names(root, "show");
+    check_names(root, "compare");
     for (size_t i = 0; i < section_length(root, "plots"); i++) {
         struct section *plot = section_item(root, "plots", i);
         section_text(plot, "title", NULL);
@@ -147,8 +153,8 @@ static void check_presentation(struct section *root) {
 
 /* Returns the scenario that remains once the study's own keys have gone to `study->root`. */
 static json_t *split_document(struct study *study) {
-    static const char *const keys[] = {"name",  "description", "scheduler", "sweep",
-                                       "cells", "plots",       "show",      "per_job"};
+    static const char *const keys[] = {"name",  "description", "scheduler", "sweep",   "cells",
+                                       "plots", "show",        "compare",   "per_job", "overlay"};
     json_t *base = json_deep_copy(study->document);
     g_autoptr(json_t) own = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
@@ -159,6 +165,7 @@ static json_t *split_document(struct study *study) {
     study->name = section_text(study->root, "name", NULL);
     study->description = section_text(study->root, "description", NULL);
     study->per_job = section_flag(study->root, "per_job", false);
+    study->overlay = section_flag(study->root, "overlay", false);
     check_presentation(study->root);
     return base;
 }
@@ -189,14 +196,17 @@ struct study *study_new(json_t *document, GError **error) {
 
 bool study_read_scenarios(struct study *study, const struct scheduler *const *schedulers,
                           GError **error) {
+    bool has_overlay = false;
     for (struct cell *cell = study->cells; cell < study->cells + study->cell_count; cell++) {
         cell->scenario = scenario_read(cell->json, schedulers, error);
         if (!cell->scenario) {
             prefix_cell(error, study, cell);
             return false;
         }
+        has_overlay |= cell->scenario->scheduler->overlay != NULL;
     }
-    return true;
+    return !study->overlay || has_overlay ||
+           input_fail(error, "overlay: no scheduler here has one to write; the avocloudy ones do");
 }
 
 void study_free(struct study *study) {
@@ -207,6 +217,7 @@ void study_free(struct study *study) {
         scenario_free(cell->scenario);
         g_free(cell->precision_of);
         json_decref(cell->params);
+        json_decref(cell->swept);
         json_decref(cell->json);
         json_decref(cell->outcomes);
         json_decref(cell->summary);
@@ -250,6 +261,7 @@ json_t *study_results(const struct study *study) {
         json_array_append(cells, study->cells[i].summary);
         json_array_append(details, study->cells[i].details);
     }
-    return json_pack("{sssOsososo}", "version", SOUK_VERSION, "scenario", study->document, "cells",
-                     cells, "best_mac", summary_best_macs(cells), "details", details);
+    return json_pack("{sssOsosososo}", "version", SOUK_VERSION, "scenario", study->document,
+                     "cells", cells, "best_mac", summary_best_macs(cells), "comparisons",
+                     comparisons_of(study), "details", details);
 }

@@ -7,8 +7,8 @@
 enum { STUDY_CELLS_MAX = 10000, CELL_RUNS_MAX = 10000 };
 
 struct cell {
-    const char *name; /* From the document's "cells", or NULL. */
-    json_t *params;
+    const char *name;          /* From the document's "cells", or NULL. */
+    json_t *params, *swept;    /* The second leaves out what its row of "cells" sets. */
     json_t *json;              /* Its scenario, with the swept values set. */
     struct scenario *scenario; /* After study_read_scenarios. */
     uint64_t seed;
@@ -26,6 +26,7 @@ struct study {
     struct section *root;
     const char *name, *description; /* May be NULL. */
     bool per_job;                   /* Whether each run writes its tasks' rows. */
+    bool overlay;                   /* Whether each cell's first run writes its overlay. */
     struct cell *cells;
     size_t cell_count;
 };

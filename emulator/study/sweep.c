@@ -1,6 +1,7 @@
 #include "emulator/study/sweep.h"
 
 #include "emulator/model/scheduler.h"
+#include "emulator/study/overlay_files.h"
 #include "emulator/study/task_rows.h"
 #include "job/json_file.h"
 #include "job/units.h"
@@ -72,6 +73,8 @@ static json_t *carry_out(const struct sweep *sweep, struct turn turn, GError **e
     g_autoptr(json_t) outcome = world_run(world, error);
     const char *folder = sweep->settings->rows_folder;
     bool done = outcome && (!folder || task_rows_write(world, folder, turn.cell, turn.run, error));
+    if (done && turn.run == 0 && sweep->settings->overlay_folder)
+        done = overlay_files_write(world, sweep->settings->overlay_folder, turn.cell, error);
     world_free(world);
     if (!done) {
         g_autofree char *label = params_describe(cell->params);

@@ -1,0 +1,9 @@
+/* Who knows whom at the end of a run, for Gephi, Pajek and the like. */
+#pragma once
+
+#include "emulator/model/world.h"
+
+/* Writes FOLDER/overlay/cell-C.graphml and .net, counted from 1, if the scheduler has an overlay.
+ */
+bool overlay_files_write(const struct world *world, const char *folder, size_t cell,
+                         GError **error);
