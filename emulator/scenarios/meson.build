@@ -1,5 +1,8 @@
 # NAME.json in this folder becomes the built-in scenario NAME.
 scenario_names = [
+  'avocloudy',
+  'desktop-market',
+  'desktopcloudsim',
   'paper-set-1',
   'paper-set-2',
   'paper-set-3',

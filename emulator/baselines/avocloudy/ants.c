@@ -1,0 +1,91 @@
+/* Scouts walk the overlay at random and mark each link with what lies beyond it. A task's hunter
+ * follows those marks, towards idle machines that are just large enough, and asks at every step. */
+#include "emulator/baselines/avocloudy/cloud.h"
+
+#define EVAPORATION 0.5F /* The weight of news against a link's old mark. */
+#define FADING 0.5F      /* What a find is worth one hop further away. */
+#define CURIOSITY 0.01   /* The least appeal of a link, so that none is given up for good. */
+
+static void mark(struct cloud_link *link, const struct host *far_end, float promise) {
+    link->promise += EVAPORATION * (promise - link->promise);
+    link->cores = (float)far_end->cores;
+    link->memory_bytes = (float)far_end->memory_bytes;
+}
+
+static void scout(struct cloud_node *node) {
+    struct cloud *cloud = node->cloud;
+    struct cloud_link *trail[ANT_HOPS_MAX];
+    uint32_t hops = 0;
+    for (; hops < cloud->settings->scout_hops && node->links->len > 0; hops++) {
+        trail[hops] = cloud_link_at(node, random_below(&cloud->choices, node->links->len));
+        statistics_message(cloud->world, node->host->index, trail[hops]->host);
+        statistics_message(cloud->world, trail[hops]->host, node->host->index);
+        node = &cloud->nodes[trail[hops]->host];
+    }
+    for (float promise = 0; hops-- > 0;) {
+        node = &cloud->nodes[trail[hops]->host];
+        promise = cloud_is_idle(node) ? 1 : FADING * promise;
+        mark(trail[hops], node->host, promise);
+    }
+}
+
+static void on_scout_due(void *owner) {
+    struct cloud_node *node = owner;
+    struct world *world = node->cloud->world;
+    scout(node);
+    events_post(&world->events, world_now(world) + node->cloud->settings->scout_period_us,
+                on_scout_due, node);
+}
+
+void cloud_start_scouts(struct cloud *cloud) {
+    for (uint32_t i = 0; i < cloud->world->scenario->host_count; i++)
+        events_post(&cloud->world->events,
+                    (int64_t)random_below(&cloud->choices, cloud->settings->scout_period_us),
+                    on_scout_due, &cloud->nodes[i]);
+}
+
+/* 1 for a machine of just the right size, and less the more it would waste or lack. */
+static double appeal_of(const struct cloud_link *link, const struct work_job *job) {
+    double cores = job->cores, fit = 0.5;
+    if (link->cores > 0 && job->memory_bytes > link->memory_bytes)
+        fit = 0;
+    else if (link->cores > 0)
+        fit = (MIN(cores, link->cores) / MAX(cores, link->cores) +
+               job->memory_bytes / link->memory_bytes) /
+              2;
+    return CURIOSITY + link->promise * fit;
+}
+
+/* In proportion to appeal, among the nodes not yet asked. NULL at a dead end. */
+static struct cloud_link *choose_link(const struct cloud_node *node, const struct work_job *job) {
+    struct cloud *cloud = node->cloud;
+    struct cloud_link *chosen = NULL;
+    double total = 0;
+    for (guint i = 0; i < node->links->len; i++) {
+        struct cloud_link *link = cloud_link_at(node, i);
+        if (link->host >= cloud->world->scenario->seller_count ||
+            cloud->nodes[link->host].search == cloud->searches)
+            continue;
+        double appeal = appeal_of(link, job);
+        total += appeal;
+        if (random_uniform(&cloud->choices) * total < appeal)
+            chosen = link;
+    }
+    return chosen;
+}
+
+bool cloud_hunt(struct cloud_search *search) {
+    struct cloud_node *node = search->origin;
+    const struct avocloudy_settings *settings = node->cloud->settings;
+    while (search->attempts < MIN(settings->hunter_hops, settings->attempts_max)) {
+        struct cloud_link *link = choose_link(node, search->task->job);
+        if (!link)
+            return false;
+        node = &node->cloud->nodes[link->host];
+        bool taken = cloud_ask(search, node);
+        mark(link, node->host, cloud_is_idle(node) ? 1 : 0);
+        if (taken)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,90 @@
+/* AVoCloudy (Sebastio, Amoretti and Lluch Lafuente, 2015): what its parts share. A task's own node
+ * asks others, one at a time and at no cost in time, until one expects to meet the deadline. */
+#pragma once
+
+#include "emulator/baselines/avocloudy/settings.h"
+#include "emulator/model/world.h"
+
+/* One end of a link, with what ants have learnt of the other. */
+struct cloud_link {
+    uint32_t host;
+    float promise;             /* From 0 to 1: how likely an idle machine is, there or beyond. */
+    float cores, memory_bytes; /* 0 until an ant has been there. */
+};
+
+/* A host. A buyer is a mobile device, which has links but runs nothing. */
+struct cloud_node {
+    struct cloud *cloud;
+    const struct host *host;
+    const struct avocloudy_group *group;
+    GPtrArray *vms; /* NULL while it is down, and for a buyer. */
+    struct event control;
+    GArray *links;
+    uint32_t place; /* Among its site's members. */
+    int64_t joined_us;
+    uint64_t search; /* The last one that asked it. */
+    GQueue held;     /* Its tasks that came while it was down. */
+    uint32_t own_hits, own_misses;
+    uint32_t praise, blame; /* What the reputation system has heard of it. */
+};
+
+struct cloud_site {
+    GPtrArray *members; /* The nodes that are up and run tasks, in any order. */
+    struct cloud_node *supernode;
+};
+
+struct cloud_requests {
+    uint64_t tasks, sent, refused;
+};
+
+enum cloud_policy { POLICY_RANDOM, POLICY_COOPERATIVE, POLICY_REPUTATION, POLICY_ANTS };
+
+struct cloud {
+    struct world *world;
+    const struct avocloudy_settings *settings;
+    enum cloud_policy policy;
+    struct cloud_node *nodes;
+    struct cloud_site *sites;
+    struct random overlay, choices, errors;
+    GPtrArray *candidates; /* Scratch for a search. */
+    uint64_t searches;
+    struct cloud_requests *requests; /* By class, of measured tasks. */
+    uint64_t vms_started, vms_resized, vms_stopped;
+};
+
+static inline struct cloud_link *cloud_link_at(const struct cloud_node *node, guint index) {
+    return &g_array_index(node->links, struct cloud_link, index);
+}
+
+/* overlay.c: sites, supernodes and links. */
+void cloud_join(struct cloud_node *node);
+void cloud_leave(struct cloud_node *node);
+/* Moves a random one of the site's members from `index` on to `index`, and returns it. */
+struct cloud_node *cloud_draw_member(struct cloud_site *site, guint index, struct random *random);
+
+/* machines.c: virtual machines and their queues. */
+void cloud_power_on(struct cloud_node *node);
+/* Appends the tasks that it held, which are still open, to `tasks`. */
+void cloud_power_off(struct cloud_node *node, GQueue *tasks);
+/* Whether one of its machines took the task. */
+bool cloud_offer(struct cloud_node *node, struct work_task *task);
+bool cloud_is_idle(const struct cloud_node *node);
+void cloud_free_machines(struct cloud_node *node);
+
+/* search.c: the four ways to place a task. */
+struct cloud_search {
+    struct cloud_node *origin;
+    struct work_task *task;
+    uint32_t attempts;
+};
+/* Settles the task if nobody takes it. */
+void cloud_place(struct cloud *cloud, struct work_task *task);
+/* Whether the node took the task. No node is asked twice, and none once the attempts are spent. */
+bool cloud_ask(struct cloud_search *search, struct cloud_node *node);
+/* The task has settled. `runner` is the node that had it, or NULL. */
+void cloud_note_outcome(struct cloud *cloud, struct cloud_node *runner,
+                        const struct work_task *task);
+
+/* ants.c */
+void cloud_start_scouts(struct cloud *cloud);
+bool cloud_hunt(struct cloud_search *search);

@@ -1,0 +1,102 @@
+/* A node tries itself first. The policies differ in whom it asks next, and in who may say no. */
+#include "emulator/baselines/avocloudy/cloud.h"
+
+static bool is_willing(const struct cloud_node *node) {
+    const struct cloud *cloud = node->cloud;
+    return cloud->policy != POLICY_COOPERATIVE ||
+           node->own_misses <=
+               cloud->settings->miss_tolerance * (node->own_hits + node->own_misses);
+}
+
+static bool may_ask(const struct cloud_search *search) {
+    return search->attempts < search->origin->cloud->settings->attempts_max;
+}
+
+bool cloud_ask(struct cloud_search *search, struct cloud_node *node) {
+    struct cloud *cloud = node->cloud;
+    const struct work_job *job = search->task->job;
+    if (!node->vms || node->search == cloud->searches || !may_ask(search))
+        return false;
+    node->search = cloud->searches;
+    search->attempts++;
+    bool taken = is_willing(node) && cloud_offer(node, search->task);
+    *(taken ? &node->praise : &node->blame) += 1;
+    cloud->requests[job->class->index].sent += job->measured;
+    cloud->requests[job->class->index].refused += job->measured && !taken;
+    statistics_message(cloud->world, job->buyer, node->host->index);
+    statistics_message(cloud->world, node->host->index, job->buyer);
+    return taken;
+}
+
+static double reputation_of(const struct cloud_node *node) {
+    return (node->praise + 1.0) / (node->praise + node->blame + 2.0);
+}
+
+static int compare_reputations(const void *a, const void *b) {
+    double first = reputation_of(*(struct cloud_node *const *)a);
+    double second = reputation_of(*(struct cloud_node *const *)b);
+    return (first < second) - (first > second);
+}
+
+static void add_shuffled(struct cloud *cloud, struct cloud_node *node) {
+    GPtrArray *candidates = cloud->candidates;
+    g_ptr_array_add(candidates, node);
+    size_t place = random_below(&cloud->choices, candidates->len);
+    candidates->pdata[candidates->len - 1] = candidates->pdata[place];
+    candidates->pdata[place] = node;
+}
+
+/* A node knows its neighbours and every supernode. An ant has already tried the first. */
+static bool ask_known_nodes(struct cloud_search *search) {
+    struct cloud *cloud = search->origin->cloud;
+    g_ptr_array_set_size(cloud->candidates, 0);
+    for (guint i = 0; cloud->policy != POLICY_ANTS && i < search->origin->links->len; i++)
+        add_shuffled(cloud, &cloud->nodes[cloud_link_at(search->origin, i)->host]);
+    for (uint32_t i = 0; i < cloud->world->scenario->site_count; i++)
+        if (cloud->sites[i].supernode)
+            add_shuffled(cloud, cloud->sites[i].supernode);
+    if (cloud->policy == POLICY_REPUTATION)
+        g_ptr_array_sort(cloud->candidates, compare_reputations);
+    for (guint i = 0; i < cloud->candidates->len; i++)
+        if (cloud_ask(search, cloud->candidates->pdata[i]))
+            return true;
+    return false;
+}
+
+/* Each supernode in turn, from the node's own, names some of its site's members. */
+static bool ask_referred_nodes(struct cloud_search *search) {
+    struct cloud *cloud = search->origin->cloud;
+    uint32_t site_count = cloud->world->scenario->site_count;
+    for (uint32_t i = 0; i < site_count && may_ask(search); i++) {
+        struct cloud_site *site = &cloud->sites[(search->origin->host->site + i) % site_count];
+        for (guint j = 0; j < MIN(cloud->settings->referrals, site->members->len); j++)
+            if (cloud_ask(search, cloud_draw_member(site, j, &cloud->choices)))
+                return true;
+    }
+    return false;
+}
+
+void cloud_place(struct cloud *cloud, struct work_task *task) {
+    struct cloud_node *origin = &cloud->nodes[task->job->buyer];
+    if (!origin->host->up && !origin->host->dead) {
+        g_queue_push_tail(&origin->held, task);
+        return;
+    }
+    struct cloud_search search = {.origin = origin, .task = task};
+    origin->search = ++cloud->searches;
+    if (!origin->host->dead && ((origin->vms && cloud_offer(origin, task)) ||
+                                (cloud->policy == POLICY_ANTS && cloud_hunt(&search)) ||
+                                ask_known_nodes(&search) || ask_referred_nodes(&search)))
+        return;
+    work_task_fail(cloud->world, task, task->runs_started ? WORK_FAILED : WORK_REFUSED);
+    cloud_note_outcome(cloud, NULL, task);
+}
+
+void cloud_note_outcome(struct cloud *cloud, struct cloud_node *runner,
+                        const struct work_task *task) {
+    struct cloud_node *origin = &cloud->nodes[task->job->buyer];
+    bool hit = task->outcome == WORK_SUCCEEDED;
+    *(hit ? &origin->own_hits : &origin->own_misses) += 1;
+    if (runner && runner != origin)
+        *(hit ? &runner->praise : &runner->blame) += 1;
+}
