@@ -39,8 +39,9 @@ static int open_source(struct capture *capture, const char *name) {
 }
 
 static bool report_unreadable(struct capture *capture, const char *name) {
-    const char *why = errno == ELOOP ? "it is a pipe or a loop of links; save it to a file first"
-                                     : g_strerror(errno);
+    const char *why = errno == ELOOP || g_str_has_prefix(name, "/dev/fd/")
+                          ? "it is a pipe or a loop of links; save it to a file first"
+                          : g_strerror(errno);
     if (!capture->captured.missing)
         return files_fail(&capture->error, FILES_ERROR_INVALID, "cannot read the input '%s': %s",
                           name, why);

@@ -89,6 +89,7 @@ static void test_bad_inputs_are_named(void **state) {
         {"{'input': ['fifo']}", "'fifo': it is not a regular file"},
         {"{'stdin': 'a'}", "standard input must be a file"},
         {"{'stdin': '/proc/self/fd/1'}", "save it to a file first"},
+        {"{'input': ['/dev/fd/63']}", "save it to a file first"},
         {"{'input': ['buyer']}", "souk's home"},
         {"{'input': ['a/', 'b/x'], 'flat': true}", "both"},
     };
