@@ -61,7 +61,10 @@ static void test_outputs_that_do_not_fit_are_the_sellers_fault(void **state) {
 
 static bool write_setting(const char *path, const char *format, unsigned value) {
     FILE *file = fopen(path, "w");
-    return file && (fprintf(file, format, value) > 0) & (fclose(file) == 0);
+    if (!file)
+        return false;
+    fprintf(file, format, value);
+    return fclose(file) == 0;
 }
 
 static bool enter_own_namespaces(void) {
