@@ -2,7 +2,7 @@
 
 #define PATIENCE_MIN_US (50 * MILLISECOND_US)
 #define PATIENCE_FIRST_US (500 * MILLISECOND_US)
-#define PATIENCE_MAX_US (3 * SECOND_US)
+#define PATIENCE_MAX_US (15 * SECOND_US)
 #define LAST_WAIT_MIN_US SECOND_US /* A busy machine is not a dead one. */
 
 enum { ATTEMPTS = 3, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1, SLOTS_FIRST = 8 };
@@ -12,6 +12,7 @@ struct request {
     struct contact to;
     enum datagram_type type;
     unsigned flags;
+    bool given_up;
     uint64_t id;
     int64_t sent_us, patience_us;
     struct timer timer;
@@ -142,6 +143,10 @@ static void attempt(struct request *request) {
 
 static void on_overdue(void *owner) {
     struct request *request = owner;
+    if (request->given_up) {
+        finish(request, NULL);
+        return;
+    }
     if (!is_last_attempt(request)) {
         request->encoded[DATAGRAM_ATTEMPT_AT]++;
         attempt(request);
@@ -150,7 +155,13 @@ static void on_overdue(void *owner) {
     request->dht->counters.timeouts++;
     if (!(request->flags & ASK_ONCE))
         contacts_on_silence(request->dht, &request->to);
-    finish(request, NULL);
+    /* A late answer is still measured, or a distant peer would never be waited for long enough. */
+    reply_handler *on_reply = request->on_reply;
+    request->on_reply = NULL;
+    request->given_up = true;
+    timer_start(request->dht->env, &request->timer, PATIENCE_MAX_US);
+    if (on_reply)
+        on_reply(request->owner, &request->to, NULL);
 }
 
 void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram, unsigned flags,

@@ -67,6 +67,14 @@ static void test_uneven_latency_and_loss_seldom_matter(void **state) {
     assert_in_range(try_lookups(network, 100).exact, 80, 100);
 }
 
+static void test_round_trips_of_seconds_are_learned(void **state) {
+    struct network *network = *state;
+    network->latency_us = 2 * SECOND_US;
+    network_grow(network, 20, MINUTE_US);
+    network_run(network, 5 * MINUTE_US);
+    assert_int_equal(try_lookups(network, 20).exact, 20);
+}
+
 static void test_lookups_recover_after_half_leave(void **state) {
     struct network *network = *state;
     network_build(network, 400);
@@ -135,6 +143,7 @@ int main(void) {
         network_test(test_2000_joined_and_2000_filled_match_brute_force_alike),
         network_test(test_200_peers_start_at_once_on_loopback),
         network_test(test_uneven_latency_and_loss_seldom_matter),
+        network_test(test_round_trips_of_seconds_are_learned),
         network_test(test_lookups_recover_after_half_leave),
         network_test(test_a_lookup_ends_after_the_only_other_peer_has_left),
         network_test(test_size_estimates_are_within_a_factor_of_two_for_most),
