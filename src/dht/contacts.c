@@ -1,6 +1,7 @@
 #include "dht/node.h"
 
 #define SUSPECT_AFTER_US (5 * MINUTE_US)
+#define LAPSE_MAX_US MINUTE_US /* A shorter silence is put down to packet loss. */
 
 enum { GREETINGS_MAX = 256, SUSPECTS_PER_FAILURE = 2 };
 
@@ -59,7 +60,8 @@ void contacts_on_answer(struct dht *dht, const struct contact *peer, enum dht_re
                         int64_t round_trip_us) {
     struct routing *table = &dht->table;
     struct route *route = routing_find(table, &peer->id);
-    bool was_alone = table->live == 0, was_failing = route && route->failing;
+    bool was_failing = route && route->failing;
+    bool lapsed = was_failing && routing_silent_us(table, route) < LAPSE_MAX_US;
     bool is_new = !is_at(dht, route, peer);
     if (reach == DHT_UNREACHABLE && table->live > (route && !route->failing)) {
         routing_remove(table, &peer->id);
@@ -78,9 +80,10 @@ void contacts_on_answer(struct dht *dht, const struct contact *peer, enum dht_re
         route->round_trip_us =
             route->round_trip_us ? (3 * route->round_trip_us + round_trip_us) / 4 : round_trip_us;
     if (is_new || was_failing) {
-        joining_on_contact(dht, was_alone || was_failing);
-        sites_on_contact(dht, peer);
-        holder_on_contact(dht, peer);
+        joining_on_contact(dht, was_failing && !lapsed);
+        sites_on_contact(dht, peer, lapsed);
+        if (!lapsed)
+            holder_on_contact(dht, peer);
     }
 }
 
@@ -109,10 +112,9 @@ void dht_visit_contacts(const struct dht *dht,
     const struct route *route = NULL;
     for (uint32_t index = 0; (route = routing_at(&dht->table, index)); index++) {
         const struct contact *contact = routing_contact(&dht->table, route);
-        uint32_t silent_s = (uint32_t)(env_now(dht->env) / SECOND_US) - route->seen_s;
         visit(owner, &(struct dht_contact_view){.contact = *contact,
                                                 .bucket = shared_bits(&dht->env->id, &contact->id),
-                                                .silent_us = silent_s * SECOND_US,
+                                                .silent_us = routing_silent_us(&dht->table, route),
                                                 .round_trip_us = route->round_trip_us,
                                                 .failing = route->failing});
     }

@@ -5,7 +5,7 @@
 #define RETRY_ALONE_MAX_US (15 * SECOND_US)
 #define RETRY_MAX_US MINUTE_US
 #define RESTART_GAP_US (10 * SECOND_US)
-#define FORGET_AFTER_S (7 * DAY_US / SECOND_US)
+#define FORGET_AFTER_US (7 * DAY_US)
 
 enum { PASSES_MIN = 2, PASSES_MAX = 6, SETTLED = 255, PINGS_ALONE = 16 };
 
@@ -154,10 +154,9 @@ static void on_explored(void *owner, const struct found *closest, size_t count) 
 static void forget_long_gone(struct dht *dht) {
     if (dht->table.live < dht->table.failing)
         return;
-    uint32_t now_s = (uint32_t)(env_now(dht->env) / SECOND_US);
     for (uint32_t index = dht->table.live + dht->table.failing; index-- > 0;) {
         const struct route *route = routing_at(&dht->table, index);
-        if (route->failing && now_s - route->seen_s > FORGET_AFTER_S) {
+        if (route->failing && routing_silent_us(&dht->table, route) > FORGET_AFTER_US) {
             struct id id = routing_contact(&dht->table, route)->id;
             routing_remove(&dht->table, &id);
         }

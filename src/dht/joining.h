@@ -19,7 +19,7 @@ void joining_init(struct dht *dht);
 void joining_clear(struct dht *dht);
 /* Finds the node's neighbours again, which also tells them of it. */
 void joining_restart(struct dht *dht);
-/* `reunion`: it is the first contact, or one that was failing, so more may be behind it. */
+/* `reunion`: it had been failing for long, so more may be behind it. */
 void joining_on_contact(struct dht *dht, bool reunion);
 void joining_on_failure(struct dht *dht);
 /* The node's outside address has changed. */

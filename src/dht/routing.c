@@ -31,6 +31,10 @@ const struct contact *routing_contact(const struct routing *table, const struct 
     return table->driver->contact(table->env->context, route->handle);
 }
 
+int64_t routing_silent_us(const struct routing *table, const struct route *route) {
+    return (now_s(table) - route->seen_s) * SECOND_US;
+}
+
 static struct bucket *bucket_at(const struct routing *table, uint32_t index) {
     return index < table->depth ? table->buckets[index] : NULL;
 }
@@ -265,5 +269,5 @@ struct route *routing_most_silent(const struct routing *table, int64_t silent_us
     struct route *silent = NULL;
     for (uint32_t index = 0; index < table->depth; index++)
         silent = more_silent(table->buckets[index], silent);
-    return silent && now_s(table) - silent->seen_s > silent_us / SECOND_US ? silent : NULL;
+    return silent && routing_silent_us(table, silent) > silent_us ? silent : NULL;
 }

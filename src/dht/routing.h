@@ -27,6 +27,8 @@ void routing_clear(struct routing *table);
 /* Routes and contacts are valid until the table next changes. */
 struct route *routing_find(const struct routing *table, const struct id *id);
 const struct contact *routing_contact(const struct routing *table, const struct route *route);
+/* Since it was last heard, to the second. */
+int64_t routing_silent_us(const struct routing *table, const struct route *route);
 /* Goes through every route, from `index` 0 until NULL. */
 struct route *routing_at(const struct routing *table, uint32_t index);
 /* The live routes closest to `target`, closest first. Returns how many, at most `count`. */

@@ -5,7 +5,7 @@
 #define PATIENCE_MAX_US (15 * SECOND_US)
 #define LAST_WAIT_MIN_US SECOND_US /* A busy machine is not a dead one. */
 
-enum { ATTEMPTS = 3, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1, SLOTS_FIRST = 8 };
+enum { ATTEMPTS = 5, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1, SLOTS_FIRST = 8 };
 
 struct request {
     struct dht *dht;

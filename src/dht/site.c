@@ -4,8 +4,9 @@
 #define GAP_MIN_US (20 * MILLISECOND_US)
 #define GAP_MAX_US MINUTE_US
 #define CHANGE_INTERVAL_US (250 * MILLISECOND_US)
+#define LAPSE_INTERVAL_US (30 * SECOND_US)
 
-enum { CHANGE_BURST = 64, UNUSED_SITES_MAX = 64, MOVE_SPREAD_ROUND_TRIPS = 20 };
+enum { CHANGE_BURST = 64, LAPSE_BURST = 4, UNUSED_SITES_MAX = 64, MOVE_SPREAD_ROUND_TRIPS = 20 };
 
 static void site_free(struct site *site) {
     if (site->lookup)
@@ -35,15 +36,26 @@ static void tell_next_user(void *owner) {
     }
 }
 
+static void announce_paced(struct site *site, struct pace *pace, int64_t interval_us,
+                           int64_t burst) {
+    struct env *env = site->dht->env;
+    int64_t wait_us = pace_wait_us(pace, env_now(env), interval_us, burst);
+    site->version++;
+    if (timer_running(&site->change_timer) && site->change_timer.due_us <= env_now(env) + wait_us)
+        return;
+    timer_start(env, &site->change_timer, wait_us);
+    pace_spend(pace, env_now(env), interval_us);
+}
+
 /* Paced, because a holder can feign changes and each makes the users store or read again. */
 static void announce_change(struct site *site) {
-    int64_t now_us = env_now(site->dht->env);
-    site->version++;
-    if (timer_running(&site->change_timer))
-        return;
-    timer_start(site->dht->env, &site->change_timer,
-                pace_wait_us(&site->changes, now_us, CHANGE_INTERVAL_US, CHANGE_BURST));
-    pace_spend(&site->changes, now_us, CHANGE_INTERVAL_US);
+    announce_paced(site, &site->changes, CHANGE_INTERVAL_US, CHANGE_BURST);
+}
+
+/* A holder failed or came back. On a lossy network the traffic that this causes makes more of them
+ * seem to, so it is paced far more slowly. */
+static void announce_lapse(struct site *site) {
+    announce_paced(site, &site->lapses, LAPSE_INTERVAL_US, LAPSE_BURST);
 }
 
 static struct site_holder *holder_with(struct site *site, const struct id *id) {
@@ -53,23 +65,52 @@ static struct site_holder *holder_with(struct site *site, const struct id *id) {
     return NULL;
 }
 
+static void remove_holder(struct site *site, struct site_holder *holder) {
+    site->count--;
+    memmove(holder, holder + 1, (size_t)(site->holders + site->count - holder) * sizeof *holder);
+}
+
+/* Returns whether the holders have changed. */
+static bool offer_holder(struct site *site, const struct contact *peer) {
+    struct site_holder *known = holder_with(site, &peer->id);
+    if (known && address_equal(&known->found.contact.address, &peer->address))
+        return false;
+    if (known)
+        remove_holder(site, known);
+    uint32_t k = site->dht->table.k, at = 0;
+    while (at < site->count &&
+           distance_order(&site->key, &site->holders[at].found.contact.id, &peer->id) < 0)
+        at++;
+    if (at == k)
+        return false;
+    site->count = MIN(site->count + 1, k);
+    memmove(site->holders + at + 1, site->holders + at,
+            (site->count - at - 1) * sizeof *site->holders);
+    site->holders[at] = (struct site_holder){.found.contact = *peer};
+    return true;
+}
+
+/* An unreachable node holds a key only while it knows nobody else. */
+static bool drop_if_hidden(struct site *site, const struct id *id, enum dht_reach reach) {
+    struct site_holder *holder = holder_with(site, id);
+    if (!holder || reach != DHT_UNREACHABLE || site->count == 1)
+        return false;
+    remove_holder(site, holder);
+    return true;
+}
+
+/* A holder that the lookup missed stays until it fails or a closer one takes its place. */
 static void on_found(void *owner, const struct found *closest, size_t count) {
     struct site *site = owner;
-    const struct found self = {.contact = node_contact(site->dht)};
-    if (count == 0) {
-        closest = &self;
-        count = 1;
-    }
-    struct site_holder holders[DHT_K_MAX];
-    bool changed = count != site->count;
+    const struct contact self = node_contact(site->dht);
+    bool changed = count == 0 && site->count == 0 && offer_holder(site, &self);
     for (size_t i = 0; i < count; i++) {
-        const struct site_holder *known = holder_with(site, &closest[i].contact.id);
-        holders[i] = (struct site_holder){closest[i], known ? known->closer : 0};
-        changed |=
-            !known || !address_equal(&known->found.contact.address, &closest[i].contact.address);
+        changed |= offer_holder(site, &closest[i].contact);
+        struct site_holder *holder = holder_with(site, &closest[i].contact.id);
+        if (holder)
+            holder->found.token = closest[i].token;
     }
-    memcpy(site->holders, holders, count * sizeof *holders);
-    site->count = count;
+    changed |= drop_if_hidden(site, &self.id, dht_reach(site->dht));
     site->lookup = NULL;
     site->doubted = false;
     site->lookups++;
@@ -161,39 +202,18 @@ void site_on_reply(struct site *site, const struct contact *from, const struct d
     if (reply->closer > holder - site->holders && reply->closer > holder->closer)
         doubt(site, 0);
     holder->closer = reply->closer;
-}
-
-static void remove_holder(struct site *site, struct site_holder *holder) {
-    site->count--;
-    memmove(holder, holder + 1, (size_t)(site->holders + site->count - holder) * sizeof *holder);
-}
-
-static void offer_holder(struct site *site, const struct contact *peer) {
-    struct site_holder *known = holder_with(site, &peer->id);
-    if (known && address_equal(&known->found.contact.address, &peer->address))
-        return;
-    if (known)
-        remove_holder(site, known);
-    uint32_t k = site->dht->table.k, at = 0;
-    while (at < site->count &&
-           distance_order(&site->key, &site->holders[at].found.contact.id, &peer->id) < 0)
-        at++;
-    if (at == k)
-        return;
-    site->count = MIN(site->count + 1, k);
-    memmove(site->holders + at + 1, site->holders + at,
-            (site->count - at - 1) * sizeof *site->holders);
-    site->holders[at] = (struct site_holder){.found.contact = *peer};
-    announce_change(site);
+    if (drop_if_hidden(site, &from->id, reply->reach))
+        announce_lapse(site);
 }
 
 /* A far contact must not fill a gap that a lookup is about to fill with a near one. */
-void sites_on_contact(struct dht *dht, const struct contact *peer) {
+void sites_on_contact(struct dht *dht, const struct contact *peer, bool lapsed) {
     for (GList *link = dht->sites.head; link; link = link->next) {
         struct site *site = link->data;
         if (site->count > 0 &&
-            routing_count_closer(&dht->table, &site->key, &peer->id) < dht->table.k)
-            offer_holder(site, peer);
+            routing_count_closer(&dht->table, &site->key, &peer->id) < dht->table.k &&
+            offer_holder(site, peer))
+            (lapsed ? announce_lapse : announce_change)(site);
     }
 }
 
@@ -203,7 +223,7 @@ void sites_on_silence(struct dht *dht, const struct contact *peer) {
         struct site_holder *holder = holder_with(site, &peer->id);
         if (holder && address_equal(&holder->found.contact.address, &peer->address)) {
             remove_holder(site, holder);
-            announce_change(site);
+            announce_lapse(site);
             doubt(site, 0);
         }
     }

@@ -31,7 +31,7 @@ struct site {
     GQueue users;
     struct lookup *lookup;
     struct timer lookup_timer, change_timer;
-    struct pace changes;
+    struct pace changes, lapses;
     int64_t looked_up_us, gap_us;
     bool doubted;     /* While unused, so the lookup waits for the next user. */
     uint32_t lookups; /* Finished so far. */
@@ -49,7 +49,8 @@ bool site_ready(struct site *site);
 void site_on_reply(struct site *site, const struct contact *from, const struct datagram *reply);
 
 void sites_clear(struct dht *dht);
-void sites_on_contact(struct dht *dht, const struct contact *peer);
+/* `lapsed`: the peer is no newcomer, but was failing for a moment. */
+void sites_on_contact(struct dht *dht, const struct contact *peer, bool lapsed);
 void sites_on_silence(struct dht *dht, const struct contact *peer);
 /* A contact has started afresh, and so lost what it held. */
 void sites_on_restart(struct dht *dht, const struct contact *peer);

@@ -341,6 +341,20 @@ static void test_an_idle_seller_is_quiet(void **state) {
     assert_in_range(total / 1000, 100, 1000);
 }
 
+static void test_heavy_loss_causes_no_storm(void **state) {
+    struct network *network = *state;
+    struct node *keeper = open_market(network, 12, &adaptive);
+    list(keeper, &adaptive, 1, 0)->only_for = keeper;
+    network->loss = 0.4;
+    network->jitter_us = 300 * MILLISECOND_US;
+    network_run(network, HOUR_US);
+    uint64_t total = 0;
+    for (size_t i = 0; i <= 12; i++)
+        total += node_at(network, i)->messages;
+    print_message("%.1f messages a second\n", (double)total / 13 / 3600);
+    assert_in_range(total / 13 / 3600, 0, 5);
+}
+
 static void test_classic_sellers_poll_out_of_step_and_are_never_woken(void **state) {
     struct network *network = *state;
     struct node *keeper = open_market(network, 300, &classic);
@@ -441,6 +455,7 @@ int main(void) {
         network_test(test_sellers_behind_nat_are_woken_and_survive_a_new_address),
         network_test(test_watches_recover_after_a_disconnect),
         network_test(test_an_idle_seller_is_quiet),
+        network_test(test_heavy_loss_causes_no_storm),
         network_test(test_classic_sellers_poll_out_of_step_and_are_never_woken),
         network_test(test_a_flapping_appetite_costs_few_crawls),
         network_test(test_a_survey_lists_each_open_job_once),
