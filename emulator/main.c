@@ -113,7 +113,7 @@ static bool run_study(const struct options *options, struct study *study, GError
                                       .shard = options->shard,
                                       .rows_folder = study->per_job ? options->out : NULL,
                                       .overlay_folder = study->overlay ? options->out : NULL,
-                                      .show_progress = isatty(STDERR_FILENO)};
+                                      .show_progress = options->progress || isatty(STDERR_FILENO)};
     if (options->out) {
         settings.journal = journal_open(options->out, study, options->shard, error);
         if (!settings.journal)

@@ -113,6 +113,8 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
         {"overlay", 0, G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK, (void *)on_key,
          "With --out, also who knows whom, as GraphML and Pajek", NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &options->json, "Print the results as JSON", NULL},
+        {"progress", 0, 0, G_OPTION_ARG_NONE, &options->progress,
+         "Show progress even without a terminal", NULL},
         CALLBACK("shard", on_shard, "I/N", "Do only part I of N of the runs"),
         {"merge", 0, 0, G_OPTION_ARG_NONE, &options->merge, "Join the shards in the folders given",
          NULL},

@@ -55,25 +55,38 @@ static void dispatch(struct exchange *exchange, const struct route *route,
         route->handle(exchange);
 }
 
-void api_handle(struct api *api, struct evhttp_request *request) {
+/* Returns whether the request was dispatched. */
+static bool try_routes(struct exchange *exchange, const struct route *route, const char *path,
+                       bool *path_known) {
+    for (; path && route && route->path; route++) {
+        struct captures captures;
+        if (!matches(route->path, path, &captures))
+            continue;
+        *path_known = true;
+        if (route->method == evhttp_request_get_command(exchange->request)) {
+            dispatch(exchange, route, &captures);
+            return true;
+        }
+    }
+    return false;
+}
+
+void api_extend(struct api *api, const struct route *more_routes, void *extension) {
+    api->more_routes = more_routes;
+    api->extension = extension;
+}
+
+void api_handle(struct api *api, struct evhttp_request *request, const char *path) {
     /* Reading goes on, so that a client that hangs up is noticed before it is answered. */
     bufferevent_enable(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)),
                        EV_READ);
     struct exchange *exchange = exchange_new(api, request);
     if (!exchange)
         return;
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     bool path_known = false;
-    for (const struct route *route = routes; path && route->path; route++) {
-        struct captures captures;
-        if (!matches(route->path, path, &captures))
-            continue;
-        path_known = true;
-        if (route->method == evhttp_request_get_command(request)) {
-            dispatch(exchange, route, &captures);
-            return;
-        }
-    }
+    if (try_routes(exchange, routes, path, &path_known) ||
+        try_routes(exchange, api->more_routes, path, &path_known))
+        return;
     if (path_known)
         answer_problem(exchange, HTTP_BADMETHOD, "this path takes another method");
     else
@@ -82,7 +95,7 @@ void api_handle(struct api *api, struct evhttp_request *request) {
 }
 
 static void on_request(struct evhttp_request *request, void *api) {
-    api_handle(api, request);
+    api_handle(api, request, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
 }
 
 void api_limit_requests(struct evhttp *listener) {

@@ -6,6 +6,7 @@
 struct evhttp;
 struct evhttp_request;
 struct api;
+struct route;
 
 /* Serves on the home's unix socket, which only its owner can open. */
 struct api *api_new(struct host *host, GError **error);
@@ -14,7 +15,9 @@ void api_free(struct api *api);
 
 /* For another listener, which must first have made sure that the request is the owner's. */
 void api_limit_requests(struct evhttp *listener);
-void api_handle(struct api *api, struct evhttp_request *request);
+void api_handle(struct api *api, struct evhttp_request *request, const char *path);
+/* Serves a second table of routes, whose handlers find `extension` in the api. */
+void api_extend(struct api *api, const struct route *more_routes, void *extension);
 
 /* For `souk`, which links too little to answer them itself, when no peer is running: prints the
  * answer to "doctor", "schema" or "preview" (of the job on standard input), or {"error": TEXT}.

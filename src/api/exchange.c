@@ -10,7 +10,9 @@ enum { HTTP_NO_ROOM = 507, WRITE_BYTES_MAX = 1 << 20 };
 static json_t *read_body(struct evhttp_request *request, json_error_t *problem) {
     struct evbuffer *input = evhttp_request_get_input_buffer(request);
     size_t size = evbuffer_get_length(input);
-    if (size == 0)
+    const char *type =
+        evhttp_find_header(evhttp_request_get_input_headers(request), "Content-Type");
+    if (size == 0 || g_strcmp0(type, "application/octet-stream") == 0)
         return json_object();
     json_t *body =
         json_loadb((const char *)evbuffer_pullup(input, -1), size, JSON_REJECT_DUPLICATES, problem);

@@ -16,6 +16,8 @@ struct api {
     GQueue exchanges;    /* Those that have yet to be answered. */
     int64_t surveyed_us; /* When a stalled job last had the peers asked how they are. */
     GTree *watched;      /* From a job's id to the exchanges that wait for it to change. */
+    const struct route *more_routes;
+    void *extension;
 };
 
 struct exchange;
@@ -27,7 +29,7 @@ struct exchange {
     struct store *store;
     struct evhttp_request *request;
     struct evkeyvalq query;
-    json_t *body; /* An object, which is empty if the request had none. */
+    json_t *body; /* An object, which is empty if the request had none, or raw bytes. */
 
     /* What the route's placeholders matched. */
     struct id job;

@@ -8,6 +8,7 @@
 command_handler command_init, command_join, command_invite, command_rotate;
 /* self.c */
 command_handler command_down, command_pause, command_resume, command_doctor, command_metrics;
+command_handler command_ui;
 int show_self(struct invocation *invocation);
 /* config.c */
 command_handler command_config;

@@ -23,6 +23,7 @@ cli = declare_dependency(
       'sink.c',
       'status.c',
       'submit.c',
+      'ui.c',
       'watch.c',
     ),
     dependencies: home,

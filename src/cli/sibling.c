@@ -6,12 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char *sibling_path(const char *name) {
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *folder = g_path_get_dirname(self ? self : "");
-    return g_build_filename(folder, name, NULL);
-}
-
 void sibling_exec(const char *name, char **arguments, GError **error) {
     g_autofree char *path = sibling_path(name);
     arguments[0] = path;

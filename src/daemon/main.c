@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "daemon/options.h"
 #include "host/log.h"
+#include "web/web.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -102,6 +103,7 @@ static bool serve(struct daemon *daemon, GError **error) {
     struct api *api = api_new(host, error);
     if (!api)
         return false;
+    struct web *web = web_new(api, host);
     struct event *signals[G_N_ELEMENTS(numbers)];
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
         signals[i] = evsignal_new(host_events(host), numbers[i], on_signal, host);
@@ -110,6 +112,7 @@ static bool serve(struct daemon *daemon, GError **error) {
     host_when_joined(host, on_joined, daemon);
     bool ok = host_run(host, error);
     api_free(api);
+    web_free(web);
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         event_free(signals[i]);
     return ok;

@@ -156,3 +156,9 @@ int home_connect(const char *home, GError **error) {
                   home);
     return -1;
 }
+
+char *sibling_path(const char *name) {
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *folder = g_path_get_dirname(self ? self : "");
+    return g_build_filename(folder, name, NULL);
+}

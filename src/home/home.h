@@ -57,3 +57,6 @@ void home_await_unlock(const char *home);
 int home_listen(const char *home, GError **error);
 /* Blocking. Fails with HOST_ERROR_NOT_FOUND if there is no market, else HOST_ERROR_DOWN. */
 int home_connect(const char *home, GError **error);
+
+/* The path of one of souk's programs, which are installed side by side. */
+char *sibling_path(const char *name);

@@ -115,12 +115,16 @@ static bool remove_entry(int top, int parent, const char *name, unsigned depth) 
     return moved_up;
 }
 
+void folder_remove_tree(const char *path) {
+    while (remove_entry(-1, AT_FDCWD, path, 0))
+        continue;
+}
+
 void folder_remove(struct folder *folder, const struct site *site) {
     if (!folder->name[0])
         return;
     g_autofree char *path = folder_path(folder, site, NULL);
-    while (remove_entry(-1, AT_FDCWD, path, 0))
-        continue;
+    folder_remove_tree(path);
     folder->name[0] = '\0';
 }
 

@@ -35,3 +35,6 @@ bool folder_lend(const struct folder *folder, const struct site *site, const cha
 /* Only a confined run is kept from writing to it, so only then may it be the store's own file. */
 bool folder_put_stdin(const struct folder *folder, const struct site *site, int file, uint64_t size,
                       bool confined, GError **error);
+
+/* Removes a file or folder with all that is in it, following no link. Blocks. */
+void folder_remove_tree(const char *path);

@@ -1,0 +1,37 @@
+page_files = []
+foreach name : [
+  'api.js',
+  'app.js',
+  'dom.js',
+  'emulate.js',
+  'fields.js',
+  'files.js',
+  'format.js',
+  'icon.svg',
+  'index.html',
+  'job.js',
+  'jobs.js',
+  'live.js',
+  'market.js',
+  'publish.js',
+  'selling.js',
+  'style.css',
+  'task.js',
+]
+  page_files += files('page' / name)
+endforeach
+
+web = declare_dependency(
+  link_with: static_library(
+    'web',
+    files('emulation.c', 'uploads.c', 'web.c'),
+    custom_target(
+      output: 'assets.c',
+      input: page_files,
+      command: [find_program('embed'), '@INPUT@'],
+      capture: true,
+    ),
+    dependencies: api,
+  ),
+  dependencies: api,
+)

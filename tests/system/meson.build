@@ -13,6 +13,7 @@ system_tests = [
   'limits',
   'market',
   'offers',
+  'page',
   'scale',
   'validator',
 ]

@@ -1,0 +1,102 @@
+// Builds elements. Strings only ever become text nodes, so nothing from a peer can become markup.
+
+/** @typedef {Node | string | number | false | null | undefined} Leaf */
+/** @typedef {Leaf | Leaf[] | Leaf[][]} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, unknown>} properties Names with a dash, and `role`, are attributes.
+ * @param {Child[]} children
+ */
+export function h(tag, properties = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.includes("-") || name === "role") element.setAttribute(name, String(value));
+    else Object.assign(element, { [name]: value });
+  }
+  fill(element, ...children);
+  return element;
+}
+
+/** @param {Element} element @param {Child[]} children */
+export function fill(element, ...children) {
+  const leaves = children.flat(2).filter((child) => child || child === 0);
+  element.replaceChildren(...leaves.map((leaf) => (leaf instanceof Node ? leaf : String(leaf))));
+}
+
+/** @param {string} href @param {Child[]} children */
+export const link = (href, ...children) => h("a", { href }, ...children);
+
+/** @param {Child[]} children */
+export const faint = (...children) => h("span", { className: "faint" }, ...children);
+
+/** @param {Child[]} children */
+export const empty = (...children) => h("p", { className: "empty" }, ...children);
+
+/** @param {string} text @param {string} tone */
+export const notice = (text, tone = "") => h("p", { className: `notice ${tone}` }, text);
+
+/** @param {string} state */
+export const badge = (state) => h("span", { className: "badge", "data-state": state }, state);
+
+/** @param {string} title @param {Child[]} children */
+export const section = (title, ...children) => h("section", {}, h("h2", {}, title), ...children);
+
+/** @param {Child} title @param {Child[]} actions */
+export const heading = (title, ...actions) =>
+  h("div", { className: "heading" }, h("h1", {}, title), h("div", { className: "row" }, ...actions));
+
+/**
+ * A button that shows beside itself why its action failed.
+ * @param {string} label @param {() => unknown} action @param {string} className
+ */
+export function button(label, action, className = "") {
+  const problem = h("span", { className: "problem", role: "alert" });
+  const onclick = async () => {
+    try {
+      problem.textContent = "";
+      await action();
+    } catch (error) {
+      problem.textContent = messageOf(error);
+    }
+  };
+  return h("span", { className: "row" }, problem,
+    h("button", { type: "button", className, onclick }, label));
+}
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/**
+ * @param {string[]} columns A leading ">" marks numbers, and "~" what a narrow screen leaves out.
+ * @param {Child[][]} rows
+ */
+export function table(columns, rows) {
+  const classes = columns.map((column) =>
+    `${column.includes(">") ? "number" : ""} ${column.includes("~") ? "optional" : ""}`);
+  const head = columns.map((column, at) =>
+    h("th", { className: classes[at], scope: "col" }, column.replace(/^[>~]+/, "")));
+  const body = rows.map((row) =>
+    h("tr", {}, row.map((cell, at) => h("td", { className: classes[at] }, cell))));
+  return h("div", { className: "sheet" },
+    h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
+}
+
+/** @param {[string, Child][]} pairs */
+export const facts = (pairs) =>
+  h("dl", { className: "facts" },
+    pairs.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+
+/**
+ * Coloured stretches of a track, each from and to a share of its length.
+ * @param {string} label @param {{state: string, from: number, to: number}[]} parts
+ */
+export function track(label, parts) {
+  const stretches = parts.map(({ state, from, to }) => {
+    const stretch = h("span", { "data-state": state });
+    Object.assign(stretch.style, { left: `${100 * from}%`, width: `${100 * (to - from)}%` });
+    return stretch;
+  });
+  return h("div", { className: "track", role: "img", "aria-label": label }, stretches);
+}

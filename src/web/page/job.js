@@ -1,0 +1,94 @@
+// One job: its progress, why it waits, and a page of its tasks.
+
+import { call, get } from "./api.js";
+import { badge, button, empty, facts, h, heading, link, notice, section, table } from "./dom.js";
+import { bytesText, count, counted, duration, jobName, moment, peerName, shellQuote, size } from "./format.js";
+import { progress } from "./jobs.js";
+import { live } from "./live.js";
+import { taskDetails } from "./task.js";
+
+/** @typedef {import("./api.js").Json} Json */
+
+const PAGE_TASKS = 50;
+
+/** @param {Json} job @param {() => Promise<void>} refresh */
+function actions(job, refresh) {
+  const act = (/** @type {string} */ verb) => () => call("POST", `jobs/${job.id}/${verb}`).then(refresh);
+  const retriable = job.tasks.failed > 0 || job.state === "cancelled";
+  return [retriable && button("Retry", act("retry")),
+          !job.finished && button("Cancel", act("cancel"), "danger")];
+}
+
+/** @param {Json} tasks */
+const tally = (tasks) =>
+  ["succeeded", "failed", "running", "queued", "stopped"]
+    .filter((state) => tasks[state] > 0)
+    .map((state) => `${count(tasks[state])} ${state}`)
+    .join(" · ");
+
+/** @param {Json} job @param {string} command @param {() => Promise<void>} refresh */
+const summary = (job, command, refresh) => [
+  heading([jobName(job), " ", badge(job.state)], actions(job, refresh)),
+  h("p", { className: "faint" }, h("code", {}, command)),
+  job.waiting && notice(`Waiting: ${job.waiting}`),
+  h("div", { className: "card" },
+    progress(job.tasks),
+    h("p", {}, tally(job.tasks)),
+    facts([
+      ["Queue", duration(job.queue_s)],
+      ["Execution", duration(job.execution_s)],
+      ["Permanence", duration(job.permanence_s)],
+      ["Paid", `${count(job.paid)} of ${counted(job.greatest_cost, "credit")}`],
+      ["Award", `${job.terms.award}, MAC ${job.terms.mac}`],
+      ["Keeper", peerName(job.keeper)],
+      ["Submitted", moment(job.submitted)],
+    ]),
+    h("p", { className: "faint" }, "Id ", h("code", {}, job.id))),
+];
+
+/** @param {string} id @param {Json} task */
+const taskRow = (id, task) => [
+  link(`#jobs/${id}/${task.task}`, `Task ${task.task}`),
+  badge(task.state),
+  task.result && peerName(task.result.seller),
+  task.failure,
+  duration(task.result?.run_s),
+  size(task.result?.peak_memory_bytes),
+];
+
+/** Only one page is ever loaded, so a million tasks cost no more than fifty.
+ * @param {string} id @param {URLSearchParams} query */
+function taskList(id, query) {
+  const offset = Number(query.get("offset")), failed = query.has("failed");
+  const filter = failed ? "&failed=1" : "";
+  const at = (/** @type {number} */ place) => `#jobs/${id}?offset=${Math.max(place, 0)}${filter}`;
+  const number = h("input", { type: "number", required: true, placeholder: "Task", "aria-label": "Task number" });
+  const onsubmit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    location.hash = `#jobs/${id}/${number.value}`;
+  };
+  const columns = ["Task", "State", "Seller", "~Failure", ">Run", ">~Memory"];
+  return section(failed ? "Failed tasks" : "Tasks",
+    h("form", { className: "row toolbar", onsubmit },
+      failed ? link(`#jobs/${id}`, "Show all") : link(`#jobs/${id}?failed=1`, "Show only failed"),
+      number, h("button", {}, "Go")),
+    live(() => get(`jobs/${id}/tasks?offset=${offset}&limit=${PAGE_TASKS + 1}${filter}`), (tasks) => [
+      tasks.length ? table(columns, tasks.slice(0, PAGE_TASKS).map((/** @type {Json} */ task) => taskRow(id, task)))
+                   : empty("None."),
+      h("div", { className: "row pager" },
+        offset > 0 && link(at(offset - PAGE_TASKS), "Previous"),
+        tasks.length > PAGE_TASKS && link(at(offset + PAGE_TASKS), "Next")),
+    ]));
+}
+
+/** @param {string} id @param {URLSearchParams} query */
+export async function jobView(id, query) {
+  const [description, [first]] =
+    await Promise.all([get(`jobs/${id}/description`), get(`jobs/${id}/tasks?limit=1`)]);
+  const given = description.job?.command ?? "";
+  const command = Array.isArray(given) ? given.map(bytesText).map(shellQuote).join(" ") : given;
+  return [
+    live(() => get(`jobs/${id}`), (job, refresh) => summary(job, command, refresh), 500),
+    description.tasks === 1 ? taskDetails(id, first.task) : taskList(id, query),
+  ];
+}

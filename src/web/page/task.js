@@ -1,0 +1,100 @@
+// One task: the sellers that raced on it, what it wrote, and its files.
+
+import { escapePath, get, send } from "./api.js";
+import { badge, empty, h, heading, link, notice, section, table, track } from "./dom.js";
+import { bytesText, duration, jobName, peerName, size } from "./format.js";
+import { live } from "./live.js";
+
+/** @typedef {import("./api.js").Json} Json */
+
+const LOG_BYTES_SHOWN = 64 * 1024;
+const FILES_SHOWN = 500;
+const STREAMS = /** @type {const} */ ([["stdout", "Standard output"], ["stderr", "Standard error"]]);
+
+/** @param {Json[]} runs @param {number} now */
+function race(runs, now) {
+  const times = runs.map((run) => {
+    const to = run.ended ? Date.parse(run.ended) : now;
+    return { from: run.started ? Date.parse(run.started) : to, to };
+  });
+  const start = Math.min(...times.map(({ from }) => from));
+  const span = Math.max(...times.map(({ to }) => to - start), 1);
+  const rows = runs.map((run, at) => {
+    const { from, to } = times[at];
+    const stretch = { state: run.fate, from: (from - start) / span, to: (to - start) / span };
+    return [peerName(run.seller), badge(run.fate),
+            track(`started after ${duration((from - start) / 1000)}`, [stretch]),
+            duration(run.run_s ?? (to - from) / 1000)];
+  });
+  return h("div", { className: "race" }, table(["Seller", "Fate", "Timeline", ">Ran"], rows));
+}
+
+/** @param {string} path @param {string} name */
+const download = (path, name, label = name) => h("a", { href: `api/${path}`, download: name }, label);
+
+/** A name that is not UTF-8 is escaped byte by byte.
+ * @param {Json} path */
+const pathInUrl = (path) => typeof path === "string" ? escapePath(path)
+  : bytesText(path).replace(/[^\w/]/g, (byte) => `%${byte.charCodeAt(0).toString(16).padStart(2, "0")}`);
+
+/** @param {string} base @param {Json[]} files */
+const fileList = (base, files) => section("Files",
+  table(["File", ">Size"], files.slice(0, FILES_SHOWN).map((file) =>
+    [download(`${base}/files/${pathInUrl(file.path)}`, bytesText(file.path)), size(file.bytes)])),
+  files.length > FILES_SHOWN && notice("There are more: `souk fetch` gets them all."));
+
+/** Reads the end of an ended task's stream, or adds to what a running seat has written so far.
+ * @param {string} job @param {string} number @param {string} stream */
+function follower(job, number, stream) {
+  let source = "", offset = 0, text = "", decoder = new TextDecoder();
+  return async (/** @type {Json} */ task) => {
+    const run = task.runs.find((/** @type {Json} */ each) => each.fate === "running");
+    const total = task.ended ? task.result?.[`${stream}_bytes`] ?? 0 : Infinity;
+    const path = task.ended ? `tasks/${number}` : `runs/${run?.run}`;
+    if (source !== path + task.result?.run) {
+      [source, text, decoder] = [path + task.result?.run, "", new TextDecoder()];
+      offset = task.ended ? Math.max(total - LOG_BYTES_SHOWN, 0) : 0;
+    }
+    if (offset >= total || !(task.ended || run)) return text;
+    const more = await send(`jobs/${job}/${path}/${stream}?offset=${offset}`)
+      .then((response) => response.arrayBuffer(), () => new ArrayBuffer(0));
+    offset += more.byteLength;
+    return (text = (text + decoder.decode(more, { stream: true })).slice(-LOG_BYTES_SHOWN));
+  };
+}
+
+/** @param {string} base @param {Json} task @param {string[]} logs */
+const logSections = (base, task, logs) => STREAMS.map(([stream, title], at) => {
+  const bytes = task.ended ? task.result?.[`${stream}_bytes`] : 0;
+  const part = bytes > LOG_BYTES_SHOWN ? "Only the end is shown. " : "";
+  return logs[at] && section(title, h("pre", { tabIndex: 0 }, logs[at]),
+    bytes > 0 && h("p", {}, part, download(`${base}/${stream}`, stream, `Download ${size(bytes)}`)));
+});
+
+/** @param {string} job @param {string} number */
+export function taskDetails(job, number) {
+  const base = `jobs/${job}/tasks/${number}`;
+  const followers = STREAMS.map(([stream]) => follower(job, number, stream));
+  const load = async () => {
+    const task = await get(base);
+    const logs = await Promise.all(followers.map((follow) => follow(task)));
+    return { task, logs, now: task.state === "running" ? Date.now() : 0 };
+  };
+  return live(load, ({ task, logs, now }) => {
+    const files = (task.files ?? []).filter((/** @type {Json} */ file) => file.kind === "file");
+    return [
+      task.failure && notice(`Failed: ${task.failure}`, "bad"),
+      section("Race", task.runs.length ? race(task.runs, now || Date.now())
+                                       : empty("No seller has taken a seat yet.")),
+      files.length > 0 && fileList(base, files),
+      ...logSections(base, task, logs),
+    ];
+  });
+}
+
+/** @param {string} job @param {string} number */
+export async function taskView(job, number) {
+  const status = await get(`jobs/${job}`);
+  return [heading([link(`#jobs/${job}`, jobName(status)), ` / task ${number}`]),
+          taskDetails(job, number)];
+}

@@ -1,0 +1,177 @@
+#include "web/internal.h"
+
+#include "host/address.h"
+
+#include <glib/gstdio.h>
+#include <sodium.h>
+
+#define LAUNCHER "page.html"
+#define PAGE_POLICY                                                                                \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
+    "connect-src 'self'; frame-src 'self'; frame-ancestors 'none'; base-uri 'none'; "              \
+    "form-action 'none'; require-trusted-types-for 'script'"
+/* Whatever else is opened as a page, be it a result or a report, runs nothing. */
+#define DATA_POLICY "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+
+enum { HTTP_FORBIDDEN = 403, STRANGER_BODY_BYTES_MAX = 16 << 20 };
+
+static const char *header(struct evhttp_request *request, const char *name) {
+    return evhttp_find_header(evhttp_request_get_input_headers(request), name);
+}
+
+static void add_header(struct evhttp_request *request, const char *name, const char *value) {
+    evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
+}
+
+/* The port is left open, so that the page works through `ssh -L`. */
+static bool is_meant_for_us(struct evhttp_request *request) {
+    const char *host = header(request, "Host"), *origin = header(request, "Origin");
+    if (host == NULL || !g_regex_match_simple("^(127\\.0\\.0\\.1|localhost|\\[::1\\]):[0-9]+$",
+                                              host, G_REGEX_DOLLAR_ENDONLY, 0))
+        return false;
+    return origin == NULL ||
+           (g_str_has_prefix(origin, "http://") && g_str_equal(origin + strlen("http://"), host));
+}
+
+/* What follows "/SECRET" in the path, or NULL. */
+static const char *after_secret(const struct web *web, const char *path) {
+    size_t size = WEB_SECRET_SIZE - 1;
+    bool right = web->socket != NULL && path != NULL && strlen(path) > size + 1 &&
+                 sodium_memcmp(path + 1, web->secret, size) == 0 && path[size + 1] == '/';
+    return right ? path + size + 1 : NULL;
+}
+
+static const char *content_type(const char *name) {
+    if (g_str_has_suffix(name, ".js"))
+        return "text/javascript; charset=utf-8";
+    if (g_str_has_suffix(name, ".css"))
+        return "text/css; charset=utf-8";
+    return g_str_has_suffix(name, ".svg") ? "image/svg+xml" : "text/html; charset=utf-8";
+}
+
+static const struct asset *find_asset(const char *path) {
+    for (const struct asset *asset = assets; asset->name != NULL; asset++)
+        if (g_str_equal(path[1] != '\0' ? path + 1 : "index.html", asset->name))
+            return asset;
+    return NULL;
+}
+
+static void send_asset(struct evhttp_request *request, const struct asset *asset) {
+    add_header(request, "Content-Type", content_type(asset->name));
+    add_header(request, "X-Content-Type-Options", "nosniff");
+    add_header(request, "Cache-Control", "no-store");
+    evbuffer_add_reference(evhttp_request_get_output_buffer(request), asset->bytes, asset->size,
+                           NULL, NULL);
+    evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+}
+
+static void on_request(struct evhttp_request *request, void *owner) {
+    struct web *web = owner;
+    const char *path =
+        after_secret(web, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
+    if (path == NULL || !is_meant_for_us(request)) {
+        evhttp_send_error(request, HTTP_FORBIDDEN, "Open the address that souk ui prints");
+        return;
+    }
+    const struct asset *asset = find_asset(path);
+    add_header(request, "Content-Security-Policy", asset != NULL ? PAGE_POLICY : DATA_POLICY);
+    add_header(request, "Referrer-Policy", "same-origin");
+    add_header(request, "Cross-Origin-Resource-Policy", "same-origin");
+    if (asset != NULL)
+        send_asset(request, asset);
+    else
+        api_handle(web->api, request, path);
+}
+
+static bool start_listening(struct web *web, uint16_t port, GError **error) {
+    if (web->server == NULL) {
+        web->server = evhttp_new(host_events(web->host));
+        api_limit_requests(web->server);
+        /* A body is read before its secret is checked. */
+        evhttp_set_max_body_size(web->server, STRANGER_BODY_BYTES_MAX);
+        evhttp_set_gencb(web->server, on_request, web);
+    }
+    web->socket = evhttp_bind_socket_with_handle(web->server, "127.0.0.1", port);
+    if (web->socket == NULL)
+        return fail_with_errno(error, "cannot listen on 127.0.0.1:%u", port);
+    union socket_address name = {0};
+    getsockname(evhttp_bound_socket_get_fd(web->socket), &name.any, &(socklen_t){sizeof name});
+    web->port = address_from_socket(&name.any).port;
+    uint8_t secret[WEB_SECRET_BYTES];
+    randombytes_buf(secret, sizeof secret);
+    sodium_bin2hex(web->secret, sizeof web->secret, secret, sizeof secret);
+    return true;
+}
+
+static char *launcher_path(const struct web *web) {
+    return g_build_filename(host_home(web->host), LAUNCHER, NULL);
+}
+
+static void stop_listening(struct web *web) {
+    if (web->socket == NULL)
+        return;
+    evhttp_del_accept_socket(web->server, g_steal_pointer(&web->socket));
+    g_autofree char *launcher = launcher_path(web);
+    g_unlink(launcher);
+}
+
+/* A browser is started on a private file that leads to the page: an address on its command line
+ * would show the secret to every user. */
+static void post_ui(struct exchange *exchange) {
+    struct web *web = web_of(exchange);
+    g_autoptr(GError) error = NULL;
+    int64_t port = 0;
+    if (!exchange_number(exchange, "port", UINT16_MAX, &port))
+        return;
+    if (port != 0 && port != web->port)
+        stop_listening(web);
+    if (web->socket == NULL && !start_listening(web, (uint16_t)port, &error)) {
+        answer_outcome(exchange, error);
+        return;
+    }
+    g_autofree char *url = g_strdup_printf("http://127.0.0.1:%u/%s/", web->port, web->secret);
+    g_autofree char *launcher = launcher_path(web);
+    g_autofree char *page = g_strdup_printf(
+        "<!doctype html><meta http-equiv=\"refresh\" content=\"0; url=%s\"><title>souk</title>\n",
+        url);
+    if (home_write(host_home(web->host), LAUNCHER, page, &error))
+        answer_json(exchange,
+                    json_pack("{ss so}", "url", url, "launcher", bytes_to_json(launcher)));
+    else
+        answer_outcome(exchange, error);
+}
+
+static void delete_ui(struct exchange *exchange) {
+    stop_listening(web_of(exchange));
+    answer_outcome(exchange, NULL);
+}
+
+static const struct route web_routes[] = {
+    {EVHTTP_REQ_POST, "/api/ui", post_ui},
+    {EVHTTP_REQ_DELETE, "/api/ui", delete_ui},
+    {EVHTTP_REQ_PUT, "/api/uploads/WORD/REST", put_upload},
+    {EVHTTP_REQ_DELETE, "/api/uploads/WORD", delete_upload},
+    {EVHTTP_REQ_POST, "/api/emulation", post_emulation},
+    {EVHTTP_REQ_GET, "/api/emulation", get_emulation},
+    {EVHTTP_REQ_DELETE, "/api/emulation", delete_emulation},
+    {EVHTTP_REQ_GET, "/api/emulation/report", get_emulation_report},
+    {0},
+};
+
+struct web *web_new(struct api *api, struct host *host) {
+    struct web *web = g_new0(struct web, 1);
+    web->api = api;
+    web->host = host;
+    api_extend(api, web_routes, web);
+    uploads_clear(web);
+    return web;
+}
+
+void web_free(struct web *web) {
+    if (web == NULL)
+        return;
+    stop_listening(web);
+    g_clear_pointer(&web->server, evhttp_free);
+    emulation_free(web->emulation);
+    g_free(web);
+}

@@ -1,0 +1,90 @@
+// page_story.mjs URL: a user's visit to every view, against real peers.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { openBrowser } from "./browser.mjs";
+
+const HOSTILE = "<img src=x onerror=alert(1)>";
+const url = process.argv[2], profile = `${process.cwd()}/profile`;
+const souk = (...words) => execFileSync("souk", words, { encoding: "utf8", stdio: "pipe" }).trim();
+const browser = await openBrowser(profile);
+
+async function publishAndDownload() {
+  writeFileSync("some words.txt", `pear\n${HOSTILE}\napple\n`);
+  await browser.press("nav a", "Publish");
+  await browser.type("#field-command", "LC_ALL=C sort 'some words.txt' | tee sorted.html");
+  await browser.type("#field-name", HOSTILE);
+  await browser.type("#field-output", "sorted.html");
+  await browser.choose("input[type=file]", [`${process.cwd()}/some words.txt`]);
+  await browser.see(".drop li", "some words.txt");
+
+  await browser.press("summary", "Competition");
+  await browser.type("#field-reward", "plenty");
+  await browser.see("#field-reward-problem", "plenty");
+  await browser.type("#field-reward", "7");
+  await browser.press("summary", "More about the machine");
+  await browser.type("#field-kernel_version", "3.0");
+  await browser.see("#command-line", "kernel_version");
+  await browser.see("aside", "7 credits");
+  const line = await browser.value("document.getElementById('command-line').textContent");
+  const plan = JSON.parse(execFileSync("sh", ["-c", line.replace("submit", "submit --dry-run --json")]));
+  assert.deepEqual([plan.greatest_cost, plan.missing, plan.requirements.length], [7, [], 1]);
+
+  await browser.press("button", "Publish");
+  await browser.see(".race .badge", "won");
+  await browser.see("h1", HOSTILE);
+  await browser.see("pre", `${HOSTILE}\napple\npear`);
+  assert.equal(await browser.value("document.querySelectorAll('main img').length"), 0);
+  await browser.press("a[download]", "sorted.html");
+  const saved = `${profile}/downloads/sorted.html`;
+  await browser.until("download", () => existsSync(saved));
+  assert.equal(readFileSync(saved, "utf8"), `${HOSTILE}\napple\npear\n`);
+}
+
+async function seeWhyAJobWaitsAndCancelIt() {
+  const id = souk("submit", "--name", HOSTILE, "--array", "1-100000", "--ram", "900T", "--", "true");
+  await browser.press("nav a", "Market");
+  await browser.see("td", "seller1");
+  await browser.type("input[type=search]", id);
+  await browser.press("button", "Search");
+  await browser.see("td", id.slice(0, 12));
+  await browser.visit(`${url}#jobs/${id}?offset=99950`);
+  await browser.see(".notice", "RAM");
+  await browser.see("td a", "Task 100000");
+  await browser.press("button", "Cancel");
+  await browser.see("h1 .badge", "cancelled");
+  await browser.see("button", "Retry");
+}
+
+async function sellAndPause() {
+  await browser.press("nav a", "Selling");
+  await browser.see("td strong", "-7");
+  await browser.press("button", "Start selling");
+  await browser.press("button", "Pause");
+  await browser.see("h1 .badge", "paused");
+  await browser.type("#field-min-reward", "3");
+  await browser.key("Tab", 9);
+  await browser.see("p", "Lowest reward: saved");
+  assert.equal(souk("config", "get", "min-reward"), "3");
+}
+
+async function emulate() {
+  await browser.press("nav a", "Emulate");
+  for (const [name, value] of Object.entries({ mac: "1,2", cooldown: "60", peers: "20", rate: "1", duration: "1h" }))
+    await browser.type(`#field-${name}`, value);
+  await browser.press("button", "Run the sweep");
+  await browser.press("a", "Download the report");
+  const report = `${profile}/downloads/report.html`;
+  await browser.until("report", () => existsSync(report));
+  assert.match(readFileSync(report, "utf8"), /<svg/);
+}
+
+try {
+  await browser.visit(url);
+  await browser.see(".empty", "No jobs yet");
+  for (const chapter of [publishAndDownload, seeWhyAJobWaitsAndCancelIt, sellAndPause, emulate])
+    await chapter();
+  assert.deepEqual(browser.complaints, []);
+} finally {
+  await browser.close();
+}
