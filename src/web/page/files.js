@@ -84,7 +84,7 @@ export function dropZone(onchange) {
   }
 
   const element = h("div", { className: "drop" },
-    h("div", { className: "row" }, "Drop input files and folders here, or",
+    h("div", { className: "row" }, "Drop inputs here, or",
       chooser("Choose files", false), chooser("Choose a folder", true)),
     list, status);
   element.ondragover = (event) => (event.preventDefault(), element.classList.add("over"));

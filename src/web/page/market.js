@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { badge, empty, fill, h, heading, section, table, track } from "./dom.js";
-import { count, counted, duration, jobName, peerName, shortId } from "./format.js";
+import { count, counted, duration, jobName, peerName, shortId, size } from "./format.js";
 import { live } from "./live.js";
 
 /** @typedef {import("./api.js").Json} Json */
@@ -11,9 +11,16 @@ import { live } from "./live.js";
 const REFRESH_MS = 5000;
 const ID_DIGITS = 64;
 
+/** @param {Json} terms */
+const needs = (terms) => [
+  terms.cpus > 1 && counted(terms.cpus, "core"), terms.gpus && counted(terms.gpus, "GPU"),
+  terms.ram_bytes && `${size(terms.ram_bytes)} RAM`, terms.storage_bytes && `${size(terms.storage_bytes)} disk`,
+  terms.network && "network", ...terms.requirements,
+].filter(Boolean).join(", ");
+
 /** @param {Json} call */
 const callRow = (call) => [
-  jobName(call), shortId(call.id), peerName(call.buyer), call.terms.requirements.join(", "),
+  jobName(call), shortId(call.id), peerName(call.buyer), needs(call.terms),
   count(call.tasks), count(call.free_seats), count(call.terms.reward), duration(Math.round(call.age_s)),
 ];
 
@@ -30,8 +37,8 @@ function calls(id) {
 
 /** @param {Json} peer */
 const peerRow = (peer) => [
-  peerName(peer), shortId(peer.id), peer.address, badge(peer.state),
-  peer.slots ? `${peer.busy_slots} / ${peer.slots}` : "–", peer.version, peer.bucket,
+  peerName(peer), shortId(peer.id), peer.address, peer.version, badge(peer.state),
+  peer.slots ? `${peer.busy_slots} / ${peer.slots}` : "–", peer.bucket,
 ];
 
 /** @param {Json[]} peers */
@@ -40,8 +47,8 @@ function buckets(peers) {
   const sizes = new Map();
   for (const { bucket } of peers) sizes.set(bucket, (sizes.get(bucket) ?? 0) + 1);
   const most = Math.max(...sizes.values());
-  const rows = [...sizes].sort(([a], [b]) => b - a).map(([bucket, size]) =>
-    [bucket, track(counted(size, "peer"), [{ state: "running", from: 0, to: size / most }]), size]);
+  const rows = [...sizes].sort(([a], [b]) => b - a).map(([bucket, held]) =>
+    [bucket, track(counted(held, "peer"), [{ state: "running", from: 0, to: held / most }]), held]);
   return section("Buckets",
     h("p", { className: "faint" }, "Kademlia sorts peers by the highest bit in which their id differs from this one's."),
     table(["Bit", "Share", ">Peers"], rows));
@@ -54,7 +61,7 @@ export function marketView() {
     event.preventDefault();
     fill(results, calls(id.value.trim().toLowerCase()));
   };
-  const columns = ["Peer", "~Id", "~Address", "State", ">Busy", "~Version", ">~Bucket"];
+  const columns = ["Peer", "~Id", "~Address", "~Version", "State", ">Busy", ">~Bucket"];
   return [
     heading("Market"),
     section("Open calls", h("form", { className: "row toolbar", onsubmit }, id, h("button", {}, "Search")), results),

@@ -10,10 +10,10 @@ import { live } from "./live.js";
 
 /** @type {import("./fields.js").Description[]} */
 const SETTINGS = [
-  { name: "slots", label: "Slots", help: "The most tasks that run at once." },
+  { name: "slots", label: "Slots", help: "Tasks at once; 0 for one a core." },
   { name: "policy", label: "Policy", default: "fair", help: "fair, best-paying, oldest or thrifty." },
   { name: "min-reward", label: "Lowest reward", help: "Credits for a CPU hour." },
-  { name: "max-debt", label: "Debt cap", help: "What one buyer may owe; 0 for no cap." },
+  { name: "max-debt", label: "Debt cap", help: "For each buyer; 0 for none." },
   { name: "hours", label: "Selling hours", example: "18:00-08:00", help: "All day if empty." },
   { name: "cooldown", label: "Cooldown", help: "The time between crawls while idle." },
   { name: "extra-seats", label: "Extra seats", type: "flag", help: "Compete on tasks that have a runner." },
