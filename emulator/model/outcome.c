@@ -11,7 +11,7 @@ static const char *const time_names[] = {"queue_s", "execution_s", "permanence_s
 /* The measured tasks of one class, or of all. */
 struct census {
     double tasks, outcomes[WORK_REFUSED + 1], late, runs;
-    double with_deadline, running, overdue; /* The last two are open, and one or the other. */
+    double with_deadline, running, queued, overdue; /* An open task is at most one of the last three. */
     double jobs_done, job_permanence_s, makespan_s, reference_s;
     double time_sums_s[TIME_KINDS];
 };
@@ -35,6 +35,7 @@ static void count_job(struct census *census, const struct work_job *job, int64_t
         if (task->outcome == WORK_OPEN) {
             census->overdue += now_us > job->deadline_us;
             census->running += now_us <= job->deadline_us && task->runs_live > 0;
+            census->queued += now_us <= job->deadline_us && task->runs_live == 0 && task->booked;
         }
         if (task->outcome != WORK_SUCCEEDED) {
             done = false;
@@ -161,10 +162,12 @@ static void add_deadline_metrics(struct world *world, const char *part,
                                  const struct census *census) {
     const double *outcomes = census->outcomes;
     double done = outcomes[WORK_SUCCEEDED];
+    double hits = done - census->late + census->running + census->queued;
     double missed = census->late + census->overdue + outcomes[WORK_EXPIRED] + outcomes[WORK_FAILED];
     if (census->with_deadline == 0)
         return;
-    add_metric(world, part, "hit_rate", (done - census->late + census->running) / census->tasks);
+    add_metric(world, part, "hit_rate", hits / census->tasks);
+    add_metric(world, part, "queued_rate", census->queued / census->tasks);
     add_metric(world, part, "miss_rate", missed / census->tasks);
     add_metric(world, part, "refusal_rate", outcomes[WORK_REFUSED] / census->tasks);
     add_metric(world, part, "waiting_s", census->time_sums_s[TIME_QUEUE] / done);

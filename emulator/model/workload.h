@@ -13,6 +13,7 @@ struct work_task {
     uint32_t winner; /* A host's index, or NO_HOST. */
     uint32_t runs_started, runs_live;
     enum work_outcome outcome;
+    bool booked; /* The scheduler's to set, while a host that has accepted the task holds it. */
 };
 
 #define NO_HOST UINT32_MAX

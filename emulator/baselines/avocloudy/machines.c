@@ -87,6 +87,7 @@ static bool offer_to(struct cloud_vm *vm, struct work_task *task) {
     if (end_us + (int64_t)(error * (double)length_us) > job->deadline_us)
         return false;
     vm->free_us = MIN(end_us, microseconds_of(INFINITY));
+    task->booked = true;
     g_queue_push_tail(&vm->waiting, g_memdup2(&booking, sizeof booking));
     start_next(vm);
     return true;

@@ -81,7 +81,7 @@ void cloud_leave(struct cloud_node *node) {
         resign(site_of(node), node);
     for (guint i = 0; i < node->links->len; i++) {
         struct cloud_node *other = &node->cloud->nodes[cloud_link_at(node, i)->host];
-        g_array_remove_index_fast(other->links, find_link(other, node));
+        g_array_remove_index(other->links, find_link(other, node));
         top_up(other);
     }
     g_array_set_size(node->links, 0);

@@ -1,4 +1,4 @@
-/* A node tries itself first. The policies differ in whom it asks next, and in who may say no. */
+/* The policies differ in whom a task's node asks, and in who may say no. */
 #include "emulator/baselines/avocloudy/cloud.h"
 
 static bool is_willing(const struct cloud_node *node) {
@@ -40,13 +40,16 @@ static int compare_reputations(const void *a, const void *b) {
 
 static void add_shuffled(struct cloud *cloud, struct cloud_node *node) {
     GPtrArray *candidates = cloud->candidates;
+    if (candidates->len == cloud->settings->contacts_max)
+        return;
     g_ptr_array_add(candidates, node);
     size_t place = random_below(&cloud->choices, candidates->len);
     candidates->pdata[candidates->len - 1] = candidates->pdata[place];
     candidates->pdata[place] = node;
 }
 
-/* A node knows its neighbours and every supernode. An ant has already tried the first. */
+/* A node knows its neighbours, oldest link first, and every supernode. An ant has already tried the
+ * neighbours. */
 static bool ask_known_nodes(struct cloud_search *search) {
     struct cloud *cloud = search->origin->cloud;
     g_ptr_array_set_size(cloud->candidates, 0);
@@ -78,13 +81,14 @@ static bool ask_referred_nodes(struct cloud_search *search) {
 
 void cloud_place(struct cloud *cloud, struct work_task *task) {
     struct cloud_node *origin = &cloud->nodes[task->job->buyer];
+    task->booked = false;
     if (!origin->host->up && !origin->host->dead) {
         g_queue_push_tail(&origin->held, task);
         return;
     }
     struct cloud_search search = {.origin = origin, .task = task};
     origin->search = ++cloud->searches;
-    if (!origin->host->dead && ((origin->vms && cloud_offer(origin, task)) ||
+    if (!origin->host->dead && ((cloud->settings->self_first && origin->vms && cloud_offer(origin, task)) ||
                                 (cloud->policy == POLICY_ANTS && cloud_hunt(&search)) ||
                                 ask_known_nodes(&search) || ask_referred_nodes(&search)))
         return;

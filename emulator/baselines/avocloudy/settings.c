@@ -31,6 +31,8 @@ static struct avocloudy_group read_group(struct section *section, struct avoclou
 const void *avocloudy_read(const struct scenario *scenario, struct section *own) {
     struct avocloudy_settings *settings = section_new(own, struct avocloudy_settings, 1);
     settings->neighbours = section_integer(own, "neighbours", 0, NEIGHBOURS_MAX, 30);
+    settings->contacts_max = section_integer(own, "contacts", 0, INT32_MAX, INT32_MAX);
+    settings->self_first = section_flag(own, "self_first", true);
     settings->attempts_max = section_integer(own, "attempts", 0, INT32_MAX, INT32_MAX);
     settings->referrals = section_integer(own, "referrals", 0, HOSTS_MAX, 0);
     settings->estimate_error = section_number(own, "estimate_error", UNIT_SHARE, 0.13);

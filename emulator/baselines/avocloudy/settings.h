@@ -17,9 +17,9 @@ struct avocloudy_group {
 };
 
 struct avocloudy_settings {
-    uint32_t neighbours, attempts_max, referrals;
+    uint32_t neighbours, contacts_max, attempts_max, referrals;
     double estimate_error, miss_tolerance, internet_bytes_per_s;
-    bool resubmit;
+    bool self_first, resubmit;
     int64_t scout_period_us;
     uint32_t scout_hops, hunter_hops;
     struct avocloudy_group *groups;
