@@ -38,6 +38,10 @@ static json_t *verdict_of(const struct view *view, const json_t *comparison) {
     const json_t *pairs = json_object_get(comparison, "wilcoxon");
     g_autofree char *heading = figure_heading(figure);
     g_autofree char *label = view_label(view, comparison, NULL, NULL);
+    if (!pairs)
+        return json_pack("{so}", "text",
+                         json_sprintf("Cannot compare %s%s%s: not every run has such a figure.",
+                                      heading, *label ? " at " : "", label));
     double runs = number_at(comparison, "runs");
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text, "Comparing %s%s%s over %g paired runs.", heading, *label ? " at " : "",

@@ -50,7 +50,7 @@ static bool gather(struct contest *contest, const char *figure) {
             json_object_get(json_object_get(contest->rivals[i]->details, "runs"), figure);
         for (size_t run = 0; run < contest->runs; run++) {
             double value = figure_of(json_array_get(runs, run));
-            if (!isfinite(value) || contest->rivals[i]->seed != contest->rivals[0]->seed)
+            if (!isfinite(value))
                 return false;
             contest->values[run * contest->count + i] = value;
         }
@@ -85,10 +85,10 @@ static double median_of(const struct contest *contest, size_t rival) {
     return median;
 }
 
-/* NULL unless every run has the figure. */
 static json_t *compare(const struct study *study, struct contest *contest, const char *figure) {
     if (!gather(contest, figure))
-        return NULL;
+        return json_pack("{ssso}", "figure", figure, "params",
+                         shared_params(study, contest->rivals[0]));
     double mean_ranks[RIVALS_MAX];
     struct friedman test =
         friedman_test(contest->values, contest->runs, contest->count, mean_ranks);
@@ -124,7 +124,8 @@ static void add_comparisons(json_t *comparisons, const struct study *study, cons
         return;
     for (size_t i = 0; i < contest.count; i++) {
         contest.rivals[i] = &study->cells[json_integer_value(json_array_get(cells, i))];
-        contest.runs = MIN(contest.runs, contest.rivals[i]->runs_in);
+        bool paired = contest.rivals[i]->seed == contest.rivals[0]->seed;
+        contest.runs = paired ? MIN(contest.runs, contest.rivals[i]->runs_in) : 0;
     }
     if (contest.runs < 2)
         return;

@@ -55,3 +55,12 @@ static inline double figure_at(const json_t *json, const char *path) {
         json = json_object_get(json, *step);
     return figure_of(json);
 }
+
+/* The same with seed 1, for a scenario with blanks to fill in. */
+G_GNUC_PRINTF(1, 2) static inline json_t *outcome_with(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return outcome_from(text, 1);
+}

@@ -1,11 +1,15 @@
 unit_tests += {
+  'emulator/avocloudy': [emulator_schedulers],
   'emulator/built_in': [emulator_study, emulator_schedulers],
+  'emulator/desktop': [emulator_schedulers],
   'emulator/distribution': [emulator_model],
   'emulator/events': [emulator_model],
+  'emulator/rank_tests': [emulator_model],
+  'emulator/workflows': [emulator_schedulers],
   'emulator/world': [emulator_schedulers],
 }
 
-foreach name : ['sweeps', 'traces']
+foreach name : ['clouds', 'sweeps', 'traces']
   test(
     'emulator/' + name,
     find_program('bash'),
