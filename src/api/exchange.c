@@ -4,8 +4,9 @@
 
 #include <event2/bufferevent.h>
 #include <inttypes.h>
+#include <malloc.h>
 
-enum { HTTP_NO_ROOM = 507, WRITE_BYTES_MAX = 1 << 20 };
+enum { HTTP_NO_ROOM = 507, WRITE_BYTES_MAX = 1 << 20, TRIM_AFTER_BYTES = 1 << 20 };
 
 static json_t *read_body(struct evhttp_request *request, json_error_t *problem) {
     struct evbuffer *input = evhttp_request_get_input_buffer(request);
@@ -23,12 +24,14 @@ static json_t *read_body(struct evhttp_request *request, json_error_t *problem) 
 struct exchange *exchange_new(struct api *api, struct evhttp_request *request) {
     struct exchange *exchange = g_new0(struct exchange, 1);
     json_error_t problem = {0};
+    size_t body_bytes = evbuffer_get_length(evhttp_request_get_input_buffer(request));
     *exchange = (struct exchange){
         .api = api,
         .host = api->host,
         .store = host_store(api->host),
         .request = request,
         .body = read_body(request, &problem),
+        .body_bytes = body_bytes,
         .link = {.data = exchange},
         .watch_link = {.data = exchange},
     };
@@ -80,6 +83,8 @@ static void exchange_free(struct exchange *exchange) {
         exchange->free_state(exchange->state);
     evhttp_clear_headers(&exchange->query);
     json_decref(exchange->body);
+    if (exchange->body_bytes > TRIM_AFTER_BYTES)
+        malloc_trim(0); /* Or the heap keeps the room that a million parsed values took. */
     g_free(exchange->word);
     g_free(exchange->rest);
     g_free(exchange);

@@ -30,6 +30,7 @@ struct exchange {
     struct evhttp_request *request;
     struct evkeyvalq query;
     json_t *body; /* An object, which is empty if the request had none, or raw bytes. */
+    size_t body_bytes;
 
     /* What the route's placeholders matched. */
     struct id job;

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-enum { BATCH_TASKS = 512 };
+enum { BATCH_TASKS = 512, NOTES_SHOWN = 5 };
 
 struct fetched_task {
     uint64_t number;
@@ -29,6 +29,7 @@ struct fetch {
     GHashTable *written;  /* ...and these are their paths. */
     struct export_counts counts;
     uint64_t tasks;
+    json_t *noted; /* The first few tasks with a note. */
     GError *error;
 };
 
@@ -43,6 +44,7 @@ static void fetch_free(void *state) {
         close(fetch->folder);
     g_array_unref(fetch->batch);
     g_hash_table_unref(fetch->written);
+    json_decref(fetch->noted);
     g_clear_error(&fetch->error);
     g_free(fetch->path);
     g_free(fetch);
@@ -89,6 +91,8 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
     struct fetch *fetch = owner;
     if (fetch->csv)
         task_csv_add(fetch->csv, job, task);
+    if (task_note(task) && json_array_size(fetch->noted) < NOTES_SHOWN)
+        append_task_json(fetch->noted, job, task);
     if (!task->shown || (task->discredited && !fetch->csv))
         return;
     struct fetched_task fetched = {task->number,
@@ -103,11 +107,11 @@ static void on_marked(void *owner, const GError *error) {
         return;
     }
     answer_json(fetch->exchange,
-                json_pack("{so sI si sI sI sI}", "folder", bytes_to_json(fetch->path), "tasks",
+                json_pack("{so sI si sI sI sI sO}", "folder", bytes_to_json(fetch->path), "tasks",
                           (json_int_t)fetch->tasks, "total", (int)fetch->job.terms.task_count,
                           "files", (json_int_t)fetch->counts.files, "bytes",
                           (json_int_t)fetch->counts.bytes, "unchanged",
-                          (json_int_t)fetch->counts.unchanged));
+                          (json_int_t)fetch->counts.unchanged, "noted", fetch->noted));
 }
 
 static void next_batch(void *owner) {
@@ -153,6 +157,7 @@ void post_fetch(struct exchange *exchange) {
         .files = host_files(exchange->host),
         .path = bytes_from_json(json_object_get(exchange->body, "folder")),
         .folder = -1,
+        .noted = json_array(),
         .batch = g_array_new(false, false, sizeof(struct fetched_task)),
         .written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };

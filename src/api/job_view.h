@@ -59,3 +59,5 @@ json_t *run_json(struct host *host, const struct run_row *run);
 const char *outcome_name(enum outcome outcome);
 /* How a task failed, in words; NULL if it has not. Free with g_free. */
 char *task_failure(const struct task_view *task);
+/* What the user should know of a task that succeeded, such as an output left out; or NULL. */
+const char *task_note(const struct task_view *task);

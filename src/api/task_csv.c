@@ -12,7 +12,7 @@ enum { HEAD_BYTES_MAX = 64 * 1024 };
 static const char *const headings[] = {
     "state",        "outcome",   "exit_status",       "signal",
     "seller",       "seller_id", "queue_s",           "execution_s",
-    "permanence_s", "cpu_s",     "peak_memory_bytes", "failure",
+    "permanence_s", "cpu_s",     "peak_memory_bytes", "note",
     NULL,
 };
 
@@ -129,7 +129,7 @@ void task_csv_add(struct task_csv *csv, const struct job_view *job, const struct
     if (task->shown)
         add_result(cells, job, task);
     g_ptr_array_set_size(cells, (int)(csv->column_count + g_strv_length((char **)headings)));
-    g_ptr_array_add(cells, task_failure(task));
+    g_ptr_array_add(cells, task_note(task) ? g_strdup(task_note(task)) : task_failure(task));
     add_row(csv, cells);
 }
 

@@ -54,6 +54,11 @@ char *task_failure(const struct task_view *task) {
     return result_words(&task->shown->result);
 }
 
+const char *task_note(const struct task_view *task) {
+    bool noted = task->shown && task->shown->fate == FATE_WON && task->shown->result.detail[0];
+    return noted ? task->shown->result.detail : NULL;
+}
+
 static json_t *result_json(const struct result *result) {
     g_autofree char *words = result_words(result);
     json_t *json = json_pack("{ss ss sf sf sI sI sI}", "outcome", outcome_name(result->outcome),
@@ -80,9 +85,9 @@ json_t *run_json(struct host *host, const struct run_row *run) {
 
 void append_task_json(void *array, const struct job_view *job, const struct task_view *task) {
     g_autofree char *failure = task_failure(task);
-    json_array_append_new(array,
-                          json_pack("{sI ss sb ss? sb so?}", "task", (json_int_t)task->number,
-                                    "state", task->state, "ended", task->ended, "failure", failure,
-                                    "discredited", task->discredited, "result",
-                                    task->shown ? run_json(job->host, task->shown) : NULL));
+    json_array_append_new(array, json_pack("{sI ss sb ss? ss? sb so?}", "task",
+                                           (json_int_t)task->number, "state", task->state, "ended",
+                                           task->ended, "failure", failure, "note", task_note(task),
+                                           "discredited", task->discredited, "result",
+                                           task->shown ? run_json(job->host, task->shown) : NULL));
 }

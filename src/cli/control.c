@@ -1,7 +1,7 @@
 /* Waiting for jobs, fetching their results, and changing their course. */
 #include "cli/describe.h"
 #include "cli/handlers.h"
-#include "cli/watch.h"
+#include "cli/relay.h"
 #include "job/units.h"
 
 #include <unistd.h>
@@ -78,6 +78,9 @@ static void print_fetched(const json_t *fetched) {
         "%s has the results of %lld of %s: %s new%s%s.", folder, integer_at(fetched, "tasks"),
         count_phrase(integer_at(fetched, "total"), "task").text,
         count_phrase(integer_at(fetched, "files"), "file").text, *size.text ? ", " : "", size.text);
+    const json_t *noted = json_object_get(fetched, "noted");
+    for (size_t i = 0; i < json_array_size(noted); i++)
+        relay_note(json_array_get(noted, i));
 }
 
 int command_fetch(struct invocation *invocation) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/grid.h"
+#include "cli/phrase.h"
 #include "cli/print.h"
 
 /* membership.c */
@@ -18,7 +20,6 @@ command_handler command_peers, command_calls;
 command_handler command_submit, command_run, command_schema;
 /* status.c */
 command_handler command_status, command_jobs, command_show, command_stats;
-void print_status(const json_t *status);
 /* control.c */
 command_handler command_wait, command_fetch, command_cancel, command_retry, command_forget,
     command_take_back;

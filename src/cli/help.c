@@ -1,6 +1,6 @@
 #include "cli/command.h"
 
-#include "cli/print.h"
+#include "cli/grid.h"
 
 void help_overview(FILE *out) {
     fputs("souk runs jobs on a peer-to-peer market of machines.\n\n"

@@ -1,5 +1,7 @@
 #include "cli/pages.h"
 
+#include "cli/grid.h"
+#include "cli/phrase.h"
 #include "cli/print.h"
 
 enum { PAGE_ITEMS = 500 };

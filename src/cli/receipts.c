@@ -1,6 +1,8 @@
 #include "cli/receipts.h"
 
+#include "cli/grid.h"
 #include "cli/pages.h"
+#include "cli/phrase.h"
 #include "cli/print.h"
 #include "home/identity.h"
 #include "job/table.h"

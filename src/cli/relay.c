@@ -1,5 +1,6 @@
 #include "cli/relay.h"
 
+#include "cli/phrase.h"
 #include "cli/print.h"
 
 enum { FOLLOW_MS = 100, REASON_CHECK_MS = 2000, PAGE_TASKS = 100 };
@@ -53,6 +54,11 @@ static bool copy_stream(struct relay *relay, size_t stream, const char *path, lo
                            number_phrase((long long)sink->taken).text);
 }
 
+void relay_note(const json_t *task) {
+    if (*text_at(task, "note"))
+        print_note("task %lld: %s", integer_at(task, "task"), text_at(task, "note"));
+}
+
 static bool finish_task(struct relay *relay, json_t *task) {
     bool withheld = relay->mode == RELAY_AWAITED && true_at(task, "discredited");
     const json_t *result = withheld ? NULL : json_object_get(task, "result");
@@ -64,6 +70,7 @@ static bool finish_task(struct relay *relay, json_t *task) {
             !copy_stream(relay, i, "/api/jobs/%s/tasks/%s/%s?offset=%s", integer_at(task, "task")))
             return false;
     reset_sinks(relay);
+    relay_note(task);
     relay->run = 0;
     relay->settled += succeeded || *text_at(task, "failure");
     if (!succeeded && !relay->failed)

@@ -24,3 +24,6 @@ void relay_clear(struct relay *relay);
 /* Every task, in order. */
 bool relay_job(struct relay *relay);
 bool relay_task(struct relay *relay, const char *number);
+
+/* Passes on the note of a task that succeeded, if it has one. */
+void relay_note(const json_t *task);

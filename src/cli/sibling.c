@@ -1,6 +1,6 @@
 #include "cli/sibling.h"
 
-#include "cli/print.h"
+#include "cli/phrase.h"
 
 #include <sys/mman.h>
 #include <sys/wait.h>

@@ -60,7 +60,7 @@ static void add_terms(struct grid *grid, const json_t *terms) {
     grid_field(grid, "Limits", "%s%seach seller's own", limits->str, limits->len ? "and " : "");
 }
 
-void print_status(const json_t *status) {
+static void print_status(const json_t *status) {
     const json_t *tasks = json_object_get(status, "tasks");
     struct grid *grid = grid_of_fields();
     grid_field(grid, "Job", "%s  %s", short_id(text_at(status, "id")).text, job_label(status));

@@ -1,5 +1,6 @@
 #include "cli/watch.h"
 
+#include "cli/phrase.h"
 #include "cli/print.h"
 
 #include <sys/ioctl.h>

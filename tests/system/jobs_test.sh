@@ -43,6 +43,10 @@ test_run_brings_back_only_declared_outputs() {
     assert_equal "$(souk run --input in --output out/ -- ./work.sh)" nowhere
     assert_equal "$(cat 'out/c d')" nested
     [[ ! -e stray ]]
+    assert_exit 0 souk run --output odd -- sh -c 'mkdir odd; mkfifo odd/pipe'
+    assert_match "$err" 'task 1: left out .*odd/pipe'
+    assert_exit 0 souk fetch last results
+    assert_match "$err $(cat results/tasks.csv)" 'odd/pipe.*odd/pipe'
 
     souk run --array 1-3 --output 'part{}' -- sh -c 'echo {} >part{}'
     assert_equal "$(cat part1 part2 part3 | xargs)" '1 2 3'
