@@ -116,6 +116,9 @@ static void on_marked(void *owner, const GError *error) {
 
 static void next_batch(void *owner) {
     struct fetch *fetch = owner;
+    /* A peer that stops waits for its workers, which must then be given no more. */
+    if (!fetch->error && event_base_got_break(host_events(fetch->job.host)))
+        fail_with(&fetch->error, HOST_ERROR_DOWN, "the peer is stopping; fetch after `souk up`");
     if (fetch->error || exchange_deserted(fetch->exchange)) {
         answer_outcome(fetch->exchange, fetch->error);
     } else if (fetch->next < fetch->job.terms.task_count) {
