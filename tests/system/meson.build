@@ -12,6 +12,7 @@ system_tests = [
   'keepers',
   'limits',
   'market',
+  'network',
   'offers',
   'page',
   'scale',

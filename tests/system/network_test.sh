@@ -1,0 +1,163 @@
+#!/bin/bash
+# Peers behind NAT, on lossy, split and IPv6-only networks, and on a disk that fills. All of it
+# lives in namespaces of this script's own, where each peer has a network namespace of its name.
+# shellcheck source=tests/system/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+PATH=$PATH:/usr/sbin
+if [[ -z ${IN_NAMESPACES:-} ]]; then
+    unshare -Urnm sh -c 'ip link add name probe type veth && nft add table probe' ||
+        skip "user namespaces with veth and nftables are not available"
+    IN_NAMESPACES=1 exec unshare -Urnm bash "$0" "$@"
+fi
+mount -t tmpfs none /run || exit 1
+
+souk() {
+    if [[ $1 == up ]]; then
+        ip netns exec "${SOUK_HOME##*/}" souk "$@"
+    else
+        command souk "$@"
+    fi
+}
+
+make_internet() {
+    ip -all netns delete
+    ip netns add internet
+    ip -n internet link add name core up type bridge
+}
+
+# connect NAMESPACE ADDRESS/PREFIX
+connect() {
+    ip netns add "$1"
+    ip -n "$1" link set lo up
+    ip -n "$1" link add name wan up type veth peer name "$1" netns internet
+    ip -n internet link set "$1" master core up
+    ip -n "$1" address add "$2" dev wan nodad 2>/dev/null
+}
+
+# behind_nat PEER NUMBER: its router, at 192.0.2.NUMBER, lets only answers in.
+behind_nat() {
+    local router=nat$2
+    connect "$router" "192.0.2.$2/24"
+    ip netns add "$1"
+    ip -n "$router" link add name lan up type veth peer name wan netns "$1"
+    ip -n "$router" address add 10.0.0.1/24 dev lan
+    ip -n "$1" -batch - <<<$'link set wan up\naddress add 10.0.0.2/24 dev wan\nroute add default via 10.0.0.1'
+    ip netns exec "$router" sysctl -qw net.ipv4.ip_forward=1
+    ip netns exec "$router" nft -f - <<'RULES'
+table ip router {
+    chain out { type nat hook postrouting priority 100; oifname "wan" masquerade; }
+    chain in { type filter hook prerouting priority -150; iifname "wan" ct state new drop; }
+}
+RULES
+}
+
+# drop_incoming NAMESPACE [CONDITION]
+drop_incoming() {
+    ip netns exec "$1" nft "table inet fault { chain in {
+        type filter hook input priority 0; ${2:-} drop; }; }"
+}
+
+# With the port left to souk. The sandbox is beside the point, and has no second user here.
+start() {
+    start_peer "$@" --listen "" --sandbox none
+}
+
+test_a_job_from_behind_nat_runs_behind_another_while_its_buyer_is_off() {
+    local id
+    make_internet
+    connect founder 192.0.2.1/24
+    behind_nat laptop 2
+    behind_nat seller 3
+    start founder
+    start laptop
+    wait_until json_holds 'any(.[]; .message | test("behind NAT"))' on laptop doctor
+    echo parcel >data
+    id=$(on laptop submit --input data -- cat data)
+    stop_peer laptop
+    start seller --sell
+    wait_until json_holds '.earned == 1' on seller ledger
+    restart_peer laptop
+    on laptop wait "$id"
+    assert_equal "$(on laptop logs "$id")" parcel
+    # The cooldown outlasts the test's patience, so only a wake through the NAT can start this.
+    stop_peer seller
+    restart_peer seller
+    assert_equal "$(on laptop run -- echo woken)" woken
+}
+
+test_a_market_works_on_ipv6_alone() {
+    make_internet
+    connect founder 2001:db8::1/64
+    connect seller 2001:db8::2/64
+    start founder
+    start seller --sell
+    assert_equal "$(souk run -- echo six)" six
+    assert_json "$(souk peers --json)" '.[0].address == "[2001:db8::2]:4690"'
+}
+
+test_a_job_ends_despite_ten_percent_loss() {
+    make_internet
+    connect founder 192.0.2.1/24
+    connect seller 192.0.2.2/24
+    drop_incoming founder "numgen inc mod 10 == 3"
+    drop_incoming seller "numgen inc mod 10 == 3"
+    start founder
+    start seller --sell --cooldown 1
+    souk wait "$(souk submit --array 1-10 -- true)"
+}
+
+test_a_task_moves_on_from_a_seller_that_is_cut_off() {
+    local id
+    make_internet
+    connect founder 192.0.2.1/24
+    connect island 192.0.2.2/24
+    connect seller 192.0.2.3/24
+    start founder --lease 1
+    start island --sell
+    id=$(souk submit --mac 1 -- sh -c "until [ -e $PWD/go ]; do sleep 0.02; done")
+    wait_until json_holds '.busy_slots == 1' on island status
+    start seller --sell
+    drop_incoming founder "ip saddr 192.0.2.2"
+    wait_until json_holds '.busy_slots == 1' on seller status
+    touch go
+    souk wait "$id"
+    ip netns exec founder nft flush ruleset
+    stop_peer seller
+    souk run -- true
+    restart_peer seller
+    assert_json "$(souk ledger --json)" '.spent == 2'
+}
+
+test_a_full_disk_loses_nothing() {
+    local id disk=$PWD/disk
+    make_internet
+    connect buyer 192.0.2.1/24
+    connect seller 192.0.2.2/24
+    mkdir "$disk"
+    mount -t tmpfs -o size=8m none "$disk"
+    SOUK_HOME=$disk command souk init >/dev/null
+    ln -s "$disk" "$(home_of buyer)"
+    SOUK_HOME=$(home_of buyer)
+    start buyer
+    id=$(souk submit --array 1-3 -- sh -c 'head -c 100000 /dev/zero; echo {}')
+    assert_exit 1 cp /dev/zero "$disk/filler"
+    start seller --sell
+    wait_until json_holds 'any(.check == "state" and .status == "problem")' doctor_anyway
+    assert_exit 1 souk submit -- true
+    assert_match "$err" "is full; free some space"
+    assert_json "$(on seller ledger --json)" '.earned == 0'
+
+    rm "$disk/filler"
+    souk wait "$id"
+    assert_equal "$(souk logs "$id" 3 | tail -c 2)" 3
+    wait_until ledgers_agree
+    stop_peer buyer
+    umount "$disk"
+}
+
+doctor_anyway() {
+    souk doctor "$@" || true
+}
+
+run_tests "$@"
