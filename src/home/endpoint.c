@@ -4,7 +4,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
-#include <net/if.h>
+#include <linux/if.h>
 
 enum { INTERFACES_LISTED_MAX = 6 };
 
@@ -81,7 +81,7 @@ static void add_interfaces(GPtrArray *list, int family, uint16_t port) {
     for (struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
         if (!at->ifa_addr || at->ifa_addr->sa_family != family ||
             list->len >= INTERFACES_LISTED_MAX ||
-            (at->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
+            (at->ifa_flags & (IFF_LOWER_UP | IFF_LOOPBACK)) != IFF_LOWER_UP)
             continue;
         const struct sockaddr_in *v4 = (void *)at->ifa_addr;
         const struct sockaddr_in6 *v6 = (void *)at->ifa_addr;
