@@ -13,7 +13,7 @@ fi
 mount -t tmpfs none /run || exit 1
 
 souk() {
-    if [[ $1 == up ]]; then
+    if [[ $1 == up || $1 == invite ]]; then
         ip netns exec "${SOUK_HOME##*/}" souk "$@"
     else
         command souk "$@"
