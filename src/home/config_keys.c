@@ -118,7 +118,7 @@ const struct config_key config_keys[] = {
      .most = 1 << 22},
     {KEY("run-time", DURATION, run_time_us, "0", "T", "The longest run (default: no limit)")},
 
-    {KEY("policy", TEXT, policy, "", "NAME", "How calls are chosen")},
+    {KEY("policy", TEXT, policy, "fair", "NAME", "How calls are chosen (default: fair)")},
     {KEY("min-reward", NUMBER, min_reward, "0", "CREDITS", "The lowest reward for a CPU hour")},
     {KEY("max-debt", COUNT, max_debt, "0", "CREDITS", "The most one buyer may owe (0: no cap)")},
     {KEY("extra-seats", FLAG, extra_seats, "yes", NULL, "Compete on tasks that have a runner")},

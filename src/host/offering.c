@@ -27,7 +27,8 @@ void peer_list_drop(GArray *list, const GArray *others, bool inside) {
 }
 
 static bool choose_policy(struct seller_settings *seller, const char *name, GError **error) {
-    if (!*name || (seller->policy = policy_named(name)))
+    seller->policy = policy_named(name);
+    if (seller->policy)
         return true;
     g_autoptr(GString) names = g_string_new(NULL);
     for (size_t i = 0; policy_name_at(i); i++)

@@ -19,12 +19,6 @@ struct shop {
     uint32_t runs;
 };
 
-static bool within_hours(const struct seller_settings *seller, uint32_t minute) {
-    if (seller->from_minute < seller->until_minute)
-        return minute >= seller->from_minute && minute < seller->until_minute;
-    return minute >= seller->from_minute || minute < seller->until_minute;
-}
-
 static enum selling state_of(const struct shop *shop) {
     if (shop->winding_down != SELLING_OFF)
         return shop->winding_down;
@@ -32,7 +26,7 @@ static enum selling state_of(const struct shop *shop) {
         return SELLING_OFF;
     if (shop->paused)
         return SELLING_PAUSED;
-    if (!within_hours(&shop->offering->seller, shop->presence.minute_of_day))
+    if (!seller_in_hours(&shop->offering->seller, shop->presence.minute_of_day))
         return SELLING_OUT_OF_HOURS;
     return shop->presence.owner_active ? SELLING_OWNER_ACTIVE : SELLING_ON;
 }

@@ -7,10 +7,7 @@
 
 bool seller_is_open(const struct seller *seller) {
     const struct seller_settings *settings = seller->settings;
-    uint32_t from = settings->from_minute, until = settings->until_minute;
-    uint32_t minute = seller->presence.minute_of_day;
-    bool in_hours =
-        from < until ? minute >= from && minute < until : minute >= from || minute < until;
+    bool in_hours = seller_in_hours(settings, seller->presence.minute_of_day);
     return settings->slots > 0 && in_hours && !seller->presence.paused &&
            !(settings->only_when_idle && seller->presence.owner_active);
 }

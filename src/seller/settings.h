@@ -29,6 +29,11 @@ struct seller_settings {
     bool fewest_runners; /* Prefers, and yields to, emptier tasks, whatever the policy says. */
 };
 
+static inline bool seller_in_hours(const struct seller_settings *settings, uint32_t minute) {
+    uint32_t from = settings->from_minute, until = settings->until_minute;
+    return from < until ? minute >= from && minute < until : minute >= from || minute < until;
+}
+
 /* What the driver observes of the machine and its owner. */
 struct presence {
     bool paused;   /* Every seat goes back. */

@@ -50,7 +50,7 @@ test_settings_apply_live_and_a_bad_one_does_not_stay() {
     assert_exit 2 on seller1 config set policy none-such
     assert_match "$err" "choose among"
     assert_exit 0 on seller1 config check
-    assert_equal "$(on seller1 config get policy)" ""
+    assert_equal "$(on seller1 config get policy)" fair
 }
 
 test_seats_go_back_free_of_charge_when_selling_stops() {
