@@ -180,15 +180,11 @@ void post_fetch(struct exchange *exchange) {
     call_unref(call);
 }
 
-static void ignore_outcome(void *owner, const GError *error) {
-    (void)owner, (void)error;
-}
-
 void post_fetched(struct exchange *exchange) {
     struct job_view job;
     if (!job_view_of(exchange, &job))
         return;
     /* A mark that is lost only keeps the results for longer, so nobody waits for its commit. */
-    host_mark_fetched(exchange->host, &job.id, job.progress.sequence, ignore_outcome, NULL);
+    host_mark_fetched(exchange->host, &job.id, job.progress.sequence, NULL, NULL);
     answer_outcome(exchange, NULL);
 }

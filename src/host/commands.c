@@ -66,7 +66,10 @@ void host_mark_fetched(struct host *host, const struct id *job, uint64_t sequenc
                        void *owner) {
     store_write(host->store, "UPDATE jobs SET fetched = max(fetched, ?) WHERE id = ?",
                 VALUES(value_integer((int64_t)sequence), value_id(job)));
-    journal_await(host, done, owner);
+    if (done)
+        journal_await(host, done, owner);
+    else
+        host_wake(host);
 }
 
 void host_forget(struct host *host, const struct id *job, host_done *done, void *owner) {

@@ -34,25 +34,36 @@ test_a_job_runs_while_its_buyer_is_off() {
     cmp data results/3/files/copy
     assert_json "$(souk ledger --json)" '.spent == 0'
     restart_peer seller
-    wait_until gone_from keeper "$id"
+    wait_until cleared "$id"
 }
 
-# A reload starts a round of clearing.
-gone_from() {
-    on "$1" config set history 0
-    ! on "$1" status "$2"
+# A change of settings starts a round of clearing.
+cleared() {
+    souk config set history 0
+    ! souk status "$1"
 }
 
-test_only_fetched_jobs_are_cleared() {
+# files_of_size BYTES COUNT
+files_of_size() {
+    [[ $(find "$SOUK_HOME/files" -type f -size "$1c" | wc -l) == "$2" ]]
+}
+
+test_only_fetched_jobs_and_their_files_are_cleared() {
     local fetched unfetched
     start_market 1
-    unfetched=$(souk submit -- echo precious)
-    fetched=$(souk submit -- echo seen)
+    seq 30000 >precious
+    unfetched=$(souk submit --input precious -- tac precious)
+    fetched=$(souk submit -- head -c 77777 /dev/zero)
     souk wait "$unfetched"
     souk wait "$fetched"
     souk fetch "$fetched" results
-    wait_until gone_from buyer "$fetched"
-    assert_equal "$(souk logs "$unfetched")" precious
+    find "$SOUK_HOME/files" -type f -exec touch --date '1 hour ago' {} +
+    files_of_size 77777 1
+    souk config set history 0
+    wait_until files_of_size 77777 0
+    assert_exit 1 souk status "$fetched"
+    files_of_size "$(wc -c <precious)" 2
+    souk logs "$unfetched" | cmp - <(tac precious)
     assert_json "$(souk ledger --json)" '.spent == 2'
 }
 
