@@ -14,23 +14,27 @@ void env_clear(struct env *env) {
 }
 
 static struct timer *timer_at(const struct env *env, uint32_t position) {
-    return env->timers[position - 1];
+    return env->timers[position - 1].timer;
+}
+
+static int64_t due_at(const struct env *env, uint32_t position) {
+    return env->timers[position - 1].due_us;
 }
 
 static void place(struct env *env, struct timer *timer, uint32_t position) {
-    env->timers[position - 1] = timer;
+    env->timers[position - 1] = (struct timer_slot){timer->due_us, timer};
     timer->position = position;
 }
 
 /* Moves `timer` from the hole at `position` to where the heap's order wants it. */
 static void settle(struct env *env, struct timer *timer, uint32_t position) {
-    for (; position > 1 && timer_at(env, position / 2)->due_us > timer->due_us; position /= 2)
+    for (; position > 1 && due_at(env, position / 2) > timer->due_us; position /= 2)
         place(env, timer_at(env, position / 2), position);
     for (uint32_t child = 2 * position; child <= env->timer_count; child = 2 * position) {
         if (child < env->timer_count &&
-            timer_at(env, child + 1)->due_us < timer_at(env, child)->due_us)
+            due_at(env, child + 1) < due_at(env, child))
             child++;
-        if (timer_at(env, child)->due_us >= timer->due_us)
+        if (due_at(env, child) >= timer->due_us)
             break;
         place(env, timer_at(env, child), position);
         position = child;
@@ -43,7 +47,7 @@ void timer_start(struct env *env, struct timer *timer, int64_t delay_us) {
     if (!timer_running(timer)) {
         if (env->timer_count == env->timer_capacity) {
             env->timer_capacity = MAX(8, 2 * env->timer_capacity);
-            env->timers = g_renew(struct timer *, env->timers, env->timer_capacity);
+            env->timers = g_renew(struct timer_slot, env->timers, env->timer_capacity);
         }
         timer->position = ++env->timer_count;
     }
@@ -62,10 +66,6 @@ void timer_stop(struct env *env, struct timer *timer) {
     if (last != timer)
         settle(env, last, timer->position);
     timer->position = 0;
-}
-
-int64_t env_next_deadline(const struct env *env) {
-    return env->timer_count > 0 ? timer_at(env, 1)->due_us : NEVER_US;
 }
 
 void env_fire_due_timers(struct env *env) {

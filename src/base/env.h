@@ -38,13 +38,19 @@ struct timer {
     uint32_t position; /* In the heap, from 1. */
 };
 
+/* Repeats the timer's time, so that ordering the heap touches no timer. */
+struct timer_slot {
+    int64_t due_us;
+    struct timer *timer;
+};
+
 struct env {
     const struct clock *clock;
     const struct crypto_driver *crypto;
     void *context; /* The first argument of every driver function. */
     struct public_key key;
     struct id id;
-    struct timer **timers;
+    struct timer_slot *timers; /* A heap. */
     uint32_t timer_count, timer_capacity;
 };
 
@@ -81,5 +87,8 @@ void timer_start(struct env *env, struct timer *timer, int64_t delay_us);
 void timer_start_within(struct env *env, struct timer *timer, int64_t delay_us);
 void timer_stop(struct env *env, struct timer *timer);
 
-int64_t env_next_deadline(const struct env *env);
+static inline int64_t env_next_deadline(const struct env *env) {
+    return env->timer_count > 0 ? env->timers[0].due_us : NEVER_US;
+}
+
 void env_fire_due_timers(struct env *env);

@@ -35,6 +35,8 @@ void bidder_forget_if_spare(struct keeper *keeper, struct bidder *bidder) {
 
 static void doubt_seats(struct keeper *keeper, struct bidder *bidder) {
     bidder->grace_ends_us = env_now(keeper->env) + RECONNECT_GRACE_US;
+    if (bidder->seats.length > 0)
+        keeper->leases_due_us = 0;
     EACH_MEMBER (struct seat, seat, &bidder->seats)
         seat->confirmed = false;
 }

@@ -51,6 +51,7 @@ static void collect_later(struct seat *seat, enum collect_status status) {
         return;
     }
     seat->must_collect = true;
+    seat->task->job->keeper->leases_due_us = 0;
     seat->granted_us = env_now(seat->task->job->keeper->env);
 }
 

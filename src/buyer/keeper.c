@@ -199,8 +199,9 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
     session->heard_us = env_now(keeper->env);
     if (handlers[message->type].from_seller && session->bidder == NULL)
         bidder_attach(keeper, session);
+    /* It lapses a little early, so that its task runs elsewhere within the lease. */
     if (session->bidder != NULL)
-        session->bidder->lease_ends_us = session->heard_us + keeper->settings->lease_us;
+        session->bidder->lease_ends_us = session->heard_us + keeper->settings->lease_us * 9 / 10;
     handlers[message->type].handle(keeper, session, message);
 }
 

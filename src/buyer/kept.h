@@ -31,6 +31,7 @@ struct keeper {
 
     struct timer flush, tick;
     int64_t ticked_us;
+    int64_t leases_due_us; /* When seats next need looking at. 0 asks for the next tick. */
 };
 
 /* A link that a seller or a buyer has opened. */

@@ -7,6 +7,7 @@
 #define OVERDUE_MIN_US (30 * SECOND_US)
 #define OVERDUE_STRANGER_US (2 * HOUR_US)
 #define COLLECT_RETRY_US (5 * SECOND_US)
+#define CHECK_GAP_MAX_US (10 * SECOND_US)
 
 enum { OVERDUE_RUNS = 10, LAPSED_SEATS_MAX = 16 };
 
@@ -15,6 +16,7 @@ static void on_started(struct seat *seat, const struct message *message) {
     if (seat->started)
         return;
     seat->started = seat->unsaved = true;
+    seat->task->job->keeper->leases_due_us = 0;
     seat->row.started_wall_us = env_wall(seat->task->job->keeper->env);
     if (!seat->ahead)
         return;
@@ -119,8 +121,12 @@ void keeper_on_seat_message(struct keeper *keeper, struct session *session,
     }
 }
 
+static int64_t silent_at_us(const struct seat *seat) {
+    return seat->confirmed ? seat->bidder->lease_ends_us : seat->bidder->grace_ends_us;
+}
+
 static bool is_silent(const struct seat *seat, int64_t now_us) {
-    return now_us >= (seat->confirmed ? seat->bidder->lease_ends_us : seat->bidder->grace_ends_us);
+    return now_us >= silent_at_us(seat);
 }
 
 /* A seller can renew a lease for ever and never finish. An overdue seat is not stopped, as its
@@ -181,6 +187,8 @@ struct seat_name {
 };
 
 static void check_seat(struct seat *seat, int64_t now_us, GArray *due) {
+    struct keeper *keeper = seat->task->job->keeper;
+    keeper->leases_due_us = seat->must_collect ? 0 : MIN(keeper->leases_due_us, silent_at_us(seat));
     if (seat->unsaved)
         seat_save(seat);
     if (seat->must_collect && seat->confirmed && now_us - seat->granted_us >= COLLECT_RETRY_US)
@@ -190,8 +198,10 @@ static void check_seat(struct seat *seat, int64_t now_us, GArray *due) {
 }
 
 void leases_check(struct keeper *keeper, int64_t stalled_us) {
-    if (keeper->busy.length == 0)
+    int64_t now_us = env_now(keeper->env);
+    if (keeper->busy.length == 0 || (now_us < keeper->leases_due_us && stalled_us == 0))
         return;
+    keeper->leases_due_us = now_us + MIN(keeper->settings->lease_us / 2, CHECK_GAP_MAX_US);
     /* Lapsing one seat can end others, so they are named first and found again afterwards. */
     GArray *due = g_array_new(FALSE, FALSE, sizeof(struct seat_name));
     EACH_MEMBER (struct bidder, bidder, &keeper->busy) {
@@ -199,7 +209,7 @@ void leases_check(struct keeper *keeper, int64_t stalled_us) {
         bidder->grace_ends_us += stalled_us;
         EACH_MEMBER (struct seat, seat, &bidder->seats) {
             seat->granted_us += stalled_us;
-            check_seat(seat, env_now(keeper->env), due);
+            check_seat(seat, now_us, due);
         }
     }
     for (guint i = 0; i < due->len; i++) {

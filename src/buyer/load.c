@@ -81,6 +81,7 @@ static void load_run(struct inquiry *inquiry, const struct run_row *row) {
         struct bidder *bidder = bidder_get(keeper, &row->seller);
         seat_set_bidder(seat, bidder);
         bidder->grace_ends_us = env_now(keeper->env) + keeper->settings->lease_us;
+        keeper->leases_due_us = 0;
     }
 }
 

@@ -5,7 +5,7 @@
 
 struct keeper_settings {
     bool keep_for_others;
-    int64_t lease_us; /* How long a seat outlives its seller's last message. */
+    int64_t lease_us; /* The longest that a silent seller holds up a task. */
 
     /* All three are off in the paper's market. */
     bool stop_losers; /* At the award, rather than at their own end. */

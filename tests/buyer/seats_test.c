@@ -58,11 +58,14 @@ static void test_a_killed_sellers_task_runs_elsewhere_within_5_s(void **state) {
 }
 
 static void test_a_silent_sellers_task_runs_elsewhere_within_a_lease(void **state) {
-    struct testbed *bed = story_started(state, 3);
+    struct testbed *bed = story_started(state, 12);
     struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = HOUR_US});
-    testbed_wait(bed, 10 * MINUTE_US + 5 * SECOND_US);
-    node_stop(&bed->nodes[testbed_busy_seller(bed)], NODE_OFF);
-    assert_within(bed, bed->members[BUYER].settings.keeper.lease_us, testbed_running(bed) == 1);
+    for (int phase = 0; phase < 11; phase++) {
+        testbed_wait(bed, MINUTE_US + phase * SECOND_US);
+        node_stop(&bed->nodes[testbed_busy_seller(bed)], NODE_OFF);
+        assert_within(bed, bed->members[BUYER].settings.keeper.lease_us, testbed_running(bed) == 1);
+        testbed_wait(bed, 20 * MINUTE_US);
+    }
     assert_ends(bed, 2 * HOUR_US, BUYER, job, JOB_SUCCEEDED);
 }
 
