@@ -6,6 +6,10 @@ scenario_names = [
   'paper-set-1',
   'paper-set-2',
   'paper-set-3',
+  'liars',
+  'collusion',
+  'slow-sellers',
+  'mass-failure',
 ]
 
 scenario_rows = ''

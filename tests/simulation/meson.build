@@ -2,7 +2,16 @@ testbed = declare_dependency(
   link_with: static_library('testbed', files('audit.c', 'testbed.c'), dependencies: emulator_virtual),
   dependencies: emulator_virtual,
 )
-unit_tests += {'simulation/driver': [testbed]}
+unit_tests += {'simulation/driver': [testbed], 'simulation/queueing': [emulator_schedulers]}
 
 simulate = executable('simulate', 'simulate.c', dependencies: testbed)
 test('simulation/faults', simulate, args: ['200'], timeout: 180, suite: 'unit')
+test(
+  'simulation/figures',
+  find_program('bash'),
+  args: files('figures_test.sh'),
+  env: test_env,
+  depends: programs,
+  timeout: 300,
+  suite: 'system',
+)

@@ -5,6 +5,7 @@ system_tests = [
   'crashes',
   'credit',
   'daemon',
+  'emulation',
   'isolation',
   'job_files',
   'files',

@@ -1,0 +1,94 @@
+#!/bin/bash
+# Quick versions of the figures in docs/validation.md.
+# shellcheck source=tests/system/lib.sh
+source "$(dirname "$0")/../system/lib.sh"
+
+# cells ARGUMENT...
+cells() {
+    souk-emulate --json --jobs 1 "$@" | jq -c '.cells'
+}
+
+# With 560 jobs, the mean of the least of three draws has a standard error of 0.5%.
+test_competition_gives_the_least_of_mac_draws_at_once() {
+    assert_json "$(cells --peers 60 --rate 4 --mean 150 --sd 20 --mac 3 --latency 10 --duration 150m)" \
+        '.[0] | (.execution_s.mean / 133.07 - 1 | fabs) < 0.015 and .queue_s.mean < 0.25'
+}
+
+test_a_seed_decides_the_result() {
+    local small=(--peers 20 --rate 1 --duration 1h --mode "classic,adaptive") first
+    first=$(cells "${small[@]}")
+    assert_equal "$(cells "${small[@]}")" "$first"
+    [[ $(cells "${small[@]}" --seed 2) != "$first" ]] || fail "another seed gave the same result"
+}
+
+test_too_much_competition_sinks_only_the_papers_market() {
+    assert_json "$(cells --peers 30 --rate 1.5 --mac 6 --duration 2h --mode classic,adaptive)" \
+        'map(.stable) == [false, true] and .[1].permanence_s.mean < 300'
+}
+
+test_real_cryptography_and_real_joins_change_little() {
+    assert_json "$(cells --peers 20 --rate 1 --duration 30m --set market.real_crypto=false,true \
+        --set market.real_joins=false,true)" \
+        'length == 4 and (map(.permanence_s.mean) | min > 0 and max / min < 1.01)'
+}
+
+test_a_quorum_accepts_no_lone_lie() {
+    assert_json "$(cells liars --duration 15m --set classes.arrivals.jobs=200)" \
+        '.[0].wrong_accepted.mean > 0 and .[1].wrong_accepted.mean == 0 and .[1].tasks_done == 200'
+}
+
+test_reputation_wears_collusion_down() {
+    assert_json "$(cells collusion --buyers 1 --award quorum:2 --duration 90m --warmup 1h \
+        --set hosts.honest.count=40 --set hosts.colluders.count=10)" \
+        '.[0] | .tasks_done > 400 and .wrong_accepted_share.mean < 0.05'
+}
+
+test_a_second_seat_halves_the_tail_that_slow_sellers_cause() {
+    assert_json "$(cells slow-sellers --duration 4h --rate 1.6 \
+        --set hosts.usual.count=38 --set hosts.slow.count=2)" \
+        '.[1].permanence_s.p99 < .[0].permanence_s.p99 / 2'
+}
+
+test_every_task_finishes_when_half_the_peers_vanish() {
+    assert_json "$(cells mass-failure --mac 1 --rate 0.5 \
+        --set hosts.staying.count=50 --set hosts.leaving.count=50)" \
+        '.[0] | .tasks > 50 and .tasks_done == .tasks and .runs_per_task > 1'
+}
+
+test_bad_company_fails_no_task() {
+    cat >scenario.json <<'END'
+{"duration": "1h", "market": {"mac": 1},
+ "hosts": [
+   {"name": "honest", "count": 10, "market": {"nat": true}},
+   {"name": "restless", "count": 4, "availability": {"up": "5m", "down": "2m"},
+    "market": {"absence": "sleep", "policy": "thrifty"}},
+   {"name": "failing", "count": 1, "market": {"conduct": "fails"}},
+   {"name": "stalling", "count": 1, "market": {"conduct": "stalls"}}],
+ "buyers": [{"name": "lab"}, {"name": "keepers"}],
+ "classes": {"buyers": "lab", "arrivals": {"rate": 0.5}, "tasks": 10, "runtime": 20,
+             "market": {"keeper": "keepers"}}}
+END
+    assert_json "$(cells scenario.json)" \
+        '.[0] | .tasks > 100 and .tasks_done == .tasks and ."failing.income".mean + ."stalling.income".mean == 0'
+}
+
+test_a_buyer_that_does_not_pay_is_soon_left_alone() {
+    cat >scenario.json <<'END'
+{"duration": "1h", "warmup": "30m", "drain": "1m", "hosts": {"count": 5},
+ "buyers": [{"name": "fair"}, {"name": "cheat", "market": {"pays": false}}],
+ "classes": [{"name": "fair", "buyers": "fair", "arrivals": {"rate": 2}, "runtime": 5},
+             {"name": "cheat", "buyers": "cheat", "arrivals": {"rate": 1}, "runtime": 5}]}
+END
+    assert_json "$(cells scenario.json)" '.[0] | .tasks_done > 40 and .tasks_unfinished > 15'
+}
+
+test_bad_market_keys_are_named() {
+    assert_exit 2 souk-emulate --award quorum:3 --mac 2
+    assert_match "$err" 'market.mac.*needs 3 sellers'
+    assert_exit 2 souk-emulate --policy greedy
+    assert_match "$err" 'market.policy.*fair'
+    assert_exit 2 souk-emulate --set market.keeper=nobody
+    assert_match "$err" 'market.keeper.*nobody'
+}
+
+run_tests "$@"
