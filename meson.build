@@ -66,6 +66,7 @@ foreach name, program : program_parts
 endforeach
 
 subdir('bench')
+subdir('packaging')
 if get_option('tests')
   subdir('tests')
 endif

@@ -23,8 +23,8 @@ static const char *likely_fix(void) {
     if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", '0'))
         return "allow user namespaces (sudo sysctl kernel.unprivileged_userns_clone=1)";
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1'))
-        return "let AppArmor allow user namespaces "
-               "(sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0)";
+        return "let AppArmor allow user namespaces (install the profile share/souk/apparmor, or "
+               "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0)";
     return "allow user namespaces and a whole /proc (in Docker: run as an ordinary user, with "
            "--security-opt seccomp=unconfined, apparmor=unconfined and systempaths=unconfined)";
 }

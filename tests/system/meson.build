@@ -15,6 +15,8 @@ system_tests = [
   'market',
   'network',
   'offers',
+  'examples',
+  'install',
   'page',
   'scale',
   'validator',

@@ -1,0 +1,47 @@
+#!/bin/bash
+# Every example gives what it says.
+# shellcheck source=lib.sh
+source "$(dirname "$0")/lib.sh"
+
+run_example() {
+    assert_exit 0 "$SOUK_SOURCE/examples/$1/run"
+}
+
+test_csv_sweep() {
+    start_market 1
+    run_example csv-sweep
+    assert_match "$out" $'flat throw,20,15,20.4\nbest throw,20,45,40.8\nhigh lob,20,75,20.4$'
+}
+
+test_java() {
+    command -v javac >/dev/null || skip "it needs javac"
+    start_market 1
+    run_example java
+    assert_equal "$out" 9592
+}
+
+test_verified() {
+    start_market 2
+    run_example verified
+    assert_match "$out" '600851475143: 71 839 1471 6857.*3\.1[0-9]*$'
+    assert_json "$(souk ledger --json)" '.spent == 3'
+}
+
+test_htcondor() {
+    start_market 1
+    run_example htcondor
+    assert_match "$out" 'market.count:1.*no.count:2.*peers.count:1'
+}
+
+test_lab() {
+    run_example lab
+    assert_match "$out" '16.*25.*36.* -6'
+}
+
+test_api() {
+    start_market 1
+    run_example api
+    assert_match "$out" '3 squared is 9, says seller1$'
+}
+
+run_tests "$@"

@@ -1,0 +1,50 @@
+#!/bin/bash
+# What `meson install` puts in place works on its own, for an ordinary user.
+# shellcheck source=lib.sh
+source "$(dirname "$0")/lib.sh"
+
+install_here() {
+    meson install -C "$(dirname "$(command -v souk)")" --no-rebuild --quiet --destdir "$PWD/root"
+    installed=$(dirname "$(find "$PWD/root" -path '*/bin/souk')")/..
+    PATH=$installed/bin:$PATH
+}
+
+test_an_ordinary_user_runs_jobs_the_page_and_a_scenario() {
+    install_here
+    local as_user=()
+    ((EUID != 0)) || as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+    mkdir -m 777 mine
+    cd mine
+    # shellcheck disable=SC2016 # The user's shell expands these.
+    assert_exit 0 "${as_user[@]}" env SOUK_HOME="$PWD/home" sh -ec '
+        souk init
+        souk up --listen 127.0.0.1:0 --sell --slots 1
+        trap "souk down" EXIT
+        souk run -- expr 6 "*" 7
+        curl --silent --noproxy "*" "$(souk ui --json | jq -r .url)"
+        souk emulate paper-set-1 --duration 20m --mac 3'
+    assert_match "$out" $'\n42\n.*<title>souk</title>.*[Pp]ermanence'
+}
+
+test_the_manual_and_completion_know_every_command_and_option() {
+    install_here
+    local command
+    for command in run submit take-back emulate; do
+        grep -qx ".SS souk $command" "$installed/share/man/man1/souk.1"
+    done
+    grep -qF 'allow\-network' "$installed/share/man/man1/souk-peer.1"
+
+    # shellcheck source=/dev/null
+    source "$installed/share/bash-completion/completions/souk"
+    completions() {
+        COMP_WORDS=(souk "$@") COMP_CWORD=$#
+        _souk || true
+        echo "${COMPREPLY[*]}"
+    }
+    assert_equal "$(completions su)" submit
+    assert_equal "$(completions run --time)" --time-limit
+    assert_equal "$(completions up --slo)" --slots
+    assert_equal "$(completions fetch la)" last
+}
+
+run_tests "$@"
