@@ -35,7 +35,7 @@ test_htcondor() {
 
 test_lab() {
     run_example lab
-    assert_match "$out" '16.*25.*36.* -6'
+    assert_match "$out" '16.*25.*36.*spent 6'
 }
 
 test_api() {
