@@ -6,7 +6,7 @@ source "$(dirname "$0")/lib.sh"
 
 test_identical_submissions_are_separate_jobs() {
     start_market 1 --slots 2
-    mapfile -t urls < <(yes http://souk/api/jobs | head -n 499)
+    mapfile -t urls < <(printf 'http://souk/api/jobs\n%.0s' {1..499})
     api POST /api/jobs --data '{"command": ["true"]}' "${urls[@]}" | jq -r .id | sort -u >ids
     assert_equal "$(wc -l <ids)" 500
     xargs souk wait <ids
