@@ -71,11 +71,11 @@ static void report_ready(const struct daemon *daemon) {
     fflush(stdout);
 }
 
-static void on_joined(void *owner) {
+static void on_joined(void *owner, bool in_time) {
     struct daemon *daemon = owner;
     report_ready(daemon);
-    if (!dht_joined(peer_dht(host_peer(daemon->host))))
-        fputs("No other peer has answered yet. This one keeps trying; see `souk doctor`.\n",
+    if (!in_time)
+        fputs("The market has not answered yet. This peer keeps trying; see `souk doctor`.\n",
               stderr);
     if (daemon->starter < 0)
         return;

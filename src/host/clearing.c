@@ -2,7 +2,7 @@
 
 #include "host/journal.h"
 
-enum { PAGE_ROWS = 256, JOBS_PER_ROUND = 2000 };
+enum { PAGE_ROWS = 256, JOBS_PER_ROUND = 10000 };
 #define FIRST_ROUND_US (5 * SECOND_US)
 #define ROUND_US (10 * MINUTE_US)
 

@@ -17,7 +17,7 @@ bool host_run(struct host *host, GError **error);
 void host_free(struct host *host);
 
 /* Calls `joined` from the loop, once the market has answered or has had a second to. */
-void host_when_joined(struct host *host, void (*joined)(void *owner), void *owner);
+void host_when_joined(struct host *host, void (*joined)(void *owner, bool in_time), void *owner);
 
 /* Hands back every seat, or with `drain` lets the runs end first; then commits and ends host_run.
  * A client learns that the peer is gone from home_await_unlock. */

@@ -1,9 +1,9 @@
 #include "host/lifetime.h"
 
 #include "host/links.h"
-#include "host/network.h"
 #include "host/roster.h"
 #include "host/shop.h"
+#include "host/submissions.h"
 
 #include <event2/event.h>
 
@@ -13,7 +13,7 @@
 struct joining {
     struct alarm alarm;
     int64_t until_us;
-    void (*joined)(void *owner);
+    void (*joined)(void *owner, bool in_time);
     void *owner;
 };
 
@@ -33,12 +33,12 @@ static void check_joined(void *owner) {
     bool ready = host->membership.seed_count == 0 ||
                  (dht_joined(dht) && dht_reach(dht) != DHT_REACH_UNKNOWN && anyone_online(host));
     if (ready || host->clock.now_us >= joining->until_us)
-        joining->joined(joining->owner);
+        joining->joined(joining->owner, ready);
     else
         alarm_set(&joining->alarm, LOOK_US);
 }
 
-void host_when_joined(struct host *host, void (*joined)(void *owner), void *owner) {
+void host_when_joined(struct host *host, void (*joined)(void *owner, bool in_time), void *owner) {
     struct joining *joining = host->joining = g_new(struct joining, 1);
     host_peer(host);
     *joining = (struct joining){
@@ -91,6 +91,9 @@ static void enter(struct host *host, enum step step) {
         shop_wind_down(host, step == STEP_DRAIN ? SELLING_DRAINING : SELLING_STOPPED);
         roster_announce(host, false);
     } else if (step == STEP_CLOSE_LINKS) {
+        g_autoptr(GError) error = g_error_new(HOST_ERROR, HOST_ERROR_DOWN,
+                                              "the peer was stopped before the keeper had the job");
+        submissions_fail_all(host, error);
         links_shut_down(host->links);
     } else if (step == STEP_COUNT) {
         event_base_loopbreak(host->events);
