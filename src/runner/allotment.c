@@ -95,8 +95,6 @@ bool allotment_take(struct allotment *allotment, struct stock *stock, const stru
         lack = "this seller does not allow --network";
     else if (!take_gpus(allotment, stock, terms->resources.gpus))
         lack = "this seller has too few free GPUs";
-    else if (allotment->view.image && allotment->view.unconfined)
-        lack = "this seller has no sandbox, which --image needs";
     if (lack)
         g_set_error_literal(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE, lack);
     return !lack;

@@ -80,9 +80,9 @@ void folders_free(struct folders *folders) {
         return;
     for (struct folder folder; folders_take(folders, &folder);)
         folder_remove(&folder, folders->site);
-    while (folders->removals.length > 0) {
-        remove_now(folders->removals.head->data);
-        removal_free(folders->removals.head->data);
+    for (GList *link; (link = g_queue_pop_head_link(&folders->removals));) {
+        remove_now(link->data);
+        g_free(link->data);
     }
     g_array_unref(folders->spare);
     g_free(folders);

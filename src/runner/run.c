@@ -235,7 +235,6 @@ static void lay_out(void *owner) {
 static void prepare(struct run *run) {
     struct workshop *workshop = run->workshop;
     run->order = (struct order){0};
-    run->confined = !workshop->stock.settings.unconfined;
     run->may_lend = run->confined && !workshop->overlay_refused;
     bool has_folder = folders_take(workshop->folders, &run->folder);
     perform(run, has_folder && !needs_files(run), lay_out, on_laid_out);
@@ -263,23 +262,27 @@ static bool expand(struct run *run, GError **error) {
     return true;
 }
 
-static void on_fetched(void *owner, const GError *fetch_error) {
-    struct run *run = owner;
+static void hold_image(struct run *run, const struct task_file *archive) {
     struct workshop *workshop = run->workshop;
+    struct limits limits = stock_limits(&workshop->stock, workshop->site.runs, &(struct terms){0});
+    run->image = (struct image_use){.ready = on_image_ready, .owner = run};
+    if (images_hold(workshop->images, archive, limits.disk_bytes, &run->image))
+        prepare(run);
+}
+
+static void on_fetched(void *owner, const GError *error) {
+    struct run *run = owner;
     struct task_file image;
-    if (fetch_error || !expand(run, &run->error) ||
-        !task_files_open_image(run->files, &image, &run->error)) {
-        end_with_error(run, fetch_error ? fetch_error : run->error);
-        return;
-    }
-    if (image.descriptor >= 0) {
-        struct limits limits =
-            stock_limits(&workshop->stock, workshop->site.runs, &(struct terms){0});
-        run->image = (struct image_use){.ready = on_image_ready, .owner = run};
-        if (!images_hold(workshop->images, &image, limits.disk_bytes, &run->image))
-            return;
-    }
-    prepare(run);
+    if (error)
+        end_with_error(run, error);
+    else if (task_files_recipe(run->files)->image && !run->confined)
+        end_as(run, OUTCOME_NOT_FOUND, "--image needs a sandbox, and this seller has none");
+    else if (!expand(run, &run->error) || !task_files_open_image(run->files, &image, &run->error))
+        end_with_error(run, run->error);
+    else if (image.descriptor >= 0)
+        hold_image(run, &image);
+    else
+        prepare(run);
 }
 
 struct run *run_start(struct workshop *workshop, const struct run_request *request,
@@ -295,6 +298,7 @@ struct run *run_start(struct workshop *workshop, const struct run_request *reque
     if (judged)
         run->terms =
             (struct terms){.time_limit_us = MAX(run->terms.time_limit_us, VALIDATOR_TIME_US)};
+    run->confined = !workshop->stock.settings.unconfined;
     run->overlay = -1;
     run->files = task_files_fetch(workshop->files, request, on_fetched, run);
     task_files_set_lender(run->files, lend, run);

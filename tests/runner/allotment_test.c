@@ -57,7 +57,8 @@ static void test_a_run_gets_only_what_is_both_offered_and_required(void **state)
     assert_int_equal(allotment.view.share_count, 1);
     assert_string_equal(allotment.view.shares[0].path, "/b");
     allotment_return(&allotment, &stock);
-    assert_false(allotment_take(&allotment, &stock, &(struct terms){.network = true}, required, NULL));
+    assert_false(
+        allotment_take(&allotment, &stock, &(struct terms){.network = true}, required, NULL));
     allotment_return(&allotment, &stock);
     stock_clear(&stock);
 }

@@ -88,7 +88,8 @@ static void test_nothing_is_written_or_linked_outside(void **state) {
     for (size_t i = 0; i < G_N_ELEMENTS(archives); i++) {
         write_archive(rig, archives[i]);
         unpack(rig, 1 << 20);
-        if (!rig_shell(rig, "[ \"$(cat own) $(stat -c '%%a %%h' own) $(ls a)\" = 'kept 600 1 root' ]"))
+        if (!rig_shell(rig,
+                       "[ \"$(cat own) $(stat -c '%%a %%h' own) $(ls a)\" = 'kept 600 1 root' ]"))
             fail_msg("archive %zu reached outside", i);
     }
 }

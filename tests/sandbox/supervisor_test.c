@@ -51,10 +51,11 @@ static void test_streams_of_any_size_are_whole(void **state) {
     struct rig *rig = *state;
     for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
         rig_run(rig, "head -c %zu /dev/zero; printf z", sizes[i]);
-        g_autofree char *expected = g_malloc0(sizes[i] + 1);
+        char *expected = g_malloc0(sizes[i] + 1);
         expected[sizes[i]] = 'z';
         assert_int_equal(rig->out->len, sizes[i] + 1);
         assert_memory_equal(rig->out->str, expected, sizes[i] + 1);
+        g_free(expected);
     }
 }
 

@@ -41,6 +41,23 @@ test_a_task_that_changes_its_input_does_not_change_the_next() {
     wait_until no_files_in "$(home_of seller1)/runs"
 }
 
+# One overlay cannot be the top of another, so this seller has to copy large inputs.
+test_a_seller_whose_home_is_on_an_overlay() {
+    start_peer buyer
+    mkdir lower upper spare merged
+    head -c 5M /dev/urandom >large
+    souk invite >invitation 2>/dev/null
+    unshare --map-root-user --mount sh -ec '
+        mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=spare,userxattr,volatile overlay merged
+        souk join --home merged/seller - <invitation
+        souk up --home merged/seller --sell --listen 127.0.0.1:0
+        trap "souk down --home merged/seller" EXIT
+        souk run --input large -- sh -c "cksum large; : >large" >sums
+        souk run --input large -- cksum large >>sums'
+    assert_equal "$(cat sums)" "$(cksum large large)"
+    stop_peer buyer
+}
+
 test_odd_outputs_leak_nothing() {
     start_market 1
     assert_exit 1 souk wait "$(souk submit --output link -- ln -s "$(home_of seller1)" link)"

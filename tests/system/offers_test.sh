@@ -35,6 +35,13 @@ test_an_image_is_unpacked_once_and_is_read_only() {
     assert_match "$(souk status last)" "not a whole tar archive"
 }
 
+test_an_image_needs_a_sandbox() {
+    start_market 1 --sandbox none
+    make_image image.tar first
+    assert_exit 127 souk run --image image.tar -- sh
+    assert_match "$err" "needs a sandbox"
+}
+
 test_a_share_is_seen_only_by_jobs_that_require_it() {
     mkdir -m 777 genomes
     install -m 666 <(echo ACGT) genomes/a
