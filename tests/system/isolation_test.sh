@@ -53,8 +53,8 @@ test_a_seller_whose_home_is_on_an_overlay() {
         souk up --home merged/seller --sell --listen 127.0.0.1:0
         trap "souk down --home merged/seller" EXIT
         souk run --input large -- sh -c "cksum large; : >large" >sums
-        souk run --input large -- cksum large >>sums'
-    assert_equal "$(cat sums)" "$(cksum large large)"
+        souk run --input large -- sh -c "cksum large; stat -c %h large" >>sums'
+    assert_equal "$(cat sums)" "$(cksum large large && echo 1)" # A lent file has two links.
     stop_peer buyer
 }
 
