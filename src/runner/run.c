@@ -145,6 +145,8 @@ static void complete_order(struct run *run) {
     struct task_size inputs = task_files_size(run->files);
     memcpy(order->folder, run->folder.name, FOLDER_NAME_SIZE);
     order->limits = stock_limits(&run->workshop->stock, run->workshop->site.runs, &run->terms);
+    /* A validator is the owner's own work. */
+    order->normal_priority = run->judged || run->workshop->stock.settings.normal_priority;
     order->input_bytes = inputs.bytes + inputs.entries * ENTRY_DISK_BYTES;
     order->limits.disk_bytes += order->input_bytes;
 }

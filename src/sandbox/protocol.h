@@ -35,6 +35,7 @@ struct order {
     uint64_t input_bytes; /* The part of the disk limit that was added for the inputs. */
     uint32_t argument_count, variable_count;
     bool has_stdin, has_lent;
+    bool normal_priority;
 };
 
 struct stream_report {

@@ -26,7 +26,8 @@ struct berth {
     struct slot slot;
     char *key;
     struct event *exit;
-    struct event *yield; /* NULL until its first run. */
+    bool yields;
+    struct event *yield; /* Tells the kernel of a change in that. NULL until the first. */
     bool dismissed, exited;
     struct sandbox_run run;
 };
@@ -158,11 +159,20 @@ static struct berth *take_berth(struct sandbox *sandbox, const struct view *view
     return berth_new(sandbox, view, error);
 }
 
-static void on_head_start_over(evutil_socket_t unused, short what, void *owner) {
+static void on_yield_due(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
     struct berth *berth = owner;
-    if (!slot_yield(&berth->slot))
+    if (!slot_yield(&berth->slot, berth->yields))
         evtimer_add(berth->yield, &yield_retry);
+}
+
+static void set_yielding(struct berth *berth, bool yields) {
+    if (berth->yields == yields)
+        return;
+    berth->yields = yields;
+    if (!berth->yield)
+        berth->yield = evtimer_new(berth->sandbox->base, on_yield_due, berth);
+    evtimer_add(berth->yield, yields ? &head_start : &yield_retry);
 }
 
 static void release_berth(struct berth *berth) {
@@ -192,10 +202,7 @@ struct sandbox_run *sandbox_start(struct sandbox *sandbox, const struct view *vi
     struct berth *berth = take_berth(sandbox, view, error);
     if (!berth)
         return NULL;
-    if (!berth->yield) {
-        berth->yield = evtimer_new(sandbox->base, on_head_start_over, berth);
-        evtimer_add(berth->yield, &head_start);
-    }
+    set_yielding(berth, !order.normal_priority);
     int channel = slot_order(&berth->slot, &order, argv, environment, error);
     if (channel < 0) {
         release_berth(berth);

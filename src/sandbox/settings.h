@@ -15,6 +15,7 @@ struct share {
 struct sandbox_settings {
     bool unconfined; /* --sandbox none. */
     bool allow_network;
+    bool normal_priority; /* Runs compete with the owner's own work, rather than yield to it. */
     const struct share *shares;
     size_t share_count;
     const char *const *gpus; /* Absolute paths of devices. */

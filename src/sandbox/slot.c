@@ -81,12 +81,12 @@ void slot_clear(struct slot *slot) {
         close(slot->log);
 }
 
-bool slot_yield(const struct slot *slot) {
+bool slot_yield(const struct slot *slot, bool yields) {
     g_autofree char *path = g_strdup_printf("/proc/%d/autogroup", slot->pid);
     int file = open(path, O_WRONLY | O_CLOEXEC);
     if (file < 0)
         return true;
-    bool refused = write(file, "19", 2) < 0 && errno == EAGAIN;
+    bool refused = write(file, yields ? "19" : "00", 2) < 0 && errno == EAGAIN;
     close(file);
     return !refused;
 }

@@ -19,9 +19,9 @@ void slot_dismiss(struct slot *slot);
 void slot_clear(struct slot *slot);
 
 /* Where the kernel shares the CPU between sessions, a run's nice value counts only inside its own.
- * This gives the helper's session the lowest share. False means to try again later, since the
- * kernel takes ten such requests a second. */
-bool slot_yield(const struct slot *slot);
+ * This gives the helper's session the lowest share, or the usual one again. False means to try
+ * again later, since the kernel takes ten such requests a second. */
+bool slot_yield(const struct slot *slot, bool yields);
 
 /* Fills in the order's counts. Returns the run's channel, or -1. */
 int slot_order(struct slot *slot, struct order *order, char *const *argv, char *const *environment,

@@ -15,6 +15,7 @@ int rig_set_up(void **state) {
     rig->base = event_base_new();
     rig->sandbox = sandbox_new(rig->base, &rig->site);
     rig->order.limits = (struct limits){1 << 30, 1 << 30, 1 << 30, 200, PATIENCE_S * 1000000L};
+    rig->order.normal_priority = true; /* Or a busy machine would starve the tests. */
     rig->overlay = -1;
     rig->out = g_string_new(NULL);
     rig->err = g_string_new(NULL);

@@ -59,13 +59,22 @@ static void test_streams_of_any_size_are_whole(void **state) {
     }
 }
 
-static void test_runs_have_the_lowest_priority_and_nothing_of_ours(void **state) {
+static void test_runs_have_the_lowest_priority_unless_told_otherwise(void **state) {
     struct rig *rig = *state;
+    rig->order.normal_priority = false;
     assert_string_equal(rig_run(rig, "nice; ionice"), "19\nidle\n");
     rig_run(rig, "while grep -q 'nice 0' /proc/self/autogroup; do sleep 0.05; done");
     assert_ended(rig, OUTCOME_EXITED, 0);
+    rig->order.normal_priority = true;
+    rig_run(rig,
+            "while grep -q 'nice 19' /proc/self/autogroup; do sleep 0.05; done; [ $(nice) = %d ]",
+            nice(0));
+    assert_ended(rig, OUTCOME_EXITED, 0);
+}
+
+static void test_runs_inherit_no_descriptor_or_variable(void **state) {
+    struct rig *rig = *state;
     int leaked = dup(STDIN_FILENO);
-    sandbox_keep_ready(rig->sandbox, 0, false);
     assert_string_equal(rig_run(rig, "exec ls /proc/self/fd"), "0\n1\n2\n3\n");
     close(leaked);
     rig_start(rig, (char *[]){"env", NULL});
@@ -161,7 +170,8 @@ int main(void) {
         BOTH_WAYS(test_arguments_arrive_byte_for_byte),
         BOTH_WAYS(test_streams_stay_apart_and_can_be_reopened),
         BOTH_WAYS(test_streams_of_any_size_are_whole),
-        BOTH_WAYS(test_runs_have_the_lowest_priority_and_nothing_of_ours),
+        BOTH_WAYS(test_runs_have_the_lowest_priority_unless_told_otherwise),
+        BOTH_WAYS(test_runs_inherit_no_descriptor_or_variable),
         BOTH_WAYS(test_nothing_outlives_a_run),
         BOTH_WAYS(test_nothing_outlives_a_stop),
         BOTH_WAYS(test_a_stop_in_the_first_moments_works),

@@ -58,8 +58,10 @@ static void lower_limit(int resource, rlim_t value) {
 
 static void restrain(const struct command *command) {
     setpgid(0, 0); /* Or `kill 0` would reach the helper. */
-    setpriority(PRIO_PROCESS, 0, LOWEST_CPU_PRIORITY);
-    syscall(SYS_ioprio_set, IO_PRIORITY_OF_PROCESS, 0, IO_PRIORITY_IDLE);
+    if (!command->normal_priority) {
+        setpriority(PRIO_PROCESS, 0, LOWEST_CPU_PRIORITY);
+        syscall(SYS_ioprio_set, IO_PRIORITY_OF_PROCESS, 0, IO_PRIORITY_IDLE);
+    }
     lower_limit(RLIMIT_NICE, 0);
     lower_limit(RLIMIT_RTPRIO, 0);
     lower_limit(RLIMIT_CORE, 0);

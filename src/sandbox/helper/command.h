@@ -7,7 +7,7 @@ struct command {
     char **argv, **environment;
     int descriptors[3]; /* Its standard input, output and error. */
     const struct limits *limits;
-    bool confined;
+    bool confined, normal_priority;
 };
 
 /* Reads the strings of `order` from the file `strings`. Free with command_clear either way. */

@@ -229,7 +229,9 @@ void supervise(const struct assignment *assignment, struct report *report) {
         .report = report,
         .folder = -1,
         .overlay = -1,
-        .command = {.limits = &assignment->order.limits, .confined = assignment->confined},
+        .command = {.limits = &assignment->order.limits,
+                    .confined = assignment->confined,
+                    .normal_priority = assignment->order.normal_priority},
     };
     if (chdir(assignment->runs) < 0 || chdir(assignment->order.folder) < 0 ||
         (supervisor.folder = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
