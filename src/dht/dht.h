@@ -61,7 +61,7 @@ size_t dht_contact_count(const struct dht *dht);
 /* Whether the node has no seeds, or has found its neighbours and still has a contact. */
 bool dht_joined(const struct dht *dht);
 /* About how many reachable peers there are, this one included. */
-uint64_t dht_size_estimate(const struct dht *dht);
+uint64_t dht_size_estimate(struct dht *dht);
 /* The typical round trip to other peers. */
 int64_t dht_round_trip_us(const struct dht *dht);
 

@@ -29,10 +29,6 @@ static GTreeNode *first_shelf(const struct dht *dht) {
     return dht->holder ? g_tree_node_first(dht->holder->shelves.by_key) : NULL;
 }
 
-static GTreeNode *first_watch(const struct shelf *shelf) {
-    return shelf && shelf->watches ? g_tree_node_first(shelf->watches) : NULL;
-}
-
 static struct shelf *shelf_with(const struct dht *dht, const struct id *key) {
     return dht->holder ? shelves_find(&dht->holder->shelves, key) : NULL;
 }
@@ -63,7 +59,7 @@ static void replicate(struct dht *dht, const struct shelf *shelf) {
         held->heard_us = env_now(dht->env);
         const struct route *closest[DHT_K_MAX];
         size_t k = dht->table.k;
-        bool is_holder = routing_count_closer(&dht->table, &shelf->key, &dht->env->id) < k;
+        bool is_holder = routing_own_place(&dht->table, &shelf->key) < k;
         size_t count = routing_closest(&dht->table, &shelf->key, closest, k - is_holder);
         for (size_t j = 0; j < count; j++)
             send_copy(dht, routing_contact(&dht->table, closest[j]), shelf, held);
@@ -93,9 +89,10 @@ static struct shelves *open_shelves(struct dht *dht) {
 }
 
 static void tell_watchers_of_move(struct dht *dht, const struct shelf *shelf) {
-    for (GTreeNode *node = first_watch(shelf); node; node = g_tree_node_next(node)) {
-        struct watch *watch = g_tree_node_value(node);
-        if (!watch->told_of_move && !node_is_self(dht, &watch->peer))
+    for (size_t i = 0; i < shelf->watches->len; i++) {
+        struct watch *watch = shelf_watch_at(shelf, i);
+        if (!watch->told_of_move && watch->expires_us > env_now(dht->env) &&
+            !node_is_self(dht, &watch->peer))
             rpc_send(dht, &watch->peer,
                      &(struct datagram){.type = DATAGRAM_MOVED, .key = shelf->key});
         watch->told_of_move = true;
@@ -111,8 +108,7 @@ void holder_on_contact(struct dht *dht, const struct contact *peer) {
         bool is_closer = distance_order(&shelf->key, &peer->id, &dht->env->id) < 0;
         if (is_closer)
             tell_watchers_of_move(dht, shelf);
-        if (routing_count_closer(&dht->table, &shelf->key, &dht->env->id) - is_closer >=
-            HANDING_HOLDERS)
+        if (routing_own_place(&dht->table, &shelf->key) - is_closer >= HANDING_HOLDERS)
             continue;
         for (size_t i = 0; i < shelf->records->len && handed++ < HANDOVER_MAX && may_copy(dht); i++)
             send_copy(dht, peer, shelf, shelf_at(shelf, i));
@@ -133,13 +129,13 @@ static int wake_order(const void *left, const void *right) {
 
 static void wake_watchers(struct dht *dht, const struct datagram *store, struct datagram *reply) {
     const struct shelf *shelf = shelf_with(dht, &store->key);
-    if (!first_watch(shelf))
+    if (!shelf || shelf->watches->len == 0)
         return;
     int64_t now_us = env_now(dht->env);
-    struct watch **wanting = g_new(struct watch *, g_tree_nnodes(shelf->watches));
+    struct watch **wanting = g_new(struct watch *, shelf->watches->len);
     uint32_t count = 0, woken = 0;
-    for (GTreeNode *node = first_watch(shelf); node; node = g_tree_node_next(node)) {
-        struct watch *watch = g_tree_node_value(node);
+    for (size_t i = 0; i < shelf->watches->len; i++) {
+        struct watch *watch = shelf_watch_at(shelf, i);
         if (store->store.record.rank < watch->rank_limit && watch->expires_us > now_us)
             wanting[count++] = watch;
     }
@@ -163,7 +159,7 @@ static void wake_watchers(struct dht *dht, const struct datagram *store, struct 
 
 static void answer(struct dht *dht, const struct contact *to, const struct datagram *request,
                    struct datagram *reply) {
-    reply->closer = routing_count_closer(&dht->table, &request->key, &dht->env->id);
+    reply->closer = routing_own_place(&dht->table, &request->key);
     node_reply(dht, to, request, reply);
 }
 
@@ -225,13 +221,13 @@ void holder_visit_guests(const struct dht *dht,
                          void (*visit)(void *owner, const struct dht_contact_view *view),
                          void *owner) {
     GTree *visited = g_tree_new_with_data(id_order, NULL);
-    for (GTreeNode *shelf = first_shelf(dht); shelf; shelf = g_tree_node_next(shelf)) {
-        for (GTreeNode *node = first_watch(g_tree_node_value(shelf)); node;
-             node = g_tree_node_next(node)) {
-            struct watch *watch = g_tree_node_value(node);
+    for (GTreeNode *node = first_shelf(dht); node; node = g_tree_node_next(node)) {
+        const struct shelf *shelf = g_tree_node_value(node);
+        for (size_t i = 0; i < shelf->watches->len; i++) {
+            struct watch *watch = shelf_watch_at(shelf, i);
             struct id *id = &watch->peer.id;
-            if (node_is_self(dht, &watch->peer) || routing_find(&dht->table, id) ||
-                g_tree_lookup(visited, id))
+            if (watch->expires_us <= env_now(dht->env) || node_is_self(dht, &watch->peer) ||
+                routing_find(&dht->table, id) || g_tree_lookup(visited, id))
                 continue;
             g_tree_insert(visited, id, watch);
             visit(owner,

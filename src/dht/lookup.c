@@ -104,16 +104,12 @@ void lookups_clear(struct dht *dht) {
 
 /* The table's own figure is always current but rests on k peers. Lookups refine it, unless they are
  * so far off that the network must have changed since. 0 if fewer than k peers are known. */
-static double spacing(const struct dht *dht) {
-    const struct route *closest[DHT_K_MAX];
-    size_t k = dht->table.k;
-    if (routing_closest(&dht->table, &dht->env->id, closest, k) < k)
-        return 0;
-    double own = distance_share(&dht->env->id, &routing_contact(&dht->table, closest[k - 1])->id);
+static double spacing(struct dht *dht) {
+    double own = routing_spacing(&dht->table);
     return dht->spacing > own / 4 && dht->spacing < own * 8 ? dht->spacing : own;
 }
 
-uint64_t dht_size_estimate(const struct dht *dht) {
+uint64_t dht_size_estimate(struct dht *dht) {
     double share = spacing(dht);
     uint64_t known = dht->table.live + 1;
     return share > 0 ? MAX((uint64_t)(dht->table.k / MAX(share, 0x1p-32)), known) : known;
@@ -151,7 +147,9 @@ static void ask(struct lookup *lookup, struct candidate *candidate) {
                                .payload = padding_for_referrals(lookup->dht->table.k)};
     candidate->state = ASKED;
     candidate->asked_us = env_now(lookup->dht->env);
-    const struct route *route = routing_find(&lookup->dht->table, &candidate->found.contact.id);
+    const struct routing *table = &lookup->dht->table;
+    const struct route *route =
+        table->failing > 0 ? routing_find(table, &candidate->found.contact.id) : NULL;
     if (route && route->failing)
         candidate->asked_us -= 2 * rpc_patience_us(lookup->dht);
     lookup->queries_left--;
@@ -243,7 +241,8 @@ void lookup_on_find_node(struct dht *dht, const struct contact *from,
                          const struct datagram *request) {
     const struct route *closest[DHT_K_MAX + 1];
     size_t wanted = MIN(dht->table.k, referrals_for_padding(request->payload));
-    size_t count = routing_closest(&dht->table, &request->key, closest, wanted + 1);
+    size_t asker = routing_find(&dht->table, &from->id) != NULL;
+    size_t count = routing_closest(&dht->table, &request->key, closest, wanted + asker);
     uint8_t referrals[DHT_K_MAX * REFERRAL_BYTES];
     struct wire wire = wire_writer(referrals, sizeof referrals);
     for (size_t i = 0; i < count && wire.used < wanted * REFERRAL_BYTES; i++) {

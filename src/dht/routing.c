@@ -5,7 +5,7 @@
 enum { SPARES_MAX = 2, SPARE_FRESH_S = 60, CHECK_AFTER_S = 30 * 60 };
 
 struct bucket {
-    uint8_t count, spare_count;
+    uint8_t count, live, spare_count;
     uint32_t checked_s, spared_s;
     contact_handle spares[SPARES_MAX]; /* The newest last. */
     struct route routes[];             /* In order of arrival. */
@@ -35,22 +35,26 @@ int64_t routing_silent_us(const struct routing *table, const struct route *route
     return (now_s(table) - route->seen_s) * SECOND_US;
 }
 
+static size_t bucket_bytes(const struct routing *table) {
+    return sizeof(struct bucket) + table->k * sizeof(struct route);
+}
+
 static struct bucket *bucket_at(const struct routing *table, uint32_t index) {
-    return index < table->depth ? table->buckets[index] : NULL;
+    return (struct bucket *)(table->buckets + index * bucket_bytes(table));
 }
 
 static struct bucket *bucket_of(const struct routing *table, const struct id *id) {
-    return bucket_at(table, shared_bits(&table->env->id, id));
+    uint32_t index = shared_bits(&table->env->id, id);
+    return index < table->depth ? bucket_at(table, index) : NULL;
 }
 
 void routing_clear(struct routing *table) {
     for (uint32_t index = 0; index < table->depth; index++) {
-        struct bucket *bucket = table->buckets[index];
-        for (size_t i = 0; bucket && i < bucket->count; i++)
+        struct bucket *bucket = bucket_at(table, index);
+        for (size_t i = 0; i < bucket->count; i++)
             release(table, bucket->routes[i].handle);
-        for (size_t i = 0; bucket && i < bucket->spare_count; i++)
+        for (size_t i = 0; i < bucket->spare_count; i++)
             release(table, bucket->spares[i]);
-        g_free(bucket);
     }
     g_free(table->buckets);
 }
@@ -68,39 +72,45 @@ struct route *routing_find(const struct routing *table, const struct id *id) {
 
 struct route *routing_at(const struct routing *table, uint32_t index) {
     for (uint32_t depth = 0; depth < table->depth; depth++) {
-        struct bucket *bucket = table->buckets[depth];
-        if (bucket && index < bucket->count)
+        struct bucket *bucket = bucket_at(table, depth);
+        if (index < bucket->count)
             return &bucket->routes[index];
-        index -= bucket ? bucket->count : 0;
+        index -= bucket->count;
     }
     return NULL;
 }
 
-static bool is_closer(const struct routing *table, const struct id *target, const struct route *a,
-                      const struct route *b) {
-    if (a->prefix != b->prefix)
-        return (a->prefix ^ prefix_of(target)) < (b->prefix ^ prefix_of(target));
+static bool wins_tie(const struct routing *table, const struct id *target, const struct route *a,
+                     const struct route *b) {
     const struct id *a_id = &routing_contact(table, a)->id;
     return distance_order(target, a_id, &routing_contact(table, b)->id) < 0;
 }
 
-/* Merges one bucket into the `found` closest so far, and returns their new number. */
+/* Adds a bucket's closest to the `found` so far, which are all closer, and returns their new
+ * number. A route's place is counted rather than searched for, which needs no branches. */
 static size_t gather(const struct routing *table, const struct bucket *bucket,
                      const struct id *target, const struct route **closest, size_t found,
                      size_t count) {
-    for (size_t i = 0; bucket && i < bucket->count; i++) {
-        const struct route *route = &bucket->routes[i];
-        if (route->failing)
-            continue;
-        size_t at = found;
-        for (; at > 0 && is_closer(table, target, route, closest[at - 1]); at--)
-            if (at < count)
-                closest[at] = closest[at - 1];
-        if (at < count)
-            closest[at] = route;
-        found = MIN(found + 1, count);
+    const struct route *live[DHT_K_MAX];
+    uint32_t distances[DHT_K_MAX];
+    size_t live_count = 0;
+    for (size_t i = 0; i < bucket->count; i++) {
+        live[live_count] = &bucket->routes[i];
+        distances[live_count] = bucket->routes[i].prefix ^ prefix_of(target);
+        live_count += !bucket->routes[i].failing;
     }
-    return found;
+    for (size_t i = 0; i < live_count; i++) {
+        size_t at = found, equals = 0;
+        for (size_t j = 0; j < live_count; j++) {
+            at += distances[j] < distances[i];
+            equals += distances[j] == distances[i];
+        }
+        for (size_t j = 0; equals > 1 && j < live_count; j++)
+            at += distances[j] == distances[i] && wins_tie(table, target, live[j], live[i]);
+        if (at < count)
+            closest[at] = live[i];
+    }
+    return MIN(found + live_count, count);
 }
 
 /* Buckets in order of distance: first those at whose bit the target differs from this node, going
@@ -111,10 +121,10 @@ size_t routing_closest(const struct routing *table, const struct id *target,
     size_t found = 0;
     for (uint32_t index = 0; index < table->depth && found < count; index++)
         if (differing >> (63 - index) & 1)
-            found = gather(table, table->buckets[index], target, closest, found, count);
+            found = gather(table, bucket_at(table, index), target, closest, found, count);
     for (uint32_t index = table->depth; index-- > 0 && found < count;)
         if (!(differing >> (63 - index) & 1))
-            found = gather(table, table->buckets[index], target, closest, found, count);
+            found = gather(table, bucket_at(table, index), target, closest, found, count);
     return found;
 }
 
@@ -128,6 +138,24 @@ size_t routing_count_closer(const struct routing *table, const struct id *key,
     return closer;
 }
 
+/* A bucket's contacts are closer to the key if the key differs from this node at its bit. */
+size_t routing_own_place(const struct routing *table, const struct id *key) {
+    uint64_t differing = id_head(&table->env->id) ^ id_head(key);
+    size_t closer = 0;
+    for (uint32_t index = 0; index < table->depth && closer < table->k; index++)
+        if (differing >> (63 - index) & 1)
+            closer += bucket_at(table, index)->live;
+    return MIN(closer, table->k);
+}
+
+double routing_spacing(struct routing *table) {
+    const struct id *self = &table->env->id;
+    const struct route *closest[DHT_K_MAX];
+    if (table->spacing == 0 && routing_closest(table, self, closest, table->k) == table->k)
+        table->spacing = distance_share(self, &routing_contact(table, closest[table->k - 1])->id);
+    return table->spacing;
+}
+
 static size_t count_in_range(const struct bucket *bucket, uint16_t range) {
     size_t count = 0;
     for (size_t i = 0; i < bucket->count; i++)
@@ -139,7 +167,7 @@ static size_t count_in_range(const struct bucket *bucket, uint16_t range) {
  * address range that has over half of it. So one range can fill a bucket that nobody else wants, as
  * in a lab, but cannot keep others out. */
 static struct route *displaced_by(struct bucket *bucket, const struct contact *contact) {
-    for (size_t i = 0; i < bucket->count; i++)
+    for (size_t i = 0; bucket->live < bucket->count; i++)
         if (bucket->routes[i].failing)
             return &bucket->routes[i];
     size_t half = bucket->count / 2;
@@ -156,8 +184,18 @@ bool routing_has_room(const struct routing *table, const struct contact *contact
     return !bucket || bucket->count < table->k || displaced_by(bucket, contact);
 }
 
+static void count_live(struct routing *table, const struct route *route, int change) {
+    bucket_at(table, ((const uint8_t *)route - table->buckets) / bucket_bytes(table))->live +=
+        change;
+    table->live += change;
+    table->spacing = 0;
+}
+
 static void remove_route(struct routing *table, struct bucket *bucket, struct route *route) {
-    --*(route->failing ? &table->failing : &table->live);
+    if (route->failing)
+        table->failing--;
+    else
+        count_live(table, route, -1);
     release(table, route->handle);
     bucket->count--;
     memmove(route, route + 1, (size_t)(bucket->routes + bucket->count - route) * sizeof *route);
@@ -169,48 +207,43 @@ void routing_remove(struct routing *table, const struct id *id) {
         remove_route(table, bucket_of(table, id), route);
 }
 
-static struct route *append_route(struct routing *table, uint32_t index) {
-    if (index >= table->depth) {
-        table->buckets = g_renew(struct bucket *, table->buckets, index + 1);
-        while (table->depth <= index)
-            table->buckets[table->depth++] = NULL;
-    }
-    struct bucket *bucket = table->buckets[index];
-    if (!bucket) {
-        bucket = g_new0(struct bucket, 1);
-        bucket->checked_s = now_s(table);
-    }
-    bucket = g_realloc(bucket, sizeof *bucket + (bucket->count + 1U) * sizeof(struct route));
-    table->buckets[index] = bucket;
-    return &bucket->routes[bucket->count++];
+static struct bucket *deepen_to(struct routing *table, uint32_t index) {
+    table->buckets = g_realloc(table->buckets, (index + 1) * bucket_bytes(table));
+    while (table->depth <= index)
+        *bucket_at(table, table->depth++) = (struct bucket){.checked_s = now_s(table)};
+    return bucket_at(table, index);
 }
 
 struct route *routing_insert(struct routing *table, const struct contact *contact) {
     struct bucket *bucket = bucket_of(table, &contact->id);
-    if (bucket && bucket->count == table->k) {
+    if (!bucket)
+        bucket = deepen_to(table, shared_bits(&table->env->id, &contact->id));
+    if (bucket->count == table->k) {
         struct route *displaced = displaced_by(bucket, contact);
         if (!displaced)
             return NULL;
         remove_route(table, bucket, displaced);
     }
-    struct route *route = append_route(table, shared_bits(&table->env->id, &contact->id));
+    struct route *route = &bucket->routes[bucket->count++];
     *route = (struct route){.handle = hold(table, contact),
                             .prefix = prefix_of(&contact->id),
                             .seen_s = now_s(table),
                             .range = address_range(&contact->address)};
-    table->live++;
+    count_live(table, route, 1);
     return route;
 }
 
 void routing_mark_heard(struct routing *table, struct route *route) {
-    table->live += route->failing;
+    if (route->failing)
+        count_live(table, route, 1);
     table->failing -= route->failing;
     route->failing = route->checking = false;
     route->seen_s = now_s(table);
 }
 
 void routing_mark_failing(struct routing *table, struct route *route) {
-    table->live -= !route->failing;
+    if (!route->failing)
+        count_live(table, route, -1);
     table->failing += !route->failing;
     route->failing = true;
     route->checking = false;
@@ -235,7 +268,7 @@ static void remember_spare(struct routing *table, struct bucket *bucket,
 }
 
 static struct route *more_silent(struct bucket *bucket, struct route *silent) {
-    for (size_t i = 0; bucket && i < bucket->count; i++) {
+    for (size_t i = 0; i < bucket->count; i++) {
         struct route *route = &bucket->routes[i];
         if (!route->failing && !route->checking && (!silent || route->seen_s < silent->seen_s))
             silent = route;
@@ -268,6 +301,6 @@ bool routing_take_spare(struct routing *table, const struct id *id, struct conta
 struct route *routing_most_silent(const struct routing *table, int64_t silent_us) {
     struct route *silent = NULL;
     for (uint32_t index = 0; index < table->depth; index++)
-        silent = more_silent(table->buckets[index], silent);
+        silent = more_silent(bucket_at(table, index), silent);
     return silent && routing_silent_us(table, silent) > silent_us ? silent : NULL;
 }

@@ -17,9 +17,10 @@ struct route {
 struct routing {
     struct env *env;
     const struct dht_driver *driver;
-    struct bucket **buckets;
+    uint8_t *buckets; /* One block, as deep as the nearest contact needs. */
     uint32_t k, depth;
     uint32_t live, failing;
+    double spacing; /* For routing_spacing; 0 after a change. */
 };
 
 void routing_clear(struct routing *table);
@@ -36,6 +37,11 @@ size_t routing_closest(const struct routing *table, const struct id *target,
                        const struct route **closest, size_t count);
 /* How many live contacts are closer to `key` than `id` is, counting to k at most. */
 size_t routing_count_closer(const struct routing *table, const struct id *key, const struct id *id);
+
+/* The same for this node's own id, and far quicker. */
+size_t routing_own_place(const struct routing *table, const struct id *key);
+/* The share of all ids that lie within the distance of the kth live contact; 0 if there is none. */
+double routing_spacing(struct routing *table);
 
 /* Whether a contact that is not in the table would be given a place. */
 bool routing_has_room(const struct routing *table, const struct contact *contact);

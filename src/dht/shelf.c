@@ -1,5 +1,9 @@
 #include "dht/shelf.h"
 
+#include "dht/metric.h"
+
+#define WATCH_SWEEP_US (5 * MINUTE_US)
+
 /* What one peer has here, over all keys. */
 struct tenant {
     struct public_key key;
@@ -11,8 +15,9 @@ static void shelf_free(void *pointer) {
     for (size_t i = 0; i < shelf->records->len; i++)
         g_free(shelf_at(shelf, i)->record);
     g_array_unref(shelf->records);
-    if (shelf->watches)
-        g_tree_destroy(shelf->watches);
+    for (size_t i = 0; i < shelf->watches->len; i++)
+        g_free(shelf_watch_at(shelf, i));
+    g_array_unref(shelf->watches);
     g_free(shelf);
 }
 
@@ -35,7 +40,9 @@ static struct shelf *shelf_for(struct shelves *shelves, const struct id *key) {
     struct shelf *shelf = shelves_find(shelves, key);
     if (!shelf) {
         shelf = g_new(struct shelf, 1);
-        *shelf = (struct shelf){*key, g_array_new(false, false, sizeof(struct held)), NULL};
+        *shelf = (struct shelf){.key = *key,
+                                .records = g_array_new(false, false, sizeof(struct held)),
+                                .watches = g_array_new(false, false, sizeof(struct watch_entry))};
         g_tree_insert(shelves->by_key, &shelf->key, shelf);
     }
     return shelf;
@@ -165,6 +172,27 @@ bool shelves_put(struct shelves *shelves, const struct id *key, const struct rec
     return true;
 }
 
+/* The index of the peer's watch, or else of where it belongs. */
+static size_t watch_index(const struct shelf *shelf, const struct id *peer) {
+    const struct watch_entry *entries = (const struct watch_entry *)shelf->watches->data;
+    size_t low = 0;
+    for (size_t high = shelf->watches->len; low < high;) {
+        size_t middle = (low + high) / 2;
+        bool before = entries[middle].head != id_head(peer)
+                          ? entries[middle].head < id_head(peer)
+                          : id_order(&entries[middle].watch->peer.id, peer, NULL) < 0;
+        low = before ? middle + 1 : low;
+        high = before ? high : middle;
+    }
+    return low;
+}
+
+static struct watch *watch_of(const struct shelf *shelf, const struct id *peer) {
+    size_t index = watch_index(shelf, peer);
+    struct watch *watch = index < shelf->watches->len ? shelf_watch_at(shelf, index) : NULL;
+    return watch && id_equal(&watch->peer.id, peer) ? watch : NULL;
+}
+
 static struct watch *add_watch(struct shelves *shelves, const struct id *key,
                                const struct contact *peer) {
     const struct tenant *tenant = g_tree_lookup(shelves->tenants, &peer->key);
@@ -172,20 +200,19 @@ static struct watch *add_watch(struct shelves *shelves, const struct id *key,
         (tenant && tenant->watches >= WATCHES_PER_PEER_MAX))
         return NULL;
     struct shelf *shelf = shelf_for(shelves, key);
-    if (!shelf->watches)
-        shelf->watches = g_tree_new_full(id_order, NULL, NULL, g_free);
     struct watch *watch = g_new(struct watch, 1);
     *watch = (struct watch){.peer = *peer, .tenant = tenant_for(shelves, &peer->key)};
     watch->tenant->watches++;
     shelves->counters->watches_held++;
-    g_tree_insert(shelf->watches, &watch->peer.id, watch);
+    struct watch_entry entry = {id_head(&peer->id), watch};
+    g_array_insert_val(shelf->watches, watch_index(shelf, &peer->id), entry);
     return watch;
 }
 
 void shelves_watch(struct shelves *shelves, const struct id *key, const struct contact *peer,
                    uint32_t rank_limit, int64_t life_us, int64_t now_us) {
     const struct shelf *shelf = shelves_find(shelves, key);
-    struct watch *watch = shelf && shelf->watches ? g_tree_lookup(shelf->watches, &peer->id) : NULL;
+    struct watch *watch = shelf ? watch_of(shelf, &peer->id) : NULL;
     if (!watch)
         watch = add_watch(shelves, key, peer);
     if (!watch) {
@@ -202,21 +229,17 @@ void shelves_watch(struct shelves *shelves, const struct id *key, const struct c
 }
 
 static void sweep_watches(struct shelves *shelves, struct shelf *shelf, int64_t now_us) {
-    for (GTreeNode *node = g_tree_node_first(shelf->watches); node;) {
-        struct watch *watch = g_tree_node_value(node);
-        if (watch->expires_us > now_us) {
-            node = g_tree_node_next(node);
+    shelf->watches_swept_us = now_us;
+    for (size_t i = shelf->watches->len; i-- > 0;) {
+        struct watch *watch = shelf_watch_at(shelf, i);
+        if (watch->expires_us > now_us)
             continue;
-        }
-        struct id id = watch->peer.id;
         shelves->counters->watches_held--;
         watch->tenant->watches--;
         forget_if_gone(shelves, watch->tenant);
-        g_tree_remove(shelf->watches, &id);
-        node = g_tree_upper_bound(shelf->watches, &id);
+        g_free(watch);
+        g_array_remove_index(shelf->watches, i);
     }
-    if (g_tree_nnodes(shelf->watches) == 0)
-        g_clear_pointer(&shelf->watches, g_tree_destroy);
 }
 
 void shelves_sweep(struct shelves *shelves, int64_t now_us) {
@@ -225,10 +248,10 @@ void shelves_sweep(struct shelves *shelves, int64_t now_us) {
         for (size_t i = shelf->records->len; i-- > 0;)
             if (held_life_left_us(shelf_at(shelf, i), now_us) <= 0)
                 remove_record(shelves, shelf, shelf_at(shelf, i));
-        if (shelf->watches)
+        if (now_us - shelf->watches_swept_us >= WATCH_SWEEP_US)
             sweep_watches(shelves, shelf, now_us);
         struct id key = shelf->key;
-        if (shelf->records->len == 0 && !shelf->watches)
+        if (shelf->records->len == 0 && shelf->watches->len == 0)
             g_tree_remove(shelves->by_key, &key);
         node = g_tree_upper_bound(shelves->by_key, &key);
     }

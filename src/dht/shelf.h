@@ -32,10 +32,16 @@ struct watch {
     struct tenant *tenant;
 };
 
+struct watch_entry {
+    uint64_t head; /* Of the peer's id, so that a search touches only the array. */
+    struct watch *watch;
+};
+
 struct shelf {
     struct id key;
     GArray *records; /* Of struct held, in order of place. */
-    GTree *watches;  /* By the peer's id; NULL until there is one. */
+    GArray *watches; /* Of struct watch_entry, in order of id. */
+    int64_t watches_swept_us;
 };
 
 struct shelves {
@@ -60,6 +66,10 @@ size_t shelf_index_after(const struct shelf *shelf, const struct cursor *cursor)
 
 static inline struct held *shelf_at(const struct shelf *shelf, size_t index) {
     return &g_array_index(shelf->records, struct held, index);
+}
+
+static inline struct watch *shelf_watch_at(const struct shelf *shelf, size_t index) {
+    return g_array_index(shelf->watches, struct watch_entry, index).watch;
 }
 
 static inline int64_t held_life_left_us(const struct held *held, int64_t now_us) {

@@ -8,4 +8,5 @@ unit_tests += {
   'dht/joining': [dht_network],
   'dht/lookup': [dht_network],
   'dht/records': [dht_network],
+  'dht/routing': [dht_network],
 }
