@@ -181,7 +181,7 @@ void host_submit(struct host *host, const struct host_submission *submission, ho
         done(owner, NULL, NULL, error);
     } else if (pending->remote && !alarm_is_set(&host->submissions->watch))
         alarm_set(&host->submissions->watch, SECOND_US);
-}
+} // NOLINT(clang-analyzer-unix.Malloc): `start` has put it in the tree.
 
 void submissions_on_saved(struct host *host, const struct id *job) {
     struct pending *pending = g_tree_lookup(host->submissions->pending, job);

@@ -96,6 +96,16 @@ test_a_market_works_on_ipv6_alone() {
     assert_json "$(souk peers --json)" '.[0].address == "[2001:db8::2]:4690"'
 }
 
+test_a_second_peer_on_one_machine_finds_a_port_of_its_own() {
+    make_internet
+    connect first 192.0.2.1/24
+    start first
+    ip netns attach second "$(pid_of first)"
+    start second --sell
+    assert_equal "$(cat "$(home_of first).address")" "[::]:4690"
+    assert_equal "$(souk run -- echo beside)" beside
+}
+
 test_a_job_ends_despite_ten_percent_loss() {
     make_internet
     connect founder 192.0.2.1/24
