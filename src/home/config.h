@@ -51,7 +51,7 @@ struct config {
     int64_t cooldown_us;
     char **share, **gpu, **provide, **allow_url;
     bool allow_network;
-    char *sandbox, *policy, *hours;
+    char *sandbox, *priority, *policy, *hours;
     double min_reward;
     uint64_t max_debt;
     bool extra_seats, only_when_idle;

@@ -35,10 +35,19 @@ static char *check_share(const char *text, const char *folder, GError **error) {
     return path ? g_strdup_printf("%.*s=%s", (int)length, text, path) : NULL;
 }
 
+static char *check_choice(const char *text, const char *one, const char *other, GError **error) {
+    if (text_same_name(text, one) || text_same_name(text, other))
+        return g_strdup(text_same_name(text, one) ? one : other);
+    input_fail(error, "'%s' is not '%s' or '%s'", text, one, other);
+    return NULL;
+}
+
 static char *check_sandbox(const char *text, GError **error) {
-    if (text_same_name(text, "none") || text_same_name(text, "bubblewrap"))
-        return g_strdup(text_same_name(text, "none") ? "none" : "bubblewrap");
-    return refuse(error, text, "'bubblewrap' or 'none'");
+    return check_choice(text, "bubblewrap", "none", error);
+}
+
+static char *check_priority(const char *text, GError **error) {
+    return check_choice(text, "low", "normal", error);
 }
 
 static uint32_t minutes_matched(const GMatchInfo *match, int group) {
@@ -111,6 +120,8 @@ const struct config_key config_keys[] = {
     {KEY("allow-url", LIST, allow_url, "", "HOST|CIDR", "A private host that input URLs may use")},
     {KEY("sandbox", TEXT, sandbox, "bubblewrap", "KIND", "'none' runs jobs unconfined, as you"),
      .check = check_sandbox},
+    {KEY("priority", TEXT, priority, "low", "LEVEL", "'normal' lets runs compete with your work"),
+     .check = check_priority},
     {KEY("run-memory", SIZE, run_memory, "0", "SIZE", "The most memory for one run")},
     {KEY("run-disk", SIZE, run_disk, "0", "SIZE", "The most disk for one run")},
     {KEY("run-output", SIZE, run_output, "0", "SIZE", "The most output from one run")},

@@ -117,6 +117,7 @@ struct offering *offering_new(const char *home, const struct config *config,
     offering->seller.vocabulary = vocabulary;
     offering->sandbox = (struct sandbox_settings){
         .unconfined = g_str_equal(config->sandbox, "none"),
+        .normal_priority = g_str_equal(config->priority, "normal"),
         .allow_network = config->allow_network,
         .limits = {.memory_bytes = tighter(config->run_memory, config->ram),
                    .disk_bytes = tighter(config->run_disk, config->storage),

@@ -9,7 +9,7 @@ no_files_in() {
 }
 
 test_a_job_reaches_nothing_of_its_seller() {
-    OWNERS_SECRET=1 start_market 1
+    OWNERS_SECRET=1 start_market 1 --priority low
     local home port
     home=$(home_of seller1) port=$(on seller1 status --json | jq -r '.listening | split(":")[-1]')
     echo secret >"$home/note"

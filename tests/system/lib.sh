@@ -237,6 +237,9 @@ run_test() {
     mkdir "$scratch/homes" "$scratch/work"
     chmod 711 "$scratch" "$scratch/homes"
     export SOUK_HOME=$scratch/homes/none SOUK_CONFIG_DIR=$scratch/etc
+    # Or runs would starve on a busy machine.
+    mkdir "$SOUK_CONFIG_DIR"
+    echo '{"priority": "normal"}' >"$SOUK_CONFIG_DIR/config.json"
     export ASAN_OPTIONS=${ASAN_OPTIONS:-}:log_path=$scratch/sanitizer
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-}:log_path=$scratch/sanitizer
     trap clean_up EXIT
