@@ -18,7 +18,6 @@ foreach folder : [
   'files',
   'runner',
   'host',
-  'api',
   'cli',
   'emulator',
   'fuzz',

@@ -11,7 +11,8 @@ static const char *const time_names[] = {"queue_s", "execution_s", "permanence_s
 /* The measured tasks of one class, or of all. */
 struct census {
     double tasks, outcomes[WORK_REFUSED + 1], late, runs;
-    double with_deadline, running, queued, overdue; /* An open task is at most one of the last three. */
+    double with_deadline, running, queued,
+        overdue; /* An open task is at most one of the last three. */
     double jobs_done, job_permanence_s, makespan_s, reference_s;
     double time_sums_s[TIME_KINDS];
 };
@@ -152,11 +153,6 @@ static json_t *describe_figures(const struct world *world, const struct census *
     return object;
 }
 
-static void add_metric(struct world *world, const char *part, const char *figure, double value) {
-    g_autofree char *name = g_strconcat(part, *part ? "." : "", figure, NULL);
-    statistics_metric(world, name, value);
-}
-
 /* A snapshot at the end of the run, so unlike the other times these have a value under overload. */
 static void add_deadline_metrics(struct world *world, const char *part,
                                  const struct census *census) {
@@ -166,16 +162,20 @@ static void add_deadline_metrics(struct world *world, const char *part,
     double missed = census->late + census->overdue + outcomes[WORK_EXPIRED] + outcomes[WORK_FAILED];
     if (census->with_deadline == 0)
         return;
-    add_metric(world, part, "hit_rate", hits / census->tasks);
-    add_metric(world, part, "queued_rate", census->queued / census->tasks);
-    add_metric(world, part, "miss_rate", missed / census->tasks);
-    add_metric(world, part, "refusal_rate", outcomes[WORK_REFUSED] / census->tasks);
-    add_metric(world, part, "waiting_s", census->time_sums_s[TIME_QUEUE] / done);
-    add_metric(world, part, "sojourn_s", census->time_sums_s[TIME_PERMANENCE] / done);
+    statistics_part_metric(world, part, "hit_rate", hits / census->tasks);
+    statistics_part_metric(world, part, "queued_rate", census->queued / census->tasks);
+    statistics_part_metric(world, part, "miss_rate", missed / census->tasks);
+    statistics_part_metric(world, part, "refusal_rate", outcomes[WORK_REFUSED] / census->tasks);
+    statistics_part_metric(world, part, "waiting_s", census->time_sums_s[TIME_QUEUE] / done);
+    statistics_part_metric(world, part, "sojourn_s", census->time_sums_s[TIME_PERMANENCE] / done);
 }
 
 static void add_host_metrics(struct world *world) {
     const struct tally *tally = world->tally;
+    if (world->churns)
+        statistics_metric(world, "availability",
+                          tally->up_sellers.total / seconds_of(tally->up_sellers.since_us) /
+                              world->scenario->seller_count);
     if (world->churns)
         statistics_metric(world, "hourly_failure_share",
                           (double)tally->failures / (tally->up_sellers.total / 3600));
@@ -184,21 +184,33 @@ static void add_host_metrics(struct world *world) {
             statistics_metric(world, "energy_kwh", tally->watts.total / 3.6e6);
 }
 
+/* Only where all work is there from the start does the rate of successes tell of the hosts. */
+static void add_batch_metrics(struct world *world) {
+    const struct scenario *scenario = world->scenario;
+    for (uint32_t i = 0; i < scenario->class_count; i++)
+        if (!scenario->until_done || scenario->classes[i].process != ARRIVALS_ONCE)
+            return;
+    double r_infinity = NAN, n_half = NAN;
+    fit_solve(&world->tally->fit, &r_infinity, &n_half);
+    statistics_metric(world, "r_infinity", r_infinity);
+    statistics_metric(world, "n_half", n_half);
+}
+
 static void add_class_metrics(struct world *world, const struct work_class *class, bool followed) {
     struct census census = take_census(world, class);
     double done = census.outcomes[WORK_SUCCEEDED];
-    add_metric(world, class->name, "done_share", done / census.tasks);
+    statistics_part_metric(world, class->name, "done_share", done / census.tasks);
     for (enum task_time kind = 0; kind < TIME_KINDS; kind++) {
         bool known = is_known(&census, kind, followed);
-        add_metric(world, class->name, time_names[kind],
-                   known ? census.time_sums_s[kind] / done : NAN);
+        statistics_part_metric(world, class->name, time_names[kind],
+                               known ? census.time_sums_s[kind] / done : NAN);
     }
     add_deadline_metrics(world, class->name, &census);
     if (class->after_count > 0)
-        add_metric(world, class->name, "makespan_s",
-                   is_known(&census, TIME_PERMANENCE, followed)
-                       ? census.makespan_s / census.jobs_done
-                       : NAN);
+        statistics_part_metric(world, class->name, "makespan_s",
+                               is_known(&census, TIME_PERMANENCE, followed)
+                                   ? census.makespan_s / census.jobs_done
+                                   : NAN);
 }
 
 static void add_group_incomes(struct world *world) {
@@ -206,8 +218,9 @@ static void add_group_incomes(struct world *world) {
     for (uint32_t i = 0; i < scenario->group_count; i++) {
         const struct host_group *group = &scenario->groups[i];
         if (!group->buys && group->count > 0 && group->count < scenario->seller_count)
-            add_metric(world, group->name, "income",
-                       gsl_stats_mean(world->tally->incomes + group->first, 1, group->count));
+            statistics_part_metric(
+                world, group->name, "income",
+                gsl_stats_mean(world->tally->incomes + group->first, 1, group->count));
     }
 }
 
@@ -227,6 +240,7 @@ json_t *outcome_of(struct world *world, bool followed) {
     for (uint32_t i = 0; scenario->class_count > 1 && i < scenario->class_count; i++)
         add_class_metrics(world, &scenario->classes[i], followed);
     add_deadline_metrics(world, "", &census);
+    add_batch_metrics(world);
     add_host_metrics(world);
     add_group_incomes(world);
     return json_pack("{sososOsO}", "times", times, "figures", describe_figures(world, &census),

@@ -88,6 +88,10 @@ void tally_arrival(struct world *world, const struct work_job *job) {
                    WORK_TASKS_MAX);
 }
 
+static double core_s_of(const struct work_run *run) {
+    return run->cores * seconds_of(run->ended_us - run->started_us - run->paused_us);
+}
+
 void tally_run(struct world *world, const struct work_run *run, int change) {
     struct tally *tally = world->tally;
     const struct work_task *task = run->task;
@@ -104,8 +108,8 @@ void tally_run(struct world *world, const struct work_run *run, int change) {
     if (first_or_last)
         tally->measured_running += change;
     tally->longest_run_us = MAX(tally->longest_run_us, run->length_us);
-    if (change < 0)
-        tally->ended_core_s += run->cores * seconds_of(run->ended_us - run->started_us);
+    if (run->ended_us != NEVER_US) /* A run that resumes takes back what its end had added. */
+        tally->ended_core_s -= change * core_s_of(run);
     area_step(&tally->measured_cores, world_now(world), cores);
     if (run->host)
         area_step(&tally->measured_price, world_now(world), cores * run->host->price_per_hour);
@@ -115,7 +119,7 @@ void tally_acceptance(struct world *world, const struct work_run *run, double cr
     const struct work_job *job = run->task->job;
     if (!job->measured)
         return;
-    world->tally->useful_core_s += run->cores * seconds_of(run->ended_us - run->started_us);
+    world->tally->useful_core_s += core_s_of(run);
     if (run->host && run->host->index < world->scenario->seller_count)
         world->tally->incomes[run->host->index] += credits;
 }
@@ -125,6 +129,10 @@ void tally_settlement(struct world *world, const struct work_task *task) {
     tally->tasks_open--;
     tally->tasks_waiting -= task->runs_live == 0;
     tally->successes += task->outcome == WORK_SUCCEEDED && world_measuring(world);
+    if (task->outcome == WORK_SUCCEEDED && world_measuring(world)) {
+        const struct work_job *first = world->jobs->pdata[0];
+        fit_add(&tally->fit, seconds_of(world_now(world) - first->arrived_us));
+    }
     if (task->job->arrived_us <= world->scenario->duration_us)
         tally->settled_us = world_now(world);
     if (task->job->measured) {
@@ -149,8 +157,18 @@ void statistics_lookups(struct world *world, uint64_t count, uint64_t hops) {
     world->tally->hops += hops;
 }
 
+const struct fit *statistics_fit(const struct world *world) {
+    return &world->tally->fit;
+}
+
 void statistics_metric(struct world *world, const char *name, double value) {
     json_object_set_new(world->tally->metrics, name, json_figure(value));
+}
+
+void statistics_part_metric(struct world *world, const char *part, const char *figure,
+                            double value) {
+    g_autofree char *name = g_strconcat(part, *part ? "." : "", figure, NULL);
+    statistics_metric(world, name, value);
 }
 
 void statistics_gauge(struct world *world, const char *name, gauge_reader *read, void *owner) {
@@ -188,6 +206,8 @@ void tally_sample(struct world *world) {
     point_in_time(world, "backlog", (double)tally->tasks_waiting);
     point_in_time(world, "busy_cores", tally->busy_cores.level);
     point_in_time(world, "up_cores", tally->up_cores.level);
+    if (world->scenario->until_done)
+        point_in_time(world, "throughput", (double)tally->successes / seconds_of(world_now(world)));
     if (world->churns)
         sample_failures(world);
     for (guint i = 0; i < tally->gauges->len; i++) {

@@ -28,6 +28,7 @@ struct tally {
     double sampled_failures; /* And `up_sellers.total`, at the last point of the series. */
     double sampled_seller_s;
     double ended_core_s, useful_core_s;
+    struct fit fit;
     double *incomes; /* By seller. */
 
     uint64_t messages, lookups, hops;

@@ -197,6 +197,13 @@ bool work_job_fits(const struct work_job *job, const struct host *host) {
     return job->cores <= host->cores && job->memory_bytes <= host->memory_bytes;
 }
 
+bool work_job_fits_any(const struct world *world, const struct work_job *job) {
+    for (uint32_t i = 0; i < world->scenario->seller_count; i++)
+        if (work_job_fits(job, &world->hosts[i]))
+            return true;
+    return false;
+}
+
 struct work_run work_run_start(struct world *world, struct work_task *task,
                                const struct host *host) {
     return work_run_start_on(world, task, host, task->job->cores, host ? host->speed : 1);
@@ -222,6 +229,14 @@ void work_run_end(struct world *world, struct work_run *run) {
     run->ended_us = world_now(world);
     run->task->runs_live--;
     tally_run(world, run, -1);
+}
+
+void work_run_resume(struct world *world, struct work_run *run) {
+    g_assert(run->ended_us != NEVER_US);
+    run->task->runs_live++;
+    tally_run(world, run, 1);
+    run->paused_us += world_now(world) - run->ended_us;
+    run->ended_us = NEVER_US;
 }
 
 void work_run_accept(struct world *world, const struct work_run *run, double credits) {

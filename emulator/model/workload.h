@@ -47,6 +47,7 @@ struct work_run {
     int64_t started_us;
     int64_t length_us; /* What it takes if left alone. A scheduler may have another law. */
     int64_t ended_us;  /* NEVER_US until it ends. */
+    int64_t paused_us; /* Between its ends and its resumptions. */
 };
 
 /* The time at speed 1 that the task's run number `run`, from 0, takes under any scheduler. */
@@ -55,6 +56,7 @@ double work_task_runtime_s(const struct work_task *task, uint32_t run);
 int64_t work_task_length_us(const struct work_task *task, uint32_t cores, double speed);
 /* Whether the host has the cores and memory for one of the job's tasks when it is idle. */
 bool work_job_fits(const struct work_job *job, const struct host *host);
+bool work_job_fits_any(const struct world *world, const struct work_job *job);
 
 /* The scheduler arranges the event that ends it. A NULL `host` is one of speed 1 from outside. */
 struct work_run work_run_start(struct world *world, struct work_task *task,
@@ -64,6 +66,8 @@ struct work_run work_run_start_on(struct world *world, struct work_task *task,
                                   const struct host *host, uint32_t cores, double speed);
 /* Once for each run, whether it finished, was stopped or died with its host. */
 void work_run_end(struct world *world, struct work_run *run);
+/* For a run that was only suspended: it goes on, and must be ended again. */
+void work_run_resume(struct world *world, struct work_run *run);
 /* The ended run's result was used, and its host earns `credits`. Every other run is waste. */
 void work_run_accept(struct world *world, const struct work_run *run, double credits);
 

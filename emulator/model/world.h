@@ -30,6 +30,14 @@ static inline bool world_measuring(const struct world *world) {
            (world_now(world) <= world->scenario->duration_us || world->scenario->until_done);
 }
 
+/* How much of a span of time is measured. */
+static inline int64_t world_measured_us(const struct world *world, int64_t from_us, int64_t to_us) {
+    const struct scenario *scenario = world->scenario;
+    int64_t end_us = scenario->until_done ? to_us : MIN(to_us, scenario->duration_us);
+    int64_t start_us = MAX(from_us, scenario->warmup_us);
+    return MAX(end_us - start_us, 0);
+}
+
 /* Draws the hosts and starts the scheduler, at time 0. A test may then drive `events` itself. */
 struct world *world_new(const struct scenario *scenario, uint64_t seed);
 void world_free(struct world *world);

@@ -1,8 +1,15 @@
 # NAME.json in this folder becomes the built-in scenario NAME.
 scenario_names = [
   'avocloudy',
+  'boinc-client',
+  'boinc-data-servers',
+  'boinc-million',
+  'boinc-projects',
   'desktop-market',
   'desktopcloudsim',
+  'multi-cloud',
+  'multi-cloud-offer',
+  'multi-cloud-spot',
   'paper-set-1',
   'paper-set-2',
   'paper-set-3',

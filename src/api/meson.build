@@ -5,7 +5,6 @@ api = declare_dependency(
       'api.c',
       'exchange.c',
       'fetch.c',
-      'fit.c',
       'job_view.c',
       'jobs.c',
       'ledger.c',

@@ -1,7 +1,7 @@
 /* What real jobs cost and how long they took, by the emulator's definitions. */
-#include "api/fit.h"
 #include "api/routes.h"
 #include "api/values.h"
+#include "base/fit.h"
 
 enum { FIT_SLICE_TASKS = 10000 };
 

@@ -1,1 +1,1 @@
-unit_tests += {'base/env': [base], 'base/wire': [base]}
+unit_tests += {'base/env': [base], 'base/fit': [base], 'base/wire': [base]}

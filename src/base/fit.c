@@ -1,4 +1,4 @@
-#include "api/fit.h"
+#include "base/fit.h"
 
 enum { FIT_POINTS_MIN = 3 };
 

@@ -1,4 +1,4 @@
-#include "api/fit.h"
+#include "base/fit.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

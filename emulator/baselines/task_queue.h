@@ -1,0 +1,28 @@
+/* One queue, first come first served, in front of all hosts. A task goes to the open host that has
+ * had room for longest: its input travels, it runs, and its output travels back. */
+#pragma once
+
+#include "emulator/model/world.h"
+
+enum direction { TO_HOST, FROM_HOST };
+
+struct task_queue_rules {
+    bool resubmit; /* A task whose host closes starts again at the front, and does not fail. */
+    void *owner;
+    /* Moves one task's input or output, and schedules `done`, now or later. */
+    void (*transfer)(void *owner, const struct work_job *job, const struct host *host,
+                     enum direction direction, struct event *done);
+    /* May be NULL. `done` must no longer be scheduled. */
+    void (*abandon)(void *owner, struct event *done);
+    /* May be NULL. Returns how long the run takes. */
+    int64_t (*started)(void *owner, const struct work_run *run);
+};
+
+/* Every host starts closed. */
+struct task_queue *task_queue_new(struct world *world, struct task_queue_rules rules);
+void task_queue_free(struct task_queue *queue);
+
+/* Refuses a job that fits no host. */
+void task_queue_add(struct task_queue *queue, struct work_job *job);
+/* A seller that closes loses its tasks. */
+void task_queue_set_open(struct task_queue *queue, const struct host *host, bool open);

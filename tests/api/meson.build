@@ -1,1 +1,0 @@
-unit_tests += {'api/fit': [api]}
