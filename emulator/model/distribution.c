@@ -115,6 +115,34 @@ double distribution_mean(const struct distribution *distribution) {
     return bounded(distribution, unbounded_mean(distribution));
 }
 
+bool distribution_has_long_tail(const struct distribution *distribution) {
+    enum distribution_kind kind = distribution->kind;
+    return distribution->min == 0 && distribution->max == 0 &&
+           (kind == DISTRIBUTION_LOGNORMAL || kind == DISTRIBUTION_WEIBULL ||
+            kind == DISTRIBUTION_PARETO);
+}
+
+/* A draw whose chance is also in proportion to its length. */
+static double draw_length_biased(const struct distribution *from, struct random *random) {
+    const gsl_rng stream = {&stream_type, random};
+    if (from->kind == DISTRIBUTION_LOGNORMAL)
+        return gsl_ran_lognormal(&stream, from->a + from->b * from->b, from->b);
+    if (from->kind == DISTRIBUTION_WEIBULL)
+        return from->b * pow(gsl_ran_gamma(&stream, 1 + 1 / from->a, 1), 1 / from->a);
+    return gsl_ran_pareto(&stream, from->a - 1, from->b);
+}
+
+double distribution_draw_remainder(const struct distribution *distribution, struct random *random) {
+    enum { SPELLS_BEFORE = 8 };
+    double point = random_uniform(random);
+    if (distribution_has_long_tail(distribution))
+        return point * draw_length_biased(distribution, random);
+    double end = -distribution_mean(distribution) * (SPELLS_BEFORE + point);
+    for (int i = 0; i < REDRAWS_MAX && end < 0; i++)
+        end += distribution_draw(distribution, random);
+    return fmax(end, 0);
+}
+
 static void read_range(struct section *section, enum unit unit, struct distribution *into) {
     into->a = section_number(section, "min", unit, REQUIRED);
     into->b = section_number(section, "max", unit, REQUIRED);

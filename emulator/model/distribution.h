@@ -39,4 +39,10 @@ double distribution_draw(const struct distribution *distribution, struct random 
 /* Before `min` and `max` are applied, but kept within them. May be infinite. */
 double distribution_mean(const struct distribution *distribution);
 
+/* Whether rare, very long draws can make up most of its mean. */
+bool distribution_has_long_tail(const struct distribution *distribution);
+/* Of spells that follow one another, what is left of the one that a random moment falls in. The
+ * mean must be finite. */
+double distribution_draw_remainder(const struct distribution *distribution, struct random *random);
+
 double random_exponential(struct random *random, double mean);

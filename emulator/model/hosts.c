@@ -53,6 +53,14 @@ static void on_spell_ended(void *owner) {
     follow(churn);
 }
 
+/* No history of a practical length holds its fair share of a long tail's longest spells. */
+static void start_within_spell(struct churn *churn, struct host *host, double cycle_s) {
+    const struct host_group *group = host->group;
+    host->up = random_chance(&churn->random, distribution_mean(&group->up_s) / cycle_s);
+    const struct distribution *spell = host->up ? &group->up_s : &group->down_s;
+    post_after(churn, distribution_draw_remainder(spell, &churn->random), on_spell_ended);
+}
+
 /* Time 0 falls at a random point of a history that is already long, so that hosts neither change in
  * step nor start younger than they would later be found. */
 static void start_spells(struct churn *churn, struct host *host) {
@@ -60,7 +68,13 @@ static void start_spells(struct churn *churn, struct host *host) {
     const struct host_group *group = host->group;
     double cycle_s = distribution_mean(&group->up_s) + distribution_mean(&group->down_s);
     double end_s = 0;
-    if (!group->starts_up && isfinite(cycle_s))
+    bool has_history = !group->starts_up && isfinite(cycle_s);
+    if (has_history &&
+        (distribution_has_long_tail(&group->up_s) || distribution_has_long_tail(&group->down_s))) {
+        start_within_spell(churn, host, cycle_s);
+        return;
+    }
+    if (has_history)
         end_s = -cycle_s * (CYCLES_BEFORE + random_uniform(&churn->random));
     host->up = false;
     do {

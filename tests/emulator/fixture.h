@@ -37,6 +37,14 @@ static inline struct scenario *scenario_of(const char *text) {
     return scenario;
 }
 
+static inline void assert_refused(const char *text, const char *words) {
+    g_autoptr(json_t) json = json_of(text);
+    g_autoptr(GError) error = NULL;
+    assert_null(scenario_read(json, schedulers, &error));
+    if (!strstr(error->message, words))
+        fail_msg("\"%s\" is not in \"%s\"", words, error->message);
+}
+
 /* What world_run returns. */
 static inline json_t *outcome_from(const char *text, uint64_t seed) {
     struct scenario *scenario = scenario_of(text);

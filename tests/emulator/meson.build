@@ -1,6 +1,8 @@
 unit_tests += {
   'emulator/avocloudy': [emulator_schedulers],
+  'emulator/boinc': [emulator_schedulers],
   'emulator/built_in': [emulator_study, emulator_schedulers],
+  'emulator/cluster': [emulator_study, emulator_schedulers],
   'emulator/desktop': [emulator_schedulers],
   'emulator/distribution': [emulator_model],
   'emulator/events': [emulator_model],

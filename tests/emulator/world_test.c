@@ -55,6 +55,17 @@ static void test_a_host_that_goes_down_wastes_its_run(void **state) {
     assert_near(figure_at(outcome, "figures/utilisation"), 1, 1e-9);
 }
 
+/* SETI@home's hosts: a mean of 10.3 hours up, and of 31.8 down, most of it in rare long spells. */
+static void test_long_tails_do_not_bias_the_start(void **state) {
+    (void)state;
+    g_autoptr(json_t) outcome = outcome_from(
+        "{'scheduler': 'dedicated', 'hosts': {'count': 20000, 'availability': {"
+        "'up': {'distribution': 'weibull', 'shape': 0.393, 'scale': '2.964h'},"
+        "'down': {'distribution': 'lognormal', 'mu': 7.6027, 'sigma': 2.844}}}}",
+        1);
+    assert_near(figure_at(outcome, "metrics/availability"), 10.3 / (10.3 + 31.8), 0.01);
+}
+
 static void test_hosts_are_up_in_proportion_from_the_start(void **state) {
     (void)state;
     g_autoptr(json_t) outcome = outcome_from(
@@ -229,6 +240,7 @@ int main(void) {
         cmocka_unit_test(test_central_queue_agrees_with_m_m_c),
         cmocka_unit_test(test_a_schedule_worked_by_hand),
         cmocka_unit_test(test_a_host_that_goes_down_wastes_its_run),
+        cmocka_unit_test(test_long_tails_do_not_bias_the_start),
         cmocka_unit_test(test_hosts_are_up_in_proportion_from_the_start),
         cmocka_unit_test(test_arrival_processes_give_their_counts),
         cmocka_unit_test(test_all_schedulers_meet_the_same_work),

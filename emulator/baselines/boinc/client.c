@@ -8,8 +8,8 @@ static struct path data_path(const struct attachment *attachment) {
 
 static struct path scheduling_path(const struct attachment *attachment) {
     struct membership *membership = attachment->membership;
-    return (struct path){attachment->client->host, &attachment->client->link,
-                         &membership->scheduling_link, &membership->settings->scheduling};
+    return (struct path){attachment->client->host, NULL, &membership->scheduling_link,
+                         &membership->settings->scheduling};
 }
 
 static void on_transferred(void *owner) {

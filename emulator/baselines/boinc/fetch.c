@@ -43,7 +43,8 @@ static struct outlook outlook_of(struct client *client) {
             outlook.idle_cores -= attachment->request.cores;
         outlook.priorities += priority_of(attachment);
         outlook.at_risk |= attachment->at_risk;
-        if (attachment->retry_us <= world_now(client->group->world) && room_for_results(attachment, stock) > 0)
+        if (attachment->retry_us <= world_now(client->group->world) &&
+            room_for_results(attachment, stock) > 0)
             outlook.most_debt_s = fmax(outlook.most_debt_s, attachment->long_debt_s);
     }
     return outlook;

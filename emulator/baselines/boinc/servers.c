@@ -64,8 +64,8 @@ static int64_t carry(const struct servers *servers, struct server *server, struc
     const struct world *world = servers->world;
     int64_t group_us =
         book(world, &path.group_link->free_us[direction], bytes / path.route->bytes_per_s);
-    int64_t own_us =
-        book(world, &path.own_link->free_us[direction], bytes / path.host->bytes_per_s);
+    struct duplex idle = {0}, *own_link = path.own_link ? path.own_link : &idle;
+    int64_t own_us = book(world, &own_link->free_us[direction], bytes / path.host->bytes_per_s);
     return later(use(servers, server, (enum part)direction, bytes), later(group_us, own_us));
 }
 

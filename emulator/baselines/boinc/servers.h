@@ -14,7 +14,8 @@ struct duplex {
 /* One client's way to a kind of server. */
 struct path {
     const struct host *host;
-    struct duplex *own_link, *group_link;
+    struct duplex *own_link; /* NULL for requests, which do not wait behind files there. */
+    struct duplex *group_link;
     const struct route_settings *route;
 };
 
