@@ -93,6 +93,13 @@ static bool deserves_second_opinion(const struct terms *terms, const struct tall
            tally->failures < terms->retries + DOUBTED_FAILURES_MAX;
 }
 
+static bool lacks_arbiter(const struct terms *terms, const struct tally *tally) {
+    uint32_t successes = tally->won + tally->pending;
+    if (successes > 0 && successes < terms->award_count && tally->failures > 0)
+        return successes + tally->failures <= terms->award_count + terms->retries;
+    return tally->pending > tally->agreeing && tally->pending <= terms->award_count;
+}
+
 static enum task_state end_for(const struct terms *terms, const struct tally *tally, bool decided) {
     if (decided || (terms->award == AWARD_ALL && tally->won > 0))
         return TASK_SUCCEEDED;
@@ -115,7 +122,7 @@ struct outlook award_assess(const struct task *task) {
         .may_retry = tally.failures <= terms->retries,
         .decided = good >= terms_winners_max(terms),
         .has_success = good > 0,
-        .lacks_arbiter = tally.pending > tally.agreeing && tally.pending <= terms->award_count,
+        .lacks_arbiter = lacks_arbiter(terms, &tally),
         .only_not_found = tally.not_found > 0 && tally.failures == 0,
         .failures_distrusted = tally.failures > 0 && tally.opinions == 0,
     };

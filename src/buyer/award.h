@@ -16,7 +16,7 @@ struct outlook {
     const struct seat *shown; /* A winner or, failing that, the failure to report. */
 
     bool has_success;
-    bool lacks_arbiter;       /* Results differ, and no seller beyond the quorum has been heard. */
+    bool lacks_arbiter;       /* Runs end differently, and no seller beyond the N has been heard. */
     bool only_not_found;      /* No seller that tried had the command. */
     bool failures_distrusted; /* Every failure came from a seller known to lie. */
 };

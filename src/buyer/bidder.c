@@ -5,6 +5,7 @@
 #define RECONNECT_GRACE_US (2 * SECOND_US)
 #define UNRELIABLE_HANDICAP_US (2 * SECOND_US)
 #define LIAR_HANDICAP_US (30 * SECOND_US)
+#define LATELY_US (10 * MINUTE_US)
 #define RETURN_FORGOTTEN_US (50 * MILLISECOND_US)
 
 enum { BIDDERS_REMEMBERED_MAX = 1 << 16 };
@@ -49,8 +50,7 @@ void bidder_attach(struct keeper *keeper, struct session *session) {
     doubt_seats(keeper, bidder);
     if (former != NULL) {
         former->bidder = NULL;
-        outbox_hang_up(keeper->outbox, former->link);
-        keeper_on_link_closed(keeper, former->link);
+        keeper_hang_up(keeper, former->link);
     }
 }
 
@@ -96,6 +96,18 @@ int64_t bidder_handicap_us(const struct bidder *bidder) {
 bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key) {
     const struct bidder *bidder = g_tree_lookup(keeper->bidders, key);
     return bidder != NULL && bidder_handicap_us(bidder) == LIAR_HANDICAP_US;
+}
+
+bool bidders_include_trusted(const struct keeper *keeper) {
+    for (GTreeNode *node = g_tree_node_first(keeper->bidders); node;
+         node = g_tree_node_next(node)) {
+        const struct bidder *bidder = g_tree_node_value(node);
+        bool heard_lately =
+            bidder->lease_ends_us != 0 && env_now(keeper->env) < bidder->lease_ends_us + LATELY_US;
+        if (heard_lately && bidder_handicap_us(bidder) == 0)
+            return true;
+    }
+    return false;
 }
 
 uint32_t bidder_returns(struct keeper *keeper, struct bidder *bidder, uint32_t more) {

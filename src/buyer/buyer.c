@@ -5,6 +5,10 @@
 
 #define LINGER_US MINUTE_US
 #define COPY_RETRY_US (5 * SECOND_US)
+/* A keeper hangs up on a link with too many questions waiting, so a new link's come in batches. */
+#define BATCH_GAP_US (100 * MILLISECOND_US)
+
+enum { BATCH_ORDERS = 512 };
 
 struct buyer {
     struct outbox *outbox;
@@ -18,14 +22,17 @@ struct agent {
     struct line line;
     struct member in_buyer;
     GQueue orders;
+    GQueue unspoken; /* Orders that this link has yet to hear of. */
+    struct timer next_batch;
 };
 
 /* A job that is kept elsewhere and not yet collected in full. */
 struct order {
     struct agent *agent;
-    struct member in_agent;
+    struct member in_agent, in_unspoken;
     struct job_row row;
     const struct call *call;
+    bool taken_back; /* All that is left is to have its former keeper cancel it. */
 
     /* The page of changes in hand. It is saved once the files of all its results are here. */
     GQueue changes;
@@ -58,6 +65,7 @@ static void drop_page(struct order *order) {
 static void order_free(struct order *order) {
     drop_page(order);
     member_leave(&order->in_agent);
+    member_leave(&order->in_unspoken);
     g_tree_remove(order->agent->buyer->orders, &order->row.id);
     job_row_clear(&order->row);
     call_unref(order->call);
@@ -87,7 +95,10 @@ static void follow_or_finish(struct order *order) {
 }
 
 static void proceed(struct order *order) {
-    if (order->row.handover == HANDOVER_PENDING)
+    member_leave(&order->in_unspoken);
+    if (order->taken_back)
+        send_wish(order, WISH_CANCEL);
+    else if (order->row.handover == HANDOVER_PENDING)
         line_send(&order->agent->line,
                   &(struct message){.type = MESSAGE_HAND_OVER,
                                     .job = order->row.id,
@@ -108,7 +119,27 @@ static bool is_sound(struct order *order, const struct row *row) {
     struct receipt receipt;
     return row->kind == ROW_TASK || row->run.receipt.size == 0 ||
            (receipt_verify(env->crypto, env->context, row->run.receipt, &receipt) &&
-            id_equal(&receipt.job, job) && public_key_equal(&receipt.buyer, &env->key));
+            id_equal(&receipt.job, job) && public_key_equal(&receipt.buyer, &env->key) &&
+            receipt.credits == order->call->terms.reward && receipt.task == task &&
+            receipt.run == row->run.run && public_key_equal(&receipt.seller, &row->run.seller));
+}
+
+/* Each change is taken once, so `paid` is the buyer's own sum of the receipts that it has booked.
+ */
+static void save_change(struct order *order, const struct row *change) {
+    const struct terms *terms = &order->call->terms;
+    struct job_row *row = &order->row;
+    uint64_t sequence = change->kind == ROW_TASK ? change->task.sequence : change->run.sequence;
+    uint64_t credits = change->kind == ROW_RUN && change->run.receipt.size > 0 ? terms->reward : 0;
+    if (sequence <= row->collected)
+        return;
+    if (row->progress.paid + credits > terms_budget(terms)) {
+        outbox_of(order)->counters.messages_forged++;
+        return;
+    }
+    row->collected = sequence;
+    row->progress.paid += credits;
+    outbox_save(outbox_of(order), change);
 }
 
 static void save_page(struct order *order) {
@@ -116,8 +147,9 @@ static void save_page(struct order *order) {
     EACH_MEMBER (const struct letter, letter, &order->changes) {
         struct message change;
         letter_open(letter, &change);
-        outbox_save(outbox_of(order), &change.row);
+        save_change(order, &change.row);
     }
+    order->page.progress.paid = row->progress.paid;
     row->progress = order->page.progress;
     row->collected = MAX(row->collected, order->page.through);
     /* Whoever sees that the job has ended expects all its results to be here. */
@@ -202,12 +234,20 @@ static void on_change(struct order *order, const struct message *change) {
         outbox_of(order)->counters.messages_forged++;
 }
 
+/* A retry outdates any word that the job has ended, whether saved or in the page in hand. */
+static void expect_more(struct order *order) {
+    if (order->row.progress.state != JOB_SUCCEEDED)
+        order->row.progress.state = JOB_OPEN;
+    if (order->page.progress.state != JOB_SUCCEEDED)
+        order->page.progress.state = JOB_OPEN;
+}
+
 static void on_wished(struct order *order, enum wish wish) {
     if (wish != order->row.wish)
         return;
     order->row.wish = WISH_NONE;
-    if (wish == WISH_RETRY && order->row.progress.state != JOB_SUCCEEDED)
-        order->row.progress.state = JOB_OPEN;
+    if (wish == WISH_RETRY)
+        expect_more(order);
     save(order);
     follow_or_finish(order);
 }
@@ -217,6 +257,11 @@ static void on_message(void *owner, const struct message *message) {
     struct order *order = g_tree_lookup(agent->buyer->orders, &message->job);
     if (order == NULL || order->agent != agent)
         return;
+    if (order->taken_back) {
+        if (message->type == MESSAGE_WISHED && message->wish == WISH_CANCEL)
+            order_free(order);
+        return;
+    }
     if (message->type == MESSAGE_CHANGE)
         on_change(order, message);
     else if (message->type == MESSAGE_PROGRESS)
@@ -225,10 +270,19 @@ static void on_message(void *owner, const struct message *message) {
         on_wished(order, message->wish);
 }
 
+static void speak_of_batch(void *owner) {
+    struct agent *agent = owner;
+    for (uint32_t i = 0; i < BATCH_ORDERS && agent->unspoken.head != NULL; i++)
+        proceed(agent->unspoken.head->data);
+    if (agent->unspoken.head != NULL)
+        timer_start(agent->buyer->outbox->env, &agent->next_batch, BATCH_GAP_US);
+}
+
 static void on_open(void *owner) {
     struct agent *agent = owner;
     EACH_MEMBER (struct order, order, &agent->orders)
-        proceed(order);
+        member_join(&order->in_unspoken, &agent->unspoken);
+    speak_of_batch(agent);
 }
 
 static void on_down(void *owner) {
@@ -245,6 +299,7 @@ static void agent_free(void *owner) {
     struct agent *agent = owner;
     EACH_MEMBER (struct order, order, &agent->orders)
         order_free(order);
+    timer_stop(agent->buyer->outbox->env, &agent->next_batch);
     line_clear(&agent->line);
     member_leave(&agent->in_buyer);
     g_free(agent);
@@ -259,6 +314,7 @@ static struct agent *agent_for(struct buyer *buyer, const struct job_row *job) {
     struct agent *agent = g_new0(struct agent, 1);
     agent->buyer = buyer;
     agent->in_buyer = member_of(agent);
+    agent->next_batch = timer_of(speak_of_batch, agent);
     member_join(&agent->in_buyer, &buyer->agents);
     line_init(&agent->line, buyer->outbox, &job->keeper, &job->keeper_address, LINGER_US, &listener,
               agent);
@@ -274,6 +330,7 @@ static struct order *order_for(struct buyer *buyer, const struct job_row *job) {
     *order = (struct order){
         .agent = agent_for(buyer, job),
         .in_agent = member_of(order),
+        .in_unspoken = member_of(order),
         .row = job_row_copy(job),
         .call = call,
         .retry = timer_of(follow, order),
@@ -350,6 +407,8 @@ void buyer_wish(struct buyer *buyer, const struct job_row *job, enum wish wish) 
     struct order *order = order_for(buyer, job);
     if (order == NULL)
         return;
+    if (order->row.wish == WISH_RETRY)
+        expect_more(order); /* The keeper may have heeded it already. */
     order->row.wish = wish;
     save(order);
     if (order->row.handover == HANDOVER_KEPT)
@@ -370,7 +429,8 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     keep_here(buyer, &taken);
     struct order *order = g_tree_lookup(buyer->orders, &job->id);
     if (order != NULL) {
-        send_wish(order, WISH_CANCEL);
-        order_free(order);
+        drop_page(order);
+        order->taken_back = true;
+        proceed(order);
     }
 }

@@ -34,11 +34,15 @@ static enum fate judge(struct seat *seat, enum collect_status status) {
 }
 
 static void end_by_sellers_fault(struct seat *seat) {
+    struct kept_job *job = seat->task->job;
+    char why[sizeof "a seller could not run it: " + REASON_SIZE];
+    g_snprintf(why, sizeof why, "a seller could not run it: %s", seat->row.result.detail);
     bytes_clear(&seat->row.result.manifest);
     seat->row.result.outcome = OUTCOME_SELLER_FAULT;
     seat->row.has_result = true;
-    bidder_note(seat->task->job->keeper, &seat->row.seller, FATE_LAPSED);
+    bidder_note(job->keeper, &seat->row.seller, FATE_LAPSED);
     seat_return(seat);
+    kept_job_explain_standstill(job, why);
 }
 
 static void collect_later(struct seat *seat, enum collect_status status) {
@@ -79,15 +83,19 @@ void seat_collect(struct seat *seat) {
     seat->must_collect = false;
     outbox_end_errand(job->keeper->outbox, &seat->collecting);
     seat->collecting = errand_of(&handlers, seat);
+    seat->collecting_from = seat->bidder->session->link;
     outbox_collect(job->keeper->outbox, &seat->collecting,
                    &(struct collect_request){.kind = COLLECT_RESULT,
-                                             .from = seat->bidder->session->link,
+                                             .from = seat->collecting_from,
                                              .call = job->call,
                                              .task = seat->row.task,
                                              .result = &seat->row.result});
 }
 
 void seat_take_result(struct seat *seat, const struct result *result) {
+    /* Or else each repeat would start another transfer, and another run of the validator. */
+    if (seat->collecting.ticket != 0 && seat->collecting_from == seat->bidder->session->link)
+        return;
     struct run_row *row = &seat->row;
     int64_t wall_us = env_wall(seat->task->job->keeper->env);
     bytes_clear(&row->result.manifest);

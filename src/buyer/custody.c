@@ -47,8 +47,7 @@ static void on_package(void *owner, enum collect_status status, const struct id 
         confirm(keeper, inquiry->link, &accepted);
     } else if (status == COLLECT_BROKEN) {
         /* The buyer dials again, and the transfer resumes. */
-        outbox_hang_up(keeper->outbox, inquiry->link);
-        keeper_on_link_closed(keeper, inquiry->link);
+        keeper_hang_up(keeper, inquiry->link);
     } else {
         refuse(keeper, inquiry->link, id,
                status == COLLECT_NO_ROOM ? "the keeper has no room for its inputs"
@@ -80,14 +79,20 @@ static void on_known_job_read(void *owner) {
     inquiry_free(inquiry);
 }
 
+static void drop_hand_over(struct keeper *keeper, const struct id *job,
+                           const struct public_key *buyer) {
+    EACH_MEMBER (struct inquiry, inquiry, &keeper->inquiries)
+        if (inquiry->call != NULL && id_equal(&inquiry->call->id, job) &&
+            public_key_equal(&inquiry->call->buyer, buyer))
+            inquiry_free(inquiry);
+}
+
 /* Takes over `call`. A hand-over can be repeated at any time, even after the job has ended. */
 static void take_from_buyer(struct keeper *keeper, link_id link, const struct job_row *row,
                             const struct call *call) {
     static const struct errand_handlers handlers = {
         .on_row = on_known_job, .on_read = on_known_job_read, .on_collected = on_package};
-    EACH_MEMBER (struct inquiry, earlier, &keeper->inquiries)
-        if (earlier->call != NULL && id_equal(&earlier->call->id, &call->id))
-            inquiry_free(earlier);
+    drop_hand_over(keeper, &call->id, &call->buyer);
     struct inquiry *inquiry = inquiry_new(keeper, link, &handlers);
     if (inquiry == NULL) {
         call_unref(call);
@@ -107,7 +112,8 @@ static void take_from_self(struct keeper *keeper, const struct job_row *row) {
         return;
     }
     const struct call *call = call_restore(keeper->env, row->call);
-    admit(keeper, row, call);
+    /* Its row must be saved before a task's, which the very next message can bring. */
+    kept_job_flush(admit(keeper, row, call));
     call_unref(call);
 }
 
@@ -160,12 +166,12 @@ static void on_changes_read(void *owner) {
             inquiry->page.rows < CHANGES_PAGE_ROWS ? progress->sequence : inquiry->page.through,
         .progress = *progress,
     };
-    if (!inquiry->found)
-        refuse(inquiry->keeper, inquiry->link, &inquiry->read.job, "its keeper no longer has it");
-    else if (progress->state != JOB_OPEN && inquiry->read.number >= progress->sequence)
-        note_collected(inquiry);
-    else
+    if (inquiry->found)
         report(inquiry->keeper, inquiry->link, &inquiry->read.job, &page);
+    else
+        refuse(inquiry->keeper, inquiry->link, &inquiry->read.job, "its keeper no longer has it");
+    if (inquiry->found && progress->state != JOB_OPEN && inquiry->read.number >= progress->sequence)
+        note_collected(inquiry);
     inquiry_free(inquiry);
 }
 
@@ -212,6 +218,8 @@ void keeper_on_wish(struct keeper *keeper, struct session *session, const struct
     if (job != NULL && message->wish == WISH_CANCEL) {
         kept_job_end(job, JOB_CANCELLED);
         kept_job_flush(job);
+    } else if (message->wish == WISH_CANCEL) {
+        drop_hand_over(keeper, &message->job, &session->key);
     }
     if (session->link != LINK_SELF)
         keeper_reply(

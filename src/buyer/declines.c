@@ -32,7 +32,8 @@ void declines_add(struct kind *kind, const struct public_key *seller, const char
     declines->seller_count = MAX(declines->seller_count, at + 1);
     declines->sellers[at] = *seller;
     declines->reason_of[at] = intern_reason(declines, reason);
-    if (kind->unanswered)
+    /* Each new wording rewrites every job of the kind, so all but the first wait for the tick. */
+    if (kind->unanswered && declines->published[0] == '\0')
         declines_publish(kind);
 }
 
@@ -56,6 +57,11 @@ void declines_publish(struct kind *kind) {
     struct declines *declines = kind->declines;
     if (declines == NULL)
         return;
+    if (kind->taken_seats > 0) {
+        if (declines->published[0] != '\0')
+            declines_clear(kind);
+        return;
+    }
     char text[(REASONS_MAX + 1) * (REASON_SIZE + 20)];
     summarise(declines, text, sizeof text);
     text_assign(declines->published, sizeof declines->published, text);

@@ -3,9 +3,12 @@
 
 /* Only runs this short are worth a seat taken ahead. */
 #define AHEAD_RUN_MAX_US SECOND_US
+/* Long enough for an idle seller that the keeper does not know to find a seat. */
+#define HANDICAP_ALONE_US SECOND_US
 
 enum {
     SCAN_MAX = 64, /* Candidates tried at each level, so that a request costs little. */
+    UNMATCHED_MAX = 1024,
     BIDDER_SEATS_MAX = 4096,
     RETURNS_MAX = 512, /* Each costs a row on disk. */
     CONTRADICTIONS_MAX = 2,
@@ -17,7 +20,8 @@ struct asker {
     struct kind *kind;
     struct kept_job *only_job; /* Where jobs do not share askers. */
     bool ahead;
-    int64_t retry_us;
+    int64_t handicap_us, retry_us;
+    struct kept_job *withheld; /* A job that the seller's bad name kept it from. */
 };
 
 static void suggest_retry(struct asker *asker, int64_t wait_us) {
@@ -25,12 +29,14 @@ static void suggest_retry(struct asker *asker, int64_t wait_us) {
 }
 
 /* A seller with a bad name gets only the seats that no better one has come for. */
-static bool uncontested(struct asker *asker, int64_t free_since_us) {
-    int64_t wait_us =
-        free_since_us + bidder_handicap_us(asker->session->bidder) - env_now(asker->keeper->env);
-    if (wait_us > 0)
-        suggest_retry(asker, wait_us);
-    return wait_us <= 0;
+static bool uncontested(struct asker *asker, struct kept_job *job, int64_t free_since_us) {
+    int64_t wait_us = free_since_us + asker->handicap_us - env_now(asker->keeper->env);
+    if (wait_us <= 0)
+        return true;
+    suggest_retry(asker, wait_us);
+    if (asker->withheld == NULL && wait_us > HANDICAP_ALONE_US)
+        asker->withheld = job;
+    return false;
 }
 
 static bool job_admits(const struct asker *asker, const struct kept_job *job) {
@@ -46,26 +52,31 @@ static bool job_admits(const struct asker *asker, const struct kept_job *job) {
 }
 
 /* Two suspects on one task could form its quorum. */
-static bool would_collude(const struct asker *asker, const struct task *task) {
+static bool would_collude(struct asker *asker, const struct task *task) {
     if (task_terms(task)->award != AWARD_QUORUM ||
         !bidder_distrusted(asker->keeper, &asker->session->key))
         return false;
-    EACH_MEMBER (const struct seat, seat, &task->seats)
+    EACH_MEMBER (const struct seat, seat, &task->seats) {
         if ((seat->row.fate == FATE_RUNNING || seat->row.fate == FATE_PENDING) &&
-            bidder_distrusted(asker->keeper, &seat->row.seller))
+            bidder_distrusted(asker->keeper, &seat->row.seller)) {
+            asker->withheld = task->job;
             return true;
+        }
+    }
     return false;
 }
 
-static struct task *pick_started(struct asker *asker, const GQueue *tasks, uint32_t level) {
+static struct task *pick_started(struct asker *asker, uint32_t level, uint32_t scan_max) {
+    const GQueue *tasks =
+        asker->only_job != NULL ? &asker->only_job->tasks : &asker->kind->levels[level];
     uint32_t tried = 0;
     EACH_MEMBER (struct task, task, tasks) {
         if (task->free_seats == 0 || task->level != level)
             continue;
         if (job_admits(asker, task->job) && kept_task_admits(task, &asker->session->key) &&
-            !would_collude(asker, task) && uncontested(asker, task->wanting_us))
+            !would_collude(asker, task) && uncontested(asker, task->job, task->wanting_us))
             return task;
-        if (++tried == SCAN_MAX)
+        if (++tried == scan_max)
             break;
     }
     return NULL;
@@ -73,29 +84,46 @@ static struct task *pick_started(struct asker *asker, const GQueue *tasks, uint3
 
 static struct task *start_fresh(struct asker *asker, struct kept_job *job) {
     if (job->in_fresh.queue == NULL || !job_admits(asker, job) ||
-        !uncontested(asker, job->opened_us))
+        !uncontested(asker, job, job->opened_us))
         return NULL;
     kept_job_set_cursor(job, job->cursor + 1);
     return kept_task_new(job, job->cursor - 1);
 }
 
-static struct task *pick_fresh(struct asker *asker) {
+/* A seller holds each result until its quorum is met, and has room for only so many. */
+static bool is_far_ahead_of_quorums(const struct asker *asker) {
+    const GQueue *unmatched = &asker->kind->levels[0];
+    if (unmatched->length < UNMATCHED_MAX)
+        return false;
+    const struct task *oldest = unmatched->head->data;
+    return task_terms(oldest)->award == AWARD_QUORUM &&
+           !kept_task_admits(oldest, &asker->session->key);
+}
+
+static struct task *pick_fresh(struct asker *asker, uint32_t scan_max) {
+    if (is_far_ahead_of_quorums(asker))
+        return NULL;
     if (asker->only_job != NULL)
         return start_fresh(asker, asker->only_job);
     uint32_t tried = 0;
     EACH_MEMBER (struct kept_job, job, &asker->kind->fresh) {
         struct task *task = start_fresh(asker, job);
-        if (task != NULL || ++tried == SCAN_MAX)
+        if (task != NULL || ++tried == scan_max)
             return task;
     }
     return NULL;
 }
 
+static struct task *pick_among(struct asker *asker, uint32_t level, uint32_t scan_max) {
+    struct task *task = pick_started(asker, level, scan_max);
+    return task == NULL && level == 0 ? pick_fresh(asker, scan_max) : task;
+}
+
+/* Seats that are barred to this seller can stay first in line for ever, so before a slot is left
+ * without a first seat, all are tried. */
 static struct task *pick(struct asker *asker, uint32_t level) {
-    struct task *task = pick_started(
-        asker, asker->only_job != NULL ? &asker->only_job->tasks : &asker->kind->levels[level],
-        level);
-    return task == NULL && level == 0 ? pick_fresh(asker) : task;
+    struct task *task = pick_among(asker, level, SCAN_MAX);
+    return task == NULL && level == 0 && !asker->ahead ? pick_among(asker, 0, UINT32_MAX) : task;
 }
 
 static void send_grant(struct asker *asker, const struct seat *seat, uint32_t rank) {
@@ -171,6 +199,9 @@ static void serve(struct asker *asker, const struct want *want) {
         suggest_retry(asker, SECOND_US);
         return;
     }
+    asker->handicap_us = bidder_handicap_us(asker->session->bidder);
+    if (asker->handicap_us > 0 && !bidders_include_trusted(asker->keeper))
+        asker->handicap_us = HANDICAP_ALONE_US;
     uint32_t left = want->now - grant_at(asker, 0, want->now);
     if (left == 0) {
         asker->ahead = true;
@@ -180,6 +211,10 @@ static void serve(struct asker *asker, const struct want *want) {
     left -= recall(asker, left);
     for (uint32_t level = 1; level < MIN(want->runners_below, asker->kind->mac); level++)
         left -= grant_at(asker, level, left);
+    if (left == want->now && asker->withheld != NULL)
+        kept_job_explain_standstill(asker->withheld,
+                                    "the seller that offers to run it has a bad record here, so a "
+                                    "better one is awaited first");
 }
 
 void keeper_on_want(struct keeper *keeper, struct session *session, const struct message *message) {

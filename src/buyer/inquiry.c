@@ -8,8 +8,7 @@ struct inquiry *inquiry_new(struct keeper *keeper, link_id link,
                             const struct errand_handlers *handlers) {
     struct session *session = keeper_session(keeper, link);
     if (session != NULL && link != LINK_SELF && session->inquiries >= SESSION_INQUIRIES_MAX) {
-        outbox_hang_up(keeper->outbox, link);
-        keeper_on_link_closed(keeper, link);
+        keeper_hang_up(keeper, link);
         return NULL;
     }
     struct inquiry *inquiry = g_new0(struct inquiry, 1);

@@ -19,6 +19,13 @@ void keeper_reply(struct keeper *keeper, const struct session *session,
         outbox_send(keeper->outbox, session->link, message);
 }
 
+void keeper_hang_up(struct keeper *keeper, link_id link) {
+    if (keeper_session(keeper, link) == NULL)
+        return;
+    outbox_hang_up(keeper->outbox, link);
+    keeper_on_link_closed(keeper, link);
+}
+
 static void keep_ticking(struct keeper *keeper) {
     if (timer_running(&keeper->tick))
         return;
@@ -35,8 +42,8 @@ static void flush(void *owner) {
     struct keeper *keeper = owner;
     while (keeper->changed.head != NULL)
         kept_job_flush(keeper->changed.head->data);
-    EACH_MEMBER (struct kind, kind, &keeper->kinds)
-        kind_flush(kind);
+    while (keeper->stirred.head != NULL)
+        kind_flush(keeper->stirred.head->data);
 }
 
 static void close_silent_sessions(struct keeper *keeper) {
@@ -47,8 +54,7 @@ static void close_silent_sessions(struct keeper *keeper) {
         if (session->link == LINK_SELF || env_now(keeper->env) - session->heard_us <= limit_us)
             continue;
         void *link = GSIZE_TO_POINTER(session->link);
-        outbox_hang_up(keeper->outbox, session->link);
-        keeper_on_link_closed(keeper, session->link);
+        keeper_hang_up(keeper, session->link);
         node = g_tree_upper_bound(keeper->sessions, link);
     }
 }
@@ -78,6 +84,7 @@ struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *s
         .settings = settings,
         .discovery = discovery,
         .jobs = g_tree_new_with_data(id_order, NULL),
+        .kinds_by_id = g_tree_new_with_data(id_order, NULL),
         .bidders = g_tree_new_full(id_order, NULL, NULL, g_free),
         .sessions = g_tree_new_full(number_order, NULL, NULL, g_free),
         .flush = timer_of(flush, keeper),
@@ -99,6 +106,7 @@ void keeper_free(struct keeper *keeper) {
     timer_stop(keeper->env, &keeper->flush);
     timer_stop(keeper->env, &keeper->tick);
     g_tree_unref(keeper->jobs);
+    g_tree_unref(keeper->kinds_by_id);
     g_tree_unref(keeper->bidders);
     g_tree_unref(keeper->sessions);
     g_free(keeper);
@@ -188,12 +196,10 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
     if (session == NULL)
         return;
     if (keeper->loads > 0) {
-        if (keeper->deferred.length < DEFERRED_MAX || link == LINK_SELF) {
+        if (keeper->deferred.length < DEFERRED_MAX || link == LINK_SELF)
             letters_push(&keeper->deferred, link, 0, message);
-        } else {
-            outbox_hang_up(keeper->outbox, link);
-            keeper_on_link_closed(keeper, link);
-        }
+        else
+            keeper_hang_up(keeper, link);
         return;
     }
     session->heard_us = env_now(keeper->env);

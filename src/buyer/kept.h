@@ -18,11 +18,13 @@ struct keeper {
     GTree *jobs;     /* By id. */
     GTree *bidders;  /* By key. */
     GTree *sessions; /* By link. */
+    GTree *kinds_by_id;
     GQueue kinds;
     GQueue hungry;    /* Sessions whose seller is idle, longest first. */
     GQueue busy;      /* Bidders with seats. */
     GQueue unsaved;   /* Bidders whose standing has changed. */
     GQueue changed;   /* Jobs, for the flush. */
+    GQueue stirred;   /* Kinds, likewise. */
     GQueue inquiries; /* Reads and hand-overs under way. */
     uint64_t news;    /* Counts the times that seats have come free. */
 
@@ -62,13 +64,14 @@ struct bidder {
 /* Jobs that are interchangeable to a seller (call_kind), and their free seats. */
 struct kind {
     struct keeper *keeper;
-    struct member in_keeper;
+    struct member in_keeper, in_stirred;
     struct id id;
     uint32_t mac;
     GQueue jobs;
     GQueue fresh;  /* Jobs with tasks that were never started, served in turn. */
     GQueue queued; /* Seats taken ahead, and neither started nor recalled. */
     uint64_t free_seats;
+    uint32_t taken_seats; /* That a seller is thought to be at work on. */
 
     uint64_t news;      /* The keeper's count when seats last came free here. */
     uint64_t announced; /* The news that idle sellers were last told of. */
@@ -143,6 +146,7 @@ struct seat {
     bool must_collect;
     uint32_t collect_failures;
     struct errand collecting;
+    link_id collecting_from;
 };
 
 static inline const struct terms *task_terms(const struct task *task) {
@@ -153,6 +157,8 @@ static inline const struct terms *task_terms(const struct task *task) {
 struct session *keeper_session(const struct keeper *keeper, link_id link);
 void keeper_reply(struct keeper *keeper, const struct session *session,
                   const struct message *message);
+/* Frees the link's session, if it has one. */
+void keeper_hang_up(struct keeper *keeper, link_id link);
 void keeper_flush_soon(struct keeper *keeper);
 void keeper_end_load(struct keeper *keeper);
 
@@ -165,7 +171,10 @@ void bidder_forget_if_spare(struct keeper *keeper, struct bidder *bidder);
 void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate);
 void bidders_save(struct keeper *keeper);
 bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key);
-/* How long a seat must have gone untaken before this seller may have it. */
+/* Whether a seller with a good name has been heard from lately. */
+bool bidders_include_trusted(const struct keeper *keeper);
+/* How long a seat must have gone untaken before this seller may have it, if a better one is about.
+ */
 int64_t bidder_handicap_us(const struct bidder *bidder);
 /* How many seats it has given back lately, after `more`. */
 uint32_t bidder_returns(struct keeper *keeper, struct bidder *bidder, uint32_t more);
@@ -182,6 +191,8 @@ uint64_t kept_job_change(struct kept_job *job);
 /* Has the flush look at the job, though its row is as it was. */
 void kept_job_touch(struct kept_job *job);
 void kept_job_set_waiting(struct kept_job *job, const char *why);
+/* The same, unless some task is running. */
+void kept_job_explain_standstill(struct kept_job *job, const char *why);
 void kept_job_set_cursor(struct kept_job *job, uint32_t cursor);
 void kept_job_end(struct kept_job *job, enum job_state state);
 /* Ends the job if its deadline has passed. Returns whether it is open. */
@@ -247,6 +258,7 @@ void offer_news(struct keeper *keeper, struct session *session, const struct kin
 
 /* declines.c */
 void declines_add(struct kind *kind, const struct public_key *seller, const char *reason);
+/* Words them as the reason that the kind's jobs wait, unless some seller is at work on the kind. */
 void declines_publish(struct kind *kind);
 void declines_clear(struct kind *kind);
 

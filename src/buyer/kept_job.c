@@ -49,6 +49,7 @@ struct showing *kept_job_showing(struct kept_job *job, const struct public_key *
 
 void kept_job_touch(struct kept_job *job) {
     member_join(&job->in_changed, &job->keeper->changed);
+    member_join(&job->kind->in_stirred, &job->keeper->stirred);
     keeper_flush_soon(job->keeper);
 }
 
@@ -63,6 +64,11 @@ void kept_job_set_waiting(struct kept_job *job, const char *why) {
         return;
     text_assign(job->row.progress.waiting, sizeof job->row.progress.waiting, why);
     kept_job_change(job);
+}
+
+void kept_job_explain_standstill(struct kept_job *job, const char *why) {
+    if (job->row.progress.running == 0)
+        kept_job_set_waiting(job, why);
 }
 
 void kept_job_set_cursor(struct kept_job *job, uint32_t cursor) {

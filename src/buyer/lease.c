@@ -51,11 +51,12 @@ static void on_yield(struct seat *seat, const struct message *message) {
         seat_return(seat);
         return;
     }
-    keeper_reply(keeper, seat->bidder->session,
-                 &(struct message){.type = MESSAGE_RANK,
-                                   .job = seat->row.job,
-                                   .run = seat->row.run,
-                                   .runners = MIN(seat->task->runners, message->runners + 1)});
+    keeper_reply(
+        keeper, seat->bidder->session,
+        &(struct message){.type = MESSAGE_RANK,
+                          .job = seat->row.job,
+                          .run = seat->row.run,
+                          .runners = MIN(seat->task->runners, MIN(message->runners + 1, MAC_MAX))});
 }
 
 static void on_result(struct seat *seat, const struct message *message) {
@@ -121,8 +122,12 @@ void keeper_on_seat_message(struct keeper *keeper, struct session *session,
     }
 }
 
+/* A peer's own seller renews nothing, as the two can only stop together. */
 static int64_t silent_at_us(const struct seat *seat) {
-    return seat->confirmed ? seat->bidder->lease_ends_us : seat->bidder->grace_ends_us;
+    const struct bidder *bidder = seat->bidder;
+    if (!seat->confirmed)
+        return bidder->grace_ends_us;
+    return bidder->session->link == LINK_SELF ? NEVER_US : bidder->lease_ends_us;
 }
 
 static bool is_silent(const struct seat *seat, int64_t now_us) {
@@ -140,15 +145,18 @@ static bool is_overdue(const struct seat *seat, int64_t now_us) {
         return true;
     if (job->call->terms.network || held_us < OVERDUE_MIN_US)
         return false;
-    int64_t allowed_us = OVERDUE_STRANGER_US;
+    int64_t limit_us = job->call->terms.time_limit_us;
+    held_us >>= MIN(seat->task->overdue, 20);
+    if (limit_us > 0 && held_us >= 2 * limit_us + OVERDUE_MIN_US)
+        return true;
+    int64_t allowed_us = MAX(OVERDUE_STRANGER_US, 2 * job->call->terms.estimate_us);
     if (job->successes > 0)
         allowed_us = MAX(OVERDUE_MIN_US, OVERDUE_RUNS * job->longest_run_us);
     else if (bidder_handicap_us(seat->bidder) > 0)
         allowed_us = MAX(4 * OVERDUE_MIN_US, OVERDUE_RUNS * job->call->terms.estimate_us);
     else if (seat->bidder->standing.won > 0)
         return false;
-    return held_us >> MIN(seat->task->overdue, 20) >= allowed_us &&
-           kept_job_showing(job, &seat->row.seller)->successes == 0;
+    return held_us >= allowed_us && kept_job_showing(job, &seat->row.seller)->successes == 0;
 }
 
 static void forget_oldest_lapsed(struct task *task) {
@@ -184,6 +192,7 @@ static void lapse(struct keeper *keeper, struct seat *seat) {
 struct seat_name {
     struct kept_job *job;
     uint32_t run;
+    link_id silent_link; /* Its seller's, if that is open and says nothing. */
 };
 
 static void check_seat(struct seat *seat, int64_t now_us, GArray *due) {
@@ -191,10 +200,13 @@ static void check_seat(struct seat *seat, int64_t now_us, GArray *due) {
     keeper->leases_due_us = seat->must_collect ? 0 : MIN(keeper->leases_due_us, silent_at_us(seat));
     if (seat->unsaved)
         seat_save(seat);
-    if (seat->must_collect && seat->confirmed && now_us - seat->granted_us >= COLLECT_RETRY_US)
+    struct seat_name name = {seat->task->job, seat->row.run, LINK_NONE};
+    if (seat->confirmed && is_silent(seat, now_us))
+        name.silent_link = seat->bidder->session->link;
+    if (is_silent(seat, now_us) || is_overdue(seat, now_us))
+        g_array_append_val(due, name);
+    else if (seat->must_collect && seat->confirmed && now_us - seat->granted_us >= COLLECT_RETRY_US)
         seat_collect(seat);
-    else if (is_silent(seat, now_us) || is_overdue(seat, now_us))
-        g_array_append_vals(due, &(struct seat_name){seat->task->job, seat->row.run}, 1);
 }
 
 void leases_check(struct keeper *keeper, int64_t stalled_us) {
@@ -218,5 +230,8 @@ void leases_check(struct keeper *keeper, int64_t stalled_us) {
         if (seat != NULL && seat->bidder != NULL)
             lapse(keeper, seat);
     }
+    /* A seller that was only asleep then dials again, and says which seats it still has. */
+    for (guint i = 0; i < due->len; i++)
+        keeper_hang_up(keeper, g_array_index(due, struct seat_name, i).silent_link);
     g_array_unref(due);
 }

@@ -67,10 +67,14 @@ static void offer_kind(struct session *session, const struct kind *kind) {
 
 void offer_news(struct keeper *keeper, struct session *session, const struct kind *except) {
     uint32_t offered = 0;
-    EACH_MEMBER (const struct kind, kind, &keeper->kinds)
-        if (kind != except && kind->free_seats > 0 && kind->news > session->news_seen &&
-            offered++ < OFFERS_AT_ONCE_MAX)
+    EACH_MEMBER (const struct kind, kind, &keeper->kinds) {
+        if (session->news_seen == keeper->news || offered == OFFERS_AT_ONCE_MAX)
+            break;
+        if (kind != except && kind->free_seats > 0 && kind->news > session->news_seen) {
             offer_kind(session, kind);
+            offered++;
+        }
+    }
     session->news_seen = keeper->news;
 }
 
@@ -184,6 +188,7 @@ static void follow_up(void *owner) {
 }
 
 void kind_flush(struct kind *kind) {
+    member_leave(&kind->in_stirred);
     if (kind->jobs.length == 0) {
         kind_free(kind);
         return;
@@ -200,6 +205,7 @@ void kind_flush(struct kind *kind) {
 
 void kind_has_news(struct kind *kind) {
     kind->news = ++kind->keeper->news;
+    member_join(&kind->in_stirred, &kind->keeper->stirred);
     keeper_flush_soon(kind->keeper);
 }
 
@@ -239,10 +245,7 @@ void kind_tick(struct kind *kind) {
 }
 
 struct kind *kind_find(const struct keeper *keeper, const struct id *id) {
-    EACH_MEMBER (struct kind, kind, &keeper->kinds)
-        if (id_equal(&kind->id, id))
-            return kind;
-    return NULL;
+    return g_tree_lookup(keeper->kinds_by_id, id);
 }
 
 void kind_add_job(struct kept_job *job) {
@@ -253,13 +256,14 @@ void kind_add_job(struct kept_job *job) {
     if (kind == NULL) {
         kind = g_malloc0(sizeof *kind + job->call->terms.mac * sizeof kind->levels[0]);
         kind->keeper = keeper;
-        kind->in_keeper = member_of(kind);
+        kind->in_keeper = kind->in_stirred = member_of(kind);
         kind->id = id;
         kind->mac = job->call->terms.mac;
         kind->listing_credit = KIND_LISTINGS_MAX;
         kind->credited_us = env_now(keeper->env);
         kind->follow_up = timer_of(follow_up, kind);
         member_join(&kind->in_keeper, &keeper->kinds);
+        g_tree_insert(keeper->kinds_by_id, &kind->id, kind);
     }
     if (!has_first_seat(kind))
         kind->answered_us = env_now(keeper->env);
@@ -272,6 +276,8 @@ void kind_free(struct kind *kind) {
         kept_job_free(job);
     timer_stop(kind->keeper->env, &kind->follow_up);
     member_leave(&kind->in_keeper);
+    member_leave(&kind->in_stirred);
+    g_tree_remove(kind->keeper->kinds_by_id, &kind->id);
     g_free(kind->declines);
     g_free(kind);
 }

@@ -48,10 +48,12 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
     member_join(&seat->in_bidder, bidder != NULL ? &bidder->seats : NULL);
     if (bidder != NULL) {
         kept_job_showing(job, &seat->row.seller)->seats++;
+        job->kind->taken_seats++;
         member_join(&bidder->in_busy, &job->keeper->busy);
         return;
     }
     kept_job_showing(job, &seat->row.seller)->seats--;
+    job->kind->taken_seats--;
     member_leave(&seat->in_queued);
     if (former->seats.length == 0)
         member_leave(&former->in_busy);

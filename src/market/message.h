@@ -18,7 +18,7 @@ enum message_type {
     MESSAGE_DECLINE, /* Also travels as a note, so that declining costs no link. */
     /* Buyer to keeper. */
     MESSAGE_HAND_OVER, /* `row` is the job's. Answered by PROGRESS. */
-    MESSAGE_FOLLOW,    /* Answered, once there is news, by CHANGEs and then PROGRESS. */
+    MESSAGE_FOLLOW,    /* Answered by CHANGEs and PROGRESS, once there is news or an end. */
     MESSAGE_WISH,      /* Answered by WISHED. */
     /* Either to keeper. */
     MESSAGE_RENEW,

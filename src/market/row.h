@@ -19,7 +19,7 @@ struct job_progress {
     uint64_t paid;
     uint64_t sequence; /* Counts the job's changes. */
     int64_t submitted_wall_us, ended_wall_us;
-    char waiting[WAITING_SIZE]; /* Why sellers declined it, or why the keeper refused it. */
+    char waiting[WAITING_SIZE]; /* Why it is not moving, or why the keeper refused it. */
 };
 
 /* Key: id. The keeper writes it; a buyer whose job is kept elsewhere writes its own copy of this

@@ -1,4 +1,5 @@
 /* Jobs that another peer keeps for their buyer. */
+#include "market/message.h"
 #include "tests/simulation/story.h"
 
 static enum handover handover_of(const struct testbed *bed, const struct id *job) {
@@ -88,6 +89,121 @@ static void test_a_thousand_tasks_survive_fifty_kills(void **state) {
     assert_int_equal(testbed_runs_with_fate(bed, BUYER, &job, FATE_WON), 1000);
 }
 
+static void test_a_buyer_comes_back_for_ten_thousand_jobs(void **state) {
+    struct testbed *bed = story_started(state, 0);
+    struct id job = {0};
+    for (int batch = 0; batch < 100; batch++) {
+        for (int i = 0; i < 99; i++)
+            testbed_submit(bed, BUYER, KEEPER,
+                           (struct terms){.deadline_wall_us = SWARM_EPOCH_US + HOUR_US});
+        job = hand_over(bed, (struct terms){.deadline_wall_us = SWARM_EPOCH_US + HOUR_US});
+    }
+    node_stop(&bed->nodes[BUYER], NODE_OFF);
+    bed->nodes[KEEPER].skew_us = HOUR_US;
+    assert_ends(bed, MINUTE_US, KEEPER, job, JOB_EXPIRED);
+    node_start(&bed->nodes[BUYER]);
+    assert_ends(bed, 10 * SECOND_US, BUYER, job, JOB_EXPIRED);
+}
+
+static void test_a_retry_overtakes_the_results_of_the_failure(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1);
+    bed->members[FIRST_SELLER].settings.seller.allow_network = true;
+    testbed_start(bed);
+    bed->members[FIRST_SELLER].script = (struct machine_script){.code = 1, .output_bytes = 1000000};
+    bed->nodes[BUYER].bytes_per_s = bed->nodes[KEEPER].bytes_per_s = 1e6;
+    /* With the network its first failure is final, so one page holds both the run and the end. */
+    struct id job = hand_over(bed, (struct terms){.network = true});
+    assert_within(bed, MINUTE_US, testbed_progress(bed, KEEPER, &job).state == JOB_FAILED);
+    testbed_wait(bed, 100 * MILLISECOND_US);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_OPEN);
+    bed->members[FIRST_SELLER].script.code = 0;
+    testbed_wish(bed, BUYER, &job, WISH_RETRY);
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+static void test_a_cancellation_overtakes_a_retry(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    bed->members[FIRST_SELLER].script.code = 1;
+    struct id job = hand_over(bed, (struct terms){0});
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_FAILED);
+    /* The first retry is never sent, and the second is carried out. */
+    for (int sent = 0; sent < 2; sent++) {
+        testbed_wait(bed, sent ? SECOND_US : HOUR_US);
+        testbed_wish(bed, BUYER, &job, WISH_RETRY);
+        testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+        testbed_wait(bed, SECOND_US);
+        assert_int_equal(testbed_progress(bed, BUYER, &job).state,
+                         sent ? JOB_CANCELLED : JOB_FAILED);
+    }
+}
+
+static void test_a_job_taken_back_during_its_hand_over_runs_once(void **state) {
+    struct testbed *bed = story_started(state, 2);
+    bed->nodes[BUYER].bytes_per_s = bed->nodes[KEEPER].bytes_per_s = 1e6;
+    struct id job = testbed_submit(bed, BUYER, KEEPER, (struct terms){.package_bytes = 5000000});
+    testbed_wait(bed, SECOND_US);
+    testbed_take_back(bed, BUYER, &job);
+    testbed_wait(bed, 5 * MINUTE_US);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_SUCCEEDED);
+    assert_int_equal(testbed_started(bed), 1);
+}
+
+static void test_a_keeper_that_comes_back_drops_what_was_taken_from_it(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = hand_over(bed, (struct terms){.task_count = 100, .estimate_us = HOUR_US});
+    node_stop(&bed->nodes[KEEPER], NODE_CRASHED);
+    testbed_wait(bed, SECOND_US);
+    testbed_take_back(bed, BUYER, &job);
+    testbed_wait(bed, 10 * MINUTE_US);
+    node_start(&bed->nodes[KEEPER]);
+    assert_ends(bed, MINUTE_US, KEEPER, job, JOB_CANCELLED);
+}
+
+static struct {
+    void (*send)(void *context, link_id link, struct bytes message);
+    uint8_t delegation[DELEGATION_BYTES_MAX];
+    size_t delegation_size;
+} cheat;
+
+static void send_message(void *context, link_id link, const struct message *message) {
+    uint8_t buffer[MESSAGE_BYTES_MAX];
+    cheat.send(context, link, message_encode(message, buffer, sizeof buffer));
+}
+
+/* Follows each winning run with another, which has a well-signed receipt of its own. */
+static void send_with_extra_receipt(void *context, link_id link, struct bytes encoded) {
+    struct message message;
+    assert_true(message_decode(encoded, &message));
+    if (message.type == MESSAGE_HAND_OVER) {
+        cheat.delegation_size = message.row.job.delegation.size;
+        memcpy(cheat.delegation, message.row.job.delegation.data, cheat.delegation_size);
+    } else if (message.type == MESSAGE_CHANGE && message.row.kind == ROW_RUN &&
+               message.row.run.fate == FATE_WON) {
+        struct receipt receipt;
+        uint8_t buffer[RECEIPT_BYTES_MAX];
+        struct run_row *run = &message.row.run;
+        send_message(context, link, &message);
+        assert_true(receipt_read(run->receipt, &receipt));
+        receipt.run = ++run->run;
+        run->sequence++;
+        run->receipt =
+            receipt_sign(peer_env(((struct node *)context)->peer), &receipt,
+                         (struct bytes){cheat.delegation, cheat.delegation_size}, buffer);
+    }
+    send_message(context, link, &message);
+}
+
+static void test_a_buyer_books_no_receipt_beyond_its_budget(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    cheat.send = bed->swarm->driver.market.send;
+    bed->swarm->driver.market.send = send_with_extra_receipt;
+    struct id job = hand_over(bed, (struct terms){.reward = 7});
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    assert_int_equal(testbed_runs_with_fate(bed, BUYER, &job, FATE_WON), 1);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).paid, 7);
+    assert_int_equal(peer_counters(bed->nodes[BUYER].peer)->messages_forged, 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_a_buyer_behind_nat_is_off_from_submission_to_the_end),
@@ -96,6 +212,12 @@ int main(void) {
         STORY(test_a_cancellation_reaches_a_keeper_that_was_away),
         STORY(test_a_keeper_that_moves_is_found_again),
         STORY(test_a_thousand_tasks_survive_fifty_kills),
+        STORY(test_a_buyer_comes_back_for_ten_thousand_jobs),
+        STORY(test_a_retry_overtakes_the_results_of_the_failure),
+        STORY(test_a_cancellation_overtakes_a_retry),
+        STORY(test_a_job_taken_back_during_its_hand_over_runs_once),
+        STORY(test_a_keeper_that_comes_back_drops_what_was_taken_from_it),
+        STORY(test_a_buyer_books_no_receipt_beyond_its_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

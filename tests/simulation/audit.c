@@ -154,7 +154,9 @@ static void on_job_row(struct audit *audit, struct node *node, const struct job_
 }
 
 static void on_task_row(struct audit *audit, struct node *node, const struct task_row *row) {
-    struct audited_task *task = task_of(open_book(audit, node, &row->job), row->task);
+    struct book *book = open_book(audit, node, &row->job);
+    struct audited_task *task = task_of(book, row->task);
+    REQUIRE(audit, book->has_job, "node %u saved a task before its job", node->index);
     REQUIRE(audit,
             task->state != TASK_SUCCEEDED ||
                 (row->state == TASK_SUCCEEDED && row->shown_run == task->shown_run),

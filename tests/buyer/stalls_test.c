@@ -1,0 +1,216 @@
+/* What could keep a job waiting for nothing, and what its status says when it must wait. */
+#include "tests/simulation/story.h"
+
+static struct id submit_only_for(struct testbed *bed, uint32_t seller, struct terms terms) {
+    struct peer *peer = node_enter(&bed->nodes[BUYER]);
+    const struct call *call = call_sign(peer_env(peer), &terms);
+    struct id job = call->id;
+    peer_submit(peer, &(struct submission){
+                          .call = call,
+                          .only_listed = true,
+                          .sellers = {node_contact(&bed->nodes[seller])->id.bytes, ID_BYTES},
+                      });
+    call_unref(call);
+    node_leave(&bed->nodes[BUYER]);
+    return job;
+}
+
+static bool says(const struct testbed *bed, const struct id *job, const char *words) {
+    struct job_progress progress = testbed_progress(bed, BUYER, job);
+    return strstr(progress.waiting, words) != NULL;
+}
+
+static void test_jobs_for_an_absent_seller_hold_up_no_others(void **state) {
+    struct testbed *bed = story_started(state, 2);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
+    struct terms terms = {
+        .task_count = 1, .mac = 1, .award_count = 1, .reward = 1, .estimate_us = SECOND_US};
+    for (int i = 0; i < 200; i++)
+        submit_only_for(bed, FIRST_SELLER, terms);
+    struct id job = testbed_submit(bed, BUYER, BUYER, terms);
+    assert_ends(bed, 10 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+static void test_an_array_that_lacks_a_quorum_does_not_use_up_its_seller(void **state) {
+    struct testbed *bed = story_started(state, 2);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
+    struct id array = testbed_submit(
+        bed, BUYER, BUYER,
+        (struct terms){
+            .task_count = 4200, .award = AWARD_QUORUM, .award_count = 2, .estimate_us = 1000});
+    testbed_wait(bed, 5 * MINUTE_US);
+    assert_true(says(bed, &array, "another seller"));
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+    assert_ends(bed, 5 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
+    node_start(&bed->nodes[FIRST_SELLER]);
+    assert_ends(bed, 10 * MINUTE_US, BUYER, array, JOB_SUCCEEDED);
+}
+
+static void test_a_peers_own_long_run_never_lapses(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 0);
+    testbed_set_slots(bed, BUYER, 2);
+    testbed_start(bed);
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = HOUR_US});
+    assert_ends(bed, 2 * HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    assert_int_equal(bed->members[BUYER].started, 1);
+}
+
+static void test_a_seller_that_dozed_past_its_lease_hears_of_a_cancellation(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = DAY_US});
+    testbed_wait(bed, MINUTE_US);
+    node_sleep(&bed->nodes[FIRST_SELLER]);
+    testbed_wait(bed, MINUTE_US);
+    node_start(&bed->nodes[FIRST_SELLER]);
+    testbed_wait(bed, MINUTE_US);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).running, 1);
+    testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+    assert_within(bed, SECOND_US, testbed_running(bed) == 0);
+}
+
+/* Starts the next run as if its job had no time limit, and never ends it. */
+static void hang_once(struct testbed *bed, struct node *node, const struct run_request *request,
+                      struct run_plan *plan) {
+    (void)node;
+    ((struct call *)request->call)->terms.time_limit_us = 0;
+    plan->length_us = NEVER_US;
+    bed->adjust_run = NULL;
+}
+
+static void test_a_seller_of_good_name_cannot_hang_past_the_time_limit(void **state) {
+    struct testbed *bed = story_started(state, 2);
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.task_count = 4});
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    bed->adjust_run = hang_once;
+    job = testbed_submit(bed, BUYER, BUYER, (struct terms){.time_limit_us = MINUTE_US});
+    assert_ends(bed, 5 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+/* The first of three sellers has been outvoted, and the third has left. */
+static struct testbed *market_with_a_suspect(void **state) {
+    struct testbed *bed = story_started(state, 3);
+    bed->members[FIRST_SELLER].script = (struct machine_script){.slowdown = 0.5, .lie = 100};
+    struct id job = testbed_submit(
+        bed, BUYER, BUYER, (struct terms){.award = AWARD_QUORUM, .award_count = 2, .mac = 3});
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    assert_int_equal(testbed_runs_with_fate(bed, BUYER, &job, FATE_WRONG), 1);
+    bed->members[FIRST_SELLER].script.lie = 0;
+    node_stop(&bed->nodes[FIRST_SELLER + 2], NODE_OFF);
+    return bed;
+}
+
+static void test_a_suspect_waits_only_while_a_better_seller_is_about(void **state) {
+    struct testbed *bed = market_with_a_suspect(state);
+    testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = MINUTE_US});
+    assert_within(bed, SECOND_US, bed->members[FIRST_SELLER + 1].running == 1);
+    bed->members[FIRST_SELLER].script.code = 1;
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+    assert_within(bed, 3 * SECOND_US, says(bed, &job, "bad record"));
+    assert_ends(bed, 2 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+
+    node_stop(&bed->nodes[FIRST_SELLER + 1], NODE_OFF);
+    testbed_wait(bed, HOUR_US);
+    job = testbed_submit(bed, BUYER, BUYER, (struct terms){.retries = 1});
+    assert_ends(bed, 6 * SECOND_US, BUYER, job, JOB_FAILED);
+}
+
+static void test_a_suspects_failure_waits_for_the_one_busy_seller(void **state) {
+    struct testbed *bed = market_with_a_suspect(state);
+    testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = 20 * MINUTE_US});
+    assert_within(bed, SECOND_US, bed->members[FIRST_SELLER + 1].running == 1);
+    bed->members[FIRST_SELLER].script.code = 1;
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+    assert_ends(bed, 21 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+static void test_one_failure_does_not_end_a_quorum_while_a_third_seller_is_busy(void **state) {
+    struct testbed *bed = story_started(state, 3);
+    testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, (struct terms){.estimate_us = 5 * MINUTE_US});
+    assert_within(bed, SECOND_US, testbed_running(bed) == 1);
+    bed->members[FIRST_SELLER + (testbed_busy_seller(bed) == FIRST_SELLER)].script.code = 1;
+    struct id job =
+        testbed_submit(bed, BUYER, BUYER, (struct terms){.award = AWARD_QUORUM, .award_count = 2});
+    assert_within(bed, 5 * SECOND_US, says(bed, &job, "another seller"));
+    assert_ends(bed, 6 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+static void test_a_task_that_no_seller_of_a_small_market_can_run_ends_promptly(void **state) {
+    static const struct machine_script scripts[] = {{.outcome = OUTCOME_NOT_FOUND}, {.code = 1}};
+    struct testbed *bed = story_started(state, 2);
+    for (uint32_t sellers = 2; sellers > 0; sellers--) {
+        for (uint32_t variant = 0; variant < 16; variant++) {
+            bed->members[FIRST_SELLER].script = scripts[variant & 1];
+            bed->members[FIRST_SELLER + 1].script = scripts[variant >> 1 & 1];
+            struct terms terms = {.task_count = variant & 4 ? 50 : 1, .retries = variant >> 3};
+            struct id job = testbed_submit(bed, BUYER, BUYER, terms);
+            assert_ends(bed, 10 * SECOND_US, BUYER, job, JOB_FAILED);
+        }
+        node_stop(&bed->nodes[FIRST_SELLER + 1], NODE_CRASHED);
+    }
+}
+
+static void test_status_names_the_fault_of_the_only_seller(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    bed->members[FIRST_SELLER].script = (struct machine_script){.outcome = OUTCOME_SELLER_FAULT};
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+    assert_within(bed, 2 * SECOND_US, says(bed, &job, "could not run it"));
+}
+
+static void test_a_seller_that_declines_a_backlog_does_not_have_it_rewritten(void **state) {
+    enum { JOBS = 200 };
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    testbed_set_slots(bed, FIRST_SELLER, 2);
+    testbed_start(bed);
+    struct id last = {0};
+    for (int i = 0; i < JOBS; i++)
+        last = testbed_submit(bed, BUYER, BUYER,
+                              (struct terms){.resources.cpus = 2, .estimate_us = 5 * SECOND_US});
+    testbed_wait(bed, 4 * SECOND_US);
+    assert_false(says(bed, &last, "none has"));
+    assert_ends(bed, HOUR_US, BUYER, last, JOB_SUCCEEDED);
+    assert_in_range(bed->nodes[BUYER].saves, JOBS, 15 * JOBS);
+}
+
+static void test_a_thousand_kinds_of_job_keep_the_sellers_busy(void **state) {
+    enum { JOBS = 1000, SELLERS = 4 };
+    struct testbed *bed = story_started(state, SELLERS);
+    for (int i = 0; i < JOBS; i++)
+        testbed_submit(bed, BUYER, BUYER, (struct terms){.time_limit_us = HOUR_US + i});
+    int64_t began_us = bed->events.now_us;
+    assert_within(bed, HOUR_US, testbed_started(bed) == JOBS);
+    assert_in_range(bed->events.now_us - began_us, 0, 1.2 * JOBS / SELLERS * SECOND_US);
+}
+
+static void test_a_job_is_saved_before_its_first_seat(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 0);
+    testbed_set_slots(bed, BUYER, 1);
+    testbed_start(bed);
+    struct terms terms = {
+        .task_count = 5, .mac = 1, .award_count = 1, .reward = 1, .estimate_us = SECOND_US};
+    testbed_submit(bed, BUYER, BUYER, terms);
+    assert_within(bed, SECOND_US, bed->members[BUYER].running == 1);
+    /* Slots come free in the turn that submits the job. */
+    testbed_set_slots(bed, BUYER, 3);
+    peer_on_settings_changed(node_enter(&bed->nodes[BUYER]));
+    struct id job = testbed_submit(bed, BUYER, BUYER, terms);
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        STORY(test_jobs_for_an_absent_seller_hold_up_no_others),
+        STORY(test_an_array_that_lacks_a_quorum_does_not_use_up_its_seller),
+        STORY(test_a_peers_own_long_run_never_lapses),
+        STORY(test_a_seller_that_dozed_past_its_lease_hears_of_a_cancellation),
+        STORY(test_a_seller_of_good_name_cannot_hang_past_the_time_limit),
+        STORY(test_a_suspect_waits_only_while_a_better_seller_is_about),
+        STORY(test_a_suspects_failure_waits_for_the_one_busy_seller),
+        STORY(test_one_failure_does_not_end_a_quorum_while_a_third_seller_is_busy),
+        STORY(test_a_task_that_no_seller_of_a_small_market_can_run_ends_promptly),
+        STORY(test_status_names_the_fault_of_the_only_seller),
+        STORY(test_a_seller_that_declines_a_backlog_does_not_have_it_rewritten),
+        STORY(test_a_thousand_kinds_of_job_keep_the_sellers_busy),
+        STORY(test_a_job_is_saved_before_its_first_seat),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
