@@ -22,7 +22,7 @@ test_the_market_runs_on_the_volunteer_cloud() {
 }
 
 test_the_market_finishes_what_desktops_lose() {
-    assert_json "$(cells desktop-market --runs 1 --set 'hosts.*.count=15' --set desktop.vms=42 \
+    assert_json "$(cells desktop-market --runs 1 --peers 30 --set desktop.vms=42 \
         --set classes.tasks=42)" 'all(.tasks == 840) and .[0].done_share < 0.98 and
         (map(select(.params.scheduler == "market")) | length == 2 and all(.done_share >= 0.99))'
 }
