@@ -88,9 +88,10 @@ void cloud_place(struct cloud *cloud, struct work_task *task) {
     }
     struct cloud_search search = {.origin = origin, .task = task};
     origin->search = ++cloud->searches;
-    if (!origin->host->dead && ((cloud->settings->self_first && origin->vms && cloud_offer(origin, task)) ||
-                                (cloud->policy == POLICY_ANTS && cloud_hunt(&search)) ||
-                                ask_known_nodes(&search) || ask_referred_nodes(&search)))
+    if (!origin->host->dead &&
+        ((cloud->settings->self_first && origin->vms && cloud_offer(origin, task)) ||
+         (cloud->policy == POLICY_ANTS && cloud_hunt(&search)) || ask_known_nodes(&search) ||
+         ask_referred_nodes(&search)))
         return;
     work_task_fail(cloud->world, task, task->runs_started ? WORK_FAILED : WORK_REFUSED);
     cloud_note_outcome(cloud, NULL, task);
