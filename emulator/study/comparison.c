@@ -2,6 +2,7 @@
 
 #include "emulator/model/estimate.h"
 #include "emulator/model/rank_tests.h"
+#include "emulator/study/summary.h"
 #include "job/json_file.h"
 
 #include <gsl/gsl_statistics_double.h>
@@ -46,6 +47,8 @@ static json_t *name_of(const struct study *study, const struct cell *cell) {
 
 static bool gather(struct contest *contest, const char *figure) {
     for (size_t i = 0; i < contest->count; i++) {
+        if (!isfinite(summary_figure(contest->rivals[i]->summary, figure).mean))
+            return false; /* As for an unstable cell's waits, which single runs may still have. */
         json_t *runs =
             json_object_get(json_object_get(contest->rivals[i]->details, "runs"), figure);
         for (size_t run = 0; run < contest->runs; run++) {

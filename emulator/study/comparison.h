@@ -7,7 +7,7 @@
 #define COMPARISON_LEVEL 0.05
 
 /* Once every cell has its details: an entry for each set of rivals with two runs or more, and each
- * figure in "compare". Unless all those runs have the figure, it has only "figure" and "params".
+ * figure in "compare". Unless every rival has the figure, it has only "figure" and "params".
  *   {"figure", "runs", "params": what the rivals share,
  *    "rivals": [{"name", "median", "mean_rank"}],
  *    "friedman": {"chi_squared", "degrees_of_freedom", "p"}, with three rivals or more,

@@ -39,7 +39,9 @@ test_schedulers_are_compared_run_by_run() {
     assert_json "$(souk emulate "${compare[@]}" --runs 2 --rate 4,5 --json)" \
         '.comparisons | map(.params.rate) == [4, 5]'
     assert_match "$(souk emulate "${compare[@]}" --runs 2 --set compare=done_shares)" \
-        'Cannot compare done shares.*not every run has'
+        'Cannot compare done shares.*not every scheduler has'
+    assert_match "$(souk emulate --scheduler central,dedicated --peers 25 --rate 5.1 --runs 30)" \
+        'unstable.*Cannot compare permanence'
 }
 
 # Two sites of three make two triangles. The mobile knows one of them, and the supernodes each other.
