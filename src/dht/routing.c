@@ -149,10 +149,13 @@ size_t routing_own_place(const struct routing *table, const struct id *key) {
 }
 
 double routing_spacing(struct routing *table) {
+    if (table->spacing > 0)
+        return table->spacing;
     const struct id *self = &table->env->id;
-    const struct route *closest[DHT_K_MAX];
-    if (table->spacing == 0 && routing_closest(table, self, closest, table->k) == table->k)
-        table->spacing = distance_share(self, &routing_contact(table, closest[table->k - 1])->id);
+    const struct route *closest[DHT_K_MAX] = {0};
+    routing_closest(table, self, closest, table->k);
+    const struct route *kth = closest[table->k - 1];
+    table->spacing = kth ? distance_share(self, &routing_contact(table, kth)->id) : 0;
     return table->spacing;
 }
 
