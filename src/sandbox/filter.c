@@ -56,7 +56,7 @@ static int refuse_with(scmp_filter_ctx filter, int error, int call, unsigned arg
 /* Other families include vsock, which no network namespace contains. */
 static int refuse_rare_sockets(scmp_filter_ctx filter) {
     int status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), SCMP_SYS(socket), 1,
-                                  SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+                                  SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0));
     for (uint32_t family = AF_INET + 1; family < AF_NETLINK && status == 0; family++) {
         if (family != AF_INET6)
             status = refuse_with(filter, EAFNOSUPPORT, SCMP_SYS(socket), 0, family);
