@@ -252,6 +252,13 @@ static void on_wished(struct order *order, enum wish wish) {
     follow_or_finish(order);
 }
 
+/* Claiming to hold every change lets the former keeper clear the job away. */
+static void disown(struct order *order) {
+    line_send(&order->agent->line,
+              &(struct message){.type = MESSAGE_FOLLOW, .job = order->row.id, .since = UINT64_MAX});
+    order_free(order);
+}
+
 static void on_message(void *owner, const struct message *message) {
     struct agent *agent = owner;
     struct order *order = g_tree_lookup(agent->buyer->orders, &message->job);
@@ -259,15 +266,14 @@ static void on_message(void *owner, const struct message *message) {
         return;
     if (order->taken_back) {
         if (message->type == MESSAGE_WISHED && message->wish == WISH_CANCEL)
-            order_free(order);
-        return;
-    }
-    if (message->type == MESSAGE_CHANGE)
+            disown(order);
+    } else if (message->type == MESSAGE_CHANGE) {
         on_change(order, message);
-    else if (message->type == MESSAGE_PROGRESS)
+    } else if (message->type == MESSAGE_PROGRESS) {
         on_progress(order, &message->report);
-    else if (message->type == MESSAGE_WISHED)
+    } else if (message->type == MESSAGE_WISHED) {
         on_wished(order, message->wish);
+    }
 }
 
 static void speak_of_batch(void *owner) {

@@ -20,6 +20,7 @@ struct keeper {
     GTree *sessions; /* By link. */
     GTree *kinds_by_id;
     GQueue kinds;
+    GQueue by_news;   /* Kinds, the one whose seats came free last at the back. */
     GQueue hungry;    /* Sessions whose seller is idle, longest first. */
     GQueue busy;      /* Bidders with seats. */
     GQueue unsaved;   /* Bidders whose standing has changed. */
@@ -64,7 +65,7 @@ struct bidder {
 /* Jobs that are interchangeable to a seller (call_kind), and their free seats. */
 struct kind {
     struct keeper *keeper;
-    struct member in_keeper, in_stirred;
+    struct member in_keeper, in_by_news, in_stirred;
     struct id id;
     uint32_t mac;
     GQueue jobs;
@@ -253,7 +254,7 @@ struct kept_job *kind_describe(const struct kind *kind, struct advert *advert);
 void kind_flush(struct kind *kind);
 void kind_tick(struct kind *kind);
 void kept_job_review_listing(struct kept_job *job);
-/* Offers every kind with news that the session has not seen, but `except`. */
+/* Offers the next few kinds with news that the session has not seen, but `except`. */
 void offer_news(struct keeper *keeper, struct session *session, const struct kind *except);
 
 /* declines.c */

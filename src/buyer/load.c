@@ -1,6 +1,8 @@
 /* Reading a job back from disk: after a restart, to retry it, or to take it over. */
 #include "buyer/kept.h"
 
+#define OWN_GRACE_US (2 * SECOND_US)
+
 static void load_job(struct inquiry *inquiry, const struct job_row *row) {
     struct keeper *keeper = inquiry->keeper;
     bool retry = inquiry->load.purpose == LOAD_RETRY;
@@ -80,7 +82,10 @@ static void load_run(struct inquiry *inquiry, const struct run_row *row) {
     } else if (row->fate == FATE_RUNNING) {
         struct bidder *bidder = bidder_get(keeper, &row->seller);
         seat_set_bidder(seat, bidder);
-        bidder->grace_ends_us = env_now(keeper->env) + keeper->settings->lease_us;
+        /* Its own seller need not dial, so it says at once which seats it still has. */
+        bool own = public_key_equal(&row->seller, &keeper->env->key);
+        bidder->grace_ends_us =
+            env_now(keeper->env) + (own ? OWN_GRACE_US : keeper->settings->lease_us);
         keeper->leases_due_us = 0;
     }
 }

@@ -66,16 +66,18 @@ static void offer_kind(struct session *session, const struct kind *kind) {
 }
 
 void offer_news(struct keeper *keeper, struct session *session, const struct kind *except) {
-    uint32_t offered = 0;
-    EACH_MEMBER (const struct kind, kind, &keeper->kinds) {
-        if (session->news_seen == keeper->news || offered == OFFERS_AT_ONCE_MAX)
-            break;
-        if (kind != except && kind->free_seats > 0 && kind->news > session->news_seen) {
+    GList *unseen = NULL;
+    for (GList *node = keeper->by_news.tail;
+         node != NULL && ((struct kind *)node->data)->news > session->news_seen; node = node->prev)
+        unseen = node;
+    for (uint32_t offered = 0; unseen != NULL && offered < OFFERS_AT_ONCE_MAX;) {
+        const struct kind *kind = members_step(&unseen);
+        session->news_seen = kind->news;
+        if (kind != except && kind->free_seats > 0) {
             offer_kind(session, kind);
             offered++;
         }
     }
-    session->news_seen = keeper->news;
 }
 
 /* Returns whether any seller was told. Some will turn out busy, so each round tells twice as many.
@@ -205,6 +207,8 @@ void kind_flush(struct kind *kind) {
 
 void kind_has_news(struct kind *kind) {
     kind->news = ++kind->keeper->news;
+    member_leave(&kind->in_by_news);
+    member_join(&kind->in_by_news, &kind->keeper->by_news);
     member_join(&kind->in_stirred, &kind->keeper->stirred);
     keeper_flush_soon(kind->keeper);
 }
@@ -256,7 +260,7 @@ void kind_add_job(struct kept_job *job) {
     if (kind == NULL) {
         kind = g_malloc0(sizeof *kind + job->call->terms.mac * sizeof kind->levels[0]);
         kind->keeper = keeper;
-        kind->in_keeper = kind->in_stirred = member_of(kind);
+        kind->in_keeper = kind->in_by_news = kind->in_stirred = member_of(kind);
         kind->id = id;
         kind->mac = job->call->terms.mac;
         kind->listing_credit = KIND_LISTINGS_MAX;
@@ -276,6 +280,7 @@ void kind_free(struct kind *kind) {
         kept_job_free(job);
     timer_stop(kind->keeper->env, &kind->follow_up);
     member_leave(&kind->in_keeper);
+    member_leave(&kind->in_by_news);
     member_leave(&kind->in_stirred);
     g_tree_remove(kind->keeper->kinds_by_id, &kind->id);
     g_free(kind->declines);

@@ -157,6 +157,8 @@ static void test_a_keeper_that_comes_back_drops_what_was_taken_from_it(void **st
     testbed_wait(bed, 10 * MINUTE_US);
     node_start(&bed->nodes[KEEPER]);
     assert_ends(bed, MINUTE_US, KEEPER, job, JOB_CANCELLED);
+    const struct job_row *kept = &audit_book(bed->audit, &bed->nodes[KEEPER], &job)->job;
+    assert_within(bed, SECOND_US, kept->collected == kept->progress.sequence);
 }
 
 static struct {

@@ -181,6 +181,28 @@ static void test_a_thousand_kinds_of_job_keep_the_sellers_busy(void **state) {
     assert_in_range(bed->events.now_us - began_us, 0, 1.2 * JOBS / SELLERS * SECOND_US);
 }
 
+static void test_kinds_that_nobody_can_run_hide_no_other(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
+    for (uint32_t i = 1; i <= 600; i++)
+        testbed_submit(bed, BUYER, BUYER,
+                       (struct terms){.reward = i, .resources.cpus = i % 100 == 0 ? 1 : 2});
+    testbed_wait(bed, 10 * SECOND_US);
+    node_start(&bed->nodes[FIRST_SELLER]);
+    assert_within(bed, 15 * SECOND_US, testbed_started(bed) == 6);
+}
+
+static void test_a_restarted_peer_reruns_its_own_task_at_once(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 0);
+    testbed_set_slots(bed, BUYER, 1);
+    testbed_start(bed);
+    testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = HOUR_US});
+    testbed_wait(bed, 10 * MINUTE_US);
+    node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+    node_start(&bed->nodes[BUYER]);
+    assert_within(bed, 5 * SECOND_US, bed->members[BUYER].running == 1);
+}
+
 static void test_a_job_is_saved_before_its_first_seat(void **state) {
     struct testbed *bed = story_market(state, MODE_ADAPTIVE, 0);
     testbed_set_slots(bed, BUYER, 1);
@@ -210,6 +232,8 @@ int main(void) {
         STORY(test_status_names_the_fault_of_the_only_seller),
         STORY(test_a_seller_that_declines_a_backlog_does_not_have_it_rewritten),
         STORY(test_a_thousand_kinds_of_job_keep_the_sellers_busy),
+        STORY(test_kinds_that_nobody_can_run_hide_no_other),
+        STORY(test_a_restarted_peer_reruns_its_own_task_at_once),
         STORY(test_a_job_is_saved_before_its_first_seat),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
