@@ -263,3 +263,21 @@ void task_files_gather(struct task_files *task, const struct gather_request *req
     task->manifest = gather_result(&batch, task->task.outputs, task->untouched, request, result);
     batch_clear(&batch);
 }
+
+bool task_files_declares_outputs(const struct task_files *task) {
+    return task->task.outputs[0] != NULL;
+}
+
+GVariant *task_files_memo(const struct task_files *task) {
+    return g_variant_new("(^aaymv)", task->task.outputs,
+                         task->untouched ? untouched_to_variant(task->untouched) : NULL);
+}
+
+struct task_files *task_files_recall(struct files *files, const struct call *call, GVariant *memo) {
+    struct task_files *task = g_new(struct task_files, 1);
+    *task = (struct task_files){.files = files, .call = call_ref(call), .expanded = true};
+    g_autoptr(GVariant) untouched = NULL;
+    g_variant_get(memo, "(^aaymv)", &task->task.outputs, &untouched);
+    task->untouched = untouched ? untouched_from_variant(untouched) : NULL;
+    return task;
+}

@@ -78,6 +78,13 @@ enum { GATHER_INLINE_BYTES = 4096 };
 void task_files_gather(struct task_files *task, const struct gather_request *request,
                        struct result *result);
 
+bool task_files_declares_outputs(const struct task_files *task);
+
+/* For a run that outlives this process. Once the task is laid out, the memo, a floating reference,
+ * holds all that gathering needs. What is recalled from it can only be gathered and freed. */
+GVariant *task_files_memo(const struct task_files *task);
+struct task_files *task_files_recall(struct files *files, const struct call *call, GVariant *memo);
+
 /* What the runner does for this module. */
 
 enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };

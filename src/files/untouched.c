@@ -22,6 +22,28 @@ void untouched_free(struct untouched *untouched) {
     g_free(untouched);
 }
 
+GVariant *untouched_to_variant(const struct untouched *untouched) {
+    GVariantBuilder inodes;
+    g_variant_builder_init(&inodes, G_VARIANT_TYPE("a(ayt)"));
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, untouched->inodes);
+    for (void *path, *inode; g_hash_table_iter_next(&each, &path, &inode);)
+        g_variant_builder_add(&inodes, "(^ayt)", path, (guint64)(*(ino_t *)inode));
+    return g_variant_new("(xa(ayt))", (gint64)untouched->date, &inodes);
+}
+
+struct untouched *untouched_from_variant(GVariant *variant) {
+    struct untouched *untouched = untouched_new();
+    g_autoptr(GVariantIter) each = NULL;
+    gint64 date;
+    g_variant_get(variant, "(xa(ayt))", &date, &each);
+    untouched->date = date;
+    char *path;
+    for (guint64 inode; g_variant_iter_next(each, "(^ayt)", &path, &inode);)
+        g_hash_table_insert(untouched->inodes, path, g_memdup2(&(ino_t){inode}, sizeof(ino_t)));
+    return untouched;
+}
+
 int64_t untouched_date_wall_us(const struct untouched *untouched) {
     return untouched->date * SECOND_US;
 }

@@ -8,6 +8,10 @@ struct untouched;
 struct untouched *untouched_new(void);
 void untouched_free(struct untouched *untouched); /* Accepts NULL. */
 
+/* For another process. The first returns a floating reference. */
+GVariant *untouched_to_variant(const struct untouched *untouched);
+struct untouched *untouched_from_variant(GVariant *variant);
+
 /* Inputs must be given this date. It is in the past, so that any write moves it. */
 int64_t untouched_date_wall_us(const struct untouched *untouched);
 /* Notes an input, and the folders above it, once it is laid out in the open `folder`. */

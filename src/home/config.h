@@ -52,6 +52,8 @@ struct config {
     char **share, **gpu, **provide, **allow_url;
     bool allow_network;
     char *sandbox, *priority, *policy, *hours;
+    char *backend, *partition;
+    char **sbatch_option;
     double min_reward;
     uint64_t max_debt;
     bool extra_seats, only_when_idle;

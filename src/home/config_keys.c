@@ -50,6 +50,18 @@ static char *check_priority(const char *text, GError **error) {
     return check_choice(text, "low", "normal", error);
 }
 
+static char *check_backend(const char *text, GError **error) {
+    if (text_same_name(text, "local") || text_same_name(text, "slurm"))
+        return g_strdup(text_same_name(text, "local") ? "local" : "slurm");
+    return refuse(error, text, "'local' or 'slurm'");
+}
+
+static char *check_sbatch_option(const char *text, GError **error) {
+    if (!g_regex_match_simple("^--[a-z][-a-z]*(=|$)", text, 0, 0))
+        return refuse(error, text, "one long option of sbatch, as in --account=physics");
+    return g_strdup(text);
+}
+
 static uint32_t minutes_matched(const GMatchInfo *match, int group) {
     g_autofree char *hour = g_match_info_fetch(match, group);
     g_autofree char *minute = g_match_info_fetch(match, group + 1);
@@ -128,6 +140,12 @@ const struct config_key config_keys[] = {
     {KEY("run-processes", COUNT, run_processes, "0", "N", "The most processes in one run"),
      .most = 1 << 22},
     {KEY("run-time", DURATION, run_time_us, "0", "T", "The longest run (default: no limit)")},
+
+    {KEY("backend", TEXT, backend, "local", "KIND", "'slurm' sells a partition, not this machine"),
+     .check = check_backend},
+    {KEY("partition", TEXT, partition, "", "NAME", "The partition to sell (default: Slurm's)")},
+    {KEY("sbatch-option", LIST, sbatch_option, "", "OPTION", "For every job, as in --qos=low"),
+     .check = check_sbatch_option},
 
     {KEY("policy", TEXT, policy, "fair", "NAME", "How calls are chosen (default: fair)")},
     {KEY("min-reward", NUMBER, min_reward, "0", "CREDITS", "The lowest reward for a CPU hour")},

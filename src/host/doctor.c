@@ -1,6 +1,7 @@
 /* What stops this machine from buying or selling, and what to do about it. */
 #include "host/internal.h"
 #include "host/offering.h"
+#include "host/partition.h"
 #include "job/ontology.h"
 #include "job/units.h"
 #include "runner/runner.h"
@@ -77,13 +78,23 @@ static void check_sandbox(json_t *checks, const char *home, const struct config 
         report(checks, "sandbox", config->sell ? "problem" : "warning", "%s", error->message);
 }
 
+static void check_slurm(json_t *checks, const struct offering *offering) {
+    g_autoptr(GError) error = NULL;
+    if (partition_probe(offering, &error))
+        report(checks, "slurm", "ok", "takes jobs");
+    else
+        report(checks, "slurm", "problem", "%s", error->message);
+}
+
 static void check_settings(json_t *checks, const char *home, const struct host *host) {
     g_autoptr(GError) error = NULL;
     struct config *config = config_load(home, host ? host->overrides : NULL, &error);
     struct vocabulary *vocabulary = config ? ontology_load(config->ontology, &error) : NULL;
     struct offering *offering = vocabulary ? offering_new(home, config, vocabulary, &error) : NULL;
     report(checks, "settings", error ? "problem" : "ok", "%s", error ? error->message : "valid");
-    if (offering)
+    if (offering && offering->seller.brokers)
+        check_slurm(checks, offering);
+    if (offering && (!offering->seller.brokers || offering->sandbox.unconfined))
         check_sandbox(checks, home, config, offering);
     offering_free(offering);
     vocabulary_free(vocabulary);

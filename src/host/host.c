@@ -6,6 +6,7 @@
 #include "host/links.h"
 #include "host/log.h"
 #include "host/network.h"
+#include "host/partition.h"
 #include "host/roster.h"
 #include "host/shop.h"
 #include "host/submissions.h"
@@ -108,13 +109,16 @@ static void follow_config(struct host *host) {
     log_set_verbose(host->config->verbose);
 }
 
-/* Nothing is sold before a trial run has shown that the sandbox works. */
+/* Nothing is sold before a trial run has shown that the sandbox, or Slurm, works. */
 static struct offering *prepare_offering(struct host *host, const struct config *config,
                                          GError **error) {
     struct offering *offering = offering_new(host->home, config, host->vocabulary, error);
-    bool proven =
-        host->shop && host->config->sell && g_str_equal(config->sandbox, host->config->sandbox);
-    if (offering && config->sell && !proven && !runner_probe(host->home, &offering->sandbox, error))
+    if (!offering || !config->sell)
+        return offering;
+    bool proven = host->shop && host->config->sell && !host->settings.seller.brokers &&
+                  g_str_equal(config->sandbox, host->config->sandbox);
+    if (offering->seller.brokers ? !partition_probe(offering, error)
+                                 : !proven && !runner_probe(host->home, &offering->sandbox, error))
         g_clear_pointer(&offering, offering_free);
     return offering;
 }

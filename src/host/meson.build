@@ -30,6 +30,7 @@ host = declare_dependency(
       'metrics.c',
       'network.c',
       'offering.c',
+      'partition.c',
       'peer_names.c',
       'port.c',
       'profile.c',

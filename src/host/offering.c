@@ -1,5 +1,6 @@
 #include "host/offering.h"
 
+#include "host/partition.h"
 #include "job/detect.h"
 #include "peer/peer.h"
 
@@ -90,7 +91,7 @@ static bool describe_machine(struct offering *offering, const char *home,
     offering->seller.machine = offering->machine =
         detect_machine(offering->seller.vocabulary, home);
     for (char **gpu = config->gpu; *gpu; gpu++)
-        if (access(*gpu, R_OK | W_OK) != 0)
+        if (!offering->seller.brokers && access(*gpu, R_OK | W_OK) != 0)
             return fail_with_errno(error, "gpu: cannot use %s", *gpu);
     offering->sandbox.gpus = (const char *const *)config->gpu;
     offering->sandbox.gpu_count = g_strv_length(config->gpu);
@@ -128,7 +129,9 @@ struct offering *offering_new(const char *home, const struct config *config,
     set_terms(offering, config);
     if (config->sell)
         set_capacity(&offering->seller, home, config);
+    bool brokers = config->sell && g_str_equal(config->backend, "slurm");
     if (choose_policy(&offering->seller, config->policy, error) &&
+        (!brokers || partition_offer(offering, config, error)) &&
         (!config->sell || describe_machine(offering, home, config, error)))
         return offering;
     offering_free(offering);
@@ -138,6 +141,8 @@ struct offering *offering_new(const char *home, const struct config *config,
 void offering_free(struct offering *offering) {
     if (!offering)
         return;
+    g_free(offering->slurm.program);
+    g_strfreev(offering->slurm.options);
     machine_free(offering->machine);
     g_array_unref(offering->buyers);
     g_array_unref(offering->shares);

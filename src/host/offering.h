@@ -2,13 +2,15 @@
 #pragma once
 
 #include "home/config.h"
+#include "runner/commission.h"
 #include "sandbox/settings.h"
 #include "seller/settings.h"
 
 struct offering {
     struct seller_settings seller;
     struct sandbox_settings sandbox;
-    /* What those two point to. */
+    struct slurm_settings slurm; /* Owned; zeroed unless `seller.brokers`. */
+    /* What the first two point to. */
     struct machine *machine; /* NULL unless selling. */
     GArray *buyers, *shares;
     GStringChunk *texts;

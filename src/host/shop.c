@@ -48,6 +48,11 @@ static bool owner_is_active(struct host *host) {
     return host->clock.now_us - shop->active_us < host->config->idle_after_us;
 }
 
+/* Slurm goes on with them, and the next start takes them up. */
+static bool leaves_runs_behind(const struct shop *shop) {
+    return shop->winding_down == SELLING_STOPPED && shop->offering->seller.brokers;
+}
+
 static void update_presence(void *owner) {
     struct host *host = owner;
     struct shop *shop = host->shop;
@@ -56,8 +61,9 @@ static void update_presence(void *owner) {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
     enum selling before = state_of(shop);
     shop->presence = (struct presence){
-        .paused = shop->paused || shop->winding_down == SELLING_STOPPED,
-        .draining = shop->winding_down == SELLING_DRAINING,
+        .paused =
+            shop->paused || (shop->winding_down == SELLING_STOPPED && !leaves_runs_behind(shop)),
+        .draining = shop->winding_down == SELLING_DRAINING || leaves_runs_behind(shop),
         .owner_active = seller->only_when_idle && owner_is_active(host),
         .minute_of_day = (uint32_t)(60 * g_date_time_get_hour(now) + g_date_time_get_minute(now)),
     };
@@ -95,6 +101,8 @@ bool host_pause(struct host *host, bool paused, GError **error) {
 
 void shop_wind_down(struct host *host, enum selling how) {
     host->shop->winding_down = how;
+    if (leaves_runs_behind(host->shop) && host->shop->runs > 0)
+        g_message("runs left with Slurm until the next start: %u", host->shop->runs);
     update_presence(host);
 }
 
@@ -106,7 +114,7 @@ static void count_seat(void *owner, const struct seat_view *seat) {
 bool shop_is_empty(const struct host *host) {
     size_t count = host->shop->runs;
     peer_visit_held_seats(host->peer, count_seat, &count);
-    return count == 0;
+    return count == 0 || leaves_runs_behind(host->shop);
 }
 
 bool shop_is_full(const struct host *host) {
@@ -144,10 +152,16 @@ const struct machine *host_machine(const struct host *host) {
     return host->shop->offering->machine;
 }
 
+static void set_up_runner(struct runner *runner, const struct offering *offering) {
+    bool brokers = offering->seller.brokers;
+    runner_use_slurm(runner, brokers ? &offering->slurm : NULL);
+    runner_set_slots(runner, brokers ? 0 : offering->seller.slots);
+}
+
 void shop_restock(struct host *host, struct offering *offering) {
     host->settings.seller = offering->seller;
     runner_configure(host->runner, &offering->sandbox);
-    runner_set_slots(host->runner, offering->seller.slots);
+    set_up_runner(host->runner, offering);
     offering_free(host->shop->offering);
     host->shop->offering = offering;
 }
@@ -162,7 +176,7 @@ bool shop_open(struct host *host, struct offering *offering, GError **error) {
     host->runner =
         runner_new(host->events, host->files, host->home, &offering->sandbox, &events, host, error);
     if (host->runner)
-        runner_set_slots(host->runner, offering->seller.slots);
+        set_up_runner(host->runner, offering);
     return host->runner != NULL;
 }
 

@@ -12,9 +12,10 @@ void shop_restock(struct host *host, struct offering *offering);
 /* Gives the core the presence and the debts. */
 void shop_inform_core(struct host *host);
 
-/* For good: SELLING_DRAINING lets runs end, and SELLING_STOPPED hands every seat back. */
+/* For good: SELLING_DRAINING lets runs end, and SELLING_STOPPED hands every seat back,
+ * except that a broker leaves its runs with Slurm. */
 void shop_wind_down(struct host *host, enum selling how);
-/* Whether it holds no seat and has no run. */
+/* Whether it holds no seat and has no run to wait for. */
 bool shop_is_empty(const struct host *host);
 /* Whether every slot has a run. */
 bool shop_is_full(const struct host *host);

@@ -64,6 +64,7 @@ static void claim_wire(struct wire *wire, struct claim_row *claim) {
     wire_address(wire, &claim->keeper_address);
     wire_micros(wire, &claim->ended_wall_us);
     result_wire(wire, &claim->result);
+    wire_bool(wire, &claim->unfinished);
     wire_bool(wire, &claim->closed);
     wire_bytes(wire, &claim->receipt, RECEIPT_BYTES_MAX);
 }

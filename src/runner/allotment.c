@@ -1,6 +1,7 @@
 #include "runner/allotment.h"
 
 #include "market/name.h"
+#include "sandbox/protocol.h"
 
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -115,9 +116,13 @@ static void suggest(GPtrArray *environment, const struct task *task, const char 
 }
 
 char **allotment_environment(const struct allotment *allotment, const struct call *call,
-                             const struct task *task, const char *work, const char *tmp) {
+                             const struct task *task, const char *folder) {
+    bool outside = allotment->view.unconfined;
+    g_autofree char *work =
+        outside ? g_build_filename(folder, FOLDER_WORK, NULL) : g_strdup(INSIDE_WORK);
+    g_autofree char *tmp = outside ? g_build_filename(folder, FOLDER_TMP, NULL) : g_strdup("/tmp");
     GPtrArray *environment = g_ptr_array_new();
-    const char *own_path = allotment->view.unconfined ? g_getenv("PATH") : NULL;
+    const char *own_path = outside ? g_getenv("PATH") : NULL;
     char job[ID_TEXT_SIZE], cpus[16];
     g_snprintf(cpus, sizeof cpus, "%u", MAX(call->terms.resources.cpus, 1));
     suggest(environment, task, "PATH", own_path ? own_path : SYSTEM_PATH);

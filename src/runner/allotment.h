@@ -32,6 +32,6 @@ bool allotment_take(struct allotment *allotment, struct stock *stock, const stru
                     char *const *required, GError **error);
 void allotment_return(struct allotment *allotment, struct stock *stock);
 
-/* The run's whole environment. `work` and `tmp` are as it sees them. Free with g_strfreev. */
+/* The run's whole environment. `folder` is the path of its folder. Free with g_strfreev. */
 char **allotment_environment(const struct allotment *allotment, const struct call *call,
-                             const struct task *task, const char *work, const char *tmp);
+                             const struct task *task, const char *folder);

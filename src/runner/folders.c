@@ -2,6 +2,7 @@
 
 #include "files/disk.h"
 #include "files/files.h"
+#include "runner/docket.h"
 
 struct folders {
     struct files *files;
@@ -65,7 +66,8 @@ struct folders *folders_new(struct files *files, const struct site *site) {
     g_autoptr(GDir) listing = g_dir_open(site->runs, 0, NULL);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
         struct folder left;
-        if (g_strlcpy(left.name, name, sizeof left.name) < sizeof left.name)
+        if (g_strlcpy(left.name, name, sizeof left.name) < sizeof left.name &&
+            !docket_has(site->home, name, NULL))
             folders_give_back(folders, &left, false, -1);
     }
     return folders;

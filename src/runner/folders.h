@@ -7,7 +7,7 @@
 struct files;
 struct folders;
 
-/* Starts deleting what an earlier process left. `files` lends its threads. */
+/* Starts deleting what an earlier process left, except to Slurm. `files` lends its threads. */
 struct folders *folders_new(struct files *files, const struct site *site);
 /* Call after files_shut_down, and after giving every folder back. Accepts NULL. */
 void folders_free(struct folders *folders);

@@ -177,6 +177,12 @@ bool images_hold(struct images *images, const struct task_file *archive, uint64_
     return image->state == IMAGE_READY;
 }
 
+void images_hold_again(struct images *images, const char *path, struct image_use *use) {
+    use->image = find(images, path);
+    if (use->image)
+        use->image->holds++;
+}
+
 void images_release(struct image_use *use) {
     struct image *image = g_steal_pointer(&use->image);
     if (!image)

@@ -26,6 +26,8 @@ void images_free(struct images *images);
  * comes later, unless it is released first. */
 bool images_hold(struct images *images, const struct task_file *archive, uint64_t bytes_max,
                  struct image_use *use);
+/* Holds the image that is unpacked at `path`, if there is one. */
+void images_hold_again(struct images *images, const char *path, struct image_use *use);
 void images_release(struct image_use *use);
 /* The image's root, or NULL if `use` holds none. */
 const char *image_use_path(const struct image_use *use);

@@ -18,7 +18,7 @@ struct run {
     const struct run_events *events;
     void *owner;
     const struct call *call;
-    uint32_t index;
+    uint32_t index, number;
     const struct result *judged;
     struct terms terms; /* The call's, or what a validator gets of them. */
 
@@ -32,14 +32,16 @@ struct run {
     struct allotment allotment;
     struct order order;
     struct sandbox_run *execution;
-    GError *error; /* Of work on a thread. */
+    struct brokered_run *brokered; /* In place of `execution`. */
+    GError *error;                 /* Of work on a thread. */
     struct report report;
     int overlay;
 };
 
 void run_free(struct run *run) {
     struct workshop *workshop = run->workshop;
-    folders_give_back(workshop->folders, &run->folder, run->report.untouched, run->overlay);
+    if (!run->brokered || broker_release(run->brokered))
+        folders_give_back(workshop->folders, &run->folder, run->report.untouched, run->overlay);
     allotment_return(&run->allotment, &workshop->stock);
     images_release(&run->image);
     task_clear(&run->task);
@@ -85,7 +87,8 @@ static void perform(struct run *run, bool small, void (*work)(void *), void (*do
 
 static bool has_outputs_to_take(const struct run *run) {
     enum outcome outcome = run->report.result.outcome;
-    return run->task.outputs[0] && outcome != OUTCOME_DISK_LIMIT && outcome != OUTCOME_OUTPUT_LIMIT;
+    return task_files_declares_outputs(run->files) && outcome != OUTCOME_DISK_LIMIT &&
+           outcome != OUTCOME_OUTPUT_LIMIT;
 }
 
 static int open_for_gathering(struct run *run, bool wanted, const char *part) {
@@ -132,14 +135,6 @@ static void on_executed(void *owner, const struct report *report, int overlay) {
 
 /* Executing. */
 
-static char **environment_of(const struct run *run) {
-    if (run->confined)
-        return allotment_environment(&run->allotment, run->call, &run->task, INSIDE_WORK, "/tmp");
-    g_autofree char *work = folder_path(&run->folder, &run->workshop->site, FOLDER_WORK);
-    g_autofree char *tmp = folder_path(&run->folder, &run->workshop->site, FOLDER_TMP);
-    return allotment_environment(&run->allotment, run->call, &run->task, work, tmp);
-}
-
 static void complete_order(struct run *run) {
     struct order *order = &run->order;
     struct task_size inputs = task_files_size(run->files);
@@ -159,16 +154,75 @@ static bool execute(struct run *run, GError **error) {
                         task_files_recipe(run->files)->shares, error))
         return false;
     complete_order(run);
-    g_auto(GStrv) environment = environment_of(run);
+    g_autofree char *folder = folder_path(&run->folder, &workshop->site, NULL);
+    g_auto(GStrv) environment =
+        allotment_environment(&run->allotment, run->call, &run->task, folder);
     run->execution = sandbox_start(workshop->sandbox, &run->allotment.view, run->order,
                                    run->task.argv, environment, on_executed, run, error);
     return run->execution != NULL;
+}
+
+static void on_started_by_slurm(void *owner) {
+    struct run *run = owner;
+    run->events->started(run->owner);
+}
+
+/* A node may still cache what it saw of the folder, so that is never used again. */
+static void on_executed_by_slurm(void *owner, const struct report *report) {
+    struct report used = *report;
+    used.untouched = false;
+    on_executed(owner, &used, -1);
+}
+
+static const struct broker_events slurm_events = {on_started_by_slurm, on_executed_by_slurm};
+
+/* An overlay cannot be handed from one machine to another, so inputs must not have been lent. */
+static bool is_for_slurm(const struct run *run) {
+    return broker_is_open(run->workshop->broker) && !run->judged && !run->order.has_lent;
+}
+
+static void hand_to_slurm(struct run *run) {
+    complete_order(run);
+    struct brief brief = {
+        .call = *run->call,
+        .run = run->number,
+        .task = run->index,
+        .order = run->order,
+        .settings = run->workshop->stock.settings,
+        .image = image_use_path(&run->image),
+        .required = task_files_recipe(run->files)->shares,
+        .argv = run->task.argv,
+        .env = run->task.env,
+        .gathering = task_files_memo(run->files),
+    };
+    brief.settings.unconfined = !run->confined;
+    run->phase = PHASE_EXECUTING;
+    run->brokered = broker_start(run->workshop->broker, &brief, &slurm_events, run);
+}
+
+/* Takes up what an earlier process left with Slurm for this seat, which needs no keeper. */
+static bool adopt(struct run *run, const struct run_request *request) {
+    struct workshop *workshop = run->workshop;
+    struct brief brief;
+    run->brokered = broker_adopt(workshop->broker, request, &brief, &slurm_events, run);
+    if (!run->brokered)
+        return false;
+    run->phase = PHASE_EXECUTING;
+    run->order = brief.order;
+    memcpy(run->folder.name, brief.order.folder, FOLDER_NAME_SIZE);
+    run->files = task_files_recall(workshop->files, run->call, brief.gathering);
+    if (brief.image)
+        images_hold_again(workshop->images, brief.image, &run->image);
+    brief_clear(&brief);
+    return true;
 }
 
 static void on_laid_out(void *owner) {
     struct run *run = owner;
     if (run->stopped) {
         end_as(run, OUTCOME_SELLER_FAULT, "stopped");
+    } else if (!run->error && is_for_slurm(run)) {
+        hand_to_slurm(run);
     } else if (run->error || !execute(run, &run->error)) {
         end_with_error(run, run->error);
     } else {
@@ -237,7 +291,7 @@ static void lay_out(void *owner) {
 static void prepare(struct run *run) {
     struct workshop *workshop = run->workshop;
     run->order = (struct order){0};
-    run->may_lend = run->confined && !workshop->overlay_refused;
+    run->may_lend = run->confined && !workshop->overlay_refused && !is_for_slurm(run);
     bool has_folder = folders_take(workshop->folders, &run->folder);
     perform(run, has_folder && !needs_files(run), lay_out, on_laid_out);
 }
@@ -295,6 +349,7 @@ struct run *run_start(struct workshop *workshop, const struct run_request *reque
     run->owner = owner;
     run->call = call_ref(request->call);
     run->index = request->task;
+    run->number = request->run;
     run->judged = judged;
     run->terms = request->call->terms;
     if (judged)
@@ -302,6 +357,8 @@ struct run *run_start(struct workshop *workshop, const struct run_request *reque
             (struct terms){.time_limit_us = MAX(run->terms.time_limit_us, VALIDATOR_TIME_US)};
     run->confined = !workshop->stock.settings.unconfined;
     run->overlay = -1;
+    if (!judged && adopt(run, request))
+        return run;
     run->files = task_files_fetch(workshop->files, request, on_fetched, run);
     task_files_set_lender(run->files, lend, run);
     return run;
@@ -314,7 +371,9 @@ static void on_stopped_while_waiting(evutil_socket_t unused, short what, void *o
 
 void run_stop(struct run *run) {
     run->stopped = true;
-    if (run->phase == PHASE_EXECUTING) {
+    if (run->phase == PHASE_EXECUTING && run->brokered) {
+        broker_stop(run->brokered);
+    } else if (run->phase == PHASE_EXECUTING) {
         sandbox_stop(run->execution);
     } else if (run->phase == PHASE_ON_A_THREAD) {
         task_files_interrupt(run->files);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runner/allotment.h"
+#include "runner/broker.h"
 #include "runner/images.h"
 
 /* What all of a peer's runs share. */
@@ -13,6 +14,7 @@ struct workshop {
     struct sandbox *sandbox;
     struct folders *folders;
     struct images *images;
+    struct broker *broker;
     bool overlay_refused; /* So large inputs are copied. */
 };
 

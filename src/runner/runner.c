@@ -127,6 +127,7 @@ struct runner *runner_new(struct event_base *base, struct files *files, const ch
     workshop->sandbox = sandbox_new(base, &workshop->site);
     workshop->folders = folders_new(files, &workshop->site);
     workshop->images = images_new(files, &workshop->site, workshop->folders, workshop->sandbox);
+    workshop->broker = broker_new(base, files, &workshop->site, workshop->folders);
     stock_set(&workshop->stock, settings);
     files_set_runner(files, &(struct files_runner){read_live, judge}, runner);
     return runner;
@@ -144,6 +145,7 @@ void runner_free(struct runner *runner) {
     for (struct trial *trial; (trial = g_queue_pop_head(&runner->trials)); g_free(trial))
         run_free(trial->run);
     g_queue_clear_full(&runner->trials_waiting, g_free);
+    broker_free(workshop->broker);
     images_free(workshop->images);
     folders_free(workshop->folders);
     stock_clear(&workshop->stock);
@@ -159,6 +161,10 @@ void runner_set_slots(struct runner *runner, uint32_t slots) {
 void runner_configure(struct runner *runner, const struct sandbox_settings *settings) {
     stock_set(&runner->workshop.stock, settings);
     runner_set_slots(runner, runner->slots);
+}
+
+void runner_use_slurm(struct runner *runner, const struct slurm_settings *settings) {
+    broker_configure(runner->workshop.broker, settings);
 }
 
 struct limits runner_limits(const struct runner *runner) {

@@ -7,6 +7,7 @@
 struct event_base;
 struct files;
 struct runner;
+struct slurm_settings;
 
 /* As peer_on_run_started and peer_on_run_ended. Called from the event loop, never from inside
  * runner_start or runner_stop. `result` is borrowed. */
@@ -34,6 +35,10 @@ void runner_free(struct runner *runner);
 void runner_set_slots(struct runner *runner, uint32_t slots);
 /* Runs that start from now on follow `settings`. */
 void runner_configure(struct runner *runner, const struct sandbox_settings *settings);
+/* The market's runs that start from now on go to Slurm; with NULL, as at first, they stay here.
+ * Those in Slurm outlive the runner. The next one takes up each that it is asked to start before
+ * the loop's first turn, and cancels the others. */
+void runner_use_slurm(struct runner *runner, const struct slurm_settings *settings);
 /* The limits in force, with the defaults worked out. */
 struct limits runner_limits(const struct runner *runner);
 

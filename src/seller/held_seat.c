@@ -83,14 +83,31 @@ static struct row claim_row_of(const struct held_seat *seat) {
                                   .task = seat->task}};
 }
 
-static void claim(struct held_seat *seat) {
+static void save(struct held_seat *seat) {
     struct row row = claim_row_of(seat);
     row.claim.call = seat->call->encoded;
     row.claim.keeper_address = seat->patron->line.keeper.address;
-    row.claim.ended_wall_us = seat->ended_wall_us = env_wall(seat->seller->env);
+    row.claim.ended_wall_us = seat->ended_wall_us;
     row.claim.result = seat->result;
+    row.claim.unfinished = seat->stage != SEAT_CLAIMED;
     outbox_save(seat->seller->outbox, &row);
+    seat->saved = true;
+}
+
+static void close_row(struct held_seat *seat, struct bytes receipt) {
+    if (!seat->saved)
+        return;
+    struct row row = claim_row_of(seat);
+    row.claim.closed = true;
+    row.claim.receipt = receipt;
+    outbox_save(seat->seller->outbox, &row);
+    seat->saved = false;
+}
+
+static void claim(struct held_seat *seat) {
+    seat->ended_wall_us = env_wall(seat->seller->env);
     enter(seat, SEAT_CLAIMED);
+    save(seat);
     deliver(seat);
 }
 
@@ -100,6 +117,7 @@ static void report_fault(struct held_seat *seat) {
     patron->resting_until_us = env_now(seat->seller->env) +
                                (REST_AFTER_FAULT_US << MIN(patron->faults, REST_DOUBLINGS_MAX));
     patron->faults++;
+    close_row(seat, (struct bytes){0});
     deliver(seat);
     held_seat_free(seat);
 }
@@ -148,6 +166,8 @@ void held_seat_start(struct held_seat *seat) {
     static const struct errand_handlers handlers = {.on_run_started = on_run_started,
                                                     .on_run_ended = on_run_ended};
     enter(seat, SEAT_RUNNING);
+    if (seat->seller->settings->brokers && !seat->saved)
+        save(seat);
     seat->run = errand_of(&handlers, seat);
     seat->seller->outbox->counters.runs_started++;
     outbox_start_run(seat->seller->outbox, &seat->run,
@@ -159,6 +179,7 @@ void held_seat_start(struct held_seat *seat) {
 
 static void drop(struct held_seat *seat) {
     const struct outbox *outbox = seat->seller->outbox;
+    close_row(seat, (struct bytes){0});
     if (seat->stage != SEAT_RUNNING) {
         held_seat_free(seat);
         return;
@@ -186,6 +207,12 @@ void held_seat_restore(struct patron *patron, const struct claim_row *row) {
         return;
     struct held_seat *seat = held_seat_new(patron, call, row->run, row->task);
     call_unref(call);
+    seat->saved = true;
+    if (row->unfinished) {
+        held_seat_start(seat);
+        held_seat_resume(seat);
+        return;
+    }
     seat->result = row->result;
     seat->result.manifest = bytes_copy(row->result.manifest);
     seat->ended_wall_us = row->ended_wall_us;
@@ -215,17 +242,14 @@ static bool is_paid_by(const struct held_seat *seat, struct bytes encoded) {
 
 void held_seat_on_verdict(struct held_seat *seat, struct bytes receipt) {
     struct seller *seller = seat->seller;
-    if (seat->stage == SEAT_CLAIMED) {
-        struct row row = claim_row_of(seat);
-        row.claim.closed = true;
-        if (receipt.size > 0 && is_paid_by(seat, receipt)) {
-            row.claim.receipt = receipt;
+    if (seat->stage == SEAT_CLAIMED && receipt.size > 0) {
+        if (is_paid_by(seat, receipt)) {
+            close_row(seat, receipt);
             account_add_debt(seller, &seat->call->buyer, seat->call->terms.reward);
-        } else if (receipt.size > 0) {
+        } else {
             seller->outbox->counters.messages_forged++;
             account_note_default(seller, &seat->call->buyer);
         }
-        outbox_save(seller->outbox, &row);
     }
     drop(seat);
 }

@@ -28,7 +28,8 @@ static bool lacks_bytes(char reason[static REASON_SIZE], uint64_t bytes, const c
 
 static bool machine_suffices(const struct seller_settings *settings, const struct terms *terms,
                              char reason[static REASON_SIZE]) {
-    const struct resources *needs = &terms->resources, *has = &settings->capacity;
+    const struct resources *needs = &terms->resources;
+    const struct resources *has = settings->brokers ? &settings->largest_run : &settings->capacity;
     if (needs->cpus > has->cpus)
         return lacks(reason, "%u cpus", needs->cpus);
     if (needs->gpus > has->gpus)

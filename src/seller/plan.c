@@ -156,7 +156,7 @@ static struct choice choose(struct seller *seller, const struct room *room) {
 static uint32_t seats_ahead(const struct seller *seller, const struct lead *lead) {
     const struct patron *patron = patron_find(seller, &lead->keeper);
     if (!seller->settings->next_seat || patron == NULL || patron->mean_run_us == 0 ||
-        lead->advert.fewest_runners > 0)
+        lead->advert.fewest_runners > 0 || seller->settings->brokers)
         return 0;
     struct room machine = whole_machine(seller->settings);
     int64_t per_slot = MIN(AHEAD_WORK_US / patron->mean_run_us, AHEAD_PER_SLOT_MAX);

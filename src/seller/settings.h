@@ -9,6 +9,10 @@ struct policy;
 struct seller_settings {
     uint32_t slots;            /* The most runs at once; 0 sells nothing. */
     struct resources capacity; /* Shared by all runs. */
+    /* A broker passes its runs to a cluster's queue. They outlive the peer, which after a restart
+     * asks its driver to start them again, and none is larger than a node. */
+    bool brokers;
+    struct resources largest_run;
     const struct vocabulary *vocabulary;
     const struct machine *machine;
     bool allow_network;

@@ -88,6 +88,7 @@ struct held_seat {
     uint32_t task, rank;
     enum seat_stage stage;
     bool ahead, started;
+    bool saved;       /* It has a claim's row, finished or not. */
     int64_t since_us; /* In this stage. */
     struct errand run;
     struct result result; /* Its manifest is owned. */

@@ -1,0 +1,46 @@
+/* Slurm, through its own commands. Every call blocks, and may be made from any thread.
+ *
+ * Jobs go by names that the caller makes unique. A name can be saved before its job exists, which
+ * Slurm's number cannot, so a crash never leaves a job that nobody could find. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SLURM_ERROR g_quark_from_static_string("souk-slurm")
+
+struct slurm_partition {
+    uint32_t nodes, cpus, node_cpus; /* `node_` figures are the most that any one node has. */
+    uint64_t ram_bytes, node_ram_bytes;
+    uint32_t minutes_max; /* Of a job; 0 for no limit. */
+};
+
+/* An empty `name` is the default partition. */
+bool slurm_describe(const char *name, struct slurm_partition *partition, GError **error);
+/* Whether sbatch would take a job with `options`. Lists here end with NULL. */
+bool slurm_try(char *const *options, GError **error);
+
+/* Queues the shell command `script`, to run once, on one node, in `folder`. Whatever it or Slurm
+ * prints goes to `log` there, in which "%a" stands for the index in an array. */
+bool slurm_submit(const char *name, char *const *options, const char *folder, const char *log,
+                  const char *script, GError **error);
+/* Cancelling a job that has ended, or never was, is no error. */
+bool slurm_cancel(const char *name, GError **error);
+
+/* An array is in the last of these that any of its tasks is in. */
+enum slurm_state {
+    SLURM_UNLISTED, /* Never submitted, or so long over that Slurm has forgotten it. */
+    SLURM_COMPLETED,
+    SLURM_FAILED, /* Or cancelled, preempted, or lost with its node. */
+    SLURM_TIMED_OUT,
+    SLURM_OUT_OF_MEMORY,
+    SLURM_ACTIVE, /* Queued, or it may still have processes. */
+};
+
+/* The states of all this user's jobs, for slurm_state_of. NULL on failure. */
+GHashTable *slurm_list(GError **error);
+enum slurm_state slurm_state_of(GHashTable *list, const char *name);
+
+/* The last line of a job's log, or NULL if there is none. Free with g_free. */
+char *slurm_last_words(const char *log_path);

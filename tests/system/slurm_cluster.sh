@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# A real one-node Slurm for the tests of one script, with its own key, settings and state in a
+# temporary folder. It uses no cgroups. The script must be in a network namespace of its own.
+
+NODE_CPUS=4
+
+write_slurm_settings() {
+    cat >"$SLURM_CONF" <<END
+ClusterName=test
+SlurmctldHost=$(hostname -s)(127.0.0.1)
+SlurmUser=root
+AuthType=auth/munge
+CredType=cred/munge
+AuthInfo=socket=$cluster/munge.socket
+StateSaveLocation=$cluster/state
+SlurmdSpoolDir=$cluster/spool
+SlurmctldPidFile=$cluster/slurmctld.pid
+SlurmdPidFile=$cluster/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=100
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+SlurmdParameters=config_overrides
+ReturnToService=2
+GresTypes=gpu
+NodeName=node NodeAddr=127.0.0.1 NodeHostname=$(hostname -s) CPUs=$NODE_CPUS RealMemory=2000 Gres=gpu:2
+PartitionName=main Nodes=node Default=YES
+PartitionName=short Nodes=node MaxTime=1-00:30:00
+END
+    # Two harmless devices stand in for GPUs.
+    printf 'Name=gpu File=%s\n' /dev/zero /dev/full >"$cluster/gres.conf"
+}
+
+# start_daemon COMMAND...: they are stopped in the reverse order.
+start_daemon() {
+    "$@" >"$cluster/$1.log" 2>&1 &
+    daemons=("$!" "${daemons[@]}")
+}
+
+node_is_idle() {
+    [[ $(sinfo --noheader --partition main --format %T) == idle ]]
+}
+
+queue_is_empty() {
+    local jobs
+    jobs=$(squeue --noheader) && [[ -z $jobs ]]
+}
+
+empty_the_queue() {
+    scancel --user root
+    wait_until queue_is_empty
+}
+
+stop_cluster() {
+    local pid
+    (PATIENCE_S=10 empty_the_queue)
+    for pid in "${daemons[@]}"; do
+        kill "$pid" && wait "$pid"
+    done
+    rm -rf "$cluster"
+}
+
+start_cluster() {
+    cluster=$(mktemp -d) daemons=()
+    scratch=$cluster
+    export SLURM_CONF=$cluster/slurm.conf
+    trap stop_cluster EXIT
+    chmod 755 "$cluster"
+    mkdir "$cluster/state" "$cluster/spool"
+    write_slurm_settings
+    mungekey --create --keyfile "$cluster/munge.key"
+    start_daemon munged --foreground --key-file "$cluster/munge.key" \
+        --socket "$cluster/munge.socket" --pid-file "$cluster/munge.pid" \
+        --seed-file "$cluster/munge.seed"
+    wait_until munge --no-input --socket "$cluster/munge.socket"
+    start_daemon slurmctld -D
+    start_daemon slurmd -D -N node
+    (wait_until node_is_idle) || fail "Slurm did not start: $(tail -n 20 "$cluster"/*.log)"
+}
