@@ -1,9 +1,11 @@
 /* souk-emulate, which `souk emulate` hands its arguments to. */
+#include "emulator/away/away.h"
 #include "emulator/model/traces.h"
 #include "emulator/options.h"
 #include "emulator/report/report.h"
 #include "emulator/schedulers.h"
 #include "emulator/study/document.h"
+#include "emulator/study/overlay_files.h"
 #include "emulator/study/sweep.h"
 #include "emulator/study/task_rows.h"
 
@@ -50,16 +52,17 @@ static bool make_folder(const char *folder, GError **error) {
            input_fail(error, "cannot make the folder %s: %s", folder, g_strerror(errno));
 }
 
-/* The results are printed even if they cannot be saved. */
-static bool present(const struct options *options, const struct study *study, int64_t started_us,
-                    GError **error) {
+/* The results are printed even if they cannot be saved. `shards` are the merged folders, or NULL.
+ */
+static bool present(const struct options *options, const struct study *study, char *const *shards,
+                    int64_t started_us, GError **error) {
     g_autoptr(json_t) results = study_results(study);
     double wall_s = seconds_of(g_get_monotonic_time() - started_us);
     const char *out = options->out;
     bool saved =
         !out || (report_write(results, out, error) &&
-                 (!study->per_job ||
-                  task_rows_gather(study, out, options->merge ? options->arguments : NULL, error)));
+                 (!study->per_job || task_rows_gather(study, out, shards, error)) &&
+                 (!study->overlay || overlay_files_gather(study->cell_count, out, shards, error)));
     if (options->json) {
         json_object_del(results, "details");
         json_object_set_new(results, "wall_s", json_real(wall_s));
@@ -76,7 +79,8 @@ static bool present(const struct options *options, const struct study *study, in
 static int merge(const struct options *options, GError **error) {
     int64_t started_us = g_get_monotonic_time();
     g_autoptr(Study) study = journal_merge(options->arguments, error);
-    return study && make_folder(options->out, error) && present(options, study, started_us, error)
+    return study && make_folder(options->out, error) &&
+                   present(options, study, options->arguments, started_us, error)
                ? EXIT_SUCCESS
                : EXIT_FAILURE;
 }
@@ -107,7 +111,18 @@ static void announce_shard(const struct options *options) {
                shard.count, options->out);
 }
 
+static bool run_study_away(const struct options *options, struct study *study, GError **error) {
+    int64_t started_us = g_get_monotonic_time();
+    struct outing outing;
+    bool done = outing_run(&outing, options, study, error) &&
+                present(options, study, outing.shards, started_us, error);
+    outing_end(&outing, done || !options->out);
+    return done;
+}
+
 static bool run_study(const struct options *options, struct study *study, GError **error) {
+    if (options->place != PLACE_HERE)
+        return run_study_away(options, study, error);
     int64_t started_us = g_get_monotonic_time();
     struct sweep_settings settings = {.threads = options->threads,
                                       .shard = options->shard,
@@ -126,7 +141,7 @@ static bool run_study(const struct options *options, struct study *study, GError
     if (done && options->sharded)
         announce_shard(options);
     else if (done)
-        done = present(options, study, started_us, error);
+        done = present(options, study, NULL, started_us, error);
     journal_close(settings.journal, done && !options->sharded);
     return done;
 }

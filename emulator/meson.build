@@ -32,6 +32,7 @@ emulator_study = declare_dependency(
       'study/journal.c',
       'study/keys.c',
       'study/overlay_files.c',
+      'study/shard_files.c',
       'study/study.c',
       'study/summary.c',
       'study/sweep.c',
@@ -44,7 +45,7 @@ emulator_study = declare_dependency(
 
 program_parts += {
   'souk-emulate': declare_dependency(
-    sources: files('main.c', 'options.c'),
-    dependencies: [emulator_study, emulator_schedulers],
+    sources: files('away/away.c', 'away/market_job.c', 'away/slurm_array.c', 'main.c', 'options.c'),
+    dependencies: [emulator_study, emulator_schedulers, home, slurm],
   ),
 }

@@ -52,6 +52,23 @@ static gboolean on_shard(const char *flag, const char *text, void *context, GErr
     return true;
 }
 
+static gboolean on_place(const char *flag, const char *text, void *options, GError **error) {
+    bool slurm = g_ascii_strcasecmp(text, "slurm") == 0;
+    if (!slurm && g_ascii_strcasecmp(text, "market") != 0)
+        return input_fail(error, "%s takes slurm or market, not '%s'", flag, text);
+    ((struct options *)options)->place = slurm ? PLACE_SLURM : PLACE_MARKET;
+    return true;
+}
+
+static gboolean on_shards(const char *flag, const char *text, void *options, GError **error) {
+    guint64 count;
+    if (!g_ascii_string_to_unsigned(text, 10, 1, SHARDS_MAX, &count, NULL))
+        return input_fail(error, "%s takes a number from 1 to %d, not '%s'", flag, SHARDS_MAX,
+                          text);
+    ((struct options *)options)->shard_count = (uint32_t)count;
+    return true;
+}
+
 #define CALLBACK(name, function, value, help)                                                      \
     { name, 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, (void *)(function), help, value }
 
@@ -96,16 +113,19 @@ static bool check_combination(const struct options *options, GError **error) {
                           "one scenario at a time, but '%s' follows '%s'; a list of values "
                           "takes commas and no blanks",
                           options->arguments[1], options->arguments[0]);
+    if (options->place != PLACE_HERE && (options->sharded || options->merge || options->inspect))
+        return input_fail(error, "--on makes and merges the shards itself; give it only a sweep");
+    if (options->place == PLACE_HERE && (options->shard_count || options->passed_on))
+        return input_fail(error, "--shards and --with need --on slurm or --on market");
     if (options->sharded && !options->out)
         return input_fail(error, "--shard needs --out DIR, where its runs are kept for --merge");
     return true;
 }
 
 bool options_parse(struct options *options, int argc, char **argv, GError **error) {
-    *options = (struct options){
-        .overrides = json_object(), .threads = g_get_num_processors(), .shard = {1, 1}};
+    *options = (struct options){.overrides = json_object(), .shard = {1, 1}};
     const GOptionEntry entries[] = {
-        CALLBACK("jobs", on_jobs, "N", "Cores to use (all)"),
+        CALLBACK("jobs", on_jobs, "N", "Cores to use (all); with --on, for each shard (1)"),
         {"out", 0, 0, G_OPTION_ARG_FILENAME, &options->out,
          "Write CSV, JSON, a report and plots; lets a sweep resume", "DIR"},
         {"per-job", 0, G_OPTION_FLAG_NO_ARG, G_OPTION_ARG_CALLBACK, (void *)on_key,
@@ -118,6 +138,10 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
         CALLBACK("shard", on_shard, "I/N", "Do only part I of N of the runs"),
         {"merge", 0, 0, G_OPTION_ARG_NONE, &options->merge, "Join the shards in the folders given",
          NULL},
+        CALLBACK("on", on_place, "PLACE", "Run as shards on slurm or on the market, and merge"),
+        CALLBACK("shards", on_shards, "N", "With --on, how many (one a run, up to 100)"),
+        {"with", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->passed_on,
+         "With --on, an option for sbatch or `souk run`", "OPTION"},
         {"inspect", 0, 0, G_OPTION_ARG_FILENAME, &options->inspect, "Say what a trace holds",
          "FILE"},
         {"list", 0, 0, G_OPTION_ARG_NONE, &options->list,
@@ -139,12 +163,16 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
     g_option_group_add_entries(group, key_entries);
     g_option_group_add_entries(group, entries);
     g_option_context_set_main_group(context, group);
-    return g_option_context_parse(context, &argc, &argv, error) &&
-           check_combination(options, error);
+    if (!g_option_context_parse(context, &argc, &argv, error))
+        return false;
+    if (options->threads == 0)
+        options->threads = options->place == PLACE_HERE ? g_get_num_processors() : 1;
+    return check_combination(options, error);
 }
 
 void options_clear(struct options *options) {
     g_strfreev(options->arguments);
+    g_strfreev(options->passed_on);
     json_decref(options->overrides);
     g_free(options->out);
     g_free(options->inspect);

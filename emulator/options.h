@@ -3,6 +3,8 @@
 
 #include "emulator/study/journal.h"
 
+enum place { PLACE_HERE, PLACE_SLURM, PLACE_MARKET };
+
 struct options {
     char **arguments;  /* The scenario, or with `merge` the folders. NULL if there are none. */
     json_t *overrides; /* An array of values for each key that a flag sets, in their order. */
@@ -11,6 +13,9 @@ struct options {
     uint32_t threads;
     struct shard shard; /* 1 of 1 unless `sharded`. */
     bool sharded;
+    enum place place;     /* Anywhere but here, `threads` is for each shard. */
+    uint32_t shard_count; /* 0 leaves it to be chosen. */
+    char **passed_on;     /* To sbatch or `souk run`. NULL for none. */
 };
 
 /* Prints the help and exits if asked to. Call options_clear either way. */

@@ -185,15 +185,32 @@ static bool check_complete(const struct merge *merge, GError **error) {
                       unfinished);
 }
 
-struct study *journal_merge(char *const *folders, GError **error) {
+static bool merge_folders(struct merge *merge, char *const *folders, GError **error) {
     g_autoptr(GHashTable) shards_seen = g_hash_table_new(NULL, NULL);
-    struct merge merge = {.shards_seen = shards_seen};
+    merge->shards_seen = shards_seen;
     bool merged = true;
     for (; *folders && merged; folders++)
-        merged = merge_folder(&merge, *folders, error);
-    if (!merged || !merge.study || !check_complete(&merge, error))
+        merged = merge_folder(merge, *folders, error);
+    merged = merged && merge->study && check_complete(merge, error);
+    json_decref(merge->header);
+    g_free(merge->first_path);
+    return merged;
+}
+
+struct study *journal_merge(char *const *folders, GError **error) {
+    struct merge merge = {0};
+    if (!merge_folders(&merge, folders, error))
         g_clear_pointer(&merge.study, study_free);
-    json_decref(merge.header);
-    g_free(merge.first_path);
     return merge.study;
+}
+
+bool journal_merge_into(struct study *study, char *const *folders, GError **error) {
+    g_autofree char *fingerprint = document_fingerprint(study->document);
+    struct merge merge = {
+        .study = study,
+        .header =
+            json_pack("{sssi}", "study", fingerprint, "shards", g_strv_length((char **)folders)),
+        .first_path = g_strdup("this command's runs"),
+    };
+    return merge_folders(&merge, folders, error);
 }

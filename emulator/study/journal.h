@@ -22,3 +22,5 @@ void journal_close(struct journal *journal, bool discard);
 
 /* The finished study whose shards are in `folders`, a list that ends with NULL. */
 struct study *journal_merge(char *const *folders, GError **error);
+/* The same for a study that is at hand, whose own names for its files are then kept. */
+bool journal_merge_into(struct study *study, char *const *folders, GError **error);

@@ -1,6 +1,7 @@
 #include "emulator/study/overlay_files.h"
 
 #include "emulator/model/scheduler.h"
+#include "emulator/study/shard_files.h"
 
 static const char graphml_opening[] =
     "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -37,9 +38,13 @@ static void add_host(struct texts *graphml, struct texts *pajek, const struct wo
     }
 }
 
+static char *name_of(size_t cell, const char *ending) {
+    return g_strdup_printf("overlay/cell-%zu.%s", cell + 1, ending);
+}
+
 static bool save(const struct texts *texts, const char *folder, size_t cell, const char *ending,
                  GError **error) {
-    g_autofree char *path = g_strdup_printf("%s/cell-%zu.%s", folder, cell + 1, ending);
+    g_autofree char *name = name_of(cell, ending), *path = g_build_filename(folder, name, NULL);
     g_string_append(texts->nodes, texts->edges->str);
     return g_file_set_contents(path, texts->nodes->str, -1, error);
 }
@@ -59,5 +64,17 @@ bool overlay_files_write(const struct world *world, const char *folder, size_t c
     g_string_append(edges, "</graph>\n</graphml>\n");
     g_autofree char *inner = g_build_filename(folder, "overlay", NULL);
     g_mkdir_with_parents(inner, 0777);
-    return save(&graphml, inner, cell, "graphml", error) && save(&pajek, inner, cell, "net", error);
+    return save(&graphml, folder, cell, "graphml", error) &&
+           save(&pajek, folder, cell, "net", error);
+}
+
+bool overlay_files_gather(size_t cell_count, const char *folder, char *const *sources,
+                          GError **error) {
+    for (size_t cell = 0; cell < cell_count; cell++) {
+        g_autofree char *graphml = name_of(cell, "graphml"), *pajek = name_of(cell, "net");
+        if (!shard_file_gather(graphml, folder, sources, error) ||
+            !shard_file_gather(pajek, folder, sources, error))
+            return false;
+    }
+    return true;
 }

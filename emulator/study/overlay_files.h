@@ -7,3 +7,6 @@
  */
 bool overlay_files_write(const struct world *world, const char *folder, size_t cell,
                          GError **error);
+/* Copies those of `cell_count` cells from the shards' folders, as shard_file_gather does. */
+bool overlay_files_gather(size_t cell_count, const char *folder, char *const *sources,
+                          GError **error);

@@ -45,6 +45,10 @@ json_t *study_results(const struct study *study);
 
 /* The first run has the cell's own seed. All cells with one seed share the others too. */
 uint64_t cell_run_seed(const struct cell *cell, uint32_t run);
+/* How many pieces it is dealt out to shards in. */
+static inline uint32_t cell_turns(const struct cell *cell) {
+    return cell->precision > 0 ? 1 : cell->runs_min;
+}
 bool cell_has_run(const struct cell *cell, uint32_t run);
 /* Runs may come in any order, twice, or after the cell is done: the summary is the same. */
 void cell_add_run(struct cell *cell, uint32_t run, json_t *outcome);

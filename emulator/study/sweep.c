@@ -141,7 +141,7 @@ static size_t plan_lanes(struct sweep *sweep) {
     for (size_t i = 0; i < sweep->study->cell_count; i++) {
         const struct cell *cell = &sweep->study->cells[i];
         sweep->lanes[i].first_turn = turns;
-        turns += cell->precision > 0 ? 1 : cell->runs_min;
+        turns += cell_turns(cell);
         possible += cell->runs_max;
         for (uint32_t run = 0; run < cell->runs_min; run++)
             sweep->turns_planned += is_wanted(sweep, (struct turn){i, run});

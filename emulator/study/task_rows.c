@@ -1,5 +1,6 @@
 #include "emulator/study/task_rows.h"
 
+#include "emulator/study/shard_files.h"
 #include "job/table.h"
 
 #include <errno.h>
@@ -83,28 +84,15 @@ bool task_rows_write(const struct world *world, const char *folder, size_t cell,
     return input_fail(error, "cannot write %s: %s", path, g_strerror(errno));
 }
 
-static bool copy_from_shards(const char *folder, char *const *sources, size_t cell, uint32_t run,
-                             GError **error) {
-    g_autofree char *target = path_of(folder, cell, run);
-    for (; sources && *sources; sources++) {
-        g_autofree char *path = path_of(*sources, cell, run);
-        g_autoptr(GMappedFile) rows = g_mapped_file_new(path, false, NULL);
-        if (!rows)
-            continue;
-        make_parent(target);
-        return g_file_set_contents(target, g_mapped_file_get_contents(rows),
-                                   (gssize)g_mapped_file_get_length(rows), error);
-    }
-    return true;
-}
-
 bool task_rows_gather(const struct study *study, const char *folder, char *const *sources,
                       GError **error) {
     for (size_t i = 0; i < study->cell_count; i++) {
         const struct cell *cell = &study->cells[i];
-        for (uint32_t run = 0; run < cell->runs_in; run++)
-            if (!copy_from_shards(folder, sources, i, run, error))
+        for (uint32_t run = 0; run < cell->runs_in; run++) {
+            g_autofree char *name = path_of(".", i, run);
+            if (!shard_file_gather(name, folder, sources, error))
                 return false;
+        }
         for (uint32_t run = cell->runs_in; run < cell->runs_max; run++) {
             g_autofree char *path = path_of(folder, i, run);
             if (unlink(path) != 0)

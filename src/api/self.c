@@ -27,12 +27,13 @@ static json_t *selling_json(struct host *host) {
     struct seat_list list = {host, json_array()};
     peer_visit_held_seats(host_peer(host), list_seat, &list);
     struct limits limits = runner_limits(host_runner(host));
-    return json_pack(
-        "{ss ss so s{so so so si so} so}", "policy", host_config(host)->policy, "sandbox",
-        host_config(host)->sandbox, "machine", machine_to_json(host_machine(host)), "limits",
-        "memory_bytes", size_json(limits.memory_bytes), "disk_bytes", size_json(limits.disk_bytes),
-        "output_bytes", size_json(limits.output_bytes), "processes", (int)limits.processes,
-        "time_s", seconds_json(limits.time_us), "seats", list.seats);
+    return json_pack("{ss ss ss so s{so so so si so} so}", "backend", host_config(host)->backend,
+                     "policy", host_config(host)->policy, "sandbox", host_config(host)->sandbox,
+                     "machine", machine_to_json(host_machine(host)), "limits", "memory_bytes",
+                     size_json(limits.memory_bytes), "disk_bytes", size_json(limits.disk_bytes),
+                     "output_bytes", size_json(limits.output_bytes), "processes",
+                     (int)limits.processes, "time_s", seconds_json(limits.time_us), "seats",
+                     list.seats);
 }
 
 void get_self(struct exchange *exchange) {

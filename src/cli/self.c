@@ -56,6 +56,9 @@ int command_down(struct invocation *invocation) {
     long long busy = integer_at(self, "busy_slots"), open = integer_at(self, "open_jobs");
     if (drain && busy > 0)
         print_note("waiting for %s to end", count_phrase(busy, "running task").text);
+    else if (busy > 0 && g_str_equal(text_at(json_object_get(self, "selling"), "backend"), "slurm"))
+        print_note("Slurm goes on with %s, which `souk up` takes up again",
+                   count_phrase(busy, "job").text);
     home_await_unlock(invocation->client.home);
     if (open > 0)
         print_line("Stopped, with %s. Those kept here go on after `souk up`.",

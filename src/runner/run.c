@@ -196,6 +196,7 @@ static void hand_to_slurm(struct run *run) {
         .gathering = task_files_memo(run->files),
     };
     brief.settings.unconfined = !run->confined;
+    brief.order.normal_priority = true; /* Slurm has set these cores aside for it. */
     run->phase = PHASE_EXECUTING;
     run->brokered = broker_start(run->workshop->broker, &brief, &slurm_events, run);
 }

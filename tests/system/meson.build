@@ -19,6 +19,8 @@ system_tests = [
   'install',
   'page',
   'scale',
+  'shards',
+  'slurm',
   'validator',
 ]
 

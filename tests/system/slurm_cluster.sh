@@ -67,6 +67,7 @@ stop_cluster() {
 
 start_cluster() {
     cluster=$(mktemp -d) daemons=()
+    # shellcheck disable=SC2034 # For wait_until.
     scratch=$cluster
     export SLURM_CONF=$cluster/slurm.conf
     trap stop_cluster EXIT

@@ -1,0 +1,148 @@
+#!/bin/bash
+# Selling a partition, and `souk emulate --on slurm`, against a real Slurm.
+# shellcheck source=tests/system/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/system/slurm_cluster.sh
+. "$(dirname "$0")/slurm_cluster.sh"
+# shellcheck source=tests/system/sweeps.sh
+. "$(dirname "$0")/sweeps.sh"
+
+PATH=$PATH:/usr/sbin
+if [[ -z ${IN_NAMESPACE:-} ]]; then
+    hash slurmctld slurmd sbatch munged ip || skip "Slurm is not installed"
+    { ((EUID == 0)) && unshare --net --pid --kill-child --mount-proc true; } || skip "starting Slurm needs root"
+    # With a pid namespace too, no daemon or job outlives this script however it ends.
+    IN_NAMESPACE=1 exec unshare --net --pid --kill-child --mount-proc bash "$0" "$@"
+fi
+unset "${!SLURM_@}" "${!SBATCH_@}"
+# Slurm resolves no IPv4 address while 127.0.0.1 is the only one.
+ip link set lo up && ip address add 127.0.0.2/8 dev lo || exit 1
+start_cluster
+
+# queue_is STATE...: in alphabetical order.
+queue_is() {
+    [[ $(squeue --noheader --format %T | sort | xargs) == "$*" ]]
+}
+
+# slurm_job_of JOB FORMAT: the latest Slurm job of a souk job.
+slurm_job_of() {
+    squeue --noheader --states all --sort i --format "%k $2" | sed -n "s/^$1 //p" | tail -n 1
+}
+
+nothing_is_left() {
+    queue_is_empty && [[ -z $(find "$(home_of seller1)"/{runs,slurm} -mindepth 1) ]]
+}
+
+test_a_job_runs_in_a_sandbox_inside_a_slurm_job() {
+    start_market 1 --backend slurm
+    head -c 5M /dev/urandom >large
+    assert_exit 3 souk run --input large --output copy --stdin - -- \
+        sh -c "cat; id -un; ls '$(home_of seller1)' || env | grep SLURM; cp large copy; exit 3" <<<in
+    assert_equal "$out" $'in\nsouk'
+    cmp large copy
+    assert_equal "$(slurm_job_of "$(souk status last --json | jq -r .id)" '%P %C')" 'main 1'
+    wait_until nothing_is_left
+}
+
+test_requirements_become_options_of_sbatch() {
+    start_market 1 --backend slurm --partition short --gpu /dev/zero --gpu /dev/full \
+        --sbatch-option=--nice=7 --sbatch-option=--mem-per-cpu=10
+    local small long large
+    small=$(souk submit --quiet --cpus 3 --ram 300M --time-limit 90s --gpus 1 -- printenv SOUK_GPUS)
+    long=$(souk submit --quiet --time-limit 9d --gpus 2 -- printenv SOUK_GPUS)
+    large=$(souk submit --quiet --cpus $((NODE_CPUS + 1)) -- true)
+    souk wait "$small" "$long" >/dev/null
+    assert_match "$(slurm_job_of "$small" '%P %C %m %l %y %b')" '^short 3 300M 3:00 7 gres.gpu:1$'
+    assert_equal "$(slurm_job_of "$long" '%m %l')" '10M 1-00:30:00'
+    assert_equal "$(souk logs "$small") $(souk logs "$long")" '/dev/zero /dev/zero,/dev/full'
+    wait_until job_has "$large" '.waiting | contains("5 cpus")'
+}
+
+test_cancelling_reaches_running_and_queued_jobs() {
+    start_market 1 --backend slurm --slots 2 --cpus 8
+    local job sleep
+    sleep=$(unique_sleep)
+    job=$(souk submit --quiet --array 1-2 --cpus "$NODE_CPUS" -- sh -c "exec $sleep")
+    wait_until processes_number 1 "$sleep"
+    wait_until queue_is PENDING RUNNING
+    wait_until json_holds '[.. | .started? | booleans] | sort == [false, true]' on seller1 status
+    souk cancel "$job" >/dev/null
+    wait_until nothing_is_left
+    wait_until processes_number 0 "$sleep"
+}
+
+test_a_job_that_slurm_ends_is_tried_again() {
+    start_gated_market 1 --backend slurm
+    local job
+    job=$(souk submit --quiet --require gate -- sh -c "$AWAIT_GATE")
+    wait_until json_holds '.runs[0].started != null' souk status "$job" 1
+    scancel "$(slurm_job_of "$job" %i)"
+    wait_until json_holds '.runs[0].fate == "returned"' souk status "$job" 1
+    open_gate seller1
+    souk wait "$job" >/dev/null
+}
+
+test_a_restarted_seller_takes_up_its_jobs() {
+    start_gated_market 1 --backend slurm --slots 2 --cpus 8
+    local job task
+    touch input # '*' leaves it out, so the seller must remember what it laid out.
+    job=$(souk submit --quiet --array 1-2 --cpus "$NODE_CPUS" --require gate --input input \
+        --output '*' -- sh -c "$AWAIT_GATE; cat /souk/gate/open >new")
+    wait_until queue_is PENDING RUNNING
+    assert_match "$(on seller1 down 2>&1)" 'Slurm goes on with 2 jobs'
+    restart_peer seller1
+    kill_peer seller1
+    queue_is PENDING RUNNING
+    open_gate seller1 opened
+    wait_until queue_is_empty
+    restart_peer seller1
+    souk wait "$job" >/dev/null
+    souk fetch "$job" results >/dev/null
+    for task in results/*/; do
+        assert_equal "$(ls "$task/files") $(cat "$task/files/new")" 'new opened'
+    done
+    assert_equal "$(squeue --noheader --states all --format %k | grep -c "$job")" 2
+    wait_until nothing_is_left
+}
+
+test_a_restarted_seller_leaves_no_orphan() {
+    start_market 1 --backend slurm --slots 2
+    local first second
+    first=$(souk submit --quiet -- sleep 600) second=$(souk submit --quiet -- sleep 600)
+    wait_until queue_is RUNNING RUNNING
+    kill_peer seller1
+    souk cancel "$first" >/dev/null
+    restart_peer seller1
+    wait_until queue_is RUNNING
+    assert_equal "$(slurm_job_of "$second" %T)" RUNNING
+    kill_peer seller1
+    souk cancel "$second" >/dev/null
+    rm "$(home_of seller1)"/state.db* # As when the crash came before the seat was saved.
+    restart_peer seller1
+    wait_until nothing_is_left
+}
+
+test_settings_that_slurm_refuses_sell_nothing() {
+    start_peer buyer --sell --backend slurm
+    assert_json "$(souk status --json)" ".slots == $NODE_CPUS"
+    assert_match "$(souk doctor)" 'slurm.*takes jobs'
+    assert_exit 1 souk config set partition nowhere
+    assert_match "$err" 'no partition nowhere.*sinfo'
+    assert_exit 1 souk config set -- sbatch-option --constraint=magic
+    assert_match "$err" 'sbatch.*Invalid feature'
+}
+
+test_a_sweep_through_slurm_equals_the_local_one() {
+    assert_same_as_local --on slurm --shards 3 --with=--partition=short
+    assert_equal "$(squeue -h -t all -p short -o '%j %K' | sed -n 's/^souk-emulate.* //p' | sort | xargs)" '1 2 3'
+}
+
+test_stopping_a_sweep_cancels_its_array() {
+    souk emulate --on slurm --with=--hold 2>/dev/null &
+    wait_until queue_is PENDING
+    kill $!
+    assert_exit 1 wait $!
+    queue_is_empty
+}
+
+run_tests "$@"
