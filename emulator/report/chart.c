@@ -208,6 +208,14 @@ static bool has_unstable_mark(const struct chart *chart) {
     return false;
 }
 
+/* Capitals, digits and signs are wider than the usual letter. */
+static double label_width(const char *label) {
+    double letters = (double)g_utf8_strlen(label, -1);
+    for (; *label; label++)
+        letters += g_ascii_isupper(*label) || g_ascii_isdigit(*label) || *label == '+' ? 0.25 : 0;
+    return SVG_LETTER_WIDTH * letters;
+}
+
 /* Returns where it ends. */
 static double draw_legend(GString *svg, const struct chart *chart, double y) {
     double x = LEFT;
@@ -216,7 +224,7 @@ static double draw_legend(GString *svg, const struct chart *chart, double y) {
         const char *label = is_line ? line_at(chart, i)->label : "× unstable";
         if (!*label)
             continue;
-        double width = 40 + SVG_LETTER_WIDTH * (double)g_utf8_strlen(label, -1);
+        double width = 40 + label_width(label);
         if (x > LEFT && x + width > SVG_WIDTH) {
             x = LEFT;
             y += LEGEND_ROW;
@@ -269,11 +277,10 @@ static void draw_bar(GString *svg, const struct axis *axis, struct chart_point p
 
 /* Bars lie flat, so that long names stay readable. */
 static double draw_bars(GString *svg, const struct chart *chart, struct axis values) {
-    long letters = 0;
+    double widest = 0;
     for (guint i = 0; i < chart->categories->len; i++)
-        letters =
-            MAX(letters, MIN(g_utf8_strlen(chart->categories->pdata[i], -1), LABEL_LETTERS_MAX));
-    values.from = fmax(LEFT, 16 + SVG_LETTER_WIDTH * (double)letters);
+        widest = fmax(widest, label_width(chart->categories->pdata[i]));
+    values.from = fmax(LEFT, 16 + fmin(widest, SVG_LETTER_WIDTH * LABEL_LETTERS_MAX));
     values.to = RIGHT - 40;
     values.min = fmin(values.min, 0);
     values.max = fmax(values.max, 0);
