@@ -184,12 +184,13 @@ static bool lift_outliers(GPtrArray *lines) {
 static void plot_lines(GPtrArray *plots, const struct view *view, const struct request *request) {
     g_autoptr(GPtrArray) lines = chart_lines_new();
     bool is_param = json_object_get(view->varying, request->x);
+    bool x_is_in_name = is_param && view_is_named_for(view, request->x);
     size_t i;
     json_t *cell;
     json_array_foreach(view->cells, i, cell) {
         double x =
             is_param ? param_number(cell, request->x) : summary_figure(cell, request->x).mean;
-        g_autofree char *others = view_label(view, cell, request->x, is_param ? "name" : NULL);
+        g_autofree char *others = view_label(view, cell, request->x, x_is_in_name ? "name" : NULL);
         for (size_t y = 0; y < y_count(request) && isfinite(x); y++) {
             g_autofree char *label = line_label(request, y, others);
             struct chart_point point = point_of(cell, x, y_at(request, y));

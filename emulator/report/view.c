@@ -51,8 +51,7 @@ void view_clear(struct view *view) {
     json_decref(view->fixed);
 }
 
-/* A cell's name stands for all that its row of "cells" sets. */
-static bool is_named_for(const struct view *view, const char *key) {
+bool view_is_named_for(const struct view *view, const char *key) {
     size_t i;
     json_t *row;
     bool swept = json_object_get(json_object_get(view->scenario, "sweep"), key) ||
@@ -69,7 +68,7 @@ char *view_label(const struct view *view, const json_t *cell, const char *except
     const char *key;
     json_t *value;
     json_object_foreach(json_object_get(cell, "params"), key, value) {
-        if (json_object_get(view->varying, key) && !is_named_for(view, key) &&
+        if (json_object_get(view->varying, key) && !view_is_named_for(view, key) &&
             g_strcmp0(key, except) != 0 && g_strcmp0(key, or) != 0)
             json_object_set(params, key, value);
     }
@@ -184,7 +183,7 @@ static json_t *table_row(const struct view *view, const json_t *columns, const j
     json_t *row = json_array(), *value;
     const char *key;
     json_object_foreach(view->varying, key, value) {
-        if (is_named_for(view, key))
+        if (view_is_named_for(view, key))
             continue;
         const json_t *param = cell_param(cell, key);
         append_text(row, param ? param_label(param) : g_strdup(cell ? "-" : key));
