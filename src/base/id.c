@@ -1,5 +1,6 @@
 #include "base/id.h"
 
+#include <endian.h>
 #include <glib.h>
 #include <sodium.h>
 
@@ -23,6 +24,11 @@ bool id_listed(const struct id *id, const void *ids, size_t count) {
 
 int id_order(const void *a, const void *b, void *unused) {
     (void)unused;
+    uint64_t a_head, b_head; /* They nearly always decide. */
+    memcpy(&a_head, a, sizeof a_head);
+    memcpy(&b_head, b, sizeof b_head);
+    if (a_head != b_head)
+        return be64toh(a_head) < be64toh(b_head) ? -1 : 1;
     return memcmp(a, b, ID_BYTES);
 }
 

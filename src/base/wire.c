@@ -2,14 +2,17 @@
 
 #include <glib.h>
 
+enum { NUMBER_BYTES_MAX = 10 };
+
 static uint64_t read_number(struct wire *wire) {
+    size_t left = wire->failed ? 0 : MIN(wire->capacity - wire->used, NUMBER_BYTES_MAX);
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = 0;
-        wire_u8(wire, &byte);
-        value |= (uint64_t)(byte & 0x7f) << shift;
+    for (size_t i = 0; i < left; i++) {
+        uint8_t byte = wire->start[wire->used + i];
+        value |= (uint64_t)(byte & 0x7f) << 7 * i;
         if (byte < 0x80) {
-            wire_require(wire, (byte != 0 || shift == 0) && (shift < 63 || byte == 1));
+            wire->used += i + 1;
+            wire_require(wire, (byte != 0 || i == 0) && (i + 1 < NUMBER_BYTES_MAX || byte == 1));
             return wire->failed ? 0 : value;
         }
     }
@@ -18,14 +21,18 @@ static uint64_t read_number(struct wire *wire) {
 }
 
 static void write_number(struct wire *wire, uint64_t value) {
-    do {
-        uint8_t byte = (value & 0x7f) | (value >= 0x80 ? 0x80 : 0);
-        wire_u8(wire, &byte);
-        value >>= 7;
-    } while (value != 0);
+    size_t size = (size_t)(63 - __builtin_clzll(value | 1)) / 7 + 1;
+    wire_require(wire, size <= wire->capacity - wire->used);
+    if (wire->failed)
+        return;
+    uint8_t *next = wire->start + wire->used;
+    wire->used += size;
+    for (; value >= 0x80; value >>= 7)
+        *next++ = (uint8_t)(value | 0x80);
+    *next = (uint8_t)value;
 }
 
-static uint64_t number_up_to(struct wire *wire, uint64_t value, uint64_t max) {
+static inline uint64_t number_up_to(struct wire *wire, uint64_t value, uint64_t max) {
     if (wire->reading)
         value = read_number(wire);
     else
