@@ -198,6 +198,9 @@ void keeper_on_follow(struct keeper *keeper, struct session *session,
     if (job == NULL) {
         read_changes(keeper, session->link, &message->job, message->since);
     } else if (public_key_equal(&job->row.buyer, &session->key)) {
+        /* A request from a dying link can come last, so the one displaced is answered. */
+        if (job->follower != session->link && keeper_session(keeper, job->follower) != NULL)
+            read_changes(keeper, job->follower, &job->row.id, job->followed);
         job->follower = session->link;
         job->followed = message->since;
         job->row.collected = MIN(message->since, job->row.progress.sequence);
