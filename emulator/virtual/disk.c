@@ -241,7 +241,7 @@ static void select_changes(struct disk *disk, const struct read_request *request
 }
 
 void disk_answer(struct disk *disk, const struct read_request *request, row_visitor *visit,
-               void *owner) {
+                 void *owner) {
     GPtrArray *selection = selection_new();
     struct row_key run = {.kind = ROW_RUN, .id = request->job, .number = request->number};
     if (select_one(disk, (struct row_key){.kind = ROW_JOB, .id = request->job}, selection)) {

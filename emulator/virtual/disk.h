@@ -18,7 +18,7 @@ void disk_roll_back(struct disk *disk);
 
 /* `visit` may save rows: it is shown those that there were at the start. */
 void disk_answer(struct disk *disk, const struct read_request *request, row_visitor *visit,
-               void *owner);
+                 void *owner);
 /* Every job, claim and standing. */
 void disk_scan(struct disk *disk, row_visitor *visit, void *owner);
 /* Shows the stored row that has the key of `key`, if there is one. */

@@ -94,7 +94,8 @@ static void advance_run(struct chore *chore) {
         report(run, &(struct result){.outcome = OUTCOME_SIGNALLED, .code = SIGKILL});
         return;
     }
-    enum transfer transfer = check_download(chore, run->downloads ? run->request.keeper : LINK_SELF);
+    enum transfer transfer =
+        check_download(chore, run->downloads ? run->request.keeper : LINK_SELF);
     if (transfer == TRANSFER_DONE)
         begin(run);
     else if (transfer == TRANSFER_BROKEN)

@@ -26,8 +26,8 @@ static bool job_is_live(const struct node *node, const struct job_row *job) {
 }
 
 static bool job_is_spent(const struct node *node, const struct job_row *job) {
-    return !job_is_live(node, job) &&
-           (public_key_equal(&job->buyer, &job->keeper) || job->collected >= job->progress.sequence);
+    return !job_is_live(node, job) && (public_key_equal(&job->buyer, &job->keeper) ||
+                                       job->collected >= job->progress.sequence);
 }
 
 static void forget_if_spent(void *owner, const struct row *row) {

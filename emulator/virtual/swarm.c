@@ -75,8 +75,8 @@ struct swarm *swarm_new(struct events *events, const struct swarm_settings *sett
         .contacts = g_new(struct contact, count),
         .contact_count = count,
         .contact_capacity = count,
-        .later_contacts = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-                                                (GDestroyNotify)g_bytes_unref, NULL),
+        .later_contacts =
+            g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL),
     };
     for (uint32_t i = 0; i < count; i++) {
         node_init(swarm, i);

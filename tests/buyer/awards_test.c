@@ -39,8 +39,9 @@ static void test_all_ends_in_a_market_smaller_than_mac(void **state) {
 static void test_a_quorum_pays_only_those_who_agree(void **state) {
     struct testbed *bed = market_of_unequal_sellers(state, 3);
     bed->members[FIRST_SELLER].script.lie = 100;
-    struct id job = testbed_submit(
-        bed, BUYER, BUYER, (struct terms){.task_count = 4, .award = AWARD_QUORUM, .award_count = 2});
+    struct id job =
+        testbed_submit(bed, BUYER, BUYER,
+                       (struct terms){.task_count = 4, .award = AWARD_QUORUM, .award_count = 2});
     assert_ends(bed, 10 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
     assert_comes_to_rest(bed);
     assert_true(earned(bed, 0) == 0 && earned(bed, 1) == 4 && earned(bed, 2) == 4);
@@ -61,8 +62,8 @@ static void test_one_seller_with_many_slots_makes_no_quorum(void **state) {
     struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1);
     testbed_set_slots(bed, FIRST_SELLER, 4);
     testbed_start(bed);
-    struct id job = testbed_submit(bed, BUYER, BUYER,
-                                   (struct terms){.award = AWARD_QUORUM, .award_count = 2});
+    struct id job =
+        testbed_submit(bed, BUYER, BUYER, (struct terms){.award = AWARD_QUORUM, .award_count = 2});
     testbed_wait(bed, HOUR_US);
     assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_OPEN);
     assert_int_equal(testbed_started(bed), 1);
@@ -72,8 +73,8 @@ static void assert_disagreement_ends(void **state, uint32_t sellers) {
     struct testbed *bed = story_started(state, sellers);
     for (uint32_t i = FIRST_SELLER; i < bed->count; i++)
         bed->members[i].script.lie = i;
-    struct id job = testbed_submit(bed, BUYER, BUYER,
-                                   (struct terms){.award = AWARD_QUORUM, .award_count = 2});
+    struct id job =
+        testbed_submit(bed, BUYER, BUYER, (struct terms){.award = AWARD_QUORUM, .award_count = 2});
     assert_ends(bed, 2 * MINUTE_US, BUYER, job, JOB_FAILED);
     const struct book *book = audit_book(bed->audit, &bed->nodes[BUYER], &job);
     assert_int_equal(g_array_index(book->tasks, struct audited_task, 0).state, TASK_DISAGREED);

@@ -129,10 +129,8 @@ static void test_it_sells_only_in_its_hours_and_while_its_owner_is_away(void **s
         struct presence presence;
         uint32_t running;
     } steps[] = {
-        {{.minute_of_day = 5 * 60 + 59}, 1},
-        {{.minute_of_day = 6 * 60}, 0},
-        {{.minute_of_day = 22 * 60}, 1},
-        {{.minute_of_day = 23 * 60, .owner_active = true}, 0},
+        {{.minute_of_day = 5 * 60 + 59}, 1}, {{.minute_of_day = 6 * 60}, 0},
+        {{.minute_of_day = 22 * 60}, 1},     {{.minute_of_day = 23 * 60, .owner_active = true}, 0},
         {{.minute_of_day = 0}, 1},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {

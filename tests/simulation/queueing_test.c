@@ -68,12 +68,11 @@ static double model_permanence_s(const struct cell *cell, int job_count) {
 }
 
 static double emulated_permanence_s(const struct cell *cell, int job_count) {
-    json_t *json = json_pack("{s:f, s:{s:i}, s:{s:{s:f}, s:{s:s, s:f, s:f}}, s:{s:s, s:f, s:i}}",
-                             "duration", 60 * job_count / cell->rate_per_min, "hosts", "count",
-                             cell->sellers, "classes", "arrivals", "rate", cell->rate_per_min,
-                             "runtime", "distribution", "normal", "mean", cell->mean_s, "sd",
-                             cell->sd_s, "market", "mode", "classic", "cooldown", cell->cooldown_s,
-                             "mac", cell->mac);
+    json_t *json = json_pack(
+        "{s:f, s:{s:i}, s:{s:{s:f}, s:{s:s, s:f, s:f}}, s:{s:s, s:f, s:i}}", "duration",
+        60 * job_count / cell->rate_per_min, "hosts", "count", cell->sellers, "classes", "arrivals",
+        "rate", cell->rate_per_min, "runtime", "distribution", "normal", "mean", cell->mean_s, "sd",
+        cell->sd_s, "market", "mode", "classic", "cooldown", cell->cooldown_s, "mac", cell->mac);
     struct scenario *scenario = scenario_read(json, schedulers, NULL);
     assert_non_null(scenario);
     struct world *world = world_new(scenario, 1);
@@ -90,9 +89,9 @@ static double emulated_permanence_s(const struct cell *cell, int job_count) {
 static void test_permanence_is_within_1_5_percent_of_the_model(void **state) {
     (void)state;
     static const struct cell cells[] = {
-        {60, 4, 150, 20, 60, 2},    {100, 5, 120, 30, 30, 1},  {100, 10, 120, 15, 120, 4},
-        {50, 1, 600, 100, 300, 4},  {150, 6, 200, 60, 60, 5},  {500, 20, 240, 40, 200, 3},
-        {300, 5, 300, 40, 120, 3},  {300, 6, 600, 40, 120, 3},
+        {60, 4, 150, 20, 60, 2},   {100, 5, 120, 30, 30, 1},  {100, 10, 120, 15, 120, 4},
+        {50, 1, 600, 100, 300, 4}, {150, 6, 200, 60, 60, 5},  {500, 20, 240, 40, 200, 3},
+        {300, 5, 300, 40, 120, 3}, {300, 6, 600, 40, 120, 3},
     };
     bool full = g_getenv("SOUK_FULL") != NULL, near = true;
     for (size_t i = 0; i < (full ? G_N_ELEMENTS(cells) : 1); i++) {

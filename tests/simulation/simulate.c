@@ -185,7 +185,8 @@ static void move_house(struct trial *trial) {
 static void toggle_pause(struct trial *trial) {
     struct node *node = any_node(trial);
     if (node->state == NODE_UP)
-        testbed_set_presence(trial->bed, node->index, (struct presence){.paused = one_in(trial, 2)});
+        testbed_set_presence(trial->bed, node->index,
+                             (struct presence){.paused = one_in(trial, 2)});
 }
 
 static void (*const actions[])(struct trial *trial) = {
@@ -240,7 +241,8 @@ static bool ended_as_it_should(const struct trial *trial, const struct order *or
         return order->terms.deadline_wall_us != 0;
     uint32_t failures = failures_due(trial, book);
     return progress->state == (failures > 0 ? JOB_FAILED : JOB_SUCCEEDED) &&
-           progress->failed == failures && progress->succeeded == order->terms.task_count - failures;
+           progress->failed == failures &&
+           progress->succeeded == order->terms.task_count - failures;
 }
 
 static void check_outcome(struct trial *trial, const struct order *order, const struct book *book) {

@@ -37,7 +37,8 @@ static inline int story_end(void **state) {
 #define assert_ends(bed, limit_us, node, job, end)                                                 \
     assert_within(bed, limit_us, testbed_progress(bed, node, &(job)).state == (end))
 /* Every seat is closed, and spending equals earnings. */
-#define assert_comes_to_rest(bed) assert_within(bed, HOUR_US, !audit_unfinished_business((bed)->audit))
+#define assert_comes_to_rest(bed)                                                                  \
+    assert_within(bed, HOUR_US, !audit_unfinished_business((bed)->audit))
 
 static inline void story_late(const char *condition, int line) {
     fail_msg("line %d: not in time: %s", line, condition);

@@ -200,7 +200,8 @@ struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, s
     uint64_t package = random_next(&bed->nodes[buyer].random);
     memcpy(&terms.package, &package, sizeof package);
     struct id job = {0};
-    if (!node_submit(&bed->nodes[buyer], &terms, keeper == buyer ? NULL : &bed->nodes[keeper], &job))
+    if (!node_submit(&bed->nodes[buyer], &terms, keeper == buyer ? NULL : &bed->nodes[keeper],
+                     &job))
         audit_fail(bed->audit, "the terms of a job were refused");
     narrate(bed, buyer, "submits %04x to %u: %u tasks, MAC %u, award %d:%u", short_id(&job), keeper,
             terms.task_count, terms.mac, terms.award, terms.award_count);

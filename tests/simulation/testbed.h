@@ -66,7 +66,8 @@ void testbed_take_back(struct testbed *bed, uint32_t buyer, const struct id *job
 void testbed_set_presence(struct testbed *bed, uint32_t node, struct presence presence);
 
 /* As `node` has committed it. All zeros, and so open, if it has not. */
-struct job_progress testbed_progress(const struct testbed *bed, uint32_t node, const struct id *job);
+struct job_progress testbed_progress(const struct testbed *bed, uint32_t node,
+                                     const struct id *job);
 uint32_t testbed_runs_with_fate(const struct testbed *bed, uint32_t node, const struct id *job,
                                 enum fate fate);
 /* Over all sellers. */
