@@ -31,8 +31,7 @@ static void settle(struct env *env, struct timer *timer, uint32_t position) {
     for (; position > 1 && due_at(env, position / 2) > timer->due_us; position /= 2)
         place(env, timer_at(env, position / 2), position);
     for (uint32_t child = 2 * position; child <= env->timer_count; child = 2 * position) {
-        if (child < env->timer_count &&
-            due_at(env, child + 1) < due_at(env, child))
+        if (child < env->timer_count && due_at(env, child + 1) < due_at(env, child))
             child++;
         if (due_at(env, child) >= timer->due_us)
             break;

@@ -58,11 +58,11 @@ static void test_a_host_that_goes_down_wastes_its_run(void **state) {
 /* SETI@home's hosts: a mean of 10.3 hours up, and of 31.8 down, most of it in rare long spells. */
 static void test_long_tails_do_not_bias_the_start(void **state) {
     (void)state;
-    g_autoptr(json_t) outcome = outcome_from(
-        "{'scheduler': 'dedicated', 'hosts': {'count': 20000, 'availability': {"
-        "'up': {'distribution': 'weibull', 'shape': 0.393, 'scale': '2.964h'},"
-        "'down': {'distribution': 'lognormal', 'mu': 7.6027, 'sigma': 2.844}}}}",
-        1);
+    g_autoptr(json_t) outcome =
+        outcome_from("{'scheduler': 'dedicated', 'hosts': {'count': 20000, 'availability': {"
+                     "'up': {'distribution': 'weibull', 'shape': 0.393, 'scale': '2.964h'},"
+                     "'down': {'distribution': 'lognormal', 'mu': 7.6027, 'sigma': 2.844}}}}",
+                     1);
     assert_near(figure_at(outcome, "metrics/availability"), 10.3 / (10.3 + 31.8), 0.01);
 }
 
