@@ -15,6 +15,7 @@ enum { BATCH_TASKS = 512, NOTES_SHOWN = 5 };
 struct fetched_task {
     uint64_t number;
     GBytes *row;
+    bool replaced; /* By a retry, so what an earlier fetch wrote of this run has to go. */
 };
 
 struct fetch {
@@ -69,13 +70,15 @@ static void write_task(struct fetch *fetch, const struct fetched_task *task) {
     const struct result *result = &row.run.result;
     char name[24];
     g_snprintf(name, sizeof name, "%" PRIu64, task->number);
-    if (fetch->csv)
+    if (task->replaced)
+        export_withdraw(fetch->files, buyer, result, row.run.ended_wall_us, fetch->folder, name);
+    else if (fetch->csv)
         export_task(fetch->files, buyer, result, row.run.ended_wall_us, fetch->folder, name,
                     &fetch->counts, &fetch->error);
     else if (export_list(fetch->files, buyer, result, claim_path, fetch, &fetch->error) &&
              !fetch->error)
         export_outputs(fetch->files, buyer, result, fetch->folder, &fetch->counts, &fetch->error);
-    fetch->tasks++;
+    fetch->tasks += !task->replaced;
 }
 
 /* On a worker's thread. */
@@ -87,6 +90,22 @@ static void write_batch(void *owner) {
         task_csv_write(fetch->csv, fetch->next >= fetch->job.terms.task_count, &fetch->error);
 }
 
+static void add_run(struct fetch *fetch, uint64_t number, struct bytes row, bool replaced) {
+    struct fetched_task fetched = {number, g_bytes_new(row.data, row.size), replaced};
+    g_array_append_val(fetch->batch, fetched);
+}
+
+static void add_replaced_runs(struct fetch *fetch, const struct task_view *task) {
+    g_autoptr(store_cursor) runs =
+        store_select(host_store(fetch->job.host),
+                     "SELECT row FROM runs INDEXED BY runs_by_task"
+                     " WHERE job = ? AND task = ? AND run < ? AND run != ? AND outcome NOT NULL",
+                     VALUES(value_integer(fetch->job.number), value_integer(task->index),
+                            value_integer(task->first_run), value_integer(task->shown->run)));
+    while (sqlite3_step(runs) == SQLITE_ROW)
+        add_run(fetch, task->number, store_column_bytes(runs, 0), true);
+}
+
 static void add_task(void *owner, const struct job_view *job, const struct task_view *task) {
     struct fetch *fetch = owner;
     if (fetch->csv)
@@ -95,9 +114,9 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
         append_task_json(fetch->noted, job, task);
     if (!task->shown || (task->discredited && !fetch->csv))
         return;
-    struct fetched_task fetched = {task->number,
-                                   g_bytes_new(task->shown_row.data, task->shown_row.size)};
-    g_array_append_val(fetch->batch, fetched);
+    if (fetch->csv && task->first_run > 0)
+        add_replaced_runs(fetch, task);
+    add_run(fetch, task->number, task->shown_row, false);
 }
 
 static void on_marked(void *owner, const GError *error) {

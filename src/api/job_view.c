@@ -85,7 +85,7 @@ const char *job_state_name(const struct job_view *job) {
 #define SELECT_TASKS(condition)                                                                    \
     "SELECT t.task, t.state, t.settled_us, r.row, t.state = 0 AND EXISTS"                          \
     " (SELECT 1 FROM runs INDEXED BY runs_by_task WHERE job = t.job AND task = t.task AND fate = " \
-    "0)"                                                                                           \
+    "0), t.first_run"                                                                              \
     " FROM tasks t LEFT JOIN runs r ON r.job = t.job AND r.run = t.shown_run"                      \
     " WHERE t.job = ?1 AND t.task >= ?2 AND " condition
 
@@ -93,6 +93,7 @@ static struct task_view unsettled_task(const struct job_view *job, uint32_t inde
     bool ended = job->progress.state == JOB_CANCELLED || job->progress.state == JOB_EXPIRED;
     const char *open_state = running ? "running" : "queued";
     return (struct task_view){.number = job->numbering.first + index * job->numbering.step,
+                              .index = index,
                               .state = ended ? job_state_name(job) : open_state,
                               .ended = ended};
 }
@@ -101,6 +102,7 @@ static void visit_stored(const struct job_view *job, store_cursor *found, task_v
                          void *owner) {
     struct task_view task =
         unsettled_task(job, sqlite3_column_int(found, 0), sqlite3_column_int(found, 4));
+    task.first_run = sqlite3_column_int64(found, 5);
     enum task_state state = sqlite3_column_int(found, 1);
     struct row row;
     if (state != TASK_OPEN && sqlite3_column_type(found, 3) != SQLITE_NULL &&

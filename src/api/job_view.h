@@ -37,6 +37,8 @@ const char *job_state_name(const struct job_view *job);
 
 struct task_view {
     uint64_t number;
+    uint32_t index;
+    uint32_t first_run; /* Runs before this one were set aside by a retry. */
     const char *state;
     bool ended, disagreed;
     bool discredited; /* Its result claims success, but was outvoted or rejected. */

@@ -124,3 +124,24 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
     stop_placing(&placer, counts);
     return placed;
 }
+
+void export_withdraw(struct files *files, const struct public_key *buyer,
+                     const struct result *result, int64_t ended_wall_us, int folder,
+                     const char *name) {
+    CLEARING_CONTENTS struct contents contents;
+    if (!contents_load(&contents, &files->blobs, buyer, result, NULL))
+        return; /* The result was not taken, so it was never written. */
+    g_autofree char *outputs = path_join(name, "files");
+    struct placer placer = start_placing(files, buyer, folder);
+    placer.date_wall_us = ended_wall_us;
+    for (uint32_t i = 0; i < contents.tree.entry_count; i++) {
+        g_autofree char *path = path_join(outputs, contents.tree.entries[i].path);
+        bool gone = placer_take_away(&placer, path, &contents.tree.entries[i]);
+        /* The folders above go with the last thing in them. */
+        while (gone && strlen(path) > strlen(outputs)) {
+            *strrchr(path, '/') = '\0';
+            gone = placer_take_away(&placer, path, &(struct entry){.kind = ENTRY_FOLDER});
+        }
+    }
+    placer_clear(&placer);
+}

@@ -47,6 +47,12 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
                  int64_t ended_wall_us, int folder, const char *name, struct export_counts *counts,
                  GError **error);
 
+/* Undoes export_task for the outputs of a run that another has replaced. What the user has added or
+ * changed since stays. */
+void export_withdraw(struct files *files, const struct public_key *buyer,
+                     const struct result *result, int64_t ended_wall_us, int folder,
+                     const char *name);
+
 /* Live output. */
 
 enum { PEEK_BYTES_MAX = 64 * 1024 };

@@ -222,6 +222,15 @@ bool placer_put(struct placer *placer, const char *path, const struct entry *ent
     return placed;
 }
 
+bool placer_take_away(struct placer *placer, const char *path, const struct entry *entry) {
+    g_autofree char *parent = g_path_get_dirname(path);
+    g_autofree char *name = g_path_get_basename(path);
+    set_parent(placer, NULL, open_below(placer->root, parent), false);
+    if (entry->kind == ENTRY_FOLDER)
+        return unlinkat(placer->parent, name, AT_REMOVEDIR) == 0;
+    return is_unchanged(placer, name, entry) && unlinkat(placer->parent, name, 0) == 0;
+}
+
 bool placer_put_tree(struct placer *placer, const char *folder, const struct tree *tree,
                      GError **error) {
     for (uint32_t i = 0; i < tree->entry_count; i++) {

@@ -37,6 +37,9 @@ void placer_clear(struct placer *placer);
  * there. `blob` holds its content, or is NULL. Folders are always left open to their owner. */
 bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
                 const struct blob *blob, GError **error);
+/* Removes what an atomic, dated placer_put of `entry` wrote, unless it has changed since. A folder
+ * goes only if it is empty. Returns whether it went. */
+bool placer_take_away(struct placer *placer, const char *path, const struct entry *entry);
 /* All of a tree, below `folder`. */
 bool placer_put_tree(struct placer *placer, const char *folder, const struct tree *tree,
                      GError **error);

@@ -80,6 +80,24 @@ test_a_failed_task_returns_what_it_made() {
     seq 9999 | cmp - partial
 }
 
+test_a_fetch_after_a_retry_keeps_nothing_of_the_failed_run() {
+    start_gated_market 1
+    job=$(souk submit --require gate --output out --output 'deep/*/*' -- sh -c 'mkdir -p out deep/new
+        if [ -e /souk/gate/open ]; then touch out/swap out/both deep/new/a; exit; fi
+        mkdir -p out/swap/in deep/old; ln -s both out/link
+        echo old | tee out/swap/in/a out/both out/core out/edited deep/old/a; exit 1')
+    assert_exit 1 souk wait "$job"
+    souk fetch "$job" results
+    echo mine | tee results/1/files/out/edited >results/1/files/notes
+    open_gate seller1
+    souk retry "$job"
+    souk wait "$job"
+    assert_json "$(souk fetch "$job" results --json)" '.tasks == 1'
+    assert_equal "$(find results/1/files -mindepth 1 -printf '%P\n' | sort | xargs)" \
+        'deep deep/new deep/new/a notes out out/both out/edited out/swap'
+    assert_json "$(souk fetch "$job" results --json)" '.files == 0'
+}
+
 test_hostile_outputs_leak_nothing_and_stay_in_their_folder() {
     start_market 1
     on seller1 config set run-output 1M >/dev/null
