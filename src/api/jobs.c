@@ -1,5 +1,5 @@
 /* The state of jobs, and the commands that change it. */
-#include "api/job_view.h"
+#include "api/delivery_view.h"
 #include "api/routes.h"
 #include "api/values.h"
 
@@ -66,11 +66,19 @@ static json_t *sellers_words(struct host *host) {
     return json_string("no seller is known; start one with `souk up --sell`");
 }
 
-static json_t *waiting_json(const struct job_view *job) {
+static json_t *delivery_words(const json_t *delivery) {
+    const char *error = json_string_value(json_object_get(delivery, "error"));
+    if (!error || json_integer_value(json_object_get(delivery, "pending")) == 0)
+        return json_null();
+    return json_sprintf("cannot deliver to %s (%s); trying every minute, or at `souk retry`",
+                        json_string_value(json_object_get(delivery, "host")), error);
+}
+
+static json_t *waiting_json(const struct job_view *job, const json_t *delivery) {
     const struct job_progress *progress = &job->progress;
     bool all_settled = progress->succeeded + progress->failed == job->terms.task_count;
     if (progress->state != JOB_OPEN || all_settled)
-        return json_null();
+        return delivery_words(delivery);
     if (progress->waiting[0])
         return json_string(progress->waiting);
     if (progress->running > 0)
@@ -84,16 +92,17 @@ static json_t *waiting_json(const struct job_view *job) {
 }
 
 static json_t *status_json(const struct job_view *job) {
-    json_t *json = summary_json(job), *failures = json_array();
+    json_t *json = summary_json(job), *failures = json_array(), *delivery = delivery_json(job);
+    json_object_set_new(json, "delivery", delivery);
     job_visit_failures(job, 0, FAILURES_SHOWN, append_task_json, failures);
     bool kept_here = public_key_equal(&job->keeper, &host_identity(job->host)->key);
-    json_object_update_new(json, json_pack("{sI so so so sb so so}", "sequence",
-                                           (json_int_t)job->progress.sequence, "waiting",
-                                           waiting_json(job), "failures", failures, "keeper",
-                                           peer_json_of_key(job->host, &job->keeper), "may_sleep",
-                                           !kept_here && job->handover == HANDOVER_KEPT, "buyer",
-                                           peer_json_of_key(job->host, &job->buyer), "terms",
-                                           terms_json(&job->terms)));
+    json_object_update_new(
+        json,
+        json_pack("{sI so so so sb so so}", "sequence", (json_int_t)job->progress.sequence,
+                  "waiting", waiting_json(job, delivery), "failures", failures, "keeper",
+                  peer_json_of_key(job->host, &job->keeper), "may_sleep",
+                  !kept_here && job->handover == HANDOVER_KEPT, "buyer",
+                  peer_json_of_key(job->host, &job->buyer), "terms", terms_json(&job->terms)));
     return json;
 }
 
@@ -117,7 +126,8 @@ void get_job(struct exchange *exchange) {
     if (!exchange_number(exchange, "wait_ms", WAIT_MS_MAX, &wait_ms) ||
         !exchange_number(exchange, "after", INT64_MAX, &after) || !job_view_of(exchange, &job))
         return;
-    bool news = job.progress.state != JOB_OPEN || job.progress.sequence > (uint64_t)after;
+    bool news = job.progress.sequence > (uint64_t)after ||
+                (job.progress.state != JOB_OPEN && !delivery_pending(&job));
     if (!news && wait_ms > 0 && !exchange->timed_out)
         exchange_await_change(exchange, wait_ms, get_job);
     else if (!news && needs_survey(exchange->api, &job))
@@ -172,14 +182,33 @@ void post_cancel(struct exchange *exchange) {
         get_job(exchange);
 }
 
+/* NULL if the job has tasks to run again. */
+static const char *why_no_retry(const struct job_progress *progress) {
+    if (progress->state == JOB_EXPIRED)
+        return "the job's deadline has passed; submit it anew";
+    return progress->failed == 0 && progress->state != JOB_CANCELLED
+               ? "no task of the job has failed"
+               : NULL;
+}
+
+static void on_delivering_again(void *owner, const GError *error) {
+    struct exchange *exchange = owner;
+    struct job_view job;
+    if (!error && job_view_load(exchange->host, exchange->job_number, &job) &&
+        !why_no_retry(&job.progress))
+        host_wish(exchange->host, &exchange->job, WISH_RETRY, on_changed, exchange);
+    else
+        on_changed(exchange, error);
+}
+
 void post_retry(struct exchange *exchange) {
     struct job_view job;
     if (!job_view_of(exchange, &job))
         return;
-    if (job.progress.state == JOB_EXPIRED)
-        answer_problem(exchange, HTTP_CONFLICT, "the job's deadline has passed; submit it anew");
-    else if (job.progress.failed == 0 && job.progress.state != JOB_CANCELLED)
-        answer_problem(exchange, HTTP_CONFLICT, "no task of the job has failed");
+    if (delivery_troubled(&job))
+        host_deliver_again(exchange->host, &exchange->job, on_delivering_again, exchange);
+    else if (why_no_retry(&job.progress))
+        answer_problem(exchange, HTTP_CONFLICT, "%s", why_no_retry(&job.progress));
     else
         host_wish(exchange->host, &exchange->job, WISH_RETRY, on_changed, exchange);
 }

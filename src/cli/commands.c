@@ -107,7 +107,8 @@ const struct command commands[] = {
     {.name = "wait",
      SOME_JOBS,
      .summary = "Wait for jobs to end",
-     .details = "Exits 0 only if every task succeeded. Ctrl-C leaves the jobs running.\n" JOB_HELP,
+     .details = "Exits 0 only if every task succeeded and, with --deliver, every result arrived.\n"
+                "Ctrl-C leaves the jobs running. " JOB_HELP,
      .flags = {FLAGS(VALUE("timeout", "T", "give up waiting after this long")), json_flags},
      .run = command_wait},
     {.name = "status",
@@ -141,7 +142,7 @@ const struct command commands[] = {
      .run = command_cancel},
     {.name = "retry",
      SOME_JOBS,
-     .summary = "Run a job's failed tasks again",
+     .summary = "Try a job's failed tasks and deliveries again",
      .flags = {json_flags},
      .run = command_retry},
     {.name = "jobs",

@@ -6,8 +6,6 @@
 
 #include <unistd.h>
 
-enum { REDRAW_MS = 200, REASON_CHECK_MS = 2000 };
-
 static void explain_failure(const json_t *status) {
     const json_t *tasks = json_object_get(status, "tasks");
     const json_t *first = json_array_get(json_object_get(status, "failures"), 0);
@@ -28,14 +26,7 @@ static void explain_failure(const json_t *status) {
 static bool wait_for(struct invocation *invocation, const char *job, int64_t end_us) {
     struct watch watch = watch_of(invocation, job);
     watch.bar = isatty(STDERR_FILENO);
-    int64_t left_ms = 0;
-    while (
-        watch_step(&watch, WATCH_FOR_END, MIN(left_ms, watch.bar ? REDRAW_MS : REASON_CHECK_MS)) &&
-        !watch_finished(&watch)) {
-        left_ms = (end_us - g_get_monotonic_time()) / 1000;
-        if (left_ms <= 0)
-            break;
-    }
+    bool ended = watch_to_the_end(&watch, end_us);
     json_auto_t *status = json_incref(watch.status);
     watch_clear(&watch);
     struct phrase id = short_id(text_at(status, "id"));
@@ -46,7 +37,7 @@ static bool wait_for(struct invocation *invocation, const char *job, int64_t end
     if (invocation->json)
         print_json(status);
     bool succeeded = strcmp(text_at(status, "state"), "succeeded") == 0;
-    if (!true_at(status, "finished"))
+    if (!ended)
         print_note("job %s has not ended within --timeout, and goes on", id.text);
     else if (!succeeded)
         explain_failure(status);
@@ -54,7 +45,7 @@ static bool wait_for(struct invocation *invocation, const char *job, int64_t end
         print_note(
             "%s succeeded",
             count_phrase(integer_at(json_object_get(status, "tasks"), "total"), "task").text);
-    return succeeded;
+    return check_delivered(status) && ended && succeeded;
 }
 
 int command_wait(struct invocation *invocation) {
@@ -121,7 +112,10 @@ int command_cancel(struct invocation *invocation) {
 }
 
 static void print_retried(const json_t *status) {
-    print_line("Job %s is open again.", short_id(text_at(status, "id")).text);
+    bool only_delivery =
+        true_at(status, "finished") && json_is_object(json_object_get(status, "delivery"));
+    print_line("Job %s %s again.", short_id(text_at(status, "id")).text,
+               only_delivery ? "sends its undelivered results" : "is open");
 }
 
 int command_retry(struct invocation *invocation) {

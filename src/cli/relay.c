@@ -3,7 +3,7 @@
 #include "cli/phrase.h"
 #include "cli/print.h"
 
-enum { FOLLOW_MS = 100, REASON_CHECK_MS = 2000, PAGE_TASKS = 100 };
+enum { FOLLOW_MS = 100, PAGE_TASKS = 100 };
 
 static const struct {
     const char *name, *size;

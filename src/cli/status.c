@@ -31,6 +31,14 @@ static void add_failures(struct grid *grid, const json_t *status) {
         grid_field(grid, "", "and %lld more, which `souk fetch` lists in tasks.csv", more);
 }
 
+static void add_delivery(struct grid *grid, const json_t *delivery) {
+    const char *error = text_at(delivery, "error");
+    if (json_is_object(delivery))
+        grid_field(grid, "Delivery", "to %s: %lld pending, %lld refused%s%s",
+                   text_at(delivery, "host"), integer_at(delivery, "pending"),
+                   integer_at(delivery, "refused"), *error ? "; " : "", error);
+}
+
 static void add_times(struct grid *grid, const json_t *job, bool several) {
     if (json_is_number(json_object_get(job, "permanence_s")))
         grid_field(grid, several ? "Mean times" : "Times", "queue %s, execution %s, permanence %s",
@@ -69,6 +77,7 @@ static void print_status(const json_t *status) {
     if (*text_at(status, "waiting"))
         grid_field(grid, "Waiting", "%s", text_at(status, "waiting"));
     add_failures(grid, status);
+    add_delivery(grid, json_object_get(status, "delivery"));
     grid_field(grid, "Submitted", "%s", time_phrase(text_at(status, "submitted")).text);
     if (*text_at(status, "ended"))
         grid_field(grid, "Ended", "%s", time_phrase(text_at(status, "ended")).text);

@@ -138,6 +138,9 @@ int command_run(struct invocation *invocation) {
              tell_peer(&watch, "/api/jobs/%s/fetched", NULL) && relay.failed &&
              watch_step(&watch, WATCH_FOR_END, 0))
         status = pass_on_failure(watch.status, relay.failed);
+    if (!invocation->error && json_is_object(json_object_get(watch.status, "delivery")) &&
+        watch_to_the_end(&watch, INT64_MAX) && !check_delivered(watch.status) && !status)
+        status = EXIT_SOUK_FAILED;
     relay_clear(&relay);
     watch_clear(&watch);
     return status;

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { STALL_US = 1500 * 1000, BAR_CELLS = 24 };
+enum { STALL_US = 1500 * 1000, BAR_CELLS = 24, REDRAW_MS = 200 };
 
 struct watch watch_of(struct invocation *invocation, const char *job) {
     return (struct watch){.client = &invocation->client,
@@ -94,4 +94,30 @@ bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms) 
     if (watch->bar && !watch_finished(watch))
         draw_bar(watch, now_us);
     return true;
+}
+
+bool watch_to_the_end(struct watch *watch, int64_t end_us) {
+    int64_t left_ms = 0;
+    while (
+        watch_step(watch, WATCH_FOR_END, MIN(left_ms, watch->bar ? REDRAW_MS : REASON_CHECK_MS))) {
+        if (watch_finished(watch) &&
+            integer_at(json_object_get(watch->status, "delivery"), "pending") == 0)
+            return true;
+        left_ms = (end_us - g_get_monotonic_time()) / 1000;
+        if (left_ms <= 0)
+            break;
+    }
+    return false;
+}
+
+bool check_delivered(const json_t *status) {
+    const json_t *delivery = json_object_get(status, "delivery");
+    long long refused = integer_at(delivery, "refused");
+    struct phrase id = short_id(text_at(status, "id"));
+    if (refused > 0)
+        print_note("%s could not be delivered to %s (%s); `souk retry %s` sends again, and "
+                   "`souk fetch` still works",
+                   count_phrase(refused, "result").text, text_at(delivery, "host"),
+                   text_at(delivery, "error"), id.text);
+    return refused == 0;
 }

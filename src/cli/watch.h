@@ -19,7 +19,15 @@ struct watch {
 struct watch watch_of(struct invocation *invocation, const char *job);
 void watch_clear(struct watch *watch);
 
+enum {
+    REASON_CHECK_MS = 2000
+}; /* The longest patience that still tells in time why a job waits. */
 enum watch_goal { WATCH_FOR_END, WATCH_FOR_CHANGE };
 /* Brings `status` up to date, once `goal` is met or `patience_ms` have passed. */
 bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms);
 bool watch_finished(const struct watch *watch);
+/* Steps until the job has ended and no delivery is pending. False after an error, or once the
+ * monotonic time `end_us` has come. */
+bool watch_to_the_end(struct watch *watch, int64_t end_us);
+/* Whether the job's --deliver server refused no result. If it did, says so. */
+bool check_delivered(const json_t *status);

@@ -1,5 +1,6 @@
 /* What a user does to jobs that exist, and to the ledger. */
 #include "host/clearing.h"
+#include "host/deliveries.h"
 #include "host/journal.h"
 #include "host/shop.h"
 
@@ -60,6 +61,22 @@ void host_take_back(struct host *host, const struct id *job, host_done *done, vo
     if (!public_key_equal(&loaded->row.keeper, &host->identity.key))
         peer_take_back(host_peer(host), &loaded->row);
     await_core(host, done, owner);
+}
+
+static void wake_deliveries(void *host) {
+    deliveries_wake(host);
+}
+
+void host_deliver_again(struct host *host, const struct id *job, host_done *done, void *owner) {
+    g_autofree struct loaded_job *loaded = own_job(host, job, done, owner);
+    if (!loaded)
+        return;
+    store_write(host->store,
+                "UPDATE deliveries SET due_us = 0, error = NULL"
+                " WHERE job = (SELECT number FROM jobs WHERE id = ?)",
+                VALUES(value_id(job)));
+    store_then(host->store, wake_deliveries, host, NULL);
+    journal_await(host, done, owner);
 }
 
 void host_mark_fetched(struct host *host, const struct id *job, uint64_t sequence, host_done *done,

@@ -73,6 +73,8 @@ typedef void host_done(void *owner, const GError *error);
 void host_wish(struct host *host, const struct id *job, enum wish wish, host_done *done,
                void *owner);
 void host_take_back(struct host *host, const struct id *job, host_done *done, void *owner);
+/* Tries at once the job's deliveries that have failed, also those refused for good. */
+void host_deliver_again(struct host *host, const struct id *job, host_done *done, void *owner);
 /* The user has every result up to the job's change `sequence`, so the clearing rules may apply.
  * With a NULL `done`, it waits for a commit that is made anyway. */
 void host_mark_fetched(struct host *host, const struct id *job, uint64_t sequence, host_done *done,

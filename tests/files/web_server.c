@@ -2,7 +2,8 @@
  * It prints the port, and then a line for each request.
  *
  * GET reads below FOLDER and PUT writes there. The query "to=URL" redirects, and "fail=N" answers
- * 503 to the server's first N requests with it. While FOLDER/down exists, everything gets a 503. */
+ * 503 to the server's first N requests with it. While FOLDER/down exists, everything gets a 503,
+ * and while FOLDER/forbidden does, a 403. */
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
@@ -39,6 +40,8 @@ static int answer(struct evhttp_request *request, long *failures) {
     if (access("down", F_OK) == 0 ||
         (g_str_has_prefix(query, "fail=") && ++*failures <= strtol(query + 5, NULL, 10)))
         return HTTP_SERVUNAVAIL;
+    if (access("forbidden", F_OK) == 0)
+        return 403;
     if (g_str_has_prefix(query, "to=")) {
         evhttp_add_header(evhttp_request_get_output_headers(request), "Location", query + 3);
         return HTTP_MOVETEMP;

@@ -167,11 +167,43 @@ test_a_delivery_survives_a_restart() {
     kill_peer buyer
     rm www/down
     restart_peer buyer
+    souk retry "$job" || true # Spares a minute if the failure was already recorded.
+    souk wait "$job"
     for task in 4 5; do
-        wait_until test -f "www/in/$task/stdout"
         assert_equal "$(cat "www/in/$task/stdout")" "$task"
         seq "$task" 9999 | cmp - "www/in/$task/files/out"
     done
+}
+
+test_wait_tells_of_deliveries_that_fail_and_retry_repeats_them() {
+    start_market 1
+    start_web_server
+    touch www/forbidden
+    job=$(souk submit --array 1-9 --deliver "http://127.0.0.1:$port/in" -- echo {})
+    assert_exit 1 souk wait "$job"
+    assert_match "$err" '9 results could not be delivered to 127.0.0.1.*403.*souk retry'
+    assert_match "$(souk status "$job")" 'Delivery.*0 pending, 9 refused'
+    stop_peer buyer
+    restart_peer buyer
+    assert_exit 125 souk run --deliver "http://127.0.0.1:$port/run" -- echo mine
+    assert_equal "$out" mine
+    assert_equal "$(grep -c /in/ requests)" 9
+
+    mv www/forbidden www/down
+    souk retry "$job"
+    wait_until job_has "$job" '.waiting // "" | test("cannot deliver.*503")'
+    assert_exit 1 souk wait --timeout 0.1 "$job"
+    rm www/down
+    wait_until delivers_at_once "$job"
+    assert_equal "$(cat www/in/*/stdout | xargs)" '1 2 3 4 5 6 7 8 9'
+    assert_json "$(souk wait --json "$job")" '.paid == 9 and .delivery.refused == 0'
+    assert_exit 1 souk retry "$job"
+}
+
+# A try that was under way at the last `retry` may have failed since.
+delivers_at_once() {
+    souk retry "$1" || true
+    souk wait --timeout 1 "$1"
 }
 
 run_tests "$@"

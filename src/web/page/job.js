@@ -14,7 +14,7 @@ const PAGE_TASKS = 50;
 /** @param {Json} job @param {() => Promise<void>} refresh */
 function actions(job, refresh) {
   const act = (/** @type {string} */ verb) => () => call("POST", `jobs/${job.id}/${verb}`).then(refresh);
-  const retriable = job.tasks.failed > 0 || job.state === "cancelled";
+  const retriable = job.tasks.failed > 0 || job.state === "cancelled" || Boolean(job.delivery?.error);
   return [retriable && button("Retry", act("retry")),
           !job.finished && button("Cancel", act("cancel"), "danger")];
 }
@@ -31,6 +31,8 @@ const summary = (job, command, refresh) => [
   heading([jobName(job), " ", badge(job.state)], actions(job, refresh)),
   h("p", { className: "faint" }, h("code", {}, command)),
   job.waiting && notice(`Waiting: ${job.waiting}`),
+  job.delivery?.refused > 0 &&
+    notice(`${job.delivery.host} refused ${counted(job.delivery.refused, "result")}: ${job.delivery.error}`),
   h("div", { className: "card" },
     progress(job.tasks),
     h("p", {}, tally(job.tasks)),
