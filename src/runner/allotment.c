@@ -1,8 +1,10 @@
 #include "runner/allotment.h"
 
+#include "job/path.h"
 #include "market/name.h"
 #include "sandbox/protocol.h"
 
+#include <inttypes.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -106,6 +108,23 @@ void allotment_return(struct allotment *allotment, struct stock *stock) {
         g_ptr_array_remove_fast(stock->gpus_taken, allotment->gpus->pdata[i]);
     g_clear_pointer(&allotment->gpus, g_ptr_array_unref);
     g_clear_pointer(&allotment->shares, g_array_unref);
+}
+
+/* JAVA_TOOL_OPTIONS would reach a JVM inside a script too, but is announced on standard error. */
+void stock_fit_command(const struct stock *stock, const struct terms *terms, struct task *task) {
+    uint64_t memory = choose(stock->settings.limits.memory_bytes, terms->resources.ram_bytes, 0);
+    if (memory == 0 || strcmp(path_last_name(task->argv[0]), "java") != 0 ||
+        g_str_has_prefix(task->argv[0], "./"))
+        return;
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_autofree char *limit = g_strdup_printf("-XX:MaxRAM=%" PRIu64, memory);
+    /* These come first, so the job's own options win. */
+    g_strv_builder_add_many(words, task->argv[0], limit, NULL);
+    if (terms->resources.ram_bytes > 0) /* It is all this run's: Java's quarter would waste it. */
+        g_strv_builder_add(words, "-XX:MaxRAMPercentage=70.0");
+    g_strv_builder_addv(words, (const char **)task->argv + 1);
+    g_strfreev(task->argv);
+    task->argv = g_strv_builder_end(words);
 }
 
 /* The job's own value for a name wins. */

@@ -32,6 +32,8 @@ bool allotment_take(struct allotment *allotment, struct stock *stock, const stru
                     char *const *required, GError **error);
 void allotment_return(struct allotment *allotment, struct stock *stock);
 
+/* Tells a JVM, which finds no limit by itself without cgroups, the run's among its arguments. */
+void stock_fit_command(const struct stock *stock, const struct terms *terms, struct task *task);
 /* The run's whole environment. `folder` is the path of its folder. Free with g_strfreev. */
 char **allotment_environment(const struct allotment *allotment, const struct call *call,
                              const struct task *task, const char *folder);

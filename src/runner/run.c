@@ -315,6 +315,7 @@ static bool expand(struct run *run, GError **error) {
     struct task task;
     if (!recipe_expand(&recipe, run->index, &task, error))
         return false;
+    stock_fit_command(&run->workshop->stock, &run->terms, &task);
     run->task = task;
     return true;
 }

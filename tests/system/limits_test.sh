@@ -38,4 +38,23 @@ test_a_compiler_notices_no_default() {
     assert_exit 42 souk run --input answer.c -- sh -c 'cc answer.c && ./a.out'
 }
 
+test_java_collects_its_garbage_within_the_memory_limit() {
+    [[ -x /usr/bin/javac ]] || skip "no Java compiler under /usr"
+    start_market 1
+    cat >Churn.java <<'END'
+public class Churn {
+    public static void main(String[] rounds) {
+        byte[][] live = new byte[1200][];
+        for (int i = 0; i < Integer.parseInt(rounds[0]); i++) live[i % live.length] = new byte[100000];
+        System.out.println(Runtime.getRuntime().maxMemory() >> 20);
+    }
+}
+END
+    /usr/bin/javac Churn.java
+    assert_exit 0 souk run --ram 384M -- Churn.class 10000
+    assert_json "$out" '. > 192 and . < 288'
+    assert_equal "$err" ''
+    assert_json "$(souk run --ram 384M --input Churn.class -- java -Xmx64m Churn 0)" '. <= 64'
+}
+
 run_tests "$@"
