@@ -217,6 +217,14 @@ void post_take_back(struct exchange *exchange) {
     host_take_back(exchange->host, &exchange->job, on_changed, exchange);
 }
 
+static void on_forgotten(void *owner, const GError *error) {
+    struct exchange *exchange = owner;
+    if (error)
+        answer_outcome(exchange, error);
+    else
+        answer_json(exchange, json_pack("{so}", "id", id_json(&exchange->job)));
+}
+
 void delete_job(struct exchange *exchange) {
-    host_forget(exchange->host, &exchange->job, answer_outcome, exchange);
+    host_forget(exchange->host, &exchange->job, on_forgotten, exchange);
 }

@@ -9,12 +9,22 @@ static bool reload(struct invocation *invocation) {
     return answer || !client_found_no_peer(&invocation->error);
 }
 
+static void print_change(const struct invocation *invocation, enum membership_change change) {
+    json_auto_t *answer = json_pack("{so sb}", "home", bytes_to_json(invocation->client.home),
+                                    "changed", change != MEMBERSHIP_SAME);
+    print_json(answer);
+}
+
 int command_init(struct invocation *invocation) {
     const char *home = invocation->client.home;
     enum membership_change change = membership_found(home, &invocation->error);
-    if (change == MEMBERSHIP_NEW)
+    if (change == MEMBERSHIP_FAILED)
+        return EXIT_FAILURE;
+    if (invocation->json)
+        print_change(invocation, change);
+    else if (change == MEMBERSHIP_NEW)
         print_line("Founded a market in %s. Next: `souk up`, then `souk invite`.", home);
-    else if (change == MEMBERSHIP_SAME)
+    else
         print_line("%s is in a market already, and is left as it is.", home);
     return EXIT_SUCCESS;
 }
@@ -33,7 +43,9 @@ int command_join(struct invocation *invocation) {
         return EXIT_FAILURE;
     }
     const char *next = reload(invocation) ? "" : " Next: `souk up`, with --sell to sell.";
-    if (change == MEMBERSHIP_NEW)
+    if (invocation->json)
+        print_change(invocation, change);
+    else if (change == MEMBERSHIP_NEW)
         print_line("Joined the market.%s", next);
     else if (change == MEMBERSHIP_ROTATED)
         print_line("Took the market's new secret.%s", next);
@@ -64,7 +76,11 @@ int command_rotate(struct invocation *invocation) {
     if (!membership_rotate(invocation->client.home, &invocation->error))
         return EXIT_FAILURE;
     reload(invocation);
-    print_line("The market has a new secret. Run `souk invite` here, and `souk join` on every peer "
-               "that is to stay.");
+    if (invocation->json)
+        print_change(invocation, MEMBERSHIP_ROTATED);
+    else
+        print_line(
+            "The market has a new secret. Run `souk invite` here, and `souk join` on every peer "
+            "that is to stay.");
     return EXIT_SUCCESS;
 }

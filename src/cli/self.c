@@ -39,33 +39,42 @@ int show_self(struct invocation *invocation) {
     return report(invocation, ask(invocation, "GET", "/api/self"), print_self);
 }
 
+static void print_stopped(const json_t *answer) {
+    long long open = integer_at(answer, "open_jobs");
+    if (open > 0)
+        print_line("Stopped, with %s. Those kept here go on after `souk up`.",
+                   count_phrase(open, "open job").text);
+    else
+        print_line(true_at(answer, "was_running") ? "Stopped." : "The peer is not running.");
+}
+
+static int report_stopped(const struct invocation *invocation, const json_t *self) {
+    return report(invocation,
+                  json_pack("{sb sO?}", "was_running", self != NULL, "open_jobs",
+                            json_object_get(self, "open_jobs")),
+                  print_stopped);
+}
+
 int command_down(struct invocation *invocation) {
     bool drain = flag_value(invocation, "drain") != NULL;
     json_auto_t *self = ask(invocation, "GET", "/api/self");
-    if (!self) {
-        if (client_found_no_peer(&invocation->error))
-            print_line("The peer is not running.");
-        return EXIT_SUCCESS;
-    }
+    if (!self)
+        return client_found_no_peer(&invocation->error) ? report_stopped(invocation, NULL)
+                                                        : EXIT_FAILURE;
     json_auto_t *body = json_pack("{sb}", "drain", drain);
     json_auto_t *answer =
         client_call(&invocation->client, "POST", body, &invocation->error, "/api/stop");
     /* It may be gone before its answer is out. */
     if (!answer && !client_found_no_peer(&invocation->error))
         return EXIT_FAILURE;
-    long long busy = integer_at(self, "busy_slots"), open = integer_at(self, "open_jobs");
+    long long busy = integer_at(self, "busy_slots");
     if (drain && busy > 0)
         print_note("waiting for %s to end", count_phrase(busy, "running task").text);
     else if (busy > 0 && g_str_equal(text_at(json_object_get(self, "selling"), "backend"), "slurm"))
         print_note("Slurm goes on with %s, which `souk up` takes up again",
                    count_phrase(busy, "job").text);
     home_await_unlock(invocation->client.home);
-    if (open > 0)
-        print_line("Stopped, with %s. Those kept here go on after `souk up`.",
-                   count_phrase(open, "open job").text);
-    else
-        print_line("Stopped.");
-    return EXIT_SUCCESS;
+    return report_stopped(invocation, self);
 }
 
 static void print_selling_state(const json_t *self) {

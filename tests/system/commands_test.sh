@@ -51,6 +51,20 @@ test_some_commands_need_no_running_peer() {
     assert_exit 0 souk down
 }
 
+test_commands_that_change_things_answer_in_json_too() {
+    assert_json "$(on lone init --json)" ".changed and .home == \"$(home_of lone)\""
+    assert_json "$(on lone init --json)" '.changed == false'
+    assert_json "$(on lone rotate --json)" '.changed'
+    assert_json "$(on lone down --json)" '.was_running == false'
+    start_peer buyer
+    assert_json "$(souk invite | on other join --json -)" '.changed'
+    id=$(souk submit -- true)
+    souk submit -- true
+    souk cancel "$id"
+    assert_json "$(souk forget --json "${id:0:8}")" ".id == \"$id\""
+    assert_json "$(souk down --json)" '.was_running and .open_jobs == 1'
+}
+
 test_settings_and_pauses_work_live() {
     start_market 1
     on seller1 config set slots 2
