@@ -29,6 +29,7 @@ bool fail_with(GError **error, enum host_error code, const char *format, ...) G_
 #define HOME_LOG "peer.log"
 #define HOME_LOCK "peer.lock"
 #define HOME_PAUSED "paused"
+#define HOME_RESERVE "reserve"
 #define HOME_FILES "files"
 #define HOME_SOCKET "api.sock"
 

@@ -1,6 +1,7 @@
 #include "host/clearing.h"
 
 #include "host/journal.h"
+#include "host/reserve.h"
 
 enum { PAGE_ROWS = 256, JOBS_PER_ROUND = 10000 };
 #define FIRST_ROUND_US (5 * SECOND_US)
@@ -123,6 +124,7 @@ static void on_alarm(void *owner) {
     if (!clearing->sweep) {
         clearing->requested = false;
         clearing->expiring = true;
+        reserve_hold(host->home);
         host_peer(host);
         if (!store_failure(host->store))
             expire(host);

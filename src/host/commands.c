@@ -2,6 +2,7 @@
 #include "host/clearing.h"
 #include "host/deliveries.h"
 #include "host/journal.h"
+#include "host/reserve.h"
 #include "host/shop.h"
 
 static void refuse(host_done *done, void *owner, enum host_error code, const char *message) {
@@ -89,7 +90,7 @@ void host_mark_fetched(struct host *host, const struct id *job, uint64_t sequenc
         host_wake(host);
 }
 
-void host_forget(struct host *host, const struct id *job, host_done *done, void *owner) {
+static void forget(struct host *host, const struct id *job, host_done *done, void *owner) {
     g_autofree struct loaded_job *loaded = journal_job(host, job);
     if (loaded && rows_job_unfinished(&host->identity.key, &loaded->row)) {
         refuse(done, owner, HOST_ERROR_INVALID,
@@ -102,6 +103,28 @@ void host_forget(struct host *host, const struct id *job, host_done *done, void 
     store_write(host->store, "DELETE FROM jobs WHERE id = ?", VALUES(value_id(job)));
     clearing_request(host);
     journal_await(host, done, owner);
+}
+
+struct forgetting {
+    struct host *host;
+    struct id job;
+    host_done *done;
+    void *owner;
+};
+
+static void forget_if_writable(void *owner, const GError *error) {
+    g_autofree struct forgetting *forgetting = owner;
+    if (error)
+        forgetting->done(forgetting->owner, error);
+    else
+        forget(forgetting->host, &forgetting->job, forgetting->done, forgetting->owner);
+}
+
+/* A deletion queued behind a failing commit would happen later, after being reported as failed. */
+void host_forget(struct host *host, const struct id *job, host_done *done, void *owner) {
+    struct forgetting forgetting = {host, *job, done, owner};
+    reserve_spend(host->home);
+    journal_await_retry(host, forget_if_writable, g_memdup2(&forgetting, sizeof forgetting));
 }
 
 static void inform_core(void *owner) {

@@ -49,8 +49,10 @@ bool database_fail(sqlite3 *db, GError **error) {
     const char *path = sqlite3_db_filename(db, "main");
     switch (sqlite3_errcode(db)) {
     case SQLITE_FULL:
-        return fail_with(error, HOST_ERROR_NO_ROOM,
-                         "the disk that holds %s is full; free some space there", path);
+        return fail_with(
+            error, HOST_ERROR_NO_ROOM,
+            "the disk that holds %s is full; free some space there, or `souk forget` old jobs",
+            path);
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
         return database_damaged(path, sqlite3_errmsg(db), error);

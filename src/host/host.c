@@ -7,6 +7,7 @@
 #include "host/log.h"
 #include "host/network.h"
 #include "host/partition.h"
+#include "host/reserve.h"
 #include "host/roster.h"
 #include "host/shop.h"
 #include "host/submissions.h"
@@ -132,6 +133,8 @@ static bool open_home(struct host *host, GError **error) {
 }
 
 static bool open_parts(struct host *host, GError **error) {
+    reserve_spend(host->home);
+    reserve_hold(host->home);
     if (!journal_open(host, error) || !network_open(host, error))
         return false;
     g_autofree char *folder = g_build_filename(host->home, HOME_FILES, NULL);

@@ -149,10 +149,13 @@ static void do_nothing(void *owner) {
 }
 
 void journal_await(struct host *host, host_done *done, void *owner) {
-    if (store_failure(host->store)) {
+    if (store_failure(host->store))
         done(owner, store_failure(host->store));
-        return;
-    }
+    else
+        journal_await_retry(host, done, owner);
+}
+
+void journal_await_retry(struct host *host, host_done *done, void *owner) {
     struct generation *queued = &host->journal->queued;
     struct waiter waiter = {done, owner};
     queued->urgent = true;

@@ -22,5 +22,7 @@ GBytes *journal_get_head(void *context, const struct id *package);
 struct loaded_job *journal_job(struct host *host, const struct id *job);
 /* Calls `done` once all that is queued is durable, or with the store's failure. */
 void journal_await(struct host *host, host_done *done, void *owner);
+/* The same, but a store that is failing gets one more try, which takes up to a second. */
+void journal_await_retry(struct host *host, host_done *done, void *owner);
 /* Answers whoever waits for a commit, submissions too. */
 void journal_fail_waiters(struct host *host, const GError *error);

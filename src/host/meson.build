@@ -34,6 +34,7 @@ host = declare_dependency(
       'peer_names.c',
       'port.c',
       'profile.c',
+      'reserve.c',
       'roster.c',
       'rows.c',
       'schema.c',

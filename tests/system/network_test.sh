@@ -139,8 +139,9 @@ test_a_task_moves_on_from_a_seller_that_is_cut_off() {
     assert_json "$(souk ledger --json)" '.spent == 2'
 }
 
-test_a_full_disk_loses_nothing() {
-    local id disk=$PWD/disk
+# Starts `buyer` with its home on $disk, of 8 MiB.
+start_on_a_small_disk() {
+    disk=$PWD/disk
     make_internet
     connect buyer 192.0.2.1/24
     connect seller 192.0.2.2/24
@@ -150,6 +151,10 @@ test_a_full_disk_loses_nothing() {
     ln -s "$disk" "$(home_of buyer)"
     SOUK_HOME=$(home_of buyer)
     start buyer
+}
+
+test_a_full_disk_loses_nothing() {
+    start_on_a_small_disk
     id=$(souk submit --array 1-3 -- sh -c 'head -c 100000 /dev/zero; echo {}')
     assert_exit 1 cp /dev/zero "$disk/filler"
     start seller --sell
@@ -164,6 +169,35 @@ test_a_full_disk_loses_nothing() {
     wait_until ledgers_agree
     stop_peer buyer
     umount "$disk"
+}
+
+test_forget_makes_room_on_a_full_disk() {
+    start_on_a_small_disk
+    for round in running stopped; do
+        head -c 2M /dev/urandom >input
+        id=$(souk submit --input input -- true)
+        souk cancel "$id"
+        touch --date yesterday "$disk"/files/kept/*
+        [[ $round == running ]] || stop_peer buyer
+        assert_exit 1 cp /dev/zero "$disk/filler"
+        if [[ $round == running ]]; then
+            assert_exit 1 souk submit -- true
+        else
+            start buyer
+        fi
+        souk forget "$id"
+        wait_until has_room "$disk"
+        souk submit -- true
+        rm "$disk/filler"
+        stop_peer buyer
+        start buyer
+    done
+    stop_peer buyer
+    umount "$disk"
+}
+
+has_room() {
+    (($(df --output=avail --block-size=1K "$1" | tail -n 1) >= 2048))
 }
 
 doctor_anyway() {
