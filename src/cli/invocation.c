@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include "cli/print.h"
+#include "job/text.h"
 
 #include <getopt.h>
 
@@ -34,6 +35,39 @@ static void take_flag(struct invocation *invocation, const struct flag *flag, co
     g_ptr_array_add(values, (char *)value);
 }
 
+/* The flag that `name` is a slip for, or the first letter of, or another runner's word for. */
+static const char *flag_meant(const struct flag_list *list, const char *name) {
+    static const char *const synonyms[][2] = {
+        {"memory", "ram"},         {"mem", "ram"},
+        {"disk", "storage"},       {"cores", "cpus"},
+        {"timeout", "time-limit"}, {"walltime", "time-limit"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(synonyms); i++)
+        if (strcmp(name, synonyms[i][0]) == 0)
+            name = synonyms[i][1];
+    struct suggestion suggestion = {.typed = name};
+    for (int i = 0; i < list->count; i++) {
+        if (strlen(name) == 1 && *name == *list->flags[i]->name)
+            return list->flags[i]->name;
+        suggestion_offer(&suggestion, list->flags[i]->name);
+    }
+    return suggestion.best;
+}
+
+static void refuse_flag(struct invocation *invocation, const struct flag_list *list,
+                        const char *argument) {
+    const char *start = argument + strspn(argument, "-"), *command = invocation->command->name;
+    g_autofree char *name = g_strndup(start, strcspn(start, "="));
+    const char *meant = flag_meant(list, name);
+    if (g_ascii_isdigit(*name))
+        fail_usage(invocation, "`souk %s` takes no negative number, such as %s", command, argument);
+    else if (meant)
+        fail_usage(invocation, "`souk %s` has no option %s, but has --%s", command, argument,
+                   meant);
+    else
+        fail_usage(invocation, "`souk %s` has no option %s", command, argument);
+}
+
 /* Returns the index of the first argument that is left for the job's program. */
 static int take_flags(struct invocation *invocation, int count, char **arguments) {
     const struct command *command = invocation->command;
@@ -55,7 +89,7 @@ static int take_flags(struct invocation *invocation, int count, char **arguments
         else if (found == ':')
             fail_usage(invocation, "%s needs a value", argument);
         else if (found < FLAG_FIRST)
-            fail_usage(invocation, "`souk %s` has no option %s", command->name, argument);
+            refuse_flag(invocation, &list, argument);
         else
             take_flag(invocation, list.flags[found - FLAG_FIRST], optarg ? optarg : "");
     }

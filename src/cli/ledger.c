@@ -82,6 +82,8 @@ int command_ledger(struct invocation *invocation) {
     if (!chosen)
         return count ? fail_usage(invocation, "did not expect '%s'", invocation->operands[0])
                      : show_balances(invocation);
+    if (invocation->json && flag_value(invocation, "csv"))
+        return fail_usage(invocation, "give either --csv, or --receipts with --json");
     if (count < chosen->operands_min || count > chosen->operands_max)
         return fail_usage(invocation, "--%s takes %s", chosen->flag, chosen->operands);
     return chosen->run(invocation);

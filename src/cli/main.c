@@ -12,7 +12,9 @@ static const struct command *command_named(const char *name) {
             return command;
         suggestion_offer(&suggestion, command->name);
     }
-    if (suggestion.best)
+    if (*name == '-')
+        print_note("%s goes after a command's name; `souk --help` lists them", name);
+    else if (suggestion.best)
         print_note("there is no command '%s'; did you mean '%s'?", name, suggestion.best);
     else
         print_note("there is no command '%s'; `souk --help` lists them", name);
@@ -73,7 +75,7 @@ int main(int argc, char **argv) {
     }
     bring_command_forward(argc - 1, argv + 1);
     const char *name = argv[1];
-    if (strcmp(name, "--version") == 0 || strcmp(name, "version") == 0) {
+    if (g_strv_contains((const char *[]){"version", "--version", "-V", NULL}, name)) {
         puts("souk " SOUK_VERSION);
         return EXIT_SUCCESS;
     }

@@ -66,6 +66,8 @@ int command_invite(struct invocation *invocation) {
         membership_invite(invocation->client.home, &endpoints, &invocation->error);
     if (!invitation)
         return EXIT_FAILURE;
+    if (!home_has(invocation->client.home, HOME_ADDRESS))
+        print_note("this peer has never been up, so its port is a guess; invite after `souk up`");
     return report(
         invocation,
         json_pack("{ss so}", "invitation", invitation, "addresses", strv_to_json(endpoints)),

@@ -81,7 +81,7 @@ static void print_selling_state(const json_t *self) {
     if (json_is_object(json_object_get(self, "selling")))
         print_line("This peer is now %s.", text_at(self, "state"));
     else
-        print_line("This peer does not sell; `souk config set sell true` makes it.");
+        print_line("This peer does not sell; `souk config set sell yes` makes it.");
 }
 
 int command_pause(struct invocation *invocation) {

@@ -17,14 +17,14 @@ static void print_preview(const json_t *preview) {
 /* An error about a key starts with its name. If an option set that key, names the option. */
 static void blame(struct invocation *invocation) {
     GError *error = invocation->error;
-    if (!g_error_matches(error, HOST_ERROR, HOST_ERROR_INVALID))
+    if (!error)
         return;
     size_t length = strcspn(error->message, ":");
     g_autofree char *name = g_strdelimit(g_strndup(error->message, length), "_", '-');
     if (flag_value(invocation, name)) {
         g_autofree char *message = error->message;
         error->message = g_strconcat("--", name, message + length, NULL);
-    } else if (invocation->operands[0]) {
+    } else if (invocation->operands[0] && g_error_matches(error, HOST_ERROR, HOST_ERROR_INVALID)) {
         g_prefix_error(&invocation->error, "%s: ", invocation->operands[0]);
         error->code = HOST_ERROR_FAILED;
     }
@@ -47,8 +47,8 @@ static json_t *submit(struct invocation *invocation, const char *path, bool *has
         else
             answer =
                 client_call(&invocation->client, "POST", description.job, &invocation->error, path);
-        blame(invocation);
     }
+    blame(invocation);
     description_clear(&description);
     return answer;
 }

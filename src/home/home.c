@@ -98,7 +98,8 @@ int home_lock(const char *home, GError **error) {
     char holder[128] = "";
     if (fd >= 0 && (errno == EAGAIN || errno == EACCES) && read(fd, holder, sizeof holder - 1) >= 0)
         fail_with(error, HOST_ERROR_RUNNING,
-                  "the peer of %s is already up (%s); `souk down` stops it, and a second peer or "
+                  "the peer of %s is already up (%s); `souk config set` changes it, `souk down` "
+                  "stops it, and a second peer or "
                   "machine needs a --home of its own",
                   home, *holder ? holder : "starting");
     else

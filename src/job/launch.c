@@ -6,6 +6,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -131,6 +132,18 @@ static const char *binary_architecture(const char *path) {
     return NULL;
 }
 
+/* The kernel would take the carriage return for part of the interpreter's name. */
+static bool is_windows_script(const char *path) {
+    char line[256] = "";
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool found = fgets(line, sizeof line, file) && g_str_has_prefix(line, "#!") &&
+                 g_str_has_suffix(line, "\r\n");
+    fclose(file);
+    return found;
+}
+
 static bool prepare_native(struct recipe *recipe, const char *folder, const char **arch,
                            GError **error) {
     const char *program = recipe->command[0];
@@ -146,6 +159,9 @@ static bool prepare_native(struct recipe *recipe, const char *folder, const char
     }
     if (!executable)
         return input_fail(error, "%s is not executable; run chmod +x on it", program);
+    if (is_windows_script(path))
+        return input_fail(
+            error, "%s has Windows line endings, so it cannot start; run dos2unix on it", program);
     *arch = binary_architecture(path);
     g_autofree char *place = send_along(recipe, program);
     g_autofree char *inside = path_inside(program);

@@ -15,6 +15,19 @@ test_usage_errors_name_their_cause() {
     assert_exit 2 souk fetch last
     assert_exit 2 souk wait ""
     assert_exit 2 souk jobs --frobnicate
+    for slip in --inptu:input --memory=1G:ram --timeout:time-limit -o:output; do
+        assert_exit 2 souk submit "${slip%:*}" -- true
+        assert_match "$err" "but has --${slip#*:};"
+    done
+    assert_exit 2 souk --json status
+    assert_match "$err" 'goes after'
+    assert_exit 2 souk ledger --csv --json
+    assert_exit 1 souk submit --each absent.csv -- echo {}
+    assert_match "$err" '^souk: --each: '
+    printf '#!/bin/sh\r\ntrue\r\n' >windows.sh
+    chmod +x windows.sh
+    assert_exit 2 souk submit --dry-run -- ./windows.sh
+    assert_match "$err" 'Windows line endings'
     assert_exit 2 souk submit echo hello
     assert_match "$err" 'after `--`'
     assert_exit 125 souk run
@@ -41,6 +54,8 @@ test_some_commands_need_no_running_peer() {
     assert_exit 1 souk doctor
     assert_match "$out" 'souk init'
     souk init >/dev/null
+    assert_exit 0 souk invite
+    assert_match "$err" 'never been up'
     souk config set slots 3
     assert_equal "$(souk config get slots)" 3
     assert_exit 2 souk config set slots many

@@ -20,6 +20,8 @@ test_a_jobs_own_limits() {
     souk run --storage 1M --input input -- cp /etc/passwd a
     assert_exit 127 souk run -- no-such-command
     assert_match "$err" no-such-command
+    assert_exit 127 souk run 'echo a | wc'
+    assert_match "$err" 'needs sh -c'
     assert_fails_with 'status 127' -- sh -c 'exit 127'
 }
 

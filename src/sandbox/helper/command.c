@@ -109,8 +109,9 @@ pid_t command_start(const struct command *command, struct report *report) {
         report_errno(report, "start a process");
     } else if (attempt.error == ENOENT) {
         bool is_there = strchr(name, '/') && access(name, F_OK) == 0;
-        report_fail(report, OUTCOME_NOT_FOUND, "%s%.60s not found",
-                    is_there ? "the interpreter of " : "", name[0] ? name : "''");
+        report_fail(report, OUTCOME_NOT_FOUND, "%s%.60s not found%s",
+                    is_there ? "the interpreter of " : "", name[0] ? name : "''",
+                    !is_there && strchr(name, ' ') ? "; a shell line needs sh -c" : "");
     } else if (attempt.error != 0) {
         dprintf(command->descriptors[STDERR_FILENO], "souk: cannot execute %.200s: %s\n", name,
                 strerror(attempt.error));
