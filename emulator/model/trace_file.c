@@ -123,6 +123,13 @@ static bool is_title(const GPtrArray *fields) {
     return numbers * 2 < fields->len;
 }
 
+/* A spreadsheet may save a date as its number of days since 1900, which would pass for seconds. */
+static void note_moment(struct trace_file *file, double number) {
+    enum { DAY_OF_2000 = 36526, DAY_OF_2050 = 54789 };
+    file->timed |= !(number >= DAY_OF_2000 && number < DAY_OF_2050);
+    file->day_fractions |= number != floor(number);
+}
+
 bool trace_file_next(struct trace_file *file) {
     if (file->table && !file->failure && file->rows < file->table->row_count) {
         file->line = file->table->lines[file->rows++];
@@ -140,6 +147,9 @@ bool trace_file_next(struct trace_file *file) {
         }
     }
     file->line = 0;
+    if (file->day_fractions && !file->timed)
+        trace_file_fail(file, "its times look like a spreadsheet's day numbers; format them as "
+                              "2030-05-17 18:00:00, or if they are seconds put an s after one");
     return false;
 }
 
@@ -256,11 +266,15 @@ double trace_file_quantity(struct trace_file *file, enum trace_column column, do
         return fallback;
     g_autoptr(GError) error = NULL;
     double number;
-    if (table_number(file->table, file->rows - 1, (size_t)file->columns[column], &number, &error)) {
+    bool is_moment = column == COLUMN_SUBMIT || column == COLUMN_START || column == COLUMN_END;
+    bool is_number =
+        table_number(file->table, file->rows - 1, (size_t)file->columns[column], &number, &error);
+    if (is_moment)
+        note_moment(file, is_number ? number : 0);
+    if (is_number) {
         check_decimal_mark(file, cell);
         return number;
     }
-    bool is_moment = column == COLUMN_SUBMIT || column == COLUMN_START || column == COLUMN_END;
     int64_t time_us;
     uint64_t bytes;
     if (((is_moment || column == COLUMN_RUNTIME) && units_parse_duration(cell, &time_us, NULL)) ||
@@ -270,6 +284,9 @@ double trace_file_quantity(struct trace_file *file, enum trace_column column, do
         return (double)time_us / MILLISECOND_US;
     if (column == COLUMN_MEMORY && units_parse_size(cell, &bytes, NULL))
         return (double)bytes;
+    if (is_moment)
+        trace_file_fail(file, "%s is '%.40s'; write seconds, or a date as 2030-05-17 18:00:00",
+                        file->table->columns[file->columns[column]], cell);
     if (!file->failure)
         file->failure = g_steal_pointer(&error);
     return 0;

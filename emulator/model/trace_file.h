@@ -30,7 +30,8 @@ struct trace_file {
     int columns[COLUMN_COUNT]; /* -1 for one that it lacks. */
 
     char *text, *rest;
-    char decimal_mark; /* Of the numbers so far, or 0. */
+    char decimal_mark;         /* Of the numbers so far, or 0. */
+    bool timed, day_fractions; /* A moment so far cannot be a day number; one has a fraction. */
     unsigned line;
     size_t rows;       /* Read so far. */
     GPtrArray *fields; /* Of the present row. */

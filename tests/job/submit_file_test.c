@@ -98,6 +98,8 @@ static void test_files_and_requests(void **state) {
 static void test_what_would_change_the_result_is_refused_by_name(void **state) {
     static const struct example examples[] = {
         {"universe = docker\nqueue", "job.sub:2: universe: docker is not supported"},
+        {"executable = /bin/e  # why\nqueue", "job.sub:2: executable: a comment needs a line"},
+        {"arguments = a\u00a0b\nqueue", "job.sub:2: this line has a no-break space"},
         {"getenv = True\nqueue", "job.sub:2: getenv: this is not supported"},
         {"getenv = false\nshould_transfer_files = IF_NEEDED\nqueue", "{`tasks`: 1}"},
         {"should_transfer_files = NO\nqueue", "should_transfer_files: this is not supported"},

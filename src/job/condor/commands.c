@@ -253,6 +253,9 @@ static bool read_program(const struct macros *macros, const char *folder, const 
     if (!*executable)
         return input_fail(error, "it is missing; name the program before the queue statement") ||
                macros_blame(macros, "executable", error);
+    if (strstr(executable, " #") || strstr(executable, "\t#"))
+        return input_fail(error, "a comment needs a line of its own") ||
+               macros_blame(macros, "executable", error);
     return g_ascii_strcasecmp(universe, "java") == 0
                ? read_java_program(macros, executable, initial, parts, error)
                : read_native_program(macros, executable, folder, parts, error);

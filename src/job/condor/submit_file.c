@@ -154,6 +154,11 @@ static bool read_queue(struct reader *reader, const char *written, GError **erro
 }
 
 static bool read_statement(struct reader *reader, const char *statement, GError **error) {
+    if (strstr(statement, "\u00a0"))
+        return input_fail(error,
+                          "%s:%u: this line has a no-break space, as text pasted from a web "
+                          "page may; type a plain one in its place",
+                          reader->macros.file, reader->line);
     size_t length = strspn(statement, NAME_CHARACTERS);
     g_autofree char *name = g_strndup(statement, length);
     const char *rest = statement + length + strspn(statement + length, " \t");
