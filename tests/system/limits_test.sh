@@ -22,6 +22,8 @@ test_a_jobs_own_limits() {
     assert_match "$err" no-such-command
     assert_exit 127 souk run 'echo a | wc'
     assert_match "$err" 'needs sh -c'
+    assert_exit 127 souk run "$PWD/input"
+    assert_match "$err" 'only a relative path is sent along'
     assert_fails_with 'status 127' -- sh -c 'exit 127'
 }
 

@@ -97,6 +97,12 @@ static int execute(void *argument) {
     _exit(126);
 }
 
+static const char *advice_for_missing(const char *name) {
+    if (strchr(name, ' '))
+        return "; a shell line needs sh -c";
+    return *name == '/' ? "; only a relative path is sent along" : "";
+}
+
 pid_t command_start(const struct command *command, struct report *report) {
     static _Alignas(16) char stack[STACK_BYTES];
     struct attempt attempt = {.command = command};
@@ -111,7 +117,7 @@ pid_t command_start(const struct command *command, struct report *report) {
         bool is_there = strchr(name, '/') && access(name, F_OK) == 0;
         report_fail(report, OUTCOME_NOT_FOUND, "%s%.60s not found%s",
                     is_there ? "the interpreter of " : "", name[0] ? name : "''",
-                    !is_there && strchr(name, ' ') ? "; a shell line needs sh -c" : "");
+                    is_there ? "" : advice_for_missing(name));
     } else if (attempt.error != 0) {
         dprintf(command->descriptors[STDERR_FILENO], "souk: cannot execute %.200s: %s\n", name,
                 strerror(attempt.error));
