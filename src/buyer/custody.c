@@ -79,12 +79,21 @@ static void on_known_job_read(void *owner) {
     inquiry_free(inquiry);
 }
 
+/* Word from a dying link can come last. So the link that loses its hand-over is closed: if that was
+ * the live one, the buyer dials again and repeats it. */
 static void drop_hand_over(struct keeper *keeper, const struct id *job,
-                           const struct public_key *buyer) {
-    EACH_MEMBER (struct inquiry, inquiry, &keeper->inquiries)
-        if (inquiry->call != NULL && id_equal(&inquiry->call->id, job) &&
-            public_key_equal(&inquiry->call->buyer, buyer))
-            inquiry_free(inquiry);
+                           const struct public_key *buyer, link_id heard_on) {
+    EACH_MEMBER (struct inquiry, inquiry, &keeper->inquiries) {
+        if (inquiry->call == NULL || !id_equal(&inquiry->call->id, job) ||
+            !public_key_equal(&inquiry->call->buyer, buyer))
+            continue;
+        link_id link = inquiry->link;
+        inquiry_free(inquiry);
+        if (link != heard_on && keeper_session(keeper, link) != NULL) {
+            outbox_hang_up(keeper->outbox, link);
+            keeper_on_link_closed(keeper, link);
+        }
+    }
 }
 
 /* Takes over `call`. A hand-over can be repeated at any time, even after the job has ended. */
@@ -92,7 +101,7 @@ static void take_from_buyer(struct keeper *keeper, link_id link, const struct jo
                             const struct call *call) {
     static const struct errand_handlers handlers = {
         .on_row = on_known_job, .on_read = on_known_job_read, .on_collected = on_package};
-    drop_hand_over(keeper, &call->id, &call->buyer);
+    drop_hand_over(keeper, &call->id, &call->buyer, link);
     struct inquiry *inquiry = inquiry_new(keeper, link, &handlers);
     if (inquiry == NULL) {
         call_unref(call);
@@ -222,7 +231,7 @@ void keeper_on_wish(struct keeper *keeper, struct session *session, const struct
         kept_job_end(job, JOB_CANCELLED);
         kept_job_flush(job);
     } else if (message->wish == WISH_CANCEL) {
-        drop_hand_over(keeper, &message->job, &session->key);
+        drop_hand_over(keeper, &message->job, &session->key, session->link);
     }
     if (session->link != LINK_SELF)
         keeper_reply(

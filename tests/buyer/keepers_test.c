@@ -63,6 +63,22 @@ static void test_a_cancellation_reaches_a_keeper_that_was_away(void **state) {
     assert_within(bed, MINUTE_US, testbed_running(bed) == 0);
 }
 
+/* The buyer's first request is held up in the network, and lands just after its second. */
+static void test_a_hand_over_from_a_dead_link_does_not_displace_the_live_one(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    hand_over(bed, (struct terms){0});
+    testbed_wait(bed, 5 * SECOND_US);
+    bed->nodes[BUYER].bytes_per_s = 1e6;
+    int64_t latency_us = bed->latency_us;
+    bed->latency_us = 5 * SECOND_US;
+    struct id job = testbed_submit(bed, BUYER, KEEPER, (struct terms){.package_bytes = 1e7});
+    testbed_wait(bed, 100 * MILLISECOND_US);
+    bed->latency_us = latency_us;
+    node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+    node_start(&bed->nodes[BUYER]);
+    assert_ends(bed, 2 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
 static void test_a_keeper_that_moves_is_found_again(void **state) {
     struct testbed *bed = story_started(state, 2);
     struct id job = hand_over(bed, (struct terms){.task_count = 6, .estimate_us = MINUTE_US});
@@ -212,6 +228,7 @@ int main(void) {
         STORY(test_a_peer_that_keeps_for_nobody_refuses),
         STORY(test_a_buyer_takes_back_what_its_lost_keeper_had_not_done),
         STORY(test_a_cancellation_reaches_a_keeper_that_was_away),
+        STORY(test_a_hand_over_from_a_dead_link_does_not_displace_the_live_one),
         STORY(test_a_keeper_that_moves_is_found_again),
         STORY(test_a_thousand_tasks_survive_fifty_kills),
         STORY(test_a_buyer_comes_back_for_ten_thousand_jobs),
