@@ -104,9 +104,14 @@ bool slurm_try(char *const *options, GError **error) {
 
 bool slurm_submit(const char *name, char *const *options, const char *folder, const char *log,
                   const char *script, GError **error) {
+    /* Slurm expands the whole path, even one that is given relative to the folder. */
+    g_autoptr(GString) pattern = g_string_new(folder);
+    g_string_replace(pattern, "%", "%%", 0);
+    g_string_append_printf(pattern, "/%s", log);
     return succeeds("sbatch", options,
                     WORDS("--job-name", name, "--nodes=1", "--ntasks=1", "--no-requeue", "--chdir",
-                          folder, "--output", log, "--error", log, "--wrap", script),
+                          folder, "--output", pattern->str, "--error", pattern->str, "--wrap",
+                          script),
                     error);
 }
 

@@ -133,6 +133,7 @@ test_settings_that_slurm_refuses_sell_nothing() {
 }
 
 test_a_sweep_through_slurm_equals_the_local_one() {
+    mkdir "100%j 'odd'" && cd "100%j 'odd'" || return
     assert_same_as_local --on slurm --shards 3 --with=--partition=short
     assert_equal "$(squeue -h -t all -p short -o '%j %K' | sed -n 's/^souk-emulate.* //p' | sort | xargs)" '1 2 3'
 }
