@@ -42,11 +42,13 @@ struct client {
     struct attachment attachments[];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name being declared. */
 #define EACH_ATTACHMENT(each, client)                                                              \
     for (struct attachment *each = (client)->attachments;                                          \
          (each) < (client)->attachments + (client)->attachment_count; (each)++)
 #define EACH_RESULT(each, attachment)                                                              \
     for (struct result *each = (attachment)->results; (each); (each) = (each)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline double priority_of(const struct attachment *attachment) {
     return attachment->membership->settings->priority;
