@@ -89,8 +89,8 @@ def emulate(peers: int, duration: str, *options: str) -> tuple[float, float, flo
     """
     report, peak_mib = json_and_peak_mib(
         "souk", "emulate", "--json", f"--peers={peers}", f"--rate={peers / 60}", "--mean=300",
-        "--sd=40", "--cooldown=120", f"--set=buyers={peers // 100}", f"--duration={duration}",
-        "--runs=1", *(options or ("--mac=3", "--jobs=1")))
+        "--sd=40", "--cooldown=120", f"--buyers={peers // 100}", f"--duration={duration}",
+        "--runs=1", "--set=drain=0", *(options or ("--mac=3", "--jobs=1")))
     wall_s = report["wall_s"]
     messages = sum(cell["messages"] for cell in report["cells"])
     return messages / wall_s, peak_mib * 1024 / peers, wall_s

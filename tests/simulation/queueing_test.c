@@ -11,9 +11,8 @@
 #include <cmocka.h>
 
 struct cell {
-    int sellers;
+    int sellers, mac;
     double rate_per_min, mean_s, sd_s, cooldown_s;
-    int mac;
 };
 
 struct model_job {
@@ -89,9 +88,9 @@ static double emulated_permanence_s(const struct cell *cell, int job_count) {
 static void test_permanence_is_within_1_5_percent_of_the_model(void **state) {
     (void)state;
     static const struct cell cells[] = {
-        {60, 4, 150, 20, 60, 2},   {100, 5, 120, 30, 30, 1},  {100, 10, 120, 15, 120, 4},
-        {50, 1, 600, 100, 300, 4}, {150, 6, 200, 60, 60, 5},  {500, 20, 240, 40, 200, 3},
-        {300, 5, 300, 40, 120, 3}, {300, 6, 600, 40, 120, 3},
+        {60, 2, 4, 150, 20, 60},   {100, 1, 5, 120, 30, 30},  {100, 4, 10, 120, 15, 120},
+        {50, 4, 1, 600, 100, 300}, {150, 5, 6, 200, 60, 60},  {500, 3, 20, 240, 40, 200},
+        {300, 3, 5, 300, 40, 120}, {300, 3, 6, 600, 40, 120},
     };
     bool full = g_getenv("SOUK_FULL") != NULL, near = true;
     for (size_t i = 0; i < (full ? G_N_ELEMENTS(cells) : 1); i++) {
