@@ -191,6 +191,7 @@ static void send_message(void *context, link_id link, const struct message *mess
 /* Follows each winning run with another, which has a well-signed receipt of its own. */
 static void send_with_extra_receipt(void *context, link_id link, struct bytes encoded) {
     struct message message;
+    uint8_t buffer[RECEIPT_BYTES_MAX];
     assert_true(message_decode(encoded, &message));
     if (message.type == MESSAGE_HAND_OVER) {
         cheat.delegation_size = message.row.job.delegation.size;
@@ -198,7 +199,6 @@ static void send_with_extra_receipt(void *context, link_id link, struct bytes en
     } else if (message.type == MESSAGE_CHANGE && message.row.kind == ROW_RUN &&
                message.row.run.fate == FATE_WON) {
         struct receipt receipt;
-        uint8_t buffer[RECEIPT_BYTES_MAX];
         struct run_row *run = &message.row.run;
         send_message(context, link, &message);
         assert_true(receipt_read(run->receipt, &receipt));

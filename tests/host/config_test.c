@@ -15,8 +15,9 @@ static void test_every_key_has_a_valid_default_and_is_documented(void **state) {
     assert_true(g_file_get_contents(path, &manual, NULL, NULL));
     struct config *config = config_load(*state, NULL, NULL);
     for (const struct config_key *key = config_keys; key->name; key++) {
-        g_autofree char *row = g_strdup_printf("| `%s` |", key->name);
-        if (!json_object_get(config->values, key->name) || !strstr(manual, row))
+        g_autofree char *row = g_strdup_printf("^\\|[^|]* `%s`", key->name);
+        if (!json_object_get(config->values, key->name) ||
+            !g_regex_match_simple(row, manual, G_REGEX_MULTILINE, 0))
             fail_msg("%s lacks a default or a row in the manual", key->name);
     }
     assert_false(config->sell || config->allow_network || config->keep);

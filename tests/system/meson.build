@@ -17,6 +17,7 @@ system_tests = [
   'offers',
   'examples',
   'install',
+  'old_homes',
   'page',
   'scale',
   'shards',
