@@ -16,7 +16,7 @@ struct generation {
 };
 
 /* A commit costs as much processor time as a tiny task, so those that hold nobody up are spaced. */
-#define PACE_US (10 * MILLISECOND_US)
+#define PACE_US (50 * MILLISECOND_US)
 
 struct waiter {
     host_done *done;
