@@ -181,7 +181,7 @@ static void test_a_result_is_taken_whole_or_not_at_all(void **state) {
     rig->nodes[SELLER].frames_left = 5;
     assert_int_equal(rig_collect(rig, BUYER, SELLER, call, &result, NULL), COLLECT_BROKEN);
     shell("[ -z \"$(ls buyer/files/kept)\" ]");
-    rig->nodes[SELLER].frames_left = -1;
+    rig_restart(rig, SELLER);
     rig->nodes[BUYER].settings.result_bytes = result.file_bytes - 1;
     rig_restart(rig, BUYER);
     assert_int_equal(rig_collect(rig, BUYER, SELLER, call, &result, NULL), COLLECT_REJECTED);

@@ -95,6 +95,9 @@ void rig_restart(struct rig *rig, int number) {
     static const char *const names[NODE_COUNT] = {"buyer", "seller", "keeper", "rival"};
     struct node *node = &rig->nodes[number];
     files_free(node->files);
+    /* Links keep their numbers here, so nothing of a broken one may reach the next. */
+    g_queue_clear_full(&rig->frames, free_posted);
+    node->frames_left = -1;
     g_mkdir_with_parents(names[number], 0700);
     g_autofree char *folder = g_build_filename(names[number], "files", NULL);
     node->files = files_new(rig->base, folder, &node->key, &node->settings, &host, node, NULL);

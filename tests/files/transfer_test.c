@@ -44,7 +44,7 @@ static void test_a_broken_transfer_resumes(void **state) {
     rig_restart(rig, SELLER);
     rig->nodes[BUYER].frames_left = 4;
     assert_int_equal(rig_fetch(rig, SELLER, BUYER, call, 0).code, FILES_ERROR_BROKEN);
-    rig->nodes[BUYER].frames_left = -1;
+    rig_restart(rig, BUYER);
     assert_big_arrives(rig, call);
     assert_in_range(rig_counters(rig, SELLER).bytes_received, BIG - 1000001,
                     BIG - 1000001 + 3 * RANGE_BYTES_MAX);
@@ -183,7 +183,7 @@ static void test_a_keeper_stands_in_for_the_buyer(void **state) {
     assert_false(rig_fetch(rig, SELLER, KEEPER, call, 0).failed);
     struct result result = rig_run(rig, SELLER, call, 0, "tac big");
     assert_int_equal(rig_collect(rig, KEEPER, SELLER, call, &result, NULL), COLLECTED);
-    rig->nodes[BUYER].frames_left = -1;
+    rig_restart(rig, BUYER);
     assert_int_equal(rig_collect(rig, BUYER, KEEPER, call, &result, NULL), COLLECTED);
     assert_true(rig_export(rig, &result, "got", &(struct export_counts){0}, NULL));
     shell("tac big | cmp - got/1/stdout");
