@@ -67,6 +67,12 @@ static inline int64_t env_wall(const struct env *env) {
     return env->clock->wall_us > 0 ? env->clock->wall_us : 1;
 }
 
+static inline struct id env_peer_id(const struct env *env, const struct public_key *key) {
+    struct id id;
+    env->crypto->peer_id(env->context, key, &id);
+    return id;
+}
+
 /* From 0 to `limit` - 1. */
 static inline uint64_t env_random_below(struct env *env, uint64_t limit) {
     return env->crypto->random(env->context) % limit;

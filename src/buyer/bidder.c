@@ -20,7 +20,7 @@ struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key) {
         .in_busy = member_of(bidder),
         .in_unsaved = member_of(bidder),
     };
-    keeper->env->crypto->peer_id(keeper->env->context, key, &bidder->id);
+    bidder->id = env_peer_id(keeper->env, key);
     g_tree_insert(keeper->bidders, &bidder->standing.seller, bidder);
     return bidder;
 }

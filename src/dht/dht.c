@@ -38,7 +38,7 @@ const struct dht_counters *dht_counters(const struct dht *dht) {
 struct contact node_contact_of(const struct dht *dht, const struct public_key *key,
                                const struct address *address) {
     struct contact contact = {.key = *key, .address = *address};
-    dht->env->crypto->peer_id(dht->env->context, key, &contact.id);
+    contact.id = env_peer_id(dht->env, key);
     return contact;
 }
 

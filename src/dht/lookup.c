@@ -82,7 +82,7 @@ static void add_referrals(struct lookup *lookup, const struct contact *source,
     for (uint32_t i = 0; i < dht->table.k && !wire_complete(&wire); i++) {
         struct contact contact = {0};
         referral_wire(&wire, &contact);
-        dht->env->crypto->peer_id(dht->env->context, &contact.key, &contact.id);
+        contact.id = env_peer_id(dht->env, &contact.key);
         if (!node_is_self(dht, &contact) && address_is_credible(&contact.address, &source->address))
             add(lookup, &contact, UNASKED, hops);
     }

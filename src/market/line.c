@@ -98,7 +98,7 @@ void line_init(struct line *line, struct outbox *outbox, const struct public_key
         .linger_us = linger_us,
         .timer = timer_of(on_timer, line),
     };
-    env->crypto->peer_id(env->context, key, &line->keeper.id);
+    line->keeper.id = env_peer_id(env, key);
     g_queue_push_tail_link(&outbox->lines, &line->node);
     line->open = public_key_equal(key, &env->key);
     if (line->open)

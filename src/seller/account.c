@@ -67,21 +67,15 @@ static struct debt *open_debt(struct seller *seller, const struct id *buyer) {
     return debt;
 }
 
-static struct id id_of(const struct seller *seller, const struct public_key *key) {
-    struct id id;
-    seller->env->crypto->peer_id(seller->env->context, key, &id);
-    return id;
-}
-
 void account_note_default(struct seller *seller, const struct public_key *buyer) {
-    struct id id = id_of(seller, buyer);
+    struct id id = env_peer_id(seller->env, buyer);
     open_debt(seller, &id)->defaulted = true;
 }
 
 bool account_in_default(const struct seller *seller, const struct public_key *buyer) {
     if (seller->debts == NULL)
         return false;
-    struct id id = id_of(seller, buyer);
+    struct id id = env_peer_id(seller->env, buyer);
     const struct debt *debt = find_debt(seller, &id);
     return debt != NULL && debt->defaulted;
 }
@@ -97,7 +91,7 @@ void seller_set_debt(struct seller *seller, const struct id *buyer, int64_t cred
 void account_add_debt(struct seller *seller, const struct public_key *buyer, uint32_t credits) {
     if (seller->settings->debt_max == 0 || public_key_equal(buyer, &seller->env->key))
         return;
-    struct id id = id_of(seller, buyer);
+    struct id id = env_peer_id(seller->env, buyer);
     open_debt(seller, &id)->credits += credits;
 }
 
@@ -120,7 +114,7 @@ static int64_t credits_at_stake(const struct seller *seller, const struct public
 uint32_t account_credit_left(const struct seller *seller, const struct call *call, bool with_held) {
     if (seller->settings->debt_max == 0 || call->terms.reward == 0)
         return UINT32_MAX;
-    struct id id = id_of(seller, &call->buyer);
+    struct id id = env_peer_id(seller->env, &call->buyer);
     int64_t left = (int64_t)MIN(seller->settings->debt_max, INT64_MAX / 2) - debt_of(seller, &id) -
                    (with_held ? credits_at_stake(seller, &call->buyer) : 0);
     return (uint32_t)CLAMP(left / call->terms.reward, 0, UINT32_MAX);

@@ -55,7 +55,7 @@ static bool serves(const struct seller *seller, const struct public_key *buyer) 
     const struct seller_settings *settings = seller->settings;
     struct id id = {0};
     if (settings->buyer_count > 0)
-        seller->env->crypto->peer_id(seller->env->context, buyer, &id);
+        id = env_peer_id(seller->env, buyer);
     return settings->only_listed == id_listed(&id, settings->buyers, settings->buyer_count);
 }
 

@@ -24,7 +24,7 @@ static void decline(struct seller *seller, const struct public_key *keeper, cons
         line_send(&patron->line, &message);
     } else if (advert->unanswered) {
         struct contact contact = {.key = *keeper, .address = advert->address};
-        seller->env->crypto->peer_id(seller->env->context, keeper, &contact.id);
+        contact.id = env_peer_id(seller->env, keeper);
         outbox_send_note(seller->outbox, &contact, &message);
     }
 }
