@@ -208,11 +208,6 @@ void config_free(struct config *config) {
     g_free(config);
 }
 
-char *config_text(const struct config *config, const struct config_key *key) {
-    g_auto(GStrv) words = words_of(json_object_get(config->values, key->name));
-    return g_strjoinv("\n", words);
-}
-
 bool config_set(const char *home, const struct config_key *key, json_t *value, GError **error) {
     g_autoptr(json_t) file =
         home_create(home, error) ? home_read_json(home, HOME_CONFIG, error) : NULL;

@@ -76,9 +76,6 @@ void config_free(struct config *config);
 /* What a user typed, checked, as a file would hold it. A list takes any number of `words`, which
  * end with NULL; other types take one. */
 json_t *config_parse(const struct config_key *key, const char *const *words, GError **error);
-/* The value in force, as it would be typed; a list's items are on lines of their own. */
-char *config_text(const struct config *config, const struct config_key *key);
-
 /* Writes the home's file. A NULL `value` removes the key, so that the default applies. */
 bool config_set(const char *home, const struct config_key *key, json_t *value, GError **error);
 
