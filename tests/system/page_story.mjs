@@ -1,13 +1,20 @@
 // page_story.mjs URL: a user's visit to every view, against real peers.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { openBrowser } from "./browser.mjs";
 
 const HOSTILE = "<img src=x onerror=alert(1)>";
 const url = process.argv[2], profile = `${process.cwd()}/profile`;
 const souk = (...words) => execFileSync("souk", words, { encoding: "utf8", stdio: "pipe" }).trim();
 const browser = await openBrowser(profile);
+
+// Chromium reserves the name with an empty file, and then renames the whole download onto it.
+async function downloaded(name) {
+  const path = `${profile}/downloads/${name}`;
+  await browser.until(`download of ${name}`, () => statSync(path, { throwIfNoEntry: false })?.size > 0);
+  return readFileSync(path, "utf8");
+}
 
 async function publishAndDownload() {
   writeFileSync("some words.txt", `pear\n${HOSTILE}\napple\n`);
@@ -36,9 +43,7 @@ async function publishAndDownload() {
   await browser.see("pre", `${HOSTILE}\napple\npear`);
   assert.equal(await browser.value("document.querySelectorAll('main img').length"), 0);
   await browser.press("a[download]", "sorted.html");
-  const saved = `${profile}/downloads/sorted.html`;
-  await browser.until("download", () => existsSync(saved));
-  assert.equal(readFileSync(saved, "utf8"), `${HOSTILE}\napple\npear\n`);
+  assert.equal(await downloaded("sorted.html"), `${HOSTILE}\napple\npear\n`);
 }
 
 async function seeWhyAJobWaitsAndCancelIt() {
@@ -74,9 +79,7 @@ async function emulate() {
     await browser.type(`#field-${name}`, value);
   await browser.press("button", "Run the sweep");
   await browser.press("a", "Download the report");
-  const report = `${profile}/downloads/report.html`;
-  await browser.until("report", () => existsSync(report));
-  assert.match(readFileSync(report, "utf8"), /<svg/);
+  assert.match(await downloaded("report.html"), /<svg/);
 }
 
 try {
