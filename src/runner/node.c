@@ -42,12 +42,12 @@ static bool execute(const struct brief *brief, const struct site *site,
     g_autofree char *folder = g_build_filename(site->runs, order.folder, NULL);
     g_auto(GStrv) environment =
         allotment_environment(allotment, &brief->call, &(struct task){.env = brief->env}, folder);
-    CLOSING int channel = slot_order(&slot, &order, brief->argv, environment, error);
+    bool ordered = slot_order(&slot, &order, brief->argv, environment, error);
     CLOSING int overlay = -1;
-    if (channel >= 0)
-        slot_receive(&slot, channel, report, &overlay);
+    if (ordered)
+        slot_receive(&slot, report, &overlay);
     slot_clear(&slot);
-    return channel >= 0;
+    return ordered;
 }
 
 static bool allot_and_execute(struct brief *brief, const struct site *site, struct report *report,

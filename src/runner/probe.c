@@ -1,7 +1,6 @@
 /* runner_probe: finds out by trying, and only then looks for the reason. */
 #include "runner/runner.h"
 
-#include "files/disk.h"
 #include "runner/folder.h"
 #include "sandbox/slot.h"
 
@@ -36,13 +35,12 @@ static bool try_run(const struct site *site, const struct folder *folder, const 
         return false;
     struct order order = {.limits = *limits};
     memcpy(order.folder, folder->name, FOLDER_NAME_SIZE);
-    CLOSING int channel = slot_order(&slot, &order, (char *[]){"true", NULL},
-                                     (char *[]){"PATH=" SYSTEM_PATH, NULL}, error);
     bool ran = false;
-    if (channel >= 0) {
+    if (slot_order(&slot, &order, (char *[]){"true", NULL}, (char *[]){"PATH=" SYSTEM_PATH, NULL},
+                   error)) {
         struct report report;
         int overlay;
-        bool answered = slot_receive(&slot, channel, &report, &overlay);
+        bool answered = slot_receive(&slot, &report, &overlay);
         g_autofree char *complaint = answered ? NULL : slot_complaint(&slot);
         ran = result_succeeded(&report.result);
         if (!ran)

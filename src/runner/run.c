@@ -31,7 +31,7 @@ struct run {
     struct folder folder;
     struct allotment allotment;
     struct order order;
-    struct sandbox_run *execution;
+    struct berth *execution;
     struct brokered_run *brokered; /* In place of `execution`. */
     GError *error;                 /* Of work on a thread. */
     struct report report;

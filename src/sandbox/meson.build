@@ -15,6 +15,7 @@ program_parts += {
       'helper/census.c',
       'helper/command.c',
       'helper/confine.c',
+      'helper/fingerprint.c',
       'helper/main.c',
       'helper/meter.c',
       'helper/stream.c',

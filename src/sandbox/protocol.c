@@ -8,41 +8,38 @@
 
 union attachment {
     struct cmsghdr header;
-    char space[CMSG_SPACE(PACKET_DESCRIPTORS_MAX * sizeof(int))];
+    char space[CMSG_SPACE(sizeof(int))];
 };
 
-bool packet_send(int socket, const void *packet, size_t size, const int *descriptors,
-                 size_t count) {
+bool packet_send(int socket, const void *packet, size_t size, int descriptor) {
     struct iovec part = {(void *)packet, size};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     union attachment attachment = {.space = {0}};
-    if (count > 0) {
+    if (descriptor >= 0) {
         attachment.header.cmsg_level = SOL_SOCKET;
         attachment.header.cmsg_type = SCM_RIGHTS;
-        attachment.header.cmsg_len = CMSG_LEN(count * sizeof(int));
-        memcpy(CMSG_DATA(&attachment.header), descriptors, count * sizeof(int));
+        attachment.header.cmsg_len = CMSG_LEN(sizeof descriptor);
+        memcpy(CMSG_DATA(&attachment.header), &descriptor, sizeof descriptor);
         message.msg_control = &attachment;
-        message.msg_controllen = CMSG_SPACE(count * sizeof(int));
+        message.msg_controllen = sizeof attachment;
     }
     return sendmsg(socket, &message, MSG_NOSIGNAL) == (ssize_t)size;
 }
 
-bool packet_receive(int socket, void *packet, size_t size, int *descriptors, size_t count) {
-    struct iovec part = {packet, size};
+ssize_t packet_receive(int socket, void *packet, size_t capacity, int *descriptor) {
+    struct iovec part = {packet, capacity};
     union attachment attachment;
     struct msghdr message = {
         .msg_iov = &part,
         .msg_iovlen = 1,
         .msg_control = &attachment,
-        .msg_controllen = CMSG_LEN(count * sizeof(int)),
+        .msg_controllen = CMSG_LEN(sizeof *descriptor),
     };
-    for (size_t i = 0; i < count; i++)
-        descriptors[i] = -1;
+    *descriptor = -1;
     ssize_t received = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
     if (received > 0 && CMSG_FIRSTHDR(&message))
-        memcpy(descriptors, CMSG_DATA(&attachment.header),
-               attachment.header.cmsg_len - CMSG_LEN(0));
-    return received == (ssize_t)size;
+        memcpy(descriptor, CMSG_DATA(&attachment.header), sizeof *descriptor);
+    return received;
 }
 
 bool report_fail(struct report *report, enum outcome outcome, const char *format, ...) {

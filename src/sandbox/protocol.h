@@ -1,9 +1,9 @@
 /* What the daemon and souk-sandbox, its helper, say to each other. Both come from one build.
  *
- * The helper's standard input is a packet socket. Each packet is a `struct order` with two
- * descriptors: a file of NUL-terminated strings (arguments, then environment), and a socket for
- * this run alone. The helper answers there with one report. The run is killed as soon as the
- * daemon shuts that socket or dies. */
+ * The helper's standard input is a packet socket. Its first packet brings a file, in which the
+ * daemon then leaves each order's strings, NUL-terminated: arguments, then environment. The helper
+ * answers each `struct order` with one report. Meanwhile, any packet or the socket's end kills the
+ * run; a stop that comes too late is ignored. */
 #pragma once
 
 #include "market/result.h"
@@ -33,7 +33,7 @@ struct order {
     char folder[FOLDER_NAME_SIZE];
     struct limits limits;
     uint64_t input_bytes; /* The part of the disk limit that was added for the inputs. */
-    uint32_t argument_count, variable_count;
+    uint32_t argument_count, variable_count, string_bytes;
     bool has_stdin, has_lent;
     bool normal_priority;
 };
@@ -53,11 +53,13 @@ struct report {
     struct stream_report streams[RUN_STREAMS];
 };
 
-enum { PACKET_DESCRIPTORS_MAX = 2 };
+/* The first packet, and a stop, are one byte long. */
+enum { PACKET_SHORT_BYTES = 1 };
 
-bool packet_send(int socket, const void *packet, size_t size, const int *descriptors, size_t count);
-/* True for a packet of exactly `size`. Descriptors are close-on-exec; those not sent are -1. */
-bool packet_receive(int socket, void *packet, size_t size, int *descriptors, size_t count);
+/* `descriptor` goes along, unless it is -1. */
+bool packet_send(int socket, const void *packet, size_t size, int descriptor);
+/* Returns as recv does. `descriptor` is close-on-exec, or -1 if none came. */
+ssize_t packet_receive(int socket, void *packet, size_t capacity, int *descriptor);
 
 /* Sets the outcome and its detail, unless an earlier call has. Returns false. */
 bool report_fail(struct report *report, enum outcome outcome, const char *format, ...)

@@ -3,33 +3,24 @@
 #include "sandbox/slot.h"
 
 #include <event2/event.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 static const struct timeval linger = {.tv_sec = 10};
 /* On a busy machine, a sandbox would take seconds to start at the lowest share of the CPU. */
 static const struct timeval head_start = {.tv_sec = 1};
 static const struct timeval yield_retry = {.tv_usec = 100000};
 
-struct berth;
-
-struct sandbox_run {
-    int channel; /* -1 while the berth is idle. */
-    struct event *answered;
-    sandbox_ended *ended;
-    void *owner;
-};
-
 /* A slot in the pool. It is freed when its helper has exited and it has no run. */
 struct berth {
     struct sandbox *sandbox;
     struct slot slot;
     char *key;
-    struct event *exit;
+    struct event *answer, *exit;
     bool yields;
     struct event *yield; /* Tells the kernel of a change in that. NULL until the first. */
     bool dismissed, exited;
-    struct sandbox_run run;
+    sandbox_ended *ended; /* NULL while it has no run. */
+    void *owner;
+    bool stopping;
 };
 
 struct sandbox {
@@ -51,16 +42,9 @@ static void dismiss(struct berth *berth) {
     slot_dismiss(&berth->slot);
 }
 
-static void close_channel(struct sandbox_run *run) {
-    if (run->channel < 0)
-        return;
-    event_free(run->answered);
-    close(run->channel);
-    run->channel = -1;
-}
-
 static void berth_free(struct berth *berth) {
     g_queue_remove(&berth->sandbox->berths, berth);
+    event_free(berth->answer);
     event_free(berth->exit);
     g_clear_pointer(&berth->yield, event_free);
     slot_clear(&berth->slot);
@@ -73,8 +57,34 @@ static void on_exit_of_helper(evutil_socket_t process, short what, void *owner) 
     struct berth *berth = owner;
     berth->exited = true;
     dismiss(berth);
-    if (berth->run.channel < 0)
+    if (!berth->ended)
         berth_free(berth);
+}
+
+static void release_berth(struct berth *berth) {
+    evtimer_add(berth->sandbox->trim, &linger);
+    if (berth->exited)
+        berth_free(berth);
+    else if (!berth->dismissed)
+        g_queue_push_head(&berth->sandbox->idle, berth);
+}
+
+static void on_answer(evutil_socket_t control, short what, void *owner) {
+    (void)control, (void)what;
+    struct berth *berth = owner;
+    sandbox_ended *ended = berth->ended;
+    void *run_owner = berth->owner;
+    struct report report;
+    int overlay;
+    if (!slot_receive(&berth->slot, &report, &overlay)) {
+        event_del(berth->answer);
+        dismiss(berth);
+    }
+    if (!ended)
+        return;
+    berth->ended = NULL;
+    release_berth(berth);
+    ended(run_owner, &report, overlay);
 }
 
 static struct berth *berth_new(struct sandbox *sandbox, const struct view *view, GError **error) {
@@ -82,8 +92,9 @@ static struct berth *berth_new(struct sandbox *sandbox, const struct view *view,
     if (!slot_start(&slot, view, sandbox->site, error))
         return NULL;
     struct berth *berth = g_new(struct berth, 1);
-    *berth =
-        (struct berth){.sandbox = sandbox, .slot = slot, .key = view_key(view), .run.channel = -1};
+    *berth = (struct berth){.sandbox = sandbox, .slot = slot, .key = view_key(view)};
+    berth->answer = event_new(sandbox->base, slot.control, EV_READ | EV_PERSIST, on_answer, berth);
+    event_add(berth->answer, NULL);
     berth->exit = event_new(sandbox->base, slot.process, EV_READ, on_exit_of_helper, berth);
     event_add(berth->exit, NULL);
     g_queue_push_tail(&sandbox->berths, berth);
@@ -127,11 +138,8 @@ struct sandbox *sandbox_new(struct event_base *base, const struct site *site) {
 void sandbox_free(struct sandbox *sandbox) {
     if (!sandbox)
         return;
-    for (GList *link = sandbox->berths.head; link; link = link->next) {
-        struct berth *berth = link->data;
-        close_channel(&berth->run);
-        dismiss(berth);
-    }
+    for (GList *link = sandbox->berths.head; link; link = link->next)
+        dismiss(link->data);
     while (sandbox->berths.length > 0)
         berth_free(g_queue_peek_head(&sandbox->berths));
     event_free(sandbox->trim);
@@ -175,45 +183,25 @@ static void set_yielding(struct berth *berth, bool yields) {
     evtimer_add(berth->yield, yields ? &head_start : &yield_retry);
 }
 
-static void release_berth(struct berth *berth) {
-    evtimer_add(berth->sandbox->trim, &linger);
-    if (berth->exited)
-        berth_free(berth);
-    else if (!berth->dismissed)
-        g_queue_push_head(&berth->sandbox->idle, berth);
-}
-
-static void on_answer(evutil_socket_t channel, short what, void *owner) {
-    (void)what;
-    struct berth *berth = owner;
-    struct sandbox_run run = berth->run;
-    struct report report;
-    int overlay;
-    if (!slot_receive(&berth->slot, channel, &report, &overlay))
-        dismiss(berth);
-    close_channel(&berth->run);
-    release_berth(berth);
-    run.ended(run.owner, &report, overlay);
-}
-
-struct sandbox_run *sandbox_start(struct sandbox *sandbox, const struct view *view,
-                                  struct order order, char *const *argv, char *const *environment,
-                                  sandbox_ended *ended, void *owner, GError **error) {
+struct berth *sandbox_start(struct sandbox *sandbox, const struct view *view, struct order order,
+                            char *const *argv, char *const *environment, sandbox_ended *ended,
+                            void *owner, GError **error) {
     struct berth *berth = take_berth(sandbox, view, error);
     if (!berth)
         return NULL;
     set_yielding(berth, !order.normal_priority);
-    int channel = slot_order(&berth->slot, &order, argv, environment, error);
-    if (channel < 0) {
+    if (!slot_order(&berth->slot, &order, argv, environment, error)) {
         release_berth(berth);
         return NULL;
     }
-    struct event *answered = event_new(sandbox->base, channel, EV_READ, on_answer, berth);
-    event_add(answered, NULL);
-    berth->run = (struct sandbox_run){channel, answered, ended, owner};
-    return &berth->run;
+    berth->ended = ended;
+    berth->owner = owner;
+    berth->stopping = false;
+    return berth;
 }
 
-void sandbox_stop(struct sandbox_run *run) {
-    shutdown(run->channel, SHUT_WR);
+void sandbox_stop(struct berth *berth) {
+    if (!berth->stopping)
+        slot_stop(&berth->slot);
+    berth->stopping = true;
 }

@@ -7,7 +7,7 @@
 
 struct event_base;
 struct sandbox;
-struct sandbox_run;
+struct berth; /* One sandbox, with at most one run. */
 
 /* `site` outlives it. */
 struct sandbox *sandbox_new(struct event_base *base, const struct site *site);
@@ -23,9 +23,9 @@ void sandbox_forget_views(struct sandbox *sandbox);
  * working folder as the run saw it, for the callee to close. */
 typedef void sandbox_ended(void *owner, const struct report *report, int overlay);
 
-/* The run lasts until `ended`. NULL on failure. */
-struct sandbox_run *sandbox_start(struct sandbox *sandbox, const struct view *view,
-                                  struct order order, char *const *argv, char *const *environment,
-                                  sandbox_ended *ended, void *owner, GError **error);
+/* Returns where it runs, which may be used until `ended`. NULL on failure. */
+struct berth *sandbox_start(struct sandbox *sandbox, const struct view *view, struct order order,
+                            char *const *argv, char *const *environment, sandbox_ended *ended,
+                            void *owner, GError **error);
 /* Kills it. `ended` still comes. */
-void sandbox_stop(struct sandbox_run *run);
+void sandbox_stop(struct berth *berth);

@@ -43,9 +43,12 @@ static bool launch(struct slot *slot, const struct command_line *line, GError **
     const char *program = line->words->pdata[0];
     int ends[2];
     slot->log = memory_file("", 0);
-    if (slot->log < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    slot->strings = memory_file("", 0);
+    if (slot->log < 0 || slot->strings < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return sandbox_fail(error, "cannot start %s", program);
     slot->control = ends[0];
+    packet_send(slot->control, "", PACKET_SHORT_BYTES, slot->strings);
     int status = spawn(slot, line, ends[1]);
     close(ends[1]);
     errno = status;
@@ -56,7 +59,7 @@ static bool launch(struct slot *slot, const struct command_line *line, GError **
 
 bool slot_start(struct slot *slot, const struct view *view, const struct site *site,
                 GError **error) {
-    *slot = (struct slot){.process = -1, .control = -1, .log = -1};
+    *slot = (struct slot){.process = -1, .control = -1, .log = -1, .strings = -1};
     struct command_line line;
     bool started = view_command_line(view, site, &line, error) && launch(slot, &line, error);
     command_line_clear(&line);
@@ -67,18 +70,17 @@ bool slot_start(struct slot *slot, const struct view *view, const struct site *s
 
 void slot_dismiss(struct slot *slot) {
     if (slot->control >= 0)
-        close(slot->control);
-    slot->control = -1;
+        shutdown(slot->control, SHUT_WR);
 }
 
 void slot_clear(struct slot *slot) {
     slot_dismiss(slot);
     if (slot->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(slot->pid, NULL, 0));
-    if (slot->process >= 0)
-        close(slot->process);
-    if (slot->log >= 0)
-        close(slot->log);
+    const int descriptors[] = {slot->process, slot->control, slot->log, slot->strings};
+    for (size_t i = 0; i < G_N_ELEMENTS(descriptors); i++)
+        if (descriptors[i] >= 0)
+            close(descriptors[i]);
 }
 
 bool slot_yield(const struct slot *slot, bool yields) {
@@ -98,24 +100,21 @@ static uint32_t append_strings(GString *out, char *const *list) {
     return count;
 }
 
-int slot_order(struct slot *slot, struct order *order, char *const *argv, char *const *environment,
-               GError **error) {
+bool slot_order(struct slot *slot, struct order *order, char *const *argv, char *const *environment,
+                GError **error) {
     g_autoptr(GString) text = g_string_sized_new(512);
     order->argument_count = append_strings(text, argv);
     order->variable_count = append_strings(text, environment);
-    int strings = memory_file(text->str, text->len);
-    int ends[2];
-    if (strings < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
-        sandbox_fail(error, "cannot hand a run to its sandbox");
-        ends[0] = -1;
-    } else {
-        /* If this fails, the channel ends without a report, as when the helper dies later. */
-        packet_send(slot->control, order, sizeof *order, (int[]){strings, ends[1]}, 2);
-        close(ends[1]);
-    }
-    if (strings >= 0)
-        close(strings);
-    return ends[0];
+    order->string_bytes = text->len;
+    if (pwrite(slot->strings, text->str, text->len, 0) != (ssize_t)text->len)
+        return sandbox_fail(error, "cannot hand a run to its sandbox");
+    /* If this fails, the socket ends without a report, as when the helper dies later. */
+    packet_send(slot->control, order, sizeof *order, -1);
+    return true;
+}
+
+void slot_stop(struct slot *slot) {
+    packet_send(slot->control, "", PACKET_SHORT_BYTES, -1);
 }
 
 char *slot_complaint(const struct slot *slot) {
@@ -125,8 +124,9 @@ char *slot_complaint(const struct slot *slot) {
     return g_strdup(g_strstrip(text));
 }
 
-bool slot_receive(struct slot *slot, int channel, struct report *report, int *overlay) {
-    bool received = packet_receive(channel, report, sizeof *report, overlay, 1);
+bool slot_receive(struct slot *slot, struct report *report, int *overlay) {
+    bool received =
+        packet_receive(slot->control, report, sizeof *report, overlay) == sizeof *report;
     g_autofree char *detail =
         received ? g_strndup(report->result.detail, REASON_SIZE) : slot_complaint(slot);
     if (!received)

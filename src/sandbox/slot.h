@@ -7,13 +7,14 @@
 struct slot {
     pid_t pid;
     int process; /* Readable once it has exited. */
-    int control, log;
+    int control; /* Readable once there is a report, or the helper has died. */
+    int log, strings;
 };
 
 /* Does not wait for the sandbox to be ready: orders queue until it is. */
 bool slot_start(struct slot *slot, const struct view *view, const struct site *site,
                 GError **error);
-/* Has the helper exit. In a sandbox that kills its run; any other ends when its channel closes. */
+/* Has the helper kill its run and exit. */
 void slot_dismiss(struct slot *slot);
 /* Dismisses the helper and waits for it. */
 void slot_clear(struct slot *slot);
@@ -23,11 +24,13 @@ void slot_clear(struct slot *slot);
  * again later, since the kernel takes ten such requests a second. */
 bool slot_yield(const struct slot *slot, bool yields);
 
-/* Fills in the order's counts. Returns the run's channel, or -1. */
-int slot_order(struct slot *slot, struct order *order, char *const *argv, char *const *environment,
-               GError **error);
-/* Waits for the report on `channel`, or makes one that says why the helper died, and returns
- * false. `overlay` is a descriptor for the caller to close, or -1. */
-bool slot_receive(struct slot *slot, int channel, struct report *report, int *overlay);
+/* Fills in the order's counts. There is one order at a time, until its report is received. */
+bool slot_order(struct slot *slot, struct order *order, char *const *argv, char *const *environment,
+                GError **error);
+/* Kills the run. Its report still comes. */
+void slot_stop(struct slot *slot);
+/* Waits for the report, or makes one that says why the helper died, and returns false. `overlay` is
+ * a descriptor for the caller to close, or -1. */
+bool slot_receive(struct slot *slot, struct report *report, int *overlay);
 /* The last thing that the helper or bubblewrap complained of. Free with g_free. */
 char *slot_complaint(const struct slot *slot);

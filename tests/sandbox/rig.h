@@ -20,7 +20,7 @@ struct rig {
     struct folder folder; /* Made if it is none. */
 
     /* Of the last run. */
-    struct sandbox_run *run;
+    struct berth *run;
     struct report report;
     int overlay;
     GString *out, *err;

@@ -124,6 +124,18 @@ static void test_a_stop_in_the_first_moments_works(void **state) {
     assert_false(sleeper_exists(rig));
 }
 
+static void test_a_late_stop_spares_the_next_run(void **state) {
+    struct rig *rig = *state;
+    for (int delay_us = 0; delay_us < 30000; delay_us += 3000) {
+        rig_start(rig, (char *[]){"true", NULL});
+        g_usleep(delay_us);
+        sandbox_stop(rig->run);
+        rig_finish(rig);
+        assert_string_equal(rig_run(rig, "echo whole"), "whole\n");
+        assert_ended(rig, OUTCOME_EXITED, 0);
+    }
+}
+
 static void test_nothing_outlives_the_sandbox(void **state) {
     struct rig *rig = *state;
     start_sleepers(rig, "sleep 600");
@@ -175,6 +187,7 @@ int main(void) {
         BOTH_WAYS(test_nothing_outlives_a_run),
         BOTH_WAYS(test_nothing_outlives_a_stop),
         BOTH_WAYS(test_a_stop_in_the_first_moments_works),
+        BOTH_WAYS(test_a_late_stop_spares_the_next_run),
         BOTH_WAYS(test_nothing_outlives_the_sandbox),
         BOTH_WAYS(test_only_an_untouched_folder_may_be_used_again),
     };

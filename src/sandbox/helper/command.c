@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -31,15 +30,12 @@ static char *point_at_strings(char **list, size_t count, char *next) {
 }
 
 bool command_read(struct command *command, const struct order *order, int strings) {
-    struct stat status;
-    if (fstat(strings, &status) < 0)
-        return false;
     size_t pointers = (size_t)order->argument_count + order->variable_count + 2;
-    command->argv = malloc(pointers * sizeof(char *) + status.st_size);
+    command->argv = malloc(pointers * sizeof(char *) + order->string_bytes);
     if (!command->argv)
         return false;
     char *text = (char *)(command->argv + pointers);
-    if (pread(strings, text, status.st_size, 0) != status.st_size)
+    if (pread(strings, text, order->string_bytes, 0) != order->string_bytes)
         return false;
     command->environment = command->argv + order->argument_count + 1;
     text = point_at_strings(command->argv, order->argument_count, text);

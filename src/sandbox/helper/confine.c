@@ -71,9 +71,11 @@ void confine_abstract_sockets(void) {
     close(ruleset);
 }
 
-pid_t confine_fork(void) {
-    unsigned long flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | SIGCHLD;
-    return syscall(SYS_clone, flags, NULL, NULL, NULL, NULL);
+bool confine_call(int (*function)(void *argument), void *argument) {
+    static _Alignas(16) char stack[1 << 20];
+    int namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC;
+    return clone(function, stack + sizeof stack, namespaces | CLONE_VM | CLONE_VFORK | SIGCHLD,
+                 argument) > 0;
 }
 
 static bool map_id(const char *path, unsigned outside) {

@@ -11,8 +11,10 @@ bool confine_drop_root(uid_t user, struct report *report);
  * seller's network would reach the seller's. Kernels before 6.12 cannot prevent that. */
 void confine_abstract_sockets(void);
 
-/* As fork, but the child is pid 1 of fresh user, pid, mount and ipc namespaces. */
-pid_t confine_fork(void);
+/* Calls `function` in a child that is pid 1 of fresh user, pid, mount and ipc namespaces, and waits
+ * until that returns or is killed. They share memory, which would be costly to copy for each run.
+ * False, with errno set, if there is no child. */
+bool confine_call(int (*function)(void *argument), void *argument);
 /* In that child, before its order is known. `user` and `group` are the parent's. */
 bool confine_prepare(uid_t user, gid_t group, struct report *report);
 

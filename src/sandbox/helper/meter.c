@@ -124,15 +124,16 @@ static bool disk_is_full(int folder) {
     return fstatvfs(folder, &disk) == 0 && disk.f_bavail * disk.f_frsize < DISK_FULL_BYTES;
 }
 
-bool meter_finish(struct meter *meter) {
+void meter_finish(struct meter *meter, bool empty) {
     const struct result *result = &meter->report->result;
     meter->unlinked_bytes = 0;
-    survey_begin(&meter->survey, meter->folder);
+    survey_clear(&meter->survey);
+    if (!empty)
+        survey_begin(&meter->survey, meter->folder);
     survey_continue(&meter->survey, UINT64_MAX);
     judge_disk(meter);
     if (result->outcome == OUTCOME_SIGNALLED && result->code == SIGXFSZ)
         breach(meter, OUTCOME_DISK_LIMIT, meter->limits->disk_bytes - meter->input_bytes);
     if (!result_succeeded(result) && disk_is_full(meter->folder))
         report_fail(meter->report, OUTCOME_SELLER_FAULT, "the seller's disk is full");
-    return meter->survey.bytes == 0;
 }

@@ -24,5 +24,5 @@ void meter_count_output(struct meter *meter, uint64_t bytes);
 int64_t meter_check(struct meter *meter);
 /* The command has failed, perhaps because the kernel refused it a process or memory. */
 void meter_check_processes(struct meter *meter);
-/* Once every process is gone. Returns whether the run's folders are empty. */
-bool meter_finish(struct meter *meter);
+/* Once every process is gone. `empty`: the run's folders are known to hold nothing. */
+void meter_finish(struct meter *meter, bool empty);

@@ -7,19 +7,18 @@
 enum { CHUNK_BYTES = 256 * 1024 };
 
 int stream_open(struct stream *stream, int folder, const char *name, struct stream_report *report) {
-    *stream =
-        (struct stream){.pipe = -1, .folder = folder, .file = -1, .name = name, .report = report};
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    stream->pipe = ends[0];
-    return ends[1];
+    int ends[2] = {-1, -1};
+    if (pipe2(ends, O_CLOEXEC) == 0)
+        fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    *stream = (struct stream){ends[0], ends[1], folder, .file = -1, .name = name, .report = report};
+    return stream->inlet;
 }
 
 void stream_close(struct stream *stream) {
-    if (stream->pipe >= 0)
-        close(stream->pipe);
+    if (stream->outlet >= 0) {
+        close(stream->outlet);
+        close(stream->inlet);
+    }
     if (stream->file >= 0)
         close(stream->file);
 }
@@ -48,18 +47,11 @@ bool stream_publish(struct stream *stream) {
 
 ssize_t stream_pump(struct stream *stream) {
     static uint8_t chunk[CHUNK_BYTES];
-    if (stream->pipe < 0)
-        return 0;
-    ssize_t size = read(stream->pipe, chunk, sizeof chunk);
-    if (size < 0)
-        return errno == EAGAIN ? 0 : -1;
-    if (size == 0) {
-        close(stream->pipe);
-        stream->pipe = -1;
-        return 0;
-    }
+    ssize_t size = stream->outlet < 0 ? 0 : read(stream->outlet, chunk, sizeof chunk);
+    if (size <= 0)
+        return size == 0 || errno == EAGAIN ? 0 : -1;
     if (stream->size < CHUNK_BYTES && stream->size + size >= CHUNK_BYTES)
-        fcntl(stream->pipe, F_SETPIPE_SZ, CHUNK_BYTES);
+        fcntl(stream->outlet, F_SETPIPE_SZ, CHUNK_BYTES);
     stream->size += size;
     if (stream->file >= 0 || stream->size > STREAM_HELD_BYTES)
         return stream_publish(stream) && write_all(stream->file, chunk, size) ? size : -1;

@@ -5,14 +5,16 @@
 #include "sandbox/protocol.h"
 
 struct stream {
-    int pipe; /* -1 once every writer has closed it. */
+    /* The pipe's ends. The inlet stays open, so that a command's exit wakes the helper only once.
+     */
+    int outlet, inlet;
     int folder, file;
     const char *name;
     uint64_t size;
     struct stream_report *report;
 };
 
-/* Returns the end to write to, or -1. Close the stream either way. */
+/* Returns the inlet, or -1. Close the stream either way. */
 int stream_open(struct stream *stream, int folder, const char *name, struct stream_report *report);
 void stream_close(struct stream *stream);
 

@@ -3,114 +3,78 @@
 #include "sandbox/helper/census.h"
 #include "sandbox/helper/command.h"
 #include "sandbox/helper/confine.h"
+#include "sandbox/helper/fingerprint.h"
 #include "sandbox/helper/meter.h"
 #include "sandbox/helper/stream.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 enum { LIVE_AFTER_US = 100000 }; /* Nobody follows a shorter run, so its output stays in memory. */
 
 struct supervisor {
-    const struct assignment *assignment;
+    const struct station *station;
+    struct order order;
     struct report *report;
-    int folder, overlay, child_signals;
-    struct command command;
+    int folder, overlay;
     pid_t pid; /* The command's; 0 once it has ended. */
     struct stream streams[RUN_STREAMS];
     struct meter meter;
 };
-
-/* Whatever a run could change of an empty folder, for the next run to find. The change time alone
- * would miss a change within one tick of the kernel's clock. */
-struct fingerprint {
-    int64_t changed_s, changed_ns, modified_s, mode, attribute_bytes, flags;
-};
-
-static struct fingerprint fingerprint_of(int parent, const char *name) {
-    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct stat status = {0};
-    if (folder < 0)
-        return (struct fingerprint){0};
-    int flags = 0;
-    fstat(folder, &status);
-    ioctl(folder, FS_IOC_GETFLAGS, &flags);
-    struct fingerprint fingerprint = {status.st_ctim.tv_sec,       status.st_ctim.tv_nsec,
-                                      status.st_mtim.tv_sec,       status.st_mode,
-                                      flistxattr(folder, NULL, 0), flags};
-    close(folder);
-    return fingerprint;
-}
-
-static void take_fingerprints(int folder, struct fingerprint fingerprints[static 2]) {
-    fingerprints[0] = fingerprint_of(folder, FOLDER_WORK);
-    fingerprints[1] = fingerprint_of(folder, FOLDER_TMP);
-}
 
 static void close_if_open(int descriptor) {
     if (descriptor >= 0)
         close(descriptor);
 }
 
-static int open_stdin(const struct assignment *assignment, struct report *report) {
-    if (assignment->order.has_stdin && assignment->confined)
+static int open_stdin(const struct supervisor *supervisor) {
+    struct report *report = supervisor->report;
+    if (supervisor->order.has_stdin && supervisor->station->confined)
         return confine_open_stdin(report);
-    int file = open(assignment->order.has_stdin ? FOLDER_STDIN : "/dev/null", O_RDONLY | O_CLOEXEC);
+    int file = open(supervisor->order.has_stdin ? FOLDER_STDIN : "/dev/null", O_RDONLY | O_CLOEXEC);
     if (file < 0)
         report_errno(report, "open standard input");
     return file;
 }
 
 static bool enter_work(struct supervisor *supervisor) {
-    const struct assignment *assignment = supervisor->assignment;
+    const struct station *station = supervisor->station;
     struct report *report = supervisor->report;
-    if (!assignment->confined)
+    if (!station->confined)
         return chdir(FOLDER_WORK) == 0 || report_errno(report, "enter the working folder");
-    if (!confine_enter(&assignment->order, assignment->late_mounts, report))
+    if (!confine_enter(&supervisor->order, station->late_mounts, report))
         return false;
-    if (assignment->order.has_lent)
+    if (supervisor->order.has_lent)
         supervisor->overlay = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return true;
 }
 
-static int watch_children(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 static void start(struct supervisor *supervisor) {
-    const struct assignment *assignment = supervisor->assignment;
+    const struct station *station = supervisor->station;
+    const struct order *order = &supervisor->order;
     struct report *report = supervisor->report;
-    struct command *command = &supervisor->command;
-    int *descriptors = command->descriptors;
-    descriptors[0] = open_stdin(assignment, report);
+    struct command command = {
+        .descriptors = {open_stdin(supervisor)},
+        .limits = &order->limits,
+        .confined = station->confined,
+        .normal_priority = order->normal_priority,
+    };
     for (int i = 0; i < RUN_STREAMS; i++)
-        descriptors[1 + i] = stream_open(&supervisor->streams[i], supervisor->folder,
-                                         FOLDER_STREAM(i), &report->streams[i]);
-    supervisor->child_signals = watch_children();
-    if (descriptors[1] < 0 || descriptors[2] < 0 || supervisor->child_signals < 0 ||
-        !command_read(command, &assignment->order, assignment->strings))
+        command.descriptors[1 + i] = stream_open(&supervisor->streams[i], supervisor->folder,
+                                                 FOLDER_STREAM(i), &report->streams[i]);
+    if (command.descriptors[1] < 0 || command.descriptors[2] < 0 ||
+        !command_read(&command, order, station->strings))
         report_errno(report, "prepare the command");
-    meter_start(&supervisor->meter, &assignment->order, command->confined, supervisor->folder,
-                report);
+    meter_start(&supervisor->meter, order, station->confined, supervisor->folder, report);
     if (!report_failed(report) && enter_work(supervisor))
-        supervisor->pid = command_start(command, report);
-    for (int i = 0; i < 3; i++)
-        close_if_open(descriptors[i]);
-    command_clear(command);
+        supervisor->pid = command_start(&command, report);
+    close_if_open(command.descriptors[STDIN_FILENO]);
+    command_clear(&command);
 }
 
 static int64_t micros(struct timeval time) {
@@ -157,10 +121,10 @@ static bool pump(struct supervisor *supervisor, struct stream *stream) {
 static void wait_for_news(struct supervisor *supervisor, int64_t until_us) {
     enum { STOP = RUN_STREAMS, CHILDREN, WATCH_COUNT };
     struct pollfd watches[WATCH_COUNT] = {
-        {.fd = supervisor->streams[0].pipe, .events = POLLIN},
-        {.fd = supervisor->streams[1].pipe, .events = POLLIN},
-        [STOP] = {.fd = supervisor->assignment->channel, .events = POLLIN},
-        [CHILDREN] = {.fd = supervisor->child_signals, .events = POLLIN},
+        {.fd = supervisor->streams[0].outlet, .events = POLLIN},
+        {.fd = supervisor->streams[1].outlet, .events = POLLIN},
+        [STOP] = {.fd = STDIN_FILENO, .events = POLLIN},
+        [CHILDREN] = {.fd = supervisor->station->child_signals, .events = POLLIN},
     };
     int64_t wait_us = MAX(0, until_us - meter_now_us());
     poll(watches, WATCH_COUNT, (int)((wait_us + 999) / 1000));
@@ -169,7 +133,7 @@ static void wait_for_news(struct supervisor *supervisor, int64_t until_us) {
             pump(supervisor, &supervisor->streams[i]);
     }
     struct signalfd_siginfo signal;
-    if (watches[CHILDREN].revents && read(supervisor->child_signals, &signal, sizeof signal) > 0) {
+    if (watches[CHILDREN].revents && read(watches[CHILDREN].fd, &signal, sizeof signal) > 0) {
         bool others_left = reap_ended(supervisor);
         if (supervisor->pid == 0 && others_left && !result_succeeded(&supervisor->report->result))
             meter_check_processes(&supervisor->meter);
@@ -197,7 +161,7 @@ static void watch(struct supervisor *supervisor) {
 
 static void wind_up(struct supervisor *supervisor) {
     while (reap_ended(supervisor)) {
-        census_kill(supervisor->assignment->confined);
+        census_kill(supervisor->station->confined);
         reap_one(supervisor, 0);
     }
     for (int i = 0; i < RUN_STREAMS; i++) {
@@ -205,43 +169,40 @@ static void wind_up(struct supervisor *supervisor) {
             continue;
         stream_close(&supervisor->streams[i]);
     }
-    close_if_open(supervisor->child_signals);
 }
 
 static void run_in_folder(struct supervisor *supervisor) {
     struct report *report = supervisor->report;
-    struct fingerprint before[2], after[2];
-    take_fingerprints(supervisor->folder, before);
+    struct fingerprint fingerprint;
+    fingerprint_take(&fingerprint, supervisor->folder);
     start(supervisor);
     watch(supervisor);
     wind_up(supervisor);
-    if (meter_finish(&supervisor->meter) && !supervisor->assignment->order.has_stdin &&
-        !supervisor->assignment->order.has_lent && !report->streams[0].in_file &&
-        !report->streams[1].in_file) {
-        take_fingerprints(supervisor->folder, after);
-        report->untouched = memcmp(before, after, sizeof before) == 0;
-    }
+    bool empty = fingerprint_finish(&fingerprint);
+    meter_finish(&supervisor->meter, empty);
+    report->untouched = empty && !supervisor->order.has_stdin && !supervisor->order.has_lent &&
+                        !report->streams[0].in_file && !report->streams[1].in_file;
 }
 
-void supervise(const struct assignment *assignment, struct report *report) {
+static bool receive_order(struct order *order) {
+    ssize_t size;
+    while ((size = read(STDIN_FILENO, order, sizeof *order)) == PACKET_SHORT_BYTES)
+        continue;
+    return size == sizeof *order;
+}
+
+bool supervise_next(const struct station *station, struct report *report) {
     struct supervisor supervisor = {
-        .assignment = assignment,
-        .report = report,
-        .folder = -1,
-        .overlay = -1,
-        .command = {.limits = &assignment->order.limits,
-                    .confined = assignment->confined,
-                    .normal_priority = assignment->order.normal_priority},
-    };
-    if (chdir(assignment->runs) < 0 || chdir(assignment->order.folder) < 0 ||
+        .station = station, .report = report, .folder = -1, .overlay = -1};
+    if (!receive_order(&supervisor.order))
+        return false;
+    if (chdir(station->runs) < 0 || chdir(supervisor.order.folder) < 0 ||
         (supervisor.folder = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         report_errno(report, "open the run's folder");
     if (!report_failed(report))
         run_in_folder(&supervisor);
-    packet_send(assignment->channel, report, sizeof *report, &supervisor.overlay,
-                supervisor.overlay >= 0);
+    bool sent = packet_send(STDIN_FILENO, report, sizeof *report, supervisor.overlay);
     close_if_open(supervisor.overlay);
     close_if_open(supervisor.folder);
-    close(assignment->strings);
-    close(assignment->channel);
+    return sent;
 }

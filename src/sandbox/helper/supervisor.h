@@ -4,13 +4,15 @@
 
 #include "sandbox/protocol.h"
 
-struct assignment {
-    struct order order;
-    int strings, channel; /* The descriptors that came with it. */
-    const char *runs;     /* Where its folder is. */
-    bool confined;        /* This process is the run's own pid 1. */
+/* What all of a helper's runs share. */
+struct station {
+    int strings;       /* The file that holds each order's. */
+    int child_signals; /* A signalfd for SIGCHLD, which is blocked. */
+    const char *runs;  /* Where their folders are. */
+    bool confined;     /* Each is supervised by its own pid 1. */
     char *const *late_mounts;
 };
 
-/* Closes the assignment's descriptors. A `report` that has already failed is just sent. */
-void supervise(const struct assignment *assignment, struct report *report);
+/* Waits for an order, carries it out and sends `report`, which is just sent if it has already
+ * failed. False if the daemon has gone. */
+bool supervise_next(const struct station *station, struct report *report);

@@ -23,10 +23,14 @@ static void descend(struct survey *survey, int parent, const char *name) {
         close(folder);
 }
 
-void survey_begin(struct survey *survey, int run_folder) {
+void survey_clear(struct survey *survey) {
     while (survey->depth > 0)
         closedir(survey->listings[--survey->depth]);
     survey->bytes = survey->largest_bytes = 0;
+}
+
+void survey_begin(struct survey *survey, int run_folder) {
+    survey_clear(survey);
     descend(survey, run_folder, FOLDER_WORK);
     descend(survey, run_folder, FOLDER_TMP);
 }

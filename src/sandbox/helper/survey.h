@@ -16,7 +16,9 @@ struct survey {
     DIR *listings[SURVEY_DEPTH_MAX];
 };
 
-/* Drops a survey in progress and begins anew. A zeroed survey is complete. */
+/* Drops a survey in progress, and its sums. A zeroed or cleared survey is complete. */
+void survey_clear(struct survey *survey);
+/* Clears it and begins anew. */
 void survey_begin(struct survey *survey, int run_folder);
 /* Looks at up to `entries` more. True once complete. */
 bool survey_continue(struct survey *survey, uint64_t entries);
