@@ -14,9 +14,9 @@ char *job_description_text(const json_t *job, struct numbering numbering) {
 
 json_t *job_description(const struct job_view *job) {
     g_autoptr(store_cursor) row =
-        store_query(host_store(job->host),
-                    "SELECT json_extract(description, '$.job') FROM jobs WHERE number = ?");
-    sqlite3_bind_int64(row, 1, job->number);
+        store_select(host_store(job->host),
+                     "SELECT json_extract(description, '$.job') FROM jobs WHERE number = ?",
+                     VALUES(value_integer(job->number)));
     const char *text =
         sqlite3_step(row) == SQLITE_ROW ? (const char *)sqlite3_column_text(row, 0) : NULL;
     json_t *description = text ? json_loads(text, 0, NULL) : NULL;
@@ -24,12 +24,12 @@ json_t *job_description(const struct job_view *job) {
 }
 
 bool job_view_load(struct host *host, int64_t number, struct job_view *job) {
-    g_autoptr(store_cursor) found = store_query(
+    g_autoptr(store_cursor) found = store_select(
         host_store(host),
         "SELECT row, unfinished, ifnull(json_extract(description, '$.numbering[0]'), 1),"
         " ifnull(json_extract(description, '$.numbering[1]'), 1)"
-        " FROM jobs WHERE number = ?");
-    sqlite3_bind_int64(found, 1, number);
+        " FROM jobs WHERE number = ?",
+        VALUES(value_integer(number)));
     struct row row;
     if (sqlite3_step(found) != SQLITE_ROW || !store_column_row(found, 0, &row) ||
         row.job.call.size > CALL_BYTES_MAX)
@@ -81,11 +81,10 @@ const char *job_state_name(const struct job_view *job) {
     return progress->state == JOB_OPEN && !started ? "queued" : names[progress->state];
 }
 
-/* The fate and states are FATE_RUNNING, TASK_OPEN, and from TASK_FAILED on. */
+G_STATIC_ASSERT(FATE_RUNNING == 0 && TASK_OPEN == 0 && TASK_FAILED == 2);
 #define SELECT_TASKS(condition)                                                                    \
-    "SELECT t.task, t.state, t.settled_us, r.row, t.state = 0 AND EXISTS"                          \
-    " (SELECT 1 FROM runs INDEXED BY runs_by_task WHERE job = t.job AND task = t.task AND fate = " \
-    "0), t.first_run"                                                                              \
+    "SELECT t.task, t.state, t.settled_us, r.row, t.state = 0 AND EXISTS (SELECT 1 FROM runs"      \
+    " INDEXED BY runs_by_task WHERE job = t.job AND task = t.task AND fate = 0), t.first_run"      \
     " FROM tasks t LEFT JOIN runs r ON r.job = t.job AND r.run = t.shown_run"                      \
     " WHERE t.job = ?1 AND t.task >= ?2 AND " condition
 
@@ -108,8 +107,7 @@ static void visit_stored(const struct job_view *job, store_cursor *found, task_v
     if (state != TASK_OPEN && sqlite3_column_type(found, 3) != SQLITE_NULL &&
         store_column_row(found, 3, &row) && row.run.has_result) {
         task.shown = &row.run;
-        task.shown_row =
-            (struct bytes){sqlite3_column_blob(found, 3), sqlite3_column_bytes(found, 3)};
+        task.shown_row = store_column_bytes(found, 3);
     }
     if (state != TASK_OPEN) {
         task.state = state == TASK_SUCCEEDED ? "succeeded" : "failed";
@@ -124,11 +122,9 @@ static void visit_stored(const struct job_view *job, store_cursor *found, task_v
 
 static store_cursor *query_tasks(const struct job_view *job, const char *sql, uint32_t from,
                                  uint32_t bound) {
-    store_cursor *found = store_query(host_store(job->host), sql);
-    sqlite3_bind_int64(found, 1, job->number);
-    sqlite3_bind_int64(found, 2, from);
-    sqlite3_bind_int64(found, 3, bound);
-    return found;
+    return store_select(
+        host_store(job->host), sql,
+        VALUES(value_integer(job->number), value_integer(from), value_integer(bound)));
 }
 
 void job_visit_tasks(const struct job_view *job, uint32_t from, uint32_t limit, task_visitor *visit,

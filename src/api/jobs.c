@@ -19,9 +19,10 @@ static json_t *counts_json(const struct job_view *job) {
 
 static json_t *times_json(const struct job_view *job) {
     g_autoptr(store_cursor) row =
-        store_query(host_store(job->host), "SELECT queue_s, execution_s, paid_runs, permanence_s,"
-                                           " succeeded_tasks FROM totals WHERE job = ?");
-    sqlite3_bind_int64(row, 1, job->number);
+        store_select(host_store(job->host),
+                     "SELECT queue_s, execution_s, paid_runs, permanence_s,"
+                     " succeeded_tasks FROM totals WHERE job = ?",
+                     VALUES(value_integer(job->number)));
     sqlite3_step(row);
     double won = sqlite3_column_double(row, 2);
     return json_pack("{so so so}", "queue_s", ratio_json(sqlite3_column_double(row, 0), won),
@@ -63,7 +64,8 @@ static json_t *sellers_words(struct host *host) {
     if (resting)
         return json_sprintf("no known seller is selling now (%s is %s); see `souk peers`",
                             resting->name, profile_state(resting));
-    return json_string("no seller is known; start one with `souk up --sell`");
+    return json_string("no seller is known; start one with `souk up --sell`, or sell here with "
+                       "`souk config set sell yes`");
 }
 
 static json_t *delivery_words(const json_t *delivery) {
@@ -136,18 +138,22 @@ void get_job(struct exchange *exchange) {
         answer_json(exchange, status_json(&job));
 }
 
+/* Each of the conditions has an index. */
+#define LIST_JOBS(which)                                                                           \
+    "SELECT number FROM jobs WHERE " which " AND number < ?1 ORDER BY number DESC LIMIT ?2"
+
 void get_jobs(struct exchange *exchange) {
     int64_t before = INT64_MAX, limit = JOBS_PAGE;
     if (!exchange_number(exchange, "before", INT64_MAX, &before) ||
         !exchange_number(exchange, "limit", JOBS_PAGE, &limit))
         return;
-    g_autoptr(store_cursor) row = store_query(
-        exchange->store,
-        exchange_query(exchange, "kept")
-            ? "SELECT number FROM jobs WHERE NOT mine AND number < ? ORDER BY number DESC LIMIT ?"
-            : "SELECT number FROM jobs WHERE mine AND number < ? ORDER BY number DESC LIMIT ?");
-    sqlite3_bind_int64(row, 1, before);
-    sqlite3_bind_int64(row, 2, limit);
+    bool open = exchange_query(exchange, "open"), kept = exchange_query(exchange, "kept");
+    const char *sql = open   ? LIST_JOBS("unfinished AND mine = ?3")
+                      : kept ? LIST_JOBS("NOT mine")
+                             : LIST_JOBS("mine");
+    g_autoptr(store_cursor) row =
+        store_select(exchange->store, sql,
+                     VALUES(value_integer(before), value_integer(limit), value_integer(!kept)));
     json_t *jobs = json_array();
     struct job_view job;
     while (sqlite3_step(row) == SQLITE_ROW)

@@ -30,7 +30,7 @@ void get_ledger(struct exchange *exchange) {
 }
 
 static json_t *receipt_json(struct host *host, store_cursor *row) {
-    struct bytes encoded = {sqlite3_column_blob(row, 1), sqlite3_column_bytes(row, 1)};
+    struct bytes encoded = store_column_bytes(row, 1);
     struct receipt receipt = {0};
     receipt_read(encoded, &receipt);
     g_autofree char *text = g_base64_encode(encoded.data, encoded.size);
@@ -48,12 +48,12 @@ void get_receipts(struct exchange *exchange) {
         !exchange_number(exchange, "limit", RECEIPTS_PAGE, &limit))
         return;
     /* A peer that sold to itself holds the receipt twice. */
-    g_autoptr(store_cursor) row = store_query(
-        exchange->store, "SELECT number, receipt FROM ledger WHERE number < ?1"
-                         " AND NOT (earned AND peer = ?2) ORDER BY number DESC LIMIT ?3");
-    sqlite3_bind_int64(row, 1, before);
-    store_bind_id(row, 2, &host_identity(exchange->host)->id);
-    sqlite3_bind_int64(row, 3, limit);
+    g_autoptr(store_cursor) row =
+        store_select(exchange->store,
+                     "SELECT number, receipt FROM ledger WHERE number < ?"
+                     " AND NOT (earned AND peer = ?) ORDER BY number DESC LIMIT ?",
+                     VALUES(value_integer(before), value_id(&host_identity(exchange->host)->id),
+                            value_integer(limit)));
     json_t *receipts = json_array();
     while (sqlite3_step(row) == SQLITE_ROW)
         json_array_append_new(receipts, receipt_json(exchange->host, row));
@@ -61,10 +61,8 @@ void get_receipts(struct exchange *exchange) {
 }
 
 static int64_t owed_by(struct store *store, const struct id *peer) {
-    g_autoptr(store_cursor) row =
-        store_query(store, "SELECT earned - spent - settled FROM balances WHERE peer = ?");
-    store_bind_id(row, 1, peer);
-    return sqlite3_step(row) == SQLITE_ROW ? sqlite3_column_int64(row, 0) : 0;
+    return store_number(store, "SELECT earned - spent - settled FROM balances WHERE peer = ?",
+                        VALUES(value_id(peer)));
 }
 
 static void on_settled(void *owner, const GError *error) {

@@ -38,15 +38,14 @@ static json_t *selling_json(struct host *host) {
 
 void get_self(struct exchange *exchange) {
     struct host *host = exchange->host;
-    g_autoptr(store_cursor) open =
-        store_query(exchange->store, "SELECT count(*) FROM jobs WHERE unfinished");
-    sqlite3_step(open);
+    json_int_t open =
+        store_number(exchange->store, "SELECT count(*) FROM jobs WHERE unfinished", NULL);
     json_t *self = profile_json(host_own_profile(host));
-    json_object_update_new(
-        self, json_pack("{si so ss sI sI so}", "pid", (int)getpid(), "home",
-                        bytes_to_json(host_home(host)), "listening", host_listening(host),
-                        "contacts", (json_int_t)dht_contact_count(peer_dht(host_peer(host))),
-                        "open_jobs", sqlite3_column_int64(open, 0), "selling", selling_json(host)));
+    json_object_update_new(self, json_pack("{si so ss sI sI so}", "pid", (int)getpid(), "home",
+                                           bytes_to_json(host_home(host)), "listening",
+                                           host_listening(host), "contacts",
+                                           (json_int_t)dht_contact_count(peer_dht(host_peer(host))),
+                                           "open_jobs", open, "selling", selling_json(host)));
     answer_json(exchange, self);
 }
 

@@ -33,11 +33,10 @@ static bool task_of(struct exchange *exchange, struct named_task *task) {
 }
 
 static json_t *runs_json(const struct named_task *task) {
-    g_autoptr(store_cursor) found = store_query(
+    g_autoptr(store_cursor) found = store_select(
         host_store(task->job.host),
-        "SELECT row FROM runs INDEXED BY runs_by_task WHERE job = ? AND task = ? ORDER BY run");
-    sqlite3_bind_int64(found, 1, task->job.number);
-    sqlite3_bind_int64(found, 2, task->index);
+        "SELECT row FROM runs INDEXED BY runs_by_task WHERE job = ? AND task = ? ORDER BY run",
+        VALUES(value_integer(task->job.number), value_integer(task->index)));
     json_t *runs = json_array();
     struct row row;
     while (sqlite3_step(found) == SQLITE_ROW)

@@ -3,39 +3,66 @@
 #include "host/journal.h"
 #include "host/reserve.h"
 
-enum { PAGE_ROWS = 256, JOBS_PER_ROUND = 10000 };
+enum { PAGE_ROWS = 256, PURGE_ROWS = 1024 };
 #define FIRST_ROUND_US (5 * SECOND_US)
 #define ROUND_US (10 * MINUTE_US)
 
-/* A sweep names what the tables hold one page a turn, so that the loop stays responsive. */
+/* A round deletes a page of rows a commit, and then names the files of those that are left a page a
+ * turn, so that neither other commits nor the loop wait for long. */
 enum stage { STAGE_PACKAGES, STAGE_RESULTS, STAGE_CLAIMS, STAGE_DONE };
 
 struct clearing {
     struct alarm alarm;
-    bool expiring, requested;
+    bool deleting, requested;
     struct sweep *sweep;
     enum stage stage;
-    int64_t job, run; /* The last that the stage has named. */
+    int64_t job, run; /* The last that has been looked at. */
 };
 
 static struct value now_less(const struct host *host, int64_t span_us) {
     return value_integer(host->clock.wall_us - span_us);
 }
 
-/* A job may go once its owner has all of it: the user for ours, the buyer for one that we keep. */
-static void expire(struct host *host) {
+/* A job may go once its owner has all of it: the user for ours, the buyer for one that we keep.
+ * False once every job has been looked at. */
+static bool expire_page(struct host *host) {
+    struct clearing *clearing = host->clearing;
+    int64_t last = store_number(
+        host->store,
+        "SELECT max(number) FROM (SELECT number FROM jobs WHERE number > ? ORDER BY 1 LIMIT ?)",
+        VALUES(value_integer(clearing->job), value_integer(PAGE_ROWS)));
+    if (last == 0)
+        return false;
     const struct config *config = host->config;
     bool crowded = files_counters(host->files).kept_for_others_bytes > config->keep_quota / 2;
     store_write(host->store,
-                "DELETE FROM jobs WHERE number IN (SELECT number FROM jobs WHERE NOT unfinished AND"
-                " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?1"
-                "  ELSE collected >= sequence AND (ended_us < ?1 OR ?2) END"
-                " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number) LIMIT ?3)",
-                VALUES(now_less(host, config->history_us), value_integer(crowded),
-                       value_integer(JOBS_PER_ROUND)));
-    store_write(host->store,
-                "DELETE FROM heads WHERE put_us < ? AND package NOT IN (SELECT package FROM jobs)",
-                VALUES(now_less(host, DAY_US)));
+                "DELETE FROM jobs WHERE number > ?1 AND number <= ?2 AND NOT unfinished AND"
+                " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
+                "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
+                " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)",
+                VALUES(value_integer(clearing->job), value_integer(last),
+                       now_less(host, config->history_us), value_integer(crowded)));
+    /* A page that is not full is the last, however fast new jobs come. */
+    clearing->job = last - clearing->job < PAGE_ROWS ? INT64_MAX : last;
+    return true;
+}
+
+/* False once deleted jobs have left no row behind. */
+static bool purge_page(struct store *store) {
+    static const char *const statements[] = {
+        "DELETE FROM runs WHERE (job, run) IN"
+        " (SELECT job, run FROM forgotten CROSS JOIN runs USING (job) LIMIT ?)",
+        "DELETE FROM tasks WHERE (job, task) IN"
+        " (SELECT job, task FROM forgotten CROSS JOIN tasks USING (job) LIMIT ?)",
+        "DELETE FROM forgotten WHERE job IN (SELECT job FROM forgotten LIMIT ?)"
+        " AND NOT EXISTS (SELECT 1 FROM runs WHERE job = forgotten.job)"
+        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE job = forgotten.job)",
+    };
+    if (!store_number(store, "SELECT 1 FROM forgotten", NULL))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(statements); i++)
+        store_write(store, statements[i], VALUES(value_integer(PURGE_ROWS)));
+    return true;
 }
 
 static bool name_package(struct sweep *sweep, store_cursor *cursor) {
@@ -101,34 +128,58 @@ static bool name_page(struct host *host) {
 }
 
 static void end_round(struct clearing *clearing) {
+    clearing->deleting = false;
     alarm_set(&clearing->alarm, clearing->requested ? SECOND_US : ROUND_US);
 }
 
-static void on_expired(void *owner, const GError *error) {
+static void begin_sweep(void *owner, const GError *error) {
     struct host *host = owner;
     struct clearing *clearing = host->clearing;
-    clearing->expiring = false;
     if (error) {
         end_round(clearing);
         return;
     }
+    clearing->deleting = false;
     clearing->sweep = sweep_begin(host->files, FILES_GRACE_US);
     clearing->stage = STAGE_PACKAGES;
     clearing->job = clearing->run = 0;
     alarm_set(&clearing->alarm, 0);
 }
 
+static void on_page_deleted(void *owner, const GError *error) {
+    struct clearing *clearing = owner;
+    if (error)
+        end_round(clearing);
+    else
+        alarm_set(&clearing->alarm, 0);
+}
+
+static void delete_page(struct host *host) {
+    host_peer(host);
+    if (store_failure(host->store)) {
+        end_round(host->clearing);
+    } else if (purge_page(host->store) || expire_page(host)) {
+        journal_await(host, on_page_deleted, host->clearing);
+    } else {
+        store_write(
+            host->store,
+            "DELETE FROM heads WHERE put_us < ? AND package NOT IN (SELECT package FROM jobs)",
+            VALUES(now_less(host, DAY_US)));
+        journal_await(host, begin_sweep, host);
+    }
+}
+
 static void on_alarm(void *owner) {
     struct host *host = owner;
     struct clearing *clearing = host->clearing;
-    if (!clearing->sweep) {
+    if (clearing->deleting) {
+        delete_page(host);
+    } else if (!clearing->sweep) {
         clearing->requested = false;
-        clearing->expiring = true;
+        clearing->deleting = true;
+        clearing->job = 0;
         reserve_hold(host->home);
-        host_peer(host);
-        if (!store_failure(host->store))
-            expire(host);
-        journal_await(host, on_expired, host);
+        delete_page(host);
     } else if (!name_page(host)) {
         g_warning("no files were cleared, because the state is unreadable; see `souk doctor`");
         g_clear_pointer(&clearing->sweep, sweep_abandon);
@@ -143,7 +194,7 @@ static void on_alarm(void *owner) {
 
 void clearing_request(struct host *host) {
     struct clearing *clearing = host->clearing;
-    if (!clearing->requested && !clearing->sweep && !clearing->expiring)
+    if (!clearing->requested && !clearing->sweep && !clearing->deleting)
         alarm_set(&clearing->alarm, SECOND_US);
     clearing->requested = true;
 }

@@ -27,8 +27,7 @@ static void add(GString *out, const char *name, const char *help, uint64_t value
 }
 
 static uint64_t stored_number(struct host *host, const char *sql) {
-    g_autoptr(store_cursor) cursor = store_query(host->store, sql);
-    return sqlite3_step(cursor) == SQLITE_ROW ? (uint64_t)sqlite3_column_int64(cursor, 0) : 0;
+    return (uint64_t)store_number(host->store, sql, NULL);
 }
 
 static void add_market(GString *out, struct host *host) {

@@ -2,6 +2,10 @@
 
 #include "home/identity.h"
 
+/* The number of the job whose id is the first parameter. It is NULL for a job that has just been
+ * forgotten, whose rows OR IGNORE then drops; they would otherwise fail their commit for good. */
+#define JOB_NUMBER "(SELECT number FROM jobs WHERE id = ?1)"
+
 static void save_receipt(struct store *store, const struct public_key *self, struct bytes encoded,
                          bool earned) {
     struct receipt receipt;
@@ -31,12 +35,13 @@ static void save_job(struct store *store, const struct public_key *self, const s
     struct public_key signer;
     struct terms terms = {0};
     call_read(job->call, &signer, &terms);
+    /* Without its number, each update would draw a new one, and write the counter's page too. */
     store_write(
         store,
-        "INSERT INTO jobs (id, mine, buyer, name, executable, task_count, package, package_bytes,"
-        " keeper, submitted_us, ended_us, state, running, succeeded, failed, paid, sequence,"
-        " collected, handover, wish, unfinished, row)"
-        " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,"
+        "INSERT INTO jobs (number, id, mine, buyer, name, executable, task_count, package,"
+        " package_bytes, keeper, submitted_us, ended_us, state, running, succeeded, failed, paid,"
+        " sequence, collected, handover, wish, unfinished, row) VALUES (" JOB_NUMBER ","
+        " ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,"
         " ?19, ?20, ?21, ?22) ON CONFLICT DO UPDATE SET keeper = ?9, submitted_us = ?10,"
         " ended_us = ?11, state = ?12, running = ?13, succeeded = ?14, failed = ?15, paid = ?16,"
         " sequence = ?17, collected = ?18, handover = ?19, wish = ?20, unfinished = ?21, row = ?22",
@@ -55,7 +60,7 @@ static void save_job(struct store *store, const struct public_key *self, const s
 
 static void save_task(struct store *store, const struct task_row *task) {
     store_write(store,
-                "INSERT INTO tasks VALUES ((SELECT number FROM jobs WHERE id = ?1), ?2, ?3, ?4, ?5,"
+                "INSERT OR IGNORE INTO tasks VALUES (" JOB_NUMBER ", ?2, ?3, ?4, ?5,"
                 " ?6, ?7) ON CONFLICT DO UPDATE SET sequence = ?3, state = ?4, first_run = ?5,"
                 " shown_run = ?6, settled_us = ?7",
                 VALUES(value_id(&task->job), value_integer(task->task),
@@ -64,8 +69,8 @@ static void save_task(struct store *store, const struct task_row *task) {
                        value_integer(task->settled_wall_us)));
     if (task->state == TASK_SUCCEEDED)
         store_write(store,
-                    "INSERT INTO deliveries (job, run) SELECT number, ?2 FROM jobs"
-                    " WHERE id = ?1 AND deliver NOT NULL ON CONFLICT DO NOTHING",
+                    "INSERT OR IGNORE INTO deliveries (job, run)"
+                    " VALUES ((SELECT number FROM jobs WHERE id = ? AND deliver NOT NULL), ?)",
                     VALUES(value_id(&task->job), value_integer(task->shown_run)));
 }
 
@@ -80,7 +85,7 @@ static void save_run(struct store *store, const struct run_row *run, struct byte
     struct id seller = identity_id_of(&run->seller);
     store_write(
         store,
-        "INSERT INTO runs VALUES ((SELECT number FROM jobs WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7,"
+        "INSERT OR IGNORE INTO runs VALUES (" JOB_NUMBER ", ?2, ?3, ?4, ?5, ?6, ?7,"
         " ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15) ON CONFLICT DO UPDATE SET task = ?3, sequence = ?4,"
         " seller = ?5, fate = ?6, started_us = ?7, ended_us = ?8, outcome = ?9, code = ?10,"
         " run_s = ?11, cpu_s = ?12, peak_memory_bytes = ?13, file_bytes = ?14, row = ?15",
@@ -186,7 +191,7 @@ static bool visit_rows(const struct reading *reading, const char *sql, const str
     return status == SQLITE_DONE || store_fail(reading->store, reading->error);
 }
 
-#define OF_JOB "job = (SELECT number FROM jobs WHERE id = ?1)"
+#define OF_JOB "job = " JOB_NUMBER
 G_STATIC_ASSERT(TASK_SUCCEEDED == 1);
 
 bool rows_read(struct store *store, const struct read_request *request, row_visitor *visit,

@@ -15,6 +15,11 @@
     "UPDATE totals SET succeeded_tasks = succeeded_tasks " sign " 1,"                              \
     " permanence_s = permanence_s " sign " max(0, " task ".settled_us - submitted_us) / 1e6"       \
     " WHERE " task ".state = 1 AND job = " task ".job;"
+#define COUNT_DELIVERY(sign, delivery)                                                             \
+    "UPDATE totals SET pending_deliveries = pending_deliveries " sign " (" delivery                \
+    ".due_us NOT NULL),"                                                                           \
+    " refused_deliveries = refused_deliveries " sign " (" delivery ".due_us IS NULL)"              \
+    " WHERE job = " delivery ".job;"
 G_STATIC_ASSERT(FATE_WON == 2 && TASK_SUCCEEDED == 1);
 
 /* Peers are named by id. Times that end in _us count microseconds since 1970, and are 0 until they
@@ -110,9 +115,33 @@ static const char format_1[] =
     /* Peers to rejoin through, and their names. */
     "CREATE TABLE peers (id BLOB PRIMARY KEY, name TEXT, seen_us INTEGER, record BLOB)"
     "  WITHOUT ROWID;";
+
+static const char format_2[] =
+    "CREATE INDEX jobs_of_ours ON jobs (number) WHERE mine;"
+
+    /* Deleted jobs whose tasks and runs host/clearing.c has yet to remove. A million of them in
+     * one commit would hold up every other for seconds. A job's number is never used again. */
+    "CREATE TABLE forgotten (job INTEGER PRIMARY KEY);"
+    "DROP TRIGGER job_deleted;"
+    "CREATE TRIGGER job_deleted AFTER DELETE ON jobs BEGIN"
+    "  DELETE FROM totals WHERE job = old.number; DELETE FROM deliveries WHERE job = old.number;"
+    "  INSERT INTO forgotten VALUES (old.number); END;"
+
+    "CREATE INDEX deliveries_troubled ON deliveries (job) WHERE error NOT NULL;"
+    "ALTER TABLE totals ADD COLUMN pending_deliveries INTEGER DEFAULT 0;"
+    "ALTER TABLE totals ADD COLUMN refused_deliveries INTEGER DEFAULT 0;"
+    "UPDATE totals SET (pending_deliveries, refused_deliveries) ="
+    "  (SELECT count(due_us), count(*) - count(due_us) FROM deliveries WHERE job = totals.job)"
+    "  WHERE job IN (SELECT job FROM deliveries);"
+    "CREATE TRIGGER delivery_added AFTER INSERT ON deliveries BEGIN "
+        COUNT_DELIVERY("+", "new") "END;"
+    "CREATE TRIGGER delivery_changed AFTER UPDATE ON deliveries BEGIN "
+        COUNT_DELIVERY("-", "old") COUNT_DELIVERY("+", "new") "END;"
+    "CREATE TRIGGER delivery_deleted AFTER DELETE ON deliveries BEGIN "
+        COUNT_DELIVERY("-", "old") "END;";
 // clang-format on
 
-const char *const schema_steps[] = {format_1, NULL};
+const char *const schema_steps[] = {format_1, format_2, NULL};
 
 static int read_format(sqlite3 *db, int *format) {
     sqlite3_stmt *statement = NULL;

@@ -208,12 +208,13 @@ store_cursor *store_select(struct store *store, const char *sql, const struct va
     return statement;
 }
 
-bool store_fail(struct store *store, GError **error) {
-    return database_fail(store->reader.db, error);
+int64_t store_number(struct store *store, const char *sql, const struct value *values) {
+    g_autoptr(store_cursor) cursor = store_select(store, sql, values);
+    return sqlite3_step(cursor) == SQLITE_ROW ? sqlite3_column_int64(cursor, 0) : 0;
 }
 
-void store_bind_id(sqlite3_stmt *statement, int parameter, const struct id *id) {
-    sqlite3_bind_blob(statement, parameter, id, sizeof *id, SQLITE_TRANSIENT);
+bool store_fail(struct store *store, GError **error) {
+    return database_fail(store->reader.db, error);
 }
 
 struct bytes store_column_bytes(sqlite3_stmt *statement, int column) {
@@ -250,16 +251,19 @@ bool store_find_job(struct store *store, const char *text, struct id *id, int64_
                     GError **error) {
     struct id low, high;
     g_autoptr(store_cursor) jobs = NULL;
-    if (g_ascii_strcasecmp(text, "last") == 0)
+    bool last = g_ascii_strcasecmp(text, "last") == 0;
+    if (last)
         jobs = store_query(store,
                            "SELECT id, number FROM jobs WHERE mine ORDER BY number DESC LIMIT 1");
     else if (pad_id(text, '0', &low) && pad_id(text, 'f', &high))
         jobs = store_select(store, "SELECT id, number FROM jobs WHERE id BETWEEN ? AND ?",
                             VALUES(value_id(&low), value_id(&high)));
     int status = jobs ? sqlite3_step(jobs) : SQLITE_DONE;
+    if (status == SQLITE_DONE && last)
+        return fail_with(error, HOST_ERROR_NOT_FOUND, "there is no job; `souk submit` makes one");
     if (status == SQLITE_DONE)
-        return fail_with(error, HOST_ERROR_NOT_FOUND, "no job matches '%s'; `souk jobs` lists them",
-                         text);
+        return fail_with(error, HOST_ERROR_NOT_FOUND,
+                         "no job's id starts with '%s'; `souk jobs` lists them", text);
     if (status != SQLITE_ROW)
         return store_fail(store, error);
     *id = store_column_id(jobs, 0);

@@ -42,10 +42,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(store_cursor, sqlite3_reset)
 store_cursor *store_query(struct store *store, const char *sql);
 /* The same, with `values` bound and borrowed. */
 store_cursor *store_select(struct store *store, const char *sql, const struct value *values);
+/* The first column of the first row, or 0 if there is none. */
+int64_t store_number(struct store *store, const char *sql, const struct value *values);
 /* Words the failure of a cursor's last step. Returns false. */
 bool store_fail(struct store *store, GError **error);
 
-void store_bind_id(sqlite3_stmt *statement, int parameter, const struct id *id);
 struct bytes store_column_bytes(sqlite3_stmt *statement, int column);
 struct id store_column_id(sqlite3_stmt *statement, int column);
 /* Decodes a `row` column. `row` borrows from the statement until its next step. */

@@ -163,8 +163,54 @@ static void test_totals_and_the_ledger_count_a_row_once(void **state) {
                    "2 1 2 4 9 6");
     store_write(fixture->store, "DELETE FROM jobs", NULL);
     commit(fixture);
-    assert_selects(fixture, "SELECT count(*) FROM runs", "0");
+    assert_selects(fixture, "SELECT count(*) FROM totals", "0");
     assert_selects(fixture, "SELECT earned || ' ' || spent FROM balances", "0 5");
+}
+
+static void test_the_rows_of_a_forgotten_job_are_dropped(void **state) {
+    struct fixture *fixture = *state;
+    save_run(fixture, 1, 0, FATE_LOST, 1);
+    save_task(fixture, 0, TASK_SUCCEEDED, 2);
+    commit(fixture);
+    assert_null(store_failure(fixture->store));
+    assert_selects(fixture, "SELECT (SELECT count(*) FROM runs) + count(*) FROM tasks", "0");
+}
+
+static void test_a_job_draws_one_number(void **state) {
+    struct fixture *fixture = *state;
+    save_job(fixture, JOB_OPEN);
+    save_job(fixture, JOB_SUCCEEDED);
+    commit(fixture);
+    assert_selects(fixture, "SELECT seq FROM sqlite_sequence", "1");
+}
+
+static void test_deliveries_are_counted_from_the_first_format_on(void **state) {
+    struct fixture *fixture = *state;
+    static const char counts[] =
+        "SELECT pending_deliveries || ' ' || refused_deliveries FROM totals";
+    g_autofree char *path = g_build_filename(fixture->folder, "old.db", NULL);
+    struct database old;
+    assert_true(database_open(&old, path, true, NULL) &&
+                schema_migrate(old.db, (const char *[]){schema_steps[0], NULL}, NULL));
+    sqlite3_exec(old.db,
+                 "INSERT INTO jobs (id, mine) VALUES (1, 1); INSERT INTO deliveries"
+                 " (job, run, due_us) VALUES (1, 1, 0), (1, 2, 5), (1, 3, NULL)",
+                 NULL, NULL, NULL);
+    database_close(&old);
+    store_close(fixture->store);
+    fixture->store = store_open(fixture->base, path, on_attempted, fixture, NULL);
+    assert_selects(fixture, counts, "2 1");
+
+    static const char *const changes[][2] = {
+        {"INSERT INTO deliveries (job, run) VALUES (1, 4)", "3 1"},
+        {"UPDATE deliveries SET due_us = NULL WHERE run = 1", "2 2"},
+        {"DELETE FROM deliveries WHERE run IN (2, 3)", "1 1"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(changes); i++) {
+        store_write(fixture->store, changes[i][0], NULL);
+        commit(fixture);
+        assert_selects(fixture, counts, changes[i][1]);
+    }
 }
 
 static void test_only_unfinished_jobs_are_restored(void **state) {
@@ -258,6 +304,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         store_test(test_reads_give_rows_in_the_promised_order),
         store_test(test_totals_and_the_ledger_count_a_row_once),
+        store_test(test_the_rows_of_a_forgotten_job_are_dropped),
+        store_test(test_a_job_draws_one_number),
+        store_test(test_deliveries_are_counted_from_the_first_format_on),
         store_test(test_only_unfinished_jobs_are_restored),
         store_test(test_jobs_are_found_by_prefix),
         store_test(test_a_batch_that_does_not_fit_is_not_acknowledged),

@@ -29,4 +29,8 @@ test_format_1() {
     check_home format-1
 }
 
+test_format_2() {
+    check_home format-2
+}
+
 run_tests "$@"

@@ -4,6 +4,12 @@
 # shellcheck source=tests/system/lib.sh
 source "$(dirname "$0")/lib.sh"
 
+# stored_rows_number COUNT: of tasks, and of runs, with no deleted job left to purge.
+stored_rows_number() {
+    [[ $(sqlite3 -readonly "$SOUK_HOME/state.db" 'SELECT count(*), (SELECT count(*) FROM runs),
+        (SELECT count(*) FROM forgotten) FROM tasks') == "$1|$1|0" ]]
+}
+
 test_identical_submissions_are_separate_jobs() {
     start_market 1 --slots 2
     mapfile -t urls < <(printf 'http://souk/api/jobs\n%.0s' {1..499})
@@ -12,6 +18,14 @@ test_identical_submissions_are_separate_jobs() {
     xargs souk wait <ids
     assert_equal "$(souk jobs --json | jq -r '.[].id' | sort)" "$(cat ids)"
     assert_json "$(souk ledger --json)" '.spent == 500'
+
+    # Clearing goes on past its first page, and spares what has not been fetched.
+    mapfile -t urls < <(sed '1d; s|.*|http://souk/api/jobs/&/fetched|' ids)
+    api POST "/api/jobs/$(tail -n 1 ids)/fetched" "${urls[@]}" >/dev/null
+    souk config set history 0
+    souk forget "$(tail -n 1 ids)"
+    wait_until stored_rows_number 1
+    assert_equal "$(souk jobs --json | jq -r '.[].id')" "$(head -n 1 ids)"
 }
 
 test_five_thousand_tasks_need_few_descriptors() {
@@ -23,6 +37,12 @@ test_five_thousand_tasks_need_few_descriptors() {
     assert_equal "$(seq -f 'results/%g/stdout' 5000 | xargs cat | cksum)" "$(seq 5000 | cksum)"
     assert_equal "$(grep -c ,succeeded, results/tasks.csv)" 5000
     assert_equal "$(souk ledger --csv | wc -l)" 5001
+    assert_json "$(souk stats "$id" --json)" '.succeeded == 5000 and .r_infinity > 0'
+
+    souk run -- echo stays
+    souk forget "$id"
+    wait_until stored_rows_number 1
+    assert_equal "$(souk logs last)" stays
 }
 
 test_a_million_tasks_are_listed_and_cancelled() {
