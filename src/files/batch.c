@@ -1,8 +1,7 @@
 #include "files/batch.h"
 
-#include "files/copier.h"
 #include "files/disk.h"
-#include "files/hash.h"
+#include "files/pump.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,47 +52,29 @@ bool batch_add_bytes(struct batch *batch, struct bytes bytes, struct blob *blob,
     return true;
 }
 
-struct reading {
-    struct batch *batch;
-    int file;
-    uint64_t size;
-    const char *path;
-    struct copier *copier; /* What is still writing `file`, or NULL. */
-};
-
-static bool fail_to_copy(const char *path, GError **error) {
+static bool fail_to_copy(const struct batch *batch, const char *path, GError **error) {
+    if (!blobs_carry_on(batch->blobs, batch->stop, error))
+        return false;
     if (errno == ENODATA)
         return files_fail(error, FILES_ERROR_INVALID, "'%s' shrank while being read", path);
     return files_fail_on_disk(error, "cannot copy '%s' to the file store", path);
 }
 
-static bool read_through(const struct reading *reading, uint8_t *buffer, EVP_MD_CTX *hash,
-                         GError **error) {
-    uint64_t ready = reading->copier ? 0 : reading->size;
-    for (uint64_t done = 0; done < reading->size;) {
-        if (!blobs_carry_on(reading->batch->blobs, reading->batch->stop, error))
-            return false;
-        if (done == ready && (ready = copier_await(reading->copier, done)) == 0)
-            return fail_to_copy(reading->path, error);
-        ssize_t got = disk_read(reading->file, buffer, MIN(ready - done, BLOB_BUFFER_BYTES), done);
-        if (got == 0)
-            errno = ENODATA;
-        if (got <= 0)
-            return fail_to_copy(reading->path, error);
-        EVP_DigestUpdate(hash, buffer, got);
-        done += got;
-    }
+/* `copy` is -1 to hash only. */
+static bool take_file(struct batch *batch, int file, uint64_t size, int copy, struct blob *blob) {
+    g_autoptr(EVP_MD_CTX) hash = hash_new();
+    struct pump pump = {
+        .blobs = batch->blobs,
+        .stop = batch->stop,
+        .from = {file, NULL},
+        .to = {copy, gauge_for(&batch->blobs->gauge, size)},
+        .hash = hash,
+        .will_sync = true,
+    };
+    if (!pump_run(pump, size))
+        return false;
+    *blob = (struct blob){hash_finish(hash), size};
     return true;
-}
-
-static bool hash_file(const struct reading *reading, struct blob *blob, GError **error) {
-    uint8_t *buffer = g_malloc(BLOB_BUFFER_BYTES);
-    EVP_MD_CTX *hash = hash_new();
-    bool read = read_through(reading, buffer, hash, error);
-    *blob = (struct blob){hash_finish(hash), reading->size};
-    EVP_MD_CTX_free(hash);
-    g_free(buffer);
-    return read;
 }
 
 /* Only a hint that the store has the file: dates can lie, so its hash is what decides. */
@@ -106,8 +87,7 @@ static bool note_sighting(struct blobs *blobs, int file) {
 
 bool batch_add_file(struct batch *batch, int file, uint64_t size, const char *path,
                     struct blob *blob, GError **error) {
-    struct reading reading = {batch, file, size, path, NULL};
-    if (note_sighting(batch->blobs, file) && hash_file(&reading, blob, NULL) &&
+    if (note_sighting(batch->blobs, file) && take_file(batch, file, size, -1, blob) &&
         blobs_renew(batch->blobs, &(struct blob_key){batch->buyer, blob->id})) {
         add_written(batch)->id = blob->id;
         return true;
@@ -115,13 +95,10 @@ bool batch_add_file(struct batch *batch, int file, uint64_t size, const char *pa
     CLOSING int copy = create_file(batch, size, error);
     if (copy < 0)
         return false;
-    /* The copy is what is hashed, since the original may be changing. */
-    reading.file = copy;
-    reading.copier = copier_start(file, copy, size);
-    bool copied = hash_file(&reading, blob, error);
-    copier_free(reading.copier);
+    if (!take_file(batch, file, size, copy, blob))
+        return fail_to_copy(batch, path, error);
     last_written(batch)->id = blob->id;
-    return copied;
+    return true;
 }
 
 bool batch_commit(struct batch *batch, GError **error) {

@@ -8,12 +8,12 @@
  * Everything here blocks, and may be called from any thread. */
 #pragma once
 
+#include "files/bulk.h"
 #include "files/failure.h"
 
-#include <stdatomic.h>
 #include <sys/stat.h>
 
-enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, BLOB_BUFFER_BYTES = 256 * 1024, SIGHTINGS = 1024 };
+enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, SIGHTINGS = 1024 };
 /* Far above any disk, and low enough that sums of sizes cannot overflow. */
 #define BLOB_BYTES_MAX (UINT64_C(1) << 42)
 
@@ -32,6 +32,7 @@ struct blobs {
     struct public_key self;
     struct stat home; /* The folder around the store, which holds this peer's keys. */
     GMutex lock;      /* Keeps a sweep from deleting a file that is being kept again. */
+    struct gauge gauge;
     atomic_bool closing;
     _Atomic uint64_t kept_bytes, others_bytes, serial;
     _Atomic uint32_t sightings[SIGHTINGS]; /* Belongs to batch.c. */

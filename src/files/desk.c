@@ -7,12 +7,16 @@
 
 #include <event2/buffer.h>
 
+/* Answers made ready before their link has room, so that it need not wait for the disk: on one
+ * link, and on all. */
+enum { DESK_AHEAD_MAX = 4, ALL_AHEAD_MAX = 32 };
+
 struct desk {
     struct files *files;
     link_id link;
     GQueue waiting;
-    unsigned open; /* Requests being served. */
-    bool blocked;  /* One of them must be answered before the next starts. */
+    GQueue in_turn; /* The heads and ranges being served, which are answered in order. */
+    unsigned open;  /* Those, and the peeks being served. */
     bool closed;
     struct later resume;
 };
@@ -24,6 +28,7 @@ struct service {
     struct package_hold hold;
     struct evbuffer *payload;
     enum reply_status status;
+    bool ready;
 };
 
 static void serve_waiting(void *owner);
@@ -35,19 +40,27 @@ static void free_service(void *owner) {
     g_free(service);
 }
 
-static void reply(struct service *service, enum reply_status status) {
+static void send_reply(struct service *service) {
     struct desk *desk = service->desk;
     struct files *files = desk->files;
+    enum reply_status status = service->status;
     struct frame frame = {.kind = FRAME_REPLY, .number = service->request.number, .status = status};
     files->counters.requests_refused += status == REPLY_REFUSED;
-    if (status == REPLY_OK && service->request.kind == FRAME_RANGE)
+    if (!desk->closed &&
+        channel_send(files, desk->link, frame, status == REPLY_OK ? service->payload : NULL) &&
+        status == REPLY_OK && service->request.kind == FRAME_RANGE)
         files->counters.bytes_sent += service->request.size;
-    if (!desk->closed)
-        channel_send(files, desk->link, frame, status == REPLY_OK ? service->payload : NULL);
     desk->open--;
-    desk->blocked &= service->request.kind == FRAME_PEEK;
     free_service(service);
-    workers_defer(files->workers, &desk->resume, serve_waiting, desk);
+}
+
+static void reply(struct service *service, enum reply_status status) {
+    struct desk *desk = service->desk;
+    service->status = status;
+    service->ready = true;
+    if (service->request.kind == FRAME_PEEK)
+        send_reply(service);
+    workers_defer(desk->files->workers, &desk->resume, serve_waiting, desk);
 }
 
 static void free_range(const void *data, size_t size, void *unused) {
@@ -58,15 +71,19 @@ static void free_range(const void *data, size_t size, void *unused) {
 static void read_range(void *owner) {
     struct service *service = owner;
     g_autoptr(GError) error = NULL;
-    CLOSING int file = blobs_open(&service->desk->files->blobs, &service->key, &error);
+    struct blobs *blobs = &service->desk->files->blobs;
+    CLOSING int file = blobs_open(blobs, &service->key, &error);
     if (file < 0) {
         service->status = error->code == FILES_ERROR_INVALID ? REPLY_MISSING : REPLY_REFUSED;
         return;
     }
     size_t size = service->request.size;
-    void *range = g_malloc(size);
+    void *range = bulk_buffer(size);
     evbuffer_add_reference(service->payload, range, size, free_range, NULL);
-    bool whole = disk_read(file, range, size, service->request.offset) == (ssize_t)size;
+    struct stat status = {0};
+    fstat(file, &status);
+    struct gauge *gauge = gauge_for(&blobs->gauge, status.st_size);
+    bool whole = bulk_read(gauge, file, range, size, service->request.offset) == (ssize_t)size;
     service->status = whole ? REPLY_OK : REPLY_MISSING;
 }
 
@@ -109,7 +126,10 @@ static void serve(struct service *service) {
     struct files_grant grant = files->host.grant(files->context, desk->link, &request->job);
     service->key = (struct blob_key){grant.buyer, request->blob};
     desk->open++;
-    desk->blocked = request->kind != FRAME_PEEK;
+    if (request->kind != FRAME_PEEK) {
+        g_queue_push_tail(&desk->in_turn, service);
+        files->answers_in_turn++;
+    }
     if (grant.access < (request->kind == FRAME_PEEK ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS))
         reply(service, REPLY_REFUSED);
     else if (request->kind == FRAME_PEEK)
@@ -121,11 +141,27 @@ static void serve(struct service *service) {
                      &grant.package, on_package, service);
 }
 
+static bool has_room(const struct desk *desk) {
+    const struct files *files = desk->files;
+    return desk->closed || files->host.queued(files->context, desk->link) <= FILES_QUEUE_BYTES;
+}
+
+static bool may_serve(const struct desk *desk, const struct service *service) {
+    if (service->request.kind == FRAME_RANGE && desk->in_turn.length < DESK_AHEAD_MAX &&
+        desk->files->answers_in_turn < ALL_AHEAD_MAX)
+        return true;
+    return !desk->in_turn.head && has_room(desk);
+}
+
 static void serve_waiting(void *owner) {
     struct desk *desk = owner;
     struct files *files = desk->files;
-    while (desk->waiting.head && !desk->blocked && !desk->closed &&
-           files->host.queued(files->context, desk->link) <= FILES_QUEUE_BYTES)
+    for (const struct service *first;
+         (first = g_queue_peek_head(&desk->in_turn)) && first->ready && has_room(desk);) {
+        files->answers_in_turn--;
+        send_reply(g_queue_pop_head(&desk->in_turn));
+    }
+    while (desk->waiting.head && may_serve(desk, desk->waiting.head->data))
         serve(g_queue_pop_head(&desk->waiting));
     if (desk->open > 0 || desk->waiting.head)
         return;

@@ -1,4 +1,4 @@
-/* The answering side of a link's file channel. Requests are served in order, and only while the
+/* The answering side of a link's file channel. Requests are answered in order, and only while the
  * link's queue is short, so the market's own messages never wait behind much file data. */
 #pragma once
 

@@ -2,7 +2,7 @@
 
 #include "files/channel.h"
 #include "files/disk.h"
-#include "files/hash.h"
+#include "files/pump.h"
 
 #include <event2/buffer.h>
 #include <fcntl.h>
@@ -118,20 +118,10 @@ static void end_work(struct download *download) {
 
 static void hash_part(void *owner) {
     struct download *download = owner;
-    const struct blobs *blobs = &download->files->blobs;
+    struct blobs *blobs = &download->files->blobs;
     CLOSING int file = openat(blobs->cache, download->name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    uint8_t buffer[64 * 1024];
-    ssize_t got = 0;
-    while (file >= 0 &&
-           (got = disk_read(file, buffer, MIN(range_at(download, download->written), sizeof buffer),
-                            download->written)) > 0) {
-        if (!blobs_carry_on(blobs, &download->stopped, &download->work_error))
-            return;
-        EVP_DigestUpdate(download->hash, buffer, got);
-        download->written += got;
-    }
-    if (file < 0 || got < 0 || ftruncate(file, (off_t)download->written) != 0)
-        files_fail_on_disk(&download->work_error, "cannot write to the file store");
+    pump_resume(blobs, &download->stopped, file, download->blob.size, download->hash,
+                &download->written, &download->work_error);
 }
 
 static void on_part_hashed(void *owner) {
@@ -154,21 +144,18 @@ static void begin(struct download *download) {
 
 static void write_ranges(void *owner) {
     struct download *download = owner;
-    int count = evbuffer_peek(download->writing, -1, NULL, NULL, 0);
-    struct evbuffer_iovec *parts = g_new(struct evbuffer_iovec, count);
-    evbuffer_peek(download->writing, -1, NULL, parts, count);
-    for (int i = 0; i < count; i++)
-        EVP_DigestUpdate(download->hash, parts[i].iov_base, parts[i].iov_len);
-    g_free(parts);
-    CLOSING int file =
-        openat(download->files->blobs.cache, download->name, O_WRONLY | O_APPEND | O_CLOEXEC);
-    while (evbuffer_get_length(download->writing) > 0) {
-        int put = file < 0 ? -1 : evbuffer_write(download->writing, file);
-        if (put < 0) {
+    struct blobs *blobs = &download->files->blobs;
+    struct gauge *gauge = gauge_for(&blobs->gauge, download->blob.size);
+    CLOSING int file = openat(blobs->cache, download->name, O_WRONLY | O_APPEND | O_CLOEXEC);
+    size_t capacity = MIN(evbuffer_get_length(download->writing), (size_t)BULK_STEP_BYTES);
+    g_autofree uint8_t *buffer = bulk_buffer(capacity);
+    for (int size; (size = evbuffer_remove(download->writing, buffer, capacity)) > 0;) {
+        if (file < 0 || !bulk_write(gauge, file, (struct bytes){buffer, size})) {
             files_fail_on_disk(&download->work_error, "cannot write to the file store");
             return;
         }
-        download->written += put;
+        EVP_DigestUpdate(download->hash, buffer, size);
+        download->written += size;
     }
 }
 

@@ -76,6 +76,7 @@ static struct placer start_placing(struct files *files, const struct public_key 
     fstat(folder, &status);
     struct placer placer = placer_of(&files->blobs, buyer, folder);
     placer.atomic = true;
+    placer.gauge = &files->export_gauge;
     placer.modes_allowed = S_IRWXU | (status.st_mode & (S_IRWXG | S_IROTH | S_IXOTH));
     if (status.st_mode & S_ISVTX)
         placer.modes_allowed &= ~S_IWGRP;

@@ -3,7 +3,10 @@
 
 #include "base/id.h"
 
+#include <glib.h>
 #include <openssl/evp.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(EVP_MD_CTX, EVP_MD_CTX_free)
 
 static inline struct id hash_of(struct bytes bytes) {
     struct id id;

@@ -1,6 +1,7 @@
 #include "files/http.h"
 
 enum { CONNECT_S = 20, STALL_S = 60, STALL_BYTES_PER_S = 1024, PAUSE_STEP_MS = 50 };
+enum { BUFFER_BYTES = 256 * 1024 };
 
 static const int PAUSES_MS[] = {200, 800, 3000};
 
@@ -31,7 +32,7 @@ void http_open(struct http *http, const struct blobs *blobs, const atomic_bool *
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_S);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_S);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)STALL_BYTES_PER_S);
-    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BLOB_BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, should_abort);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, http);

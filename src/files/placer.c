@@ -1,6 +1,7 @@
 #include "files/placer.h"
 
 #include "files/disk.h"
+#include "files/pump.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 
 enum { COPY_STEP_BYTES = 64 << 20, FOLDER_MODE = 0755, TEMPORARY_NAME_SIZE = 48 };
 
-struct placer placer_of(const struct blobs *blobs, const struct public_key *buyer, int root) {
+struct placer placer_of(struct blobs *blobs, const struct public_key *buyer, int root) {
     return (struct placer){
         .blobs = blobs,
         .buyer = *buyer,
@@ -118,6 +119,18 @@ static bool is_lent(struct placer *placer, const char *path, const struct entry 
            placer->lend(placer->lender, path, placer->source, entry->mode);
 }
 
+static bool copy_in_bulk(struct placer *placer, const char *path, uint64_t size, int file,
+                         GError **error) {
+    struct pump pump = {
+        .blobs = placer->blobs,
+        .stop = placer->stop,
+        .from = {placer->source, &placer->blobs->gauge},
+        .to = {file, placer->gauge},
+    };
+    return pump_run(pump, size) ||
+           (blobs_carry_on(placer->blobs, placer->stop, error) && fail_to_write(path, error));
+}
+
 static bool copy_content(struct placer *placer, const char *path, const struct entry *entry,
                          const struct blob *blob, int file, GError **error) {
     if (!blob)
@@ -125,6 +138,8 @@ static bool copy_content(struct placer *placer, const char *path, const struct e
                fail_to_write(path, error);
     if (!open_source(placer, blob, error))
         return false;
+    if (entry->offset == 0 && gauge_for(placer->gauge, entry->size))
+        return copy_in_bulk(placer, path, entry->size, file, error);
     for (uint64_t done = 0; done < entry->size; done += COPY_STEP_BYTES) {
         if (!blobs_carry_on(placer->blobs, placer->stop, error))
             return false;

@@ -5,7 +5,7 @@
 #include "files/untouched.h"
 
 struct placer {
-    const struct blobs *blobs;
+    struct blobs *blobs;
     struct public_key buyer;
     int root;
     const atomic_bool *stop; /* May be NULL. */
@@ -20,6 +20,9 @@ struct placer {
     struct untouched *untouched; /* Told of all that is placed. May be NULL. */
     file_lender *lend;           /* May be NULL. */
     void *lender;
+    /* Of the folder's disk; or NULL to copy through the page cache, as suits files that are about to
+     * be read and deleted. */
+    struct gauge *gauge;
     struct export_counts counts;
 
     /* The folder and the blob last used, which the next entry is likely to need. */
@@ -30,7 +33,7 @@ struct placer {
 };
 
 /* With every mode allowed, and no owner, date or atomicity. */
-struct placer placer_of(const struct blobs *blobs, const struct public_key *buyer, int root);
+struct placer placer_of(struct blobs *blobs, const struct public_key *buyer, int root);
 void placer_clear(struct placer *placer);
 
 /* Writes `entry` at the plain `path`, making the folders above it and replacing any file or link

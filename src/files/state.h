@@ -25,6 +25,7 @@ struct files {
     void *runner_context;
     struct files_counters counters;
     struct blobs blobs;
+    struct gauge export_gauge; /* Of wherever results are written. */
     struct workers *workers;
     struct cache *cache;
     struct packages *packages;
@@ -32,7 +33,7 @@ struct files {
     GQueue judgings;
     GQueue copies; /* When each COLLECT_COPY in progress began, oldest first. */
     GMutex sweeping;
-    unsigned ranges_asked;
+    unsigned ranges_asked, answers_in_turn; /* On all links. */
     uint64_t bytes_awaited;  /* That downloads have yet to write. */
     uint64_t bytes_promised; /* Of the keeper's quota, to collections in progress. */
     struct id secret;

@@ -66,7 +66,7 @@ static void test_a_damaged_manifest_is_refused_or_stays_in_its_folder(void **sta
     make_sample(rig);
     const struct call *call = rig_submit(rig, "{'input': ['d'], 'output': ['d']}");
     struct result sample = rig_run(rig, BUYER, call, 0, "echo out");
-    const struct blobs *blobs = &rig->nodes[BUYER].files->blobs;
+    struct blobs *blobs = &rig->nodes[BUYER].files->blobs;
     shell("mkdir -p outer/inner");
     CLOSING int folder = open("outer/inner", O_RDONLY | O_CLOEXEC);
     int accepted = 0;

@@ -3,6 +3,7 @@ files_rig = declare_dependency(
   dependencies: [files_store, ontology],
 )
 unit_tests += {
+  'files/bulk': [files_rig],
   'files/formats': [files_rig],
   'files/full_disk': [files_rig],
   'files/inputs': [files_rig],

@@ -1,0 +1,28 @@
+/* One pass over a file, which copies it, hashes it or both. It blocks. */
+#pragma once
+
+#include "files/blobs.h"
+#include "files/hash.h"
+
+struct pump_end {
+    int descriptor;
+    struct gauge *gauge; /* NULL for the page cache. */
+};
+
+struct pump {
+    const struct blobs *blobs;
+    const atomic_bool *stop; /* May be NULL. */
+    struct pump_end from;
+    struct pump_end to; /* An empty file, readable if there is a hash; or -1 for no copy. */
+    EVP_MD_CTX *hash;   /* Is fed what the copy holds, even if the original changes. May be NULL. */
+    bool will_sync;     /* Starts the disk early, so that the sync has little to wait for. */
+};
+
+/* Takes the first `size` bytes, sharing blocks where the file system can. A failure leaves its
+ * cause in errno: ENODATA if the file is too short, and ECANCELED if blobs_carry_on says no. */
+bool pump_run(struct pump pump, uint64_t size);
+
+/* Takes up a file of cache/ where its transfer stopped: cuts it to `size_max`, feeds it to `hash`
+ * and sets `size`. `file` is -1, with errno set, if it could not be opened. */
+bool pump_resume(struct blobs *blobs, const atomic_bool *stop, int file, uint64_t size_max,
+                 EVP_MD_CTX *hash, uint64_t *size, GError **error);
