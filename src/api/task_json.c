@@ -85,9 +85,9 @@ json_t *run_json(struct host *host, const struct run_row *run) {
 
 void append_task_json(void *array, const struct job_view *job, const struct task_view *task) {
     g_autofree char *failure = task_failure(task);
-    json_array_append_new(array, json_pack("{sI ss sb ss? ss? sb so?}", "task",
-                                           (json_int_t)task->number, "state", task->state, "ended",
-                                           task->ended, "failure", failure, "note", task_note(task),
-                                           "discredited", task->discredited, "result",
-                                           task->shown ? run_json(job->host, task->shown) : NULL));
+    json_array_append_new(
+        array, json_pack("{sI si ss sb ss? ss? sb so?}", "task", (json_int_t)task->number, "index",
+                         (int)task->index, "state", task->state, "ended", task->ended, "failure",
+                         failure, "note", task_note(task), "discredited", task->discredited,
+                         "result", task->shown ? run_json(job->host, task->shown) : NULL));
 }

@@ -5,7 +5,32 @@
 #include "files/export.h"
 #include "job/json_file.h"
 
-enum { TASKS_PAGE = 1000 };
+enum { TASKS_PAGE = 1000, INLINE_STREAM_BYTES_MAX = 4096 };
+
+static void add_short_stream(json_t *json, const struct job_view *job, const struct result *result,
+                             enum stream stream) {
+    uint64_t size = export_stream_size(result, stream);
+    if (size == 0 || size > INLINE_STREAM_BYTES_MAX)
+        return;
+    struct evbuffer *content = evbuffer_new();
+    if (export_stream(host_files(job->host), &job->buyer, result, stream, 0, content, NULL))
+        json_object_set_new(
+            json, stream == STREAM_OUT ? "stdout" : "stderr",
+            data_to_json((const char *)evbuffer_pullup(content, -1), evbuffer_get_length(content)));
+    evbuffer_free(content);
+}
+
+static void append_task_with_output(void *array, const struct job_view *job,
+                                    const struct task_view *task) {
+    append_task_json(array, job, task);
+    json_t *json = json_array_get(array, json_array_size(array) - 1);
+    for (enum stream stream = 0; task->shown && stream < STREAM_COUNT; stream++)
+        add_short_stream(json, job, &task->shown->result, stream);
+}
+
+static task_visitor *task_writer(const struct exchange *exchange) {
+    return exchange_query(exchange, "output") ? append_task_with_output : append_task_json;
+}
 
 void get_tasks(struct exchange *exchange) {
     int64_t offset = 0, limit = TASKS_PAGE;
@@ -15,9 +40,9 @@ void get_tasks(struct exchange *exchange) {
         return;
     json_t *tasks = json_array();
     if (exchange_query(exchange, "failed"))
-        job_visit_failures(&job, offset, limit, append_task_json, tasks);
+        job_visit_failures(&job, offset, limit, task_writer(exchange), tasks);
     else
-        job_visit_tasks(&job, offset, limit, append_task_json, tasks);
+        job_visit_tasks(&job, offset, limit, task_writer(exchange), tasks);
     answer_json(exchange, tasks);
 }
 
@@ -45,31 +70,39 @@ static json_t *runs_json(const struct named_task *task) {
     return runs;
 }
 
-static void append_output(void *array, const struct output *output) {
+struct file_list {
+    json_t *files;
+    int64_t limit;
+};
+
+static void list_file(void *owner, const struct output *output) {
     static const char *const kinds[ENTRY_KIND_COUNT] = {"file", "folder", "link"};
-    json_array_append_new(array,
-                          json_pack("{so ss sI}", "path", bytes_to_json(output->path), "kind",
-                                    kinds[output->kind], "bytes", (json_int_t)output->size));
+    const struct file_list *list = owner;
+    if (json_array_size(list->files) < (uint64_t)list->limit)
+        json_array_append_new(list->files,
+                              json_pack("{so ss sI}", "path", bytes_to_json(output->path), "kind",
+                                        kinds[output->kind], "bytes", (json_int_t)output->size));
 }
 
-static void append_task_with_files(void *array, const struct job_view *job,
-                                   const struct task_view *task) {
-    append_task_json(array, job, task);
-    json_t *outputs = json_array();
+static void list_files(void *owner, const struct job_view *job, const struct task_view *task) {
     if (task->shown)
-        export_list(host_files(job->host), &job->buyer, &task->shown->result, append_output,
-                    outputs, NULL);
-    json_object_set_new(json_array_get(array, 0), "files", outputs);
+        export_list(host_files(job->host), &job->buyer, &task->shown->result, list_file, owner,
+                    NULL);
 }
 
 void get_task(struct exchange *exchange) {
     struct named_task task;
-    if (!task_of(exchange, &task))
+    struct file_list list = {.limit = INT64_MAX};
+    if (!exchange_number(exchange, "files", INT64_MAX, &list.limit) || !task_of(exchange, &task))
         return;
     json_auto_t *found = json_array();
-    job_visit_tasks(&task.job, task.index, 1, append_task_with_files, found);
+    job_visit_tasks(&task.job, task.index, 1, task_writer(exchange), found);
+    list.files = json_array();
+    if (list.limit > 0)
+        job_visit_tasks(&task.job, task.index, 1, list_files, &list);
     json_t *json = json_incref(json_array_get(found, 0));
-    json_object_set_new(json, "runs", runs_json(&task));
+    json_object_update_new(json,
+                           json_pack("{so so}", "files", list.files, "runs", runs_json(&task)));
     answer_json(exchange, json);
 }
 

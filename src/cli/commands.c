@@ -131,10 +131,15 @@ const struct command commands[] = {
     {.name = "logs",
      .operands = "JOB [TASK]",
      .summary = "Print what tasks wrote to stdout and stderr",
-     .details = "Without TASK, prints every task that has ended, in order.",
+     .details =
+         "Without TASK, prints every task that has ended, in order. --json prints a list of\n"
+         "tasks, each with its \"stdout\" and \"stderr\".",
      .operands_min = 1,
      .operands_max = 2,
-     .flags = {FLAGS(SWITCH("follow", "show output as it is written, up to the end"))},
+     .flags = {FLAGS(
+                   SWITCH("follow", "show output as it is written, up to the end"),
+                   SWITCH("failed", "only the tasks that failed, each after its number and cause")),
+               json_flags},
      .run = command_logs},
     {.name = "cancel",
      SOME_JOBS,

@@ -4,6 +4,7 @@
 #include "cli/print.h"
 
 enum { FOLLOW_MS = 100, PAGE_TASKS = 100 };
+#define TASK_PAGE "/api/jobs/%s/tasks?output=1&offset=%s&limit=%s"
 
 static const struct {
     const char *name, *size;
@@ -25,7 +26,7 @@ void relay_clear(struct relay *relay) {
 }
 
 static bool is_live(const struct relay *relay, size_t stream) {
-    return relay->mode == RELAY_FOLLOWED || relay->sinks[stream].terminal;
+    return !relay->json && (relay->mode == RELAY_FOLLOWED || relay->sinks[stream].terminal);
 }
 
 static uint64_t bytes_taken(const struct relay *relay) {
@@ -43,15 +44,33 @@ static void switch_to(struct relay *relay, const json_t *run, const char *why) {
     relay->run = integer_at(run, "run");
 }
 
-static bool copy_stream(struct relay *relay, size_t stream, const char *path, long long number) {
+/* The sink, which the caller is about to write to. */
+static struct sink *ready_sink(struct relay *relay, size_t stream) {
     struct watch *watch = relay->watch;
     struct sink *sink = &relay->sinks[stream];
     /* A write may block for good, and there is no job left to cancel. */
     if (watch_finished(watch) && !sink->terminal)
         client_release_signals(watch->client);
+    return sink;
+}
+
+static bool download(struct watch *watch, struct sink *sink, size_t stream, const char *path,
+                     long long number) {
     return client_download(watch->client, sink, watch->error, path, watch->job,
                            number_phrase(number).text, streams[stream].name,
                            number_phrase((long long)sink->taken).text);
+}
+
+/* Gives `sink` what it lacks of an ended task's stream. A short one came with the task. */
+static bool copy_rest(struct watch *watch, struct sink *sink, size_t stream, const json_t *task) {
+    if ((uint64_t)integer_at(json_object_get(task, "result"), streams[stream].size) <= sink->taken)
+        return true;
+    size_t size;
+    g_autofree char *bytes = data_from_json(json_object_get(task, streams[stream].name), &size);
+    if (bytes && size > sink->taken)
+        return sink_write(sink, bytes + sink->taken, size - sink->taken, watch->error);
+    return download(watch, sink, stream, "/api/jobs/%s/tasks/%s/%s?offset=%s",
+                    integer_at(task, "task"));
 }
 
 void relay_note(const json_t *task) {
@@ -59,20 +78,47 @@ void relay_note(const json_t *task) {
         print_note("task %lld: %s", integer_at(task, "task"), text_at(task, "note"));
 }
 
-static bool finish_task(struct relay *relay, json_t *task) {
-    bool withheld = relay->mode == RELAY_AWAITED && true_at(task, "discredited");
-    const json_t *result = withheld ? NULL : json_object_get(task, "result");
-    bool succeeded = strcmp(text_at(task, "state"), "succeeded") == 0;
-    if (json_is_object(result))
-        switch_to(relay, result, succeeded ? "won" : "is the one that counts");
-    for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
-        if ((uint64_t)integer_at(result, streams[i].size) > relay->sinks[i].taken &&
-            !copy_stream(relay, i, "/api/jobs/%s/tasks/%s/%s?offset=%s", integer_at(task, "task")))
+static bool print_as_json(struct relay *relay, json_t *task) {
+    for (size_t i = 0; i < G_N_ELEMENTS(streams); i++) {
+        g_autofree char *bytes = NULL;
+        size_t size = 0;
+        struct sink memory = {.file = open_memstream(&bytes, &size)};
+        bool copied = copy_rest(relay->watch, &memory, i, task);
+        fclose(memory.file);
+        if (!copied)
             return false;
+        json_object_set_new(task, streams[i].name, data_to_json(bytes, size));
+    }
+    json_object_del(task, "files");
+    json_object_del(task, "runs");
+    print_json_item(task, relay->items++);
+    return true;
+}
+
+static bool print_streams(struct relay *relay, const json_t *task, bool succeeded) {
+    const json_t *result = json_object_get(task, "result");
+    bool withheld = relay->mode == RELAY_AWAITED && true_at(task, "discredited");
+    if (relay->only_failed)
+        print_note("task %lld %s", integer_at(task, "task"), text_at(task, "failure"));
+    if (json_is_object(result) && !withheld) {
+        switch_to(relay, result, succeeded ? "won" : "is the one that counts");
+        for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
+            if (!copy_rest(relay->watch, ready_sink(relay, i), i, task))
+                return false;
+    }
     reset_sinks(relay);
     relay_note(task);
+    return true;
+}
+
+static bool finish_task(struct relay *relay, json_t *task) {
+    bool succeeded = strcmp(text_at(task, "state"), "succeeded") == 0;
+    bool settled = succeeded || *text_at(task, "failure");
+    if (relay->json ? settled && !print_as_json(relay, task)
+                    : !print_streams(relay, task, succeeded))
+        return false;
     relay->run = 0;
-    relay->settled += succeeded || *text_at(task, "failure");
+    relay->settled += settled;
     if (!succeeded && !relay->failed)
         relay->failed = json_incref(task);
     return true;
@@ -99,8 +145,8 @@ static bool follow_seat(struct relay *relay, const json_t *task) {
         return true;
     switch_to(relay, run, "takes over");
     for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
-        if (is_live(relay, i) &&
-            !copy_stream(relay, i, "/api/jobs/%s/runs/%s/%s?offset=%s", relay->run))
+        if (is_live(relay, i) && !download(relay->watch, ready_sink(relay, i), i,
+                                           "/api/jobs/%s/runs/%s/%s?offset=%s", relay->run))
             return false;
     return true;
 }
@@ -109,8 +155,9 @@ bool relay_task(struct relay *relay, const char *number) {
     struct watch *watch = relay->watch;
     bool live = is_live(relay, 0) || is_live(relay, 1);
     for (;;) {
-        json_auto_t *task = client_call(watch->client, "GET", NULL, watch->error,
-                                        "/api/jobs/%s/tasks/%s", watch->job, number);
+        json_auto_t *task =
+            client_call(watch->client, "GET", NULL, watch->error,
+                        "/api/jobs/%s/tasks/%s?output=1&files=0", watch->job, number);
         if (!task)
             return false;
         if (true_at(task, "ended"))
@@ -140,10 +187,13 @@ bool relay_job(struct relay *relay) {
     if (!watch_step(watch, WATCH_FOR_END, relay->mode == RELAY_ENDED ? 0 : FOLLOW_MS))
         return false;
     long long total = integer_at(json_object_get(watch->status, "tasks"), "total");
-    for (long long next = 0; next < total && !nothing_left(relay); next += PAGE_TASKS) {
-        json_auto_t *page = client_call(watch->client, "GET", NULL, watch->error,
-                                        "/api/jobs/%s/tasks?offset=%s&limit=%s", watch->job,
-                                        number_phrase(next).text, number_phrase(PAGE_TASKS).text);
+    for (long long next = 0; next < total && !nothing_left(relay);) {
+        json_auto_t *page =
+            client_call(watch->client, "GET", NULL, watch->error,
+                        relay->only_failed ? TASK_PAGE "&failed=1" : TASK_PAGE, watch->job,
+                        number_phrase(next).text, number_phrase(PAGE_TASKS).text);
+        const json_t *last = json_array_get(page, PAGE_TASKS - 1);
+        next = last ? integer_at(last, "index") + 1 : total;
         for (size_t i = 0; i < json_array_size(page) && !*watch->error; i++) {
             json_t *task = json_array_get(page, i);
             if (true_at(task, "ended"))

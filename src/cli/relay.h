@@ -12,9 +12,12 @@ enum relay_mode {
 struct relay {
     struct watch *watch;
     enum relay_mode mode;
+    bool only_failed; /* Goes with RELAY_ENDED. */
+    bool json;        /* Prints the items of a JSON array, each a task with its whole streams. */
     struct sink sinks[2];
     long long run;     /* The seat whose output the sinks have had so far, or 0. */
     long long settled; /* Tasks passed on that succeeded or failed. */
+    size_t items;      /* Printed as JSON. */
     json_t *failed;    /* The first task that did not succeed, or NULL. */
 };
 

@@ -117,10 +117,12 @@ static void print_task(const json_t *task) {
 }
 
 int command_status(struct invocation *invocation) {
+    const char *task_path =
+        invocation->json ? "/api/jobs/%s/tasks/%s" : "/api/jobs/%s/tasks/%s?files=0";
     if (invocation->operand_count == 0)
         return show_self(invocation);
     if (invocation->operand_count == 2)
-        return report(invocation, ask(invocation, "GET", "/api/jobs/%s/tasks/%s"), print_task);
+        return report(invocation, ask(invocation, "GET", task_path), print_task);
     return report(invocation, ask(invocation, "GET", "/api/jobs/%s"), print_status);
 }
 

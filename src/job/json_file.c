@@ -44,28 +44,38 @@ json_t *json_file_parse(const char *name, const char *bytes, size_t size, GError
     return text ? parse_text(name, text, error) : NULL;
 }
 
-json_t *bytes_to_json(const char *bytes) {
-    json_t *text = json_string(bytes);
+json_t *data_to_json(const char *data, size_t size) {
+    json_t *text = memchr(data, '\0', size) ? NULL : json_stringn(data, size);
     if (text)
         return text;
-    g_autofree char *encoded = g_base64_encode((const guchar *)bytes, strlen(bytes));
+    g_autofree char *encoded = g_base64_encode((const guchar *)data, size);
     return json_pack("{ss}", "base64", encoded);
 }
 
-char *bytes_from_json(const json_t *json) {
+char *data_from_json(const json_t *json, size_t *size) {
     const char *text = json_string_value(json);
+    *size = json_string_length(json);
     if (text)
-        return strlen(text) == json_string_length(json) ? g_strdup(text) : NULL;
+        return g_memdup2(text, *size + 1);
     const char *encoded = json_string_value(json_object_get(json, "base64"));
     if (!encoded || json_object_size(json) != 1)
         return NULL;
-    gsize size;
-    g_autofree guchar *decoded = g_base64_decode(encoded, &size);
+    g_autofree guchar *decoded = g_base64_decode(encoded, size);
     /* GLib skips what is not base64, so only the way back shows that nothing was dropped. */
-    g_autofree char *again = g_base64_encode(decoded, size);
-    if (strcmp(again, encoded) != 0 || memchr(decoded, '\0', size))
+    g_autofree char *again = g_base64_encode(decoded, *size);
+    if (strcmp(again, encoded) != 0)
         return NULL;
-    return g_strndup((const char *)decoded, size);
+    return memcpy(g_malloc0(*size + 1), decoded, *size);
+}
+
+json_t *bytes_to_json(const char *bytes) {
+    return data_to_json(bytes, strlen(bytes));
+}
+
+char *bytes_from_json(const json_t *json) {
+    size_t size;
+    g_autofree char *bytes = data_from_json(json, &size);
+    return bytes && strlen(bytes) == size ? g_steal_pointer(&bytes) : NULL;
 }
 
 json_t *strv_to_json(char *const *list) {

@@ -17,6 +17,9 @@ json_t *json_file_parse(const char *name, const char *bytes, size_t size, GError
 json_t *bytes_to_json(const char *bytes);
 /* NULL if `json` is neither form, or holds a NUL. Free with g_free. */
 char *bytes_from_json(const json_t *json);
+/* The same for bytes that may hold NULs. The copy has one more at its end. */
+json_t *data_to_json(const char *data, size_t size);
+char *data_from_json(const json_t *json, size_t *size);
 
 /* The same for NULL-terminated lists, as JSON arrays. Free with g_strfreev. */
 json_t *strv_to_json(char *const *list);

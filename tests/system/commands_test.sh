@@ -80,6 +80,23 @@ test_commands_that_change_things_answer_in_json_too() {
     assert_json "$(souk down --json)" '.was_running and .open_jobs == 1'
 }
 
+test_logs_picks_failed_tasks_and_answers_in_json() {
+    start_market 1 --slots 2
+    souk submit --quiet --mac 1 --array 2-500:2 -- sh -c 'echo {}; echo no >&2; exit $(({} % 4))'
+    assert_exit 1 souk wait last
+    assert_exit 0 souk logs last --failed
+    assert_equal "$out" "$(seq 2 4 500)"
+    assert_match "$err" $'^souk: task 2 exited with status 2\nno\nsouk: task 6 '
+    assert_json "$(souk logs last --json)" \
+        'length == 250 and all(.stdout == "\(.task)\n" and .stderr == "no\n")'
+
+    souk submit --quiet -- sh -c 'seq 5000; printf "a\0\377" >&2'
+    souk logs last --follow --json >logs.json
+    assert_equal "$(jq -j '.[0].stdout' logs.json)" "$(seq 5000)"
+    assert_json "$(cat logs.json)" '.[0].stderr == {base64: "YQD/"}'
+    souk logs last 1 2>&1 >/dev/null | cmp - <(printf 'a\0\377')
+}
+
 test_settings_and_pauses_work_live() {
     start_market 1
     on seller1 config set slots 2
