@@ -52,7 +52,7 @@ static void dispatch(struct exchange *exchange, const struct route *route,
              !store_find_job(exchange->store, job, &exchange->job, &exchange->job_number, &error))
         answer_problem(exchange, HTTP_NOTFOUND, "%s", error->message);
     else
-        route->handle(exchange);
+        exchange_start(exchange, route->handle);
 }
 
 /* Returns whether the request was dispatched. */

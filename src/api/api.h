@@ -20,6 +20,6 @@ void api_handle(struct api *api, struct evhttp_request *request, const char *pat
 void api_extend(struct api *api, const struct route *more_routes, void *extension);
 
 /* For `souk`, which links too little to answer them itself, when no peer is running: prints the
- * answer to "doctor", "schema" or "preview" (of the job on standard input), or {"error": TEXT}.
- * Returns an exit status: 2 if the job is at fault. */
+ * answer to "doctor", "schema", "preview" (of the job on standard input) or "settings" (under any
+ * overrides there), or {"error": TEXT}. Returns an exit status: 2 if the input is at fault. */
 int api_print_offline(const char *home, const char *question);

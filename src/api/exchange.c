@@ -1,52 +1,57 @@
 #include "api/exchange.h"
 
+#include "files/files.h"
 #include "job/error.h"
 
 #include <event2/bufferevent.h>
 #include <inttypes.h>
 #include <malloc.h>
 
-enum { HTTP_NO_ROOM = 507, WRITE_BYTES_MAX = 1 << 20, TRIM_AFTER_BYTES = 1 << 20 };
-
-static json_t *read_body(struct evhttp_request *request, json_error_t *problem) {
-    struct evbuffer *input = evhttp_request_get_input_buffer(request);
-    size_t size = evbuffer_get_length(input);
-    const char *type =
-        evhttp_find_header(evhttp_request_get_input_headers(request), "Content-Type");
-    if (size == 0 || g_strcmp0(type, "application/octet-stream") == 0)
-        return json_object();
-    json_t *body =
-        json_loadb((const char *)evbuffer_pullup(input, -1), size, JSON_REJECT_DUPLICATES, problem);
-    evbuffer_drain(input, size);
-    return body;
-}
+enum { HTTP_NO_ROOM = 507, WRITE_BYTES_MAX = 1 << 20, SMALL_BODY_BYTES_MAX = 256 << 10 };
 
 struct exchange *exchange_new(struct api *api, struct evhttp_request *request) {
     struct exchange *exchange = g_new0(struct exchange, 1);
-    json_error_t problem = {0};
-    size_t body_bytes = evbuffer_get_length(evhttp_request_get_input_buffer(request));
+    struct evbuffer *input = evhttp_request_get_input_buffer(request);
     *exchange = (struct exchange){
         .api = api,
         .host = api->host,
         .store = host_store(api->host),
         .request = request,
-        .body = read_body(request, &problem),
-        .body_bytes = body_bytes,
+        .content = evbuffer_new(),
+        .body_bytes = evbuffer_get_length(input),
         .link = {.data = exchange},
         .watch_link = {.data = exchange},
     };
+    evbuffer_add_buffer(exchange->content, input);
     g_queue_push_tail_link(&api->exchanges, &exchange->link);
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
-    if (evhttp_parse_query_str(query ? query : "", &exchange->query) != 0)
-        answer_problem(exchange, HTTP_BADREQUEST, "the query must be NAME=VALUE pairs");
-    else if (!exchange->body)
-        answer_problem(exchange, HTTP_BADREQUEST, "the body is not JSON: %s, at line %d",
-                       problem.text, problem.line);
-    else if (!json_is_object(exchange->body))
-        answer_problem(exchange, HTTP_BADREQUEST, "the body must be a JSON object");
-    else
+    if (evhttp_parse_query_str(query ? query : "", &exchange->query) == 0)
         return exchange;
+    answer_problem(exchange, HTTP_BADREQUEST, "the query must be NAME=VALUE pairs");
     return NULL;
+}
+
+static void read_body(struct exchange *exchange) {
+    json_error_t problem;
+    exchange->body = json_loadb((const char *)evbuffer_pullup(exchange->content, -1),
+                                exchange->body_bytes, JSON_REJECT_DUPLICATES, &problem);
+    evbuffer_drain(exchange->content, exchange->body_bytes);
+    if (!exchange->body)
+        input_fail(&exchange->error, "the body is not JSON: %s, at line %d", problem.text,
+                   problem.line);
+    else if (!json_is_object(exchange->body))
+        input_fail(&exchange->error, "the body must be a JSON object");
+}
+
+void exchange_start(struct exchange *exchange, handler *handle) {
+    const char *type =
+        evhttp_find_header(evhttp_request_get_input_headers(exchange->request), "Content-Type");
+    if (exchange->body_bytes > 0 && g_strcmp0(type, "application/octet-stream") != 0) {
+        exchange_digest(exchange, read_body, handle);
+        return;
+    }
+    exchange->body = json_object();
+    handle(exchange);
 }
 
 static void stop_watching(struct exchange *exchange) {
@@ -83,7 +88,10 @@ static void exchange_free(struct exchange *exchange) {
         exchange->free_state(exchange->state);
     evhttp_clear_headers(&exchange->query);
     json_decref(exchange->body);
-    if (exchange->body_bytes > TRIM_AFTER_BYTES)
+    evbuffer_free(exchange->content);
+    json_decref(exchange->made);
+    g_clear_error(&exchange->error);
+    if (exchange->body_bytes > SMALL_BODY_BYTES_MAX)
         malloc_trim(0); /* Or the heap keeps the room that a million parsed values took. */
     g_free(exchange->word);
     g_free(exchange->rest);
@@ -94,7 +102,9 @@ static void send_json(struct exchange *exchange, int status, json_t *value) {
     g_autofree char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(12));
     json_decref(value);
     struct evbuffer *content = evbuffer_new();
-    evbuffer_add_printf(content, "%s\n", text ? text : "{\"error\":\"the answer is not UTF-8\"}");
+    const char *line = text ? text : "{\"error\":\"the answer is not UTF-8\"}";
+    evbuffer_add(content, line, strlen(line));
+    evbuffer_add(content, "\n", 1);
     send_and_detach(exchange, text ? status : HTTP_INTERNAL, "application/json", content);
 }
 
@@ -151,6 +161,35 @@ void exchange_yield(struct exchange *exchange, handler *resume) {
     start_timer(exchange, 0);
 }
 
+static void do_work(void *owner) {
+    struct exchange *exchange = owner;
+    exchange->work(exchange);
+}
+
+static void on_worked(void *owner) {
+    struct exchange *exchange = owner;
+    if (exchange->error || exchange_deserted(exchange))
+        answer_outcome(exchange, exchange->error);
+    else
+        exchange->after_work(exchange);
+}
+
+void exchange_offload(struct exchange *exchange, handler *work, handler *resume) {
+    exchange->work = work;
+    exchange->after_work = resume;
+    files_work(host_files(exchange->host), do_work, on_worked, exchange);
+}
+
+void exchange_digest(struct exchange *exchange, handler *work, handler *resume) {
+    if (exchange->body_bytes > SMALL_BODY_BYTES_MAX) {
+        exchange_offload(exchange, work, resume);
+        return;
+    }
+    exchange->after_work = resume;
+    work(exchange);
+    on_worked(exchange);
+}
+
 void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume) {
     exchange->resume = resume;
     if (!exchange->timer)
@@ -176,6 +215,10 @@ void exchange_on_job_changed(void *owner, const struct id *job) {
 void answer_json(struct exchange *exchange, json_t *value) {
     send_json(exchange, HTTP_OK, value);
     exchange_free(exchange);
+}
+
+void answer_made(struct exchange *exchange) {
+    answer_json(exchange, g_steal_pointer(&exchange->made));
 }
 
 void answer_bytes(struct exchange *exchange, const char *type, struct evbuffer *content) {

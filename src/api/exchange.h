@@ -29,7 +29,8 @@ struct exchange {
     struct store *store;
     struct evhttp_request *request;
     struct evkeyvalq query;
-    json_t *body; /* An object, which is empty if the request had none, or raw bytes. */
+    struct evbuffer *content; /* A body of raw bytes. */
+    json_t *body;             /* Any other, which is an object. It is empty if there is none. */
     size_t body_bytes;
 
     /* What the route's placeholders matched. */
@@ -41,15 +42,20 @@ struct exchange {
     void *state;
     GDestroyNotify free_state;
     bool cancellable; /* Whether `free_state` stops whatever would answer. */
+    /* What work on another thread came to. */
+    json_t *made;
+    GError *error;
 
-    handler *resume;
+    handler *resume, *work, *after_work;
     struct event *timer;
     bool watching, timed_out;
     GList link, watch_link;
 };
 
-/* Answers and returns NULL if the request is malformed. */
+/* Answers and returns NULL if the query is malformed. */
 struct exchange *exchange_new(struct api *api, struct evhttp_request *request);
+/* Reads the body and calls `handle`, or answers that it is malformed. */
+void exchange_start(struct exchange *exchange, handler *handle);
 /* Tells the client that the peer is stopping. Whoever else holds the exchange still answers it. */
 void exchange_abandon(struct exchange *exchange);
 /* Whether the client has hung up, or the API has closed. */
@@ -61,6 +67,11 @@ bool exchange_number(struct exchange *exchange, const char *name, int64_t max, i
 
 /* Calls `resume` in the loop's next turn, so that long work leaves room for the network. */
 void exchange_yield(struct exchange *exchange, handler *resume);
+/* Calls `work` on another thread, where it may touch neither the request nor the host's state.
+ * Then answers with the `error` that it has set, or calls `resume`. */
+void exchange_offload(struct exchange *exchange, handler *work, handler *resume);
+/* The same for work that grows with the body, which is done at once if that is small. */
+void exchange_digest(struct exchange *exchange, handler *work, handler *resume);
 /* Calls `resume` at the job's next commit, or with `timed_out` set once `patience_ms` have passed
  * since the exchange first waited. */
 void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume);
@@ -69,6 +80,8 @@ void exchange_on_job_changed(void *owner, const struct id *job);
 
 /* Consumes `value`. */
 void answer_json(struct exchange *exchange, json_t *value);
+/* Answers with `made`. */
+void answer_made(struct exchange *exchange);
 /* Consumes `content`. */
 void answer_bytes(struct exchange *exchange, const char *type, struct evbuffer *content);
 /* The same for what a job wrote, which no browser may take for a page. */

@@ -5,10 +5,8 @@
 #include <inttypes.h>
 
 char *job_description_text(const json_t *job, struct numbering numbering) {
-    json_auto_t *description =
-        json_pack("{s[II] so}", "numbering", (json_int_t)numbering.first,
-                  (json_int_t)numbering.step, "job", json_copy((json_t *)job));
-    json_object_del(json_object_get(description, "job"), "values");
+    json_auto_t *description = json_pack("{s[II] sO}", "numbering", (json_int_t)numbering.first,
+                                         (json_int_t)numbering.step, "job", job);
     return json_dumps(description, JSON_COMPACT);
 }
 

@@ -21,7 +21,7 @@ struct job_view {
     size_t call_size;
 };
 
-/* What is kept in jobs.description. Free with free(). */
+/* What is kept in jobs.description, of a `job` without its values. Free with free(). */
 char *job_description_text(const json_t *job, struct numbering numbering);
 /* The job as it was submitted, less its values; null for another buyer's. */
 json_t *job_description(const struct job_view *job);

@@ -29,10 +29,18 @@ static json_t *ask_vocabulary(const char *home, const char *question, GError **e
     return answer;
 }
 
+static json_t *ask(const char *home, const char *question, GError **error) {
+    if (strcmp(question, "doctor") == 0)
+        return host_doctor_offline(home);
+    if (strcmp(question, "settings") != 0)
+        return ask_vocabulary(home, question, error);
+    json_auto_t *overrides = json_loadf(stdin, 0, NULL);
+    return host_check_settings(home, overrides, error) ? json_object() : NULL;
+}
+
 int api_print_offline(const char *home, const char *question) {
     g_autoptr(GError) error = NULL;
-    json_auto_t *answer = strcmp(question, "doctor") == 0 ? host_doctor(home, NULL)
-                                                          : ask_vocabulary(home, question, &error);
+    json_auto_t *answer = ask(home, question, &error);
     if (error) {
         g_autofree char *message = g_utf8_make_valid(error->message, -1);
         answer = json_pack("{ss}", "error", message);

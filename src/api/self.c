@@ -121,8 +121,12 @@ void put_config(struct exchange *exchange) {
         answer_outcome(exchange, error);
 }
 
+static void on_examined(void *exchange, json_t *checks) {
+    answer_json(exchange, checks);
+}
+
 void get_doctor(struct exchange *exchange) {
-    answer_json(exchange, host_doctor(host_home(exchange->host), exchange->host));
+    host_doctor(exchange->host, on_examined, exchange);
 }
 
 void get_metrics(struct exchange *exchange) {

@@ -10,16 +10,11 @@ static void free_job(void *job) {
     job_free(job);
 }
 
-/* Answers and returns NULL if the body is no job. */
-static struct job *read_job(struct exchange *exchange) {
-    g_autoptr(GError) error = NULL;
-    exchange->state =
-        job_from_json(host_vocabulary(exchange->host), exchange->body, g_get_real_time(), &error);
+static void read_job(struct exchange *exchange) {
+    exchange->state = job_from_json(host_vocabulary(exchange->host), exchange->body,
+                                    g_get_real_time(), &exchange->error);
     exchange->free_state = free_job;
-    if (exchange->state)
-        return exchange->state;
-    answer_problem(exchange, HTTP_BADREQUEST, "%s", error->message);
-    return NULL;
+    json_object_del(exchange->body, "values"); /* The job has its own copy of these millions. */
 }
 
 static void on_submitted(void *owner, const struct id *id, const struct profile *keeper,
@@ -65,16 +60,24 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
     host_submit(exchange->host, &submission, on_submitted, exchange);
 }
 
+static void capture(struct exchange *exchange) {
+    const struct job *job = exchange->state;
+    files_capture(host_files(exchange->host), job, job->folder, false, on_captured, exchange);
+}
+
 void post_job(struct exchange *exchange) {
-    struct job *job = read_job(exchange);
-    if (job)
-        files_capture(host_files(exchange->host), job, job->folder, false, on_captured, exchange);
+    exchange_digest(exchange, read_job, capture);
+}
+
+/* It looks for every task's files. */
+static void make_preview(struct exchange *exchange) {
+    read_job(exchange);
+    if (exchange->state)
+        exchange->made = job_preview(exchange->state);
 }
 
 void post_preview(struct exchange *exchange) {
-    struct job *job = read_job(exchange);
-    if (job)
-        answer_json(exchange, job_preview(job));
+    exchange_offload(exchange, make_preview, answer_made);
 }
 
 void get_schema(struct exchange *exchange) {

@@ -20,8 +20,9 @@ struct task_csv {
     char *path, *draft;
     FILE *file;
     GString *rows;
-    char **values; /* Row after row. */
-    size_t column_count, row_count;
+    GString *values; /* Row after row, each with its NUL. */
+    const char *next_value;
+    size_t column_count;
 };
 
 G_GNUC_PRINTF(2, 3) static void add_cell(GPtrArray *cells, const char *format, ...) {
@@ -77,9 +78,12 @@ struct task_csv *task_csv_new(const char *folder, const struct recipe *recipe, G
         .draft = g_steal_pointer(&draft),
         .file = fdopen(fd, "w"),
         .rows = g_string_new(NULL),
-        .values = g_strdupv(recipe->cells),
+        .values = g_string_new(NULL),
         .column_count = recipe->column_count,
     };
+    for (char **cell = recipe->cells; *cell; cell++)
+        g_string_append_len(csv->values, *cell, (gssize)strlen(*cell) + 1);
+    csv->next_value = csv->values->str;
     add_headings(csv, recipe->columns);
     return csv;
 }
@@ -92,7 +96,7 @@ void task_csv_free(struct task_csv *csv) {
     g_free(csv->path);
     g_free(csv->draft);
     g_string_free(csv->rows, true);
-    g_strfreev(csv->values);
+    g_string_free(csv->values, true);
     g_free(csv);
 }
 
@@ -122,9 +126,10 @@ static void add_result(GPtrArray *cells, const struct job_view *job, const struc
 void task_csv_add(struct task_csv *csv, const struct job_view *job, const struct task_view *task) {
     g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
     add_cell(cells, "%" PRIu64, task->number);
-    for (size_t i = 0; i < csv->column_count; i++)
-        add_cell(cells, "%s", csv->values[csv->row_count * csv->column_count + i]);
-    csv->row_count++;
+    for (size_t i = 0; i < csv->column_count; i++) {
+        add_cell(cells, "%s", csv->next_value);
+        csv->next_value += strlen(csv->next_value) + 1;
+    }
     add_cell(cells, "%s", task->state);
     if (task->shown)
         add_result(cells, job, task);

@@ -31,6 +31,10 @@ bool fail_with(GError **error, enum host_error code, const char *format, ...) G_
 #define HOME_PAUSED "paused"
 #define HOME_RESERVE "reserve"
 #define HOME_FILES "files"
+#define HOME_RUNS "runs"
+#define HOME_UPLOADS "uploads"
+#define HOME_EMULATION "emulation"
+#define HOME_LAUNCHER "page.html"
 #define HOME_SOCKET "api.sock"
 
 /* The absolute path of `option`, else of $SOUK_HOME, else of souk in the XDG state folder. */

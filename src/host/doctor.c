@@ -86,19 +86,52 @@ static void check_slurm(json_t *checks, const struct offering *offering) {
         report(checks, "slurm", "problem", "%s", error->message);
 }
 
-static void check_settings(json_t *checks, const char *home, const struct host *host) {
+/* Settings, taken as far as a starting peer takes them. */
+struct trial {
+    struct config *config;
+    struct vocabulary *vocabulary;
+    struct offering *offering;
+};
+
+static struct trial trial_make(const char *home, const json_t *overrides, GError **error) {
+    struct config *config = config_load(home, overrides, error);
+    struct vocabulary *vocabulary = config ? ontology_load(config->ontology, error) : NULL;
+    return (struct trial){config, vocabulary,
+                          vocabulary ? offering_new(home, config, vocabulary, error) : NULL};
+}
+
+static void trial_clear(struct trial *trial) {
+    offering_free(trial->offering);
+    vocabulary_free(trial->vocabulary);
+    config_free(trial->config);
+}
+
+bool host_check_settings(const char *home, const json_t *overrides, GError **error) {
+    struct trial trial = trial_make(home, overrides, error);
+    bool valid = trial.offering != NULL;
+    trial_clear(&trial);
+    return valid;
+}
+
+static void check_settings(json_t *checks, const char *home, const json_t *overrides) {
     g_autoptr(GError) error = NULL;
-    struct config *config = config_load(home, host ? host->overrides : NULL, &error);
-    struct vocabulary *vocabulary = config ? ontology_load(config->ontology, &error) : NULL;
-    struct offering *offering = vocabulary ? offering_new(home, config, vocabulary, &error) : NULL;
+    struct trial trial = trial_make(home, overrides, &error);
+    const struct offering *offering = trial.offering;
     report(checks, "settings", error ? "problem" : "ok", "%s", error ? error->message : "valid");
     if (offering && offering->seller.brokers)
         check_slurm(checks, offering);
     if (offering && (!offering->seller.brokers || offering->sandbox.unconfined))
-        check_sandbox(checks, home, config, offering);
-    offering_free(offering);
-    vocabulary_free(vocabulary);
-    config_free(config);
+        check_sandbox(checks, home, trial.config, offering);
+    trial_clear(&trial);
+}
+
+/* Blocks: it starts a sandbox, or waits for Slurm. False if the home is unusable. */
+static bool check_machine(json_t *checks, const char *home, const json_t *overrides) {
+    if (!check_home(checks, home))
+        return false;
+    check_settings(checks, home, overrides);
+    check_disk(checks, home);
+    return true;
 }
 
 static void check_selling(json_t *checks, const struct profile *own) {
@@ -168,17 +201,36 @@ static void check_running(json_t *checks, struct host *host) {
     check_selling(checks, own);
 }
 
-json_t *host_doctor(const char *home, struct host *host) {
+json_t *host_doctor_offline(const char *home) {
     json_t *checks = json_array();
-    if (!check_home(checks, home))
-        return checks;
-    check_settings(checks, home, host);
-    check_disk(checks, home);
-    if (host) {
-        check_running(checks, host);
-    } else {
+    if (check_machine(checks, home, NULL)) {
         check_state_file(checks, home);
         report(checks, "peer", "problem", "not running; start it with `souk up`");
     }
     return checks;
+}
+
+struct examination {
+    struct host *host;
+    json_t *overrides, *checks;
+    void (*done)(void *owner, json_t *checks);
+    void *owner;
+};
+
+static void examine(void *owner) {
+    const struct examination *examination = owner;
+    check_machine(examination->checks, examination->host->home, examination->overrides);
+}
+
+static void on_examined(void *owner) {
+    g_autofree struct examination *examination = owner;
+    check_running(examination->checks, examination->host);
+    json_decref(examination->overrides);
+    examination->done(examination->owner, examination->checks);
+}
+
+void host_doctor(struct host *host, void (*done)(void *owner, json_t *checks), void *owner) {
+    struct examination examination = {host, json_deep_copy(host->overrides), json_array(), done,
+                                      owner};
+    files_work(host->files, examine, on_examined, g_memdup2(&examination, sizeof examination));
 }

@@ -104,6 +104,10 @@ void host_survey(struct host *host, host_done *done, void *owner);
 
 /* In Prometheus's text format. */
 char *host_metrics(struct host *host);
-/* An array of {"check": NAME, "status": "ok"|"warning"|"problem", "message": TEXT}. `host` is NULL
- * when the peer is down. */
-json_t *host_doctor(const char *home, struct host *host);
+/* An array of {"check": NAME, "status": "ok"|"warning"|"problem", "message": TEXT}, for a home
+ * whose peer is down. */
+json_t *host_doctor_offline(const char *home);
+/* The same for a running peer. `done` is called exactly once, later, and consumes `checks`. */
+void host_doctor(struct host *host, void (*done)(void *owner, json_t *checks), void *owner);
+/* Whether a peer could start with the home's settings under `overrides`. Needs no market. */
+bool host_check_settings(const char *home, const json_t *overrides, GError **error);

@@ -8,8 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define EMULATION "emulation"
-
 enum { BACKGROUND_PRIORITY = 10 };
 
 struct emulation {
@@ -84,7 +82,7 @@ static char **command_line(json_t *options, const char *folder, GError **error) 
 }
 
 static struct emulation *start(struct host *host, json_t *options, GError **error) {
-    g_autofree char *folder = g_build_filename(host_home(host), EMULATION, NULL);
+    g_autofree char *folder = g_build_filename(host_home(host), HOME_EMULATION, NULL);
     g_auto(GStrv) words = command_line(options, folder, error);
     if (words == NULL)
         return NULL;
@@ -137,7 +135,7 @@ void post_emulation(struct exchange *exchange) {
 
 void get_emulation_report(struct exchange *exchange) {
     g_autofree char *path =
-        g_build_filename(host_home(exchange->host), EMULATION, "report.html", NULL);
+        g_build_filename(host_home(exchange->host), HOME_EMULATION, "report.html", NULL);
     g_autofree char *report = NULL;
     gsize size = 0;
     if (!g_file_get_contents(path, &report, &size, NULL)) {

@@ -8,20 +8,34 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define UPLOADS "uploads"
-
 void uploads_clear(struct web *web) {
-    g_autofree char *folder = g_build_filename(host_home(web->host), UPLOADS, NULL);
+    g_autofree char *folder = g_build_filename(host_home(web->host), HOME_UPLOADS, NULL);
     folder_remove_tree(folder);
 }
 
+struct upload {
+    char *folder;
+    int64_t offset;
+};
+
+static void upload_free(void *upload) {
+    g_free(((struct upload *)upload)->folder);
+    g_free(upload);
+}
+
 /* Answers and returns NULL if the draft's name, or the path in it, could lead elsewhere. */
-static char *draft_folder(struct exchange *exchange) {
-    if (path_is_plain(exchange->word) && strchr(exchange->word, '/') == NULL &&
-        (exchange->rest == NULL || path_is_plain(exchange->rest)))
-        return g_build_filename(host_home(exchange->host), UPLOADS, exchange->word, NULL);
-    answer_problem(exchange, HTTP_BADREQUEST, "an upload's path must be relative, without '..'");
-    return NULL;
+static struct upload *upload_of(struct exchange *exchange) {
+    if (!path_is_plain(exchange->word) || strchr(exchange->word, '/') ||
+        (exchange->rest && !path_is_plain(exchange->rest))) {
+        answer_problem(exchange, HTTP_BADREQUEST,
+                       "an upload's path must be relative, without '..'");
+        return NULL;
+    }
+    struct upload *upload = exchange->state = g_new0(struct upload, 1);
+    exchange->free_state = upload_free;
+    upload->folder =
+        g_build_filename(host_home(exchange->host), HOME_UPLOADS, exchange->word, NULL);
+    return upload;
 }
 
 /* A browser does not tell a file's mode either. */
@@ -45,35 +59,27 @@ static bool write_part(const char *path, int64_t offset, struct evbuffer *conten
     return close(file) == 0 && written;
 }
 
+static void store_part(struct exchange *exchange) {
+    const struct upload *upload = exchange->state;
+    g_autofree char *path = g_build_filename(upload->folder, exchange->rest, NULL);
+    if (write_part(path, upload->offset, exchange->content))
+        exchange->made = json_pack("{so}", "folder", bytes_to_json(upload->folder));
+    else
+        fail_with_errno(&exchange->error, "cannot store %s", exchange->rest);
+}
+
 void put_upload(struct exchange *exchange) {
-    int64_t offset = 0;
-    g_autofree char *folder = NULL;
-    if (!exchange_number(exchange, "offset", INT64_MAX, &offset) ||
-        (folder = draft_folder(exchange)) == NULL)
-        return;
-    g_autofree char *path = g_build_filename(folder, exchange->rest, NULL);
-    g_autoptr(GError) error = NULL;
-    if (write_part(path, offset, evhttp_request_get_input_buffer(exchange->request))) {
-        answer_json(exchange, json_pack("{so}", "folder", bytes_to_json(folder)));
-        return;
-    }
-    fail_with_errno(&error, "cannot store %s", exchange->rest);
-    answer_outcome(exchange, error);
+    struct upload *upload = upload_of(exchange);
+    if (upload && exchange_number(exchange, "offset", INT64_MAX, &upload->offset))
+        exchange_offload(exchange, store_part, answer_made);
 }
 
-static void remove_draft(void *owner) {
-    folder_remove_tree(((struct exchange *)owner)->state);
-}
-
-static void on_draft_removed(void *owner) {
-    answer_outcome(owner, NULL);
+static void remove_draft(struct exchange *exchange) {
+    folder_remove_tree(((struct upload *)exchange->state)->folder);
+    exchange->made = json_object();
 }
 
 void delete_upload(struct exchange *exchange) {
-    char *folder = draft_folder(exchange);
-    if (folder == NULL)
-        return;
-    exchange->state = folder;
-    exchange->free_state = g_free;
-    files_work(host_files(exchange->host), remove_draft, on_draft_removed, exchange);
+    if (upload_of(exchange))
+        exchange_offload(exchange, remove_draft, answer_made);
 }

@@ -5,7 +5,6 @@
 #include <glib/gstdio.h>
 #include <sodium.h>
 
-#define LAUNCHER "page.html"
 #define PAGE_POLICY                                                                                \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
     "connect-src 'self'; frame-src 'self'; frame-ancestors 'none'; base-uri 'none'; "              \
@@ -104,7 +103,7 @@ static bool start_listening(struct web *web, uint16_t port, GError **error) {
 }
 
 static char *launcher_path(const struct web *web) {
-    return g_build_filename(host_home(web->host), LAUNCHER, NULL);
+    return g_build_filename(host_home(web->host), HOME_LAUNCHER, NULL);
 }
 
 static void stop_listening(struct web *web) {
@@ -134,7 +133,7 @@ static void post_ui(struct exchange *exchange) {
     g_autofree char *page = g_strdup_printf(
         "<!doctype html><meta http-equiv=\"refresh\" content=\"0; url=%s\"><title>souk</title>\n",
         url);
-    if (home_write(host_home(web->host), LAUNCHER, page, &error))
+    if (home_write(host_home(web->host), HOME_LAUNCHER, page, &error))
         answer_json(exchange,
                     json_pack("{ss so}", "url", url, "launcher", bytes_to_json(launcher)));
     else

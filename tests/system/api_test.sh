@@ -18,6 +18,8 @@ test_a_job_is_submitted_awaited_and_downloaded() {
         '.state == "succeeded" and .name == "<img src=x>"'
     assert_json "$(api GET "/api/jobs/$id/tasks/1")" \
         '.runs[0].fate == "won" and any(.files[]; .path == "a b/c" and .bytes == 5)'
+    assert_json "$(api GET "/api/jobs/$id/tasks/1?files=1&output=1")" \
+        '(.files | length) == 1 and .stdout == "stream\n" and .stderr == null'
     assert_equal "$(api GET "/api/jobs/$id/tasks/1/stdout?offset=2")" ream
     assert_equal "$(api GET "/api/jobs/$id/tasks/1/stdout?offset=99")" ""
     assert_equal "$(api GET "/api/jobs/$id/tasks/1/files/a%20b/c" --dump-header headers)" file
@@ -52,6 +54,18 @@ test_bad_requests_are_refused_with_a_reason() {
 400 PUT /api/config/slots {}
 400 GET /api/calls?id=12
 END
+}
+
+test_a_large_body_is_read_or_refused_like_a_small_one() {
+    start_peer buyer
+    jq -n '{command: ["echo", "{}"], values: [range(50000) | "value \(.)"]}' >job.json
+    assert_json "$(api POST /api/preview --data @job.json)" '.tasks == 50000'
+    assert_json "$(api POST /api/jobs --data @job.json)" '.tasks == 50000'
+    assert_json "$(souk show --json)" '.job | has("values") | not'
+    souk fetch last results
+    assert_match "$(tail -n 1 results/tasks.csv)" '^50000,value 49999,queued,'
+    assert_equal "$(jq '.mac = 0' job.json | status_of POST /api/jobs --data @-)" 400
+    assert_equal "$(head -c -9 job.json | status_of POST /api/jobs --data @-)" 400
 }
 
 test_waiting_clients_may_hang_up_and_the_peer_may_stop() {
