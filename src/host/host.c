@@ -4,15 +4,13 @@
 #include "host/journal.h"
 #include "host/lifetime.h"
 #include "host/links.h"
-#include "host/log.h"
 #include "host/network.h"
-#include "host/partition.h"
 #include "host/reserve.h"
 #include "host/roster.h"
+#include "host/settings.h"
 #include "host/shop.h"
 #include "host/submissions.h"
 #include "job/ontology.h"
-#include "runner/runner.h"
 
 #include <event2/event.h>
 #include <sodium.h>
@@ -32,9 +30,13 @@ void host_wake(struct host *host) {
     alarm_ring_soon(&host->turn);
 }
 
-struct peer *host_peer(struct host *host) {
+void host_catch_up(struct host *host) {
     read_clock(host);
     host_wake(host);
+}
+
+struct peer *host_peer(struct host *host) {
+    host_catch_up(host);
     return host->peer;
 }
 
@@ -95,35 +97,6 @@ static const struct market_driver market_driver = {
     .collect = collect,
 };
 
-static struct files_settings file_settings(const struct config *config) {
-    struct files_settings settings = files_default_settings();
-    settings.cache_bytes = config->cache ? config->cache : settings.cache_bytes;
-    settings.result_bytes = config->result_size ? config->result_size : settings.result_bytes;
-    settings.keep_bytes = config->keep_quota;
-    settings.url_allowed = (const char *const *)config->allow_url;
-    return settings;
-}
-
-static void follow_config(struct host *host) {
-    host->settings.keeper.keep_for_others = host->config->keep;
-    host->settings.keeper.lease_us = host->config->lease_us;
-    log_set_verbose(host->config->verbose);
-}
-
-/* Nothing is sold before a trial run has shown that the sandbox, or Slurm, works. */
-static struct offering *prepare_offering(struct host *host, const struct config *config,
-                                         GError **error) {
-    struct offering *offering = offering_new(host->home, config, host->vocabulary, error);
-    if (!offering || !config->sell)
-        return offering;
-    bool proven = host->shop && host->config->sell && !host->settings.seller.brokers &&
-                  g_str_equal(config->sandbox, host->config->sandbox);
-    if (offering->seller.brokers ? !partition_probe(offering, error)
-                                 : !proven && !runner_probe(host->home, &offering->sandbox, error))
-        g_clear_pointer(&offering, offering_free);
-    return offering;
-}
-
 static bool open_home(struct host *host, GError **error) {
     return identity_load(host->home, &host->identity, error) &&
            membership_load(host->home, &host->membership, error) &&
@@ -138,10 +111,10 @@ static bool open_parts(struct host *host, GError **error) {
     if (!journal_open(host, error) || !network_open(host, error))
         return false;
     g_autofree char *folder = g_build_filename(host->home, HOME_FILES, NULL);
-    struct files_settings settings = file_settings(host->config);
+    struct files_settings settings = settings_for_files(host->config);
     host->files =
         files_new(host->events, folder, &host->identity.key, &settings, &file_access, host, error);
-    struct offering *offering = host->files ? prepare_offering(host, host->config, error) : NULL;
+    struct offering *offering = host->files ? settings_offering(host, host->config, error) : NULL;
     if (!offering || !shop_open(host, offering, error))
         return false;
     roster_open(host);
@@ -156,7 +129,7 @@ static void restore_row(void *owner, const struct row *row) {
 }
 
 static bool start_core(struct host *host, GError **error) {
-    follow_config(host);
+    settings_follow(host);
     read_clock(host);
     host->driver =
         (struct peer_driver){identity_crypto, network_dht_driver, market_driver, roster_on_note};
@@ -230,57 +203,6 @@ void host_free(struct host *host) {
     g_free(host->home);
     sodium_memzero(host, sizeof *host);
     g_free(host);
-}
-
-static void follow_membership(struct host *host, const struct membership *membership) {
-    bool rotated = memcmp(membership->secret, host->membership.secret, MARKET_SECRET_BYTES) != 0;
-    host->membership = *membership;
-    if (rotated) {
-        g_message("the market's secret has changed");
-        network_rekey(host);
-    }
-    network_join(host);
-    roster_announce(host, rotated);
-}
-
-bool host_reload(struct host *host, const struct config_key *changed, GError **error) {
-    struct membership membership;
-    g_autoptr(json_t) overrides = json_copy(host->overrides);
-    if (changed)
-        json_object_del(overrides, changed->name);
-    struct config *config = config_load(host->home, overrides, error);
-    struct offering *offering = config && membership_load(host->home, &membership, error)
-                                    ? prepare_offering(host, config, error)
-                                    : NULL;
-    if (!offering) {
-        config_free(config);
-        return false;
-    }
-    json_decref(host->overrides);
-    host->overrides = g_steal_pointer(&overrides);
-    shop_restock(host, offering);
-    config_free(host->config);
-    host->config = config;
-    struct files_settings settings = file_settings(config);
-    files_configure(host->files, &settings);
-    follow_config(host);
-    peer_on_settings_changed(host_peer(host));
-    shop_inform_core(host);
-    follow_membership(host, &membership);
-    clearing_request(host);
-    g_message("settings reloaded");
-    return true;
-}
-
-bool host_configure(struct host *host, const struct config_key *key, json_t *value,
-                    GError **error) {
-    g_autoptr(json_t) before = home_read_json(host->home, HOME_CONFIG, error);
-    if (!before || !config_set(host->home, key, value, error))
-        return false;
-    if (host_reload(host, key, error))
-        return true;
-    home_write_json(host->home, HOME_CONFIG, before, NULL);
-    return false;
 }
 
 void host_set_listener(struct host *host, host_listener *listener, void *owner) {

@@ -47,6 +47,8 @@ struct host {
 void host_abort(struct host *host, GError *error);
 /* Has the core advanced, and what is queued in the store committed, later in this turn. */
 void host_wake(struct host *host);
+/* The same, and brings `clock` up to date. */
+void host_catch_up(struct host *host);
 
 enum { PEER_LABEL_SIZE = PROFILE_NAME_SIZE + 16, SHORT_ID_DIGITS = 12 };
 /* For messages: "name (3fa2c1d09b7e)", or the digits alone. Returns `text`. */

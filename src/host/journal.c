@@ -130,7 +130,7 @@ static void read_now(void *owner) {
     GError *error = NULL;
     if (host->fatal)
         return;
-    host_peer(host);
+    host_catch_up(host);
     if (rows_read(host->store, &reading->request, hand_over_row, reading, &error))
         peer_on_read(host->peer, reading->ticket);
     else
@@ -230,6 +230,7 @@ bool journal_open(struct host *host, GError **error) {
     struct stat status;
     if (stat(path, &status) == 0 && status.st_size == 0 && home_has(host->home, HOME_ADDRESS))
         return database_damaged(path, "it is empty", error);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* Or each of its allocations takes a lock. */
     host->journal = g_new0(struct journal, 1);
     host->journal->queued = generation_new(0);
     host->store = store_open(host->events, path, on_attempted, host, error);

@@ -40,7 +40,7 @@ static void check_joined(void *owner) {
 
 void host_when_joined(struct host *host, void (*joined)(void *owner, bool in_time), void *owner) {
     struct joining *joining = host->joining = g_new(struct joining, 1);
-    host_peer(host);
+    host_catch_up(host);
     *joining = (struct joining){
         .until_us = host->clock.now_us + SECOND_US, .joined = joined, .owner = owner};
     alarm_init(&joining->alarm, host->events, check_joined, host);
@@ -105,7 +105,7 @@ static void enter(struct host *host, enum step step) {
 static void check_step(void *owner) {
     struct host *host = owner;
     struct stopping *stopping = host->stopping;
-    host_peer(host);
+    host_catch_up(host);
     if (steps[stopping->step].done(host) ||
         host->clock.now_us - stopping->since_us > steps[stopping->step].patience_us)
         enter(host, stopping->step + 1);
@@ -121,7 +121,7 @@ void host_stop(struct host *host, bool drain) {
         alarm_init(&host->stopping->alarm, host->events, check_step, host);
     }
     g_message(drain ? "stopping once the runs have ended" : "stopping");
-    host_peer(host);
+    host_catch_up(host);
     enter(host, drain ? STEP_DRAIN : STEP_HAND_BACK);
 }
 

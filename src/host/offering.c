@@ -1,31 +1,11 @@
 #include "host/offering.h"
 
 #include "host/partition.h"
+#include "host/peer_list.h"
 #include "job/detect.h"
 #include "peer/peer.h"
 
 #include <unistd.h>
-
-GArray *peer_list_new(char *const *texts) {
-    GArray *list = g_array_new(false, false, sizeof(struct id));
-    for (struct id id; texts && *texts; texts++)
-        if (id_from_text(*texts, &id))
-            g_array_append_val(list, id);
-    return list;
-}
-
-bool peer_list_has(const GArray *list, const struct id *peer) {
-    for (guint i = 0; i < list->len; i++)
-        if (id_equal(&g_array_index(list, struct id, i), peer))
-            return true;
-    return false;
-}
-
-void peer_list_drop(GArray *list, const GArray *others, bool inside) {
-    for (guint i = list->len; i-- > 0;)
-        if (peer_list_has(others, &g_array_index(list, struct id, i)) == inside)
-            g_array_remove_index_fast(list, i);
-}
 
 static bool choose_policy(struct seller_settings *seller, const char *name, GError **error) {
     seller->policy = policy_named(name);
@@ -104,11 +84,6 @@ static bool describe_machine(struct offering *offering, const char *home,
     return add_shares(offering, config->share, error);
 }
 
-/* No run may use more than the whole offer. */
-static uint64_t tighter(uint64_t limit, uint64_t offer) {
-    return limit && offer ? MIN(limit, offer) : MAX(limit, offer);
-}
-
 struct offering *offering_new(const char *home, const struct config *config,
                               const struct vocabulary *vocabulary, GError **error) {
     struct offering *offering = g_new0(struct offering, 1);
@@ -120,8 +95,9 @@ struct offering *offering_new(const char *home, const struct config *config,
         .unconfined = g_str_equal(config->sandbox, "none"),
         .normal_priority = g_str_equal(config->priority, "normal"),
         .allow_network = config->allow_network,
-        .limits = {.memory_bytes = tighter(config->run_memory, config->ram),
-                   .disk_bytes = tighter(config->run_disk, config->storage),
+        /* No run may use more than the whole offer. */
+        .limits = {.memory_bytes = limit_tighter(config->run_memory, config->ram),
+                   .disk_bytes = limit_tighter(config->run_disk, config->storage),
                    .output_bytes = config->run_output,
                    .processes = (uint32_t)config->run_processes,
                    .time_us = config->run_time_us},

@@ -20,9 +20,3 @@ struct offering {
 struct offering *offering_new(const char *home, const struct config *config,
                               const struct vocabulary *vocabulary, GError **error);
 void offering_free(struct offering *offering); /* Accepts NULL. */
-
-/* An array of struct id from a CONFIG_PEERS setting. */
-GArray *peer_list_new(char *const *texts);
-bool peer_list_has(const GArray *list, const struct id *peer);
-/* Drops the members of `list` that are in `others`, or with `inside` false those that are not. */
-void peer_list_drop(GArray *list, const GArray *others, bool inside);

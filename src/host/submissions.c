@@ -2,7 +2,7 @@
 
 #include "host/journal.h"
 #include "host/links.h"
-#include "host/offering.h"
+#include "host/peer_list.h"
 #include "host/roster.h"
 
 /* How long a keeper may be out of reach during the handover. */
@@ -250,7 +250,7 @@ static gboolean list_remote(void *job, void *item, void *list) {
 static void check_keepers(struct host *host, const struct public_key *broken) {
     g_autoptr(GPtrArray) remote = g_ptr_array_new();
     g_tree_foreach(host->submissions->pending, list_remote, remote);
-    host_peer(host);
+    host_catch_up(host);
     for (guint i = 0; i < remote->len; i++) {
         struct pending *pending = remote->pdata[i];
         bool stands_in = !pending->named && host_own_profile(host)->reachable;

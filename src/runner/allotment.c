@@ -40,7 +40,7 @@ void stock_clear(struct stock *stock) {
 }
 
 static uint64_t choose(uint64_t owners, uint64_t jobs, uint64_t otherwise) {
-    uint64_t chosen = owners && jobs ? MIN(owners, jobs) : MAX(owners, jobs);
+    uint64_t chosen = limit_tighter(owners, jobs);
     return MIN(chosen ? chosen : otherwise, LIMIT_BYTES_MAX);
 }
 

@@ -9,8 +9,6 @@
 #define JUDGED_FOLDER "result"
 #define VALIDATOR_TIME_US (10 * MINUTE_US) /* Unless the job allows itself longer. */
 
-enum { ENTRY_DISK_BYTES = 4096 };
-
 enum phase { PHASE_WAITING, PHASE_ON_A_THREAD, PHASE_EXECUTING, PHASE_ENDING };
 
 struct run {

@@ -1,6 +1,7 @@
 #include "runner/unpack.h"
 
 #include "files/disk.h"
+#include "sandbox/run_limits.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -10,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 256 * 1024, ENTRY_DISK_BYTES = 4096, RESOLVE_TRIES = 100 };
+enum { READ_BYTES = 256 * 1024, RESOLVE_TRIES = 100 };
 
 struct unpacking {
     struct archive *reader;

@@ -12,3 +12,11 @@ struct limits {
     uint32_t processes;    /* With threads. Default: 4,096. */
     int64_t time_us;       /* Default: none, which stays 0. */
 };
+
+/* The least that a file or folder counts for against a disk limit. */
+enum { ENTRY_DISK_BYTES = 4096 };
+
+/* The lower of two limits, of which 0 is none. */
+static inline uint64_t limit_tighter(uint64_t one, uint64_t other) {
+    return one == 0 || (other != 0 && other < one) ? other : one;
+}

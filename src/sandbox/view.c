@@ -256,8 +256,8 @@ static void add_bubblewrap(struct builder *builder, const char *helper) {
     add(builder, "bwrap", "--unshare-pid", "--as-pid-1", "--unshare-cgroup-try", NULL);
     if (!builder->view->network)
         add(builder, "--unshare-net", NULL);
-    if (getuid() ==
-        0) /* The helper gives these up, once the paths that only root can reach are in. */
+    /* The helper gives these up, once the paths that only root can reach are in. */
+    if (getuid() == 0)
         add(builder, "--cap-add", "ALL", NULL);
     g_autofree char *filter = inherit(builder, filter_compile(&builder->error), "the filter");
     add(builder, "--seccomp", filter, NULL);

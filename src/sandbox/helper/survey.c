@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BLOCK_BYTES = 512, ENTRY_BYTES_MIN = 4096 };
+enum { BLOCK_BYTES = 512 };
 
 static void descend(struct survey *survey, int parent, const char *name) {
     if (survey->depth == SURVEY_DEPTH_MAX) {
@@ -44,7 +44,7 @@ static void count(struct survey *survey, int parent, const char *name) {
         descend(survey, parent, name);
     else if (status.st_nlink > 1)
         bytes /= status.st_nlink;
-    survey->bytes += bytes < ENTRY_BYTES_MIN ? ENTRY_BYTES_MIN : bytes;
+    survey->bytes += bytes < ENTRY_DISK_BYTES ? ENTRY_DISK_BYTES : bytes;
     if ((uint64_t)status.st_size > survey->largest_bytes)
         survey->largest_bytes = status.st_size;
 }
