@@ -78,7 +78,8 @@ void journal_save(void *context, const struct row *row) {
     uint8_t buffer[ROW_BYTES_MAX];
     struct generation *queued = &host->journal->queued;
     queued->saves++;
-    queued->urgent |= row->kind != ROW_CLAIM;
+    queued->urgent |=
+        row->kind == ROW_JOB ? !submissions_can_wait(host, &row->job.id) : row->kind != ROW_CLAIM;
     queued->has_result |= row->kind == ROW_CLAIM && !row->claim.closed;
     rows_save(host->store, &host->identity.key, row);
     if (row->kind != ROW_JOB)

@@ -12,7 +12,7 @@
 struct pending {
     struct id job; /* First, since it is the key in the tree. */
     struct contact keeper;
-    bool remote;
+    bool remote, attended;
     bool named; /* By the user, so no other will do. */
     int64_t linked_us;
     char *description, *deliver; /* Until the job has a row to hold them. */
@@ -93,6 +93,7 @@ static bool choose_keeper(struct host *host, const struct host_submission *submi
     if (!name && !stays && !(listed && own->reachable))
         keeper = willing_keeper(host, submission->terms->package_bytes);
     pending->named = name != NULL;
+    pending->attended = submission->attended;
     pending->remote = keeper && keeper != own;
     if (pending->remote)
         pending->keeper = keeper->contact;
@@ -182,6 +183,11 @@ void host_submit(struct host *host, const struct host_submission *submission, ho
     } else if (pending->remote && !alarm_is_set(&host->submissions->watch))
         alarm_set(&host->submissions->watch, SECOND_US);
 } // NOLINT(clang-analyzer-unix.Malloc): `start` has put it in the tree.
+
+bool submissions_can_wait(const struct host *host, const struct id *job) {
+    const struct pending *pending = g_tree_lookup(host->submissions->pending, job);
+    return pending && pending->attended && !pending->remote;
+}
 
 void submissions_on_saved(struct host *host, const struct id *job) {
     struct pending *pending = g_tree_lookup(host->submissions->pending, job);
