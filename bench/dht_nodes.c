@@ -1,11 +1,10 @@
 /* 64 DHT nodes on loopback UDP, with real encryption and signatures, storing and fetching records
  * of 256 bytes, 32 at a time. As in the rival's program, the nodes share one process and its
  * cores. */
-#include "dht/directory.h"
-#include "dht/envelope.h"
 #include "home/identity.h"
 #include "host/address.h"
 #include "host/alarm.h"
+#include "host/datagrams.h"
 
 #include <event2/event.h>
 #include <sodium.h>
@@ -23,7 +22,6 @@ struct node {
     int socket;
     struct env env;
     struct envelope *envelope;
-    struct directory *directory;
     struct dht *dht;
     struct alarm alarm;
 };
@@ -47,24 +45,7 @@ struct race {
 
 static void send_datagram(void *context, const struct contact *to, struct bytes message) {
     struct node *node = context;
-    uint8_t datagram[DATAGRAM_BYTES_MAX];
-    union socket_address name;
-    socklen_t name_size = address_to_socket(&to->address, AF_INET, &name);
-    size_t size = envelope_seal(node->envelope, &to->key, message, datagram);
-    sendto(node->socket, datagram, size, 0, &name.any, name_size);
-}
-
-static contact_handle hold(void *context, const struct public_key *key,
-                           const struct address *address) {
-    return directory_hold(((struct node *)context)->directory, key, address);
-}
-
-static void release(void *context, contact_handle handle) {
-    directory_release(((struct node *)context)->directory, handle);
-}
-
-static const struct contact *contact(void *context, contact_handle handle) {
-    return directory_contact(((struct node *)context)->directory, handle);
+    datagrams_send(node->socket, AF_INET, node->envelope, to, message);
 }
 
 static void advance(void *owner) {
@@ -74,26 +55,20 @@ static void advance(void *owner) {
     alarm_set(&node->alarm, MIN(env_next_deadline(&node->env) - env_now(&node->env), SECOND_US));
 }
 
+static void on_datagram(void *owner, const struct contact *from, struct bytes message) {
+    dht_on_datagram(((struct node *)owner)->dht, from, message);
+}
+
 static void on_readable(evutil_socket_t fd, short what, void *owner) {
     (void)what;
     struct node *node = owner;
-    uint8_t datagram[DATAGRAM_BYTES_MAX], message[DHT_MESSAGE_BYTES_MAX];
-    union socket_address name = {0};
     node->crew->clock.now_us = g_get_monotonic_time();
-    for (ssize_t received; (received = recvfrom(fd, datagram, sizeof datagram, 0, &name.any,
-                                                &(socklen_t){sizeof name})) > 0;) {
-        struct public_key key;
-        struct address source = address_from_socket(&name.any);
-        size_t size = envelope_open(node->envelope, (struct bytes){datagram, (size_t)received},
-                                    &key, message);
-        if (size > 0)
-            dht_on_datagram(node->dht, &key, &source, (struct bytes){message, size});
-    }
+    datagrams_receive(fd, node->envelope, on_datagram, node);
     advance(node);
 }
 
 static void node_open(struct node *node, struct crew *crew, const struct node *seed) {
-    static const struct dht_driver driver = {send_datagram, hold, release, contact, NULL};
+    static const struct dht_driver driver = {.send = send_datagram};
     static const struct dht_settings settings = {.k = 8, .alpha = 3};
     static const uint8_t market_secret[MARKET_SECRET_BYTES] = {1};
     union socket_address name = {
@@ -108,7 +83,6 @@ static void node_open(struct node *node, struct crew *crew, const struct node *s
     node->crew = crew;
     node->address = address_from_socket(&name.any);
     node->envelope = envelope_new(node->identity.secret, market_secret, &entropy);
-    node->directory = directory_new(&identity_crypto, node);
     env_init(&node->env, &crew->clock, &identity_crypto, node, &node->identity.key);
     node->dht = dht_new(&node->env, &driver, &settings);
     if (seed != node)

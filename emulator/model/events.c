@@ -2,9 +2,12 @@
  * `base_us`, so it moves down a few times at most, and always through arrays read in order. */
 #include "emulator/model/events.h"
 
+#include "base/prefetch.h"
+
 #include <glib.h>
 
 enum { BUCKET_CAPACITY_MIN = 8, BUCKET_CAPACITY_KEPT = 1024 };
+enum { FORESEEN_MAX = 256 }; /* What so many events touch still fits the cache. */
 
 /* With no `fire`, `owner` is a struct event; with neither, the entry was cancelled. */
 struct event_entry {
@@ -48,7 +51,7 @@ static void make_room(struct event_bucket *bucket, unsigned level) {
     }
 }
 
-static inline void insert(struct events *events, struct event_entry entry) {
+static inline struct event_bucket *insert(struct events *events, struct event_entry entry) {
     unsigned level = level_of(events, entry.due_us);
     unsigned digit = digit_of(entry.due_us, level);
     struct event_bucket *bucket = &events->buckets[level][digit];
@@ -56,6 +59,7 @@ static inline void insert(struct events *events, struct event_entry entry) {
         make_room(bucket, level);
     append(bucket, entry);
     events->occupied[level] |= UINT64_C(1) << digit;
+    return bucket;
 }
 
 void events_post(struct events *events, int64_t due_us, event_handler *fire, void *owner) {
@@ -80,11 +84,36 @@ void event_schedule(struct events *events, struct event *event, int64_t due_us) 
 
 static void empty_bucket(struct events *events, unsigned level, unsigned digit) {
     struct event_bucket *bucket = &events->buckets[level][digit];
-    bucket->count = 0;
+    bucket->count = bucket->foreseen = 0;
     events->occupied[level] &= ~(UINT64_C(1) << digit);
     if (bucket->capacity > BUCKET_CAPACITY_KEPT) {
         g_free(bucket->entries);
         *bucket = (struct event_bucket){0};
+    }
+}
+
+static struct event_entry resolved(struct event_entry entry) {
+    const struct event *event = entry.owner;
+    return entry.fire ? entry : (struct event_entry){entry.due_us, event->fire, event->owner};
+}
+
+static void foresee(const struct events *events, const struct event_bucket *bucket) {
+    struct event_entry coming[FORESEEN_MAX];
+    size_t count = 0;
+    for (uint32_t i = bucket->foreseen; i < bucket->count; i++) {
+        if (!is_live(&bucket->entries[i]))
+            continue;
+        prefetch(bucket->entries[i].owner, CACHE_LINE_BYTES);
+        coming[count++] = bucket->entries[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        coming[i] = resolved(coming[i]);
+    for (unsigned step = 0; count > 0; step++) {
+        size_t left = 0;
+        for (size_t i = 0; i < count; i++)
+            if (events->prefetch(coming[i].fire, coming[i].owner, step))
+                coming[left++] = coming[i];
+        count = left;
     }
 }
 
@@ -98,9 +127,12 @@ static bool cascade(struct events *events, unsigned level, int64_t until_us) {
     if (earliest_us > until_us)
         return false;
     events->base_us = earliest_us;
+    bool near = events->prefetch && bucket->count <= FORESEEN_MAX;
+    if (near)
+        foresee(events, bucket);
     for (uint32_t i = 0; i < bucket->count; i++)
         if (is_live(&bucket->entries[i]))
-            insert(events, bucket->entries[i]);
+            insert(events, bucket->entries[i])->foreseen += near;
     empty_bucket(events, level, digit);
     return true;
 }
@@ -122,12 +154,9 @@ static bool advance(struct events *events, int64_t until_us) {
 }
 
 static void fire_entry(struct events *events, struct event_entry entry) {
-    if (!entry.fire) {
-        struct event *event = entry.owner;
-        event->position = 0;
-        entry.fire = event->fire;
-        entry.owner = event->owner;
-    }
+    if (!entry.fire)
+        ((struct event *)entry.owner)->position = 0;
+    entry = resolved(entry);
     events->fired++;
     entry.fire(entry.owner);
 }

@@ -20,10 +20,14 @@ enum { EVENT_DIGIT_BITS = 6, EVENT_DIGITS = 1 << EVENT_DIGIT_BITS, EVENT_LEVELS 
 struct event_bucket {
     struct event_entry *entries;
     uint32_t count, capacity;
+    uint32_t foreseen; /* About so many of the first entries have been shown to `prefetch`. */
 };
 
-/* Zeroed, it is empty at time 0. Only `now_us` and `fired` are for callers, to read. */
+/* Zeroed, it is empty at time 0. Callers may read `now_us` and `fired`, and set `prefetch`. */
 struct events {
+    /* Is shown most events shortly before they fire, as base/prefetch.h describes. Step 0 may read
+     * the start of `owner`. May be NULL. */
+    bool (*prefetch)(event_handler *fire, void *owner, unsigned step);
     int64_t now_us;
     uint64_t fired;
     int64_t base_us;

@@ -1,8 +1,7 @@
 /* Numbers that stand for objects, so that an event in the queue can outlive what it is about. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "base/prefetch.h"
 
 struct handle_slot {
     void *object;
@@ -27,4 +26,8 @@ static inline void *handles_get(const struct handles *handles, uint64_t handle) 
     if (index >= handles->count || handles->slots[index].generation != handle >> 32)
         return NULL;
     return handles->slots[index].object;
+}
+
+static inline void handles_prefetch(const struct handles *handles, uint64_t handle) {
+    prefetch(&handles->slots[(uint32_t)handle], sizeof *handles->slots);
 }

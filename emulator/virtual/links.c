@@ -19,7 +19,7 @@ struct parcel {
 };
 
 struct link_end {
-    GList in_node;
+    GList in_node;              /* First, so that it is also the end's address. */
     link_id id, other;          /* `other` is LINK_NONE until the handshake ends. */
     struct node *node, *remote; /* `remote` is NULL if nobody has the address dialled. */
     contact_handle node_address, remote_address;
@@ -27,8 +27,6 @@ struct link_end {
     GQueue inbox; /* Parcels on their way to this end. */
     struct event arrival;
 };
-
-static void on_arrival(void *owner);
 
 static struct link_end *end_new(struct node *node, struct node *remote) {
     struct link_end *end = g_new(struct link_end, 1);
@@ -39,7 +37,7 @@ static struct link_end *end_new(struct node *node, struct node *remote) {
         .remote = remote,
         .node_address = node->self,
         .remote_address = remote ? remote->self : NO_CONTACT,
-        .arrival = event_of(on_arrival, end),
+        .arrival = event_of(links_on_arrival, end),
     };
     g_queue_push_tail_link(&node->links, &end->in_node);
     return end;
@@ -198,7 +196,7 @@ static void stall(struct link_end *end, const struct parcel *first) {
         close_here(end);
 }
 
-static void on_arrival(void *owner) {
+void links_on_arrival(void *owner) {
     struct link_end *end = owner;
     struct parcel *parcel = g_queue_peek_head(&end->inbox);
     if (!path_open(end)) {
@@ -216,6 +214,41 @@ static void on_arrival(void *owner) {
     else
         close_here(end);
     g_free(parcel);
+}
+
+/* From an end that is in the cache. */
+static bool prefetch_other_end(const struct link_end *end, unsigned step) {
+    const struct handles *links = &end->node->swarm->links;
+    if (step == 0) {
+        handles_prefetch(links, end->id);
+        handles_prefetch(links, end->other);
+        prefetch(end->remote, offsetof(struct node, seeds));
+    } else if (step == 1) {
+        prefetch(other_end(end), sizeof *end);
+    }
+    return step == 0;
+}
+
+bool links_prefetch(const void *arriving_at, unsigned step) {
+    const struct link_end *end = arriving_at;
+    if (step == 0) {
+        prefetch(end, sizeof *end);
+        return true;
+    }
+    if (step == 1) {
+        prefetch(end->node, offsetof(struct node, slept_us));
+        prefetch(end->inbox.head, sizeof(struct parcel) + 1);
+        return true;
+    }
+    bool more = prefetch_other_end(end, step - 2);
+    return (end->node->peer && peer_prefetch_message(end->node->peer, step - 2)) || more;
+}
+
+bool links_prefetch_send(const struct node *node, unsigned step) {
+    const struct link_end *end = (const struct link_end *)node->links.tail;
+    if (end && step == 0)
+        prefetch(end, sizeof *end);
+    return end && (step == 0 || prefetch_other_end(end, step - 1));
 }
 
 void links_free(struct swarm *swarm) {

@@ -5,7 +5,7 @@
 enum { FIRST_IP = 11 << 24 | 1, IP_STRIDE = 128, FIRST_PORT = 4690, IPV4_OFFSET = 12 };
 enum { PACKET_HEADER_BYTES = 48, NAT_MAPPING_S = 30, NAT_ANSWERED_MAPPING_S = 120 };
 
-struct datagram {
+struct packet {
     struct node *to;
     uint32_t from;
     contact_handle source, destination;
@@ -31,11 +31,13 @@ struct node *network_node_at(const struct swarm *swarm, const struct address *ad
     if (index >= swarm->settings.node_count)
         return NULL;
     struct node *node = &swarm->nodes[index];
+    prefetch(&swarm->directory.contacts[index],
+             sizeof *swarm->directory.contacts); /* Its own, unless it has moved. */
     return address_equal(&node_contact(node)->address, address) ? node : NULL;
 }
 
-static contact_handle hold_later_contact(struct swarm *swarm, const struct contact *contact) {
-    GBytes *name = g_bytes_new(contact, sizeof *contact);
+static contact_handle hold_later_contact(struct swarm *swarm, struct contact contact) {
+    GBytes *name = g_bytes_new(&contact, sizeof contact);
     void *found = g_hash_table_lookup(swarm->later_contacts, name);
     if (found) {
         g_bytes_unref(name);
@@ -43,39 +45,26 @@ static contact_handle hold_later_contact(struct swarm *swarm, const struct conta
     }
     if (swarm->contact_count == swarm->contact_capacity) {
         swarm->contact_capacity += swarm->contact_capacity / 8 + 1;
-        swarm->contacts = g_renew(struct contact, swarm->contacts, swarm->contact_capacity);
+        swarm->directory.contacts =
+            g_renew(struct contact, swarm->directory.contacts, swarm->contact_capacity);
     }
-    swarm->contacts[swarm->contact_count] = *contact;
+    swarm->directory.contacts[swarm->contact_count] = contact;
     g_hash_table_insert(swarm->later_contacts, name, GUINT_TO_POINTER(swarm->contact_count));
     return swarm->contact_count++;
 }
 
-static contact_handle hold(void *context, const struct public_key *key,
-                           const struct address *address) {
-    struct swarm *swarm = ((struct node *)context)->swarm;
-    uint32_t index = index_of(address);
-    if (index < swarm->settings.node_count && public_key_equal(&swarm->contacts[index].key, key) &&
-        address_equal(&swarm->contacts[index].address, address))
+contact_handle network_hold(struct directory *directory, const struct contact *contact) {
+    struct swarm *swarm = (struct swarm *)((char *)directory - offsetof(struct swarm, directory));
+    uint32_t index = index_of(&contact->address);
+    if (index < swarm->settings.node_count && contact_equal(&directory->contacts[index], contact))
         return index;
-    struct contact contact = {.key = *key, .address = *address};
-    swarm->driver.crypto.peer_id(context, key, &contact.id);
-    return hold_later_contact(swarm, &contact);
-}
-
-/* The table only grows, by one contact for each change of address. */
-static void release(void *context, contact_handle handle) {
-    (void)context;
-    (void)handle;
-}
-
-static const struct contact *contact_of(void *context, contact_handle handle) {
-    return &((struct node *)context)->swarm->contacts[handle];
+    return hold_later_contact(swarm, *contact);
 }
 
 void node_change_address(struct node *node) {
     struct contact moved = *node_contact(node);
     moved.address.port++;
-    node->self = hold_later_contact(node->swarm, &moved);
+    node->self = hold_later_contact(node->swarm, moved);
     g_clear_pointer(&node->nat_mappings, g_hash_table_unref);
 }
 
@@ -133,35 +122,56 @@ static bool nat_admits(struct node *node, uint32_t other) {
     return true;
 }
 
-static void arrive(void *owner) {
-    struct datagram *datagram = owner;
-    struct node *to = datagram->to;
+void network_on_arrival(void *owner) {
+    struct packet *packet = owner;
+    struct node *to = packet->to;
     struct swarm *swarm = to->swarm;
-    if (to->state == NODE_UP && to->self == datagram->destination &&
-        (!to->behind_nat || nat_admits(to, datagram->from))) {
-        struct contact source = swarm->contacts[datagram->source];
-        struct bytes message = {datagram->bytes, datagram->size};
+    if (to->state == NODE_UP && to->self == packet->destination &&
+        (!to->behind_nat || nat_admits(to, packet->from))) {
+        struct contact source = swarm->directory.contacts[packet->source];
+        struct bytes message = {packet->bytes, packet->size};
         if (swarm->hooks->delivered)
-            swarm->hooks->delivered(swarm->owner, datagram->from, to->index, message, false);
-        dht_on_datagram(peer_dht(node_enter(to)), &source.key, &source.address, message);
+            swarm->hooks->delivered(swarm->owner, packet->from, to->index, message, false);
+        node_enter(to);
+        dht_on_datagram(to->dht, &source, message);
         node_leave(to);
     }
-    g_free(datagram);
+    g_free(packet);
+}
+
+bool network_prefetch(const void *arriving, unsigned step) {
+    const struct packet *packet = arriving;
+    const struct node *to = packet->to;
+    if (step == 0) {
+        prefetch(packet, sizeof *packet + packet->size);
+        prefetch(to, offsetof(struct node, slept_us));
+        return true;
+    }
+    if (to->state != NODE_UP)
+        return false;
+    const struct contact *source = &to->swarm->directory.contacts[packet->source];
+    if (step == 1) {
+        prefetch(source, sizeof *source);
+        prefetch(&to->swarm->nodes[packet->from], offsetof(struct node, seeds));
+        prefetch(peer_env(to->peer), sizeof(struct env));
+    }
+    return dht_prefetch(to->dht, &source->id, (struct bytes){packet->bytes, packet->size},
+                        step - 1);
 }
 
 static void launch(struct node *from, struct node *to, struct bytes message) {
-    struct datagram *datagram = g_malloc(sizeof *datagram + message.size);
-    *datagram = (struct datagram){to, from->index, from->self, to->self, message.size};
-    memcpy(datagram->bytes, message.data, message.size);
+    struct packet *packet = g_malloc(sizeof *packet + message.size);
+    *packet = (struct packet){to, from->index, from->self, to->self, message.size};
+    memcpy(packet->bytes, message.data, message.size);
     int64_t arrival_us = network_arrival_us(from, to, message.size + ENVELOPE_BYTES);
-    events_post(from->swarm->events, arrival_us, arrive, datagram);
+    events_post(from->swarm->events, arrival_us, network_on_arrival, packet);
 }
 
 static bool happens(struct swarm *swarm, double probability) {
     return probability > 0 && random_chance(&swarm->random, probability);
 }
 
-static void send_datagram(void *context, const struct contact *contact, struct bytes message) {
+void network_send(void *context, const struct contact *contact, struct bytes message) {
     g_assert(message.size <= DHT_MESSAGE_BYTES_MAX);
     struct node *from = context;
     struct swarm *swarm = from->swarm;
@@ -178,16 +188,14 @@ static void send_datagram(void *context, const struct contact *contact, struct b
         launch(from, to, message);
 }
 
-static void send_aside(void *context, const struct contact *contact, struct bytes message) {
+void network_send_aside(void *context, const struct contact *contact, struct bytes message) {
     const struct node *to = network_node_at(((struct node *)context)->swarm, &contact->address);
     if (to && !to->behind_nat)
-        send_datagram(context, contact, message);
+        network_send(context, contact, message);
 }
 
-const struct dht_driver network_driver = {send_datagram, hold, release, contact_of, send_aside};
-
 void network_free(struct swarm *swarm) {
-    events_release(swarm->events, arrive, g_free);
+    events_release(swarm->events, network_on_arrival, g_free);
     g_hash_table_unref(swarm->later_contacts);
-    g_free(swarm->contacts);
+    g_free(swarm->directory.contacts);
 }

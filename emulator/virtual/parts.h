@@ -1,6 +1,7 @@
 /* What the files of the virtual driver share among themselves. */
 #pragma once
 
+#include "base/prefetch.h"
 #include "emulator/virtual/swarm.h"
 
 #define NO_CONTACT UINT32_MAX
@@ -17,7 +18,10 @@ void crypto_stand_in_hash(struct bytes input, struct id *digest);
 
 /* network.c */
 
-extern const struct dht_driver network_driver;
+void network_send(void *context, const struct contact *contact, struct bytes message);
+void network_send_aside(void *context, const struct contact *contact, struct bytes message);
+/* Nothing is released: the directory only grows, by one contact for each change of address. */
+contact_handle network_hold(struct directory *directory, const struct contact *contact);
 struct address network_first_address(uint32_t index);
 /* The node that has this address now, or NULL. */
 struct node *network_node_at(const struct swarm *swarm, const struct address *address);
@@ -27,6 +31,8 @@ int64_t network_latency_us(const struct node *from, const struct node *to);
 int64_t network_arrival_us(struct node *from, const struct node *to, size_t size);
 /* Queues files likewise, from the moment that `to` asks for them. */
 int64_t network_download_us(struct node *from, const struct node *to, uint64_t size);
+event_handler network_on_arrival;
+bool network_prefetch(const void *arriving, unsigned step);
 void network_free(struct swarm *swarm);
 
 /* links.c */
@@ -39,6 +45,10 @@ void links_hang_up_all(struct node *node);
 struct node *links_remote(const struct node *node, link_id link);
 /* Whether files could pass over it now. */
 bool links_flowing(const struct node *node, link_id link);
+event_handler links_on_arrival;
+bool links_prefetch(const void *arriving_at, unsigned step);
+/* What sending on the node's newest link touches. */
+bool links_prefetch_send(const struct node *node, unsigned step);
 void links_free(struct swarm *swarm);
 
 /* chores.c: what a machine does for its peer. It freezes in sleep and is lost in a crash. */

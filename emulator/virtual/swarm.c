@@ -36,6 +36,25 @@ static void on_alarm(void *owner) {
     node_leave(node);
 }
 
+static bool prefetch_alarm(const struct node *node, unsigned step) {
+    if (step == 0) {
+        prefetch(node, sizeof *node);
+        return true;
+    }
+    bool more = peer_prefetch_advance(node->peer, node->alarm.due_us, step - 1);
+    if (step >= 2 && peer_next_deadline(node->peer) > node->alarm.due_us)
+        return false;
+    return (step >= 2 && links_prefetch_send(node, step - 2)) || more;
+}
+
+static bool prefetch_event(event_handler *fire, void *owner, unsigned step) {
+    if (fire == network_on_arrival)
+        return network_prefetch(owner, step);
+    if (fire == links_on_arrival)
+        return links_prefetch(owner, step);
+    return fire == on_alarm && prefetch_alarm(owner, step);
+}
+
 static void node_init(struct swarm *swarm, uint32_t index) {
     struct node *node = &swarm->nodes[index];
     *node = (struct node){
@@ -48,7 +67,7 @@ static void node_init(struct swarm *swarm, uint32_t index) {
     };
     for (size_t i = 0; i < NODE_SEEDS; i++)
         node->seeds[i] = NO_CONTACT;
-    struct contact *contact = &swarm->contacts[index];
+    struct contact *contact = &swarm->directory.contacts[index];
     contact->key = crypto_give_key(node);
     contact->address = network_first_address(index);
     swarm->driver.crypto.peer_id(node, &contact->key, &contact->id);
@@ -70,9 +89,11 @@ struct swarm *swarm_new(struct events *events, const struct swarm_settings *sett
         .owner = owner,
         .nodes = g_new(struct node, count),
         .by_key = g_new(uint32_t, count),
-        .driver = {.crypto = crypto_for(settings), .dht = network_driver, .market = market_driver},
+        .driver = {.crypto = crypto_for(settings),
+                   .dht = {network_send, network_send_aside, &swarm->directory},
+                   .market = market_driver},
         .random = random_stream(settings->seed, "weather"),
-        .contacts = g_new(struct contact, count),
+        .directory = {.contacts = g_new(struct contact, count), .hold = network_hold},
         .contact_count = count,
         .contact_capacity = count,
         .later_contacts =
@@ -82,7 +103,9 @@ struct swarm *swarm_new(struct events *events, const struct swarm_settings *sett
         node_init(swarm, i);
         swarm->by_key[i] = i;
     }
-    g_qsort_with_data(swarm->by_key, count, sizeof *swarm->by_key, key_order, swarm->contacts);
+    events->prefetch = prefetch_event;
+    g_qsort_with_data(swarm->by_key, count, sizeof *swarm->by_key, key_order,
+                      swarm->directory.contacts);
     return swarm;
 }
 
@@ -107,7 +130,7 @@ void swarm_free(struct swarm *swarm) {
 struct node *swarm_node_with_key(const struct swarm *swarm, const struct public_key *key) {
     for (uint32_t low = 0, high = swarm->settings.node_count; low < high;) {
         uint32_t middle = low + (high - low) / 2, index = swarm->by_key[middle];
-        int order = id_order(key, &swarm->contacts[index].key, NULL);
+        int order = id_order(key, &swarm->directory.contacts[index].key, NULL);
         if (order == 0)
             return &swarm->nodes[index];
         if (order < 0)
@@ -124,6 +147,7 @@ static void boot(struct node *node) {
     node_enter(node);
     struct public_key key = node_contact(node)->key;
     node->peer = peer_new(&swarm->driver, node, &node->clock, &key, node->settings);
+    node->dht = peer_dht(node->peer);
     storage_restore(node);
     tables_seed(node);
     node_leave(node);

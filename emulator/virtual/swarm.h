@@ -35,6 +35,7 @@ struct node {
     contact_handle seeds[NODE_SEEDS]; /* Its inviter, and contacts that it remembers. */
     struct swarm *swarm;
     struct peer *peer; /* NULL unless it is up or asleep. */
+    struct dht *dht;   /* The peer's. */
     struct disk *disk; /* NULL until its first save. */
     struct clock clock;
     struct random random;
@@ -101,7 +102,7 @@ struct swarm {
     uint32_t *by_key; /* The nodes' indices, in order of their keys. */
     struct peer_driver driver;
     struct random random;
-    struct contact *contacts; /* By handle. The first are the nodes' first addresses, in order. */
+    struct directory directory; /* The first contacts are the nodes' first addresses, in order. */
     uint32_t contact_count, contact_capacity;
     GHashTable *later_contacts; /* Contact to handle, for the rest. */
     struct handles links;
@@ -120,7 +121,7 @@ void swarm_free(struct swarm *swarm);
 void swarm_build_tables(struct swarm *swarm);
 
 static inline const struct contact *node_contact(const struct node *node) {
-    return &node->swarm->contacts[node->self];
+    return &node->swarm->directory.contacts[node->self];
 }
 
 /* NULL if no node has that key. */

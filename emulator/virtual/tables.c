@@ -25,7 +25,7 @@ static void consider(void *owner, const struct dht_contact_view *view) {
     if (place >= NODE_SEEDS)
         place = 1 + random_below(&node->random, sample->seen);
     if (place < NODE_SEEDS)
-        node->seeds[place] = network_driver.hold(node, &view->contact.key, &view->contact.address);
+        node->seeds[place] = network_hold(&node->swarm->directory, &view->contact);
 }
 
 void tables_remember(struct node *node) {
@@ -36,7 +36,7 @@ void tables_seed(struct node *node) {
     for (size_t i = 0; i < NODE_SEEDS; i++) {
         if (node->seeds[i] == NO_CONTACT)
             continue;
-        struct contact seed = node->swarm->contacts[node->seeds[i]];
+        struct contact seed = node->swarm->directory.contacts[node->seeds[i]];
         dht_add_seed(peer_dht(node->peer), &seed.key, &seed.address);
     }
 }

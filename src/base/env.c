@@ -9,48 +9,54 @@ void env_init(struct env *env, const struct clock *clock, const struct crypto_dr
 }
 
 void env_clear(struct env *env) {
-    g_free(env->timers);
+    if (env->timers != env->first_timers)
+        g_free(env->timers);
     *env = (struct env){0};
 }
 
-static struct timer *timer_at(const struct env *env, uint32_t position) {
-    return env->timers[position - 1].timer;
+static struct timer_slot slot_at(const struct env *env, uint32_t position) {
+    return env->timers[position - 1];
 }
 
-static int64_t due_at(const struct env *env, uint32_t position) {
-    return env->timers[position - 1].due_us;
+static void place(struct env *env, struct timer_slot slot, uint32_t position) {
+    env->timers[position - 1] = slot;
+    slot.timer->position = position;
 }
 
-static void place(struct env *env, struct timer *timer, uint32_t position) {
-    env->timers[position - 1] = (struct timer_slot){timer->due_us, timer};
-    timer->position = position;
-}
-
-/* Moves `timer` from the hole at `position` to where the heap's order wants it. */
-static void settle(struct env *env, struct timer *timer, uint32_t position) {
-    for (; position > 1 && due_at(env, position / 2) > timer->due_us; position /= 2)
-        place(env, timer_at(env, position / 2), position);
+/* Moves `slot` from the hole at `position` to where the heap's order wants it. */
+static void settle(struct env *env, struct timer_slot slot, uint32_t position) {
+    for (; position > 1 && slot_at(env, position / 2).due_us > slot.due_us; position /= 2)
+        place(env, slot_at(env, position / 2), position);
     for (uint32_t child = 2 * position; child <= env->timer_count; child = 2 * position) {
-        if (child < env->timer_count && due_at(env, child + 1) < due_at(env, child))
+        if (child < env->timer_count && slot_at(env, child + 1).due_us < slot_at(env, child).due_us)
             child++;
-        if (due_at(env, child) >= timer->due_us)
+        if (slot_at(env, child).due_us >= slot.due_us)
             break;
-        place(env, timer_at(env, child), position);
+        place(env, slot_at(env, child), position);
         position = child;
     }
-    place(env, timer, position);
+    place(env, slot, position);
+}
+
+static void resize_heap(struct env *env, uint32_t capacity) {
+    struct timer_slot *before = env->timers;
+    bool fits_inside = capacity <= G_N_ELEMENTS(env->first_timers);
+    env->timers = fits_inside ? env->first_timers : g_new(struct timer_slot, capacity);
+    env->timer_capacity = MAX(capacity, G_N_ELEMENTS(env->first_timers));
+    for (uint32_t i = 0; i < env->timer_count; i++)
+        env->timers[i] = before[i];
+    if (before != env->first_timers)
+        g_free(before);
 }
 
 void timer_start(struct env *env, struct timer *timer, int64_t delay_us) {
     timer->due_us = env_now(env) + MAX(delay_us, 0);
     if (!timer_running(timer)) {
-        if (env->timer_count == env->timer_capacity) {
-            env->timer_capacity = MAX(8, 2 * env->timer_capacity);
-            env->timers = g_renew(struct timer_slot, env->timers, env->timer_capacity);
-        }
+        if (env->timer_count == env->timer_capacity)
+            resize_heap(env, 2 * env->timer_capacity);
         timer->position = ++env->timer_count;
     }
-    settle(env, timer, timer->position);
+    settle(env, (struct timer_slot){timer->due_us, timer}, timer->position);
 }
 
 void timer_start_within(struct env *env, struct timer *timer, int64_t delay_us) {
@@ -61,15 +67,17 @@ void timer_start_within(struct env *env, struct timer *timer, int64_t delay_us) 
 void timer_stop(struct env *env, struct timer *timer) {
     if (!timer_running(timer))
         return;
-    struct timer *last = timer_at(env, env->timer_count--);
-    if (last != timer)
+    struct timer_slot last = slot_at(env, env->timer_count--);
+    if (last.timer != timer)
         settle(env, last, timer->position);
     timer->position = 0;
+    if (env->timers != env->first_timers && env->timer_count <= env->timer_capacity / 4)
+        resize_heap(env, env->timer_capacity / 2);
 }
 
 void env_fire_due_timers(struct env *env) {
     while (env_next_deadline(env) <= env_now(env)) {
-        struct timer *timer = timer_at(env, 1);
+        struct timer *timer = slot_at(env, 1).timer;
         timer_stop(env, timer);
         timer->fire(timer->owner);
     }

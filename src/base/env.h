@@ -52,8 +52,10 @@ struct env {
     struct id id;
     struct timer_slot *timers; /* A heap. */
     uint32_t timer_count, timer_capacity;
+    struct timer_slot first_timers[12]; /* Where it is while it fits, as it mostly does. */
 };
 
+/* `env` must not move once a timer has been started. */
 void env_init(struct env *env, const struct clock *clock, const struct crypto_driver *crypto,
               void *context, const struct public_key *key);
 void env_clear(struct env *env);
@@ -95,6 +97,11 @@ void timer_stop(struct env *env, struct timer *timer);
 
 static inline int64_t env_next_deadline(const struct env *env) {
     return env->timer_count > 0 ? env->timers[0].due_us : NEVER_US;
+}
+
+/* NULL if none is running. */
+static inline const struct timer *env_next_timer(const struct env *env) {
+    return env->timer_count > 0 ? env->timers[0].timer : NULL;
 }
 
 void env_fire_due_timers(struct env *env);

@@ -59,6 +59,10 @@ static inline bool address_equal(const struct address *a, const struct address *
     return a->port == b->port && memcmp(a->ip, b->ip, sizeof a->ip) == 0;
 }
 
+static inline bool contact_equal(const struct contact *a, const struct contact *b) {
+    return public_key_equal(&a->key, &b->key) && address_equal(&a->address, &b->address);
+}
+
 static inline bool bytes_equal(struct bytes a, struct bytes b) {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }

@@ -32,7 +32,7 @@ static void write_number(struct wire *wire, uint64_t value) {
     *next = (uint8_t)value;
 }
 
-static inline uint64_t number_up_to(struct wire *wire, uint64_t value, uint64_t max) {
+uint64_t wire_long_number(struct wire *wire, uint64_t value, uint64_t max) {
     if (wire->reading)
         value = read_number(wire);
     else
@@ -41,35 +41,8 @@ static inline uint64_t number_up_to(struct wire *wire, uint64_t value, uint64_t 
     return wire->reading && wire->failed ? 0 : value;
 }
 
-void wire_u64(struct wire *wire, uint64_t *field) {
-    *field = number_up_to(wire, *field, UINT64_MAX);
-}
-
-void wire_u32(struct wire *wire, uint32_t *field) {
-    *field = (uint32_t)number_up_to(wire, *field, UINT32_MAX);
-}
-
-void wire_bool(struct wire *wire, bool *field) {
-    *field = number_up_to(wire, !wire->reading && *field, 1);
-}
-
-void wire_micros(struct wire *wire, int64_t *field) {
-    *field = (int64_t)number_up_to(wire, (uint64_t)*field, WIRE_MICROS_MAX);
-}
-
-unsigned wire_choice(struct wire *wire, unsigned value, unsigned count) {
-    return (unsigned)number_up_to(wire, value, count - 1);
-}
-
-void wire_address(struct wire *wire, struct address *field) {
-    uint16_t port = GUINT16_TO_BE(field->port);
-    wire_raw(wire, field->ip, sizeof field->ip);
-    wire_raw(wire, &port, sizeof port);
-    field->port = GUINT16_FROM_BE(port);
-}
-
 void wire_bytes(struct wire *wire, struct bytes *field, size_t size_max) {
-    size_t size = number_up_to(wire, field->size, size_max);
+    size_t size = wire_number(wire, field->size, size_max);
     if (!wire->reading) {
         if (size > 0)
             wire_raw(wire, (void *)field->data, size);

@@ -7,6 +7,8 @@
 
 #include "base/id.h"
 
+#include <endian.h>
+
 struct wire {
     uint8_t *start;
     size_t used, capacity;
@@ -66,16 +68,53 @@ static inline void wire_signature(struct wire *wire, struct signature *field) {
     wire_raw(wire, field, sizeof *field);
 }
 
-/* Integers are unsigned LEB128 in their shortest form. */
-void wire_u64(struct wire *wire, uint64_t *field);
-void wire_u32(struct wire *wire, uint32_t *field);
-void wire_bool(struct wire *wire, bool *field);
+static inline void wire_address(struct wire *wire, struct address *field) {
+    uint16_t port = htobe16(field->port);
+    wire_raw(wire, field->ip, sizeof field->ip);
+    wire_raw(wire, &port, sizeof port);
+    field->port = be16toh(port);
+}
+
+/* All of wire_number but its commonest case. */
+uint64_t wire_long_number(struct wire *wire, uint64_t value, uint64_t max);
+
+/* Integers are unsigned LEB128 in their shortest form. Returns the one read or written. */
+static inline uint64_t wire_number(struct wire *wire, uint64_t value, uint64_t max) {
+    if (wire->failed || wire->used == wire->capacity)
+        return wire_long_number(wire, value, max);
+    uint8_t *next = wire->start + wire->used;
+    uint64_t first = wire->reading ? *next : value;
+    if (first >= 0x80 || first > max)
+        return wire_long_number(wire, value, max);
+    wire->used++;
+    if (!wire->reading)
+        *next = (uint8_t)first;
+    return first;
+}
+
+static inline void wire_u64(struct wire *wire, uint64_t *field) {
+    *field = wire_number(wire, *field, UINT64_MAX);
+}
+
+static inline void wire_u32(struct wire *wire, uint32_t *field) {
+    *field = (uint32_t)wire_number(wire, *field, UINT32_MAX);
+}
+
+static inline void wire_bool(struct wire *wire, bool *field) {
+    *field = wire_number(wire, !wire->reading && *field, 1);
+}
+
 /* A time or duration from 0 to WIRE_MICROS_MAX, so that sums of a few never overflow. */
 #define WIRE_MICROS_MAX (INT64_C(1) << 58)
-void wire_micros(struct wire *wire, int64_t *field);
+static inline void wire_micros(struct wire *wire, int64_t *field) {
+    *field = (int64_t)wire_number(wire, (uint64_t)*field, WIRE_MICROS_MAX);
+}
+
 /* An enum's value below `count`. Use as `x = wire_choice(wire, x, COUNT)`. */
-unsigned wire_choice(struct wire *wire, unsigned value, unsigned count);
-void wire_address(struct wire *wire, struct address *field);
+static inline unsigned wire_choice(struct wire *wire, unsigned value, unsigned count) {
+    return (unsigned)wire_number(wire, value, count - 1);
+}
+
 /* A length, then the bytes. A reader's `field` points into its input. */
 void wire_bytes(struct wire *wire, struct bytes *field, size_t size_max);
 /* A NUL-terminated array of `capacity` bytes that holds UTF-8 without control characters, so that

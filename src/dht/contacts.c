@@ -19,8 +19,7 @@ static void check(struct dht *dht, struct route *route) {
 static void on_greeted(void *owner, const struct contact *peer, const struct datagram *reply) {
     struct dht *dht = owner;
     dht->greetings--;
-    if (reply)
-        reach_on_pong(dht, peer);
+    reach_on_pong(dht, peer, reply);
 }
 
 /* Pings the source of a request, which may be forged: so only once, and only so many at a time. */

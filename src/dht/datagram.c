@@ -3,7 +3,7 @@
 enum { PADDING_PER_REFERRAL = (REFERRAL_BYTES + 2) / 3, REFERRALS_UNPADDED = 4 };
 
 static void wire_fixed64(struct wire *wire, uint64_t *field) {
-    wire_raw(wire, field, sizeof *field); /* Only its maker reads it, so byte order is moot. */
+    wire_raw(wire, field, sizeof *field); /* Opaque to others, so byte order is moot. */
 }
 
 static void cursor_wire(struct wire *wire, struct cursor *cursor) {
@@ -38,7 +38,25 @@ static void values_wire(struct wire *wire, struct datagram *datagram) {
     wire_bool(wire, &datagram->values.verified);
     wire_bool(wire, &datagram->values.more);
     cursor_wire(wire, &datagram->values.last);
-    wire_bytes(wire, &datagram->payload, PAGE_BYTES_MAX);
+    wire_bytes(wire, &datagram->page, PAGE_BYTES_MAX);
+}
+
+static void referrals_wire(struct wire *wire, struct datagram *datagram) {
+    wire_bytes(wire, &datagram->payload, DHT_K_MAX * REFERRAL_BYTES);
+    wire_require(wire, datagram->payload.size % REFERRAL_BYTES == 0);
+}
+
+static void search_wire(struct wire *wire, struct datagram *datagram) {
+    wire_id(wire, &datagram->key);
+    wire_fixed64(wire, &datagram->salt);
+    wire_bytes(wire, &datagram->payload, SEARCH_MARKS * sizeof(struct mark));
+    wire_require(wire, datagram->payload.size == SEARCH_MARKS * sizeof(struct mark));
+}
+
+static void findings_wire(struct wire *wire, struct datagram *datagram) {
+    referrals_wire(wire, datagram);
+    wire_bool(wire, &datagram->values.more);
+    wire_bytes(wire, &datagram->page, FINDINGS_BYTES_MAX);
 }
 
 static void stored_wire(struct wire *wire, struct datagram *datagram) {
@@ -59,8 +77,7 @@ void datagram_wire(struct wire *wire, struct datagram *datagram) {
         wire_bytes(wire, &datagram->payload, DHT_K_MAX * PADDING_PER_REFERRAL);
         break;
     case DATAGRAM_NODES:
-        wire_bytes(wire, &datagram->payload, DHT_K_MAX * REFERRAL_BYTES);
-        wire_require(wire, datagram->payload.size % REFERRAL_BYTES == 0);
+        referrals_wire(wire, datagram);
         break;
     case DATAGRAM_STORE:
     case DATAGRAM_WAKE:
@@ -77,6 +94,12 @@ void datagram_wire(struct wire *wire, struct datagram *datagram) {
         break;
     case DATAGRAM_VALUES:
         values_wire(wire, datagram);
+        break;
+    case DATAGRAM_SEARCH:
+        search_wire(wire, datagram);
+        break;
+    case DATAGRAM_FINDINGS:
+        findings_wire(wire, datagram);
         break;
     case DATAGRAM_MOVED:
         wire_id(wire, &datagram->key);

@@ -13,6 +13,8 @@ enum datagram_type {
     DATAGRAM_STORED,
     DATAGRAM_FIND_VALUE,
     DATAGRAM_VALUES,
+    DATAGRAM_SEARCH,
+    DATAGRAM_FINDINGS,
     DATAGRAM_WAKE,
     DATAGRAM_MOVED,
     DATAGRAM_PROBE,
@@ -23,7 +25,10 @@ enum datagram_type {
 enum {
     DATAGRAM_ATTEMPT_AT = 2, /* The byte that a retransmission changes. */
     REFERRAL_BYTES = PUBLIC_KEY_BYTES + 18,
-    PAGE_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 66, /* What a VALUES has left for records. */
+    PAGE_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 66,     /* What a VALUES has left for records. */
+    FINDINGS_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 42, /* For referrals and records together. */
+    /* Always all sent, which also pads a SEARCH to over a quarter of the longest answer. */
+    SEARCH_MARKS = 26,
     RANK_LIMIT_ALL = RANK_WITHDRAWN + 1,
 };
 
@@ -42,7 +47,8 @@ struct datagram {
     uint8_t attempt;
     uint8_t closer; /* STORED, VALUES: how many peers the sender knows nearer the key. */
     struct id key;
-    struct bytes payload; /* Padding, referrals, a page of records, or a note. */
+    struct bytes payload; /* Padding, marks, referrals, or a note. */
+    struct bytes page;    /* VALUES, FINDINGS: records. */
     union {
         bool probe; /* PING: also send a PROBE. */
         struct {
@@ -58,15 +64,33 @@ struct datagram {
             int64_t watch_us;    /* 0 leaves no watch. */
             struct cursor after;
         } find;
+        uint64_t salt; /* SEARCH: of its marks. */
         struct {
             bool verified; /* If not, there is nothing but a token to ask again with. */
             bool more;
             struct cursor last;
-        } values;
+        } values; /* FINDINGS has only `more`. */
     };
 };
 
 void datagram_wire(struct wire *wire, struct datagram *datagram);
+
+/* What a message is about, without decoding it: only good as a hint. */
+struct glimpse {
+    enum datagram_type type; /* DATAGRAM_TYPE_COUNT if it is too short to tell. */
+    uint64_t id;
+    const struct id *key; /* Of a request. */
+};
+
+static inline struct glimpse datagram_glimpse(struct bytes message) {
+    enum { ID_AT = DATAGRAM_ATTEMPT_AT + 1, KEY_AT = ID_AT + sizeof(uint64_t) };
+    if (message.size < KEY_AT + ID_BYTES)
+        return (struct glimpse){.type = DATAGRAM_TYPE_COUNT};
+    struct glimpse glimpse = {.type = message.data[0],
+                              .key = (const void *)(message.data + KEY_AT)};
+    memcpy(&glimpse.id, message.data + ID_AT, sizeof glimpse.id);
+    return glimpse;
+}
 
 static inline bool datagram_is_request(enum datagram_type type) {
     return type < DATAGRAM_WAKE && type % 2 == 0;

@@ -9,7 +9,9 @@ struct dht *dht_new(struct env *env, const struct dht_driver *driver,
         .env = env,
         .driver = driver,
         .settings = settings,
-        .table = {.env = env, .driver = driver, .k = CLAMP(settings->k, 1, DHT_K_MAX)},
+        .table = {.env = env,
+                  .directory = driver->shared_contacts ? driver->shared_contacts : directory_new(),
+                  .k = CLAMP(settings->k, 1, DHT_K_MAX)},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(dht->token_secret); i++)
         dht->token_secret[i] = env->crypto->random(env->context);
@@ -28,18 +30,13 @@ void dht_free(struct dht *dht) {
     joining_clear(dht);
     rpc_clear(dht);
     routing_clear(&dht->table);
+    if (!dht->driver->shared_contacts)
+        directory_free(dht->table.directory);
     g_free(dht);
 }
 
 const struct dht_counters *dht_counters(const struct dht *dht) {
     return &dht->counters;
-}
-
-struct contact node_contact_of(const struct dht *dht, const struct public_key *key,
-                               const struct address *address) {
-    struct contact contact = {.key = *key, .address = *address};
-    contact.id = env_peer_id(dht->env, key);
-    return contact;
 }
 
 uint64_t node_token(const struct dht *dht, const struct contact *peer) {
@@ -84,6 +81,8 @@ static datagram_handler *const handlers[DATAGRAM_TYPE_COUNT] = {
     [DATAGRAM_STORED] = rpc_on_reply,
     [DATAGRAM_FIND_VALUE] = holder_on_find_value,
     [DATAGRAM_VALUES] = rpc_on_reply,
+    [DATAGRAM_SEARCH] = holder_on_search,
+    [DATAGRAM_FINDINGS] = rpc_on_reply,
     [DATAGRAM_WAKE] = sites_on_wake,
     [DATAGRAM_MOVED] = sites_on_moved,
     [DATAGRAM_PROBE] = reach_on_probe,
@@ -103,14 +102,29 @@ void node_receive(struct dht *dht, const struct contact *from, struct bytes mess
     handlers[datagram.type](dht, from, &datagram);
 }
 
-void dht_on_datagram(struct dht *dht, const struct public_key *key, const struct address *source,
-                     struct bytes message) {
-    struct contact from = node_contact_of(dht, key, source);
+void dht_on_datagram(struct dht *dht, const struct contact *from, struct bytes message) {
     dht->counters.received++;
-    if (node_is_self(dht, &from) || message.size > DHT_MESSAGE_BYTES_MAX)
+    if (node_is_self(dht, from) || message.size > DHT_MESSAGE_BYTES_MAX)
         dht->counters.dropped_malformed++;
     else
-        node_receive(dht, &from, message);
+        node_receive(dht, from, message);
+}
+
+bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes message,
+                  unsigned step) {
+    if (step == 0) {
+        prefetch(dht, sizeof *dht);
+        return true;
+    }
+    if (step == 1)
+        routing_prefetch_bucket(&dht->table, from);
+    struct glimpse glimpse = datagram_glimpse(message);
+    if (datagram_is_reply(glimpse.type))
+        return rpc_prefetch(dht, glimpse.id, step - 1);
+    if (glimpse.type == DATAGRAM_FIND_NODE)
+        return routing_prefetch_closest(&dht->table, glimpse.key, step - 1);
+    holder_prefetch(dht);
+    return false;
 }
 
 void dht_send_note(struct dht *dht, const struct contact *to, struct bytes note) {

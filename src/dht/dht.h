@@ -1,6 +1,7 @@
 /* One node of the Kademlia DHT. */
 #pragma once
 
+#include "dht/directory.h"
 #include "dht/record.h"
 
 enum {
@@ -12,22 +13,14 @@ enum {
     DHT_SEEDS_MAX = 256,
 };
 
-/* A contact in the driver's table, which emulated peers share. */
-typedef uint32_t contact_handle;
-
 struct dht_driver {
     /* Seals and sends one datagram, or drops it. */
     void (*send)(void *context, const struct contact *to, struct bytes message);
-    /* Equal key and address give an equal handle. Each `hold` is matched by one `release`. */
-    contact_handle (*hold)(void *context, const struct public_key *key,
-                           const struct address *address);
-    void (*release)(void *context, contact_handle handle);
-    /* Valid until the next `hold` or `release`. */
-    const struct contact *(*contact)(void *context, contact_handle handle);
     /* As `send`, but from another port, so that it passes no NAT or firewall that only lets
      * answers in. That is how `to` learns whether it can be reached. NULL in a network that has
      * neither. */
     void (*send_aside)(void *context, const struct contact *to, struct bytes message);
+    struct directory *shared_contacts; /* NULL to have each node keep its own. */
 };
 
 struct dht_settings {
@@ -46,13 +39,17 @@ void dht_free(struct dht *dht);
 void dht_add_seed(struct dht *dht, const struct public_key *key, const struct address *address);
 /* Forgets the seeds, but not the contacts that they led to. */
 void dht_clear_seeds(struct dht *dht);
-/* In place of joining, builds the routing table that joining would, and sends nothing. `everyone`
- * holds the network's reachable peers, sorted by id; a node that is not among them is unreachable.
+/* In place of joining, gives a new node the routing table that joining would, and sends nothing.
+ * `everyone` holds the network's reachable peers, sorted by id; a node that is not among them is
+ * unreachable.
  */
 void dht_fill(struct dht *dht, const struct contact *everyone, size_t count);
-/* `message` came from `key`: the driver has opened its envelope. */
-void dht_on_datagram(struct dht *dht, const struct public_key *key, const struct address *source,
-                     struct bytes message);
+/* The driver has opened the envelope, which vouches for the sender's key but not its address. */
+void dht_on_datagram(struct dht *dht, const struct contact *from, struct bytes message);
+
+/* For a coming dht_on_datagram from the peer `from`. See base/prefetch.h. */
+bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes message,
+                  unsigned step);
 
 /* The address to give to others: the advertised one, or else the one that they report seeing. */
 struct address dht_own_address(const struct dht *dht);

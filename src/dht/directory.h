@@ -1,18 +1,20 @@
-/* A reference-counted table of contacts, for a driver to put behind `hold`, `release` and
- * `contact` in its struct dht_driver. */
+/* The contacts behind a routing table's handles. A node has a directory of its own, unless its
+ * driver lends one that many nodes share. */
 #pragma once
 
-#include "dht/dht.h"
+#include "base/id.h"
 
-struct directory;
+typedef uint32_t contact_handle;
 
-/* Uses only `crypto->peer_id`. */
-struct directory *directory_new(const struct crypto_driver *crypto, void *context);
+struct directory {
+    struct contact *contacts; /* By handle. `hold` may move them. */
+    /* Equal contacts get an equal handle. Each `hold` is matched by one `release`. */
+    contact_handle (*hold)(struct directory *directory, const struct contact *contact);
+    void (*release)(struct directory *directory, contact_handle handle); /* May be NULL. */
+};
+
+/* One node's. It is searched in turn, as it holds no more than a routing table does. */
+struct directory *directory_new(void);
 void directory_free(struct directory *directory); /* Accepts NULL. */
-
-contact_handle directory_hold(struct directory *directory, const struct public_key *key,
-                              const struct address *address);
-void directory_release(struct directory *directory, contact_handle handle);
-const struct contact *directory_contact(const struct directory *directory, contact_handle handle);
-/* How many different contacts are held. */
+/* How many different contacts a directory from directory_new holds. */
 size_t directory_count(const struct directory *directory);

@@ -60,8 +60,7 @@ struct gathering *gathering_start(struct dht *dht, const struct id *key, gatheri
                                     .newest = g_tree_new_full(name_order, NULL, g_free, NULL),
                                     .done = done,
                                     .owner = owner};
-    reader_start(gathering->reader,
-                 &(struct reading){.breadth = READ_ALL, .rank_limit = RANK_LIMIT_ALL});
+    reader_start(gathering->reader, &(struct reading){.breadth = READ_ALL});
     return gathering;
 }
 

@@ -184,28 +184,37 @@ void holder_on_store(struct dht *dht, const struct contact *from, const struct d
     answer(dht, from, request, &reply);
 }
 
-static void fill_page(const struct shelf *shelf, const struct datagram *request, int64_t now_us,
-                      struct wire *page, struct datagram *reply) {
-    for (size_t i = shelf_index_after(shelf, &request->find.after); i < shelf->records->len; i++) {
-        const struct held *held = shelf_at(shelf, i);
-        if (held->place.rank >= request->find.rank_limit)
+static bool is_marked(const struct datagram *search, const struct record *record) {
+    struct mark mark = version_mark(record_version(record), search->salt);
+    for (size_t at = 0; at < search->payload.size; at += sizeof mark)
+        if (memcmp(search->payload.data + at, &mark, sizeof mark) == 0)
+            return true;
+    return false;
+}
+
+/* Takes the live records from `index` on that `request` wants, for as long as they fit. */
+static void fill_page(const struct shelf *shelf, size_t index, const struct datagram *request,
+                      int64_t now_us, struct wire page, struct datagram *reply) {
+    bool search = request->type == DATAGRAM_SEARCH;
+    for (; index < shelf->records->len; index++) {
+        const struct held *held = shelf_at(shelf, index);
+        if (!search && held->place.rank >= request->find.rank_limit)
             return;
-        if (held_life_left_us(held, now_us) <= 0)
+        if (held_life_left_us(held, now_us) <= 0 || (search && is_marked(request, held->record)))
             continue;
         struct record record = held_record(held, now_us);
-        record_wire(page, &record);
-        reply->values.more = page->failed;
-        if (page->failed)
+        record_wire(&page, &record);
+        reply->values.more = page.failed;
+        if (page.failed)
             return;
-        reply->payload = wire_so_far(page);
+        reply->page = wire_so_far(&page);
         reply->values.last = held->place;
     }
 }
 
 void holder_on_find_value(struct dht *dht, const struct contact *from,
                           const struct datagram *request) {
-    uint8_t buffer[PAGE_BYTES_MAX];
-    struct wire page = wire_writer(buffer, sizeof buffer);
+    uint8_t page[PAGE_BYTES_MAX];
     bool verified = node_is_self(dht, from) || request->token == node_token(dht, from);
     struct datagram reply = {.values.verified = verified};
     if (verified && request->find.watch_us > 0)
@@ -213,8 +222,25 @@ void holder_on_find_value(struct dht *dht, const struct contact *from,
                       request->find.watch_us, env_now(dht->env));
     const struct shelf *shelf = shelf_with(dht, &request->key);
     if (verified && shelf)
-        fill_page(shelf, request, env_now(dht->env), &page, &reply);
+        fill_page(shelf, shelf_index_after(shelf, &request->find.after), request, env_now(dht->env),
+                  wire_writer(page, sizeof page), &reply);
     answer(dht, from, request, &reply);
+}
+
+void holder_on_search(struct dht *dht, const struct contact *from, const struct datagram *request) {
+    uint8_t buffer[FINDINGS_BYTES_MAX];
+    struct datagram reply = {.payload = lookup_refer(dht, from, &request->key, DHT_K_MAX, buffer)};
+    size_t used = reply.payload.size;
+    const struct shelf *shelf = shelf_with(dht, &request->key);
+    if (shelf)
+        fill_page(shelf, 0, request, env_now(dht->env),
+                  wire_writer(buffer + used, sizeof buffer - used), &reply);
+    node_reply(dht, from, request, &reply);
+}
+
+bool holder_has(const struct dht *dht, const struct id *key) {
+    const struct shelf *shelf = shelf_with(dht, key);
+    return shelf && shelf->records->len > 0;
 }
 
 void holder_visit_guests(const struct dht *dht,
@@ -238,4 +264,8 @@ void holder_visit_guests(const struct dht *dht,
         }
     }
     g_tree_destroy(visited);
+}
+
+void holder_prefetch(const struct dht *dht) {
+    prefetch(dht->holder, sizeof *dht->holder);
 }

@@ -11,11 +11,6 @@ enum { PASSES_MIN = 2, PASSES_MAX = 6, SETTLED = 255, PINGS_ALONE = 16 };
 
 /* Recovery: pinging those who might be the way back into the network. */
 
-static void on_pong(void *owner, const struct contact *peer, const struct datagram *reply) {
-    if (reply)
-        reach_on_pong(owner, peer);
-}
-
 /* Seeds count only while the table is small: a large market would otherwise crowd its founder. */
 static uint32_t seeds_in_use(const struct dht *dht) {
     return dht->table.live < dht->table.k ? dht->joining.seed_count : 0;
@@ -42,7 +37,7 @@ static void recover(void *owner) {
         if (!missing)
             continue;
         struct datagram ping = {.type = DATAGRAM_PING, .probe = reach_wants_probe(dht)};
-        rpc_ask(dht, missing, &ping, ASK_ONCE, on_pong, dht);
+        rpc_ask(dht, missing, &ping, ASK_ONCE, reach_on_pong, dht);
         pings++;
     }
     int64_t wait_us = (env_now(dht->env) - joining->trouble_since_us) / (alone ? 16 : 4);
@@ -66,12 +61,11 @@ void joining_on_failure(struct dht *dht) {
 
 void dht_add_seed(struct dht *dht, const struct public_key *key, const struct address *address) {
     struct joining *joining = &dht->joining;
-    struct contact seed = node_contact_of(dht, key, address);
+    struct contact seed = {env_peer_id(dht->env, key), *key, *address};
     if (node_is_self(dht, &seed) || joining->seed_count == DHT_SEEDS_MAX)
         return;
     for (uint32_t i = 0; i < joining->seed_count; i++)
-        if (id_equal(&joining->seeds[i].id, &seed.id) &&
-            address_equal(&joining->seeds[i].address, address))
+        if (contact_equal(&joining->seeds[i], &seed))
             return;
     joining->seeds = g_renew(struct contact, joining->seeds, joining->seed_count + 1);
     joining->seeds[joining->seed_count++] = seed;
@@ -223,48 +217,7 @@ void joining_clear(struct dht *dht) {
     dht_clear_seeds(dht);
 }
 
-/* Filling the table directly. */
-
-/* The first of `peers`, which agree on all earlier bits, whose id has `bit` set. */
-static size_t first_with_bit(const struct contact *peers, size_t count, uint32_t bit) {
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (id_head(&peers[middle].id) >> (63 - bit) & 1)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
-}
-
-/* Floyd's way of drawing k different ones. */
-static void fill_bucket(struct dht *dht, const struct contact *peers, size_t count) {
-    for (size_t last = count - MIN(count, dht->table.k); last < count; last++) {
-        const struct contact *peer = &peers[env_random_below(dht->env, last + 1)];
-        if (routing_find(&dht->table, &peer->id))
-            peer = &peers[last];
-        if (!routing_find(&dht->table, &peer->id))
-            routing_insert(&dht->table, peer);
-    }
-}
-
-void dht_fill(struct dht *dht, const struct contact *everyone, size_t count) {
-    for (uint32_t bit = 0; bit < 64 && count > 0; bit++) {
-        size_t zeros = first_with_bit(everyone, count, bit);
-        if (id_head(&dht->env->id) >> (63 - bit) & 1) {
-            fill_bucket(dht, everyone, zeros);
-            everyone += zeros;
-            count -= zeros;
-        } else {
-            fill_bucket(dht, everyone + zeros, count - zeros);
-            count = zeros;
-        }
-    }
-    bool listed = count > 0 && node_is_self(dht, everyone);
-    dht->reach.state = listed ? DHT_REACHABLE : DHT_UNREACHABLE;
-    if (listed)
-        dht->reach.address = everyone->address;
+void joining_skip(struct dht *dht) {
     dht->joining.joined = true;
     dht->joining.pass = SETTLED;
     timer_start(dht->env, &dht->joining.explore_timer,

@@ -17,6 +17,8 @@ struct joining {
 
 void joining_init(struct dht *dht);
 void joining_clear(struct dht *dht);
+/* The table has been filled: the node counts as settled. */
+void joining_skip(struct dht *dht);
 /* Finds the node's neighbours again, which also tells them of it. */
 void joining_restart(struct dht *dht);
 /* `reunion`: it had been failing for long, so more may be behind it. */

@@ -18,36 +18,31 @@ struct lookup {
     struct id target;
     enum lookup_kind kind;
     struct candidate *candidates; /* Closest first. None is dropped: the closer may all be lies. */
-    uint32_t count, capacity, queries_left, answers;
+    uint32_t count, capacity, queries_left, replies_due, answers;
     struct timer timer;
+    const struct lookup_reader *reader; /* May be NULL. */
     lookup_handler *done;
     void *owner;
 };
 
+static int tie_order(const struct lookup *lookup, const struct contact *a,
+                     const struct contact *b) {
+    return id_equal(&a->id, &b->id) ? memcmp(&a->address, &b->address, sizeof a->address)
+                                    : distance_order(&lookup->target, &a->id, &b->id);
+}
+
 /* Whether the contact is a candidate. Either way, `at` is its place. */
 static bool locate(const struct lookup *lookup, const struct contact *contact, uint32_t *at) {
     uint64_t distance = id_head(&contact->id) ^ id_head(&lookup->target);
-    uint32_t low = 0;
-    for (uint32_t high = lookup->count; low < high;) {
-        uint32_t middle = (low + high) / 2;
-        const struct candidate *other = &lookup->candidates[middle];
-        int order = distance < other->distance ? -1 : 1;
-        if (distance == other->distance)
-            order = distance_order(&lookup->target, &contact->id, &other->found.contact.id);
-        if (order == 0)
-            order =
-                memcmp(&contact->address, &other->found.contact.address, sizeof(struct address));
-        if (order == 0) {
-            *at = middle;
-            return true;
-        }
-        if (order < 0)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    *at = low;
-    return false;
+    uint32_t place = 0;
+    for (uint32_t left = lookup->count; left > 0; left /= 2) /* Without a branch to mispredict. */
+        place += (left + 1) / 2 * (lookup->candidates[place + (left - 1) / 2].distance < distance);
+    int order = -1;
+    while (place < lookup->count && lookup->candidates[place].distance == distance &&
+           (order = tie_order(lookup, contact, &lookup->candidates[place].found.contact)) > 0)
+        place++;
+    *at = place;
+    return order == 0;
 }
 
 static void add(struct lookup *lookup, const struct contact *contact, enum candidate_state state,
@@ -90,7 +85,8 @@ static void add_referrals(struct lookup *lookup, const struct contact *source,
 
 void lookup_cancel(struct lookup *lookup) {
     struct dht *dht = lookup->dht;
-    rpc_disown(dht, lookup);
+    if (lookup->replies_due > 0)
+        rpc_disown(dht, lookup);
     timer_stop(dht->env, &lookup->timer);
     g_queue_unlink(&dht->lookups, &lookup->link);
     g_free(lookup->candidates);
@@ -140,11 +136,26 @@ static void finish(struct lookup *lookup) {
 
 static reply_handler on_nodes;
 
-/* Others go on naming a peer that has left. It is asked, but counts as overdue from the start. */
-static void ask(struct lookup *lookup, struct candidate *candidate) {
+static void send_request(struct lookup *lookup, const struct contact *to) {
+    struct dht *dht = lookup->dht;
     struct datagram request = {.type = DATAGRAM_FIND_NODE,
                                .key = lookup->target,
-                               .payload = padding_for_referrals(lookup->dht->table.k)};
+                               .payload = padding_for_referrals(dht->table.k)};
+    struct mark marks[SEARCH_MARKS];
+    if (lookup->reader) {
+        /* A salt for each peer, so that none can have another leave a record out. */
+        request.type = DATAGRAM_SEARCH;
+        request.salt = dht->env->crypto->random(dht->env->context);
+        request.payload = (struct bytes){memset(marks, 0, sizeof marks), sizeof marks};
+        lookup->reader->mark_known(lookup->owner, request.salt, marks);
+    }
+    lookup->queries_left--;
+    lookup->replies_due++;
+    rpc_ask(dht, to, &request, 0, on_nodes, lookup);
+}
+
+/* Others go on naming a peer that has left. It is asked, but counts as overdue from the start. */
+static void ask(struct lookup *lookup, struct candidate *candidate) {
     candidate->state = ASKED;
     candidate->asked_us = env_now(lookup->dht->env);
     const struct routing *table = &lookup->dht->table;
@@ -152,8 +163,7 @@ static void ask(struct lookup *lookup, struct candidate *candidate) {
         table->failing > 0 ? routing_find(table, &candidate->found.contact.id) : NULL;
     if (route && route->failing)
         candidate->asked_us -= 2 * rpc_patience_us(lookup->dht);
-    lookup->queries_left--;
-    rpc_ask(lookup->dht, &candidate->found.contact, &request, 0, on_nodes, lookup);
+    send_request(lookup, &candidate->found.contact);
 }
 
 /* Asks the k closest that are not overdue: alpha at a time, or all at once when the very closest
@@ -201,9 +211,14 @@ static bool has_answered_elsewhere(const struct lookup *lookup, uint32_t at) {
 static void on_nodes(void *owner, const struct contact *asked, const struct datagram *reply) {
     struct lookup *lookup = owner;
     uint32_t at = 0;
+    lookup->replies_due--;
     locate(lookup, asked, &at);
     struct candidate *candidate = &lookup->candidates[at];
     candidate->state = reply && !has_answered_elsewhere(lookup, at) ? ANSWERED : DISMISSED;
+    if (reply && lookup->reader) {
+        candidate->found.has_more = reply->values.more;
+        lookup->reader->on_page(lookup->owner, asked, reply->page);
+    }
     if (reply) {
         lookup->answers++;
         candidate->found.token = reply->token;
@@ -237,18 +252,29 @@ struct lookup *lookup_start(struct dht *dht, const struct id *target, enum looku
     return lookup;
 }
 
-void lookup_on_find_node(struct dht *dht, const struct contact *from,
-                         const struct datagram *request) {
-    const struct route *closest[DHT_K_MAX + 1];
-    size_t wanted = MIN(dht->table.k, referrals_for_padding(request->payload));
-    size_t asker = routing_find(&dht->table, &from->id) != NULL;
-    size_t count = routing_closest(&dht->table, &request->key, closest, wanted + asker);
-    uint8_t referrals[DHT_K_MAX * REFERRAL_BYTES];
-    struct wire wire = wire_writer(referrals, sizeof referrals);
-    for (size_t i = 0; i < count && wire.used < wanted * REFERRAL_BYTES; i++) {
+void lookup_read_on_the_way(struct lookup *lookup, const struct lookup_reader *reader) {
+    lookup->reader = reader;
+}
+
+struct bytes lookup_refer(const struct dht *dht, const struct contact *asker,
+                          const struct id *target, size_t count,
+                          uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]) {
+    const struct route *closest[DHT_K_MAX + 1], *own = routing_find(&dht->table, &asker->id);
+    size_t wanted = MIN(dht->table.k, count);
+    size_t found = routing_closest(&dht->table, target, closest, wanted + (own != NULL));
+    struct wire wire = wire_writer(buffer, DHT_K_MAX * REFERRAL_BYTES);
+    for (size_t i = 0; i < found && wire.used < wanted * REFERRAL_BYTES; i++) {
         struct contact contact = *routing_contact(&dht->table, closest[i]);
-        if (!id_equal(&contact.id, &from->id))
+        if (closest[i] != own)
             referral_wire(&wire, &contact);
     }
-    node_reply(dht, from, request, &(struct datagram){.payload = wire_so_far(&wire)});
+    return wire_so_far(&wire);
+}
+
+void lookup_on_find_node(struct dht *dht, const struct contact *from,
+                         const struct datagram *request) {
+    uint8_t buffer[DHT_K_MAX * REFERRAL_BYTES];
+    size_t count = referrals_for_padding(request->payload);
+    struct datagram reply = {.payload = lookup_refer(dht, from, &request->key, count, buffer)};
+    node_reply(dht, from, request, &reply);
 }

@@ -5,6 +5,7 @@
 
 struct found {
     struct contact contact;
+    bool has_more;  /* Records that it had no room to give a lookup that reads. */
     uint64_t token; /* For asking it for values. */
 };
 
@@ -19,8 +20,22 @@ typedef void lookup_handler(void *owner, const struct found *closest, size_t cou
 /* `done` is called once, later, by when the lookup is freed. */
 struct lookup *lookup_start(struct dht *dht, const struct id *target, enum lookup_kind kind,
                             lookup_handler *done, void *owner);
+
+struct lookup_reader {
+    /* Writes the marks of up to SEARCH_MARKS versions that need not be sent again. */
+    void (*mark_known)(void *owner, uint64_t salt, struct mark *marks);
+    /* The page is unchecked. This must not cancel the lookup. */
+    void (*on_page)(void *owner, const struct contact *from, struct bytes page);
+};
+
+/* Has a lookup that has just been started ask each peer for its records under the target too. */
+void lookup_read_on_the_way(struct lookup *lookup, const struct lookup_reader *reader);
 void lookup_cancel(struct lookup *lookup);
 void lookups_clear(struct dht *dht);
 
+/* Lists for `asker` the contacts closest to `target`, at most k and at most `count`. */
+struct bytes lookup_refer(const struct dht *dht, const struct contact *asker,
+                          const struct id *target, size_t count,
+                          uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]);
 void lookup_on_find_node(struct dht *dht, const struct contact *from,
                          const struct datagram *request);

@@ -8,6 +8,7 @@ dht = declare_dependency(
       'directory.c',
       'envelope.c',
       'errand.c',
+      'filling.c',
       'gathering.c',
       'holder.c',
       'joining.c',

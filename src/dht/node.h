@@ -1,6 +1,7 @@
 /* The inside of a node, shared by the files of src/dht and by nothing else. */
 #pragma once
 
+#include "base/prefetch.h"
 #include "dht/contacts.h"
 #include "dht/holder.h"
 #include "dht/joining.h"
@@ -21,7 +22,8 @@ struct dht {
     struct reach reach;
     struct joining joining;
     struct holder *holder; /* NULL while it holds nothing. */
-    GQueue lookups, sites, errands;
+    struct sites sites;
+    GQueue lookups, errands;
     double spacing;    /* The usual distance from a key to its kth peer; 0 until measured. */
     uint64_t sequence; /* Of the last record signed. */
     uint32_t greetings;
@@ -38,8 +40,6 @@ static inline bool node_is_self(const struct dht *dht, const struct contact *con
     return id_equal(&contact->id, &dht->env->id);
 }
 
-struct contact node_contact_of(const struct dht *dht, const struct public_key *key,
-                               const struct address *address);
 void node_receive(struct dht *dht, const struct contact *from, struct bytes message);
 /* What only someone who receives at the peer's address can know. */
 uint64_t node_token(const struct dht *dht, const struct contact *peer);

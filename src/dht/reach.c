@@ -29,14 +29,9 @@ static void conclude(struct dht *dht, enum dht_reach state) {
     sites_on_own_change(dht);
 }
 
-static void on_pong(void *owner, const struct contact *peer, const struct datagram *reply) {
-    if (reply)
-        reach_on_pong(owner, peer);
-}
-
 static void ask_for_probe(struct dht *dht, struct contact peer) {
     rpc_ask(dht, &peer, &(struct datagram){.type = DATAGRAM_PING, .probe = true}, ASK_GUEST,
-            on_pong, dht);
+            reach_on_pong, dht);
 }
 
 /* A random contact, so that no one peer can have the node think itself unreachable. */
@@ -56,8 +51,9 @@ void reach_test(struct dht *dht) {
         ask_for_probe(dht, *helper);
 }
 
-void reach_on_pong(struct dht *dht, const struct contact *peer) {
-    if (!reach_wants_probe(dht))
+void reach_on_pong(void *owner, const struct contact *peer, const struct datagram *reply) {
+    struct dht *dht = owner;
+    if (!reply || !reach_wants_probe(dht))
         return;
     if (++dht->reach.misses == MISSES_MAX) {
         conclude(dht, DHT_UNREACHABLE);

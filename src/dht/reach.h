@@ -1,7 +1,7 @@
 /* What a node learns of itself: its outside address, and whether strangers can reach it there. */
 #pragma once
 
-#include "dht/datagram.h"
+#include "dht/rpc.h"
 
 struct reach {
     enum dht_reach state;
@@ -15,8 +15,8 @@ struct reach {
 bool reach_wants_probe(const struct dht *dht);
 /* Tests reachability again, with a random contact. */
 void reach_test(struct dht *dht);
-/* `peer` has answered a ping made with reach_wants_probe. */
-void reach_on_pong(struct dht *dht, const struct contact *peer);
+/* For a ping made with reach_wants_probe. Its owner is the node. */
+reply_handler reach_on_pong;
 void reach_on_observed(struct dht *dht, const struct contact *witness,
                        const struct address *observed);
 void reach_on_ping(struct dht *dht, const struct contact *from, const struct datagram *ping);

@@ -15,14 +15,10 @@ struct source {
     bool watched;
 };
 
-struct version {
-    uint64_t name, sequence;
-    struct public_key owner;
-};
-
 struct reader {
     struct dht *dht;
-    struct site_user user;
+    struct id key;
+    struct site_user user; /* It has no site until a reading needs one. */
     const struct reader_listener *listener;
     void *owner;
     uint32_t read_version, read_lookups; /* Of the site, when it was last read. */
@@ -31,6 +27,7 @@ struct reader {
     struct reading reading;
     bool unsent, complete;
     int64_t started_us;
+    struct lookup *lookup;
     struct source *sources;
     uint32_t source_count, sources_open, useful;
     GTree *seen; /* Of struct version. */
@@ -39,6 +36,7 @@ struct reader {
 static void stop_reading(struct reader *reader) {
     for (uint32_t i = 0; reader->sources_open > 0 && i < reader->source_count; i++)
         rpc_disown(reader->dht, &reader->sources[i]);
+    g_clear_pointer(&reader->lookup, lookup_cancel);
     g_clear_pointer(&reader->sources, g_free);
     g_clear_pointer(&reader->seen, g_tree_destroy);
     reader->source_count = reader->sources_open = reader->useful = 0;
@@ -51,11 +49,11 @@ static int version_order(const void *a, const void *b, void *unused) {
 
 static void take_record(struct reader *reader, const struct contact *holder,
                         const struct record *record) {
-    struct version version = {record->name, record->sequence, record->owner};
+    struct version version = record_version(record);
     if (!reader->seen)
         reader->seen = g_tree_new_full(version_order, NULL, g_free, NULL);
     if (g_tree_lookup(reader->seen, &version) ||
-        !node_record_is_genuine(reader->dht, holder, &reader->user.site->key, record))
+        !node_record_is_genuine(reader->dht, holder, &reader->key, record))
         return;
     g_tree_insert(reader->seen, g_memdup2(&version, sizeof version), reader);
     reader->useful += reader->listener->on_record(reader->owner, record);
@@ -81,7 +79,7 @@ static void ask(struct source *source, const struct contact *holder, uint64_t to
     const struct reader *reader = source->reader;
     struct datagram request = {
         .type = DATAGRAM_FIND_VALUE,
-        .key = reader->user.site->key,
+        .key = reader->key,
         .token = token,
         .find = {.rank_limit = reader->reading.rank_limit,
                  .watch_us = source->watched && source->pages == 0 ? reader->reading.watch_us : 0,
@@ -94,10 +92,11 @@ static void ask(struct source *source, const struct contact *holder, uint64_t to
 static bool take_reply(struct source *source, const struct contact *holder,
                        const struct datagram *reply) {
     struct reader *reader = source->reader;
-    site_on_reply(reader->user.site, holder, reply);
+    if (reader->user.site)
+        site_on_reply(reader->user.site, holder, reply);
     if (!reply->values.verified)
         return ++source->refusals <= REFUSALS_MAX;
-    if (!take_page(reader, holder, reply->payload) || !reply->values.more)
+    if (!take_page(reader, holder, reply->page) || !reply->values.more)
         return false;
     if (reader->reading.enough > 0 && reader->useful >= reader->reading.enough) {
         reader->complete = false;
@@ -106,6 +105,11 @@ static bool take_reply(struct source *source, const struct contact *holder,
     source->after = reply->values.last;
     return ++source->pages < RECORDS_PER_KEY_MAX &&
            env_now(reader->dht->env) - reader->started_us < READING_MAX_US;
+}
+
+static void end_reading(struct reader *reader) {
+    stop_reading(reader);
+    reader->listener->on_done(reader->owner, reader->complete);
 }
 
 static void on_values(void *owner, const struct contact *holder, const struct datagram *reply) {
@@ -119,10 +123,53 @@ static void on_values(void *owner, const struct contact *holder, const struct da
     } else if (!reply && reader->reading.breadth == READ_ONE) {
         reader_start(reader, &reader->reading);
     } else {
-        stop_reading(reader);
-        reader->listener->on_done(reader->owner, reader->complete);
+        end_reading(reader);
     }
 }
+
+static void open_source(struct reader *reader, const struct found *holder, bool watched) {
+    struct source *source = &reader->sources[reader->source_count++];
+    *source = (struct source){.reader = reader, .watched = watched};
+    reader->sources_open++;
+    ask(source, &holder->contact, holder->token);
+}
+
+/* Reading during a lookup. */
+
+static void mark_seen(void *owner, uint64_t salt, struct mark *marks) {
+    const struct reader *reader = owner;
+    GTreeNode *node = reader->seen ? g_tree_node_first(reader->seen) : NULL;
+    for (size_t i = 0; node && i < SEARCH_MARKS; node = g_tree_node_next(node))
+        marks[i++] = version_mark(*(struct version *)g_tree_node_key(node), salt);
+}
+
+static void on_page(void *owner, const struct contact *from, struct bytes page) {
+    take_page(owner, from, page);
+}
+
+/* What is left to read is this node's own shelf, and those of holders that had too much. */
+static void on_looked_up(void *owner, const struct found *closest, size_t count) {
+    struct reader *reader = owner;
+    reader->lookup = NULL;
+    reader->sources = g_new(struct source, count + 1);
+    for (size_t i = 0; i < count; i++)
+        if (closest[i].has_more)
+            open_source(reader, &closest[i], false);
+    if (holder_has(reader->dht, &reader->key))
+        open_source(reader, &(struct found){.contact = node_contact(reader->dht)}, false);
+    if (reader->sources_open == 0)
+        end_reading(reader);
+}
+
+static void look_up(struct reader *reader) {
+    static const struct lookup_reader on_the_way = {mark_seen, on_page};
+    reader->reading.rank_limit = RANK_LIMIT_ALL;
+    reader->started_us = env_now(reader->dht->env);
+    reader->lookup = lookup_start(reader->dht, &reader->key, LOOKUP_HASTY, on_looked_up, reader);
+    lookup_read_on_the_way(reader->lookup, &on_the_way);
+}
+
+/* Reading from the holders that the site remembers. */
 
 /* A node that is itself a holder also watches there: that is free, and outlasts all others. */
 static void ask_holders(struct reader *reader) {
@@ -141,19 +188,22 @@ static void ask_holders(struct reader *reader) {
     for (uint32_t i = 0; i < site->count; i++) {
         const struct found *holder = &site->holders[i].found;
         bool watched = i < WATCHED_HOLDERS || node_is_self(reader->dht, &holder->contact);
-        if (breadth == READ_ONE ? i != one : breadth == READ_FEW && !watched)
-            continue;
-        struct source *source = &reader->sources[reader->source_count++];
-        *source = (struct source){.reader = reader, .watched = watched};
-        ask(source, &holder->contact, holder->token);
+        if (breadth == READ_ONE ? i == one : breadth == READ_ALL || watched)
+            open_source(reader, holder, watched);
     }
-    reader->sources_open = reader->source_count;
 }
 
 void reader_start(struct reader *reader, const struct reading *reading) {
     stop_reading(reader);
     reader->reading = *reading;
-    reader->complete = reader->unsent = true;
+    reader->complete = true;
+    reader->unsent = reading->breadth != READ_ALL;
+    if (reading->breadth == READ_ALL) {
+        look_up(reader);
+        return;
+    }
+    if (!reader->user.site)
+        site_enter(reader->dht, &reader->key, &reader->user);
     if (site_ready(reader->user.site))
         ask_holders(reader);
 }
@@ -175,12 +225,12 @@ struct reader *reader_new(struct dht *dht, const struct id *key,
                           const struct reader_listener *listener, void *owner) {
     struct reader *reader = g_new(struct reader, 1);
     *reader = (struct reader){.dht = dht,
+                              .key = *key,
                               .user = {.on_change = on_site_change,
                                        .on_wake = listener->on_wake ? on_site_wake : NULL,
                                        .owner = reader},
                               .listener = listener,
                               .owner = owner};
-    site_enter(dht, key, &reader->user);
     return reader;
 }
 
@@ -188,6 +238,7 @@ void reader_free(struct reader *reader) {
     if (!reader)
         return;
     stop_reading(reader);
-    site_leave(&reader->user);
+    if (reader->user.site)
+        site_leave(&reader->user);
     g_free(reader);
 }

@@ -3,6 +3,7 @@
 #include "base/signed.h"
 
 #include <glib.h>
+#include <sodium.h>
 
 enum { SIGNED_BYTES_MAX = RECORD_VALUE_BYTES_MAX + 128 };
 
@@ -54,4 +55,13 @@ struct record *record_copy(const struct record *record) {
     if (record->value.size > 0)
         memcpy(copy + 1, record->value.data, record->value.size);
     return copy;
+}
+
+struct mark version_mark(struct version version, uint64_t salt) {
+    const uint64_t key[crypto_shorthash_KEYBYTES / sizeof salt] = {salt};
+    version.name = GUINT64_TO_LE(version.name);
+    version.sequence = GUINT64_TO_LE(version.sequence);
+    struct mark mark;
+    crypto_shorthash(mark.bytes, (const uint8_t *)&version, sizeof version, (const uint8_t *)key);
+    return mark;
 }

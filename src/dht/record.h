@@ -37,3 +37,20 @@ static inline bool record_withdrawn(const struct record *record) {
 static inline bool record_same(const struct record *a, const struct record *b) {
     return a->name == b->name && public_key_equal(&a->owner, &b->owner);
 }
+
+/* Names one version of a record. It has no padding. */
+struct version {
+    uint64_t name, sequence;
+    struct public_key owner;
+};
+
+static inline struct version record_version(const struct record *record) {
+    return (struct version){record->name, record->sequence, record->owner};
+}
+
+/* A short name for a version. Only who knows the salt can make another version with that mark. */
+struct mark {
+    uint8_t bytes[8];
+};
+
+struct mark version_mark(struct version version, uint64_t salt);

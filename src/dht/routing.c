@@ -1,5 +1,6 @@
 #include "dht/routing.h"
 
+#include "base/prefetch.h"
 #include "dht/metric.h"
 
 enum { SPARES_MAX = 2, SPARE_FRESH_S = 60, CHECK_AFTER_S = 30 * 60 };
@@ -20,15 +21,12 @@ static uint32_t prefix_of(const struct id *id) {
 }
 
 static contact_handle hold(const struct routing *table, const struct contact *contact) {
-    return table->driver->hold(table->env->context, &contact->key, &contact->address);
+    return table->directory->hold(table->directory, contact);
 }
 
 static void release(const struct routing *table, contact_handle handle) {
-    table->driver->release(table->env->context, handle);
-}
-
-const struct contact *routing_contact(const struct routing *table, const struct route *route) {
-    return table->driver->contact(table->env->context, route->handle);
+    if (table->directory->release)
+        table->directory->release(table->directory, handle);
 }
 
 int64_t routing_silent_us(const struct routing *table, const struct route *route) {
@@ -49,7 +47,7 @@ static struct bucket *bucket_of(const struct routing *table, const struct id *id
 }
 
 void routing_clear(struct routing *table) {
-    for (uint32_t index = 0; index < table->depth; index++) {
+    for (uint32_t index = 0; table->directory->release && index < table->depth; index++) {
         struct bucket *bucket = bucket_at(table, index);
         for (size_t i = 0; i < bucket->count; i++)
             release(table, bucket->routes[i].handle);
@@ -187,18 +185,21 @@ bool routing_has_room(const struct routing *table, const struct contact *contact
     return !bucket || bucket->count < table->k || displaced_by(bucket, contact);
 }
 
-static void count_live(struct routing *table, const struct route *route, int change) {
-    bucket_at(table, ((const uint8_t *)route - table->buckets) / bucket_bytes(table))->live +=
-        change;
+static void count_live(struct routing *table, struct bucket *bucket, int change) {
+    bucket->live += change;
     table->live += change;
     table->spacing = 0;
+}
+
+static struct bucket *bucket_with(const struct routing *table, const struct route *route) {
+    return bucket_at(table, ((const uint8_t *)route - table->buckets) / bucket_bytes(table));
 }
 
 static void remove_route(struct routing *table, struct bucket *bucket, struct route *route) {
     if (route->failing)
         table->failing--;
     else
-        count_live(table, route, -1);
+        count_live(table, bucket, -1);
     release(table, route->handle);
     bucket->count--;
     memmove(route, route + 1, (size_t)(bucket->routes + bucket->count - route) * sizeof *route);
@@ -210,35 +211,40 @@ void routing_remove(struct routing *table, const struct id *id) {
         remove_route(table, bucket_of(table, id), route);
 }
 
-static struct bucket *deepen_to(struct routing *table, uint32_t index) {
-    table->buckets = g_realloc(table->buckets, (index + 1) * bucket_bytes(table));
+static struct bucket *bucket_for(struct routing *table, const struct id *id) {
+    uint32_t index = shared_bits(&table->env->id, id);
+    if (index >= table->depth)
+        table->buckets = g_realloc(table->buckets, (index + 1) * bucket_bytes(table));
     while (table->depth <= index)
         *bucket_at(table, table->depth++) = (struct bucket){.checked_s = now_s(table)};
     return bucket_at(table, index);
 }
 
+static struct route *append(struct routing *table, struct bucket *bucket,
+                            const struct contact *contact) {
+    struct route *route = &bucket->routes[bucket->count++];
+    *route = (struct route){.prefix = prefix_of(&contact->id),
+                            .seen_s = now_s(table),
+                            .range = address_range(&contact->address)};
+    route->handle = hold(table, contact);
+    count_live(table, bucket, 1);
+    return route;
+}
+
 struct route *routing_insert(struct routing *table, const struct contact *contact) {
-    struct bucket *bucket = bucket_of(table, &contact->id);
-    if (!bucket)
-        bucket = deepen_to(table, shared_bits(&table->env->id, &contact->id));
+    struct bucket *bucket = bucket_for(table, &contact->id);
     if (bucket->count == table->k) {
         struct route *displaced = displaced_by(bucket, contact);
         if (!displaced)
             return NULL;
         remove_route(table, bucket, displaced);
     }
-    struct route *route = &bucket->routes[bucket->count++];
-    *route = (struct route){.handle = hold(table, contact),
-                            .prefix = prefix_of(&contact->id),
-                            .seen_s = now_s(table),
-                            .range = address_range(&contact->address)};
-    count_live(table, route, 1);
-    return route;
+    return append(table, bucket, contact);
 }
 
 void routing_mark_heard(struct routing *table, struct route *route) {
     if (route->failing)
-        count_live(table, route, 1);
+        count_live(table, bucket_with(table, route), 1);
     table->failing -= route->failing;
     route->failing = route->checking = false;
     route->seen_s = now_s(table);
@@ -246,7 +252,7 @@ void routing_mark_heard(struct routing *table, struct route *route) {
 
 void routing_mark_failing(struct routing *table, struct route *route) {
     if (!route->failing)
-        count_live(table, route, -1);
+        count_live(table, bucket_with(table, route), -1);
     table->failing += !route->failing;
     route->failing = true;
     route->checking = false;
@@ -296,7 +302,7 @@ bool routing_take_spare(struct routing *table, const struct id *id, struct conta
     if (!bucket || bucket->spare_count == 0)
         return false;
     contact_handle handle = bucket->spares[--bucket->spare_count];
-    *spare = *table->driver->contact(table->env->context, handle);
+    *spare = table->directory->contacts[handle];
     release(table, handle);
     return true;
 }
@@ -306,4 +312,18 @@ struct route *routing_most_silent(const struct routing *table, int64_t silent_us
     for (uint32_t index = 0; index < table->depth; index++)
         silent = more_silent(bucket_at(table, index), silent);
     return silent && routing_silent_us(table, silent) > silent_us ? silent : NULL;
+}
+
+void routing_prefetch_bucket(const struct routing *table, const struct id *id) {
+    prefetch(bucket_of(table, id), bucket_bytes(table));
+}
+
+bool routing_prefetch_closest(const struct routing *table, const struct id *target, unsigned step) {
+    uint32_t first = MIN(shared_bits(&table->env->id, target), table->depth - MIN(table->depth, 4));
+    const struct bucket *bucket = bucket_of(table, target);
+    if (step == 0)
+        prefetch(bucket_at(table, first), MIN(table->depth - first, 4) * bucket_bytes(table));
+    for (size_t i = 0; step == 1 && bucket && i < bucket->count; i++)
+        prefetch(routing_contact(table, &bucket->routes[i]), sizeof(struct contact));
+    return step == 0;
 }

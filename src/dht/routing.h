@@ -16,7 +16,7 @@ struct route {
 
 struct routing {
     struct env *env;
-    const struct dht_driver *driver;
+    struct directory *directory;
     uint8_t *buckets; /* One block, as deep as the nearest contact needs. */
     uint32_t k, depth;
     uint32_t live, failing;
@@ -27,7 +27,10 @@ void routing_clear(struct routing *table);
 
 /* Routes and contacts are valid until the table next changes. */
 struct route *routing_find(const struct routing *table, const struct id *id);
-const struct contact *routing_contact(const struct routing *table, const struct route *route);
+static inline const struct contact *routing_contact(const struct routing *table,
+                                                    const struct route *route) {
+    return &table->directory->contacts[route->handle];
+}
 /* Since it was last heard, to the second. */
 int64_t routing_silent_us(const struct routing *table, const struct route *route);
 /* Goes through every route, from `index` 0 until NULL. */
@@ -58,3 +61,7 @@ struct route *routing_add_spare(struct routing *table, const struct contact *con
 bool routing_take_spare(struct routing *table, const struct id *id, struct contact *spare);
 /* The live route silent for longest, if that is over `silent_us` and it is not being checked. */
 struct route *routing_most_silent(const struct routing *table, int64_t silent_us);
+
+/* For routing_find and routing_closest. See base/prefetch.h. */
+void routing_prefetch_bucket(const struct routing *table, const struct id *id);
+bool routing_prefetch_closest(const struct routing *table, const struct id *target, unsigned step);

@@ -5,7 +5,7 @@
 #define PATIENCE_MAX_US (15 * SECOND_US)
 #define LAST_WAIT_MIN_US SECOND_US /* A busy machine is not a dead one. */
 
-enum { ATTEMPTS = 5, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1, SLOTS_FIRST = 8 };
+enum { ATTEMPTS = 5, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1 };
 
 struct request {
     struct dht *dht;
@@ -32,7 +32,16 @@ static void deliver_to_self(void *owner) {
     }
 }
 
+/* No request is pending. */
+static void reset_slots(struct rpc *rpc) {
+    if (rpc->slots != rpc->first_slots)
+        g_free(rpc->slots);
+    rpc->slots = memset(rpc->first_slots, 0, sizeof rpc->first_slots);
+    rpc->slot_count = G_N_ELEMENTS(rpc->first_slots);
+}
+
 void rpc_init(struct dht *dht) {
+    reset_slots(&dht->rpc);
     dht->rpc.self_timer = timer_of(deliver_to_self, dht);
 }
 
@@ -43,7 +52,7 @@ void rpc_clear(struct dht *dht) {
             timer_stop(dht->env, &rpc->slots[slot]->timer);
         g_free(rpc->slots[slot]);
     }
-    g_free(rpc->slots);
+    reset_slots(rpc);
     g_queue_clear_full(&rpc->to_self, (GDestroyNotify)g_bytes_unref);
     timer_stop(dht->env, &rpc->self_timer);
 }
@@ -101,13 +110,19 @@ static int64_t measure(struct rpc *rpc, int64_t elapsed_us) {
     return sample_us;
 }
 
+static void double_slots(struct rpc *rpc) {
+    struct request **slots = g_new0(struct request *, 2 * rpc->slot_count);
+    memcpy(slots, rpc->slots, rpc->slot_count * sizeof *slots);
+    if (rpc->slots != rpc->first_slots)
+        g_free(rpc->slots);
+    rpc->slots = slots;
+    rpc->slot_count *= 2;
+}
+
+/* An eighth stay free, which keeps the search short. */
 static uint32_t take_slot(struct rpc *rpc) {
-    if (2 * rpc->pending >= rpc->slot_count) {
-        uint32_t count = MAX(SLOTS_FIRST, 2 * rpc->slot_count);
-        rpc->slots = g_renew(struct request *, rpc->slots, count);
-        while (rpc->slot_count < count)
-            rpc->slots[rpc->slot_count++] = NULL;
-    }
+    if (rpc->pending > rpc->slot_count / 8 * 7)
+        double_slots(rpc);
     do
         rpc->next_slot = (rpc->next_slot + 1) & (rpc->slot_count - 1);
     while (rpc->slots[rpc->next_slot]);
@@ -122,10 +137,8 @@ static void finish(struct request *request, const struct datagram *reply) {
     rpc->pending--;
     if (request->on_reply)
         request->on_reply(request->owner, &request->to, reply);
-    if (rpc->pending == 0) {
-        g_clear_pointer(&rpc->slots, g_free);
-        rpc->slot_count = 0;
-    }
+    if (rpc->pending == 0)
+        reset_slots(rpc);
     g_free(request);
 }
 
@@ -209,4 +222,14 @@ void rpc_on_reply(struct dht *dht, const struct contact *from, const struct data
         reach_on_observed(dht, &request->to, &reply->observed);
     }
     finish(request, reply);
+}
+
+bool rpc_prefetch(const struct dht *dht, uint64_t id, unsigned step) {
+    uint32_t slot = id & SLOT_MASK;
+    const struct request *request = slot < dht->rpc.slot_count ? dht->rpc.slots[slot] : NULL;
+    if (request && step == 0)
+        prefetch(request, sizeof *request);
+    else if (request)
+        prefetch(request->owner, 2 * CACHE_LINE_BYTES);
+    return request && step == 0;
 }

@@ -7,7 +7,8 @@
 #include <glib.h>
 
 struct rpc {
-    struct request **slots; /* A request's id names its slot. */
+    struct request **slots;         /* A request's id names its slot. */
+    struct request *first_slots[8]; /* Where they are while they fit, as they mostly do. */
     uint32_t slot_count, pending, next_slot;
     int64_t round_trip_us, deviation_us; /* Smoothed over all peers; 0 until measured. */
     GQueue to_self;
@@ -32,6 +33,7 @@ void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagra
 /* No more handlers are called for `owner`. Its requests go on, as they still tell who is alive. */
 void rpc_disown(struct dht *dht, const void *owner);
 void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply);
+bool rpc_prefetch(const struct dht *dht, uint64_t id, unsigned step);
 
 /* After how long an unknown peer's answer is overdue. */
 int64_t rpc_patience_us(const struct dht *dht);

@@ -8,18 +8,18 @@
 
 enum { CHANGE_BURST = 64, LAPSE_BURST = 4, UNUSED_SITES_MAX = 64, MOVE_SPREAD_ROUND_TRIPS = 20 };
 
-static void site_free(struct site *site) {
+static void site_free(void *pointer) {
+    struct site *site = pointer;
     if (site->lookup)
         lookup_cancel(site->lookup);
     timer_stop(site->dht->env, &site->lookup_timer);
     timer_stop(site->dht->env, &site->change_timer);
-    g_queue_unlink(&site->dht->sites, &site->link);
+    member_leave(&site->in_unused);
     g_free(site);
 }
 
 void sites_clear(struct dht *dht) {
-    while (dht->sites.head)
-        site_free(g_queue_peek_head(&dht->sites));
+    g_clear_pointer(&dht->sites.by_key, g_tree_destroy);
 }
 
 /* Tells one user a turn, because a user may leave, and take others or the site with it. */
@@ -147,41 +147,37 @@ bool site_ready(struct site *site) {
 }
 
 static struct site *site_at(const struct dht *dht, const struct id *key) {
-    for (GList *link = dht->sites.head; link; link = link->next) {
-        struct site *site = link->data;
-        if (id_equal(&site->key, key))
-            return site;
-    }
-    return NULL;
+    return dht->sites.by_key ? g_tree_lookup(dht->sites.by_key, key) : NULL;
 }
 
-static void forget_unused(struct dht *dht) {
-    size_t unused = 0;
-    for (GList *link = dht->sites.head, *next = NULL; link; link = next) {
-        struct site *site = link->data;
-        next = link->next;
-        if (site->users.length == 0 && (site->count == 0 || ++unused > UNUSED_SITES_MAX))
-            site_free(site);
-    }
+static GTreeNode *first_site(const struct dht *dht) {
+    return dht->sites.by_key ? g_tree_node_first(dht->sites.by_key) : NULL;
+}
+
+static struct site *site_new(struct dht *dht, const struct id *key) {
+    struct sites *sites = &dht->sites;
+    if (!sites->by_key)
+        sites->by_key = g_tree_new_full(id_order, NULL, NULL, site_free);
+    while (sites->unused.length > UNUSED_SITES_MAX)
+        g_tree_remove(sites->by_key, &((struct site *)sites->unused.head->data)->key);
+    struct site *site = g_malloc(sizeof *site + dht->table.k * sizeof *site->holders);
+    *site = (struct site){.dht = dht,
+                          .in_unused = member_of(site),
+                          .key = *key,
+                          .lookup_timer = timer_of(look_up, site),
+                          .change_timer = timer_of(tell_next_user, site),
+                          .looked_up_us = env_now(dht->env)};
+    g_tree_insert(sites->by_key, &site->key, site);
+    return site;
 }
 
 void site_enter(struct dht *dht, const struct id *key, struct site_user *user) {
     struct site *site = site_at(dht, key);
-    if (site) {
-        g_queue_unlink(&dht->sites, &site->link);
-        if (site->users.length == 0 && env_now(dht->env) - site->looked_up_us > 2 * TRUST_US)
-            site->count = 0;
-    } else {
-        forget_unused(dht);
-        site = g_malloc(sizeof *site + dht->table.k * sizeof *site->holders);
-        *site = (struct site){.dht = dht,
-                              .link.data = site,
-                              .key = *key,
-                              .lookup_timer = timer_of(look_up, site),
-                              .change_timer = timer_of(tell_next_user, site),
-                              .looked_up_us = env_now(dht->env)};
-    }
-    g_queue_push_head_link(&dht->sites, &site->link);
+    if (!site)
+        site = site_new(dht, key);
+    else if (site->users.length == 0 && env_now(dht->env) - site->looked_up_us > 2 * TRUST_US)
+        site->count = 0;
+    member_leave(&site->in_unused);
     user->site = site;
     user->version = site->version;
     user->link = (GList){.data = user};
@@ -189,7 +185,10 @@ void site_enter(struct dht *dht, const struct id *key, struct site_user *user) {
 }
 
 void site_leave(struct site_user *user) {
-    g_queue_unlink(&user->site->users, &user->link);
+    struct site *site = user->site;
+    g_queue_unlink(&site->users, &user->link);
+    if (site->users.length == 0)
+        member_join(&site->in_unused, &site->dht->sites.unused);
 }
 
 /* A holder that knows of more closer peers than the site lists may know of newcomers. They may also
@@ -208,8 +207,8 @@ void site_on_reply(struct site *site, const struct contact *from, const struct d
 
 /* A far contact must not fill a gap that a lookup is about to fill with a near one. */
 void sites_on_contact(struct dht *dht, const struct contact *peer, bool lapsed) {
-    for (GList *link = dht->sites.head; link; link = link->next) {
-        struct site *site = link->data;
+    for (GTreeNode *node = first_site(dht); node; node = g_tree_node_next(node)) {
+        struct site *site = g_tree_node_value(node);
         if (site->count > 0 &&
             routing_count_closer(&dht->table, &site->key, &peer->id) < dht->table.k &&
             offer_holder(site, peer))
@@ -218,8 +217,8 @@ void sites_on_contact(struct dht *dht, const struct contact *peer, bool lapsed) 
 }
 
 void sites_on_silence(struct dht *dht, const struct contact *peer) {
-    for (GList *link = dht->sites.head; link; link = link->next) {
-        struct site *site = link->data;
+    for (GTreeNode *node = first_site(dht); node; node = g_tree_node_next(node)) {
+        struct site *site = g_tree_node_value(node);
         struct site_holder *holder = holder_with(site, &peer->id);
         if (holder && address_equal(&holder->found.contact.address, &peer->address)) {
             remove_holder(site, holder);
@@ -230,14 +229,14 @@ void sites_on_silence(struct dht *dht, const struct contact *peer) {
 }
 
 void sites_on_restart(struct dht *dht, const struct contact *peer) {
-    for (GList *link = dht->sites.head; link; link = link->next)
-        if (holder_with(link->data, &peer->id))
-            announce_change(link->data);
+    for (GTreeNode *node = first_site(dht); node; node = g_tree_node_next(node))
+        if (holder_with(g_tree_node_value(node), &peer->id))
+            announce_change(g_tree_node_value(node));
 }
 
 void sites_on_joined(struct dht *dht) {
-    for (GList *link = dht->sites.head; link; link = link->next) {
-        struct site *site = link->data;
+    for (GTreeNode *node = first_site(dht); node; node = g_tree_node_next(node)) {
+        struct site *site = g_tree_node_value(node);
         if (site->users.length == 0)
             site->count = 0;
         site->gap_us = 0;
@@ -247,8 +246,8 @@ void sites_on_joined(struct dht *dht) {
 }
 
 void sites_on_own_change(struct dht *dht) {
-    for (GList *link = dht->sites.head; link; link = link->next)
-        announce_change(link->data);
+    for (GTreeNode *node = first_site(dht); node; node = g_tree_node_next(node))
+        announce_change(g_tree_node_value(node));
 }
 
 void sites_on_wake(struct dht *dht, const struct contact *from, const struct datagram *wake) {

@@ -1,10 +1,9 @@
 /* A key's holders, remembered and kept current, so that using a key seldom costs a lookup. */
 #pragma once
 
+#include "base/member.h"
 #include "dht/lookup.h"
 #include "dht/pace.h"
-
-#include <glib.h>
 
 enum { WATCHED_HOLDERS = 2 }; /* The closest, who take turns to wake. */
 
@@ -24,9 +23,14 @@ struct site_user {
     uint32_t version; /* Of the site, when this user last heard. */
 };
 
+struct sites {
+    GTree *by_key; /* NULL until there is one. */
+    GQueue unused; /* The longest unused first. */
+};
+
 struct site {
     struct dht *dht;
-    GList link;
+    struct member in_unused;
     struct id key;
     GQueue users;
     struct lookup *lookup;

@@ -19,6 +19,7 @@ host = declare_dependency(
       'clearing.c',
       'commands.c',
       'database.c',
+      'datagrams.c',
       'deliveries.c',
       'doctor.c',
       'file_access.c',

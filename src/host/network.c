@@ -1,6 +1,6 @@
 #include "host/network.h"
 
-#include "dht/directory.h"
+#include "host/datagrams.h"
 #include "host/links.h"
 #include "host/port.h"
 #include "host/roster.h"
@@ -13,29 +13,18 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { DATAGRAMS_PER_TURN = 64, LINKS_MAX = 8192, DESCRIPTORS_WANTED = 4 * LINKS_MAX };
+enum { LINKS_MAX = 8192, DESCRIPTORS_WANTED = 4 * LINKS_MAX };
 
 struct network {
     struct port port;
     struct event *readable;
     struct envelope *envelope;
-    struct directory *directory;
     struct seeds *seeds;
 };
 
-static void send_from(struct network *network, int fd, const struct contact *to,
-                      struct bytes message) {
-    uint8_t datagram[DATAGRAM_BYTES_MAX];
-    union socket_address name;
-    socklen_t name_size = address_to_socket(&to->address, network->port.family, &name);
-    size_t size = name_size ? envelope_seal(network->envelope, &to->key, message, datagram) : 0;
-    if (size > 0)
-        sendto(fd, datagram, size, 0, &name.any, name_size);
-}
-
 static void send_datagram(void *context, const struct contact *to, struct bytes message) {
     struct network *network = ((struct host *)context)->network;
-    send_from(network, network->port.udp, to, message);
+    datagrams_send(network->port.udp, network->port.family, network->envelope, to, message);
 }
 
 static void send_aside(void *context, const struct contact *to, struct bytes message) {
@@ -43,49 +32,20 @@ static void send_aside(void *context, const struct contact *to, struct bytes mes
     int fd = port_open_aside(&network->port);
     if (fd < 0)
         return;
-    send_from(network, fd, to, message);
+    datagrams_send(fd, network->port.family, network->envelope, to, message);
     close(fd);
 }
 
-static struct directory *directory_of(void *context) {
-    return ((struct host *)context)->network->directory;
+const struct dht_driver network_dht_driver = {.send = send_datagram, .send_aside = send_aside};
+
+static void on_datagram(void *owner, const struct contact *from, struct bytes message) {
+    dht_on_datagram(peer_dht(host_peer(owner)), from, message);
+    roster_on_heard(owner, from);
 }
 
-static contact_handle hold(void *context, const struct public_key *key,
-                           const struct address *address) {
-    return directory_hold(directory_of(context), key, address);
-}
-
-static void release(void *context, contact_handle handle) {
-    directory_release(directory_of(context), handle);
-}
-
-static const struct contact *contact(void *context, contact_handle handle) {
-    return directory_contact(directory_of(context), handle);
-}
-
-const struct dht_driver network_dht_driver = {send_datagram, hold, release, contact, send_aside};
-
-static void on_datagrams(evutil_socket_t fd, short what, void *owner) {
+static void on_readable(evutil_socket_t fd, short what, void *owner) {
     (void)what;
-    struct host *host = owner;
-    for (int count = 0; count < DATAGRAMS_PER_TURN; count++) {
-        uint8_t datagram[DATAGRAM_BYTES_MAX + 1], message[DHT_MESSAGE_BYTES_MAX];
-        union socket_address name = {0};
-        ssize_t received =
-            recvfrom(fd, datagram, sizeof datagram, 0, &name.any, &(socklen_t){sizeof name});
-        if (received < 0)
-            return;
-        struct contact from = {.address = address_from_socket(&name.any)};
-        size_t size = envelope_open(host->network->envelope,
-                                    (struct bytes){datagram, (size_t)received}, &from.key, message);
-        if (size == 0)
-            continue;
-        dht_on_datagram(peer_dht(host_peer(host)), &from.key, &from.address,
-                        (struct bytes){message, size});
-        from.id = identity_id_of(&from.key);
-        roster_on_heard(host, &from);
-    }
+    datagrams_receive(fd, ((struct host *)owner)->network->envelope, on_datagram, owner);
 }
 
 static void log_link(struct host *host, link_id link, const struct public_key *key,
@@ -148,10 +108,9 @@ bool network_open(struct host *host, GError **error) {
     if (!port_open(&network->port, host->home, host->config->listen, error))
         return false;
     network->envelope = make_envelope(host);
-    network->directory = directory_new(&identity_crypto, host);
     network->seeds = seeds_new(host, &network->port);
     network->readable =
-        event_new(host->events, network->port.udp, EV_READ | EV_PERSIST, on_datagrams, host);
+        event_new(host->events, network->port.udp, EV_READ | EV_PERSIST, on_readable, host);
     event_add(network->readable, NULL);
     host->links = links_new(host->events, network->port.tcp, &host->identity,
                             host->membership.secret, link_capacity(), &link_events, host, error);
@@ -165,7 +124,6 @@ void network_close(struct host *host) {
     g_clear_pointer(&host->links, links_free);
     g_clear_pointer(&network->readable, event_free);
     seeds_free(network->seeds);
-    directory_free(network->directory);
     envelope_free(network->envelope);
     port_close(&network->port);
     g_free(network);

@@ -1,5 +1,6 @@
 #include "peer/peer.h"
 
+#include "base/prefetch.h"
 #include "buyer/buyer.h"
 #include "buyer/keeper.h"
 #include "market/line.h"
@@ -234,4 +235,28 @@ void peer_visit_held_seats(const struct peer *peer, seat_visitor *visit, void *o
 
 const struct peer_counters *peer_counters(const struct peer *peer) {
     return &peer->outbox.counters;
+}
+
+bool peer_prefetch_advance(const struct peer *peer, int64_t due_us, unsigned step) {
+    enum { OWNER_BYTES = 256 }; /* Its size is unknown, and most are smaller. */
+    if (step == 0) {
+        prefetch(peer, sizeof *peer);
+        return true;
+    }
+    if (peer_next_deadline(peer) > due_us)
+        return false;
+    const struct timer *timer = env_next_timer(&peer->env);
+    if (step == 1)
+        prefetch(timer, sizeof *timer);
+    else if (step == 2)
+        prefetch(timer->owner, OWNER_BYTES);
+    return step < 2;
+}
+
+bool peer_prefetch_message(const struct peer *peer, unsigned step) {
+    if (step == 0)
+        prefetch(peer, sizeof *peer);
+    else if (step == 1)
+        prefetch(peer->outbox.lines.head, sizeof(struct line));
+    return step == 0;
 }

@@ -99,6 +99,10 @@ void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_v
 /* The seats that this peer is running or about to. */
 void peer_visit_held_seats(const struct peer *peer, seat_visitor *visit, void *owner);
 
+/* For a coming peer_advance at `due_us`, and peer_on_message. See base/prefetch.h. */
+bool peer_prefetch_advance(const struct peer *peer, int64_t due_us, unsigned step);
+bool peer_prefetch_message(const struct peer *peer, unsigned step);
+
 const struct peer_counters *peer_counters(const struct peer *peer);
 
 /* One unacknowledged datagram of up to DHT_NOTE_BYTES_MAX - 1 bytes, between drivers. */

@@ -106,7 +106,7 @@ static void test_size_estimates_are_within_a_factor_of_two_for_most(void **state
 
 /* Names invented peers right beside the target, and the true holders at a wrong address. */
 static bool lie(struct node *liar, struct node *from, const struct datagram *request) {
-    if (request->type != DATAGRAM_FIND_NODE)
+    if (request->type != DATAGRAM_FIND_NODE && request->type != DATAGRAM_SEARCH)
         return request->type != DATAGRAM_STORE;
     uint8_t referrals[K * REFERRAL_BYTES];
     struct wire wire = wire_writer(referrals, sizeof referrals);
@@ -120,7 +120,7 @@ static bool lie(struct node *liar, struct node *from, const struct datagram *req
     }
     node_inject(liar, from,
                 (struct datagram){
-                    .type = DATAGRAM_NODES, .id = request->id, .payload = wire_so_far(&wire)});
+                    .type = request->type + 1, .id = request->id, .payload = wire_so_far(&wire)});
     return false;
 }
 

@@ -125,25 +125,7 @@ static void send_aside(void *context, const struct contact *to, struct bytes mes
     transmit(context, to, message, true);
 }
 
-static struct directory *directory_of(void *context) {
-    const struct node *node = context;
-    return node->network->directory;
-}
-
-static contact_handle hold(void *context, const struct public_key *key,
-                           const struct address *address) {
-    return directory_hold(directory_of(context), key, address);
-}
-
-static void release(void *context, contact_handle handle) {
-    directory_release(directory_of(context), handle);
-}
-
-static const struct contact *contact(void *context, contact_handle handle) {
-    return directory_contact(directory_of(context), handle);
-}
-
-static const struct dht_driver driver = {send_datagram, hold, release, contact, send_aside};
+static const struct dht_driver driver = {.send = send_datagram, .send_aside = send_aside};
 
 void node_inject(struct node *from, const struct node *to, struct datagram datagram) {
     uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
@@ -175,8 +157,10 @@ static void deliver(const struct event *event) {
         if (!node->intercept(node, event->from, &datagram))
             return;
     }
+    struct contact from = event->from->contact;
+    from.address = event->source;
     if (node->dht)
-        dht_on_datagram(node->dht, &event->from->contact.key, &event->source, message);
+        dht_on_datagram(node->dht, &from, message);
 }
 
 static void schedule(struct node *node) {
@@ -226,7 +210,6 @@ int network_set_up(void **state) {
     *network = (struct network){
         .clock.now_us = HOUR_US,
         .settings = {.k = K, .alpha = 3},
-        .directory = directory_new(&crypto, NULL),
         .nodes = g_ptr_array_new_with_free_func(g_free),
         .events = g_array_new(false, false, sizeof(struct event)),
         .random = g_rand_new_with_seed(seed ? g_ascii_strtoull(seed, NULL, 10) : 1),
@@ -242,12 +225,10 @@ int network_tear_down(void **state) {
         node_stop(node_at(network, i));
         g_clear_pointer(&node_at(network, i)->nat, g_hash_table_unref);
     }
-    assert_int_equal(directory_count(network->directory), 0);
     for (size_t i = 0; i < network->events->len; i++)
         g_bytes_unref(g_array_index(network->events, struct event, i).message);
     g_array_unref(network->events);
     g_ptr_array_unref(network->nodes);
-    directory_free(network->directory);
     g_rand_free(network->random);
     g_free(network);
     return 0;
@@ -283,8 +264,6 @@ void node_stop(struct node *node) {
         g_steal_pointer (&node->free_data)(node->data);
     g_clear_pointer(&node->dht, dht_free);
     assert_int_equal(node->env.timer_count, 0);
-    g_clear_pointer(&node->env.timers, g_free);
-    node->env.timer_capacity = 0;
 }
 
 void node_move(struct node *node) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "dht/datagram.h"
-#include "dht/directory.h"
 
 #include <glib.h>
 #include <setjmp.h>
@@ -33,7 +32,6 @@ struct node {
 struct network {
     struct clock clock;
     struct dht_settings settings;
-    struct directory *directory;
     GPtrArray *nodes;
     GArray *events;
     uint64_t serial;

@@ -51,6 +51,53 @@ static void test_a_key_holds_many_records_oldest_first(void **state) {
     assert_holds(node_at(network, 49), &key, expected->str);
 }
 
+struct traffic {
+    size_t pages, further_readings;
+};
+
+static bool count_traffic(struct node *node, struct node *from, const struct datagram *datagram) {
+    (void)from;
+    struct traffic *traffic = node->data;
+    traffic->pages += datagram->page.size > 0;
+    traffic->further_readings += datagram->type == DATAGRAM_VALUES;
+    return true;
+}
+
+static void test_a_get_reads_during_its_lookup_and_is_not_sent_what_it_has(void **state) {
+    struct network *network = *state;
+    network_build(network, 64);
+    put_text(holder(network, 40), &key, 1, "once", HOUR_US);
+    for (size_t i = K; i < 64; i++) {
+        struct traffic traffic = {0};
+        holder(network, i)->data = &traffic;
+        holder(network, i)->intercept = count_traffic;
+        assert_holds(holder(network, i), &key, "once");
+        holder(network, i)->intercept = NULL;
+        assert_in_range(traffic.pages, 1, network->settings.alpha);
+        assert_int_equal(traffic.further_readings, 0);
+    }
+}
+
+/* Each holder in turn is the only one with a record, and the only one with another's update. */
+static void test_one_holder_is_enough_at_every_size_of_record(void **state) {
+    struct network *network = *state;
+    network_build(network, 64);
+    struct node *owner = holder(network, 40);
+    for (size_t size = 1; size <= RECORD_VALUE_BYTES_MAX; size++) {
+        g_autofree char *text = g_strnfill(size, 'x'), *both = g_strconcat("new ", text, NULL);
+        struct datagram update = signed_store(owner, 1, "new");
+        update.store.record.sequence++;
+        record_sign(&owner->env, &key, &update.store.record);
+        inject_at_holders(owner, signed_store(owner, 1, "old"));
+        node_inject(owner, holder(network, size % K), update);
+        network_run(network, SECOND_US);
+        node_inject(owner, holder(network, size / K % K), signed_store(owner, 2, text));
+        network_run(network, SECOND_US);
+        assert_holds(holder(network, size % 11), &key, both);
+        network_run(network, 10 * MINUTE_US);
+    }
+}
+
 static void test_a_stale_copy_undoes_neither_a_change_nor_a_withdrawal(void **state) {
     struct network *network = *state;
     network_build(network, 30);
@@ -173,12 +220,16 @@ static void test_an_unverified_address_gets_little_more_than_it_sent(void **stat
     struct network *network = *state;
     network_grow(network, 30, 0);
     g_autofree char *text = g_strnfill(RECORD_VALUE_BYTES_MAX, 'x');
-    put_text(node_at(network, 0), &key, 1, text, HOUR_US);
+    for (size_t name = 1; name <= 8; name++) /* Small ones, to fill a page to the brim. */
+        put_text(node_at(network, 0), &key, name, "a record of some length", HOUR_US);
+    put_text(node_at(network, 0), &key, 9, text, HOUR_US);
+    static const uint8_t no_marks[SEARCH_MARKS * sizeof(struct mark)];
     const struct datagram requests[] = {
         {.type = DATAGRAM_PING, .probe = true},
         {.type = DATAGRAM_FIND_NODE},
         {.type = DATAGRAM_FIND_NODE, .payload = padding_for_referrals(K)},
         {.type = DATAGRAM_FIND_VALUE, .key = key, .find = {RANK_LIMIT_ALL, HOUR_US, {0}}},
+        {.type = DATAGRAM_SEARCH, .key = key, .payload = {no_marks, sizeof no_marks}},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
         struct node *victim = network_add(network, NULL);
@@ -225,7 +276,7 @@ static void test_damaged_datagrams_do_no_harm(void **state) {
         message[g_rand_int(network->random) % size] = g_rand_int(network->random) >> (i % 32);
         size = i % 5 == 0 ? g_rand_int(network->random) % size : size;
         const struct contact *from = &node_at(network, 4)->contact;
-        dht_on_datagram(node->dht, &from->key, &from->address, (struct bytes){message, size});
+        dht_on_datagram(node->dht, from, (struct bytes){message, size});
         if (i % 100 == 0)
             network_run(network, 10 * MILLISECOND_US);
     }
@@ -238,6 +289,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         network_test(test_a_lone_node_keeps_its_own_records),
         network_test(test_a_key_holds_many_records_oldest_first),
+        network_test(test_a_get_reads_during_its_lookup_and_is_not_sent_what_it_has),
+        network_test(test_one_holder_is_enough_at_every_size_of_record),
         network_test(test_a_stale_copy_undoes_neither_a_change_nor_a_withdrawal),
         network_test(test_a_forged_record_is_dropped_and_counted),
         network_test(test_a_copy_neither_extends_nor_cuts_a_life),

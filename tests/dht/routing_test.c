@@ -51,6 +51,7 @@ static void test_the_closest_are_those_of_a_brute_force_search(void **state) {
         }
         size_t place = count_closer(table, &key, &table->env->id);
         assert_int_equal(routing_own_place(table, &key), MIN(place, K));
+        assert_int_equal(directory_count(table->directory), table->live + table->failing);
     }
 }
 
