@@ -12,9 +12,10 @@
 #define ASK_MIN_US (250 * MILLISECOND_US)
 #define ASK_MAX_US (30 * SECOND_US)
 #define CANCEL_RETRY_US (10 * SECOND_US)
-static const struct timeval between_rounds = {.tv_usec = 250000};
+#define PAUSE_MIN_US (10 * MILLISECOND_US)
+#define PAUSE_MAX_US (250 * MILLISECOND_US)
 
-enum { SUBMISSIONS_PER_ROUND = 32 };
+enum { SUBMISSIONS_PER_ROUND = 32, PAUSES_PER_WAIT = 32 };
 
 struct brokered_run {
     struct broker *broker;
@@ -34,6 +35,7 @@ struct broker {
     GQueue runs;
     struct event *timer;
     GPtrArray *round; /* NULL between rounds. */
+    int64_t woken_us; /* When a run was last added or stopped. */
     int64_t ask_at_us, ask_gap_us, cancel_at_us;
 };
 
@@ -109,13 +111,21 @@ static void tell(struct brokered_run *run) {
         clear_stray(run);
 }
 
+/* A short run is noticed soon, while long or many runs spare the shared disk. */
+static struct timeval pause_between_rounds(const struct broker *broker) {
+    int64_t pause_us = MAX((g_get_monotonic_time() - broker->woken_us) / PAUSES_PER_WAIT,
+                           broker->runs.length * MILLISECOND_US);
+    return (struct timeval){.tv_usec = CLAMP(pause_us, PAUSE_MIN_US, PAUSE_MAX_US)};
+}
+
 static void on_round_done(void *owner) {
     struct broker *broker = owner;
     g_autoptr(GPtrArray) round = g_steal_pointer(&broker->round);
     for (guint i = 0; i < round->len; i++)
         tell(round->pdata[i]);
+    struct timeval pause = pause_between_rounds(broker);
     if (broker->runs.length > 0)
-        evtimer_add(broker->timer, &between_rounds);
+        evtimer_add(broker->timer, &pause);
 }
 
 static void start_round(evutil_socket_t unused, short what, void *owner) {
@@ -134,6 +144,7 @@ static void start_round(evutil_socket_t unused, short what, void *owner) {
 }
 
 static void wake(struct broker *broker) {
+    broker->woken_us = g_get_monotonic_time();
     evtimer_add(broker->timer, &(struct timeval){0});
 }
 

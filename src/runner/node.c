@@ -9,11 +9,10 @@
 #include "sandbox/slot.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Slurm ends a job by signalling its processes one after another. If the command was first, this
- * lets our turn come before its death is reported as the task's own result. */
 #define SIGNAL_WAIT_US (200 * MILLISECOND_US)
 
 /* Slurm numbers a node's GPUs from 0, in the order that the seller lists them. */
@@ -85,14 +84,31 @@ static void do_run(const char *home, const char *name, struct report *report) {
     brief_clear(&brief);
 }
 
+static void hold_sigcont(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCONT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+/* Slurm ends a job with SIGCONT to all its processes, and then SIGTERM to one after another. If the
+ * command was first, our turn must come before its end is reported as the task's own result. */
+static void await_own_end(const struct report *report) {
+    sigset_t pending;
+    sigpending(&pending);
+    if (sigismember(&pending, SIGCONT) || report->result.outcome != OUTCOME_EXITED)
+        g_usleep(SIGNAL_WAIT_US);
+}
+
 int main(int argc, char **argv) {
     if (argc != 3) {
         fputs("souk-node is started by Slurm; try `souk up --sell --backend slurm`\n", stderr);
         return 2;
     }
     static struct report report;
+    hold_sigcont();
     do_run(argv[1], argv[2], &report);
-    g_usleep(SIGNAL_WAIT_US);
+    await_own_end(&report);
     g_autoptr(GError) error = NULL;
     if (docket_put_report(argv[1], argv[2], &report, &error))
         return EXIT_SUCCESS;

@@ -1,8 +1,23 @@
 # shellcheck shell=bash
-# A real one-node Slurm for the tests of one script, with its own key, settings and state in a
-# temporary folder. It uses no cgroups. The script must be in a network namespace of its own.
+# A real one-node Slurm for one script, with its own key, settings and state in a temporary folder.
+# It uses no cgroups. The script calls `enter_namespace "$@"` and then `start_cluster`.
 
-NODE_CPUS=4
+NODE_CPUS=${NODE_CPUS:-4}
+
+# enter_namespace ARGUMENT...: starts the script again, with only loopback for a network.
+enter_namespace() {
+    # With a pid namespace too, no daemon or job outlives the script however it ends.
+    local unshare=(unshare --net --pid --kill-child --mount-proc)
+    PATH=$PATH:/usr/sbin
+    if [[ -z ${IN_NAMESPACE:-} ]]; then
+        hash slurmctld slurmd sbatch munged ip || skip "Slurm is not installed"
+        { ((EUID == 0)) && "${unshare[@]}" true; } || skip "starting Slurm needs root"
+        IN_NAMESPACE=1 exec "${unshare[@]}" bash "$0" "$@"
+    fi
+    unset "${!SLURM_@}" "${!SBATCH_@}"
+    # Slurm resolves no IPv4 address while 127.0.0.1 is the only one.
+    ip link set lo up && ip address add 127.0.0.2/8 dev lo || exit 1
+}
 
 write_slurm_settings() {
     cat >"$SLURM_CONF" <<END

@@ -7,16 +7,7 @@
 # shellcheck source=tests/system/sweeps.sh
 . "$(dirname "$0")/sweeps.sh"
 
-PATH=$PATH:/usr/sbin
-if [[ -z ${IN_NAMESPACE:-} ]]; then
-    hash slurmctld slurmd sbatch munged ip || skip "Slurm is not installed"
-    { ((EUID == 0)) && unshare --net --pid --kill-child --mount-proc true; } || skip "starting Slurm needs root"
-    # With a pid namespace too, no daemon or job outlives this script however it ends.
-    IN_NAMESPACE=1 exec unshare --net --pid --kill-child --mount-proc bash "$0" "$@"
-fi
-unset "${!SLURM_@}" "${!SBATCH_@}"
-# Slurm resolves no IPv4 address while 127.0.0.1 is the only one.
-ip link set lo up && ip address add 127.0.0.2/8 dev lo || exit 1
+enter_namespace "$@"
 start_cluster
 
 # queue_is STATE...: in alphabetical order.
@@ -74,7 +65,8 @@ test_cancelling_reaches_running_and_queued_jobs() {
 test_a_job_that_slurm_ends_is_tried_again() {
     start_gated_market 1 --backend slurm
     local job
-    job=$(souk submit --quiet --require gate -- sh -c "$AWAIT_GATE")
+    # Not even a command that takes the signal for a request to succeed has its result counted.
+    job=$(souk submit --quiet --require gate -- sh -c "trap 'exit 0' TERM; $AWAIT_GATE")
     wait_until json_holds '.runs[0].started != null' souk status "$job" 1
     scancel "$(slurm_job_of "$job" %i)"
     wait_until json_holds '.runs[0].fate == "returned"' souk status "$job" 1
@@ -136,6 +128,20 @@ test_a_sweep_through_slurm_equals_the_local_one() {
     mkdir "100%j 'odd'" && cd "100%j 'odd'" || return
     assert_same_as_local --on slurm --shards 3 --with=--partition=short
     assert_equal "$(squeue -h -t all -p short -o '%j %K' | sed -n 's/^souk-emulate.* //p' | sort | xargs)" '1 2 3'
+    wait_until queue_is_empty
+}
+
+test_a_shard_that_slurm_ends_is_named() {
+    souk emulate --scheduler central --runs 2 --on slurm --with=--hold --out out 2>complaint &
+    wait_until queue_is PENDING
+    local array
+    array=$(squeue --noheader --format %F)
+    scancel "${array}_2"
+    scontrol release "${array}_1"
+    assert_exit 1 wait $!
+    assert_match "$(<complaint)" 'shard 2 failed in Slurm: it was cancelled'
+    assert_exit 0 souk emulate --scheduler central --runs 2 --on slurm --out out
+    wait_until queue_is_empty
 }
 
 test_stopping_a_sweep_cancels_its_array() {
