@@ -278,7 +278,7 @@ double trace_file_quantity(struct trace_file *file, enum trace_column column, do
     int64_t time_us;
     uint64_t bytes;
     if (((is_moment || column == COLUMN_RUNTIME) && units_parse_duration(cell, &time_us, NULL)) ||
-        (is_moment && units_parse_date(cell, &time_us, NULL)))
+        (is_moment && units_parse_moment(cell, &time_us, NULL)))
         return seconds_of(time_us);
     if (column == COLUMN_RTT && units_parse_duration(cell, &time_us, NULL))
         return (double)time_us / MILLISECOND_US;

@@ -114,15 +114,19 @@ bool units_parse_duration(const char *text, int64_t *duration_us, GError **error
     return true;
 }
 
-/* Respells a date as GLib reads it. NULL if it is not one. */
-static char *iso_spelling(const char *text) {
-    g_autoptr(GRegex) pattern =
-        g_regex_new("^\\s*(\\d{4})[-/.](\\d\\d?)[-/.](\\d\\d?)"
-                    "(?:(?:T|\\s+)(\\d\\d?):(\\d\\d)(:\\d\\d(?:\\.\\d+)?)?)?"
-                    "\\s*(?:(Z|UTC|GMT)|([-+]\\d\\d(?::?\\d\\d)?))?\\s*$",
-                    G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+static void *compile_date_pattern(void *unused) {
+    (void)unused;
+    return g_regex_new("^\\s*(\\d{4})[-/.](\\d\\d?)[-/.](\\d\\d?)"
+                       "(?:(?:T|\\s+)(\\d\\d?):(\\d\\d)(:\\d\\d(?:\\.\\d+)?)?)?"
+                       "\\s*(?:(Z|UTC|GMT)|([-+]\\d\\d(?::?\\d\\d)?))?\\s*$",
+                       G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+}
+
+/* Respells a date as GLib reads it, with `time` if it has none. NULL if it is not a date. */
+static char *iso_spelling(const char *text, const char *time) {
+    static GOnce pattern = G_ONCE_INIT;
     g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(pattern, text, 0, &match))
+    if (!g_regex_match(g_once(&pattern, compile_date_pattern, NULL), text, 0, &match))
         return NULL;
     enum { YEAR = 1, MONTH, DAY, HOUR, MINUTE, SECOND, UTC, OFFSET, PART_COUNT };
     g_auto(GStrv) found = g_match_info_fetch_all(match);
@@ -134,22 +138,32 @@ static char *iso_spelling(const char *text) {
     }
     const char *zone = *parts[UTC] ? "Z" : parts[OFFSET];
     if (!*parts[HOUR])
-        return g_strdup_printf("%s-%02d-%02dT23:59:59%s", parts[YEAR], numbers[MONTH], numbers[DAY],
+        return g_strdup_printf("%s-%02d-%02dT%s%s", parts[YEAR], numbers[MONTH], numbers[DAY], time,
                                zone);
     return g_strdup_printf("%s-%02d-%02dT%02d:%s%s%s", parts[YEAR], numbers[MONTH], numbers[DAY],
                            numbers[HOUR], parts[MINUTE], *parts[SECOND] ? parts[SECOND] : ":00",
                            zone);
 }
 
-bool units_parse_date(const char *text, int64_t *wall_us, GError **error) {
-    g_autofree char *iso = iso_spelling(text);
-    g_autoptr(GTimeZone) local = g_time_zone_new_local();
-    g_autoptr(GDateTime) date = iso ? g_date_time_new_from_iso8601(iso, local) : NULL;
+static bool parse_date(const char *text, const char *usual_time, GTimeZone *usual_zone,
+                       int64_t *wall_us, GError **error) {
+    g_autofree char *iso = iso_spelling(text, usual_time);
+    g_autoptr(GDateTime) date = iso ? g_date_time_new_from_iso8601(iso, usual_zone) : NULL;
     if (!date)
         return input_fail(error, "'%.60s' is not a date; write the year first: 2030-05-17 18:00",
                           text);
     *wall_us = g_date_time_to_unix(date) * SECOND_US + g_date_time_get_microsecond(date);
     return true;
+}
+
+bool units_parse_date(const char *text, int64_t *wall_us, GError **error) {
+    g_autoptr(GTimeZone) local = g_time_zone_new_local();
+    return parse_date(text, "23:59:59", local, wall_us, error);
+}
+
+bool units_parse_moment(const char *text, int64_t *wall_us, GError **error) {
+    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+    return parse_date(text, "00:00:00", utc, wall_us, error);
 }
 
 bool units_parse_deadline(const char *text, int64_t now_wall_us, int64_t *wall_us, GError **error) {

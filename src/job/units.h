@@ -15,6 +15,9 @@ bool units_parse_duration(const char *text, int64_t *duration_us, GError **error
 /* Year first, as in "2030-05-17 18:00" or "2030-05-17T16:00:00Z"; local time unless it has a zone.
  * A day alone means the end of that day. */
 bool units_parse_date(const char *text, int64_t *wall_us, GError **error);
+/* The same for a record, which must read alike on every machine: UTC unless it has a zone, and a
+ * day alone means its start. */
+bool units_parse_moment(const char *text, int64_t *wall_us, GError **error);
 /* A duration from now, or a date. Either must lie ahead. */
 bool units_parse_deadline(const char *text, int64_t now_wall_us, int64_t *wall_us, GError **error);
 

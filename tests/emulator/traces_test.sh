@@ -37,6 +37,12 @@ test_a_workload_reads_the_same_in_every_form() {
         '.tasks == 2 and .tasks_refused == 1'
 }
 
+test_dates_read_the_same_in_every_time_zone() {
+    # Midnight is saved as the day alone. In this zone, clocks go forward that night.
+    printf 'submit,runtime\n2030-03-31,1\n2030-03-31 04:00,1\n' >jobs.csv
+    assert_json "$(TZ=CET-1CEST,M3.5.0,M10.5.0/3 inspect jobs.csv)" '.span_s == 4 * 3600'
+}
+
 test_a_job_that_looks_like_eight_intervals_is_still_a_job() {
     write_swf
     sed -i 's/^1 100/1 8/' jobs.swf
