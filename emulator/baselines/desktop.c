@@ -22,58 +22,61 @@ struct machine {
     const struct host *host;
     GQueue vms;
     double used_speed, used_bytes;
+    double rank; /* As of when it was last listed. */
+};
+
+/* Where the VMs of one size can go, and those that wait, each queue oldest first. */
+struct kind {
+    const struct vm_size *size;
+    GTree *rooms; /* The machines that have room for one, by rank. */
+    GQueue idle, homeless;
 };
 
 struct vm {
     struct cloud *cloud;
-    const struct vm_size *size;
+    struct kind *kind;
+    uint64_t ticket; /* Orders those that wait in different kinds' queues. */
     struct errand errand;
     struct event boot;
-    GList on_machine; /* Or, while it has no host, in the cloud's `homeless`. */
-    GList idle;       /* In the cloud's `idle` while its `data` is set. */
+    GList on_machine; /* Or, while it has no host, in its kind's `homeless`. */
+    GList idle;       /* In its kind's `idle` while its `data` is set. */
 };
 
 /* Of the machines that have room, the one with the least rank gets the VM; the first, on a tie. */
-typedef double placement_rank(const struct cloud *cloud, const struct machine *machine);
+typedef double placement_rank(const struct machine *machine);
 
 struct cloud {
     struct world *world;
     const struct settings *settings;
     placement_rank *rank;
+    bool in_turn; /* Ranks count from `next_machine`, and round to it again. */
     struct machine *machines;
     struct vm *vms;
-    GQueue tasks, idle, homeless;
+    struct kind *kinds; /* By size. */
+    GQueue tasks;
     uint32_t next_machine;
-    uint64_t restarts;
+    uint64_t tickets, restarts;
 };
 
 static double speed_of(const struct host *host) {
     return host->cores * host->speed;
 }
 
-static double first_fit(const struct cloud *cloud, const struct machine *machine) {
-    (void)cloud;
+static double first_fit(const struct machine *machine) {
     return machine->host->index;
 }
 
-static double least_used(const struct cloud *cloud, const struct machine *machine) {
-    (void)cloud;
+static double least_used(const struct machine *machine) {
     return machine->used_speed / speed_of(machine->host) +
            machine->used_bytes / machine->host->memory_bytes;
 }
 
-static double fewest_vms(const struct cloud *cloud, const struct machine *machine) {
-    (void)cloud;
+static double fewest_vms(const struct machine *machine) {
     return machine->vms.length;
 }
 
-static double most_vms(const struct cloud *cloud, const struct machine *machine) {
-    return -fewest_vms(cloud, machine);
-}
-
-static double round_robin(const struct cloud *cloud, const struct machine *machine) {
-    uint32_t count = cloud->world->scenario->seller_count;
-    return (machine->host->index + count - cloud->next_machine) % count;
+static double most_vms(const struct machine *machine) {
+    return -fewest_vms(machine);
 }
 
 /* Machines may share a core, but none can be faster than one. */
@@ -85,36 +88,62 @@ static bool has_room(const struct machine *machine, const struct vm_size *size) 
            machine->used_bytes + size->memory_bytes <= host->memory_bytes * rounding;
 }
 
-static struct machine *choose_machine(const struct cloud *cloud, const struct vm_size *size) {
-    struct machine *best = NULL;
-    double least = INFINITY;
-    for (uint32_t i = 0; i < cloud->world->scenario->seller_count; i++) {
-        struct machine *machine = &cloud->machines[i];
-        double rank = has_room(machine, size) ? cloud->rank(cloud, machine) : INFINITY;
-        if (rank < least) {
-            least = rank;
-            best = machine;
-        }
-    }
-    return best;
+static int compare_ranks(const void *a, const void *b) {
+    const struct machine *first = a, *second = b;
+    if (first->rank != second->rank)
+        return first->rank < second->rank ? -1 : 1;
+    return (first->host->index > second->host->index) - (first->host->index < second->host->index);
+}
+
+/* After any change to the machine. */
+static void list_room(struct cloud *cloud, struct machine *machine) {
+    for (uint32_t i = 0; i < cloud->settings->size_count; i++)
+        g_tree_remove(cloud->kinds[i].rooms, machine);
+    machine->rank = cloud->rank(machine);
+    for (uint32_t i = 0; i < cloud->settings->size_count; i++)
+        if (has_room(machine, cloud->kinds[i].size))
+            g_tree_insert(cloud->kinds[i].rooms, machine, NULL);
+}
+
+static struct machine *choose_machine(const struct cloud *cloud, const struct kind *kind) {
+    GTreeNode *node = NULL;
+    if (cloud->in_turn)
+        node = g_tree_lower_bound(kind->rooms, &cloud->machines[cloud->next_machine]);
+    if (!node)
+        node = g_tree_node_first(kind->rooms);
+    return node ? g_tree_node_key(node) : NULL;
 }
 
 static void settle_vm(struct cloud *cloud, struct vm *vm, struct machine *machine) {
+    const struct vm_size *size = vm->kind->size;
     g_queue_push_tail_link(&machine->vms, &vm->on_machine);
-    machine->used_speed += vm->size->cores * vm->size->speed;
-    machine->used_bytes += vm->size->memory_bytes;
+    machine->used_speed += size->cores * size->speed;
+    machine->used_bytes += size->memory_bytes;
+    list_room(cloud, machine);
     cloud->next_machine = (machine->host->index + 1) % cloud->world->scenario->seller_count;
     vm->errand.host = machine->host;
     event_schedule(&cloud->world->events, &vm->boot,
                    world_now(cloud->world) + cloud->settings->boot_us);
 }
 
+static void wait_in(GQueue *queue, struct vm *vm, GList *link) {
+    vm->ticket = vm->cloud->tickets++;
+    link->data = vm;
+    g_queue_push_tail_link(queue, link);
+}
+
+/* Of `vm` and the first in `queue`, the one that has waited longer. Either may be missing. */
+static struct vm *longer_waiting(struct vm *vm, GQueue *queue) {
+    struct vm *first = g_queue_peek_head(queue);
+    return first && (!vm || first->ticket < vm->ticket) ? first : vm;
+}
+
 static void place_vm(struct cloud *cloud, struct vm *vm) {
-    struct machine *machine = choose_machine(cloud, vm->size);
+    struct machine *machine = choose_machine(cloud, vm->kind);
     if (machine)
         settle_vm(cloud, vm, machine);
     else
-        g_queue_push_tail_link(&cloud->homeless, &vm->on_machine);
+        wait_in(&vm->kind->homeless, vm, &vm->on_machine);
 }
 
 static bool size_fits(const struct vm_size *size, const struct work_job *job) {
@@ -124,7 +153,7 @@ static bool size_fits(const struct vm_size *size, const struct work_job *job) {
 
 static void leave_idle(struct vm *vm) {
     if (vm->idle.data)
-        g_queue_unlink(&vm->cloud->idle, &vm->idle);
+        g_queue_unlink(&vm->kind->idle, &vm->idle);
     vm->idle.data = NULL;
 }
 
@@ -136,7 +165,7 @@ static void give(struct vm *vm, struct work_task *task) {
     errand_start(&vm->errand, task,
                  (struct errand_plan){
                      .cores = job->cores,
-                     .speed = vm->size->speed,
+                     .speed = vm->kind->size->speed,
                      .inbound_us = hosts_transfer_us(world, job->buyer, host, job->input_bytes),
                      .outbound_us = hosts_transfer_us(world, host, job->buyer, job->output_bytes),
                  });
@@ -145,13 +174,14 @@ static void give(struct vm *vm, struct work_task *task) {
 /* The oldest task goes to the machine that has been idle longest, of those that it fits. */
 static void dispatch(struct cloud *cloud) {
     for (struct work_task *task; (task = g_queue_peek_head(&cloud->tasks));) {
-        GList *link = cloud->idle.head;
-        while (link && !size_fits(((struct vm *)link->data)->size, task->job))
-            link = link->next;
+        struct vm *vm = NULL;
+        for (uint32_t i = 0; i < cloud->settings->size_count; i++)
+            if (size_fits(cloud->kinds[i].size, task->job))
+                vm = longer_waiting(vm, &cloud->kinds[i].idle);
         if (world_now(cloud->world) > task->job->deadline_us)
             work_task_fail(cloud->world, task, WORK_EXPIRED);
-        else if (link)
-            give(link->data, task);
+        else if (vm)
+            give(vm, task);
         else
             return;
         g_queue_pop_head(&cloud->tasks);
@@ -160,8 +190,7 @@ static void dispatch(struct cloud *cloud) {
 
 static void on_vm_free(void *owner) {
     struct vm *vm = owner;
-    vm->idle.data = vm;
-    g_queue_push_tail_link(&vm->cloud->idle, &vm->idle);
+    wait_in(&vm->kind->idle, vm, &vm->idle);
     dispatch(vm->cloud);
 }
 
@@ -198,13 +227,15 @@ static void restart_elsewhere(struct cloud *cloud, struct vm *vm) {
 
 /* No other machine has room for them, or they would be there. */
 static void house_homeless(struct cloud *cloud, struct machine *machine) {
-    for (GList *link = cloud->homeless.head, *next; link; link = next) {
-        next = link->next;
-        struct vm *vm = link->data;
-        if (has_room(machine, vm->size)) {
-            g_queue_unlink(&cloud->homeless, link);
-            settle_vm(cloud, vm, machine);
-        }
+    for (;;) {
+        struct vm *vm = NULL;
+        for (uint32_t i = 0; i < cloud->settings->size_count; i++)
+            if (has_room(machine, cloud->kinds[i].size))
+                vm = longer_waiting(vm, &cloud->kinds[i].homeless);
+        if (!vm)
+            return;
+        g_queue_unlink(&vm->kind->homeless, &vm->on_machine);
+        settle_vm(cloud, vm, machine);
     }
 }
 
@@ -214,7 +245,10 @@ static void on_host_changed(void *state, struct host *host) {
         return;
     struct machine *machine = &cloud->machines[host->index];
     machine->used_speed = machine->used_bytes = 0;
-    for (GList *link; (link = g_queue_pop_head_link(&machine->vms));)
+    GQueue lost = machine->vms;
+    g_queue_init(&machine->vms);
+    list_room(cloud, machine);
+    for (GList *link; (link = g_queue_pop_head_link(&lost));)
         restart_elsewhere(cloud, link->data);
     if (host->up)
         house_homeless(cloud, machine);
@@ -247,19 +281,26 @@ static double hosts_in_use(void *owner) {
     return count;
 }
 
-static void *start(struct world *world, const struct settings *settings, placement_rank *rank) {
+static void *start(struct world *world, const struct settings *settings, placement_rank *rank,
+                   bool in_turn) {
     struct cloud *cloud = g_new(struct cloud, 1);
     *cloud = (struct cloud){.world = world,
                             .settings = settings,
                             .rank = rank,
+                            .in_turn = in_turn,
+                            .kinds = g_new(struct kind, settings->size_count),
                             .machines = g_new0(struct machine, world->scenario->seller_count),
                             .vms = g_new(struct vm, settings->vm_count)};
-    for (uint32_t i = 0; i < world->scenario->seller_count; i++)
+    for (uint32_t i = 0; i < settings->size_count; i++)
+        cloud->kinds[i] = (struct kind){&settings->sizes[i], .rooms = g_tree_new(compare_ranks)};
+    for (uint32_t i = 0; i < world->scenario->seller_count; i++) {
         cloud->machines[i].host = &world->hosts[i];
+        list_room(cloud, &cloud->machines[i]);
+    }
     for (uint32_t i = 0; i < settings->vm_count; i++) {
         struct vm *vm = &cloud->vms[i];
         *vm = (struct vm){.cloud = cloud,
-                          .size = &settings->sizes[i % settings->size_count],
+                          .kind = &cloud->kinds[i % settings->size_count],
                           .errand = {.world = world, .ended = on_errand_ended, .owner = vm},
                           .boot = event_of(on_vm_free, vm),
                           .on_machine.data = vm};
@@ -272,35 +313,41 @@ static void *start(struct world *world, const struct settings *settings, placeme
 static void finish(void *state) {
     struct cloud *cloud = state;
     statistics_metric(cloud->world, "vm_restarts", (double)cloud->restarts);
-    statistics_metric(cloud->world, "vms_without_host", cloud->homeless.length);
+    double homeless = 0;
+    for (uint32_t i = 0; i < cloud->settings->size_count; i++)
+        homeless += cloud->kinds[i].homeless.length;
+    statistics_metric(cloud->world, "vms_without_host", homeless);
 }
 
 static void release(void *state) {
     struct cloud *cloud = state;
     g_queue_clear(&cloud->tasks);
+    for (uint32_t i = 0; i < cloud->settings->size_count; i++)
+        g_tree_unref(cloud->kinds[i].rooms);
+    g_free(cloud->kinds);
     g_free(cloud->machines);
     g_free(cloud->vms);
     g_free(cloud);
 }
 
-#define DESKTOP_SCHEDULER(rank, suffix, rule)                                                      \
-    static void *start_##rank(struct world *world, const void *settings) {                         \
-        return start(world, settings, rank);                                                       \
+#define DESKTOP_SCHEDULER(word, suffix, rank, in_turn, rule)                                       \
+    static void *start_##word(struct world *world, const void *settings) {                         \
+        return start(world, settings, rank, in_turn);                                              \
     }                                                                                              \
-    const struct scheduler desktop_##rank##_scheduler = {                                          \
+    const struct scheduler desktop_##word##_scheduler = {                                          \
         .name = "desktop-" suffix,                                                                 \
         .summary = "DesktopCloudSim: a virtual machine goes to " rule,                             \
         .section = "desktop",                                                                      \
         .read = read_settings,                                                                     \
-        .start = start_##rank,                                                                     \
+        .start = start_##word,                                                                     \
         .job_arrived = on_job_arrived,                                                             \
         .host_changed = on_host_changed,                                                           \
         .finish = finish,                                                                          \
         .free = release,                                                                           \
     }
 
-DESKTOP_SCHEDULER(first_fit, "first-fit", "the first host with room (FCFS)");
-DESKTOP_SCHEDULER(least_used, "least-used", "the least used host (FCFS)");
-DESKTOP_SCHEDULER(most_vms, "most-vms", "the host with the most (greedy)");
-DESKTOP_SCHEDULER(fewest_vms, "fewest-vms", "the host with the fewest (greedy)");
-DESKTOP_SCHEDULER(round_robin, "round-robin", "the next host in turn");
+DESKTOP_SCHEDULER(first_fit, "first-fit", first_fit, false, "the first host with room (FCFS)");
+DESKTOP_SCHEDULER(least_used, "least-used", least_used, false, "the least used host (FCFS)");
+DESKTOP_SCHEDULER(most_vms, "most-vms", most_vms, false, "the host with the most (greedy)");
+DESKTOP_SCHEDULER(fewest_vms, "fewest-vms", fewest_vms, false, "the host with the fewest (greedy)");
+DESKTOP_SCHEDULER(round_robin, "round-robin", first_fit, true, "the next host in turn");
