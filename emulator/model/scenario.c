@@ -213,8 +213,7 @@ static void read_after(struct scenario *scenario, struct work_class *class) {
     size_t count = section_length(section, "after");
     class->after = section_new(section, const struct work_class *, count);
     for (size_t i = 0; i < count; i++) {
-        const char *name =
-            json_string_value(json_is_array(names) ? json_array_get(names, i) : names);
+        const char *name = json_string_value(list_item(names, i));
         struct work_class *earlier = scenario->classes;
         while (earlier < class && g_strcmp0(earlier->name, name) != 0)
             earlier++;
@@ -364,6 +363,15 @@ struct scenario *scenario_read(json_t *json, const struct scheduler *const *sche
         return scenario;
     section_free_root(root);
     return NULL;
+}
+
+double scenario_size(const struct scenario *scenario) {
+    double size = scenario->host_count * (double)scenario->duration_us / HOUR_US;
+    for (uint32_t i = 0; i < scenario->class_count; i++) {
+        const struct work_class *class = &scenario->classes[i];
+        size += class->trace ? (double)class->jobs_max : expected_tasks(scenario, class);
+    }
+    return size;
 }
 
 void scenario_free(struct scenario *scenario) {

@@ -111,3 +111,6 @@ struct scenario {
 struct scenario *scenario_read(json_t *json, const struct scheduler *const *schedulers,
                                GError **error);
 void scenario_free(struct scenario *scenario); /* Accepts NULL. */
+
+/* Its hosts' hours plus its tasks: a rough guide to which of two scenarios takes longer to run. */
+double scenario_size(const struct scenario *scenario);

@@ -170,9 +170,16 @@ struct section *section_child(struct section *section, const char *key) {
     return child_at(section, key, section_json(section, key));
 }
 
+size_t list_length(const json_t *list) {
+    return json_is_array(list) ? json_array_size(list) : list && !json_is_null(list);
+}
+
+json_t *list_item(const json_t *list, size_t index) {
+    return json_is_array(list) ? json_array_get(list, index) : (json_t *)list;
+}
+
 size_t section_length(struct section *section, const char *key) {
-    const json_t *value = section_json(section, key);
-    return json_is_array(value) ? json_array_size(value) : value != NULL;
+    return list_length(section_json(section, key));
 }
 
 struct section *section_item(struct section *section, const char *key, size_t index) {
@@ -328,8 +335,7 @@ const double *section_numbers(struct section *section, const char *key, enum uni
         return NULL;
     double *numbers = section_new(section, double, *count);
     for (size_t i = 0; i < *count; i++)
-        numbers[i] = quantity_of(section, key,
-                                 json_is_array(value) ? json_array_get(value, i) : value, unit);
+        numbers[i] = quantity_of(section, key, list_item(value, i), unit);
     return numbers;
 }
 

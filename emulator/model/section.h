@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 #define EMULATOR_ERROR g_quark_from_static_string("souk-emulator")
-enum emulator_error { EMULATOR_ERROR_INPUT, EMULATOR_ERROR_USAGE };
+enum emulator_error { EMULATOR_ERROR_INPUT };
 
 /* As a fallback number: the key must be given. */
 #define REQUIRED NAN
@@ -30,6 +30,10 @@ struct section;
 
 /* NAN if the text is no such quantity. */
 double quantity_parse(const char *text, enum unit unit);
+
+/* Wherever a scenario has a list, a lone value is a list of one, and NULL or null an empty one. */
+size_t list_length(const json_t *list);
+json_t *list_item(const json_t *list, size_t index);
 
 /* Keeps a reference to `object`. */
 struct section *section_new_root(json_t *object);

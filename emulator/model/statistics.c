@@ -176,42 +176,37 @@ void statistics_gauge(struct world *world, const char *name, gauge_reader *read,
     g_array_append_val(world->tally->gauges, gauge);
 }
 
-void statistics_point(struct world *world, const char *name, double x, double y) {
+static void add_point(struct world *world, const char *name, double value) {
     json_t *series = json_object_get(world->tally->series, name);
     if (!series) {
         series = json_pack("{s[]s[]}", "x", "y");
         json_object_set_new(world->tally->series, name, series);
     }
-    json_array_append_new(json_object_get(series, "x"), json_figure(x));
-    json_array_append_new(json_object_get(series, "y"), json_figure(y));
-}
-
-static void point_in_time(struct world *world, const char *name, double value) {
-    statistics_point(world, name, seconds_of(world_now(world)), value);
-    json_object_set_new(json_object_get(world->tally->series, name), "timed", json_true());
+    json_array_append_new(json_object_get(series, "x"), json_figure(seconds_of(world_now(world))));
+    json_array_append_new(json_object_get(series, "y"), json_figure(value));
 }
 
 static void sample_failures(struct world *world) {
     struct tally *tally = world->tally;
     area_step(&tally->up_sellers, window_now(world), 0);
     double hours = (tally->up_sellers.total - tally->sampled_seller_s) / 3600;
-    point_in_time(world, "failures_per_host_hour",
-                  ((double)tally->failures - tally->sampled_failures) / hours);
+    add_point(world, "failures_per_host_hour",
+              ((double)tally->failures - tally->sampled_failures) / hours);
     tally->sampled_failures = (double)tally->failures;
     tally->sampled_seller_s = tally->up_sellers.total;
 }
 
 void tally_sample(struct world *world) {
     struct tally *tally = world->tally;
-    point_in_time(world, "backlog", (double)tally->tasks_waiting);
-    point_in_time(world, "busy_cores", tally->busy_cores.level);
-    point_in_time(world, "up_cores", tally->up_cores.level);
+    add_point(world, "backlog", (double)tally->tasks_waiting);
+    add_point(world, "busy_cores", tally->busy_cores.level);
+    add_point(world, "up_cores", tally->up_cores.level);
     if (world->scenario->until_done)
-        point_in_time(world, "throughput", (double)tally->successes / seconds_of(world_now(world)));
+        add_point(world, "throughput", (double)tally->successes / seconds_of(world_now(world)));
     if (world->churns)
         sample_failures(world);
     for (guint i = 0; i < tally->gauges->len; i++) {
         const struct gauge *gauge = &g_array_index(tally->gauges, struct gauge, i);
-        point_in_time(world, gauge->name, gauge->read(gauge->owner));
+        add_point(world, gauge->name, gauge->read(gauge->owner));
     }
 }

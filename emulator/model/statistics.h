@@ -23,6 +23,3 @@ void statistics_part_metric(struct world *world, const char *part, const char *f
 /* A series against time: `read` is called at even steps from 0 to the duration. */
 typedef double gauge_reader(void *owner);
 void statistics_gauge(struct world *world, const char *name, gauge_reader *read, void *owner);
-/* Appends to a series against anything. Runs are averaged point by point, so each gives the same
- * `x` in the same order. */
-void statistics_point(struct world *world, const char *name, double x, double y);

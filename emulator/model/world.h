@@ -1,4 +1,4 @@
-/* One run of one scenario with one seed. It belongs to one thread. */
+/* One run of one scenario with one seed. One thread at a time may use it. */
 #pragma once
 
 #include "emulator/model/statistics.h"
@@ -17,6 +17,7 @@ struct world {
     struct arrivals *arrivals;
     struct workflows *workflows;
     struct tally *tally;
+    struct course *course;
     GError *failure;
 };
 
@@ -41,6 +42,9 @@ static inline int64_t world_measured_us(const struct world *world, int64_t from_
 /* Draws the hosts and starts the scheduler, at time 0. A test may then drive `events` itself. */
 struct world *world_new(const struct scenario *scenario, uint64_t seed);
 void world_free(struct world *world);
+
+/* Does a small part of world_run, and changes nothing in its outcome. False once none is left. */
+bool world_step(struct world *world);
 
 /* Runs on to the duration, and then until the measured tasks have settled. Returns NULL after
  * world_fail, or else an object in which null stands for "no value":

@@ -67,10 +67,26 @@ static bool save(const char *folder, const char *name, const char *text, GError 
     return g_file_set_contents(path, text, -1, error);
 }
 
+/* Each cell's details take one line, where indenting would give a line to every point. */
+static char *results_text(const json_t *results) {
+    g_autoptr(json_t) rest = json_copy((json_t *)results);
+    json_object_del(rest, "details");
+    g_autofree char *opening = report_json(rest);
+    GString *text = g_string_new_len(opening, (gssize)(strlen(opening) - strlen("\n}\n")));
+    g_string_append(text, ",\n  \"details\": [");
+    size_t i;
+    json_t *details;
+    json_array_foreach(json_object_get(results, "details"), i, details) {
+        g_autofree char *line = json_dumps(details, JSON_COMPACT | JSON_REAL_PRECISION(15));
+        g_string_append_printf(text, "%s\n    %s", i > 0 ? "," : "", line);
+    }
+    return g_string_free(g_string_append(text, "\n  ]\n}\n"), false);
+}
+
 bool report_write(const json_t *results, const char *folder, GError **error) {
     struct view view = view_of(results);
     g_autoptr(GPtrArray) plots = plots_of(&view);
-    g_autofree char *json = report_json(results);
+    g_autofree char *json = results_text(results);
     g_autofree char *csv = csv_of(view.cells);
     g_autofree char *page = page_of(&view, plots);
     view_clear(&view);

@@ -17,12 +17,11 @@ struct request {
 };
 
 static size_t y_count(const struct request *request) {
-    return json_is_array(request->ys) ? json_array_size(request->ys) : 1;
+    return list_length(request->ys);
 }
 
 static const char *y_at(const struct request *request, size_t index) {
-    return json_string_value(json_is_array(request->ys) ? json_array_get(request->ys, index)
-                                                        : request->ys);
+    return json_string_value(list_item(request->ys, index));
 }
 
 static void free_plot(void *pointer) {
@@ -248,10 +247,9 @@ static void plot_series(GPtrArray *plots, const struct view *view, const struct 
         {86400, "time (days)"}, {3600, "time (hours)"}, {60, "time (minutes)"}, {1, "time (s)"}};
     const json_t *sample = find_series(view, y_at(request, 0)),
                  *times = json_object_get(sample, "x");
-    bool timed = json_is_true(json_object_get(sample, "timed"));
     double last = figure_of(json_array_get(times, json_array_size(times) - 1));
     size_t unit = 0;
-    while (unit + 1 < G_N_ELEMENTS(units) && !(timed && last >= 3 * units[unit].seconds))
+    while (unit + 1 < G_N_ELEMENTS(units) && !(last >= 3 * units[unit].seconds))
         unit++;
     g_autoptr(GPtrArray) lines = chart_lines_new();
     for (size_t i = 0; i < json_array_size(view->cells) * y_count(request); i++) {
@@ -269,8 +267,8 @@ static void plot_series(GPtrArray *plots, const struct view *view, const struct 
         }
     }
     g_autofree char *note = thin_out(lines);
-    const char *x_label = timed ? units[unit].label : request->x ? request->x : "";
-    draw(plots, request, (struct chart){.x_label = x_label, .note = note, .lines = lines});
+    draw(plots, request,
+         (struct chart){.x_label = units[unit].label, .note = note, .lines = lines});
 }
 
 static void plot_request(GPtrArray *plots, const struct view *view, const struct request *request) {
@@ -387,9 +385,9 @@ static void plot_usual(GPtrArray *plots, const struct view *view) {
 GPtrArray *plots_of(const struct view *view) {
     GPtrArray *plots = g_ptr_array_new_with_free_func(free_plot);
     const json_t *asked = json_object_get(view->scenario, "plots");
-    size_t count = json_is_array(asked) ? json_array_size(asked) : json_is_object(asked);
+    size_t count = list_length(asked);
     for (size_t i = 0; i < count; i++) {
-        const json_t *plot = json_is_array(asked) ? json_array_get(asked, i) : asked;
+        const json_t *plot = list_item(asked, i);
         plot_request(
             plots, view,
             &(struct request){.title = json_string_value(json_object_get(plot, "title")),

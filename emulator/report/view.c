@@ -7,16 +7,12 @@ const json_t *cell_param(const json_t *cell, const char *key) {
     return json_object_get(json_object_get(cell, "params"), key);
 }
 
-static void note_value(json_t *values_by_key, const char *key, json_t *value) {
+static void note_value(json_t *values_by_key, GHashTable *seen, const char *key, json_t *value) {
     if (!json_object_get(values_by_key, key))
         json_object_set_new(values_by_key, key, json_array());
-    json_t *values = json_object_get(values_by_key, key), *known;
-    size_t i;
-    json_array_foreach(values, i, known) {
-        if (json_equal(known, value))
-            return;
-    }
-    json_array_append(values, value);
+    g_autofree char *text = param_text(value);
+    if (g_hash_table_add(seen, g_strconcat(key, "=", text, NULL)))
+        json_array_append(json_object_get(values_by_key, key), value);
 }
 
 struct view view_of(const json_t *results) {
@@ -27,12 +23,13 @@ struct view view_of(const json_t *results) {
                         .comparisons = json_object_get(results, "comparisons"),
                         .varying = json_object(),
                         .fixed = json_object()};
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     size_t i;
     const char *key;
     json_t *cell, *value;
     json_array_foreach(view.cells, i, cell) {
         json_object_foreach(json_object_get(cell, "params"), key, value)
-            note_value(view.varying, key, value);
+            note_value(view.varying, seen, key, value);
     }
     void *next;
     json_object_foreach_safe(view.varying, next, key, value) {
@@ -43,6 +40,9 @@ struct view view_of(const json_t *results) {
         json_object_set(view.fixed, key, json_array_get(value, 0));
         json_object_del(view.varying, key);
     }
+    view.rows_are_named = json_object_get(view.varying, "name") != NULL;
+    json_array_foreach(json_object_get(view.scenario, "cells"), i, cell) view.rows_are_named &=
+        json_object_get(cell, "name") != NULL;
     return view;
 }
 
@@ -52,15 +52,9 @@ void view_clear(struct view *view) {
 }
 
 bool view_is_named_for(const struct view *view, const char *key) {
-    size_t i;
-    json_t *row;
     bool swept = json_object_get(json_object_get(view->scenario, "sweep"), key) ||
                  json_is_array(json_object_get(view->scenario, key));
-    json_array_foreach(json_object_get(view->scenario, "cells"), i, row) {
-        if (!json_object_get(row, "name"))
-            return false;
-    }
-    return !swept && !g_str_equal(key, "name") && json_object_get(view->varying, "name");
+    return view->rows_are_named && !swept && !g_str_equal(key, "name");
 }
 
 char *view_label(const struct view *view, const json_t *cell, const char *except, const char * or) {
@@ -273,6 +267,37 @@ static const struct {
     {is_empty, "no task arrived after the warm-up; raise the duration or the rate."},
 };
 
+static bool has_series(const struct view *view, const char *name) {
+    size_t i;
+    json_t *details;
+    json_array_foreach(view->details, i, details) {
+        if (json_object_get(json_object_get(details, "series"), name))
+            return true;
+    }
+    return false;
+}
+
+/* Figures are known only once the runs are over. `names` is one, a list, or NULL. */
+static void check_names(json_t *findings, const struct view *view, const char *key,
+                        const json_t *names) {
+    for (size_t i = 0; i < list_length(names); i++) {
+        const char *name = json_string_value(list_item(names, i));
+        if (!view_has_figure(view, name, false) && !has_series(view, name))
+            append_text(findings,
+                        g_strdup_printf("No cell has a value for \"%s\", which \"%s\" names; "
+                                        "--json lists the figures.",
+                                        name, key));
+    }
+}
+
+static void check_all_names(json_t *findings, const struct view *view) {
+    const json_t *plots = json_object_get(view->scenario, "plots");
+    check_names(findings, view, "show", json_object_get(view->scenario, "show"));
+    check_names(findings, view, "precision_of", json_object_get(view->scenario, "precision_of"));
+    for (size_t i = 0; i < list_length(plots); i++)
+        check_names(findings, view, "plots", json_object_get(list_item(plots, i), "y"));
+}
+
 json_t *view_findings(const struct view *view) {
     json_t *findings = json_array(), *each;
     size_t i, cell_count = json_array_size(view->cells);
@@ -291,5 +316,6 @@ json_t *view_findings(const struct view *view) {
             append_text(findings, g_strdup_printf("In %zu of %zu cells %s", count, cell_count,
                                                   warnings[kind].text));
     }
+    check_all_names(findings, view);
     return findings;
 }

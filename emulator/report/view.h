@@ -6,8 +6,9 @@
 
 struct view {
     const json_t *scenario, *cells, *details, *best_macs, *comparisons;
-    json_t *varying; /* For each parameter that differs between cells, its values in order. */
-    json_t *fixed;   /* The other parameters. */
+    json_t *varying;     /* For each parameter that differs between cells, its values in order. */
+    json_t *fixed;       /* The other parameters. */
+    bool rows_are_named; /* The scenario has several rows of "cells", each with a name. */
 };
 
 struct view view_of(const json_t *results);

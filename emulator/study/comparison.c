@@ -135,8 +135,7 @@ static void add_comparisons(json_t *comparisons, const struct study *study, cons
     contest.values = g_new(double, contest.runs *contest.count);
     const json_t *asked = json_object_get(study->document, "compare");
     for (size_t i = 0; i < (json_is_array(asked) ? json_array_size(asked) : 1); i++) {
-        const char *figure =
-            json_string_value(json_is_array(asked) ? json_array_get(asked, i) : asked);
+        const char *figure = json_string_value(list_item(asked, i));
         json_array_append_new(comparisons,
                               compare(study, &contest, figure ? figure : usual_figure(&contest)));
     }

@@ -61,9 +61,9 @@ static int descend(GPtrArray *nodes, const char *name, const char *next, GError 
         json_t *parent = g_ptr_array_steal_index(nodes, 0), *child = json_object_get(parent, name);
         if (!json_is_object(child) && !json_is_array(child))
             json_object_set_new(parent, name, child = json_object());
-        size_t length = json_is_array(child) ? json_array_size(child) : 1, before = nodes->len;
+        size_t length = list_length(child), before = nodes->len;
         for (size_t i = 0; i < length; i++) {
-            json_t *item = json_is_array(child) ? json_array_get(child, i) : child;
+            json_t *item = list_item(child, i);
             if (json_is_object(item) && is_selected(item, i, next))
                 g_ptr_array_add(nodes, item);
         }
@@ -76,7 +76,7 @@ static int descend(GPtrArray *nodes, const char *name, const char *next, GError 
             return -1;
         }
         if (!used)
-            g_ptr_array_add(nodes, json_is_array(child) ? json_array_get(child, 0) : child);
+            g_ptr_array_add(nodes, list_item(child, 0));
     }
     return used;
 }
@@ -204,9 +204,9 @@ void keys_change_files(json_t *document, file_name_changer *change, const void *
         json_t *object = g_ptr_array_steal_index_fast(pending, pending->len - 1), *member;
         const char *key;
         json_object_foreach(object, key, member) {
-            size_t length = json_is_array(member) ? json_array_size(member) : 1;
+            size_t length = list_length(member);
             for (size_t i = 0; i < length; i++) {
-                json_t *value = json_is_array(member) ? json_array_get(member, i) : member;
+                json_t *value = list_item(member, i);
                 if (json_is_object(value))
                     g_ptr_array_add(pending, value);
                 if (!names_file(key, value))

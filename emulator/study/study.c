@@ -84,6 +84,7 @@ static bool fill_cell(struct cell *cell, const json_t *base, struct section *row
     cell->params = json_object();
     cell->swept = json_object();
     cell->outcomes = json_array();
+    cell->precision_values = g_array_new(false, false, sizeof(double));
     cell->name = section_text(row, "name", NULL);
     if (cell->name)
         json_object_set_new(cell->params, "name", json_string(cell->name));
@@ -126,7 +127,7 @@ static json_t *read_axes(struct section *root) {
 static void check_names(struct section *section, const char *key) {
     const json_t *names = section_json(section, key);
     for (size_t i = 0; i < section_length(section, key); i++)
-        if (!json_is_string(json_is_array(names) ? json_array_get(names, i) : names))
+        if (!json_is_string(list_item(names, i)))
             section_fail(section, key, "expected a figure's name, or a list of them");
 }
 
@@ -188,6 +189,7 @@ struct study *study_new(json_t *document, GError **error) {
     study->cells = g_new0(struct cell, study->cell_count);
     for (size_t i = 0; i < study->cell_count; i++) {
         struct section *row = section_item(study->root, "cells", i / combinations);
+        study->cells[i].index = i;
         if (!fill_cell(&study->cells[i], base, row, axes, i % combinations, combinations, error))
             return NULL;
     }
@@ -220,6 +222,8 @@ void study_free(struct study *study) {
         json_decref(cell->swept);
         json_decref(cell->json);
         json_decref(cell->outcomes);
+        json_decref(cell->series);
+        g_clear_pointer(&cell->precision_values, g_array_unref);
         json_decref(cell->summary);
         json_decref(cell->details);
     }
@@ -245,7 +249,7 @@ void cell_add_run(struct cell *cell, uint32_t run, json_t *outcome) {
         json_array_append_new(cell->outcomes, json_null());
     json_array_set(cell->outcomes, run, outcome);
     while (!cell->summary && cell_has_run(cell, cell->runs_in)) {
-        cell->runs_in++;
+        summary_count_run(cell);
         if (cell->runs_in < cell->runs_min ||
             (cell->runs_in < cell->runs_max && summary_wants_runs(cell)))
             continue;

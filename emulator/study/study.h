@@ -7,6 +7,7 @@
 enum { STUDY_CELLS_MAX = 10000, CELL_RUNS_MAX = 10000 };
 
 struct cell {
+    size_t index;              /* In the study. */
     const char *name;          /* From the document's "cells", or NULL. */
     json_t *params, *swept;    /* The second leaves out what its row of "cells" sets. */
     json_t *json;              /* Its scenario, with the swept values set. */
@@ -18,6 +19,9 @@ struct cell {
 
     json_t *outcomes;          /* From world_run, by run; null for those still to come. */
     uint32_t runs_in;          /* How many from the first on are in. */
+    json_t *series;            /* The sums of those runs' series, */
+    double arrived;            /* of their arrivals, */
+    GArray *precision_values;  /* and each one's value of `precision_of`. */
     json_t *summary, *details; /* Once it has enough runs, these replace `outcomes`. */
 };
 
@@ -50,7 +54,8 @@ static inline uint32_t cell_turns(const struct cell *cell) {
     return cell->precision > 0 ? 1 : cell->runs_min;
 }
 bool cell_has_run(const struct cell *cell, uint32_t run);
-/* Runs may come in any order, twice, or after the cell is done: the summary is the same. */
+/* Runs may come in any order, twice, or after the cell is done: the summary is the same. It may
+ * change `outcome`. */
 void cell_add_run(struct cell *cell, uint32_t run, json_t *outcome);
 
 /* Such as "mac 3, cooldown 120". */

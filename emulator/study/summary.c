@@ -36,28 +36,41 @@ static uint32_t unstable_runs(const struct cell *cell) {
     return count;
 }
 
-static json_t *point_of(const struct cell *cell, uint32_t run, const char *name, const char *axis,
-                        size_t index) {
-    json_t *series = json_object_get(part_of(cell, run, "series"), name);
-    return json_array_get(json_object_get(series, axis), index);
+/* The sums go only as far as every run does. */
+static void add_series(json_t *sums, const json_t *series) {
+    json_t *xs = json_object_get(sums, "x"), *ys = json_object_get(sums, "y"), *sum;
+    const json_t *added = json_object_get(series, "y");
+    for (size_t count; (count = json_array_size(ys)) > json_array_size(added);) {
+        json_array_remove(xs, count - 1);
+        json_array_remove(ys, count - 1);
+    }
+    size_t i;
+    json_array_foreach(ys, i, sum) json_array_set_new(
+        ys, i, json_figure(figure_of(sum) + figure_of(json_array_get(added, i))));
+}
+
+void summary_count_run(struct cell *cell) {
+    uint32_t run = cell->runs_in++;
+    json_t *series = part_of(cell, run, "series"), *sums;
+    const char *name;
+    json_object_foreach(cell->series, name, sums) add_series(sums, json_object_get(series, name));
+    if (run == 0)
+        cell->series = json_incref(series);
+    json_object_del(json_array_get(cell->outcomes, run), "series");
+    cell->arrived += figure_of(part_of(cell, run, "arrived"));
+    double value = run_value(cell, run, cell->precision_of, "mean");
+    g_array_append_val(cell->precision_values, value);
 }
 
 /* From the runs' mean backlog, in which one run's bad luck fades and a slow growth stands out. */
 static bool is_stable(const struct cell *cell) {
     size_t count = (size_t)json_integer_value(part_of(cell, 0, "backlog_samples"));
-    const json_t *series = json_object_get(part_of(cell, 0, "series"), "backlog");
-    size_t first = json_array_size(json_object_get(series, "y")) - count;
-    double *backlogs = g_new0(double, count);
-    double arrived = 0;
-    for (uint32_t run = 0; run < cell->runs_in; run++) {
-        arrived += figure_of(part_of(cell, run, "arrived")) / cell->runs_in;
-        for (size_t i = 0; i < count; i++)
-            backlogs[i] +=
-                figure_of(point_of(cell, run, "backlog", "y", first + i)) / cell->runs_in;
-    }
-    bool growing = backlog_is_growing(backlogs, count, arrived);
-    g_free(backlogs);
-    return !growing;
+    const json_t *sums = json_object_get(json_object_get(cell->series, "backlog"), "y");
+    size_t first = json_array_size(sums) - count;
+    g_autofree double *backlogs = g_new(double, count);
+    for (size_t i = 0; i < count; i++)
+        backlogs[i] = figure_of(json_array_get(sums, first + i)) / cell->runs_in;
+    return !backlog_is_growing(backlogs, count, cell->arrived / cell->runs_in);
 }
 
 static bool is_wait(const char *name) {
@@ -65,7 +78,8 @@ static bool is_wait(const char *name) {
 }
 
 bool summary_wants_runs(const struct cell *cell) {
-    struct estimate estimate = across_runs(cell, cell->precision_of, "mean");
+    struct estimate estimate =
+        estimate_of(&g_array_index(cell->precision_values, double, 0), cell->runs_in);
     return estimate.ci95 > cell->precision * fabs(estimate.mean) && is_stable(cell);
 }
 
@@ -126,21 +140,16 @@ json_t *summary_of(const struct cell *cell) {
     return summary;
 }
 
-/* As far as every run goes. */
-static json_t *mean_series(const struct cell *cell, const char *name, const json_t *first) {
-    json_t *xs = json_array(), *ys = json_array();
-    for (size_t i = 0;; i++) {
-        double sum = 0;
-        for (uint32_t run = 0; run < cell->runs_in; run++) {
-            json_t *y = point_of(cell, run, name, "y", i);
-            if (!y)
-                return json_pack("{sbsoso}", "timed", json_is_true(json_object_get(first, "timed")),
-                                 "x", xs, "y", ys);
-            sum += figure_of(y);
-        }
-        json_array_append(xs, point_of(cell, 0, name, "x", i));
-        json_array_append_new(ys, json_figure(sum / cell->runs_in));
+static json_t *take_mean_series(struct cell *cell) {
+    const char *name;
+    json_t *series, *sum;
+    json_object_foreach(cell->series, name, series) {
+        json_t *ys = json_object_get(series, "y");
+        size_t i;
+        json_array_foreach(ys, i, sum)
+            json_array_set_new(ys, i, json_figure(figure_of(sum) / cell->runs_in));
     }
+    return g_steal_pointer(&cell->series);
 }
 
 static void add_run_values(json_t *runs, const struct cell *cell, const char *part) {
@@ -155,18 +164,15 @@ static void add_run_values(json_t *runs, const struct cell *cell, const char *pa
     }
 }
 
-json_t *summary_details(const struct cell *cell) {
-    json_t *seeds = json_array(), *runs = json_object(), *series = json_object(), *value;
+json_t *summary_details(struct cell *cell) {
+    json_t *seeds = json_array(), *runs = json_object();
     for (uint32_t run = 0; run < cell->runs_in; run++)
         json_array_append_new(seeds, json_integer((json_int_t)cell_run_seed(cell, run)));
     add_run_values(runs, cell, "times");
     add_run_values(runs, cell, "figures");
     add_run_values(runs, cell, "metrics");
-    const char *name;
-    json_object_foreach(part_of(cell, 0, "series"), name, value)
-        json_object_set_new(series, name, mean_series(cell, name, value));
-    return json_pack("{sosO*soso}", "seeds", seeds, "defaults", part_of(cell, 0, "defaults"),
-                     "runs", runs, "series", series);
+    return json_pack("{sosO*soso*}", "seeds", seeds, "defaults", part_of(cell, 0, "defaults"),
+                     "runs", runs, "series", take_mean_series(cell));
 }
 
 struct estimate summary_figure(const json_t *summary, const char *name) {

@@ -19,6 +19,11 @@ test_cells_do_not_depend_on_the_cores_used() {
         all(.precision_reached and .permanence_s.ci95 <= 0.005 * .permanence_s.mean)'
 }
 
+test_runs_that_share_the_cores_in_slices_come_out_the_same() {
+    local sweep=(--peers '250,400,300' --duration 1h)
+    assert_equal "$(cells "${sweep[@]}" --jobs 2)" "$(cells "${sweep[@]}" --jobs 1)"
+}
+
 test_many_runs_tell_slight_overload_from_heavy_load() {
     assert_json "$(cells --scheduler central --peers 25 --rate 4.75,5.1 --runs 30)" \
         'map(.stable) == [true, false] and .[1].unstable_runs < 30 and .[1].permanence_s == null'
@@ -105,6 +110,11 @@ test_named_cells_own_plots_and_text_that_stays_text() {
     grep -q 'a &amp; b' out/cost.svg
     grep -q 'a &amp; b' out/load.svg
     assert_match "$(sed -n 2p out/results.csv)" "^\"'=1\+1\""
+}
+
+test_a_misspelt_figure_is_pointed_out() {
+    assert_exit 0 souk emulate --scheduler central --set show=cost,cots --set 'plots={"y": "backlog"},{"y": "bakclog"}'
+    assert_equal "$(grep -o 'value for "[a-z]*"' <<<"$out" | xargs)" 'value for cots value for bakclog'
 }
 
 test_rows_of_tasks_add_up_to_the_cell() {
