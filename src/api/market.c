@@ -1,7 +1,7 @@
 /* The market as this peer sees it: the other peers, and the calls that are open. */
 #include "api/routes.h"
 #include "api/values.h"
-#include "market/label.h"
+#include "market/survey.h"
 
 /* The Kademlia bucket: the highest bit in which the ids differ. */
 static int bucket_of(const struct id *self, const struct id *peer) {

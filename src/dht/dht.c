@@ -13,8 +13,8 @@ struct dht *dht_new(struct env *env, const struct dht_driver *driver,
                   .directory = driver->shared_contacts ? driver->shared_contacts : directory_new(),
                   .k = CLAMP(settings->k, 1, DHT_K_MAX)},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(dht->token_secret); i++)
-        dht->token_secret[i] = env->crypto->random(env->context);
+    for (size_t i = 0; i < G_N_ELEMENTS(dht->secret); i++)
+        dht->secret[i] = env->crypto->random(env->context);
     rpc_init(dht);
     joining_init(dht);
     return dht;
@@ -42,7 +42,7 @@ const struct dht_counters *dht_counters(const struct dht *dht) {
 uint64_t node_token(const struct dht *dht, const struct contact *peer) {
     uint64_t token = 0;
     crypto_shorthash((uint8_t *)&token, (const uint8_t *)&peer->address, sizeof peer->address,
-                     (const uint8_t *)dht->token_secret);
+                     (const uint8_t *)dht->secret);
     return token;
 }
 
@@ -123,8 +123,7 @@ bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes mes
         return rpc_prefetch(dht, glimpse.id, step - 1);
     if (glimpse.type == DATAGRAM_FIND_NODE)
         return routing_prefetch_closest(&dht->table, glimpse.key, step - 1);
-    holder_prefetch(dht);
-    return false;
+    return holder_prefetch(dht, step - 1);
 }
 
 void dht_send_note(struct dht *dht, const struct contact *to, struct bytes note) {

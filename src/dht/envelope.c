@@ -1,6 +1,7 @@
 #include "dht/envelope.h"
 
-#include <glib.h>
+#include "base/id_table.h"
+
 #include <sodium.h>
 
 enum { STREAMS_REMEMBERED = 4, WINDOW_BITS = 64, PAIR_KEY_BYTES = 32 };
@@ -20,7 +21,7 @@ struct window {
 };
 
 struct pair {
-    struct public_key key;
+    struct id_entry peer;
     uint8_t sending[PAIR_KEY_BYTES], receiving[PAIR_KEY_BYTES];
     uint64_t stream, counter;
     struct window windows[STREAMS_REMEMBERED]; /* The last used first. */
@@ -34,7 +35,7 @@ struct envelope {
     uint8_t stamp_key[crypto_shorthash_KEYBYTES];
     struct id entropy;
     uint64_t streams_begun;
-    GTree *pairs;
+    struct id_table pairs;
     GQueue recency;
     struct envelope_counters counters;
 };
@@ -55,14 +56,16 @@ struct envelope *envelope_new(const uint8_t secret_key[static ENVELOPE_SECRET_KE
     crypto_generichash(envelope->stamp_key, sizeof envelope->stamp_key, purpose, sizeof purpose - 1,
                        market_secret, MARKET_SECRET_BYTES);
     envelope->entropy = *entropy;
-    envelope->pairs = g_tree_new_full(id_order, NULL, NULL, pair_free);
+    uint64_t table_secret[2]; /* Streams use the first half of the entropy. */
+    memcpy(table_secret, entropy->bytes + crypto_shorthash_KEYBYTES, sizeof table_secret);
+    id_table_init(&envelope->pairs, table_secret, pair_free);
     return envelope;
 }
 
 void envelope_free(struct envelope *envelope) {
     if (!envelope)
         return;
-    g_tree_destroy(envelope->pairs);
+    id_table_clear(&envelope->pairs);
     sodium_memzero(envelope, sizeof *envelope);
     g_free(envelope);
 }
@@ -85,7 +88,7 @@ static struct pair *pair_new(struct envelope *envelope, const struct public_key 
         crypto_scalarmult(shared, envelope->exchange_secret, exchange_key) != 0)
         return NULL;
     struct pair *pair = g_new0(struct pair, 1);
-    pair->key = *key;
+    pair->peer.key = *key;
     derive(envelope, shared, &envelope->key, key, pair->sending);
     derive(envelope, shared, key, &envelope->key, pair->receiving);
     sodium_memzero(shared, sizeof shared);
@@ -103,17 +106,17 @@ static void mark_used(struct envelope *envelope, struct pair *pair) {
     if (is_cached(pair))
         g_queue_unlink(&envelope->recency, &pair->recency);
     else
-        g_tree_insert(envelope->pairs, &pair->key, pair);
+        id_table_add(&envelope->pairs, &pair->peer);
     pair->recency.data = pair;
     g_queue_push_head_link(&envelope->recency, &pair->recency);
     if (envelope->recency.length > ENVELOPE_PAIRS_MAX) {
         struct pair *unused = g_queue_pop_tail_link(&envelope->recency)->data;
-        g_tree_remove(envelope->pairs, &unused->key);
+        id_table_remove(&envelope->pairs, &unused->peer);
     }
 }
 
 static struct pair *pair_with(struct envelope *envelope, const struct public_key *key) {
-    struct pair *pair = g_tree_lookup(envelope->pairs, key);
+    struct pair *pair = id_table_find(&envelope->pairs, key);
     return pair ? pair : pair_new(envelope, key);
 }
 

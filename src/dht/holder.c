@@ -25,8 +25,9 @@ void holder_clear(struct dht *dht) {
     g_clear_pointer(&dht->holder, g_free);
 }
 
-static GTreeNode *first_shelf(const struct dht *dht) {
-    return dht->holder ? g_tree_node_first(dht->holder->shelves.by_key) : NULL;
+static const GQueue *all_shelves(const struct dht *dht) {
+    static const GQueue none = G_QUEUE_INIT;
+    return dht->holder ? &dht->holder->shelves.all : &none;
 }
 
 static struct shelf *shelf_with(const struct dht *dht, const struct id *key) {
@@ -44,8 +45,9 @@ static void send_copy(struct dht *dht, const struct contact *to, const struct sh
     int64_t arrival_us = env_now(dht->env) + TRANSIT_US;
     if (held_life_left_us(held, arrival_us) <= 0)
         return;
-    struct datagram store = {
-        .type = DATAGRAM_STORE, .key = shelf->key, .store.record = held_record(held, arrival_us)};
+    struct datagram store = {.type = DATAGRAM_STORE,
+                             .key = shelf->key.id,
+                             .store.record = held_record(held, arrival_us)};
     pace_spend(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US);
     rpc_ask(dht, to, &store, 0, NULL, NULL);
 }
@@ -59,8 +61,8 @@ static void replicate(struct dht *dht, const struct shelf *shelf) {
         held->heard_us = env_now(dht->env);
         const struct route *closest[DHT_K_MAX];
         size_t k = dht->table.k;
-        bool is_holder = routing_own_place(&dht->table, &shelf->key) < k;
-        size_t count = routing_closest(&dht->table, &shelf->key, closest, k - is_holder);
+        bool is_holder = routing_own_place(&dht->table, &shelf->key.id) < k;
+        size_t count = routing_closest(&dht->table, &shelf->key.id, closest, k - is_holder);
         for (size_t j = 0; j < count; j++)
             send_copy(dht, routing_contact(&dht->table, closest[j]), shelf, held);
     }
@@ -69,9 +71,9 @@ static void replicate(struct dht *dht, const struct shelf *shelf) {
 static void sweep(void *owner) {
     struct dht *dht = owner;
     shelves_sweep(&dht->holder->shelves, env_now(dht->env));
-    for (GTreeNode *node = first_shelf(dht); node; node = g_tree_node_next(node))
-        replicate(dht, g_tree_node_value(node));
-    if (first_shelf(dht))
+    EACH_MEMBER (const struct shelf, shelf, all_shelves(dht))
+        replicate(dht, shelf);
+    if (all_shelves(dht)->length > 0)
         timer_start(dht->env, &dht->holder->sweep_timer,
                     SWEEP_US / 2 + (int64_t)env_random_below(dht->env, SWEEP_US));
     else
@@ -81,7 +83,7 @@ static void sweep(void *owner) {
 static struct shelves *open_shelves(struct dht *dht) {
     if (!dht->holder) {
         dht->holder = g_new0(struct holder, 1);
-        shelves_init(&dht->holder->shelves, &dht->counters);
+        shelves_init(&dht->holder->shelves, dht->secret, &dht->counters);
         dht->holder->sweep_timer = timer_of(sweep, dht);
         timer_start(dht->env, &dht->holder->sweep_timer, SWEEP_US);
     }
@@ -94,21 +96,20 @@ static void tell_watchers_of_move(struct dht *dht, const struct shelf *shelf) {
         if (!watch->told_of_move && watch->expires_us > env_now(dht->env) &&
             !node_is_self(dht, &watch->peer))
             rpc_send(dht, &watch->peer,
-                     &(struct datagram){.type = DATAGRAM_MOVED, .key = shelf->key});
+                     &(struct datagram){.type = DATAGRAM_MOVED, .key = shelf->key.id});
         watch->told_of_move = true;
     }
 }
 
 void holder_on_contact(struct dht *dht, const struct contact *peer) {
     size_t handed = 0;
-    for (GTreeNode *node = first_shelf(dht); node; node = g_tree_node_next(node)) {
-        const struct shelf *shelf = g_tree_node_value(node);
-        if (routing_count_closer(&dht->table, &shelf->key, &peer->id) >= dht->table.k)
+    EACH_MEMBER (const struct shelf, shelf, all_shelves(dht)) {
+        if (routing_count_closer(&dht->table, &shelf->key.id, &peer->id) >= dht->table.k)
             continue;
-        bool is_closer = distance_order(&shelf->key, &peer->id, &dht->env->id) < 0;
+        bool is_closer = distance_order(&shelf->key.id, &peer->id, &dht->env->id) < 0;
         if (is_closer)
             tell_watchers_of_move(dht, shelf);
-        if (routing_own_place(&dht->table, &shelf->key) - is_closer >= HANDING_HOLDERS)
+        if (routing_own_place(&dht->table, &shelf->key.id) - is_closer >= HANDING_HOLDERS)
             continue;
         for (size_t i = 0; i < shelf->records->len && handed++ < HANDOVER_MAX && may_copy(dht); i++)
             send_copy(dht, peer, shelf, shelf_at(shelf, i));
@@ -247,8 +248,7 @@ void holder_visit_guests(const struct dht *dht,
                          void (*visit)(void *owner, const struct dht_contact_view *view),
                          void *owner) {
     GTree *visited = g_tree_new_with_data(id_order, NULL);
-    for (GTreeNode *node = first_shelf(dht); node; node = g_tree_node_next(node)) {
-        const struct shelf *shelf = g_tree_node_value(node);
+    EACH_MEMBER (const struct shelf, shelf, all_shelves(dht)) {
         for (size_t i = 0; i < shelf->watches->len; i++) {
             struct watch *watch = shelf_watch_at(shelf, i);
             struct id *id = &watch->peer.id;
@@ -266,6 +266,17 @@ void holder_visit_guests(const struct dht *dht,
     g_tree_destroy(visited);
 }
 
-void holder_prefetch(const struct dht *dht) {
-    prefetch(dht->holder, sizeof *dht->holder);
+bool holder_prefetch(const struct dht *dht, unsigned step) {
+    if (step == 0) {
+        prefetch(dht->holder, sizeof *dht->holder);
+        return dht->holder != NULL;
+    }
+    const struct shelf *shelf = dht->holder->shelves.last_found;
+    if (shelf && step == 1) {
+        prefetch(shelf, sizeof *shelf);
+    } else if (shelf) {
+        prefetch(shelf->records, sizeof *shelf->records);
+        prefetch(shelf->watches, sizeof *shelf->watches);
+    }
+    return shelf && step == 1;
 }

@@ -17,4 +17,4 @@ void holder_on_contact(struct dht *dht, const struct contact *peer);
 void holder_visit_guests(const struct dht *dht,
                          void (*visit)(void *owner, const struct dht_contact_view *view),
                          void *owner);
-void holder_prefetch(const struct dht *dht);
+bool holder_prefetch(const struct dht *dht, unsigned step);

@@ -18,7 +18,7 @@ struct dht {
     const struct dht_settings *settings;
     struct routing table;
     struct rpc rpc;
-    uint64_t token_secret[2];
+    uint64_t secret[2]; /* For tokens and hash tables. */
     struct reach reach;
     struct joining joining;
     struct holder *holder; /* NULL while it holds nothing. */

@@ -6,7 +6,7 @@
 
 /* What one peer has here, over all keys. */
 struct tenant {
-    struct public_key key;
+    struct id_entry peer;
     uint32_t records, watches;
 };
 
@@ -18,49 +18,55 @@ static void shelf_free(void *pointer) {
     for (size_t i = 0; i < shelf->watches->len; i++)
         g_free(shelf_watch_at(shelf, i));
     g_array_unref(shelf->watches);
+    member_leave(&shelf->in_all);
     g_free(shelf);
 }
 
-void shelves_init(struct shelves *shelves, struct dht_counters *counters) {
-    *shelves = (struct shelves){.by_key = g_tree_new_full(id_order, NULL, NULL, shelf_free),
-                                .tenants = g_tree_new_full(id_order, NULL, NULL, g_free),
-                                .counters = counters};
+void shelves_init(struct shelves *shelves, const uint64_t secret[static 2],
+                  struct dht_counters *counters) {
+    *shelves = (struct shelves){.counters = counters};
+    id_table_init(&shelves->by_key, secret, shelf_free);
+    id_table_init(&shelves->tenants, secret, g_free);
 }
 
 void shelves_clear(struct shelves *shelves) {
-    g_tree_destroy(shelves->by_key);
-    g_tree_destroy(shelves->tenants);
+    id_table_clear(&shelves->by_key);
+    id_table_clear(&shelves->tenants);
 }
 
-struct shelf *shelves_find(const struct shelves *shelves, const struct id *key) {
-    return g_tree_lookup(shelves->by_key, key);
+struct shelf *shelves_find(struct shelves *shelves, const struct id *key) {
+    if (!shelves->last_found || !id_equal(&shelves->last_found->key.id, key))
+        shelves->last_found = id_table_find(&shelves->by_key, key);
+    return shelves->last_found;
 }
 
 static struct shelf *shelf_for(struct shelves *shelves, const struct id *key) {
     struct shelf *shelf = shelves_find(shelves, key);
     if (!shelf) {
         shelf = g_new(struct shelf, 1);
-        *shelf = (struct shelf){.key = *key,
+        *shelf = (struct shelf){.key.id = *key,
+                                .in_all = member_of(shelf),
                                 .records = g_array_new(false, false, sizeof(struct held)),
                                 .watches = g_array_new(false, false, sizeof(struct watch_entry))};
-        g_tree_insert(shelves->by_key, &shelf->key, shelf);
+        id_table_add(&shelves->by_key, &shelf->key);
+        member_join(&shelf->in_all, &shelves->all);
     }
     return shelf;
 }
 
 static struct tenant *tenant_for(struct shelves *shelves, const struct public_key *key) {
-    struct tenant *tenant = g_tree_lookup(shelves->tenants, key);
+    struct tenant *tenant = id_table_find(&shelves->tenants, key);
     if (!tenant) {
         tenant = g_new(struct tenant, 1);
-        *tenant = (struct tenant){.key = *key};
-        g_tree_insert(shelves->tenants, &tenant->key, tenant);
+        *tenant = (struct tenant){.peer.key = *key};
+        id_table_add(&shelves->tenants, &tenant->peer);
     }
     return tenant;
 }
 
 static void forget_if_gone(struct shelves *shelves, struct tenant *tenant) {
     if (tenant->records == 0 && tenant->watches == 0)
-        g_tree_remove(shelves->tenants, &tenant->key);
+        id_table_remove(&shelves->tenants, &tenant->peer);
 }
 
 static void remove_record(struct shelves *shelves, struct shelf *shelf, struct held *held) {
@@ -126,11 +132,21 @@ static struct census take_census(const struct shelf *shelf, const struct tenant 
     return census;
 }
 
+/* Whether a limit may be in reach, which it takes a census to tell. */
+static bool is_crowded(const struct shelves *shelves, const struct shelf *shelf,
+                       const struct tenant *tenant) {
+    return shelves->counters->records_held >= RECORDS_MAX ||
+           (tenant && tenant->records >= RECORDS_PER_OWNER_MAX) ||
+           (shelf && shelf->records->len >= RECORDS_PER_KEY_AND_OWNER_MAX);
+}
+
 /* An owner at its own limit can displace only its own withdrawals. On a full shelf it also
  * displaces whoever holds most, so that filling a key does not shut others out of it. */
 static bool make_room(struct shelves *shelves, struct shelf *shelf, const struct public_key *owner,
                       int64_t now_us) {
-    const struct tenant *tenant = g_tree_lookup(shelves->tenants, owner);
+    const struct tenant *tenant = id_table_find(&shelves->tenants, owner);
+    if (!is_crowded(shelves, shelf, tenant))
+        return true;
     struct census census = take_census(shelf, tenant, now_us);
     bool over_share = census.own >= RECORDS_PER_KEY_AND_OWNER_MAX ||
                       (tenant && tenant->records >= RECORDS_PER_OWNER_MAX);
@@ -195,7 +211,7 @@ static struct watch *watch_of(const struct shelf *shelf, const struct id *peer) 
 
 static struct watch *add_watch(struct shelves *shelves, const struct id *key,
                                const struct contact *peer) {
-    const struct tenant *tenant = g_tree_lookup(shelves->tenants, &peer->key);
+    const struct tenant *tenant = id_table_find(&shelves->tenants, &peer->key);
     if (shelves->counters->watches_held >= WATCHES_MAX ||
         (tenant && tenant->watches >= WATCHES_PER_PEER_MAX))
         return NULL;
@@ -243,16 +259,14 @@ static void sweep_watches(struct shelves *shelves, struct shelf *shelf, int64_t 
 }
 
 void shelves_sweep(struct shelves *shelves, int64_t now_us) {
-    for (GTreeNode *node = g_tree_node_first(shelves->by_key); node;) {
-        struct shelf *shelf = g_tree_node_value(node);
+    shelves->last_found = NULL;
+    EACH_MEMBER (struct shelf, shelf, &shelves->all) {
         for (size_t i = shelf->records->len; i-- > 0;)
             if (held_life_left_us(shelf_at(shelf, i), now_us) <= 0)
                 remove_record(shelves, shelf, shelf_at(shelf, i));
         if (now_us - shelf->watches_swept_us >= WATCH_SWEEP_US)
             sweep_watches(shelves, shelf, now_us);
-        struct id key = shelf->key;
         if (shelf->records->len == 0 && shelf->watches->len == 0)
-            g_tree_remove(shelves->by_key, &key);
-        node = g_tree_upper_bound(shelves->by_key, &key);
+            id_table_remove(&shelves->by_key, &shelf->key);
     }
 }

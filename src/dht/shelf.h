@@ -1,10 +1,10 @@
 /* The records and watches that a node holds for others, a shelf for each key, within limits. */
 #pragma once
 
+#include "base/id_table.h"
+#include "base/member.h"
 #include "dht/datagram.h"
 #include "dht/pace.h"
-
-#include <glib.h>
 
 enum {
     RECORDS_MAX = 16384,
@@ -38,21 +38,26 @@ struct watch_entry {
 };
 
 struct shelf {
-    struct id key;
+    struct id_entry key;
+    struct member in_all;
     GArray *records; /* Of struct held, in order of place. */
     GArray *watches; /* Of struct watch_entry, in order of id. */
     int64_t watches_swept_us;
 };
 
 struct shelves {
-    GTree *by_key, *tenants;
+    GQueue all;               /* The oldest first. */
+    struct shelf *last_found; /* Most requests to a holder are about one label. */
+    struct id_table by_key, tenants;
     struct dht_counters *counters;
 };
 
-void shelves_init(struct shelves *shelves, struct dht_counters *counters);
+/* `secret` is random. */
+void shelves_init(struct shelves *shelves, const uint64_t secret[static 2],
+                  struct dht_counters *counters);
 void shelves_clear(struct shelves *shelves);
 /* NULL if nothing is held under `key`. */
-struct shelf *shelves_find(const struct shelves *shelves, const struct id *key);
+struct shelf *shelves_find(struct shelves *shelves, const struct id *key);
 /* Frees what has expired. */
 void shelves_sweep(struct shelves *shelves, int64_t now_us);
 

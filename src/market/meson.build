@@ -13,6 +13,7 @@ market = declare_dependency(
       'requirements.c',
       'result.c',
       'row.c',
+      'survey.c',
       'vocabulary.c',
     ),
     dependencies: dht,

@@ -1,6 +1,7 @@
 /* Publishers and crawlers together. */
 #include "buyer/publisher.h"
 #include "market/label.h"
+#include "market/survey.h"
 #include "seller/crawler.h"
 #include "tests/dht/network.h"
 

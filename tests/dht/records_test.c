@@ -198,7 +198,7 @@ static void test_a_key_that_everyone_writes_to_stays_bounded_and_open(void **sta
 static void test_shelves_are_bounded_in_all_and_for_each_peer(void **state) {
     struct dht_counters counters = {0};
     struct shelves shelves;
-    shelves_init(&shelves, &counters);
+    shelves_init(&shelves, (uint64_t[]){1, 2}, &counters);
     for (size_t i = 1; i <= 600; i++) {
         struct contact peer = network_invent_contact(*state);
         struct record record = {.owner = peer.key, .life_us = HOUR_US};
@@ -212,7 +212,7 @@ static void test_shelves_are_bounded_in_all_and_for_each_peer(void **state) {
     }
     shelves_sweep(&shelves, HOUR_US);
     assert_int_equal(counters.records_held + counters.watches_held, 0);
-    assert_int_equal(g_tree_nnodes(shelves.by_key) + g_tree_nnodes(shelves.tenants), 0);
+    assert_int_equal(id_table_count(&shelves.by_key) + id_table_count(&shelves.tenants), 0);
     shelves_clear(&shelves);
 }
 

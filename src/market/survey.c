@@ -1,0 +1,92 @@
+#include "market/survey.h"
+
+#include "dht/gathering.h"
+#include "market/label.h"
+
+#include <glib.h>
+
+enum { SURVEY_LANES = 8 };
+
+/* Reads one key after another. */
+struct lane {
+    struct survey *survey;
+    struct gathering *gathering;
+};
+
+struct survey {
+    struct env *env;
+    struct dht *dht;
+    const struct survey_listener *listener;
+    void *owner;
+    bool one_job;
+    struct id job;
+    uint32_t keys, keys_begun, keys_read;
+    GTree *jobs_told;
+    struct lane lanes[SURVEY_LANES];
+};
+
+void survey_cancel(struct survey *survey) {
+    for (size_t i = 0; i < SURVEY_LANES; i++)
+        gathering_free(survey->lanes[i].gathering);
+    g_tree_destroy(survey->jobs_told);
+    g_free(survey);
+}
+
+static void tell(struct survey *survey, const struct record *record) {
+    struct offer offer;
+    const struct call *call =
+        offer_from_record(record, &offer) ? call_open(survey->env, offer.call) : NULL;
+    if (call && (!survey->one_job || id_equal(&call->id, &survey->job)) &&
+        !g_tree_lookup(survey->jobs_told, &call->id)) {
+        g_tree_insert(survey->jobs_told, g_memdup2(&call->id, sizeof call->id), survey);
+        survey->listener->on_offer(survey->owner, &record->owner, call, &offer.advert);
+    }
+    call_unref(call);
+}
+
+static gathering_handler on_gathered;
+
+static void read_next_key(struct lane *lane) {
+    struct survey *survey = lane->survey;
+    if (survey->keys_begun == survey->keys)
+        return;
+    struct id key = survey->one_job ? survey->job : shard_label(survey->keys_begun);
+    survey->keys_begun++;
+    lane->gathering = gathering_start(survey->dht, &key, on_gathered, lane);
+}
+
+static void on_gathered(void *owner, const struct record *const *records, size_t count) {
+    struct lane *lane = owner;
+    struct survey *survey = lane->survey;
+    for (size_t i = 0; i < count; i++)
+        tell(survey, records[i]);
+    g_clear_pointer(&lane->gathering, gathering_free);
+    read_next_key(lane);
+    if (++survey->keys_read < survey->keys)
+        return;
+    struct survey ended = *survey;
+    survey_cancel(survey);
+    ended.listener->on_done(ended.owner);
+}
+
+struct survey *survey_start(struct env *env, struct dht *dht,
+                            const struct discovery_settings *settings, const struct id *job,
+                            const struct survey_listener *listener, void *owner) {
+    struct survey *survey = g_new(struct survey, 1);
+    *survey = (struct survey){
+        .env = env,
+        .dht = dht,
+        .listener = listener,
+        .owner = owner,
+        .one_job = job != NULL,
+        .keys = job ? 1 : 1U << shard_level_widest(settings, dht_size_estimate(dht)),
+        .jobs_told = g_tree_new_full(id_order, NULL, g_free, NULL),
+    };
+    if (job)
+        survey->job = *job;
+    for (size_t i = 0; i < SURVEY_LANES; i++) {
+        survey->lanes[i].survey = survey;
+        read_next_key(&survey->lanes[i]);
+    }
+    return survey;
+}

@@ -1,0 +1,22 @@
+/* A search of the DHT for offers, for people to read. */
+#pragma once
+
+#include "dht/dht.h"
+#include "market/offer.h"
+
+struct survey;
+
+struct survey_listener {
+    /* Once for each job. The call's signature holds; the delegation to `keeper` is unchecked. */
+    void (*on_offer)(void *owner, const struct public_key *keeper, const struct call *call,
+                     const struct advert *advert);
+    /* The survey is over, and already freed. */
+    void (*on_done)(void *owner);
+};
+
+/* Reads the open offers of every shard, or with `job` only that job's. Never calls the listener
+ * before returning. A survey that has not ended is cancelled before its node is freed. */
+struct survey *survey_start(struct env *env, struct dht *dht,
+                            const struct discovery_settings *settings, const struct id *job,
+                            const struct survey_listener *listener, void *owner);
+void survey_cancel(struct survey *survey);
