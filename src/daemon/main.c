@@ -118,6 +118,20 @@ static bool serve(struct daemon *daemon, GError **error) {
     return ok;
 }
 
+/* Most often the founder, who now wants to sell too. */
+static int complain_of_running_peer(const GError *error, json_t *overrides) {
+    const char *key = json_object_iter_key(json_object_iter(overrides));
+    json_t *value = key ? json_object_get(overrides, key) : NULL;
+    fprintf(stderr, "souk up: %s; ", error->message);
+    if (key)
+        fprintf(stderr, "`souk config set %s %s` changes it, ", key,
+                json_is_true(value)    ? "yes"
+                : json_is_false(value) ? "no"
+                                       : "VALUE");
+    fputs("`souk down` stops it, and a second peer or machine needs a --home of its own\n", stderr);
+    return EXIT_FAILURE;
+}
+
 static int run(struct daemon *daemon) {
     const struct options *options = &daemon->options;
     g_autoptr(GError) error = NULL;
@@ -131,6 +145,8 @@ static int run(struct daemon *daemon) {
         return EXIT_FAILURE;
     log_open(options->home, options->foreground);
     daemon->host = host_new(options->home, options->overrides, &error);
+    if (g_error_matches(error, HOST_ERROR, HOST_ERROR_RUNNING))
+        return complain_of_running_peer(error, options->overrides);
     if (!daemon->host)
         return complain(error);
     bool ok = serve(daemon, &error);
@@ -147,7 +163,7 @@ int main(int count, char **arguments) {
     g_autoptr(GError) error = NULL;
     int status = EXIT_SUCCESS;
     if (!options_parse(&daemon.options, arguments, &error)) {
-        fprintf(stderr, "souk up: %s (see `souk up --help`)\n", error->message);
+        fprintf(stderr, "souk up: %s; see `souk up --help`\n", error->message);
         status = EXIT_USAGE;
     } else if (daemon.options.version) {
         puts("souk " SOUK_VERSION);

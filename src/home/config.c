@@ -26,7 +26,11 @@ static json_t *parse_number(const struct config_key *key, const char *text, GErr
     if (end != text && !*end && number >= 0 && number <= most &&
         (!whole || number == floor(number)))
         return number == floor(number) ? json_integer((json_int_t)number) : json_real(number);
-    input_fail(error, "'%s' is not a %snumber from 0 to %.0f", text, whole ? "whole " : "", most);
+    if (key->most > 0 || number > most)
+        input_fail(error, "'%s' is not a %snumber from 0 to %.0f", text, whole ? "whole " : "",
+                   most);
+    else
+        input_fail(error, "'%s' is not a number such as %s", text, whole ? "0 or 100" : "0 or 2.5");
     return NULL;
 }
 
@@ -65,7 +69,7 @@ static json_t *parse_words(const struct config_key *key, const char *const *word
     if (!is_list(key)) {
         if (words[0] && !words[1])
             return parse_word(key, words[0], folder, error);
-        input_fail(error, "takes exactly one value");
+        input_fail(error, "takes exactly one value; put quotes around one that has blanks");
         return NULL;
     }
     g_autoptr(json_t) list = json_array();

@@ -51,9 +51,7 @@ static char *check_priority(const char *text, GError **error) {
 }
 
 static char *check_backend(const char *text, GError **error) {
-    if (text_same_name(text, "local") || text_same_name(text, "slurm"))
-        return g_strdup(text_same_name(text, "local") ? "local" : "slurm");
-    return refuse(error, text, "'local' or 'slurm'");
+    return check_choice(text, "local", "slurm", error);
 }
 
 static char *check_sbatch_option(const char *text, GError **error) {
@@ -150,7 +148,8 @@ const struct config_key config_keys[] = {
     {KEY("policy", TEXT, policy, "fair", "NAME", "How calls are chosen (default: fair)")},
     {KEY("min-reward", NUMBER, min_reward, "0", "CREDITS", "The lowest reward for a CPU hour")},
     {KEY("max-debt", COUNT, max_debt, "0", "CREDITS", "The most one buyer may owe (0: no cap)")},
-    {KEY("extra-seats", FLAG, extra_seats, "yes", NULL, "Compete on tasks that have a runner")},
+    {KEY("extra-seats", FLAG, extra_seats, "yes", NULL,
+         "Compete on tasks that have a runner (default)")},
     {KEY("allow-buyers", PEERS, allow_buyers, "", "ID", "Sell only to these")},
     {KEY("ban-buyers", PEERS, ban_buyers, "", "ID", "Never sell to these")},
     {KEY("hours", TEXT, hours, "", "FROM-UNTIL", "Sell only then, as in 18:00-08:00"),

@@ -39,7 +39,25 @@ char *home_locate(const char *option) {
     return g_build_filename(g_get_user_state_dir(), "souk", NULL);
 }
 
+/* A peer replaces or empties these, so a folder that has one of its own cannot become a home. */
+static bool check_unclaimed(const char *home, GError **error) {
+    static const char *const names[] = {HOME_FILES,     HOME_RUNS,     HOME_UPLOADS,
+                                        HOME_EMULATION, HOME_LAUNCHER, HOME_RESERVE,
+                                        HOME_PAUSED,    HOME_ADDRESS,  HOME_LOG};
+    if (home_has(home, HOME_IDENTITY) || home_has(home, HOME_MARKET) || home_has(home, HOME_LOCK))
+        return true;
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (home_has(home, names[i]))
+            return fail_with(error, HOST_ERROR_FAILED,
+                             "%s has a '%s' that souk did not make, and would replace; give --home "
+                             "a folder of its own",
+                             home, names[i]);
+    return true;
+}
+
 bool home_create(const char *home, GError **error) {
+    if (!check_unclaimed(home, error))
+        return false;
     if (g_mkdir_with_parents(home, 0700) != 0 || chmod(home, 0700) != 0)
         return fail_with_errno(error, "cannot make the private folder %s (--home names another)",
                                home);
@@ -97,11 +115,8 @@ int home_lock(const char *home, GError **error) {
     }
     char holder[128] = "";
     if (fd >= 0 && (errno == EAGAIN || errno == EACCES) && read(fd, holder, sizeof holder - 1) >= 0)
-        fail_with(error, HOST_ERROR_RUNNING,
-                  "the peer of %s is already up (%s); `souk config set` changes it, `souk down` "
-                  "stops it, and a second peer or "
-                  "machine needs a --home of its own",
-                  home, *holder ? holder : "starting");
+        fail_with(error, HOST_ERROR_RUNNING, "the peer of %s is already up (%s)", home,
+                  *holder ? holder : "starting");
     else
         fail_with_errno(error, "cannot lock %s/" HOME_LOCK, home);
     if (fd >= 0)

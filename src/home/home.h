@@ -39,7 +39,8 @@ bool fail_with(GError **error, enum host_error code, const char *format, ...) G_
 
 /* The absolute path of `option`, else of $SOUK_HOME, else of souk in the XDG state folder. */
 char *home_locate(const char *option);
-/* Makes the folder if need be, and closes it to other users. */
+/* Makes the folder if need be, and closes it to other users. Refuses one where a peer would replace
+ * files that are not its own. */
 bool home_create(const char *home, GError **error);
 bool home_has(const char *home, const char *name);
 /* Fails with HOST_ERROR_NOT_FOUND before `init` or `join`. */
