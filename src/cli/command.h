@@ -36,6 +36,7 @@ struct command {
     const char *section; /* Starts a section of the help. */
     const char *name;    /* NULL ends the table. */
     const char *operands, *summary, *details;
+    const char *synonyms[4]; /* What other tools call it. They lead to a hint, and no further. */
     int operands_min, operands_max;
     const struct flag *flags[4];
     enum program_rule program;

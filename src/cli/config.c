@@ -1,6 +1,7 @@
 /* `souk config`. A running peer is asked, since the flags of `up` outrank the files. */
 #include "home/config.h"
 #include "cli/handlers.h"
+#include "cli/sibling.h"
 
 static json_t *values_on_disk(struct invocation *invocation) {
     struct config *config = config_load(invocation->client.home, NULL, &invocation->error);
@@ -48,29 +49,39 @@ static int get(struct invocation *invocation, const struct config_key *key) {
                : report(invocation, json_incref(values), print_values);
 }
 
+/* A fault in another key is let pass, or two such faults could never be mended. */
+static bool set_on_disk(struct invocation *invocation, const struct config_key *key,
+                        json_t *value) {
+    g_autoptr(GError) fault = NULL;
+    json_auto_t *overrides = json_pack("{sO?}", key->name, value);
+    json_auto_t *accepted =
+        value ? ask_sibling(&invocation->client, "settings", overrides, &fault) : NULL;
+    g_autofree char *blame = g_strconcat(key->name, ": ", NULL);
+    if (fault && g_str_has_prefix(fault->message, blame))
+        return fail_with(&invocation->error, fault->code, "%s", fault->message);
+    return config_set(invocation->client.home, key, value, &invocation->error);
+}
+
 /* NULL `words` bring back the default. */
-static int set(struct invocation *invocation, const struct config_key *key, char **words) {
+static bool set(struct invocation *invocation, const struct config_key *key, char **words) {
     GError **error = &invocation->error;
     /* Paths start from this folder, not the peer's; but only the peer knows others by name. */
-    json_auto_t *value = words ? config_parse(key, (const char *const *)words, error) : NULL;
-    if (*error)
-        **error = (GError){HOST_ERROR, HOST_ERROR_INVALID, (*error)->message};
-    if (*error && key->type != CONFIG_PEERS)
-        return EXIT_USAGE;
-    g_autoptr(GError) unresolved = g_steal_pointer(error);
-    json_auto_t *body = json_pack("{so?}", "words",
-                                  json_is_array(value) ? json_incref(value)
-                                  : words              ? strv_to_json(words)
-                                                       : NULL);
-    json_auto_t *answer =
-        client_call(&invocation->client, "PUT", body, error, "/api/config/%s", key->name);
-    if (answer && key->needs_restart)
-        print_note("%s takes effect at the next `souk up`", key->name);
-    if (answer || !client_found_no_peer(error))
-        return EXIT_SUCCESS;
-    *error = g_steal_pointer(&unresolved);
-    return *error || !home_create(invocation->client.home, error) ||
-           !config_set(invocation->client.home, key, value, error);
+    g_autoptr(GError) fault = NULL;
+    json_auto_t *value = words ? config_parse(key, (const char *const *)words, &fault) : NULL;
+    if (!fault || key->type == CONFIG_PEERS) {
+        json_auto_t *body = json_pack("{so?}", "words",
+                                      json_is_array(value) ? json_incref(value)
+                                      : words              ? strv_to_json(words)
+                                                           : NULL);
+        json_auto_t *answer =
+            client_call(&invocation->client, "PUT", body, error, "/api/config/%s", key->name);
+        if (answer && key->needs_restart)
+            print_note("%s takes effect at the next `souk up`", key->name);
+        if (answer || !client_found_no_peer(error))
+            return answer != NULL;
+    }
+    return fault ? fail_with(error, HOST_ERROR_INVALID, "%s", fault->message)
+                 : set_on_disk(invocation, key, value);
 }
 
 static void print_valid(const json_t *values) {
@@ -79,7 +90,8 @@ static void print_valid(const json_t *values) {
 }
 
 static int check(struct invocation *invocation) {
-    json_t *values = values_on_disk(invocation);
+    json_auto_t *accepted = ask_sibling(&invocation->client, "settings", NULL, &invocation->error);
+    json_t *values = accepted ? values_on_disk(invocation) : NULL;
     if (!values)
         invocation->error->code = HOST_ERROR_FAILED; /* A bad file is not wrong usage. */
     return report(invocation, values, print_valid);
@@ -99,6 +111,9 @@ int command_config(struct invocation *invocation) {
         count >= 2 ? config_key_named(operands[1], &invocation->error) : NULL;
     if (invocation->error)
         return EXIT_FAILURE;
-    return key && (sets || unsets) ? set(invocation, key, sets ? operands + 2 : NULL)
-                                   : get(invocation, key);
+    if (!key || !(sets || unsets))
+        return get(invocation, key);
+    if (!set(invocation, key, sets ? operands + 2 : NULL))
+        return EXIT_FAILURE;
+    return invocation->json ? get(invocation, key) : EXIT_SUCCESS;
 }

@@ -1,6 +1,7 @@
 /* Waiting for jobs, fetching their results, and changing their course. */
 #include "cli/describe.h"
 #include "cli/handlers.h"
+#include "cli/pages.h"
 #include "cli/relay.h"
 #include "job/units.h"
 
@@ -65,10 +66,10 @@ int command_wait(struct invocation *invocation) {
 static void print_fetched(const json_t *fetched) {
     g_autofree char *folder = bytes_from_json(json_object_get(fetched, "folder"));
     struct phrase size = size_phrase(json_object_get(fetched, "bytes"));
-    print_line(
-        "%s has the results of %lld of %s: %s new%s%s.", folder, integer_at(fetched, "tasks"),
-        count_phrase(integer_at(fetched, "total"), "task").text,
-        count_phrase(integer_at(fetched, "files"), "file").text, *size.text ? ", " : "", size.text);
+    print_line("%s has the results of %lld of %s: %s%s%s.", folder, integer_at(fetched, "tasks"),
+               count_phrase(integer_at(fetched, "total"), "task").text,
+               count_phrase(integer_at(fetched, "files"), "new file").text, *size.text ? ", " : "",
+               size.text);
     const json_t *noted = json_object_get(fetched, "noted");
     for (size_t i = 0; i < json_array_size(noted); i++)
         relay_note(json_array_get(noted, i));
@@ -83,10 +84,10 @@ int command_fetch(struct invocation *invocation) {
 }
 
 /* One job that cannot be changed does not spare the others. */
-static int change_each(struct invocation *invocation, const char *method, const char *path,
-                       void (*print)(const json_t *)) {
+static int change_each(struct invocation *invocation, char **jobs, const char *method,
+                       const char *path, void (*print)(const json_t *)) {
     int status = EXIT_SUCCESS;
-    for (char **job = invocation->operands; *job; job++) {
+    for (char **job = jobs; *job; job++) {
         g_autoptr(GError) error = NULL;
         status |= report(invocation,
                          client_call(&invocation->client, method, NULL, &error, path, *job), print);
@@ -107,8 +108,29 @@ static void print_cancelled(const json_t *status) {
         print_line("Job %s had already %s.", id.text, text_at(status, "state"));
 }
 
+static void add_id(void *ids, const json_t *job, size_t index) {
+    (void)index;
+    g_strv_builder_add(ids, text_at(job, "id"));
+}
+
+/* It does not wait for keepers, of which one that is away would cost each job seconds. */
+static int cancel_all(struct invocation *invocation) {
+    g_autoptr(GStrvBuilder) ids = g_strv_builder_new();
+    if (pages_visit(invocation, "/api/jobs?open=1&", SIZE_MAX, add_id, ids) == 0 &&
+        !invocation->error)
+        print_note("there are no open jobs");
+    g_auto(GStrv) jobs = g_strv_builder_end(ids);
+    return change_each(invocation, jobs, "POST", "/api/jobs/%s/cancel", print_cancelled);
+}
+
 int command_cancel(struct invocation *invocation) {
-    return change_each(invocation, "POST", "/api/jobs/%s/cancel?wait_ms=3000", print_cancelled);
+    bool all = flag_value(invocation, "all");
+    if (all == (invocation->operand_count > 0))
+        return fail_usage(invocation, "`souk cancel` takes %s", invocation->command->operands);
+    if (all)
+        return cancel_all(invocation);
+    return change_each(invocation, invocation->operands, "POST", "/api/jobs/%s/cancel?wait_ms=3000",
+                       print_cancelled);
 }
 
 static void print_retried(const json_t *status) {
@@ -119,16 +141,21 @@ static void print_retried(const json_t *status) {
 }
 
 int command_retry(struct invocation *invocation) {
-    return change_each(invocation, "POST", "/api/jobs/%s/retry", print_retried);
+    return change_each(invocation, invocation->operands, "POST", "/api/jobs/%s/retry",
+                       print_retried);
 }
 
 static void print_taken_back(const json_t *status) {
-    print_line("Job %s is now kept here, so this machine must stay up.",
-               short_id(text_at(status, "id")).text);
+    struct phrase id = short_id(text_at(status, "id"));
+    if (true_at(status, "finished"))
+        print_line("Job %s has ended, and its results are here.", id.text);
+    else
+        print_line("Job %s is now kept here, so this machine must stay up.", id.text);
 }
 
 int command_take_back(struct invocation *invocation) {
-    return change_each(invocation, "POST", "/api/jobs/%s/take-back", print_taken_back);
+    return change_each(invocation, invocation->operands, "POST", "/api/jobs/%s/take-back",
+                       print_taken_back);
 }
 
 static void print_nothing(const json_t *answer) {
@@ -136,5 +163,5 @@ static void print_nothing(const json_t *answer) {
 }
 
 int command_forget(struct invocation *invocation) {
-    return change_each(invocation, "DELETE", "/api/jobs/%s", print_nothing);
+    return change_each(invocation, invocation->operands, "DELETE", "/api/jobs/%s", print_nothing);
 }

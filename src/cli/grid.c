@@ -9,14 +9,16 @@
 enum { COLUMNS_MAX = 12, COLUMN_GAP = 2 };
 
 struct grid {
-    GPtrArray *cells;
+    GString *texts; /* Of the cells, each with its NUL: a list may have millions. */
+    size_t cells;
     unsigned columns, heading_cells;
-    bool right[COLUMNS_MAX];
+    int widths[COLUMNS_MAX];
+    bool right[COLUMNS_MAX], filled[COLUMNS_MAX];
 };
 
 struct grid *grid_of_fields(void) {
     struct grid *grid = g_new(struct grid, 1);
-    *grid = (struct grid){.cells = g_ptr_array_new_with_free_func(g_free), .columns = 2};
+    *grid = (struct grid){.texts = g_string_new(NULL), .columns = 2};
     return grid;
 }
 
@@ -31,10 +33,30 @@ struct grid *grid_new(const char *headings) {
     return grid;
 }
 
+static int width_of(const char *text) {
+    if (g_str_is_ascii(text))
+        return (int)strlen(text);
+    int width = 0;
+    for (; *text; text = g_utf8_next_char(text)) {
+        gunichar character = g_utf8_get_char(text);
+        width += g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
+    }
+    return width;
+}
+
+G_GNUC_PRINTF(2, 0) static void add_cell(struct grid *grid, const char *format, va_list arguments) {
+    g_autofree char *text = printable_format(format, arguments);
+    size_t column = grid->cells++ % grid->columns;
+    int width = width_of(text);
+    grid->widths[column] = MAX(grid->widths[column], width);
+    grid->filled[column] |= width > 0 && grid->cells > grid->heading_cells;
+    g_string_append_len(grid->texts, text, (gssize)strlen(text) + 1);
+}
+
 void grid_cell(struct grid *grid, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    g_ptr_array_add(grid->cells, printable_format(format, arguments));
+    add_cell(grid, format, arguments);
     va_end(arguments);
 }
 
@@ -42,7 +64,7 @@ void grid_field(struct grid *grid, const char *name, const char *format, ...) {
     grid_cell(grid, "%s", name);
     va_list arguments;
     va_start(arguments, format);
-    g_ptr_array_add(grid->cells, printable_format(format, arguments));
+    add_cell(grid, format, arguments);
     va_end(arguments);
 }
 
@@ -73,37 +95,32 @@ void grid_members(struct grid *grid, const json_t *object) {
     add_members(grid, object, 0);
 }
 
-static int width_of(const char *text) {
-    int width = 0;
-    for (; *text; text = g_utf8_next_char(text)) {
-        gunichar character = g_utf8_get_char(text);
-        width += g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
-    }
-    return width;
+static void add_blanks(GString *line, int count) {
+    while (count-- > 0)
+        g_string_append_c(line, ' ');
 }
 
-static void print_row(const struct grid *grid, char **cells, const int *widths) {
-    g_autoptr(GString) line = g_string_new(NULL);
-    for (unsigned i = 0; i < grid->columns; i++) {
-        if (widths[i] == 0)
+/* Returns the next row's texts. */
+static const char *print_row(const struct grid *grid, const char *text, GString *line) {
+    g_string_truncate(line, 0);
+    for (unsigned i = 0; i < grid->columns; i++, text += strlen(text) + 1) {
+        if (!grid->filled[i])
             continue;
-        int padding = widths[i] - width_of(cells[i]), before = grid->right[i] ? padding : 0;
-        g_string_append_printf(line, "%*s%s%*s", before, "", cells[i],
-                               padding - before + COLUMN_GAP, "");
+        int padding = grid->widths[i] - width_of(text), before = grid->right[i] ? padding : 0;
+        add_blanks(line, before);
+        g_string_append(line, text);
+        add_blanks(line, padding - before + COLUMN_GAP);
     }
     puts(g_strchomp(line->str));
+    return text;
 }
 
 void grid_print(struct grid *grid) {
-    char **cells = (char **)grid->cells->pdata;
-    int widths[COLUMNS_MAX] = {0};
-    for (unsigned i = grid->heading_cells; i < grid->cells->len; i++)
-        widths[i % grid->columns] = MAX(widths[i % grid->columns], width_of(cells[i]));
-    for (unsigned i = 0; i < grid->heading_cells; i++)
-        widths[i] = widths[i] ? MAX(widths[i], width_of(cells[i])) : 0;
-    if (grid->cells->len > grid->heading_cells)
-        for (unsigned i = 0; i + grid->columns <= grid->cells->len; i += grid->columns)
-            print_row(grid, cells + i, widths);
-    g_ptr_array_unref(grid->cells);
+    g_autoptr(GString) line = g_string_new(NULL);
+    const char *text = grid->texts->str;
+    if (grid->cells > grid->heading_cells)
+        for (size_t row = 0; row < grid->cells / grid->columns; row++)
+            text = print_row(grid, text, line);
+    g_string_free(grid->texts, true);
     g_free(grid);
 }

@@ -64,6 +64,9 @@ static void refuse_flag(struct invocation *invocation, const struct flag_list *l
     else if (meant)
         fail_usage(invocation, "`souk %s` has no option %s, but has --%s", command, argument,
                    meant);
+    else if (invocation->operand_count >= 2 && strcmp(command, "config") == 0)
+        fail_usage(invocation, "put `--` before a value that starts with a dash, as in `-- %s`",
+                   argument);
     else
         fail_usage(invocation, "`souk %s` has no option %s", command, argument);
 }

@@ -38,9 +38,8 @@ static void add_receipt(void *grid, const json_t *receipt, size_t index) {
 }
 
 static int list_receipts(struct invocation *invocation) {
-    pages_print(invocation, "/api/receipts?", SIZE_MAX, "ISSUED|JOB|BUYER|SELLER|>CREDITS",
-                add_receipt);
-    return EXIT_SUCCESS;
+    return pages_print(invocation, "/api/receipts?", "receipts", "ISSUED|JOB|BUYER|SELLER|>CREDITS",
+                       add_receipt);
 }
 
 static int settle(struct invocation *invocation) {
@@ -79,6 +78,9 @@ int command_ledger(struct invocation *invocation) {
         chosen = &actions[i];
     }
     int count = invocation->operand_count;
+    if ((flag_value(invocation, "limit") || flag_value(invocation, "all")) &&
+        !flag_value(invocation, "receipts"))
+        return fail_usage(invocation, "--limit and --all go with --receipts");
     if (!chosen)
         return count ? fail_usage(invocation, "did not expect '%s'", invocation->operands[0])
                      : show_balances(invocation);

@@ -12,6 +12,9 @@ static const struct command *command_named(const char *name) {
             return command;
         suggestion_offer(&suggestion, command->name);
     }
+    for (const struct command *command = commands; command->name; command++)
+        if (g_strv_contains(command->synonyms, name))
+            suggestion.best = command->name;
     if (*name == '-')
         print_note("%s goes after a command's name; `souk --help` lists them", name);
     else if (suggestion.best)

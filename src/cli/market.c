@@ -46,8 +46,6 @@ static void print_calls(const json_t *calls) {
         grid_cell(grid, "%s", needs);
     }
     grid_print(grid);
-    if (json_array_size(calls) == 0)
-        print_note("no call has a free seat");
 }
 
 int command_calls(struct invocation *invocation) {
@@ -62,5 +60,7 @@ int command_calls(struct invocation *invocation) {
     for (size_t i = json_array_size(calls); wanted && i-- > 0;)
         if (g_ascii_strncasecmp(text_at(json_array_get(calls, i), "id"), wanted, strlen(wanted)))
             json_array_remove(calls, i);
+    if (calls && json_array_size(calls) == 0 && !invocation->json)
+        print_note("no call %shas a free seat", wanted ? "with that id " : "");
     return report(invocation, calls, print_calls);
 }

@@ -4,7 +4,9 @@
 #include "cli/phrase.h"
 #include "cli/print.h"
 
-enum { PAGE_ITEMS = 500 };
+#include <unistd.h>
+
+enum { PAGE_ITEMS = 500, ITEMS_ON_A_TERMINAL = 20 };
 
 size_t pages_visit(struct invocation *invocation, const char *path, size_t limit,
                    item_visitor *visit, void *owner) {
@@ -29,13 +31,25 @@ static void print_item(void *owner, const json_t *item, size_t index) {
     print_json_item(item, index);
 }
 
-size_t pages_print(struct invocation *invocation, const char *path, size_t limit,
-                   const char *headings, item_visitor *add_row) {
+int pages_print(struct invocation *invocation, const char *path, const char *items,
+                const char *headings, item_visitor *add_row) {
+    const char *given = flag_value(invocation, "limit");
+    bool brief =
+        !given && !flag_value(invocation, "all") && !invocation->json && isatty(STDOUT_FILENO);
+    guint64 limit = brief ? ITEMS_ON_A_TERMINAL : SIZE_MAX;
+    if (given && !g_ascii_string_to_unsigned(given, 10, 1, SIZE_MAX, &limit, NULL))
+        return fail_usage(invocation, "--limit needs a number above 0, not '%s'", given);
     struct grid *grid = grid_new(headings);
     size_t count =
         pages_visit(invocation, path, limit, invocation->json ? print_item : add_row, grid);
     grid_print(grid);
-    if (invocation->json && !invocation->error)
+    if (invocation->error)
+        return EXIT_FAILURE;
+    if (invocation->json)
         print_json_end(count);
-    return count;
+    else if (count == 0)
+        print_note("there are no %s", items);
+    else if (brief && count == limit)
+        print_note("these are the newest %zu %s; --all lists every one", count, items);
+    return EXIT_SUCCESS;
 }

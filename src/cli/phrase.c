@@ -3,6 +3,8 @@
 #include "job/json_file.h"
 #include "job/units.h"
 
+#include <time.h>
+
 enum { SHORT_ID_DIGITS = 12 };
 
 G_GNUC_PRINTF(1, 2) static struct phrase phrase_of(const char *format, ...) {
@@ -34,11 +36,11 @@ struct phrase size_phrase(const json_t *bytes) {
 
 struct phrase time_phrase(const char *time) {
     g_autoptr(GDateTime) instant = g_date_time_new_from_iso8601(time, NULL);
-    if (!instant)
-        return (struct phrase){""};
-    g_autoptr(GDateTime) local = g_date_time_to_local(instant);
-    g_autofree char *text = g_date_time_format(local, "%F %T");
-    return phrase_of("%s", text);
+    struct phrase phrase = {""};
+    struct tm local;
+    if (instant && localtime_r(&(time_t){g_date_time_to_unix(instant)}, &local))
+        strftime(phrase.text, sizeof phrase.text, "%F %T", &local);
+    return phrase;
 }
 
 struct phrase count_phrase(long long count, const char *noun) {

@@ -22,7 +22,10 @@ char *printable(const char *text) {
 
 char *printable_format(const char *format, va_list arguments) {
     g_autofree char *text = g_strdup_vprintf(format, arguments);
-    return printable(text);
+    const char *rest = text;
+    while (g_ascii_isprint(*rest))
+        rest++;
+    return *rest ? printable(text) : g_steal_pointer(&text);
 }
 
 void print_line(const char *format, ...) {

@@ -113,7 +113,31 @@ int command_doctor(struct invocation *invocation) {
     return healthy ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+/* {NAME: VALUE}, or {NAME: {LABEL'S VALUE: VALUE}}: no metric has two labels. */
+static json_t *metrics_json(const char *text) {
+    g_autoptr(GRegex) sample =
+        g_regex_new("^(\\w+)(?:\\{\\w+=\"(.*)\"\\})? (\\d+)$", G_REGEX_MULTILINE, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    json_t *metrics = json_object();
+    for (g_regex_match(sample, text, 0, &match); g_match_info_matches(match);
+         g_match_info_next(match, NULL)) {
+        g_auto(GStrv) parts = g_match_info_fetch_all(match);
+        json_t *value = json_integer(g_ascii_strtoll(parts[3], NULL, 10));
+        json_auto_t *metric =
+            json_pack("{so}", parts[1], *parts[2] ? json_pack("{so}", parts[2], value) : value);
+        json_object_update_recursive(metrics, metric);
+    }
+    return metrics;
+}
+
 int command_metrics(struct invocation *invocation) {
-    struct sink out = sink_of(stdout);
-    return !client_download(&invocation->client, &out, &invocation->error, "/metrics");
+    g_autofree char *text = NULL;
+    size_t size;
+    struct sink memory = {.file = open_memstream(&text, &size)};
+    bool received = client_download(&invocation->client, &memory, &invocation->error, "/metrics");
+    fclose(memory.file);
+    if (received && invocation->json)
+        return report(invocation, metrics_json(text), print_json);
+    fputs(text, stdout);
+    return EXIT_SUCCESS;
 }

@@ -17,7 +17,7 @@ static void read_from(void *descriptor) {
     dup2(GPOINTER_TO_INT(descriptor), STDIN_FILENO);
 }
 
-static json_t *ask_sibling(char *home, const char *question, int input, GError **error) {
+static json_t *run_sibling(char *home, const char *question, int input, GError **error) {
     g_autofree char *path = sibling_path("souk-peer");
     g_autofree char *output = NULL;
     int status;
@@ -33,18 +33,23 @@ static json_t *ask_sibling(char *home, const char *question, int input, GError *
     return NULL;
 }
 
-json_t *ask_peer_or_sibling(struct client *client, const char *question, const json_t *body,
-                            GError **error) {
-    json_t *answer = client_call(client, body ? "POST" : "GET", body, error, "/api/%s", question);
-    if (answer || !client_found_no_peer(error))
-        return answer;
+json_t *ask_sibling(struct client *client, const char *question, const json_t *body,
+                    GError **error) {
+    json_t *answer = NULL;
     int input = memfd_create("job", MFD_CLOEXEC);
     if (input < 0 || (body && json_dumpfd(body, input, JSON_COMPACT) != 0) ||
         lseek(input, 0, SEEK_SET) != 0)
-        fail_with_errno(error, "cannot hand the job to souk-peer");
+        fail_with_errno(error, "cannot hand the question to souk-peer");
     else
-        answer = ask_sibling(client->home, question, input, error);
+        answer = run_sibling(client->home, question, input, error);
     if (input >= 0)
         close(input);
     return answer;
+}
+
+json_t *ask_peer_or_sibling(struct client *client, const char *question, const json_t *body,
+                            GError **error) {
+    json_t *answer = client_call(client, body ? "POST" : "GET", body, error, "/api/%s", question);
+    return answer || !client_found_no_peer(error) ? answer
+                                                  : ask_sibling(client, question, body, error);
 }

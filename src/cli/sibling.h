@@ -6,7 +6,9 @@
 /* Replaces this process. `arguments[0]` is overwritten. Returns only with an error. */
 void sibling_exec(const char *name, char **arguments, GError **error);
 
-/* Asks the peer for /api/`question`, with POST if there is a `body`. With no peer running, has
- * souk-peer work the answer out. */
+/* Has souk-peer answer a question of api_print_offline, about `body` if there is one. */
+json_t *ask_sibling(struct client *client, const char *question, const json_t *body,
+                    GError **error);
+/* The same, but a running peer is asked for /api/`question`, with POST if there is a `body`. */
 json_t *ask_peer_or_sibling(struct client *client, const char *question, const json_t *body,
                             GError **error);

@@ -2,10 +2,6 @@
 #include "cli/handlers.h"
 #include "cli/pages.h"
 
-#include <unistd.h>
-
-enum { JOBS_ON_A_TERMINAL = 20 };
-
 static void add_counts(struct grid *grid, const json_t *tasks) {
     static const char *const states[] = {"succeeded", "failed", "running", "queued", "stopped"};
     g_autoptr(GString) text = g_string_new(NULL);
@@ -140,20 +136,11 @@ static void add_job(void *grid, const json_t *job, size_t index) {
 }
 
 int command_jobs(struct invocation *invocation) {
-    const char *given = flag_value(invocation, "limit");
-    bool brief =
-        !given && !flag_value(invocation, "all") && !invocation->json && isatty(STDOUT_FILENO);
-    guint64 limit = brief ? JOBS_ON_A_TERMINAL : SIZE_MAX;
-    if (given && !g_ascii_string_to_unsigned(given, 10, 1, SIZE_MAX, &limit, NULL))
-        return fail_usage(invocation, "--limit needs a number above 0, not '%s'", given);
-    size_t count =
-        pages_print(invocation, flag_value(invocation, "kept") ? "/api/jobs?kept=1&" : "/api/jobs?",
-                    limit, "JOB|STATE|>DONE|>FAILED|>PAID|SUBMITTED|NAME", add_job);
-    if (brief && count == limit)
-        print_note("these are the newest %zu; --all lists every job", count);
-    else if (count == 0 && !invocation->json && !invocation->error)
-        print_note("there are no jobs");
-    return EXIT_SUCCESS;
+    bool open = flag_value(invocation, "open"), kept = flag_value(invocation, "kept");
+    g_autofree char *path =
+        g_strconcat("/api/jobs?", open ? "open=1&" : "", kept ? "kept=1&" : "", NULL);
+    return pages_print(invocation, path, open ? "open jobs" : "jobs",
+                       "JOB|STATE|>DONE|>FAILED|>PAID|SUBMITTED|NAME", add_job);
 }
 
 static void print_description(const json_t *description) {

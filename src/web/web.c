@@ -82,26 +82,6 @@ static void on_request(struct evhttp_request *request, void *owner) {
         api_handle(web->api, request, path);
 }
 
-static bool start_listening(struct web *web, uint16_t port, GError **error) {
-    if (web->server == NULL) {
-        web->server = evhttp_new(host_events(web->host));
-        api_limit_requests(web->server);
-        /* A body is read before its secret is checked. */
-        evhttp_set_max_body_size(web->server, STRANGER_BODY_BYTES_MAX);
-        evhttp_set_gencb(web->server, on_request, web);
-    }
-    web->socket = evhttp_bind_socket_with_handle(web->server, "127.0.0.1", port);
-    if (web->socket == NULL)
-        return fail_with_errno(error, "cannot listen on 127.0.0.1:%u", port);
-    union socket_address name = {0};
-    getsockname(evhttp_bound_socket_get_fd(web->socket), &name.any, &(socklen_t){sizeof name});
-    web->port = address_from_socket(&name.any).port;
-    uint8_t secret[WEB_SECRET_BYTES];
-    randombytes_buf(secret, sizeof secret);
-    sodium_bin2hex(web->secret, sizeof web->secret, secret, sizeof secret);
-    return true;
-}
-
 static char *launcher_path(const struct web *web) {
     return g_build_filename(host_home(web->host), HOME_LAUNCHER, NULL);
 }
@@ -114,6 +94,30 @@ static void stop_listening(struct web *web) {
     g_unlink(launcher);
 }
 
+/* A page that is open stays as it is if the port cannot be had. */
+static bool start_listening(struct web *web, uint16_t port, GError **error) {
+    if (web->server == NULL) {
+        web->server = evhttp_new(host_events(web->host));
+        api_limit_requests(web->server);
+        /* A body is read before its secret is checked. */
+        evhttp_set_max_body_size(web->server, STRANGER_BODY_BYTES_MAX);
+        evhttp_set_gencb(web->server, on_request, web);
+    }
+    struct evhttp_bound_socket *bound =
+        evhttp_bind_socket_with_handle(web->server, "127.0.0.1", port);
+    if (bound == NULL)
+        return fail_with_errno(error, "cannot listen on 127.0.0.1:%u (--port names another)", port);
+    stop_listening(web);
+    web->socket = bound;
+    union socket_address name = {0};
+    getsockname(evhttp_bound_socket_get_fd(web->socket), &name.any, &(socklen_t){sizeof name});
+    web->port = address_from_socket(&name.any).port;
+    uint8_t secret[WEB_SECRET_BYTES];
+    randombytes_buf(secret, sizeof secret);
+    sodium_bin2hex(web->secret, sizeof web->secret, secret, sizeof secret);
+    return true;
+}
+
 /* A browser is started on a private file that leads to the page: an address on its command line
  * would show the secret to every user. */
 static void post_ui(struct exchange *exchange) {
@@ -122,9 +126,8 @@ static void post_ui(struct exchange *exchange) {
     int64_t port = 0;
     if (!exchange_number(exchange, "port", UINT16_MAX, &port))
         return;
-    if (port != 0 && port != web->port)
-        stop_listening(web);
-    if (web->socket == NULL && !start_listening(web, (uint16_t)port, &error)) {
+    bool serving = web->socket != NULL && (port == 0 || port == web->port);
+    if (!serving && !start_listening(web, (uint16_t)port, &error)) {
         answer_outcome(exchange, error);
         return;
     }

@@ -12,6 +12,14 @@ test_usage_errors_name_their_cause() {
     done
     assert_exit 2 souk stauts
     assert_match "$err" "did you mean 'status'"
+    assert_exit 2 souk kill last
+    assert_match "$err" "did you mean 'cancel'"
+    assert_exit 2 souk up --slot 2
+    assert_match "$err" 'but there is --slots;'
+    assert_exit 2 souk up --home ''
+    assert_exit 2 souk config set sbatch-option --qos=low
+    assert_match "$err" '`-- --qos=low`'
+    assert_exit 2 souk cancel
     assert_exit 2 souk fetch last
     assert_exit 2 souk wait ""
     assert_exit 2 souk jobs --frobnicate
@@ -59,11 +67,42 @@ test_some_commands_need_no_running_peer() {
     souk config set slots 3
     assert_equal "$(souk config get slots)" 3
     assert_exit 2 souk config set slots many
+    assert_exit 2 souk config set policy cheapest
+    assert_json "$(souk config set --json -- sbatch-option --qos=low)" '. == ["--qos=low"]'
     souk config check >/dev/null
+    echo '{"policy": "cheapest"}' >"$SOUK_HOME/config.json"
+    assert_exit 1 souk config check
+    assert_match "$err" 'policy: .*cheapest'
     echo '{"slots": "many"}' >"$SOUK_HOME/config.json"
     assert_exit 1 souk config check
     assert_match "$err" 'config.json.*slots'
     assert_exit 0 souk down
+}
+
+test_a_switch_of_up_heeds_its_value() {
+    start_peer buyer --sell=no --allow-network=no --verbose yes
+    assert_json "$(souk config get --json)" '(.sell or ."allow-network" | not) and .verbose'
+    assert_exit 2 souk up --no-sell=no
+    assert_exit 1 souk up --sell
+    assert_match "$err" '`souk config set sell yes`'
+}
+
+test_a_folder_with_files_that_a_peer_would_delete_is_no_home() {
+    mkdir -p project/uploads
+    assert_exit 1 souk init --home project
+    assert_match "$err" "'uploads' that souk did not make"
+    assert_equal "$(stat -c %a project) $(ls project)" '755 uploads'
+}
+
+test_open_jobs_are_listed_and_cancelled_together() {
+    start_peer buyer
+    for name in first second third; do
+        souk submit --quiet --name "$name" -- true
+    done
+    souk cancel last
+    assert_json "$(souk jobs --open --json)" 'map(.name) == ["second", "first"]'
+    assert_equal "$(souk cancel --all | grep -c 'is cancelled')" 2
+    assert_equal "$(souk jobs --open --json)" '[]'
 }
 
 test_commands_that_change_things_answer_in_json_too() {
@@ -112,6 +151,8 @@ test_settings_and_pauses_work_live() {
     souk wait "$id"
     assert_exit 0 on seller1 doctor
     assert_match "$(souk metrics)" '# TYPE souk_'
+    assert_json "$(souk metrics --json)" ".souk_credits_spent_total == 1 and
+        .souk_seats_total.granted == 1 and length == $(souk metrics | grep -c '^# TYPE')"
 }
 
 test_submit_says_whether_this_machine_may_sleep() {

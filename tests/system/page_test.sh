@@ -27,6 +27,8 @@ test_only_the_holder_of_the_address_is_served() {
     assert_equal "$(status_of "${url}api/jobs" -H 'Origin: http://127.0.0.1:1')" 403
     assert_equal "$(status_of "${url}api/jobs" -H 'Origin: null')" 403
 
+    assert_exit 1 souk ui --port "$(cut -d : -f 2 "$(home_of buyer).address")"
+    assert_equal "$(status_of "${url}api/jobs")" 200
     souk ui --stop
     assert_equal "$(status_of "${url}api/jobs")" 000
     [[ $(souk ui --json | jq -r .url) != */"${url#"$origin/"}" ]] || fail "the secret was used again"
