@@ -3,6 +3,7 @@
 #include "host/address.h"
 
 #include <glib/gstdio.h>
+#include <netinet/tcp.h>
 #include <sodium.h>
 
 #define PAGE_POLICY                                                                                \
@@ -109,8 +110,11 @@ static bool start_listening(struct web *web, uint16_t port, GError **error) {
         return fail_with_errno(error, "cannot listen on 127.0.0.1:%u (--port names another)", port);
     stop_listening(web);
     web->socket = bound;
+    int fd = evhttp_bound_socket_get_fd(bound);
+    /* Or the end of an answer longer than one write waits 40 ms for an acknowledgement. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     union socket_address name = {0};
-    getsockname(evhttp_bound_socket_get_fd(web->socket), &name.any, &(socklen_t){sizeof name});
+    getsockname(fd, &name.any, &(socklen_t){sizeof name});
     web->port = address_from_socket(&name.any).port;
     uint8_t secret[WEB_SECRET_BYTES];
     randombytes_buf(secret, sizeof secret);

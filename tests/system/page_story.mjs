@@ -61,6 +61,21 @@ async function seeWhyAJobWaitsAndCancelIt() {
   await browser.see("button", "Retry");
 }
 
+async function pageThroughFailuresOfAJobThatIsThenForgotten() {
+  const id = souk("submit", "--reward", "0", "--mac", "1", "--array", "1-104", "--", "sh", "-c", "seq 200; exit $(({} % 2))");
+  await browser.until("end", () => JSON.parse(souk("status", id, "--json")).finished);
+  await browser.visit(`${url}#jobs/${id}?failed=1`);
+  await browser.press(".pager a", "Next");
+  await browser.see(".pager a", "First");
+  assert.deepEqual(await browser.value("[...document.querySelectorAll('td a')].map((a) => a.textContent)"),
+                   ["Task 101", "Task 103"]);
+  await browser.press("td a", "Task 103");
+  await browser.see("pre", "200");
+  assert.ok(await browser.value("document.querySelector('pre').scrollTop > 0"));
+  souk("forget", id);
+  await browser.see(".notice", "no job");
+}
+
 async function sellAndPause() {
   await browser.press("nav a", "Selling");
   await browser.see("td strong", "-7");
@@ -85,7 +100,8 @@ async function emulate() {
 try {
   await browser.visit(url);
   await browser.see(".empty", "No jobs yet");
-  for (const chapter of [publishAndDownload, seeWhyAJobWaitsAndCancelIt, sellAndPause, emulate])
+  for (const chapter of [publishAndDownload, seeWhyAJobWaitsAndCancelIt,
+                         pageThroughFailuresOfAJobThatIsThenForgotten, sellAndPause, emulate])
     await chapter();
   assert.deepEqual(browser.complaints, []);
 } finally {

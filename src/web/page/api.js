@@ -2,12 +2,15 @@
 
 /** @typedef {any} Json As docs/api.md describes. */
 
+/** The page has a banner of its own for this. */
+export class Offline extends Error {}
+
 /** @param {string} path @param {RequestInit} request */
 export async function send(path, request = {}) {
   const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
   const response = await fetch(`api/${path}`, request).catch(() => null);
   offline.hidden = response !== null && response.status !== 403;
-  if (!response || !offline.hidden) throw new Error("the peer does not answer");
+  if (!response || !offline.hidden) throw new Offline("the peer does not answer");
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
 }

@@ -5,6 +5,7 @@ import { button, faint, fill, h, messageOf } from "./dom.js";
 import { counted, size } from "./format.js";
 
 const PART_BYTES = 8 << 20;
+const UPLOADS_AT_ONCE = 4;
 
 /** @typedef {{path: string, file: File}} Picked */
 
@@ -50,16 +51,25 @@ export function dropZone(onchange) {
     onchange();
   }
 
-  /** @param {Picked[]} files */
-  async function upload(files) {
-    const added = new Map();
-    for (const { path, file } of files) {
+  /** Several of these share one queue.
+   * @param {Iterable<Picked>} queue */
+  async function copyFrom(queue) {
+    for (const { path, file } of queue) {
       for (let offset = 0; offset === 0 || offset < file.size; offset += PART_BYTES) {
         status.textContent = `Copying ${path}: ${size(offset)} of ${size(file.size)}`;
         const request = { method: "PUT", body: file.slice(offset, offset + PART_BYTES, "application/octet-stream") };
         const response = await send(`uploads/${draft}/${escapePath(path)}?offset=${offset}`, request);
         folder = (await response.json()).folder;
       }
+    }
+  }
+
+  /** @param {Picked[]} files */
+  async function upload(files) {
+    const queue = files.values(), added = new Map();
+    const copies = Array.from({ length: UPLOADS_AT_ONCE }, () => copyFrom(queue));
+    await Promise.allSettled(copies).then(() => Promise.all(copies));
+    for (const { path, file } of files) {
       const [top] = path.split("/");
       const sum = added.get(top) ?? { files: 0, bytes: 0 };
       added.set(top, { files: sum.files + 1, bytes: sum.bytes + file.size });

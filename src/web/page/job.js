@@ -78,8 +78,8 @@ function taskList(id, query) {
       tasks.length ? table(columns, tasks.slice(0, PAGE_TASKS).map((/** @type {Json} */ task) => taskRow(id, task)))
                    : empty("None."),
       h("div", { className: "row pager" },
-        offset > 0 && link(at(offset - PAGE_TASKS), "Previous"),
-        tasks.length > PAGE_TASKS && link(at(offset + PAGE_TASKS), "Next")),
+        offset > 0 && (failed ? link(at(0), "First") : link(at(offset - PAGE_TASKS), "Previous")),
+        tasks.length > PAGE_TASKS && link(at(tasks[PAGE_TASKS].index), "Next")),
     ]));
 }
 
@@ -90,7 +90,7 @@ export async function jobView(id, query) {
   const given = description.job?.command ?? "";
   const command = Array.isArray(given) ? given.map(bytesText).map(shellQuote).join(" ") : given;
   return [
-    live(() => get(`jobs/${id}`), (job, refresh) => summary(job, command, refresh), 500),
-    description.tasks === 1 ? taskDetails(id, first.task) : taskList(id, query),
+    live(() => get(`jobs/${description.id}`), (job, refresh) => summary(job, command, refresh), 500),
+    description.tasks === 1 ? taskDetails(description.id, first.task) : taskList(description.id, query),
   ];
 }

@@ -69,8 +69,8 @@ const balances = (ledger) => ledger.peers.length === 0 ? empty("No receipts yet.
   h("p", { className: "faint" }, "In credits. A positive balance is owed to this peer."),
 ];
 
-export const sellingView = async () => [
-  live(() => get("self"), slots),
-  policy(await get("config")),
-  section("Ledger", live(() => get("ledger"), balances, 3000)),
-];
+export async function sellingView() {
+  const config = await get("config");
+  return [live(() => get("self"), slots), policy(config),
+          section("Ledger", live(() => get("ledger"), balances, 3000))];
+}

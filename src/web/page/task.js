@@ -8,7 +8,7 @@ import { live } from "./live.js";
 /** @typedef {import("./api.js").Json} Json */
 
 const LOG_BYTES_SHOWN = 64 * 1024;
-const FILES_SHOWN = 500;
+const ENTRIES_SHOWN = 500;
 const STREAMS = /** @type {const} */ ([["stdout", "Standard output"], ["stderr", "Standard error"]]);
 
 /** @param {Json[]} runs @param {number} now */
@@ -37,11 +37,14 @@ const download = (path, name, label = name) => h("a", { href: `api/${path}`, dow
 const pathInUrl = (path) => typeof path === "string" ? escapePath(path)
   : bytesText(path).replace(/[^\w/]/g, (byte) => `%${byte.charCodeAt(0).toString(16).padStart(2, "0")}`);
 
-/** @param {string} base @param {Json[]} files */
-const fileList = (base, files) => section("Files",
-  table(["File", ">Size"], files.slice(0, FILES_SHOWN).map((file) =>
-    [download(`${base}/files/${pathInUrl(file.path)}`, bytesText(file.path)), size(file.bytes)])),
-  files.length > FILES_SHOWN && notice("There are more: `souk fetch` gets them all."));
+/** @param {string} base @param {Json[]} entries Folders and links among them. */
+function fileList(base, entries) {
+  const rows = entries.slice(0, ENTRIES_SHOWN).filter(({ kind }) => kind === "file").map((file) =>
+    [download(`${base}/files/${pathInUrl(file.path)}`, bytesText(file.path)), size(file.bytes)]);
+  const more = entries.length > ENTRIES_SHOWN;
+  return (rows.length > 0 || more) && section("Files", table(["File", ">Size"], rows),
+    more && notice("There are more: `souk fetch` gets them all."));
+}
 
 /** Reads the end of an ended task's stream, or adds to what a running seat has written so far.
  * @param {string} job @param {string} number @param {string} stream */
@@ -76,25 +79,22 @@ export function taskDetails(job, number) {
   const base = `jobs/${job}/tasks/${number}`;
   const followers = STREAMS.map(([stream]) => follower(job, number, stream));
   const load = async () => {
-    const task = await get(base);
+    const task = await get(`${base}?files=${ENTRIES_SHOWN + 1}`);
     const logs = await Promise.all(followers.map((follow) => follow(task)));
     return { task, logs, now: task.state === "running" ? Date.now() : 0 };
   };
-  return live(load, ({ task, logs, now }) => {
-    const files = (task.files ?? []).filter((/** @type {Json} */ file) => file.kind === "file");
-    return [
-      task.failure && notice(`Failed: ${task.failure}`, "bad"),
-      section("Race", task.runs.length ? race(task.runs, now || Date.now())
-                                       : empty("No seller has taken a seat yet.")),
-      files.length > 0 && fileList(base, files),
-      ...logSections(base, task, logs),
-    ];
-  });
+  return live(load, ({ task, logs, now }) => [
+    task.failure && notice(`Failed: ${task.failure}`, "bad"),
+    section("Race", task.runs.length ? race(task.runs, now || Date.now())
+                                     : empty("No seller has taken a seat yet.")),
+    ...logSections(base, task, logs),
+    fileList(base, task.files),
+  ]);
 }
 
 /** @param {string} job @param {string} number */
 export async function taskView(job, number) {
   const status = await get(`jobs/${job}`);
-  return [heading([link(`#jobs/${job}`, jobName(status)), ` / task ${number}`]),
-          taskDetails(job, number)];
+  return [heading([link(`#jobs/${status.id}`, jobName(status)), ` / task ${number}`]),
+          taskDetails(status.id, number)];
 }
