@@ -55,8 +55,10 @@ void job_visit_tasks(const struct job_view *job, uint32_t from, uint32_t limit, 
 void job_visit_failures(const struct job_view *job, uint32_t from, uint32_t limit,
                         task_visitor *visit, void *owner);
 
-/* A task_visitor that appends to a JSON array. */
-void append_task_json(void *array, const struct job_view *job, const struct task_view *task);
+enum { TASKS_PAGE = 1000 }; /* The most in one answer. */
+
+/* These append to a JSON array, the second with each stream that is short. */
+task_visitor append_task_json, append_task_with_output;
 json_t *run_json(struct host *host, const struct run_row *run);
 const char *outcome_name(enum outcome outcome);
 /* How a task failed, in words; NULL if it has not. Free with g_free. */

@@ -93,10 +93,15 @@ static json_t *waiting_json(const struct job_view *job, const json_t *delivery) 
     return sellers_words(job->host);
 }
 
-static json_t *status_json(const struct job_view *job) {
+static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
     json_t *json = summary_json(job), *failures = json_array(), *delivery = delivery_json(job);
     json_object_set_new(json, "delivery", delivery);
     job_visit_failures(job, 0, FAILURES_SHOWN, append_task_json, failures);
+    if (first_tasks > 0) {
+        json_t *tasks = json_array();
+        job_visit_tasks(job, 0, first_tasks, append_task_with_output, tasks);
+        json_object_set_new(json, "first_tasks", tasks);
+    }
     bool kept_here = public_key_equal(&job->keeper, &host_identity(job->host)->key);
     json_object_update_new(
         json,
@@ -123,9 +128,10 @@ static bool needs_survey(struct api *api, const struct job_view *job) {
 static host_done on_changed;
 
 void get_job(struct exchange *exchange) {
-    int64_t wait_ms = 0, after = INT64_MAX;
+    int64_t wait_ms = 0, after = INT64_MAX, first_tasks = 0;
     struct job_view job;
     if (!exchange_number(exchange, "wait_ms", WAIT_MS_MAX, &wait_ms) ||
+        !exchange_number(exchange, "first_tasks", TASKS_PAGE, &first_tasks) ||
         !exchange_number(exchange, "after", INT64_MAX, &after) || !job_view_of(exchange, &job))
         return;
     bool news = job.progress.sequence > (uint64_t)after ||
@@ -135,7 +141,7 @@ void get_job(struct exchange *exchange) {
     else if (!news && needs_survey(exchange->api, &job))
         host_survey(exchange->host, on_changed, exchange);
     else
-        answer_json(exchange, status_json(&job));
+        answer_json(exchange, status_json(&job, first_tasks));
 }
 
 /* Each of the conditions has an index. */

@@ -5,7 +5,7 @@
 #include "files/export.h"
 #include "job/json_file.h"
 
-enum { TASKS_PAGE = 1000, INLINE_STREAM_BYTES_MAX = 4096 };
+enum { INLINE_STREAM_BYTES_MAX = 4096 };
 
 static void add_short_stream(json_t *json, const struct job_view *job, const struct result *result,
                              enum stream stream) {
@@ -20,8 +20,8 @@ static void add_short_stream(json_t *json, const struct job_view *job, const str
     evbuffer_free(content);
 }
 
-static void append_task_with_output(void *array, const struct job_view *job,
-                                    const struct task_view *task) {
+void append_task_with_output(void *array, const struct job_view *job,
+                             const struct task_view *task) {
     append_task_json(array, job, task);
     json_t *json = json_array_get(array, json_array_size(array) - 1);
     for (enum stream stream = 0; task->shown && stream < STREAM_COUNT; stream++)

@@ -181,17 +181,25 @@ static bool nothing_left(const struct relay *relay) {
            relay->settled >= integer_at(tasks, "succeeded") + integer_at(tasks, "failed");
 }
 
+static json_t *task_page(const struct relay *relay, long long offset) {
+    struct watch *watch = relay->watch;
+    json_t *first = json_object_get(watch->status, "first_tasks");
+    if (offset == 0 && first)
+        return json_incref(first);
+    return client_call(watch->client, "GET", NULL, watch->error,
+                       relay->only_failed ? TASK_PAGE "&failed=1" : TASK_PAGE, watch->job,
+                       number_phrase(offset).text, number_phrase(PAGE_TASKS).text);
+}
+
 bool relay_job(struct relay *relay) {
     struct watch *watch = relay->watch;
-    /* A quick job is over by then, and costs no look at its running task. */
+    /* A quick job is over by then, and costs this one request. */
+    watch->first_tasks = relay->only_failed ? 0 : PAGE_TASKS;
     if (!watch_step(watch, WATCH_FOR_END, relay->mode == RELAY_ENDED ? 0 : FOLLOW_MS))
         return false;
     long long total = integer_at(json_object_get(watch->status, "tasks"), "total");
     for (long long next = 0; next < total && !nothing_left(relay);) {
-        json_auto_t *page =
-            client_call(watch->client, "GET", NULL, watch->error,
-                        relay->only_failed ? TASK_PAGE "&failed=1" : TASK_PAGE, watch->job,
-                        number_phrase(next).text, number_phrase(PAGE_TASKS).text);
+        json_auto_t *page = task_page(relay, next);
         const json_t *last = json_array_get(page, PAGE_TASKS - 1);
         next = last ? integer_at(last, "index") + 1 : total;
         for (size_t i = 0; i < json_array_size(page) && !*watch->error; i++) {

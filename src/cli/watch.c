@@ -80,10 +80,11 @@ static void draw_bar(struct watch *watch, int64_t now_us) {
 bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms) {
     long long after = goal == WATCH_FOR_CHANGE ? integer_at(watch->status, "sequence") : INT64_MAX;
     /* By whole id once it is known, since `last` may come to mean another job. */
-    json_t *status =
-        client_call(watch->client, "GET", NULL, watch->error, "/api/jobs/%s?wait_ms=%s&after=%s",
-                    watch->status ? text_at(watch->status, "id") : watch->job,
-                    number_phrase(patience_ms).text, number_phrase(after).text);
+    json_t *status = client_call(
+        watch->client, "GET", NULL, watch->error, "/api/jobs/%s?wait_ms=%s&after=%s&first_tasks=%s",
+        watch->status ? text_at(watch->status, "id") : watch->job, number_phrase(patience_ms).text,
+        number_phrase(after).text, number_phrase(watch->first_tasks).text);
+    watch->first_tasks = 0;
     if (!status)
         return false;
     json_decref(watch->status);

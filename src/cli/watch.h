@@ -7,9 +7,10 @@ struct watch {
     struct client *client;
     GError **error;
     const char *job;
-    json_t *status; /* The latest. */
-    bool quiet;     /* Whether to keep to itself why the job waits. */
-    bool bar;       /* Whether to draw progress on standard error. */
+    json_t *status;  /* The latest. */
+    bool quiet;      /* Whether to keep to itself why the job waits. */
+    bool bar;        /* Whether to draw progress on standard error. */
+    int first_tasks; /* How many come with the next status. */
 
     int64_t began_us, stalled_us;
     long long first_settled;
@@ -19,9 +20,8 @@ struct watch {
 struct watch watch_of(struct invocation *invocation, const char *job);
 void watch_clear(struct watch *watch);
 
-enum {
-    REASON_CHECK_MS = 2000
-}; /* The longest patience that still tells in time why a job waits. */
+/* The longest patience that still tells in time why a job waits. */
+enum { REASON_CHECK_MS = 2000 };
 enum watch_goal { WATCH_FOR_END, WATCH_FOR_CHANGE };
 /* Brings `status` up to date, once `goal` is met or `patience_ms` have passed. */
 bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms);
