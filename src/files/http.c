@@ -19,13 +19,16 @@ void http_open(struct http *http, const struct blobs *blobs, const atomic_bool *
         g_once_init_leave(&initialised, 1);
     }
     CURL *curl = curl_easy_init();
-    *http = (struct http){blobs, stop, curl};
+    *http = (struct http){.blobs = blobs, .stop = stop, .curl = curl};
 #if LIBCURL_VERSION_NUM >= 0x075500
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
 #else
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 #endif
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    const char *authorities = g_getenv("SSL_CERT_FILE");
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "souk/" SOUK_VERSION);
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
@@ -44,14 +47,17 @@ void http_close(struct http *http) {
 
 static bool will_recur(CURLcode code) {
     return code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT ||
-           code == CURLE_TOO_MANY_REDIRECTS || code == CURLE_PEER_FAILED_VERIFICATION ||
-           code == CURLE_FILESIZE_EXCEEDED;
+           code == CURLE_TOO_MANY_REDIRECTS || code == CURLE_SSL_CACERT_BADFILE ||
+           code == CURLE_RANGE_ERROR;
 }
 
 bool http_perform(struct http *http, GError **error) {
     CURLcode code = curl_easy_perform(http->curl);
     long status = 0;
     curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return files_fail(error, FILES_ERROR_INVALID,
+                          "the server's certificate is not trusted, or is for another name");
     if (code != CURLE_OK && code != CURLE_HTTP_RETURNED_ERROR)
         return files_fail(error, will_recur(code) ? FILES_ERROR_INVALID : FILES_ERROR_BROKEN, "%s",
                           curl_easy_strerror(code));
@@ -67,6 +73,8 @@ bool http_persist(struct http *http, bool (*attempt)(void *owner, GError **error
         g_autoptr(GError) failure = NULL;
         if (attempt(owner, &failure))
             return true;
+        if (http->made_headway)
+            try = 0;
         if (failure->code != FILES_ERROR_BROKEN || try == G_N_ELEMENTS(PAUSES_MS)) {
             g_propagate_error(error, g_steal_pointer(&failure));
             break;

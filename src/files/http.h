@@ -9,9 +9,11 @@ struct http {
     const struct blobs *blobs;
     const atomic_bool *stop; /* May be NULL. */
     CURL *curl;
+    bool made_headway; /* Set by an attempt that failed, to start the count of tries afresh. */
 };
 
-/* Only http and https, and no proxy whatever the environment says. `http` must not move. */
+/* Only http and https, and no proxy whatever the environment says. SSL_CERT_FILE names a file of
+ * authorities to trust. `http` must not move. */
 void http_open(struct http *http, const struct blobs *blobs, const atomic_bool *stop);
 void http_close(struct http *http);
 

@@ -51,7 +51,7 @@ static void stop_waiting(struct want *want) {
     if (!arrival || arrival->leader != want)
         return;
     arrival->leader = NULL;
-    /* A peer's blob resumes where it stopped. A URL would start again, so it goes on for others. */
+    /* A peer's blob resumes from the next source. A URL may not be able to, so it goes on. */
     if (arrival->download)
         download_stop(arrival->download);
 }
@@ -96,9 +96,7 @@ static void on_downloaded(void *owner, const GError *error) {
 }
 
 static void on_got(void *owner, const struct blob *content, const GError *error) {
-    struct arrival *arrival = owner;
-    arrival->files->counters.bytes_downloaded += content->size;
-    end_arrival(arrival, &content->id, error);
+    end_arrival(owner, &content->id, error);
 }
 
 static void start_arrival(struct files *files, struct cached *cached) {

@@ -2,13 +2,14 @@
 
 #include "files/disk.h"
 #include "files/guard.h"
-#include "files/hash.h"
 #include "files/http.h"
+#include "files/pump.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-enum { REDIRECTS_MAX = 10 };
+enum { REDIRECTS_MAX = 10, HEADWAY_BYTES_MIN = 64 * 1024 };
+enum { STATUS_PARTIAL = 206, STATUS_BAD_RANGE = 416 };
 
 struct web_get {
     struct files *files;
@@ -20,14 +21,17 @@ struct web_get {
     web_get_done *done;
     void *owner;
     atomic_bool stopped;
-    struct blob content;
+    struct blob content; /* What the file holds so far. */
+    uint64_t bytes_received;
     GError *error;
 
     /* Only while the worker runs. */
     struct http http;
     int file;
     EVP_MD_CTX *hash;
-    bool guarded; /* The last address tried was refused. */
+    uint64_t furthest;    /* The most that the file has held. */
+    char *tag, *last_tag; /* The strong ETag of what it holds, and of the last reply; or NULL. */
+    bool guarded;         /* The last address tried was refused. */
     GError *write_error;
 };
 
@@ -56,7 +60,7 @@ static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_
 static size_t take_bytes(char *data, size_t one, size_t size, void *owner) {
     (void)one;
     struct web_get *get = owner;
-    if (size > get->bytes_max - get->content.size)
+    if (get->content.size + size > get->bytes_max)
         return files_fail(&get->write_error, FILES_ERROR_INVALID, "too large; ask for --storage");
     if (size > blobs_room(&get->files->blobs))
         return files_fail(&get->write_error, FILES_ERROR_NO_ROOM, "the disk is too full");
@@ -64,31 +68,95 @@ static size_t take_bytes(char *data, size_t one, size_t size, void *owner) {
         return files_fail_on_disk(&get->write_error, "cannot write to the file store");
     EVP_DigestUpdate(get->hash, data, size);
     get->content.size += size;
+    get->bytes_received += size;
     return size;
 }
 
-static bool attempt(void *owner, GError **error) {
+static size_t take_header(char *data, size_t one, size_t size, void *owner) {
+    (void)one;
     struct web_get *get = owner;
+    g_autofree char *line = g_strndup(data, size);
+    bool is_tag = g_ascii_strncasecmp(line, "ETag:", strlen("ETag:")) == 0;
+    if (is_tag || g_str_has_prefix(line, "HTTP/"))
+        g_clear_pointer(&get->last_tag, g_free);
+    if (is_tag && *g_strstrip(line + strlen("ETag:")) == '"')
+        get->last_tag = g_strdup(line + strlen("ETag:"));
+    return size;
+}
+
+static long last_status(const struct web_get *get) {
+    long status = 0;
+    curl_easy_getinfo(get->http.curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static bool has_right_hash(struct web_get *get) {
+    g_autoptr(EVP_MD_CTX) so_far = EVP_MD_CTX_new();
+    EVP_MD_CTX_copy_ex(so_far, get->hash);
+    get->content.id = hash_finish(so_far);
+    return !get->check_hash || id_equal(&get->content.id, &get->key.id);
+}
+
+/* Asks for what follows the file's content, and appends it. */
+static bool request_rest(struct web_get *get, GError **error) {
     g_autoptr(GError) failure = NULL;
-    get->content.size = 0;
     get->guarded = false;
-    if (ftruncate(get->file, 0) != 0)
-        return files_fail_on_disk(error, "cannot write to the file store");
-    bool got = http_perform(&get->http, &failure);
-    get->content.id = hash_finish(get->hash);
-    if (got)
-        return !get->check_hash || id_equal(&get->content.id, &get->key.id) ||
-               files_fail(error, FILES_ERROR_INVALID, "wrong SHA-256");
-    long last_status = 0;
-    curl_easy_getinfo(get->http.curl, CURLINFO_RESPONSE_CODE, &last_status);
-    if (get->guarded && last_status / 100 != 2 && last_status < 400)
+    g_clear_pointer(&get->last_tag, g_free);
+    curl_easy_setopt(get->http.curl, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)get->content.size);
+    if (http_perform(&get->http, &failure))
+        return has_right_hash(get) || files_fail(error, FILES_ERROR_INVALID, "wrong SHA-256");
+    if (get->guarded && last_status(get) / 100 != 2 && last_status(get) < 400)
         return files_fail(error, FILES_ERROR_INVALID, "the seller refuses a non-public address");
     g_propagate_error(error, get->write_error ? g_steal_pointer(&get->write_error)
                                               : g_steal_pointer(&failure));
     return false;
 }
 
-static bool fetch_into_file(struct web_get *get) {
+static bool request_whole(struct web_get *get, GError **error) {
+    hash_finish(get->hash);
+    get->content.size = 0;
+    if (ftruncate(get->file, 0) != 0)
+        return files_fail_on_disk(error, "cannot write to the file store");
+    bool got = request_rest(get, error);
+    g_free(get->tag);
+    get->tag = g_steal_pointer(&get->last_tag);
+    return got;
+}
+
+/* Parts are joined only if a hash or a tag can show that they are of one file. */
+static bool can_resume(const struct web_get *get) {
+    return get->content.size > 0 && (get->check_hash || get->tag);
+}
+
+/* After request_rest: whether the server sends no parts, or this part does not fit. */
+static bool must_start_over(const struct web_get *get, const GError *failure) {
+    long status = last_status(get);
+    if (status != STATUS_PARTIAL)
+        return status / 100 == 2 || status == STATUS_BAD_RANGE;
+    return get->check_hash ? failure && failure->code == FILES_ERROR_INVALID
+                           : g_strcmp0(get->tag, get->last_tag) != 0;
+}
+
+static bool attempt(void *owner, GError **error) {
+    struct web_get *get = owner;
+    g_autoptr(GError) failure = NULL;
+    bool resumed = can_resume(get);
+    if (resumed)
+        request_rest(get, &failure);
+    if (!resumed || must_start_over(get, failure)) {
+        g_clear_error(&failure);
+        request_whole(get, &failure);
+    }
+    get->http.made_headway =
+        can_resume(get) && get->content.size >= get->furthest + HEADWAY_BYTES_MIN;
+    get->furthest = MAX(get->furthest, get->content.size);
+    if (!failure)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
+}
+
+static void fetch_into_file(struct web_get *get) {
     http_open(&get->http, &get->files->blobs, &get->stopped);
     CURL *curl = get->http.curl;
     curl_easy_setopt(curl, CURLOPT_URL, get->url);
@@ -98,9 +166,12 @@ static bool fetch_into_file(struct web_get *get) {
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, get);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_bytes);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, get);
-    bool got = http_persist(&get->http, attempt, get, &get->error);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, get);
+    http_persist(&get->http, attempt, get, &get->error);
     http_close(&get->http);
-    return got;
+    g_free(get->tag);
+    g_free(get->last_tag);
 }
 
 /* Other sellers would fare no better, so this is the job's failure unless we stopped it. */
@@ -112,26 +183,29 @@ static void blame_url(struct web_get *get) {
                cause->message, get->url);
 }
 
-/* The file is written in new/, so that cache/ never has a name without its right content. */
+/* With a hash, what an earlier download left is continued, or may turn out to be whole. */
 static void download(void *owner) {
     struct web_get *get = owner;
     struct blobs *blobs = &get->files->blobs;
-    char temporary[BLOB_NAME_SIZE], name[BLOB_NAME_SIZE];
-    g_snprintf(temporary, sizeof temporary, "%" G_GUINT64_FORMAT, (guint64)++blobs->serial);
-    get->hash = hash_new();
-    get->file = openat(blobs->fresh, temporary, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (get->file >= 0 && !fetch_into_file(get))
-        blame_url(get);
-    else if (get->file < 0 ||
-             renameat(blobs->fresh, temporary, blobs->cache, blob_name(&get->key, name)) != 0)
-        files_fail_on_disk(&get->error, "cannot write to the file store");
-    unlinkat(blobs->fresh, temporary, 0);
+    char name[BLOB_NAME_SIZE];
+    blob_name(&get->key, name);
+    g_autoptr(EVP_MD_CTX) hash = get->hash = hash_new();
+    get->file = openat(blobs->cache, name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (pump_resume(blobs, &get->stopped, get->file, get->check_hash ? BLOB_BYTES_MAX : 0, hash,
+                    &get->content.size, &get->error) &&
+        !(get->check_hash && has_right_hash(get)))
+        fetch_into_file(get);
     disk_close(&get->file);
-    EVP_MD_CTX_free(get->hash);
+    if (!get->error)
+        return;
+    if (!get->check_hash || get->error->code != FILES_ERROR_BROKEN)
+        unlinkat(blobs->cache, name, 0);
+    blame_url(get);
 }
 
 static void on_downloaded(void *owner) {
     struct web_get *get = owner;
+    get->files->counters.bytes_downloaded += get->bytes_received;
     get->done(get->owner, &get->content, get->error);
     g_clear_error(&get->error);
     g_strfreev(get->allowed);

@@ -12,5 +12,9 @@ unit_tests += {
   'files/url': [files_rig],
 }
 
-programs += executable('souk-test-web', 'web_server.c', dependencies: [event, glib])
+programs += executable(
+  'souk-test-web',
+  'web_server.c',
+  dependencies: [event, dependency('libevent_openssl', include_type: 'system'), glib, openssl],
+)
 test_env.prepend('PATH', meson.current_build_dir())

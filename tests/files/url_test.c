@@ -66,22 +66,31 @@ static struct {
     char port[16];
 } server;
 
-static int start_server(void **state) {
+static int start_server_as(void **state, char **command) {
     static const char *const allowed[] = {"127.0.0.1", NULL};
     rig_set_up(state);
     struct rig *rig = *state;
     shell("mkdir www; seq 50000 >www/data; : >www/empty");
     int log = -1;
-    assert_true(g_spawn_async_with_pipes(
-        NULL, (char *[]){"souk-test-web", "www", "127.0.0.1", "127.0.0.2", NULL}, NULL,
-        G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, &server.pid, NULL, &log, NULL,
-        NULL));
+    assert_true(g_spawn_async_with_pipes(NULL, command, NULL,
+                                         G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL,
+                                         NULL, &server.pid, NULL, &log, NULL, NULL));
     server.log = fdopen(log, "r");
     assert_non_null(fgets(server.port, sizeof server.port, server.log));
     g_strchomp(server.port);
     rig->nodes[SELLER].settings.url_allowed = allowed;
     rig_restart(rig, SELLER);
     return 0;
+}
+
+static int start_server(void **state) {
+    return start_server_as(state,
+                           (char *[]){"souk-test-web", "www", "127.0.0.1", "127.0.0.2", NULL});
+}
+
+static int start_tls_server(void **state) {
+    return start_server_as(
+        state, (char *[]){"souk-test-web", "--tls", "www", "127.0.0.1", "127.0.0.2", NULL});
 }
 
 static int stop_server(void **state) {
@@ -100,14 +109,19 @@ static int count_requests(void) {
     return lines;
 }
 
-static char *with_port(const char *text) {
+/* PORT stands for the server's, and HASH for the SHA-256 of www/data. */
+static char *filled_in(const char *text) {
+    g_autofree char *data = NULL;
+    assert_true(g_file_get_contents("www/data", &data, NULL, NULL));
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, data, -1);
     GString *replaced = g_string_new(text);
     g_string_replace(replaced, "PORT", server.port, 0);
+    g_string_replace(replaced, "HASH", hash, 0);
     return g_string_free(replaced, false);
 }
 
 static const struct call *submit_url(struct rig *rig, const char *url) {
-    g_autofree char *whole = with_port(url);
+    g_autofree char *whole = filled_in(url);
     g_autofree char *json = g_strdup_printf("{'input': ['%s'], 'array': '1-2'}", whole);
     return rig_submit(rig, json);
 }
@@ -122,10 +136,11 @@ static void test_a_url_is_fetched_once_a_job_or_once_a_hash(void **state) {
     assert_runs(*state, "http://127.0.0.1:PORT/data", "cmp data ../www/data");
     shell("printf new >www/data");
     assert_runs(*state, "http://127.0.0.1:PORT/data", "cmp data ../www/data");
-    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, "new", -1);
-    g_autofree char *url = g_strconcat("http://127.0.0.1:PORT/data#sha256=", hash, NULL);
-    assert_runs(*state, url, "cmp data ../www/data");
-    assert_runs(*state, url, "cmp data ../www/data");
+    for (int job = 0; job < 3; job++) {
+        if (job == 2)
+            rig_restart(*state, SELLER);
+        assert_runs(*state, "http://127.0.0.1:PORT/data#sha256=HASH", "cmp data ../www/data");
+    }
     assert_int_equal(count_requests(), 3);
 }
 
@@ -136,6 +151,55 @@ static void test_an_empty_download_is_a_file(void **state) {
 static void test_redirects_are_followed_and_failures_tried_again(void **state) {
     assert_runs(*state, "http://127.0.0.1:PORT/moved?to=/data?fail=1", "cmp moved ../www/data");
     assert_int_equal(count_requests(), 4);
+}
+
+static void test_a_download_that_keeps_breaking_sends_each_byte_once(void **state) {
+    enum { DATA_BYTES = 588895 }; /* More cuts than a download has tries. */
+    shell("seq 100000 >www/data");
+    assert_runs(*state, "http://127.0.0.1:PORT/data?cut", "cmp data ../www/data");
+    assert_runs(*state, "http://127.0.0.1:PORT/data?cut,untagged#sha256=HASH",
+                "cmp data ../www/data");
+    assert_int_equal(rig_counters(*state, SELLER).bytes_downloaded, 2 * DATA_BYTES);
+}
+
+static void test_parts_of_different_files_are_never_joined(void **state) {
+    static const char *const cases[][2] = {
+        {"cut", "seq 2 50001"},
+        {"cut", "seq 100"},
+        {"cut,whole", "seq 2 50001 | head -c 100000"},
+        {"cut,untagged", "seq 100"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *url = g_strconcat("http://127.0.0.1:PORT/data?", cases[i][0], NULL);
+        g_autofree char *script =
+            g_strconcat("seq 50000 >www/data; ", cases[i][1], " >www/data.next", NULL);
+        shell(script);
+        assert_runs(*state, url, "cmp data ../www/data");
+    }
+}
+
+static void test_what_a_restart_left_of_a_hashed_download_is_continued(void **state) {
+    enum { DATA_BYTES = 288894 };
+    static const struct {
+        const char *query, *damage;
+        uint64_t downloaded;
+    } cases[] = {
+        {"", "truncate -s 1000 $f", DATA_BYTES - 1000},
+        {"whole", "truncate -s 1000 $f", DATA_BYTES},
+        {"", "echo >$f", DATA_BYTES - 1 + DATA_BYTES},
+        {"", "echo >>$f", DATA_BYTES},
+    };
+    assert_runs(*state, "http://127.0.0.1:PORT/data#sha256=HASH", "true");
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *script =
+            g_strconcat("f=$(echo seller/files/cache/*); ", cases[i].damage, NULL);
+        g_autofree char *url =
+            g_strconcat("http://127.0.0.1:PORT/data?", cases[i].query, "#sha256=HASH", NULL);
+        shell(script);
+        rig_restart(*state, SELLER);
+        assert_runs(*state, url, "cmp data ../www/data");
+        assert_int_equal(rig_counters(*state, SELLER).bytes_downloaded, cases[i].downloaded);
+    }
 }
 
 static void test_a_url_that_cannot_be_had_says_why(void **state) {
@@ -169,7 +233,7 @@ static void test_a_url_that_cannot_be_had_says_why(void **state) {
 }
 
 static void test_a_proxy_in_the_environment_is_ignored(void **state) {
-    g_autofree char *proxy = with_port("http://127.0.0.1:PORT");
+    g_autofree char *proxy = filled_in("http://127.0.0.1:PORT");
     g_setenv("http_proxy", proxy, true);
     g_unsetenv("no_proxy");
     g_unsetenv("NO_PROXY");
@@ -182,7 +246,7 @@ static void test_a_proxy_in_the_environment_is_ignored(void **state) {
 static struct outcome_note deliver(struct rig *rig, const char *url, const struct call *call,
                                    const struct result *result) {
     struct outcome_note note = {0};
-    g_autofree char *whole = with_port(url);
+    g_autofree char *whole = filled_in(url);
     files_deliver(rig->nodes[BUYER].files, whole, call, 0, result, rig_note, &note);
     rig_wait(rig, &note.done);
     return note;
@@ -200,6 +264,23 @@ static void test_a_result_is_delivered(void **state) {
                      FILES_ERROR_INVALID);
 }
 
+static void test_https_needs_a_trusted_certificate_for_that_host(void **state) {
+    static const char *const allowed[] = {"127.0.0.0/8", NULL};
+    struct rig *rig = *state;
+    rig->nodes[SELLER].settings.url_allowed = allowed;
+    rig_restart(rig, SELLER);
+    const struct call *call = submit_url(rig, "https://127.0.0.1:PORT/data");
+    assert_contains(rig_fetch(rig, SELLER, BUYER, call, 0).message, "certificate is not trusted");
+
+    g_setenv("SSL_CERT_FILE", "www/certificate.pem", true);
+    struct result result = rig_run(rig, SELLER, call, 0, "cmp data ../www/data; echo same");
+    assert_false(deliver(rig, "https://127.0.0.1:PORT/in", call, &result).failed);
+    shell("grep -q same www/in/1/stdout");
+    call = submit_url(rig, "https://127.0.0.2:PORT/data");
+    assert_contains(rig_fetch(rig, SELLER, BUYER, call, 0).message, "for another name");
+    g_unsetenv("SSL_CERT_FILE");
+}
+
 #define SERVER_TEST(test) cmocka_unit_test_setup_teardown(test, start_server, stop_server)
 
 int main(void) {
@@ -209,9 +290,14 @@ int main(void) {
         SERVER_TEST(test_a_url_is_fetched_once_a_job_or_once_a_hash),
         SERVER_TEST(test_an_empty_download_is_a_file),
         SERVER_TEST(test_redirects_are_followed_and_failures_tried_again),
+        SERVER_TEST(test_a_download_that_keeps_breaking_sends_each_byte_once),
+        SERVER_TEST(test_parts_of_different_files_are_never_joined),
+        SERVER_TEST(test_what_a_restart_left_of_a_hashed_download_is_continued),
         SERVER_TEST(test_a_url_that_cannot_be_had_says_why),
         SERVER_TEST(test_a_proxy_in_the_environment_is_ignored),
         SERVER_TEST(test_a_result_is_delivered),
+        cmocka_unit_test_setup_teardown(test_https_needs_a_trusted_certificate_for_that_host,
+                                        start_tls_server, stop_server),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
