@@ -13,7 +13,7 @@
 enum { BATCH_TASKS = 512, NOTES_SHOWN = 5 };
 
 struct fetched_task {
-    uint64_t number;
+    uint32_t index;
     GBytes *row;
     bool replaced; /* By a retry, so what an earlier fetch wrote of this run has to go. */
 };
@@ -22,6 +22,8 @@ struct fetch {
     struct exchange *exchange;
     struct files *files;
     struct job_view job;
+    const struct recipe *recipe;
+    bool outputs_only;
     char *path;
     int folder;
     uint32_t next; /* The first task of the next batch. */
@@ -41,6 +43,7 @@ static void fetched_task_clear(void *task) {
 static void fetch_free(void *state) {
     struct fetch *fetch = state;
     task_csv_free(fetch->csv);
+    recipe_unref(fetch->recipe);
     if (fetch->folder >= 0)
         close(fetch->folder);
     g_array_unref(fetch->batch);
@@ -60,6 +63,23 @@ static void claim_path(void *owner, const struct output *output) {
                   id_to_text(&fetch->job.id, (char[ID_TEXT_SIZE]){0}));
 }
 
+static bool write_named_streams(struct fetch *fetch, uint32_t index, const struct row *row) {
+    struct task task;
+    if (!recipe_names_streams(fetch->recipe))
+        return true;
+    if (!recipe_expand(fetch->recipe, index, &task, &fetch->error))
+        return false;
+    /* A number is the name of a task's own folder, which holds the stream in any case. */
+    for (char **name = task.stream_names; name < task.stream_names + STREAM_COUNT; name++)
+        if (fetch->csv && *name && !(*name)[strspn(*name, G_CSET_DIGITS)])
+            g_clear_pointer(name, g_free);
+    bool written = export_named_streams(fetch->files, &fetch->job.buyer, &row->run.result,
+                                        row->run.ended_wall_us, fetch->folder, task.stream_names,
+                                        &fetch->counts, &fetch->error);
+    task_clear(&task);
+    return written;
+}
+
 static void write_task(struct fetch *fetch, const struct fetched_task *task) {
     struct bytes encoded;
     encoded.data = g_bytes_get_data(task->row, &encoded.size);
@@ -69,7 +89,9 @@ static void write_task(struct fetch *fetch, const struct fetched_task *task) {
     const struct public_key *buyer = &fetch->job.buyer;
     const struct result *result = &row.run.result;
     char name[24];
-    g_snprintf(name, sizeof name, "%" PRIu64, task->number);
+    g_snprintf(name, sizeof name, "%" PRIu64, recipe_task_number(fetch->recipe, task->index));
+    if (!task->replaced && !write_named_streams(fetch, task->index, &row))
+        return;
     if (task->replaced)
         export_withdraw(fetch->files, buyer, result, row.run.ended_wall_us, fetch->folder, name);
     else if (fetch->csv)
@@ -90,8 +112,8 @@ static void write_batch(void *owner) {
         task_csv_write(fetch->csv, fetch->next >= fetch->job.terms.task_count, &fetch->error);
 }
 
-static void add_run(struct fetch *fetch, uint64_t number, struct bytes row, bool replaced) {
-    struct fetched_task fetched = {number, g_bytes_new(row.data, row.size), replaced};
+static void add_run(struct fetch *fetch, uint32_t index, struct bytes row, bool replaced) {
+    struct fetched_task fetched = {index, g_bytes_new(row.data, row.size), replaced};
     g_array_append_val(fetch->batch, fetched);
 }
 
@@ -103,7 +125,7 @@ static void add_replaced_runs(struct fetch *fetch, const struct task_view *task)
                      VALUES(value_integer(fetch->job.number), value_integer(task->index),
                             value_integer(task->first_run), value_integer(task->shown->run)));
     while (sqlite3_step(runs) == SQLITE_ROW)
-        add_run(fetch, task->number, store_column_bytes(runs, 0), true);
+        add_run(fetch, task->index, store_column_bytes(runs, 0), true);
 }
 
 static void add_task(void *owner, const struct job_view *job, const struct task_view *task) {
@@ -116,7 +138,7 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
         return;
     if (fetch->csv && task->first_run > 0)
         add_replaced_runs(fetch, task);
-    add_run(fetch, task->number, task->shown_row, false);
+    add_run(fetch, task->index, task->shown_row, false);
 }
 
 static void on_marked(void *owner, const GError *error) {
@@ -158,6 +180,8 @@ static void on_recipe(void *owner, const struct recipe *recipe, const GError *er
     if (error)
         fetch->error = g_error_copy(error);
     else
+        fetch->recipe = recipe_ref(recipe);
+    if (!error && !fetch->outputs_only)
         fetch->csv = task_csv_new(fetch->path, recipe, &fetch->error);
     next_batch(fetch);
 }
@@ -178,6 +202,7 @@ void post_fetch(struct exchange *exchange) {
         .exchange = exchange,
         .files = host_files(exchange->host),
         .path = bytes_from_json(json_object_get(exchange->body, "folder")),
+        .outputs_only = json_is_true(json_object_get(exchange->body, "outputs_only")),
         .folder = -1,
         .noted = json_array(),
         .batch = g_array_new(false, false, sizeof(struct fetched_task)),
@@ -186,7 +211,7 @@ void post_fetch(struct exchange *exchange) {
     g_array_set_clear_func(fetch->batch, fetched_task_clear);
     if (!job_view_of(exchange, &fetch->job))
         return;
-    if (!open_folder(fetch) || json_is_true(json_object_get(exchange->body, "outputs_only"))) {
+    if (!open_folder(fetch)) {
         next_batch(fetch);
         return;
     }

@@ -26,6 +26,8 @@ const struct flag job_flags[] = {
     VALUES("input", "PATH|URL", "a file or folder to put in the working folder"),
     VALUES("output", "PATH|GLOB", "what to bring back"),
     VALUE("stdin", "FILE|-", "standard input; empty by default"),
+    VALUE("stdout", "FILE", "a file that `run` and `fetch` also write standard output to"),
+    VALUE("stderr", "FILE", "the same for standard error"),
     VALUES("env", "NAME=VALUE", "a variable to pass on; NAME alone takes its value from here"),
     VALUE("array", "1-100[:STEP]", "a task for each number, which replaces {}"),
     VALUE("each", "FILE", "a task for each line, or each row of a .csv or .tsv: {column}"),

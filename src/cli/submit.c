@@ -35,7 +35,8 @@ static json_t *submit(struct invocation *invocation, const char *path, bool *has
     struct description description;
     json_t *answer = NULL;
     if (description_read(invocation, &description)) {
-        *has_outputs = json_object_get(description.job, "output") != NULL;
+        *has_outputs = flag_value(invocation, "output") || flag_value(invocation, "stdout") ||
+                       flag_value(invocation, "stderr");
         bool dry = flag_value(invocation, "dry-run") != NULL;
         if (!dry)
             client_catch_signals(&invocation->client);

@@ -126,6 +126,30 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
     return placed;
 }
 
+bool export_named_streams(struct files *files, const struct public_key *buyer,
+                          const struct result *result, int64_t ended_wall_us, int folder,
+                          char *const names[static STREAM_COUNT], struct export_counts *counts,
+                          GError **error) {
+    struct manifest manifest;
+    if (!manifest_read(result, &manifest, error))
+        return false;
+    struct entry entries[STREAM_COUNT];
+    const struct blob *blobs[STREAM_COUNT];
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        entries[stream] = manifest_stream_entry(&manifest, stream, &blobs[stream]);
+    struct placer placer = start_placing(files, buyer, folder);
+    placer.date_wall_us = ended_wall_us;
+    bool placed = true;
+    if (names[STREAM_OUT] && g_strcmp0(names[STREAM_OUT], names[STREAM_ERR]) == 0)
+        placed = placer_put_joined(&placer, names[STREAM_OUT], entries, blobs, error);
+    else
+        for (int stream = 0; placed && stream < STREAM_COUNT; stream++)
+            placed = !names[stream] ||
+                     placer_put(&placer, names[stream], &entries[stream], blobs[stream], error);
+    stop_placing(&placer, counts);
+    return placed;
+}
+
 void export_withdraw(struct files *files, const struct public_key *buyer,
                      const struct result *result, int64_t ended_wall_us, int folder,
                      const char *name) {

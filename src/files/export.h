@@ -46,6 +46,12 @@ bool export_outputs(struct files *files, const struct public_key *buyer,
 bool export_task(struct files *files, const struct public_key *buyer, const struct result *result,
                  int64_t ended_wall_us, int folder, const char *name, struct export_counts *counts,
                  GError **error);
+/* Writes each stream whose name is not NULL to that file, dated in the same way. In a file of both,
+ * stderr follows stdout. */
+bool export_named_streams(struct files *files, const struct public_key *buyer,
+                          const struct result *result, int64_t ended_wall_us, int folder,
+                          char *const names[static STREAM_COUNT], struct export_counts *counts,
+                          GError **error);
 
 /* Undoes export_task for the outputs of a run that another has replaced. What the user has added or
  * changed since stays. */

@@ -136,7 +136,7 @@ bool package_read_body(struct package *package, GBytes *body, GError **error) {
 void package_clear(struct package *package) {
     g_bytes_unref(package->head);
     g_bytes_unref(package->body);
-    recipe_free(package->recipe);
+    recipe_unref(package->recipe);
     tree_clear(&package->tree);
     g_free(package->sources);
     g_free(package->blob_ids);

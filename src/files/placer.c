@@ -11,6 +11,18 @@
 
 enum { COPY_STEP_BYTES = 64 << 20, FOLDER_MODE = 0755, TEMPORARY_NAME_SIZE = 48 };
 
+/* What is being placed. */
+struct item {
+    const char *path;
+    const struct entry *entry;
+    const struct blob *blob;
+    const struct item *next; /* Whose content follows in the same file, or NULL. */
+};
+
+static uint64_t size_of(const struct item *item) {
+    return item->entry->size + (item->next ? item->next->entry->size : 0);
+}
+
 struct placer placer_of(struct blobs *blobs, const struct public_key *buyer, int root) {
     return (struct placer){
         .blobs = blobs,
@@ -89,12 +101,13 @@ static const char *enter_parent(struct placer *placer, const char *path) {
     return !enter(placer, parent, FOLDER_MODE) ? NULL : slash ? slash + 1 : path;
 }
 
-static bool is_unchanged(const struct placer *placer, const char *name, const struct entry *entry) {
+static bool is_unchanged(const struct placer *placer, const char *name, const struct item *item) {
+    const struct entry *entry = item->entry;
     struct stat status;
     if (!placer->atomic || placer->date_wall_us == 0 || placer->parent_is_new ||
         fstatat(placer->parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
-    uint64_t size = entry->kind == ENTRY_LINK ? strlen(entry->data) : entry->size;
+    uint64_t size = entry->kind == ENTRY_LINK ? strlen(entry->data) : size_of(item);
     /* Some file systems keep whole seconds only. */
     return (entry->kind == ENTRY_LINK ? S_ISLNK(status.st_mode) : S_ISREG(status.st_mode)) &&
            (uint64_t)status.st_size == size &&
@@ -112,42 +125,51 @@ static bool open_source(struct placer *placer, const struct blob *blob, GError *
     return placer->source >= 0;
 }
 
-static bool is_lent(struct placer *placer, const char *path, const struct entry *entry,
-                    const struct blob *blob) {
-    return placer->lend && blob && entry->size >= LEND_BYTES_MIN && entry->size == blob->size &&
-           open_source(placer, blob, NULL) &&
-           placer->lend(placer->lender, path, placer->source, entry->mode);
+static bool is_whole_blob(const struct item *item) {
+    return item->blob && !item->next && item->entry->size == item->blob->size;
 }
 
-static bool copy_in_bulk(struct placer *placer, const char *path, uint64_t size, int file,
-                         GError **error) {
+static bool is_lent(struct placer *placer, const struct item *item) {
+    return placer->lend && is_whole_blob(item) && size_of(item) >= LEND_BYTES_MIN &&
+           open_source(placer, item->blob, NULL) &&
+           placer->lend(placer->lender, item->path, placer->source, item->entry->mode);
+}
+
+static bool copy_in_bulk(struct placer *placer, const struct item *item, int file, GError **error) {
+    if (!open_source(placer, item->blob, error))
+        return false;
     struct pump pump = {
         .blobs = placer->blobs,
         .stop = placer->stop,
         .from = {placer->source, &placer->blobs->gauge},
         .to = {file, placer->gauge},
     };
-    return pump_run(pump, size) ||
-           (blobs_carry_on(placer->blobs, placer->stop, error) && fail_to_write(path, error));
+    return pump_run(pump, size_of(item)) ||
+           (blobs_carry_on(placer->blobs, placer->stop, error) && fail_to_write(item->path, error));
 }
 
-static bool copy_content(struct placer *placer, const char *path, const struct entry *entry,
-                         const struct blob *blob, int file, GError **error) {
-    if (!blob)
+static bool append(struct placer *placer, const struct item *item, int file, GError **error) {
+    const struct entry *entry = item->entry;
+    if (!item->blob)
         return disk_write(file, (struct bytes){(const uint8_t *)entry->data, entry->size}) ||
-               fail_to_write(path, error);
-    if (!open_source(placer, blob, error))
+               fail_to_write(item->path, error);
+    if (!open_source(placer, item->blob, error))
         return false;
-    if (entry->offset == 0 && gauge_for(placer->gauge, entry->size))
-        return copy_in_bulk(placer, path, entry->size, file, error);
     for (uint64_t done = 0; done < entry->size; done += COPY_STEP_BYTES) {
         if (!blobs_carry_on(placer->blobs, placer->stop, error))
             return false;
         uint64_t step = MIN(entry->size - done, COPY_STEP_BYTES);
         if (!disk_copy(placer->source, entry->offset + done, step, file))
-            return fail_to_write(path, error);
+            return fail_to_write(item->path, error);
     }
     return true;
+}
+
+static bool copy_content(struct placer *placer, const struct item *item, int file, GError **error) {
+    if (is_whole_blob(item) && gauge_for(placer->gauge, size_of(item)))
+        return copy_in_bulk(placer, item, file, error);
+    return append(placer, item, file, error) &&
+           (!item->next || append(placer, item->next, file, error));
 }
 
 static int create_file(int folder, const char *name) {
@@ -158,25 +180,25 @@ static int create_file(int folder, const char *name) {
     return file;
 }
 
-static bool write_file(struct placer *placer, const char *path, const char *name,
-                       const struct entry *entry, const struct blob *blob, GError **error) {
+static bool write_file(struct placer *placer, const struct item *item, const char *name,
+                       GError **error) {
     int file = create_file(placer->parent, name);
     if (file < 0)
-        return fail_to_write(path, error);
-    bool written =
-        copy_content(placer, path, entry, blob, file, error) &&
-        (set_owner_and_mode(placer, file, entry->mode | S_IRUSR) || fail_to_write(path, error));
+        return fail_to_write(item->path, error);
+    bool written = copy_content(placer, item, file, error) &&
+                   (set_owner_and_mode(placer, file, item->entry->mode | S_IRUSR) ||
+                    fail_to_write(item->path, error));
     /* A network file system reports a full disk only now. */
-    return close(file) == 0 ? written : written && fail_to_write(path, error);
+    return close(file) == 0 ? written : written && fail_to_write(item->path, error);
 }
 
-static bool write_link(struct placer *placer, const char *path, const char *name,
-                       const struct entry *entry, GError **error) {
+static bool write_link(struct placer *placer, const struct item *item, const char *name,
+                       GError **error) {
     unlinkat(placer->parent, name, 0);
-    return (symlinkat(entry->data, placer->parent, name) == 0 &&
+    return (symlinkat(item->entry->data, placer->parent, name) == 0 &&
             (!changes_owner(placer) || fchownat(placer->parent, name, placer->user, placer->group,
                                                 AT_SYMLINK_NOFOLLOW) == 0)) ||
-           fail_to_write(path, error);
+           fail_to_write(item->path, error);
 }
 
 static bool set_date(const struct placer *placer, const char *name) {
@@ -187,28 +209,28 @@ static bool set_date(const struct placer *placer, const char *name) {
                0;
 }
 
-static bool write_entry(struct placer *placer, const char *path, const char *name,
-                        const struct entry *entry, const struct blob *blob, GError **error) {
+static bool write_item(struct placer *placer, const struct item *item, const char *name,
+                       GError **error) {
     char temporary[TEMPORARY_NAME_SIZE];
     const char *first_name = name;
-    if (placer->atomic && (entry->size > 0 || !placer->parent_is_new)) {
+    if (placer->atomic && (size_of(item) > 0 || !placer->parent_is_new)) {
         g_snprintf(temporary, sizeof temporary, ".souk-%d.part", (int)gettid());
         first_name = temporary;
     }
-    bool written = entry->kind == ENTRY_LINK
-                       ? write_link(placer, path, first_name, entry, error)
-                       : write_file(placer, path, first_name, entry, blob, error);
+    bool written = item->entry->kind == ENTRY_LINK ? write_link(placer, item, first_name, error)
+                                                   : write_file(placer, item, first_name, error);
     if (written &&
         (!set_date(placer, first_name) ||
          (first_name != name && renameat(placer->parent, first_name, placer->parent, name) != 0)))
-        written = fail_to_write(path, error);
+        written = fail_to_write(item->path, error);
     if (!written)
         unlinkat(placer->parent, first_name, 0);
     return written;
 }
 
-static bool put(struct placer *placer, const char *path, const struct entry *entry,
-                const struct blob *blob, GError **error) {
+static bool put(struct placer *placer, const struct item *item, GError **error) {
+    const char *path = item->path;
+    const struct entry *entry = item->entry;
     if (!blobs_carry_on(placer->blobs, placer->stop, error))
         return false;
     if (!path_is_plain(path) || (*path == '\0' && entry->kind != ENTRY_FOLDER))
@@ -218,23 +240,30 @@ static bool put(struct placer *placer, const char *path, const struct entry *ent
     const char *name = enter_parent(placer, path);
     if (!name)
         return fail_to_write(path, error);
-    if (is_unchanged(placer, name, entry)) {
+    if (is_unchanged(placer, name, item)) {
         placer->counts.unchanged++;
         return true;
     }
-    if (!is_lent(placer, path, entry, blob) && !write_entry(placer, path, name, entry, blob, error))
+    if (!is_lent(placer, item) && !write_item(placer, item, name, error))
         return false;
     placer->counts.files++;
-    placer->counts.bytes += entry->size;
+    placer->counts.bytes += size_of(item);
     return true;
 }
 
 bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
                 const struct blob *blob, GError **error) {
-    bool placed = put(placer, path, entry, blob, error);
+    bool placed = put(placer, &(struct item){path, entry, blob, NULL}, error);
     if (placed && placer->untouched)
         untouched_note(placer->untouched, placer->root, path);
     return placed;
+}
+
+bool placer_put_joined(struct placer *placer, const char *path,
+                       const struct entry entries[static 2],
+                       const struct blob *const blobs[static 2], GError **error) {
+    struct item second = {path, &entries[1], blobs[1], NULL};
+    return put(placer, &(struct item){path, &entries[0], blobs[0], &second}, error);
 }
 
 bool placer_take_away(struct placer *placer, const char *path, const struct entry *entry) {
@@ -243,7 +272,8 @@ bool placer_take_away(struct placer *placer, const char *path, const struct entr
     set_parent(placer, NULL, open_below(placer->root, parent), false);
     if (entry->kind == ENTRY_FOLDER)
         return unlinkat(placer->parent, name, AT_REMOVEDIR) == 0;
-    return is_unchanged(placer, name, entry) && unlinkat(placer->parent, name, 0) == 0;
+    return is_unchanged(placer, name, &(struct item){.entry = entry}) &&
+           unlinkat(placer->parent, name, 0) == 0;
 }
 
 bool placer_put_tree(struct placer *placer, const char *folder, const struct tree *tree,

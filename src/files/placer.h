@@ -20,8 +20,8 @@ struct placer {
     struct untouched *untouched; /* Told of all that is placed. May be NULL. */
     file_lender *lend;           /* May be NULL. */
     void *lender;
-    /* Of the folder's disk; or NULL to copy through the page cache, as suits files that are about to
-     * be read and deleted. */
+    /* Of the folder's disk; or NULL to copy through the page cache, as suits files that are about
+     * to be read and deleted. */
     struct gauge *gauge;
     struct export_counts counts;
 
@@ -40,6 +40,10 @@ void placer_clear(struct placer *placer);
  * there. `blob` holds its content, or is NULL. Folders are always left open to their owner. */
 bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
                 const struct blob *blob, GError **error);
+/* The same for one file with the contents of two. */
+bool placer_put_joined(struct placer *placer, const char *path,
+                       const struct entry entries[static 2],
+                       const struct blob *const blobs[static 2], GError **error);
 /* Removes what an atomic, dated placer_put of `entry` wrote, unless it has changed since. A folder
  * goes only if it is empty. Returns whether it went. */
 bool placer_take_away(struct placer *placer, const char *path, const struct entry *entry);

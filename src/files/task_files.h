@@ -2,10 +2,10 @@
 #pragma once
 
 #include "files/files.h"
+#include "job/recipe.h"
 
 #include <sys/types.h>
 
-struct recipe;
 struct task_files;
 
 /* `error` is NULL, or borrowed: FILES_ERROR_INVALID stands for OUTCOME_BAD_INPUT, and any other
@@ -87,7 +87,6 @@ struct task_files *task_files_recall(struct files *files, const struct call *cal
 
 /* What the runner does for this module. */
 
-enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
 enum verdict { VERDICT_ACCEPTED, VERDICT_REFUSED, VERDICT_UNAVAILABLE };
 struct judging;
 

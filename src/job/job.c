@@ -233,8 +233,9 @@ static bool check_places(const struct task *task, const char *folder, GError **e
 static bool check_tasks(struct draft *draft, GError **error) {
     const struct recipe *recipe = draft->recipe;
     const char *folder = draft->job->folder ? draft->job->folder : "/";
-    bool each_matters = recipe->column_count > 0 && (recipe_inputs_vary(recipe) ||
-                                                     template_list_varies(recipe, recipe->outputs));
+    bool each_matters =
+        recipe->column_count > 0 && (recipe_inputs_vary(recipe) || recipe_names_streams(recipe) ||
+                                     template_list_varies(recipe, recipe->outputs));
     for (uint32_t i = 0; i < (each_matters ? recipe->task_count : 1); i++) {
         struct task task;
         bool good = recipe_expand(recipe, i, &task, error) && check_places(&task, folder, error);
@@ -242,7 +243,18 @@ static bool check_tasks(struct draft *draft, GError **error) {
         if (!good)
             return false;
     }
-    char **lists[] = {recipe->command, recipe->env, recipe->inputs, recipe->outputs};
+    return true;
+}
+
+static bool check_texts(struct draft *draft, GError **error) {
+    const struct recipe *recipe = draft->recipe;
+    char **lists[] = {recipe->command,
+                      recipe->env,
+                      recipe->inputs,
+                      recipe->outputs,
+                      (char *[]){recipe->stdin_source, NULL},
+                      (char *[]){recipe->stream_names[STREAM_OUT], NULL},
+                      (char *[]){recipe->stream_names[STREAM_ERR], NULL}};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
         if (g_strv_length(lists[i]) > RECIPE_LIST_ITEMS_MAX)
             return input_fail(error, "a job has at most %d arguments or files; send a folder",
@@ -262,6 +274,8 @@ static void take_plain_answers(struct draft *draft) {
         .outputs = answers_list(draft->answers, "output"),
         .shares = answers_list(draft->answers, "require"),
         .stdin_source = bytes_from_json(answer(draft, "stdin")),
+        .stream_names = {bytes_from_json(answer(draft, "stdout")),
+                         bytes_from_json(answer(draft, "stderr"))},
         .flat = json_is_true(answer(draft, "flat")),
         .task_count = 1,
         .first = 1,
@@ -301,7 +315,7 @@ static const struct {
     {"command", take_command},      {"universe", take_universe}, {"command", take_program},
     {"validate", take_validator},   {"award", take_award},       {"mac", take_mac},
     {"deadline", take_deadline},    {"email", take_email},       {"ban_seller", take_sellers},
-    {"require", take_requirements}, {NULL, check_tasks},
+    {"require", take_requirements}, {NULL, check_tasks},         {NULL, check_texts},
 };
 
 struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
@@ -310,7 +324,7 @@ struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *jso
     if (!answers)
         return NULL;
     struct job *job = g_new0(struct job, 1);
-    job->recipe = g_new(struct recipe, 1);
+    job->recipe = recipe_new();
     struct draft draft = {vocabulary, answers, now_wall_us, job, job->recipe, &job->terms};
     take_plain_answers(&draft);
     for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
@@ -328,7 +342,7 @@ struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *jso
 void job_free(struct job *job) {
     if (!job)
         return;
-    recipe_free(job->recipe);
+    recipe_unref(job->recipe);
     g_free(job->folder);
     g_free(job->keeper);
     g_free(job->deliver);

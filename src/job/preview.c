@@ -79,9 +79,11 @@ static json_t *task_to_json(const struct recipe *recipe, uint32_t index) {
     for (size_t i = 0; i < task.input_count; i++)
         json_array_append_new(inputs, bytes_to_json(task.inputs[i].source));
     json_t *json =
-        json_pack("{sI so so so so so*}", "task", (json_int_t)task.number, "command",
+        json_pack("{sI so so so so so* so* so*}", "task", (json_int_t)task.number, "command",
                   strv_to_json(task.argv), "env", strv_to_json(task.env), "input", inputs, "output",
-                  strv_to_json(task.outputs), "stdin", bytes_or_null(task.standard_input.source));
+                  strv_to_json(task.outputs), "stdin", bytes_or_null(task.standard_input.source),
+                  "stdout", bytes_or_null(task.stream_names[STREAM_OUT]), "stderr",
+                  bytes_or_null(task.stream_names[STREAM_ERR]));
     task_clear(&task);
     return json;
 }

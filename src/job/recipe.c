@@ -12,26 +12,40 @@ static char ***list_at(struct recipe *recipe, size_t index) {
     return lists[index];
 }
 
-void recipe_free(struct recipe *recipe) {
-    if (!recipe)
-        return;
+static void clear(void *owner) {
+    struct recipe *recipe = owner;
     for (size_t i = 0; i < LIST_COUNT; i++)
         g_strfreev(*list_at(recipe, i));
     g_clear_pointer(&recipe->cell_texts, g_string_chunk_free);
     g_free(recipe->cells);
     g_free(recipe->stdin_source);
     g_free(recipe->image);
-    g_free(recipe);
+    g_free(recipe->stream_names[STREAM_OUT]);
+    g_free(recipe->stream_names[STREAM_ERR]);
 }
 
-/* The encoding is these numbers, then every text with a NUL after it: the lists, stdin, the image
- * and the cells. */
-enum { FORMAT = 1, HEAD_BYTES_MAX = 128 };
+struct recipe *recipe_new(void) {
+    return g_atomic_rc_box_new0(struct recipe);
+}
 
-static void wire_head(struct wire *wire, struct recipe *recipe, uint32_t lengths[LIST_COUNT]) {
-    uint8_t format = FORMAT;
+const struct recipe *recipe_ref(const struct recipe *recipe) {
+    return g_atomic_rc_box_acquire((struct recipe *)recipe);
+}
+
+void recipe_unref(const struct recipe *recipe) {
+    if (recipe)
+        g_atomic_rc_box_release_full((struct recipe *)recipe, clear);
+}
+
+/* The encoding is these numbers, then every text with a NUL after it: the lists, stdin, the image,
+ * the cells and, in the later format, the names of the streams. */
+enum { FORMAT_PLAIN = 1, FORMAT_NAMED_STREAMS, HEAD_BYTES_MAX = 128 };
+
+/* Returns the format. */
+static uint8_t wire_head(struct wire *wire, struct recipe *recipe, uint32_t lengths[LIST_COUNT]) {
+    uint8_t format = recipe_names_streams(recipe) ? FORMAT_NAMED_STREAMS : FORMAT_PLAIN;
     wire_u8(wire, &format);
-    wire_require(wire, format == FORMAT);
+    wire_require(wire, format == FORMAT_PLAIN || format == FORMAT_NAMED_STREAMS);
     recipe->universe = wire_choice(wire, recipe->universe, UNIVERSE_COUNT);
     wire_bool(wire, &recipe->flat);
     wire_bool(wire, &recipe->is_array);
@@ -41,6 +55,7 @@ static void wire_head(struct wire *wire, struct recipe *recipe, uint32_t lengths
     wire_u32(wire, &recipe->digits);
     for (size_t i = 0; i < LIST_COUNT; i++)
         wire_u32(wire, &lengths[i]);
+    return format;
 }
 
 static void append_text(GString *out, const char *text) {
@@ -63,6 +78,8 @@ GBytes *recipe_encode(const struct recipe *recipe) {
     append_text(out, recipe->image);
     for (size_t i = 0; i < recipe->column_count * recipe->task_count; i++)
         append_text(out, recipe->cells[i]);
+    for (int stream = 0; recipe_names_streams(recipe) && stream < STREAM_COUNT; stream++)
+        append_text(out, recipe->stream_names[stream]);
     return g_string_free_to_bytes(out);
 }
 
@@ -105,10 +122,10 @@ static bool is_numbered_well(const struct recipe *recipe) {
 }
 
 struct recipe *recipe_decode(struct bytes encoded, GError **error) {
-    struct recipe *recipe = g_new0(struct recipe, 1);
+    struct recipe *recipe = recipe_new();
     struct wire wire = wire_reader(encoded);
     uint32_t lengths[LIST_COUNT] = {0};
-    wire_head(&wire, recipe, lengths);
+    uint8_t format = wire_head(&wire, recipe, lengths);
     for (size_t i = 0; i < LIST_COUNT; i++)
         *list_at(recipe, i) = take_list(&wire, lengths[i]);
     recipe->stdin_source = take_optional_text(&wire);
@@ -117,9 +134,11 @@ struct recipe *recipe_decode(struct bytes encoded, GError **error) {
     wire_require(&wire, recipe->command[0] && is_numbered_well(recipe) &&
                             recipe->column_count <= RECIPE_COLUMNS_MAX);
     take_cells(&wire, recipe);
+    for (int stream = 0; format == FORMAT_NAMED_STREAMS && stream < STREAM_COUNT; stream++)
+        recipe->stream_names[stream] = take_optional_text(&wire);
     if (wire_complete(&wire))
         return recipe;
-    recipe_free(recipe);
+    recipe_unref(recipe);
     input_fail(error, "the job's package is malformed, or comes from a newer souk");
     return NULL;
 }

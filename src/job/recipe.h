@@ -1,6 +1,7 @@
 /* What a job's tasks run: the part of a job that travels in its package.
  *
- * In a job with an array or values, the command, env, inputs, outputs and stdin are templates:
+ * In a job with an array or values, the command, env, inputs, outputs, stdin and the names of
+ * the streams are templates:
  *   {}           the array's number, the only column's value, or else the row's number
  *   {column}     that column's value, inside the one argument
  *   {column...}  alone in a list item: the value's words (quoted as for sh), an item each
@@ -15,6 +16,7 @@
 #define TASK_NUMBER_MAX (UINT64_C(1) << 53) /* So that any JSON reader holds it exactly. */
 enum { RECIPE_LIST_ITEMS_MAX = 250000, RECIPE_COLUMNS_MAX = 1024, RECIPE_DIGITS_MAX = 20 };
 
+enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
 enum universe { UNIVERSE_NATIVE, UNIVERSE_JAVA, UNIVERSE_PYTHON, UNIVERSE_COUNT };
 
 /* Lists end with NULL and are never NULL themselves. A source is a path on the buyer's machine,
@@ -29,7 +31,8 @@ struct recipe {
     char *image;        /* A source, or NULL. */
     char **shares;      /* Required names: the seller mounts those of them that are its shares. */
     char **validator;   /* The command that the buyer judges a result with; empty for none. */
-    bool flat;          /* Inputs go under their last name, and "folder/" means what it holds. */
+    char *stream_names[STREAM_COUNT]; /* The buyer's files for them; each may be NULL. */
+    bool flat; /* Inputs go under their last name, and "folder/" means what it holds. */
 
     uint32_t task_count;
     bool is_array;        /* Whether {} is a placeholder even without values. */
@@ -41,7 +44,10 @@ struct recipe {
     size_t column_count;
 };
 
-void recipe_free(struct recipe *recipe); /* Accepts NULL. */
+struct recipe *recipe_new(void); /* Zeroed. */
+/* A further reference, for any thread. */
+const struct recipe *recipe_ref(const struct recipe *recipe);
+void recipe_unref(const struct recipe *recipe); /* Accepts NULL. */
 GBytes *recipe_encode(const struct recipe *recipe);
 /* Strict, since the bytes come from another peer. The result takes at most nine times their size,
  * and a fixed amount more. */
@@ -53,6 +59,10 @@ bool recipe_task_index(const struct recipe *recipe, uint64_t number, uint32_t *i
 
 static inline const char *recipe_value(const struct recipe *recipe, uint32_t index, size_t column) {
     return recipe->cells[index * recipe->column_count + column];
+}
+
+static inline bool recipe_names_streams(const struct recipe *recipe) {
+    return recipe->stream_names[STREAM_OUT] || recipe->stream_names[STREAM_ERR];
 }
 
 /* Whether tasks may differ in their inputs or stdin. If not, task 0 speaks for all. */
@@ -79,6 +89,7 @@ struct task {
     size_t input_count;
     struct task_input standard_input; /* `source` is NULL for none. */
     char **outputs;                   /* Relative, without "..", "./" or a final '/'. */
+    char *stream_names[STREAM_COUNT]; /* Likewise, or NULL. */
 };
 
 /* Takes the same time for any index, and bounded memory for any recipe. Fails, leaving nothing to

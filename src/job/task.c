@@ -78,27 +78,55 @@ static bool expand_inputs(struct filler *filler, struct task *task, GError **err
     return true;
 }
 
-static bool expand_stdin(struct filler *filler, struct task *task, GError **error) {
-    if (!filler->recipe->stdin_source)
+/* `*filled` stays NULL if there is no `text`, or it spreads to no word. */
+static bool fill_one(struct filler *filler, char *text, char **filled, GError **error) {
+    if (!text)
         return true;
-    char *const one[] = {filler->recipe->stdin_source, NULL};
-    g_auto(GStrv) sources = template_fill_list(filler, one, error);
-    return sources && (!sources[0] || task_input_parse(sources[0], &task->standard_input, error));
+    g_auto(GStrv) words = template_fill_list(filler, (char *[]){text, NULL}, error);
+    *filled = words ? g_strdup(words[0]) : NULL;
+    return words != NULL;
+}
+
+static bool expand_stdin(struct filler *filler, struct task *task, GError **error) {
+    g_autofree char *source = NULL;
+    return fill_one(filler, filler->recipe->stdin_source, &source, error) &&
+           (!source || task_input_parse(source, &task->standard_input, error));
+}
+
+static bool confine(char **path, const char *folder, GError **error) {
+    char *clean = **path ? path_inside(*path) : NULL;
+    if (!clean)
+        return input_fail(error, "'%.200s' is not inside %s; give a relative path without '..'",
+                          *path, folder);
+    g_free(*path);
+    *path = clean;
+    return true;
 }
 
 static bool expand_outputs(struct filler *filler, struct task *task, GError **error) {
     task->outputs = template_fill_list(filler, filler->recipe->outputs, error);
-    for (char **output = task->outputs; output && *output; output++) {
-        char *clean = **output ? path_inside(*output) : NULL;
-        if (!clean)
-            return input_fail(error,
-                              "'%.200s' is not inside the task's working folder; give a relative "
-                              "path without '..'",
-                              *output);
-        g_free(*output);
-        *output = clean;
-    }
+    for (char **output = task->outputs; output && *output; output++)
+        if (!confine(output, "the task's working folder", error))
+            return false;
     return task->outputs != NULL;
+}
+
+static bool expand_stream_name(struct filler *filler, char *text, char **name, GError **error) {
+    if (!fill_one(filler, text, name, error))
+        return false;
+    if (*name && (g_str_has_suffix(*name, "/") || strcmp(path_last_name(*name), ".") == 0))
+        return input_fail(error, "'%.200s' is a folder; name a file", *name);
+    return !*name || confine(name, "the folder that results go to", error);
+}
+
+static bool expand_stdout(struct filler *filler, struct task *task, GError **error) {
+    return expand_stream_name(filler, filler->recipe->stream_names[STREAM_OUT],
+                              &task->stream_names[STREAM_OUT], error);
+}
+
+static bool expand_stderr(struct filler *filler, struct task *task, GError **error) {
+    return expand_stream_name(filler, filler->recipe->stream_names[STREAM_ERR],
+                              &task->stream_names[STREAM_ERR], error);
 }
 
 static bool expand_env(struct filler *filler, struct task *task, GError **error) {
@@ -125,11 +153,9 @@ bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *tas
     static const struct {
         const char *key;
         bool (*expand)(struct filler *, struct task *, GError **);
-    } parts[] = {{"command", expand_command},
-                 {"env", expand_env},
-                 {"input", expand_inputs},
-                 {"stdin", expand_stdin},
-                 {"output", expand_outputs}};
+    } parts[] = {{"command", expand_command}, {"env", expand_env},        {"input", expand_inputs},
+                 {"stdin", expand_stdin},     {"output", expand_outputs}, {"stdout", expand_stdout},
+                 {"stderr", expand_stderr}};
     *task = (struct task){.number = recipe_task_number(recipe, index)};
     if (index >= recipe->task_count)
         return input_fail(error, "the job has no task %" PRIu64, task->number);
@@ -150,6 +176,8 @@ void task_clear(struct task *task) {
     g_strfreev(task->argv);
     g_strfreev(task->env);
     g_strfreev(task->outputs);
+    g_free(task->stream_names[STREAM_OUT]);
+    g_free(task->stream_names[STREAM_ERR]);
     for (size_t i = 0; i < task->input_count; i++)
         task_input_clear(&task->inputs[i]);
     g_free(task->inputs);

@@ -147,7 +147,7 @@ static bool fuzz_recipe(struct bytes input) {
         for (size_t i = 0; i < task.input_count; i++)
             g_assert_true(task.inputs[i].place == NULL || task.inputs[i].place[0] != '/');
     task_clear(&task);
-    recipe_free(recipe);
+    recipe_unref(recipe);
     return true;
 }
 

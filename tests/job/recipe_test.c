@@ -13,14 +13,15 @@ static struct bytes contents(GBytes *bytes) {
 
 static const char full_job[] =
     "{`command`: [`run`, ``, {`base64`: `/wo=`}, `{a}`, `{b...}`], `env`: {`A`: `{b}`}, "
-    "`input`: [`in/{a}`], `output`: `o{}`, `stdin`: `s`, `image`: `i`, `require`: `data`, "
+    "`input`: [`in/{a}`], `output`: `o{}`, `stdin`: `s`, `stderr`: `e{a}`, "
+    "`image`: `i`, `require`: `data`, "
     "`validate`: `check`, `flat`: true, `values`: [{`a`: `1`, `b`: ``}, {`a`: `2`, `b`: `x y`}]}";
 
 static void test_a_recipe_survives_its_encoding(void **state) {
     struct job *job = job_of(*state, full_job);
     g_autoptr(json_t) before = job_preview(job);
     g_autoptr(GBytes) encoded = recipe_encode(job->recipe);
-    recipe_free(job->recipe);
+    recipe_unref(job->recipe);
     job->recipe = recipe_decode(contents(encoded), NULL);
     assert_non_null(job->recipe);
     g_autoptr(json_t) after = job_preview(job);
@@ -57,7 +58,7 @@ static void test_a_damaged_recipe_is_refused_or_stays_inside_its_folder(void **s
                 assert_true(**output != '/' && !g_str_has_prefix(*output, "../"));
             task_clear(&task);
         }
-        recipe_free(recipe);
+        recipe_unref(recipe);
     }
     assert_true(expanded > 100);
 }

@@ -73,9 +73,15 @@ static void test_files_and_requests(void **state) {
         {"executable = run\ninitialdir = d$(Process)\ntransfer_input_files = a, b/ ,/c\ninput = s\n"
          "transfer_output_files = o\noutput = out\nlog = log\n+Project = `x`\nqueue 2",
          "{`last_task`: {`command`: [`./run`], `input`: [`run`, `d1/a`, `d1/b/`, `/c`], "
-         "`stdin`: `d1/s`, `output`: [`o`]}}"},
+         "`stdin`: `d1/s`, `output`: [`o`], `stdout`: `d1/out`}}"},
+        {"output = ./logs/a, $(Process).out\nerror = /dev/null\nqueue 1000000",
+         "{`last_task`: {`stdout`: `logs/a, 999999.out`, `stderr`: null}}"},
+        {"stdout = /elsewhere/$(v).out\nError = ../$(v).err\nqueue v in (a b)",
+         "{`last_task`: {`stdout`: `b.out`, `stderr`: `b.err`}}"},
+        {"queue\noutput = o\nqueue",
+         "{`first_task`: {`stdout`: null}, `last_task`: {`stdout`: `o`}}"},
         {"executable = bin/job.sh\nqueue",
-         "{`first_task`: {`input`: [`bin/job.sh`], `output`: [`.`], `command`: [`sh`, `-c`, "
+         "{`first_task`: {`input`: [`bin/job.sh`], `output`: [`*`], `command`: [`sh`, `-c`, "
          "`chmod +x \\`$0\\` && exec \\`$0\\` \\`$@\\``, `./job.sh`]}}"},
         {"executable = /opt/x\ntransfer_executable = False\ntransfer_output_files = ``\nqueue",
          "{`first_task`: {`command`: [`/opt/x`], `input`: [], `output`: []}}"},

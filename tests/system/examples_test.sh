@@ -30,7 +30,7 @@ test_verified() {
 test_htcondor() {
     start_market 1
     run_example htcondor
-    assert_match "$out" 'market.count:1.*no.count:2.*peers.count:1'
+    assert_match "$out" 'looked for peers.*market.count:1.*no.count:2.*peers.count:1'
 }
 
 test_lab() {

@@ -70,6 +70,33 @@ END
     assert_equal "$(cat results/{0,1}/files/made.txt)" $'1:task 0:ann\n3:task 1:bob'
 }
 
+test_a_submit_file_names_the_files_of_its_streams() {
+    start_market 1
+    # shellcheck disable=SC2016 # The task's shell expands this.
+    printf '#!/bin/sh\nseq "$1"000 && echo "oh $1" >&2 && touch "made$1"\n' >job.sh
+    cat >job.sub <<'END'
+executable = job.sh
+arguments = 2$(Process)
+output = out/$(Process).txt
+error = $(errors)
+queue errors in (0.err, out/1.txt, 2)
+END
+    finish results job.sub
+    seq 20000 | cmp - results/out/0.txt
+    assert_equal "$(cat results/0.err)" 'oh 20'
+    { seq 21000 && echo 'oh 21'; } | cmp - results/out/1.txt
+    assert_equal "$(cat results/2/stderr && ls results/2/files)" $'oh 22\nmade22'
+    assert_json "$(souk fetch --json last results)" '.files == 0'
+}
+
+test_run_also_saves_a_stream() {
+    start_market 1
+    assert_equal "$(souk run --array 1-2 --stdout 'logs/{}' -- echo {} | xargs)" '1 2'
+    assert_equal "$(cat logs/2)" 2
+    ! err=$(souk run --stderr ../log -- true 2>&1) || fail "a name outside the folder was taken"
+    assert_match "$err" "^souk: --stderr: '../log' is not inside"
+}
+
 test_a_dry_run_needs_no_peer_and_lists_missing_files() {
     souk init >/dev/null
     printf 'executable = gone\r\ntransfer_input_files = lost.csv\r\nqueue 1000000' >job.sub

@@ -25,6 +25,8 @@ static const char *const supported[] = {
     "request_gpus",
     "request_memory",
     "requirements",
+    "output",
+    "error",
     "transfer_executable",
     "universe",
     "transfer_input_files",
@@ -34,7 +36,6 @@ static const char *const supported[] = {
     "transfer_input",
     "transfer_output",
     "transfer_error",
-    "output",
     "request_virtualmemory",
 };
 
@@ -178,7 +179,7 @@ static bool read_words(const struct macros *macros, const char *name, const char
     return true;
 }
 
-/* Reads a list of files; relative ones get `prefix` in front. */
+/* Reads a file, or a list of them; relative ones get `prefix` in front. */
 static bool read_files(const struct macros *macros, const char *name, const char *prefix,
                        GPtrArray *files, GError **error) {
     g_autofree char *text = macros_value(macros, name, error);
@@ -188,7 +189,7 @@ static bool read_files(const struct macros *macros, const char *name, const char
     if (quoted)
         text[strlen(text) - 1] = '\0';
     guint first = files->len;
-    split_at(text + quoted, strcmp(name, "input") == 0 ? "\n" : ",", files);
+    split_at(text + quoted, g_str_has_suffix(name, "_files") ? "," : "\n", files);
     for (guint i = first; *prefix && i < files->len; i++) {
         char *file = files->pdata[i];
         if (*file != '/' && !path_is_url(file)) {
@@ -196,6 +197,21 @@ static bool read_files(const struct macros *macros, const char *name, const char
             g_free(file);
         }
     }
+    return true;
+}
+
+/* Results are written only below one folder, so a file outside `folder` goes by its last name. */
+static bool read_stream_name(const struct macros *macros, const char *name, const char *folder,
+                             const char *initial, GPtrArray *part, GError **error) {
+    g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
+    if (!read_files(macros, name, initial, files, error))
+        return false;
+    if (files->len == 0 || strcmp(files->pdata[0], "/dev/null") == 0)
+        return true;
+    g_autofree char *path = g_canonicalize_filename(files->pdata[0], folder);
+    size_t length = strlen(folder);
+    bool inside = strncmp(path, folder, length) == 0 && path[length] == '/';
+    g_ptr_array_add(part, g_strdup(inside ? path + length + 1 : path_last_name(path)));
     return true;
 }
 
@@ -269,13 +285,15 @@ bool commands_read_parts(const struct macros *macros, const char *folder,
         !read_words(macros, "environment", ";", parts[PART_ENV], error) ||
         !read_files(macros, "transfer_input_files", initial, parts[PART_INPUT], error) ||
         !read_files(macros, "input", initial, parts[PART_STDIN], error) ||
-        !read_files(macros, "transfer_output_files", "", parts[PART_OUTPUT], error))
+        !read_files(macros, "transfer_output_files", "", parts[PART_OUTPUT], error) ||
+        !read_stream_name(macros, "output", folder, initial, parts[PART_STDOUT], error) ||
+        !read_stream_name(macros, "error", folder, initial, parts[PART_STDERR], error))
         return false;
     if (parts[PART_STDIN]->len && strcmp(parts[PART_STDIN]->pdata[0], "/dev/null") == 0)
         g_ptr_array_set_size(parts[PART_STDIN], 0);
-    /* HTCondor returns the new files; the whole folder is sure to hold them. */
+    /* HTCondor returns what is new or changed. */
     if (!macros_find(macros, "transfer_output_files"))
-        g_ptr_array_add(parts[PART_OUTPUT], g_strdup("."));
+        g_ptr_array_add(parts[PART_OUTPUT], g_strdup("*"));
     return true;
 }
 

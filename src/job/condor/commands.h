@@ -12,6 +12,8 @@ enum part {
     PART_INPUT,
     PART_STDIN,
     PART_OUTPUT,
+    PART_STDOUT,
+    PART_STDERR,
     PART_COUNT
 };
 

@@ -53,6 +53,8 @@ static const char *usual_name(const char *name) {
         {"args", "arguments"},
         {"env", "environment"},
         {"stdin", "input"},
+        {"stdout", "output"},
+        {"stderr", "error"},
         {"cmd", "executable"},
         {"iwd", "initialdir"},
         {"initial_dir", "initialdir"},

@@ -5,13 +5,16 @@
 static const struct {
     const char *key;    /* Of the job. */
     const char *column; /* Holds the part's words if they differ between tasks. */
+    bool single;        /* The key takes one word, not a list. */
 } parts[PART_COUNT] = {
     [PART_PROGRAM] = {"command", "task_program"},
     [PART_ARGUMENTS] = {"command", "task_arguments"},
     [PART_ENV] = {"env", "task_env"},
     [PART_INPUT] = {"input", "task_input"},
-    [PART_STDIN] = {"stdin", "task_stdin"},
+    [PART_STDIN] = {"stdin", "task_stdin", true},
     [PART_OUTPUT] = {"output", "task_output"},
+    [PART_STDOUT] = {"stdout", "task_stdout", true},
+    [PART_STDERR] = {"stderr", "task_stderr", true},
 };
 
 struct tasks {
@@ -107,7 +110,7 @@ bool tasks_add(struct tasks *tasks, const struct macros *macros, char *const *na
 
 static void add_word(json_t *job, enum part part, const char *word) {
     const char *key = parts[part].key;
-    if (part == PART_STDIN) {
+    if (parts[part].single) {
         json_object_set_new(job, key, bytes_to_json(word));
         return;
     }
