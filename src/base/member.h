@@ -29,6 +29,20 @@ static inline void member_join(struct member *member, GQueue *queue) {
         g_queue_push_tail_link(queue, &member->node);
 }
 
+/* Goes to the front of `queue`. */
+static inline void member_lead(struct member *member, GQueue *queue) {
+    member_leave(member);
+    member->queue = queue;
+    g_queue_push_head_link(queue, &member->node);
+}
+
+/* Moves the first of a queue that is not empty to the back, and returns its owner. */
+static inline void *members_rotate(GQueue *queue) {
+    GList *node = g_queue_pop_head_link(queue);
+    g_queue_push_tail_link(queue, node);
+    return node->data;
+}
+
 /* The owner at `*cursor`, or NULL at the end. Moves the cursor on. */
 static inline void *members_step(GList **cursor) {
     GList *node = *cursor;

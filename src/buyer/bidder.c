@@ -18,26 +18,29 @@ struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key) {
     *bidder = (struct bidder){
         .standing.seller = *key,
         .in_busy = member_of(bidder),
+        .in_watched = member_of(bidder),
         .in_unsaved = member_of(bidder),
+        .in_heard = member_of(bidder),
     };
     bidder->id = env_peer_id(keeper->env, key);
     g_tree_insert(keeper->bidders, &bidder->standing.seller, bidder);
     return bidder;
 }
 
-void bidder_forget_if_spare(struct keeper *keeper, struct bidder *bidder) {
+static void forget_if_spare(struct keeper *keeper, struct bidder *bidder) {
     const struct standing_row *standing = &bidder->standing;
     bool known = standing->won || standing->lost || standing->wrong || standing->abandoned ||
                  bidder_returns(keeper, bidder, 0) > 0;
-    if (bidder->session == NULL && bidder->seats.length == 0 && bidder->in_unsaved.queue == NULL &&
-        (!known || g_tree_nnodes(keeper->bidders) > BIDDERS_REMEMBERED_MAX))
-        g_tree_remove(keeper->bidders, &standing->seller);
+    if (bidder->session != NULL || bidder->seats.length > 0 || bidder->in_unsaved.queue != NULL ||
+        (known && g_tree_nnodes(keeper->bidders) <= BIDDERS_REMEMBERED_MAX))
+        return;
+    member_leave(&bidder->in_heard);
+    g_tree_remove(keeper->bidders, &standing->seller);
 }
 
 static void doubt_seats(struct keeper *keeper, struct bidder *bidder) {
     bidder->grace_ends_us = env_now(keeper->env) + RECONNECT_GRACE_US;
-    if (bidder->seats.length > 0)
-        keeper->leases_due_us = 0;
+    leases_watch(keeper, bidder);
     EACH_MEMBER (struct seat, seat, &bidder->seats)
         seat->confirmed = false;
 }
@@ -61,7 +64,7 @@ void bidder_detach(struct keeper *keeper, struct session *session) {
         return;
     bidder->session = NULL;
     doubt_seats(keeper, bidder);
-    bidder_forget_if_spare(keeper, bidder);
+    forget_if_spare(keeper, bidder);
 }
 
 void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate) {
@@ -71,6 +74,7 @@ void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate 
     bidder->standing.wrong += fate == FATE_WRONG;
     bidder->standing.abandoned += fate == FATE_LAPSED;
     member_join(&bidder->in_unsaved, &keeper->unsaved);
+    keeper_tick_within(keeper, TICK_US);
 }
 
 void bidders_save(struct keeper *keeper) {
@@ -78,7 +82,7 @@ void bidders_save(struct keeper *keeper) {
         outbox_save(keeper->outbox,
                     &(struct row){.kind = ROW_STANDING, .standing = bidder->standing});
         member_leave(&bidder->in_unsaved);
-        bidder_forget_if_spare(keeper, bidder);
+        forget_if_spare(keeper, bidder);
     }
 }
 
@@ -98,14 +102,12 @@ bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key
     return bidder != NULL && bidder_handicap_us(bidder) == LIAR_HANDICAP_US;
 }
 
-bool bidders_include_trusted(const struct keeper *keeper) {
-    for (GTreeNode *node = g_tree_node_first(keeper->bidders); node;
-         node = g_tree_node_next(node)) {
-        const struct bidder *bidder = g_tree_node_value(node);
-        bool heard_lately =
-            bidder->lease_ends_us != 0 && env_now(keeper->env) < bidder->lease_ends_us + LATELY_US;
-        if (heard_lately && bidder_handicap_us(bidder) == 0)
+bool bidders_include_trusted(struct keeper *keeper) {
+    EACH_MEMBER (struct bidder, bidder, &keeper->heard) {
+        if (env_now(keeper->env) < bidder->lease_ends_us + LATELY_US &&
+            bidder_handicap_us(bidder) == 0)
             return true;
+        member_leave(&bidder->in_heard);
     }
     return false;
 }

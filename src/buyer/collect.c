@@ -55,7 +55,7 @@ static void collect_later(struct seat *seat, enum collect_status status) {
         return;
     }
     seat->must_collect = true;
-    seat->task->job->keeper->leases_due_us = 0;
+    leases_watch(seat->task->job->keeper, seat->bidder);
     seat->granted_us = env_now(seat->task->job->keeper->env);
 }
 

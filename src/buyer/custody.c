@@ -1,5 +1,5 @@
 /* The keeper's dealings with buyers: taking jobs in, reporting on them, and heeding wishes. */
-#include "buyer/kept.h"
+#include "buyer/inquiry.h"
 
 static void report(struct keeper *keeper, link_id link, const struct id *job,
                    const struct progress_report *progress) {
@@ -83,17 +83,13 @@ static void on_known_job_read(void *owner) {
  * the live one, the buyer dials again and repeats it. */
 static void drop_hand_over(struct keeper *keeper, const struct id *job,
                            const struct public_key *buyer, link_id heard_on) {
-    EACH_MEMBER (struct inquiry, inquiry, &keeper->inquiries) {
-        if (inquiry->call == NULL || !id_equal(&inquiry->call->id, job) ||
-            !public_key_equal(&inquiry->call->buyer, buyer))
-            continue;
-        link_id link = inquiry->link;
-        inquiry_free(inquiry);
-        if (link != heard_on && keeper_session(keeper, link) != NULL) {
-            outbox_hang_up(keeper->outbox, link);
-            keeper_on_link_closed(keeper, link);
-        }
-    }
+    struct inquiry *inquiry = g_tree_lookup(keeper->hand_overs, job);
+    if (inquiry == NULL || !public_key_equal(&inquiry->call->buyer, buyer))
+        return;
+    link_id link = inquiry->link;
+    inquiry_free(inquiry);
+    if (link != heard_on)
+        keeper_hang_up(keeper, link);
 }
 
 /* Takes over `call`. A hand-over can be repeated at any time, even after the job has ended. */
@@ -109,6 +105,7 @@ static void take_from_buyer(struct keeper *keeper, link_id link, const struct jo
     }
     inquiry->job = job_row_copy(row);
     inquiry->call = call;
+    g_tree_insert(keeper->hand_overs, (void *)&call->id, inquiry);
     inquiry_read(inquiry, READ_RUN, &call->id, 0);
 }
 

@@ -9,9 +9,10 @@
 enum {
     SCAN_MAX = 64, /* Candidates tried at each level, so that a request costs little. */
     UNMATCHED_MAX = 1024,
+    DEEP_SCAN_MAX = 2 * UNMATCHED_MAX,
+    BOOKMARKS_MAX = 4096,
     BIDDER_SEATS_MAX = 4096,
     RETURNS_MAX = 512, /* Each costs a row on disk. */
-    CONTRADICTIONS_MAX = 2,
 };
 
 struct asker {
@@ -22,6 +23,14 @@ struct asker {
     bool ahead;
     int64_t handicap_us, retry_us;
     struct kept_job *withheld; /* A job that the seller's bad name kept it from. */
+};
+
+/* The last of the jobs at the front of a kind's `fresh` that are all barred to one seller. It holds
+ * while that job keeps its turn. */
+struct bookmark {
+    struct public_key seller;
+    struct id job;
+    uint64_t turn;
 };
 
 static void suggest_retry(struct asker *asker, int64_t wait_us) {
@@ -40,15 +49,10 @@ static bool uncontested(struct asker *asker, struct kept_job *job, int64_t free_
 }
 
 static bool job_admits(const struct asker *asker, const struct kept_job *job) {
-    const struct bidder *bidder = asker->session->bidder;
-    const struct showing *showing = g_tree_lookup(job->showings, &bidder->standing.seller);
-    if (showing != NULL && showing->successes == 0 && showing->contradicted >= CONTRADICTIONS_MAX)
-        return false;
     if (asker->ahead && job->call->terms.task_count > 1 &&
         (job->successes == 0 || job->mean_run_us > AHEAD_RUN_MAX_US))
         return false;
-    return job->row.only_listed ==
-           id_listed(&bidder->id, job->row.sellers.data, job->row.sellers.size / ID_BYTES);
+    return !kept_job_bars(job, &asker->session->key, &asker->session->bidder->id);
 }
 
 /* Two suspects on one task could form its quorum. */
@@ -100,18 +104,48 @@ static bool is_far_ahead_of_quorums(const struct asker *asker) {
            !kept_task_admits(oldest, &asker->session->key);
 }
 
+static GList *after_bookmark(const struct asker *asker) {
+    GTree *bookmarks = asker->kind->bookmarks;
+    const struct bookmark *mark = bookmarks ? g_tree_lookup(bookmarks, &asker->session->key) : NULL;
+    const struct kept_job *job = mark ? kept_job_find(asker->keeper, &mark->job) : NULL;
+    return job != NULL && job->turn == mark->turn ? job->in_fresh.node.next
+                                                  : asker->kind->fresh.head;
+}
+
+static void set_bookmark(const struct asker *asker, const struct kept_job *job) {
+    struct kind *kind = asker->kind;
+    if (kind->bookmarks == NULL)
+        kind->bookmarks = g_tree_new_full(id_order, NULL, NULL, g_free);
+    else if (g_tree_nnodes(kind->bookmarks) == BOOKMARKS_MAX)
+        g_tree_remove_all(kind->bookmarks);
+    struct bookmark *mark = g_new(struct bookmark, 1);
+    *mark = (struct bookmark){asker->session->key, job->row.id, job->turn};
+    g_tree_replace(kind->bookmarks, &mark->seller, mark);
+}
+
+/* A backlog that is not for this seller is walked once, not at each of its requests. */
+static GList *first_unbarred(const struct asker *asker) {
+    const struct session *session = asker->session;
+    const struct kept_job *barred = NULL;
+    GList *node = after_bookmark(asker);
+    uint32_t passed = 0;
+    for (; node != NULL && kept_job_bars(node->data, &session->key, &session->bidder->id); passed++)
+        barred = members_step(&node);
+    if (passed >= SCAN_MAX)
+        set_bookmark(asker, barred);
+    return node;
+}
+
 static struct task *pick_fresh(struct asker *asker, uint32_t scan_max) {
     if (is_far_ahead_of_quorums(asker))
         return NULL;
     if (asker->only_job != NULL)
         return start_fresh(asker, asker->only_job);
-    uint32_t tried = 0;
-    EACH_MEMBER (struct kept_job, job, &asker->kind->fresh) {
-        struct task *task = start_fresh(asker, job);
-        if (task != NULL || ++tried == scan_max)
-            return task;
-    }
-    return NULL;
+    struct task *task = NULL;
+    GList *node = first_unbarred(asker);
+    for (uint32_t tried = 0; task == NULL && node != NULL && tried < scan_max; tried++)
+        task = start_fresh(asker, members_step(&node));
+    return task;
 }
 
 static struct task *pick_among(struct asker *asker, uint32_t level, uint32_t scan_max) {
@@ -120,10 +154,10 @@ static struct task *pick_among(struct asker *asker, uint32_t level, uint32_t sca
 }
 
 /* Seats that are barred to this seller can stay first in line for ever, so before a slot is left
- * without a first seat, all are tried. */
+ * without a first seat, many more. */
 static struct task *pick(struct asker *asker, uint32_t level) {
     struct task *task = pick_among(asker, level, SCAN_MAX);
-    return task == NULL && level == 0 && !asker->ahead ? pick_among(asker, 0, UINT32_MAX) : task;
+    return task == NULL && level == 0 && !asker->ahead ? pick_among(asker, 0, DEEP_SCAN_MAX) : task;
 }
 
 static void send_grant(struct asker *asker, const struct seat *seat, uint32_t rank) {
@@ -179,8 +213,9 @@ static uint32_t grant_at(struct asker *asker, uint32_t level, uint32_t count) {
 
 /* Asks busy sellers for the seats that they would start last. Returns how many it asked for. */
 static uint32_t recall(struct asker *asker, uint32_t count) {
-    uint32_t recalled = 0;
-    for (GList *node = asker->kind->queued.tail; node != NULL && recalled < count;) {
+    uint32_t recalled = 0, tried = 0;
+    for (GList *node = asker->kind->queued.tail;
+         node != NULL && recalled < count && tried < DEEP_SCAN_MAX; tried++) {
         struct seat *seat = node->data;
         node = node->prev;
         if (seat->bidder == asker->session->bidder || !job_admits(asker, seat->task->job))

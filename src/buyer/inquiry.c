@@ -1,5 +1,4 @@
-/* Bookkeeping for the keeper's questions to its disk, so that no peer can pile them up. */
-#include "buyer/kept.h"
+#include "buyer/inquiry.h"
 
 /* Above the results that an honest seller delivers at once after an outage. */
 enum { SESSION_INQUIRIES_MAX = 8192 };
@@ -36,6 +35,8 @@ void inquiry_free(struct inquiry *inquiry) {
         session->inquiries--;
     outbox_end_errand(inquiry->keeper->outbox, &inquiry->errand);
     member_leave(&inquiry->in_keeper);
+    if (inquiry->call != NULL)
+        g_tree_remove(inquiry->keeper->hand_overs, &inquiry->call->id);
     job_row_clear(&inquiry->job);
     call_unref(inquiry->call);
     g_free(inquiry);

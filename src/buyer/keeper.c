@@ -1,16 +1,16 @@
 /* The keeper's sessions, the dispatch of their messages, and its two timers. */
-#include "buyer/kept.h"
+#include "buyer/inquiry.h"
 
-#define TICK_US SECOND_US
 /* A tick this late means that the keeper itself was stopped or asleep. */
 #define STALL_US (2 * SECOND_US)
 /* Longer than a seller keeps an unused link open. */
 #define SESSION_SILENCE_US (3 * MINUTE_US)
+#define SILENCE_CHECK_GAP_US MINUTE_US
 
 enum { DEFERRED_MAX = 1 << 16 };
 
 struct session *keeper_session(const struct keeper *keeper, link_id link) {
-    return g_tree_lookup(keeper->sessions, GSIZE_TO_POINTER(link));
+    return g_hash_table_lookup(keeper->sessions_by_link, GSIZE_TO_POINTER(link));
 }
 
 void keeper_reply(struct keeper *keeper, const struct session *session,
@@ -26,16 +26,12 @@ void keeper_hang_up(struct keeper *keeper, link_id link) {
     keeper_on_link_closed(keeper, link);
 }
 
-static void keep_ticking(struct keeper *keeper) {
-    if (timer_running(&keeper->tick))
-        return;
-    keeper->ticked_us = env_now(keeper->env);
-    timer_start(keeper->env, &keeper->tick, TICK_US);
+void keeper_tick_within(struct keeper *keeper, int64_t delay_us) {
+    timer_start_within(keeper->env, &keeper->tick, MAX(delay_us, TICK_US));
 }
 
 void keeper_flush_soon(struct keeper *keeper) {
     timer_start_within(keeper->env, &keeper->flush, 0);
-    keep_ticking(keeper);
 }
 
 static void flush(void *owner) {
@@ -46,33 +42,28 @@ static void flush(void *owner) {
         kind_flush(keeper->stirred.head->data);
 }
 
-static void close_silent_sessions(struct keeper *keeper) {
+static void sessions_tick(struct keeper *keeper) {
+    int64_t now_us = env_now(keeper->env);
     int64_t limit_us = MAX(SESSION_SILENCE_US, 2 * keeper->settings->lease_us);
-    for (GTreeNode *node = g_tree_node_first(keeper->sessions); node != NULL;) {
-        struct session *session = g_tree_node_value(node);
-        node = g_tree_node_next(node);
-        if (session->link == LINK_SELF || env_now(keeper->env) - session->heard_us <= limit_us)
-            continue;
-        void *link = GSIZE_TO_POINTER(session->link);
-        keeper_hang_up(keeper, session->link);
-        node = g_tree_upper_bound(keeper->sessions, link);
+    if (now_us >= keeper->silence_due_us) {
+        keeper->silence_due_us = now_us + SILENCE_CHECK_GAP_US;
+        EACH_MEMBER (struct session, session, &keeper->sessions)
+            if (session->link != LINK_SELF && now_us - session->heard_us > limit_us)
+                keeper_hang_up(keeper, session->link);
     }
+    if (keeper->sessions.length > (keeper_session(keeper, LINK_SELF) != NULL))
+        keeper_tick_within(keeper, keeper->silence_due_us - now_us);
 }
 
+/* Each part asks for the next tick that it needs. */
 static void tick(void *owner) {
     struct keeper *keeper = owner;
-    int64_t now_us = env_now(keeper->env), last_us = keeper->ticked_us;
-    int64_t late_us = now_us - last_us - TICK_US;
-    leases_check(keeper, late_us > STALL_US ? late_us : 0);
-    EACH_MEMBER (struct kind, kind, &keeper->kinds)
-        kind_tick(kind);
+    int64_t late_us = env_now(keeper->env) - keeper->tick.due_us;
+    leases_tick(keeper, late_us > STALL_US ? late_us : 0);
+    kept_jobs_tick(keeper);
+    kinds_tick(keeper);
     bidders_save(keeper);
-    if (now_us / MINUTE_US != last_us / MINUTE_US)
-        close_silent_sessions(keeper);
-
-    bool only_self = g_tree_nnodes(keeper->sessions) == (keeper_session(keeper, LINK_SELF) != NULL);
-    if (keeper->kinds.length > 0 || !only_self)
-        keep_ticking(keeper);
+    sessions_tick(keeper);
 }
 
 struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *settings,
@@ -84,9 +75,13 @@ struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *s
         .settings = settings,
         .discovery = discovery,
         .jobs = g_tree_new_with_data(id_order, NULL),
-        .kinds_by_id = g_tree_new_with_data(id_order, NULL),
+        .deadlines = g_tree_new_with_data(kept_job_deadline_order, NULL),
+        .kinds = g_tree_new_with_data(id_order, NULL),
+        .by_news = g_tree_new_with_data(number_order, NULL),
+        .listing_turn = timer_of(listings_take_turn, keeper),
+        .sessions_by_link = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .bidders = g_tree_new_full(id_order, NULL, NULL, g_free),
-        .sessions = g_tree_new_full(number_order, NULL, NULL, g_free),
+        .hand_overs = g_tree_new_with_data(id_order, NULL),
         .flush = timer_of(flush, keeper),
         .tick = timer_of(tick, keeper),
     };
@@ -100,15 +95,19 @@ void keeper_free(struct keeper *keeper) {
         publisher_free(keeper->publisher);
     EACH_MEMBER (struct inquiry, inquiry, &keeper->inquiries)
         inquiry_free(inquiry);
-    EACH_MEMBER (struct kind, kind, &keeper->kinds)
-        kind_free(kind);
+    while (g_tree_nnodes(keeper->kinds) > 0)
+        kind_free(g_tree_node_value(g_tree_node_first(keeper->kinds)));
     letters_clear(&keeper->deferred);
     timer_stop(keeper->env, &keeper->flush);
     timer_stop(keeper->env, &keeper->tick);
+    timer_stop(keeper->env, &keeper->listing_turn);
     g_tree_unref(keeper->jobs);
-    g_tree_unref(keeper->kinds_by_id);
+    g_tree_unref(keeper->deadlines);
+    g_tree_unref(keeper->kinds);
+    g_tree_unref(keeper->by_news);
+    g_hash_table_unref(keeper->sessions_by_link);
     g_tree_unref(keeper->bidders);
-    g_tree_unref(keeper->sessions);
+    g_tree_unref(keeper->hand_overs);
     g_free(keeper);
 }
 
@@ -133,15 +132,18 @@ void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct pub
     *session = (struct session){
         .link = link,
         .key = *key,
+        .in_keeper = member_of(session),
         .in_hungry = member_of(session),
         .heard_us = env_now(keeper->env),
     };
-    g_tree_insert(keeper->sessions, GSIZE_TO_POINTER(link), session);
+    g_hash_table_insert(keeper->sessions_by_link, GSIZE_TO_POINTER(link), session);
+    member_join(&session->in_keeper, &keeper->sessions);
+    keeper->links_opened++;
     /* A listing that brings a seller has paid for the next one. */
-    EACH_MEMBER (struct kind, kind, &keeper->kinds)
-        kind->listing_credit++;
+    if (keeper->unlisted.length > 0)
+        timer_start(keeper->env, &keeper->listing_turn, 0);
     on_renew(keeper, session, NULL);
-    keep_ticking(keeper);
+    keeper_tick_within(keeper, SILENCE_CHECK_GAP_US);
 }
 
 void keeper_on_link_closed(struct keeper *keeper, link_id link) {
@@ -149,7 +151,8 @@ void keeper_on_link_closed(struct keeper *keeper, link_id link) {
     if (session == NULL)
         return;
     bidder_detach(keeper, session);
-    g_tree_remove(keeper->sessions, GSIZE_TO_POINTER(link));
+    member_leave(&session->in_keeper);
+    g_hash_table_remove(keeper->sessions_by_link, GSIZE_TO_POINTER(link));
 }
 
 static void on_idle(struct keeper *keeper, struct session *session, const struct message *message) {
@@ -206,8 +209,10 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
     if (handlers[message->type].from_seller && session->bidder == NULL)
         bidder_attach(keeper, session);
     /* It lapses a little early, so that its task runs elsewhere within the lease. */
-    if (session->bidder != NULL)
+    if (session->bidder != NULL) {
         session->bidder->lease_ends_us = session->heard_us + keeper->settings->lease_us * 9 / 10;
+        member_join(&session->bidder->in_heard, &keeper->heard);
+    }
     handlers[message->type].handle(keeper, session, message);
 }
 
@@ -221,30 +226,40 @@ void keeper_end_load(struct keeper *keeper) {
     }
 }
 
-bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *job) {
+bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id) {
     const struct session *session = keeper_session(keeper, link);
-    if (session == NULL || session->bidder == NULL)
+    const struct kept_job *job = kept_job_find(keeper, id);
+    if (session == NULL || session->bidder == NULL || job == NULL)
         return false;
-    EACH_MEMBER (const struct seat, seat, &session->bidder->seats)
-        if (id_equal(&seat->row.job, job))
-            return true;
-    return false;
+    const struct showing *showing = g_tree_lookup(job->showings, &session->key);
+    return showing != NULL && showing->seats > 0;
 }
 
-void keeper_visit_seats(const struct keeper *keeper, const struct id *job, seat_visitor *visit,
+static void show_seat(const struct seat *seat, seat_visitor *visit, void *owner) {
+    if (seat->row.fate != FATE_RUNNING)
+        return;
+    const struct session *session = seat->bidder->session;
+    visit(owner, &(struct seat_view){
+                     .call = seat->task->job->call,
+                     .task = seat->row.task,
+                     .run = seat->row.run,
+                     .other = seat->row.seller,
+                     .link = session != NULL ? session->link : LINK_NONE,
+                     .started = seat->started,
+                 });
+}
+
+void keeper_visit_seats(const struct keeper *keeper, const struct id *id, seat_visitor *visit,
                         void *owner) {
-    EACH_MEMBER (const struct bidder, bidder, &keeper->busy) {
-        EACH_MEMBER (const struct seat, seat, &bidder->seats) {
-            if (seat->row.fate != FATE_RUNNING || (job != NULL && !id_equal(&seat->row.job, job)))
-                continue;
-            visit(owner, &(struct seat_view){
-                             .call = seat->task->job->call,
-                             .task = seat->row.task,
-                             .run = seat->row.run,
-                             .other = seat->row.seller,
-                             .link = bidder->session != NULL ? bidder->session->link : LINK_NONE,
-                             .started = seat->started,
-                         });
+    if (id == NULL) {
+        EACH_MEMBER (const struct bidder, bidder, &keeper->busy) {
+            EACH_MEMBER (const struct seat, seat, &bidder->seats)
+                show_seat(seat, visit, owner);
         }
+        return;
     }
+    const struct kept_job *job = kept_job_find(keeper, id);
+    for (GTreeNode *node = job != NULL ? g_tree_node_first(job->seats) : NULL; node != NULL;
+         node = g_tree_node_next(node))
+        show_seat(g_tree_node_value(node), visit, owner);
 }

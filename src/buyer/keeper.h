@@ -19,6 +19,6 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
 void keeper_on_decline(struct keeper *keeper, const struct public_key *seller,
                        const struct message *decline);
 
-bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *job);
-void keeper_visit_seats(const struct keeper *keeper, const struct id *job, seat_visitor *visit,
+bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id);
+void keeper_visit_seats(const struct keeper *keeper, const struct id *id, seat_visitor *visit,
                         void *owner);

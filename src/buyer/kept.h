@@ -8,6 +8,9 @@
 #include "buyer/keeper.h"
 #include "buyer/publisher.h"
 
+/* What needs the time is done in ticks, at most this often, and only while there is any. */
+#define TICK_US SECOND_US
+
 struct keeper {
     struct env *env;
     struct outbox *outbox;
@@ -15,26 +18,39 @@ struct keeper {
     const struct discovery_settings *discovery;
     struct publisher *publisher; /* NULL until it is needed. */
 
-    GTree *jobs;     /* By id. */
-    GTree *bidders;  /* By key. */
-    GTree *sessions; /* By link. */
-    GTree *kinds_by_id;
-    GQueue kinds;
-    GQueue by_news;   /* Kinds, the one whose seats came free last at the back. */
-    GQueue hungry;    /* Sessions whose seller is idle, longest first. */
-    GQueue busy;      /* Bidders with seats. */
-    GQueue unsaved;   /* Bidders whose standing has changed. */
+    GTree *jobs;      /* By id. */
+    GTree *deadlines; /* The jobs that have one, soonest first. */
     GQueue changed;   /* Jobs, for the flush. */
-    GQueue stirred;   /* Kinds, likewise. */
-    GQueue inquiries; /* Reads and hand-overs under way. */
-    uint64_t news;    /* Counts the times that seats have come free. */
 
-    uint32_t loads;  /* While a job is being read back... */
-    GQueue deferred; /* ...messages wait here, as they may be about it. */
+    GTree *kinds;   /* By id. */
+    GTree *by_news; /* Kinds with free seats, by their `news`. */
+    uint64_t news;  /* Counts the times that seats have come free. */
+    GQueue stirred; /* Kinds, for the flush. */
+    GQueue wanting; /* Kinds that lack a first runner, for the tick. */
+
+    GQueue listed;   /* Jobs in the DHT, longest first. */
+    GQueue unlisted; /* Kinds that wait for a place among those. */
+    struct timer listing_turn;
+
+    GHashTable *sessions_by_link; /* The driver numbers links, so no peer can flood it. */
+    GQueue sessions;
+    GQueue hungry; /* Sessions whose seller is idle, longest first. */
+    uint64_t links_opened;
+    int64_t silence_due_us; /* When sessions are next looked at. */
+
+    GTree *bidders;        /* By key. */
+    GQueue busy;           /* Bidders with seats. */
+    int64_t leases_due_us; /* When those are next looked at. */
+    GQueue watched;        /* Bidders whose seats cannot wait for that. */
+    GQueue unsaved;        /* Bidders whose standing has changed. */
+    GQueue heard;          /* Bidders that have spoken, among them all that did so lately. */
+
+    GQueue inquiries;  /* Reads and hand-overs under way. */
+    GTree *hand_overs; /* The latter, by job. */
+    uint32_t loads;    /* While a job is being read back... */
+    GQueue deferred;   /* ...messages wait here, as they may be about it. */
 
     struct timer flush, tick;
-    int64_t ticked_us;
-    int64_t leases_due_us; /* When seats next need looking at. 0 asks for the next tick. */
 };
 
 /* A link that a seller or a buyer has opened. */
@@ -42,7 +58,7 @@ struct session {
     link_id link;
     struct public_key key;
     struct bidder *bidder; /* Once it has spoken as a seller. */
-    struct member in_hungry;
+    struct member in_keeper, in_hungry;
     uint64_t news_seen;
     struct id last_granted;
     int64_t heard_us;
@@ -55,7 +71,7 @@ struct bidder {
     struct id id;
     struct session *session;
     GQueue seats;
-    struct member in_busy, in_unsaved;
+    struct member in_busy, in_watched, in_unsaved, in_heard;
     int64_t lease_ends_us;
     int64_t grace_ends_us; /* For seats that it has not confirmed on its present link. */
     uint32_t returns;      /* Seats given back lately. */
@@ -65,27 +81,33 @@ struct bidder {
 /* Jobs that are interchangeable to a seller (call_kind), and their free seats. */
 struct kind {
     struct keeper *keeper;
-    struct member in_keeper, in_by_news, in_stirred;
+    struct member in_stirred, in_wanting, in_unlisted;
     struct id id;
     uint32_t mac;
     GQueue jobs;
-    GQueue fresh;  /* Jobs with tasks that were never started, served in turn. */
-    GQueue queued; /* Seats taken ahead, and neither started nor recalled. */
+    GQueue fresh;     /* Jobs with tasks that were never started, served in turn. */
+    GQueue queued;    /* Seats taken ahead, and neither started nor recalled. */
+    uint64_t turns;   /* Counts the times that a job has joined `fresh`. */
+    GTree *bookmarks; /* By seller's key: how far `fresh` is barred to it. May be NULL. */
     uint64_t free_seats;
     uint32_t taken_seats; /* That a seller is thought to be at work on. */
 
     uint64_t news;      /* The keeper's count when seats last came free here. */
     uint64_t announced; /* The news that idle sellers were last told of. */
     uint32_t rounds;    /* Of announcing, since then. */
+    struct timer follow_up;
+
     GQueue listed, unlisted_first, unlisted_extra; /* Jobs with free seats. */
+    bool has_new_job;                              /* Since it last asked for a listing. */
     double listing_credit;
     int64_t credited_us;
-    struct timer follow_up;
+    uint64_t credited_links;
 
     int64_t answered_us; /* When a seat was last taken, or no first seat was free. */
     int64_t reminded_us;
     bool unanswered;
     struct declines *declines;
+    GQueue explained; /* Jobs whose `waiting` gives those. */
 
     GQueue levels[]; /* Tasks with a free seat, by their runners. */
 };
@@ -95,7 +117,8 @@ struct kept_job {
     struct job_row row;
     const struct call *call;
     struct kind *kind;
-    struct member in_kind, in_fresh, in_listings, in_changed;
+    struct member in_kind, in_fresh, in_listings, in_listed, in_explained, in_changed;
+    uint64_t turn; /* Its number in `fresh`. */
     bool unsaved;
 
     uint32_t cursor; /* Tasks from here on were never started. */
@@ -161,21 +184,20 @@ void keeper_reply(struct keeper *keeper, const struct session *session,
 /* Frees the link's session, if it has one. */
 void keeper_hang_up(struct keeper *keeper, link_id link);
 void keeper_flush_soon(struct keeper *keeper);
+void keeper_tick_within(struct keeper *keeper, int64_t delay_us);
 void keeper_end_load(struct keeper *keeper);
 
 /* bidder.c */
 struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key);
 void bidder_attach(struct keeper *keeper, struct session *session);
 void bidder_detach(struct keeper *keeper, struct session *session);
-void bidder_forget_if_spare(struct keeper *keeper, struct bidder *bidder);
 /* Adds one to the standing's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
 void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate);
 void bidders_save(struct keeper *keeper);
 bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key);
 /* Whether a seller with a good name has been heard from lately. */
-bool bidders_include_trusted(const struct keeper *keeper);
-/* How long a seat must have gone untaken before this seller may have it, if a better one is about.
- */
+bool bidders_include_trusted(struct keeper *keeper);
+/* How long a seat must go untaken before this seller may have it, if a better one is about. */
 int64_t bidder_handicap_us(const struct bidder *bidder);
 /* How many seats it has given back lately, after `more`. */
 uint32_t bidder_returns(struct keeper *keeper, struct bidder *bidder, uint32_t more);
@@ -187,6 +209,9 @@ struct kept_job *kept_job_new(struct keeper *keeper, const struct job_row *row,
                               const struct call *call);
 void kept_job_free(struct kept_job *job);
 struct showing *kept_job_showing(struct kept_job *job, const struct public_key *seller);
+/* Whether the seller gets no seat of the job, by its buyer's list or by its own showing. */
+bool kept_job_bars(const struct kept_job *job, const struct public_key *seller,
+                   const struct id *seller_id);
 /* Marks the job's row as changed, and returns the change's number. */
 uint64_t kept_job_change(struct kept_job *job);
 /* Has the flush look at the job, though its row is as it was. */
@@ -199,6 +224,9 @@ void kept_job_end(struct kept_job *job, enum job_state state);
 /* Ends the job if its deadline has passed. Returns whether it is open. */
 bool kept_job_in_time(struct kept_job *job);
 void kept_job_flush(struct kept_job *job);
+int kept_job_deadline_order(const void *a, const void *b, void *unused);
+/* Ends the jobs that are past their deadline. */
+void kept_jobs_tick(struct keeper *keeper);
 
 /* load.c */
 enum load_purpose { LOAD_RESTORE, LOAD_RETRY, LOAD_TAKE_BACK };
@@ -238,7 +266,10 @@ void keeper_on_want(struct keeper *keeper, struct session *session, const struct
 /* lease.c */
 void keeper_on_seat_message(struct keeper *keeper, struct session *session,
                             const struct message *message);
-void leases_check(struct keeper *keeper, int64_t stalled_us);
+/* Has each tick look at the bidder's seats, until nothing about them is pressing. Accepts NULL. */
+void leases_watch(struct keeper *keeper, struct bidder *bidder);
+/* `stalled_us` is time that the keeper itself was away, and that counts against no seller. */
+void leases_tick(struct keeper *keeper, int64_t stalled_us);
 
 /* collect.c */
 void seat_take_result(struct seat *seat, const struct result *result);
@@ -252,16 +283,26 @@ void kind_has_news(struct kind *kind);
 /* The job that the next seat would be of, or NULL; `advert` is then for the whole kind. */
 struct kept_job *kind_describe(const struct kind *kind, struct advert *advert);
 void kind_flush(struct kind *kind);
-void kind_tick(struct kind *kind);
-void kept_job_review_listing(struct kept_job *job);
+void kinds_tick(struct keeper *keeper);
+struct advert kept_job_advert(const struct kept_job *job);
 /* Offers the next few kinds with news that the session has not seen, but `except`. */
 void offer_news(struct keeper *keeper, struct session *session, const struct kind *except);
 
+/* listing.c */
+/* Brings the job's listing, or its place in the line for one, up to date with its free seats. */
+void listing_review(struct kept_job *job);
+void listings_init(struct kind *kind);
+/* Lists as many of the kind's waiting jobs as are allowed now. */
+void listings_fill(struct kind *kind);
+/* The handler of `listing_turn`. */
+void listings_take_turn(void *owner);
+
 /* declines.c */
 void declines_add(struct kind *kind, const struct public_key *seller, const char *reason);
-/* Words them as the reason that the kind's jobs wait, unless some seller is at work on the kind. */
+/* Words them as the reason that an unanswered kind's jobs wait, unless some seller is at work on
+ * the kind; or else takes the words back. A large backlog takes several calls. */
 void declines_publish(struct kind *kind);
-void declines_clear(struct kind *kind);
+void declines_forget(struct kind *kind);
 
 /* custody.c */
 void keeper_on_hand_over(struct keeper *keeper, struct session *session,
@@ -270,35 +311,3 @@ void keeper_on_follow(struct keeper *keeper, struct session *session,
                       const struct message *message);
 void keeper_on_wish(struct keeper *keeper, struct session *session, const struct message *message);
 void kept_job_serve_follower(struct kept_job *job);
-
-/* inquiry.c: a question that takes the disk to answer. */
-struct inquiry {
-    struct keeper *keeper;
-    struct member in_keeper;
-    struct errand errand;
-    link_id link;
-    struct public_key asker;
-    struct read_request read;
-    bool found;
-    struct job_row job; /* Owned. */
-    const struct call *call;
-    union {
-        struct {
-            enum load_purpose purpose;
-            struct kept_job *job;
-            struct task *task;
-            bool was_in_memory, stale;
-        } load;
-        struct {
-            uint32_t rows;
-            uint64_t through;
-        } page;
-    };
-};
-
-/* NULL if the link's peer has too many under way. */
-struct inquiry *inquiry_new(struct keeper *keeper, link_id link,
-                            const struct errand_handlers *handlers);
-void inquiry_read(struct inquiry *inquiry, enum read_kind kind, const struct id *job,
-                  uint64_t number);
-void inquiry_free(struct inquiry *inquiry);

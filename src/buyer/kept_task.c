@@ -111,7 +111,7 @@ void kept_task_abandon(struct task *task) {
 }
 
 static int64_t patience_us(const struct task *task, const struct outlook *outlook) {
-    const struct keeper *keeper = task->job->keeper;
+    struct keeper *keeper = task->job->keeper;
     /* One liar must not fail a task just because the sellers that could outvote it are busy. */
     if (outlook->lacks_arbiter &&
         dht_contact_count(keeper->outbox->dht) > task_terms(task)->award_count)

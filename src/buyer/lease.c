@@ -1,5 +1,5 @@
 /* A seat between its grant and its result: what its seller says of it, and when it lapses. */
-#include "buyer/kept.h"
+#include "buyer/inquiry.h"
 
 /* An honest seller gives back a seat taken ahead long before this. */
 #define AHEAD_HELD_MAX_US (10 * SECOND_US)
@@ -16,7 +16,7 @@ static void on_started(struct seat *seat, const struct message *message) {
     if (seat->started)
         return;
     seat->started = seat->unsaved = true;
-    seat->task->job->keeper->leases_due_us = 0;
+    leases_watch(seat->task->job->keeper, seat->bidder);
     seat->row.started_wall_us = env_wall(seat->task->job->keeper->env);
     if (!seat->ahead)
         return;
@@ -195,9 +195,8 @@ struct seat_name {
     link_id silent_link; /* Its seller's, if that is open and says nothing. */
 };
 
-static void check_seat(struct seat *seat, int64_t now_us, GArray *due) {
-    struct keeper *keeper = seat->task->job->keeper;
-    keeper->leases_due_us = seat->must_collect ? 0 : MIN(keeper->leases_due_us, silent_at_us(seat));
+/* Returns whether it must be looked at again before all seats are. */
+static bool check_seat(struct seat *seat, int64_t now_us, GArray *due) {
     if (seat->unsaved)
         seat_save(seat);
     struct seat_name name = {seat->task->job, seat->row.run, LINK_NONE};
@@ -207,23 +206,10 @@ static void check_seat(struct seat *seat, int64_t now_us, GArray *due) {
         g_array_append_val(due, name);
     else if (seat->must_collect && seat->confirmed && now_us - seat->granted_us >= COLLECT_RETRY_US)
         seat_collect(seat);
+    return seat->must_collect || silent_at_us(seat) < name.job->keeper->leases_due_us;
 }
 
-void leases_check(struct keeper *keeper, int64_t stalled_us) {
-    int64_t now_us = env_now(keeper->env);
-    if (keeper->busy.length == 0 || (now_us < keeper->leases_due_us && stalled_us == 0))
-        return;
-    keeper->leases_due_us = now_us + MIN(keeper->settings->lease_us / 2, CHECK_GAP_MAX_US);
-    /* Lapsing one seat can end others, so they are named first and found again afterwards. */
-    GArray *due = g_array_new(FALSE, FALSE, sizeof(struct seat_name));
-    EACH_MEMBER (struct bidder, bidder, &keeper->busy) {
-        bidder->lease_ends_us += stalled_us;
-        bidder->grace_ends_us += stalled_us;
-        EACH_MEMBER (struct seat, seat, &bidder->seats) {
-            seat->granted_us += stalled_us;
-            check_seat(seat, now_us, due);
-        }
-    }
+static void lapse_all(struct keeper *keeper, const GArray *due) {
     for (guint i = 0; i < due->len; i++) {
         const struct seat_name *name = &g_array_index(due, struct seat_name, i);
         struct seat *seat = g_tree_lookup(name->job->seats, GUINT_TO_POINTER(name->run));
@@ -233,5 +219,50 @@ void leases_check(struct keeper *keeper, int64_t stalled_us) {
     /* A seller that was only asleep then dials again, and says which seats it still has. */
     for (guint i = 0; i < due->len; i++)
         keeper_hang_up(keeper, g_array_index(due, struct seat_name, i).silent_link);
+}
+
+static void check_bidders(struct keeper *keeper, const GQueue *bidders) {
+    /* Lapsing one seat can end others, so they are named first and found again afterwards. */
+    GArray *due = g_array_new(FALSE, FALSE, sizeof(struct seat_name));
+    EACH_MEMBER (struct bidder, bidder, bidders) {
+        bool pressing = false;
+        EACH_MEMBER (struct seat, seat, &bidder->seats)
+            pressing |= check_seat(seat, env_now(keeper->env), due);
+        member_join(&bidder->in_watched, pressing ? &keeper->watched : NULL);
+    }
+    lapse_all(keeper, due);
     g_array_unref(due);
+}
+
+/* What has happened since the keeper woke needs no allowance, hence the caps. */
+static void allow_for_stall(struct keeper *keeper, int64_t stalled_us) {
+    int64_t now_us = env_now(keeper->env), latest_us = now_us + keeper->settings->lease_us;
+    EACH_MEMBER (struct bidder, bidder, &keeper->busy) {
+        bidder->lease_ends_us = MIN(bidder->lease_ends_us + stalled_us, latest_us);
+        bidder->grace_ends_us = MIN(bidder->grace_ends_us + stalled_us, latest_us);
+        EACH_MEMBER (struct seat, seat, &bidder->seats)
+            seat->granted_us = MIN(seat->granted_us + stalled_us, now_us);
+    }
+}
+
+void leases_watch(struct keeper *keeper, struct bidder *bidder) {
+    if (bidder == NULL || bidder->seats.length == 0)
+        return;
+    member_join(&bidder->in_watched, &keeper->watched);
+    keeper_tick_within(keeper, TICK_US);
+}
+
+void leases_tick(struct keeper *keeper, int64_t stalled_us) {
+    int64_t now_us = env_now(keeper->env);
+    if (keeper->busy.length == 0)
+        return;
+    if (stalled_us > 0)
+        allow_for_stall(keeper, stalled_us);
+    bool all = now_us >= keeper->leases_due_us;
+    /* A stall is seen only from the tick that it delays, so a lease must outlast this gap too. */
+    if (all)
+        keeper->leases_due_us = now_us + MIN(keeper->settings->lease_us / 3, CHECK_GAP_MAX_US);
+    check_bidders(keeper, all ? &keeper->busy : &keeper->watched);
+    keeper_tick_within(keeper,
+                       keeper->watched.length > 0 ? TICK_US : keeper->leases_due_us - now_us);
 }

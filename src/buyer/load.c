@@ -1,5 +1,5 @@
 /* Reading a job back from disk: after a restart, to retry it, or to take it over. */
-#include "buyer/kept.h"
+#include "buyer/inquiry.h"
 
 #define OWN_GRACE_US (2 * SECOND_US)
 
@@ -86,7 +86,6 @@ static void load_run(struct inquiry *inquiry, const struct run_row *row) {
         bool own = public_key_equal(&row->seller, &keeper->env->key);
         bidder->grace_ends_us =
             env_now(keeper->env) + (own ? OWN_GRACE_US : keeper->settings->lease_us);
-        keeper->leases_due_us = 0;
     }
 }
 

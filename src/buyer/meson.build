@@ -14,6 +14,7 @@ buyer = declare_dependency(
       'kept_job.c',
       'kept_task.c',
       'lease.c',
+      'listing.c',
       'load.c',
       'offering.c',
       'publisher.c',

@@ -8,13 +8,13 @@
 #define REMINDER_MAX_US MINUTE_US
 
 enum {
-    KIND_LISTINGS_MAX = 32,
-    LISTINGS_PER_SECOND = 20, /* Beyond those that bring a new seller. */
     OFFERS_AT_ONCE_MAX = 32,
+    KINDS_PER_TICK = 256,
+    BUSY_SELLERS_SEEN_PER_TICK = 256,
     BUSY_SELLERS_TOLD_PER_TICK = 8,
 };
 
-static struct advert job_advert(const struct kept_job *job) {
+struct advert kept_job_advert(const struct kept_job *job) {
     const struct keeper *keeper = job->keeper;
     const struct terms *terms = &job->call->terms;
     uint64_t fresh_seats = (uint64_t)(terms->task_count - job->cursor) * terms->mac;
@@ -34,11 +34,6 @@ static struct advert job_advert(const struct kept_job *job) {
     return advert;
 }
 
-static void describe_job(void *owner, struct offer *offer) {
-    const struct kept_job *job = owner;
-    *offer = (struct offer){job->row.call, job->row.delegation, job_advert(job)};
-}
-
 static bool has_first_seat(const struct kind *kind) {
     return kind->fresh.length > 0 || kind->levels[0].length > 0;
 }
@@ -51,7 +46,7 @@ struct kept_job *kind_describe(const struct kind *kind, struct advert *advert) {
         else if (level == 0 && kind->fresh.head != NULL)
             job = kind->fresh.head->data;
     }
-    *advert = job != NULL ? job_advert(job) : (struct advert){0};
+    *advert = job != NULL ? kept_job_advert(job) : (struct advert){0};
     advert->free_seats = (uint32_t)MIN(kind->free_seats, UINT32_MAX);
     return job;
 }
@@ -65,23 +60,24 @@ static void offer_kind(struct session *session, const struct kind *kind) {
     member_leave(&session->in_hungry);
 }
 
+/* A busy seller remembers only so many kinds, so of a longer line it gets one at a time: about as
+ * fast as it uses them up. */
 void offer_news(struct keeper *keeper, struct session *session, const struct kind *except) {
-    GList *unseen = NULL;
-    for (GList *node = keeper->by_news.tail;
-         node != NULL && ((struct kind *)node->data)->news > session->news_seen; node = node->prev)
-        unseen = node;
-    for (uint32_t offered = 0; unseen != NULL && offered < OFFERS_AT_ONCE_MAX;) {
-        const struct kind *kind = members_step(&unseen);
+    bool has_room =
+        session->in_hungry.queue != NULL || g_tree_nnodes(keeper->by_news) <= OFFERS_AT_ONCE_MAX;
+    uint32_t left = has_room ? OFFERS_AT_ONCE_MAX : 1;
+    GTreeNode *unseen = g_tree_upper_bound(keeper->by_news, GSIZE_TO_POINTER(session->news_seen));
+    for (; unseen != NULL && left > 0; unseen = g_tree_node_next(unseen)) {
+        const struct kind *kind = g_tree_node_value(unseen);
         session->news_seen = kind->news;
         if (kind != except && kind->free_seats > 0) {
             offer_kind(session, kind);
-            offered++;
+            left--;
         }
     }
 }
 
-/* Returns whether any seller was told. Some will turn out busy, so each round tells twice as many.
- */
+/* Returns whether any was told. Some will turn out busy, so each round tells twice as many. */
 static bool tell_idle_sellers(struct kind *kind) {
     uint64_t wanted = kind->free_seats << MIN(kind->rounds, 16), told = 0;
     EACH_MEMBER (struct session, session, &kind->keeper->hungry) {
@@ -96,87 +92,14 @@ static bool tell_idle_sellers(struct kind *kind) {
 }
 
 /* They remember it for their next free slot, or yield an extra seat for it. */
-static void tell_busy_sellers(struct kind *kind) {
-    uint32_t told = 0;
-    EACH_MEMBER (struct bidder, bidder, &kind->keeper->busy) {
-        if (bidder->session == NULL || bidder->session->news_seen >= kind->news)
-            continue;
-        offer_news(kind->keeper, bidder->session, NULL);
-        if (++told == BUSY_SELLERS_TOLD_PER_TICK)
-            break;
-    }
-}
-
-static void unlist(struct kept_job *job) {
-    publisher_withdraw(job->keeper->publisher, job->listing);
-    job->listing = NULL;
-}
-
-/* Whether its listing gives way to needier ones. The paper's order is by age alone. */
-static bool is_extra(const struct kept_job *job, const struct advert *advert) {
-    return advert->fewest_runners > 0 && job->keeper->discovery->watch;
-}
-
-void kept_job_review_listing(struct kept_job *job) {
-    struct kind *kind = job->kind;
-    struct advert advert = job_advert(job);
-    if (job->listing != NULL && advert.free_seats == 0)
-        unlist(job);
-    if (job->listing == NULL) {
-        GQueue *line = is_extra(job, &advert) ? &kind->unlisted_extra : &kind->unlisted_first;
-        member_join(&job->in_listings, advert.free_seats > 0 ? line : NULL);
-    } else if (advert.free_seats != job->listed.free_seats ||
-               advert.fewest_runners != job->listed.fewest_runners ||
-               advert.unanswered != job->listed.unanswered) {
-        job->listed = advert;
-        publisher_update(job->keeper->publisher, job->listing);
-    }
-}
-
-static void list(struct kept_job *job) {
-    struct keeper *keeper = job->keeper;
-    if (keeper->publisher == NULL)
-        keeper->publisher = publisher_new(keeper->env, keeper->outbox->dht, keeper->discovery);
-    member_join(&job->in_listings, &job->kind->listed);
-    job->kind->listing_credit--;
-    job->listed = job_advert(job);
-    job->listing = publisher_list(keeper->publisher, &job->row.id, describe_job, job);
-}
-
-/* A job that lacks a runner takes the place of one that offers only extra seats. */
-static bool make_room(struct kind *kind, bool for_first_seat) {
-    if (kind->listed.length < KIND_LISTINGS_MAX)
-        return true;
-    EACH_MEMBER (struct kept_job, job, &kind->listed) {
-        if (for_first_seat && is_extra(job, &job->listed)) {
-            unlist(job);
-            kept_job_review_listing(job);
-            return true;
+static void tell_busy_sellers(struct keeper *keeper, uint64_t news) {
+    uint32_t unseen = MIN(keeper->busy.length, BUSY_SELLERS_SEEN_PER_TICK);
+    for (uint32_t told = 0; unseen > 0 && told < BUSY_SELLERS_TOLD_PER_TICK; unseen--) {
+        const struct bidder *bidder = members_rotate(&keeper->busy);
+        if (bidder->session != NULL && bidder->session->news_seen < news) {
+            offer_news(keeper, bidder->session, NULL);
+            told++;
         }
-    }
-    return false;
-}
-
-/* Listings are rationed, or a stream of short jobs that linked sellers take anyway would spend
- * more on the DHT than on running. */
-static void list_waiting_jobs(struct kind *kind) {
-    struct env *env = kind->keeper->env;
-    double earned = (double)(env_now(env) - kind->credited_us) * LISTINGS_PER_SECOND / SECOND_US;
-    kind->listing_credit = MIN(kind->listing_credit + earned, KIND_LISTINGS_MAX);
-    kind->credited_us = env_now(env);
-    for (;;) {
-        bool first = kind->unlisted_first.length > 0;
-        struct kept_job *job =
-            g_queue_peek_head(first ? &kind->unlisted_first : &kind->unlisted_extra);
-        if (job == NULL)
-            return;
-        if (kind->listing_credit < 1) {
-            timer_start_within(env, &kind->follow_up, SECOND_US / LISTINGS_PER_SECOND);
-            return;
-        }
-        if (!make_room(kind, first))
-            return;
-        list(job);
     }
 }
 
@@ -186,31 +109,40 @@ static void follow_up(void *owner) {
     if (tell_idle_sellers(kind))
         timer_start(kind->keeper->env, &kind->follow_up,
                     LINKED_HEAD_START_US << MIN(kind->rounds, 4));
-    list_waiting_jobs(kind);
+    listings_fill(kind);
 }
 
 void kind_flush(struct kind *kind) {
+    struct keeper *keeper = kind->keeper;
     member_leave(&kind->in_stirred);
     if (kind->jobs.length == 0) {
         kind_free(kind);
         return;
     }
+    if (kind->free_seats == 0)
+        g_tree_remove(keeper->by_news, GSIZE_TO_POINTER(kind->news));
+    if (has_first_seat(kind) && kind->in_wanting.queue == NULL) {
+        kind->answered_us = env_now(keeper->env);
+        member_lead(&kind->in_wanting, &keeper->wanting);
+        keeper_tick_within(keeper, TICK_US);
+    }
     if (kind->announced != kind->news) {
         kind->announced = kind->news;
         kind->rounds = 0;
         if (tell_idle_sellers(kind))
-            timer_start_within(kind->keeper->env, &kind->follow_up, LINKED_HEAD_START_US);
+            timer_start_within(keeper->env, &kind->follow_up, LINKED_HEAD_START_US);
     }
     if (!timer_running(&kind->follow_up))
-        list_waiting_jobs(kind);
+        listings_fill(kind);
 }
 
 void kind_has_news(struct kind *kind) {
-    kind->news = ++kind->keeper->news;
-    member_leave(&kind->in_by_news);
-    member_join(&kind->in_by_news, &kind->keeper->by_news);
-    member_join(&kind->in_stirred, &kind->keeper->stirred);
-    keeper_flush_soon(kind->keeper);
+    struct keeper *keeper = kind->keeper;
+    g_tree_remove(keeper->by_news, GSIZE_TO_POINTER(kind->news));
+    kind->news = ++keeper->news;
+    g_tree_insert(keeper->by_news, GSIZE_TO_POINTER(kind->news), kind);
+    member_join(&kind->in_stirred, &keeper->stirred);
+    keeper_flush_soon(keeper);
 }
 
 static void set_unanswered(struct kind *kind, bool unanswered) {
@@ -218,38 +150,55 @@ static void set_unanswered(struct kind *kind, bool unanswered) {
         return;
     kind->unanswered = unanswered;
     if (!unanswered)
-        declines_clear(kind);
+        declines_forget(kind);
     EACH_MEMBER (struct kept_job, job, &kind->listed)
         kept_job_touch(job);
 }
 
-void kind_tick(struct kind *kind) {
+static void kind_tick(struct kind *kind) {
     int64_t now_us = env_now(kind->keeper->env);
-    /* The deadlines of a kind's jobs lie within a minute, so one job speaks for all until then. */
-    EACH_MEMBER (struct kept_job, job, &kind->jobs) {
-        int64_t deadline_us = job->call->terms.deadline_wall_us;
-        if (deadline_us == 0 || deadline_us > env_wall(kind->keeper->env) + MINUTE_US)
-            break;
-        kept_job_in_time(job);
-    }
     if (!has_first_seat(kind))
         kind->answered_us = now_us;
     int64_t waited_us = now_us - kind->answered_us;
     set_unanswered(kind, waited_us >= UNANSWERED_AFTER_US);
-    if (!kind->unanswered)
-        return;
     declines_publish(kind);
-    if (kind->keeper->settings->next_seat)
-        tell_busy_sellers(kind);
+    if (!has_first_seat(kind) && kind->explained.length == 0)
+        member_leave(&kind->in_wanting);
     /* A seller that passed these seats over may have reason to take them now. */
-    if (now_us - kind->reminded_us >= MIN(waited_us / 2, REMINDER_MAX_US)) {
+    if (kind->unanswered && now_us - kind->reminded_us >= MIN(waited_us / 2, REMINDER_MAX_US)) {
         kind->reminded_us = now_us;
         kind_has_news(kind);
     }
 }
 
+void kinds_tick(struct keeper *keeper) {
+    uint64_t unanswered_news = 0;
+    for (uint32_t left = MIN(keeper->wanting.length, KINDS_PER_TICK); left > 0; left--) {
+        struct kind *kind = members_rotate(&keeper->wanting);
+        kind_tick(kind);
+        if (kind->unanswered)
+            unanswered_news = MAX(unanswered_news, kind->news);
+    }
+    if (unanswered_news > 0 && keeper->settings->next_seat)
+        tell_busy_sellers(keeper, unanswered_news);
+    if (keeper->wanting.length > 0)
+        keeper_tick_within(keeper, TICK_US);
+}
+
 struct kind *kind_find(const struct keeper *keeper, const struct id *id) {
-    return g_tree_lookup(keeper->kinds_by_id, id);
+    return g_tree_lookup(keeper->kinds, id);
+}
+
+static struct kind *kind_new(struct keeper *keeper, const struct id *id, uint32_t mac) {
+    struct kind *kind = g_malloc0(sizeof *kind + mac * sizeof kind->levels[0]);
+    kind->keeper = keeper;
+    kind->in_stirred = kind->in_wanting = kind->in_unlisted = member_of(kind);
+    kind->id = *id;
+    kind->mac = mac;
+    kind->follow_up = timer_of(follow_up, kind);
+    listings_init(kind);
+    g_tree_insert(keeper->kinds, &kind->id, kind);
+    return kind;
 }
 
 void kind_add_job(struct kept_job *job) {
@@ -257,32 +206,26 @@ void kind_add_job(struct kept_job *job) {
     struct id id;
     call_kind(keeper->env, job->call, &id);
     struct kind *kind = kind_find(keeper, &id);
-    if (kind == NULL) {
-        kind = g_malloc0(sizeof *kind + job->call->terms.mac * sizeof kind->levels[0]);
-        kind->keeper = keeper;
-        kind->in_keeper = kind->in_by_news = kind->in_stirred = member_of(kind);
-        kind->id = id;
-        kind->mac = job->call->terms.mac;
-        kind->listing_credit = KIND_LISTINGS_MAX;
-        kind->credited_us = env_now(keeper->env);
-        kind->follow_up = timer_of(follow_up, kind);
-        member_join(&kind->in_keeper, &keeper->kinds);
-        g_tree_insert(keeper->kinds_by_id, &kind->id, kind);
-    }
+    if (kind == NULL)
+        kind = kind_new(keeper, &id, job->call->terms.mac);
     if (!has_first_seat(kind))
         kind->answered_us = env_now(keeper->env);
+    kind->has_new_job = true;
     job->kind = kind;
-    member_join(&job->in_kind, &kind->jobs);
+    member_lead(&job->in_kind, &kind->jobs);
 }
 
 void kind_free(struct kind *kind) {
+    struct keeper *keeper = kind->keeper;
     EACH_MEMBER (struct kept_job, job, &kind->jobs)
         kept_job_free(job);
-    timer_stop(kind->keeper->env, &kind->follow_up);
-    member_leave(&kind->in_keeper);
-    member_leave(&kind->in_by_news);
+    timer_stop(keeper->env, &kind->follow_up);
     member_leave(&kind->in_stirred);
-    g_tree_remove(kind->keeper->kinds_by_id, &kind->id);
-    g_free(kind->declines);
+    member_leave(&kind->in_wanting);
+    member_leave(&kind->in_unlisted);
+    g_tree_remove(keeper->by_news, GSIZE_TO_POINTER(kind->news));
+    g_tree_remove(keeper->kinds, &kind->id);
+    declines_forget(kind);
+    g_clear_pointer(&kind->bookmarks, g_tree_unref);
     g_free(kind);
 }

@@ -50,13 +50,16 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
         kept_job_showing(job, &seat->row.seller)->seats++;
         job->kind->taken_seats++;
         member_join(&bidder->in_busy, &job->keeper->busy);
+        leases_watch(job->keeper, bidder);
         return;
     }
     kept_job_showing(job, &seat->row.seller)->seats--;
     job->kind->taken_seats--;
     member_leave(&seat->in_queued);
-    if (former->seats.length == 0)
+    if (former->seats.length == 0) {
         member_leave(&former->in_busy);
+        member_leave(&former->in_watched);
+    }
 }
 
 static void pay(struct seat *seat) {
