@@ -10,12 +10,15 @@ struct row_key {
     uint32_t number;
 };
 
+/* The kind of key of a winning run whose job has been forgotten. */
+#define ORPHANED_RUN ROW_KIND_COUNT
+
 /* A row as encoded. Reference-counted, since the trees, the journal and reads all hold it. */
 struct record {
     struct row_key key;
     uint64_t sequence; /* Of a task or run. */
     uint32_t task;     /* Of a run. */
-    bool deletes, unsuccessful;
+    bool deletes, unsuccessful, won;
     size_t size;
     uint8_t bytes[];
 };
@@ -86,10 +89,14 @@ static struct record heading_of(const struct row *row) {
         record.key.number = row->run.run;
         record.sequence = row->run.sequence;
         record.task = row->run.task;
+        record.won = row->run.fate == FATE_WON;
         break;
     case ROW_CLAIM:
         record.key = (struct row_key){ROW_CLAIM, row->claim.job, row->claim.keeper, row->claim.run};
         record.deletes = row->claim.closed;
+        break;
+    case ROW_RECKONING:
+        record.key.id = row->reckoning.job;
         break;
     default:
         record.key.keeper = row->standing.seller;
@@ -215,15 +222,18 @@ static void select_tasks_with_runs(struct disk *disk, const struct id *job, GPtr
     select_kind(disk, ROW_TASK, job, tasks);
     select_kind(disk, ROW_RUN, job, runs);
     g_ptr_array_sort(runs, task_order);
-    for (unsigned i = 0, next_run = 0; i < tasks->len; i++) {
-        struct record *task = tasks->pdata[i];
-        g_ptr_array_add(selection, g_rc_box_acquire(task));
-        for (; next_run < runs->len; next_run++) {
-            struct record *run = runs->pdata[next_run];
-            if (run->task > task->key.number)
-                break;
-            if (run->task == task->key.number && task->unsuccessful)
+    const struct record *task = NULL;
+    for (unsigned next_task = 0, next_run = 0; next_task < tasks->len || next_run < runs->len;) {
+        struct record *run = next_run < runs->len ? runs->pdata[next_run] : NULL;
+        struct record *coming = next_task < tasks->len ? tasks->pdata[next_task] : NULL;
+        if (coming && (!run || coming->key.number <= run->task)) {
+            g_ptr_array_add(selection, g_rc_box_acquire(coming));
+            task = coming;
+            next_task++;
+        } else if (run) {
+            if (!task || task->key.number != run->task || task->unsuccessful)
                 g_ptr_array_add(selection, g_rc_box_acquire(run));
+            next_run++;
         }
     }
 }
@@ -251,6 +261,9 @@ void disk_answer(struct disk *disk, const struct read_request *request, row_visi
             select_one(disk, run, selection);
         else
             select_changes(disk, request, selection);
+    } else if (request->kind == READ_RUN) {
+        run.kind = ORPHANED_RUN;
+        select_one(disk, run, selection);
     }
     show_selection(selection, visit, owner);
 }
@@ -260,6 +273,7 @@ void disk_scan(struct disk *disk, row_visitor *visit, void *owner) {
     select_kind(disk, ROW_STANDING, NULL, selection);
     select_kind(disk, ROW_JOB, NULL, selection);
     select_kind(disk, ROW_CLAIM, NULL, selection);
+    select_kind(disk, ROW_RECKONING, NULL, selection);
     show_selection(selection, visit, owner);
 }
 
@@ -269,10 +283,17 @@ void disk_find(struct disk *disk, const struct row *key, row_visitor *visit, voi
     show_selection(selection, visit, owner);
 }
 
-void disk_forget(struct disk *disk, const struct id *job) {
+void disk_forget(struct disk *disk, const struct id *job, bool keep_receipts) {
     g_autoptr(GPtrArray) selection = selection_new();
     for (enum row_kind kind = ROW_JOB; kind <= ROW_RUN; kind++)
         select_kind(disk, kind, job, selection);
-    for (unsigned i = 0; i < selection->len; i++)
-        release(take(disk, &((struct record *)selection->pdata[i])->key));
+    for (unsigned i = 0; i < selection->len; i++) {
+        struct record *record = selection->pdata[i];
+        release(take(disk, &record->key));
+        if (keep_receipts && record->won) {
+            record->key.kind = ORPHANED_RUN;
+            release(take(disk, &record->key));
+            put(disk, record);
+        }
+    }
 }

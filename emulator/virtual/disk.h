@@ -19,10 +19,10 @@ void disk_roll_back(struct disk *disk);
 /* `visit` may save rows: it is shown those that there were at the start. */
 void disk_answer(struct disk *disk, const struct read_request *request, row_visitor *visit,
                  void *owner);
-/* Every job, claim and standing. */
+/* Every job, claim, standing and reckoning. */
 void disk_scan(struct disk *disk, row_visitor *visit, void *owner);
 /* Shows the stored row that has the key of `key`, if there is one. */
 void disk_find(struct disk *disk, const struct row *key, row_visitor *visit, void *owner);
 
-/* Drops a job with its tasks and runs. */
-void disk_forget(struct disk *disk, const struct id *job);
+/* Drops a job with its tasks and runs, none of which may have an uncommitted save. */
+void disk_forget(struct disk *disk, const struct id *job, bool keep_receipts);

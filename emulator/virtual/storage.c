@@ -33,10 +33,14 @@ static bool job_is_spent(const struct node *node, const struct job_row *job) {
 static void forget_if_spent(void *owner, const struct row *row) {
     struct node *node = owner;
     if (job_is_spent(node, &row->job))
-        disk_forget(node->disk, &row->job.id);
+        disk_forget(node->disk, &row->job.id, node->swarm->settings.keep_receipts);
 }
 
 static void expire(struct chore *chore) {
+    if (chore->node->committing) {
+        chore_schedule(chore, node_now(chore->node) + MAX(chore->node->commit_us, SECOND_US));
+        return;
+    }
     struct row key = {.kind = ROW_JOB, .job.id = ((struct expiry *)chore)->job};
     disk_find(chore->node->disk, &key, forget_if_spent, chore->node);
     chore_free(chore);

@@ -89,6 +89,7 @@ struct swarm_settings {
     bool real_crypto;
     /* How long a disk keeps a job that has ended and has been collected; 0 for ever. */
     int64_t retention_us;
+    bool keep_receipts; /* Even then, as a real peer does. It costs memory for every task. */
 };
 
 struct swarm {

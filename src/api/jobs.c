@@ -102,6 +102,10 @@ static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
         job_visit_tasks(job, 0, first_tasks, append_task_with_output, tasks);
         json_object_set_new(json, "first_tasks", tasks);
     }
+    int64_t overspent =
+        store_number(host_store(job->host), "SELECT overspent FROM reckonings WHERE job = ?",
+                     VALUES(value_id(&job->id)));
+    json_object_set_new(json, "overspent", json_integer(overspent));
     bool kept_here = public_key_equal(&job->keeper, &host_identity(job->host)->key);
     json_object_update_new(
         json,

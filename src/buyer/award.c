@@ -109,7 +109,10 @@ static enum task_state end_for(const struct terms *terms, const struct tally *ta
 struct outlook award_assess(const struct task *task) {
     const struct terms *terms = task_terms(task);
     struct tally tally = count_seats(task);
-    uint32_t good = tally.won + tally.agreeing, filled = tally.live + good;
+    /* A quorum is paid all at once, but a job that was taken back may hold only part of it. */
+    bool had_quorum = terms->award == AWARD_QUORUM && tally.won > 0;
+    uint32_t good = had_quorum ? terms->award_count : tally.won + tally.agreeing;
+    uint32_t filled = tally.live + good;
     uint32_t used = filled + (task->job->keeper->settings->refill || tally.live == 0
                                   ? 0
                                   : tally.failures + tally.pending - tally.agreeing);

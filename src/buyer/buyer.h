@@ -10,8 +10,11 @@ struct buyer;
 struct buyer *buyer_new(struct outbox *outbox);
 void buyer_free(struct buyer *buyer);
 
-/* Goes on with a job that is kept elsewhere. */
-void buyer_restore(struct buyer *buyer, const struct job_row *job);
+/* Goes on with a job that is kept elsewhere, or with one's former keeper. */
+void buyer_restore_job(struct buyer *buyer, const struct job_row *job);
+void buyer_restore_reckoning(struct buyer *buyer, const struct reckoning_row *reckoning);
+
+/* These are peer_submit, peer_wish and peer_take_back (peer/peer.h). */
 void buyer_submit(struct buyer *buyer, const struct submission *submission);
 void buyer_wish(struct buyer *buyer, const struct job_row *job, enum wish wish);
 void buyer_take_back(struct buyer *buyer, const struct job_row *job);

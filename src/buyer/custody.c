@@ -113,8 +113,7 @@ static void take_from_self(struct keeper *keeper, const struct job_row *row) {
     if (kept_job_find(keeper, &row->id) != NULL)
         return;
     if (row->epoch > 0) {
-        outbox_save(keeper->outbox, &(struct row){.kind = ROW_JOB, .job = *row});
-        kept_job_load(keeper, &row->id, LOAD_TAKE_BACK, LINK_NONE);
+        kept_job_restore(keeper, &row->id); /* It was taken back, and the buyer has saved it. */
         return;
     }
     const struct call *call = call_restore(keeper->env, row->call);
@@ -221,7 +220,7 @@ void keeper_on_wish(struct keeper *keeper, struct session *session, const struct
         return;
     }
     if (message->wish == WISH_RETRY) {
-        kept_job_load(keeper, &message->job, LOAD_RETRY, session->link);
+        kept_job_retry(keeper, &message->job, session->link);
         return;
     }
     if (job != NULL && message->wish == WISH_CANCEL) {

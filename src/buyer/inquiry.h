@@ -15,10 +15,9 @@ struct inquiry {
     const struct call *call; /* Owned. Only a hand-over has one, and is in `hand_overs` by it. */
     union {
         struct {
-            enum load_purpose purpose;
             struct kept_job *job;
             struct task *task;
-            bool was_in_memory, stale;
+            bool retry, was_in_memory, stale;
         } load;
         struct {
             uint32_t rows;

@@ -112,7 +112,7 @@ void keeper_free(struct keeper *keeper) {
 }
 
 void keeper_restore_job(struct keeper *keeper, const struct id *job) {
-    kept_job_load(keeper, job, LOAD_RESTORE, LINK_NONE);
+    kept_job_restore(keeper, job);
 }
 
 void keeper_restore_standing(struct keeper *keeper, const struct standing_row *standing) {

@@ -229,10 +229,9 @@ int kept_job_deadline_order(const void *a, const void *b, void *unused);
 void kept_jobs_tick(struct keeper *keeper);
 
 /* load.c */
-enum load_purpose { LOAD_RESTORE, LOAD_RETRY, LOAD_TAKE_BACK };
-/* A retry is acknowledged on `link`. */
-void kept_job_load(struct keeper *keeper, const struct id *id, enum load_purpose purpose,
-                   link_id link);
+void kept_job_restore(struct keeper *keeper, const struct id *id);
+/* Acknowledged on `link`. */
+void kept_job_retry(struct keeper *keeper, const struct id *id, link_id link);
 
 /* kept_task.c */
 struct task *kept_task_new(struct kept_job *job, uint32_t index);

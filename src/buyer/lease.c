@@ -79,9 +79,11 @@ static void send_stored_verdict(struct inquiry *inquiry, struct bytes receipt) {
 
 static void on_stored_run(void *owner, const struct row *row) {
     struct inquiry *inquiry = owner;
-    if (row->kind != ROW_RUN)
+    struct receipt receipt;
+    if (row->kind != ROW_RUN || !receipt_read(row->run.receipt, &receipt) ||
+        !public_key_equal(&receipt.keeper, &inquiry->keeper->env->key))
         return;
-    if (public_key_equal(&row->run.seller, &inquiry->asker))
+    if (public_key_equal(&receipt.seller, &inquiry->asker))
         send_stored_verdict(inquiry, row->run.receipt);
     else
         inquiry->keeper->outbox->counters.results_unasked++;

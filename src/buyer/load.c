@@ -5,7 +5,7 @@
 
 static void load_job(struct inquiry *inquiry, const struct job_row *row) {
     struct keeper *keeper = inquiry->keeper;
-    bool retry = inquiry->load.purpose == LOAD_RETRY;
+    bool retry = inquiry->load.retry;
     if (!public_key_equal(&row->keeper, &keeper->env->key) ||
         (retry ? !public_key_equal(&row->buyer, &inquiry->asker) : row->progress.state != JOB_OPEN))
         return;
@@ -34,7 +34,7 @@ static void reopen(struct inquiry *inquiry, const struct task_row *row) {
     struct kept_job *job = inquiry->load.job;
     struct task *task = inquiry->load.task = kept_task_new(job, row->task);
     task->row = *row;
-    if (inquiry->load.purpose != LOAD_RETRY)
+    if (!inquiry->load.retry)
         return;
     task->row = (struct task_row){
         .job = row->job, .task = row->task, .first_run = (uint32_t)job->row.progress.sequence + 1};
@@ -61,20 +61,30 @@ static void load_task(struct inquiry *inquiry, const struct task_row *row) {
     kept_job_set_cursor(job, row->task + 1);
     if (row->state == TASK_SUCCEEDED)
         progress->succeeded++;
-    else if (failed && inquiry->load.purpose != LOAD_RETRY)
+    else if (failed && !inquiry->load.retry)
         progress->failed++;
     else
         reopen(inquiry, row);
 }
 
+/* A run's number is that of the change that made it, and a job that has been taken back goes on
+ * from the changes collected until then. */
+static bool is_former_keepers(const struct kept_job *job, const struct run_row *row) {
+    return job->row.epoch > 0 && row->run <= job->row.collected;
+}
+
 static void load_run(struct inquiry *inquiry, const struct run_row *row) {
     struct keeper *keeper = inquiry->keeper;
-    if (inquiry->load.task == NULL || row->fate == FATE_LOST || row->fate == FATE_RETURNED)
+    const struct kept_job *job = inquiry->load.job;
+    if (row->task >= job->cursor)
+        load_task(inquiry, &(struct task_row){.job = row->job, .task = row->task});
+    struct task *task = inquiry->load.task;
+    if (task == NULL || task->row.task != row->task || row->fate == FATE_LOST ||
+        row->fate == FATE_RETURNED)
         return;
-    struct seat *seat = seat_new(inquiry->load.task, row);
+    struct seat *seat = seat_new(task, row);
     seat->started = row->started_wall_us != 0;
-    if (inquiry->load.purpose == LOAD_TAKE_BACK &&
-        (seat_awaits_result(seat) || row->fate == FATE_PENDING)) {
+    if (is_former_keepers(job, row) && (seat_awaits_result(seat) || row->fate == FATE_PENDING)) {
         /* Its seller answers to the old keeper, and would never get this one's receipt. */
         seat->row.fate = FATE_RETURNED;
         seat_save(seat);
@@ -105,7 +115,7 @@ static void on_read(void *owner) {
     struct kept_job *job = inquiry->load.job;
     struct id id = inquiry->read.job;
     link_id link = inquiry->link;
-    bool retry = inquiry->load.purpose == LOAD_RETRY;
+    bool retry = inquiry->load.retry;
     bool stale = inquiry->load.stale;
     inquiry_free(inquiry);
     if (job != NULL) {
@@ -115,15 +125,14 @@ static void on_read(void *owner) {
         kept_job_in_time(job);
     }
     if (retry && stale)
-        kept_job_load(keeper, &id, LOAD_RETRY, link);
+        kept_job_retry(keeper, &id, link);
     else if (retry && link != LINK_SELF)
         outbox_send(keeper->outbox, link,
                     &(struct message){.type = MESSAGE_WISHED, .job = id, .wish = WISH_RETRY});
     keeper_end_load(keeper);
 }
 
-void kept_job_load(struct keeper *keeper, const struct id *id, enum load_purpose purpose,
-                   link_id link) {
+static void load(struct keeper *keeper, const struct id *id, bool retry, link_id link) {
     static const struct errand_handlers handlers = {.on_row = on_row, .on_read = on_read};
     struct inquiry *inquiry = inquiry_new(keeper, link, &handlers);
     if (inquiry == NULL)
@@ -131,8 +140,16 @@ void kept_job_load(struct keeper *keeper, const struct id *id, enum load_purpose
     struct kept_job *job = kept_job_find(keeper, id);
     if (job != NULL)
         kept_job_flush(job);
-    inquiry->load.purpose = purpose;
+    inquiry->load.retry = retry;
     inquiry->load.was_in_memory = kept_job_find(keeper, id) != NULL;
     keeper->loads++;
     inquiry_read(inquiry, READ_JOB, id, 0);
+}
+
+void kept_job_restore(struct keeper *keeper, const struct id *id) {
+    load(keeper, id, false, LINK_NONE);
+}
+
+void kept_job_retry(struct keeper *keeper, const struct id *id, link_id link) {
+    load(keeper, id, true, link);
 }

@@ -2,6 +2,7 @@ buyer = declare_dependency(
   link_with: static_library(
     'buyer',
     files(
+      'agent.c',
       'award.c',
       'bidder.c',
       'buyer.c',
@@ -17,7 +18,9 @@ buyer = declare_dependency(
       'listing.c',
       'load.c',
       'offering.c',
+      'order.c',
       'publisher.c',
+      'reckoning.c',
       'seat.c',
     ),
     dependencies: market,

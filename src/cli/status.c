@@ -80,6 +80,9 @@ static void print_status(const json_t *status) {
     add_times(grid, status, integer_at(tasks, "succeeded") > 1);
     grid_field(grid, "Paid", "%lld of at most %s", integer_at(status, "paid"),
                count_phrase(integer_at(status, "greatest_cost"), "credit").text);
+    if (integer_at(status, "overspent") > 0)
+        grid_field(grid, "Overspent", "%s, paid by the keeper that it was taken back from",
+                   count_phrase(integer_at(status, "overspent"), "credit").text);
     add_terms(grid, json_object_get(status, "terms"));
     if (!true_at(status, "finished"))
         grid_field(grid, "Keeper", "%s; this machine %s",

@@ -6,6 +6,8 @@
 enum { PAGE_ROWS = 256, PURGE_ROWS = 1024 };
 #define FIRST_ROUND_US (5 * SECOND_US)
 #define ROUND_US (10 * MINUTE_US)
+/* How long a seller has to come back for a receipt that was issued here for another buyer. */
+#define ISSUED_LIFE_US (90 * DAY_US)
 
 /* A round deletes a page of rows a commit, and then names the files of those that are left a page a
  * turn, so that neither other commits nor the loop wait for long. */
@@ -62,6 +64,19 @@ static bool purge_page(struct store *store) {
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(statements); i++)
         store_write(store, statements[i], VALUES(value_integer(PURGE_ROWS)));
+    return true;
+}
+
+/* False once the oldest receipt is still in time. */
+static bool expire_issued_page(struct host *host) {
+    struct value since = now_less(host, ISSUED_LIFE_US);
+    if (!store_number(host->store, "SELECT issued_us < ? FROM issued ORDER BY rowid LIMIT 1",
+                      VALUES(since)))
+        return false;
+    store_write(host->store,
+                "DELETE FROM issued WHERE issued_us < ? AND rowid IN"
+                " (SELECT rowid FROM issued ORDER BY rowid LIMIT ?)",
+                VALUES(since, value_integer(PURGE_ROWS)));
     return true;
 }
 
@@ -158,7 +173,7 @@ static void delete_page(struct host *host) {
     host_peer(host);
     if (store_failure(host->store)) {
         end_round(host->clearing);
-    } else if (purge_page(host->store) || expire_page(host)) {
+    } else if (purge_page(host->store) || expire_issued_page(host) || expire_page(host)) {
         journal_await(host, on_page_deleted, host->clearing);
     } else {
         store_write(

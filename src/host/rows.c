@@ -22,6 +22,15 @@ static void save_receipt(struct store *store, const struct public_key *self, str
                        value_integer(receipt.issued_wall_us), value_blob(encoded)));
 }
 
+static void save_issued(struct store *store, const struct public_key *self, struct bytes encoded) {
+    struct receipt receipt;
+    if (encoded.size > 0 && receipt_read(encoded, &receipt) &&
+        !public_key_equal(self, &receipt.buyer))
+        store_write(store, "INSERT INTO issued VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                    VALUES(value_id(&receipt.job), value_integer(receipt.run),
+                           value_integer(receipt.issued_wall_us), value_blob(encoded)));
+}
+
 bool rows_job_unfinished(const struct public_key *self, const struct job_row *job) {
     return job->progress.state == JOB_OPEN ||
            (public_key_equal(self, &job->buyer) && !public_key_equal(self, &job->keeper) &&
@@ -119,6 +128,17 @@ static void save_standing(struct store *store, const struct standing_row *standi
                        value_integer(standing->abandoned), value_blob(encoded)));
 }
 
+static void save_reckoning(struct store *store, const struct reckoning_row *reckoning,
+                           struct bytes encoded) {
+    if (reckoning->closed && reckoning->overspent == 0)
+        store_write(store, "DELETE FROM reckonings WHERE job = ?",
+                    VALUES(value_id(&reckoning->job)));
+    else
+        store_write(store, "REPLACE INTO reckonings VALUES (?, ?, ?, ?)",
+                    VALUES(value_id(&reckoning->job), value_integer((int64_t)reckoning->overspent),
+                           value_integer(reckoning->closed), value_blob(encoded)));
+}
+
 struct bytes rows_encode(const struct row *row, uint8_t buffer[static ROW_BYTES_MAX]) {
     struct row copy = *row;
     struct wire wire = wire_writer(buffer, ROW_BYTES_MAX);
@@ -140,6 +160,11 @@ void rows_save(struct store *store, const struct public_key *self, const struct 
     case ROW_RUN:
         save_run(store, &row->run, encoded);
         save_receipt(store, self, row->run.receipt, false);
+        save_issued(store, self, row->run.receipt);
+        break;
+    case ROW_RECKONING:
+        save_reckoning(store, &row->reckoning, encoded);
+        save_receipt(store, self, row->reckoning.receipt, false);
         break;
     case ROW_CLAIM:
         save_claim(store, &row->claim, encoded);
@@ -191,6 +216,22 @@ static bool visit_rows(const struct reading *reading, const char *sql, const str
     return status == SQLITE_DONE || store_fail(reading->store, reading->error);
 }
 
+static bool visit_orphaned_receipts(const struct reading *reading, const struct value *values) {
+    /* A job changes keeper once at most. Naming both epochs lets the index find the run. */
+    g_autoptr(store_cursor) cursor = store_select(
+        reading->store,
+        "SELECT receipt FROM (SELECT receipt FROM issued WHERE job = ?1 AND run = ?2 UNION ALL"
+        " SELECT receipt FROM ledger WHERE job = ?1 AND epoch IN (0, 1) AND run = ?2 AND NOT "
+        "earned)"
+        " WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?1)",
+        values);
+    int status;
+    while ((status = sqlite3_step(cursor)) == SQLITE_ROW)
+        reading->visit(reading->owner, &(struct row){.kind = ROW_RUN,
+                                                     .run.receipt = store_column_bytes(cursor, 0)});
+    return status == SQLITE_DONE || store_fail(reading->store, reading->error);
+}
+
 #define OF_JOB "job = " JOB_NUMBER
 G_STATIC_ASSERT(TASK_SUCCEEDED == 1);
 
@@ -199,9 +240,9 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
     /* SQLite merges the two halves of each union along their indexes, without sorting. */
     static const char *const queries[] = {
         [READ_JOB] = "SELECT " TASK_COLUMNS " FROM tasks WHERE " OF_JOB " UNION ALL"
-                     " SELECT row, task, 0, 0, 0, 0, 0 FROM tasks CROSS JOIN runs"
-                     " INDEXED BY runs_by_task USING (job, task)"
-                     " WHERE " OF_JOB " AND state != 1 ORDER BY 2",
+                     " SELECT row, task, 0, 0, 0, 0, 0 FROM runs INDEXED BY runs_by_task"
+                     " LEFT JOIN tasks USING (job, task)"
+                     " WHERE " OF_JOB " AND state IS NOT 1 ORDER BY 2",
         [READ_RUN] = "SELECT row FROM runs WHERE " OF_JOB " AND run = ?2",
         [READ_CHANGES] = "SELECT " TASK_COLUMNS " FROM tasks WHERE " OF_JOB " AND sequence > ?2"
                          " UNION ALL SELECT row, 0, sequence, 0, 0, 0, 0 FROM runs"
@@ -212,13 +253,15 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
         VALUES(value_id(&request->job), value_integer((int64_t)MIN(request->number, INT64_MAX)),
                value_integer(CHANGES_PAGE_ROWS));
     return visit_rows(&reading, "SELECT row FROM jobs WHERE id = ?1", values) &&
-           visit_rows(&reading, queries[request->kind], values);
+           visit_rows(&reading, queries[request->kind], values) &&
+           (request->kind != READ_RUN || visit_orphaned_receipts(&reading, values));
 }
 
 bool rows_restore(struct store *store, row_visitor *visit, void *owner, GError **error) {
     const struct reading reading = {store, &(struct id){{0}}, visit, owner, error};
     return visit_rows(&reading, "SELECT row FROM standings", NULL) &&
            visit_rows(&reading, "SELECT row FROM claims", NULL) &&
+           visit_rows(&reading, "SELECT row FROM reckonings WHERE NOT closed", NULL) &&
            visit_rows(&reading, "SELECT row FROM jobs WHERE unfinished ORDER BY number", NULL);
 }
 

@@ -138,7 +138,14 @@ static const char format_2[] =
     "CREATE TRIGGER delivery_changed AFTER UPDATE ON deliveries BEGIN "
         COUNT_DELIVERY("-", "old") COUNT_DELIVERY("+", "new") "END;"
     "CREATE TRIGGER delivery_deleted AFTER DELETE ON deliveries BEGIN "
-        COUNT_DELIVERY("-", "old") "END;";
+        COUNT_DELIVERY("-", "old") "END;"
+
+    /* Jobs that were taken back from a keeper. `job` is the job's id. */
+    "CREATE TABLE reckonings (job BLOB PRIMARY KEY, overspent INTEGER, closed INTEGER, row BLOB)"
+    "  WITHOUT ROWID;"
+    /* Receipts issued for other buyers. They outlive their jobs, for sellers that are away. */
+    "CREATE TABLE issued (job BLOB, run INTEGER, issued_us INTEGER, receipt BLOB,"
+    "  UNIQUE (job, run));";
 // clang-format on
 
 const char *const schema_steps[] = {format_1, format_2, NULL};

@@ -84,3 +84,10 @@ bool receipt_verify(const struct crypto_driver *crypto, void *context, struct by
                       (struct delegation){receipt->job, receipt->buyer, receipt->keeper,
                                           receipt->epoch, receipt->credits});
 }
+
+bool receipt_pays(const struct receipt *receipt, const struct call *call, uint32_t task,
+                  uint32_t run, const struct public_key *seller) {
+    return id_equal(&receipt->job, &call->id) && public_key_equal(&receipt->buyer, &call->buyer) &&
+           receipt->credits == call->terms.reward && receipt->task == task && receipt->run == run &&
+           public_key_equal(&receipt->seller, seller);
+}

@@ -35,3 +35,6 @@ bool receipt_verify(const struct crypto_driver *crypto, void *context, struct by
                     struct receipt *receipt);
 /* For receipts from this peer's own disk: checks no signature. */
 bool receipt_read(struct bytes encoded, struct receipt *receipt);
+/* Whether a receipt is the call's reward to `seller` for that run. */
+bool receipt_pays(const struct receipt *receipt, const struct call *call, uint32_t task,
+                  uint32_t run, const struct public_key *seller);

@@ -77,6 +77,18 @@ static void standing_wire(struct wire *wire, struct standing_row *standing) {
     wire_u32(wire, &standing->abandoned);
 }
 
+static void reckoning_wire(struct wire *wire, struct reckoning_row *reckoning) {
+    wire_id(wire, &reckoning->job);
+    wire_bytes(wire, &reckoning->call, CALL_BYTES_MAX);
+    wire_key(wire, &reckoning->keeper);
+    wire_address(wire, &reckoning->keeper_address);
+    wire_u64(wire, &reckoning->collected);
+    wire_u64(wire, &reckoning->paid);
+    wire_u64(wire, &reckoning->overspent);
+    wire_bool(wire, &reckoning->closed);
+    wire_bytes(wire, &reckoning->receipt, RECEIPT_BYTES_MAX);
+}
+
 void row_wire(struct wire *wire, struct row *row) {
     row->kind = wire_choice(wire, row->kind, ROW_KIND_COUNT);
     switch (row->kind) {
@@ -91,6 +103,9 @@ void row_wire(struct wire *wire, struct row *row) {
         break;
     case ROW_CLAIM:
         claim_wire(wire, &row->claim);
+        break;
+    case ROW_RECKONING:
+        reckoning_wire(wire, &row->reckoning);
         break;
     default:
         standing_wire(wire, &row->standing);

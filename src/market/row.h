@@ -97,7 +97,30 @@ struct standing_row {
     uint32_t won, lost, wrong, abandoned;
 };
 
-enum row_kind { ROW_JOB, ROW_TASK, ROW_RUN, ROW_CLAIM, ROW_STANDING, ROW_KIND_COUNT };
+/* Key: job. What a buyer that took a job back has yet to settle with its former keeper: to have it
+ * stop, and to collect the receipts that it issued meanwhile. It outlives the job's rows. */
+struct reckoning_row {
+    struct id job;
+    struct bytes call;
+    struct public_key keeper;
+    struct address keeper_address;
+    uint64_t collected; /* The buyer has seen every change of that keeper's up to this one. */
+    uint64_t paid;      /* By that keeper, for the results that the job went on from... */
+    uint64_t overspent; /* ...and for others. */
+    bool closed;        /* Nothing more is to come. */
+    struct bytes
+        receipt; /* The latest that `overspent` counts. It belongs in the buyer's ledger. */
+};
+
+enum row_kind {
+    ROW_JOB,
+    ROW_TASK,
+    ROW_RUN,
+    ROW_CLAIM,
+    ROW_STANDING,
+    ROW_RECKONING,
+    ROW_KIND_COUNT
+};
 
 struct row {
     enum row_kind kind;
@@ -107,6 +130,7 @@ struct row {
         struct run_row run;
         struct claim_row claim;
         struct standing_row standing;
+        struct reckoning_row reckoning;
     };
 };
 
@@ -120,11 +144,13 @@ void job_row_clear(struct job_row *copy);
 
 enum { CHANGES_PAGE_ROWS = 128 };
 
-/* Every read gives the job's row first, or nothing at all if the job is unknown. It sees every
- * row saved before it was asked for. */
+/* Every read gives the job's row first, if the job is known. It sees every row saved before it was
+ * asked for. */
 enum read_kind {
-    READ_JOB,     /* Then every task in order, each that has not succeeded followed by its runs. */
-    READ_RUN,     /* Then the run numbered `number`. */
+    READ_JOB,     /* Then every task in order, each that has not succeeded followed by its runs. In
+                     a buyer's copy a task can have runs and no row: they come in its place. */
+    READ_RUN,     /* Then the run numbered `number`. A receipt outlives its job, since its seller
+                     may be away: it then comes in a run's row that need hold nothing else. */
     READ_CHANGES, /* Then up to CHANGES_PAGE_ROWS tasks and runs with a sequence above `number`,
                      lowest first. */
 };

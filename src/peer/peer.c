@@ -126,7 +126,9 @@ void peer_restore(struct peer *peer, const struct row *row) {
     else if (row->kind == ROW_JOB && public_key_equal(&row->job.keeper, &peer->env.key))
         keeper_restore_job(keeper_of(peer), &row->job.id);
     else if (row->kind == ROW_JOB)
-        buyer_restore(buyer_of(peer), &row->job);
+        buyer_restore_job(buyer_of(peer), &row->job);
+    else if (row->kind == ROW_RECKONING)
+        buyer_restore_reckoning(buyer_of(peer), &row->reckoning);
 }
 
 int64_t peer_next_deadline(const struct peer *peer) {

@@ -45,8 +45,9 @@ void peer_free(struct peer *peer);
 struct env *peer_env(struct peer *peer);
 struct dht *peer_dht(struct peer *peer);
 
-/* Before any other event, the driver hands back every claim, every standing, and every job that
- * is open, or that is kept elsewhere and has a wish or `collected` below its `sequence`. */
+/* Before any other event, the driver hands back every claim, standing and open reckoning, and every
+ * job that is open, or that is kept elsewhere and has a wish or `collected` below its `sequence`.
+ */
 void peer_restore(struct peer *peer, const struct row *row);
 
 int64_t peer_next_deadline(const struct peer *peer);

@@ -234,10 +234,7 @@ static bool is_paid_by(const struct held_seat *seat, struct bytes encoded) {
     const struct env *env = seat->seller->env;
     struct receipt receipt;
     return receipt_verify(env->crypto, env->context, encoded, &receipt) &&
-           id_equal(&receipt.job, &seat->key.job) && receipt.run == seat->key.run &&
-           receipt.task == seat->task && receipt.credits == seat->call->terms.reward &&
-           public_key_equal(&receipt.buyer, &seat->call->buyer) &&
-           public_key_equal(&receipt.seller, &env->key);
+           receipt_pays(&receipt, seat->call, seat->task, seat->key.run, &env->key);
 }
 
 void held_seat_on_verdict(struct held_seat *seat, struct bytes receipt) {

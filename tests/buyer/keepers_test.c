@@ -177,6 +177,73 @@ static void test_a_keeper_that_comes_back_drops_what_was_taken_from_it(void **st
     assert_within(bed, SECOND_US, kept->collected == kept->progress.sequence);
 }
 
+static const struct book *buyers_book(const struct testbed *bed, const struct id *job) {
+    return audit_book(bed->audit, &bed->nodes[BUYER], job);
+}
+
+static void test_what_a_former_keeper_paid_unseen_is_booked_as_overspend(void **state) {
+    struct testbed *bed = story_started(state, 2);
+    struct id job = hand_over(bed, (struct terms){.task_count = 300, .reward = 3});
+    assert_within(bed, MINUTE_US, testbed_progress(bed, BUYER, &job).succeeded >= 10);
+    node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+    assert_within(bed, HOUR_US, testbed_progress(bed, KEEPER, &job).succeeded >= 200);
+    node_stop(&bed->nodes[KEEPER], NODE_OFF);
+    uint64_t unseen = testbed_progress(bed, KEEPER, &job).paid - buyers_book(bed, &job)->paid;
+    node_start(&bed->nodes[BUYER]);
+    testbed_take_back(bed, BUYER, &job);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+
+    node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+    node_start(&bed->nodes[BUYER]);
+    node_start(&bed->nodes[KEEPER]);
+    assert_within(bed, MINUTE_US, !buyers_book(bed, &job)->reckoning);
+    assert_comes_to_rest(bed);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).paid, 900);
+    assert_in_range(buyers_book(bed, &job)->overspent, unseen, unseen + 30);
+}
+
+/* A page can end anywhere: after a winning run and before its task, or inside a quorum. */
+static void test_a_job_taken_back_between_pages_pays_no_task_twice(void **state) {
+    struct testbed *bed = story_started(state, 2);
+    for (uint32_t variant = 0; variant < 4; variant++) {
+        struct terms terms = {.task_count = 100, .estimate_us = 10 * MILLISECOND_US};
+        terms.award = variant & 1 ? AWARD_QUORUM : AWARD_FIRST;
+        terms.award_count = variant == 0 ? 1 : 2;
+        bed->members[FIRST_SELLER].script.slowdown = variant & 2 ? 20 : 1;
+        struct id job = hand_over(bed, terms);
+        node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+        assert_ends(bed, MINUTE_US, KEEPER, job, JOB_SUCCEEDED);
+        node_start(&bed->nodes[BUYER]);
+        assert_within(bed, MINUTE_US, buyers_book(bed, &job)->paid > 0);
+        assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_OPEN);
+        testbed_take_back(bed, BUYER, &job);
+        assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+        assert_comes_to_rest(bed);
+    }
+}
+
+static void test_a_cancellation_that_never_got_through_holds_after_taking_back(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = hand_over(bed, (struct terms){.estimate_us = DAY_US});
+    node_stop(&bed->nodes[KEEPER], NODE_OFF);
+    testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+    testbed_take_back(bed, BUYER, &job);
+    assert_ends(bed, SECOND_US, BUYER, job, JOB_CANCELLED);
+}
+
+static void test_a_seller_that_was_away_is_paid_for_a_job_that_was_cleared(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    bed->swarm->settings.retention_us = SECOND_US;
+    struct id job = hand_over(bed, (struct terms){.reward = 7});
+    assert_ends(bed, MINUTE_US, KEEPER, job, JOB_SUCCEEDED);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
+    testbed_wait(bed, DAY_US);
+    assert_int_equal(audit_earned(bed->audit, &bed->nodes[FIRST_SELLER]), 0);
+    node_start(&bed->nodes[FIRST_SELLER]);
+    assert_comes_to_rest(bed);
+    assert_int_equal(audit_earned(bed->audit, &bed->nodes[FIRST_SELLER]), 7);
+}
+
 static struct {
     void (*send)(void *context, link_id link, struct bytes message);
     uint8_t delegation[DELEGATION_BYTES_MAX];
@@ -236,6 +303,10 @@ int main(void) {
         STORY(test_a_cancellation_overtakes_a_retry),
         STORY(test_a_job_taken_back_during_its_hand_over_runs_once),
         STORY(test_a_keeper_that_comes_back_drops_what_was_taken_from_it),
+        STORY(test_what_a_former_keeper_paid_unseen_is_booked_as_overspend),
+        STORY(test_a_job_taken_back_between_pages_pays_no_task_twice),
+        STORY(test_a_cancellation_that_never_got_through_holds_after_taking_back),
+        STORY(test_a_seller_that_was_away_is_paid_for_a_job_that_was_cleared),
         STORY(test_a_buyer_books_no_receipt_beyond_its_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

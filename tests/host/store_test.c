@@ -139,6 +139,10 @@ static void test_reads_give_rows_in_the_promised_order(void **state) {
     assert_string_equal(read_rows(fixture, READ_RUN, 1), "job r1");
     assert_string_equal(read_rows(fixture, READ_CHANGES, 1), "job t2 r1 t1 t0 r4 r2");
     assert_string_equal(read_rows(fixture, READ_CHANGES, UINT64_MAX), "job");
+    save_run(fixture, 8, 3, FATE_WON, 8);
+    save_task(fixture, 4, TASK_OPEN, 9);
+    commit(fixture);
+    assert_string_equal(read_rows(fixture, READ_JOB, 0), "job t0 r2 r4 t1 t2 r3 r8 t4");
 
     for (uint32_t task = 0; task < 2 * CHANGES_PAGE_ROWS; task++)
         save_task(fixture, task, TASK_OPEN, 10 + task);
@@ -165,6 +169,33 @@ static void test_totals_and_the_ledger_count_a_row_once(void **state) {
     commit(fixture);
     assert_selects(fixture, "SELECT count(*) FROM totals", "0");
     assert_selects(fixture, "SELECT earned || ' ' || spent FROM balances", "0 5");
+}
+
+static void note_receipt(void *owner, const struct row *row) {
+    struct receipt receipt;
+    if (row->kind == ROW_RUN && receipt_read(row->run.receipt, &receipt))
+        g_string_append_printf(owner, "%u ", receipt.run);
+}
+
+static void test_receipts_outlive_their_job(void **state) {
+    struct fixture *fixture = *state;
+    struct receipt receipt = {fixture->call->id,     0, 0, 5, {{9}}, {{7}},
+                              fixture->identity.key, 5, 1};
+    uint8_t buffer[RECEIPT_BYTES_MAX];
+    struct row for_another = {.kind = ROW_RUN, .run = {.job = fixture->call->id, .run = 5}};
+    for_another.run.receipt = receipt_sign(&fixture->env, &receipt, (struct bytes){0}, buffer);
+    save_job(fixture, JOB_SUCCEEDED);
+    save_run(fixture, 4, 0, FATE_WON, 1);
+    save(fixture, &for_another);
+    for (int round = 0; round < 2; round++) {
+        commit(fixture);
+        for (uint32_t run = 3; run <= 6; run++)
+            assert_true(rows_read(fixture->store,
+                                  &(struct read_request){READ_RUN, fixture->call->id, run},
+                                  note_receipt, fixture->seen, NULL));
+        store_write(fixture->store, "DELETE FROM jobs", NULL);
+    }
+    assert_string_equal(fixture->seen->str, "4 5 4 5 ");
 }
 
 static void test_the_rows_of_a_forgotten_job_are_dropped(void **state) {
@@ -304,6 +335,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         store_test(test_reads_give_rows_in_the_promised_order),
         store_test(test_totals_and_the_ledger_count_a_row_once),
+        store_test(test_the_rows_of_a_forgotten_job_are_dropped),
+        store_test(test_receipts_outlive_their_job),
         store_test(test_the_rows_of_a_forgotten_job_are_dropped),
         store_test(test_a_job_draws_one_number),
         store_test(test_deliveries_are_counted_from_the_first_format_on),

@@ -148,6 +148,7 @@ static void on_job_row(struct audit *audit, struct node *node, const struct job_
             book->job.progress.state != JOB_SUCCEEDED || row->progress.state == JOB_SUCCEEDED,
             "node %u took back a job's success", node->index);
     book->has_job = true;
+    book->just_taken_back = row->epoch > book->job.epoch;
     book->job = *row;
     book->job.call = book->job.delegation = book->job.sellers = (struct bytes){0};
     book->terms.requirements = (struct bytes){0};
@@ -225,6 +226,20 @@ static void on_claim_row(struct audit *audit, struct node *node, const struct cl
         audit->earned[node->index] += receipt.credits;
 }
 
+static void on_reckoning_row(struct audit *audit, struct node *node,
+                             const struct reckoning_row *row) {
+    struct book *book = open_book(audit, node, &row->job);
+    struct receipt receipt;
+    book->reckoning = !row->closed;
+    if (receipt_read(row->receipt, &receipt)) {
+        REQUIRE(audit, (note_receipt(audit, row->receipt, AT_BUYER) & ~AT_SELLER) == ISSUED,
+                "node %u booked run %u twice, or before its keeper had", node->index, receipt.run);
+        book->overspent += receipt.credits;
+    }
+    REQUIRE(audit, row->overspent == book->overspent,
+            "the overspend of a job at node %u differs from its receipts", node->index);
+}
+
 void audit_row_committed(struct audit *audit, struct node *node, const struct row *row) {
     if (row->kind == ROW_JOB)
         on_job_row(audit, node, &row->job);
@@ -234,6 +249,8 @@ void audit_row_committed(struct audit *audit, struct node *node, const struct ro
         on_run_row(audit, node, &row->run);
     else if (row->kind == ROW_CLAIM)
         on_claim_row(audit, node, &row->claim);
+    else if (row->kind == ROW_RECKONING)
+        on_reckoning_row(audit, node, &row->reckoning);
 }
 
 void audit_run_finished(struct audit *audit, const struct node *node, const struct id *job,
@@ -246,7 +263,7 @@ void audit_run_finished(struct audit *audit, const struct node *node, const stru
 static void check_book(struct audit *audit, const struct node *node, const struct book *book) {
     REQUIRE(audit, book->has_job, "node %u committed rows of a job without the job", node->index);
     REQUIRE(audit, book->paid <= terms_budget(&book->terms), "node %u overspent", node->index);
-    if (!is_node(&book->job.keeper, node))
+    if (!is_node(&book->job.keeper, node) || book->just_taken_back)
         return;
     uint32_t succeeded = 0;
     for (uint32_t i = 0; i < book->tasks->len; i++) {

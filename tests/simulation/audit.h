@@ -19,9 +19,11 @@ struct book {
     struct job_row job; /* Without its bytes. */
     struct terms terms; /* Likewise. */
     bool has_job;
-    GArray *tasks;    /* struct audited_task */
-    GHashTable *runs; /* Number to struct audited_run. */
-    uint64_t paid;
+    bool just_taken_back; /* Its totals are still the former keeper's. */
+    GArray *tasks;        /* struct audited_task */
+    GHashTable *runs;     /* Number to struct audited_run. */
+    uint64_t paid, overspent;
+    bool reckoning; /* With a former keeper, and not yet closed. */
 };
 
 struct audit;

@@ -76,6 +76,7 @@ static void draw_market(struct trial *trial, uint64_t seed) {
     bed->adjust_run = adjust_run;
     bed->after_turn = ambush;
     bed->latency_us = any_scale(trial, 200 * MILLISECOND_US);
+    bed->swarm->settings.retention_us = one_in(trial, 3) ? any_scale(trial, MINUTE_US) : 0;
     for (uint32_t i = 0; i < bed->count; i++) {
         struct node *node = &bed->nodes[i];
         node->commit_us = any_scale(trial, 500 * MILLISECOND_US);
@@ -103,6 +104,10 @@ static struct terms draw_terms(struct trial *trial) {
     if (terms.award == AWARD_QUORUM || (terms.award == AWARD_FIRST && one_in(trial, 4)))
         terms.award_count = 2;
     terms.mac = terms.award_count + below(trial, SELLERS_MIN - terms.award_count);
+    if (one_in(trial, 16)) { /* Its changes take more than one page. */
+        terms.task_count = CHANGES_PAGE_ROWS;
+        terms.estimate_us = any_scale(trial, SECOND_US);
+    }
     if (one_in(trial, 8))
         text_assign(terms.name, sizeof terms.name, "its first task fails");
     return terms;
@@ -122,16 +127,32 @@ static void submit(struct trial *trial) {
     trial->orders[trial->order_count++] = order;
 }
 
-static void change_mind(struct trial *trial) {
+/* NULL if the one picked cannot be given a command now. */
+static struct order *any_order(struct trial *trial) {
     if (trial->order_count == 0)
-        return;
+        return NULL;
     struct order *order = &trial->orders[below(trial, trial->order_count)];
-    struct node *buyer = &trial->bed->nodes[order->buyer];
-    if (buyer->state != NODE_UP || !audit_book(trial->bed->audit, buyer, &order->id))
+    const struct node *buyer = &trial->bed->nodes[order->buyer];
+    return buyer->state == NODE_UP && audit_book(trial->bed->audit, buyer, &order->id) ? order
+                                                                                       : NULL;
+}
+
+static void change_mind(struct trial *trial) {
+    struct order *order = any_order(trial);
+    if (!order)
         return;
-    enum wish wish = one_in(trial, 2) ? WISH_CANCEL : WISH_RETRY;
+    /* A keeper that has cleared a job away refuses to retry it, which leaves it to the user. */
+    bool may_retry = trial->bed->swarm->settings.retention_us == 0;
+    enum wish wish = may_retry && one_in(trial, 2) ? WISH_RETRY : WISH_CANCEL;
     order->may_be_cancelled |= wish == WISH_CANCEL;
     testbed_wish(trial->bed, order->buyer, &order->id, wish);
+}
+
+/* Sellers could not reach a keeper behind NAT. */
+static void take_back(struct trial *trial) {
+    struct order *order = any_order(trial);
+    if (order && !trial->bed->nodes[order->buyer].behind_nat)
+        testbed_take_back(trial->bed, order->buyer, &order->id);
 }
 
 /* Buyers and keepers are few, and are picked as often as all the sellers. */
@@ -192,7 +213,7 @@ static void toggle_pause(struct trial *trial) {
 static void (*const actions[])(struct trial *trial) = {
     submit,       submit,       submit,       restart_some,   restart_some, restart_some,
     restart_some, kill_process, kill_process, cut_power,      close_lid,    repartition,
-    step_clock,   move_house,   toggle_pause, change_weather, change_mind,
+    step_clock,   move_house,   toggle_pause, change_weather, change_mind,  take_back,
 };
 
 static void heal(struct trial *trial) {
@@ -216,9 +237,12 @@ static const struct book *book_of(const struct trial *trial, const struct order 
 static const char *unfinished(const struct trial *trial) {
     for (uint32_t i = 0; i < trial->order_count; i++) {
         const struct book *book = book_of(trial, &trial->orders[i]);
-        if (book && (book->job.progress.state == JOB_OPEN || book->job.wish != WISH_NONE ||
-                     (trial->orders[i].keeper != trial->orders[i].buyer &&
-                      book->job.collected < book->job.progress.sequence)))
+        if (!book)
+            continue;
+        const struct job_row *job = &book->job;
+        if (job->progress.state == JOB_OPEN || job->wish != WISH_NONE || book->reckoning ||
+            (!public_key_equal(&job->keeper, &job->buyer) &&
+             job->collected < job->progress.sequence))
             return "a job has not ended";
     }
     return audit_unfinished_business(trial->bed->audit);

@@ -140,7 +140,8 @@ struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t se
     bed->count = FIRST_SELLER + sellers;
     bed->latency_us = LATENCY_US;
     bed->verbose = g_getenv("SOUK_NARRATE") != NULL;
-    struct swarm_settings settings = {.node_count = bed->count, .seed = seed};
+    struct swarm_settings settings = {
+        .node_count = bed->count, .seed = seed, .keep_receipts = true};
     bed->swarm = swarm_new(&bed->events, &settings, &hooks, bed);
     bed->nodes = bed->swarm->nodes;
     bed->audit = audit_new(bed->swarm);

@@ -81,6 +81,26 @@ test_a_job_is_taken_back_from_a_dead_keeper() {
     assert_equal "$(on laptop logs "$id")" rescued
 }
 
+test_what_a_former_keeper_paid_reaches_the_buyers_ledger() {
+    local id
+    start_keeper_and_laptop
+    id=$(on laptop submit --array 1-3 -- true)
+    kill_peer laptop
+    start_peer seller --sell
+    wait_until json_holds '.earned == 3' on seller ledger
+    kill_peer keeper
+    restart_peer laptop
+    on laptop take-back "$id"
+    on laptop wait "$id"
+    stop_peer laptop
+    restart_peer laptop
+    restart_peer keeper
+    wait_until json_holds '.paid == 3 and .overspent == 3' on laptop status "$id"
+    assert_match "$(on laptop status "$id")" 'Overspent +3 credits'
+    assert_json "$(on laptop ledger --json)" '.spent == 6'
+    wait_until cleared "$id"
+}
+
 test_a_job_stays_here_when_no_keeper_will_do() {
     start_keeper_and_laptop --keep-quota 100k
     head -c 200000 /dev/urandom >data

@@ -31,6 +31,8 @@ const summary = (job, command, refresh) => [
   heading([jobName(job), " ", badge(job.state)], actions(job, refresh)),
   h("p", { className: "faint" }, h("code", {}, command)),
   job.waiting && notice(`Waiting: ${job.waiting}`),
+  job.overspent > 0 &&
+    notice(`The keeper that it was taken back from paid ${counted(job.overspent, "credit")} more.`),
   job.delivery?.refused > 0 &&
     notice(`${job.delivery.host} refused ${counted(job.delivery.refused, "result")}: ${job.delivery.error}`),
   h("div", { className: "card" },

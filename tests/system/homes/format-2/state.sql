@@ -28,6 +28,8 @@ CREATE TABLE balances (peer BLOB PRIMARY KEY, earned INTEGER DEFAULT 0,  spent I
 INSERT INTO balances VALUES(X'c0bfa08151442129d38c8f3fb779e4ebc08bfdbf672ac75b543cbaaaddb513e6',3,3,0);
 CREATE TABLE peers (id BLOB PRIMARY KEY, name TEXT, seen_us INTEGER, record BLOB)  WITHOUT ROWID;
 CREATE TABLE forgotten (job INTEGER PRIMARY KEY);
+CREATE TABLE reckonings (job BLOB PRIMARY KEY, overspent INTEGER, closed INTEGER, row BLOB)  WITHOUT ROWID;
+CREATE TABLE issued (job BLOB, run INTEGER, issued_us INTEGER, receipt BLOB,  UNIQUE (job, run));
 DELETE FROM sqlite_sequence;
 INSERT INTO sqlite_sequence VALUES('jobs',6);
 CREATE INDEX jobs_unfinished ON jobs (number) WHERE unfinished;

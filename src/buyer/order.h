@@ -1,0 +1,10 @@
+/* A job that is kept elsewhere and not yet collected in full. Its order hands it over, passes on
+ * wishes, and copies its changes and results here. It frees itself when all that is done. */
+#pragma once
+
+#include "buyer/agent.h"
+
+/* Opens the order of a job that is new, and saves its row. */
+void order_place(struct buyer *buyer, const struct job_row *job);
+void order_restore(struct buyer *buyer, const struct job_row *job);
+void order_wish(struct buyer *buyer, const struct job_row *job, enum wish wish);
