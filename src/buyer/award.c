@@ -10,6 +10,7 @@ enum {
 struct tally {
     uint32_t live, queued, won, pending, agreeing;
     uint32_t failures, not_found, opinions;
+    bool vouched; /* A seller with a good record reported one of those. */
     const struct seat *winner, *failure;
 };
 
@@ -52,6 +53,7 @@ static void count_failure(struct tally *tally, const struct seat *seat) {
     bool lacks_command = award_lacks_command(seat);
     if (!lacks_command || tally->failures == 0)
         tally->failure = seat;
+    tally->vouched |= bidder_has_good_record(seat->task->job->keeper, &seat->row.seller);
     tally->not_found += lacks_command;
     tally->failures += !lacks_command;
     tally->opinions += lacks_command ? 0 : weigh_opinion(seat);
@@ -128,6 +130,8 @@ struct outlook award_assess(const struct task *task) {
         .lacks_arbiter = lacks_arbiter(terms, &tally),
         .only_not_found = tally.not_found > 0 && tally.failures == 0,
         .failures_distrusted = tally.failures > 0 && tally.opinions == 0,
+        .on_strangers_word =
+            good == 0 && !tally.vouched && tally.opinions + tally.not_found < OPINIONS_NEEDED,
     };
     outlook.end = end_for(terms, &tally, outlook.decided);
     outlook.shown =

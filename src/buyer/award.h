@@ -19,6 +19,7 @@ struct outlook {
     bool lacks_arbiter;       /* Runs end differently, and no seller beyond the N has been heard. */
     bool only_not_found;      /* No seller that tried had the command. */
     bool failures_distrusted; /* Every failure came from a seller known to lie. */
+    bool on_strangers_word;   /* Only such sellers, and one that has never won here, were heard. */
 };
 
 struct outlook award_assess(const struct task *task);

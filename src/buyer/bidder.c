@@ -102,6 +102,11 @@ bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key
     return bidder != NULL && bidder_handicap_us(bidder) == LIAR_HANDICAP_US;
 }
 
+bool bidder_has_good_record(const struct keeper *keeper, const struct public_key *key) {
+    const struct bidder *bidder = g_tree_lookup(keeper->bidders, key);
+    return bidder != NULL && bidder->standing.won > 0 && !bidder_distrusted(keeper, key);
+}
+
 bool bidders_include_trusted(struct keeper *keeper) {
     EACH_MEMBER (struct bidder, bidder, &keeper->heard) {
         if (env_now(keeper->env) < bidder->lease_ends_us + LATELY_US &&

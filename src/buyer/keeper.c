@@ -162,16 +162,17 @@ static void on_idle(struct keeper *keeper, struct session *session, const struct
         offer_news(keeper, session, NULL);
 }
 
-void keeper_on_decline(struct keeper *keeper, const struct public_key *seller,
-                       const struct message *decline) {
-    struct kept_job *job = kept_job_find(keeper, &decline->job);
-    if (job != NULL)
-        declines_add(job->kind, seller, decline->reason);
+void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
+                    const struct message *message) {
+    struct kept_job *job = kept_job_find(keeper, &message->job);
+    if (job != NULL && message->type == MESSAGE_DECLINE)
+        declines_add(job->kind, seller, message->reason);
+    else if (job != NULL && message->type == MESSAGE_WILLING)
+        canvass_on_willing(job->kind, seller);
 }
 
-static void on_decline(struct keeper *keeper, struct session *session,
-                       const struct message *message) {
-    keeper_on_decline(keeper, &session->key, message);
+static void on_note(struct keeper *keeper, struct session *session, const struct message *message) {
+    keeper_on_note(keeper, &session->key, message);
 }
 
 static const struct {
@@ -185,7 +186,8 @@ static const struct {
     [MESSAGE_RELEASE] = {true, keeper_on_seat_message},
     [MESSAGE_YIELD] = {true, keeper_on_seat_message},
     [MESSAGE_RESULT] = {true, keeper_on_seat_message},
-    [MESSAGE_DECLINE] = {true, on_decline},
+    [MESSAGE_DECLINE] = {true, on_note},
+    [MESSAGE_WILLING] = {true, on_note},
     [MESSAGE_HAND_OVER] = {false, keeper_on_hand_over},
     [MESSAGE_FOLLOW] = {false, keeper_on_follow},
     [MESSAGE_WISH] = {false, keeper_on_wish},

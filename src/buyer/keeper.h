@@ -16,8 +16,9 @@ void keeper_restore_standing(struct keeper *keeper, const struct standing_row *s
 void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key);
 void keeper_on_link_closed(struct keeper *keeper, link_id link);
 void keeper_on_message(struct keeper *keeper, link_id link, const struct message *message);
-void keeper_on_decline(struct keeper *keeper, const struct public_key *seller,
-                       const struct message *decline);
+/* Ignores what cannot travel as a note. */
+void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
+                    const struct message *message);
 
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id);
 void keeper_visit_seats(const struct keeper *keeper, const struct id *id, seat_visitor *visit,

@@ -11,6 +11,11 @@
 /* What needs the time is done in ticks, at most this often, and only while there is any. */
 #define TICK_US SECOND_US
 
+/* The reasons to wait that end with their task. */
+#define WAITING_FOR_ANOTHER_SELLER "a task needs a result from another seller"
+#define WAITING_FOR_BUSY_SELLER                                                                    \
+    "a task failed on a seller with no good record here, so a busy one will try it too"
+
 struct keeper {
     struct env *env;
     struct outbox *outbox;
@@ -107,7 +112,8 @@ struct kind {
     int64_t reminded_us;
     bool unanswered;
     struct declines *declines;
-    GQueue explained; /* Jobs whose `waiting` gives those. */
+    GQueue explained;        /* Jobs whose `waiting` gives those. */
+    struct canvass *canvass; /* NULL until one is needed. Freed with g_free. */
 
     GQueue levels[]; /* Tasks with a free seat, by their runners. */
 };
@@ -195,6 +201,8 @@ void bidder_detach(struct keeper *keeper, struct session *session);
 void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate);
 void bidders_save(struct keeper *keeper);
 bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key);
+/* Whether it has won here, and is not distrusted. */
+bool bidder_has_good_record(const struct keeper *keeper, const struct public_key *key);
 /* Whether a seller with a good name has been heard from lately. */
 bool bidders_include_trusted(struct keeper *keeper);
 /* How long a seat must go untaken before this seller may have it, if a better one is about. */
@@ -283,6 +291,8 @@ void kind_has_news(struct kind *kind);
 struct kept_job *kind_describe(const struct kind *kind, struct advert *advert);
 void kind_flush(struct kind *kind);
 void kinds_tick(struct keeper *keeper);
+/* It borrows from the job. */
+struct offer kept_job_offer(const struct kept_job *job);
 struct advert kept_job_advert(const struct kept_job *job);
 /* Offers the next few kinds with news that the session has not seen, but `except`. */
 void offer_news(struct keeper *keeper, struct session *session, const struct kind *except);
@@ -302,6 +312,11 @@ void declines_add(struct kind *kind, const struct public_key *seller, const char
  * the kind; or else takes the words back. A large backlog takes several calls. */
 void declines_publish(struct kind *kind);
 void declines_forget(struct kind *kind);
+
+/* canvass.c */
+/* How much longer the task should wait for a seller that is busy now; 0 if there is none. */
+int64_t canvass_wait_us(const struct task *task);
+void canvass_on_willing(struct kind *kind, const struct public_key *seller);
 
 /* custody.c */
 void keeper_on_hand_over(struct keeper *keeper, struct session *session,

@@ -7,8 +7,6 @@
 #define PATIENCE_WITH_LIARS_US (30 * SECOND_US)
 #define PATIENCE_FOR_ARBITER_US (10 * MINUTE_US)
 
-#define ANOTHER_SELLER "a task needs a result from another seller"
-
 /* Sets what the task offers to sellers, and keeps the job's and the kind's sums in step. */
 static void offer_seats(struct task *task, uint32_t level, uint32_t free_seats) {
     struct kept_job *job = task->job;
@@ -94,7 +92,8 @@ static void settle(struct task *task, const struct outlook *outlook) {
               outlook->decided && outlook->shown != NULL ? &outlook->shown->row.digest : NULL);
     job->row.progress.succeeded += outlook->end == TASK_SUCCEEDED;
     job->row.progress.failed += outlook->end != TASK_SUCCEEDED;
-    if (strcmp(job->row.progress.waiting, ANOTHER_SELLER) == 0)
+    if (strcmp(job->row.progress.waiting, WAITING_FOR_ANOTHER_SELLER) == 0 ||
+        strcmp(job->row.progress.waiting, WAITING_FOR_BUSY_SELLER) == 0)
         kept_job_set_waiting(job, "");
     kept_task_save(task);
     kept_task_free(task);
@@ -125,20 +124,12 @@ static int64_t patience_us(const struct task *task, const struct outlook *outloo
                                                                            : PATIENCE_US;
 }
 
-static bool trusted_seller_is_busy(const struct task *task) {
-    EACH_MEMBER (const struct bidder, bidder, &task->job->keeper->busy)
-        if (bidder_handicap_us(bidder) == 0 && kept_task_admits(task, &bidder->standing.seller))
-            return true;
-    return false;
-}
-
 /* Whether a seller that could still take the task is sure to come asking. */
 static bool another_will_come(const struct task *task, const struct outlook *outlook) {
     const struct kept_job *job = task->job;
     if (outlook->end == TASK_SUCCEEDED)
         return false;
-    if ((outlook->only_not_found && job->successes > 0) ||
-        (outlook->failures_distrusted && trusted_seller_is_busy(task)))
+    if (outlook->only_not_found && job->successes > 0)
         return true;
     for (GTreeNode *node = g_tree_node_first(job->showings); node; node = g_tree_node_next(node)) {
         const struct showing *showing = g_tree_node_value(node);
@@ -148,17 +139,26 @@ static bool another_will_come(const struct task *task, const struct outlook *out
     return false;
 }
 
+static int64_t further_wait_us(const struct task *task, const struct outlook *outlook) {
+    if (another_will_come(task, outlook)) {
+        kept_job_explain_standstill(task->job, WAITING_FOR_ANOTHER_SELLER);
+        return PATIENCE_WITH_RESULTS_US;
+    }
+    return outlook->on_strangers_word ? canvass_wait_us(task) : 0;
+}
+
 static void lose_patience(void *owner) {
     struct task *task = owner;
     struct outlook outlook = award_assess(task);
     if (!outlook.stalled) {
         kept_task_review(task);
-    } else if (another_will_come(task, &outlook)) {
-        kept_job_explain_standstill(task->job, ANOTHER_SELLER);
-        timer_start(task->job->keeper->env, &task->patience, PATIENCE_WITH_RESULTS_US);
-    } else {
-        settle(task, &outlook);
+        return;
     }
+    int64_t wait_us = further_wait_us(task, &outlook);
+    if (wait_us > 0)
+        timer_start(task->job->keeper->env, &task->patience, wait_us);
+    else
+        settle(task, &outlook);
 }
 
 struct task *kept_task_new(struct kept_job *job, uint32_t index) {
@@ -190,7 +190,7 @@ void kept_task_review(struct task *task) {
     task->may_retry = outlook.may_retry;
     set_running(task, outlook.live > outlook.queued);
     if (outlook.live == 0 && outlook.has_success && outlook.end != TASK_SUCCEEDED)
-        kept_job_explain_standstill(task->job, ANOTHER_SELLER);
+        kept_job_explain_standstill(task->job, WAITING_FOR_ANOTHER_SELLER);
     if (outlook.stalled)
         timer_start_within(env, &task->patience, patience_us(task, &outlook));
     else

@@ -12,8 +12,7 @@ enum {
 };
 
 static void describe_job(void *owner, struct offer *offer) {
-    const struct kept_job *job = owner;
-    *offer = (struct offer){job->row.call, job->row.delegation, kept_job_advert(job)};
+    *offer = kept_job_offer(owner);
 }
 
 static void unlist(struct kept_job *job) {

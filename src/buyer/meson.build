@@ -6,6 +6,7 @@ buyer = declare_dependency(
       'award.c',
       'bidder.c',
       'buyer.c',
+      'canvass.c',
       'collect.c',
       'custody.c',
       'declines.c',

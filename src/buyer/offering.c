@@ -34,6 +34,10 @@ struct advert kept_job_advert(const struct kept_job *job) {
     return advert;
 }
 
+struct offer kept_job_offer(const struct kept_job *job) {
+    return (struct offer){job->row.call, job->row.delegation, kept_job_advert(job)};
+}
+
 static bool has_first_seat(const struct kind *kind) {
     return kind->fresh.length > 0 || kind->levels[0].length > 0;
 }
@@ -227,5 +231,6 @@ void kind_free(struct kind *kind) {
     g_tree_remove(keeper->kinds, &kind->id);
     declines_forget(kind);
     g_clear_pointer(&kind->bookmarks, g_tree_unref);
+    g_free(kind->canvass);
     g_free(kind);
 }

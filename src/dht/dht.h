@@ -8,7 +8,7 @@ enum {
     DATAGRAM_BYTES_MAX = 1232, /* On the network, sealed. */
     ENVELOPE_BYTES = 72,       /* The sender's key, a nonce and a tag. */
     DHT_MESSAGE_BYTES_MAX = DATAGRAM_BYTES_MAX - ENVELOPE_BYTES,
-    DHT_NOTE_BYTES_MAX = 512,
+    DHT_NOTE_BYTES_MAX = 1024,
     DHT_K_MAX = 20, /* The most contacts that fit one datagram. */
     DHT_SEEDS_MAX = 256,
 };

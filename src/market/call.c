@@ -73,9 +73,13 @@ const struct call *call_sign(struct env *env, const struct terms *terms) {
     return call_restore(env, wire_sign(&wire, env));
 }
 
+bool call_is_signed(const struct env *env, const struct call *call) {
+    return signed_by(env->crypto, env->context, call->encoded, &call->buyer);
+}
+
 const struct call *call_open(struct env *env, struct bytes encoded) {
     const struct call *call = call_restore(env, encoded);
-    if (call == NULL || signed_by(env->crypto, env->context, encoded, &call->buyer))
+    if (call == NULL || call_is_signed(env, call))
         return call;
     call_unref(call);
     return NULL;

@@ -48,9 +48,10 @@ struct call {
 const struct call *call_sign(struct env *env, const struct terms *terms);
 /* NULL if `encoded` is malformed or forged. */
 const struct call *call_open(struct env *env, struct bytes encoded);
-/* These two are for calls from this peer's own disk, and check no signature. `terms` borrows. */
+/* These two check no signature: for a call from elsewhere, call_is_signed does. `terms` borrows. */
 const struct call *call_restore(struct env *env, struct bytes encoded);
 bool call_read(struct bytes encoded, struct public_key *buyer, struct terms *terms);
+bool call_is_signed(const struct env *env, const struct call *call);
 const struct call *call_ref(const struct call *call);
 void call_unref(const struct call *call); /* Accepts NULL. */
 

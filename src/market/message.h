@@ -16,6 +16,7 @@ enum message_type {
     MESSAGE_YIELD, /* Answered by a VERDICT if the seat may go, or else by a RANK. */
     MESSAGE_RESULT,
     MESSAGE_DECLINE, /* Also travels as a note, so that declining costs no link. */
+    MESSAGE_WILLING, /* It will ask for a seat once it has room. Also travels as a note. */
     /* Buyer to keeper. */
     MESSAGE_HAND_OVER, /* `row` is the job's. Answered by PROGRESS. */
     MESSAGE_FOLLOW,    /* Answered by CHANGEs and PROGRESS, once there is news or an end. */
@@ -27,6 +28,7 @@ enum message_type {
     MESSAGE_RENEWED, /* `lease_us`. Also the first word on a link. */
     /* Keeper to seller. */
     MESSAGE_OFFER,
+    MESSAGE_CANVASS, /* An `offer` that is answered by WILLING, even when busy. Also a note. */
     MESSAGE_GRANT,
     MESSAGE_ANSWER,
     MESSAGE_RECALL, /* Give it back unless it has started. */

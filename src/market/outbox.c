@@ -2,6 +2,9 @@
 
 #include <assert.h>
 
+/* The largest note is a CANVASS. An advert and the lengths take under 100 bytes. */
+G_STATIC_ASSERT(CALL_BYTES_MAX + DELEGATION_BYTES_MAX + 100 <= DHT_NOTE_BYTES_MAX);
+
 int number_order(const void *a, const void *b, void *unused) {
     (void)unused;
     return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);

@@ -56,6 +56,8 @@ void peer_on_message(struct peer *peer, link_id link, struct bytes encoded) {
     struct line *line = NULL;
     if (message_is_for_keeper(message.type))
         keeper_on_message(keeper_of(peer), link, &message);
+    else if (link == LINK_SELF && message.type == MESSAGE_CANVASS) /* It may have no line here. */
+        seller_on_canvass(peer->seller, &peer->env.key, &message.offer);
     else if ((line = line_on_link(&peer->outbox, link)) != NULL)
         line_on_message(line, &message);
 }
@@ -72,9 +74,12 @@ static void on_note(void *owner, const struct contact *from, struct bytes note) 
     struct message message;
     if (note.data[0] == NOTE_DRIVER && peer->driver->on_note != NULL)
         peer->driver->on_note(peer->env.context, from, body);
-    else if (note.data[0] == NOTE_MARKET && peer->keeper != NULL &&
-             message_decode(body, &message) && message.type == MESSAGE_DECLINE)
-        keeper_on_decline(peer->keeper, &from->key, &message);
+    if (note.data[0] != NOTE_MARKET || !message_decode(body, &message))
+        return;
+    if (message.type == MESSAGE_CANVASS)
+        seller_on_canvass(peer->seller, &from->key, &message.offer);
+    else if (peer->keeper != NULL)
+        keeper_on_note(peer->keeper, &from->key, &message);
 }
 
 void peer_send_note(struct peer *peer, const struct contact *to, struct bytes note) {

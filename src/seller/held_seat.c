@@ -116,6 +116,7 @@ static void report_fault(struct held_seat *seat) {
     struct patron *patron = seat->patron;
     patron->resting_until_us = env_now(seat->seller->env) +
                                (REST_AFTER_FAULT_US << MIN(patron->faults, REST_DOUBLINGS_MAX));
+    seat->seller->resting_until_us = MAX(seat->seller->resting_until_us, patron->resting_until_us);
     patron->faults++;
     close_row(seat, (struct bytes){0});
     deliver(seat);

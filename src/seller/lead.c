@@ -13,20 +13,18 @@ void lead_free(struct lead *lead) {
     g_free(lead);
 }
 
-static void decline(struct seller *seller, const struct public_key *keeper, const struct call *call,
-                    const struct advert *advert, const char *reason) {
-    struct message message = {.type = MESSAGE_DECLINE, .job = call->id};
-    text_assign(message.reason, sizeof message.reason, reason);
+/* Without an open link, it goes as a note if `address` is given. */
+static void tell_keeper(struct seller *seller, const struct public_key *keeper,
+                        const struct address *address, const struct message *message) {
     struct patron *patron = patron_find(seller, keeper);
     if (patron == NULL && public_key_equal(keeper, &seller->env->key))
-        patron = patron_get(seller, keeper, &advert->address);
-    if (patron != NULL && patron->line.open) {
-        line_send(&patron->line, &message);
-    } else if (advert->unanswered) {
-        struct contact contact = {.key = *keeper, .address = advert->address};
-        contact.id = env_peer_id(seller->env, keeper);
-        outbox_send_note(seller->outbox, &contact, &message);
-    }
+        patron = patron_get(seller, keeper, &(struct address){0});
+    if (patron != NULL && patron->line.open)
+        line_send(&patron->line, message);
+    else if (address != NULL)
+        outbox_send_note(seller->outbox,
+                         &(struct contact){env_peer_id(seller->env, keeper), *keeper, *address},
+                         message);
 }
 
 static bool wanted(struct seller *seller, const struct public_key *keeper, const struct call *call,
@@ -34,7 +32,9 @@ static bool wanted(struct seller *seller, const struct public_key *keeper, const
     char reason[REASON_SIZE] = "";
     if (seller_accepts(seller, call, advert, reason))
         return true;
-    decline(seller, keeper, call, advert, reason);
+    struct message decline = {.type = MESSAGE_DECLINE, .job = call->id};
+    text_assign(decline.reason, sizeof decline.reason, reason);
+    tell_keeper(seller, keeper, advert->unanswered ? &advert->address : NULL, &decline);
     return false;
 }
 
@@ -45,98 +45,143 @@ bool lead_still_wanted(struct seller *seller, struct lead *lead) {
     return false;
 }
 
-/* A call that the seller already holds needs no second look at its signature. */
-static const struct call *open_call(struct seller *seller, const struct public_key *keeper,
-                                    struct bytes encoded, struct bytes delegation, uint32_t epoch) {
-    EACH_MEMBER (const struct lead, lead, &seller->leads) {
-        if (!bytes_equal(lead->call->encoded, encoded))
+/* A call that the seller has heard of, and what its leads say of it. */
+struct sighting {
+    const struct public_key *keeper;
+    const struct call *call; /* Its signature has yet to be checked. */
+    struct bytes delegation;
+    uint32_t epoch;
+
+    struct id kind;
+    struct lead *lead; /* The one that covers it. */
+    uint32_t keepers_leads;
+    bool superseded; /* The job has since been offered by a later keeper. */
+};
+
+static void compare_with_leads(const struct seller *seller, struct sighting *seen) {
+    call_kind(seller->env, seen->call, &seen->kind);
+    EACH_MEMBER (struct lead, lead, &seller->leads) {
+        bool same_keeper = public_key_equal(&lead->keeper, seen->keeper);
+        seen->keepers_leads += same_keeper;
+        if (!id_equal(&lead->kind, &seen->kind))
             continue;
-        if (public_key_equal(&lead->keeper, keeper))
-            return call_ref(lead->call);
-        if (lead->advert.epoch > epoch) {
-            seller->outbox->counters.calls_stale++;
-            return NULL;
-        }
+        bool same_job = id_equal(&lead->call->id, &seen->call->id);
+        if (same_keeper && (same_job || seller->settings->next_seat))
+            seen->lead = lead;
+        seen->superseded |= same_job && !same_keeper && lead->advert.epoch > seen->epoch;
     }
-    const struct call *call = call_open(seller->env, encoded);
-    if (call != NULL && delegation_allows(seller->env, delegation, call, keeper, epoch))
-        return call;
-    seller->outbox->counters.messages_forged++;
-    call_unref(call);
-    return NULL;
 }
 
-static struct lead *find_lead(const struct seller *seller, const struct public_key *keeper,
-                              const struct call *call, const struct id *kind) {
-    EACH_MEMBER (struct lead, lead, &seller->leads)
-        if (public_key_equal(&lead->keeper, keeper) && id_equal(&lead->kind, kind) &&
-            (seller->settings->next_seat || id_equal(&lead->call->id, &call->id)))
-            return lead;
-    return NULL;
-}
-
-/* When there are too many, the lead to go is the latest with the most runners, and this keeper's
- * own if it has more than its share. */
-static bool make_room(struct seller *seller, const struct public_key *keeper,
-                      const struct advert *advert) {
-    uint32_t own = 0;
-    EACH_MEMBER (const struct lead, lead, &seller->leads)
-        own += public_key_equal(&lead->keeper, keeper);
-    if (own < KEEPER_LEADS_MAX && seller->leads.length < LEADS_MAX)
+/* Signatures cost more than all else here, so this comes last, and once for a call that is held. */
+static bool is_genuine(struct seller *seller, const struct sighting *seen) {
+    if (seen->lead != NULL && id_equal(&seen->lead->call->id, &seen->call->id))
         return true;
+    if (seen->superseded) {
+        seller->outbox->counters.calls_stale++;
+        return false;
+    }
+    bool genuine =
+        call_is_signed(seller->env, seen->call) &&
+        delegation_allows(seller->env, seen->delegation, seen->call, seen->keeper, seen->epoch);
+    seller->outbox->counters.messages_forged += !genuine;
+    return genuine;
+}
+
+/* The latest lead with the most runners, of `keeper`'s unless that is NULL. */
+static struct lead *least_promising(const struct seller *seller, const struct public_key *keeper) {
     struct lead *worst = NULL;
     EACH_MEMBER (struct lead, lead, &seller->leads)
-        if (lead->patron == NULL &&
-            (own < KEEPER_LEADS_MAX || public_key_equal(&lead->keeper, keeper)) &&
+        if (lead->patron == NULL && (keeper == NULL || public_key_equal(&lead->keeper, keeper)) &&
             (worst == NULL || lead->advert.fewest_runners >= worst->advert.fewest_runners))
             worst = lead;
-    if (worst == NULL || worst->advert.fewest_runners < advert->fewest_runners)
-        return false;
-    lead_free(worst);
-    return true;
+    return worst;
 }
 
-static bool note_lead(struct seller *seller, const struct public_key *keeper,
-                      const struct call *call, const struct advert *advert, bool on_link) {
-    struct id kind;
-    call_kind(seller->env, call, &kind);
-    struct lead *lead = find_lead(seller, keeper, call, &kind);
-    if (lead == NULL) {
-        if (!make_room(seller, keeper, advert))
-            return false;
-        lead = g_new0(struct lead, 1);
-        lead->in_seller = lead->in_asking = member_of(lead);
-        lead->kind = kind;
-        lead->keeper = *keeper;
-        lead->found_us = env_now(seller->env);
-        member_join(&lead->in_seller, &seller->leads);
-    } else if (lead->refused) {
-        if (!on_link && advert->age_us >= env_now(seller->env) - lead->heard_us)
-            return false; /* The refusal covered this job, and any news comes on the link. */
-        lead->refused = false;
-        lead->found_us = env_now(seller->env);
-    } else if (!on_link && advert->fewest_runners > lead->advert.fewest_runners) {
-        return true; /* A listing speaks for one job only, and another of its kind is needier. */
+/* NULL if the call is forged, or all the room is taken by needier leads. */
+static struct lead *lead_new(struct seller *seller, const struct sighting *seen,
+                             const struct advert *advert) {
+    bool over_share = seen->keepers_leads >= KEEPER_LEADS_MAX;
+    struct lead *displaced = NULL;
+    if (over_share || seller->leads.length >= LEADS_MAX) {
+        displaced = least_promising(seller, over_share ? seen->keeper : NULL);
+        if (displaced == NULL || displaced->advert.fewest_runners < advert->fewest_runners)
+            return NULL;
     }
+    if (!is_genuine(seller, seen))
+        return NULL;
+    if (displaced != NULL)
+        lead_free(displaced);
+    struct lead *lead = g_new0(struct lead, 1);
+    lead->in_seller = lead->in_asking = member_of(lead);
+    lead->kind = seen->kind;
+    lead->keeper = *seen->keeper;
+    lead->needs = seen->call->terms.resources;
+    lead->found_us = env_now(seller->env);
+    member_join(&lead->in_seller, &seller->leads);
+    return lead;
+}
+
+static bool note_lead(struct seller *seller, const struct sighting *seen,
+                      const struct advert *advert, bool direct) {
+    int64_t now_us = env_now(seller->env);
+    struct lead *lead = seen->lead;
+    if (lead != NULL && !direct) {
+        if (lead->refused && advert->age_us >= now_us - lead->heard_us)
+            return false; /* The refusal covered this job, and any news comes on the link. */
+        if (!lead->refused && advert->fewest_runners > lead->advert.fewest_runners)
+            return true; /* A listing speaks for one job, and another of its kind is needier. */
+    }
+    if (lead == NULL)
+        lead = lead_new(seller, seen, advert);
+    else if (!is_genuine(seller, seen))
+        lead = NULL;
+    if (lead == NULL)
+        return false;
+    if (lead->refused)
+        lead->found_us = now_us;
+    lead->refused = false;
     call_unref(lead->call);
-    lead->call = call_ref(call);
+    lead->call = call_ref(seen->call);
     lead->advert = *advert;
-    lead->heard_us = env_now(seller->env);
-    lead->none_ahead &= !on_link;
+    lead->heard_us = now_us;
+    lead->none_ahead &= !direct;
     return advert->fewest_runners < seller_runners_below(seller, lead);
 }
 
-bool lead_consider(struct seller *seller, const struct public_key *keeper,
-                   const struct offer *offer, bool on_link) {
+/* Gives the job's id if the seller has a use for the offer. */
+static bool consider(struct seller *seller, const struct public_key *keeper,
+                     const struct offer *offer, bool direct, struct id *job) {
     const struct advert *advert = &offer->advert;
     if (advert->free_seats == 0 || !seller_is_open(seller))
         return false;
-    const struct call *call =
-        open_call(seller, keeper, offer->call, offer->delegation, advert->epoch);
-    bool useful = call != NULL && wanted(seller, keeper, call, advert) &&
-                  note_lead(seller, keeper, call, advert, on_link);
+    const struct call *call = call_restore(seller->env, offer->call);
+    bool useful = call != NULL && wanted(seller, keeper, call, advert);
+    seller->outbox->counters.messages_forged += call == NULL;
+    if (useful) {
+        struct sighting seen = {.keeper = keeper,
+                                .call = call,
+                                .delegation = offer->delegation,
+                                .epoch = advert->epoch};
+        compare_with_leads(seller, &seen);
+        useful = note_lead(seller, &seen, advert, direct);
+        *job = call->id;
+    }
     call_unref(call);
     return useful;
+}
+
+bool lead_consider(struct seller *seller, const struct public_key *keeper,
+                   const struct offer *offer, bool direct) {
+    return consider(seller, keeper, offer, direct, &(struct id){0});
+}
+
+void seller_on_canvass(struct seller *seller, const struct public_key *keeper,
+                       const struct offer *offer) {
+    struct message willing = {.type = MESSAGE_WILLING};
+    if (seller->presence.draining || !consider(seller, keeper, offer, true, &willing.job))
+        return;
+    tell_keeper(seller, keeper, &offer->advert.address, &willing);
+    seller_plan_soon(seller);
 }
 
 static void send_want(struct lead *lead) {
@@ -187,27 +232,42 @@ void leads_on_down(struct patron *patron) {
     }
 }
 
-static bool was_asked_for(struct patron *patron, const struct lead *lead,
+/* NULL if it is malformed or forged. */
+static const struct call *open_granted_call(struct patron *patron, const struct grant *grant) {
+    struct seller *seller = patron->seller;
+    struct sighting seen = {
+        .keeper = &patron->line.keeper.key,
+        .call = call_restore(seller->env, grant->call),
+        .delegation = grant->delegation,
+        .epoch = grant->epoch,
+    };
+    if (seen.call == NULL) {
+        seller->outbox->counters.messages_forged++;
+        return NULL;
+    }
+    compare_with_leads(seller, &seen);
+    patron->last_granted_kind = seen.kind;
+    if (is_genuine(seller, &seen))
+        return seen.call;
+    call_unref(seen.call);
+    return NULL;
+}
+
+static bool was_asked_for(const struct patron *patron, const struct lead *lead,
                           const struct message *message) {
     const struct call *call = patron->last_granted;
-    if (lead == NULL || call == NULL || !id_equal(&call->id, &message->job) ||
-        message->grant.task >= call->terms.task_count ||
-        lead->granted >= lead->want.now + lead->want.ahead)
-        return false;
-    struct id kind = lead->kind;
-    if (call != lead->call)
-        call_kind(patron->seller->env, call, &kind);
-    return id_equal(&kind, &lead->kind);
+    return lead != NULL && call != NULL && id_equal(&call->id, &message->job) &&
+           id_equal(&patron->last_granted_kind, &lead->kind) &&
+           message->grant.task < call->terms.task_count &&
+           lead->granted < lead->want.now + lead->want.ahead;
 }
 
 void leads_on_grant(struct patron *patron, const struct message *message) {
-    struct seller *seller = patron->seller;
     const struct grant *grant = &message->grant;
     struct lead *lead = g_queue_peek_head(&patron->asking);
     if (grant->call.size > 0) {
         call_unref(patron->last_granted);
-        patron->last_granted = open_call(seller, &patron->line.keeper.key, grant->call,
-                                         grant->delegation, grant->epoch);
+        patron->last_granted = open_granted_call(patron, grant);
     }
     if (!was_asked_for(patron, lead, message)) {
         line_send(

@@ -10,6 +10,7 @@ seller = declare_dependency(
       'patron.c',
       'plan.c',
       'policies.c',
+      'room.c',
       'seller.c',
       'thrifty.c',
     ),

@@ -41,6 +41,8 @@ static void on_message(void *owner, const struct message *message) {
     if (message->type == MESSAGE_OFFER) {
         patron->told_idle = false;
         lead_consider(patron->seller, &patron->line.keeper.key, &message->offer, true);
+    } else if (message->type == MESSAGE_CANVASS) {
+        seller_on_canvass(patron->seller, &patron->line.keeper.key, &message->offer);
     } else if (message->type == MESSAGE_ANSWER) {
         leads_on_answer(patron, &message->answer);
     } else if (seat != NULL) {

@@ -1,4 +1,5 @@
 /* What the seller does with its slots: which seats to start, ask for, yield and give back. */
+#include "seller/room.h"
 #include "seller/stall.h"
 
 /* How long a keeper has to answer before the slots set aside for it go to others. */
@@ -11,43 +12,6 @@
 #define OVERTAKEN_MAX_US (30 * SECOND_US)
 
 enum { AHEAD_PER_SLOT_MAX = 128, AHEAD_MAX = 512, CLAIMS_MAX = 4096 };
-
-/* What is not yet promised. It goes below zero when seats are queued. */
-struct room {
-    int64_t slots, cpus, gpus, ram_bytes, storage_bytes;
-};
-
-static int64_t signed_bytes(uint64_t bytes) {
-    return (int64_t)MIN(bytes, UINT64_C(1) << 50);
-}
-
-static struct room whole_machine(const struct seller_settings *settings) {
-    const struct resources *has = &settings->capacity;
-    return (struct room){settings->slots, has->cpus, has->gpus, signed_bytes(has->ram_bytes),
-                         signed_bytes(has->storage_bytes)};
-}
-
-static void take(struct room *room, const struct call *call, int64_t runs) {
-    const struct resources *needs = &call->terms.resources;
-    room->slots -= runs;
-    room->cpus -= runs * MAX(needs->cpus, 1);
-    room->gpus -= runs * needs->gpus;
-    room->ram_bytes -= runs * signed_bytes(needs->ram_bytes);
-    room->storage_bytes -= runs * signed_bytes(needs->storage_bytes);
-}
-
-static int64_t at_most(int64_t runs, int64_t left, int64_t each) {
-    return each > 0 ? MIN(runs, left / each) : runs;
-}
-
-static uint32_t runs_that_fit(const struct room *room, const struct call *call) {
-    const struct resources *needs = &call->terms.resources;
-    int64_t runs = at_most(room->slots, room->cpus, MAX(needs->cpus, 1));
-    runs = at_most(runs, room->gpus, needs->gpus);
-    runs = at_most(runs, room->ram_bytes, signed_bytes(needs->ram_bytes));
-    runs = at_most(runs, room->storage_bytes, signed_bytes(needs->storage_bytes));
-    return (uint32_t)CLAMP(runs, 0, SEATS_PER_WANT_MAX);
-}
 
 static void plan_again_at(struct seller *seller, int64_t when_us) {
     timer_start_within(seller->env, &seller->plan, when_us - env_now(seller->env));
@@ -62,22 +26,22 @@ static bool is_before(struct seller *seller, int64_t when_us) {
 }
 
 static struct room room_beside_runs(const struct seller *seller) {
-    struct room room = whole_machine(seller->settings);
+    struct room room = room_whole(seller->settings);
     EACH_MEMBER (const struct held_seat, seat, &seller->running)
-        take(&room, seat->call, 1);
+        room_take(&room, &seat->call->terms.resources, 1);
     return room;
 }
 
 static void start_queued(struct seller *seller, struct room *room) {
     struct room idle = *room;
     EACH_MEMBER (struct held_seat, seat, &seller->queued) {
-        const struct call *call = seat->call;
-        if (idle.slots > 0 && runs_that_fit(&idle, call) > 0) {
-            take(&idle, call, 1);
-            take(room, call, 1);
+        const struct resources *needs = &seat->call->terms.resources;
+        if (idle.slots > 0 && room_fits(&idle, needs) > 0) {
+            room_take(&idle, needs, 1);
+            room_take(room, needs, 1);
             held_seat_start(seat);
         } else if (is_before(seller, seat->since_us + QUEUED_MAX_US)) {
-            take(room, call, 1);
+            room_take(room, needs, 1);
         } else {
             seat->patron->mean_run_us = 0;
             held_seat_give_back(seat);
@@ -95,7 +59,7 @@ static bool review_leads(struct seller *seller, struct room *room) {
     EACH_MEMBER (struct lead, lead, &seller->leads) {
         int64_t life_us = lead->refused ? REFUSAL_LIFE_US : LEAD_LIFE_US;
         if (holds_reservation(seller, lead)) {
-            take(room, lead->call, lead->want.now - MIN(lead->granted, lead->want.now));
+            room_take(room, &lead->needs, lead->want.now - MIN(lead->granted, lead->want.now));
             asking = true;
         } else if (lead->patron == NULL && env_now(seller->env) > lead->heard_us + life_us) {
             lead_free(lead);
@@ -104,40 +68,53 @@ static bool review_leads(struct seller *seller, struct room *room) {
     return asking;
 }
 
+static bool is_resting_from(struct seller *seller, const struct public_key *keeper) {
+    const struct patron *patron =
+        env_now(seller->env) < seller->resting_until_us ? patron_find(seller, keeper) : NULL;
+    return patron != NULL && is_before(seller, patron->resting_until_us);
+}
+
 static bool can_be_asked(struct seller *seller, const struct lead *lead) {
-    const struct patron *patron = patron_find(seller, &lead->keeper);
+    uint32_t runners = lead->advert.fewest_runners;
     return lead->patron == NULL && !lead->refused && !is_before(seller, lead->not_before_us) &&
-           (patron == NULL || !is_before(seller, patron->resting_until_us)) &&
-           lead->advert.fewest_runners < seller_runners_below(seller, lead) &&
+           !is_resting_from(seller, &lead->keeper) &&
+           (runners == 0 || runners < seller_runners_below(seller, lead)) &&
            (account_credit_left(seller, lead->call, true) > 0 ||
             account_credit_left(seller, lead->call, false) == 0);
 }
 
-static bool goes_before(const struct seller *seller, const struct lead *a, const struct lead *b) {
-    const struct seller_settings *settings = seller->settings;
-    if (settings->fewest_runners && a->advert.fewest_runners != b->advert.fewest_runners)
-        return a->advert.fewest_runners < b->advert.fewest_runners;
-    struct prospect first = seller_prospect(seller, a), second = seller_prospect(seller, b);
-    double margin = settings->policy->appeal(&first) - settings->policy->appeal(&second);
-    return margin != 0 ? margin > 0 : a->asked_us < b->asked_us;
-}
-
 struct choice {
     struct lead *lead;
+    double appeal;
     uint32_t rival_runners; /* The fewest runners among the other leads; MAC_MAX if none. */
 };
+
+/* Makes `lead` the choice if it is the better, and returns the one that is not. */
+static const struct lead *weigh(const struct seller *seller, struct choice *choice,
+                                struct lead *lead) {
+    const struct lead *best = choice->lead;
+    int64_t more_runners = best != NULL && seller->settings->fewest_runners
+                               ? (int64_t)lead->advert.fewest_runners - best->advert.fewest_runners
+                               : 0;
+    if (more_runners > 0)
+        return lead;
+    struct prospect prospect = seller_prospect(seller, lead);
+    double appeal = seller->settings->policy->appeal(&prospect);
+    if (best != NULL && more_runners == 0 &&
+        (appeal != choice->appeal ? appeal < choice->appeal : lead->asked_us >= best->asked_us))
+        return lead;
+    choice->lead = lead;
+    choice->appeal = appeal;
+    return best;
+}
 
 /* The best lead that fits in `room`, or the best of all if that is NULL. */
 static struct choice choose_once(struct seller *seller, const struct room *room) {
     struct choice choice = {.rival_runners = MAC_MAX};
     EACH_MEMBER (struct lead, lead, &seller->leads) {
-        if ((room != NULL && runs_that_fit(room, lead->call) == 0) || !can_be_asked(seller, lead))
+        if ((room != NULL && room_fits(room, &lead->needs) == 0) || !can_be_asked(seller, lead))
             continue;
-        struct lead *rival = lead;
-        if (choice.lead == NULL || goes_before(seller, lead, choice.lead)) {
-            rival = choice.lead;
-            choice.lead = lead;
-        }
+        const struct lead *rival = weigh(seller, &choice, lead);
         if (rival != NULL)
             choice.rival_runners = MIN(choice.rival_runners, rival->advert.fewest_runners);
     }
@@ -158,9 +135,9 @@ static uint32_t seats_ahead(const struct seller *seller, const struct lead *lead
     if (!seller->settings->next_seat || patron == NULL || patron->mean_run_us == 0 ||
         lead->advert.fewest_runners > 0 || seller->settings->brokers)
         return 0;
-    struct room machine = whole_machine(seller->settings);
+    struct room machine = room_whole(seller->settings);
     int64_t per_slot = MIN(AHEAD_WORK_US / patron->mean_run_us, AHEAD_PER_SLOT_MAX);
-    uint32_t target = (uint32_t)MIN(per_slot * runs_that_fit(&machine, lead->call), AHEAD_MAX);
+    uint32_t target = (uint32_t)MIN(per_slot * room_fits(&machine, &lead->needs), AHEAD_MAX);
     return seller->queued.length <= target / 2 ? target - seller->queued.length : 0;
 }
 
@@ -177,7 +154,7 @@ static void ask_to_fill(struct seller *seller, struct room *room, struct choice 
     struct lead *lead = choice.lead;
     struct want want = {.now = 1, .runners_below = MAC_MAX};
     if (seller->settings->next_seat) {
-        uint32_t fit = runs_that_fit(room, lead->call);
+        uint32_t fit = room_fits(room, &lead->needs);
         bool shared = choice.rival_runners == lead->advert.fewest_runners;
         want.now = MIN(shared ? (fit + 1) / 2 : fit, lead->advert.free_seats);
         want.ahead = shared ? 0 : seats_ahead(seller, lead);
@@ -185,7 +162,7 @@ static void ask_to_fill(struct seller *seller, struct room *room, struct choice 
     if (seller->settings->fewest_runners)
         want.runners_below = MAX(choice.rival_runners, lead->advert.fewest_runners) + 1;
     ask(seller, lead, want, false);
-    take(room, lead->call, lead->want.now);
+    room_take(room, &lead->needs, lead->want.now);
 }
 
 /* The best lead, if it lacks a runner and does not fit, is not overtaken by extra seats at all, nor
@@ -199,9 +176,8 @@ static bool must_wait_for(struct seller *seller, const struct lead *best, const 
 static bool fill_slots(struct seller *seller, struct room *room) {
     bool asked = false;
     while (room->slots > 0) {
-        const struct lead *best = choose(seller, NULL).lead;
-        struct choice choice = best != NULL ? choose(seller, room) : (struct choice){0};
-        if (best == NULL || choice.lead == NULL || must_wait_for(seller, best, choice.lead))
+        struct choice choice = choose(seller, room);
+        if (choice.lead == NULL || must_wait_for(seller, choose(seller, NULL).lead, choice.lead))
             break;
         ask_to_fill(seller, room, choice);
         asked = true;
@@ -228,7 +204,8 @@ void seller_yield_for(const struct held_seat *granted) {
     struct seller *seller = granted->seller;
     struct room room = room_beside_runs(seller);
     struct held_seat *seat = most_dispensable(seller);
-    if (seat != NULL && seller->yielding == NULL && runs_that_fit(&room, granted->call) == 0)
+    if (seat != NULL && seller->yielding == NULL &&
+        room_fits(&room, &granted->call->terms.resources) == 0)
         held_seat_offer_to_yield(seat, granted->rank - 1);
 }
 
@@ -244,22 +221,31 @@ static bool is_stopping_a_run(const struct seller *seller) {
 static void make_way_for(struct seller *seller, struct room room, struct lead *lead,
                          struct held_seat *seat) {
     struct room without_one = room, without_all = room;
-    take(&without_one, seat->call, -1);
-    if (runs_that_fit(&without_one, lead->call) > 0) {
+    room_take(&without_one, &seat->call->terms.resources, -1);
+    if (room_fits(&without_one, &lead->needs) > 0) {
         ask(seller, lead, (struct want){.now = 1, .runners_below = seat->rank - 1}, true);
         return;
     }
     EACH_MEMBER (const struct held_seat, extra, &seller->running)
-        take(&without_all, extra->call, -(int64_t)can_yield(extra));
-    if (lead->advert.fewest_runners == 0 && runs_that_fit(&without_all, lead->call) > 0)
+        room_take(&without_all, &extra->call->terms.resources, -(int64_t)can_yield(extra));
+    if (lead->advert.fewest_runners == 0 && room_fits(&without_all, &lead->needs) > 0)
         held_seat_offer_to_yield(seat, 0);
+}
+
+static bool has_short_runs(const struct seller *seller) {
+    EACH_MEMBER (const struct patron, patron, &seller->patrons)
+        if (patron->mean_run_us > 0 && patron->mean_run_us <= AHEAD_WORK_US)
+            return true;
+    return false;
 }
 
 /* With every slot taken: trade an extra seat for a needier task, or else queue more work. */
 static void improve(struct seller *seller, const struct room *room) {
-    struct lead *lead = choose(seller, NULL).lead;
     struct held_seat *seat = most_dispensable(seller);
-    if (lead == NULL || seller->yielding != NULL || runs_that_fit(room, lead->call) > 0)
+    if (seller->yielding != NULL || (seat == NULL && !has_short_runs(seller)))
+        return;
+    struct lead *lead = choose(seller, NULL).lead;
+    if (lead == NULL || room_fits(room, &lead->needs) > 0)
         return;
     if (seat != NULL && lead->advert.fewest_runners + 2 <= seat->rank) {
         if (!is_stopping_a_run(seller))

@@ -11,6 +11,8 @@ struct seller *seller_new(struct outbox *outbox, const struct seller_settings *s
 void seller_free(struct seller *seller);
 
 void seller_restore_claim(struct seller *seller, const struct claim_row *claim);
+void seller_on_canvass(struct seller *seller, const struct public_key *keeper,
+                       const struct offer *offer);
 void seller_set_presence(struct seller *seller, const struct presence *presence);
 void seller_set_debt(struct seller *seller, const struct id *buyer, int64_t credits);
 void seller_on_settings_changed(struct seller *seller);

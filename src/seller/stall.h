@@ -27,6 +27,7 @@ struct seller {
     GQueue patrons, leads;
     GQueue queued, running; /* Seats. Those being stopped still hold their slot. */
     uint32_t claims;
+    int64_t resting_until_us;   /* The latest of the patrons'. */
     struct held_seat *yielding; /* An extra seat that is being traded for a needier task. */
 
     GTree *debts; /* By buyer's id. NULL until there is one. */
@@ -49,6 +50,7 @@ struct patron {
     GQueue asking; /* Leads, in the order that their answers will come. */
     bool told_idle;
     const struct call *last_granted;
+    struct id last_granted_kind;
     int64_t mean_run_us; /* As measured here; 0 if unknown. */
     uint32_t faults;     /* In a row. */
     int64_t resting_until_us;
@@ -56,10 +58,11 @@ struct patron {
 
 /* Free seats that the seller has heard of: one keeper's, of one kind of call. */
 struct lead {
-    struct member in_seller, in_asking;
-    const struct call *call;
-    struct id kind;
+    struct member in_seller;
     struct public_key keeper;
+    struct id kind;
+    struct resources needs; /* The call's, copied so that a walk over the leads reads no call. */
+    const struct call *call;
     struct advert advert;
     int64_t found_us, heard_us, asked_us, not_before_us;
     bool none_ahead; /* The keeper gave no seats ahead when last asked. */
@@ -67,6 +70,7 @@ struct lead {
     uint32_t breaks; /* Links lost since the keeper last answered. */
 
     struct patron *patron; /* Set from the decision to ask until the answer. */
+    struct member in_asking;
     struct want want;
     bool for_yield;
     uint32_t granted;
@@ -115,9 +119,10 @@ void patron_free(void *owner);
 void patron_tell_idle(struct patron *patron, bool idle);
 
 /* lead.c */
-/* Returns whether the seller has a use for the offer. */
+/* Returns whether the seller has a use for the offer. A `direct` one came from the keeper and not
+ * through the DHT, so it is current and speaks for its whole kind. */
 bool lead_consider(struct seller *seller, const struct public_key *keeper,
-                   const struct offer *offer, bool on_link);
+                   const struct offer *offer, bool direct);
 void lead_free(struct lead *lead);
 /* Drops the lead, telling its keeper why, if the seller no longer wants it. */
 bool lead_still_wanted(struct seller *seller, struct lead *lead);

@@ -25,10 +25,12 @@ static void test_jobs_for_an_absent_seller_hold_up_no_others(void **state) {
     node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
     struct terms terms = {
         .task_count = 1, .mac = 1, .award_count = 1, .reward = 1, .estimate_us = SECOND_US};
-    for (int i = 0; i < 200; i++)
-        submit_only_for(bed, FIRST_SELLER, terms);
-    struct id job = testbed_submit(bed, BUYER, BUYER, terms);
-    assert_ends(bed, 10 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 2500; i++)
+            submit_only_for(bed, FIRST_SELLER, terms);
+        struct id job = testbed_submit(bed, BUYER, BUYER, terms);
+        assert_ends(bed, 10 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
+    }
 }
 
 static void test_an_array_that_lacks_a_quorum_does_not_use_up_its_seller(void **state) {
@@ -123,6 +125,69 @@ static void test_a_suspects_failure_waits_for_the_one_busy_seller(void **state) 
     assert_ends(bed, 21 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
 }
 
+/* The honest seller is busy for an hour with a job of `keeper`'s. */
+static void assert_stranger_fails_no_job(struct testbed *bed, uint32_t keeper,
+                                         struct machine_script script) {
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_CRASHED);
+    testbed_submit(bed, keeper, keeper, (struct terms){.estimate_us = HOUR_US});
+    assert_within(bed, MINUTE_US, testbed_running(bed) == 1);
+    bed->members[FIRST_SELLER].script = script;
+    node_start(&bed->nodes[FIRST_SELLER]);
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.task_count = 3});
+    assert_within(bed, MINUTE_US, says(bed, &job, "a busy one"));
+    assert_ends(bed, HOUR_US + MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+static void test_a_strangers_failure_waits_for_a_seller_that_is_busy_elsewhere(void **state) {
+    struct testbed *bed = story_started(state, 2);
+    assert_stranger_fails_no_job(bed, OTHER_BUYER, (struct machine_script){.code = 1});
+    assert_stranger_fails_no_job(bed, OTHER_BUYER,
+                                 (struct machine_script){.outcome = OUTCOME_NOT_FOUND});
+}
+
+static void test_or_busy_here_and_behind_nat(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    bed->nodes[FIRST_SELLER + 1].behind_nat = true;
+    testbed_start(bed);
+    assert_stranger_fails_no_job(bed, BUYER, (struct machine_script){.code = 1});
+}
+
+static void test_or_the_keepers_own(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1);
+    testbed_set_slots(bed, BUYER, 1);
+    testbed_start(bed);
+    assert_stranger_fails_no_job(bed, OTHER_BUYER, (struct machine_script){.code = 1});
+}
+
+static void test_a_failure_waits_for_no_seller_in_vain(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    testbed_set_slots(bed, FIRST_SELLER, 2);
+    testbed_start(bed);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_CRASHED);
+    testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, (struct terms){.estimate_us = DAY_US});
+    assert_within(bed, MINUTE_US, testbed_running(bed) == 1);
+    node_start(&bed->nodes[FIRST_SELLER]);
+    bed->members[FIRST_SELLER].script = (struct machine_script){.code = 1};
+
+    /* The busy seller could not run it. */
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.resources.cpus = 2});
+    assert_ends(bed, 5 * SECOND_US, BUYER, job, JOB_FAILED);
+
+    /* It leaves. */
+    job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+    assert_within(bed, 5 * SECOND_US, says(bed, &job, "a busy one"));
+    testbed_set_presence(bed, FIRST_SELLER + 1, (struct presence){.draining = true});
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_FAILED);
+    testbed_set_presence(bed, FIRST_SELLER + 1, (struct presence){0});
+
+    /* The one that fails has won here before. */
+    for (uint32_t code = 0; code < 2; code++) {
+        bed->members[FIRST_SELLER].script.code = code;
+        job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+        assert_ends(bed, 2 * SECOND_US, BUYER, job, code ? JOB_FAILED : JOB_SUCCEEDED);
+    }
+}
+
 static void test_one_failure_does_not_end_a_quorum_while_a_third_seller_is_busy(void **state) {
     struct testbed *bed = story_started(state, 3);
     testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, (struct terms){.estimate_us = 5 * MINUTE_US});
@@ -192,6 +257,40 @@ static void test_kinds_that_nobody_can_run_hide_no_other(void **state) {
     assert_within(bed, 15 * SECOND_US, testbed_started(bed) == 6);
 }
 
+static void test_a_keeper_with_more_kinds_than_listings_lists_each_in_turn(void **state) {
+    enum { KINDS = 600, RUNNABLE = 400 };
+    struct testbed *bed = story_started(state, 1);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
+    for (uint32_t i = 1; i <= KINDS; i++)
+        testbed_submit(bed, BUYER, BUYER,
+                       (struct terms){.reward = i, .resources.cpus = i == RUNNABLE ? 1 : 2});
+    node_start(&bed->nodes[FIRST_SELLER]);
+    assert_within(bed, 2 * MINUTE_US, testbed_started(bed) == 1);
+
+    testbed_wait(bed, 10 * MINUTE_US); /* The seller's link is closed. */
+    testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+    assert_within(bed, SECOND_US, testbed_started(bed) == 2);
+}
+
+static void test_every_job_of_a_large_backlog_says_why_it_waits(void **state) {
+    enum { JOBS = 2500 };
+    struct testbed *bed = story_started(state, 1);
+    struct id jobs[JOBS];
+    for (int i = 0; i < JOBS; i++)
+        jobs[i] = testbed_submit(bed, BUYER, BUYER,
+                                 (struct terms){.resources.cpus = 2, .estimate_us = DAY_US});
+    testbed_wait(bed, 10 * SECOND_US);
+    for (int i = 0; i < JOBS; i++)
+        assert_true(says(bed, &jobs[i], "none has 2 cpus"));
+
+    testbed_set_slots(bed, FIRST_SELLER, 2);
+    peer_on_settings_changed(node_enter(&bed->nodes[FIRST_SELLER]));
+    node_leave(&bed->nodes[FIRST_SELLER]);
+    testbed_wait(bed, 10 * SECOND_US);
+    for (int i = 0; i < JOBS; i++)
+        assert_false(says(bed, &jobs[i], "none has"));
+}
+
 static void test_a_restarted_peer_reruns_its_own_task_at_once(void **state) {
     struct testbed *bed = story_market(state, MODE_ADAPTIVE, 0);
     testbed_set_slots(bed, BUYER, 1);
@@ -227,12 +326,18 @@ int main(void) {
         STORY(test_a_seller_of_good_name_cannot_hang_past_the_time_limit),
         STORY(test_a_suspect_waits_only_while_a_better_seller_is_about),
         STORY(test_a_suspects_failure_waits_for_the_one_busy_seller),
+        STORY(test_a_strangers_failure_waits_for_a_seller_that_is_busy_elsewhere),
+        STORY(test_or_busy_here_and_behind_nat),
+        STORY(test_or_the_keepers_own),
+        STORY(test_a_failure_waits_for_no_seller_in_vain),
         STORY(test_one_failure_does_not_end_a_quorum_while_a_third_seller_is_busy),
         STORY(test_a_task_that_no_seller_of_a_small_market_can_run_ends_promptly),
         STORY(test_status_names_the_fault_of_the_only_seller),
         STORY(test_a_seller_that_declines_a_backlog_does_not_have_it_rewritten),
         STORY(test_a_thousand_kinds_of_job_keep_the_sellers_busy),
         STORY(test_kinds_that_nobody_can_run_hide_no_other),
+        STORY(test_a_keeper_with_more_kinds_than_listings_lists_each_in_turn),
+        STORY(test_every_job_of_a_large_backlog_says_why_it_waits),
         STORY(test_a_restarted_peer_reruns_its_own_task_at_once),
         STORY(test_a_job_is_saved_before_its_first_seat),
     };

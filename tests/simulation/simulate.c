@@ -69,9 +69,14 @@ static void ambush(struct testbed *bed, struct node *node) {
                     node);
 }
 
+/* The last node sells nothing until all else is over. */
+static uint32_t stranger(const struct trial *trial) {
+    return trial->bed->count - 1;
+}
+
 static void draw_market(struct trial *trial, uint64_t seed) {
     enum market_mode mode = one_in(trial, 8) ? MODE_CLASSIC : MODE_ADAPTIVE;
-    struct testbed *bed = trial->bed = testbed_new(mode, SELLERS_MIN + below(trial, 6), seed);
+    struct testbed *bed = trial->bed = testbed_new(mode, SELLERS_MIN + 1 + below(trial, 6), seed);
     bed->owner = trial;
     bed->adjust_run = adjust_run;
     bed->after_turn = ambush;
@@ -86,6 +91,7 @@ static void draw_market(struct trial *trial, uint64_t seed) {
         if (i >= FIRST_SELLER || one_in(trial, 4))
             testbed_set_slots(bed, i, 1 + below(trial, 3));
     }
+    testbed_set_slots(bed, stranger(trial), 0);
     trial->liar = one_in(trial, 3) ? FIRST_SELLER : NO_LIAR;
     testbed_start(bed);
     trial->ambush_rate = one_in(trial, 2) ? 0.01 : 0;
@@ -285,6 +291,35 @@ static void check_outcome(struct trial *trial, const struct order *order, const 
         audit_fail(audit, "node %u lacks a right result that it paid for", order->buyer);
 }
 
+static uint32_t count_slots(const struct testbed *bed) {
+    uint32_t slots = 0;
+    for (uint32_t i = 0; i < bed->count; i++)
+        slots += bed->members[i].settings.seller.slots;
+    return slots;
+}
+
+/* While every slot is taken, a new seller comes and fails all that it gets. A keeper can ask only
+ * those sellers that are reachable or work for it. */
+static void meet_stranger(struct trial *trial) {
+    struct testbed *bed = trial->bed;
+    uint32_t slots = count_slots(bed);
+    uint32_t other = bed->nodes[FIRST_SELLER + 1].behind_nat || one_in(trial, 2) ? KEEPER : BUYER;
+    bed->adjust_run = NULL;
+    testbed_submit(bed, other, other,
+                   (struct terms){.task_count = slots, .estimate_us = 10 * MINUTE_US});
+    testbed_until(bed, testbed_running(bed) == slots, 5 * MINUTE_US);
+
+    struct node *node = &bed->nodes[stranger(trial)];
+    bed->members[node->index].script = (struct machine_script){.code = FAILING_CODE};
+    testbed_set_slots(bed, node->index, 1);
+    peer_on_settings_changed(node_enter(node));
+    node_leave(node);
+    struct id job = testbed_submit(bed, KEEPER, KEEPER, (struct terms){0});
+    testbed_until(bed, testbed_progress(bed, KEEPER, &job).state != JOB_OPEN, HOUR_US);
+    if (testbed_progress(bed, KEEPER, &job).state != JOB_SUCCEEDED)
+        audit_fail(bed->audit, "a stranger that fails everything has failed a job");
+}
+
 struct verdict {
     char *failure;
     uint64_t trace, messages, runs;
@@ -304,6 +339,8 @@ static struct verdict try_seed(uint64_t seed) {
     for (uint32_t i = 0; i < trial.order_count; i++)
         if (book_of(&trial, &trial.orders[i]))
             check_outcome(&trial, &trial.orders[i], book_of(&trial, &trial.orders[i]));
+    if (one_in(&trial, 4))
+        meet_stranger(&trial);
     struct verdict verdict = {g_strdup(audit_failure(bed->audit)), bed->trace, bed->messages,
                               testbed_started(bed)};
     testbed_free(bed);
