@@ -36,15 +36,15 @@ static void on_alarm(void *owner) {
     node_leave(node);
 }
 
+/* Most alarms are for a timer that has since moved, and most of the rest renew a lease. */
 static bool prefetch_alarm(const struct node *node, unsigned step) {
     if (step == 0) {
         prefetch(node, sizeof *node);
         return true;
     }
     bool more = peer_prefetch_advance(node->peer, node->alarm.due_us, step - 1);
-    if (step >= 2 && peer_next_deadline(node->peer) > node->alarm.due_us)
-        return false;
-    return (step >= 2 && links_prefetch_send(node, step - 2)) || more;
+    bool fires = step >= 2 && peer_next_deadline(node->peer) <= node->alarm.due_us;
+    return (fires && links_prefetch_send(node, step - 2)) || more;
 }
 
 static bool prefetch_event(event_handler *fire, void *owner, unsigned step) {

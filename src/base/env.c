@@ -1,5 +1,7 @@
 #include "base/env.h"
 
+#include "base/prefetch.h"
+
 #include <glib.h>
 
 void env_init(struct env *env, const struct clock *clock, const struct crypto_driver *crypto,
@@ -81,4 +83,20 @@ void env_fire_due_timers(struct env *env) {
         timer_stop(env, timer);
         timer->fire(timer->owner);
     }
+}
+
+bool env_prefetch(const struct env *env, int64_t due_us, unsigned step) {
+    enum { OWNER_BYTES = 192 }; /* Its size is unknown. */
+    if (env_next_deadline(env) > due_us)
+        return false;
+    const struct timer *timer = slot_at(env, 1).timer;
+    if (step == 0) {
+        prefetch(timer, sizeof *timer);
+        return true;
+    }
+    if (step == 1) {
+        prefetch(timer->owner, OWNER_BYTES);
+        return timer->prefetch != NULL;
+    }
+    return timer->prefetch && timer->prefetch(timer->owner, step - 2);
 }

@@ -33,6 +33,7 @@ enum signed_kind { SIGNED_RECORD = 1, SIGNED_CALL, SIGNED_DELEGATION, SIGNED_REC
 /* Embedded in its owner, which stops it before it is freed. Zeroed, it is stopped. */
 struct timer {
     void (*fire)(void *owner);
+    bool (*prefetch)(const void *owner, unsigned step); /* For `fire`. May be NULL. */
     void *owner;
     int64_t due_us;
     uint32_t position; /* In the heap, from 1. */
@@ -99,9 +100,6 @@ static inline int64_t env_next_deadline(const struct env *env) {
     return env->timer_count > 0 ? env->timers[0].due_us : NEVER_US;
 }
 
-/* NULL if none is running. */
-static inline const struct timer *env_next_timer(const struct env *env) {
-    return env->timer_count > 0 ? env->timers[0].timer : NULL;
-}
-
 void env_fire_due_timers(struct env *env);
+/* For the next timer, if it is due by `due_us`. See base/prefetch.h. */
+bool env_prefetch(const struct env *env, int64_t due_us, unsigned step);

@@ -35,8 +35,8 @@ static int tie_order(const struct lookup *lookup, const struct contact *a,
 static bool locate(const struct lookup *lookup, const struct contact *contact, uint32_t *at) {
     uint64_t distance = id_head(&contact->id) ^ id_head(&lookup->target);
     uint32_t place = 0;
-    for (uint32_t left = lookup->count; left > 0; left /= 2) /* Without a branch to mispredict. */
-        place += (left + 1) / 2 * (lookup->candidates[place + (left - 1) / 2].distance < distance);
+    for (uint32_t i = 0; i < lookup->count; i++) /* Among so few, counting beats searching. */
+        place += lookup->candidates[i].distance < distance;
     int order = -1;
     while (place < lookup->count && lookup->candidates[place].distance == distance &&
            (order = tie_order(lookup, contact, &lookup->candidates[place].found.contact)) > 0)
@@ -65,7 +65,7 @@ static void add(struct lookup *lookup, const struct contact *contact, enum candi
 static void add_from_table(struct lookup *lookup) {
     const struct routing *table = &lookup->dht->table;
     const struct route *closest[DHT_K_MAX];
-    size_t count = routing_closest(table, &lookup->target, closest, table->k);
+    size_t count = routing_closest_unordered(table, &lookup->target, NULL, closest, table->k);
     for (size_t i = 0; i < count; i++)
         add(lookup, routing_contact(table, closest[i]), UNASKED, 1);
 }
@@ -259,14 +259,14 @@ void lookup_read_on_the_way(struct lookup *lookup, const struct lookup_reader *r
 struct bytes lookup_refer(const struct dht *dht, const struct contact *asker,
                           const struct id *target, size_t count,
                           uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]) {
-    const struct route *closest[DHT_K_MAX + 1], *own = routing_find(&dht->table, &asker->id);
-    size_t wanted = MIN(dht->table.k, count);
-    size_t found = routing_closest(&dht->table, target, closest, wanted + (own != NULL));
+    const struct routing *table = &dht->table;
+    const struct route *closest[DHT_K_MAX];
+    size_t found = routing_closest_unordered(table, target, routing_find(table, &asker->id),
+                                             closest, MIN(table->k, count));
     struct wire wire = wire_writer(buffer, DHT_K_MAX * REFERRAL_BYTES);
-    for (size_t i = 0; i < found && wire.used < wanted * REFERRAL_BYTES; i++) {
-        struct contact contact = *routing_contact(&dht->table, closest[i]);
-        if (closest[i] != own)
-            referral_wire(&wire, &contact);
+    for (size_t i = 0; i < found; i++) {
+        struct contact contact = *routing_contact(table, closest[i]);
+        referral_wire(&wire, &contact);
     }
     return wire_so_far(&wire);
 }

@@ -242,3 +242,20 @@ void reader_free(struct reader *reader) {
         site_leave(&reader->user);
     g_free(reader);
 }
+
+bool reader_prefetch(const struct reader *reader, unsigned step) {
+    enum { HOLDERS = 8 }; /* The usual k, as the node's own is not in the cache yet. */
+    if (step == 0) {
+        prefetch(reader, sizeof *reader);
+        return true;
+    }
+    const struct site *site = reader->user.site;
+    if (step == 1) {
+        prefetch(reader->dht, sizeof *reader->dht);
+        prefetch(site, sizeof *site + HOLDERS * sizeof *site->holders);
+        return true;
+    }
+    for (uint32_t i = 0; site && i < MIN(site->count, WATCHED_HOLDERS); i++)
+        routing_prefetch_bucket(&reader->dht->table, &site->holders[i].found.contact.id);
+    return false;
+}

@@ -39,3 +39,5 @@ struct reader *reader_new(struct dht *dht, const struct id *key,
 void reader_free(struct reader *reader); /* Accepts NULL. */
 /* Takes the place of any reading under way. Never calls the listener before returning. */
 void reader_start(struct reader *reader, const struct reading *reading);
+/* For a coming reader_start. See base/prefetch.h. */
+bool reader_prefetch(const struct reader *reader, unsigned step);

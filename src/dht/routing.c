@@ -84,46 +84,68 @@ static bool wins_tie(const struct routing *table, const struct id *target, const
     return distance_order(target, a_id, &routing_contact(table, b)->id) < 0;
 }
 
-/* Adds a bucket's closest to the `found` so far, which are all closer, and returns their new
- * number. A route's place is counted rather than searched for, which needs no branches. */
-static size_t gather(const struct routing *table, const struct bucket *bucket,
-                     const struct id *target, const struct route **closest, size_t found,
-                     size_t count) {
+/* A search for the routes closest to an id. */
+struct selection {
+    const struct id *target;
+    const struct route *except;
+    bool ordered;
+    const struct route **routes;
+    size_t count, capacity;
+};
+
+/* Adds a bucket's closest to those selected so far, which are all closer. A route's place is
+ * counted rather than searched for, which needs no branches. */
+static void gather(const struct routing *table, const struct bucket *bucket,
+                   struct selection *selection) {
     const struct route *live[DHT_K_MAX];
     uint32_t distances[DHT_K_MAX];
-    size_t live_count = 0;
+    size_t live_count = 0, first = selection->count;
     for (size_t i = 0; i < bucket->count; i++) {
         live[live_count] = &bucket->routes[i];
-        distances[live_count] = bucket->routes[i].prefix ^ prefix_of(target);
-        live_count += !bucket->routes[i].failing;
+        distances[live_count] = bucket->routes[i].prefix ^ prefix_of(selection->target);
+        live_count += !bucket->routes[i].failing && &bucket->routes[i] != selection->except;
+    }
+    selection->count = MIN(first + live_count, selection->capacity);
+    if (!selection->ordered && first + live_count <= selection->capacity) {
+        memcpy(selection->routes + first, live, live_count * sizeof *live);
+        return;
     }
     for (size_t i = 0; i < live_count; i++) {
-        size_t at = found, equals = 0;
+        size_t at = first, equals = 0;
         for (size_t j = 0; j < live_count; j++) {
             at += distances[j] < distances[i];
             equals += distances[j] == distances[i];
         }
         for (size_t j = 0; equals > 1 && j < live_count; j++)
-            at += distances[j] == distances[i] && wins_tie(table, target, live[j], live[i]);
-        if (at < count)
-            closest[at] = live[i];
+            at += distances[j] == distances[i] &&
+                  wins_tie(table, selection->target, live[j], live[i]);
+        if (at < selection->capacity)
+            selection->routes[at] = live[i];
     }
-    return MIN(found + live_count, count);
 }
 
 /* Buckets in order of distance: first those at whose bit the target differs from this node, going
  * deeper, and then the others, coming back. */
+static size_t select_closest(const struct routing *table, struct selection selection) {
+    uint64_t differing = id_head(&table->env->id) ^ id_head(selection.target);
+    for (uint32_t index = 0; index < table->depth && selection.count < selection.capacity; index++)
+        if (differing >> (63 - index) & 1)
+            gather(table, bucket_at(table, index), &selection);
+    for (uint32_t index = table->depth; index-- > 0 && selection.count < selection.capacity;)
+        if (!(differing >> (63 - index) & 1))
+            gather(table, bucket_at(table, index), &selection);
+    return selection.count;
+}
+
 size_t routing_closest(const struct routing *table, const struct id *target,
                        const struct route **closest, size_t count) {
-    uint64_t differing = id_head(&table->env->id) ^ id_head(target);
-    size_t found = 0;
-    for (uint32_t index = 0; index < table->depth && found < count; index++)
-        if (differing >> (63 - index) & 1)
-            found = gather(table, bucket_at(table, index), target, closest, found, count);
-    for (uint32_t index = table->depth; index-- > 0 && found < count;)
-        if (!(differing >> (63 - index) & 1))
-            found = gather(table, bucket_at(table, index), target, closest, found, count);
-    return found;
+    return select_closest(table, (struct selection){target, NULL, true, closest, 0, count});
+}
+
+size_t routing_closest_unordered(const struct routing *table, const struct id *target,
+                                 const struct route *except, const struct route **closest,
+                                 size_t count) {
+    return select_closest(table, (struct selection){target, except, false, closest, 0, count});
 }
 
 size_t routing_count_closer(const struct routing *table, const struct id *key,
@@ -319,10 +341,12 @@ void routing_prefetch_bucket(const struct routing *table, const struct id *id) {
 }
 
 bool routing_prefetch_closest(const struct routing *table, const struct id *target, unsigned step) {
-    uint32_t first = MIN(shared_bits(&table->env->id, target), table->depth - MIN(table->depth, 4));
+    enum { BUCKETS = 4 }; /* Those near the node's own id hold few, so a search takes several. */
+    uint32_t count = MIN(table->depth, BUCKETS);
+    uint32_t first = MIN(shared_bits(&table->env->id, target), table->depth - count);
     const struct bucket *bucket = bucket_of(table, target);
-    if (step == 0)
-        prefetch(bucket_at(table, first), MIN(table->depth - first, 4) * bucket_bytes(table));
+    if (step == 0 && count > 0)
+        prefetch(bucket_at(table, first), count * bucket_bytes(table));
     for (size_t i = 0; step == 1 && bucket && i < bucket->count; i++)
         prefetch(routing_contact(table, &bucket->routes[i]), sizeof(struct contact));
     return step == 0;

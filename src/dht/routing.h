@@ -38,9 +38,12 @@ struct route *routing_at(const struct routing *table, uint32_t index);
 /* The live routes closest to `target`, closest first. Returns how many, at most `count`. */
 size_t routing_closest(const struct routing *table, const struct id *target,
                        const struct route **closest, size_t count);
+/* The same but for `except`, which may be NULL, and in any order, which is quicker. */
+size_t routing_closest_unordered(const struct routing *table, const struct id *target,
+                                 const struct route *except, const struct route **closest,
+                                 size_t count);
 /* How many live contacts are closer to `key` than `id` is, counting to k at most. */
 size_t routing_count_closer(const struct routing *table, const struct id *key, const struct id *id);
-
 /* The same for this node's own id, and far quicker. */
 size_t routing_own_place(const struct routing *table, const struct id *key);
 /* The share of all ids that lie within the distance of the kth live contact; 0 if there is none. */

@@ -245,19 +245,10 @@ const struct peer_counters *peer_counters(const struct peer *peer) {
 }
 
 bool peer_prefetch_advance(const struct peer *peer, int64_t due_us, unsigned step) {
-    enum { OWNER_BYTES = 256 }; /* Its size is unknown, and most are smaller. */
-    if (step == 0) {
-        prefetch(peer, sizeof *peer);
-        return true;
-    }
-    if (peer_next_deadline(peer) > due_us)
-        return false;
-    const struct timer *timer = env_next_timer(&peer->env);
-    if (step == 1)
-        prefetch(timer, sizeof *timer);
-    else if (step == 2)
-        prefetch(timer->owner, OWNER_BYTES);
-    return step < 2;
+    if (step > 0)
+        return env_prefetch(&peer->env, due_us, step - 1);
+    prefetch(peer, sizeof *peer);
+    return true;
 }
 
 bool peer_prefetch_message(const struct peer *peer, unsigned step) {

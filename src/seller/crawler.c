@@ -147,6 +147,11 @@ static void crawl(void *owner) {
     timer_start(crawler->env, &crawler->timer, wait_us);
 }
 
+static bool prefetch_crawl(const void *owner, unsigned step) {
+    const struct crawler *crawler = owner;
+    return crawler->reader && reader_prefetch(crawler->reader, step);
+}
+
 void crawler_set_appetite(struct crawler *crawler, uint32_t appetite) {
     uint32_t before = crawler->wanted;
     crawler->wanted = rank_limit(appetite);
@@ -160,12 +165,13 @@ struct crawler *crawler_new(struct env *env, struct dht *dht,
                             const struct discovery_settings *settings,
                             const struct crawler_listener *listener, void *owner) {
     struct crawler *crawler = g_new(struct crawler, 1);
-    *crawler = (struct crawler){.env = env,
-                                .dht = dht,
-                                .settings = settings,
-                                .listener = listener,
-                                .owner = owner,
-                                .timer = timer_of(crawl, crawler)};
+    *crawler =
+        (struct crawler){.env = env,
+                         .dht = dht,
+                         .settings = settings,
+                         .listener = listener,
+                         .owner = owner,
+                         .timer = {.fire = crawl, .prefetch = prefetch_crawl, .owner = crawler}};
     return crawler;
 }
 

@@ -49,6 +49,13 @@ static void test_the_closest_are_those_of_a_brute_force_search(void **state) {
             assert_false(closest[i]->failing);
             assert_int_equal(count_closer(table, &key, &routing_contact(table, closest[i])->id), i);
         }
+        const struct route *others[K];
+        count = routing_closest_unordered(table, &key, count > 0 ? closest[0] : NULL, others, K);
+        assert_int_equal(count, MIN(MAX(table->live, 1) - 1, K));
+        uint32_t places = 0;
+        for (size_t i = 0; i < count; i++)
+            places |= 1U << count_closer(table, &key, &routing_contact(table, others[i])->id);
+        assert_int_equal(places, (2U << count) - 2);
         size_t place = count_closer(table, &key, &table->env->id);
         assert_int_equal(routing_own_place(table, &key), MIN(place, K));
         assert_int_equal(directory_count(table->directory), table->live + table->failing);
