@@ -86,7 +86,7 @@ struct claim_row {
     struct address keeper_address;
     int64_t ended_wall_us;
     struct result result;
-    bool unfinished;      /* It has no result yet: a broker's run, which outlives the peer. */
+    bool unfinished;      /* It has no result yet. Only a broker's run outlives the peer. */
     bool closed;          /* The row is deleted, and its files may go. Only the key is set... */
     struct bytes receipt; /* ...and this, if it won. It belongs in the seller's ledger. */
 };

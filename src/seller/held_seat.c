@@ -85,6 +85,7 @@ static struct row claim_row_of(const struct held_seat *seat) {
 
 static void save(struct held_seat *seat) {
     struct row row = claim_row_of(seat);
+    seat->ended_wall_us = env_wall(seat->seller->env);
     row.claim.call = seat->call->encoded;
     row.claim.keeper_address = seat->patron->line.keeper.address;
     row.claim.ended_wall_us = seat->ended_wall_us;
@@ -104,11 +105,15 @@ static void close_row(struct held_seat *seat, struct bytes receipt) {
     seat->saved = false;
 }
 
+/* A result may leave once the seat has a row, which is what asks for its receipt after a crash. */
 static void claim(struct held_seat *seat) {
-    seat->ended_wall_us = env_wall(seat->seller->env);
+    bool has_row = seat->saved;
     enter(seat, SEAT_CLAIMED);
+    if (has_row)
+        deliver(seat);
     save(seat);
-    deliver(seat);
+    if (!has_row)
+        deliver(seat);
 }
 
 /* Resting keeps a seller with a full disk from taking and failing seats in a tight loop. */
@@ -167,7 +172,8 @@ void held_seat_start(struct held_seat *seat) {
     static const struct errand_handlers handlers = {.on_run_started = on_run_started,
                                                     .on_run_ended = on_run_ended};
     enter(seat, SEAT_RUNNING);
-    if (seat->seller->settings->brokers && !seat->saved)
+    /* The row is committed while the task runs. Tasks taken ahead share commits instead. */
+    if (!seat->saved && (!seat->ahead || seat->seller->settings->brokers))
         save(seat);
     seat->run = errand_of(&handlers, seat);
     seat->seller->outbox->counters.runs_started++;
@@ -209,13 +215,15 @@ void held_seat_restore(struct patron *patron, const struct claim_row *row) {
     struct held_seat *seat = held_seat_new(patron, call, row->run, row->task);
     call_unref(call);
     seat->saved = true;
-    if (row->unfinished) {
+    if (row->unfinished && patron->seller->settings->brokers) {
         held_seat_start(seat);
         held_seat_resume(seat);
         return;
     }
-    seat->result = row->result;
-    seat->result.manifest = bytes_copy(row->result.manifest);
+    static const struct result interrupted = {.outcome = OUTCOME_SELLER_FAULT,
+                                              .detail = "it was restarted"};
+    seat->result = row->unfinished ? interrupted : row->result;
+    seat->result.manifest = bytes_copy(seat->result.manifest);
     seat->ended_wall_us = row->ended_wall_us;
     enter(seat, SEAT_CLAIMED);
     deliver(seat);
@@ -240,7 +248,7 @@ static bool is_paid_by(const struct held_seat *seat, struct bytes encoded) {
 
 void held_seat_on_verdict(struct held_seat *seat, struct bytes receipt) {
     struct seller *seller = seat->seller;
-    if (seat->stage == SEAT_CLAIMED && receipt.size > 0) {
+    if (seat->saved && receipt.size > 0) {
         if (is_paid_by(seat, receipt)) {
             close_row(seat, receipt);
             account_add_debt(seller, &seat->call->buyer, seat->call->terms.reward);

@@ -58,6 +58,26 @@ static void test_a_result_outlives_its_sellers_crash_and_its_keepers_absence(voi
     assert_int_equal(testbed_started(bed), 1);
 }
 
+static void test_a_seller_that_dies_as_its_result_leaves_is_still_paid(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+    assert_within(bed, MINUTE_US, bed->members[FIRST_SELLER].finished == 1);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_CRASHED);
+    assert_ends(bed, SECOND_US, BUYER, job, JOB_SUCCEEDED);
+    node_start(&bed->nodes[FIRST_SELLER]);
+    assert_comes_to_rest(bed);
+    assert_int_equal(testbed_started(bed), 1);
+}
+
+static void test_a_restarted_seller_frees_its_seat_at_once(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = MINUTE_US});
+    testbed_wait(bed, 10 * SECOND_US);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
+    node_start(&bed->nodes[FIRST_SELLER]);
+    assert_ends(bed, MINUTE_US + 5 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
+}
+
 static void test_a_seller_behind_nat_is_woken(void **state) {
     struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1);
     bed->nodes[FIRST_SELLER].behind_nat = true;
@@ -110,6 +130,8 @@ int main(void) {
         STORY(test_short_tasks_do_not_each_wait_a_round_trip),
         STORY(test_an_extra_seat_yields_to_a_task_with_no_runner),
         STORY(test_a_result_outlives_its_sellers_crash_and_its_keepers_absence),
+        STORY(test_a_seller_that_dies_as_its_result_leaves_is_still_paid),
+        STORY(test_a_restarted_seller_frees_its_seat_at_once),
         STORY(test_a_seller_behind_nat_is_woken),
         STORY(test_a_run_reserves_its_processors_and_memory),
         STORY(test_a_paused_seller_hands_its_seats_back_at_no_cost),
