@@ -1,5 +1,6 @@
 #include "emulator/model/tally.h"
 
+#include "base/prefetch.h"
 #include "emulator/model/world.h"
 
 struct gauge {
@@ -150,6 +151,11 @@ void statistics_message(struct world *world, uint32_t from, uint32_t to) {
         tally->loads[from]++;
         tally->loads[to]++;
     }
+}
+
+void statistics_prefetch(const struct world *world, const struct host *seller) {
+    prefetch(&world->tally->loads[seller->index], 1);
+    prefetch(&world->tally->incomes[seller->index], 1);
 }
 
 void statistics_lookups(struct world *world, uint64_t count, uint64_t hops) {

@@ -1,5 +1,7 @@
 #include "emulator/baselines/boinc/client.h"
 
+#include "base/prefetch.h"
+
 static struct path data_path(const struct attachment *attachment) {
     struct membership *membership = attachment->membership;
     return (struct path){attachment->client->host, &attachment->client->link,
@@ -113,6 +115,51 @@ void client_review(struct client *client) {
 
 static void on_wake(void *owner) {
     client_review(owner);
+}
+
+/* Asks for result number `step`, and for what the one before it leads to. False past the last. */
+static bool prefetch_results(const struct result *result, unsigned step) {
+    for (; result; result = result->next, step--) {
+        if (step == 0) {
+            prefetch(result, sizeof *result);
+            return true;
+        }
+        if (step == 1)
+            project_prefetch(result);
+    }
+    return false;
+}
+
+bool client_prefetch(event_handler *fire, void *owner, unsigned step) {
+    const struct client *client;
+    if (fire == on_wake) {
+        client = owner;
+    } else if (fire == on_answered) {
+        client = ((struct attachment *)owner)->client;
+    } else if (fire == on_transferred && step == 0) {
+        prefetch(owner, sizeof(struct result));
+        return true;
+    } else if (fire == on_transferred && step == 1) {
+        prefetch(((struct result *)owner)->attachment, sizeof(struct attachment));
+        return true;
+    } else if (fire == on_transferred) {
+        client = ((struct result *)owner)->attachment->client;
+        step -= 2;
+    } else {
+        return false;
+    }
+    if (step == 0) {
+        prefetch(client, sizeof *client + sizeof client->attachments[0]);
+        return true;
+    }
+    if (step == 1)
+        prefetch(client->host, sizeof *client->host);
+    if (step == 2)
+        statistics_prefetch(client->group->world, client->host);
+    bool more = step == 1;
+    for (uint32_t i = 0; i < client->attachment_count; i++)
+        more |= prefetch_results(client->attachments[i].results, step - 1);
+    return more;
 }
 
 struct client *client_new(struct client_group *group, const struct host *host) {

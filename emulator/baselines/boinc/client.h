@@ -62,6 +62,8 @@ static inline bool is_runnable(const struct result *result) {
 struct client *client_new(struct client_group *group, const struct host *host);
 /* Does all that is due. To be called at the start, and when the host comes up or goes down. */
 void client_review(struct client *client);
+/* For `prefetch` of struct events. */
+bool client_prefetch(event_handler *fire, void *owner, unsigned step);
 
 /* Books the time since the last call to results, projects and debts. It comes before any change. */
 void cpu_charge(struct client *client);

@@ -1,5 +1,7 @@
 #include "emulator/baselines/boinc/project.h"
 
+#include "base/prefetch.h"
+
 /* How many workunits a request may pass over because its host cannot have them. */
 enum { PASSED_OVER_MAX = 1000 };
 
@@ -156,6 +158,16 @@ void project_receive(struct project *project, struct result *result) {
     }
     transition(project, workunit);
     delete_if_done(project, workunit);
+}
+
+void project_prefetch(const struct result *result) {
+    prefetch(result->run.task, sizeof *result->run.task);
+    prefetch(result->workunit, sizeof *result->workunit);
+    if (result->state != RESULT_REPORTING)
+        return;
+    prefetch(result->sibling, sizeof *result);
+    prefetch(result->awaited.prev, sizeof result->awaited);
+    prefetch(result->awaited.next, sizeof result->awaited);
 }
 
 void project_add_job(struct project *project, struct work_job *job) {

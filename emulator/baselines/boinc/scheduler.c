@@ -4,6 +4,8 @@
 
 #include "emulator/baselines/boinc/client.h"
 
+enum { CACHED_HOSTS_MAX = 50000 }; /* Fewer stay in the cache, so prefetching would only cost. */
+
 struct boinc {
     struct world *world;
     struct project *projects;    /* By class. */
@@ -40,6 +42,8 @@ static void *start(struct world *world, const void *own) {
         .groups = g_new0(struct client_group, scenario->group_count),
         .clients = g_new(struct client *, scenario->seller_count),
     };
+    if (scenario->seller_count > CACHED_HOSTS_MAX)
+        world->events.prefetch = client_prefetch;
     for (uint32_t i = 0; i < scenario->class_count; i++)
         project_init(&boinc->projects[i], world, &scenario->classes[i], &settings->projects[i]);
     for (uint32_t i = 0; i < scenario->group_count && !scenario->groups[i].buys; i++)
