@@ -174,19 +174,26 @@ static void draw_path(GString *svg, const struct chart *chart, guint index, cons
     g_string_append(svg, "\"/>\n");
 }
 
+/* In a long line, only the ends of a stretch without values are marked. */
+static bool is_inside_gap(const struct chart_line *line, guint index) {
+    return line->points->len > OWN_TICKS_MAX && index > 0 &&
+           !isfinite(point_at(line, index - 1).y) && index + 1 < line->points->len &&
+           !isfinite(point_at(line, index + 1).y);
+}
+
 static void draw_marks(GString *svg, const struct chart *chart, guint index, const struct axis *x,
                        const struct axis *y) {
     const struct chart_line *line = line_at(chart, index);
     const char *colour = colour_of(chart, index);
+    double aside = fmin(8, 24.0 / chart->lines->len) * (index - (chart->lines->len - 1) / 2.0);
     for (guint i = 0; i < line->points->len; i++) {
         struct chart_point point = point_at(line, i);
         double at = place(x, point.x);
-        if (!isfinite(point.y) && (point.unstable || point.off_scale))
+        if (!isfinite(point.y) && (point.unstable || point.off_scale) && !is_inside_gap(line, i))
             markup_append(svg,
                           "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\" font-size=\"16\" "
                           "font-weight=\"bold\" fill=\"%s\">%s</text>\n",
-                          at + 8 * (index - (chart->lines->len - 1) / 2.0), SVG_TOP - 2, colour,
-                          point.unstable ? "×" : "↑");
+                          at + aside, SVG_TOP - 2, colour, point.unstable ? "×" : "↑");
         if (!isfinite(point.y))
             continue;
         if (point.ci95 > 0)
@@ -240,6 +247,32 @@ static double draw_legend(GString *svg, const struct chart *chart, double y) {
     return x > LEFT ? y + 12 : y - 8;
 }
 
+static bool covers(const struct chart_line *upper, const struct chart_line *lower,
+                   const struct axis *y) {
+    bool any = false;
+    for (guint i = 0; i < MIN(upper->points->len, lower->points->len); i++) {
+        struct chart_point a = point_at(upper, i), b = point_at(lower, i);
+        if (isfinite(b.y) && !(a.x == b.x && fabs(place(y, a.y) - place(y, b.y)) < 1))
+            return false;
+        any |= isfinite(b.y);
+    }
+    return any && upper->points->len >= lower->points->len;
+}
+
+/* Or a reader would look in vain for a line that lies under an earlier one. */
+static void label_hidden_lines(const struct chart *chart, const struct axis *y) {
+    for (guint i = 1; i < chart->lines->len; i++) {
+        struct chart_line *line = chart->lines->pdata[i];
+        guint upper = 0;
+        while (upper < i && !covers(line_at(chart, upper), line, y))
+            upper++;
+        if (upper == i)
+            continue;
+        g_autofree char *label = line->label;
+        line->label = g_strconcat(label, " (hidden)", NULL);
+    }
+}
+
 static double draw_lines(GString *svg, const struct chart *chart, struct axis x, struct axis y) {
     x.from = LEFT, x.to = RIGHT, y.from = BOTTOM, y.to = SVG_TOP;
     if (y.min > 0 && (!chart->has_marks || y.max / y.min < LOG_RATIO_MIN) && y.min < y.max / 2)
@@ -247,6 +280,7 @@ static double draw_lines(GString *svg, const struct chart *chart, struct axis x,
     round_axis(&y, chart->has_marks);
     draw_ticks(svg, &y, LEFT, RIGHT);
     lay_out_x(svg, chart, &x);
+    label_hidden_lines(chart, &y);
     for (guint i = chart->lines->len; i-- > 0;) {
         draw_path(svg, chart, i, &x, &y);
         if (chart->has_marks && !line_at(chart, i)->is_reference)

@@ -329,12 +329,10 @@ static void plot_heat_map(GPtrArray *plots, const struct view *view, const char 
     }
     g_autofree char *title =
         g_strdup_printf("Permanence (s) by %s and %s", param_heading(x), param_heading(y));
-    g_autofree char *note =
-        g_strconcat(others, *others ? "; " : "", "darker is slower, and the least is framed", NULL);
     g_autofree char *name = g_strconcat("heat map ", others, NULL);
     if (any)
         add_plot(plots, name,
-                 svg_heat_map(&(struct heat_map){title, note, param_heading(x), param_heading(y),
+                 svg_heat_map(&(struct heat_map){title, others, param_heading(x), param_heading(y),
                                                  columns, rows, values}));
 }
 

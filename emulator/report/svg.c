@@ -65,6 +65,23 @@ static void draw_tile(GString *svg, struct tile tile, struct chart_point value, 
             tile.x + tile.width / 2, tile.y + tile.height / 2 + 4, ink, fits ? text : "×");
 }
 
+/* With a space after it. */
+static double widest_name(const GPtrArray *names) {
+    size_t letters = 0;
+    for (guint i = 0; i < names->len; i++)
+        letters = MAX(letters, strlen(names->pdata[i]));
+    return SVG_LETTER_WIDTH * (double)(letters + 1);
+}
+
+/* Small tiles have no room for their values, so the note gives the range. */
+static char *note_of(const struct heat_map *map, double least, double most) {
+    if (!isfinite(least))
+        return g_strdup(map->note);
+    g_autofree char *palest = number_text(least), *darkest = number_text(most);
+    return g_strdup_printf("%s%sfrom %s, framed, to %s, darkest", map->note, *map->note ? "; " : "",
+                           palest, darkest);
+}
+
 char *svg_heat_map(const struct heat_map *map) {
     size_t columns = map->columns->len, rows = map->rows->len, best = 0;
     double least = INFINITY, most = 0;
@@ -76,8 +93,10 @@ char *svg_heat_map(const struct heat_map *map) {
     double width = (double)(MAP_RIGHT - MAP_LEFT) / (double)columns;
     double height = fmax(MAP_ROW_MIN, MAP_HEIGHT / (double)rows),
            bottom = SVG_TOP + height * (double)rows;
-    GString *svg = svg_open(map->title, map->note, bottom + 48);
+    g_autofree char *note = note_of(map, least, most);
+    GString *svg = svg_open(map->title, note, bottom + 48);
     struct tile best_tile = {0};
+    size_t columns_per_name = (size_t)ceil(widest_name(map->columns) / width);
     for (size_t i = 0; i < columns * rows; i++) {
         size_t column = i % columns, row = i / columns;
         struct tile tile = {MAP_LEFT + width * (double)column, bottom - height * (double)(row + 1),
@@ -86,7 +105,7 @@ char *svg_heat_map(const struct heat_map *map) {
         double depth = log(map->values[i].y / least) / log(most / least);
         draw_tile(svg, tile, map->values[i], isfinite(depth) ? depth : 0);
         best_tile = i == best ? tile : best_tile;
-        if (row == 0)
+        if (row == 0 && column % columns_per_name == 0)
             svg_text(svg, tile.x + width / 2, bottom + 17, "middle", map->columns->pdata[column]);
         if (column == 0)
             svg_text(svg, MAP_LEFT - 8, tile.y + height / 2 + 4, "end", map->rows->pdata[row]);

@@ -40,7 +40,8 @@ static json_t *verdict_of(const struct view *view, const json_t *comparison) {
     g_autofree char *label = view_label(view, comparison, NULL, NULL);
     if (!pairs)
         return json_pack("{so}", "text",
-                         json_sprintf("Cannot compare %s%s%s: not every scheduler has that figure.",
+                         json_sprintf("Cannot compare %s%s%s: not every scheduler has a value. "
+                                      "Choose another figure with --set compare=NAME.",
                                       heading, *label ? " at " : "", label));
     double runs = number_at(comparison, "runs");
     g_autoptr(GString) text = g_string_new(NULL);

@@ -73,7 +73,8 @@ char *figure_heading(const char *name) {
     GString *heading = g_string_new(name);
     if (g_str_has_suffix(name, "_s") && !g_str_has_suffix(name, "_per_s"))
         g_string_append(g_string_truncate(heading, heading->len - 2), " (s)");
-    g_string_replace(heading, "_s_p", " p", 1);
+    if (g_string_replace(heading, "_s_p", " p", 1))
+        g_string_append(heading, " (s)");
     g_string_replace(heading, "_", " ", 0);
     return g_string_free(heading, false);
 }

@@ -98,6 +98,14 @@ test_one_slow_cell_does_not_flatten_the_plot() {
     assert_equal "$(grep -c '<circle' out/permanence-time-against-hosts-speed.svg)" 3
 }
 
+test_crowded_plots_stay_readable() {
+    souk emulate --scheduler central --duration 2h --peers "$(seq -s, 100 140)" --rate 1,2 --out out >/dev/null
+    assert_equal "$(grep -c '>1[0-4][0-9]</text>' out/heat-map.svg)" 14
+    souk emulate --scheduler central,dedicated --duration 2h --mean 100,200 --out out >/dev/null
+    grep -q '>central</text>' out/execution-time-against-mean-run-time-s.svg
+    grep -q '>dedicated (hidden)</text>' out/execution-time-against-mean-run-time-s.svg
+}
+
 test_named_cells_own_plots_and_text_that_stays_text() {
     echo '{"name": "<script>alert(1)</script>", "scheduler": "central", "show": ["cost"],
            "hosts": [{"name": "old", "count": 40}, {"name": "new", "count": 1, "price": 2}],
