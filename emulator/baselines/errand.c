@@ -5,15 +5,20 @@ static void step_after(struct errand *errand, int64_t delay_us, event_handler *n
     event_schedule(&errand->world->events, &errand->step, world_now(errand->world) + delay_us);
 }
 
+void errand_settle(struct world *world, const struct work_run *run) {
+    struct work_task *task = run->task;
+    if (world_now(world) > task->job->deadline_us) {
+        work_task_fail(world, task, WORK_EXPIRED);
+    } else {
+        work_run_accept(world, run, task->job->reward);
+        work_task_succeed(world, task, run);
+    }
+}
+
 static void on_delivered(void *owner) {
     struct errand *errand = owner;
     struct work_task *task = g_steal_pointer(&errand->task);
-    if (world_now(errand->world) > task->job->deadline_us) {
-        work_task_fail(errand->world, task, WORK_EXPIRED);
-    } else {
-        work_run_accept(errand->world, &errand->run, task->job->reward);
-        work_task_succeed(errand->world, task, &errand->run);
-    }
+    errand_settle(errand->world, &errand->run);
     errand->ended(errand->owner, task);
 }
 

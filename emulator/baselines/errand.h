@@ -26,3 +26,6 @@ struct errand_plan {
 void errand_start(struct errand *errand, struct work_task *task, struct errand_plan plan);
 /* Returns the task, still open, or NULL if there was none. */
 struct work_task *errand_abort(struct errand *errand);
+
+/* The last step alone, for a trip that is made in another way: the ended run's output is back. */
+void errand_settle(struct world *world, const struct work_run *run);

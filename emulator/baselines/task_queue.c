@@ -1,11 +1,13 @@
 #include "emulator/baselines/task_queue.h"
 
+#include "emulator/baselines/errand.h"
+
 struct worker {
     const struct host *host;
     bool open;
     uint32_t free_cores;
     double free_bytes;
-    GList spare; /* In `spare` while it is open and has a free core; `data` is NULL otherwise. */
+    GList spare; /* In `spare` while it is open and has room; `data` is NULL otherwise. */
     GQueue placements;
 };
 
@@ -14,6 +16,10 @@ struct task_queue {
     struct task_queue_rules rules;
     struct worker *workers;
     GQueue tasks, spare;
+    /* The least that any job so far has needed, or 0. Less room than that counts as none, so that
+     * a search does not pass the leftovers of every busy host. */
+    uint32_t least_cores;
+    double least_bytes;
 };
 
 /* A task on a host: its input travels, it runs, and its output travels back. */
@@ -29,7 +35,8 @@ struct placement {
 static void dispatch(struct task_queue *queue);
 
 static void update_spare(struct task_queue *queue, struct worker *worker) {
-    bool has_room = worker->open && worker->free_cores > 0;
+    bool has_room = worker->open && worker->free_cores >= queue->least_cores &&
+                    worker->free_bytes >= queue->least_bytes;
     if (has_room && !worker->spare.data)
         g_queue_push_tail_link(&queue->spare, &worker->spare);
     else if (!has_room && worker->spare.data)
@@ -59,13 +66,7 @@ static void transfer(struct placement *placement, enum direction direction, even
 static void on_delivered(void *owner) {
     struct placement *placement = owner;
     struct task_queue *queue = placement->queue;
-    struct work_task *task = placement->task;
-    if (world_now(queue->world) > task->job->deadline_us) {
-        work_task_fail(queue->world, task, WORK_EXPIRED);
-    } else {
-        work_run_accept(queue->world, &placement->run, task->job->reward);
-        work_task_succeed(queue->world, task, &placement->run);
-    }
+    errand_settle(queue->world, &placement->run);
     remove_placement(placement);
     dispatch(queue);
 }
@@ -123,7 +124,18 @@ static void dispatch(struct task_queue *queue) {
     }
 }
 
+static void note_needs(struct task_queue *queue, const struct work_job *job) {
+    bool first = queue->least_cores == 0;
+    if (!first && job->cores >= queue->least_cores && job->memory_bytes >= queue->least_bytes)
+        return;
+    queue->least_cores = first ? job->cores : MIN(queue->least_cores, job->cores);
+    queue->least_bytes = first ? job->memory_bytes : MIN(queue->least_bytes, job->memory_bytes);
+    for (uint32_t i = 0; i < queue->world->scenario->seller_count; i++)
+        update_spare(queue, &queue->workers[i]);
+}
+
 void task_queue_add(struct task_queue *queue, struct work_job *job) {
+    note_needs(queue, job);
     bool fits = work_job_fits_any(queue->world, job);
     for (uint32_t i = 0; i < job->task_count; i++) {
         if (fits)

@@ -81,6 +81,12 @@ test_latencies_read_the_same_in_every_form() {
     assert_json "$far" '.cells[0].permanence_s.mean > 6'
 }
 
+test_a_small_job_takes_what_large_ones_leave() {
+    printf 'submit,runtime,cores\n0,100,3\n1,100,1\n' >jobs.csv
+    assert_json "$(first_cell --peers 1 --set hosts.cores=4 --workload jobs.csv \
+        --set classes.arrivals.processors=cores)" '.jobs_done == 2 and .queue_s.mean == 0'
+}
+
 test_values_can_be_drawn_from_a_file() {
     printf '4\n3\t10\n1\t50\n' >lengths
     assert_json "$(first_cell --set 'classes.runtime={"distribution": "choice", "file": "lengths"}')" \

@@ -84,12 +84,10 @@ static void *start(struct world *world, const struct avocloudy_settings *setting
     return cloud;
 }
 
-static void report_requests(struct world *world, const char *prefix,
-                            struct cloud_requests requests) {
-    g_autofree char *sent = g_strconcat(prefix, "requests_per_task", NULL);
-    g_autofree char *refused = g_strconcat(prefix, "refused_request_share", NULL);
-    statistics_metric(world, sent, (double)requests.sent / (double)requests.tasks);
-    statistics_metric(world, refused, (double)requests.refused / (double)requests.sent);
+static void report_requests(struct world *world, const char *part, struct cloud_requests requests) {
+    double sent = (double)requests.sent;
+    statistics_part_metric(world, part, "requests_per_task", sent / (double)requests.tasks);
+    statistics_part_metric(world, part, "refused_request_share", (double)requests.refused / sent);
 }
 
 static void finish(void *state) {
@@ -97,9 +95,8 @@ static void finish(void *state) {
     const struct scenario *scenario = cloud->world->scenario;
     struct cloud_requests all = {0};
     for (uint32_t i = 0; i < scenario->class_count; i++) {
-        g_autofree char *prefix = g_strconcat(scenario->classes[i].name, ".", NULL);
         if (scenario->class_count > 1)
-            report_requests(cloud->world, prefix, cloud->requests[i]);
+            report_requests(cloud->world, scenario->classes[i].name, cloud->requests[i]);
         all.tasks += cloud->requests[i].tasks;
         all.sent += cloud->requests[i].sent;
         all.refused += cloud->requests[i].refused;
