@@ -79,16 +79,17 @@ void datagram_wire(struct wire *wire, struct datagram *datagram);
 struct glimpse {
     enum datagram_type type; /* DATAGRAM_TYPE_COUNT if it is too short to tell. */
     uint64_t id;
-    const struct id *key; /* Of a request. */
+    const struct id *key; /* Of a request. NULL if it is too short for one. */
 };
 
 static inline struct glimpse datagram_glimpse(struct bytes message) {
     enum { ID_AT = DATAGRAM_ATTEMPT_AT + 1, KEY_AT = ID_AT + sizeof(uint64_t) };
-    if (message.size < KEY_AT + ID_BYTES)
+    if (message.size < KEY_AT)
         return (struct glimpse){.type = DATAGRAM_TYPE_COUNT};
-    struct glimpse glimpse = {.type = message.data[0],
-                              .key = (const void *)(message.data + KEY_AT)};
+    struct glimpse glimpse = {.type = message.data[0]};
     memcpy(&glimpse.id, message.data + ID_AT, sizeof glimpse.id);
+    if (message.size >= KEY_AT + ID_BYTES)
+        glimpse.key = (const struct id *)(message.data + KEY_AT);
     return glimpse;
 }
 

@@ -121,6 +121,8 @@ bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes mes
     struct glimpse glimpse = datagram_glimpse(message);
     if (datagram_is_reply(glimpse.type))
         return rpc_prefetch(dht, glimpse.id, step - 1);
+    if (!glimpse.key)
+        return false;
     if (glimpse.type == DATAGRAM_FIND_NODE)
         return routing_prefetch_closest(&dht->table, glimpse.key, step - 1);
     return holder_prefetch(dht, step - 1);

@@ -18,7 +18,8 @@ struct lookup {
     struct id target;
     enum lookup_kind kind;
     struct candidate *candidates; /* Closest first. None is dropped: the closer may all be lies. */
-    uint32_t count, capacity, queries_left, replies_due, answers;
+    uint32_t count, capacity, queries_left, answers;
+    GQueue requests;
     struct timer timer;
     const struct lookup_reader *reader; /* May be NULL. */
     lookup_handler *done;
@@ -85,8 +86,7 @@ static void add_referrals(struct lookup *lookup, const struct contact *source,
 
 void lookup_cancel(struct lookup *lookup) {
     struct dht *dht = lookup->dht;
-    if (lookup->replies_due > 0)
-        rpc_disown(dht, lookup);
+    rpc_disown(&lookup->requests);
     timer_stop(dht->env, &lookup->timer);
     g_queue_unlink(&dht->lookups, &lookup->link);
     g_free(lookup->candidates);
@@ -150,8 +150,7 @@ static void send_request(struct lookup *lookup, const struct contact *to) {
         lookup->reader->mark_known(lookup->owner, request.salt, marks);
     }
     lookup->queries_left--;
-    lookup->replies_due++;
-    rpc_ask(dht, to, &request, 0, on_nodes, lookup);
+    member_join(rpc_ask(dht, to, &request, 0, on_nodes, lookup), &lookup->requests);
 }
 
 /* Others go on naming a peer that has left. It is asked, but counts as overdue from the start. */
@@ -211,7 +210,6 @@ static bool has_answered_elsewhere(const struct lookup *lookup, uint32_t at) {
 static void on_nodes(void *owner, const struct contact *asked, const struct datagram *reply) {
     struct lookup *lookup = owner;
     uint32_t at = 0;
-    lookup->replies_due--;
     locate(lookup, asked, &at);
     struct candidate *candidate = &lookup->candidates[at];
     candidate->state = reply && !has_answered_elsewhere(lookup, at) ? ANSWERED : DISMISSED;

@@ -14,7 +14,8 @@ struct posting {
     struct record *record;
     int64_t signed_us;
     bool unsent;
-    uint32_t wake, round, replies_due;
+    uint32_t wake, round;
+    GQueue requests;
     struct id waker;
     bool waker_done;
     struct contact *reserve; /* The holder that has the most watchers, besides the waker. */
@@ -28,12 +29,11 @@ static void send_store(struct posting *posting, const struct contact *to, uint32
         .type = DATAGRAM_STORE, .key = posting->user.site->key, .store = {wake, *posting->record}};
     int64_t elapsed_us = env_now(posting->dht->env) - posting->signed_us;
     store.store.record.elapsed_us = MIN(elapsed_us, posting->record->life_us - 1);
-    posting->replies_due++;
-    rpc_ask(posting->dht, to, &store, 0, on_reply, posting);
+    member_join(rpc_ask(posting->dht, to, &store, 0, on_reply, posting), &posting->requests);
 }
 
-static void count_reply(struct posting *posting) {
-    if (--posting->replies_due > 0)
+static void end_if_all_answered(struct posting *posting) {
+    if (posting->requests.length > 0)
         return;
     struct posting_outcome outcome = posting->outcome;
     g_clear_pointer(&posting->record, g_free);
@@ -51,7 +51,7 @@ static void on_reserve_stored(void *owner, const struct contact *holder,
     (void)holder;
     if (reply)
         count_wakes(owner, reply);
-    count_reply(owner);
+    end_if_all_answered(owner);
 }
 
 /* The reserve mostly knows the same watchers as the waker, so at first it only stands in for one
@@ -81,7 +81,7 @@ static void on_stored(void *owner, const struct contact *holder, const struct da
         }
     }
     call_reserve(posting);
-    count_reply(posting);
+    end_if_all_answered(posting);
 }
 
 static void send_to_holders(struct posting *posting) {
@@ -117,11 +117,10 @@ struct posting *posting_new(struct dht *dht, const struct id *key, uint64_t name
 }
 
 static void abandon_store(struct posting *posting) {
-    if (posting->replies_due > 0)
-        rpc_disown(posting->dht, posting);
+    rpc_disown(&posting->requests);
     g_clear_pointer(&posting->record, g_free);
     g_clear_pointer(&posting->reserve, g_free);
-    posting->replies_due = posting->reserve_waiting = 0;
+    posting->reserve_waiting = 0;
     posting->waker_done = false;
     posting->outcome = (struct posting_outcome){0};
 }

@@ -29,17 +29,17 @@ struct reader {
     int64_t started_us;
     struct lookup *lookup;
     struct source *sources;
-    uint32_t source_count, sources_open, useful;
-    GTree *seen; /* Of struct version. */
+    uint32_t source_count, useful;
+    GQueue requests; /* One for each source that is still being read. */
+    GTree *seen;     /* Of struct version. */
 };
 
 static void stop_reading(struct reader *reader) {
-    for (uint32_t i = 0; reader->sources_open > 0 && i < reader->source_count; i++)
-        rpc_disown(reader->dht, &reader->sources[i]);
+    rpc_disown(&reader->requests);
     g_clear_pointer(&reader->lookup, lookup_cancel);
     g_clear_pointer(&reader->sources, g_free);
     g_clear_pointer(&reader->seen, g_tree_destroy);
-    reader->source_count = reader->sources_open = reader->useful = 0;
+    reader->source_count = reader->useful = 0;
 }
 
 static int version_order(const void *a, const void *b, void *unused) {
@@ -76,7 +76,7 @@ static bool take_page(struct reader *reader, const struct contact *holder, struc
 static reply_handler on_values;
 
 static void ask(struct source *source, const struct contact *holder, uint64_t token) {
-    const struct reader *reader = source->reader;
+    struct reader *reader = source->reader;
     struct datagram request = {
         .type = DATAGRAM_FIND_VALUE,
         .key = reader->key,
@@ -85,7 +85,7 @@ static void ask(struct source *source, const struct contact *holder, uint64_t to
                  .watch_us = source->watched && source->pages == 0 ? reader->reading.watch_us : 0,
                  .after = source->after},
     };
-    rpc_ask(reader->dht, holder, &request, 0, on_values, source);
+    member_join(rpc_ask(reader->dht, holder, &request, 0, on_values, source), &reader->requests);
 }
 
 /* Whether the holder is to be asked again. The limits stop one that would page for ever. */
@@ -117,7 +117,7 @@ static void on_values(void *owner, const struct contact *holder, const struct da
     struct reader *reader = source->reader;
     if (reply && take_reply(source, holder, reply)) {
         ask(source, holder, reply->token);
-    } else if (--reader->sources_open > 0) {
+    } else if (reader->requests.length > 0) {
         if (reader->listener->on_progress)
             reader->listener->on_progress(reader->owner);
     } else if (!reply && reader->reading.breadth == READ_ONE) {
@@ -130,7 +130,6 @@ static void on_values(void *owner, const struct contact *holder, const struct da
 static void open_source(struct reader *reader, const struct found *holder, bool watched) {
     struct source *source = &reader->sources[reader->source_count++];
     *source = (struct source){.reader = reader, .watched = watched};
-    reader->sources_open++;
     ask(source, &holder->contact, holder->token);
 }
 
@@ -157,7 +156,7 @@ static void on_looked_up(void *owner, const struct found *closest, size_t count)
             open_source(reader, &closest[i], false);
     if (holder_has(reader->dht, &reader->key))
         open_source(reader, &(struct found){.contact = node_contact(reader->dht)}, false);
-    if (reader->sources_open == 0)
+    if (reader->source_count == 0)
         end_reading(reader);
 }
 
@@ -165,7 +164,7 @@ static void look_up(struct reader *reader) {
     static const struct lookup_reader on_the_way = {mark_seen, on_page};
     reader->reading.rank_limit = RANK_LIMIT_ALL;
     reader->started_us = env_now(reader->dht->env);
-    reader->lookup = lookup_start(reader->dht, &reader->key, LOOKUP_HASTY, on_looked_up, reader);
+    reader->lookup = lookup_start(reader->dht, &reader->key, LOOKUP_EXACT, on_looked_up, reader);
     lookup_read_on_the_way(reader->lookup, &on_the_way);
 }
 
@@ -175,9 +174,9 @@ static void look_up(struct reader *reader) {
 static void ask_holders(struct reader *reader) {
     const struct site *site = reader->user.site;
     enum reading_breadth breadth = reader->reading.breadth;
+    bool all = false;
     if (breadth == READ_FEW && reader->reading.rank_limit > 0) {
-        if (reader->read_version != site->version || reader->read_lookups != site->lookups)
-            breadth = READ_ALL;
+        all = reader->read_version != site->version || reader->read_lookups != site->lookups;
         reader->read_version = site->version;
         reader->read_lookups = site->lookups;
     }
@@ -188,7 +187,7 @@ static void ask_holders(struct reader *reader) {
     for (uint32_t i = 0; i < site->count; i++) {
         const struct found *holder = &site->holders[i].found;
         bool watched = i < WATCHED_HOLDERS || node_is_self(reader->dht, &holder->contact);
-        if (breadth == READ_ONE ? i == one : breadth == READ_ALL || watched)
+        if (breadth == READ_ONE ? i == one : all || watched)
             open_source(reader, holder, watched);
     }
 }

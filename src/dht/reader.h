@@ -6,7 +6,7 @@
 enum reading_breadth {
     READ_ONE, /* A random holder, or another if that one fails. */
     READ_FEW, /* The holders that are watched; all of them after each lookup or change. */
-    READ_ALL, /* Every peer that a new lookup meets. Takes every rank, and leaves no watch. */
+    READ_ALL, /* Every peer that a new lookup meets, however slow. Takes all ranks; no watch. */
 };
 
 struct reading {

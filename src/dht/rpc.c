@@ -18,6 +18,7 @@ struct request {
     struct timer timer;
     reply_handler *on_reply;
     void *owner;
+    struct member in_owner;
     size_t size;
     uint8_t encoded[];
 };
@@ -130,13 +131,20 @@ static uint32_t take_slot(struct rpc *rpc) {
     return rpc->next_slot;
 }
 
+static void tell_owner(struct request *request, const struct datagram *reply) {
+    reply_handler *on_reply = request->on_reply;
+    request->on_reply = NULL;
+    member_leave(&request->in_owner);
+    if (on_reply)
+        on_reply(request->owner, &request->to, reply);
+}
+
 static void finish(struct request *request, const struct datagram *reply) {
     struct rpc *rpc = &request->dht->rpc;
     timer_stop(request->dht->env, &request->timer);
     rpc->slots[request->id & SLOT_MASK] = NULL;
     rpc->pending--;
-    if (request->on_reply)
-        request->on_reply(request->owner, &request->to, reply);
+    tell_owner(request, reply);
     if (rpc->pending == 0)
         reset_slots(rpc);
     g_free(request);
@@ -169,16 +177,13 @@ static void on_overdue(void *owner) {
     if (!(request->flags & ASK_ONCE))
         contacts_on_silence(request->dht, &request->to);
     /* A late answer is still measured, or a distant peer would never be waited for long enough. */
-    reply_handler *on_reply = request->on_reply;
-    request->on_reply = NULL;
     request->given_up = true;
     timer_start(request->dht->env, &request->timer, PATIENCE_MAX_US);
-    if (on_reply)
-        on_reply(request->owner, &request->to, NULL);
+    tell_owner(request, NULL);
 }
 
-void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram, unsigned flags,
-             reply_handler *on_reply, void *owner) {
+struct member *rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram,
+                       unsigned flags, reply_handler *on_reply, void *owner) {
     uint32_t slot = take_slot(&dht->rpc);
     datagram->id = dht->env->crypto->random(dht->env->context) << SLOT_BITS | slot;
     uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
@@ -194,16 +199,19 @@ void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagra
                                 .timer = timer_of(on_overdue, request),
                                 .on_reply = on_reply,
                                 .owner = owner,
+                                .in_owner = member_of(request),
                                 .size = encoded.size};
     memcpy(request->encoded, encoded.data, encoded.size);
     dht->rpc.slots[slot] = request;
     attempt(request);
+    return &request->in_owner;
 }
 
-void rpc_disown(struct dht *dht, const void *owner) {
-    for (uint32_t slot = 0; slot < dht->rpc.slot_count; slot++)
-        if (dht->rpc.slots[slot] && dht->rpc.slots[slot]->owner == owner)
-            dht->rpc.slots[slot]->on_reply = NULL;
+void rpc_disown(GQueue *requests) {
+    EACH_MEMBER (struct request, request, requests) {
+        request->on_reply = NULL;
+        member_leave(&request->in_owner);
+    }
 }
 
 void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply) {

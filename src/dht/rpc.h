@@ -2,9 +2,8 @@
  * addresses itself gets the datagram a moment later, without the driver. */
 #pragma once
 
+#include "base/member.h"
 #include "dht/datagram.h"
-
-#include <glib.h>
 
 struct rpc {
     struct request **slots;         /* A request's id names its slot. */
@@ -27,12 +26,14 @@ void rpc_init(struct dht *dht);
 void rpc_clear(struct dht *dht);
 
 void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagram);
-/* `on_reply` may be NULL. It is never called before this returns. */
-void rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram, unsigned flags,
-             reply_handler *on_reply, void *owner);
-/* No more handlers are called for `owner`. Its requests go on, as they still tell who is alive. */
-void rpc_disown(struct dht *dht, const void *owner);
+/* `on_reply` may be NULL. It is never called before this returns. An owner that may not last until
+ * then joins the result to a queue of its own, which the request leaves just before the call. */
+struct member *rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram,
+                       unsigned flags, reply_handler *on_reply, void *owner);
+/* Empties such a queue, with no call. Its requests go on, as they still tell who is alive. */
+void rpc_disown(GQueue *requests);
 void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply);
+/* For the reply to `id`. */
 bool rpc_prefetch(const struct dht *dht, uint64_t id, unsigned step);
 
 /* After how long an unknown peer's answer is overdue. */

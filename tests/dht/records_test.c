@@ -98,6 +98,23 @@ static void test_one_holder_is_enough_at_every_size_of_record(void **state) {
     }
 }
 
+static bool answer_only_the_last_attempt(struct node *node, struct node *from,
+                                         const struct datagram *datagram) {
+    (void)node;
+    (void)from;
+    return !datagram_is_request(datagram->type) || datagram->attempt == 4;
+}
+
+static void test_quick_holders_cannot_crowd_out_a_slow_one(void **state) {
+    struct network *network = *state;
+    network_build(network, 30);
+    node_inject(holder(network, 20), holder(network, 3),
+                signed_store(holder(network, 20), 1, "slow"));
+    network_run(network, SECOND_US);
+    holder(network, 3)->intercept = answer_only_the_last_attempt;
+    assert_holds(holder(network, 21), &key, "slow");
+}
+
 static void test_a_stale_copy_undoes_neither_a_change_nor_a_withdrawal(void **state) {
     struct network *network = *state;
     network_build(network, 30);
@@ -291,6 +308,7 @@ int main(void) {
         network_test(test_a_key_holds_many_records_oldest_first),
         network_test(test_a_get_reads_during_its_lookup_and_is_not_sent_what_it_has),
         network_test(test_one_holder_is_enough_at_every_size_of_record),
+        network_test(test_quick_holders_cannot_crowd_out_a_slow_one),
         network_test(test_a_stale_copy_undoes_neither_a_change_nor_a_withdrawal),
         network_test(test_a_forged_record_is_dropped_and_counted),
         network_test(test_a_copy_neither_extends_nor_cuts_a_life),

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-enum { PROBES = 300, OPERATIONS = 60000 };
+enum { PROBES = 300, OPERATIONS = 60000, PREFETCH_STEPS = 3 };
 
 /* An event beside what a plain list says of it. */
 struct probe {
@@ -17,13 +17,14 @@ struct probe {
     int64_t due_us;
     uint64_t order;
     bool pending, posted;
+    unsigned steps_shown;
 };
 
 struct trial {
     struct events events;
     struct random random;
     struct probe probes[PROBES];
-    uint64_t operations, fired;
+    uint64_t operations, fired, foreseen;
 };
 
 static void on_fired(void *owner);
@@ -40,6 +41,7 @@ static void disturb(struct trial *trial) {
     probe->posted = choice == 0 && !probe->pending;
     probe->pending = choice != 1;
     probe->due_us = trial->events.now_us + draw_delay_us(trial);
+    probe->steps_shown = 0;
     probe->order = trial->operations++;
     if (probe->posted)
         events_post(&trial->events, probe->due_us, on_fired, probe);
@@ -61,14 +63,24 @@ static void on_fired(void *owner) {
                                (other->due_us == probe->due_us && other->order < probe->order)))
             fail_msg("event %" PRIu64 " overtook event %" PRIu64, probe->order, other->order);
     trial->fired++;
+    trial->foreseen += probe->steps_shown == PREFETCH_STEPS;
     disturb(trial);
     if (random_chance(&trial->random, 0.05))
         events_stop(&trial->events);
 }
 
+static bool on_foreseen(event_handler *fire, void *owner, unsigned step) {
+    struct probe *probe = owner;
+    assert_true(fire == on_fired && probe->pending);
+    assert_true(step == 0 || step == probe->steps_shown);
+    probe->steps_shown = step + 1;
+    return probe->steps_shown < PREFETCH_STEPS;
+}
+
 static void test_events_fire_by_time_and_then_in_order_of_scheduling(void **state) {
     (void)state;
     struct trial *trial = test_calloc(1, sizeof *trial);
+    trial->events.prefetch = on_foreseen;
     for (struct probe *probe = trial->probes; probe < trial->probes + PROBES; probe++)
         *probe = (struct probe){.trial = trial, .event = event_of(on_fired, probe)};
     while (trial->operations < OPERATIONS) {
@@ -82,6 +94,7 @@ static void test_events_fire_by_time_and_then_in_order_of_scheduling(void **stat
         assert_false(trial->probes[i].pending);
     assert_int_equal(trial->events.fired, trial->fired);
     assert_true(trial->fired > OPERATIONS / 2);
+    assert_true(trial->foreseen > trial->fired / 2);
     events_clear(&trial->events);
     test_free(trial);
 }
