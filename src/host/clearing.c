@@ -171,7 +171,7 @@ static void on_page_deleted(void *owner, const GError *error) {
 
 static void delete_page(struct host *host) {
     host_peer(host);
-    if (store_failure(host->store)) {
+    if (store_failure(host->store) || host->stopping) {
         end_round(host->clearing);
     } else if (purge_page(host->store) || expire_issued_page(host) || expire_page(host)) {
         journal_await(host, on_page_deleted, host->clearing);
