@@ -40,6 +40,7 @@ struct command {
     int operands_min, operands_max;
     const struct flag *flags[4];
     enum program_rule program;
+    bool takes_paths; /* It hands the peer paths that start from the working folder. */
     /* Returns the exit status, which is ignored if it has set `error`. */
     command_handler *run;
     const char *executable; /* Or the program beside `souk` that is handed the arguments. */

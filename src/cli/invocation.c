@@ -4,6 +4,7 @@
 #include "job/text.h"
 
 #include <getopt.h>
+#include <unistd.h>
 
 /* getopt_long's results: an operand, and the flags from FLAG_FIRST on. */
 enum { OPERAND = 1, FLAG_FIRST = 256, FLAGS_MAX = 64 };
@@ -114,6 +115,14 @@ static void check_operands(struct invocation *invocation) {
                    command->program == PROGRAM_NONE ? "" : "; a command goes after `--`");
 }
 
+/* GLib takes a working folder that has been deleted for /, so `--input .` would send everything. */
+static void check_working_folder(struct invocation *invocation) {
+    g_autofree char *folder = getcwd(NULL, 0);
+    if (!folder)
+        fail_with(&invocation->error, HOST_ERROR_FAILED,
+                  "the working folder is gone; `cd` to one that exists");
+}
+
 bool invocation_parse(struct invocation *invocation, int count, char **arguments) {
     invocation->flags =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
@@ -131,6 +140,8 @@ bool invocation_parse(struct invocation *invocation, int count, char **arguments
         fail_usage(invocation, "--home needs a folder");
     if (!invocation->error && !flag_value(invocation, "help"))
         check_operands(invocation);
+    if (!invocation->error && (invocation->command->takes_paths || (home && *home != '/')))
+        check_working_folder(invocation);
     return !invocation->error;
 }
 

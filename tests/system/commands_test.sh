@@ -94,6 +94,15 @@ test_a_folder_with_files_that_a_peer_would_delete_is_no_home() {
     assert_equal "$(stat -c %a project) $(ls project)" '755 uploads'
 }
 
+test_a_deleted_working_folder_is_not_taken_for_the_root() {
+    mkdir gone
+    cd gone
+    rmdir ../gone
+    assert_exit 1 souk submit --dry-run --input . -- true
+    assert_match "$err" 'working folder is gone'
+    souk down
+}
+
 test_open_jobs_are_listed_and_cancelled_together() {
     start_peer buyer
     for name in first second third; do
