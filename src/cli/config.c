@@ -54,8 +54,8 @@ static bool set_on_disk(struct invocation *invocation, const struct config_key *
                         json_t *value) {
     g_autoptr(GError) fault = NULL;
     json_auto_t *overrides = json_pack("{sO?}", key->name, value);
-    json_auto_t *accepted =
-        value ? ask_sibling(&invocation->client, "settings", overrides, &fault) : NULL;
+    if (value)
+        json_decref(ask_sibling(&invocation->client, "settings", overrides, &fault));
     g_autofree char *blame = g_strconcat(key->name, ": ", NULL);
     if (fault && g_str_has_prefix(fault->message, blame))
         return fail_with(&invocation->error, fault->code, "%s", fault->message);

@@ -74,8 +74,11 @@ json_t *bytes_to_json(const char *bytes) {
 
 char *bytes_from_json(const json_t *json) {
     size_t size;
-    g_autofree char *bytes = data_from_json(json, &size);
-    return bytes && strlen(bytes) == size ? g_steal_pointer(&bytes) : NULL;
+    char *bytes = data_from_json(json, &size);
+    if (!bytes || strlen(bytes) == size)
+        return bytes;
+    g_free(bytes);
+    return NULL;
 }
 
 json_t *strv_to_json(char *const *list) {

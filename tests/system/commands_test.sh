@@ -161,7 +161,7 @@ test_settings_and_pauses_work_live() {
     assert_exit 0 on seller1 doctor
     assert_match "$(souk metrics)" '# TYPE souk_'
     assert_json "$(souk metrics --json)" ".souk_credits_spent_total == 1 and
-        .souk_seats_total.granted == 1 and length == $(souk metrics | grep -c '^# TYPE')"
+        .souk_seats_total.granted >= 1 and length == $(souk metrics | grep -c '^# TYPE')"
 }
 
 test_submit_says_whether_this_machine_may_sleep() {

@@ -60,7 +60,7 @@ test_a_result_cannot_run_as_part_of_the_page() {
 
 test_the_form_knows_every_option_of_submit() {
     assert_equal \
-        "$(tr '\n' ' ' <"$SOUK_SOURCE/src/web/page/publish.js" | grep -oP 'OPTIONS = `\K[^`]*' |
+        "$(tr '\n' ' ' <"$SOUK_SOURCE/src/web/page/publish.js" | grep -oP 'OPTIONS = .\K[a-z -]*' |
             xargs -n 1 | sort)" \
         "$(souk submit --help | grep -oP '^  --\K[a-z-]+' | grep -vxE 'dry-run|quiet|json|home|help' |
             sort)"

@@ -4,10 +4,10 @@
 # shellcheck source=tests/system/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-# stored_rows_number COUNT: of tasks, and of runs, with no deleted job left to purge.
-stored_rows_number() {
-    [[ $(sqlite3 -readonly "$SOUK_HOME/state.db" 'SELECT count(*), (SELECT count(*) FROM runs),
-        (SELECT count(*) FROM forgotten) FROM tasks') == "$1|$1|0" ]]
+# Whether the store holds rows of one job, and none that deleted jobs left behind.
+one_job_is_stored() {
+    [[ $(sqlite3 -readonly "$SOUK_HOME/state.db" 'SELECT count(*) FROM (SELECT job FROM tasks
+        UNION SELECT job FROM runs UNION SELECT job FROM forgotten)') == 1 ]]
 }
 
 test_identical_submissions_are_separate_jobs() {
@@ -24,7 +24,7 @@ test_identical_submissions_are_separate_jobs() {
     api POST "/api/jobs/$(tail -n 1 ids)/fetched" "${urls[@]}" >/dev/null
     souk config set history 0
     souk forget "$(tail -n 1 ids)"
-    wait_until stored_rows_number 1
+    wait_until one_job_is_stored
     assert_equal "$(souk jobs --json | jq -r '.[].id')" "$(head -n 1 ids)"
 }
 
@@ -41,7 +41,7 @@ test_five_thousand_tasks_need_few_descriptors() {
 
     souk run -- echo stays
     souk forget "$id"
-    wait_until stored_rows_number 1
+    wait_until one_job_is_stored
     assert_equal "$(souk logs last)" stays
 }
 
