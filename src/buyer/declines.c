@@ -40,7 +40,7 @@ void declines_add(struct kind *kind, const struct public_key *seller, const char
     }
     declines->decliners[at] = (struct decliner){*seller, intern_reason(declines, reason)};
     /* Each new wording rewrites the kind's jobs, so all but the first wait for the tick. */
-    if (kind->unanswered && !declines->published)
+    if (kind->shunned && !declines->published)
         declines_publish(kind);
 }
 
@@ -75,12 +75,10 @@ static void explain(struct kind *kind) {
 }
 
 void declines_publish(struct kind *kind) {
-    if (kind->declines != NULL && kind->unanswered && kind->taken_seats == 0) {
+    if (kind->declines != NULL && kind->shunned) {
         explain(kind);
         return;
     }
-    if (kind->declines != NULL && kind->declines->published)
-        declines_forget(kind);
     for (uint32_t left = MIN(kind->explained.length, JOBS_WORDED_AT_ONCE); left > 0; left--)
         kept_job_set_waiting(g_queue_peek_head(&kind->explained), "");
 }

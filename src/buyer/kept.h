@@ -110,7 +110,7 @@ struct kind {
 
     int64_t answered_us; /* When a seat was last taken, or no first seat was free. */
     int64_t reminded_us;
-    bool unanswered;
+    bool shunned; /* No seller is at work on it, and none has come for a while. */
     struct declines *declines;
     GQueue explained;        /* Jobs whose `waiting` gives those. */
     struct canvass *canvass; /* NULL until one is needed. Freed with g_free. */
@@ -308,8 +308,8 @@ void listings_take_turn(void *owner);
 
 /* declines.c */
 void declines_add(struct kind *kind, const struct public_key *seller, const char *reason);
-/* Words them as the reason that an unanswered kind's jobs wait, unless some seller is at work on
- * the kind; or else takes the words back. A large backlog takes several calls. */
+/* Words them as the reason that a shunned kind's jobs wait, or else takes the words back. A large
+ * backlog takes several calls. */
 void declines_publish(struct kind *kind);
 void declines_forget(struct kind *kind);
 

@@ -24,7 +24,7 @@ struct advert kept_job_advert(const struct kept_job *job) {
         .free_seats = (uint32_t)(job->free_seats + fresh_seats),
         .age_us = env_now(keeper->env) - job->opened_us,
         .mean_run_us = job->successes > 0 ? job->mean_run_us : terms->estimate_us,
-        .unanswered = job->kind->unanswered,
+        .unanswered = job->kind->shunned,
     };
     while (fresh_seats == 0 && advert.fewest_runners + 1 < terms->mac &&
            job->level_tasks[advert.fewest_runners] == 0)
@@ -149,38 +149,42 @@ void kind_has_news(struct kind *kind) {
     keeper_flush_soon(keeper);
 }
 
-static void set_unanswered(struct kind *kind, bool unanswered) {
-    if (kind->unanswered == unanswered)
+/* A backlog that sellers are working through is never shunned, however slowly it moves: each change
+ * here has all its listings stored again, and every watcher woken. */
+static void set_shunned(struct kind *kind, bool shunned) {
+    if (kind->shunned == shunned)
         return;
-    kind->unanswered = unanswered;
-    if (!unanswered)
+    kind->shunned = shunned;
+    if (!shunned)
         declines_forget(kind);
     EACH_MEMBER (struct kept_job, job, &kind->listed)
         kept_job_touch(job);
 }
 
-static void kind_tick(struct kind *kind) {
+/* Returns whether a first seat has gone untaken for long. */
+static bool kind_tick(struct kind *kind) {
     int64_t now_us = env_now(kind->keeper->env);
     if (!has_first_seat(kind))
         kind->answered_us = now_us;
     int64_t waited_us = now_us - kind->answered_us;
-    set_unanswered(kind, waited_us >= UNANSWERED_AFTER_US);
+    bool unanswered = waited_us >= UNANSWERED_AFTER_US;
+    set_shunned(kind, unanswered && kind->taken_seats == 0);
     declines_publish(kind);
     if (!has_first_seat(kind) && kind->explained.length == 0)
         member_leave(&kind->in_wanting);
     /* A seller that passed these seats over may have reason to take them now. */
-    if (kind->unanswered && now_us - kind->reminded_us >= MIN(waited_us / 2, REMINDER_MAX_US)) {
+    if (unanswered && now_us - kind->reminded_us >= MIN(waited_us / 2, REMINDER_MAX_US)) {
         kind->reminded_us = now_us;
         kind_has_news(kind);
     }
+    return unanswered;
 }
 
 void kinds_tick(struct keeper *keeper) {
     uint64_t unanswered_news = 0;
     for (uint32_t left = MIN(keeper->wanting.length, KINDS_PER_TICK); left > 0; left--) {
         struct kind *kind = members_rotate(&keeper->wanting);
-        kind_tick(kind);
-        if (kind->unanswered)
+        if (kind_tick(kind))
             unanswered_news = MAX(unanswered_news, kind->news);
     }
     if (unanswered_news > 0 && keeper->settings->next_seat)

@@ -236,6 +236,16 @@ static void test_a_seller_that_declines_a_backlog_does_not_have_it_rewritten(voi
     assert_in_range(bed->nodes[BUYER].saves, JOBS, 15 * JOBS);
 }
 
+static void test_a_backlog_that_moves_slowly_is_not_announced_again_and_again(void **state) {
+    enum { JOBS = 200 };
+    struct testbed *bed = story_started(state, 1);
+    struct id last = {0};
+    for (int i = 0; i < JOBS; i++)
+        last = testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = 3 * SECOND_US});
+    assert_ends(bed, HOUR_US, BUYER, last, JOB_SUCCEEDED);
+    assert_in_range(bed->messages, JOBS, 100 * JOBS);
+}
+
 static void test_a_thousand_kinds_of_job_keep_the_sellers_busy(void **state) {
     enum { JOBS = 1000, SELLERS = 4 };
     struct testbed *bed = story_started(state, SELLERS);
@@ -334,6 +344,7 @@ int main(void) {
         STORY(test_a_task_that_no_seller_of_a_small_market_can_run_ends_promptly),
         STORY(test_status_names_the_fault_of_the_only_seller),
         STORY(test_a_seller_that_declines_a_backlog_does_not_have_it_rewritten),
+        STORY(test_a_backlog_that_moves_slowly_is_not_announced_again_and_again),
         STORY(test_a_thousand_kinds_of_job_keep_the_sellers_busy),
         STORY(test_kinds_that_nobody_can_run_hide_no_other),
         STORY(test_a_keeper_with_more_kinds_than_listings_lists_each_in_turn),
