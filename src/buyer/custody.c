@@ -1,6 +1,39 @@
 /* The keeper's dealings with buyers: taking jobs in, reporting on them, and heeding wishes. */
 #include "buyer/inquiry.h"
 
+struct client {
+    struct public_key key;
+    uint64_t session_number;
+    int64_t heard_us;
+};
+
+/* What a buyer said on a link that it has since left can arrive late. A retry would then undo a
+ * later cancellation, and run a job that nobody follows. */
+bool client_speaks_on(struct keeper *keeper, const struct session *session) {
+    struct client *client = g_tree_lookup(keeper->clients, &session->key);
+    if (client == NULL) {
+        client = g_new0(struct client, 1);
+        client->key = session->key;
+        g_tree_insert(keeper->clients, &client->key, client);
+    }
+    if (session->number < client->session_number) {
+        keeper_hang_up(keeper, session->link);
+        return false;
+    }
+    client->session_number = session->number;
+    client->heard_us = env_now(keeper->env);
+    return true;
+}
+
+void clients_forget(struct keeper *keeper, int64_t before_us) {
+    for (GTreeNode *node = g_tree_node_first(keeper->clients); node != NULL;) {
+        struct client client = *(struct client *)g_tree_node_value(node);
+        if (client.heard_us < before_us)
+            g_tree_remove(keeper->clients, &client.key);
+        node = g_tree_upper_bound(keeper->clients, &client.key);
+    }
+}
+
 static void report(struct keeper *keeper, link_id link, const struct id *job,
                    const struct progress_report *progress) {
     outbox_send(keeper->outbox, link,

@@ -50,6 +50,7 @@ static void sessions_tick(struct keeper *keeper) {
         EACH_MEMBER (struct session, session, &keeper->sessions)
             if (session->link != LINK_SELF && now_us - session->heard_us > limit_us)
                 keeper_hang_up(keeper, session->link);
+        clients_forget(keeper, now_us - 2 * limit_us); /* Their earlier links are closed by now. */
     }
     if (keeper->sessions.length > (keeper_session(keeper, LINK_SELF) != NULL))
         keeper_tick_within(keeper, keeper->silence_due_us - now_us);
@@ -80,6 +81,7 @@ struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *s
         .by_news = g_tree_new_with_data(number_order, NULL),
         .listing_turn = timer_of(listings_take_turn, keeper),
         .sessions_by_link = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .clients = g_tree_new_full(id_order, NULL, NULL, g_free),
         .bidders = g_tree_new_full(id_order, NULL, NULL, g_free),
         .hand_overs = g_tree_new_with_data(id_order, NULL),
         .flush = timer_of(flush, keeper),
@@ -106,6 +108,7 @@ void keeper_free(struct keeper *keeper) {
     g_tree_unref(keeper->kinds);
     g_tree_unref(keeper->by_news);
     g_hash_table_unref(keeper->sessions_by_link);
+    g_tree_unref(keeper->clients);
     g_tree_unref(keeper->bidders);
     g_tree_unref(keeper->hand_overs);
     g_free(keeper);
@@ -131,6 +134,7 @@ void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct pub
     struct session *session = g_new(struct session, 1);
     *session = (struct session){
         .link = link,
+        .number = ++keeper->links_opened,
         .key = *key,
         .in_keeper = member_of(session),
         .in_hungry = member_of(session),
@@ -138,7 +142,6 @@ void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct pub
     };
     g_hash_table_insert(keeper->sessions_by_link, GSIZE_TO_POINTER(link), session);
     member_join(&session->in_keeper, &keeper->sessions);
-    keeper->links_opened++;
     /* A listing that brings a seller has paid for the next one. */
     if (keeper->unlisted.length > 0)
         timer_start(keeper->env, &keeper->listing_turn, 0);
@@ -176,22 +179,22 @@ static void on_note(struct keeper *keeper, struct session *session, const struct
 }
 
 static const struct {
-    bool from_seller;
+    enum { FROM_SELLER, FROM_BUYER, FROM_EITHER } from;
     void (*handle)(struct keeper *keeper, struct session *session, const struct message *message);
 } handlers[] = {
-    [MESSAGE_IDLE] = {true, on_idle},
-    [MESSAGE_WANT] = {true, keeper_on_want},
-    [MESSAGE_STARTED] = {true, keeper_on_seat_message},
-    [MESSAGE_RESUME] = {true, keeper_on_seat_message},
-    [MESSAGE_RELEASE] = {true, keeper_on_seat_message},
-    [MESSAGE_YIELD] = {true, keeper_on_seat_message},
-    [MESSAGE_RESULT] = {true, keeper_on_seat_message},
-    [MESSAGE_DECLINE] = {true, on_note},
-    [MESSAGE_WILLING] = {true, on_note},
-    [MESSAGE_HAND_OVER] = {false, keeper_on_hand_over},
-    [MESSAGE_FOLLOW] = {false, keeper_on_follow},
-    [MESSAGE_WISH] = {false, keeper_on_wish},
-    [MESSAGE_RENEW] = {false, on_renew},
+    [MESSAGE_IDLE] = {FROM_SELLER, on_idle},
+    [MESSAGE_WANT] = {FROM_SELLER, keeper_on_want},
+    [MESSAGE_STARTED] = {FROM_SELLER, keeper_on_seat_message},
+    [MESSAGE_RESUME] = {FROM_SELLER, keeper_on_seat_message},
+    [MESSAGE_RELEASE] = {FROM_SELLER, keeper_on_seat_message},
+    [MESSAGE_YIELD] = {FROM_SELLER, keeper_on_seat_message},
+    [MESSAGE_RESULT] = {FROM_SELLER, keeper_on_seat_message},
+    [MESSAGE_DECLINE] = {FROM_SELLER, on_note},
+    [MESSAGE_WILLING] = {FROM_SELLER, on_note},
+    [MESSAGE_HAND_OVER] = {FROM_BUYER, keeper_on_hand_over},
+    [MESSAGE_FOLLOW] = {FROM_BUYER, keeper_on_follow},
+    [MESSAGE_WISH] = {FROM_BUYER, keeper_on_wish},
+    [MESSAGE_RENEW] = {FROM_EITHER, on_renew},
 };
 
 void keeper_on_message(struct keeper *keeper, link_id link, const struct message *message) {
@@ -207,8 +210,11 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
             keeper_hang_up(keeper, link);
         return;
     }
+    if (handlers[message->type].from == FROM_BUYER && link != LINK_SELF &&
+        !client_speaks_on(keeper, session))
+        return;
     session->heard_us = env_now(keeper->env);
-    if (handlers[message->type].from_seller && session->bidder == NULL)
+    if (handlers[message->type].from == FROM_SELLER && session->bidder == NULL)
         bidder_attach(keeper, session);
     /* It lapses a little early, so that its task runs elsewhere within the lease. */
     if (session->bidder != NULL) {

@@ -41,6 +41,7 @@ struct keeper {
     GQueue sessions;
     GQueue hungry; /* Sessions whose seller is idle, longest first. */
     uint64_t links_opened;
+    GTree *clients;         /* By key: the latest link of each buyer that has spoken lately. */
     int64_t silence_due_us; /* When sessions are next looked at. */
 
     GTree *bidders;        /* By key. */
@@ -61,6 +62,7 @@ struct keeper {
 /* A link that a seller or a buyer has opened. */
 struct session {
     link_id link;
+    uint64_t number; /* In the order of opening. */
     struct public_key key;
     struct bidder *bidder; /* Once it has spoken as a seller. */
     struct member in_keeper, in_hungry;
@@ -103,7 +105,8 @@ struct kind {
     struct timer follow_up;
 
     GQueue listed, unlisted_first, unlisted_extra; /* Jobs with free seats. */
-    bool has_new_job;                              /* Since it last asked for a listing. */
+    struct kept_job *searcher; /* The one listed job that may search every shard. */
+    bool has_new_job;          /* Since it last asked for a listing. */
     double listing_credit;
     int64_t credited_us;
     uint64_t credited_links;
@@ -324,4 +327,8 @@ void keeper_on_hand_over(struct keeper *keeper, struct session *session,
 void keeper_on_follow(struct keeper *keeper, struct session *session,
                       const struct message *message);
 void keeper_on_wish(struct keeper *keeper, struct session *session, const struct message *message);
+/* Whether a buyer's word on this link still counts. If not, the session is freed. */
+bool client_speaks_on(struct keeper *keeper, const struct session *session);
+/* Forgets those that were last heard before then. */
+void clients_forget(struct keeper *keeper, int64_t before_us);
 void kept_job_serve_follower(struct kept_job *job);

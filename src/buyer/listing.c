@@ -15,10 +15,30 @@ static void describe_job(void *owner, struct offer *offer) {
     *offer = kept_job_offer(owner);
 }
 
+/* One first seat of a kind is enough to search the whole market with, as a seller that it finds is
+ * then offered the others. */
+static void choose_searcher(struct kind *kind) {
+    const struct kept_job *former = kind->searcher;
+    if (former != NULL && former->listing != NULL) {
+        if (former->listed.fewest_runners == 0)
+            return;
+        publisher_confine(former->listing, true);
+    }
+    kind->searcher = NULL;
+    EACH_MEMBER (struct kept_job, job, &kind->listed) {
+        if (job->listing != NULL && job->listed.fewest_runners == 0) {
+            kind->searcher = job;
+            publisher_confine(job->listing, false);
+            return;
+        }
+    }
+}
+
 static void unlist(struct kept_job *job) {
     publisher_withdraw(job->keeper->publisher, job->listing);
     job->listing = NULL;
     member_leave(&job->in_listed);
+    choose_searcher(job->kind);
 }
 
 /* Whether its listing gives way to needier ones. The paper's order is by age alone. */
@@ -39,6 +59,7 @@ void listing_review(struct kept_job *job) {
                advert.unanswered != job->listed.unanswered) {
         job->listed = advert;
         publisher_update(job->keeper->publisher, job->listing);
+        choose_searcher(kind);
     }
 }
 
@@ -51,6 +72,8 @@ static void list(struct kept_job *job) {
     job->kind->has_new_job = false;
     job->listed = kept_job_advert(job);
     job->listing = publisher_list(keeper->publisher, &job->row.id, describe_job, job);
+    publisher_confine(job->listing, true);
+    choose_searcher(job->kind);
 }
 
 /* A job that lacks a runner takes the place of one that offers only extra seats. */

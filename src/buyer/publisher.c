@@ -49,6 +49,7 @@ struct listing {
     void *owner;
     struct advert seen; /* At the last review. */
     uint32_t rank_stored;
+    bool confined;
 
     struct posting *by_id;
     GQueue placements; /* The oldest first. */
@@ -118,7 +119,7 @@ static uint32_t shard_at(const struct listing *listing, uint32_t visit) {
 /* A free first seat is worth searching the whole market for, and an extra seat is not. */
 static bool wants_more_shards(const struct listing *listing) {
     uint32_t count = shard_count(listing->publisher);
-    if (listing->seen.fewest_runners > 0)
+    if (listing->seen.fewest_runners > 0 || listing->confined)
         count = MIN(count, EXTRA_SEAT_PLACEMENTS_MAX);
     return listing->placements.length < count;
 }
@@ -325,6 +326,12 @@ struct listing *publisher_list(struct publisher *publisher, const struct id *job
 void publisher_update(struct publisher *publisher, struct listing *listing) {
     timer_start_within(publisher->env, &listing->review_timer,
                        listing->reviewed_us + REVIEW_GAP_US - env_now(publisher->env));
+}
+
+void publisher_confine(struct listing *listing, bool confined) {
+    listing->confined = confined;
+    if (listing->shards_visited > 0 && wants_more_shards(listing))
+        timer_start_within(listing->publisher->env, &listing->round_timer, round_wait_us(listing));
 }
 
 static void listing_free(struct listing *listing) {

@@ -18,5 +18,8 @@ struct listing *publisher_list(struct publisher *publisher, const struct id *job
                                void (*describe)(void *owner, struct offer *offer), void *owner);
 /* The offer has changed. Cheap: the publisher decides when the DHT needs to hear of it. */
 void publisher_update(struct publisher *publisher, struct listing *listing);
+/* A confined listing goes to a few shards only, even while a first seat is free. None is at first.
+ */
+void publisher_confine(struct listing *listing, bool confined);
 /* Frees the listing; `describe` is not called again. */
 void publisher_withdraw(struct publisher *publisher, struct listing *listing);

@@ -153,6 +153,23 @@ static void test_a_cancellation_overtakes_a_retry(void **state) {
     }
 }
 
+static void test_a_retry_from_a_dead_link_does_not_undo_a_cancellation(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = hand_over(bed, (struct terms){.estimate_us = HOUR_US});
+    testbed_wait(bed, SECOND_US);
+    int64_t latency_us = bed->latency_us;
+    bed->latency_us = 5 * SECOND_US;
+    testbed_wish(bed, BUYER, &job, WISH_RETRY);
+    testbed_wait(bed, 100 * MILLISECOND_US);
+    bed->latency_us = latency_us;
+    node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+    node_start(&bed->nodes[BUYER]);
+    testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+    assert_ends(bed, SECOND_US, BUYER, job, JOB_CANCELLED);
+    testbed_wait(bed, MINUTE_US);
+    assert_int_equal(testbed_progress(bed, KEEPER, &job).state, JOB_CANCELLED);
+}
+
 static void test_a_job_taken_back_during_its_hand_over_runs_once(void **state) {
     struct testbed *bed = story_started(state, 2);
     bed->nodes[BUYER].bytes_per_s = bed->nodes[KEEPER].bytes_per_s = 1e6;
@@ -301,6 +318,7 @@ int main(void) {
         STORY(test_a_buyer_comes_back_for_ten_thousand_jobs),
         STORY(test_a_retry_overtakes_the_results_of_the_failure),
         STORY(test_a_cancellation_overtakes_a_retry),
+        STORY(test_a_retry_from_a_dead_link_does_not_undo_a_cancellation),
         STORY(test_a_job_taken_back_during_its_hand_over_runs_once),
         STORY(test_a_keeper_that_comes_back_drops_what_was_taken_from_it),
         STORY(test_what_a_former_keeper_paid_unseen_is_booked_as_overspend),
