@@ -1,5 +1,7 @@
 #include "buyer/award.h"
 
+#include "buyer/bidder.h"
+
 enum {
     /* A failure stands once this many sellers, or one with a success on the job, report it. */
     OPINIONS_NEEDED = 2,

@@ -1,5 +1,6 @@
-/* The sellers that a keeper has dealt with: their links, and their first-hand reputation. */
-#include "buyer/kept.h"
+#include "buyer/bidder.h"
+
+#include "buyer/lease.h"
 
 /* A seller whose link has closed is probably dead; if not, it is back within moments. */
 #define RECONNECT_GRACE_US (2 * SECOND_US)

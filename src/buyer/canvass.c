@@ -1,6 +1,7 @@
-/* Whether a busy seller would run a task. One with no free slot neither watches nor asks, so before
- * a task fails on a stranger's word alone, the keeper asks the peers that it can reach. */
-#include "buyer/kept.h"
+#include "buyer/canvass.h"
+
+#include "buyer/bidder.h"
+#include "buyer/offering.h"
 
 #define REPLY_MIN_US (100 * MILLISECOND_US)
 #define SILENCE_LIFE_US (10 * SECOND_US)

@@ -1,5 +1,6 @@
 /* A delivered result: fetching its files, and deciding its seat's fate. */
-#include "buyer/kept.h"
+#include "buyer/bidder.h"
+#include "buyer/lease.h"
 
 enum { COLLECT_FAILURES_MAX = 5 };
 

@@ -1,4 +1,5 @@
-/* The keeper's dealings with buyers: taking jobs in, reporting on them, and heeding wishes. */
+#include "buyer/custody.h"
+
 #include "buyer/inquiry.h"
 
 struct client {
@@ -207,7 +208,8 @@ static void on_changes_read(void *owner) {
     if (inquiry->found)
         report(inquiry->keeper, inquiry->link, &inquiry->read.job, &page);
     else
-        refuse(inquiry->keeper, inquiry->link, &inquiry->read.job, "its keeper no longer has it");
+        refuse(inquiry->keeper, inquiry->link, &inquiry->read.job,
+               "its keeper no longer has it; `souk take-back` keeps the job here");
     if (inquiry->found && progress->state != JOB_OPEN && inquiry->read.number >= progress->sequence)
         note_collected(inquiry);
     inquiry_free(inquiry);

@@ -1,5 +1,4 @@
-/* Why sellers pass over a kind of job, put into words for its buyer. */
-#include "buyer/kept.h"
+#include "buyer/declines.h"
 
 enum { DECLINERS_MAX = 100, REASONS_MAX = 4, JOBS_WORDED_AT_ONCE = 1024 };
 

@@ -1,5 +1,12 @@
 /* The keeper's sessions, the dispatch of their messages, and its two timers. */
+#include "buyer/bidder.h"
+#include "buyer/canvass.h"
+#include "buyer/custody.h"
+#include "buyer/declines.h"
 #include "buyer/inquiry.h"
+#include "buyer/lease.h"
+#include "buyer/listing.h"
+#include "buyer/offering.h"
 
 /* A tick this late means that the keeper itself was stopped or asleep. */
 #define STALL_US (2 * SECOND_US)

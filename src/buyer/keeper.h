@@ -6,9 +6,10 @@
 
 struct keeper;
 
+/* The arguments outlive it. The rest is as the functions of peer/peer.h that it serves. */
 struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *settings,
                           const struct discovery_settings *discovery);
-void keeper_free(struct keeper *keeper);
+void keeper_free(struct keeper *keeper); /* Accepts NULL. */
 
 void keeper_restore_job(struct keeper *keeper, const struct id *job);
 void keeper_restore_standing(struct keeper *keeper, const struct standing_row *standing);

@@ -1,7 +1,8 @@
 /* The keeper's state in memory, shared by its files and by nobody else.
  *
  * A kind has jobs, a job has the tasks that have been started and not settled, and a task has
- * seats. Jobs and kinds are freed only in the flush that ends a batch of events. */
+ * seats. Jobs and kinds are freed only when flushed, as a rule at the end of a batch of events. No
+ * event and no tick walks a whole backlog: whatever needs attention is in a queue of its own. */
 #pragma once
 
 #include "base/member.h"
@@ -188,30 +189,15 @@ static inline const struct terms *task_terms(const struct task *task) {
 
 /* keeper.c */
 struct session *keeper_session(const struct keeper *keeper, link_id link);
+/* Does nothing if `session` is NULL. */
 void keeper_reply(struct keeper *keeper, const struct session *session,
                   const struct message *message);
 /* Frees the link's session, if it has one. */
 void keeper_hang_up(struct keeper *keeper, link_id link);
 void keeper_flush_soon(struct keeper *keeper);
 void keeper_tick_within(struct keeper *keeper, int64_t delay_us);
+/* After the last load, handles the messages that waited. */
 void keeper_end_load(struct keeper *keeper);
-
-/* bidder.c */
-struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key);
-void bidder_attach(struct keeper *keeper, struct session *session);
-void bidder_detach(struct keeper *keeper, struct session *session);
-/* Adds one to the standing's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
-void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate);
-void bidders_save(struct keeper *keeper);
-bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key);
-/* Whether it has won here, and is not distrusted. */
-bool bidder_has_good_record(const struct keeper *keeper, const struct public_key *key);
-/* Whether a seller with a good name has been heard from lately. */
-bool bidders_include_trusted(struct keeper *keeper);
-/* How long a seat must go untaken before this seller may have it, if a better one is about. */
-int64_t bidder_handicap_us(const struct bidder *bidder);
-/* How many seats it has given back lately, after `more`. */
-uint32_t bidder_returns(struct keeper *keeper, struct bidder *bidder, uint32_t more);
 
 /* kept_job.c */
 struct kept_job *kept_job_find(const struct keeper *keeper, const struct id *id);
@@ -234,6 +220,7 @@ void kept_job_set_cursor(struct kept_job *job, uint32_t cursor);
 void kept_job_end(struct kept_job *job, enum job_state state);
 /* Ends the job if its deadline has passed. Returns whether it is open. */
 bool kept_job_in_time(struct kept_job *job);
+/* Saves and publishes what has changed, and frees the job if it has ended. */
 void kept_job_flush(struct kept_job *job);
 int kept_job_deadline_order(const void *a, const void *b, void *unused);
 /* Ends the jobs that are past their deadline. */
@@ -252,6 +239,7 @@ void kept_task_save(struct task *task);
 void kept_task_review(struct task *task);
 /* Ends every seat of a task whose job is ending, and frees it. */
 void kept_task_abandon(struct task *task);
+/* Whether its seats so far leave the seller free to take one. */
 bool kept_task_admits(const struct task *task, const struct public_key *seller);
 
 /* seat.c */
@@ -273,62 +261,7 @@ static inline bool seat_awaits_result(const struct seat *seat) {
 /* grant.c */
 void keeper_on_want(struct keeper *keeper, struct session *session, const struct message *message);
 
-/* lease.c */
-void keeper_on_seat_message(struct keeper *keeper, struct session *session,
-                            const struct message *message);
-/* Has each tick look at the bidder's seats, until nothing about them is pressing. Accepts NULL. */
-void leases_watch(struct keeper *keeper, struct bidder *bidder);
-/* `stalled_us` is time that the keeper itself was away, and that counts against no seller. */
-void leases_tick(struct keeper *keeper, int64_t stalled_us);
-
 /* collect.c */
+/* Either may end the seat later, and the first may free it at once. */
 void seat_take_result(struct seat *seat, const struct result *result);
 void seat_collect(struct seat *seat);
-
-/* offering.c */
-struct kind *kind_find(const struct keeper *keeper, const struct id *id);
-void kind_add_job(struct kept_job *job);
-void kind_free(struct kind *kind);
-void kind_has_news(struct kind *kind);
-/* The job that the next seat would be of, or NULL; `advert` is then for the whole kind. */
-struct kept_job *kind_describe(const struct kind *kind, struct advert *advert);
-void kind_flush(struct kind *kind);
-void kinds_tick(struct keeper *keeper);
-/* It borrows from the job. */
-struct offer kept_job_offer(const struct kept_job *job);
-struct advert kept_job_advert(const struct kept_job *job);
-/* Offers the next few kinds with news that the session has not seen, but `except`. */
-void offer_news(struct keeper *keeper, struct session *session, const struct kind *except);
-
-/* listing.c */
-/* Brings the job's listing, or its place in the line for one, up to date with its free seats. */
-void listing_review(struct kept_job *job);
-void listings_init(struct kind *kind);
-/* Lists as many of the kind's waiting jobs as are allowed now. */
-void listings_fill(struct kind *kind);
-/* The handler of `listing_turn`. */
-void listings_take_turn(void *owner);
-
-/* declines.c */
-void declines_add(struct kind *kind, const struct public_key *seller, const char *reason);
-/* Words them as the reason that a shunned kind's jobs wait, or else takes the words back. A large
- * backlog takes several calls. */
-void declines_publish(struct kind *kind);
-void declines_forget(struct kind *kind);
-
-/* canvass.c */
-/* How much longer the task should wait for a seller that is busy now; 0 if there is none. */
-int64_t canvass_wait_us(const struct task *task);
-void canvass_on_willing(struct kind *kind, const struct public_key *seller);
-
-/* custody.c */
-void keeper_on_hand_over(struct keeper *keeper, struct session *session,
-                         const struct message *message);
-void keeper_on_follow(struct keeper *keeper, struct session *session,
-                      const struct message *message);
-void keeper_on_wish(struct keeper *keeper, struct session *session, const struct message *message);
-/* Whether a buyer's word on this link still counts. If not, the session is freed. */
-bool client_speaks_on(struct keeper *keeper, const struct session *session);
-/* Forgets those that were last heard before then. */
-void clients_forget(struct keeper *keeper, int64_t before_us);
-void kept_job_serve_follower(struct kept_job *job);

@@ -1,5 +1,7 @@
 /* A job's life at its keeper. */
-#include "buyer/kept.h"
+#include "buyer/custody.h"
+#include "buyer/listing.h"
+#include "buyer/offering.h"
 
 /* The date can step, so the keeper never sleeps all the way to a distant deadline. */
 #define DEADLINE_CHECK_GAP_US (30 * SECOND_US)

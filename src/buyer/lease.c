@@ -1,4 +1,6 @@
-/* A seat between its grant and its result: what its seller says of it, and when it lapses. */
+#include "buyer/lease.h"
+
+#include "buyer/bidder.h"
 #include "buyer/inquiry.h"
 
 /* An honest seller gives back a seat taken ahead long before this. */

@@ -1,7 +1,6 @@
-/* Which jobs are listed in the DHT. Listings are rationed, or a stream of short jobs that linked
- * sellers take anyway would spend more on the DHT than on running. A seller that one listing brings
- * is offered all the rest on its link. */
-#include "buyer/kept.h"
+#include "buyer/listing.h"
+
+#include "buyer/offering.h"
 
 #define LISTING_TURN_US (200 * MILLISECOND_US)
 

@@ -1,4 +1,5 @@
 /* Reading a job back from disk: after a restart, to retry it, or to take it over. */
+#include "buyer/bidder.h"
 #include "buyer/inquiry.h"
 
 #define OWN_GRACE_US (2 * SECOND_US)

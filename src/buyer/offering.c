@@ -1,6 +1,7 @@
-/* Making free seats known: first to idle sellers on open links, which costs one message each, and
- * through the DHT for whatever they leave. */
-#include "buyer/kept.h"
+#include "buyer/offering.h"
+
+#include "buyer/declines.h"
+#include "buyer/listing.h"
 
 /* How long linked sellers have to take a seat before the DHT hears of it. */
 #define LINKED_HEAD_START_US (50 * MILLISECOND_US)

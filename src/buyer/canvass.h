@@ -1,0 +1,9 @@
+/* Whether a busy seller would run a task. One with no free slot neither watches nor asks, so before
+ * a task fails on a stranger's word alone, the keeper asks the peers that it can reach. */
+#pragma once
+
+#include "buyer/kept.h"
+
+/* How much longer the task should wait for a seller that is busy now; 0 if there is none. */
+int64_t canvass_wait_us(const struct task *task);
+void canvass_on_willing(struct kind *kind, const struct public_key *seller);
