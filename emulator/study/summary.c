@@ -67,10 +67,12 @@ static bool is_stable(const struct cell *cell) {
     size_t count = (size_t)json_integer_value(part_of(cell, 0, "backlog_samples"));
     const json_t *sums = json_object_get(json_object_get(cell->series, "backlog"), "y");
     size_t first = json_array_size(sums) - count;
-    g_autofree double *backlogs = g_new(double, count);
+    double *backlogs = g_new(double, count);
     for (size_t i = 0; i < count; i++)
         backlogs[i] = figure_of(json_array_get(sums, first + i)) / cell->runs_in;
-    return !backlog_is_growing(backlogs, count, cell->arrived / cell->runs_in);
+    bool growing = backlog_is_growing(backlogs, count, cell->arrived / cell->runs_in);
+    g_free(backlogs);
+    return !growing;
 }
 
 static bool is_wait(const char *name) {
