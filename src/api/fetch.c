@@ -2,7 +2,6 @@
 #include "api/job_view.h"
 #include "api/routes.h"
 #include "api/task_csv.h"
-#include "files/capture.h"
 #include "files/export.h"
 #include "job/json_file.h"
 

@@ -62,7 +62,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
 
 static void capture(struct exchange *exchange) {
     const struct job *job = exchange->state;
-    files_capture(host_files(exchange->host), job, job->folder, false, on_captured, exchange);
+    files_capture(host_files(exchange->host), job, on_captured, exchange);
 }
 
 void post_job(struct exchange *exchange) {

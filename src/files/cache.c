@@ -43,7 +43,7 @@ static void delete_file(struct cache *cache, const struct cached *cached) {
         workers_run(cache->files->workers, PACE_LONG, close_file, NULL, GINT_TO_POINTER(file));
 }
 
-static void evict(struct cache *cache, uint64_t bytes_max) {
+void cache_trim(struct cache *cache, uint64_t bytes_max) {
     while (cache->bytes > bytes_max && cache->idle.head) {
         struct cached *oldest = g_queue_pop_head_link(&cache->idle)->data;
         delete_file(cache, oldest);
@@ -55,7 +55,7 @@ static void evict(struct cache *cache, uint64_t bytes_max) {
 static void on_trim(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
     struct cache *cache = owner;
-    evict(cache, cache->files->settings.cache_bytes);
+    cache_trim(cache, cache->files->settings.cache_bytes);
 }
 
 struct found {
@@ -141,7 +141,7 @@ bool cache_expect(struct cache *cache, struct cached *cached, uint64_t size) {
         return false;
     uint64_t fits_disk = cache->bytes - shortfall;
     uint64_t fits_cap = files->settings.cache_bytes - MIN(files->settings.cache_bytes, growth);
-    evict(cache, MIN(fits_disk, fits_cap));
+    cache_trim(cache, MIN(fits_disk, fits_cap));
     if (cache->bytes > fits_disk)
         return false;
     resize(cache, cached, size);

@@ -28,5 +28,7 @@ void cache_release(struct cache *cache, struct cached *cached);
 bool cache_expect(struct cache *cache, struct cached *cached, uint64_t size);
 /* Looks at the disk again, after the file was written or moved. */
 void cache_measure(struct cache *cache, struct cached *cached);
+/* Evicts files that are not held, until the cache is within `bytes_max` or there are none. */
+void cache_trim(struct cache *cache, uint64_t bytes_max);
 /* Shortly brings the cache back under its cap. */
 void cache_trim_soon(struct cache *cache);

@@ -2,8 +2,9 @@
 
 #include "files/disk.h"
 #include "files/hash.h"
-#include "files/packages.h"
+#include "files/package.h"
 #include "files/packer.h"
+#include "files/state.h"
 #include "job/job.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@
 struct capture {
     struct files *files;
     const struct recipe *recipe;
-    char *folder_path;
+    const char *folder_path;
     capture_done *done;
     void *owner;
     struct captured captured;
@@ -42,11 +43,8 @@ static bool report_unreadable(struct capture *capture, const char *name) {
     const char *why = errno == ELOOP || g_str_has_prefix(name, "/dev/fd/")
                           ? "it is a pipe or a loop of links; save it to a file first"
                           : g_strerror(errno);
-    if (!capture->captured.missing)
-        return files_fail(&capture->error, FILES_ERROR_INVALID, "cannot read the input '%s': %s",
-                          name, why);
-    g_ptr_array_add(capture->captured.missing, g_strdup(name));
-    return true;
+    return files_fail(&capture->error, FILES_ERROR_INVALID, "cannot read the input '%s': %s", name,
+                      why);
 }
 
 static bool add_source(struct capture *capture, const char *given) {
@@ -168,14 +166,11 @@ static void seal(struct capture *capture, struct batch *batch) {
 static void capture_inputs(void *owner) {
     struct capture *capture = owner;
     struct batch batch = {.blobs = &capture->files->blobs, .buyer = capture->files->blobs.self};
-    struct packer_rules rules = {.bytes_max = UINT64_MAX, .dry_run = capture->captured.missing};
+    struct packer_rules rules = {.bytes_max = UINT64_MAX};
     capture->packer = packer_new(&batch, &rules);
     capture->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     capture->sources = g_array_new(false, false, sizeof(struct source));
-    bool taken = take_all(capture);
-    capture->captured.file_count = packer_tally(capture->packer)->files;
-    capture->captured.package_bytes = packer_tally(capture->packer)->bytes;
-    if (taken && !rules.dry_run)
+    if (take_all(capture))
         seal(capture, &batch);
     g_array_unref(capture->sources);
     g_hash_table_unref(capture->seen);
@@ -187,51 +182,24 @@ static void capture_inputs(void *owner) {
 static void on_captured(void *owner) {
     struct capture *capture = owner;
     struct files *files = capture->files;
-    if (!files->quiet && !capture->error && capture->head)
+    if (!files->quiet && !capture->error)
         files->host.put_head(files->context, &capture->captured.package, bytes_of(capture->head));
     if (!files->quiet)
         capture->done(capture->owner, capture->error ? NULL : &capture->captured, capture->error);
-    g_clear_pointer(&capture->captured.missing, g_ptr_array_unref);
     g_clear_error(&capture->error);
     g_bytes_unref(capture->head);
-    g_free(capture->folder_path);
     g_free(capture);
 }
 
-void files_capture(struct files *files, const struct job *job, const char *folder, bool dry_run,
-                   capture_done *done, void *owner) {
+void files_capture(struct files *files, const struct job *job, capture_done *done, void *owner) {
     struct capture *capture = g_new(struct capture, 1);
     *capture = (struct capture){
         .files = files,
         .recipe = job->recipe,
-        .folder_path = g_strdup(folder ? folder : ""),
+        .folder_path = job->folder ? job->folder : "",
         .done = done,
         .owner = owner,
-        .captured = {.missing = dry_run ? g_ptr_array_new_with_free_func(g_free) : NULL},
         .folder = -1,
     };
     workers_run(files->workers, PACE_LONG, capture_inputs, on_captured, capture);
-}
-
-struct recipe_search {
-    struct files *files;
-    struct package_hold hold;
-    recipe_found *found;
-    void *owner;
-};
-
-static void on_package(void *owner, const GError *error) {
-    struct recipe_search *search = owner;
-    if (!search->files->quiet)
-        search->found(search->owner, error ? NULL : search->hold.package->recipe, error);
-    package_hold_clear(&search->hold);
-    g_free(search);
-}
-
-void files_find_recipe(struct files *files, const struct call *call, recipe_found *found,
-                       void *owner) {
-    struct recipe_search *search = g_new(struct recipe_search, 1);
-    *search = (struct recipe_search){.files = files, .found = found, .owner = owner};
-    struct origin origin = origin_of(LINK_SELF, call);
-    package_hold(&search->hold, files, &origin, &call->terms.package, on_package, search);
 }

@@ -1,3 +1,4 @@
+/* Taking a package or a result from another peer: fetching, checking and keeping its files. */
 #include "files/declared.h"
 #include "files/manifest.h"
 #include "files/packages.h"

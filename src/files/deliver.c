@@ -1,3 +1,4 @@
+/* Sending a result to its job's URL. */
 #include "files/disk.h"
 #include "files/http.h"
 #include "files/manifest.h"

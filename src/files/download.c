@@ -24,6 +24,7 @@ struct download {
     struct origin origin;
     struct blob blob;
     char name[BLOB_NAME_SIZE];
+    bool will_sync;
     download_done *done;
     void *owner;
     uint64_t asked, received, awaited;
@@ -157,6 +158,8 @@ static void write_ranges(void *owner) {
         EVP_DigestUpdate(download->hash, buffer, size);
         download->written += size;
     }
+    if (download->will_sync)
+        disk_start_writeback(file);
 }
 
 static void on_ranges_written(void *owner) {
@@ -218,7 +221,8 @@ static void advance(void *owner) {
 }
 
 struct download *download_start(struct files *files, const struct origin *origin,
-                                const struct blob *blob, download_done *done, void *owner) {
+                                const struct blob *blob, bool will_sync, download_done *done,
+                                void *owner) {
     struct lane *lane = g_hash_table_lookup(files->lanes, &origin->link);
     if (!lane) {
         lane = g_new(struct lane, 1);
@@ -232,6 +236,7 @@ struct download *download_start(struct files *files, const struct origin *origin
         .lane = lane,
         .origin = *origin,
         .blob = *blob,
+        .will_sync = will_sync,
         .done = done,
         .owner = owner,
         .arrived = evbuffer_new(),

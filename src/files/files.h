@@ -11,6 +11,7 @@
 struct event_base;
 struct evbuffer;
 struct files;
+struct recipe;
 
 #define FILES_ERROR files_error_quark()
 GQuark files_error_quark(void);
@@ -89,6 +90,11 @@ void files_configure(struct files *files, const struct files_settings *settings)
 /* Calls `work` on another thread, then `done` on the loop. */
 void files_work(struct files *files, void (*work)(void *owner), void (*done)(void *owner),
                 void *owner);
+
+/* The recipe of a package that this peer holds. Borrowed (see recipe_ref); NULL with an error. */
+typedef void recipe_found(void *owner, const struct recipe *recipe, const GError *error);
+void files_find_recipe(struct files *files, const struct call *call, recipe_found *found,
+                       void *owner);
 
 /* Events of links. */
 

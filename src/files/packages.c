@@ -213,3 +213,26 @@ void package_hold_clear(struct package_hold *hold) {
     *hold = (struct package_hold){0};
     release(shelf);
 }
+
+struct recipe_search {
+    struct files *files;
+    struct package_hold hold;
+    recipe_found *found;
+    void *owner;
+};
+
+static void on_package(void *owner, const GError *error) {
+    struct recipe_search *search = owner;
+    if (!search->files->quiet)
+        search->found(search->owner, error ? NULL : search->hold.package->recipe, error);
+    package_hold_clear(&search->hold);
+    g_free(search);
+}
+
+void files_find_recipe(struct files *files, const struct call *call, recipe_found *found,
+                       void *owner) {
+    struct recipe_search *search = g_new(struct recipe_search, 1);
+    *search = (struct recipe_search){.files = files, .found = found, .owner = owner};
+    struct origin origin = origin_of(LINK_SELF, call);
+    package_hold(&search->hold, files, &origin, &call->terms.package, on_package, search);
+}

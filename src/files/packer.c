@@ -137,14 +137,10 @@ static bool read_large_file(struct packer *packer, int file, struct entry *entry
 static bool add_file(struct packer *packer, int file, struct entry entry, GError **error) {
     if (entry.size > packer->rules.bytes_max - packer->tally.bytes)
         return exceed(packer, entry.path, "over the size limit", error);
-    packer->tally.files++;
     packer->tally.bytes += entry.size;
-    if (packer->rules.dry_run)
-        entry.size = 0;
-    else if (!(entry.size < SMALL_FILE_BYTES ? read_small_file(packer, file, &entry, error)
-                                             : read_large_file(packer, file, &entry, error)))
-        return false;
-    return append(packer, entry, error);
+    bool read = entry.size < SMALL_FILE_BYTES ? read_small_file(packer, file, &entry, error)
+                                              : read_large_file(packer, file, &entry, error);
+    return read && append(packer, entry, error);
 }
 
 static bool add_link(struct packer *packer, int folder, const char *name, const char *path,

@@ -8,13 +8,12 @@ struct packer_rules {
     uint64_t bytes_max;
     bool links_stay_inside;            /* Others are left out. */
     const struct untouched *untouched; /* What to pass over, or NULL. */
-    bool dry_run;                      /* Counts the files, and reads none. */
 };
 
 /* What has been added so far. */
 struct packer_tally {
     uint32_t entries;
-    uint64_t files, bytes, blob_bytes;
+    uint64_t bytes, blob_bytes;
     bool over_limit; /* This is why adding failed. */
     char *left_out;  /* The first special file or outward link, or NULL. */
 };

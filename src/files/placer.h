@@ -14,8 +14,7 @@ struct placer {
     mode_t modes_allowed;
     /* A file gets its name only once it is whole. */
     bool atomic;
-    /* Unless 0, the date of files; if `atomic`, one that has it and the right size is left alone.
-     */
+    /* Unless 0, the date of files. If `atomic`, one with it and the right size is left alone. */
     int64_t date_wall_us;
     struct untouched *untouched; /* Told of all that is placed. May be NULL. */
     file_lender *lend;           /* May be NULL. */

@@ -96,7 +96,12 @@ static void on_downloaded(void *owner, const GError *error) {
 }
 
 static void on_got(void *owner, const struct blob *content, const GError *error) {
-    end_arrival(owner, &content->id, error);
+    struct arrival *arrival = owner;
+    /* Its size was not known beforehand, so room is made only now, for the task's next try. */
+    cache_trim(arrival->files->cache, g_error_matches(error, FILES_ERROR, FILES_ERROR_NO_ROOM)
+                                          ? 0
+                                          : arrival->files->settings.cache_bytes);
+    end_arrival(arrival, &content->id, error);
 }
 
 static void start_arrival(struct files *files, struct cached *cached) {
@@ -115,8 +120,8 @@ static void start_arrival(struct files *files, struct cached *cached) {
         arrival->get = web_get_start(files, want->url, &cached->key, want->hash_known,
                                      want->bytes_max, on_got, arrival);
     else
-        arrival->download =
-            download_start(files, &want->retrieval->origin, &want->blob, on_downloaded, arrival);
+        arrival->download = download_start(files, &want->retrieval->origin, &want->blob,
+                                           want->retrieval->to_keep, on_downloaded, arrival);
 }
 
 static bool promise_room(struct retrieval *retrieval, uint64_t size) {

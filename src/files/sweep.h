@@ -1,3 +1,4 @@
+/* Clearing kept/. files.h has the rest of it. */
 #pragma once
 
 #include "files/files.h"

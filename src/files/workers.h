@@ -7,8 +7,7 @@
 struct event_base;
 struct workers;
 
-/* Each has threads of its own, so that a transfer never waits behind a long copy or a web server.
- */
+/* Each has its own threads, so a transfer never waits behind a long copy or a web server. */
 enum pace { PACE_QUICK, PACE_LONG, PACE_WEB, PACE_COUNT };
 
 /* Embedded in its owner, which cancels it before it is freed. Zeroed, it is not pending. */

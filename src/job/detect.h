@@ -1,5 +1,4 @@
-/* Describes this machine in the vocabulary's terms: what can be detected, and what its owner adds.
- */
+/* Describes this machine in the vocabulary's terms: what is detected, and what its owner adds. */
 #pragma once
 
 #include "job/json_file.h"

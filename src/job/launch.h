@@ -1,5 +1,4 @@
-/* Turns the command that a user gave into the one that a seller runs. Errors do not name the key.
- */
+/* Turns the command that a user gave into the one that a seller runs. Errors name no key. */
 #pragma once
 
 #include "job/recipe.h"

@@ -144,6 +144,16 @@ static void test_a_url_is_fetched_once_a_job_or_once_a_hash(void **state) {
     assert_int_equal(count_requests(), 3);
 }
 
+static void test_downloads_in_quick_succession_keep_to_the_cache_limit(void **state) {
+    struct rig *rig = *state;
+    rig->nodes[SELLER].settings.cache_bytes = 300000;
+    rig_restart(rig, SELLER);
+    const struct call *call = submit_url(rig, "http://127.0.0.1:PORT/data");
+    for (int job = 0; job < 5; job++)
+        assert_false(rig_fetch(rig, SELLER, BUYER, rig_copy_call(rig, call), 0).failed);
+    shell("[ $(ls seller/files/cache | wc -l) -le 2 ]");
+}
+
 static void test_an_empty_download_is_a_file(void **state) {
     assert_runs(*state, "http://127.0.0.1:PORT/empty", "cmp empty /dev/null");
 }
@@ -288,6 +298,7 @@ int main(void) {
         cmocka_unit_test(test_only_public_addresses_pass),
         cmocka_unit_test(test_the_owner_lists_names_addresses_and_ranges),
         SERVER_TEST(test_a_url_is_fetched_once_a_job_or_once_a_hash),
+        SERVER_TEST(test_downloads_in_quick_succession_keep_to_the_cache_limit),
         SERVER_TEST(test_an_empty_download_is_a_file),
         SERVER_TEST(test_redirects_are_followed_and_failures_tried_again),
         SERVER_TEST(test_a_download_that_keeps_breaking_sends_each_byte_once),
