@@ -100,14 +100,22 @@ static bool is_sent(const struct recipe *recipe, const char *place) {
     return false;
 }
 
+static char *place_of(const struct recipe *recipe, const char *source) {
+    char *inside = recipe->flat ? NULL : path_inside(source);
+    return inside ? inside : g_strdup(path_last_name(source));
+}
+
+/* A file from outside the folder is added in any case: a clash of names must come to light. */
+static bool must_add(const struct recipe *recipe, const char *source) {
+    g_autofree char *inside = path_inside(source), *place = place_of(recipe, source);
+    return (!inside && !recipe->flat) || !is_sent(recipe, place);
+}
+
 /* Makes a local file an input, and returns where a task finds it. */
 static char *send_along(struct recipe *recipe, const char *source) {
-    char *inside = recipe->flat ? NULL : path_inside(source);
-    char *place = inside ? inside : g_strdup(path_last_name(source));
-    /* A file from outside the folder is added even so: a clash of names must come to light. */
-    if (!is_sent(recipe, place) || (!inside && !recipe->flat))
+    if (must_add(recipe, source))
         insert(&recipe->inputs, g_strv_length(recipe->inputs), g_strdup(source));
-    return place;
+    return place_of(recipe, source);
 }
 
 static const char *binary_architecture(const char *path) {
@@ -253,11 +261,15 @@ static void send_classes(struct recipe *recipe, const char *folder, const char *
     g_autofree char *parent = g_path_get_dirname(class_file);
     g_autofree char *whole = g_build_filename(folder, parent, NULL);
     g_autoptr(GDir) listing = g_dir_open(whole, 0, NULL);
+    g_autoptr(GStrvBuilder) inputs = g_strv_builder_new();
+    g_strv_builder_addv(inputs, (const char **)recipe->inputs);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
         g_autofree char *source = g_build_filename(parent, name, NULL);
-        if (g_str_has_suffix(name, ".class"))
-            g_free(send_along(recipe, source));
+        if (g_str_has_suffix(name, ".class") && must_add(recipe, source))
+            g_strv_builder_add(inputs, source);
     }
+    g_strfreev(recipe->inputs);
+    recipe->inputs = g_strv_builder_end(inputs);
 }
 
 static void prepare_class(struct recipe *recipe, const char *folder, size_t at, bool has_path) {

@@ -10,6 +10,7 @@ job = declare_dependency(
       'condor/expression.c',
       'condor/macros.c',
       'condor/queue.c',
+      'condor/refusals.c',
       'condor/submit_file.c',
       'condor/tasks.c',
       'each.c',

@@ -17,9 +17,6 @@ enum part {
     PART_COUNT
 };
 
-/* Refuses the commands that would change the result and are not supported. */
-bool commands_check(const struct macros *macros, GError **error);
-
 /* Appends each part's words to its array. `folder` is where the executable is sought. */
 bool commands_read_parts(const struct macros *macros, const char *folder,
                          GPtrArray *parts[PART_COUNT], GError **error);

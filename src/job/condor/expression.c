@@ -1,5 +1,7 @@
 #include "job/condor/expression.h"
 
+#include "job/condor/macros.h"
+
 #include <inttypes.h>
 #include <stdint.h>
 #include <string.h>
@@ -38,15 +40,11 @@ static char *own_spelling(const char *field, const char *value) {
     return g_strndup(value, strcspn(value, strcmp(field, "computer_name") == 0 ? "." : ""));
 }
 
-static bool is_one_of(const char *sign, const char *signs) {
-    g_autofree char *spaced = g_strconcat(" ", sign, " ", NULL);
-    return strcasestr(signs, spaced);
-}
-
 /* False if the comparison is not one that souk can make. */
 static bool translate(const struct attribute *attribute, const char *sign, const char *value,
                       json_t *require) {
-    bool equal = is_one_of(sign, " == =?= is "), unequal = is_one_of(sign, " != =!= isnt ");
+    bool equal = *sign && value_is_among(sign, " == =?= is ");
+    bool unequal = *sign && value_is_among(sign, " != =!= isnt ");
     g_autofree char *wanted = NULL;
     if (attribute->comparison == IS_TRUE) {
         if (*sign && !(equal && g_ascii_strcasecmp(value, "true") == 0))

@@ -228,3 +228,8 @@ bool macros_blame(const struct macros *macros, const char *name, GError **error)
         g_prefix_error(error, "%s: %s: ", macros->file, name);
     return false;
 }
+
+bool value_is_among(const char *value, const char *values) {
+    g_autofree char *spaced = g_strconcat(" ", value, " ", NULL);
+    return !*value || strcasestr(values, spaced);
+}

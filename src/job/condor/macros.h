@@ -32,3 +32,5 @@ bool macros_blame(const struct macros *macros, const char *name, GError **error)
 
 /* Whole numbers with + - * / % and parentheses. */
 bool arithmetic_evaluate(const char *text, int64_t *value);
+/* Whether `value` is empty or, in any letter case, one of `values`, which stand between blanks. */
+bool value_is_among(const char *value, const char *values);

@@ -1,6 +1,7 @@
 #include "job/condor/submit_file.h"
 
 #include "job/condor/queue.h"
+#include "job/condor/refusals.h"
 #include "job/condor/tasks.h"
 #include "job/text.h"
 #include "market/call.h"
@@ -14,6 +15,7 @@ struct reader {
     char *rest;
     unsigned lines_read, line; /* `line` is where the current statement starts. */
     struct macros macros;
+    GPtrArray *doubtful; /* The names among them that could be refused. */
     struct tasks *tasks;
     json_t *job; /* Set at once by a file that is just an array. */
     char *batch_name;
@@ -73,7 +75,10 @@ static const char *usual_name(const char *name) {
 static void define(struct reader *reader, const char *name, const char *value) {
     g_autofree char *attribute =
         g_ascii_strncasecmp(name, "MY.", 3) == 0 ? g_strconcat("+", name + 3, NULL) : NULL;
-    macros_define(&reader->macros, attribute ? attribute : name, value, reader->line);
+    const char *defined = attribute ? attribute : name;
+    if (!macros_find(&reader->macros, defined) && refusals_may_apply(defined))
+        g_ptr_array_add(reader->doubtful, g_strdup(defined));
+    macros_define(&reader->macros, defined, value, reader->line);
     /* `args` may just as well be a macro that `arguments` refers to. */
     const char *usual = usual_name(name);
     if (usual && !macros_find(&reader->macros, usual)) {
@@ -144,7 +149,7 @@ static bool read_queue(struct reader *reader, const char *written, GError **erro
     bool good = parse_queue(reader, written, &queue, error);
     if (!good)
         g_prefix_error(error, "%s:%u: queue: ", reader->macros.file, reader->line);
-    good = good && commands_check(&reader->macros, error);
+    good = good && refusals_check(&reader->macros, reader->doubtful, error);
     if (good && !reader->batch_name)
         reader->batch_name = macros_value(&reader->macros, "batch_name", NULL);
     if (good)
@@ -209,7 +214,9 @@ static json_t *read_statements(struct reader *reader, GError **error) {
 
 json_t *submit_file_read(const char *name, const char *text, const char *folder, GError **error) {
     g_autofree char *lines = g_strdup(text);
-    struct reader reader = {.folder = folder, .rest = lines, .tasks = tasks_new(folder)};
+    g_autoptr(GPtrArray) doubtful = g_ptr_array_new_with_free_func(g_free);
+    struct reader reader = {
+        .folder = folder, .rest = lines, .doubtful = doubtful, .tasks = tasks_new(folder)};
     macros_init(&reader.macros, name);
     json_t *job = read_statements(&reader, error);
     macros_clear(&reader.macros);
