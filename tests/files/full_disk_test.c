@@ -49,6 +49,21 @@ static void test_a_seller_gives_up_cached_files_before_it_refuses_a_task(void **
                      FILES_ERROR_NO_ROOM);
 }
 
+static void test_a_url_that_does_not_fit_makes_room_for_its_next_try(void **state) {
+    struct rig *rig = *state;
+    struct outcome_note note;
+    struct web_server server;
+    shrink_disk(rig, SELLER, "seller");
+    rig_start_web(rig, &server, false);
+    assert_false(rig_fetch(rig, SELLER, BUYER, submit_noise(rig, 3 * MIB, &note), 0).failed);
+    rig_write_noise(rig, "www/data", 3 * MIB);
+    g_autofree char *json = g_strdup_printf("{'input': ['http://127.0.0.1:%s/data']}", server.port);
+    const struct call *call = rig_submit(rig, json);
+    assert_int_equal(rig_fetch(rig, SELLER, BUYER, call, 0).code, FILES_ERROR_NO_ROOM);
+    assert_false(rig_fetch(rig, SELLER, BUYER, call, 0).failed);
+    web_server_stop(&server);
+}
+
 static void test_outputs_that_do_not_fit_are_the_sellers_fault(void **state) {
     struct rig *rig = *state;
     shrink_disk(rig, SELLER, "seller");
@@ -81,6 +96,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         DISK_TEST(test_a_submission_that_does_not_fit_fails_and_harms_no_other),
         DISK_TEST(test_a_seller_gives_up_cached_files_before_it_refuses_a_task),
+        DISK_TEST(test_a_url_that_does_not_fit_makes_room_for_its_next_try),
         DISK_TEST(test_outputs_that_do_not_fit_are_the_sellers_fault),
     };
     return enter_own_namespaces() ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_SKIPPED;

@@ -309,6 +309,29 @@ bool rig_export(struct rig *rig, const struct result *result, const char *path,
                        error);
 }
 
+void rig_start_web(struct rig *rig, struct web_server *server, bool tls) {
+    static const char *const allowed[] = {"127.0.0.1", NULL};
+    g_auto(GStrv) command = g_strsplit(tls ? "souk-test-web --tls www 127.0.0.1 127.0.0.2"
+                                           : "souk-test-web www 127.0.0.1 127.0.0.2",
+                                       " ", 0);
+    shell("mkdir www");
+    int log = -1;
+    assert_true(g_spawn_async_with_pipes(NULL, command, NULL,
+                                         G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL,
+                                         NULL, &server->pid, NULL, &log, NULL, NULL));
+    server->log = fdopen(log, "r");
+    assert_non_null(fgets(server->port, sizeof server->port, server->log));
+    g_strchomp(server->port);
+    rig->nodes[SELLER].settings.url_allowed = allowed;
+    rig_restart(rig, SELLER);
+}
+
+void web_server_stop(struct web_server *server) {
+    kill(server->pid, SIGKILL);
+    waitpid(server->pid, NULL, 0);
+    fclose(server->log);
+}
+
 void rig_write_noise(struct rig *rig, const char *path, size_t size) {
     uint32_t *noise = g_new(uint32_t, size / 4 + 1);
     for (size_t i = 0; i <= size / 4; i++)

@@ -8,6 +8,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 
 #include <cmocka.h>
 
@@ -80,6 +81,16 @@ enum collect_status rig_collect(struct rig *rig, int node, int from, const struc
 /* The buyer writes task "1" into the folder at `path`. */
 bool rig_export(struct rig *rig, const struct result *result, const char *path,
                 struct export_counts *counts, GError **error);
+
+struct web_server {
+    GPid pid;
+    FILE *log; /* A line for each request. */
+    char port[16];
+};
+
+/* Serves a new folder "www" on 127.0.0.1, which the seller then allows, and on 127.0.0.2. */
+void rig_start_web(struct rig *rig, struct web_server *server, bool tls);
+void web_server_stop(struct web_server *server);
 
 void rig_write_noise(struct rig *rig, const char *path, size_t size);
 /* Fails the test unless the script succeeds. */

@@ -5,8 +5,6 @@
 
 #include <netdb.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/wait.h>
 
 static void parse_ip(const char *text, uint8_t ip[static 16]) {
     struct addrinfo *found = NULL;
@@ -60,43 +58,25 @@ static void test_the_owner_lists_names_addresses_and_ranges(void **state) {
     }
 }
 
-static struct {
-    GPid pid;
-    FILE *log;
-    char port[16];
-} server;
+static struct web_server server;
 
-static int start_server_as(void **state, char **command) {
-    static const char *const allowed[] = {"127.0.0.1", NULL};
+static int start_server_as(void **state, bool tls) {
     rig_set_up(state);
-    struct rig *rig = *state;
-    shell("mkdir www; seq 50000 >www/data; : >www/empty");
-    int log = -1;
-    assert_true(g_spawn_async_with_pipes(NULL, command, NULL,
-                                         G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL,
-                                         NULL, &server.pid, NULL, &log, NULL, NULL));
-    server.log = fdopen(log, "r");
-    assert_non_null(fgets(server.port, sizeof server.port, server.log));
-    g_strchomp(server.port);
-    rig->nodes[SELLER].settings.url_allowed = allowed;
-    rig_restart(rig, SELLER);
+    rig_start_web(*state, &server, tls);
+    shell("seq 50000 >www/data; : >www/empty");
     return 0;
 }
 
 static int start_server(void **state) {
-    return start_server_as(state,
-                           (char *[]){"souk-test-web", "www", "127.0.0.1", "127.0.0.2", NULL});
+    return start_server_as(state, false);
 }
 
 static int start_tls_server(void **state) {
-    return start_server_as(
-        state, (char *[]){"souk-test-web", "--tls", "www", "127.0.0.1", "127.0.0.2", NULL});
+    return start_server_as(state, true);
 }
 
 static int stop_server(void **state) {
-    kill(server.pid, SIGKILL);
-    waitpid(server.pid, NULL, 0);
-    fclose(server.log);
+    web_server_stop(&server);
     return rig_tear_down(state);
 }
 
