@@ -34,8 +34,8 @@ struct files {
     GQueue copies; /* When each COLLECT_COPY in progress began, oldest first. */
     GMutex sweeping;
     unsigned ranges_asked, answers_in_turn; /* On all links. */
-    uint64_t bytes_awaited;  /* That downloads have yet to write. */
-    uint64_t bytes_promised; /* Of the keeper's quota, to collections in progress. */
+    uint64_t bytes_awaited;                 /* That downloads have yet to write. */
+    uint64_t bytes_promised;                /* Of the keeper's quota, to collections in progress. */
     struct id secret;
     bool quiet; /* Shut down: no more callbacks. */
 };

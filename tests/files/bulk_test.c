@@ -48,7 +48,8 @@ static void test_one_stall_changes_nothing_and_a_slow_disk_is_tried_again(void *
 static void go_there_and_back(struct rig *rig, size_t size) {
     rig_write_noise(rig, "in", size);
     const struct call *call = rig_submit(rig, "{'input': ['in'], 'output': ['out']}");
-    struct result result = rig_run(rig, SELLER, call, 0, "cmp in ../in; mv in out; printf x 1<>out");
+    struct result result =
+        rig_run(rig, SELLER, call, 0, "cmp in ../in; mv in out; printf x 1<>out");
     assert_true(result_succeeded(&result));
     assert_int_equal(rig_collect(rig, BUYER, SELLER, call, &result, NULL), COLLECTED);
     shell("rm -rf got");

@@ -91,7 +91,9 @@ static bool read_items(char **parts, const char *folder, struct queue *queue, GE
     char *items = g_strstrip(parts[ITEMS]);
     bool in_place = *items == '(';
     if (in_place && !g_str_has_suffix(items, ")"))
-        return input_fail(error, "the list lacks its ')'; put it on a line of its own");
+        return input_fail(error,
+                          "the list lacks its ')', or text follows it; put the ')' on a line "
+                          "of its own");
     if (in_place) {
         items[strlen(items) - 1] = '\0';
         items++;

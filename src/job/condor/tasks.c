@@ -7,12 +7,12 @@ static const struct {
     const char *column; /* Holds the part's words if they differ between tasks. */
     bool single;        /* The key takes one word, not a list. */
 } parts[PART_COUNT] = {
-    [PART_PROGRAM] = {"command", "task_program"},
-    [PART_ARGUMENTS] = {"command", "task_arguments"},
-    [PART_ENV] = {"env", "task_env"},
-    [PART_INPUT] = {"input", "task_input"},
+    [PART_PROGRAM] = {"command", "task_program", false},
+    [PART_ARGUMENTS] = {"command", "task_arguments", false},
+    [PART_ENV] = {"env", "task_env", false},
+    [PART_INPUT] = {"input", "task_input", false},
     [PART_STDIN] = {"stdin", "task_stdin", true},
-    [PART_OUTPUT] = {"output", "task_output"},
+    [PART_OUTPUT] = {"output", "task_output", false},
     [PART_STDOUT] = {"stdout", "task_stdout", true},
     [PART_STDERR] = {"stderr", "task_stderr", true},
 };
