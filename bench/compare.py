@@ -10,7 +10,7 @@ from typing import Callable, NamedTuple
 
 from market import Peer, market, run_separate_jobs
 from measuring import (cpu_seconds, family, isolated, json_and_peak_mib, json_of,
-                       median_latency_ms, proc_mib, seconds, write_random)
+                       median_latencies_ms, proc_mib, seconds, write_random)
 from rivals import gearman
 
 JOBS, INPUT_MIB, IDLE_S = 2000, 256, 10
@@ -47,32 +47,39 @@ def idle_seller() -> list[Row]:
             Row("Idle seller, % of a core", "at most 0.1", 100 * busy)]
 
 
-def jobs() -> list[Row]:
+def beside_taskvine() -> list[Row]:
     python = Path(os.environ["TASKVINE"], "bin/python")
     vine = json_of(*isolated(str(python), str(Path(__file__).with_name("rivals") / "taskvine.py")))
     with market() as (buyer, seller):
         array = array_rate(buyer)
         separate = JOBS / seconds(lambda: run_separate_jobs(buyer, JOBS))
-        run_ms = median_latency_ms(buyer.command("run", "--", "/bin/true"))
         write_random(Path("input"), INPUT_MIB)
         transfer = INPUT_MIB / seconds(lambda: count_input(buyer))
         received = 'souk_file_bytes_total{direction="received"}'
         before = seller.metric(received)
         count_input(buyer)
         resent = seller.metric(received) - before
-    gear = gearman.measure()
-    with market("--sandbox", "none") as (buyer, _):
-        bare = array_rate(buyer)
-    floor = json_of("spawn-floor")["jobs_per_s"]
     return [
         Row("Array, jobs/s", "2x", array, "TaskVine", vine["jobs_per_s"]),
-        Row("Array without sandbox, jobs/s", "1.2x, or", bare, "Gearman", gear["jobs_per_s"]),
-        Row("Array without sandbox, jobs/s", "0.7x", bare, "posix_spawn", floor),
         Row("Separate jobs, jobs/s", "1x", separate, "TaskVine", vine["jobs_per_s"]),
-        Row("`souk run`, p50 ms", "at most 1.5x", run_ms, "Gearman", gear["run_ms"]),
         Row("New input, MiB/s", "0.5x", transfer, "TaskVine", vine["transfer_mib_per_s"]),
         Row("The same input again, bytes sent", "0", resent),
-        *idle_seller(),
+    ]
+
+
+def beside_gearman() -> list[Row]:
+    with gearman.serving() as (client, run_theirs):
+        with market() as (buyer, _):
+            run_ms, theirs_ms = median_latencies_ms(buyer.command("run", "--", "/bin/true"),
+                                                    run_theirs)
+        with market("--sandbox", "none") as (buyer, _):
+            theirs = JOBS / client.seconds_for(JOBS)
+            bare = array_rate(buyer)
+            floor = json_of("spawn-floor")["jobs_per_s"]
+    return [
+        Row("Array without sandbox, jobs/s", "1.2x, or", bare, "Gearman", theirs),
+        Row("Array without sandbox, jobs/s", "0.7x", bare, "posix_spawn", floor),
+        Row("`souk run`, p50 ms", "at most 1.5x", run_ms, "Gearman", theirs_ms),
     ]
 
 
@@ -118,7 +125,8 @@ def million() -> list[Row]:
 
 
 GROUPS: dict[str, Callable[[], list[Row]]] = {
-    "jobs": jobs, "dht": dht, "emulator": emulator, "million": million}
+    "taskvine": beside_taskvine, "gearman": beside_gearman, "idle": idle_seller, "dht": dht,
+    "emulator": emulator, "million": million}
 
 
 def figure(values: list[float]) -> str:
@@ -139,7 +147,7 @@ def print_row(rounds: tuple[Row, ...]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("groups", nargs="*", default=["jobs", "dht", "emulator"])
+    parser.add_argument("groups", nargs="*", default=[g for g in GROUPS if g != "million"])
     arguments = parser.parse_args()
     if not set(arguments.groups) <= set(GROUPS):
         sys.exit(f"the groups are {', '.join(GROUPS)}")

@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
@@ -17,11 +18,14 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def median_latency_ms(command: list[str], samples: int = 200) -> float:
-    def once() -> None:
-        subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
-
-    return 1000 * statistics.median(seconds(once) for _ in range(samples))
+def median_latencies_ms(*commands: list[str], turns: int = 10) -> list[float]:
+    """The commands take turns of 20 runs, so that a slow spell of the machine falls on all."""
+    samples: list[list[float]] = [[] for _ in commands]
+    for _ in range(turns):
+        for command, taken in zip(commands, samples):
+            once = partial(subprocess.run, command, check=True, stdin=subprocess.DEVNULL)
+            taken += [seconds(once) for _ in range(20)]
+    return [1000 * statistics.median(taken) for taken in samples]
 
 
 def json_and_peak_mib(*command: str) -> tuple[Any, float]:

@@ -11,8 +11,9 @@ import time
 from pathlib import Path
 from typing import Callable
 
+from commands import everyday_commands
 from market import Peer, call, market, run_separate_jobs
-from measuring import json_and_peak_mib, median_latency_ms, proc_mib, seconds, write_random
+from measuring import json_and_peak_mib, median_latencies_ms, proc_mib, seconds, write_random
 
 
 def show(work: str, took_s: float, *peers: Peer) -> None:
@@ -101,7 +102,8 @@ def many_sellers() -> None:
 def array_and_single(work: str, delay_ms: int = 0) -> None:
     with market(delay_ms=delay_ms) as (buyer, _):
         show(f"{work}: 2,000 tasks", run_array(buyer, 2000), buyer)
-        show(f"{work}: `run`", median_latency_ms(buyer.command("run", "--", "true"), 20) / 1000)
+        [run_ms] = median_latencies_ms(buyer.command("run", "--", "true"), turns=1)
+        show(f"{work}: `run`", run_ms / 1000)
 
 
 def slow_disk() -> None:
@@ -126,8 +128,9 @@ def long_trace() -> None:
             print(f"| {jobs:,} SWF jobs: `emulate` | {report['wall_s']:.3g} | {peak_mib:.0f} |")
 
 
-CASES: list[Callable[[], None]] = [million_tasks, finished_tasks, past_jobs, small_files,
-                                   large_file, many_sellers, slow_disk, slow_network, long_trace]
+CASES: list[Callable[[], None]] = [
+    everyday_commands, million_tasks, finished_tasks, past_jobs, small_files, large_file,
+    many_sellers, slow_disk, slow_network, long_trace]
 
 
 def main() -> None:

@@ -163,6 +163,18 @@ json_t *client_call(struct client *client, const char *method, const json_t *bod
     return answer;
 }
 
+void client_notify(const struct client *client, const char *path, ...) {
+    va_list arguments;
+    va_start(arguments, path);
+    g_autoptr(GString) request = request_of("POST", NULL, path, arguments);
+    va_end(arguments);
+    int fd = home_connect(client->home, NULL);
+    if (fd < 0)
+        return;
+    send_all(fd, request);
+    close(fd);
+}
+
 bool client_download(struct client *client, struct sink *out, GError **error, const char *path,
                      ...) {
     va_list arguments;

@@ -21,6 +21,8 @@ void client_release_signals(struct client *client);
  * is replaced by the next argument, escaped for a URL. */
 json_t *client_call(struct client *client, const char *method, const json_t *body, GError **error,
                     const char *path, ...);
+/* Sends a POST with no body, and does not learn what comes of it. */
+void client_notify(const struct client *client, const char *path, ...);
 /* Passes the answer to a GET on to `out` as it arrives. */
 bool client_download(struct client *client, struct sink *out, GError **error, const char *path,
                      ...);

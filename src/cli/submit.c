@@ -100,15 +100,22 @@ static int pass_on_failure(const json_t *status, const json_t *task) {
     return strcmp(outcome, "not_found") == 0 ? EXIT_NOT_FOUND : EXIT_SOUK_FAILED;
 }
 
-static bool tell_peer(struct watch *watch, const char *path, json_t *body) {
-    json_auto_t *owned = body;
-    json_auto_t *answer = client_call(watch->client, "POST", owned, watch->error, path, watch->job);
+static bool bring_outputs(struct watch *watch) {
+    json_auto_t *request = json_pack("{so sb}", "folder", path_json(""), "outputs_only", true);
+    json_auto_t *answer =
+        client_call(watch->client, "POST", request, watch->error, "/api/jobs/%s/fetch", watch->job);
     return answer != NULL;
 }
 
-static bool bring_outputs(struct watch *watch) {
-    return tell_peer(watch, "/api/jobs/%s/fetch",
-                     json_pack("{so sb}", "folder", path_json(""), "outputs_only", true));
+/* Once the streams are relayed. Returns the status that `run` exits with. */
+static int conclude(const struct relay *relay, bool has_outputs) {
+    struct watch *watch = relay->watch;
+    if (has_outputs && !bring_outputs(watch))
+        return EXIT_SUCCESS;
+    client_notify(watch->client, "/api/jobs/%s/fetched", watch->job);
+    if (!relay->failed || !watch_step(watch, WATCH_FOR_END, 0))
+        return EXIT_SUCCESS;
+    return pass_on_failure(watch->status, relay->failed);
 }
 
 /* Nobody is left to take the output, whether after Ctrl-C or because a pipe has closed. */
@@ -133,12 +140,10 @@ int command_run(struct invocation *invocation) {
         print_note("%s, at most %s", count_phrase(integer_at(job, "tasks"), "task").text,
                    count_phrase(integer_at(job, "greatest_cost"), "credit").text);
     int status = EXIT_SUCCESS;
-    if (!relay_job(&relay))
+    if (relay_job(&relay))
+        status = conclude(&relay, has_outputs);
+    else
         abandon(invocation, watch.job);
-    else if ((!has_outputs || bring_outputs(&watch)) &&
-             tell_peer(&watch, "/api/jobs/%s/fetched", NULL) && relay.failed &&
-             watch_step(&watch, WATCH_FOR_END, 0))
-        status = pass_on_failure(watch.status, relay.failed);
     if (!invocation->error && json_is_object(json_object_get(watch.status, "delivery")) &&
         watch_to_the_end(&watch, INT64_MAX) && !check_delivered(watch.status) && !status)
         status = EXIT_SOUK_FAILED;
