@@ -132,13 +132,16 @@ void home_await_unlock(const char *home) {
     close(fd);
 }
 
-/* Binds or connects. The path goes through the open folder, since sun_path holds only 107 bytes. */
+/* Binds or connects. sun_path holds only 107 bytes, so a longer path goes through the open folder,
+ * which is slower. */
 static int attach_socket(const char *home, bool listening) {
     int folder = open(home, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return -1;
     struct sockaddr_un name = {.sun_family = AF_UNIX};
-    g_snprintf(name.sun_path, sizeof name.sun_path, "/proc/self/fd/%d/" HOME_SOCKET, folder);
+    if (g_snprintf(name.sun_path, sizeof name.sun_path, "%s/" HOME_SOCKET, home) >=
+        (int)sizeof name.sun_path)
+        g_snprintf(name.sun_path, sizeof name.sun_path, "/proc/self/fd/%d/" HOME_SOCKET, folder);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (listening ? SOCK_NONBLOCK : 0), 0);
     if (listening)
         unlink(name.sun_path);

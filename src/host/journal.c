@@ -11,7 +11,7 @@ struct generation {
     GTree *jobs, *heads; /* Of GBytes. */
     GSList *waiters;     /* Newest first. */
     bool urgent;         /* Somebody waits for it. */
-    bool has_result;     /* A seller's. */
+    bool has_new_run;    /* A seller's, whose result may soon wait for it. */
     uint64_t saves;      /* Up to and including this commit's. */
 };
 
@@ -80,7 +80,7 @@ void journal_save(void *context, const struct row *row) {
     queued->saves++;
     queued->urgent |=
         row->kind == ROW_JOB ? !submissions_can_wait(host, &row->job.id) : row->kind != ROW_CLAIM;
-    queued->has_result |= row->kind == ROW_CLAIM && !row->claim.closed;
+    queued->has_new_run |= row->kind == ROW_CLAIM && row->claim.unfinished;
     rows_save(host->store, &host->identity.key, row);
     if (row->kind != ROW_JOB)
         return;
@@ -165,15 +165,20 @@ void journal_await_retry(struct host *host, host_done *done, void *owner) {
     host_wake(host);
 }
 
+/* A seller with every slot at work loses nothing by delivering its results in batches. */
+static bool is_awaited(const struct host *host) {
+    const struct generation *queued = &host->journal->queued;
+    return queued->urgent ||
+           ((queued->has_new_run || peer_awaits_commit(host->peer)) && !shop_is_full(host));
+}
+
 int64_t journal_commit(struct host *host) {
     struct journal *journal = host->journal;
     if (!store_can_flush(host->store))
         return NEVER_US;
     if (journal->due_us == 0)
         journal->due_us = host->clock.now_us + PACE_US;
-    /* A seller with every slot at work loses nothing by delivering its results in batches. */
-    bool awaited = journal->queued.urgent || (journal->queued.has_result && !shop_is_full(host));
-    if (!awaited && host->clock.now_us < journal->due_us)
+    if (!is_awaited(host) && host->clock.now_us < journal->due_us)
         return journal->due_us;
     store_flush(host->store);
     journal->due_us = 0;

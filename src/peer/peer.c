@@ -164,6 +164,10 @@ void peer_on_committed(struct peer *peer, uint64_t saves) {
     outbox_on_committed(&peer->outbox, saves);
 }
 
+bool peer_awaits_commit(const struct peer *peer) {
+    return peer->outbox.held.length > 0;
+}
+
 static struct errand *finish_errand(struct peer *peer, ticket number) {
     struct errand *errand = outbox_errand(&peer->outbox, number);
     if (errand != NULL)

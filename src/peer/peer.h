@@ -61,6 +61,8 @@ void peer_on_link_closed(struct peer *peer, link_id link);
 void peer_on_message(struct peer *peer, link_id link, struct bytes encoded);
 /* The first `saves` rows that this peer has saved since peer_new are durable. */
 void peer_on_committed(struct peer *peer, uint64_t saves);
+/* Whether a message is being held back until then. */
+bool peer_awaits_commit(const struct peer *peer);
 void peer_on_row(struct peer *peer, ticket number, const struct row *row);
 void peer_on_read(struct peer *peer, ticket number);
 void peer_on_run_started(struct peer *peer, ticket number);
