@@ -32,4 +32,13 @@ cli = declare_dependency(
   ),
   dependencies: home,
 )
-program_parts += {'souk': declare_dependency(sources: files('main.c'), dependencies: cli)}
+
+# Listed first, the archives leave nothing for the same libraries' shared forms to supply.
+built_in = []
+if get_option('static_client')
+  foreach name : ['glib-2.0', 'jansson', 'libsodium']
+    built_in += dependency(name, static: true, include_type: 'system')
+  endforeach
+  built_in += cc.find_library('csv', static: true)
+endif
+program_parts += {'souk': declare_dependency(sources: files('main.c'), dependencies: built_in + cli)}
