@@ -24,6 +24,10 @@ static uint8_t intern_reason(struct declines *declines, const char *reason) {
     return REASONS_MAX;
 }
 
+bool declines_are_wanted(const struct kind *kind) {
+    return kind->shunned && (kind->declines == NULL || kind->declines->count < DECLINERS_MAX);
+}
+
 void declines_add(struct kind *kind, const struct public_key *seller, const char *reason) {
     if (kind->declines == NULL)
         kind->declines = g_new0(struct declines, 1);

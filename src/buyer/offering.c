@@ -25,7 +25,7 @@ struct advert kept_job_advert(const struct kept_job *job) {
         .free_seats = (uint32_t)(job->free_seats + fresh_seats),
         .age_us = env_now(keeper->env) - job->opened_us,
         .mean_run_us = job->successes > 0 ? job->mean_run_us : terms->estimate_us,
-        .unanswered = job->kind->shunned,
+        .unanswered = declines_are_wanted(job->kind),
     };
     while (fresh_seats == 0 && advert.fewest_runners + 1 < terms->mac &&
            job->level_tasks[advert.fewest_runners] == 0)

@@ -219,7 +219,7 @@ static void test_what_a_former_keeper_paid_unseen_is_booked_as_overspend(void **
     assert_in_range(buyers_book(bed, &job)->overspent, unseen, unseen + 30);
 }
 
-/* A page can end anywhere: after a winning run and before its task, or inside a quorum. */
+/* A page can end anywhere: after a winning run and before its task. */
 static void test_a_job_taken_back_between_pages_pays_no_task_twice(void **state) {
     struct testbed *bed = story_started(state, 2);
     for (uint32_t variant = 0; variant < 4; variant++) {
@@ -237,6 +237,21 @@ static void test_a_job_taken_back_between_pages_pays_no_task_twice(void **state)
         assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
         assert_comes_to_rest(bed);
     }
+}
+
+/* Each task has three rows, so the second page ends with one winner of a quorum of two. */
+static void test_a_quorum_that_was_collected_in_part_is_not_completed_by_another(void **state) {
+    enum { TASKS = 150, PAID_IN_TWO_PAGES = 2 * (2 * CHANGES_PAGE_ROWS / 3) + 1 };
+    struct testbed *bed = story_started(state, 2);
+    struct id job = hand_over(
+        bed, (struct terms){.task_count = TASKS, .award = AWARD_QUORUM, .award_count = 2});
+    node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+    assert_ends(bed, HOUR_US, KEEPER, job, JOB_SUCCEEDED);
+    node_start(&bed->nodes[BUYER]);
+    assert_within(bed, MINUTE_US, buyers_book(bed, &job)->paid == PAID_IN_TWO_PAGES);
+    testbed_take_back(bed, BUYER, &job);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).paid, 2 * TASKS - 1);
 }
 
 static void test_a_cancellation_that_never_got_through_holds_after_taking_back(void **state) {
@@ -323,6 +338,7 @@ int main(void) {
         STORY(test_a_keeper_that_comes_back_drops_what_was_taken_from_it),
         STORY(test_what_a_former_keeper_paid_unseen_is_booked_as_overspend),
         STORY(test_a_job_taken_back_between_pages_pays_no_task_twice),
+        STORY(test_a_quorum_that_was_collected_in_part_is_not_completed_by_another),
         STORY(test_a_cancellation_that_never_got_through_holds_after_taking_back),
         STORY(test_a_seller_that_was_away_is_paid_for_a_job_that_was_cleared),
         STORY(test_a_buyer_books_no_receipt_beyond_its_budget),

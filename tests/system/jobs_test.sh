@@ -187,4 +187,18 @@ test_a_terminal_follows_a_seat_and_a_pipe_gets_only_the_winner() {
     assert_match "$(on_terminal "souk wait --timeout 1ms $id" || true)" '\[\.+\] 0/1'
 }
 
+test_a_strangers_failure_waits_for_a_busy_seller() {
+    local id
+    start_gated_market 2
+    on seller2 pause
+    id=$(souk submit --mac 1 --require gate -- sh -c "$AWAIT_GATE")
+    wait_until json_holds '.tasks.running == 1' souk status "$id"
+    on seller2 resume
+    id=$(souk submit --require gate -- cat /souk/gate/open)
+    wait_until json_holds '.waiting // "" | test("a busy one")' souk status "$id"
+    open_gate seller1 honest
+    souk wait "$id"
+    assert_equal "$(souk logs "$id")" honest
+}
+
 run_tests "$@"
