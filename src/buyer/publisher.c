@@ -237,7 +237,9 @@ static void on_stored(void *owner, const struct posting_outcome *outcome) {
     placement->woken += outcome->woken;
     /* Where one store cannot reach all, each of the two wakers has to get through its own queue. */
     if (outcome->waiting == 0 || placement->woken / 3 >= outcome->woken + outcome->waiting) {
-        placement->calm_rounds += outcome->woken == 0 && listing->round > 0 ? CALM_ROUNDS : 1;
+        /* An extra seat can wait for the crawl of a seller whose wake was lost. */
+        bool enough = outcome->woken == 0 || listing->seen.fewest_runners > 0;
+        placement->calm_rounds += enough && listing->round > 0 ? CALM_ROUNDS : 1;
         placement->woken = 0;
     }
     if (listing->round == 0 && outcome->woken < placement->asked)

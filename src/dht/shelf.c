@@ -4,6 +4,8 @@
 
 #define WATCH_SWEEP_US (5 * MINUTE_US)
 
+enum { CENSUS_SAMPLES = 32 };
+
 /* What one peer has here, over all keys. */
 struct tenant {
     struct id_entry peer;
@@ -109,12 +111,18 @@ struct census {
     struct held *expired, *own_withdrawn, *withdrawn, *greediest;
 };
 
+/* Only a tenant that may be at its own limit needs an exact count. For the rest a sample will do,
+ * since a full shelf is asked at every store. It ends with the last record: withdrawals lie there.
+ */
 static struct census take_census(const struct shelf *shelf, const struct tenant *tenant,
                                  int64_t now_us) {
     struct census census = {0};
     uint32_t most = (tenant ? tenant->records : 0) + 2;
-    for (size_t i = 0; shelf && i < shelf->records->len; i++) {
-        struct held *held = shelf_at(shelf, i);
+    bool exact = tenant && tenant->records >= RECORDS_PER_KEY_AND_OWNER_MAX;
+    size_t count = shelf ? shelf->records->len : 0;
+    size_t step = exact ? 1 : MAX(count / CENSUS_SAMPLES, 1);
+    for (size_t i = (size_t)now_us % step; i + 1 < count + step; i += step) {
+        struct held *held = shelf_at(shelf, MIN(i, count - 1));
         bool own = tenant && held->tenant == tenant;
         census.own += own;
         if (held->place.rank == RANK_WITHDRAWN) {
@@ -136,8 +144,8 @@ static struct census take_census(const struct shelf *shelf, const struct tenant 
 static bool is_crowded(const struct shelves *shelves, const struct shelf *shelf,
                        const struct tenant *tenant) {
     return shelves->counters->records_held >= RECORDS_MAX ||
-           (tenant && tenant->records >= RECORDS_PER_OWNER_MAX) ||
-           (shelf && shelf->records->len >= RECORDS_PER_KEY_AND_OWNER_MAX);
+           (tenant && tenant->records >= RECORDS_PER_KEY_AND_OWNER_MAX) ||
+           (shelf && shelf->records->len >= RECORDS_PER_KEY_MAX);
 }
 
 /* An owner at its own limit can displace only its own withdrawals. On a full shelf it also
