@@ -19,12 +19,13 @@ static uint32_t seeds_in_use(const struct dht *dht) {
 /* Goes through the seeds and then the table. NULL for a peer that is not missing. */
 static const struct contact *missing_at(const struct dht *dht, uint32_t index) {
     uint32_t seeds = seeds_in_use(dht);
-    const struct route *route = index < seeds
-                                    ? routing_find(&dht->table, &dht->joining.seeds[index].id)
-                                    : routing_at(&dht->table, index - seeds);
-    if (route && !route->failing)
-        return NULL;
-    return index < seeds ? &dht->joining.seeds[index] : routing_contact(&dht->table, route);
+    if (index < seeds) {
+        const struct contact *seed = &dht->joining.seeds[index];
+        const struct route *route = routing_find(&dht->table, &seed->id);
+        return !route || route->failing ? seed : NULL;
+    }
+    const struct route *route = routing_at(&dht->table, index - seeds);
+    return route->failing ? routing_contact(&dht->table, route) : NULL;
 }
 
 static void recover(void *owner) {
