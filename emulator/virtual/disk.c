@@ -36,17 +36,16 @@ struct disk {
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int key_order(const void *left, const void *right, void *unused) {
-    (void)unused;
     const struct row_key *a = left, *b = right;
     int order = ORDER(a->kind, b->kind);
-    order = order ? order : memcmp(&a->id, &b->id, sizeof a->id);
+    order = order ? order : id_order(&a->id, &b->id, unused);
     order = order ? order : ORDER(a->number, b->number);
-    return order ? order : memcmp(&a->keeper, &b->keeper, sizeof a->keeper);
+    return order ? order : id_order(&a->keeper, &b->keeper, unused);
 }
 
 static int change_order(const void *left, const void *right, void *unused) {
     const struct record *a = left, *b = right;
-    int order = memcmp(&a->key.id, &b->key.id, sizeof a->key.id);
+    int order = id_order(&a->key.id, &b->key.id, unused);
     order = order ? order : ORDER(a->sequence, b->sequence);
     return order ? order : key_order(&a->key, &b->key, unused);
 }

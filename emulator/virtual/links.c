@@ -241,7 +241,7 @@ bool links_prefetch(const void *arriving_at, unsigned step) {
         return true;
     }
     bool more = prefetch_other_end(end, step - 2);
-    return (end->node->peer && peer_prefetch_message(end->node->peer, step - 2)) || more;
+    return (end->node->peer && peer_prefetch_message(end->node->peer, end->id, step - 2)) || more;
 }
 
 bool links_prefetch_send(const struct node *node, unsigned step) {

@@ -29,7 +29,7 @@ int id_order(const void *a, const void *b, void *unused) {
     memcpy(&b_head, b, sizeof b_head);
     if (a_head != b_head)
         return be64toh(a_head) < be64toh(b_head) ? -1 : 1;
-    return memcmp(a, b, ID_BYTES);
+    return id_equal(a, b) ? 0 : memcmp(a, b, ID_BYTES);
 }
 
 const char *id_to_text(const struct id *id, char text[static ID_TEXT_SIZE]) {

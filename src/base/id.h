@@ -74,7 +74,7 @@ void bytes_clear(struct bytes *copy);
 /* Whether `id` is among `count` packed ids. */
 bool id_listed(const struct id *id, const void *ids, size_t count);
 
-/* Orders ids, or public keys, in a GTree: unlike a hash table, it cannot be flooded by peers. */
+/* Orders ids, or public keys, in a GTree, which peers cannot flood. See also id_table.h. */
 int id_order(const void *a, const void *b, void *unused);
 
 /* Returns `text`. */

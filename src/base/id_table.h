@@ -1,5 +1,5 @@
-/* Finds things by an id or a public key that peers choose. The hash is keyed, so they cannot flood
- * it. It has no order: whoever needs one keeps a queue beside it. */
+/* Finds things by an id or a public key that peers choose, faster than a tree does. The hash is
+ * keyed, so they cannot flood it. It has no order: whoever needs one keeps a queue beside it. */
 #pragma once
 
 #include "base/id.h"

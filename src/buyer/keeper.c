@@ -1,4 +1,5 @@
 /* The keeper's sessions, the dispatch of their messages, and its two timers. */
+#include "base/prefetch.h"
 #include "buyer/bidder.h"
 #include "buyer/canvass.h"
 #include "buyer/custody.h"
@@ -229,6 +230,19 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
         member_join(&session->bidder->in_heard, &keeper->heard);
     }
     handlers[message->type].handle(keeper, session, message);
+}
+
+bool keeper_prefetch_message(const struct keeper *keeper, link_id link, unsigned step) {
+    if (step == 0) {
+        prefetch(keeper, sizeof *keeper);
+        return true;
+    }
+    const struct session *session = keeper_session(keeper, link);
+    if (session != NULL && step == 1)
+        prefetch(session, sizeof *session);
+    else if (session != NULL)
+        prefetch(session->bidder, sizeof *session->bidder);
+    return session != NULL && step == 1;
 }
 
 void keeper_end_load(struct keeper *keeper) {

@@ -24,3 +24,5 @@ void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id);
 void keeper_visit_seats(const struct keeper *keeper, const struct id *id, seat_visitor *visit,
                         void *owner);
+/* For a coming keeper_on_message. See base/prefetch.h. */
+bool keeper_prefetch_message(const struct keeper *keeper, link_id link, unsigned step);

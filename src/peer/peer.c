@@ -255,10 +255,12 @@ bool peer_prefetch_advance(const struct peer *peer, int64_t due_us, unsigned ste
     return true;
 }
 
-bool peer_prefetch_message(const struct peer *peer, unsigned step) {
-    if (step == 0)
+bool peer_prefetch_message(const struct peer *peer, link_id link, unsigned step) {
+    if (step == 0) {
         prefetch(peer, sizeof *peer);
-    else if (step == 1)
+        return true;
+    }
+    if (step == 1)
         prefetch(peer->outbox.lines.head, sizeof(struct line));
-    return step == 0;
+    return peer->keeper != NULL && keeper_prefetch_message(peer->keeper, link, step - 1);
 }

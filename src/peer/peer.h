@@ -104,7 +104,7 @@ void peer_visit_held_seats(const struct peer *peer, seat_visitor *visit, void *o
 
 /* For a coming peer_advance at `due_us`, and peer_on_message. See base/prefetch.h. */
 bool peer_prefetch_advance(const struct peer *peer, int64_t due_us, unsigned step);
-bool peer_prefetch_message(const struct peer *peer, unsigned step);
+bool peer_prefetch_message(const struct peer *peer, link_id link, unsigned step);
 
 const struct peer_counters *peer_counters(const struct peer *peer);
 
