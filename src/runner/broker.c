@@ -92,7 +92,7 @@ static void do_round(void *owner) {
 static void clear_stray(struct brokered_run *run) {
     struct folder folder;
     memcpy(folder.name, run->commission.name, sizeof folder.name);
-    folders_give_back(run->broker->folders, &folder, false, -1);
+    folders_give_back(run->broker->folders, &folder, CLEAN_NONE, -1);
     broker_release(run);
 }
 

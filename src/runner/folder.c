@@ -81,10 +81,13 @@ bool folder_make_bare(struct folder *folder, const struct site *site, GError **e
     return make_part(folder, site, NULL) || sandbox_fail(error, "cannot make a run's folder");
 }
 
+static bool furnish(const struct folder *folder, const struct site *site) {
+    return make_part(folder, site, FOLDER_WORK) && make_part(folder, site, FOLDER_TMP);
+}
+
 bool folder_make(struct folder *folder, const struct site *site, GError **error) {
     return folder_make_bare(folder, site, error) &&
-           ((make_part(folder, site, FOLDER_WORK) && make_part(folder, site, FOLDER_TMP)) ||
-            sandbox_fail(error, "cannot make a run's folder"));
+           (furnish(folder, site) || sandbox_fail(error, "cannot make a run's folder"));
 }
 
 /* What lies too deep is moved up into `top`, so that the stack and descriptors stay bounded.
@@ -126,6 +129,25 @@ void folder_remove(struct folder *folder, const struct site *site) {
     g_autofree char *path = folder_path(folder, site, NULL);
     folder_remove_tree(path);
     folder->name[0] = '\0';
+}
+
+static bool is_kept(const char *part, unsigned clean) {
+    return (clean & CLEAN_WORK && strcmp(part, FOLDER_WORK) == 0) ||
+           (clean & CLEAN_TMP && strcmp(part, FOLDER_TMP) == 0);
+}
+
+bool folder_renew(const struct folder *folder, const struct site *site, unsigned clean) {
+    g_autofree char *path = folder_path(folder, site, NULL);
+    g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+    bool emptied = listing != NULL;
+    for (const char *part; emptied && (part = g_dir_read_name(listing));) {
+        if (is_kept(part, clean))
+            continue;
+        g_autofree char *used = folder_path(folder, site, part);
+        folder_remove_tree(used);
+        emptied = lstat(used, &(struct stat){0}) < 0 && errno == ENOENT;
+    }
+    return emptied && furnish(folder, site);
 }
 
 /* Every link shares one mode, so that can be chosen only while the store's is the only one. */

@@ -20,6 +20,8 @@ struct folder {
 bool folder_make_bare(struct folder *folder, const struct site *site, GError **error);
 /* The same, with an empty working folder and /tmp. */
 bool folder_make(struct folder *folder, const struct site *site, GError **error);
+/* Makes a used folder as good as new, keeping only the `clean` parts (enum clean). */
+bool folder_renew(const struct folder *folder, const struct site *site, unsigned clean);
 /* Whatever a run has made of it, however deep and whatever its modes. Clears the name. */
 void folder_remove(struct folder *folder, const struct site *site);
 

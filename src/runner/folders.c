@@ -8,44 +8,46 @@ struct folders {
     struct files *files;
     const struct site *site;
     GArray *spare;
-    GQueue removals;
+    GQueue clearances;
     bool closed;
 };
 
-struct removal {
+struct clearance {
     GList link;
     struct folders *folders;
     struct folder folder;
+    unsigned clean;
     int overlay;
 };
 
-static void remove_now(void *owner) {
-    struct removal *removal = owner;
-    disk_close(&removal->overlay); /* This unmounts it, which can take a while. */
-    removal->overlay = -1;
-    folder_remove(&removal->folder, removal->folders->site);
+static void clear_now(void *owner) {
+    struct clearance *clearance = owner;
+    const struct site *site = clearance->folders->site;
+    disk_close(&clearance->overlay); /* This unmounts it, which can take a while. */
+    clearance->overlay = -1;
+    if (clearance->clean == CLEAN_NONE || !folder_renew(&clearance->folder, site, clearance->clean))
+        folder_remove(&clearance->folder, site);
 }
 
-static void removal_free(void *owner) {
-    struct removal *removal = owner;
-    g_queue_unlink(&removal->folders->removals, &removal->link);
-    g_free(removal);
+static void on_cleared(void *owner) {
+    g_autofree struct clearance *clearance = owner;
+    g_queue_unlink(&clearance->folders->clearances, &clearance->link);
+    if (clearance->folder.name[0])
+        g_array_append_val(clearance->folders->spare, clearance->folder);
 }
 
-void folders_give_back(struct folders *folders, struct folder *folder, bool untouched,
+void folders_give_back(struct folders *folders, struct folder *folder, unsigned clean,
                        int overlay) {
     if (!folder->name[0])
         return;
-    if (untouched) {
+    if (clean == CLEAN_ALL) {
         g_array_append_val(folders->spare, *folder);
     } else {
-        struct removal *removal = g_new(struct removal, 1);
-        *removal = (struct removal){{.data = removal}, folders, *folder, overlay};
-        g_queue_push_tail_link(&folders->removals, &removal->link);
-        if (folders->closed)
-            remove_now(removal);
-        else
-            files_work(folders->files, remove_now, removal_free, removal);
+        struct clearance *clearance = g_new(struct clearance, 1);
+        *clearance = (struct clearance){{.data = clearance}, folders, *folder, clean, overlay};
+        g_queue_push_tail_link(&folders->clearances, &clearance->link);
+        if (!folders->closed)
+            files_work(folders->files, clear_now, on_cleared, clearance);
     }
     folder->name[0] = '\0';
 }
@@ -68,7 +70,7 @@ struct folders *folders_new(struct files *files, const struct site *site) {
         struct folder left;
         if (g_strlcpy(left.name, name, sizeof left.name) < sizeof left.name &&
             !docket_has(site->home, name, NULL))
-            folders_give_back(folders, &left, false, -1);
+            folders_give_back(folders, &left, CLEAN_NONE, -1);
     }
     return folders;
 }
@@ -80,12 +82,14 @@ void folders_close(struct folders *folders) {
 void folders_free(struct folders *folders) {
     if (!folders)
         return;
+    while (folders->clearances.head) {
+        struct clearance *clearance = folders->clearances.head->data;
+        clearance->clean = CLEAN_NONE;
+        clear_now(clearance);
+        on_cleared(clearance);
+    }
     for (struct folder folder; folders_take(folders, &folder);)
         folder_remove(&folder, folders->site);
-    for (GList *link; (link = g_queue_pop_head_link(&folders->removals));) {
-        remove_now(link->data);
-        g_free(link->data);
-    }
     g_array_unref(folders->spare);
     g_free(folders);
 }

@@ -1,5 +1,5 @@
-/* The run folders that no run holds: untouched ones kept for the next run, which then costs the
- * disk nothing, and used ones being deleted off the event loop. */
+/* The run folders that no run holds: spare ones, and used ones being renewed or deleted off the
+ * event loop. Making and deleting a folder can cost as much as a short run. */
 #pragma once
 
 #include "runner/folder.h"
@@ -14,7 +14,8 @@ void folders_free(struct folders *folders);
 
 /* False if there is none to spare. */
 bool folders_take(struct folders *folders, struct folder *folder);
-/* Takes over `folder`, which may be none, and closes `overlay` unless it is -1. */
-void folders_give_back(struct folders *folders, struct folder *folder, bool untouched, int overlay);
-/* From now on, folders that are given back are deleted before the call returns. */
+/* Takes over `folder`, which may be none, and closes `overlay` unless it is -1. `clean` is of enum
+ * clean; with CLEAN_NONE, the folder is deleted. */
+void folders_give_back(struct folders *folders, struct folder *folder, unsigned clean, int overlay);
+/* From now on, folders that are given back wait for folders_free. */
 void folders_close(struct folders *folders);

@@ -49,7 +49,7 @@ static struct image *image_new(struct images *images, const char *name, enum ima
 static void image_free(struct image *image) {
     g_queue_remove(&image->images->all, image);
     disk_close(&image->archive);
-    folders_give_back(image->images->folders, &image->scratch, false, -1);
+    folders_give_back(image->images->folders, &image->scratch, CLEAN_NONE, -1);
     g_clear_error(&image->error);
     g_free(image->path);
     g_free(image);
@@ -85,7 +85,7 @@ static void evict(struct image *image) {
             image_free(image);
     }
     sandbox_forget_views(images->sandbox);
-    folders_give_back(images->folders, &bin, false, -1);
+    folders_give_back(images->folders, &bin, CLEAN_NONE, -1);
 }
 
 static void evict_surplus(struct images *images) {
@@ -137,7 +137,7 @@ static void on_unpacked(void *owner) {
     struct images *images = image->images;
     image->state =
         !image->error && !image->abandoned && install(image) ? IMAGE_READY : IMAGE_FAILED;
-    folders_give_back(images->folders, &image->scratch, false, -1);
+    folders_give_back(images->folders, &image->scratch, CLEAN_NONE, -1);
     image->holds++;
     for (struct image_use *use; (use = g_queue_pop_head(&image->waiting));)
         use->ready(use->owner, image->error);

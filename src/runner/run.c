@@ -39,7 +39,7 @@ struct run {
 void run_free(struct run *run) {
     struct workshop *workshop = run->workshop;
     if (!run->brokered || broker_release(run->brokered))
-        folders_give_back(workshop->folders, &run->folder, run->report.untouched, run->overlay);
+        folders_give_back(workshop->folders, &run->folder, run->report.clean, run->overlay);
     allotment_return(&run->allotment, &workshop->stock);
     images_release(&run->image);
     task_clear(&run->task);
@@ -121,7 +121,7 @@ static void on_executed(void *owner, const struct report *report, int overlay) {
     allotment_return(&run->allotment, &run->workshop->stock);
     if (report->overlay_refused && !run->stopped) {
         run->workshop->overlay_refused = true;
-        folders_give_back(run->workshop->folders, &run->folder, false, -1);
+        folders_give_back(run->workshop->folders, &run->folder, CLEAN_NONE, -1);
         prepare(run);
     } else if (run->judged || report->result.outcome == OUTCOME_SELLER_FAULT) {
         end(run);
@@ -168,7 +168,7 @@ static void on_started_by_slurm(void *owner) {
 /* A node may still cache what it saw of the folder, so that is never used again. */
 static void on_executed_by_slurm(void *owner, const struct report *report) {
     struct report used = *report;
-    used.untouched = false;
+    used.clean = CLEAN_NONE;
     on_executed(owner, &used, -1);
 }
 

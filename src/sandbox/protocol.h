@@ -33,10 +33,14 @@ struct order {
     char folder[FOLDER_NAME_SIZE];
     struct limits limits;
     uint64_t input_bytes; /* The part of the disk limit that was added for the inputs. */
-    uint32_t argument_count, variable_count, string_bytes;
+    uint32_t argument_count, variable_count;
     bool has_stdin, has_lent;
     bool normal_priority;
+    uint32_t string_bytes;
 };
+
+/* The parts of its folder in which a run has left no trace. */
+enum clean { CLEAN_NONE = 0, CLEAN_WORK = 1, CLEAN_TMP = 2, CLEAN_REST = 4, CLEAN_ALL = 7 };
 
 struct stream_report {
     bool in_file;
@@ -49,7 +53,7 @@ struct stream_report {
 struct report {
     struct result result; /* Without files. */
     bool overlay_refused; /* Nothing ran: the folder's file system cannot be an overlay's top. */
-    bool untouched;       /* The run left no trace in its folder. */
+    uint8_t clean;        /* Of enum clean. */
     struct stream_report streams[RUN_STREAMS];
 };
 

@@ -144,23 +144,25 @@ static void test_nothing_outlives_the_sandbox(void **state) {
     assert_false(sleeper_exists(rig));
 }
 
-static void test_only_an_untouched_folder_may_be_used_again(void **state) {
-    static const char *const traces[] = {
-        "touch a",
-        "touch ../tmp/a",
-        "chmod 777 .",
-        "seq 10000",
-        "touch -d 2001-01-01 ../tmp",
-        "mkdir a; chmod 0 a .",
+static void test_only_untouched_parts_may_be_used_again(void **state) {
+    static const struct {
+        const char *script;
+        unsigned clean;
+    } cases[] = {
+        {"ls . ../tmp >/dev/null", CLEAN_ALL},
+        {"touch a", CLEAN_TMP | CLEAN_REST},
+        {"touch ../tmp/a", CLEAN_WORK | CLEAN_REST},
+        {"chmod 777 .", CLEAN_TMP | CLEAN_REST},
+        {"seq 10000", CLEAN_WORK | CLEAN_TMP},
+        {"touch -d 2001-01-01 ../tmp", CLEAN_WORK | CLEAN_REST},
+        {"mkdir a; chmod 0 a .", CLEAN_TMP | CLEAN_REST},
     };
     struct rig *rig = *state;
-    rig_run(rig, "ls . ../tmp >/dev/null");
-    assert_true(rig->report.untouched);
-    for (size_t i = 0; i < G_N_ELEMENTS(traces); i++) {
-        rig_run(rig, "%s", traces[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        rig_run(rig, "%s", cases[i].script);
         assert_ended(rig, OUTCOME_EXITED, 0);
-        if (rig->report.untouched)
-            fail_msg("missed: %s", traces[i]);
+        if (rig->report.clean != cases[i].clean)
+            fail_msg("%s: got %u, want %u", cases[i].script, rig->report.clean, cases[i].clean);
     }
 }
 
@@ -189,7 +191,7 @@ int main(void) {
         BOTH_WAYS(test_a_stop_in_the_first_moments_works),
         BOTH_WAYS(test_a_late_stop_spares_the_next_run),
         BOTH_WAYS(test_nothing_outlives_the_sandbox),
-        BOTH_WAYS(test_only_an_untouched_folder_may_be_used_again),
+        BOTH_WAYS(test_only_untouched_parts_may_be_used_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,6 +42,18 @@ test_a_task_that_changes_its_input_does_not_change_the_next() {
 }
 
 # One overlay cannot be the top of another, so this seller has to copy large inputs.
+test_a_task_finds_no_trace_of_the_one_before() {
+    start_market 1
+    local id
+    id=$(souk submit --array 0-23 -- sh -c 'ls -A . /tmp | xargs; stat -c %a . /tmp | xargs
+        [ $(({} & 1)) = 0 ] || { mkdir -p a/b; chmod 0 a .; }
+        [ $(({} & 2)) = 0 ] || { touch /tmp/a; chmod 777 /tmp; }
+        [ $(({} & 4)) = 0 ] || seq 5000 >&2')
+    souk wait "$id"
+    assert_equal "$(souk logs "$id" 2>/dev/null | sort -u | xargs)" ".: /tmp: 700 700"
+    wait_until no_files_in "$(home_of seller1)/runs"
+}
+
 test_a_seller_whose_home_is_on_an_overlay() {
     start_peer buyer
     mkdir lower upper spare merged

@@ -50,12 +50,14 @@ static bool is_empty(int folder) {
     return empty;
 }
 
-bool fingerprint_finish(struct fingerprint *fingerprint) {
-    bool untouched = true;
+unsigned fingerprint_finish(struct fingerprint *fingerprint) {
+    static const unsigned parts[FINGERPRINT_FOLDERS] = {CLEAN_WORK, CLEAN_TMP};
+    unsigned clean = CLEAN_NONE;
     for (int i = 0; i < FINGERPRINT_FOLDERS; i++) {
         struct folder_marks now = marks_of(fingerprint->folders[i]);
-        untouched &= memcmp(&now, &fingerprint->marks[i], sizeof now) == 0;
-        untouched &= is_empty(fingerprint->folders[i]);
+        if (is_empty(fingerprint->folders[i]) &&
+            memcmp(&now, &fingerprint->marks[i], sizeof now) == 0)
+            clean |= parts[i];
     }
-    return untouched;
+    return clean;
 }

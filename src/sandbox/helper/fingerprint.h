@@ -20,5 +20,6 @@ struct fingerprint {
 
 /* Before the run. It holds the folders open until fingerprint_finish. */
 void fingerprint_take(struct fingerprint *fingerprint, int run_folder);
-/* Once every process is gone. True if the folders are empty and unchanged. */
-bool fingerprint_finish(struct fingerprint *fingerprint);
+/* Once every process is gone. Returns CLEAN_WORK and CLEAN_TMP, each if it is empty and unchanged.
+ */
+unsigned fingerprint_finish(struct fingerprint *fingerprint);

@@ -178,10 +178,13 @@ static void run_in_folder(struct supervisor *supervisor) {
     start(supervisor);
     watch(supervisor);
     wind_up(supervisor);
-    bool empty = fingerprint_finish(&fingerprint);
-    meter_finish(&supervisor->meter, empty);
-    report->untouched = empty && !supervisor->order.has_stdin && !supervisor->order.has_lent &&
-                        !report->streams[0].in_file && !report->streams[1].in_file;
+    report->clean = fingerprint_finish(&fingerprint);
+    meter_finish(&supervisor->meter, report->clean == (CLEAN_WORK | CLEAN_TMP));
+    if (supervisor->order.has_lent)
+        report->clean &= ~CLEAN_WORK; /* An overlay's top is never used twice. */
+    else if (!supervisor->order.has_stdin && !report->streams[0].in_file &&
+             !report->streams[1].in_file)
+        report->clean |= CLEAN_REST;
 }
 
 static bool receive_order(struct order *order) {
