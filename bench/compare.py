@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from market import Peer, market, run_separate_jobs
+from market import Peer, market, run_array, run_separate_jobs
 from measuring import (cpu_seconds, family, isolated, json_and_peak_mib, json_of,
                        median_latencies_ms, proc_mib, seconds, write_random)
 from rivals import gearman
@@ -22,11 +22,6 @@ class Row(NamedTuple):
     ours: float
     rival: str = ""
     theirs: float = 0
-
-
-def array_rate(buyer: Peer) -> float:
-    submit = ("--array", f"1-{JOBS}", "--", "/bin/true")
-    return JOBS / seconds(lambda: buyer.souk("wait", buyer.souk("submit", *submit)))
 
 
 def count_input(buyer: Peer) -> None:
@@ -51,7 +46,7 @@ def beside_taskvine() -> list[Row]:
     python = Path(os.environ["TASKVINE"], "bin/python")
     vine = json_of(*isolated(str(python), str(Path(__file__).with_name("rivals") / "taskvine.py")))
     with market() as (buyer, seller):
-        array = array_rate(buyer)
+        array = JOBS / run_array(buyer, JOBS)
         separate = JOBS / seconds(lambda: run_separate_jobs(buyer, JOBS))
         write_random(Path("input"), INPUT_MIB)
         transfer = INPUT_MIB / seconds(lambda: count_input(buyer))
@@ -74,7 +69,7 @@ def beside_gearman() -> list[Row]:
                                                     run_theirs)
         with market("--sandbox", "none") as (buyer, _):
             theirs = JOBS / client.seconds_for(JOBS)
-            bare = array_rate(buyer)
+            bare = JOBS / run_array(buyer, JOBS)
             floor = json_of("spawn-floor")["jobs_per_s"]
     return [
         Row("Array without sandbox, jobs/s", "1.2x, or", bare, "Gearman", theirs),

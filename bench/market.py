@@ -12,6 +12,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Iterator
 
+from measuring import seconds
+
 RELAY = Path(__file__).resolve().with_name("relay.py")
 
 
@@ -49,6 +51,12 @@ def call(connection: http.client.HTTPConnection, method: str, path: str, body: A
     if response.status >= 300:
         raise RuntimeError(f"{method} {path}: {answer}")
     return answer
+
+
+def run_array(buyer: Peer, tasks: int, *job: str) -> float:
+    """Seconds from submission to the last result. The job is /bin/true unless given."""
+    submit = ("--array", f"1-{tasks}", *(job or ("--", "/bin/true")))
+    return seconds(lambda: buyer.souk("wait", buyer.souk("submit", *submit)))
 
 
 def run_separate_jobs(buyer: Peer, count: int, clients: int = 16) -> None:
@@ -98,5 +106,5 @@ def market(*seller_options: str, sellers: int = 1, slots: int = 2,
             seller.souk("up", "--listen", "127.0.0.1:0", "--sell", f"--slots={slots}",
                         *seller_options)
             stack.callback(seller.souk, "down")
-        buyer.souk("wait", buyer.souk("submit", "--array", "1-20", "--", "/bin/true"))
+        run_array(buyer, 20)
         yield peers

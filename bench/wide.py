@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Callable
 
 from commands import everyday_commands
-from market import Peer, call, market, run_separate_jobs
+from market import Peer, call, market, run_array, run_separate_jobs
 from measuring import json_and_peak_mib, median_latencies_ms, proc_mib, seconds, write_random
 
 
@@ -25,9 +25,13 @@ def time_command(work: str, peer: Peer, verb: str, *arguments: str) -> None:
     show(f"{work}: `{verb}`", seconds(lambda: peer.souk(verb, *arguments)), peer)
 
 
-def run_array(buyer: Peer, tasks: int) -> float:
-    submit = ("--array", f"1-{tasks}", "--", "/bin/true")
-    return seconds(lambda: buyer.souk("wait", buyer.souk("submit", *submit)))
+def arrays_with_files() -> None:
+    with market() as (buyer, _):
+        write_random(Path("in"), 1)
+        for work, line in [("print a line", "-- echo {}"),
+                           ("read one 1 MiB input", "--input=in -- cksum in"),
+                           ("return 20 KiB each", "--output=out -- dd if=/dev/urandom of=out bs=20k count=1")]:
+            show(f"2,000 tasks that {work}", run_array(buyer, 2000, *line.split()), buyer)
 
 
 def million_tasks() -> None:
@@ -94,9 +98,8 @@ def large_file() -> None:
 def many_sellers() -> None:
     for count in (20, 200):
         with market(sellers=count, slots=1) as (buyer, *_):
-            submit = ("--array", f"1-{5 * count}", "--", "sleep", "2")
             show(f"{count} sellers, five 2 s tasks each",
-                 seconds(lambda: buyer.souk("wait", buyer.souk("submit", *submit))), buyer)
+                 run_array(buyer, 5 * count, "--", "sleep", "2"), buyer)
 
 
 def array_and_single(work: str, delay_ms: int = 0) -> None:
@@ -129,8 +132,8 @@ def long_trace() -> None:
 
 
 CASES: list[Callable[[], None]] = [
-    everyday_commands, million_tasks, finished_tasks, past_jobs, small_files, large_file,
-    many_sellers, slow_disk, slow_network, long_trace]
+    everyday_commands, arrays_with_files, million_tasks, finished_tasks, past_jobs, small_files,
+    large_file, many_sellers, slow_disk, slow_network, long_trace]
 
 
 def main() -> None:
