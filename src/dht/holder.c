@@ -128,8 +128,8 @@ static int wake_order(const void *left, const void *right) {
     return id_order(&a->peer.id, &b->peer.id, NULL);
 }
 
-static void wake_watchers(struct dht *dht, const struct datagram *store, struct datagram *reply) {
-    const struct shelf *shelf = shelf_with(dht, &store->key);
+static void wake_watchers(struct dht *dht, const struct shelf *shelf, const struct datagram *store,
+                          struct datagram *reply) {
     if (!shelf || shelf->watches->len == 0)
         return;
     int64_t now_us = env_now(dht->env);
@@ -169,7 +169,8 @@ static void answer(struct dht *dht, const struct contact *to, const struct datag
 void holder_on_store(struct dht *dht, const struct contact *from, const struct datagram *request) {
     const struct record *record = &request->store.record;
     bool from_owner = public_key_equal(&from->key, &record->owner);
-    struct held *held = shelf_version_of(shelf_with(dht, &request->key), record);
+    struct shelf *shelf = shelf_with(dht, &request->key);
+    struct held *held = shelf_version_of(shelf, record);
     struct datagram reply = {.stored.kept = false};
     if (held && held->record->sequence > record->sequence) {
         dht->counters.dropped_stale++;
@@ -178,9 +179,11 @@ void holder_on_store(struct dht *dht, const struct contact *from, const struct d
         reply.stored.kept = true;
     } else if (node_record_is_genuine(dht, from, &request->key, record)) {
         if (from_owner)
-            wake_watchers(dht, request, &reply);
+            wake_watchers(dht, shelf, request, &reply);
+        if (held)
+            shelf_replace(shelf, held, record, env_now(dht->env));
         reply.stored.kept =
-            shelves_put(open_shelves(dht), &request->key, record, env_now(dht->env));
+            held || shelves_add(open_shelves(dht), &request->key, record, env_now(dht->env));
     }
     answer(dht, from, request, &reply);
 }

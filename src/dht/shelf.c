@@ -173,27 +173,44 @@ static bool make_room(struct shelves *shelves, struct shelf *shelf, const struct
     return false;
 }
 
-bool shelves_put(struct shelves *shelves, const struct id *key, const struct record *record,
+static struct held held_of(const struct record *record, struct tenant *tenant, uint64_t birth,
+                           int64_t now_us) {
+    return (struct held){.record = record_copy(record),
+                         .place = {record->rank, birth, record->name},
+                         .tenant = tenant,
+                         .signed_us = now_us - record->elapsed_us,
+                         .heard_us = now_us};
+}
+
+static void insert(struct shelf *shelf, struct held held) {
+    g_array_insert_val(shelf->records, shelf_index_after(shelf, &held.place), held);
+}
+
+bool shelves_add(struct shelves *shelves, const struct id *key, const struct record *record,
                  int64_t now_us) {
-    struct held held = {.signed_us = now_us - record->elapsed_us, .heard_us = now_us};
-    uint64_t birth = (uint64_t)(2 * WIRE_MICROS_MAX + held.signed_us - record->age_us);
-    struct shelf *shelf = shelves_find(shelves, key);
-    struct held *earlier = shelf_version_of(shelf, record);
-    if (earlier) {
-        birth = earlier->place.birth; /* So that a refresh does not slip past a reader's cursor. */
-        remove_record(shelves, shelf, earlier);
-    } else if (!make_room(shelves, shelf, &record->owner, now_us)) {
+    if (!make_room(shelves, shelves_find(shelves, key), &record->owner, now_us)) {
         shelves->counters->dropped_full++;
         return false;
     }
-    shelf = shelf_for(shelves, key);
-    held.record = record_copy(record);
-    held.place = (struct cursor){record->rank, birth, record->name};
-    held.tenant = tenant_for(shelves, &record->owner);
-    held.tenant->records++;
+    uint64_t birth = (uint64_t)(2 * WIRE_MICROS_MAX + now_us - record->elapsed_us - record->age_us);
+    struct tenant *tenant = tenant_for(shelves, &record->owner);
+    tenant->records++;
     shelves->counters->records_held++;
-    g_array_insert_val(shelf->records, shelf_index_after(shelf, &held.place), held);
+    insert(shelf_for(shelves, key), held_of(record, tenant, birth, now_us));
     return true;
+}
+
+/* It keeps its birth, so that a refresh does not slip past a reader's cursor. */
+void shelf_replace(struct shelf *shelf, struct held *held, const struct record *record,
+                   int64_t now_us) {
+    struct held newer = held_of(record, held->tenant, held->place.birth, now_us);
+    g_free(held->record);
+    if (newer.place.rank == held->place.rank) {
+        *held = newer;
+        return;
+    }
+    g_array_remove_index(shelf->records, held - shelf_at(shelf, 0));
+    insert(shelf, newer);
 }
 
 /* The index of the peer's watch, or else of where it belongs. */

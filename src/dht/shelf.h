@@ -63,9 +63,12 @@ void shelves_sweep(struct shelves *shelves, int64_t now_us);
 
 /* The version held of `record`, expired or not. Valid until the shelf next changes. */
 struct held *shelf_version_of(const struct shelf *shelf, const struct record *record);
-/* Copies in a record, in place of any version held. False, and counted, if there is no room. */
-bool shelves_put(struct shelves *shelves, const struct id *key, const struct record *record,
+/* Copies in a record of which no version is held. False, and counted, if there is no room. */
+bool shelves_add(struct shelves *shelves, const struct id *key, const struct record *record,
                  int64_t now_us);
+/* Copies in a record in place of `held`, its version on `shelf`. */
+void shelf_replace(struct shelf *shelf, struct held *held, const struct record *record,
+                   int64_t now_us);
 /* The index of the first record that comes after `cursor`. */
 size_t shelf_index_after(const struct shelf *shelf, const struct cursor *cursor);
 

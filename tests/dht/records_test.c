@@ -221,7 +221,7 @@ static void test_shelves_are_bounded_in_all_and_for_each_peer(void **state) {
         struct record record = {.owner = peer.key, .life_us = HOUR_US};
         for (size_t j = 0; j < (i <= 5 ? 5000 : 20); j++) {
             struct id anywhere = network_random_id(*state);
-            shelves_put(&shelves, &anywhere, &record, 0);
+            shelves_add(&shelves, &anywhere, &record, 0);
             shelves_watch(&shelves, &anywhere, &peer, 1, DAY_US, 0);
         }
         assert_int_equal(counters.records_held, MIN(i * RECORDS_PER_OWNER_MAX, RECORDS_MAX));
