@@ -5,6 +5,7 @@
 #include "cli/sibling.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 enum { EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
 
@@ -127,6 +128,14 @@ static void abandon(struct invocation *invocation, const char *job) {
                    short_id(job).text, short_id(job).text);
 }
 
+/* Such a file is not sent along, so sellers look for a program of that name. */
+static void advise_on_local_file(const char *name) {
+    if (*name != '/' && g_file_test(name, G_FILE_TEST_IS_REGULAR) && access(name, X_OK) != 0)
+        print_note("%s here is not executable; run chmod +x on a program, or give a job file to "
+                   "`souk submit`",
+                   name);
+}
+
 int command_run(struct invocation *invocation) {
     bool has_outputs;
     if (invocation->json && !flag_value(invocation, "dry-run"))
@@ -144,6 +153,8 @@ int command_run(struct invocation *invocation) {
         status = conclude(&relay, has_outputs);
     else
         abandon(invocation, watch.job);
+    if (status == EXIT_NOT_FOUND)
+        advise_on_local_file(invocation->program[0]);
     if (!invocation->error && json_is_object(json_object_get(watch.status, "delivery")) &&
         watch_to_the_end(&watch, INT64_MAX) && !check_delivered(watch.status) && !status)
         status = EXIT_SOUK_FAILED;

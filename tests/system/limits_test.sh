@@ -24,6 +24,8 @@ test_a_jobs_own_limits() {
     assert_match "$err" 'needs sh -c'
     assert_exit 127 souk run "$PWD/input"
     assert_match "$err" 'only a relative path is sent along'
+    assert_exit 127 souk run input
+    assert_match "$err" 'input here is not executable'
     assert_fails_with 'status 127' -- sh -c 'exit 127'
 }
 
