@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from market import Peer, market, run_array, run_separate_jobs
+from market import Peer, await_all_jobs, market, run_array, submit_separate_jobs
 from measuring import (cpu_seconds, family, isolated, json_and_peak_mib, json_of,
                        median_latencies_ms, proc_mib, seconds, write_random)
 from rivals import gearman
@@ -47,7 +47,8 @@ def beside_taskvine() -> list[Row]:
     vine = json_of(*isolated(str(python), str(Path(__file__).with_name("rivals") / "taskvine.py")))
     with market() as (buyer, seller):
         array = JOBS / run_array(buyer, JOBS)
-        separate = JOBS / seconds(lambda: run_separate_jobs(buyer, JOBS))
+        separate = JOBS / (seconds(lambda: submit_separate_jobs(buyer, JOBS))
+                           + seconds(lambda: await_all_jobs(buyer)))
         write_random(Path("input"), INPUT_MIB)
         transfer = INPUT_MIB / seconds(lambda: count_input(buyer))
         received = 'souk_file_bytes_total{direction="received"}'

@@ -59,8 +59,8 @@ def run_array(buyer: Peer, tasks: int, *job: str) -> float:
     return seconds(lambda: buyer.souk("wait", buyer.souk("submit", *submit)))
 
 
-def run_separate_jobs(buyer: Peer, count: int, clients: int = 16) -> None:
-    """Submits one-task jobs through the local API, several at a time, and waits for all."""
+def submit_separate_jobs(buyer: Peer, count: int, clients: int = 16) -> None:
+    """Submits one-task jobs through the local API, several at a time."""
     body = json.dumps({"command": ["/bin/true"]}).encode()
     connections = [buyer.connect() for _ in range(clients)]
     for first in range(0, count, clients):
@@ -68,9 +68,14 @@ def run_separate_jobs(buyer: Peer, count: int, clients: int = 16) -> None:
         for connection in batch:
             connection.request("POST", "/api/jobs", body)
         for connection in batch:
-            job = json.loads(connection.getresponse().read())["id"]
-    buyer.souk("wait", job)
-    while call(connections[0], "GET", "/api/self")["open_jobs"] > 0:
+            if "id" not in (answer := json.loads(connection.getresponse().read())):
+                raise RuntimeError(f"POST /api/jobs: {answer}")
+
+
+def await_all_jobs(buyer: Peer) -> None:
+    buyer.souk("wait", "last")
+    connection = buyer.connect()
+    while call(connection, "GET", "/api/self")["open_jobs"] > 0:
         time.sleep(0.001)
 
 

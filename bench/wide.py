@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Callable
 
 from commands import everyday_commands
-from market import Peer, call, market, run_array, run_separate_jobs
+from market import Peer, await_all_jobs, call, market, run_array, submit_separate_jobs
 from measuring import json_and_peak_mib, median_latencies_ms, proc_mib, seconds, write_random
 
 
@@ -28,9 +28,11 @@ def time_command(work: str, peer: Peer, verb: str, *arguments: str) -> None:
 def arrays_with_files() -> None:
     with market() as (buyer, _):
         write_random(Path("in"), 1)
-        for work, line in [("print a line", "-- echo {}"),
-                           ("read one 1 MiB input", "--input=in -- cksum in"),
-                           ("return 20 KiB each", "--output=out -- dd if=/dev/urandom of=out bs=20k count=1")]:
+        for work, line in {
+            "print a line": "-- echo {}",
+            "read one 1 MiB input": "--input=in -- cksum in",
+            "return 20 KiB each": "--output=out -- dd if=/dev/urandom of=out bs=20k count=1",
+        }.items():
             show(f"2,000 tasks that {work}", run_array(buyer, 2000, *line.split()), buyer)
 
 
@@ -54,17 +56,26 @@ def finished_tasks() -> None:
             time_command(work, buyer, "fetch", "last", "results")
 
 
-def past_jobs() -> None:
+def time_restart(work: str, peer: Peer) -> None:
+    peer.souk("down")
+    time_command(work, peer, "up")
+
+
+def many_jobs() -> None:
     for jobs in (10_000, 100_000):
         with market() as (buyer, seller):
+            work = f"{jobs:,} open jobs"
+            seller.souk("pause")
+            show(f"{work}: to submit, through the API",
+                 seconds(lambda: submit_separate_jobs(buyer, jobs)), buyer)
+            time_restart(work, buyer)
+            seller.souk("resume")
+            show(f"{work}: to run", seconds(lambda: await_all_jobs(buyer)), buyer, seller)
             work = f"{jobs:,} past jobs"
-            batches = [seconds(lambda: run_separate_jobs(buyer, 5000)) for _ in range(jobs // 5000)]
-            show(f"{work}: to run, through the API", sum(batches), buyer, seller)
+            time_restart(work, buyer)
             for verb in ("jobs", "ledger", "stats"):
                 time_command(work, buyer, verb)
             time_command(work, buyer, "run", "--", "/bin/true")
-            buyer.souk("down")
-            time_command(work, buyer, "up")
 
 
 def small_files() -> None:
@@ -132,7 +143,7 @@ def long_trace() -> None:
 
 
 CASES: list[Callable[[], None]] = [
-    everyday_commands, arrays_with_files, million_tasks, finished_tasks, past_jobs, small_files,
+    everyday_commands, arrays_with_files, million_tasks, finished_tasks, many_jobs, small_files,
     large_file, many_sellers, slow_disk, slow_network, long_trace]
 
 
