@@ -26,6 +26,7 @@ struct pair {
     uint64_t stream, counter;
     struct window windows[STREAMS_REMEMBERED]; /* The last used first. */
     GList recency;
+    uint64_t era; /* The envelope's `streams_begun` when it last went to the front. */
 };
 
 struct envelope {
@@ -102,7 +103,11 @@ static bool is_cached(const struct pair *pair) {
     return pair->recency.data != NULL;
 }
 
+/* The order matters only when a pair is added, so until then each pair moves once at most. */
 static void mark_used(struct envelope *envelope, struct pair *pair) {
+    if (pair->era == envelope->streams_begun)
+        return;
+    pair->era = envelope->streams_begun;
     if (is_cached(pair))
         g_queue_unlink(&envelope->recency, &pair->recency);
     else

@@ -71,6 +71,14 @@ static void add_from_table(struct lookup *lookup) {
         add(lookup, routing_contact(table, closest[i]), UNASKED, 1);
 }
 
+/* Most referrals repeat earlier ones, and this saves hashing their keys into ids. */
+static bool is_candidate(const struct lookup *lookup, const struct contact *referral) {
+    for (uint32_t i = 0; i < lookup->count; i++)
+        if (contact_equal(&lookup->candidates[i].found.contact, referral))
+            return true;
+    return false;
+}
+
 static void add_referrals(struct lookup *lookup, const struct contact *source,
                           struct bytes referrals, uint8_t hops) {
     struct dht *dht = lookup->dht;
@@ -78,6 +86,8 @@ static void add_referrals(struct lookup *lookup, const struct contact *source,
     for (uint32_t i = 0; i < dht->table.k && !wire_complete(&wire); i++) {
         struct contact contact = {0};
         referral_wire(&wire, &contact);
+        if (is_candidate(lookup, &contact))
+            continue;
         contact.id = env_peer_id(dht->env, &contact.key);
         if (!node_is_self(dht, &contact) && address_is_credible(&contact.address, &source->address))
             add(lookup, &contact, UNASKED, hops);

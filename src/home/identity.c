@@ -46,11 +46,16 @@ bool identity_load(const char *home, struct identity *identity, GError **error) 
     return true;
 }
 
+/* Each DHT request needs a number, so one system call fetches many. */
 static uint64_t draw(void *context) {
     (void)context;
-    uint64_t number;
-    randombytes_buf(&number, sizeof number);
-    return number;
+    static _Thread_local uint64_t numbers[32];
+    static _Thread_local size_t left;
+    if (left == 0) {
+        randombytes_buf(numbers, sizeof numbers);
+        left = G_N_ELEMENTS(numbers);
+    }
+    return numbers[--left];
 }
 
 static void hash(void *context, struct bytes input, struct id *digest) {
