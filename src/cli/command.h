@@ -44,6 +44,7 @@ struct command {
     /* Returns the exit status, which is ignored if it has set `error`. */
     command_handler *run;
     const char *executable; /* Or the program beside `souk` that is handed the arguments. */
+    const char *tunables;   /* Its GLIBC_TUNABLES, which glibc reads only as a program starts. */
 };
 
 extern const struct command commands[];

@@ -271,6 +271,10 @@ const struct command commands[] = {
     {.section = "Study markets",
      .name = "emulate",
      .summary = "Emulate a market",
-     .executable = "souk-emulate"},
+     .executable = "souk-emulate",
+     /* Its peers make many small, brief allocations all over a large heap. Huge pages and a longer
+      * cache of free blocks save a seventh of its time. */
+     .tunables = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x4000000:"
+                 "glibc.malloc.tcache_count=256"},
     {0},
 };

@@ -52,6 +52,8 @@ static int perform(const struct command *command, int count, char **arguments) {
     struct invocation invocation = {.command = command};
     int status = EXIT_SUCCESS;
     if (command->executable) {
+        if (command->tunables)
+            g_setenv("GLIBC_TUNABLES", command->tunables, false);
         sibling_exec(command->executable, arguments, &invocation.error);
     } else if (invocation_parse(&invocation, count, arguments)) {
         if (flag_value(&invocation, "help"))
