@@ -54,6 +54,24 @@ test_a_task_finds_no_trace_of_the_one_before() {
     wait_until no_files_in "$(home_of seller1)/runs"
 }
 
+# children_of PIDS: both are separated by commas.
+children_of() {
+    pgrep --delimiter , --parent "$1"
+}
+
+helper_sleeps_lightly() {
+    local helper
+    helper=$(children_of "$(children_of "$(pid_of seller1)")")
+    children_of "$helper" && [[ $(ps -o state= -p "$helper") == S ]]
+}
+
+test_an_idle_slot_adds_no_load_and_outlives_its_pid_1() {
+    start_market 1
+    wait_until helper_sleeps_lightly
+    kill -9 "$(children_of "$(children_of "$(children_of "$(pid_of seller1)")")")"
+    assert_equal "$(souk run -- echo again)" again
+}
+
 test_a_seller_whose_home_is_on_an_overlay() {
     start_peer buyer
     mkdir lower upper spare merged

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <grp.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -74,8 +75,16 @@ void confine_abstract_sockets(void) {
 bool confine_call(int (*function)(void *argument), void *argument) {
     static _Alignas(16) char stack[1 << 20];
     int namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC;
-    return clone(function, stack + sizeof stack, namespaces | CLONE_VM | CLONE_VFORK | SIGCHLD,
-                 argument) > 0;
+    /* The kernel clears this as the child ends. A wait by CLONE_VFORK would count as load on the
+     * machine, even while the slot is idle. */
+    _Atomic pid_t running = 1;
+    if (clone(function, stack + sizeof stack,
+              namespaces | CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD, argument, NULL, NULL,
+              &running) < 0)
+        return false;
+    while (running)
+        syscall(SYS_futex, &running, FUTEX_WAIT, 1, NULL);
+    return true;
 }
 
 static bool map_id(const char *path, unsigned outside) {
