@@ -119,10 +119,10 @@ static void end_work(struct download *download) {
 
 static void hash_part(void *owner) {
     struct download *download = owner;
-    struct blobs *blobs = &download->files->blobs;
-    CLOSING int file = openat(blobs->cache, download->name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    pump_resume(blobs, &download->stopped, file, download->blob.size, download->hash,
-                &download->written, &download->work_error);
+    int file =
+        pump_resume(&download->files->blobs, &download->stopped, download->name,
+                    download->blob.size, download->hash, &download->written, &download->work_error);
+    disk_close(&file);
 }
 
 static void on_part_hashed(void *owner) {

@@ -3,6 +3,7 @@
 #include "files/disk.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -51,8 +52,8 @@ bool pump_run(struct pump pump, uint64_t size) {
     return going;
 }
 
-bool pump_resume(struct blobs *blobs, const atomic_bool *stop, int file, uint64_t size_max,
-                 EVP_MD_CTX *hash, uint64_t *size, GError **error) {
+static bool take_up(struct blobs *blobs, const atomic_bool *stop, int file, uint64_t size_max,
+                    EVP_MD_CTX *hash, uint64_t *size, GError **error) {
     struct stat status;
     if (file < 0 || fstat(file, &status) != 0)
         return files_fail_on_disk(error, "cannot write to the file store");
@@ -70,4 +71,15 @@ bool pump_resume(struct blobs *blobs, const atomic_bool *stop, int file, uint64_
                files_fail_on_disk(error, "cannot read the file store");
     *size = found;
     return true;
+}
+
+int pump_resume(struct blobs *blobs, const atomic_bool *stop, const char *name, uint64_t size_max,
+                EVP_MD_CTX *hash, uint64_t *size, GError **error) {
+    /* A file that was once lent to a run has that input's mode, which may forbid writing. */
+    fchmodat(blobs->cache, name, 0600, 0);
+    int file = openat(blobs->cache, name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (take_up(blobs, stop, file, size_max, hash, size, error))
+        return file;
+    disk_close(&file);
+    return -1;
 }

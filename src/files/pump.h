@@ -22,7 +22,7 @@ struct pump {
  * cause in errno: ENODATA if the file is too short, and ECANCELED if blobs_carry_on says no. */
 bool pump_run(struct pump pump, uint64_t size);
 
-/* Takes up a file of cache/ where its transfer stopped: cuts it to `size_max`, feeds it to `hash`
- * and sets `size`. `file` is -1, with errno set, if it could not be opened. */
-bool pump_resume(struct blobs *blobs, const atomic_bool *stop, int file, uint64_t size_max,
-                 EVP_MD_CTX *hash, uint64_t *size, GError **error);
+/* Takes up a file of cache/, which may be new, where its transfer stopped: cuts it to `size_max`,
+ * feeds it to `hash` and sets `size`. Returns a descriptor that appends to it, or -1. */
+int pump_resume(struct blobs *blobs, const atomic_bool *stop, const char *name, uint64_t size_max,
+                EVP_MD_CTX *hash, uint64_t *size, GError **error);

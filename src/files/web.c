@@ -31,6 +31,7 @@ struct web_get {
     EVP_MD_CTX *hash;
     uint64_t furthest;    /* The most that the file has held. */
     char *tag, *last_tag; /* The strong ETag of what it holds, and of the last reply; or NULL. */
+    uint64_t whole_size;  /* By the last reply's Content-Range; 0 if it does not say. */
     bool guarded;         /* The last address tried was refused. */
     GError *write_error;
 };
@@ -72,15 +73,23 @@ static size_t take_bytes(char *data, size_t one, size_t size, void *owner) {
     return size;
 }
 
+/* What follows `start` in `line`, without blanks around it; or NULL. */
+static char *text_after(char *line, const char *start) {
+    size_t length = strlen(start);
+    return g_ascii_strncasecmp(line, start, length) == 0 ? g_strstrip(line + length) : NULL;
+}
+
 static size_t take_header(char *data, size_t one, size_t size, void *owner) {
     (void)one;
     struct web_get *get = owner;
     g_autofree char *line = g_strndup(data, size);
-    bool is_tag = g_ascii_strncasecmp(line, "ETag:", strlen("ETag:")) == 0;
-    if (is_tag || g_str_has_prefix(line, "HTTP/"))
+    const char *tag = text_after(line, "ETag:"), *range = text_after(line, "Content-Range:");
+    if (tag || g_str_has_prefix(line, "HTTP/"))
         g_clear_pointer(&get->last_tag, g_free);
-    if (is_tag && *g_strstrip(line + strlen("ETag:")) == '"')
-        get->last_tag = g_strdup(line + strlen("ETag:"));
+    if (tag && *tag == '"')
+        get->last_tag = g_strdup(tag);
+    if (range && strchr(range, '/'))
+        get->whole_size = g_ascii_strtoull(strchr(range, '/') + 1, NULL, 10);
     return size;
 }
 
@@ -101,9 +110,14 @@ static bool has_right_hash(struct web_get *get) {
 static bool request_rest(struct web_get *get, GError **error) {
     g_autoptr(GError) failure = NULL;
     get->guarded = false;
+    get->whole_size = 0;
     g_clear_pointer(&get->last_tag, g_free);
     curl_easy_setopt(get->http.curl, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)get->content.size);
-    if (http_perform(&get->http, &failure))
+    bool answered = http_perform(&get->http, &failure);
+    /* A server may send less than the rest, and call that a success. */
+    if (answered && get->content.size < get->whole_size)
+        return files_fail(error, FILES_ERROR_BROKEN, "the server sent only a part");
+    if (answered)
         return has_right_hash(get) || files_fail(error, FILES_ERROR_INVALID, "wrong SHA-256");
     if (get->guarded && last_status(get) / 100 != 2 && last_status(get) < 400)
         return files_fail(error, FILES_ERROR_INVALID, "the seller refuses a non-public address");
@@ -190,10 +204,9 @@ static void download(void *owner) {
     char name[BLOB_NAME_SIZE];
     blob_name(&get->key, name);
     g_autoptr(EVP_MD_CTX) hash = get->hash = hash_new();
-    get->file = openat(blobs->cache, name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (pump_resume(blobs, &get->stopped, get->file, get->check_hash ? BLOB_BYTES_MAX : 0, hash,
-                    &get->content.size, &get->error) &&
-        !(get->check_hash && has_right_hash(get)))
+    get->file = pump_resume(blobs, &get->stopped, name, get->check_hash ? BLOB_BYTES_MAX : 0, hash,
+                            &get->content.size, &get->error);
+    if (get->file >= 0 && !(get->check_hash && has_right_hash(get)))
         fetch_into_file(get);
     disk_close(&get->file);
     if (!get->error)

@@ -152,6 +152,11 @@ static void test_a_download_that_keeps_breaking_sends_each_byte_once(void **stat
     assert_int_equal(rig_counters(*state, SELLER).bytes_downloaded, 2 * DATA_BYTES);
 }
 
+static void test_a_short_range_is_not_taken_for_the_rest(void **state) {
+    shell("seq 50000 >www/data");
+    assert_runs(*state, "http://127.0.0.1:PORT/data?cut,capped", "cmp data ../www/data");
+}
+
 static void test_parts_of_different_files_are_never_joined(void **state) {
     static const char *const cases[][2] = {
         {"cut", "seq 2 50001"},
@@ -282,6 +287,7 @@ int main(void) {
         SERVER_TEST(test_an_empty_download_is_a_file),
         SERVER_TEST(test_redirects_are_followed_and_failures_tried_again),
         SERVER_TEST(test_a_download_that_keeps_breaking_sends_each_byte_once),
+        SERVER_TEST(test_a_short_range_is_not_taken_for_the_rest),
         SERVER_TEST(test_parts_of_different_files_are_never_joined),
         SERVER_TEST(test_what_a_restart_left_of_a_hashed_download_is_continued),
         SERVER_TEST(test_a_url_that_cannot_be_had_says_why),

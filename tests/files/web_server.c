@@ -6,8 +6,9 @@
  * 503 to the server's first N requests with it. While FOLDER/down exists, everything gets a 503,
  * and while FOLDER/forbidden does, a 403.
  *
- * In a GET's query, "cut" hangs up after CUT_BYTES, "whole" ignores Range and "untagged" sends no
- * ETag. A file is replaced by FILE.next, if there is one, once it has been read. */
+ * In a GET's query, "cut" hangs up after CUT_BYTES, "capped" grants no longer a range than that,
+ * "whole" ignores Range and "untagged" sends no ETag. A file is replaced by FILE.next, if there is
+ * one, once it has been read. */
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
@@ -44,14 +45,15 @@ static int get(struct evhttp_request *request, const char *path, const char *que
         range && !strstr(query, "whole") ? strtoul(range + strlen("bytes="), NULL, 10) : 0;
     if (start > 0 && start >= size)
         return STATUS_BAD_RANGE;
+    size_t end = start > 0 && strstr(query, "capped") ? MIN(size, start + CUT_BYTES) : size;
     if (start > 0)
-        add_header(request, "Content-Range", "bytes %zu-%zu/%zu", start, size - 1, size);
+        add_header(request, "Content-Range", "bytes %zu-%zu/%zu", start, end - 1, size);
     if (!strstr(query, "untagged"))
         add_header(request, "ETag", "\"%u\"", g_str_hash(content));
-    add_header(request, "Content-Length", "%zu", size - start);
+    add_header(request, "Content-Length", "%zu", end - start);
     add_header(request, "Connection", "close");
     evbuffer_add(evhttp_request_get_output_buffer(request), content + start,
-                 MIN(size - start, strstr(query, "cut") ? CUT_BYTES : SIZE_MAX));
+                 MIN(end - start, strstr(query, "cut") ? CUT_BYTES : SIZE_MAX));
     return start > 0 ? STATUS_PARTIAL : HTTP_OK;
 }
 

@@ -9,14 +9,19 @@ install_here() {
     PATH=$installed/bin:$PATH
 }
 
-test_an_ordinary_user_runs_jobs_the_page_and_a_scenario() {
+# as_ordinary_user SCRIPT: it must succeed, and has a folder and a $SOUK_HOME of its own.
+as_ordinary_user() {
     install_here
     local as_user=()
     ((EUID != 0)) || as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
     mkdir -m 777 mine
     cd mine
+    assert_exit 0 "${as_user[@]}" env SOUK_HOME="$PWD/home" sh -ec "$1"
+}
+
+test_an_ordinary_user_runs_jobs_the_page_and_a_scenario() {
     # shellcheck disable=SC2016 # The user's shell expands these.
-    assert_exit 0 "${as_user[@]}" env SOUK_HOME="$PWD/home" sh -ec '
+    as_ordinary_user '
         souk init
         souk up --listen 127.0.0.1:0 --sell --slots 1
         trap "souk down" EXIT
@@ -24,6 +29,22 @@ test_an_ordinary_user_runs_jobs_the_page_and_a_scenario() {
         curl --silent --noproxy "*" "$(souk ui --json | jq -r .url)"
         souk emulate paper-set-1 --duration 20m --mac 3'
     assert_match "$out" $'\n42\n.*<title>souk</title>.*[Pp]ermanence'
+}
+
+test_an_ordinary_seller_reuses_a_read_only_input_after_a_restart() {
+    as_ordinary_user '
+        head -c 5M /dev/zero >large
+        chmod 444 large
+        souk init
+        trap "souk down; souk down --home seller" EXIT
+        souk up --listen 127.0.0.1:0
+        souk invite | souk join --home seller -
+        for round in first second; do
+            souk down --home seller
+            souk up --home seller --listen 127.0.0.1:0 --sell --slots 1
+            souk run --deadline 60s --input large -- stat -c %a large
+        done'
+    assert_match "$out" $'\n444\n.*\n444\n'
 }
 
 test_the_manual_and_completion_know_every_command_and_option() {
