@@ -62,15 +62,24 @@ static void claim_path(void *owner, const struct output *output) {
                   id_to_text(&fetch->job.id, (char[ID_TEXT_SIZE]){0}));
 }
 
+/* Whether a fetch has its own use for this name. A task's folder holds its streams anyway. */
+static bool is_reserved(const char *name) {
+    size_t digits = strspn(name, G_CSET_DIGITS);
+    g_autofree char *rest = g_strconcat(name + digits, "/", NULL);
+    if (digits == 0)
+        return g_str_has_prefix(rest, "tasks.csv/");
+    return strcmp(rest, "/") == 0 || g_str_has_prefix(rest, "/stdout/") ||
+           g_str_has_prefix(rest, "/stderr/") || g_str_has_prefix(rest, "/files/");
+}
+
 static bool write_named_streams(struct fetch *fetch, uint32_t index, const struct row *row) {
     struct task task;
     if (!recipe_names_streams(fetch->recipe))
         return true;
     if (!recipe_expand(fetch->recipe, index, &task, &fetch->error))
         return false;
-    /* A number is the name of a task's own folder, which holds the stream in any case. */
     for (char **name = task.stream_names; name < task.stream_names + STREAM_COUNT; name++)
-        if (fetch->csv && *name && !(*name)[strspn(*name, G_CSET_DIGITS)])
+        if (fetch->csv && *name && is_reserved(*name))
             g_clear_pointer(name, g_free);
     bool written = export_named_streams(fetch->files, &fetch->job.buyer, &row->run.result,
                                         row->run.ended_wall_us, fetch->folder, task.stream_names,

@@ -23,7 +23,9 @@ static bool glob_matches(const char *pattern, const char *path) {
 }
 
 bool declared_only_changes(char *const *patterns) {
-    return patterns[0] && !patterns[1] && strcmp(patterns[0], "*") == 0;
+    const char *const *given = (const char *const *)patterns;
+    return g_strv_equal(given, (const char *[]){"*", NULL}) ||
+           g_strv_equal(given, (const char *[]){"*", ".*", NULL});
 }
 
 struct search {
@@ -97,6 +99,8 @@ static bool has_match(const char *pattern, const struct tree *tree) {
 }
 
 const char *declared_missing(char *const *patterns, const struct tree *tree) {
+    if (declared_only_changes(patterns))
+        return NULL;
     for (; *patterns; patterns++)
         if (!has_match(*patterns, tree))
             return *patterns;

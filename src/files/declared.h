@@ -7,7 +7,7 @@
 
 #include "files/tree.h"
 
-/* A lone "*" stands for whatever the task made or changed, which may be nothing. */
+/* "*", alone or followed by ".*", stands for whatever the task made or changed: perhaps nothing. */
 bool declared_only_changes(char *const *patterns);
 
 /* Blocks. The paths below the open `folder` that the patterns stand for, in path order, without

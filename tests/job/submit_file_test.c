@@ -81,7 +81,7 @@ static void test_files_and_requests(void **state) {
         {"queue\noutput = o\nqueue",
          "{`first_task`: {`stdout`: null}, `last_task`: {`stdout`: `o`}}"},
         {"executable = bin/job.sh\nqueue",
-         "{`first_task`: {`input`: [`bin/job.sh`], `output`: [`*`], `command`: [`sh`, `-c`, "
+         "{`first_task`: {`input`: [`bin/job.sh`], `output`: [`*`, `.*`], `command`: [`sh`, `-c`, "
          "`chmod +x \\`$0\\` && exec \\`$0\\` \\`$@\\``, `./job.sh`]}}"},
         {"executable = /opt/x\ntransfer_executable = False\ntransfer_output_files = ``\nqueue",
          "{`first_task`: {`command`: [`/opt/x`], `input`: [], `output`: []}}"},

@@ -89,6 +89,26 @@ END
     assert_json "$(souk fetch --json last results)" '.files == 0'
 }
 
+test_a_submit_file_returns_new_files_whose_names_start_with_a_dot() {
+    start_market 1
+    echo old >.given
+    printf '%s\n' 'executable = /usr/bin/touch' 'arguments = .RData' \
+        'transfer_input_files = .given' queue >job.sub
+    finish results job.sub
+    assert_equal "$(ls -A results/0/files)" .RData
+}
+
+test_a_streams_name_never_displaces_what_fetch_writes() {
+    start_market 1
+    printf '%s\n' 1/stderr 2/files 3/files/made tasks.csv/log 5 6/log >names
+    finish results --each names --stdout {} --output made -- \
+        sh -c 'echo out; echo err >&2; echo new >made'
+    assert_equal "$(cat results/[1-6]/{stdout,stderr,files/made} | uniq -c | xargs)" \
+        '6 out 6 err 6 new'
+    assert_equal "$(cat results/6/log)" out
+    assert_equal "$(wc -l <results/tasks.csv)" 7
+}
+
 test_run_also_saves_a_stream() {
     start_market 1
     assert_equal "$(souk run --array 1-2 --stdout 'logs/{}' -- echo {} | xargs)" '1 2'

@@ -171,8 +171,10 @@ bool commands_read_parts(const struct macros *macros, const char *folder,
     if (parts[PART_STDIN]->len && strcmp(parts[PART_STDIN]->pdata[0], "/dev/null") == 0)
         g_ptr_array_set_size(parts[PART_STDIN], 0);
     /* HTCondor returns what is new or changed. */
-    if (!macros_find(macros, "transfer_output_files"))
+    if (!macros_find(macros, "transfer_output_files")) {
         g_ptr_array_add(parts[PART_OUTPUT], g_strdup("*"));
+        g_ptr_array_add(parts[PART_OUTPUT], g_strdup(".*"));
+    }
     return true;
 }
 
