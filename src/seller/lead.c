@@ -68,7 +68,7 @@ static void compare_with_leads(const struct seller *seller, struct sighting *see
         bool same_job = id_equal(&lead->call->id, &seen->call->id);
         if (same_keeper && (same_job || seller->settings->next_seat))
             seen->lead = lead;
-        seen->superseded |= same_job && !same_keeper && lead->advert.epoch > seen->epoch;
+        seen->superseded |= same_job && !same_keeper && lead->epoch > seen->epoch;
     }
 }
 
@@ -140,6 +140,8 @@ static bool note_lead(struct seller *seller, const struct sighting *seen,
     if (lead->refused)
         lead->found_us = now_us;
     lead->refused = false;
+    if (lead->call == NULL || !id_equal(&lead->call->id, &seen->call->id))
+        lead->epoch = seen->epoch;
     call_unref(lead->call);
     lead->call = call_ref(seen->call);
     lead->advert = *advert;

@@ -63,6 +63,7 @@ struct lead {
     struct id kind;
     struct resources needs; /* The call's, copied so that a walk over the leads reads no call. */
     const struct call *call;
+    uint32_t epoch; /* That the buyer signed for `call`. An advert's is only the keeper's word. */
     struct advert advert;
     int64_t found_us, heard_us, asked_us, not_before_us;
     bool none_ahead; /* The keeper gave no seats ahead when last asked. */
