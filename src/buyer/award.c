@@ -12,7 +12,7 @@ enum {
 struct tally {
     uint32_t live, queued, won, pending, agreeing;
     uint32_t failures, not_found, opinions;
-    bool vouched; /* A seller with a good record reported one of those. */
+    bool vouched; /* A credible seller reported one of those. */
     const struct seat *winner, *failure;
 };
 
@@ -55,7 +55,7 @@ static void count_failure(struct tally *tally, const struct seat *seat) {
     bool lacks_command = award_lacks_command(seat);
     if (!lacks_command || tally->failures == 0)
         tally->failure = seat;
-    tally->vouched |= bidder_has_good_record(seat->task->job->keeper, &seat->row.seller);
+    tally->vouched |= bidder_is_credible(seat->task->job->keeper, &seat->row.seller);
     tally->not_found += lacks_command;
     tally->failures += !lacks_command;
     tally->opinions += lacks_command ? 0 : weigh_opinion(seat);

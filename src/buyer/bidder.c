@@ -103,9 +103,10 @@ bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key
     return bidder != NULL && bidder_handicap_us(bidder) == LIAR_HANDICAP_US;
 }
 
-bool bidder_has_good_record(const struct keeper *keeper, const struct public_key *key) {
+bool bidder_is_credible(const struct keeper *keeper, const struct public_key *key) {
     const struct bidder *bidder = g_tree_lookup(keeper->bidders, key);
-    return bidder != NULL && bidder->standing.won > 0 && !bidder_distrusted(keeper, key);
+    return public_key_equal(key, &keeper->env->key) ||
+           (bidder != NULL && bidder->standing.won > 0 && !bidder_distrusted(keeper, key));
 }
 
 bool bidders_include_trusted(struct keeper *keeper) {

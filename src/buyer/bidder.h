@@ -13,8 +13,8 @@ void bidder_detach(struct keeper *keeper, struct session *session);
 void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate);
 void bidders_save(struct keeper *keeper);
 bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key);
-/* Whether it has won here, and is not distrusted. */
-bool bidder_has_good_record(const struct keeper *keeper, const struct public_key *key);
+/* Whether it is this peer's own seller, or has won here and is not distrusted. */
+bool bidder_is_credible(const struct keeper *keeper, const struct public_key *key);
 /* Whether a seller with a good name has been heard from lately. */
 bool bidders_include_trusted(struct keeper *keeper);
 /* How long a seat must go untaken before this seller may have it, if a better one is about. */

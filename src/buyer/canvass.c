@@ -8,6 +8,7 @@
 #define WILLING_LIFE_US (30 * SECOND_US)
 #define WILLING_CHECK_US (5 * SECOND_US)
 #define WAIT_MAX_US DAY_US /* A seller can say for ever that it will come. */
+#define WAITING "a task failed on a seller with no good record here, so a busy one will try it too"
 
 enum { ROUNDS = 3, ASKED_AT_ONCE = 16, WILLING_MAX = 2 * ASKED_AT_ONCE + 1 };
 
@@ -94,7 +95,21 @@ static void start_round(struct canvass *canvass, const struct task *task) {
     canvass->round_ends_us = env_now(keeper->env) + (any ? reply_us : MILLISECOND_US);
 }
 
-int64_t canvass_wait_us(const struct task *task) {
+bool canvass_explains(const struct kept_job *job) {
+    return g_str_has_prefix(job->row.progress.waiting, WAITING);
+}
+
+/* The wait can be long, so a user who has mistyped the command must be able to tell. */
+static void explain(struct kept_job *job, const struct result *failure) {
+    char why[WAITING_SIZE] = WAITING;
+    if (failure->outcome == OUTCOME_NOT_FOUND)
+        g_snprintf(why, sizeof why, WAITING " (the first said: command not found)");
+    else if (failure->outcome == OUTCOME_EXITED && failure->code != 0)
+        g_snprintf(why, sizeof why, WAITING " (the first said: exit status %u)", failure->code);
+    kept_job_explain_standstill(job, why);
+}
+
+int64_t canvass_wait_us(const struct task *task, const struct result *failure) {
     struct kind *kind = task->job->kind;
     int64_t now_us = env_now(kind->keeper->env);
     if (now_us - task->wanting_us >= WAIT_MAX_US)
@@ -105,7 +120,8 @@ int64_t canvass_wait_us(const struct task *task) {
     }
     struct canvass *canvass = kind->canvass;
     if (has_willing_seller(canvass, task)) {
-        kept_job_explain_standstill(task->job, WAITING_FOR_BUSY_SELLER);
+        if (!canvass_explains(task->job))
+            explain(task->job, failure);
         return WILLING_CHECK_US;
     }
     if (now_us >= canvass->round_ends_us + SILENCE_LIFE_US)

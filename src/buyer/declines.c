@@ -1,5 +1,7 @@
 #include "buyer/declines.h"
 
+#include "buyer/canvass.h"
+
 enum { DECLINERS_MAX = 100, REASONS_MAX = 4, JOBS_WORDED_AT_ONCE = 1024 };
 
 struct decliner {
@@ -70,7 +72,7 @@ static void explain(struct kind *kind) {
     kind->declines->published = true;
     for (uint32_t left = MIN(kind->jobs.length, JOBS_WORDED_AT_ONCE); left > 0; left--) {
         struct kept_job *job = members_rotate(&kind->jobs);
-        if (job->in_fresh.queue != NULL || job->level_tasks[0] > 0) {
+        if ((job->in_fresh.queue != NULL || job->level_tasks[0] > 0) && !canvass_explains(job)) {
             kept_job_set_waiting(job, words);
             member_join(&job->in_explained, &kind->explained);
         }

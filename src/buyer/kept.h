@@ -12,10 +12,8 @@
 /* What needs the time is done in ticks, at most this often, and only while there is any. */
 #define TICK_US SECOND_US
 
-/* The reasons to wait that end with their task. */
+/* A reason to wait that ends with its task. */
 #define WAITING_FOR_ANOTHER_SELLER "a task needs a result from another seller"
-#define WAITING_FOR_BUSY_SELLER                                                                    \
-    "a task failed on a seller with no good record here, so a busy one will try it too"
 
 struct keeper {
     struct env *env;

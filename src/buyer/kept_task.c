@@ -95,8 +95,7 @@ static void settle(struct task *task, const struct outlook *outlook) {
               outlook->decided && outlook->shown != NULL ? &outlook->shown->row.digest : NULL);
     job->row.progress.succeeded += outlook->end == TASK_SUCCEEDED;
     job->row.progress.failed += outlook->end != TASK_SUCCEEDED;
-    if (strcmp(job->row.progress.waiting, WAITING_FOR_ANOTHER_SELLER) == 0 ||
-        strcmp(job->row.progress.waiting, WAITING_FOR_BUSY_SELLER) == 0)
+    if (strcmp(job->row.progress.waiting, WAITING_FOR_ANOTHER_SELLER) == 0 || canvass_explains(job))
         kept_job_set_waiting(job, "");
     kept_task_save(task);
     kept_task_free(task);
@@ -147,7 +146,7 @@ static int64_t further_wait_us(const struct task *task, const struct outlook *ou
         kept_job_explain_standstill(task->job, WAITING_FOR_ANOTHER_SELLER);
         return PATIENCE_WITH_RESULTS_US;
     }
-    return outlook->on_strangers_word ? canvass_wait_us(task) : 0;
+    return outlook->on_strangers_word ? canvass_wait_us(task, &outlook->shown->row.result) : 0;
 }
 
 static void lose_patience(void *owner) {

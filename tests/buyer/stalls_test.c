@@ -188,6 +188,38 @@ static void test_a_failure_waits_for_no_seller_in_vain(void **state) {
     }
 }
 
+static void test_a_failure_on_the_keepers_own_machine_needs_no_busy_witness(void **state) {
+    static const struct machine_script scripts[] = {{.outcome = OUTCOME_NOT_FOUND}, {.code = 1}};
+    struct testbed *bed = story_started(state, 1);
+    testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, (struct terms){.estimate_us = DAY_US});
+    assert_within(bed, MINUTE_US, testbed_running(bed) == 1);
+    testbed_set_slots(bed, BUYER, 1);
+    peer_on_settings_changed(node_enter(&bed->nodes[BUYER]));
+    node_leave(&bed->nodes[BUYER]);
+    for (size_t i = 0; i < G_N_ELEMENTS(scripts); i++) {
+        bed->members[BUYER].script = scripts[i];
+        struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
+        assert_ends(bed, 3 * SECOND_US, BUYER, job, JOB_FAILED);
+    }
+}
+
+/* Of three sellers, one is busy for days, one lacks the command and one is too small. */
+static void test_a_mistyped_command_says_why_it_waits_and_fails_within_a_day(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 3);
+    testbed_set_slots(bed, FIRST_SELLER, 2);
+    testbed_set_slots(bed, FIRST_SELLER + 1, 2);
+    testbed_start(bed);
+    struct terms terms = {.resources.cpus = 2, .estimate_us = 3 * DAY_US};
+    testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, terms);
+    assert_within(bed, MINUTE_US, testbed_running(bed) == 1);
+    bed->members[FIRST_SELLER + (testbed_busy_seller(bed) == FIRST_SELLER)].script.outcome =
+        OUTCOME_NOT_FOUND;
+    struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.resources.cpus = 2});
+    assert_within(bed, 5 * SECOND_US, says(bed, &job, "a busy one"));
+    assert_false(testbed_until(bed, !says(bed, &job, "command not found"), 23 * HOUR_US));
+    assert_ends(bed, HOUR_US + MINUTE_US, BUYER, job, JOB_FAILED);
+}
+
 static void test_one_failure_does_not_end_a_quorum_while_a_third_seller_is_busy(void **state) {
     struct testbed *bed = story_started(state, 3);
     testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, (struct terms){.estimate_us = 5 * MINUTE_US});
@@ -340,6 +372,8 @@ int main(void) {
         STORY(test_or_busy_here_and_behind_nat),
         STORY(test_or_the_keepers_own),
         STORY(test_a_failure_waits_for_no_seller_in_vain),
+        STORY(test_a_failure_on_the_keepers_own_machine_needs_no_busy_witness),
+        STORY(test_a_mistyped_command_says_why_it_waits_and_fails_within_a_day),
         STORY(test_one_failure_does_not_end_a_quorum_while_a_third_seller_is_busy),
         STORY(test_a_task_that_no_seller_of_a_small_market_can_run_ends_promptly),
         STORY(test_status_names_the_fault_of_the_only_seller),
