@@ -3,8 +3,10 @@
 #define LINGER_US MINUTE_US
 /* A keeper hangs up on a link with too many questions waiting, so a new link's come in batches. */
 #define BATCH_GAP_US (100 * MILLISECOND_US)
+/* A former keeper that comes back spends the buyer's credits until it is told to stop. */
+#define REDIAL_MAX_US (10 * MINUTE_US)
 
-enum { BATCH_DEALINGS = 512 };
+enum { BATCH_DEALINGS = 512, REDIALS_PER_ABSENCE = 60 };
 
 static void on_message(void *owner, const struct message *message) {
     struct agent *agent = owner;
@@ -29,11 +31,31 @@ static void on_open(void *owner) {
     speak_of_batch(agent);
 }
 
+static void review_absence(struct agent *agent) {
+    EACH_MEMBER (const struct dealing, dealing, &agent->dealings)
+        if (dealing->handlers->on_absent == NULL)
+            return;
+    int64_t absent_us = env_now(agent->buyer->outbox->env) - agent->absent_since_us;
+    agent->line.redial_slow_us = MIN(absent_us / REDIALS_PER_ABSENCE, REDIAL_MAX_US);
+    EACH_MEMBER (const struct dealing, dealing, &agent->dealings)
+        dealing->handlers->on_absent(dealing->owner, absent_us);
+}
+
+static void seek_afresh(struct agent *agent) {
+    if (agent->line.redial_slow_us > 0)
+        line_hint(&agent->line, &agent->line.keeper.address);
+    agent->line.redial_slow_us = 0;
+    agent->absent_since_us = env_now(agent->buyer->outbox->env);
+}
+
 static void on_down(void *owner) {
     struct agent *agent = owner;
-    if (!agent->has_spoken) /* It could not be dialled, so nothing was under way. */
+    if (!agent->has_spoken) { /* It could not be dialled, so nothing was under way. */
+        review_absence(agent);
         return;
+    }
     agent->has_spoken = false;
+    seek_afresh(agent);
     EACH_MEMBER (const struct dealing, dealing, &agent->dealings)
         dealing->handlers->on_down(dealing->owner);
 }
@@ -81,6 +103,7 @@ void dealing_init(struct dealing *dealing, struct buyer *buyer, const struct cal
     };
     member_join(&dealing->in_agent, &dealing->agent->dealings);
     g_tree_insert(buyer->dealings, (void *)&call->id, dealing);
+    seek_afresh(dealing->agent);
 }
 
 void dealing_clear(struct dealing *dealing) {

@@ -20,7 +20,8 @@ struct agent {
     GQueue dealings;
     GQueue unspoken; /* Dealings that this link has yet to hear of. */
     struct timer next_batch;
-    bool has_spoken; /* On the present link. */
+    bool has_spoken;         /* On the present link. */
+    int64_t absent_since_us; /* The end of the last link, or the start of the latest dealing. */
 };
 
 struct dealing_handlers {
@@ -28,6 +29,9 @@ struct dealing_handlers {
     void (*speak)(void *owner);
     void (*on_message)(void *owner, const struct message *message);
     void (*on_down)(void *owner);
+    /* The keeper has been sought in vain for so long. May free the dealing. NULL for one that
+     * somebody waits for: while there is any such, this is not called and dialling stays quick. */
+    void (*on_absent)(void *owner, int64_t absent_us);
     void (*free)(void *owner);
 };
 

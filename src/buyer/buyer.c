@@ -79,11 +79,11 @@ void buyer_wish(struct buyer *buyer, const struct job_row *job, enum wish wish) 
 void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     if (is_kept_here(buyer, job))
         return;
-    const struct dealing *order = dealing_find(buyer, &job->id);
-    if (order != NULL)
-        order->handlers->free(order->owner);
+    const struct dealing *former = dealing_find(buyer, &job->id);
+    if (former != NULL)
+        former->handlers->free(former->owner);
     if (job->handover != HANDOVER_REFUSED)
-        reckoning_open(buyer, job);
+        reckoning_open(buyer, job, true);
 
     struct job_row taken = *job;
     taken.keeper = buyer->outbox->env->key;

@@ -187,13 +187,15 @@ static void on_change(void *owner, const struct row *row) {
     }
 }
 
-/* The buyer has everything, so the keeper is free to clear the job away. */
-static void note_collected(struct inquiry *inquiry) {
+/* The buyer has everything, so the keeper is free to clear the job away. False if the job may have
+ * been reopened since it was read. */
+static bool note_collected(struct inquiry *inquiry) {
     struct keeper *keeper = inquiry->keeper;
     if (keeper->loads > 0 || kept_job_find(keeper, &inquiry->job.id) != NULL)
-        return;
+        return false;
     inquiry->job.collected = inquiry->job.progress.sequence;
     outbox_save(keeper->outbox, &(struct row){.kind = ROW_JOB, .job = inquiry->job});
+    return true;
 }
 
 static void on_changes_read(void *owner) {
@@ -205,13 +207,13 @@ static void on_changes_read(void *owner) {
             inquiry->page.rows < CHANGES_PAGE_ROWS ? progress->sequence : inquiry->page.through,
         .progress = *progress,
     };
+    if (inquiry->found && progress->state != JOB_OPEN && inquiry->read.number >= progress->sequence)
+        page.released = note_collected(inquiry);
     if (inquiry->found)
         report(inquiry->keeper, inquiry->link, &inquiry->read.job, &page);
     else
         refuse(inquiry->keeper, inquiry->link, &inquiry->read.job,
                "its keeper no longer has it; `souk take-back` keeps the job here");
-    if (inquiry->found && progress->state != JOB_OPEN && inquiry->read.number >= progress->sequence)
-        note_collected(inquiry);
     inquiry_free(inquiry);
 }
 

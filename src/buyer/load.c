@@ -8,6 +8,7 @@ static void load_job(struct inquiry *inquiry, const struct job_row *row) {
     struct keeper *keeper = inquiry->keeper;
     bool retry = inquiry->load.retry;
     if (!public_key_equal(&row->keeper, &keeper->env->key) ||
+        row->progress.state == JOB_SUCCEEDED ||
         (retry ? !public_key_equal(&row->buyer, &inquiry->asker) : row->progress.state != JOB_OPEN))
         return;
     struct kept_job *running = kept_job_find(keeper, &row->id);

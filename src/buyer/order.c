@@ -1,5 +1,7 @@
 #include "buyer/order.h"
 
+#include "buyer/reckoning.h"
+
 #define COPY_RETRY_US (5 * SECOND_US)
 
 struct order {
@@ -47,7 +49,6 @@ static void send_wish(struct order *order) {
     dealing_send(&order->dealing, (struct message){.type = MESSAGE_WISH, .wish = order->row.wish});
 }
 
-/* Asks for the next changes. For a job that has ended, that tells the keeper that all are here. */
 static void follow(void *owner) {
     struct order *order = owner;
     const struct job_row *row = &order->row;
@@ -59,9 +60,15 @@ static void follow(void *owner) {
 }
 
 static void follow_or_finish(struct order *order) {
-    follow(order);
-    if (order->row.progress.state != JOB_OPEN && order->row.wish == WISH_NONE)
-        order_free(order);
+    if (order->row.progress.state == JOB_OPEN || order->row.wish != WISH_NONE) {
+        follow(order);
+        return;
+    }
+    struct buyer *buyer = order->dealing.agent->buyer;
+    struct job_row row = job_row_copy(&order->row);
+    order_free(order);
+    reckoning_open(buyer, &row, false);
+    job_row_clear(&row);
 }
 
 static void speak(void *owner) {
@@ -214,7 +221,9 @@ static void on_message(void *owner, const struct message *message) {
 
 /* NULL if the job's row is damaged. */
 static struct order *order_get(struct buyer *buyer, const struct job_row *job) {
-    static const struct dealing_handlers handlers = {speak, on_message, drop_page, order_free};
+    static const struct dealing_handlers handlers = {speak, on_message, drop_page, NULL,
+                                                     order_free};
+    reckoning_call_off(buyer, &job->id);
     const struct dealing *dealing = dealing_find(buyer, &job->id);
     if (dealing != NULL)
         return dealing->owner;

@@ -1,5 +1,6 @@
 /* A job that is kept elsewhere and not yet collected in full. Its order hands it over, passes on
- * wishes, and copies its changes and results here. It frees itself when all that is done. */
+ * wishes, and copies its changes and results here. When all that is done, a reckoning takes its
+ * place. */
 #pragma once
 
 #include "buyer/agent.h"

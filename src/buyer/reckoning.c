@@ -1,10 +1,11 @@
 #include "buyer/reckoning.h"
 
+#define LIFE_US (90 * DAY_US)
+
 struct reckoning {
     struct dealing dealing;
     struct reckoning_row row; /* Its call is the dealing's. */
-    bool cancelled;           /* The keeper has said so on this link. */
-    uint64_t asked_since;
+    bool cancelled;           /* The keeper has said so on this link, or the job ended there. */
 };
 
 static void save(const struct reckoning *reckoning, struct bytes receipt) {
@@ -19,12 +20,17 @@ static void reckoning_free(void *owner) {
     g_free(reckoning);
 }
 
+static void reckoning_close(struct reckoning *reckoning) {
+    reckoning->row.closed = true;
+    save(reckoning, (struct bytes){0});
+    reckoning_free(reckoning);
+}
+
 static void speak(void *owner) {
     struct reckoning *reckoning = owner;
-    reckoning->asked_since = reckoning->row.collected;
     dealing_send(&reckoning->dealing,
                  reckoning->cancelled
-                     ? (struct message){.type = MESSAGE_FOLLOW, .since = reckoning->asked_since}
+                     ? (struct message){.type = MESSAGE_FOLLOW, .since = reckoning->row.collected}
                      : (struct message){.type = MESSAGE_WISH, .wish = WISH_CANCEL});
 }
 
@@ -44,19 +50,17 @@ static void on_change(struct reckoning *reckoning, const struct row *change) {
     save(reckoning, change->run.receipt);
 }
 
-/* It ends with the answer to a request that had nothing left to ask for, since that request is what
- * lets the keeper clear the job away. */
 static void on_progress(struct reckoning *reckoning, const struct progress_report *report) {
     struct reckoning_row *row = &reckoning->row;
-    reckoning->cancelled = report->progress.state != JOB_OPEN;
+    bool reopened = !row->taken_back && report->progress.sequence > row->collected;
+    if (report->released || report->handover == HANDOVER_REFUSED || reopened) {
+        reckoning_close(reckoning);
+        return;
+    }
+    reckoning->cancelled = !row->taken_back || report->progress.state != JOB_OPEN;
     row->collected = MAX(row->collected, report->through);
-    row->closed = report->handover == HANDOVER_REFUSED ||
-                  (reckoning->cancelled && reckoning->asked_since >= report->progress.sequence);
     save(reckoning, (struct bytes){0});
-    if (row->closed)
-        reckoning_free(reckoning);
-    else
-        speak(reckoning);
+    speak(reckoning);
 }
 
 /* What comes before the cancellation may be the rest of a page whose start was dropped. */
@@ -66,7 +70,7 @@ static void on_message(void *owner, const struct message *message) {
         reckoning->cancelled = message->type == MESSAGE_WISHED && message->wish == WISH_CANCEL;
         if (reckoning->cancelled)
             speak(reckoning);
-    } else if (message->type == MESSAGE_CHANGE) {
+    } else if (message->type == MESSAGE_CHANGE && reckoning->row.taken_back) {
         on_change(reckoning, &message->row);
     } else if (message->type == MESSAGE_PROGRESS) {
         on_progress(reckoning, &message->report);
@@ -74,29 +78,42 @@ static void on_message(void *owner, const struct message *message) {
 }
 
 static void on_down(void *owner) {
-    ((struct reckoning *)owner)->cancelled = false;
+    struct reckoning *reckoning = owner;
+    reckoning->cancelled = !reckoning->row.taken_back;
 }
+
+/* Both clocks must agree, so that a step of the date drops no receipt. */
+static void on_absent(void *owner, int64_t absent_us) {
+    struct reckoning *reckoning = owner;
+    const struct env *env = dealing_outbox(&reckoning->dealing)->env;
+    if (absent_us > DAY_US && env_wall(env) - reckoning->row.opened_wall_us > LIFE_US)
+        reckoning_close(reckoning);
+}
+
+static const struct dealing_handlers handlers = {speak, on_message, on_down, on_absent,
+                                                 reckoning_free};
 
 /* NULL if the row is damaged. */
 static struct reckoning *reckoning_new(struct buyer *buyer, const struct reckoning_row *row) {
-    static const struct dealing_handlers handlers = {speak, on_message, on_down, reckoning_free};
     const struct call *call = call_restore(buyer->outbox->env, row->call);
     if (call == NULL)
         return NULL;
     struct reckoning *reckoning = g_new(struct reckoning, 1);
-    *reckoning = (struct reckoning){.row = *row};
+    *reckoning = (struct reckoning){.row = *row, .cancelled = !row->taken_back};
     reckoning->row.call = call->encoded;
     dealing_init(&reckoning->dealing, buyer, call, &row->keeper, &row->keeper_address, &handlers,
                  reckoning);
     return reckoning;
 }
 
-void reckoning_open(struct buyer *buyer, const struct job_row *job) {
+void reckoning_open(struct buyer *buyer, const struct job_row *job, bool taken_back) {
     struct reckoning_row row = {
         .job = job->id,
         .call = job->call,
         .keeper = job->keeper,
         .keeper_address = job->keeper_address,
+        .opened_wall_us = env_wall(buyer->outbox->env),
+        .taken_back = taken_back,
         .collected = job->collected,
         .paid = job->progress.paid,
     };
@@ -110,4 +127,10 @@ void reckoning_open(struct buyer *buyer, const struct job_row *job) {
 void reckoning_restore(struct buyer *buyer, const struct reckoning_row *row) {
     if (!row->closed)
         reckoning_new(buyer, row);
+}
+
+void reckoning_call_off(struct buyer *buyer, const struct id *job) {
+    const struct dealing *dealing = dealing_find(buyer, job);
+    if (dealing != NULL && dealing->handlers == &handlers)
+        reckoning_close(dealing->owner);
 }

@@ -11,6 +11,7 @@ enum { CHECKS_PER_LEASE = 3 };
 static int64_t redial_delay_us(const struct line *line) {
     int64_t limit_us = line->failures < 40 ? 2 * SECOND_US : 15 * SECOND_US;
     int64_t delay_us = MIN(limit_us, (25 * MILLISECOND_US) << MIN(line->failures, 10));
+    delay_us = MAX(delay_us, line->redial_slow_us);
     return delay_us / 2 + (int64_t)env_random_below(line->outbox->env, delay_us / 2);
 }
 

@@ -25,7 +25,8 @@ struct line {
     bool open;
     uint32_t failures, silent_checks; /* Since the keeper last spoke. */
     int64_t lease_us, linger_us;
-    int64_t spoken_us; /* When this end last did. */
+    int64_t spoken_us;      /* When this end last did. */
+    int64_t redial_slow_us; /* An owner that is in no hurry may set this, to be dialled less. */
     struct timer timer;
 };
 

@@ -74,6 +74,7 @@ static void report_wire(struct wire *wire, struct message *message) {
     struct progress_report *report = &message->report;
     report->handover = wire_choice(wire, report->handover, HANDOVER_COUNT);
     wire_u64(wire, &report->through);
+    wire_bool(wire, &report->released);
     job_progress_wire(wire, &report->progress);
 }
 

@@ -65,6 +65,7 @@ struct answer {
 struct progress_report {
     enum handover handover;
     uint64_t through; /* The buyer has now been sent every change up to this one. */
+    bool released;    /* The keeper has noted that the job has ended and the buyer has all of it. */
     struct job_progress progress;
 };
 

@@ -82,6 +82,8 @@ static void reckoning_wire(struct wire *wire, struct reckoning_row *reckoning) {
     wire_bytes(wire, &reckoning->call, CALL_BYTES_MAX);
     wire_key(wire, &reckoning->keeper);
     wire_address(wire, &reckoning->keeper_address);
+    wire_micros(wire, &reckoning->opened_wall_us);
+    wire_bool(wire, &reckoning->taken_back);
     wire_u64(wire, &reckoning->collected);
     wire_u64(wire, &reckoning->paid);
     wire_u64(wire, &reckoning->overspent);

@@ -97,13 +97,15 @@ struct standing_row {
     uint32_t won, lost, wrong, abandoned;
 };
 
-/* Key: job. What a buyer that took a job back has yet to settle with its former keeper: to have it
- * stop, and to collect the receipts that it issued meanwhile. It outlives the job's rows. */
+/* Key: job. What a buyer has yet to settle with a job's former keeper (buyer/reckoning.h). It
+ * outlives the job's rows. */
 struct reckoning_row {
     struct id job;
     struct bytes call;
     struct public_key keeper;
     struct address keeper_address;
+    int64_t opened_wall_us;
+    bool taken_back;    /* Or else the job ended there, and is collected in full. */
     uint64_t collected; /* The buyer has seen every change of that keeper's up to this one. */
     uint64_t paid;      /* By that keeper, for the results that the job went on from... */
     uint64_t overspent; /* ...and for others. */

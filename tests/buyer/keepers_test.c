@@ -7,6 +7,11 @@ static enum handover handover_of(const struct testbed *bed, const struct id *job
     return book ? book->job.handover : HANDOVER_PENDING;
 }
 
+static bool keeper_may_clear(const struct testbed *bed, const struct id *job) {
+    const struct job_row *kept = &audit_book(bed->audit, &bed->nodes[KEEPER], job)->job;
+    return kept->progress.state != JOB_OPEN && kept->collected == kept->progress.sequence;
+}
+
 static struct id hand_over(struct testbed *bed, struct terms terms) {
     struct id job = testbed_submit(bed, BUYER, KEEPER, terms);
     assert_within(bed, SECOND_US, handover_of(bed, &job) == HANDOVER_KEPT);
@@ -137,6 +142,16 @@ static void test_a_retry_overtakes_the_results_of_the_failure(void **state) {
     assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
 }
 
+static void test_a_retry_that_crosses_a_success_changes_nothing(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = hand_over(bed, (struct terms){0});
+    assert_ends(bed, MINUTE_US, KEEPER, job, JOB_SUCCEEDED);
+    uint64_t sequence = testbed_progress(bed, KEEPER, &job).sequence;
+    testbed_wish(bed, BUYER, &job, WISH_RETRY);
+    assert_within(bed, MINUTE_US, keeper_may_clear(bed, &job));
+    assert_int_equal(testbed_progress(bed, KEEPER, &job).sequence, sequence);
+}
+
 static void test_a_cancellation_overtakes_a_retry(void **state) {
     struct testbed *bed = story_started(state, 1);
     bed->members[FIRST_SELLER].script.code = 1;
@@ -190,12 +205,85 @@ static void test_a_keeper_that_comes_back_drops_what_was_taken_from_it(void **st
     testbed_wait(bed, 10 * MINUTE_US);
     node_start(&bed->nodes[KEEPER]);
     assert_ends(bed, MINUTE_US, KEEPER, job, JOB_CANCELLED);
-    const struct job_row *kept = &audit_book(bed->audit, &bed->nodes[KEEPER], &job)->job;
-    assert_within(bed, SECOND_US, kept->collected == kept->progress.sequence);
+    assert_within(bed, SECOND_US, keeper_may_clear(bed, &job));
 }
 
 static const struct book *buyers_book(const struct testbed *bed, const struct id *job) {
     return audit_book(bed->audit, &bed->nodes[BUYER], job);
+}
+
+static void test_a_keeper_that_missed_the_last_word_is_told_again(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    for (int buyer_crashes = 0; buyer_crashes < 2; buyer_crashes++) {
+        struct id job = hand_over(bed, (struct terms){0});
+        assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+        node_stop(&bed->nodes[KEEPER], NODE_CRASHED);
+        if (buyer_crashes)
+            node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+        testbed_wait(bed, SECOND_US);
+        assert_false(keeper_may_clear(bed, &job));
+        node_start(&bed->nodes[KEEPER]);
+        node_start(&bed->nodes[BUYER]);
+        assert_within(bed, MINUTE_US, keeper_may_clear(bed, &job));
+        assert_within(bed, SECOND_US, !buyers_book(bed, &job)->reckoning);
+        assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_SUCCEEDED);
+    }
+}
+
+static struct {
+    link_id (*dial)(void *context, const struct public_key *key, const struct address *address);
+    uint32_t count;
+} dials;
+
+static link_id count_dial(void *context, const struct public_key *key,
+                          const struct address *address) {
+    dials.count++;
+    return dials.dial(context, key, address);
+}
+
+static uint32_t dials_within(struct testbed *bed, int64_t duration_us) {
+    dials.count = 0;
+    dials.dial = bed->swarm->driver.market.dial;
+    bed->swarm->driver.market.dial = count_dial;
+    testbed_wait(bed, duration_us);
+    bed->swarm->driver.market.dial = dials.dial;
+    return dials.count;
+}
+
+static struct id take_back_from_dead_keeper(struct testbed *bed) {
+    struct id job = hand_over(bed, (struct terms){0});
+    node_stop(&bed->nodes[KEEPER], NODE_CRASHED);
+    testbed_take_back(bed, BUYER, &job);
+    testbed_wait(bed, 12 * HOUR_US);
+    return job;
+}
+
+static void test_a_dead_former_keeper_is_dialled_rarely_and_then_no_more(void **state) {
+    struct testbed *bed = story_started(state, 0);
+    struct id job = take_back_from_dead_keeper(bed);
+    assert_in_range(dials_within(bed, DAY_US), 24 * 5, 24 * 12);
+
+    node_stop(&bed->nodes[BUYER], NODE_OFF);
+    bed->nodes[BUYER].skew_us = 90 * DAY_US;
+    node_start(&bed->nodes[BUYER]);
+    testbed_wait(bed, 23 * HOUR_US);
+    assert_true(buyers_book(bed, &job)->reckoning);
+    assert_within(bed, 2 * HOUR_US, !buyers_book(bed, &job)->reckoning);
+    assert_int_equal(dials_within(bed, HOUR_US), 0);
+}
+
+static void test_a_keeper_that_was_long_away_is_found_in_time(void **state) {
+    struct testbed *bed = story_started(state, 0);
+    struct id job = take_back_from_dead_keeper(bed);
+    node_start(&bed->nodes[KEEPER]);
+    assert_within(bed, 11 * MINUTE_US, keeper_may_clear(bed, &job));
+
+    /* A new job for it does not wait for the slow dialling. */
+    take_back_from_dead_keeper(bed);
+    job = testbed_submit(bed, BUYER, KEEPER, (struct terms){0});
+    testbed_wait(bed, HOUR_US);
+    node_start(&bed->nodes[KEEPER]);
+    assert_within(bed, 20 * SECOND_US, handover_of(bed, &job) == HANDOVER_KEPT);
 }
 
 static void test_what_a_former_keeper_paid_unseen_is_booked_as_overspend(void **state) {
@@ -321,6 +409,33 @@ static void test_a_buyer_books_no_receipt_beyond_its_budget(void **state) {
     assert_int_equal(peer_counters(bed->nodes[BUYER].peer)->messages_forged, 1);
 }
 
+static void send_with_late_epoch(void *context, link_id link, struct bytes encoded) {
+    struct message message;
+    assert_true(message_decode(encoded, &message));
+    bool cheats = ((struct node *)context)->index == KEEPER;
+    if (cheats && message.type == MESSAGE_ANSWER)
+        message.answer.advert.epoch = 9;
+    else if (cheats && message.type == MESSAGE_OFFER)
+        message.offer.advert.epoch = 9;
+    send_message(context, link, &message);
+}
+
+static void test_a_former_keeper_cannot_make_the_buyers_offers_look_stale(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1);
+    testbed_set_slots(bed, FIRST_SELLER, 2);
+    testbed_start(bed);
+    testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = HOUR_US}); /* For a link. */
+    assert_within(bed, SECOND_US, testbed_running(bed) == 1);
+    cheat.send = bed->swarm->driver.market.send;
+    bed->swarm->driver.market.send = send_with_late_epoch;
+    struct id job = hand_over(bed, (struct terms){.task_count = 2, .estimate_us = MINUTE_US});
+    assert_within(bed, SECOND_US, testbed_running(bed) == 2);
+    node_stop(&bed->nodes[KEEPER], NODE_OFF);
+    testbed_take_back(bed, BUYER, &job);
+    assert_ends(bed, 10 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    assert_int_equal(peer_counters(bed->nodes[FIRST_SELLER].peer)->calls_stale, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_a_buyer_behind_nat_is_off_from_submission_to_the_end),
@@ -332,16 +447,21 @@ int main(void) {
         STORY(test_a_thousand_tasks_survive_fifty_kills),
         STORY(test_a_buyer_comes_back_for_ten_thousand_jobs),
         STORY(test_a_retry_overtakes_the_results_of_the_failure),
+        STORY(test_a_retry_that_crosses_a_success_changes_nothing),
         STORY(test_a_cancellation_overtakes_a_retry),
         STORY(test_a_retry_from_a_dead_link_does_not_undo_a_cancellation),
         STORY(test_a_job_taken_back_during_its_hand_over_runs_once),
         STORY(test_a_keeper_that_comes_back_drops_what_was_taken_from_it),
+        STORY(test_a_keeper_that_missed_the_last_word_is_told_again),
+        STORY(test_a_dead_former_keeper_is_dialled_rarely_and_then_no_more),
+        STORY(test_a_keeper_that_was_long_away_is_found_in_time),
         STORY(test_what_a_former_keeper_paid_unseen_is_booked_as_overspend),
         STORY(test_a_job_taken_back_between_pages_pays_no_task_twice),
         STORY(test_a_quorum_that_was_collected_in_part_is_not_completed_by_another),
         STORY(test_a_cancellation_that_never_got_through_holds_after_taking_back),
         STORY(test_a_seller_that_was_away_is_paid_for_a_job_that_was_cleared),
         STORY(test_a_buyer_books_no_receipt_beyond_its_budget),
+        STORY(test_a_former_keeper_cannot_make_the_buyers_offers_look_stale),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -250,6 +250,10 @@ static const char *unfinished(const struct trial *trial) {
             (!public_key_equal(&job->keeper, &job->buyer) &&
              job->collected < job->progress.sequence))
             return "a job has not ended";
+        const struct book *kept =
+            audit_book(trial->bed->audit, &trial->bed->nodes[KEEPER], &job->id);
+        if (kept && kept != book && kept->job.collected < kept->job.progress.sequence)
+            return "a keeper cannot clear a job that its buyer has collected";
     }
     return audit_unfinished_business(trial->bed->audit);
 }
