@@ -63,7 +63,8 @@ json_t *workload_trace_inspect(struct trace_file *file) {
     struct workload_trace *trace = read_workload(file);
     double runtime_s = 0, work_s = 0;
     json_int_t processors_max = 0;
-    for (const struct traced_job *job = trace->jobs; job < trace->jobs + trace->count; job++) {
+    for (size_t i = 0; i < trace->count; i++) {
+        const struct traced_job *job = &trace->jobs[i];
         runtime_s += job->runtime_s;
         work_s += job->runtime_s * job->processors;
         processors_max = MAX(processors_max, job->processors);

@@ -3,6 +3,7 @@
 #include "emulator/study/document.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -157,7 +158,7 @@ static bool merge_folder(struct merge *merge, const char *folder, GError **error
     size_t found = 0;
     for (const char *name; (name = g_dir_read_name(listing));) {
         g_autofree char *path = g_build_filename(folder, name, NULL);
-        if (!g_pattern_match_simple(JOURNAL_PATTERN, name))
+        if (fnmatch(JOURNAL_PATTERN, name, 0) != 0)
             continue;
         if (!merge_file(merge, path, error))
             return false;

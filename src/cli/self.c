@@ -115,8 +115,8 @@ int command_doctor(struct invocation *invocation) {
 
 /* {NAME: VALUE}, or {NAME: {LABEL'S VALUE: VALUE}}: no metric has two labels. */
 static json_t *metrics_json(const char *text) {
-    g_autoptr(GRegex) sample =
-        g_regex_new("^(\\w+)(?:\\{\\w+=\"(.*)\"\\})? (\\d+)$", G_REGEX_MULTILINE, 0, NULL);
+    g_autoptr(GRegex) sample = g_regex_new("^(\\w+)(?:\\{\\w+=\"(.*)\"\\})? (\\d+)$",
+                                           G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
     json_t *metrics = json_object();
     for (g_regex_match(sample, text, 0, &match); g_match_info_matches(match);

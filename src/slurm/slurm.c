@@ -12,7 +12,8 @@ static char **unfiltered_environment(void) {
     char **environment = g_get_environ();
     g_auto(GStrv) names = g_listenv();
     for (char **name = names; *name; name++)
-        if (g_regex_match_simple("^(SQUEUE|SCANCEL|SINFO)_|^SBATCH_(WAIT|ARRAY_INX)$", *name, 0, 0))
+        if (g_regex_match_simple("^(SQUEUE|SCANCEL|SINFO)_|^SBATCH_(WAIT|ARRAY_INX)$", *name,
+                                 G_REGEX_RAW, 0))
             environment = g_environ_unsetenv(environment, *name);
     return environment;
 }

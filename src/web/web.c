@@ -27,7 +27,7 @@ static void add_header(struct evhttp_request *request, const char *name, const c
 static bool is_meant_for_us(struct evhttp_request *request) {
     const char *host = header(request, "Host"), *origin = header(request, "Origin");
     if (host == NULL || !g_regex_match_simple("^(127\\.0\\.0\\.1|localhost|\\[::1\\]):[0-9]+$",
-                                              host, G_REGEX_DOLLAR_ENDONLY, 0))
+                                              host, G_REGEX_DOLLAR_ENDONLY | G_REGEX_RAW, 0))
         return false;
     return origin == NULL ||
            (g_str_has_prefix(origin, "http://") && g_str_equal(origin + strlen("http://"), host));

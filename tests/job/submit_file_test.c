@@ -111,6 +111,7 @@ static void test_what_would_change_the_result_is_refused_by_name(void **state) {
         {"should_transfer_files = NO\nqueue", "should_transfer_files: this is not supported"},
         {"transfer_output_remaps = `a=b`\nqueue", "transfer_output_remaps: this is not"},
         {"MY.SingularityImage = `x`\nqueue", "+SingularityImage: this is not"},
+        {"queue name_of_a_caf\xe9 in (p)", "{`tasks`: 1}"},
         {"request_licence = 1\nqueue", "request_licence: this is not"},
         {"output_dir = o\narguments = $(output_dir)\nqueue", FIRST_ARGUMENTS("`o`")},
         {"request_memory = ifThenElse(a, 1, 2)\nqueue", "request_memory: 'ifThenElse(a, 1, 2)'"},

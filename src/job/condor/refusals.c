@@ -2,6 +2,7 @@
 
 #include "job/text.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 static const char *const supported[] = {
@@ -102,7 +103,7 @@ bool refusals_may_apply(const char *given) {
     g_autofree char *name = g_ascii_strdown(given, -1);
     struct suggestion meant = nearest_command(name);
     for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
-        if (g_pattern_match_simple(unsupported[i].pattern, name))
+        if (fnmatch(unsupported[i].pattern, name, 0) == 0)
             return true;
     return is_misspelt(&meant);
 }
@@ -116,7 +117,7 @@ static bool check_command(const struct macros *macros, const struct macro *macro
         return input_fail(error, "this is not a command; did you mean %s?", meant.best);
     for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++) {
         bool is_pattern = strchr(unsupported[i].pattern, '*');
-        if (!g_pattern_match_simple(unsupported[i].pattern, name) ||
+        if (fnmatch(unsupported[i].pattern, name, 0) != 0 ||
             (is_pattern && (is_supported || is_referred_to(macros, name))))
             continue;
         g_autofree char *value = macros_expand(macros, macro->value, error);
