@@ -37,6 +37,13 @@ void *bulk_buffer(size_t size) {
     return buffer;
 }
 
+void *bulk_scratch(void) {
+    static GPrivate own = G_PRIVATE_INIT(g_free);
+    if (!g_private_get(&own))
+        g_private_set(&own, bulk_buffer(BULK_STEP_BYTES));
+    return g_private_get(&own);
+}
+
 struct passage {
     struct gauge *gauge;
     int descriptor;

@@ -28,6 +28,9 @@ bool gauge_says_direct(const struct gauge *gauge, int64_t now_us);
 
 /* Aligned as a disk needs. The caller frees it with g_free. */
 void *bulk_buffer(size_t size);
+/* The calling thread's own such buffer, of BULK_STEP_BYTES. A fresh one would cost a page fault for
+ * every page. */
+void *bulk_scratch(void);
 /* As disk_read and disk_write. No other thread may be using the descriptor. */
 ssize_t bulk_read(struct gauge *gauge, int descriptor, void *buffer, size_t size, uint64_t offset);
 bool bulk_write(struct gauge *gauge, int descriptor, struct bytes bytes);

@@ -148,9 +148,8 @@ static void write_ranges(void *owner) {
     struct blobs *blobs = &download->files->blobs;
     struct gauge *gauge = gauge_for(&blobs->gauge, download->blob.size);
     CLOSING int file = openat(blobs->cache, download->name, O_WRONLY | O_APPEND | O_CLOEXEC);
-    size_t capacity = MIN(evbuffer_get_length(download->writing), (size_t)BULK_STEP_BYTES);
-    g_autofree uint8_t *buffer = bulk_buffer(capacity);
-    for (int size; (size = evbuffer_remove(download->writing, buffer, capacity)) > 0;) {
+    uint8_t *buffer = bulk_scratch();
+    for (int size; (size = evbuffer_remove(download->writing, buffer, BULK_STEP_BYTES)) > 0;) {
         if (file < 0 || !bulk_write(gauge, file, (struct bytes){buffer, size})) {
             files_fail_on_disk(&download->work_error, "cannot write to the file store");
             return;

@@ -14,25 +14,74 @@ static bool share_blocks(const struct pump *pump, uint64_t size) {
            ioctl(pump->to.descriptor, FICLONERANGE, &range) == 0;
 }
 
-static bool step(const struct pump *pump, uint8_t *buffer, size_t size, uint64_t offset) {
+enum { CHUNKS_MAX = 3 };
+
+struct chunk {
+    uint8_t *bytes;
+    size_t size;
+};
+
+/* Hashing is slower than copying, so a long file's chunks are hashed on a thread of their own. */
+struct relay {
+    EVP_MD_CTX *hash;
+    GThreadPool *hasher; /* NULL to hash in turn. */
+    GAsyncQueue *spare;  /* Of chunks. */
+};
+
+static void hash_chunk(void *item, void *owner) {
+    struct chunk *chunk = item;
+    struct relay *relay = owner;
+    if (relay->hash)
+        EVP_DigestUpdate(relay->hash, chunk->bytes, chunk->size);
+    g_async_queue_push(relay->spare, chunk);
+}
+
+static bool step(const struct pump *pump, struct relay *relay, size_t size, uint64_t offset) {
     if (!blobs_carry_on(pump->blobs, pump->stop, NULL)) {
         errno = ECANCELED;
         return false;
     }
-    ssize_t got = bulk_read(pump->from.gauge, pump->from.descriptor, buffer, size, offset);
+    struct chunk *chunk = g_async_queue_pop(relay->spare);
+    ssize_t got = bulk_read(pump->from.gauge, pump->from.descriptor, chunk->bytes, size, offset);
     if (got != (ssize_t)size) {
         errno = got < 0 ? errno : ENODATA;
         return false;
     }
-    if (pump->hash)
-        EVP_DigestUpdate(pump->hash, buffer, size);
+    chunk->size = size;
+    if (relay->hasher)
+        g_thread_pool_push(relay->hasher, chunk, NULL);
+    else
+        hash_chunk(chunk, relay);
     if (pump->to.descriptor < 0)
         return true;
-    if (!bulk_write(pump->to.gauge, pump->to.descriptor, (struct bytes){buffer, size}))
+    if (!bulk_write(pump->to.gauge, pump->to.descriptor, (struct bytes){chunk->bytes, size}))
         return false;
     if (pump->will_sync)
         disk_start_writeback(pump->to.descriptor);
     return true;
+}
+
+static bool pump_chunks(const struct pump *pump, uint64_t size) {
+    struct relay relay = {.hash = pump->hash, .spare = g_async_queue_new()};
+    if (pump->hash && size >= BULK_BYTES_MIN)
+        relay.hasher = g_thread_pool_new(hash_chunk, &relay, 1, false, NULL);
+    struct chunk chunks[CHUNKS_MAX];
+    size_t count = relay.hasher ? CHUNKS_MAX : 1;
+    for (size_t i = 0; i < count; i++) {
+        chunks[i].bytes = bulk_buffer(MIN(size, (uint64_t)BULK_STEP_BYTES));
+        g_async_queue_push(relay.spare, &chunks[i]);
+    }
+    bool going = true;
+    for (uint64_t done = 0; going && done < size; done += BULK_STEP_BYTES)
+        going = step(pump, &relay, MIN(size - done, (uint64_t)BULK_STEP_BYTES), done);
+    int cause = errno;
+    if (relay.hasher)
+        g_thread_pool_free(relay.hasher, false, true);
+    for (size_t i = 0; i < count; i++)
+        g_free(chunks[i].bytes);
+    g_async_queue_unref(relay.spare);
+    errno = cause;
+    return going;
 }
 
 bool pump_run(struct pump pump, uint64_t size) {
@@ -42,14 +91,7 @@ bool pump_run(struct pump pump, uint64_t size) {
         pump.from = pump.to;
         pump.to.descriptor = -1;
     }
-    uint8_t *buffer = bulk_buffer(MIN(size, (uint64_t)BULK_STEP_BYTES));
-    bool going = true;
-    for (uint64_t done = 0; going && done < size; done += BULK_STEP_BYTES)
-        going = step(&pump, buffer, MIN(size - done, (uint64_t)BULK_STEP_BYTES), done);
-    int cause = errno;
-    g_free(buffer);
-    errno = cause;
-    return going;
+    return pump_chunks(&pump, size);
 }
 
 static bool take_up(struct blobs *blobs, const atomic_bool *stop, int file, uint64_t size_max,
