@@ -65,7 +65,7 @@ static void append_opening(GString *page, const struct view *view) {
     json_t *each;
     json_array_foreach(view->cells, i, each) runs += summary_figure(each, "runs").mean;
     markup_append(page, "<p class=\"quiet\">%zu cell%s and %.0f run%s by souk %s%s%s.</p>\n<ul>\n",
-                  count, count == 1 ? "" : "s", runs, runs == 1 ? "" : "s", SOUK_VERSION,
+                  count, count == 1 ? "" : "s", runs, runs == 1 ? "" : "s", view->version,
                   *fixed ? ", with " : "", fixed);
     g_autoptr(json_t) findings = view_findings(view);
     json_array_foreach(findings, i, each)

@@ -16,7 +16,8 @@ static void note_value(json_t *values_by_key, GHashTable *seen, const char *key,
 }
 
 struct view view_of(const json_t *results) {
-    struct view view = {.scenario = json_object_get(results, "scenario"),
+    struct view view = {.version = json_string_value(json_object_get(results, "version")),
+                        .scenario = json_object_get(results, "scenario"),
                         .cells = json_object_get(results, "cells"),
                         .details = json_object_get(results, "details"),
                         .best_macs = json_object_get(results, "best_mac"),

@@ -5,6 +5,7 @@
 #include "job/json_file.h"
 
 struct view {
+    const char *version;
     const json_t *scenario, *cells, *details, *best_macs, *comparisons;
     json_t *varying;     /* For each parameter that differs between cells, its values in order. */
     json_t *fixed;       /* The other parameters. */

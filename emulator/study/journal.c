@@ -122,15 +122,19 @@ static bool accept_header(struct merge *merge, const char *path, json_t *header,
                     &shard, "scenario", &scenario) != 0 ||
         !json_is_object(scenario))
         return input_fail(error, "%s:1: not the start of a shard; run that shard again", path);
-    if (!g_str_equal(version, SOUK_VERSION))
-        return input_fail(error, "%s is from souk %s; merge it with that version", path, version);
     g_hash_table_add(merge->shards_seen, GINT_TO_POINTER(shard));
     if (!merge->study) {
         merge->header = json_incref(header);
         merge->first_path = g_strdup(path);
         merge->study = study_new(scenario, error);
+        if (merge->study)
+            merge->study->version = g_intern_string(version);
         return merge->study != NULL;
     }
+    if (!g_str_equal(version, merge->study->version))
+        return input_fail(error,
+                          "%s is from souk %s and %s from %s; run every shard with one version",
+                          path, version, merge->first_path, merge->study->version);
     if (!json_equal(json_object_get(header, "study"), json_object_get(merge->header, "study")))
         return input_fail(error,
                           "%s and %s are shards of different sweeps; merge only those run "

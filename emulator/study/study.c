@@ -174,6 +174,7 @@ static json_t *split_document(struct study *study) {
 struct study *study_new(json_t *document, GError **error) {
     g_autoptr(Study) study = g_new0(struct study, 1);
     study->document = json_incref(document);
+    study->version = SOUK_VERSION;
     g_autoptr(json_t) base = split_document(study);
     g_autoptr(json_t) axes = read_axes(study->root);
     size_t rows = MAX(1, section_length(study->root, "cells")), combinations = 1;
@@ -265,7 +266,7 @@ json_t *study_results(const struct study *study) {
         json_array_append(cells, study->cells[i].summary);
         json_array_append(details, study->cells[i].details);
     }
-    return json_pack("{sssOsosososo}", "version", SOUK_VERSION, "scenario", study->document,
+    return json_pack("{sssOsosososo}", "version", study->version, "scenario", study->document,
                      "cells", cells, "best_mac", summary_best_macs(cells), "comparisons",
                      comparisons_of(study), "details", details);
 }

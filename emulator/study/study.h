@@ -27,6 +27,7 @@ struct cell {
 
 struct study {
     json_t *document;
+    const char *version; /* Of the souk that made its runs. */
     struct section *root;
     const char *name, *description; /* May be NULL. */
     bool per_job;                   /* Whether each run writes its tasks' rows. */

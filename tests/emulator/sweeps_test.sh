@@ -64,6 +64,16 @@ test_shards_merge_into_the_single_machine_result() {
     assert_match "$err" 'different sweeps'
 }
 
+test_shards_of_an_earlier_version_merge_but_not_with_others() {
+    souk emulate "${SWEEP[@]}" --runs 2 --shard 1/2 --out part1 >/dev/null
+    souk emulate "${SWEEP[@]}" --runs 2 --shard 2/2 --out part2 >/dev/null
+    sed -i '1s/"version":"[^"]*"/"version":"0.1.0"/' part1/runs-*
+    assert_exit 1 souk emulate --merge part1 part2
+    assert_match "$err" 'from 0.1.0; run every shard with one version'
+    sed -i '1s/"version":"[^"]*"/"version":"0.1.0"/' part2/runs-*
+    assert_json "$(souk emulate --merge part1 part2 --json)" '.version == "0.1.0"'
+}
+
 test_an_interrupted_sweep_resumes() {
     # What a kill leaves behind: some whole lines, and part of one.
     souk emulate "${SWEEP[@]}" --runs 2 --shard 1/1 --out out >/dev/null
