@@ -145,9 +145,31 @@ static char *iso_spelling(const char *text, const char *time) {
                            zone);
 }
 
+/* Moves a date's year to the front. NULL if it is no such date, or could be either of two. */
+static char *year_first_spelling(const char *text) {
+    static const char *const forms[] = {" %d %b %Y", " %d-%b-%Y", " %b %d, %Y", " %b %d %Y",
+                                        " %d.%m.%Y", " %d/%m/%Y", " %m/%d/%Y"};
+    g_autofree char *spelling = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(forms); i++) {
+        struct tm day = {0};
+        const char *rest = strptime(text, forms[i], &day);
+        if (!rest)
+            continue;
+        g_autofree char *other = g_steal_pointer(&spelling);
+        spelling =
+            g_strdup_printf("%d-%d-%d%s", day.tm_year + 1900, day.tm_mon + 1, day.tm_mday, rest);
+        if (other && !g_str_equal(other, spelling))
+            return NULL;
+    }
+    return g_steal_pointer(&spelling);
+}
+
 static bool parse_date(const char *text, const char *usual_time, GTimeZone *usual_zone,
                        int64_t *wall_us, GError **error) {
     g_autofree char *iso = iso_spelling(text, usual_time);
+    g_autofree char *turned = iso ? NULL : year_first_spelling(text);
+    if (turned)
+        iso = iso_spelling(turned, usual_time);
     g_autoptr(GDateTime) date = iso ? g_date_time_new_from_iso8601(iso, usual_zone) : NULL;
     if (!date)
         return input_fail(error, "'%.60s' is not a date; write the year first: 2030-05-17 18:00",

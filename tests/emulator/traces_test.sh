@@ -114,7 +114,7 @@ test_a_bad_trace_is_told_its_line_and_the_cause() {
     refused "days.csv: its times look like a spreadsheet's day numbers" --workload days.csv
     sed 's/47621.5/&s/' days.csv >seconds.csv
     assert_json "$(inspect seconds.csv)" '.span_s > 1.08 and .span_s < 1.09'
-    printf 'submit,runtime\n17/05/2030 10:00,2\n' >date.csv
+    printf 'submit,runtime\n07/05/2030 10:00,2\n' >date.csv
     refused 'date.csv:2: submit is .* or a date as 2030-05-17' --workload date.csv
     printf 'a 1 0 5\nb 2 0 5\n' >short.avt
     refused 'short.avt:2: 2 intervals are announced but 2 times follow' --availability short.avt
