@@ -20,9 +20,8 @@ struct task_csv {
     char *path, *draft;
     FILE *file;
     GString *rows;
-    GString *values; /* Row after row, each with its NUL. */
-    const char *next_value;
-    size_t column_count;
+    const struct recipe *recipe;
+    uint32_t next_index;
 };
 
 G_GNUC_PRINTF(2, 3) static void add_cell(GPtrArray *cells, const char *format, ...) {
@@ -78,12 +77,8 @@ struct task_csv *task_csv_new(const char *folder, const struct recipe *recipe, G
         .draft = g_steal_pointer(&draft),
         .file = fdopen(fd, "w"),
         .rows = g_string_new(NULL),
-        .values = g_string_new(NULL),
-        .column_count = recipe->column_count,
+        .recipe = recipe_ref(recipe),
     };
-    for (char **cell = recipe->cells; *cell; cell++)
-        g_string_append_len(csv->values, *cell, (gssize)strlen(*cell) + 1);
-    csv->next_value = csv->values->str;
     add_headings(csv, recipe->columns);
     return csv;
 }
@@ -96,7 +91,7 @@ void task_csv_free(struct task_csv *csv) {
     g_free(csv->path);
     g_free(csv->draft);
     g_string_free(csv->rows, true);
-    g_string_free(csv->values, true);
+    recipe_unref(csv->recipe);
     g_free(csv);
 }
 
@@ -126,14 +121,14 @@ static void add_result(GPtrArray *cells, const struct job_view *job, const struc
 void task_csv_add(struct task_csv *csv, const struct job_view *job, const struct task_view *task) {
     g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
     add_cell(cells, "%" PRIu64, task->number);
-    for (size_t i = 0; i < csv->column_count; i++) {
-        add_cell(cells, "%s", csv->next_value);
-        csv->next_value += strlen(csv->next_value) + 1;
-    }
+    size_t column_count = csv->recipe->column_count;
+    for (size_t i = 0; i < column_count; i++)
+        add_cell(cells, "%s", recipe_value(csv->recipe, csv->next_index, i));
+    csv->next_index++;
     add_cell(cells, "%s", task->state);
     if (task->shown)
         add_result(cells, job, task);
-    g_ptr_array_set_size(cells, (int)(csv->column_count + g_strv_length((char **)headings)));
+    g_ptr_array_set_size(cells, (int)(column_count + g_strv_length((char **)headings)));
     g_ptr_array_add(cells, task_note(task) ? g_strdup(task_note(task)) : task_failure(task));
     add_row(csv, cells);
 }

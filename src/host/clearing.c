@@ -170,7 +170,7 @@ static void on_page_deleted(void *owner, const GError *error) {
 }
 
 static void delete_page(struct host *host) {
-    host_peer(host);
+    host_catch_up(host);
     if (store_failure(host->store) || host->stopping) {
         end_round(host->clearing);
     } else if (purge_page(host->store) || expire_issued_page(host) || expire_page(host)) {

@@ -9,10 +9,7 @@ GArray *peer_list_new(char *const *texts) {
 }
 
 bool peer_list_has(const GArray *list, const struct id *peer) {
-    for (guint i = 0; i < list->len; i++)
-        if (id_equal(&g_array_index(list, struct id, i), peer))
-            return true;
-    return false;
+    return id_listed(peer, list->data, list->len);
 }
 
 void peer_list_drop(GArray *list, const GArray *others, bool inside) {

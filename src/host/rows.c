@@ -221,8 +221,8 @@ static bool visit_orphaned_receipts(const struct reading *reading, const struct 
     g_autoptr(store_cursor) cursor = store_select(
         reading->store,
         "SELECT receipt FROM (SELECT receipt FROM issued WHERE job = ?1 AND run = ?2 UNION ALL"
-        " SELECT receipt FROM ledger WHERE job = ?1 AND epoch IN (0, 1) AND run = ?2 AND NOT "
-        "earned)"
+        " SELECT receipt FROM ledger WHERE job = ?1 AND epoch IN (0, 1) AND run = ?2"
+        " AND NOT earned)"
         " WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?1)",
         values);
     int status;

@@ -140,7 +140,7 @@ static const char format_2[] =
     "CREATE TRIGGER delivery_deleted AFTER DELETE ON deliveries BEGIN "
         COUNT_DELIVERY("-", "old") "END;"
 
-    /* Jobs that were taken back from a keeper. `job` is the job's id. */
+    /* What a former keeper has yet to settle, or has overspent. `job` is the job's id. */
     "CREATE TABLE reckonings (job BLOB PRIMARY KEY, overspent INTEGER, closed INTEGER, row BLOB)"
     "  WITHOUT ROWID;"
     /* Receipts issued for other buyers. They outlive their jobs, for sellers that are away. */
