@@ -95,6 +95,22 @@ test_receipts_are_checked_and_totalled_with_no_peer() {
     assert_match "$err" 'padded.csv:3: .*200 credits'
 }
 
+test_the_comparison_of_ledgers_can_fail() {
+    start_market 1
+    assert_exit 1 ledgers_agree
+    assert_match "$out" 'no receipts'
+    souk run --array 1-2 -- true
+    wait_until ledgers_agree
+
+    # The totals still agree, but the seller holds one receipt twice and lacks the other.
+    stop_peer seller1
+    sqlite3 "$(home_of seller1)/state.db" 'UPDATE ledger SET receipt = (SELECT min(receipt) FROM ledger)'
+    restart_peer seller1
+    assert_exit 1 ledgers_agree
+    assert_match "$out" 'the receipt is held by'
+    kill_peer seller1
+}
+
 test_stats_agree_with_the_tasks() {
     start_market 1
     souk run --array 1-6 --reward 3 -- sleep 0.02

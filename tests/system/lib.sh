@@ -198,12 +198,36 @@ peers_with() {
     find "$scratch/homes" -maxdepth 1 -name "*.$1" -printf '%f\n' | sed "s/\.$1\$//" | sort
 }
 
+# ledger_of PEER: its id, totals and receipts, as three JSON values.
+ledger_of() {
+    on "$1" status --json && on "$1" ledger --json && on "$1" ledger --receipts --all --json
+}
+
+# True if there are receipts, each is held once by its buyer and its seller and by nobody else, and
+# every peer's totals are the sums of its receipts.
 ledgers_agree() {
-    local peer totals
-    totals=$(for peer in $(peers_with pid); do on "$peer" ledger --json; done |
-        jq -rs '"\(map(.earned) | add) \(map(.spent) | add)"')
-    echo "earned and spent: $totals"
-    [[ ${totals% *} == "${totals#* }" ]]
+    local peer ledgers=''
+    for peer in $(peers_with pid); do
+        ledgers+=$(ledger_of "$peer" | jq -cs '{id: .[0].id, totals: .[1], receipts: .[2]}') ||
+            return
+    done
+    jq -rs '
+        def sum(side): .id as $id | [.receipts[] | select(side.id == $id).credits] | add // 0;
+        (.[] | select(.totals.earned != sum(.seller) or .totals.spent != sum(.buyer))
+             | "the totals of \(.id) are not those of its receipts"),
+        ([.[] | .receipts[] + {holder: .id}] | group_by(.receipt)
+             | if . == [] then "there are no receipts" else .[]
+             | select((map(.holder) | sort) != (.[0] | [.buyer.id, .seller.id] | unique))
+             | "job \(.[0].job), run \(.[0].run): the receipt is held by \(map(.holder))" end)
+    ' <<<"$ledgers" >"$scratch/disagreements" && ! grep . "$scratch/disagreements"
+}
+
+nothing_was_paid() {
+    local peer
+    for peer in $(peers_with pid); do
+        json_holds '.peers == []' on "$peer" ledger >/dev/null &&
+            json_holds 'all(.paid == 0)' on "$peer" jobs --all >/dev/null || return
+    done
 }
 
 # Running the tests
@@ -211,7 +235,7 @@ ledgers_agree() {
 finish_market() {
     local peer running
     running=$(peers_with pid)
-    [[ -z $running || $running != "$(peers_with address)" ]] || wait_until ledgers_agree
+    [[ $running != "$(peers_with address)" ]] || nothing_was_paid || wait_until ledgers_agree
     for peer in $running; do
         stop_peer "$peer"
     done
