@@ -20,8 +20,12 @@ static uint64_t read_number(struct wire *wire) {
     return 0;
 }
 
+static size_t number_size(uint64_t value) {
+    return (size_t)(63 - __builtin_clzll(value | 1)) / 7 + 1;
+}
+
 static void write_number(struct wire *wire, uint64_t value) {
-    size_t size = (size_t)(63 - __builtin_clzll(value | 1)) / 7 + 1;
+    size_t size = number_size(value);
     wire_require(wire, size <= wire->capacity - wire->used);
     if (wire->failed)
         return;
@@ -51,6 +55,34 @@ void wire_bytes(struct wire *wire, struct bytes *field, size_t size_max) {
     wire_require(wire, size <= wire->capacity - wire->used);
     *field = wire->failed ? (struct bytes){0} : (struct bytes){wire->start + wire->used, size};
     wire->used += field->size;
+}
+
+/* A writer returns where the length goes, and leaves one byte for it. A reader narrows its capacity
+ * to the section, and returns the capacity to restore. */
+size_t wire_begin_section(struct wire *wire) {
+    size_t begun = wire->reading ? wire->capacity : wire->used;
+    size_t size = wire_number(wire, 0, SIZE_MAX);
+    wire_require(wire, size <= wire->capacity - wire->used);
+    if (wire->reading && !wire->failed)
+        wire->capacity = wire->used + size;
+    return begun;
+}
+
+void wire_end_section(struct wire *wire, size_t begun) {
+    if (wire->reading) {
+        wire_skip_rest(wire);
+        wire->capacity = begun;
+        return;
+    }
+    size_t size = wire->used - begun - 1, extra = number_size(size) - 1;
+    wire_require(wire, extra <= wire->capacity - wire->used);
+    if (wire->failed)
+        return;
+    if (extra > 0)
+        memmove(wire->start + begun + 1 + extra, wire->start + begun + 1, size);
+    wire->used = begun;
+    write_number(wire, size);
+    wire->used += size;
 }
 
 /* The size of the character at `text`, or 0 if it is malformed or could steer a terminal. */

@@ -2,7 +2,11 @@
  *
  * One function describes a message's layout and serves both directions: given a writer it stores
  * each field, given a reader it fills each field. Failure sticks, so the caller asks once, at the
- * end. A failed read yields zeros. */
+ * end. A failed read yields zeros.
+ *
+ * A layout grows only at its end, so that peers of different versions understand each other. A
+ * reader skips the fields that it does not know (wire_skip_rest), and leaves as zero those that the
+ * writer did not know (wire_has_more). */
 #pragma once
 
 #include "base/id.h"
@@ -27,6 +31,24 @@ static inline struct wire wire_reader(struct bytes input) {
 static inline bool wire_complete(const struct wire *wire) {
     return !wire->failed && (!wire->reading || wire->used == wire->capacity);
 }
+
+/* Guards the fields that were added to a layout later: `if (wire_has_more(wire)) wire_u32(...)`.
+ * Always true for a writer. Zero has to mean what a peer without the field does. */
+static inline bool wire_has_more(const struct wire *wire) {
+    return !wire->reading || (!wire->failed && wire->used < wire->capacity);
+}
+
+/* Ends a layout that may grow: a reader skips whatever a later version has added. */
+static inline void wire_skip_rest(struct wire *wire) {
+    if (wire->reading)
+        wire->used = wire->capacity;
+}
+
+/* A section is a group of fields behind their total length, so that it can grow although other
+ * fields follow it. Inside one, wire_has_more refers to the section. Pass what wire_begin_section
+ * returns to wire_end_section, which skips the section's unknown fields. Sections may nest. */
+size_t wire_begin_section(struct wire *wire);
+void wire_end_section(struct wire *wire, size_t begun);
 
 /* What has been written or read so far. */
 static inline struct bytes wire_so_far(const struct wire *wire) {
@@ -75,7 +97,7 @@ static inline void wire_address(struct wire *wire, struct address *field) {
     field->port = be16toh(port);
 }
 
-/* All of wire_number but its commonest case. */
+/* The slow path of wire_number: more than one byte, or a failure. */
 uint64_t wire_long_number(struct wire *wire, uint64_t value, uint64_t max);
 
 /* Integers are unsigned LEB128 in their shortest form. Returns the one read or written. */
@@ -113,6 +135,13 @@ static inline void wire_micros(struct wire *wire, int64_t *field) {
 /* An enum's value below `count`. Use as `x = wire_choice(wire, x, COUNT)`. */
 static inline unsigned wire_choice(struct wire *wire, unsigned value, unsigned count) {
     return (unsigned)wire_number(wire, value, count - 1);
+}
+
+/* As wire_choice, for an enum to which later versions may add. An unknown value reads as `count`.
+ */
+static inline unsigned wire_open_choice(struct wire *wire, unsigned value, unsigned count) {
+    uint64_t number = wire_number(wire, value, wire->reading ? UINT64_MAX : count - 1);
+    return number < count ? (unsigned)number : count;
 }
 
 /* A length, then the bytes. A reader's `field` points into its input. */
