@@ -129,7 +129,6 @@ test_a_bad_trace_is_told_its_line_and_the_cause() {
 }
 
 test_published_traces_hold_what_their_sources_say() {
-    [[ -n ${SOUK_DATA:-} ]] || skip "SOUK_DATA is not set"
     local file condition
     while read -r file condition; do
         assert_json "$(inspect "$SOUK_DATA/$file")" "$condition"
@@ -144,4 +143,5 @@ latency/PlanetLabData_1 .hosts == 490 and (.mean_rtt_ms * 1000 | round) == 14683
 END
 }
 
+[[ -n ${SOUK_DATA:-} ]] || unset -f test_published_traces_hold_what_their_sources_say
 run_tests "$@"

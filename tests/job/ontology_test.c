@@ -146,8 +146,6 @@ static void test_this_machine_is_detected(void **state) {
 
 static void test_a_file_from_protege_loads(void **state) {
     (void)state;
-    if (!g_getenv("SOUK_DATA"))
-        skip();
     g_autofree char *path = g_build_filename(g_getenv("SOUK_DATA"), "owl/cocoon1.0.1.ttl", NULL);
     struct vocabulary *vocabulary = ontology_load((char *[]){path, NULL}, NULL);
     assert_non_null(vocabulary);
@@ -163,7 +161,10 @@ int main(void) {
         cmocka_unit_test(test_a_faulty_extension_is_named),
         cmocka_unit_test(test_the_ontology_s_limits_are_the_protocol_s),
         cmocka_unit_test(test_this_machine_is_detected),
-        cmocka_unit_test(test_a_file_from_protege_loads),
     };
-    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+    const struct CMUnitTest data_tests[] = {cmocka_unit_test(test_a_file_from_protege_loads)};
+    int failed = cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+    if (g_getenv("SOUK_DATA"))
+        failed += cmocka_run_group_tests(data_tests, enter_scratch, leave_scratch);
+    return failed;
 }

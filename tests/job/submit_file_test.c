@@ -129,8 +129,6 @@ static void test_what_would_change_the_result_is_refused_by_name(void **state) {
 }
 
 static void test_real_files_give_their_task_counts(void **state) {
-    if (!g_getenv("SOUK_DATA"))
-        skip();
     static const struct example files[] = {{"random-walk.submit", "{`tasks`: 50}"},
                                            {"imagej-java.condor", "{`tasks`: 1}"},
                                            {"lakes-r.sub", "{`tasks`: 2492}"},
@@ -149,7 +147,10 @@ int main(void) {
         cmocka_unit_test(test_queue_statements),
         cmocka_unit_test(test_files_and_requests),
         cmocka_unit_test(test_what_would_change_the_result_is_refused_by_name),
-        cmocka_unit_test(test_real_files_give_their_task_counts),
     };
-    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+    const struct CMUnitTest data_tests[] = {cmocka_unit_test(test_real_files_give_their_task_counts)};
+    int failed = cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+    if (g_getenv("SOUK_DATA"))
+        failed += cmocka_run_group_tests(data_tests, enter_scratch, leave_scratch);
+    return failed;
 }

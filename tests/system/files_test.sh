@@ -121,15 +121,22 @@ test_a_seller_that_dies_while_returning_output_leaves_no_partial_result() {
     start_market 1
     seq 8000000 >expected
     size=$(stat -c %s expected)
-    job=$(souk submit --output out -- sh -c 'seq 8000000 >out')
-    # The transfer lasts a fraction of a second, so this watches closely.
-    local end=$((SECONDS + PATIENCE_S)) parts
-    until parts=("$SOUK_HOME"/files/{cache,kept}/*) && [[ -s ${parts[0]} || -s ${parts[1]} ]]; do
-        ((SECONDS < end)) || fail 'no output came'
-        sleep 0.002
+    # The transfer lasts a fraction of a second, so this watches closely, and tries again with
+    # another file if it was too late.
+    local end=$((SECONDS + PATIENCE_S)) try before parts
+    for ((try = 1; ; try++)); do
+        before=$(bytes_moved received)
+        job=$(souk submit --output out -- sh -c "{ seq 8000000; echo $try; } >out")
+        until parts=("$SOUK_HOME"/files/{cache,kept}/*) && [[ -s ${parts[0]} || -s ${parts[try]:-} ]]; do
+            ((SECONDS < end)) || fail 'no transfer was interrupted'
+            sleep 0.002
+        done
+        kill_peer seller1
+        (($(bytes_moved received) - before >= size)) || break
+        restart_peer seller1
+        souk wait "$job"
     done
-    kill_peer seller1
-    (($(bytes_moved received) < size)) || skip 'the transfer was too quick to interrupt'
+    echo "$try" >>expected
     job_has "$job" '.tasks.succeeded == 0 and .paid == 0' >/dev/null
     souk fetch "$job" results || true
     [[ ! -e results/1 ]] || fail "a partial result was fetched: $(find results)"
@@ -138,7 +145,7 @@ test_a_seller_that_dies_while_returning_output_leaves_no_partial_result() {
     souk wait "$job"
     souk fetch "$job" results
     cmp results/1/files/out expected
-    assert_equal "$(bytes_moved received)" "$size"
+    assert_equal "$(($(bytes_moved received) - before))" "$(stat -c %s expected)"
 }
 
 test_a_seller_fetches_only_the_urls_that_its_owner_allows() {

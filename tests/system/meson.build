@@ -22,6 +22,7 @@ system_tests = [
   'scale',
   'shards',
   'slurm',
+  'test_counts',
   'validator',
 ]
 
