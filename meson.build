@@ -44,6 +44,7 @@ program_parts = {}
 subdir('src/base')
 subdir('src/dht')
 subdir('src/market')
+subdir('src/keeper')
 subdir('src/buyer')
 subdir('src/seller')
 subdir('src/peer')

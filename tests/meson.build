@@ -11,6 +11,7 @@ foreach folder : [
   'dht',
   'market',
   'simulation',
+  'keeper',
   'buyer',
   'seller',
   'job',

@@ -4,7 +4,7 @@ peer = declare_dependency(
     files(
       'peer.c',
     ),
-    dependencies: [buyer, seller],
+    dependencies: [keeper, buyer, seller],
   ),
-  dependencies: [buyer, seller],
+  dependencies: [keeper, buyer, seller],
 )

@@ -2,7 +2,7 @@
 
 #include "base/prefetch.h"
 #include "buyer/buyer.h"
-#include "buyer/keeper.h"
+#include "keeper/keeper.h"
 #include "market/line.h"
 #include "seller/seller.h"
 

@@ -5,9 +5,9 @@
  * peer_advance if peer_next_deadline is due. Much of the work is done there, in batches. */
 #pragma once
 
-#include "buyer/settings.h"
 #include "buyer/submission.h"
 #include "dht/dht.h"
+#include "keeper/settings.h"
 #include "market/driver.h"
 #include "market/offer.h"
 #include "market/views.h"

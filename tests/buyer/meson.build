@@ -1,2 +1,1 @@
-unit_tests += {'buyer/awards': [testbed], 'buyer/keepers': [testbed], 'buyer/seats': [testbed]}
-unit_tests += {'buyer/stalls': [testbed]}
+unit_tests += {'buyer/keepers': [testbed]}

@@ -1,5 +1,5 @@
 /* Publishers and crawlers together. */
-#include "buyer/publisher.h"
+#include "keeper/publisher.h"
 #include "market/label.h"
 #include "market/survey.h"
 #include "seller/crawler.h"

@@ -3,7 +3,7 @@ dht_network = declare_dependency(
   dependencies: dht,
 )
 unit_tests += {
-  'dht/discovery': [dht_network, buyer, seller],
+  'dht/discovery': [dht_network, keeper, seller],
   'dht/envelope': [dht],
   'dht/joining': [dht_network],
   'dht/lookup': [dht_network],

@@ -1,4 +1,4 @@
-#include "buyer/publisher.h"
+#include "keeper/publisher.h"
 
 #include "dht/pace.h"
 #include "dht/posting.h"

@@ -1,6 +1,6 @@
-#include "buyer/declines.h"
+#include "keeper/declines.h"
 
-#include "buyer/canvass.h"
+#include "keeper/canvass.h"
 
 enum { DECLINERS_MAX = 100, REASONS_MAX = 4, JOBS_WORDED_AT_ONCE = 1024 };
 

@@ -1,7 +1,7 @@
-#include "buyer/offering.h"
+#include "keeper/offering.h"
 
-#include "buyer/declines.h"
-#include "buyer/listing.h"
+#include "keeper/declines.h"
+#include "keeper/listing.h"
 
 /* How long linked sellers have to take a seat before the DHT hears of it. */
 #define LINKED_HEAD_START_US (50 * MILLISECOND_US)

@@ -1,6 +1,6 @@
 /* A delivered result: fetching its files, and deciding its seat's fate. */
-#include "buyer/bidder.h"
-#include "buyer/lease.h"
+#include "keeper/bidder.h"
+#include "keeper/lease.h"
 
 enum { COLLECT_FAILURES_MAX = 5 };
 

@@ -1,6 +1,6 @@
-#include "buyer/listing.h"
+#include "keeper/listing.h"
 
-#include "buyer/offering.h"
+#include "keeper/offering.h"
 
 #define LISTING_TURN_US (200 * MILLISECOND_US)
 

@@ -1,6 +1,6 @@
-#include "buyer/bidder.h"
+#include "keeper/bidder.h"
 
-#include "buyer/lease.h"
+#include "keeper/lease.h"
 
 /* A seller whose link has closed is probably dead; if not, it is back within moments. */
 #define RECONNECT_GRACE_US (2 * SECOND_US)

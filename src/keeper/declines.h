@@ -1,7 +1,7 @@
 /* Why sellers pass over a kind of job, put into words for its buyer. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 /* Whether sellers that have no link should trouble to say why. */
 bool declines_are_wanted(const struct kind *kind);

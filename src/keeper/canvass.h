@@ -2,7 +2,7 @@
  * a task fails on a stranger's word alone, the keeper asks the peers that it can reach. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 /* How much longer the task should wait for a seller that is busy now; 0 if there is none. The job's
  * `waiting` then says so, and how the task failed. */

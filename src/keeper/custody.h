@@ -1,7 +1,7 @@
 /* The keeper's dealings with buyers: taking jobs in, reporting on them, and heeding wishes. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 void keeper_on_hand_over(struct keeper *keeper, struct session *session,
                          const struct message *message);

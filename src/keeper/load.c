@@ -1,6 +1,6 @@
 /* Reading a job back from disk: after a restart, to retry it, or to take it over. */
-#include "buyer/bidder.h"
-#include "buyer/inquiry.h"
+#include "keeper/bidder.h"
+#include "keeper/inquiry.h"
 
 #define OWN_GRACE_US (2 * SECOND_US)
 

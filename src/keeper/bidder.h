@@ -1,7 +1,7 @@
 /* The sellers that a keeper has dealt with: their links, and their first-hand reputation. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 /* Makes one if need be. */
 struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key);

@@ -1,6 +1,6 @@
 /* Answering a seller's request for seats: always on the task with the fewest runners. */
-#include "buyer/bidder.h"
-#include "buyer/offering.h"
+#include "keeper/bidder.h"
+#include "keeper/offering.h"
 
 /* Only runs this short are worth a seat taken ahead. */
 #define AHEAD_RUN_MAX_US SECOND_US

@@ -1,7 +1,7 @@
 /* A job's life at its keeper. */
-#include "buyer/custody.h"
-#include "buyer/listing.h"
-#include "buyer/offering.h"
+#include "keeper/custody.h"
+#include "keeper/listing.h"
+#include "keeper/offering.h"
 
 /* The date can step, so the keeper never sleeps all the way to a distant deadline. */
 #define DEADLINE_CHECK_GAP_US (30 * SECOND_US)

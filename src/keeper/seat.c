@@ -1,6 +1,6 @@
 /* One seat: its row, its seller, and how it ends. */
-#include "buyer/bidder.h"
-#include "buyer/lease.h"
+#include "keeper/bidder.h"
+#include "keeper/lease.h"
 
 struct seat *seat_new(struct task *task, const struct run_row *row) {
     struct seat *seat = g_new(struct seat, 1);

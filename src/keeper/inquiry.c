@@ -1,4 +1,4 @@
-#include "buyer/inquiry.h"
+#include "keeper/inquiry.h"
 
 /* Above the results that an honest seller delivers at once after an outage. */
 enum { SESSION_INQUIRIES_MAX = 8192 };

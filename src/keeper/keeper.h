@@ -1,7 +1,7 @@
 /* The keeper: the one peer that grants a job's seats, takes its results and pays for them. */
 #pragma once
 
-#include "buyer/settings.h"
+#include "keeper/settings.h"
 #include "market/outbox.h"
 
 struct keeper;

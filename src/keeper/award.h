@@ -1,7 +1,7 @@
 /* The award rules: what a task's seats, taken together, mean for it. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 struct outlook {
     uint32_t live;    /* Seats that count against MAC. */

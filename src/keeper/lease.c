@@ -1,7 +1,7 @@
-#include "buyer/lease.h"
+#include "keeper/lease.h"
 
-#include "buyer/bidder.h"
-#include "buyer/inquiry.h"
+#include "keeper/bidder.h"
+#include "keeper/inquiry.h"
 
 /* An honest seller gives back a seat taken ahead long before this. */
 #define AHEAD_HELD_MAX_US (10 * SECOND_US)

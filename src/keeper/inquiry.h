@@ -1,7 +1,7 @@
 /* A peer's question that takes the keeper's disk to answer. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 struct inquiry {
     struct keeper *keeper;

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/member.h"
-#include "buyer/keeper.h"
-#include "buyer/publisher.h"
+#include "keeper/keeper.h"
+#include "keeper/publisher.h"
 
 /* What needs the time is done in ticks, at most this often, and only while there is any. */
 #define TICK_US SECOND_US

@@ -1,6 +1,6 @@
-#include "buyer/custody.h"
+#include "keeper/custody.h"
 
-#include "buyer/inquiry.h"
+#include "keeper/inquiry.h"
 
 struct client {
     struct public_key key;

@@ -3,7 +3,7 @@
  * is offered all the rest on its link. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 /* Brings the job's listing, or its place in the line for one, up to date with its free seats. */
 void listing_review(struct kept_job *job);

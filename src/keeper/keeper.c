@@ -1,13 +1,13 @@
 /* The keeper's sessions, the dispatch of their messages, and its two timers. */
 #include "base/prefetch.h"
-#include "buyer/bidder.h"
-#include "buyer/canvass.h"
-#include "buyer/custody.h"
-#include "buyer/declines.h"
-#include "buyer/inquiry.h"
-#include "buyer/lease.h"
-#include "buyer/listing.h"
-#include "buyer/offering.h"
+#include "keeper/bidder.h"
+#include "keeper/canvass.h"
+#include "keeper/custody.h"
+#include "keeper/declines.h"
+#include "keeper/inquiry.h"
+#include "keeper/lease.h"
+#include "keeper/listing.h"
+#include "keeper/offering.h"
 
 /* A tick this late means that the keeper itself was stopped or asleep. */
 #define STALL_US (2 * SECOND_US)

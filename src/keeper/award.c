@@ -1,6 +1,6 @@
-#include "buyer/award.h"
+#include "keeper/award.h"
 
-#include "buyer/bidder.h"
+#include "keeper/bidder.h"
 
 enum {
     /* A failure stands once this many sellers, or one with a success on the job, report it. */

@@ -1,7 +1,7 @@
 /* A seat between its grant and its result: what its seller says of it, and when it lapses. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 void keeper_on_seat_message(struct keeper *keeper, struct session *session,
                             const struct message *message);

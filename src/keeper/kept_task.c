@@ -1,8 +1,8 @@
 /* A started task: which seats it offers, how long it waits for another seller, and its settling. */
-#include "buyer/award.h"
-#include "buyer/bidder.h"
-#include "buyer/canvass.h"
-#include "buyer/offering.h"
+#include "keeper/award.h"
+#include "keeper/bidder.h"
+#include "keeper/canvass.h"
+#include "keeper/offering.h"
 
 #define PATIENCE_ALONE_US (100 * MILLISECOND_US)
 #define PATIENCE_US SECOND_US

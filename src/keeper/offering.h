@@ -2,7 +2,7 @@
  * through the DHT for whatever they leave. */
 #pragma once
 
-#include "buyer/kept.h"
+#include "keeper/kept.h"
 
 struct kind *kind_find(const struct keeper *keeper, const struct id *id);
 /* Sets the job's kind, which is made if it is new. */

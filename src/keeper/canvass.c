@@ -1,7 +1,7 @@
-#include "buyer/canvass.h"
+#include "keeper/canvass.h"
 
-#include "buyer/bidder.h"
-#include "buyer/offering.h"
+#include "keeper/bidder.h"
+#include "keeper/offering.h"
 
 #define REPLY_MIN_US (100 * MILLISECOND_US)
 #define SILENCE_LIFE_US (10 * SECOND_US)

@@ -1,0 +1,26 @@
+keeper = declare_dependency(
+  link_with: static_library(
+    'keeper',
+    files(
+      'award.c',
+      'bidder.c',
+      'canvass.c',
+      'collect.c',
+      'custody.c',
+      'declines.c',
+      'grant.c',
+      'inquiry.c',
+      'keeper.c',
+      'kept_job.c',
+      'kept_task.c',
+      'lease.c',
+      'listing.c',
+      'load.c',
+      'offering.c',
+      'publisher.c',
+      'seat.c',
+    ),
+    dependencies: market,
+  ),
+  dependencies: market,
+)

@@ -1,0 +1,1 @@
+unit_tests += {'keeper/awards': [testbed], 'keeper/seats': [testbed], 'keeper/stalls': [testbed]}
