@@ -94,11 +94,11 @@ static struct record heading_of(const struct row *row) {
         record.key = (struct row_key){ROW_CLAIM, row->claim.job, row->claim.keeper, row->claim.run};
         record.deletes = row->claim.closed;
         break;
-    case ROW_RECKONING:
-        record.key.id = row->reckoning.job;
+    case ROW_RECONCILIATION:
+        record.key.id = row->reconciliation.job;
         break;
     default:
-        record.key.keeper = row->standing.seller;
+        record.key.keeper = row->reputation.seller;
     }
     return record;
 }
@@ -269,10 +269,10 @@ void disk_answer(struct disk *disk, const struct read_request *request, row_visi
 
 void disk_scan(struct disk *disk, row_visitor *visit, void *owner) {
     GPtrArray *selection = selection_new();
-    select_kind(disk, ROW_STANDING, NULL, selection);
+    select_kind(disk, ROW_REPUTATION, NULL, selection);
     select_kind(disk, ROW_JOB, NULL, selection);
     select_kind(disk, ROW_CLAIM, NULL, selection);
-    select_kind(disk, ROW_RECKONING, NULL, selection);
+    select_kind(disk, ROW_RECONCILIATION, NULL, selection);
     show_selection(selection, visit, owner);
 }
 

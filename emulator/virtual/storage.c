@@ -22,7 +22,7 @@ static bool job_is_live(const struct node *node, const struct job_row *job) {
     if (job->progress.state == JOB_OPEN)
         return true;
     return !public_key_equal(&job->keeper, &node_contact(node)->key) &&
-           (job->wish != WISH_NONE || job->collected < job->progress.sequence);
+           (job->command != COMMAND_NONE || job->collected < job->progress.sequence);
 }
 
 static bool job_is_spent(const struct node *node, const struct job_row *job) {

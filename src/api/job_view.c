@@ -42,7 +42,7 @@ bool job_view_load(struct host *host, int64_t number, struct job_view *job) {
         .numbering = {sqlite3_column_int64(found, 2), MAX(sqlite3_column_int64(found, 3), 1)},
         .call_size = row.job.call.size,
     };
-    if (sqlite3_column_int(found, 1) && row.job.wish != WISH_CANCEL)
+    if (sqlite3_column_int(found, 1) && row.job.command != COMMAND_CANCEL)
         job->progress.state = JOB_OPEN;
     memcpy(job->call, row.job.call.data, job->call_size);
     return call_read((struct bytes){job->call, job->call_size}, &job->buyer, &job->terms);

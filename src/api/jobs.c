@@ -193,7 +193,7 @@ void post_cancel(struct exchange *exchange) {
     if (!job_view_of(exchange, &job))
         return;
     if (job.progress.state == JOB_OPEN)
-        host_wish(exchange->host, &exchange->job, WISH_CANCEL, on_changed, exchange);
+        host_command(exchange->host, &exchange->job, COMMAND_CANCEL, on_changed, exchange);
     else
         get_job(exchange);
 }
@@ -212,7 +212,7 @@ static void on_delivering_again(void *owner, const GError *error) {
     struct job_view job;
     if (!error && job_view_load(exchange->host, exchange->job_number, &job) &&
         !why_no_retry(&job.progress))
-        host_wish(exchange->host, &exchange->job, WISH_RETRY, on_changed, exchange);
+        host_command(exchange->host, &exchange->job, COMMAND_RETRY, on_changed, exchange);
     else
         on_changed(exchange, error);
 }
@@ -226,7 +226,7 @@ void post_retry(struct exchange *exchange) {
     else if (why_no_retry(&job.progress))
         answer_problem(exchange, HTTP_CONFLICT, "%s", why_no_retry(&job.progress));
     else
-        host_wish(exchange->host, &exchange->job, WISH_RETRY, on_changed, exchange);
+        host_command(exchange->host, &exchange->job, COMMAND_RETRY, on_changed, exchange);
 }
 
 void post_take_back(struct exchange *exchange) {

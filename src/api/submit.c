@@ -25,7 +25,7 @@ static void on_submitted(void *owner, const struct id *id, const struct profile 
         answer_outcome(exchange, error);
     } else if (exchange_deserted(exchange)) {
         /* Nobody will learn its id, and whoever interrupted it does not want it run. */
-        host_wish(exchange->host, id, WISH_CANCEL, answer_outcome, exchange);
+        host_command(exchange->host, id, COMMAND_CANCEL, answer_outcome, exchange);
     } else {
         const struct profile *holder = keeper ? keeper : host_own_profile(exchange->host);
         answer_json(exchange, json_pack("{so si sI so sb}", "id", id_json(id), "tasks",

@@ -36,15 +36,15 @@ static void review_absence(struct agent *agent) {
         if (dealing->handlers->on_absent == NULL)
             return;
     int64_t absent_us = env_now(agent->buyer->outbox->env) - agent->absent_since_us;
-    agent->line.redial_slow_us = MIN(absent_us / REDIALS_PER_ABSENCE, REDIAL_MAX_US);
+    agent->link.redial_slow_us = MIN(absent_us / REDIALS_PER_ABSENCE, REDIAL_MAX_US);
     EACH_MEMBER (const struct dealing, dealing, &agent->dealings)
         dealing->handlers->on_absent(dealing->owner, absent_us);
 }
 
 static void seek_afresh(struct agent *agent) {
-    if (agent->line.redial_slow_us > 0)
-        line_hint(&agent->line, &agent->line.keeper.address);
-    agent->line.redial_slow_us = 0;
+    if (agent->link.redial_slow_us > 0)
+        keeper_link_hint(&agent->link, &agent->link.keeper.address);
+    agent->link.redial_slow_us = 0;
     agent->absent_since_us = env_now(agent->buyer->outbox->env);
 }
 
@@ -69,16 +69,16 @@ void agent_free(void *owner) {
     EACH_MEMBER (const struct dealing, dealing, &agent->dealings)
         dealing->handlers->free(dealing->owner);
     timer_stop(agent->buyer->outbox->env, &agent->next_batch);
-    line_clear(&agent->line);
+    keeper_link_clear(&agent->link);
     member_leave(&agent->in_buyer);
     g_free(agent);
 }
 
 static struct agent *agent_get(struct buyer *buyer, const struct public_key *keeper,
                                const struct address *address) {
-    static const struct line_listener listener = {on_open, on_message, on_down, is_needed,
-                                                  agent_free};
-    struct line *line = line_to(buyer->outbox, &listener, keeper);
+    static const struct keeper_link_listener listener = {on_open, on_message, on_down, is_needed,
+                                                         agent_free};
+    struct keeper_link *line = keeper_link_to(buyer->outbox, &listener, keeper);
     if (line != NULL)
         return line->owner;
     struct agent *agent = g_new0(struct agent, 1);
@@ -86,7 +86,7 @@ static struct agent *agent_get(struct buyer *buyer, const struct public_key *kee
     agent->in_buyer = member_of(agent);
     agent->next_batch = timer_of(speak_of_batch, agent);
     member_join(&agent->in_buyer, &buyer->agents);
-    line_init(&agent->line, buyer->outbox, keeper, address, LINGER_US, &listener, agent);
+    keeper_link_init(&agent->link, buyer->outbox, keeper, address, LINGER_US, &listener, agent);
     return agent;
 }
 
@@ -124,7 +124,7 @@ void dealing_speak(struct dealing *dealing) {
 
 void dealing_send(struct dealing *dealing, struct message message) {
     message.job = dealing->call->id;
-    line_send(&dealing->agent->line, &message);
+    keeper_link_send(&dealing->agent->link, &message);
 }
 
 static bool accepts_receipt(const struct dealing *dealing, const struct run_row *run) {
@@ -132,7 +132,7 @@ static bool accepts_receipt(const struct dealing *dealing, const struct run_row 
     struct receipt receipt;
     return receipt_verify(env->crypto, env->context, run->receipt, &receipt) &&
            receipt_pays(&receipt, dealing->call, run->task, run->run, &run->seller) &&
-           public_key_equal(&receipt.keeper, &dealing->agent->line.keeper.key);
+           public_key_equal(&receipt.keeper, &dealing->agent->link.keeper.key);
 }
 
 bool dealing_accepts_change(const struct dealing *dealing, const struct row *change) {

@@ -4,7 +4,7 @@
 
 #include "base/member.h"
 #include "buyer/buyer.h"
-#include "market/line.h"
+#include "market/keeper_link.h"
 
 struct buyer {
     struct outbox *outbox;
@@ -15,7 +15,7 @@ struct buyer {
 /* A peer that keeps jobs for this one, or has done. It lasts while there are dealings with it. */
 struct agent {
     struct buyer *buyer;
-    struct line line;
+    struct keeper_link link;
     struct member in_buyer;
     GQueue dealings;
     GQueue unspoken; /* Dealings that this link has yet to hear of. */

@@ -1,6 +1,6 @@
 /* The buyer's commands, each passed to this peer's own keeper or to the job's order. */
 #include "buyer/order.h"
-#include "buyer/reckoning.h"
+#include "buyer/reconciliation.h"
 
 struct buyer *buyer_new(struct outbox *outbox) {
     struct buyer *buyer = g_new(struct buyer, 1);
@@ -22,8 +22,9 @@ void buyer_restore_job(struct buyer *buyer, const struct job_row *job) {
         order_restore(buyer, job);
 }
 
-void buyer_restore_reckoning(struct buyer *buyer, const struct reckoning_row *reckoning) {
-    reckoning_restore(buyer, reckoning);
+void buyer_restore_reconciliation(struct buyer *buyer,
+                                  const struct reconciliation_row *reconciliation) {
+    reconciliation_restore(buyer, reconciliation);
 }
 
 static void keep_here(struct buyer *buyer, const struct job_row *job) {
@@ -33,9 +34,9 @@ static void keep_here(struct buyer *buyer, const struct job_row *job) {
                                   .row = {.kind = ROW_JOB, .job = *job}});
 }
 
-static void wish_here(struct buyer *buyer, const struct id *job, enum wish wish) {
+static void command_here(struct buyer *buyer, const struct id *job, enum job_command command) {
     outbox_send(buyer->outbox, LINK_SELF,
-                &(struct message){.type = MESSAGE_WISH, .job = *job, .wish = wish});
+                &(struct message){.type = MESSAGE_COMMAND, .job = *job, .command = command});
 }
 
 static bool is_kept_here(const struct buyer *buyer, const struct job_row *job) {
@@ -65,15 +66,15 @@ void buyer_submit(struct buyer *buyer, const struct submission *submission) {
     order_place(buyer, &job);
 }
 
-void buyer_wish(struct buyer *buyer, const struct job_row *job, enum wish wish) {
+void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_command command) {
     if (job->progress.state == JOB_SUCCEEDED)
         return;
     if (job->handover == HANDOVER_REFUSED)
         buyer_take_back(buyer, job);
     if (job->handover == HANDOVER_REFUSED || is_kept_here(buyer, job))
-        wish_here(buyer, &job->id, wish);
+        command_here(buyer, &job->id, command);
     else
-        order_wish(buyer, job, wish);
+        order_command(buyer, job, command);
 }
 
 void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
@@ -83,7 +84,7 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     if (former != NULL)
         former->handlers->free(former->owner);
     if (job->handover != HANDOVER_REFUSED)
-        reckoning_open(buyer, job, true);
+        reconciliation_open(buyer, job, true);
 
     struct job_row taken = *job;
     taken.keeper = buyer->outbox->env->key;
@@ -91,9 +92,9 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     taken.delegation = (struct bytes){0};
     taken.epoch++;
     taken.handover = HANDOVER_KEPT;
-    taken.wish = WISH_NONE;
+    taken.command = COMMAND_NONE;
     outbox_save(buyer->outbox, &(struct row){.kind = ROW_JOB, .job = taken});
     keep_here(buyer, &taken);
-    if (job->wish != WISH_NONE)
-        wish_here(buyer, &job->id, job->wish);
+    if (job->command != COMMAND_NONE)
+        command_here(buyer, &job->id, job->command);
 }

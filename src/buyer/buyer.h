@@ -12,9 +12,10 @@ void buyer_free(struct buyer *buyer);
 
 /* Goes on with a job that is kept elsewhere, or with one's former keeper. */
 void buyer_restore_job(struct buyer *buyer, const struct job_row *job);
-void buyer_restore_reckoning(struct buyer *buyer, const struct reckoning_row *reckoning);
+void buyer_restore_reconciliation(struct buyer *buyer,
+                                  const struct reconciliation_row *reconciliation);
 
-/* These are peer_submit, peer_wish and peer_take_back (peer/peer.h). */
+/* These are peer_submit, peer_command and peer_take_back (peer/peer.h). */
 void buyer_submit(struct buyer *buyer, const struct submission *submission);
-void buyer_wish(struct buyer *buyer, const struct job_row *job, enum wish wish);
+void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_command command);
 void buyer_take_back(struct buyer *buyer, const struct job_row *job);

@@ -5,7 +5,7 @@ buyer = declare_dependency(
       'agent.c',
       'buyer.c',
       'order.c',
-      'reckoning.c',
+      'reconciliation.c',
     ),
     dependencies: market,
   ),

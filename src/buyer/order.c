@@ -1,6 +1,6 @@
 #include "buyer/order.h"
 
-#include "buyer/reckoning.h"
+#include "buyer/reconciliation.h"
 
 #define COPY_RETRY_US (5 * SECOND_US)
 
@@ -12,7 +12,7 @@ struct order {
     GQueue changes;
     struct progress_report page;
     bool following; /* A FOLLOW awaits its answer, or the page that answered it is in hand. */
-    struct errand *copies;
+    struct pending_op *copies;
     uint32_t copy_count, copies_left;
     bool copy_failed;
     struct timer retry;
@@ -29,7 +29,7 @@ static void save(const struct order *order) {
 static void drop_page(void *owner) {
     struct order *order = owner;
     for (uint32_t i = 0; i < order->copy_count; i++)
-        outbox_end_errand(outbox_of(order), &order->copies[i]);
+        outbox_cancel_op(outbox_of(order), &order->copies[i]);
     g_clear_pointer(&order->copies, g_free);
     order->copy_count = order->copies_left = 0;
     order->following = order->copy_failed = false;
@@ -45,14 +45,15 @@ static void order_free(void *owner) {
     g_free(order);
 }
 
-static void send_wish(struct order *order) {
-    dealing_send(&order->dealing, (struct message){.type = MESSAGE_WISH, .wish = order->row.wish});
+static void send_command(struct order *order) {
+    dealing_send(&order->dealing,
+                 (struct message){.type = MESSAGE_COMMAND, .command = order->row.command});
 }
 
 static void follow(void *owner) {
     struct order *order = owner;
     const struct job_row *row = &order->row;
-    if (order->following || row->wish != WISH_NONE || !order->dealing.agent->line.open)
+    if (order->following || row->command != COMMAND_NONE || !order->dealing.agent->link.open)
         return;
     order->following = true;
     dealing_send(&order->dealing,
@@ -60,14 +61,14 @@ static void follow(void *owner) {
 }
 
 static void follow_or_finish(struct order *order) {
-    if (order->row.progress.state == JOB_OPEN || order->row.wish != WISH_NONE) {
+    if (order->row.progress.state == JOB_OPEN || order->row.command != COMMAND_NONE) {
         follow(order);
         return;
     }
     struct buyer *buyer = order->dealing.agent->buyer;
     struct job_row row = job_row_copy(&order->row);
     order_free(order);
-    reckoning_open(buyer, &row, false);
+    reconciliation_open(buyer, &row, false);
     job_row_clear(&row);
 }
 
@@ -77,8 +78,8 @@ static void speak(void *owner) {
         dealing_send(&order->dealing,
                      (struct message){.type = MESSAGE_HAND_OVER,
                                       .row = {.kind = ROW_JOB, .job = order->row}});
-    else if (order->row.wish != WISH_NONE)
-        send_wish(order);
+    else if (order->row.command != COMMAND_NONE)
+        send_command(order);
     else
         follow(order);
 }
@@ -139,18 +140,18 @@ static void on_copied(void *owner, enum collect_status status, const struct id *
 }
 
 static void copy_page(struct order *order) {
-    static const struct errand_handlers handlers = {.on_collected = on_copied};
-    order->copies = g_new(struct errand, order->changes.length);
+    static const struct op_handlers handlers = {.on_collected = on_copied};
+    order->copies = g_new(struct pending_op, order->changes.length);
     EACH_MEMBER (const struct letter, letter, &order->changes) {
         struct message change;
         letter_open(letter, &change);
         if (change.row.kind != ROW_RUN || change.row.run.result.manifest.size == 0)
             continue;
-        struct errand *copy = &order->copies[order->copy_count++];
-        *copy = errand_of(&handlers, order);
+        struct pending_op *copy = &order->copies[order->copy_count++];
+        *copy = pending_op_of(&handlers, order);
         outbox_collect(outbox_of(order), copy,
                        &(struct collect_request){.kind = COLLECT_COPY,
-                                                 .from = order->dealing.agent->line.link,
+                                                 .from = order->dealing.agent->link.id,
                                                  .call = order->dealing.call,
                                                  .task = change.row.run.task,
                                                  .result = &change.row.run.result});
@@ -162,10 +163,10 @@ static void copy_page(struct order *order) {
 
 static void on_refused(struct order *order, const struct progress_report *report) {
     struct job_row *row = &order->row;
-    if (row->wish == WISH_CANCEL)
+    if (row->command == COMMAND_CANCEL)
         row->progress.state = JOB_CANCELLED;
     row->handover = HANDOVER_REFUSED;
-    row->wish = WISH_NONE;
+    row->command = COMMAND_NONE;
     memcpy(row->progress.waiting, report->progress.waiting, sizeof row->progress.waiting);
     save(order);
     order_free(order);
@@ -200,11 +201,11 @@ static void expect_more(struct order *order) {
         order->page.progress.state = JOB_OPEN;
 }
 
-static void on_wished(struct order *order, enum wish wish) {
-    if (wish != order->row.wish)
+static void on_command_done(struct order *order, enum job_command command) {
+    if (command != order->row.command)
         return;
-    order->row.wish = WISH_NONE;
-    if (wish == WISH_RETRY)
+    order->row.command = COMMAND_NONE;
+    if (command == COMMAND_RETRY)
         expect_more(order);
     save(order);
     follow_or_finish(order);
@@ -215,15 +216,15 @@ static void on_message(void *owner, const struct message *message) {
         on_change(owner, message);
     else if (message->type == MESSAGE_PROGRESS)
         on_progress(owner, &message->report);
-    else if (message->type == MESSAGE_WISHED)
-        on_wished(owner, message->wish);
+    else if (message->type == MESSAGE_COMMAND_DONE)
+        on_command_done(owner, message->command);
 }
 
 /* NULL if the job's row is damaged. */
 static struct order *order_get(struct buyer *buyer, const struct job_row *job) {
     static const struct dealing_handlers handlers = {speak, on_message, drop_page, NULL,
                                                      order_free};
-    reckoning_call_off(buyer, &job->id);
+    reconciliation_call_off(buyer, &job->id);
     const struct dealing *dealing = dealing_find(buyer, &job->id);
     if (dealing != NULL)
         return dealing->owner;
@@ -240,7 +241,7 @@ static struct order *order_get(struct buyer *buyer, const struct job_row *job) {
 void order_place(struct buyer *buyer, const struct job_row *job) {
     struct order *order = order_get(buyer, job);
     save(order);
-    line_hint(&order->dealing.agent->line, &job->keeper_address);
+    keeper_link_hint(&order->dealing.agent->link, &job->keeper_address);
     speak(order);
 }
 
@@ -248,14 +249,14 @@ void order_restore(struct buyer *buyer, const struct job_row *job) {
     order_get(buyer, job);
 }
 
-void order_wish(struct buyer *buyer, const struct job_row *job, enum wish wish) {
+void order_command(struct buyer *buyer, const struct job_row *job, enum job_command command) {
     struct order *order = order_get(buyer, job);
     if (order == NULL)
         return;
-    if (order->row.wish == WISH_RETRY)
+    if (order->row.command == COMMAND_RETRY)
         expect_more(order); /* The keeper may have heeded it already. */
-    order->row.wish = wish;
+    order->row.command = command;
     save(order);
     if (order->row.handover == HANDOVER_KEPT)
-        send_wish(order);
+        send_command(order);
 }

@@ -1,14 +1,15 @@
 /* Settling up with a job's former keeper, whenever it is seen again. If the job was taken back, the
  * buyer has it cancel the job, and books the receipts that it had issued and the buyer had not
  * collected. In any case it tells the keeper that it has everything, so that the job can be cleared
- * away there. A reckoning frees itself when that is confirmed, or when it gives up on the keeper.
+ * away there. A reconciliation frees itself when that is confirmed, or when it gives up on the
+ * keeper.
  */
 #pragma once
 
 #include "buyer/agent.h"
 
 /* `job` is the row as it was with that keeper, and has no other dealing. */
-void reckoning_open(struct buyer *buyer, const struct job_row *job, bool taken_back);
-void reckoning_restore(struct buyer *buyer, const struct reckoning_row *row);
-/* Closes the job's reckoning, if it has one, for an order to take its place. */
-void reckoning_call_off(struct buyer *buyer, const struct id *job);
+void reconciliation_open(struct buyer *buyer, const struct job_row *job, bool taken_back);
+void reconciliation_restore(struct buyer *buyer, const struct reconciliation_row *row);
+/* Closes the job's reconciliation, if it has one, for an order to take its place. */
+void reconciliation_call_off(struct buyer *buyer, const struct id *job);

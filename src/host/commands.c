@@ -46,12 +46,12 @@ static void await_core(struct host *host, host_done *done, void *owner) {
     journal_await(host, await_second, g_memdup2(&second, sizeof second));
 }
 
-void host_wish(struct host *host, const struct id *job, enum wish wish, host_done *done,
-               void *owner) {
+void host_command(struct host *host, const struct id *job, enum job_command command,
+                  host_done *done, void *owner) {
     g_autofree struct loaded_job *loaded = own_job(host, job, done, owner);
     if (!loaded)
         return;
-    peer_wish(host_peer(host), &loaded->row, wish);
+    peer_command(host_peer(host), &loaded->row, command);
     await_core(host, done, owner);
 }
 

@@ -70,8 +70,8 @@ void host_submit(struct host *host, const struct host_submission *submission, ho
  * change can be read from the store. */
 typedef void host_done(void *owner, const GError *error);
 
-void host_wish(struct host *host, const struct id *job, enum wish wish, host_done *done,
-               void *owner);
+void host_command(struct host *host, const struct id *job, enum job_command command,
+                  host_done *done, void *owner);
 void host_take_back(struct host *host, const struct id *job, host_done *done, void *owner);
 /* Tries at once the job's deliveries that have failed, also those refused for good. */
 void host_deliver_again(struct host *host, const struct id *job, host_done *done, void *owner);

@@ -34,7 +34,7 @@ static void save_issued(struct store *store, const struct public_key *self, stru
 bool rows_job_unfinished(const struct public_key *self, const struct job_row *job) {
     return job->progress.state == JOB_OPEN ||
            (public_key_equal(self, &job->buyer) && !public_key_equal(self, &job->keeper) &&
-            (job->wish != WISH_NONE || job->collected < job->progress.sequence));
+            (job->command != COMMAND_NONE || job->collected < job->progress.sequence));
 }
 
 static void save_job(struct store *store, const struct public_key *self, const struct job_row *job,
@@ -63,7 +63,7 @@ static void save_job(struct store *store, const struct public_key *self, const s
                value_integer(progress->succeeded), value_integer(progress->failed),
                value_integer((int64_t)progress->paid), value_integer((int64_t)progress->sequence),
                value_integer((int64_t)job->collected), value_integer(job->handover),
-               value_integer(job->wish), value_integer(rows_job_unfinished(self, job)),
+               value_integer(job->command), value_integer(rows_job_unfinished(self, job)),
                value_blob(encoded)));
 }
 
@@ -119,24 +119,26 @@ static void save_claim(struct store *store, const struct claim_row *claim, struc
                            value_blob(encoded)));
 }
 
-static void save_standing(struct store *store, const struct standing_row *standing,
-                          struct bytes encoded) {
-    struct id seller = identity_id_of(&standing->seller);
+static void save_reputation(struct store *store, const struct reputation_row *reputation,
+                            struct bytes encoded) {
+    struct id seller = identity_id_of(&reputation->seller);
     store_write(store, "REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?)",
-                VALUES(value_id(&seller), value_integer(standing->won),
-                       value_integer(standing->lost), value_integer(standing->wrong),
-                       value_integer(standing->abandoned), value_blob(encoded)));
+                VALUES(value_id(&seller), value_integer(reputation->won),
+                       value_integer(reputation->lost), value_integer(reputation->wrong),
+                       value_integer(reputation->abandoned), value_blob(encoded)));
 }
 
-static void save_reckoning(struct store *store, const struct reckoning_row *reckoning,
-                           struct bytes encoded) {
-    if (reckoning->closed && reckoning->overspent == 0)
+static void save_reconciliation(struct store *store,
+                                const struct reconciliation_row *reconciliation,
+                                struct bytes encoded) {
+    if (reconciliation->closed && reconciliation->overspent == 0)
         store_write(store, "DELETE FROM reckonings WHERE job = ?",
-                    VALUES(value_id(&reckoning->job)));
+                    VALUES(value_id(&reconciliation->job)));
     else
         store_write(store, "REPLACE INTO reckonings VALUES (?, ?, ?, ?)",
-                    VALUES(value_id(&reckoning->job), value_integer((int64_t)reckoning->overspent),
-                           value_integer(reckoning->closed), value_blob(encoded)));
+                    VALUES(value_id(&reconciliation->job),
+                           value_integer((int64_t)reconciliation->overspent),
+                           value_integer(reconciliation->closed), value_blob(encoded)));
 }
 
 struct bytes rows_encode(const struct row *row, uint8_t buffer[static ROW_BYTES_MAX]) {
@@ -162,16 +164,16 @@ void rows_save(struct store *store, const struct public_key *self, const struct 
         save_receipt(store, self, row->run.receipt, false);
         save_issued(store, self, row->run.receipt);
         break;
-    case ROW_RECKONING:
-        save_reckoning(store, &row->reckoning, encoded);
-        save_receipt(store, self, row->reckoning.receipt, false);
+    case ROW_RECONCILIATION:
+        save_reconciliation(store, &row->reconciliation, encoded);
+        save_receipt(store, self, row->reconciliation.receipt, false);
         break;
     case ROW_CLAIM:
         save_claim(store, &row->claim, encoded);
         save_receipt(store, self, row->claim.receipt, true);
         break;
     default:
-        save_standing(store, &row->standing, encoded);
+        save_reputation(store, &row->reputation, encoded);
     }
 }
 

@@ -213,7 +213,7 @@ static void finish(struct host *host, struct pending *pending, const GError *err
 static void withdraw(struct host *host, struct pending *pending, const GError *error) {
     g_autofree struct loaded_job *job = journal_job(host, &pending->job);
     if (job)
-        peer_wish(host_peer(host), &job->row, WISH_CANCEL);
+        peer_command(host_peer(host), &job->row, COMMAND_CANCEL);
     finish(host, pending, error);
 }
 

@@ -17,26 +17,26 @@ struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key) {
         return bidder;
     bidder = g_new(struct bidder, 1);
     *bidder = (struct bidder){
-        .standing.seller = *key,
+        .reputation.seller = *key,
         .in_busy = member_of(bidder),
         .in_watched = member_of(bidder),
         .in_unsaved = member_of(bidder),
         .in_heard = member_of(bidder),
     };
     bidder->id = env_peer_id(keeper->env, key);
-    g_tree_insert(keeper->bidders, &bidder->standing.seller, bidder);
+    g_tree_insert(keeper->bidders, &bidder->reputation.seller, bidder);
     return bidder;
 }
 
 static void forget_if_spare(struct keeper *keeper, struct bidder *bidder) {
-    const struct standing_row *standing = &bidder->standing;
-    bool known = standing->won || standing->lost || standing->wrong || standing->abandoned ||
-                 bidder_returns(keeper, bidder, 0) > 0;
+    const struct reputation_row *reputation = &bidder->reputation;
+    bool known = reputation->won || reputation->lost || reputation->wrong ||
+                 reputation->abandoned || bidder_returns(keeper, bidder, 0) > 0;
     if (bidder->session != NULL || bidder->seats.length > 0 || bidder->in_unsaved.queue != NULL ||
         (known && g_tree_nnodes(keeper->bidders) <= BIDDERS_REMEMBERED_MAX))
         return;
     member_leave(&bidder->in_heard);
-    g_tree_remove(keeper->bidders, &standing->seller);
+    g_tree_remove(keeper->bidders, &reputation->seller);
 }
 
 static void doubt_seats(struct keeper *keeper, struct bidder *bidder) {
@@ -70,10 +70,10 @@ void bidder_detach(struct keeper *keeper, struct session *session) {
 
 void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate) {
     struct bidder *bidder = bidder_get(keeper, key);
-    bidder->standing.won += fate == FATE_WON;
-    bidder->standing.lost += fate == FATE_LOST;
-    bidder->standing.wrong += fate == FATE_WRONG;
-    bidder->standing.abandoned += fate == FATE_LAPSED;
+    bidder->reputation.won += fate == FATE_WON;
+    bidder->reputation.lost += fate == FATE_LOST;
+    bidder->reputation.wrong += fate == FATE_WRONG;
+    bidder->reputation.abandoned += fate == FATE_LAPSED;
     member_join(&bidder->in_unsaved, &keeper->unsaved);
     keeper_tick_within(keeper, TICK_US);
 }
@@ -81,7 +81,7 @@ void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate 
 void bidders_save(struct keeper *keeper) {
     EACH_MEMBER (struct bidder, bidder, &keeper->unsaved) {
         outbox_save(keeper->outbox,
-                    &(struct row){.kind = ROW_STANDING, .standing = bidder->standing});
+                    &(struct row){.kind = ROW_REPUTATION, .reputation = bidder->reputation});
         member_leave(&bidder->in_unsaved);
         forget_if_spare(keeper, bidder);
     }
@@ -90,10 +90,10 @@ void bidders_save(struct keeper *keeper) {
 /* Honest sellers are sometimes outvoted and sometimes switched off, so faults are weighed against
  * wins. Losing a race says nothing either way. */
 int64_t bidder_handicap_us(const struct bidder *bidder) {
-    const struct standing_row *standing = &bidder->standing;
-    if (2 * (uint64_t)standing->wrong > standing->won)
+    const struct reputation_row *reputation = &bidder->reputation;
+    if (2 * (uint64_t)reputation->wrong > reputation->won)
         return LIAR_HANDICAP_US;
-    if (standing->abandoned > (uint64_t)standing->won + 2)
+    if (reputation->abandoned > (uint64_t)reputation->won + 2)
         return UNRELIABLE_HANDICAP_US;
     return 0;
 }
@@ -106,7 +106,7 @@ bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key
 bool bidder_is_credible(const struct keeper *keeper, const struct public_key *key) {
     const struct bidder *bidder = g_tree_lookup(keeper->bidders, key);
     return public_key_equal(key, &keeper->env->key) ||
-           (bidder != NULL && bidder->standing.won > 0 && !bidder_distrusted(keeper, key));
+           (bidder != NULL && bidder->reputation.won > 0 && !bidder_distrusted(keeper, key));
 }
 
 bool bidders_include_trusted(struct keeper *keeper) {

@@ -9,7 +9,7 @@ struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key);
  * link, and detaching may free the bidder. */
 void bidder_attach(struct keeper *keeper, struct session *session);
 void bidder_detach(struct keeper *keeper, struct session *session);
-/* Adds one to the standing's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
+/* Adds one to the reputation's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
 void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate);
 void bidders_save(struct keeper *keeper);
 bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key);

@@ -79,11 +79,11 @@ static void on_collected(void *owner, enum collect_status status, const struct i
 }
 
 void seat_collect(struct seat *seat) {
-    static const struct errand_handlers handlers = {.on_collected = on_collected};
+    static const struct op_handlers handlers = {.on_collected = on_collected};
     struct kept_job *job = seat->task->job;
     seat->must_collect = false;
-    outbox_end_errand(job->keeper->outbox, &seat->collecting);
-    seat->collecting = errand_of(&handlers, seat);
+    outbox_cancel_op(job->keeper->outbox, &seat->collecting);
+    seat->collecting = pending_op_of(&handlers, seat);
     seat->collecting_from = seat->bidder->session->link;
     outbox_collect(job->keeper->outbox, &seat->collecting,
                    &(struct collect_request){.kind = COLLECT_RESULT,

@@ -60,7 +60,7 @@ static struct kept_job *admit(struct keeper *keeper, const struct job_row *given
     row.buyer = call->buyer;
     row.keeper = keeper->env->key;
     row.handover = HANDOVER_KEPT;
-    row.wish = WISH_NONE;
+    row.command = COMMAND_NONE;
     row.collected = 0;
     row.progress = (struct job_progress){.submitted_wall_us = env_wall(keeper->env)};
     struct kept_job *job = kept_job_new(keeper, &row, call);
@@ -102,7 +102,7 @@ static void on_known_job_read(void *owner) {
     struct inquiry *inquiry = owner;
     struct keeper *keeper = inquiry->keeper;
     if (!inquiry->found && keeper->settings->keep_for_others) {
-        outbox_collect(keeper->outbox, &inquiry->errand,
+        outbox_collect(keeper->outbox, &inquiry->op,
                        &(struct collect_request){
                            .kind = COLLECT_PACKAGE, .from = inquiry->link, .call = inquiry->call});
         return;
@@ -129,7 +129,7 @@ static void drop_hand_over(struct keeper *keeper, const struct id *job,
 /* Takes over `call`. A hand-over can be repeated at any time, even after the job has ended. */
 static void take_from_buyer(struct keeper *keeper, link_id link, const struct job_row *row,
                             const struct call *call) {
-    static const struct errand_handlers handlers = {
+    static const struct op_handlers handlers = {
         .on_row = on_known_job, .on_read = on_known_job_read, .on_collected = on_package};
     drop_hand_over(keeper, &call->id, &call->buyer, link);
     struct inquiry *inquiry = inquiry_new(keeper, link, &handlers);
@@ -219,8 +219,7 @@ static void on_changes_read(void *owner) {
 
 static void read_changes(struct keeper *keeper, link_id link, const struct id *job,
                          uint64_t since) {
-    static const struct errand_handlers handlers = {.on_row = on_change,
-                                                    .on_read = on_changes_read};
+    static const struct op_handlers handlers = {.on_row = on_change, .on_read = on_changes_read};
     struct inquiry *inquiry = inquiry_new(keeper, link, &handlers);
     if (inquiry != NULL)
         inquiry_read(inquiry, READ_CHANGES, job, since);
@@ -250,24 +249,26 @@ void keeper_on_follow(struct keeper *keeper, struct session *session,
     }
 }
 
-void keeper_on_wish(struct keeper *keeper, struct session *session, const struct message *message) {
+void keeper_on_command(struct keeper *keeper, struct session *session,
+                       const struct message *message) {
     struct kept_job *job = kept_job_find(keeper, &message->job);
     if (job != NULL && !public_key_equal(&job->row.buyer, &session->key)) {
         keeper->outbox->counters.messages_forged++;
         return;
     }
-    if (message->wish == WISH_RETRY) {
+    if (message->command == COMMAND_RETRY) {
         kept_job_retry(keeper, &message->job, session->link);
         return;
     }
-    if (job != NULL && message->wish == WISH_CANCEL) {
+    if (job != NULL && message->command == COMMAND_CANCEL) {
         kept_job_end(job, JOB_CANCELLED);
         kept_job_flush(job);
-    } else if (message->wish == WISH_CANCEL) {
+    } else if (message->command == COMMAND_CANCEL) {
         drop_hand_over(keeper, &message->job, &session->key, session->link);
     }
     if (session->link != LINK_SELF)
-        keeper_reply(
-            keeper, session,
-            &(struct message){.type = MESSAGE_WISHED, .job = message->job, .wish = message->wish});
+        keeper_reply(keeper, session,
+                     &(struct message){.type = MESSAGE_COMMAND_DONE,
+                                       .job = message->job,
+                                       .command = message->command});
 }

@@ -1,4 +1,4 @@
-/* The keeper's dealings with buyers: taking jobs in, reporting on them, and heeding wishes. */
+/* The keeper's dealings with buyers: taking jobs in, reporting on them, and heeding commands. */
 #pragma once
 
 #include "keeper/kept.h"
@@ -7,7 +7,8 @@ void keeper_on_hand_over(struct keeper *keeper, struct session *session,
                          const struct message *message);
 void keeper_on_follow(struct keeper *keeper, struct session *session,
                       const struct message *message);
-void keeper_on_wish(struct keeper *keeper, struct session *session, const struct message *message);
+void keeper_on_command(struct keeper *keeper, struct session *session,
+                       const struct message *message);
 /* Whether a buyer's word on this link still counts. If not, the session is freed. */
 bool client_speaks_on(struct keeper *keeper, const struct session *session);
 /* Forgets those that were last heard before then. */

@@ -4,7 +4,7 @@
 enum { SESSION_INQUIRIES_MAX = 8192 };
 
 struct inquiry *inquiry_new(struct keeper *keeper, link_id link,
-                            const struct errand_handlers *handlers) {
+                            const struct op_handlers *handlers) {
     struct session *session = keeper_session(keeper, link);
     if (session != NULL && link != LINK_SELF && session->inquiries >= SESSION_INQUIRIES_MAX) {
         keeper_hang_up(keeper, link);
@@ -13,7 +13,7 @@ struct inquiry *inquiry_new(struct keeper *keeper, link_id link,
     struct inquiry *inquiry = g_new0(struct inquiry, 1);
     inquiry->keeper = keeper;
     inquiry->in_keeper = member_of(inquiry);
-    inquiry->errand = errand_of(handlers, inquiry);
+    inquiry->op = pending_op_of(handlers, inquiry);
     inquiry->link = link;
     member_join(&inquiry->in_keeper, &keeper->inquiries);
     if (session != NULL) {
@@ -26,14 +26,14 @@ struct inquiry *inquiry_new(struct keeper *keeper, link_id link,
 void inquiry_read(struct inquiry *inquiry, enum read_kind kind, const struct id *job,
                   uint64_t number) {
     inquiry->read = (struct read_request){.kind = kind, .job = *job, .number = number};
-    outbox_read(inquiry->keeper->outbox, &inquiry->errand, &inquiry->read);
+    outbox_read(inquiry->keeper->outbox, &inquiry->op, &inquiry->read);
 }
 
 void inquiry_free(struct inquiry *inquiry) {
     struct session *session = keeper_session(inquiry->keeper, inquiry->link);
     if (session != NULL)
         session->inquiries--;
-    outbox_end_errand(inquiry->keeper->outbox, &inquiry->errand);
+    outbox_cancel_op(inquiry->keeper->outbox, &inquiry->op);
     member_leave(&inquiry->in_keeper);
     if (inquiry->call != NULL)
         g_tree_remove(inquiry->keeper->hand_overs, &inquiry->call->id);

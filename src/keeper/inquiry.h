@@ -6,7 +6,7 @@
 struct inquiry {
     struct keeper *keeper;
     struct member in_keeper;
-    struct errand errand;
+    struct pending_op op;
     link_id link;
     struct public_key asker;
     struct read_request read;
@@ -29,7 +29,7 @@ struct inquiry {
 /* NULL, after hanging up, if the link's peer has too many under way. The handlers' owner is the
  * inquiry, and the last of them frees it. */
 struct inquiry *inquiry_new(struct keeper *keeper, link_id link,
-                            const struct errand_handlers *handlers);
+                            const struct op_handlers *handlers);
 void inquiry_read(struct inquiry *inquiry, enum read_kind kind, const struct id *job,
                   uint64_t number);
 void inquiry_free(struct inquiry *inquiry);

@@ -126,8 +126,8 @@ void keeper_restore_job(struct keeper *keeper, const struct id *job) {
     kept_job_restore(keeper, job);
 }
 
-void keeper_restore_standing(struct keeper *keeper, const struct standing_row *standing) {
-    bidder_get(keeper, &standing->seller)->standing = *standing;
+void keeper_restore_reputation(struct keeper *keeper, const struct reputation_row *reputation) {
+    bidder_get(keeper, &reputation->seller)->reputation = *reputation;
 }
 
 static void on_renew(struct keeper *keeper, struct session *session,
@@ -201,7 +201,7 @@ static const struct {
     [MESSAGE_WILLING] = {FROM_SELLER, on_note},
     [MESSAGE_HAND_OVER] = {FROM_BUYER, keeper_on_hand_over},
     [MESSAGE_FOLLOW] = {FROM_BUYER, keeper_on_follow},
-    [MESSAGE_WISH] = {FROM_BUYER, keeper_on_wish},
+    [MESSAGE_COMMAND] = {FROM_BUYER, keeper_on_command},
     [MESSAGE_RENEW] = {FROM_EITHER, on_renew},
 };
 

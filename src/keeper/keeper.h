@@ -12,7 +12,7 @@ struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *s
 void keeper_free(struct keeper *keeper); /* Accepts NULL. */
 
 void keeper_restore_job(struct keeper *keeper, const struct id *job);
-void keeper_restore_standing(struct keeper *keeper, const struct standing_row *standing);
+void keeper_restore_reputation(struct keeper *keeper, const struct reputation_row *reputation);
 
 void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key);
 void keeper_on_link_closed(struct keeper *keeper, link_id link);

@@ -47,7 +47,7 @@ struct keeper {
     GQueue busy;           /* Bidders with seats. */
     int64_t leases_due_us; /* When those are next looked at. */
     GQueue watched;        /* Bidders whose seats cannot wait for that. */
-    GQueue unsaved;        /* Bidders whose standing has changed. */
+    GQueue unsaved;        /* Bidders whose reputation has changed. */
     GQueue heard;          /* Bidders that have spoken, among them all that did so lately. */
 
     GQueue inquiries;  /* Reads and hand-overs under way. */
@@ -73,7 +73,7 @@ struct session {
 
 /* A seller, as this keeper knows it. */
 struct bidder {
-    struct standing_row standing;
+    struct reputation_row reputation;
     struct id id;
     struct session *session;
     GQueue seats;
@@ -177,7 +177,7 @@ struct seat {
     bool started, confirmed, overdue, unsaved;
     bool must_collect;
     uint32_t collect_failures;
-    struct errand collecting;
+    struct pending_op collecting;
     link_id collecting_from;
 };
 

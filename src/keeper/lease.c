@@ -100,8 +100,8 @@ static void on_stored_run_read(void *owner) {
 
 /* The seat is over, but its seller may never have heard how, and may be owed a receipt. */
 static void repeat_verdict(struct keeper *keeper, link_id link, const struct message *message) {
-    static const struct errand_handlers handlers = {.on_row = on_stored_run,
-                                                    .on_read = on_stored_run_read};
+    static const struct op_handlers handlers = {.on_row = on_stored_run,
+                                                .on_read = on_stored_run_read};
     struct inquiry *inquiry = inquiry_new(keeper, link, &handlers);
     if (inquiry != NULL)
         inquiry_read(inquiry, READ_RUN, &message->job, message->run);
@@ -158,7 +158,7 @@ static bool is_overdue(const struct seat *seat, int64_t now_us) {
         allowed_us = MAX(OVERDUE_MIN_US, OVERDUE_RUNS * job->longest_run_us);
     else if (bidder_handicap_us(seat->bidder) > 0)
         allowed_us = MAX(4 * OVERDUE_MIN_US, OVERDUE_RUNS * job->call->terms.estimate_us);
-    else if (seat->bidder->standing.won > 0)
+    else if (seat->bidder->reputation.won > 0)
         return false;
     return held_us >= allowed_us && kept_job_showing(job, &seat->row.seller)->successes == 0;
 }

@@ -129,13 +129,14 @@ static void on_read(void *owner) {
     if (retry && stale)
         kept_job_retry(keeper, &id, link);
     else if (retry && link != LINK_SELF)
-        outbox_send(keeper->outbox, link,
-                    &(struct message){.type = MESSAGE_WISHED, .job = id, .wish = WISH_RETRY});
+        outbox_send(
+            keeper->outbox, link,
+            &(struct message){.type = MESSAGE_COMMAND_DONE, .job = id, .command = COMMAND_RETRY});
     keeper_end_load(keeper);
 }
 
 static void load(struct keeper *keeper, const struct id *id, bool retry, link_id link) {
-    static const struct errand_handlers handlers = {.on_row = on_row, .on_read = on_read};
+    static const struct op_handlers handlers = {.on_row = on_row, .on_read = on_read};
     struct inquiry *inquiry = inquiry_new(keeper, link, &handlers);
     if (inquiry == NULL)
         return;

@@ -22,7 +22,7 @@ struct seat *seat_new(struct task *task, const struct run_row *row) {
 void seat_free(struct seat *seat) {
     struct kept_job *job = seat->task->job;
     seat_set_bidder(seat, NULL);
-    outbox_end_errand(job->keeper->outbox, &seat->collecting);
+    outbox_cancel_op(job->keeper->outbox, &seat->collecting);
     member_leave(&seat->in_task);
     g_tree_remove(job->seats, GUINT_TO_POINTER(seat->row.run));
     bytes_clear(&seat->row.result.manifest);
@@ -107,7 +107,7 @@ void seat_end(struct seat *seat, enum fate fate) {
     if (fate == FATE_WON || fate == FATE_LOST || outvoted)
         bidder_note(keeper, &seat->row.seller,
                     seat->overdue && fate == FATE_LOST ? FATE_LAPSED : fate);
-    outbox_end_errand(keeper->outbox, &seat->collecting);
+    outbox_cancel_op(keeper->outbox, &seat->collecting);
     seat_set_bidder(seat, NULL);
     seat_save(seat);
     if (fate != FATE_PENDING && !left_to_finish)

@@ -1,4 +1,4 @@
-#include "market/line.h"
+#include "market/keeper_link.h"
 
 #define DIAL_TIMEOUT_US (20 * SECOND_US)
 #define LEASE_MIN_US (1 * SECOND_US)
@@ -8,169 +8,171 @@
 enum { CHECKS_PER_LEASE = 3 };
 
 /* A restarted keeper is back within moments; one that stays away is asked rarely. */
-static int64_t redial_delay_us(const struct line *line) {
-    int64_t limit_us = line->failures < 40 ? 2 * SECOND_US : 15 * SECOND_US;
-    int64_t delay_us = MIN(limit_us, (25 * MILLISECOND_US) << MIN(line->failures, 10));
-    delay_us = MAX(delay_us, line->redial_slow_us);
-    return delay_us / 2 + (int64_t)env_random_below(line->outbox->env, delay_us / 2);
+static int64_t redial_delay_us(const struct keeper_link *link) {
+    int64_t limit_us = link->failures < 40 ? 2 * SECOND_US : 15 * SECOND_US;
+    int64_t delay_us = MIN(limit_us, (25 * MILLISECOND_US) << MIN(link->failures, 10));
+    delay_us = MAX(delay_us, link->redial_slow_us);
+    return delay_us / 2 + (int64_t)env_random_below(link->outbox->env, delay_us / 2);
 }
 
-static void dial(struct line *line) {
-    struct env *env = line->outbox->env;
-    line->link = line->outbox->driver->dial(env->context, &line->keeper.key, &line->keeper.address);
-    timer_start(env, &line->timer, DIAL_TIMEOUT_US);
+static void dial(struct keeper_link *link) {
+    struct env *env = link->outbox->env;
+    link->id = link->outbox->driver->dial(env->context, &link->keeper.key, &link->keeper.address);
+    timer_start(env, &link->timer, DIAL_TIMEOUT_US);
 }
 
 static void on_keeper_found(void *owner, const struct id *id, const struct contact *contact) {
     const struct outbox *outbox = owner;
-    for (GList *node = outbox->lines.head; contact != NULL && node != NULL; node = node->next) {
-        struct line *line = node->data;
-        if (id_equal(&line->keeper.id, id) &&
-            !address_equal(&line->keeper.address, &contact->address))
-            line_hint(line, &contact->address);
+    for (GList *node = outbox->keeper_links.head; contact != NULL && node != NULL;
+         node = node->next) {
+        struct keeper_link *link = node->data;
+        if (id_equal(&link->keeper.id, id) &&
+            !address_equal(&link->keeper.address, &contact->address))
+            keeper_link_hint(link, &contact->address);
     }
 }
 
-void line_on_closed(struct line *line) {
-    line->link = LINK_NONE;
-    line->open = false;
-    line->failures++;
-    line->listener->on_down(line->owner);
-    if (!line->listener->needed(line->owner)) {
-        line->listener->on_finished(line->owner);
+void keeper_link_on_closed(struct keeper_link *link) {
+    link->id = LINK_NONE;
+    link->open = false;
+    link->failures++;
+    link->listener->on_down(link->owner);
+    if (!link->listener->needed(link->owner)) {
+        link->listener->on_finished(link->owner);
         return;
     }
-    if (line->failures % 4 == 2)
-        dht_find_peer(line->outbox->dht, &line->keeper.id, on_keeper_found, line->outbox);
-    timer_start(line->outbox->env, &line->timer, redial_delay_us(line));
+    if (link->failures % 4 == 2)
+        dht_find_peer(link->outbox->dht, &link->keeper.id, on_keeper_found, link->outbox);
+    timer_start(link->outbox->env, &link->timer, redial_delay_us(link));
 }
 
-static void hang_up(struct line *line) {
-    outbox_hang_up(line->outbox, line->link);
-    line_on_closed(line);
+static void hang_up(struct keeper_link *link) {
+    outbox_hang_up(link->outbox, link->id);
+    keeper_link_on_closed(link);
 }
 
-static void linger(struct line *line) {
-    struct env *env = line->outbox->env;
-    int64_t left_us = line->spoken_us + line->linger_us - env_now(env);
-    line->silent_checks = 0;
+static void linger(struct keeper_link *link) {
+    struct env *env = link->outbox->env;
+    int64_t left_us = link->spoken_us + link->linger_us - env_now(env);
+    link->silent_checks = 0;
     if (left_us <= 0)
-        hang_up(line);
+        hang_up(link);
     else
-        timer_start(env, &line->timer, left_us);
+        timer_start(env, &link->timer, left_us);
 }
 
 /* Counting checks, not time, keeps a stall or sleep of our own from looking like the keeper's. */
-static void keep_alive(struct line *line) {
-    if (++line->silent_checks > CHECKS_PER_LEASE) {
-        hang_up(line);
+static void keep_alive(struct keeper_link *link) {
+    if (++link->silent_checks > CHECKS_PER_LEASE) {
+        hang_up(link);
         return;
     }
-    line_send(line, &(struct message){.type = MESSAGE_RENEW});
-    timer_start(line->outbox->env, &line->timer, line->lease_us / CHECKS_PER_LEASE);
+    keeper_link_send(link, &(struct message){.type = MESSAGE_RENEW});
+    timer_start(link->outbox->env, &link->timer, link->lease_us / CHECKS_PER_LEASE);
 }
 
 static void on_timer(void *owner) {
-    struct line *line = owner;
-    bool needed = line->listener->needed(line->owner);
-    if (line->open && needed)
-        keep_alive(line);
-    else if (line->open)
-        linger(line);
-    else if (line->link != LINK_NONE)
-        hang_up(line);
+    struct keeper_link *link = owner;
+    bool needed = link->listener->needed(link->owner);
+    if (link->open && needed)
+        keep_alive(link);
+    else if (link->open)
+        linger(link);
+    else if (link->id != LINK_NONE)
+        hang_up(link);
     else if (needed)
-        dial(line);
+        dial(link);
     else
-        line->listener->on_finished(line->owner);
+        link->listener->on_finished(link->owner);
 }
 
-void line_init(struct line *line, struct outbox *outbox, const struct public_key *key,
-               const struct address *address, int64_t linger_us,
-               const struct line_listener *listener, void *owner) {
+void keeper_link_init(struct keeper_link *link, struct outbox *outbox, const struct public_key *key,
+                      const struct address *address, int64_t linger_us,
+                      const struct keeper_link_listener *listener, void *owner) {
     struct env *env = outbox->env;
-    *line = (struct line){
-        .node.data = line,
+    *link = (struct keeper_link){
+        .node.data = link,
         .outbox = outbox,
         .listener = listener,
         .owner = owner,
         .keeper = {.key = *key, .address = *address},
         .lease_us = LEASE_UNTIL_TOLD_US,
         .linger_us = linger_us,
-        .timer = timer_of(on_timer, line),
+        .timer = timer_of(on_timer, link),
     };
-    line->keeper.id = env_peer_id(env, key);
-    g_queue_push_tail_link(&outbox->lines, &line->node);
-    line->open = public_key_equal(key, &env->key);
-    if (line->open)
-        line->link = LINK_SELF;
+    link->keeper.id = env_peer_id(env, key);
+    g_queue_push_tail_link(&outbox->keeper_links, &link->node);
+    link->open = public_key_equal(key, &env->key);
+    if (link->open)
+        link->id = LINK_SELF;
     else
-        dial(line);
+        dial(link);
 }
 
-void line_clear(struct line *line) {
-    timer_stop(line->outbox->env, &line->timer);
-    g_queue_unlink(&line->outbox->lines, &line->node);
+void keeper_link_clear(struct keeper_link *link) {
+    timer_stop(link->outbox->env, &link->timer);
+    g_queue_unlink(&link->outbox->keeper_links, &link->node);
 }
 
-struct line *line_to(const struct outbox *outbox, const struct line_listener *listener,
-                     const struct public_key *key) {
-    for (GList *node = outbox->lines.head; node != NULL; node = node->next) {
-        struct line *line = node->data;
-        if (line->listener == listener && public_key_equal(&line->keeper.key, key))
-            return line;
+struct keeper_link *keeper_link_to(const struct outbox *outbox,
+                                   const struct keeper_link_listener *listener,
+                                   const struct public_key *key) {
+    for (GList *node = outbox->keeper_links.head; node != NULL; node = node->next) {
+        struct keeper_link *link = node->data;
+        if (link->listener == listener && public_key_equal(&link->keeper.key, key))
+            return link;
     }
     return NULL;
 }
 
-struct line *line_on_link(const struct outbox *outbox, link_id link) {
-    for (GList *node = outbox->lines.head; node != NULL; node = node->next)
-        if (((struct line *)node->data)->link == link)
+struct keeper_link *keeper_link_find(const struct outbox *outbox, link_id id) {
+    for (GList *node = outbox->keeper_links.head; node != NULL; node = node->next)
+        if (((struct keeper_link *)node->data)->id == id)
             return node->data;
     return NULL;
 }
 
-static void check_in_time(struct line *line) {
-    if (line->link != LINK_SELF)
-        timer_start_within(line->outbox->env, &line->timer, line->lease_us / CHECKS_PER_LEASE);
+static void check_in_time(struct keeper_link *link) {
+    if (link->id != LINK_SELF)
+        timer_start_within(link->outbox->env, &link->timer, link->lease_us / CHECKS_PER_LEASE);
 }
 
-void line_send(struct line *line, const struct message *message) {
-    if (!line->open)
+void keeper_link_send(struct keeper_link *link, const struct message *message) {
+    if (!link->open)
         return;
-    line->spoken_us = env_now(line->outbox->env);
-    check_in_time(line);
-    outbox_send(line->outbox, line->link, message);
+    link->spoken_us = env_now(link->outbox->env);
+    check_in_time(link);
+    outbox_send(link->outbox, link->id, message);
 }
 
-void line_hint(struct line *line, const struct address *address) {
-    if (line->open || address->port == 0)
+void keeper_link_hint(struct keeper_link *link, const struct address *address) {
+    if (link->open || address->port == 0)
         return;
-    line->keeper.address = *address;
-    if (line->link == LINK_NONE)
-        timer_start(line->outbox->env, &line->timer, 0);
+    link->keeper.address = *address;
+    if (link->id == LINK_NONE)
+        timer_start(link->outbox->env, &link->timer, 0);
 }
 
-void line_review(struct line *line) {
-    if (line->open && line->link != LINK_SELF && !line->listener->needed(line->owner))
-        timer_start_within(line->outbox->env, &line->timer, line->linger_us);
+void keeper_link_review(struct keeper_link *link) {
+    if (link->open && link->id != LINK_SELF && !link->listener->needed(link->owner))
+        timer_start_within(link->outbox->env, &link->timer, link->linger_us);
 }
 
-void line_on_opened(struct line *line) {
-    line->open = true;
-    line->silent_checks = 0;
-    line->spoken_us = env_now(line->outbox->env);
-    check_in_time(line);
-    line->listener->on_open(line->owner);
+void keeper_link_on_opened(struct keeper_link *link) {
+    link->open = true;
+    link->silent_checks = 0;
+    link->spoken_us = env_now(link->outbox->env);
+    check_in_time(link);
+    link->listener->on_open(link->owner);
 }
 
-void line_on_message(struct line *line, const struct message *message) {
-    line->silent_checks = 0;
-    line->failures = 0;
+void keeper_link_on_message(struct keeper_link *link, const struct message *message) {
+    link->silent_checks = 0;
+    link->failures = 0;
     if (message->type != MESSAGE_RENEWED) {
-        line->listener->on_message(line->owner, message);
+        link->listener->on_message(link->owner, message);
         return;
     }
-    line->lease_us = CLAMP(message->lease_us, LEASE_MIN_US, LEASE_MAX_US);
-    check_in_time(line);
+    link->lease_us = CLAMP(message->lease_us, LEASE_MIN_US, LEASE_MAX_US);
+    check_in_time(link);
 }

@@ -1,27 +1,27 @@
-/* A seller's or buyer's line to one keeper: a link that is kept alive and dialled again, wherever
+/* A seller's or buyer's link to one keeper: a link that is kept alive and dialled again, wherever
  * the keeper has moved, for as long as its owner needs it. */
 #pragma once
 
 #include "market/outbox.h"
 
-struct line_listener {
+struct keeper_link_listener {
     void (*on_open)(void *owner);
     void (*on_message)(void *owner, const struct message *message);
     /* The link broke, or could not be made. */
     void (*on_down)(void *owner);
     bool (*needed)(void *owner);
-    /* It is down and not needed: the owner calls line_clear. */
+    /* It is down and not needed: the owner calls keeper_link_clear. */
     void (*on_finished)(void *owner);
 };
 
 /* Embedded in its owner. */
-struct line {
+struct keeper_link {
     GList node;
     struct outbox *outbox;
-    const struct line_listener *listener;
+    const struct keeper_link_listener *listener;
     void *owner;
     struct contact keeper;
-    link_id link;
+    link_id id;
     bool open;
     uint32_t failures, silent_checks; /* Since the keeper last spoke. */
     int64_t lease_us, linger_us;
@@ -30,25 +30,26 @@ struct line {
     struct timer timer;
 };
 
-/* Dials at once. An open line that is not needed is closed after `linger_us` of silence. */
-void line_init(struct line *line, struct outbox *outbox, const struct public_key *key,
-               const struct address *address, int64_t linger_us,
-               const struct line_listener *listener, void *owner);
+/* Dials at once. An open link that is not needed is closed after `linger_us` of silence. */
+void keeper_link_init(struct keeper_link *link, struct outbox *outbox, const struct public_key *key,
+                      const struct address *address, int64_t linger_us,
+                      const struct keeper_link_listener *listener, void *owner);
 /* Does not hang up. */
-void line_clear(struct line *line);
+void keeper_link_clear(struct keeper_link *link);
 
-/* NULL if this listener has no line to `key`. */
-struct line *line_to(const struct outbox *outbox, const struct line_listener *listener,
-                     const struct public_key *key);
-struct line *line_on_link(const struct outbox *outbox, link_id link);
+/* NULL if this listener has no link to `key`. */
+struct keeper_link *keeper_link_to(const struct outbox *outbox,
+                                   const struct keeper_link_listener *listener,
+                                   const struct public_key *key);
+struct keeper_link *keeper_link_find(const struct outbox *outbox, link_id id);
 
-/* Does nothing while the line is down: the owner says it again in `on_open`. */
-void line_send(struct line *line, const struct message *message);
-/* There are signs of life at `address`: a line that is down tries it without further delay. */
-void line_hint(struct line *line, const struct address *address);
-/* The owner may have stopped needing the line. */
-void line_review(struct line *line);
+/* Does nothing while the link is down: the owner says it again in `on_open`. */
+void keeper_link_send(struct keeper_link *link, const struct message *message);
+/* There are signs of life at `address`: a link that is down tries it without further delay. */
+void keeper_link_hint(struct keeper_link *link, const struct address *address);
+/* The owner may have stopped needing the link. */
+void keeper_link_review(struct keeper_link *link);
 
-void line_on_opened(struct line *line);
-void line_on_closed(struct line *line);
-void line_on_message(struct line *line, const struct message *message);
+void keeper_link_on_opened(struct keeper_link *link);
+void keeper_link_on_closed(struct keeper_link *link);
+void keeper_link_on_message(struct keeper_link *link, const struct message *message);

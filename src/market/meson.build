@@ -3,8 +3,8 @@ market = declare_dependency(
     'market',
     files(
       'call.c',
+      'keeper_link.c',
       'label.c',
-      'line.c',
       'machine.c',
       'message.c',
       'offer.c',

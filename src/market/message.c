@@ -37,8 +37,8 @@ static void since_wire(struct wire *wire, struct message *message) {
     wire_u64(wire, &message->since);
 }
 
-static void wish_wire(struct wire *wire, struct message *message) {
-    message->wish = wire_choice(wire, message->wish, WISH_COUNT);
+static void command_wire(struct wire *wire, struct message *message) {
+    message->command = wire_choice(wire, message->command, COMMAND_COUNT);
 }
 
 static void lease_wire(struct wire *wire, struct message *message) {
@@ -96,7 +96,7 @@ static const struct layout {
     [MESSAGE_WILLING] = {ABOUT_JOB, false, NULL},
     [MESSAGE_HAND_OVER] = {ABOUT_JOB, true, carried_row_wire},
     [MESSAGE_FOLLOW] = {ABOUT_JOB, true, since_wire},
-    [MESSAGE_WISH] = {ABOUT_JOB, true, wish_wire},
+    [MESSAGE_COMMAND] = {ABOUT_JOB, true, command_wire},
     [MESSAGE_RENEW] = {ABOUT_LINK, false, NULL},
     [MESSAGE_RENEWED] = {ABOUT_LINK, false, lease_wire},
     [MESSAGE_OFFER] = {ABOUT_LINK, false, carried_offer_wire},
@@ -108,7 +108,7 @@ static const struct layout {
     [MESSAGE_VERDICT] = {ABOUT_SEAT, true, verdict_wire},
     [MESSAGE_CHANGE] = {ABOUT_JOB, true, carried_row_wire},
     [MESSAGE_PROGRESS] = {ABOUT_JOB, true, report_wire},
-    [MESSAGE_WISHED] = {ABOUT_JOB, true, wish_wire},
+    [MESSAGE_COMMAND_DONE] = {ABOUT_JOB, true, command_wire},
 };
 
 static void message_wire(struct wire *wire, struct message *message) {

@@ -20,7 +20,7 @@ enum message_type {
     /* Buyer to keeper. */
     MESSAGE_HAND_OVER, /* `row` is the job's. Answered by PROGRESS. */
     MESSAGE_FOLLOW,    /* Answered by CHANGEs and PROGRESS, once there is news or an end. */
-    MESSAGE_WISH,      /* Answered by WISHED. */
+    MESSAGE_COMMAND,   /* Answered by COMMAND_DONE. */
     /* Either to keeper. */
     MESSAGE_RENEW,
 
@@ -37,7 +37,7 @@ enum message_type {
     /* Keeper to buyer. */
     MESSAGE_CHANGE, /* `row` is a task's or a run's. */
     MESSAGE_PROGRESS,
-    MESSAGE_WISHED, /* `wish` */
+    MESSAGE_COMMAND_DONE, /* `command` */
     MESSAGE_TYPE_COUNT,
 };
 
@@ -81,7 +81,7 @@ struct message {
         char reason[REASON_SIZE];
         struct row row;
         uint64_t since;
-        enum wish wish;
+        enum job_command command;
         int64_t lease_us;
         struct offer offer;
         struct grant grant;

@@ -54,7 +54,7 @@ void outbox_init(struct outbox *outbox, struct env *env, const struct market_dri
         .self_delivery = timer_of(deliver_to_self, outbox),
         .deliver = deliver,
         .owner = owner,
-        .errands = g_tree_new_with_data(number_order, NULL),
+        .ops = g_tree_new_with_data(number_order, NULL),
     };
 }
 
@@ -62,7 +62,7 @@ void outbox_clear(struct outbox *outbox) {
     timer_stop(outbox->env, &outbox->self_delivery);
     letters_clear(&outbox->held);
     letters_clear(&outbox->to_self);
-    g_tree_unref(outbox->errands);
+    g_tree_unref(outbox->ops);
 }
 
 void outbox_send(struct outbox *outbox, link_id link, const struct message *message) {
@@ -106,33 +106,33 @@ void outbox_on_committed(struct outbox *outbox, uint64_t saves) {
     }
 }
 
-static ticket begin(struct outbox *outbox, struct errand *errand) {
-    outbox_end_errand(outbox, errand);
-    errand->ticket = ++outbox->last_ticket;
-    g_tree_insert(outbox->errands, GSIZE_TO_POINTER(errand->ticket), errand);
-    return errand->ticket;
+static ticket begin(struct outbox *outbox, struct pending_op *op) {
+    outbox_cancel_op(outbox, op);
+    op->ticket = ++outbox->last_ticket;
+    g_tree_insert(outbox->ops, GSIZE_TO_POINTER(op->ticket), op);
+    return op->ticket;
 }
 
-void outbox_read(struct outbox *outbox, struct errand *errand, const struct read_request *request) {
-    outbox->driver->read(outbox->env->context, begin(outbox, errand), request);
+void outbox_read(struct outbox *outbox, struct pending_op *op, const struct read_request *request) {
+    outbox->driver->read(outbox->env->context, begin(outbox, op), request);
 }
 
-void outbox_collect(struct outbox *outbox, struct errand *errand,
+void outbox_collect(struct outbox *outbox, struct pending_op *op,
                     const struct collect_request *request) {
-    outbox->driver->collect(outbox->env->context, begin(outbox, errand), request);
+    outbox->driver->collect(outbox->env->context, begin(outbox, op), request);
 }
 
-void outbox_start_run(struct outbox *outbox, struct errand *errand,
+void outbox_start_run(struct outbox *outbox, struct pending_op *op,
                       const struct run_request *request) {
-    outbox->driver->start_run(outbox->env->context, begin(outbox, errand), request);
+    outbox->driver->start_run(outbox->env->context, begin(outbox, op), request);
 }
 
-struct errand *outbox_errand(const struct outbox *outbox, ticket number) {
-    return g_tree_lookup(outbox->errands, GSIZE_TO_POINTER(number));
+struct pending_op *outbox_find_op(const struct outbox *outbox, ticket number) {
+    return g_tree_lookup(outbox->ops, GSIZE_TO_POINTER(number));
 }
 
-void outbox_end_errand(struct outbox *outbox, struct errand *errand) {
-    if (errand->ticket != 0)
-        g_tree_remove(outbox->errands, GSIZE_TO_POINTER(errand->ticket));
-    errand->ticket = 0;
+void outbox_cancel_op(struct outbox *outbox, struct pending_op *op) {
+    if (op->ticket != 0)
+        g_tree_remove(outbox->ops, GSIZE_TO_POINTER(op->ticket));
+    op->ticket = 0;
 }

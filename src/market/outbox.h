@@ -26,8 +26,8 @@ struct outbox {
     void *owner;
 
     ticket last_ticket;
-    GTree *errands;
-    GQueue lines; /* market/line.h */
+    GTree *ops;
+    GQueue keeper_links; /* market/keeper_link.h */
 };
 
 /* An encoded message in a queue. Freed with g_free. */
@@ -46,14 +46,14 @@ void letters_clear(GQueue *letters);
 void letter_open(const struct letter *letter, struct message *message);
 
 /* An effect that has yet to complete, embedded in its owner. Zeroed, it waits for nothing. */
-struct errand {
+struct pending_op {
     ticket ticket;
-    const struct errand_handlers *handlers;
+    const struct op_handlers *handlers;
     void *owner;
 };
 
-/* The errand has ended by the time that its last handler is called. */
-struct errand_handlers {
+/* The operation has ended by the time that its last handler is called. */
+struct op_handlers {
     void (*on_row)(void *owner, const struct row *row);
     void (*on_read)(void *owner);
     void (*on_run_started)(void *owner);
@@ -73,20 +73,20 @@ void outbox_hang_up(struct outbox *outbox, link_id link);
 void outbox_save(struct outbox *outbox, const struct row *row);
 void outbox_on_committed(struct outbox *outbox, uint64_t saves);
 
-void outbox_read(struct outbox *outbox, struct errand *errand, const struct read_request *request);
-void outbox_collect(struct outbox *outbox, struct errand *errand,
+void outbox_read(struct outbox *outbox, struct pending_op *op, const struct read_request *request);
+void outbox_collect(struct outbox *outbox, struct pending_op *op,
                     const struct collect_request *request);
-void outbox_start_run(struct outbox *outbox, struct errand *errand,
+void outbox_start_run(struct outbox *outbox, struct pending_op *op,
                       const struct run_request *request);
 
-static inline struct errand errand_of(const struct errand_handlers *handlers, void *owner) {
-    return (struct errand){.handlers = handlers, .owner = owner};
+static inline struct pending_op pending_op_of(const struct op_handlers *handlers, void *owner) {
+    return (struct pending_op){.handlers = handlers, .owner = owner};
 }
 
 /* NULL if its owner has lost interest. */
-struct errand *outbox_errand(const struct outbox *outbox, ticket number);
-/* The errand's completion, if still to come, will be ignored. */
-void outbox_end_errand(struct outbox *outbox, struct errand *errand);
+struct pending_op *outbox_find_op(const struct outbox *outbox, ticket number);
+/* The operation's completion, if still to come, will be ignored. */
+void outbox_cancel_op(struct outbox *outbox, struct pending_op *op);
 
 /* For GTrees whose keys are integers cast to pointers. */
 int number_order(const void *a, const void *b, void *unused);

@@ -23,7 +23,7 @@ static void job_wire(struct wire *wire, struct job_row *job) {
     wire_bool(wire, &job->only_listed);
     wire_bytes(wire, &job->sellers, SELLER_LIST_MAX * sizeof(struct id));
     job->handover = wire_choice(wire, job->handover, HANDOVER_COUNT);
-    job->wish = wire_choice(wire, job->wish, WISH_COUNT);
+    job->command = wire_choice(wire, job->command, COMMAND_COUNT);
     wire_u64(wire, &job->collected);
     job_progress_wire(wire, &job->progress);
 }
@@ -69,26 +69,26 @@ static void claim_wire(struct wire *wire, struct claim_row *claim) {
     wire_bytes(wire, &claim->receipt, RECEIPT_BYTES_MAX);
 }
 
-static void standing_wire(struct wire *wire, struct standing_row *standing) {
-    wire_key(wire, &standing->seller);
-    wire_u32(wire, &standing->won);
-    wire_u32(wire, &standing->lost);
-    wire_u32(wire, &standing->wrong);
-    wire_u32(wire, &standing->abandoned);
+static void reputation_wire(struct wire *wire, struct reputation_row *reputation) {
+    wire_key(wire, &reputation->seller);
+    wire_u32(wire, &reputation->won);
+    wire_u32(wire, &reputation->lost);
+    wire_u32(wire, &reputation->wrong);
+    wire_u32(wire, &reputation->abandoned);
 }
 
-static void reckoning_wire(struct wire *wire, struct reckoning_row *reckoning) {
-    wire_id(wire, &reckoning->job);
-    wire_bytes(wire, &reckoning->call, CALL_BYTES_MAX);
-    wire_key(wire, &reckoning->keeper);
-    wire_address(wire, &reckoning->keeper_address);
-    wire_micros(wire, &reckoning->opened_wall_us);
-    wire_bool(wire, &reckoning->taken_back);
-    wire_u64(wire, &reckoning->collected);
-    wire_u64(wire, &reckoning->paid);
-    wire_u64(wire, &reckoning->overspent);
-    wire_bool(wire, &reckoning->closed);
-    wire_bytes(wire, &reckoning->receipt, RECEIPT_BYTES_MAX);
+static void reconciliation_wire(struct wire *wire, struct reconciliation_row *reconciliation) {
+    wire_id(wire, &reconciliation->job);
+    wire_bytes(wire, &reconciliation->call, CALL_BYTES_MAX);
+    wire_key(wire, &reconciliation->keeper);
+    wire_address(wire, &reconciliation->keeper_address);
+    wire_micros(wire, &reconciliation->opened_wall_us);
+    wire_bool(wire, &reconciliation->taken_back);
+    wire_u64(wire, &reconciliation->collected);
+    wire_u64(wire, &reconciliation->paid);
+    wire_u64(wire, &reconciliation->overspent);
+    wire_bool(wire, &reconciliation->closed);
+    wire_bytes(wire, &reconciliation->receipt, RECEIPT_BYTES_MAX);
 }
 
 void row_wire(struct wire *wire, struct row *row) {
@@ -106,11 +106,11 @@ void row_wire(struct wire *wire, struct row *row) {
     case ROW_CLAIM:
         claim_wire(wire, &row->claim);
         break;
-    case ROW_RECKONING:
-        reckoning_wire(wire, &row->reckoning);
+    case ROW_RECONCILIATION:
+        reconciliation_wire(wire, &row->reconciliation);
         break;
     default:
-        standing_wire(wire, &row->standing);
+        reputation_wire(wire, &row->reputation);
     }
 }
 

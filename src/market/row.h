@@ -11,7 +11,7 @@ enum { SELLER_LIST_MAX = 256, WAITING_SIZE = 200, ROW_BYTES_MAX = 20 * 1024 };
 enum job_state { JOB_OPEN, JOB_SUCCEEDED, JOB_FAILED, JOB_CANCELLED, JOB_EXPIRED, JOB_STATE_COUNT };
 /* Whether the keeper holds the job and all its inputs. */
 enum handover { HANDOVER_PENDING, HANDOVER_KEPT, HANDOVER_REFUSED, HANDOVER_COUNT };
-enum wish { WISH_NONE, WISH_CANCEL, WISH_RETRY, WISH_COUNT };
+enum job_command { COMMAND_NONE, COMMAND_CANCEL, COMMAND_RETRY, COMMAND_COUNT };
 
 struct job_progress {
     enum job_state state;
@@ -33,8 +33,8 @@ struct job_row {
     bool only_listed;     /* Whether `sellers` are the only ones allowed, or are banned. */
     struct bytes sellers; /* Packed ids. */
     enum handover handover;
-    enum wish wish;     /* What the buyer has yet to get through to the keeper. */
-    uint64_t collected; /* The buyer holds every change up to this one. */
+    enum job_command command; /* What the buyer has yet to get through to the keeper. */
+    uint64_t collected;       /* The buyer holds every change up to this one. */
     struct job_progress progress;
 };
 
@@ -92,14 +92,14 @@ struct claim_row {
 };
 
 /* Key: seller. A keeper's first-hand experience. */
-struct standing_row {
+struct reputation_row {
     struct public_key seller;
     uint32_t won, lost, wrong, abandoned;
 };
 
-/* Key: job. What a buyer has yet to settle with a job's former keeper (buyer/reckoning.h). It
+/* Key: job. What a buyer has yet to settle with a job's former keeper (buyer/reconciliation.h). It
  * outlives the job's rows. */
-struct reckoning_row {
+struct reconciliation_row {
     struct id job;
     struct bytes call;
     struct public_key keeper;
@@ -119,8 +119,8 @@ enum row_kind {
     ROW_TASK,
     ROW_RUN,
     ROW_CLAIM,
-    ROW_STANDING,
-    ROW_RECKONING,
+    ROW_REPUTATION,
+    ROW_RECONCILIATION,
     ROW_KIND_COUNT
 };
 
@@ -131,8 +131,8 @@ struct row {
         struct task_row task;
         struct run_row run;
         struct claim_row claim;
-        struct standing_row standing;
-        struct reckoning_row reckoning;
+        struct reputation_row reputation;
+        struct reconciliation_row reconciliation;
     };
 };
 

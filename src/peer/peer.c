@@ -3,7 +3,7 @@
 #include "base/prefetch.h"
 #include "buyer/buyer.h"
 #include "keeper/keeper.h"
-#include "market/line.h"
+#include "market/keeper_link.h"
 #include "seller/seller.h"
 
 struct peer {
@@ -53,13 +53,13 @@ void peer_on_message(struct peer *peer, link_id link, struct bytes encoded) {
         peer->outbox.counters.messages_malformed++;
         return;
     }
-    struct line *line = NULL;
+    struct keeper_link *line = NULL;
     if (message_is_for_keeper(message.type))
         keeper_on_message(keeper_of(peer), link, &message);
     else if (link == LINK_SELF && message.type == MESSAGE_CANVASS) /* It may have no line here. */
         seller_on_canvass(peer->seller, &peer->env.key, &message.offer);
-    else if ((line = line_on_link(&peer->outbox, link)) != NULL)
-        line_on_message(line, &message);
+    else if ((line = keeper_link_find(&peer->outbox, link)) != NULL)
+        keeper_link_on_message(line, &message);
 }
 
 static void deliver_to_self(void *owner, link_id link, struct bytes message) {
@@ -126,14 +126,14 @@ struct dht *peer_dht(struct peer *peer) {
 void peer_restore(struct peer *peer, const struct row *row) {
     if (row->kind == ROW_CLAIM)
         seller_restore_claim(peer->seller, &row->claim);
-    else if (row->kind == ROW_STANDING)
-        keeper_restore_standing(keeper_of(peer), &row->standing);
+    else if (row->kind == ROW_REPUTATION)
+        keeper_restore_reputation(keeper_of(peer), &row->reputation);
     else if (row->kind == ROW_JOB && public_key_equal(&row->job.keeper, &peer->env.key))
         keeper_restore_job(keeper_of(peer), &row->job.id);
     else if (row->kind == ROW_JOB)
         buyer_restore_job(buyer_of(peer), &row->job);
-    else if (row->kind == ROW_RECKONING)
-        buyer_restore_reckoning(buyer_of(peer), &row->reckoning);
+    else if (row->kind == ROW_RECONCILIATION)
+        buyer_restore_reconciliation(buyer_of(peer), &row->reconciliation);
 }
 
 int64_t peer_next_deadline(const struct peer *peer) {
@@ -145,17 +145,17 @@ void peer_advance(struct peer *peer) {
 }
 
 void peer_on_link_opened(struct peer *peer, link_id link, const struct public_key *key) {
-    struct line *line = line_on_link(&peer->outbox, link);
+    struct keeper_link *line = keeper_link_find(&peer->outbox, link);
     if (line != NULL)
-        line_on_opened(line);
+        keeper_link_on_opened(line);
     else
         keeper_on_link_opened(keeper_of(peer), link, key);
 }
 
 void peer_on_link_closed(struct peer *peer, link_id link) {
-    struct line *line = line_on_link(&peer->outbox, link);
+    struct keeper_link *line = keeper_link_find(&peer->outbox, link);
     if (line != NULL)
-        line_on_closed(line);
+        keeper_link_on_closed(line);
     else if (peer->keeper != NULL)
         keeper_on_link_closed(peer->keeper, link);
 }
@@ -168,50 +168,50 @@ bool peer_awaits_commit(const struct peer *peer) {
     return peer->outbox.held.length > 0;
 }
 
-static struct errand *finish_errand(struct peer *peer, ticket number) {
-    struct errand *errand = outbox_errand(&peer->outbox, number);
-    if (errand != NULL)
-        outbox_end_errand(&peer->outbox, errand);
-    return errand;
+static struct pending_op *finish_op(struct peer *peer, ticket number) {
+    struct pending_op *op = outbox_find_op(&peer->outbox, number);
+    if (op != NULL)
+        outbox_cancel_op(&peer->outbox, op);
+    return op;
 }
 
 void peer_on_row(struct peer *peer, ticket number, const struct row *row) {
-    const struct errand *errand = outbox_errand(&peer->outbox, number);
-    if (errand != NULL)
-        errand->handlers->on_row(errand->owner, row);
+    const struct pending_op *op = outbox_find_op(&peer->outbox, number);
+    if (op != NULL)
+        op->handlers->on_row(op->owner, row);
 }
 
 void peer_on_read(struct peer *peer, ticket number) {
-    const struct errand *errand = finish_errand(peer, number);
-    if (errand != NULL)
-        errand->handlers->on_read(errand->owner);
+    const struct pending_op *op = finish_op(peer, number);
+    if (op != NULL)
+        op->handlers->on_read(op->owner);
 }
 
 void peer_on_run_started(struct peer *peer, ticket number) {
-    const struct errand *errand = outbox_errand(&peer->outbox, number);
-    if (errand != NULL)
-        errand->handlers->on_run_started(errand->owner);
+    const struct pending_op *op = outbox_find_op(&peer->outbox, number);
+    if (op != NULL)
+        op->handlers->on_run_started(op->owner);
 }
 
 void peer_on_run_ended(struct peer *peer, ticket number, const struct result *result) {
-    const struct errand *errand = finish_errand(peer, number);
-    if (errand != NULL)
-        errand->handlers->on_run_ended(errand->owner, result);
+    const struct pending_op *op = finish_op(peer, number);
+    if (op != NULL)
+        op->handlers->on_run_ended(op->owner, result);
 }
 
 void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,
                        const struct id *digest) {
-    const struct errand *errand = finish_errand(peer, number);
-    if (errand != NULL)
-        errand->handlers->on_collected(errand->owner, status, digest);
+    const struct pending_op *op = finish_op(peer, number);
+    if (op != NULL)
+        op->handlers->on_collected(op->owner, status, digest);
 }
 
 void peer_submit(struct peer *peer, const struct submission *submission) {
     buyer_submit(buyer_of(peer), submission);
 }
 
-void peer_wish(struct peer *peer, const struct job_row *job, enum wish wish) {
-    buyer_wish(buyer_of(peer), job, wish);
+void peer_command(struct peer *peer, const struct job_row *job, enum job_command command) {
+    buyer_command(buyer_of(peer), job, command);
 }
 
 void peer_take_back(struct peer *peer, const struct job_row *job) {
@@ -261,6 +261,6 @@ bool peer_prefetch_message(const struct peer *peer, link_id link, unsigned step)
         return true;
     }
     if (step == 1)
-        prefetch(peer->outbox.lines.head, sizeof(struct line));
+        prefetch(peer->outbox.keeper_links.head, sizeof(struct keeper_link));
     return peer->keeper != NULL && keeper_prefetch_message(peer->keeper, link, step - 1);
 }

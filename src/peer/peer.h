@@ -45,8 +45,9 @@ void peer_free(struct peer *peer);
 struct env *peer_env(struct peer *peer);
 struct dht *peer_dht(struct peer *peer);
 
-/* Before any other event, the driver hands back every claim, standing and open reckoning, and every
- * job that is open, or that is kept elsewhere and has a wish or `collected` below its `sequence`.
+/* Before any other event, the driver hands back every claim, reputation and open reconciliation,
+ * and every job that is open, or that is kept elsewhere and has a command or `collected` below its
+ * `sequence`.
  */
 void peer_restore(struct peer *peer, const struct row *row);
 
@@ -78,7 +79,7 @@ void peer_on_collected(struct peer *peer, ticket number, enum collect_status sta
  * says HANDOVER_KEPT by another. */
 void peer_submit(struct peer *peer, const struct submission *submission);
 /* `job` is the row as last saved. */
-void peer_wish(struct peer *peer, const struct job_row *job, enum wish wish);
+void peer_command(struct peer *peer, const struct job_row *job, enum job_command command);
 /* Keeps here, from the results collected so far, a job whose keeper is gone or refused it. */
 void peer_take_back(struct peer *peer, const struct job_row *job);
 

@@ -49,7 +49,7 @@ static void leave_patron(struct held_seat *seat) {
     if (patron == NULL)
         return;
     g_tree_remove(patron->seats, &seat->key);
-    line_review(&patron->line);
+    keeper_link_review(&patron->link);
 }
 
 void held_seat_free(struct held_seat *seat) {
@@ -59,7 +59,7 @@ void held_seat_free(struct held_seat *seat) {
     seller->claims -= seat->stage == SEAT_CLAIMED;
     leave_patron(seat);
     member_leave(&seat->in_stage);
-    outbox_end_errand(seller->outbox, &seat->run);
+    outbox_cancel_op(seller->outbox, &seat->run);
     bytes_clear(&seat->result.manifest);
     call_unref(seat->call);
     g_free(seat);
@@ -68,7 +68,7 @@ void held_seat_free(struct held_seat *seat) {
 static void tell(const struct held_seat *seat, struct message message) {
     message.job = seat->key.job;
     message.run = seat->key.run;
-    line_send(&seat->patron->line, &message);
+    keeper_link_send(&seat->patron->link, &message);
 }
 
 static void deliver(const struct held_seat *seat) {
@@ -78,7 +78,7 @@ static void deliver(const struct held_seat *seat) {
 static struct row claim_row_of(const struct held_seat *seat) {
     return (struct row){.kind = ROW_CLAIM,
                         .claim = {.job = seat->key.job,
-                                  .keeper = seat->patron->line.keeper.key,
+                                  .keeper = seat->patron->link.keeper.key,
                                   .run = seat->key.run,
                                   .task = seat->task}};
 }
@@ -87,7 +87,7 @@ static void save(struct held_seat *seat) {
     struct row row = claim_row_of(seat);
     seat->ended_wall_us = env_wall(seat->seller->env);
     row.claim.call = seat->call->encoded;
-    row.claim.keeper_address = seat->patron->line.keeper.address;
+    row.claim.keeper_address = seat->patron->link.keeper.address;
     row.claim.ended_wall_us = seat->ended_wall_us;
     row.claim.result = seat->result;
     row.claim.unfinished = seat->stage != SEAT_CLAIMED;
@@ -169,19 +169,19 @@ static void on_run_started(void *owner) {
 }
 
 void held_seat_start(struct held_seat *seat) {
-    static const struct errand_handlers handlers = {.on_run_started = on_run_started,
-                                                    .on_run_ended = on_run_ended};
+    static const struct op_handlers handlers = {.on_run_started = on_run_started,
+                                                .on_run_ended = on_run_ended};
     enter(seat, SEAT_RUNNING);
     /* The row is committed while the task runs. Tasks taken ahead share commits instead. */
     if (!seat->saved && (!seat->ahead || seat->seller->settings->brokers))
         save(seat);
-    seat->run = errand_of(&handlers, seat);
+    seat->run = pending_op_of(&handlers, seat);
     seat->seller->outbox->counters.runs_started++;
     outbox_start_run(seat->seller->outbox, &seat->run,
                      &(struct run_request){.call = seat->call,
                                            .task = seat->task,
                                            .run = seat->key.run,
-                                           .keeper = seat->patron->line.link});
+                                           .keeper = seat->patron->link.id});
 }
 
 static void drop(struct held_seat *seat) {

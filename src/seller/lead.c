@@ -19,8 +19,8 @@ static void tell_keeper(struct seller *seller, const struct public_key *keeper,
     struct patron *patron = patron_find(seller, keeper);
     if (patron == NULL && public_key_equal(keeper, &seller->env->key))
         patron = patron_get(seller, keeper, &(struct address){0});
-    if (patron != NULL && patron->line.open)
-        line_send(&patron->line, message);
+    if (patron != NULL && patron->link.open)
+        keeper_link_send(&patron->link, message);
     else if (address != NULL)
         outbox_send_note(seller->outbox,
                          &(struct contact){env_peer_id(seller->env, keeper), *keeper, *address},
@@ -188,8 +188,9 @@ void seller_on_canvass(struct seller *seller, const struct public_key *keeper,
 
 static void send_want(struct lead *lead) {
     lead->patron->told_idle = false;
-    line_send(&lead->patron->line,
-              &(struct message){.type = MESSAGE_WANT, .job = lead->call->id, .want = lead->want});
+    keeper_link_send(
+        &lead->patron->link,
+        &(struct message){.type = MESSAGE_WANT, .job = lead->call->id, .want = lead->want});
 }
 
 void lead_ask(struct seller *seller, struct lead *lead, const struct want *want, bool for_yield) {
@@ -205,7 +206,7 @@ void lead_ask(struct seller *seller, struct lead *lead, const struct want *want,
 
 static void stop_asking(struct lead *lead) {
     member_leave(&lead->in_asking);
-    line_review(&lead->patron->line);
+    keeper_link_review(&lead->patron->link);
     lead->patron = NULL;
 }
 
@@ -238,7 +239,7 @@ void leads_on_down(struct patron *patron) {
 static const struct call *open_granted_call(struct patron *patron, const struct grant *grant) {
     struct seller *seller = patron->seller;
     struct sighting seen = {
-        .keeper = &patron->line.keeper.key,
+        .keeper = &patron->link.keeper.key,
         .call = call_restore(seller->env, grant->call),
         .delegation = grant->delegation,
         .epoch = grant->epoch,
@@ -272,8 +273,8 @@ void leads_on_grant(struct patron *patron, const struct message *message) {
         patron->last_granted = open_granted_call(patron, grant);
     }
     if (!was_asked_for(patron, lead, message)) {
-        line_send(
-            &patron->line,
+        keeper_link_send(
+            &patron->link,
             &(struct message){.type = MESSAGE_RELEASE, .job = message->job, .run = message->run});
         return;
     }

@@ -40,9 +40,9 @@ static void on_message(void *owner, const struct message *message) {
     struct held_seat *seat = held_seat_find(patron, message);
     if (message->type == MESSAGE_OFFER) {
         patron->told_idle = false;
-        lead_consider(patron->seller, &patron->line.keeper.key, &message->offer, true);
+        lead_consider(patron->seller, &patron->link.keeper.key, &message->offer, true);
     } else if (message->type == MESSAGE_CANVASS) {
-        seller_on_canvass(patron->seller, &patron->line.keeper.key, &message->offer);
+        seller_on_canvass(patron->seller, &patron->link.keeper.key, &message->offer);
     } else if (message->type == MESSAGE_ANSWER) {
         leads_on_answer(patron, &message->answer);
     } else if (seat != NULL) {
@@ -92,17 +92,18 @@ void patron_free(void *owner) {
     struct patron *patron = owner;
     while (g_tree_nnodes(patron->seats) > 0)
         held_seat_free(g_tree_node_value(g_tree_node_first(patron->seats)));
-    line_clear(&patron->line);
+    keeper_link_clear(&patron->link);
     member_leave(&patron->in_seller);
     call_unref(patron->last_granted);
     g_tree_unref(patron->seats);
     g_free(patron);
 }
 
-static const struct line_listener listener = {on_open, on_message, on_down, is_needed, patron_free};
+static const struct keeper_link_listener listener = {on_open, on_message, on_down, is_needed,
+                                                     patron_free};
 
 struct patron *patron_find(const struct seller *seller, const struct public_key *keeper) {
-    struct line *line = line_to(seller->outbox, &listener, keeper);
+    struct keeper_link *line = keeper_link_to(seller->outbox, &listener, keeper);
     return line != NULL ? line->owner : NULL;
 }
 
@@ -110,7 +111,7 @@ struct patron *patron_get(struct seller *seller, const struct public_key *keeper
                           const struct address *address) {
     struct patron *patron = patron_find(seller, keeper);
     if (patron != NULL) {
-        line_hint(&patron->line, address);
+        keeper_link_hint(&patron->link, address);
         return patron;
     }
     patron = g_new0(struct patron, 1);
@@ -118,16 +119,17 @@ struct patron *patron_get(struct seller *seller, const struct public_key *keeper
     patron->in_seller = member_of(patron);
     patron->seats = g_tree_new_with_data(held_seat_order, NULL);
     member_join(&patron->in_seller, &seller->patrons);
-    line_init(&patron->line, seller->outbox, keeper, address,
-              seller->settings->next_seat ? LINGER_US : LINGER_BRIEFLY_US, &listener, patron);
+    keeper_link_init(&patron->link, seller->outbox, keeper, address,
+                     seller->settings->next_seat ? LINGER_US : LINGER_BRIEFLY_US, &listener,
+                     patron);
     return patron;
 }
 
 void patron_tell_idle(struct patron *patron, bool idle) {
-    if (!patron->line.open || patron->told_idle == idle)
+    if (!patron->link.open || patron->told_idle == idle)
         return;
     patron->told_idle = idle;
     /* Sent past the line, as this is no reason to keep it open. */
-    outbox_send(patron->seller->outbox, patron->line.link,
+    outbox_send(patron->seller->outbox, patron->link.id,
                 &(struct message){.type = MESSAGE_IDLE, .idle = idle});
 }

@@ -188,7 +188,7 @@ static bool fill_slots(struct seller *seller, struct room *room) {
 }
 
 static bool can_yield(const struct held_seat *seat) {
-    return seat->stage == SEAT_RUNNING && seat->rank >= 2 && seat->patron->line.open;
+    return seat->stage == SEAT_RUNNING && seat->rank >= 2 && seat->patron->link.open;
 }
 
 /* The youngest run on the most crowded task. */

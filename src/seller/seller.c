@@ -106,8 +106,8 @@ static void visit_queue(const GQueue *seats, seat_visitor *visit, void *owner) {
                              .call = seat->call,
                              .task = seat->task,
                              .run = seat->key.run,
-                             .other = seat->patron->line.keeper.key,
-                             .link = seat->patron->line.link,
+                             .other = seat->patron->link.keeper.key,
+                             .link = seat->patron->link.id,
                              .started = seat->started,
                          });
 }

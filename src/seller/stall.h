@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/member.h"
-#include "market/line.h"
+#include "market/keeper_link.h"
 #include "seller/crawler.h"
 #include "seller/policy.h"
 #include "seller/seller.h"
@@ -45,7 +45,7 @@ struct seller {
 struct patron {
     struct seller *seller;
     struct member in_seller;
-    struct line line;
+    struct keeper_link link;
     GTree *seats;  /* By job and run. */
     GQueue asking; /* Leads, in the order that their answers will come. */
     bool told_idle;
@@ -95,7 +95,7 @@ struct held_seat {
     bool ahead, started;
     bool saved;       /* It has a claim's row, finished or not. */
     int64_t since_us; /* In this stage. */
-    struct errand run;
+    struct pending_op run;
     struct result result; /* Its manifest is owned. */
     int64_t ended_wall_us;
 };

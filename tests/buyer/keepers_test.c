@@ -59,7 +59,7 @@ static void test_a_cancellation_reaches_a_keeper_that_was_away(void **state) {
     struct id job = hand_over(bed, (struct terms){.estimate_us = DAY_US});
     assert_within(bed, SECOND_US, testbed_running(bed) == 1);
     node_stop(&bed->nodes[KEEPER], NODE_CRASHED);
-    testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
     testbed_wait(bed, MINUTE_US);
     node_stop(&bed->nodes[BUYER], NODE_CRASHED);
     node_start(&bed->nodes[KEEPER]);
@@ -138,7 +138,7 @@ static void test_a_retry_overtakes_the_results_of_the_failure(void **state) {
     testbed_wait(bed, 100 * MILLISECOND_US);
     assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_OPEN);
     bed->members[FIRST_SELLER].script.code = 0;
-    testbed_wish(bed, BUYER, &job, WISH_RETRY);
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY);
     assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
 }
 
@@ -147,7 +147,7 @@ static void test_a_retry_that_crosses_a_success_changes_nothing(void **state) {
     struct id job = hand_over(bed, (struct terms){0});
     assert_ends(bed, MINUTE_US, KEEPER, job, JOB_SUCCEEDED);
     uint64_t sequence = testbed_progress(bed, KEEPER, &job).sequence;
-    testbed_wish(bed, BUYER, &job, WISH_RETRY);
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY);
     assert_within(bed, MINUTE_US, keeper_may_clear(bed, &job));
     assert_int_equal(testbed_progress(bed, KEEPER, &job).sequence, sequence);
 }
@@ -160,8 +160,8 @@ static void test_a_cancellation_overtakes_a_retry(void **state) {
     /* The first retry is never sent, and the second is carried out. */
     for (int sent = 0; sent < 2; sent++) {
         testbed_wait(bed, sent ? SECOND_US : HOUR_US);
-        testbed_wish(bed, BUYER, &job, WISH_RETRY);
-        testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+        testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+        testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
         testbed_wait(bed, SECOND_US);
         assert_int_equal(testbed_progress(bed, BUYER, &job).state,
                          sent ? JOB_CANCELLED : JOB_FAILED);
@@ -174,12 +174,12 @@ static void test_a_retry_from_a_dead_link_does_not_undo_a_cancellation(void **st
     testbed_wait(bed, SECOND_US);
     int64_t latency_us = bed->latency_us;
     bed->latency_us = 5 * SECOND_US;
-    testbed_wish(bed, BUYER, &job, WISH_RETRY);
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY);
     testbed_wait(bed, 100 * MILLISECOND_US);
     bed->latency_us = latency_us;
     node_stop(&bed->nodes[BUYER], NODE_CRASHED);
     node_start(&bed->nodes[BUYER]);
-    testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
     assert_ends(bed, SECOND_US, BUYER, job, JOB_CANCELLED);
     testbed_wait(bed, MINUTE_US);
     assert_int_equal(testbed_progress(bed, KEEPER, &job).state, JOB_CANCELLED);
@@ -225,7 +225,7 @@ static void test_a_keeper_that_missed_the_last_word_is_told_again(void **state) 
         node_start(&bed->nodes[KEEPER]);
         node_start(&bed->nodes[BUYER]);
         assert_within(bed, MINUTE_US, keeper_may_clear(bed, &job));
-        assert_within(bed, SECOND_US, !buyers_book(bed, &job)->reckoning);
+        assert_within(bed, SECOND_US, !buyers_book(bed, &job)->reconciliation);
         assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_SUCCEEDED);
     }
 }
@@ -267,8 +267,8 @@ static void test_a_dead_former_keeper_is_dialled_rarely_and_then_no_more(void **
     bed->nodes[BUYER].skew_us = 90 * DAY_US;
     node_start(&bed->nodes[BUYER]);
     testbed_wait(bed, 23 * HOUR_US);
-    assert_true(buyers_book(bed, &job)->reckoning);
-    assert_within(bed, 2 * HOUR_US, !buyers_book(bed, &job)->reckoning);
+    assert_true(buyers_book(bed, &job)->reconciliation);
+    assert_within(bed, 2 * HOUR_US, !buyers_book(bed, &job)->reconciliation);
     assert_int_equal(dials_within(bed, HOUR_US), 0);
 }
 
@@ -301,7 +301,7 @@ static void test_what_a_former_keeper_paid_unseen_is_booked_as_overspend(void **
     node_stop(&bed->nodes[BUYER], NODE_CRASHED);
     node_start(&bed->nodes[BUYER]);
     node_start(&bed->nodes[KEEPER]);
-    assert_within(bed, MINUTE_US, !buyers_book(bed, &job)->reckoning);
+    assert_within(bed, MINUTE_US, !buyers_book(bed, &job)->reconciliation);
     assert_comes_to_rest(bed);
     assert_int_equal(testbed_progress(bed, BUYER, &job).paid, 900);
     assert_in_range(buyers_book(bed, &job)->overspent, unseen, unseen + 30);
@@ -346,7 +346,7 @@ static void test_a_cancellation_that_never_got_through_holds_after_taking_back(v
     struct testbed *bed = story_started(state, 1);
     struct id job = hand_over(bed, (struct terms){.estimate_us = DAY_US});
     node_stop(&bed->nodes[KEEPER], NODE_OFF);
-    testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
     testbed_take_back(bed, BUYER, &job);
     assert_ends(bed, SECOND_US, BUYER, job, JOB_CANCELLED);
 }

@@ -112,7 +112,7 @@ static void test_cancelling_stops_every_run(void **state) {
     struct id job = testbed_submit(
         bed, BUYER, BUYER, (struct terms){.task_count = JOB_TASKS_MAX, .estimate_us = HOUR_US});
     assert_within(bed, SECOND_US, testbed_running(bed) == 3);
-    testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
     assert_within(bed, 100 * MILLISECOND_US, testbed_running(bed) == 0);
     assert_comes_to_rest(bed);
     assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_CANCELLED);

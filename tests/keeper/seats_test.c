@@ -108,7 +108,7 @@ static void test_a_task_that_always_fails_ends_after_a_few_runs(void **state) {
 
     for (uint32_t i = FIRST_SELLER; i < bed->count; i++)
         bed->members[i].script.code = 0;
-    testbed_wish(bed, BUYER, &job, WISH_RETRY);
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY);
     assert_ends(bed, 5 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
 }
 

@@ -66,7 +66,7 @@ static void test_a_seller_that_dozed_past_its_lease_hears_of_a_cancellation(void
     node_start(&bed->nodes[FIRST_SELLER]);
     testbed_wait(bed, MINUTE_US);
     assert_int_equal(testbed_progress(bed, BUYER, &job).running, 1);
-    testbed_wish(bed, BUYER, &job, WISH_CANCEL);
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
     assert_within(bed, SECOND_US, testbed_running(bed) == 0);
 }
 

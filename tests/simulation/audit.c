@@ -226,11 +226,11 @@ static void on_claim_row(struct audit *audit, struct node *node, const struct cl
         audit->earned[node->index] += receipt.credits;
 }
 
-static void on_reckoning_row(struct audit *audit, struct node *node,
-                             const struct reckoning_row *row) {
+static void on_reconciliation_row(struct audit *audit, struct node *node,
+                                  const struct reconciliation_row *row) {
     struct book *book = open_book(audit, node, &row->job);
     struct receipt receipt;
-    book->reckoning = !row->closed;
+    book->reconciliation = !row->closed;
     if (receipt_read(row->receipt, &receipt)) {
         REQUIRE(audit, (note_receipt(audit, row->receipt, AT_BUYER) & ~AT_SELLER) == ISSUED,
                 "node %u booked run %u twice, or before its keeper had", node->index, receipt.run);
@@ -249,8 +249,8 @@ void audit_row_committed(struct audit *audit, struct node *node, const struct ro
         on_run_row(audit, node, &row->run);
     else if (row->kind == ROW_CLAIM)
         on_claim_row(audit, node, &row->claim);
-    else if (row->kind == ROW_RECKONING)
-        on_reckoning_row(audit, node, &row->reckoning);
+    else if (row->kind == ROW_RECONCILIATION)
+        on_reconciliation_row(audit, node, &row->reconciliation);
 }
 
 void audit_run_finished(struct audit *audit, const struct node *node, const struct id *job,

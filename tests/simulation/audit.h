@@ -23,7 +23,7 @@ struct book {
     GArray *tasks;        /* struct audited_task */
     GHashTable *runs;     /* Number to struct audited_run. */
     uint64_t paid, overspent;
-    bool reckoning; /* With a former keeper, and not yet closed. */
+    bool reconciliation; /* With a former keeper, and not yet closed. */
 };
 
 struct audit;

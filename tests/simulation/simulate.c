@@ -149,9 +149,9 @@ static void change_mind(struct trial *trial) {
         return;
     /* A keeper that has cleared a job away refuses to retry it, which leaves it to the user. */
     bool may_retry = trial->bed->swarm->settings.retention_us == 0;
-    enum wish wish = may_retry && one_in(trial, 2) ? WISH_RETRY : WISH_CANCEL;
-    order->may_be_cancelled |= wish == WISH_CANCEL;
-    testbed_wish(trial->bed, order->buyer, &order->id, wish);
+    enum job_command command = may_retry && one_in(trial, 2) ? COMMAND_RETRY : COMMAND_CANCEL;
+    order->may_be_cancelled |= command == COMMAND_CANCEL;
+    testbed_command(trial->bed, order->buyer, &order->id, command);
 }
 
 /* Sellers could not reach a keeper behind NAT. */
@@ -246,7 +246,8 @@ static const char *unfinished(const struct trial *trial) {
         if (!book)
             continue;
         const struct job_row *job = &book->job;
-        if (job->progress.state == JOB_OPEN || job->wish != WISH_NONE || book->reckoning ||
+        if (job->progress.state == JOB_OPEN || job->command != COMMAND_NONE ||
+            book->reconciliation ||
             (!public_key_equal(&job->keeper, &job->buyer) &&
              job->collected < job->progress.sequence))
             return "a job has not ended";

@@ -75,9 +75,9 @@ static void run_ended(void *owner, struct node *node, const struct run_plan *pla
 
 static void narrate_row(const struct testbed *bed, uint32_t node, const struct row *row) {
     if (row->kind == ROW_JOB)
-        narrate(bed, node, "commits job %04x: state %d handover %d wish %d sequence %u",
-                short_id(&row->job.id), row->job.progress.state, row->job.handover, row->job.wish,
-                (unsigned)row->job.progress.sequence);
+        narrate(bed, node, "commits job %04x: state %d handover %d command %d sequence %u",
+                short_id(&row->job.id), row->job.progress.state, row->job.handover,
+                row->job.command, (unsigned)row->job.progress.sequence);
     else if (row->kind == ROW_TASK)
         narrate(bed, node, "commits %04x task %u: state %d", short_id(&row->task.job),
                 row->task.task, row->task.state);
@@ -209,29 +209,30 @@ struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, s
     return job;
 }
 
-struct command {
+struct given_command {
     struct peer *peer;
-    enum wish wish; /* WISH_NONE takes the job back. */
+    enum job_command command; /* COMMAND_NONE takes the job back. */
 };
 
 static void give_command(void *owner, const struct row *row) {
-    const struct command *command = owner;
-    if (command->wish == WISH_NONE)
+    const struct given_command *command = owner;
+    if (command->command == COMMAND_NONE)
         peer_take_back(command->peer, &row->job);
     else
-        peer_wish(command->peer, &row->job, command->wish);
+        peer_command(command->peer, &row->job, command->command);
 }
 
-void testbed_wish(struct testbed *bed, uint32_t buyer, const struct id *job, enum wish wish) {
+void testbed_command(struct testbed *bed, uint32_t buyer, const struct id *job,
+                     enum job_command command) {
     struct node *node = &bed->nodes[buyer];
-    narrate(bed, buyer, "wishes %d for %04x", wish, short_id(job));
+    narrate(bed, buyer, "commands %d for %04x", command, short_id(job));
     disk_find(node->disk, &(struct row){.kind = ROW_JOB, .job.id = *job}, give_command,
-              &(struct command){node_enter(node), wish});
+              &(struct given_command){node_enter(node), command});
     node_leave(node);
 }
 
 void testbed_take_back(struct testbed *bed, uint32_t buyer, const struct id *job) {
-    testbed_wish(bed, buyer, job, WISH_NONE);
+    testbed_command(bed, buyer, job, COMMAND_NONE);
 }
 
 void testbed_set_presence(struct testbed *bed, uint32_t node, struct presence presence) {
