@@ -3,6 +3,7 @@
 #include "files/files.h"
 #include "host/address.h"
 #include "host/alarm.h"
+#include "host/log.h"
 #include "host/tls.h"
 
 #include <event2/buffer.h>
@@ -248,15 +249,29 @@ static int start_connecting(const struct address *address) {
     int family = address_family(address);
     socklen_t size = address_to_socket(address, family, &name);
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || connect(fd, &name.any, size) == 0 || errno == EINPROGRESS)
+    if (fd >= 0 && (connect(fd, &name.any, size) == 0 || errno == EINPROGRESS))
         return fd;
-    close(fd);
+    const char *cause = g_strerror(errno);
+    char text[ADDRESS_TEXT_SIZE];
+    address_to_text(address, text);
+    log_fault("cannot dial %s: %s", text, cause);
+    if (fd >= 0)
+        close(fd);
     return -1;
+}
+
+static bool has_room_for_link(const struct links *links) {
+    bool has_room = links_count(links) < links->capacity;
+    if (!has_room && links->capacity > 0)
+        log_fault("cannot open another link: this peer has its most, %u, which is at most half of "
+                  "`ulimit -n`",
+                  links->capacity);
+    return has_room;
 }
 
 link_id links_dial(struct links *links, const struct public_key *key,
                    const struct address *address) {
-    bool possible = address->port != 0 && links_count(links) < links->capacity;
+    bool possible = address->port != 0 && has_room_for_link(links);
     struct link *link = link_new(links, possible ? start_connecting(address) : -1, true);
     link->key = *key;
     return link->id;
@@ -272,6 +287,11 @@ static void pause_accepting(struct evconnlistener *listener, void *owner) {
     struct links *links = owner;
     evconnlistener_disable(listener);
     alarm_set(&links->resume, ACCEPT_PAUSE_US);
+}
+
+static void on_accept_failed(struct evconnlistener *listener, void *owner) {
+    log_fault("cannot accept a link: %s", g_strerror(errno));
+    pause_accepting(listener, owner);
 }
 
 static void resume_accepting(void *owner) {
@@ -295,7 +315,7 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     struct links *links = owner;
     int64_t now_us = g_get_monotonic_time();
     links->allowed_us = MAX(links->allowed_us, now_us) + SECOND_US / HANDSHAKES_PER_SECOND_MAX;
-    if (links_count(links) < links->capacity) {
+    if (has_room_for_link(links)) {
         struct link *link = link_new(links, fd, false);
         link->accepted_us = now_us;
         g_queue_push_tail(&links->strangers, link);
@@ -326,7 +346,7 @@ struct links *links_new(struct event_base *base, int tcp, const struct identity 
         .frame = evbuffer_new(),
         .listener = evconnlistener_new(base, on_accepted, links, LEV_OPT_CLOSE_ON_EXEC, 0, tcp),
     };
-    evconnlistener_set_error_cb(links->listener, pause_accepting);
+    evconnlistener_set_error_cb(links->listener, on_accept_failed);
     alarm_init(&links->resume, base, resume_accepting, links);
     return links;
 }

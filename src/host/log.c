@@ -2,6 +2,7 @@
 
 #include "home/home.h"
 
+#include <event2/event.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@ static struct {
     char *path;
     int fd;
     bool echo, verbose, captures;
+    GHashTable *faults; /* From a format to its struct fault_count. */
 } sink = {.fd = -1};
 
 static void reopen(void) {
@@ -50,12 +52,63 @@ static void write_line(const char *domain, GLogLevelFlags level, const char *mes
     g_mutex_unlock(&sink.lock);
 }
 
+struct fault_count {
+    int64_t minute_ends_us;
+    unsigned written, omitted;
+};
+
+/* Returns whether to write the line, and then how many were omitted before it. */
+static bool count_fault(const char *format, unsigned *omitted) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sink.lock);
+    if (!sink.faults)
+        sink.faults = g_hash_table_new(NULL, NULL);
+    struct fault_count *count = g_hash_table_lookup(sink.faults, format);
+    if (!count) {
+        count = g_new0(struct fault_count, 1);
+        g_hash_table_insert(sink.faults, (void *)format, count);
+    }
+    int64_t now_us = g_get_monotonic_time();
+    if (now_us >= count->minute_ends_us) {
+        count->minute_ends_us = now_us + G_TIME_SPAN_MINUTE;
+        count->written = 0;
+    }
+    if (count->written == LOG_FAULTS_PER_MINUTE) {
+        count->omitted++;
+        return false;
+    }
+    count->written++;
+    *omitted = count->omitted;
+    count->omitted = 0;
+    return true;
+}
+
+void log_fault(const char *format, ...) {
+    unsigned omitted;
+    if (!count_fault(format, &omitted))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    if (omitted > 0)
+        g_warning("%s (and %u more like it since the last)", text, omitted);
+    else
+        g_warning("%s", text);
+}
+
+/* This is how the local API's and the page's failures to accept come. */
+static void on_libevent_message(int severity, const char *message) {
+    if (severity >= EVENT_LOG_WARN)
+        log_fault("libevent: %s", message);
+}
+
 void log_open(const char *home, bool echo) {
     g_free(sink.path);
     sink.path = g_build_filename(home, HOME_LOG, NULL);
     sink.echo = echo;
     reopen();
     g_log_set_default_handler(write_line, NULL);
+    event_set_log_callback(on_libevent_message);
 }
 
 void log_set_verbose(bool verbose) {

@@ -38,6 +38,28 @@ test_the_owners_limits() {
     assert_fails_with 'limit.* 8 processes' -- bash -c 'for _ in {1..9}; do sleep 600 & done; wait'
 }
 
+# lines_number COUNT REGEX FILE
+lines_number() {
+    [[ $(grep --count "$2" "$3") == "$1" ]]
+}
+
+test_a_seller_out_of_descriptors_says_so() {
+    start_market 1
+    local id log limit
+    log=$(home_of seller1)/peer.log
+    limit=$(prlimit --pid "$(pid_of seller1)" --nofile --output SOFT --noheadings --raw)
+    souk run -- true
+    prlimit --pid "$(pid_of seller1)" --nofile=3:
+    head -c 1M /dev/urandom >input
+    id=$(souk submit --input input -- true)
+    wait_until grep -q 'a run failed.*Too many open files' "$log"
+    : >"/dev/tcp/$(tr : / <"$(home_of seller1).address")"
+    wait_until lines_number 5 'cannot accept a link: Too many open files' "$log"
+    prlimit --pid "$(pid_of seller1)" --nofile="$limit:"
+    souk wait "$id"
+    lines_number 5 'cannot accept a link' "$log"
+}
+
 test_a_compiler_notices_no_default() {
     start_market 1
     echo 'int main(void) { return 42; }' >answer.c
