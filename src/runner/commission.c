@@ -85,7 +85,7 @@ void commission_cancel(struct commission *commission) {
     g_autoptr(GError) error = NULL;
     g_autofree char *name = job_name(commission);
     if (commission->brief)
-        end_as(commission, OUTCOME_SELLER_FAULT, "stopped");
+        end_as(commission, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
     else if (slurm_cancel(name, &error))
         commission->cancelled = true;
     else
@@ -101,7 +101,7 @@ static bool report_may_yet_show(struct commission *commission) {
 static void end_without_report(struct commission *commission, enum slurm_state state,
                                const char *log) {
     if (commission->cancelled) {
-        end_as(commission, OUTCOME_SELLER_FAULT, "stopped");
+        end_as(commission, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
     } else if (state == SLURM_TIMED_OUT) {
         end_as(commission, OUTCOME_TIME_LIMIT, "Slurm's limit");
     } else if (state == SLURM_OUT_OF_MEMORY) {

@@ -21,7 +21,7 @@ struct run {
     struct terms terms; /* The call's, or what a validator gets of them. */
 
     enum phase phase;
-    bool stopped, started, confined, may_lend;
+    bool stopped, started, gathering, confined, may_lend;
     struct event *ending;
     struct task_files *files;
     struct task task;
@@ -86,7 +86,7 @@ static void perform(struct run *run, bool small, void (*work)(void *), void (*do
 static bool has_outputs_to_take(const struct run *run) {
     enum outcome outcome = run->report.result.outcome;
     return task_files_declares_outputs(run->files) && outcome != OUTCOME_DISK_LIMIT &&
-           outcome != OUTCOME_OUTPUT_LIMIT;
+           outcome != OUTCOME_OUTPUT_LIMIT && outcome != OUTCOME_SELLER_FAULT;
 }
 
 static int open_for_gathering(struct run *run, bool wanted, const char *part) {
@@ -114,6 +114,14 @@ static void gather(void *owner) {
 
 static void prepare(struct run *run);
 
+/* A helper that was killed, here or by Slurm, could not report the streams that it had saved. */
+static void find_saved_streams(struct run *run) {
+    for (int i = 0; i < RUN_STREAMS; i++) {
+        CLOSING int file = folder_open(&run->folder, &run->workshop->site, FOLDER_STREAM(i));
+        run->report.streams[i].in_file |= file >= 0;
+    }
+}
+
 static void on_executed(void *owner, const struct report *report, int overlay) {
     struct run *run = owner;
     run->report = *report;
@@ -123,10 +131,13 @@ static void on_executed(void *owner, const struct report *report, int overlay) {
         run->workshop->overlay_refused = true;
         folders_give_back(run->workshop->folders, &run->folder, CLEAN_NONE, -1);
         prepare(run);
-    } else if (run->judged || report->result.outcome == OUTCOME_SELLER_FAULT) {
+    } else if (run->judged || (report->result.outcome == OUTCOME_SELLER_FAULT && !run->stopped)) {
         end(run);
     } else {
-        bool in_memory = !report->streams[0].in_file && !report->streams[1].in_file;
+        if (report->result.outcome != OUTCOME_EXITED)
+            find_saved_streams(run);
+        bool in_memory = !run->report.streams[0].in_file && !run->report.streams[1].in_file;
+        run->gathering = true;
         perform(run, in_memory && !has_outputs_to_take(run), gather, end);
     }
 }
@@ -146,8 +157,9 @@ static void complete_order(struct run *run) {
 
 static bool execute(struct run *run, GError **error) {
     struct workshop *workshop = run->workshop;
-    run->allotment.view =
-        (struct view){.unconfined = !run->confined, .image = image_use_path(&run->image)};
+    run->allotment.view = (struct view){.unconfined = !run->confined,
+                                        .buyer = run->call->buyer,
+                                        .image = image_use_path(&run->image)};
     if (!allotment_take(&run->allotment, &workshop->stock, &run->terms,
                         task_files_recipe(run->files)->shares, error))
         return false;
@@ -219,7 +231,7 @@ static bool adopt(struct run *run, const struct run_request *request) {
 static void on_laid_out(void *owner) {
     struct run *run = owner;
     if (run->stopped) {
-        end_as(run, OUTCOME_SELLER_FAULT, "stopped");
+        end_as(run, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
     } else if (!run->error && is_for_slurm(run)) {
         hand_to_slurm(run);
     } else if (run->error || !execute(run, &run->error)) {
@@ -366,7 +378,7 @@ struct run *run_start(struct workshop *workshop, const struct run_request *reque
 
 static void on_stopped_while_waiting(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
-    end_as(owner, OUTCOME_SELLER_FAULT, "stopped");
+    end_as(owner, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
 }
 
 void run_stop(struct run *run) {
@@ -375,7 +387,7 @@ void run_stop(struct run *run) {
         broker_stop(run->brokered);
     } else if (run->phase == PHASE_EXECUTING) {
         sandbox_stop(run->execution);
-    } else if (run->phase == PHASE_ON_A_THREAD) {
+    } else if (run->phase == PHASE_ON_A_THREAD && !run->gathering) {
         task_files_interrupt(run->files);
     } else if (run->phase == PHASE_WAITING) {
         images_release(&run->image);

@@ -30,7 +30,7 @@ struct run_events {
  * `events` is borrowed for as long. */
 struct run *run_start(struct workshop *workshop, const struct run_request *request,
                       const struct result *judged, const struct run_events *events, void *owner);
-/* `ended` still comes. */
+/* `ended` still comes, with what the run has printed in its manifest. */
 void run_stop(struct run *run);
 /* With no event. Only once the workshop's threads have stopped and its sandbox is freed. */
 void run_free(struct run *run);

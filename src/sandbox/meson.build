@@ -18,6 +18,7 @@ program_parts += {
       'helper/fingerprint.c',
       'helper/main.c',
       'helper/meter.c',
+      'helper/network_state.c',
       'helper/stream.c',
       'helper/supervisor.c',
       'helper/survey.c',

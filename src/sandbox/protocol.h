@@ -36,6 +36,7 @@ struct order {
     uint32_t argument_count, variable_count;
     bool has_stdin, has_lent;
     bool normal_priority;
+    bool has_own_network; /* The sandbox has a network namespace to itself. */
     uint32_t string_bytes;
 };
 
@@ -53,6 +54,7 @@ struct stream_report {
 struct report {
     struct result result; /* Without files. */
     bool overlay_refused; /* Nothing ran: the folder's file system cannot be an overlay's top. */
+    bool network_used;    /* The run left state in the sandbox's own network namespace. */
     uint8_t clean;        /* Of enum clean. */
     struct stream_report streams[RUN_STREAMS];
 };

@@ -8,12 +8,21 @@ static const struct timeval linger = {.tv_sec = 10};
 /* On a busy machine, a sandbox would take seconds to start at the lowest share of the CPU. */
 static const struct timeval head_start = {.tv_sec = 1};
 static const struct timeval yield_retry = {.tv_usec = 100000};
+static const struct timeval watchdog_period = {.tv_sec = 1};
+
+enum {
+    SPARE_BERTHS = 8,
+    /* After its time limit, a run's files still have to be added up. */
+    WIND_UP_S = 30,
+};
 
 /* A slot in the pool. It is freed when its helper has exited and it has no run. */
 struct berth {
     struct sandbox *sandbox;
     struct slot slot;
     char *key;
+    bool used;
+    struct public_key buyer; /* If it is used. */
     struct event *answer, *exit;
     bool yields;
     struct event *yield; /* Tells the kernel of a change in that. NULL until the first. */
@@ -21,6 +30,7 @@ struct berth {
     sandbox_ended *ended; /* NULL while it has no run. */
     void *owner;
     bool stopping;
+    int64_t patience_s; /* The watchdog's rounds until it kills the helper; 0 for never. */
 };
 
 struct sandbox {
@@ -30,8 +40,31 @@ struct sandbox {
     GQueue idle; /* Most recently used first. */
     uint32_t live, ready;
     struct view plain;
-    struct event *trim;
+    struct event *trim, *watchdog;
 };
+
+/* A helper enforces its run's limits and obeys stops only while it runs, so the watchdog resumes
+ * one that was stopped from outside, and kills one that still does not answer. It counts its own
+ * rounds, since time in which the whole peer was suspended says nothing of a helper. */
+static void on_watchdog(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    struct sandbox *sandbox = owner;
+    for (GList *link = sandbox->berths.head; link; link = link->next) {
+        struct berth *berth = link->data;
+        if (!berth->ended && !berth->dismissed)
+            continue;
+        slot_resume(&berth->slot);
+        if (berth->patience_s > 0 && --berth->patience_s == 0)
+            slot_kill(&berth->slot);
+        evtimer_add(sandbox->watchdog, &watchdog_period);
+    }
+}
+
+static void watch(struct berth *berth, int64_t patience_s) {
+    berth->patience_s = patience_s;
+    if (!evtimer_pending(berth->sandbox->watchdog, NULL))
+        evtimer_add(berth->sandbox->watchdog, &watchdog_period);
+}
 
 static void dismiss(struct berth *berth) {
     if (berth->dismissed)
@@ -40,6 +73,7 @@ static void dismiss(struct berth *berth) {
     berth->sandbox->live--;
     g_queue_remove(&berth->sandbox->idle, berth);
     slot_dismiss(&berth->slot);
+    watch(berth, SLOT_PATIENCE_S);
 }
 
 static void berth_free(struct berth *berth) {
@@ -82,6 +116,10 @@ static void on_answer(evutil_socket_t control, short what, void *owner) {
     }
     if (!ended)
         return;
+    if (report.network_used)
+        dismiss(berth);
+    if (berth->stopping && report.result.outcome == OUTCOME_SELLER_FAULT)
+        text_assign(report.result.detail, REASON_SIZE, DETAIL_STOPPED);
     berth->ended = NULL;
     release_berth(berth);
     ended(run_owner, &report, overlay);
@@ -107,7 +145,7 @@ void sandbox_forget_views(struct sandbox *sandbox) {
     for (GList *link = sandbox->idle.head, *next; link; link = next) {
         next = link->next;
         struct berth *berth = link->data;
-        if (strcmp(berth->key, plain) != 0)
+        if (berth->used || strcmp(berth->key, plain) != 0)
             dismiss(berth);
     }
 }
@@ -132,6 +170,7 @@ struct sandbox *sandbox_new(struct event_base *base, const struct site *site) {
     sandbox->base = base;
     sandbox->site = site;
     sandbox->trim = evtimer_new(base, on_quiet, sandbox);
+    sandbox->watchdog = evtimer_new(base, on_watchdog, sandbox);
     return sandbox;
 }
 
@@ -143,6 +182,7 @@ void sandbox_free(struct sandbox *sandbox) {
     while (sandbox->berths.length > 0)
         berth_free(g_queue_peek_head(&sandbox->berths));
     event_free(sandbox->trim);
+    event_free(sandbox->watchdog);
     g_free(sandbox);
 }
 
@@ -156,13 +196,14 @@ static struct berth *take_berth(struct sandbox *sandbox, const struct view *view
     g_autofree char *key = view_key(view);
     for (GList *link = sandbox->idle.head; link; link = link->next) {
         struct berth *berth = link->data;
-        if (strcmp(berth->key, key) == 0) {
+        if (strcmp(berth->key, key) == 0 &&
+            (!berth->used || public_key_equal(&berth->buyer, &view->buyer))) {
             g_queue_delete_link(&sandbox->idle, link);
             return berth;
         }
     }
-    /* Room for as many again lets two jobs with different views take turns. */
-    if (sandbox->live >= 2 * sandbox->ready && sandbox->idle.length > 0)
+    /* The extra room lets several buyers, and jobs with different views, take turns. */
+    if (sandbox->live >= 2 * sandbox->ready + SPARE_BERTHS && sandbox->idle.length > 0)
         dismiss(g_queue_peek_tail(&sandbox->idle));
     return berth_new(sandbox, view, error);
 }
@@ -189,6 +230,9 @@ struct berth *sandbox_start(struct sandbox *sandbox, const struct view *view, st
     struct berth *berth = take_berth(sandbox, view, error);
     if (!berth)
         return NULL;
+    berth->used = true;
+    berth->buyer = view->buyer;
+    order.has_own_network = !view->unconfined && !view->network;
     set_yielding(berth, !order.normal_priority);
     if (!slot_order(&berth->slot, &order, argv, environment, error)) {
         release_berth(berth);
@@ -197,11 +241,14 @@ struct berth *sandbox_start(struct sandbox *sandbox, const struct view *view, st
     berth->ended = ended;
     berth->owner = owner;
     berth->stopping = false;
+    watch(berth, order.limits.time_us ? order.limits.time_us / G_USEC_PER_SEC + WIND_UP_S : 0);
     return berth;
 }
 
 void sandbox_stop(struct berth *berth) {
-    if (!berth->stopping)
-        slot_stop(&berth->slot);
+    if (berth->stopping)
+        return;
     berth->stopping = true;
+    slot_stop(&berth->slot);
+    watch(berth, SLOT_PATIENCE_S);
 }

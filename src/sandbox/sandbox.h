@@ -1,5 +1,6 @@
 /* Runs commands in sandboxes, from an event loop. A sandbox takes some milliseconds to make and a
- * run in it about one, so idle sandboxes are kept for the next run with the same view. */
+ * run in it about one, so idle sandboxes are kept for the next run with the same view and buyer,
+ * unless a run has used their network. */
 #pragma once
 
 #include "sandbox/protocol.h"
@@ -16,7 +17,8 @@ void sandbox_free(struct sandbox *sandbox);
 
 /* Keeps `count` plain sandboxes, or unconfined helpers, even when there is nothing to run. */
 void sandbox_keep_ready(struct sandbox *sandbox, uint32_t count, bool unconfined);
-/* Dismisses the idle sandboxes that are not plain, as when a folder that they show has gone. */
+/* Dismisses the idle sandboxes that are not plain and unused, as when a folder that they show has
+ * gone. */
 void sandbox_forget_views(struct sandbox *sandbox);
 
 /* Comes once every process of the run is gone. `report` is borrowed. `overlay` is -1, or else the
@@ -27,5 +29,5 @@ typedef void sandbox_ended(void *owner, const struct report *report, int overlay
 struct berth *sandbox_start(struct sandbox *sandbox, const struct view *view, struct order order,
                             char *const *argv, char *const *environment, sandbox_ended *ended,
                             void *owner, GError **error);
-/* Kills it. `ended` still comes. */
+/* Kills it. `ended` still comes, even if the helper does not answer. */
 void sandbox_stop(struct berth *berth);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -73,10 +74,27 @@ void slot_dismiss(struct slot *slot) {
         shutdown(slot->control, SHUT_WR);
 }
 
+/* The process group holds bubblewrap, the helper and the run's pid 1, but not the command. */
+void slot_resume(const struct slot *slot) {
+    killpg(slot->pid, SIGCONT);
+}
+
+void slot_kill(const struct slot *slot) {
+    killpg(slot->pid, SIGKILL);
+}
+
+static void await_exit(const struct slot *slot) {
+    struct pollfd exited = {.fd = slot->process, .events = POLLIN};
+    slot_resume(slot);
+    if (slot->process < 0 || TEMP_FAILURE_RETRY(poll(&exited, 1, SLOT_PATIENCE_S * 1000)) <= 0)
+        slot_kill(slot);
+    TEMP_FAILURE_RETRY(waitpid(slot->pid, NULL, 0));
+}
+
 void slot_clear(struct slot *slot) {
     slot_dismiss(slot);
     if (slot->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(slot->pid, NULL, 0));
+        await_exit(slot);
     const int descriptors[] = {slot->process, slot->control, slot->log, slot->strings};
     for (size_t i = 0; i < G_N_ELEMENTS(descriptors); i++)
         if (descriptors[i] >= 0)

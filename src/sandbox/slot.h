@@ -4,6 +4,8 @@
 #include "sandbox/protocol.h"
 #include "sandbox/view.h"
 
+enum { SLOT_PATIENCE_S = 5 };
+
 struct slot {
     pid_t pid;
     int process; /* Readable once it has exited. */
@@ -16,7 +18,11 @@ bool slot_start(struct slot *slot, const struct view *view, const struct site *s
                 GError **error);
 /* Has the helper kill its run and exit. */
 void slot_dismiss(struct slot *slot);
-/* Dismisses the helper and waits for it. */
+/* Lets the helper go on, in case something has sent it SIGSTOP. */
+void slot_resume(const struct slot *slot);
+/* For a helper that does not answer. With a sandbox, its run dies too. */
+void slot_kill(const struct slot *slot);
+/* Dismisses the helper and waits for it, killing it after SLOT_PATIENCE_S. */
 void slot_clear(struct slot *slot);
 
 /* Where the kernel shares the CPU between sessions, a run's nice value counts only inside its own.

@@ -1,6 +1,7 @@
 /* What a run sees of the machine, and the command line that has bubblewrap build it. */
 #pragma once
 
+#include "base/id.h"
 #include "sandbox/error.h"
 #include "sandbox/settings.h"
 
@@ -18,14 +19,15 @@ struct site {
 /* Zeroed, it is the system's programs and nothing else. */
 struct view {
     bool unconfined, network;
-    const char *image; /* A folder that takes the system's place, or NULL. */
+    struct public_key buyer; /* No sandbox serves two buyers. */
+    const char *image;       /* A folder that takes the system's place, or NULL. */
     const struct share *shares;
     size_t share_count;
     const char *const *gpus;
     size_t gpu_count;
 };
 
-/* Equal for views that one sandbox can serve. Free with g_free. */
+/* Equal for views that an unused sandbox can serve alike. Free with g_free. */
 char *view_key(const struct view *view);
 
 struct command_line {

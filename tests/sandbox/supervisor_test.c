@@ -2,6 +2,9 @@
 #include "tests/sandbox/rig.h"
 
 #include <signal.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void test_status_is_the_commands_own(void **state) {
@@ -144,6 +147,54 @@ static void test_nothing_outlives_the_sandbox(void **state) {
     assert_false(sleeper_exists(rig));
 }
 
+/* With a sandbox, these are bubblewrap, the helper and the run's pid 1. */
+static void stop_helper(const struct rig *rig) {
+    assert_true(rig_shell(rig, "kill -STOP -$(pgrep -P %d 'bwrap|souk-sandbox')", getpid()));
+}
+
+static void test_a_stopped_helper_delays_nothing_for_long(void **state) {
+    struct rig *rig = *state;
+    rig->order.limits.time_us = G_USEC_PER_SEC;
+    start_sleepers(rig, "sleep 600");
+    rig_await_output(rig);
+    stop_helper(rig);
+    rig_finish(rig);
+    assert_ended(rig, OUTCOME_TIME_LIMIT, 0);
+
+    rig->order.limits.time_us = 0;
+    start_sleepers(rig, "sleep 600");
+    rig_await_output(rig);
+    stop_helper(rig);
+    sandbox_stop(rig->run);
+    rig_finish(rig);
+    assert_string_equal(rig->report.result.detail, DETAIL_STOPPED);
+    assert_false(sleeper_exists(rig));
+
+    start_sleepers(rig, "sleep 600");
+    rig_await_output(rig);
+    stop_helper(rig);
+    sandbox_free(g_steal_pointer(&rig->sandbox));
+    assert_false(sleeper_exists(rig));
+}
+
+/* A process that a debugger holds ignores SIGCONT. */
+static void test_a_helper_that_cannot_be_resumed_is_killed(void **state) {
+    struct rig *rig = *state;
+    start_sleepers(rig, "sleep 600");
+    rig_await_output(rig);
+    assert_true(rig_shell(rig, "ps -o ppid= -p $(pgrep -fx 'sleep 600.%d') >pid", getpid()));
+    g_autofree char *path = g_build_filename(rig->scratch, "pid", NULL), *text = NULL;
+    assert_true(g_file_get_contents(path, &text, NULL, NULL));
+    pid_t supervisor = (pid_t)strtol(text, NULL, 10);
+    assert_int_equal(ptrace(PTRACE_ATTACH, supervisor, 0, 0), 0);
+    assert_int_equal(waitpid(supervisor, NULL, __WALL), supervisor);
+    sandbox_stop(rig->run);
+    rig_finish(rig);
+    assert_string_equal(rig->report.result.detail, DETAIL_STOPPED);
+    assert_int_equal(waitpid(supervisor, NULL, __WALL), supervisor);
+    assert_false(sleeper_exists(rig));
+}
+
 static void test_only_untouched_parts_may_be_used_again(void **state) {
     static const struct {
         const char *script;
@@ -191,6 +242,8 @@ int main(void) {
         BOTH_WAYS(test_a_stop_in_the_first_moments_works),
         BOTH_WAYS(test_a_late_stop_spares_the_next_run),
         BOTH_WAYS(test_nothing_outlives_the_sandbox),
+        BOTH_WAYS(test_a_stopped_helper_delays_nothing_for_long),
+        RIG_TEST(test_a_helper_that_cannot_be_resumed_is_killed),
         BOTH_WAYS(test_only_untouched_parts_may_be_used_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

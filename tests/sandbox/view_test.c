@@ -135,6 +135,46 @@ static void test_lent_files_cannot_be_changed(void **state) {
     assert_true(rig_shell(rig, "cmp home/blob copy"));
 }
 
+/* The kernel gives the number of a namespace that has gone to the next, but never its cookie. */
+static const char *network_cookie_after(struct rig *rig, const char *python) {
+    rig_run(rig,
+            "python3 -c 'from socket import *; %s; SO_NETNS_COOKIE = 71; "
+            "print(socket(AF_UNIX).getsockopt(SOL_SOCKET, SO_NETNS_COOKIE, 8).hex())'",
+            python);
+    assert_ended(rig, OUTCOME_EXITED, 0);
+    return rig->out->str;
+}
+
+static void test_no_run_finds_anothers_network_state(void **state) {
+    static const struct {
+        const char *name, *python;
+        bool reused;
+    } cases[] = {
+        {"nothing", "pass", true},
+        {"closed Unix sockets", "socketpair()", true},
+        {"a port in TIME_WAIT",
+         "l = create_server((\"127.0.0.1\", 29500)); c = create_connection(l.getsockname()); "
+         "l.accept()[0].close()",
+         false},
+        {"a datagram", "socket(AF_INET, SOCK_DGRAM).sendto(b\"a\", (\"127.0.0.1\", 9))", false},
+        {"an IPv6 flow label",
+         "socket(AF_INET6, SOCK_DGRAM).setsockopt(IPPROTO_IPV6, 32, inet_pton(AF_INET6, \"::1\") + "
+         "bytes([0, 0, 0, 5, 0, 1, 1, 0]) + bytes(8))",
+         false},
+    };
+    struct rig *rig = *state;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *first = g_strdup(network_cookie_after(rig, cases[i].python));
+        if (g_str_equal(first, network_cookie_after(rig, "pass")) != cases[i].reused)
+            fail_msg("after %s: namespace %s, then %s", cases[i].name, first, rig->out->str);
+    }
+    g_autofree char *first_buyers = g_strdup(rig->out->str);
+    rig->view.buyer.bytes[0]++;
+    assert_string_not_equal(network_cookie_after(rig, "pass"), first_buyers);
+    rig->view.buyer.bytes[0]--;
+    assert_string_equal(network_cookie_after(rig, "pass"), first_buyers);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_a_run_has_no_privilege),
@@ -144,6 +184,7 @@ int main(void) {
         RIG_TEST(test_a_share_is_read_only_and_hides_the_home_in_it),
         RIG_TEST(test_an_image_is_the_whole_root_and_its_links_stay_in_it),
         RIG_TEST(test_lent_files_cannot_be_changed),
+        RIG_TEST(test_no_run_finds_anothers_network_state),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

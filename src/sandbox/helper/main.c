@@ -29,6 +29,7 @@ static bool open_station(struct station *station) {
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     station->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    network_state_open(&station->network);
     char greeting[PACKET_SHORT_BYTES];
     packet_receive(STDIN_FILENO, greeting, sizeof greeting, &station->strings);
     return station->child_signals >= 0 && station->strings >= 0;

@@ -139,7 +139,7 @@ static void wait_for_news(struct supervisor *supervisor, int64_t until_us) {
             meter_check_processes(&supervisor->meter);
     }
     if (watches[STOP].revents && supervisor->pid > 0)
-        report_fail(supervisor->report, OUTCOME_SELLER_FAULT, "stopped");
+        report_fail(supervisor->report, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
 }
 
 static void publish_streams(struct supervisor *supervisor) {
@@ -178,6 +178,8 @@ static void run_in_folder(struct supervisor *supervisor) {
     start(supervisor);
     watch(supervisor);
     wind_up(supervisor);
+    report->network_used =
+        supervisor->order.has_own_network && network_state_changed(&supervisor->station->network);
     report->clean = fingerprint_finish(&fingerprint);
     meter_finish(&supervisor->meter, report->clean == (CLEAN_WORK | CLEAN_TMP));
     if (supervisor->order.has_lent)

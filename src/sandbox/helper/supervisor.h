@@ -2,6 +2,7 @@
  * it leaves behind, and reports. */
 #pragma once
 
+#include "sandbox/helper/network_state.h"
 #include "sandbox/protocol.h"
 
 /* What all of a helper's runs share. */
@@ -11,6 +12,7 @@ struct station {
     const char *runs;  /* Where their folders are. */
     bool confined;     /* Each is supervised by its own pid 1. */
     char *const *late_mounts;
+    struct network_state network;
 };
 
 /* Waits for an order, carries it out and sends `report`, which is just sent if it has already
