@@ -53,7 +53,7 @@ static contact_handle hold_later_contact(struct swarm *swarm, struct contact con
     return swarm->contact_count++;
 }
 
-contact_handle network_hold(struct directory *directory, const struct contact *contact) {
+contact_handle network_hold(struct contact_directory *directory, const struct contact *contact) {
     struct swarm *swarm = (struct swarm *)((char *)directory - offsetof(struct swarm, directory));
     uint32_t index = index_of(&contact->address);
     if (index < swarm->settings.node_count && contact_equal(&directory->contacts[index], contact))

@@ -21,7 +21,7 @@ void crypto_stand_in_hash(struct bytes input, struct id *digest);
 void network_send(void *context, const struct contact *contact, struct bytes message);
 void network_send_aside(void *context, const struct contact *contact, struct bytes message);
 /* Nothing is released: the directory only grows, by one contact for each change of address. */
-contact_handle network_hold(struct directory *directory, const struct contact *contact);
+contact_handle network_hold(struct contact_directory *directory, const struct contact *contact);
 struct address network_first_address(uint32_t index);
 /* The node that has this address now, or NULL. */
 struct node *network_node_at(const struct swarm *swarm, const struct address *address);

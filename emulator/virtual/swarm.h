@@ -103,7 +103,7 @@ struct swarm {
     uint32_t *by_key; /* The nodes' indices, in order of their keys. */
     struct peer_driver driver;
     struct random random;
-    struct directory directory; /* The first contacts are the nodes' first addresses, in order. */
+    struct contact_directory directory; /* Starts with the nodes' first addresses, in order. */
     uint32_t contact_count, contact_capacity;
     GHashTable *later_contacts; /* Contact to handle, for the rest. */
     struct handles links;

@@ -19,7 +19,7 @@ struct sample {
 static void consider(void *owner, const struct dht_contact_view *view) {
     struct sample *sample = owner;
     struct node *node = sample->node;
-    if (view->guest)
+    if (view->only_watches)
         return;
     size_t place = ++sample->seen;
     if (place >= NODE_SEEDS)

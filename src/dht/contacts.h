@@ -8,4 +8,4 @@ void contacts_on_request(struct dht *dht, const struct contact *from, enum dht_r
 void contacts_on_answer(struct dht *dht, const struct contact *peer, enum dht_reach reach,
                         int64_t round_trip_us);
 /* Every attempt at a request went unanswered. */
-void contacts_on_silence(struct dht *dht, const struct contact *peer);
+void contacts_on_timeout(struct dht *dht, const struct contact *peer);

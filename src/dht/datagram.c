@@ -6,9 +6,9 @@ static void wire_fixed64(struct wire *wire, uint64_t *field) {
     wire_raw(wire, field, sizeof *field); /* Opaque to others, so byte order is moot. */
 }
 
-static void cursor_wire(struct wire *wire, struct cursor *cursor) {
+static void cursor_wire(struct wire *wire, struct record_cursor *cursor) {
     wire_u8(wire, &cursor->rank);
-    wire_fixed64(wire, &cursor->birth);
+    wire_fixed64(wire, &cursor->created);
     wire_fixed64(wire, &cursor->name);
 }
 
@@ -49,14 +49,14 @@ static void referrals_wire(struct wire *wire, struct datagram *datagram) {
 static void search_wire(struct wire *wire, struct datagram *datagram) {
     wire_id(wire, &datagram->key);
     wire_fixed64(wire, &datagram->salt);
-    wire_bytes(wire, &datagram->payload, SEARCH_MARKS * sizeof(struct mark));
-    wire_require(wire, datagram->payload.size == SEARCH_MARKS * sizeof(struct mark));
+    wire_bytes(wire, &datagram->payload, SEARCH_DIGESTS * sizeof(struct version_digest));
+    wire_require(wire, datagram->payload.size == SEARCH_DIGESTS * sizeof(struct version_digest));
 }
 
-static void findings_wire(struct wire *wire, struct datagram *datagram) {
+static void search_reply_wire(struct wire *wire, struct datagram *datagram) {
     referrals_wire(wire, datagram);
     wire_bool(wire, &datagram->values.more);
-    wire_bytes(wire, &datagram->page, FINDINGS_BYTES_MAX);
+    wire_bytes(wire, &datagram->page, SEARCH_REPLY_BYTES_MAX);
 }
 
 static void stored_wire(struct wire *wire, struct datagram *datagram) {
@@ -98,8 +98,8 @@ void datagram_wire(struct wire *wire, struct datagram *datagram) {
     case DATAGRAM_SEARCH:
         search_wire(wire, datagram);
         break;
-    case DATAGRAM_FINDINGS:
-        findings_wire(wire, datagram);
+    case DATAGRAM_SEARCH_REPLY:
+        search_reply_wire(wire, datagram);
         break;
     case DATAGRAM_MOVED:
         wire_id(wire, &datagram->key);

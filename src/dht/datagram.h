@@ -14,7 +14,7 @@ enum datagram_type {
     DATAGRAM_FIND_VALUE,
     DATAGRAM_VALUES,
     DATAGRAM_SEARCH,
-    DATAGRAM_FINDINGS,
+    DATAGRAM_SEARCH_REPLY,
     DATAGRAM_WAKE,
     DATAGRAM_MOVED,
     DATAGRAM_PROBE,
@@ -25,17 +25,17 @@ enum datagram_type {
 enum {
     DATAGRAM_ATTEMPT_AT = 2, /* The byte that a retransmission changes. */
     REFERRAL_BYTES = PUBLIC_KEY_BYTES + 18,
-    PAGE_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 66,     /* What a VALUES has left for records. */
-    FINDINGS_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 42, /* For referrals and records together. */
+    PAGE_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 66,         /* What a VALUES has left for records. */
+    SEARCH_REPLY_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 42, /* For referrals and records together. */
     /* Always all sent, which also pads a SEARCH to over a quarter of the longest answer. */
-    SEARCH_MARKS = 26,
+    SEARCH_DIGESTS = 26,
     RANK_LIMIT_ALL = RANK_WITHDRAWN + 1,
 };
 
 /* A place in one holder's order of a key's records. Zeroed, it is before the first. */
-struct cursor {
+struct record_cursor {
     uint8_t rank;
-    uint64_t birth, name;
+    uint64_t created, name;
 };
 
 struct datagram {
@@ -62,13 +62,13 @@ struct datagram {
         struct {
             uint32_t rank_limit; /* Only records of a lower rank are wanted. */
             int64_t watch_us;    /* 0 leaves no watch. */
-            struct cursor after;
+            struct record_cursor after;
         } find;
         uint64_t salt; /* SEARCH: of its marks. */
         struct {
             bool verified; /* If not, there is nothing but a token to ask again with. */
             bool more;
-            struct cursor last;
+            struct record_cursor last;
         } values; /* FINDINGS has only `more`. */
     };
 };
@@ -76,21 +76,21 @@ struct datagram {
 void datagram_wire(struct wire *wire, struct datagram *datagram);
 
 /* What a message is about, without decoding it: only good as a hint. */
-struct glimpse {
+struct datagram_hint {
     enum datagram_type type; /* DATAGRAM_TYPE_COUNT if it is too short to tell. */
     uint64_t id;
     const struct id *key; /* Of a request. NULL if it is too short for one. */
 };
 
-static inline struct glimpse datagram_glimpse(struct bytes message) {
+static inline struct datagram_hint datagram_peek(struct bytes message) {
     enum { ID_AT = DATAGRAM_ATTEMPT_AT + 1, KEY_AT = ID_AT + sizeof(uint64_t) };
     if (message.size < KEY_AT)
-        return (struct glimpse){.type = DATAGRAM_TYPE_COUNT};
-    struct glimpse glimpse = {.type = message.data[0]};
-    memcpy(&glimpse.id, message.data + ID_AT, sizeof glimpse.id);
+        return (struct datagram_hint){.type = DATAGRAM_TYPE_COUNT};
+    struct datagram_hint hint = {.type = message.data[0]};
+    memcpy(&hint.id, message.data + ID_AT, sizeof hint.id);
     if (message.size >= KEY_AT + ID_BYTES)
-        glimpse.key = (const struct id *)(message.data + KEY_AT);
-    return glimpse;
+        hint.key = (const struct id *)(message.data + KEY_AT);
+    return hint;
 }
 
 static inline bool datagram_is_request(enum datagram_type type) {

@@ -1,4 +1,4 @@
-#include "dht/node.h"
+#include "dht/internal.h"
 
 #include <sodium.h>
 
@@ -10,28 +10,29 @@ struct dht *dht_new(struct env *env, const struct dht_driver *driver,
         .driver = driver,
         .settings = settings,
         .table = {.env = env,
-                  .directory = driver->shared_contacts ? driver->shared_contacts : directory_new(),
+                  .directory =
+                      driver->shared_contacts ? driver->shared_contacts : contact_directory_new(),
                   .k = CLAMP(settings->k, 1, DHT_K_MAX)},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(dht->secret); i++)
         dht->secret[i] = env->crypto->random(env->context);
     rpc_init(dht);
-    joining_init(dht);
+    bootstrap_init(dht);
     return dht;
 }
 
 void dht_free(struct dht *dht) {
     if (!dht)
         return;
-    errands_clear(dht);
-    sites_clear(dht);
+    operations_clear(dht);
+    replica_sets_clear(dht);
     lookups_clear(dht);
     holder_clear(dht);
-    joining_clear(dht);
+    bootstrap_clear(dht);
     rpc_clear(dht);
     routing_clear(&dht->table);
     if (!dht->driver->shared_contacts)
-        directory_free(dht->table.directory);
+        contact_directory_free(dht->table.directory);
     g_free(dht);
 }
 
@@ -73,20 +74,13 @@ typedef void datagram_handler(struct dht *dht, const struct contact *from,
                               const struct datagram *datagram);
 
 static datagram_handler *const handlers[DATAGRAM_TYPE_COUNT] = {
-    [DATAGRAM_PING] = reach_on_ping,
-    [DATAGRAM_PONG] = rpc_on_reply,
-    [DATAGRAM_FIND_NODE] = lookup_on_find_node,
-    [DATAGRAM_NODES] = rpc_on_reply,
-    [DATAGRAM_STORE] = holder_on_store,
-    [DATAGRAM_STORED] = rpc_on_reply,
-    [DATAGRAM_FIND_VALUE] = holder_on_find_value,
-    [DATAGRAM_VALUES] = rpc_on_reply,
-    [DATAGRAM_SEARCH] = holder_on_search,
-    [DATAGRAM_FINDINGS] = rpc_on_reply,
-    [DATAGRAM_WAKE] = sites_on_wake,
-    [DATAGRAM_MOVED] = sites_on_moved,
-    [DATAGRAM_PROBE] = reach_on_probe,
-    [DATAGRAM_NOTE] = pass_note_up,
+    [DATAGRAM_PING] = reachability_on_ping,       [DATAGRAM_PONG] = rpc_on_reply,
+    [DATAGRAM_FIND_NODE] = lookup_on_find_node,   [DATAGRAM_NODES] = rpc_on_reply,
+    [DATAGRAM_STORE] = holder_on_store,           [DATAGRAM_STORED] = rpc_on_reply,
+    [DATAGRAM_FIND_VALUE] = holder_on_find_value, [DATAGRAM_VALUES] = rpc_on_reply,
+    [DATAGRAM_SEARCH] = holder_on_search,         [DATAGRAM_SEARCH_REPLY] = rpc_on_reply,
+    [DATAGRAM_WAKE] = replica_sets_on_wake,       [DATAGRAM_MOVED] = replica_sets_on_moved,
+    [DATAGRAM_PROBE] = reachability_on_probe,     [DATAGRAM_NOTE] = pass_note_up,
 };
 
 void node_receive(struct dht *dht, const struct contact *from, struct bytes message) {
@@ -118,13 +112,13 @@ bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes mes
     }
     if (step == 1)
         routing_prefetch_bucket(&dht->table, from);
-    struct glimpse glimpse = datagram_glimpse(message);
-    if (datagram_is_reply(glimpse.type))
-        return rpc_prefetch(dht, glimpse.id, step - 1);
-    if (!glimpse.key)
+    struct datagram_hint hint = datagram_peek(message);
+    if (datagram_is_reply(hint.type))
+        return rpc_prefetch(dht, hint.id, step - 1);
+    if (!hint.key)
         return false;
-    if (glimpse.type == DATAGRAM_FIND_NODE)
-        return routing_prefetch_closest(&dht->table, glimpse.key, step - 1);
+    if (hint.type == DATAGRAM_FIND_NODE)
+        return routing_prefetch_closest(&dht->table, hint.key, step - 1);
     return holder_prefetch(dht, step - 1);
 }
 

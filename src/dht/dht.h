@@ -1,7 +1,7 @@
 /* One node of the Kademlia DHT. */
 #pragma once
 
-#include "dht/directory.h"
+#include "dht/contact_directory.h"
 #include "dht/record.h"
 
 enum {
@@ -19,8 +19,8 @@ struct dht_driver {
     /* As `send`, but from another port, so that it passes no NAT or firewall that only lets
      * answers in. That is how `to` learns whether it can be reached. NULL in a network that has
      * neither. */
-    void (*send_aside)(void *context, const struct contact *to, struct bytes message);
-    struct directory *shared_contacts; /* NULL to have each node keep its own. */
+    void (*send_from_other_port)(void *context, const struct contact *to, struct bytes message);
+    struct contact_directory *shared_contacts; /* NULL to have each node keep its own. */
 };
 
 struct dht_settings {
@@ -72,7 +72,7 @@ struct dht_contact_view {
     int64_t silent_us;     /* Since it was last heard, to the second. */
     int64_t round_trip_us; /* 0 if never measured. */
     bool failing;          /* It did not answer when last asked. Still worth remembering. */
-    bool guest;            /* Outside the routing table, and known only by its watch here. */
+    bool only_watches;     /* Outside the routing table, and known only by its watch here. */
 };
 /* `visit` must not call into the node. */
 void dht_visit_contacts(const struct dht *dht,

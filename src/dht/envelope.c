@@ -7,24 +7,25 @@
 enum { STREAMS_REMEMBERED = 4, WINDOW_BITS = 64, PAIR_KEY_BYTES = 32 };
 
 /* A sender picks a new stream whenever it makes a pair's keys, and counts from 1 within it. */
-struct header {
+struct envelope_header {
     struct public_key from;
     uint64_t stream, counter;              /* Little-endian. With `stamp`, they are the nonce. */
     uint8_t stamp[crypto_shorthash_BYTES]; /* Turns outsiders away before any costly step. */
 };
-_Static_assert(sizeof(struct header) + crypto_aead_xchacha20poly1305_ietf_ABYTES == ENVELOPE_BYTES,
+_Static_assert(sizeof(struct envelope_header) + crypto_aead_xchacha20poly1305_ietf_ABYTES ==
+                   ENVELOPE_BYTES,
                "the header has no padding");
 
-struct window {
+struct replay_window {
     uint64_t stream, highest;
     uint64_t seen; /* Bit n stands for counter `highest` - n. */
 };
 
-struct pair {
+struct peer_keys {
     struct id_entry peer;
     uint8_t sending[PAIR_KEY_BYTES], receiving[PAIR_KEY_BYTES];
     uint64_t stream, counter;
-    struct window windows[STREAMS_REMEMBERED]; /* The last used first. */
+    struct replay_window windows[STREAMS_REMEMBERED]; /* The last used first. */
     GList recency;
     uint64_t era; /* The envelope's `streams_begun` when it last went to the front. */
 };
@@ -42,7 +43,7 @@ struct envelope {
 };
 
 static void pair_free(void *pair) {
-    sodium_memzero(pair, sizeof(struct pair));
+    sodium_memzero(pair, sizeof(struct peer_keys));
     g_free(pair);
 }
 
@@ -83,12 +84,12 @@ static void derive(const struct envelope *envelope, const uint8_t *shared,
 }
 
 /* NULL if `key` is not a usable point. */
-static struct pair *pair_new(struct envelope *envelope, const struct public_key *key) {
+static struct peer_keys *pair_new(struct envelope *envelope, const struct public_key *key) {
     uint8_t exchange_key[crypto_scalarmult_BYTES], shared[crypto_scalarmult_BYTES];
     if (crypto_sign_ed25519_pk_to_curve25519(exchange_key, key->bytes) != 0 ||
         crypto_scalarmult(shared, envelope->exchange_secret, exchange_key) != 0)
         return NULL;
-    struct pair *pair = g_new0(struct pair, 1);
+    struct peer_keys *pair = g_new0(struct peer_keys, 1);
     pair->peer.key = *key;
     derive(envelope, shared, &envelope->key, key, pair->sending);
     derive(envelope, shared, key, &envelope->key, pair->receiving);
@@ -99,12 +100,12 @@ static struct pair *pair_new(struct envelope *envelope, const struct public_key 
     return pair;
 }
 
-static bool is_cached(const struct pair *pair) {
+static bool is_cached(const struct peer_keys *pair) {
     return pair->recency.data != NULL;
 }
 
 /* The order matters only when a pair is added, so until then each pair moves once at most. */
-static void mark_used(struct envelope *envelope, struct pair *pair) {
+static void mark_used(struct envelope *envelope, struct peer_keys *pair) {
     if (pair->era == envelope->streams_begun)
         return;
     pair->era = envelope->streams_begun;
@@ -115,29 +116,31 @@ static void mark_used(struct envelope *envelope, struct pair *pair) {
     pair->recency.data = pair;
     g_queue_push_head_link(&envelope->recency, &pair->recency);
     if (envelope->recency.length > ENVELOPE_PAIRS_MAX) {
-        struct pair *unused = g_queue_pop_tail_link(&envelope->recency)->data;
+        struct peer_keys *unused = g_queue_pop_tail_link(&envelope->recency)->data;
         id_table_remove(&envelope->pairs, &unused->peer);
     }
 }
 
-static struct pair *pair_with(struct envelope *envelope, const struct public_key *key) {
-    struct pair *pair = id_table_find(&envelope->pairs, key);
+static struct peer_keys *pair_with(struct envelope *envelope, const struct public_key *key) {
+    struct peer_keys *pair = id_table_find(&envelope->pairs, key);
     return pair ? pair : pair_new(envelope, key);
 }
 
-static void stamp(const struct envelope *envelope, const struct header *header, uint8_t *out) {
-    crypto_shorthash(out, (const uint8_t *)header, offsetof(struct header, stamp),
+static void stamp(const struct envelope *envelope, const struct envelope_header *header,
+                  uint8_t *out) {
+    crypto_shorthash(out, (const uint8_t *)header, offsetof(struct envelope_header, stamp),
                      envelope->stamp_key);
 }
 
 size_t envelope_seal(struct envelope *envelope, const struct public_key *to, struct bytes message,
                      uint8_t datagram[static DATAGRAM_BYTES_MAX]) {
-    struct pair *pair = message.size <= DHT_MESSAGE_BYTES_MAX ? pair_with(envelope, to) : NULL;
+    struct peer_keys *pair = message.size <= DHT_MESSAGE_BYTES_MAX ? pair_with(envelope, to) : NULL;
     if (!pair)
         return 0;
     mark_used(envelope, pair);
     pair->counter++;
-    struct header header = {envelope->key, pair->stream, GUINT64_TO_LE(pair->counter), {0}};
+    struct envelope_header header = {
+        envelope->key, pair->stream, GUINT64_TO_LE(pair->counter), {0}};
     stamp(envelope, &header, header.stamp);
     memcpy(datagram, &header, sizeof header);
     crypto_aead_xchacha20poly1305_ietf_encrypt(datagram + sizeof header, NULL, message.data,
@@ -147,17 +150,17 @@ size_t envelope_seal(struct envelope *envelope, const struct public_key *to, str
     return message.size + ENVELOPE_BYTES;
 }
 
-static struct window *window_of(struct pair *pair, uint64_t stream) {
+static struct replay_window *window_of(struct peer_keys *pair, uint64_t stream) {
     size_t at = 0;
     while (at < STREAMS_REMEMBERED - 1 && pair->windows[at].stream != stream)
         at++;
-    struct window window = pair->windows[at];
+    struct replay_window window = pair->windows[at];
     memmove(pair->windows + 1, pair->windows, at * sizeof window);
-    pair->windows[0] = window.stream == stream ? window : (struct window){.stream = stream};
+    pair->windows[0] = window.stream == stream ? window : (struct replay_window){.stream = stream};
     return &pair->windows[0];
 }
 
-static bool first_sight(struct window *window, uint64_t counter) {
+static bool accept_once(struct replay_window *window, uint64_t counter) {
     if (counter > window->highest) {
         uint64_t step = counter - window->highest;
         window->seen = step < WINDOW_BITS ? window->seen << step : 0;
@@ -180,14 +183,14 @@ size_t envelope_open(struct envelope *envelope, struct bytes datagram, struct pu
     struct envelope_counters *counters = &envelope->counters;
     if (datagram.size <= ENVELOPE_BYTES || datagram.size > DATAGRAM_BYTES_MAX)
         return drop(&counters->dropped_malformed);
-    struct header header;
+    struct envelope_header header;
     uint8_t expected[sizeof header.stamp];
     memcpy(&header, datagram.data, sizeof header);
     stamp(envelope, &header, expected);
     if (sodium_memcmp(expected, header.stamp, sizeof expected) != 0)
         return drop(&counters->dropped_outsider);
 
-    struct pair *pair = pair_with(envelope, &header.from);
+    struct peer_keys *pair = pair_with(envelope, &header.from);
     if (!pair)
         return drop(&counters->dropped_forged);
     if (crypto_aead_xchacha20poly1305_ietf_decrypt(
@@ -198,7 +201,7 @@ size_t envelope_open(struct envelope *envelope, struct bytes datagram, struct pu
         return drop(&counters->dropped_forged);
     }
     mark_used(envelope, pair);
-    if (!first_sight(window_of(pair, header.stream), GUINT64_FROM_LE(header.counter)))
+    if (!accept_once(window_of(pair, header.stream), GUINT64_FROM_LE(header.counter)))
         return drop(&counters->dropped_replayed);
     *from = header.from;
     counters->opened++;

@@ -1,5 +1,5 @@
-#include "dht/node.h"
-#include "dht/shelf.h"
+#include "dht/internal.h"
+#include "dht/record_store.h"
 
 #include <stdlib.h>
 
@@ -12,8 +12,8 @@
 enum { WAKE_BURST = 100, COPY_BURST = 512, HANDOVER_MAX = 64, HANDING_HOLDERS = 2 };
 
 struct holder {
-    struct shelves shelves;
-    struct pace copies;
+    struct record_store store;
+    struct rate_limit copies;
     struct timer sweep_timer;
 };
 
@@ -21,98 +21,101 @@ void holder_clear(struct dht *dht) {
     if (!dht->holder)
         return;
     timer_stop(dht->env, &dht->holder->sweep_timer);
-    shelves_clear(&dht->holder->shelves);
+    record_store_clear(&dht->holder->store);
     g_clear_pointer(&dht->holder, g_free);
 }
 
-static const GQueue *all_shelves(const struct dht *dht) {
+static const GQueue *all_keys(const struct dht *dht) {
     static const GQueue none = G_QUEUE_INIT;
-    return dht->holder ? &dht->holder->shelves.all : &none;
+    return dht->holder ? &dht->holder->store.all : &none;
 }
 
-static struct shelf *shelf_with(const struct dht *dht, const struct id *key) {
-    return dht->holder ? shelves_find(&dht->holder->shelves, key) : NULL;
+static struct stored_key *find_key(const struct dht *dht, const struct id *key) {
+    return dht->holder ? record_store_find(&dht->holder->store, key) : NULL;
 }
 
 /* Replication. */
 
 static bool may_copy(const struct dht *dht) {
-    return pace_wait_us(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US, COPY_BURST) == 0;
+    return rate_limit_wait_us(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US,
+                              COPY_BURST) == 0;
 }
 
-static void send_copy(struct dht *dht, const struct contact *to, const struct shelf *shelf,
-                      const struct held *held) {
+static void send_copy(struct dht *dht, const struct contact *to, const struct stored_key *stored,
+                      const struct stored_record *held) {
     int64_t arrival_us = env_now(dht->env) + TRANSIT_US;
-    if (held_life_left_us(held, arrival_us) <= 0)
+    if (stored_record_life_left_us(held, arrival_us) <= 0)
         return;
-    struct datagram store = {.type = DATAGRAM_STORE,
-                             .key = shelf->key.id,
-                             .store.record = held_record(held, arrival_us)};
-    pace_spend(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US);
-    rpc_ask(dht, to, &store, 0, NULL, NULL);
+    struct datagram copy = {.type = DATAGRAM_STORE,
+                            .key = stored->key.id,
+                            .store.record = stored_record_to_send(held, arrival_us)};
+    rate_limit_spend(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US);
+    rpc_ask(dht, to, &copy, 0, NULL, NULL);
 }
 
 /* Holders sweep at different moments and a copy counts as news, so one of them does the work. */
-static void replicate(struct dht *dht, const struct shelf *shelf) {
-    for (size_t i = 0; i < shelf->records->len && may_copy(dht); i++) {
-        struct held *held = shelf_at(shelf, i);
+static void replicate(struct dht *dht, const struct stored_key *stored) {
+    for (size_t i = 0; i < stored->records->len && may_copy(dht); i++) {
+        struct stored_record *held = stored_key_record(stored, i);
         if (env_now(dht->env) - held->heard_us < REPLICATE_AFTER_US)
             continue;
         held->heard_us = env_now(dht->env);
-        const struct route *closest[DHT_K_MAX];
+        const struct routing_entry *closest[DHT_K_MAX];
         size_t k = dht->table.k;
-        bool is_holder = routing_own_place(&dht->table, &shelf->key.id) < k;
-        size_t count = routing_closest(&dht->table, &shelf->key.id, closest, k - is_holder);
+        bool is_holder = routing_count_closer_than_self(&dht->table, &stored->key.id) < k;
+        size_t count = routing_closest(&dht->table, &stored->key.id, closest, k - is_holder);
         for (size_t j = 0; j < count; j++)
-            send_copy(dht, routing_contact(&dht->table, closest[j]), shelf, held);
+            send_copy(dht, routing_contact(&dht->table, closest[j]), stored, held);
     }
 }
 
 static void sweep(void *owner) {
     struct dht *dht = owner;
-    shelves_sweep(&dht->holder->shelves, env_now(dht->env));
-    EACH_MEMBER (const struct shelf, shelf, all_shelves(dht))
-        replicate(dht, shelf);
-    if (all_shelves(dht)->length > 0)
+    record_store_sweep(&dht->holder->store, env_now(dht->env));
+    EACH_MEMBER (const struct stored_key, stored, all_keys(dht))
+        replicate(dht, stored);
+    if (all_keys(dht)->length > 0)
         timer_start(dht->env, &dht->holder->sweep_timer,
                     SWEEP_US / 2 + (int64_t)env_random_below(dht->env, SWEEP_US));
     else
         holder_clear(dht);
 }
 
-static struct shelves *open_shelves(struct dht *dht) {
+static struct record_store *open_store(struct dht *dht) {
     if (!dht->holder) {
         dht->holder = g_new0(struct holder, 1);
-        shelves_init(&dht->holder->shelves, dht->secret, &dht->counters);
+        record_store_init(&dht->holder->store, dht->secret, &dht->counters);
         dht->holder->sweep_timer = timer_of(sweep, dht);
         timer_start(dht->env, &dht->holder->sweep_timer, SWEEP_US);
     }
-    return &dht->holder->shelves;
+    return &dht->holder->store;
 }
 
-static void tell_watchers_of_move(struct dht *dht, const struct shelf *shelf) {
-    for (size_t i = 0; i < shelf->watches->len; i++) {
-        struct watch *watch = shelf_watch_at(shelf, i);
+static void tell_watchers_of_move(struct dht *dht, const struct stored_key *stored) {
+    for (size_t i = 0; i < stored->watches->len; i++) {
+        struct key_watch *watch = stored_key_watch(stored, i);
         if (!watch->told_of_move && watch->expires_us > env_now(dht->env) &&
             !node_is_self(dht, &watch->peer))
             rpc_send(dht, &watch->peer,
-                     &(struct datagram){.type = DATAGRAM_MOVED, .key = shelf->key.id});
+                     &(struct datagram){.type = DATAGRAM_MOVED, .key = stored->key.id});
         watch->told_of_move = true;
     }
 }
 
 void holder_on_contact(struct dht *dht, const struct contact *peer) {
     size_t handed = 0;
-    EACH_MEMBER (const struct shelf, shelf, all_shelves(dht)) {
-        if (routing_count_closer(&dht->table, &shelf->key.id, &peer->id) >= dht->table.k)
+    EACH_MEMBER (const struct stored_key, stored, all_keys(dht)) {
+        if (routing_count_closer(&dht->table, &stored->key.id, &peer->id) >= dht->table.k)
             continue;
-        bool is_closer = distance_order(&shelf->key.id, &peer->id, &dht->env->id) < 0;
+        bool is_closer = distance_order(&stored->key.id, &peer->id, &dht->env->id) < 0;
         if (is_closer)
-            tell_watchers_of_move(dht, shelf);
-        if (routing_own_place(&dht->table, &shelf->key.id) - is_closer >= HANDING_HOLDERS)
+            tell_watchers_of_move(dht, stored);
+        if (routing_count_closer_than_self(&dht->table, &stored->key.id) - is_closer >=
+            HANDING_HOLDERS)
             continue;
-        for (size_t i = 0; i < shelf->records->len && handed++ < HANDOVER_MAX && may_copy(dht); i++)
-            send_copy(dht, peer, shelf, shelf_at(shelf, i));
+        for (size_t i = 0; i < stored->records->len && handed++ < HANDOVER_MAX && may_copy(dht);
+             i++)
+            send_copy(dht, peer, stored, stored_key_record(stored, i));
     }
 }
 
@@ -120,7 +123,8 @@ void holder_on_contact(struct dht *dht, const struct contact *peer) {
 
 /* Those who want the most come first, and among them those who have waited longest. */
 static int wake_order(const void *left, const void *right) {
-    const struct watch *a = *(struct watch *const *)left, *b = *(struct watch *const *)right;
+    const struct key_watch *a = *(struct key_watch *const *)left,
+                           *b = *(struct key_watch *const *)right;
     if (a->rank_limit != b->rank_limit)
         return b->rank_limit - a->rank_limit;
     if (a->wakes.drained_us != b->wakes.drained_us)
@@ -128,15 +132,15 @@ static int wake_order(const void *left, const void *right) {
     return id_order(&a->peer.id, &b->peer.id, NULL);
 }
 
-static void wake_watchers(struct dht *dht, const struct shelf *shelf, const struct datagram *store,
-                          struct datagram *reply) {
-    if (!shelf || shelf->watches->len == 0)
+static void wake_watchers(struct dht *dht, const struct stored_key *stored,
+                          const struct datagram *store, struct datagram *reply) {
+    if (!stored || stored->watches->len == 0)
         return;
     int64_t now_us = env_now(dht->env);
-    struct watch **wanting = g_new(struct watch *, shelf->watches->len);
+    struct key_watch **wanting = g_new(struct key_watch *, stored->watches->len);
     uint32_t count = 0, woken = 0;
-    for (size_t i = 0; i < shelf->watches->len; i++) {
-        struct watch *watch = shelf_watch_at(shelf, i);
+    for (size_t i = 0; i < stored->watches->len; i++) {
+        struct key_watch *watch = stored_key_watch(stored, i);
         if (store->store.record.rank < watch->rank_limit && watch->expires_us > now_us)
             wanting[count++] = watch;
     }
@@ -144,9 +148,9 @@ static void wake_watchers(struct dht *dht, const struct shelf *shelf, const stru
         qsort(wanting, count, sizeof *wanting, wake_order);
     struct datagram wake = {.type = DATAGRAM_WAKE, .key = store->key, .store = store->store};
     for (uint32_t i = 0; i < count && woken < MIN(store->store.wake, WAKES_PER_STORE_MAX); i++) {
-        if (pace_wait_us(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US, WAKE_BURST) > 0)
+        if (rate_limit_wait_us(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US, WAKE_BURST) > 0)
             continue;
-        pace_spend(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US);
+        rate_limit_spend(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US);
         rpc_send(dht, &wanting[i]->peer, &wake);
         woken++;
     }
@@ -160,7 +164,7 @@ static void wake_watchers(struct dht *dht, const struct shelf *shelf, const stru
 
 static void answer(struct dht *dht, const struct contact *to, const struct datagram *request,
                    struct datagram *reply) {
-    reply->closer = routing_own_place(&dht->table, &request->key);
+    reply->closer = routing_count_closer_than_self(&dht->table, &request->key);
     node_reply(dht, to, request, reply);
 }
 
@@ -169,8 +173,8 @@ static void answer(struct dht *dht, const struct contact *to, const struct datag
 void holder_on_store(struct dht *dht, const struct contact *from, const struct datagram *request) {
     const struct record *record = &request->store.record;
     bool from_owner = public_key_equal(&from->key, &record->owner);
-    struct shelf *shelf = shelf_with(dht, &request->key);
-    struct held *held = shelf_version_of(shelf, record);
+    struct stored_key *stored = find_key(dht, &request->key);
+    struct stored_record *held = stored_key_find(stored, record);
     struct datagram reply = {.stored.kept = false};
     if (held && held->record->sequence > record->sequence) {
         dht->counters.dropped_stale++;
@@ -179,34 +183,35 @@ void holder_on_store(struct dht *dht, const struct contact *from, const struct d
         reply.stored.kept = true;
     } else if (node_record_is_genuine(dht, from, &request->key, record)) {
         if (from_owner)
-            wake_watchers(dht, shelf, request, &reply);
+            wake_watchers(dht, stored, request, &reply);
         if (held)
-            shelf_replace(shelf, held, record, env_now(dht->env));
+            stored_key_replace(stored, held, record, env_now(dht->env));
         reply.stored.kept =
-            held || shelves_add(open_shelves(dht), &request->key, record, env_now(dht->env));
+            held || record_store_add(open_store(dht), &request->key, record, env_now(dht->env));
     }
     answer(dht, from, request, &reply);
 }
 
-static bool is_marked(const struct datagram *search, const struct record *record) {
-    struct mark mark = version_mark(record_version(record), search->salt);
-    for (size_t at = 0; at < search->payload.size; at += sizeof mark)
-        if (memcmp(search->payload.data + at, &mark, sizeof mark) == 0)
+static bool is_known_to(const struct datagram *search, const struct record *record) {
+    struct version_digest digest = version_digest(record_version(record), search->salt);
+    for (size_t at = 0; at < search->payload.size; at += sizeof digest)
+        if (memcmp(search->payload.data + at, &digest, sizeof digest) == 0)
             return true;
     return false;
 }
 
 /* Takes the live records from `index` on that `request` wants, for as long as they fit. */
-static void fill_page(const struct shelf *shelf, size_t index, const struct datagram *request,
+static void fill_page(const struct stored_key *stored, size_t index, const struct datagram *request,
                       int64_t now_us, struct wire page, struct datagram *reply) {
     bool search = request->type == DATAGRAM_SEARCH;
-    for (; index < shelf->records->len; index++) {
-        const struct held *held = shelf_at(shelf, index);
+    for (; index < stored->records->len; index++) {
+        const struct stored_record *held = stored_key_record(stored, index);
         if (!search && held->place.rank >= request->find.rank_limit)
             return;
-        if (held_life_left_us(held, now_us) <= 0 || (search && is_marked(request, held->record)))
+        if (stored_record_life_left_us(held, now_us) <= 0 ||
+            (search && is_known_to(request, held->record)))
             continue;
-        struct record record = held_record(held, now_us);
+        struct record record = stored_record_to_send(held, now_us);
         record_wire(&page, &record);
         reply->values.more = page.failed;
         if (page.failed)
@@ -222,38 +227,39 @@ void holder_on_find_value(struct dht *dht, const struct contact *from,
     bool verified = node_is_self(dht, from) || request->token == node_token(dht, from);
     struct datagram reply = {.values.verified = verified};
     if (verified && request->find.watch_us > 0)
-        shelves_watch(open_shelves(dht), &request->key, from, request->find.rank_limit,
-                      request->find.watch_us, env_now(dht->env));
-    const struct shelf *shelf = shelf_with(dht, &request->key);
-    if (verified && shelf)
-        fill_page(shelf, shelf_index_after(shelf, &request->find.after), request, env_now(dht->env),
-                  wire_writer(page, sizeof page), &reply);
+        record_store_watch(open_store(dht), &request->key, from, request->find.rank_limit,
+                           request->find.watch_us, env_now(dht->env));
+    const struct stored_key *stored = find_key(dht, &request->key);
+    if (verified && stored)
+        fill_page(stored, stored_key_index_after(stored, &request->find.after), request,
+                  env_now(dht->env), wire_writer(page, sizeof page), &reply);
     answer(dht, from, request, &reply);
 }
 
 void holder_on_search(struct dht *dht, const struct contact *from, const struct datagram *request) {
-    uint8_t buffer[FINDINGS_BYTES_MAX];
-    struct datagram reply = {.payload = lookup_refer(dht, from, &request->key, DHT_K_MAX, buffer)};
+    uint8_t buffer[SEARCH_REPLY_BYTES_MAX];
+    struct datagram reply = {.payload =
+                                 lookup_referrals(dht, from, &request->key, DHT_K_MAX, buffer)};
     size_t used = reply.payload.size;
-    const struct shelf *shelf = shelf_with(dht, &request->key);
-    if (shelf)
-        fill_page(shelf, 0, request, env_now(dht->env),
+    const struct stored_key *stored = find_key(dht, &request->key);
+    if (stored)
+        fill_page(stored, 0, request, env_now(dht->env),
                   wire_writer(buffer + used, sizeof buffer - used), &reply);
     node_reply(dht, from, request, &reply);
 }
 
 bool holder_has(const struct dht *dht, const struct id *key) {
-    const struct shelf *shelf = shelf_with(dht, key);
-    return shelf && shelf->records->len > 0;
+    const struct stored_key *stored = find_key(dht, key);
+    return stored && stored->records->len > 0;
 }
 
-void holder_visit_guests(const struct dht *dht,
-                         void (*visit)(void *owner, const struct dht_contact_view *view),
-                         void *owner) {
+void holder_visit_watchers(const struct dht *dht,
+                           void (*visit)(void *owner, const struct dht_contact_view *view),
+                           void *owner) {
     GTree *visited = g_tree_new_with_data(id_order, NULL);
-    EACH_MEMBER (const struct shelf, shelf, all_shelves(dht)) {
-        for (size_t i = 0; i < shelf->watches->len; i++) {
-            struct watch *watch = shelf_watch_at(shelf, i);
+    EACH_MEMBER (const struct stored_key, stored, all_keys(dht)) {
+        for (size_t i = 0; i < stored->watches->len; i++) {
+            struct key_watch *watch = stored_key_watch(stored, i);
             struct id *id = &watch->peer.id;
             if (watch->expires_us <= env_now(dht->env) || node_is_self(dht, &watch->peer) ||
                 routing_find(&dht->table, id) || g_tree_lookup(visited, id))
@@ -263,7 +269,7 @@ void holder_visit_guests(const struct dht *dht,
                   &(struct dht_contact_view){.contact = watch->peer,
                                              .bucket = shared_bits(&dht->env->id, id),
                                              .silent_us = env_now(dht->env) - watch->renewed_us,
-                                             .guest = true});
+                                             .only_watches = true});
         }
     }
     g_tree_destroy(visited);
@@ -274,12 +280,12 @@ bool holder_prefetch(const struct dht *dht, unsigned step) {
         prefetch(dht->holder, sizeof *dht->holder);
         return dht->holder != NULL;
     }
-    const struct shelf *shelf = dht->holder->shelves.last_found;
-    if (shelf && step == 1) {
-        prefetch(shelf, sizeof *shelf);
-    } else if (shelf) {
-        prefetch(shelf->records, sizeof *shelf->records);
-        prefetch(shelf->watches, sizeof *shelf->watches);
+    const struct stored_key *stored = dht->holder->store.last_found;
+    if (stored && step == 1) {
+        prefetch(stored, sizeof *stored);
+    } else if (stored) {
+        prefetch(stored->records, sizeof *stored->records);
+        prefetch(stored->watches, sizeof *stored->watches);
     }
-    return shelf && step == 1;
+    return stored && step == 1;
 }

@@ -14,7 +14,7 @@ void holder_on_search(struct dht *dht, const struct contact *from, const struct 
 bool holder_has(const struct dht *dht, const struct id *key);
 /* A peer has entered the routing table, and may now be a holder of some keys. */
 void holder_on_contact(struct dht *dht, const struct contact *peer);
-void holder_visit_guests(const struct dht *dht,
-                         void (*visit)(void *owner, const struct dht_contact_view *view),
-                         void *owner);
+void holder_visit_watchers(const struct dht *dht,
+                           void (*visit)(void *owner, const struct dht_contact_view *view),
+                           void *owner);
 bool holder_prefetch(const struct dht *dht, unsigned step);

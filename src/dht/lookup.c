@@ -1,13 +1,13 @@
-#include "dht/node.h"
+#include "dht/internal.h"
 
 enum { QUERIES_BASE = 64, QUERIES_PER_K = 8 }; /* Ends a chase that liars could keep going. */
 
 enum candidate_state { UNASKED, ASKED, ANSWERED, DISMISSED };
 
 /* One key at two addresses is two candidates, so that a wrong address cannot mask the right one. */
-struct candidate {
+struct lookup_candidate {
     uint64_t distance;
-    struct found found;
+    struct lookup_result found;
     int64_t asked_us;
     uint8_t state, hops;
 };
@@ -17,7 +17,8 @@ struct lookup {
     GList link;
     struct id target;
     enum lookup_kind kind;
-    struct candidate *candidates; /* Closest first. None is dropped: the closer may all be lies. */
+    struct lookup_candidate
+        *candidates; /* Closest first. None is dropped: the closer may all be lies. */
     uint32_t count, capacity, queries_left, answers;
     GQueue requests;
     struct timer timer;
@@ -53,19 +54,19 @@ static void add(struct lookup *lookup, const struct contact *contact, enum candi
         return;
     if (lookup->count == lookup->capacity) {
         lookup->capacity = MAX(32, 2 * lookup->capacity);
-        lookup->candidates = g_renew(struct candidate, lookup->candidates, lookup->capacity);
+        lookup->candidates = g_renew(struct lookup_candidate, lookup->candidates, lookup->capacity);
     }
-    struct candidate *place = &lookup->candidates[at];
+    struct lookup_candidate *place = &lookup->candidates[at];
     memmove(place + 1, place, (lookup->count++ - at) * sizeof *place);
-    *place = (struct candidate){.distance = id_head(&contact->id) ^ id_head(&lookup->target),
-                                .found.contact = *contact,
-                                .state = state,
-                                .hops = hops};
+    *place = (struct lookup_candidate){.distance = id_head(&contact->id) ^ id_head(&lookup->target),
+                                       .found.contact = *contact,
+                                       .state = state,
+                                       .hops = hops};
 }
 
 static void add_from_table(struct lookup *lookup) {
-    const struct routing *table = &lookup->dht->table;
-    const struct route *closest[DHT_K_MAX];
+    const struct routing_table *table = &lookup->dht->table;
+    const struct routing_entry *closest[DHT_K_MAX];
     size_t count = routing_closest_unordered(table, &lookup->target, NULL, closest, table->k);
     for (size_t i = 0; i < count; i++)
         add(lookup, routing_contact(table, closest[i]), UNASKED, 1);
@@ -96,7 +97,7 @@ static void add_referrals(struct lookup *lookup, const struct contact *source,
 
 void lookup_cancel(struct lookup *lookup) {
     struct dht *dht = lookup->dht;
-    rpc_disown(&lookup->requests);
+    rpc_detach(&lookup->requests);
     timer_stop(dht->env, &lookup->timer);
     g_queue_unlink(&dht->lookups, &lookup->link);
     g_free(lookup->candidates);
@@ -110,23 +111,23 @@ void lookups_clear(struct dht *dht) {
 
 /* The table's own figure is always current but rests on k peers. Lookups refine it, unless they are
  * so far off that the network must have changed since. 0 if fewer than k peers are known. */
-static double spacing(struct dht *dht) {
-    double own = routing_spacing(&dht->table);
-    return dht->spacing > own / 4 && dht->spacing < own * 8 ? dht->spacing : own;
+static double kth_distance(struct dht *dht) {
+    double own = routing_kth_distance(&dht->table);
+    return dht->kth_distance > own / 4 && dht->kth_distance < own * 8 ? dht->kth_distance : own;
 }
 
 uint64_t dht_size_estimate(struct dht *dht) {
-    double share = spacing(dht);
+    double share = kth_distance(dht);
     uint64_t known = dht->table.live + 1;
     return share > 0 ? MAX((uint64_t)(dht->table.k / MAX(share, 0x1p-32)), known) : known;
 }
 
 static void finish(struct lookup *lookup) {
     struct dht *dht = lookup->dht;
-    struct found closest[DHT_K_MAX];
+    struct lookup_result closest[DHT_K_MAX];
     size_t count = 0;
     for (uint32_t i = 0; i < lookup->count && count < dht->table.k; i++) {
-        const struct candidate *candidate = &lookup->candidates[i];
+        const struct lookup_candidate *candidate = &lookup->candidates[i];
         if (candidate->state != ANSWERED)
             continue;
         if (count == 0)
@@ -136,7 +137,7 @@ static void finish(struct lookup *lookup) {
     dht->counters.lookups++;
     if (count == dht->table.k && !id_equal(&lookup->target, &closest->contact.id)) {
         double sample = distance_share(&lookup->target, &closest[count - 1].contact.id);
-        dht->spacing = (7 * spacing(dht) + sample) / 8;
+        dht->kth_distance = (7 * kth_distance(dht) + sample) / 8;
     }
     lookup_handler *done = lookup->done;
     void *owner = lookup->owner;
@@ -151,27 +152,27 @@ static void send_request(struct lookup *lookup, const struct contact *to) {
     struct datagram request = {.type = DATAGRAM_FIND_NODE,
                                .key = lookup->target,
                                .payload = padding_for_referrals(dht->table.k)};
-    struct mark marks[SEARCH_MARKS];
+    struct version_digest digests[SEARCH_DIGESTS];
     if (lookup->reader) {
         /* A salt for each peer, so that none can have another leave a record out. */
         request.type = DATAGRAM_SEARCH;
         request.salt = dht->env->crypto->random(dht->env->context);
-        request.payload = (struct bytes){memset(marks, 0, sizeof marks), sizeof marks};
-        lookup->reader->mark_known(lookup->owner, request.salt, marks);
+        request.payload = (struct bytes){memset(digests, 0, sizeof digests), sizeof digests};
+        lookup->reader->list_known(lookup->owner, request.salt, digests);
     }
     lookup->queries_left--;
     member_join(rpc_ask(dht, to, &request, 0, on_nodes, lookup), &lookup->requests);
 }
 
 /* Others go on naming a peer that has left. It is asked, but counts as overdue from the start. */
-static void ask(struct lookup *lookup, struct candidate *candidate) {
+static void ask(struct lookup *lookup, struct lookup_candidate *candidate) {
     candidate->state = ASKED;
     candidate->asked_us = env_now(lookup->dht->env);
-    const struct routing *table = &lookup->dht->table;
-    const struct route *route =
+    const struct routing_table *table = &lookup->dht->table;
+    const struct routing_entry *entry =
         table->failing > 0 ? routing_find(table, &candidate->found.contact.id) : NULL;
-    if (route && route->failing)
-        candidate->asked_us -= 2 * rpc_patience_us(lookup->dht);
+    if (entry && entry->failing)
+        candidate->asked_us -= 2 * rpc_timeout_us(lookup->dht);
     send_request(lookup, &candidate->found.contact);
 }
 
@@ -180,29 +181,29 @@ static void ask(struct lookup *lookup, struct candidate *candidate) {
 static void advance(void *owner) {
     struct lookup *lookup = owner;
     struct dht *dht = lookup->dht;
-    int64_t patience_us = rpc_patience_us(dht), wait_us = NEVER_US;
-    bool hasty = lookup->kind == LOOKUP_HASTY && lookup->answers > 0, unfinished = false;
+    int64_t timeout_us = rpc_timeout_us(dht), wait_us = NEVER_US;
+    bool fast = lookup->kind == LOOKUP_FAST && lookup->answers > 0, unfinished = false;
     uint32_t width = MAX(dht->settings->alpha, 1), in_flight = 0, considered = 0;
     for (uint32_t i = 0; i < lookup->count && considered < dht->table.k; i++) {
-        struct candidate *candidate = &lookup->candidates[i];
+        struct lookup_candidate *candidate = &lookup->candidates[i];
         if (candidate->state == UNASKED && lookup->queries_left == 0)
             candidate->state = DISMISSED;
         if (candidate->state == UNASKED && in_flight < width)
             ask(lookup, candidate);
         int64_t waited_us = candidate->state == ASKED ? env_now(dht->env) - candidate->asked_us : 0;
-        if (candidate->state == DISMISSED || (hasty && waited_us >= 2 * patience_us))
+        if (candidate->state == DISMISSED || (fast && waited_us >= 2 * timeout_us))
             continue;
         unfinished |= candidate->state != ANSWERED;
         if (candidate->state == ASKED)
-            wait_us = MIN(wait_us, patience_us - waited_us % patience_us);
-        if (waited_us >= patience_us)
+            wait_us = MIN(wait_us, timeout_us - waited_us % timeout_us);
+        if (waited_us >= timeout_us)
             continue;
         in_flight += candidate->state == ASKED;
         if (considered++ == 0 && candidate->state == ANSWERED)
             width = dht->table.k;
     }
     if (unfinished)
-        timer_start(dht->env, &lookup->timer, MIN(wait_us, patience_us));
+        timer_start(dht->env, &lookup->timer, MIN(wait_us, timeout_us));
     else
         finish(lookup);
 }
@@ -221,7 +222,7 @@ static void on_nodes(void *owner, const struct contact *asked, const struct data
     struct lookup *lookup = owner;
     uint32_t at = 0;
     locate(lookup, asked, &at);
-    struct candidate *candidate = &lookup->candidates[at];
+    struct lookup_candidate *candidate = &lookup->candidates[at];
     candidate->state = reply && !has_answered_elsewhere(lookup, at) ? ANSWERED : DISMISSED;
     if (reply && lookup->reader) {
         candidate->found.has_more = reply->values.more;
@@ -260,15 +261,15 @@ struct lookup *lookup_start(struct dht *dht, const struct id *target, enum looku
     return lookup;
 }
 
-void lookup_read_on_the_way(struct lookup *lookup, const struct lookup_reader *reader) {
+void lookup_also_read(struct lookup *lookup, const struct lookup_reader *reader) {
     lookup->reader = reader;
 }
 
-struct bytes lookup_refer(const struct dht *dht, const struct contact *asker,
-                          const struct id *target, size_t count,
-                          uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]) {
-    const struct routing *table = &dht->table;
-    const struct route *closest[DHT_K_MAX];
+struct bytes lookup_referrals(const struct dht *dht, const struct contact *asker,
+                              const struct id *target, size_t count,
+                              uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]) {
+    const struct routing_table *table = &dht->table;
+    const struct routing_entry *closest[DHT_K_MAX];
     size_t found = routing_closest_unordered(table, target, routing_find(table, &asker->id),
                                              closest, MIN(table->k, count));
     struct wire wire = wire_writer(buffer, DHT_K_MAX * REFERRAL_BYTES);
@@ -283,6 +284,6 @@ void lookup_on_find_node(struct dht *dht, const struct contact *from,
                          const struct datagram *request) {
     uint8_t buffer[DHT_K_MAX * REFERRAL_BYTES];
     size_t count = referrals_for_padding(request->payload);
-    struct datagram reply = {.payload = lookup_refer(dht, from, &request->key, count, buffer)};
+    struct datagram reply = {.payload = lookup_referrals(dht, from, &request->key, count, buffer)};
     node_reply(dht, from, request, &reply);
 }

@@ -3,7 +3,7 @@
 
 #include "dht/datagram.h"
 
-struct found {
+struct lookup_result {
     struct contact contact;
     bool has_more;  /* Records that it had no room to give a lookup that reads. */
     uint64_t token; /* For asking it for values. */
@@ -11,11 +11,11 @@ struct found {
 
 enum lookup_kind {
     LOOKUP_EXACT, /* Waits until each closer peer has answered or failed. */
-    LOOKUP_HASTY, /* Passes over a peer that has missed two attempts. */
+    LOOKUP_FAST,  /* Passes over a peer that has missed two attempts. */
     LOOKUP_PEER,  /* As exact, but ends as soon as the peer with that very id has answered. */
 };
 
-typedef void lookup_handler(void *owner, const struct found *closest, size_t count);
+typedef void lookup_handler(void *owner, const struct lookup_result *closest, size_t count);
 
 /* `done` is called once, later, by when the lookup is freed. */
 struct lookup *lookup_start(struct dht *dht, const struct id *target, enum lookup_kind kind,
@@ -23,19 +23,19 @@ struct lookup *lookup_start(struct dht *dht, const struct id *target, enum looku
 
 struct lookup_reader {
     /* Writes the marks of up to SEARCH_MARKS versions that need not be sent again. */
-    void (*mark_known)(void *owner, uint64_t salt, struct mark *marks);
+    void (*list_known)(void *owner, uint64_t salt, struct version_digest *digests);
     /* The page is unchecked. This must not cancel the lookup. */
     void (*on_page)(void *owner, const struct contact *from, struct bytes page);
 };
 
 /* Has a lookup that has just been started ask each peer for its records under the target too. */
-void lookup_read_on_the_way(struct lookup *lookup, const struct lookup_reader *reader);
+void lookup_also_read(struct lookup *lookup, const struct lookup_reader *reader);
 void lookup_cancel(struct lookup *lookup);
 void lookups_clear(struct dht *dht);
 
 /* Lists for `asker` the contacts closest to `target`, at most k and at most `count`. */
-struct bytes lookup_refer(const struct dht *dht, const struct contact *asker,
-                          const struct id *target, size_t count,
-                          uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]);
+struct bytes lookup_referrals(const struct dht *dht, const struct contact *asker,
+                              const struct id *target, size_t count,
+                              uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]);
 void lookup_on_find_node(struct dht *dht, const struct contact *from,
                          const struct datagram *request);

@@ -57,11 +57,11 @@ struct record *record_copy(const struct record *record) {
     return copy;
 }
 
-struct mark version_mark(struct version version, uint64_t salt) {
+struct version_digest version_digest(struct record_version version, uint64_t salt) {
     const uint64_t key[crypto_shorthash_KEYBYTES / sizeof salt] = {salt};
     version.name = GUINT64_TO_LE(version.name);
     version.sequence = GUINT64_TO_LE(version.sequence);
-    struct mark mark;
-    crypto_shorthash(mark.bytes, (const uint8_t *)&version, sizeof version, (const uint8_t *)key);
-    return mark;
+    struct version_digest digest;
+    crypto_shorthash(digest.bytes, (const uint8_t *)&version, sizeof version, (const uint8_t *)key);
+    return digest;
 }

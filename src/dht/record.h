@@ -39,18 +39,18 @@ static inline bool record_same(const struct record *a, const struct record *b) {
 }
 
 /* Names one version of a record. It has no padding. */
-struct version {
+struct record_version {
     uint64_t name, sequence;
     struct public_key owner;
 };
 
-static inline struct version record_version(const struct record *record) {
-    return (struct version){record->name, record->sequence, record->owner};
+static inline struct record_version record_version(const struct record *record) {
+    return (struct record_version){record->name, record->sequence, record->owner};
 }
 
 /* A short name for a version. Only who knows the salt can make another version with that mark. */
-struct mark {
+struct version_digest {
     uint8_t bytes[8];
 };
 
-struct mark version_mark(struct version version, uint64_t salt);
+struct version_digest version_digest(struct record_version version, uint64_t salt);

@@ -1,20 +1,20 @@
-#include "dht/node.h"
+#include "dht/internal.h"
 
-#define PATIENCE_MIN_US (50 * MILLISECOND_US)
-#define PATIENCE_FIRST_US (500 * MILLISECOND_US)
-#define PATIENCE_MAX_US (15 * SECOND_US)
+#define TIMEOUT_MIN_US (50 * MILLISECOND_US)
+#define TIMEOUT_FIRST_US (500 * MILLISECOND_US)
+#define TIMEOUT_MAX_US (15 * SECOND_US)
 #define LAST_WAIT_MIN_US SECOND_US /* A busy machine is not a dead one. */
 
 enum { ATTEMPTS = 5, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1 };
 
-struct request {
+struct rpc_request {
     struct dht *dht;
     struct contact to;
     enum datagram_type type;
     unsigned flags;
     bool given_up;
     uint64_t id;
-    int64_t sent_us, patience_us;
+    int64_t sent_us, timeout_us;
     struct timer timer;
     reply_handler *on_reply;
     void *owner;
@@ -72,9 +72,10 @@ static void transmit(struct dht *dht, const struct contact *to, struct bytes mes
         timer_start_within(dht->env, &dht->rpc.self_timer, 0);
         return;
     }
-    bool aside = message.data[0] == DATAGRAM_PROBE && dht->driver->send_aside;
+    bool other_port = message.data[0] == DATAGRAM_PROBE && dht->driver->send_from_other_port;
     dht->counters.sent++;
-    (aside ? dht->driver->send_aside : dht->driver->send)(dht->env->context, to, message);
+    (other_port ? dht->driver->send_from_other_port : dht->driver->send)(dht->env->context, to,
+                                                                         message);
 }
 
 void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagram) {
@@ -83,25 +84,24 @@ void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagr
 }
 
 int64_t dht_round_trip_us(const struct dht *dht) {
-    return dht->rpc.round_trip_us > 0 ? dht->rpc.round_trip_us : PATIENCE_FIRST_US / 5;
+    return dht->rpc.round_trip_us > 0 ? dht->rpc.round_trip_us : TIMEOUT_FIRST_US / 5;
 }
 
-int64_t rpc_patience_us(const struct dht *dht) {
-    int64_t patience_us = 2 * dht->rpc.round_trip_us + 4 * dht->rpc.deviation_us;
-    return patience_us > 0 ? CLAMP(patience_us, PATIENCE_MIN_US, PATIENCE_MAX_US)
-                           : PATIENCE_FIRST_US;
+int64_t rpc_timeout_us(const struct dht *dht) {
+    int64_t timeout_us = 2 * dht->rpc.round_trip_us + 4 * dht->rpc.deviation_us;
+    return timeout_us > 0 ? CLAMP(timeout_us, TIMEOUT_MIN_US, TIMEOUT_MAX_US) : TIMEOUT_FIRST_US;
 }
 
-static int64_t patience_with(const struct dht *dht, const struct contact *peer) {
-    const struct route *route = routing_find(&dht->table, &peer->id);
-    if (!route || route->round_trip_us == 0)
-        return rpc_patience_us(dht);
-    return CLAMP(3 * (int64_t)route->round_trip_us, PATIENCE_MIN_US, PATIENCE_MAX_US);
+static int64_t timeout_for(const struct dht *dht, const struct contact *peer) {
+    const struct routing_entry *entry = routing_find(&dht->table, &peer->id);
+    if (!entry || entry->round_trip_us == 0)
+        return rpc_timeout_us(dht);
+    return CLAMP(3 * (int64_t)entry->round_trip_us, TIMEOUT_MIN_US, TIMEOUT_MAX_US);
 }
 
 /* Returns the sample that it took. */
 static int64_t measure(struct rpc *rpc, int64_t elapsed_us) {
-    int64_t sample_us = CLAMP(elapsed_us, 1, PATIENCE_MAX_US);
+    int64_t sample_us = CLAMP(elapsed_us, 1, TIMEOUT_MAX_US);
     if (rpc->round_trip_us == 0) {
         rpc->round_trip_us = sample_us;
         rpc->deviation_us = sample_us / 2;
@@ -112,7 +112,7 @@ static int64_t measure(struct rpc *rpc, int64_t elapsed_us) {
 }
 
 static void double_slots(struct rpc *rpc) {
-    struct request **slots = g_new0(struct request *, 2 * rpc->slot_count);
+    struct rpc_request **slots = g_new0(struct rpc_request *, 2 * rpc->slot_count);
     memcpy(slots, rpc->slots, rpc->slot_count * sizeof *slots);
     if (rpc->slots != rpc->first_slots)
         g_free(rpc->slots);
@@ -131,7 +131,7 @@ static uint32_t take_slot(struct rpc *rpc) {
     return rpc->next_slot;
 }
 
-static void tell_owner(struct request *request, const struct datagram *reply) {
+static void tell_owner(struct rpc_request *request, const struct datagram *reply) {
     reply_handler *on_reply = request->on_reply;
     request->on_reply = NULL;
     member_leave(&request->in_owner);
@@ -139,7 +139,7 @@ static void tell_owner(struct request *request, const struct datagram *reply) {
         on_reply(request->owner, &request->to, reply);
 }
 
-static void finish(struct request *request, const struct datagram *reply) {
+static void finish(struct rpc_request *request, const struct datagram *reply) {
     struct rpc *rpc = &request->dht->rpc;
     timer_stop(request->dht->env, &request->timer);
     rpc->slots[request->id & SLOT_MASK] = NULL;
@@ -150,12 +150,12 @@ static void finish(struct request *request, const struct datagram *reply) {
     g_free(request);
 }
 
-static bool is_last_attempt(const struct request *request) {
+static bool is_last_attempt(const struct rpc_request *request) {
     return (request->flags & ASK_ONCE) || request->encoded[DATAGRAM_ATTEMPT_AT] == ATTEMPTS - 1;
 }
 
-static void attempt(struct request *request) {
-    int64_t wait_us = request->patience_us;
+static void attempt(struct rpc_request *request) {
+    int64_t wait_us = request->timeout_us;
     if (is_last_attempt(request))
         wait_us = MAX(2 * wait_us, LAST_WAIT_MIN_US);
     timer_start(request->dht->env, &request->timer, wait_us);
@@ -163,7 +163,7 @@ static void attempt(struct request *request) {
 }
 
 static void on_overdue(void *owner) {
-    struct request *request = owner;
+    struct rpc_request *request = owner;
     if (request->given_up) {
         finish(request, NULL);
         return;
@@ -175,10 +175,10 @@ static void on_overdue(void *owner) {
     }
     request->dht->counters.timeouts++;
     if (!(request->flags & ASK_ONCE))
-        contacts_on_silence(request->dht, &request->to);
+        contacts_on_timeout(request->dht, &request->to);
     /* A late answer is still measured, or a distant peer would never be waited for long enough. */
     request->given_up = true;
-    timer_start(request->dht->env, &request->timer, PATIENCE_MAX_US);
+    timer_start(request->dht->env, &request->timer, TIMEOUT_MAX_US);
     tell_owner(request, NULL);
 }
 
@@ -188,27 +188,27 @@ struct member *rpc_ask(struct dht *dht, const struct contact *to, struct datagra
     datagram->id = dht->env->crypto->random(dht->env->context) << SLOT_BITS | slot;
     uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
     struct bytes encoded = encode(dht, datagram, buffer);
-    struct request *request = g_malloc(sizeof *request + encoded.size);
-    *request = (struct request){.dht = dht,
-                                .to = *to,
-                                .type = datagram->type,
-                                .flags = flags,
-                                .id = datagram->id,
-                                .sent_us = env_now(dht->env),
-                                .patience_us = patience_with(dht, to),
-                                .timer = timer_of(on_overdue, request),
-                                .on_reply = on_reply,
-                                .owner = owner,
-                                .in_owner = member_of(request),
-                                .size = encoded.size};
+    struct rpc_request *request = g_malloc(sizeof *request + encoded.size);
+    *request = (struct rpc_request){.dht = dht,
+                                    .to = *to,
+                                    .type = datagram->type,
+                                    .flags = flags,
+                                    .id = datagram->id,
+                                    .sent_us = env_now(dht->env),
+                                    .timeout_us = timeout_for(dht, to),
+                                    .timer = timer_of(on_overdue, request),
+                                    .on_reply = on_reply,
+                                    .owner = owner,
+                                    .in_owner = member_of(request),
+                                    .size = encoded.size};
     memcpy(request->encoded, encoded.data, encoded.size);
     dht->rpc.slots[slot] = request;
     attempt(request);
     return &request->in_owner;
 }
 
-void rpc_disown(GQueue *requests) {
-    EACH_MEMBER (struct request, request, requests) {
+void rpc_detach(GQueue *requests) {
+    EACH_MEMBER (struct rpc_request, request, requests) {
         request->on_reply = NULL;
         member_leave(&request->in_owner);
     }
@@ -216,7 +216,7 @@ void rpc_disown(GQueue *requests) {
 
 void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply) {
     uint32_t slot = reply->id & SLOT_MASK;
-    struct request *request = slot < dht->rpc.slot_count ? dht->rpc.slots[slot] : NULL;
+    struct rpc_request *request = slot < dht->rpc.slot_count ? dht->rpc.slots[slot] : NULL;
     if (!request || request->id != reply->id || request->type + 1 != reply->type ||
         !public_key_equal(&request->to.key, &from->key)) {
         dht->counters.dropped_unasked++;
@@ -225,16 +225,16 @@ void rpc_on_reply(struct dht *dht, const struct contact *from, const struct data
     if (!node_is_self(dht, from)) {
         int64_t sample_us =
             reply->attempt == 0 ? measure(&dht->rpc, env_now(dht->env) - request->sent_us) : 0;
-        if (!(request->flags & ASK_GUEST))
+        if (!(request->flags & ASK_NO_INSERT))
             contacts_on_answer(dht, &request->to, reply->reach, sample_us);
-        reach_on_observed(dht, &request->to, &reply->observed);
+        reachability_on_observed(dht, &request->to, &reply->observed);
     }
     finish(request, reply);
 }
 
 bool rpc_prefetch(const struct dht *dht, uint64_t id, unsigned step) {
     uint32_t slot = id & SLOT_MASK;
-    const struct request *request = slot < dht->rpc.slot_count ? dht->rpc.slots[slot] : NULL;
+    const struct rpc_request *request = slot < dht->rpc.slot_count ? dht->rpc.slots[slot] : NULL;
     if (request && step == 0)
         prefetch(request, sizeof *request);
     else if (request)

@@ -6,8 +6,8 @@
 #include "dht/datagram.h"
 
 struct rpc {
-    struct request **slots;         /* A request's id names its slot. */
-    struct request *first_slots[8]; /* Where they are while they fit, as they mostly do. */
+    struct rpc_request **slots;         /* A request's id names its slot. */
+    struct rpc_request *first_slots[8]; /* Where they are while they fit, as they mostly do. */
     uint32_t slot_count, pending, next_slot;
     int64_t round_trip_us, deviation_us; /* Smoothed over all peers; 0 until measured. */
     GQueue to_self;
@@ -15,8 +15,8 @@ struct rpc {
 };
 
 enum {
-    ASK_ONCE = 1,  /* Do not repeat it: the address may be forged, or a caller repeats it anyway. */
-    ASK_GUEST = 2, /* An answer does not show that others can reach the peer. */
+    ASK_ONCE = 1, /* Do not repeat it: the address may be forged, or a caller repeats it anyway. */
+    ASK_NO_INSERT = 2, /* An answer does not show that others can reach the peer. */
 };
 
 /* `reply` is NULL if there was none. */
@@ -31,10 +31,10 @@ void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagr
 struct member *rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram,
                        unsigned flags, reply_handler *on_reply, void *owner);
 /* Empties such a queue, with no call. Its requests go on, as they still tell who is alive. */
-void rpc_disown(GQueue *requests);
+void rpc_detach(GQueue *requests);
 void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply);
 /* For the reply to `id`. */
 bool rpc_prefetch(const struct dht *dht, uint64_t id, unsigned step);
 
 /* After how long an unknown peer's answer is overdue. */
-int64_t rpc_patience_us(const struct dht *dht);
+int64_t rpc_timeout_us(const struct dht *dht);

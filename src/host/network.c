@@ -36,7 +36,8 @@ static void send_aside(void *context, const struct contact *to, struct bytes mes
     close(fd);
 }
 
-const struct dht_driver network_dht_driver = {.send = send_datagram, .send_aside = send_aside};
+const struct dht_driver network_dht_driver = {.send = send_datagram,
+                                              .send_from_other_port = send_aside};
 
 static void on_datagram(void *owner, const struct contact *from, struct bytes message) {
     dht_on_datagram(peer_dht(host_peer(owner)), from, message);

@@ -1,7 +1,7 @@
 #include "keeper/publisher.h"
 
-#include "dht/pace.h"
-#include "dht/posting.h"
+#include "base/rate_limit.h"
+#include "dht/publication.h"
 #include "market/label.h"
 
 #include <glib.h>
@@ -28,13 +28,13 @@ struct publisher {
     struct dht *dht;
     const struct discovery_settings *settings;
     GQueue listings;
-    struct pace widening;
+    struct rate_limit widening;
 };
 
 /* An offer under one shard's label. */
 struct placement {
     struct listing *listing;
-    struct posting *posting;
+    struct publication *publication;
     uint32_t asked;       /* Wakes, in the last store. */
     uint32_t woken;       /* Since the last calm round. */
     uint32_t calm_rounds; /* By which every watcher had been woken. */
@@ -51,7 +51,7 @@ struct listing {
     uint32_t rank_stored;
     bool confined;
 
-    struct posting *by_id;
+    struct publication *by_id;
     GQueue placements; /* The oldest first. */
     uint32_t level, first_shard, shards_visited;
     uint32_t round; /* Of waking, since the offer last improved. */
@@ -86,7 +86,7 @@ static void draft_offer(const struct listing *listing, struct draft *draft) {
 static void store(struct placement *placement, const struct draft *draft, uint32_t wake) {
     struct listing *listing = placement->listing;
     placement->asked = listing->publisher->settings->watch ? wake : 0;
-    posting_store(placement->posting, &draft->record, placement->asked, listing->round);
+    publication_store(placement->publication, &draft->record, placement->asked, listing->round);
 }
 
 static void store_everywhere(struct listing *listing, const struct draft *draft) {
@@ -126,25 +126,26 @@ static bool wants_more_shards(const struct listing *listing) {
 
 static void placement_free(void *pointer) {
     struct placement *placement = pointer;
-    posting_free(placement->posting);
+    publication_free(placement->publication);
     g_free(placement);
 }
 
-static void on_stored(void *owner, const struct posting_outcome *outcome);
+static void on_stored(void *owner, const struct publication_outcome *outcome);
 static void on_moved(void *owner);
 
 /* Past PLACEMENTS_MAX the listing sweeps over the market, leaving the oldest records to expire. */
 static struct placement *place(struct listing *listing) {
-    static const struct posting_listener listener = {on_stored, on_moved};
+    static const struct publication_listener listener = {on_stored, on_moved};
     struct publisher *publisher = listing->publisher;
     if (listing->placements.length == PLACEMENTS_MAX)
         placement_free(g_queue_pop_head(&listing->placements));
     uint32_t visit = listing->shards_visited++ % shard_count(publisher);
     struct id label = shard_label(shard_at(listing, visit));
     struct placement *placement = g_new(struct placement, 1);
-    *placement = (struct placement){
-        .listing = listing,
-        .posting = posting_new(publisher->dht, &label, listing->name, &listener, placement)};
+    *placement =
+        (struct placement){.listing = listing,
+                           .publication = publication_new(publisher->dht, &label, listing->name,
+                                                          &listener, placement)};
     g_queue_push_tail(&listing->placements, placement);
     return placement;
 }
@@ -161,9 +162,9 @@ static struct placement *widen(struct listing *listing) {
     struct publisher *publisher = listing->publisher;
     int64_t now_us = env_now(publisher->env);
     if (!wants_more_shards(listing) || !has_room(listing) ||
-        pace_wait_us(&publisher->widening, now_us, WIDEN_INTERVAL_US, WIDEN_BURST) > 0)
+        rate_limit_wait_us(&publisher->widening, now_us, WIDEN_INTERVAL_US, WIDEN_BURST) > 0)
         return NULL;
-    pace_spend(&publisher->widening, now_us, WIDEN_INTERVAL_US);
+    rate_limit_spend(&publisher->widening, now_us, WIDEN_INTERVAL_US);
     return place(listing);
 }
 
@@ -227,7 +228,7 @@ static void pass_on(struct listing *listing, uint32_t unwoken) {
     }
 }
 
-static void on_stored(void *owner, const struct posting_outcome *outcome) {
+static void on_stored(void *owner, const struct publication_outcome *outcome) {
     struct placement *placement = owner;
     struct listing *listing = placement->listing;
     if (!listing->publisher->settings->watch)
@@ -283,13 +284,13 @@ static void review(void *owner) {
     }
 }
 
-static void ignore_outcome(void *owner, const struct posting_outcome *outcome) {
+static void ignore_outcome(void *owner, const struct publication_outcome *outcome) {
     (void)owner;
     (void)outcome;
 }
 
 static void refresh(void *owner) {
-    static const struct posting_listener listener = {.on_stored = ignore_outcome};
+    static const struct publication_listener listener = {.on_stored = ignore_outcome};
     struct listing *listing = owner;
     struct publisher *publisher = listing->publisher;
     struct draft draft;
@@ -297,8 +298,9 @@ static void refresh(void *owner) {
     if (listing->by_id)
         store_everywhere(listing, &draft);
     else
-        listing->by_id = posting_new(publisher->dht, &listing->job, listing->name, &listener, NULL);
-    posting_store(listing->by_id, &draft.record, 0, 0);
+        listing->by_id =
+            publication_new(publisher->dht, &listing->job, listing->name, &listener, NULL);
+    publication_store(listing->by_id, &draft.record, 0, 0);
     timer_start(publisher->env, &listing->refresh_timer, REFRESH_US);
     if (wants_more_shards(listing)) /* The market may have grown. */
         timer_start_within(publisher->env, &listing->round_timer, REFRESH_US);
@@ -342,7 +344,7 @@ static void listing_free(struct listing *listing) {
     timer_stop(publisher->env, &listing->round_timer);
     timer_stop(publisher->env, &listing->refresh_timer);
     g_queue_clear_full(&listing->placements, placement_free);
-    posting_free(listing->by_id);
+    publication_free(listing->by_id);
     g_queue_unlink(&publisher->listings, &listing->link);
     g_free(listing);
 }
@@ -350,8 +352,8 @@ static void listing_free(struct listing *listing) {
 void publisher_withdraw(struct publisher *publisher, struct listing *listing) {
     (void)publisher;
     for (GList *link = listing->placements.head; link; link = link->next)
-        g_clear_pointer(&((struct placement *)link->data)->posting, posting_withdraw);
-    g_clear_pointer(&listing->by_id, posting_withdraw);
+        g_clear_pointer(&((struct placement *)link->data)->publication, publication_withdraw);
+    g_clear_pointer(&listing->by_id, publication_withdraw);
     listing_free(listing);
 }
 

@@ -1,6 +1,6 @@
 #include "market/survey.h"
 
-#include "dht/gathering.h"
+#include "dht/value_lookup.h"
 #include "market/label.h"
 
 #include <glib.h>
@@ -10,7 +10,7 @@ enum { SURVEY_LANES = 8 };
 /* Reads one key after another. */
 struct lane {
     struct survey *survey;
-    struct gathering *gathering;
+    struct value_lookup *value_lookup;
 };
 
 struct survey {
@@ -27,7 +27,7 @@ struct survey {
 
 void survey_cancel(struct survey *survey) {
     for (size_t i = 0; i < SURVEY_LANES; i++)
-        gathering_free(survey->lanes[i].gathering);
+        value_lookup_free(survey->lanes[i].value_lookup);
     g_tree_destroy(survey->jobs_told);
     g_free(survey);
 }
@@ -44,7 +44,7 @@ static void tell(struct survey *survey, const struct record *record) {
     call_unref(call);
 }
 
-static gathering_handler on_gathered;
+static value_lookup_handler on_values_found;
 
 static void read_next_key(struct lane *lane) {
     struct survey *survey = lane->survey;
@@ -52,15 +52,15 @@ static void read_next_key(struct lane *lane) {
         return;
     struct id key = survey->one_job ? survey->job : shard_label(survey->keys_begun);
     survey->keys_begun++;
-    lane->gathering = gathering_start(survey->dht, &key, on_gathered, lane);
+    lane->value_lookup = value_lookup_start(survey->dht, &key, on_values_found, lane);
 }
 
-static void on_gathered(void *owner, const struct record *const *records, size_t count) {
+static void on_values_found(void *owner, const struct record *const *records, size_t count) {
     struct lane *lane = owner;
     struct survey *survey = lane->survey;
     for (size_t i = 0; i < count; i++)
         tell(survey, records[i]);
-    g_clear_pointer(&lane->gathering, gathering_free);
+    g_clear_pointer(&lane->value_lookup, value_lookup_free);
     read_next_key(lane);
     if (++survey->keys_read < survey->keys)
         return;

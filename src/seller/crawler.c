@@ -1,7 +1,7 @@
 #include "seller/crawler.h"
 
-#include "dht/pace.h"
-#include "dht/reader.h"
+#include "base/rate_limit.h"
+#include "dht/key_reader.h"
 #include "market/label.h"
 
 #include <glib.h>
@@ -20,12 +20,12 @@ struct crawler {
     const struct discovery_settings *settings;
     const struct crawler_listener *listener;
     void *owner;
-    struct reader *reader;
+    struct key_reader *reader;
     uint32_t shard;
     uint32_t wanted, told; /* Rank limits: the seller's now, and that of the last crawl. */
     uint32_t enough;
     bool has_crawled, has_news, moved;
-    struct pace crawls, moves;
+    struct rate_limit crawls, moves;
     struct timer timer;
 };
 
@@ -39,8 +39,8 @@ static int64_t crawl_gap_us(const struct crawler *crawler) {
 }
 
 static void crawl_within(struct crawler *crawler, int64_t delay_us) {
-    int64_t wait_us =
-        pace_wait_us(&crawler->crawls, env_now(crawler->env), crawl_gap_us(crawler), CRAWL_BURST);
+    int64_t wait_us = rate_limit_wait_us(&crawler->crawls, env_now(crawler->env),
+                                         crawl_gap_us(crawler), CRAWL_BURST);
     timer_start_within(crawler->env, &crawler->timer, MAX(delay_us, wait_us));
 }
 
@@ -89,7 +89,7 @@ static void on_moved(void *owner) {
     int64_t now_us = env_now(crawler->env);
     crawler->moved = true;
     timer_start_within(crawler->env, &crawler->timer,
-                       pace_wait_us(&crawler->moves, now_us, CRAWL_GAP_US, MOVE_BURST));
+                       rate_limit_wait_us(&crawler->moves, now_us, CRAWL_GAP_US, MOVE_BURST));
 }
 
 static int64_t period_us(const struct crawler *crawler) {
@@ -102,25 +102,25 @@ static int64_t period_us(const struct crawler *crawler) {
 
 static void read_label(struct crawler *crawler, uint32_t limit, int64_t period_us) {
     bool watch = crawler->settings->watch;
-    reader_start(crawler->reader,
-                 &(struct reading){.breadth = watch ? READ_FEW : READ_ONE,
-                                   .rank_limit = limit,
-                                   .enough = crawler->enough,
-                                   .watch_us = watch ? period_us + WATCH_GRACE_US : 0});
+    key_reader_start(crawler->reader, &(struct key_read_options){
+                                          .breadth = watch ? READ_FEW : READ_ONE,
+                                          .rank_limit = limit,
+                                          .enough = crawler->enough,
+                                          .watch_us = watch ? period_us + WATCH_GRACE_US : 0});
 }
 
 static void follow_shard(struct crawler *crawler) {
-    static const struct reader_listener listener = {on_record, on_done, on_progress, on_wake,
-                                                    on_moved};
+    static const struct key_reader_listener listener = {on_record, on_done, on_progress, on_wake,
+                                                        on_moved};
     uint32_t level = shard_level(crawler->settings, dht_size_estimate(crawler->dht));
     uint32_t shard = shard_of(&crawler->env->id, level);
     if (crawler->reader && shard == crawler->shard)
         return;
     if (crawler->reader && crawler->settings->watch)
         read_label(crawler, 0, 0); /* Wakes there would be wasted. */
-    reader_free(crawler->reader);
+    key_reader_free(crawler->reader);
     struct id label = shard_label(shard);
-    crawler->reader = reader_new(crawler->dht, &label, &listener, crawler);
+    crawler->reader = key_reader_new(crawler->dht, &label, &listener, crawler);
     crawler->shard = shard;
 }
 
@@ -137,9 +137,9 @@ static void crawl(void *owner) {
     follow_shard(crawler);
     read_label(crawler, crawler->wanted, wait_us);
     if (crawler->moved)
-        pace_spend(&crawler->moves, env_now(crawler->env), CRAWL_GAP_US);
+        rate_limit_spend(&crawler->moves, env_now(crawler->env), CRAWL_GAP_US);
     else if (crawler->has_crawled)
-        pace_spend(&crawler->crawls, env_now(crawler->env), crawl_gap_us(crawler));
+        rate_limit_spend(&crawler->crawls, env_now(crawler->env), crawl_gap_us(crawler));
     crawler->moved = false;
     if (!crawler->has_crawled) /* Sellers that start together must not poll together. */
         wait_us = 1 + (int64_t)env_random_below(crawler->env, (uint64_t)wait_us);
@@ -149,7 +149,7 @@ static void crawl(void *owner) {
 
 static bool prefetch_crawl(const void *owner, unsigned step) {
     const struct crawler *crawler = owner;
-    return crawler->reader && reader_prefetch(crawler->reader, step);
+    return crawler->reader && key_reader_prefetch(crawler->reader, step);
 }
 
 void crawler_set_appetite(struct crawler *crawler, uint32_t appetite) {
@@ -179,6 +179,6 @@ void crawler_free(struct crawler *crawler) {
     if (!crawler)
         return;
     timer_stop(crawler->env, &crawler->timer);
-    reader_free(crawler->reader);
+    key_reader_free(crawler->reader);
     g_free(crawler);
 }

@@ -3,9 +3,9 @@ dht_network = declare_dependency(
   dependencies: dht,
 )
 unit_tests += {
+  'dht/bootstrap': [dht_network],
   'dht/discovery': [dht_network, keeper, seller],
   'dht/envelope': [dht],
-  'dht/joining': [dht_network],
   'dht/lookup': [dht_network],
   'dht/records': [dht_network],
   'dht/routing': [dht_network],

@@ -10,7 +10,7 @@ struct event {
     uint64_t serial;
     struct node *to, *from;
     struct address source, destination;
-    bool aside;
+    bool other_port;
     GBytes *message;
 };
 
@@ -94,14 +94,14 @@ static struct event pop(struct network *network) {
 
 /* A node's port tells its index. */
 static void transmit(struct node *from, const struct contact *to, struct bytes message,
-                     bool aside) {
+                     bool other_port) {
     struct network *network = from->network;
     assert_in_range(message.size, 1, DHT_MESSAGE_BYTES_MAX);
     from->messages++;
     if (to->address.port == 0 || to->address.port > network->nodes->len)
         return;
     struct node *target = node_at(network, to->address.port - 1);
-    if (from->nat && !aside)
+    if (from->nat && !other_port)
         g_hash_table_insert(from->nat, target, g_memdup2(&network->clock.now_us, sizeof(int64_t)));
     if (!public_key_equal(&to->key, &target->contact.key) || from->side != target->side ||
         (network->loss > 0 && g_rand_double(network->random) < network->loss))
@@ -113,7 +113,7 @@ static void transmit(struct node *from, const struct contact *to, struct bytes m
                                  .from = from,
                                  .source = from->contact.address,
                                  .destination = to->address,
-                                 .aside = aside,
+                                 .other_port = other_port,
                                  .message = g_bytes_new(message.data, message.size)});
 }
 
@@ -121,11 +121,12 @@ static void send_datagram(void *context, const struct contact *to, struct bytes 
     transmit(context, to, message, false);
 }
 
-static void send_aside(void *context, const struct contact *to, struct bytes message) {
+static void send_from_other_port(void *context, const struct contact *to, struct bytes message) {
     transmit(context, to, message, true);
 }
 
-static const struct dht_driver driver = {.send = send_datagram, .send_aside = send_aside};
+static const struct dht_driver driver = {.send = send_datagram,
+                                         .send_from_other_port = send_from_other_port};
 
 void node_inject(struct node *from, const struct node *to, struct datagram datagram) {
     uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
@@ -139,7 +140,7 @@ static bool passes_nat(const struct event *event) {
     if (!event->to->nat)
         return true;
     const int64_t *sent_us = g_hash_table_lookup(event->to->nat, event->from);
-    return !event->aside && sent_us && event->at_us - *sent_us < NAT_MAPPING_US;
+    return !event->other_port && sent_us && event->at_us - *sent_us < NAT_MAPPING_US;
 }
 
 static void deliver(const struct event *event) {

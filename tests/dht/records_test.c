@@ -1,4 +1,4 @@
-#include "dht/shelf.h"
+#include "dht/record_store.h"
 #include "tests/dht/network.h"
 
 static const struct id key = {{0x42}};
@@ -212,25 +212,25 @@ static void test_a_key_that_everyone_writes_to_stays_bounded_and_open(void **sta
     assert_int_equal(counters->records_held, RECORDS_PER_KEY_MAX);
 }
 
-static void test_shelves_are_bounded_in_all_and_for_each_peer(void **state) {
+static void test_the_store_is_bounded_in_all_and_for_each_peer(void **state) {
     struct dht_counters counters = {0};
-    struct shelves shelves;
-    shelves_init(&shelves, (uint64_t[]){1, 2}, &counters);
+    struct record_store store;
+    record_store_init(&store, (uint64_t[]){1, 2}, &counters);
     for (size_t i = 1; i <= 600; i++) {
         struct contact peer = network_invent_contact(*state);
         struct record record = {.owner = peer.key, .life_us = HOUR_US};
         for (size_t j = 0; j < (i <= 5 ? 5000 : 20); j++) {
             struct id anywhere = network_random_id(*state);
-            shelves_add(&shelves, &anywhere, &record, 0);
-            shelves_watch(&shelves, &anywhere, &peer, 1, DAY_US, 0);
+            record_store_add(&store, &anywhere, &record, 0);
+            record_store_watch(&store, &anywhere, &peer, 1, DAY_US, 0);
         }
         assert_int_equal(counters.records_held, MIN(i * RECORDS_PER_OWNER_MAX, RECORDS_MAX));
         assert_int_equal(counters.watches_held, MIN(i * WATCHES_PER_PEER_MAX, WATCHES_MAX));
     }
-    shelves_sweep(&shelves, HOUR_US);
+    record_store_sweep(&store, HOUR_US);
     assert_int_equal(counters.records_held + counters.watches_held, 0);
-    assert_int_equal(id_table_count(&shelves.by_key) + id_table_count(&shelves.tenants), 0);
-    shelves_clear(&shelves);
+    assert_int_equal(id_table_count(&store.by_key) + id_table_count(&store.quotas), 0);
+    record_store_clear(&store);
 }
 
 static void test_an_unverified_address_gets_little_more_than_it_sent(void **state) {
@@ -240,13 +240,13 @@ static void test_an_unverified_address_gets_little_more_than_it_sent(void **stat
     for (size_t name = 1; name <= 8; name++) /* Small ones, to fill a page to the brim. */
         put_text(node_at(network, 0), &key, name, "a record of some length", HOUR_US);
     put_text(node_at(network, 0), &key, 9, text, HOUR_US);
-    static const uint8_t no_marks[SEARCH_MARKS * sizeof(struct mark)];
+    static const uint8_t no_digests[SEARCH_DIGESTS * sizeof(struct version_digest)];
     const struct datagram requests[] = {
         {.type = DATAGRAM_PING, .probe = true},
         {.type = DATAGRAM_FIND_NODE},
         {.type = DATAGRAM_FIND_NODE, .payload = padding_for_referrals(K)},
         {.type = DATAGRAM_FIND_VALUE, .key = key, .find = {RANK_LIMIT_ALL, HOUR_US, {0}}},
-        {.type = DATAGRAM_SEARCH, .key = key, .payload = {no_marks, sizeof no_marks}},
+        {.type = DATAGRAM_SEARCH, .key = key, .payload = {no_digests, sizeof no_digests}},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
         struct node *victim = network_add(network, NULL);
@@ -315,7 +315,7 @@ int main(void) {
         network_test(test_records_outlive_their_holders_and_still_expire_under_churn),
         network_test(test_a_new_holder_is_handed_the_records),
         network_test(test_a_key_that_everyone_writes_to_stays_bounded_and_open),
-        network_test(test_shelves_are_bounded_in_all_and_for_each_peer),
+        network_test(test_the_store_is_bounded_in_all_and_for_each_peer),
         network_test(test_an_unverified_address_gets_little_more_than_it_sent),
         network_test(test_damaged_datagrams_do_no_harm),
     };

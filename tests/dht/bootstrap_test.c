@@ -173,11 +173,11 @@ static void test_a_full_bucket_keeps_those_who_answer_and_replaces_those_who_do_
     struct node *node = network_add(network, NULL);
     struct node *oldest = add_to_first_bucket(network, 1), *old = add_to_first_bucket(network, 2);
     network_run(network, HOUR_US);
-    struct node *spare = add_to_first_bucket(network, 3);
-    assert_true(knows(node, oldest) && knows(node, old) && !knows(node, spare));
+    struct node *replacement = add_to_first_bucket(network, 3);
+    assert_true(knows(node, oldest) && knows(node, old) && !knows(node, replacement));
     node_stop(oldest);
     network_run(network, HOUR_US);
-    assert_true(!search_for(node, oldest).found && knows(node, old) && knows(node, spare));
+    assert_true(!search_for(node, oldest).found && knows(node, old) && knows(node, replacement));
 }
 
 static void test_one_address_range_fills_a_bucket_but_cannot_keep_it(void **state) {

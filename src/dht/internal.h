@@ -2,31 +2,31 @@
 #pragma once
 
 #include "base/prefetch.h"
+#include "dht/bootstrap.h"
 #include "dht/contacts.h"
 #include "dht/holder.h"
-#include "dht/joining.h"
 #include "dht/lookup.h"
 #include "dht/metric.h"
-#include "dht/reach.h"
-#include "dht/routing.h"
+#include "dht/reachability.h"
+#include "dht/replica_set.h"
+#include "dht/routing_table.h"
 #include "dht/rpc.h"
-#include "dht/site.h"
 
 struct dht {
     struct env *env;
     const struct dht_driver *driver;
     const struct dht_settings *settings;
-    struct routing table;
+    struct routing_table table;
     struct rpc rpc;
     uint64_t secret[2]; /* For tokens and hash tables. */
-    struct reach reach;
-    struct joining joining;
+    struct reachability reachability;
+    struct bootstrap bootstrap;
     struct holder *holder; /* NULL while it holds nothing. */
-    struct sites sites;
-    GQueue lookups, errands;
-    double spacing;    /* The usual distance from a key to its kth peer; 0 until measured. */
-    uint64_t sequence; /* Of the last record signed. */
-    uint32_t greetings;
+    struct replica_sets replica_sets;
+    GQueue lookups, ops;
+    double kth_distance; /* The usual distance from a key to its kth peer; 0 until measured. */
+    uint64_t sequence;   /* Of the last record signed. */
+    uint32_t verifications;
     void (*on_note)(void *owner, const struct contact *from, struct bytes note);
     void *note_owner;
     struct dht_counters counters;
@@ -51,4 +51,4 @@ bool node_record_is_genuine(struct dht *dht, const struct contact *from, const s
                             const struct record *record);
 
 /* Frees the puts and gets under way. */
-void errands_clear(struct dht *dht);
+void operations_clear(struct dht *dht);

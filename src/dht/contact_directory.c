@@ -1,15 +1,15 @@
-#include "dht/directory.h"
+#include "dht/contact_directory.h"
 
 #include <glib.h>
 
-struct own_directory {
-    struct directory directory;
+struct private_directory {
+    struct contact_directory directory;
     uint32_t *holds; /* By handle; 0 if it is free. */
     uint32_t size;
 };
 
-static contact_handle hold(struct directory *directory, const struct contact *contact) {
-    struct own_directory *own = (struct own_directory *)directory;
+static contact_handle hold(struct contact_directory *directory, const struct contact *contact) {
+    struct private_directory *own = (struct private_directory *)directory;
     contact_handle vacant = own->size;
     for (contact_handle handle = 0; handle < own->size; handle++) {
         if (own->holds[handle] == 0) {
@@ -30,26 +30,26 @@ static contact_handle hold(struct directory *directory, const struct contact *co
     return vacant;
 }
 
-static void release(struct directory *directory, contact_handle handle) {
-    ((struct own_directory *)directory)->holds[handle]--;
+static void release(struct contact_directory *directory, contact_handle handle) {
+    ((struct private_directory *)directory)->holds[handle]--;
 }
 
-struct directory *directory_new(void) {
-    struct own_directory *own = g_new(struct own_directory, 1);
-    *own = (struct own_directory){.directory = {.hold = hold, .release = release}};
+struct contact_directory *contact_directory_new(void) {
+    struct private_directory *own = g_new(struct private_directory, 1);
+    *own = (struct private_directory){.directory = {.hold = hold, .release = release}};
     return &own->directory;
 }
 
-void directory_free(struct directory *directory) {
+void contact_directory_free(struct contact_directory *directory) {
     if (!directory)
         return;
-    g_free(((struct own_directory *)directory)->holds);
+    g_free(((struct private_directory *)directory)->holds);
     g_free(directory->contacts);
     g_free(directory);
 }
 
-size_t directory_count(const struct directory *directory) {
-    const struct own_directory *own = (const struct own_directory *)directory;
+size_t contact_directory_count(const struct contact_directory *directory) {
+    const struct private_directory *own = (const struct private_directory *)directory;
     size_t count = 0;
     for (contact_handle handle = 0; handle < own->size; handle++)
         count += own->holds[handle] > 0;

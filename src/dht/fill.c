@@ -1,10 +1,10 @@
 /* dht_fill: the routing table that joining would build, made without a message. */
-#include "dht/node.h"
+#include "dht/internal.h"
 
 enum { BUCKETS_MAX = 64 };
 
 /* Contacts in order of id. */
-struct span {
+struct contact_span {
     const struct contact *peers;
     size_t count;
 };
@@ -14,7 +14,7 @@ static bool has_bit(const struct id *id, uint32_t bit) {
 }
 
 /* The span's peers agree on all earlier bits. Takes out those that differ from `id` at `bit`. */
-static struct span split_off(struct span *span, const struct id *id, uint32_t bit) {
+static struct contact_span split_off(struct contact_span *span, const struct id *id, uint32_t bit) {
     size_t low = 0;
     for (size_t high = span->count; low < high;) {
         size_t middle = (low + high) / 2;
@@ -23,13 +23,13 @@ static struct span split_off(struct span *span, const struct id *id, uint32_t bi
         else
             low = middle + 1;
     }
-    struct span zeros = {span->peers, low}, ones = {span->peers + low, span->count - low};
+    struct contact_span zeros = {span->peers, low}, ones = {span->peers + low, span->count - low};
     *span = has_bit(id, bit) ? ones : zeros;
     return has_bit(id, bit) ? zeros : ones;
 }
 
 /* Floyd's way of drawing k different ones. Returns how many. */
-static size_t draw(struct dht *dht, struct span span, const struct contact **drawn) {
+static size_t draw(struct dht *dht, struct contact_span span, const struct contact **drawn) {
     size_t count = MIN(span.count, dht->table.k);
     for (size_t i = 0, last = span.count - count; i < count; i++, last++) {
         drawn[i] = &span.peers[env_random_below(dht->env, last + 1)];
@@ -44,15 +44,15 @@ static size_t draw(struct dht *dht, struct span span, const struct contact **dra
 void dht_fill(struct dht *dht, const struct contact *everyone, size_t count) {
     const struct contact *drawn[BUCKETS_MAX * DHT_K_MAX];
     size_t drawn_count = 0;
-    struct span near = {everyone, count};
+    struct contact_span near = {everyone, count};
     for (uint32_t bit = 0; bit < BUCKETS_MAX && near.count > 0; bit++)
         drawn_count += draw(dht, split_off(&near, &dht->env->id, bit), drawn + drawn_count);
     while (drawn_count-- > 0) /* The deepest first, so that the table grows only once. */
         routing_insert(&dht->table, drawn[drawn_count]);
 
     bool listed = near.count > 0 && node_is_self(dht, near.peers);
-    dht->reach.state = listed ? DHT_REACHABLE : DHT_UNREACHABLE;
+    dht->reachability.state = listed ? DHT_REACHABLE : DHT_UNREACHABLE;
     if (listed)
-        dht->reach.address = near.peers->address;
-    joining_skip(dht);
+        dht->reachability.address = near.peers->address;
+    bootstrap_mark_done(dht);
 }

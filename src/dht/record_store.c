@@ -1,0 +1,302 @@
+#include "dht/record_store.h"
+
+#include "dht/metric.h"
+
+#define WATCH_SWEEP_US (5 * MINUTE_US)
+
+enum { EVICTION_SAMPLES = 32 };
+
+/* What one peer has here, over all keys. */
+struct owner_quota {
+    struct id_entry peer;
+    uint32_t records, watches;
+};
+
+static void stored_key_free(void *pointer) {
+    struct stored_key *stored = pointer;
+    for (size_t i = 0; i < stored->records->len; i++)
+        g_free(stored_key_record(stored, i)->record);
+    g_array_unref(stored->records);
+    for (size_t i = 0; i < stored->watches->len; i++)
+        g_free(stored_key_watch(stored, i));
+    g_array_unref(stored->watches);
+    member_leave(&stored->in_all);
+    g_free(stored);
+}
+
+void record_store_init(struct record_store *store, const uint64_t secret[static 2],
+                       struct dht_counters *counters) {
+    *store = (struct record_store){.counters = counters};
+    id_table_init(&store->by_key, secret, stored_key_free);
+    id_table_init(&store->quotas, secret, g_free);
+}
+
+void record_store_clear(struct record_store *store) {
+    id_table_clear(&store->by_key);
+    id_table_clear(&store->quotas);
+}
+
+struct stored_key *record_store_find(struct record_store *store, const struct id *key) {
+    if (!store->last_found || !id_equal(&store->last_found->key.id, key))
+        store->last_found = id_table_find(&store->by_key, key);
+    return store->last_found;
+}
+
+static struct stored_key *key_for(struct record_store *store, const struct id *key) {
+    struct stored_key *stored = record_store_find(store, key);
+    if (!stored) {
+        stored = g_new(struct stored_key, 1);
+        *stored =
+            (struct stored_key){.key.id = *key,
+                                .in_all = member_of(stored),
+                                .records = g_array_new(false, false, sizeof(struct stored_record)),
+                                .watches = g_array_new(false, false, sizeof(struct watch_entry))};
+        id_table_add(&store->by_key, &stored->key);
+        member_join(&stored->in_all, &store->all);
+    }
+    return stored;
+}
+
+static struct owner_quota *quota_for(struct record_store *store, const struct public_key *key) {
+    struct owner_quota *quota = id_table_find(&store->quotas, key);
+    if (!quota) {
+        quota = g_new(struct owner_quota, 1);
+        *quota = (struct owner_quota){.peer.key = *key};
+        id_table_add(&store->quotas, &quota->peer);
+    }
+    return quota;
+}
+
+static void free_quota_if_unused(struct record_store *store, struct owner_quota *quota) {
+    if (quota->records == 0 && quota->watches == 0)
+        id_table_remove(&store->quotas, &quota->peer);
+}
+
+static void remove_record(struct record_store *store, struct stored_key *stored,
+                          struct stored_record *held) {
+    store->counters->records_held--;
+    held->quota->records--;
+    free_quota_if_unused(store, held->quota);
+    g_free(held->record);
+    g_array_remove_index(stored->records, held - stored_key_record(stored, 0));
+}
+
+struct stored_record *stored_key_find(const struct stored_key *stored,
+                                      const struct record *record) {
+    for (size_t i = 0; stored && i < stored->records->len; i++)
+        if (stored_key_record(stored, i)->place.name == record->name &&
+            record_same(stored_key_record(stored, i)->record, record))
+            return stored_key_record(stored, i);
+    return NULL;
+}
+
+static bool is_after(const struct record_cursor *a, const struct record_cursor *b) {
+    if (a->rank != b->rank)
+        return a->rank > b->rank;
+    return a->created != b->created ? a->created > b->created : a->name > b->name;
+}
+
+size_t stored_key_index_after(const struct stored_key *stored, const struct record_cursor *cursor) {
+    size_t low = 0;
+    for (size_t high = stored->records->len; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (is_after(&stored_key_record(stored, middle)->place, cursor))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* What a shelf could give up for a new record of one tenant's. */
+struct eviction_choice {
+    size_t own;
+    struct stored_record *expired, *own_withdrawn, *withdrawn, *of_largest_owner;
+};
+
+/* Only a tenant that may be at its own limit needs an exact count. For the rest a sample will do,
+ * since a full shelf is asked at every store. It ends with the last record: withdrawals lie there.
+ */
+static struct eviction_choice choose_evictions(const struct stored_key *stored,
+                                               const struct owner_quota *quota, int64_t now_us) {
+    struct eviction_choice choice = {0};
+    uint32_t most = (quota ? quota->records : 0) + 2;
+    bool exact = quota && quota->records >= RECORDS_PER_KEY_AND_OWNER_MAX;
+    size_t count = stored ? stored->records->len : 0;
+    size_t step = exact ? 1 : MAX(count / EVICTION_SAMPLES, 1);
+    for (size_t i = (size_t)now_us % step; i + 1 < count + step; i += step) {
+        struct stored_record *held = stored_key_record(stored, MIN(i, count - 1));
+        bool own = quota && held->quota == quota;
+        choice.own += own;
+        if (held->place.rank == RANK_WITHDRAWN) {
+            struct stored_record **oldest = own ? &choice.own_withdrawn : &choice.withdrawn;
+            if (!*oldest || held->heard_us < (*oldest)->heard_us)
+                *oldest = held;
+        }
+        if (stored_record_life_left_us(held, now_us) <= 0)
+            choice.expired = held;
+        if (held->quota->records >= most) {
+            most = held->quota->records;
+            choice.of_largest_owner = held;
+        }
+    }
+    return choice;
+}
+
+/* Whether a limit may be in reach, which it takes a census to tell. */
+static bool is_near_a_limit(const struct record_store *store, const struct stored_key *stored,
+                            const struct owner_quota *quota) {
+    return store->counters->records_held >= RECORDS_MAX ||
+           (quota && quota->records >= RECORDS_PER_KEY_AND_OWNER_MAX) ||
+           (stored && stored->records->len >= RECORDS_PER_KEY_MAX);
+}
+
+/* An owner at its own limit can displace only its own withdrawals. On a full shelf it also
+ * displaces whoever holds most, so that filling a key does not shut others out of it. */
+static bool make_room(struct record_store *store, struct stored_key *stored,
+                      const struct public_key *owner, int64_t now_us) {
+    const struct owner_quota *quota = id_table_find(&store->quotas, owner);
+    if (!is_near_a_limit(store, stored, quota))
+        return true;
+    struct eviction_choice choice = choose_evictions(stored, quota, now_us);
+    bool over_share = choice.own >= RECORDS_PER_KEY_AND_OWNER_MAX ||
+                      (quota && quota->records >= RECORDS_PER_OWNER_MAX);
+    bool full = store->counters->records_held >= RECORDS_MAX ||
+                (stored && stored->records->len >= RECORDS_PER_KEY_MAX);
+    if (!over_share && !full)
+        return true;
+    struct stored_record *victims[] = {choice.own_withdrawn, choice.expired,
+                                       choice.of_largest_owner, choice.withdrawn};
+    for (size_t i = 0; i < (over_share ? 1 : G_N_ELEMENTS(victims)); i++) {
+        if (victims[i]) {
+            remove_record(store, stored, victims[i]);
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct stored_record stored_record_of(const struct record *record, struct owner_quota *quota,
+                                             uint64_t created, int64_t now_us) {
+    return (struct stored_record){.record = record_copy(record),
+                                  .place = {record->rank, created, record->name},
+                                  .quota = quota,
+                                  .signed_us = now_us - record->elapsed_us,
+                                  .heard_us = now_us};
+}
+
+static void insert(struct stored_key *stored, struct stored_record held) {
+    g_array_insert_val(stored->records, stored_key_index_after(stored, &held.place), held);
+}
+
+bool record_store_add(struct record_store *store, const struct id *key, const struct record *record,
+                      int64_t now_us) {
+    if (!make_room(store, record_store_find(store, key), &record->owner, now_us)) {
+        store->counters->dropped_full++;
+        return false;
+    }
+    uint64_t created =
+        (uint64_t)(2 * WIRE_MICROS_MAX + now_us - record->elapsed_us - record->age_us);
+    struct owner_quota *quota = quota_for(store, &record->owner);
+    quota->records++;
+    store->counters->records_held++;
+    insert(key_for(store, key), stored_record_of(record, quota, created, now_us));
+    return true;
+}
+
+/* It keeps its birth, so that a refresh does not slip past a reader's cursor. */
+void stored_key_replace(struct stored_key *stored, struct stored_record *held,
+                        const struct record *record, int64_t now_us) {
+    struct stored_record newer = stored_record_of(record, held->quota, held->place.created, now_us);
+    g_free(held->record);
+    if (newer.place.rank == held->place.rank) {
+        *held = newer;
+        return;
+    }
+    g_array_remove_index(stored->records, held - stored_key_record(stored, 0));
+    insert(stored, newer);
+}
+
+/* The index of the peer's watch, or else of where it belongs. */
+static size_t watch_index(const struct stored_key *stored, const struct id *peer) {
+    const struct watch_entry *entries = (const struct watch_entry *)stored->watches->data;
+    size_t low = 0;
+    for (size_t high = stored->watches->len; low < high;) {
+        size_t middle = (low + high) / 2;
+        bool before = entries[middle].head != id_head(peer)
+                          ? entries[middle].head < id_head(peer)
+                          : id_order(&entries[middle].watch->peer.id, peer, NULL) < 0;
+        low = before ? middle + 1 : low;
+        high = before ? high : middle;
+    }
+    return low;
+}
+
+static struct key_watch *watch_of(const struct stored_key *stored, const struct id *peer) {
+    size_t index = watch_index(stored, peer);
+    struct key_watch *watch = index < stored->watches->len ? stored_key_watch(stored, index) : NULL;
+    return watch && id_equal(&watch->peer.id, peer) ? watch : NULL;
+}
+
+static struct key_watch *add_watch(struct record_store *store, const struct id *key,
+                                   const struct contact *peer) {
+    const struct owner_quota *quota = id_table_find(&store->quotas, &peer->key);
+    if (store->counters->watches_held >= WATCHES_MAX ||
+        (quota && quota->watches >= WATCHES_PER_PEER_MAX))
+        return NULL;
+    struct stored_key *stored = key_for(store, key);
+    struct key_watch *watch = g_new(struct key_watch, 1);
+    *watch = (struct key_watch){.peer = *peer, .quota = quota_for(store, &peer->key)};
+    watch->quota->watches++;
+    store->counters->watches_held++;
+    struct watch_entry entry = {id_head(&peer->id), watch};
+    g_array_insert_val(stored->watches, watch_index(stored, &peer->id), entry);
+    return watch;
+}
+
+void record_store_watch(struct record_store *store, const struct id *key,
+                        const struct contact *peer, uint32_t rank_limit, int64_t life_us,
+                        int64_t now_us) {
+    const struct stored_key *stored = record_store_find(store, key);
+    struct key_watch *watch = stored ? watch_of(stored, &peer->id) : NULL;
+    if (!watch)
+        watch = add_watch(store, key, peer);
+    if (!watch) {
+        store->counters->dropped_full++;
+        return;
+    }
+    if (watch->rank_limit != rank_limit)
+        rate_limit_spend(&watch->wakes, now_us, 0); /* It joins the back of its new queue. */
+    watch->peer.address = peer->address;
+    watch->rank_limit = MIN(rank_limit, RANK_WITHDRAWN);
+    watch->told_of_move = false;
+    watch->renewed_us = now_us;
+    watch->expires_us = now_us + MIN(life_us, WATCH_LIFE_MAX_US);
+}
+
+static void sweep_watches(struct record_store *store, struct stored_key *stored, int64_t now_us) {
+    stored->watches_swept_us = now_us;
+    for (size_t i = stored->watches->len; i-- > 0;) {
+        struct key_watch *watch = stored_key_watch(stored, i);
+        if (watch->expires_us > now_us)
+            continue;
+        store->counters->watches_held--;
+        watch->quota->watches--;
+        free_quota_if_unused(store, watch->quota);
+        g_free(watch);
+        g_array_remove_index(stored->watches, i);
+    }
+}
+
+void record_store_sweep(struct record_store *store, int64_t now_us) {
+    store->last_found = NULL;
+    EACH_MEMBER (struct stored_key, stored, &store->all) {
+        for (size_t i = stored->records->len; i-- > 0;)
+            if (stored_record_life_left_us(stored_key_record(stored, i), now_us) <= 0)
+                remove_record(store, stored, stored_key_record(stored, i));
+        if (now_us - stored->watches_swept_us >= WATCH_SWEEP_US)
+            sweep_watches(store, stored, now_us);
+        if (stored->records->len == 0 && stored->watches->len == 0)
+            id_table_remove(&store->by_key, &stored->key);
+    }
+}

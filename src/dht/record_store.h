@@ -1,0 +1,100 @@
+/* The records and watches that a node holds for others, a shelf for each key, within limits. */
+#pragma once
+
+#include "base/id_table.h"
+#include "base/member.h"
+#include "base/rate_limit.h"
+#include "dht/datagram.h"
+
+enum {
+    RECORDS_MAX = 16384,
+    RECORDS_PER_KEY_MAX = 1024,
+    RECORDS_PER_OWNER_MAX = 4096,
+    RECORDS_PER_KEY_AND_OWNER_MAX = 256,
+    WATCHES_MAX = 8192,
+    WATCHES_PER_PEER_MAX = 16,
+};
+#define WATCH_LIFE_MAX_US HOUR_US
+
+struct stored_record {
+    struct record *record;
+    struct record_cursor place;
+    struct owner_quota *quota;
+    int64_t signed_us, heard_us; /* By this node's clock. */
+};
+
+struct key_watch {
+    struct contact peer;
+    uint16_t rank_limit;
+    bool told_of_move;
+    struct rate_limit
+        wakes; /* Also its place in the queue: the longest unwoken is the most drained. */
+    int64_t renewed_us, expires_us;
+    struct owner_quota *quota;
+};
+
+struct watch_entry {
+    uint64_t head; /* Of the peer's id, so that a search touches only the array. */
+    struct key_watch *watch;
+};
+
+struct stored_key {
+    struct id_entry key;
+    struct member in_all;
+    GArray *records; /* Of struct held, in order of place. */
+    GArray *watches; /* Of struct watch_entry, in order of id. */
+    int64_t watches_swept_us;
+};
+
+struct record_store {
+    GQueue all;                    /* The oldest first. */
+    struct stored_key *last_found; /* Most requests to a holder are about one label. */
+    struct id_table by_key, quotas;
+    struct dht_counters *counters;
+};
+
+/* `secret` is random. */
+void record_store_init(struct record_store *store, const uint64_t secret[static 2],
+                       struct dht_counters *counters);
+void record_store_clear(struct record_store *store);
+/* NULL if nothing is held under `key`. */
+struct stored_key *record_store_find(struct record_store *store, const struct id *key);
+/* Frees what has expired. */
+void record_store_sweep(struct record_store *store, int64_t now_us);
+
+/* The version held of `record`, expired or not. Valid until the shelf next changes. */
+struct stored_record *stored_key_find(const struct stored_key *stored, const struct record *record);
+/* Copies in a record of which no version is held. False, and counted, if there is no room. */
+bool record_store_add(struct record_store *store, const struct id *key, const struct record *record,
+                      int64_t now_us);
+/* Copies in a record in place of `held`, its version on `shelf`. */
+void stored_key_replace(struct stored_key *stored, struct stored_record *held,
+                        const struct record *record, int64_t now_us);
+/* The index of the first record that comes after `cursor`. */
+size_t stored_key_index_after(const struct stored_key *stored, const struct record_cursor *cursor);
+
+static inline struct stored_record *stored_key_record(const struct stored_key *stored,
+                                                      size_t index) {
+    return &g_array_index(stored->records, struct stored_record, index);
+}
+
+static inline struct key_watch *stored_key_watch(const struct stored_key *stored, size_t index) {
+    return g_array_index(stored->watches, struct watch_entry, index).watch;
+}
+
+static inline int64_t stored_record_life_left_us(const struct stored_record *held, int64_t now_us) {
+    return held->signed_us + held->record->life_us - now_us;
+}
+
+/* The record as it is to be passed on. */
+static inline struct record stored_record_to_send(const struct stored_record *held,
+                                                  int64_t now_us) {
+    struct record record = *held->record;
+    record.elapsed_us = now_us - held->signed_us;
+    return record;
+}
+
+/* Adds or renews a peer's watch, or counts it as dropped. */
+void record_store_watch(struct record_store *store, const struct id *key,
+                        const struct contact *peer, uint32_t rank_limit, int64_t life_us,
+                        int64_t now_us);

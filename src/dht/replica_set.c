@@ -1,0 +1,278 @@
+#include "dht/internal.h"
+
+#define LOOKUP_AGAIN_US (15 * MINUTE_US)
+#define GAP_MIN_US (20 * MILLISECOND_US)
+#define GAP_MAX_US MINUTE_US
+#define CHANGE_INTERVAL_US (250 * MILLISECOND_US)
+#define FLAP_INTERVAL_US (30 * SECOND_US)
+
+enum { CHANGE_BURST = 64, FLAP_BURST = 4, UNUSED_SETS_MAX = 64, MOVE_SPREAD_ROUND_TRIPS = 20 };
+
+static void set_free(void *pointer) {
+    struct replica_set *set = pointer;
+    if (set->lookup)
+        lookup_cancel(set->lookup);
+    timer_stop(set->dht->env, &set->lookup_timer);
+    timer_stop(set->dht->env, &set->change_timer);
+    member_leave(&set->in_unused);
+    g_free(set);
+}
+
+void replica_sets_clear(struct dht *dht) {
+    g_clear_pointer(&dht->replica_sets.by_key, g_tree_destroy);
+}
+
+/* Tells one user a turn, because a user may leave, and take others or the site with it. */
+static void tell_next_user(void *owner) {
+    struct replica_set *set = owner;
+    for (GList *link = set->users.head; link; link = link->next) {
+        struct replica_set_user *user = link->data;
+        if (user->version != set->version && set->count > 0) {
+            user->version = set->version;
+            timer_start(set->dht->env, &set->change_timer, 0);
+            user->on_change(user->owner);
+            return;
+        }
+    }
+}
+
+static void announce_limited(struct replica_set *set, struct rate_limit *limit, int64_t interval_us,
+                             int64_t burst) {
+    struct env *env = set->dht->env;
+    int64_t wait_us = rate_limit_wait_us(limit, env_now(env), interval_us, burst);
+    set->version++;
+    if (timer_running(&set->change_timer) && set->change_timer.due_us <= env_now(env) + wait_us)
+        return;
+    timer_start(env, &set->change_timer, wait_us);
+    rate_limit_spend(limit, env_now(env), interval_us);
+}
+
+/* Paced, because a holder can feign changes and each makes the users store or read again. */
+static void announce_change(struct replica_set *set) {
+    announce_limited(set, &set->changes, CHANGE_INTERVAL_US, CHANGE_BURST);
+}
+
+/* A holder failed or came back. On a lossy network the traffic that this causes makes more of them
+ * seem to, so it is paced far more slowly. */
+static void announce_flap(struct replica_set *set) {
+    announce_limited(set, &set->flaps, FLAP_INTERVAL_US, FLAP_BURST);
+}
+
+static struct replica *holder_with(struct replica_set *set, const struct id *id) {
+    for (uint32_t i = 0; i < set->count; i++)
+        if (id_equal(&set->holders[i].found.contact.id, id))
+            return &set->holders[i];
+    return NULL;
+}
+
+static void remove_holder(struct replica_set *set, struct replica *holder) {
+    set->count--;
+    memmove(holder, holder + 1, (size_t)(set->holders + set->count - holder) * sizeof *holder);
+}
+
+/* Returns whether the holders have changed. */
+static bool add_if_closer(struct replica_set *set, const struct contact *peer) {
+    struct replica *known = holder_with(set, &peer->id);
+    if (known && address_equal(&known->found.contact.address, &peer->address))
+        return false;
+    if (known)
+        remove_holder(set, known);
+    uint32_t k = set->dht->table.k, at = 0;
+    while (at < set->count &&
+           distance_order(&set->key, &set->holders[at].found.contact.id, &peer->id) < 0)
+        at++;
+    if (at == k)
+        return false;
+    set->count = MIN(set->count + 1, k);
+    memmove(set->holders + at + 1, set->holders + at, (set->count - at - 1) * sizeof *set->holders);
+    set->holders[at] = (struct replica){.found.contact = *peer};
+    return true;
+}
+
+/* An unreachable node holds a key only while it knows nobody else. */
+static bool drop_if_unreachable(struct replica_set *set, const struct id *id,
+                                enum dht_reach reach) {
+    struct replica *holder = holder_with(set, id);
+    if (!holder || reach != DHT_UNREACHABLE || set->count == 1)
+        return false;
+    remove_holder(set, holder);
+    return true;
+}
+
+/* A holder that the lookup missed stays until it fails or a closer one takes its place. */
+static void on_found(void *owner, const struct lookup_result *closest, size_t count) {
+    struct replica_set *set = owner;
+    const struct contact self = node_contact(set->dht);
+    bool changed = count == 0 && set->count == 0 && add_if_closer(set, &self);
+    for (size_t i = 0; i < count; i++) {
+        changed |= add_if_closer(set, &closest[i].contact);
+        struct replica *holder = holder_with(set, &closest[i].contact.id);
+        if (holder)
+            holder->found.token = closest[i].token;
+    }
+    changed |= drop_if_unreachable(set, &self.id, dht_reach(set->dht));
+    set->lookup = NULL;
+    set->stale = false;
+    set->lookups++;
+    set->looked_up_us = env_now(set->dht->env);
+    if (changed)
+        announce_change(set);
+}
+
+static void look_up(void *owner) {
+    struct replica_set *set = owner;
+    if (set->lookup) /* It began before the doubt arose, so another follows. */
+        timer_start(set->dht->env, &set->lookup_timer, rpc_timeout_us(set->dht));
+    else
+        set->lookup = lookup_start(set->dht, &set->key, LOOKUP_FAST, on_found, set);
+}
+
+/* Lookups back off while doubts keep coming, since any holder can raise one. */
+static void schedule_lookup(struct replica_set *set, int64_t delay_us) {
+    int64_t since_us = env_now(set->dht->env) - set->looked_up_us;
+    if (set->users.length == 0) {
+        set->stale = true;
+    } else if (!timer_running(&set->lookup_timer)) {
+        bool calm = since_us > 4 * set->gap_us + 10 * SECOND_US;
+        set->gap_us = calm ? GAP_MIN_US : CLAMP(2 * set->gap_us, GAP_MIN_US, GAP_MAX_US);
+        timer_start(set->dht->env, &set->lookup_timer, MAX(set->gap_us - since_us, delay_us));
+    }
+}
+
+bool replica_set_ready(struct replica_set *set) {
+    bool old = env_now(set->dht->env) - set->looked_up_us > LOOKUP_AGAIN_US;
+    if ((set->count == 0 || old || set->stale) && !set->lookup)
+        look_up(set);
+    return set->count > 0;
+}
+
+static struct replica_set *set_at(const struct dht *dht, const struct id *key) {
+    return dht->replica_sets.by_key ? g_tree_lookup(dht->replica_sets.by_key, key) : NULL;
+}
+
+static GTreeNode *first_set(const struct dht *dht) {
+    return dht->replica_sets.by_key ? g_tree_node_first(dht->replica_sets.by_key) : NULL;
+}
+
+static struct replica_set *set_new(struct dht *dht, const struct id *key) {
+    struct replica_sets *sets = &dht->replica_sets;
+    if (!sets->by_key)
+        sets->by_key = g_tree_new_full(id_order, NULL, NULL, set_free);
+    while (sets->unused.length > UNUSED_SETS_MAX)
+        g_tree_remove(sets->by_key, &((struct replica_set *)sets->unused.head->data)->key);
+    struct replica_set *set = g_malloc(sizeof *set + dht->table.k * sizeof *set->holders);
+    *set = (struct replica_set){.dht = dht,
+                                .in_unused = member_of(set),
+                                .key = *key,
+                                .lookup_timer = timer_of(look_up, set),
+                                .change_timer = timer_of(tell_next_user, set),
+                                .looked_up_us = env_now(dht->env)};
+    g_tree_insert(sets->by_key, &set->key, set);
+    return set;
+}
+
+void replica_set_join(struct dht *dht, const struct id *key, struct replica_set_user *user) {
+    struct replica_set *set = set_at(dht, key);
+    if (!set)
+        set = set_new(dht, key);
+    else if (set->users.length == 0 && env_now(dht->env) - set->looked_up_us > 2 * LOOKUP_AGAIN_US)
+        set->count = 0;
+    member_leave(&set->in_unused);
+    user->set = set;
+    user->version = set->version;
+    user->link = (GList){.data = user};
+    g_queue_push_tail_link(&set->users, &user->link);
+}
+
+void replica_set_leave(struct replica_set_user *user) {
+    struct replica_set *set = user->set;
+    g_queue_unlink(&set->users, &user->link);
+    if (set->users.length == 0)
+        member_join(&set->in_unused, &set->dht->replica_sets.unused);
+}
+
+/* A holder that knows of more closer peers than the site lists may know of newcomers. They may also
+ * be peers that have left, so each claim is followed up once. */
+void replica_set_on_reply(struct replica_set *set, const struct contact *from,
+                          const struct datagram *reply) {
+    struct replica *holder = holder_with(set, &from->id);
+    if (!holder)
+        return;
+    holder->found.token = reply->token;
+    if (reply->closer > holder - set->holders && reply->closer > holder->closer)
+        schedule_lookup(set, 0);
+    holder->closer = reply->closer;
+    if (drop_if_unreachable(set, &from->id, reply->reach))
+        announce_flap(set);
+}
+
+/* A far contact must not fill a gap that a lookup is about to fill with a near one. */
+void replica_sets_on_contact(struct dht *dht, const struct contact *peer, bool flapped) {
+    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node)) {
+        struct replica_set *set = g_tree_node_value(node);
+        if (set->count > 0 &&
+            routing_count_closer(&dht->table, &set->key, &peer->id) < dht->table.k &&
+            add_if_closer(set, peer))
+            (flapped ? announce_flap : announce_change)(set);
+    }
+}
+
+void replica_sets_on_timeout(struct dht *dht, const struct contact *peer) {
+    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node)) {
+        struct replica_set *set = g_tree_node_value(node);
+        struct replica *holder = holder_with(set, &peer->id);
+        if (holder && address_equal(&holder->found.contact.address, &peer->address)) {
+            remove_holder(set, holder);
+            announce_flap(set);
+            schedule_lookup(set, 0);
+        }
+    }
+}
+
+void replica_sets_on_restart(struct dht *dht, const struct contact *peer) {
+    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node))
+        if (holder_with(g_tree_node_value(node), &peer->id))
+            announce_change(g_tree_node_value(node));
+}
+
+void replica_sets_on_joined(struct dht *dht) {
+    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node)) {
+        struct replica_set *set = g_tree_node_value(node);
+        if (set->users.length == 0)
+            set->count = 0;
+        set->gap_us = 0;
+        timer_stop(dht->env, &set->lookup_timer);
+        schedule_lookup(set, 0);
+    }
+}
+
+void replica_sets_on_own_change(struct dht *dht) {
+    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node))
+        announce_change(g_tree_node_value(node));
+}
+
+void replica_sets_on_wake(struct dht *dht, const struct contact *from,
+                          const struct datagram *wake) {
+    const struct replica_set *set = set_at(dht, &wake->key);
+    for (GList *link = set ? set->users.head : NULL; link; link = link->next) {
+        const struct replica_set_user *user = link->data;
+        if (!user->on_wake)
+            continue;
+        dht->counters.wakes_received++;
+        if (node_record_is_genuine(dht, from, &wake->key, &wake->store.record))
+            user->on_wake(user->owner, &wake->store.record);
+        return;
+    }
+    dht->counters.dropped_unasked++;
+}
+
+/* A whole shard hears this at once, and the old watches still work, so the lookups are spread. */
+void replica_sets_on_moved(struct dht *dht, const struct contact *from,
+                           const struct datagram *moved) {
+    struct replica_set *set = set_at(dht, &moved->key);
+    uint64_t spread_us = MOVE_SPREAD_ROUND_TRIPS * (uint64_t)dht_round_trip_us(dht);
+    if (set && holder_with(set, &from->id))
+        schedule_lookup(set, (int64_t)env_random_below(dht->env, spread_us));
+    else
+        dht->counters.dropped_unasked++;
+}
