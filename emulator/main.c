@@ -1,13 +1,13 @@
 /* souk-emulate, which `souk emulate` hands its arguments to. */
-#include "emulator/away/away.h"
-#include "emulator/model/traces.h"
 #include "emulator/options.h"
+#include "emulator/remote/remote.h"
 #include "emulator/report/report.h"
 #include "emulator/schedulers.h"
 #include "emulator/study/document.h"
 #include "emulator/study/overlay_files.h"
 #include "emulator/study/sweep.h"
 #include "emulator/study/task_rows.h"
+#include "emulator/traces/traces.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -111,18 +111,18 @@ static void announce_shard(const struct options *options) {
                shard.count, options->out);
 }
 
-static bool run_study_away(const struct options *options, struct study *study, GError **error) {
+static bool run_study_remotely(const struct options *options, struct study *study, GError **error) {
     int64_t started_us = g_get_monotonic_time();
-    struct outing outing;
-    bool done = outing_run(&outing, options, study, error) &&
-                present(options, study, outing.shards, started_us, error);
-    outing_end(&outing, done || !options->out);
+    struct remote remote;
+    bool done = remote_run(&remote, options, study, error) &&
+                present(options, study, remote.shards, started_us, error);
+    remote_end(&remote, done || !options->out);
     return done;
 }
 
 static bool run_study(const struct options *options, struct study *study, GError **error) {
     if (options->place != PLACE_HERE)
-        return run_study_away(options, study, error);
+        return run_study_remotely(options, study, error);
     int64_t started_us = g_get_monotonic_time();
     struct sweep_settings settings = {.threads = options->threads,
                                       .shard = options->shard,

@@ -1,3 +1,4 @@
+subdir('traces')
 subdir('model')
 subdir('virtual')
 subdir('baselines')
@@ -23,15 +24,16 @@ emulator_study = declare_dependency(
       'report/files.c',
       'report/page.c',
       'report/plots.c',
+      'report/significance.c',
       'report/svg.c',
       'report/terminal.c',
-      'report/verdicts.c',
       'report/view.c',
       'study/comparison.c',
       'study/document.c',
       'study/journal.c',
       'study/keys.c',
       'study/overlay_files.c',
+      'study/rank_tests.c',
       'study/shard_files.c',
       'study/study.c',
       'study/summary.c',
@@ -45,7 +47,7 @@ emulator_study = declare_dependency(
 
 program_parts += {
   'souk-emulate': declare_dependency(
-    sources: files('away/away.c', 'away/market_job.c', 'away/slurm_array.c', 'main.c', 'options.c'),
+    sources: files('remote/remote.c', 'remote/market_job.c', 'remote/slurm_array.c', 'main.c', 'options.c'),
     dependencies: [emulator_study, emulator_schedulers, home, slurm],
   ),
 }

@@ -2,13 +2,13 @@
 #include "emulator/baselines/task_queue.h"
 #include "emulator/model/scheduler.h"
 
-struct settings {
+struct central_settings {
     bool resubmit;
 };
 
 static const void *read_settings(const struct scenario *scenario, struct section *own) {
     (void)scenario;
-    struct settings *settings = section_new(own, struct settings, 1);
+    struct central_settings *settings = section_new(own, struct central_settings, 1);
     settings->resubmit = section_flag(own, "resubmit", true);
     return settings;
 }
@@ -31,7 +31,8 @@ static void on_host_changed(void *state, struct host *host) {
 }
 
 static void *start(struct world *world, const void *settings) {
-    struct task_queue_rules rules = {.resubmit = ((const struct settings *)settings)->resubmit,
+    struct task_queue_rules rules = {.resubmit =
+                                         ((const struct central_settings *)settings)->resubmit,
                                      .owner = world,
                                      .transfer = transfer};
     struct task_queue *queue = task_queue_new(world, rules);

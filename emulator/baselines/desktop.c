@@ -1,7 +1,7 @@
 /* DesktopCloudSim (Alwabel, Walters and Wills, 2015). A fixed set of virtual machines takes tasks
  * from one queue. When a host fails, their tasks are lost and they start again on other hosts. The
  * five schedulers differ only in which host a machine gets. */
-#include "emulator/baselines/errand.h"
+#include "emulator/baselines/assignment.h"
 #include "emulator/model/scheduler.h"
 
 enum { VMS_MAX = 100000 };
@@ -11,7 +11,7 @@ struct vm_size {
     double speed, memory_bytes; /* A memory of 0 is not counted. */
 };
 
-struct settings {
+struct desktop_settings {
     uint32_t vm_count, size_count;
     struct vm_size *sizes;
     int64_t boot_us;
@@ -26,36 +26,36 @@ struct machine {
 };
 
 /* Where the VMs of one size can go, and those that wait, each queue oldest first. */
-struct kind {
+struct vm_pool {
     const struct vm_size *size;
-    GTree *rooms; /* The machines that have room for one, by rank. */
-    GQueue idle, homeless;
+    GTree *with_room; /* The machines that have room for one, by rank. */
+    GQueue idle, unplaced;
 };
 
 struct vm {
-    struct cloud *cloud;
-    struct kind *kind;
-    uint64_t ticket; /* Orders those that wait in different kinds' queues. */
-    struct errand errand;
+    struct desktop_cloud *cloud;
+    struct vm_pool *pool;
+    uint64_t wait_number; /* Orders those that wait in different kinds' queues. */
+    struct assignment assignment;
     struct event boot;
-    GList on_machine; /* Or, while it has no host, in its kind's `homeless`. */
+    GList on_machine; /* Or, while it has no host, in its kind's `unplaced`. */
     GList idle;       /* In its kind's `idle` while its `data` is set. */
 };
 
 /* Of the machines that have room, the one with the least rank gets the VM; the first, on a tie. */
 typedef double placement_rank(const struct machine *machine);
 
-struct cloud {
+struct desktop_cloud {
     struct world *world;
-    const struct settings *settings;
+    const struct desktop_settings *settings;
     placement_rank *rank;
-    bool in_turn; /* Ranks count from `next_machine`, and round to it again. */
+    bool round_robin; /* Ranks count from `next_machine`, and round to it again. */
     struct machine *machines;
     struct vm *vms;
-    struct kind *kinds; /* By size. */
+    struct vm_pool *pools; /* By size. */
     GQueue tasks;
     uint32_t next_machine;
-    uint64_t tickets, restarts;
+    uint64_t next_wait_number, restarts;
 };
 
 static double speed_of(const struct host *host) {
@@ -96,38 +96,39 @@ static int compare_ranks(const void *a, const void *b) {
 }
 
 /* After any change to the machine. */
-static void list_room(struct cloud *cloud, struct machine *machine) {
+static void update_rank(struct desktop_cloud *cloud, struct machine *machine) {
     for (uint32_t i = 0; i < cloud->settings->size_count; i++)
-        g_tree_remove(cloud->kinds[i].rooms, machine);
+        g_tree_remove(cloud->pools[i].with_room, machine);
     machine->rank = cloud->rank(machine);
     for (uint32_t i = 0; i < cloud->settings->size_count; i++)
-        if (has_room(machine, cloud->kinds[i].size))
-            g_tree_insert(cloud->kinds[i].rooms, machine, NULL);
+        if (has_room(machine, cloud->pools[i].size))
+            g_tree_insert(cloud->pools[i].with_room, machine, NULL);
 }
 
-static struct machine *choose_machine(const struct cloud *cloud, const struct kind *kind) {
+static struct machine *choose_machine(const struct desktop_cloud *cloud,
+                                      const struct vm_pool *pool) {
     GTreeNode *node = NULL;
-    if (cloud->in_turn)
-        node = g_tree_lower_bound(kind->rooms, &cloud->machines[cloud->next_machine]);
+    if (cloud->round_robin)
+        node = g_tree_lower_bound(pool->with_room, &cloud->machines[cloud->next_machine]);
     if (!node)
-        node = g_tree_node_first(kind->rooms);
+        node = g_tree_node_first(pool->with_room);
     return node ? g_tree_node_key(node) : NULL;
 }
 
-static void settle_vm(struct cloud *cloud, struct vm *vm, struct machine *machine) {
-    const struct vm_size *size = vm->kind->size;
+static void start_vm_on(struct desktop_cloud *cloud, struct vm *vm, struct machine *machine) {
+    const struct vm_size *size = vm->pool->size;
     g_queue_push_tail_link(&machine->vms, &vm->on_machine);
     machine->used_speed += size->cores * size->speed;
     machine->used_bytes += size->memory_bytes;
-    list_room(cloud, machine);
+    update_rank(cloud, machine);
     cloud->next_machine = (machine->host->index + 1) % cloud->world->scenario->seller_count;
-    vm->errand.host = machine->host;
+    vm->assignment.host = machine->host;
     event_schedule(&cloud->world->events, &vm->boot,
                    world_now(cloud->world) + cloud->settings->boot_us);
 }
 
 static void wait_in(GQueue *queue, struct vm *vm, GList *link) {
-    vm->ticket = vm->cloud->tickets++;
+    vm->wait_number = vm->cloud->next_wait_number++;
     link->data = vm;
     g_queue_push_tail_link(queue, link);
 }
@@ -135,15 +136,15 @@ static void wait_in(GQueue *queue, struct vm *vm, GList *link) {
 /* Of `vm` and the first in `queue`, the one that has waited longer. Either may be missing. */
 static struct vm *longer_waiting(struct vm *vm, GQueue *queue) {
     struct vm *first = g_queue_peek_head(queue);
-    return first && (!vm || first->ticket < vm->ticket) ? first : vm;
+    return first && (!vm || first->wait_number < vm->wait_number) ? first : vm;
 }
 
-static void place_vm(struct cloud *cloud, struct vm *vm) {
-    struct machine *machine = choose_machine(cloud, vm->kind);
+static void place_vm(struct desktop_cloud *cloud, struct vm *vm) {
+    struct machine *machine = choose_machine(cloud, vm->pool);
     if (machine)
-        settle_vm(cloud, vm, machine);
+        start_vm_on(cloud, vm, machine);
     else
-        wait_in(&vm->kind->homeless, vm, &vm->on_machine);
+        wait_in(&vm->pool->unplaced, vm, &vm->on_machine);
 }
 
 static bool size_fits(const struct vm_size *size, const struct work_job *job) {
@@ -153,35 +154,36 @@ static bool size_fits(const struct vm_size *size, const struct work_job *job) {
 
 static void leave_idle(struct vm *vm) {
     if (vm->idle.data)
-        g_queue_unlink(&vm->kind->idle, &vm->idle);
+        g_queue_unlink(&vm->pool->idle, &vm->idle);
     vm->idle.data = NULL;
 }
 
-static void give(struct vm *vm, struct work_task *task) {
+static void assign_task(struct vm *vm, struct work_task *task) {
     const struct world *world = vm->cloud->world;
     const struct work_job *job = task->job;
-    uint32_t host = vm->errand.host->index;
+    uint32_t host = vm->assignment.host->index;
     leave_idle(vm);
-    errand_start(&vm->errand, task,
-                 (struct errand_plan){
-                     .cores = job->cores,
-                     .speed = vm->kind->size->speed,
-                     .inbound_us = hosts_transfer_us(world, job->buyer, host, job->input_bytes),
-                     .outbound_us = hosts_transfer_us(world, host, job->buyer, job->output_bytes),
-                 });
+    assignment_start(
+        &vm->assignment, task,
+        (struct assignment_plan){
+            .cores = job->cores,
+            .speed = vm->pool->size->speed,
+            .inbound_us = hosts_transfer_us(world, job->buyer, host, job->input_bytes),
+            .outbound_us = hosts_transfer_us(world, host, job->buyer, job->output_bytes),
+        });
 }
 
 /* The oldest task goes to the machine that has been idle longest, of those that it fits. */
-static void dispatch(struct cloud *cloud) {
+static void dispatch(struct desktop_cloud *cloud) {
     for (struct work_task *task; (task = g_queue_peek_head(&cloud->tasks));) {
         struct vm *vm = NULL;
         for (uint32_t i = 0; i < cloud->settings->size_count; i++)
-            if (size_fits(cloud->kinds[i].size, task->job))
-                vm = longer_waiting(vm, &cloud->kinds[i].idle);
+            if (size_fits(cloud->pools[i].size, task->job))
+                vm = longer_waiting(vm, &cloud->pools[i].idle);
         if (world_now(cloud->world) > task->job->deadline_us)
             work_task_fail(cloud->world, task, WORK_EXPIRED);
         else if (vm)
-            give(vm, task);
+            assign_task(vm, task);
         else
             return;
         g_queue_pop_head(&cloud->tasks);
@@ -190,17 +192,17 @@ static void dispatch(struct cloud *cloud) {
 
 static void on_vm_free(void *owner) {
     struct vm *vm = owner;
-    wait_in(&vm->kind->idle, vm, &vm->idle);
+    wait_in(&vm->pool->idle, vm, &vm->idle);
     dispatch(vm->cloud);
 }
 
-static void on_errand_ended(void *owner, struct work_task *task) {
+static void on_assignment_ended(void *owner, struct work_task *task) {
     (void)task;
     on_vm_free(owner);
 }
 
 static void on_job_arrived(void *state, struct work_job *job) {
-    struct cloud *cloud = state;
+    struct desktop_cloud *cloud = state;
     bool fits = false;
     for (uint32_t i = 0; i < cloud->settings->size_count; i++)
         fits |= i < cloud->settings->vm_count && size_fits(&cloud->settings->sizes[i], job);
@@ -213,8 +215,8 @@ static void on_job_arrived(void *state, struct work_job *job) {
     dispatch(cloud);
 }
 
-static void restart_elsewhere(struct cloud *cloud, struct vm *vm) {
-    struct work_task *task = errand_abort(&vm->errand);
+static void restart_elsewhere(struct desktop_cloud *cloud, struct vm *vm) {
+    struct work_task *task = assignment_abort(&vm->assignment);
     if (task && cloud->settings->resubmit)
         g_queue_push_head(&cloud->tasks, task);
     else if (task)
@@ -226,37 +228,37 @@ static void restart_elsewhere(struct cloud *cloud, struct vm *vm) {
 }
 
 /* No other machine has room for them, or they would be there. */
-static void house_homeless(struct cloud *cloud, struct machine *machine) {
+static void place_waiting_vms(struct desktop_cloud *cloud, struct machine *machine) {
     for (;;) {
         struct vm *vm = NULL;
         for (uint32_t i = 0; i < cloud->settings->size_count; i++)
-            if (has_room(machine, cloud->kinds[i].size))
-                vm = longer_waiting(vm, &cloud->kinds[i].homeless);
+            if (has_room(machine, cloud->pools[i].size))
+                vm = longer_waiting(vm, &cloud->pools[i].unplaced);
         if (!vm)
             return;
-        g_queue_unlink(&vm->kind->homeless, &vm->on_machine);
-        settle_vm(cloud, vm, machine);
+        g_queue_unlink(&vm->pool->unplaced, &vm->on_machine);
+        start_vm_on(cloud, vm, machine);
     }
 }
 
 static void on_host_changed(void *state, struct host *host) {
-    struct cloud *cloud = state;
+    struct desktop_cloud *cloud = state;
     if (host->group->buys)
         return;
     struct machine *machine = &cloud->machines[host->index];
     machine->used_speed = machine->used_bytes = 0;
     GQueue lost = machine->vms;
     g_queue_init(&machine->vms);
-    list_room(cloud, machine);
+    update_rank(cloud, machine);
     for (GList *link; (link = g_queue_pop_head_link(&lost));)
         restart_elsewhere(cloud, link->data);
     if (host->up)
-        house_homeless(cloud, machine);
+        place_waiting_vms(cloud, machine);
     dispatch(cloud);
 }
 
 static const void *read_settings(const struct scenario *scenario, struct section *own) {
-    struct settings *settings = section_new(own, struct settings, 1);
+    struct desktop_settings *settings = section_new(own, struct desktop_settings, 1);
     settings->vm_count =
         section_integer(own, "vms", 1, VMS_MAX, MIN(scenario->seller_count, VMS_MAX));
     settings->boot_us = section_duration_us(own, "boot", 0);
@@ -274,34 +276,36 @@ static const void *read_settings(const struct scenario *scenario, struct section
 }
 
 static double hosts_in_use(void *owner) {
-    const struct cloud *cloud = owner;
+    const struct desktop_cloud *cloud = owner;
     uint32_t count = 0;
     for (uint32_t i = 0; i < cloud->world->scenario->seller_count; i++)
         count += cloud->machines[i].vms.length > 0;
     return count;
 }
 
-static void *start(struct world *world, const struct settings *settings, placement_rank *rank,
-                   bool in_turn) {
-    struct cloud *cloud = g_new(struct cloud, 1);
-    *cloud = (struct cloud){.world = world,
-                            .settings = settings,
-                            .rank = rank,
-                            .in_turn = in_turn,
-                            .kinds = g_new(struct kind, settings->size_count),
-                            .machines = g_new0(struct machine, world->scenario->seller_count),
-                            .vms = g_new(struct vm, settings->vm_count)};
+static void *start(struct world *world, const struct desktop_settings *settings,
+                   placement_rank *rank, bool round_robin) {
+    struct desktop_cloud *cloud = g_new(struct desktop_cloud, 1);
+    *cloud =
+        (struct desktop_cloud){.world = world,
+                               .settings = settings,
+                               .rank = rank,
+                               .round_robin = round_robin,
+                               .pools = g_new(struct vm_pool, settings->size_count),
+                               .machines = g_new0(struct machine, world->scenario->seller_count),
+                               .vms = g_new(struct vm, settings->vm_count)};
     for (uint32_t i = 0; i < settings->size_count; i++)
-        cloud->kinds[i] = (struct kind){&settings->sizes[i], .rooms = g_tree_new(compare_ranks)};
+        cloud->pools[i] =
+            (struct vm_pool){&settings->sizes[i], .with_room = g_tree_new(compare_ranks)};
     for (uint32_t i = 0; i < world->scenario->seller_count; i++) {
         cloud->machines[i].host = &world->hosts[i];
-        list_room(cloud, &cloud->machines[i]);
+        update_rank(cloud, &cloud->machines[i]);
     }
     for (uint32_t i = 0; i < settings->vm_count; i++) {
         struct vm *vm = &cloud->vms[i];
         *vm = (struct vm){.cloud = cloud,
-                          .kind = &cloud->kinds[i % settings->size_count],
-                          .errand = {.world = world, .ended = on_errand_ended, .owner = vm},
+                          .pool = &cloud->pools[i % settings->size_count],
+                          .assignment = {.world = world, .ended = on_assignment_ended, .owner = vm},
                           .boot = event_of(on_vm_free, vm),
                           .on_machine.data = vm};
         place_vm(cloud, vm);
@@ -311,28 +315,28 @@ static void *start(struct world *world, const struct settings *settings, placeme
 }
 
 static void finish(void *state) {
-    struct cloud *cloud = state;
+    struct desktop_cloud *cloud = state;
     statistics_metric(cloud->world, "vm_restarts", (double)cloud->restarts);
-    double homeless = 0;
+    double unplaced = 0;
     for (uint32_t i = 0; i < cloud->settings->size_count; i++)
-        homeless += cloud->kinds[i].homeless.length;
-    statistics_metric(cloud->world, "vms_without_host", homeless);
+        unplaced += cloud->pools[i].unplaced.length;
+    statistics_metric(cloud->world, "vms_without_host", unplaced);
 }
 
 static void release(void *state) {
-    struct cloud *cloud = state;
+    struct desktop_cloud *cloud = state;
     g_queue_clear(&cloud->tasks);
     for (uint32_t i = 0; i < cloud->settings->size_count; i++)
-        g_tree_unref(cloud->kinds[i].rooms);
-    g_free(cloud->kinds);
+        g_tree_unref(cloud->pools[i].with_room);
+    g_free(cloud->pools);
     g_free(cloud->machines);
     g_free(cloud->vms);
     g_free(cloud);
 }
 
-#define DESKTOP_SCHEDULER(word, suffix, rank, in_turn, rule)                                       \
+#define DESKTOP_SCHEDULER(word, suffix, rank, round_robin, rule)                                   \
     static void *start_##word(struct world *world, const void *settings) {                         \
-        return start(world, settings, rank, in_turn);                                              \
+        return start(world, settings, rank, round_robin);                                          \
     }                                                                                              \
     const struct scheduler desktop_##word##_scheduler = {                                          \
         .name = "desktop-" suffix,                                                                 \

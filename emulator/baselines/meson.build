@@ -1,4 +1,5 @@
 baseline_sources = files(
+  'assignment.c',
   'avocloudy/ants.c',
   'avocloudy/machines.c',
   'avocloudy/overlay.c',
@@ -20,6 +21,5 @@ baseline_sources = files(
   'cluster/settings.c',
   'dedicated.c',
   'desktop.c',
-  'errand.c',
   'task_queue.c',
 )

@@ -1,6 +1,6 @@
 #include "emulator/baselines/task_queue.h"
 
-#include "emulator/baselines/errand.h"
+#include "emulator/baselines/assignment.h"
 
 struct worker {
     const struct host *host;
@@ -66,7 +66,7 @@ static void transfer(struct placement *placement, enum direction direction, even
 static void on_delivered(void *owner) {
     struct placement *placement = owner;
     struct task_queue *queue = placement->queue;
-    errand_settle(queue->world, &placement->run);
+    assignment_settle(queue->world, &placement->run);
     remove_placement(placement);
     dispatch(queue);
 }

@@ -1,6 +1,6 @@
 #include "emulator/model/distribution.h"
 
-#include "emulator/model/traces.h"
+#include "emulator/traces/traces.h"
 
 #include <gsl/gsl_randist.h>
 
@@ -133,11 +133,11 @@ static double draw_length_biased(const struct distribution *from, struct random 
 }
 
 double distribution_draw_remainder(const struct distribution *distribution, struct random *random) {
-    enum { SPELLS_BEFORE = 8 };
+    enum { INTERVALS_BEFORE = 8 };
     double point = random_uniform(random);
     if (distribution_has_long_tail(distribution))
         return point * draw_length_biased(distribution, random);
-    double end = -distribution_mean(distribution) * (SPELLS_BEFORE + point);
+    double end = -distribution_mean(distribution) * (INTERVALS_BEFORE + point);
     for (int i = 0; i < REDRAWS_MAX && end < 0; i++)
         end += distribution_draw(distribution, random);
     return fmax(end, 0);

@@ -6,7 +6,7 @@
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
 
-enum { BATCHES = 20, GROWTH_TASKS_MIN = 5, GROWTH_SWINGS_MIN = 4 };
+enum { BATCHES = 20, GROWTH_TASKS_MIN = 5, GROWTH_DEVIATIONS_MIN = 4 };
 #define GROWTH_SHARE_MIN 0.01
 
 struct estimate estimate_of(const double *values, size_t count) {
@@ -43,9 +43,9 @@ bool backlog_is_growing(const double *backlogs, size_t count, double arrived) {
     gsl_fit_linear(steps, 1, backlogs, 1, count, &intercept, &slope, &covariances[0],
                    &covariances[1], &covariances[2], &squares);
     g_free(steps);
-    double growth = slope * (double)(count - 1), swing = sqrt(squares / (double)count);
+    double growth = slope * (double)(count - 1), deviation = sqrt(squares / (double)count);
     return growth >= GROWTH_TASKS_MIN && growth > GROWTH_SHARE_MIN * arrived &&
-           growth > GROWTH_SWINGS_MIN * swing;
+           growth > GROWTH_DEVIATIONS_MIN * deviation;
 }
 
 json_t *json_figure(double value) {

@@ -2,11 +2,11 @@
 
 #include "emulator/model/scheduler.h"
 #include "emulator/model/tally.h"
-#include "emulator/model/traces.h"
+#include "emulator/traces/traces.h"
 
 /* A draw of 0 would stop a host for good, or time itself. */
 #define SPEED_MIN 1e-6
-#define SPELL_MIN_US MILLISECOND_US
+#define INTERVAL_MIN_US MILLISECOND_US
 #define FIBRE_KM_PER_S 2e5
 
 /* What moves one host between up and down. */
@@ -15,7 +15,7 @@ struct churn {
     struct random random;
     int64_t period_start_us; /* Of the trace's present repetition. */
     uint32_t next_edge;
-    bool awake, joined; /* It is up while it is both, until it dies. */
+    bool in_up_interval, joined; /* It is up while it is both, until it dies. */
 };
 
 static struct host *host_of(const struct churn *churn) {
@@ -31,39 +31,39 @@ void hosts_set_up(struct world *world, struct host *host, bool up) {
         world->scenario->scheduler->host_changed(world->state, host);
 }
 
-static void follow(struct churn *churn) {
+static void update_host(struct churn *churn) {
     struct host *host = host_of(churn);
-    hosts_set_up(churn->world, host, churn->awake && churn->joined && !host->dead);
+    hosts_set_up(churn->world, host, churn->in_up_interval && churn->joined && !host->dead);
 }
 
-static double draw_spell_s(struct churn *churn, bool up) {
+static double draw_interval_s(struct churn *churn, bool up) {
     const struct host_group *group = host_of(churn)->group;
     return distribution_draw(up ? &group->up_s : &group->down_s, &churn->random);
 }
 
 static void post_after(struct churn *churn, double seconds, event_handler *fire) {
-    int64_t due_us = world_now(churn->world) + MAX(microseconds_of(seconds), SPELL_MIN_US);
+    int64_t due_us = world_now(churn->world) + MAX(microseconds_of(seconds), INTERVAL_MIN_US);
     events_post(&churn->world->events, due_us, fire, churn);
 }
 
-static void on_spell_ended(void *owner) {
+static void on_interval_ended(void *owner) {
     struct churn *churn = owner;
-    churn->awake = !churn->awake;
-    post_after(churn, draw_spell_s(churn, churn->awake), on_spell_ended);
-    follow(churn);
+    churn->in_up_interval = !churn->in_up_interval;
+    post_after(churn, draw_interval_s(churn, churn->in_up_interval), on_interval_ended);
+    update_host(churn);
 }
 
 /* No history of a practical length holds its fair share of a long tail's longest spells. */
-static void start_within_spell(struct churn *churn, struct host *host, double cycle_s) {
+static void start_within_interval(struct churn *churn, struct host *host, double cycle_s) {
     const struct host_group *group = host->group;
     host->up = random_chance(&churn->random, distribution_mean(&group->up_s) / cycle_s);
-    const struct distribution *spell = host->up ? &group->up_s : &group->down_s;
-    post_after(churn, distribution_draw_remainder(spell, &churn->random), on_spell_ended);
+    const struct distribution *interval = host->up ? &group->up_s : &group->down_s;
+    post_after(churn, distribution_draw_remainder(interval, &churn->random), on_interval_ended);
 }
 
 /* Time 0 falls at a random point of a history that is already long, so that hosts neither change in
  * step nor start younger than they would later be found. */
-static void start_spells(struct churn *churn, struct host *host) {
+static void start_intervals(struct churn *churn, struct host *host) {
     enum { CYCLES_BEFORE = 8 };
     const struct host_group *group = host->group;
     double cycle_s = distribution_mean(&group->up_s) + distribution_mean(&group->down_s);
@@ -71,7 +71,7 @@ static void start_spells(struct churn *churn, struct host *host) {
     bool has_history = !group->starts_up && isfinite(cycle_s);
     if (has_history &&
         (distribution_has_long_tail(&group->up_s) || distribution_has_long_tail(&group->down_s))) {
-        start_within_spell(churn, host, cycle_s);
+        start_within_interval(churn, host, cycle_s);
         return;
     }
     if (has_history)
@@ -79,9 +79,9 @@ static void start_spells(struct churn *churn, struct host *host) {
     host->up = false;
     do {
         host->up = !host->up;
-        end_s += fmax(draw_spell_s(churn, host->up), seconds_of(SPELL_MIN_US));
+        end_s += fmax(draw_interval_s(churn, host->up), seconds_of(INTERVAL_MIN_US));
     } while (end_s <= 0);
-    post_after(churn, end_s, on_spell_ended);
+    post_after(churn, end_s, on_interval_ended);
 }
 
 static const struct traced_host *record_of(const struct host *host) {
@@ -103,15 +103,15 @@ static bool follow_record(struct churn *churn) {
         }
         if (++churn->next_edge == record->edge_count) {
             churn->next_edge = 0;
-            churn->period_start_us += MAX(microseconds_of(record->period_s), SPELL_MIN_US);
+            churn->period_start_us += MAX(microseconds_of(record->period_s), INTERVAL_MIN_US);
         }
     }
 }
 
 static void on_edge(void *owner) {
     struct churn *churn = owner;
-    churn->awake = follow_record(churn);
-    follow(churn);
+    churn->in_up_interval = follow_record(churn);
+    update_host(churn);
 }
 
 static void start_record(struct churn *churn, struct host *host, double offset_s) {
@@ -126,12 +126,12 @@ static void start_record(struct churn *churn, struct host *host, double offset_s
 
 static void on_joined(void *owner) {
     ((struct churn *)owner)->joined = true;
-    follow(owner);
+    update_host(owner);
 }
 
 static void on_died(void *owner) {
     host_of(owner)->dead = true;
-    follow(owner);
+    update_host(owner);
 }
 
 static void start_life(struct churn *churn, struct host *host, struct random draws) {
@@ -169,11 +169,11 @@ static struct host draw_host(const struct host_group *group, uint32_t member, st
 
 static void start_group(struct world *world, const struct host_group *group) {
     struct random traits = random_stream(random_stream(world->seed, group->name).state, "hosts");
-    struct random spells = random_stream(traits.state, "availability");
+    struct random intervals = random_stream(traits.state, "availability");
     struct random lives = random_stream(traits.state, "lives");
     struct random offsets = random_stream(world->seed, "trace offset");
     double offset_s = distribution_draw(&group->trace_offset_s, &offsets);
-    bool changes = group->churns || group->trace || group->mortal;
+    bool changes = group->churns || group->trace || group->has_lifetime;
     if (changes && !world->churns)
         world->churns = g_new0(struct churn, world->scenario->host_count);
     for (uint32_t i = 0; i < group->count; i++) {
@@ -181,14 +181,14 @@ static void start_group(struct world *world, const struct host_group *group) {
         *host = draw_host(group, i, random_branch(traits, i));
         if (changes) {
             struct churn *churn = &world->churns[host->index];
-            *churn =
-                (struct churn){.world = world, .random = random_branch(spells, i), .joined = true};
+            *churn = (struct churn){
+                .world = world, .random = random_branch(intervals, i), .joined = true};
             if (group->trace)
                 start_record(churn, host, offset_s);
             else if (group->churns)
-                start_spells(churn, host);
-            churn->awake = host->up;
-            if (group->mortal)
+                start_intervals(churn, host);
+            churn->in_up_interval = host->up;
+            if (group->has_lifetime)
                 start_life(churn, host, random_branch(lives, i));
         }
         if (host->up)

@@ -9,7 +9,7 @@ enum task_time { TIME_QUEUE, TIME_EXECUTION, TIME_PERMANENCE, TIME_KINDS };
 static const char *const time_names[] = {"queue_s", "execution_s", "permanence_s"};
 
 /* The measured tasks of one class, or of all. */
-struct census {
+struct task_counts {
     double tasks, outcomes[WORK_REFUSED + 1], late, runs;
     double with_deadline, running, queued,
         overdue; /* An open task is at most one of the last three. */
@@ -24,48 +24,48 @@ static double task_time_s(const struct work_task *task, enum task_time kind) {
                       task->job->arrived_us);
 }
 
-static void count_job(struct census *census, const struct work_job *job, int64_t now_us) {
+static void count_job(struct task_counts *counts, const struct work_job *job, int64_t now_us) {
     int64_t last_us = 0;
     bool done = true;
     for (const struct work_task *task = job->tasks; task < job->tasks + job->task_count; task++) {
-        census->tasks++;
-        census->outcomes[task->outcome]++;
-        census->runs += task->runs_started;
-        census->reference_s += work_task_runtime_s(task, 0);
-        census->with_deadline += job->deadline_us != NEVER_US;
+        counts->tasks++;
+        counts->outcomes[task->outcome]++;
+        counts->runs += task->runs_started;
+        counts->reference_s += work_task_runtime_s(task, 0);
+        counts->with_deadline += job->deadline_us != NEVER_US;
         if (task->outcome == WORK_OPEN) {
-            census->overdue += now_us > job->deadline_us;
-            census->running += now_us <= job->deadline_us && task->runs_live > 0;
-            census->queued += now_us <= job->deadline_us && task->runs_live == 0 && task->booked;
+            counts->overdue += now_us > job->deadline_us;
+            counts->running += now_us <= job->deadline_us && task->runs_live > 0;
+            counts->queued += now_us <= job->deadline_us && task->runs_live == 0 && task->booked;
         }
         if (task->outcome != WORK_SUCCEEDED) {
             done = false;
             continue;
         }
-        census->late += task->settled_us > job->deadline_us;
+        counts->late += task->settled_us > job->deadline_us;
         last_us = MAX(last_us, task->settled_us);
         for (enum task_time kind = 0; kind < TIME_KINDS; kind++)
-            census->time_sums_s[kind] += task_time_s(task, kind);
+            counts->time_sums_s[kind] += task_time_s(task, kind);
     }
-    census->jobs_done += done;
-    census->job_permanence_s += done ? seconds_of(last_us - job->arrived_us) : 0;
-    census->makespan_s += done ? seconds_of(last_us - job->origin_us) : 0;
+    counts->jobs_done += done;
+    counts->job_permanence_s += done ? seconds_of(last_us - job->arrived_us) : 0;
+    counts->makespan_s += done ? seconds_of(last_us - job->origin_us) : 0;
 }
 
-static struct census take_census(const struct world *world, const struct work_class *class) {
-    struct census census = {0};
+static struct task_counts count_tasks(const struct world *world, const struct work_class *class) {
+    struct task_counts counts = {0};
     for (guint i = 0; i < world->jobs->len; i++) {
         const struct work_job *job = world->jobs->pdata[i];
         if (job->measured && (!class || job->class == class))
-            count_job(&census, job, world_now(world));
+            count_job(&counts, job, world_now(world));
     }
-    return census;
+    return counts;
 }
 
 /* Tasks that have not finished are the slow ones, so a mean without them would flatter. Behind a
  * growing backlog the waits have no mean, but the runs that did end are a fair sample. */
-static bool is_known(const struct census *census, enum task_time kind, bool followed) {
-    return followed ? census->outcomes[WORK_OPEN] == 0 : kind == TIME_EXECUTION;
+static bool is_known(const struct task_counts *counts, enum task_time kind, bool followed) {
+    return followed ? counts->outcomes[WORK_OPEN] == 0 : kind == TIME_EXECUTION;
 }
 
 /* The least value that `share` of them do not exceed. Reorders them. */
@@ -115,7 +115,7 @@ static double busiest_load(const struct world *world, uint32_t host_count) {
     return most;
 }
 
-static json_t *describe_figures(const struct world *world, const struct census *census) {
+static json_t *describe_figures(const struct world *world, const struct task_counts *counts) {
     const struct scenario *scenario = world->scenario;
     const struct tally *tally = world->tally;
     double window_s = seconds_of(tally->up_cores.since_us);
@@ -126,18 +126,18 @@ static json_t *describe_figures(const struct world *world, const struct census *
         const char *name;
         double value;
     } figures[] = {
-        {"reference_s", census->reference_s / census->tasks},
-        {"jobs_done", census->jobs_done},
-        {"tasks", census->tasks},
-        {"tasks_done", census->outcomes[WORK_SUCCEEDED]},
-        {"tasks_late", census->late},
-        {"tasks_failed", census->outcomes[WORK_FAILED]},
-        {"tasks_expired", census->outcomes[WORK_EXPIRED]},
-        {"tasks_refused", census->outcomes[WORK_REFUSED]},
-        {"tasks_unfinished", census->outcomes[WORK_OPEN]},
-        {"done_share", census->outcomes[WORK_SUCCEEDED] / census->tasks},
+        {"reference_s", counts->reference_s / counts->tasks},
+        {"jobs_done", counts->jobs_done},
+        {"tasks", counts->tasks},
+        {"tasks_done", counts->outcomes[WORK_SUCCEEDED]},
+        {"tasks_late", counts->late},
+        {"tasks_failed", counts->outcomes[WORK_FAILED]},
+        {"tasks_expired", counts->outcomes[WORK_EXPIRED]},
+        {"tasks_refused", counts->outcomes[WORK_REFUSED]},
+        {"tasks_unfinished", counts->outcomes[WORK_OPEN]},
+        {"done_share", counts->outcomes[WORK_SUCCEEDED] / counts->tasks},
         {"tasks_per_s", (double)tally->successes / window_s},
-        {"runs_per_task", census->runs / census->tasks},
+        {"runs_per_task", counts->runs / counts->tasks},
         {"utilisation", tally->busy_cores.total / tally->up_cores.total},
         {"wasted_share", wasted < 1e-9 ? 0 : wasted}, /* The two sums round differently. */
         {"cost", tally->measured_price.total / 3600},
@@ -155,19 +155,19 @@ static json_t *describe_figures(const struct world *world, const struct census *
 
 /* A snapshot at the end of the run, so unlike the other times these have a value under overload. */
 static void add_deadline_metrics(struct world *world, const char *part,
-                                 const struct census *census) {
-    const double *outcomes = census->outcomes;
+                                 const struct task_counts *counts) {
+    const double *outcomes = counts->outcomes;
     double done = outcomes[WORK_SUCCEEDED];
-    double hits = done - census->late + census->running + census->queued;
-    double missed = census->late + census->overdue + outcomes[WORK_EXPIRED] + outcomes[WORK_FAILED];
-    if (census->with_deadline == 0)
+    double hits = done - counts->late + counts->running + counts->queued;
+    double missed = counts->late + counts->overdue + outcomes[WORK_EXPIRED] + outcomes[WORK_FAILED];
+    if (counts->with_deadline == 0)
         return;
-    statistics_part_metric(world, part, "hit_rate", hits / census->tasks);
-    statistics_part_metric(world, part, "queued_rate", census->queued / census->tasks);
-    statistics_part_metric(world, part, "miss_rate", missed / census->tasks);
-    statistics_part_metric(world, part, "refusal_rate", outcomes[WORK_REFUSED] / census->tasks);
-    statistics_part_metric(world, part, "waiting_s", census->time_sums_s[TIME_QUEUE] / done);
-    statistics_part_metric(world, part, "sojourn_s", census->time_sums_s[TIME_PERMANENCE] / done);
+    statistics_part_metric(world, part, "hit_rate", hits / counts->tasks);
+    statistics_part_metric(world, part, "queued_rate", counts->queued / counts->tasks);
+    statistics_part_metric(world, part, "miss_rate", missed / counts->tasks);
+    statistics_part_metric(world, part, "refusal_rate", outcomes[WORK_REFUSED] / counts->tasks);
+    statistics_part_metric(world, part, "waiting_s", counts->time_sums_s[TIME_QUEUE] / done);
+    statistics_part_metric(world, part, "sojourn_s", counts->time_sums_s[TIME_PERMANENCE] / done);
 }
 
 static void add_host_metrics(struct world *world) {
@@ -197,19 +197,19 @@ static void add_batch_metrics(struct world *world) {
 }
 
 static void add_class_metrics(struct world *world, const struct work_class *class, bool followed) {
-    struct census census = take_census(world, class);
-    double done = census.outcomes[WORK_SUCCEEDED];
-    statistics_part_metric(world, class->name, "done_share", done / census.tasks);
+    struct task_counts counts = count_tasks(world, class);
+    double done = counts.outcomes[WORK_SUCCEEDED];
+    statistics_part_metric(world, class->name, "done_share", done / counts.tasks);
     for (enum task_time kind = 0; kind < TIME_KINDS; kind++) {
-        bool known = is_known(&census, kind, followed);
+        bool known = is_known(&counts, kind, followed);
         statistics_part_metric(world, class->name, time_names[kind],
-                               known ? census.time_sums_s[kind] / done : NAN);
+                               known ? counts.time_sums_s[kind] / done : NAN);
     }
-    add_deadline_metrics(world, class->name, &census);
+    add_deadline_metrics(world, class->name, &counts);
     if (class->after_count > 0)
         statistics_part_metric(world, class->name, "makespan_s",
-                               is_known(&census, TIME_PERMANENCE, followed)
-                                   ? census.makespan_s / census.jobs_done
+                               is_known(&counts, TIME_PERMANENCE, followed)
+                                   ? counts.makespan_s / counts.jobs_done
                                    : NAN);
 }
 
@@ -226,23 +226,23 @@ static void add_group_incomes(struct world *world) {
 
 json_t *outcome_of(struct world *world, bool followed) {
     const struct scenario *scenario = world->scenario;
-    struct census census = take_census(world, NULL);
-    bool waits_known = is_known(&census, TIME_PERMANENCE, followed);
+    struct task_counts counts = count_tasks(world, NULL);
+    bool waits_known = is_known(&counts, TIME_PERMANENCE, followed);
     json_t *times = json_object();
     for (enum task_time kind = 0; kind < TIME_KINDS; kind++) {
-        bool known = is_known(&census, kind, followed);
-        size_t successes = known ? (size_t)census.outcomes[WORK_SUCCEEDED] : 0;
+        bool known = is_known(&counts, kind, followed);
+        size_t successes = known ? (size_t)counts.outcomes[WORK_SUCCEEDED] : 0;
         json_object_set_new(times, time_names[kind], describe_time(world, kind, successes));
     }
     if (world->tally->tasks_arrived > world->jobs->len)
         statistics_metric(world, "job_permanence_s",
-                          waits_known ? census.job_permanence_s / census.jobs_done : NAN);
+                          waits_known ? counts.job_permanence_s / counts.jobs_done : NAN);
     for (uint32_t i = 0; scenario->class_count > 1 && i < scenario->class_count; i++)
         add_class_metrics(world, &scenario->classes[i], followed);
-    add_deadline_metrics(world, "", &census);
+    add_deadline_metrics(world, "", &counts);
     add_batch_metrics(world);
     add_host_metrics(world);
     add_group_incomes(world);
-    return json_pack("{sososOsO}", "times", times, "figures", describe_figures(world, &census),
+    return json_pack("{sososOsO}", "times", times, "figures", describe_figures(world, &counts),
                      "metrics", world->tally->metrics, "series", world->tally->series);
 }

@@ -1,7 +1,7 @@
 #include "emulator/model/scenario.h"
 
 #include "emulator/model/scheduler.h"
-#include "emulator/model/traces.h"
+#include "emulator/traces/traces.h"
 
 #define DURATION_MAX_US (36500 * DAY_US)
 enum { SITES_MAX = 100000, DRAIN_DURATIONS = 10 };
@@ -42,8 +42,8 @@ static void read_sites(struct section *section, struct host_group *group, GPtrAr
 }
 
 static void read_availability(struct section *section, struct host_group *group) {
-    group->mortal = section_has(section, "joins") || section_has(section, "lifetime");
-    if (group->mortal) {
+    group->has_lifetime = section_has(section, "joins") || section_has(section, "lifetime");
+    if (group->has_lifetime) {
         group->joins_s = distribution_read(section, "joins", UNIT_SECONDS, 0);
         group->lifetime_s = distribution_read_positive(section, "lifetime", UNIT_SECONDS, INFINITY);
     }
@@ -324,7 +324,7 @@ static const char *section_key_of(const struct scheduler *scheduler) {
     return scheduler->section ? scheduler->section : scheduler->name;
 }
 
-static void pass_over(const struct scenario *scenario, const char *key) {
+static void ignore_section(const struct scenario *scenario, const char *key) {
     section_json(scenario->root, key);
     for (uint32_t i = 0; i < scenario->group_count; i++)
         section_json(scenario->groups[i].section, key);
@@ -343,7 +343,7 @@ static void read_scheduler(struct scenario *scenario, const struct scheduler *co
     const char *key = section_key_of(scenario->scheduler);
     for (size_t i = 0; i < count; i++)
         if (!g_str_equal(section_key_of(schedulers[i]), key))
-            pass_over(scenario, section_key_of(schedulers[i]));
+            ignore_section(scenario, section_key_of(schedulers[i]));
     struct section *own = section_child(scenario->root, key);
     if (scenario->scheduler->read && !section_failed(own))
         scenario->settings = scenario->scheduler->read(scenario, own);

@@ -36,7 +36,7 @@ struct host_group {
     struct distribution trace_offset_s; /* Drawn once for a run. */
 
     /* Whatever the above says, a host is down before it joins and after it dies. */
-    bool mortal;
+    bool has_lifetime;
     struct distribution joins_s, lifetime_s;
 };
 

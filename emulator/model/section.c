@@ -6,7 +6,7 @@
 #include "job/units.h"
 
 /* What all sections under one root share. */
-struct document {
+struct section_tree {
     GPtrArray *blocks;
     GPtrArray *sections;
     GHashTable *by_path;
@@ -15,7 +15,7 @@ struct document {
 };
 
 struct section {
-    struct document *document;
+    struct section_tree *tree;
     json_t *object; /* NULL if absent. */
     char *path;     /* Empty for the root. */
     GHashTable *asked;
@@ -30,37 +30,37 @@ static void free_section(void *pointer) {
 }
 
 /* Takes `path`. */
-static struct section *add_section(struct document *document, char *path, json_t *object) {
+static struct section *add_section(struct section_tree *tree, char *path, json_t *object) {
     struct section *section = g_new(struct section, 1);
-    *section = (struct section){document, json_incref(object), path,
+    *section = (struct section){tree, json_incref(object), path,
                                 g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-    g_ptr_array_add(document->sections, section);
-    g_hash_table_insert(document->by_path, path, section);
+    g_ptr_array_add(tree->sections, section);
+    g_hash_table_insert(tree->by_path, path, section);
     return section;
 }
 
 struct section *section_new_root(json_t *object) {
-    struct document *document = g_new0(struct document, 1);
-    document->blocks = g_ptr_array_new_with_free_func(g_free);
-    document->sections = g_ptr_array_new_with_free_func(free_section);
-    document->by_path = g_hash_table_new(g_str_hash, g_str_equal);
-    document->defaults = json_object();
-    return add_section(document, g_strdup(""), object);
+    struct section_tree *tree = g_new0(struct section_tree, 1);
+    tree->blocks = g_ptr_array_new_with_free_func(g_free);
+    tree->sections = g_ptr_array_new_with_free_func(free_section);
+    tree->by_path = g_hash_table_new(g_str_hash, g_str_equal);
+    tree->defaults = json_object();
+    return add_section(tree, g_strdup(""), object);
 }
 
 void section_free_root(struct section *root) {
-    struct document *document = root->document;
-    g_hash_table_unref(document->by_path);
-    g_ptr_array_unref(document->sections);
-    g_ptr_array_unref(document->blocks);
-    g_clear_error(&document->failure);
-    json_decref(document->defaults);
-    g_free(document);
+    struct section_tree *tree = root->tree;
+    g_hash_table_unref(tree->by_path);
+    g_ptr_array_unref(tree->sections);
+    g_ptr_array_unref(tree->blocks);
+    g_clear_error(&tree->failure);
+    json_decref(tree->defaults);
+    g_free(tree);
 }
 
 void *section_alloc(struct section *section, size_t size) {
     void *block = g_malloc0(MAX(size, 1));
-    g_ptr_array_add(section->document->blocks, block);
+    g_ptr_array_add(section->tree->blocks, block);
     return block;
 }
 
@@ -76,22 +76,22 @@ void section_fail(struct section *section, const char *key, const char *format, 
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_autofree char *path = path_of(section, key);
-    input_fail(&section->document->failure, "%s%s%s", path, *path ? ": " : "", message);
+    input_fail(&section->tree->failure, "%s%s%s", path, *path ? ": " : "", message);
 }
 
 bool section_failed(const struct section *section) {
-    return section->document->failure != NULL;
+    return section->tree->failure != NULL;
 }
 
 json_t *section_defaults(const struct section *root) {
-    return root->document->defaults;
+    return root->tree->defaults;
 }
 
 /* Takes `value`, which is NULL for what JSON cannot hold, such as "no limit". */
 static void note_default(struct section *section, const char *key, json_t *value) {
     g_autofree char *path = path_of(section, key);
     if (value)
-        json_object_set_new(section->document->defaults, path, value);
+        json_object_set_new(section->tree->defaults, path, value);
 }
 
 static json_t *peek(const struct section *section, const char *key) {
@@ -138,12 +138,12 @@ static void check_keys(struct section *section) {
 }
 
 bool section_check(struct section *root, GError **error) {
-    struct document *document = root->document;
-    for (guint i = 0; i < document->sections->len; i++)
-        check_keys(document->sections->pdata[i]);
-    if (document->failure)
-        g_propagate_error(error, g_error_copy(document->failure));
-    return !document->failure;
+    struct section_tree *tree = root->tree;
+    for (guint i = 0; i < tree->sections->len; i++)
+        check_keys(tree->sections->pdata[i]);
+    if (tree->failure)
+        g_propagate_error(error, g_error_copy(tree->failure));
+    return !tree->failure;
 }
 
 static void fail_type(struct section *section, const char *key, const json_t *value,
@@ -159,9 +159,9 @@ static struct section *child_at(struct section *section, const char *step, json_
         value = NULL;
     }
     char *path = path_of(section, step);
-    struct section *known = g_hash_table_lookup(section->document->by_path, path);
+    struct section *known = g_hash_table_lookup(section->tree->by_path, path);
     if (!known)
-        return add_section(section->document, path, value);
+        return add_section(section->tree, path, value);
     g_free(path);
     return known;
 }

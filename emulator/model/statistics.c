@@ -35,10 +35,10 @@ void tally_free(struct world *world) {
     g_free(tally);
 }
 
-static void area_step(struct area *area, int64_t now_us, double change) {
-    area->total += area->level * seconds_of(now_us - area->since_us);
-    area->since_us = now_us;
-    area->level += change;
+static void integral_step(struct integral *integral, int64_t now_us, double change) {
+    integral->total += integral->level * seconds_of(now_us - integral->since_us);
+    integral->since_us = now_us;
+    integral->level += change;
 }
 
 /* A clock that runs only from the warm-up to the duration. */
@@ -49,19 +49,19 @@ static int64_t window_now(const struct world *world) {
 }
 
 void tally_close(struct world *world) {
-    area_step(&world->tally->up_cores, window_now(world), 0);
-    area_step(&world->tally->busy_cores, window_now(world), 0);
-    area_step(&world->tally->up_sellers, window_now(world), 0);
-    area_step(&world->tally->watts, window_now(world), 0);
-    area_step(&world->tally->measured_cores, world_now(world), 0);
-    area_step(&world->tally->measured_price, world_now(world), 0);
+    integral_step(&world->tally->up_cores, window_now(world), 0);
+    integral_step(&world->tally->busy_cores, window_now(world), 0);
+    integral_step(&world->tally->up_sellers, window_now(world), 0);
+    integral_step(&world->tally->watts, window_now(world), 0);
+    integral_step(&world->tally->measured_cores, world_now(world), 0);
+    integral_step(&world->tally->measured_price, world_now(world), 0);
 }
 
 void tally_host(struct world *world, const struct host *host, int change) {
-    area_step(&world->tally->up_cores, window_now(world), change * (double)host->cores);
+    integral_step(&world->tally->up_cores, window_now(world), change * (double)host->cores);
     if (host->group->buys)
         return;
-    area_step(&world->tally->up_sellers, window_now(world), change);
+    integral_step(&world->tally->up_sellers, window_now(world), change);
     world->tally->failures += change < 0 && world_measuring(world);
 }
 
@@ -73,8 +73,8 @@ static void tally_power(struct world *world, const struct work_run *run, int cha
     *runs += change;
     double load = run->cores * run->speed / (host->cores * host->speed);
     double idle_watts = *runs == (change > 0 ? 1 : 0) ? group->idle_watts : 0;
-    area_step(&world->tally->watts, window_now(world),
-              change * (idle_watts + load * (group->busy_watts - group->idle_watts)));
+    integral_step(&world->tally->watts, window_now(world),
+                  change * (idle_watts + load * (group->busy_watts - group->idle_watts)));
 }
 
 void tally_arrival(struct world *world, const struct work_job *job) {
@@ -101,7 +101,7 @@ void tally_run(struct world *world, const struct work_run *run, int change) {
     if (first_or_last)
         tally->tasks_waiting -= change;
     if (run->host)
-        area_step(&tally->busy_cores, window_now(world), cores);
+        integral_step(&tally->busy_cores, window_now(world), cores);
     if (run->host && run->host->group->busy_watts > 0)
         tally_power(world, run, change);
     if (!task->job->measured)
@@ -111,9 +111,9 @@ void tally_run(struct world *world, const struct work_run *run, int change) {
     tally->longest_run_us = MAX(tally->longest_run_us, run->length_us);
     if (run->ended_us != NEVER_US) /* A run that resumes takes back what its end had added. */
         tally->ended_core_s -= change * core_s_of(run);
-    area_step(&tally->measured_cores, world_now(world), cores);
+    integral_step(&tally->measured_cores, world_now(world), cores);
     if (run->host)
-        area_step(&tally->measured_price, world_now(world), cores * run->host->price_per_hour);
+        integral_step(&tally->measured_price, world_now(world), cores * run->host->price_per_hour);
 }
 
 void tally_acceptance(struct world *world, const struct work_run *run, double credits) {
@@ -194,7 +194,7 @@ static void add_point(struct world *world, const char *name, double value) {
 
 static void sample_failures(struct world *world) {
     struct tally *tally = world->tally;
-    area_step(&tally->up_sellers, window_now(world), 0);
+    integral_step(&tally->up_sellers, window_now(world), 0);
     double hours = (tally->up_sellers.total - tally->sampled_seller_s) / 3600;
     add_point(world, "failures_per_host_hour",
               ((double)tally->failures - tally->sampled_failures) / hours);

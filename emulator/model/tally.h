@@ -5,7 +5,7 @@
 #include "emulator/model/statistics.h"
 
 /* The area under a quantity that changes in steps, in its unit times seconds. */
-struct area {
+struct integral {
     double level, total;
     int64_t since_us;
 };
@@ -20,9 +20,10 @@ struct tally {
     int64_t longest_run_us;
     bool draining;      /* The run ends with the last measured task. */
     uint64_t successes; /* From the warm-up to the duration, as are the next two. */
-    struct area up_cores, busy_cores;
-    struct area measured_cores, measured_price; /* Of measured tasks' runs, whenever they ran. */
-    struct area up_sellers, watts;
+    struct integral up_cores, busy_cores;
+    struct integral measured_cores,
+        measured_price; /* Of measured tasks' runs, whenever they ran. */
+    struct integral up_sellers, watts;
     uint32_t *runs_by_seller;
     uint64_t failures;       /* Sellers that went down, from the warm-up to the duration. */
     double sampled_failures; /* And `up_sellers.total`, at the last point of the series. */

@@ -2,8 +2,8 @@
 
 #include "emulator/model/scheduler.h"
 #include "emulator/model/tally.h"
-#include "emulator/model/traces.h"
 #include "emulator/model/workflows.h"
+#include "emulator/traces/traces.h"
 
 /* The source of one class's jobs. */
 struct arrivals {
@@ -28,33 +28,34 @@ enum job_stream {
     STREAM_PARALLEL,
 };
 
-static double draw_term(const struct distribution *term, struct random draws,
-                        enum job_stream which) {
+static double draw_attribute(const struct distribution *attribute, struct random draws,
+                             enum job_stream which) {
     struct random stream = random_branch(draws, which);
-    return distribution_draw(term, &stream);
+    return distribution_draw(attribute, &stream);
 }
 
 static uint32_t whole_count(double drawn) {
     return (uint32_t)fmin(fmax(round(drawn), 1), WORK_JOB_TASKS_MAX);
 }
 
-static void draw_terms(struct work_job *job, struct random draws) {
+static void draw_attributes(struct work_job *job, struct random draws) {
     const struct work_class *class = job->class;
     struct random buyers = random_branch(draws, STREAM_BUYER);
     job->buyer = class->first_buyer + (uint32_t)random_below(&buyers, class->buyer_count);
-    job->cores = whole_count(draw_term(&class->cores, draws, STREAM_CORES));
-    job->memory_bytes = draw_term(&class->memory_bytes, draws, STREAM_MEMORY);
-    job->input_bytes = draw_term(&class->input_bytes, draws, STREAM_INPUT);
-    job->output_bytes = draw_term(&class->output_bytes, draws, STREAM_OUTPUT);
-    job->reward = draw_term(&class->reward, draws, STREAM_REWARD);
-    job->parallel_fraction = fmin(draw_term(&class->parallel_fraction, draws, STREAM_PARALLEL), 1);
+    job->cores = whole_count(draw_attribute(&class->cores, draws, STREAM_CORES));
+    job->memory_bytes = draw_attribute(&class->memory_bytes, draws, STREAM_MEMORY);
+    job->input_bytes = draw_attribute(&class->input_bytes, draws, STREAM_INPUT);
+    job->output_bytes = draw_attribute(&class->output_bytes, draws, STREAM_OUTPUT);
+    job->reward = draw_attribute(&class->reward, draws, STREAM_REWARD);
+    job->parallel_fraction =
+        fmin(draw_attribute(&class->parallel_fraction, draws, STREAM_PARALLEL), 1);
     job->draws = random_branch(draws, STREAM_RUNS);
 }
 
 /* A factor counts in the longest task's run time on one core of speed 1. */
 static void draw_deadline(struct work_job *job, struct random draws) {
-    double deadline_s = draw_term(&job->class->deadline_s, draws, STREAM_DEADLINE);
-    double factor = draw_term(&job->class->deadline_factor, draws, STREAM_DEADLINE);
+    double deadline_s = draw_attribute(&job->class->deadline_s, draws, STREAM_DEADLINE);
+    double factor = draw_attribute(&job->class->deadline_factor, draws, STREAM_DEADLINE);
     for (uint32_t i = 0; factor > 0 && i < job->task_count; i++)
         deadline_s = fmax(deadline_s, factor * work_task_runtime_s(&job->tasks[i], 0));
     job->deadline_us = deadline_s > 0 ? job->arrived_us + microseconds_of(deadline_s) : NEVER_US;
@@ -67,7 +68,7 @@ static struct work_job *submit(struct world *world, const struct work_class *cla
     uint32_t number = before ? before->number : (uint32_t)arrivals->submitted++;
     struct random draws = random_branch(arrivals->jobs, number);
     if (tasks == 0)
-        tasks = whole_count(draw_term(&class->tasks, draws, STREAM_TASKS));
+        tasks = whole_count(draw_attribute(&class->tasks, draws, STREAM_TASKS));
     struct work_job *job = g_malloc(sizeof *job + tasks * sizeof job->tasks[0]);
     *job = (struct work_job){
         .class = class,
@@ -80,7 +81,7 @@ static struct work_job *submit(struct world *world, const struct work_class *cla
         .task_count = tasks,
         .tasks_open = tasks,
     };
-    draw_terms(job, draws);
+    draw_attributes(job, draws);
     for (uint32_t i = 0; i < tasks; i++)
         job->tasks[i] = (struct work_task){.job = job, .winner = NO_HOST};
     draw_deadline(job, draws);

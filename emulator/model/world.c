@@ -3,8 +3,8 @@
 #include "emulator/model/scheduler.h"
 #include "emulator/model/tally.h"
 
-enum { SERIES_STEPS = 200, HOPELESS_TASKS_MIN = 100 };
-#define HOPELESS_SHARE_MIN 0.1
+enum { SERIES_STEPS = 200, OVERLOAD_TASKS_MIN = 100 };
+#define OVERLOAD_SHARE_MIN 0.1
 
 /* How far the run has come, and how its backlog went between the warm-up and the duration. */
 struct course {
@@ -14,7 +14,7 @@ struct course {
     uint64_t arrived_before;
     double arrived;
     bool growing;
-    bool hopeless; /* Beyond what chance explains, so there is no use in following the tasks. */
+    bool overloaded; /* Beyond what chance explains, so there is no use in following the tasks. */
 };
 
 struct world *world_new(const struct scenario *scenario, uint64_t seed) {
@@ -60,8 +60,8 @@ static void judge_trend(struct world *world) {
         return;
     course->arrived = (double)(world->tally->tasks_arrived - course->arrived_before);
     course->growing = backlog_is_growing(course->backlogs, course->samples, course->arrived);
-    double hopeless_from = fmax(HOPELESS_TASKS_MIN, HOPELESS_SHARE_MIN * course->arrived);
-    course->hopeless = course->growing && course->backlogs[course->samples - 1] > hopeless_from;
+    double overloaded_from = fmax(OVERLOAD_TASKS_MIN, OVERLOAD_SHARE_MIN * course->arrived);
+    course->overloaded = course->growing && course->backlogs[course->samples - 1] > overloaded_from;
 }
 
 static void step_through_duration(struct world *world) {
@@ -82,14 +82,13 @@ static bool awaits_tasks(struct world *world) {
     enum { RESTARTS_AWAITED = 100 };
     const struct scenario *scenario = world->scenario;
     struct tally *tally = world->tally;
-    int64_t now_us = world_now(world),
-            patience_us = MAX(scenario->duration_us, DEFAULT_DURATION_US);
+    int64_t now_us = world_now(world), timeout_us = MAX(scenario->duration_us, DEFAULT_DURATION_US);
     if (tally->measured_running > 0)
         tally->running_us = now_us;
     int64_t settled_us = MAX(tally->settled_us, scenario->duration_us);
     return tally->measured_open > 0 && now_us < scenario->duration_us + scenario->drain_us &&
-           now_us - MAX(settled_us, tally->running_us) < patience_us &&
-           (now_us - settled_us - patience_us) / RESTARTS_AWAITED < tally->longest_run_us;
+           now_us - MAX(settled_us, tally->running_us) < timeout_us &&
+           (now_us - settled_us - timeout_us) / RESTARTS_AWAITED < tally->longest_run_us;
 }
 
 /* Later arrivals keep up the load meanwhile. With no end known beforehand, steps grow with time. */
@@ -107,7 +106,7 @@ static void step_until_settled(struct world *world) {
 }
 
 bool world_step(struct world *world) {
-    if (world->failure || world->course->hopeless)
+    if (world->failure || world->course->overloaded)
         return false;
     if (!world->scenario->until_done && world->course->series_steps <= SERIES_STEPS)
         step_through_duration(world);
@@ -130,7 +129,7 @@ json_t *world_run(struct world *world, GError **error) {
         g_propagate_error(error, g_error_copy(world->failure));
         return NULL;
     }
-    json_t *outcome = outcome_of(world, !course->hopeless);
+    json_t *outcome = outcome_of(world, !course->overloaded);
     json_object_update_new(outcome,
                            json_pack("{sbsisf}", "stable", !course->growing, "backlog_samples",
                                      (int)course->samples, "arrived", course->arrived));

@@ -1,8 +1,8 @@
 #include "emulator/report/page.h"
 
 #include "emulator/report/report.h"
+#include "emulator/report/significance.h"
 #include "emulator/report/svg.h"
-#include "emulator/report/verdicts.h"
 
 enum { FIGURE_TABLE_CELLS_MAX = 64 };
 
@@ -73,16 +73,16 @@ static void append_opening(GString *page, const struct view *view) {
     g_string_append(page, "</ul>\n");
 }
 
-static void append_verdicts(GString *page, const struct view *view) {
-    g_autoptr(json_t) verdicts = verdicts_of(view);
+static void append_significance(GString *page, const struct view *view) {
+    g_autoptr(json_t) notes = significance_notes(view);
     size_t i;
-    json_t *verdict;
-    json_array_foreach(verdicts, i, verdict) {
+    json_t *note;
+    json_array_foreach(notes, i, note) {
         if (i == 0)
             g_string_append(page, "<h2>Do the schedulers differ?</h2>\n");
-        markup_append(page, "<p>%s</p>\n", json_string_value(json_object_get(verdict, "text")));
-        if (json_object_get(verdict, "table"))
-            append_table(page, json_object_get(verdict, "table"));
+        markup_append(page, "<p>%s</p>\n", json_string_value(json_object_get(note, "text")));
+        if (json_object_get(note, "table"))
+            append_table(page, json_object_get(note, "table"));
     }
 }
 
@@ -96,7 +96,7 @@ char *page_of(const struct view *view, const GPtrArray *plots) {
     g_autoptr(json_t) table = view_table(view);
     append_table(page, table);
     markup_append(page, "<p class=\"quiet\">%s</p>\n", definitions);
-    append_verdicts(page, view);
+    append_significance(page, view);
     if (json_array_size(view->cells) <= FIGURE_TABLE_CELLS_MAX) {
         g_autoptr(json_t) figures = view_all_figures(view);
         g_string_append(page, "<details><summary>Every figure</summary>\n");

@@ -151,7 +151,7 @@ static void add_reference(GPtrArray *lines, const struct view *view, const char 
 
 /* A few cells near collapse would flatten all the others into one line. Returns whether any left.
  */
-static bool lift_outliers(GPtrArray *lines) {
+static bool mark_off_scale(GPtrArray *lines) {
     const struct chart_line *reference = lines->pdata[lines->len - 1];
     if (!reference->is_reference)
         return false;
@@ -201,7 +201,7 @@ static void plot_lines(GPtrArray *plots, const struct view *view, const struct r
         g_array_sort(((struct chart_line *)lines->pdata[i])->points, compare_points);
     if (is_param && g_str_equal(y_at(request, 0), "permanence_s"))
         add_reference(lines, view, request->x);
-    if (!note && lines->len > 0 && lift_outliers(lines))
+    if (!note && lines->len > 0 && mark_off_scale(lines))
         note = g_strdup("↑ over twice the dedicated server's time; see the table");
     g_autofree char *x_label =
         is_param ? g_strdup(param_heading(request->x)) : figure_heading(request->x);

@@ -1,5 +1,5 @@
 #include "emulator/report/report.h"
-#include "emulator/report/verdicts.h"
+#include "emulator/report/significance.h"
 
 static void print_text(const char *text) {
     for (; *text; text++)
@@ -34,14 +34,14 @@ static void print_table(const json_t *rows) {
     g_free(widths);
 }
 
-static void print_verdicts(const struct view *view) {
-    g_autoptr(json_t) verdicts = verdicts_of(view);
+static void print_significance(const struct view *view) {
+    g_autoptr(json_t) notes = significance_notes(view);
     size_t i;
-    json_t *verdict;
-    json_array_foreach(verdicts, i, verdict) {
+    json_t *note;
+    json_array_foreach(notes, i, note) {
         putchar('\n');
-        print_line(json_string_value(json_object_get(verdict, "text")));
-        print_table(json_object_get(verdict, "table"));
+        print_line(json_string_value(json_object_get(note, "text")));
+        print_table(json_object_get(note, "table"));
     }
 }
 
@@ -63,7 +63,7 @@ void report_print(const json_t *results) {
             putchar('\n');
         print_line(text_at(findings, i));
     }
-    print_verdicts(&view);
+    print_significance(&view);
     view_clear(&view);
 }
 

@@ -1,7 +1,7 @@
 #include "emulator/report/view.h"
 
 enum { EXTRA_COLUMNS_MAX = 5, FINDINGS_MAX = 12 };
-#define VAGUE_SHARE 0.1
+#define WIDE_INTERVAL_SHARE 0.1
 
 const json_t *cell_param(const json_t *cell, const char *key) {
     return json_object_get(json_object_get(cell, "params"), key);
@@ -58,13 +58,14 @@ bool view_is_named_for(const struct view *view, const char *key) {
     return view->rows_are_named && !swept && !g_str_equal(key, "name");
 }
 
-char *view_label(const struct view *view, const json_t *cell, const char *except, const char * or) {
+char *view_label(const struct view *view, const json_t *cell, const char *except,
+                 const char *also_except) {
     g_autoptr(json_t) params = json_object();
     const char *key;
     json_t *value;
     json_object_foreach(json_object_get(cell, "params"), key, value) {
         if (json_object_get(view->varying, key) && !view_is_named_for(view, key) &&
-            g_strcmp0(key, except) != 0 && g_strcmp0(key, or) != 0)
+            g_strcmp0(key, except) != 0 && g_strcmp0(key, also_except) != 0)
             json_object_set(params, key, value);
     }
     return params_describe(params);
@@ -241,9 +242,9 @@ static bool is_imprecise(const json_t *cell) {
     return !is_unstable(cell) && json_is_false(json_object_get(cell, "precision_reached"));
 }
 
-static bool is_vague(const json_t *cell) {
+static bool has_wide_interval(const json_t *cell) {
     struct estimate time = summary_figure(cell, "permanence_s");
-    return time.ci95 > VAGUE_SHARE * time.mean;
+    return time.ci95 > WIDE_INTERVAL_SHARE * time.mean;
 }
 
 static bool is_empty(const json_t *cell) {
@@ -264,8 +265,9 @@ static const struct {
     {is_unfinished,
      "tasks were unfinished at the end, so means that would leave them out are not given."},
     {is_imprecise, "the precision was not reached; raise max_runs or the duration."},
-    {is_vague, "the permanence time is unsure by over 10%, as near capacity or with few tasks; "
-               "raise the duration or the runs."},
+    {has_wide_interval,
+     "the permanence time is unsure by over 10%, as near capacity or with few tasks; "
+     "raise the duration or the runs."},
     {is_empty, "no task arrived after the warm-up; raise the duration or the rate."},
 };
 

@@ -18,8 +18,10 @@ void view_clear(struct view *view);
 const json_t *cell_param(const json_t *cell, const char *key);
 /* Whether cells' names stand for this parameter, as for all that a row of "cells" sets. */
 bool view_is_named_for(const struct view *view, const char *key);
-/* What tells the cell from the others, apart from the parameters `except` and `or`, or NULL. */
-char *view_label(const struct view *view, const json_t *cell, const char *except, const char * or);
+/* What tells the cell from the others, apart from the parameters `except` and `also_except`, or
+ * NULL. */
+char *view_label(const struct view *view, const json_t *cell, const char *except,
+                 const char *also_except);
 
 /* Whether any cell has a value for it. */
 bool view_has_figure(const struct view *view, const char *name, bool above_zero);

@@ -1,9 +1,9 @@
 #include "emulator/study/document.h"
 
 #include "emulator/model/scenario.h"
-#include "emulator/model/traces.h"
 #include "emulator/scenarios/built_in.h"
 #include "emulator/study/keys.h"
+#include "emulator/traces/traces.h"
 #include "job/text.h"
 
 static char *make_absolute(const char *name, const void *folder) {

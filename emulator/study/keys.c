@@ -102,7 +102,8 @@ static void prepare_class(json_t *class, char **steps) {
 }
 
 /* Removes what the new value replaces, as a trace does the distributions that it stands in for. */
-static void clear_rivals(json_t *object, const char *parent, const char *key, const json_t *value) {
+static void remove_replaced_keys(json_t *object, const char *parent, const char *key,
+                                 const json_t *value) {
     bool is_file = g_str_equal(key, "file");
     if (g_str_equal(key, "distribution") &&
         (g_strcmp0(json_string_value(value), "exponential") == 0 ||
@@ -160,7 +161,7 @@ bool key_set(json_t *scenario, const char *key, const json_t *value, GError **er
             prepare_class(nodes->pdata[i], step);
     }
     for (guint i = 0; i < nodes->len; i++) {
-        clear_rivals(nodes->pdata[i], parent, *step, value);
+        remove_replaced_keys(nodes->pdata[i], parent, *step, value);
         json_object_set_new(nodes->pdata[i], *step, json_deep_copy(value));
     }
     return true;

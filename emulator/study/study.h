@@ -51,7 +51,7 @@ json_t *study_results(const struct study *study);
 /* The first run has the cell's own seed. All cells with one seed share the others too. */
 uint64_t cell_run_seed(const struct cell *cell, uint32_t run);
 /* How many pieces it is dealt out to shards in. */
-static inline uint32_t cell_turns(const struct cell *cell) {
+static inline uint32_t cell_shard_units(const struct cell *cell) {
     return cell->precision > 0 ? 1 : cell->runs_min;
 }
 bool cell_has_run(const struct cell *cell, uint32_t run);

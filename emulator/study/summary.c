@@ -202,7 +202,7 @@ static json_t *params_without_mac(const json_t *summary) {
 }
 
 /* NULL where MAC made no difference, as under a scheduler that has none. */
-static json_t *best_among(const json_t *rivals) {
+static json_t *best_mac_of(const json_t *rivals) {
     const json_t *best = NULL, *each;
     struct estimate least = {INFINITY, NAN};
     bool differ = false;
@@ -242,6 +242,6 @@ json_t *summary_best_macs(const json_t *cells) {
             json_array_append(json_object_get(groups, label), each);
     }
     const char *label;
-    json_object_foreach(groups, label, each) json_array_append_new(bests, best_among(each));
+    json_object_foreach(groups, label, each) json_array_append_new(bests, best_mac_of(each));
     return bests;
 }

@@ -13,15 +13,15 @@
 enum { SLICED_HOSTS_MAX = 10000, SLICED_SIZE_MAX = 1000000 };
 
 /* Where one cell stands. */
-struct lane {
+struct cell_queue {
     struct cell *cell;
     uint32_t next_run, running;
-    size_t first_turn; /* Counted through all cells, for dealing runs out to shards. */
+    size_t first_unit; /* Counted through all cells, for dealing runs out to shards. */
 };
 
 /* One run of one cell. */
-struct turn {
-    struct lane *lane;
+struct work_item {
+    struct cell_queue *queue;
     uint32_t run;
     bool sliced;         /* It gives up its thread after each slice of time. */
     struct world *world; /* NULL until it starts. */
@@ -34,85 +34,88 @@ struct sweep {
     const struct sweep_settings *settings;
     GMutex lock;
     GCond changed;
-    struct lane *lanes; /* In the order in which they are handed out. */
-    size_t first_open;  /* No earlier lane has a turn left to give. */
-    GQueue paused;      /* Sliced turns, the one with the most time left first. */
-    size_t turns_planned, turns_taken, turns_done;
+    struct cell_queue *queues; /* In the order in which they are handed out. */
+    size_t first_open;         /* No earlier lane has a turn left to give. */
+    GQueue paused;             /* Sliced turns, the one with the most time left first. */
+    size_t runs_planned, runs_taken, runs_done;
     uint32_t threads_left;
     int last_core; /* The one that a thread last started on. */
     GError *failure;
 };
 
 /* A cell that runs until it is precise stays on one shard, which alone can tell when to stop. */
-static bool is_wanted(const struct sweep *sweep, const struct lane *lane, uint32_t run) {
-    size_t number = lane->first_turn + (lane->cell->precision > 0 ? 0 : run);
+static bool is_wanted(const struct sweep *sweep, const struct cell_queue *queue, uint32_t run) {
+    size_t number = queue->first_unit + (queue->cell->precision > 0 ? 0 : run);
     return number % sweep->settings->shard.count == sweep->settings->shard.index - 1 &&
-           !cell_has_run(lane->cell, run);
+           !cell_has_run(queue->cell, run);
 }
 
-static bool has_turn(const struct sweep *sweep, struct lane *lane) {
-    while (lane->next_run < lane->cell->runs_max && !is_wanted(sweep, lane, lane->next_run))
-        lane->next_run++;
-    return lane->next_run < lane->cell->runs_max;
+static bool has_run_left(const struct sweep *sweep, struct cell_queue *queue) {
+    while (queue->next_run < queue->cell->runs_max && !is_wanted(sweep, queue, queue->next_run))
+        queue->next_run++;
+    return queue->next_run < queue->cell->runs_max;
 }
 
 /* Prefers a run that is certain to be needed, and otherwise runs ahead for a cell's precision. */
-static struct lane *choose_lane(struct sweep *sweep) {
+static struct cell_queue *choose_queue(struct sweep *sweep) {
     size_t count = sweep->study->cell_count;
-    while (sweep->first_open < count && !has_turn(sweep, &sweep->lanes[sweep->first_open]))
+    while (sweep->first_open < count && !has_run_left(sweep, &sweep->queues[sweep->first_open]))
         sweep->first_open++;
-    for (struct lane *lane = sweep->lanes + sweep->first_open; lane < sweep->lanes + count; lane++)
-        if (has_turn(sweep, lane) && (lane->next_run < lane->cell->runs_min || !lane->running))
-            return lane;
-    return sweep->first_open < count ? &sweep->lanes[sweep->first_open] : NULL;
+    for (struct cell_queue *queue = sweep->queues + sweep->first_open;
+         queue < sweep->queues + count; queue++)
+        if (has_run_left(sweep, queue) &&
+            (queue->next_run < queue->cell->runs_min || !queue->running))
+            return queue;
+    return sweep->first_open < count ? &sweep->queues[sweep->first_open] : NULL;
 }
 
 /* The last runs, one more than there are threads, share them so that all end together. */
 static bool is_to_be_sliced(const struct sweep *sweep, const struct cell *cell) {
     uint32_t threads = sweep->settings->threads;
-    return threads > 1 && sweep->turns_planned - sweep->turns_taken <= threads + 1 &&
+    return threads > 1 && sweep->runs_planned - sweep->runs_taken <= threads + 1 &&
            cell->precision == 0 && cell->scenario->host_count <= SLICED_HOSTS_MAX &&
            scenario_size(cell->scenario) <= SLICED_SIZE_MAX;
 }
 
-static struct turn *take_turn(struct sweep *sweep) {
-    struct lane *lane = choose_lane(sweep);
-    if (!lane)
+static struct work_item *take_item(struct sweep *sweep) {
+    struct cell_queue *queue = choose_queue(sweep);
+    if (!queue)
         return g_queue_pop_head(&sweep->paused);
-    struct turn turn = {lane, lane->next_run++, .sliced = is_to_be_sliced(sweep, lane->cell)};
-    lane->running++;
-    sweep->turns_planned += turn.run >= lane->cell->runs_min;
-    sweep->turns_taken++;
-    return g_memdup2(&turn, sizeof turn);
+    struct work_item item = {queue, queue->next_run++,
+                             .sliced = is_to_be_sliced(sweep, queue->cell)};
+    queue->running++;
+    sweep->runs_planned += item.run >= queue->cell->runs_min;
+    sweep->runs_taken++;
+    return g_memdup2(&item, sizeof item);
 }
 
-static void free_turn(void *pointer) {
-    struct turn *turn = pointer;
-    g_clear_pointer(&turn->world, world_free);
-    g_free(turn);
+static void free_item(void *pointer) {
+    struct work_item *item = pointer;
+    g_clear_pointer(&item->world, world_free);
+    g_free(item);
 }
 
 /* At its pace so far. */
-static double time_left_us(const struct turn *turn) {
-    double done_us = (double)MAX(world_now(turn->world), 1);
-    return (double)turn->spent_us * ((double)turn->world->scenario->duration_us / done_us - 1);
+static double time_left_us(const struct work_item *item) {
+    double done_us = (double)MAX(world_now(item->world), 1);
+    return (double)item->spent_us * ((double)item->world->scenario->duration_us / done_us - 1);
 }
 
-static int compare_turns(const void *a, const void *b, void *unused) {
+static int compare_items(const void *a, const void *b, void *unused) {
     (void)unused;
     return (time_left_us(a) < time_left_us(b)) - (time_left_us(a) > time_left_us(b));
 }
 
 /* Returns whether the run is over. */
-static bool advance(struct turn *turn) {
-    const struct cell *cell = turn->lane->cell;
-    if (!turn->world)
-        turn->world = world_new(cell->scenario, cell_run_seed(cell, turn->run));
+static bool advance(struct work_item *item) {
+    const struct cell *cell = item->queue->cell;
+    if (!item->world)
+        item->world = world_new(cell->scenario, cell_run_seed(cell, item->run));
     int64_t started_us = g_get_monotonic_time();
-    while (world_step(turn->world)) {
+    while (world_step(item->world)) {
         int64_t spent_us = g_get_monotonic_time() - started_us;
-        if (turn->sliced && spent_us >= SLICE_US) {
-            turn->spent_us += spent_us;
+        if (item->sliced && spent_us >= SLICE_US) {
+            item->spent_us += spent_us;
             return false;
         }
     }
@@ -120,14 +123,14 @@ static bool advance(struct turn *turn) {
 }
 
 /* Writes the run's own files, frees its world and returns its outcome. */
-static json_t *conclude(const struct sweep *sweep, struct turn *turn, GError **error) {
-    const struct cell *cell = turn->lane->cell;
-    struct world *world = g_steal_pointer(&turn->world);
+static json_t *finish_run(const struct sweep *sweep, struct work_item *item, GError **error) {
+    const struct cell *cell = item->queue->cell;
+    struct world *world = g_steal_pointer(&item->world);
     g_autoptr(json_t) outcome = world_run(world, error);
     const char *folder = sweep->settings->rows_folder;
     bool done =
-        outcome && (!folder || task_rows_write(world, folder, cell->index, turn->run, error));
-    if (done && turn->run == 0 && sweep->settings->overlay_folder)
+        outcome && (!folder || task_rows_write(world, folder, cell->index, item->run, error));
+    if (done && item->run == 0 && sweep->settings->overlay_folder)
         done = overlay_files_write(world, sweep->settings->overlay_folder, cell->index, error);
     world_free(world);
     if (!done) {
@@ -135,7 +138,7 @@ static json_t *conclude(const struct sweep *sweep, struct turn *turn, GError **e
         g_prefix_error(error, "%s%s", label, *label ? ": " : "");
         return NULL;
     }
-    if (turn->run == 0) {
+    if (item->run == 0) {
         json_t *defaults = json_deep_copy(section_defaults(cell->scenario->root));
         json_object_set_new(outcome, "defaults", defaults);
     }
@@ -159,32 +162,33 @@ static void move_to_next_core(struct sweep *sweep) {
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-static void record(struct sweep *sweep, const struct turn *turn, json_t *outcome, GError **error) {
+static void record(struct sweep *sweep, const struct work_item *item, json_t *outcome,
+                   GError **error) {
     struct journal *journal = sweep->settings->journal;
-    struct cell *cell = turn->lane->cell;
-    if (outcome && (!journal || journal_append(journal, cell->index, turn->run, outcome, error)))
-        cell_add_run(cell, turn->run, outcome);
+    struct cell *cell = item->queue->cell;
+    if (outcome && (!journal || journal_append(journal, cell->index, item->run, outcome, error)))
+        cell_add_run(cell, item->run, outcome);
     else if (!sweep->failure)
         sweep->failure = g_steal_pointer(error);
-    turn->lane->running--;
-    sweep->turns_done++;
+    item->queue->running--;
+    sweep->runs_done++;
 }
 
 static void *work(void *context) {
     struct sweep *sweep = context;
     move_to_next_core(sweep);
     g_mutex_lock(&sweep->lock);
-    for (struct turn *turn; !sweep->failure && (turn = take_turn(sweep));) {
+    for (struct work_item *item; !sweep->failure && (item = take_item(sweep));) {
         g_mutex_unlock(&sweep->lock);
         g_autoptr(GError) error = NULL;
-        bool over = advance(turn);
-        g_autoptr(json_t) outcome = over ? conclude(sweep, turn, &error) : NULL;
+        bool over = advance(item);
+        g_autoptr(json_t) outcome = over ? finish_run(sweep, item, &error) : NULL;
         g_mutex_lock(&sweep->lock);
         if (over) {
-            record(sweep, turn, outcome, &error);
-            free_turn(turn);
+            record(sweep, item, outcome, &error);
+            free_item(item);
         } else {
-            g_queue_insert_sorted(&sweep->paused, turn, compare_turns, NULL);
+            g_queue_insert_sorted(&sweep->paused, item, compare_items, NULL);
         }
     }
     sweep->threads_left--;
@@ -196,10 +200,10 @@ static void *work(void *context) {
 static void draw_progress(const struct sweep *sweep, int64_t elapsed_us) {
     static const char full[] = "##############################";
     enum { WIDTH = sizeof full - 1 };
-    double share = (double)sweep->turns_done / (double)MAX(sweep->turns_planned, 1);
+    double share = (double)sweep->runs_done / (double)MAX(sweep->runs_planned, 1);
     char text[UNITS_TEXT_SIZE];
     fprintf(stderr, "\r\033[K[%-*.*s] %zu of %zu runs, %s", WIDTH, (int)(share * WIDTH), full,
-            sweep->turns_done, sweep->turns_planned,
+            sweep->runs_done, sweep->runs_planned,
             units_format_duration(elapsed_us / SECOND_US * SECOND_US, text));
     if (share > 0) {
         int64_t left_s = (int64_t)ceil(seconds_of(elapsed_us) * (1 - share) / share);
@@ -219,35 +223,35 @@ static void show_progress(struct sweep *sweep) {
 }
 
 /* Longest first, so that no core is left alone with a long run at the end. */
-static int compare_lanes(const void *a, const void *b) {
-    const struct cell *first = ((const struct lane *)a)->cell,
-                      *second = ((const struct lane *)b)->cell;
+static int compare_queues(const void *a, const void *b) {
+    const struct cell *first = ((const struct cell_queue *)a)->cell,
+                      *second = ((const struct cell_queue *)b)->cell;
     double excess = scenario_size(second->scenario) - scenario_size(first->scenario);
     return excess != 0 ? (excess > 0) - (excess < 0) : (int)first->index - (int)second->index;
 }
 
 /* Returns the most runs that could go on at once. */
-static size_t plan_lanes(struct sweep *sweep) {
-    size_t turns = 0, possible = 0;
+static size_t plan_queues(struct sweep *sweep) {
+    size_t units = 0, possible = 0;
     for (size_t i = 0; i < sweep->study->cell_count; i++) {
         struct cell *cell = &sweep->study->cells[i];
-        sweep->lanes[i] = (struct lane){.cell = cell, .first_turn = turns};
-        turns += cell_turns(cell);
+        sweep->queues[i] = (struct cell_queue){.cell = cell, .first_unit = units};
+        units += cell_shard_units(cell);
         possible += cell->runs_max;
         for (uint32_t run = 0; run < cell->runs_min; run++)
-            sweep->turns_planned += is_wanted(sweep, &sweep->lanes[i], run);
+            sweep->runs_planned += is_wanted(sweep, &sweep->queues[i], run);
     }
-    qsort(sweep->lanes, sweep->study->cell_count, sizeof *sweep->lanes, compare_lanes);
+    qsort(sweep->queues, sweep->study->cell_count, sizeof *sweep->queues, compare_queues);
     return possible;
 }
 
 bool sweep_run(struct study *study, const struct sweep_settings *settings, GError **error) {
-    struct lane *lanes = g_new0(struct lane, study->cell_count);
+    struct cell_queue *queues = g_new0(struct cell_queue, study->cell_count);
     struct sweep sweep = {
-        .study = study, .settings = settings, .lanes = lanes, .last_core = sched_getcpu() - 1};
+        .study = study, .settings = settings, .queues = queues, .last_core = sched_getcpu() - 1};
     g_mutex_init(&sweep.lock);
     g_cond_init(&sweep.changed);
-    size_t possible = plan_lanes(&sweep);
+    size_t possible = plan_queues(&sweep);
     uint32_t count = sweep.threads_left = (uint32_t)MIN(settings->threads, possible);
     GThread **threads = g_new(GThread *, count);
     for (uint32_t i = 0; i < count; i++)
@@ -257,8 +261,8 @@ bool sweep_run(struct study *study, const struct sweep_settings *settings, GErro
     for (uint32_t i = 0; i < count; i++)
         g_thread_join(threads[i]);
     g_free(threads);
-    g_queue_clear_full(&sweep.paused, free_turn);
-    g_free(lanes);
+    g_queue_clear_full(&sweep.paused, free_item);
+    g_free(queues);
     g_cond_clear(&sweep.changed);
     g_mutex_clear(&sweep.lock);
     if (sweep.failure)

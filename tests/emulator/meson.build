@@ -6,7 +6,7 @@ unit_tests += {
   'emulator/desktop': [emulator_schedulers],
   'emulator/distribution': [emulator_model],
   'emulator/events': [emulator_model],
-  'emulator/rank_tests': [emulator_model],
+  'emulator/rank_tests': [emulator_study],
   'emulator/workflows': [emulator_schedulers],
   'emulator/world': [emulator_schedulers],
 }

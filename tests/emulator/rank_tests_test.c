@@ -1,4 +1,4 @@
-#include "emulator/model/rank_tests.h"
+#include "emulator/study/rank_tests.h"
 #include "tests/emulator/fixture.h"
 
 /* Hollander and Wolfe's 22 players, who each round first base in three ways. */

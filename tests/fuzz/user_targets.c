@@ -1,8 +1,8 @@
 #include "tests/fuzz/targets.h"
 
 #include "emulator/model/scenario.h"
-#include "emulator/model/traces.h"
 #include "emulator/schedulers.h"
+#include "emulator/traces/traces.h"
 #include "home/endpoint.h"
 #include "home/invitation.h"
 #include "job/condor/submit_file.h"

@@ -3,11 +3,11 @@
 #include "emulator/baselines/avocloudy/cloud.h"
 
 #define EVAPORATION 0.5F /* The weight of news against a link's old mark. */
-#define FADING 0.5F      /* What a find is worth one hop further away. */
-#define CURIOSITY 0.01   /* The least appeal of a link, so that none is given up for good. */
+#define HOP_DECAY 0.5F   /* What a find is worth one hop further away. */
+#define WEIGHT_MIN 0.01  /* The least appeal of a link, so that none is given up for good. */
 
-static void mark(struct cloud_link *link, const struct host *far_end, float promise) {
-    link->promise += EVAPORATION * (promise - link->promise);
+static void mark(struct cloud_link *link, const struct host *far_end, float pheromone) {
+    link->pheromone += EVAPORATION * (pheromone - link->pheromone);
     link->cores = (float)far_end->cores;
     link->memory_bytes = (float)far_end->memory_bytes;
 }
@@ -22,10 +22,10 @@ static void scout(struct cloud_node *node) {
         statistics_message(cloud->world, trail[hops]->host, node->host->index);
         node = &cloud->nodes[trail[hops]->host];
     }
-    for (float promise = 0; hops-- > 0;) {
+    for (float pheromone = 0; hops-- > 0;) {
         node = &cloud->nodes[trail[hops]->host];
-        promise = cloud_is_idle(node) ? 1 : FADING * promise;
-        mark(trail[hops], node->host, promise);
+        pheromone = cloud_is_idle(node) ? 1 : HOP_DECAY * pheromone;
+        mark(trail[hops], node->host, pheromone);
     }
 }
 
@@ -45,7 +45,7 @@ void cloud_start_scouts(struct cloud *cloud) {
 }
 
 /* 1 for a machine of just the right size, and less the more it would waste or lack. */
-static double appeal_of(const struct cloud_link *link, const struct work_job *job) {
+static double weight_of(const struct cloud_link *link, const struct work_job *job) {
     double cores = job->cores, fit = 0.5;
     if (link->cores > 0 && job->memory_bytes > link->memory_bytes)
         fit = 0;
@@ -53,7 +53,7 @@ static double appeal_of(const struct cloud_link *link, const struct work_job *jo
         fit = (MIN(cores, link->cores) / MAX(cores, link->cores) +
                job->memory_bytes / link->memory_bytes) /
               2;
-    return CURIOSITY + link->promise * fit;
+    return WEIGHT_MIN + link->pheromone * fit;
 }
 
 /* In proportion to appeal, among the nodes not yet asked. NULL at a dead end. */
@@ -66,9 +66,9 @@ static struct cloud_link *choose_link(const struct cloud_node *node, const struc
         if (link->host >= cloud->world->scenario->seller_count ||
             cloud->nodes[link->host].search == cloud->searches)
             continue;
-        double appeal = appeal_of(link, job);
-        total += appeal;
-        if (random_uniform(&cloud->choices) * total < appeal)
+        double weight = weight_of(link, job);
+        total += weight;
+        if (random_uniform(&cloud->choices) * total < weight)
             chosen = link;
     }
     return chosen;

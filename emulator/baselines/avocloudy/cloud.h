@@ -8,7 +8,7 @@
 /* One end of a link, with what ants have learnt of the other. */
 struct cloud_link {
     uint32_t host;
-    float promise;             /* From 0 to 1: how likely an idle machine is, there or beyond. */
+    float pheromone;           /* From 0 to 1: how likely an idle machine is, there or beyond. */
     float cores, memory_bytes; /* 0 until an ant has been there. */
 };
 
@@ -20,12 +20,12 @@ struct cloud_node {
     GPtrArray *vms; /* NULL while it is down, and for a buyer. */
     struct event control;
     GArray *links;
-    uint32_t place; /* Among its site's members. */
+    uint32_t position; /* Among its site's members. */
     int64_t joined_us;
     uint64_t search; /* The last one that asked it. */
     GQueue held;     /* Its tasks that came while it was down. */
     uint32_t own_hits, own_misses;
-    uint32_t praise, blame; /* What the reputation system has heard of it. */
+    uint32_t good_reports, bad_reports; /* What the reputation system has heard of it. */
 };
 
 struct cloud_site {

@@ -1,12 +1,12 @@
 /* A virtual machine runs one task at a time, first come first served. A desktop has one, with all
  * of its cores; a data centre starts, resizes and stops them by their load. */
+#include "emulator/baselines/assignment.h"
 #include "emulator/baselines/avocloudy/cloud.h"
-#include "emulator/baselines/errand.h"
 
 struct cloud_vm {
     struct cloud_node *node;
     uint32_t cores;
-    struct errand errand;
+    struct assignment assignment;
     GQueue waiting;              /* struct booking. */
     int64_t free_us;             /* When the last of them will be done. */
     int64_t busy_us, counted_us; /* In the present period, up to the second. */
@@ -31,7 +31,7 @@ static void count_busy_time(struct cloud_vm *vm, bool was_busy) {
 static void start_next(struct cloud_vm *vm) {
     struct cloud *cloud = vm->node->cloud;
     int64_t now_us = now_of(vm->node);
-    while (!vm->errand.task && vm->waiting.length > 0) {
+    while (!vm->assignment.task && vm->waiting.length > 0) {
         g_autofree struct booking *booking = g_queue_pop_head(&vm->waiting);
         if (now_us > booking->task->job->deadline_us) {
             work_task_fail(cloud->world, booking->task, WORK_EXPIRED);
@@ -39,17 +39,18 @@ static void start_next(struct cloud_vm *vm) {
             continue;
         }
         count_busy_time(vm, false);
-        errand_start(&vm->errand, booking->task,
-                     (struct errand_plan){.cores = booking->cores,
-                                          .speed = vm->node->host->speed,
-                                          .inbound_us = MAX(0, booking->arrives_us - now_us),
-                                          .outbound_us = booking->outbound_us});
+        assignment_start(
+            &vm->assignment, booking->task,
+            (struct assignment_plan){.cores = booking->cores,
+                                     .speed = vm->node->host->speed,
+                                     .inbound_us = MAX(0, booking->arrives_us - now_us),
+                                     .outbound_us = booking->outbound_us});
     }
-    if (!vm->errand.task)
+    if (!vm->assignment.task)
         vm->free_us = now_us;
 }
 
-static void on_errand_ended(void *owner, struct work_task *task) {
+static void on_assignment_ended(void *owner, struct work_task *task) {
     struct cloud_vm *vm = owner;
     count_busy_time(vm, true);
     cloud_note_outcome(vm->node->cloud, vm->node, task);
@@ -71,7 +72,7 @@ static bool offer_to(struct cloud_vm *vm, struct work_task *task) {
     const struct host *host = node->host;
     const struct work_job *job = task->job;
     if (vm->free_us > job->deadline_us ||
-        vm->waiting.length + (vm->errand.task != NULL) >= node->group->queue_max ||
+        vm->waiting.length + (vm->assignment.task != NULL) >= node->group->queue_max ||
         job->memory_bytes > host->memory_bytes * vm->cores / host->cores)
         return false;
     struct booking booking = {
@@ -98,7 +99,7 @@ bool cloud_offer(struct cloud_node *node, struct work_task *task) {
     for (int busy = 0; busy <= 1; busy++) {
         for (guint i = 0; i < node->vms->len; i++) {
             struct cloud_vm *vm = node->vms->pdata[i];
-            if ((vm->errand.task != NULL) == busy && offer_to(vm, task))
+            if ((vm->assignment.task != NULL) == busy && offer_to(vm, task))
                 return true;
         }
     }
@@ -107,7 +108,7 @@ bool cloud_offer(struct cloud_node *node, struct work_task *task) {
 
 bool cloud_is_idle(const struct cloud_node *node) {
     for (guint i = 0; node->vms && i < node->vms->len; i++)
-        if (!((const struct cloud_vm *)node->vms->pdata[i])->errand.task)
+        if (!((const struct cloud_vm *)node->vms->pdata[i])->assignment.task)
             return true;
     return false;
 }
@@ -121,15 +122,15 @@ static void start_vm(struct cloud_node *node, uint32_t cores) {
     *vm = (struct cloud_vm){
         .node = node,
         .cores = cores,
-        .errand = {.world = node->cloud->world,
-                   .host = node->host,
-                   .ended = on_errand_ended,
-                   .owner = vm},
+        .assignment = {.world = node->cloud->world,
+                       .host = node->host,
+                       .ended = on_assignment_ended,
+                       .owner = vm},
     };
     g_ptr_array_add(node->vms, vm);
 }
 
-struct review {
+struct load_sample {
     double load;
     uint32_t spare_cores;
     struct cloud_vm *busiest;
@@ -137,13 +138,13 @@ struct review {
 };
 
 /* Ends a period. */
-static struct review review(struct cloud_node *node) {
+static struct load_sample sample_load(struct cloud_node *node) {
     const struct data_centre_settings *centre = node->group->data_centre;
-    struct review found = {.spare_cores = node->host->cores, .busiest = node->vms->pdata[0]};
+    struct load_sample found = {.spare_cores = node->host->cores, .busiest = node->vms->pdata[0]};
     double most = 0;
     for (guint i = 0; i < node->vms->len; i++) {
         struct cloud_vm *vm = node->vms->pdata[i];
-        count_busy_time(vm, vm->errand.task != NULL);
+        count_busy_time(vm, vm->assignment.task != NULL);
         double load = (double)vm->busy_us / (double)centre->period_us;
         vm->busy_us = 0;
         found.load += load / node->vms->len;
@@ -152,7 +153,7 @@ static struct review review(struct cloud_node *node) {
             most = load;
             found.busiest = vm;
         }
-        if (!vm->errand.task && load <= centre->stop_below &&
+        if (!vm->assignment.task && load <= centre->stop_below &&
             (node->vms->len > 1 || vm->cores > cores_in(node, centre->vm_share)))
             found.underused = vm;
     }
@@ -165,7 +166,7 @@ static void on_control(void *owner) {
     struct cloud *cloud = node->cloud;
     const struct data_centre_settings *centre = node->group->data_centre;
     uint32_t least = cores_in(node, centre->vm_share), step = cores_in(node, centre->resize_share);
-    struct review found = review(node);
+    struct load_sample found = sample_load(node);
     if (found.load > centre->start_above && found.spare_cores >= least) {
         start_vm(node, least);
         cloud->vms_started++;
@@ -201,8 +202,8 @@ void cloud_power_off(struct cloud_node *node, GQueue *tasks) {
     event_cancel(&node->cloud->world->events, &node->control);
     for (guint i = 0; i < node->vms->len; i++) {
         struct cloud_vm *vm = node->vms->pdata[i];
-        if (vm->errand.task)
-            g_queue_push_tail(tasks, errand_abort(&vm->errand));
+        if (vm->assignment.task)
+            g_queue_push_tail(tasks, assignment_abort(&vm->assignment));
         for (const GList *link = vm->waiting.head; link; link = link->next)
             g_queue_push_tail(tasks, ((const struct booking *)link->data)->task);
     }

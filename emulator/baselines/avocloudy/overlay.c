@@ -2,22 +2,22 @@
  * node that is left short of them gets new ones at once. */
 #include "emulator/baselines/avocloudy/cloud.h"
 
-#define UNKNOWN_PROMISE 0.5F
+#define INITIAL_PHEROMONE 0.5F
 
 static struct cloud_site *site_of(const struct cloud_node *node) {
     return &node->cloud->sites[node->host->site];
 }
 
-static void seat(struct cloud_site *site, guint index, struct cloud_node *node) {
+static void put_member(struct cloud_site *site, guint index, struct cloud_node *node) {
     site->members->pdata[index] = node;
-    node->place = index;
+    node->position = index;
 }
 
 struct cloud_node *cloud_draw_member(struct cloud_site *site, guint index, struct random *random) {
     struct cloud_node *drawn =
         site->members->pdata[index + random_below(random, site->members->len - index)];
-    seat(site, drawn->place, site->members->pdata[index]);
-    seat(site, index, drawn);
+    put_member(site, drawn->position, site->members->pdata[index]);
+    put_member(site, index, drawn);
     return drawn;
 }
 
@@ -30,11 +30,11 @@ static guint find_link(const struct cloud_node *node, const struct cloud_node *o
 }
 
 static void add_link(struct cloud_node *node, const struct cloud_node *other) {
-    struct cloud_link link = {.host = other->host->index, .promise = UNKNOWN_PROMISE};
+    struct cloud_link link = {.host = other->host->index, .pheromone = INITIAL_PHEROMONE};
     g_array_append_val(node->links, link);
 }
 
-static void top_up(struct cloud_node *node) {
+static void add_neighbours(struct cloud_node *node) {
     struct cloud_site *site = site_of(node);
     for (guint i = 0;
          i < site->members->len && node->links->len < node->cloud->settings->neighbours; i++) {
@@ -47,7 +47,7 @@ static void top_up(struct cloud_node *node) {
 }
 
 /* Data centres first, and then whoever has been up longest. */
-static void stand_for_election(struct cloud_site *site, struct cloud_node *node) {
+static void consider_as_supernode(struct cloud_site *site, struct cloud_node *node) {
     const struct cloud_node *holder = site->supernode;
     if (!holder || (!holder->group->data_centre == !node->group->data_centre
                         ? node->joined_us < holder->joined_us
@@ -58,31 +58,31 @@ static void stand_for_election(struct cloud_site *site, struct cloud_node *node)
 void cloud_join(struct cloud_node *node) {
     struct cloud_site *site = site_of(node);
     node->joined_us = world_now(node->cloud->world);
-    top_up(node);
+    add_neighbours(node);
     if (node->host->group->buys)
         return;
-    node->place = site->members->len;
+    node->position = site->members->len;
     g_ptr_array_add(site->members, node);
-    stand_for_election(site, node);
+    consider_as_supernode(site, node);
 }
 
-static void resign(struct cloud_site *site, const struct cloud_node *node) {
-    seat(site, node->place, site->members->pdata[site->members->len - 1]);
+static void remove_member(struct cloud_site *site, const struct cloud_node *node) {
+    put_member(site, node->position, site->members->pdata[site->members->len - 1]);
     g_ptr_array_remove_index(site->members, site->members->len - 1);
     if (site->supernode != node)
         return;
     site->supernode = NULL;
     for (guint i = 0; i < site->members->len; i++)
-        stand_for_election(site, site->members->pdata[i]);
+        consider_as_supernode(site, site->members->pdata[i]);
 }
 
 void cloud_leave(struct cloud_node *node) {
     if (!node->host->group->buys)
-        resign(site_of(node), node);
+        remove_member(site_of(node), node);
     for (guint i = 0; i < node->links->len; i++) {
         struct cloud_node *other = &node->cloud->nodes[cloud_link_at(node, i)->host];
         g_array_remove_index(other->links, find_link(other, node));
-        top_up(other);
+        add_neighbours(other);
     }
     g_array_set_size(node->links, 0);
 }

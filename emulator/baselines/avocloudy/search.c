@@ -20,7 +20,7 @@ bool cloud_ask(struct cloud_search *search, struct cloud_node *node) {
     node->search = cloud->searches;
     search->attempts++;
     bool taken = is_willing(node) && cloud_offer(node, search->task);
-    *(taken ? &node->praise : &node->blame) += 1;
+    *(taken ? &node->good_reports : &node->bad_reports) += 1;
     cloud->requests[job->class->index].sent += job->measured;
     cloud->requests[job->class->index].refused += job->measured && !taken;
     statistics_message(cloud->world, job->buyer, node->host->index);
@@ -29,7 +29,7 @@ bool cloud_ask(struct cloud_search *search, struct cloud_node *node) {
 }
 
 static double reputation_of(const struct cloud_node *node) {
-    return (node->praise + 1.0) / (node->praise + node->blame + 2.0);
+    return (node->good_reports + 1.0) / (node->good_reports + node->bad_reports + 2.0);
 }
 
 static int compare_reputations(const void *a, const void *b) {
@@ -43,9 +43,9 @@ static void add_shuffled(struct cloud *cloud, struct cloud_node *node) {
     if (candidates->len == cloud->settings->contacts_max)
         return;
     g_ptr_array_add(candidates, node);
-    size_t place = random_below(&cloud->choices, candidates->len);
-    candidates->pdata[candidates->len - 1] = candidates->pdata[place];
-    candidates->pdata[place] = node;
+    size_t position = random_below(&cloud->choices, candidates->len);
+    candidates->pdata[candidates->len - 1] = candidates->pdata[position];
+    candidates->pdata[position] = node;
 }
 
 /* A node knows its neighbours, oldest link first, and every supernode. An ant has already tried the
@@ -103,5 +103,5 @@ void cloud_note_outcome(struct cloud *cloud, struct cloud_node *runner,
     bool hit = task->outcome == WORK_SUCCEEDED;
     *(hit ? &origin->own_hits : &origin->own_misses) += 1;
     if (runner && runner != origin)
-        *(hit ? &runner->praise : &runner->blame) += 1;
+        *(hit ? &runner->good_reports : &runner->bad_reports) += 1;
 }

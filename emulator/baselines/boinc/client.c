@@ -19,7 +19,7 @@ static void on_transferred(void *owner) {
     struct client *client = result->attachment->client;
     cpu_charge(client);
     result->state = result->state == RESULT_DOWNLOADING ? RESULT_READY : RESULT_UPLOADED;
-    client_review(client);
+    client_poll(client);
 }
 
 static void transfer(struct result *result, enum direction direction) {
@@ -64,7 +64,7 @@ static void on_answered(void *owner) {
     }
     attachment->request.results = 0;
     attachment->calling = false;
-    client_review(client);
+    client_poll(client);
 }
 
 /* One call both reports results and asks for more. */
@@ -98,7 +98,7 @@ static void upload_finished(struct attachment *attachment) {
     }
 }
 
-void client_review(struct client *client) {
+void client_poll(struct client *client) {
     cpu_charge(client);
     EACH_ATTACHMENT (attachment, client)
         upload_finished(attachment);
@@ -114,7 +114,7 @@ void client_review(struct client *client) {
 }
 
 static void on_wake(void *owner) {
-    client_review(owner);
+    client_poll(owner);
 }
 
 /* Asks for result number `step`, and for what the one before it leads to. False past the last. */

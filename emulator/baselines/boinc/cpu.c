@@ -5,7 +5,7 @@
 #define SHORT_DEBT_MAX_S 86400.0
 
 /* What is left of a host while results are chosen for it. */
-struct room {
+struct capacity {
     uint32_t cores;
     double bytes;
 };
@@ -46,7 +46,7 @@ static double charge_project(struct attachment *attachment, int64_t from_us, int
     return used_s;
 }
 
-static void share_out(struct client *client, double used_s) {
+static void accrue_debts(struct client *client, double used_s) {
     double short_s = used_s / priorities_where(client, has_runnable);
     double long_s = used_s / priorities_where(client, could_give_work);
     double most_s = SHORT_DEBT_MAX_S * client->host->cores;
@@ -68,7 +68,7 @@ void cpu_charge(struct client *client) {
         used_s += charge_project(attachment, client->charged_us, now_us);
     client->charged_us = now_us;
     if (used_s > 0)
-        share_out(client, used_s);
+        accrue_debts(client, used_s);
 }
 
 /* Whether a result would be late if the project had only `cores`, its share of the host. One time
@@ -88,30 +88,31 @@ static bool is_at_risk(const struct attachment *attachment, double cores) {
     return false;
 }
 
-static bool can_choose(const struct result *result, const struct room *room) {
-    return is_runnable(result) && !result->chosen && result->run.cores <= room->cores &&
-           result->run.task->job->memory_bytes <= room->bytes;
+static bool can_choose(const struct result *result, const struct capacity *left) {
+    return is_runnable(result) && !result->chosen && result->run.cores <= left->cores &&
+           result->run.task->job->memory_bytes <= left->bytes;
 }
 
-static void choose(struct result *result, struct room *room) {
+static void choose(struct result *result, struct capacity *left) {
     result->chosen = true;
-    room->cores -= result->run.cores;
-    room->bytes -= result->run.task->job->memory_bytes;
+    left->cores -= result->run.cores;
+    left->bytes -= result->run.task->job->memory_bytes;
     int64_t slice_us = result->attachment->client->group->settings->scheduling_interval_us;
     result->attachment->planned_s += (float)(result->run.cores * seconds_of(slice_us));
 }
 
-static struct result *first_choice(const struct attachment *attachment, const struct room *room) {
+static struct result *first_choice(const struct attachment *attachment,
+                                   const struct capacity *left) {
     EACH_RESULT (result, attachment)
-        if (can_choose(result, room))
+        if (can_choose(result, left))
             return result;
     return NULL;
 }
 
-static struct result *most_urgent(struct client *client, const struct room *room) {
+static struct result *most_urgent(struct client *client, const struct capacity *left) {
     struct result *best = NULL;
     EACH_ATTACHMENT (attachment, client) {
-        struct result *result = attachment->at_risk ? first_choice(attachment, room) : NULL;
+        struct result *result = attachment->at_risk ? first_choice(attachment, left) : NULL;
         if (result && (!best || result->deadline_us < best->deadline_us))
             best = result;
     }
@@ -122,10 +123,10 @@ static double anticipated_debt_s(const struct attachment *attachment) {
     return attachment->short_debt_s - attachment->planned_s;
 }
 
-static struct result *most_owed(struct client *client, const struct room *room) {
+static struct result *highest_debt(struct client *client, const struct capacity *left) {
     struct result *best = NULL;
     EACH_ATTACHMENT (attachment, client) {
-        struct result *result = first_choice(attachment, room);
+        struct result *result = first_choice(attachment, left);
         if (result &&
             (!best || anticipated_debt_s(attachment) > anticipated_debt_s(best->attachment)))
             best = result;
@@ -133,31 +134,31 @@ static struct result *most_owed(struct client *client, const struct room *room) 
     return best;
 }
 
-static void keep_running(struct client *client, struct room *room) {
+static void keep_running(struct client *client, struct capacity *left) {
     EACH_ATTACHMENT (attachment, client)
         EACH_RESULT (result, attachment)
-            if (result->state == RESULT_RUNNING && can_choose(result, room))
-                choose(result, room);
+            if (result->state == RESULT_RUNNING && can_choose(result, left))
+                choose(result, left);
 }
 
 static void choose_all(struct client *client) {
     int64_t now_us = world_now(client->group->world);
-    struct room room = {client->host->cores, client->host->memory_bytes};
+    struct capacity left = {client->host->cores, client->host->memory_bytes};
     double priorities = priorities_where(client, has_runnable);
     EACH_ATTACHMENT (attachment, client) {
         attachment->planned_s = 0;
         attachment->at_risk =
             priorities > 0 &&
-            is_at_risk(attachment, room.cores * priority_of(attachment) / priorities);
+            is_at_risk(attachment, left.cores * priority_of(attachment) / priorities);
     }
-    for (struct result *result; room.cores > 0 && (result = most_urgent(client, &room));)
-        choose(result, &room);
+    for (struct result *result; left.cores > 0 && (result = most_urgent(client, &left));)
+        choose(result, &left);
     if (now_us < client->slice_end_us)
-        keep_running(client, &room);
+        keep_running(client, &left);
     else
         client->slice_end_us = now_us + client->group->settings->scheduling_interval_us;
-    for (struct result *result; room.cores > 0 && (result = most_owed(client, &room));)
-        choose(result, &room);
+    for (struct result *result; left.cores > 0 && (result = highest_debt(client, &left));)
+        choose(result, &left);
 }
 
 static void enforce(struct world *world, struct result *result) {

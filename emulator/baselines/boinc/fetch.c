@@ -4,89 +4,90 @@
 enum { RESULTS_PER_CORE_MAX = 100 };
 
 /* One project's results on a client. */
-struct stock {
+struct work_buffer {
     double core_s; /* Still to be run. */
     uint32_t cores, running_cores, results;
 };
 
-static struct stock stock_of(const struct attachment *attachment) {
-    struct stock stock = {0};
+static struct work_buffer buffer_of(const struct attachment *attachment) {
+    struct work_buffer buffer = {0};
     EACH_RESULT (result, attachment) {
-        stock.results++;
+        buffer.results++;
         if (result->state > RESULT_RUNNING)
             continue;
-        stock.core_s += result->run.cores * seconds_of(result->left_us);
-        stock.cores += result->run.cores;
-        stock.running_cores += result->state == RESULT_RUNNING ? result->run.cores : 0;
+        buffer.core_s += result->run.cores * seconds_of(result->left_us);
+        buffer.cores += result->run.cores;
+        buffer.running_cores += result->state == RESULT_RUNNING ? result->run.cores : 0;
     }
-    return stock;
+    return buffer;
 }
 
-static uint32_t room_for_results(const struct attachment *attachment, struct stock stock) {
-    return RESULTS_PER_CORE_MAX * attachment->client->host->cores - stock.results;
+static uint32_t room_for_results(const struct attachment *attachment, struct work_buffer buffer) {
+    return RESULTS_PER_CORE_MAX * attachment->client->host->cores - buffer.results;
 }
 
 /* A client's state as a whole. */
-struct outlook {
+struct client_summary {
     int64_t idle_cores; /* With nothing to run even once all downloads and calls have ended. */
     double priorities;
     double most_debt_s; /* Among the projects that may be asked. */
     bool at_risk;
 };
 
-static struct outlook outlook_of(struct client *client) {
-    struct outlook outlook = {.idle_cores = client->host->cores, .most_debt_s = -INFINITY};
+static struct client_summary summarise_client(struct client *client) {
+    struct client_summary summary = {.idle_cores = client->host->cores, .most_debt_s = -INFINITY};
     EACH_ATTACHMENT (attachment, client) {
-        struct stock stock = stock_of(attachment);
-        outlook.idle_cores -= stock.cores;
+        struct work_buffer buffer = buffer_of(attachment);
+        summary.idle_cores -= buffer.cores;
         if (attachment->request.results > 0)
-            outlook.idle_cores -= attachment->request.cores;
-        outlook.priorities += priority_of(attachment);
-        outlook.at_risk |= attachment->at_risk;
+            summary.idle_cores -= attachment->request.cores;
+        summary.priorities += priority_of(attachment);
+        summary.at_risk |= attachment->at_risk;
         if (attachment->retry_us <= world_now(client->group->world) &&
-            room_for_results(attachment, stock) > 0)
-            outlook.most_debt_s = fmax(outlook.most_debt_s, attachment->long_debt_s);
+            room_for_results(attachment, buffer) > 0)
+            summary.most_debt_s = fmax(summary.most_debt_s, attachment->long_debt_s);
     }
-    return outlook;
+    return summary;
 }
 
 /* Returns when to think about this project again. */
-static int64_t plan_request(struct attachment *attachment, struct outlook *outlook) {
+static int64_t plan_request(struct attachment *attachment, struct client_summary *summary) {
     const struct client *client = attachment->client;
     const struct client_settings *settings = client->group->settings;
     int64_t now_us = world_now(client->group->world);
     uint32_t cores = client->host->cores;
-    struct stock stock = stock_of(attachment);
-    if (attachment->calling || room_for_results(attachment, stock) == 0)
+    struct work_buffer buffer = buffer_of(attachment);
+    if (attachment->calling || room_for_results(attachment, buffer) == 0)
         return NEVER_US;
     if (attachment->retry_us > now_us)
         return attachment->retry_us;
 
-    double behind_s = outlook->most_debt_s - attachment->long_debt_s;
-    bool fills_idle = outlook->idle_cores > 0 && behind_s == 0;
+    double behind_s = summary->most_debt_s - attachment->long_debt_s;
+    bool fills_idle = summary->idle_cores > 0 && behind_s == 0;
     bool overworked = behind_s > cores * seconds_of(settings->scheduling_interval_us);
-    if (!fills_idle && (outlook->at_risk || overworked))
+    if (!fills_idle && (summary->at_risk || overworked))
         return client->slice_end_us;
     double lacking_s =
-        settings->connection_interval_s * cores * priority_of(attachment) / outlook->priorities -
-        stock.core_s;
+        settings->connection_interval_s * cores * priority_of(attachment) / summary->priorities -
+        buffer.core_s;
     if (!fills_idle && lacking_s < 0)
-        return stock.running_cores ? now_us + 1 + microseconds_of(-lacking_s / stock.running_cores)
-                                   : NEVER_US;
+        return buffer.running_cores
+                   ? now_us + 1 + microseconds_of(-lacking_s / buffer.running_cores)
+                   : NEVER_US;
     attachment->request = (struct work_request){
         .core_s = lacking_s,
-        .cores = fills_idle ? outlook->idle_cores : 0,
-        .results = room_for_results(attachment, stock),
+        .cores = fills_idle ? summary->idle_cores : 0,
+        .results = room_for_results(attachment, buffer),
     };
-    outlook->idle_cores -= attachment->request.cores;
+    summary->idle_cores -= attachment->request.cores;
     return NEVER_US;
 }
 
 int64_t fetch_plan(struct client *client) {
-    struct outlook outlook = outlook_of(client);
+    struct client_summary summary = summarise_client(client);
     int64_t next_us = NEVER_US;
     EACH_ATTACHMENT (attachment, client) {
-        int64_t again_us = plan_request(attachment, &outlook);
+        int64_t again_us = plan_request(attachment, &summary);
         next_us = MIN(next_us, again_us);
     }
     return next_us;

@@ -49,7 +49,7 @@ static bool has_consensus(const struct project *project, const struct workunit *
            (successes == 1 || workunit->right > workunit->wrong);
 }
 
-static void judge(struct project *project, const struct result *result, bool valid) {
+static void validate(struct project *project, const struct result *result, bool valid) {
     project_count(project, valid ? COUNT_VALID : COUNT_INVALID);
     if (!valid)
         return;
@@ -66,7 +66,7 @@ static void assimilate(struct project *project, struct workunit *workunit) {
     const struct work_run *canonical = NULL;
     for (const struct result *result = workunit->results; result; result = result->sibling) {
         if (result->verdict == VERDICT_RIGHT || result->verdict == VERDICT_WRONG)
-            judge(project, result, result->verdict == agreed);
+            validate(project, result, result->verdict == agreed);
         if (result->verdict == agreed && (!canonical || result->run.ended_us > canonical->ended_us))
             canonical = &result->run;
     }
@@ -136,7 +136,7 @@ static void receive_success(struct project *project, struct result *result) {
     bool right = random_chance(&project->random, project->settings->canonical_share);
     stop_awaiting(project, result, right ? VERDICT_RIGHT : VERDICT_WRONG);
     if (workunit->task->outcome == WORK_SUCCEEDED) {
-        judge(project, result, right && workunit->right > 0);
+        validate(project, result, right && workunit->right > 0);
         return;
     }
     workunit->right += right;

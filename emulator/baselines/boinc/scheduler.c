@@ -28,7 +28,7 @@ static void start_group(struct boinc *boinc, const struct host_group *hosts,
     }
     for (uint32_t i = hosts->first; i < hosts->first + hosts->count; i++) {
         boinc->clients[i] = client_new(group, &boinc->world->hosts[i]);
-        client_review(boinc->clients[i]);
+        client_poll(boinc->clients[i]);
     }
 }
 
@@ -57,7 +57,7 @@ static void on_job_arrived(void *state, struct work_job *job) {
 
 static void on_host_changed(void *state, struct host *host) {
     if (!host->group->buys)
-        client_review(((struct boinc *)state)->clients[host->index]);
+        client_poll(((struct boinc *)state)->clients[host->index]);
 }
 
 /* The sum of some projects, or for a load the greatest. */

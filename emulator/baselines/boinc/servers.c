@@ -41,7 +41,7 @@ void servers_free(struct servers *servers) {
     g_free(servers);
 }
 
-static int64_t book(const struct world *world, int64_t *free_us, double seconds) {
+static int64_t reserve(const struct world *world, int64_t *free_us, double seconds) {
     *free_us =
         MIN(MAX(*free_us, world_now(world)) + microseconds_of(seconds), microseconds_of(INFINITY));
     return *free_us;
@@ -50,7 +50,7 @@ static int64_t book(const struct world *world, int64_t *free_us, double seconds)
 static int64_t use(const struct servers *servers, struct server *server, enum part part,
                    double amount) {
     int64_t start_us = MAX(server->free_us[part], world_now(servers->world));
-    int64_t end_us = book(servers->world, &server->free_us[part], amount / servers->rates[part]);
+    int64_t end_us = reserve(servers->world, &server->free_us[part], amount / servers->rates[part]);
     server->busy_us[part] += world_measured_us(servers->world, start_us, end_us);
     return end_us;
 }
@@ -59,13 +59,13 @@ static int64_t later(int64_t a_us, int64_t b_us) {
     return MAX(a_us, b_us);
 }
 
-static int64_t carry(const struct servers *servers, struct server *server, struct path path,
-                     enum direction direction, double bytes) {
+static int64_t use_links(const struct servers *servers, struct server *server, struct path path,
+                         enum direction direction, double bytes) {
     const struct world *world = servers->world;
     int64_t group_us =
-        book(world, &path.group_link->free_us[direction], bytes / path.route->bytes_per_s);
+        reserve(world, &path.group_link->free_us[direction], bytes / path.route->bytes_per_s);
     struct duplex idle = {0}, *own_link = path.own_link ? path.own_link : &idle;
-    int64_t own_us = book(world, &own_link->free_us[direction], bytes / path.host->bytes_per_s);
+    int64_t own_us = reserve(world, &own_link->free_us[direction], bytes / path.host->bytes_per_s);
     return later(use(servers, server, (enum part)direction, bytes), later(group_us, own_us));
 }
 
@@ -82,8 +82,8 @@ int64_t servers_request(struct servers *servers, struct path path, uint32_t repo
     struct server *server =
         &servers->scheduling[servers->requests++ % settings->scheduling_servers];
     int64_t end_us = use(servers, server, PART_CPU, settings->request_fpops * (1 + reports));
-    end_us = later(end_us, carry(servers, server, path, FROM_HOST, MESSAGE_BYTES));
-    end_us = later(end_us, carry(servers, server, path, TO_HOST, MESSAGE_BYTES));
+    end_us = later(end_us, use_links(servers, server, path, FROM_HOST, MESSAGE_BYTES));
+    end_us = later(end_us, use_links(servers, server, path, TO_HOST, MESSAGE_BYTES));
     return end_us + exchange_us(servers, path);
 }
 
@@ -110,7 +110,7 @@ int64_t servers_transfer(struct servers *servers, struct path path, enum directi
         use(servers, server, PART_DISK, bytes);
     int64_t end_us = use(servers, server, PART_CPU, servers->settings->request_fpops);
     end_us = later(end_us, server->free_us[PART_DISK]);
-    end_us = later(end_us, carry(servers, server, path, direction, bytes));
+    end_us = later(end_us, use_links(servers, server, path, direction, bytes));
     return end_us + exchange_us(servers, path);
 }
 

@@ -6,7 +6,7 @@
 #include <math.h>
 
 struct transfer {
-    double mark_bytes;
+    double finish_bytes;
     uint64_t number;
     int64_t earliest_us;
     struct event *done;
@@ -18,25 +18,25 @@ struct file_server {
     double served_bytes; /* To a transfer that was there all along, until `counted_us`. */
     int64_t counted_us;
     uint64_t started;
-    GTree *by_mark;
+    GTree *by_finish;
     GHashTable *by_event;
     struct event next_end;
 };
 
-static int compare_marks(const void *a, const void *b) {
+static int compare_finishes(const void *a, const void *b) {
     const struct transfer *first = a, *second = b;
-    if (first->mark_bytes != second->mark_bytes)
-        return first->mark_bytes < second->mark_bytes ? -1 : 1;
+    if (first->finish_bytes != second->finish_bytes)
+        return first->finish_bytes < second->finish_bytes ? -1 : 1;
     return (first->number > second->number) - (first->number < second->number);
 }
 
 static struct transfer *first_to_end(const struct file_server *server) {
-    GTreeNode *node = g_tree_node_first(server->by_mark);
+    GTreeNode *node = g_tree_node_first(server->by_finish);
     return node ? g_tree_node_key(node) : NULL;
 }
 
 static double share_bytes_per_s(const struct file_server *server) {
-    return server->bytes_per_s / g_tree_nnodes(server->by_mark);
+    return server->bytes_per_s / g_tree_nnodes(server->by_finish);
 }
 
 static void count_served(struct file_server *server) {
@@ -52,7 +52,7 @@ static void await_next_end(struct file_server *server) {
         event_cancel(server->events, &server->next_end);
         return;
     }
-    double left_s = fmax(next->mark_bytes - server->served_bytes, 0) / share_bytes_per_s(server);
+    double left_s = fmax(next->finish_bytes - server->served_bytes, 0) / share_bytes_per_s(server);
     event_schedule(server->events, &server->next_end,
                    server->events->now_us + microseconds_of(left_s));
 }
@@ -62,7 +62,7 @@ void file_server_abandon(struct file_server *server, const struct event *done) {
     if (!transfer)
         return;
     count_served(server);
-    g_tree_remove(server->by_mark, transfer);
+    g_tree_remove(server->by_finish, transfer);
     g_hash_table_remove(server->by_event, done);
     await_next_end(server);
 }
@@ -84,7 +84,7 @@ void file_server_move(struct file_server *server, double bytes, int64_t earliest
     struct transfer *transfer = g_new(struct transfer, 1);
     *transfer =
         (struct transfer){server->served_bytes + bytes, server->started++, earliest_us, done};
-    g_tree_insert(server->by_mark, transfer, NULL);
+    g_tree_insert(server->by_finish, transfer, NULL);
     g_hash_table_insert(server->by_event, done, transfer);
     await_next_end(server);
 }
@@ -94,7 +94,7 @@ struct file_server *file_server_new(struct events *events, double bytes_per_s) {
     *server = (struct file_server){
         .events = events,
         .bytes_per_s = bytes_per_s,
-        .by_mark = g_tree_new(compare_marks),
+        .by_finish = g_tree_new(compare_finishes),
         .by_event = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .next_end = event_of(on_next_end, server),
     };
@@ -102,7 +102,7 @@ struct file_server *file_server_new(struct events *events, double bytes_per_s) {
 }
 
 void file_server_free(struct file_server *server) {
-    g_tree_unref(server->by_mark);
+    g_tree_unref(server->by_finish);
     g_hash_table_unref(server->by_event);
     g_free(server);
 }

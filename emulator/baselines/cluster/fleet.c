@@ -1,13 +1,13 @@
 #include "emulator/baselines/cluster/fleet.h"
 
 /* Where a host stands in the plan. */
-enum standing { ABSENT, OFFERED, KEPT, RETIRING, STANDINGS };
+enum node_state { NODE_UNAVAILABLE, NODE_AVAILABLE, NODE_RENTED, NODE_RETIRING, NODE_STATES };
 
-struct node {
+struct fleet_node {
     struct fleet *fleet;
     const struct host *host;
     double price_per_hour; /* Of one core. */
-    enum standing standing;
+    enum node_state state;
     bool working;
     struct event booted;
 };
@@ -23,32 +23,32 @@ struct fleet {
     const struct cluster_settings *settings;
     fleet_listener *listener;
     void *owner;
-    struct node *nodes;      /* By seller. */
-    struct site *sites;      /* By group. */
-    GTree *ranks[STANDINGS]; /* Nodes, the cheapest first. */
+    struct fleet_node *nodes;     /* By seller. */
+    struct site *sites;           /* By group. */
+    GTree *by_state[NODE_STATES]; /* Nodes, the cheapest first. */
     uint32_t working;
     double rent, rent_per_hour;
     int64_t billed_us;
 };
 
 static int compare_prices(const void *a, const void *b) {
-    const struct node *first = a, *second = b;
+    const struct fleet_node *first = a, *second = b;
     if (first->price_per_hour != second->price_per_hour)
         return first->price_per_hour < second->price_per_hour ? -1 : 1;
     return (first->host->index > second->host->index) - (first->host->index < second->host->index);
 }
 
-static struct node *cheapest(const struct fleet *fleet, enum standing standing) {
-    GTreeNode *first = g_tree_node_first(fleet->ranks[standing]);
+static struct fleet_node *cheapest(const struct fleet *fleet, enum node_state state) {
+    GTreeNode *first = g_tree_node_first(fleet->by_state[state]);
     return first ? g_tree_node_key(first) : NULL;
 }
 
-static struct node *dearest(const struct fleet *fleet, enum standing standing) {
-    GTreeNode *last = g_tree_node_last(fleet->ranks[standing]);
+static struct fleet_node *most_expensive(const struct fleet *fleet, enum node_state state) {
+    GTreeNode *last = g_tree_node_last(fleet->by_state[state]);
     return last ? g_tree_node_key(last) : NULL;
 }
 
-static const struct site_settings *site_of(const struct node *node) {
+static const struct site_settings *site_of(const struct fleet_node *node) {
     return &node->fleet->settings->sites[node->host->group->index];
 }
 
@@ -64,22 +64,22 @@ uint32_t fleet_working(const struct fleet *fleet) {
     return fleet->working;
 }
 
-static double rent_per_hour_of(const struct node *node) {
-    return node->standing >= KEPT ? node->price_per_hour * node->host->cores : 0;
+static double rent_per_hour_of(const struct fleet_node *node) {
+    return node->state >= NODE_RENTED ? node->price_per_hour * node->host->cores : 0;
 }
 
-static void rank(struct node *node, enum standing standing, double price_per_hour) {
+static void update_node(struct fleet_node *node, enum node_state state, double price_per_hour) {
     struct fleet *fleet = node->fleet;
     fleet_rent(fleet);
     fleet->rent_per_hour -= rent_per_hour_of(node);
-    g_tree_remove(fleet->ranks[node->standing], node);
-    node->standing = standing;
+    g_tree_remove(fleet->by_state[node->state], node);
+    node->state = state;
     node->price_per_hour = price_per_hour;
-    g_tree_insert(fleet->ranks[standing], node, NULL);
+    g_tree_insert(fleet->by_state[state], node, NULL);
     fleet->rent_per_hour += rent_per_hour_of(node);
 }
 
-static void set_working(struct node *node, bool working) {
+static void set_working(struct fleet_node *node, bool working) {
     struct fleet *fleet = node->fleet;
     if (node->working == working)
         return;
@@ -88,65 +88,67 @@ static void set_working(struct node *node, bool working) {
     fleet->listener(fleet->owner, node->host, working);
 }
 
-static void halt(struct node *node, enum standing standing) {
-    rank(node, standing, node->price_per_hour);
+static void halt(struct fleet_node *node, enum node_state state) {
+    update_node(node, state, node->price_per_hour);
     event_cancel(&node->fleet->world->events, &node->booted);
     set_working(node, false);
 }
 
-static void keep(struct node *node) {
+static void rent_node(struct fleet_node *node) {
     struct world *world = node->fleet->world;
-    rank(node, KEPT, node->price_per_hour);
+    update_node(node, NODE_RENTED, node->price_per_hour);
     if (world_now(world) == 0)
         set_working(node, true);
     else if (!node->working)
         event_schedule(&world->events, &node->booted, world_now(world) + site_of(node)->boot_us);
 }
 
-static void retire(struct node *node) {
+static void retire(struct fleet_node *node) {
     if (node->working)
-        rank(node, RETIRING, node->price_per_hour);
+        update_node(node, NODE_RETIRING, node->price_per_hour);
     else
-        halt(node, OFFERED);
+        halt(node, NODE_AVAILABLE);
 }
 
 /* At one price, a host that still works comes before one that would have to boot. */
-static struct node *best_candidate(const struct fleet *fleet) {
-    struct node *offered = cheapest(fleet, OFFERED), *retiring = cheapest(fleet, RETIRING);
+static struct fleet_node *best_candidate(const struct fleet *fleet) {
+    struct fleet_node *offered = cheapest(fleet, NODE_AVAILABLE),
+                      *retiring = cheapest(fleet, NODE_RETIRING);
     return !retiring || (offered && offered->price_per_hour < retiring->price_per_hour) ? offered
                                                                                         : retiring;
 }
 
 static void provision(struct fleet *fleet) {
     uint32_t nodes = fleet->settings->nodes;
-    for (struct node *best; (best = best_candidate(fleet));) {
-        if ((uint32_t)g_tree_nnodes(fleet->ranks[KEPT]) == nodes) {
-            struct node *worst = dearest(fleet, KEPT);
+    for (struct fleet_node *best; (best = best_candidate(fleet));) {
+        if ((uint32_t)g_tree_nnodes(fleet->by_state[NODE_RENTED]) == nodes) {
+            struct fleet_node *worst = most_expensive(fleet, NODE_RENTED);
             if (worst->price_per_hour <= best->price_per_hour)
                 break;
             retire(worst);
         }
-        keep(best);
+        rent_node(best);
     }
-    for (struct node *node; fleet->working > nodes && (node = dearest(fleet, RETIRING));)
-        halt(node, OFFERED);
+    for (struct fleet_node *node;
+         fleet->working > nodes && (node = most_expensive(fleet, NODE_RETIRING));)
+        halt(node, NODE_AVAILABLE);
 }
 
 static void on_booted(void *owner) {
-    struct node *node = owner;
+    struct fleet_node *node = owner;
     set_working(node, true);
     provision(node->fleet);
 }
 
-static void check_presence(struct node *node) {
+static void update_availability(struct fleet_node *node) {
     if (!node->host->up || node->price_per_hour > site_of(node)->bid_per_hour)
-        halt(node, ABSENT);
-    else if (node->standing == ABSENT)
-        rank(node, OFFERED, node->price_per_hour);
+        halt(node, NODE_UNAVAILABLE);
+    else if (node->state == NODE_UNAVAILABLE)
+        update_node(node, NODE_AVAILABLE, node->price_per_hour);
 }
 
 void fleet_host_changed(struct fleet *fleet, const struct host *host) {
-    check_presence(&fleet->nodes[host->index]);
+    update_availability(&fleet->nodes[host->index]);
     provision(fleet);
 }
 
@@ -154,9 +156,9 @@ static void on_price_changed(void *owner) {
     struct site *site = owner;
     double price_per_hour = site->next_change++->price_per_hour;
     for (uint32_t i = 0; i < site->group->count; i++) {
-        struct node *node = &site->fleet->nodes[site->group->first + i];
-        rank(node, node->standing, price_per_hour);
-        check_presence(node);
+        struct fleet_node *node = &site->fleet->nodes[site->group->first + i];
+        update_node(node, node->state, price_per_hour);
+        update_availability(node);
     }
     provision(site->fleet);
 }
@@ -170,13 +172,13 @@ static void open_site(struct fleet *fleet, const struct host_group *group) {
     bool at_cost = !settings->has_price && !isnan(settings->owned_per_hour);
     for (uint32_t i = group->first; i < group->first + group->count; i++) {
         const struct host *host = &fleet->world->hosts[i];
-        fleet->nodes[i] = (struct node){
+        fleet->nodes[i] = (struct fleet_node){
             .fleet = fleet,
             .host = host,
             .price_per_hour = at_cost ? settings->owned_per_hour : host->price_per_hour,
             .booted = event_of(on_booted, &fleet->nodes[i]),
         };
-        check_presence(&fleet->nodes[i]);
+        update_availability(&fleet->nodes[i]);
     }
 }
 
@@ -188,10 +190,10 @@ struct fleet *fleet_new(struct world *world, const struct cluster_settings *sett
                             .settings = settings,
                             .listener = listener,
                             .owner = owner,
-                            .nodes = g_new(struct node, scenario->seller_count),
+                            .nodes = g_new(struct fleet_node, scenario->seller_count),
                             .sites = g_new(struct site, scenario->group_count)};
-    for (enum standing standing = 0; standing < STANDINGS; standing++)
-        fleet->ranks[standing] = g_tree_new(compare_prices);
+    for (enum node_state state = 0; state < NODE_STATES; state++)
+        fleet->by_state[state] = g_tree_new(compare_prices);
     for (uint32_t i = 0; i < scenario->group_count && !scenario->groups[i].buys; i++)
         open_site(fleet, &scenario->groups[i]);
     provision(fleet);
@@ -199,8 +201,8 @@ struct fleet *fleet_new(struct world *world, const struct cluster_settings *sett
 }
 
 void fleet_free(struct fleet *fleet) {
-    for (enum standing standing = 0; standing < STANDINGS; standing++)
-        g_tree_unref(fleet->ranks[standing]);
+    for (enum node_state state = 0; state < NODE_STATES; state++)
+        g_tree_unref(fleet->by_state[state]);
     g_free(fleet->nodes);
     g_free(fleet->sites);
     g_free(fleet);

@@ -1,4 +1,4 @@
-#include "emulator/away/away.h"
+#include "emulator/remote/remote.h"
 
 #include "emulator/study/document.h"
 
@@ -23,54 +23,54 @@ static sigset_t awaited_signals(void) {
     return signals;
 }
 
-bool outing_interrupted_within(int64_t wait_us) {
+bool interrupt_wait(int64_t wait_us) {
     sigset_t signals = awaited_signals();
     struct timespec wait = {wait_us / SECOND_US, wait_us % SECOND_US * 1000};
     int number = sigtimedwait(&signals, NULL, &wait);
     return number > 0 && number != SIGCHLD;
 }
 
-bool outing_write_scenario(const struct outing *outing, const json_t *document, GError **error) {
-    g_autofree char *path = g_build_filename(outing->folder, SCENARIO_FILE, NULL);
+bool remote_write_scenario(const struct remote *remote, const json_t *document, GError **error) {
+    g_autofree char *path = g_build_filename(remote->folder, SCENARIO_FILE, NULL);
     g_autofree char *text = json_dumps(document, JSON_COMPACT);
     return g_file_set_contents(path, text, -1, error);
 }
 
 static uint32_t count_shards(const struct options *options, const struct study *study) {
-    size_t turns = 0;
+    size_t units = 0;
     for (size_t i = 0; i < study->cell_count; i++)
-        turns += cell_turns(&study->cells[i]);
-    return (uint32_t)MIN(turns, options->shard_count ? options->shard_count : DEFAULT_SHARDS_MAX);
+        units += cell_shard_units(&study->cells[i]);
+    return (uint32_t)MIN(units, options->shard_count ? options->shard_count : DEFAULT_SHARDS_MAX);
 }
 
 /* Not in /tmp, which a cluster's nodes do not share. */
-static bool make_folder(struct outing *outing, GError **error) {
-    const char *out = outing->options->out;
-    g_autofree char *fingerprint = document_fingerprint(outing->document);
+static bool make_folder(struct remote *remote, GError **error) {
+    const char *out = remote->options->out;
+    g_autofree char *fingerprint = document_fingerprint(remote->document);
     g_autofree char *name =
-        out ? g_strdup_printf("shards-%.12s-%u", fingerprint, outing->shard_count)
+        out ? g_strdup_printf("shards-%.12s-%u", fingerprint, remote->shard_count)
             : g_strdup("souk-shards-XXXXXX");
     g_autofree char *parent = g_canonicalize_filename(out ? out : ".", NULL);
-    outing->folder = g_build_filename(parent, name, NULL);
-    outing->shards = g_new0(char *, outing->shard_count + 1);
-    if (out ? g_mkdir_with_parents(outing->folder, 0777) != 0 : !g_mkdtemp(outing->folder))
+    remote->folder = g_build_filename(parent, name, NULL);
+    remote->shards = g_new0(char *, remote->shard_count + 1);
+    if (out ? g_mkdir_with_parents(remote->folder, 0777) != 0 : !g_mkdtemp(remote->folder))
         return input_fail(error, "cannot make a folder in %s: %s", parent, g_strerror(errno));
-    for (uint32_t i = 0; i < outing->shard_count; i++)
-        outing->shards[i] = g_strdup_printf("%s/" SHARD_PREFIX "%u", outing->folder, i + 1);
+    for (uint32_t i = 0; i < remote->shard_count; i++)
+        remote->shards[i] = g_strdup_printf("%s/" SHARD_PREFIX "%u", remote->folder, i + 1);
     return true;
 }
 
-bool outing_run(struct outing *outing, const struct options *options, struct study *study,
+bool remote_run(struct remote *remote, const struct options *options, struct study *study,
                 GError **error) {
-    *outing = (struct outing){.options = options,
+    *remote = (struct remote){.options = options,
                               .document = study->document,
                               .shard_count = count_shards(options, study)};
     sigset_t signals = awaited_signals(), before;
     sigprocmask(SIG_BLOCK, &signals, &before);
-    bool ran = make_folder(outing, error) &&
-               (options->place == PLACE_SLURM ? outing_to_slurm : outing_to_market)(outing, error);
+    bool ran = make_folder(remote, error) &&
+               (options->place == PLACE_SLURM ? slurm_array_run : market_job_run)(remote, error);
     sigprocmask(SIG_SETMASK, &before, NULL);
-    return ran && journal_merge_into(study, outing->shards, error);
+    return ran && journal_merge_into(study, remote->shards, error);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
@@ -78,9 +78,9 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-void outing_end(struct outing *outing, bool discard) {
+void remote_end(struct remote *remote, bool discard) {
     if (discard)
-        nftw(outing->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    g_free(outing->folder);
-    g_strfreev(outing->shards);
+        nftw(remote->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    g_free(remote->folder);
+    g_strfreev(remote->shards);
 }

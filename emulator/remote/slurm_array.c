@@ -1,5 +1,5 @@
 /* The shards as a Slurm job array. Its nodes see this program, the traces and the folder. */
-#include "emulator/away/away.h"
+#include "emulator/remote/remote.h"
 
 #include "home/home.h"
 #include "slurm/slurm.h"
@@ -9,19 +9,19 @@
 /* A shard that succeeds leaves a mark. Slurm, which a whole cluster shares, is asked far more
  * rarely, and only so as to hear of failures. */
 #define MARK_SUFFIX ".done"
-#define LOOK_MIN_US (20 * MILLISECOND_US)
-#define LOOK_MAX_US SECOND_US
+#define POLL_MIN_US (20 * MILLISECOND_US)
+#define POLL_MAX_US SECOND_US
 
-enum { LOOKS_PER_WAIT = 64, LOOKS_PER_QUESTION = 30 };
+enum { ELAPSED_PER_POLL_INTERVAL = 64, POLLS_PER_QUERY = 30 };
 
-static char *path_for(const struct outing *outing, uint32_t shard, const char *suffix) {
-    return g_strdup_printf("%s/%u%s", outing->folder, shard, suffix);
+static char *path_for(const struct remote *remote, uint32_t shard, const char *suffix) {
+    return g_strdup_printf("%s/%u%s", remote->folder, shard, suffix);
 }
 
 /* From `shard` on. Beyond the last if all have their mark. */
-static uint32_t first_unmarked(const struct outing *outing, uint32_t shard) {
-    for (; shard <= outing->shard_count; shard++) {
-        g_autofree char *mark = path_for(outing, shard, MARK_SUFFIX);
+static uint32_t first_unmarked(const struct remote *remote, uint32_t shard) {
+    for (; shard <= remote->shard_count; shard++) {
+        g_autofree char *mark = path_for(remote, shard, MARK_SUFFIX);
         if (access(mark, F_OK) != 0)
             break;
     }
@@ -29,29 +29,29 @@ static uint32_t first_unmarked(const struct outing *outing, uint32_t shard) {
 }
 
 /* Those of an earlier try may be from another build, whose runs are made again. */
-static void remove_marks(const struct outing *outing) {
-    for (uint32_t shard = 1; shard <= outing->shard_count; shard++) {
-        g_autofree char *mark = path_for(outing, shard, MARK_SUFFIX);
+static void remove_marks(const struct remote *remote) {
+    for (uint32_t shard = 1; shard <= remote->shard_count; shard++) {
+        g_autofree char *mark = path_for(remote, shard, MARK_SUFFIX);
         unlink(mark);
     }
 }
 
-static bool submit(const struct outing *outing, const char *name, GError **error) {
-    uint32_t threads = outing->options->threads;
+static bool submit(const struct remote *remote, const char *name, GError **error) {
+    uint32_t threads = remote->options->threads;
     g_autofree char *path = sibling_path("souk-emulate"), *program = g_shell_quote(path);
     g_autofree char *script =
         g_strdup_printf("%s " SCENARIO_FILE " --shard $SLURM_ARRAY_TASK_ID/%u --jobs %u"
                         " --out " SHARD_PREFIX "$SLURM_ARRAY_TASK_ID"
                         " && : >$SLURM_ARRAY_TASK_ID" MARK_SUFFIX,
-                        program, outing->shard_count, threads);
-    g_autofree char *array = g_strdup_printf("--array=1-%u", outing->shard_count);
+                        program, remote->shard_count, threads);
+    g_autofree char *array = g_strdup_printf("--array=1-%u", remote->shard_count);
     g_autofree char *cpus = g_strdup_printf("--cpus-per-task=%u", threads);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    if (outing->options->passed_on)
-        g_strv_builder_addv(builder, (const char **)outing->options->passed_on);
+    if (remote->options->passed_on)
+        g_strv_builder_addv(builder, (const char **)remote->options->passed_on);
     g_strv_builder_add_many(builder, array, cpus, NULL);
     g_auto(GStrv) options = g_strv_builder_end(builder);
-    return slurm_submit(name, options, outing->folder, "%a.log", script, error);
+    return slurm_submit(name, options, remote->folder, "%a.log", script, error);
 }
 
 /* A controller that does not answer is waited for, as its jobs go on. */
@@ -64,17 +64,17 @@ static enum slurm_state ask_state(const char *name) {
 }
 
 /* SLURM_ACTIVE if interrupted. */
-static enum slurm_state await_end(const struct outing *outing, const char *name) {
+static enum slurm_state await_end(const struct remote *remote, const char *name) {
     int64_t started_us = g_get_monotonic_time();
     enum slurm_state state = SLURM_ACTIVE;
-    for (uint32_t looks = 1, awaited = 1; state == SLURM_ACTIVE; looks++) {
-        int64_t wait_us = (g_get_monotonic_time() - started_us) / LOOKS_PER_WAIT;
-        if (outing_interrupted_within(CLAMP(wait_us, LOOK_MIN_US, LOOK_MAX_US)))
+    for (uint32_t polls = 1, awaited = 1; state == SLURM_ACTIVE; polls++) {
+        int64_t wait_us = (g_get_monotonic_time() - started_us) / ELAPSED_PER_POLL_INTERVAL;
+        if (interrupt_wait(CLAMP(wait_us, POLL_MIN_US, POLL_MAX_US)))
             break;
-        awaited = first_unmarked(outing, awaited);
-        if (awaited > outing->shard_count)
+        awaited = first_unmarked(remote, awaited);
+        if (awaited > remote->shard_count)
             state = SLURM_COMPLETED;
-        else if (looks % LOOKS_PER_QUESTION == 0)
+        else if (polls % POLLS_PER_QUERY == 0)
             state = ask_state(name);
     }
     return state;
@@ -82,32 +82,32 @@ static enum slurm_state await_end(const struct outing *outing, const char *name)
 
 /* Slurm forgets old arrays, and lists no task that was cancelled before it started. NFS may hide a
  * mark that was looked for too early, so where all that started succeeded, a folder will do. */
-static bool check_marks(const struct outing *outing, enum slurm_state state, GError **error) {
+static bool check_marks(const struct remote *remote, enum slurm_state state, GError **error) {
     const char *remedy = state == SLURM_TIMED_OUT       ? "; ask for longer with --with=--time=T"
                          : state == SLURM_OUT_OF_MEMORY ? "; ask for more with --with=--mem=SIZE"
                                                         : "";
-    uint32_t shard = first_unmarked(outing, 1);
-    while (state == SLURM_COMPLETED && shard <= outing->shard_count &&
-           access(outing->shards[shard - 1], F_OK) == 0)
-        shard = first_unmarked(outing, shard + 1);
-    if (shard > outing->shard_count)
+    uint32_t shard = first_unmarked(remote, 1);
+    while (state == SLURM_COMPLETED && shard <= remote->shard_count &&
+           access(remote->shards[shard - 1], F_OK) == 0)
+        shard = first_unmarked(remote, shard + 1);
+    if (shard > remote->shard_count)
         return true;
-    g_autofree char *log = path_for(outing, shard, ".log"), *words = slurm_last_words(log);
+    g_autofree char *log = path_for(remote, shard, ".log"), *words = slurm_last_words(log);
     return input_fail(error, "shard %u failed in Slurm: %s%s", shard,
                       words ? words : "it was cancelled, or its node cannot see this folder",
                       remedy);
 }
 
-bool outing_to_slurm(const struct outing *outing, GError **error) {
+bool slurm_array_run(const struct remote *remote, GError **error) {
     g_autofree char *name =
         g_strdup_printf("souk-emulate-%08x%08x", g_random_int(), g_random_int());
-    remove_marks(outing);
-    if (!outing_write_scenario(outing, outing->document, error) || !submit(outing, name, error))
+    remove_marks(remote);
+    if (!remote_write_scenario(remote, remote->document, error) || !submit(remote, name, error))
         return false;
     if (isatty(STDERR_FILENO))
         fprintf(stderr, "Waiting for Slurm: `squeue --name %s` shows the shards.\n", name);
-    enum slurm_state state = await_end(outing, name);
+    enum slurm_state state = await_end(remote, name);
     if (state == SLURM_ACTIVE)
         return slurm_cancel(name, error) && input_fail(error, "the shards were cancelled");
-    return check_marks(outing, state, error);
+    return check_marks(remote, state, error);
 }

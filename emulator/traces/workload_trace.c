@@ -1,7 +1,7 @@
 /* Reads jobs from SWF and CSV. */
 #include "emulator/model/scenario.h"
-#include "emulator/model/trace_file.h"
-#include "emulator/model/traces.h"
+#include "emulator/traces/trace_file.h"
+#include "emulator/traces/traces.h"
 
 static struct traced_job read_swf_job(struct trace_file *file) {
     enum { SUBMIT = 1, RUNTIME = 3, GIVEN = 4, USED_KB = 6, ASKED = 7, ASKED_KB = 9, FIELDS = 18 };

@@ -4,4 +4,4 @@
 #include "emulator/report/view.h"
 
 /* An array of {"text": a sentence or two, "table": rows as in view_table, or absent}. */
-json_t *verdicts_of(const struct view *view);
+json_t *significance_notes(const struct view *view);

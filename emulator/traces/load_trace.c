@@ -1,7 +1,7 @@
 /* Reads CloudSim's PlanetLab load files: one machine's CPU use in percent, a line for each five
  * minutes. A folder holds a file for each machine. */
-#include "emulator/model/trace_file.h"
-#include "emulator/model/traces.h"
+#include "emulator/traces/trace_file.h"
+#include "emulator/traces/traces.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* Reads round trips from a square of numbers or from CSV. */
 #include "emulator/model/scenario.h"
-#include "emulator/model/trace_file.h"
-#include "emulator/model/traces.h"
+#include "emulator/traces/trace_file.h"
+#include "emulator/traces/traces.h"
 
 enum { MATRIX_HOSTS_MAX = 20000 };
 

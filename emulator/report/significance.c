@@ -1,8 +1,8 @@
-#include "emulator/report/verdicts.h"
+#include "emulator/report/significance.h"
 
 #include "emulator/study/comparison.h"
 
-enum { VERDICTS_MAX = 6 };
+enum { NOTES_MAX = 6 };
 
 static double number_at(const json_t *object, const char *key) {
     return figure_of(json_object_get(object, key));
@@ -32,7 +32,7 @@ static json_t *pairs_table(const json_t *pairs, const char *figure) {
     return rows;
 }
 
-static json_t *verdict_of(const struct view *view, const json_t *comparison) {
+static json_t *note_of(const struct view *view, const json_t *comparison) {
     const char *figure = json_string_value(json_object_get(comparison, "figure"));
     const json_t *friedman = json_object_get(comparison, "friedman");
     const json_t *pairs = json_object_get(comparison, "wilcoxon");
@@ -62,14 +62,14 @@ static json_t *verdict_of(const struct view *view, const json_t *comparison) {
                      runs < runs_needed ? NULL : pairs_table(pairs, figure));
 }
 
-json_t *verdicts_of(const struct view *view) {
-    json_t *verdicts = json_array();
+json_t *significance_notes(const struct view *view) {
+    json_t *notes = json_array();
     size_t count = json_array_size(view->comparisons);
-    for (size_t i = 0; i < MIN(count, VERDICTS_MAX); i++)
-        json_array_append_new(verdicts, verdict_of(view, json_array_get(view->comparisons, i)));
-    if (count > VERDICTS_MAX)
+    for (size_t i = 0; i < MIN(count, NOTES_MAX); i++)
+        json_array_append_new(notes, note_of(view, json_array_get(view->comparisons, i)));
+    if (count > NOTES_MAX)
         json_array_append_new(
-            verdicts,
+            notes,
             json_pack("{ss}", "text", "The other comparisons are in the JSON, as comparisons."));
-    return verdicts;
+    return notes;
 }

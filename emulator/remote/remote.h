@@ -4,7 +4,7 @@
 #include "emulator/options.h"
 
 /* The shards of one study, on their way. */
-struct outing {
+struct remote {
     const struct options *options;
     const json_t *document;
     char *folder; /* Absolute. Shard I ends up in SHARD_PREFIX I there. */
@@ -15,16 +15,16 @@ struct outing {
 #define SHARD_PREFIX "shard-"
 #define SCENARIO_FILE "scenario.json"
 
-/* Afterwards every cell has its summary. Call outing_end either way. */
-bool outing_run(struct outing *outing, const struct options *options, struct study *study,
+/* Afterwards every cell has its summary. Call remote_end either way. */
+bool remote_run(struct remote *remote, const struct options *options, struct study *study,
                 GError **error);
 /* Deletes the shards, if `discard`; otherwise the same command resumes from them. */
-void outing_end(struct outing *outing, bool discard);
+void remote_end(struct remote *remote, bool discard);
 
 /* For the two places that shards can go to. Each returns once none is running. */
-bool outing_to_slurm(const struct outing *outing, GError **error);
-bool outing_to_market(const struct outing *outing, GError **error);
+bool slurm_array_run(const struct remote *remote, GError **error);
+bool market_job_run(const struct remote *remote, GError **error);
 
-bool outing_write_scenario(const struct outing *outing, const json_t *document, GError **error);
+bool remote_write_scenario(const struct remote *remote, const json_t *document, GError **error);
 /* Sleeps until the time is up or a child has ended. True if the user wants this program to stop. */
-bool outing_interrupted_within(int64_t wait_us);
+bool interrupt_wait(int64_t wait_us);

@@ -1,5 +1,5 @@
 /* The shards as the tasks of one souk job, which carries this program and the traces. */
-#include "emulator/away/away.h"
+#include "emulator/remote/remote.h"
 
 #include "emulator/study/keys.h"
 #include "home/home.h"
@@ -22,33 +22,33 @@ static char *note_trace(const char *path, const void *context) {
     return name_in_job(path, index);
 }
 
-static bool pack(const struct outing *outing, GStrvBuilder *command, GError **error) {
+static bool pack(const struct remote *remote, GStrvBuilder *command, GError **error) {
     g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(json_t) document = json_deep_copy(outing->document);
+    g_autoptr(json_t) document = json_deep_copy(remote->document);
     keys_change_files(document, note_trace, traces);
     for (guint i = 0; i < traces->len; i++) {
         g_autofree char *name = name_in_job(traces->pdata[i], i);
-        g_autofree char *link = g_build_filename(outing->folder, name, NULL);
+        g_autofree char *link = g_build_filename(remote->folder, name, NULL);
         unlink(link);
         if (symlink(traces->pdata[i], link) != 0)
             return fail_with_errno(error, "cannot make %s", link);
         g_strv_builder_add_many(command, "--input", name, NULL);
     }
-    return outing_write_scenario(outing, document, error);
+    return remote_write_scenario(remote, document, error);
 }
 
-static char **command_for(const struct outing *outing, GError **error) {
-    const struct options *options = outing->options;
+static char **command_for(const struct remote *remote, GError **error) {
+    const struct options *options = remote->options;
     g_autofree char *souk = sibling_path("souk"), *program = sibling_path("souk-emulate");
     g_autofree char *home = home_locate(options->home);
-    g_autofree char *array = g_strdup_printf("1-%u", outing->shard_count);
-    g_autofree char *shard = g_strdup_printf("{}/%u", outing->shard_count);
+    g_autofree char *array = g_strdup_printf("1-%u", remote->shard_count);
+    g_autofree char *shard = g_strdup_printf("{}/%u", remote->shard_count);
     g_autofree char *threads = g_strdup_printf("%u", options->threads);
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
     g_strv_builder_add_many(command, souk, "run", "--home", home, "--name", "souk emulate",
                             "--array", array, "--cpus", threads, "--input", program, "--input",
                             SCENARIO_FILE, "--output", SHARD_PREFIX "{}", NULL);
-    if (!pack(outing, command, error))
+    if (!pack(remote, command, error))
         return NULL;
     if (options->passed_on)
         g_strv_builder_addv(command, (const char **)options->passed_on);
@@ -64,16 +64,16 @@ static void unblock_signals(void *unused) {
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-bool outing_to_market(const struct outing *outing, GError **error) {
-    g_auto(GStrv) command = command_for(outing, error);
+bool market_job_run(const struct remote *remote, GError **error) {
+    g_auto(GStrv) command = command_for(remote, error);
     GPid child;
-    if (!command || !g_spawn_async(outing->folder, command, NULL,
+    if (!command || !g_spawn_async(remote->folder, command, NULL,
                                    G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL,
                                    unblock_signals, NULL, &child, error))
         return false;
     int status = -1;
     while (waitpid(child, &status, WNOHANG) == 0)
-        if (outing_interrupted_within(SECOND_US))
+        if (interrupt_wait(SECOND_US))
             kill(child, SIGTERM); /* `souk run` then cancels its job. */
     return status == 0 || input_fail(error, "the job that runs the shards did not succeed");
 }

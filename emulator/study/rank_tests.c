@@ -1,4 +1,4 @@
-#include "emulator/model/rank_tests.h"
+#include "emulator/study/rank_tests.h"
 
 #include <glib.h>
 #include <gsl/gsl_cdf.h>

@@ -1,6 +1,6 @@
-#include "emulator/model/traces.h"
+#include "emulator/traces/traces.h"
 
-#include "emulator/model/trace_file.h"
+#include "emulator/traces/trace_file.h"
 
 static void *inspect(struct trace_file *file) {
     static json_t *(*const inspectors[])(struct trace_file *) = {

@@ -5,7 +5,7 @@
 #include "emulator/model/world.h"
 
 /* Embedded in the machine, which sets the first four and must not move in memory. */
-struct errand {
+struct assignment {
     struct world *world;
     const struct host *host;
     void (*ended)(void *owner, struct work_task *task); /* It has settled; the errand is free. */
@@ -17,15 +17,16 @@ struct errand {
     struct event step;
 };
 
-struct errand_plan {
+struct assignment_plan {
     uint32_t cores;
     double speed;
     int64_t inbound_us, outbound_us;
 };
 
-void errand_start(struct errand *errand, struct work_task *task, struct errand_plan plan);
+void assignment_start(struct assignment *assignment, struct work_task *task,
+                      struct assignment_plan plan);
 /* Returns the task, still open, or NULL if there was none. */
-struct work_task *errand_abort(struct errand *errand);
+struct work_task *assignment_abort(struct assignment *assignment);
 
 /* The last step alone, for a trip that is made in another way: the ended run's output is back. */
-void errand_settle(struct world *world, const struct work_run *run);
+void assignment_settle(struct world *world, const struct work_run *run);

@@ -1,4 +1,4 @@
-#include "emulator/model/trace_file.h"
+#include "emulator/traces/trace_file.h"
 
 #include "emulator/model/events.h"
 #include "job/text.h"
