@@ -120,11 +120,14 @@ GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError 
     return g_mapped_file_get_bytes(mapped);
 }
 
+/* A blob's last use is its access time. Its other date is that of the input it was last lent as. */
+static const struct timespec USED_NOW[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
+
 bool blobs_renew(struct blobs *blobs, const struct blob_key *key) {
     char name[BLOB_NAME_SIZE];
     blob_name(key, name);
     g_mutex_lock(&blobs->lock);
-    bool found = utimensat(blobs->kept, name, NULL, 0) == 0;
+    bool found = utimensat(blobs->kept, name, USED_NOW, 0) == 0;
     g_mutex_unlock(&blobs->lock);
     return found;
 }
@@ -138,7 +141,7 @@ bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int folder, con
     struct stat status;
     CLOSING int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
     if (file < 0 || fstat(file, &status) != 0 || fdatasync(file) != 0 ||
-        futimens(file, NULL) != 0 || renameat(folder, name, blobs->kept, kept_name) != 0) {
+        futimens(file, USED_NOW) != 0 || renameat(folder, name, blobs->kept, kept_name) != 0) {
         int cause = errno;
         if (cause == ENOENT && blobs_renew(blobs, key)) /* Another thread moved it first. */
             return true;
@@ -162,7 +165,7 @@ bool blobs_drop(struct blobs *blobs, const char *name, int64_t before_wall_us) {
     g_mutex_lock(&blobs->lock);
     bool dropped =
         file >= 0 && fstat(file, &status) == 0 &&
-        status.st_mtim.tv_sec * SECOND_US + status.st_mtim.tv_nsec / 1000 < before_wall_us &&
+        status.st_atim.tv_sec * SECOND_US + status.st_atim.tv_nsec / 1000 < before_wall_us &&
         unlinkat(blobs->kept, name, 0) == 0;
     g_mutex_unlock(&blobs->lock);
     return dropped;

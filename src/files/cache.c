@@ -77,7 +77,7 @@ static void read_folder(struct cache *cache, int folder) {
         struct stat status;
         if (blob_key_from_name(names->pdata[i], &key) &&
             fstatat(folder, names->pdata[i], &status, 0) == 0)
-            g_array_append_vals(all, &(struct found){key, status.st_size, status.st_mtime}, 1);
+            g_array_append_vals(all, &(struct found){key, status.st_size, status.st_atime}, 1);
     }
     g_array_sort(all, oldest_first);
     for (unsigned i = 0; i < all->len; i++) {

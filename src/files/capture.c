@@ -11,6 +11,9 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 
+/* Another try spares a job whose input changed only once, such as a log in a folder. */
+enum { TRIES_MAX = 3 };
+
 struct capture {
     struct files *files;
     const struct recipe *recipe;
@@ -26,6 +29,8 @@ struct capture {
     struct packer *packer;
     GHashTable *seen; /* Owns the sources' names; the value says whether one is a folder. */
     GArray *sources;
+    GArray *stamps; /* One for each entry of the tree. */
+    bool changed;   /* An input changed during this try. */
 };
 
 static int open_source(struct capture *capture, const char *name) {
@@ -152,31 +157,98 @@ static bool take_all(struct capture *capture) {
     return take_image(capture);
 }
 
+static bool time_equal(const struct timespec *a, const struct timespec *b) {
+    return a->tv_sec == b->tv_sec && a->tv_nsec == b->tv_nsec;
+}
+
+static bool is_as_stamped(int source, const char *path, const struct stamp *before) {
+    struct stat status;
+    if (fstatat(source, path, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
+    struct stamp now = stamp_of(&status);
+    return S_ISCHR(status.st_mode) || (now.inode == before->inode && now.size == before->size &&
+                                       time_equal(&now.modified, &before->modified) &&
+                                       time_equal(&now.changed, &before->changed));
+}
+
+static bool check_source(struct capture *capture, const struct source *source,
+                         const struct tree *tree) {
+    CLOSING int descriptor = open_source(capture, source->name);
+    for (uint32_t i = source->first; i < source->first + source->count; i++) {
+        const struct entry *entry = &tree->entries[i];
+        if (entry->kind == ENTRY_FOLDER ||
+            is_as_stamped(descriptor, entry->path,
+                          &g_array_index(capture->stamps, struct stamp, i)))
+            continue;
+        g_autofree char *shown = path_join(source->name, entry->path);
+        capture->changed = true;
+        return files_fail(&capture->error, FILES_ERROR_INVALID,
+                          "the input '%s' kept changing while it was being copied; submit again "
+                          "once nothing writes to it",
+                          shown);
+    }
+    return true;
+}
+
+/* If no file has changed since before it was read, the copies all show one and the same moment. */
+static bool check_unchanged(struct capture *capture, struct bytes encoded) {
+    struct tree tree;
+    bool unchanged = tree_read(encoded, &tree);
+    g_assert(unchanged); /* The packer has just written it. */
+    for (unsigned i = 0; unchanged && i < capture->sources->len; i++)
+        unchanged =
+            check_source(capture, &g_array_index(capture->sources, struct source, i), &tree);
+    tree_clear(&tree);
+    return unchanged;
+}
+
+static uint64_t *dates_of(const GArray *stamps) {
+    uint64_t *dates = g_new(uint64_t, stamps->len);
+    for (unsigned i = 0; i < stamps->len; i++) {
+        struct timespec date = g_array_index(stamps, struct stamp, i).modified;
+        dates[i] = CLAMP(date.tv_sec, 0, PACKAGE_DATE_S_MAX - 1) * SECOND_US + date.tv_nsec / 1000;
+    }
+    return dates;
+}
+
 static void seal(struct capture *capture, struct batch *batch) {
     g_autoptr(GBytes) tree = packer_finish(capture->packer, &capture->error);
-    if (!tree)
+    if (!tree || !check_unchanged(capture, bytes_of(tree)))
         return;
+    g_autofree uint64_t *dates = dates_of(capture->stamps);
+    struct package_parts parts = {capture->recipe, bytes_of(tree), capture->sources, dates,
+                                  capture->stamps->len};
     capture->captured.package_bytes = packer_tally(capture->packer)->blob_bytes;
-    capture->head = package_write(batch, capture->recipe, capture->sources, bytes_of(tree),
-                                  &capture->captured.package_bytes, &capture->error);
+    capture->head = package_write(batch, &parts, &capture->captured.package_bytes, &capture->error);
     if (capture->head && batch_commit(batch, &capture->error))
         capture->captured.package = hash_of(bytes_of(capture->head));
 }
 
-static void capture_inputs(void *owner) {
-    struct capture *capture = owner;
+static void try_capture(struct capture *capture) {
     struct batch batch = {.blobs = &capture->files->blobs, .buyer = capture->files->blobs.self};
-    struct packer_rules rules = {.bytes_max = UINT64_MAX};
+    capture->stamps = g_array_new(false, false, sizeof(struct stamp));
+    struct packer_rules rules = {.bytes_max = UINT64_MAX, .stamps = capture->stamps};
     capture->packer = packer_new(&batch, &rules);
     capture->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     capture->sources = g_array_new(false, false, sizeof(struct source));
     if (take_all(capture))
         seal(capture, &batch);
+    g_array_unref(capture->stamps);
     g_array_unref(capture->sources);
     g_hash_table_unref(capture->seen);
     packer_free(capture->packer);
     batch_clear(&batch);
     disk_close(&capture->folder);
+}
+
+static void capture_inputs(void *owner) {
+    struct capture *capture = owner;
+    int tries = 0;
+    do {
+        g_clear_error(&capture->error);
+        capture->changed = false;
+        try_capture(capture);
+    } while (capture->changed && ++tries < TRIES_MAX);
 }
 
 static void on_captured(void *owner) {

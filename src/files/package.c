@@ -2,17 +2,21 @@
 
 #include "files/hash.h"
 
-enum { PACKAGE_VERSION = 1, SOURCE_BYTES_MIN = 4, SOURCE_OVERHEAD_BYTES_MAX = 16 };
+enum { VERSION_UNDATED = 1, VERSION = 2 };
+enum { SOURCE_BYTES_MIN = 4, SOURCE_OVERHEAD_BYTES_MAX = 16, DATE_BYTES_MAX = 10 };
+#define UNDATED_WALL_US (946684800 * SECOND_US) /* The start of the year 2000. */
 
-static void head_wire(struct wire *wire, struct public_key *buyer, struct piece *body) {
-    uint8_t version = PACKAGE_VERSION;
+/* Returns the version. */
+static uint8_t head_wire(struct wire *wire, struct public_key *buyer, struct piece *body) {
+    uint8_t version = VERSION;
     wire_u8(wire, &version);
-    wire_require(wire, version == PACKAGE_VERSION);
+    wire_require(wire, version == VERSION || version == VERSION_UNDATED);
     wire_key(wire, buyer);
     piece_wire(wire, body, PACKAGE_BODY_BYTES_MAX);
+    return version;
 }
 
-/* The sources follow. */
+/* The sources and the dates follow. */
 static void body_start_wire(struct wire *wire, struct bytes *recipe, struct bytes *tree) {
     wire_bytes(wire, recipe, PACKAGE_BODY_BYTES_MAX);
     wire_bytes(wire, tree, TREE_BYTES_MAX);
@@ -24,6 +28,13 @@ static void source_wire(struct wire *wire, struct source *source) {
     wire_u32(wire, &source->count);
 }
 
+static void dates_wire(struct wire *wire, uint64_t *dates_wall_us, uint32_t entry_count) {
+    for (uint32_t i = 0; i < entry_count && !wire->failed; i++) {
+        wire_u64(wire, &dates_wall_us[i]);
+        wire_require(wire, dates_wall_us[i] / SECOND_US < PACKAGE_DATE_S_MAX);
+    }
+}
+
 static int compare_sources(const void *a, const void *b) {
     return strcmp(((const struct source *)a)->name, ((const struct source *)b)->name);
 }
@@ -32,10 +43,12 @@ static int compare_ids(const void *a, const void *b) {
     return id_order(a, b, NULL);
 }
 
-static GBytes *write_body(const struct recipe *recipe, GArray *sources, struct bytes tree) {
-    g_autoptr(GBytes) encoded = recipe_encode(recipe);
-    struct bytes recipe_bytes = bytes_of(encoded);
-    size_t capacity = recipe_bytes.size + tree.size + SOURCE_OVERHEAD_BYTES_MAX;
+static GBytes *write_body(const struct package_parts *parts) {
+    g_autoptr(GBytes) encoded = recipe_encode(parts->recipe);
+    struct bytes recipe_bytes = bytes_of(encoded), tree = parts->tree;
+    GArray *sources = parts->sources;
+    size_t capacity = recipe_bytes.size + tree.size + SOURCE_OVERHEAD_BYTES_MAX +
+                      (size_t)parts->entry_count * DATE_BYTES_MAX;
     for (unsigned i = 0; i < sources->len; i++)
         capacity +=
             strlen(g_array_index(sources, struct source, i).name) + SOURCE_OVERHEAD_BYTES_MAX;
@@ -47,15 +60,16 @@ static GBytes *write_body(const struct recipe *recipe, GArray *sources, struct b
     wire_u32(&wire, &count);
     for (unsigned i = 0; i < count; i++)
         source_wire(&wire, &g_array_index(sources, struct source, i));
+    dates_wire(&wire, parts->dates_wall_us, parts->entry_count);
     if (wire_complete(&wire))
         return g_bytes_new_take(wire.start, wire.used);
     g_free(wire.start);
     return NULL;
 }
 
-GBytes *package_write(struct batch *batch, const struct recipe *recipe, GArray *sources,
-                      struct bytes tree, uint64_t *bytes, GError **error) {
-    g_autoptr(GBytes) body = write_body(recipe, sources, tree);
+GBytes *package_write(struct batch *batch, const struct package_parts *parts, uint64_t *bytes,
+                      GError **error) {
+    g_autoptr(GBytes) body = write_body(parts);
     if (!body) {
         files_fail(error, FILES_ERROR_INVALID,
                    "the job's values and file names take over %d MiB; split it into several jobs",
@@ -86,7 +100,7 @@ bool package_read_head(struct package *package, GBytes *head, const struct blob_
         return files_fail(error, FILES_ERROR_INVALID, "the job's package does not match its hash");
     struct public_key buyer;
     struct wire wire = wire_reader(bytes);
-    head_wire(&wire, &buyer, &package->body_piece);
+    package->undated = head_wire(&wire, &buyer, &package->body_piece) == VERSION_UNDATED;
     /* A package's id is public, so without this another buyer's call could name it and read it. */
     wire_require(&wire, public_key_equal(&buyer, &key->buyer));
     return (bytes.size <= PACKAGE_HEAD_BYTES_MAX && wire_complete(&wire)) || malformed(error);
@@ -108,6 +122,15 @@ static void read_sources(struct wire *wire, struct package *package) {
     }
 }
 
+static void read_dates(struct wire *wire, struct package *package) {
+    uint32_t count = package->tree.entry_count;
+    package->dates_wall_us = g_new(uint64_t, count);
+    for (uint32_t i = 0; i < count; i++)
+        package->dates_wall_us[i] = UNDATED_WALL_US;
+    if (!package->undated)
+        dates_wire(wire, package->dates_wall_us, count);
+}
+
 static void index_blobs(struct package *package) {
     uint32_t count = package->tree.blob_count;
     package->blob_ids = g_new(struct id, count + 1);
@@ -124,6 +147,7 @@ bool package_read_body(struct package *package, GBytes *body, GError **error) {
     if (!tree_read(tree, &package->tree))
         return malformed(error);
     read_sources(&wire, package);
+    read_dates(&wire, package);
     if (!wire_complete(&wire))
         return malformed(error);
     index_blobs(package);
@@ -140,6 +164,7 @@ void package_clear(struct package *package) {
     tree_clear(&package->tree);
     g_free(package->sources);
     g_free(package->blob_ids);
+    g_free(package->dates_wall_us);
     *package = (struct package){0};
 }
 

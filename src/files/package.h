@@ -6,6 +6,7 @@
 #include "job/recipe.h"
 
 enum { PACKAGE_INLINE_BYTES_MAX = 32 * 1024, PACKAGE_BODY_BYTES_MAX = 512 << 20 };
+#define PACKAGE_DATE_S_MAX (INT64_C(1) << 36)
 
 /* The entries that were captured for one input. The first is the input itself, and the others'
  * paths start there. */
@@ -22,13 +23,22 @@ struct package {
     struct tree tree;
     struct source *sources; /* In byte order of their names. */
     uint32_t source_count;
-    struct id *blob_ids; /* Sorted. */
+    struct id *blob_ids;     /* Sorted. */
+    bool undated;            /* Format 1: all its entries are given one date. */
+    uint64_t *dates_wall_us; /* When each entry was last modified. */
 };
 
-/* Blocks. `sources` holds struct source, and is sorted. Returns the head, or NULL, and adds what
- * the head and body take to `bytes`. */
-GBytes *package_write(struct batch *batch, const struct recipe *recipe, GArray *sources,
-                      struct bytes tree, uint64_t *bytes, GError **error);
+struct package_parts {
+    const struct recipe *recipe;
+    struct bytes tree;
+    GArray *sources; /* Of struct source. Writing sorts it. */
+    uint64_t *dates_wall_us;
+    uint32_t entry_count;
+};
+
+/* Blocks. Returns the head, or NULL, and adds what the head and body take to `bytes`. */
+GBytes *package_write(struct batch *batch, const struct package_parts *parts, uint64_t *bytes,
+                      GError **error);
 
 /* Both are strict, and need package_clear even if they fail. The first takes over `head`, and
  * checks that it is the one that `key` names. The second takes over `body`. */

@@ -29,6 +29,10 @@ struct packer {
     const char *shown;
 };
 
+struct stamp stamp_of(const struct stat *status) {
+    return (struct stamp){status->st_mtim, status->st_ctim, status->st_ino, status->st_size};
+}
+
 struct packer *packer_new(struct batch *batch, const struct packer_rules *rules) {
     struct packer *packer = g_new(struct packer, 1);
     *packer = (struct packer){
@@ -70,7 +74,8 @@ static bool leave_out(struct packer *packer, const char *path) {
     return true;
 }
 
-static bool append(struct packer *packer, struct entry entry, GError **error) {
+static bool append(struct packer *packer, struct entry entry, const struct stat *status,
+                   GError **error) {
     uint8_t buffer[ENTRY_BYTES_MAX];
     struct wire wire = wire_writer(buffer, sizeof buffer);
     const char *path = entry.path;
@@ -82,6 +87,9 @@ static bool append(struct packer *packer, struct entry entry, GError **error) {
         return exceed(packer, path, "too many files; put them in an archive", error);
     g_byte_array_append(packer->entries, buffer, wire.used);
     packer->tally.entries++;
+    struct stamp stamp = stamp_of(status);
+    if (packer->rules.stamps)
+        g_array_append_val(packer->rules.stamps, stamp);
     return true;
 }
 
@@ -126,7 +134,18 @@ static bool read_small_file(struct packer *packer, int file, struct entry *entry
     return !ends || close_pack(packer, error);
 }
 
-static bool read_large_file(struct packer *packer, int file, struct entry *entry, GError **error) {
+/* A write in the same clock tick as the last one would leave the file's stamp as it is. */
+static void await_next_tick(const struct stat *status) {
+    struct timespec now;
+    while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
+           now.tv_sec == status->st_ctim.tv_sec && now.tv_nsec == status->st_ctim.tv_nsec)
+        g_usleep(1000);
+}
+
+static bool read_large_file(struct packer *packer, int file, struct entry *entry,
+                            const struct stat *status, GError **error) {
+    if (packer->rules.stamps)
+        await_next_tick(status);
     g_autofree char *shown = path_join(packer->shown, entry->path);
     entry->blob = reserve_blob(packer);
     packer->tally.blob_bytes += entry->size;
@@ -134,23 +153,26 @@ static bool read_large_file(struct packer *packer, int file, struct entry *entry
                           error);
 }
 
-static bool add_file(struct packer *packer, int file, struct entry entry, GError **error) {
+static bool add_file(struct packer *packer, int file, struct entry entry, const struct stat *status,
+                     GError **error) {
     if (entry.size > packer->rules.bytes_max - packer->tally.bytes)
         return exceed(packer, entry.path, "over the size limit", error);
     packer->tally.bytes += entry.size;
-    bool read = entry.size < SMALL_FILE_BYTES ? read_small_file(packer, file, &entry, error)
-                                              : read_large_file(packer, file, &entry, error);
-    return read && append(packer, entry, error);
+    bool read = entry.size < SMALL_FILE_BYTES
+                    ? read_small_file(packer, file, &entry, error)
+                    : read_large_file(packer, file, &entry, status, error);
+    return read && append(packer, entry, status, error);
 }
 
 static bool add_link(struct packer *packer, int folder, const char *name, const char *path,
-                     GError **error) {
+                     const struct stat *status, GError **error) {
     char target[TREE_PATH_SIZE] = "";
     if (readlinkat(folder, name, target, sizeof target - 1) < 0)
         return refuse(packer, path, g_strerror(errno), error);
     if (packer->rules.links_stay_inside && !link_stays_inside(path, target))
         return leave_out(packer, path);
-    return append(packer, (struct entry){.kind = ENTRY_LINK, .path = path, .data = target}, error);
+    return append(packer, (struct entry){.kind = ENTRY_LINK, .path = path, .data = target}, status,
+                  error);
 }
 
 static bool is_home(const struct packer *packer, const struct stat *status) {
@@ -169,7 +191,7 @@ static bool add_child(struct packer *packer, int folder, const char *name, const
     if (!S_ISDIR(status.st_mode) && untouched_has(packer->rules.untouched, path, &status))
         return true;
     if (S_ISLNK(status.st_mode))
-        return add_link(packer, folder, name, path, error);
+        return add_link(packer, folder, name, path, &status, error);
     if (!(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) || is_home(packer, &status))
         return leave_out(packer, path);
     CLOSING int child = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -178,20 +200,21 @@ static bool add_child(struct packer *packer, int folder, const char *name, const
     return add_open(packer, child, path, depth, error);
 }
 
-static bool add_folder(struct packer *packer, int folder, struct entry entry, bool only_if_changed,
-                       int depth, GError **error) {
+static bool add_folder(struct packer *packer, int folder, struct entry entry,
+                       const struct stat *status, int depth, GError **error) {
     if (depth == DEPTH_MAX)
         return exceed(packer, entry.path, "folders are nested too deeply", error);
     g_autoptr(GPtrArray) names = disk_list(folder);
     if (!names)
         return refuse(packer, entry.path, g_strerror(errno), error);
     unsigned size_before = packer->entries->len, count_before = packer->tally.entries;
-    bool added = append(packer, entry, error);
+    bool added = append(packer, entry, status, error);
     for (unsigned i = 0; added && i < names->len; i++) {
         g_autofree char *path = path_join(entry.path, names->pdata[i]);
         added = add_child(packer, folder, names->pdata[i], path, depth + 1, error);
     }
-    if (only_if_changed && packer->tally.entries == count_before + 1) {
+    if (packer->tally.entries == count_before + 1 &&
+        untouched_has(packer->rules.untouched, entry.path, status)) {
         g_byte_array_set_size(packer->entries, size_before);
         packer->tally.entries = count_before;
     }
@@ -208,19 +231,18 @@ static bool add_open(struct packer *packer, int descriptor, const char *path, in
     if (is_home(packer, &status))
         return refuse(packer, path, "it is souk's home, which holds this peer's keys", error);
     struct entry entry = {.path = path, .mode = status.st_mode & ACCESSPERMS};
-    bool untouched = untouched_has(packer->rules.untouched, path, &status);
     if (S_ISDIR(status.st_mode)) {
         entry.kind = ENTRY_FOLDER;
-        return add_folder(packer, descriptor, entry, untouched, depth, error);
+        return add_folder(packer, descriptor, entry, &status, depth, error);
     }
-    if (untouched)
+    if (untouched_has(packer->rules.untouched, path, &status))
         return true;
     bool is_dev_null = S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
     if (!S_ISREG(status.st_mode) && !is_dev_null)
         return refuse(packer, path, "it is not a regular file or a folder", error);
     entry.kind = ENTRY_FILE;
     entry.size = status.st_size;
-    return add_file(packer, descriptor, entry, error);
+    return add_file(packer, descriptor, entry, &status, error);
 }
 
 bool packer_add(struct packer *packer, int descriptor, const char *path, const char *shown,

@@ -4,10 +4,20 @@
 
 #include "files/untouched.h"
 
+/* What a file, folder or link looked like just before it was read. */
+struct stamp {
+    struct timespec modified, changed;
+    ino_t inode;
+    off_t size;
+};
+
+struct stamp stamp_of(const struct stat *status);
+
 struct packer_rules {
     uint64_t bytes_max;
     bool links_stay_inside;            /* Others are left out. */
     const struct untouched *untouched; /* What to pass over, or NULL. */
+    GArray *stamps; /* Unless NULL, gets a struct stamp for each entry. Not with `untouched`. */
 };
 
 /* What has been added so far. */

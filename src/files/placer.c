@@ -129,10 +129,16 @@ static bool is_whole_blob(const struct item *item) {
     return item->blob && !item->next && item->entry->size == item->blob->size;
 }
 
+static struct timespec date_of(const struct placer *placer) {
+    return (struct timespec){placer->date_wall_us / SECOND_US,
+                             placer->date_wall_us % SECOND_US * 1000};
+}
+
 static bool is_lent(struct placer *placer, const struct item *item) {
     return placer->lend && is_whole_blob(item) && size_of(item) >= LEND_BYTES_MIN &&
            open_source(placer, item->blob, NULL) &&
-           placer->lend(placer->lender, item->path, placer->source, item->entry->mode);
+           placer->lend(placer->lender, item->path, placer->source, item->entry->mode,
+                        date_of(placer));
 }
 
 static bool copy_in_bulk(struct placer *placer, const struct item *item, int file, GError **error) {
@@ -202,8 +208,7 @@ static bool write_link(struct placer *placer, const struct item *item, const cha
 }
 
 static bool set_date(const struct placer *placer, const char *name) {
-    struct timespec date = {placer->date_wall_us / SECOND_US,
-                            placer->date_wall_us % SECOND_US * 1000};
+    struct timespec date = date_of(placer);
     return placer->date_wall_us == 0 ||
            utimensat(placer->parent, name, (struct timespec[]){date, date}, AT_SYMLINK_NOFOLLOW) ==
                0;
@@ -264,6 +269,11 @@ bool placer_put_joined(struct placer *placer, const char *path,
                        const struct blob *const blobs[static 2], GError **error) {
     struct item second = {path, &entries[1], blobs[1], NULL};
     return put(placer, &(struct item){path, &entries[0], blobs[0], &second}, error);
+}
+
+bool placer_date_folder(struct placer *placer, const char *path, GError **error) {
+    const char *name = enter_parent(placer, path);
+    return (name && set_date(placer, name)) || fail_to_write(path, error);
 }
 
 bool placer_take_away(struct placer *placer, const char *path, const struct entry *entry) {

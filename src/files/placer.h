@@ -43,6 +43,8 @@ bool placer_put(struct placer *placer, const char *path, const struct entry *ent
 bool placer_put_joined(struct placer *placer, const char *path,
                        const struct entry entries[static 2],
                        const struct blob *const blobs[static 2], GError **error);
+/* Gives the placer's date to a folder that it has put. */
+bool placer_date_folder(struct placer *placer, const char *path, GError **error);
 /* Removes what an atomic, dated placer_put of `entry` wrote, unless it has changed since. A folder
  * goes only if it is empty. Returns whether it went. */
 bool placer_take_away(struct placer *placer, const char *path, const struct entry *entry);

@@ -176,18 +176,63 @@ void task_files_set_lender(struct task_files *task, file_lender *lend, void *own
     task->lender = owner;
 }
 
+/* A day before its date on the buyer. So every seller gives an input the same date, and what the
+ * task writes is newer even if this machine's clock is hours behind. */
+static int64_t date_of_entry(const struct package *package, uint32_t index) {
+    return MAX((int64_t)package->dates_wall_us[index] - G_TIME_SPAN_DAY, 1);
+}
+
+/* A URL has no date of its own, so its hash picks one from 1981 to 1998. That is the same on every
+ * seller and older than local inputs, and tools that trust dates still see a change of content. */
+static int64_t date_of_url(const struct id *digest) {
+    enum { YEAR_1981_S = 347155200, SPAN_S = 1 << 29 };
+    uint32_t number;
+    memcpy(&number, digest, sizeof number);
+    return (YEAR_1981_S + GUINT32_FROM_LE(number) % SPAN_S) * SECOND_US;
+}
+
+static bool place_entries(const struct task_files *task, const struct source *source,
+                          const char *place, struct placer *placer, GError **error) {
+    const struct package *package = task->hold.package;
+    for (uint32_t i = source->first; i < source->first + source->count; i++) {
+        const struct entry *entry = &package->tree.entries[i];
+        g_autofree char *path = path_join(place, entry->path);
+        placer->date_wall_us = date_of_entry(package, i);
+        if (!placer_put(placer, path, entry, tree_blob_of(&package->tree, entry), error))
+            return false;
+    }
+    return true;
+}
+
+static const char *place_of(const struct supply *supply) {
+    return strcmp(supply->input->place, ".") == 0 ? "" : supply->input->place;
+}
+
 static bool place_input(const struct task_files *task, const struct supply *supply,
                         struct placer *placer, GError **error) {
-    const char *place = strcmp(supply->input->place, ".") == 0 ? "" : supply->input->place;
-    if (!supply->source) {
-        const struct blob *blob = retrieval_blob(task->retrieval, supply->position);
-        struct entry entry = {.kind = ENTRY_FILE, .mode = URL_FILE_MODE, .size = blob->size};
-        return placer_put(placer, place, &entry, blob, error);
+    if (supply->source)
+        return place_entries(task, supply->source, place_of(supply), placer, error);
+    const struct blob *blob = retrieval_blob(task->retrieval, supply->position);
+    struct entry entry = {.kind = ENTRY_FILE, .mode = URL_FILE_MODE, .size = blob->size};
+    placer->date_wall_us = date_of_url(retrieval_digest(task->retrieval, supply->position));
+    return placer_put(placer, place_of(supply), &entry, blob, error);
+}
+
+/* This comes last, since placing anything in a folder moves its date. */
+static bool date_folders(const struct task_files *task, const struct supply *supply,
+                         struct placer *placer, GError **error) {
+    const struct package *package = task->hold.package;
+    const struct source *source = supply->source;
+    for (uint32_t i = 0; source && i < source->count; i++) {
+        const struct entry *entry = entries_of(task, supply) + i;
+        if (entry->kind != ENTRY_FOLDER)
+            continue;
+        g_autofree char *path = path_join(place_of(supply), entry->path);
+        placer->date_wall_us = date_of_entry(package, source->first + i);
+        if (*path && !placer_date_folder(placer, path, error))
+            return false;
     }
-    struct tree part = task->hold.package->tree;
-    part.entries += supply->source->first;
-    part.entry_count = supply->source->count;
-    return placer_put_tree(placer, place, &part, error);
+    return true;
 }
 
 bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t group,
@@ -199,7 +244,6 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
     if (declared_only_changes(task->task.outputs)) {
         untouched_free(task->untouched);
         placer.untouched = task->untouched = untouched_new();
-        placer.date_wall_us = untouched_date_wall_us(task->untouched);
     } else {
         placer.lend = task->lend;
         placer.lender = task->lender;
@@ -207,6 +251,8 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
     bool placed = true;
     for (size_t i = 0; placed && i < task->task.input_count; i++)
         placed = place_input(task, &task->inputs[i], &placer, error);
+    for (size_t i = 0; placed && i < task->task.input_count; i++)
+        placed = date_folders(task, &task->inputs[i], &placer, error);
     placer_clear(&placer);
     return placed;
 }

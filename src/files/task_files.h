@@ -38,10 +38,11 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
                         GError **error);
 
 /* Offered each large file, by task_files_lay_out, once the folders above `path` exist. It returns
- * true if it has made the store's own `file` appear there, in a way that cannot change its content,
- * and so spared the copy. */
+ * true if it has made the store's own `file` appear there with that mode and date, in a way that
+ * cannot change its content, and so spared the copy. */
 enum { LEND_BYTES_MIN = 4 << 20 };
-typedef bool file_lender(void *owner, const char *path, int file, uint32_t mode);
+typedef bool file_lender(void *owner, const char *path, int file, uint32_t mode,
+                         struct timespec date);
 void task_files_set_lender(struct task_files *task, file_lender *lend, void *owner);
 
 /* A file that is not laid out. The descriptor is the caller's, read-only and close-on-exec. It is

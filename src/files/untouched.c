@@ -2,65 +2,74 @@
 
 #include <fcntl.h>
 
-enum { AGE_S = 4 };
+#define VARIANT_TYPE G_VARIANT_TYPE("a(aytx)")
+
+struct input {
+    guint64 inode;
+    gint64 date_wall_us;
+};
 
 struct untouched {
-    time_t date;
-    GHashTable *inodes; /* By path, since a file that was moved keeps its date. */
+    GHashTable *inputs; /* By path, since a file that was moved keeps its date. */
 };
 
 struct untouched *untouched_new(void) {
     struct untouched *untouched = g_new(struct untouched, 1);
-    untouched->date = g_get_real_time() / SECOND_US - AGE_S;
-    untouched->inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    untouched->inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return untouched;
 }
 
 void untouched_free(struct untouched *untouched) {
     if (untouched)
-        g_hash_table_unref(untouched->inodes);
+        g_hash_table_unref(untouched->inputs);
     g_free(untouched);
 }
 
+/* Takes over `path`, and returns whether it is new. */
+static bool add(struct untouched *untouched, char *path, struct input input) {
+    return g_hash_table_insert(untouched->inputs, path, g_memdup2(&input, sizeof input));
+}
+
 GVariant *untouched_to_variant(const struct untouched *untouched) {
-    GVariantBuilder inodes;
-    g_variant_builder_init(&inodes, G_VARIANT_TYPE("a(ayt)"));
+    GVariantBuilder inputs;
+    g_variant_builder_init(&inputs, VARIANT_TYPE);
     GHashTableIter each;
-    g_hash_table_iter_init(&each, untouched->inodes);
-    for (void *path, *inode; g_hash_table_iter_next(&each, &path, &inode);)
-        g_variant_builder_add(&inodes, "(^ayt)", path, (guint64)(*(ino_t *)inode));
-    return g_variant_new("(xa(ayt))", (gint64)untouched->date, &inodes);
+    g_hash_table_iter_init(&each, untouched->inputs);
+    for (void *path, *value; g_hash_table_iter_next(&each, &path, &value);) {
+        const struct input *input = value;
+        g_variant_builder_add(&inputs, "(^aytx)", path, input->inode, input->date_wall_us);
+    }
+    return g_variant_builder_end(&inputs);
 }
 
 struct untouched *untouched_from_variant(GVariant *variant) {
+    if (!g_variant_is_of_type(variant, VARIANT_TYPE))
+        return NULL;
     struct untouched *untouched = untouched_new();
-    g_autoptr(GVariantIter) each = NULL;
-    gint64 date;
-    g_variant_get(variant, "(xa(ayt))", &date, &each);
-    untouched->date = date;
+    GVariantIter each;
+    g_variant_iter_init(&each, variant);
     char *path;
-    for (guint64 inode; g_variant_iter_next(each, "(^ayt)", &path, &inode);)
-        g_hash_table_insert(untouched->inodes, path, g_memdup2(&(ino_t){inode}, sizeof(ino_t)));
+    for (struct input input;
+         g_variant_iter_next(&each, "(^aytx)", &path, &input.inode, &input.date_wall_us);)
+        add(untouched, path, input);
     return untouched;
 }
 
-int64_t untouched_date_wall_us(const struct untouched *untouched) {
-    return untouched->date * SECOND_US;
+static int64_t date_of(const struct stat *status) {
+    return (int64_t)((uint64_t)status->st_mtim.tv_sec * SECOND_US + status->st_mtim.tv_nsec / 1000);
 }
 
 void untouched_note(struct untouched *untouched, int folder, const char *path) {
     g_autofree char *rest = g_strdup(path);
     struct stat status;
     while (fstatat(folder, rest, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           g_hash_table_insert(untouched->inodes, g_strdup(rest),
-                               g_memdup2(&status.st_ino, sizeof status.st_ino)) &&
+           add(untouched, g_strdup(rest), (struct input){status.st_ino, date_of(&status)}) &&
            strchr(rest, '/'))
         *strrchr(rest, '/') = '\0';
 }
 
 bool untouched_has(const struct untouched *untouched, const char *path, const struct stat *status) {
-    const ino_t *inode = untouched ? g_hash_table_lookup(untouched->inodes, path) : NULL;
-    return inode && *inode == status->st_ino &&
-           (S_ISDIR(status->st_mode) ||
-            (status->st_mtim.tv_sec == untouched->date && status->st_mtim.tv_nsec == 0));
+    const struct input *input = untouched ? g_hash_table_lookup(untouched->inputs, path) : NULL;
+    return input && input->inode == status->st_ino &&
+           (S_ISDIR(status->st_mode) || date_of(status) == input->date_wall_us);
 }

@@ -150,15 +150,23 @@ bool folder_renew(const struct folder *folder, const struct site *site, unsigned
     return emptied && furnish(folder, site);
 }
 
-/* Every link shares one mode, so that can be chosen only while the store's is the only one. */
-static bool link_with_mode(const struct site *site, int file, mode_t mode, const char *path) {
+static bool has_date(const struct stat *status, const struct timespec *date) {
+    return date->tv_nsec == UTIME_OMIT ||
+           (status->st_mtim.tv_sec == date->tv_sec && status->st_mtim.tv_nsec == date->tv_nsec);
+}
+
+/* Every link shares one mode and date, so they can be chosen only while the store's is the only
+ * one. */
+static bool link_as(const struct site *site, int file, mode_t mode, struct timespec date,
+                    const char *path) {
     static GMutex choosing;
     g_autofree char *source = g_strdup_printf("/proc/self/fd/%d", file);
     struct stat status;
     g_mutex_lock(&choosing);
     bool linked = (mode & S_IRUSR) && fstat(file, &status) == 0 &&
-                  ((status.st_mode & ALLPERMS) == mode ||
-                   (status.st_nlink == 1 && fchmod(file, mode) == 0)) &&
+                  (((status.st_mode & ALLPERMS) == mode && has_date(&status, &date)) ||
+                   (status.st_nlink == 1 && fchmod(file, mode) == 0 &&
+                    futimens(file, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, date}) == 0)) &&
                   fchown(file, site->user, site->user) == 0 &&
                   linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
     g_mutex_unlock(&choosing);
@@ -166,7 +174,7 @@ static bool link_with_mode(const struct site *site, int file, mode_t mode, const
 }
 
 bool folder_lend(const struct folder *folder, const struct site *site, const char *path, int file,
-                 mode_t mode) {
+                 mode_t mode, struct timespec date) {
     g_autofree char *part = g_build_filename(FOLDER_LENT, path, NULL);
     bool ready = make_part(folder, site, FOLDER_OVERLAY);
     for (char *slash = strchr(part, '/'); slash && ready; slash = strchr(slash + 1, '/')) {
@@ -175,13 +183,14 @@ bool folder_lend(const struct folder *folder, const struct site *site, const cha
         *slash = '/';
     }
     g_autofree char *target = folder_path(folder, site, part);
-    return ready && link_with_mode(site, file, mode & ACCESSPERMS, target);
+    return ready && link_as(site, file, mode & ACCESSPERMS, date, target);
 }
 
 bool folder_put_stdin(const struct folder *folder, const struct site *site, int file, uint64_t size,
                       bool confined, GError **error) {
     g_autofree char *path = folder_path(folder, site, FOLDER_STDIN);
-    if (confined && size >= LEND_STDIN_BYTES_MIN && link_with_mode(site, file, 0644, path))
+    if (confined && size >= LEND_STDIN_BYTES_MIN &&
+        link_as(site, file, 0644, (struct timespec){.tv_nsec = UTIME_OMIT}, path))
         return true;
     CLOSING int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return (copy >= 0 && disk_copy(file, 0, size, copy) &&

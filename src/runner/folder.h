@@ -33,7 +33,7 @@ int folder_open(const struct folder *folder, const struct site *site, const char
 /* Has the store's open `file` appear at `path` of the working folder without copying it, in the
  * overlay's read-only layer. False if it has to be copied after all. */
 bool folder_lend(const struct folder *folder, const struct site *site, const char *path, int file,
-                 mode_t mode);
+                 mode_t mode, struct timespec date);
 /* Only a confined run is kept from writing to it, so only then may it be the store's own file. */
 bool folder_put_stdin(const struct folder *folder, const struct site *site, int file, uint64_t size,
                       bool confined, GError **error);

@@ -247,9 +247,10 @@ static void on_laid_out(void *owner) {
 
 /* Laying out. */
 
-static bool lend(void *owner, const char *path, int file, uint32_t mode) {
+static bool lend(void *owner, const char *path, int file, uint32_t mode, struct timespec date) {
     struct run *run = owner;
-    bool lent = run->may_lend && folder_lend(&run->folder, &run->workshop->site, path, file, mode);
+    bool lent =
+        run->may_lend && folder_lend(&run->folder, &run->workshop->site, path, file, mode, date);
     run->order.has_lent |= lent;
     return lent;
 }

@@ -1,5 +1,11 @@
 /* Inputs, from the buyer's folder to a task's. */
+#include "files/hash.h"
+#include "files/package.h"
 #include "tests/files/rig.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 enum { MIB = 1 << 20 };
 
@@ -39,6 +45,87 @@ static void test_a_change_that_keeps_size_and_date_is_seen(void **state) {
     rig_submit(rig, "{'input': ['big']}");
     shell("printf x 1<>big; touch -d 2020-01-01 big");
     run_check(rig, rig_submit(rig, "{'input': ['big']}"), 0, "cmp big ../big");
+}
+
+static void test_every_date_is_one_day_earlier(void **state) {
+    struct rig *rig = *state;
+    shell("mkdir -p in/d; touch in/d/now in/a in/z; head -c 1M /dev/zero >big; ln -s a in/link;"
+          "at() { touch -hd \"$@\"; }; at 1960-01-01 in/z; at @1600000000.1 big;"
+          "at @1600000000.2 in/d; at @1700000000 in/link; at @1710000000 in; at @4000000000 in/a");
+    run_check(rig, rig_submit(rig, "{'input': ['in', 'big']}"), 0,
+              "[ \"$(stat -c %.1Y in/z big in/d in/link in in/a | xargs)\" = '0.0 1599913600.1"
+              " 1599913600.2 1699913600.0 1709913600.0 3999913600.0' ]");
+
+    shell("touch big");
+    run_check(rig, rig_submit(rig, "{'input': ['in', 'big']}"), 0, "[ big -nt in ]");
+    assert_in_range(rig_counters(rig, SELLER).bytes_received, MIB, MIB + MIB / 8);
+}
+
+/* The body of a package of format 1 ends before the dates. */
+static void test_a_package_of_format_1_still_opens(void **state) {
+    struct rig *rig = *state;
+    shell("echo old >in; touch -d @0 in"); /* This date takes one byte. */
+    struct call *call = rig_copy_call(rig, rig_submit(rig, "{'input': ['in']}"));
+    GTree *heads = rig->nodes[BUYER].heads;
+    struct package package;
+    assert_true(package_read_head(&package, g_bytes_ref(g_tree_lookup(heads, &call->terms.package)),
+                                  &(struct blob_key){call->buyer, call->terms.package}, NULL));
+    package.body_piece.bytes.size--;
+    uint8_t head[1024];
+    struct wire wire = wire_writer(head, sizeof head);
+    wire_u8(&wire, &(uint8_t){1});
+    wire_key(&wire, &call->buyer);
+    piece_wire(&wire, &package.body_piece, sizeof head);
+    package_clear(&package);
+    call->terms.package = hash_of(wire_so_far(&wire));
+    call->terms.package_bytes = wire.used;
+    g_tree_insert(heads, g_memdup2(&call->terms.package, sizeof(struct id)),
+                  g_bytes_new(head, wire.used));
+    run_check(rig, call, 0, "grep old in");
+}
+
+struct counter {
+    const char *paths[2];
+    off_t offsets[2];
+    atomic_bool started, stop;
+};
+
+/* Writes a rising number to one place and then to another, so they never differ by more than 1. */
+static void *keep_counting(void *owner) {
+    struct counter *counter = owner;
+    int files[] = {open(counter->paths[0], O_WRONLY), open(counter->paths[1], O_WRONLY)};
+    for (uint64_t count = 1; !counter->stop; count++, counter->started = true)
+        for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+            g_assert_true(pwrite(files[i], &count, sizeof count, counter->offsets[i]) > 0);
+    close(files[0]);
+    close(files[1]);
+    return NULL;
+}
+
+static void test_an_input_that_changes_is_never_captured_torn(void **state) {
+    struct rig *rig = *state;
+    struct counter cases[] = {{.paths = {"in/big", "in/big"}, .offsets = {0, 16 * MIB - 8}},
+                              {.paths = {"in/a", "in/z"}}};
+    shell("mkdir in; touch in/a in/z; head -c 16M /dev/zero >in/big");
+    for (struct counter *counter = cases; counter < cases + G_N_ELEMENTS(cases); counter++) {
+        GThread *writer = g_thread_new("writer", keep_counting, counter);
+        while (!counter->started)
+            g_thread_yield();
+        struct outcome_note note;
+        const struct call *call = rig_try_submit(rig, "{'input': ['in']}", &note);
+        counter->stop = true;
+        g_thread_join(writer);
+        /* On a busy machine the writer may not have run during a try, which then rightly stands. */
+        g_autofree char *check = g_strdup_printf(
+            "at() { od -An -tu8 -N8 -j$2 $1; }; lead=$(($(at %s 0) - $(at %s %ld)));"
+            "[ $lead = 0 -o $lead = 1 ]",
+            counter->paths[0], counter->paths[1], (long)counter->offsets[1]);
+        if (call)
+            run_check(rig, call, 0, check);
+        else
+            assert_contains(note.message, "kept changing");
+    }
+    run_check(rig, rig_submit(rig, "{'input': ['in']}"), 0, "diff -r in ../in");
 }
 
 static void test_a_task_gets_only_its_own_inputs(void **state) {
@@ -121,6 +208,9 @@ int main(void) {
         RIG_TEST(test_a_folder_arrives_as_it_was),
         RIG_TEST(test_inputs_are_those_of_submission_for_every_task),
         RIG_TEST(test_a_change_that_keeps_size_and_date_is_seen),
+        RIG_TEST(test_every_date_is_one_day_earlier),
+        RIG_TEST(test_a_package_of_format_1_still_opens),
+        RIG_TEST(test_an_input_that_changes_is_never_captured_torn),
         RIG_TEST(test_a_task_gets_only_its_own_inputs),
         RIG_TEST(test_standard_input_of_any_size),
         RIG_TEST(test_a_tiny_job_makes_no_file),

@@ -185,6 +185,8 @@ static GBytes *sample_package(void) {
                    &(struct bytes){g_bytes_get_data(parts[i], NULL), g_bytes_get_size(parts[i])},
                    sizeof buffer);
     wire_u32(&wire, &(uint32_t){0});
+    for (uint64_t date = 1; date <= 2; date++) /* One for each entry of the tree. */
+        wire_u64(&wire, &date);
     return g_bytes_new(buffer, wire.used);
 }
 

@@ -121,8 +121,10 @@ static void test_lent_files_cannot_be_changed(void **state) {
     g_autofree char *path = g_build_filename(rig->site.home, "blob", NULL);
     int blob = open(path, O_RDONLY | O_CLOEXEC);
     assert_true(folder_make(&rig->folder, &rig->site, NULL));
-    assert_true(folder_lend(&rig->folder, &rig->site, "in/a", blob, 0644));
-    assert_false(folder_lend(&rig->folder, &rig->site, "b", blob, 0755));
+    struct timespec date = {1000, 0}, later = {1001, 0};
+    assert_true(folder_lend(&rig->folder, &rig->site, "in/a", blob, 0644, date));
+    assert_false(folder_lend(&rig->folder, &rig->site, "b", blob, 0644, later));
+    assert_false(folder_lend(&rig->folder, &rig->site, "b", blob, 0755, date));
     assert_true(folder_put_stdin(&rig->folder, &rig->site, blob, 2 << 20, true, NULL));
     rig->order.has_lent = rig->order.has_stdin = true;
     rig_run(rig, "head -1; head -1 /dev/stdin; echo >/dev/stdin || chmod 0 /dev/stdin || "

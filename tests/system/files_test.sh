@@ -148,6 +148,19 @@ test_a_seller_that_dies_while_returning_output_leaves_no_partial_result() {
     assert_equal "$(($(bytes_moved received) - before))" "$(stat -c %s expected)"
 }
 
+test_large_inputs_keep_the_order_of_their_dates_on_every_seller() {
+    start_market 2
+    head -c 5M /dev/urandom | tee copy >data
+    head -c 5M /dev/urandom >index
+    local order
+    for order in 'data copy index' 'index copy data'; do
+        xargs -n 1 <<<"$order" | awk '{ print "--date=202" NR "-01-01", $1 }' | xargs -L 1 touch
+        assert_exit 0 souk run --award quorum:2 --input copy --input data --input index -- \
+            sh -c 'ls -tr | xargs; stat -c %y *'
+        assert_equal "${out%%$'\n'*}" "$order"
+    done
+}
+
 test_a_seller_fetches_only_the_urls_that_its_owner_allows() {
     start_market 1
     start_web_server
