@@ -2,12 +2,14 @@
 #include "emulator/options.h"
 #include "emulator/remote/remote.h"
 #include "emulator/report/report.h"
+#include "emulator/report/text.h"
 #include "emulator/schedulers.h"
 #include "emulator/study/document.h"
 #include "emulator/study/overlay_files.h"
+#include "emulator/study/results.h"
 #include "emulator/study/sweep.h"
 #include "emulator/study/task_rows.h"
-#include "emulator/traces/traces.h"
+#include "emulator/traces/inspect.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -113,10 +115,10 @@ static void announce_shard(const struct options *options) {
 
 static bool run_study_remotely(const struct options *options, struct study *study, GError **error) {
     int64_t started_us = g_get_monotonic_time();
-    struct remote remote;
-    bool done = remote_run(&remote, options, study, error) &&
-                present(options, study, remote.shards, started_us, error);
-    remote_end(&remote, done || !options->out);
+    struct shard_set shards;
+    bool done = remote_run(&shards, options, study, error) &&
+                present(options, study, shards.folders, started_us, error);
+    shard_set_clear(&shards, done || !options->out);
     return done;
 }
 

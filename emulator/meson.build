@@ -22,18 +22,23 @@ emulator_study = declare_dependency(
     files(
       'report/chart.c',
       'report/files.c',
+      'report/heat_map.c',
       'report/page.c',
       'report/plots.c',
       'report/significance.c',
       'report/svg.c',
       'report/terminal.c',
+      'report/text.c',
       'report/view.c',
+      'study/cell.c',
       'study/comparison.c',
       'study/document.c',
       'study/journal.c',
       'study/keys.c',
       'study/overlay_files.c',
+      'study/params.c',
       'study/rank_tests.c',
+      'study/results.c',
       'study/shard_files.c',
       'study/study.c',
       'study/summary.c',
@@ -47,7 +52,15 @@ emulator_study = declare_dependency(
 
 program_parts += {
   'souk-emulate': declare_dependency(
-    sources: files('remote/remote.c', 'remote/market_job.c', 'remote/slurm_array.c', 'main.c', 'options.c'),
+    sources: files(
+      'main.c',
+      'options.c',
+      'remote/interrupt.c',
+      'remote/market_job.c',
+      'remote/remote.c',
+      'remote/shard_set.c',
+      'remote/slurm_array.c',
+    ),
     dependencies: [emulator_study, emulator_schedulers, home, slurm],
   ),
 }

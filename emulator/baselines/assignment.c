@@ -1,5 +1,7 @@
 #include "emulator/baselines/assignment.h"
 
+#include "emulator/model/workload.h"
+
 static void step_after(struct assignment *assignment, int64_t delay_us, event_handler *next) {
     assignment->step = event_of(next, assignment);
     event_schedule(&assignment->world->events, &assignment->step,

@@ -2,7 +2,7 @@
  * succeeds or, past its deadline, expires. */
 #pragma once
 
-#include "emulator/model/world.h"
+#include "emulator/model/job.h"
 
 /* Embedded in the machine, which sets the first four and must not move in memory. */
 struct assignment {

@@ -1,5 +1,6 @@
 /* The paper's reference: every task gets a server of its own, of speed 1, the moment it arrives. */
 #include "emulator/model/scheduler.h"
+#include "emulator/model/workload.h"
 
 struct lease {
     struct world *world;

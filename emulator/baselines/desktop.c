@@ -3,6 +3,8 @@
  * five schedulers differ only in which host a machine gets. */
 #include "emulator/baselines/assignment.h"
 #include "emulator/model/scheduler.h"
+#include "emulator/model/statistics.h"
+#include "emulator/model/workload.h"
 
 enum { VMS_MAX = 100000 };
 

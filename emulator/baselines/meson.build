@@ -3,6 +3,8 @@ baseline_sources = files(
   'avocloudy/ants.c',
   'avocloudy/machines.c',
   'avocloudy/overlay.c',
+  'avocloudy/reputation.c',
+  'avocloudy/request.c',
   'avocloudy/schedulers.c',
   'avocloudy/search.c',
   'avocloudy/settings.c',

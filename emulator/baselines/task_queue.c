@@ -1,6 +1,7 @@
 #include "emulator/baselines/task_queue.h"
 
 #include "emulator/baselines/assignment.h"
+#include "emulator/model/workload.h"
 
 struct worker {
     const struct host *host;

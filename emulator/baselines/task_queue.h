@@ -2,7 +2,7 @@
  * had room for longest: its input travels, it runs, and its output travels back. */
 #pragma once
 
-#include "emulator/model/world.h"
+#include "emulator/model/job.h"
 
 enum direction { TO_HOST, FROM_HOST };
 

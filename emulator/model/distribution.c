@@ -1,6 +1,6 @@
 #include "emulator/model/distribution.h"
 
-#include "emulator/traces/traces.h"
+#include "emulator/traces/value_table.h"
 
 #include <gsl/gsl_randist.h>
 

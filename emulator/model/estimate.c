@@ -57,3 +57,10 @@ json_t *json_figure(double value) {
 double figure_of(const json_t *json) {
     return json_is_number(json) ? json_number_value(json) : NAN;
 }
+
+json_t *json_estimate(struct estimate estimate) {
+    if (!isfinite(estimate.mean))
+        return json_null();
+    return json_pack("{soso}", "mean", json_figure(estimate.mean), "ci95",
+                     json_figure(estimate.ci95));
+}

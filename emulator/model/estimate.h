@@ -22,3 +22,5 @@ bool backlog_is_growing(const double *backlogs, size_t count, double arrived);
 /* In JSON, null stands for "no value", and a whole number has no decimal point. */
 json_t *json_figure(double value);
 double figure_of(const json_t *json);
+/* {"mean", "ci95"}, or null if there is no mean. */
+json_t *json_estimate(struct estimate estimate);

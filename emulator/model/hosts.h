@@ -1,9 +1,7 @@
-/* The machines of one run, when they are up, and the network between them. */
+/* The machines of one run, and the network between them. */
 #pragma once
 
-#include "emulator/model/scenario.h"
-
-struct world;
+#include "emulator/model/world.h"
 
 struct host {
     const struct host_group *group;
@@ -26,9 +24,10 @@ bool hosts_lose_datagram(struct world *world);
 /* The time that the slower of the two links needs, with nothing else on it and without latency. */
 int64_t hosts_transfer_us(const struct world *world, uint32_t from, uint32_t to, double bytes);
 
-/* For a scheduler or a test with failures of its own. Tells the scheduler if it is a change. */
-void hosts_set_up(struct world *world, struct host *host, bool up);
+/* The stream from which a group's hosts are drawn. It depends on the seed and the group's name
+ * only. */
+struct random hosts_group_stream(const struct world *world, const struct host_group *group);
 
-/* For the world. */
+/* Draws `world->hosts`, all of them up. */
 void hosts_start(struct world *world);
 void hosts_free(struct world *world);

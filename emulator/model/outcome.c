@@ -1,6 +1,7 @@
-/* Turns a finished run's tasks and counts into its figures. */
-#include "emulator/model/tally.h"
-#include "emulator/model/world.h"
+#include "emulator/model/outcome.h"
+
+#include "emulator/model/estimate.h"
+#include "emulator/model/statistics.h"
 
 #include <gsl/gsl_sort_double.h>
 #include <gsl/gsl_statistics_double.h>
@@ -111,17 +112,17 @@ static double gini(const double *incomes, size_t count) {
 static double busiest_load(const struct world *world, uint32_t host_count) {
     uint32_t most = 0;
     for (uint32_t i = 0; i < host_count; i++)
-        most = MAX(most, world->tally->loads[i]);
+        most = MAX(most, statistics_totals(world)->loads[i]);
     return most;
 }
 
 static json_t *describe_figures(const struct world *world, const struct task_counts *counts) {
     const struct scenario *scenario = world->scenario;
-    const struct tally *tally = world->tally;
-    double window_s = seconds_of(tally->up_cores.since_us);
+    const struct totals *totals = statistics_totals(world);
+    double window_s = seconds_of(totals->up_cores.since_us);
     /* A run that is still going is waste only once every task has settled without it. */
-    double spent_s = tally->measured_open ? tally->ended_core_s : tally->measured_cores.total;
-    double wasted = 1 - tally->useful_core_s / spent_s;
+    double spent_s = totals->measured_open ? totals->ended_core_s : totals->measured_cores.total;
+    double wasted = 1 - totals->useful_core_s / spent_s;
     const struct {
         const char *name;
         double value;
@@ -136,14 +137,14 @@ static json_t *describe_figures(const struct world *world, const struct task_cou
         {"tasks_refused", counts->outcomes[WORK_REFUSED]},
         {"tasks_unfinished", counts->outcomes[WORK_OPEN]},
         {"done_share", counts->outcomes[WORK_SUCCEEDED] / counts->tasks},
-        {"tasks_per_s", (double)tally->successes / window_s},
+        {"tasks_per_s", (double)totals->successes / window_s},
         {"runs_per_task", counts->runs / counts->tasks},
-        {"utilisation", tally->busy_cores.total / tally->up_cores.total},
+        {"utilisation", totals->busy_cores.total / totals->up_cores.total},
         {"wasted_share", wasted < 1e-9 ? 0 : wasted}, /* The two sums round differently. */
-        {"cost", tally->measured_price.total / 3600},
-        {"income_gini", gini(tally->incomes, scenario->seller_count)},
-        {"messages", (double)tally->messages},
-        {"lookup_hops", (double)tally->hops / (double)tally->lookups},
+        {"cost", totals->measured_price.total / 3600},
+        {"income_gini", gini(totals->incomes, scenario->seller_count)},
+        {"messages", (double)totals->messages},
+        {"lookup_hops", (double)totals->hops / (double)totals->lookups},
         {"busiest_peer_messages_per_s", busiest_load(world, scenario->host_count) / window_s},
         {"busiest_seller_messages_per_s", busiest_load(world, scenario->seller_count) / window_s},
     };
@@ -171,17 +172,17 @@ static void add_deadline_metrics(struct world *world, const char *part,
 }
 
 static void add_host_metrics(struct world *world) {
-    const struct tally *tally = world->tally;
-    if (world->churns)
+    const struct totals *totals = statistics_totals(world);
+    if (world->scenario->has_churn)
         statistics_metric(world, "availability",
-                          tally->up_sellers.total / seconds_of(tally->up_sellers.since_us) /
+                          totals->up_sellers.total / seconds_of(totals->up_sellers.since_us) /
                               world->scenario->seller_count);
-    if (world->churns)
+    if (world->scenario->has_churn)
         statistics_metric(world, "hourly_failure_share",
-                          (double)tally->failures / (tally->up_sellers.total / 3600));
+                          (double)totals->failures / (totals->up_sellers.total / 3600));
     for (uint32_t i = 0; i < world->scenario->group_count; i++)
         if (world->scenario->groups[i].busy_watts > 0)
-            statistics_metric(world, "energy_kwh", tally->watts.total / 3.6e6);
+            statistics_metric(world, "energy_kwh", totals->watts.total / 3.6e6);
 }
 
 /* Only where all work is there from the start does the rate of successes tell of the hosts. */
@@ -191,7 +192,7 @@ static void add_batch_metrics(struct world *world) {
         if (!scenario->until_done || scenario->classes[i].process != ARRIVALS_ONCE)
             return;
     double r_infinity = NAN, n_half = NAN;
-    fit_solve(&world->tally->fit, &r_infinity, &n_half);
+    fit_solve(&statistics_totals(world)->fit, &r_infinity, &n_half);
     statistics_metric(world, "r_infinity", r_infinity);
     statistics_metric(world, "n_half", n_half);
 }
@@ -220,7 +221,7 @@ static void add_group_incomes(struct world *world) {
         if (!group->buys && group->count > 0 && group->count < scenario->seller_count)
             statistics_part_metric(
                 world, group->name, "income",
-                gsl_stats_mean(world->tally->incomes + group->first, 1, group->count));
+                gsl_stats_mean(statistics_totals(world)->incomes + group->first, 1, group->count));
     }
 }
 
@@ -234,7 +235,7 @@ json_t *outcome_of(struct world *world, bool followed) {
         size_t successes = known ? (size_t)counts.outcomes[WORK_SUCCEEDED] : 0;
         json_object_set_new(times, time_names[kind], describe_time(world, kind, successes));
     }
-    if (world->tally->tasks_arrived > world->jobs->len)
+    if (statistics_totals(world)->tasks_arrived > world->jobs->len)
         statistics_metric(world, "job_permanence_s",
                           waits_known ? counts.job_permanence_s / counts.jobs_done : NAN);
     for (uint32_t i = 0; scenario->class_count > 1 && i < scenario->class_count; i++)
@@ -244,5 +245,6 @@ json_t *outcome_of(struct world *world, bool followed) {
     add_host_metrics(world);
     add_group_incomes(world);
     return json_pack("{sososOsO}", "times", times, "figures", describe_figures(world, &counts),
-                     "metrics", world->tally->metrics, "series", world->tally->series);
+                     "metrics", statistics_totals(world)->metrics, "series",
+                     statistics_totals(world)->series);
 }

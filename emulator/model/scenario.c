@@ -1,9 +1,14 @@
 #include "emulator/model/scenario.h"
 
 #include "emulator/model/scheduler.h"
-#include "emulator/traces/traces.h"
+#include "emulator/traces/availability_trace.h"
+#include "emulator/traces/latency_matrix.h"
+#include "emulator/traces/load_trace.h"
+#include "emulator/traces/workload_trace.h"
 
 #define DURATION_MAX_US (36500 * DAY_US)
+_Static_assert((int)TRACED_PROCESSORS_MAX <= (int)WORK_JOB_TASKS_MAX, "processors become tasks");
+
 enum { SITES_MAX = 100000, DRAIN_DURATIONS = 10 };
 
 static const char *text_of(struct section *section, const char *stem, size_t number) {
@@ -118,6 +123,7 @@ static void read_groups(struct scenario *scenario, const char *key, bool buys, G
         read_group(section, group, buys || length > 1 ? 1 : DEFAULT_SELLERS);
         read_sites(section, group, sites);
         scenario->network.has_distances |= section_has(section, "position");
+        scenario->has_churn |= host_group_has_churn(group);
         scenario->host_count += group->count;
         if (scenario->host_count > HOSTS_MAX)
             section_fail(section, "count", "there can be at most %d hosts in all", HOSTS_MAX);

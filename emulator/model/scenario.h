@@ -40,6 +40,10 @@ struct host_group {
     struct distribution joins_s, lifetime_s;
 };
 
+static inline bool host_group_has_churn(const struct host_group *group) {
+    return group->churns || group->trace || group->has_lifetime;
+}
+
 enum arrival_process {
     ARRIVALS_POISSON,
     ARRIVALS_PERIODIC,
@@ -91,6 +95,7 @@ struct scenario {
     int64_t duration_us, warmup_us;
     int64_t drain_us; /* How long after the duration the measured tasks may be followed. */
     bool until_done;  /* The duration is the last arrival, and measuring goes on to the end. */
+    bool has_churn;   /* Whether any host ever goes down. */
     bool endless;     /* Whether work keeps arriving, so that a backlog could grow for ever. */
 
     /* Hosts that run work come first, from index 0; buyers follow. */

@@ -3,7 +3,13 @@
  * several threads at once, so a scheduler keeps nothing in globals. */
 #pragma once
 
-#include "emulator/model/world.h"
+#include <glib.h>
+
+struct host;
+struct scenario;
+struct section;
+struct work_job;
+struct world;
 
 struct scheduler {
     const char *name;

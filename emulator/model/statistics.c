@@ -1,7 +1,7 @@
-#include "emulator/model/tally.h"
+#include "emulator/model/statistics.h"
 
 #include "base/prefetch.h"
-#include "emulator/model/world.h"
+#include "emulator/model/estimate.h"
 
 struct gauge {
     char *name;
@@ -9,30 +9,46 @@ struct gauge {
     void *owner;
 };
 
+struct statistics {
+    struct totals totals;
+    uint32_t *runs_by_seller; /* Live runs. Kept only for hosts that have watts. */
+    /* `failures` and `up_sellers.total` at the last point of the series. */
+    double sampled_failures, sampled_seller_s;
+    GArray *gauges;
+};
+
+static struct totals *totals_of(const struct world *world) {
+    return &world->statistics->totals;
+}
+
+const struct totals *statistics_totals(const struct world *world) {
+    return totals_of(world);
+}
+
 static void clear_gauge(void *gauge) {
     g_free(((struct gauge *)gauge)->name);
 }
 
-void tally_start(struct world *world) {
-    struct tally *tally = world->tally = g_new0(struct tally, 1);
-    tally->incomes = g_new0(double, world->scenario->seller_count);
-    tally->runs_by_seller = g_new0(uint32_t, world->scenario->seller_count);
-    tally->loads = g_new0(uint32_t, world->scenario->host_count);
-    tally->gauges = g_array_new(false, false, sizeof(struct gauge));
-    g_array_set_clear_func(tally->gauges, clear_gauge);
-    tally->metrics = json_object();
-    tally->series = json_object();
+void statistics_start(struct world *world) {
+    struct statistics *statistics = world->statistics = g_new0(struct statistics, 1);
+    statistics->totals.incomes = g_new0(double, world->scenario->seller_count);
+    statistics->totals.loads = g_new0(uint32_t, world->scenario->host_count);
+    statistics->totals.metrics = json_object();
+    statistics->totals.series = json_object();
+    statistics->runs_by_seller = g_new0(uint32_t, world->scenario->seller_count);
+    statistics->gauges = g_array_new(false, false, sizeof(struct gauge));
+    g_array_set_clear_func(statistics->gauges, clear_gauge);
 }
 
-void tally_free(struct world *world) {
-    struct tally *tally = world->tally;
-    g_free(tally->incomes);
-    g_free(tally->runs_by_seller);
-    g_free(tally->loads);
-    g_array_unref(tally->gauges);
-    json_decref(tally->metrics);
-    json_decref(tally->series);
-    g_free(tally);
+void statistics_free(struct world *world) {
+    struct statistics *statistics = world->statistics;
+    g_free(statistics->totals.incomes);
+    g_free(statistics->totals.loads);
+    json_decref(statistics->totals.metrics);
+    json_decref(statistics->totals.series);
+    g_free(statistics->runs_by_seller);
+    g_array_unref(statistics->gauges);
+    g_free(statistics);
 }
 
 static void integral_step(struct integral *integral, int64_t now_us, double change) {
@@ -48,127 +64,122 @@ static int64_t window_now(const struct world *world) {
     return CLAMP(world_now(world), scenario->warmup_us, end_us) - scenario->warmup_us;
 }
 
-void tally_close(struct world *world) {
-    integral_step(&world->tally->up_cores, window_now(world), 0);
-    integral_step(&world->tally->busy_cores, window_now(world), 0);
-    integral_step(&world->tally->up_sellers, window_now(world), 0);
-    integral_step(&world->tally->watts, window_now(world), 0);
-    integral_step(&world->tally->measured_cores, world_now(world), 0);
-    integral_step(&world->tally->measured_price, world_now(world), 0);
+void statistics_close(struct world *world) {
+    integral_step(&totals_of(world)->up_cores, window_now(world), 0);
+    integral_step(&totals_of(world)->busy_cores, window_now(world), 0);
+    integral_step(&totals_of(world)->up_sellers, window_now(world), 0);
+    integral_step(&totals_of(world)->watts, window_now(world), 0);
+    integral_step(&totals_of(world)->measured_cores, world_now(world), 0);
+    integral_step(&totals_of(world)->measured_price, world_now(world), 0);
 }
 
-void tally_host(struct world *world, const struct host *host, int change) {
-    integral_step(&world->tally->up_cores, window_now(world), change * (double)host->cores);
+void statistics_note_host(struct world *world, const struct host *host, int change) {
+    integral_step(&totals_of(world)->up_cores, window_now(world), change * (double)host->cores);
     if (host->group->buys)
         return;
-    integral_step(&world->tally->up_sellers, window_now(world), change);
-    world->tally->failures += change < 0 && world_measuring(world);
+    integral_step(&totals_of(world)->up_sellers, window_now(world), change);
+    totals_of(world)->failures += change < 0 && world_measuring(world);
 }
 
 /* A host that runs nothing could be off, so only its first run brings the idle power. */
-static void tally_power(struct world *world, const struct work_run *run, int change) {
+static void note_power(struct world *world, const struct work_run *run, int change) {
     const struct host *host = run->host;
     const struct host_group *group = host->group;
-    uint32_t *runs = &world->tally->runs_by_seller[host->index];
+    uint32_t *runs = &world->statistics->runs_by_seller[host->index];
     *runs += change;
     double load = run->cores * run->speed / (host->cores * host->speed);
     double idle_watts = *runs == (change > 0 ? 1 : 0) ? group->idle_watts : 0;
-    integral_step(&world->tally->watts, window_now(world),
+    integral_step(&totals_of(world)->watts, window_now(world),
                   change * (idle_watts + load * (group->busy_watts - group->idle_watts)));
 }
 
-void tally_arrival(struct world *world, const struct work_job *job) {
-    struct tally *tally = world->tally;
-    tally->tasks_arrived += job->task_count;
-    tally->tasks_open += job->task_count;
-    tally->tasks_waiting += job->task_count;
+void statistics_note_arrival(struct world *world, const struct work_job *job) {
+    struct totals *totals = totals_of(world);
+    totals->tasks_arrived += job->task_count;
+    totals->tasks_open += job->task_count;
+    totals->tasks_waiting += job->task_count;
     if (job->measured)
-        tally->measured_open += job->task_count;
-    if (tally->tasks_arrived > WORK_TASKS_MAX)
-        world_fail(world, "more than %d tasks arrived in one run; shorten the duration",
-                   WORK_TASKS_MAX);
+        totals->measured_open += job->task_count;
 }
 
 static double core_s_of(const struct work_run *run) {
     return run->cores * seconds_of(run->ended_us - run->started_us - run->paused_us);
 }
 
-void tally_run(struct world *world, const struct work_run *run, int change) {
-    struct tally *tally = world->tally;
+void statistics_note_run(struct world *world, const struct work_run *run, int change) {
+    struct totals *totals = totals_of(world);
     const struct work_task *task = run->task;
     double cores = change * (double)run->cores;
     bool first_or_last = task->outcome == WORK_OPEN && task->runs_live == (change > 0 ? 1 : 0);
     if (first_or_last)
-        tally->tasks_waiting -= change;
+        totals->tasks_waiting -= change;
     if (run->host)
-        integral_step(&tally->busy_cores, window_now(world), cores);
+        integral_step(&totals->busy_cores, window_now(world), cores);
     if (run->host && run->host->group->busy_watts > 0)
-        tally_power(world, run, change);
+        note_power(world, run, change);
     if (!task->job->measured)
         return;
     if (first_or_last)
-        tally->measured_running += change;
-    tally->longest_run_us = MAX(tally->longest_run_us, run->length_us);
+        totals->measured_running += change;
+    totals->longest_run_us = MAX(totals->longest_run_us, run->length_us);
     if (run->ended_us != NEVER_US) /* A run that resumes takes back what its end had added. */
-        tally->ended_core_s -= change * core_s_of(run);
-    integral_step(&tally->measured_cores, world_now(world), cores);
+        totals->ended_core_s -= change * core_s_of(run);
+    integral_step(&totals->measured_cores, world_now(world), cores);
     if (run->host)
-        integral_step(&tally->measured_price, world_now(world), cores * run->host->price_per_hour);
+        integral_step(&totals->measured_price, world_now(world), cores * run->host->price_per_hour);
 }
 
-void tally_acceptance(struct world *world, const struct work_run *run, double credits) {
+void statistics_note_acceptance(struct world *world, const struct work_run *run, double credits) {
     const struct work_job *job = run->task->job;
     if (!job->measured)
         return;
-    world->tally->useful_core_s += core_s_of(run);
+    totals_of(world)->useful_core_s += core_s_of(run);
     if (run->host && run->host->index < world->scenario->seller_count)
-        world->tally->incomes[run->host->index] += credits;
+        totals_of(world)->incomes[run->host->index] += credits;
 }
 
-void tally_settlement(struct world *world, const struct work_task *task) {
-    struct tally *tally = world->tally;
-    tally->tasks_open--;
-    tally->tasks_waiting -= task->runs_live == 0;
-    tally->successes += task->outcome == WORK_SUCCEEDED && world_measuring(world);
+void statistics_note_settlement(struct world *world, const struct work_task *task) {
+    struct totals *totals = totals_of(world);
+    totals->tasks_open--;
+    totals->tasks_waiting -= task->runs_live == 0;
+    totals->successes += task->outcome == WORK_SUCCEEDED && world_measuring(world);
     if (task->outcome == WORK_SUCCEEDED && world_measuring(world)) {
         const struct work_job *first = world->jobs->pdata[0];
-        fit_add(&tally->fit, seconds_of(world_now(world) - first->arrived_us));
+        fit_add(&totals->fit, seconds_of(world_now(world) - first->arrived_us));
     }
     if (task->job->arrived_us <= world->scenario->duration_us)
-        tally->settled_us = world_now(world);
+        totals->settled_us = world_now(world);
     if (task->job->measured) {
-        tally->measured_open--;
-        tally->measured_running -= task->runs_live > 0;
-        if (tally->measured_open == 0 && tally->draining)
-            events_stop(&world->events);
+        totals->measured_open--;
+        totals->measured_running -= task->runs_live > 0;
     }
 }
 
 void statistics_message(struct world *world, uint32_t from, uint32_t to) {
-    struct tally *tally = world->tally;
-    tally->messages++;
+    struct totals *totals = totals_of(world);
+    totals->messages++;
     if (world_measuring(world)) {
-        tally->loads[from]++;
-        tally->loads[to]++;
+        totals->loads[from]++;
+        totals->loads[to]++;
     }
 }
 
 void statistics_prefetch(const struct world *world, const struct host *seller) {
-    prefetch(&world->tally->loads[seller->index], 1);
-    prefetch(&world->tally->incomes[seller->index], 1);
+    prefetch(&totals_of(world)->loads[seller->index], 1);
+    prefetch(&totals_of(world)->incomes[seller->index], 1);
 }
 
 void statistics_lookups(struct world *world, uint64_t count, uint64_t hops) {
-    world->tally->lookups += count;
-    world->tally->hops += hops;
+    totals_of(world)->lookups += count;
+    totals_of(world)->hops += hops;
 }
 
 const struct fit *statistics_fit(const struct world *world) {
-    return &world->tally->fit;
+    return &totals_of(world)->fit;
 }
 
 void statistics_metric(struct world *world, const char *name, double value) {
-    json_object_set_new(world->tally->metrics, name, json_figure(value));
+    json_object_set_new(totals_of(world)->metrics, name, json_figure(value));
 }
 
 void statistics_part_metric(struct world *world, const char *part, const char *figure,
@@ -179,40 +190,40 @@ void statistics_part_metric(struct world *world, const char *part, const char *f
 
 void statistics_gauge(struct world *world, const char *name, gauge_reader *read, void *owner) {
     struct gauge gauge = {g_strdup(name), read, owner};
-    g_array_append_val(world->tally->gauges, gauge);
+    g_array_append_val(world->statistics->gauges, gauge);
 }
 
 static void add_point(struct world *world, const char *name, double value) {
-    json_t *series = json_object_get(world->tally->series, name);
+    json_t *series = json_object_get(totals_of(world)->series, name);
     if (!series) {
         series = json_pack("{s[]s[]}", "x", "y");
-        json_object_set_new(world->tally->series, name, series);
+        json_object_set_new(totals_of(world)->series, name, series);
     }
     json_array_append_new(json_object_get(series, "x"), json_figure(seconds_of(world_now(world))));
     json_array_append_new(json_object_get(series, "y"), json_figure(value));
 }
 
 static void sample_failures(struct world *world) {
-    struct tally *tally = world->tally;
-    integral_step(&tally->up_sellers, window_now(world), 0);
-    double hours = (tally->up_sellers.total - tally->sampled_seller_s) / 3600;
+    struct totals *totals = totals_of(world);
+    integral_step(&totals->up_sellers, window_now(world), 0);
+    double hours = (totals->up_sellers.total - world->statistics->sampled_seller_s) / 3600;
     add_point(world, "failures_per_host_hour",
-              ((double)tally->failures - tally->sampled_failures) / hours);
-    tally->sampled_failures = (double)tally->failures;
-    tally->sampled_seller_s = tally->up_sellers.total;
+              ((double)totals->failures - world->statistics->sampled_failures) / hours);
+    world->statistics->sampled_failures = (double)totals->failures;
+    world->statistics->sampled_seller_s = totals->up_sellers.total;
 }
 
-void tally_sample(struct world *world) {
-    struct tally *tally = world->tally;
-    add_point(world, "backlog", (double)tally->tasks_waiting);
-    add_point(world, "busy_cores", tally->busy_cores.level);
-    add_point(world, "up_cores", tally->up_cores.level);
+void statistics_sample(struct world *world) {
+    struct totals *totals = totals_of(world);
+    add_point(world, "backlog", (double)totals->tasks_waiting);
+    add_point(world, "busy_cores", totals->busy_cores.level);
+    add_point(world, "up_cores", totals->up_cores.level);
     if (world->scenario->until_done)
-        add_point(world, "throughput", (double)tally->successes / seconds_of(world_now(world)));
-    if (world->churns)
+        add_point(world, "throughput", (double)totals->successes / seconds_of(world_now(world)));
+    if (world->scenario->has_churn)
         sample_failures(world);
-    for (guint i = 0; i < tally->gauges->len; i++) {
-        const struct gauge *gauge = &g_array_index(tally->gauges, struct gauge, i);
+    for (guint i = 0; i < world->statistics->gauges->len; i++) {
+        const struct gauge *gauge = &g_array_index(world->statistics->gauges, struct gauge, i);
         add_point(world, gauge->name, gauge->read(gauge->owner));
     }
 }

@@ -1,9 +1,9 @@
-/* What one run measures, beyond what workload.h reports by itself. Rates and shares cover the time
- * from the end of the warm-up to the duration. */
+/* What one run measures. Rates and shares cover the measured time, from the end of the warm-up to
+ * the duration. The first part of this file is for schedulers, and the second for the model. */
 #pragma once
 
 #include "base/fit.h"
-#include "emulator/model/workload.h"
+#include "emulator/model/job.h"
 
 /* One datagram or session message was delivered. It is load on both hosts. */
 void statistics_message(struct world *world, uint32_t from, uint32_t to);
@@ -25,3 +25,49 @@ void statistics_part_metric(struct world *world, const char *part, const char *f
 /* A series against time: `read` is called at even steps from 0 to the duration. */
 typedef double gauge_reader(void *owner);
 void statistics_gauge(struct world *world, const char *name, gauge_reader *read, void *owner);
+
+/* The integral over time of a quantity that changes in steps, in its unit times seconds. */
+struct integral {
+    double level, total;
+    int64_t since_us;
+};
+
+struct totals {
+    uint64_t tasks_arrived, tasks_open;
+    uint64_t tasks_waiting; /* Open, with no live run: the backlog. */
+    uint64_t measured_open;
+    uint64_t measured_running; /* Open, with a live run. */
+    int64_t settled_us;        /* When a task that arrived within the duration last settled. */
+    int64_t longest_run_us;
+    uint64_t messages, lookups, hops;
+    json_t *metrics, *series;
+
+    /* These cover the measured time. */
+    uint64_t successes;
+    uint64_t failures; /* Sellers that went down. */
+    struct integral up_cores, busy_cores, up_sellers, watts;
+    struct fit fit;
+    uint32_t *loads; /* Messages by host. */
+
+    /* These cover the runs of measured tasks, whenever they ran. */
+    struct integral measured_cores, measured_price;
+    double ended_core_s, useful_core_s;
+    double *incomes; /* By seller. */
+};
+
+void statistics_start(struct world *world);
+void statistics_free(struct world *world);
+/* Valid until statistics_free. Its integrals are up to date only after statistics_close. */
+const struct totals *statistics_totals(const struct world *world);
+
+/* `change` is 1 for a host that came up or a run that started, and -1 for the opposite. */
+void statistics_note_host(struct world *world, const struct host *host, int change);
+void statistics_note_run(struct world *world, const struct work_run *run, int change);
+void statistics_note_arrival(struct world *world, const struct work_job *job);
+void statistics_note_acceptance(struct world *world, const struct work_run *run, double credits);
+void statistics_note_settlement(struct world *world, const struct work_task *task);
+
+/* Adds a point to each time series. */
+void statistics_sample(struct world *world);
+/* At the end of the run, brings the integrals up to now. */
+void statistics_close(struct world *world);

@@ -1,9 +1,9 @@
 #include "emulator/model/workload.h"
 
 #include "emulator/model/scheduler.h"
-#include "emulator/model/tally.h"
+#include "emulator/model/statistics.h"
 #include "emulator/model/workflows.h"
-#include "emulator/traces/traces.h"
+#include "emulator/traces/workload_trace.h"
 
 /* The source of one class's jobs. */
 struct arrivals {
@@ -11,6 +11,13 @@ struct arrivals {
     const struct work_class *class;
     struct random times, jobs;
     uint64_t submitted;
+};
+
+struct workload {
+    struct arrivals *arrivals; /* By class. */
+    struct workflows *workflows;
+    GQueue released; /* Jobs of later stages that have arrived, and are not yet announced. */
+    bool stop_when_settled;
 };
 
 /* Each term of a job has a stream of its own, so a sweep over one leaves the others as they were.
@@ -64,7 +71,7 @@ static void draw_deadline(struct work_job *job, struct random draws) {
 /* `before` is the stage that it follows, or NULL. */
 static struct work_job *submit(struct world *world, const struct work_class *class, uint32_t tasks,
                                double runtime_s, const struct work_job *before) {
-    struct arrivals *arrivals = &world->arrivals[class->index];
+    struct arrivals *arrivals = &world->workload->arrivals[class->index];
     uint32_t number = before ? before->number : (uint32_t)arrivals->submitted++;
     struct random draws = random_branch(arrivals->jobs, number);
     if (tasks == 0)
@@ -88,18 +95,16 @@ static struct work_job *submit(struct world *world, const struct work_class *cla
     if (before)
         job->buyer = before->buyer;
     g_ptr_array_add(world->jobs, job);
-    tally_arrival(world, job);
+    statistics_note_arrival(world, job);
+    if (statistics_totals(world)->tasks_arrived > WORK_TASKS_MAX)
+        world_fail(world, "more than %d tasks arrived in one run; shorten the duration",
+                   WORK_TASKS_MAX);
     return job;
 }
 
 struct work_job *workload_submit(struct world *world, const struct work_class *class,
                                  uint32_t tasks) {
     return submit(world, class, tasks, 0, NULL);
-}
-
-struct work_job *workload_submit_stage(struct world *world, const struct work_class *class,
-                                       const struct work_job *before) {
-    return submit(world, class, 0, 0, before);
 }
 
 static void announce(struct world *world, struct work_job *job) {
@@ -146,10 +151,12 @@ static void on_arrival(void *owner) {
 void workload_start(struct world *world) {
     const struct scenario *scenario = world->scenario;
     world->jobs = g_ptr_array_new_with_free_func(g_free);
-    world->arrivals = g_new(struct arrivals, scenario->class_count);
+    world->workload = g_new0(struct workload, 1);
+    world->workload->arrivals = g_new(struct arrivals, scenario->class_count);
+    world->workload->workflows = workflows_new();
     for (uint32_t i = 0; i < scenario->class_count; i++) {
         const struct work_class *class = &scenario->classes[i];
-        struct arrivals *arrivals = &world->arrivals[i];
+        struct arrivals *arrivals = &world->workload->arrivals[i];
         uint64_t seed = random_stream(world->seed, class->name).state;
         *arrivals = (struct arrivals){.world = world,
                                       .class = class,
@@ -166,43 +173,14 @@ void workload_start(struct world *world) {
 
 void workload_free(struct world *world) {
     g_ptr_array_unref(world->jobs);
-    g_free(world->arrivals);
-    workflows_free(world);
+    g_free(world->workload->arrivals);
+    workflows_free(world->workload->workflows);
+    g_queue_clear(&world->workload->released);
+    g_free(world->workload);
 }
 
-static double span_s_of(const struct work_task *task, uint32_t run) {
-    const struct work_job *job = task->job;
-    if (job->runtime_s > 0)
-        return job->runtime_s;
-    uint64_t which = (uint64_t)(task - job->tasks) << 32 | (job->class->redraw ? run : 0);
-    struct random stream = random_branch(job->draws, which);
-    return distribution_draw(&job->class->runtime_s, &stream);
-}
-
-double work_task_runtime_s(const struct work_task *task, uint32_t run) {
-    const struct work_job *job = task->job;
-    double span_s = span_s_of(task, run);
-    if (!job->class->load)
-        return span_s;
-    uint64_t machine = (uint64_t)job->number * job->task_count + (uint64_t)(task - job->tasks);
-    return load_trace_used_s(job->class->load, machine, seconds_of(job->arrived_us), span_s);
-}
-
-int64_t work_task_length_us(const struct work_task *task, uint32_t cores, double speed) {
-    double parallel = task->job->parallel_fraction;
-    return microseconds_of(work_task_runtime_s(task, task->runs_started) *
-                           (1 - parallel + parallel / cores) / speed);
-}
-
-bool work_job_fits(const struct work_job *job, const struct host *host) {
-    return job->cores <= host->cores && job->memory_bytes <= host->memory_bytes;
-}
-
-bool work_job_fits_any(const struct world *world, const struct work_job *job) {
-    for (uint32_t i = 0; i < world->scenario->seller_count; i++)
-        if (work_job_fits(job, &world->hosts[i]))
-            return true;
-    return false;
+void workload_stop_when_settled(struct world *world) {
+    world->workload->stop_when_settled = true;
 }
 
 struct work_run work_run_start(struct world *world, struct work_task *task,
@@ -221,7 +199,7 @@ struct work_run work_run_start_on(struct world *world, struct work_task *task,
                            .ended_us = NEVER_US};
     task->runs_started++;
     task->runs_live++;
-    tally_run(world, &run, 1);
+    statistics_note_run(world, &run, 1);
     return run;
 }
 
@@ -229,29 +207,60 @@ void work_run_end(struct world *world, struct work_run *run) {
     g_assert(run->ended_us == NEVER_US);
     run->ended_us = world_now(world);
     run->task->runs_live--;
-    tally_run(world, run, -1);
+    statistics_note_run(world, run, -1);
 }
 
 void work_run_resume(struct world *world, struct work_run *run) {
     g_assert(run->ended_us != NEVER_US);
     run->task->runs_live++;
-    tally_run(world, run, 1);
+    statistics_note_run(world, run, 1);
     run->paused_us += world_now(world) - run->ended_us;
     run->ended_us = NEVER_US;
 }
 
 void work_run_accept(struct world *world, const struct work_run *run, double credits) {
     g_assert(run->ended_us != NEVER_US);
-    tally_acceptance(world, run, credits);
+    statistics_note_acceptance(world, run, credits);
+}
+
+static void on_stage_released(void *owner) {
+    struct world *world = owner;
+    struct work_job *job = g_queue_pop_head(&world->workload->released);
+    if (workflows_may_run(world->workload->workflows, job)) {
+        announce(world, job);
+        return;
+    }
+    for (uint32_t i = 0; i < job->task_count; i++)
+        work_task_fail(world, &job->tasks[i], WORK_FAILED);
+}
+
+/* Submits the jobs that waited for `ended`. Each is announced from an event of its own, because the
+ * scheduler is now in the middle of settling a task. */
+static void release_stages(struct world *world, struct work_job *ended) {
+    const struct scenario *scenario = world->scenario;
+    struct workload *workload = world->workload;
+    workflows_note_end(workload->workflows, ended);
+    for (uint32_t i = ended->class->index + 1; i < scenario->class_count; i++) {
+        const struct work_class *stage = &scenario->classes[i];
+        const struct work_job *before = workflows_predecessor(workload->workflows, stage, ended);
+        if (!before)
+            continue;
+        g_queue_push_tail(&workload->released, submit(world, stage, 0, 0, before));
+        events_post(&world->events, world_now(world), on_stage_released, world);
+    }
 }
 
 static void settle(struct world *world, struct work_task *task, enum work_outcome outcome) {
     g_assert(task->outcome == WORK_OPEN && outcome != WORK_OPEN);
     task->outcome = outcome;
     task->settled_us = world_now(world);
-    if (--task->job->tasks_open == 0) /* First, so that the run does not end between two stages. */
-        workflows_note_end(world, task->job);
-    tally_settlement(world, task);
+    /* The next stage arrives first, so that the run does not end between two stages. */
+    if (--task->job->tasks_open == 0 && task->job->class->is_awaited)
+        release_stages(world, task->job);
+    statistics_note_settlement(world, task);
+    if (world->workload->stop_when_settled && task->job->measured &&
+        statistics_totals(world)->measured_open == 0)
+        events_stop(&world->events);
 }
 
 void work_task_succeed(struct world *world, struct work_task *task, const struct work_run *winner) {

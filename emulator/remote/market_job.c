@@ -1,6 +1,6 @@
-/* The shards as the tasks of one souk job, which carries this program and the traces. */
-#include "emulator/remote/remote.h"
+#include "emulator/remote/market_job.h"
 
+#include "emulator/remote/interrupt.h"
 #include "emulator/study/keys.h"
 #include "home/home.h"
 
@@ -22,33 +22,33 @@ static char *note_trace(const char *path, const void *context) {
     return name_in_job(path, index);
 }
 
-static bool pack(const struct remote *remote, GStrvBuilder *command, GError **error) {
+static bool pack(const struct shard_set *set, GStrvBuilder *command, GError **error) {
     g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(json_t) document = json_deep_copy(remote->document);
+    g_autoptr(json_t) document = json_deep_copy(set->document);
     keys_change_files(document, note_trace, traces);
     for (guint i = 0; i < traces->len; i++) {
         g_autofree char *name = name_in_job(traces->pdata[i], i);
-        g_autofree char *link = g_build_filename(remote->folder, name, NULL);
+        g_autofree char *link = g_build_filename(set->folder, name, NULL);
         unlink(link);
         if (symlink(traces->pdata[i], link) != 0)
             return fail_with_errno(error, "cannot make %s", link);
         g_strv_builder_add_many(command, "--input", name, NULL);
     }
-    return remote_write_scenario(remote, document, error);
+    return shard_set_write_scenario(set, document, error);
 }
 
-static char **command_for(const struct remote *remote, GError **error) {
-    const struct options *options = remote->options;
+static char **command_for(const struct shard_set *set, GError **error) {
+    const struct options *options = set->options;
     g_autofree char *souk = sibling_path("souk"), *program = sibling_path("souk-emulate");
     g_autofree char *home = home_locate(options->home);
-    g_autofree char *array = g_strdup_printf("1-%u", remote->shard_count);
-    g_autofree char *shard = g_strdup_printf("{}/%u", remote->shard_count);
+    g_autofree char *array = g_strdup_printf("1-%u", set->shard_count);
+    g_autofree char *shard = g_strdup_printf("{}/%u", set->shard_count);
     g_autofree char *threads = g_strdup_printf("%u", options->threads);
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
     g_strv_builder_add_many(command, souk, "run", "--home", home, "--name", "souk emulate",
                             "--array", array, "--cpus", threads, "--input", program, "--input",
                             SCENARIO_FILE, "--output", SHARD_PREFIX "{}", NULL);
-    if (!pack(remote, command, error))
+    if (!pack(set, command, error))
         return NULL;
     if (options->passed_on)
         g_strv_builder_addv(command, (const char **)options->passed_on);
@@ -64,10 +64,10 @@ static void unblock_signals(void *unused) {
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-bool market_job_run(const struct remote *remote, GError **error) {
-    g_auto(GStrv) command = command_for(remote, error);
+bool market_job_run(const struct shard_set *set, GError **error) {
+    g_auto(GStrv) command = command_for(set, error);
     GPid child;
-    if (!command || !g_spawn_async(remote->folder, command, NULL,
+    if (!command || !g_spawn_async(set->folder, command, NULL,
                                    G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL,
                                    unblock_signals, NULL, &child, error))
         return false;

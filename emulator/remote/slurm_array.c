@@ -1,6 +1,6 @@
-/* The shards as a Slurm job array. Its nodes see this program, the traces and the folder. */
-#include "emulator/remote/remote.h"
+#include "emulator/remote/slurm_array.h"
 
+#include "emulator/remote/interrupt.h"
 #include "home/home.h"
 #include "slurm/slurm.h"
 
@@ -14,14 +14,14 @@
 
 enum { ELAPSED_PER_POLL_INTERVAL = 64, POLLS_PER_QUERY = 30 };
 
-static char *path_for(const struct remote *remote, uint32_t shard, const char *suffix) {
-    return g_strdup_printf("%s/%u%s", remote->folder, shard, suffix);
+static char *path_for(const struct shard_set *set, uint32_t shard, const char *suffix) {
+    return g_strdup_printf("%s/%u%s", set->folder, shard, suffix);
 }
 
 /* From `shard` on. Beyond the last if all have their mark. */
-static uint32_t first_unmarked(const struct remote *remote, uint32_t shard) {
-    for (; shard <= remote->shard_count; shard++) {
-        g_autofree char *mark = path_for(remote, shard, MARK_SUFFIX);
+static uint32_t first_unmarked(const struct shard_set *set, uint32_t shard) {
+    for (; shard <= set->shard_count; shard++) {
+        g_autofree char *mark = path_for(set, shard, MARK_SUFFIX);
         if (access(mark, F_OK) != 0)
             break;
     }
@@ -29,29 +29,29 @@ static uint32_t first_unmarked(const struct remote *remote, uint32_t shard) {
 }
 
 /* Those of an earlier try may be from another build, whose runs are made again. */
-static void remove_marks(const struct remote *remote) {
-    for (uint32_t shard = 1; shard <= remote->shard_count; shard++) {
-        g_autofree char *mark = path_for(remote, shard, MARK_SUFFIX);
+static void remove_marks(const struct shard_set *set) {
+    for (uint32_t shard = 1; shard <= set->shard_count; shard++) {
+        g_autofree char *mark = path_for(set, shard, MARK_SUFFIX);
         unlink(mark);
     }
 }
 
-static bool submit(const struct remote *remote, const char *name, GError **error) {
-    uint32_t threads = remote->options->threads;
+static bool submit(const struct shard_set *set, const char *name, GError **error) {
+    uint32_t threads = set->options->threads;
     g_autofree char *path = sibling_path("souk-emulate"), *program = g_shell_quote(path);
     g_autofree char *script =
         g_strdup_printf("%s " SCENARIO_FILE " --shard $SLURM_ARRAY_TASK_ID/%u --jobs %u"
                         " --out " SHARD_PREFIX "$SLURM_ARRAY_TASK_ID"
                         " && : >$SLURM_ARRAY_TASK_ID" MARK_SUFFIX,
-                        program, remote->shard_count, threads);
-    g_autofree char *array = g_strdup_printf("--array=1-%u", remote->shard_count);
+                        program, set->shard_count, threads);
+    g_autofree char *array = g_strdup_printf("--array=1-%u", set->shard_count);
     g_autofree char *cpus = g_strdup_printf("--cpus-per-task=%u", threads);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    if (remote->options->passed_on)
-        g_strv_builder_addv(builder, (const char **)remote->options->passed_on);
+    if (set->options->passed_on)
+        g_strv_builder_addv(builder, (const char **)set->options->passed_on);
     g_strv_builder_add_many(builder, array, cpus, NULL);
     g_auto(GStrv) options = g_strv_builder_end(builder);
-    return slurm_submit(name, options, remote->folder, "%a.log", script, error);
+    return slurm_submit(name, options, set->folder, "%a.log", script, error);
 }
 
 /* A controller that does not answer is waited for, as its jobs go on. */
@@ -64,15 +64,15 @@ static enum slurm_state ask_state(const char *name) {
 }
 
 /* SLURM_ACTIVE if interrupted. */
-static enum slurm_state await_end(const struct remote *remote, const char *name) {
+static enum slurm_state await_end(const struct shard_set *set, const char *name) {
     int64_t started_us = g_get_monotonic_time();
     enum slurm_state state = SLURM_ACTIVE;
     for (uint32_t polls = 1, awaited = 1; state == SLURM_ACTIVE; polls++) {
         int64_t wait_us = (g_get_monotonic_time() - started_us) / ELAPSED_PER_POLL_INTERVAL;
         if (interrupt_wait(CLAMP(wait_us, POLL_MIN_US, POLL_MAX_US)))
             break;
-        awaited = first_unmarked(remote, awaited);
-        if (awaited > remote->shard_count)
+        awaited = first_unmarked(set, awaited);
+        if (awaited > set->shard_count)
             state = SLURM_COMPLETED;
         else if (polls % POLLS_PER_QUERY == 0)
             state = ask_state(name);
@@ -82,32 +82,32 @@ static enum slurm_state await_end(const struct remote *remote, const char *name)
 
 /* Slurm forgets old arrays, and lists no task that was cancelled before it started. NFS may hide a
  * mark that was looked for too early, so where all that started succeeded, a folder will do. */
-static bool check_marks(const struct remote *remote, enum slurm_state state, GError **error) {
+static bool check_marks(const struct shard_set *set, enum slurm_state state, GError **error) {
     const char *remedy = state == SLURM_TIMED_OUT       ? "; ask for longer with --with=--time=T"
                          : state == SLURM_OUT_OF_MEMORY ? "; ask for more with --with=--mem=SIZE"
                                                         : "";
-    uint32_t shard = first_unmarked(remote, 1);
-    while (state == SLURM_COMPLETED && shard <= remote->shard_count &&
-           access(remote->shards[shard - 1], F_OK) == 0)
-        shard = first_unmarked(remote, shard + 1);
-    if (shard > remote->shard_count)
+    uint32_t shard = first_unmarked(set, 1);
+    while (state == SLURM_COMPLETED && shard <= set->shard_count &&
+           access(set->folders[shard - 1], F_OK) == 0)
+        shard = first_unmarked(set, shard + 1);
+    if (shard > set->shard_count)
         return true;
-    g_autofree char *log = path_for(remote, shard, ".log"), *words = slurm_last_words(log);
+    g_autofree char *log = path_for(set, shard, ".log"), *words = slurm_last_words(log);
     return input_fail(error, "shard %u failed in Slurm: %s%s", shard,
                       words ? words : "it was cancelled, or its node cannot see this folder",
                       remedy);
 }
 
-bool slurm_array_run(const struct remote *remote, GError **error) {
+bool slurm_array_run(const struct shard_set *set, GError **error) {
     g_autofree char *name =
         g_strdup_printf("souk-emulate-%08x%08x", g_random_int(), g_random_int());
-    remove_marks(remote);
-    if (!remote_write_scenario(remote, remote->document, error) || !submit(remote, name, error))
+    remove_marks(set);
+    if (!shard_set_write_scenario(set, set->document, error) || !submit(set, name, error))
         return false;
     if (isatty(STDERR_FILENO))
         fprintf(stderr, "Waiting for Slurm: `squeue --name %s` shows the shards.\n", name);
-    enum slurm_state state = await_end(remote, name);
+    enum slurm_state state = await_end(set, name);
     if (state == SLURM_ACTIVE)
         return slurm_cancel(name, error) && input_fail(error, "the shards were cancelled");
-    return check_marks(remote, state, error);
+    return check_marks(set, state, error);
 }

@@ -1,6 +1,9 @@
-/* Line and bar charts. */
+#include "emulator/report/chart.h"
+
 #include "emulator/report/svg.h"
-#include "emulator/report/view.h"
+#include "emulator/report/text.h"
+
+#include <math.h>
 
 enum { LEFT = 76, RIGHT = SVG_WIDTH - 24, BOTTOM = 326, LEGEND_ROW = 18, BAR_HEIGHT = 16 };
 enum { TICKS_WANTED = 6, OWN_TICKS_MAX = 12, LOG_RATIO_MIN = 50, LABEL_LETTERS_MAX = 36 };

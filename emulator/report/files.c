@@ -1,11 +1,8 @@
 #include "emulator/report/page.h"
 #include "emulator/report/report.h"
+#include "emulator/report/text.h"
+#include "emulator/study/params.h"
 #include "job/table.h"
-
-char *report_json(const json_t *json) {
-    g_autofree char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    return g_strconcat(text, "\n", NULL);
-}
 
 static void set_joined(json_t *row, const char *name, const char *field, json_t *value) {
     g_autofree char *column = g_strconcat(name, "_", field, NULL);

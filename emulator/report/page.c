@@ -1,8 +1,9 @@
 #include "emulator/report/page.h"
 
-#include "emulator/report/report.h"
 #include "emulator/report/significance.h"
 #include "emulator/report/svg.h"
+#include "emulator/report/text.h"
+#include "emulator/study/params.h"
 
 enum { FIGURE_TABLE_CELLS_MAX = 64 };
 

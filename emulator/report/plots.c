@@ -1,6 +1,8 @@
 #include "emulator/report/plots.h"
 
-#include "emulator/report/svg.h"
+#include "emulator/report/heat_map.h"
+#include "emulator/report/text.h"
+#include "emulator/study/params.h"
 
 enum {
     LINES_MAX = 12,

@@ -3,9 +3,6 @@
 
 #include "job/json_file.h"
 
-/* Indented, with a final newline. */
-char *report_json(const json_t *json);
-
 /* These two write to standard output. */
 void report_print(const json_t *results);
 /* An object of plain values, or of objects of them, a line each. */

@@ -1,5 +1,6 @@
 #include "emulator/report/significance.h"
 
+#include "emulator/report/text.h"
 #include "emulator/study/comparison.h"
 
 enum { NOTES_MAX = 6 };

@@ -1,5 +1,6 @@
 #include "emulator/report/report.h"
 #include "emulator/report/significance.h"
+#include "emulator/study/params.h"
 
 static void print_text(const char *text) {
     for (; *text; text++)

@@ -1,5 +1,8 @@
 #include "emulator/report/view.h"
 
+#include "emulator/report/text.h"
+#include "emulator/study/params.h"
+
 enum { EXTRA_COLUMNS_MAX = 5, FINDINGS_MAX = 12 };
 #define WIDE_INTERVAL_SHARE 0.1
 
@@ -71,32 +74,6 @@ char *view_label(const struct view *view, const json_t *cell, const char *except
     return params_describe(params);
 }
 
-char *figure_heading(const char *name) {
-    GString *heading = g_string_new(name);
-    if (g_str_has_suffix(name, "_s") && !g_str_has_suffix(name, "_per_s"))
-        g_string_append(g_string_truncate(heading, heading->len - 2), " (s)");
-    if (g_string_replace(heading, "_s_p", " p", 1))
-        g_string_append(heading, " (s)");
-    g_string_replace(heading, "_", " ", 0);
-    return g_string_free(heading, false);
-}
-
-static bool is_everyday(double value) {
-    return fabs(value) >= 1e-4 && fabs(value) < 1e10;
-}
-
-static int decimals_for(double value) {
-    return MAX(0, (fabs(value) < 1 ? 2 : 3) - (int)floor(log10(fabs(value))));
-}
-
-char *number_text(double value) {
-    if (!isfinite(value))
-        return g_strdup("-");
-    if (!is_everyday(value))
-        return g_strdup_printf("%.4g", value);
-    return g_strdup_printf("%.*f", value == floor(value) ? 0 : decimals_for(value), value);
-}
-
 static char *figure_text(const json_t *cell, const char *name) {
     struct estimate figure = summary_figure(cell, name);
     bool is_wait = g_str_equal(name, "queue_s") || g_str_equal(name, "permanence_s");
@@ -107,10 +84,7 @@ static char *figure_text(const json_t *cell, const char *name) {
         return g_strdup_printf("%.1f%%", 100 * figure.mean);
     if (!(figure.ci95 > 0) || !json_is_object(json_object_get(cell, name)))
         return number_text(figure.mean);
-    if (!is_everyday(figure.mean))
-        return g_strdup_printf("%.4g ± %.2g", figure.mean, figure.ci95);
-    int decimals = decimals_for(figure.mean);
-    return g_strdup_printf("%.*f ± %.*f", decimals, figure.mean, decimals, figure.ci95);
+    return estimate_text(figure);
 }
 
 /* Takes `text`. */

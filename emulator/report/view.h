@@ -1,6 +1,7 @@
 /* What the terminal and the page both show of a study's results, as plain text. */
 #pragma once
 
+#include "emulator/model/section.h"
 #include "emulator/study/summary.h"
 #include "job/json_file.h"
 
@@ -32,8 +33,3 @@ json_t *view_table(const struct view *view);
 json_t *view_all_figures(const struct view *view);
 /* Sentences, as an array of strings: the best MAC, and whatever a reader should be warned of. */
 json_t *view_findings(const struct view *view);
-
-/* "permanence (s)" for "permanence_s". */
-char *figure_heading(const char *name);
-/* About four significant digits, with no exponent for everyday sizes. */
-char *number_text(double value);

@@ -1,6 +1,7 @@
 #include "emulator/study/comparison.h"
 
 #include "emulator/model/estimate.h"
+#include "emulator/study/params.h"
 #include "emulator/study/rank_tests.h"
 #include "emulator/study/summary.h"
 #include "job/json_file.h"

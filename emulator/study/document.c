@@ -3,7 +3,7 @@
 #include "emulator/model/scenario.h"
 #include "emulator/scenarios/built_in.h"
 #include "emulator/study/keys.h"
-#include "emulator/traces/traces.h"
+#include "emulator/traces/load_trace.h"
 #include "job/text.h"
 
 static char *make_absolute(const char *name, const void *folder) {

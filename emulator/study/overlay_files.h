@@ -1,7 +1,7 @@
 /* Who knows whom at the end of a run, for Gephi, Pajek and the like. */
 #pragma once
 
-#include "emulator/model/world.h"
+#include "emulator/model/hosts.h"
 
 /* Writes FOLDER/overlay/cell-C.graphml and .net, counted from 1, if the scheduler has an overlay.
  */

@@ -1,41 +1,11 @@
 #include "emulator/study/study.h"
 
-#include "emulator/model/estimate.h"
 #include "emulator/model/scheduler.h"
-#include "emulator/study/comparison.h"
 #include "emulator/study/keys.h"
-#include "emulator/study/summary.h"
+#include "emulator/study/params.h"
 #include "job/json_file.h"
 
-#define SEED_MAX ((INT64_C(1) << 53) - 1) /* What any reader of JSON holds exactly. */
 enum { PRECISION_RUNS_MIN = 5, PRECISION_RUNS_MAX = 200 };
-
-char *param_text(const json_t *value) {
-    if (json_is_string(value))
-        return g_strdup(json_string_value(value));
-    return json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
-}
-
-char *param_label(const json_t *value) {
-    const char *text = json_string_value(value);
-    if (!text || *text != '/')
-        return param_text(value);
-    const char *folder = memrchr(text, '/', (size_t)(strrchr(text, '/') - text));
-    return g_strdup(folder ? folder + 1 : text);
-}
-
-char *params_describe(const json_t *params) {
-    GString *text = g_string_new(NULL);
-    const char *key;
-    json_t *value;
-    json_object_foreach((json_t *)params, key, value) {
-        g_autofree char *shown = param_label(value);
-        bool bare = g_str_equal(key, "name") || g_str_equal(key, "scheduler");
-        g_string_append_printf(text, "%s%s%s%s", text->len ? ", " : "", bare ? "" : key,
-                               bare ? "" : " ", shown);
-    }
-    return g_string_free(text, false);
-}
 
 static void prefix_cell(GError **error, const struct study *study, const struct cell *cell) {
     g_autofree char *label = params_describe(cell->params);
@@ -83,8 +53,6 @@ static bool fill_cell(struct cell *cell, const json_t *base, struct section *row
     cell->json = json_deep_copy(base);
     cell->params = json_object();
     cell->swept = json_object();
-    cell->outcomes = json_array();
-    cell->precision_values = g_array_new(false, false, sizeof(double));
     cell->name = section_text(row, "name", NULL);
     if (cell->name)
         json_object_set_new(cell->params, "name", json_string(cell->name));
@@ -190,7 +158,7 @@ struct study *study_new(json_t *document, GError **error) {
     study->cells = g_new0(struct cell, study->cell_count);
     for (size_t i = 0; i < study->cell_count; i++) {
         struct section *row = section_item(study->root, "cells", i / combinations);
-        study->cells[i].index = i;
+        cell_init(&study->cells[i], i);
         if (!fill_cell(&study->cells[i], base, row, axes, i % combinations, combinations, error))
             return NULL;
     }
@@ -215,58 +183,10 @@ bool study_read_scenarios(struct study *study, const struct scheduler *const *sc
 void study_free(struct study *study) {
     if (!study)
         return;
-    for (size_t i = 0; i < study->cell_count; i++) {
-        struct cell *cell = &study->cells[i];
-        scenario_free(cell->scenario);
-        g_free(cell->precision_of);
-        json_decref(cell->params);
-        json_decref(cell->swept);
-        json_decref(cell->json);
-        json_decref(cell->outcomes);
-        json_decref(cell->series);
-        g_clear_pointer(&cell->precision_values, g_array_unref);
-        json_decref(cell->summary);
-        json_decref(cell->details);
-    }
+    for (size_t i = 0; i < study->cell_count; i++)
+        cell_clear(&study->cells[i]);
     g_free(study->cells);
     section_free_root(study->root);
     json_decref(study->document);
     g_free(study);
-}
-
-uint64_t cell_run_seed(const struct cell *cell, uint32_t run) {
-    return run ? random_branch(random_stream(cell->seed, "runs"), run).state & SEED_MAX
-               : cell->seed;
-}
-
-bool cell_has_run(const struct cell *cell, uint32_t run) {
-    return cell->summary || json_is_object(json_array_get(cell->outcomes, run));
-}
-
-void cell_add_run(struct cell *cell, uint32_t run, json_t *outcome) {
-    if (run >= cell->runs_max || cell_has_run(cell, run))
-        return;
-    while (json_array_size(cell->outcomes) <= run)
-        json_array_append_new(cell->outcomes, json_null());
-    json_array_set(cell->outcomes, run, outcome);
-    while (!cell->summary && cell_has_run(cell, cell->runs_in)) {
-        summary_count_run(cell);
-        if (cell->runs_in < cell->runs_min ||
-            (cell->runs_in < cell->runs_max && summary_wants_runs(cell)))
-            continue;
-        cell->summary = summary_of(cell);
-        cell->details = summary_details(cell);
-        json_array_clear(cell->outcomes);
-    }
-}
-
-json_t *study_results(const struct study *study) {
-    json_t *cells = json_array(), *details = json_array();
-    for (size_t i = 0; i < study->cell_count; i++) {
-        json_array_append(cells, study->cells[i].summary);
-        json_array_append(details, study->cells[i].details);
-    }
-    return json_pack("{sssOsosososo}", "version", study->version, "scenario", study->document,
-                     "cells", cells, "best_mac", summary_best_macs(cells), "comparisons",
-                     comparisons_of(study), "details", details);
 }

@@ -1,7 +1,8 @@
 #include "emulator/study/sweep.h"
 
-#include "emulator/model/scheduler.h"
+#include "emulator/model/replication.h"
 #include "emulator/study/overlay_files.h"
+#include "emulator/study/params.h"
 #include "emulator/study/task_rows.h"
 #include "job/json_file.h"
 #include "job/units.h"
@@ -23,8 +24,8 @@ struct cell_queue {
 struct work_item {
     struct cell_queue *queue;
     uint32_t run;
-    bool sliced;         /* It gives up its thread after each slice of time. */
-    struct world *world; /* NULL until it starts. */
+    bool sliced;                     /* It gives up its thread after each slice of time. */
+    struct replication *replication; /* NULL until it starts. */
     int64_t spent_us;
 };
 
@@ -91,14 +92,15 @@ static struct work_item *take_item(struct sweep *sweep) {
 
 static void free_item(void *pointer) {
     struct work_item *item = pointer;
-    g_clear_pointer(&item->world, world_free);
+    g_clear_pointer(&item->replication, replication_free);
     g_free(item);
 }
 
 /* At its pace so far. */
 static double time_left_us(const struct work_item *item) {
-    double done_us = (double)MAX(world_now(item->world), 1);
-    return (double)item->spent_us * ((double)item->world->scenario->duration_us / done_us - 1);
+    const struct world *world = replication_world(item->replication);
+    double done_us = (double)MAX(world_now(world), 1);
+    return (double)item->spent_us * ((double)world->scenario->duration_us / done_us - 1);
 }
 
 static int compare_items(const void *a, const void *b, void *unused) {
@@ -109,10 +111,10 @@ static int compare_items(const void *a, const void *b, void *unused) {
 /* Returns whether the run is over. */
 static bool advance(struct work_item *item) {
     const struct cell *cell = item->queue->cell;
-    if (!item->world)
-        item->world = world_new(cell->scenario, cell_run_seed(cell, item->run));
+    if (!item->replication)
+        item->replication = replication_new(cell->scenario, cell_run_seed(cell, item->run));
     int64_t started_us = g_get_monotonic_time();
-    while (world_step(item->world)) {
+    while (replication_step(item->replication)) {
         int64_t spent_us = g_get_monotonic_time() - started_us;
         if (item->sliced && spent_us >= SLICE_US) {
             item->spent_us += spent_us;
@@ -125,14 +127,15 @@ static bool advance(struct work_item *item) {
 /* Writes the run's own files, frees its world and returns its outcome. */
 static json_t *finish_run(const struct sweep *sweep, struct work_item *item, GError **error) {
     const struct cell *cell = item->queue->cell;
-    struct world *world = g_steal_pointer(&item->world);
-    g_autoptr(json_t) outcome = world_run(world, error);
+    struct replication *replication = g_steal_pointer(&item->replication);
+    const struct world *world = replication_world(replication);
+    g_autoptr(json_t) outcome = replication_run(replication, error);
     const char *folder = sweep->settings->rows_folder;
     bool done =
         outcome && (!folder || task_rows_write(world, folder, cell->index, item->run, error));
     if (done && item->run == 0 && sweep->settings->overlay_folder)
         done = overlay_files_write(world, sweep->settings->overlay_folder, cell->index, error);
-    world_free(world);
+    replication_free(replication);
     if (!done) {
         g_autofree char *label = params_describe(cell->params);
         g_prefix_error(error, "%s%s", label, *label ? ": " : "");

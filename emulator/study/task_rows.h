@@ -1,7 +1,7 @@
 /* A CSV file for each run, with a row for each task of each job. */
 #pragma once
 
-#include "emulator/model/world.h"
+#include "emulator/model/job.h"
 #include "emulator/study/study.h"
 
 /* Writes FOLDER/jobs/cell-C-run-R.csv, both counted from 1. */

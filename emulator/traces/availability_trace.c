@@ -1,7 +1,6 @@
-/* Reads when hosts were up from FTA, AVT and CSV. */
-#include "emulator/model/scenario.h"
-#include "emulator/traces/trace_file.h"
-#include "emulator/traces/traces.h"
+#include "emulator/traces/availability_trace.h"
+
+#include <math.h>
 
 /* Times beyond this, three years, are taken as counted from 1970 rather than from the trace's
  * start. */
@@ -76,8 +75,8 @@ static void read_avt_row(struct interval_reader *reader) {
 
 static void read_csv_row(struct interval_reader *reader) {
     struct trace_file *file = reader->file;
-    struct interval interval = {.start_s = trace_file_quantity(file, COLUMN_START, REQUIRED)};
-    interval.end_s = trace_file_quantity(file, COLUMN_END, REQUIRED);
+    struct interval interval = {.start_s = trace_file_quantity(file, COLUMN_START, NAN)};
+    interval.end_s = trace_file_quantity(file, COLUMN_END, NAN);
     interval.up =
         file->columns[COLUMN_STATE] < 0 || read_state(file, trace_file_cell(file, COLUMN_STATE));
     add_interval(reader, intervals_of(reader, trace_file_host(file, COLUMN_HOST)), interval);

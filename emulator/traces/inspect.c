@@ -1,6 +1,8 @@
-#include "emulator/traces/traces.h"
+#include "emulator/traces/inspect.h"
 
-#include "emulator/traces/trace_file.h"
+#include "emulator/traces/availability_trace.h"
+#include "emulator/traces/latency_matrix.h"
+#include "emulator/traces/workload_trace.h"
 
 static void *inspect(struct trace_file *file) {
     static json_t *(*const inspectors[])(struct trace_file *) = {

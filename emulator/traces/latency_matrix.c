@@ -1,7 +1,6 @@
-/* Reads round trips from a square of numbers or from CSV. */
-#include "emulator/model/scenario.h"
-#include "emulator/traces/trace_file.h"
-#include "emulator/traces/traces.h"
+#include "emulator/traces/latency_matrix.h"
+
+#include <math.h>
 
 enum { MATRIX_HOSTS_MAX = 20000 };
 
@@ -85,8 +84,9 @@ static void *read_latencies(struct trace_file *file) {
     return matrix;
 }
 
-void latency_matrix_free(void *matrix) {
-    g_free(((struct latency_matrix *)matrix)->rtt_ms);
+void latency_matrix_free(void *pointer) {
+    struct latency_matrix *matrix = pointer;
+    g_free(matrix->rtt_ms);
     g_free(matrix);
 }
 

@@ -1,7 +1,6 @@
-/* Reads CloudSim's PlanetLab load files: one machine's CPU use in percent, a line for each five
- * minutes. A folder holds a file for each machine. */
+#include "emulator/traces/load_trace.h"
+
 #include "emulator/traces/trace_file.h"
-#include "emulator/traces/traces.h"
 
 #include <math.h>
 
@@ -53,8 +52,8 @@ void *load_trace_load(const char *path, GError **error) {
     return g_steal_pointer(&machines);
 }
 
-void load_trace_free(void *trace) {
-    g_ptr_array_unref(trace);
+void load_trace_free(void *pointer) {
+    g_ptr_array_unref(pointer);
 }
 
 static double used_by_s(const GArray *record, double time_s) {

@@ -1,6 +1,6 @@
 #include "emulator/traces/trace_file.h"
 
-#include "emulator/model/events.h"
+#include "base/env.h"
 #include "job/text.h"
 #include "job/units.h"
 
@@ -279,7 +279,7 @@ double trace_file_quantity(struct trace_file *file, enum trace_column column, do
     uint64_t bytes;
     if (((is_moment || column == COLUMN_RUNTIME) && units_parse_duration(cell, &time_us, NULL)) ||
         (is_moment && units_parse_moment(cell, &time_us, NULL)))
-        return seconds_of(time_us);
+        return (double)time_us / SECOND_US;
     if (column == COLUMN_RTT && units_parse_duration(cell, &time_us, NULL))
         return (double)time_us / MILLISECOND_US;
     if (column == COLUMN_MEMORY && units_parse_size(cell, &bytes, NULL))

@@ -65,8 +65,3 @@ void trace_file_fail(struct trace_file *file, const char *format, ...) G_GNUC_PR
 int trace_compare_times(const void *a, const void *b);
 /* Numbers names in the order in which they first appear. The table frees its keys. */
 guint trace_number_of(GHashTable *numbers, const char *name);
-
-/* Each reads the whole file and returns the facts that trace_inspect gives. */
-json_t *workload_trace_inspect(struct trace_file *file);
-json_t *availability_trace_inspect(struct trace_file *file);
-json_t *latency_matrix_inspect(struct trace_file *file);

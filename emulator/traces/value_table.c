@@ -1,7 +1,6 @@
-/* Reads measured values for a distribution to draw from. */
-#include "emulator/model/scenario.h"
+#include "emulator/traces/value_table.h"
+
 #include "emulator/traces/trace_file.h"
-#include "emulator/traces/traces.h"
 
 static void *read_values(struct trace_file *file) {
     GArray *values = g_array_new(false, false, sizeof(double));

@@ -1,7 +1,6 @@
-/* Reads jobs from SWF and CSV. */
-#include "emulator/model/scenario.h"
-#include "emulator/traces/trace_file.h"
-#include "emulator/traces/traces.h"
+#include "emulator/traces/workload_trace.h"
+
+#include <math.h>
 
 static struct traced_job read_swf_job(struct trace_file *file) {
     enum { SUBMIT = 1, RUNTIME = 3, GIVEN = 4, USED_KB = 6, ASKED = 7, ASKED_KB = 9, FIELDS = 18 };
@@ -21,7 +20,7 @@ static struct traced_job read_swf_job(struct trace_file *file) {
 
 static struct traced_job read_csv_job(struct trace_file *file) {
     double processors = trace_file_quantity(file, COLUMN_PROCESSORS, 1);
-    return (struct traced_job){.submit_s = trace_file_quantity(file, COLUMN_SUBMIT, REQUIRED),
+    return (struct traced_job){.submit_s = trace_file_quantity(file, COLUMN_SUBMIT, NAN),
                                .runtime_s = trace_file_quantity(file, COLUMN_RUNTIME, 0),
                                .memory_bytes = fmax(trace_file_quantity(file, COLUMN_MEMORY, 0), 0),
                                .processors = (uint32_t)CLAMP(processors, 1, UINT32_MAX)};
@@ -33,8 +32,8 @@ static void *read_workload(struct trace_file *file) {
     trace->format = file->table ? "CSV" : "SWF";
     while (trace_file_next(file)) {
         struct traced_job job = file->table ? read_csv_job(file) : read_swf_job(file);
-        if (job.processors > WORK_JOB_TASKS_MAX)
-            trace_file_fail(file, "a job can have at most %d processors", WORK_JOB_TASKS_MAX);
+        if (job.processors > TRACED_PROCESSORS_MAX)
+            trace_file_fail(file, "a job can have at most %d processors", TRACED_PROCESSORS_MAX);
         if (job.runtime_s > 0 && job.submit_s >= 0)
             g_array_append_val(jobs, job);
         else
@@ -50,8 +49,9 @@ static void *read_workload(struct trace_file *file) {
     return trace;
 }
 
-void workload_trace_free(void *trace) {
-    g_free(((struct workload_trace *)trace)->jobs);
+void workload_trace_free(void *pointer) {
+    struct workload_trace *trace = pointer;
+    g_free(trace->jobs);
     g_free(trace);
 }
 

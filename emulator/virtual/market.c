@@ -1,5 +1,6 @@
 #include "emulator/virtual/market.h"
 
+#include "emulator/model/statistics.h"
 #include "emulator/virtual/market_work.h"
 
 #define RETENTION_US HOUR_US

@@ -1,5 +1,8 @@
 #include "emulator/virtual/market_work.h"
 
+#include "emulator/model/statistics.h"
+#include "emulator/model/workload.h"
+
 enum { PACKAGE_BYTES = 200 };
 enum { ANSWER_RIGHT, ANSWER_AGREED_LIE, ANSWER_FIRST_LONE_LIE };
 

@@ -1,7 +1,7 @@
 /* Carries the scenario's jobs into a swarm, and what keepers commit back into the statistics. */
 #pragma once
 
-#include "emulator/model/world.h"
+#include "emulator/model/job.h"
 #include "emulator/virtual/market_settings.h"
 #include "emulator/virtual/swarm.h"
 

@@ -15,9 +15,9 @@ static void test_the_built_in_scenario_meets_the_papers_tables(void **state) {
     assert_true(study_read_scenarios(study, schedulers, NULL));
     assert_int_equal(study->cell_count, G_N_ELEMENTS(rates));
     for (size_t i = 0; i < study->cell_count; i++) {
-        struct world *world = world_new(study->cells[i].scenario, 1);
-        g_autoptr(json_t) outcome = world_run(world, NULL);
-        world_free(world);
+        struct replication *replication = replication_new(study->cells[i].scenario, 1);
+        g_autoptr(json_t) outcome = replication_run(replication, NULL);
+        replication_free(replication);
         assert_near(figure_at(outcome, "metrics/r_infinity") / rates[i], 1, 0.04);
         if (!isnan(completions_s[i]))
             assert_near(figure_at(outcome, "metrics/job_permanence_s") / completions_s[i], 1, 0.02);

@@ -1,3 +1,4 @@
+#include "emulator/model/job.h"
 #include "tests/emulator/fixture.h"
 
 /* Machines of speed 2, 1, 2, 1, 2, 1 take a task each. Host a is too slow for the large ones, and
@@ -16,14 +17,15 @@ static void test_each_rule_places_machines_as_worked_by_hand(void **state) {
             "'desktop': {'vms': 6, 'sizes': [{'speed': 2}, {'speed': 1}]}}",
             cases[i][0]);
         struct scenario *scenario = scenario_of(text);
-        struct world *world = world_new(scenario, 1);
-        json_decref(world_run(world, NULL));
+        struct replication *replication = replication_new(scenario, 1);
+        struct world *world = replication_world(replication);
+        json_decref(replication_run(replication, NULL));
         const struct work_job *job = world->jobs->pdata[0];
         char hosts[7] = "";
         for (size_t task = 0; task < 6; task++)
             hosts[task] = (char)('a' + job->tasks[task].winner);
         assert_string_equal(hosts, cases[i][1]);
-        world_free(world);
+        replication_free(replication);
         scenario_free(scenario);
     }
 }

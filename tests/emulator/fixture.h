@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emulator/model/estimate.h"
+#include "emulator/model/replication.h"
 #include "emulator/schedulers.h"
 #include "job/json_file.h"
 
@@ -45,13 +46,13 @@ static inline void assert_refused(const char *text, const char *words) {
         fail_msg("\"%s\" is not in \"%s\"", words, error->message);
 }
 
-/* What world_run returns. */
+/* What replication_run returns. */
 static inline json_t *outcome_from(const char *text, uint64_t seed) {
     struct scenario *scenario = scenario_of(text);
-    struct world *world = world_new(scenario, seed);
-    json_t *outcome = world_run(world, NULL);
+    struct replication *replication = replication_new(scenario, seed);
+    json_t *outcome = replication_run(replication, NULL);
     assert_non_null(outcome);
-    world_free(world);
+    replication_free(replication);
     scenario_free(scenario);
     return outcome;
 }

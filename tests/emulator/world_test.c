@@ -1,4 +1,5 @@
 /* The host, workload and statistics models, through the two reference schedulers. */
+#include "emulator/model/statistics.h"
 #include "tests/emulator/fixture.h"
 
 /* Erlang's C formula for 4 servers at a load of 3: 27/53 of tasks wait, for 60 s on average. */
@@ -179,7 +180,8 @@ static void test_the_network_and_its_messages(void **state) {
                     "4, 'sites': 2},"
                     "'network': {'latency_ms': {'distribution': 'uniform', 'min': 20, 'max': 80},"
                     "'site_latency_ms': 1, 'loss': '10%'}}");
-    struct world *world = world_new(scenario, 1);
+    struct replication *replication = replication_new(scenario, 1);
+    struct world *world = replication_world(replication);
     assert_int_equal(hosts_latency_us(world, 0, 2), 1000);
     assert_in_range(hosts_latency_us(world, 0, 1), 20000, 80000);
     assert_int_equal(hosts_latency_us(world, 0, 1), hosts_latency_us(world, 1, 0));
@@ -193,12 +195,12 @@ static void test_the_network_and_its_messages(void **state) {
     statistics_message(world, 0, 4);
     statistics_message(world, 4, 1);
     statistics_lookups(world, 2, 7);
-    g_autoptr(json_t) outcome = world_run(world, NULL);
+    g_autoptr(json_t) outcome = replication_run(replication, NULL);
     assert_near(figure_at(outcome, "figures/messages"), 3, 0);
     assert_near(figure_at(outcome, "figures/busiest_peer_messages_per_s"), 2 / 50.0, 0);
     assert_near(figure_at(outcome, "figures/busiest_seller_messages_per_s"), 1 / 50.0, 0);
     assert_near(figure_at(outcome, "figures/lookup_hops"), 3.5, 0);
-    world_free(world);
+    replication_free(replication);
     scenario_free(scenario);
 }
 

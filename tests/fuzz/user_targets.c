@@ -2,7 +2,7 @@
 
 #include "emulator/model/scenario.h"
 #include "emulator/schedulers.h"
-#include "emulator/traces/traces.h"
+#include "emulator/traces/inspect.h"
 #include "home/endpoint.h"
 #include "home/invitation.h"
 #include "job/condor/submit_file.h"

@@ -3,6 +3,7 @@
  * In the model an idle seller polls once a cooldown, and as soon as it finishes. A poll takes the
  * oldest unsettled job that has given fewer than MAC seats, and every run goes on to its end.
  * SOUK_FULL=1 compares more cells, for longer. */
+#include "emulator/model/replication.h"
 #include "emulator/schedulers.h"
 
 #include <setjmp.h>
@@ -74,12 +75,12 @@ static double emulated_permanence_s(const struct cell *cell, int job_count) {
         cell->sd_s, "market", "mode", "classic", "cooldown", cell->cooldown_s, "mac", cell->mac);
     struct scenario *scenario = scenario_read(json, schedulers, NULL);
     assert_non_null(scenario);
-    struct world *world = world_new(scenario, 1);
-    json_t *outcome = world_run(world, NULL);
+    struct replication *replication = replication_new(scenario, 1);
+    json_t *outcome = replication_run(replication, NULL);
     double mean_s = NAN;
     json_unpack(outcome, "{s:{s:{s:F}}}", "times", "permanence_s", "mean", &mean_s);
     json_decref(outcome);
-    world_free(world);
+    replication_free(replication);
     scenario_free(scenario);
     json_decref(json);
     return mean_s;

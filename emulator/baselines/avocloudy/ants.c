@@ -1,6 +1,7 @@
-/* Scouts walk the overlay at random and mark each link with what lies beyond it. A task's hunter
- * follows those marks, towards idle machines that are just large enough, and asks at every step. */
-#include "emulator/baselines/avocloudy/cloud.h"
+#include "emulator/baselines/avocloudy/ants.h"
+
+#include "emulator/baselines/avocloudy/machines.h"
+#include "emulator/model/statistics.h"
 
 #define EVAPORATION 0.5F /* The weight of news against a link's old mark. */
 #define HOP_DECAY 0.5F   /* What a find is worth one hop further away. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "emulator/baselines/avocloudy/settings.h"
-#include "emulator/model/world.h"
+#include "emulator/model/job.h"
 
 /* One end of a link, with what ants have learnt of the other. */
 struct cloud_link {
@@ -55,36 +55,3 @@ struct cloud {
 static inline struct cloud_link *cloud_link_at(const struct cloud_node *node, guint index) {
     return &g_array_index(node->links, struct cloud_link, index);
 }
-
-/* overlay.c: sites, supernodes and links. */
-void cloud_join(struct cloud_node *node);
-void cloud_leave(struct cloud_node *node);
-/* Moves a random one of the site's members from `index` on to `index`, and returns it. */
-struct cloud_node *cloud_draw_member(struct cloud_site *site, guint index, struct random *random);
-
-/* machines.c: virtual machines and their queues. */
-void cloud_power_on(struct cloud_node *node);
-/* Appends the tasks that it held, which are still open, to `tasks`. */
-void cloud_power_off(struct cloud_node *node, GQueue *tasks);
-/* Whether one of its machines took the task. */
-bool cloud_offer(struct cloud_node *node, struct work_task *task);
-bool cloud_is_idle(const struct cloud_node *node);
-void cloud_free_machines(struct cloud_node *node);
-
-/* search.c: the four ways to place a task. */
-struct cloud_search {
-    struct cloud_node *origin;
-    struct work_task *task;
-    uint32_t attempts;
-};
-/* Settles the task if nobody takes it. */
-void cloud_place(struct cloud *cloud, struct work_task *task);
-/* Whether the node took the task. No node is asked twice, and none once the attempts are spent. */
-bool cloud_ask(struct cloud_search *search, struct cloud_node *node);
-/* The task has settled. `runner` is the node that had it, or NULL. */
-void cloud_note_outcome(struct cloud *cloud, struct cloud_node *runner,
-                        const struct work_task *task);
-
-/* ants.c */
-void cloud_start_scouts(struct cloud *cloud);
-bool cloud_hunt(struct cloud_search *search);

@@ -1,7 +1,7 @@
-/* A virtual machine runs one task at a time, first come first served. A desktop has one, with all
- * of its cores; a data centre starts, resizes and stops them by their load. */
+#include "emulator/baselines/avocloudy/machines.h"
 #include "emulator/baselines/assignment.h"
-#include "emulator/baselines/avocloudy/cloud.h"
+#include "emulator/baselines/avocloudy/reputation.h"
+#include "emulator/model/workload.h"
 
 struct cloud_vm {
     struct cloud_node *node;

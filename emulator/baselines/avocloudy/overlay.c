@@ -1,6 +1,4 @@
-/* A node that joins gets its neighbours from its site's supernode. Links hold both ways, and a
- * node that is left short of them gets new ones at once. */
-#include "emulator/baselines/avocloudy/cloud.h"
+#include "emulator/baselines/avocloudy/overlay.h"
 
 #define INITIAL_PHEROMONE 0.5F
 

@@ -1,6 +1,12 @@
 /* The four AVoCloudy schedulers: the life of the cloud and its figures. */
-#include "emulator/baselines/avocloudy/cloud.h"
+#include "emulator/baselines/avocloudy/ants.h"
+#include "emulator/baselines/avocloudy/machines.h"
+#include "emulator/baselines/avocloudy/overlay.h"
+#include "emulator/baselines/avocloudy/reputation.h"
+#include "emulator/baselines/avocloudy/search.h"
 #include "emulator/model/scheduler.h"
+#include "emulator/model/statistics.h"
+#include "emulator/model/workload.h"
 
 static void place_all(struct cloud *cloud, GQueue *tasks) {
     for (struct work_task *task; (task = g_queue_pop_head(tasks));)

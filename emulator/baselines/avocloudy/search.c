@@ -1,40 +1,14 @@
-/* The policies differ in whom a task's node asks, and in who may say no. */
-#include "emulator/baselines/avocloudy/cloud.h"
+#include "emulator/baselines/avocloudy/search.h"
 
-static bool is_willing(const struct cloud_node *node) {
-    const struct cloud *cloud = node->cloud;
-    return cloud->policy != POLICY_COOPERATIVE ||
-           node->own_misses <=
-               cloud->settings->miss_tolerance * (node->own_hits + node->own_misses);
-}
-
-static bool may_ask(const struct cloud_search *search) {
-    return search->attempts < search->origin->cloud->settings->attempts_max;
-}
-
-bool cloud_ask(struct cloud_search *search, struct cloud_node *node) {
-    struct cloud *cloud = node->cloud;
-    const struct work_job *job = search->task->job;
-    if (!node->vms || node->search == cloud->searches || !may_ask(search))
-        return false;
-    node->search = cloud->searches;
-    search->attempts++;
-    bool taken = is_willing(node) && cloud_offer(node, search->task);
-    *(taken ? &node->good_reports : &node->bad_reports) += 1;
-    cloud->requests[job->class->index].sent += job->measured;
-    cloud->requests[job->class->index].refused += job->measured && !taken;
-    statistics_message(cloud->world, job->buyer, node->host->index);
-    statistics_message(cloud->world, node->host->index, job->buyer);
-    return taken;
-}
-
-static double reputation_of(const struct cloud_node *node) {
-    return (node->good_reports + 1.0) / (node->good_reports + node->bad_reports + 2.0);
-}
+#include "emulator/baselines/avocloudy/ants.h"
+#include "emulator/baselines/avocloudy/machines.h"
+#include "emulator/baselines/avocloudy/overlay.h"
+#include "emulator/baselines/avocloudy/reputation.h"
+#include "emulator/model/workload.h"
 
 static int compare_reputations(const void *a, const void *b) {
-    double first = reputation_of(*(struct cloud_node *const *)a);
-    double second = reputation_of(*(struct cloud_node *const *)b);
+    double first = cloud_reputation(*(struct cloud_node *const *)a);
+    double second = cloud_reputation(*(struct cloud_node *const *)b);
     return (first < second) - (first > second);
 }
 
@@ -70,7 +44,7 @@ static bool ask_known_nodes(struct cloud_search *search) {
 static bool ask_referred_nodes(struct cloud_search *search) {
     struct cloud *cloud = search->origin->cloud;
     uint32_t site_count = cloud->world->scenario->site_count;
-    for (uint32_t i = 0; i < site_count && may_ask(search); i++) {
+    for (uint32_t i = 0; i < site_count && cloud_may_ask(search); i++) {
         struct cloud_site *site = &cloud->sites[(search->origin->host->site + i) % site_count];
         for (guint j = 0; j < MIN(cloud->settings->referrals, site->members->len); j++)
             if (cloud_ask(search, cloud_draw_member(site, j, &cloud->choices)))
@@ -95,13 +69,4 @@ void cloud_place(struct cloud *cloud, struct work_task *task) {
         return;
     work_task_fail(cloud->world, task, task->runs_started ? WORK_FAILED : WORK_REFUSED);
     cloud_note_outcome(cloud, NULL, task);
-}
-
-void cloud_note_outcome(struct cloud *cloud, struct cloud_node *runner,
-                        const struct work_task *task) {
-    struct cloud_node *origin = &cloud->nodes[task->job->buyer];
-    bool hit = task->outcome == WORK_SUCCEEDED;
-    *(hit ? &origin->own_hits : &origin->own_misses) += 1;
-    if (runner && runner != origin)
-        *(hit ? &runner->good_reports : &runner->bad_reports) += 1;
 }

@@ -1,6 +1,10 @@
 #include "emulator/baselines/boinc/client.h"
 
 #include "base/prefetch.h"
+#include "emulator/baselines/boinc/cpu.h"
+#include "emulator/baselines/boinc/fetch.h"
+#include "emulator/model/statistics.h"
+#include "emulator/model/workload.h"
 
 static struct path data_path(const struct attachment *attachment) {
     struct membership *membership = attachment->membership;

@@ -1,62 +1,7 @@
-/* A volunteer's BOINC client. client.c reacts to events, cpu.c decides what runs, and fetch.c what
- * to ask for. */
+/* A volunteer's BOINC client: it fetches results, runs them, uploads them and reports them. */
 #pragma once
 
-#include "emulator/baselines/boinc/project.h"
-
-/* What a group's clients share of one project. */
-struct membership {
-    struct project *project;
-    const struct attachment_settings *settings;
-    struct duplex scheduling_link, data_link;
-};
-
-struct client_group {
-    struct world *world;
-    const struct client_settings *settings;
-    struct membership *memberships;
-    struct random random;
-};
-
-/* One client's dealings with one project. Debts are core seconds that the project is owed. */
-struct attachment {
-    struct client *client;
-    struct membership *membership;
-    struct result *results; /* In order of arrival, and so of deadline. */
-    double short_debt_s;    /* Grows while it has something to run, and decides what runs. */
-    double long_debt_s;     /* Grows while it could give work, and decides whom to ask. */
-    int64_t retry_us;
-    struct work_request request; /* Of the call under way. */
-    float backoff_s;
-    float planned_s; /* cpu.c's: its part in the coming time slice. */
-    bool calling, at_risk;
-};
-
-struct client {
-    struct client_group *group;
-    const struct host *host;
-    struct event wake;
-    int64_t charged_us, slice_end_us;
-    struct duplex link;
-    uint32_t attachment_count;
-    struct attachment attachments[];
-};
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name being declared. */
-#define EACH_ATTACHMENT(each, client)                                                              \
-    for (struct attachment *each = (client)->attachments;                                          \
-         (each) < (client)->attachments + (client)->attachment_count; (each)++)
-#define EACH_RESULT(each, attachment)                                                              \
-    for (struct result *each = (attachment)->results; (each); (each) = (each)->next)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-static inline double priority_of(const struct attachment *attachment) {
-    return attachment->membership->settings->priority;
-}
-
-static inline bool is_runnable(const struct result *result) {
-    return result->state == RESULT_READY || result->state == RESULT_RUNNING;
-}
+#include "emulator/baselines/boinc/client_state.h"
 
 /* Free it with g_free. It does nothing until it is first reviewed. */
 struct client *client_new(struct client_group *group, const struct host *host);
@@ -64,13 +9,3 @@ struct client *client_new(struct client_group *group, const struct host *host);
 void client_poll(struct client *client);
 /* For `prefetch` of struct events. */
 bool client_prefetch(event_handler *fire, void *owner, unsigned step);
-
-/* Books the time since the last call to results, projects and debts. It comes before any change. */
-void cpu_charge(struct client *client);
-/* Starts and suspends results. Returns when the choice may next change. */
-int64_t cpu_schedule(struct client *client);
-
-/* Fills `request` for each project that should be asked now. Returns when to think again. */
-int64_t fetch_plan(struct client *client);
-/* After an answer to a request for work. */
-void fetch_note_answer(struct attachment *attachment, bool got_work);

@@ -1,5 +1,6 @@
-/* Round robin between projects by debt, and earliest deadline first where that would be late. */
-#include "emulator/baselines/boinc/client.h"
+#include "emulator/baselines/boinc/cpu.h"
+
+#include "emulator/model/workload.h"
 
 /* So that a project which cannot use its share does not later own the host for as long. */
 #define SHORT_DEBT_MAX_S 86400.0

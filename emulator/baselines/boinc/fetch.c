@@ -1,5 +1,4 @@
-/* Keeps each project's share of the connection interval in hand, and no core idle. */
-#include "emulator/baselines/boinc/client.h"
+#include "emulator/baselines/boinc/fetch.h"
 
 enum { RESULTS_PER_CORE_MAX = 100 };
 

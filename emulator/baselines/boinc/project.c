@@ -1,6 +1,7 @@
 #include "emulator/baselines/boinc/project.h"
 
 #include "base/prefetch.h"
+#include "emulator/model/workload.h"
 
 /* How many workunits a request may pass over because its host cannot have them. */
 enum { PASSED_OVER_MAX = 1000 };

@@ -3,6 +3,8 @@
 #include "emulator/model/scheduler.h"
 
 #include "emulator/baselines/boinc/client.h"
+#include "emulator/baselines/boinc/cpu.h"
+#include "emulator/model/statistics.h"
 
 enum { CACHED_HOSTS_MAX = 50000 }; /* Fewer stay in the cache, so prefetching would only cost. */
 

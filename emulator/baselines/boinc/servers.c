@@ -1,5 +1,7 @@
 #include "emulator/baselines/boinc/servers.h"
 
+#include "emulator/model/statistics.h"
+
 enum { MESSAGE_BYTES = 10000 }; /* Of a scheduler request, and of its reply. */
 
 enum part { PART_LINK_OUT = TO_HOST, PART_LINK_IN = FROM_HOST, PART_CPU, PART_DISK, PARTS };

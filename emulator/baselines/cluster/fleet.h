@@ -3,7 +3,7 @@
 #pragma once
 
 #include "emulator/baselines/cluster/settings.h"
-#include "emulator/model/world.h"
+#include "emulator/model/hosts.h"
 
 struct fleet;
 

@@ -6,6 +6,7 @@
 #include "emulator/baselines/cluster/file_server.h"
 #include "emulator/baselines/cluster/fleet.h"
 #include "emulator/baselines/task_queue.h"
+#include "emulator/model/statistics.h"
 
 struct cluster {
     struct world *world;

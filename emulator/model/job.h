@@ -1,0 +1,59 @@
+/* Jobs, their tasks and the runs of those tasks. Jobs and tasks live as long as the world. Their
+ * state changes only through workload.h. */
+#pragma once
+
+#include "emulator/model/hosts.h"
+
+enum work_outcome { WORK_OPEN, WORK_SUCCEEDED, WORK_FAILED, WORK_EXPIRED, WORK_REFUSED };
+
+struct work_task {
+    struct work_job *job;
+    int64_t started_us, ended_us; /* Of the winning run. */
+    int64_t settled_us;
+    uint32_t winner; /* A host's index, or NO_HOST. */
+    uint32_t runs_started, runs_live;
+    enum work_outcome outcome;
+    bool booked; /* The scheduler's to set, while a host that has accepted the task holds it. */
+};
+
+#define NO_HOST UINT32_MAX
+
+struct work_job {
+    const struct work_class *class;
+    void *owner;     /* The scheduler's to use. */
+    uint32_t index;  /* In world->jobs. */
+    uint32_t buyer;  /* A host's index. */
+    uint32_t number; /* In its class, from 0. The stages of one workflow have the same. */
+    int64_t arrived_us;
+    int64_t origin_us;   /* When its workflow began; with none, `arrived_us`. */
+    int64_t deadline_us; /* A time, or NEVER_US. The scheduler enforces it. */
+    /* These are for each task. */
+    uint32_t cores;
+    double memory_bytes, input_bytes, output_bytes, reward;
+    double parallel_fraction; /* The share of the run time that `cores` divide among them. */
+    double runtime_s; /* If above 0, as from a trace, it replaces the class's distribution. */
+    struct random draws;
+    bool measured; /* It arrived after the warm-up and within the duration. */
+    uint32_t task_count, tasks_open;
+    struct work_task tasks[];
+};
+
+/* A value that the scheduler keeps. */
+struct work_run {
+    struct work_task *task;
+    const struct host *host;
+    uint32_t cores;
+    double speed;
+    int64_t started_us;
+    int64_t length_us; /* What it takes if left alone. A scheduler may have another law. */
+    int64_t ended_us;  /* NEVER_US until it ends. */
+    int64_t paused_us; /* Between its ends and its resumptions. */
+};
+
+/* The time at speed 1 that the task's run number `run`, from 0, takes under any scheduler. */
+double work_task_runtime_s(const struct work_task *task, uint32_t run);
+/* What its next run takes on `cores` of that speed, by Amdahl's law. */
+int64_t work_task_length_us(const struct work_task *task, uint32_t cores, double speed);
+/* Whether the host has the cores and memory for one of the job's tasks when it is idle. */
+bool work_job_fits(const struct work_job *job, const struct host *host);
+bool work_job_fits_any(const struct world *world, const struct work_job *job);
