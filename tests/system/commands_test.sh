@@ -126,6 +126,7 @@ test_commands_that_change_things_answer_in_json_too() {
     souk cancel "$id"
     assert_json "$(souk forget --json "${id:0:8}")" ".id == \"$id\""
     assert_json "$(souk down --json)" '.was_running and .open_jobs == 1'
+    stop_peer buyer # So that no ledger is asked of it.
 }
 
 test_logs_picks_failed_tasks_and_answers_in_json() {
