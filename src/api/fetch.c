@@ -2,14 +2,15 @@
 #include "api/job_view.h"
 #include "api/routes.h"
 #include "api/task_csv.h"
-#include "files/export.h"
+#include "api/task_scan.h"
+#include "files/named_streams.h"
 #include "job/json_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
-enum { BATCH_TASKS = 512, NOTES_SHOWN = 5 };
+enum { NOTES_SHOWN = 5 };
 
 struct fetched_task {
     uint32_t index;
@@ -18,21 +19,17 @@ struct fetched_task {
 };
 
 struct fetch {
-    struct exchange *exchange;
-    struct files *files;
-    struct job_view job;
-    const struct recipe *recipe;
+    struct task_scan scan;
     bool outputs_only;
     char *path;
     int folder;
-    uint32_t next; /* The first task of the next batch. */
     GArray *batch;
-    struct task_csv *csv; /* NULL when outputs go straight into the folder... */
-    GHashTable *written;  /* ...and these are their paths. */
+    struct task_csv *csv;          /* NULL when outputs go straight into the folder... */
+    GHashTable *written;           /* ...and these are their paths. */
+    struct named_streams *streams; /* NULL if the job names none. */
     struct export_counts counts;
     uint64_t tasks;
     json_t *noted; /* The first few tasks with a note. */
-    GError *error;
 };
 
 static void fetched_task_clear(void *task) {
@@ -42,13 +39,13 @@ static void fetched_task_clear(void *task) {
 static void fetch_free(void *state) {
     struct fetch *fetch = state;
     task_csv_free(fetch->csv);
-    recipe_unref(fetch->recipe);
+    named_streams_free(fetch->streams);
+    task_scan_clear(&fetch->scan);
     if (fetch->folder >= 0)
         close(fetch->folder);
     g_array_unref(fetch->batch);
     g_hash_table_unref(fetch->written);
     json_decref(fetch->noted);
-    g_clear_error(&fetch->error);
     g_free(fetch->path);
     g_free(fetch);
 }
@@ -56,10 +53,10 @@ static void fetch_free(void *state) {
 static void claim_path(void *owner, const struct output *output) {
     struct fetch *fetch = owner;
     if (output->kind != ENTRY_FOLDER && !g_hash_table_add(fetch->written, g_strdup(output->path)) &&
-        !fetch->error)
-        fail_with(&fetch->error, HOST_ERROR_FAILED,
+        !fetch->scan.error)
+        fail_with(&fetch->scan.error, HOST_ERROR_FAILED,
                   "several tasks made '%s'; `souk fetch %.12s DIR` keeps them apart", output->path,
-                  id_to_text(&fetch->job.id, (char[ID_TEXT_SIZE]){0}));
+                  id_to_text(&fetch->scan.job.id, (char[ID_TEXT_SIZE]){0}));
 }
 
 /* Whether a fetch has its own use for this name. A task's folder holds its streams anyway. */
@@ -72,52 +69,50 @@ static bool is_reserved(const char *name) {
            g_str_has_prefix(rest, "/stderr/") || g_str_has_prefix(rest, "/files/");
 }
 
-static bool write_named_streams(struct fetch *fetch, uint32_t index, const struct row *row) {
+static bool add_named_streams(struct fetch *fetch, uint32_t index, const struct run_row *run) {
     struct task task;
-    if (!recipe_names_streams(fetch->recipe))
+    if (!fetch->streams)
         return true;
-    if (!recipe_expand(fetch->recipe, index, &task, &fetch->error))
+    if (!recipe_expand(fetch->scan.recipe, index, &task, &fetch->scan.error))
         return false;
     for (char **name = task.stream_names; name < task.stream_names + STREAM_COUNT; name++)
         if (fetch->csv && *name && is_reserved(*name))
             g_clear_pointer(name, g_free);
-    bool written = export_named_streams(fetch->files, &fetch->job.buyer, &row->run.result,
-                                        row->run.ended_wall_us, fetch->folder, task.stream_names,
-                                        &fetch->counts, &fetch->error);
+    bool added = named_streams_add(fetch->streams, &run->result, run->ended_wall_us,
+                                   task.stream_names, &fetch->scan.error);
     task_clear(&task);
-    return written;
+    return added;
 }
 
 static void write_task(struct fetch *fetch, const struct fetched_task *task) {
-    struct bytes encoded;
-    encoded.data = g_bytes_get_data(task->row, &encoded.size);
-    struct wire wire = wire_reader(encoded);
-    struct row row = {0};
-    row_wire(&wire, &row);
-    const struct public_key *buyer = &fetch->job.buyer;
-    const struct result *result = &row.run.result;
+    struct run_row run = task_scan_run(task->row);
+    struct files *files = fetch->scan.files;
+    const struct public_key *buyer = &fetch->scan.job.buyer;
+    GError **error = &fetch->scan.error;
     char name[24];
-    g_snprintf(name, sizeof name, "%" PRIu64, recipe_task_number(fetch->recipe, task->index));
-    if (!task->replaced && !write_named_streams(fetch, task->index, &row))
+    g_snprintf(name, sizeof name, "%" PRIu64, recipe_task_number(fetch->scan.recipe, task->index));
+    if (!task->replaced && !add_named_streams(fetch, task->index, &run))
         return;
     if (task->replaced)
-        export_withdraw(fetch->files, buyer, result, row.run.ended_wall_us, fetch->folder, name);
+        export_withdraw(files, buyer, &run.result, run.ended_wall_us, fetch->folder, name);
     else if (fetch->csv)
-        export_task(fetch->files, buyer, result, row.run.ended_wall_us, fetch->folder, name,
-                    &fetch->counts, &fetch->error);
-    else if (export_list(fetch->files, buyer, result, claim_path, fetch, &fetch->error) &&
-             !fetch->error)
-        export_outputs(fetch->files, buyer, result, fetch->folder, &fetch->counts, &fetch->error);
+        export_task(files, buyer, &run.result, run.ended_wall_us, fetch->folder, name,
+                    &fetch->counts, error);
+    else if (export_list(files, buyer, &run.result, claim_path, fetch, error) && !*error)
+        export_outputs(files, buyer, &run.result, fetch->folder, &fetch->counts, error);
     fetch->tasks += !task->replaced;
 }
 
-/* On a worker's thread. */
-static void write_batch(void *owner) {
+static void write_batch(void *owner, bool last) {
     struct fetch *fetch = owner;
-    for (unsigned i = 0; i < fetch->batch->len && !fetch->error; i++)
+    GError **error = &fetch->scan.error;
+    for (unsigned i = 0; i < fetch->batch->len && !*error; i++)
         write_task(fetch, &g_array_index(fetch->batch, struct fetched_task, i));
-    if (fetch->csv && !fetch->error)
-        task_csv_write(fetch->csv, fetch->next >= fetch->job.terms.task_count, &fetch->error);
+    g_array_set_size(fetch->batch, 0);
+    if (last && fetch->streams && !*error)
+        named_streams_write(fetch->streams, fetch->folder, fetch->written, &fetch->counts, error);
+    if (fetch->csv && !*error)
+        task_csv_write(fetch->csv, last, error);
 }
 
 static void add_run(struct fetch *fetch, uint32_t index, struct bytes row, bool replaced) {
@@ -127,10 +122,10 @@ static void add_run(struct fetch *fetch, uint32_t index, struct bytes row, bool 
 
 static void add_replaced_runs(struct fetch *fetch, const struct task_view *task) {
     g_autoptr(store_cursor) runs =
-        store_select(host_store(fetch->job.host),
+        store_select(host_store(fetch->scan.job.host),
                      "SELECT row FROM runs INDEXED BY runs_by_task"
                      " WHERE job = ? AND task = ? AND run < ? AND run != ? AND outcome NOT NULL",
-                     VALUES(value_integer(fetch->job.number), value_integer(task->index),
+                     VALUES(value_integer(fetch->scan.job.number), value_integer(task->index),
                             value_integer(task->first_run), value_integer(task->shown->run)));
     while (sqlite3_step(runs) == SQLITE_ROW)
         add_run(fetch, task->index, store_column_bytes(runs, 0), true);
@@ -152,63 +147,50 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
 static void on_marked(void *owner, const GError *error) {
     struct fetch *fetch = owner;
     if (error) {
-        answer_outcome(fetch->exchange, error);
+        answer_outcome(fetch->scan.exchange, error);
         return;
     }
-    answer_json(fetch->exchange,
+    answer_json(fetch->scan.exchange,
                 json_pack("{so sI si sI sI sI sO}", "folder", bytes_to_json(fetch->path), "tasks",
-                          (json_int_t)fetch->tasks, "total", (int)fetch->job.terms.task_count,
+                          (json_int_t)fetch->tasks, "total", (int)fetch->scan.job.terms.task_count,
                           "files", (json_int_t)fetch->counts.files, "bytes",
                           (json_int_t)fetch->counts.bytes, "unchanged",
                           (json_int_t)fetch->counts.unchanged, "noted", fetch->noted));
 }
 
-static void next_batch(void *owner) {
+static void finish(void *owner) {
     struct fetch *fetch = owner;
-    /* A peer that stops waits for its workers, which must then be given no more. */
-    if (!fetch->error && event_base_got_break(host_events(fetch->job.host)))
-        fail_with(&fetch->error, HOST_ERROR_DOWN, "the peer is stopping; fetch after `souk up`");
-    if (fetch->error || exchange_deserted(fetch->exchange)) {
-        answer_outcome(fetch->exchange, fetch->error);
-    } else if (fetch->next < fetch->job.terms.task_count) {
-        g_array_set_size(fetch->batch, 0);
-        job_visit_tasks(&fetch->job, fetch->next, BATCH_TASKS, add_task, fetch);
-        fetch->next += BATCH_TASKS;
-        files_work(fetch->files, write_batch, next_batch, fetch);
-    } else if (fetch->csv) {
-        host_mark_fetched(fetch->job.host, &fetch->job.id, fetch->job.progress.sequence, on_marked,
-                          fetch);
-    } else {
-        on_marked(fetch, NULL);
-    }
-}
-
-static void on_recipe(void *owner, const struct recipe *recipe, const GError *error) {
-    struct fetch *fetch = owner;
-    if (error)
-        fetch->error = g_error_copy(error);
+    const struct job_view *job = &fetch->scan.job;
+    if (fetch->csv)
+        host_mark_fetched(job->host, &job->id, job->progress.sequence, on_marked, fetch);
     else
-        fetch->recipe = recipe_ref(recipe);
-    if (!error && !fetch->outputs_only)
-        fetch->csv = task_csv_new(fetch->path, recipe, &fetch->error);
-    next_batch(fetch);
+        on_marked(fetch, NULL);
 }
 
 static bool open_folder(struct fetch *fetch) {
     if (!fetch->path || !g_path_is_absolute(fetch->path))
-        return fail_with(&fetch->error, HOST_ERROR_INVALID, "\"folder\" must be an absolute path");
+        return fail_with(&fetch->scan.error, HOST_ERROR_INVALID,
+                         "\"folder\" must be an absolute path");
     if (g_mkdir_with_parents(fetch->path, 0777) == 0)
         fetch->folder = open(fetch->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return fetch->folder >= 0 ||
-           fail_with_errno(&fetch->error, "cannot make the folder %s", fetch->path);
+           fail_with_errno(&fetch->scan.error, "cannot make the folder %s", fetch->path);
+}
+
+static void begin(void *owner) {
+    struct fetch *fetch = owner;
+    struct task_scan *scan = &fetch->scan;
+    if (recipe_names_streams(scan->recipe))
+        fetch->streams = named_streams_new(scan->files, &scan->job.buyer);
+    if (open_folder(fetch) && !fetch->outputs_only)
+        fetch->csv = task_csv_new(fetch->folder, fetch->path, scan->recipe, &scan->error);
 }
 
 void post_fetch(struct exchange *exchange) {
+    static const struct task_scan_steps steps = {begin, add_task, write_batch, finish};
     struct fetch *fetch = exchange->state = g_new(struct fetch, 1);
     exchange->free_state = fetch_free;
     *fetch = (struct fetch){
-        .exchange = exchange,
-        .files = host_files(exchange->host),
         .path = bytes_from_json(json_object_get(exchange->body, "folder")),
         .outputs_only = json_is_true(json_object_get(exchange->body, "outputs_only")),
         .folder = -1,
@@ -217,19 +199,7 @@ void post_fetch(struct exchange *exchange) {
         .written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
     g_array_set_clear_func(fetch->batch, fetched_task_clear);
-    if (!job_view_of(exchange, &fetch->job))
-        return;
-    if (!open_folder(fetch)) {
-        next_batch(fetch);
-        return;
-    }
-    const struct call *call = call_open(peer_env(host_peer(exchange->host)),
-                                        (struct bytes){fetch->job.call, fetch->job.call_size});
-    if (call)
-        files_find_recipe(fetch->files, call, on_recipe, fetch);
-    else
-        answer_problem(exchange, HTTP_INTERNAL, "the job's record is damaged; see `souk doctor`");
-    call_unref(call);
+    task_scan_start(&fetch->scan, exchange, &steps);
 }
 
 void post_fetched(struct exchange *exchange) {

@@ -23,6 +23,7 @@ const struct route routes[] = {
     {EVHTTP_REQ_GET, "/api/jobs/JOB/runs/WORD/stderr", get_live_stderr},
     {EVHTTP_REQ_POST, "/api/jobs/JOB/fetch", post_fetch},
     {EVHTTP_REQ_POST, "/api/jobs/JOB/fetched", post_fetched},
+    {EVHTTP_REQ_GET, "/api/jobs/JOB/table", get_table},
 
     {EVHTTP_REQ_GET, "/api/jobs/JOB/stats", get_job_stats},
     {EVHTTP_REQ_GET, "/api/stats", get_stats},

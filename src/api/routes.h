@@ -21,6 +21,8 @@ handler get_jobs, get_job, get_description, post_cancel, post_retry, post_take_b
 handler get_tasks, get_task, get_stdout, get_stderr, get_file, get_live_stdout, get_live_stderr;
 /* fetch.c */
 handler post_fetch, post_fetched;
+/* table.c */
+handler get_table;
 /* stats.c */
 handler get_stats, get_job_stats;
 /* market.c */

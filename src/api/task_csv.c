@@ -1,15 +1,15 @@
 #include "api/task_csv.h"
 
 #include "api/values.h"
+#include "files/disk.h"
+#include "files/draft.h"
 #include "job/table.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 enum { HEAD_BYTES_MAX = 64 * 1024 };
 
-static const char *const headings[] = {
+static const char *const own_headings[] = {
     "state",        "outcome",   "exit_status",       "signal",
     "seller",       "seller_id", "queue_s",           "execution_s",
     "permanence_s", "cpu_s",     "peak_memory_bytes", "note",
@@ -17,8 +17,8 @@ static const char *const headings[] = {
 };
 
 struct task_csv {
-    char *path, *draft;
-    FILE *file;
+    char *path;
+    struct draft draft;
     GString *rows;
     const struct recipe *recipe;
     uint32_t next_index;
@@ -31,20 +31,20 @@ G_GNUC_PRINTF(2, 3) static void add_cell(GPtrArray *cells, const char *format, .
     va_end(arguments);
 }
 
-static void add_row(struct task_csv *csv, GPtrArray *cells) {
-    table_write_row(csv->rows, (const char *const *)cells->pdata, cells->len);
+static void add_row(GString *out, GPtrArray *cells) {
+    table_write_row(out, (const char *const *)cells->pdata, cells->len);
 }
 
-static void add_headings(struct task_csv *csv, char **columns) {
+void task_csv_headings(GString *out, const struct recipe *recipe, const char *const *headings) {
     g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
     add_cell(cells, "task");
-    for (; *columns; columns++) {
-        bool taken = g_strv_contains(headings, *columns) || strcmp(*columns, "task") == 0;
-        add_cell(cells, "%s%s", taken ? "value_" : "", *columns);
+    for (char **column = recipe->columns; *column; column++) {
+        bool taken = g_strv_contains(headings, *column) || strcmp(*column, "task") == 0;
+        add_cell(cells, "%s%s", taken ? "value_" : "", *column);
     }
     for (const char *const *heading = headings; *heading; heading++)
         add_cell(cells, "%s", *heading);
-    add_row(csv, cells);
+    add_row(out, cells);
 }
 
 /* tasks.csv is also a likely name for the user's own table of values. */
@@ -58,38 +58,33 @@ static bool may_replace(const char *path) {
     return empty || (strstr(head, "permanence_s") && strstr(head, "seller_id"));
 }
 
-struct task_csv *task_csv_new(const char *folder, const struct recipe *recipe, GError **error) {
-    g_autofree char *path = g_build_filename(folder, "tasks.csv", NULL);
+struct task_csv *task_csv_new(int folder, const char *folder_path, const struct recipe *recipe,
+                              GError **error) {
+    g_autofree char *path = g_build_filename(folder_path, "tasks.csv", NULL);
     if (!may_replace(path)) {
         fail_with(error, HOST_ERROR_FAILED,
                   "%s was not written by souk; move it, or fetch into another folder", path);
         return NULL;
     }
-    g_autofree char *draft = g_build_filename(folder, ".tasks.csv.XXXXXX", NULL);
-    int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, 0666);
-    if (fd < 0) {
-        fail_with_errno(error, "cannot write in %s", folder);
-        return NULL;
-    }
     struct task_csv *csv = g_new(struct task_csv, 1);
     *csv = (struct task_csv){
         .path = g_steal_pointer(&path),
-        .draft = g_steal_pointer(&draft),
-        .file = fdopen(fd, "w"),
         .rows = g_string_new(NULL),
         .recipe = recipe_ref(recipe),
     };
-    add_headings(csv, recipe->columns);
-    return csv;
+    task_csv_headings(csv->rows, recipe, own_headings);
+    if (draft_open(&csv->draft, folder, "tasks.csv", 0666))
+        return csv;
+    fail_with_errno(error, "cannot write in %s", folder_path);
+    task_csv_free(csv);
+    return NULL;
 }
 
 void task_csv_free(struct task_csv *csv) {
     if (!csv)
         return;
-    fclose(csv->file);
-    unlink(csv->draft);
+    draft_clear(&csv->draft);
     g_free(csv->path);
-    g_free(csv->draft);
     g_string_free(csv->rows, true);
     recipe_unref(csv->recipe);
     g_free(csv);
@@ -128,14 +123,14 @@ void task_csv_add(struct task_csv *csv, const struct job_view *job, const struct
     add_cell(cells, "%s", task->state);
     if (task->shown)
         add_result(cells, job, task);
-    g_ptr_array_set_size(cells, (int)(column_count + g_strv_length((char **)headings)));
+    g_ptr_array_set_size(cells, (int)(column_count + g_strv_length((char **)own_headings)));
     g_ptr_array_add(cells, task_note(task) ? g_strdup(task_note(task)) : task_failure(task));
-    add_row(csv, cells);
+    add_row(csv->rows, cells);
 }
 
 bool task_csv_write(struct task_csv *csv, bool last, GError **error) {
-    bool written = fwrite(csv->rows->str, 1, csv->rows->len, csv->file) == csv->rows->len &&
-                   (!last || (fflush(csv->file) == 0 && rename(csv->draft, csv->path) == 0));
+    struct bytes rows = {(const uint8_t *)csv->rows->str, csv->rows->len};
+    bool written = disk_write(csv->draft.file, rows) && (!last || draft_publish(&csv->draft));
     g_string_truncate(csv->rows, 0);
     return written || fail_with_errno(error, "cannot write %s", csv->path);
 }

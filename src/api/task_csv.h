@@ -6,8 +6,13 @@
 
 struct task_csv;
 
-/* Copies what it needs of `recipe`. */
-struct task_csv *task_csv_new(const char *folder, const struct recipe *recipe, GError **error);
+/* Appends a first row: `task`, the job's columns, and then `headings`, which ends with NULL. A
+ * column that shares its name with another of these gets the prefix `value_`. */
+void task_csv_headings(GString *out, const struct recipe *recipe, const char *const *headings);
+
+/* Borrows the open `folder`, whose path is `folder_path`. Copies what it needs of `recipe`. */
+struct task_csv *task_csv_new(int folder, const char *folder_path, const struct recipe *recipe,
+                              GError **error);
 void task_csv_free(struct task_csv *csv); /* Accepts NULL. */
 
 /* Takes every task, in order. */

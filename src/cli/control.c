@@ -75,7 +75,22 @@ static void print_fetched(const json_t *fetched) {
         relay_note(json_array_get(noted, i));
 }
 
+static int print_table(struct invocation *invocation) {
+    if (invocation->json)
+        return fail_usage(invocation, "--table prints CSV; `souk logs JOB --json` prints JSON");
+    struct sink out = sink_of(stdout);
+    client_download(&invocation->client, &out, &invocation->error, "/api/jobs/%s/table",
+                    invocation->operands[0]);
+    sink_reset(&out);
+    return EXIT_SUCCESS;
+}
+
 int command_fetch(struct invocation *invocation) {
+    bool table = flag_value(invocation, "table");
+    if (table == (invocation->operand_count == 2))
+        return fail_usage(invocation, "`souk fetch` takes JOB DIR, or JOB --table");
+    if (table)
+        return print_table(invocation);
     json_auto_t *body = json_pack("{so}", "folder", path_json(invocation->operands[1]));
     return report(invocation,
                   client_call(&invocation->client, "POST", body, &invocation->error,

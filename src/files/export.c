@@ -6,6 +6,9 @@
 #include "files/state.h"
 
 #include <event2/buffer.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
 
 uint64_t export_stream_size(const struct result *result, enum stream stream) {
     struct manifest manifest;
@@ -69,25 +72,14 @@ bool export_file(struct files *files, const struct public_key *buyer, const stru
     return add_content(files, buyer, entry, tree_blob_of(&contents.tree, entry), 0, out, error);
 }
 
-/* The daemon's umask is not the user's, but the folder's own mode shows whom they let in. */
-static struct placer start_placing(struct files *files, const struct public_key *buyer,
-                                   int folder) {
-    struct stat status = {0};
-    fstat(folder, &status);
-    struct placer placer = placer_of(&files->blobs, buyer, folder);
-    placer.atomic = true;
-    placer.gauge = &files->export_gauge;
-    placer.modes_allowed = S_IRWXU | (status.st_mode & (S_IRWXG | S_IROTH | S_IXOTH));
-    if (status.st_mode & S_ISVTX)
-        placer.modes_allowed &= ~S_IWGRP;
-    return placer;
-}
-
-static void stop_placing(struct placer *placer, struct export_counts *counts) {
-    counts->files += placer->counts.files;
-    counts->bytes += placer->counts.bytes;
-    counts->unchanged += placer->counts.unchanged;
-    placer_clear(placer);
+int export_scratch(struct files *files, GError **error) {
+    char name[24];
+    g_snprintf(name, sizeof name, "%" PRIu64, ++files->blobs.serial);
+    int file = openat(files->blobs.fresh, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        files_fail_on_disk(error, "cannot write to the file store");
+    unlinkat(files->blobs.fresh, name, 0);
+    return file;
 }
 
 bool export_outputs(struct files *files, const struct public_key *buyer,
@@ -96,9 +88,9 @@ bool export_outputs(struct files *files, const struct public_key *buyer,
     CLEARING_CONTENTS struct contents contents;
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
-    struct placer placer = start_placing(files, buyer, folder);
+    struct placer placer = placer_for_export(files, buyer, folder);
     bool placed = placer_put_tree(&placer, "", &contents.tree, error);
-    stop_placing(&placer, counts);
+    placer_finish(&placer, counts);
     return placed;
 }
 
@@ -117,36 +109,12 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
     g_autofree char *outputs = path_join(name, "files");
-    struct placer placer = start_placing(files, buyer, folder);
+    struct placer placer = placer_for_export(files, buyer, folder);
     placer.date_wall_us = ended_wall_us;
     bool placed = place_stream(&placer, name, &contents.manifest, STREAM_OUT, error) &&
                   place_stream(&placer, name, &contents.manifest, STREAM_ERR, error) &&
                   placer_put_tree(&placer, outputs, &contents.tree, error);
-    stop_placing(&placer, counts);
-    return placed;
-}
-
-bool export_named_streams(struct files *files, const struct public_key *buyer,
-                          const struct result *result, int64_t ended_wall_us, int folder,
-                          char *const names[static STREAM_COUNT], struct export_counts *counts,
-                          GError **error) {
-    struct manifest manifest;
-    if (!manifest_read(result, &manifest, error))
-        return false;
-    struct entry entries[STREAM_COUNT];
-    const struct blob *blobs[STREAM_COUNT];
-    for (int stream = 0; stream < STREAM_COUNT; stream++)
-        entries[stream] = manifest_stream_entry(&manifest, stream, &blobs[stream]);
-    struct placer placer = start_placing(files, buyer, folder);
-    placer.date_wall_us = ended_wall_us;
-    bool placed = true;
-    if (names[STREAM_OUT] && g_strcmp0(names[STREAM_OUT], names[STREAM_ERR]) == 0)
-        placed = placer_put_joined(&placer, names[STREAM_OUT], entries, blobs, error);
-    else
-        for (int stream = 0; placed && stream < STREAM_COUNT; stream++)
-            placed = !names[stream] ||
-                     placer_put(&placer, names[stream], &entries[stream], blobs[stream], error);
-    stop_placing(&placer, counts);
+    placer_finish(&placer, counts);
     return placed;
 }
 
@@ -157,7 +125,7 @@ void export_withdraw(struct files *files, const struct public_key *buyer,
     if (!contents_load(&contents, &files->blobs, buyer, result, NULL))
         return; /* The result was not taken, so it was never written. */
     g_autofree char *outputs = path_join(name, "files");
-    struct placer placer = start_placing(files, buyer, folder);
+    struct placer placer = placer_for_export(files, buyer, folder);
     placer.date_wall_us = ended_wall_us;
     for (uint32_t i = 0; i < contents.tree.entry_count; i++) {
         g_autofree char *path = path_join(outputs, contents.tree.entries[i].path);

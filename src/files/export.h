@@ -29,6 +29,9 @@ bool export_list(struct files *files, const struct public_key *buyer, const stru
 bool export_file(struct files *files, const struct public_key *buyer, const struct result *result,
                  const char *path, struct evbuffer *out, GError **error);
 
+/* An empty file in the store, which is gone once the caller closes it; or -1. */
+int export_scratch(struct files *files, GError **error);
+
 struct export_counts {
     uint64_t files, bytes; /* Written. */
     uint64_t unchanged;
@@ -46,12 +49,6 @@ bool export_outputs(struct files *files, const struct public_key *buyer,
 bool export_task(struct files *files, const struct public_key *buyer, const struct result *result,
                  int64_t ended_wall_us, int folder, const char *name, struct export_counts *counts,
                  GError **error);
-/* Writes each stream whose name is not NULL to that file, dated in the same way. In a file of both,
- * stderr follows stdout. */
-bool export_named_streams(struct files *files, const struct public_key *buyer,
-                          const struct result *result, int64_t ended_wall_us, int folder,
-                          char *const names[static STREAM_COUNT], struct export_counts *counts,
-                          GError **error);
 
 /* Undoes export_task for the outputs of a run that another has replaced. What the user has added or
  * changed since stays. */

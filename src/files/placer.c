@@ -1,7 +1,9 @@
 #include "files/placer.h"
 
 #include "files/disk.h"
+#include "files/draft.h"
 #include "files/pump.h"
+#include "files/state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,19 +11,16 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { COPY_STEP_BYTES = 64 << 20, FOLDER_MODE = 0755, TEMPORARY_NAME_SIZE = 48 };
+enum { COPY_STEP_BYTES = 64 << 20, FOLDER_MODE = 0755 };
 
 /* What is being placed. */
 struct item {
     const char *path;
     const struct entry *entry;
     const struct blob *blob;
-    const struct item *next; /* Whose content follows in the same file, or NULL. */
+    content_writer *write; /* Unless NULL, where the content comes from. */
+    void *writer;
 };
-
-static uint64_t size_of(const struct item *item) {
-    return item->entry->size + (item->next ? item->next->entry->size : 0);
-}
 
 struct placer placer_of(struct blobs *blobs, const struct public_key *buyer, int root) {
     return (struct placer){
@@ -34,6 +33,26 @@ struct placer placer_of(struct blobs *blobs, const struct public_key *buyer, int
         .parent = -1,
         .source = -1,
     };
+}
+
+/* The daemon's umask is not the user's, but the folder's own mode shows whom they let in. */
+struct placer placer_for_export(struct files *files, const struct public_key *buyer, int root) {
+    struct stat status = {0};
+    fstat(root, &status);
+    struct placer placer = placer_of(&files->blobs, buyer, root);
+    placer.atomic = true;
+    placer.gauge = &files->export_gauge;
+    placer.modes_allowed = S_IRWXU | (status.st_mode & (S_IRWXG | S_IROTH | S_IXOTH));
+    if (status.st_mode & S_ISVTX)
+        placer.modes_allowed &= ~S_IWGRP;
+    return placer;
+}
+
+void placer_finish(struct placer *placer, struct export_counts *counts) {
+    counts->files += placer->counts.files;
+    counts->bytes += placer->counts.bytes;
+    counts->unchanged += placer->counts.unchanged;
+    placer_clear(placer);
 }
 
 void placer_clear(struct placer *placer) {
@@ -107,7 +126,7 @@ static bool is_unchanged(const struct placer *placer, const char *name, const st
     if (!placer->atomic || placer->date_wall_us == 0 || placer->parent_is_new ||
         fstatat(placer->parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
-    uint64_t size = entry->kind == ENTRY_LINK ? strlen(entry->data) : size_of(item);
+    uint64_t size = entry->kind == ENTRY_LINK ? strlen(entry->data) : item->entry->size;
     /* Some file systems keep whole seconds only. */
     return (entry->kind == ENTRY_LINK ? S_ISLNK(status.st_mode) : S_ISREG(status.st_mode)) &&
            (uint64_t)status.st_size == size &&
@@ -126,7 +145,7 @@ static bool open_source(struct placer *placer, const struct blob *blob, GError *
 }
 
 static bool is_whole_blob(const struct item *item) {
-    return item->blob && !item->next && item->entry->size == item->blob->size;
+    return item->blob && item->entry->size == item->blob->size;
 }
 
 static struct timespec date_of(const struct placer *placer) {
@@ -135,7 +154,7 @@ static struct timespec date_of(const struct placer *placer) {
 }
 
 static bool is_lent(struct placer *placer, const struct item *item) {
-    return placer->lend && is_whole_blob(item) && size_of(item) >= LEND_BYTES_MIN &&
+    return placer->lend && is_whole_blob(item) && item->entry->size >= LEND_BYTES_MIN &&
            open_source(placer, item->blob, NULL) &&
            placer->lend(placer->lender, item->path, placer->source, item->entry->mode,
                         date_of(placer));
@@ -150,7 +169,7 @@ static bool copy_in_bulk(struct placer *placer, const struct item *item, int fil
         .from = {placer->source, &placer->blobs->gauge},
         .to = {file, placer->gauge},
     };
-    return pump_run(pump, size_of(item)) ||
+    return pump_run(pump, item->entry->size) ||
            (blobs_carry_on(placer->blobs, placer->stop, error) && fail_to_write(item->path, error));
 }
 
@@ -172,10 +191,11 @@ static bool append(struct placer *placer, const struct item *item, int file, GEr
 }
 
 static bool copy_content(struct placer *placer, const struct item *item, int file, GError **error) {
-    if (is_whole_blob(item) && gauge_for(placer->gauge, size_of(item)))
+    if (item->write)
+        return item->write(item->writer, file, error);
+    if (is_whole_blob(item) && gauge_for(placer->gauge, item->entry->size))
         return copy_in_bulk(placer, item, file, error);
-    return append(placer, item, file, error) &&
-           (!item->next || append(placer, item->next, file, error));
+    return append(placer, item, file, error);
 }
 
 static int create_file(int folder, const char *name) {
@@ -186,51 +206,59 @@ static int create_file(int folder, const char *name) {
     return file;
 }
 
-static bool write_file(struct placer *placer, const struct item *item, const char *name,
-                       GError **error) {
+/* A NULL `name` means that `descriptor` is the file itself, and not its folder. */
+static bool set_date(const struct placer *placer, int descriptor, const char *name) {
+    struct timespec dates[] = {date_of(placer), date_of(placer)};
+    return placer->date_wall_us == 0 ||
+           (name ? utimensat(descriptor, name, dates, AT_SYMLINK_NOFOLLOW)
+                 : futimens(descriptor, dates)) == 0;
+}
+
+static bool fill(struct placer *placer, const struct item *item, int file, GError **error) {
+    return copy_content(placer, item, file, error) &&
+           ((set_owner_and_mode(placer, file, item->entry->mode | S_IRUSR) &&
+             set_date(placer, file, NULL)) ||
+            fail_to_write(item->path, error));
+}
+
+static bool write_in_place(struct placer *placer, const struct item *item, const char *name,
+                           GError **error) {
     int file = create_file(placer->parent, name);
     if (file < 0)
         return fail_to_write(item->path, error);
-    bool written = copy_content(placer, item, file, error) &&
-                   (set_owner_and_mode(placer, file, item->entry->mode | S_IRUSR) ||
-                    fail_to_write(item->path, error));
+    bool written = fill(placer, item, file, error);
     /* A network file system reports a full disk only now. */
     return close(file) == 0 ? written : written && fail_to_write(item->path, error);
 }
 
-static bool write_link(struct placer *placer, const struct item *item, const char *name,
-                       GError **error) {
-    unlinkat(placer->parent, name, 0);
-    return (symlinkat(item->entry->data, placer->parent, name) == 0 &&
-            (!changes_owner(placer) || fchownat(placer->parent, name, placer->user, placer->group,
-                                                AT_SYMLINK_NOFOLLOW) == 0)) ||
-           fail_to_write(item->path, error);
+static bool write_as_draft(struct placer *placer, const struct item *item, const char *name,
+                           GError **error) {
+    struct draft draft;
+    bool written = (draft_open(&draft, placer->parent, name, S_IRUSR | S_IWUSR) ||
+                    fail_to_write(item->path, error)) &&
+                   fill(placer, item, draft.file, error) &&
+                   (draft_publish(&draft) || fail_to_write(item->path, error));
+    draft_clear(&draft);
+    return written;
 }
 
-static bool set_date(const struct placer *placer, const char *name) {
-    struct timespec date = date_of(placer);
-    return placer->date_wall_us == 0 ||
-           utimensat(placer->parent, name, (struct timespec[]){date, date}, AT_SYMLINK_NOFOLLOW) ==
-               0;
+static bool write_link(struct placer *placer, const struct item *item, const char *name,
+                       GError **error) {
+    return ((unlinkat(placer->parent, name, 0) == 0 || errno == ENOENT) &&
+            symlinkat(item->entry->data, placer->parent, name) == 0 &&
+            (!changes_owner(placer) || fchownat(placer->parent, name, placer->user, placer->group,
+                                                AT_SYMLINK_NOFOLLOW) == 0) &&
+            set_date(placer, placer->parent, name)) ||
+           fail_to_write(item->path, error);
 }
 
 static bool write_item(struct placer *placer, const struct item *item, const char *name,
                        GError **error) {
-    char temporary[TEMPORARY_NAME_SIZE];
-    const char *first_name = name;
-    if (placer->atomic && (size_of(item) > 0 || !placer->parent_is_new)) {
-        g_snprintf(temporary, sizeof temporary, ".souk-%d.part", (int)gettid());
-        first_name = temporary;
-    }
-    bool written = item->entry->kind == ENTRY_LINK ? write_link(placer, item, first_name, error)
-                                                   : write_file(placer, item, first_name, error);
-    if (written &&
-        (!set_date(placer, first_name) ||
-         (first_name != name && renameat(placer->parent, first_name, placer->parent, name) != 0)))
-        written = fail_to_write(item->path, error);
-    if (!written)
-        unlinkat(placer->parent, first_name, 0);
-    return written;
+    if (item->entry->kind == ENTRY_LINK)
+        return write_link(placer, item, name, error);
+    if (placer->atomic && (item->entry->size > 0 || !placer->parent_is_new))
+        return write_as_draft(placer, item, name, error);
+    return write_in_place(placer, item, name, error);
 }
 
 static bool put(struct placer *placer, const struct item *item, GError **error) {
@@ -252,28 +280,26 @@ static bool put(struct placer *placer, const struct item *item, GError **error) 
     if (!is_lent(placer, item) && !write_item(placer, item, name, error))
         return false;
     placer->counts.files++;
-    placer->counts.bytes += size_of(item);
+    placer->counts.bytes += item->entry->size;
     return true;
 }
 
 bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
                 const struct blob *blob, GError **error) {
-    bool placed = put(placer, &(struct item){path, entry, blob, NULL}, error);
+    bool placed = put(placer, &(struct item){.path = path, .entry = entry, .blob = blob}, error);
     if (placed && placer->untouched)
         untouched_note(placer->untouched, placer->root, path);
     return placed;
 }
 
-bool placer_put_joined(struct placer *placer, const char *path,
-                       const struct entry entries[static 2],
-                       const struct blob *const blobs[static 2], GError **error) {
-    struct item second = {path, &entries[1], blobs[1], NULL};
-    return put(placer, &(struct item){path, &entries[0], blobs[0], &second}, error);
+bool placer_put_written(struct placer *placer, const char *path, const struct entry *entry,
+                        content_writer *write, void *writer, GError **error) {
+    return put(placer, &(struct item){path, entry, NULL, write, writer}, error);
 }
 
 bool placer_date_folder(struct placer *placer, const char *path, GError **error) {
     const char *name = enter_parent(placer, path);
-    return (name && set_date(placer, name)) || fail_to_write(path, error);
+    return (name && set_date(placer, placer->parent, name)) || fail_to_write(path, error);
 }
 
 bool placer_take_away(struct placer *placer, const char *path, const struct entry *entry) {

@@ -33,16 +33,20 @@ struct placer {
 
 /* With every mode allowed, and no owner, date or atomicity. */
 struct placer placer_of(struct blobs *blobs, const struct public_key *buyer, int root);
+/* For results in a user's folder: atomic, and no more open to others than that folder. */
+struct placer placer_for_export(struct files *files, const struct public_key *buyer, int root);
 void placer_clear(struct placer *placer);
+/* Adds what was placed to `counts`, and clears. */
+void placer_finish(struct placer *placer, struct export_counts *counts);
 
 /* Writes `entry` at the plain `path`, making the folders above it and replacing any file or link
  * there. `blob` holds its content, or is NULL. Folders are always left open to their owner. */
 bool placer_put(struct placer *placer, const char *path, const struct entry *entry,
                 const struct blob *blob, GError **error);
-/* The same for one file with the contents of two. */
-bool placer_put_joined(struct placer *placer, const char *path,
-                       const struct entry entries[static 2],
-                       const struct blob *const blobs[static 2], GError **error);
+/* The same for a file whose `entry->size` bytes come from `write`. */
+typedef bool content_writer(void *writer, int file, GError **error);
+bool placer_put_written(struct placer *placer, const char *path, const struct entry *entry,
+                        content_writer *write, void *writer, GError **error);
 /* Gives the placer's date to a folder that it has put. */
 bool placer_date_folder(struct placer *placer, const char *path, GError **error);
 /* Removes what an atomic, dated placer_put of `entry` wrote, unless it has changed since. A folder

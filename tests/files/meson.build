@@ -4,6 +4,7 @@ files_rig = declare_dependency(
 )
 unit_tests += {
   'files/bulk': [files_rig],
+  'files/draft': [files_rig],
   'files/formats': [files_rig],
   'files/full_disk': [files_rig],
   'files/inputs': [files_rig],

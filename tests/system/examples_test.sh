@@ -10,7 +10,14 @@ run_example() {
 test_csv_sweep() {
     start_market 1
     run_example csv-sweep
-    assert_match "$out" $'flat throw,20,15,20.4\nbest throw,20,45,40.8\nhigh lob,20,75,20.4$'
+    assert_equal "$out" "$(printf '%s\n' task,label,speed,angle,state,stdout \
+        '1,flat throw,20,15,succeeded,20.4' '2,best throw,20,45,succeeded,40.8' \
+        '3,high lob,20,75,succeeded,20.4')"
+
+    cp -r "$SOUK_SOURCE/examples/csv-sweep" .
+    { echo speed,angle && seq -f %g,45 12; } >csv-sweep/cases.csv
+    assert_equal "$(csv-sweep/run | tail -n +2 | cut -d , -f 2,5)" \
+        "$(seq 12 | awk '{ printf "%d,%.1f\n", $1, $1 ^ 2 / 9.81 }')"
 }
 
 test_java() {

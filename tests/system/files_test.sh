@@ -148,6 +148,25 @@ test_a_seller_that_dies_while_returning_output_leaves_no_partial_result() {
     assert_equal "$(($(bytes_moved received) - before))" "$(stat -c %s expected)"
 }
 
+test_a_peer_killed_during_a_fetch_leaves_only_whole_files() {
+    start_market 1
+    job=$(souk submit --quiet --output big -- sh -c 'head -c 100M /dev/zero >big')
+    souk wait "$job"
+    souk fetch "$job" results &
+    # The copy lasts a fraction of a second, so this does not pause.
+    local end=$((SECONDS + PATIENCE_S))
+    until [[ -d results/1/files ]]; do
+        ((SECONDS < end)) || fail 'the fetch did not start'
+    done
+    kill_peer buyer
+    wait
+    assert_equal "$(find results -type f ! -name 'std*' ! -name tasks.csv ! \( -name big -size 100M \))" ''
+
+    restart_peer buyer
+    souk fetch "$job" results
+    assert_equal "$(find results -type f -printf '%f\n' | sort | xargs)" 'big stderr stdout tasks.csv'
+}
+
 test_large_inputs_keep_the_order_of_their_dates_on_every_seller() {
     start_market 2
     head -c 5M /dev/urandom | tee copy >data

@@ -117,6 +117,47 @@ test_run_also_saves_a_stream() {
     assert_match "$err" "^souk: --stderr: '../log' is not inside"
 }
 
+test_tasks_that_share_a_streams_name_all_reach_that_file() {
+    start_market 1 --slots 2
+    souk run --array 1-600 --stdout all -- echo {} >/dev/null
+    assert_equal "$(cat all)" "$(seq 600)"
+
+    # Long and short streams, and one task's stdout in the file of another's stderr.
+    printf '%s\n' out,err,count a,b,2 b,a,9000 a,a,3 >names.csv
+    # shellcheck disable=SC2016 # The job's own script.
+    finish results --each names.csv --stdout '{out}' --stderr '{err}' -- \
+        sh -c 'seq "$1"; echo "err $1" >&2' sh '{count}'
+    assert_equal "$(cat results/a)" "$(seq 2 && echo 'err 9000' && seq 3 && echo 'err 3')"
+    assert_equal "$(cat results/b)" "$(echo 'err 2' && seq 9000)"
+    assert_json "$(souk fetch last results --json)" '.files == 0'
+}
+
+test_a_table_has_each_tasks_values_beside_its_stdout() {
+    start_market 1
+    printf '%s\n' state,script 'a,echo -1.5' '"b,c",echo =1+1; echo two' 'd,echo part; exit 3' \
+        'e,seq 2000 | xargs' "f,$(unique_sleep)" >rows.csv
+    id=$(souk submit --quiet --each rows.csv -- sh -c '{script}')
+    wait_until job_has "$id" '.tasks.succeeded == 3 and .tasks.failed == 1 and .tasks.running == 1'
+    souk fetch "$id" --table >table.csv
+    assert_equal "$(head -n 1 table.csv)" task,value_state,script,state,stdout
+    assert_equal \
+        "$(sqlite3 :memory: '.import --csv table.csv t' 'SELECT task, value_state, state, stdout FROM t')" \
+        "$(printf '%s\n' '1|a|succeeded|-1.5' "2|b,c|succeeded|'=1+1" two '3|d|failed|part' \
+            "4|e|succeeded|$(seq 2000 | xargs)" '5|f|running|')"
+    souk cancel "$id" >/dev/null
+
+    souk run --array 1-600 -- echo {} >/dev/null
+    assert_equal "$(souk fetch last --table | tail -n +2)" "$(seq 600 | sed 's/.*/&,succeeded,&/')"
+    souk run -- head -c 1 /dev/zero >/dev/null
+    assert_exit 1 souk fetch last --table
+    assert_match "$out$err" '^souk: the stdout of task 1 is not text'
+    souk run -- seq 200000 >/dev/null
+    assert_exit 1 souk fetch last --table
+    assert_match "$err" 'over 1 MiB'
+    assert_exit 2 souk fetch last
+    assert_exit 2 souk fetch last results --table
+}
+
 test_a_dry_run_needs_no_peer_and_lists_missing_files() {
     souk init >/dev/null
     printf 'executable = gone\r\ntransfer_input_files = lost.csv\r\nqueue 1000000' >job.sub
