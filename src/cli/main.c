@@ -35,10 +35,19 @@ static void bring_command_forward(int count, char **arguments) {
     arguments[0] = name;
 }
 
+/* A submit file's refusals come together, one a line. */
+static void print_each_line(const char *message) {
+    g_auto(GStrv) lines = g_strsplit(message, "\n", 0);
+    for (char **line = lines; *line; line++)
+        print_note("%s", *line);
+}
+
 static int report_error(const struct invocation *invocation) {
     const GError *error = invocation->error;
     if (error->domain == G_OPTION_ERROR)
         print_note("%s; see `souk %s --help`", error->message, invocation->command->name);
+    else if (error->domain == INPUT_ERROR)
+        print_each_line(error->message);
     else
         print_note("%s", error->message);
     if (invocation->command->program == PROGRAM_FROM_FIRST_OPERAND)

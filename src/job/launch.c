@@ -156,7 +156,8 @@ static bool prepare_native(struct recipe *recipe, const char *folder, const char
                            GError **error) {
     const char *program = recipe->command[0];
     g_autofree char *path = local_file(recipe, folder, program);
-    if (!path)
+    /* {column...} must stay a whole word, so its program has to be among the inputs already. */
+    if (!path || g_str_has_suffix(program, "...}"))
         return true;
     bool executable = access(path, X_OK) == 0;
     if (!strchr(program, '/')) {

@@ -6,8 +6,10 @@ job = declare_dependency(
     files(
       'answers.c',
       'award.c',
+      'condor/arithmetic.c',
       'condor/commands.c',
       'condor/expression.c',
+      'condor/keys.c',
       'condor/macros.c',
       'condor/queue.c',
       'condor/refusals.c',

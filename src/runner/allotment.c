@@ -146,6 +146,8 @@ char **allotment_environment(const struct allotment *allotment, const struct cal
     g_snprintf(cpus, sizeof cpus, "%u", MAX(call->terms.resources.cpus, 1));
     suggest(environment, task, "PATH", own_path ? own_path : SYSTEM_PATH);
     suggest(environment, task, "PWD", work);
+    /* Scripts written for HTCondor find their working folder by this name. */
+    suggest(environment, task, "_CONDOR_SCRATCH_DIR", work);
     suggest(environment, task, "HOME", tmp);
     suggest(environment, task, "TMPDIR", tmp);
     suggest(environment, task, "LANG", "C.UTF-8");

@@ -28,12 +28,60 @@ static void test_arguments_and_macros(void **state) {
          "{`first_task`: {`env`: [`A=x y`, `B=0`, `SOUK_TASK=0`]}}"},
         {"environment = A=x y;B=2\nqueue",
          "{`first_task`: {`env`: [`A=x y`, `B=2`, `SOUK_TASK=0`]}}"},
+        {"environment = A=1 ; B= 2;A=3 ;C=\nqueue",
+         "{`first_task`: {`env`: [`B= 2`, `A=3 `, `C=`, `SOUK_TASK=0`]}}"},
+        {"get_env = souk_test_word, SOUK_TEST_UNSET\nqueue",
+         "{`first_task`: {`env`: [`SOUK_TEST_WORD=word`, `SOUK_TASK=0`]}}"},
+        {"getenv = SOUK_TEST_WORD\nenv = SOUK_TEST_WORD={$(Step)}\nqueue 2",
+         "{`last_task`: {`env`: [`SOUK_TEST_WORD={1}`, `SOUK_TASK=1`]}}"},
+        {"e =\nf = $(e)\nk = $(k:5)7\narguments = $(e:a) [$(f:b)] $(k)\nqueue",
+         FIRST_ARGUMENTS("`a`, `[]`, `57`")},
+        {"arguments = $ENV(SOUK_TEST_UNSET) $ENV(SOUK_TEST_UNSET:x) $(date +%s)\nqueue",
+         FIRST_ARGUMENTS("`UNDEFINED`, `x`, `$(date`, `+%s)`")},
+        {"arguments = $(OPSYS) $(IsLinux) $(IsWindows) $(request_cpus) $(MY.Group)\n"
+         "RequestCpus = 2\n+Group = g\nqueue",
+         FIRST_ARGUMENTS("`LINUX`, `1`, `0`, `2`, `g`")},
+        {"Process = 7\narguments = $(Process) $(ProcId)\nqueue 2", LAST_ARGUMENTS(2, "`7`, `1`")},
+        {"o0 = a\no1 = b\no2 = c\narguments = $(o$(Process))\nqueue 2", LAST_ARGUMENTS(2, "`b`")},
+        {"a = b\nb = c\narguments = $($(a))\nqueue", FIRST_ARGUMENTS("`c`")},
+        {"f = `d/.rc`\narguments = $Fn(f) [$Fx(f)] $Fpx(a/b.c)\nqueue",
+         FIRST_ARGUMENTS("`.rc`, `[]`, `a/b.c`")},
+        {"args = a\nargs = b\nqueue", FIRST_ARGUMENTS("`b`")},
+        {"arguments = a\nargs = b\nqueue", FIRST_ARGUMENTS("`a`")},
+        {"d = $\narguments = $(d)(x)\nqueue", "d ends in '$'"},
+        {"arguments = $(x:a-b)\nqueue", "HTCondor does not expand $(x:a-b)"},
+        {"arguments = $(OpSysAndVer)\nqueue", "comes from HTCondor's configuration"},
         {"arguments = `a 'b`\nqueue", "job.sub:2: arguments: its quotes do not pair up"},
         {"a = $(b)\nb = $(a)\narguments = $(a)\nqueue", "without end"},
         {"arguments = $$(OpSys)\nqueue", "$$() is not supported"},
         {"arguments = $RANDOM_INTEGER(1,9)\nqueue", "$RANDOM_INTEGER() is not supported"},
     };
     check_examples(*state, examples, G_N_ELEMENTS(examples), load);
+}
+
+static char *date_today(void) {
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    return g_date_time_format(now, "%Y-%m-%d");
+}
+
+static void test_the_macros_that_vary_between_submissions(void **state) {
+    g_autofree char *before = date_today();
+    int64_t start_s = g_get_real_time() / SECOND_US;
+    json_t *job = load("arguments = $(Cluster) $(JobId) $(YEAR)-$(MONTH)-$(DAY) $(SUBMIT_TIME) "
+                       "$(ARCH)\nqueue 3",
+                       NULL);
+    g_autoptr(json_t) preview = preview_of(*state, job, NULL);
+    g_autofree char *after = date_today();
+    g_auto(GStrv) words =
+        strv_from_json(json_object_get(json_object_get(preview, "last_task"), "command"));
+    assert_int_equal(g_strv_length(words), 6);
+    g_autofree char *id = g_strconcat(words[1], ".2", NULL);
+    assert_string_equal(words[2], id);
+    assert_true(strcmp(words[3], before) == 0 || strcmp(words[3], after) == 0);
+    assert_in_range(g_ascii_strtoll(words[4], NULL, 10), start_s, g_get_real_time() / SECOND_US);
+#ifdef __x86_64__
+    assert_string_equal(words[5], "X86_64");
+#endif
 }
 
 static void test_queue_statements(void **state) {
@@ -46,12 +94,26 @@ static void test_queue_statements(void **state) {
         {"arguments = $(item) $(Step) $(ItemIndex) $(Process)\nqueue 2 in (a, b c)",
          LAST_ARGUMENTS(6, "`c`, `1`, `2`, `5`")},
         {"arguments = $(v)\nqueue v IN (\n a\n # note\n b\n)\n", LAST_ARGUMENTS(2, "`b`")},
-        {"arguments = $(v)\nqueue v in [1:-1:2] (a b c d e)", LAST_ARGUMENTS(2, "`d`")},
+        {"arguments = $(v) $(ItemIndex) $(Row)\nqueue v in [1:-1:2] (a b c d e)",
+         LAST_ARGUMENTS(2, "`d`, `3`, `3`")},
+        {"arguments = $(v)\nqueue v matching [1:] files in/*", FIRST_ARGUMENTS("`in/y.dat`")},
+        {"arguments = $(v)\nqueue v matching [h-j]n", FIRST_ARGUMENTS("`in/`")},
+        {"arguments = $(q:none)\nqueue p,q from (\na 1\nb\n)", LAST_ARGUMENTS(2, "`none`")},
+        {"arguments = $(v)\nqueue v from (\na \\\nb\n)", FIRST_ARGUMENTS("`a`, `b`")},
+        {"arguments = $(Process)\nqueue 2\nexecutable = /bin/f\nqueue 2",
+         "{`last_task`: {`task`: 3, `command`: [`/bin/f`, `1`]}}"},
+        {"arguments = `$(q)`\nqueue p,q from (\na 1\nb\n)",
+         "{`last_task`: {`command`: [`/bin/e`]}}"},
+        {"arguments = $(q)\nqueue p,q from (\na 1\nb\n)",
+         "job.sub:2: arguments: it is empty for a later task"},
+        {"environment = $(v)\nqueue v in (A=1 B=2)", "environment: a later task lacks A"},
+        {"queue p,q from (\na , b\n)", "job.sub:2: queue: in 'a , b', HTCondor takes"},
+        {"queue v in [1] (a b c)", "[1] is not a forward slice"},
         {"arguments = $(q) $(p)\nqueue p,q from list.txt", LAST_ARGUMENTS(2, "`3,`, `4`, `b`")},
         {"queue arguments from (\n-a\n-b (1) 2\n)", LAST_ARGUMENTS(2, "`-b`, `(1)`, `2`")},
         {"transfer_input_files = $(f)\nqueue f matching files in/*.dat",
          "{`tasks`: 2, `first_task`: {`task`: 0, `input`: [`in/x 1.dat`]}, `missing`: []}"},
-        {"arguments = $(d)\nqueue d matching dirs in/*", FIRST_ARGUMENTS("`in/z.dat`")},
+        {"arguments = $(d)\nqueue d matching dirs in/*", FIRST_ARGUMENTS("`in/z.dat/`")},
         {"arguments = a\nqueue 2\narguments = b $(Process)\ninput = s\nqueue",
          "{`tasks`: 3, `first_task`: {`stdin`: null}, "
          "`last_task`: {`task`: 2, `stdin`: `s`, `command`: [`/bin/e`, `b`, `2`]}}"},
@@ -69,6 +131,8 @@ static void test_queue_statements(void **state) {
 
 static void test_files_and_requests(void **state) {
     write_file("bin/job.sh", "", 0600);
+    write_file("step0", "", 0700);
+    write_file("step1", "", 0700);
     static const struct example examples[] = {
         {"executable = run\ninitialdir = d$(Process)\ntransfer_input_files = a, b/ ,/c\ninput = s\n"
          "transfer_output_files = o\noutput = out\nlog = log\n+Project = `x`\nqueue 2",
@@ -85,6 +149,21 @@ static void test_files_and_requests(void **state) {
          "`chmod +x \\`$0\\` && exec \\`$0\\` \\`$@\\``, `./job.sh`]}}"},
         {"executable = /opt/x\ntransfer_executable = False\ntransfer_output_files = ``\nqueue",
          "{`first_task`: {`command`: [`/opt/x`], `input`: [], `output`: []}}"},
+        {"executable = run\ntransfer_executable = 1\ntransfer_output_files = $(none)\nqueue",
+         "{`first_task`: {`command`: [`./run`], `input`: [`run`], `output`: [`*`, `.*`]}}"},
+        {"queue executable in (step0 step1)",
+         "{`last_task`: {`command`: [`./step1`], `input`: [`step1`]}}"},
+        {"executable = run\nTransferExecutable = F\njob_iwd = d\nTransferInputFiles = a\n"
+         "TransferOutputFiles = b\nJobMaxRetries = 4\nMY.RequestCpus = 3\nrequest_cpus = 2\n"
+         "+JobBatchName = `n$(Process)`\nAllowedExecuteDuration = 60\nqueue 2",
+         "{`retries`: 4, `cpus`: 3, `name`: `n0`, `time_limit_s`: 60.0, "
+         "`first_task`: {`command`: [`run`], `input`: [`d/a`], `output`: [`b`]}}"},
+        {"success_exit_code = 0\nqueue", "{`retries`: 2}"},
+        {"max_retries = 3\non_exit_remove = true\nqueue", "{`retries`: 0}"},
+        {"request_memory = 1.5\nrequest_disk = 100\nqueue",
+         "{`ram_bytes`: 2097152, `storage_bytes`: null}"},
+        {"request_memory = 100\nrequest_cpus = 4\nrequirements = Memory >= 200 && Cpus > 1\nqueue",
+         "{`ram_bytes`: 209715200, `cpus`: 4}"},
         {"universe = Java\nexecutable = a.jar\njar_files = a.jar, lib/b.jar\narguments = x.Main 1\n"
          "java_vm_args = -Xmx1g\nqueue",
          "{`universe`: `java`, `first_task`: {`input`: [`a.jar`, `lib/b.jar`], "
@@ -101,12 +180,45 @@ static void test_files_and_requests(void **state) {
     check_examples(*state, examples, G_N_ELEMENTS(examples), load);
 }
 
+static void test_a_choice_of_machines_becomes_the_allowed_sellers(void **state) {
+    (void)state;
+    g_autoptr(json_t) job =
+        load("requirements = HasJava && (Machine==`a.example.org`||(TARGET.Machine =?= `b` || "
+             "(machine is `c`)))\nqueue 300",
+             NULL);
+    assert_holds("a choice", job, "{`allow_seller`: [`a`, `b`, `c`], `require`: [`runtime=java`]}");
+}
+
 static void test_what_would_change_the_result_is_refused_by_name(void **state) {
     static const struct example examples[] = {
         {"universe = docker\nqueue", "job.sub:2: universe: docker is not supported"},
         {"executable = /bin/e  # why\nqueue", "job.sub:2: executable: a comment needs a line"},
         {"arguments = a\u00a0b\nqueue", "job.sub:2: this line has a no-break space"},
-        {"getenv = True\nqueue", "job.sub:2: getenv: this is not supported"},
+        {"getenv = True\nqueue", "job.sub:2: getenv: 'True' could send secrets"},
+        {"get_env = 1\nqueue", "get_env: '1' could send secrets"},
+        {"getenv = A*\nqueue", "could send secrets"},
+        {"getenv = !A\nqueue", "could send secrets"},
+        {"transfer_executable = 0\nqueue", "transfer_executable: '0' is ambiguous"},
+        {"OnExitHold = ExitCode != 0\nqueue", "OnExitHold: this is not supported"},
+        {"max_materialize = 5\nqueue", "max_materialize: this is not supported"},
+        {"kill_sig = SIGTERM\narguments = $(kill_sig)\nqueue", "kill_sig: this is not supported"},
+        {"WhenToTransferOutput = ON_EXIT_OR_EVICT\nqueue", "so write ON_EXIT"},
+        {"+WantDocker = true\nqueue", "+WantDocker: this is not supported; give --image"},
+        {"+GPUJob = true\nqueue", "+GPUJob: this is not supported; souk cannot know"},
+        {"noop_job = $(Process)\nqueue 2", "noop_job: this is not supported"},
+        {"hold = $(h)\nqueue h in (false true)", "hold: this is not supported"},
+        {"colour = red\nqueue", "job.sub:2: colour: this is neither a command"},
+        {"A = 1\narguments = $ENV(A)\nqueue", "job.sub:2: A: this is neither a command"},
+        {"queue argumnets in (a)", "did you mean arguments?"},
+        {"request_cpu = 2\nqueue", "did you mean request_cpus?"},
+        {"d = logs\nn = 2\nlog = $(d)/l\non_exit_hold = false\n+WantDocker = false\n"
+         "when_to_transfer_output = ON_EXIT\nMY.ProjectName = `p`\nqueue $(n)",
+         "{`tasks`: 2}"},
+        {"requirements = Machine == `a` || Machine == `b` && HasJava\nqueue", "is not supported"},
+        {"requirements = Machine == `a` || Machine != `b`\nqueue", "is not supported"},
+        {"requirements = (Machine == `a` || Machine == `b`) && (Machine == `b` || Machine == "
+         "`c`)\nqueue",
+         "is not supported"},
         {"getenv = false\nshould_transfer_files = IF_NEEDED\nqueue", "{`tasks`: 1}"},
         {"should_transfer_files = NO\nqueue", "should_transfer_files: this is not supported"},
         {"transfer_output_remaps = `a=b`\nqueue", "transfer_output_remaps: this is not"},
@@ -128,6 +240,40 @@ static void test_what_would_change_the_result_is_refused_by_name(void **state) {
     check_examples(*state, examples, G_N_ELEMENTS(examples), load);
 }
 
+static void test_every_refusal_is_listed_once_in_the_order_of_the_file(void **state) {
+    (void)state;
+    g_autoptr(GError) error = NULL;
+    assert_null(load("colour = red\nrequirements = HasDocker && HasJava && Mips > 1\n"
+                     "kill_sig = 15\narguments = $$(Cpus)\ninclude : more\nqueue 1000\n"
+                     "universe = docker\nqueue 2\nqueue many",
+                     &error));
+    static const char *const starts[] = {"job.sub:2: colour: ",
+                                         "job.sub:3: requirements: HasDocker ",
+                                         "job.sub:3: requirements: Mips > 1 ",
+                                         "job.sub:4: kill_sig: ",
+                                         "job.sub:5: arguments: ",
+                                         "job.sub:6: 'include' ",
+                                         "job.sub:8: universe: ",
+                                         "job.sub:10: queue: "};
+    g_auto(GStrv) lines = g_strsplit(error->message, "\n", 0);
+    assert_int_equal(g_strv_length(lines), G_N_ELEMENTS(starts));
+    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++)
+        if (!g_str_has_prefix(lines[i], starts[i]))
+            fail_msg("got \"%s\", want \"%s\"", lines[i], starts[i]);
+}
+
+static void test_the_list_of_refusals_is_capped(void **state) {
+    (void)state;
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (int i = 0; i < 150; i++)
+        g_string_append_printf(text, "key%d = 1\n", i);
+    g_autoptr(GError) error = NULL;
+    assert_null(load(g_string_append(text, "queue")->str, &error));
+    assert_non_null(strstr(error->message, "job.sub:101: key99: "));
+    assert_true(
+        g_str_has_suffix(error->message, "remove it\nthere are more than these 100 refusals"));
+}
+
 static void test_real_files_give_their_task_counts(void **state) {
     static const struct example files[] = {{"random-walk.submit", "{`tasks`: 50}"},
                                            {"imagej-java.condor", "{`tasks`: 1}"},
@@ -144,11 +290,16 @@ static void test_real_files_give_their_task_counts(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_arguments_and_macros),
+        cmocka_unit_test(test_the_macros_that_vary_between_submissions),
         cmocka_unit_test(test_queue_statements),
         cmocka_unit_test(test_files_and_requests),
         cmocka_unit_test(test_what_would_change_the_result_is_refused_by_name),
+        cmocka_unit_test(test_a_choice_of_machines_becomes_the_allowed_sellers),
+        cmocka_unit_test(test_every_refusal_is_listed_once_in_the_order_of_the_file),
+        cmocka_unit_test(test_the_list_of_refusals_is_capped),
     };
-    const struct CMUnitTest data_tests[] = {cmocka_unit_test(test_real_files_give_their_task_counts)};
+    const struct CMUnitTest data_tests[] = {
+        cmocka_unit_test(test_real_files_give_their_task_counts)};
     int failed = cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
     if (g_getenv("SOUK_DATA"))
         failed += cmocka_run_group_tests(data_tests, enter_scratch, leave_scratch);

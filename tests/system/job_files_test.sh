@@ -98,6 +98,28 @@ test_a_submit_file_returns_new_files_whose_names_start_with_a_dot() {
     assert_equal "$(ls -A results/0/files)" .RData
 }
 
+test_a_submit_files_task_has_its_scratch_folder_and_named_variables() {
+    start_market 1
+    # shellcheck disable=SC2016 # The task's shell expands these.
+    printf '#!/bin/sh\necho "$COLOUR:$SECRET" >"${_CONDOR_SCRATCH_DIR:?}/made"\n' >job.sh
+    printf '%s\n' 'executable = job.sh' 'getenv = COLOUR' 'transfer_output_files =' queue >job.sub
+    COLOUR=red SECRET=x finish results job.sub
+    assert_equal "$(cat results/0/files/made)" red:
+}
+
+test_a_choice_of_machines_keeps_a_job_from_other_sellers() {
+    start_peer buyer
+    local name
+    for name in n1 n2 other; do
+        start_peer "$name" --sell
+    done
+    wait_until json_holds 'tostring | contains("n1") and contains("n2") and contains("other")' souk peers
+    printf '%s\n' 'executable = /bin/true' \
+        'requirements = Machine == "n1.example.org" || Machine == "n2"' 'queue 30' >job.sub
+    finish results job.sub
+    assert_equal "$(grep -cE ',n[12],' results/tasks.csv)" 30
+}
+
 test_a_streams_name_never_displaces_what_fetch_writes() {
     start_market 1
     printf '%s\n' 1/stderr 2/files 3/files/made tasks.csv/log 5 6/log >names
@@ -163,9 +185,9 @@ test_a_dry_run_needs_no_peer_and_lists_missing_files() {
     printf 'executable = gone\r\ntransfer_input_files = lost.csv\r\nqueue 1000000' >job.sub
     assert_json "$(souk submit --dry-run --json job.sub)" \
         '.tasks == 1000000 and .missing == ["gone", "lost.csv"]'
-    printf 'executable = x\ngetenv = true\nqueue\n' >job.sub
+    printf 'executable = x\ngetenv = true\nkill_sig = 15\nqueue\n' >job.sub
     ! err=$(souk submit --dry-run job.sub 2>&1) || fail "getenv was accepted"
-    assert_match "$err" 'job.sub:2: getenv'
+    assert_match "$err" $'^souk: job.sub:2: getenv.*\nsouk: job.sub:3: kill_sig'
     assert_json "$(souk schema)" '.properties.arch.enum | index("amd64") != null'
 }
 

@@ -1,15 +1,52 @@
 #include "job/condor/commands.h"
 
+#include "job/condor/arithmetic.h"
 #include "job/condor/expression.h"
 #include "job/path.h"
 #include "job/units.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
+enum { DEFAULT_MAX_RETRIES = 2, SMALLEST_LIMIT_BYTES = 1 << 20 };
+
+struct commands {
+    const struct macros *macros;
+    const char *folder;
+    struct refusals *refusals;
+    /* Of the task being read. A value is expanded, and "" if the command is not given. */
+    const struct macro *lines[KEY_COUNT];
+    char *values[KEY_COUNT];
+    json_t *settings;
+    /* Of the first task of its cluster. */
+    bool first_has[KEY_COUNT];
+    char **first_env;
+    char *batch_name;
+};
+
+struct commands *commands_new(const struct macros *macros, const char *folder,
+                              struct refusals *refusals) {
+    struct commands *commands = g_new(struct commands, 1);
+    *commands = (struct commands){.macros = macros, .folder = folder, .refusals = refusals};
+    return commands;
+}
+
+void commands_free(struct commands *commands) {
+    for (enum key key = 0; key < KEY_COUNT; key++)
+        g_free(commands->values[key]);
+    json_decref(commands->settings);
+    g_strfreev(commands->first_env);
+    g_free(commands->batch_name);
+    g_free(commands);
+}
+
+/* The command must be given. */
+#define refuse(commands, key, ...)                                                                 \
+    refusals_add((commands)->refusals, (commands)->lines[key]->line, (commands)->lines[key]->name, \
+                 __VA_ARGS__)
+
 /* The newer syntax: all in double quotes; single quotes group; either is doubled to be itself. */
-static bool split_quoted(const char *text, GPtrArray *words, GError **error) {
+static bool split_quoted(const char *text, GPtrArray *words) {
     g_autoptr(GString) word = g_string_new(NULL);
     bool started = false, grouped = false;
     for (text++; *text; text++) {
@@ -33,8 +70,7 @@ static bool split_quoted(const char *text, GPtrArray *words, GError **error) {
             g_string_append_c(word, *text);
         text += doubled;
     }
-    return input_fail(error, "its quotes do not pair up; inside the double quotes, write a double "
-                             "quote as \"\" and close each single quote");
+    return false;
 }
 
 static void split_at(const char *text, const char *separators, GPtrArray *words) {
@@ -44,64 +80,136 @@ static void split_at(const char *text, const char *separators, GPtrArray *words)
             g_ptr_array_add(words, g_strdup(*piece));
 }
 
-/* Reads arguments or an environment; the older syntax cuts at `separators`. */
-static bool read_words(const struct macros *macros, const char *name, const char *separators,
-                       GPtrArray *words, GError **error) {
-    g_autofree char *text = macros_value(macros, name, error);
-    if (!text)
-        return false;
-    if (*text == '"')
-        return split_quoted(text, words, error) || macros_blame(macros, name, error);
-    g_autoptr(GString) plain = g_string_new(text);
-    g_string_replace(plain, "\\\"", "\"", 0);
-    split_at(plain->str, separators, words);
-    return true;
+static void read_quoted(const struct commands *commands, enum key key, GPtrArray *words) {
+    if (!split_quoted(commands->values[key], words))
+        refuse(commands, key,
+               "its quotes do not pair up; inside the double quotes, write a double quote as \"\" "
+               "and close each single quote");
 }
 
-/* Reads a file, or a list of them; relative ones get `prefix` in front. */
-static bool read_files(const struct macros *macros, const char *name, const char *prefix,
-                       GPtrArray *files, GError **error) {
-    g_autofree char *text = macros_value(macros, name, error);
-    if (!text)
-        return false;
-    bool quoted = text[0] == '"' && text[1] && g_str_has_suffix(text, "\"");
-    if (quoted)
-        text[strlen(text) - 1] = '\0';
-    guint first = files->len;
-    split_at(text + quoted, g_str_has_suffix(name, "_files") ? "," : "\n", files);
-    for (guint i = first; *prefix && i < files->len; i++) {
-        char *file = files->pdata[i];
-        if (*file != '/' && !path_is_url(file)) {
-            files->pdata[i] = g_build_filename(prefix, file, NULL);
-            g_free(file);
-        }
+static void read_arguments(const struct commands *commands, enum key key, GPtrArray *words) {
+    if (*commands->values[key] == '"') {
+        read_quoted(commands, key, words);
+        return;
     }
-    return true;
+    g_autoptr(GString) plain = g_string_new(commands->values[key]);
+    g_string_replace(plain, "\\\"", "\"", 0);
+    split_at(plain->str, " \t", words);
 }
 
-/* Results are written only below one folder, so a file outside `folder` goes by its last name. */
-static bool read_stream_name(const struct macros *macros, const char *name, const char *folder,
-                             const char *initial, GPtrArray *part, GError **error) {
-    g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
-    if (!read_files(macros, name, initial, files, error))
-        return false;
-    if (files->len == 0 || strcmp(files->pdata[0], "/dev/null") == 0)
-        return true;
-    g_autofree char *path = g_canonicalize_filename(files->pdata[0], folder);
-    size_t length = strlen(folder);
-    bool inside = strncmp(path, folder, length) == 0 && path[length] == '/';
+/* Only variables that are named one by one are sent, since a shell's others may be secrets. */
+static void read_getenv(const struct commands *commands, GPtrArray *variables) {
+    const char *text = commands->values[KEY_GETENV];
+    if (value_is_among(text, " false no 0 "))
+        return;
+    if (value_is_among(text, " true yes ") || g_ascii_isdigit(*text) ||
+        text[strspn(text, MACRO_NAME_CHARACTERS " \t,;")]) {
+        refuse(commands, KEY_GETENV,
+               "'%.60s' could send secrets to sellers; name each variable that the job needs, as "
+               "in getenv = LANG, TZ",
+               text);
+        return;
+    }
+    g_autofree char *names = g_strdelimit(g_strconcat(" ", text, " ", NULL), "\t,;", ' ');
+    g_auto(GStrv) present = g_listenv();
+    for (char **name = present; *name; name++)
+        if (**name && value_is_among(*name, names))
+            g_ptr_array_add(variables, g_strconcat(*name, "=", g_getenv(*name), NULL));
+}
+
+/* The set of the variables' names. Drops each variable that a later one replaces. */
+static GHashTable *keep_last_values(GPtrArray *variables) {
+    GHashTable *names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = variables->len; i-- > 0;)
+        if (!g_hash_table_add(names,
+                              g_strndup(variables->pdata[i], strcspn(variables->pdata[i], "="))))
+            g_ptr_array_remove_index(variables, i);
+    return names;
+}
+
+static void read_environment(struct commands *commands, GPtrArray *variables) {
+    read_getenv(commands, variables);
+    if (*commands->values[KEY_ENVIRONMENT] == '"') {
+        read_quoted(commands, KEY_ENVIRONMENT, variables);
+    } else {
+        g_auto(GStrv) pieces = g_strsplit(commands->values[KEY_ENVIRONMENT], ";", 0);
+        for (char **piece = pieces; *piece; piece++)
+            if (*g_strchug(*piece))
+                g_ptr_array_add(variables, g_strdup(*piece));
+    }
+    g_autoptr(GHashTable) names = keep_last_values(variables);
+    if (!commands->first_env) {
+        commands->first_env = (char **)g_hash_table_get_keys_as_array(names, NULL);
+        g_hash_table_steal_all(names);
+        return;
+    }
+    enum key key = *commands->values[KEY_ENVIRONMENT] ? KEY_ENVIRONMENT : KEY_GETENV;
+    for (char **name = commands->first_env; *name && *commands->values[key]; name++)
+        if (!g_hash_table_contains(names, *name))
+            refuse(commands, key,
+                   "a later task lacks %.60s, which HTCondor would copy from the first task; set "
+                   "it in every task",
+                   *name);
+}
+
+/* `name`, from initialdir if it is a relative path. Free with g_free. */
+static char *from_initialdir(const struct commands *commands, const char *name) {
+    return *name == '/' || path_is_url(name)
+               ? g_strdup(name)
+               : g_build_filename(commands->values[KEY_INITIALDIR], name, NULL);
+}
+
+/* A list may be in double quotes as a whole. */
+static void read_list(const struct commands *commands, enum key key, const char *separators,
+                      GPtrArray *names) {
+    const char *text = commands->values[key];
+    size_t length = strlen(text), quote = length > 1 && *text == '"' && text[length - 1] == '"';
+    g_autofree char *list = g_strndup(text + quote, length - 2 * quote);
+    split_at(list, separators, names);
+}
+
+static void read_inputs(const struct commands *commands, enum key key, const char *separators,
+                        GPtrArray *inputs) {
+    guint first = inputs->len;
+    read_list(commands, key, separators, inputs);
+    for (guint i = first; i < inputs->len; i++) {
+        g_autofree char *name = inputs->pdata[i];
+        inputs->pdata[i] = from_initialdir(commands, name);
+    }
+}
+
+static void read_outputs(const struct commands *commands, GPtrArray *outputs) {
+    /* Without a list, HTCondor returns what is new or changed. Only "" means nothing. */
+    if (*commands->values[KEY_TRANSFER_OUTPUT_FILES])
+        read_list(commands, KEY_TRANSFER_OUTPUT_FILES, ",", outputs);
+    else
+        split_at("* .*", " ", outputs);
+}
+
+/* The file of a standard stream, or NULL for none. Free with g_free. */
+static char *stream_file(const struct commands *commands, enum key key) {
+    const char *name = commands->values[key];
+    return *name && strcmp(name, "/dev/null") != 0 ? from_initialdir(commands, name) : NULL;
+}
+
+/* Results are written only below one folder, so a file outside it goes by its last name. */
+static void read_stream_name(const struct commands *commands, enum key key, GPtrArray *part) {
+    g_autofree char *file = stream_file(commands, key);
+    if (!file)
+        return;
+    g_autofree char *path = g_canonicalize_filename(file, commands->folder);
+    size_t length = strlen(commands->folder);
+    bool inside = strncmp(path, commands->folder, length) == 0 && path[length] == '/';
     g_ptr_array_add(part, g_strdup(inside ? path + length + 1 : path_last_name(path)));
-    return true;
 }
 
-static bool read_java_program(const struct macros *macros, const char *executable,
-                              const char *initial, GPtrArray **parts, GError **error) {
+static void read_java_program(const struct commands *commands, GPtrArray **parts) {
+    const char *executable = commands->values[KEY_EXECUTABLE];
     GPtrArray *program = parts[PART_PROGRAM], *inputs = parts[PART_INPUT];
     g_ptr_array_add(program, g_strdup("java"));
     g_ptr_array_add(inputs, g_strdup(executable));
-    if (!read_words(macros, "java_vm_args", " \t", program, error) ||
-        !read_files(macros, "jar_files", initial, inputs, error))
-        return false;
+    read_arguments(commands, KEY_JAVA_VM_ARGS, program);
+    read_inputs(commands, KEY_JAR_FILES, ",", inputs);
     GString *class_path = g_string_new(".");
     for (guint i = 0; i < inputs->len; i++) {
         const char *name = path_last_name(inputs->pdata[i]);
@@ -113,127 +221,173 @@ static bool read_java_program(const struct macros *macros, const char *executabl
     }
     g_ptr_array_add(program, g_strdup("-cp"));
     g_ptr_array_add(program, g_string_free(class_path, false));
-    return true;
 }
 
-static bool read_native_program(const struct macros *macros, const char *executable,
-                                const char *folder, GPtrArray **parts, GError **error) {
-    g_autofree char *transfer = macros_value(macros, "transfer_executable", error);
-    if (!transfer)
-        return false;
+static void read_native_program(const struct commands *commands, GPtrArray **parts) {
+    const char *executable = commands->values[KEY_EXECUTABLE];
+    const char *transfer = commands->values[KEY_TRANSFER_EXECUTABLE];
+    bool sent = value_is_among(transfer, " true t yes 1 ");
+    /* HTCondor takes 0 and no for true, which is not what their writer meant. */
+    if (!sent && !value_is_among(transfer, " false f "))
+        refuse(commands, KEY_TRANSFER_EXECUTABLE, "'%.60s' is ambiguous; write true or false",
+               transfer);
     /* A copy of a system's program would lack its libraries; the seller has its own. */
-    if (!value_is_among(transfer, " true yes ") || g_str_has_prefix(executable, "/bin/") ||
+    if (!sent || g_str_has_prefix(executable, "/bin/") ||
         g_str_has_prefix(executable, "/usr/bin/")) {
         g_ptr_array_add(parts[PART_PROGRAM], g_strdup(executable));
-        return true;
+        return;
     }
     g_ptr_array_add(parts[PART_INPUT], g_strdup(executable));
-    /* HTCondor makes its copy executable, so users' scripts often are not. */
-    g_autofree char *path = g_canonicalize_filename(executable, folder);
-    if (access(path, X_OK) != 0 && access(path, F_OK) == 0)
+    /* HTCondor makes its copy executable, so users' scripts often are not. A name that holds the
+     * task's number stands for many files, any of which may need this. */
+    g_autofree char *path = g_canonicalize_filename(executable, commands->folder);
+    if (strstr(path, TASK_NUMBER_MARK) || (access(path, X_OK) != 0 && access(path, F_OK) == 0))
         split_at("sh,-c,chmod +x \"$0\" && exec \"$0\" \"$@\"", ",", parts[PART_PROGRAM]);
     g_ptr_array_add(parts[PART_PROGRAM], g_strconcat("./", path_last_name(executable), NULL));
-    return true;
 }
 
-static bool read_program(const struct macros *macros, const char *folder, const char *initial,
-                         GPtrArray **parts, GError **error) {
-    g_autofree char *universe = macros_value(macros, "universe", error);
-    g_autofree char *executable = universe ? macros_value(macros, "executable", error) : NULL;
-    if (!executable)
-        return false;
-    if (!value_is_among(universe, " vanilla java "))
-        return input_fail(error, "%.40s is not supported, only vanilla and java", universe) ||
-               macros_blame(macros, "universe", error);
+static bool is_java(const struct commands *commands) {
+    return g_ascii_strcasecmp(commands->values[KEY_UNIVERSE], "java") == 0;
+}
+
+static void read_program(const struct commands *commands, GPtrArray **parts) {
+    const char *executable = commands->values[KEY_EXECUTABLE];
+    const struct macro *line = commands->lines[KEY_EXECUTABLE];
     if (!*executable)
-        return input_fail(error, "it is missing; name the program before the queue statement") ||
-               macros_blame(macros, "executable", error);
-    if (strstr(executable, " #") || strstr(executable, "\t#"))
-        return input_fail(error, "a comment needs a line of its own") ||
-               macros_blame(macros, "executable", error);
-    return g_ascii_strcasecmp(universe, "java") == 0
-               ? read_java_program(macros, executable, initial, parts, error)
-               : read_native_program(macros, executable, folder, parts, error);
+        refusals_add(commands->refusals, line ? line->line : 0, "executable",
+                     "it is missing; name the program before the queue statement");
+    else if (strstr(executable, " #") || strstr(executable, "\t#"))
+        refuse(commands, KEY_EXECUTABLE, "a comment needs a line of its own");
+    else if (is_java(commands))
+        read_java_program(commands, parts);
+    else
+        read_native_program(commands, parts);
 }
 
-bool commands_read_parts(const struct macros *macros, const char *folder,
-                         GPtrArray *parts[PART_COUNT], GError **error) {
-    g_autofree char *initial = macros_value(macros, "initialdir", error);
-    if (!initial || !read_program(macros, folder, initial, parts, error) ||
-        !read_words(macros, "arguments", " \t", parts[PART_ARGUMENTS], error) ||
-        !read_words(macros, "environment", ";", parts[PART_ENV], error) ||
-        !read_files(macros, "transfer_input_files", initial, parts[PART_INPUT], error) ||
-        !read_files(macros, "input", initial, parts[PART_STDIN], error) ||
-        !read_files(macros, "transfer_output_files", "", parts[PART_OUTPUT], error) ||
-        !read_stream_name(macros, "output", folder, initial, parts[PART_STDOUT], error) ||
-        !read_stream_name(macros, "error", folder, initial, parts[PART_STDERR], error))
-        return false;
-    if (parts[PART_STDIN]->len && strcmp(parts[PART_STDIN]->pdata[0], "/dev/null") == 0)
-        g_ptr_array_set_size(parts[PART_STDIN], 0);
-    /* HTCondor returns what is new or changed. */
-    if (!macros_find(macros, "transfer_output_files")) {
-        g_ptr_array_add(parts[PART_OUTPUT], g_strdup("*"));
-        g_ptr_array_add(parts[PART_OUTPUT], g_strdup(".*"));
-    }
-    return true;
-}
-
-static const struct {
-    const char *command, *key;
-    const char *unit; /* Of a bare number. */
-} amounts[] = {
-    {"request_cpus", "cpus", ""},   {"request_gpus", "gpus", ""},
-    {"request_memory", "ram", "M"}, {"request_disk", "storage", "K"},
-    {"max_retries", "retries", ""}, {"allowed_execute_duration", "time_limit", ""},
-};
-
-static bool read_amount(const struct macros *macros, size_t row, json_t *settings, GError **error) {
-    g_autofree char *text = macros_value(macros, amounts[row].command, error);
-    if (!text || !*text)
-        return text != NULL;
-    int64_t number;
-    g_autofree char *spelled = NULL;
-    if (arithmetic_evaluate(text, &number))
-        spelled = g_strdup_printf("%" PRId64 "%s", number, amounts[row].unit);
-    else if (*amounts[row].unit)
-        spelled =
-            g_strconcat(text, text[strspn(text, "0123456789.")] ? "" : amounts[row].unit, NULL);
+/* A size in bytes, or a count if `unit` is 1. A bare number is in `unit`. -1 if there is none. */
+static int64_t read_amount(const struct commands *commands, enum key key, int64_t unit) {
+    const char *text = commands->values[key];
+    if (!*text)
+        return -1;
+    int64_t amount;
+    if (arithmetic_evaluate(text, &amount) && amount >= 0 &&
+        !__builtin_mul_overflow(amount, unit, &amount))
+        return amount;
+    const char *suffix = text[strspn(text, "0123456789.")] ? "" : unit == 1 << 20 ? "M" : "K";
+    g_autofree char *size = g_strconcat(text, suffix, NULL);
     uint64_t bytes;
-    if (!spelled || !units_parse_size(spelled, &bytes, NULL))
-        return input_fail(error, "'%.60s' is not supported; write a plain amount", text) ||
-               macros_blame(macros, amounts[row].command, error);
-    /* Here a request is a limit too, and so small a one would stop any program. */
-    if (!*amounts[row].unit || bytes >= 1 << 20)
-        json_object_set_new(settings, amounts[row].key, json_string(spelled));
-    return true;
+    if (unit > 1 && units_parse_size(size, &bytes, NULL) && bytes < INT64_MAX / 2)
+        return (int64_t)bytes < unit ? 0 : ((int64_t)bytes + unit - 1) / unit * unit;
+    refuse(commands, key, "'%.60s' is not supported; write a plain amount", text);
+    return -1;
 }
 
-/* A request already asks for a machine with that much, and is what the job may use. */
-static void drop_requested(json_t *require, const json_t *settings) {
-    for (size_t i = json_array_size(require); i-- > 0;) {
-        const char *text = json_string_value(json_array_get(require, i));
-        g_autofree char *key = text ? g_strndup(text, strcspn(text, "=")) : NULL;
-        if (key && json_object_get(settings, key))
-            json_array_remove(require, i);
+/* A run reserves the greater of its request and the least that the requirements ask for. */
+static void read_needs(const struct commands *commands, json_t *settings) {
+    static const struct {
+        enum key key;
+        const char *setting;
+        int64_t unit;
+    } requests[] = {{KEY_REQUEST_CPUS, "cpus", 1},
+                    {KEY_REQUEST_GPUS, "gpus", 1},
+                    {KEY_REQUEST_MEMORY, "ram", 1 << 20},
+                    {KEY_REQUEST_DISK, "storage", 1 << 10}};
+    if (*commands->values[KEY_REQUIREMENTS])
+        expression_read(commands->values[KEY_REQUIREMENTS], commands->lines[KEY_REQUIREMENTS],
+                        settings, commands->refusals);
+    for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
+        const char *setting = requests[i].setting;
+        settings_raise(settings, setting, read_amount(commands, requests[i].key, requests[i].unit));
+        /* Here a request is a limit too, and so small a one would stop any program. */
+        if (requests[i].unit > 1 &&
+            json_integer_value(json_object_get(settings, setting)) < SMALLEST_LIMIT_BYTES)
+            json_object_del(settings, setting);
     }
 }
 
-json_t *commands_read_settings(const struct macros *macros, GError **error) {
-    g_autoptr(json_t) settings = json_pack("{sb s[]}", "flat", true, "require");
-    for (size_t i = 0; i < G_N_ELEMENTS(amounts); i++)
-        if (!read_amount(macros, i, settings, error))
-            return NULL;
-    g_autofree char *universe = macros_value(macros, "universe", error);
-    g_autofree char *expression = universe ? macros_value(macros, "requirements", error) : NULL;
-    if (!expression)
-        return NULL;
-    json_t *require = json_object_get(settings, "require");
-    if (!expression_to_requirements(expression, require, error)) {
-        macros_blame(macros, "requirements", error);
-        return NULL;
+static void read_policy(const struct commands *commands, json_t *settings) {
+    const char *success = commands->values[KEY_SUCCESS_EXIT_CODE];
+    const char *remove = commands->values[KEY_ON_EXIT_REMOVE];
+    if (!value_is_among(success, " 0 "))
+        refuse(commands, KEY_SUCCESS_EXIT_CODE,
+               "this is not supported; have a wrapper script exit with 0");
+    if (!value_is_among(remove, " true "))
+        refuse(commands, KEY_ON_EXIT_REMOVE, "this is not supported; use max_retries");
+    /* In HTCondor, success_exit_code turns retries on, and on_exit_remove = true turns them off. */
+    int64_t retries = read_amount(commands, KEY_MAX_RETRIES, 1);
+    if (!*remove)
+        settings_raise(settings, "retries",
+                       retries < 0 && *success ? DEFAULT_MAX_RETRIES : retries);
+    int64_t duration_s = read_amount(commands, KEY_ALLOWED_EXECUTE_DURATION, 1);
+    if (duration_s >= 0)
+        json_object_set_new(settings, "time_limit", json_integer(duration_s));
+}
+
+static json_t *read_settings(const struct commands *commands) {
+    const char *universe = commands->values[KEY_UNIVERSE];
+    if (!value_is_among(universe, " vanilla java "))
+        refuse(commands, KEY_UNIVERSE, "%.40s is not supported, only vanilla and java", universe);
+    json_t *settings = json_pack("{sb s[] ss}", "flat", true, "require", "universe",
+                                 is_java(commands) ? "java" : "native");
+    read_needs(commands, settings);
+    read_policy(commands, settings);
+    return settings;
+}
+
+/* HTCondor stores a later task as its differences from the first, and an empty value as none. */
+static void check_against_first(struct commands *commands, enum key key, bool is_first) {
+    const char *value = commands->values[key];
+    bool has = *value && !(key == KEY_TRANSFER_INPUT_FILES && strcmp(value, "\"\"") == 0);
+    if (is_first)
+        commands->first_has[key] = has;
+    else if (!has && commands->first_has[key] && key != KEY_INITIALDIR)
+        refuse(commands, key,
+               "it is empty for a later task, which HTCondor would give the first task's value; %s",
+               key == KEY_ARGUMENTS ? "put the arguments in double quotes"
+                                    : "give it a value in every task");
+}
+
+/* Returns whether a command behind the settings differs from the last task's. */
+static bool expand_values(struct commands *commands, bool starts_cluster) {
+    bool changed = false;
+    for (enum key key = 0; key < KEY_COUNT; key++) {
+        g_autofree char *earlier = commands->values[key];
+        commands->lines[key] = keys_find(commands->macros, key);
+        commands->values[key] =
+            macros_value(commands->macros, commands->lines[key], commands->refusals);
+        check_against_first(commands, key, starts_cluster);
+        changed |= key >= KEY_UNIVERSE && g_strcmp0(earlier, commands->values[key]) != 0;
     }
-    drop_requested(require, settings);
-    json_object_set_new(settings, "universe",
-                        json_string(g_ascii_strcasecmp(universe, "java") == 0 ? "java" : "native"));
-    return g_steal_pointer(&settings);
+    return changed;
+}
+
+void commands_read_task(struct commands *commands, bool starts_cluster,
+                        GPtrArray *parts[PART_COUNT]) {
+    if (starts_cluster)
+        g_clear_pointer(&commands->first_env, g_strfreev);
+    if (expand_values(commands, starts_cluster)) {
+        json_decref(commands->settings);
+        commands->settings = read_settings(commands);
+    }
+    if (!commands->batch_name)
+        commands->batch_name =
+            g_strstrip(g_strdelimit(g_strdup(commands->values[KEY_BATCH_NAME]), "\"", ' '));
+    read_program(commands, parts);
+    read_arguments(commands, KEY_ARGUMENTS, parts[PART_ARGUMENTS]);
+    read_environment(commands, parts[PART_ENV]);
+    read_inputs(commands, KEY_TRANSFER_INPUT_FILES, ",", parts[PART_INPUT]);
+    read_outputs(commands, parts[PART_OUTPUT]);
+    read_stream_name(commands, KEY_OUTPUT, parts[PART_STDOUT]);
+    read_stream_name(commands, KEY_ERROR, parts[PART_STDERR]);
+    char *standard_input = stream_file(commands, KEY_INPUT);
+    if (standard_input)
+        g_ptr_array_add(parts[PART_STDIN], standard_input);
+}
+
+json_t *commands_settings(const struct commands *commands) {
+    return commands->settings;
+}
+
+const char *commands_batch_name(const struct commands *commands) {
+    return commands->batch_name;
 }

@@ -1,7 +1,7 @@
 /* What the commands of a submit file mean, for the one task that its macros now describe. */
 #pragma once
 
-#include "job/condor/macros.h"
+#include "job/condor/keys.h"
 #include "job/json_file.h"
 
 /* What may differ from task to task. The command is the program, then the arguments. */
@@ -17,9 +17,20 @@ enum part {
     PART_COUNT
 };
 
-/* Appends each part's words to its array. `folder` is where the executable is sought. */
-bool commands_read_parts(const struct macros *macros, const char *folder,
-                         GPtrArray *parts[PART_COUNT], GError **error);
+struct commands;
 
-/* The job JSON of what all tasks must share. */
-json_t *commands_read_settings(const struct macros *macros, GError **error);
+/* Borrows its arguments. `folder` is where the executable is sought. Whatever cannot be obeyed is
+ * added to `refusals`, and reading goes on. */
+struct commands *commands_new(const struct macros *macros, const char *folder,
+                              struct refusals *refusals);
+void commands_free(struct commands *commands);
+
+/* Expands the commands for the next task, and appends each part's words to its array. A later
+ * task of a cluster is checked against the first. */
+void commands_read_task(struct commands *commands, bool starts_cluster,
+                        GPtrArray *parts[PART_COUNT]);
+/* The job JSON of what all tasks must share, as the last task read has it. Borrowed until the
+ * next task is read. */
+json_t *commands_settings(const struct commands *commands);
+/* The first task's batch name; "" for none. */
+const char *commands_batch_name(const struct commands *commands);

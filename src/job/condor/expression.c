@@ -1,35 +1,50 @@
 #include "job/condor/expression.h"
 
-#include "job/condor/macros.h"
-
 #include <inttypes.h>
-#include <stdint.h>
 #include <string.h>
 
+enum { DEPTH_MAX = 32, AMOUNT_DIGITS_MAX = 12 };
 enum comparison { SAME, AT_LEAST, IS_TRUE };
 
 static const struct attribute {
     const char *name;
     enum comparison comparison;
     const char *field; /* NULL if every seller has it. */
-    const char *unit;
+    int64_t unit;      /* For an amount that a run reserves; otherwise 0. */
 } attributes[] = {
-    {"Arch", SAME, "arch", ""},
-    {"OpSys", SAME, "os", ""},
-    {"OpSysName", SAME, "os", ""},
-    {"OpSysShortName", SAME, "os", ""},
-    {"Machine", SAME, "computer_name", ""},
-    {"Microarch", AT_LEAST, "arch", ""},
-    {"OpSysMajorVer", AT_LEAST, "os_version", ""},
-    {"Memory", AT_LEAST, "ram", "M"},
-    {"Disk", AT_LEAST, "storage", "K"},
-    {"Cpus", AT_LEAST, "cpus", ""},
-    {"Gpus", AT_LEAST, "gpus", ""},
-    {"HasJava", IS_TRUE, "runtime", "java"},
-    {"has_avx2", IS_TRUE, "arch", "x86-64-v3"},
-    {"HasFileTransfer", IS_TRUE, NULL, ""},
-    {"true", IS_TRUE, NULL, ""},
+    {"Arch", SAME, "arch", 0},
+    {"OpSys", SAME, "os", 0},
+    {"OpSysName", SAME, "os", 0},
+    {"OpSysShortName", SAME, "os", 0},
+    {"Machine", SAME, "computer_name", 0},
+    {"Microarch", AT_LEAST, "arch", 0},
+    {"OpSysMajorVer", AT_LEAST, "os_version", 0},
+    {"Memory", AT_LEAST, "ram", 1 << 20},
+    {"Disk", AT_LEAST, "storage", 1 << 10},
+    {"Cpus", AT_LEAST, "cpus", 1},
+    {"Gpus", AT_LEAST, "gpus", 1},
+    {"HasJava", IS_TRUE, "runtime=java", 0},
+    {"has_avx2", IS_TRUE, "arch=x86-64-v3", 0},
+    {"HasFileTransfer", IS_TRUE, NULL, 0},
+    {"true", IS_TRUE, NULL, 0},
 };
+
+struct comparison_text {
+    const struct attribute *attribute;
+    char sign[8], value[256];
+};
+
+struct parser {
+    GRegex *pattern;
+    const struct macro *source;
+    json_t *settings;
+    struct refusals *refusals;
+};
+
+void settings_raise(json_t *settings, const char *key, int64_t amount) {
+    if (amount > json_integer_value(json_object_get(settings, key)))
+        json_object_set_new(settings, key, json_integer(amount));
+}
 
 static char *own_spelling(const char *field, const char *value) {
     if (strcmp(field, "os") == 0 && g_ascii_strncasecmp(value, "WIN", 3) == 0)
@@ -40,58 +55,148 @@ static char *own_spelling(const char *field, const char *value) {
     return g_strndup(value, strcspn(value, strcmp(field, "computer_name") == 0 ? "." : ""));
 }
 
-/* False if the comparison is not one that souk can make. */
-static bool translate(const struct attribute *attribute, const char *sign, const char *value,
-                      json_t *require) {
-    bool equal = *sign && value_is_among(sign, " == =?= is ");
-    bool unequal = *sign && value_is_among(sign, " != =!= isnt ");
-    g_autofree char *wanted = NULL;
-    if (attribute->comparison == IS_TRUE) {
-        if (*sign && !(equal && g_ascii_strcasecmp(value, "true") == 0))
-            return false;
-        wanted = g_strdup("");
-    } else if (attribute->comparison == SAME ? equal || unequal : strcmp(sign, ">=") == 0) {
-        wanted = own_spelling(attribute->field, value);
-    } else if (attribute->comparison == AT_LEAST && strcmp(sign, ">") == 0 &&
-               !value[strspn(value, "0123456789")]) {
-        wanted = g_strdup_printf("%" PRIu64, (uint64_t)g_ascii_strtoull(value, NULL, 10) + 1);
-    } else {
+static bool is_equality(const char *sign) {
+    return *sign && value_is_among(sign, " == =?= is ");
+}
+
+static void require(json_t *settings, const char *field, const char *sign, const char *value) {
+    g_autofree char *text = g_strconcat(field, sign, value, NULL);
+    json_array_append_new(json_object_get(settings, "require"), bytes_to_json(text));
+}
+
+static bool translate_least(const struct comparison_text *test, json_t *settings) {
+    const struct attribute *attribute = test->attribute;
+    bool above = strcmp(test->sign, ">") == 0;
+    if (!above && strcmp(test->sign, ">=") != 0)
         return false;
+    if (!above && !attribute->unit) {
+        require(settings, attribute->field, "=", test->value);
+        return true;
     }
-    if (attribute->field) {
-        g_autofree char *text =
-            g_strconcat(attribute->field, unequal ? "!=" : "=", wanted, attribute->unit, NULL);
-        json_array_append_new(require, bytes_to_json(text));
-    }
+    size_t digits = strspn(test->value, G_CSET_DIGITS);
+    if (digits == 0 || digits > AMOUNT_DIGITS_MAX || test->value[digits])
+        return false;
+    int64_t least = g_ascii_strtoll(test->value, NULL, 10) + above;
+    g_autofree char *number = g_strdup_printf("%" PRId64, least);
+    if (attribute->unit)
+        settings_raise(settings, attribute->field, least * attribute->unit);
+    else
+        require(settings, attribute->field, "=", number);
     return true;
 }
 
-static bool read_clause(const char *clause, json_t *require, GError **error) {
-    g_autoptr(GRegex) pattern =
-        g_regex_new("^[\\s(]*(?:TARGET\\.)?(\\w+)\\s*(?:(=\\?=|=!=|[=!<>]=|[<>]|isnt\\b|is\\b)\\s*"
-                    "(?|\"([^\"]*)\"|(\\d+|true)))?[\\s)]*$",
-                    G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    if (g_regex_match(pattern, clause, 0, &match)) {
-        g_auto(GStrv) parts = g_match_info_fetch_all(match);
-        const char *sign = parts[2] ? parts[2] : "", *value = parts[2] ? parts[3] : "";
-        for (size_t i = 0; i < G_N_ELEMENTS(attributes); i++)
-            if (g_ascii_strcasecmp(attributes[i].name, parts[1]) == 0 &&
-                translate(&attributes[i], sign, value, require))
-                return true;
-    }
-    return input_fail(error,
-                      "%.100s is not supported; souk reads tests of Arch, OpSys and Machine and "
-                      "least values of Memory, Disk and Cpus, joined by &&. Remove it, or use "
-                      "--require",
-                      clause);
-}
-
-bool expression_to_requirements(const char *text, json_t *require, GError **error) {
-    /* With && as the only operator between tests, parentheses change nothing. */
-    g_auto(GStrv) clauses = g_strsplit(text, "&&", 0);
-    for (char **clause = clauses; *clause; clause++)
-        if (!read_clause(g_strstrip(*clause), require, error))
+/* False if the comparison is not one that souk can make. */
+static bool translate(const struct comparison_text *test, json_t *settings) {
+    const struct attribute *attribute = test->attribute;
+    bool equal = is_equality(test->sign);
+    if (attribute->comparison == AT_LEAST)
+        return translate_least(test, settings);
+    if (attribute->comparison == IS_TRUE) {
+        if (*test->sign && !(equal && g_ascii_strcasecmp(test->value, "true") == 0))
             return false;
+        if (attribute->field)
+            require(settings, attribute->field, "", "");
+        return true;
+    }
+    if (!equal && !(*test->sign && value_is_among(test->sign, " != =!= isnt ")))
+        return false;
+    g_autofree char *wanted = own_spelling(attribute->field, test->value);
+    require(settings, attribute->field, equal ? "=" : "!=", wanted);
     return true;
+}
+
+/* False unless `text` compares a known attribute with a constant. */
+static bool parse_comparison(const struct parser *parser, const char *text,
+                             struct comparison_text *test) {
+    *test = (struct comparison_text){0};
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(parser->pattern, text, 0, &match))
+        return false;
+    g_auto(GStrv) parts = g_match_info_fetch_all(match);
+    if (parts[2]) {
+        g_strlcpy(test->sign, parts[2], sizeof test->sign);
+        g_strlcpy(test->value, parts[3], sizeof test->value);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(attributes); i++)
+        if (g_ascii_strcasecmp(attributes[i].name, parts[1]) == 0)
+            test->attribute = &attributes[i];
+    return test->attribute != NULL;
+}
+
+/* Appends to `operands` what `operator` joins in `text`, through any parentheses round them.
+ * Text without the operator is one operand. Overwrites `text`, which the operands point into. */
+static void split(char *text, const char *operator, GPtrArray * operands, int depth) {
+    g_strstrip(text);
+    size_t length = strlen(text);
+    if (depth < DEPTH_MAX && *text == '(' && closing_parenthesis(text) == text + length - 1) {
+        text[length - 1] = '\0';
+        split(text + 1, operator, operands, depth + 1);
+        return;
+    }
+    g_autoptr(GPtrArray) places = g_ptr_array_new();
+    bool binds_looser = false; /* Whether the text is an || of which `operator` is only a part. */
+    for (char *next = text; *next; next++) {
+        if (*next == '(') {
+            next = (char *)closing_parenthesis(next);
+        } else if (next[0] == operator[0] && next[1] == operator[1]) {
+            g_ptr_array_add(places, next++);
+        } else if (*next == '|') {
+            binds_looser = true;
+        }
+        if (!next)
+            break;
+    }
+    if (places->len == 0 || binds_looser) {
+        g_ptr_array_add(operands, text);
+        return;
+    }
+    for (guint i = 0; i < places->len; i++) {
+        char *place = places->pdata[i];
+        *place = '\0';
+        split(text, operator, operands, depth);
+        text = place + 2;
+    }
+    split(text, operator, operands, depth);
+}
+
+/* A call's requirements have no "or", so a choice of machines becomes the sellers allowed. */
+static bool read_machine_choice(const struct parser *parser, const char *clause) {
+    g_autofree char *text = g_strdup(clause);
+    g_autoptr(GPtrArray) choices = g_ptr_array_new();
+    split(text, "||", choices, 0);
+    g_autoptr(json_t) names = json_array();
+    for (guint i = 0; i < choices->len; i++) {
+        struct comparison_text test;
+        if (!parse_comparison(parser, choices->pdata[i], &test) ||
+            strcmp(test.attribute->name, "Machine") != 0 || !is_equality(test.sign) || !*test.value)
+            return false;
+        g_autofree char *name = own_spelling(test.attribute->field, test.value);
+        json_array_append_new(names, bytes_to_json(name));
+    }
+    return !json_object_get(parser->settings, "allow_seller") &&
+           json_object_set(parser->settings, "allow_seller", names) == 0;
+}
+
+static void read_clause(const struct parser *parser, const char *clause) {
+    struct comparison_text test;
+    if (parse_comparison(parser, clause, &test) ? translate(&test, parser->settings)
+                                                : read_machine_choice(parser, clause))
+        return;
+    refusals_add(parser->refusals, parser->source->line, parser->source->name,
+                 "%.100s is not supported; souk reads tests of Arch, OpSys and Machine and least "
+                 "values of Memory, Disk and Cpus, joined by &&. Remove it, or use --require",
+                 clause);
+}
+
+void expression_read(const char *text, const struct macro *source, json_t *settings,
+                     struct refusals *refusals) {
+    g_autoptr(GRegex) pattern =
+        g_regex_new("^(?:TARGET\\.)?(\\w+)\\s*(?:(=\\?=|=!=|[=!<>]=|[<>]|isnt\\b|is\\b)\\s*"
+                    "(?|\"([^\"]{0,255})\"|(\\d{1,255}|true)))?$",
+                    G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+    g_autofree char *copy = g_strdup(text);
+    g_autoptr(GPtrArray) clauses = g_ptr_array_new();
+    split(copy, "&&", clauses, 0);
+    for (guint i = 0; i < clauses->len; i++)
+        read_clause(&(struct parser){pattern, source, settings, refusals}, clauses->pdata[i]);
 }

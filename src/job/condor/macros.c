@@ -1,16 +1,36 @@
 #include "job/condor/macros.h"
 
+#include "job/condor/arithmetic.h"
 #include "job/path.h"
 #include "market/name.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/utsname.h>
 
-enum { DEPTH_MAX = 32, EXPANSION_BUDGET = 16 << 20, REFERENCE_COST = 64, DIGITS_MAX = 40 };
+enum {
+    DEPTH_MAX = 32,
+    EXPANSION_BUDGET = 16 << 20,
+    REFERENCE_COST = 64,
+    DIGITS_MAX = 40,
+    PREFIX_MAX = 64,
+};
+
+/* In HTCondor, $(...) with anything else in its name or its default is plain text. */
+#define REFERENCE_CHARACTERS MACRO_NAME_CHARACTERS "/"
+#define DEFAULT_CHARACTERS REFERENCE_CHARACTERS " $,:\\" TASK_NUMBER_MARK
+
+struct macros {
+    GHashTable *defined;    /* From a name to its struct macro. */
+    GHashTable *predefined; /* From a name to its value. The file's own definition wins. */
+    GHashTable *used;       /* Names, and "PREFIX$" for a computed name such as $(PREFIX$(x)). */
+    GStringChunk *texts;    /* The names of `defined` and the fixed values of `predefined`. */
+    char counters[COUNTER_COUNT][24];
+};
 
 static void free_macro(void *entry) {
     struct macro *macro = entry;
-    g_free(macro->name);
     g_free(macro->value);
     g_free(macro);
 }
@@ -19,79 +39,172 @@ static gboolean equal_in_any_case(const void *a, const void *b) {
     return g_ascii_strcasecmp(a, b) == 0;
 }
 
-void macros_init(struct macros *macros, const char *file) {
-    macros->file = file;
-    macros->table = g_hash_table_new_full(name_hash, equal_in_any_case, NULL, free_macro);
+static void predefine(struct macros *macros, const char *name, const char *value) {
+    g_hash_table_insert(macros->predefined, (char *)name,
+                        g_string_chunk_insert(macros->texts, value));
 }
 
-void macros_clear(struct macros *macros) {
-    g_hash_table_unref(macros->table);
+static void predefine_counters(struct macros *macros) {
+    static const char *const names[COUNTER_COUNT][2] = {
+        [COUNTER_CLUSTER] = {"Cluster", "ClusterId"},
+        [COUNTER_PROCESS] = {"Process", "ProcId"},
+        [COUNTER_STEP] = {"Step", "Step"},
+        [COUNTER_ITEM_INDEX] = {"ItemIndex", "Row"},
+    };
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
+        macros_set_counter(macros, counter, 0);
+        for (size_t i = 0; i < 2; i++)
+            g_hash_table_insert(macros->predefined, (char *)names[counter][i],
+                                macros->counters[counter]);
+    }
+    predefine(macros, "JobId", "$(ClusterId).$(ProcId)");
+}
+
+static void predefine_date(struct macros *macros) {
+    static const char *const formats[][2] = {
+        {"YEAR", "%Y"}, {"MONTH", "%m"}, {"DAY", "%d"}, {"SUBMIT_TIME", "%s"}};
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        g_autofree char *value = g_date_time_format(now, formats[i][1]);
+        predefine(macros, formats[i][0], value);
+    }
+}
+
+static void predefine_platform(struct macros *macros) {
+    struct utsname system = {0};
+    uname(&system);
+    predefine(macros, "ARCH", strcmp(system.machine, "x86_64") == 0 ? "X86_64" : system.machine);
+    predefine(macros, "OPSYS", "LINUX");
+    predefine(macros, "IsLinux", "1");
+    predefine(macros, "IsWindows", "0");
+    predefine(macros, "Request_CPUs", "$(RequestCpus)");
+    predefine(macros, "Request_Memory", "$(RequestMemory)");
+}
+
+struct macros *macros_new(const char *file) {
+    struct macros *macros = g_new(struct macros, 1);
+    *macros = (struct macros){
+        .defined = g_hash_table_new_full(name_hash, equal_in_any_case, NULL, free_macro),
+        .predefined = g_hash_table_new(name_hash, equal_in_any_case),
+        .used = g_hash_table_new_full(name_hash, equal_in_any_case, g_free, NULL),
+        .texts = g_string_chunk_new(1 << 10),
+    };
+    predefine_counters(macros);
+    predefine_date(macros);
+    predefine_platform(macros);
+    predefine(macros, "SUBMIT_FILE", file);
+    return macros;
+}
+
+void macros_free(struct macros *macros) {
+    g_hash_table_unref(macros->defined);
+    g_hash_table_unref(macros->predefined);
+    g_hash_table_unref(macros->used);
+    g_string_chunk_free(macros->texts);
+    g_free(macros);
+}
+
+void macros_set_counter(struct macros *macros, enum counter counter, int64_t number) {
+    if (number < 0)
+        g_strlcpy(macros->counters[counter], TASK_NUMBER_MARK, sizeof *macros->counters);
+    else
+        snprintf(macros->counters[counter], sizeof *macros->counters, "%" PRId64, number);
+}
+
+/* +NAME for MY.NAME, and NULL for any other name. Free with g_free. */
+static char *as_attribute(const char *name) {
+    return g_ascii_strncasecmp(name, "MY.", 3) == 0 ? g_strconcat("+", name + 3, NULL) : NULL;
 }
 
 const struct macro *macros_find(const struct macros *macros, const char *name) {
-    return g_hash_table_lookup(macros->table, name);
+    return g_hash_table_lookup(macros->defined, name);
 }
 
-void macros_define(struct macros *macros, const char *name, const char *value, unsigned line) {
-    const struct macro *earlier = macros_find(macros, name);
-    g_autofree char *itself = g_strconcat("$(", name, ")", NULL);
+static int compare_lines(const void *a, const void *b) {
+    const struct macro *left = a, *right = b;
+    return (left->line > right->line) - (left->line < right->line);
+}
+
+GList *macros_list(const struct macros *macros) {
+    return g_list_sort(g_hash_table_get_values(macros->defined), compare_lines);
+}
+
+const char *closing_parenthesis(const char *open) {
+    for (int depth = 0; *open; open++)
+        if ((depth += (*open == '(') - (*open == ')')) == 0)
+            return open;
+    return NULL;
+}
+
+/* Skips the '$' at `dollar` and any function's name after it. */
+static const char *skip_function(const char *dollar) {
+    const char *next = dollar + 1 + (dollar[1] == '$');
+    while (g_ascii_isalpha(*next) || *next == '_')
+        next++;
+    return next;
+}
+
+void macros_note_uses(struct macros *macros, const char *text) {
+    for (; (text = strchr(text, '$')); text++) {
+        const char *open = skip_function(text);
+        if (*open != '(' || g_str_has_prefix(text, "$ENV("))
+            continue;
+        const char *name = open + 1 + strspn(open + 1, " \t");
+        size_t length = strspn(name, MACRO_NAME_CHARACTERS);
+        g_hash_table_add(macros->used, g_strndup(name, length + (name[length] == '$')));
+    }
+}
+
+bool macros_is_used(const struct macros *macros, const char *name) {
+    char prefix[PREFIX_MAX + 2];
+    for (int length = 1; length <= PREFIX_MAX && name[length - 1]; length++) {
+        snprintf(prefix, sizeof prefix, "%.*s$", length, name);
+        if (g_hash_table_contains(macros->used, prefix))
+            return true;
+    }
+    return g_hash_table_contains(macros->used, name);
+}
+
+/* Puts `earlier` in place of each $(NAME) and $(NAME:DEFAULT) in `value`. Free with g_free. */
+static char *resolve_self(const char *name, const char *value, const char *earlier) {
     GString *text = g_string_new(NULL);
+    size_t length = strlen(name);
     /* A value that is cut short here is over the budget, so it fails wherever it is used. */
-    for (const char *found; text->len <= EXPANSION_BUDGET && (found = strcasestr(value, itself));
-         value = found + strlen(itself))
-        g_string_append(g_string_append_len(text, value, found - value),
-                        earlier ? earlier->value : "");
-    struct macro *macro = g_new(struct macro, 1);
-    *macro =
-        (struct macro){g_strdup(name), g_string_free(g_string_append(text, value), false), line};
-    g_hash_table_replace(macros->table, macro->name, macro);
-}
-
-static bool take_sum(const char **text, int64_t *value, int depth);
-
-static bool take_factor(const char **text, int64_t *value, int depth) {
-    *text += strspn(*text, " \t");
-    char *end;
-    if (**text == '(') {
-        ++*text;
-        if (depth > DEPTH_MAX || !take_sum(text, value, depth + 1) || **text != ')')
-            return false;
-        end = (char *)*text + 1;
-    } else {
-        *value = g_ascii_strtoll(*text, &end, 10);
+    for (const char *next = value; text->len <= EXPANSION_BUDGET && (next = strstr(next, "$("));) {
+        next += 2;
+        if (g_ascii_strncasecmp(next, name, length) != 0 ||
+            (next[length] != ')' && next[length] != ':'))
+            continue;
+        const char *close = closing_parenthesis(next - 1), *fallback = next + length + 1;
+        if (!close)
+            break;
+        g_string_append(g_string_append_len(text, value, next - 2 - value), earlier);
+        if (!*earlier && fallback < close)
+            g_string_append_len(text, fallback, close - fallback);
+        value = next = close + 1;
     }
-    bool found = end != *text && *value > INT64_MIN && *value < INT64_MAX;
-    *text = end + strspn(end, " \t");
-    return found;
+    return g_string_free(g_string_append(text, value), false);
 }
 
-static bool take_product(const char **text, int64_t *value, int depth) {
-    bool good = take_factor(text, value, depth);
-    while (good && **text && strchr("*/%", **text)) {
-        char sign = *(*text)++;
-        int64_t other;
-        good = take_factor(text, &other, depth) && *value > INT64_MIN &&
-               (sign == '*' ? !__builtin_mul_overflow(*value, other, value) : other != 0);
-        if (good && sign != '*')
-            *value = sign == '/' ? *value / other : *value % other;
+const char *macros_define(struct macros *macros, const char *name, const char *value,
+                          unsigned line) {
+    g_autofree char *attribute = as_attribute(name);
+    const char *stored = attribute ? attribute : name;
+    struct macro *macro = g_hash_table_lookup(macros->defined, stored);
+    bool is_new = !macro;
+    if (is_new) {
+        const char *predefined = g_hash_table_lookup(macros->predefined, stored);
+        macro = g_new(struct macro, 1);
+        macro->name = g_string_chunk_insert(macros->texts, stored);
+        macro->value = g_strdup(predefined ? predefined : "");
+        g_hash_table_insert(macros->defined, macro->name, macro);
     }
-    return good;
-}
-
-static bool take_sum(const char **text, int64_t *value, int depth) {
-    bool good = take_product(text, value, depth);
-    while (good && (**text == '+' || **text == '-')) {
-        char sign = *(*text)++;
-        int64_t other;
-        good = take_product(text, &other, depth) &&
-               !(sign == '+' ? __builtin_add_overflow(*value, other, value)
-                             : __builtin_sub_overflow(*value, other, value));
-    }
-    return good;
-}
-
-bool arithmetic_evaluate(const char *text, int64_t *value) {
-    return take_sum(&text, value, 0) && !*text;
+    char *resolved = resolve_self(name, value, macro->value);
+    g_free(macro->value);
+    macro->value = resolved;
+    macro->line = line;
+    macros_note_uses(macros, resolved);
+    return is_new ? macro->name : NULL;
 }
 
 struct expansion {
@@ -103,9 +216,17 @@ struct expansion {
 
 static char *expand(struct expansion *expansion, const char *text);
 
-static char *expand_name(struct expansion *expansion, const char *name, const char *fallback) {
-    const struct macro *macro = macros_find(expansion->macros, name);
-    return expand(expansion, macro ? macro->value : fallback);
+/* NULL if nothing has that name. */
+static const char *look_up(const struct macros *macros, const char *name) {
+    g_autofree char *attribute = as_attribute(name);
+    const struct macro *macro = macros_find(macros, attribute ? attribute : name);
+    return macro ? macro->value : g_hash_table_lookup(macros->predefined, name);
+}
+
+/* A function's argument is a macro's name if there is such a macro, and else plain text. */
+static char *expand_name_or_text(struct expansion *expansion, const char *argument) {
+    const char *value = look_up(expansion->macros, argument);
+    return value ? expand(expansion, value) : g_strdup(argument);
 }
 
 /* $INT(NAME) or $INT(NAME,%04d). */
@@ -114,7 +235,7 @@ static char *call_int(struct expansion *expansion, char *argument) {
     const char *format = comma ? g_strstrip(comma + 1) : "%d";
     if (comma)
         *comma = '\0';
-    g_autofree char *formula = expand_name(expansion, g_strstrip(argument), argument);
+    g_autofree char *formula = expand_name_or_text(expansion, g_strstrip(argument));
     if (!formula)
         return NULL;
     int64_t value;
@@ -131,48 +252,84 @@ static char *call_int(struct expansion *expansion, char *argument) {
 }
 
 /* $Fpnx(NAME): any of a path's folder, name and extension. */
-static char *call_file_parts(struct expansion *expansion, const char *parts, const char *name) {
-    g_autofree char *path = expand_name(expansion, name, "");
-    if (!path)
+static char *call_file_parts(struct expansion *expansion, const char *parts, const char *argument) {
+    g_autofree char *value = expand_name_or_text(expansion, argument);
+    if (!value)
         return NULL;
+    char *path = value;
+    size_t length = strlen(path);
+    if (length > 1 && *path == '"' && path[length - 1] == '"')
+        path++ [length - 1] = '\0';
     const char *last = path_last_name(path), *dot = strrchr(last, '.');
-    dot = dot ? dot : last + strlen(last);
-    return g_strdup_printf("%.*s%.*s%s", strchr(parts, 'p') ? (int)(last - path) : 0, path,
-                           strchr(parts, 'n') ? (int)(dot - last) : 0, last,
-                           strchr(parts, 'x') ? dot : "");
+    dot = dot && dot != last ? dot : last + strlen(last);
+    bool folder = strchr(parts, 'p'), extension = strchr(parts, 'x');
+    bool name = strchr(parts, 'n') || (folder && extension);
+    return g_strdup_printf("%.*s%.*s%s", folder ? (int)(last - path) : 0, path,
+                           name ? (int)(dot - last) : 0, last, extension ? dot : "");
 }
 
-static char *call(struct expansion *expansion, const char *function, char *argument) {
+/* `fallback` is NULL without a default. */
+static char *expand_macro(struct expansion *expansion, const char *name, const char *fallback) {
+    if (g_ascii_strcasecmp(name, "DOLLAR") == 0)
+        return g_strdup("$");
+    const char *value = look_up(expansion->macros, name);
+    if (!value && *name && value_is_among(name, " OPSYSVER OPSYSANDVER OPSYSMAJORVER SPOOL ")) {
+        input_fail(expansion->error, "$(%s) comes from HTCondor's configuration; define it", name);
+        return NULL;
+    }
+    return value && *value ? expand(expansion, value) : g_strdup(fallback ? fallback : "");
+}
+
+static bool is_valid_default(const char *text) {
+    while (*(text += strspn(text, DEFAULT_CHARACTERS)) == '(' && (text = closing_parenthesis(text)))
+        text++;
+    return text && !*text;
+}
+
+/* $(NAME) or $ENV(NAME), each with an optional ":DEFAULT". */
+static char *call_variable(struct expansion *expansion, const char *function, char *argument,
+                           const char *written) {
+    char *end = argument + strspn(argument, REFERENCE_CHARACTERS);
+    if (*end == *TASK_NUMBER_MARK) {
+        input_fail(expansion->error, "a macro's name depends on the task's number");
+        return NULL;
+    }
+    if (*end && *end != ':')
+        return g_strdup_printf("$%s(%s)", function, argument);
+    const char *fallback = *end ? end + 1 : NULL;
+    if (fallback && !is_valid_default(fallback)) {
+        input_fail(expansion->error,
+                   "HTCondor does not expand $%s(%.60s), whose default has a sign such as - or =; "
+                   "define the macro in place of the default",
+                   function, written);
+        return NULL;
+    }
+    *end = '\0';
+    if (*function) {
+        const char *value = g_getenv(argument);
+        return g_strdup(value ? value : fallback ? fallback : "UNDEFINED");
+    }
+    if (strchr(written, '$'))
+        g_hash_table_add(expansion->macros->used, g_strdup(argument));
+    return expand_macro(expansion, argument, fallback);
+}
+
+/* `argument` is `written` with its macros expanded. */
+static char *call(struct expansion *expansion, const char *function, char *argument,
+                  const char *written) {
+    if (!*function || strcmp(function, "ENV") == 0)
+        return call_variable(expansion, function, argument, written);
     if (strcmp(function, "INT") == 0)
         return call_int(expansion, argument);
     if (function[0] == 'F' && function[1] && !function[1 + strspn(function + 1, "pnx")])
         return call_file_parts(expansion, function + 1, argument);
-    char *colon = strchr(argument, ':');
-    const char *fallback = colon ? colon + 1 : "";
-    if (colon)
-        *colon = '\0';
-    if (!*function)
-        return g_ascii_strcasecmp(argument, "DOLLAR") == 0
-                   ? g_strdup("$")
-                   : expand_name(expansion, argument, fallback);
-    if (strcmp(function, "ENV") == 0)
-        return g_strdup(g_getenv(argument) ? g_getenv(argument) : fallback);
     input_fail(expansion->error, "$%.30s() is not supported; write its value out", function);
-    return NULL;
-}
-
-static const char *closing_parenthesis(const char *open) {
-    for (int depth = 0; *open; open++)
-        if ((depth += (*open == '(') - (*open == ')')) == 0)
-            return open;
     return NULL;
 }
 
 /* Appends what the '$' at `*text` stands for, and moves past it. */
 static bool expand_reference(struct expansion *expansion, const char **text, GString *out) {
-    const char *start = *text + 1, *open = start + (*start == '$');
-    while (g_ascii_isalpha(*open) || *open == '_')
-        open++;
+    const char *start = *text + 1, *open = skip_function(*text);
     if (*open != '(') {
         g_string_append_c(out, *(*text)++);
         return true;
@@ -182,8 +339,12 @@ static bool expand_reference(struct expansion *expansion, const char **text, GSt
         return input_fail(expansion->error, "'%.40s' lacks its ')'", *text);
     g_autofree char *function = g_strndup(start, open - start);
     g_autofree char *written = g_strndup(open + 1, close - open - 1);
+    /* HTCondor expands its result again, so a final '$' would join the text after it. */
+    const char *raw = *skip_function(close) == '(' ? look_up(expansion->macros, written) : NULL;
+    if (raw && g_str_has_suffix(raw, "$"))
+        return input_fail(expansion->error, "%.60s ends in '$'; write $(DOLLAR) for it", written);
     g_autofree char *argument = expand(expansion, written);
-    g_autofree char *value = argument ? call(expansion, function, argument) : NULL;
+    g_autofree char *value = argument ? call(expansion, function, argument, written) : NULL;
     *text = close + 1;
     if (value)
         g_string_append(out, value);
@@ -212,21 +373,15 @@ char *macros_expand(const struct macros *macros, const char *text, GError **erro
     return expand(&(struct expansion){macros, EXPANSION_BUDGET, 0, error}, text);
 }
 
-char *macros_value(const struct macros *macros, const char *name, GError **error) {
-    const struct macro *macro = macros_find(macros, name);
-    char *value = macro ? macros_expand(macros, macro->value, error) : g_strdup("");
-    if (!value)
-        macros_blame(macros, name, error);
-    return value ? g_strstrip(value) : NULL;
-}
-
-bool macros_blame(const struct macros *macros, const char *name, GError **error) {
-    const struct macro *macro = macros_find(macros, name);
-    if (macro)
-        g_prefix_error(error, "%s:%u: %s: ", macros->file, macro->line, macro->name);
-    else
-        g_prefix_error(error, "%s: %s: ", macros->file, name);
-    return false;
+char *macros_value(const struct macros *macros, const struct macro *macro,
+                   struct refusals *refusals) {
+    if (!macro)
+        return g_strdup("");
+    g_autoptr(GError) error = NULL;
+    char *value = macros_expand(macros, macro->value, &error);
+    if (error)
+        refusals_add(refusals, macro->line, macro->name, "%s", error->message);
+    return value ? g_strstrip(value) : g_strdup("");
 }
 
 bool value_is_among(const char *value, const char *values) {

@@ -1,12 +1,13 @@
 #include "job/condor/queue.h"
 
-#include "job/condor/macros.h"
+#include "job/condor/arithmetic.h"
 #include "job/text.h"
 
 #include <glob.h>
 #include <string.h>
 
 #define SEPARATORS ", \t\n"
+#define SLICE_PATTERN "(?:\\[(\\s*-?\\d+\\s*|[-\\d\\s]*:[-\\d\\s:]*)\\]\\s*)?"
 
 static void add_words(GPtrArray *words, const char *text) {
     while (*(text += strspn(text, SEPARATORS))) {
@@ -52,7 +53,7 @@ static void add_matches(GPtrArray *items, const char *patterns, const char *kind
             bool is_folder = g_str_has_suffix(path, "/");
             if (g_ascii_tolower(*kind) != (is_folder ? 'f' : 'd') &&
                 g_hash_table_add(seen, g_strdup(path)))
-                g_ptr_array_add(items, g_strndup(path, strlen(path) - is_folder));
+                g_ptr_array_add(items, g_strdup(path));
         }
         globfree(&found);
     }
@@ -63,7 +64,7 @@ static bool apply_slice(struct queue *queue, const char *slice, GError **error) 
     int64_t length = queue->items->len, parts[3] = {0, length, 1};
     g_auto(GStrv) texts = g_strsplit(slice, ":", 3);
     for (size_t i = 0; texts[i]; i++) {
-        if ((*texts[i] && !arithmetic_evaluate(texts[i], &parts[i])) || parts[2] < 1)
+        if ((*texts[i] && !arithmetic_evaluate(texts[i], &parts[i])) || parts[2] < 1 || !texts[1])
             return input_fail(error, "[%.40s] is not a forward slice such as [0:10:2]", slice);
         parts[i] = parts[i] < 0 ? MAX(0, parts[i] + length) : MIN(parts[i], length + 1);
     }
@@ -72,6 +73,8 @@ static bool apply_slice(struct queue *queue, const char *slice, GError **error) 
         g_ptr_array_add(kept, g_steal_pointer(&queue->items->pdata[i]));
     g_ptr_array_unref(queue->items);
     queue->items = kept;
+    queue->first = parts[0];
+    queue->step = parts[2];
     return true;
 }
 
@@ -85,9 +88,13 @@ static bool read_count(const char *text, struct queue *queue, GError **error) {
                       text);
 }
 
-enum { COUNT = 1, NAMES, SOURCE, KIND, SLICE, ITEMS };
+enum { COUNT = 1, NAMES, SOURCE, EARLY_SLICE, KIND, SLICE, ITEMS };
 
 static bool read_items(char **parts, const char *folder, struct queue *queue, GError **error) {
+    char source = g_ascii_tolower(*parts[SOURCE]);
+    if (*parts[KIND] && source != 'm')
+        return input_fail(error, "'%s' goes with matching; as an item, put it in parentheses",
+                          parts[KIND]);
     char *items = g_strstrip(parts[ITEMS]);
     bool in_place = *items == '(';
     if (in_place && !g_str_has_suffix(items, ")"))
@@ -98,7 +105,6 @@ static bool read_items(char **parts, const char *folder, struct queue *queue, GE
         items[strlen(items) - 1] = '\0';
         items++;
     }
-    char source = g_ascii_tolower(*parts[SOURCE]);
     if (source == 'i')
         add_words(queue->items, items);
     else if (source == 'm')
@@ -107,14 +113,15 @@ static bool read_items(char **parts, const char *folder, struct queue *queue, GE
         add_lines(queue->items, items);
     else if (!add_file_lines(queue->items, items, folder, error))
         return false;
-    return !*parts[SLICE] || apply_slice(queue, parts[SLICE], error);
+    const char *slice = parts[*parts[SLICE] ? SLICE : EARLY_SLICE];
+    return !*slice || apply_slice(queue, slice, error);
 }
 
 bool queue_read(const char *text, const char *folder, struct queue *queue, GError **error) {
-    *queue = (struct queue){.count = 1, .items = g_ptr_array_new_with_free_func(g_free)};
+    *queue = (struct queue){.count = 1, .step = 1, .items = g_ptr_array_new_with_free_func(g_free)};
     g_autoptr(GRegex) pattern = g_regex_new(
-        "^([-+*/%()\\d\\s]*+)([\\w.,\\s]*?)\\b(in|from|matching)(?![^\\s(\\[])\\s*"
-        "(?:(?<=matching\\s)\\s*(files|dirs|any)\\s+)?(?:\\[([-\\d]*:[-\\d:]*)\\])?(.*)$",
+        "^([-+*/%()\\d\\s]*+)([\\w.,\\s]*?)\\b(in|from|matching)(?![^\\s(\\[])\\s*" SLICE_PATTERN
+        "(?:(files|dirs|any)(?![^\\s(\\[])\\s*)?" SLICE_PATTERN "(.*)$",
         G_REGEX_CASELESS | G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
     if (!g_regex_match(pattern, text, 0, &match)) {
@@ -137,15 +144,24 @@ void queue_clear(struct queue *queue) {
     g_clear_pointer(&queue->items, g_ptr_array_unref);
 }
 
-char **queue_split_item(const struct queue *queue, const char *item) {
+char **queue_split_item(const struct queue *queue, const char *item, GError **error) {
     size_t count = g_strv_length(queue->names);
-    char **values = g_new0(char *, count + 1);
+    g_autoptr(GPtrArray) values = g_ptr_array_new_full(count + 1, g_free);
+    const char *rest = item;
     for (size_t i = 0; i < count; i++) {
-        size_t length = i + 1 < count ? strcspn(item, SEPARATORS) : strlen(item);
-        values[i] = g_strndup(item, length);
-        item += length + strspn(item + length, " \t");
-        item += *item == ',';
-        item += strspn(item, " \t");
+        size_t length = i + 1 < count ? strcspn(rest, SEPARATORS) : strlen(rest);
+        g_ptr_array_add(values, g_strndup(rest, length));
+        bool at_comma = rest[length] == ',';
+        rest += length + at_comma;
+        rest += strspn(rest, " \t");
+        if (!at_comma && *rest == ',') {
+            input_fail(error,
+                       "in '%.60s', HTCondor takes a blank and a comma for two separators; remove "
+                       "the blank",
+                       item);
+            return NULL;
+        }
     }
-    return values;
+    g_ptr_array_add(values, NULL);
+    return (char **)g_ptr_array_steal(values, NULL);
 }

@@ -6,9 +6,10 @@
 #include <stdint.h>
 
 struct queue {
-    int64_t count;    /* Tasks for each item. */
-    char **names;     /* The variables that an item sets; empty without items. */
-    GPtrArray *items; /* Without a list, one empty item. */
+    int64_t count;       /* Tasks for each item. */
+    char **names;        /* The variables that an item sets; empty without items. */
+    GPtrArray *items;    /* Without a list, one empty item. */
+    int64_t first, step; /* Item i had the index first + i * step before the slice. */
 };
 
 /* `text` follows the word queue, with its macros expanded and any list in parentheses whole.
@@ -17,4 +18,4 @@ bool queue_read(const char *text, const char *folder, struct queue *queue, GErro
 void queue_clear(struct queue *queue);
 
 /* An item's value for each of the names; the last takes the rest. Free with g_strfreev. */
-char **queue_split_item(const struct queue *queue, const char *item);
+char **queue_split_item(const struct queue *queue, const char *item, GError **error);

@@ -1,10 +1,17 @@
-/* The commands of a submit file that are misspelt, or would change the result and are not
- * supported. */
+/* Collects what is wrong with a submit file, so that its user sees all of it at once. */
 #pragma once
 
-#include "job/condor/macros.h"
+#include "job/error.h"
 
-/* Whether a macro of this name could be refused. A file may have very many that could not. */
-bool refusals_may_apply(const char *name);
-/* Checks the macros with these names, which must be defined, as they now stand. */
-bool refusals_check(const struct macros *macros, const GPtrArray *names, GError **error);
+struct refusals;
+
+/* Borrows `file`, the name that messages start with. */
+struct refusals *refusals_new(const char *file);
+void refusals_free(struct refusals *refusals);
+
+/* Notes "FILE:LINE: NAME: reason", unless it is there already. `line` may be 0, `name` NULL. */
+void refusals_add(struct refusals *refusals, unsigned line, const char *name, const char *format,
+                  ...) G_GNUC_PRINTF(4, 5);
+bool refusals_any(const struct refusals *refusals);
+/* Sets `error` to the refusals, one a line, in the file's order. */
+void refusals_report(const struct refusals *refusals, GError **error);

@@ -1,24 +1,28 @@
 #include "job/condor/submit_file.h"
 
 #include "job/condor/queue.h"
-#include "job/condor/refusals.h"
 #include "job/condor/tasks.h"
 #include "job/text.h"
 #include "market/call.h"
 
-#include <inttypes.h>
+#include <string.h>
 
-#define NAME_CHARACTERS "+._" G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS
+struct doubtful {
+    const char *name;
+    const struct unsupported_key *key;
+};
 
 struct reader {
-    const char *folder;
+    const char *file, *folder;
     char *rest;
     unsigned lines_read, line; /* `line` is where the current statement starts. */
-    struct macros macros;
-    GPtrArray *doubtful; /* The names among them that could be refused. */
+    struct macros *macros;
+    GArray *doubtful; /* The unsupported commands among them, whose values each task checks. */
+    struct refusals *refusals;
     struct tasks *tasks;
-    json_t *job; /* Set at once by a file that is just an array. */
-    char *batch_name;
+    int64_t cluster, process; /* The next task's. */
+    char *cluster_executable; /* As written; a statement with another starts a new cluster. */
+    json_t *job;              /* Set at once by a file that is just an array. */
 };
 
 /* The next line that is neither blank nor a comment, trimmed; NULL at the end. */
@@ -49,94 +53,78 @@ static char *take_statement(struct reader *reader) {
     return g_string_free(statement, false);
 }
 
-/* Other names that HTCondor gives to the same commands. */
-static const char *usual_name(const char *name) {
-    static const char *const names[][2] = {
-        {"args", "arguments"},
-        {"env", "environment"},
-        {"stdin", "input"},
-        {"stdout", "output"},
-        {"stderr", "error"},
-        {"cmd", "executable"},
-        {"iwd", "initialdir"},
-        {"initial_dir", "initialdir"},
-        {"RequestCpus", "request_cpus"},
-        {"RequestMemory", "request_memory"},
-        {"RequestDisk", "request_disk"},
-        {"RequestGpus", "request_gpus"},
-        {"JobBatchName", "batch_name"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        if (g_ascii_strcasecmp(names[i][0], name) == 0)
-            return names[i][1];
-    return NULL;
+static void define(struct reader *reader, const char *name, const char *value) {
+    const char *added = macros_define(reader->macros, name, value, reader->line);
+    struct doubtful doubtful = {added, added ? keys_unsupported(added) : NULL};
+    if (doubtful.key)
+        g_array_append_val(reader->doubtful, doubtful);
 }
 
-static void define(struct reader *reader, const char *name, const char *value) {
-    g_autofree char *attribute =
-        g_ascii_strncasecmp(name, "MY.", 3) == 0 ? g_strconcat("+", name + 3, NULL) : NULL;
-    const char *defined = attribute ? attribute : name;
-    if (!macros_find(&reader->macros, defined) && refusals_may_apply(defined))
-        g_ptr_array_add(reader->doubtful, g_strdup(defined));
-    macros_define(&reader->macros, defined, value, reader->line);
-    /* `args` may just as well be a macro that `arguments` refers to. */
-    const char *usual = usual_name(name);
-    if (usual && !macros_find(&reader->macros, usual)) {
-        g_autofree char *reference = g_strconcat("$(", name, ")", NULL);
-        macros_define(&reader->macros, usual, reference, reader->line);
+static void check_doubtful(const struct reader *reader, struct refusals *refusals) {
+    for (guint i = 0; i < reader->doubtful->len; i++) {
+        const struct doubtful *doubtful = &g_array_index(reader->doubtful, struct doubtful, i);
+        keys_check_unsupported(doubtful->key, doubtful->name, reader->macros, refusals);
     }
 }
 
-static void define_number(struct reader *reader, const char *name, int64_t number) {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, number);
-    macros_define(&reader->macros, name, text, reader->line);
-}
-
-/* A file's only `queue N` costs the same for any N, if its tasks differ only by their number. */
+/* A file's only `queue N` costs the same for any N, if its tasks differ only by their number.
+ * Returns NULL if they must be read one by one. */
 static json_t *read_as_array(struct reader *reader, const struct queue *queue) {
     if (queue->names[0] || queue->count == 0 || tasks_count(reader->tasks) > 0)
         return NULL;
     g_autofree char *rest = g_strdup(reader->rest);
     if (take_line(&(struct reader){.rest = rest}))
         return NULL;
-    macros_define(&reader->macros, "Process", TASK_NUMBER_MARK, reader->line);
-    macros_define(&reader->macros, "Step", TASK_NUMBER_MARK, reader->line);
-    define_number(reader, "ItemIndex", 0);
-    struct tasks *one = tasks_new(reader->folder);
-    json_t *job = tasks_add(one, &reader->macros, queue->names, queue->names, NULL)
-                      ? tasks_to_array_job(one, queue->count)
-                      : NULL;
+    macros_set_counter(reader->macros, COUNTER_PROCESS, -1);
+    macros_set_counter(reader->macros, COUNTER_STEP, -1);
+    struct refusals *refusals = refusals_new(reader->file);
+    struct tasks *one = tasks_new(reader->macros, reader->folder, refusals);
+    check_doubtful(reader, refusals);
+    tasks_add(one, true, queue->names, queue->names);
+    json_t *job = refusals_any(refusals) ? NULL : tasks_to_array_job(one, queue->count);
     tasks_free(one);
+    refusals_free(refusals);
     return job;
 }
 
+/* Adds an item's tasks. Once anything is refused, one task is enough to show the rest. */
 static bool add_item(struct reader *reader, const struct queue *queue, guint index,
                      GError **error) {
-    g_auto(GStrv) values = queue_split_item(queue, queue->items->pdata[index]);
+    g_auto(GStrv) values = queue_split_item(queue, queue->items->pdata[index], error);
+    if (!values)
+        return false;
     for (size_t i = 0; values[i]; i++)
         define(reader, queue->names[i], values[i]);
-    define_number(reader, "ItemIndex", index);
+    macros_set_counter(reader->macros, COUNTER_ITEM_INDEX, queue->first + index * queue->step);
     for (int64_t step = 0; step < queue->count; step++) {
-        define_number(reader, "Step", step);
-        define_number(reader, "Process", (int64_t)tasks_count(reader->tasks));
-        if (!tasks_add(reader->tasks, &reader->macros, queue->names, values, error))
-            return false;
+        macros_set_counter(reader->macros, COUNTER_STEP, step);
+        macros_set_counter(reader->macros, COUNTER_PROCESS, reader->process);
+        check_doubtful(reader, reader->refusals);
+        tasks_add(reader->tasks, reader->process++ == 0, queue->names, values);
+        if (refusals_any(reader->refusals))
+            break;
     }
     for (size_t i = 0; values[i]; i++)
-        macros_define(&reader->macros, queue->names[i], "", reader->line);
+        define(reader, queue->names[i], "");
     return true;
 }
 
 static bool parse_queue(struct reader *reader, const char *written, struct queue *queue,
                         GError **error) {
-    g_autofree char *head = macros_expand(&reader->macros, written, error);
+    macros_note_uses(reader->macros, written);
+    g_autofree char *head = macros_expand(reader->macros, written, error);
     if (!head)
         return false;
     g_autoptr(GString) text = g_string_new(head);
-    bool open = strchr(head, '(') && !strchr(strrchr(head, '('), ')');
-    for (const char *line; open && (line = take_line(reader)); open = *line != ')')
-        g_string_append(g_string_append_c(text, '\n'), line);
+    unsigned line = reader->line;
+    for (bool open = strchr(head, '(') && !strchr(strrchr(head, '('), ')'); open;) {
+        g_autofree char *item = take_statement(reader);
+        open = item && *item != ')';
+        g_string_append(g_string_append_c(text, '\n'), item ? item : "");
+    }
+    reader->line = line;
+    /* Items that a slice leaves out may refer to macros too. */
+    macros_note_uses(reader->macros, text->str);
     if (!queue_read(text->str, reader->folder, queue, error))
         return false;
     return (double)queue->count * queue->items->len + (double)tasks_count(reader->tasks) <=
@@ -144,83 +132,112 @@ static bool parse_queue(struct reader *reader, const char *written, struct queue
            input_fail(error, "a job has at most %d tasks; split it", JOB_TASKS_MAX);
 }
 
-static bool read_queue(struct reader *reader, const char *written, GError **error) {
-    struct queue queue = {0};
-    bool good = parse_queue(reader, written, &queue, error);
-    if (!good)
-        g_prefix_error(error, "%s:%u: queue: ", reader->macros.file, reader->line);
-    good = good && refusals_check(&reader->macros, reader->doubtful, error);
-    if (good && !reader->batch_name)
-        reader->batch_name = macros_value(&reader->macros, "batch_name", NULL);
-    if (good)
-        reader->job = read_as_array(reader, &queue);
-    for (guint i = 0; good && !reader->job && i < queue.items->len; i++)
-        good = add_item(reader, &queue, i, error);
-    queue_clear(&queue);
-    return good;
+static void choose_cluster(struct reader *reader) {
+    const struct macro *macro = keys_find(reader->macros, KEY_EXECUTABLE);
+    const char *executable = macro ? macro->value : "";
+    if (g_strcmp0(executable, reader->cluster_executable) == 0)
+        return;
+    g_free(reader->cluster_executable);
+    reader->cluster_executable = g_strdup(executable);
+    macros_set_counter(reader->macros, COUNTER_CLUSTER, ++reader->cluster);
+    reader->process = 0;
 }
 
-static bool read_statement(struct reader *reader, const char *statement, GError **error) {
-    if (strstr(statement, "\u00a0"))
-        return input_fail(error,
-                          "%s:%u: this line has a no-break space, as text pasted from a web "
-                          "page may; type a plain one in its place",
-                          reader->macros.file, reader->line);
-    size_t length = strspn(statement, NAME_CHARACTERS);
+static bool add_tasks(struct reader *reader, const struct queue *queue, GError **error) {
+    for (char **name = queue->names; *name; name++)
+        keys_check_variable(*name, reader->line, reader->macros, reader->refusals);
+    reader->job = read_as_array(reader, queue);
+    for (guint i = 0; !reader->job && i < queue->items->len; i++) {
+        if (!add_item(reader, queue, i, error))
+            return false;
+        if (refusals_any(reader->refusals))
+            break;
+    }
+    return true;
+}
+
+static void read_queue(struct reader *reader, const char *written) {
+    struct queue queue = {0};
+    g_autoptr(GError) error = NULL;
+    choose_cluster(reader);
+    if (!parse_queue(reader, written, &queue, &error) || !add_tasks(reader, &queue, &error)) {
+        refusals_add(reader->refusals, reader->line, "queue", "%s", error->message);
+        check_doubtful(reader, reader->refusals);
+    }
+    queue_clear(&queue);
+}
+
+/* Returns false if the lines after this one cannot be understood. */
+static bool read_statement(struct reader *reader, const char *statement) {
+    if (strstr(statement, "\u00a0")) {
+        refusals_add(reader->refusals, reader->line, NULL,
+                     "this line has a no-break space, as text pasted from a web page may; type a "
+                     "plain one in its place");
+        return false;
+    }
+    size_t length = strspn(statement, "+" MACRO_NAME_CHARACTERS);
     g_autofree char *name = g_strndup(statement, length);
     const char *rest = statement + length + strspn(statement + length, " \t");
     if (length > 0 && *rest == '=') {
         define(reader, name, rest + 1 + strspn(rest + 1, " \t"));
-        return true;
+    } else if (g_ascii_strcasecmp(name, "queue") == 0) {
+        read_queue(reader, rest);
+    } else if (*rest == '@' ||
+               (length > 0 && value_is_among(name, " if elif else endif include use "))) {
+        refusals_add(reader->refusals, reader->line, NULL,
+                     "'%s' is not supported; write out the lines that apply",
+                     *rest == '@' ? "@=" : name);
+        return *rest != '@';
+    } else {
+        refusals_add(reader->refusals, reader->line, NULL,
+                     "'%.60s' is neither NAME = VALUE nor queue, and the file is not JSON; to run "
+                     "a program, put -- before it",
+                     statement);
+        return false;
     }
-    if (g_ascii_strcasecmp(name, "queue") == 0)
-        return read_queue(reader, rest, error);
-    g_autofree char *word = g_ascii_strdown(name, -1);
-    if (*rest == '@' ||
-        g_strv_contains((const char *[]){"if", "else", "elif", "include", "use", NULL}, word))
-        return input_fail(error, "%s:%u: '%s' is not supported; write out the lines that apply",
-                          reader->macros.file, reader->line, *rest == '@' ? "@=" : name);
-    return input_fail(error,
-                      "%s:%u: '%.60s' is neither NAME = VALUE nor queue, and the file is not JSON; "
-                      "to run a program, put -- before it",
-                      reader->macros.file, reader->line, statement);
+    return true;
 }
 
-static json_t *read_statements(struct reader *reader, GError **error) {
-    /* Jobs have no numbers here. Like a cluster's, this one differs between submissions. */
-    define_number(reader, "Cluster", g_get_real_time() / MILLISECOND_US % INT32_MAX);
-    macros_define(&reader->macros, "ClusterId", "$(Cluster)", 0);
-    macros_define(&reader->macros, "ProcId", "$(Process)", 0);
-    macros_define(&reader->macros, "Row", "$(ItemIndex)", 0);
-    macros_define(&reader->macros, "SUBMIT_FILE", reader->macros.file, 0);
+static void read_statements(struct reader *reader) {
     while (!reader->job) {
         g_autofree char *statement = take_statement(reader);
         if (!statement)
             break;
-        if (!read_statement(reader, statement, error))
-            return NULL;
+        if (!read_statement(reader, statement))
+            return;
     }
-    if (!reader->job && tasks_count(reader->tasks) == 0) {
-        input_fail(error, "%s queues no tasks; it needs a queue statement with at least one item",
-                   reader->macros.file);
-        return NULL;
+    if (!reader->job && tasks_count(reader->tasks) == 0 && !refusals_any(reader->refusals)) {
+        refusals_add(reader->refusals, 0, NULL,
+                     "it queues no tasks; it needs a queue statement with at least one item");
+        check_doubtful(reader, reader->refusals);
     }
-    json_t *job = reader->job ? reader->job : tasks_to_job(reader->tasks);
-    if (reader->batch_name && *reader->batch_name)
-        json_object_set_new(job, "name",
-                            bytes_to_json(g_strstrip(g_strdelimit(reader->batch_name, "\"", ' '))));
-    return job;
+    keys_check_unused(reader->macros, reader->refusals);
 }
 
 json_t *submit_file_read(const char *name, const char *text, const char *folder, GError **error) {
     g_autofree char *lines = g_strdup(text);
-    g_autoptr(GPtrArray) doubtful = g_ptr_array_new_with_free_func(g_free);
     struct reader reader = {
-        .folder = folder, .rest = lines, .doubtful = doubtful, .tasks = tasks_new(folder)};
-    macros_init(&reader.macros, name);
-    json_t *job = read_statements(&reader, error);
-    macros_clear(&reader.macros);
+        .file = name,
+        .folder = folder,
+        .rest = lines,
+        .macros = macros_new(name),
+        .doubtful = g_array_new(false, false, sizeof(struct doubtful)),
+        .refusals = refusals_new(name),
+        /* Jobs have no numbers here. Like a cluster's, this one differs between submissions. */
+        .cluster = g_get_real_time() / MILLISECOND_US % INT32_MAX,
+    };
+    reader.tasks = tasks_new(reader.macros, folder, reader.refusals);
+    read_statements(&reader);
+    if (refusals_any(reader.refusals)) {
+        refusals_report(reader.refusals, error);
+        g_clear_pointer(&reader.job, json_decref);
+    } else if (!reader.job) {
+        reader.job = tasks_to_job(reader.tasks);
+    }
     tasks_free(reader.tasks);
-    g_free(reader.batch_name);
-    return job;
+    refusals_free(reader.refusals);
+    g_array_unref(reader.doubtful);
+    macros_free(reader.macros);
+    g_free(reader.cluster_executable);
+    return reader.job;
 }

@@ -3,6 +3,6 @@
 
 #include "job/json_file.h"
 
-/* Relative paths start from `folder`; `name` is for errors. Whatever would change the result and
- * is not supported is refused by name. */
+/* Relative paths start from `folder`; `name` is for errors. The message of `error` has a line for
+ * each thing that is refused. */
 json_t *submit_file_read(const char *name, const char *text, const char *folder, GError **error);

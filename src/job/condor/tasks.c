@@ -18,7 +18,8 @@ static const struct {
 };
 
 struct tasks {
-    const char *folder;
+    struct commands *commands;
+    struct refusals *refusals;
     json_t *settings;
     GPtrArray *first[PART_COUNT]; /* The first task's words. */
     GPtrArray *lines[PART_COUNT]; /* Each task's, quoted as one line. Equal lines are one. */
@@ -27,10 +28,13 @@ struct tasks {
     json_t *names, *items; /* The queue's variables, while every task has the same ones. */
 };
 
-struct tasks *tasks_new(const char *folder) {
+struct tasks *tasks_new(const struct macros *macros, const char *folder,
+                        struct refusals *refusals) {
     struct tasks *tasks = g_new(struct tasks, 1);
-    *tasks = (struct tasks){
-        .folder = folder, .texts = g_string_chunk_new(1 << 14), .items = json_array()};
+    *tasks = (struct tasks){.commands = commands_new(macros, folder, refusals),
+                            .refusals = refusals,
+                            .texts = g_string_chunk_new(1 << 14),
+                            .items = json_array()};
     for (enum part part = 0; part < PART_COUNT; part++) {
         tasks->first[part] = g_ptr_array_new_with_free_func(g_free);
         tasks->lines[part] = g_ptr_array_new();
@@ -43,6 +47,7 @@ void tasks_free(struct tasks *tasks) {
         g_ptr_array_unref(tasks->first[part]);
         g_ptr_array_unref(tasks->lines[part]);
     }
+    commands_free(tasks->commands);
     g_string_chunk_free(tasks->texts);
     json_decref(tasks->settings);
     json_decref(tasks->names);
@@ -54,16 +59,14 @@ size_t tasks_count(const struct tasks *tasks) {
     return tasks->lines[0]->len;
 }
 
-static bool keep_settings(struct tasks *tasks, const struct macros *macros, GError **error) {
-    g_autoptr(json_t) settings = commands_read_settings(macros, error);
-    if (settings && !tasks->settings)
+static void keep_settings(struct tasks *tasks) {
+    json_t *settings = commands_settings(tasks->commands);
+    if (!tasks->settings)
         tasks->settings = json_incref(settings);
-    return settings &&
-           (json_equal(settings, tasks->settings) ||
-            input_fail(error,
-                       "%s: tasks with different universes, requests or requirements are not "
-                       "supported in one job; submit a file for each kind",
-                       macros->file));
+    if (!refusals_any(tasks->refusals) && !json_equal(settings, tasks->settings))
+        refusals_add(tasks->refusals, 0, NULL,
+                     "tasks with different universes, requests or requirements are not supported "
+                     "in one job; submit a file for each kind");
 }
 
 static void keep_words(struct tasks *tasks, enum part part, const GPtrArray *words) {
@@ -91,21 +94,18 @@ static void keep_item(struct tasks *tasks, char *const *names, char *const *valu
         json_array_append_new(tasks->items, strv_to_json(values));
 }
 
-bool tasks_add(struct tasks *tasks, const struct macros *macros, char *const *names,
-               char *const *values, GError **error) {
+void tasks_add(struct tasks *tasks, bool starts_cluster, char *const *names, char *const *values) {
     GPtrArray *words[PART_COUNT];
     for (enum part part = 0; part < PART_COUNT; part++)
         words[part] = tasks_count(tasks) ? g_ptr_array_new_with_free_func(g_free)
                                          : g_ptr_array_ref(tasks->first[part]);
-    bool good = commands_read_parts(macros, tasks->folder, words, error) &&
-                keep_settings(tasks, macros, error);
+    commands_read_task(tasks->commands, starts_cluster, words);
+    keep_settings(tasks);
     for (enum part part = 0; part < PART_COUNT; part++) {
-        if (good)
-            keep_words(tasks, part, words[part]);
+        keep_words(tasks, part, words[part]);
         g_ptr_array_unref(words[part]);
     }
     keep_item(tasks, names, values);
-    return good;
 }
 
 static void add_word(json_t *job, enum part part, const char *word) {
@@ -137,8 +137,17 @@ static void number_from_zero(json_t *job, size_t count) {
     json_object_set_new(job, "array", json_sprintf("0-%zu", count - 1));
 }
 
-json_t *tasks_to_job(const struct tasks *tasks) {
+static json_t *new_job(const struct tasks *tasks) {
     json_t *job = json_deep_copy(tasks->settings);
+    g_autoptr(GString) name = g_string_new(commands_batch_name(tasks->commands));
+    g_string_replace(name, TASK_NUMBER_MARK, "0", 0);
+    if (name->len > 0)
+        json_object_set_new(job, "name", bytes_to_json(name->str));
+    return job;
+}
+
+json_t *tasks_to_job(const struct tasks *tasks) {
+    json_t *job = new_job(tasks);
     g_autoptr(json_t) columns = json_copy(tasks->names);
     for (enum part part = 0; part < PART_COUNT; part++) {
         if (tasks->varies[part]) {
@@ -162,7 +171,7 @@ json_t *tasks_to_array_job(const struct tasks *tasks, size_t count) {
     g_autofree char *settings = json_dumps(tasks->settings, 0);
     if (strstr(settings, "\\u0001") || memchr(tasks->varies, true, sizeof tasks->varies))
         return NULL;
-    json_t *job = json_deep_copy(tasks->settings);
+    json_t *job = new_job(tasks);
     for (enum part part = 0; part < PART_COUNT; part++) {
         for (guint i = 0; i < tasks->first[part]->len; i++) {
             g_autoptr(GString) word = g_string_new(tasks->first[part]->pdata[i]);

@@ -3,22 +3,19 @@
 
 #include "job/condor/commands.h"
 
-/* What stands for a task's number, when one task is read in place of a whole array. */
-#define TASK_NUMBER_MARK "\1"
-
 struct tasks;
 
-/* Borrows `folder`. */
-struct tasks *tasks_new(const char *folder);
+/* Borrows its arguments, which are those of commands_new. */
+struct tasks *tasks_new(const struct macros *macros, const char *folder, struct refusals *refusals);
 void tasks_free(struct tasks *tasks);
 size_t tasks_count(const struct tasks *tasks);
 
-/* Adds the task that `macros` now describe. Its queue item has these `values` for `names`. */
-bool tasks_add(struct tasks *tasks, const struct macros *macros, char *const *names,
-               char *const *values, GError **error);
+/* Adds the task that the macros now describe, even if some of it is refused. Its queue item has
+ * these `values` for `names`. */
+void tasks_add(struct tasks *tasks, bool starts_cluster, char *const *names, char *const *values);
 
 /* A job with a row of values for each task. There must be at least one. */
 json_t *tasks_to_job(const struct tasks *tasks);
-/* A job of `count` tasks like the only one added, with their numbers in place of the mark. NULL if
- * an array cannot say that. */
+/* A job of `count` tasks like the only one added, with their numbers in place of
+ * TASK_NUMBER_MARK. NULL if an array cannot say that. */
 json_t *tasks_to_array_job(const struct tasks *tasks, size_t count);

@@ -1,0 +1,192 @@
+#include "job/condor/keys.h"
+
+#include "job/text.h"
+#include "market/name.h"
+
+#include <string.h>
+
+enum { SPELLINGS_MAX = 4 };
+
+/* If a file has several spellings of a command, the earliest in its row wins. */
+static const char *const obeyed[KEY_COUNT][SPELLINGS_MAX + 1] = {
+    [KEY_UNIVERSE] = {"universe", "JobUniverse"},
+    [KEY_EXECUTABLE] = {"executable", "cmd"},
+    [KEY_TRANSFER_EXECUTABLE] = {"transfer_executable", "TransferExecutable"},
+    [KEY_ARGUMENTS] = {"arguments", "args"},
+    [KEY_ENVIRONMENT] = {"environment", "env"},
+    [KEY_GETENV] = {"getenv", "get_env"},
+    [KEY_JAR_FILES] = {"jar_files", "JarFiles"},
+    [KEY_JAVA_VM_ARGS] = {"java_vm_args", "java_vm_arguments", "JavaVMArgs"},
+    [KEY_INITIALDIR] = {"initialdir", "iwd", "initial_dir", "job_iwd"},
+    [KEY_INPUT] = {"input", "stdin"},
+    [KEY_OUTPUT] = {"output", "stdout"},
+    [KEY_ERROR] = {"error", "stderr"},
+    [KEY_TRANSFER_INPUT_FILES] = {"transfer_input_files", "TransferInputFiles"},
+    [KEY_TRANSFER_OUTPUT_FILES] = {"transfer_output_files", "TransferOutputFiles"},
+    [KEY_REQUEST_CPUS] = {"+RequestCpus", "request_cpus", "RequestCpus"},
+    [KEY_REQUEST_GPUS] = {"+RequestGpus", "request_gpus", "RequestGpus"},
+    [KEY_REQUEST_MEMORY] = {"+RequestMemory", "request_memory", "RequestMemory"},
+    [KEY_REQUEST_DISK] = {"+RequestDisk", "request_disk", "RequestDisk"},
+    [KEY_REQUIREMENTS] = {"requirements"},
+    [KEY_MAX_RETRIES] = {"max_retries", "JobMaxRetries"},
+    [KEY_SUCCESS_EXIT_CODE] = {"success_exit_code", "JobSuccessExitCode"},
+    [KEY_ON_EXIT_REMOVE] = {"on_exit_remove", "OnExitRemove"},
+    [KEY_ALLOWED_EXECUTE_DURATION] = {"allowed_execute_duration", "AllowedExecuteDuration"},
+    [KEY_BATCH_NAME] = {"+JobBatchName", "batch_name", "JobBatchName"},
+};
+
+/* In the lists below, names stand between blanks and match with or without their '_', which
+ * covers spellings such as WhenToTransferOutput. */
+
+/* These change neither what a task runs nor what it returns. */
+static const char harmless[] =
+    "log UserLog log_xml stream_input stream_output stream_error notification notify_user "
+    "description priority prio JobPrio rank nice_user max_idle image_size copy_to_spool "
+    "job_lease_duration run_as_owner accounting_group accounting_group_user project_name "
+    "+AccountingGroup +Group +Project +ProjectName +ProjectDescription +WantFlocking +WantGlideIn "
+    "+JobFlavour +JobCategory +JobDurationCategory +MaxRuntime +RequestRuntime";
+
+#define OFF " false no 0 "
+#define ON " true yes 1 "
+
+/* These are refused even if the file also uses them as macros, since HTCondor would obey them. */
+static const struct unsupported_key {
+    const char *names;
+    const char *neutral; /* The values, each between blanks, that ask for nothing. */
+    const char *advice;
+} unsupported[] = {
+    {"should_transfer_files", " yes if_needed true ",
+     "a task sees only what is sent to it, so list its files in transfer_input_files"},
+    {"when_to_transfer_output", " on_exit on_success ",
+     "a task that is stopped starts again from its inputs, so write ON_EXIT"},
+    {"checkpoint_exit_code checkpoint_destination transfer_checkpoint_files "
+     "SuccessCheckpointExitCode +SuccessCheckpointExitCode +WantFTOnCheckpoint",
+     "", "a task that is stopped starts again from its inputs"},
+    {"kill_sig remove_kill_sig hold_kill_sig kill_sig_timeout job_max_vacate_time "
+     "want_graceful_removal",
+     " false sigkill ", "a task is stopped by SIGKILL, with no signal before it"},
+    {"transfer_input transfer_output transfer_error TransferIn TransferOut TransferErr", ON,
+     "the standard streams are always transferred"},
+    {"transfer_output_remaps", " \"\" ", "rename the files after `souk fetch`"},
+    {"output_destination output_directory", "", "use --deliver, or `souk fetch` into that folder"},
+    {"preserve_relative_paths", OFF, "use a JSON job, whose inputs keep their paths"},
+    {"transfer_plugins public_input_files", "",
+     "list files or http(s) URLs in transfer_input_files"},
+    {"max_transfer_input_mb max_transfer_output_mb", "", "use request_disk"},
+    {"docker_image container_image +docker_image +DockerImage +ContainerImage +SingularityImage "
+     "+WantDocker +WantContainer +WantOS +UseOS",
+     OFF, "give --image a root file system archive"},
+    {"shell arguments2 environment2 java_vm_arguments2", "",
+     "use executable, arguments, environment and java_vm_args"},
+    {"+PreCmd +PostCmd stack_size core_size", OFF, "do that in a wrapper script"},
+    {"on_exit_hold periodic_hold periodic_release periodic_vacate", OFF,
+     "souk holds no tasks: one that fails waits for `souk retry`, or use max_retries"},
+    {"retry_until retry_request_memory retry_request_memory_max retry_request_memory_increase", "",
+     "use max_retries"},
+    {"periodic_remove allowed_job_duration", OFF, "use allowed_execute_duration or --deadline"},
+    {"hold deferral_time cron_minute cron_hour cron_day_of_month cron_month cron_day_of_week",
+     " false no ", "submit the job when it should start"},
+    {"noop_job IsNoopJob skip_if_dataflow", OFF, "leave those tasks out of the queue statement"},
+    {"max_materialize JobMaterializeLimit concurrency_limits concurrency_limits_expr "
+     "next_job_start_delay",
+     "", "souk runs as many tasks at once as it can, so submit fewer at a time"},
+    {"machine_count", " 1 ", "a task runs on one machine"},
+    {"remote_initialdir RemoteIwd", "", "a task starts in a folder of its own"},
+    {"require_gpus cuda_version gpus_minimum_capability gpus_maximum_capability "
+     "gpus_minimum_memory gpus_minimum_runtime",
+     "", "use --require for what a seller declares"},
+    {"use_oauth_services x509userproxy use_x509userproxy use_scitokens scitokens_file", OFF,
+     "souk passes no credentials to sellers"},
+    {"encrypt_execute_directory", OFF, "a seller sees the data that it computes on"},
+    {"want_job_networking", OFF, "use --network"},
+    {"grid_resource", "", "only the vanilla and java universes are"},
+};
+
+static const struct unsupported_key custom_resource = {"", " 0 ",
+                                                       "use --require for what a seller declares"};
+static const struct unsupported_key custom_attribute = {
+    "", "", "souk cannot know what it means to your pool; remove it if the job can do without"};
+
+const struct macro *keys_find(const struct macros *macros, enum key key) {
+    const struct macro *macro = NULL;
+    for (const char *const *spelling = obeyed[key]; *spelling && !macro; spelling++)
+        macro = macros_find(macros, *spelling);
+    return macro;
+}
+
+static bool is_listed(const char *name, const char *list) {
+    char listed[64];
+    for (size_t length; (length = strcspn(list, " ")); list += length + (list[length] == ' ')) {
+        g_strlcpy(listed, list, MIN(length + 1, sizeof listed));
+        if (name_equal(name, listed))
+            return true;
+    }
+    return false;
+}
+
+static bool is_accepted(const char *name) {
+    for (enum key key = 0; key < KEY_COUNT; key++)
+        for (const char *const *spelling = obeyed[key]; *spelling; spelling++)
+            if (g_ascii_strcasecmp(name, *spelling) == 0)
+                return true;
+    return is_listed(name, harmless);
+}
+
+const struct unsupported_key *keys_unsupported(const char *name) {
+    if (is_accepted(name))
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
+        if (is_listed(name, unsupported[i].names))
+            return &unsupported[i];
+    if (g_ascii_strncasecmp(name, "request_", strlen("request_")) == 0)
+        return &custom_resource;
+    return *name == '+' ? &custom_attribute : NULL;
+}
+
+/* The obeyed command that `name` most likely stands for, if it is at most `distance` edits off. */
+static const char *nearest_command(const char *name, size_t distance) {
+    struct suggestion meant = {.typed = name};
+    for (enum key key = 0; key < KEY_COUNT; key++)
+        suggestion_offer(&meant, obeyed[key][*obeyed[key][0] == '+']);
+    return meant.distance <= distance ? meant.best : NULL;
+}
+
+static bool refuse_if_misspelt(const char *name, unsigned line, struct refusals *refusals) {
+    size_t length = strlen(name);
+    const char *meant = length > 7 ? nearest_command(name, 1 + (length > 10)) : NULL;
+    if (meant)
+        refusals_add(refusals, line, name, "this is not a command; did you mean %s?", meant);
+    return meant != NULL;
+}
+
+void keys_check_unsupported(const struct unsupported_key *key, const char *name,
+                            const struct macros *macros, struct refusals *refusals) {
+    const struct macro *macro = macros_find(macros, name);
+    g_autofree char *value = macros_value(macros, macro, refusals);
+    if (value_is_among(value, key->neutral) ||
+        (key == &custom_resource && refuse_if_misspelt(macro->name, macro->line, refusals)))
+        return;
+    refusals_add(refusals, macro->line, macro->name, "this is not supported; %s", key->advice);
+}
+
+static bool is_unused(const char *name, const struct macros *macros) {
+    return !macros_is_used(macros, name) && !is_accepted(name) && !keys_unsupported(name);
+}
+
+void keys_check_unused(const struct macros *macros, struct refusals *refusals) {
+    g_autoptr(GList) all = macros_list(macros);
+    for (const GList *next = all; next; next = next->next) {
+        const struct macro *macro = next->data;
+        if (*macro->value && is_unused(macro->name, macros) &&
+            !refuse_if_misspelt(macro->name, macro->line, refusals))
+            refusals_add(refusals, macro->line, macro->name,
+                         "this is neither a command that souk knows nor a macro that the file "
+                         "uses; remove it");
+    }
+}
+
+void keys_check_variable(const char *name, unsigned line, const struct macros *macros,
+                         struct refusals *refusals) {
+    if (is_unused(name, macros))
+        refuse_if_misspelt(name, line, refusals);
+}
