@@ -27,7 +27,7 @@ static struct written *add_written(struct batch *batch) {
 }
 
 static int create_file(struct batch *batch, uint64_t size, GError **error) {
-    if (size > MIN(blobs_room(batch->blobs), BLOB_BYTES_MAX)) {
+    if (size > BLOB_BYTES_MAX || !blobs_make_room(batch->blobs, size)) {
         g_autofree char *text = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
         files_fail(error, FILES_ERROR_NO_ROOM,
                    "no room for %s on the disk that holds souk's home; free some space", text);

@@ -70,14 +70,21 @@ bool blobs_carry_on(const struct blobs *blobs, const atomic_bool *stop, GError *
     return true;
 }
 
-uint64_t blobs_room(const struct blobs *blobs) {
+struct disk_space blobs_disk(const struct blobs *blobs) {
+    struct statvfs disk = {0};
+    fstatvfs(blobs->kept, &disk);
+    return (struct disk_space){disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize};
+}
+
+uint64_t disk_shortfall(struct disk_space disk, uint64_t bytes) {
     enum { RESERVE_BYTES_MAX = 256 << 20, RESERVE_SHARE = 20 };
-    struct statvfs disk;
-    if (fstatvfs(blobs->kept, &disk) != 0)
-        return 0;
-    uint64_t reserve = MIN(disk.f_blocks * disk.f_frsize / RESERVE_SHARE, RESERVE_BYTES_MAX);
-    uint64_t available = disk.f_bavail * disk.f_frsize;
-    return available - MIN(available, reserve);
+    uint64_t needed = bytes + MIN(disk.total_bytes / RESERVE_SHARE, RESERVE_BYTES_MAX);
+    return needed - MIN(needed, disk.free_bytes);
+}
+
+bool blobs_make_room(const struct blobs *blobs, uint64_t bytes) {
+    uint64_t shortfall = disk_shortfall(blobs_disk(blobs), bytes);
+    return shortfall == 0 || blobs->evict(blobs->evict_owner, shortfall);
 }
 
 bool blobs_find_kept(const struct blobs *blobs, const struct blob_key *key, uint64_t *size) {

@@ -35,6 +35,10 @@ struct blobs {
     struct gauge gauge;
     atomic_bool closing;
     _Atomic uint64_t kept_bytes, others_bytes, serial;
+    /* Set by the cache: deletes idle files of at least `bytes` in all, or none if it has too few.
+     */
+    bool (*evict)(void *cache, uint64_t bytes);
+    void *evict_owner;
     _Atomic uint32_t sightings[SIGHTINGS]; /* Belongs to batch.c. */
 };
 
@@ -50,8 +54,15 @@ bool blob_key_from_name(const char *name, struct blob_key *key);
 
 /* Fails once the store is closing or `stop`, which may be NULL, is set. */
 bool blobs_carry_on(const struct blobs *blobs, const atomic_bool *stop, GError **error);
-/* What may still be written, leaving some of the disk for the peer's state. */
-uint64_t blobs_room(const struct blobs *blobs);
+
+struct disk_space {
+    uint64_t total_bytes, free_bytes;
+};
+struct disk_space blobs_disk(const struct blobs *blobs);
+/* How much more must be free to write `bytes` and leave some of the disk for the peer's state. */
+uint64_t disk_shortfall(struct disk_space disk, uint64_t bytes);
+/* Has the cache give up that much. False if it cannot. */
+bool blobs_make_room(const struct blobs *blobs, uint64_t bytes);
 
 bool blobs_find_kept(const struct blobs *blobs, const struct blob_key *key, uint64_t *size);
 /* A read-only descriptor, or -1. */

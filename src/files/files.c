@@ -95,6 +95,14 @@ void files_set_runner(struct files *files, const struct files_runner *runner, vo
     files->runner_context = context;
 }
 
+uint64_t files_disk_bytes(const struct files *files) {
+    return blobs_disk(&files->blobs).free_bytes + cache_idle_bytes(files->cache);
+}
+
+uint64_t files_make_room(struct files *files, uint64_t bytes) {
+    return cache_make_room(files->cache, bytes);
+}
+
 void files_work(struct files *files, void (*work)(void *owner), void (*done)(void *owner),
                 void *owner) {
     if (!files->quiet)

@@ -87,6 +87,11 @@ void files_shut_down(struct files *files);
 void files_free(struct files *files);
 void files_configure(struct files *files, const struct files_settings *settings);
 
+/* The disk that is free, or that the cache would give up. */
+uint64_t files_disk_bytes(const struct files *files);
+/* Evicts idle files until `bytes` can be written. Returns how much is still lacking. */
+uint64_t files_make_room(struct files *files, uint64_t bytes);
+
 /* Calls `work` on another thread, then `done` on the loop. */
 void files_work(struct files *files, void (*work)(void *owner), void (*done)(void *owner),
                 void *owner);

@@ -97,10 +97,8 @@ static void on_downloaded(void *owner, const GError *error) {
 
 static void on_got(void *owner, const struct blob *content, const GError *error) {
     struct arrival *arrival = owner;
-    /* Its size was not known beforehand, so room is made only now, for the task's next try. */
-    cache_trim(arrival->files->cache, g_error_matches(error, FILES_ERROR, FILES_ERROR_NO_ROOM)
-                                          ? 0
-                                          : arrival->files->settings.cache_bytes);
+    /* Its size was not known beforehand. */
+    cache_trim(arrival->files->cache, arrival->files->settings.cache_bytes);
     end_arrival(arrival, &content->id, error);
 }
 

@@ -63,7 +63,7 @@ static size_t take_bytes(char *data, size_t one, size_t size, void *owner) {
     struct web_get *get = owner;
     if (get->content.size + size > get->bytes_max)
         return files_fail(&get->write_error, FILES_ERROR_INVALID, "too large; ask for --storage");
-    if (size > blobs_room(&get->files->blobs))
+    if (!blobs_make_room(&get->files->blobs, size))
         return files_fail(&get->write_error, FILES_ERROR_NO_ROOM, "the disk is too full");
     if (!disk_write(get->file, (struct bytes){(const uint8_t *)data, size}))
         return files_fail_on_disk(&get->write_error, "cannot write to the file store");

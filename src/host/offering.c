@@ -46,7 +46,7 @@ static void set_capacity(struct seller_settings *seller, const char *home,
         .cpus = MAX(cpus, seller->slots),
         .gpus = g_strv_length(config->gpu),
         .ram_bytes = config->ram ? config->ram : found.ram_bytes,
-        .storage_bytes = config->storage ? config->storage : found.storage_bytes,
+        .storage_bytes = config->storage,
     };
 }
 
@@ -105,7 +105,9 @@ struct offering *offering_new(const char *home, const struct config *config,
     set_terms(offering, config);
     if (config->sell)
         set_capacity(&offering->seller, home, config);
+    offering->storage_is_free_disk = config->sell && !config->storage;
     bool brokers = config->sell && g_str_equal(config->backend, "slurm");
+    offering->sandbox.ram_bytes = brokers ? 0 : offering->seller.capacity.ram_bytes;
     if (choose_policy(&offering->seller, config->policy, error) &&
         (!brokers || partition_offer(offering, config, error)) &&
         (!config->sell || describe_machine(offering, home, config, error)))

@@ -10,6 +10,7 @@ struct offering {
     struct seller_settings seller;
     struct sandbox_settings sandbox;
     struct slurm_settings slurm; /* Owned; zeroed unless `seller.brokers`. */
+    bool storage_is_free_disk;   /* Which only the runner can work out. */
     /* What the first two point to. */
     struct machine *machine; /* NULL unless selling. */
     GArray *buyers, *shares;

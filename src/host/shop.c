@@ -155,16 +155,21 @@ const struct machine *host_machine(const struct host *host) {
     return host->shop->offering->machine;
 }
 
-static void set_up_runner(struct runner *runner, const struct offering *offering) {
-    bool brokers = offering->seller.brokers;
+static void set_up_runner(struct host *host, struct offering *offering) {
+    struct runner *runner = host->runner;
+    struct seller_settings *seller = &offering->seller;
+    if (offering->storage_is_free_disk)
+        seller->capacity.storage_bytes = seller->largest_run.storage_bytes =
+            runner_disk_bytes(runner);
+    host->settings.seller = *seller;
+    bool brokers = seller->brokers;
     runner_use_slurm(runner, brokers ? &offering->slurm : NULL);
     runner_set_slots(runner, brokers ? 0 : offering->seller.slots);
 }
 
 void shop_restock(struct host *host, struct offering *offering) {
-    host->settings.seller = offering->seller;
     runner_configure(host->runner, &offering->sandbox);
-    set_up_runner(host->runner, offering);
+    set_up_runner(host, offering);
     offering_free(host->shop->offering);
     host->shop->offering = offering;
 }
@@ -175,11 +180,10 @@ bool shop_open(struct host *host, struct offering *offering, GError **error) {
     shop->offering = offering;
     shop->paused = home_has(host->home, HOME_PAUSED);
     alarm_init(&shop->watch, host->events, update_presence, host);
-    host->settings.seller = offering->seller;
     host->runner =
         runner_new(host->events, host->files, host->home, &offering->sandbox, &events, host, error);
     if (host->runner)
-        set_up_runner(host->runner, offering);
+        set_up_runner(host, offering);
     return host->runner != NULL;
 }
 

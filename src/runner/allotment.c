@@ -5,7 +5,6 @@
 #include "sandbox/protocol.h"
 
 #include <inttypes.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { PROCESSES_DEFAULT = 4096, DISK_DEFAULT_BYTES_MIN = 64 << 20 };
@@ -44,12 +43,12 @@ static uint64_t choose(uint64_t owners, uint64_t jobs, uint64_t otherwise) {
     return MIN(chosen ? chosen : otherwise, LIMIT_BYTES_MAX);
 }
 
-struct limits stock_limits(const struct stock *stock, const char *runs, const struct terms *terms) {
+struct limits stock_limits(const struct stock *stock, uint64_t disk_bytes,
+                           const struct terms *terms) {
     const struct limits *owners = &stock->settings.limits;
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    struct statvfs disk = {0};
-    statvfs(runs, &disk);
-    uint64_t half_free = MAX(disk.f_bavail * disk.f_frsize / 2, DISK_DEFAULT_BYTES_MIN);
+    memory = limit_tighter(memory, stock->settings.ram_bytes);
+    uint64_t half_free = MAX(disk_bytes / 2, DISK_DEFAULT_BYTES_MIN);
     struct limits limits = {
         .memory_bytes = choose(owners->memory_bytes, terms->resources.ram_bytes, memory / 10 * 9),
         .disk_bytes = choose(owners->disk_bytes, terms->resources.storage_bytes, half_free),

@@ -16,8 +16,9 @@ struct stock {
 void stock_set(struct stock *stock, const struct sandbox_settings *settings);
 void stock_clear(struct stock *stock);
 
-/* The limits of a run of a job with `terms`. `runs` is the folder whose disk it would use. */
-struct limits stock_limits(const struct stock *stock, const char *runs, const struct terms *terms);
+/* The limits of a run of a job with `terms`. `disk_bytes` is how much disk could be had. */
+struct limits stock_limits(const struct stock *stock, uint64_t disk_bytes,
+                           const struct terms *terms);
 
 /* Zeroed, it is nothing. */
 struct allotment {

@@ -25,6 +25,7 @@ struct image {
     struct images *images;
     char *path;
     enum image_state state;
+    uint64_t bytes;
     unsigned holds;
     GQueue waiting;
 
@@ -62,7 +63,8 @@ struct images *images_new(struct files *files, const struct site *site, struct f
         files, site, folders, sandbox, g_build_filename(site->home, "images", NULL), G_QUEUE_INIT};
     g_autoptr(GDir) listing = g_dir_open(images->path, 0, NULL);
     for (const char *name; listing && (name = g_dir_read_name(listing));)
-        image_new(images, name, IMAGE_READY);
+        image_new(images, name, IMAGE_READY)->bytes =
+            strchr(name, '-') ? g_ascii_strtoull(name, NULL, 10) : 0;
     return images;
 }
 
@@ -88,12 +90,36 @@ static void evict(struct image *image) {
     folders_give_back(images->folders, &bin, CLEAN_NONE, -1);
 }
 
+static bool is_unused(const struct image *image) {
+    return image->state == IMAGE_READY && image->holds == 0;
+}
+
+uint64_t images_unused_bytes(const struct images *images) {
+    uint64_t bytes = 0;
+    for (GList *link = images->all.head; link; link = link->next) {
+        const struct image *image = link->data;
+        bytes += is_unused(image) ? image->bytes : 0;
+    }
+    return bytes;
+}
+
+void images_evict(struct images *images, uint64_t bytes) {
+    for (GList *link = images->all.tail, *previous; link && bytes > 0; link = previous) {
+        previous = link->prev;
+        struct image *image = link->data;
+        if (is_unused(image)) {
+            bytes -= MIN(bytes, image->bytes);
+            evict(image);
+        }
+    }
+}
+
 static void evict_surplus(struct images *images) {
     unsigned unused = 0;
     for (GList *link = images->all.head, *next; link; link = next) {
         next = link->next;
         struct image *image = link->data;
-        if (image->state == IMAGE_READY && image->holds == 0 && ++unused > UNUSED_IMAGES_MAX)
+        if (is_unused(image) && ++unused > UNUSED_IMAGES_MAX)
             evict(image);
     }
 }
@@ -103,8 +129,10 @@ static bool unpack_into_scratch(struct image *image) {
     CLOSING int root = mkdir(path, 0700) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return sandbox_fail(&image->error, "cannot unpack the image");
-    if (!unpack_image(image->archive, root, image->bytes_max, &image->abandoned, &image->error))
+    uint64_t bytes_left = image->bytes_max;
+    if (!unpack_image(image->archive, root, &bytes_left, &image->abandoned, &image->error))
         return false;
+    image->bytes = image->bytes_max - bytes_left;
     return syncfs(root) == 0 || sandbox_fail(&image->error, "cannot unpack the image");
 }
 
@@ -117,6 +145,10 @@ static void unpack(void *owner) {
 }
 
 static bool install(struct image *image) {
+    g_autofree char *hash = g_path_get_basename(image->path);
+    g_free(image->path);
+    image->path =
+        g_strdup_printf("%s/%" G_GUINT64_FORMAT "-%s", image->images->path, image->bytes, hash);
     g_autofree char *path = folder_path(&image->scratch, image->images->site, "image");
     return (g_mkdir_with_parents(image->images->path, 0700) == 0 &&
             rename(path, image->path) == 0) ||

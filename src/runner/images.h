@@ -1,5 +1,5 @@
-/* The images that this seller has unpacked, in home/images under their archives' hashes. A few
- * that no run uses are kept, also across restarts. */
+/* The images that this seller has unpacked, in home/images under their sizes and their archives'
+ * hashes. A few that no run uses are kept, also across restarts, until the disk is needed. */
 #pragma once
 
 #include "files/task_files.h"
@@ -29,5 +29,9 @@ bool images_hold(struct images *images, const struct task_file *archive, uint64_
 /* Holds the image that is unpacked at `path`, if there is one. */
 void images_hold_again(struct images *images, const char *path, struct image_use *use);
 void images_release(struct image_use *use);
+
+uint64_t images_unused_bytes(const struct images *images);
+/* Starts deleting unused images, least recently used first, of at least `bytes` if it has them. */
+void images_evict(struct images *images, uint64_t bytes);
 /* The image's root, or NULL if `use` holds none. */
 const char *image_use_path(const struct image_use *use);

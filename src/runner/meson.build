@@ -10,6 +10,7 @@ runner = declare_dependency(
       'folder.c',
       'folders.c',
       'images.c',
+      'memory_pool.c',
       'probe.c',
       'run.c',
       'runner.c',

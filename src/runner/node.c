@@ -56,7 +56,7 @@ static bool allot_and_execute(struct brief *brief, const struct site *site, stru
     keep_granted_gpus(brief);
     stock_set(&stock, &brief->settings);
     /* The default is a share of this machine's memory, not of the seller's. */
-    brief->order.limits.memory_bytes = stock_limits(&stock, site->runs, terms).memory_bytes;
+    brief->order.limits.memory_bytes = stock_limits(&stock, 0, terms).memory_bytes;
     struct allotment allotment = {
         .view = {.unconfined = brief->settings.unconfined, .image = brief->image}};
     bool ran = allotment_take(&allotment, &stock, terms, brief->required, error) &&

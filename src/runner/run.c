@@ -21,13 +21,15 @@ struct run {
     struct terms terms; /* The call's, or what a validator gets of them. */
 
     enum phase phase;
-    bool stopped, started, gathering, confined, may_lend;
+    bool stopped, evicted, started, gathering, confined, may_lend;
     struct event *ending;
     struct task_files *files;
     struct task task;
     struct image_use image;
     struct folder folder;
     struct allotment allotment;
+    uint64_t disk_bytes; /* What could be had when its inputs had come. */
+    struct memory_use memory;
     struct order order;
     struct berth *execution;
     struct brokered_run *brokered; /* In place of `execution`. */
@@ -36,11 +38,16 @@ struct run {
     int overlay;
 };
 
+uint64_t workshop_disk_bytes(const struct workshop *workshop) {
+    return files_disk_bytes(workshop->files) + images_unused_bytes(workshop->images);
+}
+
 void run_free(struct run *run) {
     struct workshop *workshop = run->workshop;
     if (!run->brokered || broker_release(run->brokered))
         folders_give_back(workshop->folders, &run->folder, run->report.clean, run->overlay);
     allotment_return(&run->allotment, &workshop->stock);
+    memory_pool_leave(&workshop->memory, &run->memory);
     images_release(&run->image);
     task_clear(&run->task);
     task_files_free(run->files);
@@ -50,11 +57,20 @@ void run_free(struct run *run) {
     g_free(run);
 }
 
+static void launch(struct run *run);
+
+static void launch_runs_that_fit(struct workshop *workshop) {
+    for (struct memory_use *use; (use = memory_pool_admit(&workshop->memory));)
+        launch(use->owner);
+}
+
 static void end(void *owner) {
     struct run *run = owner;
+    struct workshop *workshop = run->workshop;
     run->phase = PHASE_ENDING;
     run->events->ended(run->owner, &run->report.result);
     run_free(run);
+    launch_runs_that_fit(workshop);
 }
 
 static void end_as(struct run *run, enum outcome outcome, const char *detail) {
@@ -122,11 +138,30 @@ static void find_saved_streams(struct run *run) {
     }
 }
 
+/* The keeper tells the job's own time limit from any other end by `run_us` alone. A run can last
+ * longer without passing that limit: when it was starved, or when its end was noticed late. */
+static void mark_time_limit(struct run *run) {
+    struct result *result = &run->report.result;
+    int64_t jobs_us = run->terms.time_limit_us, own_us = run->order.limits.time_us;
+    bool timed_out = result->outcome == OUTCOME_TIME_LIMIT;
+    if (timed_out && own_us == jobs_us)
+        return;
+    if (jobs_us > 0)
+        result->run_us = MIN(result->run_us, jobs_us - 1);
+    if (timed_out && own_us > 0 && result->run_us >= own_us)
+        g_strlcat(result->detail, ", set by its seller", sizeof result->detail);
+}
+
 static void on_executed(void *owner, const struct report *report, int overlay) {
     struct run *run = owner;
     run->report = *report;
     run->overlay = overlay;
     allotment_return(&run->allotment, &run->workshop->stock);
+    memory_pool_leave(&run->workshop->memory, &run->memory);
+    mark_time_limit(run);
+    if (run->evicted && !run->stopped && report->result.outcome == OUTCOME_SELLER_FAULT)
+        text_assign(run->report.result.detail, REASON_SIZE,
+                    "the runs together needed more memory than the seller has; --ram avoids this");
     if (report->overlay_refused && !run->stopped) {
         run->workshop->overlay_refused = true;
         folders_give_back(run->workshop->folders, &run->folder, CLEAN_NONE, -1);
@@ -144,14 +179,36 @@ static void on_executed(void *owner, const struct report *report, int overlay) {
 
 /* Executing. */
 
+static void on_usage(void *owner, const struct usage *usage) {
+    struct run *run = owner;
+    struct workshop *workshop = run->workshop;
+    if (run->memory.state == MEMORY_OUTSIDE)
+        return;
+    memory_pool_update(&workshop->memory, &run->memory, usage->memory_bytes);
+    int64_t spare_bytes = memory_spare_on_machine();
+    for (struct memory_use *use; (use = memory_pool_evict(&workshop->memory, spare_bytes));) {
+        struct run *victim = use->owner;
+        victim->evicted = true;
+        sandbox_stop(victim->execution);
+    }
+    launch_runs_that_fit(workshop);
+}
+
+static const struct sandbox_events sandbox_events = {on_usage, on_executed};
+
+static uint64_t input_disk_bytes(const struct run *run) {
+    struct task_size inputs = task_files_size(run->files);
+    return inputs.bytes + inputs.entries * ENTRY_DISK_BYTES;
+}
+
 static void complete_order(struct run *run) {
     struct order *order = &run->order;
-    struct task_size inputs = task_files_size(run->files);
     memcpy(order->folder, run->folder.name, FOLDER_NAME_SIZE);
-    order->limits = stock_limits(&run->workshop->stock, run->workshop->site.runs, &run->terms);
+    order->limits = stock_limits(&run->workshop->stock, run->disk_bytes, &run->terms);
+    order->cpus = run->terms.resources.cpus;
     /* A validator is the owner's own work. */
     order->normal_priority = run->judged || run->workshop->stock.settings.normal_priority;
-    order->input_bytes = inputs.bytes + inputs.entries * ENTRY_DISK_BYTES;
+    order->input_bytes = input_disk_bytes(run);
     order->limits.disk_bytes += order->input_bytes;
 }
 
@@ -168,7 +225,7 @@ static bool execute(struct run *run, GError **error) {
     g_auto(GStrv) environment =
         allotment_environment(&run->allotment, run->call, &run->task, folder);
     run->execution = sandbox_start(workshop->sandbox, &run->allotment.view, run->order,
-                                   run->task.argv, environment, on_executed, run, error);
+                                   run->task.argv, environment, &sandbox_events, run, error);
     return run->execution != NULL;
 }
 
@@ -228,21 +285,38 @@ static bool adopt(struct run *run, const struct run_request *request) {
     return true;
 }
 
+static void launch(struct run *run) {
+    if (!execute(run, &run->error)) {
+        end_with_error(run, run->error);
+        return;
+    }
+    run->phase = PHASE_EXECUTING;
+    bool first = !run->started;
+    run->started = true;
+    if (first)
+        run->events->started(run->owner);
+}
+
+static void launch_when_memory_allows(struct run *run) {
+    run->phase = PHASE_WAITING;
+    run->memory = (struct memory_use){.owner = run,
+                                      .job = run->call->id,
+                                      .task = run->index,
+                                      .reserved_bytes = run->terms.resources.ram_bytes};
+    if (run->judged || memory_pool_enter(&run->workshop->memory, &run->memory))
+        launch(run);
+}
+
 static void on_laid_out(void *owner) {
     struct run *run = owner;
-    if (run->stopped) {
+    if (run->stopped)
         end_as(run, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
-    } else if (!run->error && is_for_slurm(run)) {
-        hand_to_slurm(run);
-    } else if (run->error || !execute(run, &run->error)) {
+    else if (run->error)
         end_with_error(run, run->error);
-    } else {
-        run->phase = PHASE_EXECUTING;
-        bool first = !run->started;
-        run->started = true;
-        if (first)
-            run->events->started(run->owner);
-    }
+    else if (is_for_slurm(run))
+        hand_to_slurm(run);
+    else
+        launch_when_memory_allows(run);
 }
 
 /* Laying out. */
@@ -300,8 +374,23 @@ static void lay_out(void *owner) {
         (void)(run->judged ? put_judged_result(run, work) : put_task_stdin(run));
 }
 
+static void make_room(struct workshop *workshop, uint64_t bytes) {
+    images_evict(workshop->images, files_make_room(workshop->files, bytes));
+}
+
+/* Clears as much of the disk as the run may write. Its own inputs are held, so they stay. A limit
+ * that only the owner has set says nothing of what the run needs. */
+static void make_room_for_run(struct run *run) {
+    run->disk_bytes = workshop_disk_bytes(run->workshop);
+    uint64_t limit = stock_limits(&run->workshop->stock, run->disk_bytes, &run->terms).disk_bytes;
+    if (run->terms.resources.storage_bytes == 0)
+        limit = MIN(limit, run->disk_bytes / 2);
+    make_room(run->workshop, limit + input_disk_bytes(run));
+}
+
 static void prepare(struct run *run) {
     struct workshop *workshop = run->workshop;
+    make_room_for_run(run);
     run->order = (struct order){0};
     run->may_lend = run->confined && !workshop->overlay_refused && !is_for_slurm(run);
     bool has_folder = folders_take(workshop->folders, &run->folder);
@@ -333,10 +422,13 @@ static bool expand(struct run *run, GError **error) {
 
 static void hold_image(struct run *run, const struct task_file *archive) {
     struct workshop *workshop = run->workshop;
-    struct limits limits = stock_limits(&workshop->stock, workshop->site.runs, &(struct terms){0});
+    struct limits limits =
+        stock_limits(&workshop->stock, workshop_disk_bytes(workshop), &(struct terms){0});
     run->image = (struct image_use){.ready = on_image_ready, .owner = run};
     if (images_hold(workshop->images, archive, limits.disk_bytes, &run->image))
         prepare(run);
+    else
+        make_room(workshop, MIN(limits.disk_bytes, workshop_disk_bytes(workshop) / 2));
 }
 
 static void on_fetched(void *owner, const GError *error) {
@@ -391,6 +483,7 @@ void run_stop(struct run *run) {
     } else if (run->phase == PHASE_ON_A_THREAD && !run->gathering) {
         task_files_interrupt(run->files);
     } else if (run->phase == PHASE_WAITING) {
+        memory_pool_leave(&run->workshop->memory, &run->memory);
         images_release(&run->image);
         g_clear_pointer(&run->files, task_files_free);
         run->phase = PHASE_ENDING;

@@ -4,6 +4,7 @@
 #include "runner/allotment.h"
 #include "runner/broker.h"
 #include "runner/images.h"
+#include "runner/memory_pool.h"
 
 /* What all of a peer's runs share. */
 struct workshop {
@@ -15,8 +16,12 @@ struct workshop {
     struct folders *folders;
     struct images *images;
     struct broker *broker;
+    struct memory_pool memory;
     bool overlay_refused; /* So large inputs are copied. */
 };
+
+/* As runner_disk_bytes. */
+uint64_t workshop_disk_bytes(const struct workshop *workshop);
 
 struct run;
 

@@ -129,6 +129,7 @@ struct runner *runner_new(struct event_base *base, struct files *files, const ch
     workshop->images = images_new(files, &workshop->site, workshop->folders, workshop->sandbox);
     workshop->broker = broker_new(base, files, &workshop->site, workshop->folders);
     stock_set(&workshop->stock, settings);
+    workshop->memory.capacity_bytes = settings->ram_bytes;
     files_set_runner(files, &(struct files_runner){read_live, judge}, runner);
     return runner;
 }
@@ -145,6 +146,7 @@ void runner_free(struct runner *runner) {
     for (struct trial *trial; (trial = g_queue_pop_head(&runner->trials)); g_free(trial))
         run_free(trial->run);
     g_queue_clear_full(&runner->trials_waiting, g_free);
+    memory_pool_clear(&workshop->memory);
     broker_free(workshop->broker);
     images_free(workshop->images);
     folders_free(workshop->folders);
@@ -160,6 +162,7 @@ void runner_set_slots(struct runner *runner, uint32_t slots) {
 
 void runner_configure(struct runner *runner, const struct sandbox_settings *settings) {
     stock_set(&runner->workshop.stock, settings);
+    runner->workshop.memory.capacity_bytes = settings->ram_bytes;
     runner_set_slots(runner, runner->slots);
 }
 
@@ -167,6 +170,10 @@ void runner_use_slurm(struct runner *runner, const struct slurm_settings *settin
     broker_configure(runner->workshop.broker, settings);
 }
 
+uint64_t runner_disk_bytes(const struct runner *runner) {
+    return workshop_disk_bytes(&runner->workshop);
+}
+
 struct limits runner_limits(const struct runner *runner) {
-    return stock_limits(&runner->workshop.stock, runner->workshop.site.runs, &(struct terms){0});
+    return stock_limits(&runner->workshop.stock, runner_disk_bytes(runner), &(struct terms){0});
 }

@@ -39,6 +39,8 @@ void runner_configure(struct runner *runner, const struct sandbox_settings *sett
  * Those in Slurm outlive the runner. The next one takes up each that it is asked to start before
  * the loop's first turn, and cancels the others. */
 void runner_use_slurm(struct runner *runner, const struct slurm_settings *settings);
+/* The disk that is free, or that the caches would give up. */
+uint64_t runner_disk_bytes(const struct runner *runner);
 /* The limits in force, with the defaults worked out. */
 struct limits runner_limits(const struct runner *runner);
 

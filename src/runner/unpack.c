@@ -162,9 +162,9 @@ static bool check_is_root(struct unpacking *unpacking) {
     return true;
 }
 
-bool unpack_image(int archive, int root, uint64_t bytes_max, const atomic_bool *abandoned,
+bool unpack_image(int archive, int root, uint64_t *bytes_left, const atomic_bool *abandoned,
                   GError **error) {
-    struct unpacking unpacking = {archive_read_new(), root, bytes_max, abandoned, error};
+    struct unpacking unpacking = {archive_read_new(), root, *bytes_left, abandoned, error};
     /* Named one by one, since "all" would run outside programs on a stranger's bytes. */
     archive_read_support_format_tar(unpacking.reader);
     archive_read_support_filter_gzip(unpacking.reader);
@@ -175,5 +175,6 @@ bool unpack_image(int archive, int root, uint64_t bytes_max, const atomic_bool *
                         ? make_entries(&unpacking) && check_is_root(&unpacking)
                         : refuse_damaged(&unpacking);
     archive_read_free(unpacking.reader);
+    *bytes_left = unpacking.bytes_left;
     return unpacked;
 }

@@ -8,6 +8,7 @@
 
 /* Blocks. Writes only below the open, empty `root`, whatever paths and links the archive holds.
  * Everything becomes readable to all, set-id bits are dropped, and devices and FIFOs are left out.
- * A bad archive, or one that takes more than `bytes_max`, is a SANDBOX_ERROR_INPUT. */
-bool unpack_image(int archive, int root, uint64_t bytes_max, const atomic_bool *abandoned,
+ * A bad archive, or one that takes more than `*bytes_left`, is a SANDBOX_ERROR_INPUT. What it takes
+ * is subtracted from that. */
+bool unpack_image(int archive, int root, uint64_t *bytes_left, const atomic_bool *abandoned,
                   GError **error);

@@ -2,8 +2,9 @@
  *
  * The helper's standard input is a packet socket. Its first packet brings a file, in which the
  * daemon then leaves each order's strings, NUL-terminated: arguments, then environment. The helper
- * answers each `struct order` with one report. Meanwhile, any packet or the socket's end kills the
- * run; a stop that comes too late is ignored. */
+ * answers each `struct order` with one report, before which it may send any number of `struct
+ * usage`. Meanwhile, any packet or the socket's end kills the run; a stop that comes too late is
+ * ignored. */
 #pragma once
 
 #include "market/result.h"
@@ -27,17 +28,27 @@ enum {
     RUN_STREAMS = 2,
     STREAM_HELD_BYTES = 4096, /* A longer stream, or that of a long run, goes to its file. */
     INSIDE_USER = 1000,
+    /* Time that a run of low priority waits for a core does not count against its time limit. One
+     * that is slowed by more than this factor is given up, as the seller's fault. */
+    SLOWDOWN_MAX = 3,
 };
 
 struct order {
     char folder[FOLDER_NAME_SIZE];
     struct limits limits;
     uint64_t input_bytes; /* The part of the disk limit that was added for the inputs. */
+    uint32_t cpus;
     uint32_t argument_count, variable_count;
     bool has_stdin, has_lent;
     bool normal_priority;
     bool has_own_network; /* The sandbox has a network namespace to itself. */
+    bool wants_usage;
     uint32_t string_bytes;
+};
+
+/* Sent after a run's first sample, and then whenever the figure has changed much. */
+struct usage {
+    uint64_t memory_bytes;
 };
 
 /* The parts of its folder in which a run has left no trace. */

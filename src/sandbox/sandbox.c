@@ -5,7 +5,8 @@
 #include <event2/event.h>
 
 static const struct timeval linger = {.tv_sec = 10};
-/* On a busy machine, a sandbox would take seconds to start at the lowest share of the CPU. */
+/* On a busy machine, a sandbox would take seconds to start at the lowest share of the CPU. A run's
+ * first usage shows that it has started, and ends this early. */
 static const struct timeval head_start = {.tv_sec = 1};
 static const struct timeval yield_retry = {.tv_usec = 100000};
 static const struct timeval watchdog_period = {.tv_sec = 1};
@@ -27,7 +28,7 @@ struct berth {
     bool yields;
     struct event *yield; /* Tells the kernel of a change in that. NULL until the first. */
     bool dismissed, exited;
-    sandbox_ended *ended; /* NULL while it has no run. */
+    const struct sandbox_events *events; /* NULL while it has no run. */
     void *owner;
     bool stopping;
     int64_t patience_s; /* The watchdog's rounds until it kills the helper; 0 for never. */
@@ -51,7 +52,7 @@ static void on_watchdog(evutil_socket_t unused, short what, void *owner) {
     struct sandbox *sandbox = owner;
     for (GList *link = sandbox->berths.head; link; link = link->next) {
         struct berth *berth = link->data;
-        if (!berth->ended && !berth->dismissed)
+        if (!berth->events && !berth->dismissed)
             continue;
         slot_resume(&berth->slot);
         if (berth->patience_s > 0 && --berth->patience_s == 0)
@@ -91,7 +92,7 @@ static void on_exit_of_helper(evutil_socket_t process, short what, void *owner) 
     struct berth *berth = owner;
     berth->exited = true;
     dismiss(berth);
-    if (!berth->ended)
+    if (!berth->events)
         berth_free(berth);
 }
 
@@ -106,23 +107,30 @@ static void release_berth(struct berth *berth) {
 static void on_answer(evutil_socket_t control, short what, void *owner) {
     (void)control, (void)what;
     struct berth *berth = owner;
-    sandbox_ended *ended = berth->ended;
+    const struct sandbox_events *events = berth->events;
     void *run_owner = berth->owner;
+    struct usage usage;
+    if (events && slot_receive_usage(&berth->slot, &usage)) {
+        if (berth->yield && evtimer_pending(berth->yield, NULL))
+            evtimer_add(berth->yield, &(struct timeval){0});
+        events->usage(run_owner, &usage);
+        return;
+    }
     struct report report;
     int overlay;
     if (!slot_receive(&berth->slot, &report, &overlay)) {
         event_del(berth->answer);
         dismiss(berth);
     }
-    if (!ended)
+    if (!events)
         return;
     if (report.network_used)
         dismiss(berth);
     if (berth->stopping && report.result.outcome == OUTCOME_SELLER_FAULT)
         text_assign(report.result.detail, REASON_SIZE, DETAIL_STOPPED);
-    berth->ended = NULL;
+    berth->events = NULL;
     release_berth(berth);
-    ended(run_owner, &report, overlay);
+    events->ended(run_owner, &report, overlay);
 }
 
 static struct berth *berth_new(struct sandbox *sandbox, const struct view *view, GError **error) {
@@ -225,23 +233,25 @@ static void set_yielding(struct berth *berth, bool yields) {
 }
 
 struct berth *sandbox_start(struct sandbox *sandbox, const struct view *view, struct order order,
-                            char *const *argv, char *const *environment, sandbox_ended *ended,
-                            void *owner, GError **error) {
+                            char *const *argv, char *const *environment,
+                            const struct sandbox_events *events, void *owner, GError **error) {
     struct berth *berth = take_berth(sandbox, view, error);
     if (!berth)
         return NULL;
     berth->used = true;
     berth->buyer = view->buyer;
+    order.wants_usage = true;
     order.has_own_network = !view->unconfined && !view->network;
     set_yielding(berth, !order.normal_priority);
     if (!slot_order(&berth->slot, &order, argv, environment, error)) {
         release_berth(berth);
         return NULL;
     }
-    berth->ended = ended;
+    berth->events = events;
     berth->owner = owner;
     berth->stopping = false;
-    watch(berth, order.limits.time_us ? order.limits.time_us / G_USEC_PER_SEC + WIND_UP_S : 0);
+    int64_t longest_us = order.limits.time_us * (order.normal_priority ? 1 : SLOWDOWN_MAX);
+    watch(berth, longest_us ? longest_us / G_USEC_PER_SEC + WIND_UP_S : 0);
     return berth;
 }
 

@@ -21,13 +21,16 @@ void sandbox_keep_ready(struct sandbox *sandbox, uint32_t count, bool unconfined
  * gone. */
 void sandbox_forget_views(struct sandbox *sandbox);
 
-/* Comes once every process of the run is gone. `report` is borrowed. `overlay` is -1, or else the
- * working folder as the run saw it, for the callee to close. */
-typedef void sandbox_ended(void *owner, const struct report *report, int overlay);
+struct sandbox_events {
+    void (*usage)(void *owner, const struct usage *usage);
+    /* Comes once every process of the run is gone. `report` is borrowed. `overlay` is -1, or else
+     * the working folder as the run saw it, for the callee to close. */
+    void (*ended)(void *owner, const struct report *report, int overlay);
+};
 
-/* Returns where it runs, which may be used until `ended`. NULL on failure. */
+/* Returns where it runs, which may be used until `ended`, as may `events`. NULL on failure. */
 struct berth *sandbox_start(struct sandbox *sandbox, const struct view *view, struct order order,
-                            char *const *argv, char *const *environment, sandbox_ended *ended,
-                            void *owner, GError **error);
+                            char *const *argv, char *const *environment,
+                            const struct sandbox_events *events, void *owner, GError **error);
 /* Kills it. `ended` still comes, even if the helper does not answer. */
 void sandbox_stop(struct berth *berth);

@@ -21,4 +21,5 @@ struct sandbox_settings {
     const char *const *gpus; /* Absolute paths of devices. */
     size_t gpu_count;
     struct limits limits;
+    uint64_t ram_bytes; /* For all runs together; 0 for no limit. */
 };

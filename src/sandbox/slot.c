@@ -142,6 +142,11 @@ char *slot_complaint(const struct slot *slot) {
     return g_strdup(g_strstrip(text));
 }
 
+bool slot_receive_usage(struct slot *slot, struct usage *usage) {
+    return recv(slot->control, NULL, 0, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT) == sizeof *usage &&
+           recv(slot->control, usage, sizeof *usage, 0) == sizeof *usage;
+}
+
 bool slot_receive(struct slot *slot, struct report *report, int *overlay) {
     bool received =
         packet_receive(slot->control, report, sizeof *report, overlay) == sizeof *report;

@@ -35,6 +35,8 @@ bool slot_order(struct slot *slot, struct order *order, char *const *argv, char 
                 GError **error);
 /* Kills the run. Its report still comes. */
 void slot_stop(struct slot *slot);
+/* Takes the next packet if it is a usage, without waiting. */
+bool slot_receive_usage(struct slot *slot, struct usage *usage);
 /* Waits for the report, or makes one that says why the helper died, and returns false. `overlay` is
  * a descriptor for the caller to close, or -1. */
 bool slot_receive(struct slot *slot, struct report *report, int *overlay);

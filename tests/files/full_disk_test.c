@@ -1,6 +1,7 @@
 /* A store on a small file system of its own, in a private mount namespace. */
 #include "tests/files/rig.h"
 
+#include <event2/event.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -49,7 +50,7 @@ static void test_a_seller_gives_up_cached_files_before_it_refuses_a_task(void **
                      FILES_ERROR_NO_ROOM);
 }
 
-static void test_a_url_that_does_not_fit_makes_room_for_its_next_try(void **state) {
+static void test_cached_files_give_way_to_a_url(void **state) {
     struct rig *rig = *state;
     struct outcome_note note;
     struct web_server server;
@@ -59,9 +60,31 @@ static void test_a_url_that_does_not_fit_makes_room_for_its_next_try(void **stat
     rig_write_noise(rig, "www/data", 3 * MIB);
     g_autofree char *json = g_strdup_printf("{'input': ['http://127.0.0.1:%s/data']}", server.port);
     const struct call *call = rig_submit(rig, json);
-    assert_int_equal(rig_fetch(rig, SELLER, BUYER, call, 0).code, FILES_ERROR_NO_ROOM);
     assert_false(rig_fetch(rig, SELLER, BUYER, call, 0).failed);
     web_server_stop(&server);
+}
+
+static void test_cached_files_give_way_to_a_result(void **state) {
+    struct rig *rig = *state;
+    struct outcome_note note;
+    shrink_disk(rig, SELLER, "seller");
+    assert_false(rig_fetch(rig, SELLER, BUYER, submit_noise(rig, 3 * MIB, &note), 0).failed);
+    assert_int_equal(files_disk_bytes(rig->nodes[SELLER].files), 4 * MIB);
+    const struct call *call = rig_submit(rig, "{'output': ['a']}");
+    struct result result = rig_run(rig, SELLER, call, 0, "seq 400000 >a");
+    assert_true(result_succeeded(&result));
+    assert_int_equal(rig_counters(rig, SELLER).cache_bytes, 0);
+}
+
+static void test_cached_files_give_way_to_a_writer_that_does_not_ask(void **state) {
+    struct rig *rig = *state;
+    struct outcome_note note;
+    shrink_disk(rig, SELLER, "seller");
+    assert_false(rig_fetch(rig, SELLER, BUYER, submit_noise(rig, 2 * MIB, &note), 0).failed);
+    rig_write_noise(rig, "seller/owners", 3 * MIB / 2);
+    while (rig_counters(rig, SELLER).cache_bytes > 0)
+        event_base_loop(rig->base, EVLOOP_ONCE);
+    shell("head -c 2M /dev/zero >>seller/owners");
 }
 
 static void test_outputs_that_do_not_fit_are_the_sellers_fault(void **state) {
@@ -96,7 +119,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         DISK_TEST(test_a_submission_that_does_not_fit_fails_and_harms_no_other),
         DISK_TEST(test_a_seller_gives_up_cached_files_before_it_refuses_a_task),
-        DISK_TEST(test_a_url_that_does_not_fit_makes_room_for_its_next_try),
+        DISK_TEST(test_cached_files_give_way_to_a_url),
+        DISK_TEST(test_cached_files_give_way_to_a_result),
+        DISK_TEST(test_cached_files_give_way_to_a_writer_that_does_not_ask),
         DISK_TEST(test_outputs_that_do_not_fit_are_the_sellers_fault),
     };
     return enter_own_namespaces() ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_SKIPPED;

@@ -193,7 +193,8 @@ const struct call *rig_try_submit(struct rig *rig, const char *text, struct outc
     g_autoptr(GError) error = NULL;
     assert_non_null(json);
     json_object_set_new(json, "folder", json_string(rig->folder));
-    json_object_set_new(json, "command", json_pack("[s]", "true"));
+    if (!json_object_get(json, "command"))
+        json_object_set_new(json, "command", json_pack("[s]", "true"));
     struct job *job = job_from_json(rig->vocabulary, json, 0, &error);
     assert_string_equal(error ? error->message : "", "");
     struct call call = {.buyer = rig->nodes[BUYER].key, .terms = job->terms};

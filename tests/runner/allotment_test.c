@@ -14,12 +14,12 @@ static void test_a_job_lowers_the_owners_limit_but_never_raises_it(void **state)
         uint64_t owners = cases[i].owners, jobs = cases[i].jobs;
         stock_set(&stock, &(struct sandbox_settings){.limits = {owners, owners, 0, 0, owners}});
         struct terms terms = {.time_limit_us = jobs, .resources = {1, 0, jobs, jobs}};
-        struct limits limits = stock_limits(&stock, "/", &terms);
+        struct limits limits = stock_limits(&stock, 1 << 30, &terms);
         assert_int_equal(limits.memory_bytes, cases[i].chosen);
         assert_int_equal(limits.disk_bytes, cases[i].chosen);
         assert_int_equal(limits.time_us, cases[i].chosen);
     }
-    struct limits defaults = stock_limits(&stock, "/", &(struct terms){0});
+    struct limits defaults = stock_limits(&stock, 1 << 30, &(struct terms){0});
     assert_int_equal(defaults.time_us, 0);
     assert_true(defaults.memory_bytes > 0 && defaults.disk_bytes > 0 && defaults.output_bytes > 0);
     stock_clear(&stock);

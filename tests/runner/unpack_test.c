@@ -44,7 +44,7 @@ static bool unpack(const struct rig *rig, uint64_t bytes_max) {
     CLOSING int root = openat(scratch, "a/root", O_RDONLY | O_CLOEXEC);
     g_autoptr(GError) error = NULL;
     atomic_bool abandoned = false;
-    bool unpacked = unpack_image(archive, root, bytes_max, &abandoned, &error);
+    bool unpacked = unpack_image(archive, root, &bytes_max, &abandoned, &error);
     assert_true(unpacked ? !error : g_error_matches(error, SANDBOX_ERROR, SANDBOX_ERROR_INPUT));
     return unpacked;
 }

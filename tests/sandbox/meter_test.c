@@ -2,6 +2,10 @@
 #include "tests/sandbox/rig.h"
 
 #include <libgen.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { MIB = 1 << 20 };
 
@@ -25,6 +29,45 @@ static void test_time_limit(void **state) {
     assert_all_end_as(rig, (const char *[]){"sleep 600", "kill -STOP $$", NULL}, OUTCOME_TIME_LIMIT,
                       "0.05 s");
     assert_true(rig->report.result.run_us >= 50000);
+}
+
+/* Pins this process, and so the sandboxes that it starts, to one core that a child keeps busy. */
+static pid_t occupy_the_core(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    pid_t parent = getpid(), child = fork();
+    if (child != 0)
+        return child;
+    while (getppid() == parent)
+        continue;
+    _exit(0);
+}
+
+static void test_only_a_runs_own_slowness_reaches_the_time_limit(void **state) {
+    struct rig *rig = *state;
+    cpu_set_t all;
+    assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
+    pid_t owners_work = occupy_the_core();
+    rig->order.normal_priority = false;
+    rig->order.limits.time_us = G_USEC_PER_SEC;
+    rig_run(rig, "sleep 600");
+    assert_ended(rig, OUTCOME_TIME_LIMIT, 0);
+    rig_run(rig, "while :; do :; done");
+    assert_ended(rig, OUTCOME_SELLER_FAULT, 0);
+    assert_non_null(strstr(rig->report.result.detail, "too little processor time"));
+    kill(owners_work, SIGKILL);
+    waitpid(owners_work, NULL, 0);
+
+    /* Its processes wait for one another, and so for the job's own sake. */
+    rig->order.limits.time_us = 50000;
+    rig_run(rig, "for i in {1..8}; do while :; do :; done & done; wait");
+    assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
+    const struct result *result = &rig->report.result;
+    bool machine_is_busy = result->cpu_us < 2 * rig->order.limits.time_us;
+    assert_true(result->outcome == OUTCOME_TIME_LIMIT || machine_is_busy);
+    assert_true(result->cpu_us < 10 * rig->order.limits.time_us);
 }
 
 static void test_memory_limit_counts_every_kind_of_memory(void **state) {
@@ -109,6 +152,7 @@ static void test_process_limit(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_time_limit),
+        RIG_TEST(test_only_a_runs_own_slowness_reaches_the_time_limit),
         RIG_TEST(test_memory_limit_counts_every_kind_of_memory),
         RIG_TEST(test_memory_limit_holds_without_a_sandbox),
         RIG_TEST(test_disk_limit_counts_every_kind_of_file),

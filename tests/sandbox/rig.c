@@ -38,6 +38,10 @@ int rig_tear_down(void **state) {
     return 0;
 }
 
+static void on_usage(void *owner, const struct usage *usage) {
+    (void)owner, (void)usage;
+}
+
 static void on_ended(void *owner, const struct report *report, int overlay) {
     struct rig *rig = owner;
     rig->run = NULL;
@@ -48,12 +52,13 @@ static void on_ended(void *owner, const struct report *report, int overlay) {
 }
 
 void rig_start(struct rig *rig, char *const *argv) {
+    static const struct sandbox_events events = {on_usage, on_ended};
     if (!rig->folder.name[0])
         assert_true(folder_make(&rig->folder, &rig->site, NULL));
     memcpy(rig->order.folder, rig->folder.name, FOLDER_NAME_SIZE);
     GError *error = NULL;
     rig->run = sandbox_start(rig->sandbox, &rig->view, rig->order, argv,
-                             (char *[]){"PATH=" SYSTEM_PATH, NULL}, on_ended, rig, &error);
+                             (char *[]){"PATH=" SYSTEM_PATH, NULL}, &events, rig, &error);
     if (error)
         fail_msg("%s", error->message);
 }

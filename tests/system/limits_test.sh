@@ -38,6 +38,59 @@ test_the_owners_limits() {
     assert_fails_with 'limit.* 8 processes' -- bash -c 'for _ in {1..9}; do sleep 600 & done; wait'
 }
 
+test_the_sellers_time_limit_is_told_from_the_jobs() {
+    start_market 1 --run-time 200ms
+    assert_fails_with 'time limit: 0.2 s, set by its seller' --time-limit 1h -- sleep 600
+    assert_fails_with $'time limit: 0.1 s([^,]|$)' --time-limit 100ms -- sleep 600
+}
+
+test_runs_together_stay_within_the_sellers_memory() {
+    start_gated_market 1 --slots 2 --ram 100M
+    local id
+    id=$(souk submit --array 1-2 --require gate -- \
+        sh -c "{ head -c 70M /dev/zero; $AWAIT_GATE; } | tail | wc -c")
+    wait_until grep -q 'the runs together needed more memory' "$(home_of seller1)/peer.log"
+    open_gate seller1
+    souk wait "$id"
+    assert_equal "$(souk logs "$id" 2>/dev/null | xargs)" "73400320 73400320"
+    lines_number 1 'the runs together' "$(home_of seller1)/peer.log"
+    assert_fails_with 'memory limit.*100 MiB' -- sh -c '(head -c 150M /dev/zero; sleep 600) | tail'
+}
+
+# Runs in a mount namespace of its own. The seller's disk has 96 MiB.
+fill_a_sellers_disk_with_its_caches() {
+    local up=(souk up --home disk --sell --slots 1 --listen 127.0.0.1:0)
+    mount -t tmpfs -o size=96m,mode=700 none disk
+    souk join --home disk - <invitation
+    "${up[@]}"
+    trap 'souk down --home disk' EXIT
+    for _ in {1..8}; do
+        head -c 9M /dev/urandom >input
+        souk run --input input -- true
+    done
+    souk down --home disk
+    "${up[@]}"
+    timeout 60 souk run --storage 70M -- fallocate --length 65M file
+    souk run --image image.tar -- /bin/souk-sandbox || (($? == 2))
+    [[ -n $(ls disk/images) ]]
+    souk down --home disk
+    "${up[@]}"
+    timeout 60 souk run --storage 75M -- sh -c 'until fallocate --length 70M file; do sleep 0.1; done'
+    [[ -z $(ls disk/images) ]]
+}
+
+test_idle_inputs_and_images_give_way_to_a_run() {
+    start_peer buyer
+    mkdir -p disk root/bin root/usr
+    cp "$(command -v souk-sandbox)" root/bin
+    head -c 25M /dev/zero >root/usr/ballast
+    tar -czf image.tar -C root .
+    souk invite >invitation 2>/dev/null
+    unshare --map-root-user --mount bash -ec \
+        "$(declare -f fill_a_sellers_disk_with_its_caches); fill_a_sellers_disk_with_its_caches"
+    stop_peer buyer
+}
+
 # lines_number COUNT REGEX FILE
 lines_number() {
     [[ $(grep --count "$2" "$3") == "$1" ]]

@@ -62,6 +62,20 @@ test_cancelling_reaches_running_and_queued_jobs() {
     wait_until processes_number 0 "$sleep"
 }
 
+# A stream of this size is a file of the store.
+printed_is_kept() {
+    [[ -n $(find "$(home_of seller1)/files/kept" -size 10000c) ]]
+}
+
+test_a_cancelled_run_keeps_what_it_printed() {
+    start_market 1 --backend slurm
+    local job
+    job=$(souk submit --quiet -- sh -c 'head -c 10000 /dev/zero; sleep 600')
+    wait_until compgen -G "$(home_of seller1)/runs/*/stdout"
+    souk cancel "$job" >/dev/null
+    wait_until printed_is_kept
+}
+
 test_a_job_that_slurm_ends_is_tried_again() {
     start_gated_market 1 --backend slurm
     local job

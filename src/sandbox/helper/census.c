@@ -177,6 +177,48 @@ struct census census_take(bool confined, uint64_t exact_above_bytes) {
     return (struct census){tally.threads, memory_of(&tally), tally.unlinked_bytes};
 }
 
+struct cpu_tally {
+    struct cpu_census census;
+    uint32_t runnable_max;
+};
+
+/* Field `number`, from 3 on, of a /proc/PID/stat. The second is a name that may hold anything. */
+static const char *stat_field(const char *text, int number) {
+    const char *at = strrchr(text, ')');
+    for (int i = 2; at && i < number; i++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
+
+enum { STAT_STATE = 3, STAT_FIRST_TIME = 14, STAT_LAST_TIME = 17 };
+
+static void count_cpu(void *owner, pid_t pid) {
+    struct cpu_tally *tally = owner;
+    char folder[PATH_SIZE], text[TEXT_SIZE];
+    snprintf(folder, sizeof folder, "/proc/%d", pid);
+    read_text(folder, "stat", text);
+    for (int number = STAT_FIRST_TIME; number <= STAT_LAST_TIME; number++)
+        tally->census.used_us +=
+            strtoll(stat_field(text, number), NULL, 10) * 1000000 / sysconf(_SC_CLK_TCK);
+    snprintf(folder, sizeof folder, "/proc/%d/task", pid);
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (struct dirent *entry;
+         tally->census.runnable < tally->runnable_max && (entry = readdir(listing));) {
+        snprintf(folder, sizeof folder, "/proc/%d/task/%.10s", pid, entry->d_name);
+        if (entry->d_name[0] != '.' && read_text(folder, "stat", text))
+            tally->census.runnable += *stat_field(text, STAT_STATE) == 'R';
+    }
+    closedir(listing);
+}
+
+struct cpu_census census_take_cpu(bool confined, uint32_t runnable_max) {
+    struct cpu_tally tally = {.runnable_max = runnable_max};
+    visit_descendants(confined, count_cpu, &tally);
+    return tally.census;
+}
+
 static void kill_process(void *owner, pid_t pid) {
     (void)owner;
     kill(pid, SIGKILL);

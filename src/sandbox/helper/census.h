@@ -15,6 +15,14 @@ struct census {
  * quick figure is above `exact_above_bytes`. */
 struct census census_take(bool confined, uint64_t exact_above_bytes);
 
+struct cpu_census {
+    uint32_t runnable; /* Threads that have a core or wait for one. */
+    int64_t used_us;   /* By the living processes, and the children that they have waited for. */
+};
+
+/* Stops counting runnable threads at `runnable_max`. */
+struct cpu_census census_take_cpu(bool confined, uint32_t runnable_max);
+
 /* Sends SIGKILL to every descendant. Outside a pid namespace, one that forks meanwhile is missed,
  * so repeat until there is no child left to wait for. */
 void census_kill(bool confined);

@@ -5,14 +5,19 @@
 #include "sandbox/protocol.h"
 
 struct meter {
+    const struct order *order;
     const struct limits *limits;
-    uint64_t input_bytes;
     struct report *report;
     bool confined;
     int folder;
     int64_t started_us, census_due_us, survey_due_us;
     uint64_t stream_bytes, unlinked_bytes;
     struct survey survey;
+    bool usage_sent;
+    uint64_t sent_memory_bytes;
+    /* Estimated from samples: how long the run has wanted a core, that time multiplied by the cores
+     * wanted, and how much of the first it has spent waiting. */
+    int64_t sampled_us, runnable_us, wanted_cpu_us, starved_us;
 };
 
 int64_t meter_now_us(void);
