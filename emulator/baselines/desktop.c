@@ -119,6 +119,7 @@ static struct machine *choose_machine(const struct desktop_cloud *cloud,
 
 static void start_vm_on(struct desktop_cloud *cloud, struct vm *vm, struct machine *machine) {
     const struct vm_size *size = vm->pool->size;
+    g_assert(has_room(machine, size));
     g_queue_push_tail_link(&machine->vms, &vm->on_machine);
     machine->used_speed += size->cores * size->speed;
     machine->used_bytes += size->memory_bytes;

@@ -51,6 +51,7 @@ static void remove_placement(struct placement *placement) {
     g_queue_unlink(&worker->placements, &placement->link);
     worker->free_cores += placement->task->job->cores;
     worker->free_bytes += placement->task->job->memory_bytes;
+    g_assert(worker->placements.length > 0 || worker->free_cores == worker->host->cores);
     if (worker->placements.length == 0)
         worker->free_bytes = worker->host->memory_bytes; /* Sheds rounding errors. */
     update_spare(placement->queue, worker);
@@ -97,6 +98,7 @@ static void place(struct task_queue *queue, struct worker *worker, struct work_t
                                     .step.owner = placement,
                                     .link.data = placement};
     g_queue_push_tail_link(&worker->placements, &placement->link);
+    g_assert(worker->open && worker->free_cores >= task->job->cores);
     worker->free_cores -= task->job->cores;
     worker->free_bytes -= task->job->memory_bytes;
     update_spare(queue, worker);

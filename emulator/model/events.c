@@ -71,6 +71,8 @@ void event_cancel(struct events *events, struct event *event) {
         return;
     unsigned level = level_of(events, event->due_us);
     struct event_bucket *bucket = &events->buckets[level][digit_of(event->due_us, level)];
+    g_assert(event->position <= bucket->count &&
+             bucket->entries[event->position - 1].owner == event);
     bucket->entries[event->position - 1].owner = NULL;
     event->position = 0;
 }
@@ -164,6 +166,7 @@ static void fire_entry(struct events *events, struct event_entry entry) {
 /* Returns whether it was stopped. */
 static bool run(struct events *events, int64_t until_us) {
     while (advance(events, until_us)) {
+        g_assert(events->base_us >= events->now_us);
         events->now_us = events->base_us;
         unsigned digit = digit_of(events->base_us, 0);
         const struct event_bucket *bucket = &events->buckets[0][digit];

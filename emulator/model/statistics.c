@@ -52,6 +52,7 @@ void statistics_free(struct world *world) {
 }
 
 static void integral_step(struct integral *integral, int64_t now_us, double change) {
+    g_assert(now_us >= integral->since_us);
     integral->total += integral->level * seconds_of(now_us - integral->since_us);
     integral->since_us = now_us;
     integral->level += change;
@@ -64,7 +65,31 @@ static int64_t window_now(const struct world *world) {
     return CLAMP(world_now(world), scenario->warmup_us, end_us) - scenario->warmup_us;
 }
 
+/* Counts the tasks again, and compares the result with the counters that were kept step by step. */
+static void check_counters(const struct world *world) {
+    struct totals counted = {0};
+    for (guint i = 0; i < world->jobs->len; i++) {
+        const struct work_job *job = world->jobs->pdata[i];
+        uint32_t open = 0, running = 0;
+        for (uint32_t j = 0; j < job->task_count; j++) {
+            open += job->tasks[j].outcome == WORK_OPEN;
+            running += job->tasks[j].outcome == WORK_OPEN && job->tasks[j].runs_live > 0;
+        }
+        g_assert_cmpuint(job->tasks_open, ==, open);
+        counted.tasks_open += open;
+        counted.tasks_waiting += open - running;
+        counted.measured_open += job->measured ? open : 0;
+        counted.measured_running += job->measured ? running : 0;
+    }
+    const struct totals *totals = totals_of(world);
+    g_assert_cmpuint(totals->tasks_open, ==, counted.tasks_open);
+    g_assert_cmpuint(totals->tasks_waiting, ==, counted.tasks_waiting);
+    g_assert_cmpuint(totals->measured_open, ==, counted.measured_open);
+    g_assert_cmpuint(totals->measured_running, ==, counted.measured_running);
+}
+
 void statistics_close(struct world *world) {
+    check_counters(world);
     integral_step(&totals_of(world)->up_cores, window_now(world), 0);
     integral_step(&totals_of(world)->busy_cores, window_now(world), 0);
     integral_step(&totals_of(world)->up_sellers, window_now(world), 0);
@@ -75,6 +100,7 @@ void statistics_close(struct world *world) {
 
 void statistics_note_host(struct world *world, const struct host *host, int change) {
     integral_step(&totals_of(world)->up_cores, window_now(world), change * (double)host->cores);
+    g_assert(totals_of(world)->up_cores.level >= 0);
     if (host->group->buys)
         return;
     integral_step(&totals_of(world)->up_sellers, window_now(world), change);
@@ -86,6 +112,7 @@ static void note_power(struct world *world, const struct work_run *run, int chan
     const struct host *host = run->host;
     const struct host_group *group = host->group;
     uint32_t *runs = &world->statistics->runs_by_seller[host->index];
+    g_assert(change > 0 || *runs > 0);
     *runs += change;
     double load = run->cores * run->speed / (host->cores * host->speed);
     double idle_watts = *runs == (change > 0 ? 1 : 0) ? group->idle_watts : 0;
@@ -140,6 +167,7 @@ void statistics_note_acceptance(struct world *world, const struct work_run *run,
 
 void statistics_note_settlement(struct world *world, const struct work_task *task) {
     struct totals *totals = totals_of(world);
+    g_assert(totals->tasks_open > 0);
     totals->tasks_open--;
     totals->tasks_waiting -= task->runs_live == 0;
     totals->successes += task->outcome == WORK_SUCCEEDED && world_measuring(world);

@@ -204,7 +204,7 @@ struct work_run work_run_start_on(struct world *world, struct work_task *task,
 }
 
 void work_run_end(struct world *world, struct work_run *run) {
-    g_assert(run->ended_us == NEVER_US);
+    g_assert(run->ended_us == NEVER_US && run->task->runs_live > 0);
     run->ended_us = world_now(world);
     run->task->runs_live--;
     statistics_note_run(world, run, -1);
@@ -251,7 +251,7 @@ static void release_stages(struct world *world, struct work_job *ended) {
 }
 
 static void settle(struct world *world, struct work_task *task, enum work_outcome outcome) {
-    g_assert(task->outcome == WORK_OPEN && outcome != WORK_OPEN);
+    g_assert(task->outcome == WORK_OPEN && outcome != WORK_OPEN && task->job->tasks_open > 0);
     task->outcome = outcome;
     task->settled_us = world_now(world);
     /* The next stage arrives first, so that the run does not end between two stages. */
@@ -264,7 +264,7 @@ static void settle(struct world *world, struct work_task *task, enum work_outcom
 }
 
 void work_task_succeed(struct world *world, struct work_task *task, const struct work_run *winner) {
-    g_assert(winner->ended_us != NEVER_US);
+    g_assert(winner->task == task && winner->ended_us != NEVER_US);
     task->started_us = winner->started_us;
     task->ended_us = winner->ended_us;
     task->winner = winner->host ? winner->host->index : NO_HOST;

@@ -60,6 +60,7 @@ static void add_series(json_t *sums, const json_t *series) {
 
 /* Counts the next run, which has arrived, and drops its series to save memory. */
 static void count_run(struct cell *cell) {
+    g_assert(cell->runs_in < cell->runs_max);
     uint32_t run = cell->runs_in++;
     json_t *series = part_of(cell, run, "series"), *sums;
     const char *name;

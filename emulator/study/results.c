@@ -6,6 +6,7 @@
 json_t *study_results(const struct study *study) {
     json_t *cells = json_array(), *details = json_array();
     for (size_t i = 0; i < study->cell_count; i++) {
+        g_assert(study->cells[i].summary);
         json_array_append(cells, study->cells[i].summary);
         json_array_append(details, study->cells[i].details);
     }

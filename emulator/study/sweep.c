@@ -173,6 +173,7 @@ static void record(struct sweep *sweep, const struct work_item *item, json_t *ou
         cell_add_run(cell, item->run, outcome);
     else if (!sweep->failure)
         sweep->failure = g_steal_pointer(error);
+    g_assert(item->queue->running > 0);
     item->queue->running--;
     sweep->runs_done++;
 }

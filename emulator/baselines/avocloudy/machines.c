@@ -148,6 +148,7 @@ static struct load_sample sample_load(struct cloud_node *node) {
         double load = (double)vm->busy_us / (double)centre->period_us;
         vm->busy_us = 0;
         found.load += load / node->vms->len;
+        g_assert(vm->cores <= found.spare_cores);
         found.spare_cores -= vm->cores;
         if (load > most) {
             most = load;

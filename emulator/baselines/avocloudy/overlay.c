@@ -65,6 +65,7 @@ void cloud_join(struct cloud_node *node) {
 }
 
 static void remove_member(struct cloud_site *site, const struct cloud_node *node) {
+    g_assert(site->members->pdata[node->position] == node);
     put_member(site, node->position, site->members->pdata[site->members->len - 1]);
     g_ptr_array_remove_index(site->members, site->members->len - 1);
     if (site->supernode != node)

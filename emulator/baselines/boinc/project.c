@@ -30,6 +30,7 @@ static void set_unsent(struct project *project, struct workunit *workunit, uint1
 static void delete_if_done(struct project *project, struct workunit *workunit) {
     if (workunit->task->outcome == WORK_OPEN || workunit->unreported > 0)
         return;
+    g_assert(workunit->unsent == 0 && workunit->awaited == 0);
     for (struct result *result = workunit->results, *sibling; result; result = sibling) {
         sibling = result->sibling;
         pool_return(&project->results, result);
@@ -115,6 +116,7 @@ static void transition(struct project *project, struct workunit *workunit) {
 
 static void stop_awaiting(struct project *project, struct result *result, enum verdict verdict) {
     g_queue_unlink(&project->awaited, &result->awaited);
+    g_assert(result->verdict == VERDICT_AWAITED && result->workunit->awaited > 0);
     result->workunit->awaited--;
     result->verdict = verdict;
 }
@@ -147,6 +149,7 @@ static void receive_success(struct project *project, struct result *result) {
 void project_receive(struct project *project, struct result *result) {
     struct workunit *workunit = result->workunit;
     project_count(project, COUNT_RECEIVED);
+    g_assert(workunit->unreported > 0);
     workunit->unreported--;
     if (result->verdict == VERDICT_OVERDUE) {
         project_count(project, COUNT_LATE);
@@ -226,6 +229,7 @@ static struct result *issue(struct project *project, struct workunit *workunit,
         .sibling = workunit->results,
         .awaited.data = result,
     };
+    g_assert(workunit->unsent > 0);
     workunit->results = result;
     workunit->awaited++;
     workunit->unreported++;

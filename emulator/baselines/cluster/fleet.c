@@ -84,6 +84,7 @@ static void set_working(struct fleet_node *node, bool working) {
     if (node->working == working)
         return;
     node->working = working;
+    g_assert(working || fleet->working > 0);
     fleet->working += working ? 1 : -1;
     fleet->listener(fleet->owner, node->host, working);
 }
@@ -132,6 +133,7 @@ static void provision(struct fleet *fleet) {
     for (struct fleet_node *node;
          fleet->working > nodes && (node = most_expensive(fleet, NODE_RETIRING));)
         halt(node, NODE_AVAILABLE);
+    g_assert(fleet->working <= nodes);
 }
 
 static void on_booted(void *owner) {
