@@ -1,5 +1,5 @@
-/* One task's trip to a machine: its input travels, it runs, its output travels back, and it
- * succeeds or, past its deadline, expires. */
+/* A task assigned to a machine: its input is transferred, it runs, and its output is transferred
+ * back. It then succeeds or, past its deadline, expires. */
 #pragma once
 
 #include "emulator/model/job.h"
@@ -8,10 +8,10 @@
 struct assignment {
     struct world *world;
     const struct host *host;
-    void (*ended)(void *owner, struct work_task *task); /* It has settled; the errand is free. */
+    void (*ended)(void *owner, struct work_task *task); /* The task has settled. */
     void *owner;
 
-    struct work_task *task; /* NULL while it is free. */
+    struct work_task *task; /* NULL while no task is assigned. */
     struct work_run run;
     int64_t outbound_us;
     struct event step;
@@ -28,5 +28,6 @@ void assignment_start(struct assignment *assignment, struct work_task *task,
 /* Returns the task, still open, or NULL if there was none. */
 struct work_task *assignment_abort(struct assignment *assignment);
 
-/* The last step alone, for a trip that is made in another way: the ended run's output is back. */
+/* The last step alone, for a scheduler that makes the transfers itself: the output of the ended run
+ * has arrived. */
 void assignment_settle(struct world *world, const struct work_run *run);

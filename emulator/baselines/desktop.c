@@ -1,6 +1,6 @@
-/* DesktopCloudSim (Alwabel, Walters and Wills, 2015). A fixed set of virtual machines takes tasks
- * from one queue. When a host fails, their tasks are lost and they start again on other hosts. The
- * five schedulers differ only in which host a machine gets. */
+/* DesktopCloudSim (Alwabel, Walters and Wills, 2015). A fixed set of virtual machines (VMs) takes
+ * tasks from one queue. When a host fails, the tasks of its VMs are lost, and the VMs start again
+ * on other hosts. The five schedulers differ only in which host a VM gets. */
 #include "emulator/baselines/assignment.h"
 #include "emulator/model/scheduler.h"
 #include "emulator/model/statistics.h"
@@ -24,10 +24,10 @@ struct machine {
     const struct host *host;
     GQueue vms;
     double used_speed, used_bytes;
-    double rank; /* As of when it was last listed. */
+    double rank; /* As of the last update_rank. */
 };
 
-/* Where the VMs of one size can go, and those that wait, each queue oldest first. */
+/* The VMs of one size: the machines that can take one, and those that wait, oldest first. */
 struct vm_pool {
     const struct vm_size *size;
     GTree *with_room; /* The machines that have room for one, by rank. */
@@ -37,11 +37,11 @@ struct vm_pool {
 struct vm {
     struct desktop_cloud *cloud;
     struct vm_pool *pool;
-    uint64_t wait_number; /* Orders those that wait in different kinds' queues. */
+    uint64_t wait_number; /* Orders VMs that wait in the queues of different pools. */
     struct assignment assignment;
     struct event boot;
-    GList on_machine; /* Or, while it has no host, in its kind's `unplaced`. */
-    GList idle;       /* In its kind's `idle` while its `data` is set. */
+    GList on_machine; /* Or, while it has no host, in its pool's `unplaced`. */
+    GList idle;       /* In its pool's `idle` while its `data` is set. */
 };
 
 /* Of the machines that have room, the one with the least rank gets the VM; the first, on a tie. */
@@ -51,7 +51,7 @@ struct desktop_cloud {
     struct world *world;
     const struct desktop_settings *settings;
     placement_rank *rank;
-    bool round_robin; /* Ranks count from `next_machine`, and round to it again. */
+    bool round_robin; /* The search starts at `next_machine` and wraps round. */
     struct machine *machines;
     struct vm *vms;
     struct vm_pool *pools; /* By size. */
@@ -81,7 +81,7 @@ static double most_vms(const struct machine *machine) {
     return -fewest_vms(machine);
 }
 
-/* Machines may share a core, but none can be faster than one. */
+/* VMs may share a core, but none can be faster than one core. */
 static bool has_room(const struct machine *machine, const struct vm_size *size) {
     const struct host *host = machine->host;
     const double rounding = 1 + 1e-9;
@@ -176,7 +176,7 @@ static void assign_task(struct vm *vm, struct work_task *task) {
         });
 }
 
-/* The oldest task goes to the machine that has been idle longest, of those that it fits. */
+/* The oldest task goes to the VM that has been idle longest, of those that it fits. */
 static void dispatch(struct desktop_cloud *cloud) {
     for (struct work_task *task; (task = g_queue_peek_head(&cloud->tasks));) {
         struct vm *vm = NULL;
@@ -230,7 +230,7 @@ static void restart_elsewhere(struct desktop_cloud *cloud, struct vm *vm) {
     place_vm(cloud, vm);
 }
 
-/* No other machine has room for them, or they would be there. */
+/* Only this machine need be tried: had another had room, the VMs would not be waiting. */
 static void place_waiting_vms(struct desktop_cloud *cloud, struct machine *machine) {
     for (;;) {
         struct vm *vm = NULL;

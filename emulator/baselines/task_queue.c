@@ -17,8 +17,8 @@ struct task_queue {
     struct task_queue_rules rules;
     struct worker *workers;
     GQueue tasks, spare;
-    /* The least that any job so far has needed, or 0. Less room than that counts as none, so that
-     * a search does not pass the leftovers of every busy host. */
+    /* The least that any job so far has needed, or 0. A host with less free than that is left out
+     * of `spare`, so that a search does not visit every busy host. */
     uint32_t least_cores;
     double least_bytes;
 };
@@ -53,7 +53,7 @@ static void remove_placement(struct placement *placement) {
     worker->free_bytes += placement->task->job->memory_bytes;
     g_assert(worker->placements.length > 0 || worker->free_cores == worker->host->cores);
     if (worker->placements.length == 0)
-        worker->free_bytes = worker->host->memory_bytes; /* Sheds rounding errors. */
+        worker->free_bytes = worker->host->memory_bytes; /* Drops accumulated rounding errors. */
     update_spare(placement->queue, worker);
     g_free(placement);
 }

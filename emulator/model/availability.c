@@ -7,13 +7,13 @@
 /* Intervals of length 0 would keep the clock from advancing. */
 #define INTERVAL_MIN_US MILLISECOND_US
 
-/* What moves one host between up and down. */
+/* One host's place in its cycle of up and down intervals. */
 struct churn {
     struct world *world;
     struct random random;
     int64_t period_start_us; /* Of the trace's present repetition. */
     uint32_t next_edge;
-    bool in_up_interval, joined; /* It is up while it is both, until it dies. */
+    bool in_up_interval, joined; /* The host is up while both are true, until it dies. */
 };
 
 static struct host *host_of(const struct churn *churn) {
@@ -49,7 +49,8 @@ static void on_interval_ended(void *owner) {
     update_host(churn);
 }
 
-/* No history of a practical length holds its fair share of a long tail's longest spells. */
+/* With a long-tailed distribution, a short simulated history would hold too few of the longest
+ * intervals. So the first interval is drawn from the residual life instead. */
 static void start_within_interval(struct churn *churn, struct host *host, double cycle_s) {
     const struct host_group *group = host->group;
     host->up = random_chance(&churn->random, distribution_mean(&group->up_s) / cycle_s);
@@ -57,8 +58,8 @@ static void start_within_interval(struct churn *churn, struct host *host, double
     post_after(churn, distribution_draw_remainder(interval, &churn->random), on_interval_ended);
 }
 
-/* Time 0 falls at a random point of a history that is already long, so that hosts neither change in
- * step nor start younger than they would later be found. */
+/* Simulates several cycles before time 0, so that hosts start in the steady state and do not all
+ * change at once. */
 static void start_intervals(struct churn *churn, struct host *host) {
     enum { CYCLES_BEFORE = 8 };
     const struct host_group *group = host->group;
@@ -87,7 +88,7 @@ static const struct traced_host *record_of(const struct host *host) {
 
 static void on_edge(void *owner);
 
-/* Passes the edges that are due and waits for the next. Returns whether the host is now up. */
+/* Skips the trace's changes up to now, and schedules the next. Returns whether the host is up. */
 static bool follow_record(struct churn *churn) {
     const struct traced_host *record = record_of(host_of(churn));
     for (;;) {

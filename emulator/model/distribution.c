@@ -122,7 +122,7 @@ bool distribution_has_long_tail(const struct distribution *distribution) {
             kind == DISTRIBUTION_PARETO);
 }
 
-/* A draw whose chance is also in proportion to its length. */
+/* A length-biased draw: the chance of each value is also in proportion to its size. */
 static double draw_length_biased(const struct distribution *from, struct random *random) {
     const gsl_rng stream = {&stream_type, random};
     if (from->kind == DISTRIBUTION_LOGNORMAL)

@@ -1,5 +1,5 @@
-/* A quantity that is drawn. In a scenario it is a plain value or an object such as
- * {"distribution": "normal", "mean": "5m", "sd": 40}. No draw is below 0. */
+/* A random quantity. In a scenario it is a plain value or an object such as {"distribution":
+ * "normal", "mean": "5m", "sd": 40}. No draw is below 0. */
 #pragma once
 
 #include "emulator/model/random.h"
@@ -36,13 +36,13 @@ struct distribution distribution_read_positive(struct section *section, const ch
                                                enum unit unit, double fallback);
 
 double distribution_draw(const struct distribution *distribution, struct random *random);
-/* Before `min` and `max` are applied, but kept within them. May be infinite. */
+/* The mean without truncation, clamped to `min` and `max`. May be infinite. */
 double distribution_mean(const struct distribution *distribution);
 
 /* Whether rare, very long draws can make up most of its mean. */
 bool distribution_has_long_tail(const struct distribution *distribution);
-/* Of spells that follow one another, what is left of the one that a random moment falls in. The
- * mean must be finite. */
+/* The residual life: if intervals with this distribution follow one another, what is left of the
+ * one that contains a random moment. The mean must be finite. */
 double distribution_draw_remainder(const struct distribution *distribution, struct random *random);
 
 double random_exponential(struct random *random, double mean);

@@ -28,9 +28,9 @@ struct estimate estimate_in_batches(const double *values, size_t count) {
     return (struct estimate){gsl_stats_mean(values, 1, count), estimate_of(means, BATCHES).ci95};
 }
 
-/* A steady queue, however long, keeps coming back down. A growing one stays above its early level
- * throughout the last quarter, keeps a share of the arrivals, and has a trend that is large beside
- * its swings about that trend. */
+/* A stable queue, however long, keeps coming back down. A backlog counts as growing if it stays
+ * above its early level throughout the last quarter, and its linear trend is large compared with
+ * both the arrivals and the deviation about that trend. */
 bool backlog_is_growing(const double *backlogs, size_t count, double arrived) {
     size_t quarter = count / 4;
     if (quarter == 0 || gsl_stats_min(backlogs + count - quarter, 1, quarter) <=

@@ -1,4 +1,4 @@
-/* What samples say: a mean and how far it can be trusted, and whether a queue is growing. */
+/* Statistics of samples: a mean with its confidence interval, and a test for a growing queue. */
 #pragma once
 
 #include <jansson.h>
@@ -12,8 +12,8 @@ struct estimate {
 
 /* From independent values. The interval needs two. */
 struct estimate estimate_of(const double *values, size_t count);
-/* From values in the order of time, where neighbours are alike: the means of 20 consecutive batches
- * stand in for independent values. */
+/* The method of batch means, for a time series whose neighbouring values are correlated: the means
+ * of 20 consecutive batches are treated as independent. */
 struct estimate estimate_in_batches(const double *values, size_t count);
 
 /* Whether a backlog, sampled at even steps while `arrived` tasks came, grows without bound. */

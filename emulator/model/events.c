@@ -35,8 +35,8 @@ static inline void append(struct event_bucket *bucket, struct event_entry entry)
         ((struct event *)entry.owner)->position = bucket->count;
 }
 
-/* Sweeping first keeps a timer that is postponed again and again from growing the bucket. Level 0
- * is left alone because it may be being read. */
+/* Drops cancelled entries first, so that a timer that is postponed again and again does not grow
+ * the bucket. Level 0 is left alone because run() may be reading it. */
 static void make_room(struct event_bucket *bucket, unsigned level) {
     if (level > 0) {
         uint32_t count = bucket->count;

@@ -40,7 +40,8 @@ struct events {
 /* Fires nothing and touches no owner. */
 void events_clear(struct events *events);
 
-/* The cheapest kind: it cannot be cancelled and needs no struct. A time in the past means now. */
+/* Schedules an event that cannot be cancelled, and so needs no struct event. A time in the past
+ * means now. */
 void events_post(struct events *events, int64_t due_us, event_handler *fire, void *owner);
 
 /* Fires all that is due up to and including `until_us`, and leaves the clock there. */

@@ -57,8 +57,8 @@ void hosts_free(struct world *world) {
     g_free(world->network);
 }
 
-/* Hosts beyond the matrix's size start again at its first row. Two that share a row are placed at
- * the mean distance, since 0 would be a gift. */
+/* Hosts beyond the matrix's size start again at its first row. Two hosts that share a row get the
+ * mean latency, because the diagonal's 0 would be unrealistic. */
 static double matrix_latency_ms(const struct latency_matrix *matrix, uint32_t from, uint32_t to) {
     size_t size = matrix->count, row = from % size, column = to % size;
     if (row == column)

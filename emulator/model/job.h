@@ -13,14 +13,14 @@ struct work_task {
     uint32_t winner; /* A host's index, or NO_HOST. */
     uint32_t runs_started, runs_live;
     enum work_outcome outcome;
-    bool booked; /* The scheduler's to set, while a host that has accepted the task holds it. */
+    bool booked; /* Set by the scheduler while the task is in a host's queue. */
 };
 
 #define NO_HOST UINT32_MAX
 
 struct work_job {
     const struct work_class *class;
-    void *owner;     /* The scheduler's to use. */
+    void *owner;     /* For the scheduler's own use. */
     uint32_t index;  /* In world->jobs. */
     uint32_t buyer;  /* A host's index. */
     uint32_t number; /* In its class, from 0. The stages of one workflow have the same. */
@@ -38,16 +38,16 @@ struct work_job {
     struct work_task tasks[];
 };
 
-/* A value that the scheduler keeps. */
+/* One run of a task on a host. The scheduler stores it. */
 struct work_run {
     struct work_task *task;
     const struct host *host;
     uint32_t cores;
     double speed;
     int64_t started_us;
-    int64_t length_us; /* What it takes if left alone. A scheduler may have another law. */
+    int64_t length_us; /* If nothing interrupts it. A scheduler may replace this. */
     int64_t ended_us;  /* NEVER_US until it ends. */
-    int64_t paused_us; /* Between its ends and its resumptions. */
+    int64_t paused_us; /* The total time for which it was suspended. */
 };
 
 /* The time at speed 1 that the task's run number `run`, from 0, takes under any scheduler. */

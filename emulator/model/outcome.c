@@ -63,13 +63,13 @@ static struct task_counts count_tasks(const struct world *world, const struct wo
     return counts;
 }
 
-/* Tasks that have not finished are the slow ones, so a mean without them would flatter. Behind a
- * growing backlog the waits have no mean, but the runs that did end are a fair sample. */
+/* Unfinished tasks are the slow ones, so a mean without them would be too low. Under overload the
+ * waits have no mean, but the runs that ended are still a fair sample of execution times. */
 static bool is_known(const struct task_counts *counts, enum task_time kind, bool followed) {
     return followed ? counts->outcomes[WORK_OPEN] == 0 : kind == TIME_EXECUTION;
 }
 
-/* The least value that `share` of them do not exceed. Reorders them. */
+/* The nearest-rank percentile. Reorders `values`. */
 static double percentile(double *values, size_t count, double share) {
     return gsl_stats_select(values, 1, count, (size_t)ceil(share * (double)count) - 1);
 }
@@ -96,7 +96,7 @@ static json_t *describe_time(const struct world *world, enum task_time kind, siz
     return time;
 }
 
-/* 0 when all earn the same, near 1 when one earns everything. */
+/* The Gini coefficient: 0 when all earn the same, near 1 when one earns everything. */
 static double gini(const double *incomes, size_t count) {
     double *sorted = g_memdup2(incomes, count * sizeof *incomes);
     gsl_sort(sorted, 1, count);
@@ -185,7 +185,7 @@ static void add_host_metrics(struct world *world) {
             statistics_metric(world, "energy_kwh", totals->watts.total / 3.6e6);
 }
 
-/* Only where all work is there from the start does the rate of successes tell of the hosts. */
+/* The rate of successes measures the hosts' capacity only if all the work arrives at once. */
 static void add_batch_metrics(struct world *world) {
     const struct scenario *scenario = world->scenario;
     for (uint32_t i = 0; i < scenario->class_count; i++)

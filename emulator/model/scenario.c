@@ -18,7 +18,7 @@ static const char *text_of(struct section *section, const char *stem, size_t num
     return text;
 }
 
-/* Names tell streams and figures apart, so each is used once. */
+/* Names must be unique, because they select random streams and label figures. */
 static const char *read_name(struct section *section, const char *stem, size_t index,
                              GHashTable *taken) {
     const char *name =
@@ -28,7 +28,7 @@ static const char *read_name(struct section *section, const char *stem, size_t i
     return name;
 }
 
-/* With "sites": N, the sites are NAME-1 to NAME-N, which groups that say the same share. */
+/* With "sites": N, the sites are NAME-1 to NAME-N. Groups that give the same NAME share them. */
 static void read_sites(struct section *section, struct host_group *group, GPtrArray *sites) {
     const char *stem = section_text(section, "site", "site");
     group->site_count = (uint32_t)section_integer(section, "sites", 1, SITES_MAX, 1);
@@ -63,7 +63,7 @@ static void read_availability(struct section *section, struct host_group *group)
     group->starts_up = section_flag(section, "starts_up", false);
 }
 
-/* A link's nominal rate, less a quarter for overhead on a wire and a half on the air. */
+/* A link's nominal rate, less overhead: a quarter for Ethernet and a half for Wi-Fi. */
 static double read_link_bytes_per_s(struct section *section) {
     static const char *const names[] = {"lan",    "gigabit", "10-gigabit", "wifi-b",
                                         "wifi-g", "wifi-n",  NULL};
@@ -291,7 +291,8 @@ static double expected_tasks(const struct scenario *scenario, const struct work_
            distribution_mean(&class->tasks);
 }
 
-/* Work that is all known beforehand, a trace or a batch, is by default followed whole. */
+/* If all the work is known beforehand, as with a trace or a batch, by default all of it is measured
+ * and the run lasts until it is done. */
 static void read_times(struct scenario *scenario) {
     struct section *root = scenario->root;
     int64_t last_us = 0;

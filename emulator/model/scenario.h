@@ -7,7 +7,7 @@
 
 enum { HOSTS_MAX = 10000000, WORK_JOB_TASKS_MAX = 1000000, WORK_TASKS_MAX = 50000000 };
 
-/* What a scenario gets where it is silent: the paper's first test set. */
+/* The defaults, which are those of the paper's first test set. */
 enum {
     DEFAULT_SELLERS = 300,
     DEFAULT_RATE = 5,
@@ -26,12 +26,13 @@ struct host_group {
     uint32_t first_site, site_count; /* Its hosts are dealt out to these in turn. */
     struct distribution cores, speed, memory_bytes, bytes_per_s, price_per_hour;
     struct distribution x_km, y_km;
-    double idle_watts, busy_watts; /* Of a host that runs anything: with no load, and in full. */
+    double idle_watts, busy_watts; /* Of a host that is on: at no load, and at full load. */
 
-    /* With neither, its hosts are always up. */
+    /* Up and down times come from distributions if `churns`, or else from `trace`. With neither,
+     * its hosts are always up. */
     bool churns;
     struct distribution up_s, down_s;
-    bool starts_up; /* Rather than up or down in proportion. */
+    bool starts_up; /* Otherwise hosts start at a random point of their cycle. */
     const struct availability_trace *trace;
     struct distribution trace_offset_s; /* Drawn once for a run. */
 

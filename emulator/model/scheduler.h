@@ -22,7 +22,7 @@ struct scheduler {
      * are in section_child(group->section, KEY). Errors go to section_fail. May be NULL. */
     const void *(*read)(const struct scenario *scenario, struct section *own);
 
-    /* At time 0, with the hosts drawn and each up or down. Returns the `state` of the others. */
+    /* Called at time 0, once the hosts are drawn. Returns the `state` for the functions below. */
     void *(*start)(struct world *world, const void *settings);
     /* These four may be NULL. */
     void (*job_arrived)(void *state, struct work_job *job);

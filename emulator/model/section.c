@@ -232,7 +232,7 @@ static double quantity_of(struct section *section, const char *key, const json_t
     return 1;
 }
 
-/* A missing key is often a misspelt one, which is the more useful thing to hear. */
+/* A missing key is often a misspelt one, so the error suggests the likely culprit. */
 static void fail_missing(struct section *section, const char *key) {
     struct suggestion suggestion = {.typed = key};
     const char *present;

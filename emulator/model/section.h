@@ -1,7 +1,6 @@
-/* Typed reading of one JSON object of a scenario. The first failure sticks and names the key's
- * path, and reading then goes on with the fallbacks, so a reader asks for its keys in order and
- * checks nothing. A key that no reader asked for is an error. A key set to null counts as absent.
- */
+/* Typed reading of one JSON object of a scenario. The first failure is kept, with the key's path,
+ * and later reads return their fallbacks. So a reader asks for its keys in order and checks
+ * nothing. A key that no reader asked for is an error. A key set to null counts as absent. */
 #pragma once
 
 #include <glib.h>

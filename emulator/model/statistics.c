@@ -107,7 +107,8 @@ void statistics_note_host(struct world *world, const struct host *host, int chan
     totals_of(world)->failures += change < 0 && world_measuring(world);
 }
 
-/* A host that runs nothing could be off, so only its first run brings the idle power. */
+/* A host that runs nothing counts as off. Idle power starts with its first run and stops with its
+ * last. */
 static void note_power(struct world *world, const struct work_run *run, int change) {
     const struct host *host = run->host;
     const struct host_group *group = host->group;
@@ -149,7 +150,7 @@ void statistics_note_run(struct world *world, const struct work_run *run, int ch
     if (first_or_last)
         totals->measured_running += change;
     totals->longest_run_us = MAX(totals->longest_run_us, run->length_us);
-    if (run->ended_us != NEVER_US) /* A run that resumes takes back what its end had added. */
+    if (run->ended_us != NEVER_US) /* Resuming a run subtracts what ending it added. */
         totals->ended_core_s -= change * core_s_of(run);
     integral_step(&totals->measured_cores, world_now(world), cores);
     if (run->host)

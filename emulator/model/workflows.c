@@ -1,7 +1,7 @@
 #include "emulator/model/workflows.h"
 
 struct workflows {
-    GHashTable *ended; /* Of jobs that others may wait for: key_of to the job. */
+    GHashTable *ended; /* The ended jobs that later stages wait for, by key_of. */
 };
 
 static void *key_of(const struct work_class *class, uint32_t number) {

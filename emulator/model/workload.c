@@ -20,8 +20,8 @@ struct workload {
     bool stop_when_settled;
 };
 
-/* Each term of a job has a stream of its own, so a sweep over one leaves the others as they were.
- */
+/* Each attribute of a job has its own random stream, so a sweep over one leaves the others
+ * unchanged. */
 enum job_stream {
     STREAM_RUNS,
     STREAM_TASKS,
@@ -59,7 +59,7 @@ static void draw_attributes(struct work_job *job, struct random draws) {
     job->draws = random_branch(draws, STREAM_RUNS);
 }
 
-/* A factor counts in the longest task's run time on one core of speed 1. */
+/* A deadline factor multiplies the longest task's run time on one core of speed 1. */
 static void draw_deadline(struct work_job *job, struct random draws) {
     double deadline_s = draw_attribute(&job->class->deadline_s, draws, STREAM_DEADLINE);
     double factor = draw_attribute(&job->class->deadline_factor, draws, STREAM_DEADLINE);

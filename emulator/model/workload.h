@@ -17,12 +17,14 @@ void work_run_resume(struct world *world, struct work_run *run);
 /* The ended run's result was used, and its host earns `credits`. Every other run is waste. */
 void work_run_accept(struct world *world, const struct work_run *run, double credits);
 
-/* One of these, once for each task. `winner` has ended, and gives the queue and execution times. */
+/* Each task is settled once, by one of these two. `winner` must have ended, and gives the queue and
+ * execution times. */
 void work_task_succeed(struct world *world, struct work_task *task, const struct work_run *winner);
 void work_task_fail(struct world *world, struct work_task *task, enum work_outcome outcome);
 
 /* For a scheduler that makes its own work: a job that arrives now, with no call of `job_arrived`.
- * `tasks` of 0 draws the number. The caller may change the job's terms before it starts a run. */
+ * If `tasks` is 0, the number is drawn. The caller may change the job's attributes before it starts
+ * a run. */
 struct work_job *workload_submit(struct world *world, const struct work_class *class,
                                  uint32_t tasks);
 

@@ -6,8 +6,8 @@
 
 #include <unistd.h>
 
-/* A shard that succeeds leaves a mark. Slurm, which a whole cluster shares, is asked far more
- * rarely, and only so as to hear of failures. */
+/* A shard that succeeds creates a marker file, and those are polled. Slurm's controller serves a
+ * whole cluster, so it is queried far less often, and only to learn of failures. */
 #define MARK_SUFFIX ".done"
 #define POLL_MIN_US (20 * MILLISECOND_US)
 #define POLL_MAX_US SECOND_US
@@ -18,7 +18,7 @@ static char *path_for(const struct shard_set *set, uint32_t shard, const char *s
     return g_strdup_printf("%s/%u%s", set->folder, shard, suffix);
 }
 
-/* From `shard` on. Beyond the last if all have their mark. */
+/* The first shard from `shard` on that has no marker, or one beyond the last. */
 static uint32_t first_unmarked(const struct shard_set *set, uint32_t shard) {
     for (; shard <= set->shard_count; shard++) {
         g_autofree char *mark = path_for(set, shard, MARK_SUFFIX);
@@ -28,7 +28,7 @@ static uint32_t first_unmarked(const struct shard_set *set, uint32_t shard) {
     return shard;
 }
 
-/* Those of an earlier try may be from another build, whose runs are made again. */
+/* Markers of an earlier attempt may come from another build, whose runs must be made again. */
 static void remove_marks(const struct shard_set *set) {
     for (uint32_t shard = 1; shard <= set->shard_count; shard++) {
         g_autofree char *mark = path_for(set, shard, MARK_SUFFIX);
@@ -54,7 +54,7 @@ static bool submit(const struct shard_set *set, const char *name, GError **error
     return slurm_submit(name, options, set->folder, "%a.log", script, error);
 }
 
-/* A controller that does not answer is waited for, as its jobs go on. */
+/* If the controller does not answer, the wait goes on, because its jobs keep running. */
 static enum slurm_state ask_state(const char *name) {
     g_autoptr(GError) error = NULL;
     g_autoptr(GHashTable) list = slurm_list(&error);
@@ -80,8 +80,9 @@ static enum slurm_state await_end(const struct shard_set *set, const char *name)
     return state;
 }
 
-/* Slurm forgets old arrays, and lists no task that was cancelled before it started. NFS may hide a
- * mark that was looked for too early, so where all that started succeeded, a folder will do. */
+/* The markers decide success, because Slurm forgets old arrays and lists no task that was cancelled
+ * before it started. NFS may cache a marker's absence, so if Slurm reports success, a shard's
+ * folder counts as its marker. */
 static bool check_marks(const struct shard_set *set, enum slurm_state state, GError **error) {
     const char *remedy = state == SLURM_TIMED_OUT       ? "; ask for longer with --with=--time=T"
                          : state == SLURM_OUT_OF_MEMORY ? "; ask for more with --with=--mem=SIZE"

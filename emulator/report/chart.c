@@ -136,7 +136,7 @@ static void draw_ticks(GString *svg, const struct axis *axis, double near, doubl
                   near, far);
 }
 
-/* A few swept values are themselves the best ticks. */
+/* If only a few values are swept, they are used as the ticks. */
 static void lay_out_x(GString *svg, const struct chart *chart, struct axis *x) {
     const struct chart_line *first = line_at(chart, 0);
     if (!chart->has_marks || first->points->len > OWN_TICKS_MAX || first->points->len < 2 ||
@@ -262,7 +262,7 @@ static bool covers(const struct chart_line *upper, const struct chart_line *lowe
     return any && upper->points->len >= lower->points->len;
 }
 
-/* Or a reader would look in vain for a line that lies under an earlier one. */
+/* Marks in the legend each line that an earlier one covers completely. */
 static void label_hidden_lines(const struct chart *chart, const struct axis *y) {
     for (guint i = 1; i < chart->lines->len; i++) {
         struct chart_line *line = chart->lines->pdata[i];
@@ -312,7 +312,7 @@ static void draw_bar(GString *svg, const struct axis *axis, struct chart_point p
              point.unstable && !isfinite(point.y) ? "unstable" : value);
 }
 
-/* Bars lie flat, so that long names stay readable. */
+/* Bars are horizontal, so that long names stay readable. */
 static double draw_bars(GString *svg, const struct chart *chart, struct axis values) {
     double widest = 0;
     for (guint i = 0; i < chart->categories->len; i++)

@@ -67,7 +67,7 @@ char *svg_heat_map(const struct heat_map *map) {
         size_t column = i % columns, row = i / columns;
         struct tile tile = {MAP_LEFT + width * (double)column, bottom - height * (double)(row + 1),
                             width, height};
-        /* By ratio, so that one cell near collapse does not wash out the others. */
+        /* A logarithmic scale, so that one overloaded cell does not make all the others pale. */
         double depth = log(map->values[i].y / least) / log(most / least);
         draw_tile(svg, tile, map->values[i], isfinite(depth) ? depth : 0);
         best_tile = i == best ? tile : best_tile;

@@ -151,8 +151,8 @@ static void add_reference(GPtrArray *lines, const struct view *view, const char 
     }
 }
 
-/* A few cells near collapse would flatten all the others into one line. Returns whether any left.
- */
+/* Moves a few very high points off the scale, or they would flatten all the others into one line.
+ * Returns whether it moved any. */
 static bool mark_off_scale(GPtrArray *lines) {
     const struct chart_line *reference = lines->pdata[lines->len - 1];
     if (!reference->is_reference)
@@ -307,7 +307,7 @@ static bool find_value(GPtrArray *names, const json_t *value, guint *index) {
     return name && g_ptr_array_find_with_equal_func(names, name, g_str_equal, index);
 }
 
-/* Of the cells whose other parameters read as `others`. */
+/* Plots the cells whose other parameters have the label `others`. */
 static void plot_heat_map(GPtrArray *plots, const struct view *view, const char *x, const char *y,
                           const char *others) {
     g_autoptr(GPtrArray) columns = value_names(view, x);

@@ -255,7 +255,8 @@ static bool has_series(const struct view *view, const char *name) {
     return false;
 }
 
-/* Figures are known only once the runs are over. `names` is one, a list, or NULL. */
+/* Warns of names that match no figure, which can be known only after the runs. `names` is one name,
+ * a list, or NULL. */
 static void check_names(json_t *findings, const struct view *view, const char *key,
                         const json_t *names) {
     for (size_t i = 0; i < list_length(names); i++) {

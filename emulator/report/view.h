@@ -17,10 +17,11 @@ struct view view_of(const json_t *results);
 void view_clear(struct view *view);
 
 const json_t *cell_param(const json_t *cell, const char *key);
-/* Whether cells' names stand for this parameter, as for all that a row of "cells" sets. */
+/* Whether the cell's name is shown in place of this parameter, as it is for all that a named row of
+ * "cells" sets. */
 bool view_is_named_for(const struct view *view, const char *key);
-/* What tells the cell from the others, apart from the parameters `except` and `also_except`, or
- * NULL. */
+/* The parameters that distinguish the cell from the others, as text. It leaves out `except` and
+ * `also_except`, which may be NULL. */
 char *view_label(const struct view *view, const json_t *cell, const char *except,
                  const char *also_except);
 

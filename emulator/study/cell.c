@@ -17,7 +17,7 @@ static json_t *part_of(const struct cell *cell, uint32_t run, const char *part) 
     return json_object_get(json_array_get(cell->samples->outcomes, run), part);
 }
 
-/* A run's value under a name from any part. `field` chooses within a time. */
+/* Looks for `name` in a run's metrics, figures and times. `field` selects within a time. */
 static double run_value(const struct cell *cell, uint32_t run, const char *name,
                         const char *field) {
     json_t *value = json_object_get(part_of(cell, run, "metrics"), name);
@@ -28,7 +28,8 @@ static double run_value(const struct cell *cell, uint32_t run, const char *name,
     return figure_of(value);
 }
 
-/* One run without a value leaves the cell without one: the runs that have it are the lucky ones. */
+/* If any run has no value, the cell has none, because the remaining runs would be a biased sample.
+ */
 static struct estimate across_runs(const struct cell *cell, const char *name, const char *field) {
     double *values = g_new(double, cell->runs_in);
     for (uint32_t run = 0; run < cell->runs_in; run++)
@@ -45,7 +46,7 @@ static uint32_t unstable_runs(const struct cell *cell) {
     return count;
 }
 
-/* The sums go only as far as every run does. */
+/* Adds point by point, and cuts the sums to the length of the shorter series. */
 static void add_series(json_t *sums, const json_t *series) {
     json_t *xs = json_object_get(sums, "x"), *ys = json_object_get(sums, "y"), *sum;
     const json_t *added = json_object_get(series, "y");
@@ -74,7 +75,8 @@ static void count_run(struct cell *cell) {
     g_array_append_val(cell->samples->precision_values, value);
 }
 
-/* From the runs' mean backlog, in which one run's bad luck fades and a slow growth stands out. */
+/* Judges the mean backlog of all runs, in which noise is smaller and slow growth is easier to see.
+ */
 static bool is_stable(const struct cell *cell) {
     size_t count = (size_t)json_integer_value(part_of(cell, 0, "backlog_samples"));
     const json_t *sums = json_object_get(json_object_get(cell->samples->series, "backlog"), "y");

@@ -10,7 +10,7 @@ enum { CELL_RUNS_MAX = 10000 };
 struct cell {
     size_t index;              /* In the study. */
     const char *name;          /* From the document's "cells", or NULL. */
-    json_t *params, *swept;    /* The second leaves out what its row of "cells" sets. */
+    json_t *params, *swept;    /* `swept` omits those that its row of "cells" sets. */
     json_t *json;              /* Its scenario, with the swept values set. */
     struct scenario *scenario; /* After study_read_scenarios. */
     uint64_t seed;
@@ -32,7 +32,7 @@ void cell_clear(struct cell *cell);
 
 /* The first run has the cell's own seed. All cells with one seed share the others too. */
 uint64_t cell_run_seed(const struct cell *cell, uint32_t run);
-/* How many pieces it is dealt out to shards in. */
+/* How many units of work it makes for shards: one for each run, or one in all with a precision. */
 static inline uint32_t cell_shard_units(const struct cell *cell) {
     return cell->precision > 0 ? 1 : cell->runs_min;
 }

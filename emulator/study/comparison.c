@@ -49,7 +49,7 @@ static json_t *name_of(const struct study *study, const struct cell *cell) {
 static bool gather(struct comparison *comparison, const char *figure) {
     for (size_t i = 0; i < comparison->count; i++) {
         if (!isfinite(summary_figure(comparison->rivals[i]->summary, figure).mean))
-            return false; /* As for an unstable cell's waits, which single runs may still have. */
+            return false; /* Such as an unstable cell's waits, even if single runs have them. */
         json_t *runs =
             json_object_get(json_object_get(comparison->rivals[i]->details, "runs"), figure);
         for (size_t run = 0; run < comparison->runs; run++) {

@@ -67,7 +67,7 @@ static void remove_key(json_t *object, const char *unwanted) {
     }
 }
 
-/* One value of these says how to measure, not what, so it is no parameter of the cells. */
+/* Whether the key configures the study, and so is not shown as a parameter of its cells. */
 static bool is_setting(const char *key, const json_t *values) {
     static const char *const lists[] = {"scheduler", "show", "compare", "plots", NULL};
     static const char *const settings[] = {"name",         "description", "seed",    "runs",
@@ -86,8 +86,8 @@ void document_override(json_t *document, const char *key, json_t *values) {
     remove_key(json_object_get(document, "sweep"), key);
     g_autoptr(json_t) axis = json_pack("{sO}", key, values);
     keys_change_files(axis, make_absolute, NULL);
-    /* A parameter's one value goes in too, so that the recorded scenario reads true. A key that is
-     * at fault is reported with its cell. */
+    /* A single value is also set in the document, so that the recorded scenario shows it. An
+     * invalid key is reported later, with its cell. */
     if (json_array_size(values) == 1)
         key_set(document, key, json_array_get(values, 0), NULL);
     else if (is_setting(key, values))

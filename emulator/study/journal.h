@@ -11,7 +11,8 @@ struct shard {
 
 struct journal;
 
-/* Hands the study's cells the runs that the same build of this program has left in `folder`. */
+/* Opens or makes the journal in `folder`. Runs that the same build of this program saved there are
+ * added to the study's cells. */
 struct journal *journal_open(const char *folder, struct study *study, struct shard shard,
                              GError **error);
 size_t journal_runs_found(const struct journal *journal);
@@ -22,5 +23,5 @@ void journal_close(struct journal *journal, bool discard);
 
 /* The finished study whose shards are in `folders`, a list that ends with NULL. */
 struct study *journal_merge(char *const *folders, GError **error);
-/* The same for a study that is at hand, whose own names for its files are then kept. */
+/* The same for a study that is already loaded, which keeps its own paths to its files. */
 bool journal_merge_into(struct study *study, char *const *folders, GError **error);

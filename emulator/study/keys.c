@@ -53,8 +53,8 @@ static bool is_selected(const json_t *item, size_t index, const char *step) {
            (g_ascii_string_to_unsigned(step, 10, 0, G_MAXUINT32, &number, NULL) && number == index);
 }
 
-/* Replaces each of `nodes` by the objects that its member `name` holds. Returns how many of the
- * steps after it, 0 or 1, went into choosing among them, or -1 on failure. */
+/* Follows one step of a path: replaces each of `nodes` by the objects in its member `name`. Returns
+ * 1 if the step `next` was used to select among them, 0 if not, and -1 on failure. */
 static int descend(GPtrArray *nodes, const char *name, const char *next, GError **error) {
     int used = 0;
     for (guint count = nodes->len; count > 0; count--) {
@@ -101,7 +101,8 @@ static void prepare_class(json_t *class, char **steps) {
                                   "sd", 0));
 }
 
-/* Removes what the new value replaces, as a trace does the distributions that it stands in for. */
+/* Removes the keys that would conflict with the new value, such as the distributions that a trace
+ * replaces. */
 static void remove_replaced_keys(json_t *object, const char *parent, const char *key,
                                  const json_t *value) {
     bool is_file = g_str_equal(key, "file");

@@ -1,6 +1,6 @@
-/* The names by which a sweep reaches into a scenario. A key is a short name such as "mac", or a
- * path such as "hosts.fast.speed": in a list, a step is an item's name, its number from 0, or "*"
- * for all, and can be left out if there is only one. */
+/* The keys by which flags and sweeps set values in a scenario. A key is a short name such as "mac",
+ * or a path such as "hosts.fast.speed". In a list, a step is an item's name, its number from 0, or
+ * "*" for all, and can be left out if there is only one item. */
 #pragma once
 
 #include "emulator/model/section.h"

@@ -1,4 +1,4 @@
-/* Who knows whom at the end of a run, for Gephi, Pajek and the like. */
+/* The overlay graph at the end of a run, as GraphML and in Pajek's format. */
 #pragma once
 
 #include "emulator/model/hosts.h"

@@ -44,8 +44,8 @@ struct friedman friedman_test(const double *values, size_t blocks, size_t treatm
     return (struct friedman){chi_squared, gsl_cdf_chisq_Q(chi_squared, freedom)};
 }
 
-/* The chance that ranks, each taken or left on the toss of a coin, add up to `sum` or less. It
- * counts in halves, which tied ranks need. */
+/* The chance that the ranks, each included with probability 1/2, add up to `sum` or less. It counts
+ * in halves, because tied ranks can end in .5. */
 static double exact_tail(const double *ranks, size_t count, double sum) {
     double chances[WILCOXON_EXACT_MAX * (WILCOXON_EXACT_MAX + 1) / 2 + 1] = {1}, tail = 0;
     size_t limit = (size_t)(2 * sum);

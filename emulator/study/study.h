@@ -22,6 +22,6 @@ void study_free(struct study *study); /* Accepts NULL. */
 typedef struct study Study;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Study, study_free)
 
-/* Checks every cell's scenario and loads its files. Merging finished runs does without. */
+/* Checks every cell's scenario and loads its files. Merging finished runs does not need this. */
 bool study_read_scenarios(struct study *study, const struct scheduler *const *schedulers,
                           GError **error);

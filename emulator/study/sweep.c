@@ -10,14 +10,14 @@
 #include <sched.h>
 
 #define SLICE_US (20 * MILLISECOND_US)
-/* Sliced runs outnumber the threads, so only those that need little memory are sliced. */
+/* Time-sliced runs outnumber the threads, so only runs that need little memory are sliced. */
 enum { SLICED_HOSTS_MAX = 10000, SLICED_SIZE_MAX = 1000000 };
 
-/* Where one cell stands. */
+/* The runs of one cell that are yet to be started. */
 struct cell_queue {
     struct cell *cell;
     uint32_t next_run, running;
-    size_t first_unit; /* Counted through all cells, for dealing runs out to shards. */
+    size_t first_unit; /* Its first shard unit, numbered through all cells. */
 };
 
 /* One run of one cell. */
@@ -36,15 +36,16 @@ struct sweep {
     GMutex lock;
     GCond changed;
     struct cell_queue *queues; /* In the order in which they are handed out. */
-    size_t first_open;         /* No earlier lane has a turn left to give. */
-    GQueue paused;             /* Sliced turns, the one with the most time left first. */
+    size_t first_open;         /* No earlier queue has a run left. */
+    GQueue paused;             /* Sliced runs, the one with the most time left first. */
     size_t runs_planned, runs_taken, runs_done;
     uint32_t threads_left;
     int last_core; /* The one that a thread last started on. */
     GError *failure;
 };
 
-/* A cell that runs until it is precise stays on one shard, which alone can tell when to stop. */
+/* Whether the run is this shard's and still missing. A cell with a precision stays on one shard,
+ * because the decision to stop needs all of its runs. */
 static bool is_wanted(const struct sweep *sweep, const struct cell_queue *queue, uint32_t run) {
     size_t number = queue->first_unit + (queue->cell->precision > 0 ? 0 : run);
     return number % sweep->settings->shard.count == sweep->settings->shard.index - 1 &&
@@ -57,7 +58,8 @@ static bool has_run_left(const struct sweep *sweep, struct cell_queue *queue) {
     return queue->next_run < queue->cell->runs_max;
 }
 
-/* Prefers a run that is certain to be needed, and otherwise runs ahead for a cell's precision. */
+/* Prefers a run that is certain to be needed. Otherwise starts one that a cell's precision may
+ * need. */
 static struct cell_queue *choose_queue(struct sweep *sweep) {
     size_t count = sweep->study->cell_count;
     while (sweep->first_open < count && !has_run_left(sweep, &sweep->queues[sweep->first_open]))
@@ -70,7 +72,8 @@ static struct cell_queue *choose_queue(struct sweep *sweep) {
     return sweep->first_open < count ? &sweep->queues[sweep->first_open] : NULL;
 }
 
-/* The last runs, one more than there are threads, share them so that all end together. */
+/* The last runs, one more than there are threads, are time-sliced so that all threads end together.
+ */
 static bool is_to_be_sliced(const struct sweep *sweep, const struct cell *cell) {
     uint32_t threads = sweep->settings->threads;
     return threads > 1 && sweep->runs_planned - sweep->runs_taken <= threads + 1 &&
@@ -96,7 +99,7 @@ static void free_item(void *pointer) {
     g_free(item);
 }
 
-/* At its pace so far. */
+/* Extrapolated from its speed so far. */
 static double time_left_us(const struct work_item *item) {
     const struct world *world = replication_world(item->replication);
     double done_us = (double)MAX(world_now(world), 1);
@@ -124,7 +127,7 @@ static bool advance(struct work_item *item) {
     return true;
 }
 
-/* Writes the run's own files, frees its world and returns its outcome. */
+/* Writes the run's own files, frees its replication and returns its outcome. */
 static json_t *finish_run(const struct sweep *sweep, struct work_item *item, GError **error) {
     const struct cell *cell = item->queue->cell;
     struct replication *replication = g_steal_pointer(&item->replication);

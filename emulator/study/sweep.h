@@ -1,5 +1,5 @@
-/* Carries out a study's runs on several threads. What comes of it depends on neither their number
- * nor their timing. */
+/* Carries out a study's runs on several threads. The results depend on neither the number of
+ * threads nor their timing. */
 #pragma once
 
 #include "emulator/study/journal.h"

@@ -8,8 +8,8 @@
 bool task_rows_write(const struct world *world, const char *folder, size_t cell, uint32_t run,
                      GError **error);
 
-/* Leaves in `folder` the files of the runs that the finished study counted, taking them from
- * `sources` (shards' folders, ending with NULL) where they are there, and drops those of runs made
- * ahead that it did not need. */
+/* Copies into `folder` the files of the runs that the finished study counted, from `sources`
+ * (shards' folders, ending with NULL). Deletes the files of extra runs that a precision did not
+ * need. */
 bool task_rows_gather(const struct study *study, const char *folder, char *const *sources,
                       GError **error);

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-/* Times beyond this, three years, are taken as counted from 1970 rather than from the trace's
- * start. */
+/* A first time above this, about three years, is taken as Unix time, and the trace starts there and
+ * not at 0. */
 #define UNIX_TIME_MIN_S 1e8
 
 struct interval {
@@ -14,7 +14,7 @@ struct interval {
 struct interval_reader {
     struct trace_file *file;
     GHashTable *numbers;
-    GPtrArray *hosts; /* A GArray of spells for each. */
+    GPtrArray *hosts; /* A GArray of intervals for each. */
     double first_s, last_s;
 };
 
@@ -82,7 +82,7 @@ static void read_csv_row(struct interval_reader *reader) {
     add_interval(reader, intervals_of(reader, trace_file_host(file, COLUMN_HOST)), interval);
 }
 
-/* Joins the up spells that touch or overlap. Returns the time up. */
+/* Joins the up intervals that touch or overlap. Returns the total time up. */
 static double trace_edges(struct traced_host *host, const GArray *intervals, double from_s) {
     double up_s = 0, *edges_s = host->edges_s = g_new(double, 2 * intervals->len + 1);
     for (guint i = 0; i < intervals->len; i++) {
@@ -100,8 +100,8 @@ static double trace_edges(struct traced_host *host, const GArray *intervals, dou
     return up_s;
 }
 
-/* A trace that lists down spells says when each host was watched. One that does not is taken to
- * have watched all hosts throughout. */
+/* If a trace lists down intervals too, each host was observed from its first interval to its last.
+ * Otherwise all hosts are taken as observed for the whole trace. */
 static void build_hosts(struct availability_trace *trace, const struct interval_reader *reader,
                         bool lists_down) {
     double origin_s = lists_down || reader->first_s > UNIX_TIME_MIN_S ? reader->first_s : 0;

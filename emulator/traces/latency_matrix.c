@@ -56,7 +56,7 @@ static void read_pairs(struct trace_file *file, struct latency_matrix *matrix) {
     }
 }
 
-/* A negative value was not measured: the way back stands in for it, or else the mean. */
+/* A negative value was not measured. The opposite direction replaces it, or else the mean. */
 static void fill_gaps(struct trace_file *file, struct latency_matrix *matrix) {
     size_t count = matrix->count, measured = 0;
     float *rtt_ms = matrix->rtt_ms;

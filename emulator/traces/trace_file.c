@@ -82,7 +82,8 @@ static char *copy_head(const char *text) {
     return g_strndup(text, (size_t)(end - text));
 }
 
-/* Each line is tried alone, so that a fault further down is reported as one in a CSV file. */
+/* Looks for a header among the first lines. Each is parsed alone, so that a CSV file with a bad row
+ * further down is still recognised, and gets an error for that row. */
 static bool has_csv_header(struct trace_file *file) {
     g_autofree char *head = copy_head(file->text);
     char *rest = head;
@@ -114,7 +115,7 @@ static void split(char *line, GPtrArray *fields) {
         g_ptr_array_add(fields, field);
 }
 
-/* A row may start with a name, but numbers follow. */
+/* A title has mostly words. A row of data may start with a name, but has mostly numbers. */
 static bool is_title(const GPtrArray *fields) {
     size_t numbers = 0;
     double number;
@@ -123,7 +124,8 @@ static bool is_title(const GPtrArray *fields) {
     return numbers * 2 < fields->len;
 }
 
-/* A spreadsheet may save a date as its number of days since 1900, which would pass for seconds. */
+/* A spreadsheet may save a date as its number of days since 1900, which would be misread as
+ * seconds. A file is refused if all its times are in that range and some have a fraction. */
 static void note_moment(struct trace_file *file, double number) {
     enum { DAY_OF_2000 = 36526, DAY_OF_2050 = 54789 };
     file->timed |= !(number >= DAY_OF_2000 && number < DAY_OF_2050);
@@ -248,7 +250,8 @@ const char *trace_file_host(struct trace_file *file, enum trace_column column) {
     return name;
 }
 
-/* Where numbers have both marks, one of them groups thousands, and nothing says which. */
+/* If a file's numbers have both points and commas, one of them groups thousands, and there is no
+ * telling which. */
 static void check_decimal_mark(struct trace_file *file, const char *cell) {
     const char *mark = strpbrk(cell, ".,");
     if (mark && file->decimal_mark && *mark != file->decimal_mark)

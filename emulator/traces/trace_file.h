@@ -1,5 +1,5 @@
-/* The text of a trace, row by row, for the readers in traces.h. A file is either CSV, known by the
- * names of its columns, or rows of bare fields. */
+/* The text of a trace, row by row, for the readers in this folder. A file may be gzipped. It is
+ * either CSV, recognised by the names of its columns, or rows of fields with no header. */
 #pragma once
 
 #include "job/table.h"
@@ -31,7 +31,7 @@ struct trace_file {
 
     char *text, *rest;
     char decimal_mark;         /* Of the numbers so far, or 0. */
-    bool timed, day_fractions; /* A moment so far cannot be a day number; one has a fraction. */
+    bool timed, day_fractions; /* For the check for spreadsheet dates in note_moment. */
     unsigned line;
     size_t rows;       /* Read so far. */
     GPtrArray *fields; /* Of the present row. */
@@ -41,8 +41,8 @@ struct trace_file {
 /* By kind, what such a file should be, for errors. */
 extern const char *const trace_forms[];
 
-/* Returns what `read` made of the file, or NULL once that has been released after a failure.
- * TRACE_UNKNOWN accepts any kind. */
+/* Opens the file and returns what `read` makes of it. After a failure, frees that with `release`
+ * and returns NULL. TRACE_UNKNOWN accepts any kind. */
 void *trace_file_load(const char *path, enum trace_kind kind, void *(*read)(struct trace_file *),
                       GDestroyNotify release, GError **error);
 

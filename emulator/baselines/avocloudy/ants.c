@@ -3,9 +3,9 @@
 #include "emulator/baselines/avocloudy/machines.h"
 #include "emulator/model/statistics.h"
 
-#define EVAPORATION 0.5F /* The weight of news against a link's old mark. */
-#define HOP_DECAY 0.5F   /* What a find is worth one hop further away. */
-#define WEIGHT_MIN 0.01  /* The least appeal of a link, so that none is given up for good. */
+#define EVAPORATION 0.5F /* The weight of a new observation against a link's old pheromone. */
+#define HOP_DECAY 0.5F   /* An idle machine counts for this much with each further hop. */
+#define WEIGHT_MIN 0.01  /* So that every link keeps some chance of being chosen. */
 
 static void mark(struct cloud_link *link, const struct host *far_end, float pheromone) {
     link->pheromone += EVAPORATION * (pheromone - link->pheromone);
@@ -45,7 +45,8 @@ void cloud_start_scouts(struct cloud *cloud) {
                     on_scout_due, &cloud->nodes[i]);
 }
 
-/* 1 for a machine of just the right size, and less the more it would waste or lack. */
+/* The link's pheromone times how well its machine fits: 1 for just the right size, and less the
+ * more it would waste or lack. */
 static double weight_of(const struct cloud_link *link, const struct work_job *job) {
     double cores = job->cores, fit = 0.5;
     if (link->cores > 0 && job->memory_bytes > link->memory_bytes)
@@ -57,7 +58,7 @@ static double weight_of(const struct cloud_link *link, const struct work_job *jo
     return WEIGHT_MIN + link->pheromone * fit;
 }
 
-/* In proportion to appeal, among the nodes not yet asked. NULL at a dead end. */
+/* Chooses at random by weight, among the nodes not yet asked. NULL at a dead end. */
 static struct cloud_link *choose_link(const struct cloud_node *node, const struct work_job *job) {
     struct cloud *cloud = node->cloud;
     struct cloud_link *chosen = NULL;

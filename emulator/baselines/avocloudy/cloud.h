@@ -1,5 +1,5 @@
-/* AVoCloudy (Sebastio, Amoretti and Lluch Lafuente, 2015): what its parts share. A task's own node
- * asks others, one at a time and at no cost in time, until one expects to meet the deadline. */
+/* The state of an AVoCloudy cloud (Sebastio, Amoretti and Lluch Lafuente, 2015). A task's own node
+ * asks others, one at a time, until one expects to meet the deadline. Requests take no time. */
 #pragma once
 
 #include "emulator/baselines/avocloudy/settings.h"
@@ -25,7 +25,7 @@ struct cloud_node {
     uint64_t search; /* The last one that asked it. */
     GQueue held;     /* Its tasks that came while it was down. */
     uint32_t own_hits, own_misses;
-    uint32_t good_reports, bad_reports; /* What the reputation system has heard of it. */
+    uint32_t good_reports, bad_reports; /* Its record in the reputation system. */
 };
 
 struct cloud_site {

@@ -9,7 +9,7 @@ struct cloud_vm {
     struct assignment assignment;
     GQueue waiting;              /* struct booking. */
     int64_t free_us;             /* When the last of them will be done. */
-    int64_t busy_us, counted_us; /* In the present period, up to the second. */
+    int64_t busy_us, counted_us; /* Busy time in this period, counted up to `counted_us`. */
 };
 
 struct booking {
@@ -137,7 +137,7 @@ struct load_sample {
     struct cloud_vm *underused; /* It has no task, and could shrink or stop. */
 };
 
-/* Ends a period. */
+/* Measures the load of the period that has ended, and starts the next. */
 static struct load_sample sample_load(struct cloud_node *node) {
     const struct data_centre_settings *centre = node->group->data_centre;
     struct load_sample found = {.spare_cores = node->host->cores, .busiest = node->vms->pdata[0]};
@@ -161,7 +161,7 @@ static struct load_sample sample_load(struct cloud_node *node) {
     return found;
 }
 
-/* One step a period. The last machine never stops. */
+/* The autoscaler makes at most one change in each period. The last machine never stops. */
 static void on_control(void *owner) {
     struct cloud_node *node = owner;
     struct cloud *cloud = node->cloud;

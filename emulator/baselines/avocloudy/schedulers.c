@@ -1,4 +1,5 @@
-/* The four AVoCloudy schedulers: the life of the cloud and its figures. */
+/* The four AVoCloudy schedulers: starting the cloud, reacting to jobs and hosts, and its figures.
+ */
 #include "emulator/baselines/avocloudy/ants.h"
 #include "emulator/baselines/avocloudy/machines.h"
 #include "emulator/baselines/avocloudy/overlay.h"
@@ -117,7 +118,7 @@ static bool is_supernode(const struct cloud *cloud, uint32_t index) {
     return cloud->sites[cloud->world->hosts[index].site].supernode == &cloud->nodes[index];
 }
 
-/* That every node knows every supernode is drawn only as the links between supernodes. */
+/* Every node knows every supernode, but the graph shows only the links between supernodes. */
 static const char *describe_overlay(void *state, const struct host *host, GArray *linked) {
     const struct cloud *cloud = state;
     const struct cloud_node *node = &cloud->nodes[host->index];

@@ -18,7 +18,7 @@ struct client_group {
     struct random random;
 };
 
-/* One client's dealings with one project. Debts are core seconds that the project is owed. */
+/* One client's state for one project. Debts are core seconds that the project is owed. */
 struct attachment {
     struct client *client;
     struct membership *membership;
@@ -28,7 +28,7 @@ struct attachment {
     int64_t retry_us;
     struct work_request request; /* Of the call under way. */
     float backoff_s;
-    float planned_s; /* cpu.c's: its part in the coming time slice. */
+    float planned_s; /* Core seconds that cpu.c has given it in the coming slice. */
     bool calling, at_risk;
 };
 

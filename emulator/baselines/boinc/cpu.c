@@ -2,7 +2,8 @@
 
 #include "emulator/model/workload.h"
 
-/* So that a project which cannot use its share does not later own the host for as long. */
+/* Debt is capped, so that a project that could not use its share for a long time does not then take
+ * over the host. */
 #define SHORT_DEBT_MAX_S 86400.0
 
 /* What is left of a host while results are chosen for it. */
@@ -72,8 +73,8 @@ void cpu_charge(struct client *client) {
         accrue_debts(client, used_s);
 }
 
-/* Whether a result would be late if the project had only `cores`, its share of the host. One time
- * slice is kept in hand, since that long may pass before the question is asked again. */
+/* Whether a result would be late if the project had only `cores`, its share of the host. It allows
+ * a margin of one time slice, because that long may pass before the next check. */
 static bool is_at_risk(const struct attachment *attachment, double cores) {
     const struct client_group *group = attachment->client->group;
     int64_t from_us = world_now(group->world) + group->settings->scheduling_interval_us;

@@ -4,7 +4,8 @@
 
 #include "emulator/baselines/boinc/client_state.h"
 
-/* Books the time since the last call to results, projects and debts. It comes before any change. */
+/* Charges the time since the last call to results, projects and debts. Call it before any change.
+ */
 void cpu_charge(struct client *client);
 /* Starts and suspends results. Returns when the choice may next change. */
 int64_t cpu_schedule(struct client *client);

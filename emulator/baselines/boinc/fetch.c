@@ -49,7 +49,7 @@ static struct client_summary summarise_client(struct client *client) {
     return summary;
 }
 
-/* Returns when to think about this project again. */
+/* Returns when to consider this project again. */
 static int64_t plan_request(struct attachment *attachment, struct client_summary *summary) {
     const struct client *client = attachment->client;
     const struct client_settings *settings = client->group->settings;

@@ -4,7 +4,7 @@
 
 #include "emulator/baselines/boinc/client_state.h"
 
-/* Fills `request` for each project that should be asked now. Returns when to think again. */
+/* Fills `request` for each project that should be asked now. Returns when to call it again. */
 int64_t fetch_plan(struct client *client);
 /* After an answer to a request for work. */
 void fetch_note_answer(struct attachment *attachment, bool got_work);

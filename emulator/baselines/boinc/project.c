@@ -44,7 +44,7 @@ static void fail(struct project *project, struct workunit *workunit, enum work_o
     work_task_fail(project->world, workunit->task, outcome);
 }
 
-/* Wrong results all differ, so one is the consensus only where it stands alone. */
+/* Wrong results all differ, so a wrong one is accepted only if it is the only success. */
 static bool has_consensus(const struct project *project, const struct workunit *workunit) {
     uint32_t successes = workunit->right + workunit->wrong;
     return successes >= project->settings->min_quorum &&
@@ -83,7 +83,7 @@ static bool has_expired(const struct project *project, const struct workunit *wo
     return world_now(project->world) > workunit->task->job->deadline_us;
 }
 
-/* Makes up for results that were lost, and adds one where those in hand do not agree. */
+/* Creates results to replace lost ones, and one more if those received do not agree. */
 static void replenish(struct project *project, struct workunit *workunit) {
     const struct project_settings *settings = project->settings;
     uint32_t successes = workunit->right + workunit->wrong;

@@ -14,21 +14,21 @@ enum result_state {
     RESULT_REPORTING,
 };
 
-/* What the project has heard of a result. */
+/* The project's view of a result. */
 enum verdict { VERDICT_AWAITED, VERDICT_OVERDUE, VERDICT_RIGHT, VERDICT_WRONG, VERDICT_USELESS };
 
 struct result {
     struct work_run run; /* `task`, `host` and `cores` are set before it starts. */
     int64_t deadline_us;
 
-    /* The client's. */
+    /* The client sets these. */
     struct attachment *attachment;
     struct result *next;
     int64_t left_us;
     enum result_state state : 8;
     bool started, chosen;
 
-    /* The project's. */
+    /* The project sets these. */
     enum verdict verdict : 8;
     bool failed; /* It ends in an error, and has no output. */
     struct workunit *workunit;

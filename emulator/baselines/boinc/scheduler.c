@@ -62,7 +62,7 @@ static void on_host_changed(void *state, struct host *host) {
         client_poll(((struct boinc *)state)->clients[host->index]);
 }
 
-/* The sum of some projects, or for a load the greatest. */
+/* Reports the sums over `count` projects, and the highest of their loads. */
 static void report(struct world *world, const char *part, const struct project *projects,
                    uint32_t count) {
     static const char *const names[COUNTS] = {

@@ -1,6 +1,6 @@
-/* What requests and files cost a project's machines. Each CPU, disk and direction of a link serves
- * in order of arrival, so the end of a piece of work is known when it begins. It needs several of
- * them side by side, and ends with the slowest. */
+/* A project's servers. Each CPU, disk and direction of a link is a first-come, first-served queue,
+ * so the end of a piece of work is known when it begins. A request or transfer uses several of them
+ * in parallel, and ends with the slowest. */
 #pragma once
 
 #include "emulator/baselines/boinc/settings.h"
@@ -11,7 +11,7 @@ struct duplex {
     int64_t free_us[2];
 };
 
-/* One client's way to a kind of server. */
+/* The network path from one client to the scheduling servers or the data servers. */
 struct path {
     const struct host *host;
     struct duplex *own_link; /* NULL for requests, which do not wait behind files there. */

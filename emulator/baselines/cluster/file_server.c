@@ -1,5 +1,5 @@
-/* All transfers advance at one rate, so one count of bytes serves them all, and each ends when the
- * count reaches its mark. */
+/* Processor sharing. All transfers advance at the same rate, so one running count of bytes serves
+ * them all. Each ends when the count reaches its `finish_bytes`. */
 #include "emulator/baselines/cluster/file_server.h"
 
 #include <glib.h>
@@ -15,7 +15,7 @@ struct transfer {
 struct file_server {
     struct events *events;
     double bytes_per_s;
-    double served_bytes; /* To a transfer that was there all along, until `counted_us`. */
+    double served_bytes; /* The running count, as of `counted_us`. */
     int64_t counted_us;
     uint64_t started;
     GTree *by_finish;

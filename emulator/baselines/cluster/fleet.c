@@ -1,6 +1,7 @@
 #include "emulator/baselines/cluster/fleet.h"
 
-/* Where a host stands in the plan. */
+/* A host is unavailable while it is down or its price is above the bid. A retiring one is still
+ * paid for, and works until its replacement has booted. */
 enum node_state { NODE_UNAVAILABLE, NODE_AVAILABLE, NODE_RENTED, NODE_RETIRING, NODE_STATES };
 
 struct fleet_node {

@@ -1,5 +1,6 @@
-/* Which hosts a cluster holds, and what it pays for them. It holds the cheapest that are up and
- * within their bid. One that has become too dear works on until its replacement has booted. */
+/* Which hosts a cluster rents, and what it pays for them. It rents the cheapest that are up and
+ * within their bid. One that has become too expensive keeps working until its replacement has
+ * booted. */
 #pragma once
 
 #include "emulator/baselines/cluster/settings.h"
