@@ -19,12 +19,9 @@ json_t *documents_built_in(void) {
 }
 
 static json_t *load_built_in(const char *name, GError **error) {
-    g_autofree char *stem = g_path_get_basename(name);
-    if (g_str_has_suffix(stem, ".json"))
-        stem[strlen(stem) - strlen(".json")] = '\0';
     g_autoptr(GString) names = g_string_new(NULL);
     for (const struct built_in_scenario *each = built_in_scenarios; each->name; each++) {
-        if (!strchr(name, '/') && text_same_name(each->name, stem))
+        if (text_same_name(each->name, name))
             return json_file_parse(each->name, each->text, strlen(each->text), error);
         g_string_append_printf(names, "%s%s", names->len ? ", " : "", each->name);
     }

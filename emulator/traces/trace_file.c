@@ -21,8 +21,8 @@ static const char *const column_names[COLUMN_COUNT][7] = {
     [COLUMN_PROCESSORS] = {"processors", "cores", "cpus", "tasks"},
     [COLUMN_MEMORY] = {"memory", "memory_bytes", "ram"},
     [COLUMN_HOST] = {"host", "host_id", "node", "node_id", "machine"},
-    [COLUMN_START] = {"start", "start_s", "start_time", "event_start_time"},
-    [COLUMN_END] = {"end", "end_s", "end_time", "stop", "stop_time", "event_stop_time"},
+    [COLUMN_START] = {"start", "start_s", "start_time"},
+    [COLUMN_END] = {"end", "end_s", "end_time", "stop", "stop_time"},
     [COLUMN_STATE] = {"state", "up", "event_type"},
     [COLUMN_FROM] = {"from", "source", "src"},
     [COLUMN_TO] = {"to", "destination", "dst", "target"},
@@ -89,9 +89,7 @@ static bool has_csv_header(struct trace_file *file) {
     char *rest = head;
     for (const char *line; (line = text_take_line(&rest));) {
         g_autoptr(Table) table = table_parse(file->path, line, strlen(line), NULL);
-        if (table && *line != '#' && !strchr(table->columns[0], '\t') &&
-            !g_str_equal(table->columns[0], "event_id") &&
-            find_columns(table, file->columns) != TRACE_UNKNOWN)
+        if (table && *line != '#' && find_columns(table, file->columns) != TRACE_UNKNOWN)
             return true;
     }
     return false;
@@ -165,37 +163,41 @@ static bool is_avt_row(const GPtrArray *fields) {
            field_or_nan(fields, fields->len - 1) >= 0;
 }
 
-/* From the first rows: a matrix has zeros on its diagonal and as many rows as columns. */
-static enum trace_kind guess_kind(const struct trace_file *file) {
+/* Tells the kind of a file without a header from the shape of its first rows. A matrix is square,
+ * and its diagonal is 0 or not measured. Nine rows of FTA can look the same, so `expected` decides
+ * that case. */
+static enum trace_kind guess_kind(const struct trace_file *file, enum trace_kind expected) {
     g_autofree char *copy = g_strdup(file->text);
     g_autoptr(GPtrArray) fields = g_ptr_array_new();
     struct trace_file probe = {.rest = copy, .fields = fields};
     if (!trace_file_next(&probe))
         return TRACE_UNKNOWN;
     size_t width = fields->len, labels = isnan(field_or_nan(fields, 0));
-    bool starts_as_avt = is_avt_row(fields), avt = true, even = true, zeros = true;
+    bool starts_as_avt = is_avt_row(fields), avt = true, even = true, empty_diagonal = true;
     do {
         avt &= is_avt_row(fields);
         even &= fields->len == width;
-        zeros &= probe.rows > 2 || field_or_nan(fields, labels + probe.rows - 1) == 0;
+        empty_diagonal &= probe.rows > 2 || field_or_nan(fields, labels + probe.rows - 1) <= 0;
     } while (probe.rows <= width && trace_file_next(&probe));
     bool square = even && probe.rows == width - labels;
-    if (square && zeros && probe.rows > 1)
+    if (expected == TRACE_AVAILABILITY && width == FTA_FIELDS)
+        return TRACE_AVAILABILITY;
+    if (square && empty_diagonal && probe.rows > 1)
         return TRACE_LATENCY;
     if (avt || (starts_as_avt && !(even && width == SWF_FIELDS)) || width == FTA_FIELDS)
         return TRACE_AVAILABILITY;
     if (width == SWF_FIELDS)
         return TRACE_WORKLOAD;
-    return square || (zeros && probe.rows > 1) ? TRACE_LATENCY : TRACE_UNKNOWN;
+    return square || (empty_diagonal && probe.rows > 1) ? TRACE_LATENCY : TRACE_UNKNOWN;
 }
 
-static void open_file(struct trace_file *file, const char *path) {
+static void open_file(struct trace_file *file, const char *path, enum trace_kind expected) {
     *file = (struct trace_file){.path = path, .fields = g_ptr_array_new()};
     file->rest = file->text = read_text(path, &file->failure);
     if (!file->text)
         return;
     if (!has_csv_header(file)) {
-        file->kind = guess_kind(file);
+        file->kind = guess_kind(file, expected);
         return;
     }
     file->table = table_parse(path, file->text, strlen(file->text), &file->failure);
@@ -304,7 +306,7 @@ static void expect_kind(struct trace_file *file, enum trace_kind kind) {
 void *trace_file_load(const char *path, enum trace_kind kind, void *(*read)(struct trace_file *),
                       GDestroyNotify release, GError **error) {
     struct trace_file file;
-    open_file(&file, path);
+    open_file(&file, path, kind);
     if (kind != TRACE_UNKNOWN)
         expect_kind(&file, kind);
     void *content = read(&file);

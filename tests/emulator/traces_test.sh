@@ -49,6 +49,24 @@ test_a_job_that_looks_like_eight_intervals_is_still_a_job() {
     assert_json "$(inspect jobs.swf)" '.format == "SWF" and .span_s == 96'
 }
 
+test_a_square_trace_is_read_as_the_kind_that_its_flag_names() {
+    # Nine rows of FTA, with zeros where a matrix has its diagonal.
+    seq 0 8 | awk '{ print $1, 0, 7, 1, 7, 1, 10 * $1, 10 * $1 + 10, 0 }' >hosts.tab
+    assert_json "$(first_cell --availability hosts.tab --rate 0.01)" '.availability.mean == 1'
+    # A matrix as wide as FTA, whose diagonal was not measured.
+    seq 9 | awk '{ for (i = 1; i <= 9; i++) printf "%d ", i == $1 ? -1 : 20; print "" }' >square
+    assert_json "$(first_cell --latency square)" '.done_share == 1'
+}
+
+test_a_header_of_fta_columns_is_passed_over() {
+    local separator
+    for separator in '\t' ,; do
+        printf '%s\n' 'event_id component_id node_id platform_id node_name event_type event_start_time event_stop_time event_end_reason' \
+            '0 0 7 1 a 0 0 30 NULL' '1 0 7 1 a 1 30 40 NULL' | tr ' ' "$separator" >hosts.tab
+        assert_json "$(inspect hosts.tab)" '.format == "FTA" and .availability == 0.25'
+    done
+}
+
 test_availability_reads_the_same_in_every_form() {
     printf 'a\t2\t 10 20 50 100\nb\t0\n' >hosts.avt
     printf '%s\n' '# event component node platform name type start stop reason' \
@@ -124,6 +142,7 @@ test_a_bad_trace_is_told_its_line_and_the_cause() {
     refused 'ragged:2: row 2 has 2 values' --latency ragged
     refused 'expected availability.*looks like a workload' --availability jobs.swf
     refused 'cannot read .*absent: No such file' --workload absent
+    refused 'there is no file liars.json' liars.json
     : >empty
     refused 'empty: not a trace' --inspect empty
 }
