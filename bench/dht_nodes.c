@@ -55,7 +55,9 @@ static void advance(void *owner) {
     alarm_set(&node->alarm, MIN(env_next_deadline(&node->env) - env_now(&node->env), SECOND_US));
 }
 
-static void on_datagram(void *owner, const struct contact *from, struct bytes message) {
+static void on_datagram(void *owner, const struct contact *from, uint8_t protocol,
+                        struct bytes message) {
+    (void)protocol;
     dht_on_datagram(((struct node *)owner)->dht, from, message);
 }
 

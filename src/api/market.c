@@ -17,6 +17,9 @@ static json_t *other_peer_json(struct host *host, const struct profile *profile)
         json, json_pack("{sb so sb si}", "online", profile->online, "seen",
                         time_json(profile->seen_wall_us), "duplicated", profile->duplicated,
                         "bucket", bucket_of(&host_identity(host)->id, &profile->contact.id)));
+    if (profile->incompatible)
+        json_object_update_new(json, json_pack("{si ss}", "protocol", profile->protocol, "upgrade",
+                                               profile_is_newer(profile) ? "here" : "there"));
     return json;
 }
 
@@ -37,13 +40,13 @@ void get_peers(struct exchange *exchange) {
     host_survey(exchange->host, on_surveyed, exchange);
 }
 
-struct search {
+struct call_search {
     struct survey *survey; /* NULL once it is over. */
     json_t *calls;
 };
 
 static void search_free(void *state) {
-    struct search *search = state;
+    struct call_search *search = state;
     if (search->survey)
         survey_cancel(search->survey);
     json_decref(search->calls);
@@ -53,7 +56,7 @@ static void search_free(void *state) {
 static void on_offer(void *owner, const struct public_key *keeper, const struct call *call,
                      const struct advert *advert) {
     struct exchange *exchange = owner;
-    struct search *search = exchange->state;
+    struct call_search *search = exchange->state;
     const struct terms *terms = &call->terms;
     json_array_append_new(
         search->calls,
@@ -67,7 +70,7 @@ static void on_offer(void *owner, const struct public_key *keeper, const struct 
 
 static void on_searched(void *owner) {
     struct exchange *exchange = owner;
-    struct search *search = exchange->state;
+    struct call_search *search = exchange->state;
     search->survey = NULL;
     answer_json(exchange, json_incref(search->calls));
 }
@@ -81,7 +84,7 @@ void get_calls(struct exchange *exchange) {
         answer_problem(exchange, HTTP_BADREQUEST, "a search needs all 64 digits of the job's id");
         return;
     }
-    struct search *search = exchange->state = g_new(struct search, 1);
+    struct call_search *search = exchange->state = g_new(struct call_search, 1);
     exchange->free_state = search_free;
     exchange->cancellable = true;
     struct peer *peer = host_peer(exchange->host);

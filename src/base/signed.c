@@ -1,5 +1,10 @@
 #include "base/signed.h"
 
+struct wire signed_reader(struct bytes statement) {
+    statement.size = statement.size > SIGNATURE_BYTES ? statement.size - SIGNATURE_BYTES : 0;
+    return wire_reader(statement);
+}
+
 void wire_signed_kind(struct wire *wire, enum signed_kind kind) {
     uint8_t byte = kind;
     wire_u8(wire, &byte);

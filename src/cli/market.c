@@ -15,7 +15,10 @@ static void print_peers(const json_t *peers) {
         grid_cell(grid, "%s", sells ? number_phrase(integer_at(peer, "busy_slots")).text : "");
         grid_cell(grid, "%s", sells ? number_phrase(integer_at(peer, "slots")).text : "");
         grid_cell(grid, "%s", text_at(peer, "version"));
-        if (true_at(peer, "duplicated"))
+        if (*text_at(peer, "upgrade"))
+            grid_cell(grid, "speaks protocol %lld; upgrade souk %s", integer_at(peer, "protocol"),
+                      text_at(peer, "upgrade"));
+        else if (true_at(peer, "duplicated"))
             grid_cell(grid, "its key is in use on two machines");
         else
             grid_cell(grid, "%s", true_at(peer, "keeps") ? "keeps jobs" : "");

@@ -13,7 +13,9 @@ static void cursor_wire(struct wire *wire, struct record_cursor *cursor) {
 }
 
 static void header_wire(struct wire *wire, struct datagram *datagram) {
-    datagram->type = wire_choice(wire, datagram->type, DATAGRAM_TYPE_COUNT);
+    datagram->type = wire_open_choice(wire, datagram->type, DATAGRAM_TYPE_COUNT);
+    if (datagram->type == DATAGRAM_TYPE_COUNT)
+        return;
     datagram->reach = wire_choice(wire, datagram->reach, DHT_REACH_COUNT);
     if (datagram_is_request(datagram->type) || datagram_is_reply(datagram->type)) {
         wire_u8(wire, &datagram->attempt);
@@ -110,6 +112,7 @@ void datagram_wire(struct wire *wire, struct datagram *datagram) {
     default:
         break;
     }
+    wire_skip_rest(wire);
 }
 
 void referral_wire(struct wire *wire, struct contact *contact) {

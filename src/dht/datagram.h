@@ -73,6 +73,7 @@ struct datagram {
     };
 };
 
+/* Skips trailing fields. A message of an unknown type reads as DATAGRAM_TYPE_COUNT. */
 void datagram_wire(struct wire *wire, struct datagram *datagram);
 
 /* What a message is about, without decoding it: only good as a hint. */

@@ -91,6 +91,10 @@ void node_receive(struct dht *dht, const struct contact *from, struct bytes mess
         dht->counters.dropped_malformed++;
         return;
     }
+    if (datagram.type == DATAGRAM_TYPE_COUNT) {
+        dht->counters.dropped_unknown++;
+        return;
+    }
     if (datagram_is_request(datagram.type) && !node_is_self(dht, from))
         contacts_on_request(dht, from, datagram.reach);
     handlers[datagram.type](dht, from, &datagram);

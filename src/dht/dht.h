@@ -84,6 +84,7 @@ struct dht_counters {
     uint64_t lookups, lookup_hops; /* Hops to the closest peer, summed over finished lookups. */
     uint64_t wakes_sent, wakes_received;
     uint64_t dropped_malformed;
+    uint64_t dropped_unknown;            /* Messages of a type that a later version has added. */
     uint64_t dropped_forged;             /* Records with a bad signature. */
     uint64_t dropped_unasked;            /* Replies and wakes that nothing waits for. */
     uint64_t dropped_stale;              /* Records older than the version held. */

@@ -1,15 +1,18 @@
 #include "dht/envelope.h"
 
 #include "base/id_table.h"
+#include "base/protocol.h"
 
 #include <sodium.h>
 
-enum { STREAMS_REMEMBERED = 4, WINDOW_BITS = 64, PAIR_KEY_BYTES = 32 };
+enum { STREAMS_REMEMBERED = 4, WINDOW_BITS = 64, PAIR_KEY_BYTES = 32, COUNTER_BITS = 56 };
 
 /* A sender picks a new stream whenever it makes a pair's keys, and counts from 1 within it. */
 struct envelope_header {
     struct public_key from;
-    uint64_t stream, counter;              /* Little-endian. With `stamp`, they are the nonce. */
+    /* The next three fields are the nonce. */
+    uint64_t stream;
+    uint64_t counter; /* Little-endian. Its last byte is the sender's protocol number. */
     uint8_t stamp[crypto_shorthash_BYTES]; /* Turns outsiders away before any costly step. */
 };
 _Static_assert(sizeof(struct envelope_header) + crypto_aead_xchacha20poly1305_ietf_ABYTES ==
@@ -138,9 +141,8 @@ size_t envelope_seal(struct envelope *envelope, const struct public_key *to, str
     if (!pair)
         return 0;
     mark_used(envelope, pair);
-    pair->counter++;
-    struct envelope_header header = {
-        envelope->key, pair->stream, GUINT64_TO_LE(pair->counter), {0}};
+    uint64_t counter = ++pair->counter | (uint64_t)protocol_own().number << COUNTER_BITS;
+    struct envelope_header header = {envelope->key, pair->stream, GUINT64_TO_LE(counter), {0}};
     stamp(envelope, &header, header.stamp);
     memcpy(datagram, &header, sizeof header);
     crypto_aead_xchacha20poly1305_ietf_encrypt(datagram + sizeof header, NULL, message.data,
@@ -178,7 +180,7 @@ static size_t drop(uint64_t *cause) {
     return 0;
 }
 
-size_t envelope_open(struct envelope *envelope, struct bytes datagram, struct public_key *from,
+size_t envelope_open(struct envelope *envelope, struct bytes datagram, struct envelope_sender *from,
                      uint8_t message[static DHT_MESSAGE_BYTES_MAX]) {
     struct envelope_counters *counters = &envelope->counters;
     if (datagram.size <= ENVELOPE_BYTES || datagram.size > DATAGRAM_BYTES_MAX)
@@ -201,9 +203,10 @@ size_t envelope_open(struct envelope *envelope, struct bytes datagram, struct pu
         return drop(&counters->dropped_forged);
     }
     mark_used(envelope, pair);
-    if (!accept_once(window_of(pair, header.stream), GUINT64_FROM_LE(header.counter)))
+    uint64_t counter = GUINT64_FROM_LE(header.counter);
+    if (!accept_once(window_of(pair, header.stream), counter))
         return drop(&counters->dropped_replayed);
-    *from = header.from;
+    *from = (struct envelope_sender){header.from, counter >> COUNTER_BITS};
     counters->opened++;
     return datagram.size - ENVELOPE_BYTES;
 }

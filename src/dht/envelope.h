@@ -1,7 +1,10 @@
 /* Seals and opens datagrams, for drivers.
  *
  * Each pair of peers has a key for each direction, derived from their Ed25519 keys and the market's
- * secret. Replays are told by a counter, not a clock. */
+ * secret. Replays are detected by a counter, not a clock.
+ *
+ * The envelope is the same in every protocol, and carries the sender's protocol number. That is how
+ * peers recognise those that they cannot understand, so its layout must never change. */
 #pragma once
 
 #include "dht/dht.h"
@@ -32,8 +35,14 @@ void envelope_free(struct envelope *envelope);
 /* Returns the datagram's size, or 0 if `to` is no valid key or `message` is too long. */
 size_t envelope_seal(struct envelope *envelope, const struct public_key *to, struct bytes message,
                      uint8_t datagram[static DATAGRAM_BYTES_MAX]);
+
+struct envelope_sender {
+    struct public_key key;
+    uint8_t protocol; /* Unless it is this peer's, the message must not be given to the DHT. */
+};
+
 /* Returns the message's size, or 0 for a datagram that is to be dropped unanswered. */
-size_t envelope_open(struct envelope *envelope, struct bytes datagram, struct public_key *from,
+size_t envelope_open(struct envelope *envelope, struct bytes datagram, struct envelope_sender *from,
                      uint8_t message[static DHT_MESSAGE_BYTES_MAX]);
 
 const struct envelope_counters *envelope_counters(const struct envelope *envelope);

@@ -115,7 +115,7 @@ bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame) {
     struct wire wire = wire_reader((struct bytes){start, MAX(size, 0)});
     struct frame header = {0};
     frame_wire(&wire, &header);
-    if (wire.failed || files->quiet)
+    if (wire.failed || files->quiet || header.kind == FRAME_KIND_COUNT)
         return !wire.failed;
     if (header.kind != FRAME_REPLY)
         return wire_complete(&wire) && desk_on_request(files, link, &header);

@@ -7,7 +7,7 @@
 
 enum {
     RANGE_BYTES_MAX = 256 * 1024,
-    FRAME_HEADER_BYTES_MAX = 128,
+    FRAME_HEADER_BYTES_MAX = 1024, /* Most of it is room for later versions. */
     /* Unanswered requests on one link, in one direction. */
     REQUESTS_MAX = 128,
 };
@@ -36,4 +36,6 @@ struct frame {
     bool relayed;
 };
 
+/* Skips unknown fields. An unknown kind reads as FRAME_KIND_COUNT, and an unknown status as
+ * REPLY_REFUSED. */
 void frame_wire(struct wire *wire, struct frame *frame);

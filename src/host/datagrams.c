@@ -15,11 +15,9 @@ void datagrams_send(int fd, int family, struct envelope *envelope, const struct 
         sendto(fd, datagram, size, 0, &name.any, name_size);
 }
 
-void datagrams_receive(int fd, struct envelope *envelope,
-                       void (*on_message)(void *owner, const struct contact *from,
-                                          struct bytes message),
+void datagrams_receive(int fd, struct envelope *envelope, datagram_receiver *on_message,
                        void *owner) {
-    uint8_t datagrams[DATAGRAMS_PER_TURN][DATAGRAM_BYTES_MAX + 1]; /* One too long shows. */
+    uint8_t datagrams[DATAGRAMS_PER_TURN][DATAGRAM_BYTES_MAX + 1]; /* To detect a longer one. */
     union socket_address names[DATAGRAMS_PER_TURN];
     struct iovec parts[DATAGRAMS_PER_TURN];
     struct mmsghdr headers[DATAGRAMS_PER_TURN];
@@ -33,12 +31,13 @@ void datagrams_receive(int fd, struct envelope *envelope,
     int count = recvmmsg(fd, headers, DATAGRAMS_PER_TURN, 0, NULL);
     for (int i = 0; i < count; i++) {
         uint8_t message[DHT_MESSAGE_BYTES_MAX];
-        struct contact from = {.address = address_from_socket(&names[i].any)};
+        struct envelope_sender sender;
         size_t size = envelope_open(envelope, (struct bytes){datagrams[i], headers[i].msg_len},
-                                    &from.key, message);
+                                    &sender, message);
         if (size == 0)
             continue;
-        from.id = identity_id_of(&from.key);
-        on_message(owner, &from, (struct bytes){message, size});
+        struct contact from = {identity_id_of(&sender.key), sender.key,
+                               address_from_socket(&names[i].any)};
+        on_message(owner, &from, sender.protocol, (struct bytes){message, size});
     }
 }

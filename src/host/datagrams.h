@@ -6,8 +6,11 @@
 /* Drops what cannot be sent now, or not from a socket of that `family`. */
 void datagrams_send(int fd, int family, struct envelope *envelope, const struct contact *to,
                     struct bytes message);
-/* Passes on those that are waiting and that open, but only so many that a flood starves nothing. */
-void datagrams_receive(int fd, struct envelope *envelope,
-                       void (*on_message)(void *owner, const struct contact *from,
-                                          struct bytes message),
+
+/* `protocol` is the sender's number. */
+typedef void datagram_receiver(void *owner, const struct contact *from, uint8_t protocol,
+                               struct bytes message);
+/* Opens the waiting datagrams and passes them on. It takes only one batch, so that a flood leaves
+ * time for other events. */
+void datagrams_receive(int fd, struct envelope *envelope, datagram_receiver *on_message,
                        void *owner);

@@ -1,4 +1,5 @@
 /* What stops this machine from buying or selling, and what to do about it. */
+#include "base/protocol.h"
 #include "host/internal.h"
 #include "host/offering.h"
 #include "host/partition.h"
@@ -87,27 +88,27 @@ static void check_slurm(json_t *checks, const struct offering *offering) {
 }
 
 /* Settings, taken as far as a starting peer takes them. */
-struct trial {
+struct settings_trial {
     struct config *config;
     struct vocabulary *vocabulary;
     struct offering *offering;
 };
 
-static struct trial trial_make(const char *home, const json_t *overrides, GError **error) {
+static struct settings_trial trial_make(const char *home, const json_t *overrides, GError **error) {
     struct config *config = config_load(home, overrides, error);
     struct vocabulary *vocabulary = config ? ontology_load(config->ontology, error) : NULL;
-    return (struct trial){config, vocabulary,
-                          vocabulary ? offering_new(home, config, vocabulary, error) : NULL};
+    return (struct settings_trial){
+        config, vocabulary, vocabulary ? offering_new(home, config, vocabulary, error) : NULL};
 }
 
-static void trial_clear(struct trial *trial) {
+static void trial_clear(struct settings_trial *trial) {
     offering_free(trial->offering);
     vocabulary_free(trial->vocabulary);
     config_free(trial->config);
 }
 
 bool host_check_settings(const char *home, const json_t *overrides, GError **error) {
-    struct trial trial = trial_make(home, overrides, error);
+    struct settings_trial trial = trial_make(home, overrides, error);
     bool valid = trial.offering != NULL;
     trial_clear(&trial);
     return valid;
@@ -115,7 +116,7 @@ bool host_check_settings(const char *home, const json_t *overrides, GError **err
 
 static void check_settings(json_t *checks, const char *home, const json_t *overrides) {
     g_autoptr(GError) error = NULL;
-    struct trial trial = trial_make(home, overrides, &error);
+    struct settings_trial trial = trial_make(home, overrides, &error);
     const struct offering *offering = trial.offering;
     report(checks, "settings", error ? "problem" : "ok", "%s", error ? error->message : "valid");
     if (offering && offering->seller.brokers)
@@ -150,21 +151,38 @@ static void check_selling(json_t *checks, const struct profile *own) {
                reasons[own->selling]);
 }
 
+static void report_incompatible(json_t *checks, const struct host *host,
+                                const struct profile *profile) {
+    char label[PEER_LABEL_SIZE];
+    bool newer = profile_is_newer(profile);
+    report(checks, "protocol", newer ? "problem" : "warning",
+           "%s speaks protocol %u and this peer speaks %u, so they cannot work together; upgrade "
+           "souk on %s",
+           host_label(host, &profile->contact.id, label), profile->protocol, protocol_own().number,
+           newer ? "this machine" : "that machine");
+}
+
 static void check_market(json_t *checks, struct host *host, const struct profile *own) {
     g_autoptr(GPtrArray) profiles = host_profiles(host);
-    unsigned online = 0, keepers = 0, slots = own->selling == SELLING_ON ? own->slots : 0;
+    unsigned online = 0, keepers = 0, incompatible = 0;
+    unsigned slots = own->selling == SELLING_ON ? own->slots : 0;
     for (guint i = 0; i < profiles->len; i++) {
         const struct profile *profile = profiles->pdata[i];
         char label[PEER_LABEL_SIZE];
         online += profile->online;
         keepers += profile->online && profile->keeps && profile->reachable;
         slots += profile->online && profile->selling == SELLING_ON ? profile->slots : 0;
+        incompatible += profile->incompatible;
+        if (profile->incompatible)
+            report_incompatible(checks, host, profile);
         if (profile->duplicated)
             report(checks, "key", "warning", "two peers use the key of %s; run `souk doctor` there",
                    host_label(host, &profile->contact.id, label));
     }
     if (online > 0)
         report(checks, "market", "ok", "other peers online: %u", online);
+    else if (incompatible > 0)
+        report(checks, "market", "problem", "no other peer speaks this one's protocol");
     else if (host->membership.seed_count == 0)
         report(checks, "market", "warning", "no other peer is online; `souk invite` adds one");
     else

@@ -1,5 +1,6 @@
 #include "host/links.h"
 
+#include "base/protocol.h"
 #include "files/files.h"
 #include "host/address.h"
 #include "host/alarm.h"
@@ -14,16 +15,18 @@
 #include <sodium.h>
 #include <unistd.h>
 
-enum { HEADER_BYTES = 4, IO_BYTES = 256 * 1024, SILENCE_S = 60 };
+enum { HEADER_BYTES = 4, HELLO_BYTES_MAX = 4096, IO_BYTES = 256 * 1024, SILENCE_S = 60 };
 #define HANDSHAKE_US (15 * SECOND_US)
 #define LINGER_US (10 * SECOND_US)
 #define ACCEPT_PAUSE_US (50 * MILLISECOND_US)
 /* When there is no room for another handshake, one that has taken this long gives way. */
 #define HANDSHAKE_SLOW_US (2 * SECOND_US)
 
-static const size_t frame_bytes_max[CHANNEL_COUNT] = {MESSAGE_BYTES_MAX, FILES_FRAME_BYTES_MAX};
+static size_t frame_bytes_max(uint8_t channel) {
+    return channel == CHANNEL_MARKET ? MESSAGE_BYTES_MAX : FILES_FRAME_BYTES_MAX;
+}
 
-enum link_state { LINK_HANDSHAKING, LINK_PROVING, LINK_OPEN, LINK_CLOSING };
+enum link_state { LINK_HANDSHAKING, LINK_PROVING, LINK_GREETING, LINK_OPEN, LINK_CLOSING };
 
 struct link {
     link_id id;
@@ -32,6 +35,7 @@ struct link {
     struct alarm end; /* Closes it. */
     enum link_state state;
     struct public_key key;
+    char *features; /* The other end's, once the link has opened. */
     bool dialled, opened, hung_up;
     int64_t accepted_us;
 };
@@ -39,6 +43,7 @@ struct link {
 struct links {
     struct event_base *base;
     SSL_CTX *tls;
+    struct protocol protocol;
     const uint8_t *secret;
     const struct link_events *events;
     void *context;
@@ -64,6 +69,7 @@ static void link_free(void *item) {
     alarm_clear(&link->end);
     if (link->stream)
         bufferevent_free(link->stream);
+    g_free(link->features);
     g_free(link);
 }
 
@@ -95,7 +101,7 @@ static void finish_writing(struct link *link) {
 }
 
 static void link_wind_down(struct link *link) {
-    if (link->state == LINK_OPEN) {
+    if (link->state == LINK_OPEN || link->state == LINK_GREETING) {
         link->state = LINK_CLOSING;
         alarm_set(&link->end, LINGER_US);
         finish_writing(link);
@@ -131,6 +137,11 @@ static void read_proof(struct link *link, struct evbuffer *input) {
         link_abort(link);
         return;
     }
+    link->state = LINK_GREETING;
+}
+
+static void link_open(struct link *link) {
+    struct links *links = link->links;
     limit_links_of(links, &link->key);
     g_queue_remove(&links->strangers, link);
     alarm_stop(&link->end);
@@ -141,26 +152,95 @@ static void read_proof(struct link *link, struct evbuffer *input) {
     links->events->opened(links->context, link->id, &link->key);
 }
 
+struct frame_header {
+    uint8_t channel;
+    size_t size;
+};
+
+/* False if it has not arrived yet. Leaves it in `input`. */
+static bool peek_header(struct evbuffer *input, struct frame_header *header) {
+    uint8_t bytes[HEADER_BYTES];
+    if (evbuffer_copyout(input, bytes, sizeof bytes) < HEADER_BYTES)
+        return false;
+    *header = (struct frame_header){bytes[0], (size_t)bytes[1] << 16 | bytes[2] << 8 | bytes[3]};
+    return true;
+}
+
+static void write_header(struct evbuffer *output, uint8_t channel, size_t size) {
+    uint8_t bytes[HEADER_BYTES] = {channel, size >> 16, size >> 8, size};
+    evbuffer_add(output, bytes, sizeof bytes);
+}
+
+static void hello_wire(struct wire *wire, char features[static PROTOCOL_FEATURES_SIZE]) {
+    wire_text(wire, features, PROTOCOL_FEATURES_SIZE);
+    wire_skip_rest(wire);
+}
+
+static void send_hello(struct link *link) {
+    const struct protocol *protocol = &link->links->protocol;
+    char features[PROTOCOL_FEATURES_SIZE];
+    uint8_t hello[HELLO_BYTES_MAX];
+    struct wire wire = wire_writer(hello, sizeof hello);
+    text_assign(features, sizeof features, protocol->features);
+    hello_wire(&wire, features);
+    write_header(bufferevent_get_output(link->stream), protocol->number, wire.used);
+    bufferevent_write(link->stream, hello, wire.used);
+}
+
+static void reject_malformed(struct link *link) {
+    link->links->counters.broke_protocol++;
+    link_abort(link);
+}
+
+static void read_hello(struct link *link, struct evbuffer *input) {
+    struct links *links = link->links;
+    struct frame_header header;
+    if (!peek_header(input, &header))
+        return;
+    if (header.channel != links->protocol.number) {
+        link_wind_down(link); /* Not an abort: the other end has to get this end's hello. */
+        links->events->incompatible(links->context, &link->key, header.channel);
+        return;
+    }
+    uint8_t hello[HELLO_BYTES_MAX];
+    if (header.size > sizeof hello) {
+        reject_malformed(link);
+        return;
+    }
+    if (evbuffer_get_length(input) < HEADER_BYTES + header.size)
+        return;
+    evbuffer_drain(input, HEADER_BYTES);
+    evbuffer_remove(input, hello, header.size);
+    char features[PROTOCOL_FEATURES_SIZE];
+    struct wire wire = wire_reader((struct bytes){hello, header.size});
+    hello_wire(&wire, features);
+    link->features = g_strdup(features);
+    if (wire_complete(&wire))
+        link_open(link);
+    else
+        reject_malformed(link);
+}
+
 /* False when there is no whole frame. */
 static bool read_frame(struct link *link, struct evbuffer *input) {
     struct links *links = link->links;
-    uint8_t header[HEADER_BYTES];
-    if (evbuffer_copyout(input, header, sizeof header) < HEADER_BYTES)
+    struct frame_header header;
+    if (!peek_header(input, &header))
         return false;
-    size_t size = (size_t)header[1] << 16 | (size_t)header[2] << 8 | header[3];
-    bool ok = header[0] < CHANNEL_COUNT && size <= frame_bytes_max[header[0]];
-    if (ok && evbuffer_get_length(input) < sizeof header + size)
+    bool ok = header.size <= frame_bytes_max(header.channel);
+    if (ok && evbuffer_get_length(input) < HEADER_BYTES + header.size)
         return false;
     if (ok) {
-        evbuffer_drain(input, sizeof header);
-        evbuffer_remove_buffer(input, links->frame, size);
-        ok = links->events->frame(links->context, link->id, header[0], links->frame);
-        evbuffer_drain(links->frame, size);
+        evbuffer_drain(input, HEADER_BYTES);
+        evbuffer_remove_buffer(input, links->frame, header.size);
+        if (header.channel < CHANNEL_COUNT)
+            ok = links->events->frame(links->context, link->id, header.channel, links->frame);
+        else
+            links->counters.unknown_frames++;
+        evbuffer_drain(links->frame, header.size);
     }
-    if (!ok) {
-        links->counters.broke_protocol++;
-        link_abort(link);
-    }
+    if (!ok)
+        reject_malformed(link);
     return ok;
 }
 
@@ -169,6 +249,8 @@ static void on_readable(struct bufferevent *stream, void *owner) {
     struct evbuffer *input = bufferevent_get_input(stream);
     if (link->state == LINK_PROVING && evbuffer_get_length(input) >= PROOF_BYTES)
         read_proof(link, input);
+    if (link->state == LINK_GREETING)
+        read_hello(link, input);
     while (link->state == LINK_OPEN && read_frame(link, input))
         continue;
     if (link->state == LINK_CLOSING)
@@ -193,7 +275,9 @@ static bool send_proof(struct link *link) {
         return false;
     link->key = key;
     link->state = LINK_PROVING;
-    return bufferevent_write(link->stream, proof, sizeof proof) == 0;
+    bufferevent_write(link->stream, proof, sizeof proof);
+    send_hello(link);
+    return true;
 }
 
 static void on_event(struct bufferevent *stream, short what, void *owner) {
@@ -337,6 +421,7 @@ struct links *links_new(struct event_base *base, int tcp, const struct identity 
     *links = (struct links){
         .base = base,
         .tls = tls,
+        .protocol = protocol_own(),
         .secret = secret,
         .events = events,
         .context = context,
@@ -374,9 +459,8 @@ static struct evbuffer *start_frame(struct links *links, link_id id, enum channe
         link_abort(link);
         return NULL;
     }
-    g_assert(size <= frame_bytes_max[channel]);
-    uint8_t header[HEADER_BYTES] = {channel, size >> 16, size >> 8, size};
-    evbuffer_add(output, header, sizeof header);
+    g_assert(size <= frame_bytes_max(channel));
+    write_header(output, channel, size);
     return output;
 }
 
@@ -420,6 +504,11 @@ size_t links_queued(const struct links *links, link_id link) {
 const struct public_key *links_key(const struct links *links, link_id link) {
     struct link *found = find_open(links, link);
     return found ? &found->key : NULL;
+}
+
+bool links_has_feature(const struct links *links, link_id link, const char *feature) {
+    struct link *found = find_open(links, link);
+    return found && features_include(found->features, feature);
 }
 
 static gboolean leads_to(void *id, void *item, void *key) {

@@ -1,7 +1,9 @@
 /* TLS connections between members of one market, each carrying frames of two channels.
  *
  * A frame is a channel's number, a 24-bit big-endian length and that many bytes. Before the first,
- * each end sends its proof of membership. No function here calls back before it returns. */
+ * each end sends its proof of membership and a hello. The hello is laid out as a frame with the
+ * protocol number in place of the channel, and lists the sender's features. Frames of an unknown
+ * channel are skipped. No function here calls back before it returns. */
 #pragma once
 
 #include "home/identity.h"
@@ -29,10 +31,12 @@ struct link_events {
     void (*drained)(void *context, link_id link);
     /* For every link that was dialled or opened. `hung_up` tells that this end asked for it. */
     void (*closed)(void *context, link_id link, const struct public_key *key, bool hung_up);
+    /* The other end is a member that speaks another protocol. The link never opens. */
+    void (*incompatible)(void *context, const struct public_key *key, uint8_t protocol);
 };
 
 struct link_counters {
-    uint64_t open, opened, refused, broke_protocol;
+    uint64_t open, opened, refused, broke_protocol, unknown_frames;
 };
 
 /* Accepts on the listening socket `tcp`, and holds up to `capacity` links. `tcp`, `secret` and
@@ -57,6 +61,8 @@ void links_shut_down(struct links *links);
 
 size_t links_queued(const struct links *links, link_id link);
 const struct public_key *links_key(const struct links *links, link_id link); /* NULL unless open. */
+/* Whether the link is open and its other end has announced the feature (base/protocol.h). */
+bool links_has_feature(const struct links *links, link_id link, const char *feature);
 link_id links_find(const struct links *links, const struct public_key *key); /* An open one. */
 /* Those being set up or closed too. */
 size_t links_count(const struct links *links);

@@ -46,6 +46,7 @@ host = declare_dependency(
       'store.c',
       'submissions.c',
       'tls.c',
+      'version_notice.c',
     ),
     dependencies: host_needs,
   ),

@@ -1,5 +1,6 @@
 #include "host/network.h"
 
+#include "base/protocol.h"
 #include "host/datagrams.h"
 #include "host/links.h"
 #include "host/port.h"
@@ -27,7 +28,7 @@ static void send_datagram(void *context, const struct contact *to, struct bytes 
     datagrams_send(network->port.udp, network->port.family, network->envelope, to, message);
 }
 
-static void send_aside(void *context, const struct contact *to, struct bytes message) {
+static void send_from_other_port(void *context, const struct contact *to, struct bytes message) {
     struct network *network = ((struct host *)context)->network;
     int fd = port_open_aside(&network->port);
     if (fd < 0)
@@ -37,9 +38,18 @@ static void send_aside(void *context, const struct contact *to, struct bytes mes
 }
 
 const struct dht_driver network_dht_driver = {.send = send_datagram,
-                                              .send_from_other_port = send_aside};
+                                              .send_from_other_port = send_from_other_port};
 
-static void on_datagram(void *owner, const struct contact *from, struct bytes message) {
+static void on_datagram(void *owner, const struct contact *from, uint8_t protocol,
+                        struct bytes message) {
+    if (protocol != protocol_own().number) {
+        uint8_t buffer[VERSION_NOTICE_BYTES];
+        struct bytes notice =
+            roster_on_incompatible_datagram(owner, from, protocol, message, buffer);
+        if (notice.size > 0)
+            send_datagram(owner, from, notice);
+        return;
+    }
     dht_on_datagram(peer_dht(host_peer(owner)), from, message);
     roster_on_heard(owner, from);
 }
@@ -86,8 +96,8 @@ static void on_link_closed(void *context, link_id link, const struct public_key 
     files_on_link_closed(host->files, link);
 }
 
-static const struct link_events link_events = {on_link_opened, on_frame, on_drained,
-                                               on_link_closed};
+static const struct link_events link_events = {on_link_opened, on_frame, on_drained, on_link_closed,
+                                               roster_on_incompatible_link};
 
 /* Half of the descriptors are left for files, runs and the local API. */
 static uint32_t link_capacity(void) {

@@ -9,7 +9,7 @@ const char *host_label(const struct host *host, const struct id *peer,
     const struct profile *profile = host_profile(host, peer);
     char digits[ID_TEXT_SIZE];
     id_to_text(peer, digits);
-    if (profile)
+    if (profile && *profile->name)
         g_snprintf(text, PEER_LABEL_SIZE, "%s (%.*s)", profile->name, SHORT_ID_DIGITS, digits);
     else
         g_strlcpy(text, digits, SHORT_ID_DIGITS + 1);

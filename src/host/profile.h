@@ -6,7 +6,7 @@
 
 enum { PROFILE_NAME_SIZE = 64, PROFILE_VERSION_SIZE = 24 };
 
-/* These numbers are sent and stored: add to the end. */
+/* These numbers are sent: add to the end. */
 enum selling {
     SELLING_OFF,
     SELLING_ON,
@@ -15,7 +15,7 @@ enum selling {
     SELLING_OUT_OF_HOURS,
     SELLING_OWNER_ACTIVE,
     SELLING_STOPPED, /* The peer has shut down. */
-    SELLING_COUNT,
+    SELLING_COUNT,   /* Also stands for a state that a later version has added. */
 };
 
 struct profile {
@@ -31,11 +31,18 @@ struct profile {
 
     /* What this peer has observed. */
     int64_t seen_wall_us;
-    bool online;     /* It answered the last time that it was asked. */
-    bool duplicated; /* Two running peers use its key. */
+    bool online;       /* It answered the last time that it was asked. */
+    bool duplicated;   /* Two running peers use its key. */
+    bool incompatible; /* It has lately spoken another protocol, and so is not `online`... */
+    uint8_t protocol;  /* ...whose number is this. */
 };
 
-/* The part that a peer says of itself. */
+/* The part that a peer says of itself, as it is sent. */
 void profile_wire(struct wire *wire, struct profile *profile);
+/* A profile as the table of peers stores it, with its key and address. */
+void stored_profile_wire(struct wire *wire, struct profile *profile);
+
+/* For an incompatible peer: whether its protocol is later than this peer's. */
+bool profile_is_newer(const struct profile *profile);
 /* A word or two for `souk peers`: "selling", "buying", "paused", "offline" and so on. */
 const char *profile_state(const struct profile *profile);

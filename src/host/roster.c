@@ -1,19 +1,25 @@
 #include "host/roster.h"
 
+#include "base/protocol.h"
 #include "host/shop.h"
 
 #define ASK_AGAIN_US (2 * SECOND_US)
 #define SURVEY_US (500 * MILLISECOND_US)
 #define SAVE_AGAIN_US HOUR_US
-#define DUPLICATE_US (10 * MINUTE_US) /* How long a sighting of twins is reported. */
+#define DUPLICATE_US (10 * MINUTE_US)    /* How long a sighting of twins is reported. */
+#define INCOMPATIBLE_US (10 * MINUTE_US) /* The same for a peer of another protocol. */
 
-struct entry {
+struct known_peer {
     struct profile profile;
     bool known;   /* It has given its profile, now or before a restart. */
     bool awaited; /* By a survey. */
     int64_t asked_us, saved_us, duplicated_us;
     uint64_t former_instance;
     struct address asked_address, former_address;
+
+    /* While it speaks another protocol. */
+    int64_t incompatible_us;
+    struct notice_allowance notices;
 };
 
 struct surveyor {
@@ -31,30 +37,24 @@ struct roster {
     struct alarm survey_end;
 };
 
-struct note {
+struct profile_note {
     bool ask;        /* For the receiver's profile. */
     bool duplicated; /* The receiver's key is in use twice. */
     struct profile profile;
 };
 
-/* Later versions may add fields, so the reader leaves what follows alone. */
-static void note_wire(struct wire *wire, struct note *note) {
+static void note_wire(struct wire *wire, struct profile_note *note) {
     wire_bool(wire, &note->ask);
     wire_bool(wire, &note->duplicated);
     profile_wire(wire, &note->profile);
-}
-
-static void memo_wire(struct wire *wire, struct profile *profile) {
-    wire_key(wire, &profile->contact.key);
-    wire_address(wire, &profile->contact.address);
-    profile_wire(wire, profile);
+    wire_skip_rest(wire);
 }
 
 static bool recently(const struct host *host, int64_t then_us, int64_t span_us) {
     return then_us != 0 && host->clock.now_us - then_us < span_us;
 }
 
-static struct entry *entry_at(GTreeNode *node) {
+static struct known_peer *entry_at(GTreeNode *node) {
     return g_tree_node_value(node);
 }
 
@@ -62,14 +62,14 @@ static struct entry *entry_at(GTreeNode *node) {
     for (GTreeNode * (node) = g_tree_node_first((roster)->entries); (node);                        \
          (node) = g_tree_node_next(node))
 
-static void stop_awaiting(struct roster *roster, struct entry *entry) {
+static void stop_awaiting(struct roster *roster, struct known_peer *entry) {
     if (entry->awaited && --roster->awaited == 0)
         alarm_ring_soon(&roster->survey_end);
     entry->awaited = false;
 }
 
 static void evict_stalest(struct roster *roster) {
-    struct entry *stalest = entry_at(g_tree_node_first(roster->entries));
+    struct known_peer *stalest = entry_at(g_tree_node_first(roster->entries));
     FOR_EACH_NODE(node, roster) {
         if (entry_at(node)->profile.seen_wall_us < stalest->profile.seen_wall_us)
             stalest = entry_at(node);
@@ -80,13 +80,13 @@ static void evict_stalest(struct roster *roster) {
     g_tree_remove(roster->entries, &id);
 }
 
-static struct entry *entry_for(struct roster *roster, const struct contact *contact) {
-    struct entry *entry = g_tree_lookup(roster->entries, &contact->id);
+static struct known_peer *entry_for(struct roster *roster, const struct contact *contact) {
+    struct known_peer *entry = g_tree_lookup(roster->entries, &contact->id);
     if (entry)
         return entry;
     if (g_tree_nnodes(roster->entries) >= ROSTER_MAX)
         evict_stalest(roster);
-    entry = g_new0(struct entry, 1);
+    entry = g_new0(struct known_peer, 1);
     entry->profile.contact = *contact;
     g_tree_insert(roster->entries, &entry->profile.contact.id, entry);
     return entry;
@@ -108,9 +108,10 @@ const struct profile *host_own_profile(struct host *host) {
     return own;
 }
 
-static void tell(struct host *host, struct entry *entry, const struct address *address, bool ask) {
+static void tell(struct host *host, struct known_peer *entry, const struct address *address,
+                 bool ask) {
     struct contact to = {entry->profile.contact.id, entry->profile.contact.key, *address};
-    struct note note = {.ask = ask, .profile = *host_own_profile(host)};
+    struct profile_note note = {.ask = ask, .profile = *host_own_profile(host)};
     note.duplicated = recently(host, entry->duplicated_us, DUPLICATE_US);
     uint8_t buffer[DHT_NOTE_BYTES_MAX - 1];
     struct wire wire = wire_writer(buffer, sizeof buffer);
@@ -118,11 +119,11 @@ static void tell(struct host *host, struct entry *entry, const struct address *a
     peer_send_note(host->peer, &to, wire_so_far(&wire));
 }
 
-static void save(struct host *host, struct entry *entry) {
+static void save(struct host *host, struct known_peer *entry) {
     struct profile *profile = &entry->profile;
     uint8_t buffer[2 * sizeof *profile];
     struct wire wire = wire_writer(buffer, sizeof buffer);
-    memo_wire(&wire, profile);
+    stored_profile_wire(&wire, profile);
     entry->saved_us = host->clock.now_us;
     store_write(host->store, "REPLACE INTO peers VALUES (?, ?, ?, ?)",
                 VALUES(value_id(&profile->contact.id), value_text(profile->name),
@@ -133,7 +134,7 @@ static void save(struct host *host, struct entry *entry) {
 void roster_on_heard(struct host *host, const struct contact *from) {
     if (id_equal(&from->id, &host->identity.id))
         return;
-    struct entry *entry = entry_for(host->roster, from);
+    struct known_peer *entry = entry_for(host->roster, from);
     entry->profile.seen_wall_us = host->clock.wall_us;
     bool current = entry->profile.online &&
                    address_equal(&from->address, &entry->profile.contact.address) &&
@@ -149,7 +150,7 @@ void roster_on_heard(struct host *host, const struct contact *from) {
 }
 
 /* A new instance is a restart, unless the former one is still there to answer. */
-static void watch_for_twins(struct host *host, struct entry *entry, const struct contact *from,
+static void watch_for_twins(struct host *host, struct known_peer *entry, const struct contact *from,
                             uint64_t instance) {
     struct profile *profile = &entry->profile;
     if (!entry->known || instance == profile->instance ||
@@ -173,7 +174,7 @@ static void watch_for_twins(struct host *host, struct entry *entry, const struct
     tell(host, entry, &from->address, false);
 }
 
-static void update(struct host *host, struct entry *entry, const struct contact *from,
+static void update(struct host *host, struct known_peer *entry, const struct contact *from,
                    const struct profile *said) {
     struct profile before = entry->profile, *profile = &entry->profile;
     *profile = *said;
@@ -202,14 +203,14 @@ static void learn_of_own_twin(struct host *host) {
 
 void roster_on_note(void *context, const struct contact *from, struct bytes note) {
     struct host *host = context;
-    struct note said = {0};
+    struct profile_note said = {0};
     struct wire wire = wire_reader(note);
     note_wire(&wire, &said);
-    if (wire.failed || id_equal(&from->id, &host->identity.id))
+    if (!wire_complete(&wire) || id_equal(&from->id, &host->identity.id))
         return;
     if (said.duplicated)
         learn_of_own_twin(host);
-    struct entry *entry = entry_for(host->roster, from);
+    struct known_peer *entry = entry_for(host->roster, from);
     watch_for_twins(host, entry, from, said.profile.instance);
     update(host, entry, from, &said.profile);
     stop_awaiting(host->roster, entry);
@@ -217,9 +218,61 @@ void roster_on_note(void *context, const struct contact *from, struct bytes note
         tell(host, entry, &from->address, false);
 }
 
+static struct known_peer *mark_incompatible(struct host *host, const struct contact *peer,
+                                            uint8_t protocol) {
+    host_catch_up(host);
+    struct known_peer *entry = entry_for(host->roster, peer);
+    struct profile *profile = &entry->profile;
+    bool news = !profile->incompatible || profile->protocol != protocol;
+    profile->incompatible = entry->known = true;
+    profile->protocol = protocol;
+    profile->online = false;
+    profile->seen_wall_us = host->clock.wall_us;
+    entry->incompatible_us = host->clock.now_us;
+    entry->asked_us = 0; /* It is asked for its profile as soon as it is compatible again. */
+    stop_awaiting(host->roster, entry);
+    if (news) {
+        char label[PEER_LABEL_SIZE];
+        profile->version[0] = '\0';
+        g_info("%s speaks protocol %u, and this peer speaks %u; see `souk doctor`",
+               host_label(host, &peer->id, label), protocol, protocol_own().number);
+    }
+    return entry;
+}
+
+void roster_on_incompatible_link(void *context, const struct public_key *key, uint8_t protocol) {
+    struct host *host = context;
+    if (!public_key_equal(key, &host->identity.key))
+        mark_incompatible(host, &(struct contact){identity_id_of(key), *key, {{0}, 0}}, protocol);
+}
+
+struct bytes roster_on_incompatible_datagram(struct host *host, const struct contact *from,
+                                             uint8_t protocol, struct bytes message,
+                                             uint8_t buffer[static VERSION_NOTICE_BYTES]) {
+    if (id_equal(&from->id, &host->identity.id))
+        return (struct bytes){0};
+    struct known_peer *entry = mark_incompatible(host, from, protocol);
+    entry->profile.contact.address = from->address;
+    notice_allowance_add(&entry->notices, &from->address, message.size);
+
+    struct profile said = entry->profile;
+    bool asked = false;
+    struct wire wire = wire_reader(message);
+    version_notice_wire(&wire, &said, &asked);
+    bool is_notice = wire_complete(&wire);
+    if (is_notice)
+        entry->profile = said;
+    if ((is_notice && !asked) || !notice_allowance_take(&entry->notices, host->clock.now_us))
+        return (struct bytes){0};
+    struct profile own = *host_own_profile(host);
+    wire = wire_writer(buffer, VERSION_NOTICE_BYTES);
+    version_notice_wire(&wire, &own, &(bool){!is_notice});
+    return wire_so_far(&wire);
+}
+
 void roster_announce(struct host *host, bool ask) {
     FOR_EACH_NODE(node, host->roster) {
-        struct entry *entry = entry_at(node);
+        struct known_peer *entry = entry_at(node);
         if (ask || entry->profile.online)
             tell(host, entry, &entry->profile.contact.address, ask);
         if (ask && entry->profile.duplicated)
@@ -228,7 +281,7 @@ void roster_announce(struct host *host, bool ask) {
 }
 
 void roster_mark_offline(struct host *host, const struct id *peer) {
-    struct entry *entry = g_tree_lookup(host->roster->entries, peer);
+    struct known_peer *entry = g_tree_lookup(host->roster->entries, peer);
     if (!entry)
         return;
     entry->profile.online = false;
@@ -272,15 +325,17 @@ void host_survey(struct host *host, host_done *done, void *owner) {
 const struct profile *host_profile(const struct host *host, const struct id *peer) {
     if (id_equal(peer, &host->identity.id))
         return &host->roster->own;
-    const struct entry *entry = g_tree_lookup(host->roster->entries, peer);
+    const struct known_peer *entry = g_tree_lookup(host->roster->entries, peer);
     return entry && entry->known ? &entry->profile : NULL;
 }
 
 GPtrArray *host_profiles(const struct host *host) {
     GPtrArray *profiles = g_ptr_array_new();
     FOR_EACH_NODE(node, host->roster) {
-        if (entry_at(node)->known)
-            g_ptr_array_add(profiles, &entry_at(node)->profile);
+        struct known_peer *entry = entry_at(node);
+        entry->profile.incompatible &= recently(host, entry->incompatible_us, INCOMPATIBLE_US);
+        if (entry->known)
+            g_ptr_array_add(profiles, &entry->profile);
     }
     return profiles;
 }
@@ -292,11 +347,11 @@ static void recall(struct roster *roster) {
     while (sqlite3_step(peers) == SQLITE_ROW) {
         struct profile profile = {.seen_wall_us = sqlite3_column_int64(peers, 1)};
         struct wire wire = wire_reader(store_column_bytes(peers, 0));
-        memo_wire(&wire, &profile);
+        stored_profile_wire(&wire, &profile);
         profile.contact.id = identity_id_of(&profile.contact.key);
         if (wire_complete(&wire))
             *entry_for(roster, &profile.contact) =
-                (struct entry){.profile = profile, .known = true};
+                (struct known_peer){.profile = profile, .known = true};
     }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "host/internal.h"
+#include "host/version_notice.h"
 
 enum { ROSTER_MAX = 4096 };
 
@@ -12,6 +13,13 @@ void roster_close(struct host *host);
 
 /* Any datagram has come from `from`. */
 void roster_on_heard(struct host *host, const struct contact *from);
+/* A datagram has come from a peer of another protocol. Returns the notice to answer it with, which
+ * lies in `buffer`; or nothing. */
+struct bytes roster_on_incompatible_datagram(struct host *host, const struct contact *from,
+                                             uint8_t protocol, struct bytes message,
+                                             uint8_t buffer[static VERSION_NOTICE_BYTES]);
+/* The link event `incompatible`. */
+void roster_on_incompatible_link(void *context, const struct public_key *key, uint8_t protocol);
 /* The peer driver's `on_note`. */
 void roster_on_note(void *context, const struct contact *from, struct bytes note);
 /* Sends this peer's profile to those that are online; or with `ask` to all, for theirs. */

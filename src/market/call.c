@@ -4,7 +4,8 @@
 
 #include <glib.h>
 
-/* The terms that a seller decides on, and so the ones that make up a call's kind. */
+/* The terms that a seller decides on, and so the ones that make up a call's kind. Keepers and
+ * sellers of different versions must compute the same kind, so nothing may be added here. */
 static void seller_terms_wire(struct wire *wire, struct terms *terms) {
     wire_u32(wire, &terms->mac);
     terms->award = wire_choice(wire, terms->award, AWARD_RULE_COUNT);
@@ -23,6 +24,8 @@ static void seller_terms_wire(struct wire *wire, struct terms *terms) {
                            terms->mac <= MAC_MAX && terms->reward <= REWARD_MAX);
 }
 
+/* Older peers skip a field that is added at the end. If they must not run the job without it, the
+ * call also requires a feature (requirements.h). */
 static void signed_part_wire(struct wire *wire, struct public_key *buyer, uint64_t *nonce,
                              struct terms *terms) {
     wire_signed_kind(wire, SIGNED_CALL);
@@ -39,15 +42,14 @@ static void signed_part_wire(struct wire *wire, struct public_key *buyer, uint64
     wire_require(wire, terms->task_count >= 1 && terms->task_count <= JOB_TASKS_MAX &&
                            terms->retries <= RETRIES_MAX);
     seller_terms_wire(wire, terms);
+    wire_skip_rest(wire);
 }
 
 bool call_read(struct bytes encoded, struct public_key *buyer, struct terms *terms) {
-    struct wire wire = wire_reader(encoded);
+    struct wire wire = signed_reader(encoded);
     uint64_t nonce = 0;
-    struct signature signature = {0};
     *terms = (struct terms){0};
     signed_part_wire(&wire, buyer, &nonce, terms);
-    wire_signature(&wire, &signature);
     return wire_complete(&wire) && encoded.size <= CALL_BYTES_MAX;
 }
 
@@ -106,7 +108,7 @@ void call_kind(struct env *env, const struct call *call, struct id *kind) {
     uint8_t buffer[CALL_BYTES_MAX];
     struct wire wire = wire_writer(buffer, sizeof buffer);
     struct call fields = *call;
-    /* Or else every job with a relative deadline would be a kind of its own. */
+    /* Rounded, or every job with a relative deadline would be a kind of its own. */
     fields.terms.deadline_wall_us = (call->terms.deadline_wall_us + MINUTE_US - 1) / MINUTE_US;
     wire_key(&wire, &fields.buyer);
     seller_terms_wire(&wire, &fields.terms);

@@ -34,6 +34,7 @@ bool offer_from_record(const struct record *record, struct offer *offer) {
     struct wire wire = wire_reader(record->value);
     *offer = (struct offer){0};
     offer_wire(&wire, offer);
+    wire_skip_rest(&wire);
     struct advert *advert = &offer->advert;
     advert->age_us += record->elapsed_us;
     if (advert->time_left_us > 0)

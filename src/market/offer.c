@@ -3,6 +3,7 @@
 #include "market/receipt.h"
 
 void advert_wire(struct wire *wire, struct advert *advert) {
+    size_t section = wire_begin_section(wire);
     wire_address(wire, &advert->address);
     wire_u32(wire, &advert->epoch);
     wire_u32(wire, &advert->free_seats);
@@ -12,6 +13,7 @@ void advert_wire(struct wire *wire, struct advert *advert) {
     wire_micros(wire, &advert->mean_run_us);
     wire_micros(wire, &advert->time_left_us);
     wire_bool(wire, &advert->unanswered);
+    wire_end_section(wire, section);
 }
 
 void offer_wire(struct wire *wire, struct offer *offer) {

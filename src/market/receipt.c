@@ -20,7 +20,7 @@ struct bytes delegation_sign(struct env *env, const struct call *call,
     return wire_sign(&wire, env);
 }
 
-/* Integers have one encoding, so a delegation is right exactly if it reads as `expected` would. */
+/* Integers have one encoding, so a delegation is right exactly if it starts as `expected` would. */
 static bool authorises(const struct crypto_driver *crypto, void *context, struct bytes encoded,
                        struct delegation expected) {
     if (public_key_equal(&expected.buyer, &expected.keeper))
@@ -28,7 +28,7 @@ static bool authorises(const struct crypto_driver *crypto, void *context, struct
     uint8_t buffer[DELEGATION_BYTES_MAX];
     struct wire wire = wire_writer(buffer, sizeof buffer);
     delegation_wire(&wire, &expected);
-    return encoded.size == wire.used + SIGNATURE_BYTES &&
+    return encoded.size >= wire.used + SIGNATURE_BYTES &&
            memcmp(encoded.data, buffer, wire.used) == 0 &&
            signed_by(crypto, context, encoded, &expected.buyer);
 }
@@ -51,6 +51,7 @@ static void receipt_wire(struct wire *wire, struct receipt *receipt, struct byte
     wire_u32(wire, &receipt->credits);
     wire_micros(wire, &receipt->issued_wall_us);
     wire_bytes(wire, delegation, DELEGATION_BYTES_MAX);
+    wire_skip_rest(wire);
 }
 
 struct bytes receipt_sign(struct env *env, const struct receipt *receipt, struct bytes delegation,
@@ -62,12 +63,10 @@ struct bytes receipt_sign(struct env *env, const struct receipt *receipt, struct
 }
 
 static bool read_parts(struct bytes encoded, struct receipt *receipt, struct bytes *delegation) {
-    struct wire wire = wire_reader(encoded);
-    struct signature signature = {0};
+    struct wire wire = signed_reader(encoded);
     *receipt = (struct receipt){0};
     receipt_wire(&wire, receipt, delegation);
-    wire_signature(&wire, &signature);
-    return wire_complete(&wire);
+    return wire_complete(&wire) && encoded.size <= RECEIPT_BYTES_MAX;
 }
 
 bool receipt_read(struct bytes encoded, struct receipt *receipt) {

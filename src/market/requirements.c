@@ -1,5 +1,6 @@
 #include "market/requirements.h"
 
+#include "base/protocol.h"
 #include "market/machine.h"
 
 #include <stdio.h>
@@ -78,12 +79,18 @@ static bool machine_meets(const struct machine *machine, const struct field *fie
     return false;
 }
 
+static bool is_feature(const struct requirement *wanted) {
+    return strcmp(wanted->field, REQUIREMENT_FEATURE) == 0;
+}
+
 static void describe(const struct field *field, const struct requirement *wanted,
                      char reason[static REASON_SIZE]) {
     enum field_type type = field ? field->type : FIELD_TEXT;
     const char *unit = field && field->unit ? field->unit : "";
     char text[2 * sizeof *wanted];
-    if (wanted->negated)
+    if (is_feature(wanted))
+        snprintf(text, sizeof text, "a newer souk, with the feature %s", wanted->value);
+    else if (wanted->negated)
         snprintf(text, sizeof text, "%s other than %s", wanted->field, wanted->value);
     else if (type == FIELD_SIZE)
         snprintf(text, sizeof text, "%s %.4g GiB", wanted->field,
@@ -106,7 +113,11 @@ bool requirements_met(const struct vocabulary *vocabulary, const struct machine 
             return false;
         }
         const struct field *field = vocabulary ? vocabulary_field(vocabulary, wanted.field) : NULL;
-        if (!field || !machine || machine_meets(machine, field, wanted.value) == wanted.negated) {
+        bool met =
+            is_feature(&wanted)
+                ? features_include(protocol_own().features, wanted.value)
+                : field && machine && machine_meets(machine, field, wanted.value) != wanted.negated;
+        if (!met) {
             describe(field, &wanted, reason);
             return false;
         }

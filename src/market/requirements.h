@@ -19,6 +19,10 @@ struct requirement {
     bool negated;   /* The machine must not meet it. */
 };
 
+/* The field of a requirement that only a newer souk meets. Its value names a feature
+ * (base/protocol.h). */
+#define REQUIREMENT_FEATURE "souk-feature"
+
 void wire_requirement(struct wire *wire, struct requirement *requirement);
 
 /* The ontology, compiled by the driver into a read-only table. */

@@ -1,5 +1,7 @@
 #include "dht/envelope.h"
 
+#include "base/protocol.h"
+
 #include <setjmp.h>
 #include <sodium.h>
 #include <stdarg.h>
@@ -38,14 +40,15 @@ static struct sealed seal(const struct party *from, const struct party *to) {
 
 static bool opens(const struct party *to, const struct party *from, struct sealed sealed) {
     uint8_t message[DHT_MESSAGE_BYTES_MAX];
-    struct public_key key;
+    struct envelope_sender sender;
     size_t size =
-        envelope_open(to->envelope, (struct bytes){sealed.bytes, sealed.size}, &key, message);
+        envelope_open(to->envelope, (struct bytes){sealed.bytes, sealed.size}, &sender, message);
     if (size == 0)
         return false;
     assert_int_equal(size, sizeof text);
     assert_memory_equal(message, text, size);
-    assert_true(public_key_equal(&key, &from->key));
+    assert_true(public_key_equal(&sender.key, &from->key));
+    assert_int_equal(sender.protocol, protocol_own().number);
     return true;
 }
 

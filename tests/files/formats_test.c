@@ -98,14 +98,18 @@ static void test_a_frame_that_parses_is_written_the_same(void **state) {
         g_autoptr(GBytes) bytes = damage(rig, wire_so_far(&wire));
         wire = wire_reader(bytes_of(bytes));
         frame_wire(&wire, &frame);
-        if (!wire_complete(&wire))
+        if (!wire_complete(&wire) || frame.kind == FRAME_KIND_COUNT)
             continue;
         accepted++;
         assert_in_range(frame.size, 1, RANGE_BYTES_MAX);
         wire = wire_writer(second, sizeof second);
         frame_wire(&wire, &frame);
-        assert_int_equal(wire.used, g_bytes_get_size(bytes));
-        assert_memory_equal(second, bytes_of(bytes).data, wire.used);
+        /* Only the length differs if fields were skipped, and the status if it was unknown. */
+        assert_in_range(wire.used, 3, g_bytes_get_size(bytes));
+        assert_int_equal(second[0], bytes_of(bytes).data[0]);
+        assert_memory_equal(second + 2, bytes_of(bytes).data + 2,
+                            wire.used - 2 -
+                                (frame.kind == FRAME_REPLY && frame.status == REPLY_REFUSED));
     }
     assert_in_range(accepted, ROUNDS / 20, ROUNDS - ROUNDS / 20);
 }

@@ -6,7 +6,7 @@
 #include "files/manifest.h"
 #include "files/package.h"
 #include "home/identity.h"
-#include "host/profile.h"
+#include "host/version_notice.h"
 #include "job/job.h"
 #include "market/machine.h"
 #include "market/message.h"
@@ -29,12 +29,29 @@
         return true;                                                                               \
     }
 
-ROUND_TRIP_TARGET(datagram)
+/* A layout that may grow loses its unknown fields when it is read. What is left must round-trip. */
+#define EXTENSIBLE_TARGET(type, is_known)                                                          \
+    ROUND_TRIP_TARGET(type)                                                                        \
+    static bool fuzz_extensible_##type(struct bytes input) {                                       \
+        struct type value;                                                                         \
+        memset(&value, 0, sizeof value);                                                           \
+        struct wire reader = wire_reader(input);                                                   \
+        type##_wire(&reader, &value);                                                              \
+        if (reader.failed || !(is_known))                                                          \
+            return false;                                                                          \
+        g_autofree uint8_t *buffer = g_malloc(input.size + 1);                                     \
+        struct wire writer = wire_writer(buffer, input.size);                                      \
+        type##_wire(&writer, &value);                                                              \
+        g_assert_true(wire_complete(&writer) && fuzz_##type(wire_so_far(&writer)));                \
+        return true;                                                                               \
+    }
+
+EXTENSIBLE_TARGET(datagram, value.type != DATAGRAM_TYPE_COUNT)
+EXTENSIBLE_TARGET(offer, true)
+EXTENSIBLE_TARGET(frame, value.kind != FRAME_KIND_COUNT)
+EXTENSIBLE_TARGET(profile, value.selling != SELLING_COUNT)
 ROUND_TRIP_TARGET(record)
-ROUND_TRIP_TARGET(offer)
 ROUND_TRIP_TARGET(row)
-ROUND_TRIP_TARGET(frame)
-ROUND_TRIP_TARGET(profile)
 
 static bool fuzz_message(struct bytes input) {
     struct message message;
@@ -76,6 +93,26 @@ static GBytes *sample_call(void) {
     call_unref(call);
     job_free(job);
     return sample;
+}
+
+static GBytes *sample_offer(void) {
+    uint8_t buffer[64];
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    offer_wire(&wire, &(struct offer){.advert = {.free_seats = 1000, .age_us = HOUR_US}});
+    return g_bytes_new(buffer, wire.used);
+}
+
+static GBytes *sample_notice(void) {
+    uint8_t buffer[VERSION_NOTICE_BYTES];
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    version_notice_wire(&wire, &(struct profile){.name = "lab", .version = "1"}, &(bool){true});
+    return g_bytes_new(buffer, wire.used);
+}
+
+static bool fuzz_notice(struct bytes input) {
+    struct wire wire = wire_reader(input);
+    version_notice_wire(&wire, &(struct profile){0}, &(bool){false});
+    return wire_complete(&wire);
 }
 
 static bool fuzz_call(struct bytes input) {
@@ -125,7 +162,7 @@ static bool fuzz_envelope(struct bytes input) {
     party_init(&receiver, 2);
     struct envelope *envelope = envelope_of(&receiver);
     uint8_t message[DHT_MESSAGE_BYTES_MAX];
-    size_t size = envelope_open(envelope, input, &(struct public_key){0}, message);
+    size_t size = envelope_open(envelope, input, &(struct envelope_sender){0}, message);
     envelope_free(envelope);
     g_assert_true(size == 0 || (size == 1 && message[0] == 7));
     return size > 0;
@@ -205,15 +242,16 @@ static bool fuzz_manifest(struct bytes input) {
 
 const struct fuzz_target peer_targets[] = {
     {"envelope", fuzz_envelope, NULL, sample_envelope},
-    {"datagram", fuzz_datagram, NULL, NULL},
+    {"datagram", fuzz_extensible_datagram, NULL, NULL},
     {"record", fuzz_record, NULL, NULL},
-    {"offer", fuzz_offer, NULL, NULL},
-    {"profile", fuzz_profile, NULL, NULL},
+    {"offer", fuzz_extensible_offer, NULL, sample_offer},
+    {"profile", fuzz_extensible_profile, NULL, NULL},
+    {"notice", fuzz_notice, NULL, sample_notice},
     {"message", fuzz_message, NULL, NULL},
     {"row", fuzz_row, NULL, NULL},
     {"call", fuzz_call, NULL, sample_call},
     {"receipt", fuzz_receipt, NULL, sample_receipt},
-    {"frame", fuzz_frame, NULL, NULL},
+    {"frame", fuzz_extensible_frame, NULL, NULL},
     {"recipe", fuzz_recipe, NULL, sample_recipe},
     {"tree", fuzz_tree, NULL, sample_tree},
     {"package", fuzz_package, NULL, sample_package},

@@ -1,5 +1,6 @@
 #include "host/links.h"
 
+#include "base/protocol.h"
 #include "host/port.h"
 
 #include "scratch.h"
@@ -14,7 +15,7 @@ struct end {
     uint8_t secret[MARKET_SECRET_BYTES];
     struct port port;
     struct links *links;
-    unsigned opened, closed, hung_up, frames[CHANNEL_COUNT];
+    unsigned opened, closed, hung_up, other_protocol, frames[CHANNEL_COUNT];
     GByteArray *received;
 };
 
@@ -47,8 +48,21 @@ static void on_closed(void *context, link_id link, const struct public_key *key,
     ((struct end *)context)->hung_up += hung_up;
 }
 
+static void on_incompatible(void *context, const struct public_key *key, uint8_t protocol) {
+    (void)key;
+    ((struct end *)context)->other_protocol = protocol;
+}
+
+/* What the next end to be opened speaks. The linker puts this in place of protocol_own. */
+static struct protocol spoken;
+struct protocol spoken_protocol(void) __asm__("__wrap_protocol_own");
+struct protocol spoken_protocol(void) {
+    return spoken;
+}
+
 static void end_open(struct end *end, struct event_base *base, uint32_t capacity) {
-    static const struct link_events events = {on_opened, on_frame, on_drained, on_closed};
+    static const struct link_events events = {on_opened, on_frame, on_drained, on_closed,
+                                              on_incompatible};
     crypto_sign_keypair(end->identity.key.bytes, end->identity.secret);
     assert_true(port_open(&end->port, "/nonexistent", "127.0.0.1:0", NULL));
     end->received = g_byte_array_new();
@@ -65,6 +79,7 @@ static void end_close(struct end *end) {
 static int set_up(void **state) {
     struct pair *pair = *state = g_new0(struct pair, 1);
     pair->base = event_base_new();
+    spoken = (struct protocol){1, "fly swim"};
     end_open(&pair->a, pair->base, 100);
     end_open(&pair->b, pair->base, 100);
     return 0;
@@ -126,6 +141,43 @@ static void test_a_link_from_another_market_never_opens(void **state) {
     assert_int_equal(pair->a.opened + pair->b.opened + pair->b.closed, 0);
 }
 
+static void reopen_speaking(struct pair *pair, struct protocol protocol) {
+    end_close(&pair->b);
+    spoken = protocol;
+    end_open(&pair->b, pair->base, 100);
+}
+
+static void test_both_ends_learn_of_another_protocol_and_no_link_opens(void **state) {
+    struct pair *pair = *state;
+    reopen_speaking(pair, (struct protocol){2, ""});
+    dial(pair);
+    RUN_UNTIL(pair, pair->a.closed && links_counters(pair->b.links)->refused);
+    assert_int_equal(pair->a.other_protocol, 2);
+    assert_int_equal(pair->b.other_protocol, 1);
+    assert_int_equal(pair->a.opened + pair->b.opened, 0);
+}
+
+static void test_each_end_knows_the_features_of_the_other(void **state) {
+    struct pair *pair = *state;
+    reopen_speaking(pair, (struct protocol){1, "swimming"});
+    link_id at_a = connect_pair(pair), at_b = links_find(pair->b.links, &pair->a.identity.key);
+    assert_true(links_has_feature(pair->b.links, at_b, "fly"));
+    assert_true(links_has_feature(pair->b.links, at_b, "swim"));
+    assert_false(links_has_feature(pair->b.links, at_b, "swimming"));
+    assert_true(links_has_feature(pair->a.links, at_a, "swimming"));
+    assert_false(links_has_feature(pair->a.links, at_a, "swim"));
+}
+
+static void test_a_frame_of_an_unknown_channel_is_skipped(void **state) {
+    struct pair *pair = *state;
+    link_id link = connect_pair(pair);
+    links_send(pair->a.links, link, CHANNEL_COUNT, (struct bytes){(const uint8_t *)"new", 3});
+    links_send(pair->a.links, link, CHANNEL_MARKET, (struct bytes){(const uint8_t *)"x", 1});
+    RUN_UNTIL(pair, pair->b.frames[CHANNEL_MARKET] || pair->b.closed);
+    assert_int_equal(pair->b.received->len, 1);
+    assert_int_equal(links_counters(pair->b.links)->unknown_frames, 1);
+}
+
 static void test_a_failed_dial_is_reported_later(void **state) {
     struct pair *pair = *state;
     links_dial(pair->a.links, &pair->b.identity.key, &(struct address){0});
@@ -173,6 +225,9 @@ int main(void) {
         pair_test(test_frames_arrive_whole_and_in_order_despite_a_hang_up),
         pair_test(test_a_link_to_the_wrong_key_never_opens),
         pair_test(test_a_link_from_another_market_never_opens),
+        pair_test(test_both_ends_learn_of_another_protocol_and_no_link_opens),
+        pair_test(test_each_end_knows_the_features_of_the_other),
+        pair_test(test_a_frame_of_an_unknown_channel_is_skipped),
         pair_test(test_a_failed_dial_is_reported_later),
         pair_test(test_a_refused_frame_closes_the_link),
         pair_test(test_one_peer_holds_only_so_many_links),

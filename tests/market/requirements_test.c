@@ -79,11 +79,19 @@ static void test_without_a_machine_only_empty_requirements_are_met(void **state)
     assert_false(requirements_met(NULL, NULL, (struct bytes){(const uint8_t *)"\x7f", 1}, reason));
 }
 
+static void test_an_unknown_feature_asks_for_a_newer_souk(void **state) {
+    (void)state;
+    char reason[REASON_SIZE];
+    assert_false(meets(NULL, (struct requirement){REQUIREMENT_FEATURE, "teleport", false}, reason));
+    assert_string_equal(reason, "a newer souk, with the feature teleport");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_type_has_its_own_comparison),
         cmocka_unit_test(test_kinds_are_inferred_through_chains_and_cycles),
         cmocka_unit_test(test_without_a_machine_only_empty_requirements_are_met),
+        cmocka_unit_test(test_an_unknown_feature_asks_for_a_newer_souk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

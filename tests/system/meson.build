@@ -24,7 +24,27 @@ system_tests = [
   'slurm',
   'test_counts',
   'validator',
+  'versions',
 ]
+
+wrap_arguments = []
+foreach function : [
+  'call_sign',
+  'datagrams_send',
+  'links_send',
+  'protocol_own',
+  'publication_store',
+  'wire_end_section',
+  'wire_sign',
+]
+  wrap_arguments += '-Wl,--wrap=' + function
+endforeach
+later_peer = executable(
+  'later-peer',
+  'later_peer.c',
+  dependencies: program_parts['souk-peer'],
+  link_args: wrap_arguments,
+)
 
 foreach name : system_tests
   test(
@@ -32,7 +52,7 @@ foreach name : system_tests
     find_program('bash'),
     args: files(name + '_test.sh'),
     env: test_env,
-    depends: programs,
+    depends: [programs, later_peer],
     timeout: 300,
     # Runs have the lowest priority, so thousands of them crawl beside any other test.
     is_parallel: name != 'scale',
