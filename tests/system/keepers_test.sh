@@ -84,9 +84,12 @@ test_a_job_is_taken_back_from_a_dead_keeper() {
 test_what_a_former_keeper_paid_reaches_the_buyers_ledger() {
     local id
     start_keeper_and_laptop
+    start_peer seller --sell
+    wait_until json_holds 'any(.name == "seller")' on laptop peers
+    on seller pause
     id=$(on laptop submit --array 1-3 -- true)
     kill_peer laptop
-    start_peer seller --sell
+    on seller resume
     wait_until json_holds '.earned == 3' on seller ledger
     kill_peer keeper
     restart_peer laptop
