@@ -57,7 +57,7 @@ struct eviction {
 
 /* False if nothing is idle. */
 static bool evict_oldest(struct cache *cache, struct eviction *eviction) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
     if (!cache->idle.head)
         return false;
     struct cached *oldest = g_queue_pop_head_link(&cache->idle)->data;
@@ -117,7 +117,7 @@ uint64_t cache_make_room(struct cache *cache, uint64_t bytes) {
 
 /* How much, up to `bytes_max`, has been idle for longer than the gap between two tasks. */
 static uint64_t long_idle_bytes(struct cache *cache, uint64_t bytes_max) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
     int64_t before_us = g_get_monotonic_time() - TASK_GAP.tv_sec * SECOND_US;
     uint64_t bytes = 0;
     for (GList *link = cache->idle.head; link && bytes < bytes_max; link = link->next) {
@@ -211,7 +211,7 @@ uint64_t cache_idle_bytes(const struct cache *cache) {
 }
 
 struct cached *cache_hold(struct cache *cache, const struct blob_key *key) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
     struct cached *cached = g_tree_lookup(cache->entries, key);
     if (!cached) {
         cached = g_new(struct cached, 1);
@@ -226,7 +226,7 @@ struct cached *cache_hold(struct cache *cache, const struct blob_key *key) {
 }
 
 void cache_release(struct cache *cache, struct cached *cached) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
     if (--cached->holds > 0)
         return;
     if (cached->size == 0) {

@@ -59,7 +59,7 @@ struct fault_count {
 
 /* Returns whether to write the line, and then how many were omitted before it. */
 static bool count_fault(const char *format, unsigned *omitted) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sink.lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sink.lock);
     if (!sink.faults)
         sink.faults = g_hash_table_new(NULL, NULL);
     struct fault_count *count = g_hash_table_lookup(sink.faults, format);

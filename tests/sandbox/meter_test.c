@@ -60,14 +60,14 @@ static void test_only_a_runs_own_slowness_reaches_the_time_limit(void **state) {
     kill(owners_work, SIGKILL);
     waitpid(owners_work, NULL, 0);
 
-    /* Its processes wait for one another, and so for the job's own sake. */
-    rig->order.limits.time_us = 50000;
+    /* Its processes wait for one another, which earns it no more time. */
+    rig->order.limits.time_us = 250000;
     rig_run(rig, "for i in {1..8}; do while :; do :; done & done; wait");
     assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
     const struct result *result = &rig->report.result;
     bool machine_is_busy = result->cpu_us < 2 * rig->order.limits.time_us;
     assert_true(result->outcome == OUTCOME_TIME_LIMIT || machine_is_busy);
-    assert_true(result->cpu_us < 10 * rig->order.limits.time_us);
+    assert_true(result->cpu_us < 3 * rig->order.limits.time_us);
 }
 
 static void test_memory_limit_counts_every_kind_of_memory(void **state) {
