@@ -1,10 +1,11 @@
+#include "api/attachment.h"
 #include "api/routes.h"
+#include "job/json_file.h"
 
 #include <event2/bufferevent.h>
 #include <unistd.h>
 
-/* The body of a million-row sweep fits. Files travel by path, not in a body. */
-enum { BODY_BYTES_MAX = 256 << 20, HEADER_BYTES_MAX = 32 << 10 };
+enum { HEADER_BYTES_MAX = 32 << 10 };
 
 /* The segments of a path that its route's placeholders matched, still escaped. */
 struct captures {
@@ -99,7 +100,7 @@ static void on_request(struct evhttp_request *request, void *api) {
 }
 
 void api_limit_requests(struct evhttp *listener) {
-    evhttp_set_max_body_size(listener, BODY_BYTES_MAX);
+    evhttp_set_max_body_size(listener, JSON_BYTES_MAX);
     evhttp_set_max_headers_size(listener, HEADER_BYTES_MAX);
 }
 
@@ -112,6 +113,7 @@ struct api *api_new(struct host *host, GError **error) {
         .host = host,
         .listener = evhttp_new(host_events(host)),
         .watched = g_tree_new_full(id_order, NULL, g_free, (GDestroyNotify)g_queue_free),
+        .attached = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
     };
     if (evhttp_accept_socket(api->listener, fd) != 0) {
         fail_with_errno(error, "cannot serve the local API");
@@ -128,10 +130,12 @@ struct api *api_new(struct host *host, GError **error) {
 void api_free(struct api *api) {
     if (!api)
         return;
+    detach_jobs(api);
     host_set_listener(api->host, NULL, NULL);
     while (!g_queue_is_empty(&api->exchanges))
         exchange_abandon(g_queue_peek_head(&api->exchanges));
     evhttp_free(api->listener);
     g_tree_unref(api->watched);
+    g_hash_table_unref(api->attached);
     g_free(api);
 }

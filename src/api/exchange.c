@@ -1,7 +1,7 @@
 #include "api/exchange.h"
 
 #include "files/files.h"
-#include "job/error.h"
+#include "job/json_file.h"
 
 #include <event2/bufferevent.h>
 #include <inttypes.h>
@@ -32,14 +32,11 @@ struct exchange *exchange_new(struct api *api, struct evhttp_request *request) {
 }
 
 static void read_body(struct exchange *exchange) {
-    json_error_t problem;
-    exchange->body = json_loadb((const char *)evbuffer_pullup(exchange->content, -1),
-                                exchange->body_bytes, JSON_REJECT_DUPLICATES, &problem);
+    const char *text = (const char *)evbuffer_pullup(exchange->content, -1);
+    exchange->body = json_parse("the body", text, exchange->body_bytes, JSON_REJECT_DUPLICATES,
+                                &exchange->error);
     evbuffer_drain(exchange->content, exchange->body_bytes);
-    if (!exchange->body)
-        input_fail(&exchange->error, "the body is not JSON: %s, at line %d", problem.text,
-                   problem.line);
-    else if (!json_is_object(exchange->body))
+    if (exchange->body && !json_is_object(exchange->body))
         input_fail(&exchange->error, "the body must be a JSON object");
 }
 

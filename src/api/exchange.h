@@ -13,9 +13,10 @@
 struct api {
     struct host *host;
     struct evhttp *listener;
-    GQueue exchanges;    /* Those that have yet to be answered. */
-    int64_t surveyed_us; /* When a stalled job last had the peers asked how they are. */
-    GTree *watched;      /* From a job's id to the exchanges that wait for it to change. */
+    GQueue exchanges;     /* Those that have yet to be answered. */
+    int64_t surveyed_us;  /* When a stalled job last had the peers asked how they are. */
+    GTree *watched;       /* From a job's id to the exchanges that wait for it to change. */
+    GHashTable *attached; /* From a connection to the ids of the jobs that end with it. */
     const struct route *more_routes;
     void *extension;
 };

@@ -3,6 +3,7 @@ api = declare_dependency(
     'api',
     files(
       'api.c',
+      'attachment.c',
       'delivery_view.c',
       'exchange.c',
       'fetch.c',

@@ -4,7 +4,9 @@
 #include "job/ontology.h"
 
 static json_t *preview(const struct vocabulary *vocabulary, GError **error) {
-    json_auto_t *description = json_loadf(stdin, JSON_REJECT_DUPLICATES, NULL);
+    json_auto_t *description = json_file_load("/dev/stdin", error);
+    if (!description)
+        return NULL;
     if (!json_is_object(description)) {
         input_fail(error, "a job must be a JSON object");
         return NULL;
@@ -34,7 +36,7 @@ static json_t *ask(const char *home, const char *question, GError **error) {
         return host_doctor_offline(home);
     if (strcmp(question, "settings") != 0)
         return ask_vocabulary(home, question, error);
-    json_auto_t *overrides = json_loadf(stdin, 0, NULL);
+    json_auto_t *overrides = json_file_load("/dev/stdin", NULL);
     return host_check_settings(home, overrides, error) ? json_object() : NULL;
 }
 

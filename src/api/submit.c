@@ -1,4 +1,5 @@
 /* From a job's description to a job that is safe on disk. */
+#include "api/attachment.h"
 #include "api/job_view.h"
 #include "api/routes.h"
 #include "api/values.h"
@@ -27,6 +28,8 @@ static void on_submitted(void *owner, const struct id *id, const struct profile 
         /* Nobody will learn its id, and whoever interrupted it does not want it run. */
         host_command(exchange->host, id, COMMAND_CANCEL, answer_outcome, exchange);
     } else {
+        if (exchange_query(exchange, "cancel_on_close"))
+            attach_job(exchange, id);
         const struct profile *holder = keeper ? keeper : host_own_profile(exchange->host);
         answer_json(exchange, json_pack("{so si sI so sb}", "id", id_json(id), "tasks",
                                         (int)job->terms.task_count, "greatest_cost",

@@ -2,6 +2,8 @@
  * whole `souk run`. HTTP/1.0 needs neither: one request, then the answer up to the end of file. */
 #include "cli/client.h"
 
+#include "job/json_file.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -43,8 +45,8 @@ void client_release_signals(struct client *client) {
     client->catching = false;
 }
 
-static GString *request_of(const char *method, const json_t *body, const char *path,
-                           va_list arguments) {
+static GString *request_of(const struct client *client, const char *method, const json_t *body,
+                           const char *path, va_list arguments) {
     GString *request = g_string_new(method);
     g_string_append_c(request, ' ');
     for (const char *hole; (hole = strstr(path, "%s")); path = hole + 2) {
@@ -52,8 +54,8 @@ static GString *request_of(const char *method, const json_t *body, const char *p
         g_string_append_uri_escaped(request, va_arg(arguments, const char *), NULL, false);
     }
     g_autofree char *text = body ? json_dumps(body, JSON_COMPACT) : g_strdup("");
-    g_string_append_printf(request, "%s HTTP/1.0\r\nContent-Length: %zu\r\n\r\n", path,
-                           strlen(text));
+    g_string_append_printf(request, "%s HTTP/1.0\r\n%sContent-Length: %zu\r\n\r\n", path,
+                           client->keep_open ? "Connection: keep-alive\r\n" : "", strlen(text));
     return g_string_append(request, text);
 }
 
@@ -75,7 +77,8 @@ static bool await_input(struct client *client, int fd, GError **error) {
         read(client->signals, &signal, sizeof signal) != sizeof signal)
         return true;
     client->caught = (int)signal.ssi_signo;
-    return fail_with(error, HOST_ERROR_FAILED, "interrupted");
+    g_set_error_literal(error, G_FILE_ERROR, G_FILE_ERROR_INTR, "interrupted");
+    return false;
 }
 
 static void take_head(struct answer *answer) {
@@ -97,7 +100,9 @@ static bool take_bytes(struct answer *answer, const char *bytes, size_t size, GE
     else
         take_head(answer);
     if (!answer->out || answer->status != 200)
-        return true;
+        return text->len <= JSON_BYTES_MAX ||
+               fail_with(error, HOST_ERROR_FAILED, "the peer's answer is over %d MiB",
+                         JSON_BYTES_MAX >> 20);
     bool written = sink_write(answer->out, text->str, text->len, error);
     g_string_truncate(text, 0);
     return written;
@@ -120,12 +125,19 @@ static bool receive(struct client *client, int fd, struct answer *answer, GError
     return true;
 }
 
+static json_t *parse_answer(const GString *text, GError **error) {
+    return json_parse("the peer's answer", text->str, text->len, JSON_ALLOW_NUL, error);
+}
+
+static int error_code_of(int status) {
+    return status == 400 ? HOST_ERROR_INVALID : status == 503 ? HOST_ERROR_DOWN : HOST_ERROR_FAILED;
+}
+
 static void report_refusal(const struct answer *answer, GError **error) {
-    json_auto_t *body = json_loadb(answer->text->str, answer->text->len, 0, NULL);
+    json_auto_t *body = parse_answer(answer->text, NULL);
     const char *message = json_string_value(json_object_get(body, "error"));
     if (message)
-        fail_with(error, answer->status == 400 ? HOST_ERROR_INVALID : HOST_ERROR_FAILED, "%s",
-                  message);
+        fail_with(error, error_code_of(answer->status), "%s", message);
     else if (answer->status == 413)
         fail_with(error, HOST_ERROR_INVALID, "the job is too large; split it into several");
     else
@@ -141,7 +153,9 @@ static bool exchange(struct client *client, GString *request, struct answer *ans
         return false;
     send_all(fd, owned);
     bool received = receive(client, fd, answer, error);
-    close(fd);
+    if (!client->keep_open || !received)
+        close(fd);
+    client->keep_open = false;
     if (received && answer->status / 100 != 2)
         report_refusal(answer, error);
     return received && answer->status / 100 == 2;
@@ -151,22 +165,18 @@ json_t *client_call(struct client *client, const char *method, const json_t *bod
                     const char *path, ...) {
     va_list arguments;
     va_start(arguments, path);
-    GString *request = request_of(method, body, path, arguments);
+    GString *request = request_of(client, method, body, path, arguments);
     va_end(arguments);
     g_autoptr(GString) text = g_string_new(NULL);
     if (!exchange(client, request, &(struct answer){.text = text}, error))
         return NULL;
-    json_error_t problem;
-    json_t *answer = json_loadb(text->str, text->len, JSON_ALLOW_NUL, &problem);
-    if (!answer)
-        fail_with(error, HOST_ERROR_FAILED, "the peer's answer is not JSON: %s", problem.text);
-    return answer;
+    return parse_answer(text, error);
 }
 
 void client_notify(const struct client *client, const char *path, ...) {
     va_list arguments;
     va_start(arguments, path);
-    g_autoptr(GString) request = request_of("POST", NULL, path, arguments);
+    g_autoptr(GString) request = request_of(client, "POST", NULL, path, arguments);
     va_end(arguments);
     int fd = home_connect(client->home, NULL);
     if (fd < 0)
@@ -179,7 +189,7 @@ bool client_download(struct client *client, struct sink *out, GError **error, co
                      ...) {
     va_list arguments;
     va_start(arguments, path);
-    GString *request = request_of("GET", NULL, path, arguments);
+    GString *request = request_of(client, "GET", NULL, path, arguments);
     va_end(arguments);
     g_autoptr(GString) text = g_string_new(NULL);
     return exchange(client, request, &(struct answer){.out = out, .text = text}, error);

@@ -8,11 +8,13 @@
 struct client {
     char *home;
     bool catching;
-    int signals; /* A signalfd, while catching. */
-    int caught;  /* The last signal read from it, or 0. */
+    int signals;    /* A signalfd, while catching. */
+    int caught;     /* The last signal read from it, or 0. */
+    bool keep_open; /* The next call's connection stays open until this process ends. */
 };
 
-/* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE make a call fail, not end the process. */
+/* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE make a call fail with G_FILE_ERROR_INTR, not end
+ * the process. */
 void client_catch_signals(struct client *client);
 /* Lets them end it again, as any that is pending then does. */
 void client_release_signals(struct client *client);

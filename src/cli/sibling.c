@@ -1,6 +1,7 @@
 #include "cli/sibling.h"
 
 #include "cli/phrase.h"
+#include "job/json_file.h"
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -25,7 +26,7 @@ static json_t *run_sibling(char *home, const char *question, int input, GError *
     if (!g_spawn_sync(NULL, arguments, NULL, G_SPAWN_DEFAULT, read_from, GINT_TO_POINTER(input),
                       &output, NULL, &status, error))
         return NULL;
-    json_auto_t *answer = json_loads(output, 0, NULL);
+    json_auto_t *answer = json_parse(path, output, strlen(output), 0, NULL);
     if (answer && status == 0)
         return json_incref(answer);
     fail_with(error, WEXITSTATUS(status) == 2 ? HOST_ERROR_INVALID : HOST_ERROR_FAILED, "%s",

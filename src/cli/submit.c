@@ -119,13 +119,22 @@ static int conclude(const struct relay *relay, bool has_outputs) {
     return pass_on_failure(watch->status, relay->failed);
 }
 
-/* Nobody is left to take the output, whether after Ctrl-C or because a pipe has closed. */
+/* Nobody is left to take the output, whether after Ctrl-C or because a pipe has closed. The peer
+ * cancels the job anyway when this process ends, so a signal may cut this request short. It is
+ * made so that the job has already stopped by then. */
 static void abandon(struct invocation *invocation, const char *job) {
-    json_auto_t *status =
-        client_call(&invocation->client, "POST", NULL, NULL, "/api/jobs/%s/cancel", job);
-    if (!status)
-        print_note("job %s was not cancelled; `souk logs %s` will show its output",
-                   short_id(job).text, short_id(job).text);
+    g_autoptr(GError) error = NULL;
+    /* A job outlasts a restart of its peer, however quickly that is back. */
+    bool peer_stopped = g_error_matches(invocation->error, HOST_ERROR, HOST_ERROR_DOWN);
+    if (!peer_stopped)
+        json_decref(
+            client_call(&invocation->client, "POST", NULL, &error, "/api/jobs/%s/cancel", job));
+    struct phrase id = short_id(job);
+    if (peer_stopped)
+        print_note("job %s was not cancelled; `souk logs %s` will show its output", id.text,
+                   id.text);
+    else if (error && !g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_INTR))
+        print_note("job %s may not be cancelled: %s", id.text, error->message);
 }
 
 /* Such a file is not sent along, so sellers look for a program of that name. */
@@ -140,7 +149,8 @@ int command_run(struct invocation *invocation) {
     bool has_outputs;
     if (invocation->json && !flag_value(invocation, "dry-run"))
         return fail_usage(invocation, "--json goes with --dry-run, or with `souk submit`");
-    json_auto_t *job = submit(invocation, "/api/jobs?attended=1", &has_outputs);
+    invocation->client.keep_open = true;
+    json_auto_t *job = submit(invocation, "/api/jobs?attended=1&cancel_on_close=1", &has_outputs);
     if (!job)
         return EXIT_SUCCESS;
     struct watch watch = watch_of(invocation, text_at(job, "id"));

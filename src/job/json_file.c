@@ -25,13 +25,42 @@ static const char *advice_for(const json_error_t *problem) {
     return "";
 }
 
-static json_t *parse_text(const char *name, const char *text, GError **error) {
+static bool check_size(const char *name, const char *text, size_t size, GError **error) {
+    if (size > JSON_BYTES_MAX)
+        return input_fail(error, "%s is over %d MiB", name, JSON_BYTES_MAX >> 20);
+    size_t containers = 0, commas = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '"')
+            quoted = !quoted;
+        else if (quoted)
+            i += text[i] == '\\';
+        else if (text[i] == '{' || text[i] == '[')
+            containers++;
+        else
+            commas += text[i] == ',';
+    }
+    /* A value is either the first in its container or follows a comma. */
+    return (containers <= JSON_CONTAINERS_MAX && containers + commas <= JSON_VALUES_MAX) ||
+           input_fail(error,
+                      "%s holds more than %d lists and objects, or %d values; a job with more "
+                      "takes its values from a CSV file with `each`",
+                      name, JSON_CONTAINERS_MAX, JSON_VALUES_MAX);
+}
+
+json_t *json_parse(const char *name, const char *text, size_t size, size_t flags, GError **error) {
+    if (!check_size(name, text, size, error))
+        return NULL;
     json_error_t problem;
-    json_t *json = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+    json_t *json = json_loadb(text, size, flags, &problem);
     if (!json)
         input_fail(error, "%s:%d:%d: not valid JSON: %s%s", name, problem.line, problem.column,
                    problem.text, advice_for(&problem));
     return json;
+}
+
+static json_t *parse_text(const char *name, const char *text, GError **error) {
+    return json_parse(name, text, strlen(text), JSON_REJECT_DUPLICATES, error);
 }
 
 json_t *json_file_load(const char *path, GError **error) {

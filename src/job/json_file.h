@@ -7,6 +7,14 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
+/* A parsed value takes up to a hundred times the bytes of its text, so the text's size is no bound
+ * on memory. These leave room for a million tasks with seven values each. */
+enum { JSON_BYTES_MAX = 256 << 20, JSON_VALUES_MAX = 8500000, JSON_CONTAINERS_MAX = 1100000 };
+
+/* As json_loadb, but first refuses a text that is over these limits. For all JSON that is read from
+ * outside the process. Errors start with `name`. */
+json_t *json_parse(const char *name, const char *text, size_t size, size_t flags, GError **error);
+
 /* An object or array, with or without a byte-order mark, in UTF-8 or UTF-16. A repeated key is an
  * error. Errors start with "NAME:LINE:COLUMN: ". */
 json_t *json_file_load(const char *path, GError **error);

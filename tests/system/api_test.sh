@@ -68,6 +68,25 @@ test_a_large_body_is_read_or_refused_like_a_small_one() {
     assert_equal "$(head -c -9 job.json | status_of POST /api/jobs --data @-)" 400
 }
 
+test_json_that_would_fill_memory_is_refused_unread() {
+    start_peer buyer
+    local item count before
+    peak_kib() { awk '/^VmHWM/ { print $2 }' "/proc/$(pid_of buyer)/status"; }
+    before=$(peak_kib)
+    while read -r item count; do
+        { echo '{"values": [' && head -n "$count" <(yes "$item,") | tr -d '\n' && echo '0]}'; } >job.json
+        assert_match "$(api POST /api/jobs -H Expect: --data-binary @job.json)" 'holds more than 1100000'
+        assert_exit 1 souk submit job.json
+        assert_match "$err" 'job.json holds more than'
+    done <<<$'{} 5000000\n0 8500000'
+    (($(peak_kib) - before < 200 * 1024)) || fail "the peer grew from $before to $(peak_kib) KiB"
+
+    # Brackets and commas in a string are no values.
+    { echo -n '{"command": ["echo", "{}"], "name": "\"", "values": [' &&
+        seq -f '"[[,,,,,,,,%.0f",' 999999 && echo '"x"]}'; } >job.json
+    assert_json "$(api POST /api/jobs -H Expect: --data-binary @job.json)" '.tasks == 1000000'
+}
+
 test_waiting_clients_may_hang_up_and_the_peer_may_stop() {
     start_peer buyer
     id=$(souk submit --quiet -- true)

@@ -158,6 +158,51 @@ test_a_waiting_job_says_why_and_ctrl_c_cancels_only_run() {
     assert_exit 1 souk forget "$id"
 }
 
+test_a_run_that_is_killed_cancels_its_job() {
+    start_market 1
+    child=$(unique_sleep)
+    souk run -- sh -c "$child" &
+    wait_until processes_number 1 "$child"
+    kill -9 $!
+    wait_until job_has last '.state == "cancelled"'
+    wait_until processes_number 0 "$child"
+
+    # A second signal, as `timeout` sends, interrupts the request to cancel.
+    souk run -- sh -c "$child" 2>said &
+    wait_until processes_number 1 "$child"
+    kill -STOP "$(pid_of buyer)" $!
+    kill -TERM $!
+    kill -HUP $!
+    kill -CONT $!
+    wait $! || true
+    kill -CONT "$(pid_of buyer)"
+    wait_until job_has last '.state == "cancelled"'
+    assert_equal "$(cat said)" ''
+
+    assert_equal "$(souk run --array 1-1000000 -- echo {} 2>said | head -n 1 || true)" 1
+    wait_until job_has last '.state == "cancelled"'
+    assert_equal "$(cat said)" ''
+}
+
+test_a_restart_of_its_peer_does_not_cancel_the_job_of_a_run() {
+    start_gated_market 1
+    local stop runner
+    for stop in stop_peer kill_peer; do
+        souk run --require gate -- sh -c "$AWAIT_GATE" 2>>said &
+        runner=$!
+        wait_until json_holds '.[0].state == "running"' souk jobs
+        # The run learns of the restart only once the peer is back.
+        kill -STOP "$runner"
+        "$stop" buyer
+        restart_peer buyer
+        kill -CONT "$runner"
+        open_gate seller1
+        souk wait last
+        wait "$runner" || assert_match "$(tail -n 2 said)" 'was not cancelled'
+        rm "$scratch/gates/seller1/open"
+    done
+}
+
 test_a_terminal_follows_a_seat_and_a_pipe_gets_only_the_winner() {
     start_gated_market 2
     echo one >"$scratch/gates/seller1/name"
