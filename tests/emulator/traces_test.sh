@@ -60,7 +60,7 @@ test_a_square_trace_is_read_as_the_kind_that_its_flag_names() {
 
 test_a_header_of_fta_columns_is_passed_over() {
     local separator
-    for separator in '\t' ,; do
+    for separator in '\t' ','; do
         printf '%s\n' 'event_id component_id node_id platform_id node_name event_type event_start_time event_stop_time event_end_reason' \
             '0 0 7 1 a 0 0 30 NULL' '1 0 7 1 a 1 30 40 NULL' | tr ' ' "$separator" >hosts.tab
         assert_json "$(inspect hosts.tab)" '.format == "FTA" and .availability == 0.25'
