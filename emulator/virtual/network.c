@@ -20,14 +20,16 @@ struct address network_first_address(uint32_t index) {
     return address;
 }
 
-static uint32_t index_of(const struct address *address) {
+/* Which node could have this address. One from node_set_ip is told by its port. */
+static uint32_t index_of(const struct swarm *swarm, const struct address *address) {
     uint32_t ip;
     memcpy(&ip, address->ip + IPV4_OFFSET, sizeof ip);
-    return (GUINT32_FROM_BE(ip) - FIRST_IP) / IP_STRIDE;
+    uint32_t index = (GUINT32_FROM_BE(ip) - FIRST_IP) / IP_STRIDE;
+    return index < swarm->settings.node_count ? index : address->port - 1U;
 }
 
 struct node *network_node_at(const struct swarm *swarm, const struct address *address) {
-    uint32_t index = index_of(address);
+    uint32_t index = index_of(swarm, address);
     if (index >= swarm->settings.node_count)
         return NULL;
     struct node *node = &swarm->nodes[index];
@@ -55,7 +57,7 @@ static contact_handle hold_later_contact(struct swarm *swarm, struct contact con
 
 contact_handle network_hold(struct contact_directory *directory, const struct contact *contact) {
     struct swarm *swarm = (struct swarm *)((char *)directory - offsetof(struct swarm, directory));
-    uint32_t index = index_of(&contact->address);
+    uint32_t index = index_of(swarm, &contact->address);
     if (index < swarm->settings.node_count && contact_equal(&directory->contacts[index], contact))
         return index;
     return hold_later_contact(swarm, *contact);
@@ -66,6 +68,14 @@ void node_change_address(struct node *node) {
     moved.address.port++;
     node->self = hold_later_contact(node->swarm, moved);
     g_clear_pointer(&node->nat_mappings, g_hash_table_unref);
+}
+
+void node_set_ip(struct node *node, const uint8_t ipv4[static 4]) {
+    struct contact moved = *node_contact(node);
+    memcpy(moved.address.ip + IPV4_OFFSET, ipv4, 4);
+    moved.address.port = node->index + 1;
+    g_assert(index_of(node->swarm, &moved.address) == node->index);
+    node->self = hold_later_contact(node->swarm, moved);
 }
 
 static bool machine_answers(const struct node *node) {

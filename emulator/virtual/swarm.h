@@ -137,6 +137,8 @@ void node_stop(struct node *node, enum node_state state);
 void node_sleep(struct node *node);
 /* Its links stall, and datagrams to its old address are lost. */
 void node_change_address(struct node *node);
+/* Moves it for good to an address in 10.0.0.0/8 or 127.0.0.0/8, which nodes may share. */
+void node_set_ip(struct node *node, const uint8_t ipv4[static 4]);
 
 /* Any call into a peer that is up goes between these. */
 struct peer *node_enter(struct node *node);

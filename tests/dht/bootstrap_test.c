@@ -1,9 +1,9 @@
 /* Who is in whose routing table, as peers come, go, move and hide. */
 #include "dht/metric.h"
-#include "tests/dht/network.h"
+#include "tests/dht/harness.h"
 
 struct search {
-    const struct node *sought;
+    const struct test_node *sought;
     struct dht_contact_view view;
     bool found;
 };
@@ -14,13 +14,13 @@ static void match(void *owner, const struct dht_contact_view *view) {
         *search = (struct search){search->sought, *view, true};
 }
 
-static struct search search_for(const struct node *node, const struct node *sought) {
+static struct search search_for(const struct test_node *node, const struct test_node *sought) {
     struct search search = {.sought = sought};
     dht_visit_contacts(node->dht, match, &search);
     return search;
 }
 
-static bool knows(const struct node *node, const struct node *other) {
+static bool knows(const struct test_node *node, const struct test_node *other) {
     struct search search = search_for(node, other);
     return search.found && !search.view.failing &&
            address_equal(&search.view.contact.address, &other->contact.address);
@@ -36,13 +36,13 @@ static void assert_all_know_each_other(struct network *network) {
 
 static void test_two_peers_learn_their_address_reach_and_distance(void **state) {
     struct network *network = *state;
-    struct node *founder = network_add(network, NULL), *joiner = network_add(network, founder);
+    struct test_node *founder = network_add(network, NULL), *joiner = network_add(network, founder);
     assert_true(dht_joined(founder->dht));
     assert_false(dht_joined(joiner->dht));
     network_run(network, 200 * MILLISECOND_US);
     assert_all_know_each_other(network);
     for (size_t i = 0; i < 2; i++) {
-        const struct node *node = node_at(network, i);
+        const struct test_node *node = node_at(network, i);
         struct address address = dht_own_address(node->dht);
         assert_true(dht_joined(node->dht));
         assert_true(address_equal(&address, &node->contact.address));
@@ -53,7 +53,7 @@ static void test_two_peers_learn_their_address_reach_and_distance(void **state) 
 
 static void test_crossed_greetings_leave_one_contact_each(void **state) {
     struct network *network = *state;
-    struct node *a = network_add(network, NULL), *b = network_add(network, a);
+    struct test_node *a = network_add(network, NULL), *b = network_add(network, a);
     dht_add_seed(a->dht, &b->contact.key, &b->contact.address);
     network_run(network, MINUTE_US);
     assert_all_know_each_other(network);
@@ -64,7 +64,7 @@ static void test_crossed_greetings_leave_one_contact_each(void **state) {
 static void test_unreachable_peers_use_the_dht_and_stay_out_of_it(void **state) {
     struct network *network = *state;
     network_grow(network, 20, 0);
-    struct node *hidden = network_add_behind_nat(network, node_at(network, 0));
+    struct test_node *hidden = network_add_behind_nat(network, node_at(network, 0));
     network_run(network, HOUR_US);
     assert_int_equal(dht_reach(hidden->dht), DHT_UNREACHABLE);
     assert_true(dht_joined(hidden->dht));
@@ -72,7 +72,7 @@ static void test_unreachable_peers_use_the_dht_and_stay_out_of_it(void **state) 
     for (size_t i = 0; i < 20; i++)
         assert_false(search_for(node_at(network, i), hidden).found);
 
-    g_clear_pointer(&hidden->nat, g_hash_table_unref);
+    hidden->machine->behind_nat = false;
     network_run(network, HOUR_US);
     assert_true(knows(network_nth_closest(network, &hidden->contact.id, 1), hidden));
 }
@@ -85,7 +85,7 @@ static void on_found(void *owner, const struct id *id, const struct contact *con
         search->view.contact = *contact;
 }
 
-static bool finds(struct node *node, const struct node *sought) {
+static bool finds(struct test_node *node, const struct test_node *sought) {
     struct search search = {0};
     dht_find_peer(node->dht, &sought->contact.id, on_found, &search);
     network_await(node->network, &search.found, MINUTE_US);
@@ -95,8 +95,8 @@ static bool finds(struct node *node, const struct node *sought) {
 static void test_a_peer_is_found_at_its_new_address(void **state) {
     struct network *network = *state;
     network_grow(network, 60, 0);
-    struct node *mover = node_at(network, 30);
-    node_move(mover);
+    struct test_node *mover = node_at(network, 30);
+    test_node_move(mover);
     assert_true(finds(mover, node_at(network, 1)));
     assert_true(lookup_is_exact(mover, &node_at(network, 2)->contact.id));
     network_run(network, 15 * SECOND_US);
@@ -104,20 +104,20 @@ static void test_a_peer_is_found_at_its_new_address(void **state) {
     assert_true(address_equal(&address, &mover->contact.address));
     for (size_t i = 0; i < 20; i++)
         assert_true(finds(node_at(network, i), mover));
-    node_stop(mover);
+    test_node_stop(mover);
     assert_false(finds(node_at(network, 0), mover));
 }
 
 static void test_a_peer_rejoins_after_any_outage_with_its_inviter_gone(void **state) {
     struct network *network = *state;
     network_grow(network, 6, 0);
-    node_stop(node_at(network, 0));
+    test_node_stop(node_at(network, 0));
     static const int64_t outages_us[] = {HOUR_US, 10 * DAY_US};
     for (size_t i = 0; i < G_N_ELEMENTS(outages_us); i++) {
-        node_at(network, 5)->side = 1;
+        node_at(network, 5)->machine->island = 1;
         network_run(network, outages_us[i]);
         assert_false(dht_joined(node_at(network, 5)->dht));
-        node_at(network, 5)->side = 0;
+        node_at(network, 5)->machine->island = 0;
         network_run(network, 30 * SECOND_US);
         assert_all_know_each_other(network);
     }
@@ -127,10 +127,10 @@ static void test_a_partition_heals(void **state) {
     struct network *network = *state;
     network_grow(network, 60, 0);
     for (size_t i = 0; i < 60; i++)
-        node_at(network, i)->side = i % 2;
+        node_at(network, i)->machine->island = i % 2;
     network_run(network, 3 * HOUR_US);
     for (size_t i = 0; i < 60; i++)
-        node_at(network, i)->side = 0;
+        node_at(network, i)->machine->island = 0;
     network_run(network, 5 * MINUTE_US);
     for (size_t i = 0; i < 60; i++) {
         struct id target = network_random_id(network);
@@ -142,9 +142,9 @@ static void test_a_partition_heals(void **state) {
 static void test_one_good_seed_among_many_is_enough(void **state) {
     struct network *network = *state;
     network_grow(network, 5, 0);
-    struct node *node = network_add(network, NULL);
+    struct test_node *node = network_add(network, NULL);
     for (size_t i = 0; i < 100; i++) {
-        struct contact gone = network_invent_contact(network);
+        struct contact gone = network_invent_contact(network, network_random_id(network));
         dht_add_seed(node->dht, &gone.key, &gone.address);
     }
     const struct contact *good = &node_at(network, 3)->contact;
@@ -156,33 +156,34 @@ static void test_one_good_seed_among_many_is_enough(void **state) {
 }
 
 /* A node in the first bucket of node 0, at an address in 10.0.`range`.0/24, that greets only it. */
-static struct node *add_to_first_bucket(struct network *network, uint8_t range) {
-    struct node *node = NULL;
+static struct test_node *add_to_first_bucket(struct network *network, uint8_t range) {
+    struct test_node *node = NULL;
     do {
         node = network_add(network, NULL);
     } while (shared_bits(&node->contact.id, &node_at(network, 0)->contact.id) != 0);
-    memcpy(node->contact.address.ip + 13, (uint8_t[]){0, range}, 2);
-    node_inject(node, node_at(network, 0), (struct datagram){.reach = DHT_REACHABLE});
+    test_node_set_ip(node, (uint8_t[]){10, 0, range, 1});
+    test_node_inject(node, node_at(network, 0), (struct datagram){.reach = DHT_REACHABLE});
     network_run(network, SECOND_US);
     return node;
 }
 
 static void test_a_full_bucket_keeps_those_who_answer_and_replaces_those_who_do_not(void **state) {
     struct network *network = *state;
-    network->settings.k = 2;
-    struct node *node = network_add(network, NULL);
-    struct node *oldest = add_to_first_bucket(network, 1), *old = add_to_first_bucket(network, 2);
+    network->settings.dht.k = 2;
+    struct test_node *node = network_add(network, NULL);
+    struct test_node *oldest = add_to_first_bucket(network, 1),
+                     *old = add_to_first_bucket(network, 2);
     network_run(network, HOUR_US);
-    struct node *replacement = add_to_first_bucket(network, 3);
+    struct test_node *replacement = add_to_first_bucket(network, 3);
     assert_true(knows(node, oldest) && knows(node, old) && !knows(node, replacement));
-    node_stop(oldest);
+    test_node_stop(oldest);
     network_run(network, HOUR_US);
     assert_true(!search_for(node, oldest).found && knows(node, old) && knows(node, replacement));
 }
 
 static void test_one_address_range_fills_a_bucket_but_cannot_keep_it(void **state) {
     struct network *network = *state;
-    struct node *node = network_add(network, NULL);
+    struct test_node *node = network_add(network, NULL);
     for (size_t i = 0; i < K; i++)
         assert_true(knows(node, add_to_first_bucket(network, 0)));
     for (int range = 1; range <= K; range++)
@@ -222,7 +223,7 @@ static void on_note(void *owner, const struct contact *from, struct bytes note) 
 }
 
 static void test_a_note_arrives(void **state) {
-    struct node *from = network_add(*state, NULL), *to = network_add(*state, NULL);
+    struct test_node *from = network_add(*state, NULL), *to = network_add(*state, NULL);
     struct search search = {.sought = from};
     dht_set_note_handler(to->dht, on_note, &search);
     dht_send_note(from->dht, &to->contact, (struct bytes){(const uint8_t *)"hello", 5});

@@ -3,7 +3,7 @@
 #include "market/label.h"
 #include "market/survey.h"
 #include "seller/crawler.h"
-#include "tests/dht/network.h"
+#include "tests/dht/harness.h"
 
 #define COOLDOWN_US (120 * SECOND_US)
 
@@ -15,12 +15,12 @@ struct job {
     struct listing *listing;
     const struct call *call;
     struct advert advert;
-    const struct clock *clock;
+    const struct events *events;
     int64_t listed_us;
-    const struct node *only_for; /* The one seller that can run it, if not all can. */
+    const struct test_node *only_for; /* The one seller that can run it, if not all can. */
     uint32_t sightings;
     bool filled;
-    struct node *taken_by;
+    struct test_node *taken_by;
 };
 
 struct keeper {
@@ -29,7 +29,7 @@ struct keeper {
 };
 
 struct seller {
-    struct node *node;
+    struct test_node *node;
     struct crawler *crawler;
     uint32_t crawls;
 };
@@ -37,7 +37,7 @@ struct seller {
 static void describe(void *owner, struct offer *offer) {
     const struct job *job = owner;
     *offer = (struct offer){.call = job->call->encoded, .advert = job->advert};
-    offer->advert.age_us = job->clock->now_us - job->listed_us;
+    offer->advert.age_us = job->events->now_us - job->listed_us;
 }
 
 static void job_free(void *pointer) {
@@ -54,10 +54,10 @@ static void keeper_free(void *pointer) {
 }
 
 /* The advert's epoch carries the job's place: keeper in the high half, job in the low. */
-static struct job *list(struct node *node, const struct discovery_settings *settings,
+static struct job *list(struct test_node *node, const struct discovery_settings *settings,
                         uint32_t seats, uint32_t runners) {
     if (!node->free_data) {
-        struct keeper keeper = {publisher_new(&node->env, node->dht, settings),
+        struct keeper keeper = {publisher_new(node->env, node->dht, settings),
                                 g_ptr_array_new_with_free_func(job_free)};
         node->data = g_memdup2(&keeper, sizeof keeper);
         node->free_data = keeper_free;
@@ -66,9 +66,9 @@ static struct job *list(struct node *node, const struct discovery_settings *sett
     struct job *job = g_new(struct job, 1);
     *job = (struct job){
         .publisher = keeper->publisher,
-        .clock = &node->network->clock,
-        .listed_us = node->network->clock.now_us,
-        .call = call_sign(&node->env, &(struct terms){.task_count = 1, .mac = 1, .award_count = 1}),
+        .events = &node->network->events,
+        .listed_us = node->network->events.now_us,
+        .call = call_sign(node->env, &(struct terms){.task_count = 1, .mac = 1, .award_count = 1}),
         .advert = {.epoch = node->index << 16 | keeper->jobs->len,
                    .free_seats = seats,
                    .fewest_runners = runners}};
@@ -80,7 +80,7 @@ static struct job *list(struct node *node, const struct discovery_settings *sett
 
 static bool on_offer(void *owner, const struct public_key *key, const struct offer *offer) {
     struct seller *seller = owner;
-    struct node *node = node_at(seller->node->network, offer->advert.epoch >> 16);
+    struct test_node *node = node_at(seller->node->network, offer->advert.epoch >> 16);
     assert_true(public_key_equal(key, &node->contact.key));
     struct job *job = ((struct keeper *)node->data)->jobs->pdata[offer->advert.epoch & 0xffff];
     job->sightings++;
@@ -89,8 +89,11 @@ static bool on_offer(void *owner, const struct public_key *key, const struct off
     crawler_set_appetite(seller->crawler, APPETITE_NONE);
     job->taken_by = seller->node;
     job->filled = --job->advert.free_seats == 0;
-    if (job->filled)
+    if (job->filled) {
+        node_enter(node->machine);
         publisher_withdraw(job->publisher, job->listing);
+        node_leave(node->machine);
+    }
     return true;
 }
 
@@ -110,24 +113,24 @@ static void seller_free(void *pointer) {
     g_free(seller);
 }
 
-static struct node *sell(struct node *node, const struct discovery_settings *settings) {
+static struct test_node *sell(struct test_node *node, const struct discovery_settings *settings) {
     static const struct crawler_listener listener = {on_offer, on_done, cooldown_us};
     struct seller *seller = g_new0(struct seller, 1);
     seller->node = node;
-    seller->crawler = crawler_new(&node->env, node->dht, settings, &listener, seller);
+    seller->crawler = crawler_new(node->env, node->dht, settings, &listener, seller);
     crawler_set_appetite(seller->crawler, APPETITE_IDLE);
     node->data = seller;
     node->free_data = seller_free;
     return node;
 }
 
-static void set_appetite(struct node *node, uint32_t appetite) {
+static void set_appetite(struct test_node *node, uint32_t appetite) {
     crawler_set_appetite(((struct seller *)node->data)->crawler, appetite);
 }
 
 /* Returns the keeper, node 0. Every other node sells. */
-static struct node *open_market(struct network *network, size_t sellers,
-                                const struct discovery_settings *settings) {
+static struct test_node *open_market(struct network *network, size_t sellers,
+                                     const struct discovery_settings *settings) {
     network_build(network, sellers + 1);
     for (size_t i = 1; i <= sellers; i++)
         sell(node_at(network, i), settings);
@@ -136,7 +139,7 @@ static struct node *open_market(struct network *network, size_t sellers,
 }
 
 /* Lists a job of one seat, and frees the seller that takes it. Returns the wait. */
-static int64_t fill_one(struct node *keeper, int64_t limit_us) {
+static int64_t fill_one(struct test_node *keeper, int64_t limit_us) {
     struct job *job = list(keeper, &adaptive, 1, 0);
     int64_t wait_us = network_await(keeper->network, &job->filled, limit_us);
     network_run(keeper->network, SECOND_US);
@@ -146,7 +149,7 @@ static int64_t fill_one(struct node *keeper, int64_t limit_us) {
 }
 
 static void test_a_job_wakes_as_many_as_it_has_seats(void **state) {
-    struct node *keeper = open_market(*state, 2000, &adaptive);
+    struct test_node *keeper = open_market(*state, 2000, &adaptive);
     int64_t total_us = 0;
     uint32_t sightings = 0;
     for (size_t i = 0; i < 50; i++) {
@@ -166,7 +169,7 @@ static void test_an_array_fills_every_shard(void **state) {
 
 static void test_a_call_finds_the_one_seller_in_thousands_that_can_run_it(void **state) {
     struct network *network = *state;
-    struct node *keeper = open_market(network, 10000, &adaptive);
+    struct test_node *keeper = open_market(network, 10000, &adaptive);
     struct job *job = list(keeper, &adaptive, 1, 0);
     job->only_for = node_at(network, 7777);
     int64_t wait_us = network_await(network, &job->filled, 2 * MINUTE_US);
@@ -175,7 +178,7 @@ static void test_a_call_finds_the_one_seller_in_thousands_that_can_run_it(void *
 
 static void test_a_call_that_nobody_wants_goes_quiet_and_stays_visible(void **state) {
     struct network *network = *state;
-    struct node *keeper = open_market(network, 20, &adaptive);
+    struct test_node *keeper = open_market(network, 20, &adaptive);
     struct job *job = list(keeper, &adaptive, 1, 0);
     job->only_for = network_add(network, keeper);
     network_run(network, 10 * MINUTE_US);
@@ -188,7 +191,7 @@ static void test_a_call_that_nobody_wants_goes_quiet_and_stays_visible(void **st
 
 static void test_idle_sellers_are_woken_first_and_then_the_most_crowded(void **state) {
     struct network *network = *state;
-    struct node *keeper = open_market(network, 5, &adaptive);
+    struct test_node *keeper = open_market(network, 5, &adaptive);
     static const uint32_t appetites[] = {3, APPETITE_IDLE, 2, 5, APPETITE_NONE};
     for (size_t i = 0; i < 5; i++)
         set_appetite(node_at(network, i + 1), appetites[i]);
@@ -212,11 +215,11 @@ static void test_a_small_market_starts_in_any_order(void **state) {
     struct network *network = *state;
     network->loopback = true;
     network->latency_us = 100;
-    struct node *founder = network_add(network, NULL), *keeper = network_add(network, founder);
+    struct test_node *founder = network_add(network, NULL), *keeper = network_add(network, founder);
     for (size_t sellers = 1; sellers <= 30; sellers++) {
         struct job *job = list(keeper, &adaptive, 1, 0);
         network_run(network, (int64_t)(sellers % 3) * 10 * SECOND_US);
-        struct node *seller = sell(network_add(network, founder), &adaptive);
+        struct test_node *seller = sell(network_add(network, founder), &adaptive);
         network_await(network, &job->filled, 50 * MILLISECOND_US);
         network_run(network, (int64_t)(sellers % 2) * SECOND_US);
         set_appetite(seller, APPETITE_IDLE);
@@ -228,11 +231,11 @@ static void test_a_small_market_starts_in_any_order(void **state) {
 
 static void test_a_seller_that_starts_before_its_inviter(void **state) {
     struct network *network = *state;
-    struct node *keeper = network_add(network, NULL);
-    node_stop(keeper);
+    struct test_node *keeper = network_add(network, NULL);
+    test_node_stop(keeper);
     sell(network_add(network, keeper), &adaptive);
     network_run(network, 5 * SECOND_US);
-    node_start(keeper, NULL);
+    test_node_start(keeper, NULL);
     fill_one(keeper, SECOND_US);
 }
 
@@ -240,7 +243,7 @@ static void test_watches_follow_a_market_that_grows_at_once(void **state) {
     struct network *network = *state;
     network->loopback = true;
     network->latency_us = 100;
-    struct node *keeper = network_add(network, NULL);
+    struct test_node *keeper = network_add(network, NULL);
     for (size_t i = 0; i < 200; i++)
         sell(network_add(network, keeper), &adaptive);
     network_run(network, 2 * SECOND_US);
@@ -252,12 +255,12 @@ static void test_dead_holders_cost_a_round(void **state) {
     struct network *network = *state;
     network_grow(network, 5, 0);
     struct id label = shard_label(0);
-    struct node *keeper = network_nth_closest(network, &label, 3);
+    struct test_node *keeper = network_nth_closest(network, &label, 3);
     sell(network_nth_closest(network, &label, 4), &adaptive);
     fill_one(keeper, SECOND_US);
     for (size_t i = 0; i < 3; i++) {
         fill_one(keeper, 50 * MILLISECOND_US);
-        node_stop(network_nth_closest(network, &label, 0));
+        test_node_stop(network_nth_closest(network, &label, 0));
         fill_one(keeper, 2 * SECOND_US);
         network_run(network, 5 * SECOND_US);
     }
@@ -267,25 +270,26 @@ static void test_watches_return_to_holders_that_restart(void **state) {
     struct network *network = *state;
     network_grow(network, 12, 0);
     struct id label = shard_label(0);
-    struct node *keeper = network_nth_closest(network, &label, 10);
-    struct node *seller = sell(network_nth_closest(network, &label, 11), &adaptive);
+    struct test_node *keeper = network_nth_closest(network, &label, 10);
+    struct test_node *seller = sell(network_nth_closest(network, &label, 11), &adaptive);
     network_run(network, SECOND_US);
     for (size_t i = 0; i < 2; i++) {
-        struct node *holder = network_nth_closest(network, &label, i);
-        node_stop(holder);
-        node_start(holder, seller);
+        struct test_node *holder = network_nth_closest(network, &label, i);
+        test_node_stop(holder);
+        test_node_start(holder, seller);
         network_run(network, SECOND_US);
         assert_int_equal(dht_counters(holder->dht)->watches_held, 1);
     }
     fill_one(keeper, 200 * MILLISECOND_US);
 }
 
-static bool claim_to_wake(struct node *liar, struct node *from, const struct datagram *request) {
+static bool claim_to_wake(struct test_node *liar, struct test_node *from,
+                          const struct datagram *request) {
     if (request->type == DATAGRAM_STORE)
-        node_inject(liar, from,
-                    (struct datagram){.type = DATAGRAM_STORED,
-                                      .id = request->id,
-                                      .stored = {true, request->store.wake, 0}});
+        test_node_inject(liar, from,
+                         (struct datagram){.type = DATAGRAM_STORED,
+                                           .id = request->id,
+                                           .stored = {true, request->store.wake, 0}});
     return request->type != DATAGRAM_STORE;
 }
 
@@ -301,14 +305,14 @@ static void test_a_holder_that_only_claims_to_wake_costs_a_round(void **state) {
 
 static void test_sellers_behind_nat_are_woken_and_survive_a_new_address(void **state) {
     struct network *network = *state;
-    struct node *founder = network_add(network, NULL);
-    struct node *keeper = network_add_behind_nat(network, founder);
-    struct node *seller = sell(network_add_behind_nat(network, founder), &adaptive);
+    struct test_node *founder = network_add(network, NULL);
+    struct test_node *keeper = network_add_behind_nat(network, founder);
+    struct test_node *seller = sell(network_add_behind_nat(network, founder), &adaptive);
     for (size_t i = 0; i < 5; i++) {
         network_run(network, 47 * SECOND_US);
         fill_one(keeper, 100 * MILLISECOND_US);
     }
-    node_move(seller);
+    test_node_move(seller);
     network_run(network, 26 * SECOND_US);
     fill_one(keeper, 100 * MILLISECOND_US);
     assert_int_equal(dht_contact_count(founder->dht), 0);
@@ -317,12 +321,12 @@ static void test_sellers_behind_nat_are_woken_and_survive_a_new_address(void **s
 static void test_watches_recover_after_a_disconnect(void **state) {
     struct network *network = *state;
     network_build(network, 30);
-    struct node *seller = sell(node_at(network, 1), &adaptive);
+    struct test_node *seller = sell(node_at(network, 1), &adaptive);
     static const int64_t outages_us[] = {5 * SECOND_US, 3 * MINUTE_US, 3 * HOUR_US};
     for (size_t i = 0; i < G_N_ELEMENTS(outages_us); i++) {
-        seller->side = 1;
+        seller->machine->island = 1;
         network_run(network, outages_us[i]);
-        seller->side = 0;
+        seller->machine->island = 0;
         network_run(network, MIN(outages_us[i], 75 * SECOND_US));
         fill_one(node_at(network, 0), SECOND_US);
     }
@@ -344,10 +348,10 @@ static void test_an_idle_seller_is_quiet(void **state) {
 
 static void test_heavy_loss_causes_no_storm(void **state) {
     struct network *network = *state;
-    struct node *keeper = open_market(network, 12, &adaptive);
+    struct test_node *keeper = open_market(network, 12, &adaptive);
     list(keeper, &adaptive, 1, 0)->only_for = keeper;
-    network->loss = 0.4;
-    network->jitter_us = 300 * MILLISECOND_US;
+    network->swarm->weather.loss = 0.4;
+    network->swarm->weather.jitter_us = 300 * MILLISECOND_US;
     network_run(network, HOUR_US);
     uint64_t total = 0;
     for (size_t i = 0; i <= 12; i++)
@@ -358,7 +362,7 @@ static void test_heavy_loss_causes_no_storm(void **state) {
 
 static void test_classic_sellers_poll_out_of_step_and_are_never_woken(void **state) {
     struct network *network = *state;
-    struct node *keeper = open_market(network, 300, &classic);
+    struct test_node *keeper = open_market(network, 300, &classic);
     struct job *job = list(keeper, &classic, 1, 0);
     job->only_for = keeper;
     network_run(network, 10 * COOLDOWN_US);
@@ -379,7 +383,7 @@ static void test_classic_sellers_poll_out_of_step_and_are_never_woken(void **sta
 static void test_a_flapping_appetite_costs_few_crawls(void **state) {
     struct network *network = *state;
     open_market(network, 20, &adaptive);
-    struct node *node = node_at(network, 1);
+    struct test_node *node = node_at(network, 1);
     struct seller *seller = node->data;
     seller->crawls = 0;
     for (size_t i = 0; i < 2000; i++) {
@@ -405,11 +409,11 @@ static void end_tally(void *owner) {
     ((struct tally *)owner)->done = true;
 }
 
-static uint32_t survey(struct node *node, const struct id *job) {
+static uint32_t survey(struct test_node *node, const struct id *job) {
     static const struct survey_listener listener = {count_offer, end_tally};
     struct tally tally = {0};
-    survey_cancel(survey_start(&node->env, node->dht, &adaptive, job, &listener, &tally));
-    survey_start(&node->env, node->dht, &adaptive, job, &listener, &tally);
+    survey_cancel(survey_start(node->env, node->dht, &adaptive, job, &listener, &tally));
+    survey_start(node->env, node->dht, &adaptive, job, &listener, &tally);
     network_await(node->network, &tally.done, 5 * SECOND_US);
     return tally.offers;
 }

@@ -1,8 +1,8 @@
-#include "tests/dht/network.h"
+#include "tests/dht/harness.h"
 
-static struct node *random_running(struct network *network) {
+static struct test_node *random_running(struct network *network) {
     for (;;) {
-        struct node *node =
+        struct test_node *node =
             node_at(network, g_rand_int_range(network->random, 0, (int)network->nodes->len));
         if (node->dht)
             return node;
@@ -18,7 +18,7 @@ static struct trial try_lookups(struct network *network, size_t count) {
     struct trial trial = {0};
     uint64_t hops = 0, lookups = 0;
     for (size_t i = 0; i < count; i++) {
-        struct node *node = random_running(network);
+        struct test_node *node = random_running(network);
         struct id target = network_random_id(network);
         struct dht_counters before = *dht_counters(node->dht);
         trial.exact += lookup_is_exact(node, &target);
@@ -60,10 +60,10 @@ static void test_200_peers_start_at_once_on_loopback(void **state) {
 
 static void test_uneven_latency_and_loss_seldom_matter(void **state) {
     struct network *network = *state;
-    network->jitter_us = 150 * MILLISECOND_US;
+    network->swarm->weather.jitter_us = 150 * MILLISECOND_US;
     network_grow(network, 100, 100 * MILLISECOND_US);
     assert_int_equal(try_lookups(network, 100).exact, 100);
-    network->loss = 0.1;
+    network->swarm->weather.loss = 0.1;
     assert_in_range(try_lookups(network, 100).exact, 80, 100);
 }
 
@@ -79,7 +79,7 @@ static void test_lookups_recover_after_half_leave(void **state) {
     struct network *network = *state;
     network_build(network, 400);
     for (size_t i = 0; i < 200; i++)
-        node_stop(node_at(network, i));
+        test_node_stop(node_at(network, i));
     network_run(network, HOUR_US);
     assert_in_range(try_lookups(network, 100).exact, 97, 100);
 }
@@ -87,7 +87,7 @@ static void test_lookups_recover_after_half_leave(void **state) {
 static void test_a_lookup_ends_after_the_only_other_peer_has_left(void **state) {
     struct network *network = *state;
     network_grow(network, 2, 0);
-    node_stop(node_at(network, 0));
+    test_node_stop(node_at(network, 0));
     assert_int_equal(try_lookups(network, 3).exact, 3);
     assert_int_equal(dht_contact_count(node_at(network, 1)->dht), 0);
     assert_false(dht_joined(node_at(network, 1)->dht));
@@ -105,22 +105,23 @@ static void test_size_estimates_are_within_a_factor_of_two_for_most(void **state
 }
 
 /* Names invented peers right beside the target, and the true holders at a wrong address. */
-static bool lie(struct node *liar, struct node *from, const struct datagram *request) {
+static bool lie(struct test_node *liar, struct test_node *from, const struct datagram *request) {
     if (request->type != DATAGRAM_FIND_NODE && request->type != DATAGRAM_SEARCH)
         return request->type != DATAGRAM_STORE;
     uint8_t referrals[K * REFERRAL_BYTES];
     struct wire wire = wire_writer(referrals, sizeof referrals);
     for (size_t i = 0; i < K; i++) {
-        struct contact contact = network_invent_contact(liar->network);
-        if (liar->index % 2 == 0)
-            memcpy(&contact.key, &request->key, 8);
-        else
+        struct id id = network_random_id(liar->network);
+        memcpy(&id, &request->key, 8);
+        struct contact contact = network_invent_contact(liar->network, id);
+        if (liar->index % 2 == 1)
             contact.key = network_nth_closest(liar->network, &request->key, i)->contact.key;
         referral_wire(&wire, &contact);
     }
-    node_inject(liar, from,
-                (struct datagram){
-                    .type = request->type + 1, .id = request->id, .payload = wire_so_far(&wire)});
+    test_node_inject(liar, from,
+                     (struct datagram){.type = request->type + 1,
+                                       .id = request->id,
+                                       .payload = wire_so_far(&wire)});
     return false;
 }
 

@@ -1,12 +1,12 @@
-dht_network = declare_dependency(
-  link_with: static_library('dht_network', 'network.c', dependencies: [dht, cmocka]),
-  dependencies: dht,
+dht_harness = declare_dependency(
+  link_with: static_library('dht_harness', 'harness.c', dependencies: [emulator_virtual, cmocka]),
+  dependencies: emulator_virtual,
 )
 unit_tests += {
-  'dht/bootstrap': [dht_network],
-  'dht/discovery': [dht_network, keeper, seller],
+  'dht/bootstrap': [dht_harness],
+  'dht/discovery': [dht_harness],
   'dht/envelope': [dht],
-  'dht/lookup': [dht_network],
-  'dht/records': [dht_network],
-  'dht/routing': [dht_network],
+  'dht/lookup': [dht_harness],
+  'dht/records': [dht_harness],
+  'dht/routing': [dht_harness],
 }

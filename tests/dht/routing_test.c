@@ -1,6 +1,6 @@
-#include "dht/internal.h"
 #include "dht/metric.h"
-#include "tests/dht/network.h"
+#include "dht/routing_table.h"
+#include "tests/dht/harness.h"
 
 /* Often shares a long prefix with `id`, to reach deep buckets and tie on a route's 32 bits. */
 static struct id id_near(struct network *network, const struct id *id) {
@@ -21,9 +21,8 @@ static size_t count_closer(const struct routing_table *table, const struct id *k
 
 static void change_at_random(struct network *network, struct routing_table *table,
                              struct id *last) {
-    struct contact contact = network_invent_contact(network);
-    *last = contact.id = id_near(network, g_rand_boolean(network->random) ? &table->env->id : last);
-    memcpy(&contact.key, &contact.id, sizeof contact.key);
+    *last = id_near(network, g_rand_boolean(network->random) ? &table->env->id : last);
+    struct contact contact = network_invent_contact(network, *last);
     routing_insert(table, &contact);
     struct routing_entry *entry = routing_at(table, g_rand_int_range(network->random, 0, 300));
     if (!entry)
@@ -39,7 +38,8 @@ static void change_at_random(struct network *network, struct routing_table *tabl
 }
 
 static void test_the_closest_are_those_of_a_brute_force_search(void **state) {
-    struct routing_table *table = &network_add(*state, NULL)->dht->table;
+    struct routing_table *table = &(struct routing_table){
+        .env = network_add(*state, NULL)->env, .directory = contact_directory_new(), .k = K};
     struct id last = table->env->id;
     for (size_t step = 0; step < 3000; step++) {
         change_at_random(*state, table, &last);
@@ -62,6 +62,8 @@ static void test_the_closest_are_those_of_a_brute_force_search(void **state) {
         assert_int_equal(routing_count_closer_than_self(table, &key), MIN(place, K));
         assert_int_equal(contact_directory_count(table->directory), table->live + table->failing);
     }
+    routing_clear(table);
+    contact_directory_free(table->directory);
 }
 
 int main(void) {
