@@ -2,9 +2,17 @@
  * refresh, and recovery from outages. */
 #pragma once
 
-#include "dht/dht.h"
+#include "dht/reachability.h"
+#include "dht/replica_set.h"
 
+/* The first five fields are set by its creator, which then calls bootstrap_init. */
 struct bootstrap {
+    struct local_node *node;
+    struct rpc *rpc;
+    struct lookups *lookups;
+    struct reachability *reachability;
+    struct replica_sets *replica_sets;
+
     struct contact *seeds;
     uint32_t seed_count;
     uint32_t turn; /* Whom recovery pings next. */
@@ -15,14 +23,18 @@ struct bootstrap {
     struct timer refresh_timer, recover_timer;
 };
 
-void bootstrap_init(struct dht *dht);
-void bootstrap_clear(struct dht *dht);
+void bootstrap_init(struct bootstrap *bootstrap);
+void bootstrap_clear(struct bootstrap *bootstrap);
+void bootstrap_add_seed(struct bootstrap *bootstrap, const struct public_key *key,
+                        const struct address *address);
+void bootstrap_clear_seeds(struct bootstrap *bootstrap);
+bool bootstrap_is_done(const struct bootstrap *bootstrap);
 /* The table has been filled: the node counts as settled. */
-void bootstrap_mark_done(struct dht *dht);
+void bootstrap_mark_done(struct bootstrap *bootstrap);
 /* Finds the node's neighbours again, which also tells them of it. */
-void bootstrap_restart(struct dht *dht);
+void bootstrap_restart(struct bootstrap *bootstrap);
 /* `reunion`: it had been failing for long, so more may be behind it. */
-void bootstrap_on_contact(struct dht *dht, bool returned);
-void bootstrap_on_failure(struct dht *dht);
+void bootstrap_on_contact(struct bootstrap *bootstrap, bool returned);
+void bootstrap_on_failure(struct bootstrap *bootstrap);
 /* The node's outside address has changed. */
-void bootstrap_on_move(struct dht *dht);
+void bootstrap_on_move(struct bootstrap *bootstrap);

@@ -1,69 +1,75 @@
-#include "dht/internal.h"
+#include "dht/contacts.h"
+
+#include "dht/metric.h"
 
 #define SUSPECT_AFTER_US (5 * MINUTE_US)
 #define FLAP_MAX_US MINUTE_US /* A shorter silence is put down to packet loss. */
 
 enum { VERIFICATIONS_MAX = 256, SUSPECTS_PER_FAILURE = 2 };
 
-static void ping(struct dht *dht, struct contact peer) {
-    rpc_ask(dht, &peer, &(struct datagram){.type = DATAGRAM_PING}, 0, NULL, NULL);
+static void ping(struct contacts *contacts, struct contact peer) {
+    rpc_ask(contacts->rpc, &peer, &(struct datagram){.type = DATAGRAM_PING}, 0, NULL, NULL);
 }
 
-static void check(struct dht *dht, struct routing_entry *entry) {
+static void check(struct contacts *contacts, struct routing_entry *entry) {
     if (!entry)
         return;
     entry->checking = true;
-    ping(dht, *routing_contact(&dht->table, entry));
+    ping(contacts, *routing_contact(&contacts->node->table, entry));
 }
 
 static void on_verified(void *owner, const struct contact *peer, const struct datagram *reply) {
-    struct dht *dht = owner;
-    dht->verifications--;
-    reachability_on_pong(dht, peer, reply);
+    struct contacts *contacts = owner;
+    contacts->verifications--;
+    reachability_on_pong(contacts->reachability, peer, reply);
 }
 
 /* Pings the source of a request, which may be forged: so only once, and only so many at a time. */
-static void verify_sender(struct dht *dht, const struct contact *peer, unsigned flags) {
-    if (dht->verifications == VERIFICATIONS_MAX)
+static void verify_sender(struct contacts *contacts, const struct contact *peer, unsigned flags) {
+    if (contacts->verifications == VERIFICATIONS_MAX)
         return;
-    dht->verifications++;
-    struct datagram request = {.type = DATAGRAM_PING, .probe = reachability_wants_probe(dht)};
-    rpc_ask(dht, peer, &request, ASK_ONCE | flags, on_verified, dht);
+    contacts->verifications++;
+    struct datagram request = {.type = DATAGRAM_PING,
+                               .probe = reachability_wants_probe(contacts->reachability)};
+    rpc_ask(contacts->rpc, peer, &request, ASK_ONCE | flags, on_verified, contacts);
 }
 
-static bool is_at(const struct dht *dht, const struct routing_entry *entry,
+static bool is_at(const struct contacts *contacts, const struct routing_entry *entry,
                   const struct contact *peer) {
-    return entry && address_equal(&routing_contact(&dht->table, entry)->address, &peer->address);
+    return entry &&
+           address_equal(&routing_contact(&contacts->node->table, entry)->address, &peer->address);
 }
 
-void contacts_on_request(struct dht *dht, const struct contact *from, enum dht_reach reach) {
-    struct routing_entry *entry = routing_find(&dht->table, &from->id);
+void contacts_on_request(struct contacts *contacts, const struct contact *from,
+                         enum dht_reach reach) {
+    struct routing_entry *entry = routing_find(&contacts->node->table, &from->id);
     if (reach == DHT_REACH_UNKNOWN)
-        replica_sets_on_restart(dht, from);
+        replica_sets_on_restart(contacts->replica_sets, from);
     if (reach == DHT_REACHABLE) {
-        if (is_at(dht, entry, from) && !entry->failing)
-            routing_mark_heard(&dht->table, entry);
-        else if (entry || routing_has_room(&dht->table, from))
-            verify_sender(dht, from, 0);
+        if (is_at(contacts, entry, from) && !entry->failing)
+            routing_mark_heard(&contacts->node->table, entry);
+        else if (entry || routing_has_room(&contacts->node->table, from))
+            verify_sender(contacts, from, 0);
         else
-            check(dht, routing_add_replacement(&dht->table, from));
+            check(contacts, routing_add_replacement(&contacts->node->table, from));
     } else if (entry) {
         /* A last contact is kept whatever it says of itself, since it has answered us. */
-        if (reach == DHT_UNREACHABLE && (entry->failing || dht->table.live > 1))
-            routing_remove(&dht->table, &from->id);
-    } else if (dht_reach(dht) == DHT_REACH_UNKNOWN && dht->table.live == 0 &&
-               dht->verifications == 0) {
-        verify_sender(dht, from, ASK_NO_INSERT); /* A founder may never meet anyone else to ask. */
+        if (reach == DHT_UNREACHABLE && (entry->failing || contacts->node->table.live > 1))
+            routing_remove(&contacts->node->table, &from->id);
+    } else if (local_node_reach(contacts->node) == DHT_REACH_UNKNOWN &&
+               contacts->node->table.live == 0 && contacts->verifications == 0) {
+        verify_sender(contacts, from,
+                      ASK_NO_INSERT); /* A founder may never meet anyone else to ask. */
     }
 }
 
-void contacts_on_answer(struct dht *dht, const struct contact *peer, enum dht_reach reach,
+void contacts_on_answer(struct contacts *contacts, const struct contact *peer, enum dht_reach reach,
                         int64_t round_trip_us) {
-    struct routing_table *table = &dht->table;
+    struct routing_table *table = &contacts->node->table;
     struct routing_entry *entry = routing_find(table, &peer->id);
     bool was_failing = entry && entry->failing;
     bool flapped = was_failing && routing_silent_us(table, entry) < FLAP_MAX_US;
-    bool is_new = !is_at(dht, entry, peer);
+    bool is_new = !is_at(contacts, entry, peer);
     if (reach == DHT_UNREACHABLE && table->live > (entry && !entry->failing)) {
         routing_remove(table, &peer->id);
         return;
@@ -73,7 +79,7 @@ void contacts_on_answer(struct dht *dht, const struct contact *peer, enum dht_re
         entry = routing_insert(table, peer);
     }
     if (!entry) {
-        check(dht, routing_add_replacement(table, peer));
+        check(contacts, routing_add_replacement(table, peer));
         return;
     }
     routing_mark_heard(table, entry);
@@ -81,44 +87,25 @@ void contacts_on_answer(struct dht *dht, const struct contact *peer, enum dht_re
         entry->round_trip_us =
             entry->round_trip_us ? (3 * entry->round_trip_us + round_trip_us) / 4 : round_trip_us;
     if (is_new || was_failing) {
-        bootstrap_on_contact(dht, was_failing && !flapped);
-        replica_sets_on_contact(dht, peer, flapped);
+        bootstrap_on_contact(contacts->bootstrap, was_failing && !flapped);
+        replica_sets_on_contact(contacts->replica_sets, peer, flapped);
         if (!flapped)
-            holder_on_contact(dht, peer);
+            holder_on_contact(contacts->holder, peer);
     }
 }
 
 /* Departures come in crowds, so each one makes the node check on others. A quiet network pays
  * nothing for this, and after a mass departure it runs through the table. */
-void contacts_on_timeout(struct dht *dht, const struct contact *peer) {
-    replica_sets_on_timeout(dht, peer);
-    struct routing_entry *entry = routing_find(&dht->table, &peer->id);
-    if (!is_at(dht, entry, peer) || entry->failing)
+void contacts_on_timeout(struct contacts *contacts, const struct contact *peer) {
+    replica_sets_on_timeout(contacts->replica_sets, peer);
+    struct routing_entry *entry = routing_find(&contacts->node->table, &peer->id);
+    if (!is_at(contacts, entry, peer) || entry->failing)
         return;
-    routing_mark_failing(&dht->table, entry);
+    routing_mark_failing(&contacts->node->table, entry);
     for (struct contact replacement;
-         routing_take_replacement(&dht->table, &peer->id, &replacement);)
-        ping(dht, replacement);
+         routing_take_replacement(&contacts->node->table, &peer->id, &replacement);)
+        ping(contacts, replacement);
     for (int i = 0; i < SUSPECTS_PER_FAILURE; i++)
-        check(dht, routing_least_recently_seen(&dht->table, SUSPECT_AFTER_US));
-    bootstrap_on_failure(dht);
-}
-
-size_t dht_contact_count(const struct dht *dht) {
-    return dht->table.live;
-}
-
-void dht_visit_contacts(const struct dht *dht,
-                        void (*visit)(void *owner, const struct dht_contact_view *view),
-                        void *owner) {
-    const struct routing_entry *entry = NULL;
-    for (uint32_t index = 0; (entry = routing_at(&dht->table, index)); index++) {
-        const struct contact *contact = routing_contact(&dht->table, entry);
-        visit(owner, &(struct dht_contact_view){.contact = *contact,
-                                                .bucket = shared_bits(&dht->env->id, &contact->id),
-                                                .silent_us = routing_silent_us(&dht->table, entry),
-                                                .round_trip_us = entry->round_trip_us,
-                                                .failing = entry->failing});
-    }
-    holder_visit_watchers(dht, visit, owner);
+        check(contacts, routing_least_recently_seen(&contacts->node->table, SUSPECT_AFTER_US));
+    bootstrap_on_failure(contacts->bootstrap);
 }

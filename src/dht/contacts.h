@@ -1,11 +1,25 @@
 /* Who enters and leaves the routing table. A peer enters only by answering at its address. */
 #pragma once
 
-#include "dht/dht.h"
+#include "dht/bootstrap.h"
+#include "dht/holder.h"
 
-void contacts_on_request(struct dht *dht, const struct contact *from, enum dht_reach reach);
+/* All fields but the last are set by its creator. */
+struct contacts {
+    struct local_node *node;
+    struct rpc *rpc;
+    struct reachability *reachability;
+    struct bootstrap *bootstrap;
+    struct replica_sets *replica_sets;
+    struct holder *holder;
+
+    uint32_t verifications; /* Pings under way to the senders of requests. */
+};
+
+void contacts_on_request(struct contacts *contacts, const struct contact *from,
+                         enum dht_reach reach);
 /* `round_trip_us` is 0 if the answer could not be timed. */
-void contacts_on_answer(struct dht *dht, const struct contact *peer, enum dht_reach reach,
+void contacts_on_answer(struct contacts *contacts, const struct contact *peer, enum dht_reach reach,
                         int64_t round_trip_us);
 /* Every attempt at a request went unanswered. */
-void contacts_on_timeout(struct dht *dht, const struct contact *peer);
+void contacts_on_timeout(struct contacts *contacts, const struct contact *peer);

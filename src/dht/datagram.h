@@ -1,7 +1,7 @@
 /* The DHT's messages, as they are inside the envelope. docs/discovery.md gives the layouts. */
 #pragma once
 
-#include "dht/dht.h"
+#include "dht/types.h"
 
 /* Each request is followed by its reply. The rest are never answered. */
 enum datagram_type {

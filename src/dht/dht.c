@@ -1,23 +1,124 @@
-#include "dht/internal.h"
+/* Puts a node's modules together, and passes each event to those that it concerns. */
+#include "dht/dht.h"
 
-#include <sodium.h>
+#include "base/prefetch.h"
+#include "dht/internal.h"
+#include "dht/metric.h"
+#include "dht/operations.h"
+
+static void on_answer(void *owner, const struct contact *peer, const struct datagram *reply,
+                      unsigned flags, int64_t round_trip_us) {
+    struct dht *dht = owner;
+    if (!(flags & ASK_NO_INSERT))
+        contacts_on_answer(&dht->contacts, peer, reply->reach, round_trip_us);
+    reachability_on_observed(&dht->reachability, peer, &reply->observed);
+}
+
+static void on_timeout(void *owner, const struct contact *peer) {
+    contacts_on_timeout(&((struct dht *)owner)->contacts, peer);
+}
+
+static void on_own_change(void *owner, enum own_change change) {
+    struct dht *dht = owner;
+    if (change == OWN_REACH_CHANGED)
+        bootstrap_restart(&dht->bootstrap);
+    if (change == OWN_ADDRESS_CHANGED)
+        bootstrap_on_move(&dht->bootstrap);
+    else
+        replica_sets_on_own_change(&dht->replica_sets);
+}
+
+static void handle(struct dht *dht, const struct contact *from, const struct datagram *datagram) {
+    switch (datagram->type) {
+    case DATAGRAM_PING:
+        reachability_on_ping(&dht->reachability, from, datagram);
+        break;
+    case DATAGRAM_PROBE:
+        reachability_on_probe(&dht->reachability);
+        break;
+    case DATAGRAM_FIND_NODE:
+        lookup_on_find_node(&dht->lookups, from, datagram);
+        break;
+    case DATAGRAM_STORE:
+        holder_on_store(&dht->holder, from, datagram);
+        break;
+    case DATAGRAM_FIND_VALUE:
+        holder_on_find_value(&dht->holder, from, datagram);
+        break;
+    case DATAGRAM_SEARCH:
+        holder_on_search(&dht->holder, from, datagram);
+        break;
+    case DATAGRAM_PONG:
+    case DATAGRAM_NODES:
+    case DATAGRAM_STORED:
+    case DATAGRAM_VALUES:
+    case DATAGRAM_SEARCH_REPLY:
+        rpc_on_reply(&dht->rpc, from, datagram);
+        break;
+    case DATAGRAM_WAKE:
+        replica_sets_on_wake(&dht->replica_sets, from, datagram);
+        break;
+    case DATAGRAM_MOVED:
+        replica_sets_on_moved(&dht->replica_sets, from, datagram);
+        break;
+    case DATAGRAM_NOTE:
+        if (dht->on_note)
+            dht->on_note(dht->note_owner, from, datagram->payload);
+        break;
+    case DATAGRAM_TYPE_COUNT:
+        dht->node.counters.dropped_unknown++;
+        break;
+    }
+}
+
+static void receive(void *owner, const struct contact *from, struct bytes message) {
+    struct dht *dht = owner;
+    struct wire wire = wire_reader(message);
+    struct datagram datagram = {0};
+    datagram_wire(&wire, &datagram);
+    if (!wire_complete(&wire)) {
+        dht->node.counters.dropped_malformed++;
+        return;
+    }
+    if (datagram_is_request(datagram.type) && !local_node_is(&dht->node, from))
+        contacts_on_request(&dht->contacts, from, datagram.reach);
+    handle(dht, from, &datagram);
+}
 
 struct dht *dht_new(struct env *env, const struct dht_driver *driver,
                     const struct dht_settings *settings) {
+    static const struct rpc_listener listener = {on_answer, on_timeout, receive};
     struct dht *dht = g_new(struct dht, 1);
+    struct local_node *node = &dht->node;
+    struct rpc *rpc = &dht->rpc;
+    struct contact_directory *directory =
+        driver->shared_contacts ? driver->shared_contacts : contact_directory_new();
     *dht = (struct dht){
-        .env = env,
-        .driver = driver,
-        .settings = settings,
-        .table = {.env = env,
-                  .directory =
-                      driver->shared_contacts ? driver->shared_contacts : contact_directory_new(),
-                  .k = CLAMP(settings->k, 1, DHT_K_MAX)},
+        .node = {.env = env,
+                 .settings = settings,
+                 .table = {.env = env,
+                           .directory = directory,
+                           .k = CLAMP(settings->k, 1, DHT_K_MAX)}},
+        .reachability = {.node = node, .rpc = rpc, .on_change = on_own_change, .owner = dht},
+        .lookups = {.node = node, .rpc = rpc},
+        .holder = {.node = node, .rpc = rpc},
+        .replica_sets = {.node = node, .rpc = rpc, .lookups = &dht->lookups},
+        .bootstrap = {.node = node,
+                      .rpc = rpc,
+                      .lookups = &dht->lookups,
+                      .reachability = &dht->reachability,
+                      .replica_sets = &dht->replica_sets},
+        .contacts = {.node = node,
+                     .rpc = rpc,
+                     .reachability = &dht->reachability,
+                     .bootstrap = &dht->bootstrap,
+                     .replica_sets = &dht->replica_sets,
+                     .holder = &dht->holder},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(dht->secret); i++)
-        dht->secret[i] = env->crypto->random(env->context);
-    rpc_init(dht);
-    bootstrap_init(dht);
+    for (size_t i = 0; i < G_N_ELEMENTS(node->secret); i++)
+        node->secret[i] = env->crypto->random(env->context);
+    rpc_init(rpc, node, driver, &listener, dht);
+    bootstrap_init(&dht->bootstrap);
     return dht;
 }
 
@@ -25,87 +126,31 @@ void dht_free(struct dht *dht) {
     if (!dht)
         return;
     operations_clear(dht);
-    replica_sets_clear(dht);
-    lookups_clear(dht);
-    holder_clear(dht);
-    bootstrap_clear(dht);
-    rpc_clear(dht);
-    routing_clear(&dht->table);
-    if (!dht->driver->shared_contacts)
-        contact_directory_free(dht->table.directory);
+    replica_sets_clear(&dht->replica_sets);
+    lookups_clear(&dht->lookups);
+    holder_clear(&dht->holder);
+    bootstrap_clear(&dht->bootstrap);
+    rpc_clear(&dht->rpc);
+    routing_clear(&dht->node.table);
+    if (!dht->rpc.driver->shared_contacts)
+        contact_directory_free(dht->node.table.directory);
     g_free(dht);
 }
 
-const struct dht_counters *dht_counters(const struct dht *dht) {
-    return &dht->counters;
+void dht_add_seed(struct dht *dht, const struct public_key *key, const struct address *address) {
+    bootstrap_add_seed(&dht->bootstrap, key, address);
 }
 
-uint64_t node_token(const struct dht *dht, const struct contact *peer) {
-    uint64_t token = 0;
-    crypto_shorthash((uint8_t *)&token, (const uint8_t *)&peer->address, sizeof peer->address,
-                     (const uint8_t *)dht->secret);
-    return token;
-}
-
-void node_reply(struct dht *dht, const struct contact *to, const struct datagram *request,
-                struct datagram *reply) {
-    reply->type = request->type + 1;
-    reply->id = request->id;
-    reply->attempt = request->attempt;
-    reply->observed = to->address;
-    reply->token = node_token(dht, to);
-    rpc_send(dht, to, reply);
-}
-
-bool node_record_is_genuine(struct dht *dht, const struct contact *from, const struct id *key,
-                            const struct record *record) {
-    if (public_key_equal(&from->key, &record->owner) || record_verify(dht->env, key, record))
-        return true;
-    dht->counters.dropped_forged++;
-    return false;
-}
-
-static void pass_note_up(struct dht *dht, const struct contact *from, const struct datagram *note) {
-    if (dht->on_note)
-        dht->on_note(dht->note_owner, from, note->payload);
-}
-
-typedef void datagram_handler(struct dht *dht, const struct contact *from,
-                              const struct datagram *datagram);
-
-static datagram_handler *const handlers[DATAGRAM_TYPE_COUNT] = {
-    [DATAGRAM_PING] = reachability_on_ping,       [DATAGRAM_PONG] = rpc_on_reply,
-    [DATAGRAM_FIND_NODE] = lookup_on_find_node,   [DATAGRAM_NODES] = rpc_on_reply,
-    [DATAGRAM_STORE] = holder_on_store,           [DATAGRAM_STORED] = rpc_on_reply,
-    [DATAGRAM_FIND_VALUE] = holder_on_find_value, [DATAGRAM_VALUES] = rpc_on_reply,
-    [DATAGRAM_SEARCH] = holder_on_search,         [DATAGRAM_SEARCH_REPLY] = rpc_on_reply,
-    [DATAGRAM_WAKE] = replica_sets_on_wake,       [DATAGRAM_MOVED] = replica_sets_on_moved,
-    [DATAGRAM_PROBE] = reachability_on_probe,     [DATAGRAM_NOTE] = pass_note_up,
-};
-
-void node_receive(struct dht *dht, const struct contact *from, struct bytes message) {
-    struct wire wire = wire_reader(message);
-    struct datagram datagram = {0};
-    datagram_wire(&wire, &datagram);
-    if (!wire_complete(&wire)) {
-        dht->counters.dropped_malformed++;
-        return;
-    }
-    if (datagram.type == DATAGRAM_TYPE_COUNT) {
-        dht->counters.dropped_unknown++;
-        return;
-    }
-    if (datagram_is_request(datagram.type) && !node_is_self(dht, from))
-        contacts_on_request(dht, from, datagram.reach);
-    handlers[datagram.type](dht, from, &datagram);
+void dht_clear_seeds(struct dht *dht) {
+    bootstrap_clear_seeds(&dht->bootstrap);
 }
 
 void dht_on_datagram(struct dht *dht, const struct contact *from, struct bytes message) {
-    dht->counters.received++;
-    if (node_is_self(dht, from) || message.size > DHT_MESSAGE_BYTES_MAX)
-        dht->counters.dropped_malformed++;
+    dht->node.counters.received++;
+    if (local_node_is(&dht->node, from) || message.size > DHT_MESSAGE_BYTES_MAX)
+        dht->node.counters.dropped_malformed++;
     else
-        node_receive(dht, from, message);
+        receive(dht, from, message);
 }
 
 bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes message,
@@ -115,20 +160,20 @@ bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes mes
         return true;
     }
     if (step == 1)
-        routing_prefetch_bucket(&dht->table, from);
+        routing_prefetch_bucket(&dht->node.table, from);
     struct datagram_hint hint = datagram_peek(message);
     if (datagram_is_reply(hint.type))
-        return rpc_prefetch(dht, hint.id, step - 1);
+        return rpc_prefetch(&dht->rpc, hint.id, step - 1);
     if (!hint.key)
         return false;
     if (hint.type == DATAGRAM_FIND_NODE)
-        return routing_prefetch_closest(&dht->table, hint.key, step - 1);
-    return holder_prefetch(dht, step - 1);
+        return routing_prefetch_closest(&dht->node.table, hint.key, step - 1);
+    return holder_prefetch(&dht->holder, step - 1);
 }
 
 void dht_send_note(struct dht *dht, const struct contact *to, struct bytes note) {
     if (note.size <= DHT_NOTE_BYTES_MAX)
-        rpc_send(dht, to, &(struct datagram){.type = DATAGRAM_NOTE, .payload = note});
+        rpc_send(&dht->rpc, to, &(struct datagram){.type = DATAGRAM_NOTE, .payload = note});
 }
 
 void dht_set_note_handler(struct dht *dht,
@@ -137,4 +182,46 @@ void dht_set_note_handler(struct dht *dht,
                           void *owner) {
     dht->on_note = on_note;
     dht->note_owner = owner;
+}
+
+struct address dht_own_address(const struct dht *dht) {
+    return local_node_contact(&dht->node).address;
+}
+
+enum dht_reach dht_reach(const struct dht *dht) {
+    return local_node_reach(&dht->node);
+}
+
+size_t dht_contact_count(const struct dht *dht) {
+    return dht->node.table.live;
+}
+
+bool dht_joined(const struct dht *dht) {
+    return bootstrap_is_done(&dht->bootstrap);
+}
+
+uint64_t dht_size_estimate(struct dht *dht) {
+    return lookups_size_estimate(&dht->lookups);
+}
+
+int64_t dht_round_trip_us(const struct dht *dht) {
+    return rpc_round_trip_us(&dht->rpc);
+}
+
+const struct dht_counters *dht_counters(const struct dht *dht) {
+    return &dht->node.counters;
+}
+
+void dht_visit_contacts(const struct dht *dht, dht_contact_visitor *visit, void *owner) {
+    const struct routing_entry *entry = NULL;
+    for (uint32_t index = 0; (entry = routing_at(&dht->node.table, index)); index++) {
+        const struct contact *contact = routing_contact(&dht->node.table, entry);
+        visit(owner,
+              &(struct dht_contact_view){.contact = *contact,
+                                         .bucket = shared_bits(&dht->node.env->id, &contact->id),
+                                         .silent_us = routing_silent_us(&dht->node.table, entry),
+                                         .round_trip_us = entry->round_trip_us,
+                                         .failing = entry->failing});
+    }
+    holder_visit_watchers(&dht->holder, visit, owner);
 }

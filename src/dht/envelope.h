@@ -7,7 +7,7 @@
  * peers recognise those that they cannot understand, so its layout must never change. */
 #pragma once
 
-#include "dht/dht.h"
+#include "dht/types.h"
 
 enum {
     ENVELOPE_SECRET_KEY_BYTES = 64, /* As from crypto_sign_keypair. */

@@ -1,5 +1,8 @@
 /* dht_fill: the routing table that joining would build, made without a message. */
+#include "base/prefetch.h"
+#include "dht/dht.h"
 #include "dht/internal.h"
+#include "dht/metric.h"
 
 enum { BUCKETS_MAX = 64 };
 
@@ -30,9 +33,9 @@ static struct contact_span split_off(struct contact_span *span, const struct id 
 
 /* Floyd's way of drawing k different ones. Returns how many. */
 static size_t draw(struct dht *dht, struct contact_span span, const struct contact **drawn) {
-    size_t count = MIN(span.count, dht->table.k);
+    size_t count = MIN(span.count, dht->node.table.k);
     for (size_t i = 0, last = span.count - count; i < count; i++, last++) {
-        drawn[i] = &span.peers[env_random_below(dht->env, last + 1)];
+        drawn[i] = &span.peers[env_random_below(dht->node.env, last + 1)];
         for (size_t earlier = 0; earlier < i; earlier++)
             if (drawn[earlier] == drawn[i])
                 drawn[i] = &span.peers[last];
@@ -46,13 +49,11 @@ void dht_fill(struct dht *dht, const struct contact *everyone, size_t count) {
     size_t drawn_count = 0;
     struct contact_span near = {everyone, count};
     for (uint32_t bit = 0; bit < BUCKETS_MAX && near.count > 0; bit++)
-        drawn_count += draw(dht, split_off(&near, &dht->env->id, bit), drawn + drawn_count);
+        drawn_count += draw(dht, split_off(&near, &dht->node.env->id, bit), drawn + drawn_count);
     while (drawn_count-- > 0) /* The deepest first, so that the table grows only once. */
-        routing_insert(&dht->table, drawn[drawn_count]);
+        routing_insert(&dht->node.table, drawn[drawn_count]);
 
-    bool listed = near.count > 0 && node_is_self(dht, near.peers);
-    dht->reachability.state = listed ? DHT_REACHABLE : DHT_UNREACHABLE;
-    if (listed)
-        dht->reachability.address = near.peers->address;
-    bootstrap_mark_done(dht);
+    bool listed = near.count > 0 && local_node_is(&dht->node, near.peers);
+    reachability_assume(&dht->reachability, listed ? &near.peers->address : NULL);
+    bootstrap_mark_done(&dht->bootstrap);
 }

@@ -1,4 +1,8 @@
-#include "dht/internal.h"
+#include "dht/holder.h"
+
+#include "base/prefetch.h"
+#include "dht/lookup.h"
+#include "dht/metric.h"
 #include "dht/record_store.h"
 
 #include <stdlib.h>
@@ -11,111 +15,113 @@
 
 enum { WAKE_BURST = 100, COPY_BURST = 512, HANDOVER_MAX = 64, HANDING_HOLDERS = 2 };
 
-struct holder {
+struct holdings {
     struct record_store store;
     struct rate_limit copies;
     struct timer sweep_timer;
 };
 
-void holder_clear(struct dht *dht) {
-    if (!dht->holder)
+void holder_clear(struct holder *holder) {
+    if (!holder->holdings)
         return;
-    timer_stop(dht->env, &dht->holder->sweep_timer);
-    record_store_clear(&dht->holder->store);
-    g_clear_pointer(&dht->holder, g_free);
+    timer_stop(holder->node->env, &holder->holdings->sweep_timer);
+    record_store_clear(&holder->holdings->store);
+    g_clear_pointer(&holder->holdings, g_free);
 }
 
-static const GQueue *all_keys(const struct dht *dht) {
+static const GQueue *all_keys(const struct holder *holder) {
     static const GQueue none = G_QUEUE_INIT;
-    return dht->holder ? &dht->holder->store.all : &none;
+    return holder->holdings ? &holder->holdings->store.all : &none;
 }
 
-static struct stored_key *find_key(const struct dht *dht, const struct id *key) {
-    return dht->holder ? record_store_find(&dht->holder->store, key) : NULL;
+static struct stored_key *find_key(const struct holder *holder, const struct id *key) {
+    return holder->holdings ? record_store_find(&holder->holdings->store, key) : NULL;
 }
 
 /* Replication. */
 
-static bool may_copy(const struct dht *dht) {
-    return rate_limit_wait_us(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US,
-                              COPY_BURST) == 0;
+static bool may_copy(const struct holder *holder) {
+    return rate_limit_wait_us(&holder->holdings->copies, env_now(holder->node->env),
+                              COPY_INTERVAL_US, COPY_BURST) == 0;
 }
 
-static void send_copy(struct dht *dht, const struct contact *to, const struct stored_key *stored,
-                      const struct stored_record *held) {
-    int64_t arrival_us = env_now(dht->env) + TRANSIT_US;
+static void send_copy(struct holder *holder, const struct contact *to,
+                      const struct stored_key *stored, const struct stored_record *held) {
+    int64_t arrival_us = env_now(holder->node->env) + TRANSIT_US;
     if (stored_record_life_left_us(held, arrival_us) <= 0)
         return;
     struct datagram copy = {.type = DATAGRAM_STORE,
                             .key = stored->key.id,
                             .store.record = stored_record_to_send(held, arrival_us)};
-    rate_limit_spend(&dht->holder->copies, env_now(dht->env), COPY_INTERVAL_US);
-    rpc_ask(dht, to, &copy, 0, NULL, NULL);
+    rate_limit_spend(&holder->holdings->copies, env_now(holder->node->env), COPY_INTERVAL_US);
+    rpc_ask(holder->rpc, to, &copy, 0, NULL, NULL);
 }
 
 /* Holders sweep at different moments and a copy counts as news, so one of them does the work. */
-static void replicate(struct dht *dht, const struct stored_key *stored) {
-    for (size_t i = 0; i < stored->records->len && may_copy(dht); i++) {
+static void replicate(struct holder *holder, const struct stored_key *stored) {
+    for (size_t i = 0; i < stored->records->len && may_copy(holder); i++) {
         struct stored_record *held = stored_key_record(stored, i);
-        if (env_now(dht->env) - held->heard_us < REPLICATE_AFTER_US)
+        if (env_now(holder->node->env) - held->heard_us < REPLICATE_AFTER_US)
             continue;
-        held->heard_us = env_now(dht->env);
+        held->heard_us = env_now(holder->node->env);
         const struct routing_entry *closest[DHT_K_MAX];
-        size_t k = dht->table.k;
-        bool is_holder = routing_count_closer_than_self(&dht->table, &stored->key.id) < k;
-        size_t count = routing_closest(&dht->table, &stored->key.id, closest, k - is_holder);
+        size_t k = holder->node->table.k;
+        bool is_holder = routing_count_closer_than_self(&holder->node->table, &stored->key.id) < k;
+        size_t count =
+            routing_closest(&holder->node->table, &stored->key.id, closest, k - is_holder);
         for (size_t j = 0; j < count; j++)
-            send_copy(dht, routing_contact(&dht->table, closest[j]), stored, held);
+            send_copy(holder, routing_contact(&holder->node->table, closest[j]), stored, held);
     }
 }
 
 static void sweep(void *owner) {
-    struct dht *dht = owner;
-    record_store_sweep(&dht->holder->store, env_now(dht->env));
-    EACH_MEMBER (const struct stored_key, stored, all_keys(dht))
-        replicate(dht, stored);
-    if (all_keys(dht)->length > 0)
-        timer_start(dht->env, &dht->holder->sweep_timer,
-                    SWEEP_US / 2 + (int64_t)env_random_below(dht->env, SWEEP_US));
+    struct holder *holder = owner;
+    record_store_sweep(&holder->holdings->store, env_now(holder->node->env));
+    EACH_MEMBER (const struct stored_key, stored, all_keys(holder))
+        replicate(holder, stored);
+    if (all_keys(holder)->length > 0)
+        timer_start(holder->node->env, &holder->holdings->sweep_timer,
+                    SWEEP_US / 2 + (int64_t)env_random_below(holder->node->env, SWEEP_US));
     else
-        holder_clear(dht);
+        holder_clear(holder);
 }
 
-static struct record_store *open_store(struct dht *dht) {
-    if (!dht->holder) {
-        dht->holder = g_new0(struct holder, 1);
-        record_store_init(&dht->holder->store, dht->secret, &dht->counters);
-        dht->holder->sweep_timer = timer_of(sweep, dht);
-        timer_start(dht->env, &dht->holder->sweep_timer, SWEEP_US);
+static struct record_store *open_store(struct holder *holder) {
+    if (!holder->holdings) {
+        holder->holdings = g_new0(struct holdings, 1);
+        record_store_init(&holder->holdings->store, holder->node->secret, &holder->node->counters);
+        holder->holdings->sweep_timer = timer_of(sweep, holder);
+        timer_start(holder->node->env, &holder->holdings->sweep_timer, SWEEP_US);
     }
-    return &dht->holder->store;
+    return &holder->holdings->store;
 }
 
-static void tell_watchers_of_move(struct dht *dht, const struct stored_key *stored) {
+static void tell_watchers_of_move(struct holder *holder, const struct stored_key *stored) {
     for (size_t i = 0; i < stored->watches->len; i++) {
         struct key_watch *watch = stored_key_watch(stored, i);
-        if (!watch->told_of_move && watch->expires_us > env_now(dht->env) &&
-            !node_is_self(dht, &watch->peer))
-            rpc_send(dht, &watch->peer,
+        if (!watch->told_of_move && watch->expires_us > env_now(holder->node->env) &&
+            !local_node_is(holder->node, &watch->peer))
+            rpc_send(holder->rpc, &watch->peer,
                      &(struct datagram){.type = DATAGRAM_MOVED, .key = stored->key.id});
         watch->told_of_move = true;
     }
 }
 
-void holder_on_contact(struct dht *dht, const struct contact *peer) {
+void holder_on_contact(struct holder *holder, const struct contact *peer) {
     size_t handed = 0;
-    EACH_MEMBER (const struct stored_key, stored, all_keys(dht)) {
-        if (routing_count_closer(&dht->table, &stored->key.id, &peer->id) >= dht->table.k)
+    EACH_MEMBER (const struct stored_key, stored, all_keys(holder)) {
+        if (routing_count_closer(&holder->node->table, &stored->key.id, &peer->id) >=
+            holder->node->table.k)
             continue;
-        bool is_closer = distance_order(&stored->key.id, &peer->id, &dht->env->id) < 0;
+        bool is_closer = distance_order(&stored->key.id, &peer->id, &holder->node->env->id) < 0;
         if (is_closer)
-            tell_watchers_of_move(dht, stored);
-        if (routing_count_closer_than_self(&dht->table, &stored->key.id) - is_closer >=
+            tell_watchers_of_move(holder, stored);
+        if (routing_count_closer_than_self(&holder->node->table, &stored->key.id) - is_closer >=
             HANDING_HOLDERS)
             continue;
-        for (size_t i = 0; i < stored->records->len && handed++ < HANDOVER_MAX && may_copy(dht);
+        for (size_t i = 0; i < stored->records->len && handed++ < HANDOVER_MAX && may_copy(holder);
              i++)
-            send_copy(dht, peer, stored, stored_key_record(stored, i));
+            send_copy(holder, peer, stored, stored_key_record(stored, i));
     }
 }
 
@@ -132,11 +138,11 @@ static int wake_order(const void *left, const void *right) {
     return id_order(&a->peer.id, &b->peer.id, NULL);
 }
 
-static void wake_watchers(struct dht *dht, const struct stored_key *stored,
+static void wake_watchers(struct holder *holder, const struct stored_key *stored,
                           const struct datagram *store, struct datagram *reply) {
     if (!stored || stored->watches->len == 0)
         return;
-    int64_t now_us = env_now(dht->env);
+    int64_t now_us = env_now(holder->node->env);
     struct key_watch **wanting = g_new(struct key_watch *, stored->watches->len);
     uint32_t count = 0, woken = 0;
     for (size_t i = 0; i < stored->watches->len; i++) {
@@ -151,45 +157,46 @@ static void wake_watchers(struct dht *dht, const struct stored_key *stored,
         if (rate_limit_wait_us(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US, WAKE_BURST) > 0)
             continue;
         rate_limit_spend(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US);
-        rpc_send(dht, &wanting[i]->peer, &wake);
+        rpc_send(holder->rpc, &wanting[i]->peer, &wake);
         woken++;
     }
     g_free(wanting);
-    dht->counters.wakes_sent += woken;
+    holder->node->counters.wakes_sent += woken;
     reply->stored.woken = woken;
     reply->stored.waiting = count - woken;
 }
 
 /* Requests. */
 
-static void answer(struct dht *dht, const struct contact *to, const struct datagram *request,
+static void answer(struct holder *holder, const struct contact *to, const struct datagram *request,
                    struct datagram *reply) {
-    reply->closer = routing_count_closer_than_self(&dht->table, &request->key);
-    node_reply(dht, to, request, reply);
+    reply->closer = routing_count_closer_than_self(&holder->node->table, &request->key);
+    rpc_reply(holder->rpc, to, request, reply);
 }
 
 /* A second copy of a version changes nothing, so it can neither extend nor cut its life. Only the
  * owner can have watchers woken, and it can even when there is no room for its record. */
-void holder_on_store(struct dht *dht, const struct contact *from, const struct datagram *request) {
+void holder_on_store(struct holder *holder, const struct contact *from,
+                     const struct datagram *request) {
     const struct record *record = &request->store.record;
     bool from_owner = public_key_equal(&from->key, &record->owner);
-    struct stored_key *stored = find_key(dht, &request->key);
+    struct stored_key *stored = find_key(holder, &request->key);
     struct stored_record *held = stored_key_find(stored, record);
     struct datagram reply = {.stored.kept = false};
     if (held && held->record->sequence > record->sequence) {
-        dht->counters.dropped_stale++;
+        holder->node->counters.dropped_stale++;
     } else if (held && held->record->sequence == record->sequence && !from_owner) {
-        held->heard_us = env_now(dht->env);
+        held->heard_us = env_now(holder->node->env);
         reply.stored.kept = true;
-    } else if (node_record_is_genuine(dht, from, &request->key, record)) {
+    } else if (local_node_check_record(holder->node, from, &request->key, record)) {
         if (from_owner)
-            wake_watchers(dht, stored, request, &reply);
+            wake_watchers(holder, stored, request, &reply);
         if (held)
-            stored_key_replace(stored, held, record, env_now(dht->env));
-        reply.stored.kept =
-            held || record_store_add(open_store(dht), &request->key, record, env_now(dht->env));
+            stored_key_replace(stored, held, record, env_now(holder->node->env));
+        reply.stored.kept = held || record_store_add(open_store(holder), &request->key, record,
+                                                     env_now(holder->node->env));
     }
-    answer(dht, from, request, &reply);
+    answer(holder, from, request, &reply);
 }
 
 static bool is_known_to(const struct datagram *search, const struct record *record) {
@@ -221,66 +228,67 @@ static void fill_page(const struct stored_key *stored, size_t index, const struc
     }
 }
 
-void holder_on_find_value(struct dht *dht, const struct contact *from,
+void holder_on_find_value(struct holder *holder, const struct contact *from,
                           const struct datagram *request) {
     uint8_t page[PAGE_BYTES_MAX];
-    bool verified = node_is_self(dht, from) || request->token == node_token(dht, from);
+    bool verified =
+        local_node_is(holder->node, from) || request->token == local_node_token(holder->node, from);
     struct datagram reply = {.values.verified = verified};
     if (verified && request->find.watch_us > 0)
-        record_store_watch(open_store(dht), &request->key, from, request->find.rank_limit,
-                           request->find.watch_us, env_now(dht->env));
-    const struct stored_key *stored = find_key(dht, &request->key);
+        record_store_watch(open_store(holder), &request->key, from, request->find.rank_limit,
+                           request->find.watch_us, env_now(holder->node->env));
+    const struct stored_key *stored = find_key(holder, &request->key);
     if (verified && stored)
         fill_page(stored, stored_key_index_after(stored, &request->find.after), request,
-                  env_now(dht->env), wire_writer(page, sizeof page), &reply);
-    answer(dht, from, request, &reply);
+                  env_now(holder->node->env), wire_writer(page, sizeof page), &reply);
+    answer(holder, from, request, &reply);
 }
 
-void holder_on_search(struct dht *dht, const struct contact *from, const struct datagram *request) {
+void holder_on_search(struct holder *holder, const struct contact *from,
+                      const struct datagram *request) {
     uint8_t buffer[SEARCH_REPLY_BYTES_MAX];
-    struct datagram reply = {.payload =
-                                 lookup_referrals(dht, from, &request->key, DHT_K_MAX, buffer)};
+    struct datagram reply = {
+        .payload = lookup_referrals(&holder->node->table, from, &request->key, DHT_K_MAX, buffer)};
     size_t used = reply.payload.size;
-    const struct stored_key *stored = find_key(dht, &request->key);
+    const struct stored_key *stored = find_key(holder, &request->key);
     if (stored)
-        fill_page(stored, 0, request, env_now(dht->env),
+        fill_page(stored, 0, request, env_now(holder->node->env),
                   wire_writer(buffer + used, sizeof buffer - used), &reply);
-    node_reply(dht, from, request, &reply);
+    rpc_reply(holder->rpc, from, request, &reply);
 }
 
-bool holder_has(const struct dht *dht, const struct id *key) {
-    const struct stored_key *stored = find_key(dht, key);
+bool holder_has(const struct holder *holder, const struct id *key) {
+    const struct stored_key *stored = find_key(holder, key);
     return stored && stored->records->len > 0;
 }
 
-void holder_visit_watchers(const struct dht *dht,
-                           void (*visit)(void *owner, const struct dht_contact_view *view),
-                           void *owner) {
+void holder_visit_watchers(const struct holder *holder, dht_contact_visitor *visit, void *owner) {
     GTree *visited = g_tree_new_with_data(id_order, NULL);
-    EACH_MEMBER (const struct stored_key, stored, all_keys(dht)) {
+    EACH_MEMBER (const struct stored_key, stored, all_keys(holder)) {
         for (size_t i = 0; i < stored->watches->len; i++) {
             struct key_watch *watch = stored_key_watch(stored, i);
             struct id *id = &watch->peer.id;
-            if (watch->expires_us <= env_now(dht->env) || node_is_self(dht, &watch->peer) ||
-                routing_find(&dht->table, id) || g_tree_lookup(visited, id))
+            if (watch->expires_us <= env_now(holder->node->env) ||
+                local_node_is(holder->node, &watch->peer) ||
+                routing_find(&holder->node->table, id) || g_tree_lookup(visited, id))
                 continue;
             g_tree_insert(visited, id, watch);
-            visit(owner,
-                  &(struct dht_contact_view){.contact = watch->peer,
-                                             .bucket = shared_bits(&dht->env->id, id),
-                                             .silent_us = env_now(dht->env) - watch->renewed_us,
-                                             .only_watches = true});
+            visit(owner, &(struct dht_contact_view){
+                             .contact = watch->peer,
+                             .bucket = shared_bits(&holder->node->env->id, id),
+                             .silent_us = env_now(holder->node->env) - watch->renewed_us,
+                             .only_watches = true});
         }
     }
     g_tree_destroy(visited);
 }
 
-bool holder_prefetch(const struct dht *dht, unsigned step) {
+bool holder_prefetch(const struct holder *holder, unsigned step) {
     if (step == 0) {
-        prefetch(dht->holder, sizeof *dht->holder);
-        return dht->holder != NULL;
+        prefetch(holder->holdings, sizeof *holder->holdings);
+        return holder->holdings != NULL;
     }
-    const struct stored_key *stored = dht->holder->store.last_found;
+    const struct stored_key *stored = holder->holdings->store.last_found;
     if (stored && step == 1) {
         prefetch(stored, sizeof *stored);
     } else if (stored) {

@@ -1,5 +1,6 @@
 #include "dht/key_reader.h"
 
+#include "base/prefetch.h"
 #include "dht/internal.h"
 #include "dht/record_store.h"
 
@@ -53,7 +54,7 @@ static void take_record(struct key_reader *reader, const struct contact *holder,
     if (!reader->seen)
         reader->seen = g_tree_new_full(version_order, NULL, g_free, NULL);
     if (g_tree_lookup(reader->seen, &version) ||
-        !node_record_is_genuine(reader->dht, holder, &reader->key, record))
+        !local_node_check_record(&reader->dht->node, holder, &reader->key, record))
         return;
     g_tree_insert(reader->seen, g_memdup2(&version, sizeof version), reader);
     reader->useful += reader->listener->on_record(reader->owner, record);
@@ -65,7 +66,7 @@ static bool take_page(struct key_reader *reader, const struct contact *holder, s
         struct record record = {0};
         record_wire(&wire, &record);
         if (wire.failed || record.rank >= reader->reading.rank_limit) {
-            reader->dht->counters.dropped_malformed++;
+            reader->dht->node.counters.dropped_malformed++;
             return false;
         }
         take_record(reader, holder, &record);
@@ -85,7 +86,8 @@ static void ask(struct holder_read *source, const struct contact *holder, uint64
                  .watch_us = source->watched && source->pages == 0 ? reader->reading.watch_us : 0,
                  .after = source->after},
     };
-    member_join(rpc_ask(reader->dht, holder, &request, 0, on_values, source), &reader->requests);
+    member_join(rpc_ask(&reader->dht->rpc, holder, &request, 0, on_values, source),
+                &reader->requests);
 }
 
 /* Whether the holder is to be asked again. The limits stop one that would page for ever. */
@@ -104,7 +106,7 @@ static bool take_reply(struct holder_read *source, const struct contact *holder,
     }
     source->after = reply->values.last;
     return ++source->pages < RECORDS_PER_KEY_MAX &&
-           env_now(reader->dht->env) - reader->started_us < READING_MAX_US;
+           env_now(reader->dht->node.env) - reader->started_us < READING_MAX_US;
 }
 
 static void end_reading(struct key_reader *reader) {
@@ -155,8 +157,10 @@ static void on_looked_up(void *owner, const struct lookup_result *closest, size_
     for (size_t i = 0; i < count; i++)
         if (closest[i].has_more)
             open_source(reader, &closest[i], false);
-    if (holder_has(reader->dht, &reader->key))
-        open_source(reader, &(struct lookup_result){.contact = node_contact(reader->dht)}, false);
+    if (holder_has(&reader->dht->holder, &reader->key))
+        open_source(reader,
+                    &(struct lookup_result){.contact = local_node_contact(&reader->dht->node)},
+                    false);
     if (reader->source_count == 0)
         end_reading(reader);
 }
@@ -164,8 +168,9 @@ static void on_looked_up(void *owner, const struct lookup_result *closest, size_
 static void look_up(struct key_reader *reader) {
     static const struct lookup_reader also_read = {list_seen, on_page};
     reader->reading.rank_limit = RANK_LIMIT_ALL;
-    reader->started_us = env_now(reader->dht->env);
-    reader->lookup = lookup_start(reader->dht, &reader->key, LOOKUP_EXACT, on_looked_up, reader);
+    reader->started_us = env_now(reader->dht->node.env);
+    reader->lookup =
+        lookup_start(&reader->dht->lookups, &reader->key, LOOKUP_EXACT, on_looked_up, reader);
     lookup_also_read(reader->lookup, &also_read);
 }
 
@@ -181,13 +186,13 @@ static void ask_holders(struct key_reader *reader) {
         reader->read_version = set->version;
         reader->read_lookups = set->lookups;
     }
-    uint32_t one = breadth == READ_ONE ? env_random_below(reader->dht->env, set->count) : 0;
+    uint32_t one = breadth == READ_ONE ? env_random_below(reader->dht->node.env, set->count) : 0;
     reader->unsent = false;
-    reader->started_us = env_now(reader->dht->env);
+    reader->started_us = env_now(reader->dht->node.env);
     reader->sources = g_new(struct holder_read, set->count);
     for (uint32_t i = 0; i < set->count; i++) {
         const struct lookup_result *holder = &set->holders[i].found;
-        bool watched = i < WATCHED_HOLDERS || node_is_self(reader->dht, &holder->contact);
+        bool watched = i < WATCHED_HOLDERS || local_node_is(&reader->dht->node, &holder->contact);
         if (breadth == READ_ONE ? i == one : all || watched)
             open_source(reader, holder, watched);
     }
@@ -203,7 +208,7 @@ void key_reader_start(struct key_reader *reader, const struct key_read_options *
         return;
     }
     if (!reader->user.set)
-        replica_set_join(reader->dht, &reader->key, &reader->user);
+        replica_set_join(&reader->dht->replica_sets, &reader->key, &reader->user);
     if (replica_set_ready(reader->user.set))
         ask_holders(reader);
 }
@@ -256,6 +261,6 @@ bool key_reader_prefetch(const struct key_reader *reader, unsigned step) {
         return true;
     }
     for (uint32_t i = 0; set && i < MIN(set->count, WATCHED_HOLDERS); i++)
-        routing_prefetch_bucket(&reader->dht->table, &set->holders[i].found.contact.id);
+        routing_prefetch_bucket(&reader->dht->node.table, &set->holders[i].found.contact.id);
     return false;
 }

@@ -1,7 +1,7 @@
 /* Reads the records under one key, page by page, and watches the key for new ones. */
 #pragma once
 
-#include "dht/dht.h"
+#include "dht/types.h"
 
 enum read_breadth {
     READ_ONE, /* A random holder, or another if that one fails. */

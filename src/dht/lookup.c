@@ -1,4 +1,6 @@
-#include "dht/internal.h"
+#include "dht/lookup.h"
+
+#include "dht/metric.h"
 
 enum { QUERIES_BASE = 64, QUERIES_PER_K = 8 }; /* Ends a chase that liars could keep going. */
 
@@ -13,7 +15,7 @@ struct lookup_candidate {
 };
 
 struct lookup {
-    struct dht *dht;
+    struct lookups *lookups;
     GList link;
     struct id target;
     enum lookup_kind kind;
@@ -65,7 +67,7 @@ static void add(struct lookup *lookup, const struct contact *contact, enum candi
 }
 
 static void add_from_table(struct lookup *lookup) {
-    const struct routing_table *table = &lookup->dht->table;
+    const struct routing_table *table = &lookup->lookups->node->table;
     const struct routing_entry *closest[DHT_K_MAX];
     size_t count = routing_closest_unordered(table, &lookup->target, NULL, closest, table->k);
     for (size_t i = 0; i < count; i++)
@@ -82,62 +84,65 @@ static bool is_candidate(const struct lookup *lookup, const struct contact *refe
 
 static void add_referrals(struct lookup *lookup, const struct contact *source,
                           struct bytes referrals, uint8_t hops) {
-    struct dht *dht = lookup->dht;
+    struct lookups *lookups = lookup->lookups;
     struct wire wire = wire_reader(referrals);
-    for (uint32_t i = 0; i < dht->table.k && !wire_complete(&wire); i++) {
+    for (uint32_t i = 0; i < lookups->node->table.k && !wire_complete(&wire); i++) {
         struct contact contact = {0};
         referral_wire(&wire, &contact);
         if (is_candidate(lookup, &contact))
             continue;
-        contact.id = env_peer_id(dht->env, &contact.key);
-        if (!node_is_self(dht, &contact) && address_is_credible(&contact.address, &source->address))
+        contact.id = env_peer_id(lookups->node->env, &contact.key);
+        if (!local_node_is(lookups->node, &contact) &&
+            address_is_credible(&contact.address, &source->address))
             add(lookup, &contact, UNASKED, hops);
     }
 }
 
 void lookup_cancel(struct lookup *lookup) {
-    struct dht *dht = lookup->dht;
+    struct lookups *lookups = lookup->lookups;
     rpc_detach(&lookup->requests);
-    timer_stop(dht->env, &lookup->timer);
-    g_queue_unlink(&dht->lookups, &lookup->link);
+    timer_stop(lookups->node->env, &lookup->timer);
+    g_queue_unlink(&lookups->running, &lookup->link);
     g_free(lookup->candidates);
     g_free(lookup);
 }
 
-void lookups_clear(struct dht *dht) {
-    while (dht->lookups.head)
-        lookup_cancel(g_queue_peek_head(&dht->lookups));
+void lookups_clear(struct lookups *lookups) {
+    while (lookups->running.head)
+        lookup_cancel(g_queue_peek_head(&lookups->running));
 }
 
 /* The table's own figure is always current but rests on k peers. Lookups refine it, unless they are
  * so far off that the network must have changed since. 0 if fewer than k peers are known. */
-static double kth_distance(struct dht *dht) {
-    double own = routing_kth_distance(&dht->table);
-    return dht->kth_distance > own / 4 && dht->kth_distance < own * 8 ? dht->kth_distance : own;
+static double kth_distance(struct lookups *lookups) {
+    double own = routing_kth_distance(&lookups->node->table);
+    return lookups->kth_distance > own / 4 && lookups->kth_distance < own * 8
+               ? lookups->kth_distance
+               : own;
 }
 
-uint64_t dht_size_estimate(struct dht *dht) {
-    double share = kth_distance(dht);
-    uint64_t known = dht->table.live + 1;
-    return share > 0 ? MAX((uint64_t)(dht->table.k / MAX(share, 0x1p-32)), known) : known;
+uint64_t lookups_size_estimate(struct lookups *lookups) {
+    double share = kth_distance(lookups);
+    uint64_t known = lookups->node->table.live + 1;
+    return share > 0 ? MAX((uint64_t)(lookups->node->table.k / MAX(share, 0x1p-32)), known) : known;
 }
 
 static void finish(struct lookup *lookup) {
-    struct dht *dht = lookup->dht;
+    struct lookups *lookups = lookup->lookups;
     struct lookup_result closest[DHT_K_MAX];
     size_t count = 0;
-    for (uint32_t i = 0; i < lookup->count && count < dht->table.k; i++) {
+    for (uint32_t i = 0; i < lookup->count && count < lookups->node->table.k; i++) {
         const struct lookup_candidate *candidate = &lookup->candidates[i];
         if (candidate->state != ANSWERED)
             continue;
         if (count == 0)
-            dht->counters.lookup_hops += candidate->hops;
+            lookups->node->counters.lookup_hops += candidate->hops;
         closest[count++] = candidate->found;
     }
-    dht->counters.lookups++;
-    if (count == dht->table.k && !id_equal(&lookup->target, &closest->contact.id)) {
+    lookups->node->counters.lookups++;
+    if (count == lookups->node->table.k && !id_equal(&lookup->target, &closest->contact.id)) {
         double sample = distance_share(&lookup->target, &closest[count - 1].contact.id);
-        dht->kth_distance = (7 * kth_distance(dht) + sample) / 8;
+        lookups->kth_distance = (7 * kth_distance(lookups) + sample) / 8;
     }
     lookup_handler *done = lookup->done;
     void *owner = lookup->owner;
@@ -148,31 +153,31 @@ static void finish(struct lookup *lookup) {
 static reply_handler on_nodes;
 
 static void send_request(struct lookup *lookup, const struct contact *to) {
-    struct dht *dht = lookup->dht;
+    struct lookups *lookups = lookup->lookups;
     struct datagram request = {.type = DATAGRAM_FIND_NODE,
                                .key = lookup->target,
-                               .payload = padding_for_referrals(dht->table.k)};
+                               .payload = padding_for_referrals(lookups->node->table.k)};
     struct version_digest digests[SEARCH_DIGESTS];
     if (lookup->reader) {
         /* A salt for each peer, so that none can have another leave a record out. */
         request.type = DATAGRAM_SEARCH;
-        request.salt = dht->env->crypto->random(dht->env->context);
+        request.salt = lookups->node->env->crypto->random(lookups->node->env->context);
         request.payload = (struct bytes){memset(digests, 0, sizeof digests), sizeof digests};
         lookup->reader->list_known(lookup->owner, request.salt, digests);
     }
     lookup->queries_left--;
-    member_join(rpc_ask(dht, to, &request, 0, on_nodes, lookup), &lookup->requests);
+    member_join(rpc_ask(lookups->rpc, to, &request, 0, on_nodes, lookup), &lookup->requests);
 }
 
 /* Others go on naming a peer that has left. It is asked, but counts as overdue from the start. */
 static void ask(struct lookup *lookup, struct lookup_candidate *candidate) {
     candidate->state = ASKED;
-    candidate->asked_us = env_now(lookup->dht->env);
-    const struct routing_table *table = &lookup->dht->table;
+    candidate->asked_us = env_now(lookup->lookups->node->env);
+    const struct routing_table *table = &lookup->lookups->node->table;
     const struct routing_entry *entry =
         table->failing > 0 ? routing_find(table, &candidate->found.contact.id) : NULL;
     if (entry && entry->failing)
-        candidate->asked_us -= 2 * rpc_timeout_us(lookup->dht);
+        candidate->asked_us -= 2 * rpc_timeout_us(lookup->lookups->rpc);
     send_request(lookup, &candidate->found.contact);
 }
 
@@ -180,17 +185,18 @@ static void ask(struct lookup *lookup, struct lookup_candidate *candidate) {
  * has answered and so the search has arrived. */
 static void advance(void *owner) {
     struct lookup *lookup = owner;
-    struct dht *dht = lookup->dht;
-    int64_t timeout_us = rpc_timeout_us(dht), wait_us = NEVER_US;
+    struct lookups *lookups = lookup->lookups;
+    int64_t timeout_us = rpc_timeout_us(lookups->rpc), wait_us = NEVER_US;
     bool fast = lookup->kind == LOOKUP_FAST && lookup->answers > 0, unfinished = false;
-    uint32_t width = MAX(dht->settings->alpha, 1), in_flight = 0, considered = 0;
-    for (uint32_t i = 0; i < lookup->count && considered < dht->table.k; i++) {
+    uint32_t width = MAX(lookups->node->settings->alpha, 1), in_flight = 0, considered = 0;
+    for (uint32_t i = 0; i < lookup->count && considered < lookups->node->table.k; i++) {
         struct lookup_candidate *candidate = &lookup->candidates[i];
         if (candidate->state == UNASKED && lookup->queries_left == 0)
             candidate->state = DISMISSED;
         if (candidate->state == UNASKED && in_flight < width)
             ask(lookup, candidate);
-        int64_t waited_us = candidate->state == ASKED ? env_now(dht->env) - candidate->asked_us : 0;
+        int64_t waited_us =
+            candidate->state == ASKED ? env_now(lookups->node->env) - candidate->asked_us : 0;
         if (candidate->state == DISMISSED || (fast && waited_us >= 2 * timeout_us))
             continue;
         unfinished |= candidate->state != ANSWERED;
@@ -200,10 +206,10 @@ static void advance(void *owner) {
             continue;
         in_flight += candidate->state == ASKED;
         if (considered++ == 0 && candidate->state == ANSWERED)
-            width = dht->table.k;
+            width = lookups->node->table.k;
     }
     if (unfinished)
-        timer_start(dht->env, &lookup->timer, MIN(wait_us, timeout_us));
+        timer_start(lookups->node->env, &lookup->timer, MIN(wait_us, timeout_us));
     else
         finish(lookup);
 }
@@ -241,23 +247,23 @@ static void on_nodes(void *owner, const struct contact *asked, const struct data
         advance(lookup);
 }
 
-struct lookup *lookup_start(struct dht *dht, const struct id *target, enum lookup_kind kind,
+struct lookup *lookup_start(struct lookups *lookups, const struct id *target, enum lookup_kind kind,
                             lookup_handler *done, void *owner) {
     struct lookup *lookup = g_new(struct lookup, 1);
-    *lookup = (struct lookup){.dht = dht,
+    *lookup = (struct lookup){.lookups = lookups,
                               .link.data = lookup,
                               .target = *target,
                               .kind = kind,
-                              .queries_left = QUERIES_BASE + QUERIES_PER_K * dht->table.k,
+                              .queries_left = QUERIES_BASE + QUERIES_PER_K * lookups->node->table.k,
                               .timer = timer_of(advance, lookup),
                               .done = done,
                               .owner = owner};
-    g_queue_push_tail_link(&dht->lookups, &lookup->link);
-    struct contact self = node_contact(dht);
-    if (dht_reach(dht) != DHT_UNREACHABLE)
+    g_queue_push_tail_link(&lookups->running, &lookup->link);
+    struct contact self = local_node_contact(lookups->node);
+    if (local_node_reach(lookups->node) != DHT_UNREACHABLE)
         add(lookup, &self, ANSWERED, 0);
     add_from_table(lookup);
-    timer_start(dht->env, &lookup->timer, 0);
+    timer_start(lookups->node->env, &lookup->timer, 0);
     return lookup;
 }
 
@@ -265,10 +271,9 @@ void lookup_also_read(struct lookup *lookup, const struct lookup_reader *reader)
     lookup->reader = reader;
 }
 
-struct bytes lookup_referrals(const struct dht *dht, const struct contact *asker,
+struct bytes lookup_referrals(const struct routing_table *table, const struct contact *asker,
                               const struct id *target, size_t count,
                               uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]) {
-    const struct routing_table *table = &dht->table;
     const struct routing_entry *closest[DHT_K_MAX];
     size_t found = routing_closest_unordered(table, target, routing_find(table, &asker->id),
                                              closest, MIN(table->k, count));
@@ -280,10 +285,11 @@ struct bytes lookup_referrals(const struct dht *dht, const struct contact *asker
     return wire_so_far(&wire);
 }
 
-void lookup_on_find_node(struct dht *dht, const struct contact *from,
+void lookup_on_find_node(struct lookups *lookups, const struct contact *from,
                          const struct datagram *request) {
     uint8_t buffer[DHT_K_MAX * REFERRAL_BYTES];
     size_t count = referrals_for_padding(request->payload);
-    struct datagram reply = {.payload = lookup_referrals(dht, from, &request->key, count, buffer)};
-    node_reply(dht, from, request, &reply);
+    struct datagram reply = {
+        .payload = lookup_referrals(&lookups->node->table, from, &request->key, count, buffer)};
+    rpc_reply(lookups->rpc, from, request, &reply);
 }

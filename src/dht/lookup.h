@@ -1,7 +1,16 @@
 /* The iterative search for the k peers closest to an id. */
 #pragma once
 
-#include "dht/datagram.h"
+#include "dht/rpc.h"
+
+/* The first two fields are set by its creator, and the rest start zeroed. */
+struct lookups {
+    struct local_node *node;
+    struct rpc *rpc;
+
+    GQueue running;
+    double kth_distance; /* The usual distance from a key to its kth peer; 0 until measured. */
+};
 
 struct lookup_result {
     struct contact contact;
@@ -18,7 +27,7 @@ enum lookup_kind {
 typedef void lookup_handler(void *owner, const struct lookup_result *closest, size_t count);
 
 /* `done` is called once, later, by when the lookup is freed. */
-struct lookup *lookup_start(struct dht *dht, const struct id *target, enum lookup_kind kind,
+struct lookup *lookup_start(struct lookups *lookups, const struct id *target, enum lookup_kind kind,
                             lookup_handler *done, void *owner);
 
 struct lookup_reader {
@@ -31,11 +40,12 @@ struct lookup_reader {
 /* Has a lookup that has just been started ask each peer for its records under the target too. */
 void lookup_also_read(struct lookup *lookup, const struct lookup_reader *reader);
 void lookup_cancel(struct lookup *lookup);
-void lookups_clear(struct dht *dht);
+void lookups_clear(struct lookups *lookups);
+uint64_t lookups_size_estimate(struct lookups *lookups);
 
 /* Lists for `asker` the contacts closest to `target`, at most k and at most `count`. */
-struct bytes lookup_referrals(const struct dht *dht, const struct contact *asker,
+struct bytes lookup_referrals(const struct routing_table *table, const struct contact *asker,
                               const struct id *target, size_t count,
                               uint8_t buffer[static DHT_K_MAX * REFERRAL_BYTES]);
-void lookup_on_find_node(struct dht *dht, const struct contact *from,
+void lookup_on_find_node(struct lookups *lookups, const struct contact *from,
                          const struct datagram *request);

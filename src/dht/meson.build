@@ -11,6 +11,7 @@ dht = declare_dependency(
       'fill.c',
       'holder.c',
       'key_reader.c',
+      'local_node.c',
       'lookup.c',
       'metric.c',
       'operations.c',

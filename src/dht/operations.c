@@ -1,4 +1,6 @@
-/* The one-shot operations of dht.h, which the node owns until they end. */
+#include "dht/operations.h"
+
+#include "dht/dht.h"
 #include "dht/internal.h"
 #include "dht/publication.h"
 #include "dht/value_lookup.h"
@@ -53,7 +55,7 @@ void dht_lookup(struct dht *dht, const struct id *target,
                 void *owner) {
     struct dht_op *op = op_new(dht, target, owner);
     op->done.lookup = found;
-    lookup_start(dht, target, LOOKUP_EXACT, on_looked_up, op);
+    lookup_start(&dht->lookups, target, LOOKUP_EXACT, on_looked_up, op);
 }
 
 static void on_peer_looked_up(void *owner, const struct lookup_result *closest, size_t count) {
@@ -68,7 +70,7 @@ void dht_find_peer(struct dht *dht, const struct id *id,
                    void *owner) {
     struct dht_op *op = op_new(dht, id, owner);
     op->done.find_peer = found;
-    lookup_start(dht, id, LOOKUP_PEER, on_peer_looked_up, op);
+    lookup_start(&dht->lookups, id, LOOKUP_PEER, on_peer_looked_up, op);
 }
 
 static void on_put(void *owner, const struct publication_outcome *outcome) {

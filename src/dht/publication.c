@@ -28,9 +28,9 @@ static void send_store(struct publication *publication, const struct contact *to
     struct datagram store = {.type = DATAGRAM_STORE,
                              .key = publication->user.set->key,
                              .store = {wake, *publication->record}};
-    int64_t elapsed_us = env_now(publication->dht->env) - publication->signed_us;
+    int64_t elapsed_us = env_now(publication->dht->node.env) - publication->signed_us;
     store.store.record.elapsed_us = MIN(elapsed_us, publication->record->life_us - 1);
-    member_join(rpc_ask(publication->dht, to, &store, 0, on_reply, publication),
+    member_join(rpc_ask(&publication->dht->rpc, to, &store, 0, on_reply, publication),
                 &publication->requests);
 }
 
@@ -93,7 +93,7 @@ static void send_to_holders(struct publication *publication) {
     publication->waker = set->holders[waker].found.contact.id;
     publication->covered_until_us =
         MAX(publication->covered_until_us,
-            env_now(publication->dht->env) + publication->record->life_us);
+            env_now(publication->dht->node.env) + publication->record->life_us);
     for (uint32_t i = 0; i < set->count; i++)
         send_store(publication, &set->holders[(waker + i) % set->count].found.contact,
                    i == 0 ? publication->wake : 0, on_stored);
@@ -116,7 +116,7 @@ struct publication *publication_new(struct dht *dht, const struct id *key, uint6
                              .listener = listener,
                              .owner = owner,
                              .name = name};
-    replica_set_join(dht, key, &publication->user);
+    replica_set_join(&dht->replica_sets, key, &publication->user);
     return publication;
 }
 
@@ -143,12 +143,12 @@ void publication_store(struct publication *publication, const struct record *rec
     abandon_store(publication);
     /* The wall clock carries the order over a restart. Offers need no clock: each listing has a
      * name of its own. */
-    dht->sequence = MAX(dht->sequence + 1, (uint64_t)MAX(dht->env->clock->wall_us, 0));
+    dht->sequence = MAX(dht->sequence + 1, (uint64_t)MAX(dht->node.env->clock->wall_us, 0));
     publication->record = record_copy(record);
     publication->record->name = publication->name;
     publication->record->sequence = dht->sequence;
-    record_sign(dht->env, &publication->user.set->key, publication->record);
-    publication->signed_us = env_now(dht->env);
+    record_sign(dht->node.env, &publication->user.set->key, publication->record);
+    publication->signed_us = env_now(dht->node.env);
     publication->wake = wake;
     publication->round = round;
     publication->unsent = true;
@@ -157,7 +157,7 @@ void publication_store(struct publication *publication, const struct record *rec
 }
 
 void publication_withdraw(struct publication *publication) {
-    int64_t life_us = publication->covered_until_us - env_now(publication->dht->env);
+    int64_t life_us = publication->covered_until_us - env_now(publication->dht->node.env);
     struct record withdrawal = {.rank = RANK_WITHDRAWN,
                                 .life_us = MIN(life_us + 10 * SECOND_US, RECORD_LIFE_MAX_US)};
     if (life_us > 0)

@@ -1,7 +1,7 @@
 /* One of this node's records under one key: stored at the key's holders, who wake its watchers. */
 #pragma once
 
-#include "dht/dht.h"
+#include "dht/types.h"
 
 struct publication_outcome {
     uint32_t copies;  /* Holders that kept it. */

@@ -1,115 +1,104 @@
-#include "dht/internal.h"
+#include "dht/reachability.h"
+
+#include "dht/metric.h"
 
 enum { MISSES_MAX = 4 }; /* Enough that packet loss is seldom taken for a firewall. */
 
-static bool is_advertised(const struct dht *dht) {
-    return dht->settings->advertised.port != 0;
+void reachability_assume(struct reachability *reachability, const struct address *address) {
+    reachability->node->reach = address ? DHT_REACHABLE : DHT_UNREACHABLE;
+    if (address)
+        reachability->node->address = *address;
 }
 
-struct address dht_own_address(const struct dht *dht) {
-    return is_advertised(dht) ? dht->settings->advertised : dht->reachability.address;
+bool reachability_wants_probe(const struct reachability *reachability) {
+    return !local_node_is_advertised(reachability->node) &&
+           (reachability->node->reach == DHT_REACH_UNKNOWN || reachability->retesting);
 }
 
-enum dht_reach dht_reach(const struct dht *dht) {
-    return is_advertised(dht) ? DHT_REACHABLE : dht->reachability.state;
+static void set_state(struct reachability *reachability, enum dht_reach state) {
+    bool changed = state != reachability->node->reach;
+    reachability->node->reach = state;
+    reachability->retesting = false;
+    reachability->misses = 0;
+    if (changed)
+        reachability->on_change(reachability->owner, OWN_REACH_CHANGED);
 }
 
-bool reachability_wants_probe(const struct dht *dht) {
-    return !is_advertised(dht) &&
-           (dht->reachability.state == DHT_REACH_UNKNOWN || dht->reachability.retesting);
-}
-
-static void set_state(struct dht *dht, enum dht_reach state) {
-    bool changed = state != dht->reachability.state;
-    dht->reachability.state = state;
-    dht->reachability.retesting = false;
-    dht->reachability.misses = 0;
-    if (!changed)
-        return;
-    bootstrap_restart(dht);
-    replica_sets_on_own_change(dht);
-}
-
-static void ask_for_probe(struct dht *dht, struct contact peer) {
-    rpc_ask(dht, &peer, &(struct datagram){.type = DATAGRAM_PING, .probe = true}, ASK_NO_INSERT,
-            reachability_on_pong, dht);
+static void ask_for_probe(struct reachability *reachability, struct contact peer) {
+    rpc_ask(reachability->rpc, &peer, &(struct datagram){.type = DATAGRAM_PING, .probe = true},
+            ASK_NO_INSERT, reachability_on_pong, reachability);
 }
 
 /* A random contact, so that no one peer can have the node think itself unreachable. */
-static const struct contact *random_contact(struct dht *dht) {
+static const struct contact *random_contact(struct reachability *reachability) {
     struct id anywhere = {0};
-    uint64_t head = dht->env->crypto->random(dht->env->context);
+    uint64_t head = reachability->node->env->crypto->random(reachability->node->env->context);
     memcpy(anywhere.bytes, &head, sizeof head);
     const struct routing_entry *entry = NULL;
-    return routing_closest(&dht->table, &anywhere, &entry, 1) ? routing_contact(&dht->table, entry)
-                                                              : NULL;
+    return routing_closest(&reachability->node->table, &anywhere, &entry, 1)
+               ? routing_contact(&reachability->node->table, entry)
+               : NULL;
 }
 
-void reachability_test(struct dht *dht) {
-    const struct contact *helper = random_contact(dht);
-    dht->reachability.retesting = true;
-    if (helper && reachability_wants_probe(dht))
-        ask_for_probe(dht, *helper);
+void reachability_test(struct reachability *reachability) {
+    const struct contact *helper = random_contact(reachability);
+    reachability->retesting = true;
+    if (helper && reachability_wants_probe(reachability))
+        ask_for_probe(reachability, *helper);
 }
 
 void reachability_on_pong(void *owner, const struct contact *peer, const struct datagram *reply) {
-    struct dht *dht = owner;
-    if (!reply || !reachability_wants_probe(dht))
+    struct reachability *reachability = owner;
+    if (!reply || !reachability_wants_probe(reachability))
         return;
-    if (++dht->reachability.misses == MISSES_MAX) {
-        set_state(dht, DHT_UNREACHABLE);
+    if (++reachability->misses == MISSES_MAX) {
+        set_state(reachability, DHT_UNREACHABLE);
         return;
     }
-    const struct contact *helper = random_contact(dht);
-    ask_for_probe(dht, helper ? *helper : *peer);
+    const struct contact *helper = random_contact(reachability);
+    ask_for_probe(reachability, helper ? *helper : *peer);
 }
 
-void reachability_on_ping(struct dht *dht, const struct contact *from,
+void reachability_on_ping(struct reachability *reachability, const struct contact *from,
                           const struct datagram *ping) {
     if (ping->probe)
-        rpc_send(dht, from, &(struct datagram){.type = DATAGRAM_PROBE});
-    node_reply(dht, from, ping, &(struct datagram){0});
+        rpc_send(reachability->rpc, from, &(struct datagram){.type = DATAGRAM_PROBE});
+    rpc_reply(reachability->rpc, from, ping, &(struct datagram){0});
 }
 
-void reachability_on_probe(struct dht *dht, const struct contact *from,
-                           const struct datagram *probe) {
-    (void)from;
-    (void)probe;
-    set_state(dht, DHT_REACHABLE);
+void reachability_on_probe(struct reachability *reachability) {
+    set_state(reachability, DHT_REACHABLE);
 }
 
 /* An address changes on the word of two peers, or of the only one there is. */
-static bool is_confirmed(const struct dht *dht, uint64_t reporter, const struct address *observed) {
-    const struct reachability *reach = &dht->reachability;
-    if (reach->address.port == 0)
+static bool is_confirmed(const struct reachability *reachability, uint64_t reporter,
+                         const struct address *observed) {
+    if (reachability->node->address.port == 0)
         return true;
-    if (address_is_loopback(observed) != address_is_loopback(&reach->address))
+    if (address_is_loopback(observed) != address_is_loopback(&reachability->node->address))
         return !address_is_loopback(observed);
-    if (dht->table.live <= 1 && reporter == reach->reporter)
+    if (reachability->node->table.live <= 1 && reporter == reachability->reporter)
         return true;
-    return address_equal(observed, &reach->proposed) &&
-           (reporter != reach->proposer || dht->table.live <= 1);
+    return address_equal(observed, &reachability->proposed) &&
+           (reporter != reachability->proposer || reachability->node->table.live <= 1);
 }
 
-void reachability_on_observed(struct dht *dht, const struct contact *reporter,
+void reachability_on_observed(struct reachability *reachability, const struct contact *reporter,
                               const struct address *observed) {
-    struct reachability *reach = &dht->reachability;
-    if (address_equal(observed, &reach->address)) {
-        reach->proposed.port = 0;
+    if (address_equal(observed, &reachability->node->address)) {
+        reachability->proposed.port = 0;
         return;
     }
-    if (is_advertised(dht) || !address_is_credible(observed, &reporter->address))
+    if (local_node_is_advertised(reachability->node) ||
+        !address_is_credible(observed, &reporter->address))
         return;
-    if (!is_confirmed(dht, id_head(&reporter->id), observed)) {
-        reach->proposed = *observed;
-        reach->proposer = id_head(&reporter->id);
+    if (!is_confirmed(reachability, id_head(&reporter->id), observed)) {
+        reachability->proposed = *observed;
+        reachability->proposer = id_head(&reporter->id);
         return;
     }
-    bool moved = reach->address.port != 0;
-    reach->address = *observed;
-    reach->reporter = id_head(&reporter->id);
-    if (moved)
-        bootstrap_on_move(dht);
-    else
-        replica_sets_on_own_change(dht);
+    bool moved = reachability->node->address.port != 0;
+    reachability->node->address = *observed;
+    reachability->reporter = id_head(&reporter->id);
+    reachability->on_change(reachability->owner, moved ? OWN_ADDRESS_CHANGED : OWN_ADDRESS_LEARNED);
 }

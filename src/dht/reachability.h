@@ -3,22 +3,32 @@
 
 #include "dht/rpc.h"
 
+enum own_change { OWN_ADDRESS_LEARNED, OWN_ADDRESS_CHANGED, OWN_REACH_CHANGED };
+
+/* The first four fields are set by its creator, and the rest start zeroed. */
 struct reachability {
-    enum dht_reach state;
-    bool retesting; /* The state is being tested again. */
-    uint8_t misses; /* Pongs that came without their probe. */
-    struct address address, proposed;
-    uint64_t reporter, proposer; /* The start of the id of the peer that reported each. */
+    struct local_node *node;
+    struct rpc *rpc;
+    void (*on_change)(void *owner, enum own_change change);
+    void *owner;
+
+    bool retesting;          /* The state is being tested again. */
+    uint8_t misses;          /* Pongs that came without their probe. */
+    struct address proposed; /* A new address, until a second peer confirms it. */
+    /* The start of the id of the peer that reported the present address, and the proposed one. */
+    uint64_t reporter, proposer;
 };
 
+/* Takes the node to be reachable at `address`, or unreachable if that is NULL, without a test. */
+void reachability_assume(struct reachability *reachability, const struct address *address);
 /* Whether pings should ask for a probe. */
-bool reachability_wants_probe(const struct dht *dht);
+bool reachability_wants_probe(const struct reachability *reachability);
 /* Tests reachability again, with a random contact. */
-void reachability_test(struct dht *dht);
+void reachability_test(struct reachability *reachability);
 /* For a ping made with reach_wants_probe. Its owner is the node. */
 reply_handler reachability_on_pong;
-void reachability_on_observed(struct dht *dht, const struct contact *reporter,
+void reachability_on_observed(struct reachability *reachability, const struct contact *reporter,
                               const struct address *observed);
-void reachability_on_ping(struct dht *dht, const struct contact *from, const struct datagram *ping);
-void reachability_on_probe(struct dht *dht, const struct contact *from,
-                           const struct datagram *probe);
+void reachability_on_ping(struct reachability *reachability, const struct contact *from,
+                          const struct datagram *ping);
+void reachability_on_probe(struct reachability *reachability);

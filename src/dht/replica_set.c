@@ -1,4 +1,6 @@
-#include "dht/internal.h"
+#include "dht/replica_set.h"
+
+#include "dht/metric.h"
 
 #define LOOKUP_AGAIN_US (15 * MINUTE_US)
 #define GAP_MIN_US (20 * MILLISECOND_US)
@@ -12,14 +14,14 @@ static void set_free(void *pointer) {
     struct replica_set *set = pointer;
     if (set->lookup)
         lookup_cancel(set->lookup);
-    timer_stop(set->dht->env, &set->lookup_timer);
-    timer_stop(set->dht->env, &set->change_timer);
+    timer_stop(set->sets->node->env, &set->lookup_timer);
+    timer_stop(set->sets->node->env, &set->change_timer);
     member_leave(&set->in_unused);
     g_free(set);
 }
 
-void replica_sets_clear(struct dht *dht) {
-    g_clear_pointer(&dht->replica_sets.by_key, g_tree_destroy);
+void replica_sets_clear(struct replica_sets *sets) {
+    g_clear_pointer(&sets->by_key, g_tree_destroy);
 }
 
 /* Tells one user a turn, because a user may leave, and take others or the site with it. */
@@ -29,7 +31,7 @@ static void tell_next_user(void *owner) {
         struct replica_set_user *user = link->data;
         if (user->version != set->version && set->count > 0) {
             user->version = set->version;
-            timer_start(set->dht->env, &set->change_timer, 0);
+            timer_start(set->sets->node->env, &set->change_timer, 0);
             user->on_change(user->owner);
             return;
         }
@@ -38,7 +40,7 @@ static void tell_next_user(void *owner) {
 
 static void announce_limited(struct replica_set *set, struct rate_limit *limit, int64_t interval_us,
                              int64_t burst) {
-    struct env *env = set->dht->env;
+    struct env *env = set->sets->node->env;
     int64_t wait_us = rate_limit_wait_us(limit, env_now(env), interval_us, burst);
     set->version++;
     if (timer_running(&set->change_timer) && set->change_timer.due_us <= env_now(env) + wait_us)
@@ -77,7 +79,7 @@ static bool add_if_closer(struct replica_set *set, const struct contact *peer) {
         return false;
     if (known)
         remove_holder(set, known);
-    uint32_t k = set->dht->table.k, at = 0;
+    uint32_t k = set->sets->node->table.k, at = 0;
     while (at < set->count &&
            distance_order(&set->key, &set->holders[at].found.contact.id, &peer->id) < 0)
         at++;
@@ -102,7 +104,7 @@ static bool drop_if_unreachable(struct replica_set *set, const struct id *id,
 /* A holder that the lookup missed stays until it fails or a closer one takes its place. */
 static void on_found(void *owner, const struct lookup_result *closest, size_t count) {
     struct replica_set *set = owner;
-    const struct contact self = node_contact(set->dht);
+    const struct contact self = local_node_contact(set->sets->node);
     bool changed = count == 0 && set->count == 0 && add_if_closer(set, &self);
     for (size_t i = 0; i < count; i++) {
         changed |= add_if_closer(set, &closest[i].contact);
@@ -110,11 +112,11 @@ static void on_found(void *owner, const struct lookup_result *closest, size_t co
         if (holder)
             holder->found.token = closest[i].token;
     }
-    changed |= drop_if_unreachable(set, &self.id, dht_reach(set->dht));
+    changed |= drop_if_unreachable(set, &self.id, local_node_reach(set->sets->node));
     set->lookup = NULL;
     set->stale = false;
     set->lookups++;
-    set->looked_up_us = env_now(set->dht->env);
+    set->looked_up_us = env_now(set->sets->node->env);
     if (changed)
         announce_change(set);
 }
@@ -122,60 +124,62 @@ static void on_found(void *owner, const struct lookup_result *closest, size_t co
 static void look_up(void *owner) {
     struct replica_set *set = owner;
     if (set->lookup) /* It began before the doubt arose, so another follows. */
-        timer_start(set->dht->env, &set->lookup_timer, rpc_timeout_us(set->dht));
+        timer_start(set->sets->node->env, &set->lookup_timer, rpc_timeout_us(set->sets->rpc));
     else
-        set->lookup = lookup_start(set->dht, &set->key, LOOKUP_FAST, on_found, set);
+        set->lookup = lookup_start(set->sets->lookups, &set->key, LOOKUP_FAST, on_found, set);
 }
 
 /* Lookups back off while doubts keep coming, since any holder can raise one. */
 static void schedule_lookup(struct replica_set *set, int64_t delay_us) {
-    int64_t since_us = env_now(set->dht->env) - set->looked_up_us;
+    int64_t since_us = env_now(set->sets->node->env) - set->looked_up_us;
     if (set->users.length == 0) {
         set->stale = true;
     } else if (!timer_running(&set->lookup_timer)) {
         bool calm = since_us > 4 * set->gap_us + 10 * SECOND_US;
         set->gap_us = calm ? GAP_MIN_US : CLAMP(2 * set->gap_us, GAP_MIN_US, GAP_MAX_US);
-        timer_start(set->dht->env, &set->lookup_timer, MAX(set->gap_us - since_us, delay_us));
+        timer_start(set->sets->node->env, &set->lookup_timer,
+                    MAX(set->gap_us - since_us, delay_us));
     }
 }
 
 bool replica_set_ready(struct replica_set *set) {
-    bool old = env_now(set->dht->env) - set->looked_up_us > LOOKUP_AGAIN_US;
+    bool old = env_now(set->sets->node->env) - set->looked_up_us > LOOKUP_AGAIN_US;
     if ((set->count == 0 || old || set->stale) && !set->lookup)
         look_up(set);
     return set->count > 0;
 }
 
-static struct replica_set *set_at(const struct dht *dht, const struct id *key) {
-    return dht->replica_sets.by_key ? g_tree_lookup(dht->replica_sets.by_key, key) : NULL;
+static struct replica_set *set_at(const struct replica_sets *sets, const struct id *key) {
+    return sets->by_key ? g_tree_lookup(sets->by_key, key) : NULL;
 }
 
-static GTreeNode *first_set(const struct dht *dht) {
-    return dht->replica_sets.by_key ? g_tree_node_first(dht->replica_sets.by_key) : NULL;
+static GTreeNode *first_set(const struct replica_sets *sets) {
+    return sets->by_key ? g_tree_node_first(sets->by_key) : NULL;
 }
 
-static struct replica_set *set_new(struct dht *dht, const struct id *key) {
-    struct replica_sets *sets = &dht->replica_sets;
+static struct replica_set *set_new(struct replica_sets *sets, const struct id *key) {
     if (!sets->by_key)
         sets->by_key = g_tree_new_full(id_order, NULL, NULL, set_free);
     while (sets->unused.length > UNUSED_SETS_MAX)
         g_tree_remove(sets->by_key, &((struct replica_set *)sets->unused.head->data)->key);
-    struct replica_set *set = g_malloc(sizeof *set + dht->table.k * sizeof *set->holders);
-    *set = (struct replica_set){.dht = dht,
+    struct replica_set *set = g_malloc(sizeof *set + sets->node->table.k * sizeof *set->holders);
+    *set = (struct replica_set){.sets = sets,
                                 .in_unused = member_of(set),
                                 .key = *key,
                                 .lookup_timer = timer_of(look_up, set),
                                 .change_timer = timer_of(tell_next_user, set),
-                                .looked_up_us = env_now(dht->env)};
+                                .looked_up_us = env_now(sets->node->env)};
     g_tree_insert(sets->by_key, &set->key, set);
     return set;
 }
 
-void replica_set_join(struct dht *dht, const struct id *key, struct replica_set_user *user) {
-    struct replica_set *set = set_at(dht, key);
+void replica_set_join(struct replica_sets *sets, const struct id *key,
+                      struct replica_set_user *user) {
+    struct replica_set *set = set_at(sets, key);
     if (!set)
-        set = set_new(dht, key);
-    else if (set->users.length == 0 && env_now(dht->env) - set->looked_up_us > 2 * LOOKUP_AGAIN_US)
+        set = set_new(sets, key);
+    else if (set->users.length == 0 &&
+             env_now(sets->node->env) - set->looked_up_us > 2 * LOOKUP_AGAIN_US)
         set->count = 0;
     member_leave(&set->in_unused);
     user->set = set;
@@ -188,7 +192,7 @@ void replica_set_leave(struct replica_set_user *user) {
     struct replica_set *set = user->set;
     g_queue_unlink(&set->users, &user->link);
     if (set->users.length == 0)
-        member_join(&set->in_unused, &set->dht->replica_sets.unused);
+        member_join(&set->in_unused, &set->sets->unused);
 }
 
 /* A holder that knows of more closer peers than the site lists may know of newcomers. They may also
@@ -207,19 +211,19 @@ void replica_set_on_reply(struct replica_set *set, const struct contact *from,
 }
 
 /* A far contact must not fill a gap that a lookup is about to fill with a near one. */
-void replica_sets_on_contact(struct dht *dht, const struct contact *peer, bool flapped) {
-    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node)) {
-        struct replica_set *set = g_tree_node_value(node);
+void replica_sets_on_contact(struct replica_sets *sets, const struct contact *peer, bool flapped) {
+    for (GTreeNode *at = first_set(sets); at; at = g_tree_node_next(at)) {
+        struct replica_set *set = g_tree_node_value(at);
         if (set->count > 0 &&
-            routing_count_closer(&dht->table, &set->key, &peer->id) < dht->table.k &&
+            routing_count_closer(&sets->node->table, &set->key, &peer->id) < sets->node->table.k &&
             add_if_closer(set, peer))
             (flapped ? announce_flap : announce_change)(set);
     }
 }
 
-void replica_sets_on_timeout(struct dht *dht, const struct contact *peer) {
-    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node)) {
-        struct replica_set *set = g_tree_node_value(node);
+void replica_sets_on_timeout(struct replica_sets *sets, const struct contact *peer) {
+    for (GTreeNode *at = first_set(sets); at; at = g_tree_node_next(at)) {
+        struct replica_set *set = g_tree_node_value(at);
         struct replica *holder = holder_with(set, &peer->id);
         if (holder && address_equal(&holder->found.contact.address, &peer->address)) {
             remove_holder(set, holder);
@@ -229,50 +233,50 @@ void replica_sets_on_timeout(struct dht *dht, const struct contact *peer) {
     }
 }
 
-void replica_sets_on_restart(struct dht *dht, const struct contact *peer) {
-    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node))
-        if (holder_with(g_tree_node_value(node), &peer->id))
-            announce_change(g_tree_node_value(node));
+void replica_sets_on_restart(struct replica_sets *sets, const struct contact *peer) {
+    for (GTreeNode *at = first_set(sets); at; at = g_tree_node_next(at))
+        if (holder_with(g_tree_node_value(at), &peer->id))
+            announce_change(g_tree_node_value(at));
 }
 
-void replica_sets_on_joined(struct dht *dht) {
-    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node)) {
-        struct replica_set *set = g_tree_node_value(node);
+void replica_sets_on_joined(struct replica_sets *sets) {
+    for (GTreeNode *at = first_set(sets); at; at = g_tree_node_next(at)) {
+        struct replica_set *set = g_tree_node_value(at);
         if (set->users.length == 0)
             set->count = 0;
         set->gap_us = 0;
-        timer_stop(dht->env, &set->lookup_timer);
+        timer_stop(sets->node->env, &set->lookup_timer);
         schedule_lookup(set, 0);
     }
 }
 
-void replica_sets_on_own_change(struct dht *dht) {
-    for (GTreeNode *node = first_set(dht); node; node = g_tree_node_next(node))
-        announce_change(g_tree_node_value(node));
+void replica_sets_on_own_change(struct replica_sets *sets) {
+    for (GTreeNode *at = first_set(sets); at; at = g_tree_node_next(at))
+        announce_change(g_tree_node_value(at));
 }
 
-void replica_sets_on_wake(struct dht *dht, const struct contact *from,
+void replica_sets_on_wake(struct replica_sets *sets, const struct contact *from,
                           const struct datagram *wake) {
-    const struct replica_set *set = set_at(dht, &wake->key);
+    const struct replica_set *set = set_at(sets, &wake->key);
     for (GList *link = set ? set->users.head : NULL; link; link = link->next) {
         const struct replica_set_user *user = link->data;
         if (!user->on_wake)
             continue;
-        dht->counters.wakes_received++;
-        if (node_record_is_genuine(dht, from, &wake->key, &wake->store.record))
+        sets->node->counters.wakes_received++;
+        if (local_node_check_record(sets->node, from, &wake->key, &wake->store.record))
             user->on_wake(user->owner, &wake->store.record);
         return;
     }
-    dht->counters.dropped_unasked++;
+    sets->node->counters.dropped_unasked++;
 }
 
 /* A whole shard hears this at once, and the old watches still work, so the lookups are spread. */
-void replica_sets_on_moved(struct dht *dht, const struct contact *from,
+void replica_sets_on_moved(struct replica_sets *sets, const struct contact *from,
                            const struct datagram *moved) {
-    struct replica_set *set = set_at(dht, &moved->key);
-    uint64_t spread_us = MOVE_SPREAD_ROUND_TRIPS * (uint64_t)dht_round_trip_us(dht);
+    struct replica_set *set = set_at(sets, &moved->key);
+    uint64_t spread_us = MOVE_SPREAD_ROUND_TRIPS * (uint64_t)rpc_round_trip_us(sets->rpc);
     if (set && holder_with(set, &from->id))
-        schedule_lookup(set, (int64_t)env_random_below(dht->env, spread_us));
+        schedule_lookup(set, (int64_t)env_random_below(sets->node->env, spread_us));
     else
-        dht->counters.dropped_unasked++;
+        sets->node->counters.dropped_unasked++;
 }

@@ -23,13 +23,18 @@ struct replica_set_user {
     uint32_t version; /* Of the site, when this user last heard. */
 };
 
+/* The first three fields are set by its creator, and the rest start zeroed. */
 struct replica_sets {
+    struct local_node *node;
+    struct rpc *rpc;
+    struct lookups *lookups;
+
     GTree *by_key; /* NULL until there is one. */
     GQueue unused; /* The longest unused first. */
 };
 
 struct replica_set {
-    struct dht *dht;
+    struct replica_sets *sets;
     struct member in_unused;
     struct id key;
     GQueue users;
@@ -44,7 +49,8 @@ struct replica_set {
 };
 
 /* `user` has its callbacks and owner set. */
-void replica_set_join(struct dht *dht, const struct id *key, struct replica_set_user *user);
+void replica_set_join(struct replica_sets *sets, const struct id *key,
+                      struct replica_set_user *user);
 void replica_set_leave(struct replica_set_user *user);
 /* Whether there are holders to talk to. If not, `on_change` follows. Looks for newer ones in the
  * background when these have been in use for long. */
@@ -53,15 +59,16 @@ bool replica_set_ready(struct replica_set *set);
 void replica_set_on_reply(struct replica_set *set, const struct contact *from,
                           const struct datagram *reply);
 
-void replica_sets_clear(struct dht *dht);
+void replica_sets_clear(struct replica_sets *sets);
 /* `lapsed`: the peer is no newcomer, but was failing for a moment. */
-void replica_sets_on_contact(struct dht *dht, const struct contact *peer, bool flapped);
-void replica_sets_on_timeout(struct dht *dht, const struct contact *peer);
+void replica_sets_on_contact(struct replica_sets *sets, const struct contact *peer, bool flapped);
+void replica_sets_on_timeout(struct replica_sets *sets, const struct contact *peer);
 /* A contact has started afresh, and so lost what it held. */
-void replica_sets_on_restart(struct dht *dht, const struct contact *peer);
-void replica_sets_on_joined(struct dht *dht);
+void replica_sets_on_restart(struct replica_sets *sets, const struct contact *peer);
+void replica_sets_on_joined(struct replica_sets *sets);
 /* This node's address or reachability has changed. */
-void replica_sets_on_own_change(struct dht *dht);
-void replica_sets_on_wake(struct dht *dht, const struct contact *from, const struct datagram *wake);
-void replica_sets_on_moved(struct dht *dht, const struct contact *from,
+void replica_sets_on_own_change(struct replica_sets *sets);
+void replica_sets_on_wake(struct replica_sets *sets, const struct contact *from,
+                          const struct datagram *wake);
+void replica_sets_on_moved(struct replica_sets *sets, const struct contact *from,
                            const struct datagram *moved);

@@ -2,7 +2,7 @@
  * this node's. It sends nothing; it says whom to ping. */
 #pragma once
 
-#include "dht/dht.h"
+#include "dht/types.h"
 
 struct routing_entry {
     contact_handle handle;

@@ -1,4 +1,6 @@
-#include "dht/internal.h"
+#include "dht/rpc.h"
+
+#include "base/prefetch.h"
 
 #define TIMEOUT_MIN_US (50 * MILLISECOND_US)
 #define TIMEOUT_FIRST_US (500 * MILLISECOND_US)
@@ -8,7 +10,7 @@
 enum { ATTEMPTS = 5, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1 };
 
 struct rpc_request {
-    struct dht *dht;
+    struct rpc *rpc;
     struct contact to;
     enum datagram_type type;
     unsigned flags;
@@ -24,12 +26,12 @@ struct rpc_request {
 };
 
 static void deliver_to_self(void *owner) {
-    struct dht *dht = owner;
-    for (GBytes *bytes; (bytes = g_queue_pop_head(&dht->rpc.to_self)); g_bytes_unref(bytes)) {
-        struct contact self = node_contact(dht);
+    struct rpc *rpc = owner;
+    for (GBytes *bytes; (bytes = g_queue_pop_head(&rpc->to_self)); g_bytes_unref(bytes)) {
+        struct contact self = local_node_contact(rpc->node);
         size_t size = 0;
         const uint8_t *data = g_bytes_get_data(bytes, &size);
-        node_receive(dht, &self, (struct bytes){data, size});
+        rpc->listener->on_own_datagram(rpc->owner, &self, (struct bytes){data, size});
     }
 }
 
@@ -41,61 +43,65 @@ static void reset_slots(struct rpc *rpc) {
     rpc->slot_count = G_N_ELEMENTS(rpc->first_slots);
 }
 
-void rpc_init(struct dht *dht) {
-    reset_slots(&dht->rpc);
-    dht->rpc.self_timer = timer_of(deliver_to_self, dht);
+void rpc_init(struct rpc *rpc, struct local_node *node, const struct dht_driver *driver,
+              const struct rpc_listener *listener, void *owner) {
+    *rpc = (struct rpc){.node = node,
+                        .driver = driver,
+                        .listener = listener,
+                        .owner = owner,
+                        .self_timer = timer_of(deliver_to_self, rpc)};
+    reset_slots(rpc);
 }
 
-void rpc_clear(struct dht *dht) {
-    struct rpc *rpc = &dht->rpc;
+void rpc_clear(struct rpc *rpc) {
     for (uint32_t slot = 0; slot < rpc->slot_count; slot++) {
         if (rpc->slots[slot])
-            timer_stop(dht->env, &rpc->slots[slot]->timer);
+            timer_stop(rpc->node->env, &rpc->slots[slot]->timer);
         g_free(rpc->slots[slot]);
     }
     reset_slots(rpc);
     g_queue_clear_full(&rpc->to_self, (GDestroyNotify)g_bytes_unref);
-    timer_stop(dht->env, &rpc->self_timer);
+    timer_stop(rpc->node->env, &rpc->self_timer);
 }
 
-static struct bytes encode(const struct dht *dht, struct datagram *datagram,
+static struct bytes encode(const struct rpc *rpc, struct datagram *datagram,
                            uint8_t buffer[static DHT_MESSAGE_BYTES_MAX]) {
     struct wire wire = wire_writer(buffer, DHT_MESSAGE_BYTES_MAX);
-    datagram->reach = dht_reach(dht);
+    datagram->reach = local_node_reach(rpc->node);
     datagram_wire(&wire, datagram);
     return wire_so_far(&wire);
 }
 
-static void transmit(struct dht *dht, const struct contact *to, struct bytes message) {
-    if (node_is_self(dht, to)) {
-        g_queue_push_tail(&dht->rpc.to_self, g_bytes_new(message.data, message.size));
-        timer_start_within(dht->env, &dht->rpc.self_timer, 0);
+static void transmit(struct rpc *rpc, const struct contact *to, struct bytes message) {
+    if (local_node_is(rpc->node, to)) {
+        g_queue_push_tail(&rpc->to_self, g_bytes_new(message.data, message.size));
+        timer_start_within(rpc->node->env, &rpc->self_timer, 0);
         return;
     }
-    bool other_port = message.data[0] == DATAGRAM_PROBE && dht->driver->send_from_other_port;
-    dht->counters.sent++;
-    (other_port ? dht->driver->send_from_other_port : dht->driver->send)(dht->env->context, to,
-                                                                         message);
+    bool other_port = message.data[0] == DATAGRAM_PROBE && rpc->driver->send_from_other_port;
+    rpc->node->counters.sent++;
+    (other_port ? rpc->driver->send_from_other_port : rpc->driver->send)(rpc->node->env->context,
+                                                                         to, message);
 }
 
-void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagram) {
+void rpc_send(struct rpc *rpc, const struct contact *to, struct datagram *datagram) {
     uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
-    transmit(dht, to, encode(dht, datagram, buffer));
+    transmit(rpc, to, encode(rpc, datagram, buffer));
 }
 
-int64_t dht_round_trip_us(const struct dht *dht) {
-    return dht->rpc.round_trip_us > 0 ? dht->rpc.round_trip_us : TIMEOUT_FIRST_US / 5;
+int64_t rpc_round_trip_us(const struct rpc *rpc) {
+    return rpc->round_trip_us > 0 ? rpc->round_trip_us : TIMEOUT_FIRST_US / 5;
 }
 
-int64_t rpc_timeout_us(const struct dht *dht) {
-    int64_t timeout_us = 2 * dht->rpc.round_trip_us + 4 * dht->rpc.deviation_us;
+int64_t rpc_timeout_us(const struct rpc *rpc) {
+    int64_t timeout_us = 2 * rpc->round_trip_us + 4 * rpc->deviation_us;
     return timeout_us > 0 ? CLAMP(timeout_us, TIMEOUT_MIN_US, TIMEOUT_MAX_US) : TIMEOUT_FIRST_US;
 }
 
-static int64_t timeout_for(const struct dht *dht, const struct contact *peer) {
-    const struct routing_entry *entry = routing_find(&dht->table, &peer->id);
+static int64_t timeout_for(const struct rpc *rpc, const struct contact *peer) {
+    const struct routing_entry *entry = routing_find(&rpc->node->table, &peer->id);
     if (!entry || entry->round_trip_us == 0)
-        return rpc_timeout_us(dht);
+        return rpc_timeout_us(rpc);
     return CLAMP(3 * (int64_t)entry->round_trip_us, TIMEOUT_MIN_US, TIMEOUT_MAX_US);
 }
 
@@ -140,8 +146,8 @@ static void tell_owner(struct rpc_request *request, const struct datagram *reply
 }
 
 static void finish(struct rpc_request *request, const struct datagram *reply) {
-    struct rpc *rpc = &request->dht->rpc;
-    timer_stop(request->dht->env, &request->timer);
+    struct rpc *rpc = request->rpc;
+    timer_stop(request->rpc->node->env, &request->timer);
     rpc->slots[request->id & SLOT_MASK] = NULL;
     rpc->pending--;
     tell_owner(request, reply);
@@ -158,8 +164,8 @@ static void attempt(struct rpc_request *request) {
     int64_t wait_us = request->timeout_us;
     if (is_last_attempt(request))
         wait_us = MAX(2 * wait_us, LAST_WAIT_MIN_US);
-    timer_start(request->dht->env, &request->timer, wait_us);
-    transmit(request->dht, &request->to, (struct bytes){request->encoded, request->size});
+    timer_start(request->rpc->node->env, &request->timer, wait_us);
+    transmit(request->rpc, &request->to, (struct bytes){request->encoded, request->size});
 }
 
 static void on_overdue(void *owner) {
@@ -173,36 +179,36 @@ static void on_overdue(void *owner) {
         attempt(request);
         return;
     }
-    request->dht->counters.timeouts++;
+    request->rpc->node->counters.timeouts++;
     if (!(request->flags & ASK_ONCE))
-        contacts_on_timeout(request->dht, &request->to);
+        request->rpc->listener->on_timeout(request->rpc->owner, &request->to);
     /* A late answer is still measured, or a distant peer would never be waited for long enough. */
     request->given_up = true;
-    timer_start(request->dht->env, &request->timer, TIMEOUT_MAX_US);
+    timer_start(request->rpc->node->env, &request->timer, TIMEOUT_MAX_US);
     tell_owner(request, NULL);
 }
 
-struct member *rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram,
+struct member *rpc_ask(struct rpc *rpc, const struct contact *to, struct datagram *datagram,
                        unsigned flags, reply_handler *on_reply, void *owner) {
-    uint32_t slot = take_slot(&dht->rpc);
-    datagram->id = dht->env->crypto->random(dht->env->context) << SLOT_BITS | slot;
+    uint32_t slot = take_slot(rpc);
+    datagram->id = rpc->node->env->crypto->random(rpc->node->env->context) << SLOT_BITS | slot;
     uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
-    struct bytes encoded = encode(dht, datagram, buffer);
+    struct bytes encoded = encode(rpc, datagram, buffer);
     struct rpc_request *request = g_malloc(sizeof *request + encoded.size);
-    *request = (struct rpc_request){.dht = dht,
+    *request = (struct rpc_request){.rpc = rpc,
                                     .to = *to,
                                     .type = datagram->type,
                                     .flags = flags,
                                     .id = datagram->id,
-                                    .sent_us = env_now(dht->env),
-                                    .timeout_us = timeout_for(dht, to),
+                                    .sent_us = env_now(rpc->node->env),
+                                    .timeout_us = timeout_for(rpc, to),
                                     .timer = timer_of(on_overdue, request),
                                     .on_reply = on_reply,
                                     .owner = owner,
                                     .in_owner = member_of(request),
                                     .size = encoded.size};
     memcpy(request->encoded, encoded.data, encoded.size);
-    dht->rpc.slots[slot] = request;
+    rpc->slots[slot] = request;
     attempt(request);
     return &request->in_owner;
 }
@@ -214,30 +220,38 @@ void rpc_detach(GQueue *requests) {
     }
 }
 
-void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply) {
+void rpc_on_reply(struct rpc *rpc, const struct contact *from, const struct datagram *reply) {
     uint32_t slot = reply->id & SLOT_MASK;
-    struct rpc_request *request = slot < dht->rpc.slot_count ? dht->rpc.slots[slot] : NULL;
+    struct rpc_request *request = slot < rpc->slot_count ? rpc->slots[slot] : NULL;
     if (!request || request->id != reply->id || request->type + 1 != reply->type ||
         !public_key_equal(&request->to.key, &from->key)) {
-        dht->counters.dropped_unasked++;
+        rpc->node->counters.dropped_unasked++;
         return;
     }
-    if (!node_is_self(dht, from)) {
+    if (!local_node_is(rpc->node, from)) {
         int64_t sample_us =
-            reply->attempt == 0 ? measure(&dht->rpc, env_now(dht->env) - request->sent_us) : 0;
-        if (!(request->flags & ASK_NO_INSERT))
-            contacts_on_answer(dht, &request->to, reply->reach, sample_us);
-        reachability_on_observed(dht, &request->to, &reply->observed);
+            reply->attempt == 0 ? measure(rpc, env_now(rpc->node->env) - request->sent_us) : 0;
+        rpc->listener->on_answer(rpc->owner, &request->to, reply, request->flags, sample_us);
     }
     finish(request, reply);
 }
 
-bool rpc_prefetch(const struct dht *dht, uint64_t id, unsigned step) {
+bool rpc_prefetch(const struct rpc *rpc, uint64_t id, unsigned step) {
     uint32_t slot = id & SLOT_MASK;
-    const struct rpc_request *request = slot < dht->rpc.slot_count ? dht->rpc.slots[slot] : NULL;
+    const struct rpc_request *request = slot < rpc->slot_count ? rpc->slots[slot] : NULL;
     if (request && step == 0)
         prefetch(request, sizeof *request);
     else if (request)
         prefetch(request->owner, 2 * CACHE_LINE_BYTES);
     return request && step == 0;
+}
+
+void rpc_reply(struct rpc *rpc, const struct contact *to, const struct datagram *request,
+               struct datagram *reply) {
+    reply->type = request->type + 1;
+    reply->id = request->id;
+    reply->attempt = request->attempt;
+    reply->observed = to->address;
+    reply->token = local_node_token(rpc->node, to);
+    rpc_send(rpc, to, reply);
 }

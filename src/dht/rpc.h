@@ -4,8 +4,24 @@
 
 #include "base/member.h"
 #include "dht/datagram.h"
+#include "dht/local_node.h"
+
+/* What the requests reveal about peers, whoever asked. */
+struct rpc_listener {
+    /* `round_trip_us` is 0 if the answer could not be timed. `flags` are the request's. */
+    void (*on_answer)(void *owner, const struct contact *peer, const struct datagram *reply,
+                      unsigned flags, int64_t round_trip_us);
+    /* Every attempt at a repeated request went unanswered. */
+    void (*on_timeout)(void *owner, const struct contact *peer);
+    /* Receives what the node has sent to itself. */
+    void (*on_own_datagram)(void *owner, const struct contact *self, struct bytes message);
+};
 
 struct rpc {
+    struct local_node *node;
+    const struct dht_driver *driver;
+    const struct rpc_listener *listener;
+    void *owner;
     struct rpc_request **slots;         /* A request's id names its slot. */
     struct rpc_request *first_slots[8]; /* Where they are while they fit, as they mostly do. */
     uint32_t slot_count, pending, next_slot;
@@ -22,19 +38,24 @@ enum {
 /* `reply` is NULL if there was none. */
 typedef void reply_handler(void *owner, const struct contact *asked, const struct datagram *reply);
 
-void rpc_init(struct dht *dht);
-void rpc_clear(struct dht *dht);
+void rpc_init(struct rpc *rpc, struct local_node *node, const struct dht_driver *driver,
+              const struct rpc_listener *listener, void *owner);
+void rpc_clear(struct rpc *rpc);
 
-void rpc_send(struct dht *dht, const struct contact *to, struct datagram *datagram);
+void rpc_send(struct rpc *rpc, const struct contact *to, struct datagram *datagram);
+/* Fills in the header of `reply` from `request`, and sends it. */
+void rpc_reply(struct rpc *rpc, const struct contact *to, const struct datagram *request,
+               struct datagram *reply);
 /* `on_reply` may be NULL. It is never called before this returns. An owner that may not last until
  * then joins the result to a queue of its own, which the request leaves just before the call. */
-struct member *rpc_ask(struct dht *dht, const struct contact *to, struct datagram *datagram,
+struct member *rpc_ask(struct rpc *rpc, const struct contact *to, struct datagram *datagram,
                        unsigned flags, reply_handler *on_reply, void *owner);
 /* Empties such a queue, with no call. Its requests go on, as they still tell who is alive. */
 void rpc_detach(GQueue *requests);
-void rpc_on_reply(struct dht *dht, const struct contact *from, const struct datagram *reply);
+void rpc_on_reply(struct rpc *rpc, const struct contact *from, const struct datagram *reply);
 /* For the reply to `id`. */
-bool rpc_prefetch(const struct dht *dht, uint64_t id, unsigned step);
+bool rpc_prefetch(const struct rpc *rpc, uint64_t id, unsigned step);
 
+int64_t rpc_round_trip_us(const struct rpc *rpc);
 /* After how long an unknown peer's answer is overdue. */
-int64_t rpc_timeout_us(const struct dht *dht);
+int64_t rpc_timeout_us(const struct rpc *rpc);

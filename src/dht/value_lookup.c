@@ -56,7 +56,7 @@ struct value_lookup *value_lookup_start(struct dht *dht, const struct id *key,
     static const struct key_reader_listener listener = {.on_record = on_record, .on_done = on_read};
     struct value_lookup *value_lookup = g_new(struct value_lookup, 1);
     *value_lookup =
-        (struct value_lookup){.env = dht->env,
+        (struct value_lookup){.env = dht->node.env,
                               .reader = key_reader_new(dht, key, &listener, value_lookup),
                               .newest = g_tree_new_full(name_order, NULL, g_free, NULL),
                               .done = done,

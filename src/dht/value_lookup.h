@@ -1,7 +1,7 @@
 /* dht_get, for a caller that may have to cancel it. */
 #pragma once
 
-#include "dht/dht.h"
+#include "dht/types.h"
 
 /* May free the gathering, and the records with it. */
 typedef void value_lookup_handler(void *owner, const struct record *const *records, size_t count);
