@@ -41,7 +41,7 @@ void get_peers(struct exchange *exchange) {
 }
 
 struct call_search {
-    struct survey *survey; /* NULL once it is over. */
+    struct offer_survey *survey; /* NULL once it is over. */
     json_t *calls;
 };
 

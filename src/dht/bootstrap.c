@@ -1,6 +1,6 @@
 #include "dht/bootstrap.h"
 
-#include "dht/metric.h"
+#include "dht/distance.h"
 
 #define REFRESH_US (30 * MINUTE_US)
 #define RETRY_MIN_US (250 * MILLISECOND_US)
@@ -11,14 +11,14 @@
 
 enum { PASSES_MIN = 2, PASSES_MAX = 6, SETTLED = 255, PINGS_ALONE = 16 };
 
-/* Recovery: pinging those who might be the way back into the network. */
+/* Recovery: pinging the seeds and failed contacts, any of which may lead back into the network. */
 
-/* Seeds count only while the table is small: a large market would otherwise crowd its founder. */
+/* Seeds are used only while the table is small, or a large market would flood its founder. */
 static uint32_t seeds_in_use(const struct bootstrap *bootstrap) {
     return bootstrap->node->table.live < bootstrap->node->table.k ? bootstrap->seed_count : 0;
 }
 
-/* Goes through the seeds and then the table. NULL for a peer that is not missing. */
+/* `index` runs through the seeds and then the table. Returns NULL for a peer that is answering. */
 static const struct contact *missing_at(const struct bootstrap *bootstrap, uint32_t index) {
     uint32_t seeds = seeds_in_use(bootstrap);
     if (index < seeds) {
@@ -58,7 +58,7 @@ static void start_recovery(struct bootstrap *bootstrap, int64_t delay_us) {
     timer_start_within(bootstrap->node->env, &bootstrap->recover_timer, delay_us);
 }
 
-/* In a large table a few failures are ordinary churn, and do not hurry the pings. */
+/* Pings quickly if the node is nearly alone. In a large table a few failures are ordinary churn. */
 void bootstrap_on_failure(struct bootstrap *bootstrap) {
     if (bootstrap->node->table.live < bootstrap->node->table.k ||
         bootstrap->node->table.failing == bootstrap->node->table.live)
@@ -90,11 +90,12 @@ bool bootstrap_is_done(const struct bootstrap *bootstrap) {
     return bootstrap->seed_count == 0 || (bootstrap->joined && bootstrap->node->table.live > 0);
 }
 
-/* Exploring: each pass looks up the node's own id, and then an id in some farther buckets. Peers
- * that join at the same moment miss each other, so passes repeat for as long as they find anyone.
- * A settled node makes a pass of one bucket every REFRESH_US. */
+/* Refreshing: each pass looks up the node's own id, and then a random id in some farther buckets.
+ * Peers that join at the same moment miss each other, so passes repeat for as long as they find new
+ * contacts. After that the node is settled, and refreshes one bucket every REFRESH_US. */
 
-/* The buckets before this one may be missing peers that a lookup of the own id did not meet. */
+/* A lookup of the node's own id fills the buckets from this one on. The earlier ones each need a
+ * lookup of their own. */
 static uint32_t neighbourhood_bucket(const struct bootstrap *bootstrap) {
     const struct routing_entry *closest[DHT_K_MAX];
     size_t count = routing_closest(&bootstrap->node->table, &bootstrap->node->env->id, closest,
@@ -130,7 +131,7 @@ static void end_pass(struct bootstrap *bootstrap) {
                            (int64_t)env_random_below(bootstrap->node->env, REFRESH_US));
 }
 
-/* How many buckets this pass refreshes: all when it is the first or the one before missed peers. */
+/* A pass refreshes every bucket if it is the first, or if it has found new contacts. */
 static uint32_t buckets_to_refresh(const struct bootstrap *bootstrap) {
     uint32_t buckets = neighbourhood_bucket(bootstrap);
     if (bootstrap->pass == SETTLED)
@@ -156,7 +157,7 @@ static void on_pass_lookup(void *owner, const struct lookup_result *closest, siz
     lookup_start(bootstrap->lookups, &target, LOOKUP_FAST, on_pass_lookup, bootstrap);
 }
 
-/* A minority forgets nobody: it may be the part that was cut off. */
+/* If most contacts are failing, this node may be the one that was cut off, so it keeps them all. */
 static void forget_long_gone(struct bootstrap *bootstrap) {
     if (bootstrap->node->table.live < bootstrap->node->table.failing)
         return;
@@ -197,7 +198,7 @@ void bootstrap_restart(struct bootstrap *bootstrap) {
     timer_start_within(bootstrap->node->env, &bootstrap->refresh_timer, 0);
 }
 
-/* For causes that a peer can repeat at will. */
+/* Restarts at most once in RESTART_GAP_US, for causes that a peer can repeat at will. */
 static void restart_limited(struct bootstrap *bootstrap) {
     if (bootstrap->pass == SETTLED)
         bootstrap->pass = 0;

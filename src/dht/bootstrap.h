@@ -1,5 +1,5 @@
-/* Getting into the network and staying there: seeds, the lookups that fill the routing table, its
- * refresh, and recovery from outages. */
+/* Joining the network and staying in it: seeds, the lookups that fill and refresh the routing
+ * table, and recovery from outages. */
 #pragma once
 
 #include "dht/reachability.h"
@@ -29,11 +29,12 @@ void bootstrap_add_seed(struct bootstrap *bootstrap, const struct public_key *ke
                         const struct address *address);
 void bootstrap_clear_seeds(struct bootstrap *bootstrap);
 bool bootstrap_is_done(const struct bootstrap *bootstrap);
-/* The table has been filled: the node counts as settled. */
+/* For a table that was filled directly: the node counts as joined and settled. */
 void bootstrap_mark_done(struct bootstrap *bootstrap);
 /* Finds the node's neighbours again, which also tells them of it. */
 void bootstrap_restart(struct bootstrap *bootstrap);
-/* `reunion`: it had been failing for long, so more may be behind it. */
+/* A contact has entered the table. `returned` means that it had been failing for long, so a
+ * partition may have healed. */
 void bootstrap_on_contact(struct bootstrap *bootstrap, bool returned);
 void bootstrap_on_failure(struct bootstrap *bootstrap);
 /* The node's outside address has changed. */

@@ -4,7 +4,7 @@
 
 struct private_directory {
     struct contact_directory directory;
-    uint32_t *holds; /* By handle; 0 if it is free. */
+    uint32_t *holds; /* Reference counts, by handle. 0 marks a free handle. */
     uint32_t size;
 };
 

@@ -1,5 +1,5 @@
-/* The contacts behind a routing table's handles. A node has a directory of its own, unless its
- * driver lends one that many nodes share. */
+/* A routing table stores 4-byte handles, and a directory maps them to contacts. A node has its own
+ * directory, unless its driver lends one that many nodes share. */
 #pragma once
 
 #include "base/id.h"
@@ -13,8 +13,8 @@ struct contact_directory {
     void (*release)(struct contact_directory *directory, contact_handle handle); /* May be NULL. */
 };
 
-/* One node's. It is searched in turn, as it holds no more than a routing table does. */
+/* A directory for one node. It uses linear search, since it is no larger than a routing table. */
 struct contact_directory *contact_directory_new(void);
 void contact_directory_free(struct contact_directory *directory); /* Accepts NULL. */
-/* How many different contacts a directory from directory_new holds. */
+/* How many different contacts a directory from contact_directory_new holds. */
 size_t contact_directory_count(const struct contact_directory *directory);

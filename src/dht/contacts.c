@@ -1,9 +1,9 @@
 #include "dht/contacts.h"
 
-#include "dht/metric.h"
+#include <assert.h>
 
 #define SUSPECT_AFTER_US (5 * MINUTE_US)
-#define FLAP_MAX_US MINUTE_US /* A shorter silence is put down to packet loss. */
+#define FLAP_MAX_US MINUTE_US /* A shorter failure is a flap, most likely from packet loss. */
 
 enum { VERIFICATIONS_MAX = 256, SUSPECTS_PER_FAILURE = 2 };
 
@@ -20,11 +20,13 @@ static void check(struct contacts *contacts, struct routing_entry *entry) {
 
 static void on_verified(void *owner, const struct contact *peer, const struct datagram *reply) {
     struct contacts *contacts = owner;
+    assert(contacts->verifications > 0);
     contacts->verifications--;
     reachability_on_pong(contacts->reachability, peer, reply);
 }
 
-/* Pings the source of a request, which may be forged: so only once, and only so many at a time. */
+/* Pings the sender of a request to confirm its address. The address may be forged, so the ping is
+ * not repeated, and only so many are under way at once. */
 static void verify_sender(struct contacts *contacts, const struct contact *peer, unsigned flags) {
     if (contacts->verifications == VERIFICATIONS_MAX)
         return;
@@ -53,13 +55,14 @@ void contacts_on_request(struct contacts *contacts, const struct contact *from,
         else
             check(contacts, routing_add_replacement(&contacts->node->table, from));
     } else if (entry) {
-        /* A last contact is kept whatever it says of itself, since it has answered us. */
+        /* The last live contact is kept even if it calls itself unreachable, since it has
+         * answered. */
         if (reach == DHT_UNREACHABLE && (entry->failing || contacts->node->table.live > 1))
             routing_remove(&contacts->node->table, &from->id);
     } else if (local_node_reach(contacts->node) == DHT_REACH_UNKNOWN &&
                contacts->node->table.live == 0 && contacts->verifications == 0) {
         verify_sender(contacts, from,
-                      ASK_NO_INSERT); /* A founder may never meet anyone else to ask. */
+                      ASK_NO_INSERT); /* A founder may have nobody else to ask for a probe. */
     }
 }
 
@@ -94,8 +97,9 @@ void contacts_on_answer(struct contacts *contacts, const struct contact *peer, e
     }
 }
 
-/* Departures come in crowds, so each one makes the node check on others. A quiet network pays
- * nothing for this, and after a mass departure it runs through the table. */
+/* Peers often leave together, so each failure makes the node ping other contacts that have been
+ * silent. A quiet network pays nothing for this, and after a mass departure the checks spread
+ * through the whole table. */
 void contacts_on_timeout(struct contacts *contacts, const struct contact *peer) {
     replica_sets_on_timeout(contacts->replica_sets, peer);
     struct routing_entry *entry = routing_find(&contacts->node->table, &peer->id);

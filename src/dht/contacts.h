@@ -1,4 +1,5 @@
-/* Who enters and leaves the routing table. A peer enters only by answering at its address. */
+/* Decides which peers enter and leave the routing table, and tells the other modules. A peer enters
+ * only by answering a request at its address. */
 #pragma once
 
 #include "dht/bootstrap.h"

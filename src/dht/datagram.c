@@ -3,7 +3,7 @@
 enum { PADDING_PER_REFERRAL = (REFERRAL_BYTES + 2) / 3, REFERRALS_UNPADDED = 4 };
 
 static void wire_fixed64(struct wire *wire, uint64_t *field) {
-    wire_raw(wire, field, sizeof *field); /* Opaque to others, so byte order is moot. */
+    wire_raw(wire, field, sizeof *field); /* Others only repeat it, so any byte order will do. */
 }
 
 static void cursor_wire(struct wire *wire, struct record_cursor *cursor) {

@@ -25,14 +25,14 @@ enum datagram_type {
 enum {
     DATAGRAM_ATTEMPT_AT = 2, /* The byte that a retransmission changes. */
     REFERRAL_BYTES = PUBLIC_KEY_BYTES + 18,
-    PAGE_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 66,         /* What a VALUES has left for records. */
+    PAGE_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 66,         /* The room for records in a VALUES. */
     SEARCH_REPLY_BYTES_MAX = DHT_MESSAGE_BYTES_MAX - 42, /* For referrals and records together. */
-    /* Always all sent, which also pads a SEARCH to over a quarter of the longest answer. */
+    /* A SEARCH always has this many, which pads it to over a quarter of the longest answer. */
     SEARCH_DIGESTS = 26,
     RANK_LIMIT_ALL = RANK_WITHDRAWN + 1,
 };
 
-/* A place in one holder's order of a key's records. Zeroed, it is before the first. */
+/* A position in one holder's order of a key's records. Zeroed, it is before the first. */
 struct record_cursor {
     uint8_t rank;
     uint64_t created, name;
@@ -47,8 +47,8 @@ struct datagram {
     uint8_t attempt;
     uint8_t closer; /* STORED, VALUES: how many peers the sender knows nearer the key. */
     struct id key;
-    struct bytes payload; /* Padding, marks, referrals, or a note. */
-    struct bytes page;    /* VALUES, FINDINGS: records. */
+    struct bytes payload; /* Padding, digests, referrals, or a note. */
+    struct bytes page;    /* VALUES, SEARCH_REPLY: records. */
     union {
         bool probe; /* PING: also send a PROBE. */
         struct {
@@ -64,19 +64,20 @@ struct datagram {
             int64_t watch_us;    /* 0 leaves no watch. */
             struct record_cursor after;
         } find;
-        uint64_t salt; /* SEARCH: of its marks. */
+        uint64_t salt; /* SEARCH: of its digests. */
         struct {
-            bool verified; /* If not, there is nothing but a token to ask again with. */
+            /* Whether the token was right. If not, the reply has only a new token. */
+            bool verified;
             bool more;
             struct record_cursor last;
-        } values; /* FINDINGS has only `more`. */
+        } values; /* SEARCH_REPLY has only `more`. */
     };
 };
 
 /* Skips trailing fields. A message of an unknown type reads as DATAGRAM_TYPE_COUNT. */
 void datagram_wire(struct wire *wire, struct datagram *datagram);
 
-/* What a message is about, without decoding it: only good as a hint. */
+/* What a message is about, read without checking it. Use it only for prefetching. */
 struct datagram_hint {
     enum datagram_type type; /* DATAGRAM_TYPE_COUNT if it is too short to tell. */
     uint64_t id;
@@ -102,7 +103,7 @@ static inline bool datagram_is_reply(enum datagram_type type) {
     return type < DATAGRAM_WAKE && type % 2 == 1;
 }
 
-/* A contact as NODES lists it, without the id. */
+/* A referral is a contact as NODES lists it: a key and an address. */
 void referral_wire(struct wire *wire, struct contact *contact);
 /* A FIND_NODE is padded so that its answer is at most three times its size, which makes it useless
  * for flooding a forged source address. Each of these two is the other's inverse. */

@@ -2,9 +2,8 @@
 #include "dht/dht.h"
 
 #include "base/prefetch.h"
+#include "dht/distance.h"
 #include "dht/internal.h"
-#include "dht/metric.h"
-#include "dht/operations.h"
 
 static void on_answer(void *owner, const struct contact *peer, const struct datagram *reply,
                       unsigned flags, int64_t round_trip_us) {

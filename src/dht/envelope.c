@@ -13,7 +13,8 @@ struct envelope_header {
     /* The next three fields are the nonce. */
     uint64_t stream;
     uint64_t counter; /* Little-endian. Its last byte is the sender's protocol number. */
-    uint8_t stamp[crypto_shorthash_BYTES]; /* Turns outsiders away before any costly step. */
+    /* A cheap MAC, which rejects outsiders before any key exchange. */
+    uint8_t stamp[crypto_shorthash_BYTES];
 };
 _Static_assert(sizeof(struct envelope_header) + crypto_aead_xchacha20poly1305_ietf_ABYTES ==
                    ENVELOPE_BYTES,
@@ -30,7 +31,7 @@ struct peer_keys {
     uint64_t stream, counter;
     struct replay_window windows[STREAMS_REMEMBERED]; /* The last used first. */
     GList recency;
-    uint64_t era; /* The envelope's `streams_begun` when it last went to the front. */
+    uint64_t era; /* The envelope's `streams_begun` when this pair last moved to the front. */
 };
 
 struct envelope {
@@ -107,7 +108,8 @@ static bool is_cached(const struct peer_keys *pair) {
     return pair->recency.data != NULL;
 }
 
-/* The order matters only when a pair is added, so until then each pair moves once at most. */
+/* Moves a pair to the front of the LRU list. The order matters only when a pair is added, so
+ * between two additions each pair moves at most once. */
 static void mark_used(struct envelope *envelope, struct peer_keys *pair) {
     if (pair->era == envelope->streams_begun)
         return;

@@ -1,8 +1,8 @@
 /* dht_fill: the routing table that joining would build, made without a message. */
 #include "base/prefetch.h"
 #include "dht/dht.h"
+#include "dht/distance.h"
 #include "dht/internal.h"
-#include "dht/metric.h"
 
 enum { BUCKETS_MAX = 64 };
 
@@ -16,7 +16,8 @@ static bool has_bit(const struct id *id, uint32_t bit) {
     return id_head(id) >> (63 - bit) & 1;
 }
 
-/* The span's peers agree on all earlier bits. Takes out those that differ from `id` at `bit`. */
+/* Removes from `span` the peers that differ from `id` at `bit`, and returns them. The span's peers
+ * agree on all earlier bits. */
 static struct contact_span split_off(struct contact_span *span, const struct id *id, uint32_t bit) {
     size_t low = 0;
     for (size_t high = span->count; low < high;) {
@@ -31,7 +32,7 @@ static struct contact_span split_off(struct contact_span *span, const struct id 
     return has_bit(id, bit) ? zeros : ones;
 }
 
-/* Floyd's way of drawing k different ones. Returns how many. */
+/* Draws up to k different peers, by Floyd's algorithm. Returns how many. */
 static size_t draw(struct dht *dht, struct contact_span span, const struct contact **drawn) {
     size_t count = MIN(span.count, dht->node.table.k);
     for (size_t i = 0, last = span.count - count; i < count; i++, last++) {

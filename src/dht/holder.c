@@ -1,15 +1,15 @@
 #include "dht/holder.h"
 
 #include "base/prefetch.h"
+#include "dht/distance.h"
 #include "dht/lookup.h"
-#include "dht/metric.h"
 #include "dht/record_store.h"
 
 #include <stdlib.h>
 
 #define SWEEP_US (30 * SECOND_US)
 #define REPLICATE_AFTER_US (10 * MINUTE_US)
-#define TRANSIT_US SECOND_US /* Taken off each copy's life, for the time that nobody holds it. */
+#define TRANSIT_US SECOND_US /* Taken off each copy's life, to cover its time in transit. */
 #define COPY_INTERVAL_US (10 * MILLISECOND_US)
 #define WAKE_INTERVAL_US (10 * MILLISECOND_US)
 
@@ -57,7 +57,8 @@ static void send_copy(struct holder *holder, const struct contact *to,
     rpc_ask(holder->rpc, to, &copy, 0, NULL, NULL);
 }
 
-/* Holders sweep at different moments and a copy counts as news, so one of them does the work. */
+/* Copies to the other holders each record that nobody has stored here lately. Receiving a copy
+ * counts as such a store, so usually only the first holder to sweep does the work. */
 static void replicate(struct holder *holder, const struct stored_key *stored) {
     for (size_t i = 0; i < stored->records->len && may_copy(holder); i++) {
         struct stored_record *held = stored_key_record(stored, i);
@@ -127,7 +128,8 @@ void holder_on_contact(struct holder *holder, const struct contact *peer) {
 
 /* Waking. */
 
-/* Those who want the most come first, and among them those who have waited longest. */
+/* Watchers with the highest rank limit come first, and among them those that have waited
+ * longest. */
 static int wake_order(const void *left, const void *right) {
     const struct key_watch *a = *(struct key_watch *const *)left,
                            *b = *(struct key_watch *const *)right;
@@ -174,8 +176,9 @@ static void answer(struct holder *holder, const struct contact *to, const struct
     rpc_reply(holder->rpc, to, request, reply);
 }
 
-/* A second copy of a version changes nothing, so it can neither extend nor cut its life. Only the
- * owner can have watchers woken, and it can even when there is no room for its record. */
+/* A second copy of a version is ignored, so it can neither extend nor cut the record's life. Only a
+ * STORE from the record's owner wakes watchers, and it does so even if there is no room for the
+ * record. */
 void holder_on_store(struct holder *holder, const struct contact *from,
                      const struct datagram *request) {
     const struct record *record = &request->store.record;

@@ -1,5 +1,5 @@
-/* A node's service to others: it stores records, hands them out, passes them to its neighbours, and
- * wakes those who watch for them. */
+/* A node as the holder of other peers' records: it stores them, answers reads, replicates them to
+ * its neighbours, and wakes the peers that watch for them. */
 #pragma once
 
 #include "dht/rpc.h"

@@ -1,6 +1,5 @@
 /* The modules that make up a node, for the files that implement the DHT's public headers. The
- * modules themselves never see this: each has its own state, and calls only those listed before it.
- */
+ * modules themselves never see this: each has its own state, and calls only those above it here. */
 #pragma once
 
 #include "dht/contacts.h"
@@ -20,3 +19,6 @@ struct dht {
     void (*on_note)(void *owner, const struct contact *from, struct bytes note);
     void *note_owner;
 };
+
+/* Frees the operations under way, without their callbacks. */
+void operations_clear(struct dht *dht);

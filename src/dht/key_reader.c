@@ -8,7 +8,7 @@
 
 enum { REFUSALS_MAX = 2 };
 
-/* The reading of one holder. */
+/* The progress of a reading at one holder. */
 struct holder_read {
     struct key_reader *reader;
     struct record_cursor after;
@@ -19,10 +19,11 @@ struct holder_read {
 struct key_reader {
     struct dht *dht;
     struct id key;
-    struct replica_set_user user; /* It has no site until a reading needs one. */
+    /* It joins the key's replica set when a reading first needs to. */
+    struct replica_set_user user;
     const struct key_reader_listener *listener;
     void *owner;
-    uint32_t read_version, read_lookups; /* Of the site, when it was last read. */
+    uint32_t read_version, read_lookups; /* Of the replica set, when it was last read. */
 
     /* The reading under way. */
     struct key_read_options reading;
@@ -31,8 +32,8 @@ struct key_reader {
     struct lookup *lookup;
     struct holder_read *sources;
     uint32_t source_count, useful;
-    GQueue requests; /* One for each source that is still being read. */
-    GTree *seen;     /* Of struct version. */
+    GQueue requests; /* One for each holder that is still being read. */
+    GTree *seen;     /* Of struct record_version. */
 };
 
 static void stop_reading(struct key_reader *reader) {
@@ -90,7 +91,8 @@ static void ask(struct holder_read *source, const struct contact *holder, uint64
                 &reader->requests);
 }
 
-/* Whether the holder is to be asked again. The limits stop one that would page for ever. */
+/* Returns whether to ask the holder again. The limits stop a holder that offers pages without
+ * end. */
 static bool take_reply(struct holder_read *source, const struct contact *holder,
                        const struct datagram *reply) {
     struct key_reader *reader = source->reader;
@@ -149,7 +151,8 @@ static void on_page(void *owner, const struct contact *from, struct bytes page) 
     take_page(owner, from, page);
 }
 
-/* What is left to read is this node's own shelf, and those of holders that had too much. */
+/* The lookup has brought most records. This reads the rest: those of holders that had more than one
+ * datagram's worth, and this node's own. */
 static void on_looked_up(void *owner, const struct lookup_result *closest, size_t count) {
     struct key_reader *reader = owner;
     reader->lookup = NULL;
@@ -174,9 +177,10 @@ static void look_up(struct key_reader *reader) {
     lookup_also_read(reader->lookup, &also_read);
 }
 
-/* Reading from the holders that the site remembers. */
+/* Reading from the holders in the replica set. */
 
-/* A node that is itself a holder also watches there: that is free, and outlasts all others. */
+/* A node that is itself a holder also leaves a watch with itself, which costs no traffic and
+ * survives the failure of all other holders. */
 static void ask_holders(struct key_reader *reader) {
     const struct replica_set *set = reader->user.set;
     enum read_breadth breadth = reader->reading.breadth;
@@ -249,7 +253,7 @@ void key_reader_free(struct key_reader *reader) {
 }
 
 bool key_reader_prefetch(const struct key_reader *reader, unsigned step) {
-    enum { HOLDERS = 8 }; /* The usual k, as the node's own is not in the cache yet. */
+    enum { HOLDERS = 8 }; /* The usual k. Reading the node's own would miss the cache. */
     if (step == 0) {
         prefetch(reader, sizeof *reader);
         return true;

@@ -16,7 +16,8 @@ struct key_read_options {
     int64_t watch_us;    /* How long such records should wake this node; 0 leaves no watch. */
 };
 
-/* Records are genuine. No function may start a reading, and only `on_done` may free the reader. */
+/* Every record has been checked to be its owner's. No callback may start a reading, and only
+ * `on_done` may free the reader. */
 struct key_reader_listener {
     /* Once for each version that a reading meets. Returns whether it is useful. */
     bool (*on_record)(void *owner, const struct record *record);
@@ -24,10 +25,10 @@ struct key_reader_listener {
     void (*on_done)(void *owner, bool complete);
 
     /* The rest may be NULL. */
-    /* One holder has been read, and slower ones have not. */
+    /* One holder has been read to the end, while others are still being read. */
     void (*on_progress)(void *owner);
     void (*on_wake)(void *owner, const struct record *record);
-    /* The key has other holders, or this node another address: the watch needs renewing. */
+    /* The key's holders or this node's address have changed, so the watch has to be renewed. */
     void (*on_moved)(void *owner);
 };
 
@@ -39,5 +40,5 @@ struct key_reader *key_reader_new(struct dht *dht, const struct id *key,
 void key_reader_free(struct key_reader *reader); /* Accepts NULL. */
 /* Takes the place of any reading under way. Never calls the listener before returning. */
 void key_reader_start(struct key_reader *reader, const struct key_read_options *reading);
-/* For a coming reader_start. See base/prefetch.h. */
+/* For a coming key_reader_start. See base/prefetch.h. */
 bool key_reader_prefetch(const struct key_reader *reader, unsigned step);

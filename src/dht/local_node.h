@@ -32,8 +32,7 @@ static inline bool local_node_is(const struct local_node *node, const struct con
     return id_equal(&contact->id, &node->env->id);
 }
 
-/* A number that is sent only to the peer's address. A peer that repeats it has proved that address.
- */
+/* A number that is sent only to the peer's address, so repeating it proves that address. */
 uint64_t local_node_token(const struct local_node *node, const struct contact *peer);
 /* Whether a record is really its owner's. A forged one is counted. A record that comes straight
  * from its owner needs no signature check, since the envelope has authenticated the sender. */

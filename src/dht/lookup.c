@@ -1,8 +1,11 @@
 #include "dht/lookup.h"
 
-#include "dht/metric.h"
+#include "dht/address_checks.h"
+#include "dht/distance.h"
 
-enum { QUERIES_BASE = 64, QUERIES_PER_K = 8 }; /* Ends a chase that liars could keep going. */
+#include <assert.h>
+
+enum { QUERIES_BASE = 64, QUERIES_PER_K = 8 }; /* Lying peers cannot prolong a lookup past these. */
 
 enum candidate_state { UNASKED, ASKED, ANSWERED, DISMISSED };
 
@@ -20,7 +23,8 @@ struct lookup {
     struct id target;
     enum lookup_kind kind;
     struct lookup_candidate
-        *candidates; /* Closest first. None is dropped: the closer may all be lies. */
+        /* Closest first. None is ever dropped, since all the closer ones may be invented. */
+        *candidates;
     uint32_t count, capacity, queries_left, answers;
     GQueue requests;
     struct timer timer;
@@ -35,11 +39,11 @@ static int tie_order(const struct lookup *lookup, const struct contact *a,
                                     : distance_order(&lookup->target, &a->id, &b->id);
 }
 
-/* Whether the contact is a candidate. Either way, `at` is its place. */
+/* Returns whether the contact is a candidate. `at` receives its index, or where it belongs. */
 static bool locate(const struct lookup *lookup, const struct contact *contact, uint32_t *at) {
     uint64_t distance = id_head(&contact->id) ^ id_head(&lookup->target);
     uint32_t place = 0;
-    for (uint32_t i = 0; i < lookup->count; i++) /* Among so few, counting beats searching. */
+    for (uint32_t i = 0; i < lookup->count; i++) /* For so few, this beats a binary search. */
         place += lookup->candidates[i].distance < distance;
     int order = -1;
     while (place < lookup->count && lookup->candidates[place].distance == distance &&
@@ -112,8 +116,9 @@ void lookups_clear(struct lookups *lookups) {
         lookup_cancel(g_queue_peek_head(&lookups->running));
 }
 
-/* The table's own figure is always current but rests on k peers. Lookups refine it, unless they are
- * so far off that the network must have changed since. 0 if fewer than k peers are known. */
+/* The usual distance from a key to its kth closest peer, as a share of the id space; 0 if fewer
+ * than k peers are known. The average over lookups is the more precise, but if it is far from the
+ * routing table's own figure, the network must have changed and the table's is used. */
 static double kth_distance(struct lookups *lookups) {
     double own = routing_kth_distance(&lookups->node->table);
     return lookups->kth_distance > own / 4 && lookups->kth_distance < own * 8
@@ -159,17 +164,20 @@ static void send_request(struct lookup *lookup, const struct contact *to) {
                                .payload = padding_for_referrals(lookups->node->table.k)};
     struct version_digest digests[SEARCH_DIGESTS];
     if (lookup->reader) {
-        /* A salt for each peer, so that none can have another leave a record out. */
+        /* Each peer gets its own salt, so none can craft a record whose digest hides another
+         * elsewhere. */
         request.type = DATAGRAM_SEARCH;
         request.salt = lookups->node->env->crypto->random(lookups->node->env->context);
         request.payload = (struct bytes){memset(digests, 0, sizeof digests), sizeof digests};
         lookup->reader->list_known(lookup->owner, request.salt, digests);
     }
+    assert(lookup->queries_left > 0);
     lookup->queries_left--;
     member_join(rpc_ask(lookups->rpc, to, &request, 0, on_nodes, lookup), &lookup->requests);
 }
 
-/* Others go on naming a peer that has left. It is asked, but counts as overdue from the start. */
+/* Other peers go on referring to one that has left. A contact that is known to be failing is still
+ * asked, but counts as overdue from the start. */
 static void ask(struct lookup *lookup, struct lookup_candidate *candidate) {
     candidate->state = ASKED;
     candidate->asked_us = env_now(lookup->lookups->node->env);
@@ -181,8 +189,8 @@ static void ask(struct lookup *lookup, struct lookup_candidate *candidate) {
     send_request(lookup, &candidate->found.contact);
 }
 
-/* Asks the k closest that are not overdue: alpha at a time, or all at once when the very closest
- * has answered and so the search has arrived. */
+/* Asks the k closest candidates that are not overdue, alpha at a time. Once the very closest has
+ * answered, the lookup has converged and asks the rest at once. */
 static void advance(void *owner) {
     struct lookup *lookup = owner;
     struct lookups *lookups = lookup->lookups;
@@ -228,6 +236,7 @@ static void on_nodes(void *owner, const struct contact *asked, const struct data
     struct lookup *lookup = owner;
     uint32_t at = 0;
     locate(lookup, asked, &at);
+    assert(at < lookup->count && lookup->candidates[at].state == ASKED);
     struct lookup_candidate *candidate = &lookup->candidates[at];
     candidate->state = reply && !has_answered_elsewhere(lookup, at) ? ANSWERED : DISMISSED;
     if (reply && lookup->reader) {

@@ -14,8 +14,8 @@ struct lookups {
 
 struct lookup_result {
     struct contact contact;
-    bool has_more;  /* Records that it had no room to give a lookup that reads. */
-    uint64_t token; /* For asking it for values. */
+    bool has_more;  /* It has more records than fitted into its SEARCH_REPLY. */
+    uint64_t token; /* The one to send it in a FIND_VALUE. */
 };
 
 enum lookup_kind {
@@ -26,18 +26,18 @@ enum lookup_kind {
 
 typedef void lookup_handler(void *owner, const struct lookup_result *closest, size_t count);
 
-/* `done` is called once, later, by when the lookup is freed. */
+/* `done` is called once, later. The lookup has been freed by then. */
 struct lookup *lookup_start(struct lookups *lookups, const struct id *target, enum lookup_kind kind,
                             lookup_handler *done, void *owner);
 
 struct lookup_reader {
-    /* Writes the marks of up to SEARCH_MARKS versions that need not be sent again. */
+    /* Writes the digests of up to SEARCH_DIGESTS versions that need not be sent again. */
     void (*list_known)(void *owner, uint64_t salt, struct version_digest *digests);
     /* The page is unchecked. This must not cancel the lookup. */
     void (*on_page)(void *owner, const struct contact *from, struct bytes page);
 };
 
-/* Has a lookup that has just been started ask each peer for its records under the target too. */
+/* Makes a lookup that has just been started also ask each peer for its records under the target. */
 void lookup_also_read(struct lookup *lookup, const struct lookup_reader *reader);
 void lookup_cancel(struct lookup *lookup);
 void lookups_clear(struct lookups *lookups);

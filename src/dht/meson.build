@@ -2,6 +2,7 @@ dht = declare_dependency(
   link_with: static_library(
     'dht',
     files(
+      'address_checks.c',
       'bootstrap.c',
       'contact_directory.c',
       'contacts.c',
@@ -13,7 +14,6 @@ dht = declare_dependency(
       'key_reader.c',
       'local_node.c',
       'lookup.c',
-      'metric.c',
       'operations.c',
       'publication.c',
       'reachability.c',

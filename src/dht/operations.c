@@ -1,6 +1,5 @@
 #include "dht/operations.h"
 
-#include "dht/dht.h"
 #include "dht/internal.h"
 #include "dht/publication.h"
 #include "dht/value_lookup.h"

@@ -2,6 +2,8 @@
 
 #include "dht/internal.h"
 
+#include <assert.h>
+
 struct publication {
     struct dht *dht;
     struct replica_set_user user;
@@ -18,7 +20,7 @@ struct publication {
     GQueue requests;
     struct id waker;
     bool waker_done;
-    struct contact *backup; /* The holder that has the most watchers, besides the waker. */
+    struct contact *backup; /* The holder with the most watchers, other than the waker. */
     uint32_t backup_waiting;
     struct publication_outcome outcome;
 };
@@ -56,8 +58,8 @@ static void on_backup_stored(void *owner, const struct contact *holder,
     end_if_all_answered(owner);
 }
 
-/* The reserve mostly knows the same watchers as the waker, so at first it only stands in for one
- * that woke nobody. */
+/* Asks the backup to wake the watchers that the waker could not. The two mostly know the same
+ * watchers, so in round 0 the backup is asked only if the waker woke nobody. */
 static void ask_backup(struct publication *publication) {
     uint32_t woken = publication->outcome.woken;
     if (!publication->waker_done || !publication->backup || woken == publication->wake ||
@@ -88,6 +90,7 @@ static void on_stored(void *owner, const struct contact *holder, const struct da
 
 static void send_to_holders(struct publication *publication) {
     const struct replica_set *set = publication->user.set;
+    assert(set->count > 0 && publication->record);
     uint32_t waker = publication->round % MIN(set->count, WATCHED_HOLDERS);
     publication->unsent = false;
     publication->waker = set->holders[waker].found.contact.id;
@@ -141,8 +144,8 @@ void publication_store(struct publication *publication, const struct record *rec
                        uint32_t round) {
     struct dht *dht = publication->dht;
     abandon_store(publication);
-    /* The wall clock carries the order over a restart. Offers need no clock: each listing has a
-     * name of its own. */
+    /* Using the wall clock keeps sequence numbers rising across a restart. Offers do not depend on
+     * that, since each listing has a new name. */
     dht->sequence = MAX(dht->sequence + 1, (uint64_t)MAX(dht->node.env->clock->wall_us, 0));
     publication->record = record_copy(record);
     publication->record->name = publication->name;

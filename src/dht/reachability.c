@@ -1,8 +1,9 @@
 #include "dht/reachability.h"
 
-#include "dht/metric.h"
+#include "dht/address_checks.h"
+#include "dht/distance.h"
 
-enum { MISSES_MAX = 4 }; /* Enough that packet loss is seldom taken for a firewall. */
+enum { MISSES_MAX = 4 }; /* Enough that packet loss is seldom mistaken for a firewall. */
 
 void reachability_assume(struct reachability *reachability, const struct address *address) {
     reachability->node->reach = address ? DHT_REACHABLE : DHT_UNREACHABLE;
@@ -29,7 +30,7 @@ static void ask_for_probe(struct reachability *reachability, struct contact peer
             ASK_NO_INSERT, reachability_on_pong, reachability);
 }
 
-/* A random contact, so that no one peer can have the node think itself unreachable. */
+/* The helper is chosen at random, so no single peer can make the node believe it is unreachable. */
 static const struct contact *random_contact(struct reachability *reachability) {
     struct id anywhere = {0};
     uint64_t head = reachability->node->env->crypto->random(reachability->node->env->context);
@@ -70,7 +71,7 @@ void reachability_on_probe(struct reachability *reachability) {
     set_state(reachability, DHT_REACHABLE);
 }
 
-/* An address changes on the word of two peers, or of the only one there is. */
+/* A new address is accepted when two peers report it, or when the node's only contact does. */
 static bool is_confirmed(const struct reachability *reachability, uint64_t reporter,
                          const struct address *observed) {
     if (reachability->node->address.port == 0)

@@ -1,4 +1,5 @@
-/* What a node learns of itself: its outside address, and whether strangers can reach it there. */
+/* Finds out a node's outside address, and whether peers that it has not contacted can reach it
+ * there. */
 #pragma once
 
 #include "dht/rpc.h"
@@ -25,7 +26,8 @@ void reachability_assume(struct reachability *reachability, const struct address
 bool reachability_wants_probe(const struct reachability *reachability);
 /* Tests reachability again, with a random contact. */
 void reachability_test(struct reachability *reachability);
-/* For a ping made with reach_wants_probe. Its owner is the node. */
+/* The reply handler of a ping that may have asked for a probe. Its owner is the struct
+ * reachability. */
 reply_handler reachability_on_pong;
 void reachability_on_observed(struct reachability *reachability, const struct contact *reporter,
                               const struct address *observed);

@@ -19,7 +19,8 @@ struct record {
     int64_t life_us;   /* From signing. */
     struct bytes value;
     struct signature signature;
-    int64_t elapsed_us; /* Since signing. Unsigned: each holder adds the time that it held it. */
+    /* Since signing. It is not signed: each holder adds the time that it held the record. */
+    int64_t elapsed_us;
 };
 
 void record_wire(struct wire *wire, struct record *record);
@@ -48,7 +49,8 @@ static inline struct record_version record_version(const struct record *record) 
     return (struct record_version){record->name, record->sequence, record->owner};
 }
 
-/* A short name for a version. Only who knows the salt can make another version with that mark. */
+/* A short name for a version. Without the salt, nobody can make another version with that
+ * digest. */
 struct version_digest {
     uint8_t bytes[8];
 };

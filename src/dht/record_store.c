@@ -1,12 +1,14 @@
 #include "dht/record_store.h"
 
-#include "dht/metric.h"
+#include "dht/distance.h"
+
+#include <assert.h>
 
 #define WATCH_SWEEP_US (5 * MINUTE_US)
 
 enum { EVICTION_SAMPLES = 32 };
 
-/* What one peer has here, over all keys. */
+/* How much one peer has stored here, over all keys. */
 struct owner_quota {
     struct id_entry peer;
     uint32_t records, watches;
@@ -74,6 +76,7 @@ static void free_quota_if_unused(struct record_store *store, struct owner_quota 
 
 static void remove_record(struct record_store *store, struct stored_key *stored,
                           struct stored_record *held) {
+    assert(store->counters->records_held > 0 && held->quota->records > 0);
     store->counters->records_held--;
     held->quota->records--;
     free_quota_if_unused(store, held->quota);
@@ -108,15 +111,15 @@ size_t stored_key_index_after(const struct stored_key *stored, const struct reco
     return low;
 }
 
-/* What a shelf could give up for a new record of one tenant's. */
+/* The records under a key that could be evicted for a new record of one owner. */
 struct eviction_choice {
     size_t own;
     struct stored_record *expired, *own_withdrawn, *withdrawn, *of_largest_owner;
 };
 
-/* Only a tenant that may be at its own limit needs an exact count. For the rest a sample will do,
- * since a full shelf is asked at every store. It ends with the last record: withdrawals lie there.
- */
+/* A full key is examined at every store, so this usually looks only at a sample. It counts exactly
+ * if the owner may be at its own limit. The sample always includes the last record, since
+ * withdrawals sort last. */
 static struct eviction_choice choose_evictions(const struct stored_key *stored,
                                                const struct owner_quota *quota, int64_t now_us) {
     struct eviction_choice choice = {0};
@@ -143,7 +146,7 @@ static struct eviction_choice choose_evictions(const struct stored_key *stored,
     return choice;
 }
 
-/* Whether a limit may be in reach, which it takes a census to tell. */
+/* A quick test that saves choose_evictions when no limit is close. */
 static bool is_near_a_limit(const struct record_store *store, const struct stored_key *stored,
                             const struct owner_quota *quota) {
     return store->counters->records_held >= RECORDS_MAX ||
@@ -151,8 +154,9 @@ static bool is_near_a_limit(const struct record_store *store, const struct store
            (stored && stored->records->len >= RECORDS_PER_KEY_MAX);
 }
 
-/* An owner at its own limit can displace only its own withdrawals. On a full shelf it also
- * displaces whoever holds most, so that filling a key does not shut others out of it. */
+/* An owner at its own limit can evict only its own withdrawals. Under a full key, any other owner
+ * can also evict a record of the owner that holds most, so filling a key does not shut others out
+ * of it. */
 static bool make_room(struct record_store *store, struct stored_key *stored,
                       const struct public_key *owner, int64_t now_us) {
     const struct owner_quota *quota = id_table_find(&store->quotas, owner);
@@ -200,11 +204,13 @@ bool record_store_add(struct record_store *store, const struct id *key, const st
     struct owner_quota *quota = quota_for(store, &record->owner);
     quota->records++;
     store->counters->records_held++;
+    assert(store->counters->records_held <= RECORDS_MAX && quota->records <= RECORDS_PER_OWNER_MAX);
     insert(key_for(store, key), stored_record_of(record, quota, created, now_us));
     return true;
 }
 
-/* It keeps its birth, so that a refresh does not slip past a reader's cursor. */
+/* The record keeps its time of creation, so that a refresh does not move it past a reader's
+ * cursor. */
 void stored_key_replace(struct stored_key *stored, struct stored_record *held,
                         const struct record *record, int64_t now_us) {
     struct stored_record newer = stored_record_of(record, held->quota, held->place.created, now_us);
@@ -266,7 +272,7 @@ void record_store_watch(struct record_store *store, const struct id *key,
         return;
     }
     if (watch->rank_limit != rank_limit)
-        rate_limit_spend(&watch->wakes, now_us, 0); /* It joins the back of its new queue. */
+        rate_limit_spend(&watch->wakes, now_us, 0); /* It goes to the back of the order. */
     watch->peer.address = peer->address;
     watch->rank_limit = MIN(rank_limit, RANK_WITHDRAWN);
     watch->told_of_move = false;
@@ -280,6 +286,7 @@ static void sweep_watches(struct record_store *store, struct stored_key *stored,
         struct key_watch *watch = stored_key_watch(stored, i);
         if (watch->expires_us > now_us)
             continue;
+        assert(store->counters->watches_held > 0 && watch->quota->watches > 0);
         store->counters->watches_held--;
         watch->quota->watches--;
         free_quota_if_unused(store, watch->quota);

@@ -1,4 +1,4 @@
-/* The records and watches that a node holds for others, a shelf for each key, within limits. */
+/* The records and watches that a node holds for others, by key and within limits. */
 #pragma once
 
 #include "base/id_table.h"
@@ -28,7 +28,9 @@ struct key_watch {
     uint16_t rank_limit;
     bool told_of_move;
     struct rate_limit
-        wakes; /* Also its place in the queue: the longest unwoken is the most drained. */
+        /* `drained_us` is lowest for the watcher that has waited longest, so it also orders the
+         * wakes. */
+        wakes;
     int64_t renewed_us, expires_us;
     struct owner_quota *quota;
 };
@@ -41,7 +43,7 @@ struct watch_entry {
 struct stored_key {
     struct id_entry key;
     struct member in_all;
-    GArray *records; /* Of struct held, in order of place. */
+    GArray *records; /* Of struct stored_record, in order of `place`. */
     GArray *watches; /* Of struct watch_entry, in order of id. */
     int64_t watches_swept_us;
 };
@@ -62,12 +64,12 @@ struct stored_key *record_store_find(struct record_store *store, const struct id
 /* Frees what has expired. */
 void record_store_sweep(struct record_store *store, int64_t now_us);
 
-/* The version held of `record`, expired or not. Valid until the shelf next changes. */
+/* The stored version of `record`, expired or not. Valid until the key's records next change. */
 struct stored_record *stored_key_find(const struct stored_key *stored, const struct record *record);
 /* Copies in a record of which no version is held. False, and counted, if there is no room. */
 bool record_store_add(struct record_store *store, const struct id *key, const struct record *record,
                       int64_t now_us);
-/* Copies in a record in place of `held`, its version on `shelf`. */
+/* Copies in a record in place of `held`, which is its earlier version under `stored`. */
 void stored_key_replace(struct stored_key *stored, struct stored_record *held,
                         const struct record *record, int64_t now_us);
 /* The index of the first record that comes after `cursor`. */

@@ -1,6 +1,8 @@
 #include "dht/replica_set.h"
 
-#include "dht/metric.h"
+#include "dht/distance.h"
+
+#include <assert.h>
 
 #define LOOKUP_AGAIN_US (15 * MINUTE_US)
 #define GAP_MIN_US (20 * MILLISECOND_US)
@@ -12,6 +14,7 @@ enum { CHANGE_BURST = 64, FLAP_BURST = 4, UNUSED_SETS_MAX = 64, MOVE_SPREAD_ROUN
 
 static void set_free(void *pointer) {
     struct replica_set *set = pointer;
+    assert(set->users.length == 0);
     if (set->lookup)
         lookup_cancel(set->lookup);
     timer_stop(set->sets->node->env, &set->lookup_timer);
@@ -24,7 +27,7 @@ void replica_sets_clear(struct replica_sets *sets) {
     g_clear_pointer(&sets->by_key, g_tree_destroy);
 }
 
-/* Tells one user a turn, because a user may leave, and take others or the site with it. */
+/* Calls only one user in each turn, because its callback may remove any user, or the whole set. */
 static void tell_next_user(void *owner) {
     struct replica_set *set = owner;
     for (GList *link = set->users.head; link; link = link->next) {
@@ -49,13 +52,14 @@ static void announce_limited(struct replica_set *set, struct rate_limit *limit, 
     rate_limit_spend(limit, env_now(env), interval_us);
 }
 
-/* Paced, because a holder can feign changes and each makes the users store or read again. */
+/* Rate-limited, because a holder can fake changes, and each one makes the users store or read
+ * again. */
 static void announce_change(struct replica_set *set) {
     announce_limited(set, &set->changes, CHANGE_INTERVAL_US, CHANGE_BURST);
 }
 
-/* A holder failed or came back. On a lossy network the traffic that this causes makes more of them
- * seem to, so it is paced far more slowly. */
+/* A holder has failed or come back. On a lossy network, the reads that follow make still more
+ * holders seem to fail, so this has a much lower rate limit. */
 static void announce_flap(struct replica_set *set) {
     announce_limited(set, &set->flaps, FLAP_INTERVAL_US, FLAP_BURST);
 }
@@ -68,6 +72,7 @@ static struct replica *holder_with(struct replica_set *set, const struct id *id)
 }
 
 static void remove_holder(struct replica_set *set, struct replica *holder) {
+    assert(holder >= set->holders && holder < set->holders + set->count);
     set->count--;
     memmove(holder, holder + 1, (size_t)(set->holders + set->count - holder) * sizeof *holder);
 }
@@ -91,7 +96,7 @@ static bool add_if_closer(struct replica_set *set, const struct contact *peer) {
     return true;
 }
 
-/* An unreachable node holds a key only while it knows nobody else. */
+/* An unreachable node stays a holder only if the set has no other. */
 static bool drop_if_unreachable(struct replica_set *set, const struct id *id,
                                 enum dht_reach reach) {
     struct replica *holder = holder_with(set, id);
@@ -123,13 +128,13 @@ static void on_found(void *owner, const struct lookup_result *closest, size_t co
 
 static void look_up(void *owner) {
     struct replica_set *set = owner;
-    if (set->lookup) /* It began before the doubt arose, so another follows. */
+    if (set->lookup) /* It may be out of date already, so another follows. */
         timer_start(set->sets->node->env, &set->lookup_timer, rpc_timeout_us(set->sets->rpc));
     else
         set->lookup = lookup_start(set->sets->lookups, &set->key, LOOKUP_FAST, on_found, set);
 }
 
-/* Lookups back off while doubts keep coming, since any holder can raise one. */
+/* Any holder can cause a lookup, so the gaps between them double while the causes keep coming. */
 static void schedule_lookup(struct replica_set *set, int64_t delay_us) {
     int64_t since_us = env_now(set->sets->node->env) - set->looked_up_us;
     if (set->users.length == 0) {
@@ -195,8 +200,8 @@ void replica_set_leave(struct replica_set_user *user) {
         member_join(&set->in_unused, &set->sets->unused);
 }
 
-/* A holder that knows of more closer peers than the site lists may know of newcomers. They may also
- * be peers that have left, so each claim is followed up once. */
+/* If a holder knows of more closer peers than the set lists, there may be new holders. They may
+ * also be peers that have left, so each such claim causes only one lookup. */
 void replica_set_on_reply(struct replica_set *set, const struct contact *from,
                           const struct datagram *reply) {
     struct replica *holder = holder_with(set, &from->id);
@@ -210,7 +215,8 @@ void replica_set_on_reply(struct replica_set *set, const struct contact *from,
         announce_flap(set);
 }
 
-/* A far contact must not fill a gap that a lookup is about to fill with a near one. */
+/* A new contact is added only if it is among the k closest in the routing table. Otherwise it would
+ * take a free place that the next lookup fills with a closer peer. */
 void replica_sets_on_contact(struct replica_sets *sets, const struct contact *peer, bool flapped) {
     for (GTreeNode *at = first_set(sets); at; at = g_tree_node_next(at)) {
         struct replica_set *set = g_tree_node_value(at);
@@ -270,7 +276,8 @@ void replica_sets_on_wake(struct replica_sets *sets, const struct contact *from,
     sets->node->counters.dropped_unasked++;
 }
 
-/* A whole shard hears this at once, and the old watches still work, so the lookups are spread. */
+/* A whole shard gets this message at once. The old watches still work, so the lookups are spread
+ * over time. */
 void replica_sets_on_moved(struct replica_sets *sets, const struct contact *from,
                            const struct datagram *moved) {
     struct replica_set *set = set_at(sets, &moved->key);

@@ -1,7 +1,10 @@
 #include "dht/routing_table.h"
 
 #include "base/prefetch.h"
-#include "dht/metric.h"
+#include "dht/address_checks.h"
+#include "dht/distance.h"
+
+#include <assert.h>
 
 enum { REPLACEMENTS_MAX = 2, REPLACEMENT_FRESH_S = 60, CHECK_AFTER_S = 30 * 60 };
 
@@ -84,7 +87,7 @@ static bool wins_tie(const struct routing_table *table, const struct id *target,
     return distance_order(target, a_id, &routing_contact(table, b)->id) < 0;
 }
 
-/* A search for the routes closest to an id. */
+/* A search for the entries closest to an id. */
 struct closest_search {
     const struct id *target;
     const struct routing_entry *except;
@@ -93,8 +96,8 @@ struct closest_search {
     size_t count, capacity;
 };
 
-/* Adds a bucket's closest to those selected so far, which are all closer. A route's place is
- * counted rather than searched for, which needs no branches. */
+/* Appends a bucket's closest entries to those selected so far, which are all closer. Each entry's
+ * position is found by counting the closer ones, which needs no branches. */
 static void gather(const struct routing_table *table, const struct k_bucket *bucket,
                    struct closest_search *selection) {
     const struct routing_entry *live[DHT_K_MAX];
@@ -124,8 +127,8 @@ static void gather(const struct routing_table *table, const struct k_bucket *buc
     }
 }
 
-/* Buckets in order of distance: first those at whose bit the target differs from this node, going
- * deeper, and then the others, coming back. */
+/* Visits the buckets in order of their distance from the target. First come those at whose bit the
+ * target differs from this node, by rising index, and then the others, by falling index. */
 static size_t select_closest(const struct routing_table *table, struct closest_search selection) {
     uint64_t differing = id_head(&table->env->id) ^ id_head(selection.target);
     for (uint32_t index = 0; index < table->depth && selection.count < selection.capacity; index++)
@@ -186,9 +189,9 @@ static size_t count_in_range(const struct k_bucket *bucket, uint16_t range) {
     return count;
 }
 
-/* Whom a newcomer displaces from a full bucket: a failing contact, or else the latest from an
- * address range that has over half of it. So one range can fill a bucket that nobody else wants, as
- * in a lab, but cannot keep others out. */
+/* The entry that a newcomer replaces in a full bucket, if any: a failing contact, or else the
+ * newest from an address range that holds over half of the bucket. So one range, such as a lab's,
+ * can fill a bucket, but cannot keep other ranges out. */
 static struct routing_entry *displaced_by(struct k_bucket *bucket, const struct contact *contact) {
     for (size_t i = 0; bucket->live < bucket->count; i++)
         if (bucket->entries[i].failing)
@@ -210,6 +213,7 @@ bool routing_has_room(const struct routing_table *table, const struct contact *c
 static void count_live(struct routing_table *table, struct k_bucket *bucket, int change) {
     bucket->live += change;
     table->live += change;
+    assert(bucket->live <= bucket->count && bucket->count <= table->k);
     table->kth_distance = 0;
 }
 
@@ -220,6 +224,7 @@ static struct k_bucket *bucket_with(const struct routing_table *table,
 
 static void remove_entry(struct routing_table *table, struct k_bucket *bucket,
                          struct routing_entry *entry) {
+    assert(entry->failing ? table->failing > 0 : table->live > 0);
     if (entry->failing)
         table->failing--;
     else
@@ -349,7 +354,7 @@ void routing_prefetch_bucket(const struct routing_table *table, const struct id 
 
 bool routing_prefetch_closest(const struct routing_table *table, const struct id *target,
                               unsigned step) {
-    enum { BUCKETS = 4 }; /* Those near the node's own id hold few, so a search takes several. */
+    enum { BUCKETS = 4 }; /* The deepest buckets are nearly empty, so a search spans several. */
     uint32_t count = MIN(table->depth, BUCKETS);
     uint32_t first = MIN(shared_bits(&table->env->id, target), table->depth - count);
     const struct k_bucket *bucket = bucket_of(table, target);

@@ -1,5 +1,5 @@
 /* The routing table: bucket n holds up to k contacts whose ids share exactly n leading bits with
- * this node's. It sends nothing; it says whom to ping. */
+ * this node's. It sends nothing, but tells its caller which contacts to ping. */
 #pragma once
 
 #include "dht/types.h"
@@ -10,7 +10,7 @@ struct routing_entry {
     uint32_t seen_s;
     uint32_t round_trip_us;
     uint16_t range;
-    bool failing;  /* Kept until a newcomer needs its place: the outage may be ours. */
+    bool failing;  /* Kept until a newcomer needs its place, since the outage may be this node's. */
     bool checking; /* A ping is under way. */
 };
 
@@ -20,12 +20,12 @@ struct routing_table {
     uint8_t *buckets; /* One block, as deep as the nearest contact needs. */
     uint32_t k, depth;
     uint32_t live, failing;
-    double kth_distance; /* For routing_spacing; 0 after a change. */
+    double kth_distance; /* Caches routing_kth_distance; 0 after a change. */
 };
 
 void routing_clear(struct routing_table *table);
 
-/* Routes and contacts are valid until the table next changes. */
+/* Entries and contacts are valid until the table next changes. */
 struct routing_entry *routing_find(const struct routing_table *table, const struct id *id);
 static inline const struct contact *routing_contact(const struct routing_table *table,
                                                     const struct routing_entry *entry) {
@@ -33,12 +33,12 @@ static inline const struct contact *routing_contact(const struct routing_table *
 }
 /* Since it was last heard, to the second. */
 int64_t routing_silent_us(const struct routing_table *table, const struct routing_entry *entry);
-/* Goes through every route, from `index` 0 until NULL. */
+/* Goes through every entry, from `index` 0 until NULL. */
 struct routing_entry *routing_at(const struct routing_table *table, uint32_t index);
-/* The live routes closest to `target`, closest first. Returns how many, at most `count`. */
+/* The live entries closest to `target`, closest first. Returns how many, at most `count`. */
 size_t routing_closest(const struct routing_table *table, const struct id *target,
                        const struct routing_entry **closest, size_t count);
-/* The same but for `except`, which may be NULL, and in any order, which is quicker. */
+/* The same in any order, which is quicker, and without `except`, which may be NULL. */
 size_t routing_closest_unordered(const struct routing_table *table, const struct id *target,
                                  const struct routing_entry *except,
                                  const struct routing_entry **closest, size_t count);
@@ -52,20 +52,21 @@ double routing_kth_distance(struct routing_table *table);
 
 /* Whether a contact that is not in the table would be given a place. */
 bool routing_has_room(const struct routing_table *table, const struct contact *contact);
-/* Adds a contact that the table lacks, if there is room. Returns its route, or NULL. */
+/* Adds a contact that the table lacks, if there is room. Returns its entry, or NULL. */
 struct routing_entry *routing_insert(struct routing_table *table, const struct contact *contact);
 void routing_remove(struct routing_table *table, const struct id *id);
 void routing_mark_heard(struct routing_table *table, struct routing_entry *entry);
 void routing_mark_failing(struct routing_table *table, struct routing_entry *entry);
 
-/* Notes a contact for which there was no room in its bucket's replacement cache. Long-lived peers
- * tend to stay, so nobody is evicted: now and then this returns a route for the caller to ping. */
+/* Puts a contact whose bucket is full into the bucket's replacement cache. Long-lived peers tend to
+ * stay, so nobody is evicted. Now and then this returns an entry for the caller to ping. */
 struct routing_entry *routing_add_replacement(struct routing_table *table,
                                               const struct contact *contact);
 /* Takes the newest replacement from the bucket of `id`. */
 bool routing_take_replacement(struct routing_table *table, const struct id *id,
                               struct contact *replacement);
-/* The live route silent for longest, if that is over `silent_us` and it is not being checked. */
+/* The least recently seen live entry that is not being pinged, if it has been silent for over
+ * `silent_us`. */
 struct routing_entry *routing_least_recently_seen(const struct routing_table *table,
                                                   int64_t silent_us);
 

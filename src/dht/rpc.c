@@ -2,10 +2,12 @@
 
 #include "base/prefetch.h"
 
+#include <assert.h>
+
 #define TIMEOUT_MIN_US (50 * MILLISECOND_US)
 #define TIMEOUT_FIRST_US (500 * MILLISECOND_US)
 #define TIMEOUT_MAX_US (15 * SECOND_US)
-#define LAST_WAIT_MIN_US SECOND_US /* A busy machine is not a dead one. */
+#define LAST_WAIT_MIN_US SECOND_US /* So that a busy machine is not taken for dead. */
 
 enum { ATTEMPTS = 5, SLOT_BITS = 20, SLOT_MASK = (1 << SLOT_BITS) - 1 };
 
@@ -35,8 +37,8 @@ static void deliver_to_self(void *owner) {
     }
 }
 
-/* No request is pending. */
 static void reset_slots(struct rpc *rpc) {
+    assert(rpc->pending == 0);
     if (rpc->slots != rpc->first_slots)
         g_free(rpc->slots);
     rpc->slots = memset(rpc->first_slots, 0, sizeof rpc->first_slots);
@@ -59,6 +61,7 @@ void rpc_clear(struct rpc *rpc) {
             timer_stop(rpc->node->env, &rpc->slots[slot]->timer);
         g_free(rpc->slots[slot]);
     }
+    rpc->pending = 0;
     reset_slots(rpc);
     g_queue_clear_full(&rpc->to_self, (GDestroyNotify)g_bytes_unref);
     timer_stop(rpc->node->env, &rpc->self_timer);
@@ -105,7 +108,8 @@ static int64_t timeout_for(const struct rpc *rpc, const struct contact *peer) {
     return CLAMP(3 * (int64_t)entry->round_trip_us, TIMEOUT_MIN_US, TIMEOUT_MAX_US);
 }
 
-/* Returns the sample that it took. */
+/* Updates the smoothed round trip and its deviation, as TCP does. Returns the sample that it
+ * used. */
 static int64_t measure(struct rpc *rpc, int64_t elapsed_us) {
     int64_t sample_us = CLAMP(elapsed_us, 1, TIMEOUT_MAX_US);
     if (rpc->round_trip_us == 0) {
@@ -126,7 +130,7 @@ static void double_slots(struct rpc *rpc) {
     rpc->slot_count *= 2;
 }
 
-/* An eighth stay free, which keeps the search short. */
+/* An eighth of the slots stay free, which keeps the search short. */
 static uint32_t take_slot(struct rpc *rpc) {
     if (rpc->pending > rpc->slot_count / 8 * 7)
         double_slots(rpc);
@@ -148,6 +152,7 @@ static void tell_owner(struct rpc_request *request, const struct datagram *reply
 static void finish(struct rpc_request *request, const struct datagram *reply) {
     struct rpc *rpc = request->rpc;
     timer_stop(request->rpc->node->env, &request->timer);
+    assert(rpc->pending > 0 && rpc->slots[request->id & SLOT_MASK] == request);
     rpc->slots[request->id & SLOT_MASK] = NULL;
     rpc->pending--;
     tell_owner(request, reply);
@@ -182,7 +187,8 @@ static void on_overdue(void *owner) {
     request->rpc->node->counters.timeouts++;
     if (!(request->flags & ASK_ONCE))
         request->rpc->listener->on_timeout(request->rpc->owner, &request->to);
-    /* A late answer is still measured, or a distant peer would never be waited for long enough. */
+    /* The request stays for a while, so that a late answer is still measured. Otherwise the timeout
+     * would never grow enough for a distant peer. */
     request->given_up = true;
     timer_start(request->rpc->node->env, &request->timer, TIMEOUT_MAX_US);
     tell_owner(request, NULL);
@@ -190,6 +196,7 @@ static void on_overdue(void *owner) {
 
 struct member *rpc_ask(struct rpc *rpc, const struct contact *to, struct datagram *datagram,
                        unsigned flags, reply_handler *on_reply, void *owner) {
+    assert(datagram_is_request(datagram->type));
     uint32_t slot = take_slot(rpc);
     datagram->id = rpc->node->env->crypto->random(rpc->node->env->context) << SLOT_BITS | slot;
     uint8_t buffer[DHT_MESSAGE_BYTES_MAX];
@@ -248,6 +255,7 @@ bool rpc_prefetch(const struct rpc *rpc, uint64_t id, unsigned step) {
 
 void rpc_reply(struct rpc *rpc, const struct contact *to, const struct datagram *request,
                struct datagram *reply) {
+    assert(datagram_is_request(request->type));
     reply->type = request->type + 1;
     reply->id = request->id;
     reply->attempt = request->attempt;

@@ -1,4 +1,4 @@
-/* Sending: single datagrams, and requests that are repeated until they are answered. A node that
+/* Sends single datagrams, and requests that are repeated until they are answered. A node that
  * addresses itself gets the datagram a moment later, without the driver. */
 #pragma once
 
@@ -23,7 +23,7 @@ struct rpc {
     const struct rpc_listener *listener;
     void *owner;
     struct rpc_request **slots;         /* A request's id names its slot. */
-    struct rpc_request *first_slots[8]; /* Where they are while they fit, as they mostly do. */
+    struct rpc_request *first_slots[8]; /* `slots` points here until more are needed. */
     uint32_t slot_count, pending, next_slot;
     int64_t round_trip_us, deviation_us; /* Smoothed over all peers; 0 until measured. */
     GQueue to_self;
@@ -31,8 +31,9 @@ struct rpc {
 };
 
 enum {
-    ASK_ONCE = 1, /* Do not repeat it: the address may be forged, or a caller repeats it anyway. */
-    ASK_NO_INSERT = 2, /* An answer does not show that others can reach the peer. */
+    ASK_ONCE = 1, /* Send no repeats: the address may be forged, or the caller repeats it itself. */
+    /* Keep the peer out of the routing table: others may be unable to reach it. */
+    ASK_NO_INSERT = 2,
 };
 
 /* `reply` is NULL if there was none. */
@@ -46,16 +47,18 @@ void rpc_send(struct rpc *rpc, const struct contact *to, struct datagram *datagr
 /* Fills in the header of `reply` from `request`, and sends it. */
 void rpc_reply(struct rpc *rpc, const struct contact *to, const struct datagram *request,
                struct datagram *reply);
-/* `on_reply` may be NULL. It is never called before this returns. An owner that may not last until
- * then joins the result to a queue of its own, which the request leaves just before the call. */
+/* Sends a request. `on_reply` may be NULL, and is never called before this returns. An owner that
+ * may be freed before then joins the result to a queue of its own, for rpc_detach. The request
+ * leaves that queue just before `on_reply`. */
 struct member *rpc_ask(struct rpc *rpc, const struct contact *to, struct datagram *datagram,
                        unsigned flags, reply_handler *on_reply, void *owner);
-/* Empties such a queue, with no call. Its requests go on, as they still tell who is alive. */
+/* Empties such a queue and cancels its callbacks. The requests go on, since their answers still
+ * show which peers are alive. */
 void rpc_detach(GQueue *requests);
 void rpc_on_reply(struct rpc *rpc, const struct contact *from, const struct datagram *reply);
 /* For the reply to `id`. */
 bool rpc_prefetch(const struct rpc *rpc, uint64_t id, unsigned step);
 
 int64_t rpc_round_trip_us(const struct rpc *rpc);
-/* After how long an unknown peer's answer is overdue. */
+/* How long to wait for the answer of a peer whose round trip is unknown. */
 int64_t rpc_timeout_us(const struct rpc *rpc);

@@ -16,9 +16,8 @@ enum {
 struct dht_driver {
     /* Seals and sends one datagram, or drops it. */
     void (*send)(void *context, const struct contact *to, struct bytes message);
-    /* As `send`, but from another port, so that it passes no NAT or firewall that only lets
-     * answers in. That is how `to` learns whether it can be reached. NULL in a network that has
-     * neither. */
+    /* As `send`, but from another port, so that a NAT or a stateful firewall drops it. That is how
+     * `to` learns whether it can be reached. May be NULL in a network that has neither. */
     void (*send_from_other_port)(void *context, const struct contact *to, struct bytes message);
     struct contact_directory *shared_contacts; /* NULL to have each node keep its own. */
 };
@@ -52,7 +51,7 @@ struct dht_counters {
     uint64_t dropped_unasked;            /* Replies and wakes that nothing waits for. */
     uint64_t dropped_stale;              /* Records older than the version held. */
     uint64_t dropped_full;               /* Records and watches past a limit. */
-    uint64_t records_held, watches_held; /* Now, rather than in all. */
+    uint64_t records_held, watches_held; /* Present counts, not totals. */
 };
 
 struct dht;

@@ -29,7 +29,8 @@ static bool on_record(void *owner, const struct record *record) {
     const struct record *known = g_tree_lookup(value_lookup->newest, record);
     if (!known || known->sequence < record->sequence) {
         struct record *copy = record_copy(record);
-        copy->elapsed_us -= env_now(value_lookup->env); /* Pages come at different times. */
+        /* Pages arrive at different times. on_read adds the clock back. */
+        copy->elapsed_us -= env_now(value_lookup->env);
         g_tree_replace(value_lookup->newest, copy, copy);
     }
     return true;

@@ -3,7 +3,7 @@
 
 #include "dht/types.h"
 
-/* May free the gathering, and the records with it. */
+/* May free the value lookup, and the records with it. */
 typedef void value_lookup_handler(void *owner, const struct record *const *records, size_t count);
 
 /* The caller frees it, done or not, before the node. */

@@ -22,7 +22,7 @@ uint32_t shard_of(const struct id *peer, uint32_t level) {
     return shard;
 }
 
-/* A label lies among its shard's own peers, who therefore know its holders already. */
+/* A label starts with its shard's prefix, so the shard's peers know its holders already. */
 struct id shard_label(uint32_t shard) {
     struct id label = {"\0\0souk calls"};
     for (uint32_t bit = 0; bit < SHARD_LEVEL_MAX; bit++)

@@ -7,13 +7,13 @@
 
 enum { SURVEY_LANES = 8 };
 
-/* Reads one key after another. */
-struct lane {
-    struct survey *survey;
+/* Each lane reads one key after another, so SURVEY_LANES keys are read at once. */
+struct survey_lane {
+    struct offer_survey *survey;
     struct value_lookup *value_lookup;
 };
 
-struct survey {
+struct offer_survey {
     struct env *env;
     struct dht *dht;
     const struct survey_listener *listener;
@@ -21,24 +21,24 @@ struct survey {
     bool one_job;
     struct id job;
     uint32_t keys, keys_begun, keys_read;
-    GTree *jobs_told;
-    struct lane lanes[SURVEY_LANES];
+    GTree *jobs_reported;
+    struct survey_lane lanes[SURVEY_LANES];
 };
 
-void survey_cancel(struct survey *survey) {
+void survey_cancel(struct offer_survey *survey) {
     for (size_t i = 0; i < SURVEY_LANES; i++)
         value_lookup_free(survey->lanes[i].value_lookup);
-    g_tree_destroy(survey->jobs_told);
+    g_tree_destroy(survey->jobs_reported);
     g_free(survey);
 }
 
-static void tell(struct survey *survey, const struct record *record) {
+static void report(struct offer_survey *survey, const struct record *record) {
     struct offer offer;
     const struct call *call =
         offer_from_record(record, &offer) ? call_open(survey->env, offer.call) : NULL;
     if (call && (!survey->one_job || id_equal(&call->id, &survey->job)) &&
-        !g_tree_lookup(survey->jobs_told, &call->id)) {
-        g_tree_insert(survey->jobs_told, g_memdup2(&call->id, sizeof call->id), survey);
+        !g_tree_lookup(survey->jobs_reported, &call->id)) {
+        g_tree_insert(survey->jobs_reported, g_memdup2(&call->id, sizeof call->id), survey);
         survey->listener->on_offer(survey->owner, &record->owner, call, &offer.advert);
     }
     call_unref(call);
@@ -46,8 +46,8 @@ static void tell(struct survey *survey, const struct record *record) {
 
 static value_lookup_handler on_values_found;
 
-static void read_next_key(struct lane *lane) {
-    struct survey *survey = lane->survey;
+static void read_next_key(struct survey_lane *lane) {
+    struct offer_survey *survey = lane->survey;
     if (survey->keys_begun == survey->keys)
         return;
     struct id key = survey->one_job ? survey->job : shard_label(survey->keys_begun);
@@ -56,31 +56,31 @@ static void read_next_key(struct lane *lane) {
 }
 
 static void on_values_found(void *owner, const struct record *const *records, size_t count) {
-    struct lane *lane = owner;
-    struct survey *survey = lane->survey;
+    struct survey_lane *lane = owner;
+    struct offer_survey *survey = lane->survey;
     for (size_t i = 0; i < count; i++)
-        tell(survey, records[i]);
+        report(survey, records[i]);
     g_clear_pointer(&lane->value_lookup, value_lookup_free);
     read_next_key(lane);
     if (++survey->keys_read < survey->keys)
         return;
-    struct survey ended = *survey;
+    struct offer_survey ended = *survey;
     survey_cancel(survey);
     ended.listener->on_done(ended.owner);
 }
 
-struct survey *survey_start(struct env *env, struct dht *dht,
-                            const struct discovery_settings *settings, const struct id *job,
-                            const struct survey_listener *listener, void *owner) {
-    struct survey *survey = g_new(struct survey, 1);
-    *survey = (struct survey){
+struct offer_survey *survey_start(struct env *env, struct dht *dht,
+                                  const struct discovery_settings *settings, const struct id *job,
+                                  const struct survey_listener *listener, void *owner) {
+    struct offer_survey *survey = g_new(struct offer_survey, 1);
+    *survey = (struct offer_survey){
         .env = env,
         .dht = dht,
         .listener = listener,
         .owner = owner,
         .one_job = job != NULL,
         .keys = job ? 1 : 1U << shard_level_widest(settings, dht_size_estimate(dht)),
-        .jobs_told = g_tree_new_full(id_order, NULL, g_free, NULL),
+        .jobs_reported = g_tree_new_full(id_order, NULL, g_free, NULL),
     };
     if (job)
         survey->job = *job;

@@ -4,7 +4,7 @@
 #include "dht/dht.h"
 #include "market/offer.h"
 
-struct survey;
+struct offer_survey;
 
 struct survey_listener {
     /* Once for each job. The call's signature holds; the delegation to `keeper` is unchecked. */
@@ -16,7 +16,7 @@ struct survey_listener {
 
 /* Reads the open offers of every shard, or with `job` only that job's. Never calls the listener
  * before returning. A survey that has not ended is cancelled before its node is freed. */
-struct survey *survey_start(struct env *env, struct dht *dht,
-                            const struct discovery_settings *settings, const struct id *job,
-                            const struct survey_listener *listener, void *owner);
-void survey_cancel(struct survey *survey);
+struct offer_survey *survey_start(struct env *env, struct dht *dht,
+                                  const struct discovery_settings *settings, const struct id *job,
+                                  const struct survey_listener *listener, void *owner);
+void survey_cancel(struct offer_survey *survey);

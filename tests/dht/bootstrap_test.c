@@ -1,5 +1,6 @@
 /* Who is in whose routing table, as peers come, go, move and hide. */
-#include "dht/metric.h"
+#include "dht/address_checks.h"
+#include "dht/distance.h"
 #include "tests/dht/harness.h"
 
 struct search {

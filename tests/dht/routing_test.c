@@ -1,4 +1,4 @@
-#include "dht/metric.h"
+#include "dht/distance.h"
 #include "dht/routing_table.h"
 #include "tests/dht/harness.h"
 

@@ -1,4 +1,6 @@
-#include "dht/metric.h"
+#include "dht/address_checks.h"
+
+#include <glib.h>
 
 enum { IPV4_AT = 12 };
 

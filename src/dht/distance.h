@@ -1,4 +1,4 @@
-/* Distances between ids, and what an address says about its holder. */
+/* Kademlia's XOR distance between ids. */
 #pragma once
 
 #include "base/id.h"
@@ -29,10 +29,3 @@ static inline double distance_share(const struct id *a, const struct id *b) {
 static inline uint32_t shared_bits(const struct id *a, const struct id *b) {
     return (uint32_t)__builtin_clzll((id_head(a) ^ id_head(b)) | 1);
 }
-
-bool address_is_loopback(const struct address *address);
-/* Whether it makes sense to send to an address that a peer at `source` has named: it is one
- * machine's, and not this machine's loopback unless the source is too. */
-bool address_is_credible(const struct address *address, const struct address *source);
-/* A short digest of the address's IPv4 /24 or IPv6 /48. */
-uint16_t address_range(const struct address *address);
