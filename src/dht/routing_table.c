@@ -104,9 +104,10 @@ static void gather(const struct routing_table *table, const struct k_bucket *buc
     uint32_t distances[DHT_K_MAX];
     size_t live_count = 0, first = selection->count;
     for (size_t i = 0; i < bucket->count; i++) {
+        if (bucket->entries[i].failing || &bucket->entries[i] == selection->except)
+            continue;
         live[live_count] = &bucket->entries[i];
-        distances[live_count] = bucket->entries[i].prefix ^ prefix_of(selection->target);
-        live_count += !bucket->entries[i].failing && &bucket->entries[i] != selection->except;
+        distances[live_count++] = bucket->entries[i].prefix ^ prefix_of(selection->target);
     }
     selection->count = MIN(first + live_count, selection->capacity);
     if (!selection->ordered && first + live_count <= selection->capacity) {

@@ -1,6 +1,7 @@
 #include "host/roster.h"
 
 #include "base/protocol.h"
+#include "host/log.h"
 #include "host/shop.h"
 
 #define ASK_AGAIN_US (2 * SECOND_US)
@@ -234,8 +235,8 @@ static struct known_peer *mark_incompatible(struct host *host, const struct cont
     if (news) {
         char label[PEER_LABEL_SIZE];
         profile->version[0] = '\0';
-        g_info("%s speaks protocol %u, and this peer speaks %u; see `souk doctor`",
-               host_label(host, &peer->id, label), protocol, protocol_own().number);
+        log_fault("%s speaks protocol %u, and this peer speaks %u; see `souk doctor`",
+                  host_label(host, &peer->id, label), protocol, protocol_own().number);
     }
     return entry;
 }

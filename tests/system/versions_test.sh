@@ -83,6 +83,7 @@ test_a_peer_of_another_protocol_is_named_on_both_sides() {
     assert_match "$out" 'newer \([0-9a-f]+\) speaks protocol 200 .* speaks 1, .* upgrade souk on this'
     assert_exit 1 on newer doctor
     assert_match "$out" 'older \([0-9a-f]+\) speaks protocol 1 .* speaks 200, .* upgrade souk on that'
+    grep -q 'speaks protocol 200' "$(home_of older)/peer.log"
 
     stop_peer newer
     restart_peer newer
