@@ -7,7 +7,7 @@ struct row_key {
     enum row_kind kind;
     struct id id;
     struct public_key keeper;
-    uint32_t number;
+    uint32_t task, run;
 };
 
 /* The kind of key of a winning run whose job has been forgotten. */
@@ -17,7 +17,7 @@ struct row_key {
 struct record {
     struct row_key key;
     uint64_t sequence; /* Of a task or run. */
-    uint32_t task;     /* Of a run. */
+
     bool deletes, unsuccessful, won;
     size_t size;
     uint8_t bytes[];
@@ -39,7 +39,8 @@ static int key_order(const void *left, const void *right, void *unused) {
     const struct row_key *a = left, *b = right;
     int order = ORDER(a->kind, b->kind);
     order = order ? order : id_order(&a->id, &b->id, unused);
-    order = order ? order : ORDER(a->number, b->number);
+    order = order ? order : ORDER(a->task, b->task);
+    order = order ? order : ORDER(a->run, b->run);
     return order ? order : id_order(&a->keeper, &b->keeper, unused);
 }
 
@@ -79,23 +80,28 @@ static struct record heading_of(const struct row *row) {
         break;
     case ROW_TASK:
         record.key.id = row->task.job;
-        record.key.number = row->task.task;
+        record.key.task = row->task.task;
         record.sequence = row->task.sequence;
         record.unsuccessful = row->task.state != TASK_SUCCEEDED;
         break;
     case ROW_RUN:
         record.key.id = row->run.job;
-        record.key.number = row->run.run;
+        record.key.task = row->run.task;
+        record.key.run = row->run.run;
         record.sequence = row->run.sequence;
-        record.task = row->run.task;
+
         record.won = row->run.fate == FATE_WON;
         break;
     case ROW_CLAIM:
-        record.key = (struct row_key){ROW_CLAIM, row->claim.job, row->claim.keeper, row->claim.run};
+        record.key =
+            (struct row_key){ROW_CLAIM, row->claim.job, row->claim.keeper, 0, row->claim.run};
         record.deletes = row->claim.closed;
         break;
     case ROW_RECONCILIATION:
         record.key.id = row->reconciliation.job;
+        break;
+    case ROW_RECEIPT:
+        record.deletes = true;
         break;
     default:
         record.key.keeper = row->reputation.seller;
@@ -178,6 +184,21 @@ void disk_roll_back(struct disk *disk) {
     }
 }
 
+static gboolean copy_record(void *key, void *record, void *copy) {
+    (void)key;
+    struct record *twin = g_rc_box_dup(g_rc_box_get_size(record), record);
+    put(copy, twin);
+    release(twin);
+    return false;
+}
+
+struct disk *disk_duplicate(const struct disk *disk) {
+    g_assert(disk->journal.length == 0);
+    struct disk *copy = disk_new();
+    g_tree_foreach(disk->rows, copy_record, copy);
+    return copy;
+}
+
 /* A selection holds its records, so that the visitor may replace them. */
 static GPtrArray *selection_new(void) {
     return g_ptr_array_new_with_free_func(g_rc_box_release);
@@ -210,29 +231,32 @@ static void select_kind(struct disk *disk, enum row_kind kind, const struct id *
     }
 }
 
-static int task_order(const void *left, const void *right) {
-    const struct record *a = *(struct record *const *)left, *b = *(struct record *const *)right;
-    return ORDER(a->task, b->task);
+/* The record at or after `at`, if that is of the same kind and job as `key`. */
+static struct record *record_at(GTreeNode *at, const struct row_key *key) {
+    struct record *record = at ? g_tree_node_value(at) : NULL;
+    return record && record->key.kind == key->kind && id_equal(&record->key.id, &key->id) ? record
+                                                                                          : NULL;
 }
 
-static void select_tasks_with_runs(struct disk *disk, const struct id *job, GPtrArray *selection) {
-    g_autoptr(GPtrArray) tasks = selection_new();
-    g_autoptr(GPtrArray) runs = selection_new();
-    select_kind(disk, ROW_TASK, job, tasks);
-    select_kind(disk, ROW_RUN, job, runs);
-    g_ptr_array_sort(runs, task_order);
-    const struct record *task = NULL;
-    for (unsigned next_task = 0, next_run = 0; next_task < tasks->len || next_run < runs->len;) {
-        struct record *run = next_run < runs->len ? runs->pdata[next_run] : NULL;
-        struct record *coming = next_task < tasks->len ? tasks->pdata[next_task] : NULL;
-        if (coming && (!run || coming->key.number <= run->task)) {
-            g_ptr_array_add(selection, g_rc_box_acquire(coming));
-            task = coming;
-            next_task++;
+static void select_tasks_with_runs(struct disk *disk, const struct read_request *request,
+                                   GPtrArray *selection) {
+    struct row_key tasks = {ROW_TASK, request->job, .task = request->task + (request->number > 0)};
+    struct row_key runs = {ROW_RUN, request->job, .task = request->task, .run = request->number};
+    GTreeNode *next_task = g_tree_lower_bound(disk->rows, &tasks);
+    GTreeNode *next_run = g_tree_lower_bound(disk->rows, &runs);
+    for (uint32_t end = selection->len + request->limit; selection->len < end;) {
+        struct record *task = record_at(next_task, &tasks), *run = record_at(next_run, &runs);
+        if (task && (!run || task->key.task <= run->key.task)) {
+            g_ptr_array_add(selection, g_rc_box_acquire(task));
+            next_task = g_tree_node_next(next_task);
         } else if (run) {
-            if (!task || task->key.number != run->task || task->unsuccessful)
+            tasks.task = run->key.task;
+            const struct record *own_task = g_tree_lookup(disk->rows, &tasks);
+            if (!own_task || own_task->unsuccessful)
                 g_ptr_array_add(selection, g_rc_box_acquire(run));
-            next_run++;
+            next_run = g_tree_node_next(next_run);
+        } else {
+            break;
         }
     }
 }
@@ -241,7 +265,7 @@ static void select_changes(struct disk *disk, const struct read_request *request
                            GPtrArray *selection) {
     struct record first = {.key.id = request->job, .sequence = request->number + 1};
     GTreeNode *at = g_tree_lower_bound(disk->changes, &first);
-    for (unsigned count = 0; at && count < CHANGES_PAGE_ROWS; at = g_tree_node_next(at), count++) {
+    for (unsigned count = 0; at && count < request->limit; at = g_tree_node_next(at), count++) {
         struct record *record = g_tree_node_value(at);
         if (!id_equal(&record->key.id, &request->job))
             break;
@@ -252,10 +276,10 @@ static void select_changes(struct disk *disk, const struct read_request *request
 void disk_answer(struct disk *disk, const struct read_request *request, row_visitor *visit,
                  void *owner) {
     GPtrArray *selection = selection_new();
-    struct row_key run = {.kind = ROW_RUN, .id = request->job, .number = request->number};
+    struct row_key run = {ROW_RUN, request->job, .task = request->task, .run = request->number};
     if (select_one(disk, (struct row_key){.kind = ROW_JOB, .id = request->job}, selection)) {
         if (request->kind == READ_JOB)
-            select_tasks_with_runs(disk, &request->job, selection);
+            select_tasks_with_runs(disk, request, selection);
         else if (request->kind == READ_RUN)
             select_one(disk, run, selection);
         else

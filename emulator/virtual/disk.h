@@ -8,6 +8,8 @@ struct disk;
 typedef void row_visitor(void *owner, const struct row *row);
 
 struct disk *disk_new(void);
+/* It has no uncommitted save. */
+struct disk *disk_duplicate(const struct disk *disk);
 void disk_free(struct disk *disk); /* Accepts NULL. */
 
 void disk_save(struct disk *disk, const struct row *row);

@@ -1,8 +1,6 @@
 /* Runs, and the transfers of files before and after them. No bytes exist: only their time does. */
 #include "emulator/virtual/parts.h"
 
-#include <signal.h>
-
 #define TRANSFER_RETRY_US SECOND_US
 
 enum run_phase { RUN_FETCHING, RUN_RUNNING, RUN_STOPPED };
@@ -11,13 +9,15 @@ struct run {
     struct chore chore;
     struct run_request request;
     enum run_phase phase;
-    bool downloads;
+    bool downloads, has_run;
     struct run_plan plan;
 };
 
 struct collection {
     struct chore chore;
     link_id from; /* LINK_SELF if there is nothing to download. */
+    bool has_bytes;
+    struct collected_files files;
     struct id digest;
 };
 
@@ -58,6 +58,7 @@ static void begin(struct run *run) {
     const struct terms *terms = &run->request.call->terms;
     node->package = terms->package;
     run->phase = RUN_RUNNING;
+    run->has_run = true;
     node->swarm->hooks->run_starting(node->swarm->owner, node, &run->request, &run->plan);
     if (terms->time_limit_us > 0 && run->plan.length_us > terms->time_limit_us) {
         run->plan.length_us = terms->time_limit_us;
@@ -91,7 +92,10 @@ static void advance_run(struct chore *chore) {
         return;
     }
     if (run->phase == RUN_STOPPED) {
-        report(run, &(struct result){.outcome = OUTCOME_SIGNALLED, .code = SIGKILL});
+        struct run_plan plan = run->plan;
+        struct bytes printed = {(const uint8_t *)&plan.answer,
+                                run->has_run ? sizeof plan.answer : 0};
+        report(run, &(struct result){.outcome = OUTCOME_STOPPED, .manifest = printed});
         return;
     }
     enum transfer transfer =
@@ -133,6 +137,17 @@ void runs_stop(void *context, ticket effect) {
     }
 }
 
+static enum collect_status store_files(const struct collection *collection) {
+    struct node *node = collection->chore.node;
+    const struct swarm *swarm = node->swarm;
+    if (node->disk_full && collection->has_bytes)
+        return COLLECT_NO_ROOM;
+    return !swarm->hooks->collected ||
+                   swarm->hooks->collected(swarm->owner, node, &collection->files)
+               ? COLLECTED
+               : COLLECT_REJECTED;
+}
+
 static void advance_collection(struct chore *chore) {
     struct collection collection = *(struct collection *)chore;
     enum transfer transfer = check_download(chore, collection.from);
@@ -140,7 +155,8 @@ static void advance_collection(struct chore *chore) {
         return;
     chore_free(chore);
     peer_on_collected(node_enter(collection.chore.node), collection.chore.ticket,
-                      transfer == TRANSFER_DONE ? COLLECTED : COLLECT_BROKEN, &collection.digest);
+                      transfer == TRANSFER_DONE ? store_files(&collection) : COLLECT_BROKEN,
+                      &collection.digest);
     node_leave(collection.chore.node);
 }
 
@@ -156,6 +172,11 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
     struct collection *collection =
         chore_new(node, &collection_kind, effect, download_end_us(node, from, size));
     collection->from = from;
+    collection->has_bytes = size > 0;
+    collection->files = (struct collected_files){request->kind, request->call->id, request->task,
+                                                 result && result_succeeded(result), 0};
+    if (result && result->manifest.size == sizeof collection->files.answer)
+        memcpy(&collection->files.answer, result->manifest.data, result->manifest.size);
     if (result) {
         crypto_stand_in_hash(result->manifest, &collection->digest);
         collection->digest.bytes[0] ^= result->outcome;

@@ -17,23 +17,19 @@ struct expiry {
     struct id job;
 };
 
-/* Whether the peer still has work to do on the job after a restart. */
-static bool job_is_live(const struct node *node, const struct job_row *job) {
-    if (job->progress.state == JOB_OPEN)
-        return true;
-    return !public_key_equal(&job->keeper, &node_contact(node)->key) &&
-           (job->command != COMMAND_NONE || job->collected < job->progress.sequence);
-}
-
 static bool job_is_spent(const struct node *node, const struct job_row *job) {
-    return !job_is_live(node, job) && (public_key_equal(&job->buyer, &job->keeper) ||
+    return !job_is_unfinished(job) && (public_key_equal(&job->buyer, &node_contact(node)->key) ||
                                        job->collected >= job->progress.sequence);
 }
 
 static void forget_if_spent(void *owner, const struct row *row) {
     struct node *node = owner;
-    if (job_is_spent(node, &row->job))
-        disk_forget(node->disk, &row->job.id, node->swarm->settings.keep_receipts);
+    struct swarm *swarm = node->swarm;
+    if (!job_is_spent(node, &row->job))
+        return;
+    disk_forget(node->disk, &row->job.id, swarm->settings.keep_receipts);
+    if (swarm->hooks->job_cleared)
+        swarm->hooks->job_cleared(swarm->owner, node, &row->job.id);
 }
 
 static void expire(struct chore *chore) {
@@ -75,6 +71,7 @@ static void advance_commit(struct chore *chore) {
     }
     disk_commit(node->disk, commit->saves - node->saves_committed, on_row_committed, node);
     node->saves_committed = commit->saves;
+    node->disk_is_copy = false;
     node->committing = node->saves > node->saves_committed;
     commit->begun = false;
     if (node->committing)
@@ -124,8 +121,8 @@ void storage_read(void *context, ticket effect, const struct read_request *reque
 
 static void restore_row(void *owner, const struct row *row) {
     struct node *node = owner;
-    if (row->kind != ROW_JOB || job_is_live(node, &row->job))
-        peer_restore(node->peer, row);
+    if (row->kind != ROW_JOB || job_is_unfinished(&row->job))
+        peer_restore(node->peer, row, node->disk_is_copy);
 }
 
 void storage_restore(struct node *node) {

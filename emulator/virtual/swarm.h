@@ -27,6 +27,8 @@ struct node {
     int64_t skew_us;   /* Of its wall clock. */
     uint8_t island;    /* Only nodes on one island reach each other. */
     bool behind_nat;
+    bool disk_full;       /* It has no room for the files of packages and results. */
+    bool disk_is_copy;    /* It starts as if from a backup, until its next commit. */
     bool forges_receipts; /* It signs them with a key that is not its own. */
 
     enum node_state state;
@@ -61,6 +63,14 @@ struct run_plan {
     void *note; /* The user's, shown again when it ends. */
 };
 
+struct collected_files {
+    enum collect_kind kind;
+    struct id job;
+    uint32_t task;
+    bool succeeded; /* For a result, as is `answer`. */
+    uint64_t answer;
+};
+
 /* What the swarm asks of its user and tells it. All but `latency_us` and `run_starting` may be
  * NULL. None of them may call into a peer, except `turn_ended` to ask it questions. */
 struct swarm_hooks {
@@ -75,6 +85,9 @@ struct swarm_hooks {
     void (*turn_ended)(void *owner, struct node *node);
     /* Just before a peer is freed. */
     void (*stopping)(void *owner, struct node *node);
+    /* Files have arrived whole. False rejects them, as a validator may. */
+    bool (*collected)(void *owner, struct node *node, const struct collected_files *files);
+    void (*job_cleared)(void *owner, struct node *node, const struct id *job);
 };
 
 struct weather {

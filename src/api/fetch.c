@@ -123,7 +123,7 @@ static void add_run(struct fetch *fetch, uint32_t index, struct bytes row, bool 
 static void add_replaced_runs(struct fetch *fetch, const struct task_view *task) {
     g_autoptr(store_cursor) runs =
         store_select(host_store(fetch->scan.job.host),
-                     "SELECT row FROM runs INDEXED BY runs_by_task"
+                     "SELECT row FROM runs"
                      " WHERE job = ? AND task = ? AND run < ? AND run != ? AND outcome NOT NULL",
                      VALUES(value_integer(fetch->scan.job.number), value_integer(task->index),
                             value_integer(task->first_run), value_integer(task->shown->run)));

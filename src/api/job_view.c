@@ -44,6 +44,8 @@ bool job_view_load(struct host *host, int64_t number, struct job_view *job) {
     };
     if (sqlite3_column_int(found, 1) && row.job.command != COMMAND_CANCEL)
         job->progress.state = JOB_OPEN;
+    if (job->progress.state == JOB_OPEN)
+        job->progress.waiting = peer_wait_reason(host_peer(host), &row.job);
     memcpy(job->call, row.job.call.data, job->call_size);
     return call_read((struct bytes){job->call, job->call_size}, &job->buyer, &job->terms);
 }
@@ -82,8 +84,9 @@ const char *job_state_name(const struct job_view *job) {
 G_STATIC_ASSERT(FATE_RUNNING == 0 && TASK_OPEN == 0 && TASK_FAILED == 2);
 #define SELECT_TASKS(condition)                                                                    \
     "SELECT t.task, t.state, t.settled_us, r.row, t.state = 0 AND EXISTS (SELECT 1 FROM runs"      \
-    " INDEXED BY runs_by_task WHERE job = t.job AND task = t.task AND fate = 0), t.first_run"      \
-    " FROM tasks t LEFT JOIN runs r ON r.job = t.job AND r.run = t.shown_run"                      \
+    " WHERE job = t.job AND task = t.task AND fate = 0), t.first_run"                              \
+    " FROM tasks t LEFT JOIN runs r ON r.job = t.job AND r.task = t.task"                          \
+    " AND r.run = t.shown_run"                                                                     \
     " WHERE t.job = ?1 AND t.task >= ?2 AND " condition
 
 static struct task_view unsettled_task(const struct job_view *job, uint32_t index, bool running) {
@@ -102,7 +105,8 @@ static void visit_stored(const struct job_view *job, store_cursor *found, task_v
     task.first_run = sqlite3_column_int64(found, 5);
     enum task_state state = sqlite3_column_int(found, 1);
     struct row row;
-    if (state != TASK_OPEN && sqlite3_column_type(found, 3) != SQLITE_NULL &&
+    /* An open task has a run to show only if that was stopped with its job. */
+    if ((state != TASK_OPEN || task.ended) && sqlite3_column_type(found, 3) != SQLITE_NULL &&
         store_column_row(found, 3, &row) && row.run.has_result) {
         task.shown = &row.run;
         task.shown_row = store_column_bytes(found, 3);

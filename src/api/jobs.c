@@ -2,6 +2,7 @@
 #include "api/delivery_view.h"
 #include "api/routes.h"
 #include "api/values.h"
+#include "job/wait_text.h"
 
 enum { JOBS_PAGE = 500, FAILURES_SHOWN = 5, WAIT_MS_MAX = 60 * 1000 };
 #define STALL_US SECOND_US
@@ -78,18 +79,23 @@ static json_t *delivery_words(const json_t *delivery) {
 
 static json_t *waiting_json(const struct job_view *job, const json_t *delivery) {
     const struct job_progress *progress = &job->progress;
-    bool all_settled = progress->succeeded + progress->failed == job->terms.task_count;
-    if (progress->state != JOB_OPEN || all_settled)
+    if (progress->state != JOB_OPEN)
         return delivery_words(delivery);
-    if (progress->waiting[0])
-        return json_string(progress->waiting);
-    if (progress->running > 0)
+    if (progress->waiting.cause != WAIT_NONE) {
+        json_auto_t *keeper = peer_json_of_key(job->host, &job->keeper);
+        const char *name = json_string_value(json_object_get(keeper, "name"));
+        g_autofree char *words = wait_text(&progress->waiting, &job->terms,
+                                           host_vocabulary(job->host), name ? name : "a peer");
+        return json_string(words);
+    }
+    if (progress->running > 0 || progress->succeeded + progress->failed == job->terms.task_count)
         return json_null();
-    struct id keeper = identity_id_of(&job->keeper);
-    const struct profile *profile = host_profile(job->host, &keeper);
-    if (profile && !profile->online)
-        return json_sprintf("its keeper, %s, does not answer; `souk take-back` keeps the job here",
-                            profile->name);
+    /* Sellers dial the keeper, so one that is not known to be reachable may get none. */
+    const struct profile *own = host_own_profile(job->host);
+    if (!own->reachable && own->selling != SELLING_ON &&
+        public_key_equal(&job->keeper, &own->contact.key))
+        return json_string("it is kept here, where sellers cannot connect; submit it with --keeper "
+                           "and a reachable peer that you trust");
     return sellers_words(job->host);
 }
 
@@ -102,10 +108,15 @@ static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
         job_visit_tasks(job, 0, first_tasks, append_task_with_output, tasks);
         json_object_set_new(json, "first_tasks", tasks);
     }
+    json_object_set_new(json, "started_below",
+                        json_integer(store_number(host_store(job->host),
+                                                  "SELECT max(task) + 1 FROM tasks WHERE job = ?",
+                                                  VALUES(value_integer(job->number)))));
     int64_t overspent =
-        store_number(host_store(job->host), "SELECT overspent FROM reckonings WHERE job = ?",
+        store_number(host_store(job->host), "SELECT overspent FROM reconciliations WHERE job = ?",
                      VALUES(value_id(&job->id)));
-    json_object_set_new(json, "overspent", json_integer(overspent));
+    json_object_set_new(json, "overspent",
+                        json_integer(overspent + (int64_t)job->progress.overspent));
     bool kept_here = public_key_equal(&job->keeper, &host_identity(job->host)->key);
     json_object_update_new(
         json,
@@ -121,7 +132,8 @@ static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
 static bool needs_survey(struct api *api, const struct job_view *job) {
     const struct job_progress *progress = &job->progress;
     int64_t now_us = g_get_monotonic_time();
-    if (progress->state != JOB_OPEN || progress->running > 0 || progress->waiting[0] ||
+    if (progress->state != JOB_OPEN || progress->running > 0 ||
+        progress->waiting.cause != WAIT_NONE ||
         g_get_real_time() - progress->submitted_wall_us < STALL_US ||
         now_us - api->surveyed_us < SURVEY_PAUSE_US)
         return false;
@@ -131,8 +143,9 @@ static bool needs_survey(struct api *api, const struct job_view *job) {
 
 static host_done on_changed;
 
-void get_job(struct exchange *exchange) {
-    int64_t wait_ms = 0, after = INT64_MAX, first_tasks = 0;
+static void answer_status(struct exchange *exchange, int64_t wait_ms,
+                          void (*again)(struct exchange *)) {
+    int64_t after = INT64_MAX, first_tasks = 0;
     struct job_view job;
     if (!exchange_number(exchange, "wait_ms", WAIT_MS_MAX, &wait_ms) ||
         !exchange_number(exchange, "first_tasks", TASKS_PAGE, &first_tasks) ||
@@ -141,11 +154,15 @@ void get_job(struct exchange *exchange) {
     bool news = job.progress.sequence > (uint64_t)after ||
                 (job.progress.state != JOB_OPEN && !delivery_pending(&job));
     if (!news && wait_ms > 0 && !exchange->timed_out)
-        exchange_await_change(exchange, wait_ms, get_job);
+        exchange_await_change(exchange, wait_ms, again);
     else if (!news && needs_survey(exchange->api, &job))
         host_survey(exchange->host, on_changed, exchange);
     else
         answer_json(exchange, status_json(&job, first_tasks));
+}
+
+void get_job(struct exchange *exchange) {
+    answer_status(exchange, 0, get_job);
 }
 
 /* Each of the conditions has an index. */
@@ -188,12 +205,26 @@ static void on_changed(void *owner, const GError *error) {
         get_job(exchange);
 }
 
+/* A job that is kept here ends within moments, once its sellers have delivered what it printed. */
+static void await_cancelled(struct exchange *exchange) {
+    answer_status(exchange, WAIT_MS_MAX, await_cancelled);
+}
+
+static void on_cancelled_here(void *exchange, const GError *error) {
+    if (error || exchange_deserted(exchange))
+        answer_outcome(exchange, error);
+    else
+        await_cancelled(exchange);
+}
+
 void post_cancel(struct exchange *exchange) {
     struct job_view job;
     if (!job_view_of(exchange, &job))
         return;
+    bool kept_here = public_key_equal(&job.keeper, &host_identity(exchange->host)->key);
     if (job.progress.state == JOB_OPEN)
-        host_command(exchange->host, &exchange->job, COMMAND_CANCEL, on_changed, exchange);
+        host_command(exchange->host, &exchange->job, COMMAND_CANCEL,
+                     kept_here ? on_cancelled_here : on_changed, exchange);
     else
         get_job(exchange);
 }

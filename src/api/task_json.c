@@ -14,6 +14,7 @@ static const struct {
     [OUTCOME_DISK_LIMIT] = {"disk_limit", "reached the disk limit"},
     [OUTCOME_OUTPUT_LIMIT] = {"output_limit", "reached the output limit"},
     [OUTCOME_PROCESS_LIMIT] = {"process_limit", "reached the limit on processes"},
+    [OUTCOME_STOPPED] = {"stopped", "was stopped with its job"},
     [OUTCOME_MISSING_OUTPUT] = {"missing_output", "left an output missing"},
     [OUTCOME_NOT_FOUND] = {"not_found", "could not start its command"},
     [OUTCOME_BAD_INPUT] = {"bad_input", "could not get an input"},

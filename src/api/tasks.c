@@ -59,8 +59,7 @@ static bool task_of(struct exchange *exchange, struct named_task *task) {
 
 static json_t *runs_json(const struct named_task *task) {
     g_autoptr(store_cursor) found = store_select(
-        host_store(task->job.host),
-        "SELECT row FROM runs INDEXED BY runs_by_task WHERE job = ? AND task = ? ORDER BY run",
+        host_store(task->job.host), "SELECT row FROM runs WHERE job = ? AND task = ? ORDER BY run",
         VALUES(value_integer(task->job.number), value_integer(task->index)));
     json_t *runs = json_array();
     struct row row;

@@ -1,42 +1,47 @@
-/* The buyer's commands, each passed to this peer's own keeper or to the job's order. */
-#include "buyer/order.h"
+/* The buyer's commands, each passed to this peer's own keeper or to the job's follower. */
+#include "buyer/buyer.h"
+
+#include "buyer/follower.h"
 #include "buyer/reconciliation.h"
+
+struct buyer {
+    struct outbox *outbox;
+    struct remote_jobs remote;
+};
 
 struct buyer *buyer_new(struct outbox *outbox) {
     struct buyer *buyer = g_new(struct buyer, 1);
-    *buyer = (struct buyer){.outbox = outbox, .dealings = g_tree_new_with_data(id_order, NULL)};
+    buyer->outbox = outbox;
+    remote_jobs_init(&buyer->remote, outbox);
     return buyer;
 }
 
 void buyer_free(struct buyer *buyer) {
     if (buyer == NULL)
         return;
-    EACH_MEMBER (struct agent, agent, &buyer->agents)
-        agent_free(agent);
-    g_tree_unref(buyer->dealings);
+    remote_jobs_clear(&buyer->remote);
     g_free(buyer);
 }
 
 void buyer_restore_job(struct buyer *buyer, const struct job_row *job) {
     if (job->handover != HANDOVER_REFUSED)
-        order_restore(buyer, job);
+        follower_restore(&buyer->remote, job);
 }
 
 void buyer_restore_reconciliation(struct buyer *buyer,
                                   const struct reconciliation_row *reconciliation) {
-    reconciliation_restore(buyer, reconciliation);
+    reconciliation_restore(&buyer->remote, reconciliation);
 }
 
 static void keep_here(struct buyer *buyer, const struct job_row *job) {
-    outbox_send(buyer->outbox, LINK_SELF,
-                &(struct message){.type = MESSAGE_HAND_OVER,
-                                  .job = job->id,
-                                  .row = {.kind = ROW_JOB, .job = *job}});
+    struct message hand_over = hand_over_message(job);
+    outbox_send(buyer->outbox, LINK_SELF, &hand_over);
 }
 
 static void command_here(struct buyer *buyer, const struct id *job, enum job_command command) {
-    outbox_send(buyer->outbox, LINK_SELF,
-                &(struct message){.type = MESSAGE_COMMAND, .job = *job, .command = command});
+    outbox_send(
+        buyer->outbox, LINK_SELF,
+        &(struct message){.type = MESSAGE_COMMAND, .job = *job, .request.command = command});
 }
 
 static bool is_kept_here(const struct buyer *buyer, const struct job_row *job) {
@@ -63,7 +68,7 @@ void buyer_submit(struct buyer *buyer, const struct submission *submission) {
     job.keeper = keeper->key;
     job.keeper_address = keeper->address;
     job.delegation = delegation_sign(env, submission->call, &keeper->key, job.epoch, delegation);
-    order_place(buyer, &job);
+    follower_start(&buyer->remote, &job);
 }
 
 void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_command command) {
@@ -74,22 +79,24 @@ void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_comm
     if (job->handover == HANDOVER_REFUSED || is_kept_here(buyer, job))
         command_here(buyer, &job->id, command);
     else
-        order_command(buyer, job, command);
+        follower_command(&buyer->remote, job, command);
 }
 
 void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     if (is_kept_here(buyer, job))
         return;
-    const struct dealing *former = dealing_find(buyer, &job->id);
+    const struct remote_job *former = remote_job_find(&buyer->remote, &job->id);
     if (former != NULL)
         former->handlers->free(former->owner);
     if (job->handover != HANDOVER_REFUSED)
-        reconciliation_open(buyer, job, true);
+        reconciliation_open(&buyer->remote, job, true);
 
     struct job_row taken = *job;
     taken.keeper = buyer->outbox->env->key;
     taken.keeper_address = (struct address){0};
     taken.delegation = (struct bytes){0};
+    taken.history = (struct bytes){0};
+    taken.unconfirmed = true;
     taken.epoch++;
     taken.handover = HANDOVER_KEPT;
     taken.command = COMMAND_NONE;
@@ -97,4 +104,11 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     keep_here(buyer, &taken);
     if (job->command != COMMAND_NONE)
         command_here(buyer, &job->id, job->command);
+}
+
+struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job_row *job) {
+    const struct remote_job *remote = remote_job_find(&buyer->remote, &job->id);
+    if (remote != NULL && !is_kept_here(buyer, job) && remote_job_keeper_is_silent(remote))
+        return (struct wait_reason){.cause = WAIT_KEEPER_SILENT};
+    return job->progress.waiting;
 }

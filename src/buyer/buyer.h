@@ -15,7 +15,8 @@ void buyer_restore_job(struct buyer *buyer, const struct job_row *job);
 void buyer_restore_reconciliation(struct buyer *buyer,
                                   const struct reconciliation_row *reconciliation);
 
-/* These are peer_submit, peer_command and peer_take_back (peer/peer.h). */
+/* These are the functions of peer/peer.h with the same names. */
 void buyer_submit(struct buyer *buyer, const struct submission *submission);
 void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_command command);
 void buyer_take_back(struct buyer *buyer, const struct job_row *job);
+struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job_row *job);

@@ -2,10 +2,11 @@ buyer = declare_dependency(
   link_with: static_library(
     'buyer',
     files(
-      'agent.c',
       'buyer.c',
-      'order.c',
+      'follower.c',
+      'keeper_choice.c',
       'reconciliation.c',
+      'remote_job.c',
     ),
     dependencies: market,
   ),

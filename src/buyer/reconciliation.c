@@ -3,65 +3,99 @@
 #define LIFE_US (90 * DAY_US)
 
 struct reconciliation {
-    struct dealing dealing;
-    struct reconciliation_row row; /* Its call is the dealing's. */
+    struct remote_job remote;
+    struct reconciliation_row row; /* Owns its history. Its call is the remote job's. */
     bool cancelled; /* The keeper has said so on this link, or the job ended there. */
+    GQueue page;    /* Changes that wait for the PROGRESS that ends them. */
 };
 
-static void save(const struct reconciliation *reconciliation, struct bytes receipt) {
-    struct row row = {.kind = ROW_RECONCILIATION, .reconciliation = reconciliation->row};
-    row.reconciliation.receipt = receipt;
-    outbox_save(dealing_outbox(&reconciliation->dealing), &row);
+static void save(const struct reconciliation *reconciliation) {
+    outbox_save(reconciliation->remote.all->outbox,
+                &(struct row){.kind = ROW_RECONCILIATION, .reconciliation = reconciliation->row});
 }
 
 static void reconciliation_free(void *owner) {
     struct reconciliation *reconciliation = owner;
-    dealing_clear(&reconciliation->dealing);
+    message_queue_clear(&reconciliation->page);
+    bytes_clear(&reconciliation->row.history);
+    remote_job_clear(&reconciliation->remote);
     g_free(reconciliation);
 }
 
 static void reconciliation_close(struct reconciliation *reconciliation) {
     reconciliation->row.closed = true;
-    save(reconciliation, (struct bytes){0});
+    save(reconciliation);
     reconciliation_free(reconciliation);
 }
 
 static void speak(void *owner) {
     struct reconciliation *reconciliation = owner;
-    dealing_send(
-        &reconciliation->dealing,
+    const struct reconciliation_row *row = &reconciliation->row;
+    struct follow follow = {.position = follow_position_of(row->history, row->collected)};
+    remote_job_send(
+        &reconciliation->remote,
         reconciliation->cancelled
-            ? (struct message){.type = MESSAGE_FOLLOW, .since = reconciliation->row.collected}
-            : (struct message){.type = MESSAGE_COMMAND, .command = COMMAND_CANCEL});
+            ? (struct message){.type = MESSAGE_FOLLOW, .follow = follow}
+            : (struct message){.type = MESSAGE_COMMAND, .request.command = COMMAND_CANCEL});
 }
 
-static void on_change(struct reconciliation *reconciliation, const struct row *change) {
+static void book_receipt(struct reconciliation *reconciliation, const struct row *change) {
     struct reconciliation_row *row = &reconciliation->row;
-    const struct terms *terms = &reconciliation->dealing.call->terms;
+    struct outbox *outbox = reconciliation->remote.all->outbox;
+    const struct terms *terms = &reconciliation->remote.call->terms;
     if (change->kind != ROW_RUN || change->run.receipt.size == 0 ||
         change->run.sequence <= row->collected)
         return;
-    if (!dealing_accepts_change(&reconciliation->dealing, change) ||
-        row->paid + row->overspent + terms->reward > terms_budget(terms)) {
-        dealing_outbox(&reconciliation->dealing)->counters.messages_forged++;
+    if (row->paid + row->overspent + terms->reward > terms_budget(terms)) {
+        outbox->counters.messages_forged++;
         return;
     }
     row->collected = change->run.sequence;
     row->overspent += terms->reward;
-    save(reconciliation, change->run.receipt);
+    outbox_save(outbox, &(struct row){.kind = ROW_RECEIPT, .receipt = change->run.receipt});
+}
+
+static void take_page(struct reconciliation *reconciliation, const struct progress_report *report) {
+    struct reconciliation_row *row = &reconciliation->row;
+    uint64_t shared =
+        history_shared(row->history, row->collected, report->history, report->progress.sequence);
+    if (shared < row->collected) {
+        /* The keeper has lost changes, and may have paid for the same tasks again. */
+        row->collected = shared;
+        row->paid = 0;
+    } else {
+        EACH_MEMBER (const struct queued_message, queued, &reconciliation->page) {
+            struct message message;
+            queued_message_decode(queued, &message);
+            book_receipt(reconciliation, &message.change);
+        }
+        row->collected = MAX(row->collected, report->through);
+    }
+    message_queue_clear(&reconciliation->page);
+    bytes_clear(&row->history);
+    row->history = bytes_copy(report->history);
 }
 
 static void on_progress(struct reconciliation *reconciliation,
                         const struct progress_report *report) {
-    struct reconciliation_row *row = &reconciliation->row;
-    bool reopened = !row->taken_back && report->progress.sequence > row->collected;
-    if (report->released || report->handover == HANDOVER_REFUSED || reopened) {
+    const struct reconciliation_row *row = &reconciliation->row;
+    bool done = report->released || report->handover == HANDOVER_REFUSED;
+    /* The job had ended, so a keeper that has another story has lost changes. */
+    if (!done && !row->taken_back &&
+        (report->progress.state == JOB_OPEN || report->through != row->collected)) {
+        remote_job_send(
+            &reconciliation->remote,
+            (struct message){.type = MESSAGE_COMMAND, .request.command = COMMAND_DISCARD});
+        done = true;
+    }
+    if (done) {
         reconciliation_close(reconciliation);
         return;
     }
-    reconciliation->cancelled = !row->taken_back || report->progress.state != JOB_OPEN;
-    row->collected = MAX(row->collected, report->through);
-    save(reconciliation, (struct bytes){0});
+    take_page(reconciliation, report);
+    reconciliation->cancelled = report->progress.state != JOB_OPEN;
+
+    save(reconciliation);
     speak(reconciliation);
 }
 
@@ -74,7 +108,7 @@ static void on_message(void *owner, const struct message *message) {
         if (reconciliation->cancelled)
             speak(reconciliation);
     } else if (message->type == MESSAGE_CHANGE && reconciliation->row.taken_back) {
-        on_change(reconciliation, &message->row);
+        remote_job_add_change(&reconciliation->remote, &reconciliation->page, message);
     } else if (message->type == MESSAGE_PROGRESS) {
         on_progress(reconciliation, &message->report);
     }
@@ -83,58 +117,61 @@ static void on_message(void *owner, const struct message *message) {
 static void on_down(void *owner) {
     struct reconciliation *reconciliation = owner;
     reconciliation->cancelled = !reconciliation->row.taken_back;
+    message_queue_clear(&reconciliation->page);
 }
 
 /* Both clocks must agree, so that a step of the date drops no receipt. */
 static void on_absent(void *owner, int64_t absent_us) {
     struct reconciliation *reconciliation = owner;
-    const struct env *env = dealing_outbox(&reconciliation->dealing)->env;
+    const struct env *env = reconciliation->remote.all->outbox->env;
     if (absent_us > DAY_US && env_wall(env) - reconciliation->row.opened_wall_us > LIFE_US)
         reconciliation_close(reconciliation);
 }
 
-static const struct dealing_handlers handlers = {speak, on_message, on_down, on_absent,
-                                                 reconciliation_free};
+static const struct remote_job_handlers handlers = {speak, on_message, on_down, on_absent,
+                                                    reconciliation_free};
 
 /* NULL if the row is damaged. */
-static struct reconciliation *reconciliation_new(struct buyer *buyer,
+static struct reconciliation *reconciliation_new(struct remote_jobs *jobs,
                                                  const struct reconciliation_row *row) {
-    const struct call *call = call_restore(buyer->outbox->env, row->call);
+    const struct call *call = call_restore(jobs->outbox->env, row->call);
     if (call == NULL)
         return NULL;
     struct reconciliation *reconciliation = g_new(struct reconciliation, 1);
     *reconciliation = (struct reconciliation){.row = *row, .cancelled = !row->taken_back};
     reconciliation->row.call = call->encoded;
-    dealing_init(&reconciliation->dealing, buyer, call, &row->keeper, &row->keeper_address,
-                 &handlers, reconciliation);
+    reconciliation->row.history = bytes_copy(row->history);
+    remote_job_init(&reconciliation->remote, jobs, call, &row->keeper, &row->keeper_address,
+                    &handlers, reconciliation);
     return reconciliation;
 }
 
-void reconciliation_open(struct buyer *buyer, const struct job_row *job, bool taken_back) {
+void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bool taken_back) {
     struct reconciliation_row row = {
         .job = job->id,
         .call = job->call,
         .keeper = job->keeper,
         .keeper_address = job->keeper_address,
-        .opened_wall_us = env_wall(buyer->outbox->env),
+        .opened_wall_us = env_wall(jobs->outbox->env),
         .taken_back = taken_back,
         .collected = job->collected,
         .paid = job->progress.paid,
+        .history = job->history,
     };
-    struct reconciliation *reconciliation = reconciliation_new(buyer, &row);
+    struct reconciliation *reconciliation = reconciliation_new(jobs, &row);
     if (reconciliation == NULL)
         return;
-    save(reconciliation, (struct bytes){0});
+    save(reconciliation);
     speak(reconciliation);
 }
 
-void reconciliation_restore(struct buyer *buyer, const struct reconciliation_row *row) {
+void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliation_row *row) {
     if (!row->closed)
-        reconciliation_new(buyer, row);
+        reconciliation_new(jobs, row);
 }
 
-void reconciliation_call_off(struct buyer *buyer, const struct id *job) {
-    const struct dealing *dealing = dealing_find(buyer, job);
-    if (dealing != NULL && dealing->handlers == &handlers)
-        reconciliation_close(dealing->owner);
+void reconciliation_call_off(struct remote_jobs *jobs, const struct id *job) {
+    const struct remote_job *remote = remote_job_find(jobs, job);
+    if (remote != NULL && remote->handlers == &handlers)
+        reconciliation_close(remote->owner);
 }

@@ -1,15 +1,13 @@
 /* Settling up with a job's former keeper, whenever it is seen again. If the job was taken back, the
- * buyer has it cancel the job, and books the receipts that it had issued and the buyer had not
- * collected. In any case it tells the keeper that it has everything, so that the job can be cleared
- * away there. A reconciliation frees itself when that is confirmed, or when it gives up on the
- * keeper.
- */
+ * buyer has it cancelled, and books the receipts that it had not collected. In any case it tells
+ * the keeper that it has everything, so that the job can be cleared away there. A reconciliation
+ * frees itself when that is confirmed, or when it gives up on the keeper. */
 #pragma once
 
-#include "buyer/agent.h"
+#include "buyer/remote_job.h"
 
-/* `job` is the row as it was with that keeper, and has no other dealing. */
-void reconciliation_open(struct buyer *buyer, const struct job_row *job, bool taken_back);
-void reconciliation_restore(struct buyer *buyer, const struct reconciliation_row *row);
-/* Closes the job's reconciliation, if it has one, for an order to take its place. */
-void reconciliation_call_off(struct buyer *buyer, const struct id *job);
+/* `job` is the row as it was with that keeper, and has no other remote job. */
+void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bool taken_back);
+void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliation_row *row);
+/* Closes the job's reconciliation, if it has one, for a follower to take its place. */
+void reconciliation_call_off(struct remote_jobs *jobs, const struct id *job);

@@ -115,7 +115,7 @@ static int change_each(struct invocation *invocation, char **jobs, const char *m
 static void print_cancelled(const json_t *status) {
     struct phrase id = short_id(text_at(status, "id"));
     if (!true_at(status, "finished"))
-        print_line("Job %s will be cancelled as soon as its keeper, %s, hears of it.", id.text,
+        print_line("Job %s will be cancelled as soon as its keeper, %s, has stopped it.", id.text,
                    peer_phrase(json_object_get(status, "keeper")).text);
     else if (strcmp(text_at(status, "state"), "cancelled") == 0)
         print_line("Job %s is cancelled.", id.text);

@@ -78,8 +78,9 @@ static bool take_receipt(struct tally *tally, const char *text) {
                   (json_int_t)receipt.task, "buyer", id_to_text(&buyer_id, buyer), "seller",
                   id_to_text(&seller_id, seller), "credits", (json_int_t)receipt.credits, "issued",
                   units_format_date(receipt.issued_wall_us, issued));
-    if (g_hash_table_add(tally->seen, g_strdup_printf("%s %s %u %u %u", buyer, job, receipt.epoch,
-                                                      receipt.task, receipt.run))) {
+    if (g_hash_table_add(tally->seen, g_strdup_printf("%s %s %u %u %u %" G_GINT64_FORMAT, buyer,
+                                                      job, receipt.epoch, receipt.task, receipt.run,
+                                                      receipt.issued_wall_us))) {
         credit_peer(tally, buyer, "spent", receipt.credits);
         credit_peer(tally, seller, "earned", receipt.credits);
         tally->credits += receipt.credits;

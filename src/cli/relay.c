@@ -114,7 +114,8 @@ static bool print_streams(struct relay *relay, const json_t *task, bool succeede
 static bool finish_task(struct relay *relay, json_t *task) {
     bool succeeded = strcmp(text_at(task, "state"), "succeeded") == 0;
     bool settled = succeeded || *text_at(task, "failure");
-    if (relay->json ? settled && !print_as_json(relay, task)
+    if (relay->json ? (settled || json_is_object(json_object_get(task, "result"))) &&
+                          !print_as_json(relay, task)
                     : !print_streams(relay, task, succeeded))
         return false;
     relay->run = 0;
@@ -174,11 +175,10 @@ bool relay_task(struct relay *relay, const char *number) {
 }
 
 /* Spares a look at each of the million tasks that a job may have left undone. */
-static bool nothing_left(const struct relay *relay) {
-    const json_t *tasks = json_object_get(relay->watch->status, "tasks");
+static bool nothing_left(const struct relay *relay, long long next) {
+    const json_t *status = relay->watch->status;
     bool awaits = relay->mode != RELAY_ENDED && !(watch_finished(relay->watch) && relay->failed);
-    return !awaits &&
-           relay->settled >= integer_at(tasks, "succeeded") + integer_at(tasks, "failed");
+    return !awaits && next >= integer_at(status, "started_below");
 }
 
 static json_t *task_page(const struct relay *relay, long long offset) {
@@ -198,7 +198,7 @@ bool relay_job(struct relay *relay) {
     if (!watch_step(watch, WATCH_FOR_END, relay->mode == RELAY_ENDED ? 0 : FOLLOW_MS))
         return false;
     long long total = integer_at(json_object_get(watch->status, "tasks"), "total");
-    for (long long next = 0; next < total && !nothing_left(relay);) {
+    for (long long next = 0; next < total && !nothing_left(relay, next);) {
         json_auto_t *page = task_page(relay, next);
         const json_t *last = json_array_get(page, PAGE_TASKS - 1);
         next = last ? integer_at(last, "index") + 1 : total;

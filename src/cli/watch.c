@@ -34,7 +34,7 @@ bool watch_finished(const struct watch *watch) {
 /* Nearly every job waits for a moment, so a reason is told only once it has lasted. */
 static void tell_reason(struct watch *watch, int64_t now_us) {
     const char *reason = text_at(watch->status, "waiting");
-    if (!*reason || integer_at(json_object_get(watch->status, "tasks"), "running") > 0)
+    if (!*reason)
         watch->stalled_us = now_us;
     if (watch->quiet || now_us - watch->stalled_us < STALL_US ||
         g_strcmp0(reason, watch->reason) == 0)

@@ -18,7 +18,7 @@ struct clearing {
     bool deleting, requested;
     struct sweep *sweep;
     enum stage stage;
-    int64_t job, run; /* The last that has been looked at. */
+    int64_t job, task, run; /* The last that has been looked at. */
 };
 
 static struct value now_less(const struct host *host, int64_t span_us) {
@@ -52,8 +52,8 @@ static bool expire_page(struct host *host) {
 /* False once deleted jobs have left no row behind. */
 static bool purge_page(struct store *store) {
     static const char *const statements[] = {
-        "DELETE FROM runs WHERE (job, run) IN"
-        " (SELECT job, run FROM forgotten CROSS JOIN runs USING (job) LIMIT ?)",
+        "DELETE FROM runs WHERE (job, task, run) IN"
+        " (SELECT job, task, run FROM forgotten CROSS JOIN runs USING (job) LIMIT ?)",
         "DELETE FROM tasks WHERE (job, task) IN"
         " (SELECT job, task FROM forgotten CROSS JOIN tasks USING (job) LIMIT ?)",
         "DELETE FROM forgotten WHERE job IN (SELECT job FROM forgotten LIMIT ?)"
@@ -112,13 +112,13 @@ static const struct {
     bool (*name)(struct sweep *sweep, store_cursor *cursor);
     bool paged;
 } stages[STAGE_DONE] = {
-    {"SELECT number, 0, row, package FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
+    {"SELECT number, 0, row, package, 0 FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
      name_package, true},
-    {"SELECT job, run, jobs.row, runs.row FROM runs INDEXED BY runs_with_files"
-     " JOIN jobs ON number = job WHERE file_bytes > 0 AND (job, run) > (?1, ?2)"
-     " ORDER BY job, run LIMIT ?3",
+    {"SELECT job, run, jobs.row, runs.row, task FROM runs INDEXED BY runs_with_files"
+     " JOIN jobs ON number = job WHERE file_bytes > 0 AND (job, task, run) > (?1, ?4, ?2)"
+     " ORDER BY job, task, run LIMIT ?3",
      name_result, true},
-    {"SELECT 0, 0, row FROM claims", name_claim, false},
+    {"SELECT 0, 0, row, 0, 0 FROM claims", name_claim, false},
 };
 
 /* False if a row is unreadable: then nothing may be deleted. */
@@ -127,17 +127,18 @@ static bool name_page(struct host *host) {
     g_autoptr(store_cursor) cursor =
         store_select(host->store, stages[clearing->stage].sql,
                      VALUES(value_integer(clearing->job), value_integer(clearing->run),
-                            value_integer(PAGE_ROWS)));
+                            value_integer(PAGE_ROWS), value_integer(clearing->task)));
     int status, count = 0;
     for (; (status = sqlite3_step(cursor)) == SQLITE_ROW; count++) {
         if (!stages[clearing->stage].name(clearing->sweep, cursor))
             return false;
         clearing->job = sqlite3_column_int64(cursor, 0);
         clearing->run = sqlite3_column_int64(cursor, 1);
+        clearing->task = sqlite3_column_int64(cursor, 4);
     }
     if (count < PAGE_ROWS || !stages[clearing->stage].paged) {
         clearing->stage++;
-        clearing->job = clearing->run = 0;
+        clearing->job = clearing->task = clearing->run = 0;
     }
     return status == SQLITE_DONE;
 }
@@ -157,7 +158,7 @@ static void begin_sweep(void *owner, const GError *error) {
     clearing->deleting = false;
     clearing->sweep = sweep_begin(host->files, FILES_GRACE_US);
     clearing->stage = STAGE_PACKAGES;
-    clearing->job = clearing->run = 0;
+    clearing->job = clearing->task = clearing->run = 0;
     alarm_set(&clearing->alarm, 0);
 }
 

@@ -92,7 +92,7 @@ void host_mark_fetched(struct host *host, const struct id *job, uint64_t sequenc
 
 static void forget(struct host *host, const struct id *job, host_done *done, void *owner) {
     g_autofree struct loaded_job *loaded = journal_job(host, job);
-    if (loaded && rows_job_unfinished(&host->identity.key, &loaded->row)) {
+    if (loaded && job_is_unfinished(&loaded->row)) {
         refuse(done, owner, HOST_ERROR_INVALID,
                public_key_equal(&loaded->row.keeper, &host->identity.key)
                    ? "the job has not ended; cancel it first"

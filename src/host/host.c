@@ -1,3 +1,4 @@
+#include "host/backup.h"
 #include "host/clearing.h"
 #include "host/deliveries.h"
 #include "host/file_access.h"
@@ -124,8 +125,14 @@ static bool open_parts(struct host *host, GError **error) {
     return true;
 }
 
+struct restoring {
+    struct peer *peer;
+    bool from_backup;
+};
+
 static void restore_row(void *owner, const struct row *row) {
-    peer_restore(owner, row);
+    const struct restoring *restoring = owner;
+    peer_restore(restoring->peer, row, restoring->from_backup);
 }
 
 static bool start_core(struct host *host, GError **error) {
@@ -134,7 +141,11 @@ static bool start_core(struct host *host, GError **error) {
     host->driver =
         (struct peer_driver){identity_crypto, network_dht_driver, market_driver, roster_on_note};
     host->peer = peer_new(&host->driver, host, &host->clock, &host->identity.key, &host->settings);
-    if (!rows_restore(host->store, restore_row, host->peer, error))
+    struct restoring restoring = {host->peer, backup_was_restored(host->store, host->home)};
+    if (restoring.from_backup)
+        g_message(
+            "this home is a copy, so jobs kept for others wait until their buyers confirm them");
+    if (!rows_restore(host->store, restore_row, &restoring, error))
         return false;
     shop_inform_core(host);
     network_join(host);

@@ -16,6 +16,7 @@ host = declare_dependency(
       'activity.c',
       'address.c',
       'alarm.c',
+      'backup.c',
       'clearing.c',
       'commands.c',
       'database.c',

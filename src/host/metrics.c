@@ -83,8 +83,8 @@ static void add_dropped(GString *out, struct host *host) {
                        {"reason=\"replayed\"", sealed->dropped_replayed},
                        {"reason=\"stale\"", table->dropped_stale + peer->calls_stale},
                        {"reason=\"unasked\"", table->dropped_unasked + peer->results_unasked},
-                       {"reason=\"unknown\"",
-                        table->dropped_unknown + links_counters(host->links)->unknown_frames},
+                       {"reason=\"unknown\"", table->dropped_unknown + peer->messages_unknown +
+                                                  links_counters(host->links)->unknown_frames},
                        {"reason=\"full\"", table->dropped_full}));
 }
 

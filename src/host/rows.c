@@ -31,12 +31,6 @@ static void save_issued(struct store *store, const struct public_key *self, stru
                            value_integer(receipt.issued_wall_us), value_blob(encoded)));
 }
 
-bool rows_job_unfinished(const struct public_key *self, const struct job_row *job) {
-    return job->progress.state == JOB_OPEN ||
-           (public_key_equal(self, &job->buyer) && !public_key_equal(self, &job->keeper) &&
-            (job->command != COMMAND_NONE || job->collected < job->progress.sequence));
-}
-
 static void save_job(struct store *store, const struct public_key *self, const struct job_row *job,
                      struct bytes encoded) {
     const struct job_progress *progress = &job->progress;
@@ -49,11 +43,12 @@ static void save_job(struct store *store, const struct public_key *self, const s
         store,
         "INSERT INTO jobs (number, id, mine, buyer, name, executable, task_count, package,"
         " package_bytes, keeper, submitted_us, ended_us, state, running, succeeded, failed, paid,"
-        " sequence, collected, handover, wish, unfinished, row) VALUES (" JOB_NUMBER ","
+        " sequence, collected, handover, command, unfinished, row) VALUES (" JOB_NUMBER ","
         " ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,"
         " ?19, ?20, ?21, ?22) ON CONFLICT DO UPDATE SET keeper = ?9, submitted_us = ?10,"
         " ended_us = ?11, state = ?12, running = ?13, succeeded = ?14, failed = ?15, paid = ?16,"
-        " sequence = ?17, collected = ?18, handover = ?19, wish = ?20, unfinished = ?21, row = ?22",
+        " sequence = ?17, collected = ?18, handover = ?19, command = ?20, unfinished = ?21, row = "
+        "?22",
         VALUES(value_id(&job->id), value_integer(public_key_equal(self, &job->buyer)),
                value_id(&buyer), value_text(terms.name), value_text(terms.executable),
                value_integer(terms.task_count), value_id(&terms.package),
@@ -63,7 +58,7 @@ static void save_job(struct store *store, const struct public_key *self, const s
                value_integer(progress->succeeded), value_integer(progress->failed),
                value_integer((int64_t)progress->paid), value_integer((int64_t)progress->sequence),
                value_integer((int64_t)job->collected), value_integer(job->handover),
-               value_integer(job->command), value_integer(rows_job_unfinished(self, job)),
+               value_integer(job->command), value_integer(job_is_unfinished(job)),
                value_blob(encoded)));
 }
 
@@ -78,9 +73,9 @@ static void save_task(struct store *store, const struct task_row *task) {
                        value_integer(task->settled_wall_us)));
     if (task->state == TASK_SUCCEEDED)
         store_write(store,
-                    "INSERT OR IGNORE INTO deliveries (job, run)"
+                    "INSERT OR IGNORE INTO deliveries (job, task)"
                     " VALUES ((SELECT number FROM jobs WHERE id = ? AND deliver NOT NULL), ?)",
-                    VALUES(value_id(&task->job), value_integer(task->shown_run)));
+                    VALUES(value_id(&task->job), value_integer(task->task)));
 }
 
 static int64_t run_length_us(const struct run_row *run) {
@@ -95,7 +90,7 @@ static void save_run(struct store *store, const struct run_row *run, struct byte
     store_write(
         store,
         "INSERT OR IGNORE INTO runs VALUES (" JOB_NUMBER ", ?2, ?3, ?4, ?5, ?6, ?7,"
-        " ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15) ON CONFLICT DO UPDATE SET task = ?3, sequence = ?4,"
+        " ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15) ON CONFLICT DO UPDATE SET sequence = ?4,"
         " seller = ?5, fate = ?6, started_us = ?7, ended_us = ?8, outcome = ?9, code = ?10,"
         " run_s = ?11, cpu_s = ?12, peak_memory_bytes = ?13, file_bytes = ?14, row = ?15",
         VALUES(value_id(&run->job), value_integer(run->run), value_integer(run->task),
@@ -122,7 +117,7 @@ static void save_claim(struct store *store, const struct claim_row *claim, struc
 static void save_reputation(struct store *store, const struct reputation_row *reputation,
                             struct bytes encoded) {
     struct id seller = identity_id_of(&reputation->seller);
-    store_write(store, "REPLACE INTO standings VALUES (?, ?, ?, ?, ?, ?)",
+    store_write(store, "REPLACE INTO reputations VALUES (?, ?, ?, ?, ?, ?)",
                 VALUES(value_id(&seller), value_integer(reputation->won),
                        value_integer(reputation->lost), value_integer(reputation->wrong),
                        value_integer(reputation->abandoned), value_blob(encoded)));
@@ -132,10 +127,10 @@ static void save_reconciliation(struct store *store,
                                 const struct reconciliation_row *reconciliation,
                                 struct bytes encoded) {
     if (reconciliation->closed && reconciliation->overspent == 0)
-        store_write(store, "DELETE FROM reckonings WHERE job = ?",
+        store_write(store, "DELETE FROM reconciliations WHERE job = ?",
                     VALUES(value_id(&reconciliation->job)));
     else
-        store_write(store, "REPLACE INTO reckonings VALUES (?, ?, ?, ?)",
+        store_write(store, "REPLACE INTO reconciliations VALUES (?, ?, ?, ?)",
                     VALUES(value_id(&reconciliation->job),
                            value_integer((int64_t)reconciliation->overspent),
                            value_integer(reconciliation->closed), value_blob(encoded)));
@@ -166,7 +161,9 @@ void rows_save(struct store *store, const struct public_key *self, const struct 
         break;
     case ROW_RECONCILIATION:
         save_reconciliation(store, &row->reconciliation, encoded);
-        save_receipt(store, self, row->reconciliation.receipt, false);
+        break;
+    case ROW_RECEIPT:
+        save_receipt(store, self, row->receipt, false);
         break;
     case ROW_CLAIM:
         save_claim(store, &row->claim, encoded);
@@ -219,12 +216,11 @@ static bool visit_rows(const struct reading *reading, const char *sql, const str
 }
 
 static bool visit_orphaned_receipts(const struct reading *reading, const struct value *values) {
-    /* A job changes keeper once at most. Naming both epochs lets the index find the run. */
+
     g_autoptr(store_cursor) cursor = store_select(
         reading->store,
         "SELECT receipt FROM (SELECT receipt FROM issued WHERE job = ?1 AND run = ?2 UNION ALL"
-        " SELECT receipt FROM ledger WHERE job = ?1 AND epoch IN (0, 1) AND run = ?2"
-        " AND NOT earned)"
+        " SELECT receipt FROM ledger WHERE job = ?1 AND run = ?2 AND NOT earned)"
         " WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?1)",
         values);
     int status;
@@ -241,11 +237,12 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
                void *owner, GError **error) {
     /* SQLite merges the two halves of each union along their indexes, without sorting. */
     static const char *const queries[] = {
-        [READ_JOB] = "SELECT " TASK_COLUMNS " FROM tasks WHERE " OF_JOB " UNION ALL"
-                     " SELECT row, task, 0, 0, 0, 0, 0 FROM runs INDEXED BY runs_by_task"
-                     " LEFT JOIN tasks USING (job, task)"
-                     " WHERE " OF_JOB " AND state IS NOT 1 ORDER BY 2",
-        [READ_RUN] = "SELECT row FROM runs WHERE " OF_JOB " AND run = ?2",
+        [READ_JOB] = "SELECT " TASK_COLUMNS ", 0 FROM tasks"
+                     " WHERE " OF_JOB " AND task >= ?4 + (?2 > 0) UNION ALL"
+                     " SELECT row, task, 0, 0, 0, 0, 0, run FROM runs"
+                     " LEFT JOIN tasks USING (job, task) WHERE " OF_JOB
+                     " AND (task, run) >= (?4, ?2) AND state IS NOT 1 ORDER BY 2, 8 LIMIT ?3",
+        [READ_RUN] = "SELECT row FROM runs WHERE " OF_JOB " AND task = ?4 AND run = ?2",
         [READ_CHANGES] = "SELECT " TASK_COLUMNS " FROM tasks WHERE " OF_JOB " AND sequence > ?2"
                          " UNION ALL SELECT row, 0, sequence, 0, 0, 0, 0 FROM runs"
                          " WHERE " OF_JOB " AND sequence > ?2 ORDER BY 3 LIMIT ?3",
@@ -253,7 +250,7 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
     const struct reading reading = {store, &request->job, visit, owner, error};
     const struct value *values =
         VALUES(value_id(&request->job), value_integer((int64_t)MIN(request->number, INT64_MAX)),
-               value_integer(CHANGES_PAGE_ROWS));
+               value_integer(request->limit), value_integer(request->task));
     return visit_rows(&reading, "SELECT row FROM jobs WHERE id = ?1", values) &&
            visit_rows(&reading, queries[request->kind], values) &&
            (request->kind != READ_RUN || visit_orphaned_receipts(&reading, values));
@@ -261,9 +258,9 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
 
 bool rows_restore(struct store *store, row_visitor *visit, void *owner, GError **error) {
     const struct reading reading = {store, &(struct id){{0}}, visit, owner, error};
-    return visit_rows(&reading, "SELECT row FROM standings", NULL) &&
+    return visit_rows(&reading, "SELECT row FROM reputations", NULL) &&
            visit_rows(&reading, "SELECT row FROM claims", NULL) &&
-           visit_rows(&reading, "SELECT row FROM reckonings WHERE NOT closed", NULL) &&
+           visit_rows(&reading, "SELECT row FROM reconciliations WHERE NOT closed", NULL) &&
            visit_rows(&reading, "SELECT row FROM jobs WHERE unfinished ORDER BY number", NULL);
 }
 

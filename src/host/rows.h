@@ -6,9 +6,6 @@
 /* Queues `row`, and the ledger's entry for a receipt in it that `self` paid or earned. */
 void rows_save(struct store *store, const struct public_key *self, const struct row *row);
 
-/* Whether the core has to be given the job again after a restart. */
-bool rows_job_unfinished(const struct public_key *self, const struct job_row *job);
-
 /* Each read fails, rather than leave a row out, if the file is damaged. */
 typedef void row_visitor(void *owner, const struct row *row);
 bool rows_read(struct store *store, const struct read_request *request, row_visitor *visit,

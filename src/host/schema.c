@@ -20,6 +20,17 @@
     ".due_us NOT NULL),"                                                                           \
     " refused_deliveries = refused_deliveries " sign " (" delivery ".due_us IS NULL)"              \
     " WHERE job = " delivery ".job;"
+#define RUN_TRIGGERS                                                                               \
+    "CREATE TRIGGER run_added AFTER INSERT ON runs BEGIN " COUNT_RUN(                              \
+        "+", "new") "END;"                                                                         \
+                    "CREATE TRIGGER run_changed AFTER UPDATE ON runs BEGIN " COUNT_RUN("-", "old") \
+                        COUNT_RUN("+", "new") "END;"
+#define RECEIPT_TRIGGER                                                                            \
+    "CREATE TRIGGER receipt_added AFTER INSERT ON ledger BEGIN"                                    \
+    "  INSERT INTO balances (peer, earned, spent)"                                                 \
+    "  VALUES (new.peer, new.credits * new.earned, new.credits * NOT new.earned)"                  \
+    "  ON CONFLICT DO UPDATE SET earned = earned + excluded.earned,"                               \
+    "  spent = spent + excluded.spent; END;"
 G_STATIC_ASSERT(FATE_WON == 2 && TASK_SUCCEEDED == 1);
 
 /* Peers are named by id. Times that end in _us count microseconds since 1970, and are 0 until they
@@ -68,9 +79,7 @@ static const char format_1[] =
     "  result_bytes INTEGER DEFAULT 0);"
     "CREATE TRIGGER job_added AFTER INSERT ON jobs BEGIN"
     "  INSERT INTO totals (job, submitted_us) VALUES (new.number, new.submitted_us); END;"
-    "CREATE TRIGGER run_added AFTER INSERT ON runs BEGIN " COUNT_RUN("+", "new") "END;"
-    "CREATE TRIGGER run_changed AFTER UPDATE ON runs BEGIN "
-        COUNT_RUN("-", "old") COUNT_RUN("+", "new") "END;"
+    RUN_TRIGGERS
     "CREATE TRIGGER task_added AFTER INSERT ON tasks BEGIN " COUNT_TASK("+", "new") "END;"
     "CREATE TRIGGER task_changed AFTER UPDATE ON tasks BEGIN "
         COUNT_TASK("-", "old") COUNT_TASK("+", "new") "END;"
@@ -103,11 +112,7 @@ static const char format_1[] =
     /* `peer` owes this one earned - spent - settled. */
     "CREATE TABLE balances (peer BLOB PRIMARY KEY, earned INTEGER DEFAULT 0,"
     "  spent INTEGER DEFAULT 0, settled INTEGER DEFAULT 0) WITHOUT ROWID;"
-    "CREATE TRIGGER receipt_added AFTER INSERT ON ledger BEGIN"
-    "  INSERT INTO balances (peer, earned, spent)"
-    "  VALUES (new.peer, new.credits * new.earned, new.credits * NOT new.earned)"
-    "  ON CONFLICT DO UPDATE SET earned = earned + excluded.earned,"
-    "  spent = spent + excluded.spent; END;"
+    RECEIPT_TRIGGER
     "CREATE TRIGGER settlement_added AFTER INSERT ON settlements BEGIN"
     "  INSERT INTO balances (peer, settled) VALUES (new.peer, new.credits)"
     "  ON CONFLICT DO UPDATE SET settled = settled + excluded.settled; END;"
@@ -146,9 +151,43 @@ static const char format_2[] =
     /* Receipts issued for other buyers. They outlive their jobs, for sellers that are away. */
     "CREATE TABLE issued (job BLOB, run INTEGER, issued_us INTEGER, receipt BLOB,"
     "  UNIQUE (job, run));";
+
+static const char format_3[] =
+    /* A keeper that has lost changes can give one number to runs of two tasks, and to two receipts. */
+    "CREATE TABLE new_runs ("
+    "  job INTEGER, run INTEGER, task INTEGER, sequence INTEGER, seller BLOB, fate INTEGER,"
+    "  started_us INTEGER, ended_us INTEGER, outcome INTEGER, code INTEGER, run_s REAL,"
+    "  cpu_s REAL, peak_memory_bytes INTEGER, file_bytes INTEGER, row BLOB,"
+    "  PRIMARY KEY (job, task, run)) WITHOUT ROWID;"
+    "INSERT INTO new_runs SELECT * FROM runs;"
+    /* In two steps, so that no key is taken twice on the way. */
+    "UPDATE deliveries SET run = -1 - ifnull("
+    "  (SELECT task FROM runs WHERE job = deliveries.job AND run = deliveries.run), 1000000 + run);"
+    "UPDATE deliveries SET run = -1 - run;"
+    "ALTER TABLE deliveries RENAME COLUMN run TO task;"
+    "DROP TABLE runs;"
+    "ALTER TABLE new_runs RENAME TO runs;"
+    "CREATE INDEX runs_with_files ON runs (job, task, run) WHERE file_bytes > 0;"
+    "CREATE INDEX runs_by_sequence ON runs (job, sequence);"
+    RUN_TRIGGERS
+
+    "CREATE TABLE new_ledger ("
+    "  number INTEGER PRIMARY KEY, earned INTEGER, peer BLOB, job BLOB, epoch INTEGER,"
+    "  task INTEGER, run INTEGER, credits INTEGER, issued_us INTEGER, receipt BLOB,"
+    "  UNIQUE (job, run, task, epoch, earned, issued_us));"
+    "INSERT INTO new_ledger SELECT * FROM ledger;"
+    "DROP TABLE ledger;"
+    "ALTER TABLE new_ledger RENAME TO ledger;"
+    RECEIPT_TRIGGER
+
+    "ALTER TABLE jobs RENAME COLUMN wish TO command;"
+    "ALTER TABLE standings RENAME TO reputations;"
+    "ALTER TABLE reckonings RENAME TO reconciliations;"
+    /* One row: times of the home's files, which tell a copy of it from the original. */
+    "CREATE TABLE origin (one INTEGER PRIMARY KEY, state_born_us INTEGER, key_changed_us INTEGER);";
 // clang-format on
 
-const char *const schema_steps[] = {format_1, format_2, NULL};
+const char *const schema_steps[] = {format_1, format_2, format_3, NULL};
 
 static int read_format(sqlite3 *db, int *format) {
     sqlite3_stmt *statement = NULL;

@@ -145,7 +145,7 @@ static void on_run_ended(void *context, ticket number, const struct result *resu
     if (host->config->verbose)
         g_info("run %" G_GUINT64_FORMAT " ended with code %u %s", number, result->code,
                result->detail);
-    if (result->outcome == OUTCOME_SELLER_FAULT && !g_str_equal(result->detail, DETAIL_STOPPED))
+    if (result->outcome == OUTCOME_SELLER_FAULT)
         log_fault("a run failed through no fault of its task: %s", result->detail);
     host->shop->runs--;
     peer_on_run_ended(host_peer(host), number, result);

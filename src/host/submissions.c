@@ -4,6 +4,7 @@
 #include "host/links.h"
 #include "host/peer_list.h"
 #include "host/roster.h"
+#include "job/wait_text.h"
 
 /* How long a keeper may be out of reach during the handover. */
 #define CHOSEN_PATIENCE_US (3 * SECOND_US)
@@ -32,11 +33,6 @@ static void pending_free(void *item) {
     g_free(pending);
 }
 
-static bool will_keep(const struct profile *profile, uint64_t bytes) {
-    return profile->online && profile->reachable && profile->keeps && !profile->duplicated &&
-           profile->keep_room >= bytes;
-}
-
 static bool invited_us(const struct host *host, const struct profile *profile) {
     for (uint32_t i = 0; i < host->membership.seed_count; i++)
         if (public_key_equal(&host->membership.seeds[i].key, &profile->contact.key))
@@ -44,22 +40,34 @@ static bool invited_us(const struct host *host, const struct profile *profile) {
     return false;
 }
 
-/* A keeper sees the job's data and pays in the buyer's name, and any member can claim to keep. So
- * the peers in the invitation come first, and one that is banned as a seller is never chosen. */
-static const struct profile *willing_keeper(struct host *host, uint64_t bytes) {
+/* The peer that the core would have keep the job, or NULL. `allowed` may be NULL. */
+static const struct profile *
+default_keeper(struct host *host, const struct host_submission *submission, const GArray *allowed) {
+    const struct profile *own = host_own_profile(host);
     g_autoptr(GPtrArray) profiles = host_profiles(host);
     g_autoptr(GArray) banned = peer_list_new(host->config->ban_sellers);
-    const struct profile *best = NULL;
+    g_autofree struct keeper_candidate *candidates = g_new(struct keeper_candidate, profiles->len);
     for (guint i = 0; i < profiles->len; i++) {
-        const struct profile *profile = profiles->pdata[i];
-        if (!will_keep(profile, bytes) || peer_list_has(banned, &profile->contact.id))
-            continue;
-        if (invited_us(host, profile))
-            return profile;
-        if (!best || profile->keep_room > best->keep_room)
-            best = profile;
+        const struct profile *peer = profiles->pdata[i];
+        candidates[i] = (struct keeper_candidate){
+            .contact = peer->contact,
+            .willing = peer->online && peer->reachable && peer->keeps && !peer->duplicated,
+            .room_bytes = peer->keep_room,
+            .in_invitation = invited_us(host, peer),
+            .listed = allowed && peer_list_has(allowed, &peer->contact.id),
+            .banned = peer_list_has(banned, &peer->contact.id),
+        };
     }
-    return best;
+    struct keeper_needs needs = {
+        .package_bytes = submission->terms->package_bytes,
+        .validated = submission->validated,
+        .only_listed = allowed != NULL,
+        .attended = submission->attended,
+        .buyer_reachable = own->reachable,
+        .buyer_keeps = own->keeps,
+    };
+    const struct keeper_candidate *chosen = keeper_choose(&needs, candidates, profiles->len);
+    return chosen ? profiles->pdata[chosen - candidates] : NULL;
 }
 
 static const struct profile *named_keeper(struct host *host, const char *name, bool validated,
@@ -78,20 +86,19 @@ static const struct profile *named_keeper(struct host *host, const char *name, b
     return NULL;
 }
 
-/* `listed`: the job is only for some sellers, so its data goes to no other peer unasked. */
-static bool choose_keeper(struct host *host, const struct host_submission *submission, bool listed,
-                          struct pending *pending, GError **error) {
+/* `allowed` are the only sellers that may run the job, or NULL. */
+static bool choose_keeper(struct host *host, const struct host_submission *submission,
+                          const GArray *allowed, struct pending *pending, GError **error) {
     const struct profile *own = host_own_profile(host), *keeper = NULL;
     const char *name = submission->keeper;
     if (!name && !submission->validated && *host->config->keeper)
         name = host->config->keeper;
-    bool stays = submission->validated || (own->reachable && (own->keeps || submission->attended));
     if (name && !(keeper = named_keeper(host, name, submission->validated, error))) {
         g_prefix_error(error, "keeper: ");
         return false;
     }
-    if (!name && !stays && !(listed && own->reachable))
-        keeper = willing_keeper(host, submission->terms->package_bytes);
+    if (!name)
+        keeper = default_keeper(host, submission, allowed);
     pending->named = name != NULL;
     pending->attended = submission->attended;
     pending->remote = keeper && keeper != own;
@@ -154,7 +161,8 @@ static bool start(struct host *host, const struct host_submission *submission,
         return fail_with(error, HOST_ERROR_DOWN, "the peer is stopping; submit after `souk up`");
     struct submission terms = {0};
     g_autoptr(GArray) sellers = list_sellers(host, submission, &terms.only_listed, error);
-    if (!sellers || !choose_keeper(host, submission, terms.only_listed, pending, error))
+    if (!sellers ||
+        !choose_keeper(host, submission, terms.only_listed ? sellers : NULL, pending, error))
         return false;
     terms.call = call_sign(peer_env(host_peer(host)), submission->terms);
     if (!terms.call)
@@ -239,10 +247,13 @@ void submissions_on_committed(struct host *host, const struct job_row *job) {
     struct pending *pending = g_tree_lookup(host->submissions->pending, &job->id);
     if (!pending || pending->remote == public_key_equal(&job->keeper, &host->identity.key))
         return;
-    if (pending->remote && job->handover == HANDOVER_REFUSED)
-        give_up_on_keeper(host, pending, job->progress.waiting);
-    else if (!pending->remote || job->handover == HANDOVER_KEPT || job->progress.state != JOB_OPEN)
+    if (pending->remote && job->handover == HANDOVER_REFUSED) {
+        g_autofree char *reason = wait_text(&job->progress.waiting, &(struct terms){0}, NULL, "");
+        give_up_on_keeper(host, pending, reason ? reason : "it gave no reason");
+    } else if (!pending->remote || job->handover == HANDOVER_KEPT ||
+               job->progress.state != JOB_OPEN) {
         finish(host, pending, NULL);
+    }
 }
 
 static gboolean list_remote(void *job, void *item, void *list) {

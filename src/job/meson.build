@@ -31,6 +31,7 @@ job = declare_dependency(
       'template.c',
       'text.c',
       'units.c',
+      'wait_text.c',
     ),
     dependencies: job_needs,
   ),

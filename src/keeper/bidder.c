@@ -1,6 +1,6 @@
 #include "keeper/bidder.h"
 
-#include "keeper/lease.h"
+#include <assert.h>
 
 /* A seller whose link has closed is probably dead; if not, it is back within moments. */
 #define RECONNECT_GRACE_US (2 * SECOND_US)
@@ -11,80 +11,140 @@
 
 enum { BIDDERS_REMEMBERED_MAX = 1 << 16 };
 
-struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key) {
-    struct bidder *bidder = g_tree_lookup(keeper->bidders, key);
+void bidders_init(struct bidders *bidders, struct keeper_context *context) {
+    *bidders = (struct bidders){.context = context,
+                                .by_key = g_tree_new_full(id_order, NULL, NULL, g_free)};
+}
+
+void bidders_clear(struct bidders *bidders) {
+    g_tree_unref(bidders->by_key);
+}
+
+static int64_t now_us(const struct bidder *bidder) {
+    return env_now(bidder->all->context->env);
+}
+
+struct bidder *bidder_find(const struct bidders *bidders, const struct public_key *key) {
+    return g_tree_lookup(bidders->by_key, key);
+}
+
+struct bidder *bidder_get(struct bidders *bidders, const struct public_key *key) {
+    struct bidder *bidder = bidder_find(bidders, key);
     if (bidder != NULL)
         return bidder;
     bidder = g_new(struct bidder, 1);
     *bidder = (struct bidder){
+        .all = bidders,
         .reputation.seller = *key,
+        .id = env_peer_id(bidders->context->env, key),
         .in_busy = member_of(bidder),
         .in_watched = member_of(bidder),
         .in_unsaved = member_of(bidder),
         .in_heard = member_of(bidder),
     };
-    bidder->id = env_peer_id(keeper->env, key);
-    g_tree_insert(keeper->bidders, &bidder->reputation.seller, bidder);
+    g_tree_insert(bidders->by_key, &bidder->reputation.seller, bidder);
     return bidder;
 }
 
-static void forget_if_spare(struct keeper *keeper, struct bidder *bidder) {
+void bidders_restore(struct bidders *bidders, const struct reputation_row *reputation) {
+    bidder_get(bidders, &reputation->seller)->reputation = *reputation;
+}
+
+static void forget_if_unneeded(struct bidders *bidders, struct bidder *bidder) {
     const struct reputation_row *reputation = &bidder->reputation;
     bool known = reputation->won || reputation->lost || reputation->wrong ||
-                 reputation->abandoned || bidder_returns(keeper, bidder, 0) > 0;
+                 reputation->abandoned || bidder_count_returns(bidder, 0) > 0;
     if (bidder->session != NULL || bidder->seats.length > 0 || bidder->in_unsaved.queue != NULL ||
-        (known && g_tree_nnodes(keeper->bidders) <= BIDDERS_REMEMBERED_MAX))
+        (known && g_tree_nnodes(bidders->by_key) <= BIDDERS_REMEMBERED_MAX))
         return;
     member_leave(&bidder->in_heard);
-    g_tree_remove(keeper->bidders, &reputation->seller);
+    g_tree_remove(bidders->by_key, &reputation->seller);
 }
 
-static void doubt_seats(struct keeper *keeper, struct bidder *bidder) {
-    bidder->grace_ends_us = env_now(keeper->env) + RECONNECT_GRACE_US;
-    leases_watch(keeper, bidder);
-    EACH_MEMBER (struct seat, seat, &bidder->seats)
-        seat->confirmed = false;
-}
-
-void bidder_attach(struct keeper *keeper, struct session *session) {
-    struct bidder *bidder = bidder_get(keeper, &session->key);
-    struct session *former = bidder->session;
-    bidder->session = session;
-    session->bidder = bidder;
-    doubt_seats(keeper, bidder);
-    if (former != NULL) {
-        former->bidder = NULL;
-        keeper_hang_up(keeper, former->link);
+void bidders_save(struct bidders *bidders) {
+    EACH_MEMBER (struct bidder, bidder, &bidders->unsaved) {
+        outbox_save(bidders->context->outbox,
+                    &(struct row){.kind = ROW_REPUTATION, .reputation = bidder->reputation});
+        member_leave(&bidder->in_unsaved);
+        forget_if_unneeded(bidders, bidder);
     }
 }
 
-void bidder_detach(struct keeper *keeper, struct session *session) {
-    member_leave(&session->in_hungry);
-    struct bidder *bidder = session->bidder;
-    if (bidder == NULL)
-        return;
-    bidder->session = NULL;
-    doubt_seats(keeper, bidder);
-    forget_if_spare(keeper, bidder);
+void bidder_set_watched(struct bidder *bidder, bool watched) {
+    watched = watched && bidder->seats.length > 0;
+    member_join(&bidder->in_watched, watched ? &bidder->all->watched : NULL);
+    if (watched)
+        context_tick_within(bidder->all->context, TICK_US);
 }
 
-void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate) {
-    struct bidder *bidder = bidder_get(keeper, key);
+void bidder_grant_grace(struct bidder *bidder, int64_t grace_us) {
+    bidder->grace_ends_us = now_us(bidder) + grace_us;
+    bidder_set_watched(bidder, true);
+}
+
+void bidders_attach(struct bidders *bidders, struct session *session) {
+    struct bidder *bidder = bidder_get(bidders, &session->key);
+    if (bidder->session != NULL)
+        bidder->session->bidder = NULL;
+    session_hang_up(bidder->session);
+    bidder->session = session;
+    session->bidder = bidder;
+    bidder_grant_grace(bidder, RECONNECT_GRACE_US);
+}
+
+void bidders_detach(struct bidders *bidders, struct session *closed) {
+    struct bidder *bidder = g_steal_pointer(&closed->bidder);
+    if (bidder == NULL)
+        return;
+    assert(bidder->session == closed);
+    bidder->session = NULL;
+    bidder_grant_grace(bidder, RECONNECT_GRACE_US);
+    forget_if_unneeded(bidders, bidder);
+}
+
+/* A lease ends a little early, so that its tasks run elsewhere within the time that was set. */
+void bidder_renew_lease(struct bidder *bidder) {
+    bidder->lease_ends_us = now_us(bidder) + bidder->all->context->settings->lease_us * 9 / 10;
+    member_join(&bidder->in_heard, &bidder->all->heard);
+}
+
+/* What has been renewed since the keeper came back needs no extension, hence the cap. */
+void bidder_extend_lease(struct bidder *bidder, int64_t away_us) {
+    int64_t latest_us = now_us(bidder) + bidder->all->context->settings->lease_us;
+    bidder->lease_ends_us = MIN(bidder->lease_ends_us + away_us, latest_us);
+    bidder->grace_ends_us = MIN(bidder->grace_ends_us + away_us, latest_us);
+}
+
+void bidder_add_seat(struct bidder *bidder, struct member *seat) {
+    member_join(seat, &bidder->seats);
+    member_join(&bidder->in_busy, &bidder->all->busy);
+    bidder_set_watched(bidder, true);
+}
+
+void bidder_remove_seat(struct bidder *bidder, struct member *seat) {
+    assert(seat->queue == &bidder->seats);
+    member_leave(seat);
+    if (bidder->seats.length > 0)
+        return;
+    member_leave(&bidder->in_busy);
+    member_leave(&bidder->in_watched);
+}
+
+uint32_t bidder_count_returns(struct bidder *bidder, uint32_t more) {
+    int64_t forgotten = (now_us(bidder) - bidder->returns_at_us) / RETURN_FORGOTTEN_US;
+    bidder->returns_at_us += forgotten * RETURN_FORGOTTEN_US;
+    bidder->returns = (uint32_t)MAX(bidder->returns - forgotten, 0) + more;
+    return bidder->returns;
+}
+
+void bidders_note(struct bidders *bidders, const struct public_key *key, enum fate fate) {
+    struct bidder *bidder = bidder_get(bidders, key);
     bidder->reputation.won += fate == FATE_WON;
     bidder->reputation.lost += fate == FATE_LOST;
     bidder->reputation.wrong += fate == FATE_WRONG;
     bidder->reputation.abandoned += fate == FATE_LAPSED;
-    member_join(&bidder->in_unsaved, &keeper->unsaved);
-    keeper_tick_within(keeper, TICK_US);
-}
-
-void bidders_save(struct keeper *keeper) {
-    EACH_MEMBER (struct bidder, bidder, &keeper->unsaved) {
-        outbox_save(keeper->outbox,
-                    &(struct row){.kind = ROW_REPUTATION, .reputation = bidder->reputation});
-        member_leave(&bidder->in_unsaved);
-        forget_if_spare(keeper, bidder);
-    }
+    member_join(&bidder->in_unsaved, &bidders->unsaved);
+    context_tick_within(bidders->context, TICK_US);
 }
 
 /* Honest sellers are sometimes outvoted and sometimes switched off, so faults are weighed against
@@ -98,30 +158,22 @@ int64_t bidder_handicap_us(const struct bidder *bidder) {
     return 0;
 }
 
-bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key) {
-    const struct bidder *bidder = g_tree_lookup(keeper->bidders, key);
+bool bidders_distrust(const struct bidders *bidders, const struct public_key *key) {
+    const struct bidder *bidder = bidder_find(bidders, key);
     return bidder != NULL && bidder_handicap_us(bidder) == LIAR_HANDICAP_US;
 }
 
-bool bidder_is_credible(const struct keeper *keeper, const struct public_key *key) {
-    const struct bidder *bidder = g_tree_lookup(keeper->bidders, key);
-    return public_key_equal(key, &keeper->env->key) ||
-           (bidder != NULL && bidder->reputation.won > 0 && !bidder_distrusted(keeper, key));
+bool bidders_believe(const struct bidders *bidders, const struct public_key *key) {
+    const struct bidder *bidder = bidder_find(bidders, key);
+    return public_key_equal(key, &bidders->context->env->key) ||
+           (bidder != NULL && bidder->reputation.won > 0 && !bidders_distrust(bidders, key));
 }
 
-bool bidders_include_trusted(struct keeper *keeper) {
-    EACH_MEMBER (struct bidder, bidder, &keeper->heard) {
-        if (env_now(keeper->env) < bidder->lease_ends_us + LATELY_US &&
-            bidder_handicap_us(bidder) == 0)
+bool bidders_include_trusted(struct bidders *bidders) {
+    EACH_MEMBER (struct bidder, bidder, &bidders->heard) {
+        if (now_us(bidder) < bidder->lease_ends_us + LATELY_US && bidder_handicap_us(bidder) == 0)
             return true;
         member_leave(&bidder->in_heard);
     }
     return false;
-}
-
-uint32_t bidder_returns(struct keeper *keeper, struct bidder *bidder, uint32_t more) {
-    int64_t forgotten = (env_now(keeper->env) - bidder->returns_at_us) / RETURN_FORGOTTEN_US;
-    bidder->returns_at_us += forgotten * RETURN_FORGOTTEN_US;
-    bidder->returns = (uint32_t)MAX(bidder->returns - forgotten, 0) + more;
-    return bidder->returns;
 }

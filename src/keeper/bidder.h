@@ -1,23 +1,67 @@
-/* The sellers that a keeper has dealt with: their links, and their first-hand reputation. */
+/* The sellers that this keeper has dealt with: their links, their leases, and their reputation. */
 #pragma once
 
-#include "keeper/kept.h"
+#include "keeper/session.h"
 
+struct bidder {
+    struct bidders *all;
+    struct reputation_row reputation;
+    struct id id;
+    struct session *session; /* NULL while it has no link. */
+    GQueue seats;
+    struct member in_busy, in_watched, in_unsaved, in_heard;
+    int64_t lease_ends_us;
+    int64_t grace_ends_us; /* For seats that it has not mentioned on its present link. */
+    uint32_t returns;      /* Seats that it has given back lately. */
+    int64_t returns_at_us;
+};
+
+struct bidders {
+    struct keeper_context *context;
+    GTree *by_key;
+    GQueue busy;    /* Those with seats. */
+    GQueue watched; /* Those whose seats every tick looks at. */
+    GQueue unsaved; /* Those whose reputation has changed. */
+    GQueue heard;   /* Includes all that have spoken lately. */
+};
+
+void bidders_init(struct bidders *bidders, struct keeper_context *context);
+void bidders_clear(struct bidders *bidders);
+void bidders_restore(struct bidders *bidders, const struct reputation_row *reputation);
+/* Saves the reputations that have changed. */
+void bidders_save(struct bidders *bidders);
+
+struct bidder *bidder_find(const struct bidders *bidders, const struct public_key *key);
 /* Makes one if need be. */
-struct bidder *bidder_get(struct keeper *keeper, const struct public_key *key);
-/* Either leaves the seller's seats in doubt until it speaks of them. Attaching hangs up its former
- * link, and detaching may free the bidder. */
-void bidder_attach(struct keeper *keeper, struct session *session);
-void bidder_detach(struct keeper *keeper, struct session *session);
-/* Adds one to the reputation's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
-void bidder_note(struct keeper *keeper, const struct public_key *key, enum fate fate);
-void bidders_save(struct keeper *keeper);
-bool bidder_distrusted(const struct keeper *keeper, const struct public_key *key);
-/* Whether it is this peer's own seller, or has won here and is not distrusted. */
-bool bidder_is_credible(const struct keeper *keeper, const struct public_key *key);
-/* Whether a seller with a good name has been heard from lately. */
-bool bidders_include_trusted(struct keeper *keeper);
+struct bidder *bidder_get(struct bidders *bidders, const struct public_key *key);
+
+/* Leases. */
+
+/* Makes `session` its seller's link, and hangs up the former one. */
+void bidders_attach(struct bidders *bidders, struct session *session);
+/* For the flush: takes a closed session from its seller, who may then be forgotten. */
+void bidders_detach(struct bidders *bidders, struct session *closed);
+void bidder_renew_lease(struct bidder *bidder);
+/* Gives it so long to say which seats it still has. */
+void bidder_grant_grace(struct bidder *bidder, int64_t grace_us);
+/* Time that the keeper itself was away counts against no seller. */
+void bidder_extend_lease(struct bidder *bidder, int64_t away_us);
+void bidder_add_seat(struct bidder *bidder, struct member *seat);
+void bidder_remove_seat(struct bidder *bidder, struct member *seat);
+/* Whether every tick has to look at its seats. */
+void bidder_set_watched(struct bidder *bidder, bool watched);
+/* How many seats it has given back lately, after `more`. */
+uint32_t bidder_count_returns(struct bidder *bidder, uint32_t more);
+
+/* Reputation. */
+
+/* Adds one to the seller's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
+void bidders_note(struct bidders *bidders, const struct public_key *key, enum fate fate);
 /* How long a seat must go untaken before this seller may have it, if a better one is about. */
 int64_t bidder_handicap_us(const struct bidder *bidder);
-/* How many seats it has given back lately, after `more`. */
-uint32_t bidder_returns(struct keeper *keeper, struct bidder *bidder, uint32_t more);
+/* Whether the seller is often wrong. */
+bool bidders_distrust(const struct bidders *bidders, const struct public_key *key);
+/* Whether it is this peer's own seller, or has won here and is not distrusted. */
+bool bidders_believe(const struct bidders *bidders, const struct public_key *key);
+/* Whether a seller with no handicap has been heard from lately. */
+bool bidders_include_trusted(struct bidders *bidders);

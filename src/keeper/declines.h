@@ -1,12 +1,14 @@
-/* Why sellers pass over a kind of job, put into words for its buyer. */
+/* Why sellers pass over a kind of job. */
 #pragma once
 
-#include "keeper/kept.h"
+#include "keeper/kind.h"
 
-/* Whether sellers that have no link should trouble to say why. */
+/* A kind is unwanted while no seller is at work on it, and none has come for a while. Returns
+ * whether that has changed. */
+bool declines_set_unwanted(struct kind *kind, bool unwanted);
+/* Whether sellers that have no link should take the trouble to say why. */
 bool declines_are_wanted(const struct kind *kind);
-void declines_add(struct kind *kind, const struct public_key *seller, const char *reason);
-/* Words them as the reason that a shunned kind's jobs wait, or else takes the words back. A large
- * backlog takes several calls. */
-void declines_publish(struct kind *kind);
-void declines_forget(struct kind *kind);
+void declines_add(struct kind *kind, const struct public_key *seller, const struct lack *lack);
+/* The sum of them all, as a job's reason to wait. NULL unless the kind is unwanted and has any. */
+const struct wait_reason *declines_reason(const struct kind *kind);
+void declines_free(struct kind *kind);

@@ -1,29 +1,32 @@
-/* Answering a seller's request for seats: always on the task with the fewest runners. */
-#include "keeper/bidder.h"
-#include "keeper/offering.h"
+#include "keeper/grant.h"
+
+#include "keeper/task.h"
 
 /* Only runs this short are worth a seat taken ahead. */
 #define AHEAD_RUN_MAX_US SECOND_US
 /* Long enough for an idle seller that the keeper does not know to find a seat. */
 #define HANDICAP_ALONE_US SECOND_US
+#define ASK_AGAIN_US (2 * SECOND_US)
 
 enum {
     SCAN_MAX = 64, /* Candidates tried at each level, so that a request costs little. */
-    UNMATCHED_MAX = 1024,
-    DEEP_SCAN_MAX = 2 * UNMATCHED_MAX,
+    /* Tasks that a seller may leave waiting for another seller, before it gets no new ones. */
+    STUCK_MAX = 1024,
+    DEEP_SCAN_MAX = 2 * STUCK_MAX,
+    REST_DOUBLINGS_MAX = 9,
     BOOKMARKS_MAX = 4096,
     BIDDER_SEATS_MAX = 4096,
     RETURNS_MAX = 512, /* Each costs a row on disk. */
 };
 
-struct asker {
-    struct keeper *keeper;
+struct seat_request {
+    struct kept_jobs *jobs;
     struct session *session;
     struct kind *kind;
-    struct kept_job *only_job; /* Where jobs do not share askers. */
+    struct kept_job *only_job; /* In the paper's market, where a request names one job. */
     bool ahead;
     int64_t handicap_us, retry_us;
-    struct kept_job *withheld; /* A job that the seller's bad name kept it from. */
+    struct kept_job *withheld; /* A job that the seller's bad reputation kept it from. */
 };
 
 /* The last of the jobs at the front of a kind's `fresh` that are all barred to one seller. It holds
@@ -34,52 +37,75 @@ struct bookmark {
     uint64_t turn;
 };
 
-static void suggest_retry(struct asker *asker, int64_t wait_us) {
-    asker->retry_us = asker->retry_us == 0 ? wait_us : MIN(asker->retry_us, wait_us);
+static void suggest_retry(struct seat_request *request, int64_t wait_us) {
+    request->retry_us = request->retry_us == 0 ? wait_us : MIN(request->retry_us, wait_us);
 }
 
-/* A seller with a bad name gets only the seats that no better one has come for. */
-static bool uncontested(struct asker *asker, struct kept_job *job, int64_t free_since_us) {
-    int64_t wait_us = free_since_us + asker->handicap_us - env_now(asker->keeper->env);
+/* A seller with a bad reputation gets only the seats that no better one has come for. */
+static bool uncontested(struct seat_request *request, struct kept_job *job, int64_t free_since_us) {
+    int64_t wait_us = free_since_us + request->handicap_us - env_now(request->jobs->context->env);
     if (wait_us <= 0)
         return true;
-    suggest_retry(asker, wait_us);
-    if (asker->withheld == NULL && wait_us > HANDICAP_ALONE_US)
-        asker->withheld = job;
+    suggest_retry(request, wait_us);
+    if (request->withheld == NULL && wait_us > HANDICAP_ALONE_US)
+        request->withheld = job;
     return false;
 }
 
-static bool job_admits(const struct asker *asker, const struct kept_job *job) {
-    if (asker->ahead && job->call->terms.task_count > 1 &&
+static bool has_healthy_seller_at_work(const struct kept_job *job) {
+    EACH_MEMBER (const struct job_score, score, &job->working)
+        if (score_is_healthy(score))
+            return true;
+    return false;
+}
+
+/* A seller that keeps failing a job that another runs well is probably broken. It rests twice as
+ * long after each failure, so that it spoils few tasks and comes back once it is mended. */
+static bool is_resting(const struct kept_job *job, const struct job_score *score) {
+    if (score->failures_in_a_row < SUSPECT_FAILURES)
+        return false;
+    uint32_t doublings = MIN(score->failures_in_a_row - SUSPECT_FAILURES, REST_DOUBLINGS_MAX);
+    return kept_job_now(job) < score->seen_us + (SECOND_US << doublings) &&
+           has_healthy_seller_at_work(job);
+}
+
+static bool job_admits(struct seat_request *request, const struct kept_job *job) {
+    if (request->ahead && job->call->terms.task_count > 1 &&
         (job->successes == 0 || job->mean_run_us > AHEAD_RUN_MAX_US))
         return false;
-    return !kept_job_bars(job, &asker->session->key, &asker->session->bidder->id);
+    const struct job_score *score = kept_job_find_score(job, &request->session->key);
+    if (score != NULL && (score->results_without_room > 0 || is_resting(job, score))) {
+        suggest_retry(request, ASK_AGAIN_US);
+        return false;
+    }
+    return !kept_job_bars(job, &request->session->key, &request->session->bidder->id);
 }
 
 /* Two suspects on one task could form its quorum. */
-static bool would_collude(struct asker *asker, const struct task *task) {
-    if (task_terms(task)->award != AWARD_QUORUM ||
-        !bidder_distrusted(asker->keeper, &asker->session->key))
+static bool would_collude(struct seat_request *request, const struct kept_task *task) {
+    if (task->job->call->terms.award != AWARD_QUORUM ||
+        !bidders_distrust(request->jobs->bidders, &request->session->key))
         return false;
     EACH_MEMBER (const struct seat, seat, &task->seats) {
         if ((seat->row.fate == FATE_RUNNING || seat->row.fate == FATE_PENDING) &&
-            bidder_distrusted(asker->keeper, &seat->row.seller)) {
-            asker->withheld = task->job;
+            bidders_distrust(request->jobs->bidders, &seat->row.seller)) {
+            request->withheld = task->job;
             return true;
         }
     }
     return false;
 }
 
-static struct task *pick_started(struct asker *asker, uint32_t level, uint32_t scan_max) {
+static struct kept_task *pick_started(struct seat_request *request, uint32_t level,
+                                      uint32_t scan_max) {
     const GQueue *tasks =
-        asker->only_job != NULL ? &asker->only_job->tasks : &asker->kind->levels[level];
+        request->only_job != NULL ? &request->only_job->tasks : &request->kind->levels[level];
     uint32_t tried = 0;
-    EACH_MEMBER (struct task, task, tasks) {
+    EACH_MEMBER (struct kept_task, task, tasks) {
         if (task->free_seats == 0 || task->level != level)
             continue;
-        if (job_admits(asker, task->job) && kept_task_admits(task, &asker->session->key) &&
-            !would_collude(asker, task) && uncontested(asker, task->job, task->wanting_us))
+        if (job_admits(request, task->job) && kept_task_admits(task, &request->session->key) &&
+            !would_collude(request, task) && uncontested(request, task->job, task->wanting_us))
             return task;
         if (++tried == scan_max)
             break;
@@ -87,188 +113,194 @@ static struct task *pick_started(struct asker *asker, uint32_t level, uint32_t s
     return NULL;
 }
 
-static struct task *start_fresh(struct asker *asker, struct kept_job *job) {
-    if (job->in_fresh.queue == NULL || !job_admits(asker, job) ||
-        !uncontested(asker, job, job->opened_us))
+static bool is_far_ahead_of_others(const struct seat_request *request, const struct kept_job *job) {
+    return job->stuck.length >= STUCK_MAX &&
+           !kept_task_admits(job->stuck.head->data, &request->session->key);
+}
+
+static struct kept_task *start_fresh(struct seat_request *request, struct kept_job *job) {
+    if (job->fresh_tasks == 0 || is_far_ahead_of_others(request, job) ||
+        !job_admits(request, job) || !uncontested(request, job, job->opened_us))
         return NULL;
-    kept_job_set_cursor(job, job->cursor + 1);
-    return kept_task_new(job, job->cursor - 1);
+    struct kept_task *task = kept_task_new(
+        job, &(struct task_row){.job = job->row.id, .task = kept_job_next_fresh(job)});
+    kept_job_count_fresh(job);
+    return task;
 }
 
 /* A seller holds each result until its quorum is met, and has room for only so many. */
-static bool is_far_ahead_of_quorums(const struct asker *asker) {
-    const GQueue *unmatched = &asker->kind->levels[0];
-    if (unmatched->length < UNMATCHED_MAX)
+static bool is_far_ahead_of_quorums(const struct seat_request *request) {
+    const GQueue *unmatched = &request->kind->levels[0];
+    if (unmatched->length < STUCK_MAX)
         return false;
-    const struct task *oldest = unmatched->head->data;
-    return task_terms(oldest)->award == AWARD_QUORUM &&
-           !kept_task_admits(oldest, &asker->session->key);
+    const struct kept_task *oldest = unmatched->head->data;
+    return oldest->job->call->terms.award == AWARD_QUORUM &&
+           !kept_task_admits(oldest, &request->session->key);
 }
 
-static GList *after_bookmark(const struct asker *asker) {
-    GTree *bookmarks = asker->kind->bookmarks;
-    const struct bookmark *mark = bookmarks ? g_tree_lookup(bookmarks, &asker->session->key) : NULL;
-    const struct kept_job *job = mark ? kept_job_find(asker->keeper, &mark->job) : NULL;
+static GList *after_bookmark(const struct seat_request *request) {
+    GTree *bookmarks = request->kind->grant_bookmarks;
+    const struct bookmark *mark =
+        bookmarks ? g_tree_lookup(bookmarks, &request->session->key) : NULL;
+    const struct kept_job *job = mark ? kept_job_find(request->jobs, &mark->job) : NULL;
     return job != NULL && job->turn == mark->turn ? job->in_fresh.node.next
-                                                  : asker->kind->fresh.head;
+                                                  : request->kind->fresh.head;
 }
 
-static void set_bookmark(const struct asker *asker, const struct kept_job *job) {
-    struct kind *kind = asker->kind;
-    if (kind->bookmarks == NULL)
-        kind->bookmarks = g_tree_new_full(id_order, NULL, NULL, g_free);
-    else if (g_tree_nnodes(kind->bookmarks) == BOOKMARKS_MAX)
-        g_tree_remove_all(kind->bookmarks);
+void grant_forget_kind(struct kind *kind) {
+    g_clear_pointer(&kind->grant_bookmarks, g_tree_unref);
+}
+
+static void set_bookmark(const struct seat_request *request, const struct kept_job *job) {
+    struct kind *kind = request->kind;
+    if (kind->grant_bookmarks == NULL)
+        kind->grant_bookmarks = g_tree_new_full(id_order, NULL, NULL, g_free);
+    else if (g_tree_nnodes(kind->grant_bookmarks) == BOOKMARKS_MAX)
+        g_tree_remove_all(kind->grant_bookmarks);
     struct bookmark *mark = g_new(struct bookmark, 1);
-    *mark = (struct bookmark){asker->session->key, job->row.id, job->turn};
-    g_tree_replace(kind->bookmarks, &mark->seller, mark);
+    *mark = (struct bookmark){request->session->key, job->row.id, job->turn};
+    g_tree_replace(kind->grant_bookmarks, &mark->seller, mark);
 }
 
 /* A backlog that is not for this seller is walked once, not at each of its requests. */
-static GList *first_unbarred(const struct asker *asker) {
-    const struct session *session = asker->session;
+static GList *first_unbarred(const struct seat_request *request) {
+    const struct session *session = request->session;
     const struct kept_job *barred = NULL;
-    GList *node = after_bookmark(asker);
+    GList *node = after_bookmark(request);
     uint32_t passed = 0;
     for (; node != NULL && kept_job_bars(node->data, &session->key, &session->bidder->id); passed++)
         barred = members_step(&node);
     if (passed >= SCAN_MAX)
-        set_bookmark(asker, barred);
+        set_bookmark(request, barred);
     return node;
 }
 
-static struct task *pick_fresh(struct asker *asker, uint32_t scan_max) {
-    if (is_far_ahead_of_quorums(asker))
+static struct kept_task *pick_fresh(struct seat_request *request, uint32_t scan_max) {
+    if (is_far_ahead_of_quorums(request))
         return NULL;
-    if (asker->only_job != NULL)
-        return start_fresh(asker, asker->only_job);
-    struct task *task = NULL;
-    GList *node = first_unbarred(asker);
+    if (request->only_job != NULL)
+        return start_fresh(request, request->only_job);
+    struct kept_task *task = NULL;
+    GList *node = first_unbarred(request);
     for (uint32_t tried = 0; task == NULL && node != NULL && tried < scan_max; tried++)
-        task = start_fresh(asker, members_step(&node));
+        task = start_fresh(request, members_step(&node));
     return task;
 }
 
-static struct task *pick_among(struct asker *asker, uint32_t level, uint32_t scan_max) {
-    struct task *task = pick_started(asker, level, scan_max);
-    return task == NULL && level == 0 ? pick_fresh(asker, scan_max) : task;
+static struct kept_task *pick_among(struct seat_request *request, uint32_t level,
+                                    uint32_t scan_max) {
+    struct kept_task *task = pick_started(request, level, scan_max);
+    return task == NULL && level == 0 ? pick_fresh(request, scan_max) : task;
 }
 
-/* Seats that are barred to this seller can stay first in line for ever, so before a slot is left
- * without a first seat, many more. */
-static struct task *pick(struct asker *asker, uint32_t level) {
-    struct task *task = pick_among(asker, level, SCAN_MAX);
-    return task == NULL && level == 0 && !asker->ahead ? pick_among(asker, 0, DEEP_SCAN_MAX) : task;
+/* Tasks that this seller may not run can stay at the front of the line for ever. So a slot is left
+ * without a first seat only after a much deeper search. */
+static struct kept_task *pick(struct seat_request *request, uint32_t level) {
+    struct kept_task *task = pick_among(request, level, SCAN_MAX);
+    return task == NULL && level == 0 && !request->ahead ? pick_among(request, 0, DEEP_SCAN_MAX)
+                                                         : task;
 }
 
-static void send_grant(struct asker *asker, const struct seat *seat, uint32_t rank) {
-    const struct job_row *job = &seat->task->job->row;
-    struct message message = {
-        .type = MESSAGE_GRANT,
-        .job = job->id,
-        .run = seat->row.run,
-        .grant = {.task = seat->row.task, .rank = rank, .ahead = seat->ahead, .epoch = job->epoch},
-    };
-    if (!id_equal(&asker->session->last_granted, &job->id)) {
-        message.grant.call = job->call;
-        message.grant.delegation = job->delegation;
-        asker->session->last_granted = job->id;
+static void send_grant(struct seat_request *request, const struct seat *seat, uint32_t rank) {
+    const struct job_row *job = &seat->job->row;
+    struct grant grant = {.rank = rank, .ahead = seat->ahead, .epoch = job->epoch};
+    if (!id_equal(&request->session->last_granted, &job->id)) {
+        grant.call = job->call;
+        grant.delegation = job->delegation;
+        request->session->last_granted = job->id;
     }
-    keeper_reply(asker->keeper, asker->session, &message);
+    seat_tell(seat, (struct message){.type = MESSAGE_GRANT, .grant = grant});
 }
 
-static void grant(struct asker *asker, struct task *task) {
+static void grant(struct seat_request *request, struct kept_task *task) {
     struct kept_job *job = task->job;
-    kept_job_set_waiting(job, "");
-    if (task->row.sequence == 0)
-        kept_task_save(task);
+    kept_job_set_obstacle(job, WAIT_NONE, NULL);
     /* Numbering a run by its change keeps it unique across restarts, with no counter to save. */
-    struct seat *seat = seat_new(task, &(struct run_row){
-                                           .job = job->row.id,
-                                           .run = (uint32_t)job->row.progress.sequence + 1,
-                                           .task = task->row.task,
-                                           .seller = asker->session->key,
-                                       });
-    seat->ahead = asker->ahead;
-    seat_set_bidder(seat, asker->session->bidder);
+    struct run_row row = {
+        .job = job->row.id,
+        .run = (uint32_t)job->row.progress.sequence + 1,
+        .task = task->row.task,
+        .seller = request->session->key,
+    };
+    struct seat *seat = kept_task_add_seat(task, &row);
+    seat->ahead = request->ahead;
+    seat_confirm(seat, request->session);
     if (seat->ahead)
-        member_join(&seat->in_queued, &job->kind->queued);
+        member_join(&seat->in_ahead, &job->kind->ahead);
     seat_save(seat);
-    send_grant(asker, seat, task->level + 1);
-    asker->keeper->outbox->counters.seats_granted++;
+    send_grant(request, seat, task->level + 1);
+    request->jobs->context->outbox->counters.seats_granted++;
     kept_task_review(task);
 }
 
 /* Returns how many it granted. */
-static uint32_t grant_at(struct asker *asker, uint32_t level, uint32_t count) {
-    struct bidder *bidder = asker->session->bidder;
+static uint32_t grant_at(struct seat_request *request, uint32_t level, uint32_t count) {
+    struct bidder *bidder = request->session->bidder;
     uint32_t granted = 0;
-    for (struct task *task; granted < count && bidder->seats.length < BIDDER_SEATS_MAX &&
-                            (task = pick(asker, level)) != NULL;
+    for (struct kept_task *task; granted < count && bidder->seats.length < BIDDER_SEATS_MAX &&
+                                 (task = pick(request, level)) != NULL;
          granted++)
-        grant(asker, task);
+        grant(request, task);
     if (granted > 0)
-        asker->kind->answered_us = env_now(asker->keeper->env);
+        kind_note_answered(request->kind);
     return granted;
 }
 
 /* Asks busy sellers for the seats that they would start last. Returns how many it asked for. */
-static uint32_t recall(struct asker *asker, uint32_t count) {
+static uint32_t recall(struct seat_request *request, uint32_t count) {
     uint32_t recalled = 0, tried = 0;
-    for (GList *node = asker->kind->queued.tail;
+    for (GList *node = request->kind->ahead.tail;
          node != NULL && recalled < count && tried < DEEP_SCAN_MAX; tried++) {
         struct seat *seat = node->data;
         node = node->prev;
-        if (seat->bidder == asker->session->bidder || !job_admits(asker, seat->task->job))
+        if (seat->bidder == request->session->bidder || !job_admits(request, seat->job))
             continue;
-        member_leave(&seat->in_queued);
-        keeper_reply(
-            asker->keeper, seat->bidder->session,
-            &(struct message){.type = MESSAGE_RECALL, .job = seat->row.job, .run = seat->row.run});
+        member_leave(&seat->in_ahead);
+        seat_tell(seat, (struct message){.type = MESSAGE_RECALL});
         recalled++;
     }
     return recalled;
 }
 
-static void serve(struct asker *asker, const struct want *want) {
-    if (bidder_returns(asker->keeper, asker->session->bidder, 0) > RETURNS_MAX) {
-        suggest_retry(asker, SECOND_US);
+static void serve(struct seat_request *request, const struct want *want) {
+    if (bidder_count_returns(request->session->bidder, 0) > RETURNS_MAX) {
+        suggest_retry(request, SECOND_US);
         return;
     }
-    asker->handicap_us = bidder_handicap_us(asker->session->bidder);
-    if (asker->handicap_us > 0 && !bidders_include_trusted(asker->keeper))
-        asker->handicap_us = HANDICAP_ALONE_US;
-    uint32_t left = want->now - grant_at(asker, 0, want->now);
+    request->handicap_us = bidder_handicap_us(request->session->bidder);
+    if (request->handicap_us > 0 && !bidders_include_trusted(request->jobs->bidders))
+        request->handicap_us = HANDICAP_ALONE_US;
+    uint32_t left = want->now - grant_at(request, 0, want->now);
     if (left == 0) {
-        asker->ahead = true;
-        grant_at(asker, 0, want->ahead);
+        request->ahead = true;
+        grant_at(request, 0, want->ahead);
         return;
     }
-    left -= recall(asker, left);
-    for (uint32_t level = 1; level < MIN(want->runners_below, asker->kind->mac); level++)
-        left -= grant_at(asker, level, left);
-    if (left == want->now && asker->withheld != NULL)
-        kept_job_explain_standstill(asker->withheld,
-                                    "the seller that offers to run it has a bad record here, so a "
-                                    "better one is awaited first");
+    left -= recall(request, left);
+    for (uint32_t level = 1; level < MIN(want->runners_below, request->kind->mac); level++)
+        left -= grant_at(request, level, left);
+    if (left == want->now && request->withheld != NULL)
+        kept_job_set_obstacle(request->withheld, WAIT_BAD_RECORD, NULL);
 }
 
-void keeper_on_want(struct keeper *keeper, struct session *session, const struct message *message) {
-    struct asker asker = {.keeper = keeper, .session = session};
-    if (keeper->settings->next_seat)
-        asker.kind = kind_find(keeper, &message->want.kind);
-    else if ((asker.only_job = kept_job_find(keeper, &message->job)) != NULL)
-        asker.kind = asker.only_job->kind;
+void grant_on_want(struct offers *offers, struct session *session, const struct message *message) {
+    struct kept_jobs *jobs = offers->jobs;
+    bool next_seat = jobs->context->settings->next_seat;
+    struct seat_request request = {.jobs = jobs, .session = session};
+    if (next_seat)
+        request.kind = kind_find(jobs->kinds, &message->want.kind);
+    else if ((request.only_job = kept_job_find(jobs, &message->job)) != NULL)
+        request.kind = request.only_job->kind;
 
     struct message answer = {
         .type = MESSAGE_ANSWER, .job = message->job, .answer.kind = message->want.kind};
-    member_leave(&session->in_hungry);
-    if (asker.kind != NULL) {
-        serve(&asker, &message->want);
-        kind_describe(asker.kind, &answer.answer.advert);
-        answer.answer.retry_us = asker.retry_us;
+    session_set_idle(session, false);
+    if (request.kind != NULL) {
+        serve(&request, &message->want);
+        offers_describe(request.kind, &answer.answer.advert);
+        answer.answer.retry_us = request.retry_us;
     }
-    if (keeper->settings->next_seat)
-        offer_news(keeper, session, asker.kind);
-    keeper_reply(keeper, session, &answer);
+    if (next_seat)
+        offers_send_news(offers, session, request.kind);
+    session_send(session, &answer);
 }

@@ -1,183 +1,126 @@
-/* The keeper's sessions, the dispatch of their messages, and its two timers. */
+/* Puts the keeper's parts together, hands each message to its part, and runs the flush and tick. */
+#include "keeper/keeper.h"
+
 #include "base/prefetch.h"
-#include "keeper/bidder.h"
 #include "keeper/canvass.h"
-#include "keeper/custody.h"
 #include "keeper/declines.h"
-#include "keeper/inquiry.h"
-#include "keeper/lease.h"
-#include "keeper/listing.h"
-#include "keeper/offering.h"
+#include "keeper/ending.h"
+#include "keeper/followers.h"
+#include "keeper/grant.h"
+#include "keeper/hand_over.h"
+#include "keeper/leases.h"
+#include "keeper/seat_messages.h"
+#include "keeper/task.h"
+#include "keeper/waiting.h"
 
 /* A tick this late means that the keeper itself was stopped or asleep. */
-#define STALL_US (2 * SECOND_US)
-/* Longer than a seller keeps an unused link open. */
-#define SESSION_SILENCE_US (3 * MINUTE_US)
-#define SILENCE_CHECK_GAP_US MINUTE_US
+#define AWAY_US (2 * SECOND_US)
 
-enum { DEFERRED_MAX = 1 << 16 };
+struct keeper {
+    struct keeper_context context;
+    struct sessions sessions;
+    struct bidders bidders;
+    struct kinds kinds;
+    struct kept_jobs jobs;
+    struct queries queries;
+    struct leases leases;
+    struct listings *listings;
+    struct offers offers;
+    struct loading *loading;
+    struct hand_overs hand_overs;
+    struct followers followers;
+};
 
-struct session *keeper_session(const struct keeper *keeper, link_id link) {
-    return g_hash_table_lookup(keeper->sessions_by_link, GSIZE_TO_POINTER(link));
+/* The flush and the tick. */
+
+static void drop_job(struct keeper *keeper, struct kept_job *job) {
+    EACH_MEMBER (struct kept_task, task, &job->tasks)
+        kept_task_close(task);
+    listings_forget_job(keeper->listings, job);
+    kept_job_free(job);
 }
 
-void keeper_reply(struct keeper *keeper, const struct session *session,
-                  const struct message *message) {
-    if (session != NULL)
-        outbox_send(keeper->outbox, session->link, message);
+static void drop_kind(struct kind *kind) {
+    grant_forget_kind(kind);
+    offers_forget_kind(kind);
+    listings_forget_kind(kind);
+    canvass_free(kind);
+    declines_free(kind);
+    kind_free(kind);
 }
 
-void keeper_hang_up(struct keeper *keeper, link_id link) {
-    if (keeper_session(keeper, link) == NULL)
-        return;
-    outbox_hang_up(keeper->outbox, link);
-    keeper_on_link_closed(keeper, link);
+static void flush_job(struct keeper *keeper, struct kept_job *job) {
+    ending_review(job);
+    waiting_review(job);
+    member_leave(&job->in_changed);
+    kept_job_save(job);
+    listings_review(keeper->listings, job);
+    followers_review(&keeper->followers, job);
+    if (job->row.progress.state != JOB_OPEN)
+        drop_job(keeper, job);
 }
 
-void keeper_tick_within(struct keeper *keeper, int64_t delay_us) {
-    timer_start_within(keeper->env, &keeper->tick, MAX(delay_us, TICK_US));
-}
-
-void keeper_flush_soon(struct keeper *keeper) {
-    timer_start_within(keeper->env, &keeper->flush, 0);
+static void flush_kind(struct keeper *keeper, struct kind *kind) {
+    kind_flushed(kind);
+    if (kind->jobs.length == 0)
+        drop_kind(kind);
+    else
+        offers_review(&keeper->offers, kind);
 }
 
 static void flush(void *owner) {
     struct keeper *keeper = owner;
-    while (keeper->changed.head != NULL)
-        kept_job_flush(keeper->changed.head->data);
-    while (keeper->stirred.head != NULL)
-        kind_flush(keeper->stirred.head->data);
-}
-
-static void sessions_tick(struct keeper *keeper) {
-    int64_t now_us = env_now(keeper->env);
-    int64_t limit_us = MAX(SESSION_SILENCE_US, 2 * keeper->settings->lease_us);
-    if (now_us >= keeper->silence_due_us) {
-        keeper->silence_due_us = now_us + SILENCE_CHECK_GAP_US;
-        EACH_MEMBER (struct session, session, &keeper->sessions)
-            if (session->link != LINK_SELF && now_us - session->heard_us > limit_us)
-                keeper_hang_up(keeper, session->link);
-        clients_forget(keeper, now_us - 2 * limit_us); /* Their earlier links are closed by now. */
+    EACH_MEMBER (struct session, closed, &keeper->sessions.closed) {
+        bidders_detach(&keeper->bidders, closed);
+        session_free(closed);
     }
-    if (keeper->sessions.length > (keeper_session(keeper, LINK_SELF) != NULL))
-        keeper_tick_within(keeper, keeper->silence_due_us - now_us);
+    while (keeper->jobs.changed.head != NULL)
+        flush_job(keeper, keeper->jobs.changed.head->data);
+    while (keeper->kinds.changed.head != NULL)
+        flush_kind(keeper, keeper->kinds.changed.head->data);
+    g_ptr_array_set_size(keeper->context.retired, 0);
 }
 
 /* Each part asks for the next tick that it needs. */
 static void tick(void *owner) {
     struct keeper *keeper = owner;
-    int64_t late_us = env_now(keeper->env) - keeper->tick.due_us;
-    leases_tick(keeper, late_us > STALL_US ? late_us : 0);
-    kept_jobs_tick(keeper);
-    kinds_tick(keeper);
-    bidders_save(keeper);
-    sessions_tick(keeper);
+    int64_t late_us = env_now(keeper->context.env) - keeper->context.tick.due_us;
+    leases_tick(&keeper->leases, late_us > AWAY_US ? late_us : 0);
+    ending_tick(&keeper->jobs);
+    offers_tick(&keeper->offers);
+    bidders_save(&keeper->bidders);
+    sessions_tick(&keeper->sessions);
 }
 
-struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *settings,
-                          const struct discovery_settings *discovery) {
-    struct keeper *keeper = g_new(struct keeper, 1);
-    *keeper = (struct keeper){
-        .env = outbox->env,
-        .outbox = outbox,
-        .settings = settings,
-        .discovery = discovery,
-        .jobs = g_tree_new_with_data(id_order, NULL),
-        .deadlines = g_tree_new_with_data(kept_job_deadline_order, NULL),
-        .kinds = g_tree_new_with_data(id_order, NULL),
-        .by_news = g_tree_new_with_data(number_order, NULL),
-        .listing_turn = timer_of(listings_take_turn, keeper),
-        .sessions_by_link = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-        .clients = g_tree_new_full(id_order, NULL, NULL, g_free),
-        .bidders = g_tree_new_full(id_order, NULL, NULL, g_free),
-        .hand_overs = g_tree_new_with_data(id_order, NULL),
-        .flush = timer_of(flush, keeper),
-        .tick = timer_of(tick, keeper),
-    };
-    return keeper;
-}
-
-void keeper_free(struct keeper *keeper) {
-    if (keeper == NULL)
-        return;
-    if (keeper->publisher != NULL)
-        publisher_free(keeper->publisher);
-    EACH_MEMBER (struct inquiry, inquiry, &keeper->inquiries)
-        inquiry_free(inquiry);
-    while (g_tree_nnodes(keeper->kinds) > 0)
-        kind_free(g_tree_node_value(g_tree_node_first(keeper->kinds)));
-    letters_clear(&keeper->deferred);
-    timer_stop(keeper->env, &keeper->flush);
-    timer_stop(keeper->env, &keeper->tick);
-    timer_stop(keeper->env, &keeper->listing_turn);
-    g_tree_unref(keeper->jobs);
-    g_tree_unref(keeper->deadlines);
-    g_tree_unref(keeper->kinds);
-    g_tree_unref(keeper->by_news);
-    g_hash_table_unref(keeper->sessions_by_link);
-    g_tree_unref(keeper->clients);
-    g_tree_unref(keeper->bidders);
-    g_tree_unref(keeper->hand_overs);
-    g_free(keeper);
-}
-
-void keeper_restore_job(struct keeper *keeper, const struct id *job) {
-    kept_job_restore(keeper, job);
-}
-
-void keeper_restore_reputation(struct keeper *keeper, const struct reputation_row *reputation) {
-    bidder_get(keeper, &reputation->seller)->reputation = *reputation;
-}
+/* Messages. */
 
 static void on_renew(struct keeper *keeper, struct session *session,
                      const struct message *message) {
     (void)message;
-    keeper_reply(
-        keeper, session,
-        &(struct message){.type = MESSAGE_RENEWED, .lease_us = keeper->settings->lease_us});
-}
-
-void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key) {
-    struct session *session = g_new(struct session, 1);
-    *session = (struct session){
-        .link = link,
-        .number = ++keeper->links_opened,
-        .key = *key,
-        .in_keeper = member_of(session),
-        .in_hungry = member_of(session),
-        .heard_us = env_now(keeper->env),
-    };
-    g_hash_table_insert(keeper->sessions_by_link, GSIZE_TO_POINTER(link), session);
-    member_join(&session->in_keeper, &keeper->sessions);
-    /* A listing that brings a seller has paid for the next one. */
-    if (keeper->unlisted.length > 0)
-        timer_start(keeper->env, &keeper->listing_turn, 0);
-    on_renew(keeper, session, NULL);
-    keeper_tick_within(keeper, SILENCE_CHECK_GAP_US);
-}
-
-void keeper_on_link_closed(struct keeper *keeper, link_id link) {
-    struct session *session = keeper_session(keeper, link);
-    if (session == NULL)
-        return;
-    bidder_detach(keeper, session);
-    member_leave(&session->in_keeper);
-    g_hash_table_remove(keeper->sessions_by_link, GSIZE_TO_POINTER(link));
+    session_send(session, &(struct message){.type = MESSAGE_RENEWED,
+                                            .lease_us = keeper->context.settings->lease_us});
 }
 
 static void on_idle(struct keeper *keeper, struct session *session, const struct message *message) {
-    bool hungry = message->idle && keeper->settings->next_seat;
-    member_join(&session->in_hungry, hungry ? &keeper->hungry : NULL);
-    if (hungry)
-        offer_news(keeper, session, NULL);
+    bool idle = message->idle && keeper->context.settings->next_seat;
+    session_set_idle(session, idle);
+    if (idle)
+        offers_send_news(&keeper->offers, session, NULL);
+}
+
+static void on_want(struct keeper *keeper, struct session *session, const struct message *message) {
+    grant_on_want(&keeper->offers, session, message);
+}
+
+static void on_seat(struct keeper *keeper, struct session *session, const struct message *message) {
+    seat_messages_handle(&keeper->jobs, &keeper->queries, session, message);
 }
 
 void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
                     const struct message *message) {
-    struct kept_job *job = kept_job_find(keeper, &message->job);
+    struct kept_job *job = kept_job_find(&keeper->jobs, &message->job);
     if (job != NULL && message->type == MESSAGE_DECLINE)
-        declines_add(job->kind, seller, message->reason);
+        offers_on_decline(job->kind, seller, &message->lack);
     else if (job != NULL && message->type == MESSAGE_WILLING)
         canvass_on_willing(job->kind, seller);
 }
@@ -186,82 +129,182 @@ static void on_note(struct keeper *keeper, struct session *session, const struct
     keeper_on_note(keeper, &session->key, message);
 }
 
+static void on_hand_over(struct keeper *keeper, struct session *session,
+                         const struct message *message) {
+    hand_overs_on_message(&keeper->hand_overs, session, &message->hand_over);
+}
+
+static void on_follow(struct keeper *keeper, struct session *session,
+                      const struct message *message) {
+    followers_on_follow(&keeper->followers, session, message);
+}
+
+static void cancel(struct kept_job *job, bool discard) {
+    if (discard) {
+        ending_force(job, JOB_CANCELLED);
+        waiting_review(job);
+        job->row.collected = job->row.progress.sequence;
+    } else {
+        ending_begin(job, JOB_CANCELLED);
+    }
+    kept_job_save(job);
+}
+
+static void on_command(struct keeper *keeper, struct session *session,
+                       const struct message *message) {
+    struct kept_job *job = kept_job_find(&keeper->jobs, &message->job);
+    enum job_command command = message->request.command;
+    if (command == COMMAND_NONE ||
+        (job != NULL && !public_key_equal(&job->row.buyer, &session->key))) {
+        keeper->context.outbox->counters.messages_forged++;
+        return;
+    }
+    if (command == COMMAND_RETRY) {
+        loading_retry(keeper->loading, &message->job, &message->request, session);
+        return;
+    }
+    if (job != NULL)
+        cancel(job, command == COMMAND_DISCARD);
+    else
+        hand_overs_cancel(&keeper->hand_overs, &message->job, session);
+    if (session->link != LINK_SELF)
+        session_send(session, &(struct message){.type = MESSAGE_COMMAND_DONE,
+                                                .job = message->job,
+                                                .command = command});
+}
+
 static const struct {
-    enum { FROM_SELLER, FROM_BUYER, FROM_EITHER } from;
     void (*handle)(struct keeper *keeper, struct session *session, const struct message *message);
-} handlers[] = {
-    [MESSAGE_IDLE] = {FROM_SELLER, on_idle},
-    [MESSAGE_WANT] = {FROM_SELLER, keeper_on_want},
-    [MESSAGE_STARTED] = {FROM_SELLER, keeper_on_seat_message},
-    [MESSAGE_RESUME] = {FROM_SELLER, keeper_on_seat_message},
-    [MESSAGE_RELEASE] = {FROM_SELLER, keeper_on_seat_message},
-    [MESSAGE_YIELD] = {FROM_SELLER, keeper_on_seat_message},
-    [MESSAGE_RESULT] = {FROM_SELLER, keeper_on_seat_message},
-    [MESSAGE_DECLINE] = {FROM_SELLER, on_note},
-    [MESSAGE_WILLING] = {FROM_SELLER, on_note},
-    [MESSAGE_HAND_OVER] = {FROM_BUYER, keeper_on_hand_over},
-    [MESSAGE_FOLLOW] = {FROM_BUYER, keeper_on_follow},
-    [MESSAGE_COMMAND] = {FROM_BUYER, keeper_on_command},
-    [MESSAGE_RENEW] = {FROM_EITHER, on_renew},
+    bool needs_job; /* It has to wait while its job is read from disk. */
+} handlers[MESSAGE_TYPE_COUNT] = {
+    [MESSAGE_IDLE] = {on_idle, false},    [MESSAGE_WANT] = {on_want, false},
+    [MESSAGE_STARTED] = {on_seat, true},  [MESSAGE_RESUME] = {on_seat, true},
+    [MESSAGE_RELEASE] = {on_seat, true},  [MESSAGE_YIELD] = {on_seat, true},
+    [MESSAGE_RESULT] = {on_seat, true},   [MESSAGE_DECLINE] = {on_note, false},
+    [MESSAGE_WILLING] = {on_note, false}, [MESSAGE_HAND_OVER] = {on_hand_over, true},
+    [MESSAGE_FOLLOW] = {on_follow, true}, [MESSAGE_COMMAND] = {on_command, true},
+    [MESSAGE_RENEW] = {on_renew, false},
 };
 
+/* False, after hanging up, if the buyer has since spoken on a newer link. */
+static bool hear_buyer(struct keeper *keeper, struct session *session) {
+    enum buyer_session age = session_note_buyer(session);
+    if (age == BUYER_SESSION_NEW)
+        followers_on_new_link(&keeper->followers, session);
+    else if (age == BUYER_SESSION_OUTDATED)
+        session_hang_up(session);
+    return age != BUYER_SESSION_OUTDATED;
+}
+
 void keeper_on_message(struct keeper *keeper, link_id link, const struct message *message) {
-    if (link == LINK_SELF && keeper_session(keeper, link) == NULL)
-        keeper_on_link_opened(keeper, link, &keeper->env->key);
-    struct session *session = keeper_session(keeper, link);
-    if (session == NULL)
+    struct session *session = session_find(&keeper->sessions, link);
+    if (session == NULL && link == LINK_SELF)
+        session = session_open(&keeper->sessions, link, &keeper->context.env->key);
+    enum message_sender sender = message_sender(message->type);
+    if (session == NULL ||
+        (sender == SENT_BY_BUYER && link != LINK_SELF && !hear_buyer(keeper, session)))
         return;
-    if (keeper->loads > 0) {
-        if (keeper->deferred.length < DEFERRED_MAX || link == LINK_SELF)
-            letters_push(&keeper->deferred, link, 0, message);
-        else
-            keeper_hang_up(keeper, link);
-        return;
-    }
-    if (handlers[message->type].from == FROM_BUYER && link != LINK_SELF &&
-        !client_speaks_on(keeper, session))
-        return;
-    session->heard_us = env_now(keeper->env);
-    if (handlers[message->type].from == FROM_SELLER && session->bidder == NULL)
-        bidder_attach(keeper, session);
-    /* It lapses a little early, so that its task runs elsewhere within the lease. */
-    if (session->bidder != NULL) {
-        session->bidder->lease_ends_us = session->heard_us + keeper->settings->lease_us * 9 / 10;
-        member_join(&session->bidder->in_heard, &keeper->heard);
-    }
-    handlers[message->type].handle(keeper, session, message);
+    session->heard_us = env_now(keeper->context.env);
+    if (sender == SENT_BY_SELLER && session->bidder == NULL)
+        bidders_attach(&keeper->bidders, session);
+    if (session->bidder != NULL)
+        bidder_renew_lease(session->bidder);
+    if (!handlers[message->type].needs_job || !loading_defer(keeper->loading, session, message))
+        handlers[message->type].handle(keeper, session, message);
 }
 
-bool keeper_prefetch_message(const struct keeper *keeper, link_id link, unsigned step) {
-    if (step == 0) {
-        prefetch(keeper, sizeof *keeper);
-        return true;
-    }
-    const struct session *session = keeper_session(keeper, link);
-    if (session != NULL && step == 1)
-        prefetch(session, sizeof *session);
-    else if (session != NULL)
-        prefetch(session->bidder, sizeof *session->bidder);
-    return session != NULL && step == 1;
+static void replay(void *keeper, link_id link, const struct message *message) {
+    keeper_on_message(keeper, link, message);
 }
 
-void keeper_end_load(struct keeper *keeper) {
-    keeper->loads--;
-    for (struct letter *letter; keeper->loads == 0 && (letter = letters_pop(&keeper->deferred));) {
-        struct message message;
-        letter_open(letter, &message);
-        keeper_on_message(keeper, letter->link, &message);
-        g_free(letter);
-    }
+void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key) {
+    on_renew(keeper, session_open(&keeper->sessions, link, key), NULL);
+    listings_on_link_opened(keeper->listings);
 }
+
+void keeper_on_link_closed(struct keeper *keeper, link_id link) {
+    session_close(session_find(&keeper->sessions, link));
+}
+
+/* The keeper's life. */
+
+struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *settings,
+                          const struct discovery_settings *discovery) {
+    struct keeper *keeper = g_new(struct keeper, 1);
+    keeper->context = (struct keeper_context){
+        .env = outbox->env,
+        .outbox = outbox,
+        .settings = settings,
+        .discovery = discovery,
+        .flush = timer_of(flush, keeper),
+        .tick = timer_of(tick, keeper),
+        .retired = g_ptr_array_new_with_free_func(g_free),
+    };
+    sessions_init(&keeper->sessions, &keeper->context);
+    bidders_init(&keeper->bidders, &keeper->context);
+    kinds_init(&keeper->kinds, &keeper->context);
+    kept_jobs_init(&keeper->jobs, &keeper->sessions, &keeper->bidders, &keeper->kinds);
+    keeper->queries = (struct queries){.sessions = &keeper->sessions};
+    keeper->leases = (struct leases){.bidders = &keeper->bidders};
+    keeper->listings = listings_new(&keeper->sessions);
+    keeper->offers = (struct offers){.jobs = &keeper->jobs, .listings = keeper->listings};
+    keeper->loading = loading_new(&keeper->jobs, replay, keeper);
+    hand_overs_init(&keeper->hand_overs, &keeper->jobs, &keeper->queries, keeper->loading);
+    followers_init(&keeper->followers, &keeper->jobs, &keeper->queries, keeper->loading);
+    return keeper;
+}
+
+static void *first_in(GTree *tree) {
+    GTreeNode *node = g_tree_node_first(tree);
+    return node != NULL ? g_tree_node_value(node) : NULL;
+}
+
+void keeper_free(struct keeper *keeper) {
+    if (keeper == NULL)
+        return;
+    queries_clear(&keeper->queries);
+    followers_clear(&keeper->followers);
+    hand_overs_clear(&keeper->hand_overs);
+    loading_free(keeper->loading);
+    listings_go_silent(keeper->listings);
+    for (struct kept_job *job; (job = first_in(keeper->jobs.by_id)) != NULL;)
+        drop_job(keeper, job);
+    for (struct kind *kind; (kind = first_in(keeper->kinds.by_id)) != NULL;)
+        drop_kind(kind);
+    listings_free(keeper->listings);
+    kept_jobs_clear(&keeper->jobs);
+    kinds_clear(&keeper->kinds);
+    bidders_clear(&keeper->bidders);
+    sessions_clear(&keeper->sessions);
+    timer_stop(keeper->context.env, &keeper->context.flush);
+    timer_stop(keeper->context.env, &keeper->context.tick);
+    g_ptr_array_unref(keeper->context.retired);
+    g_free(keeper);
+}
+
+void keeper_restore_job(struct keeper *keeper, const struct job_row *job, bool from_backup) {
+    /* Only the buyer knows which of its tasks were paid for after the backup was made. */
+    if (from_backup && !public_key_equal(&job->buyer, &job->keeper)) {
+        struct row held = {.kind = ROW_JOB, .job = *job};
+        held.job.unconfirmed = true;
+        outbox_save(keeper->context.outbox, &held);
+    }
+    loading_restore(keeper->loading, &job->id);
+}
+
+void keeper_restore_reputation(struct keeper *keeper, const struct reputation_row *reputation) {
+    bidders_restore(&keeper->bidders, reputation);
+}
+
+/* Questions. */
 
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id) {
-    const struct session *session = keeper_session(keeper, link);
-    const struct kept_job *job = kept_job_find(keeper, id);
+    const struct session *session = session_find(&keeper->sessions, link);
+    const struct kept_job *job = kept_job_find(&keeper->jobs, id);
     if (session == NULL || session->bidder == NULL || job == NULL)
         return false;
-    const struct showing *showing = g_tree_lookup(job->showings, &session->key);
-    return showing != NULL && showing->seats > 0;
+    const struct job_score *score = kept_job_find_score(job, &session->key);
+    return score != NULL && score->seats > 0;
 }
 
 static void show_seat(const struct seat *seat, seat_visitor *visit, void *owner) {
@@ -269,7 +312,7 @@ static void show_seat(const struct seat *seat, seat_visitor *visit, void *owner)
         return;
     const struct session *session = seat->bidder->session;
     visit(owner, &(struct seat_view){
-                     .call = seat->task->job->call,
+                     .call = seat->job->call,
                      .task = seat->row.task,
                      .run = seat->row.run,
                      .other = seat->row.seller,
@@ -281,14 +324,27 @@ static void show_seat(const struct seat *seat, seat_visitor *visit, void *owner)
 void keeper_visit_seats(const struct keeper *keeper, const struct id *id, seat_visitor *visit,
                         void *owner) {
     if (id == NULL) {
-        EACH_MEMBER (const struct bidder, bidder, &keeper->busy) {
+        EACH_MEMBER (const struct bidder, bidder, &keeper->bidders.busy) {
             EACH_MEMBER (const struct seat, seat, &bidder->seats)
                 show_seat(seat, visit, owner);
         }
         return;
     }
-    const struct kept_job *job = kept_job_find(keeper, id);
+    const struct kept_job *job = kept_job_find(&keeper->jobs, id);
     for (GTreeNode *node = job != NULL ? g_tree_node_first(job->seats) : NULL; node != NULL;
          node = g_tree_node_next(node))
         show_seat(g_tree_node_value(node), visit, owner);
+}
+
+bool keeper_prefetch_message(const struct keeper *keeper, link_id link, unsigned step) {
+    if (step == 0) {
+        prefetch(keeper, offsetof(struct keeper, kinds));
+        return true;
+    }
+    const struct session *session = session_find(&keeper->sessions, link);
+    if (session != NULL && step == 1)
+        prefetch(session, sizeof *session);
+    else if (session != NULL)
+        prefetch(session->bidder, sizeof *session->bidder);
+    return session != NULL && step == 1;
 }

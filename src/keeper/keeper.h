@@ -11,7 +11,7 @@ struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *s
                           const struct discovery_settings *discovery);
 void keeper_free(struct keeper *keeper); /* Accepts NULL. */
 
-void keeper_restore_job(struct keeper *keeper, const struct id *job);
+void keeper_restore_job(struct keeper *keeper, const struct job_row *job, bool from_backup);
 void keeper_restore_reputation(struct keeper *keeper, const struct reputation_row *reputation);
 
 void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key);

@@ -1,70 +1,112 @@
-/* One seat: its row, its seller, and how it ends. */
-#include "keeper/bidder.h"
-#include "keeper/lease.h"
+#include "keeper/seat.h"
 
-struct seat *seat_new(struct task *task, const struct run_row *row) {
+#include <assert.h>
+
+struct seat *seat_new(struct kept_job *job, struct kept_task *task, GQueue *seats,
+                      const struct run_row *row) {
     struct seat *seat = g_new(struct seat, 1);
     *seat = (struct seat){
+        .job = job,
         .task = task,
         .row = *row,
         .in_task = member_of(seat),
         .in_bidder = member_of(seat),
-        .in_queued = member_of(seat),
-        .granted_us = env_now(task->job->keeper->env),
+        .in_ahead = member_of(seat),
+        .granted_us = row->sequence == 0 ? kept_job_now(job) : NEVER_US,
+        .held_since_us = kept_job_now(job),
+        .started = row->started_wall_us != 0,
     };
     seat->row.result.manifest = bytes_copy(row->result.manifest);
     seat->row.receipt = bytes_copy(row->receipt);
-    member_join(&seat->in_task, &task->seats);
-    g_tree_insert(task->job->seats, GUINT_TO_POINTER(row->run), seat);
+    member_join(&seat->in_task, seats);
+    if (run_is_undecided(row))
+        g_tree_insert(job->seats, GUINT_TO_POINTER(row->run), seat);
     return seat;
 }
 
-void seat_free(struct seat *seat) {
-    struct kept_job *job = seat->task->job;
+void seat_close(struct seat *seat) {
+    struct kept_job *job = seat->job;
+    assert(seat->in_task.queue != NULL);
     seat_set_bidder(seat, NULL);
-    outbox_cancel_op(job->keeper->outbox, &seat->collecting);
+    outbox_cancel_op(kept_job_context(job)->outbox, &seat->collecting);
     member_leave(&seat->in_task);
-    g_tree_remove(job->seats, GUINT_TO_POINTER(seat->row.run));
+    if (g_tree_lookup(job->seats, GUINT_TO_POINTER(seat->row.run)) == seat)
+        g_tree_remove(job->seats, GUINT_TO_POINTER(seat->row.run));
     bytes_clear(&seat->row.result.manifest);
     bytes_clear(&seat->row.receipt);
-    g_free(seat);
+    context_retire(kept_job_context(job), seat);
+}
+
+/* A seller may hold a run of the same number from a history that this keeper has lost. */
+struct seat *seat_find(const struct kept_job *job, uint32_t task, uint32_t run) {
+    struct seat *seat = g_tree_lookup(job->seats, GUINT_TO_POINTER(run));
+    return seat != NULL && seat->row.task == task ? seat : NULL;
 }
 
 void seat_save(struct seat *seat) {
-    seat->row.sequence = kept_job_change(seat->task->job);
     seat->unsaved = false;
-    struct row row = {.kind = ROW_RUN, .run = seat->row};
-    if (!row.run.has_result)
-        row.run.result = (struct result){0};
-    outbox_save(seat->task->job->keeper->outbox, &row);
+    kept_job_save_run(seat->job, &seat->row);
+}
+
+void seat_set_without_room(struct seat *seat, bool without_room) {
+    int change = without_room - seat->without_room;
+    if (change == 0)
+        return;
+    seat->without_room = without_room;
+    seat->job->results_without_room += change;
+    kept_job_score(seat->job, &seat->row.seller)->results_without_room += change;
+    kept_job_touch(seat->job);
 }
 
 void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
-    struct kept_job *job = seat->task->job;
-    struct bidder *former = seat->bidder;
-    seat->confirmed = bidder != NULL && bidder->session != NULL;
-    if (bidder == former)
+    struct kept_job *job = seat->job;
+    if (bidder == seat->bidder)
         return;
-    seat->bidder = bidder;
-    member_join(&seat->in_bidder, bidder != NULL ? &bidder->seats : NULL);
+    assert(bidder == NULL || seat->bidder == NULL);
+    struct job_score *score = kept_job_score(job, &seat->row.seller);
     if (bidder != NULL) {
-        kept_job_showing(job, &seat->row.seller)->seats++;
+        bidder_add_seat(bidder, &seat->in_bidder);
+        score->seats++;
         job->kind->taken_seats++;
-        member_join(&bidder->in_busy, &job->keeper->busy);
-        leases_watch(job->keeper, bidder);
-        return;
+    } else {
+        assert(score->seats > 0 && job->kind->taken_seats > 0);
+        bidder_remove_seat(seat->bidder, &seat->in_bidder);
+        score->seats--;
+        score->seen_us = kept_job_now(job);
+        job->kind->taken_seats--;
+        member_leave(&seat->in_ahead);
+        seat_set_without_room(seat, false);
     }
-    kept_job_showing(job, &seat->row.seller)->seats--;
-    job->kind->taken_seats--;
-    member_leave(&seat->in_queued);
-    if (former->seats.length == 0) {
-        member_leave(&former->in_busy);
-        member_leave(&former->in_watched);
-    }
+    member_join(&score->in_working, score->seats > 0 ? &job->working : NULL);
+    seat->bidder = bidder;
 }
 
-static void pay(struct seat *seat) {
-    struct kept_job *job = seat->task->job;
+void seat_confirm(struct seat *seat, const struct session *session) {
+    seat_set_bidder(seat, session->bidder);
+    seat->confirmed_on = session->number;
+}
+
+struct session *seat_session(const struct seat *seat) {
+    struct session *session = seat->bidder != NULL ? seat->bidder->session : NULL;
+    return session != NULL && session->number == seat->confirmed_on ? session : NULL;
+}
+
+void seat_tell(const struct seat *seat, struct message message) {
+    const struct bidder *bidder = bidder_find(seat->job->all->bidders, &seat->row.seller);
+    message.job = seat->row.job;
+    message.task = seat->row.task;
+    message.run = seat->row.run;
+    if (bidder != NULL)
+        session_send(bidder->session, &message);
+}
+
+void seat_tell_verdict(const struct seat *seat) {
+    seat_tell(seat, (struct message){.type = MESSAGE_VERDICT, .receipt = seat->row.receipt});
+}
+
+static void sign_receipt(struct seat *seat) {
+    const struct kept_job *job = seat->job;
+    struct env *env = kept_job_context(job)->env;
     struct receipt receipt = {
         .job = job->row.id,
         .epoch = job->row.epoch,
@@ -72,53 +114,32 @@ static void pay(struct seat *seat) {
         .run = seat->row.run,
         .buyer = job->call->buyer,
         .seller = seat->row.seller,
-        .keeper = job->keeper->env->key,
+        .keeper = env->key,
         .credits = job->call->terms.reward,
-        .issued_wall_us = env_wall(job->keeper->env),
+        .issued_wall_us = env_wall(env),
     };
     uint8_t buffer[RECEIPT_BYTES_MAX];
-    seat->row.receipt =
-        bytes_copy(receipt_sign(job->keeper->env, &receipt, job->row.delegation, buffer));
-    job->row.progress.paid += receipt.credits;
-}
-
-void seat_tell_verdict(struct seat *seat) {
-    struct keeper *keeper = seat->task->job->keeper;
-    const struct bidder *bidder = g_tree_lookup(keeper->bidders, &seat->row.seller);
-    if (bidder != NULL)
-        keeper_reply(keeper, bidder->session,
-                     &(struct message){.type = MESSAGE_VERDICT,
-                                       .job = seat->row.job,
-                                       .run = seat->row.run,
-                                       .receipt = seat->row.receipt});
+    seat->row.receipt = bytes_copy(receipt_sign(env, &receipt, job->row.delegation, buffer));
 }
 
 void seat_end(struct seat *seat, enum fate fate) {
-    struct keeper *keeper = seat->task->job->keeper;
-    bool left_to_finish = fate == FATE_LOST && !keeper->settings->stop_losers &&
-                          seat->row.ended_wall_us == 0 && seat->task->row.state == TASK_SUCCEEDED;
+    struct keeper_context *context = kept_job_context(seat->job);
+    assert(run_is_undecided(&seat->row));
     seat->row.fate = fate;
     if (seat->row.ended_wall_us == 0)
-        seat->row.ended_wall_us = env_wall(keeper->env);
+        seat->row.ended_wall_us = env_wall(context->env);
     if (fate == FATE_WON)
-        pay(seat);
-    /* A rejected result may be the job's own fault, until another seller's is accepted. */
-    bool outvoted = fate == FATE_WRONG && seat->task->row.state == TASK_SUCCEEDED;
-    if (fate == FATE_WON || fate == FATE_LOST || outvoted)
-        bidder_note(keeper, &seat->row.seller,
-                    seat->overdue && fate == FATE_LOST ? FATE_LAPSED : fate);
-    outbox_cancel_op(keeper->outbox, &seat->collecting);
+        sign_receipt(seat);
+    if (fate == FATE_WON || fate == FATE_LOST)
+        bidders_note(seat->job->all->bidders, &seat->row.seller,
+                     seat->overdue && fate == FATE_LOST ? FATE_LAPSED : fate);
+    outbox_cancel_op(context->outbox, &seat->collecting);
+    seat->collect_due_us = 0;
     seat_set_bidder(seat, NULL);
     seat_save(seat);
-    if (fate != FATE_PENDING && !left_to_finish)
-        seat_tell_verdict(seat);
 }
 
-void seat_return(struct seat *seat) {
-    struct task *task = seat->task;
-    struct keeper *keeper = task->job->keeper;
-    bidder_returns(keeper, bidder_get(keeper, &seat->row.seller), 1);
-    seat_end(seat, FATE_RETURNED);
-    seat_free(seat);
-    kept_task_review(task);
+void seat_end_with_verdict(struct seat *seat, enum fate fate) {
+    seat_end(seat, fate);
+    seat_tell_verdict(seat);
 }

@@ -9,6 +9,6 @@ struct keeper_settings {
 
     /* All three are off in the paper's market. */
     bool stop_losers; /* At the award, rather than at their own end. */
-    bool next_seat;   /* Open links are offered further work, and a kind's jobs share askers. */
+    bool next_seat;   /* Open links are offered further work, and a request is for a whole kind. */
     bool refill;      /* MAC bounds a task's live seats, rather than all that it was ever given. */
 };

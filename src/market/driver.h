@@ -63,7 +63,8 @@ struct market_driver {
     /* Fetches what is lacking and runs the task: peer_on_run_started if it gets that far, and
      * always peer_on_run_ended, by when the result's files are durable. */
     void (*start_run)(void *context, ticket ticket, const struct run_request *request);
-    /* Ends a run early. Its peer_on_run_ended still comes, once its processes are gone. */
+    /* Ends a run early. Its peer_on_run_ended still comes, once its processes are gone: with
+     * OUTCOME_STOPPED, unless it had ended by itself. */
     void (*stop_run)(void *context, ticket ticket);
 
     /* Completes with peer_on_collected. */

@@ -1,6 +1,7 @@
 #include "market/keeper_link.h"
 
 #define DIAL_TIMEOUT_US (20 * SECOND_US)
+#define SILENCE_US (3 * SECOND_US)
 #define LEASE_MIN_US (1 * SECOND_US)
 #define LEASE_MAX_US (5 * MINUTE_US)
 #define LEASE_UNTIL_TOLD_US (30 * SECOND_US)
@@ -15,8 +16,17 @@ static int64_t redial_delay_us(const struct keeper_link *link) {
     return delay_us / 2 + (int64_t)env_random_below(link->outbox->env, delay_us / 2);
 }
 
+static void await_answer(struct keeper_link *link) {
+    link->awaited_us = MIN(link->awaited_us, env_now(link->outbox->env));
+}
+
+bool keeper_link_is_silent(const struct keeper_link *link) {
+    return link->awaited_us <= env_now(link->outbox->env) - SILENCE_US;
+}
+
 static void dial(struct keeper_link *link) {
     struct env *env = link->outbox->env;
+    await_answer(link);
     link->id = link->outbox->driver->dial(env->context, &link->keeper.key, &link->keeper.address);
     timer_start(env, &link->timer, DIAL_TIMEOUT_US);
 }
@@ -67,6 +77,7 @@ static void keep_alive(struct keeper_link *link) {
         hang_up(link);
         return;
     }
+    await_answer(link);
     keeper_link_send(link, &(struct message){.type = MESSAGE_RENEW});
     timer_start(link->outbox->env, &link->timer, link->lease_us / CHECKS_PER_LEASE);
 }
@@ -98,6 +109,7 @@ void keeper_link_init(struct keeper_link *link, struct outbox *outbox, const str
         .keeper = {.key = *key, .address = *address},
         .lease_us = LEASE_UNTIL_TOLD_US,
         .linger_us = linger_us,
+        .awaited_us = NEVER_US,
         .timer = timer_of(on_timer, link),
     };
     link->keeper.id = env_peer_id(env, key);
@@ -169,6 +181,7 @@ void keeper_link_on_opened(struct keeper_link *link) {
 void keeper_link_on_message(struct keeper_link *link, const struct message *message) {
     link->silent_checks = 0;
     link->failures = 0;
+    link->awaited_us = NEVER_US;
     if (message->type != MESSAGE_RENEWED) {
         link->listener->on_message(link->owner, message);
         return;

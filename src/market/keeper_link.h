@@ -26,6 +26,7 @@ struct keeper_link {
     uint32_t failures, silent_checks; /* Since the keeper last spoke. */
     int64_t lease_us, linger_us;
     int64_t spoken_us;      /* When this end last did. */
+    int64_t awaited_us;     /* Since when a sign of life is due; NEVER_US if none is. */
     int64_t redial_slow_us; /* An owner that is in no hurry may set this, to be dialled less. */
     struct timer timer;
 };
@@ -49,6 +50,9 @@ void keeper_link_send(struct keeper_link *link, const struct message *message);
 void keeper_link_hint(struct keeper_link *link, const struct address *address);
 /* The owner may have stopped needing the link. */
 void keeper_link_review(struct keeper_link *link);
+
+/* Whether the keeper has been out of reach, or has not answered, for some seconds. */
+bool keeper_link_is_silent(const struct keeper_link *link);
 
 void keeper_link_on_opened(struct keeper_link *link);
 void keeper_link_on_closed(struct keeper_link *link);

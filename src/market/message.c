@@ -22,19 +22,76 @@ static void delivery_wire(struct wire *wire, struct message *message) {
     result_wire(wire, &message->result);
 }
 
-static void reason_wire(struct wire *wire, struct message *message) {
-    wire_text(wire, message->reason, sizeof message->reason);
+static void decline_wire(struct wire *wire, struct message *message) {
+    lack_wire(wire, &message->lack);
 }
 
-static void carried_row_wire(struct wire *wire, struct message *message) {
-    row_wire(wire, &message->row);
-    enum row_kind kind = message->row.kind;
-    wire_require(wire, message->type == MESSAGE_HAND_OVER ? kind == ROW_JOB
-                                                          : kind == ROW_TASK || kind == ROW_RUN);
+static void hand_over_wire(struct wire *wire, struct message *message) {
+    struct hand_over *job = &message->hand_over;
+    wire_bytes(wire, &job->call, CALL_BYTES_MAX);
+    wire_bytes(wire, &job->delegation, DELEGATION_BYTES_MAX);
+    wire_u32(wire, &job->epoch);
+    wire_bool(wire, &job->only_listed);
+    wire_bytes(wire, &job->sellers, SELLER_LIST_MAX * sizeof(struct id));
+    wire_u32(wire, &job->sequence);
 }
 
-static void since_wire(struct wire *wire, struct message *message) {
-    wire_u64(wire, &message->since);
+static void position_wire(struct wire *wire, struct follow_position *position) {
+    wire_u64(wire, &position->since);
+    wire_u64(wire, &position->segment);
+}
+
+static void request_wire(struct wire *wire, struct message *message) {
+    struct command_request *request = &message->request;
+    request->command = wire_choice(wire, request->command, COMMAND_COUNT);
+    position_wire(wire, &request->position);
+    wire_bool(wire, &request->forked);
+}
+
+static void follow_wire(struct wire *wire, struct message *message) {
+    struct follow *follow = &message->follow;
+    position_wire(wire, &follow->position);
+    wire_u32(wire, &follow->first_done);
+    wire_require(wire, follow->first_done <= JOB_TASKS_MAX);
+    wire_bytes(wire, &follow->done, DONE_TASKS_BYTES_MAX);
+    wire_bool(wire, &follow->confirms);
+}
+
+static void task_change_wire(struct wire *wire, struct task_row *task) {
+    wire_u32(wire, &task->task);
+    wire_u64(wire, &task->sequence);
+    task->state = wire_choice(wire, task->state, TASK_STATE_COUNT);
+    wire_u32(wire, &task->first_run);
+    wire_u32(wire, &task->shown_run);
+    wire_micros(wire, &task->settled_wall_us);
+}
+
+static void run_change_wire(struct wire *wire, struct run_row *run) {
+    wire_u32(wire, &run->task);
+    wire_u32(wire, &run->run);
+    wire_u64(wire, &run->sequence);
+    run->fate = wire_choice(wire, run->fate, FATE_COUNT);
+    wire_key(wire, &run->seller);
+    wire_bytes(wire, &run->receipt, RECEIPT_BYTES_MAX);
+    wire_micros(wire, &run->started_wall_us);
+    wire_micros(wire, &run->ended_wall_us);
+    wire_bool(wire, &run->has_result);
+    if (run->has_result) {
+        wire_id(wire, &run->digest);
+        result_wire(wire, &run->result);
+    }
+}
+
+static void change_wire(struct wire *wire, struct message *message) {
+    struct row *change = &message->change;
+    bool is_run = change->kind == ROW_RUN;
+    wire_bool(wire, &is_run);
+    change->kind = is_run ? ROW_RUN : ROW_TASK;
+    *(is_run ? &change->run.job : &change->task.job) = message->job;
+    if (is_run)
+        run_change_wire(wire, &change->run);
+    else
+        task_change_wire(wire, &change->task);
 }
 
 static void command_wire(struct wire *wire, struct message *message) {
@@ -51,7 +108,7 @@ static void carried_offer_wire(struct wire *wire, struct message *message) {
 
 static void grant_wire(struct wire *wire, struct message *message) {
     struct grant *grant = &message->grant;
-    wire_u32(wire, &grant->task);
+
     wire_u32(wire, &grant->rank);
     wire_require(wire, grant->rank >= 1 && grant->rank <= MAC_MAX);
     wire_bool(wire, &grant->ahead);
@@ -62,8 +119,8 @@ static void grant_wire(struct wire *wire, struct message *message) {
 
 static void answer_wire(struct wire *wire, struct message *message) {
     wire_id(wire, &message->answer.kind);
-    advert_wire(wire, &message->answer.advert);
     wire_micros(wire, &message->answer.retry_us);
+    advert_wire(wire, &message->answer.advert);
 }
 
 static void verdict_wire(struct wire *wire, struct message *message) {
@@ -75,51 +132,82 @@ static void report_wire(struct wire *wire, struct message *message) {
     report->handover = wire_choice(wire, report->handover, HANDOVER_COUNT);
     wire_u64(wire, &report->through);
     wire_bool(wire, &report->released);
-    job_progress_wire(wire, &report->progress);
+    wire_bytes(wire, &report->history, HISTORY_BYTES_MAX);
+    struct job_progress *progress = &report->progress;
+    progress->state = wire_choice(wire, progress->state, JOB_STATE_COUNT);
+    wire_u64(wire, &progress->sequence);
+    wire_u32(wire, &progress->running);
+    wire_u32(wire, &progress->succeeded);
+    wire_micros(wire, &progress->submitted_wall_us);
+    wire_micros(wire, &progress->ended_wall_us);
+    wait_reason_wire(wire, &progress->waiting);
 }
 
 enum subject { ABOUT_LINK, ABOUT_JOB, ABOUT_SEAT };
 
 static const struct layout {
+    enum message_sender sender;
     enum subject subject;
     bool needs_commit;
     void (*body)(struct wire *wire, struct message *message);
-} layouts[MESSAGE_TYPE_COUNT] = {
-    [MESSAGE_IDLE] = {ABOUT_LINK, false, idle_wire},
-    [MESSAGE_WANT] = {ABOUT_JOB, false, want_wire},
-    [MESSAGE_STARTED] = {ABOUT_SEAT, false, NULL},
-    [MESSAGE_RESUME] = {ABOUT_SEAT, false, NULL},
-    [MESSAGE_RELEASE] = {ABOUT_SEAT, false, NULL},
-    [MESSAGE_YIELD] = {ABOUT_SEAT, false, runners_wire},
-    [MESSAGE_RESULT] = {ABOUT_SEAT, true, delivery_wire},
-    [MESSAGE_DECLINE] = {ABOUT_JOB, false, reason_wire},
-    [MESSAGE_WILLING] = {ABOUT_JOB, false, NULL},
-    [MESSAGE_HAND_OVER] = {ABOUT_JOB, true, carried_row_wire},
-    [MESSAGE_FOLLOW] = {ABOUT_JOB, true, since_wire},
-    [MESSAGE_COMMAND] = {ABOUT_JOB, true, command_wire},
-    [MESSAGE_RENEW] = {ABOUT_LINK, false, NULL},
-    [MESSAGE_RENEWED] = {ABOUT_LINK, false, lease_wire},
-    [MESSAGE_OFFER] = {ABOUT_LINK, false, carried_offer_wire},
-    [MESSAGE_CANVASS] = {ABOUT_LINK, false, carried_offer_wire},
-    [MESSAGE_GRANT] = {ABOUT_SEAT, true, grant_wire},
-    [MESSAGE_ANSWER] = {ABOUT_JOB, false, answer_wire},
-    [MESSAGE_RECALL] = {ABOUT_SEAT, false, NULL},
-    [MESSAGE_RANK] = {ABOUT_SEAT, false, runners_wire},
-    [MESSAGE_VERDICT] = {ABOUT_SEAT, true, verdict_wire},
-    [MESSAGE_CHANGE] = {ABOUT_JOB, true, carried_row_wire},
-    [MESSAGE_PROGRESS] = {ABOUT_JOB, true, report_wire},
-    [MESSAGE_COMMAND_DONE] = {ABOUT_JOB, true, command_wire},
+} layouts[MESSAGE_TYPE_COUNT + 1] = {
+    [MESSAGE_IDLE] = {SENT_BY_SELLER, ABOUT_LINK, false, idle_wire},
+    [MESSAGE_WANT] = {SENT_BY_SELLER, ABOUT_JOB, false, want_wire},
+    [MESSAGE_STARTED] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_RESUME] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_RELEASE] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_YIELD] = {SENT_BY_SELLER, ABOUT_SEAT, false, runners_wire},
+    [MESSAGE_RESULT] = {SENT_BY_SELLER, ABOUT_SEAT, true, delivery_wire},
+    [MESSAGE_DECLINE] = {SENT_BY_SELLER, ABOUT_JOB, false, decline_wire},
+    [MESSAGE_WILLING] = {SENT_BY_SELLER, ABOUT_JOB, false, NULL},
+    [MESSAGE_HAND_OVER] = {SENT_BY_BUYER, ABOUT_JOB, true, hand_over_wire},
+    [MESSAGE_FOLLOW] = {SENT_BY_BUYER, ABOUT_JOB, true, follow_wire},
+    [MESSAGE_COMMAND] = {SENT_BY_BUYER, ABOUT_JOB, true, request_wire},
+    [MESSAGE_RENEW] = {SENT_BY_SELLER_OR_BUYER, ABOUT_LINK, false, NULL},
+    [MESSAGE_RENEWED] = {SENT_BY_KEEPER, ABOUT_LINK, false, lease_wire},
+    [MESSAGE_OFFER] = {SENT_BY_KEEPER, ABOUT_LINK, false, carried_offer_wire},
+    [MESSAGE_CANVASS] = {SENT_BY_KEEPER, ABOUT_LINK, false, carried_offer_wire},
+    [MESSAGE_GRANT] = {SENT_BY_KEEPER, ABOUT_SEAT, true, grant_wire},
+    [MESSAGE_ANSWER] = {SENT_BY_KEEPER, ABOUT_JOB, false, answer_wire},
+    [MESSAGE_RECALL] = {SENT_BY_KEEPER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_RANK] = {SENT_BY_KEEPER, ABOUT_SEAT, false, runners_wire},
+    [MESSAGE_STOP] = {SENT_BY_KEEPER, ABOUT_SEAT, true, NULL},
+    [MESSAGE_VERDICT] = {SENT_BY_KEEPER, ABOUT_SEAT, true, verdict_wire},
+    [MESSAGE_CHANGE] = {SENT_BY_KEEPER, ABOUT_JOB, true, change_wire},
+    [MESSAGE_PROGRESS] = {SENT_BY_KEEPER, ABOUT_JOB, true, report_wire},
+    [MESSAGE_COMMAND_DONE] = {SENT_BY_KEEPER, ABOUT_JOB, true, command_wire},
+    [MESSAGE_UNCONFIRMED] = {SENT_BY_KEEPER, ABOUT_JOB, false, NULL},
 };
 
 static void message_wire(struct wire *wire, struct message *message) {
-    message->type = wire_choice(wire, message->type, MESSAGE_TYPE_COUNT);
+    message->type = wire_open_choice(wire, message->type, MESSAGE_TYPE_COUNT);
     const struct layout *layout = &layouts[message->type];
     if (layout->subject != ABOUT_LINK)
         wire_id(wire, &message->job);
-    if (layout->subject == ABOUT_SEAT)
+    if (layout->subject == ABOUT_SEAT) {
+        wire_u32(wire, &message->task);
         wire_u32(wire, &message->run);
+    }
     if (layout->body != NULL)
         layout->body(wire, message);
+    wire_skip_rest(wire);
+}
+
+bool job_is_in_step(const struct job_row *job, const struct follow_position *position) {
+    return position->since == 0 ||
+           (position->since <= job->progress.sequence &&
+            history_segment_of(job->history, position->since) == position->segment);
+}
+
+struct message hand_over_message(const struct job_row *job) {
+    return (struct message){.type = MESSAGE_HAND_OVER,
+                            .job = job->id,
+                            .hand_over = {job->call, job->delegation, job->epoch, job->only_listed,
+                                          job->sellers, (uint32_t)job->progress.sequence}};
+}
+
+enum message_sender message_sender(enum message_type type) {
+    return layouts[type].sender;
 }
 
 bool message_needs_commit(enum message_type type) {

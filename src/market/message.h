@@ -4,8 +4,9 @@
 #include "market/offer.h"
 #include "market/row.h"
 
-enum { SEATS_PER_WANT_MAX = 1024 };
+enum { SEATS_PER_WANT_MAX = 1024, DONE_TASKS_BYTES_MAX = 128 };
 
+/* These numbers are sent: add to the end. */
 enum message_type {
     /* Seller to keeper. */
     MESSAGE_IDLE, /* `idle`: whether it would take new work at once. */
@@ -15,30 +16,32 @@ enum message_type {
     MESSAGE_RELEASE,
     MESSAGE_YIELD, /* Answered by a VERDICT if the seat may go, or else by a RANK. */
     MESSAGE_RESULT,
-    MESSAGE_DECLINE, /* Also travels as a note, so that declining costs no link. */
+    MESSAGE_DECLINE, /* `lack`. Also travels as a note, so that declining costs no link. */
     MESSAGE_WILLING, /* It will ask for a seat once it has room. Also travels as a note. */
     /* Buyer to keeper. */
-    MESSAGE_HAND_OVER, /* `row` is the job's. Answered by PROGRESS. */
+    MESSAGE_HAND_OVER, /* Answered by PROGRESS. */
     MESSAGE_FOLLOW,    /* Answered by CHANGEs and PROGRESS, once there is news or an end. */
     MESSAGE_COMMAND,   /* Answered by COMMAND_DONE. */
     /* Either to keeper. */
     MESSAGE_RENEW,
 
     /* Keeper to either. */
-    MESSAGE_RENEWED, /* `lease_us`. Also the first word on a link. */
+    MESSAGE_RENEWED, /* `lease_us`. Also the first message on a link. */
     /* Keeper to seller. */
     MESSAGE_OFFER,
     MESSAGE_CANVASS, /* An `offer` that is answered by WILLING, even when busy. Also a note. */
     MESSAGE_GRANT,
     MESSAGE_ANSWER,
-    MESSAGE_RECALL, /* Give it back unless it has started. */
+    MESSAGE_RECALL, /* Give the seat back unless it has started. */
     MESSAGE_RANK,
-    MESSAGE_VERDICT, /* The seat is over: stop it, or drop its result. */
+    MESSAGE_STOP,    /* Stop the run, and deliver what it has printed. */
+    MESSAGE_VERDICT, /* The seat is over: stop its run, or drop its result. */
     /* Keeper to buyer. */
-    MESSAGE_CHANGE, /* `row` is a task's or a run's. */
+    MESSAGE_CHANGE, /* `change` is a task's row or a run's. */
     MESSAGE_PROGRESS,
     MESSAGE_COMMAND_DONE, /* `command` */
-    MESSAGE_TYPE_COUNT,
+    MESSAGE_UNCONFIRMED,  /* The keeper holds this job back. Follow it, or have it discarded. */
+    MESSAGE_TYPE_COUNT,   /* The type of a message that only a later version knows. */
 };
 
 struct want {
@@ -49,7 +52,6 @@ struct want {
 };
 
 struct grant {
-    uint32_t task;
     uint32_t rank; /* The task's runners, counting this one; 1 for every first seat. */
     bool ahead;
     uint32_t epoch;
@@ -62,43 +64,84 @@ struct answer {
     int64_t retry_us;     /* If not 0, asking again after this long may be worth it. */
 };
 
+/* The fields are those of the job's row. */
+struct hand_over {
+    struct bytes call, delegation;
+    uint32_t epoch;
+    bool only_listed;
+    struct bytes sellers;
+    uint32_t sequence; /* Not 0 for a job that has been kept before. */
+};
+
+/* How far a buyer has followed: it holds every change up to `since`, which is in `segment` of the
+ * keeper's history. */
+struct follow_position {
+    uint64_t since, segment;
+};
+
+struct follow {
+    struct follow_position position;
+
+    /* A bit for each task from `first_done` on: whether the buyer holds a success of it. */
+    uint32_t first_done;
+    struct bytes done;
+    bool confirms; /* The keeper has now been told of all those that it lacks. */
+};
+
+struct command_request {
+    enum job_command command;
+    /* So that a retry does not run tasks whose success the keeper has lost. */
+    struct follow_position position;
+    bool forked;
+};
+
 struct progress_report {
     enum handover handover;
     uint64_t through; /* The buyer has now been sent every change up to this one. */
     bool released;    /* The keeper has noted that the job has ended and the buyer has all of it. */
-    struct job_progress progress;
+    struct bytes history;
+    struct job_progress progress; /* Without `failed` and the sums of money. */
 };
 
 struct message {
     enum message_type type;
-    struct id job; /* Where the type is about a job. */
-    uint32_t run;  /* Where it is about a seat. */
+    struct id job;      /* Where the type is about a job. */
+    uint32_t task, run; /* Where it is about a seat. */
     union {
         bool idle;
         struct want want;
         uint32_t runners; /* YIELD: on the task that it would go to. RANK: on this seat's. */
         struct result result;
-        char reason[REASON_SIZE];
-        struct row row;
-        uint64_t since;
-        enum job_command command;
+        struct lack lack;
+        struct hand_over hand_over;
+        struct follow follow;
+        struct command_request request;
+        enum job_command command; /* COMMAND_DONE */
         int64_t lease_us;
         struct offer offer;
         struct grant grant;
         struct answer answer;
         struct bytes receipt; /* VERDICT: empty unless it won. */
+        struct row change;
         struct progress_report report;
     };
 };
 
-static inline bool message_is_for_keeper(enum message_type type) {
-    return type <= MESSAGE_RENEW;
+static inline struct follow_position follow_position_of(struct bytes history, uint64_t since) {
+    return (struct follow_position){since, history_segment_of(history, since)};
 }
+
+/* Whether the keeper's copy of a job has the changes that its buyer has. */
+bool job_is_in_step(const struct job_row *job, const struct follow_position *position);
+struct message hand_over_message(const struct job_row *job);
+
+enum message_sender { SENT_BY_KEEPER, SENT_BY_SELLER, SENT_BY_BUYER, SENT_BY_SELLER_OR_BUYER };
+enum message_sender message_sender(enum message_type type);
 
 /* Whether the message vouches for something on its sender's disk, and so waits for the commit. */
 bool message_needs_commit(enum message_type type);
 
 /* Returns nothing if a field is out of range. */
 struct bytes message_encode(const struct message *message, uint8_t *buffer, size_t capacity);
-/* `message` borrows from `encoded`. */
+/* `message` borrows from `encoded`. Fields that only a later version knows are skipped. */
 bool message_decode(struct bytes encoded, struct message *message);

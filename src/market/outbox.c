@@ -5,6 +5,8 @@
 /* The largest note is a CANVASS. An advert and the lengths take under 100 bytes. */
 G_STATIC_ASSERT(CALL_BYTES_MAX + DELEGATION_BYTES_MAX + 100 <= DHT_NOTE_BYTES_MAX);
 
+enum { HELD_BYTES_MAX = 64 << 20 };
+
 int number_order(const void *a, const void *b, void *unused) {
     (void)unused;
     return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
@@ -16,63 +18,92 @@ static struct bytes encode(const struct message *message, uint8_t *buffer, size_
     return encoded;
 }
 
-void letters_push(GQueue *letters, link_id link, uint64_t saves, const struct message *message) {
-    uint8_t buffer[MESSAGE_BYTES_MAX];
-    struct bytes encoded = encode(message, buffer, sizeof buffer);
-    struct letter *letter = g_malloc(sizeof *letter + encoded.size);
-    *letter = (struct letter){.node.data = letter, .link = link, .saves = saves, encoded.size};
-    memcpy(letter->bytes, encoded.data, encoded.size);
-    g_queue_push_tail_link(letters, &letter->node);
+/* One link's messages that wait for a commit. */
+struct held_messages {
+    link_id link;
+    GQueue messages;
+    size_t bytes;
+};
+
+static void held_messages_free(void *object) {
+    struct held_messages *held = object;
+    message_queue_clear(&held->messages);
+    g_free(held);
 }
 
-struct letter *letters_pop(GQueue *letters) {
-    return letters->head != NULL ? g_queue_pop_head_link(letters)->data : NULL;
+static struct held_messages *held_on(const struct outbox *outbox, link_id link) {
+    return outbox->held_bytes > 0 ? g_tree_lookup(outbox->held, GSIZE_TO_POINTER(link)) : NULL;
 }
 
-void letters_clear(GQueue *letters) {
-    while (letters->head != NULL)
-        g_free(letters_pop(letters));
-}
-
-void letter_open(const struct letter *letter, struct message *message) {
-    message_decode((struct bytes){letter->bytes, letter->size}, message);
-}
-
-static void deliver_to_self(void *owner) {
+static void deliver(void *owner) {
     struct outbox *outbox = owner;
-    for (struct letter *letter; (letter = letters_pop(&outbox->to_self)) != NULL; g_free(letter))
-        outbox->deliver(outbox->owner, LINK_SELF, (struct bytes){letter->bytes, letter->size});
+    while (outbox->overflowed.length > 0)
+        outbox->listener->on_link_closed(outbox->owner,
+                                         GPOINTER_TO_SIZE(g_queue_pop_head(&outbox->overflowed)));
+    for (struct queued_message *next; (next = message_queue_pop(&outbox->to_self)); g_free(next))
+        outbox->listener->on_message(outbox->owner, LINK_SELF,
+                                     (struct bytes){next->bytes, next->size});
 }
 
 void outbox_init(struct outbox *outbox, struct env *env, const struct market_driver *driver,
-                 struct dht *dht, void (*deliver)(void *owner, link_id link, struct bytes message),
-                 void *owner) {
+                 struct dht *dht, const struct outbox_listener *listener, void *owner) {
     *outbox = (struct outbox){
         .env = env,
         .driver = driver,
         .dht = dht,
-        .self_delivery = timer_of(deliver_to_self, outbox),
-        .deliver = deliver,
+        .delivery = timer_of(deliver, outbox),
+        .listener = listener,
         .owner = owner,
         .ops = g_tree_new_with_data(number_order, NULL),
     };
 }
 
 void outbox_clear(struct outbox *outbox) {
-    timer_stop(outbox->env, &outbox->self_delivery);
-    letters_clear(&outbox->held);
-    letters_clear(&outbox->to_self);
+    timer_stop(outbox->env, &outbox->delivery);
+    g_clear_pointer(&outbox->held, g_tree_unref);
+    message_queue_clear(&outbox->to_self);
+    g_queue_clear(&outbox->overflowed);
     g_tree_unref(outbox->ops);
+}
+
+/* Every message can be said again on a new link, so closing the fullest one loses nothing. */
+static void hang_up_fullest(struct outbox *outbox) {
+    const struct held_messages *fullest = g_tree_node_value(g_tree_node_first(outbox->held));
+    for (GTreeNode *node = g_tree_node_first(outbox->held); node; node = g_tree_node_next(node)) {
+        const struct held_messages *held = g_tree_node_value(node);
+        fullest = held->bytes > fullest->bytes ? held : fullest;
+    }
+    g_queue_push_tail(&outbox->overflowed, GSIZE_TO_POINTER(fullest->link));
+    timer_start_within(outbox->env, &outbox->delivery, 0);
+    outbox_hang_up(outbox, fullest->link);
+}
+
+static void hold(struct outbox *outbox, link_id link, uint64_t saves,
+                 const struct message *message) {
+    struct held_messages *held = held_on(outbox, link);
+    if (outbox->held == NULL)
+        outbox->held = g_tree_new_full(number_order, NULL, NULL, held_messages_free);
+    if (held == NULL) {
+        held = g_new0(struct held_messages, 1);
+        held->link = link;
+        g_tree_insert(outbox->held, GSIZE_TO_POINTER(link), held);
+    }
+    struct queued_message *queued = message_queue_push(&held->messages, link, message);
+    queued->saves = saves;
+    held->bytes += sizeof *queued + queued->size;
+    outbox->held_bytes += sizeof *queued + queued->size;
+    if (outbox->held_bytes > HELD_BYTES_MAX)
+        hang_up_fullest(outbox);
 }
 
 void outbox_send(struct outbox *outbox, link_id link, const struct message *message) {
     uint64_t saves = message_needs_commit(message->type) ? outbox->saves : 0;
     if (link == LINK_SELF) {
         /* Both ends share one disk, which keeps their rows in order: there is no need to wait. */
-        letters_push(&outbox->to_self, link, 0, message);
-        timer_start_within(outbox->env, &outbox->self_delivery, 0);
-    } else if (saves > outbox->committed || outbox->held.length > 0) {
-        letters_push(&outbox->held, link, saves, message);
+        message_queue_push(&outbox->to_self, link, message);
+        timer_start_within(outbox->env, &outbox->delivery, 0);
+    } else if (saves > outbox->committed || held_on(outbox, link) != NULL) {
+        hold(outbox, link, saves, message);
     } else {
         uint8_t buffer[MESSAGE_BYTES_MAX];
         outbox->driver->send(outbox->env->context, link, encode(message, buffer, sizeof buffer));
@@ -87,6 +118,11 @@ void outbox_send_note(struct outbox *outbox, const struct contact *to,
 }
 
 void outbox_hang_up(struct outbox *outbox, link_id link) {
+    const struct held_messages *held = held_on(outbox, link);
+    if (held != NULL) {
+        outbox->held_bytes -= held->bytes;
+        g_tree_remove(outbox->held, GSIZE_TO_POINTER(link));
+    }
     if (link >= LINK_FIRST)
         outbox->driver->hang_up(outbox->env->context, link);
 }
@@ -96,14 +132,32 @@ void outbox_save(struct outbox *outbox, const struct row *row) {
     outbox->driver->save(outbox->env->context, row);
 }
 
-void outbox_on_committed(struct outbox *outbox, uint64_t saves) {
-    outbox->committed = saves;
-    for (struct letter *letter;
-         (letter = g_queue_peek_head(&outbox->held)) != NULL && letter->saves <= saves;) {
-        outbox->driver->send(outbox->env->context, letter->link,
-                             (struct bytes){letter->bytes, letter->size});
-        g_free(letters_pop(&outbox->held));
+static void send_committed(struct outbox *outbox, struct held_messages *held) {
+    for (const struct queued_message *next;
+         (next = g_queue_peek_head(&held->messages)) != NULL && next->saves <= outbox->committed;) {
+        outbox->driver->send(outbox->env->context, held->link,
+                             (struct bytes){next->bytes, next->size});
+        held->bytes -= sizeof *next + next->size;
+        outbox->held_bytes -= sizeof *next + next->size;
+        g_free(message_queue_pop(&held->messages));
     }
+    if (held->messages.length == 0)
+        g_tree_remove(outbox->held, GSIZE_TO_POINTER(held->link));
+}
+
+void outbox_on_committed(struct outbox *outbox, uint64_t saves) {
+    assert(saves >= outbox->committed && saves <= outbox->saves);
+    outbox->committed = saves;
+    for (GTreeNode *node = outbox->held_bytes > 0 ? g_tree_node_first(outbox->held) : NULL;
+         node != NULL;) {
+        void *link = g_tree_node_key(node);
+        send_committed(outbox, g_tree_node_value(node));
+        node = g_tree_upper_bound(outbox->held, link);
+    }
+}
+
+bool outbox_awaits_commit(const struct outbox *outbox) {
+    return outbox->held_bytes > 0;
 }
 
 static ticket begin(struct outbox *outbox, struct pending_op *op) {

@@ -4,13 +4,18 @@
 #pragma once
 
 #include "dht/dht.h"
-#include "market/message.h"
+#include "market/message_queue.h"
 #include "market/views.h"
 
 #include <glib.h>
 
 /* The first byte of a DHT note. */
 enum note_channel { NOTE_MARKET, NOTE_DRIVER };
+
+struct outbox_listener {
+    void (*on_message)(void *owner, link_id link, struct bytes message); /* On LINK_SELF. */
+    void (*on_link_closed)(void *owner, link_id link);
+};
 
 struct outbox {
     struct env *env;
@@ -19,31 +24,19 @@ struct outbox {
     struct peer_counters counters;
 
     uint64_t saves, committed;
-    GQueue held;    /* Letters that wait for a commit, or behind one that does. */
-    GQueue to_self; /* Letters on LINK_SELF. */
-    struct timer self_delivery;
-    void (*deliver)(void *owner, link_id link, struct bytes message);
+    GTree *held; /* By link: messages that wait for a commit, or behind one that does. */
+    size_t held_bytes;
+    GQueue to_self; /* Messages on LINK_SELF. */
+    GQueue
+        overflowed; /* Links that were hung up for holding too much, and are yet to be reported. */
+    struct timer delivery;
+    const struct outbox_listener *listener;
     void *owner;
 
     ticket last_ticket;
     GTree *ops;
     GQueue keeper_links; /* market/keeper_link.h */
 };
-
-/* An encoded message in a queue. Freed with g_free. */
-struct letter {
-    GList node;
-    link_id link;
-    uint64_t saves; /* How many rows must be durable before it leaves. */
-    size_t size;
-    uint8_t bytes[];
-};
-
-void letters_push(GQueue *letters, link_id link, uint64_t saves, const struct message *message);
-struct letter *letters_pop(GQueue *letters); /* NULL if there is none. */
-void letters_clear(GQueue *letters);
-/* `message` borrows from the letter. */
-void letter_open(const struct letter *letter, struct message *message);
 
 /* An effect that has yet to complete, embedded in its owner. Zeroed, it waits for nothing. */
 struct pending_op {
@@ -62,16 +55,17 @@ struct op_handlers {
 };
 
 void outbox_init(struct outbox *outbox, struct env *env, const struct market_driver *driver,
-                 struct dht *dht, void (*deliver)(void *owner, link_id link, struct bytes message),
-                 void *owner);
+                 struct dht *dht, const struct outbox_listener *listener, void *owner);
 void outbox_clear(struct outbox *outbox);
 
+/* Messages on one link keep their order. A link never waits for another. */
 void outbox_send(struct outbox *outbox, link_id link, const struct message *message);
 void outbox_send_note(struct outbox *outbox, const struct contact *to,
                       const struct message *message);
 void outbox_hang_up(struct outbox *outbox, link_id link);
 void outbox_save(struct outbox *outbox, const struct row *row);
 void outbox_on_committed(struct outbox *outbox, uint64_t saves);
+bool outbox_awaits_commit(const struct outbox *outbox);
 
 void outbox_read(struct outbox *outbox, struct pending_op *op, const struct read_request *request);
 void outbox_collect(struct outbox *outbox, struct pending_op *op,

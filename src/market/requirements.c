@@ -3,8 +3,6 @@
 #include "base/protocol.h"
 #include "market/machine.h"
 
-#include <stdio.h>
-
 void wire_requirement(struct wire *wire, struct requirement *requirement) {
     wire_text(wire, requirement->field, sizeof requirement->field);
     wire_text(wire, requirement->value, sizeof requirement->value);
@@ -79,48 +77,21 @@ static bool machine_meets(const struct machine *machine, const struct field *fie
     return false;
 }
 
-static bool is_feature(const struct requirement *wanted) {
-    return strcmp(wanted->field, REQUIREMENT_FEATURE) == 0;
-}
-
-static void describe(const struct field *field, const struct requirement *wanted,
-                     char reason[static REASON_SIZE]) {
-    enum field_type type = field ? field->type : FIELD_TEXT;
-    const char *unit = field && field->unit ? field->unit : "";
-    char text[2 * sizeof *wanted];
-    if (is_feature(wanted))
-        snprintf(text, sizeof text, "a newer souk, with the feature %s", wanted->value);
-    else if (wanted->negated)
-        snprintf(text, sizeof text, "%s other than %s", wanted->field, wanted->value);
-    else if (type == FIELD_SIZE)
-        snprintf(text, sizeof text, "%s %.4g GiB", wanted->field,
-                 g_ascii_strtod(wanted->value, NULL) / 0x1p30);
-    else if (type == FIELD_NAME || type == FIELD_FLAG)
-        snprintf(text, sizeof text, "%s", type == FIELD_NAME ? wanted->value : wanted->field);
-    else
-        snprintf(text, sizeof text, "%s %s%s%.16s%s", wanted->field, wanted->value,
-                 *unit ? " " : "", unit, type == FIELD_VERSION ? " or later" : "");
-    text_assign(reason, REASON_SIZE, text);
-}
-
 bool requirements_met(const struct vocabulary *vocabulary, const struct machine *machine,
-                      struct bytes requirements, char reason[static REASON_SIZE]) {
+                      struct bytes requirements, size_t *unmet) {
     for (struct wire wire = wire_reader(requirements); !wire_complete(&wire);) {
         struct requirement wanted;
+        *unmet = wire.used;
         wire_requirement(&wire, &wanted);
-        if (wire.failed) {
-            text_assign(reason, REASON_SIZE, "a way to read its requirements");
+        if (wire.failed)
             return false;
-        }
         const struct field *field = vocabulary ? vocabulary_field(vocabulary, wanted.field) : NULL;
         bool met =
-            is_feature(&wanted)
+            strcmp(wanted.field, REQUIREMENT_FEATURE) == 0
                 ? features_include(protocol_own().features, wanted.value)
                 : field && machine && machine_meets(machine, field, wanted.value) != wanted.negated;
-        if (!met) {
-            describe(field, &wanted, reason);
+        if (!met)
             return false;
-        }
     }
     return true;
 }

@@ -30,7 +30,7 @@ struct vocabulary;
 /* A seller's machine, in the vocabulary's terms. */
 struct machine;
 
-/* Whether `machine` meets a call's encoded requirements; empty ones are always met. If not,
- * `reason` says what it lacks, in words that follow "none has" or "2 lack": "arch aarch64". */
+/* Whether `machine` meets a call's encoded requirements; empty ones are always met. If not, `unmet`
+ * is where the first that it does not meet starts. */
 bool requirements_met(const struct vocabulary *vocabulary, const struct machine *machine,
-                      struct bytes requirements, char reason[static REASON_SIZE]);
+                      struct bytes requirements, size_t *unmet);

@@ -18,6 +18,7 @@ enum outcome {
     OUTCOME_BAD_INPUT,    /* A URL or image could not be had, or the package is malformed. */
     OUTCOME_SELLER_FAULT, /* No sandbox, a full disk, a broken transfer: not the task's failure. */
     OUTCOME_PROCESS_LIMIT,
+    OUTCOME_STOPPED, /* By stop_run. It has a manifest if it had started. */
     OUTCOME_COUNT,
 };
 

@@ -1,6 +1,8 @@
 #include "market/row.h"
 
-void job_progress_wire(struct wire *wire, struct job_progress *progress) {
+/* A layout grows only at its end, so that what an earlier version stored reads as it is. */
+
+static void progress_wire(struct wire *wire, struct job_progress *progress) {
     progress->state = wire_choice(wire, progress->state, JOB_STATE_COUNT);
     wire_u32(wire, &progress->running);
     wire_u32(wire, &progress->succeeded);
@@ -9,7 +11,7 @@ void job_progress_wire(struct wire *wire, struct job_progress *progress) {
     wire_u64(wire, &progress->sequence);
     wire_micros(wire, &progress->submitted_wall_us);
     wire_micros(wire, &progress->ended_wall_us);
-    wire_text(wire, progress->waiting, sizeof progress->waiting);
+    wire_text(wire, progress->waiting.detail, sizeof progress->waiting.detail);
 }
 
 static void job_wire(struct wire *wire, struct job_row *job) {
@@ -25,7 +27,19 @@ static void job_wire(struct wire *wire, struct job_row *job) {
     job->handover = wire_choice(wire, job->handover, HANDOVER_COUNT);
     job->command = wire_choice(wire, job->command, COMMAND_COUNT);
     wire_u64(wire, &job->collected);
-    job_progress_wire(wire, &job->progress);
+    progress_wire(wire, &job->progress);
+    if (!wire_has_more(wire)) {
+        job->progress.waiting.cause = job->progress.waiting.detail[0] ? WAIT_OTHER : WAIT_NONE;
+        return;
+    }
+    wait_reason_wire(wire, &job->progress.waiting);
+    wire_u64(wire, &job->progress.overspent);
+    wire_bytes(wire, &job->history, HISTORY_BYTES_MAX);
+    wire_bool(wire, &job->unconfirmed);
+    wire_bool(wire, &job->forked);
+    job->last_command = wire_choice(wire, job->last_command, COMMAND_COUNT);
+    wire_u64(wire, &job->runs_taken);
+    wire_u64(wire, &job->results_taken);
 }
 
 static void task_wire(struct wire *wire, struct task_row *task) {
@@ -88,7 +102,9 @@ static void reconciliation_wire(struct wire *wire, struct reconciliation_row *re
     wire_u64(wire, &reconciliation->paid);
     wire_u64(wire, &reconciliation->overspent);
     wire_bool(wire, &reconciliation->closed);
-    wire_bytes(wire, &reconciliation->receipt, RECEIPT_BYTES_MAX);
+    wire_bytes(wire, &(struct bytes){0}, RECEIPT_BYTES_MAX); /* Unused. */
+    if (wire_has_more(wire))
+        wire_bytes(wire, &reconciliation->history, HISTORY_BYTES_MAX);
 }
 
 void row_wire(struct wire *wire, struct row *row) {
@@ -109,6 +125,9 @@ void row_wire(struct wire *wire, struct row *row) {
     case ROW_RECONCILIATION:
         reconciliation_wire(wire, &row->reconciliation);
         break;
+    case ROW_RECEIPT:
+        wire_bytes(wire, &row->receipt, RECEIPT_BYTES_MAX);
+        break;
     default:
         reputation_wire(wire, &row->reputation);
     }
@@ -119,6 +138,7 @@ struct job_row job_row_copy(const struct job_row *job) {
     copy.call = bytes_copy(job->call);
     copy.delegation = bytes_copy(job->delegation);
     copy.sellers = bytes_copy(job->sellers);
+    copy.history = bytes_copy(job->history);
     return copy;
 }
 
@@ -126,4 +146,5 @@ void job_row_clear(struct job_row *copy) {
     bytes_clear(&copy->call);
     bytes_clear(&copy->delegation);
     bytes_clear(&copy->sellers);
+    bytes_clear(&copy->history);
 }

@@ -3,23 +3,31 @@
  * the same key. Enum values are stored: add to the end. */
 #pragma once
 
+#include "market/history.h"
 #include "market/receipt.h"
-#include "market/result.h"
+#include "market/wait.h"
 
-enum { SELLER_LIST_MAX = 256, WAITING_SIZE = 200, ROW_BYTES_MAX = 20 * 1024 };
+enum { SELLER_LIST_MAX = 256, ROW_BYTES_MAX = 20 * 1024 };
 
 enum job_state { JOB_OPEN, JOB_SUCCEEDED, JOB_FAILED, JOB_CANCELLED, JOB_EXPIRED, JOB_STATE_COUNT };
 /* Whether the keeper holds the job and all its inputs. */
 enum handover { HANDOVER_PENDING, HANDOVER_KEPT, HANDOVER_REFUSED, HANDOVER_COUNT };
-enum job_command { COMMAND_NONE, COMMAND_CANCEL, COMMAND_RETRY, COMMAND_COUNT };
+enum job_command {
+    COMMAND_NONE,
+    COMMAND_CANCEL,
+    COMMAND_RETRY,
+    COMMAND_DISCARD, /* The buyer is done with the job: cancel it, and count it as collected. */
+    COMMAND_COUNT
+};
 
 struct job_progress {
     enum job_state state;
     uint32_t running, succeeded, failed; /* Tasks; the rest are queued. */
     uint64_t paid;
-    uint64_t sequence; /* Counts the job's changes. */
+    uint64_t overspent; /* On tasks that a keeper paid for again after it had lost its record. */
+    uint64_t sequence;  /* Grows with every change to this copy of the job. */
     int64_t submitted_wall_us, ended_wall_us;
-    char waiting[WAITING_SIZE]; /* Why it is not moving, or why the keeper refused it. */
+    struct wait_reason waiting; /* Also why the keeper refused it. */
 };
 
 /* Key: id. The keeper writes it; a buyer whose job is kept elsewhere writes its own copy of this
@@ -33,12 +41,25 @@ struct job_row {
     bool only_listed;     /* Whether `sellers` are the only ones allowed, or are banned. */
     struct bytes sellers; /* Packed ids. */
     enum handover handover;
-    enum job_command command; /* What the buyer has yet to get through to the keeper. */
-    uint64_t collected;       /* The buyer holds every change up to this one. */
+    enum job_command command; /* What the keeper has yet to hear of, or to finish carrying out. */
+    uint64_t collected;       /* The buyer holds every change of `history` up to this one. */
+    struct bytes history;     /* The keeper's. Empty where that is the buyer. */
     struct job_progress progress;
+    /* The keeper did not write this copy itself, or not last: it comes from a backup or a former
+     * keeper. Its seats are void, and no new one is granted until the buyer has confirmed it. */
+    bool unconfirmed;
+
+    /* The rest is the buyer's alone. */
+    bool forked;                        /* A keeper has lost changes that the buyer holds. */
+    enum job_command last_command;      /* To be repeated if that happens. */
+    uint64_t runs_taken, results_taken; /* Changes stored since the last retry. */
 };
 
 enum task_state { TASK_OPEN, TASK_SUCCEEDED, TASK_FAILED, TASK_DISAGREED, TASK_STATE_COUNT };
+
+static inline bool task_has_failed(enum task_state state) {
+    return state == TASK_FAILED || state == TASK_DISAGREED;
+}
 
 /* Key: job, task. Only tasks that have had a seat have one. */
 struct task_row {
@@ -47,7 +68,9 @@ struct task_row {
     uint64_t sequence;
     enum task_state state;
     uint32_t first_run; /* Failures of earlier runs were wiped by a retry. */
-    uint32_t shown_run; /* The winner, or the failure that stands for the task; 0 for none. */
+    /* The winner, the failure that stands for the task, or the run that was stopped. 0 for none,
+     * also where the task has succeeded and only the buyer holds its runs. */
+    uint32_t shown_run;
     int64_t settled_wall_us;
 };
 
@@ -63,7 +86,8 @@ enum fate {
     FATE_COUNT,
 };
 
-/* Key: job, run. One seat and what came of it. Runs count from 1. Times are the keeper's. */
+/* Key: job, task, run. One seat and what came of it. A run's number is that of the change that
+ * granted it. Times are the keeper's. */
 struct run_row {
     struct id job;
     uint32_t run, task;
@@ -76,6 +100,10 @@ struct run_row {
     struct id digest;     /* Equal for results that agree. */
     struct bytes receipt; /* When won. It belongs in the buyer's ledger. */
 };
+
+static inline bool run_is_undecided(const struct run_row *run) {
+    return run->fate == FATE_RUNNING || run->fate == FATE_LAPSED || run->fate == FATE_PENDING;
+}
 
 /* Key: job, keeper, run. A seller's result, held until the keeper has judged it. */
 struct claim_row {
@@ -105,13 +133,12 @@ struct reconciliation_row {
     struct public_key keeper;
     struct address keeper_address;
     int64_t opened_wall_us;
-    bool taken_back;    /* Or else the job ended there, and is collected in full. */
-    uint64_t collected; /* The buyer has seen every change of that keeper's up to this one. */
-    uint64_t paid;      /* By that keeper, for the results that the job went on from... */
-    uint64_t overspent; /* ...and for others. */
-    bool closed;        /* Nothing more is to come. */
-    struct bytes
-        receipt; /* The latest that `overspent` counts. It belongs in the buyer's ledger. */
+    bool taken_back;      /* Or else the job ended there, and is collected in full. */
+    uint64_t collected;   /* The buyer has seen every change of that keeper's up to this one. */
+    uint64_t paid;        /* By that keeper, for the results that the job went on from... */
+    uint64_t overspent;   /* ...and for others. */
+    bool closed;          /* Nothing more is to come. */
+    struct bytes history; /* That `collected` counts in. */
 };
 
 enum row_kind {
@@ -121,6 +148,7 @@ enum row_kind {
     ROW_CLAIM,
     ROW_REPUTATION,
     ROW_RECONCILIATION,
+    ROW_RECEIPT, /* One for the buyer's ledger that no run's row holds. It is never read back. */
     ROW_KIND_COUNT
 };
 
@@ -133,12 +161,26 @@ struct row {
         struct claim_row claim;
         struct reputation_row reputation;
         struct reconciliation_row reconciliation;
+        struct bytes receipt;
     };
 };
 
-/* A reader's `row` starts zeroed. */
+/* A change is a task's row or a run's. */
+static inline uint32_t change_task(const struct row *change) {
+    return change->kind == ROW_TASK ? change->task.task : change->run.task;
+}
+
+static inline uint64_t change_sequence(const struct row *change) {
+    return change->kind == ROW_TASK ? change->task.sequence : change->run.sequence;
+}
+
+/* Whether the core has to be given the job again after a restart. */
+static inline bool job_is_unfinished(const struct job_row *job) {
+    return job->progress.state == JOB_OPEN || job->command != COMMAND_NONE;
+}
+
+/* How a row is stored; market/message.c says how one is sent. A reader's `row` starts zeroed. */
 void row_wire(struct wire *wire, struct row *row);
-void job_progress_wire(struct wire *wire, struct job_progress *progress);
 
 /* A copy that owns its bytes, until job_row_clear. */
 struct job_row job_row_copy(const struct job_row *job);
@@ -149,16 +191,19 @@ enum { CHANGES_PAGE_ROWS = 128 };
 /* Every read gives the job's row first, if the job is known. It sees every row saved before it was
  * asked for. */
 enum read_kind {
-    READ_JOB,     /* Then every task in order, each that has not succeeded followed by its runs. In
-                     a buyer's copy a task can have runs and no row: they come in its place. */
-    READ_RUN,     /* Then the run numbered `number`. A receipt outlives its job, since its seller
-                     may be away: it then comes in a run's row that need hold nothing else. */
-    READ_CHANGES, /* Then up to CHANGES_PAGE_ROWS tasks and runs with a sequence above `number`,
-                     lowest first. */
+    /* Then up to `limit` rows in order of task and run, from run `number` of `task` on. A task's
+     * own row counts as run 0. The runs of tasks that have succeeded are left out. */
+    READ_JOB,
+    /* Then run `number` of `task`. A receipt outlives its job, since its seller may be away: it
+     * then comes in a run's row that need hold nothing else. */
+    READ_RUN,
+    /* Then up to `limit` tasks and runs with a sequence above `number`, lowest first. */
+    READ_CHANGES,
 };
 
 struct read_request {
     enum read_kind kind;
     struct id job;
+    uint32_t task, limit;
     uint64_t number;
 };

@@ -13,6 +13,6 @@ struct seat_view {
 typedef void seat_visitor(void *owner, const struct seat_view *seat);
 
 struct peer_counters {
-    uint64_t messages_malformed, messages_forged, results_unasked, calls_stale;
+    uint64_t messages_malformed, messages_unknown, messages_forged, results_unasked, calls_stale;
     uint64_t seats_granted, seats_lapsed, seats_yielded, runs_started;
 };

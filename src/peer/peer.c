@@ -53,17 +53,25 @@ void peer_on_message(struct peer *peer, link_id link, struct bytes encoded) {
         peer->outbox.counters.messages_malformed++;
         return;
     }
-    struct keeper_link *line = NULL;
-    if (message_is_for_keeper(message.type))
+    struct keeper_link *keeper_link = NULL;
+    if (message.type == MESSAGE_TYPE_COUNT) { /* From a later version. */
+        peer->outbox.counters.messages_unknown++;
+        return;
+    }
+    if (message_sender(message.type) != SENT_BY_KEEPER)
         keeper_on_message(keeper_of(peer), link, &message);
-    else if (link == LINK_SELF && message.type == MESSAGE_CANVASS) /* It may have no line here. */
+    else if (link == LINK_SELF && message.type == MESSAGE_CANVASS) /* It may have no link here. */
         seller_on_canvass(peer->seller, &peer->env.key, &message.offer);
-    else if ((line = keeper_link_find(&peer->outbox, link)) != NULL)
-        keeper_link_on_message(line, &message);
+    else if ((keeper_link = keeper_link_find(&peer->outbox, link)) != NULL)
+        keeper_link_on_message(keeper_link, &message);
 }
 
-static void deliver_to_self(void *owner, link_id link, struct bytes message) {
-    peer_on_message(owner, link, message);
+static void on_own_message(void *peer, link_id link, struct bytes message) {
+    peer_on_message(peer, link, message);
+}
+
+static void on_link_overflowed(void *peer, link_id link) {
+    peer_on_link_closed(peer, link);
 }
 
 static void on_note(void *owner, const struct contact *from, struct bytes note) {
@@ -98,7 +106,8 @@ struct peer *peer_new(const struct peer_driver *driver, void *context, const str
     env_init(&peer->env, clock, &driver->crypto, context, key);
     struct dht *dht = dht_new(&peer->env, &driver->dht, &settings->dht);
     dht_set_note_handler(dht, on_note, peer);
-    outbox_init(&peer->outbox, &peer->env, &driver->market, dht, deliver_to_self, peer);
+    static const struct outbox_listener listener = {on_own_message, on_link_overflowed};
+    outbox_init(&peer->outbox, &peer->env, &driver->market, dht, &listener, peer);
     peer->seller = seller_new(&peer->outbox, &settings->seller, &settings->discovery);
     return peer;
 }
@@ -123,13 +132,13 @@ struct dht *peer_dht(struct peer *peer) {
     return peer->outbox.dht;
 }
 
-void peer_restore(struct peer *peer, const struct row *row) {
+void peer_restore(struct peer *peer, const struct row *row, bool from_backup) {
     if (row->kind == ROW_CLAIM)
         seller_restore_claim(peer->seller, &row->claim);
     else if (row->kind == ROW_REPUTATION)
         keeper_restore_reputation(keeper_of(peer), &row->reputation);
     else if (row->kind == ROW_JOB && public_key_equal(&row->job.keeper, &peer->env.key))
-        keeper_restore_job(keeper_of(peer), &row->job.id);
+        keeper_restore_job(keeper_of(peer), &row->job, from_backup);
     else if (row->kind == ROW_JOB)
         buyer_restore_job(buyer_of(peer), &row->job);
     else if (row->kind == ROW_RECONCILIATION)
@@ -145,17 +154,17 @@ void peer_advance(struct peer *peer) {
 }
 
 void peer_on_link_opened(struct peer *peer, link_id link, const struct public_key *key) {
-    struct keeper_link *line = keeper_link_find(&peer->outbox, link);
-    if (line != NULL)
-        keeper_link_on_opened(line);
+    struct keeper_link *keeper_link = keeper_link_find(&peer->outbox, link);
+    if (keeper_link != NULL)
+        keeper_link_on_opened(keeper_link);
     else
         keeper_on_link_opened(keeper_of(peer), link, key);
 }
 
 void peer_on_link_closed(struct peer *peer, link_id link) {
-    struct keeper_link *line = keeper_link_find(&peer->outbox, link);
-    if (line != NULL)
-        keeper_link_on_closed(line);
+    struct keeper_link *keeper_link = keeper_link_find(&peer->outbox, link);
+    if (keeper_link != NULL)
+        keeper_link_on_closed(keeper_link);
     else if (peer->keeper != NULL)
         keeper_on_link_closed(peer->keeper, link);
 }
@@ -165,7 +174,7 @@ void peer_on_committed(struct peer *peer, uint64_t saves) {
 }
 
 bool peer_awaits_commit(const struct peer *peer) {
-    return peer->outbox.held.length > 0;
+    return outbox_awaits_commit(&peer->outbox);
 }
 
 static struct pending_op *finish_op(struct peer *peer, ticket number) {
@@ -228,6 +237,10 @@ void peer_set_debt(struct peer *peer, const struct id *buyer, int64_t credits) {
 
 void peer_on_settings_changed(struct peer *peer) {
     seller_on_settings_changed(peer->seller);
+}
+
+struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_row *job) {
+    return peer->buyer != NULL ? buyer_wait_reason(peer->buyer, job) : job->progress.waiting;
 }
 
 bool peer_link_has_seat(const struct peer *peer, link_id link, const struct id *job) {

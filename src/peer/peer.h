@@ -5,6 +5,7 @@
  * peer_advance if peer_next_deadline is due. Much of the work is done there, in batches. */
 #pragma once
 
+#include "buyer/keeper_choice.h"
 #include "buyer/submission.h"
 #include "dht/dht.h"
 #include "keeper/settings.h"
@@ -46,10 +47,9 @@ struct env *peer_env(struct peer *peer);
 struct dht *peer_dht(struct peer *peer);
 
 /* Before any other event, the driver hands back every claim, reputation and open reconciliation,
- * and every job that is open, or that is kept elsewhere and has a command or `collected` below its
- * `sequence`.
- */
-void peer_restore(struct peer *peer, const struct row *row);
+ * and every job for which job_is_unfinished. `from_backup` says that the disk may be an older copy
+ * of the one that this peer last ran on. */
+void peer_restore(struct peer *peer, const struct row *row, bool from_backup);
 
 int64_t peer_next_deadline(const struct peer *peer);
 void peer_advance(struct peer *peer);
@@ -93,6 +93,9 @@ void peer_set_debt(struct peer *peer, const struct id *buyer, int64_t credits);
 void peer_on_settings_changed(struct peer *peer);
 
 /* Questions, which change nothing. */
+
+/* Why an open job is not moving: what its row says, unless its keeper has fallen silent. */
+struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_row *job);
 
 /* Whether the peer on `link` holds a seat of `job`, and so may read its package and inputs. */
 bool peer_link_has_seat(const struct peer *peer, link_id link, const struct id *job);

@@ -68,7 +68,12 @@ static void end(void *owner) {
     struct run *run = owner;
     struct workshop *workshop = run->workshop;
     run->phase = PHASE_ENDING;
-    run->events->ended(run->owner, &run->report.result);
+    struct result *result = &run->report.result;
+    if (run->stopped && !run->judged && result->outcome == OUTCOME_SELLER_FAULT) {
+        result->outcome = OUTCOME_STOPPED;
+        result->detail[0] = '\0';
+    }
+    run->events->ended(run->owner, result);
     run_free(run);
     launch_runs_that_fit(workshop);
 }

@@ -45,6 +45,6 @@ uint64_t runner_disk_bytes(const struct runner *runner);
 struct limits runner_limits(const struct runner *runner);
 
 void runner_start(struct runner *runner, ticket number, const struct run_request *request);
-/* Does nothing for a run that has ended. One that this stops ends as OUTCOME_SELLER_FAULT with
- * DETAIL_STOPPED, and its manifest holds what it has printed. */
+/* Does nothing for a run that has ended. One that this stops ends as OUTCOME_STOPPED, and its
+ * manifest holds what it has printed. */
 void runner_stop(struct runner *runner, ticket number);

@@ -67,15 +67,15 @@ static struct debt *open_debt(struct seller *seller, const struct id *buyer) {
     return debt;
 }
 
-void account_note_default(struct seller *seller, const struct public_key *buyer) {
-    struct id id = env_peer_id(seller->env, buyer);
+void account_note_default(struct seller *seller, const struct public_key *keeper) {
+    struct id id = env_peer_id(seller->env, keeper);
     open_debt(seller, &id)->defaulted = true;
 }
 
-bool account_in_default(const struct seller *seller, const struct public_key *buyer) {
+bool account_in_default(const struct seller *seller, const struct public_key *keeper) {
     if (seller->debts == NULL)
         return false;
-    struct id id = env_peer_id(seller->env, buyer);
+    struct id id = env_peer_id(seller->env, keeper);
     const struct debt *debt = find_debt(seller, &id);
     return debt != NULL && debt->defaulted;
 }

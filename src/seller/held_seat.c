@@ -24,7 +24,10 @@ static void enter(struct held_seat *seat, enum seat_stage stage) {
     if (stage != SEAT_STOPPING)
         seat->since_us = env_now(seller->env);
     seat->stage = stage;
-    seller->claims += stage == SEAT_CLAIMED;
+    if (stage == SEAT_CLAIMED) {
+        seller->claims++;
+        seat->patron->claims++;
+    }
     member_join(&seat->in_stage, stage == SEAT_CLAIMED ? NULL : queue);
 }
 
@@ -56,7 +59,10 @@ void held_seat_free(struct held_seat *seat) {
     struct seller *seller = seat->seller;
     if (seller->yielding == seat)
         seller->yielding = NULL;
-    seller->claims -= seat->stage == SEAT_CLAIMED;
+    if (seat->stage == SEAT_CLAIMED) {
+        seller->claims--;
+        seat->patron->claims--;
+    }
     leave_patron(seat);
     member_leave(&seat->in_stage);
     outbox_cancel_op(seller->outbox, &seat->run);
@@ -67,6 +73,7 @@ void held_seat_free(struct held_seat *seat) {
 
 static void tell(const struct held_seat *seat, struct message message) {
     message.job = seat->key.job;
+    message.task = seat->task;
     message.run = seat->key.run;
     keeper_link_send(&seat->patron->link, &message);
 }
@@ -148,7 +155,14 @@ static void on_run_ended(void *owner, const struct result *result) {
         held_seat_free(seat);
         return;
     }
+    if (result->outcome == OUTCOME_STOPPED && result->manifest.size == 0) {
+        tell(seat, (struct message){.type = MESSAGE_RELEASE});
+        close_row(seat, (struct bytes){0});
+        held_seat_free(seat);
+        return;
+    }
     seat->result = *result;
+
     seat->result.manifest = bytes_copy(result->manifest);
     text_assign(seat->result.detail, sizeof seat->result.detail, result->detail);
     seat->result.run_us = MAX(result->run_us, 0);
@@ -184,8 +198,14 @@ void held_seat_start(struct held_seat *seat) {
                                            .keeper = seat->patron->link.id});
 }
 
-static void drop(struct held_seat *seat) {
+static void stop_run(struct held_seat *seat) {
     const struct outbox *outbox = seat->seller->outbox;
+    if (!seat->stopped)
+        outbox->driver->stop_run(outbox->env->context, seat->run.ticket);
+    seat->stopped = true;
+}
+
+static void drop(struct held_seat *seat) {
     close_row(seat, (struct bytes){0});
     if (seat->stage != SEAT_RUNNING) {
         held_seat_free(seat);
@@ -193,7 +213,7 @@ static void drop(struct held_seat *seat) {
     }
     leave_patron(seat);
     enter(seat, SEAT_STOPPING);
-    outbox->driver->stop_run(outbox->env->context, seat->run.ticket);
+    stop_run(seat);
 }
 
 void held_seat_give_back(struct held_seat *seat) {
@@ -201,6 +221,13 @@ void held_seat_give_back(struct held_seat *seat) {
         return;
     tell(seat, (struct message){.type = MESSAGE_RELEASE});
     drop(seat);
+}
+
+void held_seat_stop(struct held_seat *seat) {
+    if (seat->stage == SEAT_RUNNING)
+        stop_run(seat);
+    else if (seat->stage == SEAT_QUEUED)
+        held_seat_give_back(seat);
 }
 
 void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners) {
@@ -254,7 +281,7 @@ void held_seat_on_verdict(struct held_seat *seat, struct bytes receipt) {
             account_add_debt(seller, &seat->call->buyer, seat->call->terms.reward);
         } else {
             seller->outbox->counters.messages_forged++;
-            account_note_default(seller, &seat->call->buyer);
+            account_note_default(seller, &seat->patron->link.keeper.key);
         }
     }
     drop(seat);

@@ -1,10 +1,6 @@
 /* Whether the seller would take a call at all, by its machine and its owner's settings. */
 #include "seller/stall.h"
 
-#include <inttypes.h>
-
-#define BYTES_PER_MIB (1024.0 * 1024)
-
 bool seller_is_open(const struct seller *seller) {
     const struct seller_settings *settings = seller->settings;
     bool in_hours = seller_in_hours(settings, seller->presence.minute_of_day);
@@ -12,35 +8,28 @@ bool seller_is_open(const struct seller *seller) {
            !(settings->only_when_idle && seller->presence.owner_active);
 }
 
-G_GNUC_PRINTF(2, 3) static bool lacks(char reason[static REASON_SIZE], const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    g_vsnprintf(reason, REASON_SIZE, format, arguments);
-    va_end(arguments);
+static bool lacks(struct lack *lack, enum lack_kind kind, uint64_t amount) {
+    *lack = (struct lack){kind, amount};
     return false;
 }
 
-static bool lacks_bytes(char reason[static REASON_SIZE], uint64_t bytes, const char *of) {
-    double mib = (double)bytes / BYTES_PER_MIB;
-    return lacks(reason, "%.6g %s of %s", mib < 1024 ? mib : mib / 1024, mib < 1024 ? "MiB" : "GiB",
-                 of);
-}
-
 static bool machine_suffices(const struct seller_settings *settings, const struct terms *terms,
-                             char reason[static REASON_SIZE]) {
+                             struct lack *lack) {
     const struct resources *needs = &terms->resources;
     const struct resources *has = settings->brokers ? &settings->largest_run : &settings->capacity;
     if (needs->cpus > has->cpus)
-        return lacks(reason, "%u cpus", needs->cpus);
+        return lacks(lack, LACK_CPUS, 0);
     if (needs->gpus > has->gpus)
-        return lacks(reason, "%u GPU%s", needs->gpus, needs->gpus == 1 ? "" : "s");
+        return lacks(lack, LACK_GPUS, 0);
     if (needs->ram_bytes > has->ram_bytes)
-        return lacks_bytes(reason, needs->ram_bytes, "RAM");
+        return lacks(lack, LACK_RAM, 0);
     if (needs->storage_bytes > has->storage_bytes)
-        return lacks_bytes(reason, needs->storage_bytes, "storage");
+        return lacks(lack, LACK_STORAGE, 0);
     if (terms->network && !settings->allow_network)
-        return lacks(reason, "network access for jobs (--allow-network)");
-    return requirements_met(settings->vocabulary, settings->machine, terms->requirements, reason);
+        return lacks(lack, LACK_NETWORK, 0);
+    size_t unmet;
+    return requirements_met(settings->vocabulary, settings->machine, terms->requirements, &unmet) ||
+           lacks(lack, LACK_REQUIREMENT, unmet);
 }
 
 /* A call of unknown length is tried: its first result then tells every seller. */
@@ -59,23 +48,22 @@ static bool serves(const struct seller *seller, const struct public_key *buyer) 
     return settings->only_listed == id_listed(&id, settings->buyers, settings->buyer_count);
 }
 
-bool seller_accepts(const struct seller *seller, const struct call *call,
-                    const struct advert *advert, char reason[static REASON_SIZE]) {
+bool seller_accepts(const struct seller *seller, const struct public_key *keeper,
+                    const struct call *call, const struct advert *advert, struct lack *lack) {
     const struct seller_settings *settings = seller->settings;
     if (!serves(seller, &call->buyer))
-        return lacks(reason, "this buyer among those it serves");
-    if (account_in_default(seller, &call->buyer))
-        return lacks(reason, "trust in this buyer, which paid with a false receipt");
-    if (!machine_suffices(settings, &call->terms, reason))
+        return lacks(lack, LACK_PERMISSION, 0);
+    if (account_in_default(seller, keeper))
+        return lacks(lack, LACK_TRUST, 0);
+    if (!machine_suffices(settings, &call->terms, lack))
         return false;
     if (!pays_enough(settings, &(struct prospect){.terms = &call->terms, .advert = advert}))
-        return lacks(reason, "a price this low (it asks %g credits a CPU hour)",
-                     settings->reward_per_cpu_hour_min);
+        return lacks(lack, LACK_PRICE,
+                     (uint64_t)MIN(settings->reward_per_cpu_hour_min * 1e6, 1e19));
     if (advert->time_left_us > 0 && advert->mean_run_us > advert->time_left_us)
-        return lacks(reason, "time to finish before the deadline");
+        return lacks(lack, LACK_TIME, 0);
     if (account_credit_left(seller, call, false) == 0)
-        return lacks(reason, "credit left for this buyer (its debt cap is %" PRIu64 ")",
-                     settings->debt_max);
+        return lacks(lack, LACK_CREDIT, settings->debt_max);
     return true;
 }
 

@@ -29,11 +29,9 @@ static void tell_keeper(struct seller *seller, const struct public_key *keeper,
 
 static bool wanted(struct seller *seller, const struct public_key *keeper, const struct call *call,
                    const struct advert *advert) {
-    char reason[REASON_SIZE] = "";
-    if (seller_accepts(seller, call, advert, reason))
-        return true;
     struct message decline = {.type = MESSAGE_DECLINE, .job = call->id};
-    text_assign(decline.reason, sizeof decline.reason, reason);
+    if (seller_accepts(seller, keeper, call, advert, &decline.lack))
+        return true;
     tell_keeper(seller, keeper, advert->unanswered ? &advert->address : NULL, &decline);
     return false;
 }
@@ -261,7 +259,7 @@ static bool was_asked_for(const struct patron *patron, const struct lead *lead,
     const struct call *call = patron->last_granted;
     return lead != NULL && call != NULL && id_equal(&call->id, &message->job) &&
            id_equal(&patron->last_granted_kind, &lead->kind) &&
-           message->grant.task < call->terms.task_count &&
+           message->task < call->terms.task_count &&
            lead->granted < lead->want.now + lead->want.ahead;
 }
 
@@ -272,14 +270,17 @@ void leads_on_grant(struct patron *patron, const struct message *message) {
         call_unref(patron->last_granted);
         patron->last_granted = open_granted_call(patron, grant);
     }
-    if (!was_asked_for(patron, lead, message)) {
-        keeper_link_send(
-            &patron->link,
-            &(struct message){.type = MESSAGE_RELEASE, .job = message->job, .run = message->run});
+    /* A keeper that has lost changes can give out a number that this seller still holds. */
+    if (!was_asked_for(patron, lead, message) || held_seat_find(patron, message) != NULL) {
+        keeper_link_send(&patron->link, &(struct message){.type = MESSAGE_RELEASE,
+                                                          .job = message->job,
+                                                          .task = message->task,
+                                                          .run = message->run});
         return;
     }
     lead->granted++;
-    struct held_seat *seat = held_seat_new(patron, patron->last_granted, message->run, grant->task);
+    struct held_seat *seat =
+        held_seat_new(patron, patron->last_granted, message->run, message->task);
     seat->rank = grant->rank;
     seat->ahead = grant->ahead;
     if (lead->for_yield)

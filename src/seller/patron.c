@@ -29,6 +29,8 @@ static void on_rank(struct held_seat *seat, uint32_t runners) {
 static void on_seat_message(struct held_seat *seat, const struct message *message) {
     if (message->type == MESSAGE_VERDICT)
         held_seat_on_verdict(seat, message->receipt);
+    else if (message->type == MESSAGE_STOP)
+        held_seat_stop(seat);
     else if (message->type == MESSAGE_RECALL && seat->stage == SEAT_QUEUED)
         held_seat_give_back(seat);
     else if (message->type == MESSAGE_RANK && seat->rank > 0)
@@ -45,10 +47,10 @@ static void on_message(void *owner, const struct message *message) {
         seller_on_canvass(patron->seller, &patron->link.keeper.key, &message->offer);
     } else if (message->type == MESSAGE_ANSWER) {
         leads_on_answer(patron, &message->answer);
-    } else if (seat != NULL) {
-        on_seat_message(seat, message);
     } else if (message->type == MESSAGE_GRANT) {
         leads_on_grant(patron, message);
+    } else if (seat != NULL && seat->task == message->task) {
+        on_seat_message(seat, message);
     }
     seller_plan_soon(patron->seller);
 }

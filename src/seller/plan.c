@@ -11,7 +11,13 @@
 /* After this, smaller tasks no longer overtake one that needs more of the machine. */
 #define OVERTAKEN_MAX_US (30 * SECOND_US)
 
-enum { AHEAD_PER_SLOT_MAX = 128, AHEAD_MAX = 512, CLAIMS_MAX = 4096 };
+enum {
+    AHEAD_PER_SLOT_MAX = 128,
+    AHEAD_MAX = 512,
+    /* A keeper that judges no results stops only its own jobs. */
+    KEEPER_CLAIMS_MAX = 4096,
+    CLAIMS_MAX = 8 * KEEPER_CLAIMS_MAX,
+};
 
 static void plan_again_at(struct seller *seller, int64_t when_us) {
     timer_start_within(seller->env, &seller->plan, when_us - env_now(seller->env));
@@ -68,10 +74,13 @@ static bool review_leads(struct seller *seller, struct room *room) {
     return asking;
 }
 
+/* After its own faults, or while that keeper leaves too many results unjudged. */
 static bool is_resting_from(struct seller *seller, const struct public_key *keeper) {
-    const struct patron *patron =
-        env_now(seller->env) < seller->resting_until_us ? patron_find(seller, keeper) : NULL;
-    return patron != NULL && is_before(seller, patron->resting_until_us);
+    bool possible =
+        env_now(seller->env) < seller->resting_until_us || seller->claims >= KEEPER_CLAIMS_MAX;
+    const struct patron *patron = possible ? patron_find(seller, keeper) : NULL;
+    return patron != NULL &&
+           (patron->claims >= KEEPER_CLAIMS_MAX || is_before(seller, patron->resting_until_us));
 }
 
 static bool can_be_asked(struct seller *seller, const struct lead *lead) {

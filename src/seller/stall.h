@@ -25,8 +25,8 @@ struct seller {
     struct presence presence;
 
     GQueue patrons, leads;
-    GQueue queued, running; /* Seats. Those being stopped still hold their slot. */
-    uint32_t claims;
+    GQueue queued, running;     /* Seats. Those being stopped still hold their slot. */
+    uint32_t claims;            /* Results that wait for a verdict. */
     int64_t resting_until_us;   /* The latest of the patrons'. */
     struct held_seat *yielding; /* An extra seat that is being traded for a needier task. */
 
@@ -53,6 +53,7 @@ struct patron {
     struct id last_granted_kind;
     int64_t mean_run_us; /* As measured here; 0 if unknown. */
     uint32_t faults;     /* In a row. */
+    uint32_t claims;
     int64_t resting_until_us;
 };
 
@@ -93,6 +94,7 @@ struct held_seat {
     uint32_t task, rank;
     enum seat_stage stage;
     bool ahead, started;
+    bool stopped;     /* Its run has been told to stop. */
     bool saved;       /* It has a claim's row, finished or not. */
     int64_t since_us; /* In this stage. */
     struct pending_op run;
@@ -140,6 +142,8 @@ void held_seat_free(struct held_seat *seat);
 struct held_seat *held_seat_find(const struct patron *patron, const struct message *message);
 int held_seat_order(const void *a, const void *b, void *unused);
 void held_seat_start(struct held_seat *seat);
+/* Stops the run and delivers what it has printed. */
+void held_seat_stop(struct held_seat *seat);
 void held_seat_give_back(struct held_seat *seat);
 void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners);
 void held_seat_restore(struct patron *patron, const struct claim_row *row);
@@ -150,8 +154,8 @@ void held_seat_on_verdict(struct held_seat *seat, struct bytes receipt);
 /* judgement.c */
 bool seller_is_open(const struct seller *seller);
 /* If the seller would not take the call, says what it lacks. */
-bool seller_accepts(const struct seller *seller, const struct call *call,
-                    const struct advert *advert, char reason[static REASON_SIZE]);
+bool seller_accepts(const struct seller *seller, const struct public_key *keeper,
+                    const struct call *call, const struct advert *advert, struct lack *lack);
 struct prospect seller_prospect(const struct seller *seller, const struct lead *lead);
 /* The seller joins only tasks with fewer runners than this. */
 uint32_t seller_runners_below(const struct seller *seller, const struct lead *lead);
@@ -160,9 +164,9 @@ uint32_t seller_runners_below(const struct seller *seller, const struct lead *le
 void account_add_share(struct seller *seller, const struct public_key *buyer, int64_t run_us);
 double account_share_s(const struct seller *seller, const struct public_key *buyer);
 void account_add_debt(struct seller *seller, const struct public_key *buyer, uint32_t credits);
-/* A buyer that pays with a false receipt is not served again until the seller restarts. */
-void account_note_default(struct seller *seller, const struct public_key *buyer);
-bool account_in_default(const struct seller *seller, const struct public_key *buyer);
+/* A keeper that pays with a false receipt is not served again until the seller restarts. */
+void account_note_default(struct seller *seller, const struct public_key *keeper);
+bool account_in_default(const struct seller *seller, const struct public_key *keeper);
 /* How many more of the call's rewards its buyer may come to owe, with or without those that it
  * would owe for the seats now held. */
 uint32_t account_credit_left(const struct seller *seller, const struct call *call, bool with_held);

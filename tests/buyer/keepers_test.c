@@ -381,12 +381,12 @@ static void send_with_extra_receipt(void *context, link_id link, struct bytes en
     uint8_t buffer[RECEIPT_BYTES_MAX];
     assert_true(message_decode(encoded, &message));
     if (message.type == MESSAGE_HAND_OVER) {
-        cheat.delegation_size = message.row.job.delegation.size;
-        memcpy(cheat.delegation, message.row.job.delegation.data, cheat.delegation_size);
-    } else if (message.type == MESSAGE_CHANGE && message.row.kind == ROW_RUN &&
-               message.row.run.fate == FATE_WON) {
+        cheat.delegation_size = message.hand_over.delegation.size;
+        memcpy(cheat.delegation, message.hand_over.delegation.data, cheat.delegation_size);
+    } else if (message.type == MESSAGE_CHANGE && message.change.kind == ROW_RUN &&
+               message.change.run.fate == FATE_WON) {
         struct receipt receipt;
-        struct run_row *run = &message.row.run;
+        struct run_row *run = &message.change.run;
         send_message(context, link, &message);
         assert_true(receipt_read(run->receipt, &receipt));
         receipt.run = ++run->run;

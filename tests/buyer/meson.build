@@ -1,1 +1,1 @@
-unit_tests += {'buyer/keepers': [testbed]}
+unit_tests += {'buyer/keeper_choice': [buyer], 'buyer/keepers': [testbed], 'buyer/restores': [testbed]}

@@ -8,6 +8,7 @@
 #include "home/identity.h"
 #include "host/version_notice.h"
 #include "job/job.h"
+#include "job/wait_text.h"
 #include "market/machine.h"
 #include "market/message.h"
 
@@ -51,14 +52,35 @@ EXTENSIBLE_TARGET(offer, true)
 EXTENSIBLE_TARGET(frame, value.kind != FRAME_KIND_COUNT)
 EXTENSIBLE_TARGET(profile, value.selling != SELLING_COUNT)
 ROUND_TRIP_TARGET(record)
-ROUND_TRIP_TARGET(row)
 
+/* What is read of a layout that can grow must write back, and then read as the same again. */
 static bool fuzz_message(struct bytes input) {
     struct message message;
-    uint8_t buffer[MESSAGE_BYTES_MAX];
-    if (!message_decode(input, &message))
+    uint8_t first[MESSAGE_BYTES_MAX], second[MESSAGE_BYTES_MAX];
+    if (!message_decode(input, &message) || message.type == MESSAGE_TYPE_COUNT)
         return false;
-    g_assert_true(bytes_equal(message_encode(&message, buffer, sizeof buffer), input));
+    struct bytes written = message_encode(&message, first, sizeof first);
+    g_assert_true(message_decode(written, &message));
+    g_assert_true(bytes_equal(message_encode(&message, second, sizeof second), written));
+    return true;
+}
+
+static bool fuzz_row(struct bytes input) {
+    uint8_t buffers[2][ROW_BYTES_MAX];
+    struct bytes written[3] = {input};
+    for (size_t i = 0; i < 2; i++) {
+        struct row row;
+        memset(&row, 0, sizeof row);
+        struct wire reader = wire_reader(written[i]),
+                    writer = wire_writer(buffers[i], ROW_BYTES_MAX);
+        row_wire(&reader, &row);
+        if (reader.failed && i == 0)
+            return false;
+        row_wire(&writer, &row);
+        g_assert_true(!reader.failed && wire_complete(&writer));
+        written[i + 1] = wire_so_far(&writer);
+    }
+    g_assert_true(bytes_equal(written[1], written[2]));
     return true;
 }
 
@@ -120,9 +142,10 @@ static bool fuzz_call(struct bytes input) {
     struct terms terms;
     if (!call_read(input, &buyer, &terms))
         return false;
-    char reason[REASON_SIZE];
+    size_t unmet = 0;
     struct machine *machine = machine_new(fuzz_vocabulary());
-    requirements_met(fuzz_vocabulary(), machine, terms.requirements, reason);
+    requirements_met(fuzz_vocabulary(), machine, terms.requirements, &unmet);
+    g_free(lack_text(&(struct lack){LACK_REQUIREMENT, unmet}, &terms, fuzz_vocabulary()));
     machine_free(machine);
     json_decref(job_requirements_to_json(terms.requirements));
     return true;

@@ -111,7 +111,8 @@ static void note_row(void *owner, const struct row *row) {
 }
 
 static const char *read_rows(struct fixture *fixture, enum read_kind kind, uint64_t number) {
-    struct read_request request = {kind, fixture->call->id, number};
+    struct read_request request = {kind, fixture->call->id, kind == READ_RUN, CHANGES_PAGE_ROWS,
+                                   number};
     g_string_truncate(fixture->seen, 0);
     assert_true(rows_read(fixture->store, &request, note_row, fixture->seen, NULL));
     return fixture->seen->str;
@@ -190,9 +191,9 @@ static void test_receipts_outlive_their_job(void **state) {
     for (int round = 0; round < 2; round++) {
         commit(fixture);
         for (uint32_t run = 3; run <= 6; run++)
-            assert_true(rows_read(fixture->store,
-                                  &(struct read_request){READ_RUN, fixture->call->id, run},
-                                  note_receipt, fixture->seen, NULL));
+            assert_true(rows_read(
+                fixture->store, &(struct read_request){READ_RUN, fixture->call->id, .number = run},
+                note_receipt, fixture->seen, NULL));
         store_write(fixture->store, "DELETE FROM jobs", NULL);
     }
     assert_string_equal(fixture->seen->str, "4 5 4 5 ");
@@ -233,9 +234,9 @@ static void test_deliveries_are_counted_from_the_first_format_on(void **state) {
     assert_selects(fixture, counts, "2 1");
 
     static const char *const changes[][2] = {
-        {"INSERT INTO deliveries (job, run) VALUES (1, 4)", "3 1"},
-        {"UPDATE deliveries SET due_us = NULL WHERE run = 1", "2 2"},
-        {"DELETE FROM deliveries WHERE run IN (2, 3)", "1 1"},
+        {"INSERT INTO deliveries (job, task) VALUES (1, 4)", "3 1"},
+        {"UPDATE deliveries SET due_us = NULL WHERE task = 1000001", "2 2"},
+        {"DELETE FROM deliveries WHERE task IN (1000002, 1000003)", "1 1"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(changes); i++) {
         store_write(fixture->store, changes[i][0], NULL);

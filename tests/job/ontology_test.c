@@ -1,4 +1,5 @@
 #include "job/detect.h"
+#include "job/wait_text.h"
 #include "support.h"
 
 #define PREFIXES                                                                                   \
@@ -28,10 +29,13 @@ static char *verdict(const struct machine *machine, const char *requirement) {
     g_autoptr(json_t) json = json_pack("{ss ss}", "command", "true", "require", requirement);
     struct job *job = job_from_json(machine->vocabulary, json, NOW_WALL_US, NULL);
     assert_non_null(job);
-    char reason[REASON_SIZE];
-    bool met = requirements_met(machine->vocabulary, machine, job->terms.requirements, reason);
+    size_t unmet = 0;
+    bool met = requirements_met(machine->vocabulary, machine, job->terms.requirements, &unmet);
+    char *reason =
+        met ? g_strdup("")
+            : lack_text(&(struct lack){LACK_REQUIREMENT, unmet}, &job->terms, machine->vocabulary);
     job_free(job);
-    return g_strdup(met ? "" : reason);
+    return reason;
 }
 
 static void test_matching_follows_subclasses_and_equivalence(void **state) {

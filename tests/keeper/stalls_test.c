@@ -15,11 +15,6 @@ static struct id submit_only_for(struct testbed *bed, uint32_t seller, struct te
     return job;
 }
 
-static bool says(const struct testbed *bed, const struct id *job, const char *words) {
-    struct job_progress progress = testbed_progress(bed, BUYER, job);
-    return strstr(progress.waiting, words) != NULL;
-}
-
 static void test_jobs_for_an_absent_seller_hold_up_no_others(void **state) {
     struct testbed *bed = story_started(state, 2);
     node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
@@ -41,7 +36,7 @@ static void test_an_array_that_lacks_a_quorum_does_not_use_up_its_seller(void **
         (struct terms){
             .task_count = 4200, .award = AWARD_QUORUM, .award_count = 2, .estimate_us = 1000});
     testbed_wait(bed, 5 * MINUTE_US);
-    assert_true(says(bed, &array, "another seller"));
+    assert_true(story_says(bed, &array, "another seller"));
     struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
     assert_ends(bed, 5 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
     node_start(&bed->nodes[FIRST_SELLER]);
@@ -107,7 +102,7 @@ static void test_a_suspect_waits_only_while_a_better_seller_is_about(void **stat
     assert_within(bed, SECOND_US, bed->members[FIRST_SELLER + 1].running == 1);
     bed->members[FIRST_SELLER].script.code = 1;
     struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
-    assert_within(bed, 3 * SECOND_US, says(bed, &job, "bad record"));
+    assert_within(bed, 3 * SECOND_US, story_says(bed, &job, "bad record"));
     assert_ends(bed, 2 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
 
     node_stop(&bed->nodes[FIRST_SELLER + 1], NODE_OFF);
@@ -134,7 +129,7 @@ static void assert_stranger_fails_no_job(struct testbed *bed, uint32_t keeper,
     bed->members[FIRST_SELLER].script = script;
     node_start(&bed->nodes[FIRST_SELLER]);
     struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.task_count = 3});
-    assert_within(bed, MINUTE_US, says(bed, &job, "a busy one"));
+    assert_within(bed, MINUTE_US, story_says(bed, &job, "a busy one"));
     assert_ends(bed, HOUR_US + MINUTE_US, BUYER, job, JOB_SUCCEEDED);
 }
 
@@ -175,7 +170,7 @@ static void test_a_failure_waits_for_no_seller_in_vain(void **state) {
 
     /* It leaves. */
     job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
-    assert_within(bed, 5 * SECOND_US, says(bed, &job, "a busy one"));
+    assert_within(bed, 5 * SECOND_US, story_says(bed, &job, "a busy one"));
     testbed_set_presence(bed, FIRST_SELLER + 1, (struct presence){.draining = true});
     assert_ends(bed, MINUTE_US, BUYER, job, JOB_FAILED);
     testbed_set_presence(bed, FIRST_SELLER + 1, (struct presence){0});
@@ -215,8 +210,8 @@ static void test_a_mistyped_command_says_why_it_waits_and_fails_within_a_day(voi
     bed->members[FIRST_SELLER + (testbed_busy_seller(bed) == FIRST_SELLER)].script.outcome =
         OUTCOME_NOT_FOUND;
     struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.resources.cpus = 2});
-    assert_within(bed, 5 * SECOND_US, says(bed, &job, "a busy one"));
-    assert_false(testbed_until(bed, !says(bed, &job, "command not found"), 23 * HOUR_US));
+    assert_within(bed, 5 * SECOND_US, story_says(bed, &job, "a busy one"));
+    assert_false(testbed_until(bed, !story_says(bed, &job, "command not found"), 23 * HOUR_US));
     assert_ends(bed, HOUR_US + MINUTE_US, BUYER, job, JOB_FAILED);
 }
 
@@ -227,7 +222,7 @@ static void test_one_failure_does_not_end_a_quorum_while_a_third_seller_is_busy(
     bed->members[FIRST_SELLER + (testbed_busy_seller(bed) == FIRST_SELLER)].script.code = 1;
     struct id job =
         testbed_submit(bed, BUYER, BUYER, (struct terms){.award = AWARD_QUORUM, .award_count = 2});
-    assert_within(bed, 5 * SECOND_US, says(bed, &job, "another seller"));
+    assert_within(bed, 5 * SECOND_US, story_says(bed, &job, "another seller"));
     assert_ends(bed, 6 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
 }
 
@@ -250,7 +245,7 @@ static void test_status_names_the_fault_of_the_only_seller(void **state) {
     struct testbed *bed = story_started(state, 1);
     bed->members[FIRST_SELLER].script = (struct machine_script){.outcome = OUTCOME_SELLER_FAULT};
     struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){0});
-    assert_within(bed, 2 * SECOND_US, says(bed, &job, "could not run it"));
+    assert_within(bed, 2 * SECOND_US, story_says(bed, &job, "could not run it"));
 }
 
 static void test_a_seller_that_declines_a_backlog_does_not_have_it_rewritten(void **state) {
@@ -263,7 +258,7 @@ static void test_a_seller_that_declines_a_backlog_does_not_have_it_rewritten(voi
         last = testbed_submit(bed, BUYER, BUYER,
                               (struct terms){.resources.cpus = 2, .estimate_us = 5 * SECOND_US});
     testbed_wait(bed, 4 * SECOND_US);
-    assert_false(says(bed, &last, "none has"));
+    assert_false(story_says(bed, &last, "none has"));
     assert_ends(bed, HOUR_US, BUYER, last, JOB_SUCCEEDED);
     assert_in_range(bed->nodes[BUYER].saves, JOBS, 15 * JOBS);
 }
@@ -323,14 +318,14 @@ static void test_every_job_of_a_large_backlog_says_why_it_waits(void **state) {
                                  (struct terms){.resources.cpus = 2, .estimate_us = DAY_US});
     testbed_wait(bed, 10 * SECOND_US);
     for (int i = 0; i < JOBS; i++)
-        assert_true(says(bed, &jobs[i], "none has 2 cpus"));
+        assert_true(story_says(bed, &jobs[i], "none has 2 cpus"));
 
     testbed_set_slots(bed, FIRST_SELLER, 2);
     peer_on_settings_changed(node_enter(&bed->nodes[FIRST_SELLER]));
     node_leave(&bed->nodes[FIRST_SELLER]);
     testbed_wait(bed, 10 * SECOND_US);
     for (int i = 0; i < JOBS; i++)
-        assert_false(says(bed, &jobs[i], "none has"));
+        assert_false(story_says(bed, &jobs[i], "none has"));
 }
 
 static void test_a_restarted_peer_reruns_its_own_task_at_once(void **state) {
@@ -359,6 +354,73 @@ static void test_a_job_is_saved_before_its_first_seat(void **state) {
     assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
 }
 
+/* Two slots on each of two sellers, and the first breaks after four seconds. */
+static struct id break_a_seller(struct testbed *bed, struct terms terms) {
+    for (uint32_t i = FIRST_SELLER; i < bed->count; i++) {
+        testbed_set_slots(bed, i, 2);
+        bed->members[i].settings.seller.allow_network = true;
+    }
+    testbed_start(bed);
+    struct id job = testbed_submit(bed, BUYER, BUYER, terms);
+    testbed_wait(bed, 4 * SECOND_US);
+    assert_true(bed->members[FIRST_SELLER].finished > 0);
+    bed->members[FIRST_SELLER].script = (struct machine_script){.slowdown = 0.01, .code = 1};
+    return job;
+}
+
+static void test_a_seller_that_breaks_in_mid_job_fails_no_task_and_spoils_few_runs(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    struct id job = break_a_seller(bed, (struct terms){.task_count = 200, .retries = 3});
+    assert_ends(bed, 2 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    assert_in_range(testbed_runs_with_fate(bed, BUYER, &job, FATE_FAILED), 3, 20);
+}
+
+static void test_nor_while_the_sound_seller_restarts(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    struct id job = break_a_seller(bed, (struct terms){.task_count = 200});
+    node_stop(&bed->nodes[FIRST_SELLER + 1], NODE_CRASHED);
+    testbed_wait(bed, 5 * MINUTE_US);
+    node_start(&bed->nodes[FIRST_SELLER + 1]);
+    assert_ends(bed, 3 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+static void test_with_the_network_it_fails_only_a_few(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    struct id job = break_a_seller(bed, (struct terms){.task_count = 200, .network = true});
+    assert_ends(bed, 2 * MINUTE_US, BUYER, job, JOB_FAILED);
+    assert_in_range(testbed_progress(bed, BUYER, &job).failed, 3, 20);
+}
+
+static void test_the_jobs_own_time_limit_gets_no_second_opinion(void **state) {
+    struct testbed *bed = story_started(state, 3);
+    struct terms terms = {.estimate_us = HOUR_US, .time_limit_us = MINUTE_US};
+    struct id job = testbed_submit(bed, BUYER, BUYER, terms);
+    assert_ends(bed, MINUTE_US + SECOND_US, BUYER, job, JOB_FAILED);
+    assert_int_equal(testbed_started(bed), 1);
+
+    /* A seller that stops runs sooner has only reached a limit of its own. */
+    for (uint32_t i = FIRST_SELLER; i < bed->count; i++)
+        bed->members[i].script.outcome = OUTCOME_TIME_LIMIT;
+    job = testbed_submit(bed, BUYER, BUYER, (struct terms){.time_limit_us = MINUTE_US});
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_FAILED);
+    assert_int_equal(testbed_started(bed), 3);
+}
+
+static void test_a_keeper_with_no_room_does_not_use_up_its_seller(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    bed->members[FIRST_SELLER].script.output_bytes = 5000;
+    bed->nodes[KEEPER].disk_full = true;
+    struct id array =
+        testbed_submit(bed, BUYER, KEEPER, (struct terms){.task_count = 6000, .estimate_us = 1000});
+    assert_within(bed, 5 * SECOND_US, story_says(bed, &array, "no room"));
+    testbed_wait(bed, MINUTE_US);
+    assert_in_range(testbed_started(bed), 1, 10);
+    struct id other = testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, (struct terms){0});
+    assert_ends(bed, 5 * SECOND_US, OTHER_BUYER, other, JOB_SUCCEEDED);
+    bed->nodes[KEEPER].disk_full = false;
+    assert_ends(bed, 10 * MINUTE_US, BUYER, array, JOB_SUCCEEDED);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_jobs_for_an_absent_seller_hold_up_no_others),
@@ -385,6 +447,12 @@ int main(void) {
         STORY(test_every_job_of_a_large_backlog_says_why_it_waits),
         STORY(test_a_restarted_peer_reruns_its_own_task_at_once),
         STORY(test_a_job_is_saved_before_its_first_seat),
+        STORY(test_a_seller_that_breaks_in_mid_job_fails_no_task_and_spoils_few_runs),
+        STORY(test_nor_while_the_sound_seller_restarts),
+        STORY(test_with_the_network_it_fails_only_a_few),
+        STORY(test_the_jobs_own_time_limit_gets_no_second_opinion),
+        STORY(test_a_keeper_with_no_room_does_not_use_up_its_seller),
+
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,2 +1,3 @@
-unit_tests += {'market/requirements': [market]}
+unit_tests += {'market/requirements': [job]}
 unit_tests += {'market/statements': [market, home]}
+unit_tests += {'market/job_record': [market], 'market/outbox': [market]}

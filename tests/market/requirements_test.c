@@ -1,3 +1,4 @@
+#include "job/wait_text.h"
 #include "market/machine.h"
 
 #include <setjmp.h>
@@ -9,8 +10,13 @@ static bool meets(const struct machine *machine, struct requirement wanted, char
     uint8_t buffer[REQUIREMENTS_BYTES_MAX];
     struct wire wire = wire_writer(buffer, sizeof buffer);
     wire_requirement(&wire, &wanted);
-    return requirements_met(machine ? machine->vocabulary : NULL, machine, wire_so_far(&wire),
-                            reason);
+    const struct vocabulary *vocabulary = machine ? machine->vocabulary : NULL;
+    struct terms terms = {.requirements = wire_so_far(&wire)};
+    size_t unmet = 0;
+    bool met = requirements_met(vocabulary, machine, terms.requirements, &unmet);
+    g_autofree char *words = lack_text(&(struct lack){LACK_REQUIREMENT, unmet}, &terms, vocabulary);
+    g_strlcpy(reason, words, REASON_SIZE);
+    return met;
 }
 
 static void test_each_type_has_its_own_comparison(void **state) {
@@ -73,10 +79,11 @@ static void test_kinds_are_inferred_through_chains_and_cycles(void **state) {
 static void test_without_a_machine_only_empty_requirements_are_met(void **state) {
     (void)state;
     char reason[REASON_SIZE];
-    assert_true(requirements_met(NULL, NULL, (struct bytes){0}, reason));
+    assert_true(requirements_met(NULL, NULL, (struct bytes){0}, &(size_t){0}));
     assert_false(meets(NULL, (struct requirement){"arch", "aarch64", false}, reason));
     assert_string_equal(reason, "arch aarch64");
-    assert_false(requirements_met(NULL, NULL, (struct bytes){(const uint8_t *)"\x7f", 1}, reason));
+    assert_false(
+        requirements_met(NULL, NULL, (struct bytes){(const uint8_t *)"\x7f", 1}, &(size_t){0}));
 }
 
 static void test_an_unknown_feature_asks_for_a_newer_souk(void **state) {

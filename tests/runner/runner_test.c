@@ -75,8 +75,7 @@ static void test_a_stopped_run_returns_what_it_printed(void **state) {
         shell(interferences[i]);
         runner_stop(seller.runner, 1);
         finish(&seller);
-        assert_int_equal(seller.result.outcome, OUTCOME_SELLER_FAULT);
-        assert_string_equal(seller.result.detail, DETAIL_STOPPED);
+        assert_int_equal(seller.result.outcome, OUTCOME_STOPPED);
         assert_int_equal(seller.printed_bytes[STREAM_OUT], 10000);
         assert_int_equal(seller.printed_bytes[STREAM_ERR], 2);
     }

@@ -24,7 +24,7 @@ static void test_it_declines_a_reward_below_its_price(void **state) {
     struct job_progress declined =
         assert_declines(*state, (struct terms){.reward = 10, .estimate_us = HOUR_US},
                         (struct terms){.reward = 9, .estimate_us = HOUR_US});
-    assert_true(declined.waiting[0] != '\0');
+    assert_true(declined.waiting.lacks[0].lack.kind == LACK_PRICE);
 }
 
 static void test_it_declines_a_deadline_that_it_cannot_meet(void **state) {
@@ -38,7 +38,7 @@ static void test_it_declines_the_network_unless_allowed(void **state) {
     lone_seller(state);
     struct job_progress declined =
         assert_declines(*state, (struct terms){0}, (struct terms){.network = true});
-    assert_non_null(strstr(declined.waiting, "network"));
+    assert_int_equal(declined.waiting.lacks[0].lack.kind, LACK_NETWORK);
 }
 
 static void test_it_declines_a_banned_buyer(void **state) {
@@ -89,7 +89,7 @@ static void test_a_cap_on_debt_blocks_a_buyer_and_is_named(void **state) {
     struct id job = testbed_submit(bed, BUYER, BUYER, (struct terms){.task_count = 8});
     testbed_wait(bed, 10 * MINUTE_US);
     assert_int_equal(testbed_progress(bed, BUYER, &job).paid, 5);
-    assert_true(testbed_progress(bed, BUYER, &job).waiting[0] != '\0');
+    assert_true(story_says(bed, &job, "credit left"));
 
     struct node *seller = &bed->nodes[FIRST_SELLER];
     peer_set_debt(node_enter(seller), &node_contact(&bed->nodes[BUYER])->id, 0);

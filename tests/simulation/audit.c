@@ -18,7 +18,9 @@ struct seat_key {
     uint32_t node, run;
 };
 
-enum { ISSUED = 1, AT_SELLER = 2, AT_BUYER = 4 };
+/* Who holds a receipt. A LOST one was issued after a backup that its keeper was then restored from.
+ */
+enum { ISSUED = 1, AT_SELLER = 2, AT_BUYER = 4, IN_BACKUP = 8, LOST = 16 };
 
 struct audit {
     struct swarm *swarm;
@@ -29,6 +31,11 @@ struct audit {
     GHashTable *receipts; /* Its bytes to who holds it. */
     GPtrArray *changed;   /* The books touched by the commit under way. */
     uint64_t *earned;
+    GHashTable *files;   /* struct work_key, for the results whose files a node has taken. */
+    GHashTable *backup;  /* The books of the keeper that was backed up. */
+    GHashTable *revived; /* Job ids. */
+    bool restored_unnoticed;
+    const struct node *distrusted;
 };
 
 #define REQUIRE(audit, condition, ...) ((condition) ? (void)0 : audit_fail(audit, __VA_ARGS__))
@@ -67,6 +74,9 @@ struct audit *audit_new(struct swarm *swarm) {
         .finished = table_new(NULL),
         .claims = table_new(NULL),
         .receipts = table_new(NULL),
+        .files = table_new(NULL),
+        .backup = table_new(book_free),
+        .revived = table_new(NULL),
         .changed = g_ptr_array_new(),
         .earned = g_new0(uint64_t, swarm->settings.node_count),
     };
@@ -78,6 +88,9 @@ void audit_free(struct audit *audit) {
     g_hash_table_unref(audit->finished);
     g_hash_table_unref(audit->claims);
     g_hash_table_unref(audit->receipts);
+    g_hash_table_unref(audit->files);
+    g_hash_table_unref(audit->backup);
+    g_hash_table_unref(audit->revived);
     g_ptr_array_unref(audit->changed);
     g_free(audit->earned);
     g_free(audit->failure);
@@ -124,6 +137,14 @@ static struct book *open_book(struct audit *audit, const struct node *node, cons
     return book;
 }
 
+static void *run_key(uint32_t task, uint32_t run) {
+    return GSIZE_TO_POINTER((uint64_t)task << 32 | run);
+}
+
+const struct audited_run *audit_run(const struct book *book, uint32_t task, uint32_t run) {
+    return g_hash_table_lookup(book->runs, run_key(task, run));
+}
+
 static struct audited_task *task_of(struct book *book, uint32_t task) {
     g_array_set_size(book->tasks, MAX(book->tasks->len, task + 1));
     return &g_array_index(book->tasks, struct audited_task, task);
@@ -140,7 +161,17 @@ static unsigned note_receipt(struct audit *audit, struct bytes receipt, unsigned
     return before;
 }
 
+void audit_job_cleared(struct audit *audit, const struct node *node, const struct id *job) {
+    struct book *book = (struct book *)audit_book(audit, node, job);
+    if (book)
+        book->cleared = true;
+}
+
 static void on_job_row(struct audit *audit, struct node *node, const struct job_row *row) {
+    const struct book *former = audit_book(audit, node, &row->id);
+    if (former && former->cleared)
+        table_set(audit->books, &(struct book_key){row->id, node->index}, sizeof(struct book_key),
+                  NULL);
     struct book *book = open_book(audit, node, &row->id);
     struct public_key buyer;
     REQUIRE(audit, call_read(row->call, &buyer, &book->terms), "a job's call is unreadable");
@@ -148,9 +179,10 @@ static void on_job_row(struct audit *audit, struct node *node, const struct job_
             book->job.progress.state != JOB_SUCCEEDED || row->progress.state == JOB_SUCCEEDED,
             "node %u took back a job's success", node->index);
     book->has_job = true;
-    book->just_taken_back = row->epoch > book->job.epoch;
+
     book->job = *row;
-    book->job.call = book->job.delegation = book->job.sellers = (struct bytes){0};
+    book->job.call = book->job.delegation = book->job.sellers = book->job.history =
+        (struct bytes){0};
     book->terms.requirements = (struct bytes){0};
 }
 
@@ -166,16 +198,39 @@ static void on_task_row(struct audit *audit, struct node *node, const struct tas
     task->shown_run = row->shown_run;
 }
 
+static bool is_kept_by_distrusted(const struct audit *audit, const struct receipt *receipt) {
+    return audit->distrusted && is_node(&receipt->keeper, audit->distrusted);
+}
+
+/* A keeper that knows of its restore asks the buyer before it pays. */
+static void check_paid_once(struct audit *audit, const struct node *keeper,
+                            const struct receipt *receipt) {
+    const struct node *buyer = swarm_node_with_key(audit->swarm, &receipt->buyer);
+    const struct book *book = audit_book(audit, buyer, &receipt->job);
+    if (audit->restored_unnoticed || !book || buyer == keeper || buyer == audit->distrusted ||
+        !is_node(&book->job.keeper, keeper) || receipt->task >= book->tasks->len)
+        return;
+    REQUIRE(audit,
+            g_array_index(book->tasks, struct audited_task, receipt->task).state != TASK_SUCCEEDED,
+            "node %u paid for task %u, whose result its buyer already had", keeper->index,
+            receipt->task);
+}
+
 static void on_win(struct audit *audit, struct node *node, struct book *book,
                    const struct run_row *row, uint64_t answer) {
     const struct node *seller = swarm_node_with_key(audit->swarm, &row->seller);
-    struct work_key work = {row->job, seller->index, row->task, answer};
-    REQUIRE(audit, row->has_result && table_get(audit->finished, &work, sizeof work),
-            "run %u won with a result that node %u never produced", row->run, seller->index);
     struct receipt receipt = {0};
     bool valid = receipt_verify(&audit->swarm->driver.crypto, node, row->receipt, &receipt);
     REQUIRE(audit, valid || node->forges_receipts, "run %u has no valid receipt", row->run);
     receipt_read(row->receipt, &receipt);
+    struct work_key work = {row->job, seller->index, row->task, answer};
+    REQUIRE(audit,
+            seller == audit->distrusted || is_kept_by_distrusted(audit, &receipt) ||
+                (row->has_result && table_get(audit->finished, &work, sizeof work)),
+            "run %u won with a result that node %u never produced", row->run, seller->index);
+    work.node = node->index;
+    REQUIRE(audit, table_get(audit->files, &work, sizeof work),
+            "node %u lacks the files of run %u, which has won", node->index, row->run);
     book->paid += receipt.credits;
     task_of(book, row->task)->winners++;
     if (!valid)
@@ -186,27 +241,36 @@ static void on_win(struct audit *audit, struct node *node, struct book *book,
             "the receipt of run %u is for another", row->run);
     unsigned holders = (is_node(&receipt.keeper, node) ? ISSUED : 0) |
                        (is_node(&receipt.buyer, node) ? AT_BUYER : 0);
-    REQUIRE(audit, (note_receipt(audit, row->receipt, holders) | holders) & ISSUED,
+    if (holders & ISSUED)
+        check_paid_once(audit, node, &receipt);
+    REQUIRE(audit,
+            ((note_receipt(audit, row->receipt, holders) | holders) & ISSUED) ||
+                is_kept_by_distrusted(audit, &receipt),
             "a buyer has the receipt of run %u before its keeper has committed it", row->run);
 }
 
 static void on_run_row(struct audit *audit, struct node *node, const struct run_row *row) {
     struct book *book = open_book(audit, node, &row->job);
-    const struct audited_run *before = g_hash_table_lookup(book->runs, GUINT_TO_POINTER(row->run));
+    const struct audited_run *before = audit_run(book, row->task, row->run);
     struct audited_run run = {.row = *row};
     if (row->has_result && row->result.manifest.size == sizeof run.answer)
         memcpy(&run.answer, row->result.manifest.data, sizeof run.answer);
     run.row.result.manifest = run.row.receipt = (struct bytes){0};
 
-    REQUIRE(audit,
-            !before || (before->row.task == row->task &&
-                        public_key_equal(&before->row.seller, &row->seller)),
+    bool one_history =
+        !book->job.forked && !(audit->distrusted && !is_node(&book->job.keeper, node));
+    REQUIRE(audit, !before || !one_history || public_key_equal(&before->row.seller, &row->seller),
             "node %u gave the number %u to two runs", node->index, row->run);
-    if (before && before->row.fate == FATE_WON)
-        REQUIRE(audit, row->fate == FATE_WON, "node %u unpaid run %u", node->index, row->run);
-    else if (row->fate == FATE_WON)
+    bool had_won = before && before->row.fate == FATE_WON;
+    REQUIRE(audit, !had_won || row->fate == FATE_WON, "node %u unpaid run %u", node->index,
+            row->run);
+    if (row->fate == FATE_WON && (!had_won || !one_history))
         on_win(audit, node, book, row, run.answer);
-    g_hash_table_insert(book->runs, GUINT_TO_POINTER(row->run), g_memdup2(&run, sizeof run));
+    /* Its seller may have had its verdict in the lost history, and then asks for no other. */
+    if (row->fate == FATE_WON && audit->restored_unnoticed && before && before->in_backup &&
+        before->row.fate == FATE_PENDING)
+        note_receipt(audit, row->receipt, LOST);
+    g_hash_table_insert(book->runs, run_key(row->task, row->run), g_memdup2(&run, sizeof run));
 }
 
 static void on_claim_row(struct audit *audit, struct node *node, const struct claim_row *row) {
@@ -220,8 +284,8 @@ static void on_claim_row(struct audit *audit, struct node *node, const struct cl
                 is_node(&receipt.seller, node),
             "node %u accepted a bad receipt", node->index);
     unsigned before = note_receipt(audit, row->receipt, AT_SELLER);
-    REQUIRE(audit, before & ISSUED, "run %u was acknowledged before its keeper had committed it",
-            row->run);
+    REQUIRE(audit, (before & ISSUED) || is_kept_by_distrusted(audit, &receipt),
+            "run %u was acknowledged before its keeper had committed it", row->run);
     if (!(before & AT_SELLER))
         audit->earned[node->index] += receipt.credits;
 }
@@ -229,18 +293,24 @@ static void on_claim_row(struct audit *audit, struct node *node, const struct cl
 static void on_reconciliation_row(struct audit *audit, struct node *node,
                                   const struct reconciliation_row *row) {
     struct book *book = open_book(audit, node, &row->job);
-    struct receipt receipt;
     book->reconciliation = !row->closed;
-    if (receipt_read(row->receipt, &receipt)) {
-        REQUIRE(audit, (note_receipt(audit, row->receipt, AT_BUYER) & ~AT_SELLER) == ISSUED,
-                "node %u booked run %u twice, or before its keeper had", node->index, receipt.run);
-        book->overspent += receipt.credits;
-    }
-    REQUIRE(audit, row->overspent == book->overspent,
-            "the overspend of a job at node %u differs from its receipts", node->index);
+    book->reconciled = row->overspent;
+}
+
+static void on_receipt_row(struct audit *audit, struct node *node, struct bytes encoded) {
+    struct receipt receipt = {0};
+    REQUIRE(audit, receipt_verify(&audit->swarm->driver.crypto, node, encoded, &receipt),
+            "node %u booked a bad receipt", node->index);
+    unsigned before = note_receipt(audit, encoded, AT_BUYER);
+    REQUIRE(audit,
+            (before & (ISSUED | AT_BUYER)) == ISSUED || is_kept_by_distrusted(audit, &receipt),
+            "node %u booked run %u twice, or before its keeper had", node->index, receipt.run);
+    open_book(audit, node, &receipt.job)->overspent += receipt.credits;
 }
 
 void audit_row_committed(struct audit *audit, struct node *node, const struct row *row) {
+    if (node == audit->distrusted)
+        return;
     if (row->kind == ROW_JOB)
         on_job_row(audit, node, &row->job);
     else if (row->kind == ROW_TASK)
@@ -251,6 +321,8 @@ void audit_row_committed(struct audit *audit, struct node *node, const struct ro
         on_claim_row(audit, node, &row->claim);
     else if (row->kind == ROW_RECONCILIATION)
         on_reconciliation_row(audit, node, &row->reconciliation);
+    else if (row->kind == ROW_RECEIPT)
+        on_receipt_row(audit, node, row->receipt);
 }
 
 void audit_run_finished(struct audit *audit, const struct node *node, const struct id *job,
@@ -259,23 +331,112 @@ void audit_run_finished(struct audit *audit, const struct node *node, const stru
     table_set(audit->finished, &key, sizeof key, audit);
 }
 
+void audit_files_collected(struct audit *audit, const struct node *node,
+                           const struct collected_files *files) {
+    struct work_key key = {files->job, node->index, files->task, files->answer};
+    table_set(audit->files, &key, sizeof key, audit);
+}
+
+void audit_distrust(struct audit *audit, const struct node *node) {
+    audit->distrusted = node;
+}
+
+static struct book *book_copy(const struct book *book) {
+    struct book *copy = g_memdup2(book, sizeof *book);
+    copy->tasks = g_array_copy(book->tasks);
+    copy->runs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    GHashTableIter at;
+    g_hash_table_iter_init(&at, book->runs);
+    for (void *key, *run; g_hash_table_iter_next(&at, &key, &run);) {
+        struct audited_run *twin = g_memdup2(run, sizeof *twin);
+        twin->in_backup = true;
+        g_hash_table_insert(copy->runs, key, twin);
+    }
+    return copy;
+}
+
+static bool is_book_of(void *key, const struct node *node) {
+    return ((const struct book_key *)g_bytes_get_data(key, NULL))->node == node->index;
+}
+
+static void copy_books(GHashTable *from, GHashTable *to, const struct node *node) {
+    GHashTableIter at;
+    g_hash_table_iter_init(&at, from);
+    for (void *key, *book; g_hash_table_iter_next(&at, &key, &book);)
+        if (is_book_of(key, node))
+            g_hash_table_insert(to, g_bytes_ref(key), book_copy(book));
+}
+
+/* Gives `flag` to the keeper's receipts that do not have `unless`. */
+static void flag_receipts(struct audit *audit, const struct node *keeper, unsigned flag,
+                          unsigned unless) {
+    GHashTableIter at;
+    g_hash_table_iter_init(&at, audit->receipts);
+    for (void *key, *holders; g_hash_table_iter_next(&at, &key, &holders);) {
+        struct receipt receipt;
+        receipt_read((struct bytes){g_bytes_get_data(key, NULL), g_bytes_get_size(key)}, &receipt);
+        if (is_node(&receipt.keeper, keeper) && !(GPOINTER_TO_UINT(holders) & unless))
+            g_hash_table_iter_replace(&at, GUINT_TO_POINTER(GPOINTER_TO_UINT(holders) | flag));
+    }
+}
+
+void audit_back_up(struct audit *audit, const struct node *keeper) {
+    g_hash_table_remove_all(audit->backup);
+    copy_books(audit->books, audit->backup, keeper);
+    flag_receipts(audit, keeper, IN_BACKUP, LOST);
+}
+
+void audit_restore(struct audit *audit, const struct node *keeper, bool noticed) {
+    GHashTableIter at;
+    g_hash_table_iter_init(&at, audit->books);
+    for (void *key, *value; g_hash_table_iter_next(&at, &key, &value);) {
+        const struct book *book = value;
+        if (!is_book_of(key, keeper))
+            continue;
+        if (book->job.progress.state != JOB_OPEN)
+            table_set(audit->revived, &book->job.id, sizeof book->job.id, audit);
+        g_hash_table_iter_remove(&at);
+    }
+    copy_books(audit->backup, audit->books, keeper);
+    flag_receipts(audit, keeper, LOST, IN_BACKUP);
+    audit->restored_unnoticed |= !noticed;
+}
+
+bool audit_was_revived(const struct audit *audit, const struct id *job) {
+    return table_get(audit->revived, job, sizeof *job) != NULL;
+}
+
+static void check_task(struct audit *audit, const struct node *node, const struct book *book,
+                       uint32_t index) {
+    const struct audited_task *task = &g_array_index(book->tasks, struct audited_task, index);
+    REQUIRE(audit, book->job.forked || task->winners <= terms_winners_max(&book->terms),
+            "node %u paid %u results of task %u", node->index, task->winners, index);
+    /* A keeper that has lost a task's success takes its buyer's word for it. */
+    if (task->state != TASK_SUCCEEDED || (task->shown_run == 0 && !is_node(&book->job.buyer, node)))
+        return;
+    const struct audited_run *run = audit_run(book, index, task->shown_run);
+    REQUIRE(audit, run && run->row.fate == FATE_WON && run->row.has_result,
+            "task %u succeeded at node %u with no paid result", index, node->index);
+}
+
 /* What must hold whenever a commit is complete, since a crash could come next. */
 static void check_book(struct audit *audit, const struct node *node, const struct book *book) {
-    REQUIRE(audit, book->has_job, "node %u committed rows of a job without the job", node->index);
-    REQUIRE(audit, book->paid <= terms_budget(&book->terms), "node %u overspent", node->index);
-    if (!is_node(&book->job.keeper, node) || book->just_taken_back)
-        return;
-    uint32_t succeeded = 0;
-    for (uint32_t i = 0; i < book->tasks->len; i++) {
-        const struct audited_task *task = &g_array_index(book->tasks, struct audited_task, i);
-        REQUIRE(audit, task->winners <= terms_winners_max(&book->terms),
-                "node %u paid %u results of task %u", node->index, task->winners, i);
-        REQUIRE(audit, task->state != TASK_SUCCEEDED || task->winners > 0,
-                "task %u succeeded at node %u with nobody paid", i, node->index);
-        succeeded += task->state == TASK_SUCCEEDED;
-    }
     const struct job_progress *progress = &book->job.progress;
-    REQUIRE(audit, progress->paid == book->paid && progress->succeeded == succeeded,
+    uint64_t budget = terms_budget(&book->terms);
+    REQUIRE(audit, book->has_job, "node %u committed rows of a job without the job", node->index);
+    REQUIRE(audit,
+            progress->paid <= budget && progress->overspent <= (book->job.forked ? budget : 0),
+            "node %u overspent", node->index);
+    uint32_t succeeded = 0, failed = 0;
+    for (uint32_t i = 0; i < book->tasks->len; i++) {
+        check_task(audit, node, book, i);
+        succeeded += g_array_index(book->tasks, struct audited_task, i).state == TASK_SUCCEEDED;
+        failed += task_has_failed(g_array_index(book->tasks, struct audited_task, i).state);
+    }
+    REQUIRE(audit,
+            progress->paid + progress->overspent + book->reconciled ==
+                    book->paid + book->overspent &&
+                progress->succeeded == succeeded && progress->failed == failed,
             "the totals of a job at node %u differ from its rows", node->index);
     REQUIRE(audit, progress->state != JOB_SUCCEEDED || succeeded == book->terms.task_count,
             "a job succeeded at node %u without all its tasks", node->index);
@@ -311,7 +472,7 @@ void audit_turn_ended(struct audit *audit, struct node *node) {
     for (unsigned i = 0; i < audit->changed->len; i++)
         check_book(audit, node, audit->changed->pdata[i]);
     g_ptr_array_set_size(audit->changed, 0);
-    if (node->disk)
+    if (node->disk && node != audit->distrusted)
         check_kept_seats(audit, node);
 }
 
@@ -335,10 +496,16 @@ const char *audit_unfinished_business(const struct audit *audit) {
         return "a seller still holds a result";
     GHashTableIter at;
     g_hash_table_iter_init(&at, audit->receipts);
-    for (void *holders; g_hash_table_iter_next(&at, NULL, &holders);) {
+    for (void *key, *holders; g_hash_table_iter_next(&at, &key, &holders);) {
+        struct receipt receipt;
+        receipt_read((struct bytes){g_bytes_get_data(key, NULL), g_bytes_get_size(key)}, &receipt);
+        /* Nobody can pass on a receipt that its keeper has lost. */
+        if (GPOINTER_TO_UINT(holders) & LOST)
+            continue;
         if (!(GPOINTER_TO_UINT(holders) & AT_SELLER))
             return "the ledgers differ: a seller lacks a receipt";
-        if (!(GPOINTER_TO_UINT(holders) & AT_BUYER))
+        if (!(GPOINTER_TO_UINT(holders) & AT_BUYER) &&
+            !(audit->restored_unnoticed && audit_was_revived(audit, &receipt.job)))
             return "the ledgers differ: a buyer lacks a receipt";
     }
     return NULL;

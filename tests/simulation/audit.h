@@ -12,6 +12,7 @@ struct audited_task {
 struct audited_run {
     struct run_row row; /* Without its manifest and receipt. */
     uint64_t answer;
+    bool in_backup;
 };
 
 /* What one node has committed about one job. */
@@ -19,11 +20,13 @@ struct book {
     struct job_row job; /* Without its bytes. */
     struct terms terms; /* Likewise. */
     bool has_job;
-    bool just_taken_back; /* Its totals are still the former keeper's. */
-    GArray *tasks;        /* struct audited_task */
-    GHashTable *runs;     /* Number to struct audited_run. */
-    uint64_t paid, overspent;
-    bool reconciliation; /* With a former keeper, and not yet closed. */
+    bool cleared; /* From its disk. If the job comes back, its book starts afresh. */
+
+    GArray *tasks;            /* struct audited_task */
+    GHashTable *runs;         /* Of struct audited_run; see audit_run. */
+    uint64_t paid, overspent; /* By the receipts in its runs, and by its others. */
+    uint64_t reconciled;      /* The overspend that its reconciliation states. */
+    bool reconciliation;      /* With a former keeper, and not yet closed. */
 };
 
 struct audit;
@@ -38,11 +41,25 @@ void audit_fail(struct audit *audit, const char *format, ...) G_GNUC_PRINTF(2, 3
 void audit_row_committed(struct audit *audit, struct node *node, const struct row *row);
 void audit_run_finished(struct audit *audit, const struct node *node, const struct id *job,
                         uint32_t task, uint64_t answer);
+void audit_files_collected(struct audit *audit, const struct node *node,
+                           const struct collected_files *files);
+void audit_job_cleared(struct audit *audit, const struct node *node, const struct id *job);
 void audit_turn_ended(struct audit *audit, struct node *node);
+
+/* What this node commits is not checked, nor whether what it says is true. */
+void audit_distrust(struct audit *audit, const struct node *node);
+/* A keeper's disk has been copied; it has been replaced by that copy. */
+void audit_back_up(struct audit *audit, const struct node *keeper);
+void audit_restore(struct audit *audit, const struct node *keeper, bool noticed);
+/* Whether the job had ended at a keeper that then lost that to a restore. Its buyer may be done
+ * with it, and so may never hear of what the keeper does with its old copy. */
+bool audit_was_revived(const struct audit *audit, const struct id *job);
 
 /* NULL until the node has committed the job. */
 const struct book *audit_book(const struct audit *audit, const struct node *node,
                               const struct id *job);
+/* NULL if the book has no such run. */
+const struct audited_run *audit_run(const struct book *book, uint32_t task, uint32_t run);
 /* By the receipts that the node has committed. */
 uint64_t audit_earned(const struct audit *audit, const struct node *seller);
 /* Why the market is not at rest, with every seat and claim closed and every receipt held by its

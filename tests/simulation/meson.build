@@ -4,7 +4,7 @@ testbed = declare_dependency(
 )
 unit_tests += {'simulation/driver': [testbed], 'simulation/queueing': [emulator_schedulers]}
 
-simulate = executable('simulate', 'simulate.c', dependencies: testbed)
+simulate = executable('simulate', 'simulate.c', 'encounters.c', 'tampering.c', dependencies: testbed)
 test('simulation/faults', simulate, args: ['200'], timeout: 180, suite: 'unit')
 test(
   'simulation/figures',

@@ -1,15 +1,16 @@
 /* Deterministic simulation. Each seed draws a market, its jobs and some minutes of faults. The
  * guarantees are audited after every event; then all is healed, and every job must end as it should
- * and the ledgers must agree.
+ * and the ledgers must agree. Last, the calm market has one of the encounters of encounters.h.
  *
  * Usage: simulate COUNT [FIRST]. SOUK_NARRATE=1 tells what happens. */
-#include "tests/simulation/testbed.h"
+#include "tests/simulation/encounters.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define HEALING_US (2 * HOUR_US)
+#define SILENCE_TOLD_US (20 * SECOND_US)
 #define NO_LIAR UINT32_MAX
 enum { SELLERS_MIN = 4, JOBS_MAX = 6, STEPS = 60, REPLAY_EVERY = 20, FAILING_CODE = 3 };
 
@@ -18,6 +19,7 @@ struct order {
     uint32_t buyer, keeper;
     struct terms terms;
     bool may_be_cancelled;
+    int64_t cut_off_us; /* Since when its buyer has been up and its keeper out of reach. */
 };
 
 struct trial {
@@ -26,6 +28,8 @@ struct trial {
     struct order orders[JOBS_MAX];
     uint32_t order_count;
     uint32_t liar;      /* The node, if any, that lies in jobs with a quorum. */
+    bool restores;      /* The keeper is backed up and restored. It then only keeps. */
+    bool copies_fail;   /* Some results reach their buyer damaged. */
     double ambush_rate; /* The chance of a crash after a turn that leaves saves uncommitted. */
 };
 
@@ -58,6 +62,13 @@ static void adjust_run(struct testbed *bed, struct node *node, const struct run_
         plan->answer += JOB_TASKS_MAX;
 }
 
+static bool accepts_files(struct testbed *bed, struct node *node,
+                          const struct collected_files *files) {
+    struct trial *trial = bed->owner;
+    (void)node;
+    return !(trial->copies_fail && files->kind == COLLECT_COPY && one_in(trial, 20));
+}
+
 static void crash(void *node) {
     node_stop(node, NODE_CRASHED);
 }
@@ -69,17 +80,15 @@ static void ambush(struct testbed *bed, struct node *node) {
                     node);
 }
 
-/* The last node sells nothing until all else is over. */
-static uint32_t stranger(const struct trial *trial) {
-    return trial->bed->count - 1;
-}
-
 static void draw_market(struct trial *trial, uint64_t seed) {
     enum market_mode mode = one_in(trial, 8) ? MODE_CLASSIC : MODE_ADAPTIVE;
     struct testbed *bed = trial->bed = testbed_new(mode, SELLERS_MIN + 1 + below(trial, 6), seed);
     bed->owner = trial;
     bed->adjust_run = adjust_run;
     bed->after_turn = ambush;
+    bed->accepts_files = accepts_files;
+    trial->restores = one_in(trial, 3);
+    trial->copies_fail = one_in(trial, 4);
     bed->latency_us = any_scale(trial, 200 * MILLISECOND_US);
     bed->swarm->settings.retention_us = one_in(trial, 3) ? any_scale(trial, MINUTE_US) : 0;
     for (uint32_t i = 0; i < bed->count; i++) {
@@ -88,10 +97,10 @@ static void draw_market(struct trial *trial, uint64_t seed) {
         node->bytes_per_s = 1e6;
         node->skew_us = below(trial, 12 * HOUR_US) - 6 * HOUR_US;
         node->behind_nat = (i >= FIRST_SELLER || i == OTHER_BUYER) && one_in(trial, 4);
-        if (i >= FIRST_SELLER || one_in(trial, 4))
+        if (i >= FIRST_SELLER || (one_in(trial, 4) && !(i == KEEPER && trial->restores)))
             testbed_set_slots(bed, i, 1 + below(trial, 3));
     }
-    testbed_set_slots(bed, stranger(trial), 0);
+    testbed_set_slots(bed, encounter_stranger(bed), 0);
     trial->liar = one_in(trial, 3) ? FIRST_SELLER : NO_LIAR;
     testbed_start(bed);
     trial->ambush_rate = one_in(trial, 2) ? 0.01 : 0;
@@ -119,18 +128,43 @@ static struct terms draw_terms(struct trial *trial) {
     return terms;
 }
 
+/* A member that nobody has reason to trust always claims the most room. */
+static uint32_t choose_keeper(struct trial *trial, const struct node *buyer) {
+    const struct testbed *bed = trial->bed;
+    const struct keeper_candidate candidates[] = {
+        {*node_contact(&bed->nodes[encounter_stranger(bed)]), true, UINT64_MAX,
+         .in_invitation = false},
+        {*node_contact(&bed->nodes[KEEPER]), true, 1, .in_invitation = true},
+    };
+    struct keeper_needs needs = {.buyer_reachable = !buyer->behind_nat,
+                                 .buyer_keeps = one_in(trial, 2)};
+    const struct keeper_candidate *chosen =
+        keeper_choose(&needs, candidates, G_N_ELEMENTS(candidates));
+    if (chosen && !chosen->in_invitation)
+        audit_fail(bed->audit, "a job was handed to a stranger");
+    return chosen ? KEEPER : buyer->index;
+}
+
 static void submit(struct trial *trial) {
     struct testbed *bed = trial->bed;
     struct order order = {.buyer = below(trial, FIRST_SELLER), .terms = draw_terms(trial)};
+    if (order.buyer == KEEPER && trial->restores)
+        order.buyer = BUYER;
     struct node *buyer = &bed->nodes[order.buyer];
     if (trial->order_count == JOBS_MAX || buyer->state != NODE_UP)
         return;
-    order.keeper = buyer->behind_nat || one_in(trial, 2) ? KEEPER : order.buyer;
+    order.keeper = choose_keeper(trial, buyer);
+    order.cut_off_us = NEVER_US;
     if (one_in(trial, 8))
         order.terms.deadline_wall_us = SWARM_EPOCH_US + bed->events.now_us +
                                        bed->nodes[order.keeper].skew_us + below(trial, MINUTE_US);
     order.id = testbed_submit(bed, order.buyer, order.keeper, order.terms);
     trial->orders[trial->order_count++] = order;
+}
+
+/* NULL if its buyer crashed before it could print the id. */
+static const struct book *book_of(const struct trial *trial, const struct order *order) {
+    return audit_book(trial->bed->audit, &trial->bed->nodes[order->buyer], &order->id);
 }
 
 /* NULL if the one picked cannot be given a command now. */
@@ -147,8 +181,10 @@ static void change_mind(struct trial *trial) {
     struct order *order = any_order(trial);
     if (!order)
         return;
-    /* A keeper that has cleared a job away refuses to retry it, which leaves it to the user. */
-    bool may_retry = trial->bed->swarm->settings.retention_us == 0;
+    /* A job that its keeper has refused is retried by its buyer, which sellers must reach. */
+    const struct job_row *job = &book_of(trial, order)->job;
+    bool may_retry = !trial->bed->nodes[order->buyer].behind_nat ||
+                     (job->epoch == 0 && job->handover != HANDOVER_REFUSED);
     enum job_command command = may_retry && one_in(trial, 2) ? COMMAND_RETRY : COMMAND_CANCEL;
     order->may_be_cancelled |= command == COMMAND_CANCEL;
     testbed_command(trial->bed, order->buyer, &order->id, command);
@@ -216,65 +252,131 @@ static void toggle_pause(struct trial *trial) {
                              (struct presence){.paused = one_in(trial, 2)});
 }
 
+static void fill_disk(struct trial *trial) {
+    trial->bed->nodes[below(trial, FIRST_SELLER)].disk_full = one_in(trial, 3);
+}
+
+static void back_up_or_restore(struct trial *trial) {
+    if (trial->restores && (!trial->bed->members[KEEPER].backup || one_in(trial, 3)))
+        testbed_back_up(trial->bed, KEEPER);
+    else if (trial->restores)
+        testbed_restore(trial->bed, KEEPER, !one_in(trial, 4));
+}
+
 static void (*const actions[])(struct trial *trial) = {
-    submit,       submit,       submit,       restart_some,   restart_some, restart_some,
-    restart_some, kill_process, kill_process, cut_power,      close_lid,    repartition,
-    step_clock,   move_house,   toggle_pause, change_weather, change_mind,  take_back,
+    submit,
+    submit,
+    submit,
+    restart_some,
+    restart_some,
+    restart_some,
+    restart_some,
+    kill_process,
+    kill_process,
+    cut_power,
+    close_lid,
+    repartition,
+    step_clock,
+    move_house,
+    toggle_pause,
+    change_weather,
+    change_mind,
+    take_back,
+    fill_disk,
+    back_up_or_restore,
+    back_up_or_restore,
 };
+
+/* A buyer that has not reached its keeper for some time must say so. */
+static void check_silence(struct trial *trial, struct order *order) {
+    struct testbed *bed = trial->bed;
+    const struct node *buyer = &bed->nodes[order->buyer], *keeper = &bed->nodes[order->keeper];
+    const struct book *book = book_of(trial, order);
+    bool cut_off = book && buyer->state == NODE_UP && book->job.epoch == 0 &&
+                   book->job.progress.state == JOB_OPEN && book->job.handover != HANDOVER_REFUSED &&
+                   (keeper->state != NODE_UP || keeper->island != buyer->island);
+
+    order->cut_off_us = cut_off ? MIN(order->cut_off_us, bed->events.now_us) : NEVER_US;
+    if (cut_off && bed->events.now_us - order->cut_off_us > SILENCE_TOLD_US &&
+        testbed_wait_reason(bed, order->buyer, &order->id).cause != WAIT_KEEPER_SILENT)
+        audit_fail(bed->audit, "node %u does not say that its keeper is silent", order->buyer);
+}
+
+static void check_silences(struct trial *trial) {
+    for (uint32_t i = 0; i < trial->order_count; i++)
+        check_silence(trial, &trial->orders[i]);
+}
+
+static void step(struct trial *trial) {
+    actions[below(trial, G_N_ELEMENTS(actions))](trial);
+    check_silences(trial);
+    testbed_wait(trial->bed, any_scale(trial, MINUTE_US));
+    check_silences(trial);
+}
 
 static void heal(struct trial *trial) {
     struct testbed *bed = trial->bed;
     trial->ambush_rate = 0;
+    trial->copies_fail = false;
     testbed_wait(bed, SECOND_US); /* For ambushes that are already set. */
     bed->swarm->weather = (struct weather){0};
     for (uint32_t i = 0; i < bed->count; i++) {
         bed->nodes[i].island = 0;
+        bed->nodes[i].disk_full = false;
         node_start(&bed->nodes[i]);
         testbed_set_presence(bed, i, (struct presence){0});
     }
     testbed_wait(bed, 2 * SECOND_US); /* For the last submissions to commit. */
 }
 
-/* NULL if its buyer crashed before it could print the id. */
-static const struct book *book_of(const struct trial *trial, const struct order *order) {
-    return audit_book(trial->bed->audit, &trial->bed->nodes[order->buyer], &order->id);
+/* As its status advises, the user takes back a job that its keeper had no room for. */
+static void take_back_refused(struct trial *trial) {
+    for (uint32_t i = 0; i < trial->order_count; i++) {
+        struct order *order = &trial->orders[i];
+        const struct book *book = book_of(trial, order);
+        bool behind_nat = trial->bed->nodes[order->buyer].behind_nat;
+        if (!book || book->job.progress.state != JOB_OPEN ||
+            !(book->job.handover == HANDOVER_REFUSED || (behind_nat && book->job.epoch > 0)))
+            continue;
+        order->may_be_cancelled |= behind_nat;
+        testbed_command(trial->bed, order->buyer, &order->id,
+                        behind_nat ? COMMAND_CANCEL : COMMAND_NONE);
+    }
 }
 
 static const char *unfinished(const struct trial *trial) {
+    const struct testbed *bed = trial->bed;
     for (uint32_t i = 0; i < trial->order_count; i++) {
         const struct book *book = book_of(trial, &trial->orders[i]);
         if (!book)
             continue;
-        const struct job_row *job = &book->job;
-        if (job->progress.state == JOB_OPEN || job->command != COMMAND_NONE ||
-            book->reconciliation ||
-            (!public_key_equal(&job->keeper, &job->buyer) &&
-             job->collected < job->progress.sequence))
+        if (job_is_unfinished(&book->job) || book->reconciliation)
             return "a job has not ended";
-        const struct book *kept =
-            audit_book(trial->bed->audit, &trial->bed->nodes[KEEPER], &job->id);
-        if (kept && kept != book && kept->job.collected < kept->job.progress.sequence)
+        const struct book *kept = audit_book(bed->audit, &bed->nodes[KEEPER], &book->job.id);
+        if (kept && kept != book && kept->job.collected < kept->job.progress.sequence &&
+            !audit_was_revived(bed->audit, &book->job.id))
             return "a keeper cannot clear a job that its buyer has collected";
     }
-    return audit_unfinished_business(trial->bed->audit);
+    return audit_unfinished_business(bed->audit);
 }
 
-/* With a liar about, a task may end for want of a third seller to outvote it. */
-static uint32_t failures_due(const struct trial *trial, const struct book *book) {
-    uint32_t failures = has_failing_task(&book->terms);
-    for (uint32_t i = 0; i < book->tasks->len && trial->liar != NO_LIAR; i++)
-        failures += g_array_index(book->tasks, struct audited_task, i).state == TASK_DISAGREED;
-    return failures;
+static void await_rest(struct trial *trial) {
+    struct testbed *bed = trial->bed;
+    for (int64_t end_us = bed->events.now_us + HEALING_US; bed->events.now_us < end_us;) {
+        take_back_refused(trial);
+        if (testbed_until(bed, !unfinished(trial), MINUTE_US) || audit_failure(bed->audit))
+            return;
+    }
+    audit_fail(bed->audit, "long after healing, %s", unfinished(trial));
 }
 
-static bool ended_as_it_should(const struct trial *trial, const struct order *order,
-                               const struct book *book) {
+static bool ended_as_it_should(const struct order *order, const struct book *book) {
     const struct job_progress *progress = &book->job.progress;
     if (progress->state == JOB_CANCELLED)
         return order->may_be_cancelled;
     if (progress->state == JOB_EXPIRED)
         return order->terms.deadline_wall_us != 0;
-    uint32_t failures = failures_due(trial, book);
+    uint32_t failures = has_failing_task(&book->terms);
     return progress->state == (failures > 0 ? JOB_FAILED : JOB_SUCCEEDED) &&
            progress->failed == failures &&
            progress->succeeded == order->terms.task_count - failures;
@@ -282,47 +384,17 @@ static bool ended_as_it_should(const struct trial *trial, const struct order *or
 
 static void check_outcome(struct trial *trial, const struct order *order, const struct book *book) {
     struct audit *audit = trial->bed->audit;
-    if (!ended_as_it_should(trial, order, book))
+    if (!ended_as_it_should(order, book))
         audit_fail(audit, "job %02x%02x ended in state %d with %u failures", order->id.bytes[0],
                    order->id.bytes[1], book->job.progress.state, book->job.progress.failed);
     uint32_t results = 0;
     for (uint32_t i = 0; i < book->tasks->len; i++) {
         const struct audited_task *task = &g_array_index(book->tasks, struct audited_task, i);
-        const struct audited_run *run =
-            g_hash_table_lookup(book->runs, GUINT_TO_POINTER(task->shown_run));
+        const struct audited_run *run = audit_run(book, i, task->shown_run);
         results += task->state == TASK_SUCCEEDED && run && run->answer == i;
     }
-    if (results != book->job.progress.succeeded || book->paid != book->job.progress.paid)
+    if (results != book->job.progress.succeeded)
         audit_fail(audit, "node %u lacks a right result that it paid for", order->buyer);
-}
-
-static uint32_t count_slots(const struct testbed *bed) {
-    uint32_t slots = 0;
-    for (uint32_t i = 0; i < bed->count; i++)
-        slots += bed->members[i].settings.seller.slots;
-    return slots;
-}
-
-/* While every slot is taken, a new seller comes and fails all that it gets. A keeper can ask only
- * those sellers that are reachable or work for it. */
-static void meet_stranger(struct trial *trial) {
-    struct testbed *bed = trial->bed;
-    uint32_t slots = count_slots(bed);
-    uint32_t other = bed->nodes[FIRST_SELLER + 1].behind_nat || one_in(trial, 2) ? KEEPER : BUYER;
-    bed->adjust_run = NULL;
-    testbed_submit(bed, other, other,
-                   (struct terms){.task_count = slots, .estimate_us = 10 * MINUTE_US});
-    testbed_until(bed, testbed_running(bed) == slots, 5 * MINUTE_US);
-
-    struct node *node = &bed->nodes[stranger(trial)];
-    bed->members[node->index].script = (struct machine_script){.code = FAILING_CODE};
-    testbed_set_slots(bed, node->index, 1);
-    peer_on_settings_changed(node_enter(node));
-    node_leave(node);
-    struct id job = testbed_submit(bed, KEEPER, KEEPER, (struct terms){0});
-    testbed_until(bed, testbed_progress(bed, KEEPER, &job).state != JOB_OPEN, HOUR_US);
-    if (testbed_progress(bed, KEEPER, &job).state != JOB_SUCCEEDED)
-        audit_fail(bed->audit, "a stranger that fails everything has failed a job");
 }
 
 struct verdict {
@@ -334,18 +406,15 @@ static struct verdict try_seed(uint64_t seed) {
     struct trial trial = {.random = random_stream(seed, "trial")};
     draw_market(&trial, seed);
     struct testbed *bed = trial.bed;
-    for (int step = 0; step < STEPS && !audit_failure(bed->audit); step++) {
-        actions[below(&trial, G_N_ELEMENTS(actions))](&trial);
-        testbed_wait(bed, any_scale(&trial, MINUTE_US));
-    }
+    for (int steps = 0; steps < STEPS && !audit_failure(bed->audit); steps++)
+        step(&trial);
     heal(&trial);
-    if (!testbed_until(bed, !unfinished(&trial), HEALING_US))
-        audit_fail(bed->audit, "long after healing, %s", unfinished(&trial));
+    await_rest(&trial);
     for (uint32_t i = 0; i < trial.order_count; i++)
         if (book_of(&trial, &trial.orders[i]))
             check_outcome(&trial, &trial.orders[i], book_of(&trial, &trial.orders[i]));
-    if (one_in(&trial, 4))
-        meet_stranger(&trial);
+    if (!audit_failure(bed->audit))
+        encounter_one(bed, &trial.random);
     struct verdict verdict = {g_strdup(audit_failure(bed->audit)), bed->trace, bed->messages,
                               testbed_started(bed)};
     testbed_free(bed);

@@ -30,6 +30,12 @@ static inline int story_end(void **state) {
     return broken ? -1 : 0;
 }
 
+/* Whether the buyer's status gives a reason to wait that has these words. */
+static inline bool story_says(const struct testbed *bed, const struct id *job, const char *words) {
+    g_autofree char *reason = testbed_waiting(bed, BUYER, job);
+    return reason != NULL && strstr(reason, words) != NULL;
+}
+
 #define STORY(test) cmocka_unit_test_teardown(test, story_end)
 
 #define assert_within(bed, limit_us, condition)                                                    \

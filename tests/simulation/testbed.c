@@ -1,5 +1,6 @@
 #include "tests/simulation/testbed.h"
 
+#include "job/wait_text.h"
 #include "market/message.h"
 
 #include <math.h>
@@ -131,8 +132,21 @@ static void stopping(void *owner, struct node *node) {
         audit_fail(bed->audit, "node %u got a malformed message", node->index);
 }
 
+static bool collected(void *owner, struct node *node, const struct collected_files *files) {
+    struct testbed *bed = owner;
+    if (bed->accepts_files && !bed->accepts_files(bed, node, files))
+        return false;
+    audit_files_collected(bed->audit, node, files);
+    return true;
+}
+
+static void job_cleared(void *owner, struct node *node, const struct id *job) {
+    audit_job_cleared(((struct testbed *)owner)->audit, node, job);
+}
+
 static const struct swarm_hooks hooks = {
-    latency_us, run_starting, run_ended, row_committed, delivered, turn_ended, stopping,
+    latency_us, run_starting, run_ended, row_committed, delivered,
+    turn_ended, stopping,     collected, job_cleared,
 };
 
 struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t seed) {
@@ -159,8 +173,10 @@ struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t se
 }
 
 void testbed_free(struct testbed *bed) {
-    for (uint32_t i = 0; i < bed->count; i++)
+    for (uint32_t i = 0; i < bed->count; i++) {
         node_stop(&bed->nodes[i], NODE_OFF);
+        disk_free(bed->members[i].backup);
+    }
     swarm_free(bed->swarm);
     audit_free(bed->audit);
     events_clear(&bed->events);
@@ -235,6 +251,28 @@ void testbed_take_back(struct testbed *bed, uint32_t buyer, const struct id *job
     testbed_command(bed, buyer, job, COMMAND_NONE);
 }
 
+void testbed_back_up(struct testbed *bed, uint32_t node) {
+    struct node *machine = &bed->nodes[node];
+    node_stop(machine, NODE_CRASHED);
+    narrate(bed, node, "is backed up");
+    disk_free(bed->members[node].backup);
+    bed->members[node].backup = machine->disk ? disk_duplicate(machine->disk) : disk_new();
+
+    audit_back_up(bed->audit, machine);
+    node_start(machine);
+}
+
+void testbed_restore(struct testbed *bed, uint32_t node, bool noticed) {
+    struct node *machine = &bed->nodes[node];
+    node_stop(machine, NODE_CRASHED);
+    narrate(bed, node, "is restored");
+    disk_free(machine->disk);
+    machine->disk = disk_duplicate(bed->members[node].backup);
+    machine->disk_is_copy = noticed;
+    audit_restore(bed->audit, machine, noticed);
+    node_start(machine);
+}
+
 void testbed_set_presence(struct testbed *bed, uint32_t node, struct presence presence) {
     peer_set_presence(node_enter(&bed->nodes[node]), &presence);
     node_leave(&bed->nodes[node]);
@@ -244,6 +282,19 @@ struct job_progress testbed_progress(const struct testbed *bed, uint32_t node,
                                      const struct id *job) {
     const struct book *book = audit_book(bed->audit, &bed->nodes[node], job);
     return book ? book->job.progress : (struct job_progress){0};
+}
+
+struct wait_reason testbed_wait_reason(const struct testbed *bed, uint32_t node,
+                                       const struct id *job) {
+    const struct book *book = audit_book(bed->audit, &bed->nodes[node], job);
+    return book ? peer_wait_reason(node_enter(&bed->nodes[node]), &book->job)
+                : (struct wait_reason){WAIT_NONE};
+}
+
+char *testbed_waiting(const struct testbed *bed, uint32_t node, const struct id *job) {
+    const struct book *book = audit_book(bed->audit, &bed->nodes[node], job);
+    struct wait_reason reason = testbed_wait_reason(bed, node, job);
+    return book ? wait_text(&reason, &book->terms, NULL, "the keeper") : NULL;
 }
 
 uint32_t testbed_runs_with_fate(const struct testbed *bed, uint32_t node, const struct id *job,

@@ -19,6 +19,7 @@ struct member {
     struct peer_settings settings;
     struct machine_script script;
     uint32_t running, started, finished; /* Runs. */
+    struct disk *backup;
 };
 
 struct testbed {
@@ -38,6 +39,8 @@ struct testbed {
     void (*adjust_run)(struct testbed *bed, struct node *node, const struct run_request *request,
                        struct run_plan *plan);
     void (*after_turn)(struct testbed *bed, struct node *node);
+    bool (*accepts_files)(struct testbed *bed, struct node *node,
+                          const struct collected_files *files);
     void *owner;
 };
 
@@ -64,11 +67,19 @@ struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, s
 void testbed_command(struct testbed *bed, uint32_t buyer, const struct id *job,
                      enum job_command command);
 void testbed_take_back(struct testbed *bed, uint32_t buyer, const struct id *job);
+/* Stops the node, copies its disk, and starts it again. */
+void testbed_back_up(struct testbed *bed, uint32_t node);
+/* Starts it from that copy. `noticed` says whether its driver can tell. */
+void testbed_restore(struct testbed *bed, uint32_t node, bool noticed);
 void testbed_set_presence(struct testbed *bed, uint32_t node, struct presence presence);
 
 /* As `node` has committed it. All zeros, and so open, if it has not. */
 struct job_progress testbed_progress(const struct testbed *bed, uint32_t node,
                                      const struct id *job);
+/* Why the job waits, as `status` on that node would find it; and in words, or NULL. */
+struct wait_reason testbed_wait_reason(const struct testbed *bed, uint32_t node,
+                                       const struct id *job);
+char *testbed_waiting(const struct testbed *bed, uint32_t node, const struct id *job);
 uint32_t testbed_runs_with_fate(const struct testbed *bed, uint32_t node, const struct id *job,
                                 enum fate fate);
 /* Over all sellers. */

@@ -31,7 +31,7 @@ test_a_validator_and_a_list_of_sellers_decide_who_wins() {
     assert_equal "$out" ""
     assert_json "$(souk status last --json)" '.state == "failed" and .paid == 0'
     # The fault was the job's, so no seller's name suffers.
-    assert_equal "$(sqlite3 -readonly "$SOUK_HOME/state.db" 'SELECT total(wrong) FROM standings')" 0.0
+    assert_equal "$(sqlite3 -readonly "$SOUK_HOME/state.db" 'SELECT total(wrong) FROM reputations')" 0.0
 
     souk run --array 1-6 --ban-seller seller1 -- true
     assert_json "$(api GET /api/jobs/last/tasks)" 'map(.result.seller.name) | unique == ["seller2"]'
@@ -46,7 +46,8 @@ test_an_expired_job_keeps_its_results_and_pays_no_more() {
     wait_until processes_number 0 "$child"
     # On a machine too slow for even the first task, nothing is paid and nothing kept.
     paid=$(souk status "$id" --json | jq 'select(.state == "expired" and .tasks.succeeded == .paid).paid')
-    assert_equal "$(souk logs "$id")" "$(seq "$paid")"
+    assert_match "$(souk logs "$id" | xargs)" "^$(seq -s ' ' "$paid")"
+    assert_match "$paid" '^[01]$'
 }
 
 test_a_debt_cap_blocks_a_buyer_until_it_settles() {

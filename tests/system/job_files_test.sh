@@ -238,7 +238,7 @@ test_status_names_what_sellers_lack() {
     start_market 1
     local need
     local -A jobs reasons=([os=windows]='os windows' [library=nowhere]='library nowhere'
-        [genomes]=genomes [ram=9000G]='9000 GiB')
+        [genomes]=genomes [ram=9T]='9 TiB')
     for need in "${!reasons[@]}"; do
         jobs[$need]=$(souk submit --quiet --require "$need" -- true)
     done

@@ -37,6 +37,68 @@ test_a_job_runs_while_its_buyer_is_off() {
     wait_until cleared "$id"
 }
 
+laptop_has() {
+    json_holds "$2" on laptop status "$1"
+}
+
+test_a_keeper_restored_from_a_backup_loses_no_result_and_pays_none_twice() {
+    local id
+    start_keeper_and_laptop
+    start_peer seller --sell --slots 1
+    id=$(on laptop submit --array 1-12 -- sh -c 'sleep 0.2; echo {}')
+    wait_until laptop_has "$id" '.tasks.succeeded >= 2'
+    on seller pause
+    stop_peer keeper
+    cp -a "$(home_of keeper)" backup
+    restart_peer keeper
+    on seller resume
+    wait_until laptop_has "$id" '.tasks.succeeded >= 7'
+    on seller pause
+    wait_until ledgers_agree
+    stop_peer keeper
+    rm -r "$(home_of keeper)"
+    mv backup "$(home_of keeper)"
+    stop_peer laptop
+    restart_peer keeper
+    on seller resume
+    wait_until job_has "$id" '.waiting // "" | contains("old copy")'
+
+    restart_peer laptop
+    on laptop wait "$id"
+    assert_equal "$(on laptop logs "$id")" "$(seq 12)"
+    assert_json "$(on laptop status "$id" --json)" '.paid == 12 and .overspent == 0'
+    wait_until json_holds '.earned == 12' on seller ledger
+    ledgers_agree
+}
+
+test_a_dead_keeper_is_reported_while_a_task_runs() {
+    local id
+    start_keeper_and_laptop
+    start_peer seller --sell --slots 1
+    id=$(on laptop submit -- sleep 600)
+    wait_until laptop_has "$id" '.tasks.running == 1'
+    kill_peer keeper
+    wait_until laptop_has "$id" '.waiting // "" | contains("keeper, does not answer")'
+    restart_peer keeper
+    wait_until laptop_has "$id" '.waiting == null'
+    on laptop cancel "$id"
+}
+
+test_a_cancelled_task_keeps_what_it_had_printed() {
+    local id keeper child
+    start_keeper_and_laptop
+    start_peer seller --sell --slots 1
+    for keeper in keeper self; do
+        child=$(unique_sleep)
+        id=$(on laptop submit --keeper $keeper -- sh -c "seq 20000; echo warning >&2; $child")
+        wait_until processes_number 1 "$child"
+        on laptop cancel "$id"
+        wait_until laptop_has "$id" '.state == "cancelled" and .paid == 0'
+        assert_equal "$(on laptop logs "$id" 2>errors)" "$(seq 20000)"
+        assert_equal "$(cat errors)" warning
+    done
+}
+
 # A change of settings starts a round of clearing.
 cleared() {
     souk config set history 0

@@ -90,7 +90,8 @@ void later_datagrams_send(int fd, int family, struct envelope *envelope, const s
 }
 
 bool later_links_send(struct links *links, link_id link, enum channel channel, struct bytes frame) {
-    for (enum channel each = CHANNEL_FILES; each <= CHANNEL_COUNT; each++)
+    uint8_t buffer[MESSAGE_BYTES_MAX];
+    for (enum channel each = CHANNEL_MARKET; each <= CHANNEL_COUNT; each++)
         real_links_send(links, link, each, unknown_message);
-    return real_links_send(links, link, channel, frame);
+    return real_links_send(links, link, channel, with_field(frame, buffer, sizeof buffer));
 }

@@ -1,0 +1,468 @@
+#include "buyer/follower.h"
+
+#include "buyer/reconciliation.h"
+#include "market/job_reader.h"
+#include "market/job_record.h"
+
+#define RETRY_US (5 * SECOND_US)
+
+/* Leaves run numbers room to grow within their 32 bits, should the job be taken back. */
+enum { SEQUENCE_MAX = INT32_MAX / 2 };
+enum { NOT_TELLING = UINT32_MAX };
+
+/* The changes that answer one FOLLOW. They are saved once the files of their results are here. */
+struct change_page {
+    GQueue changes;
+    struct progress_report report; /* Owns its history. */
+    struct pending_op *copies;
+    uint32_t copy_count, copies_left;
+    enum collect_status status; /* Of a copy that has failed, if any has. */
+};
+
+struct follower {
+    struct remote_job remote;
+    struct job_row row;
+    struct job_record *record; /* Complete unless `reader` is busy. NULL until it is needed. */
+    struct job_reader reader;
+
+    bool following; /* A FOLLOW awaits its answer, or the page that answered it is in hand. */
+    struct change_page page;
+    struct timer retry;
+
+    /* After the keeper has lost changes. */
+    bool rewinding, must_hand_over;
+    uint64_t shared;    /* The last change that it still has. */
+    uint32_t next_done; /* The task from which to go on naming successes, or NOT_TELLING. */
+};
+
+static struct outbox *outbox_of(const struct follower *follower) {
+    return follower->remote.all->outbox;
+}
+
+static const struct terms *terms_of(const struct follower *follower) {
+    return &follower->remote.call->terms;
+}
+
+static void save(const struct follower *follower) {
+    outbox_save(outbox_of(follower), &(struct row){.kind = ROW_JOB, .job = follower->row});
+}
+
+static void drop_page(struct follower *follower) {
+    struct change_page *page = &follower->page;
+    for (uint32_t i = 0; i < page->copy_count; i++)
+        outbox_cancel_op(outbox_of(follower), &page->copies[i]);
+    g_free(page->copies);
+    message_queue_clear(&page->changes);
+    bytes_clear(&page->report.history);
+    *page = (struct change_page){0};
+    follower->following = false;
+    timer_stop(outbox_of(follower)->env, &follower->retry);
+}
+
+static void follower_free(void *owner) {
+    struct follower *follower = owner;
+    drop_page(follower);
+    job_reader_cancel(&follower->reader);
+    job_record_free(follower->record);
+    remote_job_clear(&follower->remote);
+    job_row_clear(&follower->row);
+    g_free(follower);
+}
+
+/* Reading the buyer's own copy. */
+
+static void on_own_change(void *owner, const struct row *row) {
+    struct follower *follower = owner;
+    job_record_restore(follower->record, row);
+    /* The keeper will never report the end of a run that it has forgotten. */
+    if (follower->rewinding && row->kind == ROW_RUN && row->run.run > follower->shared &&
+        run_is_undecided(&row->run)) {
+        struct row returned = *row;
+        returned.run.fate = FATE_RETURNED;
+        outbox_save(outbox_of(follower), &returned);
+    }
+}
+
+static void end_rewind(struct follower *follower) {
+    struct job_row *row = &follower->row;
+    follower->rewinding = false;
+    row->forked = true;
+    row->collected = follower->shared;
+    row->command = row->last_command; /* The keeper may have lost that too. */
+    if (follower->must_hand_over)
+        row->handover = HANDOVER_PENDING;
+    save(follower);
+}
+
+static void on_own_copy_read(void *owner) {
+    struct follower *follower = owner;
+    if (follower->rewinding)
+        end_rewind(follower);
+    remote_job_speak(&follower->remote);
+}
+
+static void read_own_copy(struct follower *follower) {
+    static const struct job_reader_listener listener = {NULL, on_own_change, on_own_copy_read};
+    job_record_free(follower->record);
+    follower->record = job_record_new(follower->remote.call, &follower->row.progress);
+    job_reader_start(&follower->reader, outbox_of(follower), &follower->row.id, &listener,
+                     follower);
+}
+
+/* The keeper has lost the changes after `shared`. The buyer keeps what it has of them, and follows
+ * the keeper's new history from that point. */
+static void rewind_to(struct follower *follower, uint64_t shared, bool must_hand_over) {
+    drop_page(follower);
+    follower->rewinding = true;
+    follower->must_hand_over = must_hand_over;
+    follower->shared = shared;
+    follower->next_done = NOT_TELLING;
+    read_own_copy(follower);
+}
+
+/* Speaking. */
+
+static uint32_t next_success(const struct follower *follower, uint32_t task) {
+    while (task < terms_of(follower)->task_count &&
+           job_record_task_state(follower->record, task) != TASK_SUCCEEDED)
+        task++;
+    return task;
+}
+
+/* Names the next batch of successes. The last batch confirms the keeper's copy. */
+static void tell_done_tasks(struct follower *follower, struct follow *follow,
+                            uint8_t bits[static DONE_TASKS_BYTES_MAX]) {
+    uint32_t first = next_success(follower, follower->next_done);
+    uint32_t end = MIN(first + 8 * DONE_TASKS_BYTES_MAX, terms_of(follower)->task_count);
+    for (uint32_t bit = 0; first + bit < end; bit++)
+        if (job_record_task_state(follower->record, first + bit) == TASK_SUCCEEDED)
+            bits[bit / 8] |= 1 << bit % 8;
+    follow->first_done = first;
+    follow->done = (struct bytes){bits, (end - first + 7) / 8};
+    follow->confirms = end == terms_of(follower)->task_count;
+    follower->next_done = follow->confirms ? NOT_TELLING : end;
+}
+
+static void follow(void *owner) {
+    struct follower *follower = owner;
+    const struct job_row *row = &follower->row;
+    if (follower->following || row->command != COMMAND_NONE ||
+        job_reader_is_busy(&follower->reader) || remote_job_link(&follower->remote) == LINK_NONE)
+        return;
+    if (follower->record == NULL) {
+        read_own_copy(follower);
+        return;
+    }
+    uint8_t bits[DONE_TASKS_BYTES_MAX] = {0};
+    struct follow request = {.position = follow_position_of(row->history, row->collected)};
+    if (follower->next_done != NOT_TELLING)
+        tell_done_tasks(follower, &request, bits);
+    follower->following = true;
+    remote_job_send(&follower->remote, (struct message){.type = MESSAGE_FOLLOW, .follow = request});
+}
+
+static void send_command(struct follower *follower) {
+    const struct job_row *row = &follower->row;
+    struct command_request request = {
+        row->command, follow_position_of(row->history, row->collected), row->forked};
+    remote_job_send(&follower->remote,
+                    (struct message){.type = MESSAGE_COMMAND, .request = request});
+}
+
+static void speak(void *owner) {
+    struct follower *follower = owner;
+    if (follower->row.handover == HANDOVER_PENDING)
+        remote_job_send(&follower->remote, hand_over_message(&follower->row));
+    else if (follower->row.command != COMMAND_NONE)
+        send_command(follower);
+    else
+        follow(follower);
+}
+
+static void follow_or_finish(struct follower *follower) {
+    if (job_is_unfinished(&follower->row) || follower->rewinding) {
+        follow(follower);
+        return;
+    }
+    struct remote_jobs *jobs = follower->remote.all;
+    struct job_row row = job_row_copy(&follower->row);
+    follower_free(follower);
+    reconciliation_open(jobs, &row, false);
+    job_row_clear(&row);
+}
+
+/* Says why the buyer cannot take the keeper's page, and asks for it again later. */
+static void give_up_page(struct follower *follower, enum wait_cause cause) {
+    if (cause != WAIT_NONE && cause != follower->row.progress.waiting.cause) {
+        follower->row.progress.waiting = (struct wait_reason){.cause = cause};
+        save(follower);
+    }
+    drop_page(follower);
+    timer_start(outbox_of(follower)->env, &follower->retry, RETRY_US);
+}
+
+/* Taking a page. */
+
+static bool has_files(const struct row *change) {
+    return change->kind == ROW_RUN && change->run.has_result &&
+           (change->run.result.manifest.size > 0 || change->run.fate == FATE_WON);
+}
+
+/* Twice the results that the award rules can ask for between two retries. */
+static uint64_t results_max(const struct terms *terms) {
+    enum { SECOND_OPINIONS_AND_LATE_RESULTS = 42 };
+    uint64_t each = 3 * terms_winners_max(terms) + terms->mac + terms->retries +
+                    SECOND_OPINIONS_AND_LATE_RESULTS;
+    return 2 * each * terms->task_count;
+}
+
+/* Seats can lapse and be given back without end, so past this the buyer stores none of them. */
+static uint64_t runs_max(const struct terms *terms) {
+    return 4096 + 16 * results_max(terms);
+}
+
+static void take_change(struct follower *follower, const struct row *change) {
+    struct job_row *row = &follower->row;
+    struct outbox *outbox = outbox_of(follower);
+    uint64_t sequence = change_sequence(change);
+    if (sequence <= row->collected || sequence > follower->page.report.through)
+        return;
+    if (has_files(change))
+        row->results_taken++;
+    else if (change->kind == ROW_RUN && row->runs_taken++ >= runs_max(terms_of(follower)))
+        return;
+    enum change_status status = job_record_apply(follower->record, change, row->forked);
+    if (status == CHANGE_REFUSED) {
+        outbox->counters.messages_forged++;
+        return;
+    }
+    row->collected = sequence;
+    if (status != CHANGE_SUPERSEDED)
+        outbox_save(outbox, change);
+    else if (change->kind == ROW_RUN && change->run.receipt.size > 0)
+        outbox_save(outbox, &(struct row){.kind = ROW_RECEIPT, .receipt = change->run.receipt});
+}
+
+/* How the job has ended, now that the buyer has every change. Success and failure follow from the
+ * buyer's own record. JOB_OPEN if that does not bear out what the keeper says. */
+static enum job_state final_state(const struct follower *follower, enum job_state reported) {
+    enum job_state outcome = job_record_outcome(follower->record);
+    if (outcome != JOB_OPEN)
+        return outcome;
+    if (reported == JOB_EXPIRED && terms_of(follower)->deadline_wall_us != 0)
+        return JOB_EXPIRED;
+    bool cancelled = reported == JOB_CANCELLED || follower->row.last_command == COMMAND_CANCEL;
+    return cancelled ? JOB_CANCELLED : JOB_OPEN;
+}
+
+static void take_progress(struct follower *follower, const struct job_progress *reported) {
+    struct job_progress *progress = &follower->row.progress;
+    uint64_t sequence = MAX(progress->sequence + 1, reported->sequence);
+    *progress = *reported;
+    progress->sequence = sequence;
+    progress->state = JOB_OPEN;
+    job_record_totals(follower->record, progress);
+    progress->running = MIN(reported->running, terms_of(follower)->task_count -
+                                                   progress->succeeded - progress->failed);
+}
+
+static void take_page(struct follower *follower) {
+    struct job_row *row = &follower->row;
+    struct progress_report *report = &follower->page.report;
+    const struct job_progress *reported = &report->progress;
+    EACH_MEMBER (const struct queued_message, queued, &follower->page.changes) {
+        struct message message;
+        queued_message_decode(queued, &message);
+        take_change(follower, &message.change);
+    }
+    row->collected = MAX(row->collected, report->through);
+    bytes_clear(&row->history);
+    row->history = bytes_copy(report->history);
+    take_progress(follower, reported);
+
+    /* Whoever sees that the job has ended expects all its results to be here. */
+    bool has_all = row->collected == reported->sequence;
+    if (has_all && reported->state != JOB_OPEN &&
+        (row->progress.state = final_state(follower, reported->state)) == JOB_OPEN) {
+        row->progress.waiting = (struct wait_reason){.cause = WAIT_RECORD_INVALID};
+        save(follower);
+        give_up_page(follower, WAIT_NONE);
+        return;
+    }
+    bool keeper_lacks_some = has_all && row->progress.succeeded > reported->succeeded;
+    if (follower->next_done == NOT_TELLING && reported->state == JOB_OPEN &&
+        (keeper_lacks_some || reported->waiting.cause == WAIT_UNCONFIRMED))
+        follower->next_done = 0;
+    save(follower);
+    drop_page(follower);
+    follow_or_finish(follower);
+}
+
+static void on_copied(void *owner, enum collect_status status, const struct id *digest) {
+    (void)digest;
+    static const enum wait_cause causes[] = {[COLLECT_BROKEN] = WAIT_RESULT_UNREADABLE,
+                                             [COLLECT_NO_ROOM] = WAIT_BUYER_FULL,
+                                             [COLLECT_REJECTED] = WAIT_RESULT_UNREADABLE};
+    struct follower *follower = owner;
+    struct change_page *page = &follower->page;
+    page->status = status != COLLECTED ? status : page->status;
+    if (--page->copies_left > 0)
+        return;
+    if (page->status == COLLECTED)
+        take_page(follower);
+    else
+        give_up_page(follower, causes[page->status]);
+}
+
+static void copy_results(struct follower *follower) {
+    static const struct op_handlers handlers = {.on_collected = on_copied};
+    struct change_page *page = &follower->page;
+    page->copies = g_new(struct pending_op, page->changes.length);
+    EACH_MEMBER (const struct queued_message, queued, &page->changes) {
+        struct message message;
+        queued_message_decode(queued, &message);
+        if (!has_files(&message.change))
+            continue;
+        struct pending_op *copy = &page->copies[page->copy_count++];
+        *copy = pending_op_of(&handlers, follower);
+        outbox_collect(outbox_of(follower), copy,
+                       &(struct collect_request){.kind = COLLECT_COPY,
+                                                 .from = remote_job_link(&follower->remote),
+                                                 .call = follower->remote.call,
+                                                 .task = message.change.run.task,
+                                                 .result = &message.change.run.result});
+    }
+    page->copies_left = page->copy_count;
+    if (page->copy_count == 0)
+        take_page(follower);
+}
+
+static void on_page(struct follower *follower, const struct progress_report *report) {
+    const struct job_row *row = &follower->row;
+    uint64_t sequence = report->progress.sequence;
+    uint64_t shared = history_shared(row->history, row->collected, report->history, sequence);
+    if (sequence > SEQUENCE_MAX || row->progress.sequence > SEQUENCE_MAX ||
+        report->through > sequence || row->results_taken > results_max(terms_of(follower))) {
+        give_up_page(follower, WAIT_RECORD_INVALID);
+    } else if (shared < row->collected) {
+        rewind_to(follower, shared, false);
+    } else {
+        follower->page.report = *report;
+        follower->page.report.history = bytes_copy(report->history);
+        copy_results(follower);
+    }
+}
+
+/* Listening. */
+
+static void on_refused(struct follower *follower, const struct wait_reason *reason) {
+    struct job_row *row = &follower->row;
+    bool cancelled = row->last_command == COMMAND_CANCEL;
+    /* The keeper has cleared the job away, or comes from a backup older than the job. */
+    if (reason->cause == WAIT_JOB_UNKNOWN && row->handover == HANDOVER_KEPT && !cancelled) {
+        rewind_to(follower, 0, true);
+        return;
+    }
+    if (cancelled)
+        row->progress.state = JOB_CANCELLED;
+    row->handover = HANDOVER_REFUSED;
+    row->command = COMMAND_NONE;
+    row->progress.running = 0;
+    row->progress.waiting = *reason;
+    save(follower);
+    follower_free(follower);
+}
+
+static void on_progress(struct follower *follower, const struct progress_report *report) {
+    if (report->handover == HANDOVER_REFUSED) {
+        on_refused(follower, &report->progress.waiting);
+    } else if (follower->row.handover == HANDOVER_PENDING) {
+        follower->row.handover = HANDOVER_KEPT;
+        save(follower);
+        remote_job_speak(&follower->remote);
+    } else if (follower->following && follower->page.copies_left == 0) {
+        on_page(follower, report);
+    }
+}
+
+/* A retry outdates any word that the job has ended, whether saved or in the page in hand. */
+static void expect_more(struct follower *follower) {
+    if (follower->row.progress.state != JOB_SUCCEEDED)
+        follower->row.progress.state = JOB_OPEN;
+    if (follower->page.report.progress.state != JOB_SUCCEEDED)
+        follower->page.report.progress.state = JOB_OPEN;
+}
+
+static void on_command_done(struct follower *follower, enum job_command command) {
+    if (command != follower->row.command)
+        return;
+    follower->row.command = COMMAND_NONE;
+    if (command == COMMAND_RETRY)
+        expect_more(follower);
+    save(follower);
+    follow_or_finish(follower);
+}
+
+static void on_message(void *owner, const struct message *message) {
+    struct follower *follower = owner;
+    if (message->type == MESSAGE_CHANGE && follower->following && follower->page.copies_left == 0)
+        remote_job_add_change(&follower->remote, &follower->page.changes, message);
+    else if (message->type == MESSAGE_PROGRESS)
+        on_progress(follower, &message->report);
+    else if (message->type == MESSAGE_COMMAND_DONE)
+        on_command_done(follower, message->command);
+}
+
+static void on_down(void *owner) {
+    struct follower *follower = owner;
+    follower->next_done = NOT_TELLING; /* The next link's first page shows what is left to tell. */
+    drop_page(follower);
+}
+
+/* NULL if the job's row is damaged. */
+static struct follower *follower_get(struct remote_jobs *jobs, const struct job_row *job) {
+    static const struct remote_job_handlers handlers = {speak, on_message, on_down, NULL,
+                                                        follower_free};
+    reconciliation_call_off(jobs, &job->id);
+    const struct remote_job *remote = remote_job_find(jobs, &job->id);
+    if (remote != NULL)
+        return remote->owner;
+    const struct call *call = call_restore(jobs->outbox->env, job->call);
+    if (call == NULL)
+        return NULL;
+    struct follower *follower = g_new(struct follower, 1);
+    *follower = (struct follower){
+        .row = job_row_copy(job), .retry = timer_of(follow, follower), .next_done = NOT_TELLING};
+    if (job->progress.sequence == 0)
+        follower->record = job_record_new(call, &job->progress);
+    remote_job_init(&follower->remote, jobs, call, &job->keeper, &job->keeper_address, &handlers,
+                    follower);
+    return follower;
+}
+
+void follower_start(struct remote_jobs *jobs, const struct job_row *job) {
+    struct follower *follower = follower_get(jobs, job);
+    save(follower);
+    remote_job_hurry(&follower->remote, &job->keeper_address);
+    speak(follower);
+}
+
+void follower_restore(struct remote_jobs *jobs, const struct job_row *job) {
+    follower_get(jobs, job);
+}
+
+void follower_command(struct remote_jobs *jobs, const struct job_row *job,
+                      enum job_command command) {
+    struct follower *follower = follower_get(jobs, job);
+    if (follower == NULL)
+        return;
+    struct job_row *row = &follower->row;
+    if (row->command == COMMAND_RETRY)
+        expect_more(follower); /* The keeper may have carried it out already. */
+    row->command = row->last_command = command;
+    if (command == COMMAND_RETRY)
+        row->runs_taken = row->results_taken = 0;
+    save(follower);
+    if (row->handover == HANDOVER_KEPT)
+        send_command(follower);
+}

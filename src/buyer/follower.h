@@ -1,0 +1,15 @@
+/* Following a job that another peer keeps, until it has ended and all of it is here: handing it
+ * over, passing on commands, and copying its changes and results. A reconciliation then takes the
+ * follower's place.
+ *
+ * The buyer's copy is its own record. Every change passes market/job_record.h, and the totals come
+ * from there. A keeper that has lost changes is told which tasks are done, and goes on. */
+#pragma once
+
+#include "buyer/remote_job.h"
+
+/* For a job that is new. Saves its row. */
+void follower_start(struct remote_jobs *jobs, const struct job_row *job);
+void follower_restore(struct remote_jobs *jobs, const struct job_row *job);
+void follower_command(struct remote_jobs *jobs, const struct job_row *job,
+                      enum job_command command);

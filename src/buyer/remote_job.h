@@ -1,0 +1,57 @@
+/* The buyer's unfinished business with other peers that keep its jobs, or once did, and the one
+ * link to each such keeper. */
+#pragma once
+
+#include "base/member.h"
+#include "market/outbox.h"
+
+struct remote_jobs {
+    struct outbox *outbox;
+    GTree *by_job;
+    GQueue keepers;
+};
+
+struct remote_job_handlers {
+    /* Sends whatever is due. Called on each new link. */
+    void (*speak)(void *owner);
+    void (*on_message)(void *owner, const struct message *message);
+    void (*on_down)(void *owner);
+    /* The keeper has been sought in vain for so long. May free the job. NULL for a job that
+     * somebody waits for: while there is any such, this is not called and dialling stays quick. */
+    void (*on_absent)(void *owner, int64_t absent_us);
+    void (*free)(void *owner);
+};
+
+/* Embedded in its owner. A job has at most one. */
+struct remote_job {
+    struct remote_jobs *all;
+    struct remote_keeper *keeper;
+    const struct call *call;
+    const struct remote_job_handlers *handlers;
+    void *owner;
+    struct member in_keeper, in_unspoken;
+};
+
+void remote_jobs_init(struct remote_jobs *jobs, struct outbox *outbox);
+/* Has each job's owner free it. */
+void remote_jobs_clear(struct remote_jobs *jobs);
+struct remote_job *remote_job_find(const struct remote_jobs *jobs, const struct id *id);
+
+/* Takes over `call`, and dials the keeper if need be. */
+void remote_job_init(struct remote_job *job, struct remote_jobs *jobs, const struct call *call,
+                     const struct public_key *keeper, const struct address *address,
+                     const struct remote_job_handlers *handlers, void *owner);
+void remote_job_clear(struct remote_job *job);
+
+/* LINK_NONE while the link is down. */
+link_id remote_job_link(const struct remote_job *job);
+bool remote_job_keeper_is_silent(const struct remote_job *job);
+/* Dials its keeper at `address` without further delay, if the link is down. */
+void remote_job_hurry(struct remote_job *job, const struct address *address);
+void remote_job_speak(struct remote_job *job);
+/* Fills in the job's id. Does nothing while the link is down. */
+void remote_job_send(struct remote_job *job, struct message message);
+/* Adds a CHANGE to `page`, unless that is full or the change has a receipt that the buyer did not
+ * allow this keeper to sign. */
+void remote_job_add_change(const struct remote_job *job, GQueue *page,
+                           const struct message *change);

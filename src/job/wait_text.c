@@ -1,0 +1,136 @@
+#include "job/wait_text.h"
+
+#include "job/units.h"
+#include "market/vocabulary.h"
+
+#include <inttypes.h>
+
+static char *size_text(uint64_t bytes, const char *of) {
+    char size[UNITS_TEXT_SIZE];
+    return g_strdup_printf("%s of %s", units_format_size(bytes, size), of);
+}
+
+static char *requirement_text(struct bytes requirements, uint64_t offset,
+                              const struct vocabulary *vocabulary) {
+    struct requirement wanted;
+    struct wire wire = wire_reader(requirements);
+    wire.used = MIN(offset, requirements.size);
+    wire_requirement(&wire, &wanted);
+    if (wire.failed)
+        return g_strdup("a way to read its requirements");
+    const struct field *field = vocabulary ? vocabulary_field(vocabulary, wanted.field) : NULL;
+    enum field_type type = field ? field->type : FIELD_TEXT;
+    const char *unit = field && field->unit ? field->unit : "";
+    char size[UNITS_TEXT_SIZE];
+    if (g_str_equal(wanted.field, REQUIREMENT_FEATURE))
+        return g_strconcat("a newer souk, with the feature ", wanted.value, NULL);
+    if (wanted.negated)
+        return g_strdup_printf("%s other than %s", wanted.field, wanted.value);
+    if (type == FIELD_SIZE)
+        return g_strdup_printf("%s %s", wanted.field,
+                               units_format_size(g_ascii_strtoull(wanted.value, NULL, 10), size));
+    if (type == FIELD_NAME || type == FIELD_FLAG)
+        return g_strdup(type == FIELD_NAME ? wanted.value : wanted.field);
+    return g_strdup_printf("%s %s%s%s%s", wanted.field, wanted.value, *unit ? " " : "", unit,
+                           type == FIELD_VERSION ? " or later" : "");
+}
+
+char *lack_text(const struct lack *lack, const struct terms *terms,
+                const struct vocabulary *vocabulary) {
+    const struct resources *needs = &terms->resources;
+    switch (lack->kind) {
+    case LACK_CPUS:
+        return g_strdup_printf("%u cpus", needs->cpus);
+    case LACK_GPUS:
+        return g_strdup_printf("%u GPU%s", needs->gpus, needs->gpus == 1 ? "" : "s");
+    case LACK_RAM:
+        return size_text(needs->ram_bytes, "RAM");
+    case LACK_STORAGE:
+        return size_text(needs->storage_bytes, "storage");
+    case LACK_NETWORK:
+        return g_strdup("network access for jobs (--allow-network)");
+    case LACK_REQUIREMENT:
+        return requirement_text(terms->requirements, lack->amount, vocabulary);
+    case LACK_PERMISSION:
+        return g_strdup("this buyer among those it serves");
+    case LACK_TRUST:
+        return g_strdup("trust in its keeper, which paid with a false receipt");
+    case LACK_PRICE:
+        return g_strdup_printf("a price this low (it asks %g credits a CPU hour)",
+                               (double)lack->amount / 1e6);
+    case LACK_TIME:
+        return g_strdup("time to finish before the deadline");
+    case LACK_CREDIT:
+        return g_strdup_printf("credit left for this buyer (its debt cap is %" PRIu64 ")",
+                               lack->amount);
+    default:
+        return g_strdup("something that only a newer souk can name");
+    }
+}
+
+static char *declines_text(const struct wait_reason *reason, const struct terms *terms,
+                           const struct vocabulary *vocabulary) {
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%u%s seller%s saw it", reason->decliners,
+                    reason->decliners == WAIT_DECLINERS_MAX ? " or more" : "",
+                    reason->decliners == 1 ? "" : "s");
+    for (size_t i = 0; i < WAIT_LACKS_MAX; i++) {
+        uint32_t sellers = reason->lacks[i].sellers;
+        g_autofree char *lack = lack_text(&reason->lacks[i].lack, terms, vocabulary);
+        if (sellers == reason->decliners)
+            g_string_append_printf(text, "; none has %s", lack);
+        else if (sellers > 0)
+            g_string_append_printf(text, "; %u lack%s %s", sellers, sellers == 1 ? "s" : "", lack);
+    }
+    return g_string_free(text, false);
+}
+
+/* The wait can be long, so a user who has mistyped the command must be able to tell. */
+static char *busy_seller_text(const struct wait_reason *reason) {
+    GString *text = g_string_new("a task failed on one seller, so a busy one will try it too");
+    if (reason->outcome == OUTCOME_NOT_FOUND)
+        g_string_append(text, " (the first said: command not found)");
+    else if (reason->outcome == OUTCOME_EXITED && reason->code != 0)
+        g_string_append_printf(text, " (the first said: exit status %u)", reason->code);
+    return g_string_free(text, false);
+}
+
+#define OR_TAKE_BACK "; `souk take-back` keeps the job here"
+
+static const char *const fixed_texts[WAIT_CAUSE_COUNT] = {
+    [WAIT_ANOTHER_SELLER] = "a task needs a result from another seller",
+    [WAIT_TIEBREAK] = "the sellers that ran a task disagree, and another seller has up to a day to "
+                      "decide",
+    [WAIT_BAD_RECORD] =
+        "the seller that offers to run it has a bad record here, so a better one is "
+        "awaited first",
+    [WAIT_KEEPER_FULL] = "the keeper has no room for its results, on its disk or in its keep-quota",
+    [WAIT_UNCONFIRMED] = "its keeper has an old copy of it, and waits to hear from the buyer which "
+                         "tasks are done",
+    [WAIT_BUYER_FULL] = "there is no room on this disk for its results",
+    [WAIT_RESULT_UNREADABLE] = "its keeper does not send a result whole" OR_TAKE_BACK,
+    [WAIT_RECORD_INVALID] = "what its keeper reports of it does not add up" OR_TAKE_BACK,
+    [WAIT_NOT_A_KEEPER] = "that peer does not keep jobs for others",
+    [WAIT_NO_ROOM_FOR_INPUTS] = "the keeper has no room for its inputs",
+    [WAIT_PACKAGE_UNREADABLE] = "the keeper could not read its package",
+    [WAIT_JOB_UNKNOWN] = "its keeper no longer has it" OR_TAKE_BACK,
+};
+
+char *wait_text(const struct wait_reason *reason, const struct terms *terms,
+                const struct vocabulary *vocabulary, const char *keeper) {
+    switch (reason->cause) {
+    case WAIT_OTHER:
+        return g_strdup(*reason->detail ? reason->detail
+                                        : "its keeper gives a reason that only a newer souk knows");
+    case WAIT_DECLINED:
+        return declines_text(reason, terms, vocabulary);
+    case WAIT_BUSY_SELLER:
+        return busy_seller_text(reason);
+    case WAIT_SELLER_FAULT:
+        return g_strconcat("a seller could not run it: ", reason->detail, NULL);
+    case WAIT_KEEPER_SILENT:
+        return g_strdup_printf("its keeper, %s, does not answer" OR_TAKE_BACK, keeper);
+    default:
+        return g_strdup(fixed_texts[reason->cause]);
+    }
+}

@@ -1,0 +1,48 @@
+/* What every part of the keeper needs: the peer around it, and a way to ask for later work.
+ *
+ * A part calls only those below it. To reach one above, it puts something in a queue and asks for a
+ * flush or a tick, in which keeper.c hands each queue to its part. From the bottom up:
+ *
+ *   session, bidder       links that others have opened; sellers and their reputation
+ *   kind, declines        jobs that are alike, with their free seats; why sellers pass them by
+ *   job, seat, award      a job's row and record; one run; what a task's runs add up to
+ *   canvass, task         asking busy sellers; offering and settling a task
+ *   ending, waiting       how a job ends; why it waits
+ *   results, leases       judging a result; when a seat lapses
+ *   seat_messages, query  what sellers say about seats; questions that need the disk
+ *   listings, offers      making free seats known in the DHT, and on links
+ *   grant                 who gets which seat
+ *   loading               reading a job back from disk
+ *   hand_over, followers  taking jobs from buyers, and reporting to them */
+#pragma once
+
+#include "base/member.h"
+#include "keeper/settings.h"
+#include "market/outbox.h"
+
+/* What depends on the time is done in ticks, at most this often, and only while there is any. */
+#define TICK_US SECOND_US
+
+struct keeper_context {
+    struct env *env;
+    struct outbox *outbox;
+    const struct keeper_settings *settings;
+    const struct discovery_settings *discovery;
+    struct timer flush, tick;
+    GPtrArray *retired;
+};
+
+/* The flush comes once the driver has handed over the events that it has at hand. */
+static inline void context_flush_soon(struct keeper_context *context) {
+    timer_start_within(context->env, &context->flush, 0);
+}
+
+static inline void context_tick_within(struct keeper_context *context, int64_t delay_us) {
+    timer_start_within(context->env, &context->tick, MAX(delay_us, TICK_US));
+}
+
+/* Frees a closed seat or task at the next flush, so that no call frees what its caller holds. */
+static inline void context_retire(struct keeper_context *context, void *memory) {
+    g_ptr_array_add(context->retired, memory);
+    context_flush_soon(context);
+}

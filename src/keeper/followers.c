@@ -1,0 +1,177 @@
+#include "keeper/followers.h"
+
+#include "keeper/task.h"
+
+struct waiting_follower {
+    struct id job;
+    link_id link;
+    struct follow_position position;
+    bool answer_now; /* Even if the job has not changed. */
+};
+
+struct page_query {
+    struct query query;
+    struct followers *all;
+    struct follow_position position;
+    struct job_row job;
+    bool found;
+    bool in_step; /* The buyer's changes are those of this keeper's history. */
+    uint32_t rows;
+    uint64_t through;
+};
+
+void followers_init(struct followers *followers, struct kept_jobs *jobs, struct queries *queries,
+                    const struct loading *loading) {
+    *followers =
+        (struct followers){jobs, queries, loading, g_tree_new_full(id_order, NULL, NULL, g_free)};
+}
+
+void followers_clear(struct followers *followers) {
+    g_tree_unref(followers->waiting);
+}
+
+/* Sending a page of changes. */
+
+static void on_row(void *owner, const struct row *row) {
+    struct page_query *page = owner;
+    const struct read_request *read = &page->query.read;
+    if (row->kind == ROW_JOB) {
+        page->found = public_key_equal(&row->job.buyer, &page->query.asker);
+        page->in_step = page->found && job_is_in_step(&row->job, &page->position);
+        page->job = job_row_copy(&row->job);
+    } else if (page->in_step) {
+        page->rows++;
+        page->through = change_sequence(row);
+        query_reply(&page->query,
+                    &(struct message){.type = MESSAGE_CHANGE, .job = read->job, .change = *row});
+    }
+}
+
+/* The buyer has everything, so the keeper is free to clear the job away. False if the job may have
+ * been reopened since it was read. */
+static bool note_collected(struct page_query *page) {
+    struct kept_jobs *jobs = page->all->jobs;
+    if (loading_has(page->all->loading, &page->job.id) || kept_job_find(jobs, &page->job.id))
+        return false;
+    page->job.collected = page->job.progress.sequence;
+    outbox_save(jobs->context->outbox, &(struct row){.kind = ROW_JOB, .job = page->job});
+    return true;
+}
+
+static struct progress_report report_of(struct page_query *page) {
+    if (!page->found)
+        return (struct progress_report){.handover = HANDOVER_REFUSED,
+                                        .progress.waiting.cause = WAIT_JOB_UNKNOWN};
+    const struct job_progress *progress = &page->job.progress;
+    struct progress_report report = {
+        .handover = HANDOVER_KEPT, .history = page->job.history, .progress = *progress};
+    if (page->in_step)
+        report.through = page->rows < CHANGES_PAGE_ROWS ? progress->sequence : page->through;
+    if (page->in_step && progress->state != JOB_OPEN &&
+        page->query.read.number == progress->sequence)
+        report.released = note_collected(page);
+    return report;
+}
+
+static void on_read(void *owner) {
+    struct page_query *page = owner;
+    query_reply(&page->query, &(struct message){.type = MESSAGE_PROGRESS,
+                                                .job = page->query.read.job,
+                                                .report = report_of(page)});
+    query_free(&page->query);
+}
+
+static void clear_page(struct query *query) {
+    job_row_clear(&((struct page_query *)query)->job);
+}
+
+static void send_page(struct followers *followers, const struct waiting_follower *follower) {
+    static const struct op_handlers handlers = {.on_row = on_row, .on_read = on_read};
+    struct session *session = session_find(followers->jobs->sessions, follower->link);
+    struct read_request read = {.kind = READ_CHANGES,
+                                .job = follower->job,
+                                .limit = CHANGES_PAGE_ROWS,
+                                .number = follower->position.since};
+    struct page_query *page =
+        session ? query_start(followers->queries, session, sizeof *page, &read, &handlers) : NULL;
+    if (page == NULL)
+        return;
+    page->query.clear = clear_page;
+    page->all = followers;
+    page->position = follower->position;
+}
+
+void followers_review(struct followers *followers, const struct kept_job *job) {
+    const struct waiting_follower *follower = g_tree_lookup(followers->waiting, &job->row.id);
+    if (follower == NULL ||
+        (!follower->answer_now && follower->position.since == job->row.progress.sequence))
+        return;
+    send_page(followers, follower);
+    g_tree_remove(followers->waiting, &job->row.id);
+}
+
+/* Taking in the buyer's successes, after this keeper has lost them. */
+
+static bool is_named_done(const struct follow *follow, uint32_t task) {
+    uint32_t bit = task - follow->first_done;
+    return task >= follow->first_done && bit / 8 < follow->done.size &&
+           (follow->done.data[bit / 8] >> bit % 8 & 1);
+}
+
+static void take_done_tasks(struct kept_job *job, const struct follow *follow) {
+    EACH_MEMBER (struct kept_task, task, &job->tasks)
+        if (is_named_done(follow, task->row.task))
+            kept_task_abandon(task);
+    uint32_t end = MIN(follow->first_done + 8 * follow->done.size, job->call->terms.task_count);
+    for (uint32_t task = follow->first_done; task < end; task++)
+        if (is_named_done(follow, task) &&
+            job_record_task_state(job->record, task) != TASK_SUCCEEDED)
+            kept_job_save_done_task(job, task);
+}
+
+static void confirm(struct kept_job *job) {
+    kept_job_confirm(job);
+    EACH_MEMBER (struct kept_task, task, &job->tasks)
+        kept_task_review(task);
+}
+
+static void follow_open_job(struct followers *followers, struct kept_job *job,
+                            const struct waiting_follower *follower, const struct follow *follow) {
+    bool in_step = job_is_in_step(&job->row, &follow->position);
+    bool tells = follow->done.size > 0 || follow->confirms;
+    if (in_step && job->row.collected != follow->position.since) {
+        job->row.collected = follow->position.since;
+        /* The driver may delete the files of collected results, and needs to if it has no room. */
+        job->unsaved |= job->results_without_room > 0;
+    }
+    if (follow->done.size > 0 && job->ending == JOB_OPEN)
+        take_done_tasks(job, follow);
+    if (follow->confirms && job->row.unconfirmed)
+        confirm(job);
+    /* A request from a dying link can come last, so the one that it displaces is answered. */
+    const struct waiting_follower *former = g_tree_lookup(followers->waiting, &job->row.id);
+    if (former != NULL && former->link != follower->link)
+        send_page(followers, former);
+    struct waiting_follower *waiting = g_memdup2(follower, sizeof *follower);
+    waiting->answer_now = !in_step || tells || job->row.unconfirmed;
+    g_tree_replace(followers->waiting, &waiting->job, waiting);
+    kept_job_touch(job);
+}
+
+void followers_on_follow(struct followers *followers, struct session *session,
+                         const struct message *message) {
+    const struct follow *follow = &message->follow;
+    struct waiting_follower follower = {
+        .job = message->job, .link = session->link, .position = follow->position};
+    struct kept_job *job = kept_job_find(followers->jobs, &message->job);
+    if (job == NULL)
+        send_page(followers, &follower);
+    else if (public_key_equal(&job->row.buyer, &session->key))
+        follow_open_job(followers, job, &follower, follow);
+}
+
+void followers_on_new_link(struct followers *followers, const struct session *buyer) {
+    EACH_MEMBER (const struct kept_job, job, &followers->jobs->unconfirmed)
+        if (public_key_equal(&job->row.buyer, &buyer->key))
+            session_send(buyer, &(struct message){.type = MESSAGE_UNCONFIRMED, .job = job->row.id});
+}

@@ -1,0 +1,156 @@
+#include "keeper/hand_over.h"
+
+#include "keeper/ending.h"
+
+/* Leaves a job's run numbers room to grow within their 32 bits. */
+enum { FIRST_SEQUENCE_MAX = INT32_MAX };
+
+struct admission {
+    struct query query;
+    struct hand_overs *all;
+    const struct call *call;
+    struct job_row row;
+    bool known;
+};
+
+void hand_overs_init(struct hand_overs *hand_overs, struct kept_jobs *jobs, struct queries *queries,
+                     struct loading *loading) {
+    *hand_overs = (struct hand_overs){jobs, queries, loading, g_tree_new_with_data(id_order, NULL)};
+}
+
+void hand_overs_clear(struct hand_overs *hand_overs) {
+    g_tree_unref(hand_overs->by_job);
+}
+
+/* A job that has been kept before may have tasks that are done, which its buyer has yet to name. */
+static struct job_row row_of(const struct env *env, const struct call *call,
+                             const struct hand_over *job) {
+    return (struct job_row){
+        .id = call->id,
+        .call = job->call,
+        .delegation = job->delegation,
+        .buyer = call->buyer,
+        .keeper = env->key,
+        .epoch = job->epoch,
+        .only_listed = job->only_listed,
+        .sellers = job->sellers,
+        .handover = HANDOVER_KEPT,
+        .progress.sequence = job->sequence,
+        .unconfirmed = job->sequence > 0,
+    };
+}
+
+static void admit(struct kept_jobs *jobs, struct job_row *row, const struct call *call) {
+    row->progress.submitted_wall_us = env_wall(jobs->context->env);
+    struct kept_job *job = kept_job_new(jobs, row, call, job_record_new(call, &row->progress));
+    ending_check_deadline(job);
+    /* Its row must be saved before a task's, which the very next message can bring. */
+    kept_job_save(job);
+}
+
+static void answer(struct admission *admission, enum wait_cause refusal) {
+    struct progress_report report = {
+        .handover = refusal == WAIT_NONE ? HANDOVER_KEPT : HANDOVER_REFUSED,
+        .progress.waiting.cause = refusal,
+    };
+    query_reply(
+        &admission->query,
+        &(struct message){.type = MESSAGE_PROGRESS, .job = admission->row.id, .report = report});
+    query_free(&admission->query);
+}
+
+static void on_package(void *owner, enum collect_status status, const struct id *digest) {
+    (void)digest;
+    struct admission *admission = owner;
+    struct kept_jobs *jobs = admission->all->jobs;
+    if (status == COLLECTED) {
+        admit(jobs, &admission->row, admission->call);
+        answer(admission, WAIT_NONE);
+    } else if (status == COLLECT_BROKEN) {
+        /* The buyer dials again, and the transfer resumes. */
+        session_hang_up(session_find(jobs->sessions, admission->query.link));
+        query_free(&admission->query);
+    } else {
+        answer(admission,
+               status == COLLECT_NO_ROOM ? WAIT_NO_ROOM_FOR_INPUTS : WAIT_PACKAGE_UNREADABLE);
+    }
+}
+
+static void on_row(void *owner, const struct row *row) {
+    ((struct admission *)owner)->known |= row->kind == ROW_JOB;
+}
+
+static void on_read(void *owner) {
+    struct admission *admission = owner;
+    struct keeper_context *context = admission->all->jobs->context;
+    if (admission->known || !context->settings->keep_for_others)
+        answer(admission, admission->known ? WAIT_NONE : WAIT_NOT_A_KEEPER);
+    else
+        outbox_collect(context->outbox, &admission->query.op,
+                       &(struct collect_request){.kind = COLLECT_PACKAGE,
+                                                 .from = admission->query.link,
+                                                 .call = admission->call});
+}
+
+static void clear_admission(struct query *query) {
+    struct admission *admission = (struct admission *)query;
+    g_tree_remove(admission->all->by_job, &admission->row.id);
+    job_row_clear(&admission->row);
+    call_unref(admission->call);
+}
+
+/* A message from a dying link can come last. So the link that loses its hand-over is closed: if
+ * that was the live one, the buyer dials again and repeats it. */
+void hand_overs_cancel(struct hand_overs *hand_overs, const struct id *job,
+                       const struct session *session) {
+    struct admission *admission = g_tree_lookup(hand_overs->by_job, job);
+    if (admission == NULL || !public_key_equal(&admission->call->buyer, &session->key))
+        return;
+    if (admission->query.link != session->link)
+        session_hang_up(session_find(hand_overs->jobs->sessions, admission->query.link));
+    query_free(&admission->query);
+}
+
+static void take_from_buyer(struct hand_overs *hand_overs, struct session *session,
+                            const struct job_row *row, const struct call *call) {
+    static const struct op_handlers handlers = {
+        .on_row = on_row, .on_read = on_read, .on_collected = on_package};
+    hand_overs_cancel(hand_overs, &call->id, session);
+    struct admission *admission =
+        query_start(hand_overs->queries, session, sizeof *admission,
+                    &(struct read_request){.kind = READ_RUN, .job = call->id}, &handlers);
+    if (admission == NULL)
+        return;
+    admission->query.clear = clear_admission;
+    admission->all = hand_overs;
+    admission->call = call_ref(call);
+    admission->row = job_row_copy(row);
+    g_tree_insert(hand_overs->by_job, &admission->row.id, admission);
+}
+
+static bool is_allowed(struct env *env, const struct session *session, const struct hand_over *job,
+                       const struct call *call) {
+    return public_key_equal(&call->buyer, &session->key) && job->sequence <= FIRST_SEQUENCE_MAX &&
+           call_is_signed(env, call) &&
+           delegation_allows(env, job->delegation, call, &env->key, job->epoch);
+}
+
+void hand_overs_on_message(struct hand_overs *hand_overs, struct session *session,
+                           const struct hand_over *job) {
+    struct keeper_context *context = hand_overs->jobs->context;
+    const struct call *call = call_restore(context->env, job->call);
+    bool own = session->link == LINK_SELF;
+    if (call == NULL || !(own || is_allowed(context->env, session, job, call))) {
+        context->outbox->counters.messages_forged++;
+        call_unref(call);
+        return;
+    }
+    struct job_row row = row_of(context->env, call, job);
+    if (!own)
+        take_from_buyer(hand_overs, session, &row, call);
+    else if (job->epoch > 0) /* It was taken back, and the buyer has saved its row. */
+        loading_restore(hand_overs->loading, &call->id);
+    else if (kept_job_find(hand_overs->jobs, &call->id) == NULL)
+        admit(hand_overs->jobs, &row, call);
+    call_unref(call);
+}

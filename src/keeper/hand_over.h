@@ -1,0 +1,24 @@
+/* Taking a job from its buyer: checking the call, fetching the inputs, and admitting it. */
+#pragma once
+
+#include "keeper/loading.h"
+#include "keeper/query.h"
+
+struct hand_overs {
+    struct kept_jobs *jobs;
+    struct queries *queries;
+    struct loading *loading;
+    GTree *by_job; /* Those under way. */
+};
+
+void hand_overs_init(struct hand_overs *hand_overs, struct kept_jobs *jobs, struct queries *queries,
+                     struct loading *loading);
+/* Clear the queries first. */
+void hand_overs_clear(struct hand_overs *hand_overs);
+
+/* A hand-over can be repeated at any time, even after the job has ended. */
+void hand_overs_on_message(struct hand_overs *hand_overs, struct session *session,
+                           const struct hand_over *job);
+/* Drops the job's hand-over, if one is under way and the session is its buyer's. */
+void hand_overs_cancel(struct hand_overs *hand_overs, const struct id *job,
+                       const struct session *session);

@@ -1,0 +1,59 @@
+/* Jobs that are interchangeable to a seller (call_kind), and their free seats. A seller asks for
+ * seats of a kind, so neither a request nor a tick has to walk a backlog of jobs. */
+#pragma once
+
+#include "keeper/context.h"
+
+struct kind {
+    struct kinds *all;
+    struct id id;
+    uint32_t mac;
+    struct member in_changed;
+    GQueue jobs;
+    GQueue fresh;   /* Jobs with tasks that were never started, which are served in turn. */
+    uint64_t turns; /* Counts the times that a job has joined `fresh`. */
+    GQueue ahead;   /* Seats taken ahead, and neither started nor recalled. */
+    uint64_t free_seats;
+    uint32_t taken_seats;  /* That a seller is thought to be at work on. */
+    uint64_t news;         /* The count of `kinds` when seats last came free here. */
+    int64_t answered_us;   /* When a seat was last taken, or no first seat was free. */
+    bool has_unlisted_job; /* A job has come since the kind last asked for a listing. */
+
+    /* The state of the parts of these names. Each may be NULL. */
+    struct declines *declines;
+    struct canvass *canvass;
+    struct kind_listings *listings;
+    struct kind_offers *offers;
+    GTree *grant_bookmarks;
+
+    GQueue levels[]; /* Tasks with a free seat, by their number of runners. */
+};
+
+struct kinds {
+    struct keeper_context *context;
+    GTree *by_id;
+    GTree *by_news; /* Those with free seats. */
+    uint64_t news;  /* Counts the times that seats have come free. */
+    GQueue changed; /* For the flush. */
+};
+
+void kinds_init(struct kinds *kinds, struct keeper_context *context);
+void kinds_clear(struct kinds *kinds);
+
+struct kind *kind_find(const struct kinds *kinds, const struct id *id);
+/* Adds a job to the kind of its call, which is made if it is new. */
+struct kind *kinds_add_job(struct kinds *kinds, const struct call *call, struct member *job);
+/* It has no job left, and the other parts have freed their state. */
+void kind_free(struct kind *kind);
+
+/* Has the flush look at it. */
+void kind_touch(struct kind *kind);
+/* Ends that. */
+void kind_flushed(struct kind *kind);
+/* Seats have come free, and linked sellers are to hear of it. */
+void kind_has_news(struct kind *kind);
+void kind_note_answered(struct kind *kind);
+
+static inline bool kind_has_first_seat(const struct kind *kind) {
+    return kind->fresh.length > 0 || kind->levels[0].length > 0;
+}

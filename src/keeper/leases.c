@@ -1,0 +1,138 @@
+#include "keeper/leases.h"
+
+#include "keeper/results.h"
+#include "keeper/task.h"
+
+/* An honest seller gives back a seat taken ahead long before this. */
+#define AHEAD_HELD_MAX_US (10 * SECOND_US)
+#define OVERDUE_MIN_US (30 * SECOND_US)
+#define OVERDUE_LONG_US (2 * HOUR_US)
+#define CHECK_GAP_MAX_US (10 * SECOND_US)
+
+enum { OVERDUE_RUNS = 10, LAPSED_SEATS_MAX = 16 };
+
+/* A peer's own seller renews nothing, as the two can only stop together. */
+static int64_t silent_at_us(const struct seat *seat) {
+    const struct session *session = seat_session(seat);
+    if (session == NULL)
+        return seat->bidder->grace_ends_us;
+    return session->link == LINK_SELF ? NEVER_US : seat->bidder->lease_ends_us;
+}
+
+static bool is_silent(const struct seat *seat) {
+    return kept_job_now(seat->job) >= silent_at_us(seat);
+}
+
+/* How long a seller may keep others from a task, judged by the job's other runs. */
+static int64_t allowed_us(const struct seat *seat) {
+    const struct kept_job *job = seat->job;
+    int64_t estimate_us = job->call->terms.estimate_us;
+    if (kept_job_find_score(job, &seat->row.seller)->successes > 0)
+        return MAX(OVERDUE_LONG_US, OVERDUE_RUNS * job->longest_run_us);
+    if (job->successes > 0)
+        return MAX(OVERDUE_MIN_US, OVERDUE_RUNS * job->longest_run_us);
+    if (bidder_handicap_us(seat->bidder) > 0)
+        return MAX(4 * OVERDUE_MIN_US, OVERDUE_RUNS * estimate_us);
+    return seat->bidder->reputation.won > 0 ? NEVER_US : MAX(OVERDUE_LONG_US, 2 * estimate_us);
+}
+
+/* A seller can renew a lease for ever and never finish. An overdue seat is not stopped, as its
+ * task may simply be long: it only stops keeping others out. */
+static bool is_overdue(const struct seat *seat) {
+    const struct terms *terms = &seat->job->call->terms;
+    int64_t held_us = kept_job_now(seat->job) - seat->held_since_us;
+    if (seat->row.fate != FATE_RUNNING || held_us < AHEAD_HELD_MAX_US)
+        return false;
+    if (seat->ahead)
+        return true;
+    if (terms->network || held_us < OVERDUE_MIN_US)
+        return false;
+    held_us >>= MIN(seat->task->overdue, 20);
+    return (terms->time_limit_us > 0 && held_us >= 2 * terms->time_limit_us + OVERDUE_MIN_US) ||
+           held_us >= allowed_us(seat);
+}
+
+static void forget_oldest_lapsed(struct kept_task *task) {
+    uint32_t lapsed = 0;
+    for (GList *node = task->seats.tail; node != NULL;) {
+        struct seat *seat = node->data;
+        node = node->prev;
+        if (seat->row.fate == FATE_LAPSED && seat->bidder == NULL && ++lapsed > LAPSED_SEATS_MAX)
+            seat_close(seat);
+    }
+}
+
+static void lapse(struct seat *seat) {
+    struct kept_task *task = seat->task;
+    if (is_silent(seat)) {
+        if (!seat->ahead)
+            bidders_note(seat->job->all->bidders, &seat->row.seller, FATE_LAPSED);
+        /* A seller that was only asleep then dials again, and says which seats it still has. */
+        session_hang_up(seat_session(seat));
+        seat_set_bidder(seat, NULL);
+    } else {
+        seat->overdue = true;
+        task->overdue++;
+        member_leave(&seat->in_ahead);
+    }
+    if (seat->row.fate == FATE_RUNNING) {
+        seat->row.fate = FATE_LAPSED;
+        kept_job_context(seat->job)->outbox->counters.seats_lapsed++;
+        seat_save(seat);
+    }
+    forget_oldest_lapsed(task);
+    kept_task_review(task);
+}
+
+/* Returns whether the seat must be looked at again before all are. */
+static bool check_seat(const struct leases *leases, struct seat *seat, GPtrArray *due) {
+    if (seat->unsaved)
+        seat_save(seat);
+    if (is_silent(seat) || is_overdue(seat))
+        g_ptr_array_add(due, seat);
+    else
+        results_retry(seat);
+    return seat->collect_due_us != 0 || silent_at_us(seat) < leases->check_due_us;
+}
+
+static void check_bidders(const struct leases *leases, const GQueue *bidders) {
+    /* Lapsing one seat can end others, so none lapses during the walk. */
+    g_autoptr(GPtrArray) due = g_ptr_array_new();
+    EACH_MEMBER (struct bidder, bidder, bidders) {
+        bool pressing = false;
+        EACH_MEMBER (struct seat, seat, &bidder->seats)
+            pressing |= check_seat(leases, seat, due);
+        bidder_set_watched(bidder, pressing);
+    }
+    for (guint i = 0; i < due->len; i++) {
+        struct seat *seat = due->pdata[i];
+        if (seat->bidder != NULL)
+            lapse(seat);
+    }
+}
+
+static void allow_for_absence(struct bidders *bidders, int64_t away_us) {
+    int64_t now_us = env_now(bidders->context->env);
+    EACH_MEMBER (struct bidder, bidder, &bidders->busy) {
+        bidder_extend_lease(bidder, away_us);
+        EACH_MEMBER (struct seat, seat, &bidder->seats)
+            seat->held_since_us = MIN(seat->held_since_us + away_us, now_us);
+    }
+}
+
+void leases_tick(struct leases *leases, int64_t away_us) {
+    struct bidders *bidders = leases->bidders;
+    struct keeper_context *context = bidders->context;
+    int64_t now_us = env_now(context->env);
+    if (bidders->busy.length == 0)
+        return;
+    if (away_us > 0)
+        allow_for_absence(bidders, away_us);
+    bool all = now_us >= leases->check_due_us;
+    /* An absence is seen only from the tick that it delays, so a lease must outlast this gap too.
+     */
+    if (all)
+        leases->check_due_us = now_us + MIN(context->settings->lease_us / 3, CHECK_GAP_MAX_US);
+    check_bidders(leases, all ? &bidders->busy : &bidders->watched);
+    context_tick_within(context, leases->check_due_us - now_us);
+}

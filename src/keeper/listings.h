@@ -1,0 +1,27 @@
+/* Which jobs are listed in the DHT. Listings are rationed, or a stream of short jobs that linked
+ * sellers take anyway would spend more on the DHT than on running. A seller that one listing brings
+ * is offered all the rest on its link. */
+#pragma once
+
+#include "keeper/job.h"
+
+struct listings;
+
+struct listings *listings_new(const struct sessions *sessions);
+/* Go silent and forget every job and kind first. */
+void listings_free(struct listings *listings);
+/* Makes the jobs and kinds that are forgotten from now on leave the DHT as it is. */
+void listings_go_silent(struct listings *listings);
+
+/* Brings the job's listing, or its place in the line for one, up to date with its free seats. */
+void listings_review(struct listings *listings, struct kept_job *job);
+/* Lists as many of the kind's waiting jobs as are allowed now. Returns how soon more will be, or
+ * NEVER_US if that does not depend on the time. */
+int64_t listings_fill(struct listings *listings, struct kind *kind);
+/* Has the flush review the kind's listed jobs. */
+void listings_touch(struct kind *kind);
+/* A listing that brings a seller has paid for the next one. */
+void listings_on_link_opened(struct listings *listings);
+
+void listings_forget_job(struct listings *listings, struct kept_job *job);
+void listings_forget_kind(struct kind *kind);

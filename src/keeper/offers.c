@@ -1,0 +1,202 @@
+#include "keeper/offers.h"
+
+#include "keeper/declines.h"
+#include "keeper/task.h"
+
+/* How long linked sellers have to take a seat before the DHT hears of it. */
+#define LINKED_HEAD_START_US (50 * MILLISECOND_US)
+#define UNANSWERED_AFTER_US (900 * MILLISECOND_US)
+#define REMINDER_MAX_US MINUTE_US
+
+enum {
+    OFFERS_AT_ONCE_MAX = 32,
+    KINDS_PER_TICK = 256,
+    DECLINED_JOBS_PER_TICK = 1024,
+    BUSY_SELLERS_SEEN_PER_TICK = 256,
+    BUSY_SELLERS_TOLD_PER_TICK = 8,
+};
+
+struct kind_offers {
+    struct offers *all;
+    struct kind *kind;
+    struct member in_wanting;
+    uint64_t announced; /* The news that idle sellers were last told of. */
+    uint32_t rounds;    /* Of announcing, since then. */
+    struct timer follow_up;
+    int64_t reminded_us;
+    GQueue declined; /* Jobs whose reason to wait may be the kind's declines. */
+};
+
+struct kept_job *offers_describe(const struct kind *kind, struct advert *advert) {
+    struct kept_job *job = NULL;
+    for (uint32_t level = 0; job == NULL && level < kind->mac; level++) {
+        if (kind->levels[level].head != NULL)
+            job = ((struct kept_task *)kind->levels[level].head->data)->job;
+        else if (level == 0 && kind->fresh.head != NULL)
+            job = kind->fresh.head->data;
+    }
+    *advert = job != NULL ? kept_job_advert(job) : (struct advert){0};
+    advert->free_seats = (uint32_t)MIN(kind->free_seats, UINT32_MAX);
+    return job;
+}
+
+static void offer_kind(struct session *session, const struct kind *kind) {
+    struct message message = {.type = MESSAGE_OFFER};
+    const struct kept_job *job = offers_describe(kind, &message.offer.advert);
+    message.offer.call = job->row.call;
+    message.offer.delegation = job->row.delegation;
+    session_send(session, &message);
+    session_set_idle(session, false);
+}
+
+/* A busy seller remembers only so many kinds. If there are more, it is offered one for each that it
+ * asks about. */
+void offers_send_news(struct offers *offers, struct session *session, const struct kind *except) {
+    GTree *by_news = offers->jobs->kinds->by_news;
+    bool has_room = session->in_idle.queue != NULL || g_tree_nnodes(by_news) <= OFFERS_AT_ONCE_MAX;
+    uint32_t left = has_room ? OFFERS_AT_ONCE_MAX : 1;
+    GTreeNode *unseen = g_tree_upper_bound(by_news, GSIZE_TO_POINTER(session->news_seen));
+    for (; unseen != NULL && left > 0; unseen = g_tree_node_next(unseen)) {
+        const struct kind *kind = g_tree_node_value(unseen);
+        session->news_seen = kind->news;
+        if (kind != except && kind->free_seats > 0) {
+            offer_kind(session, kind);
+            left--;
+        }
+    }
+}
+
+/* Returns whether any was told. Some will turn out busy, so each round tells twice as many. */
+static bool tell_idle_sellers(struct kind_offers *state) {
+    const struct kind *kind = state->kind;
+    uint64_t wanted = kind->free_seats << MIN(state->rounds, 16), told = 0;
+    EACH_MEMBER (struct session, session, &state->all->jobs->sessions->idle) {
+        if (told == wanted)
+            break;
+        if (session->news_seen < kind->news) {
+            offers_send_news(state->all, session, NULL);
+            told++;
+        }
+    }
+    return told > 0;
+}
+
+/* They remember it for their next free slot, or yield an extra seat for it. */
+static void tell_busy_sellers(struct offers *offers, uint64_t news) {
+    GQueue *busy = &offers->jobs->bidders->busy;
+    uint32_t unseen = MIN(busy->length, BUSY_SELLERS_SEEN_PER_TICK);
+    for (uint32_t told = 0; unseen > 0 && told < BUSY_SELLERS_TOLD_PER_TICK; unseen--) {
+        const struct bidder *bidder = members_rotate(busy);
+        if (bidder->session != NULL && bidder->session->news_seen < news) {
+            offers_send_news(offers, bidder->session, NULL);
+            told++;
+        }
+    }
+}
+
+static void follow_up_within(struct kind_offers *state, int64_t delay_us) {
+    if (delay_us != NEVER_US)
+        timer_start_within(state->all->jobs->context->env, &state->follow_up, delay_us);
+}
+
+static void follow_up(void *owner) {
+    struct kind_offers *state = owner;
+    state->rounds++;
+    if (tell_idle_sellers(state))
+        follow_up_within(state, LINKED_HEAD_START_US << MIN(state->rounds, 4));
+    follow_up_within(state, listings_fill(state->all->listings, state->kind));
+}
+
+static struct kind_offers *state_of(struct offers *offers, struct kind *kind) {
+    if (kind->offers == NULL) {
+        kind->offers = g_new(struct kind_offers, 1);
+        *kind->offers = (struct kind_offers){.all = offers,
+                                             .kind = kind,
+                                             .in_wanting = member_of(kind->offers),
+                                             .follow_up = timer_of(follow_up, kind->offers)};
+    }
+    return kind->offers;
+}
+
+void offers_forget_kind(struct kind *kind) {
+    g_autofree struct kind_offers *state = g_steal_pointer(&kind->offers);
+    if (state == NULL)
+        return;
+    timer_stop(kind->all->context->env, &state->follow_up);
+    member_leave(&state->in_wanting);
+}
+
+void offers_review(struct offers *offers, struct kind *kind) {
+    struct kind_offers *state = state_of(offers, kind);
+    if (kind_has_first_seat(kind) && state->in_wanting.queue == NULL) {
+        kind_note_answered(kind);
+        member_lead(&state->in_wanting, &offers->wanting);
+        context_tick_within(offers->jobs->context, TICK_US);
+    }
+    if (state->announced != kind->news) {
+        state->announced = kind->news;
+        state->rounds = 0;
+        if (tell_idle_sellers(state))
+            follow_up_within(state, LINKED_HEAD_START_US);
+    }
+    if (!timer_running(&state->follow_up))
+        follow_up_within(state, listings_fill(offers->listings, kind));
+}
+
+/* Has the flush bring jobs' reasons up to date with the declines, a part of a backlog at a time. */
+static void touch_declined_jobs(struct kind_offers *state) {
+    struct kind *kind = state->kind;
+    bool declined = declines_reason(kind) != NULL;
+    GQueue *jobs = declined ? &kind->jobs : &state->declined;
+    for (uint32_t left = MIN(jobs->length, DECLINED_JOBS_PER_TICK); left > 0; left--) {
+        struct kept_job *job = members_rotate(jobs);
+        member_join(&job->in_declined, declined ? &state->declined : NULL);
+        kept_job_touch(job);
+    }
+}
+
+void offers_on_decline(struct kind *kind, const struct public_key *seller,
+                       const struct lack *lack) {
+    bool had_reason = declines_reason(kind) != NULL;
+    declines_add(kind, seller, lack);
+    /* Each new reason rewrites the kind's jobs, so all but the first wait for the tick. */
+    if (!had_reason && declines_reason(kind) != NULL)
+        touch_declined_jobs(kind->offers);
+}
+
+/* Returns whether a first seat has gone untaken for long. */
+static bool tick_kind(struct kind_offers *state) {
+    struct kind *kind = state->kind;
+    int64_t now_us = env_now(kind->all->context->env);
+    if (!kind_has_first_seat(kind))
+        kind_note_answered(kind);
+    int64_t waited_us = now_us - kind->answered_us;
+    bool unanswered = waited_us >= UNANSWERED_AFTER_US;
+    /* A backlog that sellers are working through is never unwanted, however slowly it moves: each
+     * change here has all its listings stored again, and every watcher woken. */
+    if (declines_set_unwanted(kind, unanswered && kind->taken_seats == 0))
+        listings_touch(kind);
+    touch_declined_jobs(state);
+    if (!kind_has_first_seat(kind) && state->declined.length == 0)
+        member_leave(&state->in_wanting);
+    /* A seller that passed these seats over may have reason to take them now. */
+    if (unanswered && now_us - state->reminded_us >= MIN(waited_us / 2, REMINDER_MAX_US)) {
+        state->reminded_us = now_us;
+        kind_has_news(kind);
+    }
+    return unanswered;
+}
+
+void offers_tick(struct offers *offers) {
+    struct keeper_context *context = offers->jobs->context;
+    uint64_t unanswered_news = 0;
+    for (uint32_t left = MIN(offers->wanting.length, KINDS_PER_TICK); left > 0; left--) {
+        struct kind_offers *state = members_rotate(&offers->wanting);
+        if (tick_kind(state))
+            unanswered_news = MAX(unanswered_news, state->kind->news);
+    }
+    if (unanswered_news > 0 && context->settings->next_seat)
+        tell_busy_sellers(offers, unanswered_news);
+    if (offers->wanting.length > 0)
+        context_tick_within(context, TICK_US);
+}

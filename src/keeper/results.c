@@ -1,0 +1,133 @@
+#include "keeper/results.h"
+
+#include "keeper/ending.h"
+#include "keeper/task.h"
+
+#define BROKEN_RETRY_US (5 * SECOND_US)
+#define NO_ROOM_RETRY_US SECOND_US
+
+enum { COLLECT_FAILURES_MAX = 5 };
+
+/* A lapsed run and its replacement can both be one seller's, but it has only one vote. */
+static bool seller_has_voted(const struct seat *seat) {
+    EACH_MEMBER (const struct seat, other, &seat->task->seats)
+        if ((other->row.fate == FATE_PENDING || other->row.fate == FATE_WON) &&
+            public_key_equal(&other->row.seller, &seat->row.seller))
+            return true;
+    return false;
+}
+
+static enum fate judge(struct seat *seat, enum collect_status status) {
+    struct kept_job *job = seat->job;
+    if (job->ending != JOB_OPEN || seller_has_voted(seat))
+        return FATE_LOST;
+    if (status == COLLECT_REJECTED || !result_succeeded(&seat->row.result)) {
+        kept_job_score(job, &seat->row.seller)->failures_in_a_row++;
+        return status == COLLECT_REJECTED ? FATE_WRONG : FATE_FAILED;
+    }
+    kept_job_note_success(job, &seat->row.seller, seat->row.result.run_us);
+    return job->call->terms.award == AWARD_QUORUM ? FATE_PENDING : FATE_WON;
+}
+
+static void end_by_sellers_fault(struct seat *seat) {
+    struct kept_job *job = seat->job;
+    bytes_clear(&seat->row.result.manifest);
+    seat->row.result.outcome = OUTCOME_SELLER_FAULT;
+    seat->row.result.file_bytes = 0;
+    seat->row.has_result = true;
+    bidders_note(job->all->bidders, &seat->row.seller, FATE_LAPSED);
+    kept_job_set_obstacle(job, WAIT_SELLER_FAULT, seat->row.result.detail);
+    kept_task_take_back(seat);
+}
+
+static void collect_later(struct seat *seat, enum collect_status status) {
+    if (status == COLLECT_BROKEN && seat_session(seat) != NULL &&
+        ++seat->collect_failures == COLLECT_FAILURES_MAX) {
+        text_assign(seat->row.result.detail, sizeof seat->row.result.detail,
+                    "its output could not be fetched");
+        end_by_sellers_fault(seat);
+        return;
+    }
+    if (seat->bidder == NULL) /* It has lapsed, and its seller delivers again if it comes back. */
+        return;
+    seat_set_without_room(seat, status == COLLECT_NO_ROOM);
+    seat->collect_due_us =
+        kept_job_now(seat->job) + (seat->without_room ? NO_ROOM_RETRY_US : BROKEN_RETRY_US);
+    bidder_set_watched(seat->bidder, true);
+}
+
+static void on_collected(void *owner, enum collect_status status, const struct id *digest) {
+    struct seat *seat = owner;
+    if (status == COLLECT_BROKEN || status == COLLECT_NO_ROOM) {
+        collect_later(seat, status);
+        return;
+    }
+    if (status == COLLECT_REJECTED) {
+        bytes_clear(&seat->row.result.manifest);
+        seat->row.result.file_bytes = 0;
+    } else if (digest != NULL) {
+        seat->row.digest = *digest;
+    }
+    seat->row.has_result = true;
+    /* A result that comes after the deadline must not win, although no tick has noticed yet. */
+    ending_check_deadline(seat->job);
+    if (seat->in_task.queue == NULL)
+        return;
+    enum fate fate = judge(seat, status);
+    (fate == FATE_PENDING ? seat_end : seat_end_with_verdict)(seat, fate);
+    kept_task_review(seat->task);
+}
+
+static void collect(struct seat *seat) {
+    static const struct op_handlers handlers = {.on_collected = on_collected};
+    struct outbox *outbox = kept_job_context(seat->job)->outbox;
+    outbox_cancel_op(outbox, &seat->collecting);
+    seat->collecting = pending_op_of(&handlers, seat);
+    seat->collecting_from = seat_session(seat)->link;
+    seat->collect_due_us = 0;
+    outbox_collect(outbox, &seat->collecting,
+                   &(struct collect_request){.kind = COLLECT_RESULT,
+                                             .from = seat->collecting_from,
+                                             .call = seat->job->call,
+                                             .task = seat->row.task,
+                                             .result = &seat->row.result});
+}
+
+void results_retry(struct seat *seat) {
+    if (seat->collect_due_us != 0 && kept_job_now(seat->job) >= seat->collect_due_us &&
+        seat_session(seat) != NULL)
+        collect(seat);
+}
+
+static void note_result(struct seat *seat, const struct result *result) {
+    struct run_row *row = &seat->row;
+    bytes_clear(&row->result.manifest);
+    row->result = *result;
+    row->result.manifest = bytes_copy(result->manifest);
+    row->ended_wall_us = env_wall(kept_job_context(seat->job)->env);
+    /* Reaching the time limit ends a task with no second opinion, so it must have taken as long. */
+    if (result->outcome == OUTCOME_TIME_LIMIT && seat->granted_us != NEVER_US)
+        row->result.run_us = MIN(result->run_us, kept_job_now(seat->job) - seat->granted_us);
+    /* Word of the start can be held up or lost, but the run began no later than this. */
+    int64_t latest_start_us =
+        MAX(row->ended_wall_us - row->result.run_us, seat->job->row.progress.submitted_wall_us);
+    if (row->started_wall_us == 0 || row->started_wall_us > latest_start_us)
+        row->started_wall_us = latest_start_us;
+}
+
+void results_take(struct seat *seat, const struct result *result) {
+    /* Or else each repeat would start another transfer, and another run of the validator. */
+    if (seat_is_delivering(seat) && seat->collecting_from == seat_session(seat)->link)
+        return;
+    /* The keeper has forgotten that it stopped this run, which is no failure of the task. */
+    if (result->outcome == OUTCOME_STOPPED && seat->job->ending == JOB_OPEN) {
+        kept_task_take_back(seat);
+        return;
+    }
+    note_result(seat, result);
+    member_leave(&seat->in_ahead);
+    if (result->outcome == OUTCOME_SELLER_FAULT)
+        end_by_sellers_fault(seat);
+    else
+        collect(seat);
+}

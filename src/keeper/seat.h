@@ -1,0 +1,57 @@
+/* One seat: its row, who holds it, and how it ends and is paid. */
+#pragma once
+
+#include "keeper/job.h"
+
+struct seat {
+    struct kept_job *job;
+    struct kept_task *task;
+    struct run_row row;
+    struct bidder *bidder; /* While it is thought to be running, or delivering. */
+    uint64_t confirmed_on; /* The number of the session on which its seller last mentioned it. */
+    struct member in_task, in_bidder, in_ahead;
+    int64_t granted_us; /* NEVER_US if that was before the keeper's restart. */
+    int64_t held_since_us;
+    bool ahead; /* Taken ahead and not yet started. */
+    bool started, overdue, unsaved;
+
+    /* Set by results.c. */
+    struct pending_op collecting;
+    link_id collecting_from;
+    int64_t collect_due_us; /* Of another try; 0 if none is due. */
+    uint32_t collect_failures;
+    bool without_room;
+};
+
+/* Copies `row`, and joins `seats`, which are those of `task`. */
+struct seat *seat_new(struct kept_job *job, struct kept_task *task, GQueue *seats,
+                      const struct run_row *row);
+/* Takes it out of its task and job. Its memory lasts until the flush. */
+void seat_close(struct seat *seat);
+struct seat *seat_find(const struct kept_job *job, uint32_t task, uint32_t run);
+void seat_save(struct seat *seat);
+
+/* NULL when its seller is no longer thought to be at work on it. */
+void seat_set_bidder(struct seat *seat, struct bidder *bidder);
+/* Its seller has mentioned it on `session`, or has just been granted it there. */
+void seat_confirm(struct seat *seat, const struct session *session);
+/* The seller's link, if the seat has been mentioned on it; otherwise NULL. */
+struct session *seat_session(const struct seat *seat);
+/* Sends a message about the seat to its seller, if that has a link. */
+void seat_tell(const struct seat *seat, struct message message);
+/* Whether its result waits for room on this peer's disk. */
+void seat_set_without_room(struct seat *seat, bool without_room);
+
+/* Saves the fate, and pays if that is FATE_WON. */
+void seat_end(struct seat *seat, enum fate fate);
+/* The same, and tells the seller. */
+void seat_end_with_verdict(struct seat *seat, enum fate fate);
+void seat_tell_verdict(const struct seat *seat);
+
+static inline bool seat_awaits_result(const struct seat *seat) {
+    return seat->row.fate == FATE_RUNNING || seat->row.fate == FATE_LAPSED;
+}
+
+static inline bool seat_is_delivering(const struct seat *seat) {
+    return seat->collecting.ticket != 0 || seat->collect_due_us != 0;
+}

@@ -1,0 +1,122 @@
+#include "keeper/seat_messages.h"
+
+#include "keeper/results.h"
+#include "keeper/task.h"
+
+static void on_started(struct seat *seat, const struct message *message) {
+    (void)message;
+    if (seat->started)
+        return;
+    seat->started = seat->unsaved = true;
+    seat->row.started_wall_us = env_wall(kept_job_context(seat->job)->env);
+    bidder_set_watched(seat->bidder, true);
+    if (!seat->ahead)
+        return;
+    seat->ahead = false;
+    seat->held_since_us = kept_job_now(seat->job);
+    member_leave(&seat->in_ahead);
+    kept_task_review(seat->task);
+}
+
+/* A lapsed seat comes back if there is room. If not, it runs on beside the others. */
+static void on_resume(struct seat *seat, const struct message *message) {
+    (void)message;
+    if (seat->row.fate != FATE_LAPSED || seat->overdue || seat->task->free_seats == 0)
+        return;
+    EACH_MEMBER (const struct seat, other, &seat->task->seats)
+        if (other != seat && other->bidder == seat->bidder)
+            return;
+    seat->row.fate = FATE_RUNNING;
+    seat_save(seat);
+    kept_task_review(seat->task);
+}
+
+static void on_release(struct seat *seat, const struct message *message) {
+    (void)message;
+    kept_task_take_back(seat);
+}
+
+static void on_yield(struct seat *seat, const struct message *message) {
+    uint32_t runners = seat->task->runners;
+    if (runners >= message->runners + 2 && seat->collecting.ticket == 0) {
+        kept_job_context(seat->job)->outbox->counters.seats_yielded++;
+        kept_task_take_back(seat);
+        return;
+    }
+    seat_tell(seat, (struct message){.type = MESSAGE_RANK,
+                                     .runners = MIN(runners, MIN(message->runners + 1, MAC_MAX))});
+}
+
+static void on_result(struct seat *seat, const struct message *message) {
+    results_take(seat, &message->result);
+}
+
+static void (*const handlers[])(struct seat *seat, const struct message *message) = {
+    [MESSAGE_STARTED] = on_started, [MESSAGE_RESUME] = on_resume, [MESSAGE_RELEASE] = on_release,
+    [MESSAGE_YIELD] = on_yield,     [MESSAGE_RESULT] = on_result,
+};
+
+struct verdict_query {
+    struct query query;
+    bool answered;
+};
+
+static void send_stored_verdict(struct verdict_query *verdict, struct bytes receipt) {
+    const struct read_request *read = &verdict->query.read;
+    query_reply(&verdict->query, &(struct message){.type = MESSAGE_VERDICT,
+                                                   .job = read->job,
+                                                   .task = read->task,
+                                                   .run = (uint32_t)read->number,
+                                                   .receipt = receipt});
+    verdict->answered = true;
+}
+
+static void on_stored_run(void *owner, const struct row *row) {
+    struct verdict_query *verdict = owner;
+    struct keeper_context *context = verdict->query.all->sessions->context;
+    struct receipt receipt;
+    if (row->kind != ROW_RUN || !receipt_read(row->run.receipt, &receipt) ||
+        !public_key_equal(&receipt.keeper, &context->env->key) ||
+        receipt.task != verdict->query.read.task)
+        return;
+    if (public_key_equal(&receipt.seller, &verdict->query.asker))
+        send_stored_verdict(verdict, row->run.receipt);
+    else
+        context->outbox->counters.results_unasked++;
+}
+
+static void on_stored_run_read(void *owner) {
+    struct verdict_query *verdict = owner;
+    if (!verdict->answered)
+        send_stored_verdict(verdict, (struct bytes){0});
+    query_free(&verdict->query);
+}
+
+/* The seat is over, but its seller may never have heard how, and may be owed a receipt. */
+static void repeat_verdict(struct queries *queries, struct session *session,
+                           const struct message *message) {
+    static const struct op_handlers read_handlers = {.on_row = on_stored_run,
+                                                     .on_read = on_stored_run_read};
+    struct read_request read = {
+        .kind = READ_RUN, .job = message->job, .task = message->task, .number = message->run};
+    query_start(queries, session, sizeof(struct verdict_query), &read, &read_handlers);
+}
+
+void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struct session *session,
+                          const struct message *message) {
+    struct kept_job *job = kept_job_find(jobs, &message->job);
+    struct seat *seat = job != NULL ? seat_find(job, message->task, message->run) : NULL;
+    if (seat != NULL && !public_key_equal(&seat->row.seller, &session->key)) {
+        jobs->context->outbox->counters.results_unasked++;
+        seat = NULL;
+    }
+    if (seat == NULL) {
+        if (message->type != MESSAGE_STARTED && message->type != MESSAGE_RELEASE)
+            repeat_verdict(queries, session, message);
+    } else if (seat_awaits_result(seat)) {
+        seat_confirm(seat, session);
+        handlers[message->type](seat, message);
+    } else if (seat->row.fate != FATE_PENDING) {
+        seat_tell_verdict(seat);
+    }
+}

@@ -1,0 +1,9 @@
+/* What a seller says about a seat that it holds, or once held. */
+#pragma once
+
+#include "keeper/job.h"
+#include "keeper/query.h"
+
+/* For STARTED, RESUME, RELEASE, YIELD and RESULT. */
+void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struct session *session,
+                          const struct message *message);

@@ -1,0 +1,54 @@
+/* The links that sellers and buyers have opened to this keeper. */
+#pragma once
+
+#include "keeper/context.h"
+
+struct session {
+    struct sessions *all;
+    link_id link;
+    uint64_t number; /* In the order of opening, from 1. */
+    struct public_key key;
+    struct member in_all, in_idle;
+    int64_t heard_us;
+    uint32_t backlog; /* Its messages that wait for the disk. */
+
+    struct bidder *bidder;  /* Set by bidder.c, once it has spoken as a seller. */
+    uint64_t news_seen;     /* Set by offers.c. */
+    struct id last_granted; /* Set by grant.c. */
+};
+
+struct sessions {
+    struct keeper_context *context;
+    GHashTable *by_link; /* The driver numbers links, so no peer can choose colliding keys. */
+    GQueue open;
+    GQueue idle;   /* Those whose seller has a free slot, longest first. */
+    GQueue closed; /* For the flush, which frees them. */
+    uint64_t opened;
+    GTree *buyers; /* By key: the latest session of each buyer that has spoken lately. */
+    int64_t check_due_us;
+};
+
+void sessions_init(struct sessions *sessions, struct keeper_context *context);
+void sessions_clear(struct sessions *sessions);
+/* Hangs up on those that have been silent for minutes. */
+void sessions_tick(struct sessions *sessions);
+
+struct session *session_open(struct sessions *sessions, link_id link, const struct public_key *key);
+/* NULL once it is closed. */
+struct session *session_find(const struct sessions *sessions, link_id link);
+/* These three accept NULL. */
+void session_send(const struct session *session, const struct message *message);
+void session_close(struct session *session);
+void session_hang_up(struct session *session);
+void session_free(struct session *closed);
+
+void session_set_idle(struct session *session, bool idle);
+
+/* Counts a message that has to wait for the disk. False, after hanging up, if too many do. */
+bool session_add_backlog(struct session *session);
+void sessions_drop_backlog(struct sessions *sessions, link_id link);
+
+enum buyer_session { BUYER_SESSION_NEW, BUYER_SESSION_CURRENT, BUYER_SESSION_OUTDATED };
+/* Notes that a buyer has spoken on this session. What it said on a link that it has since left can
+ * arrive late, and must not count: a retry would undo a later cancellation. */
+enum buyer_session session_note_buyer(struct session *session);

@@ -1,0 +1,365 @@
+#include "keeper/task.h"
+
+#include "keeper/award.h"
+#include "keeper/canvass.h"
+
+#include <assert.h>
+
+/* How long a task that nothing runs waits for another seller. */
+#define PATIENCE_US SECOND_US
+#define PATIENCE_WITH_RESULTS_US (5 * SECOND_US)
+#define PATIENCE_WITH_LIARS_US (30 * SECOND_US)
+#define PATIENCE_FOR_BUSY_US (10 * MINUTE_US)
+/* No keeper can know every seller: some are behind NAT, and some are off. */
+#define PATIENCE_MAX_US DAY_US
+
+/* Twice what an idle seller needs to be woken through the DHT, dial, and ask. */
+enum { PATIENCE_ROUND_TRIPS = 24 };
+
+static struct env *env_of(const struct kept_task *task) {
+    return kept_job_context(task->job)->env;
+}
+
+/* Sets what the task offers to sellers, and keeps the job's and the kind's sums in step. */
+static void offer_seats(struct kept_task *task, uint32_t level, uint32_t free_seats) {
+    struct kept_job *job = task->job;
+    assert(job->free_seats >= task->free_seats && job->kind->free_seats >= task->free_seats);
+    job->level_tasks[task->level] -= task->free_seats > 0;
+    job->free_seats += (int64_t)free_seats - task->free_seats;
+    job->kind->free_seats += (int64_t)free_seats - task->free_seats;
+    if (free_seats > task->free_seats)
+        task->wanting_us = kept_job_now(job);
+    task->level = free_seats > 0 ? level : 0;
+    task->free_seats = free_seats;
+    assert(task->level < job->kind->mac);
+    job->level_tasks[task->level] += free_seats > 0;
+    member_join(&task->in_level, free_seats > 0 ? &job->kind->levels[level] : NULL);
+}
+
+static void set_running(struct kept_task *task, bool running) {
+    if (running == task->running)
+        return;
+    assert(running || task->job->row.progress.running > 0);
+    task->running = running;
+    task->job->row.progress.running += running ? 1 : -1;
+    kept_job_change(task->job);
+}
+
+/* A task is `stuck` while it needs a seller other than those that have run it. */
+static void set_stuck(struct kept_task *task, bool stuck, enum wait_cause cause) {
+    task->waiting = cause;
+    member_join(&task->in_stuck, stuck ? &task->job->stuck : NULL);
+    kept_job_touch(task->job);
+}
+
+void kept_task_close(struct kept_task *task) {
+    EACH_MEMBER (struct seat, seat, &task->seats)
+        seat_close(seat);
+    offer_seats(task, 0, 0);
+    set_running(task, false);
+    set_stuck(task, false, WAIT_NONE);
+    timer_stop(env_of(task), &task->patience);
+    member_leave(&task->in_job);
+    context_retire(kept_job_context(task->job), task);
+}
+
+struct seat *kept_task_add_seat(struct kept_task *task, const struct run_row *row) {
+    return seat_new(task->job, task, &task->seats, row);
+}
+
+/* Who may take a seat. */
+
+enum seller_part { PART_NONE, PART_FAILED, PART_DONE };
+
+static enum seller_part part_of(const struct kept_task *task, const struct public_key *seller) {
+    enum seller_part part = PART_NONE;
+    EACH_MEMBER (const struct seat, seat, &task->seats) {
+        if (!public_key_equal(&seat->row.seller, seller))
+            continue;
+        if (seat->bidder != NULL || seat->row.fate == FATE_PENDING || seat->row.fate == FATE_WON)
+            return PART_DONE;
+        if (award_counts_failure(&task->row, &seat->row))
+            part = MAX(part, award_lacks_command(seat) ? PART_DONE : PART_FAILED);
+    }
+    return part;
+}
+
+static bool can_give_new_opinion(const struct kept_task *task, const struct job_score *score) {
+    if (part_of(task, &score->seller) != PART_NONE)
+        return false;
+    struct id id = env_peer_id(env_of(task), &score->seller);
+    return !kept_job_bars(task->job, &score->seller, &id);
+}
+
+/* Such a seller asks for a seat when its present run ends, and gets started tasks first. */
+static bool has_other_seller_at_work(const struct kept_task *task) {
+    EACH_MEMBER (const struct job_score, score, &task->job->working)
+        if (can_give_new_opinion(task, score))
+            return true;
+    return false;
+}
+
+/* Retries go to other sellers first, or a broken one would use them all up. */
+bool kept_task_admits(const struct kept_task *task, const struct public_key *seller) {
+    enum seller_part part = part_of(task, seller);
+    return part == PART_NONE ||
+           (part == PART_FAILED && task->may_retry && !has_other_seller_at_work(task));
+}
+
+/* Settling. */
+
+/* Another seller ran well what this one said could not be run. */
+static void note_contradicted(const struct seat *failed) {
+    struct kept_job *job = failed->job;
+    struct job_score *score = kept_job_score(job, &failed->row.seller);
+    if (failed->row.fate == FATE_WRONG)
+        bidders_note(job->all->bidders, &failed->row.seller, FATE_WRONG);
+    if (score->successes > 0)
+        return;
+    score->contradicted++;
+    /* A limit, a missing command or a flaky task is no sign of lying; a habit is. */
+    if (failed->row.fate == FATE_FAILED && failed->row.result.outcome == OUTCOME_EXITED)
+        bidders_note(job->all->bidders, &failed->row.seller,
+                     score->contradicted > 1 ? FATE_WRONG : FATE_LAPSED);
+}
+
+static void end_loser(struct seat *seat, bool task_succeeded) {
+    bool left_to_finish = task_succeeded && seat->row.ended_wall_us == 0 &&
+                          !kept_job_context(seat->job)->settings->stop_losers;
+    (left_to_finish ? seat_end : seat_end_with_verdict)(seat, FATE_LOST);
+}
+
+static bool needs_verdict(const struct seat *seat) {
+    return seat->row.fate == FATE_PENDING || seat->bidder != NULL;
+}
+
+static void end_quorum_seat(struct seat *seat, const struct id *agreed) {
+    bool agrees = id_equal(&seat->row.digest, agreed);
+    if (!agrees)
+        bidders_note(seat->job->all->bidders, &seat->row.seller, FATE_WRONG);
+    seat_end_with_verdict(seat, agrees ? FATE_WON : FATE_WRONG);
+}
+
+static void settle(struct kept_task *task, const struct assessment *assessment) {
+    bool succeeded = assessment->end == TASK_SUCCEEDED;
+    EACH_MEMBER (struct seat, seat, &task->seats) {
+        bool failed = award_counts_failure(&task->row, &seat->row);
+        if (seat->row.fate == FATE_PENDING && assessment->decided)
+            end_quorum_seat(seat, &assessment->shown->row.digest);
+        else if (needs_verdict(seat))
+            end_loser(seat, succeeded);
+        else if (failed && succeeded)
+            note_contradicted(seat);
+        else if (failed && assessment->failure_confirmed)
+            kept_job_score(task->job, &seat->row.seller)->failures_in_a_row = 0;
+    }
+    task->row.state = assessment->end;
+    task->row.shown_run = assessment->shown != NULL ? assessment->shown->row.run : 0;
+    task->row.settled_wall_us = env_wall(env_of(task));
+    kept_job_save_task(task->job, &task->row);
+    kept_task_close(task);
+}
+
+/* Waiting for another seller. */
+
+static struct assessment assess(const struct kept_task *task) {
+    return award_assess(task->job, &task->row, &task->seats);
+}
+
+static bool has_heard_every_seller(const struct kept_job *job,
+                                   const struct assessment *assessment) {
+    return job->row.only_listed && assessment->sellers_heard >= job->row.sellers.size / ID_BYTES;
+}
+
+static int64_t patience_us(const struct kept_task *task, const struct assessment *assessment) {
+    struct kept_job *job = task->job;
+    if (assessment->end == TASK_SUCCEEDED)
+        return PATIENCE_US;
+    if (has_heard_every_seller(job, assessment))
+        return 0;
+    if (assessment->needs_tiebreak)
+        return PATIENCE_MAX_US;
+    int64_t wait_us = MAX(PATIENCE_US, PATIENCE_ROUND_TRIPS *
+                                           dht_round_trip_us(kept_job_context(job)->outbox->dht));
+    if (assessment->has_success)
+        wait_us = MAX(wait_us, MAX(PATIENCE_WITH_RESULTS_US, 3 * job->longest_run_us));
+    else if (assessment->failures_distrusted && bidders_include_trusted(job->all->bidders))
+        wait_us = MAX(wait_us, PATIENCE_WITH_LIARS_US);
+    int64_t sellers_back_us = job->opened_us + kept_job_context(job)->settings->lease_us;
+    return job->reloaded ? MAX(wait_us, sellers_back_us - kept_job_now(job)) : wait_us;
+}
+
+/* Whether the one seller that failed the task looks broken, and a sound one has only just left. */
+static bool awaits_absent_seller(const struct kept_task *task, const struct seat *failure) {
+    const struct kept_job *job = task->job;
+    const struct job_score *suspect = kept_job_find_score(job, &failure->row.seller);
+    if (suspect == NULL || suspect->failures_in_a_row < SUSPECT_FAILURES)
+        return false;
+    for (GTreeNode *node = g_tree_node_first(job->scores); node; node = g_tree_node_next(node)) {
+        const struct job_score *score = g_tree_node_value(node);
+        if (score_is_healthy(score) && kept_job_now(job) - score->seen_us < PATIENCE_FOR_BUSY_US &&
+            can_give_new_opinion(task, score))
+            return true;
+    }
+    return false;
+}
+
+static bool admits_for_canvass(const void *task, const struct public_key *seller) {
+    return kept_task_admits(task, seller);
+}
+
+/* How long a failure that only one seller reports waits for a seller that is busy elsewhere. If
+ * that seller is believed and no task has succeeded, the likely cause is a mistake in the job. */
+static int64_t patience_for_busy_us(const struct kept_task *task,
+                                    const struct assessment *assessment) {
+    if (!assessment->failure_believed)
+        return PATIENCE_MAX_US;
+    return task->job->row.progress.succeeded > 0 ? PATIENCE_FOR_BUSY_US : 0;
+}
+
+/* How much longer to wait, now that no idle seller has come. */
+static int64_t extend_patience(struct kept_task *task, const struct assessment *assessment) {
+    struct kept_job *job = task->job;
+    if (assessment->end == TASK_SUCCEEDED || has_heard_every_seller(job, assessment))
+        return 0;
+    bool unconfirmed = !assessment->has_success && !assessment->failure_confirmed;
+    if (has_other_seller_at_work(task) || (assessment->only_not_found && job->successes > 0) ||
+        (unconfirmed && awaits_absent_seller(task, assessment->shown))) {
+        set_stuck(task, true, WAIT_ANOTHER_SELLER);
+        return PATIENCE_WITH_RESULTS_US;
+    }
+    if (!unconfirmed ||
+        kept_job_now(job) - task->wanting_us >= patience_for_busy_us(task, assessment))
+        return 0;
+    struct canvass_answer answer =
+        canvass_ask(&(struct canvass_question){job, admits_for_canvass, task});
+    task->failure = assessment->shown;
+    if (answer.willing)
+        set_stuck(task, true, WAIT_BUSY_SELLER);
+    return answer.wait_us;
+}
+
+static void on_patience_ended(void *owner) {
+    struct kept_task *task = owner;
+    struct assessment assessment = assess(task);
+    if (!assessment.stalled) {
+        kept_task_review(task);
+        return;
+    }
+    int64_t wait_us = extend_patience(task, &assessment);
+    if (wait_us > 0)
+        timer_start(env_of(task), &task->patience, wait_us);
+    else
+        settle(task, &assessment);
+}
+
+struct kept_task *kept_task_new(struct kept_job *job, const struct task_row *row) {
+    struct kept_task *task = g_new(struct kept_task, 1);
+    *task = (struct kept_task){
+        .job = job,
+        .row = *row,
+        .in_job = member_of(task),
+        .in_level = member_of(task),
+        .in_stuck = member_of(task),
+        .patience = timer_of(on_patience_ended, task),
+    };
+    member_join(&task->in_job, &job->tasks);
+    if (row->sequence == 0)
+        kept_job_save_task(job, &task->row);
+    return task;
+}
+
+/* Ending with the job. */
+
+void kept_task_abandon(struct kept_task *task) {
+    EACH_MEMBER (struct seat, seat, &task->seats)
+        if (needs_verdict(seat))
+            end_loser(seat, false);
+    kept_task_close(task);
+}
+
+/* The one that has most to show: a result on its way, or else the oldest run. */
+static struct seat *seat_to_stop(const struct kept_task *task) {
+    struct seat *chosen = NULL;
+    EACH_MEMBER (struct seat, seat, &task->seats)
+        if (seat_session(seat) != NULL && !seat->ahead &&
+            (chosen == NULL || seat_is_delivering(seat) || (seat->started && !chosen->started)))
+            chosen = seat;
+    return chosen;
+}
+
+void kept_task_stop(struct kept_task *task) {
+    struct assessment assessment = assess(task);
+    if (assessment.end == TASK_SUCCEEDED) {
+        settle(task, &assessment);
+        return;
+    }
+    struct seat *stopped = seat_to_stop(task);
+    EACH_MEMBER (struct seat, seat, &task->seats) {
+        if (seat != stopped && needs_verdict(seat))
+            end_loser(seat, false);
+        if (seat != stopped)
+            seat_close(seat);
+    }
+    if (stopped != NULL)
+        seat_tell(stopped, (struct message){.type = MESSAGE_STOP});
+    kept_task_review(task);
+}
+
+static void review_stopping(struct kept_task *task) {
+    const struct seat *stopped = g_queue_peek_head(&task->seats);
+    offer_seats(task, 0, 0);
+    set_stuck(task, false, WAIT_NONE);
+    timer_stop(env_of(task), &task->patience);
+    if (stopped != NULL && stopped->bidder != NULL)
+        return;
+    if (stopped != NULL && stopped->row.has_result) {
+        task->row.shown_run = stopped->row.run;
+        kept_job_save_task(task->job, &task->row);
+    }
+    kept_task_close(task);
+}
+
+static enum wait_cause cause_of(const struct assessment *assessment) {
+    if (assessment->live > 0 || !assessment->has_success || assessment->end == TASK_SUCCEEDED)
+        return WAIT_NONE;
+    return assessment->stalled && assessment->needs_tiebreak ? WAIT_TIEBREAK : WAIT_ANOTHER_SELLER;
+}
+
+void kept_task_review(struct kept_task *task) {
+    struct kept_job *job = task->job;
+    assert(task->in_job.queue != NULL);
+    if (job->ending != JOB_OPEN) {
+        review_stopping(task);
+        return;
+    }
+    if (job->row.unconfirmed)
+        return;
+    struct assessment assessment = assess(task);
+    if (assessment.decided || (assessment.stalled && assessment.free_seats == 0)) {
+        settle(task, &assessment);
+        return;
+    }
+    /* A seat that was taken ahead is recalled for an idle seller, not competed with. */
+    uint32_t free_seats =
+        assessment.runners > 0 && assessment.queued > 0 ? 0 : assessment.free_seats;
+    if (free_seats > 0 && free_seats >= task->free_seats)
+        kind_has_news(job->kind);
+    offer_seats(task, assessment.runners, free_seats);
+    task->runners = assessment.live > 1 ? assessment.runners : MIN(assessment.runners, 1);
+    task->may_retry = assessment.may_retry;
+    set_running(task, assessment.live > assessment.queued);
+    set_stuck(task, assessment.stalled || cause_of(&assessment) != WAIT_NONE,
+              cause_of(&assessment));
+    if (assessment.stalled)
+        timer_start(env_of(task), &task->patience, patience_us(task, &assessment));
+    else
+        timer_stop(env_of(task), &task->patience);
+}
+
+void kept_task_take_back(struct seat *seat) {
+    bidder_count_returns(bidder_get(seat->job->all->bidders, &seat->row.seller), 1);
+    seat_end_with_verdict(seat, FATE_RETURNED);
+    seat_close(seat);
+    kept_task_review(seat->task);
+}

@@ -1,0 +1,41 @@
+/* A started task: which seats it offers and to whom, how long it waits for another seller, and its
+ * settling. */
+#pragma once
+
+#include "keeper/seat.h"
+
+struct kept_task {
+    struct kept_job *job;
+    struct task_row row;
+    GQueue seats;
+    struct member in_job, in_level, in_stuck;
+    uint32_t level, free_seats;
+    uint32_t runners; /* Live seats, with all first seats counted as one. */
+    bool running;
+    bool may_retry;     /* A seller that has failed it may try again. */
+    uint32_t overdue;   /* Seats that lapsed for being too slow. Set by leases.c. */
+    int64_t wanting_us; /* Since when it has had this free seat. */
+
+    struct timer patience; /* Ends the wait for another seller. */
+    enum wait_cause waiting;
+    const struct seat *failure; /* That a busy seller is to check. */
+};
+
+/* Copies `row`, and saves it unless it has a sequence. Review the task once it has its seats. */
+struct kept_task *kept_task_new(struct kept_job *job, const struct task_row *row);
+/* Takes it and its seats out of the job, and saves nothing. Its memory lasts until the flush. */
+void kept_task_close(struct kept_task *task);
+struct seat *kept_task_add_seat(struct kept_task *task, const struct run_row *row);
+
+/* Draws the consequences of a change to its seats, which may be to settle and close it. */
+void kept_task_review(struct kept_task *task);
+/* Ends a seat that leaves nothing to remember, and reviews its task. */
+void kept_task_take_back(struct seat *seat);
+/* Whether the seller may have a seat of it now. */
+bool kept_task_admits(const struct kept_task *task, const struct public_key *seller);
+
+/* For a job that is ending: ends the task's seats, except one that is asked to stop and to deliver
+ * what it has printed. The task closes once that one has ended too. */
+void kept_task_stop(struct kept_task *task);
+/* Ends all its seats and closes it, unsettled. */
+void kept_task_abandon(struct kept_task *task);

@@ -1,0 +1,46 @@
+#include "keeper/waiting.h"
+
+#include "keeper/declines.h"
+#include "keeper/task.h"
+
+static struct wait_reason reason_of_task(const struct kept_task *task) {
+    struct wait_reason reason = {.cause = task->waiting};
+    if (task->waiting == WAIT_BUSY_SELLER) {
+        reason.outcome = task->failure->row.result.outcome;
+        reason.code = task->failure->row.result.code;
+    }
+    return reason;
+}
+
+static struct wait_reason reason_of(const struct kept_job *job) {
+    struct wait_reason reason = {WAIT_NONE};
+    if (job->ending != JOB_OPEN)
+        return reason;
+    if (job->row.unconfirmed || job->results_without_room > 0) {
+        reason.cause = job->row.unconfirmed ? WAIT_UNCONFIRMED : WAIT_KEEPER_FULL;
+        return reason;
+    }
+    if (job->row.progress.running > 0)
+        return reason;
+    const struct kept_task *stuck = job->stuck.head != NULL ? job->stuck.head->data : NULL;
+    if (stuck != NULL && stuck->waiting != WAIT_NONE)
+        return reason_of_task(stuck);
+    if (job->obstacle == WAIT_NONE && job->in_declined.queue != NULL &&
+        declines_reason(job->kind) != NULL)
+        return *declines_reason(job->kind);
+    reason.cause = job->obstacle;
+    if (job->obstacle_detail != NULL)
+        text_assign(reason.detail, sizeof reason.detail, job->obstacle_detail);
+    return reason;
+}
+
+void waiting_review(struct kept_job *job) {
+    /* An expired job keeps its last reason, which tells why it did not finish. */
+    if (job->ending == JOB_EXPIRED)
+        return;
+    struct wait_reason reason = reason_of(job);
+    if (wait_reason_equal(&reason, &job->row.progress.waiting))
+        return;
+    job->row.progress.waiting = reason;
+    kept_job_change(job);
+}

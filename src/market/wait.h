@@ -1,0 +1,75 @@
+/* Why a job is not moving. The core states the facts, and job/wait_text.h puts them into words.
+ * Enum values are sent and stored: add to the end. */
+#pragma once
+
+#include "market/result.h"
+
+/* What keeps a seller from taking a call. Amounts that the call states are not repeated. */
+enum lack_kind {
+    LACK_OTHER, /* One that only a later version knows. */
+    LACK_CPUS,
+    LACK_GPUS,
+    LACK_RAM,
+    LACK_STORAGE,
+    LACK_NETWORK,
+    LACK_REQUIREMENT, /* `amount` is where it starts in the call's requirements. */
+    LACK_PERMISSION,  /* The seller does not serve this buyer. */
+    LACK_TRUST,       /* This keeper has paid with a false receipt. */
+    LACK_PRICE,       /* `amount` is its price for a CPU hour, in millionths of a credit. */
+    LACK_TIME,        /* A run would end after the deadline. */
+    LACK_CREDIT,      /* `amount` is the debt that it allows. */
+    LACK_KIND_COUNT,
+};
+
+struct lack {
+    enum lack_kind kind;
+    uint64_t amount;
+};
+
+enum wait_cause {
+    WAIT_NONE,           /* It runs, or no seller has a free slot for it. */
+    WAIT_OTHER,          /* Another version's reason; `detail` may describe it. */
+    WAIT_DECLINED,       /* See `decliners` and `lacks`. */
+    WAIT_ANOTHER_SELLER, /* A task needs a result from a seller that has not run it. */
+    WAIT_TIEBREAK,       /* Sellers disagree on a task, and one more has to decide. */
+    WAIT_BUSY_SELLER,    /* One seller reported `outcome` and `code`, and a busy one will check. */
+    WAIT_BAD_RECORD,     /* The only seller that asks has a bad reputation. */
+    WAIT_SELLER_FAULT,   /* `detail` is the seller's account of it. */
+    WAIT_KEEPER_FULL,
+    WAIT_UNCONFIRMED, /* The keeper's copy may be out of date, and its buyer has to confirm it. */
+    /* The buyer finds these out for itself. */
+    WAIT_KEEPER_SILENT,
+    WAIT_BUYER_FULL,
+    WAIT_RESULT_UNREADABLE,
+    WAIT_RECORD_INVALID,
+    /* A keeper gives these with a refusal. */
+    WAIT_NOT_A_KEEPER,
+    WAIT_NO_ROOM_FOR_INPUTS,
+    WAIT_PACKAGE_UNREADABLE,
+    WAIT_JOB_UNKNOWN,
+    WAIT_CAUSE_COUNT,
+};
+
+enum { WAIT_LACKS_MAX = 4, WAIT_DECLINERS_MAX = 100, WAIT_DETAIL_SIZE = 200 };
+
+struct wait_reason {
+    enum wait_cause cause;
+    enum outcome outcome;
+    uint32_t code;
+    uint32_t decliners; /* Counted up to WAIT_DECLINERS_MAX. */
+    struct {
+        struct lack lack;
+        uint32_t sellers; /* 0 for an unused entry. */
+    } lacks[WAIT_LACKS_MAX];
+    char detail[WAIT_DETAIL_SIZE];
+};
+
+static inline bool lack_equal(const struct lack *a, const struct lack *b) {
+    return a->kind == b->kind && a->amount == b->amount;
+}
+
+bool wait_reason_equal(const struct wait_reason *a, const struct wait_reason *b);
+
+/* Both read a value that they do not know as "other". */
+void lack_wire(struct wire *wire, struct lack *lack);
+void wait_reason_wire(struct wire *wire, struct wait_reason *reason);

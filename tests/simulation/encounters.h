@@ -1,0 +1,12 @@
+/* What a calm market meets at the end of a seed: one broken or hostile peer, or one cause to wait.
+ * No work that does not depend on it may suffer, and `status` must give the true reason. */
+#pragma once
+
+#include "tests/simulation/testbed.h"
+
+/* This node does nothing until then. */
+static inline uint32_t encounter_stranger(const struct testbed *bed) {
+    return bed->count - 1;
+}
+
+void encounter_one(struct testbed *bed, struct random *random);
