@@ -3,8 +3,8 @@
  * cores. */
 #include "home/identity.h"
 #include "host/address.h"
-#include "host/alarm.h"
 #include "host/datagrams.h"
+#include "util/alarm.h"
 
 #include <event2/event.h>
 #include <sodium.h>

@@ -1,7 +1,7 @@
 #include "emulator/options.h"
 
 #include "emulator/study/keys.h"
-#include "job/error.h"
+#include "util/error.h"
 
 enum { THREADS_MAX = 4096, SHARDS_MAX = 1000000 };
 

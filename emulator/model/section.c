@@ -2,8 +2,8 @@
 
 #include "emulator/model/estimate.h"
 #include "emulator/model/events.h"
-#include "job/text.h"
-#include "job/units.h"
+#include "util/text.h"
+#include "util/units.h"
 
 /* What all sections under one root share. */
 struct section_tree {

@@ -2,7 +2,7 @@
 
 #include "emulator/remote/interrupt.h"
 #include "home/home.h"
-#include "slurm/slurm.h"
+#include "run/slurm/slurm.h"
 
 #include <unistd.h>
 

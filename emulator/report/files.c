@@ -2,7 +2,7 @@
 #include "emulator/report/report.h"
 #include "emulator/report/text.h"
 #include "emulator/study/params.h"
-#include "job/table.h"
+#include "util/table.h"
 
 static void set_joined(json_t *row, const char *name, const char *field, json_t *value) {
     g_autofree char *column = g_strconcat(name, "_", field, NULL);

@@ -1,7 +1,7 @@
 /* Shows a study's results, as study_results gives them, on a terminal and in files. */
 #pragma once
 
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 /* These two write to standard output. */
 void report_print(const json_t *results);

@@ -3,7 +3,7 @@
 
 #include "emulator/model/section.h"
 #include "emulator/study/summary.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 struct view {
     const char *version;

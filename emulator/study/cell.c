@@ -1,7 +1,7 @@
 #include "emulator/study/cell.h"
 
 #include "emulator/model/estimate.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 /* What is kept of the runs until the cell has its summary. */
 struct cell_samples {

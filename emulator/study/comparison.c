@@ -4,7 +4,7 @@
 #include "emulator/study/params.h"
 #include "emulator/study/rank_tests.h"
 #include "emulator/study/summary.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <gsl/gsl_statistics_double.h>
 

@@ -4,7 +4,7 @@
 #include "emulator/scenarios/built_in.h"
 #include "emulator/study/keys.h"
 #include "emulator/traces/load_trace.h"
-#include "job/text.h"
+#include "util/text.h"
 
 static char *make_absolute(const char *name, const void *folder) {
     return g_canonicalize_filename(name, folder);

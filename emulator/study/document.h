@@ -1,7 +1,7 @@
 /* A study as users write it: a scenario, with what to sweep and plot. */
 #pragma once
 
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 /* From a scenario file, from the results.json of an earlier study, or by the name of a scenario
  * that is built in. NULL gives the default. The names of files in it are made absolute. */

@@ -2,7 +2,7 @@
 
 #include "emulator/model/estimate.h"
 #include "emulator/model/scenario.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 static const struct short_name {
     const char *name, *path;

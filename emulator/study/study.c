@@ -3,7 +3,7 @@
 #include "emulator/model/scheduler.h"
 #include "emulator/study/keys.h"
 #include "emulator/study/params.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 enum { PRECISION_RUNS_MIN = 5, PRECISION_RUNS_MAX = 200 };
 

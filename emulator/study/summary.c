@@ -1,7 +1,7 @@
 #include "emulator/study/summary.h"
 
 #include "emulator/study/params.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <math.h>
 

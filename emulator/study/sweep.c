@@ -4,8 +4,8 @@
 #include "emulator/study/overlay_files.h"
 #include "emulator/study/params.h"
 #include "emulator/study/task_rows.h"
-#include "job/json_file.h"
-#include "job/units.h"
+#include "util/json_file.h"
+#include "util/units.h"
 
 #include <sched.h>
 

@@ -1,7 +1,7 @@
 #include "emulator/study/task_rows.h"
 
 #include "emulator/study/shard_files.h"
-#include "job/table.h"
+#include "util/table.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 #include "emulator/traces/trace_file.h"
 
 #include "base/env.h"
-#include "job/text.h"
-#include "job/units.h"
+#include "util/text.h"
+#include "util/units.h"
 
 #include <archive.h>
 #include <math.h>

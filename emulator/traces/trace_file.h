@@ -2,7 +2,7 @@
  * either CSV, recognised by the names of its columns, or rows of fields with no header. */
 #pragma once
 
-#include "job/table.h"
+#include "util/table.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 #include "api/attachment.h"
 #include "api/routes.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <event2/bufferevent.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "api/exchange.h"
 
 #include "files/files.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <event2/bufferevent.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #include "api/task_csv.h"
 #include "api/task_scan.h"
 #include "files/named_streams.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

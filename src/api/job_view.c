@@ -1,6 +1,6 @@
 #include "api/job_view.h"
 
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "api/api.h"
 
 #include "job/job.h"
-#include "job/ontology.h"
+#include "job/ontology/ontology.h"
 
 static json_t *preview(const struct vocabulary *vocabulary, GError **error) {
     json_auto_t *description = json_file_load("/dev/stdin", error);

@@ -1,8 +1,8 @@
 /* This peer: its state, its settings and its health. */
 #include "api/routes.h"
 #include "api/values.h"
-#include "job/detect.h"
-#include "runner/runner.h"
+#include "job/ontology/detect.h"
+#include "run/runner/runner.h"
 
 #include <unistd.h>
 

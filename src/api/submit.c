@@ -5,7 +5,7 @@
 #include "api/values.h"
 #include "files/capture.h"
 #include "job/job.h"
-#include "job/ontology.h"
+#include "job/ontology/ontology.h"
 
 static void free_job(void *job) {
     job_free(job);

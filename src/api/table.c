@@ -1,5 +1,5 @@
 /* A job as CSV: each task's values and state beside its stdout. */
-#include "job/table.h"
+#include "util/table.h"
 #include "api/routes.h"
 #include "api/task_csv.h"
 #include "api/task_scan.h"

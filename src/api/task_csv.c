@@ -3,7 +3,7 @@
 #include "api/values.h"
 #include "files/disk.h"
 #include "files/draft.h"
-#include "job/table.h"
+#include "util/table.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "api/routes.h"
 #include "api/values.h"
 #include "files/export.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 enum { INLINE_STREAM_BYTES_MAX = 4096 };
 

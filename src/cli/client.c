@@ -2,7 +2,7 @@
  * whole `souk run`. HTTP/1.0 needs neither: one request, then the answer up to the end of file. */
 #include "cli/client.h"
 
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <errno.h>
 #include <poll.h>

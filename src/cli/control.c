@@ -3,7 +3,7 @@
 #include "cli/handlers.h"
 #include "cli/pages.h"
 #include "cli/relay.h"
-#include "job/units.h"
+#include "util/units.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 
 #include "cli/phrase.h"
 #include "cli/print.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "cli/command.h"
 
 #include "cli/print.h"
-#include "job/text.h"
+#include "util/text.h"
 
 #include <getopt.h>
 #include <unistd.h>

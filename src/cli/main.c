@@ -1,6 +1,6 @@
 #include "cli/handlers.h"
 #include "cli/sibling.h"
-#include "job/text.h"
+#include "util/text.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Founding, joining and inviting. These work whether or not the peer is up. */
 #include "home/membership.h"
 #include "cli/handlers.h"
-#include "job/text.h"
+#include "util/text.h"
 
 /* Returns whether a peer is running, which then follows the change. */
 static bool reload(struct invocation *invocation) {

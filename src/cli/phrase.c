@@ -1,7 +1,7 @@
 #include "cli/phrase.h"
 
-#include "job/json_file.h"
-#include "job/units.h"
+#include "util/json_file.h"
+#include "util/units.h"
 
 #include <time.h>
 

@@ -5,10 +5,10 @@
 #include "cli/phrase.h"
 #include "cli/print.h"
 #include "home/identity.h"
-#include "job/table.h"
-#include "job/text.h"
-#include "job/units.h"
 #include "market/receipt.h"
+#include "util/table.h"
+#include "util/text.h"
+#include "util/units.h"
 
 enum { RECEIPT_TEXT_MIN = 200 };
 

@@ -1,7 +1,7 @@
 #include "cli/sibling.h"
 
 #include "cli/phrase.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <sys/mman.h>
 #include <sys/wait.h>

@@ -1,6 +1,6 @@
 #include "daemon/options.h"
 
-#include "job/text.h"
+#include "util/text.h"
 
 static gboolean set_key(const char *flag, const char *text, void *owner, GError **error) {
     json_t *overrides = owner;

@@ -1,4 +1,4 @@
-files_needs = [job, curl, event, openssl, threads]
+files_needs = [job, event_util, curl, event, openssl, threads]
 files_store = declare_dependency(
   link_with: static_library(
     'files',
@@ -38,7 +38,6 @@ files_store = declare_dependency(
       'tree.c',
       'untouched.c',
       'web.c',
-      'workers.c',
     ),
     include_directories: includes,
     dependencies: files_needs,

@@ -3,7 +3,7 @@
 
 #include "files/blobs.h"
 #include "files/task_files.h"
-#include "files/workers.h"
+#include "util/workers.h"
 
 /* Where a job's files come from, and whose they are. */
 struct origin {

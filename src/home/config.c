@@ -1,8 +1,8 @@
 #include "home/config.h"
 
 #include "home/membership.h"
-#include "job/text.h"
-#include "job/units.h"
+#include "util/text.h"
+#include "util/units.h"
 
 #include <math.h>
 

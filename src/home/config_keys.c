@@ -2,7 +2,7 @@
 #include "home/config.h"
 
 #include "home/endpoint.h"
-#include "job/text.h"
+#include "util/text.h"
 
 enum { NAME_BYTES_MAX = 63, MINUTES_A_DAY = 24 * 60, DAY_S = 24 * 60 * 60 };
 

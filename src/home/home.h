@@ -1,7 +1,7 @@
 /* A peer's home: the private folder that holds its key, its market, its settings and its state. */
 #pragma once
 
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 /* The errors of src/home and src/host. Each message names the cause and the next step. */
 #define HOST_ERROR (host_error_quark())

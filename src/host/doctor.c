@@ -3,9 +3,9 @@
 #include "host/internal.h"
 #include "host/offering.h"
 #include "host/partition.h"
-#include "job/ontology.h"
-#include "job/units.h"
-#include "runner/runner.h"
+#include "job/ontology/ontology.h"
+#include "run/runner/runner.h"
+#include "util/units.h"
 
 #include <sodium.h>
 #include <sys/statvfs.h>

@@ -11,7 +11,7 @@
 #include "host/settings.h"
 #include "host/shop.h"
 #include "host/submissions.h"
-#include "job/ontology.h"
+#include "job/ontology/ontology.h"
 
 #include <event2/event.h>
 #include <sodium.h>

@@ -3,9 +3,9 @@
 
 #include "files/files.h"
 #include "home/membership.h"
-#include "host/alarm.h"
 #include "host/host.h"
 #include "host/rows.h"
+#include "util/alarm.h"
 
 struct host {
     struct identity identity; /* First, as identity_crypto requires of its context. */

@@ -3,9 +3,9 @@
 #include "base/protocol.h"
 #include "files/files.h"
 #include "host/address.h"
-#include "host/alarm.h"
 #include "host/log.h"
 #include "host/tls.h"
+#include "util/alarm.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

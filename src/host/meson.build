@@ -15,7 +15,6 @@ host = declare_dependency(
     files(
       'activity.c',
       'address.c',
-      'alarm.c',
       'backup.c',
       'clearing.c',
       'commands.c',

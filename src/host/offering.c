@@ -2,7 +2,7 @@
 
 #include "host/partition.h"
 #include "host/peer_list.h"
-#include "job/detect.h"
+#include "job/ontology/detect.h"
 #include "peer/peer.h"
 
 #include <unistd.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "home/config.h"
-#include "runner/commission.h"
-#include "sandbox/settings.h"
+#include "run/runner/commission.h"
+#include "run/sandbox/settings.h"
 #include "seller/settings.h"
 
 struct offering {

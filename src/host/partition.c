@@ -1,6 +1,6 @@
 #include "host/partition.h"
 
-#include "slurm/slurm.h"
+#include "run/slurm/slurm.h"
 
 /* A slot is a job in the queue, which others share. */
 enum { DEFAULT_SLOTS_MAX = 256 };

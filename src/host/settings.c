@@ -6,7 +6,7 @@
 #include "host/partition.h"
 #include "host/roster.h"
 #include "host/shop.h"
-#include "runner/runner.h"
+#include "run/runner/runner.h"
 
 struct files_settings settings_for_files(const struct config *config) {
     struct files_settings settings = files_default_settings();

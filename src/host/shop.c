@@ -3,7 +3,7 @@
 #include "host/activity.h"
 #include "host/log.h"
 #include "host/roster.h"
-#include "runner/runner.h"
+#include "run/runner/runner.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
 #include "host/store.h"
 
-#include "files/workers.h"
-#include "host/alarm.h"
 #include "host/schema.h"
+#include "util/alarm.h"
+#include "util/workers.h"
 
 enum { BATCH_CHUNK_BYTES = 4096 };
 

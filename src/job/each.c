@@ -1,9 +1,9 @@
 /* Reads the file that gives a job one task for each line or row. */
 #include "job/job_file.h"
-#include "job/table.h"
 #include "job/template.h"
-#include "job/text.h"
 #include "market/call.h"
+#include "util/table.h"
+#include "util/text.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "job/field.h"
 
-#include "job/text.h"
-#include "job/units.h"
+#include "util/text.h"
+#include "util/units.h"
 
 #include <math.h>
 

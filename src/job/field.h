@@ -1,8 +1,8 @@
 /* Reads the values that users give the vocabulary's fields. Errors do not name the field. */
 #pragma once
 
-#include "job/json_file.h"
 #include "market/vocabulary.h"
+#include "util/json_file.h"
 
 /* The field of that name. If there is none, `error` suggests the one meant. */
 const struct field *field_find(const struct vocabulary *vocabulary, const char *name,

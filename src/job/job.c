@@ -7,7 +7,7 @@
 #include "job/path.h"
 #include "job/sweep.h"
 #include "job/template.h"
-#include "job/units.h"
+#include "util/units.h"
 
 #include <math.h>
 

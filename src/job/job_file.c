@@ -2,7 +2,7 @@
 
 #include "job/condor/submit_file.h"
 #include "job/field.h"
-#include "job/text.h"
+#include "util/text.h"
 
 /* The command line's options are merged in by key, so each key needs one spelling. */
 static json_t *with_plain_keys(const char *path, json_t *given, GError **error) {

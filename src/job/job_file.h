@@ -1,7 +1,7 @@
 /* The files that describe a job, turned into job JSON. None of this needs the vocabulary. */
 #pragma once
 
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 /* Reads a JSON job or an HTCondor submit file, whichever the content is. The keys of the result
  * are in lower case with '_', and its "folder" is absolute. */

@@ -1,5 +1,5 @@
 # What reads a user's words. The client links it, so it needs no Turtle reader.
-job_needs = [base, market, glib, jansson, csv, math]
+job_needs = [market, util]
 job = declare_dependency(
   link_with: static_library(
     'job',
@@ -16,21 +16,16 @@ job = declare_dependency(
       'condor/submit_file.c',
       'condor/tasks.c',
       'each.c',
-      'error.c',
       'field.c',
       'job.c',
       'job_file.c',
-      'json_file.c',
       'launch.c',
       'path.c',
       'preview.c',
       'recipe.c',
       'sweep.c',
-      'table.c',
       'task.c',
       'template.c',
-      'text.c',
-      'units.c',
       'wait_text.c',
     ),
     dependencies: job_needs,
@@ -44,7 +39,7 @@ configure_file(input: ontology_file, output: 'souk.ttl', copy: true)
 ontology = declare_dependency(
   link_with: static_library(
     'ontology',
-    files('detect.c', 'ontology.c', 'schema.c', 'turtle.c'),
+    files('ontology/detect.c', 'ontology/ontology.c', 'ontology/schema.c', 'ontology/turtle.c'),
     c_args: [
       '-DONTOLOGY_PATH="@0@"'.format(ontology_file),
       '-DONTOLOGY_HASH=@0@'.format(import('fs').hash(ontology_file, 'sha1')),

@@ -2,7 +2,7 @@
 #include "job/award.h"
 #include "job/job.h"
 #include "job/path.h"
-#include "job/units.h"
+#include "util/units.h"
 
 #include <sys/stat.h>
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/id.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #define PLAIN_COLUMN "value" /* The one column of lines, and of a list of plain values. */
 #define TASK_NUMBER_MAX (UINT64_C(1) << 53) /* So that any JSON reader holds it exactly. */

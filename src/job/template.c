@@ -1,6 +1,6 @@
 #include "job/template.h"
 
-#include "job/text.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <string.h>

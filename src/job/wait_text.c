@@ -1,7 +1,7 @@
 #include "job/wait_text.h"
 
-#include "job/units.h"
 #include "market/vocabulary.h"
+#include "util/units.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 #include "market/vocabulary.h"
 
-#include "market/name.h"
+#include "base/name.h"
 
 static void free_field(void *entry) {
     struct field *field = entry;

@@ -1,5 +1,5 @@
 /* The page's sweep: one `souk emulate` process, its progress, and its report. */
-#include "runner/folder.h"
+#include "run/runner/folder.h"
 #include "web/internal.h"
 
 #include <signal.h>

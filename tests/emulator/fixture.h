@@ -4,7 +4,7 @@
 #include "emulator/model/estimate.h"
 #include "emulator/model/replication.h"
 #include "emulator/schedulers.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

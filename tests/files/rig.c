@@ -1,7 +1,7 @@
 #include "tests/files/rig.h"
 
 #include "files/disk.h"
-#include "job/ontology.h"
+#include "job/ontology/ontology.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>

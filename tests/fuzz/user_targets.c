@@ -7,9 +7,9 @@
 #include "home/invitation.h"
 #include "job/condor/submit_file.h"
 #include "job/job.h"
-#include "job/ontology.h"
-#include "job/table.h"
-#include "job/units.h"
+#include "job/ontology/ontology.h"
+#include "util/table.h"
+#include "util/units.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

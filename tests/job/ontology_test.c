@@ -1,4 +1,4 @@
-#include "job/detect.h"
+#include "job/ontology/detect.h"
 #include "job/wait_text.h"
 #include "support.h"
 

@@ -3,7 +3,7 @@
 
 #include "job/job.h"
 #include "job/job_file.h"
-#include "job/ontology.h"
+#include "job/ontology/ontology.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -3,7 +3,7 @@
 #include "job/condor/arithmetic.h"
 #include "job/condor/expression.h"
 #include "job/path.h"
-#include "job/units.h"
+#include "util/units.h"
 
 #include <string.h>
 #include <unistd.h>

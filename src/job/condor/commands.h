@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/condor/keys.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 /* What may differ from task to task. The command is the program, then the arguments. */
 enum part {

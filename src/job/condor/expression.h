@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/condor/macros.h"
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 /* Adds to the job JSON `settings` what `text`, the value of the line `source`, asks of a machine.
  * Each test that souk cannot make is refused. */

@@ -1,7 +1,7 @@
 #include "job/condor/keys.h"
 
-#include "job/text.h"
-#include "market/name.h"
+#include "base/name.h"
+#include "util/text.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "job/condor/macros.h"
 
+#include "base/name.h"
 #include "job/condor/arithmetic.h"
 #include "job/path.h"
-#include "market/name.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "job/condor/queue.h"
 
 #include "job/condor/arithmetic.h"
-#include "job/text.h"
+#include "util/text.h"
 
 #include <glob.h>
 #include <string.h>

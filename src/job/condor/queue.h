@@ -1,7 +1,7 @@
 /* A queue statement: queue [COUNT] [NAMES] [in|from|matching [SLICE] ITEMS]. */
 #pragma once
 
-#include "job/error.h"
+#include "util/error.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* Collects what is wrong with a submit file, so that its user sees all of it at once. */
 #pragma once
 
-#include "job/error.h"
+#include "util/error.h"
 
 struct refusals;
 

@@ -2,8 +2,8 @@
 
 #include "job/condor/queue.h"
 #include "job/condor/tasks.h"
-#include "job/text.h"
 #include "market/call.h"
+#include "util/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* HTCondor submit files, turned into job JSON. */
 #pragma once
 
-#include "job/json_file.h"
+#include "util/json_file.h"
 
 /* Relative paths start from `folder`; `name` is for errors. The message of `error` has a line for
  * each thing that is refused. */

@@ -1,0 +1,167 @@
+#include "run/runner/allotment.h"
+
+#include "base/name.h"
+#include "job/path.h"
+#include "run/sandbox/protocol.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+enum { PROCESSES_DEFAULT = 4096, DISK_DEFAULT_BYTES_MIN = 64 << 20 };
+#define LIMIT_BYTES_MAX (UINT64_C(1) << 60) /* So that sums of a few never overflow. */
+
+static void *keep(struct stock *stock, void *copy) {
+    g_ptr_array_add(stock->copies, copy);
+    return copy;
+}
+
+void stock_set(struct stock *stock, const struct sandbox_settings *settings) {
+    g_autoptr(GPtrArray) old = stock->copies;
+    stock->copies = g_ptr_array_new_with_free_func(g_free);
+    if (!old)
+        stock->gpus_taken = g_ptr_array_new_with_free_func(g_free);
+    struct share *shares = keep(stock, g_new(struct share, settings->share_count));
+    for (size_t i = 0; i < settings->share_count; i++) {
+        shares[i].name = keep(stock, g_strdup(settings->shares[i].name));
+        shares[i].path = keep(stock, g_canonicalize_filename(settings->shares[i].path, NULL));
+    }
+    const char **gpus = keep(stock, g_new(const char *, settings->gpu_count));
+    for (size_t i = 0; i < settings->gpu_count; i++)
+        gpus[i] = keep(stock, g_canonicalize_filename(settings->gpus[i], NULL));
+    stock->settings = *settings;
+    stock->settings.shares = shares;
+    stock->settings.gpus = gpus;
+}
+
+void stock_clear(struct stock *stock) {
+    g_clear_pointer(&stock->copies, g_ptr_array_unref);
+    g_clear_pointer(&stock->gpus_taken, g_ptr_array_unref);
+}
+
+static uint64_t choose(uint64_t owners, uint64_t jobs, uint64_t otherwise) {
+    uint64_t chosen = limit_tighter(owners, jobs);
+    return MIN(chosen ? chosen : otherwise, LIMIT_BYTES_MAX);
+}
+
+struct limits stock_limits(const struct stock *stock, uint64_t disk_bytes,
+                           const struct terms *terms) {
+    const struct limits *owners = &stock->settings.limits;
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    memory = limit_tighter(memory, stock->settings.ram_bytes);
+    uint64_t half_free = MAX(disk_bytes / 2, DISK_DEFAULT_BYTES_MIN);
+    struct limits limits = {
+        .memory_bytes = choose(owners->memory_bytes, terms->resources.ram_bytes, memory / 10 * 9),
+        .disk_bytes = choose(owners->disk_bytes, terms->resources.storage_bytes, half_free),
+        .processes = choose(owners->processes, 0, PROCESSES_DEFAULT),
+        .time_us = (int64_t)choose(owners->time_us, terms->time_limit_us, 0),
+    };
+    limits.output_bytes = choose(owners->output_bytes, 0, MAX(limits.disk_bytes, half_free));
+    return limits;
+}
+
+static void take_shares(struct allotment *allotment, const struct sandbox_settings *settings,
+                        char *const *required) {
+    allotment->shares = g_array_new(false, false, sizeof(struct share));
+    for (size_t i = 0; i < settings->share_count; i++) {
+        char *const *name = required;
+        while (*name && !name_equal(*name, settings->shares[i].name))
+            name++;
+        if (*name)
+            g_array_append_val(allotment->shares, settings->shares[i]);
+    }
+    allotment->view.shares = (const struct share *)allotment->shares->data;
+    allotment->view.share_count = allotment->shares->len;
+}
+
+static bool take_gpus(struct allotment *allotment, struct stock *stock, uint32_t count) {
+    allotment->gpus = g_ptr_array_new();
+    for (size_t i = 0; i < stock->settings.gpu_count && allotment->gpus->len < count; i++) {
+        const char *path = stock->settings.gpus[i];
+        if (g_ptr_array_find_with_equal_func(stock->gpus_taken, path, g_str_equal, NULL))
+            continue;
+        char *taken = g_strdup(path);
+        g_ptr_array_add(stock->gpus_taken, taken);
+        g_ptr_array_add(allotment->gpus, taken);
+    }
+    allotment->view.gpus = (const char *const *)allotment->gpus->pdata;
+    allotment->view.gpu_count = allotment->gpus->len;
+    return allotment->gpus->len == count;
+}
+
+bool allotment_take(struct allotment *allotment, struct stock *stock, const struct terms *terms,
+                    char *const *required, GError **error) {
+    allotment->view.network = terms->network;
+    take_shares(allotment, &stock->settings, required);
+    const char *lack = NULL;
+    if (terms->network && !stock->settings.allow_network)
+        lack = "this seller does not allow --network";
+    else if (!take_gpus(allotment, stock, terms->resources.gpus))
+        lack = "this seller has too few free GPUs";
+    if (lack)
+        g_set_error_literal(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE, lack);
+    return !lack;
+}
+
+void allotment_return(struct allotment *allotment, struct stock *stock) {
+    for (guint i = 0; allotment->gpus && i < allotment->gpus->len; i++)
+        g_ptr_array_remove_fast(stock->gpus_taken, allotment->gpus->pdata[i]);
+    g_clear_pointer(&allotment->gpus, g_ptr_array_unref);
+    g_clear_pointer(&allotment->shares, g_array_unref);
+}
+
+/* JAVA_TOOL_OPTIONS would reach a JVM inside a script too, but is announced on standard error. */
+void stock_fit_command(const struct stock *stock, const struct terms *terms, struct task *task) {
+    uint64_t memory = choose(stock->settings.limits.memory_bytes, terms->resources.ram_bytes, 0);
+    if (memory == 0 || strcmp(path_last_name(task->argv[0]), "java") != 0 ||
+        g_str_has_prefix(task->argv[0], "./"))
+        return;
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_autofree char *limit = g_strdup_printf("-XX:MaxRAM=%" PRIu64, memory);
+    /* These come first, so the job's own options win. */
+    g_strv_builder_add_many(words, task->argv[0], limit, NULL);
+    if (terms->resources.ram_bytes > 0) /* It is all this run's: Java's quarter would waste it. */
+        g_strv_builder_add(words, "-XX:MaxRAMPercentage=70.0");
+    g_strv_builder_addv(words, (const char **)task->argv + 1);
+    g_strfreev(task->argv);
+    task->argv = g_strv_builder_end(words);
+}
+
+/* The job's own value for a name wins. */
+static void suggest(GPtrArray *environment, const struct task *task, const char *name,
+                    const char *value) {
+    if (!g_environ_getenv(task->env, name))
+        g_ptr_array_add(environment, g_strconcat(name, "=", value, NULL));
+}
+
+char **allotment_environment(const struct allotment *allotment, const struct call *call,
+                             const struct task *task, const char *folder) {
+    bool outside = allotment->view.unconfined;
+    g_autofree char *work =
+        outside ? g_build_filename(folder, FOLDER_WORK, NULL) : g_strdup(INSIDE_WORK);
+    g_autofree char *tmp = outside ? g_build_filename(folder, FOLDER_TMP, NULL) : g_strdup("/tmp");
+    GPtrArray *environment = g_ptr_array_new();
+    const char *own_path = outside ? g_getenv("PATH") : NULL;
+    char job[ID_TEXT_SIZE], cpus[16];
+    g_snprintf(cpus, sizeof cpus, "%u", MAX(call->terms.resources.cpus, 1));
+    suggest(environment, task, "PATH", own_path ? own_path : SYSTEM_PATH);
+    suggest(environment, task, "PWD", work);
+    /* Scripts written for HTCondor find their working folder by this name. */
+    suggest(environment, task, "_CONDOR_SCRATCH_DIR", work);
+    suggest(environment, task, "HOME", tmp);
+    suggest(environment, task, "TMPDIR", tmp);
+    suggest(environment, task, "LANG", "C.UTF-8");
+    suggest(environment, task, "SOUK_JOB", id_to_text(&call->id, job));
+    suggest(environment, task, "SOUK_CPUS", cpus);
+    /* OpenMP, OpenBLAS and MKL would otherwise start a thread for every core of the machine. */
+    suggest(environment, task, "OMP_NUM_THREADS", cpus);
+    if (allotment->view.gpu_count > 0) {
+        g_autoptr(GString) gpus = g_string_new(allotment->view.gpus[0]);
+        for (size_t i = 1; i < allotment->view.gpu_count; i++)
+            g_string_append_printf(gpus, ",%s", allotment->view.gpus[i]);
+        suggest(environment, task, "SOUK_GPUS", gpus->str);
+    }
+    for (char **variable = task->env; *variable; variable++)
+        g_ptr_array_add(environment, g_strdup(*variable));
+    g_ptr_array_add(environment, NULL);
+    return (char **)g_ptr_array_free(environment, false);
+}

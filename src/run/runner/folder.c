@@ -1,0 +1,199 @@
+#include "run/runner/folder.h"
+
+#include "files/disk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    /* Who root's runs become. Unlike `nobody`, no distribution gives it to a service. */
+    UNPRIVILEGED_USER = 65533,
+    REMOVE_DEPTH_MAX = 16,
+    LEND_STDIN_BYTES_MIN = 1 << 20,
+};
+
+bool site_open(struct site *site, const char *home, GError **error) {
+    *site = (struct site){.home = realpath(home, NULL), .user = (uid_t)-1};
+    if (!site->home)
+        return sandbox_fail(error, "cannot open %s", home);
+    g_autofree char *runs = g_build_filename(site->home, "runs", NULL);
+    if ((mkdir(runs, 0700) < 0 && errno != EEXIST) || !(site->runs = realpath(runs, NULL)))
+        return sandbox_fail(error, "cannot make %s", runs);
+    if (getuid() != 0)
+        return true;
+    if (chown(site->runs, (uid_t)-1, UNPRIVILEGED_USER) == 0 && chmod(site->runs, 0710) == 0)
+        site->user = UNPRIVILEGED_USER;
+    else if (errno != EINVAL) /* As under `unshare -r`, where there is no other user. */
+        return sandbox_fail(error, "cannot open %s to user %d", runs, UNPRIVILEGED_USER);
+    return true;
+}
+
+void site_clear(struct site *site) {
+    free(site->home);
+    free(site->runs);
+}
+
+bool site_hand_over(const struct site *site, const char *path, GError **error) {
+    if (site->user == (uid_t)-1)
+        return true;
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    bool given = tree != NULL;
+    for (FTSENT *entry; given && (entry = fts_read(tree));)
+        given = lchown(entry->fts_path, site->user, site->user) == 0;
+    if (!given)
+        sandbox_fail(error, "cannot hand files to a run");
+    if (tree)
+        fts_close(tree);
+    return given;
+}
+
+char *folder_path(const struct folder *folder, const struct site *site, const char *part) {
+    return g_build_filename(site->runs, folder->name, part, NULL);
+}
+
+int folder_open(const struct folder *folder, const struct site *site, const char *part) {
+    g_autofree char *path = folder_path(folder, site, part);
+    return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
+
+static bool make_part(const struct folder *folder, const struct site *site, const char *part) {
+    g_autofree char *path = folder_path(folder, site, part);
+    if (mkdir(path, 0700) < 0)
+        return errno == EEXIST;
+    return site->user == (uid_t)-1 || chown(path, site->user, site->user) == 0;
+}
+
+static void invent_name(char name[static FOLDER_NAME_SIZE]) {
+    uint8_t random[8];
+    randombytes_buf(random, sizeof random);
+    sodium_bin2hex(name, FOLDER_NAME_SIZE, random, sizeof random);
+}
+
+bool folder_make_bare(struct folder *folder, const struct site *site, GError **error) {
+    invent_name(folder->name);
+    return make_part(folder, site, NULL) || sandbox_fail(error, "cannot make a run's folder");
+}
+
+static bool furnish(const struct folder *folder, const struct site *site) {
+    return make_part(folder, site, FOLDER_WORK) && make_part(folder, site, FOLDER_TMP);
+}
+
+bool folder_make(struct folder *folder, const struct site *site, GError **error) {
+    return folder_make_bare(folder, site, error) &&
+           (furnish(folder, site) || sandbox_fail(error, "cannot make a run's folder"));
+}
+
+/* What lies too deep is moved up into `top`, so that the stack and descriptors stay bounded.
+ * Returns whether anything was. */
+static bool remove_entry(int top, int parent, const char *name, unsigned depth) {
+    if (unlinkat(parent, name, 0) == 0 || errno != EISDIR ||
+        unlinkat(parent, name, AT_REMOVEDIR) == 0)
+        return false;
+    fchmodat(parent, name, 0700, 0);
+    if (depth == REMOVE_DEPTH_MAX) {
+        char moved[FOLDER_NAME_SIZE];
+        invent_name(moved);
+        return renameat(parent, name, top, moved) == 0;
+    }
+    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+    if (!listing) {
+        disk_close(&folder);
+        return false;
+    }
+    bool moved_up = false;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            moved_up |= remove_entry(depth == 0 ? folder : top, folder, entry->d_name, depth + 1);
+    }
+    closedir(listing);
+    unlinkat(parent, name, AT_REMOVEDIR);
+    return moved_up;
+}
+
+void folder_remove_tree(const char *path) {
+    while (remove_entry(-1, AT_FDCWD, path, 0))
+        continue;
+}
+
+void folder_remove(struct folder *folder, const struct site *site) {
+    if (!folder->name[0])
+        return;
+    g_autofree char *path = folder_path(folder, site, NULL);
+    folder_remove_tree(path);
+    folder->name[0] = '\0';
+}
+
+static bool is_kept(const char *part, unsigned clean) {
+    return (clean & CLEAN_WORK && strcmp(part, FOLDER_WORK) == 0) ||
+           (clean & CLEAN_TMP && strcmp(part, FOLDER_TMP) == 0);
+}
+
+bool folder_renew(const struct folder *folder, const struct site *site, unsigned clean) {
+    g_autofree char *path = folder_path(folder, site, NULL);
+    g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+    bool emptied = listing != NULL;
+    for (const char *part; emptied && (part = g_dir_read_name(listing));) {
+        if (is_kept(part, clean))
+            continue;
+        g_autofree char *used = folder_path(folder, site, part);
+        folder_remove_tree(used);
+        emptied = lstat(used, &(struct stat){0}) < 0 && errno == ENOENT;
+    }
+    return emptied && furnish(folder, site);
+}
+
+static bool has_date(const struct stat *status, const struct timespec *date) {
+    return date->tv_nsec == UTIME_OMIT ||
+           (status->st_mtim.tv_sec == date->tv_sec && status->st_mtim.tv_nsec == date->tv_nsec);
+}
+
+/* Every link shares one mode and date, so they can be chosen only while the store's is the only
+ * one. */
+static bool link_as(const struct site *site, int file, mode_t mode, struct timespec date,
+                    const char *path) {
+    static GMutex choosing;
+    g_autofree char *source = g_strdup_printf("/proc/self/fd/%d", file);
+    struct stat status;
+    g_mutex_lock(&choosing);
+    bool linked = (mode & S_IRUSR) && fstat(file, &status) == 0 &&
+                  (((status.st_mode & ALLPERMS) == mode && has_date(&status, &date)) ||
+                   (status.st_nlink == 1 && fchmod(file, mode) == 0 &&
+                    futimens(file, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, date}) == 0)) &&
+                  fchown(file, site->user, site->user) == 0 &&
+                  linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+    g_mutex_unlock(&choosing);
+    return linked;
+}
+
+bool folder_lend(const struct folder *folder, const struct site *site, const char *path, int file,
+                 mode_t mode, struct timespec date) {
+    g_autofree char *part = g_build_filename(FOLDER_LENT, path, NULL);
+    bool ready = make_part(folder, site, FOLDER_OVERLAY);
+    for (char *slash = strchr(part, '/'); slash && ready; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        ready = make_part(folder, site, part);
+        *slash = '/';
+    }
+    g_autofree char *target = folder_path(folder, site, part);
+    return ready && link_as(site, file, mode & ACCESSPERMS, date, target);
+}
+
+bool folder_put_stdin(const struct folder *folder, const struct site *site, int file, uint64_t size,
+                      bool confined, GError **error) {
+    g_autofree char *path = folder_path(folder, site, FOLDER_STDIN);
+    if (confined && size >= LEND_STDIN_BYTES_MIN &&
+        link_as(site, file, 0644, (struct timespec){.tv_nsec = UTIME_OMIT}, path))
+        return true;
+    CLOSING int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return (copy >= 0 && disk_copy(file, 0, size, copy) &&
+            fchown(copy, site->user, site->user) == 0) ||
+           sandbox_fail(error, "cannot copy standard input");
+}

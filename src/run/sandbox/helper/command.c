@@ -1,0 +1,122 @@
+#include "run/sandbox/helper/command.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    LOWEST_CPU_PRIORITY = 19,
+    IO_PRIORITY_OF_PROCESS = 1,
+    IO_PRIORITY_IDLE = 3 << 13,
+    /* The kernel's own cap sits above the limit, so that passing the limit can be seen. */
+    PROCESSES_MARGIN = 16,
+    BUSY_TRIES = 100,
+    BUSY_PAUSE_US = 10000,
+    STACK_BYTES = 8 << 20, /* execvp copies a script's argv onto it. */
+};
+
+static char *point_at_strings(char **list, size_t count, char *next) {
+    for (size_t i = 0; i < count; i++) {
+        list[i] = next;
+        next += strlen(next) + 1;
+    }
+    list[count] = NULL;
+    return next;
+}
+
+bool command_read(struct command *command, const struct order *order, int strings) {
+    size_t pointers = (size_t)order->argument_count + order->variable_count + 2;
+    command->argv = malloc(pointers * sizeof(char *) + order->string_bytes);
+    if (!command->argv)
+        return false;
+    char *text = (char *)(command->argv + pointers);
+    if (pread(strings, text, order->string_bytes, 0) != order->string_bytes)
+        return false;
+    command->environment = command->argv + order->argument_count + 1;
+    text = point_at_strings(command->argv, order->argument_count, text);
+    point_at_strings(command->environment, order->variable_count, text);
+    return true;
+}
+
+void command_clear(struct command *command) {
+    free(command->argv);
+}
+
+/* Fails only where the limit is already lower. */
+static void lower_limit(int resource, rlim_t value) {
+    setrlimit(resource, &(struct rlimit){value, value});
+}
+
+static void restrain(const struct command *command) {
+    setpgid(0, 0); /* Or `kill 0` would reach the helper. */
+    if (!command->normal_priority) {
+        setpriority(PRIO_PROCESS, 0, LOWEST_CPU_PRIORITY);
+        syscall(SYS_ioprio_set, IO_PRIORITY_OF_PROCESS, 0, IO_PRIORITY_IDLE);
+    }
+    lower_limit(RLIMIT_NICE, 0);
+    lower_limit(RLIMIT_RTPRIO, 0);
+    lower_limit(RLIMIT_CORE, 0);
+    lower_limit(RLIMIT_FSIZE, command->limits->disk_bytes + 1);
+    /* Outside a user namespace, this would count all the owner's processes. */
+    if (command->confined)
+        lower_limit(RLIMIT_NPROC, (rlim_t)command->limits->processes + PROCESSES_MARGIN);
+}
+
+struct attempt {
+    const struct command *command;
+    int error;
+};
+
+/* Shares the helper's memory, which waits meanwhile. */
+static int execute(void *argument) {
+    struct attempt *attempt = argument;
+    const struct command *command = attempt->command;
+    for (int i = 0; i < 3; i++)
+        dup2(command->descriptors[i], i);
+    restrain(command);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    /* A program that the daemon has just written may still be open in a process that it forked. */
+    for (int i = 0; i < BUSY_TRIES; i++) {
+        execvp(command->argv[0], command->argv);
+        if (errno != ETXTBSY)
+            break;
+        usleep(BUSY_PAUSE_US);
+    }
+    attempt->error = errno;
+    _exit(126);
+}
+
+static const char *advice_for_missing(const char *name) {
+    if (strchr(name, ' '))
+        return "; a shell line needs sh -c";
+    return *name == '/' ? "; only a relative path is sent along" : "";
+}
+
+pid_t command_start(const struct command *command, struct report *report) {
+    static _Alignas(16) char stack[STACK_BYTES];
+    struct attempt attempt = {.command = command};
+    char **own_environment = environ;
+    environ = command->environment;
+    pid_t pid = clone(execute, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &attempt);
+    environ = own_environment;
+    const char *name = command->argv[0];
+    if (pid < 0) {
+        report_errno(report, "start a process");
+    } else if (attempt.error == ENOENT) {
+        bool is_there = strchr(name, '/') && access(name, F_OK) == 0;
+        report_fail(report, OUTCOME_NOT_FOUND, "%s%.60s not found%s",
+                    is_there ? "the interpreter of " : "", name[0] ? name : "''",
+                    is_there ? "" : advice_for_missing(name));
+    } else if (attempt.error != 0) {
+        dprintf(command->descriptors[STDERR_FILENO], "souk: cannot execute %.200s: %s\n", name,
+                strerror(attempt.error));
+    }
+    return report_failed(report) ? -1 : pid;
+}

@@ -1,0 +1,157 @@
+#include "run/sandbox/helper/confine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <grp.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static bool write_file(const char *path, const char *text) {
+    int file = open(path, O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool written = write(file, text, strlen(text)) >= 0;
+    close(file);
+    return written;
+}
+
+static bool remount_read_only(const char *path) {
+    /* A user namespace may not clear the flags that a mount came with. */
+    struct statvfs now;
+    if (statvfs(path, &now) < 0)
+        return false;
+    unsigned long kept = now.f_flag & (MS_NOSUID | MS_NODEV | MS_NOEXEC);
+    return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, NULL) == 0;
+}
+
+/* Runs that have to stay root own the devices, and could change their modes. */
+static bool protect_devices(void) {
+    glob_t found;
+    if (glob("/dev/*", 0, NULL, &found) != 0)
+        return false;
+    bool protected = true;
+    for (size_t i = 0; i < found.gl_pathc && protected; i++) {
+        struct stat status;
+        if (lstat(found.gl_pathv[i], &status) == 0 && S_ISCHR(status.st_mode))
+        protected = remount_read_only(found.gl_pathv[i]);
+    }
+    globfree(&found);
+    return protected;
+}
+
+bool confine_drop_root(uid_t user, struct report *report) {
+    if (getuid() != 0)
+        return true;
+    if (user == 0)
+        return protect_devices() || report_errno(report, "protect /dev");
+    /* The change of user would otherwise leave /proc/self/uid_map to root. */
+    return (setgroups(0, NULL) == 0 && setgid(user) == 0 && setuid(user) == 0 &&
+            prctl(PR_SET_DUMPABLE, 1) == 0) ||
+           report_errno(report, "give up root");
+}
+
+void confine_abstract_sockets(void) {
+    /* struct landlock_ruleset_attr, of which older headers lack the last field. */
+    enum { SCOPE_ABSTRACT_UNIX_SOCKET = 1 };
+    const struct {
+        uint64_t files, network, scopes;
+    } rules = {.scopes = SCOPE_ABSTRACT_UNIX_SOCKET};
+    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
+    if (ruleset < 0)
+        return;
+    syscall(SYS_landlock_restrict_self, ruleset, 0);
+    close(ruleset);
+}
+
+bool confine_call(int (*function)(void *argument), void *argument) {
+    static _Alignas(16) char stack[1 << 20];
+    int namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC;
+    /* The kernel clears this as the child ends. A wait by CLONE_VFORK would count as load on the
+     * machine, even while the slot is idle. */
+    _Atomic pid_t running = 1;
+    if (clone(function, stack + sizeof stack,
+              namespaces | CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD, argument, NULL, NULL,
+              &running) < 0)
+        return false;
+    while (running)
+        syscall(SYS_futex, &running, FUTEX_WAIT, 1, NULL);
+    return true;
+}
+
+static bool map_id(const char *path, unsigned outside) {
+    char line[32];
+    snprintf(line, sizeof line, "%d %u 1", INSIDE_USER, outside);
+    return write_file(path, line);
+}
+
+bool confine_prepare(uid_t user, gid_t group, struct report *report) {
+    /* Not being root inside, the command loses every capability when it is executed. This process
+     * keeps them, which puts it out of the command's reach. */
+    if (!map_id("/proc/self/uid_map", user) || !write_file("/proc/self/setgroups", "deny") ||
+        !map_id("/proc/self/gid_map", group))
+        return report_errno(report, "map the run's user");
+    if (!write_file("/proc/sys/user/max_user_namespaces", "0"))
+        return report_errno(report, "forbid nested user namespaces");
+    if (mount("proc", "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return report_errno(report, "mount /proc");
+    if (mount("shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "nr_inodes=65536") < 0)
+        return report_errno(report, "mount /dev/shm");
+    return true;
+}
+
+static bool bind(const char *source, const char *target) {
+    return mount(source, target, NULL, MS_BIND | MS_REC, NULL) == 0;
+}
+
+int confine_open_stdin(struct report *report) {
+    int file = -1;
+    if (bind(FOLDER_STDIN, FOLDER_STDIN) && remount_read_only(FOLDER_STDIN))
+        file = open(FOLDER_STDIN, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        report_errno(report, "open standard input");
+    return file;
+}
+
+static bool mount_late(const char *source, char *target) {
+    for (char *slash = strchr(target + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(target, 0755);
+        *slash = '/';
+    }
+    struct stat status;
+    if (stat(source, &status) < 0)
+        return false;
+    int made = S_ISDIR(status.st_mode) ? mkdir(target, 0755) : mknod(target, S_IFREG | 0644, 0);
+    return (made == 0 || errno == EEXIST) && bind(source, target);
+}
+
+static bool mount_work(const struct order *order, struct report *report) {
+    if (!order->has_lent)
+        return bind(FOLDER_WORK, INSIDE_WORK) || report_errno(report, "mount the working folder");
+    /* Without `volatile`, unmounting would sync the seller's whole disk. */
+    report->overlay_refused = mount("overlay", INSIDE_WORK, "overlay", MS_NOSUID | MS_NODEV,
+                                    "lowerdir=" FOLDER_LENT ",upperdir=" FOLDER_WORK
+                                    ",workdir=" FOLDER_OVERLAY ",userxattr,volatile") < 0;
+    return !report->overlay_refused || report_errno(report, "mount an overlay");
+}
+
+bool confine_enter(const struct order *order, char *const *late_mounts, struct report *report) {
+    if (!bind(FOLDER_TMP, "/tmp"))
+        return report_errno(report, "mount /tmp");
+    if (!mount_work(order, report))
+        return false;
+    for (char *const *pair = late_mounts; pair[0] && pair[1]; pair += 2) {
+        if (!mount_late(pair[0], pair[1]))
+            return report_errno(report, "mount a share");
+    }
+    return chdir(INSIDE_WORK) == 0 || report_errno(report, "enter the working folder");
+}

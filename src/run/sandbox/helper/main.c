@@ -1,0 +1,98 @@
+/* souk-sandbox serves one slot of a seller, one run at a time (sandbox/protocol.h).
+ *
+ *   souk-sandbox confined USER [SOURCE TARGET]...   as pid 1 inside bubblewrap
+ *   souk-sandbox unconfined RUNS_FOLDER
+ *
+ * It is linked statically, so that it starts in any image. */
+#include "run/sandbox/helper/confine.h"
+#include "run/sandbox/helper/supervisor.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void be_first_to_die_when_memory_is_short(void) {
+    FILE *score = fopen("/proc/self/oom_score_adj", "we");
+    if (score) {
+        fputs("1000", score);
+        fclose(score);
+    }
+}
+
+static bool open_station(struct station *station) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    station->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    network_state_open(&station->network);
+    char greeting[PACKET_SHORT_BYTES];
+    packet_receive(STDIN_FILENO, greeting, sizeof greeting, &station->strings);
+    return station->child_signals >= 0 && station->strings >= 0;
+}
+
+static int serve_unconfined(const struct station *station) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    while (supervise_next(station, &(struct report){0}))
+        continue;
+    return EXIT_SUCCESS;
+}
+
+struct turn {
+    const struct station *station;
+    uid_t user;
+    gid_t group;
+    bool reported;
+};
+
+/* The life of a run's pid 1, which gets ready before its order comes. */
+static int serve_one_run(void *argument) {
+    struct turn *turn = argument;
+    struct report report = {0};
+    signal(SIGCHLD, SIG_DFL);
+    confine_prepare(turn->user, turn->group, &report);
+    turn->reported = supervise_next(turn->station, &report);
+    return EXIT_SUCCESS;
+}
+
+/* When this returns, the kernel kills whatever is left in the sandbox. */
+static int serve_confined(const struct station *station, uid_t unprivileged) {
+    struct report failure = {0};
+    if (!confine_drop_root(unprivileged, &failure)) {
+        fputs(failure.result.detail, stderr);
+        return EXIT_FAILURE;
+    }
+    confine_abstract_sockets();
+    signal(SIGCHLD, SIG_IGN);
+    for (;;) {
+        struct turn turn = {station, getuid(), getgid(), false};
+        if (!confine_call(serve_one_run, &turn)) {
+            perror("cannot create a run's namespaces");
+            return EXIT_FAILURE;
+        }
+        if (!turn.reported)
+            return EXIT_SUCCESS;
+    }
+}
+
+int main(int argc, char **argv) {
+    bool confined = argc >= 3 && strcmp(argv[1], "confined") == 0;
+    if (!confined && (argc != 3 || strcmp(argv[1], "unconfined") != 0)) {
+        fputs("souk-sandbox is started by souk itself; try `souk up --sell`\n", stderr);
+        return 2;
+    }
+    closefrom(STDERR_FILENO + 1);
+    prctl(PR_SET_NAME, "souk-sandbox");
+    umask(022);
+    be_first_to_die_when_memory_is_short();
+    struct station station = {
+        .runs = confined ? INSIDE_WORK : argv[2], .confined = confined, .late_mounts = argv + 3};
+    if (!open_station(&station))
+        return EXIT_FAILURE;
+    return confined ? serve_confined(&station, strtoul(argv[2], NULL, 10))
+                    : serve_unconfined(&station);
+}

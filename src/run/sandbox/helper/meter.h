@@ -1,0 +1,33 @@
+/* Holds a run to its limits. A breach is told to the report, and the supervisor ends the run. */
+#pragma once
+
+#include "run/sandbox/helper/survey.h"
+#include "run/sandbox/protocol.h"
+
+struct meter {
+    const struct order *order;
+    const struct limits *limits;
+    struct report *report;
+    bool confined;
+    int folder;
+    int64_t started_us, census_due_us, survey_due_us;
+    uint64_t stream_bytes, unlinked_bytes;
+    struct survey survey;
+    bool usage_sent;
+    uint64_t sent_memory_bytes;
+    /* Estimated from samples: how long the run has wanted a core, that time multiplied by the cores
+     * wanted, and how much of the first it has spent waiting. */
+    int64_t sampled_us, runnable_us, wanted_cpu_us, starved_us;
+};
+
+int64_t meter_now_us(void);
+void meter_start(struct meter *meter, const struct order *order, bool confined, int run_folder,
+                 struct report *report);
+
+void meter_count_output(struct meter *meter, uint64_t bytes);
+/* Makes the checks that are due. Returns when to call again. */
+int64_t meter_check(struct meter *meter);
+/* The command has failed, perhaps because the kernel refused it a process or memory. */
+void meter_check_processes(struct meter *meter);
+/* Once every process is gone. `empty`: the run's folders are known to hold nothing. */
+void meter_finish(struct meter *meter, bool empty);

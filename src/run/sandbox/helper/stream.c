@@ -1,0 +1,61 @@
+#include "run/sandbox/helper/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { CHUNK_BYTES = 256 * 1024 };
+
+int stream_open(struct stream *stream, int folder, const char *name, struct stream_report *report) {
+    int ends[2] = {-1, -1};
+    if (pipe2(ends, O_CLOEXEC) == 0)
+        fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    *stream = (struct stream){ends[0], ends[1], folder, .file = -1, .name = name, .report = report};
+    return stream->inlet;
+}
+
+void stream_close(struct stream *stream) {
+    if (stream->outlet >= 0) {
+        close(stream->outlet);
+        close(stream->inlet);
+    }
+    if (stream->file >= 0)
+        close(stream->file);
+}
+
+static bool write_all(int file, const uint8_t *bytes, size_t size) {
+    while (size > 0) {
+        ssize_t written = write(file, bytes, size);
+        if (written < 0)
+            return false;
+        bytes += written;
+        size -= written;
+    }
+    return true;
+}
+
+bool stream_publish(struct stream *stream) {
+    if (stream->file >= 0 || stream->size == 0)
+        return true;
+    stream->file =
+        openat(stream->folder, stream->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (stream->file < 0)
+        return false;
+    stream->report->in_file = true;
+    return write_all(stream->file, stream->report->held, stream->report->size);
+}
+
+ssize_t stream_pump(struct stream *stream) {
+    static uint8_t chunk[CHUNK_BYTES];
+    ssize_t size = stream->outlet < 0 ? 0 : read(stream->outlet, chunk, sizeof chunk);
+    if (size <= 0)
+        return size == 0 || errno == EAGAIN ? 0 : -1;
+    if (stream->size < CHUNK_BYTES && stream->size + size >= CHUNK_BYTES)
+        fcntl(stream->outlet, F_SETPIPE_SZ, CHUNK_BYTES);
+    stream->size += size;
+    if (stream->file >= 0 || stream->size > STREAM_HELD_BYTES)
+        return stream_publish(stream) && write_all(stream->file, chunk, size) ? size : -1;
+    memcpy(stream->report->held + stream->report->size, chunk, size);
+    stream->report->size += size;
+    return size;
+}

@@ -1,0 +1,20 @@
+/* Sees one run through: starts its command, carries its output, holds it to its limits, kills what
+ * it leaves behind, and reports. */
+#pragma once
+
+#include "run/sandbox/helper/network_state.h"
+#include "run/sandbox/protocol.h"
+
+/* What all of a helper's runs share. */
+struct station {
+    int strings;       /* The file that holds each order's. */
+    int child_signals; /* A signalfd for SIGCHLD, which is blocked. */
+    const char *runs;  /* Where their folders are. */
+    bool confined;     /* Each is supervised by its own pid 1. */
+    char *const *late_mounts;
+    struct network_state network;
+};
+
+/* Waits for an order, carries it out and sends `report`, which is just sent if it has already
+ * failed. False if the daemon has gone. */
+bool supervise_next(const struct station *station, struct report *report);

@@ -1,0 +1,89 @@
+/* What the daemon and souk-sandbox, its helper, say to each other. Both come from one build.
+ *
+ * The helper's standard input is a packet socket. Its first packet brings a file, in which the
+ * daemon then leaves each order's strings, NUL-terminated: arguments, then environment. The helper
+ * answers each `struct order` with one report, before which it may send any number of `struct
+ * usage`. Meanwhile, any packet or the socket's end kills the run; a stop that comes too late is
+ * ignored. */
+#pragma once
+
+#include "market/result.h"
+#include "run/sandbox/run_limits.h"
+
+#include <sys/types.h>
+
+/* The parts of a run's folder. */
+#define FOLDER_WORK "work"
+#define FOLDER_TMP "tmp"
+#define FOLDER_LENT "lent" /* Large inputs, which show through FOLDER_WORK in an overlay. */
+#define FOLDER_OVERLAY "overlay"
+#define FOLDER_STDIN "stdin"
+#define FOLDER_STREAM(stream) ((stream) == 0 ? "stdout" : "stderr")
+
+/* In a sandbox this first holds every run's folder. Each run's own FOLDER_WORK then covers it. */
+#define INSIDE_WORK "/job"
+
+enum {
+    FOLDER_NAME_SIZE = 32,
+    RUN_STREAMS = 2,
+    STREAM_HELD_BYTES = 4096, /* A longer stream, or that of a long run, goes to its file. */
+    INSIDE_USER = 1000,
+    /* Time that a run of low priority waits for a core does not count against its time limit. One
+     * that is slowed by more than this factor is given up, as the seller's fault. */
+    SLOWDOWN_MAX = 3,
+};
+
+struct order {
+    char folder[FOLDER_NAME_SIZE];
+    struct limits limits;
+    uint64_t input_bytes; /* The part of the disk limit that was added for the inputs. */
+    uint32_t cpus;
+    uint32_t argument_count, variable_count;
+    bool has_stdin, has_lent;
+    bool normal_priority;
+    bool has_own_network; /* The sandbox has a network namespace to itself. */
+    bool wants_usage;
+    uint32_t string_bytes;
+};
+
+/* Sent after a run's first sample, and then whenever the figure has changed much. */
+struct usage {
+    uint64_t memory_bytes;
+};
+
+/* The parts of its folder in which a run has left no trace. */
+enum clean { CLEAN_NONE = 0, CLEAN_WORK = 1, CLEAN_TMP = 2, CLEAN_REST = 4, CLEAN_ALL = 7 };
+
+struct stream_report {
+    bool in_file;
+    uint32_t size; /* Of `held`. */
+    uint8_t held[STREAM_HELD_BYTES];
+};
+
+/* Sent once every process of the run is gone. With `has_lent`, the overlay comes along as a
+ * descriptor. */
+struct report {
+    struct result result; /* Without files. */
+    bool overlay_refused; /* Nothing ran: the folder's file system cannot be an overlay's top. */
+    bool network_used;    /* The run left state in the sandbox's own network namespace. */
+    uint8_t clean;        /* Of enum clean. */
+    struct stream_report streams[RUN_STREAMS];
+};
+
+/* The first packet, and a stop, are one byte long. */
+enum { PACKET_SHORT_BYTES = 1 };
+
+/* `descriptor` goes along, unless it is -1. */
+bool packet_send(int socket, const void *packet, size_t size, int descriptor);
+/* Returns as recv does. `descriptor` is close-on-exec, or -1 if none came. */
+ssize_t packet_receive(int socket, void *packet, size_t capacity, int *descriptor);
+
+/* Sets the outcome and its detail, unless an earlier call has. Returns false. */
+bool report_fail(struct report *report, enum outcome outcome, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* A fault of the seller: "cannot `action`", with errno's reason. Returns false. */
+bool report_errno(struct report *report, const char *action);
+
+static inline bool report_failed(const struct report *report) {
+    return report->result.detail[0] != '\0';
+}

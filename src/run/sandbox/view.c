@@ -1,0 +1,310 @@
+#include "run/sandbox/view.h"
+
+#include "run/sandbox/filter.h"
+#include "run/sandbox/protocol.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Programs, and the parts of /etc that the loader and common runtimes read. */
+static const char system_paths[] =
+    "{/{usr,bin,sbin,lib,lib32,lib64},/etc/{alternatives,ld.so.cache,localtime,timezone,"
+    "os-release,debian_version,mime.types,protocols,services,ssl/certs,ssl/openssl.cnf,"
+    "pki/ca-trust,pki/tls/certs,crypto-policies,fonts,java,java-*,maven,python3*,R,perl,octave,"
+    "openmpi,texmf,matplotlibrc,ImageMagick-*,ghostscript,OpenCL}}";
+/* What runtimes size their thread pools and heaps by. */
+static const char hardware_paths[] = "/sys/{devices/system/{cpu,node},kernel/mm}";
+/* What GPU drivers need besides the card's own device. */
+static const char gpu_paths[] = "/sys/{bus,class,dev,devices,module}";
+static const char gpu_devices[] = "/dev/{nvidiactl,nvidia-uvm,nvidia-uvm-tools,kfd}";
+static const char network_paths[] = "/etc/{resolv.conf,hosts}";
+
+/* Each run mounts its own of these. */
+static const char *const run_mounts[] = {"/tmp", "/dev/shm", INSIDE_WORK};
+/* An image has no say in these. */
+static const char *const provided_paths[] = {
+    "/tmp",  "/dev",        INSIDE_WORK,  "/proc",      "/sys",
+    "/souk", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf",
+};
+
+struct builder {
+    const struct view *view;
+    const struct site *site;
+    struct command_line *line;
+    GPtrArray *late_mounts;
+    GPtrArray *masks; /* Made read-only last, since a share may lie below one. */
+    GError *error;
+};
+
+char *view_key(const struct view *view) {
+    if (view->unconfined)
+        return g_strdup("unconfined");
+    GString *key = g_string_new(view->network ? "network\n" : "\n");
+    g_string_append(key, view->image ? view->image : "");
+    for (size_t i = 0; i < view->share_count; i++)
+        g_string_append_printf(key, "\n%s=%s", view->shares[i].name, view->shares[i].path);
+    for (size_t i = 0; i < view->gpu_count; i++)
+        g_string_append_printf(key, "\n%s", view->gpus[i]);
+    return g_string_free(key, false);
+}
+
+int memory_file(const char *bytes, size_t size) {
+    int file = memfd_create("souk", MFD_CLOEXEC);
+    if (file < 0 || pwrite(file, bytes, size, 0) == (ssize_t)size)
+        return file;
+    close(file);
+    return -1;
+}
+
+static G_GNUC_NULL_TERMINATED void add(struct builder *builder, ...) {
+    va_list words;
+    va_start(words, builder);
+    for (const char *word; (word = va_arg(words, const char *));)
+        g_ptr_array_add(builder->line->words, g_strdup(word));
+    va_end(words);
+}
+
+static void fail(struct builder *builder, const char *path) {
+    if (!builder->error)
+        sandbox_fail(&builder->error, "cannot put %s into a sandbox", path);
+}
+
+/* Takes over `descriptor`, and returns its number. */
+static char *inherit(struct builder *builder, int descriptor, const char *name) {
+    if (descriptor < 0)
+        fail(builder, name);
+    else
+        g_array_append_val(builder->line->descriptors, descriptor);
+    return g_strdup_printf("%d", descriptor);
+}
+
+/* What follows `folder` in `path`: "" or "/...". NULL if the path is not inside the folder. */
+static const char *path_inside(const char *path, const char *folder) {
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    bool inside = strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
+    return inside ? path + length : NULL;
+}
+
+/* Left to bubblewrap, the folders above `target` would be closed to all but their owner. */
+static void add_at(struct builder *builder, const char *how, const char *source,
+                   const char *target) {
+    g_autofree char *parent = g_path_get_dirname(target);
+    add(builder, "--dir", parent, how, source, target, NULL);
+}
+
+static void add_file(struct builder *builder, int content, const char *target) {
+    g_autofree char *number = inherit(builder, content, target);
+    add_at(builder, "--file", number, target);
+}
+
+static void mask(struct builder *builder, const char *target, const char *rest) {
+    char *path = g_strconcat(target, rest, NULL);
+    add(builder, "--tmpfs", path, NULL);
+    g_ptr_array_add(builder->masks, path);
+}
+
+static void bind(struct builder *builder, const char *how, const char *source, const char *target) {
+    g_autofree char *real = realpath(source, NULL);
+    if (!real) {
+        fail(builder, source);
+        return;
+    }
+    add_at(builder, how, real, target);
+    const char *home = path_inside(builder->site->home, real);
+    if (home)
+        mask(builder, target, home);
+}
+
+static void copy_link(struct builder *builder, const char *source, const char *target) {
+    g_autofree char *text = g_file_read_link(source, NULL);
+    if (text)
+        add_at(builder, "--symlink", text, target);
+}
+
+/* Every mount makes each run a little slower, so files are copied and links into /usr are kept. */
+static void add_host_path(struct builder *builder, const char *path) {
+    g_autofree char *real = realpath(path, NULL);
+    struct stat status;
+    if (!real || stat(real, &status) < 0 || !(status.st_mode & S_IROTH))
+        return;
+    if (strcmp(real, path) != 0 && path_inside(real, "/usr")) {
+        add_at(builder, "--symlink", real, path);
+    } else if (S_ISREG(status.st_mode)) {
+        add_file(builder, open(path, O_RDONLY | O_CLOEXEC), path);
+    } else {
+        bind(builder, S_ISDIR(status.st_mode) ? "--ro-bind" : "--dev-bind", path, path);
+    }
+}
+
+static void add_host_paths(struct builder *builder, const char *pattern) {
+    glob_t found = {0};
+    glob(pattern, GLOB_BRACE, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        add_host_path(builder, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+static void add_text(struct builder *builder, const char *path, char *text) {
+    add_file(builder, memory_file(text, strlen(text)), path);
+    g_free(text);
+}
+
+static void add_names(struct builder *builder) {
+    add_text(builder, "/etc/passwd",
+             g_strdup_printf("souk:x:%d:%d::/tmp:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+                             INSIDE_USER, INSIDE_USER));
+    add_text(builder, "/etc/group", g_strdup_printf("souk:x:%d:\nnogroup:x:65534:\n", INSIDE_USER));
+    if (builder->view->network)
+        add_host_paths(builder, network_paths);
+    else
+        add_text(builder, "/etc/hosts",
+                 g_strdup_printf("127.0.0.1 localhost %s\n::1 localhost\n", g_get_host_name()));
+}
+
+/* In rising order of precedence. */
+enum image_use { IMAGE_WHOLE, IMAGE_IN_PARTS, IMAGE_REPLACED };
+
+static enum image_use use_beside(const char *path, const char *mounted) {
+    const char *rest = path_inside(mounted, path);
+    return !rest ? IMAGE_WHOLE : rest[0] ? IMAGE_IN_PARTS : IMAGE_REPLACED;
+}
+
+static enum image_use image_use_of(const struct view *view, const char *path) {
+    enum image_use use = IMAGE_WHOLE;
+    for (size_t i = 0; i < G_N_ELEMENTS(provided_paths); i++)
+        use = MAX(use, use_beside(path, provided_paths[i]));
+    for (size_t i = 0; i < view->share_count; i++)
+        use = MAX(use, use_beside(path, view->shares[i].path));
+    for (size_t i = 0; i < view->gpu_count; i++)
+        use = MAX(use, use_beside(path, view->gpus[i]));
+    return use;
+}
+
+/* A folder that something is mounted in is rebuilt from its entries. So the image needs no mount
+ * points, and bubblewrap never follows one of its links, which could lead anywhere on the host. */
+static void add_image(struct builder *builder, const char *folder) {
+    g_autofree char *source_folder = g_strconcat(builder->view->image, folder, NULL);
+    g_autoptr(GDir) listing = g_dir_open(source_folder, 0, NULL);
+    if (!listing)
+        fail(builder, source_folder);
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_strconcat(folder, "/", name, NULL);
+        g_autofree char *source = g_strconcat(builder->view->image, path, NULL);
+        enum image_use use = image_use_of(builder->view, path);
+        struct stat status;
+        if (lstat(source, &status) < 0)
+            fail(builder, source);
+        else if (use == IMAGE_IN_PARTS && S_ISDIR(status.st_mode))
+            add_image(builder, path);
+        else if (use == IMAGE_WHOLE && S_ISLNK(status.st_mode))
+            copy_link(builder, source, path);
+        else if (use == IMAGE_WHOLE)
+            add_at(builder, "--ro-bind", source, path);
+    }
+}
+
+/* Mounts `path` at /souk/NAME and at itself. */
+static void add_offer(struct builder *builder, const char *how, const char *path,
+                      const char *name) {
+    g_autofree char *alias = g_strconcat("/souk/", name, NULL);
+    bind(builder, how, path, alias);
+    for (size_t i = 0; i < G_N_ELEMENTS(run_mounts); i++) {
+        const char *rest = path_inside(path, run_mounts[i]);
+        if (rest && rest[0]) {
+            g_ptr_array_add(builder->late_mounts, g_strdup(alias));
+            g_ptr_array_add(builder->late_mounts, g_strdup(path));
+        }
+        if (rest || path_inside(run_mounts[i], path))
+            return;
+    }
+    bind(builder, how, path, path);
+}
+
+static void add_offers(struct builder *builder) {
+    const struct view *view = builder->view;
+    for (size_t i = 0; i < view->share_count; i++)
+        add_offer(builder, "--ro-bind", view->shares[i].path, view->shares[i].name);
+    for (size_t i = 0; i < view->gpu_count; i++) {
+        g_autofree char *name = g_strdup_printf(".gpu%zu", i);
+        add_offer(builder, "--dev-bind", view->gpus[i], name);
+    }
+    if (view->gpu_count > 0)
+        add_host_paths(builder, gpu_devices);
+}
+
+static void add_file_system(struct builder *builder) {
+    if (builder->view->image)
+        add_image(builder, "");
+    else
+        add_host_paths(builder, system_paths);
+    add_names(builder);
+    add_host_paths(builder, builder->view->gpu_count > 0 ? gpu_paths : hardware_paths);
+    /* The kernel lets a run mount its own /proc, over this, only while a whole one is in sight. */
+    add(builder, "--bind", "/proc", "/proc", "--dev", "/dev", "--dir", "/tmp", NULL);
+    add(builder, "--bind", builder->site->runs, INSIDE_WORK, NULL);
+    add_offers(builder);
+    for (guint i = 0; i < builder->masks->len; i++)
+        add(builder, "--remount-ro", builder->masks->pdata[i], NULL);
+    add(builder, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", NULL);
+}
+
+static void add_bubblewrap(struct builder *builder, const char *helper) {
+    add(builder, "bwrap", "--unshare-pid", "--as-pid-1", "--unshare-cgroup-try", NULL);
+    if (!builder->view->network)
+        add(builder, "--unshare-net", NULL);
+    /* The helper gives these up, once the paths that only root can reach are in. */
+    if (getuid() == 0)
+        add(builder, "--cap-add", "ALL", NULL);
+    g_autofree char *filter = inherit(builder, filter_compile(&builder->error), "the filter");
+    add(builder, "--seccomp", filter, NULL);
+    add_file_system(builder);
+    g_autofree char *program = inherit(builder, open(helper, O_PATH | O_CLOEXEC), helper);
+    g_ptr_array_add(builder->line->words, g_strconcat("/proc/self/fd/", program, NULL));
+    uid_t user = builder->site->user == (uid_t)-1 ? getuid() : builder->site->user;
+    add(builder, "confined", NULL);
+    g_ptr_array_add(builder->line->words, g_strdup_printf("%u", user));
+    for (guint i = 0; i < builder->late_mounts->len; i++)
+        add(builder, builder->late_mounts->pdata[i], NULL);
+}
+
+static char *find_helper(GError **error) {
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *folder = g_path_get_dirname(self ? self : "/");
+    g_autofree char *beside = g_build_filename(folder, "souk-sandbox", NULL);
+    char *found = g_find_program_in_path(access(beside, X_OK) == 0 ? beside : "souk-sandbox");
+    if (!found)
+        g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE,
+                    "%s is missing; install or build souk again", beside);
+    return found;
+}
+
+bool view_command_line(const struct view *view, const struct site *site, struct command_line *line,
+                       GError **error) {
+    line->words = g_ptr_array_new_with_free_func(g_free);
+    line->descriptors = g_array_new(false, false, sizeof(int));
+    g_autofree char *helper = find_helper(error);
+    if (!helper)
+        return false;
+    g_autoptr(GPtrArray) late_mounts = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) masks = g_ptr_array_new_with_free_func(g_free);
+    struct builder builder = {view, site, line, late_mounts, masks, NULL};
+    if (view->unconfined)
+        add(&builder, helper, "unconfined", site->runs, NULL);
+    else
+        add_bubblewrap(&builder, helper);
+    g_ptr_array_add(line->words, NULL);
+    if (builder.error)
+        g_propagate_error(error, builder.error);
+    return !builder.error;
+}
+
+void command_line_clear(struct command_line *line) {
+    for (guint i = 0; i < line->descriptors->len; i++)
+        close(g_array_index(line->descriptors, int, i));
+    g_array_unref(line->descriptors);
+    g_ptr_array_unref(line->words);
+}

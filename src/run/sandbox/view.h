@@ -1,0 +1,44 @@
+/* What a run sees of the machine, and the command line that has bubblewrap build it. */
+#pragma once
+
+#include "base/id.h"
+#include "run/sandbox/error.h"
+#include "run/sandbox/settings.h"
+
+#include <sys/types.h>
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* Where a peer's runs work. Paths are absolute and free of symbolic links. */
+struct site {
+    char *home; /* Hidden from runs, wherever it lies. */
+    char *runs;
+    uid_t user; /* And group, of confined runs and their files; -1 for this process's own. */
+};
+
+/* Zeroed, it is the system's programs and nothing else. */
+struct view {
+    bool unconfined, network;
+    struct public_key buyer; /* No sandbox serves two buyers. */
+    const char *image;       /* A folder that takes the system's place, or NULL. */
+    const struct share *shares;
+    size_t share_count;
+    const char *const *gpus;
+    size_t gpu_count;
+};
+
+/* Equal for views that an unused sandbox can serve alike. Free with g_free. */
+char *view_key(const struct view *view);
+
+struct command_line {
+    GPtrArray *words;    /* Ends with NULL. */
+    GArray *descriptors; /* That the words name by number, for the command to inherit. */
+};
+
+/* The command that starts the helper in `view`. Clear `line` either way. */
+bool view_command_line(const struct view *view, const struct site *site, struct command_line *line,
+                       GError **error);
+void command_line_clear(struct command_line *line);
+
+/* Returns an anonymous file that holds `bytes`, ready to be read from its start, or -1. */
+int memory_file(const char *bytes, size_t size);

@@ -1,0 +1,133 @@
+#include "util/workers.h"
+
+#include <errno.h>
+
+#include <event2/event.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static const int THREADS_MAX[PACE_COUNT] = {[PACE_QUICK] = 4, [PACE_LONG] = 32, [PACE_WEB] = 32};
+
+struct workers {
+    GThreadPool *pools[PACE_COUNT];
+    GAsyncQueue *finished;
+    unsigned unfinished;
+    GQueue deferred;
+    bool calling;
+    int bell;
+    struct event *rung, *soon;
+};
+
+struct errand {
+    void (*work)(void *owner);
+    void (*done)(void *owner);
+    void *owner;
+};
+
+static void run_errand(void *item, void *owner) {
+    struct workers *workers = owner;
+    struct errand *errand = item;
+    errand->work(errand->owner);
+    g_async_queue_push(workers->finished, errand);
+    eventfd_write(workers->bell, 1);
+}
+
+static void finish_errand(struct workers *workers, struct errand *errand) {
+    workers->unfinished--;
+    if (errand->done)
+        errand->done(errand->owner);
+    g_free(errand);
+}
+
+/* What these calls defer waits for the loop's next turn, so that sockets are served in between. */
+static void call_deferred(struct workers *workers) {
+    workers->calling = true;
+    for (unsigned left = workers->deferred.length; left > 0 && workers->deferred.head; left--) {
+        GList *node = g_queue_pop_head_link(&workers->deferred);
+        struct later *later = (void *)((char *)node - offsetof(struct later, node));
+        void (*call)(void *owner) = later->call;
+        later->call = NULL;
+        call(node->data);
+    }
+    workers->calling = false;
+    if (workers->deferred.head)
+        eventfd_write(workers->bell, 1);
+}
+
+static void on_soon(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    call_deferred(owner);
+}
+
+static void on_bell(evutil_socket_t bell, short what, void *owner) {
+    (void)what;
+    struct workers *workers = owner;
+    eventfd_t rings;
+    eventfd_read(bell, &rings);
+    for (int left = g_async_queue_length(workers->finished); left > 0; left--)
+        finish_errand(workers, g_async_queue_pop(workers->finished));
+    call_deferred(workers);
+}
+
+struct workers *workers_new(struct event_base *base, GError **error) {
+    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (bell < 0) {
+        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno),
+                    "cannot start worker threads: %s", g_strerror(errno));
+        return NULL;
+    }
+    struct workers *workers = g_new0(struct workers, 1);
+    workers->bell = bell;
+    workers->finished = g_async_queue_new();
+    for (int pace = 0; pace < PACE_COUNT; pace++)
+        workers->pools[pace] =
+            g_thread_pool_new(run_errand, workers, THREADS_MAX[pace], false, NULL);
+    workers->rung = event_new(base, bell, EV_READ | EV_PERSIST, on_bell, workers);
+    workers->soon = event_new(base, -1, 0, on_soon, workers);
+    event_add(workers->rung, NULL);
+    return workers;
+}
+
+void workers_free(struct workers *workers) {
+    for (int pace = 0; pace < PACE_COUNT; pace++)
+        g_thread_pool_free(workers->pools[pace], false, true);
+    event_free(workers->rung);
+    event_free(workers->soon);
+    close(workers->bell);
+    g_async_queue_unref(workers->finished);
+    g_free(workers);
+}
+
+void workers_run(struct workers *workers, enum pace pace, void (*work)(void *owner),
+                 void (*done)(void *owner), void *owner) {
+    struct errand *errand = g_new(struct errand, 1);
+    *errand = (struct errand){work, done, owner};
+    workers->unfinished++;
+    g_thread_pool_push(workers->pools[pace], errand, NULL);
+}
+
+void workers_defer(struct workers *workers, struct later *later, void (*call)(void *owner),
+                   void *owner) {
+    workers_cancel(workers, later);
+    *later = (struct later){.call = call, .node = {.data = owner}};
+    g_queue_push_tail_link(&workers->deferred, &later->node);
+    if (!workers->calling)
+        event_active(workers->soon, 0, 0);
+}
+
+void workers_cancel(struct workers *workers, struct later *later) {
+    if (later->call)
+        g_queue_unlink(&workers->deferred, &later->node);
+    later->call = NULL;
+}
+
+bool workers_drain(struct workers *workers) {
+    bool any = false;
+    for (; workers->deferred.head || workers->unfinished > 0; any = true) {
+        if (workers->deferred.head)
+            call_deferred(workers);
+        else
+            finish_errand(workers, g_async_queue_pop(workers->finished));
+    }
+    return any;
+}

@@ -1,0 +1,6 @@
+unit_tests += {
+  'run/runner/allotment': [runner],
+  'run/runner/memory_pool': [runner],
+  'run/runner/runner': [files_rig, runner],
+  'run/runner/unpack': [sandbox_rig],
+}

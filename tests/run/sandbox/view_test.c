@@ -1,0 +1,192 @@
+/* What a run can see and change. */
+#include "tests/run/sandbox/rig.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static void assert_all_fail(struct rig *rig, const char *const *scripts) {
+    for (; *scripts; scripts++) {
+        rig_run(rig, "%s", *scripts);
+        const struct result *result = &rig->report.result;
+        if (result->outcome != OUTCOME_EXITED || result->code == 0 || result->code == 127)
+            fail_msg("%s: got outcome %d, code %u: %s", *scripts, result->outcome, result->code,
+                     rig->err->str);
+    }
+}
+
+static void test_a_run_has_no_privilege(void **state) {
+    struct rig *rig = *state;
+    assert_string_equal(
+        rig_run(rig, "id -un; grep -E '^(CapEff|CapPrm|NoNewPrivs|Seccomp):' /proc/self/status"),
+        "souk\nCapPrm:\t0000000000000000\nCapEff:\t0000000000000000\nNoNewPrivs:\t1\nSeccomp:"
+        "\t2\n");
+    assert_all_fail(rig, (const char *[]){"touch /a", "touch /usr/a", "touch /dev/a",
+                                          "touch /etc/passwd", "ls /etc/shadow", "unshare -U true",
+                                          "echo 0 >/proc/self/oom_score_adj", "ls /proc/1/fd/0/",
+                                          "ls /proc/1/cwd/", "prlimit --pid 1 --nofile=0", NULL});
+    assert_string_equal(rig_run(rig, "kill -KILL 1; kill -STOP 1; echo /proc/[0-9]*"),
+                        "/proc/1 /proc/2\n");
+}
+
+static void test_a_run_sees_no_home_and_no_other_run(void **state) {
+    struct rig *rig = *state;
+    assert_true(rig_shell(rig, "echo key >home/secret"));
+    struct folder other;
+    assert_true(folder_make(&other, &rig->site, NULL));
+    rig_run(rig, "touch /tmp/a /dev/shm/a a && ipcmk -M 1024");
+    assert_ended(rig, OUTCOME_EXITED, 0);
+    assert_string_equal(rig_run(rig,
+                                "ls -A . /tmp /dev/shm; ipcs -m | grep 0x; ls -d %s; "
+                                "find / -maxdepth 2 -name %s -o -name secret",
+                                rig->site.home, other.name),
+                        ".:\n\n/dev/shm:\n\n/tmp:\n");
+    folder_remove(&other, &rig->site);
+}
+
+static void test_only_a_network_run_reaches_our_loopback(void **state) {
+    struct rig *rig = *state;
+    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    assert_int_equal(bind(listener, (struct sockaddr *)&address, size), 0);
+    assert_int_equal(listen(listener, 1), 0);
+    assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &size), 0);
+    static const bool networks[] = {false, true, false};
+    for (size_t i = 0; i < G_N_ELEMENTS(networks); i++) {
+        rig->view.network = networks[i];
+        rig_run(rig, ": >/dev/tcp/localhost/%d", ntohs(address.sin_port));
+        assert_ended(rig, OUTCOME_EXITED, networks[i] ? 0 : 1);
+    }
+    assert_non_null(strstr(rig->err->str, "refused"));
+    close(listener);
+}
+
+static void test_a_network_run_reaches_no_abstract_socket_of_ours(void **state) {
+    enum { LANDLOCK_ASK_VERSION = 1, LANDLOCK_WITH_SCOPES = 6 };
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_ASK_VERSION) < LANDLOCK_WITH_SCOPES)
+        skip();
+    struct rig *rig = *state;
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 +
+                     g_snprintf(address.sun_path + 1, 32, "souk-test-%d", getpid());
+    assert_int_equal(bind(listener, (struct sockaddr *)&address, size), 0);
+    assert_int_equal(listen(listener, 1), 0);
+    rig->view.network = true;
+    rig_run(rig, "curl --max-time 10 --abstract-unix-socket %s http://test", address.sun_path + 1);
+    assert_ended(rig, OUTCOME_EXITED, 7); /* Could not connect. */
+    close(listener);
+}
+
+static void test_a_share_is_read_only_and_hides_the_home_in_it(void **state) {
+    struct rig *rig = *state;
+    assert_true(rig_shell(rig, "chmod 777 . home; echo data >a; echo key >home/b; "
+                               "chmod 666 a home/b"));
+    rig->view.shares = &(struct share){"all", rig->scratch};
+    rig->view.share_count = 1;
+    assert_string_equal(rig_run(rig,
+                                "for at in /souk/all %s; do cd $at; cat a home/b; ls -A home; "
+                                "echo >>a || touch c || touch home/c || echo kept; done",
+                                rig->scratch),
+                        "data\nkept\ndata\nkept\n");
+    rig->view.share_count = 0;
+    assert_all_fail(rig, (const char *[]){"ls /souk/all", NULL});
+}
+
+static void test_an_image_is_the_whole_root_and_its_links_stay_in_it(void **state) {
+    struct rig *rig = *state;
+    assert_true(rig_shell(rig, "umask 022; mkdir -p image/var data; echo shared >data/a; "
+                               "echo own >image/var/b; ln -s $PWD/data image/etc; "
+                               "ln -s /var image/link; for program in /bin/bash /bin/cat; do "
+                               "cp --parents $program $(ldd $program | grep -o '/[^ ]*') image; "
+                               "done"));
+    g_autofree char *image = g_build_filename(rig->scratch, "image", NULL);
+    g_autofree char *data = g_build_filename(rig->scratch, "data", NULL);
+    rig->view =
+        (struct view){.image = image, .shares = &(struct share){"d", data}, .share_count = 1};
+    assert_string_equal(rig_run(rig,
+                                "cat /link/b /souk/d/a %s/a; [ -e /usr/bin ] || echo alone; "
+                                "echo >/var/b || echo >/c || echo kept",
+                                data),
+                        "own\nshared\nshared\nalone\nkept\n");
+    assert_true(rig_shell(rig, "[ \"$(ls data)\" = a ]"));
+}
+
+static void test_lent_files_cannot_be_changed(void **state) {
+    struct rig *rig = *state;
+    assert_true(rig_shell(rig, "yes stored | head -c 2M >home/blob; cp home/blob copy"));
+    g_autofree char *path = g_build_filename(rig->site.home, "blob", NULL);
+    int blob = open(path, O_RDONLY | O_CLOEXEC);
+    assert_true(folder_make(&rig->folder, &rig->site, NULL));
+    struct timespec date = {1000, 0}, later = {1001, 0};
+    assert_true(folder_lend(&rig->folder, &rig->site, "in/a", blob, 0644, date));
+    assert_false(folder_lend(&rig->folder, &rig->site, "b", blob, 0644, later));
+    assert_false(folder_lend(&rig->folder, &rig->site, "b", blob, 0755, date));
+    assert_true(folder_put_stdin(&rig->folder, &rig->site, blob, 2 << 20, true, NULL));
+    rig->order.has_lent = rig->order.has_stdin = true;
+    rig_run(rig, "head -1; head -1 /dev/stdin; echo >/dev/stdin || chmod 0 /dev/stdin || "
+                 "echo kept; head -1 in/a; echo new >in/a; cat in/a");
+    close(blob);
+    if (rig->report.overlay_refused)
+        skip();
+    assert_string_equal(rig->out->str, "stored\nstored\nkept\nstored\nnew\n");
+    assert_true(rig->overlay >= 0);
+    assert_true(rig_shell(rig, "cmp home/blob copy"));
+}
+
+/* The kernel gives the number of a namespace that has gone to the next, but never its cookie. */
+static const char *network_cookie_after(struct rig *rig, const char *python) {
+    rig_run(rig,
+            "python3 -c 'from socket import *; %s; SO_NETNS_COOKIE = 71; "
+            "print(socket(AF_UNIX).getsockopt(SOL_SOCKET, SO_NETNS_COOKIE, 8).hex())'",
+            python);
+    assert_ended(rig, OUTCOME_EXITED, 0);
+    return rig->out->str;
+}
+
+static void test_no_run_finds_anothers_network_state(void **state) {
+    static const struct {
+        const char *name, *python;
+        bool reused;
+    } cases[] = {
+        {"nothing", "pass", true},
+        {"closed Unix sockets", "socketpair()", true},
+        {"a port in TIME_WAIT",
+         "l = create_server((\"127.0.0.1\", 29500)); c = create_connection(l.getsockname()); "
+         "l.accept()[0].close()",
+         false},
+        {"a datagram", "socket(AF_INET, SOCK_DGRAM).sendto(b\"a\", (\"127.0.0.1\", 9))", false},
+        {"an IPv6 flow label",
+         "socket(AF_INET6, SOCK_DGRAM).setsockopt(IPPROTO_IPV6, 32, inet_pton(AF_INET6, \"::1\") + "
+         "bytes([0, 0, 0, 5, 0, 1, 1, 0]) + bytes(8))",
+         false},
+    };
+    struct rig *rig = *state;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *first = g_strdup(network_cookie_after(rig, cases[i].python));
+        if (g_str_equal(first, network_cookie_after(rig, "pass")) != cases[i].reused)
+            fail_msg("after %s: namespace %s, then %s", cases[i].name, first, rig->out->str);
+    }
+    g_autofree char *first_buyers = g_strdup(rig->out->str);
+    rig->view.buyer.bytes[0]++;
+    assert_string_not_equal(network_cookie_after(rig, "pass"), first_buyers);
+    rig->view.buyer.bytes[0]--;
+    assert_string_equal(network_cookie_after(rig, "pass"), first_buyers);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(test_a_run_has_no_privilege),
+        RIG_TEST(test_a_run_sees_no_home_and_no_other_run),
+        RIG_TEST(test_only_a_network_run_reaches_our_loopback),
+        RIG_TEST(test_a_network_run_reaches_no_abstract_socket_of_ours),
+        RIG_TEST(test_a_share_is_read_only_and_hides_the_home_in_it),
+        RIG_TEST(test_an_image_is_the_whole_root_and_its_links_stay_in_it),
+        RIG_TEST(test_lent_files_cannot_be_changed),
+        RIG_TEST(test_no_run_finds_anothers_network_state),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,1 @@
+unit_tests += {'util/table': [job_support], 'util/units': [job_support]}
