@@ -2,8 +2,8 @@
  * of 256 bytes, 32 at a time. As in the rival's program, the nodes share one process and its
  * cores. */
 #include "home/identity.h"
-#include "host/address.h"
-#include "host/datagrams.h"
+#include "net/address.h"
+#include "net/datagrams.h"
 #include "util/alarm.h"
 
 #include <event2/event.h>

@@ -1,7 +1,7 @@
 /* The local API: HTTP and JSON for whoever owns the peer. docs/api.md describes the routes. */
 #pragma once
 
-#include "host/host.h"
+#include "daemon/daemon.h"
 
 struct evhttp;
 struct evhttp_request;

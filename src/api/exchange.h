@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "host/store.h"
+#include "store/store.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>

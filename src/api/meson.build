@@ -23,7 +23,7 @@ api = declare_dependency(
       'tasks.c',
       'values.c',
     ),
-    dependencies: host,
+    dependencies: daemon,
   ),
-  dependencies: host,
+  dependencies: daemon,
 )

@@ -1,7 +1,7 @@
 /* How the API writes the values that its answers share. Each returns a new reference. */
 #pragma once
 
-#include "host/host.h"
+#include "daemon/daemon.h"
 
 json_t *id_json(const struct id *id);
 /* ISO 8601 in UTC, to the microsecond; null for 0. */

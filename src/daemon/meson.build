@@ -1,3 +1,36 @@
-program_parts += {
-  'souk-peer': declare_dependency(sources: files('main.c', 'options.c'), dependencies: web),
-}
+daemon_needs = [
+  home,
+  peer,
+  ontology,
+  files_store,
+  runner,
+  event,
+  dependency('libevent_openssl', include_type: 'system'),
+  openssl,
+  sqlite,
+]
+daemon = declare_dependency(
+  link_with: static_library(
+    'daemon',
+    files(
+      'activity.c',
+      'commands.c',
+      'daemon.c',
+      'deliveries.c',
+      'doctor.c',
+      'file_access.c',
+      'lifetime.c',
+      'metrics.c',
+      'offering.c',
+      'partition.c',
+      'selling.c',
+      'settings.c',
+      'submissions.c',
+    ),
+    store_sources,
+    net_sources,
+    files('../util/log.c'),
+    dependencies: daemon_needs,
+  ),
+  dependencies: daemon_needs,
+)

@@ -1,6 +1,6 @@
 #include "web/internal.h"
 
-#include "host/address.h"
+#include "net/address.h"
 
 #include <glib/gstdio.h>
 #include <netinet/tcp.h>

@@ -1,4 +1,4 @@
-fuzz_needs = [host, ontology, emulator_schedulers]
+fuzz_needs = [daemon, ontology, emulator_schedulers]
 fuzz_targets = declare_dependency(
   link_with: static_library(
     'fuzz_targets',

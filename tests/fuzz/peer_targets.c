@@ -6,11 +6,11 @@
 #include "files/manifest.h"
 #include "files/package.h"
 #include "home/identity.h"
-#include "host/version_notice.h"
 #include "job/job.h"
 #include "job/wait_text.h"
 #include "market/machine.h"
 #include "market/message.h"
+#include "net/version_notice.h"
 
 #include <sodium.h>
 

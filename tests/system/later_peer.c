@@ -7,8 +7,8 @@
 #include "base/protocol.h"
 #include "base/signed.h"
 #include "dht/publication.h"
-#include "host/datagrams.h"
-#include "host/links.h"
+#include "net/datagrams.h"
+#include "net/links.h"
 
 #include <stdlib.h>
 

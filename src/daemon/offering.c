@@ -1,0 +1,129 @@
+#include "daemon/offering.h"
+
+#include "daemon/partition.h"
+#include "job/ontology/detect.h"
+#include "net/peer_list.h"
+#include "peer/peer.h"
+
+#include <unistd.h>
+
+static bool choose_policy(struct seller_settings *seller, const char *name, GError **error) {
+    seller->policy = policy_named(name);
+    if (seller->policy)
+        return true;
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; policy_name_at(i); i++)
+        g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", policy_name_at(i));
+    return input_fail(error, "policy: there is no '%s'; choose among %s", name, names->str);
+}
+
+static void set_terms(struct offering *offering, const struct config *config) {
+    struct seller_settings *seller = &offering->seller;
+    seller->allow_network = config->allow_network;
+    seller->cooldown_us = config->cooldown_us;
+    seller->reward_per_cpu_hour_min = config->min_reward;
+    seller->debt_max = config->max_debt;
+    seller->extra_seats = config->extra_seats;
+    seller->only_when_idle = config->only_when_idle;
+    config_parse_hours(config->hours, &seller->from_minute, &seller->until_minute);
+
+    seller->only_listed = config->allow_buyers[0] != NULL;
+    offering->buyers =
+        peer_list_new(seller->only_listed ? config->allow_buyers : config->ban_buyers);
+    g_autoptr(GArray) banned = peer_list_new(config->ban_buyers);
+    if (seller->only_listed)
+        peer_list_drop(offering->buyers, banned, true);
+    seller->buyers = (const struct id *)offering->buyers->data;
+    seller->buyer_count = offering->buyers->len;
+}
+
+static void set_capacity(struct seller_settings *seller, const char *home,
+                         const struct config *config) {
+    struct resources found = detect_resources(home);
+    uint32_t cpus = config->cpus ? (uint32_t)config->cpus : found.cpus;
+    seller->slots = config->slots ? (uint32_t)config->slots : cpus;
+    seller->capacity = (struct resources){
+        .cpus = MAX(cpus, seller->slots),
+        .gpus = g_strv_length(config->gpu),
+        .ram_bytes = config->ram ? config->ram : found.ram_bytes,
+        .storage_bytes = config->storage,
+    };
+}
+
+static bool add_shares(struct offering *offering, char *const *shares, GError **error) {
+    for (; *shares; shares++) {
+        const char *equals = strchr(*shares, '=');
+        struct share share = {g_string_chunk_insert_len(offering->texts, *shares, equals - *shares),
+                              equals + 1};
+        if (access(share.path, R_OK) != 0)
+            return fail_with_errno(error, "share: cannot read %s", share.path);
+        if (!machine_declare(offering->machine, share.name, error))
+            return false;
+        g_array_append_val(offering->shares, share);
+    }
+    offering->sandbox.shares = (const struct share *)offering->shares->data;
+    offering->sandbox.share_count = offering->shares->len;
+    return true;
+}
+
+static bool describe_machine(struct offering *offering, const char *home,
+                             const struct config *config, GError **error) {
+    offering->seller.machine = offering->machine =
+        detect_machine(offering->seller.vocabulary, home);
+    for (char **gpu = config->gpu; *gpu; gpu++)
+        if (!offering->seller.brokers && access(*gpu, R_OK | W_OK) != 0)
+            return fail_with_errno(error, "gpu: cannot use %s", *gpu);
+    offering->sandbox.gpus = (const char *const *)config->gpu;
+    offering->sandbox.gpu_count = g_strv_length(config->gpu);
+    for (char **term = config->provide; *term; term++) {
+        if (!machine_declare(offering->machine, *term, error)) {
+            g_prefix_error(error, "provide: ");
+            return false;
+        }
+    }
+    return add_shares(offering, config->share, error);
+}
+
+struct offering *offering_new(const char *home, const struct config *config,
+                              const struct vocabulary *vocabulary, GError **error) {
+    struct offering *offering = g_new0(struct offering, 1);
+    offering->shares = g_array_new(false, false, sizeof(struct share));
+    offering->texts = g_string_chunk_new(64);
+    offering->seller = peer_default_settings(MODE_ADAPTIVE).seller;
+    offering->seller.vocabulary = vocabulary;
+    offering->sandbox = (struct sandbox_settings){
+        .unconfined = g_str_equal(config->sandbox, "none"),
+        .normal_priority = g_str_equal(config->priority, "normal"),
+        .allow_network = config->allow_network,
+        /* No run may use more than the whole offer. */
+        .limits = {.memory_bytes = limit_tighter(config->run_memory, config->ram),
+                   .disk_bytes = limit_tighter(config->run_disk, config->storage),
+                   .output_bytes = config->run_output,
+                   .processes = (uint32_t)config->run_processes,
+                   .time_us = config->run_time_us},
+    };
+    set_terms(offering, config);
+    if (config->sell)
+        set_capacity(&offering->seller, home, config);
+    offering->storage_is_free_disk = config->sell && !config->storage;
+    bool brokers = config->sell && g_str_equal(config->backend, "slurm");
+    offering->sandbox.ram_bytes = brokers ? 0 : offering->seller.capacity.ram_bytes;
+    if (choose_policy(&offering->seller, config->policy, error) &&
+        (!brokers || partition_offer(offering, config, error)) &&
+        (!config->sell || describe_machine(offering, home, config, error)))
+        return offering;
+    offering_free(offering);
+    return NULL;
+}
+
+void offering_free(struct offering *offering) {
+    if (!offering)
+        return;
+    g_free(offering->slurm.program);
+    g_strfreev(offering->slurm.options);
+    machine_free(offering->machine);
+    g_array_unref(offering->buyers);
+    g_array_unref(offering->shares);
+    g_string_chunk_free(offering->texts);
+    g_free(offering);
+}

@@ -1,0 +1,531 @@
+#include "net/links.h"
+
+#include "base/protocol.h"
+#include "files/files.h"
+#include "net/address.h"
+#include "net/tls.h"
+#include "util/alarm.h"
+#include "util/log.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/listener.h>
+#include <netinet/tcp.h>
+#include <sodium.h>
+#include <unistd.h>
+
+enum { HEADER_BYTES = 4, HELLO_BYTES_MAX = 4096, IO_BYTES = 256 * 1024, SILENCE_S = 60 };
+#define HANDSHAKE_US (15 * SECOND_US)
+#define LINGER_US (10 * SECOND_US)
+#define ACCEPT_PAUSE_US (50 * MILLISECOND_US)
+/* When there is no room for another handshake, one that has taken this long gives way. */
+#define HANDSHAKE_SLOW_US (2 * SECOND_US)
+
+static size_t frame_bytes_max(uint8_t channel) {
+    return channel == CHANNEL_MARKET ? MESSAGE_BYTES_MAX : FILES_FRAME_BYTES_MAX;
+}
+
+enum link_state { LINK_HANDSHAKING, LINK_PROVING, LINK_GREETING, LINK_OPEN, LINK_CLOSING };
+
+struct link {
+    link_id id;
+    struct links *links;
+    struct bufferevent *stream;
+    struct alarm end; /* Closes it. */
+    enum link_state state;
+    struct public_key key;
+    char *features; /* The other end's, once the link has opened. */
+    bool dialled, opened, hung_up;
+    int64_t accepted_us;
+};
+
+struct links {
+    struct event_base *base;
+    SSL_CTX *tls;
+    struct protocol protocol;
+    const uint8_t *secret;
+    const struct link_events *events;
+    void *context;
+    GHashTable *by_id;
+    link_id next_id;
+    uint32_t capacity;
+    struct evbuffer *frame;
+    struct link_counters counters;
+
+    struct evconnlistener *listener;
+    struct alarm resume;
+    GQueue strangers;   /* Accepted and not yet open, oldest first. */
+    int64_t allowed_us; /* Runs ahead of the clock by the cost of recent handshakes. */
+};
+
+static struct link *find_open(const struct links *links, link_id id) {
+    struct link *link = g_hash_table_lookup(links->by_id, &id);
+    return link && link->state == LINK_OPEN ? link : NULL;
+}
+
+static void link_free(void *item) {
+    struct link *link = item;
+    alarm_clear(&link->end);
+    if (link->stream)
+        bufferevent_free(link->stream);
+    g_free(link->features);
+    g_free(link);
+}
+
+static void link_close(void *owner) {
+    struct link *link = owner;
+    struct links *links = link->links;
+    g_hash_table_steal(links->by_id, &link->id);
+    links->counters.open -= link->opened;
+    links->counters.refused += g_queue_remove(&links->strangers, link);
+    if (link->dialled || link->opened)
+        links->events->closed(links->context, link->id, &link->key, link->hung_up);
+    link_free(link);
+}
+
+/* Closes it from the loop, since the caller may be the core or one of the link's own events. */
+static void link_abort(struct link *link) {
+    link->state = LINK_CLOSING;
+    if (link->stream) {
+        bufferevent_setcb(link->stream, NULL, NULL, NULL, NULL);
+        bufferevent_disable(link->stream, EV_READ | EV_WRITE);
+    }
+    alarm_ring_soon(&link->end);
+}
+
+/* The other end closes in turn. Closing first could reset it before it has read everything. */
+static void finish_writing(struct link *link) {
+    if (evbuffer_get_length(bufferevent_get_output(link->stream)) == 0)
+        shutdown(bufferevent_getfd(link->stream), SHUT_WR);
+}
+
+static void link_wind_down(struct link *link) {
+    if (link->state == LINK_OPEN || link->state == LINK_GREETING) {
+        link->state = LINK_CLOSING;
+        alarm_set(&link->end, LINGER_US);
+        finish_writing(link);
+    } else if (link->state != LINK_CLOSING) {
+        link_abort(link);
+    }
+}
+
+/* A peer that restarts or moves leaves dead links behind, so the oldest gives way. */
+static void limit_links_of(struct links *links, const struct public_key *key) {
+    struct link *link, *oldest = NULL;
+    size_t count = 0;
+    GHashTableIter all;
+    for (g_hash_table_iter_init(&all, links->by_id);
+         g_hash_table_iter_next(&all, NULL, (void **)&link);) {
+        if (link->state != LINK_OPEN || !public_key_equal(&link->key, key))
+            continue;
+        count++;
+        if (!oldest || link->id < oldest->id)
+            oldest = link;
+    }
+    if (oldest && count >= LINKS_PER_PEER_MAX)
+        link_abort(oldest);
+}
+
+static void read_proof(struct link *link, struct evbuffer *input) {
+    struct links *links = link->links;
+    uint8_t given[PROOF_BYTES], expected[PROOF_BYTES];
+    evbuffer_remove(input, given, sizeof given);
+    if (!tls_membership_proof(bufferevent_openssl_get_ssl(link->stream), links->secret,
+                              !link->dialled, expected) ||
+        sodium_memcmp(given, expected, sizeof given) != 0) {
+        link_abort(link);
+        return;
+    }
+    link->state = LINK_GREETING;
+}
+
+static void link_open(struct link *link) {
+    struct links *links = link->links;
+    limit_links_of(links, &link->key);
+    g_queue_remove(&links->strangers, link);
+    alarm_stop(&link->end);
+    link->state = LINK_OPEN;
+    link->opened = true;
+    links->counters.open++;
+    links->counters.opened++;
+    links->events->opened(links->context, link->id, &link->key);
+}
+
+struct frame_header {
+    uint8_t channel;
+    size_t size;
+};
+
+/* False if it has not arrived yet. Leaves it in `input`. */
+static bool peek_header(struct evbuffer *input, struct frame_header *header) {
+    uint8_t bytes[HEADER_BYTES];
+    if (evbuffer_copyout(input, bytes, sizeof bytes) < HEADER_BYTES)
+        return false;
+    *header = (struct frame_header){bytes[0], (size_t)bytes[1] << 16 | bytes[2] << 8 | bytes[3]};
+    return true;
+}
+
+static void write_header(struct evbuffer *output, uint8_t channel, size_t size) {
+    uint8_t bytes[HEADER_BYTES] = {channel, size >> 16, size >> 8, size};
+    evbuffer_add(output, bytes, sizeof bytes);
+}
+
+static void hello_wire(struct wire *wire, char features[static PROTOCOL_FEATURES_SIZE]) {
+    wire_text(wire, features, PROTOCOL_FEATURES_SIZE);
+    wire_skip_rest(wire);
+}
+
+static void send_hello(struct link *link) {
+    const struct protocol *protocol = &link->links->protocol;
+    char features[PROTOCOL_FEATURES_SIZE];
+    uint8_t hello[HELLO_BYTES_MAX];
+    struct wire wire = wire_writer(hello, sizeof hello);
+    text_assign(features, sizeof features, protocol->features);
+    hello_wire(&wire, features);
+    write_header(bufferevent_get_output(link->stream), protocol->number, wire.used);
+    bufferevent_write(link->stream, hello, wire.used);
+}
+
+static void reject_malformed(struct link *link) {
+    link->links->counters.broke_protocol++;
+    link_abort(link);
+}
+
+static void read_hello(struct link *link, struct evbuffer *input) {
+    struct links *links = link->links;
+    struct frame_header header;
+    if (!peek_header(input, &header))
+        return;
+    if (header.channel != links->protocol.number) {
+        link_wind_down(link); /* Not an abort: the other end has to get this end's hello. */
+        links->events->incompatible(links->context, &link->key, header.channel);
+        return;
+    }
+    uint8_t hello[HELLO_BYTES_MAX];
+    if (header.size > sizeof hello) {
+        reject_malformed(link);
+        return;
+    }
+    if (evbuffer_get_length(input) < HEADER_BYTES + header.size)
+        return;
+    evbuffer_drain(input, HEADER_BYTES);
+    evbuffer_remove(input, hello, header.size);
+    char features[PROTOCOL_FEATURES_SIZE];
+    struct wire wire = wire_reader((struct bytes){hello, header.size});
+    hello_wire(&wire, features);
+    link->features = g_strdup(features);
+    if (wire_complete(&wire))
+        link_open(link);
+    else
+        reject_malformed(link);
+}
+
+/* False when there is no whole frame. */
+static bool read_frame(struct link *link, struct evbuffer *input) {
+    struct links *links = link->links;
+    struct frame_header header;
+    if (!peek_header(input, &header))
+        return false;
+    bool ok = header.size <= frame_bytes_max(header.channel);
+    if (ok && evbuffer_get_length(input) < HEADER_BYTES + header.size)
+        return false;
+    if (ok) {
+        evbuffer_drain(input, HEADER_BYTES);
+        evbuffer_remove_buffer(input, links->frame, header.size);
+        if (header.channel < CHANNEL_COUNT)
+            ok = links->events->frame(links->context, link->id, header.channel, links->frame);
+        else
+            links->counters.unknown_frames++;
+        evbuffer_drain(links->frame, header.size);
+    }
+    if (!ok)
+        reject_malformed(link);
+    return ok;
+}
+
+static void on_readable(struct bufferevent *stream, void *owner) {
+    struct link *link = owner;
+    struct evbuffer *input = bufferevent_get_input(stream);
+    if (link->state == LINK_PROVING && evbuffer_get_length(input) >= PROOF_BYTES)
+        read_proof(link, input);
+    if (link->state == LINK_GREETING)
+        read_hello(link, input);
+    while (link->state == LINK_OPEN && read_frame(link, input))
+        continue;
+    if (link->state == LINK_CLOSING)
+        evbuffer_drain(input, evbuffer_get_length(input));
+}
+
+static void on_written(struct bufferevent *stream, void *owner) {
+    (void)stream;
+    struct link *link = owner;
+    if (link->state == LINK_OPEN)
+        link->links->events->drained(link->links->context, link->id);
+    else if (link->state == LINK_CLOSING)
+        finish_writing(link);
+}
+
+static bool send_proof(struct link *link) {
+    SSL *ssl = bufferevent_openssl_get_ssl(link->stream);
+    struct public_key key;
+    uint8_t proof[PROOF_BYTES];
+    if (!tls_peer_key(ssl, &key) || (link->dialled && !public_key_equal(&key, &link->key)) ||
+        !tls_membership_proof(ssl, link->links->secret, link->dialled, proof))
+        return false;
+    link->key = key;
+    link->state = LINK_PROVING;
+    bufferevent_write(link->stream, proof, sizeof proof);
+    send_hello(link);
+    return true;
+}
+
+static void on_event(struct bufferevent *stream, short what, void *owner) {
+    (void)stream;
+    struct link *link = owner;
+    if (!(what & BEV_EVENT_CONNECTED) || link->state != LINK_HANDSHAKING || !send_proof(link))
+        link_abort(link);
+}
+
+static void tune_socket(int fd) {
+    /* Little may wait in the kernel, where a message cannot overtake file data; and a link whose
+     * other end has vanished closes by itself. */
+    static const struct {
+        int level, name, value;
+    } options[] = {
+        {IPPROTO_TCP, TCP_NODELAY, 1},
+        {IPPROTO_TCP, TCP_NOTSENT_LOWAT, IO_BYTES},
+        {SOL_SOCKET, SO_KEEPALIVE, 1},
+        {IPPROTO_TCP, TCP_KEEPIDLE, SILENCE_S / 2},
+        {IPPROTO_TCP, TCP_KEEPINTVL, SILENCE_S / 6},
+        {IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_S * 1000},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
+        setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(int));
+}
+
+/* Takes `fd`. If that is -1, the link soon closes. */
+static struct link *link_new(struct links *links, int fd, bool dialled) {
+    struct link *link = g_new(struct link, 1);
+    *link = (struct link){.id = links->next_id++, .links = links, .dialled = dialled};
+    g_hash_table_insert(links->by_id, &link->id, link);
+    alarm_init(&link->end, links->base, link_close, link);
+    if (fd < 0) {
+        link_abort(link);
+        return link;
+    }
+    tune_socket(fd);
+    link->stream = bufferevent_openssl_socket_new(links->base, fd, SSL_new(links->tls),
+                                                  dialled ? BUFFEREVENT_SSL_CONNECTING
+                                                          : BUFFEREVENT_SSL_ACCEPTING,
+                                                  BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
+    bufferevent_setcb(link->stream, on_readable, on_written, on_event, link);
+    bufferevent_setwatermark(link->stream, EV_WRITE, FILES_QUEUE_BYTES, 0);
+    bufferevent_set_max_single_read(link->stream, IO_BYTES);
+    bufferevent_set_max_single_write(link->stream, IO_BYTES);
+    bufferevent_enable(link->stream, EV_READ | EV_WRITE);
+    alarm_set(&link->end, HANDSHAKE_US);
+    return link;
+}
+
+static int start_connecting(const struct address *address) {
+    union socket_address name;
+    int family = address_family(address);
+    socklen_t size = address_to_socket(address, family, &name);
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && (connect(fd, &name.any, size) == 0 || errno == EINPROGRESS))
+        return fd;
+    const char *cause = g_strerror(errno);
+    char text[ADDRESS_TEXT_SIZE];
+    address_to_text(address, text);
+    log_fault("cannot dial %s: %s", text, cause);
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static bool has_room_for_link(const struct links *links) {
+    bool has_room = links_count(links) < links->capacity;
+    if (!has_room && links->capacity > 0)
+        log_fault("cannot open another link: this peer has its most, %u, which is at most half of "
+                  "`ulimit -n`",
+                  links->capacity);
+    return has_room;
+}
+
+link_id links_dial(struct links *links, const struct public_key *key,
+                   const struct address *address) {
+    bool possible = address->port != 0 && has_room_for_link(links);
+    struct link *link = link_new(links, possible ? start_connecting(address) : -1, true);
+    link->key = *key;
+    return link->id;
+}
+
+static bool may_accept(const struct links *links, int64_t now_us) {
+    return links->allowed_us <= now_us + SECOND_US / 2 &&
+           links->strangers.length < HANDSHAKES_AT_ONCE_MAX;
+}
+
+/* Callers wait in the kernel's backlog meanwhile, so a burst is slowed and not refused. */
+static void pause_accepting(struct evconnlistener *listener, void *owner) {
+    struct links *links = owner;
+    evconnlistener_disable(listener);
+    alarm_set(&links->resume, ACCEPT_PAUSE_US);
+}
+
+static void on_accept_failed(struct evconnlistener *listener, void *owner) {
+    log_fault("cannot accept a link: %s", g_strerror(errno));
+    pause_accepting(listener, owner);
+}
+
+static void resume_accepting(void *owner) {
+    struct links *links = owner;
+    int64_t now_us = g_get_monotonic_time();
+    for (GList *item = links->strangers.head; item; item = item->next) {
+        struct link *link = item->data;
+        if (links->strangers.length >= HANDSHAKES_AT_ONCE_MAX &&
+            now_us - link->accepted_us > HANDSHAKE_SLOW_US)
+            link_abort(link);
+    }
+    if (may_accept(links, now_us))
+        evconnlistener_enable(links->listener);
+    else
+        alarm_set(&links->resume, ACCEPT_PAUSE_US);
+}
+
+static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *from,
+                        int from_size, void *owner) {
+    (void)from, (void)from_size;
+    struct links *links = owner;
+    int64_t now_us = g_get_monotonic_time();
+    links->allowed_us = MAX(links->allowed_us, now_us) + SECOND_US / HANDSHAKES_PER_SECOND_MAX;
+    if (has_room_for_link(links)) {
+        struct link *link = link_new(links, fd, false);
+        link->accepted_us = now_us;
+        g_queue_push_tail(&links->strangers, link);
+    } else {
+        links->counters.refused++;
+        close(fd);
+    }
+    if (!may_accept(links, now_us))
+        pause_accepting(listener, links);
+}
+
+struct links *links_new(struct event_base *base, int tcp, const struct identity *identity,
+                        const uint8_t secret[static MARKET_SECRET_BYTES], uint32_t capacity,
+                        const struct link_events *events, void *context, GError **error) {
+    SSL_CTX *tls = tls_context_new(identity, error);
+    if (!tls)
+        return NULL;
+    struct links *links = g_new(struct links, 1);
+    *links = (struct links){
+        .base = base,
+        .tls = tls,
+        .protocol = protocol_own(),
+        .secret = secret,
+        .events = events,
+        .context = context,
+        .by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, link_free),
+        .next_id = LINK_FIRST,
+        .capacity = capacity,
+        .frame = evbuffer_new(),
+        .listener = evconnlistener_new(base, on_accepted, links, LEV_OPT_CLOSE_ON_EXEC, 0, tcp),
+    };
+    evconnlistener_set_error_cb(links->listener, on_accept_failed);
+    alarm_init(&links->resume, base, resume_accepting, links);
+    return links;
+}
+
+void links_free(struct links *links) {
+    if (!links)
+        return;
+    evconnlistener_free(links->listener);
+    alarm_clear(&links->resume);
+    g_queue_clear(&links->strangers);
+    g_hash_table_unref(links->by_id);
+    evbuffer_free(links->frame);
+    SSL_CTX_free(links->tls);
+    g_free(links);
+}
+
+/* Queues the header, and returns the buffer that the frame's bytes go to; or NULL. */
+static struct evbuffer *start_frame(struct links *links, link_id id, enum channel channel,
+                                    size_t size) {
+    struct link *link = find_open(links, id);
+    if (!link)
+        return NULL;
+    struct evbuffer *output = bufferevent_get_output(link->stream);
+    if (evbuffer_get_length(output) > LINK_QUEUE_BYTES_MAX) {
+        link_abort(link);
+        return NULL;
+    }
+    g_assert(size <= frame_bytes_max(channel));
+    write_header(output, channel, size);
+    return output;
+}
+
+bool links_send(struct links *links, link_id link, enum channel channel, struct bytes frame) {
+    struct evbuffer *output = start_frame(links, link, channel, frame.size);
+    return output && evbuffer_add(output, frame.data, frame.size) == 0;
+}
+
+bool links_send_buffer(struct links *links, link_id link, enum channel channel,
+                       struct evbuffer *frame) {
+    struct evbuffer *output = start_frame(links, link, channel, evbuffer_get_length(frame));
+    return output && evbuffer_add_buffer(output, frame) == 0;
+}
+
+void links_hang_up(struct links *links, link_id link) {
+    struct link *found = g_hash_table_lookup(links->by_id, &link);
+    if (!found)
+        return;
+    found->hung_up = true;
+    link_wind_down(found);
+}
+
+void links_close_all(struct links *links) {
+    struct link *link;
+    GHashTableIter all;
+    for (g_hash_table_iter_init(&all, links->by_id);
+         g_hash_table_iter_next(&all, NULL, (void **)&link);)
+        link_wind_down(link);
+}
+
+void links_shut_down(struct links *links) {
+    links->capacity = 0;
+    links_close_all(links);
+}
+
+size_t links_queued(const struct links *links, link_id link) {
+    struct link *found = find_open(links, link);
+    return found ? evbuffer_get_length(bufferevent_get_output(found->stream)) : 0;
+}
+
+const struct public_key *links_key(const struct links *links, link_id link) {
+    struct link *found = find_open(links, link);
+    return found ? &found->key : NULL;
+}
+
+bool links_has_feature(const struct links *links, link_id link, const char *feature) {
+    struct link *found = find_open(links, link);
+    return found && features_include(found->features, feature);
+}
+
+static gboolean leads_to(void *id, void *item, void *key) {
+    (void)id;
+    const struct link *link = item;
+    return link->state == LINK_OPEN && public_key_equal(&link->key, key);
+}
+
+link_id links_find(const struct links *links, const struct public_key *key) {
+    const struct link *link = g_hash_table_find(links->by_id, leads_to, (void *)key);
+    return link ? link->id : LINK_NONE;
+}
+
+size_t links_count(const struct links *links) {
+    return g_hash_table_size(links->by_id);
+}
+
+const struct link_counters *links_counters(const struct links *links) {
+    return &links->counters;
+}

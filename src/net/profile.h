@@ -1,0 +1,48 @@
+/* What a peer says of itself. Only its id and key are proved. */
+#pragma once
+
+#include "base/wire.h"
+#include "net/address.h"
+
+enum { PROFILE_NAME_SIZE = 64, PROFILE_VERSION_SIZE = 24 };
+
+/* These numbers are sent: add to the end. */
+enum selling {
+    SELLING_OFF,
+    SELLING_ON,
+    SELLING_PAUSED,
+    SELLING_DRAINING,
+    SELLING_OUT_OF_HOURS,
+    SELLING_OWNER_ACTIVE,
+    SELLING_STOPPED, /* The peer has shut down. */
+    SELLING_COUNT,   /* Also stands for a state that a later version has added. */
+};
+
+struct profile {
+    struct contact contact; /* Where it was last heard from. */
+    char name[PROFILE_NAME_SIZE];
+    char version[PROFILE_VERSION_SIZE];
+    enum selling selling;
+    uint32_t slots, busy_slots;
+    bool reachable;     /* Others can connect to it. */
+    bool keeps;         /* Whether it keeps jobs for others... */
+    uint64_t keep_room; /* ...and how many more bytes of them. */
+    uint64_t instance;  /* Drawn at each start. */
+
+    /* What this peer has observed. */
+    int64_t seen_wall_us;
+    bool online;       /* It answered the last time that it was asked. */
+    bool duplicated;   /* Two running peers use its key. */
+    bool incompatible; /* It has lately spoken another protocol, and so is not `online`... */
+    uint8_t protocol;  /* ...whose number is this. */
+};
+
+/* The part that a peer says of itself, as it is sent. */
+void profile_wire(struct wire *wire, struct profile *profile);
+/* A profile as the table of peers stores it, with its key and address. */
+void stored_profile_wire(struct wire *wire, struct profile *profile);
+
+/* For an incompatible peer: whether its protocol is later than this peer's. */
+bool profile_is_newer(const struct profile *profile);
+/* A word or two for `souk peers`: "selling", "buying", "paused", "offline" and so on. */
+const char *profile_state(const struct profile *profile);

@@ -1,0 +1,230 @@
+#include "store/clearing.h"
+
+#include "store/journal.h"
+#include "store/reserve.h"
+
+enum { PAGE_ROWS = 256, PURGE_ROWS = 1024 };
+#define FIRST_ROUND_US (5 * SECOND_US)
+#define ROUND_US (10 * MINUTE_US)
+/* How long a seller has to come back for a receipt that was issued here for another buyer. */
+#define ISSUED_LIFE_US (90 * DAY_US)
+
+/* A round deletes a page of rows a commit, and then names the files of those that are left a page a
+ * turn, so that neither other commits nor the loop wait for long. */
+enum stage { STAGE_PACKAGES, STAGE_RESULTS, STAGE_CLAIMS, STAGE_DONE };
+
+struct clearing {
+    struct alarm alarm;
+    bool deleting, requested;
+    struct sweep *sweep;
+    enum stage stage;
+    int64_t job, task, run; /* The last that has been looked at. */
+};
+
+static struct value now_less(const struct host *host, int64_t span_us) {
+    return value_integer(host->clock.wall_us - span_us);
+}
+
+/* A job may go once its owner has all of it: the user for ours, the buyer for one that we keep.
+ * False once every job has been looked at. */
+static bool expire_page(struct host *host) {
+    struct clearing *clearing = host->clearing;
+    int64_t last = store_number(
+        host->store,
+        "SELECT max(number) FROM (SELECT number FROM jobs WHERE number > ? ORDER BY 1 LIMIT ?)",
+        VALUES(value_integer(clearing->job), value_integer(PAGE_ROWS)));
+    if (last == 0)
+        return false;
+    const struct config *config = host->config;
+    bool crowded = files_counters(host->files).kept_for_others_bytes > config->keep_quota / 2;
+    store_write(host->store,
+                "DELETE FROM jobs WHERE number > ?1 AND number <= ?2 AND NOT unfinished AND"
+                " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
+                "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
+                " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)",
+                VALUES(value_integer(clearing->job), value_integer(last),
+                       now_less(host, config->history_us), value_integer(crowded)));
+    /* A page that is not full is the last, however fast new jobs come. */
+    clearing->job = last - clearing->job < PAGE_ROWS ? INT64_MAX : last;
+    return true;
+}
+
+/* False once deleted jobs have left no row behind. */
+static bool purge_page(struct store *store) {
+    static const char *const statements[] = {
+        "DELETE FROM runs WHERE (job, task, run) IN"
+        " (SELECT job, task, run FROM forgotten CROSS JOIN runs USING (job) LIMIT ?)",
+        "DELETE FROM tasks WHERE (job, task) IN"
+        " (SELECT job, task FROM forgotten CROSS JOIN tasks USING (job) LIMIT ?)",
+        "DELETE FROM forgotten WHERE job IN (SELECT job FROM forgotten LIMIT ?)"
+        " AND NOT EXISTS (SELECT 1 FROM runs WHERE job = forgotten.job)"
+        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE job = forgotten.job)",
+    };
+    if (!store_number(store, "SELECT 1 FROM forgotten", NULL))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(statements); i++)
+        store_write(store, statements[i], VALUES(value_integer(PURGE_ROWS)));
+    return true;
+}
+
+/* False once the oldest receipt is still in time. */
+static bool expire_issued_page(struct host *host) {
+    struct value since = now_less(host, ISSUED_LIFE_US);
+    if (!store_number(host->store, "SELECT issued_us < ? FROM issued ORDER BY rowid LIMIT 1",
+                      VALUES(since)))
+        return false;
+    store_write(host->store,
+                "DELETE FROM issued WHERE issued_us < ? AND rowid IN"
+                " (SELECT rowid FROM issued ORDER BY rowid LIMIT ?)",
+                VALUES(since, value_integer(PURGE_ROWS)));
+    return true;
+}
+
+static bool name_package(struct sweep *sweep, store_cursor *cursor) {
+    struct row job;
+    if (!store_column_row(cursor, 2, &job))
+        return false;
+    struct id package = store_column_id(cursor, 3);
+    sweep_keep_package(sweep, &job.job.buyer, &package);
+    return true;
+}
+
+static bool name_result(struct sweep *sweep, store_cursor *cursor) {
+    struct row job, run;
+    if (!store_column_row(cursor, 2, &job) || !store_column_row(cursor, 3, &run))
+        return false;
+    sweep_keep_result(sweep, &job.job.buyer, &run.run.result);
+    return true;
+}
+
+static bool name_claim(struct sweep *sweep, store_cursor *cursor) {
+    struct row claim;
+    struct public_key buyer;
+    struct terms terms;
+    if (!store_column_row(cursor, 2, &claim) || !call_read(claim.claim.call, &buyer, &terms))
+        return false;
+    sweep_keep_result(sweep, &buyer, &claim.claim.result);
+    return true;
+}
+
+static const struct {
+    const char *sql; /* Gives the position to go on from, and then what `name` reads. */
+    bool (*name)(struct sweep *sweep, store_cursor *cursor);
+    bool paged;
+} stages[STAGE_DONE] = {
+    {"SELECT number, 0, row, package, 0 FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
+     name_package, true},
+    {"SELECT job, run, jobs.row, runs.row, task FROM runs INDEXED BY runs_with_files"
+     " JOIN jobs ON number = job WHERE file_bytes > 0 AND (job, task, run) > (?1, ?4, ?2)"
+     " ORDER BY job, task, run LIMIT ?3",
+     name_result, true},
+    {"SELECT 0, 0, row, 0, 0 FROM claims", name_claim, false},
+};
+
+/* False if a row is unreadable: then nothing may be deleted. */
+static bool name_page(struct host *host) {
+    struct clearing *clearing = host->clearing;
+    g_autoptr(store_cursor) cursor =
+        store_select(host->store, stages[clearing->stage].sql,
+                     VALUES(value_integer(clearing->job), value_integer(clearing->run),
+                            value_integer(PAGE_ROWS), value_integer(clearing->task)));
+    int status, count = 0;
+    for (; (status = sqlite3_step(cursor)) == SQLITE_ROW; count++) {
+        if (!stages[clearing->stage].name(clearing->sweep, cursor))
+            return false;
+        clearing->job = sqlite3_column_int64(cursor, 0);
+        clearing->run = sqlite3_column_int64(cursor, 1);
+        clearing->task = sqlite3_column_int64(cursor, 4);
+    }
+    if (count < PAGE_ROWS || !stages[clearing->stage].paged) {
+        clearing->stage++;
+        clearing->job = clearing->task = clearing->run = 0;
+    }
+    return status == SQLITE_DONE;
+}
+
+static void end_round(struct clearing *clearing) {
+    clearing->deleting = false;
+    alarm_set(&clearing->alarm, clearing->requested ? SECOND_US : ROUND_US);
+}
+
+static void begin_sweep(void *owner, const GError *error) {
+    struct host *host = owner;
+    struct clearing *clearing = host->clearing;
+    if (error) {
+        end_round(clearing);
+        return;
+    }
+    clearing->deleting = false;
+    clearing->sweep = sweep_begin(host->files, FILES_GRACE_US);
+    clearing->stage = STAGE_PACKAGES;
+    clearing->job = clearing->task = clearing->run = 0;
+    alarm_set(&clearing->alarm, 0);
+}
+
+static void on_page_deleted(void *owner, const GError *error) {
+    struct clearing *clearing = owner;
+    if (error)
+        end_round(clearing);
+    else
+        alarm_set(&clearing->alarm, 0);
+}
+
+static void delete_page(struct host *host) {
+    host_catch_up(host);
+    if (store_failure(host->store) || host->stopping) {
+        end_round(host->clearing);
+    } else if (purge_page(host->store) || expire_issued_page(host) || expire_page(host)) {
+        journal_await(host, on_page_deleted, host->clearing);
+    } else {
+        store_write(
+            host->store,
+            "DELETE FROM heads WHERE put_us < ? AND package NOT IN (SELECT package FROM jobs)",
+            VALUES(now_less(host, DAY_US)));
+        journal_await(host, begin_sweep, host);
+    }
+}
+
+static void on_alarm(void *owner) {
+    struct host *host = owner;
+    struct clearing *clearing = host->clearing;
+    if (clearing->deleting) {
+        delete_page(host);
+    } else if (!clearing->sweep) {
+        clearing->requested = false;
+        clearing->deleting = true;
+        clearing->job = 0;
+        reserve_hold(host->home);
+        delete_page(host);
+    } else if (!name_page(host)) {
+        g_warning("no files were cleared, because the state is unreadable; see `souk doctor`");
+        g_clear_pointer(&clearing->sweep, sweep_abandon);
+        end_round(clearing);
+    } else if (clearing->stage == STAGE_DONE) {
+        g_clear_pointer(&clearing->sweep, sweep_finish);
+        end_round(clearing);
+    } else {
+        alarm_set(&clearing->alarm, 0);
+    }
+}
+
+void clearing_request(struct host *host) {
+    struct clearing *clearing = host->clearing;
+    if (!clearing->requested && !clearing->sweep && !clearing->deleting)
+        alarm_set(&clearing->alarm, SECOND_US);
+    clearing->requested = true;
+}
+
+void clearing_open(struct host *host) {
+    host->clearing = g_new0(struct clearing, 1);
+    alarm_init(&host->clearing->alarm, host->events, on_alarm, host);
+    alarm_set(&host->clearing->alarm, FIRST_ROUND_US);
+}
+
+void clearing_close(struct host *host) {
+    if (!host->clearing)
+        return;
+    g_clear_pointer(&host->clearing->sweep, sweep_abandon);
+    alarm_clear(&host->clearing->alarm);
+    g_clear_pointer(&host->clearing, g_free);
+}

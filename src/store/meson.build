@@ -1,0 +1,10 @@
+store_sources = files(
+  'backup.c',
+  'clearing.c',
+  'database.c',
+  'journal.c',
+  'migrations.c',
+  'reserve.c',
+  'rows.c',
+  'store.c',
+)

@@ -1,0 +1,220 @@
+#include "store/migrations.h"
+
+#include "market/row.h"
+#include "store/database.h"
+
+/* What one row adds to its job's totals, or with the sign "-" takes back from them. */
+#define COUNT_RUN(sign, run)                                                                       \
+    "UPDATE totals SET runs = runs " sign " 1, paid_runs = paid_runs " sign " (" run ".fate = 2)," \
+    " queue_s = queue_s " sign " (" run ".fate = 2) *"                                             \
+    "   max(0, " run ".started_us - submitted_us) / 1e6,"                                          \
+    " execution_s = execution_s " sign " (" run ".fate = 2) * " run ".run_s,"                      \
+    " wasted_s = wasted_s " sign " (" run ".fate > 2) * " run ".run_s,"                            \
+    " result_bytes = result_bytes " sign " " run ".file_bytes WHERE job = " run ".job;"
+#define COUNT_TASK(sign, task)                                                                     \
+    "UPDATE totals SET succeeded_tasks = succeeded_tasks " sign " 1,"                              \
+    " permanence_s = permanence_s " sign " max(0, " task ".settled_us - submitted_us) / 1e6"       \
+    " WHERE " task ".state = 1 AND job = " task ".job;"
+#define COUNT_DELIVERY(sign, delivery)                                                             \
+    "UPDATE totals SET pending_deliveries = pending_deliveries " sign " (" delivery                \
+    ".due_us NOT NULL),"                                                                           \
+    " refused_deliveries = refused_deliveries " sign " (" delivery ".due_us IS NULL)"              \
+    " WHERE job = " delivery ".job;"
+#define RUN_TRIGGERS                                                                               \
+    "CREATE TRIGGER run_added AFTER INSERT ON runs BEGIN " COUNT_RUN(                              \
+        "+", "new") "END;"                                                                         \
+                    "CREATE TRIGGER run_changed AFTER UPDATE ON runs BEGIN " COUNT_RUN("-", "old") \
+                        COUNT_RUN("+", "new") "END;"
+#define RECEIPT_TRIGGER                                                                            \
+    "CREATE TRIGGER receipt_added AFTER INSERT ON ledger BEGIN"                                    \
+    "  INSERT INTO balances (peer, earned, spent)"                                                 \
+    "  VALUES (new.peer, new.credits * new.earned, new.credits * NOT new.earned)"                  \
+    "  ON CONFLICT DO UPDATE SET earned = earned + excluded.earned,"                               \
+    "  spent = spent + excluded.spent; END;"
+G_STATIC_ASSERT(FATE_WON == 2 && TASK_SUCCEEDED == 1);
+
+/* Peers are named by id. Times that end in _us count microseconds since 1970, and are 0 until they
+ * have come. States, fates and outcomes are the numbers of market/row.h and market/result.h. A
+ * `row` column holds the core's whole row, and the columns beside it copy what queries need. */
+// clang-format off
+static const char format_1[] =
+    /* Jobs bought (`mine`) or kept here, numbered in order of arrival. `fetched` is the last
+     * sequence that the user has fetched whole. */
+    "CREATE TABLE jobs ("
+    "  number INTEGER PRIMARY KEY AUTOINCREMENT, id BLOB NOT NULL UNIQUE, mine INTEGER NOT NULL,"
+    "  buyer BLOB, keeper BLOB, name TEXT, executable TEXT, task_count INTEGER,"
+    "  package BLOB, package_bytes INTEGER, submitted_us INTEGER, ended_us INTEGER,"
+    "  state INTEGER, running INTEGER, succeeded INTEGER, failed INTEGER, paid INTEGER,"
+    "  sequence INTEGER, collected INTEGER, handover INTEGER, wish INTEGER,"
+    "  unfinished INTEGER, fetched INTEGER NOT NULL DEFAULT -1, row BLOB, description TEXT,"
+    "  deliver TEXT);"
+    "CREATE INDEX jobs_unfinished ON jobs (number) WHERE unfinished;"
+    "CREATE INDEX jobs_of_others ON jobs (number) WHERE NOT mine;"
+
+    /* Only tasks that have had a seat. `job` is jobs.number. */
+    "CREATE TABLE tasks ("
+    "  job INTEGER, task INTEGER, sequence INTEGER, state INTEGER, first_run INTEGER,"
+    "  shown_run INTEGER, settled_us INTEGER, PRIMARY KEY (job, task)) WITHOUT ROWID;"
+    "CREATE INDEX tasks_failed ON tasks (job, task) WHERE state >= 2;"
+    "CREATE INDEX tasks_by_sequence ON tasks (job, sequence);"
+
+    /* `outcome` is NULL without a result. `run_s` is the seller's measure if there is one, else
+     * the keeper's, and 0 until the run ends. */
+    "CREATE TABLE runs ("
+    "  job INTEGER, run INTEGER, task INTEGER, sequence INTEGER, seller BLOB, fate INTEGER,"
+    "  started_us INTEGER, ended_us INTEGER, outcome INTEGER, code INTEGER, run_s REAL,"
+    "  cpu_s REAL, peak_memory_bytes INTEGER, file_bytes INTEGER, row BLOB,"
+    "  PRIMARY KEY (job, run)) WITHOUT ROWID;"
+    "CREATE INDEX runs_by_task ON runs (job, task);"
+    "CREATE INDEX runs_with_files ON runs (job, run) WHERE file_bytes > 0;"
+    "CREATE INDEX runs_by_sequence ON runs (job, sequence);"
+
+    /* Running sums, one row a job. Mean queue and execution times are `queue_s` and `execution_s`
+     * over `paid_runs`; mean permanence is `permanence_s` over `succeeded_tasks`. `wasted_s` is
+     * the time of runs that ended unpaid. */
+    "CREATE TABLE totals ("
+    "  job INTEGER PRIMARY KEY, submitted_us INTEGER, runs INTEGER DEFAULT 0,"
+    "  paid_runs INTEGER DEFAULT 0, queue_s REAL DEFAULT 0, execution_s REAL DEFAULT 0,"
+    "  succeeded_tasks INTEGER DEFAULT 0, permanence_s REAL DEFAULT 0, wasted_s REAL DEFAULT 0,"
+    "  result_bytes INTEGER DEFAULT 0);"
+    "CREATE TRIGGER job_added AFTER INSERT ON jobs BEGIN"
+    "  INSERT INTO totals (job, submitted_us) VALUES (new.number, new.submitted_us); END;"
+    RUN_TRIGGERS
+    "CREATE TRIGGER task_added AFTER INSERT ON tasks BEGIN " COUNT_TASK("+", "new") "END;"
+    "CREATE TRIGGER task_changed AFTER UPDATE ON tasks BEGIN "
+        COUNT_TASK("-", "old") COUNT_TASK("+", "new") "END;"
+    "CREATE TRIGGER job_deleted AFTER DELETE ON jobs BEGIN"
+    "  DELETE FROM totals WHERE job = old.number; DELETE FROM tasks WHERE job = old.number;"
+    "  DELETE FROM runs WHERE job = old.number; DELETE FROM deliveries WHERE job = old.number; END;"
+
+    /* The heads of packages (files/files.h). */
+    "CREATE TABLE heads (package BLOB PRIMARY KEY, put_us INTEGER, head BLOB);"
+    /* Results still to be sent to jobs.deliver. `error` tells of the last try. `due_us` is NULL
+     * once the server has refused for good. */
+    "CREATE TABLE deliveries (job INTEGER, run INTEGER, due_us INTEGER DEFAULT 0, error TEXT,"
+    "  PRIMARY KEY (job, run)) WITHOUT ROWID;"
+    "CREATE INDEX deliveries_due ON deliveries (due_us);"
+
+    /* A seller's results that no keeper has judged yet, and a keeper's experience of sellers. */
+    "CREATE TABLE claims (job BLOB, keeper BLOB, run INTEGER, row BLOB,"
+    "  PRIMARY KEY (job, keeper, run)) WITHOUT ROWID;"
+    "CREATE TABLE standings (seller BLOB PRIMARY KEY, won INTEGER, lost INTEGER, wrong INTEGER,"
+    "  abandoned INTEGER, row BLOB) WITHOUT ROWID;"
+
+    /* Receipts that this peer `earned` from `peer`, or else paid to it. `job` is the job's id. */
+    "CREATE TABLE ledger ("
+    "  number INTEGER PRIMARY KEY, earned INTEGER, peer BLOB, job BLOB, epoch INTEGER,"
+    "  task INTEGER, run INTEGER, credits INTEGER, issued_us INTEGER, receipt BLOB,"
+    "  UNIQUE (job, epoch, run, task, earned));"
+    /* Payments made outside: by `peer` if positive, to it if negative. */
+    "CREATE TABLE settlements (number INTEGER PRIMARY KEY, peer BLOB, credits INTEGER,"
+    "  recorded_us INTEGER);"
+    /* `peer` owes this one earned - spent - settled. */
+    "CREATE TABLE balances (peer BLOB PRIMARY KEY, earned INTEGER DEFAULT 0,"
+    "  spent INTEGER DEFAULT 0, settled INTEGER DEFAULT 0) WITHOUT ROWID;"
+    RECEIPT_TRIGGER
+    "CREATE TRIGGER settlement_added AFTER INSERT ON settlements BEGIN"
+    "  INSERT INTO balances (peer, settled) VALUES (new.peer, new.credits)"
+    "  ON CONFLICT DO UPDATE SET settled = settled + excluded.settled; END;"
+
+    /* Peers to rejoin through, and their names. */
+    "CREATE TABLE peers (id BLOB PRIMARY KEY, name TEXT, seen_us INTEGER, record BLOB)"
+    "  WITHOUT ROWID;";
+
+static const char format_2[] =
+    "CREATE INDEX jobs_of_ours ON jobs (number) WHERE mine;"
+
+    /* Deleted jobs whose tasks and runs store/clearing.c has yet to remove. A million of them in
+     * one commit would hold up every other for seconds. A job's number is never used again. */
+    "CREATE TABLE forgotten (job INTEGER PRIMARY KEY);"
+    "DROP TRIGGER job_deleted;"
+    "CREATE TRIGGER job_deleted AFTER DELETE ON jobs BEGIN"
+    "  DELETE FROM totals WHERE job = old.number; DELETE FROM deliveries WHERE job = old.number;"
+    "  INSERT INTO forgotten VALUES (old.number); END;"
+
+    "CREATE INDEX deliveries_troubled ON deliveries (job) WHERE error NOT NULL;"
+    "ALTER TABLE totals ADD COLUMN pending_deliveries INTEGER DEFAULT 0;"
+    "ALTER TABLE totals ADD COLUMN refused_deliveries INTEGER DEFAULT 0;"
+    "UPDATE totals SET (pending_deliveries, refused_deliveries) ="
+    "  (SELECT count(due_us), count(*) - count(due_us) FROM deliveries WHERE job = totals.job)"
+    "  WHERE job IN (SELECT job FROM deliveries);"
+    "CREATE TRIGGER delivery_added AFTER INSERT ON deliveries BEGIN "
+        COUNT_DELIVERY("+", "new") "END;"
+    "CREATE TRIGGER delivery_changed AFTER UPDATE ON deliveries BEGIN "
+        COUNT_DELIVERY("-", "old") COUNT_DELIVERY("+", "new") "END;"
+    "CREATE TRIGGER delivery_deleted AFTER DELETE ON deliveries BEGIN "
+        COUNT_DELIVERY("-", "old") "END;"
+
+    /* What a former keeper has yet to settle, or has overspent. `job` is the job's id. */
+    "CREATE TABLE reckonings (job BLOB PRIMARY KEY, overspent INTEGER, closed INTEGER, row BLOB)"
+    "  WITHOUT ROWID;"
+    /* Receipts issued for other buyers. They outlive their jobs, for sellers that are away. */
+    "CREATE TABLE issued (job BLOB, run INTEGER, issued_us INTEGER, receipt BLOB,"
+    "  UNIQUE (job, run));";
+
+static const char format_3[] =
+    /* A keeper that has lost changes can give one number to runs of two tasks, and to two receipts. */
+    "CREATE TABLE new_runs ("
+    "  job INTEGER, run INTEGER, task INTEGER, sequence INTEGER, seller BLOB, fate INTEGER,"
+    "  started_us INTEGER, ended_us INTEGER, outcome INTEGER, code INTEGER, run_s REAL,"
+    "  cpu_s REAL, peak_memory_bytes INTEGER, file_bytes INTEGER, row BLOB,"
+    "  PRIMARY KEY (job, task, run)) WITHOUT ROWID;"
+    "INSERT INTO new_runs SELECT * FROM runs;"
+    /* In two steps, so that no key is taken twice on the way. */
+    "UPDATE deliveries SET run = -1 - ifnull("
+    "  (SELECT task FROM runs WHERE job = deliveries.job AND run = deliveries.run), 1000000 + run);"
+    "UPDATE deliveries SET run = -1 - run;"
+    "ALTER TABLE deliveries RENAME COLUMN run TO task;"
+    "DROP TABLE runs;"
+    "ALTER TABLE new_runs RENAME TO runs;"
+    "CREATE INDEX runs_with_files ON runs (job, task, run) WHERE file_bytes > 0;"
+    "CREATE INDEX runs_by_sequence ON runs (job, sequence);"
+    RUN_TRIGGERS
+
+    "CREATE TABLE new_ledger ("
+    "  number INTEGER PRIMARY KEY, earned INTEGER, peer BLOB, job BLOB, epoch INTEGER,"
+    "  task INTEGER, run INTEGER, credits INTEGER, issued_us INTEGER, receipt BLOB,"
+    "  UNIQUE (job, run, task, epoch, earned, issued_us));"
+    "INSERT INTO new_ledger SELECT * FROM ledger;"
+    "DROP TABLE ledger;"
+    "ALTER TABLE new_ledger RENAME TO ledger;"
+    RECEIPT_TRIGGER
+
+    "ALTER TABLE jobs RENAME COLUMN wish TO command;"
+    "ALTER TABLE standings RENAME TO reputations;"
+    "ALTER TABLE reckonings RENAME TO reconciliations;"
+    /* One row: times of the home's files, which tell a copy of it from the original. */
+    "CREATE TABLE origin (one INTEGER PRIMARY KEY, state_born_us INTEGER, key_changed_us INTEGER);";
+// clang-format on
+
+const char *const schema_steps[] = {format_1, format_2, format_3, NULL};
+
+static int read_format(sqlite3 *db, int *format) {
+    sqlite3_stmt *statement = NULL;
+    int status = sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &statement, NULL);
+    if (status == SQLITE_OK && sqlite3_step(statement) == SQLITE_ROW)
+        *format = sqlite3_column_int(statement, 0);
+    return status == SQLITE_OK ? sqlite3_finalize(statement) : status;
+}
+
+bool schema_migrate(sqlite3 *db, const char *const *steps, GError **error) {
+    int format = 0, latest = (int)g_strv_length((char **)steps);
+    if (read_format(db, &format) != SQLITE_OK)
+        return database_fail(db, error);
+    if (format < 0 || format > latest)
+        return fail_with(error, HOST_ERROR_FAILED,
+                         "%s has format %d, and this souk reads up to %d; install a newer souk",
+                         sqlite3_db_filename(db, "main"), format, latest);
+    if (format == latest)
+        return true;
+
+    g_autoptr(GString) script = g_string_new("BEGIN IMMEDIATE;");
+    for (int step = format; step < latest; step++)
+        g_string_append(script, steps[step]);
+    g_string_append_printf(script, "; PRAGMA user_version = %d; COMMIT", latest);
+    if (sqlite3_exec(db, script->str, NULL, NULL, NULL) == SQLITE_OK)
+        return true;
+    database_fail(db, error);
+    sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    return false;
+}

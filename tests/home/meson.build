@@ -1,0 +1,1 @@
+unit_tests += {'home/config': [home], 'home/membership': [home]}

@@ -1,0 +1,1 @@
+unit_tests += {'store/store': [daemon]}
