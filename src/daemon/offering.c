@@ -53,15 +53,15 @@ static void set_capacity(struct seller_settings *seller, const char *home,
 static bool add_shares(struct offering *offering, char *const *shares, GError **error) {
     for (; *shares; shares++) {
         const char *equals = strchr(*shares, '=');
-        struct share share = {g_string_chunk_insert_len(offering->texts, *shares, equals - *shares),
-                              equals + 1};
+        struct sandbox_share share = {
+            g_string_chunk_insert_len(offering->texts, *shares, equals - *shares), equals + 1};
         if (access(share.path, R_OK) != 0)
             return fail_with_errno(error, "share: cannot read %s", share.path);
         if (!machine_declare(offering->machine, share.name, error))
             return false;
         g_array_append_val(offering->shares, share);
     }
-    offering->sandbox.shares = (const struct share *)offering->shares->data;
+    offering->sandbox.shares = (const struct sandbox_share *)offering->shares->data;
     offering->sandbox.share_count = offering->shares->len;
     return true;
 }
@@ -87,7 +87,7 @@ static bool describe_machine(struct offering *offering, const char *home,
 struct offering *offering_new(const char *home, const struct config *config,
                               const struct vocabulary *vocabulary, GError **error) {
     struct offering *offering = g_new0(struct offering, 1);
-    offering->shares = g_array_new(false, false, sizeof(struct share));
+    offering->shares = g_array_new(false, false, sizeof(struct sandbox_share));
     offering->texts = g_string_chunk_new(64);
     offering->seller = peer_default_settings(MODE_ADAPTIVE).seller;
     offering->seller.vocabulary = vocabulary;

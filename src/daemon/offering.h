@@ -2,8 +2,8 @@
 #pragma once
 
 #include "home/config.h"
-#include "run/runner/commission.h"
 #include "run/sandbox/settings.h"
+#include "run/slurm/slurm.h"
 #include "seller/settings.h"
 
 struct offering {

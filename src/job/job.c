@@ -1,7 +1,7 @@
 #include "job/job.h"
 
-#include "job/answers.h"
 #include "job/award.h"
+#include "job/field_values.h"
 #include "job/job_file.h"
 #include "job/launch.h"
 #include "job/path.h"
@@ -13,59 +13,60 @@
 
 static const char *const universe_names[UNIVERSE_COUNT] = {"native", "java", "python"};
 
-struct draft {
+struct job_builder {
     const struct vocabulary *vocabulary;
-    json_t *answers;
+    json_t *fields;
     int64_t now_wall_us;
     struct job *job;
     struct recipe *recipe;
     struct terms *terms;
 };
 
-static const json_t *answer(const struct draft *draft, const char *name) {
-    return json_object_get(draft->answers, name);
+static const json_t *value_of(const struct job_builder *builder, const char *name) {
+    return json_object_get(builder->fields, name);
 }
 
-static const char *answer_text(const struct draft *draft, const char *name) {
-    return json_string_value(answer(draft, name));
+static const char *text_of(const struct job_builder *builder, const char *name) {
+    return json_string_value(value_of(builder, name));
 }
 
-static double answer_number(const struct draft *draft, const char *name) {
-    return answers_number(draft->answers, draft->vocabulary, name);
+static double number_of(const struct job_builder *builder, const char *name) {
+    return field_values_number(builder->fields, builder->vocabulary, name);
 }
 
-static bool imply(struct draft *draft, const char *name, const char *value, GError **error) {
-    return answers_add(draft->answers, draft->vocabulary, vocabulary_field(draft->vocabulary, name),
-                       value, error);
+static bool imply(struct job_builder *builder, const char *name, const char *value,
+                  GError **error) {
+    return field_values_add(builder->fields, builder->vocabulary,
+                            vocabulary_field(builder->vocabulary, name), value, error);
 }
 
-static bool take_folder(struct draft *draft, GError **error) {
-    const char *folder = draft->job->folder = bytes_from_json(answer(draft, "folder"));
+static bool take_folder(struct job_builder *builder, GError **error) {
+    const char *folder = builder->job->folder = bytes_from_json(value_of(builder, "folder"));
     return !folder || *folder == '/' ||
            input_fail(error, "'%.200s' is not an absolute path", folder);
 }
 
-static bool take_array(struct draft *draft, GError **error) {
-    const char *array = answer_text(draft, "array");
-    if (array && (answer(draft, "each") || answer(draft, "values")))
+static bool take_array(struct job_builder *builder, GError **error) {
+    const char *array = text_of(builder, "array");
+    if (array && (value_of(builder, "each") || value_of(builder, "values")))
         return input_fail(error, "a job has an array or values (each), not both; drop one");
-    return !array || sweep_read_array(draft->recipe, array, error);
+    return !array || sweep_read_array(builder->recipe, array, error);
 }
 
-static bool take_values(struct draft *draft, GError **error) {
-    const json_t *values = answer(draft, "values");
-    return !values || sweep_read_values(draft->recipe, values, error);
+static bool take_values(struct job_builder *builder, GError **error) {
+    const json_t *values = value_of(builder, "values");
+    return !values || sweep_read_values(builder->recipe, values, error);
 }
 
-static bool take_each(struct draft *draft, GError **error) {
-    const char *each = answer_text(draft, "each");
+static bool take_each(struct job_builder *builder, GError **error) {
+    const char *each = text_of(builder, "each");
     if (each && strcmp(each, "-") == 0)
         return input_fail(error, "each: only the command line can read standard input");
-    return job_file_resolve_each(draft->answers, error);
+    return job_file_resolve_each(builder->fields, error);
 }
 
-static bool take_env(struct draft *draft, GError **error) {
-    char **env = draft->recipe->env = job_file_list(answer(draft, "env"));
+static bool take_env(struct job_builder *builder, GError **error) {
+    char **env = builder->recipe->env = job_file_list(value_of(builder, "env"));
     if (!env)
         return input_fail(error, "give variables as {\"NAME\": \"value\"} or [\"NAME=value\"]");
     /* The last value of a name wins, as in a shell. */
@@ -83,18 +84,18 @@ static bool take_env(struct draft *draft, GError **error) {
     return true;
 }
 
-static bool take_image(struct draft *draft, GError **error) {
-    draft->recipe->image = bytes_from_json(answer(draft, "image"));
+static bool take_image(struct job_builder *builder, GError **error) {
+    builder->recipe->image = bytes_from_json(value_of(builder, "image"));
     struct task_input image = {0};
-    bool good = !draft->recipe->image || task_input_parse(draft->recipe->image, &image, error);
+    bool good = !builder->recipe->image || task_input_parse(builder->recipe->image, &image, error);
     task_input_clear(&image);
     return good;
 }
 
-static bool take_command(struct draft *draft, GError **error) {
-    struct recipe *recipe = draft->recipe;
+static bool take_command(struct job_builder *builder, GError **error) {
+    struct recipe *recipe = builder->recipe;
     bool through_shell;
-    recipe->command = launch_read_command(answer(draft, "command"), &through_shell, error);
+    recipe->command = launch_read_command(value_of(builder, "command"), &through_shell, error);
     if (!recipe->command)
         return false;
     if (through_shell && recipe->column_count > 0 && template_list_varies(recipe, recipe->command))
@@ -102,77 +103,77 @@ static bool take_command(struct draft *draft, GError **error) {
                           "this line needs a shell, which would run the tasks' values as "
                           "code; write [\"sh\", \"-c\", \"... \\\"$1\\\"\", \"sh\", \"{}\"]");
     if (through_shell)
-        launch_send_script(recipe, draft->job->folder, recipe->command);
-    struct filler filler = filler_for(recipe, 0);
+        launch_send_script(recipe, builder->job->folder, recipe->command);
+    struct template_filler filler = template_filler_for(recipe, 0);
     g_auto(GStrv) first = template_fill_list(&filler, (char *[]){recipe->command[0], NULL}, NULL);
     if (first && *first)
-        text_assign(draft->terms->executable, CALL_TEXT_SIZE, path_last_name(*first));
+        text_assign(builder->terms->executable, CALL_TEXT_SIZE, path_last_name(*first));
     return true;
 }
 
-static bool take_universe(struct draft *draft, GError **error) {
-    struct recipe *recipe = draft->recipe;
-    const char *name = answer_text(draft, "universe");
+static bool take_universe(struct job_builder *builder, GError **error) {
+    struct recipe *recipe = builder->recipe;
+    const char *name = text_of(builder, "universe");
     if (!name)
-        recipe->universe = launch_guess_universe(recipe, draft->job->folder);
+        recipe->universe = launch_guess_universe(recipe, builder->job->folder);
     /* An extension's universe is run as the built-in one that it is a kind of. */
     for (enum universe known = 0; name && known < UNIVERSE_COUNT; known++)
-        if (term_is_a(vocabulary_term(draft->vocabulary, name),
-                      vocabulary_term(draft->vocabulary, universe_names[known])))
+        if (term_is_a(vocabulary_term(builder->vocabulary, name),
+                      vocabulary_term(builder->vocabulary, universe_names[known])))
             recipe->universe = known;
     name = name ? name : universe_names[recipe->universe];
     /* An image brings its own runtime. */
-    return recipe->image || strcmp(name, "native") == 0 || imply(draft, "runtime", name, error);
+    return recipe->image || strcmp(name, "native") == 0 || imply(builder, "runtime", name, error);
 }
 
-static bool take_program(struct draft *draft, GError **error) {
+static bool take_program(struct job_builder *builder, GError **error) {
     const char *arch;
-    return launch_prepare(draft->recipe, draft->job->folder, &arch, error) &&
-           (!arch || answer(draft, "arch") || imply(draft, "arch", arch, error));
+    return launch_prepare(builder->recipe, builder->job->folder, &arch, error) &&
+           (!arch || value_of(builder, "arch") || imply(builder, "arch", arch, error));
 }
 
-static bool take_validator(struct draft *draft, GError **error) {
-    const json_t *given = answer(draft, "validate");
-    draft->recipe->validator =
+static bool take_validator(struct job_builder *builder, GError **error) {
+    const json_t *given = value_of(builder, "validate");
+    builder->recipe->validator =
         given ? launch_read_command(given, &(bool){false}, error) : g_new0(char *, 1);
-    return draft->recipe->validator &&
-           (!given || launch_prepare_validator(draft->recipe, draft->job->folder, error));
+    return builder->recipe->validator &&
+           (!given || launch_prepare_validator(builder->recipe, builder->job->folder, error));
 }
 
-static bool take_award(struct draft *draft, GError **error) {
-    const char *text = answer_text(draft, "award");
-    return award_from_text(text ? text : vocabulary_field(draft->vocabulary, "award")->fallback,
-                           &draft->terms->award, &draft->terms->award_count, error);
+static bool take_award(struct job_builder *builder, GError **error) {
+    const char *text = text_of(builder, "award");
+    return award_from_text(text ? text : vocabulary_field(builder->vocabulary, "award")->fallback,
+                           &builder->terms->award, &builder->terms->award_count, error);
 }
 
-static bool take_mac(struct draft *draft, GError **error) {
-    struct terms *terms = draft->terms;
-    terms->mac = (uint32_t)answer_number(draft, "mac");
+static bool take_mac(struct job_builder *builder, GError **error) {
+    struct terms *terms = builder->terms;
+    terms->mac = (uint32_t)number_of(builder, "mac");
     /* A task that uses the network may have effects outside, so by default it runs once. */
-    if (!answer(draft, "mac"))
+    if (!value_of(builder, "mac"))
         terms->mac = MAX(terms->network ? 1 : terms->mac, terms->award_count);
     return terms->mac >= terms->award_count ||
            input_fail(error, "%u is too few for the award %s; raise it to %u or leave it out",
-                      terms->mac, answer_text(draft, "award"), terms->award_count);
+                      terms->mac, text_of(builder, "award"), terms->award_count);
 }
 
-static bool take_deadline(struct draft *draft, GError **error) {
-    const char *text = answer_text(draft, "deadline");
-    return !text ||
-           units_parse_deadline(text, draft->now_wall_us, &draft->terms->deadline_wall_us, error);
+static bool take_deadline(struct job_builder *builder, GError **error) {
+    const char *text = text_of(builder, "deadline");
+    return !text || units_parse_deadline(text, builder->now_wall_us,
+                                         &builder->terms->deadline_wall_us, error);
 }
 
-static bool take_email(struct draft *draft, GError **error) {
-    const char *email = answer_text(draft, "email");
+static bool take_email(struct job_builder *builder, GError **error) {
+    const char *email = text_of(builder, "email");
     if (email && (!strchr(email, '@') || strlen(email) >= CALL_TEXT_SIZE))
         return input_fail(error, "'%.80s' is not an address of up to %d bytes", email,
                           CALL_TEXT_SIZE - 1);
-    text_assign(draft->terms->email, CALL_TEXT_SIZE, email ? email : "");
+    text_assign(builder->terms->email, CALL_TEXT_SIZE, email ? email : "");
     return true;
 }
 
-static bool take_sellers(struct draft *draft, GError **error) {
-    return !*draft->job->allowed_sellers || !*draft->job->banned_sellers ||
+static bool take_sellers(struct job_builder *builder, GError **error) {
+    return !*builder->job->allowed_sellers || !*builder->job->banned_sellers ||
            input_fail(error, "all but the allowed sellers are banned already; give only one list");
 }
 
@@ -188,11 +189,11 @@ static void write_requirement(struct wire *wire, const char *field, const json_t
 }
 
 /* In the ontology's order, so that jobs with the same needs are of one kind to sellers. */
-static bool take_requirements(struct draft *draft, GError **error) {
-    struct wire wire = wire_writer(draft->job->requirements, REQUIREMENTS_BYTES_MAX);
-    for (guint i = 0; i < draft->vocabulary->fields->len; i++) {
-        const struct field *field = draft->vocabulary->fields->pdata[i];
-        const json_t *given = field->of_machine ? answer(draft, field->name) : NULL;
+static bool take_requirements(struct job_builder *builder, GError **error) {
+    struct wire wire = wire_writer(builder->job->requirements, REQUIREMENTS_BYTES_MAX);
+    for (guint i = 0; i < builder->vocabulary->fields->len; i++) {
+        const struct field *field = builder->vocabulary->fields->pdata[i];
+        const json_t *given = field->of_machine ? value_of(builder, field->name) : NULL;
         if (given && !field->many)
             write_requirement(&wire, field->name, given, false);
         for (size_t j = 0; j < json_array_size(given); j++)
@@ -200,11 +201,11 @@ static bool take_requirements(struct draft *draft, GError **error) {
     }
     size_t index;
     const json_t *pair;
-    json_array_foreach(answer(draft, ANSWER_EXCLUSIONS), index, pair) {
+    json_array_foreach(value_of(builder, FIELD_VALUES_EXCLUSIONS), index, pair) {
         write_requirement(&wire, json_string_value(json_array_get(pair, 0)),
                           json_array_get(pair, 1), true);
     }
-    draft->terms->requirements = wire_so_far(&wire);
+    builder->terms->requirements = wire_so_far(&wire);
     return wire_complete(&wire) ||
            input_fail(error, "the requirements take over %d bytes; ask for fewer, or use an image",
                       REQUIREMENTS_BYTES_MAX);
@@ -230,9 +231,9 @@ static bool check_places(const struct task *task, const char *folder, GError **e
 }
 
 /* An array's numbers cannot spoil a task, but values can. */
-static bool check_tasks(struct draft *draft, GError **error) {
-    const struct recipe *recipe = draft->recipe;
-    const char *folder = draft->job->folder ? draft->job->folder : "/";
+static bool check_tasks(struct job_builder *builder, GError **error) {
+    const struct recipe *recipe = builder->recipe;
+    const char *folder = builder->job->folder ? builder->job->folder : "/";
     bool each_matters =
         recipe->column_count > 0 && (recipe_inputs_vary(recipe) || recipe_names_streams(recipe) ||
                                      template_list_varies(recipe, recipe->outputs));
@@ -246,8 +247,8 @@ static bool check_tasks(struct draft *draft, GError **error) {
     return true;
 }
 
-static bool check_texts(struct draft *draft, GError **error) {
-    const struct recipe *recipe = draft->recipe;
+static bool check_texts(struct job_builder *builder, GError **error) {
+    const struct recipe *recipe = builder->recipe;
     char **lists[] = {recipe->command,
                       recipe->env,
                       recipe->inputs,
@@ -267,16 +268,16 @@ static bool check_texts(struct draft *draft, GError **error) {
 }
 
 /* What the vocabulary has checked in full. */
-static void take_plain_answers(struct draft *draft) {
-    struct job *job = draft->job;
+static void take_plain_values(struct job_builder *builder) {
+    struct job *job = builder->job;
     *job->recipe = (struct recipe){
-        .inputs = answers_list(draft->answers, "input"),
-        .outputs = answers_list(draft->answers, "output"),
-        .shares = answers_list(draft->answers, "require"),
-        .stdin_source = bytes_from_json(answer(draft, "stdin")),
-        .stream_names = {bytes_from_json(answer(draft, "stdout")),
-                         bytes_from_json(answer(draft, "stderr"))},
-        .flat = json_is_true(answer(draft, "flat")),
+        .inputs = field_values_list(builder->fields, "input"),
+        .outputs = field_values_list(builder->fields, "output"),
+        .shares = field_values_list(builder->fields, "require"),
+        .stdin_source = bytes_from_json(value_of(builder, "stdin")),
+        .stream_names = {bytes_from_json(value_of(builder, "stdout")),
+                         bytes_from_json(value_of(builder, "stderr"))},
+        .flat = json_is_true(value_of(builder, "flat")),
         .task_count = 1,
         .first = 1,
         .step = 1,
@@ -284,22 +285,22 @@ static void take_plain_answers(struct draft *draft) {
         .cells = g_new0(char *, 1),
     };
     job->terms = (struct terms){
-        .reward = (uint32_t)answer_number(draft, "reward"),
-        .retries = (uint32_t)answer_number(draft, "retries"),
-        .time_limit_us = llround(answer_number(draft, "time_limit") * SECOND_US),
-        .estimate_us = llround(answer_number(draft, "estimate") * SECOND_US),
-        .network = json_is_true(answer(draft, "network")),
-        .resources = {.cpus = (uint32_t)answer_number(draft, "cpus"),
-                      .gpus = (uint32_t)answer_number(draft, "gpus"),
-                      .ram_bytes = (uint64_t)answer_number(draft, "ram"),
-                      .storage_bytes = (uint64_t)answer_number(draft, "storage")},
+        .reward = (uint32_t)number_of(builder, "reward"),
+        .retries = (uint32_t)number_of(builder, "retries"),
+        .time_limit_us = llround(number_of(builder, "time_limit") * SECOND_US),
+        .estimate_us = llround(number_of(builder, "estimate") * SECOND_US),
+        .network = json_is_true(value_of(builder, "network")),
+        .resources = {.cpus = (uint32_t)number_of(builder, "cpus"),
+                      .gpus = (uint32_t)number_of(builder, "gpus"),
+                      .ram_bytes = (uint64_t)number_of(builder, "ram"),
+                      .storage_bytes = (uint64_t)number_of(builder, "storage")},
     };
-    job->keeper = g_strdup(answer_text(draft, "keeper"));
-    job->deliver = g_strdup(answer_text(draft, "deliver"));
-    job->allowed_sellers = answers_list(draft->answers, "allow_seller");
-    job->banned_sellers = answers_list(draft->answers, "ban_seller");
-    if (answer(draft, "name"))
-        text_assign(job->terms.name, CALL_TEXT_SIZE, answer_text(draft, "name"));
+    job->keeper = g_strdup(text_of(builder, "keeper"));
+    job->deliver = g_strdup(text_of(builder, "deliver"));
+    job->allowed_sellers = field_values_list(builder->fields, "allow_seller");
+    job->banned_sellers = field_values_list(builder->fields, "ban_seller");
+    if (value_of(builder, "name"))
+        text_assign(job->terms.name, CALL_TEXT_SIZE, text_of(builder, "name"));
     g_autofree char *host = NULL;
     if (job->deliver &&
         g_uri_split_network(job->deliver, G_URI_FLAGS_ENCODED, NULL, &host, NULL, NULL))
@@ -308,7 +309,7 @@ static void take_plain_answers(struct draft *draft) {
 
 static const struct {
     const char *key; /* NULL if the step names the key itself. */
-    bool (*take)(struct draft *draft, GError **error);
+    bool (*take)(struct job_builder *builder, GError **error);
 } steps[] = {
     {"folder", take_folder},        {"array", take_array},       {NULL, take_each},
     {"values", take_values},        {"env", take_env},           {"image", take_image},
@@ -320,15 +321,15 @@ static const struct {
 
 struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
                           int64_t now_wall_us, GError **error) {
-    g_autoptr(json_t) answers = answers_read(vocabulary, json, error);
-    if (!answers)
+    g_autoptr(json_t) fields = field_values_read(vocabulary, json, error);
+    if (!fields)
         return NULL;
     struct job *job = g_new0(struct job, 1);
     job->recipe = recipe_new();
-    struct draft draft = {vocabulary, answers, now_wall_us, job, job->recipe, &job->terms};
-    take_plain_answers(&draft);
+    struct job_builder builder = {vocabulary, fields, now_wall_us, job, job->recipe, &job->terms};
+    take_plain_values(&builder);
     for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
-        if (steps[i].take(&draft, error))
+        if (steps[i].take(&builder, error))
             continue;
         if (steps[i].key)
             g_prefix_error(error, "%s: ", steps[i].key);

@@ -80,7 +80,7 @@ static void replace(char **slot, char *item) {
 static char *local_file(const struct recipe *recipe, const char *folder, const char *word) {
     if (!folder || *word == '/')
         return NULL;
-    struct filler filler = filler_for(recipe, 0);
+    struct template_filler filler = template_filler_for(recipe, 0);
     g_autofree char *filled = template_fill(&filler, word);
     g_autofree char *path = g_build_filename(folder, filled, NULL);
     return *filled != '/' && g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_steal_pointer(&path)

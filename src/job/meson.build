@@ -4,7 +4,6 @@ job = declare_dependency(
   link_with: static_library(
     'job',
     files(
-      'answers.c',
       'award.c',
       'condor/arithmetic.c',
       'condor/commands.c',
@@ -17,6 +16,7 @@ job = declare_dependency(
       'condor/tasks.c',
       'each.c',
       'field.c',
+      'field_values.c',
       'job.c',
       'job_file.c',
       'launch.c',

@@ -23,13 +23,13 @@ json_t *job_requirements_to_json(struct bytes requirements) {
     return list;
 }
 
-struct search {
+struct missing_file_search {
     const char *folder;
     GHashTable *seen;
     json_t *missing;
 };
 
-static void look_for(struct search *search, const char *source) {
+static void look_for(struct missing_file_search *search, const char *source) {
     if (!source || path_is_url(source) || !g_hash_table_add(search->seen, g_strdup(source)))
         return;
     g_autofree char *path = *source == '/' || !search->folder
@@ -40,7 +40,7 @@ static void look_for(struct search *search, const char *source) {
 }
 
 /* A relative program that no input could hold. */
-static void look_for_program(struct search *search, const struct task *task) {
+static void look_for_program(struct missing_file_search *search, const struct task *task) {
     g_autofree char *place = strchr(task->argv[0], '/') ? path_inside(task->argv[0]) : NULL;
     for (size_t i = 0; place && i < task->input_count; i++)
         if (g_str_has_prefix(place, task->inputs[i].place))
@@ -51,7 +51,7 @@ static void look_for_program(struct search *search, const struct task *task) {
 
 static json_t *missing_files(const struct job *job) {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct search search = {job->folder, seen, json_array()};
+    struct missing_file_search search = {job->folder, seen, json_array()};
     uint32_t count = recipe_inputs_vary(job->recipe) ? job->recipe->task_count : 1;
     struct task task;
     for (uint32_t i = 0; i < count && json_array_size(search.missing) < MISSING_SHOWN_MAX &&

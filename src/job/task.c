@@ -59,7 +59,7 @@ static char *place_of(const struct task_input *input, bool flat) {
     return name && *name && strcmp(name, ".") != 0 ? path_inside(name) : NULL;
 }
 
-static bool expand_inputs(struct filler *filler, struct task *task, GError **error) {
+static bool expand_inputs(struct template_filler *filler, struct task *task, GError **error) {
     const struct recipe *recipe = filler->recipe;
     g_auto(GStrv) sources = template_fill_list(filler, recipe->inputs, error);
     if (!sources)
@@ -79,7 +79,7 @@ static bool expand_inputs(struct filler *filler, struct task *task, GError **err
 }
 
 /* `*filled` stays NULL if there is no `text`, or it spreads to no word. */
-static bool fill_one(struct filler *filler, char *text, char **filled, GError **error) {
+static bool fill_one(struct template_filler *filler, char *text, char **filled, GError **error) {
     if (!text)
         return true;
     g_auto(GStrv) words = template_fill_list(filler, (char *[]){text, NULL}, error);
@@ -87,7 +87,7 @@ static bool fill_one(struct filler *filler, char *text, char **filled, GError **
     return words != NULL;
 }
 
-static bool expand_stdin(struct filler *filler, struct task *task, GError **error) {
+static bool expand_stdin(struct template_filler *filler, struct task *task, GError **error) {
     g_autofree char *source = NULL;
     return fill_one(filler, filler->recipe->stdin_source, &source, error) &&
            (!source || task_input_parse(source, &task->standard_input, error));
@@ -103,7 +103,7 @@ static bool confine(char **path, const char *folder, GError **error) {
     return true;
 }
 
-static bool expand_outputs(struct filler *filler, struct task *task, GError **error) {
+static bool expand_outputs(struct template_filler *filler, struct task *task, GError **error) {
     task->outputs = template_fill_list(filler, filler->recipe->outputs, error);
     for (char **output = task->outputs; output && *output; output++)
         if (!confine(output, "the task's working folder", error))
@@ -111,7 +111,8 @@ static bool expand_outputs(struct filler *filler, struct task *task, GError **er
     return task->outputs != NULL;
 }
 
-static bool expand_stream_name(struct filler *filler, char *text, char **name, GError **error) {
+static bool expand_stream_name(struct template_filler *filler, char *text, char **name,
+                               GError **error) {
     if (!fill_one(filler, text, name, error))
         return false;
     if (*name && (g_str_has_suffix(*name, "/") || strcmp(path_last_name(*name), ".") == 0))
@@ -119,17 +120,17 @@ static bool expand_stream_name(struct filler *filler, char *text, char **name, G
     return !*name || confine(name, "the folder that results go to", error);
 }
 
-static bool expand_stdout(struct filler *filler, struct task *task, GError **error) {
+static bool expand_stdout(struct template_filler *filler, struct task *task, GError **error) {
     return expand_stream_name(filler, filler->recipe->stream_names[STREAM_OUT],
                               &task->stream_names[STREAM_OUT], error);
 }
 
-static bool expand_stderr(struct filler *filler, struct task *task, GError **error) {
+static bool expand_stderr(struct template_filler *filler, struct task *task, GError **error) {
     return expand_stream_name(filler, filler->recipe->stream_names[STREAM_ERR],
                               &task->stream_names[STREAM_ERR], error);
 }
 
-static bool expand_env(struct filler *filler, struct task *task, GError **error) {
+static bool expand_env(struct template_filler *filler, struct task *task, GError **error) {
     task->env = template_fill_list(filler, filler->recipe->env, error);
     if (!task->env)
         return false;
@@ -142,7 +143,7 @@ static bool expand_env(struct filler *filler, struct task *task, GError **error)
     return true;
 }
 
-static bool expand_command(struct filler *filler, struct task *task, GError **error) {
+static bool expand_command(struct template_filler *filler, struct task *task, GError **error) {
     task->argv = template_fill_list(filler, filler->recipe->command, error);
     if (task->argv && (!task->argv[0] || !*task->argv[0]))
         return input_fail(error, "the program's name is empty");
@@ -152,14 +153,14 @@ static bool expand_command(struct filler *filler, struct task *task, GError **er
 bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *task, GError **error) {
     static const struct {
         const char *key;
-        bool (*expand)(struct filler *, struct task *, GError **);
+        bool (*expand)(struct template_filler *, struct task *, GError **);
     } parts[] = {{"command", expand_command}, {"env", expand_env},        {"input", expand_inputs},
                  {"stdin", expand_stdin},     {"output", expand_outputs}, {"stdout", expand_stdout},
                  {"stderr", expand_stderr}};
     *task = (struct task){.number = recipe_task_number(recipe, index)};
     if (index >= recipe->task_count)
         return input_fail(error, "the job has no task %" PRIu64, task->number);
-    struct filler filler = filler_for(recipe, index);
+    struct template_filler filler = template_filler_for(recipe, index);
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
         if (parts[i].expand(&filler, task, error))
             continue;

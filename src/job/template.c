@@ -57,16 +57,17 @@ static bool looks_like_a_column(const struct recipe *recipe, const char *name) {
            !name[strspn(name, "_" G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS)];
 }
 
-struct filler filler_for(const struct recipe *recipe, uint32_t index) {
-    return (struct filler){.recipe = recipe, .index = index, .budget = TASK_BUDGET};
+struct template_filler template_filler_for(const struct recipe *recipe, uint32_t index) {
+    return (struct template_filler){.recipe = recipe, .index = index, .budget = TASK_BUDGET};
 }
 
-static void append(struct filler *filler, GString *out, const char *text, size_t length) {
+static void append(struct template_filler *filler, GString *out, const char *text, size_t length) {
     filler->budget -= (int64_t)length;
     g_string_append_len(out, text, (gssize)length);
 }
 
-static void append_placeholder(struct filler *filler, GString *out, const struct braces *braces) {
+static void append_placeholder(struct template_filler *filler, GString *out,
+                               const struct braces *braces) {
     const struct recipe *recipe = filler->recipe;
     int column = column_named(recipe, braces->name);
     filler->budget -= (int64_t)recipe->column_count;
@@ -85,7 +86,7 @@ static void append_placeholder(struct filler *filler, GString *out, const struct
     }
 }
 
-char *template_fill(struct filler *filler, const char *text) {
+char *template_fill(struct template_filler *filler, const char *text) {
     GString *out = g_string_sized_new(15);
     const char *rest = text;
     for (struct braces braces; filler->budget >= 0 && find_braces(text, rest, &braces);) {
@@ -103,7 +104,8 @@ static bool is_spread(const struct recipe *recipe, const char *text) {
            column_named(recipe, braces.name) >= 0;
 }
 
-static bool add_words(struct filler *filler, GPtrArray *items, const char *value, GError **error) {
+static bool add_words(struct template_filler *filler, GPtrArray *items, const char *value,
+                      GError **error) {
     char **words;
     int count;
     if (!value[strspn(value, " \t\n")])
@@ -117,7 +119,7 @@ static bool add_words(struct filler *filler, GPtrArray *items, const char *value
     return true;
 }
 
-char **template_fill_list(struct filler *filler, char *const *list, GError **error) {
+char **template_fill_list(struct template_filler *filler, char *const *list, GError **error) {
     g_autoptr(GPtrArray) items = g_ptr_array_new_with_free_func(g_free);
     for (; *list && filler->budget >= 0; list++) {
         g_autofree char *filled = template_fill(filler, *list);

@@ -5,16 +5,16 @@
 
 /* Fills in one task's values. Everything that it writes, and every search for a column, is charged
  * to `budget`, so that no recipe can cost more than a fixed amount. */
-struct filler {
+struct template_filler {
     const struct recipe *recipe;
     uint32_t index;
     int64_t budget; /* Negative once overdrawn; the results are then cut short. */
 };
 
-struct filler filler_for(const struct recipe *recipe, uint32_t index);
-char *template_fill(struct filler *filler, const char *text);
+struct template_filler template_filler_for(const struct recipe *recipe, uint32_t index);
+char *template_fill(struct template_filler *filler, const char *text);
 /* As template_fill for each item, with {column...} too. */
-char **template_fill_list(struct filler *filler, char *const *list, GError **error);
+char **template_fill_list(struct template_filler *filler, char *const *list, GError **error);
 
 /* Whether the text, or any item of the list, has a placeholder. */
 bool template_varies(const struct recipe *recipe, const char *text);

@@ -6,12 +6,12 @@
 static void on_timeout(evutil_socket_t fd, short what, void *owner) {
     (void)fd, (void)what;
     struct alarm *alarm = owner;
-    alarm->ring(alarm->owner);
+    alarm->callback(alarm->owner);
 }
 
-void alarm_init(struct alarm *alarm, struct event_base *base, void (*ring)(void *owner),
+void alarm_init(struct alarm *alarm, struct event_base *base, void (*callback)(void *owner),
                 void *owner) {
-    *alarm = (struct alarm){evtimer_new(base, on_timeout, alarm), ring, owner};
+    *alarm = (struct alarm){evtimer_new(base, on_timeout, alarm), callback, owner};
 }
 
 void alarm_clear(struct alarm *alarm) {

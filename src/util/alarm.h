@@ -10,11 +10,11 @@ struct event_base;
 /* Embedded in its owner, which must not move. */
 struct alarm {
     struct event *event;
-    void (*ring)(void *owner);
+    void (*callback)(void *owner);
     void *owner;
 };
 
-void alarm_init(struct alarm *alarm, struct event_base *base, void (*ring)(void *owner),
+void alarm_init(struct alarm *alarm, struct event_base *base, void (*callback)(void *owner),
                 void *owner);
 void alarm_clear(struct alarm *alarm); /* Accepts a zeroed one. */
 

@@ -14,29 +14,29 @@ struct workers {
     unsigned unfinished;
     GQueue deferred;
     bool calling;
-    int bell;
-    struct event *rung, *soon;
+    int wakeup_fd;
+    struct event *wakeup, *soon;
 };
 
-struct errand {
+struct work_item {
     void (*work)(void *owner);
     void (*done)(void *owner);
     void *owner;
 };
 
-static void run_errand(void *item, void *owner) {
+static void run_item(void *data, void *owner) {
     struct workers *workers = owner;
-    struct errand *errand = item;
-    errand->work(errand->owner);
-    g_async_queue_push(workers->finished, errand);
-    eventfd_write(workers->bell, 1);
+    struct work_item *item = data;
+    item->work(item->owner);
+    g_async_queue_push(workers->finished, item);
+    eventfd_write(workers->wakeup_fd, 1);
 }
 
-static void finish_errand(struct workers *workers, struct errand *errand) {
+static void finish_item(struct workers *workers, struct work_item *item) {
     workers->unfinished--;
-    if (errand->done)
-        errand->done(errand->owner);
-    g_free(errand);
+    if (item->done)
+        item->done(item->owner);
+    g_free(item);
 }
 
 /* What these calls defer waits for the loop's next turn, so that sockets are served in between. */
@@ -51,7 +51,7 @@ static void call_deferred(struct workers *workers) {
     }
     workers->calling = false;
     if (workers->deferred.head)
-        eventfd_write(workers->bell, 1);
+        eventfd_write(workers->wakeup_fd, 1);
 }
 
 static void on_soon(evutil_socket_t unused, short what, void *owner) {
@@ -59,51 +59,50 @@ static void on_soon(evutil_socket_t unused, short what, void *owner) {
     call_deferred(owner);
 }
 
-static void on_bell(evutil_socket_t bell, short what, void *owner) {
+static void on_wakeup(evutil_socket_t wakeup_fd, short what, void *owner) {
     (void)what;
     struct workers *workers = owner;
-    eventfd_t rings;
-    eventfd_read(bell, &rings);
+    eventfd_t count;
+    eventfd_read(wakeup_fd, &count);
     for (int left = g_async_queue_length(workers->finished); left > 0; left--)
-        finish_errand(workers, g_async_queue_pop(workers->finished));
+        finish_item(workers, g_async_queue_pop(workers->finished));
     call_deferred(workers);
 }
 
 struct workers *workers_new(struct event_base *base, GError **error) {
-    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (bell < 0) {
+    int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wakeup_fd < 0) {
         g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno),
                     "cannot start worker threads: %s", g_strerror(errno));
         return NULL;
     }
     struct workers *workers = g_new0(struct workers, 1);
-    workers->bell = bell;
+    workers->wakeup_fd = wakeup_fd;
     workers->finished = g_async_queue_new();
     for (int pace = 0; pace < PACE_COUNT; pace++)
-        workers->pools[pace] =
-            g_thread_pool_new(run_errand, workers, THREADS_MAX[pace], false, NULL);
-    workers->rung = event_new(base, bell, EV_READ | EV_PERSIST, on_bell, workers);
+        workers->pools[pace] = g_thread_pool_new(run_item, workers, THREADS_MAX[pace], false, NULL);
+    workers->wakeup = event_new(base, wakeup_fd, EV_READ | EV_PERSIST, on_wakeup, workers);
     workers->soon = event_new(base, -1, 0, on_soon, workers);
-    event_add(workers->rung, NULL);
+    event_add(workers->wakeup, NULL);
     return workers;
 }
 
 void workers_free(struct workers *workers) {
     for (int pace = 0; pace < PACE_COUNT; pace++)
         g_thread_pool_free(workers->pools[pace], false, true);
-    event_free(workers->rung);
+    event_free(workers->wakeup);
     event_free(workers->soon);
-    close(workers->bell);
+    close(workers->wakeup_fd);
     g_async_queue_unref(workers->finished);
     g_free(workers);
 }
 
 void workers_run(struct workers *workers, enum pace pace, void (*work)(void *owner),
                  void (*done)(void *owner), void *owner) {
-    struct errand *errand = g_new(struct errand, 1);
-    *errand = (struct errand){work, done, owner};
+    struct work_item *item = g_new(struct work_item, 1);
+    *item = (struct work_item){work, done, owner};
     workers->unfinished++;
-    g_thread_pool_push(workers->pools[pace], errand, NULL);
+    g_thread_pool_push(workers->pools[pace], item, NULL);
 }
 
 void workers_defer(struct workers *workers, struct later *later, void (*call)(void *owner),
@@ -127,7 +126,7 @@ bool workers_drain(struct workers *workers) {
         if (workers->deferred.head)
             call_deferred(workers);
         else
-            finish_errand(workers, g_async_queue_pop(workers->finished));
+            finish_item(workers, g_async_queue_pop(workers->finished));
     }
     return any;
 }

@@ -10,7 +10,7 @@
 
 enum { DEFAULT_MAX_RETRIES = 2, SMALLEST_LIMIT_BYTES = 1 << 20 };
 
-struct commands {
+struct condor_commands {
     const struct macros *macros;
     const char *folder;
     struct refusals *refusals;
@@ -24,14 +24,14 @@ struct commands {
     char *batch_name;
 };
 
-struct commands *commands_new(const struct macros *macros, const char *folder,
-                              struct refusals *refusals) {
-    struct commands *commands = g_new(struct commands, 1);
-    *commands = (struct commands){.macros = macros, .folder = folder, .refusals = refusals};
+struct condor_commands *commands_new(const struct macros *macros, const char *folder,
+                                     struct refusals *refusals) {
+    struct condor_commands *commands = g_new(struct condor_commands, 1);
+    *commands = (struct condor_commands){.macros = macros, .folder = folder, .refusals = refusals};
     return commands;
 }
 
-void commands_free(struct commands *commands) {
+void commands_free(struct condor_commands *commands) {
     for (enum key key = 0; key < KEY_COUNT; key++)
         g_free(commands->values[key]);
     json_decref(commands->settings);
@@ -80,14 +80,14 @@ static void split_at(const char *text, const char *separators, GPtrArray *words)
             g_ptr_array_add(words, g_strdup(*piece));
 }
 
-static void read_quoted(const struct commands *commands, enum key key, GPtrArray *words) {
+static void read_quoted(const struct condor_commands *commands, enum key key, GPtrArray *words) {
     if (!split_quoted(commands->values[key], words))
         refuse(commands, key,
                "its quotes do not pair up; inside the double quotes, write a double quote as \"\" "
                "and close each single quote");
 }
 
-static void read_arguments(const struct commands *commands, enum key key, GPtrArray *words) {
+static void read_arguments(const struct condor_commands *commands, enum key key, GPtrArray *words) {
     if (*commands->values[key] == '"') {
         read_quoted(commands, key, words);
         return;
@@ -98,7 +98,7 @@ static void read_arguments(const struct commands *commands, enum key key, GPtrAr
 }
 
 /* Only variables that are named one by one are sent, since a shell's others may be secrets. */
-static void read_getenv(const struct commands *commands, GPtrArray *variables) {
+static void read_getenv(const struct condor_commands *commands, GPtrArray *variables) {
     const char *text = commands->values[KEY_GETENV];
     if (value_is_among(text, " false no 0 "))
         return;
@@ -127,7 +127,7 @@ static GHashTable *keep_last_values(GPtrArray *variables) {
     return names;
 }
 
-static void read_environment(struct commands *commands, GPtrArray *variables) {
+static void read_environment(struct condor_commands *commands, GPtrArray *variables) {
     read_getenv(commands, variables);
     if (*commands->values[KEY_ENVIRONMENT] == '"') {
         read_quoted(commands, KEY_ENVIRONMENT, variables);
@@ -153,14 +153,14 @@ static void read_environment(struct commands *commands, GPtrArray *variables) {
 }
 
 /* `name`, from initialdir if it is a relative path. Free with g_free. */
-static char *from_initialdir(const struct commands *commands, const char *name) {
+static char *from_initialdir(const struct condor_commands *commands, const char *name) {
     return *name == '/' || path_is_url(name)
                ? g_strdup(name)
                : g_build_filename(commands->values[KEY_INITIALDIR], name, NULL);
 }
 
 /* A list may be in double quotes as a whole. */
-static void read_list(const struct commands *commands, enum key key, const char *separators,
+static void read_list(const struct condor_commands *commands, enum key key, const char *separators,
                       GPtrArray *names) {
     const char *text = commands->values[key];
     size_t length = strlen(text), quote = length > 1 && *text == '"' && text[length - 1] == '"';
@@ -168,8 +168,8 @@ static void read_list(const struct commands *commands, enum key key, const char 
     split_at(list, separators, names);
 }
 
-static void read_inputs(const struct commands *commands, enum key key, const char *separators,
-                        GPtrArray *inputs) {
+static void read_inputs(const struct condor_commands *commands, enum key key,
+                        const char *separators, GPtrArray *inputs) {
     guint first = inputs->len;
     read_list(commands, key, separators, inputs);
     for (guint i = first; i < inputs->len; i++) {
@@ -178,7 +178,7 @@ static void read_inputs(const struct commands *commands, enum key key, const cha
     }
 }
 
-static void read_outputs(const struct commands *commands, GPtrArray *outputs) {
+static void read_outputs(const struct condor_commands *commands, GPtrArray *outputs) {
     /* Without a list, HTCondor returns what is new or changed. Only "" means nothing. */
     if (*commands->values[KEY_TRANSFER_OUTPUT_FILES])
         read_list(commands, KEY_TRANSFER_OUTPUT_FILES, ",", outputs);
@@ -187,13 +187,14 @@ static void read_outputs(const struct commands *commands, GPtrArray *outputs) {
 }
 
 /* The file of a standard stream, or NULL for none. Free with g_free. */
-static char *stream_file(const struct commands *commands, enum key key) {
+static char *stream_file(const struct condor_commands *commands, enum key key) {
     const char *name = commands->values[key];
     return *name && strcmp(name, "/dev/null") != 0 ? from_initialdir(commands, name) : NULL;
 }
 
 /* Results are written only below one folder, so a file outside it goes by its last name. */
-static void read_stream_name(const struct commands *commands, enum key key, GPtrArray *part) {
+static void read_stream_name(const struct condor_commands *commands, enum key key,
+                             GPtrArray *part) {
     g_autofree char *file = stream_file(commands, key);
     if (!file)
         return;
@@ -203,7 +204,7 @@ static void read_stream_name(const struct commands *commands, enum key key, GPtr
     g_ptr_array_add(part, g_strdup(inside ? path + length + 1 : path_last_name(path)));
 }
 
-static void read_java_program(const struct commands *commands, GPtrArray **parts) {
+static void read_java_program(const struct condor_commands *commands, GPtrArray **parts) {
     const char *executable = commands->values[KEY_EXECUTABLE];
     GPtrArray *program = parts[PART_PROGRAM], *inputs = parts[PART_INPUT];
     g_ptr_array_add(program, g_strdup("java"));
@@ -223,7 +224,7 @@ static void read_java_program(const struct commands *commands, GPtrArray **parts
     g_ptr_array_add(program, g_string_free(class_path, false));
 }
 
-static void read_native_program(const struct commands *commands, GPtrArray **parts) {
+static void read_native_program(const struct condor_commands *commands, GPtrArray **parts) {
     const char *executable = commands->values[KEY_EXECUTABLE];
     const char *transfer = commands->values[KEY_TRANSFER_EXECUTABLE];
     bool sent = value_is_among(transfer, " true t yes 1 ");
@@ -246,11 +247,11 @@ static void read_native_program(const struct commands *commands, GPtrArray **par
     g_ptr_array_add(parts[PART_PROGRAM], g_strconcat("./", path_last_name(executable), NULL));
 }
 
-static bool is_java(const struct commands *commands) {
+static bool is_java(const struct condor_commands *commands) {
     return g_ascii_strcasecmp(commands->values[KEY_UNIVERSE], "java") == 0;
 }
 
-static void read_program(const struct commands *commands, GPtrArray **parts) {
+static void read_program(const struct condor_commands *commands, GPtrArray **parts) {
     const char *executable = commands->values[KEY_EXECUTABLE];
     const struct macro *line = commands->lines[KEY_EXECUTABLE];
     if (!*executable)
@@ -265,7 +266,7 @@ static void read_program(const struct commands *commands, GPtrArray **parts) {
 }
 
 /* A size in bytes, or a count if `unit` is 1. A bare number is in `unit`. -1 if there is none. */
-static int64_t read_amount(const struct commands *commands, enum key key, int64_t unit) {
+static int64_t read_amount(const struct condor_commands *commands, enum key key, int64_t unit) {
     const char *text = commands->values[key];
     if (!*text)
         return -1;
@@ -283,7 +284,7 @@ static int64_t read_amount(const struct commands *commands, enum key key, int64_
 }
 
 /* A run reserves the greater of its request and the least that the requirements ask for. */
-static void read_needs(const struct commands *commands, json_t *settings) {
+static void read_needs(const struct condor_commands *commands, json_t *settings) {
     static const struct {
         enum key key;
         const char *setting;
@@ -305,7 +306,7 @@ static void read_needs(const struct commands *commands, json_t *settings) {
     }
 }
 
-static void read_policy(const struct commands *commands, json_t *settings) {
+static void read_policy(const struct condor_commands *commands, json_t *settings) {
     const char *success = commands->values[KEY_SUCCESS_EXIT_CODE];
     const char *remove = commands->values[KEY_ON_EXIT_REMOVE];
     if (!value_is_among(success, " 0 "))
@@ -323,7 +324,7 @@ static void read_policy(const struct commands *commands, json_t *settings) {
         json_object_set_new(settings, "time_limit", json_integer(duration_s));
 }
 
-static json_t *read_settings(const struct commands *commands) {
+static json_t *read_settings(const struct condor_commands *commands) {
     const char *universe = commands->values[KEY_UNIVERSE];
     if (!value_is_among(universe, " vanilla java "))
         refuse(commands, KEY_UNIVERSE, "%.40s is not supported, only vanilla and java", universe);
@@ -335,7 +336,7 @@ static json_t *read_settings(const struct commands *commands) {
 }
 
 /* HTCondor stores a later task as its differences from the first, and an empty value as none. */
-static void check_against_first(struct commands *commands, enum key key, bool is_first) {
+static void check_against_first(struct condor_commands *commands, enum key key, bool is_first) {
     const char *value = commands->values[key];
     bool has = *value && !(key == KEY_TRANSFER_INPUT_FILES && strcmp(value, "\"\"") == 0);
     if (is_first)
@@ -348,7 +349,7 @@ static void check_against_first(struct commands *commands, enum key key, bool is
 }
 
 /* Returns whether a command behind the settings differs from the last task's. */
-static bool expand_values(struct commands *commands, bool starts_cluster) {
+static bool expand_values(struct condor_commands *commands, bool starts_cluster) {
     bool changed = false;
     for (enum key key = 0; key < KEY_COUNT; key++) {
         g_autofree char *earlier = commands->values[key];
@@ -361,7 +362,7 @@ static bool expand_values(struct commands *commands, bool starts_cluster) {
     return changed;
 }
 
-void commands_read_task(struct commands *commands, bool starts_cluster,
+void commands_read_task(struct condor_commands *commands, bool starts_cluster,
                         GPtrArray *parts[PART_COUNT]) {
     if (starts_cluster)
         g_clear_pointer(&commands->first_env, g_strfreev);
@@ -384,10 +385,10 @@ void commands_read_task(struct commands *commands, bool starts_cluster,
         g_ptr_array_add(parts[PART_STDIN], standard_input);
 }
 
-json_t *commands_settings(const struct commands *commands) {
+json_t *commands_settings(const struct condor_commands *commands) {
     return commands->settings;
 }
 
-const char *commands_batch_name(const struct commands *commands) {
+const char *commands_batch_name(const struct condor_commands *commands) {
     return commands->batch_name;
 }

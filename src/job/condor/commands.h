@@ -17,20 +17,20 @@ enum part {
     PART_COUNT
 };
 
-struct commands;
+struct condor_commands;
 
 /* Borrows its arguments. `folder` is where the executable is sought. Whatever cannot be obeyed is
  * added to `refusals`, and reading goes on. */
-struct commands *commands_new(const struct macros *macros, const char *folder,
-                              struct refusals *refusals);
-void commands_free(struct commands *commands);
+struct condor_commands *commands_new(const struct macros *macros, const char *folder,
+                                     struct refusals *refusals);
+void commands_free(struct condor_commands *commands);
 
 /* Expands the commands for the next task, and appends each part's words to its array. A later
  * task of a cluster is checked against the first. */
-void commands_read_task(struct commands *commands, bool starts_cluster,
+void commands_read_task(struct condor_commands *commands, bool starts_cluster,
                         GPtrArray *parts[PART_COUNT]);
 /* The job JSON of what all tasks must share, as the last task read has it. Borrowed until the
  * next task is read. */
-json_t *commands_settings(const struct commands *commands);
+json_t *commands_settings(const struct condor_commands *commands);
 /* The first task's batch name; "" for none. */
-const char *commands_batch_name(const struct commands *commands);
+const char *commands_batch_name(const struct condor_commands *commands);

@@ -6,7 +6,7 @@
 enum { DEPTH_MAX = 32, AMOUNT_DIGITS_MAX = 12 };
 enum comparison { SAME, AT_LEAST, IS_TRUE };
 
-static const struct attribute {
+static const struct classad_attribute {
     const char *name;
     enum comparison comparison;
     const char *field; /* NULL if every seller has it. */
@@ -30,11 +30,11 @@ static const struct attribute {
 };
 
 struct comparison_text {
-    const struct attribute *attribute;
+    const struct classad_attribute *attribute;
     char sign[8], value[256];
 };
 
-struct parser {
+struct expression_parser {
     GRegex *pattern;
     const struct macro *source;
     json_t *settings;
@@ -65,7 +65,7 @@ static void require(json_t *settings, const char *field, const char *sign, const
 }
 
 static bool translate_least(const struct comparison_text *test, json_t *settings) {
-    const struct attribute *attribute = test->attribute;
+    const struct classad_attribute *attribute = test->attribute;
     bool above = strcmp(test->sign, ">") == 0;
     if (!above && strcmp(test->sign, ">=") != 0)
         return false;
@@ -87,7 +87,7 @@ static bool translate_least(const struct comparison_text *test, json_t *settings
 
 /* False if the comparison is not one that souk can make. */
 static bool translate(const struct comparison_text *test, json_t *settings) {
-    const struct attribute *attribute = test->attribute;
+    const struct classad_attribute *attribute = test->attribute;
     bool equal = is_equality(test->sign);
     if (attribute->comparison == AT_LEAST)
         return translate_least(test, settings);
@@ -106,7 +106,7 @@ static bool translate(const struct comparison_text *test, json_t *settings) {
 }
 
 /* False unless `text` compares a known attribute with a constant. */
-static bool parse_comparison(const struct parser *parser, const char *text,
+static bool parse_comparison(const struct expression_parser *parser, const char *text,
                              struct comparison_text *test) {
     *test = (struct comparison_text){0};
     g_autoptr(GMatchInfo) match = NULL;
@@ -160,7 +160,7 @@ static void split(char *text, const char *operator, GPtrArray * operands, int de
 }
 
 /* A call's requirements have no "or", so a choice of machines becomes the sellers allowed. */
-static bool read_machine_choice(const struct parser *parser, const char *clause) {
+static bool read_machine_choice(const struct expression_parser *parser, const char *clause) {
     g_autofree char *text = g_strdup(clause);
     g_autoptr(GPtrArray) choices = g_ptr_array_new();
     split(text, "||", choices, 0);
@@ -177,7 +177,7 @@ static bool read_machine_choice(const struct parser *parser, const char *clause)
            json_object_set(parser->settings, "allow_seller", names) == 0;
 }
 
-static void read_clause(const struct parser *parser, const char *clause) {
+static void read_clause(const struct expression_parser *parser, const char *clause) {
     struct comparison_text test;
     if (parse_comparison(parser, clause, &test) ? translate(&test, parser->settings)
                                                 : read_machine_choice(parser, clause))
@@ -198,5 +198,6 @@ void expression_read(const char *text, const struct macro *source, json_t *setti
     g_autoptr(GPtrArray) clauses = g_ptr_array_new();
     split(copy, "&&", clauses, 0);
     for (guint i = 0; i < clauses->len; i++)
-        read_clause(&(struct parser){pattern, source, settings, refusals}, clauses->pdata[i]);
+        read_clause(&(struct expression_parser){pattern, source, settings, refusals},
+                    clauses->pdata[i]);
 }

@@ -207,14 +207,14 @@ const char *macros_define(struct macros *macros, const char *name, const char *v
     return is_new ? macro->name : NULL;
 }
 
-struct expansion {
+struct macro_expansion {
     const struct macros *macros;
     int64_t budget;
     int depth;
     GError **error;
 };
 
-static char *expand(struct expansion *expansion, const char *text);
+static char *expand(struct macro_expansion *expansion, const char *text);
 
 /* NULL if nothing has that name. */
 static const char *look_up(const struct macros *macros, const char *name) {
@@ -224,13 +224,13 @@ static const char *look_up(const struct macros *macros, const char *name) {
 }
 
 /* A function's argument is a macro's name if there is such a macro, and else plain text. */
-static char *expand_name_or_text(struct expansion *expansion, const char *argument) {
+static char *expand_name_or_text(struct macro_expansion *expansion, const char *argument) {
     const char *value = look_up(expansion->macros, argument);
     return value ? expand(expansion, value) : g_strdup(argument);
 }
 
 /* $INT(NAME) or $INT(NAME,%04d). */
-static char *call_int(struct expansion *expansion, char *argument) {
+static char *call_int(struct macro_expansion *expansion, char *argument) {
     char *comma = strchr(argument, ',');
     const char *format = comma ? g_strstrip(comma + 1) : "%d";
     if (comma)
@@ -252,7 +252,8 @@ static char *call_int(struct expansion *expansion, char *argument) {
 }
 
 /* $Fpnx(NAME): any of a path's folder, name and extension. */
-static char *call_file_parts(struct expansion *expansion, const char *parts, const char *argument) {
+static char *call_file_parts(struct macro_expansion *expansion, const char *parts,
+                             const char *argument) {
     g_autofree char *value = expand_name_or_text(expansion, argument);
     if (!value)
         return NULL;
@@ -269,7 +270,8 @@ static char *call_file_parts(struct expansion *expansion, const char *parts, con
 }
 
 /* `fallback` is NULL without a default. */
-static char *expand_macro(struct expansion *expansion, const char *name, const char *fallback) {
+static char *expand_macro(struct macro_expansion *expansion, const char *name,
+                          const char *fallback) {
     if (g_ascii_strcasecmp(name, "DOLLAR") == 0)
         return g_strdup("$");
     const char *value = look_up(expansion->macros, name);
@@ -287,7 +289,7 @@ static bool is_valid_default(const char *text) {
 }
 
 /* $(NAME) or $ENV(NAME), each with an optional ":DEFAULT". */
-static char *call_variable(struct expansion *expansion, const char *function, char *argument,
+static char *call_variable(struct macro_expansion *expansion, const char *function, char *argument,
                            const char *written) {
     char *end = argument + strspn(argument, REFERENCE_CHARACTERS);
     if (*end == *TASK_NUMBER_MARK) {
@@ -315,7 +317,7 @@ static char *call_variable(struct expansion *expansion, const char *function, ch
 }
 
 /* `argument` is `written` with its macros expanded. */
-static char *call(struct expansion *expansion, const char *function, char *argument,
+static char *call(struct macro_expansion *expansion, const char *function, char *argument,
                   const char *written) {
     if (!*function || strcmp(function, "ENV") == 0)
         return call_variable(expansion, function, argument, written);
@@ -328,7 +330,7 @@ static char *call(struct expansion *expansion, const char *function, char *argum
 }
 
 /* Appends what the '$' at `*text` stands for, and moves past it. */
-static bool expand_reference(struct expansion *expansion, const char **text, GString *out) {
+static bool expand_reference(struct macro_expansion *expansion, const char **text, GString *out) {
     const char *start = *text + 1, *open = skip_function(*text);
     if (*open != '(') {
         g_string_append_c(out, *(*text)++);
@@ -351,7 +353,7 @@ static bool expand_reference(struct expansion *expansion, const char **text, GSt
     return value != NULL;
 }
 
-static char *expand(struct expansion *expansion, const char *text) {
+static char *expand(struct macro_expansion *expansion, const char *text) {
     expansion->budget -= (int64_t)strlen(text) + REFERENCE_COST;
     if (expansion->depth == DEPTH_MAX || expansion->budget < 0) {
         input_fail(expansion->error, "its macros refer to each other without end, or nearly so");
@@ -370,7 +372,7 @@ static char *expand(struct expansion *expansion, const char *text) {
 }
 
 char *macros_expand(const struct macros *macros, const char *text, GError **error) {
-    return expand(&(struct expansion){macros, EXPANSION_BUDGET, 0, error}, text);
+    return expand(&(struct macro_expansion){macros, EXPANSION_BUDGET, 0, error}, text);
 }
 
 char *macros_value(const struct macros *macros, const struct macro *macro,

@@ -60,7 +60,7 @@ static void add_matches(GPtrArray *items, const char *patterns, const char *kind
 }
 
 /* START:END:STEP, as in Python, but only forwards. */
-static bool apply_slice(struct queue *queue, const char *slice, GError **error) {
+static bool apply_slice(struct queue_statement *queue, const char *slice, GError **error) {
     int64_t length = queue->items->len, parts[3] = {0, length, 1};
     g_auto(GStrv) texts = g_strsplit(slice, ":", 3);
     for (size_t i = 0; texts[i]; i++) {
@@ -78,7 +78,7 @@ static bool apply_slice(struct queue *queue, const char *slice, GError **error) 
     return true;
 }
 
-static bool read_count(const char *text, struct queue *queue, GError **error) {
+static bool read_count(const char *text, struct queue_statement *queue, GError **error) {
     if (!text[strspn(text, " \t")] ||
         (arithmetic_evaluate(text, &queue->count) && queue->count >= 0))
         return true;
@@ -90,7 +90,8 @@ static bool read_count(const char *text, struct queue *queue, GError **error) {
 
 enum { COUNT = 1, NAMES, SOURCE, EARLY_SLICE, KIND, SLICE, ITEMS };
 
-static bool read_items(char **parts, const char *folder, struct queue *queue, GError **error) {
+static bool read_items(char **parts, const char *folder, struct queue_statement *queue,
+                       GError **error) {
     char source = g_ascii_tolower(*parts[SOURCE]);
     if (*parts[KIND] && source != 'm')
         return input_fail(error, "'%s' goes with matching; as an item, put it in parentheses",
@@ -117,8 +118,10 @@ static bool read_items(char **parts, const char *folder, struct queue *queue, GE
     return !*slice || apply_slice(queue, slice, error);
 }
 
-bool queue_read(const char *text, const char *folder, struct queue *queue, GError **error) {
-    *queue = (struct queue){.count = 1, .step = 1, .items = g_ptr_array_new_with_free_func(g_free)};
+bool queue_read(const char *text, const char *folder, struct queue_statement *queue,
+                GError **error) {
+    *queue = (struct queue_statement){
+        .count = 1, .step = 1, .items = g_ptr_array_new_with_free_func(g_free)};
     g_autoptr(GRegex) pattern = g_regex_new(
         "^([-+*/%()\\d\\s]*+)([\\w.,\\s]*?)\\b(in|from|matching)(?![^\\s(\\[])\\s*" SLICE_PATTERN
         "(?:(files|dirs|any)(?![^\\s(\\[])\\s*)?" SLICE_PATTERN "(.*)$",
@@ -139,12 +142,12 @@ bool queue_read(const char *text, const char *folder, struct queue *queue, GErro
     return read_count(parts[COUNT], queue, error) && read_items(parts, folder, queue, error);
 }
 
-void queue_clear(struct queue *queue) {
+void queue_clear(struct queue_statement *queue) {
     g_strfreev(queue->names);
     g_clear_pointer(&queue->items, g_ptr_array_unref);
 }
 
-char **queue_split_item(const struct queue *queue, const char *item, GError **error) {
+char **queue_split_item(const struct queue_statement *queue, const char *item, GError **error) {
     size_t count = g_strv_length(queue->names);
     g_autoptr(GPtrArray) values = g_ptr_array_new_full(count + 1, g_free);
     const char *rest = item;

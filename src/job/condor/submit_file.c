@@ -7,26 +7,26 @@
 
 #include <string.h>
 
-struct doubtful {
+struct unsupported_use {
     const char *name;
     const struct unsupported_key *key;
 };
 
-struct reader {
+struct submit_file_reader {
     const char *file, *folder;
     char *rest;
     unsigned lines_read, line; /* `line` is where the current statement starts. */
     struct macros *macros;
-    GArray *doubtful; /* The unsupported commands among them, whose values each task checks. */
+    GArray *unsupported; /* The unsupported commands among them, whose values each task checks. */
     struct refusals *refusals;
-    struct tasks *tasks;
+    struct condor_tasks *tasks;
     int64_t cluster, process; /* The next task's. */
     char *cluster_executable; /* As written; a statement with another starts a new cluster. */
     json_t *job;              /* Set at once by a file that is just an array. */
 };
 
 /* The next line that is neither blank nor a comment, trimmed; NULL at the end. */
-static char *take_line(struct reader *reader) {
+static char *take_line(struct submit_file_reader *reader) {
     for (char *line; (line = text_take_line(&reader->rest));) {
         reader->lines_read++;
         if (*g_strstrip(line) && *line != '#')
@@ -36,7 +36,7 @@ static char *take_line(struct reader *reader) {
 }
 
 /* The same, joined to the lines that a final backslash continues it with. Free with g_free. */
-static char *take_statement(struct reader *reader) {
+static char *take_statement(struct submit_file_reader *reader) {
     char *line = take_line(reader);
     if (!line)
         return NULL;
@@ -53,33 +53,35 @@ static char *take_statement(struct reader *reader) {
     return g_string_free(statement, false);
 }
 
-static void define(struct reader *reader, const char *name, const char *value) {
+static void define(struct submit_file_reader *reader, const char *name, const char *value) {
     const char *added = macros_define(reader->macros, name, value, reader->line);
-    struct doubtful doubtful = {added, added ? keys_unsupported(added) : NULL};
-    if (doubtful.key)
-        g_array_append_val(reader->doubtful, doubtful);
+    struct unsupported_use unsupported = {added, added ? keys_unsupported(added) : NULL};
+    if (unsupported.key)
+        g_array_append_val(reader->unsupported, unsupported);
 }
 
-static void check_doubtful(const struct reader *reader, struct refusals *refusals) {
-    for (guint i = 0; i < reader->doubtful->len; i++) {
-        const struct doubtful *doubtful = &g_array_index(reader->doubtful, struct doubtful, i);
-        keys_check_unsupported(doubtful->key, doubtful->name, reader->macros, refusals);
+static void check_unsupported(const struct submit_file_reader *reader, struct refusals *refusals) {
+    for (guint i = 0; i < reader->unsupported->len; i++) {
+        const struct unsupported_use *unsupported =
+            &g_array_index(reader->unsupported, struct unsupported_use, i);
+        keys_check_unsupported(unsupported->key, unsupported->name, reader->macros, refusals);
     }
 }
 
 /* A file's only `queue N` costs the same for any N, if its tasks differ only by their number.
  * Returns NULL if they must be read one by one. */
-static json_t *read_as_array(struct reader *reader, const struct queue *queue) {
+static json_t *read_as_array(struct submit_file_reader *reader,
+                             const struct queue_statement *queue) {
     if (queue->names[0] || queue->count == 0 || tasks_count(reader->tasks) > 0)
         return NULL;
     g_autofree char *rest = g_strdup(reader->rest);
-    if (take_line(&(struct reader){.rest = rest}))
+    if (take_line(&(struct submit_file_reader){.rest = rest}))
         return NULL;
     macros_set_counter(reader->macros, COUNTER_PROCESS, -1);
     macros_set_counter(reader->macros, COUNTER_STEP, -1);
     struct refusals *refusals = refusals_new(reader->file);
-    struct tasks *one = tasks_new(reader->macros, reader->folder, refusals);
-    check_doubtful(reader, refusals);
+    struct condor_tasks *one = tasks_new(reader->macros, reader->folder, refusals);
+    check_unsupported(reader, refusals);
     tasks_add(one, true, queue->names, queue->names);
     json_t *job = refusals_any(refusals) ? NULL : tasks_to_array_job(one, queue->count);
     tasks_free(one);
@@ -88,8 +90,8 @@ static json_t *read_as_array(struct reader *reader, const struct queue *queue) {
 }
 
 /* Adds an item's tasks. Once anything is refused, one task is enough to show the rest. */
-static bool add_item(struct reader *reader, const struct queue *queue, guint index,
-                     GError **error) {
+static bool add_item(struct submit_file_reader *reader, const struct queue_statement *queue,
+                     guint index, GError **error) {
     g_auto(GStrv) values = queue_split_item(queue, queue->items->pdata[index], error);
     if (!values)
         return false;
@@ -99,7 +101,7 @@ static bool add_item(struct reader *reader, const struct queue *queue, guint ind
     for (int64_t step = 0; step < queue->count; step++) {
         macros_set_counter(reader->macros, COUNTER_STEP, step);
         macros_set_counter(reader->macros, COUNTER_PROCESS, reader->process);
-        check_doubtful(reader, reader->refusals);
+        check_unsupported(reader, reader->refusals);
         tasks_add(reader->tasks, reader->process++ == 0, queue->names, values);
         if (refusals_any(reader->refusals))
             break;
@@ -109,8 +111,8 @@ static bool add_item(struct reader *reader, const struct queue *queue, guint ind
     return true;
 }
 
-static bool parse_queue(struct reader *reader, const char *written, struct queue *queue,
-                        GError **error) {
+static bool parse_queue(struct submit_file_reader *reader, const char *written,
+                        struct queue_statement *queue, GError **error) {
     macros_note_uses(reader->macros, written);
     g_autofree char *head = macros_expand(reader->macros, written, error);
     if (!head)
@@ -132,7 +134,7 @@ static bool parse_queue(struct reader *reader, const char *written, struct queue
            input_fail(error, "a job has at most %d tasks; split it", JOB_TASKS_MAX);
 }
 
-static void choose_cluster(struct reader *reader) {
+static void choose_cluster(struct submit_file_reader *reader) {
     const struct macro *macro = keys_find(reader->macros, KEY_EXECUTABLE);
     const char *executable = macro ? macro->value : "";
     if (g_strcmp0(executable, reader->cluster_executable) == 0)
@@ -143,7 +145,8 @@ static void choose_cluster(struct reader *reader) {
     reader->process = 0;
 }
 
-static bool add_tasks(struct reader *reader, const struct queue *queue, GError **error) {
+static bool add_tasks(struct submit_file_reader *reader, const struct queue_statement *queue,
+                      GError **error) {
     for (char **name = queue->names; *name; name++)
         keys_check_variable(*name, reader->line, reader->macros, reader->refusals);
     reader->job = read_as_array(reader, queue);
@@ -156,19 +159,19 @@ static bool add_tasks(struct reader *reader, const struct queue *queue, GError *
     return true;
 }
 
-static void read_queue(struct reader *reader, const char *written) {
-    struct queue queue = {0};
+static void read_queue(struct submit_file_reader *reader, const char *written) {
+    struct queue_statement queue = {0};
     g_autoptr(GError) error = NULL;
     choose_cluster(reader);
     if (!parse_queue(reader, written, &queue, &error) || !add_tasks(reader, &queue, &error)) {
         refusals_add(reader->refusals, reader->line, "queue", "%s", error->message);
-        check_doubtful(reader, reader->refusals);
+        check_unsupported(reader, reader->refusals);
     }
     queue_clear(&queue);
 }
 
 /* Returns false if the lines after this one cannot be understood. */
-static bool read_statement(struct reader *reader, const char *statement) {
+static bool read_statement(struct submit_file_reader *reader, const char *statement) {
     if (strstr(statement, "\u00a0")) {
         refusals_add(reader->refusals, reader->line, NULL,
                      "this line has a no-break space, as text pasted from a web page may; type a "
@@ -198,7 +201,7 @@ static bool read_statement(struct reader *reader, const char *statement) {
     return true;
 }
 
-static void read_statements(struct reader *reader) {
+static void read_statements(struct submit_file_reader *reader) {
     while (!reader->job) {
         g_autofree char *statement = take_statement(reader);
         if (!statement)
@@ -209,19 +212,19 @@ static void read_statements(struct reader *reader) {
     if (!reader->job && tasks_count(reader->tasks) == 0 && !refusals_any(reader->refusals)) {
         refusals_add(reader->refusals, 0, NULL,
                      "it queues no tasks; it needs a queue statement with at least one item");
-        check_doubtful(reader, reader->refusals);
+        check_unsupported(reader, reader->refusals);
     }
     keys_check_unused(reader->macros, reader->refusals);
 }
 
 json_t *submit_file_read(const char *name, const char *text, const char *folder, GError **error) {
     g_autofree char *lines = g_strdup(text);
-    struct reader reader = {
+    struct submit_file_reader reader = {
         .file = name,
         .folder = folder,
         .rest = lines,
         .macros = macros_new(name),
-        .doubtful = g_array_new(false, false, sizeof(struct doubtful)),
+        .unsupported = g_array_new(false, false, sizeof(struct unsupported_use)),
         .refusals = refusals_new(name),
         /* Jobs have no numbers here. Like a cluster's, this one differs between submissions. */
         .cluster = g_get_real_time() / MILLISECOND_US % INT32_MAX,
@@ -236,7 +239,7 @@ json_t *submit_file_read(const char *name, const char *text, const char *folder,
     }
     tasks_free(reader.tasks);
     refusals_free(reader.refusals);
-    g_array_unref(reader.doubtful);
+    g_array_unref(reader.unsupported);
     macros_free(reader.macros);
     g_free(reader.cluster_executable);
     return reader.job;

@@ -17,8 +17,8 @@ static const struct {
     [PART_STDERR] = {"stderr", "task_stderr", true},
 };
 
-struct tasks {
-    struct commands *commands;
+struct condor_tasks {
+    struct condor_commands *commands;
     struct refusals *refusals;
     json_t *settings;
     GPtrArray *first[PART_COUNT]; /* The first task's words. */
@@ -28,13 +28,13 @@ struct tasks {
     json_t *names, *items; /* The queue's variables, while every task has the same ones. */
 };
 
-struct tasks *tasks_new(const struct macros *macros, const char *folder,
-                        struct refusals *refusals) {
-    struct tasks *tasks = g_new(struct tasks, 1);
-    *tasks = (struct tasks){.commands = commands_new(macros, folder, refusals),
-                            .refusals = refusals,
-                            .texts = g_string_chunk_new(1 << 14),
-                            .items = json_array()};
+struct condor_tasks *tasks_new(const struct macros *macros, const char *folder,
+                               struct refusals *refusals) {
+    struct condor_tasks *tasks = g_new(struct condor_tasks, 1);
+    *tasks = (struct condor_tasks){.commands = commands_new(macros, folder, refusals),
+                                   .refusals = refusals,
+                                   .texts = g_string_chunk_new(1 << 14),
+                                   .items = json_array()};
     for (enum part part = 0; part < PART_COUNT; part++) {
         tasks->first[part] = g_ptr_array_new_with_free_func(g_free);
         tasks->lines[part] = g_ptr_array_new();
@@ -42,7 +42,7 @@ struct tasks *tasks_new(const struct macros *macros, const char *folder,
     return tasks;
 }
 
-void tasks_free(struct tasks *tasks) {
+void tasks_free(struct condor_tasks *tasks) {
     for (enum part part = 0; part < PART_COUNT; part++) {
         g_ptr_array_unref(tasks->first[part]);
         g_ptr_array_unref(tasks->lines[part]);
@@ -55,11 +55,11 @@ void tasks_free(struct tasks *tasks) {
     g_free(tasks);
 }
 
-size_t tasks_count(const struct tasks *tasks) {
+size_t tasks_count(const struct condor_tasks *tasks) {
     return tasks->lines[0]->len;
 }
 
-static void keep_settings(struct tasks *tasks) {
+static void keep_settings(struct condor_tasks *tasks) {
     json_t *settings = commands_settings(tasks->commands);
     if (!tasks->settings)
         tasks->settings = json_incref(settings);
@@ -69,7 +69,7 @@ static void keep_settings(struct tasks *tasks) {
                      "in one job; submit a file for each kind");
 }
 
-static void keep_words(struct tasks *tasks, enum part part, const GPtrArray *words) {
+static void keep_words(struct condor_tasks *tasks, enum part part, const GPtrArray *words) {
     g_autoptr(GString) line = g_string_new(NULL);
     for (guint i = 0; i < words->len; i++) {
         const char *word = words->pdata[i];
@@ -84,7 +84,7 @@ static void keep_words(struct tasks *tasks, enum part part, const GPtrArray *wor
         lines->pdata[0] != lines->pdata[lines->len - 1] || strpbrk(line->str, "{}");
 }
 
-static void keep_item(struct tasks *tasks, char *const *names, char *const *values) {
+static void keep_item(struct condor_tasks *tasks, char *const *names, char *const *values) {
     g_autoptr(json_t) given = strv_to_json(names);
     if (!tasks->names)
         tasks->names = json_incref(given);
@@ -94,7 +94,8 @@ static void keep_item(struct tasks *tasks, char *const *names, char *const *valu
         json_array_append_new(tasks->items, strv_to_json(values));
 }
 
-void tasks_add(struct tasks *tasks, bool starts_cluster, char *const *names, char *const *values) {
+void tasks_add(struct condor_tasks *tasks, bool starts_cluster, char *const *names,
+               char *const *values) {
     GPtrArray *words[PART_COUNT];
     for (enum part part = 0; part < PART_COUNT; part++)
         words[part] = tasks_count(tasks) ? g_ptr_array_new_with_free_func(g_free)
@@ -119,7 +120,7 @@ static void add_word(json_t *job, enum part part, const char *word) {
     json_array_append_new(json_object_get(job, key), bytes_to_json(word));
 }
 
-static json_t *rows_of(const struct tasks *tasks) {
+static json_t *rows_of(const struct condor_tasks *tasks) {
     json_t *rows = json_array();
     for (size_t i = 0; i < tasks_count(tasks); i++) {
         json_t *row = json_array();
@@ -137,7 +138,7 @@ static void number_from_zero(json_t *job, size_t count) {
     json_object_set_new(job, "array", json_sprintf("0-%zu", count - 1));
 }
 
-static json_t *new_job(const struct tasks *tasks) {
+static json_t *new_job(const struct condor_tasks *tasks) {
     json_t *job = json_deep_copy(tasks->settings);
     g_autoptr(GString) name = g_string_new(commands_batch_name(tasks->commands));
     g_string_replace(name, TASK_NUMBER_MARK, "0", 0);
@@ -146,7 +147,7 @@ static json_t *new_job(const struct tasks *tasks) {
     return job;
 }
 
-json_t *tasks_to_job(const struct tasks *tasks) {
+json_t *tasks_to_job(const struct condor_tasks *tasks) {
     json_t *job = new_job(tasks);
     g_autoptr(json_t) columns = json_copy(tasks->names);
     for (enum part part = 0; part < PART_COUNT; part++) {
@@ -167,7 +168,7 @@ json_t *tasks_to_job(const struct tasks *tasks) {
     return job;
 }
 
-json_t *tasks_to_array_job(const struct tasks *tasks, size_t count) {
+json_t *tasks_to_array_job(const struct condor_tasks *tasks, size_t count) {
     g_autofree char *settings = json_dumps(tasks->settings, 0);
     if (strstr(settings, "\\u0001") || memchr(tasks->varies, true, sizeof tasks->varies))
         return NULL;

@@ -62,7 +62,7 @@ static bool is_standard(const char *iri) {
             g_str_has_prefix(iri, RDFS) || g_str_has_prefix(iri, XSD));
 }
 
-static bool is_term(const struct subject *subject) {
+static bool is_term(const struct rdf_subject *subject) {
     if (!*local_name(subject->iri) || is_standard(subject->iri))
         return false;
     const char *type;
@@ -74,7 +74,7 @@ static bool is_term(const struct subject *subject) {
            subject_get(subject, OWL "sameAs");
 }
 
-static void relate_term(struct vocabulary *vocabulary, const struct subject *subject) {
+static void relate_term(struct vocabulary *vocabulary, const struct rdf_subject *subject) {
     static const struct {
         const char *predicate;
         bool mutual;
@@ -96,7 +96,7 @@ static void relate_term(struct vocabulary *vocabulary, const struct subject *sub
     }
 }
 
-static void spell_term(struct vocabulary *vocabulary, const struct subject *subject) {
+static void spell_term(struct vocabulary *vocabulary, const struct rdf_subject *subject) {
     struct term *term = vocabulary_add_term(vocabulary, local_name(subject->iri));
     const char *label = subject_get(subject, RDFS "label");
     if (label && term->label == term->name) {
@@ -107,10 +107,10 @@ static void spell_term(struct vocabulary *vocabulary, const struct subject *subj
         vocabulary_spell_term(vocabulary, term, label);
 }
 
-static void compile_terms(struct vocabulary *vocabulary, const struct graph *graph) {
+static void compile_terms(struct vocabulary *vocabulary, const struct rdf_graph *graph) {
     /* File by file, so that an extension's term of a known spelling is that known term. */
     for (guint first = 0, end; first < graph->subjects->len; first = end) {
-        struct subject **subjects = (struct subject **)graph->subjects->pdata;
+        struct rdf_subject **subjects = (struct rdf_subject **)graph->subjects->pdata;
         for (end = first; end < graph->subjects->len; end++) {
             if (subjects[end]->file != subjects[first]->file)
                 break;
@@ -127,7 +127,7 @@ static void compile_terms(struct vocabulary *vocabulary, const struct graph *gra
     vocabulary_infer(vocabulary);
 }
 
-static bool has_domain(const struct vocabulary *vocabulary, const struct subject *subject,
+static bool has_domain(const struct vocabulary *vocabulary, const struct rdf_subject *subject,
                        const char *kind) {
     const char *domain;
     for (guint at = 0; (domain = subject_next(subject, RDFS "domain", &at));) {
@@ -138,7 +138,7 @@ static bool has_domain(const struct vocabulary *vocabulary, const struct subject
     return false;
 }
 
-static bool read_range(const struct vocabulary *vocabulary, const struct subject *subject,
+static bool read_range(const struct vocabulary *vocabulary, const struct rdf_subject *subject,
                        struct field *field, GError **error) {
     const char *range = subject_get(subject, RDFS "range");
     field->type = FIELD_TEXT;
@@ -160,12 +160,12 @@ static bool read_range(const struct vocabulary *vocabulary, const struct subject
                       subject->file, field->name, range);
 }
 
-static double number_or(const struct subject *subject, const char *predicate, double fallback) {
+static double number_or(const struct rdf_subject *subject, const char *predicate, double fallback) {
     const char *text = subject_get(subject, predicate);
     return text ? g_ascii_strtod(text, NULL) : fallback;
 }
 
-static void read_annotations(struct vocabulary *vocabulary, const struct subject *subject,
+static void read_annotations(struct vocabulary *vocabulary, const struct rdf_subject *subject,
                              struct field *field) {
     const char *text = subject_get(subject, RDFS "label");
     field->label = text ? vocabulary_keep(vocabulary, text) : field->name;
@@ -188,7 +188,7 @@ static void read_annotations(struct vocabulary *vocabulary, const struct subject
 
 /* Properties of other classes than Job and Machine are left alone, so that a general ontology can
  * be loaded for its classes. */
-static bool compile_field(struct vocabulary *vocabulary, const struct subject *subject,
+static bool compile_field(struct vocabulary *vocabulary, const struct rdf_subject *subject,
                           GError **error) {
     const char *name = local_name(subject->iri);
     bool of_machine = has_domain(vocabulary, subject, "Machine");
@@ -212,7 +212,7 @@ static bool compile_field(struct vocabulary *vocabulary, const struct subject *s
     return true;
 }
 
-static struct vocabulary *compile(const struct graph *graph, GError **error) {
+static struct vocabulary *compile(const struct rdf_graph *graph, GError **error) {
     struct vocabulary *vocabulary = vocabulary_new();
     compile_terms(vocabulary, graph);
     for (guint i = 0; i < graph->subjects->len; i++) {
@@ -225,7 +225,7 @@ static struct vocabulary *compile(const struct graph *graph, GError **error) {
 }
 
 struct vocabulary *ontology_load(char *const *extensions, GError **error) {
-    struct graph graph;
+    struct rdf_graph graph;
     graph_init(&graph);
     bool read = graph_read(&graph, BUILT_IN_NAME, built_in_ontology, error);
     for (; read && extensions && *extensions; extensions++) {

@@ -16,37 +16,37 @@ enum {
     /* Who root's runs become. Unlike `nobody`, no distribution gives it to a service. */
     UNPRIVILEGED_USER = 65533,
     REMOVE_DEPTH_MAX = 16,
-    LEND_STDIN_BYTES_MIN = 1 << 20,
+    LINK_STDIN_BYTES_MIN = 1 << 20,
 };
 
-bool site_open(struct site *site, const char *home, GError **error) {
-    *site = (struct site){.home = realpath(home, NULL), .user = (uid_t)-1};
-    if (!site->home)
+bool run_area_open(struct run_area *area, const char *home, GError **error) {
+    *area = (struct run_area){.home = realpath(home, NULL), .user = (uid_t)-1};
+    if (!area->home)
         return sandbox_fail(error, "cannot open %s", home);
-    g_autofree char *runs = g_build_filename(site->home, "runs", NULL);
-    if ((mkdir(runs, 0700) < 0 && errno != EEXIST) || !(site->runs = realpath(runs, NULL)))
+    g_autofree char *runs = g_build_filename(area->home, "runs", NULL);
+    if ((mkdir(runs, 0700) < 0 && errno != EEXIST) || !(area->runs = realpath(runs, NULL)))
         return sandbox_fail(error, "cannot make %s", runs);
     if (getuid() != 0)
         return true;
-    if (chown(site->runs, (uid_t)-1, UNPRIVILEGED_USER) == 0 && chmod(site->runs, 0710) == 0)
-        site->user = UNPRIVILEGED_USER;
+    if (chown(area->runs, (uid_t)-1, UNPRIVILEGED_USER) == 0 && chmod(area->runs, 0710) == 0)
+        area->user = UNPRIVILEGED_USER;
     else if (errno != EINVAL) /* As under `unshare -r`, where there is no other user. */
         return sandbox_fail(error, "cannot open %s to user %d", runs, UNPRIVILEGED_USER);
     return true;
 }
 
-void site_clear(struct site *site) {
-    free(site->home);
-    free(site->runs);
+void run_area_clear(struct run_area *area) {
+    free(area->home);
+    free(area->runs);
 }
 
-bool site_hand_over(const struct site *site, const char *path, GError **error) {
-    if (site->user == (uid_t)-1)
+bool run_area_chown(const struct run_area *area, const char *path, GError **error) {
+    if (area->user == (uid_t)-1)
         return true;
     FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     bool given = tree != NULL;
     for (FTSENT *entry; given && (entry = fts_read(tree));)
-        given = lchown(entry->fts_path, site->user, site->user) == 0;
+        given = lchown(entry->fts_path, area->user, area->user) == 0;
     if (!given)
         sandbox_fail(error, "cannot hand files to a run");
     if (tree)
@@ -54,40 +54,41 @@ bool site_hand_over(const struct site *site, const char *path, GError **error) {
     return given;
 }
 
-char *folder_path(const struct folder *folder, const struct site *site, const char *part) {
-    return g_build_filename(site->runs, folder->name, part, NULL);
+char *folder_path(const struct run_folder *folder, const struct run_area *area, const char *part) {
+    return g_build_filename(area->runs, folder->name, part, NULL);
 }
 
-int folder_open(const struct folder *folder, const struct site *site, const char *part) {
-    g_autofree char *path = folder_path(folder, site, part);
+int folder_open(const struct run_folder *folder, const struct run_area *area, const char *part) {
+    g_autofree char *path = folder_path(folder, area, part);
     return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
-static bool make_part(const struct folder *folder, const struct site *site, const char *part) {
-    g_autofree char *path = folder_path(folder, site, part);
+static bool make_part(const struct run_folder *folder, const struct run_area *area,
+                      const char *part) {
+    g_autofree char *path = folder_path(folder, area, part);
     if (mkdir(path, 0700) < 0)
         return errno == EEXIST;
-    return site->user == (uid_t)-1 || chown(path, site->user, site->user) == 0;
+    return area->user == (uid_t)-1 || chown(path, area->user, area->user) == 0;
 }
 
-static void invent_name(char name[static FOLDER_NAME_SIZE]) {
+static void random_name(char name[static FOLDER_NAME_SIZE]) {
     uint8_t random[8];
     randombytes_buf(random, sizeof random);
     sodium_bin2hex(name, FOLDER_NAME_SIZE, random, sizeof random);
 }
 
-bool folder_make_bare(struct folder *folder, const struct site *site, GError **error) {
-    invent_name(folder->name);
-    return make_part(folder, site, NULL) || sandbox_fail(error, "cannot make a run's folder");
+bool folder_make_bare(struct run_folder *folder, const struct run_area *area, GError **error) {
+    random_name(folder->name);
+    return make_part(folder, area, NULL) || sandbox_fail(error, "cannot make a run's folder");
 }
 
-static bool furnish(const struct folder *folder, const struct site *site) {
-    return make_part(folder, site, FOLDER_WORK) && make_part(folder, site, FOLDER_TMP);
+static bool make_work_and_tmp(const struct run_folder *folder, const struct run_area *area) {
+    return make_part(folder, area, FOLDER_WORK) && make_part(folder, area, FOLDER_TMP);
 }
 
-bool folder_make(struct folder *folder, const struct site *site, GError **error) {
-    return folder_make_bare(folder, site, error) &&
-           (furnish(folder, site) || sandbox_fail(error, "cannot make a run's folder"));
+bool folder_make(struct run_folder *folder, const struct run_area *area, GError **error) {
+    return folder_make_bare(folder, area, error) &&
+           (make_work_and_tmp(folder, area) || sandbox_fail(error, "cannot make a run's folder"));
 }
 
 /* What lies too deep is moved up into `top`, so that the stack and descriptors stay bounded.
@@ -99,7 +100,7 @@ static bool remove_entry(int top, int parent, const char *name, unsigned depth) 
     fchmodat(parent, name, 0700, 0);
     if (depth == REMOVE_DEPTH_MAX) {
         char moved[FOLDER_NAME_SIZE];
-        invent_name(moved);
+        random_name(moved);
         return renameat(parent, name, top, moved) == 0;
     }
     int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -123,10 +124,10 @@ void folder_remove_tree(const char *path) {
         continue;
 }
 
-void folder_remove(struct folder *folder, const struct site *site) {
+void folder_remove(struct run_folder *folder, const struct run_area *area) {
     if (!folder->name[0])
         return;
-    g_autofree char *path = folder_path(folder, site, NULL);
+    g_autofree char *path = folder_path(folder, area, NULL);
     folder_remove_tree(path);
     folder->name[0] = '\0';
 }
@@ -136,18 +137,18 @@ static bool is_kept(const char *part, unsigned clean) {
            (clean & CLEAN_TMP && strcmp(part, FOLDER_TMP) == 0);
 }
 
-bool folder_renew(const struct folder *folder, const struct site *site, unsigned clean) {
-    g_autofree char *path = folder_path(folder, site, NULL);
+bool folder_renew(const struct run_folder *folder, const struct run_area *area, unsigned clean) {
+    g_autofree char *path = folder_path(folder, area, NULL);
     g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
     bool emptied = listing != NULL;
     for (const char *part; emptied && (part = g_dir_read_name(listing));) {
         if (is_kept(part, clean))
             continue;
-        g_autofree char *used = folder_path(folder, site, part);
+        g_autofree char *used = folder_path(folder, area, part);
         folder_remove_tree(used);
         emptied = lstat(used, &(struct stat){0}) < 0 && errno == ENOENT;
     }
-    return emptied && furnish(folder, site);
+    return emptied && make_work_and_tmp(folder, area);
 }
 
 static bool has_date(const struct stat *status, const struct timespec *date) {
@@ -157,7 +158,7 @@ static bool has_date(const struct stat *status, const struct timespec *date) {
 
 /* Every link shares one mode and date, so they can be chosen only while the store's is the only
  * one. */
-static bool link_as(const struct site *site, int file, mode_t mode, struct timespec date,
+static bool link_as(const struct run_area *area, int file, mode_t mode, struct timespec date,
                     const char *path) {
     static GMutex choosing;
     g_autofree char *source = g_strdup_printf("/proc/self/fd/%d", file);
@@ -167,33 +168,33 @@ static bool link_as(const struct site *site, int file, mode_t mode, struct times
                   (((status.st_mode & ALLPERMS) == mode && has_date(&status, &date)) ||
                    (status.st_nlink == 1 && fchmod(file, mode) == 0 &&
                     futimens(file, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, date}) == 0)) &&
-                  fchown(file, site->user, site->user) == 0 &&
+                  fchown(file, area->user, area->user) == 0 &&
                   linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
     g_mutex_unlock(&choosing);
     return linked;
 }
 
-bool folder_lend(const struct folder *folder, const struct site *site, const char *path, int file,
-                 mode_t mode, struct timespec date) {
-    g_autofree char *part = g_build_filename(FOLDER_LENT, path, NULL);
-    bool ready = make_part(folder, site, FOLDER_OVERLAY);
+bool folder_link_input(const struct run_folder *folder, const struct run_area *area,
+                       const char *path, int file, mode_t mode, struct timespec date) {
+    g_autofree char *part = g_build_filename(FOLDER_LOWER, path, NULL);
+    bool ready = make_part(folder, area, FOLDER_OVERLAY);
     for (char *slash = strchr(part, '/'); slash && ready; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        ready = make_part(folder, site, part);
+        ready = make_part(folder, area, part);
         *slash = '/';
     }
-    g_autofree char *target = folder_path(folder, site, part);
-    return ready && link_as(site, file, mode & ACCESSPERMS, date, target);
+    g_autofree char *target = folder_path(folder, area, part);
+    return ready && link_as(area, file, mode & ACCESSPERMS, date, target);
 }
 
-bool folder_put_stdin(const struct folder *folder, const struct site *site, int file, uint64_t size,
-                      bool confined, GError **error) {
-    g_autofree char *path = folder_path(folder, site, FOLDER_STDIN);
-    if (confined && size >= LEND_STDIN_BYTES_MIN &&
-        link_as(site, file, 0644, (struct timespec){.tv_nsec = UTIME_OMIT}, path))
+bool folder_put_stdin(const struct run_folder *folder, const struct run_area *area, int file,
+                      uint64_t size, bool confined, GError **error) {
+    g_autofree char *path = folder_path(folder, area, FOLDER_STDIN);
+    if (confined && size >= LINK_STDIN_BYTES_MIN &&
+        link_as(area, file, 0644, (struct timespec){.tv_nsec = UTIME_OMIT}, path))
         return true;
     CLOSING int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return (copy >= 0 && disk_copy(file, 0, size, copy) &&
-            fchown(copy, site->user, site->user) == 0) ||
+            fchown(copy, area->user, area->user) == 0) ||
            sandbox_fail(error, "cannot copy standard input");
 }

@@ -14,16 +14,16 @@ enum {
 #define WHOLE_JOB UINT32_MAX
 
 /* What a task, or each task of a job, is expected to need. Only a stop makes one. */
-struct estimate {
+struct memory_estimate {
     struct id job;
     uint32_t task;
     uint64_t bytes;
 };
 
-static struct estimate *find_estimate(const struct memory_pool *pool, const struct id *job,
-                                      uint32_t task) {
+static struct memory_estimate *find_estimate(const struct memory_pool *pool, const struct id *job,
+                                             uint32_t task) {
     for (GList *link = pool->estimates.head; link; link = link->next) {
-        struct estimate *estimate = link->data;
+        struct memory_estimate *estimate = link->data;
         if (estimate->task == task && id_equal(&estimate->job, job))
             return estimate;
     }
@@ -32,17 +32,17 @@ static struct estimate *find_estimate(const struct memory_pool *pool, const stru
 
 static uint64_t estimated_bytes(const struct memory_pool *pool, const struct id *job,
                                 uint32_t task) {
-    const struct estimate *estimate = find_estimate(pool, job, task);
+    const struct memory_estimate *estimate = find_estimate(pool, job, task);
     return estimate ? estimate->bytes : 0;
 }
 
 /* With 0 bytes, forgets it. */
 static void set_estimate(struct memory_pool *pool, const struct id *job, uint32_t task,
                          uint64_t bytes) {
-    struct estimate *old = find_estimate(pool, job, task);
+    struct memory_estimate *old = find_estimate(pool, job, task);
     g_queue_remove(&pool->estimates, old);
     g_free(old);
-    struct estimate estimate = {*job, task, bytes};
+    struct memory_estimate estimate = {*job, task, bytes};
     if (bytes > 0)
         g_queue_push_head(&pool->estimates, g_memdup2(&estimate, sizeof estimate));
     if (pool->estimates.length > ESTIMATES_MAX)

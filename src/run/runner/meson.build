@@ -1,15 +1,12 @@
-runner_needs = [archive, files_store, job, sandbox, slurm]
+runner_needs = [archive, files_store, job, sandbox, slurm_backend]
 runner = declare_dependency(
   link_with: static_library(
     'runner',
     files(
-      'allotment.c',
-      'broker.c',
-      'commission.c',
-      'docket.c',
+      'allocation.c',
       'folder.c',
-      'folders.c',
-      'images.c',
+      'folder_pool.c',
+      'image_cache.c',
       'memory_pool.c',
       'probe.c',
       'run.c',
@@ -21,4 +18,6 @@ runner = declare_dependency(
   dependencies: runner_needs,
 )
 
-program_parts += {'souk-node': declare_dependency(sources: files('node.c'), dependencies: runner)}
+program_parts += {
+  'souk-node': declare_dependency(sources: files('slurm_node.c'), dependencies: runner),
+}

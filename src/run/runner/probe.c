@@ -2,7 +2,7 @@
 #include "run/runner/runner.h"
 
 #include "run/runner/folder.h"
-#include "run/sandbox/slot.h"
+#include "run/sandbox/helper_process.h"
 
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -28,37 +28,38 @@ static const char *likely_fix(void) {
            "--security-opt seccomp=unconfined, apparmor=unconfined and systempaths=unconfined)";
 }
 
-static bool try_run(const struct site *site, const struct folder *folder, const struct view *view,
-                    const struct limits *limits, GError **error) {
-    struct slot slot;
-    if (!slot_start(&slot, view, site, error))
+static bool try_run(const struct run_area *area, const struct run_folder *folder,
+                    const struct sandbox_view *view, const struct limits *limits, GError **error) {
+    struct helper_process helper;
+    if (!helper_start(&helper, view, area, error))
         return false;
-    struct order order = {.limits = *limits};
-    memcpy(order.folder, folder->name, FOLDER_NAME_SIZE);
+    struct run_spec spec = {.limits = *limits};
+    memcpy(spec.folder, folder->name, FOLDER_NAME_SIZE);
     bool ran = false;
-    if (slot_order(&slot, &order, (char *[]){"true", NULL}, (char *[]){"PATH=" SYSTEM_PATH, NULL},
-                   error)) {
-        struct report report;
+    if (helper_start_run(&helper, &spec, (char *[]){"true", NULL},
+                         (char *[]){"PATH=" SYSTEM_PATH, NULL}, error)) {
+        struct run_report report;
         int overlay;
-        bool answered = slot_receive(&slot, &report, &overlay);
-        g_autofree char *complaint = answered ? NULL : slot_complaint(&slot);
+        bool answered = helper_receive_report(&helper, &report, &overlay);
+        g_autofree char *error_text = answered ? NULL : helper_error_text(&helper);
         ran = result_succeeded(&report.result);
         if (!ran)
             g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE, "`true` failed: %s",
-                        answered ? report.result.detail : complaint);
+                        answered ? report.result.detail : error_text);
     }
-    slot_clear(&slot);
+    helper_clear(&helper);
     return ran;
 }
 
-static bool try_sandbox(const struct site *site, bool unconfined, GError **error) {
+static bool try_sandbox(const struct run_area *area, bool unconfined, GError **error) {
     static const struct limits ample = {1 << 30, 1 << 30, 1 << 30, 64, 0};
-    struct folder folder;
-    if (!folder_make(&folder, site, error))
+    struct run_folder folder;
+    if (!folder_make(&folder, area, error))
         return false;
     g_autoptr(GError) cause = NULL;
-    bool ran = try_run(site, &folder, &(struct view){.unconfined = unconfined}, &ample, &cause);
-    folder_remove(&folder, site);
+    bool ran =
+        try_run(area, &folder, &(struct sandbox_view){.unconfined = unconfined}, &ample, &cause);
+    folder_remove(&folder, area);
     if (!ran && unconfined)
         g_propagate_error(error, g_steal_pointer(&cause));
     else if (!ran)
@@ -70,7 +71,7 @@ static bool try_sandbox(const struct site *site, bool unconfined, GError **error
 }
 
 /* `needs` holds R_OK and W_OK. */
-static bool check_offer(const struct site *site, bool unconfined, const char *path, int needs,
+static bool check_offer(const struct run_area *area, bool unconfined, const char *path, int needs,
                         GError **error) {
     struct stat status;
     if (stat(path, &status) < 0)
@@ -78,41 +79,41 @@ static bool check_offer(const struct site *site, bool unconfined, const char *pa
     needs |= S_ISDIR(status.st_mode) ? X_OK : 0;
     if (access(path, needs) < 0)
         return sandbox_fail(error, "cannot offer %s", path);
-    if (unconfined || site->user == (uid_t)-1 || status.st_uid == site->user ||
+    if (unconfined || area->user == (uid_t)-1 || status.st_uid == area->user ||
         (int)(status.st_mode & needs) == needs)
         return true;
     g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE,
                 "cannot offer %s: root's jobs run as user %u, who may not use it; "
                 "run `chmod %s` on it, or sell as a user who may",
-                path, site->user, needs & W_OK ? "o+rw" : "-R o+rX");
+                path, area->user, needs & W_OK ? "o+rw" : "-R o+rX");
     return false;
 }
 
-static bool check_offers(const struct site *site, const struct sandbox_settings *settings,
+static bool check_offers(const struct run_area *area, const struct sandbox_settings *settings,
                          GError **error) {
     bool usable = true;
     for (size_t i = 0; i < settings->share_count && usable; i++)
-        usable = check_offer(site, settings->unconfined, settings->shares[i].path, R_OK, error);
+        usable = check_offer(area, settings->unconfined, settings->shares[i].path, R_OK, error);
     for (size_t i = 0; i < settings->gpu_count && usable; i++)
-        usable = check_offer(site, settings->unconfined, settings->gpus[i], R_OK | W_OK, error);
+        usable = check_offer(area, settings->unconfined, settings->gpus[i], R_OK | W_OK, error);
     return usable;
 }
 
-static bool check_disk(const struct site *site, GError **error) {
+static bool check_disk(const struct run_area *area, GError **error) {
     struct statvfs disk;
-    if (statvfs(site->runs, &disk) < 0 || !(disk.f_flag & ST_NOEXEC))
+    if (statvfs(area->runs, &disk) < 0 || !(disk.f_flag & ST_NOEXEC))
         return true;
     g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE,
                 "%s is mounted noexec, so no job's program could run; choose another --home",
-                site->runs);
+                area->runs);
     return false;
 }
 
 bool runner_probe(const char *home, const struct sandbox_settings *settings, GError **error) {
-    struct site site;
-    bool works = site_open(&site, home, error) && check_disk(&site, error) &&
-                 check_offers(&site, settings, error) &&
-                 try_sandbox(&site, settings->unconfined, error);
-    site_clear(&site);
+    struct run_area area;
+    bool works = run_area_open(&area, home, error) && check_disk(&area, error) &&
+                 check_offers(&area, settings, error) &&
+                 try_sandbox(&area, settings->unconfined, error);
+    run_area_clear(&area);
     return works;
 }

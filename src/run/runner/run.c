@@ -12,7 +12,7 @@
 enum phase { PHASE_WAITING, PHASE_ON_A_THREAD, PHASE_EXECUTING, PHASE_ENDING };
 
 struct run {
-    struct workshop *workshop;
+    struct run_context *shared;
     const struct run_events *events;
     void *owner;
     const struct call *call;
@@ -21,34 +21,34 @@ struct run {
     struct terms terms; /* The call's, or what a validator gets of them. */
 
     enum phase phase;
-    bool stopped, evicted, started, gathering, confined, may_lend;
+    bool stopped, evicted, started, gathering, confined, may_link;
     struct event *ending;
     struct task_files *files;
     struct task task;
     struct image_use image;
-    struct folder folder;
-    struct allotment allotment;
+    struct run_folder folder;
+    struct allocation allocation;
     uint64_t disk_bytes; /* What could be had when its inputs had come. */
     struct memory_use memory;
-    struct order order;
-    struct berth *execution;
-    struct brokered_run *brokered; /* In place of `execution`. */
-    GError *error;                 /* Of work on a thread. */
-    struct report report;
+    struct run_spec spec;
+    struct sandbox *sandbox;
+    struct slurm_run *in_slurm; /* In place of `execution`. */
+    GError *error;              /* Of work on a thread. */
+    struct run_report report;
     int overlay;
 };
 
-uint64_t workshop_disk_bytes(const struct workshop *workshop) {
-    return files_disk_bytes(workshop->files) + images_unused_bytes(workshop->images);
+uint64_t run_context_disk_bytes(const struct run_context *shared) {
+    return files_disk_bytes(shared->files) + image_cache_unused_bytes(shared->images);
 }
 
 void run_free(struct run *run) {
-    struct workshop *workshop = run->workshop;
-    if (!run->brokered || broker_release(run->brokered))
-        folders_give_back(workshop->folders, &run->folder, run->report.clean, run->overlay);
-    allotment_return(&run->allotment, &workshop->stock);
-    memory_pool_leave(&workshop->memory, &run->memory);
-    images_release(&run->image);
+    struct run_context *shared = run->shared;
+    if (!run->in_slurm || slurm_run_free(run->in_slurm))
+        folder_pool_give_back(shared->folders, &run->folder, run->report.clean, run->overlay);
+    allocation_return(&run->allocation, &shared->resources);
+    memory_pool_leave(&shared->memory, &run->memory);
+    image_cache_release(&run->image);
     task_clear(&run->task);
     task_files_free(run->files);
     call_unref(run->call);
@@ -59,14 +59,14 @@ void run_free(struct run *run) {
 
 static void launch(struct run *run);
 
-static void launch_runs_that_fit(struct workshop *workshop) {
-    for (struct memory_use *use; (use = memory_pool_admit(&workshop->memory));)
+static void launch_runs_that_fit(struct run_context *shared) {
+    for (struct memory_use *use; (use = memory_pool_admit(&shared->memory));)
         launch(use->owner);
 }
 
 static void end(void *owner) {
     struct run *run = owner;
-    struct workshop *workshop = run->workshop;
+    struct run_context *shared = run->shared;
     run->phase = PHASE_ENDING;
     struct result *result = &run->report.result;
     if (run->stopped && !run->judged && result->outcome == OUTCOME_SELLER_FAULT) {
@@ -75,7 +75,7 @@ static void end(void *owner) {
     }
     run->events->ended(run->owner, result);
     run_free(run);
-    launch_runs_that_fit(workshop);
+    launch_runs_that_fit(shared);
 }
 
 static void end_as(struct run *run, enum outcome outcome, const char *detail) {
@@ -95,7 +95,7 @@ static void end_with_error(struct run *run, const GError *error) {
 static void perform(struct run *run, bool small, void (*work)(void *), void (*done)(void *)) {
     run->phase = PHASE_ON_A_THREAD;
     if (!small) {
-        files_work(run->workshop->files, work, done, run);
+        files_work(run->shared->files, work, done, run);
         return;
     }
     work(run);
@@ -111,7 +111,7 @@ static bool has_outputs_to_take(const struct run *run) {
 }
 
 static int open_for_gathering(struct run *run, bool wanted, const char *part) {
-    int descriptor = wanted ? folder_open(&run->folder, &run->workshop->site, part) : -1;
+    int descriptor = wanted ? folder_open(&run->folder, &run->shared->area, part) : -1;
     if (wanted && descriptor < 0)
         report_errno(&run->report, "open what the run left");
     return descriptor;
@@ -128,7 +128,7 @@ static void gather(void *owner) {
         .out = {{streams[0].held, out < 0 ? streams[0].size : 0}, out},
         .err = {{streams[1].held, err < 0 ? streams[1].size : 0}, err},
         .folder = wanted ? MAX(work, run->overlay) : -1,
-        .bytes_max = run->order.limits.output_bytes,
+        .bytes_max = run->spec.limits.output_bytes,
     };
     task_files_gather(run->files, &request, &run->report.result);
 }
@@ -138,7 +138,7 @@ static void prepare(struct run *run);
 /* A helper that was killed, here or by Slurm, could not report the streams that it had saved. */
 static void find_saved_streams(struct run *run) {
     for (int i = 0; i < RUN_STREAMS; i++) {
-        CLOSING int file = folder_open(&run->folder, &run->workshop->site, FOLDER_STREAM(i));
+        CLOSING int file = folder_open(&run->folder, &run->shared->area, FOLDER_STREAM(i));
         run->report.streams[i].in_file |= file >= 0;
     }
 }
@@ -147,7 +147,7 @@ static void find_saved_streams(struct run *run) {
  * longer without passing that limit: when it was starved, or when its end was noticed late. */
 static void mark_time_limit(struct run *run) {
     struct result *result = &run->report.result;
-    int64_t jobs_us = run->terms.time_limit_us, own_us = run->order.limits.time_us;
+    int64_t jobs_us = run->terms.time_limit_us, own_us = run->spec.limits.time_us;
     bool timed_out = result->outcome == OUTCOME_TIME_LIMIT;
     if (timed_out && own_us == jobs_us)
         return;
@@ -157,19 +157,19 @@ static void mark_time_limit(struct run *run) {
         g_strlcat(result->detail, ", set by its seller", sizeof result->detail);
 }
 
-static void on_executed(void *owner, const struct report *report, int overlay) {
+static void on_executed(void *owner, const struct run_report *report, int overlay) {
     struct run *run = owner;
     run->report = *report;
     run->overlay = overlay;
-    allotment_return(&run->allotment, &run->workshop->stock);
-    memory_pool_leave(&run->workshop->memory, &run->memory);
+    allocation_return(&run->allocation, &run->shared->resources);
+    memory_pool_leave(&run->shared->memory, &run->memory);
     mark_time_limit(run);
     if (run->evicted && !run->stopped && report->result.outcome == OUTCOME_SELLER_FAULT)
         text_assign(run->report.result.detail, REASON_SIZE,
                     "the runs together needed more memory than the seller has; --ram avoids this");
     if (report->overlay_refused && !run->stopped) {
-        run->workshop->overlay_refused = true;
-        folders_give_back(run->workshop->folders, &run->folder, CLEAN_NONE, -1);
+        run->shared->overlay_refused = true;
+        folder_pool_give_back(run->shared->folders, &run->folder, CLEAN_NONE, -1);
         prepare(run);
     } else if (run->judged || (report->result.outcome == OUTCOME_SELLER_FAULT && !run->stopped)) {
         end(run);
@@ -184,19 +184,19 @@ static void on_executed(void *owner, const struct report *report, int overlay) {
 
 /* Executing. */
 
-static void on_usage(void *owner, const struct usage *usage) {
+static void on_usage(void *owner, const struct run_usage *usage) {
     struct run *run = owner;
-    struct workshop *workshop = run->workshop;
+    struct run_context *shared = run->shared;
     if (run->memory.state == MEMORY_OUTSIDE)
         return;
-    memory_pool_update(&workshop->memory, &run->memory, usage->memory_bytes);
+    memory_pool_update(&shared->memory, &run->memory, usage->memory_bytes);
     int64_t spare_bytes = memory_spare_on_machine();
-    for (struct memory_use *use; (use = memory_pool_evict(&workshop->memory, spare_bytes));) {
+    for (struct memory_use *use; (use = memory_pool_evict(&shared->memory, spare_bytes));) {
         struct run *victim = use->owner;
         victim->evicted = true;
-        sandbox_stop(victim->execution);
+        sandbox_stop_run(victim->sandbox);
     }
-    launch_runs_that_fit(workshop);
+    launch_runs_that_fit(shared);
 }
 
 static const struct sandbox_events sandbox_events = {on_usage, on_executed};
@@ -206,32 +206,32 @@ static uint64_t input_disk_bytes(const struct run *run) {
     return inputs.bytes + inputs.entries * ENTRY_DISK_BYTES;
 }
 
-static void complete_order(struct run *run) {
-    struct order *order = &run->order;
-    memcpy(order->folder, run->folder.name, FOLDER_NAME_SIZE);
-    order->limits = stock_limits(&run->workshop->stock, run->disk_bytes, &run->terms);
-    order->cpus = run->terms.resources.cpus;
+static void complete_spec(struct run *run) {
+    struct run_spec *spec = &run->spec;
+    memcpy(spec->folder, run->folder.name, FOLDER_NAME_SIZE);
+    spec->limits = resource_pool_limits(&run->shared->resources, run->disk_bytes, &run->terms);
+    spec->cpus = run->terms.resources.cpus;
     /* A validator is the owner's own work. */
-    order->normal_priority = run->judged || run->workshop->stock.settings.normal_priority;
-    order->input_bytes = input_disk_bytes(run);
-    order->limits.disk_bytes += order->input_bytes;
+    spec->normal_priority = run->judged || run->shared->resources.settings.normal_priority;
+    spec->input_bytes = input_disk_bytes(run);
+    spec->limits.disk_bytes += spec->input_bytes;
 }
 
 static bool execute(struct run *run, GError **error) {
-    struct workshop *workshop = run->workshop;
-    run->allotment.view = (struct view){.unconfined = !run->confined,
-                                        .buyer = run->call->buyer,
-                                        .image = image_use_path(&run->image)};
-    if (!allotment_take(&run->allotment, &workshop->stock, &run->terms,
-                        task_files_recipe(run->files)->shares, error))
+    struct run_context *shared = run->shared;
+    run->allocation.view = (struct sandbox_view){.unconfined = !run->confined,
+                                                 .buyer = run->call->buyer,
+                                                 .image = image_use_path(&run->image)};
+    if (!allocation_take(&run->allocation, &shared->resources, &run->terms,
+                         task_files_recipe(run->files)->shares, error))
         return false;
-    complete_order(run);
-    g_autofree char *folder = folder_path(&run->folder, &workshop->site, NULL);
+    complete_spec(run);
+    g_autofree char *folder = folder_path(&run->folder, &shared->area, NULL);
     g_auto(GStrv) environment =
-        allotment_environment(&run->allotment, run->call, &run->task, folder);
-    run->execution = sandbox_start(workshop->sandbox, &run->allotment.view, run->order,
-                                   run->task.argv, environment, &sandbox_events, run, error);
-    return run->execution != NULL;
+        allocation_environment(&run->allocation, run->call, &run->task, folder);
+    run->sandbox = sandbox_pool_start_run(shared->sandboxes, &run->allocation.view, run->spec,
+                                          run->task.argv, environment, &sandbox_events, run, error);
+    return run->sandbox != NULL;
 }
 
 static void on_started_by_slurm(void *owner) {
@@ -240,53 +240,53 @@ static void on_started_by_slurm(void *owner) {
 }
 
 /* A node may still cache what it saw of the folder, so that is never used again. */
-static void on_executed_by_slurm(void *owner, const struct report *report) {
-    struct report used = *report;
+static void on_executed_by_slurm(void *owner, const struct run_report *report) {
+    struct run_report used = *report;
     used.clean = CLEAN_NONE;
     on_executed(owner, &used, -1);
 }
 
-static const struct broker_events slurm_events = {on_started_by_slurm, on_executed_by_slurm};
+static const struct slurm_run_events slurm_events = {on_started_by_slurm, on_executed_by_slurm};
 
 /* An overlay cannot be handed from one machine to another, so inputs must not have been lent. */
 static bool is_for_slurm(const struct run *run) {
-    return broker_is_open(run->workshop->broker) && !run->judged && !run->order.has_lent;
+    return slurm_backend_is_enabled(run->shared->backend) && !run->judged && !run->spec.has_overlay;
 }
 
 static void hand_to_slurm(struct run *run) {
-    complete_order(run);
-    struct brief brief = {
+    complete_spec(run);
+    struct slurm_job_spec job_spec = {
         .call = *run->call,
         .run = run->number,
         .task = run->index,
-        .order = run->order,
-        .settings = run->workshop->stock.settings,
+        .spec = run->spec,
+        .settings = run->shared->resources.settings,
         .image = image_use_path(&run->image),
         .required = task_files_recipe(run->files)->shares,
         .argv = run->task.argv,
         .env = run->task.env,
         .gathering = task_files_memo(run->files),
     };
-    brief.settings.unconfined = !run->confined;
-    brief.order.normal_priority = true; /* Slurm has set these cores aside for it. */
+    job_spec.settings.unconfined = !run->confined;
+    job_spec.spec.normal_priority = true; /* Slurm has set these cores aside for it. */
     run->phase = PHASE_EXECUTING;
-    run->brokered = broker_start(run->workshop->broker, &brief, &slurm_events, run);
+    run->in_slurm = slurm_backend_start(run->shared->backend, &job_spec, &slurm_events, run);
 }
 
 /* Takes up what an earlier process left with Slurm for this seat, which needs no keeper. */
 static bool adopt(struct run *run, const struct run_request *request) {
-    struct workshop *workshop = run->workshop;
-    struct brief brief;
-    run->brokered = broker_adopt(workshop->broker, request, &brief, &slurm_events, run);
-    if (!run->brokered)
+    struct run_context *shared = run->shared;
+    struct slurm_job_spec job_spec;
+    run->in_slurm = slurm_backend_adopt(shared->backend, request, &job_spec, &slurm_events, run);
+    if (!run->in_slurm)
         return false;
     run->phase = PHASE_EXECUTING;
-    run->order = brief.order;
-    memcpy(run->folder.name, brief.order.folder, FOLDER_NAME_SIZE);
-    run->files = task_files_recall(workshop->files, run->call, brief.gathering);
-    if (brief.image)
-        images_hold_again(workshop->images, brief.image, &run->image);
-    brief_clear(&brief);
+    run->spec = job_spec.spec;
+    memcpy(run->folder.name, job_spec.spec.folder, FOLDER_NAME_SIZE);
+    run->files = task_files_recall(shared->files, run->call, job_spec.gathering);
+    if (job_spec.image)
+        image_cache_hold_again(shared->images, job_spec.image, &run->image);
+    slurm_job_spec_clear(&job_spec);
     return true;
 }
 
@@ -308,7 +308,7 @@ static void launch_when_memory_allows(struct run *run) {
                                       .job = run->call->id,
                                       .task = run->index,
                                       .reserved_bytes = run->terms.resources.ram_bytes};
-    if (run->judged || memory_pool_enter(&run->workshop->memory, &run->memory))
+    if (run->judged || memory_pool_enter(&run->shared->memory, &run->memory))
         launch(run);
 }
 
@@ -326,17 +326,18 @@ static void on_laid_out(void *owner) {
 
 /* Laying out. */
 
-static bool lend(void *owner, const char *path, int file, uint32_t mode, struct timespec date) {
+static bool link_input(void *owner, const char *path, int file, uint32_t mode,
+                       struct timespec date) {
     struct run *run = owner;
-    bool lent =
-        run->may_lend && folder_lend(&run->folder, &run->workshop->site, path, file, mode, date);
-    run->order.has_lent |= lent;
-    return lent;
+    bool linked = run->may_link &&
+                  folder_link_input(&run->folder, &run->shared->area, path, file, mode, date);
+    run->spec.has_overlay |= linked;
+    return linked;
 }
 
 static bool put_stdin(struct run *run, int file, uint64_t size) {
-    run->order.has_stdin = true;
-    return folder_put_stdin(&run->folder, &run->workshop->site, file, size, run->confined,
+    run->spec.has_stdin = true;
+    return folder_put_stdin(&run->folder, &run->shared->area, file, size, run->confined,
                             &run->error);
 }
 
@@ -349,14 +350,14 @@ static bool put_task_stdin(struct run *run) {
 }
 
 static bool put_judged_result(struct run *run, int work) {
-    const struct site *site = &run->workshop->site;
-    g_autofree char *path = folder_path(&run->folder, site, FOLDER_WORK "/" JUDGED_FOLDER);
+    const struct run_area *area = &run->shared->area;
+    g_autofree char *path = folder_path(&run->folder, area, FOLDER_WORK "/" JUDGED_FOLDER);
     struct export_counts counts = {0};
-    if (!export_task(run->workshop->files, &run->call->buyer, run->judged, g_get_real_time(), work,
+    if (!export_task(run->shared->files, &run->call->buyer, run->judged, g_get_real_time(), work,
                      JUDGED_FOLDER, &counts, &run->error) ||
-        !site_hand_over(site, path, &run->error))
+        !run_area_chown(area, path, &run->error))
         return false;
-    CLOSING int out = folder_open(&run->folder, site, FOLDER_WORK "/" JUDGED_FOLDER "/stdout");
+    CLOSING int out = folder_open(&run->folder, area, FOLDER_WORK "/" JUDGED_FOLDER "/stdout");
     return put_stdin(run, out, export_stream_size(run->judged, STREAM_OUT));
 }
 
@@ -367,38 +368,39 @@ static bool needs_files(const struct run *run) {
 
 static void lay_out(void *owner) {
     struct run *run = owner;
-    const struct site *site = &run->workshop->site;
-    if ((!run->folder.name[0] && !folder_make(&run->folder, site, &run->error)) ||
+    const struct run_area *area = &run->shared->area;
+    if ((!run->folder.name[0] && !folder_make(&run->folder, area, &run->error)) ||
         !needs_files(run))
         return;
-    CLOSING int work = folder_open(&run->folder, site, FOLDER_WORK);
-    uid_t user = run->confined ? site->user : (uid_t)-1;
+    CLOSING int work = folder_open(&run->folder, area, FOLDER_WORK);
+    uid_t user = run->confined ? area->user : (uid_t)-1;
     if (work < 0)
         sandbox_fail(&run->error, "cannot open a run's folder");
     else if (task_files_lay_out(run->files, work, user, user, &run->error))
         (void)(run->judged ? put_judged_result(run, work) : put_task_stdin(run));
 }
 
-static void make_room(struct workshop *workshop, uint64_t bytes) {
-    images_evict(workshop->images, files_make_room(workshop->files, bytes));
+static void make_room(struct run_context *shared, uint64_t bytes) {
+    image_cache_evict(shared->images, files_make_room(shared->files, bytes));
 }
 
 /* Clears as much of the disk as the run may write. Its own inputs are held, so they stay. A limit
  * that only the owner has set says nothing of what the run needs. */
 static void make_room_for_run(struct run *run) {
-    run->disk_bytes = workshop_disk_bytes(run->workshop);
-    uint64_t limit = stock_limits(&run->workshop->stock, run->disk_bytes, &run->terms).disk_bytes;
+    run->disk_bytes = run_context_disk_bytes(run->shared);
+    uint64_t limit =
+        resource_pool_limits(&run->shared->resources, run->disk_bytes, &run->terms).disk_bytes;
     if (run->terms.resources.storage_bytes == 0)
         limit = MIN(limit, run->disk_bytes / 2);
-    make_room(run->workshop, limit + input_disk_bytes(run));
+    make_room(run->shared, limit + input_disk_bytes(run));
 }
 
 static void prepare(struct run *run) {
-    struct workshop *workshop = run->workshop;
+    struct run_context *shared = run->shared;
     make_room_for_run(run);
-    run->order = (struct order){0};
-    run->may_lend = run->confined && !workshop->overlay_refused && !is_for_slurm(run);
-    bool has_folder = folders_take(workshop->folders, &run->folder);
+    run->spec = (struct run_spec){0};
+    run->may_link = run->confined && !shared->overlay_refused && !is_for_slurm(run);
+    bool has_folder = folder_pool_take(shared->folders, &run->folder);
     perform(run, has_folder && !needs_files(run), lay_out, on_laid_out);
 }
 
@@ -420,20 +422,20 @@ static bool expand(struct run *run, GError **error) {
     struct task task;
     if (!recipe_expand(&recipe, run->index, &task, error))
         return false;
-    stock_fit_command(&run->workshop->stock, &run->terms, &task);
+    resource_pool_limit_java(&run->shared->resources, &run->terms, &task);
     run->task = task;
     return true;
 }
 
 static void hold_image(struct run *run, const struct task_file *archive) {
-    struct workshop *workshop = run->workshop;
-    struct limits limits =
-        stock_limits(&workshop->stock, workshop_disk_bytes(workshop), &(struct terms){0});
+    struct run_context *shared = run->shared;
+    struct limits limits = resource_pool_limits(&shared->resources, run_context_disk_bytes(shared),
+                                                &(struct terms){0});
     run->image = (struct image_use){.ready = on_image_ready, .owner = run};
-    if (images_hold(workshop->images, archive, limits.disk_bytes, &run->image))
+    if (image_cache_hold(shared->images, archive, limits.disk_bytes, &run->image))
         prepare(run);
     else
-        make_room(workshop, MIN(limits.disk_bytes, workshop_disk_bytes(workshop) / 2));
+        make_room(shared, MIN(limits.disk_bytes, run_context_disk_bytes(shared) / 2));
 }
 
 static void on_fetched(void *owner, const GError *error) {
@@ -451,10 +453,10 @@ static void on_fetched(void *owner, const GError *error) {
         prepare(run);
 }
 
-struct run *run_start(struct workshop *workshop, const struct run_request *request,
+struct run *run_start(struct run_context *shared, const struct run_request *request,
                       const struct result *judged, const struct run_events *events, void *owner) {
     struct run *run = g_new0(struct run, 1);
-    run->workshop = workshop;
+    run->shared = shared;
     run->events = events;
     run->owner = owner;
     run->call = call_ref(request->call);
@@ -465,12 +467,12 @@ struct run *run_start(struct workshop *workshop, const struct run_request *reque
     if (judged)
         run->terms =
             (struct terms){.time_limit_us = MAX(run->terms.time_limit_us, VALIDATOR_TIME_US)};
-    run->confined = !workshop->stock.settings.unconfined;
+    run->confined = !shared->resources.settings.unconfined;
     run->overlay = -1;
     if (!judged && adopt(run, request))
         return run;
-    run->files = task_files_fetch(workshop->files, request, on_fetched, run);
-    task_files_set_lender(run->files, lend, run);
+    run->files = task_files_fetch(shared->files, request, on_fetched, run);
+    task_files_set_lender(run->files, link_input, run);
     return run;
 }
 
@@ -481,18 +483,18 @@ static void on_stopped_while_waiting(evutil_socket_t unused, short what, void *o
 
 void run_stop(struct run *run) {
     run->stopped = true;
-    if (run->phase == PHASE_EXECUTING && run->brokered) {
-        broker_stop(run->brokered);
+    if (run->phase == PHASE_EXECUTING && run->in_slurm) {
+        slurm_run_stop(run->in_slurm);
     } else if (run->phase == PHASE_EXECUTING) {
-        sandbox_stop(run->execution);
+        sandbox_stop_run(run->sandbox);
     } else if (run->phase == PHASE_ON_A_THREAD && !run->gathering) {
         task_files_interrupt(run->files);
     } else if (run->phase == PHASE_WAITING) {
-        memory_pool_leave(&run->workshop->memory, &run->memory);
-        images_release(&run->image);
+        memory_pool_leave(&run->shared->memory, &run->memory);
+        image_cache_release(&run->image);
         g_clear_pointer(&run->files, task_files_free);
         run->phase = PHASE_ENDING;
-        run->ending = evtimer_new(run->workshop->base, on_stopped_while_waiting, run);
+        run->ending = evtimer_new(run->shared->base, on_stopped_while_waiting, run);
         event_active(run->ending, EV_TIMEOUT, 0);
     }
 }
@@ -501,6 +503,6 @@ ssize_t run_read_live(const struct run *run, enum stream stream, uint64_t offset
                       size_t capacity) {
     if (run->phase != PHASE_EXECUTING)
         return -1;
-    CLOSING int file = folder_open(&run->folder, &run->workshop->site, FOLDER_STREAM(stream));
+    CLOSING int file = folder_open(&run->folder, &run->shared->area, FOLDER_STREAM(stream));
     return file < 0 ? 0 : disk_read(file, buffer, capacity, offset);
 }

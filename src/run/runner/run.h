@@ -1,27 +1,27 @@
 /* One run's steps: fetch, unpack its image, lay out its folder, execute, gather, clear up. */
 #pragma once
 
-#include "run/runner/allotment.h"
-#include "run/runner/broker.h"
-#include "run/runner/images.h"
+#include "run/runner/allocation.h"
+#include "run/runner/image_cache.h"
 #include "run/runner/memory_pool.h"
+#include "run/slurm/backend.h"
 
 /* What all of a peer's runs share. */
-struct workshop {
+struct run_context {
     struct event_base *base;
     struct files *files;
-    struct site site;
-    struct stock stock;
-    struct sandbox *sandbox;
-    struct folders *folders;
-    struct images *images;
-    struct broker *broker;
+    struct run_area area;
+    struct resource_pool resources;
+    struct sandbox_pool *sandboxes;
+    struct folder_pool *folders;
+    struct image_cache *images;
+    struct slurm_backend *backend;
     struct memory_pool memory;
     bool overlay_refused; /* So large inputs are copied. */
 };
 
 /* As runner_disk_bytes. */
-uint64_t workshop_disk_bytes(const struct workshop *workshop);
+uint64_t run_context_disk_bytes(const struct run_context *shared);
 
 struct run;
 
@@ -33,7 +33,7 @@ struct run_events {
 
 /* Runs the task or, given a `judged` result that lasts until the end, the job's validator on that.
  * `events` is borrowed for as long. */
-struct run *run_start(struct workshop *workshop, const struct run_request *request,
+struct run *run_start(struct run_context *shared, const struct run_request *request,
                       const struct result *judged, const struct run_events *events, void *owner);
 /* `ended` still comes, with what the run has printed in its manifest. */
 void run_stop(struct run *run);

@@ -3,17 +3,17 @@
 #include "run/runner/run.h"
 
 struct runner {
-    struct workshop workshop;
+    struct run_context shared;
     struct runner_events events;
     void *context;
     uint32_t slots;
-    GQueue seats;
-    GQueue trials, trials_waiting;
-    uint32_t trials_max;
+    GQueue task_runs;
+    GQueue validations, validations_waiting;
+    uint32_t validations_max;
 };
 
 /* A run for the market. */
-struct seat {
+struct task_run {
     struct runner *runner;
     ticket ticket;
     struct id job;
@@ -22,7 +22,7 @@ struct seat {
 };
 
 /* A run of a validator. */
-struct trial {
+struct validation {
     struct runner *runner;
     struct judging *judging;
     struct run_request request;
@@ -30,40 +30,40 @@ struct trial {
     struct run *run;
 };
 
-static void on_seat_started(void *owner) {
-    struct seat *seat = owner;
-    seat->runner->events.started(seat->runner->context, seat->ticket);
+static void on_task_started(void *owner) {
+    struct task_run *task_run = owner;
+    task_run->runner->events.started(task_run->runner->context, task_run->ticket);
 }
 
-static void on_seat_ended(void *owner, const struct result *result) {
-    g_autofree struct seat *seat = owner;
-    g_queue_remove(&seat->runner->seats, seat);
-    seat->runner->events.ended(seat->runner->context, seat->ticket, result);
+static void on_task_ended(void *owner, const struct result *result) {
+    g_autofree struct task_run *task_run = owner;
+    g_queue_remove(&task_run->runner->task_runs, task_run);
+    task_run->runner->events.ended(task_run->runner->context, task_run->ticket, result);
 }
 
 void runner_start(struct runner *runner, ticket number, const struct run_request *request) {
-    static const struct run_events events = {on_seat_started, on_seat_ended};
-    struct seat *seat = g_new(struct seat, 1);
-    *seat = (struct seat){runner, number, request->call->id, request->run, NULL};
-    g_queue_push_tail(&runner->seats, seat);
-    seat->run = run_start(&runner->workshop, request, NULL, &events, seat);
+    static const struct run_events events = {on_task_started, on_task_ended};
+    struct task_run *task_run = g_new(struct task_run, 1);
+    *task_run = (struct task_run){runner, number, request->call->id, request->run, NULL};
+    g_queue_push_tail(&runner->task_runs, task_run);
+    task_run->run = run_start(&runner->shared, request, NULL, &events, task_run);
 }
 
 void runner_stop(struct runner *runner, ticket number) {
-    for (GList *link = runner->seats.head; link; link = link->next) {
-        struct seat *seat = link->data;
-        if (seat->ticket == number)
-            run_stop(seat->run);
+    for (GList *link = runner->task_runs.head; link; link = link->next) {
+        struct task_run *task_run = link->data;
+        if (task_run->ticket == number)
+            run_stop(task_run->run);
     }
 }
 
 static ssize_t read_live(void *context, const struct id *job, uint32_t run, enum stream stream,
                          uint64_t offset, uint8_t *buffer, size_t capacity) {
     struct runner *runner = context;
-    for (GList *link = runner->seats.head; link; link = link->next) {
-        struct seat *seat = link->data;
-        if (seat->run_number == run && id_equal(&seat->job, job))
-            return run_read_live(seat->run, stream, offset, buffer, capacity);
+    for (GList *link = runner->task_runs.head; link; link = link->next) {
+        struct task_run *task_run = link->data;
+        if (task_run->run_number == run && id_equal(&task_run->job, job))
+            return run_read_live(task_run->run, stream, offset, buffer, capacity);
     }
     return -1;
 }
@@ -77,59 +77,68 @@ static enum verdict verdict_of(const struct result *result) {
     return result_succeeded(result) ? VERDICT_ACCEPTED : VERDICT_REFUSED;
 }
 
-static void start_trials(struct runner *runner);
+static void start_validations(struct runner *runner);
 
-static void on_trial_started(void *owner) {
+static void on_validation_started(void *owner) {
     (void)owner;
 }
 
-static void on_trial_ended(void *owner, const struct result *result) {
-    g_autofree struct trial *trial = owner;
-    g_queue_remove(&trial->runner->trials, trial);
-    judging_finish(trial->judging, verdict_of(result));
-    start_trials(trial->runner);
+static void on_validation_ended(void *owner, const struct result *result) {
+    g_autofree struct validation *validation = owner;
+    g_queue_remove(&validation->runner->validations, validation);
+    judging_finish(validation->judging, verdict_of(result));
+    start_validations(validation->runner);
 }
 
-static void start_trials(struct runner *runner) {
-    static const struct run_events events = {on_trial_started, on_trial_ended};
-    while (runner->trials.length < runner->trials_max && runner->trials_waiting.length > 0) {
-        struct trial *trial = g_queue_pop_head(&runner->trials_waiting);
-        g_queue_push_tail(&runner->trials, trial);
-        trial->run = run_start(&runner->workshop, &trial->request, trial->result, &events, trial);
+static void start_validations(struct runner *runner) {
+    static const struct run_events events = {on_validation_started, on_validation_ended};
+    while (runner->validations.length < runner->validations_max &&
+           runner->validations_waiting.length > 0) {
+        struct validation *validation = g_queue_pop_head(&runner->validations_waiting);
+        g_queue_push_tail(&runner->validations, validation);
+        validation->run = run_start(&runner->shared, &validation->request, validation->result,
+                                    &events, validation);
     }
 }
 
 static void judge(void *context, struct judging *judging, const struct call *call, uint32_t task,
                   const struct result *result) {
     struct runner *runner = context;
-    struct trial *trial = g_new(struct trial, 1);
-    *trial = (struct trial){
+    struct validation *validation = g_new(struct validation, 1);
+    *validation = (struct validation){
         runner, judging, {.call = call, .task = task, .keeper = LINK_SELF}, result, NULL};
-    g_queue_push_tail(&runner->trials_waiting, trial);
-    start_trials(runner);
+    g_queue_push_tail(&runner->validations_waiting, validation);
+    start_validations(runner);
+}
+
+static void delete_folder(void *pool, const char *name) {
+    struct run_folder folder;
+    g_strlcpy(folder.name, name, sizeof folder.name);
+    folder_pool_give_back(pool, &folder, CLEAN_NONE, -1);
 }
 
 struct runner *runner_new(struct event_base *base, struct files *files, const char *home,
                           const struct sandbox_settings *settings,
                           const struct runner_events *events, void *context, GError **error) {
     struct runner *runner = g_new0(struct runner, 1);
-    struct workshop *workshop = &runner->workshop;
-    if (!site_open(&workshop->site, home, error)) {
-        site_clear(&workshop->site);
+    struct run_context *shared = &runner->shared;
+    if (!run_area_open(&shared->area, home, error)) {
+        run_area_clear(&shared->area);
         g_free(runner);
         return NULL;
     }
     runner->events = *events;
     runner->context = context;
-    runner->trials_max = g_get_num_processors();
-    workshop->base = base;
-    workshop->files = files;
-    workshop->sandbox = sandbox_new(base, &workshop->site);
-    workshop->folders = folders_new(files, &workshop->site);
-    workshop->images = images_new(files, &workshop->site, workshop->folders, workshop->sandbox);
-    workshop->broker = broker_new(base, files, &workshop->site, workshop->folders);
-    stock_set(&workshop->stock, settings);
-    workshop->memory.capacity_bytes = settings->ram_bytes;
+    runner->validations_max = g_get_num_processors();
+    shared->base = base;
+    shared->files = files;
+    shared->sandboxes = sandbox_pool_new(base, &shared->area);
+    shared->folders = folder_pool_new(files, &shared->area);
+    shared->images = image_cache_new(files, &shared->area, shared->folders, shared->sandboxes);
+    shared->backend =
+        slurm_backend_new(base, files, shared->area.home, delete_folder, shared->folders);
+    resource_pool_set(&shared->resources, settings);
+    shared->memory.capacity_bytes = settings->ram_bytes;
     files_set_runner(files, &(struct files_runner){read_live, judge}, runner);
     return runner;
 }
@@ -137,43 +146,47 @@ struct runner *runner_new(struct event_base *base, struct files *files, const ch
 void runner_free(struct runner *runner) {
     if (!runner)
         return;
-    struct workshop *workshop = &runner->workshop;
-    files_set_runner(workshop->files, NULL, NULL);
-    sandbox_free(workshop->sandbox);
-    folders_close(workshop->folders);
-    for (struct seat *seat; (seat = g_queue_pop_head(&runner->seats)); g_free(seat))
-        run_free(seat->run);
-    for (struct trial *trial; (trial = g_queue_pop_head(&runner->trials)); g_free(trial))
-        run_free(trial->run);
-    g_queue_clear_full(&runner->trials_waiting, g_free);
-    memory_pool_clear(&workshop->memory);
-    broker_free(workshop->broker);
-    images_free(workshop->images);
-    folders_free(workshop->folders);
-    stock_clear(&workshop->stock);
-    site_clear(&workshop->site);
+    struct run_context *shared = &runner->shared;
+    files_set_runner(shared->files, NULL, NULL);
+    sandbox_pool_free(shared->sandboxes);
+    folder_pool_close(shared->folders);
+    for (struct task_run *task_run; (task_run = g_queue_pop_head(&runner->task_runs));
+         g_free(task_run))
+        run_free(task_run->run);
+    for (struct validation *validation; (validation = g_queue_pop_head(&runner->validations));
+         g_free(validation))
+        run_free(validation->run);
+    g_queue_clear_full(&runner->validations_waiting, g_free);
+    memory_pool_clear(&shared->memory);
+    slurm_backend_free(shared->backend);
+    image_cache_free(shared->images);
+    folder_pool_free(shared->folders);
+    resource_pool_clear(&shared->resources);
+    run_area_clear(&shared->area);
     g_free(runner);
 }
 
 void runner_set_slots(struct runner *runner, uint32_t slots) {
     runner->slots = slots;
-    sandbox_keep_ready(runner->workshop.sandbox, slots, runner->workshop.stock.settings.unconfined);
+    sandbox_pool_keep_ready(runner->shared.sandboxes, slots,
+                            runner->shared.resources.settings.unconfined);
 }
 
 void runner_configure(struct runner *runner, const struct sandbox_settings *settings) {
-    stock_set(&runner->workshop.stock, settings);
-    runner->workshop.memory.capacity_bytes = settings->ram_bytes;
+    resource_pool_set(&runner->shared.resources, settings);
+    runner->shared.memory.capacity_bytes = settings->ram_bytes;
     runner_set_slots(runner, runner->slots);
 }
 
 void runner_use_slurm(struct runner *runner, const struct slurm_settings *settings) {
-    broker_configure(runner->workshop.broker, settings);
+    slurm_backend_configure(runner->shared.backend, settings);
 }
 
 uint64_t runner_disk_bytes(const struct runner *runner) {
-    return workshop_disk_bytes(&runner->workshop);
+    return run_context_disk_bytes(&runner->shared);
 }
 
 struct limits runner_limits(const struct runner *runner) {
-    return stock_limits(&runner->workshop.stock, runner_disk_bytes(runner), &(struct terms){0});
+    return resource_pool_limits(&runner->shared.resources, runner_disk_bytes(runner),
+                                &(struct terms){0});
 }

@@ -13,7 +13,7 @@
 
 enum { READ_BYTES = 256 * 1024, RESOLVE_TRIES = 100 };
 
-struct unpacking {
+struct image_unpacker {
     struct archive *reader;
     int root;
     uint64_t bytes_left;
@@ -21,24 +21,24 @@ struct unpacking {
     GError **error;
 };
 
-static bool refuse(struct unpacking *unpacking, const char *why, const char *what) {
+static bool refuse(struct image_unpacker *unpacking, const char *why, const char *what) {
     g_set_error(unpacking->error, SANDBOX_ERROR, SANDBOX_ERROR_INPUT, "the image %s%s", why,
                 what ? what : "");
     return false;
 }
 
-static bool refuse_damaged(struct unpacking *unpacking) {
+static bool refuse_damaged(struct image_unpacker *unpacking) {
     return refuse(unpacking,
                   "is not a whole tar archive: ", archive_error_string(unpacking->reader));
 }
 
-static bool fail_at(struct unpacking *unpacking, const char *path) {
+static bool fail_at(struct image_unpacker *unpacking, const char *path) {
     if (errno == ENOSPC || errno == EDQUOT || errno == EIO || errno == EMFILE || errno == ENOMEM)
         return sandbox_fail(unpacking->error, "cannot unpack the image");
     return refuse(unpacking, "has an entry that cannot be made: ", path);
 }
 
-static bool spend(struct unpacking *unpacking, uint64_t bytes) {
+static bool spend(struct image_unpacker *unpacking, uint64_t bytes) {
     errno = ECANCELED;
     if (*unpacking->abandoned)
         return sandbox_fail(unpacking->error, "cannot unpack the image");
@@ -65,7 +65,7 @@ static bool make_folder_at(int parent, const char *name) {
 }
 
 /* Archives need not list the folders that their files are in. */
-static int open_parent(struct unpacking *unpacking, const char *path) {
+static int open_parent(struct image_unpacker *unpacking, const char *path) {
     g_autofree char *parent = g_path_get_dirname(path);
     int folder = open_folder(unpacking->root, parent);
     if (folder >= 0 || errno != ENOENT || strcmp(parent, path) == 0)
@@ -78,7 +78,7 @@ static int open_parent(struct unpacking *unpacking, const char *path) {
                : -1;
 }
 
-static bool write_content(struct unpacking *unpacking, int file, const char *path) {
+static bool write_content(struct image_unpacker *unpacking, int file, const char *path) {
     const void *block;
     size_t size;
     la_int64_t offset;
@@ -93,7 +93,7 @@ static bool write_content(struct unpacking *unpacking, int file, const char *pat
     return status == ARCHIVE_EOF || refuse_damaged(unpacking);
 }
 
-static bool make_file(struct unpacking *unpacking, struct archive_entry *entry, int parent,
+static bool make_file(struct image_unpacker *unpacking, struct archive_entry *entry, int parent,
                       const char *name) {
     const char *path = archive_entry_pathname(entry);
     CLOSING int file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -116,7 +116,7 @@ static bool make_hard_link(int root, const char *target, int parent, const char 
     return folder >= 0 && linkat(folder, target_name, parent, name, 0) == 0;
 }
 
-static bool make_entry(struct unpacking *unpacking, struct archive_entry *entry) {
+static bool make_entry(struct image_unpacker *unpacking, struct archive_entry *entry) {
     const char *given = archive_entry_pathname(entry);
     if (!given || strlen(given) >= PATH_MAX)
         return refuse(unpacking, "has an entry without a usable name", NULL);
@@ -139,7 +139,7 @@ static bool make_entry(struct unpacking *unpacking, struct archive_entry *entry)
     return archive_entry_filetype(entry) != AE_IFREG || make_file(unpacking, entry, parent, name);
 }
 
-static bool make_entries(struct unpacking *unpacking) {
+static bool make_entries(struct image_unpacker *unpacking) {
     struct archive_entry *entry;
     int status;
     /* A warning is about a name that does not fit the locale, whose bytes are kept. */
@@ -155,7 +155,7 @@ static bool holds(int root, const char *name) {
     return faccessat(root, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool check_is_root(struct unpacking *unpacking) {
+static bool check_is_root(struct image_unpacker *unpacking) {
     int root = unpacking->root;
     if (holds(root, "oci-layout") || (holds(root, "manifest.json") && holds(root, "repositories")))
         return refuse(unpacking, "holds layers; make it with `docker export`, not `save`", NULL);
@@ -164,7 +164,7 @@ static bool check_is_root(struct unpacking *unpacking) {
 
 bool unpack_image(int archive, int root, uint64_t *bytes_left, const atomic_bool *abandoned,
                   GError **error) {
-    struct unpacking unpacking = {archive_read_new(), root, *bytes_left, abandoned, error};
+    struct image_unpacker unpacking = {archive_read_new(), root, *bytes_left, abandoned, error};
     /* Named one by one, since "all" would run outside programs on a stranger's bytes. */
     archive_read_support_format_tar(unpacking.reader);
     archive_read_support_filter_gzip(unpacking.reader);

@@ -2,7 +2,7 @@ sandbox_needs = [base, event, seccomp]
 sandbox = declare_dependency(
   link_with: static_library(
     'sandbox',
-    files('error.c', 'filter.c', 'protocol.c', 'sandbox.c', 'slot.c', 'view.c'),
+    files('error.c', 'helper_process.c', 'pool.c', 'protocol.c', 'seccomp_filter.c', 'view.c'),
     dependencies: sandbox_needs,
   ),
   dependencies: sandbox_needs,
@@ -12,16 +12,16 @@ sandbox = declare_dependency(
 program_parts += {
   'souk-sandbox': declare_dependency(
     sources: files(
-      'helper/census.c',
       'helper/command.c',
       'helper/confine.c',
-      'helper/fingerprint.c',
+      'helper/disk_usage.c',
+      'helper/folder_state.c',
       'helper/main.c',
       'helper/meter.c',
       'helper/network_state.c',
-      'helper/stream.c',
+      'helper/output.c',
+      'helper/proc_usage.c',
       'helper/supervisor.c',
-      'helper/survey.c',
       'protocol.c',
     ),
     include_directories: includes,

@@ -42,7 +42,7 @@ ssize_t packet_receive(int socket, void *packet, size_t capacity, int *descripto
     return received;
 }
 
-bool report_fail(struct report *report, enum outcome outcome, const char *format, ...) {
+bool report_fail(struct run_report *report, enum outcome outcome, const char *format, ...) {
     if (report_failed(report))
         return false;
     report->result.outcome = outcome;
@@ -54,6 +54,6 @@ bool report_fail(struct report *report, enum outcome outcome, const char *format
     return false;
 }
 
-bool report_errno(struct report *report, const char *action) {
+bool report_errno(struct run_report *report, const char *action) {
     return report_fail(report, OUTCOME_SELLER_FAULT, "cannot %s: %s", action, strerror(errno));
 }

@@ -15,7 +15,7 @@
 /* The parts of a run's folder. */
 #define FOLDER_WORK "work"
 #define FOLDER_TMP "tmp"
-#define FOLDER_LENT "lent" /* Large inputs, which show through FOLDER_WORK in an overlay. */
+#define FOLDER_LOWER "lent" /* Large inputs, which show through FOLDER_WORK in an overlay. */
 #define FOLDER_OVERLAY "overlay"
 #define FOLDER_STDIN "stdin"
 #define FOLDER_STREAM(stream) ((stream) == 0 ? "stdout" : "stderr")
@@ -33,13 +33,13 @@ enum {
     SLOWDOWN_MAX = 3,
 };
 
-struct order {
+struct run_spec {
     char folder[FOLDER_NAME_SIZE];
     struct limits limits;
     uint64_t input_bytes; /* The part of the disk limit that was added for the inputs. */
     uint32_t cpus;
     uint32_t argument_count, variable_count;
-    bool has_stdin, has_lent;
+    bool has_stdin, has_overlay;
     bool normal_priority;
     bool has_own_network; /* The sandbox has a network namespace to itself. */
     bool wants_usage;
@@ -47,7 +47,7 @@ struct order {
 };
 
 /* Sent after a run's first sample, and then whenever the figure has changed much. */
-struct usage {
+struct run_usage {
     uint64_t memory_bytes;
 };
 
@@ -60,9 +60,9 @@ struct stream_report {
     uint8_t held[STREAM_HELD_BYTES];
 };
 
-/* Sent once every process of the run is gone. With `has_lent`, the overlay comes along as a
+/* Sent once every process of the run is gone. With `has_overlay`, the overlay comes along as a
  * descriptor. */
-struct report {
+struct run_report {
     struct result result; /* Without files. */
     bool overlay_refused; /* Nothing ran: the folder's file system cannot be an overlay's top. */
     bool network_used;    /* The run left state in the sandbox's own network namespace. */
@@ -79,11 +79,11 @@ bool packet_send(int socket, const void *packet, size_t size, int descriptor);
 ssize_t packet_receive(int socket, void *packet, size_t capacity, int *descriptor);
 
 /* Sets the outcome and its detail, unless an earlier call has. Returns false. */
-bool report_fail(struct report *report, enum outcome outcome, const char *format, ...)
+bool report_fail(struct run_report *report, enum outcome outcome, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* A fault of the seller: "cannot `action`", with errno's reason. Returns false. */
-bool report_errno(struct report *report, const char *action);
+bool report_errno(struct run_report *report, const char *action);
 
-static inline bool report_failed(const struct report *report) {
+static inline bool report_failed(const struct run_report *report) {
     return report->result.detail[0] != '\0';
 }

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 /* A folder or file offered read-only to the jobs that require `name`. */
-struct share {
+struct sandbox_share {
     const char *name;
     const char *path; /* Absolute. */
 };
@@ -16,7 +16,7 @@ struct sandbox_settings {
     bool unconfined; /* --sandbox none. */
     bool allow_network;
     bool normal_priority; /* Runs compete with the owner's own work, rather than yield to it. */
-    const struct share *shares;
+    const struct sandbox_share *shares;
     size_t share_count;
     const char *const *gpus; /* Absolute paths of devices. */
     size_t gpu_count;

@@ -1,7 +1,7 @@
 #include "run/sandbox/view.h"
 
-#include "run/sandbox/filter.h"
 #include "run/sandbox/protocol.h"
+#include "run/sandbox/seccomp_filter.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -31,16 +31,16 @@ static const char *const provided_paths[] = {
     "/souk", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf",
 };
 
-struct builder {
-    const struct view *view;
-    const struct site *site;
+struct view_builder {
+    const struct sandbox_view *view;
+    const struct run_area *area;
     struct command_line *line;
     GPtrArray *late_mounts;
     GPtrArray *masks; /* Made read-only last, since a share may lie below one. */
     GError *error;
 };
 
-char *view_key(const struct view *view) {
+char *view_key(const struct sandbox_view *view) {
     if (view->unconfined)
         return g_strdup("unconfined");
     GString *key = g_string_new(view->network ? "network\n" : "\n");
@@ -60,7 +60,7 @@ int memory_file(const char *bytes, size_t size) {
     return -1;
 }
 
-static G_GNUC_NULL_TERMINATED void add(struct builder *builder, ...) {
+static G_GNUC_NULL_TERMINATED void add(struct view_builder *builder, ...) {
     va_list words;
     va_start(words, builder);
     for (const char *word; (word = va_arg(words, const char *));)
@@ -68,13 +68,13 @@ static G_GNUC_NULL_TERMINATED void add(struct builder *builder, ...) {
     va_end(words);
 }
 
-static void fail(struct builder *builder, const char *path) {
+static void fail(struct view_builder *builder, const char *path) {
     if (!builder->error)
         sandbox_fail(&builder->error, "cannot put %s into a sandbox", path);
 }
 
 /* Takes over `descriptor`, and returns its number. */
-static char *inherit(struct builder *builder, int descriptor, const char *name) {
+static char *inherit(struct view_builder *builder, int descriptor, const char *name) {
     if (descriptor < 0)
         fail(builder, name);
     else
@@ -90,43 +90,44 @@ static const char *path_inside(const char *path, const char *folder) {
 }
 
 /* Left to bubblewrap, the folders above `target` would be closed to all but their owner. */
-static void add_at(struct builder *builder, const char *how, const char *source,
+static void add_at(struct view_builder *builder, const char *how, const char *source,
                    const char *target) {
     g_autofree char *parent = g_path_get_dirname(target);
     add(builder, "--dir", parent, how, source, target, NULL);
 }
 
-static void add_file(struct builder *builder, int content, const char *target) {
+static void add_file(struct view_builder *builder, int content, const char *target) {
     g_autofree char *number = inherit(builder, content, target);
     add_at(builder, "--file", number, target);
 }
 
-static void mask(struct builder *builder, const char *target, const char *rest) {
+static void mask(struct view_builder *builder, const char *target, const char *rest) {
     char *path = g_strconcat(target, rest, NULL);
     add(builder, "--tmpfs", path, NULL);
     g_ptr_array_add(builder->masks, path);
 }
 
-static void bind(struct builder *builder, const char *how, const char *source, const char *target) {
+static void bind(struct view_builder *builder, const char *how, const char *source,
+                 const char *target) {
     g_autofree char *real = realpath(source, NULL);
     if (!real) {
         fail(builder, source);
         return;
     }
     add_at(builder, how, real, target);
-    const char *home = path_inside(builder->site->home, real);
+    const char *home = path_inside(builder->area->home, real);
     if (home)
         mask(builder, target, home);
 }
 
-static void copy_link(struct builder *builder, const char *source, const char *target) {
+static void copy_link(struct view_builder *builder, const char *source, const char *target) {
     g_autofree char *text = g_file_read_link(source, NULL);
     if (text)
         add_at(builder, "--symlink", text, target);
 }
 
 /* Every mount makes each run a little slower, so files are copied and links into /usr are kept. */
-static void add_host_path(struct builder *builder, const char *path) {
+static void add_host_path(struct view_builder *builder, const char *path) {
     g_autofree char *real = realpath(path, NULL);
     struct stat status;
     if (!real || stat(real, &status) < 0 || !(status.st_mode & S_IROTH))
@@ -140,7 +141,7 @@ static void add_host_path(struct builder *builder, const char *path) {
     }
 }
 
-static void add_host_paths(struct builder *builder, const char *pattern) {
+static void add_host_paths(struct view_builder *builder, const char *pattern) {
     glob_t found = {0};
     glob(pattern, GLOB_BRACE, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
@@ -148,12 +149,12 @@ static void add_host_paths(struct builder *builder, const char *pattern) {
     globfree(&found);
 }
 
-static void add_text(struct builder *builder, const char *path, char *text) {
+static void add_text(struct view_builder *builder, const char *path, char *text) {
     add_file(builder, memory_file(text, strlen(text)), path);
     g_free(text);
 }
 
-static void add_names(struct builder *builder) {
+static void add_names(struct view_builder *builder) {
     add_text(builder, "/etc/passwd",
              g_strdup_printf("souk:x:%d:%d::/tmp:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
                              INSIDE_USER, INSIDE_USER));
@@ -173,7 +174,7 @@ static enum image_use use_beside(const char *path, const char *mounted) {
     return !rest ? IMAGE_WHOLE : rest[0] ? IMAGE_IN_PARTS : IMAGE_REPLACED;
 }
 
-static enum image_use image_use_of(const struct view *view, const char *path) {
+static enum image_use image_use_of(const struct sandbox_view *view, const char *path) {
     enum image_use use = IMAGE_WHOLE;
     for (size_t i = 0; i < G_N_ELEMENTS(provided_paths); i++)
         use = MAX(use, use_beside(path, provided_paths[i]));
@@ -186,7 +187,7 @@ static enum image_use image_use_of(const struct view *view, const char *path) {
 
 /* A folder that something is mounted in is rebuilt from its entries. So the image needs no mount
  * points, and bubblewrap never follows one of its links, which could lead anywhere on the host. */
-static void add_image(struct builder *builder, const char *folder) {
+static void add_image(struct view_builder *builder, const char *folder) {
     g_autofree char *source_folder = g_strconcat(builder->view->image, folder, NULL);
     g_autoptr(GDir) listing = g_dir_open(source_folder, 0, NULL);
     if (!listing)
@@ -208,7 +209,7 @@ static void add_image(struct builder *builder, const char *folder) {
 }
 
 /* Mounts `path` at /souk/NAME and at itself. */
-static void add_offer(struct builder *builder, const char *how, const char *path,
+static void add_offer(struct view_builder *builder, const char *how, const char *path,
                       const char *name) {
     g_autofree char *alias = g_strconcat("/souk/", name, NULL);
     bind(builder, how, path, alias);
@@ -224,8 +225,8 @@ static void add_offer(struct builder *builder, const char *how, const char *path
     bind(builder, how, path, path);
 }
 
-static void add_offers(struct builder *builder) {
-    const struct view *view = builder->view;
+static void add_offers(struct view_builder *builder) {
+    const struct sandbox_view *view = builder->view;
     for (size_t i = 0; i < view->share_count; i++)
         add_offer(builder, "--ro-bind", view->shares[i].path, view->shares[i].name);
     for (size_t i = 0; i < view->gpu_count; i++) {
@@ -236,7 +237,7 @@ static void add_offers(struct builder *builder) {
         add_host_paths(builder, gpu_devices);
 }
 
-static void add_file_system(struct builder *builder) {
+static void add_file_system(struct view_builder *builder) {
     if (builder->view->image)
         add_image(builder, "");
     else
@@ -245,26 +246,27 @@ static void add_file_system(struct builder *builder) {
     add_host_paths(builder, builder->view->gpu_count > 0 ? gpu_paths : hardware_paths);
     /* The kernel lets a run mount its own /proc, over this, only while a whole one is in sight. */
     add(builder, "--bind", "/proc", "/proc", "--dev", "/dev", "--dir", "/tmp", NULL);
-    add(builder, "--bind", builder->site->runs, INSIDE_WORK, NULL);
+    add(builder, "--bind", builder->area->runs, INSIDE_WORK, NULL);
     add_offers(builder);
     for (guint i = 0; i < builder->masks->len; i++)
         add(builder, "--remount-ro", builder->masks->pdata[i], NULL);
     add(builder, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", NULL);
 }
 
-static void add_bubblewrap(struct builder *builder, const char *helper) {
+static void add_bubblewrap(struct view_builder *builder, const char *helper) {
     add(builder, "bwrap", "--unshare-pid", "--as-pid-1", "--unshare-cgroup-try", NULL);
     if (!builder->view->network)
         add(builder, "--unshare-net", NULL);
     /* The helper gives these up, once the paths that only root can reach are in. */
     if (getuid() == 0)
         add(builder, "--cap-add", "ALL", NULL);
-    g_autofree char *filter = inherit(builder, filter_compile(&builder->error), "the filter");
+    g_autofree char *filter =
+        inherit(builder, seccomp_filter_compile(&builder->error), "the filter");
     add(builder, "--seccomp", filter, NULL);
     add_file_system(builder);
     g_autofree char *program = inherit(builder, open(helper, O_PATH | O_CLOEXEC), helper);
     g_ptr_array_add(builder->line->words, g_strconcat("/proc/self/fd/", program, NULL));
-    uid_t user = builder->site->user == (uid_t)-1 ? getuid() : builder->site->user;
+    uid_t user = builder->area->user == (uid_t)-1 ? getuid() : builder->area->user;
     add(builder, "confined", NULL);
     g_ptr_array_add(builder->line->words, g_strdup_printf("%u", user));
     for (guint i = 0; i < builder->late_mounts->len; i++)
@@ -282,8 +284,8 @@ static char *find_helper(GError **error) {
     return found;
 }
 
-bool view_command_line(const struct view *view, const struct site *site, struct command_line *line,
-                       GError **error) {
+bool view_command_line(const struct sandbox_view *view, const struct run_area *area,
+                       struct command_line *line, GError **error) {
     line->words = g_ptr_array_new_with_free_func(g_free);
     line->descriptors = g_array_new(false, false, sizeof(int));
     g_autofree char *helper = find_helper(error);
@@ -291,9 +293,9 @@ bool view_command_line(const struct view *view, const struct site *site, struct 
         return false;
     g_autoptr(GPtrArray) late_mounts = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) masks = g_ptr_array_new_with_free_func(g_free);
-    struct builder builder = {view, site, line, late_mounts, masks, NULL};
+    struct view_builder builder = {view, area, line, late_mounts, masks, NULL};
     if (view->unconfined)
-        add(&builder, helper, "unconfined", site->runs, NULL);
+        add(&builder, helper, "unconfined", area->runs, NULL);
     else
         add_bubblewrap(&builder, helper);
     g_ptr_array_add(line->words, NULL);

@@ -10,25 +10,25 @@
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* Where a peer's runs work. Paths are absolute and free of symbolic links. */
-struct site {
+struct run_area {
     char *home; /* Hidden from runs, wherever it lies. */
     char *runs;
     uid_t user; /* And group, of confined runs and their files; -1 for this process's own. */
 };
 
 /* Zeroed, it is the system's programs and nothing else. */
-struct view {
+struct sandbox_view {
     bool unconfined, network;
     struct public_key buyer; /* No sandbox serves two buyers. */
     const char *image;       /* A folder that takes the system's place, or NULL. */
-    const struct share *shares;
+    const struct sandbox_share *shares;
     size_t share_count;
     const char *const *gpus;
     size_t gpu_count;
 };
 
 /* Equal for views that an unused sandbox can serve alike. Free with g_free. */
-char *view_key(const struct view *view);
+char *view_key(const struct sandbox_view *view);
 
 struct command_line {
     GPtrArray *words;    /* Ends with NULL. */
@@ -36,8 +36,8 @@ struct command_line {
 };
 
 /* The command that starts the helper in `view`. Clear `line` either way. */
-bool view_command_line(const struct view *view, const struct site *site, struct command_line *line,
-                       GError **error);
+bool view_command_line(const struct sandbox_view *view, const struct run_area *area,
+                       struct command_line *line, GError **error);
 void command_line_clear(struct command_line *line);
 
 /* Returns an anonymous file that holds `bytes`, ready to be read from its start, or -1. */

@@ -10,6 +10,13 @@
 
 #define SLURM_ERROR g_quark_from_static_string("souk-slurm")
 
+/* How a seller's runs become Slurm jobs. */
+struct slurm_settings {
+    char *program;        /* The path of souk-node. */
+    char **options;       /* The owner's options for sbatch. */
+    uint32_t minutes_max; /* The partition's time limit; 0 for none. */
+};
+
 struct slurm_partition {
     uint32_t nodes, cpus, node_cpus; /* `node_` figures are the most that any one node has. */
     uint64_t ram_bytes, node_ram_bytes;

@@ -25,7 +25,7 @@ static void assert_all_end_as(struct rig *rig, const char *const *scripts, enum 
 
 static void test_time_limit(void **state) {
     struct rig *rig = *state;
-    rig->order.limits.time_us = 50000;
+    rig->spec.limits.time_us = 50000;
     assert_all_end_as(rig, (const char *[]){"sleep 600", "kill -STOP $$", NULL}, OUTCOME_TIME_LIMIT,
                       "0.05 s");
     assert_true(rig->report.result.run_us >= 50000);
@@ -50,8 +50,8 @@ static void test_only_a_runs_own_slowness_reaches_the_time_limit(void **state) {
     cpu_set_t all;
     assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
     pid_t owners_work = occupy_the_core();
-    rig->order.normal_priority = false;
-    rig->order.limits.time_us = G_USEC_PER_SEC;
+    rig->spec.normal_priority = false;
+    rig->spec.limits.time_us = G_USEC_PER_SEC;
     rig_run(rig, "sleep 600");
     assert_ended(rig, OUTCOME_TIME_LIMIT, 0);
     rig_run(rig, "while :; do :; done");
@@ -61,18 +61,18 @@ static void test_only_a_runs_own_slowness_reaches_the_time_limit(void **state) {
     waitpid(owners_work, NULL, 0);
 
     /* Its processes wait for one another, which earns it no more time. */
-    rig->order.limits.time_us = 250000;
+    rig->spec.limits.time_us = 250000;
     rig_run(rig, "for i in {1..8}; do while :; do :; done & done; wait");
     assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
     const struct result *result = &rig->report.result;
-    bool machine_is_busy = result->cpu_us < 2 * rig->order.limits.time_us;
+    bool machine_is_busy = result->cpu_us < 2 * rig->spec.limits.time_us;
     assert_true(result->outcome == OUTCOME_TIME_LIMIT || machine_is_busy);
-    assert_true(result->cpu_us < 3 * rig->order.limits.time_us);
+    assert_true(result->cpu_us < 3 * rig->spec.limits.time_us);
 }
 
 static void test_memory_limit_counts_every_kind_of_memory(void **state) {
     struct rig *rig = *state;
-    rig->order.limits.memory_bytes = 32 * MIB;
+    rig->spec.limits.memory_bytes = 32 * MIB;
     const char *scripts[] = {
         HOLD_MIB(48),
         "for i in 1 2 3 4; do " HOLD_MIB(12) " & done; wait",
@@ -86,7 +86,7 @@ static void test_memory_limit_counts_every_kind_of_memory(void **state) {
     g_autofree char *hoard = g_file_read_link("/proc/self/exe", NULL);
     assert_true(rig_shell(rig, "mkdir -m 755 bin && install %s/sandbox/hoard bin", dirname(hoard)));
     g_autofree char *bin = g_build_filename(rig->scratch, "bin", NULL);
-    rig->view.shares = &(struct share){"bin", bin};
+    rig->view.shares = &(struct sandbox_share){"bin", bin};
     rig->view.share_count = 1;
     assert_all_end_as(rig, scripts, OUTCOME_MEMORY_LIMIT, "32 MiB");
     assert_true(rig->report.result.peak_memory_bytes > 32 * MIB);
@@ -100,14 +100,14 @@ static void test_memory_limit_counts_every_kind_of_memory(void **state) {
 static void test_memory_limit_holds_without_a_sandbox(void **state) {
     struct rig *rig = *state;
     rig->view.unconfined = true;
-    rig->order.limits.memory_bytes = 32 * MIB;
+    rig->spec.limits.memory_bytes = 32 * MIB;
     assert_all_end_as(rig, (const char *[]){"(" HOLD_MIB(48) " &); sleep 600", NULL},
                       OUTCOME_MEMORY_LIMIT, "32 MiB");
 }
 
 static void test_disk_limit_counts_every_kind_of_file(void **state) {
     struct rig *rig = *state;
-    rig->order.limits.disk_bytes = MIB;
+    rig->spec.limits.disk_bytes = MIB;
     const char *scripts[] = {
         "exec cat /dev/zero >a",
         "head -c 600K /dev/zero | tee a >/tmp/b",
@@ -129,7 +129,7 @@ static void test_endless_nesting_is_refused_and_cleared(void **state) {
 
 static void test_output_limit(void **state) {
     struct rig *rig = *state;
-    rig->order.limits.output_bytes = MIB;
+    rig->spec.limits.output_bytes = MIB;
     assert_all_end_as(rig, (const char *[]){"yes", "yes >&2", "head -c 1048577 /dev/zero", NULL},
                       OUTCOME_OUTPUT_LIMIT, "1 MiB");
     rig_run(rig, "head -c 1M /dev/zero");
@@ -138,7 +138,7 @@ static void test_output_limit(void **state) {
 
 static void test_process_limit(void **state) {
     struct rig *rig = *state;
-    rig->order.limits.processes = 10;
+    rig->spec.limits.processes = 10;
     const char *scripts[] = {
         "for i in {1..11}; do sleep 600 & done; wait",
         "exec sh -c 'for i in $(seq 100); do sleep 600 & done; wait'",

@@ -11,11 +11,11 @@ int rig_set_up(void **state) {
     rig->scratch = g_dir_make_tmp("souk-XXXXXX", NULL);
     g_autofree char *home = g_build_filename(rig->scratch, "home", NULL);
     assert_int_equal(g_mkdir_with_parents(home, 0700), 0);
-    assert_true(site_open(&rig->site, home, NULL));
+    assert_true(run_area_open(&rig->area, home, NULL));
     rig->base = event_base_new();
-    rig->sandbox = sandbox_new(rig->base, &rig->site);
-    rig->order.limits = (struct limits){1 << 30, 1 << 30, 1 << 30, 200, PATIENCE_S * 1000000L};
-    rig->order.normal_priority = true; /* Or a busy machine would starve the tests. */
+    rig->sandboxes = sandbox_pool_new(rig->base, &rig->area);
+    rig->spec.limits = (struct limits){1 << 30, 1 << 30, 1 << 30, 200, PATIENCE_S * 1000000L};
+    rig->spec.normal_priority = true; /* Or a busy machine would starve the tests. */
     rig->overlay = -1;
     rig->out = g_string_new(NULL);
     rig->err = g_string_new(NULL);
@@ -24,13 +24,13 @@ int rig_set_up(void **state) {
 
 int rig_tear_down(void **state) {
     struct rig *rig = *state;
-    sandbox_free(rig->sandbox);
+    sandbox_pool_free(rig->sandboxes);
     event_base_free(rig->base);
     if (rig->overlay >= 0)
         close(rig->overlay);
-    folder_remove(&rig->folder, &rig->site);
+    folder_remove(&rig->folder, &rig->area);
     assert_true(rig_shell(rig, "rmdir home/runs && rm -rf '%s'", rig->scratch));
-    site_clear(&rig->site);
+    run_area_clear(&rig->area);
     g_string_free(rig->out, true);
     g_string_free(rig->err, true);
     g_free(rig->scratch);
@@ -38,11 +38,11 @@ int rig_tear_down(void **state) {
     return 0;
 }
 
-static void on_usage(void *owner, const struct usage *usage) {
+static void on_usage(void *owner, const struct run_usage *usage) {
     (void)owner, (void)usage;
 }
 
-static void on_ended(void *owner, const struct report *report, int overlay) {
+static void on_ended(void *owner, const struct run_report *report, int overlay) {
     struct rig *rig = owner;
     rig->run = NULL;
     rig->report = *report;
@@ -54,18 +54,18 @@ static void on_ended(void *owner, const struct report *report, int overlay) {
 void rig_start(struct rig *rig, char *const *argv) {
     static const struct sandbox_events events = {on_usage, on_ended};
     if (!rig->folder.name[0])
-        assert_true(folder_make(&rig->folder, &rig->site, NULL));
-    memcpy(rig->order.folder, rig->folder.name, FOLDER_NAME_SIZE);
+        assert_true(folder_make(&rig->folder, &rig->area, NULL));
+    memcpy(rig->spec.folder, rig->folder.name, FOLDER_NAME_SIZE);
     GError *error = NULL;
-    rig->run = sandbox_start(rig->sandbox, &rig->view, rig->order, argv,
-                             (char *[]){"PATH=" SYSTEM_PATH, NULL}, &events, rig, &error);
+    rig->run = sandbox_pool_start_run(rig->sandboxes, &rig->view, rig->spec, argv,
+                                      (char *[]){"PATH=" SYSTEM_PATH, NULL}, &events, rig, &error);
     if (error)
         fail_msg("%s", error->message);
 }
 
 static void read_stream(const struct rig *rig, int index, GString *text) {
     const struct stream_report *stream = &rig->report.streams[index];
-    g_autofree char *path = folder_path(&rig->folder, &rig->site, FOLDER_STREAM(index));
+    g_autofree char *path = folder_path(&rig->folder, &rig->area, FOLDER_STREAM(index));
     g_autofree char *content = NULL;
     size_t size = stream->size;
     if (stream->in_file)
@@ -79,7 +79,7 @@ void rig_finish(struct rig *rig) {
         event_base_loop(rig->base, EVLOOP_ONCE);
     read_stream(rig, 0, rig->out);
     read_stream(rig, 1, rig->err);
-    folder_remove(&rig->folder, &rig->site);
+    folder_remove(&rig->folder, &rig->area);
 }
 
 const char *rig_run(struct rig *rig, const char *format, ...) {
@@ -93,7 +93,7 @@ const char *rig_run(struct rig *rig, const char *format, ...) {
 }
 
 void rig_await_output(struct rig *rig) {
-    g_autofree char *path = folder_path(&rig->folder, &rig->site, FOLDER_STREAM(0));
+    g_autofree char *path = folder_path(&rig->folder, &rig->area, FOLDER_STREAM(0));
     for (int waited_ms = 0; access(path, F_OK) < 0; waited_ms += 10) {
         assert_true(waited_ms < PATIENCE_S * 1000);
         g_usleep(10000);

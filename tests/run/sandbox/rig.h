@@ -2,7 +2,7 @@
 #pragma once
 
 #include "run/runner/folder.h"
-#include "run/sandbox/sandbox.h"
+#include "run/sandbox/pool.h"
 
 #include <setjmp.h>
 
@@ -11,17 +11,17 @@
 struct rig {
     char *scratch; /* Holds `home`, and is closed to other users. */
     struct event_base *base;
-    struct site site;
-    struct sandbox *sandbox;
+    struct run_area area;
+    struct sandbox_pool *sandboxes;
 
     /* For the next run. */
-    struct view view;
-    struct order order;
-    struct folder folder; /* Made if it is none. */
+    struct sandbox_view view;
+    struct run_spec spec;
+    struct run_folder folder; /* Made if it is none. */
 
     /* Of the last run. */
-    struct berth *run;
-    struct report report;
+    struct sandbox *run;
+    struct run_report report;
     int overlay;
     GString *out, *err;
 };

@@ -64,11 +64,11 @@ static void test_streams_of_any_size_are_whole(void **state) {
 
 static void test_runs_have_the_lowest_priority_unless_told_otherwise(void **state) {
     struct rig *rig = *state;
-    rig->order.normal_priority = false;
+    rig->spec.normal_priority = false;
     assert_string_equal(rig_run(rig, "nice; ionice"), "19\nidle\n");
     rig_run(rig, "while grep -q 'nice 0' /proc/self/autogroup; do sleep 0.05; done");
     assert_ended(rig, OUTCOME_EXITED, 0);
-    rig->order.normal_priority = true;
+    rig->spec.normal_priority = true;
     rig_run(rig,
             "while grep -q 'nice 19' /proc/self/autogroup; do sleep 0.05; done; [ $(nice) = %d ]",
             nice(0));
@@ -109,7 +109,7 @@ static void test_nothing_outlives_a_stop(void **state) {
     start_sleepers(rig, "trap '' TERM; sleep 600");
     rig_await_output(rig);
     assert_true(sleeper_exists(rig));
-    sandbox_stop(rig->run);
+    sandbox_stop_run(rig->run);
     rig_finish(rig);
     assert_ended(rig, OUTCOME_SELLER_FAULT, 0);
     assert_false(sleeper_exists(rig));
@@ -120,7 +120,7 @@ static void test_a_stop_in_the_first_moments_works(void **state) {
     for (int delay_us = 0; delay_us < 3000; delay_us += 300) {
         start_sleepers(rig, "sleep 600");
         g_usleep(delay_us);
-        sandbox_stop(rig->run);
+        sandbox_stop_run(rig->run);
         rig_finish(rig);
         assert_string_equal(rig->report.result.detail, "stopped");
     }
@@ -132,7 +132,7 @@ static void test_a_late_stop_spares_the_next_run(void **state) {
     for (int delay_us = 0; delay_us < 30000; delay_us += 3000) {
         rig_start(rig, (char *[]){"true", NULL});
         g_usleep(delay_us);
-        sandbox_stop(rig->run);
+        sandbox_stop_run(rig->run);
         rig_finish(rig);
         assert_string_equal(rig_run(rig, "echo whole"), "whole\n");
         assert_ended(rig, OUTCOME_EXITED, 0);
@@ -143,7 +143,7 @@ static void test_nothing_outlives_the_sandbox(void **state) {
     struct rig *rig = *state;
     start_sleepers(rig, "sleep 600");
     rig_await_output(rig);
-    sandbox_free(g_steal_pointer(&rig->sandbox));
+    sandbox_pool_free(g_steal_pointer(&rig->sandboxes));
     assert_false(sleeper_exists(rig));
 }
 
@@ -154,18 +154,18 @@ static void stop_helper(const struct rig *rig) {
 
 static void test_a_stopped_helper_delays_nothing_for_long(void **state) {
     struct rig *rig = *state;
-    rig->order.limits.time_us = G_USEC_PER_SEC;
+    rig->spec.limits.time_us = G_USEC_PER_SEC;
     start_sleepers(rig, "sleep 600");
     rig_await_output(rig);
     stop_helper(rig);
     rig_finish(rig);
     assert_ended(rig, OUTCOME_TIME_LIMIT, 0);
 
-    rig->order.limits.time_us = 0;
+    rig->spec.limits.time_us = 0;
     start_sleepers(rig, "sleep 600");
     rig_await_output(rig);
     stop_helper(rig);
-    sandbox_stop(rig->run);
+    sandbox_stop_run(rig->run);
     rig_finish(rig);
     assert_string_equal(rig->report.result.detail, DETAIL_STOPPED);
     assert_false(sleeper_exists(rig));
@@ -173,7 +173,7 @@ static void test_a_stopped_helper_delays_nothing_for_long(void **state) {
     start_sleepers(rig, "sleep 600");
     rig_await_output(rig);
     stop_helper(rig);
-    sandbox_free(g_steal_pointer(&rig->sandbox));
+    sandbox_pool_free(g_steal_pointer(&rig->sandboxes));
     assert_false(sleeper_exists(rig));
 }
 
@@ -188,7 +188,7 @@ static void test_a_helper_that_cannot_be_resumed_is_killed(void **state) {
     pid_t supervisor = (pid_t)strtol(text, NULL, 10);
     assert_int_equal(ptrace(PTRACE_ATTACH, supervisor, 0, 0), 0);
     assert_int_equal(waitpid(supervisor, NULL, __WALL), supervisor);
-    sandbox_stop(rig->run);
+    sandbox_stop_run(rig->run);
     rig_finish(rig);
     assert_string_equal(rig->report.result.detail, DETAIL_STOPPED);
     assert_int_equal(waitpid(supervisor, NULL, __WALL), supervisor);

@@ -34,16 +34,16 @@ static void test_a_run_has_no_privilege(void **state) {
 static void test_a_run_sees_no_home_and_no_other_run(void **state) {
     struct rig *rig = *state;
     assert_true(rig_shell(rig, "echo key >home/secret"));
-    struct folder other;
-    assert_true(folder_make(&other, &rig->site, NULL));
+    struct run_folder other;
+    assert_true(folder_make(&other, &rig->area, NULL));
     rig_run(rig, "touch /tmp/a /dev/shm/a a && ipcmk -M 1024");
     assert_ended(rig, OUTCOME_EXITED, 0);
     assert_string_equal(rig_run(rig,
                                 "ls -A . /tmp /dev/shm; ipcs -m | grep 0x; ls -d %s; "
                                 "find / -maxdepth 2 -name %s -o -name secret",
-                                rig->site.home, other.name),
+                                rig->area.home, other.name),
                         ".:\n\n/dev/shm:\n\n/tmp:\n");
-    folder_remove(&other, &rig->site);
+    folder_remove(&other, &rig->area);
 }
 
 static void test_only_a_network_run_reaches_our_loopback(void **state) {
@@ -85,7 +85,7 @@ static void test_a_share_is_read_only_and_hides_the_home_in_it(void **state) {
     struct rig *rig = *state;
     assert_true(rig_shell(rig, "chmod 777 . home; echo data >a; echo key >home/b; "
                                "chmod 666 a home/b"));
-    rig->view.shares = &(struct share){"all", rig->scratch};
+    rig->view.shares = &(struct sandbox_share){"all", rig->scratch};
     rig->view.share_count = 1;
     assert_string_equal(rig_run(rig,
                                 "for at in /souk/all %s; do cd $at; cat a home/b; ls -A home; "
@@ -105,8 +105,8 @@ static void test_an_image_is_the_whole_root_and_its_links_stay_in_it(void **stat
                                "done"));
     g_autofree char *image = g_build_filename(rig->scratch, "image", NULL);
     g_autofree char *data = g_build_filename(rig->scratch, "data", NULL);
-    rig->view =
-        (struct view){.image = image, .shares = &(struct share){"d", data}, .share_count = 1};
+    rig->view = (struct sandbox_view){
+        .image = image, .shares = &(struct sandbox_share){"d", data}, .share_count = 1};
     assert_string_equal(rig_run(rig,
                                 "cat /link/b /souk/d/a %s/a; [ -e /usr/bin ] || echo alone; "
                                 "echo >/var/b || echo >/c || echo kept",
@@ -118,15 +118,15 @@ static void test_an_image_is_the_whole_root_and_its_links_stay_in_it(void **stat
 static void test_lent_files_cannot_be_changed(void **state) {
     struct rig *rig = *state;
     assert_true(rig_shell(rig, "yes stored | head -c 2M >home/blob; cp home/blob copy"));
-    g_autofree char *path = g_build_filename(rig->site.home, "blob", NULL);
+    g_autofree char *path = g_build_filename(rig->area.home, "blob", NULL);
     int blob = open(path, O_RDONLY | O_CLOEXEC);
-    assert_true(folder_make(&rig->folder, &rig->site, NULL));
+    assert_true(folder_make(&rig->folder, &rig->area, NULL));
     struct timespec date = {1000, 0}, later = {1001, 0};
-    assert_true(folder_lend(&rig->folder, &rig->site, "in/a", blob, 0644, date));
-    assert_false(folder_lend(&rig->folder, &rig->site, "b", blob, 0644, later));
-    assert_false(folder_lend(&rig->folder, &rig->site, "b", blob, 0755, date));
-    assert_true(folder_put_stdin(&rig->folder, &rig->site, blob, 2 << 20, true, NULL));
-    rig->order.has_lent = rig->order.has_stdin = true;
+    assert_true(folder_link_input(&rig->folder, &rig->area, "in/a", blob, 0644, date));
+    assert_false(folder_link_input(&rig->folder, &rig->area, "b", blob, 0644, later));
+    assert_false(folder_link_input(&rig->folder, &rig->area, "b", blob, 0755, date));
+    assert_true(folder_put_stdin(&rig->folder, &rig->area, blob, 2 << 20, true, NULL));
+    rig->spec.has_overlay = rig->spec.has_stdin = true;
     rig_run(rig, "head -1; head -1 /dev/stdin; echo >/dev/stdin || chmod 0 /dev/stdin || "
                  "echo kept; head -1 in/a; echo new >in/a; cat in/a");
     close(blob);

@@ -29,21 +29,21 @@ static char *point_at_strings(char **list, size_t count, char *next) {
     return next;
 }
 
-bool command_read(struct command *command, const struct order *order, int strings) {
-    size_t pointers = (size_t)order->argument_count + order->variable_count + 2;
-    command->argv = malloc(pointers * sizeof(char *) + order->string_bytes);
+bool command_read(struct run_command *command, const struct run_spec *spec, int strings) {
+    size_t pointers = (size_t)spec->argument_count + spec->variable_count + 2;
+    command->argv = malloc(pointers * sizeof(char *) + spec->string_bytes);
     if (!command->argv)
         return false;
     char *text = (char *)(command->argv + pointers);
-    if (pread(strings, text, order->string_bytes, 0) != order->string_bytes)
+    if (pread(strings, text, spec->string_bytes, 0) != spec->string_bytes)
         return false;
-    command->environment = command->argv + order->argument_count + 1;
-    text = point_at_strings(command->argv, order->argument_count, text);
-    point_at_strings(command->environment, order->variable_count, text);
+    command->environment = command->argv + spec->argument_count + 1;
+    text = point_at_strings(command->argv, spec->argument_count, text);
+    point_at_strings(command->environment, spec->variable_count, text);
     return true;
 }
 
-void command_clear(struct command *command) {
+void command_clear(struct run_command *command) {
     free(command->argv);
 }
 
@@ -52,7 +52,7 @@ static void lower_limit(int resource, rlim_t value) {
     setrlimit(resource, &(struct rlimit){value, value});
 }
 
-static void restrain(const struct command *command) {
+static void apply_limits(const struct run_command *command) {
     setpgid(0, 0); /* Or `kill 0` would reach the helper. */
     if (!command->normal_priority) {
         setpriority(PRIO_PROCESS, 0, LOWEST_CPU_PRIORITY);
@@ -67,18 +67,18 @@ static void restrain(const struct command *command) {
         lower_limit(RLIMIT_NPROC, (rlim_t)command->limits->processes + PROCESSES_MARGIN);
 }
 
-struct attempt {
-    const struct command *command;
+struct exec_attempt {
+    const struct run_command *command;
     int error;
 };
 
 /* Shares the helper's memory, which waits meanwhile. */
 static int execute(void *argument) {
-    struct attempt *attempt = argument;
-    const struct command *command = attempt->command;
+    struct exec_attempt *attempt = argument;
+    const struct run_command *command = attempt->command;
     for (int i = 0; i < 3; i++)
         dup2(command->descriptors[i], i);
-    restrain(command);
+    apply_limits(command);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -99,9 +99,9 @@ static const char *advice_for_missing(const char *name) {
     return *name == '/' ? "; only a relative path is sent along" : "";
 }
 
-pid_t command_start(const struct command *command, struct report *report) {
+pid_t command_start(const struct run_command *command, struct run_report *report) {
     static _Alignas(16) char stack[STACK_BYTES];
-    struct attempt attempt = {.command = command};
+    struct exec_attempt attempt = {.command = command};
     char **own_environment = environ;
     environ = command->environment;
     pid_t pid = clone(execute, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &attempt);

@@ -3,7 +3,7 @@
 
 #include "run/sandbox/protocol.h"
 
-struct command {
+struct run_command {
     char **argv, **environment;
     int descriptors[3]; /* Its standard input, output and error. */
     const struct limits *limits;
@@ -11,9 +11,9 @@ struct command {
 };
 
 /* Reads the strings of `order` from the file `strings`. Free with command_clear either way. */
-bool command_read(struct command *command, const struct order *order, int strings);
-void command_clear(struct command *command);
+bool command_read(struct run_command *command, const struct run_spec *spec, int strings);
+void command_clear(struct run_command *command);
 
 /* Returns its pid, or -1 after telling `report` why. As in a shell, a file that is there but cannot
  * be executed exits with 126. */
-pid_t command_start(const struct command *command, struct report *report);
+pid_t command_start(const struct run_command *command, struct run_report *report);

@@ -48,7 +48,7 @@ static bool protect_devices(void) {
     return protected;
 }
 
-bool confine_drop_root(uid_t user, struct report *report) {
+bool confine_drop_root(uid_t user, struct run_report *report) {
     if (getuid() != 0)
         return true;
     if (user == 0)
@@ -93,7 +93,7 @@ static bool map_id(const char *path, unsigned outside) {
     return write_file(path, line);
 }
 
-bool confine_prepare(uid_t user, gid_t group, struct report *report) {
+bool confine_prepare(uid_t user, gid_t group, struct run_report *report) {
     /* Not being root inside, the command loses every capability when it is executed. This process
      * keeps them, which puts it out of the command's reach. */
     if (!map_id("/proc/self/uid_map", user) || !write_file("/proc/self/setgroups", "deny") ||
@@ -112,7 +112,7 @@ static bool bind(const char *source, const char *target) {
     return mount(source, target, NULL, MS_BIND | MS_REC, NULL) == 0;
 }
 
-int confine_open_stdin(struct report *report) {
+int confine_open_stdin(struct run_report *report) {
     int file = -1;
     if (bind(FOLDER_STDIN, FOLDER_STDIN) && remount_read_only(FOLDER_STDIN))
         file = open(FOLDER_STDIN, O_RDONLY | O_CLOEXEC);
@@ -134,20 +134,21 @@ static bool mount_late(const char *source, char *target) {
     return (made == 0 || errno == EEXIST) && bind(source, target);
 }
 
-static bool mount_work(const struct order *order, struct report *report) {
-    if (!order->has_lent)
+static bool mount_work(const struct run_spec *spec, struct run_report *report) {
+    if (!spec->has_overlay)
         return bind(FOLDER_WORK, INSIDE_WORK) || report_errno(report, "mount the working folder");
     /* Without `volatile`, unmounting would sync the seller's whole disk. */
     report->overlay_refused = mount("overlay", INSIDE_WORK, "overlay", MS_NOSUID | MS_NODEV,
-                                    "lowerdir=" FOLDER_LENT ",upperdir=" FOLDER_WORK
+                                    "lowerdir=" FOLDER_LOWER ",upperdir=" FOLDER_WORK
                                     ",workdir=" FOLDER_OVERLAY ",userxattr,volatile") < 0;
     return !report->overlay_refused || report_errno(report, "mount an overlay");
 }
 
-bool confine_enter(const struct order *order, char *const *late_mounts, struct report *report) {
+bool confine_enter(const struct run_spec *spec, char *const *late_mounts,
+                   struct run_report *report) {
     if (!bind(FOLDER_TMP, "/tmp"))
         return report_errno(report, "mount /tmp");
-    if (!mount_work(order, report))
+    if (!mount_work(spec, report))
         return false;
     for (char *const *pair = late_mounts; pair[0] && pair[1]; pair += 2) {
         if (!mount_late(pair[0], pair[1]))

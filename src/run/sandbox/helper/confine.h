@@ -5,7 +5,7 @@
 #include "run/sandbox/protocol.h"
 
 /* Once for the sandbox: gives up root, if it has it, to become `user`. */
-bool confine_drop_root(uid_t user, struct report *report);
+bool confine_drop_root(uid_t user, struct run_report *report);
 
 /* Once for the sandbox. Abstract Unix sockets belong to the network namespace, so a run with the
  * seller's network would reach the seller's. Kernels before 6.12 cannot prevent that. */
@@ -16,10 +16,11 @@ void confine_abstract_sockets(void);
  * False, with errno set, if there is no child. */
 bool confine_call(int (*function)(void *argument), void *argument);
 /* In that child, before its order is known. `user` and `group` are the parent's. */
-bool confine_prepare(uid_t user, gid_t group, struct report *report);
+bool confine_prepare(uid_t user, gid_t group, struct run_report *report);
 
 /* Opens the standard input in the current folder so that it cannot be reopened for writing. */
-int confine_open_stdin(struct report *report);
+int confine_open_stdin(struct run_report *report);
 /* Moves from the run's folder into its working folder, and hides every other. `late_mounts` is a
  * NULL-terminated list of pairs, source and target, that would be hidden if mounted earlier. */
-bool confine_enter(const struct order *order, char *const *late_mounts, struct report *report);
+bool confine_enter(const struct run_spec *spec, char *const *late_mounts,
+                   struct run_report *report);

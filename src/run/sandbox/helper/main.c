@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void be_first_to_die_when_memory_is_short(void) {
+static void raise_oom_score(void) {
     FILE *score = fopen("/proc/self/oom_score_adj", "we");
     if (score) {
         fputs("1000", score);
@@ -23,27 +23,27 @@ static void be_first_to_die_when_memory_is_short(void) {
     }
 }
 
-static bool open_station(struct station *station) {
+static bool open_context(struct supervisor_context *context) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    station->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    network_state_open(&station->network);
+    context->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    network_state_open(&context->network);
     char greeting[PACKET_SHORT_BYTES];
-    packet_receive(STDIN_FILENO, greeting, sizeof greeting, &station->strings);
-    return station->child_signals >= 0 && station->strings >= 0;
+    packet_receive(STDIN_FILENO, greeting, sizeof greeting, &context->strings);
+    return context->child_signals >= 0 && context->strings >= 0;
 }
 
-static int serve_unconfined(const struct station *station) {
+static int serve_unconfined(const struct supervisor_context *context) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    while (supervise_next(station, &(struct report){0}))
+    while (supervise_next(context, &(struct run_report){0}))
         continue;
     return EXIT_SUCCESS;
 }
 
-struct turn {
-    const struct station *station;
+struct init_arguments {
+    const struct supervisor_context *context;
     uid_t user;
     gid_t group;
     bool reported;
@@ -51,17 +51,17 @@ struct turn {
 
 /* The life of a run's pid 1, which gets ready before its order comes. */
 static int serve_one_run(void *argument) {
-    struct turn *turn = argument;
-    struct report report = {0};
+    struct init_arguments *init = argument;
+    struct run_report report = {0};
     signal(SIGCHLD, SIG_DFL);
-    confine_prepare(turn->user, turn->group, &report);
-    turn->reported = supervise_next(turn->station, &report);
+    confine_prepare(init->user, init->group, &report);
+    init->reported = supervise_next(init->context, &report);
     return EXIT_SUCCESS;
 }
 
 /* When this returns, the kernel kills whatever is left in the sandbox. */
-static int serve_confined(const struct station *station, uid_t unprivileged) {
-    struct report failure = {0};
+static int serve_confined(const struct supervisor_context *context, uid_t unprivileged) {
+    struct run_report failure = {0};
     if (!confine_drop_root(unprivileged, &failure)) {
         fputs(failure.result.detail, stderr);
         return EXIT_FAILURE;
@@ -69,12 +69,12 @@ static int serve_confined(const struct station *station, uid_t unprivileged) {
     confine_abstract_sockets();
     signal(SIGCHLD, SIG_IGN);
     for (;;) {
-        struct turn turn = {station, getuid(), getgid(), false};
-        if (!confine_call(serve_one_run, &turn)) {
+        struct init_arguments init = {context, getuid(), getgid(), false};
+        if (!confine_call(serve_one_run, &init)) {
             perror("cannot create a run's namespaces");
             return EXIT_FAILURE;
         }
-        if (!turn.reported)
+        if (!init.reported)
             return EXIT_SUCCESS;
     }
 }
@@ -88,11 +88,11 @@ int main(int argc, char **argv) {
     closefrom(STDERR_FILENO + 1);
     prctl(PR_SET_NAME, "souk-sandbox");
     umask(022);
-    be_first_to_die_when_memory_is_short();
-    struct station station = {
+    raise_oom_score();
+    struct supervisor_context context = {
         .runs = confined ? INSIDE_WORK : argv[2], .confined = confined, .late_mounts = argv + 3};
-    if (!open_station(&station))
+    if (!open_context(&context))
         return EXIT_FAILURE;
-    return confined ? serve_confined(&station, strtoul(argv[2], NULL, 10))
-                    : serve_unconfined(&station);
+    return confined ? serve_confined(&context, strtoul(argv[2], NULL, 10))
+                    : serve_unconfined(&context);
 }

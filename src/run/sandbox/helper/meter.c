@@ -1,6 +1,6 @@
 #include "run/sandbox/helper/meter.h"
 
-#include "run/sandbox/helper/census.h"
+#include "run/sandbox/helper/proc_usage.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -21,9 +21,9 @@ enum {
     /* A shorter run has too few samples to be called starved. */
     STARVED_AFTER_US = 5000000,
     /* A pause is this many times as long as the check before it. */
-    CENSUS_REST = 20,
-    SURVEY_REST = 10,
-    SURVEY_STEP_ENTRIES = 2000,
+    PROCESSES_PAUSE_FACTOR = 20,
+    DISK_PAUSE_FACTOR = 10,
+    DISK_USAGE_STEP_ENTRIES = 2000,
     DISK_FULL_BYTES = 4 << 20,
 };
 
@@ -33,23 +33,23 @@ int64_t meter_now_us(void) {
     return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
 }
 
-void meter_start(struct meter *meter, const struct order *order, bool confined, int run_folder,
-                 struct report *report) {
+void meter_start(struct meter *meter, const struct run_spec *spec, bool confined, int run_folder,
+                 struct run_report *report) {
     int64_t now_us = meter_now_us();
     *meter = (struct meter){
-        .order = order,
-        .limits = &order->limits,
+        .spec = spec,
+        .limits = &spec->limits,
         .report = report,
         .confined = confined,
         .folder = run_folder,
         .started_us = now_us,
         .sampled_us = now_us,
-        .census_due_us = now_us + PAUSE_MIN_US,
-        .survey_due_us = now_us + PAUSE_MIN_US,
+        .processes_due_us = now_us + PAUSE_MIN_US,
+        .disk_due_us = now_us + PAUSE_MIN_US,
     };
 }
 
-static void breach(struct meter *meter, enum outcome outcome, uint64_t limit_bytes) {
+static void fail_at_limit(struct meter *meter, enum outcome outcome, uint64_t limit_bytes) {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double amount = (double)limit_bytes;
     size_t unit = 0;
@@ -59,21 +59,23 @@ static void breach(struct meter *meter, enum outcome outcome, uint64_t limit_byt
 }
 
 static uint64_t disk_used(const struct meter *meter) {
-    return meter->survey.bytes + meter->unlinked_bytes + meter->stream_bytes;
+    return meter->disk.bytes + meter->unlinked_bytes + meter->stream_bytes;
 }
 
-static void judge_disk(struct meter *meter) {
-    if (MAX(disk_used(meter), meter->survey.largest_bytes) > meter->limits->disk_bytes)
-        breach(meter, OUTCOME_DISK_LIMIT, meter->limits->disk_bytes - meter->order->input_bytes);
-    if (meter->survey.too_deep)
-        report_fail(meter->report, OUTCOME_DISK_LIMIT, "folders nested %d deep", SURVEY_DEPTH_MAX);
+static void enforce_disk_limit(struct meter *meter) {
+    if (MAX(disk_used(meter), meter->disk.largest_bytes) > meter->limits->disk_bytes)
+        fail_at_limit(meter, OUTCOME_DISK_LIMIT,
+                      meter->limits->disk_bytes - meter->spec->input_bytes);
+    if (meter->disk.too_deep)
+        report_fail(meter->report, OUTCOME_DISK_LIMIT, "folders nested %d deep",
+                    DISK_USAGE_DEPTH_MAX);
 }
 
 void meter_count_output(struct meter *meter, uint64_t bytes) {
     meter->stream_bytes += bytes;
     if (meter->stream_bytes > meter->limits->output_bytes)
-        breach(meter, OUTCOME_OUTPUT_LIMIT, meter->limits->output_bytes);
-    judge_disk(meter);
+        fail_at_limit(meter, OUTCOME_OUTPUT_LIMIT, meter->limits->output_bytes);
+    enforce_disk_limit(meter);
 }
 
 /* A young run is checked often, which also gives a short one a peak to report. */
@@ -89,11 +91,11 @@ static int64_t next_check(const struct meter *meter, uint64_t used, uint64_t lim
 /* A packet that finds the daemon too busy is dropped, and the next sample tries again. */
 static void send_usage(struct meter *meter, uint64_t memory_bytes) {
     uint64_t sent = meter->sent_memory_bytes;
-    bool is_news =
+    bool has_changed =
         !meter->usage_sent || MAX(memory_bytes, sent) - MIN(memory_bytes, sent) >= USAGE_STEP_BYTES;
-    struct usage usage = {memory_bytes};
-    if (meter->order->wants_usage && is_news && !report_failed(meter->report) &&
-        send(STDIN_FILENO, &usage, sizeof usage, MSG_DONTWAIT | MSG_NOSIGNAL) > 0) {
+    struct run_usage packet = {memory_bytes};
+    if (meter->spec->wants_usage && has_changed && !report_failed(meter->report) &&
+        send(STDIN_FILENO, &packet, sizeof packet, MSG_DONTWAIT | MSG_NOSIGNAL) > 0) {
         meter->usage_sent = true;
         meter->sent_memory_bytes = memory_bytes;
     }
@@ -101,12 +103,12 @@ static void send_usage(struct meter *meter, uint64_t memory_bytes) {
 
 /* Threads beyond the job's `cpus` wait for one another, which is not the seller's doing. */
 static void sample_starvation(struct meter *meter, int64_t now_us) {
-    struct cpu_census census = census_take_cpu(meter->confined, MAX(meter->order->cpus, 1));
+    struct proc_cpu_usage usage = proc_usage_read_cpu(meter->confined, MAX(meter->spec->cpus, 1));
     int64_t interval_us = now_us - meter->sampled_us;
     meter->sampled_us = now_us;
-    meter->runnable_us += census.runnable > 0 ? interval_us : 0;
-    meter->wanted_cpu_us += census.runnable * interval_us;
-    int64_t used_us = census.used_us + meter->report->result.cpu_us;
+    meter->runnable_us += usage.runnable > 0 ? interval_us : 0;
+    meter->wanted_cpu_us += usage.runnable * interval_us;
+    int64_t used_us = usage.used_us + meter->report->result.cpu_us;
     double missed =
         used_us < meter->wanted_cpu_us ? 1 - (double)used_us / (double)meter->wanted_cpu_us : 0;
     meter->starved_us = (int64_t)(missed * (double)meter->runnable_us);
@@ -116,33 +118,33 @@ void meter_check_processes(struct meter *meter) {
     const struct limits *limits = meter->limits;
     uint64_t *peak = &meter->report->result.peak_memory_bytes;
     int64_t began_us = meter_now_us();
-    struct census census = census_take(meter->confined, *peak);
-    *peak = MAX(*peak, census.memory_bytes);
-    meter->unlinked_bytes = census.unlinked_bytes;
-    if (census.threads > limits->processes)
+    struct proc_usage usage = proc_usage_read(meter->confined, *peak);
+    *peak = MAX(*peak, usage.memory_bytes);
+    meter->unlinked_bytes = usage.unlinked_bytes;
+    if (usage.threads > limits->processes)
         report_fail(meter->report, OUTCOME_PROCESS_LIMIT, "%" PRIu32 " processes and threads",
                     limits->processes);
-    if (census.memory_bytes > limits->memory_bytes)
-        breach(meter, OUTCOME_MEMORY_LIMIT, limits->memory_bytes);
-    judge_disk(meter);
-    send_usage(meter, census.memory_bytes);
-    if (limits->time_us > 0 && !meter->order->normal_priority)
+    if (usage.memory_bytes > limits->memory_bytes)
+        fail_at_limit(meter, OUTCOME_MEMORY_LIMIT, limits->memory_bytes);
+    enforce_disk_limit(meter);
+    send_usage(meter, usage.memory_bytes);
+    if (limits->time_us > 0 && !meter->spec->normal_priority)
         sample_starvation(meter, began_us);
     uint64_t safe_bytes =
-        MIN(limits->memory_bytes, census.memory_bytes + SHARED_MEMORY_MARGIN_BYTES);
-    meter->census_due_us =
-        next_check(meter, census.memory_bytes, safe_bytes, began_us, CENSUS_REST);
+        MIN(limits->memory_bytes, usage.memory_bytes + SHARED_MEMORY_MARGIN_BYTES);
+    meter->processes_due_us =
+        next_check(meter, usage.memory_bytes, safe_bytes, began_us, PROCESSES_PAUSE_FACTOR);
 }
 
 static void check_disk(struct meter *meter) {
     int64_t began_us = meter_now_us();
-    if (meter->survey.depth == 0)
-        survey_begin(&meter->survey, meter->folder);
-    bool complete = survey_continue(&meter->survey, SURVEY_STEP_ENTRIES);
-    judge_disk(meter);
+    if (meter->disk.depth == 0)
+        disk_usage_begin(&meter->disk, meter->folder);
+    bool complete = disk_usage_continue(&meter->disk, DISK_USAGE_STEP_ENTRIES);
+    enforce_disk_limit(meter);
     uint64_t limit = meter->limits->disk_bytes;
-    meter->survey_due_us =
-        next_check(meter, complete ? disk_used(meter) : limit, limit, began_us, SURVEY_REST);
+    meter->disk_due_us =
+        next_check(meter, complete ? disk_used(meter) : limit, limit, began_us, DISK_PAUSE_FACTOR);
 }
 
 static int64_t deadline_us(const struct meter *meter) {
@@ -150,7 +152,7 @@ static int64_t deadline_us(const struct meter *meter) {
     return limit_us > 0 ? meter->started_us + limit_us + meter->starved_us : INT64_MAX;
 }
 
-static void judge_time(struct meter *meter, int64_t now_us) {
+static void enforce_time_limit(struct meter *meter, int64_t now_us) {
     int64_t limit_us = meter->limits->time_us, elapsed_us = now_us - meter->started_us;
     if (now_us >= deadline_us(meter))
         report_fail(meter->report, OUTCOME_TIME_LIMIT, "%g s", (double)limit_us / 1e6);
@@ -162,12 +164,12 @@ static void judge_time(struct meter *meter, int64_t now_us) {
 
 int64_t meter_check(struct meter *meter) {
     int64_t now_us = meter_now_us();
-    if (now_us >= MIN(meter->census_due_us, deadline_us(meter)))
+    if (now_us >= MIN(meter->processes_due_us, deadline_us(meter)))
         meter_check_processes(meter);
-    judge_time(meter, now_us);
-    if (now_us >= meter->survey_due_us)
+    enforce_time_limit(meter, now_us);
+    if (now_us >= meter->disk_due_us)
         check_disk(meter);
-    return MIN(deadline_us(meter), MIN(meter->census_due_us, meter->survey_due_us));
+    return MIN(deadline_us(meter), MIN(meter->processes_due_us, meter->disk_due_us));
 }
 
 static bool disk_is_full(int folder) {
@@ -178,13 +180,14 @@ static bool disk_is_full(int folder) {
 void meter_finish(struct meter *meter, bool empty) {
     const struct result *result = &meter->report->result;
     meter->unlinked_bytes = 0;
-    survey_clear(&meter->survey);
+    disk_usage_clear(&meter->disk);
     if (!empty)
-        survey_begin(&meter->survey, meter->folder);
-    survey_continue(&meter->survey, UINT64_MAX);
-    judge_disk(meter);
+        disk_usage_begin(&meter->disk, meter->folder);
+    disk_usage_continue(&meter->disk, UINT64_MAX);
+    enforce_disk_limit(meter);
     if (result->outcome == OUTCOME_SIGNALLED && result->code == SIGXFSZ)
-        breach(meter, OUTCOME_DISK_LIMIT, meter->limits->disk_bytes - meter->order->input_bytes);
+        fail_at_limit(meter, OUTCOME_DISK_LIMIT,
+                      meter->limits->disk_bytes - meter->spec->input_bytes);
     if (!result_succeeded(result) && disk_is_full(meter->folder))
         report_fail(meter->report, OUTCOME_SELLER_FAULT, "the seller's disk is full");
 }

@@ -1,18 +1,18 @@
 /* Holds a run to its limits. A breach is told to the report, and the supervisor ends the run. */
 #pragma once
 
-#include "run/sandbox/helper/survey.h"
+#include "run/sandbox/helper/disk_usage.h"
 #include "run/sandbox/protocol.h"
 
 struct meter {
-    const struct order *order;
+    const struct run_spec *spec;
     const struct limits *limits;
-    struct report *report;
+    struct run_report *report;
     bool confined;
     int folder;
-    int64_t started_us, census_due_us, survey_due_us;
+    int64_t started_us, processes_due_us, disk_due_us;
     uint64_t stream_bytes, unlinked_bytes;
-    struct survey survey;
+    struct disk_usage disk;
     bool usage_sent;
     uint64_t sent_memory_bytes;
     /* Estimated from samples: how long the run has wanted a core, that time multiplied by the cores
@@ -21,8 +21,8 @@ struct meter {
 };
 
 int64_t meter_now_us(void);
-void meter_start(struct meter *meter, const struct order *order, bool confined, int run_folder,
-                 struct report *report);
+void meter_start(struct meter *meter, const struct run_spec *spec, bool confined, int run_folder,
+                 struct run_report *report);
 
 void meter_count_output(struct meter *meter, uint64_t bytes);
 /* Makes the checks that are due. Returns when to call again. */

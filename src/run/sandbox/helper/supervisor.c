@@ -1,11 +1,11 @@
 #include "run/sandbox/helper/supervisor.h"
 
-#include "run/sandbox/helper/census.h"
 #include "run/sandbox/helper/command.h"
 #include "run/sandbox/helper/confine.h"
-#include "run/sandbox/helper/fingerprint.h"
+#include "run/sandbox/helper/folder_state.h"
 #include "run/sandbox/helper/meter.h"
-#include "run/sandbox/helper/stream.h"
+#include "run/sandbox/helper/output.h"
+#include "run/sandbox/helper/proc_usage.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -18,12 +18,12 @@
 enum { LIVE_AFTER_US = 100000 }; /* Nobody follows a shorter run, so its output stays in memory. */
 
 struct supervisor {
-    const struct station *station;
-    struct order order;
-    struct report *report;
+    const struct supervisor_context *context;
+    struct run_spec spec;
+    struct run_report *report;
     int folder, overlay;
     pid_t pid; /* The command's; 0 once it has ended. */
-    struct stream streams[RUN_STREAMS];
+    struct output_pipe streams[RUN_STREAMS];
     struct meter meter;
 };
 
@@ -33,44 +33,44 @@ static void close_if_open(int descriptor) {
 }
 
 static int open_stdin(const struct supervisor *supervisor) {
-    struct report *report = supervisor->report;
-    if (supervisor->order.has_stdin && supervisor->station->confined)
+    struct run_report *report = supervisor->report;
+    if (supervisor->spec.has_stdin && supervisor->context->confined)
         return confine_open_stdin(report);
-    int file = open(supervisor->order.has_stdin ? FOLDER_STDIN : "/dev/null", O_RDONLY | O_CLOEXEC);
+    int file = open(supervisor->spec.has_stdin ? FOLDER_STDIN : "/dev/null", O_RDONLY | O_CLOEXEC);
     if (file < 0)
         report_errno(report, "open standard input");
     return file;
 }
 
 static bool enter_work(struct supervisor *supervisor) {
-    const struct station *station = supervisor->station;
-    struct report *report = supervisor->report;
-    if (!station->confined)
+    const struct supervisor_context *context = supervisor->context;
+    struct run_report *report = supervisor->report;
+    if (!context->confined)
         return chdir(FOLDER_WORK) == 0 || report_errno(report, "enter the working folder");
-    if (!confine_enter(&supervisor->order, station->late_mounts, report))
+    if (!confine_enter(&supervisor->spec, context->late_mounts, report))
         return false;
-    if (supervisor->order.has_lent)
+    if (supervisor->spec.has_overlay)
         supervisor->overlay = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return true;
 }
 
 static void start(struct supervisor *supervisor) {
-    const struct station *station = supervisor->station;
-    const struct order *order = &supervisor->order;
-    struct report *report = supervisor->report;
-    struct command command = {
+    const struct supervisor_context *context = supervisor->context;
+    const struct run_spec *spec = &supervisor->spec;
+    struct run_report *report = supervisor->report;
+    struct run_command command = {
         .descriptors = {open_stdin(supervisor)},
-        .limits = &order->limits,
-        .confined = station->confined,
-        .normal_priority = order->normal_priority,
+        .limits = &spec->limits,
+        .confined = context->confined,
+        .normal_priority = spec->normal_priority,
     };
     for (int i = 0; i < RUN_STREAMS; i++)
-        command.descriptors[1 + i] = stream_open(&supervisor->streams[i], supervisor->folder,
+        command.descriptors[1 + i] = output_open(&supervisor->streams[i], supervisor->folder,
                                                  FOLDER_STREAM(i), &report->streams[i]);
     if (command.descriptors[1] < 0 || command.descriptors[2] < 0 ||
-        !command_read(&command, order, station->strings))
+        !command_read(&command, spec, context->strings))
         report_errno(report, "prepare the command");
-    meter_start(&supervisor->meter, order, station->confined, supervisor->folder, report);
+    meter_start(&supervisor->meter, spec, context->confined, supervisor->folder, report);
     if (!report_failed(report) && enter_work(supervisor))
         supervisor->pid = command_start(&command, report);
     close_if_open(command.descriptors[STDIN_FILENO]);
@@ -110,21 +110,21 @@ static bool reap_ended(struct supervisor *supervisor) {
     return pid == 0;
 }
 
-static bool pump(struct supervisor *supervisor, struct stream *stream) {
-    ssize_t size = stream_pump(stream);
+static bool pump(struct supervisor *supervisor, struct output_pipe *stream) {
+    ssize_t size = output_pump(stream);
     if (size < 0)
         return report_errno(supervisor->report, "save the run's output");
     meter_count_output(&supervisor->meter, size);
     return size > 0;
 }
 
-static void wait_for_news(struct supervisor *supervisor, int64_t until_us) {
+static void wait_for_event(struct supervisor *supervisor, int64_t until_us) {
     enum { STOP = RUN_STREAMS, CHILDREN, WATCH_COUNT };
     struct pollfd watches[WATCH_COUNT] = {
-        {.fd = supervisor->streams[0].outlet, .events = POLLIN},
-        {.fd = supervisor->streams[1].outlet, .events = POLLIN},
+        {.fd = supervisor->streams[0].read_end, .events = POLLIN},
+        {.fd = supervisor->streams[1].read_end, .events = POLLIN},
         [STOP] = {.fd = STDIN_FILENO, .events = POLLIN},
-        [CHILDREN] = {.fd = supervisor->station->child_signals, .events = POLLIN},
+        [CHILDREN] = {.fd = supervisor->context->child_signals, .events = POLLIN},
     };
     int64_t wait_us = MAX(0, until_us - meter_now_us());
     poll(watches, WATCH_COUNT, (int)((wait_us + 999) / 1000));
@@ -142,9 +142,9 @@ static void wait_for_news(struct supervisor *supervisor, int64_t until_us) {
         report_fail(supervisor->report, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
 }
 
-static void publish_streams(struct supervisor *supervisor) {
+static void move_output_to_files(struct supervisor *supervisor) {
     for (int i = 0; i < RUN_STREAMS; i++) {
-        if (!stream_publish(&supervisor->streams[i]))
+        if (!output_move_to_file(&supervisor->streams[i]))
             report_errno(supervisor->report, "save the run's output");
     }
 }
@@ -152,56 +152,56 @@ static void publish_streams(struct supervisor *supervisor) {
 static void watch(struct supervisor *supervisor) {
     while (supervisor->pid > 0 && !report_failed(supervisor->report)) {
         if (meter_now_us() - supervisor->meter.started_us > LIVE_AFTER_US)
-            publish_streams(supervisor);
+            move_output_to_files(supervisor);
         int64_t due_us = meter_check(&supervisor->meter);
         if (!report_failed(supervisor->report))
-            wait_for_news(supervisor, due_us);
+            wait_for_event(supervisor, due_us);
     }
 }
 
-static void wind_up(struct supervisor *supervisor) {
+static void clean_up(struct supervisor *supervisor) {
     while (reap_ended(supervisor)) {
-        census_kill(supervisor->station->confined);
+        proc_kill_descendants(supervisor->context->confined);
         reap_one(supervisor, 0);
     }
     for (int i = 0; i < RUN_STREAMS; i++) {
         while (pump(supervisor, &supervisor->streams[i]))
             continue;
-        stream_close(&supervisor->streams[i]);
+        output_close(&supervisor->streams[i]);
     }
 }
 
 static void run_in_folder(struct supervisor *supervisor) {
-    struct report *report = supervisor->report;
-    struct fingerprint fingerprint;
-    fingerprint_take(&fingerprint, supervisor->folder);
+    struct run_report *report = supervisor->report;
+    struct folder_state state;
+    folder_state_open(&state, supervisor->folder);
     start(supervisor);
     watch(supervisor);
-    wind_up(supervisor);
+    clean_up(supervisor);
     report->network_used =
-        supervisor->order.has_own_network && network_state_changed(&supervisor->station->network);
-    report->clean = fingerprint_finish(&fingerprint);
+        supervisor->spec.has_own_network && network_state_changed(&supervisor->context->network);
+    report->clean = folder_state_finish(&state);
     meter_finish(&supervisor->meter, report->clean == (CLEAN_WORK | CLEAN_TMP));
-    if (supervisor->order.has_lent)
+    if (supervisor->spec.has_overlay)
         report->clean &= ~CLEAN_WORK; /* An overlay's top is never used twice. */
-    else if (!supervisor->order.has_stdin && !report->streams[0].in_file &&
+    else if (!supervisor->spec.has_stdin && !report->streams[0].in_file &&
              !report->streams[1].in_file)
         report->clean |= CLEAN_REST;
 }
 
-static bool receive_order(struct order *order) {
+static bool receive_spec(struct run_spec *spec) {
     ssize_t size;
-    while ((size = read(STDIN_FILENO, order, sizeof *order)) == PACKET_SHORT_BYTES)
+    while ((size = read(STDIN_FILENO, spec, sizeof *spec)) == PACKET_SHORT_BYTES)
         continue;
-    return size == sizeof *order;
+    return size == sizeof *spec;
 }
 
-bool supervise_next(const struct station *station, struct report *report) {
+bool supervise_next(const struct supervisor_context *context, struct run_report *report) {
     struct supervisor supervisor = {
-        .station = station, .report = report, .folder = -1, .overlay = -1};
-    if (!receive_order(&supervisor.order))
+        .context = context, .report = report, .folder = -1, .overlay = -1};
+    if (!receive_spec(&supervisor.spec))
         return false;
-    if (chdir(station->runs) < 0 || chdir(supervisor.order.folder) < 0 ||
+    if (chdir(context->runs) < 0 || chdir(supervisor.spec.folder) < 0 ||
         (supervisor.folder = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         report_errno(report, "open the run's folder");
     if (!report_failed(report))

@@ -6,7 +6,7 @@
 #include "run/sandbox/protocol.h"
 
 /* What all of a helper's runs share. */
-struct station {
+struct supervisor_context {
     int strings;       /* The file that holds each order's. */
     int child_signals; /* A signalfd for SIGCHLD, which is blocked. */
     const char *runs;  /* Where their folders are. */
@@ -17,4 +17,4 @@ struct station {
 
 /* Waits for an order, carries it out and sends `report`, which is just sent if it has already
  * failed. False if the daemon has gone. */
-bool supervise_next(const struct station *station, struct report *report);
+bool supervise_next(const struct supervisor_context *context, struct run_report *report);

@@ -1,4 +1,4 @@
-#include "run/sandbox/helper/census.h"
+#include "run/sandbox/helper/proc_usage.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -56,7 +56,7 @@ static void visit_descendants(bool confined, void (*visit)(void *owner, pid_t pi
     closedir(listing);
 }
 
-struct tally {
+struct proc_totals {
     bool exact;
     uint32_t processes, threads;
     uint64_t private_bytes;
@@ -66,20 +66,20 @@ struct tally {
     void *files_seen;
 };
 
-struct file_name {
+struct file_identity {
     uint64_t device, inode;
 };
 
-static int file_name_order(const void *a, const void *b) {
-    return memcmp(a, b, sizeof(struct file_name));
+static int compare_identities(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(struct file_identity));
 }
 
-static bool first_sight(struct tally *tally, const struct stat *status) {
-    struct file_name *name = malloc(sizeof *name);
+static bool is_first_seen(struct proc_totals *totals, const struct stat *status) {
+    struct file_identity *name = malloc(sizeof *name);
     if (!name)
         return true;
-    *name = (struct file_name){status->st_dev, status->st_ino};
-    struct file_name **kept = tsearch(name, &tally->files_seen, file_name_order);
+    *name = (struct file_identity){status->st_dev, status->st_ino};
+    struct file_identity **kept = tsearch(name, &totals->files_seen, compare_identities);
     if (kept && *kept == name)
         return true;
     free(name);
@@ -87,7 +87,7 @@ static bool first_sight(struct tally *tally, const struct stat *status) {
 }
 
 /* Files without a name, memfds among them, are found only through their descriptors. */
-static void count_nameless_files(struct tally *tally, const char *folder) {
+static void count_nameless_files(struct proc_totals *totals, const char *folder) {
     char path[PATH_SIZE + NAME_MAX + 8];
     snprintf(path, sizeof path, "%s/fd", folder);
     DIR *listing = opendir(path);
@@ -96,13 +96,13 @@ static void count_nameless_files(struct tally *tally, const char *folder) {
     for (struct dirent *entry; (entry = readdir(listing));) {
         struct stat status;
         if (fstatat(dirfd(listing), entry->d_name, &status, 0) < 0 || !S_ISREG(status.st_mode) ||
-            status.st_nlink > 0 || status.st_dev == tally->shm_device ||
-            !first_sight(tally, &status))
+            status.st_nlink > 0 || status.st_dev == totals->shm_device ||
+            !is_first_seen(totals, &status))
             continue;
         struct statfs system;
         snprintf(path, sizeof path, "%s/fd/%s", folder, entry->d_name);
         bool in_memory = statfs(path, &system) == 0 && system.f_type == TMPFS_MAGIC;
-        *(in_memory ? &tally->memory_file_bytes : &tally->unlinked_bytes) +=
+        *(in_memory ? &totals->memory_file_bytes : &totals->unlinked_bytes) +=
             (uint64_t)status.st_blocks * BLOCK_BYTES;
     }
     closedir(listing);
@@ -120,65 +120,66 @@ static void move_to_last_thread(char folder[static PATH_SIZE], pid_t pid) {
 }
 
 static void count_process(void *owner, pid_t pid) {
-    struct tally *tally = owner;
+    struct proc_totals *totals = owner;
     char folder[PATH_SIZE], text[TEXT_SIZE];
     snprintf(folder, sizeof folder, "/proc/%d", pid);
     read_text(folder, "status", text);
     uint32_t threads = field(text, "\nThreads:");
-    tally->processes++;
-    tally->threads += threads;
+    totals->processes++;
+    totals->threads += threads;
     if (threads > 1 && !strstr(text, "\nRssAnon:")) {
         move_to_last_thread(folder, pid);
         read_text(folder, "status", text);
     }
-    if (tally->exact) {
+    if (totals->exact) {
         read_text(folder, "smaps_rollup", text);
-        tally->private_bytes += 1024 * (field(text, "\nPss_Anon:") + field(text, "\nSwapPss:"));
-        tally->mapped_bytes += 1024 * field(text, "\nPss_Shmem:");
+        totals->private_bytes += 1024 * (field(text, "\nPss_Anon:") + field(text, "\nSwapPss:"));
+        totals->mapped_bytes += 1024 * field(text, "\nPss_Shmem:");
     } else {
-        tally->private_bytes += 1024 * (field(text, "\nRssAnon:") + field(text, "\nVmSwap:"));
-        tally->mapped_bytes += 1024 * field(text, "\nRssShmem:");
+        totals->private_bytes += 1024 * (field(text, "\nRssAnon:") + field(text, "\nVmSwap:"));
+        totals->mapped_bytes += 1024 * field(text, "\nRssShmem:");
     }
-    count_nameless_files(tally, folder);
+    count_nameless_files(totals, folder);
 }
 
 /* In a sandbox, /dev/shm and the System V segments are the run's alone. */
-static void count_shared_memory(struct tally *tally) {
+static void count_shared_memory(struct proc_totals *totals) {
     struct stat status;
     struct statfs shm;
     if (stat("/dev/shm", &status) == 0 && statfs("/dev/shm", &shm) == 0) {
-        tally->shm_device = status.st_dev;
-        tally->memory_file_bytes += (shm.f_blocks - shm.f_bfree) * shm.f_bsize;
+        totals->shm_device = status.st_dev;
+        totals->memory_file_bytes += (shm.f_blocks - shm.f_bfree) * shm.f_bsize;
     }
     struct shm_info segments;
     if (shmctl(0, SHM_INFO, (struct shmid_ds *)&segments) >= 0)
-        tally->memory_file_bytes += (segments.shm_rss + segments.shm_swp) * getpagesize();
+        totals->memory_file_bytes += (segments.shm_rss + segments.shm_swp) * getpagesize();
 }
 
-static struct tally take_tally(bool confined, bool exact) {
-    struct tally tally = {.exact = exact};
+static struct proc_totals add_up(bool confined, bool exact) {
+    struct proc_totals totals = {.exact = exact};
     if (confined)
-        count_shared_memory(&tally);
-    visit_descendants(confined, count_process, &tally);
-    tdestroy(tally.files_seen, free);
-    return tally;
+        count_shared_memory(&totals);
+    visit_descendants(confined, count_process, &totals);
+    tdestroy(totals.files_seen, free);
+    return totals;
 }
 
-static uint64_t memory_of(const struct tally *tally) {
+static uint64_t memory_of(const struct proc_totals *totals) {
     /* A mapped memory file shows in both figures. */
-    bool mostly_mapped = tally->mapped_bytes > tally->memory_file_bytes;
-    return tally->private_bytes + (mostly_mapped ? tally->mapped_bytes : tally->memory_file_bytes);
+    bool mostly_mapped = totals->mapped_bytes > totals->memory_file_bytes;
+    return totals->private_bytes +
+           (mostly_mapped ? totals->mapped_bytes : totals->memory_file_bytes);
 }
 
-struct census census_take(bool confined, uint64_t exact_above_bytes) {
-    struct tally tally = take_tally(confined, false);
-    if (tally.processes > 1 && memory_of(&tally) > exact_above_bytes)
-        tally = take_tally(confined, true);
-    return (struct census){tally.threads, memory_of(&tally), tally.unlinked_bytes};
+struct proc_usage proc_usage_read(bool confined, uint64_t exact_above_bytes) {
+    struct proc_totals totals = add_up(confined, false);
+    if (totals.processes > 1 && memory_of(&totals) > exact_above_bytes)
+        totals = add_up(confined, true);
+    return (struct proc_usage){totals.threads, memory_of(&totals), totals.unlinked_bytes};
 }
 
-struct cpu_tally {
-    struct cpu_census census;
+struct proc_cpu_totals {
+    struct proc_cpu_usage usage;
     uint32_t runnable_max;
 };
 
@@ -193,30 +194,30 @@ static const char *stat_field(const char *text, int number) {
 enum { STAT_STATE = 3, STAT_FIRST_TIME = 14, STAT_LAST_TIME = 17 };
 
 static void count_cpu(void *owner, pid_t pid) {
-    struct cpu_tally *tally = owner;
+    struct proc_cpu_totals *totals = owner;
     char folder[PATH_SIZE], text[TEXT_SIZE];
     snprintf(folder, sizeof folder, "/proc/%d", pid);
     read_text(folder, "stat", text);
     for (int number = STAT_FIRST_TIME; number <= STAT_LAST_TIME; number++)
-        tally->census.used_us +=
+        totals->usage.used_us +=
             strtoll(stat_field(text, number), NULL, 10) * 1000000 / sysconf(_SC_CLK_TCK);
     snprintf(folder, sizeof folder, "/proc/%d/task", pid);
     DIR *listing = opendir(folder);
     if (!listing)
         return;
     for (struct dirent *entry;
-         tally->census.runnable < tally->runnable_max && (entry = readdir(listing));) {
+         totals->usage.runnable < totals->runnable_max && (entry = readdir(listing));) {
         snprintf(folder, sizeof folder, "/proc/%d/task/%.10s", pid, entry->d_name);
         if (entry->d_name[0] != '.' && read_text(folder, "stat", text))
-            tally->census.runnable += *stat_field(text, STAT_STATE) == 'R';
+            totals->usage.runnable += *stat_field(text, STAT_STATE) == 'R';
     }
     closedir(listing);
 }
 
-struct cpu_census census_take_cpu(bool confined, uint32_t runnable_max) {
-    struct cpu_tally tally = {.runnable_max = runnable_max};
-    visit_descendants(confined, count_cpu, &tally);
-    return tally.census;
+struct proc_cpu_usage proc_usage_read_cpu(bool confined, uint32_t runnable_max) {
+    struct proc_cpu_totals totals = {.runnable_max = runnable_max};
+    visit_descendants(confined, count_cpu, &totals);
+    return totals.usage;
 }
 
 static void kill_process(void *owner, pid_t pid) {
@@ -224,7 +225,7 @@ static void kill_process(void *owner, pid_t pid) {
     kill(pid, SIGKILL);
 }
 
-void census_kill(bool confined) {
+void proc_kill_descendants(bool confined) {
     if (confined && getpid() == 1)
         kill(-1, SIGKILL);
     else

@@ -5,17 +5,18 @@
 #include "run/runner/folder.h"
 
 struct files;
-struct folders;
+struct folder_pool;
 
 /* Starts deleting what an earlier process left, except to Slurm. `files` lends its threads. */
-struct folders *folders_new(struct files *files, const struct site *site);
+struct folder_pool *folder_pool_new(struct files *files, const struct run_area *area);
 /* Call after files_shut_down, and after giving every folder back. Accepts NULL. */
-void folders_free(struct folders *folders);
+void folder_pool_free(struct folder_pool *pool);
 
 /* False if there is none to spare. */
-bool folders_take(struct folders *folders, struct folder *folder);
+bool folder_pool_take(struct folder_pool *pool, struct run_folder *folder);
 /* Takes over `folder`, which may be none, and closes `overlay` unless it is -1. `clean` is of enum
  * clean; with CLEAN_NONE, the folder is deleted. */
-void folders_give_back(struct folders *folders, struct folder *folder, unsigned clean, int overlay);
-/* From now on, folders that are given back wait for folders_free. */
-void folders_close(struct folders *folders);
+void folder_pool_give_back(struct folder_pool *pool, struct run_folder *folder, unsigned clean,
+                           int overlay);
+/* From now on, folders that are given back wait for folder_pool_free. */
+void folder_pool_close(struct folder_pool *pool);

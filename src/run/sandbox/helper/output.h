@@ -4,10 +4,10 @@
 
 #include "run/sandbox/protocol.h"
 
-struct stream {
+struct output_pipe {
     /* The pipe's ends. The inlet stays open, so that a command's exit wakes the helper only once.
      */
-    int outlet, inlet;
+    int read_end, write_end;
     int folder, file;
     const char *name;
     uint64_t size;
@@ -15,10 +15,11 @@ struct stream {
 };
 
 /* Returns the inlet, or -1. Close the stream either way. */
-int stream_open(struct stream *stream, int folder, const char *name, struct stream_report *report);
-void stream_close(struct stream *stream);
+int output_open(struct output_pipe *stream, int folder, const char *name,
+                struct stream_report *report);
+void output_close(struct output_pipe *stream);
 
 /* Takes some of what is in the pipe, without waiting. Returns how much, or -1 with errno set. */
-ssize_t stream_pump(struct stream *stream);
+ssize_t output_pump(struct output_pipe *stream);
 /* Moves what is held to the file, where the daemon can read it during the run. */
-bool stream_publish(struct stream *stream);
+bool output_move_to_file(struct output_pipe *stream);

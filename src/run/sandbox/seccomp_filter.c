@@ -1,4 +1,4 @@
-#include "run/sandbox/filter.h"
+#include "run/sandbox/seccomp_filter.h"
 
 #include <errno.h>
 #include <seccomp.h>
@@ -81,7 +81,7 @@ static int add_rules(scmp_filter_ctx filter) {
     return status;
 }
 
-int filter_compile(GError **error) {
+int seccomp_filter_compile(GError **error) {
     int file = memfd_create("filter", MFD_CLOEXEC);
     if (file < 0) {
         sandbox_fail(error, "cannot make the system call filter");

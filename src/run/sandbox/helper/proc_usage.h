@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct census {
+struct proc_usage {
     uint32_t threads;
     /* Pages that the kernel cannot drop: not address space, and not mapped files. */
     uint64_t memory_bytes;
@@ -13,16 +13,16 @@ struct census {
 
 /* Pages that forked processes share are costly to count just once, so that is done only if the
  * quick figure is above `exact_above_bytes`. */
-struct census census_take(bool confined, uint64_t exact_above_bytes);
+struct proc_usage proc_usage_read(bool confined, uint64_t exact_above_bytes);
 
-struct cpu_census {
+struct proc_cpu_usage {
     uint32_t runnable; /* Threads that have a core or wait for one. */
     int64_t used_us;   /* By the living processes, and the children that they have waited for. */
 };
 
 /* Stops counting runnable threads at `runnable_max`. */
-struct cpu_census census_take_cpu(bool confined, uint32_t runnable_max);
+struct proc_cpu_usage proc_usage_read_cpu(bool confined, uint32_t runnable_max);
 
 /* Sends SIGKILL to every descendant. Outside a pid namespace, one that forks meanwhile is missed,
  * so repeat until there is no child left to wait for. */
-void census_kill(bool confined);
+void proc_kill_descendants(bool confined);

@@ -7,30 +7,32 @@
 #include "run/sandbox/view.h"
 
 struct event_base;
-struct sandbox;
-struct berth; /* One sandbox, with at most one run. */
+struct sandbox_pool;
+struct sandbox; /* One sandbox, with at most one run. */
 
 /* `site` outlives it. */
-struct sandbox *sandbox_new(struct event_base *base, const struct site *site);
+struct sandbox_pool *sandbox_pool_new(struct event_base *base, const struct run_area *area);
 /* Kills every run, with no callback, and waits until their processes are gone. Accepts NULL. */
-void sandbox_free(struct sandbox *sandbox);
+void sandbox_pool_free(struct sandbox_pool *pool);
 
 /* Keeps `count` plain sandboxes, or unconfined helpers, even when there is nothing to run. */
-void sandbox_keep_ready(struct sandbox *sandbox, uint32_t count, bool unconfined);
+void sandbox_pool_keep_ready(struct sandbox_pool *pool, uint32_t count, bool unconfined);
 /* Dismisses the idle sandboxes that are not plain and unused, as when a folder that they show has
  * gone. */
-void sandbox_forget_views(struct sandbox *sandbox);
+void sandbox_pool_close_used(struct sandbox_pool *pool);
 
 struct sandbox_events {
-    void (*usage)(void *owner, const struct usage *usage);
+    void (*usage)(void *owner, const struct run_usage *usage);
     /* Comes once every process of the run is gone. `report` is borrowed. `overlay` is -1, or else
      * the working folder as the run saw it, for the callee to close. */
-    void (*ended)(void *owner, const struct report *report, int overlay);
+    void (*ended)(void *owner, const struct run_report *report, int overlay);
 };
 
 /* Returns where it runs, which may be used until `ended`, as may `events`. NULL on failure. */
-struct berth *sandbox_start(struct sandbox *sandbox, const struct view *view, struct order order,
-                            char *const *argv, char *const *environment,
-                            const struct sandbox_events *events, void *owner, GError **error);
+struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct sandbox_view *view,
+                                       struct run_spec spec, char *const *argv,
+                                       char *const *environment,
+                                       const struct sandbox_events *events, void *owner,
+                                       GError **error);
 /* Kills it. `ended` still comes, even if the helper does not answer. */
-void sandbox_stop(struct berth *berth);
+void sandbox_stop_run(struct sandbox *sandbox);

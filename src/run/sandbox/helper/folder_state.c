@@ -1,4 +1,4 @@
-#include "run/sandbox/helper/fingerprint.h"
+#include "run/sandbox/helper/folder_state.h"
 
 #include "run/sandbox/protocol.h"
 
@@ -10,12 +10,12 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-static struct folder_marks marks_of(int folder) {
+static struct folder_attributes attributes_of(int folder) {
     struct stat status = {0};
     int flags = 0;
     fstat(folder, &status);
     ioctl(folder, FS_IOC_GETFLAGS, &flags);
-    return (struct folder_marks){
+    return (struct folder_attributes){
         .changed_s = status.st_ctim.tv_sec,
         .changed_ns = status.st_ctim.tv_nsec,
         .modified_s = status.st_mtim.tv_sec,
@@ -26,11 +26,11 @@ static struct folder_marks marks_of(int folder) {
     };
 }
 
-void fingerprint_take(struct fingerprint *fingerprint, int run_folder) {
-    static const char *const names[FINGERPRINT_FOLDERS] = {FOLDER_WORK, FOLDER_TMP};
-    for (int i = 0; i < FINGERPRINT_FOLDERS; i++) {
-        fingerprint->folders[i] = openat(run_folder, names[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        fingerprint->marks[i] = marks_of(fingerprint->folders[i]);
+void folder_state_open(struct folder_state *state, int run_folder) {
+    static const char *const names[FOLDER_STATE_FOLDERS] = {FOLDER_WORK, FOLDER_TMP};
+    for (int i = 0; i < FOLDER_STATE_FOLDERS; i++) {
+        state->folders[i] = openat(run_folder, names[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        state->initial[i] = attributes_of(state->folders[i]);
     }
 }
 
@@ -50,13 +50,12 @@ static bool is_empty(int folder) {
     return empty;
 }
 
-unsigned fingerprint_finish(struct fingerprint *fingerprint) {
-    static const unsigned parts[FINGERPRINT_FOLDERS] = {CLEAN_WORK, CLEAN_TMP};
+unsigned folder_state_finish(struct folder_state *state) {
+    static const unsigned parts[FOLDER_STATE_FOLDERS] = {CLEAN_WORK, CLEAN_TMP};
     unsigned clean = CLEAN_NONE;
-    for (int i = 0; i < FINGERPRINT_FOLDERS; i++) {
-        struct folder_marks now = marks_of(fingerprint->folders[i]);
-        if (is_empty(fingerprint->folders[i]) &&
-            memcmp(&now, &fingerprint->marks[i], sizeof now) == 0)
+    for (int i = 0; i < FOLDER_STATE_FOLDERS; i++) {
+        struct folder_attributes now = attributes_of(state->folders[i]);
+        if (is_empty(state->folders[i]) && memcmp(&now, &state->initial[i], sizeof now) == 0)
             clean |= parts[i];
     }
     return clean;

@@ -1,4 +1,4 @@
-#include "run/sandbox/helper/stream.h"
+#include "run/sandbox/helper/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,18 +6,20 @@
 
 enum { CHUNK_BYTES = 256 * 1024 };
 
-int stream_open(struct stream *stream, int folder, const char *name, struct stream_report *report) {
+int output_open(struct output_pipe *stream, int folder, const char *name,
+                struct stream_report *report) {
     int ends[2] = {-1, -1};
     if (pipe2(ends, O_CLOEXEC) == 0)
         fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    *stream = (struct stream){ends[0], ends[1], folder, .file = -1, .name = name, .report = report};
-    return stream->inlet;
+    *stream =
+        (struct output_pipe){ends[0], ends[1], folder, .file = -1, .name = name, .report = report};
+    return stream->write_end;
 }
 
-void stream_close(struct stream *stream) {
-    if (stream->outlet >= 0) {
-        close(stream->outlet);
-        close(stream->inlet);
+void output_close(struct output_pipe *stream) {
+    if (stream->read_end >= 0) {
+        close(stream->read_end);
+        close(stream->write_end);
     }
     if (stream->file >= 0)
         close(stream->file);
@@ -34,7 +36,7 @@ static bool write_all(int file, const uint8_t *bytes, size_t size) {
     return true;
 }
 
-bool stream_publish(struct stream *stream) {
+bool output_move_to_file(struct output_pipe *stream) {
     if (stream->file >= 0 || stream->size == 0)
         return true;
     stream->file =
@@ -45,16 +47,16 @@ bool stream_publish(struct stream *stream) {
     return write_all(stream->file, stream->report->held, stream->report->size);
 }
 
-ssize_t stream_pump(struct stream *stream) {
+ssize_t output_pump(struct output_pipe *stream) {
     static uint8_t chunk[CHUNK_BYTES];
-    ssize_t size = stream->outlet < 0 ? 0 : read(stream->outlet, chunk, sizeof chunk);
+    ssize_t size = stream->read_end < 0 ? 0 : read(stream->read_end, chunk, sizeof chunk);
     if (size <= 0)
         return size == 0 || errno == EAGAIN ? 0 : -1;
     if (stream->size < CHUNK_BYTES && stream->size + size >= CHUNK_BYTES)
-        fcntl(stream->outlet, F_SETPIPE_SZ, CHUNK_BYTES);
+        fcntl(stream->read_end, F_SETPIPE_SZ, CHUNK_BYTES);
     stream->size += size;
     if (stream->file >= 0 || stream->size > STREAM_HELD_BYTES)
-        return stream_publish(stream) && write_all(stream->file, chunk, size) ? size : -1;
+        return output_move_to_file(stream) && write_all(stream->file, chunk, size) ? size : -1;
     memcpy(stream->report->held + stream->report->size, chunk, size);
     stream->report->size += size;
     return size;

@@ -4,4 +4,4 @@
 #include "run/sandbox/error.h"
 
 /* Returns a file that holds the seccomp program, ready to be read from its start, or -1. */
-int filter_compile(GError **error);
+int seccomp_filter_compile(GError **error);

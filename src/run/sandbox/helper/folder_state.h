@@ -5,21 +5,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { FINGERPRINT_FOLDERS = 2 };
+enum { FOLDER_STATE_FOLDERS = 2 };
 
 /* Whatever a run could change of an empty folder. The change time alone would miss a change within
  * one tick of the kernel's clock. */
-struct folder_marks {
+struct folder_attributes {
     int64_t changed_s, changed_ns, modified_s, mode, links, attribute_bytes, flags;
 };
 
-struct fingerprint {
-    int folders[FINGERPRINT_FOLDERS];
-    struct folder_marks marks[FINGERPRINT_FOLDERS];
+struct folder_state {
+    int folders[FOLDER_STATE_FOLDERS];
+    struct folder_attributes initial[FOLDER_STATE_FOLDERS];
 };
 
-/* Before the run. It holds the folders open until fingerprint_finish. */
-void fingerprint_take(struct fingerprint *fingerprint, int run_folder);
+/* Before the run. It holds the folders open until folder_state_finish. */
+void folder_state_open(struct folder_state *state, int run_folder);
 /* Once every process is gone. Returns CLEAN_WORK and CLEAN_TMP, each if it is empty and unchanged.
  */
-unsigned fingerprint_finish(struct fingerprint *fingerprint);
+unsigned folder_state_finish(struct folder_state *state);

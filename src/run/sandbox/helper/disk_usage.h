@@ -6,19 +6,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { SURVEY_DEPTH_MAX = 256 };
+enum { DISK_USAGE_DEPTH_MAX = 256 };
 
-struct survey {
+struct disk_usage {
     uint64_t bytes;         /* So far. Every entry counts for a block at least. */
     uint64_t largest_bytes; /* The greatest length of a file, holes included. */
     bool too_deep;
     unsigned depth; /* 0 when the survey is complete. */
-    DIR *listings[SURVEY_DEPTH_MAX];
+    DIR *listings[DISK_USAGE_DEPTH_MAX];
 };
 
 /* Drops a survey in progress, and its sums. A zeroed or cleared survey is complete. */
-void survey_clear(struct survey *survey);
+void disk_usage_clear(struct disk_usage *disk);
 /* Clears it and begins anew. */
-void survey_begin(struct survey *survey, int run_folder);
+void disk_usage_begin(struct disk_usage *disk, int run_folder);
 /* Looks at up to `entries` more. True once complete. */
-bool survey_continue(struct survey *survey, uint64_t entries);
+bool disk_usage_continue(struct disk_usage *disk, uint64_t entries);

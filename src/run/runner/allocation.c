@@ -1,4 +1,4 @@
-#include "run/runner/allotment.h"
+#include "run/runner/allocation.h"
 
 #include "base/name.h"
 #include "job/path.h"
@@ -10,32 +10,32 @@
 enum { PROCESSES_DEFAULT = 4096, DISK_DEFAULT_BYTES_MIN = 64 << 20 };
 #define LIMIT_BYTES_MAX (UINT64_C(1) << 60) /* So that sums of a few never overflow. */
 
-static void *keep(struct stock *stock, void *copy) {
-    g_ptr_array_add(stock->copies, copy);
+static void *keep(struct resource_pool *pool, void *copy) {
+    g_ptr_array_add(pool->copies, copy);
     return copy;
 }
 
-void stock_set(struct stock *stock, const struct sandbox_settings *settings) {
-    g_autoptr(GPtrArray) old = stock->copies;
-    stock->copies = g_ptr_array_new_with_free_func(g_free);
+void resource_pool_set(struct resource_pool *pool, const struct sandbox_settings *settings) {
+    g_autoptr(GPtrArray) old = pool->copies;
+    pool->copies = g_ptr_array_new_with_free_func(g_free);
     if (!old)
-        stock->gpus_taken = g_ptr_array_new_with_free_func(g_free);
-    struct share *shares = keep(stock, g_new(struct share, settings->share_count));
+        pool->gpus_taken = g_ptr_array_new_with_free_func(g_free);
+    struct sandbox_share *shares = keep(pool, g_new(struct sandbox_share, settings->share_count));
     for (size_t i = 0; i < settings->share_count; i++) {
-        shares[i].name = keep(stock, g_strdup(settings->shares[i].name));
-        shares[i].path = keep(stock, g_canonicalize_filename(settings->shares[i].path, NULL));
+        shares[i].name = keep(pool, g_strdup(settings->shares[i].name));
+        shares[i].path = keep(pool, g_canonicalize_filename(settings->shares[i].path, NULL));
     }
-    const char **gpus = keep(stock, g_new(const char *, settings->gpu_count));
+    const char **gpus = keep(pool, g_new(const char *, settings->gpu_count));
     for (size_t i = 0; i < settings->gpu_count; i++)
-        gpus[i] = keep(stock, g_canonicalize_filename(settings->gpus[i], NULL));
-    stock->settings = *settings;
-    stock->settings.shares = shares;
-    stock->settings.gpus = gpus;
+        gpus[i] = keep(pool, g_canonicalize_filename(settings->gpus[i], NULL));
+    pool->settings = *settings;
+    pool->settings.shares = shares;
+    pool->settings.gpus = gpus;
 }
 
-void stock_clear(struct stock *stock) {
-    g_clear_pointer(&stock->copies, g_ptr_array_unref);
-    g_clear_pointer(&stock->gpus_taken, g_ptr_array_unref);
+void resource_pool_clear(struct resource_pool *pool) {
+    g_clear_pointer(&pool->copies, g_ptr_array_unref);
+    g_clear_pointer(&pool->gpus_taken, g_ptr_array_unref);
 }
 
 static uint64_t choose(uint64_t owners, uint64_t jobs, uint64_t otherwise) {
@@ -43,11 +43,11 @@ static uint64_t choose(uint64_t owners, uint64_t jobs, uint64_t otherwise) {
     return MIN(chosen ? chosen : otherwise, LIMIT_BYTES_MAX);
 }
 
-struct limits stock_limits(const struct stock *stock, uint64_t disk_bytes,
-                           const struct terms *terms) {
-    const struct limits *owners = &stock->settings.limits;
+struct limits resource_pool_limits(const struct resource_pool *pool, uint64_t disk_bytes,
+                                   const struct terms *terms) {
+    const struct limits *owners = &pool->settings.limits;
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    memory = limit_tighter(memory, stock->settings.ram_bytes);
+    memory = limit_tighter(memory, pool->settings.ram_bytes);
     uint64_t half_free = MAX(disk_bytes / 2, DISK_DEFAULT_BYTES_MIN);
     struct limits limits = {
         .memory_bytes = choose(owners->memory_bytes, terms->resources.ram_bytes, memory / 10 * 9),
@@ -59,59 +59,60 @@ struct limits stock_limits(const struct stock *stock, uint64_t disk_bytes,
     return limits;
 }
 
-static void take_shares(struct allotment *allotment, const struct sandbox_settings *settings,
+static void take_shares(struct allocation *allocation, const struct sandbox_settings *settings,
                         char *const *required) {
-    allotment->shares = g_array_new(false, false, sizeof(struct share));
+    allocation->shares = g_array_new(false, false, sizeof(struct sandbox_share));
     for (size_t i = 0; i < settings->share_count; i++) {
         char *const *name = required;
         while (*name && !name_equal(*name, settings->shares[i].name))
             name++;
         if (*name)
-            g_array_append_val(allotment->shares, settings->shares[i]);
+            g_array_append_val(allocation->shares, settings->shares[i]);
     }
-    allotment->view.shares = (const struct share *)allotment->shares->data;
-    allotment->view.share_count = allotment->shares->len;
+    allocation->view.shares = (const struct sandbox_share *)allocation->shares->data;
+    allocation->view.share_count = allocation->shares->len;
 }
 
-static bool take_gpus(struct allotment *allotment, struct stock *stock, uint32_t count) {
-    allotment->gpus = g_ptr_array_new();
-    for (size_t i = 0; i < stock->settings.gpu_count && allotment->gpus->len < count; i++) {
-        const char *path = stock->settings.gpus[i];
-        if (g_ptr_array_find_with_equal_func(stock->gpus_taken, path, g_str_equal, NULL))
+static bool take_gpus(struct allocation *allocation, struct resource_pool *pool, uint32_t count) {
+    allocation->gpus = g_ptr_array_new();
+    for (size_t i = 0; i < pool->settings.gpu_count && allocation->gpus->len < count; i++) {
+        const char *path = pool->settings.gpus[i];
+        if (g_ptr_array_find_with_equal_func(pool->gpus_taken, path, g_str_equal, NULL))
             continue;
         char *taken = g_strdup(path);
-        g_ptr_array_add(stock->gpus_taken, taken);
-        g_ptr_array_add(allotment->gpus, taken);
+        g_ptr_array_add(pool->gpus_taken, taken);
+        g_ptr_array_add(allocation->gpus, taken);
     }
-    allotment->view.gpus = (const char *const *)allotment->gpus->pdata;
-    allotment->view.gpu_count = allotment->gpus->len;
-    return allotment->gpus->len == count;
+    allocation->view.gpus = (const char *const *)allocation->gpus->pdata;
+    allocation->view.gpu_count = allocation->gpus->len;
+    return allocation->gpus->len == count;
 }
 
-bool allotment_take(struct allotment *allotment, struct stock *stock, const struct terms *terms,
-                    char *const *required, GError **error) {
-    allotment->view.network = terms->network;
-    take_shares(allotment, &stock->settings, required);
+bool allocation_take(struct allocation *allocation, struct resource_pool *pool,
+                     const struct terms *terms, char *const *required, GError **error) {
+    allocation->view.network = terms->network;
+    take_shares(allocation, &pool->settings, required);
     const char *lack = NULL;
-    if (terms->network && !stock->settings.allow_network)
+    if (terms->network && !pool->settings.allow_network)
         lack = "this seller does not allow --network";
-    else if (!take_gpus(allotment, stock, terms->resources.gpus))
+    else if (!take_gpus(allocation, pool, terms->resources.gpus))
         lack = "this seller has too few free GPUs";
     if (lack)
         g_set_error_literal(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE, lack);
     return !lack;
 }
 
-void allotment_return(struct allotment *allotment, struct stock *stock) {
-    for (guint i = 0; allotment->gpus && i < allotment->gpus->len; i++)
-        g_ptr_array_remove_fast(stock->gpus_taken, allotment->gpus->pdata[i]);
-    g_clear_pointer(&allotment->gpus, g_ptr_array_unref);
-    g_clear_pointer(&allotment->shares, g_array_unref);
+void allocation_return(struct allocation *allocation, struct resource_pool *pool) {
+    for (guint i = 0; allocation->gpus && i < allocation->gpus->len; i++)
+        g_ptr_array_remove_fast(pool->gpus_taken, allocation->gpus->pdata[i]);
+    g_clear_pointer(&allocation->gpus, g_ptr_array_unref);
+    g_clear_pointer(&allocation->shares, g_array_unref);
 }
 
 /* JAVA_TOOL_OPTIONS would reach a JVM inside a script too, but is announced on standard error. */
-void stock_fit_command(const struct stock *stock, const struct terms *terms, struct task *task) {
-    uint64_t memory = choose(stock->settings.limits.memory_bytes, terms->resources.ram_bytes, 0);
+void resource_pool_limit_java(const struct resource_pool *pool, const struct terms *terms,
+                              struct task *task) {
+    uint64_t memory = choose(pool->settings.limits.memory_bytes, terms->resources.ram_bytes, 0);
     if (memory == 0 || strcmp(path_last_name(task->argv[0]), "java") != 0 ||
         g_str_has_prefix(task->argv[0], "./"))
         return;
@@ -133,9 +134,9 @@ static void suggest(GPtrArray *environment, const struct task *task, const char 
         g_ptr_array_add(environment, g_strconcat(name, "=", value, NULL));
 }
 
-char **allotment_environment(const struct allotment *allotment, const struct call *call,
-                             const struct task *task, const char *folder) {
-    bool outside = allotment->view.unconfined;
+char **allocation_environment(const struct allocation *allocation, const struct call *call,
+                              const struct task *task, const char *folder) {
+    bool outside = allocation->view.unconfined;
     g_autofree char *work =
         outside ? g_build_filename(folder, FOLDER_WORK, NULL) : g_strdup(INSIDE_WORK);
     g_autofree char *tmp = outside ? g_build_filename(folder, FOLDER_TMP, NULL) : g_strdup("/tmp");
@@ -154,10 +155,10 @@ char **allotment_environment(const struct allotment *allotment, const struct cal
     suggest(environment, task, "SOUK_CPUS", cpus);
     /* OpenMP, OpenBLAS and MKL would otherwise start a thread for every core of the machine. */
     suggest(environment, task, "OMP_NUM_THREADS", cpus);
-    if (allotment->view.gpu_count > 0) {
-        g_autoptr(GString) gpus = g_string_new(allotment->view.gpus[0]);
-        for (size_t i = 1; i < allotment->view.gpu_count; i++)
-            g_string_append_printf(gpus, ",%s", allotment->view.gpus[i]);
+    if (allocation->view.gpu_count > 0) {
+        g_autoptr(GString) gpus = g_string_new(allocation->view.gpus[0]);
+        for (size_t i = 1; i < allocation->view.gpu_count; i++)
+            g_string_append_printf(gpus, ",%s", allocation->view.gpus[i]);
         suggest(environment, task, "SOUK_GPUS", gpus->str);
     }
     for (char **variable = task->env; *variable; variable++)

@@ -1,0 +1,42 @@
+/* What one run gets of this machine: the owner's settings met with its job's terms. */
+#pragma once
+
+#include "job/recipe.h"
+#include "market/call.h"
+#include "run/sandbox/view.h"
+
+/* The owner's settings, and which GPUs are taken. */
+struct resource_pool {
+    struct sandbox_settings settings;
+    GPtrArray *copies;     /* What `settings` points to. */
+    GPtrArray *gpus_taken; /* Paths. */
+};
+
+/* A zeroed stock can be set. Copies `settings`. */
+void resource_pool_set(struct resource_pool *pool, const struct sandbox_settings *settings);
+void resource_pool_clear(struct resource_pool *pool);
+
+/* The limits of a run of a job with `terms`. `disk_bytes` is how much disk could be had. */
+struct limits resource_pool_limits(const struct resource_pool *pool, uint64_t disk_bytes,
+                                   const struct terms *terms);
+
+/* Zeroed, it is nothing. */
+struct allocation {
+    struct sandbox_view
+        view; /* Borrows from the stock, so it lasts only until the next resource_pool_set. */
+    GArray *shares;
+    GPtrArray *gpus;
+};
+
+/* Fills in the view's network, shares and GPUs, and keeps those GPUs from other runs until
+ * allocation_return, which is needed even if this fails. */
+bool allocation_take(struct allocation *allocation, struct resource_pool *pool,
+                     const struct terms *terms, char *const *required, GError **error);
+void allocation_return(struct allocation *allocation, struct resource_pool *pool);
+
+/* Tells a JVM, which finds no limit by itself without cgroups, the run's among its arguments. */
+void resource_pool_limit_java(const struct resource_pool *pool, const struct terms *terms,
+                              struct task *task);
+/* The run's whole environment. `folder` is the path of its folder. Free with g_strfreev. */
+char **allocation_environment(const struct allocation *allocation, const struct call *call,
+                              const struct task *task, const char *folder);

@@ -1,0 +1,119 @@
+/* souk-node is the whole of a seller's Slurm job: it does one run, which the seller has laid out,
+ * in a sandbox on the node, and leaves the report in the run's docket.
+ *
+ *   souk-node HOME NAME */
+#include "files/disk.h"
+#include "run/runner/allocation.h"
+#include "run/runner/folder.h"
+#include "run/sandbox/helper_process.h"
+#include "run/slurm/spool.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define SIGNAL_WAIT_US (200 * MILLISECOND_US)
+
+/* Slurm numbers a node's GPUs from 0, in the order that the seller lists them. */
+static void keep_granted_gpus(struct slurm_job_spec *job_spec) {
+    struct sandbox_settings *settings = &job_spec->settings;
+    const char *numbers = g_getenv("SLURM_JOB_GPUS");
+    g_auto(GStrv) granted = g_strsplit(numbers ? numbers : "", ",", -1);
+    const char **gpus = g_new(const char *, g_strv_length(granted));
+    g_ptr_array_add(job_spec->storage, gpus);
+    size_t count = 0;
+    for (char **number = granted; *number; number++) {
+        size_t index = strtoul(*number, NULL, 10);
+        if (index < settings->gpu_count)
+            gpus[count++] = settings->gpus[index];
+    }
+    settings->gpus = gpus;
+    settings->gpu_count = count;
+}
+
+static bool execute(const struct slurm_job_spec *job_spec, const struct run_area *area,
+                    const struct allocation *allocation, struct run_report *report,
+                    GError **error) {
+    struct helper_process helper;
+    if (!helper_start(&helper, &allocation->view, area, error))
+        return false;
+    struct run_spec spec = job_spec->spec;
+    g_autofree char *folder = g_build_filename(area->runs, spec.folder, NULL);
+    g_auto(GStrv) environment = allocation_environment(
+        allocation, &job_spec->call, &(struct task){.env = job_spec->env}, folder);
+    bool sent = helper_start_run(&helper, &spec, job_spec->argv, environment, error);
+    CLOSING int overlay = -1;
+    if (sent)
+        helper_receive_report(&helper, report, &overlay);
+    helper_clear(&helper);
+    return sent;
+}
+
+static bool allocate_and_execute(struct slurm_job_spec *job_spec, const struct run_area *area,
+                                 struct run_report *report, GError **error) {
+    const struct terms *terms = &job_spec->call.terms;
+    struct resource_pool resources = {0};
+    keep_granted_gpus(job_spec);
+    resource_pool_set(&resources, &job_spec->settings);
+    /* The default is a share of this machine's memory, not of the seller's. */
+    job_spec->spec.limits.memory_bytes = resource_pool_limits(&resources, 0, terms).memory_bytes;
+    struct allocation allocation = {
+        .view = {.unconfined = job_spec->settings.unconfined, .image = job_spec->image}};
+    bool ran = allocation_take(&allocation, &resources, terms, job_spec->required, error) &&
+               execute(job_spec, area, &allocation, report, error);
+    allocation_return(&allocation, &resources);
+    resource_pool_clear(&resources);
+    return ran;
+}
+
+/* A job that an administrator requeues must not run in what its first try left. */
+static bool mark_started(const char *home, const char *name, GError **error) {
+    g_autofree char *path = slurm_spool_path(home, name, SLURM_SPOOL_STARTED);
+    CLOSING int mark = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return mark >= 0 || sandbox_fail(error, "cannot mark the run as started");
+}
+
+static void do_run(const char *home, const char *name, struct run_report *report) {
+    g_autoptr(GError) error = NULL;
+    struct slurm_job_spec job_spec;
+    struct run_area area = {0};
+    if (!slurm_spool_get_spec(home, name, &job_spec, &error) ||
+        !run_area_open(&area, home, &error) || !mark_started(home, name, &error) ||
+        !allocate_and_execute(&job_spec, &area, report, &error))
+        report_fail(report, OUTCOME_SELLER_FAULT, "%s: %s", g_get_host_name(), error->message);
+    run_area_clear(&area);
+    slurm_job_spec_clear(&job_spec);
+}
+
+static void hold_sigcont(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCONT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+/* Slurm ends a job with SIGCONT to all its processes, and then SIGTERM to one after another. If the
+ * command was first, our turn must come before its end is reported as the task's own result. */
+static void await_own_end(const struct run_report *report) {
+    sigset_t pending;
+    sigpending(&pending);
+    if (sigismember(&pending, SIGCONT) || report->result.outcome != OUTCOME_EXITED)
+        g_usleep(SIGNAL_WAIT_US);
+}
+
+int main(int argc, char **argv) {
+    if (argc != 3) {
+        fputs("souk-node is started by Slurm; try `souk up --sell --backend slurm`\n", stderr);
+        return 2;
+    }
+    static struct run_report report;
+    hold_sigcont();
+    do_run(argv[1], argv[2], &report);
+    await_own_end(&report);
+    g_autoptr(GError) error = NULL;
+    if (slurm_spool_put_report(argv[1], argv[2], &report, &error))
+        return EXIT_SUCCESS;
+    fprintf(stderr, "souk-node: %s\n", error->message);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,159 @@
+#include "run/sandbox/helper_process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { ERROR_TEXT_SIZE = 512 };
+
+/* In a session of its own the helper has no terminal, and outlives a signal to the daemon's group
+ * long enough to clear up. Returns an errno value. */
+static int spawn(struct helper_process *helper, const struct command_line *line, int control) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, control, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, helper->log, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, helper->log, STDERR_FILENO);
+    for (guint i = 0; i < line->descriptors->len; i++) {
+        int descriptor = g_array_index(line->descriptors, int, i);
+        posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
+    }
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    char **argv = (char **)line->words->pdata;
+    int status = posix_spawnp(&helper->pid, argv[0], &actions, &attributes, argv, (char *[]){NULL});
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return status;
+}
+
+static bool launch(struct helper_process *helper, const struct command_line *line, GError **error) {
+    const char *program = line->words->pdata[0];
+    int ends[2];
+    helper->log = memory_file("", 0);
+    helper->strings = memory_file("", 0);
+    if (helper->log < 0 || helper->strings < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return sandbox_fail(error, "cannot start %s", program);
+    helper->control = ends[0];
+    packet_send(helper->control, "", PACKET_SHORT_BYTES, helper->strings);
+    int status = spawn(helper, line, ends[1]);
+    close(ends[1]);
+    errno = status;
+    if (status == 0)
+        helper->process = (int)syscall(SYS_pidfd_open, helper->pid, 0);
+    return helper->process >= 0 || sandbox_fail(error, "cannot start %s", program);
+}
+
+bool helper_start(struct helper_process *helper, const struct sandbox_view *view,
+                  const struct run_area *area, GError **error) {
+    *helper = (struct helper_process){.process = -1, .control = -1, .log = -1, .strings = -1};
+    struct command_line line;
+    bool started = view_command_line(view, area, &line, error) && launch(helper, &line, error);
+    command_line_clear(&line);
+    if (!started)
+        helper_clear(helper);
+    return started;
+}
+
+void helper_close(struct helper_process *helper) {
+    if (helper->control >= 0)
+        shutdown(helper->control, SHUT_WR);
+}
+
+/* The process group holds bubblewrap, the helper and the run's pid 1, but not the command. */
+void helper_resume(const struct helper_process *helper) {
+    killpg(helper->pid, SIGCONT);
+}
+
+void helper_kill(const struct helper_process *helper) {
+    killpg(helper->pid, SIGKILL);
+}
+
+static void await_exit(const struct helper_process *helper) {
+    struct pollfd exited = {.fd = helper->process, .events = POLLIN};
+    helper_resume(helper);
+    if (helper->process < 0 || TEMP_FAILURE_RETRY(poll(&exited, 1, HELPER_TIMEOUT_S * 1000)) <= 0)
+        helper_kill(helper);
+    TEMP_FAILURE_RETRY(waitpid(helper->pid, NULL, 0));
+}
+
+void helper_clear(struct helper_process *helper) {
+    helper_close(helper);
+    if (helper->pid > 0)
+        await_exit(helper);
+    const int descriptors[] = {helper->process, helper->control, helper->log, helper->strings};
+    for (size_t i = 0; i < G_N_ELEMENTS(descriptors); i++)
+        if (descriptors[i] >= 0)
+            close(descriptors[i]);
+}
+
+bool helper_set_low_priority(const struct helper_process *helper, bool low_priority) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/autogroup", helper->pid);
+    int file = open(path, O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return true;
+    bool refused = write(file, low_priority ? "19" : "00", 2) < 0 && errno == EAGAIN;
+    close(file);
+    return !refused;
+}
+
+static uint32_t append_strings(GString *out, char *const *list) {
+    uint32_t count = 0;
+    for (; list[count]; count++)
+        g_string_append_len(out, list[count], (gssize)strlen(list[count]) + 1);
+    return count;
+}
+
+bool helper_start_run(struct helper_process *helper, struct run_spec *spec, char *const *argv,
+                      char *const *environment, GError **error) {
+    g_autoptr(GString) text = g_string_sized_new(512);
+    spec->argument_count = append_strings(text, argv);
+    spec->variable_count = append_strings(text, environment);
+    spec->string_bytes = text->len;
+    if (pwrite(helper->strings, text->str, text->len, 0) != (ssize_t)text->len)
+        return sandbox_fail(error, "cannot hand a run to its sandbox");
+    /* If this fails, the socket ends without a report, as when the helper dies later. */
+    packet_send(helper->control, spec, sizeof *spec, -1);
+    return true;
+}
+
+void helper_stop_run(struct helper_process *helper) {
+    packet_send(helper->control, "", PACKET_SHORT_BYTES, -1);
+}
+
+char *helper_error_text(const struct helper_process *helper) {
+    char text[ERROR_TEXT_SIZE] = "";
+    if (pread(helper->log, text, sizeof text - 1, 0) <= 0)
+        return g_strdup("the sandbox was killed");
+    return g_strdup(g_strstrip(text));
+}
+
+bool helper_receive_usage(struct helper_process *helper, struct run_usage *usage) {
+    return recv(helper->control, NULL, 0, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT) == sizeof *usage &&
+           recv(helper->control, usage, sizeof *usage, 0) == sizeof *usage;
+}
+
+bool helper_receive_report(struct helper_process *helper, struct run_report *report, int *overlay) {
+    bool received =
+        packet_receive(helper->control, report, sizeof *report, overlay) == sizeof *report;
+    g_autofree char *detail =
+        received ? g_strndup(report->result.detail, REASON_SIZE) : helper_error_text(helper);
+    if (!received)
+        *report = (struct run_report){.result.outcome = OUTCOME_SELLER_FAULT};
+    text_assign(report->result.detail, REASON_SIZE, detail);
+    return received;
+}

@@ -1,0 +1,269 @@
+#include "run/sandbox/pool.h"
+
+#include "run/sandbox/helper_process.h"
+
+#include <event2/event.h>
+
+static const struct timeval linger = {.tv_sec = 10};
+/* On a busy machine, a sandbox would take seconds to start at the lowest share of the CPU. A run's
+ * first usage shows that it has started, and ends this early. */
+static const struct timeval head_start = {.tv_sec = 1};
+static const struct timeval priority_retry = {.tv_usec = 100000};
+static const struct timeval watchdog_period = {.tv_sec = 1};
+
+enum {
+    SPARE_SANDBOXES = 8,
+    /* After its time limit, a run's files still have to be added up. */
+    CLEAN_UP_S = 30,
+};
+
+/* A slot in the pool. It is freed when its helper has exited and it has no run. */
+struct sandbox {
+    struct sandbox_pool *pool;
+    struct helper_process helper;
+    char *key;
+    bool used;
+    struct public_key buyer; /* If it is used. */
+    struct event *readable, *exit;
+    bool low_priority;
+    struct event *priority_timer; /* Tells the kernel of a change in that. NULL until the first. */
+    bool closing, exited;
+    const struct sandbox_events *events; /* NULL while it has no run. */
+    void *owner;
+    bool stopping;
+    int64_t timeout_s; /* The watchdog's rounds until it kills the helper; 0 for never. */
+};
+
+struct sandbox_pool {
+    struct event_base *base;
+    const struct run_area *area;
+    GQueue all;
+    GQueue idle; /* Most recently used first. */
+    uint32_t live, ready;
+    struct sandbox_view plain;
+    struct event *trim, *watchdog;
+};
+
+/* A helper enforces its run's limits and obeys stops only while it runs, so the watchdog resumes
+ * one that was stopped from outside, and kills one that still does not answer. It counts its own
+ * rounds, since time in which the whole peer was suspended says nothing of a helper. */
+static void on_watchdog(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    struct sandbox_pool *pool = owner;
+    for (GList *link = pool->all.head; link; link = link->next) {
+        struct sandbox *sandbox = link->data;
+        if (!sandbox->events && !sandbox->closing)
+            continue;
+        helper_resume(&sandbox->helper);
+        if (sandbox->timeout_s > 0 && --sandbox->timeout_s == 0)
+            helper_kill(&sandbox->helper);
+        evtimer_add(pool->watchdog, &watchdog_period);
+    }
+}
+
+static void watch(struct sandbox *sandbox, int64_t timeout_s) {
+    sandbox->timeout_s = timeout_s;
+    if (!evtimer_pending(sandbox->pool->watchdog, NULL))
+        evtimer_add(sandbox->pool->watchdog, &watchdog_period);
+}
+
+static void close_sandbox(struct sandbox *sandbox) {
+    if (sandbox->closing)
+        return;
+    sandbox->closing = true;
+    sandbox->pool->live--;
+    g_queue_remove(&sandbox->pool->idle, sandbox);
+    helper_close(&sandbox->helper);
+    watch(sandbox, HELPER_TIMEOUT_S);
+}
+
+static void sandbox_free(struct sandbox *sandbox) {
+    g_queue_remove(&sandbox->pool->all, sandbox);
+    event_free(sandbox->readable);
+    event_free(sandbox->exit);
+    g_clear_pointer(&sandbox->priority_timer, event_free);
+    helper_clear(&sandbox->helper);
+    g_free(sandbox->key);
+    g_free(sandbox);
+}
+
+static void on_exit_of_helper(evutil_socket_t process, short what, void *owner) {
+    (void)process, (void)what;
+    struct sandbox *sandbox = owner;
+    sandbox->exited = true;
+    close_sandbox(sandbox);
+    if (!sandbox->events)
+        sandbox_free(sandbox);
+}
+
+static void release_sandbox(struct sandbox *sandbox) {
+    evtimer_add(sandbox->pool->trim, &linger);
+    if (sandbox->exited)
+        sandbox_free(sandbox);
+    else if (!sandbox->closing)
+        g_queue_push_head(&sandbox->pool->idle, sandbox);
+}
+
+static void on_readable(evutil_socket_t control, short what, void *owner) {
+    (void)control, (void)what;
+    struct sandbox *sandbox = owner;
+    const struct sandbox_events *events = sandbox->events;
+    void *run_owner = sandbox->owner;
+    struct run_usage usage;
+    if (events && helper_receive_usage(&sandbox->helper, &usage)) {
+        if (sandbox->priority_timer && evtimer_pending(sandbox->priority_timer, NULL))
+            evtimer_add(sandbox->priority_timer, &(struct timeval){0});
+        events->usage(run_owner, &usage);
+        return;
+    }
+    struct run_report report;
+    int overlay;
+    if (!helper_receive_report(&sandbox->helper, &report, &overlay)) {
+        event_del(sandbox->readable);
+        close_sandbox(sandbox);
+    }
+    if (!events)
+        return;
+    if (report.network_used)
+        close_sandbox(sandbox);
+    if (sandbox->stopping && report.result.outcome == OUTCOME_SELLER_FAULT)
+        text_assign(report.result.detail, REASON_SIZE, DETAIL_STOPPED);
+    sandbox->events = NULL;
+    release_sandbox(sandbox);
+    events->ended(run_owner, &report, overlay);
+}
+
+static struct sandbox *sandbox_new(struct sandbox_pool *pool, const struct sandbox_view *view,
+                                   GError **error) {
+    struct helper_process helper;
+    if (!helper_start(&helper, view, pool->area, error))
+        return NULL;
+    struct sandbox *sandbox = g_new(struct sandbox, 1);
+    *sandbox = (struct sandbox){.pool = pool, .helper = helper, .key = view_key(view)};
+    sandbox->readable =
+        event_new(pool->base, helper.control, EV_READ | EV_PERSIST, on_readable, sandbox);
+    event_add(sandbox->readable, NULL);
+    sandbox->exit = event_new(pool->base, helper.process, EV_READ, on_exit_of_helper, sandbox);
+    event_add(sandbox->exit, NULL);
+    g_queue_push_tail(&pool->all, sandbox);
+    pool->live++;
+    return sandbox;
+}
+
+void sandbox_pool_close_used(struct sandbox_pool *pool) {
+    g_autofree char *plain = view_key(&pool->plain);
+    for (GList *link = pool->idle.head, *next; link; link = next) {
+        next = link->next;
+        struct sandbox *sandbox = link->data;
+        if (sandbox->used || strcmp(sandbox->key, plain) != 0)
+            close_sandbox(sandbox);
+    }
+}
+
+/* A sandbox that cannot be made now fails again, with its reason, when a run needs it. */
+static void resize_to_ready(struct sandbox_pool *pool) {
+    sandbox_pool_close_used(pool);
+    while (pool->live > pool->ready && pool->idle.length > 0)
+        close_sandbox(g_queue_peek_tail(&pool->idle));
+    for (struct sandbox *sandbox;
+         pool->live < pool->ready && (sandbox = sandbox_new(pool, &pool->plain, NULL));)
+        g_queue_push_tail(&pool->idle, sandbox);
+}
+
+static void on_idle(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    resize_to_ready(owner);
+}
+
+struct sandbox_pool *sandbox_pool_new(struct event_base *base, const struct run_area *area) {
+    struct sandbox_pool *pool = g_new0(struct sandbox_pool, 1);
+    pool->base = base;
+    pool->area = area;
+    pool->trim = evtimer_new(base, on_idle, pool);
+    pool->watchdog = evtimer_new(base, on_watchdog, pool);
+    return pool;
+}
+
+void sandbox_pool_free(struct sandbox_pool *pool) {
+    if (!pool)
+        return;
+    for (GList *link = pool->all.head; link; link = link->next)
+        close_sandbox(link->data);
+    while (pool->all.length > 0)
+        sandbox_free(g_queue_peek_head(&pool->all));
+    event_free(pool->trim);
+    event_free(pool->watchdog);
+    g_free(pool);
+}
+
+void sandbox_pool_keep_ready(struct sandbox_pool *pool, uint32_t count, bool unconfined) {
+    pool->ready = count;
+    pool->plain.unconfined = unconfined;
+    resize_to_ready(pool);
+}
+
+static struct sandbox *take_sandbox(struct sandbox_pool *pool, const struct sandbox_view *view,
+                                    GError **error) {
+    g_autofree char *key = view_key(view);
+    for (GList *link = pool->idle.head; link; link = link->next) {
+        struct sandbox *sandbox = link->data;
+        if (strcmp(sandbox->key, key) == 0 &&
+            (!sandbox->used || public_key_equal(&sandbox->buyer, &view->buyer))) {
+            g_queue_delete_link(&pool->idle, link);
+            return sandbox;
+        }
+    }
+    /* The extra room lets several buyers, and jobs with different views, take turns. */
+    if (pool->live >= 2 * pool->ready + SPARE_SANDBOXES && pool->idle.length > 0)
+        close_sandbox(g_queue_peek_tail(&pool->idle));
+    return sandbox_new(pool, view, error);
+}
+
+static void on_priority_timer(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    struct sandbox *sandbox = owner;
+    if (!helper_set_low_priority(&sandbox->helper, sandbox->low_priority))
+        evtimer_add(sandbox->priority_timer, &priority_retry);
+}
+
+static void set_low_priority(struct sandbox *sandbox, bool low_priority) {
+    if (sandbox->low_priority == low_priority)
+        return;
+    sandbox->low_priority = low_priority;
+    if (!sandbox->priority_timer)
+        sandbox->priority_timer = evtimer_new(sandbox->pool->base, on_priority_timer, sandbox);
+    evtimer_add(sandbox->priority_timer, low_priority ? &head_start : &priority_retry);
+}
+
+struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct sandbox_view *view,
+                                       struct run_spec spec, char *const *argv,
+                                       char *const *environment,
+                                       const struct sandbox_events *events, void *owner,
+                                       GError **error) {
+    struct sandbox *sandbox = take_sandbox(pool, view, error);
+    if (!sandbox)
+        return NULL;
+    sandbox->used = true;
+    sandbox->buyer = view->buyer;
+    spec.wants_usage = true;
+    spec.has_own_network = !view->unconfined && !view->network;
+    set_low_priority(sandbox, !spec.normal_priority);
+    if (!helper_start_run(&sandbox->helper, &spec, argv, environment, error)) {
+        release_sandbox(sandbox);
+        return NULL;
+    }
+    sandbox->events = events;
+    sandbox->owner = owner;
+    sandbox->stopping = false;
+    int64_t longest_us = spec.limits.time_us * (spec.normal_priority ? 1 : SLOWDOWN_MAX);
+    watch(sandbox, longest_us ? longest_us / G_USEC_PER_SEC + CLEAN_UP_S : 0);
+    return sandbox;
+}
+
+void sandbox_stop_run(struct sandbox *sandbox) {
+    if (sandbox->stopping)
+        return;
+    sandbox->stopping = true;
+    helper_stop_run(&sandbox->helper);
+    watch(sandbox, HELPER_TIMEOUT_S);
+}

@@ -1,0 +1,129 @@
+#include "run/slurm/job.h"
+
+#include <sys/stat.h>
+
+/* NFS may hide a new file from other machines for a minute. */
+#define REPORT_TIMEOUT_US (90 * SECOND_US)
+
+enum { MIB = 1 << 20 };
+
+/* A minute is added so that the sandbox's limit, which keeps the output, comes before Slurm's. A
+ * job that asked for more than its partition allows would wait for ever. */
+static int64_t minutes_for(int64_t time_us, uint32_t minutes_max) {
+    int64_t minutes = (time_us + MINUTE_US - 1) / MINUTE_US + 1;
+    return minutes_max ? MIN(minutes, minutes_max) : minutes;
+}
+
+static char **options_for(const struct slurm_job_spec *job_spec,
+                          const struct slurm_settings *settings) {
+    const struct resources *needs = &job_spec->call.terms.resources;
+    int64_t time_us = job_spec->spec.limits.time_us;
+    GPtrArray *options = g_ptr_array_new();
+    for (char **option = settings->options; *option; option++)
+        if (!needs->ram_bytes || !g_str_has_prefix(*option, "--mem-per-")) /* Excludes --mem. */
+            g_ptr_array_add(options, g_strdup(*option));
+    g_ptr_array_add(options, g_strdup_printf("--cpus-per-task=%u", MAX(needs->cpus, 1)));
+    if (needs->ram_bytes)
+        g_ptr_array_add(options, g_strdup_printf("--mem=%" G_GUINT64_FORMAT "M",
+                                                 (needs->ram_bytes + MIB - 1) / MIB));
+    if (needs->gpus)
+        g_ptr_array_add(options, g_strdup_printf("--gres=gpu:%u", needs->gpus));
+    if (time_us)
+        g_ptr_array_add(options, g_strdup_printf("--time=%" G_GINT64_FORMAT,
+                                                 minutes_for(time_us, settings->minutes_max)));
+    char id[ID_TEXT_SIZE];
+    g_ptr_array_add(options, g_strdup_printf("--comment=%s", id_to_text(&job_spec->call.id, id)));
+    g_ptr_array_add(options, NULL);
+    return (char **)g_ptr_array_free(options, false);
+}
+
+void slurm_job_init_submitted(struct slurm_job *job, const char *name) {
+    *job = (struct slurm_job){0};
+    g_strlcpy(job->name, name, sizeof job->name);
+}
+
+void slurm_job_init(struct slurm_job *job, const char *home, const struct slurm_job_spec *job_spec,
+                    const struct slurm_settings *settings) {
+    slurm_job_init_submitted(job, job_spec->spec.folder);
+    g_autofree char *program = g_shell_quote(settings->program), *quoted_home = g_shell_quote(home);
+    job->script = g_strdup_printf("exec %s %s %s", program, quoted_home, job->name);
+    job->job_spec = slurm_job_spec_encode(job_spec);
+    job->options = options_for(job_spec, settings);
+}
+
+void slurm_job_clear(struct slurm_job *job) {
+    g_clear_pointer(&job->job_spec, g_bytes_unref);
+    g_clear_pointer(&job->options, g_strfreev);
+    g_clear_pointer(&job->script, g_free);
+}
+
+static char *job_name(const struct slurm_job *job) {
+    return g_strconcat("souk-", job->name, NULL);
+}
+
+static void end_as(struct slurm_job *job, enum outcome outcome, const char *detail) {
+    job->report = (struct run_report){.result.outcome = outcome};
+    text_assign(job->report.result.detail, REASON_SIZE, detail);
+    job->ended = true;
+}
+
+/* If sbatch fails and the job is queued after all, it finds no brief and ends at once. */
+void slurm_job_submit(struct slurm_job *job, const char *home) {
+    g_autoptr(GError) error = NULL;
+    g_autofree char *name = job_name(job);
+    g_autofree char *folder = slurm_spool_path(home, job->name, NULL);
+    if (!slurm_spool_put_spec(home, job->name, job->job_spec, &error) ||
+        !slurm_submit(name, job->options, folder, SLURM_SPOOL_LOG, job->script, &error)) {
+        g_warning("cannot hand a run to Slurm: %s", error->message);
+        end_as(job, OUTCOME_SELLER_FAULT, error->message);
+    }
+    slurm_job_clear(job);
+}
+
+void slurm_job_cancel(struct slurm_job *job) {
+    g_autoptr(GError) error = NULL;
+    g_autofree char *name = job_name(job);
+    if (job->job_spec)
+        end_as(job, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
+    else if (slurm_cancel(name, &error))
+        job->cancelled = true;
+    else
+        g_warning("cannot cancel Slurm job %s yet: %s", name, error->message);
+}
+
+static bool report_may_yet_show(struct slurm_job *job) {
+    if (job->completed_us == 0)
+        job->completed_us = g_get_monotonic_time();
+    return g_get_monotonic_time() - job->completed_us < REPORT_TIMEOUT_US;
+}
+
+static void end_without_report(struct slurm_job *job, enum slurm_state state, const char *log) {
+    if (job->cancelled) {
+        end_as(job, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
+    } else if (state == SLURM_TIMED_OUT) {
+        end_as(job, OUTCOME_TIME_LIMIT, "Slurm's limit");
+    } else if (state == SLURM_OUT_OF_MEMORY) {
+        end_as(job, OUTCOME_MEMORY_LIMIT, "Slurm's limit");
+    } else if (state != SLURM_COMPLETED || !report_may_yet_show(job)) {
+        g_autofree char *name = job_name(job), *words = slurm_last_words(log);
+        g_warning("Slurm job %s ended with no result: %s", name,
+                  words ? words : "it was cancelled, or its node does not see this peer's home");
+        end_as(job, OUTCOME_SELLER_FAULT, "its Slurm job ended with no result");
+    }
+}
+
+bool slurm_job_follow(struct slurm_job *job, const char *home, GHashTable *list) {
+    if (job->ended || job->job_spec)
+        return false;
+    g_autofree char *name = job_name(job);
+    g_autofree char *log = slurm_spool_path(home, job->name, SLURM_SPOOL_LOG);
+    job->started = job->started || slurm_spool_has(home, job->name, SLURM_SPOOL_STARTED);
+    job->ended = slurm_spool_get_report(home, job->name, &job->report);
+    if (!job->ended && list && slurm_state_of(list, name) != SLURM_ACTIVE)
+        end_without_report(job, slurm_state_of(list, name), log);
+    struct stat status;
+    if (stat(log, &status) < 0 || status.st_size == job->log_bytes)
+        return false;
+    job->log_bytes = status.st_size;
+    return true;
+}

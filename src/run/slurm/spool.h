@@ -1,0 +1,43 @@
+/* What a seller and a node of its cluster tell each other about one run, as files in
+ * home/slurm/NAME, where NAME is that of the run's folder. Everything here blocks. */
+#pragma once
+
+#include "market/call.h"
+#include "run/sandbox/protocol.h"
+#include "run/sandbox/view.h"
+
+#define SLURM_SPOOL "slurm"
+
+#define SLURM_SPOOL_SPEC "brief"      /* The seller's, written before Slurm hears of the job. */
+#define SLURM_SPOOL_STARTED "started" /* The node's, and empty. */
+#define SLURM_SPOOL_REPORT "report"   /* The node's, written once the run's processes are gone. */
+#define SLURM_SPOOL_LOG "log"         /* Slurm's. */
+
+/* All that the node needs to do the run, and a restarted seller to take it up again. */
+struct slurm_job_spec {
+    struct call call; /* Only its id, and its terms without their requirements. */
+    uint32_t run, task;
+    struct run_spec spec;
+    struct sandbox_settings settings;
+    const char *image; /* A folder, or NULL. */
+    char **required, **argv, **env;
+    GVariant *gathering; /* From task_files_memo. */
+    GPtrArray *storage;  /* What the pointers of a brief that was read lead to. */
+};
+
+/* Free with g_free. `part` may be NULL. */
+char *slurm_spool_path(const char *home, const char *name, const char *part);
+bool slurm_spool_has(const char *home, const char *name, const char *part);
+void slurm_spool_remove(const char *home, const char *name);
+
+GBytes *slurm_job_spec_encode(const struct slurm_job_spec *job_spec);
+void slurm_job_spec_clear(
+    struct slurm_job_spec *job_spec); /* For one that was read, even in vain. */
+
+/* A file appears whole or not at all. Only a build with the same structures can read it. */
+bool slurm_spool_put_spec(const char *home, const char *name, GBytes *encoded, GError **error);
+bool slurm_spool_get_spec(const char *home, const char *name, struct slurm_job_spec *job_spec,
+                          GError **error);
+bool slurm_spool_put_report(const char *home, const char *name, const struct run_report *report,
+                            GError **error);
+bool slurm_spool_get_report(const char *home, const char *name, struct run_report *report);
