@@ -142,6 +142,10 @@ struct node *links_remote(const struct node *node, link_id link) {
     return end && end->open ? end->remote : NULL;
 }
 
+link_id links_remote_id(const struct node *node, link_id link) {
+    return end_of(node, link)->other;
+}
+
 bool links_flowing(const struct node *node, link_id link) {
     const struct link_end *end = end_of(node, link);
     return end && path_open(end) && other_end(end);

@@ -43,6 +43,8 @@ void links_hang_up(void *context, link_id link);
 void links_hang_up_all(struct node *node);
 /* The node at the other end, or NULL if the link is not open. */
 struct node *links_remote(const struct node *node, link_id link);
+/* The link's number at its other end. */
+link_id links_remote_id(const struct node *node, link_id link);
 /* Whether files could pass over it now. */
 bool links_flowing(const struct node *node, link_id link);
 event_handler links_on_arrival;

@@ -9,14 +9,14 @@ struct run {
     struct chore chore;
     struct run_request request;
     enum run_phase phase;
-    bool downloads, has_run;
+    bool downloads, refused, has_run;
     struct run_plan plan;
 };
 
 struct collection {
     struct chore chore;
     link_id from; /* LINK_SELF if there is nothing to download. */
-    bool has_bytes;
+    bool has_bytes, refused;
     struct collected_files files;
     struct id digest;
 };
@@ -26,6 +26,36 @@ enum transfer { TRANSFER_DONE, TRANSFER_STALLED, TRANSFER_BROKEN };
 static int64_t download_end_us(struct node *node, link_id link, uint64_t size) {
     struct node *source = links_remote(node, link);
     return source ? network_download_us(source, node, size) : node_now(node);
+}
+
+struct access_question {
+    const struct node *asker, *source;
+    link_id link; /* As the source numbers it. */
+    const struct id *job;
+    enum files_access access;
+};
+
+static void ask_access(void *owner, const struct row *stored) {
+    struct access_question *question = owner;
+    question->access = peer_file_access(question->source->peer, question->link,
+                                        &node_contact(question->asker)->key, question->job,
+                                        stored ? &stored->job : NULL)
+                           .access;
+}
+
+/* Whether the peer at the other end would refuse the files. One that is down refuses nothing: its
+ * link breaks instead. */
+static bool is_refused(const struct node *node, link_id link, const struct id *job,
+                       enum files_access needed) {
+    const struct node *source = links_remote(node, link);
+    if (!source || !source->peer)
+        return false;
+    struct access_question question = {node, source, links_remote_id(node, link), job, 0};
+    ask_access(&question, NULL);
+    if (question.access < needed && source->disk)
+        disk_find(source->disk, &(struct row){.kind = ROW_JOB, .job.id = *job}, ask_access,
+                  &question);
+    return question.access < needed;
 }
 
 /* At the time that a download should end. If it has stalled, its chore comes due again. */
@@ -99,7 +129,8 @@ static void advance_run(struct chore *chore) {
         return;
     }
     enum transfer transfer =
-        check_download(chore, run->downloads ? run->request.keeper : LINK_SELF);
+        run->refused ? TRANSFER_BROKEN
+                     : check_download(chore, run->downloads ? run->request.keeper : LINK_SELF);
     if (transfer == TRANSFER_DONE)
         begin(run);
     else if (transfer == TRANSFER_BROKEN)
@@ -123,6 +154,8 @@ void runs_start(void *context, ticket effect, const struct run_request *request)
     struct run *run = chore_new(node, &run_kind, effect, due_us);
     run->request = *request;
     run->downloads = downloads;
+    run->refused =
+        downloads && is_refused(node, request->keeper, &request->call->id, FILES_ACCESS_INPUTS);
     call_ref(request->call);
 }
 
@@ -150,7 +183,8 @@ static enum collect_status store_files(const struct collection *collection) {
 
 static void advance_collection(struct chore *chore) {
     struct collection collection = *(struct collection *)chore;
-    enum transfer transfer = check_download(chore, collection.from);
+    enum transfer transfer =
+        collection.refused ? TRANSFER_BROKEN : check_download(chore, collection.from);
     if (transfer == TRANSFER_STALLED)
         return;
     chore_free(chore);
@@ -173,6 +207,8 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
         chore_new(node, &collection_kind, effect, download_end_us(node, from, size));
     collection->from = from;
     collection->has_bytes = size > 0;
+    collection->refused = is_refused(node, from, &request->call->id,
+                                     result ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS);
     collection->files = (struct collected_files){request->kind, request->call->id, request->task,
                                                  result && result_succeeded(result), 0};
     if (result && result->manifest.size == sizeof collection->files.answer)

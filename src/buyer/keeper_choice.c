@@ -1,5 +1,11 @@
 #include "buyer/keeper_choice.h"
 
+#include "base/env.h"
+
+/* How long a keeper may be out of reach: if the buyer can stand in for it, and if not. */
+#define SHORT_PATIENCE_US (3 * SECOND_US)
+#define LONG_PATIENCE_US (20 * SECOND_US)
+
 static bool stays_with_buyer(const struct keeper_needs *needs) {
     return needs->validated || (needs->buyer_reachable &&
                                 (needs->buyer_keeps || needs->attended || needs->only_listed));
@@ -22,4 +28,13 @@ const struct keeper_candidate *keeper_choose(const struct keeper_needs *needs,
             best = candidate;
     }
     return best;
+}
+
+enum hand_over_step keeper_review_hand_over(const struct hand_over_attempt *attempt) {
+    if (attempt->named || !attempt->buyer_reachable)
+        return attempt->refused || attempt->unlinked_us > LONG_PATIENCE_US ? HAND_OVER_WITHDRAW
+                                                                           : HAND_OVER_WAIT;
+    return attempt->refused || attempt->link_broke || attempt->unlinked_us > SHORT_PATIENCE_US
+               ? HAND_OVER_KEEP_HERE
+               : HAND_OVER_WAIT;
 }

@@ -1,4 +1,4 @@
-/* Which peer keeps a job whose buyer has named none. */
+/* Which peer keeps a job whose buyer has named none, and when to give up on a keeper. */
 #pragma once
 
 #include "base/id.h"
@@ -26,3 +26,15 @@ struct keeper_needs {
 const struct keeper_candidate *keeper_choose(const struct keeper_needs *needs,
                                              const struct keeper_candidate *candidates,
                                              size_t count);
+
+/* A job that its keeper has yet to take, while the user waits for the submission. */
+struct hand_over_attempt {
+    bool named; /* By the user, so no other keeper will do. */
+    bool buyer_reachable;
+    bool refused;
+    bool link_broke;     /* Just now. */
+    int64_t unlinked_us; /* For how long there has been no link to the keeper. */
+};
+
+enum hand_over_step { HAND_OVER_WAIT, HAND_OVER_KEEP_HERE, HAND_OVER_WITHDRAW };
+enum hand_over_step keeper_review_hand_over(const struct hand_over_attempt *attempt);

@@ -6,10 +6,6 @@
 #include "net/peer_list.h"
 #include "store/journal.h"
 
-/* How long a keeper may be out of reach during the handover. */
-#define CHOSEN_PATIENCE_US (3 * SECOND_US)
-#define NAMED_PATIENCE_US (20 * SECOND_US)
-
 struct pending {
     struct id job; /* First, since it is the key in the tree. */
     struct contact keeper;
@@ -225,8 +221,19 @@ static void withdraw(struct host *host, struct pending *pending, const GError *e
     finish(host, pending, error);
 }
 
-/* Keeps the job here instead, if the user named no keeper and sellers can get here. */
-static void give_up_on_keeper(struct host *host, struct pending *pending, const char *reason) {
+static enum hand_over_step next_step(struct host *host, const struct pending *pending, bool refused,
+                                     bool link_broke) {
+    return keeper_review_hand_over(&(struct hand_over_attempt){
+        .named = pending->named,
+        .buyer_reachable = host_own_profile(host)->reachable,
+        .refused = refused,
+        .link_broke = link_broke,
+        .unlinked_us = host->clock.now_us - pending->linked_us,
+    });
+}
+
+static void give_up_on_keeper(struct host *host, struct pending *pending, enum hand_over_step step,
+                              const char *reason) {
     char label[PEER_LABEL_SIZE];
     g_autoptr(GError) error = NULL;
     g_autofree struct loaded_job *job = journal_job(host, &pending->job);
@@ -234,7 +241,7 @@ static void give_up_on_keeper(struct host *host, struct pending *pending, const 
               "%s did not take the job: %s; name another keeper with --keeper, or keep it here "
               "with --keeper self",
               host_label(host, &pending->keeper.id, label), reason);
-    if (pending->named || !job || !host_own_profile(host)->reachable) {
+    if (step == HAND_OVER_WITHDRAW || !job) {
         withdraw(host, pending, error);
         return;
     }
@@ -249,7 +256,8 @@ void submissions_on_committed(struct host *host, const struct job_row *job) {
         return;
     if (pending->remote && job->handover == HANDOVER_REFUSED) {
         g_autofree char *reason = wait_text(&job->progress.waiting, &(struct terms){0}, NULL, "");
-        give_up_on_keeper(host, pending, reason ? reason : "it gave no reason");
+        give_up_on_keeper(host, pending, next_step(host, pending, true, false),
+                          reason ? reason : "it gave no reason");
     } else if (!pending->remote || job->handover == HANDOVER_KEPT ||
                job->progress.state != JOB_OPEN) {
         finish(host, pending, NULL);
@@ -270,14 +278,15 @@ static void check_keepers(struct host *host, const struct public_key *broken) {
     host_catch_up(host);
     for (guint i = 0; i < remote->len; i++) {
         struct pending *pending = remote->pdata[i];
-        bool stands_in = !pending->named && host_own_profile(host)->reachable;
-        int64_t patience_us = stands_in ? CHOSEN_PATIENCE_US : NAMED_PATIENCE_US;
-        if (links_find(host->links, &pending->keeper.key) != LINK_NONE) {
+        bool linked = links_find(host->links, &pending->keeper.key) != LINK_NONE;
+        if (linked)
             pending->linked_us = host->clock.now_us;
-        } else if (host->clock.now_us - pending->linked_us > patience_us ||
-                   (stands_in && broken && public_key_equal(broken, &pending->keeper.key))) {
+        enum hand_over_step step =
+            next_step(host, pending, false,
+                      !linked && broken && public_key_equal(broken, &pending->keeper.key));
+        if (step != HAND_OVER_WAIT) {
             roster_mark_offline(host, &pending->keeper.id);
-            give_up_on_keeper(host, pending, "it cannot be reached");
+            give_up_on_keeper(host, pending, step, "it cannot be reached");
         }
     }
     if (remote->len > 0)

@@ -4,7 +4,7 @@
  * be called from any thread. No callback comes before the call that asked for it has returned. */
 #pragma once
 
-#include "market/driver.h"
+#include "market/views.h"
 
 #include <glib.h>
 
@@ -28,21 +28,6 @@ enum {
     /* File data is sent only while a link has no more than this queued. */
     FILES_QUEUE_BYTES = 256 * 1024,
     PACKAGE_HEAD_BYTES_MAX = 33 * 1024,
-};
-
-/* What the peer on a link may read of one job. */
-enum files_access {
-    FILES_ACCESS_NONE,
-    /* The package and the files that it names: a seller with a seat, or the keeper of our job. */
-    FILES_ACCESS_INPUTS,
-    /* Results and live output too: the job's buyer, or the keeper of our seat or claim. */
-    FILES_ACCESS_RESULTS,
-};
-
-struct files_grant {
-    enum files_access access;
-    struct public_key buyer; /* From the job's call, as is `package`. */
-    struct id package;
 };
 
 /* None of these calls back into this module before it returns. */

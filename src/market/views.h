@@ -12,6 +12,21 @@ struct seat_view {
 };
 typedef void seat_visitor(void *owner, const struct seat_view *seat);
 
+/* What another peer may read of one job. */
+enum files_access {
+    FILES_ACCESS_NONE,
+    /* The package and the files that it names: a seller with a seat, or the keeper of our job. */
+    FILES_ACCESS_INPUTS,
+    /* Results and live output too: the job's buyer, or the keeper of our seat or claim. */
+    FILES_ACCESS_RESULTS,
+};
+
+struct files_grant {
+    enum files_access access;
+    struct public_key buyer; /* From the job's call, as is `package`. */
+    struct id package;
+};
+
 struct peer_counters {
     uint64_t messages_malformed, messages_unknown, messages_forged, results_unasked, calls_stale;
     uint64_t seats_granted, seats_lapsed, seats_yielded, runs_started;

@@ -243,8 +243,23 @@ struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_ro
     return peer->buyer != NULL ? buyer_wait_reason(peer->buyer, job) : job->progress.waiting;
 }
 
-bool peer_link_has_seat(const struct peer *peer, link_id link, const struct id *job) {
-    return peer->keeper != NULL && keeper_link_has_seat(peer->keeper, link, job);
+struct files_grant peer_file_access(const struct peer *peer, link_id link,
+                                    const struct public_key *asker, const struct id *job,
+                                    const struct job_row *stored) {
+    const struct call *held = seller_call_held_from(peer->seller, asker, job);
+    if (held != NULL)
+        return (struct files_grant){FILES_ACCESS_RESULTS, held->buyer, held->terms.package};
+    struct files_grant grant = {FILES_ACCESS_NONE};
+    struct terms terms;
+    if (stored == NULL || !call_read(stored->call, &grant.buyer, &terms))
+        return grant;
+    grant.package = terms.package;
+    if (public_key_equal(asker, &stored->buyer))
+        grant.access = FILES_ACCESS_RESULTS;
+    else if (public_key_equal(asker, &stored->keeper) ||
+             (peer->keeper != NULL && keeper_link_has_seat(peer->keeper, link, job)))
+        grant.access = FILES_ACCESS_INPUTS;
+    return grant;
 }
 
 void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,

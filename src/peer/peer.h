@@ -97,8 +97,11 @@ void peer_on_settings_changed(struct peer *peer);
 /* Why an open job is not moving: what its row says, unless its keeper has fallen silent. */
 struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_row *job);
 
-/* Whether the peer on `link` holds a seat of `job`, and so may read its package and inputs. */
-bool peer_link_has_seat(const struct peer *peer, link_id link, const struct id *job);
+/* What `asker`, on `link`, may read of a job. `stored` is the job's row as last saved, or NULL if
+ * there is none. */
+struct files_grant peer_file_access(const struct peer *peer, link_id link,
+                                    const struct public_key *asker, const struct id *job,
+                                    const struct job_row *stored);
 
 /* The live seats that this peer has granted for `job`, or for all jobs if NULL. */
 void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,

@@ -8,8 +8,8 @@ enum { REST_DOUBLINGS_MAX = 9 };
 
 int held_seat_order(const void *a, const void *b, void *unused) {
     const struct seat_key *left = a, *right = b;
-    int by_run = (left->run > right->run) - (left->run < right->run);
-    return by_run != 0 ? by_run : id_order(&left->job, &right->job, unused);
+    int by_job = id_order(&left->job, &right->job, unused);
+    return by_job != 0 ? by_job : (left->run > right->run) - (left->run < right->run);
 }
 
 struct held_seat *held_seat_find(const struct patron *patron, const struct message *message) {

@@ -99,6 +99,15 @@ void seller_on_settings_changed(struct seller *seller) {
     crawl_again(seller);
 }
 
+const struct call *seller_call_held_from(const struct seller *seller,
+                                         const struct public_key *keeper, const struct id *job) {
+    const struct patron *patron = patron_find(seller, keeper);
+    GTreeNode *node =
+        patron ? g_tree_lower_bound(patron->seats, &(struct seat_key){*job, 0}) : NULL;
+    const struct held_seat *seat = node != NULL ? g_tree_node_value(node) : NULL;
+    return seat != NULL && id_equal(&seat->key.job, job) ? seat->call : NULL;
+}
+
 static void visit_queue(const GQueue *seats, seat_visitor *visit, void *owner) {
     EACH_MEMBER (const struct held_seat, seat, seats)
         if (seat->patron != NULL)

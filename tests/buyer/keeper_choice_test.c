@@ -37,8 +37,28 @@ static void test_only_a_peer_that_the_buyer_has_reason_to_trust_is_chosen(void *
     }
 }
 
+static void test_a_buyer_stands_in_only_for_a_keeper_that_it_chose(void **state) {
+    (void)state;
+    static const struct {
+        struct hand_over_attempt attempt;
+        enum hand_over_step step;
+    } cases[] = {
+        {{.buyer_reachable = true, .unlinked_us = 2000000}, HAND_OVER_WAIT},
+        {{.buyer_reachable = true, .unlinked_us = 4000000}, HAND_OVER_KEEP_HERE},
+        {{.buyer_reachable = true, .link_broke = true}, HAND_OVER_KEEP_HERE},
+        {{.buyer_reachable = true, .named = true, .link_broke = true}, HAND_OVER_WAIT},
+        {{.buyer_reachable = true, .named = true, .refused = true}, HAND_OVER_WITHDRAW},
+        {{.unlinked_us = 4000000}, HAND_OVER_WAIT},
+        {{.unlinked_us = 21000000}, HAND_OVER_WITHDRAW},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
+        if (keeper_review_hand_over(&cases[i].attempt) != cases[i].step)
+            fail_msg("case %zu", i);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_buyer_stands_in_only_for_a_keeper_that_it_chose),
         cmocka_unit_test(test_only_a_peer_that_the_buyer_has_reason_to_trust_is_chosen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,8 +4,32 @@
 
 enum { FAILING_CODE = 3 };
 
+struct outsider_question {
+    struct testbed *bed;
+    const struct node *holder;
+};
+
+static void ask_as_outsider(void *owner, const struct row *row) {
+    const struct outsider_question *question = owner;
+    const struct node *outsider = &question->bed->nodes[OTHER_BUYER];
+    if (peer_file_access(question->holder->peer, LINK_NONE, &node_contact(outsider)->key,
+                         &row->job.id, &row->job)
+            .access != FILES_ACCESS_NONE)
+        audit_fail(question->bed->audit, "node %u lets an outsider read a job",
+                   question->holder->index);
+}
+
+static void expect_private(struct testbed *bed, const struct id *job) {
+    for (uint32_t i = KEEPER; i <= BUYER; i++)
+        if (bed->nodes[i].disk)
+            disk_find(bed->nodes[i].disk, &(struct row){.kind = ROW_JOB, .job.id = *job},
+                      ask_as_outsider, &(struct outsider_question){bed, &bed->nodes[i]});
+}
+
 static void expect_success(struct testbed *bed, uint32_t buyer, const struct id *job,
                            const char *despite) {
+    testbed_wait(bed, SECOND_US);
+    expect_private(bed, job);
     testbed_until(bed, testbed_progress(bed, buyer, job).state != JOB_OPEN, 3 * HOUR_US);
     struct job_progress progress = testbed_progress(bed, buyer, job);
     if (progress.state != JOB_SUCCEEDED)

@@ -329,7 +329,7 @@ static void heal(struct trial *trial) {
     testbed_wait(bed, 2 * SECOND_US); /* For the last submissions to commit. */
 }
 
-/* As its status advises, the user takes back a job that its keeper had no room for. */
+/* A job that its keeper had no room for is kept by its buyer, or else withdrawn. */
 static void take_back_refused(struct trial *trial) {
     for (uint32_t i = 0; i < trial->order_count; i++) {
         struct order *order = &trial->orders[i];
@@ -338,9 +338,12 @@ static void take_back_refused(struct trial *trial) {
         if (!book || book->job.progress.state != JOB_OPEN ||
             !(book->job.handover == HANDOVER_REFUSED || (behind_nat && book->job.epoch > 0)))
             continue;
-        order->may_be_cancelled |= behind_nat;
+        bool withdraws =
+            keeper_review_hand_over(&(struct hand_over_attempt){
+                .buyer_reachable = !behind_nat, .refused = true}) == HAND_OVER_WITHDRAW;
+        order->may_be_cancelled |= withdraws;
         testbed_command(trial->bed, order->buyer, &order->id,
-                        behind_nat ? COMMAND_CANCEL : COMMAND_NONE);
+                        withdraws ? COMMAND_CANCEL : COMMAND_NONE);
     }
 }
 
