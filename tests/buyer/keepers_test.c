@@ -436,6 +436,45 @@ static void test_a_former_keeper_cannot_make_the_buyers_offers_look_stale(void *
     assert_int_equal(peer_counters(bed->nodes[FIRST_SELLER].peer)->calls_stale, 0);
 }
 
+static struct {
+    void (*read)(void *context, ticket number, const struct read_request *request);
+    uint64_t rows_asked;
+    struct id job;
+} reads;
+
+static void count_read(void *context, ticket number, const struct read_request *request) {
+    reads.rows_asked += request->kind == READ_JOB ? request->limit : 0;
+    reads.read(context, number, request);
+}
+
+static void send_with_foreign_retry(void *context, link_id link, struct bytes encoded) {
+    struct message retry = {
+        .type = MESSAGE_COMMAND, .job = reads.job, .request.command = COMMAND_RETRY};
+    if (encoded.data[0] == MESSAGE_HAND_OVER)
+        send_message(context, link, &retry);
+    cheat.send(context, link, encoded);
+}
+
+static void test_a_retry_by_another_member_reads_next_to_nothing(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    bed->members[FIRST_SELLER].script.code = 1;
+    struct id job = hand_over(bed, (struct terms){.task_count = 3000, .estimate_us = 1000});
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_FAILED);
+    reads.read = bed->swarm->driver.market.read;
+    bed->swarm->driver.market.read = count_read;
+    reads.job = job;
+    cheat.send = bed->swarm->driver.market.send;
+    bed->swarm->driver.market.send = send_with_foreign_retry;
+    testbed_submit(bed, OTHER_BUYER, KEEPER, (struct terms){0});
+    testbed_wait(bed, SECOND_US);
+    assert_in_range(reads.rows_asked, 1, 100);
+    assert_int_equal(testbed_progress(bed, KEEPER, &job).state, JOB_FAILED);
+
+    bed->members[FIRST_SELLER].script.code = 0;
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_a_buyer_behind_nat_is_off_from_submission_to_the_end),
@@ -461,6 +500,7 @@ int main(void) {
         STORY(test_a_cancellation_that_never_got_through_holds_after_taking_back),
         STORY(test_a_seller_that_was_away_is_paid_for_a_job_that_was_cleared),
         STORY(test_a_buyer_books_no_receipt_beyond_its_budget),
+        STORY(test_a_retry_by_another_member_reads_next_to_nothing),
         STORY(test_a_former_keeper_cannot_make_the_buyers_offers_look_stale),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
