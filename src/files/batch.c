@@ -85,10 +85,16 @@ static bool note_sighting(struct blobs *blobs, int file) {
     return atomic_exchange(&blobs->sightings[status.st_ino % SIGHTINGS], sighting) == sighting;
 }
 
+static bool pin_if_stored(struct batch *batch, const struct blob *blob) {
+    struct blob_key key = {batch->buyer, blob->id};
+    pins_add(batch->pins, &key);
+    return blobs_renew(batch->blobs, &key);
+}
+
 bool batch_add_file(struct batch *batch, int file, uint64_t size, const char *path,
                     struct blob *blob, GError **error) {
     if (note_sighting(batch->blobs, file) && take_file(batch, file, size, -1, blob) &&
-        blobs_renew(batch->blobs, &(struct blob_key){batch->buyer, blob->id})) {
+        pin_if_stored(batch, blob)) {
         add_written(batch)->id = blob->id;
         return true;
     }
@@ -104,13 +110,16 @@ bool batch_add_file(struct batch *batch, int file, uint64_t size, const char *pa
 bool batch_commit(struct batch *batch, GError **error) {
     if (!batch->written)
         return true;
+    struct blobs *blobs = batch->blobs;
+    int folder = public_key_equal(&batch->buyer, &blobs->self) ? blobs->kept : blobs->results;
     for (unsigned i = 0; i < batch->written->len; i++) {
         const struct written *written = &g_array_index(batch->written, struct written, i);
         struct blob_key key = {batch->buyer, written->id};
-        if (!blobs_keep(batch->blobs, &key, batch->blobs->fresh, written->name, error))
+        pins_add(batch->pins, &key);
+        if (!blobs_keep(blobs, &key, blobs->fresh, written->name, folder, error))
             return false;
     }
-    return blobs_sync(batch->blobs, error);
+    return blobs_sync(folder, error);
 }
 
 void batch_clear(struct batch *batch) {

@@ -1,12 +1,13 @@
 /* New blobs of one buyer, which become durable together or are dropped together. It blocks. */
 #pragma once
 
-#include "files/blobs.h"
+#include "files/pins.h"
 
 struct batch {
     struct blobs *blobs;
     struct public_key buyer;
     const atomic_bool *stop; /* May be NULL. */
+    struct pins *pins;       /* Gains each blob. */
     GArray *written;         /* NULL at first. */
 };
 

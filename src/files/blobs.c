@@ -1,6 +1,8 @@
 #include "files/blobs.h"
 
 #include "files/disk.h"
+#include "files/pins.h"
+#include "files/quota.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,11 +24,13 @@ static void empty_folder(int folder) {
 
 bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
                 GError **error) {
-    *blobs = (struct blobs){.kept = -1, .cache = -1, .fresh = -1, .self = *self};
-    g_mutex_init(&blobs->lock);
+    *blobs = (struct blobs){.kept = -1, .results = -1, .cache = -1, .fresh = -1, .self = *self};
+    blobs->pins = pin_table_new();
+    blobs->quota = quota_new();
     CLOSING int store = open_part(AT_FDCWD, folder);
     if (store < 0 || fstatat(store, "..", &blobs->home, 0) != 0 ||
         (blobs->kept = open_part(store, "kept")) < 0 ||
+        (blobs->results = open_part(store, "results")) < 0 ||
         (blobs->cache = open_part(store, "cache")) < 0 ||
         (blobs->fresh = open_part(store, "new")) < 0 || fsync(store) != 0)
         return files_fail_on_disk(error, "cannot open the file store %s", folder);
@@ -38,7 +42,9 @@ void blobs_close(struct blobs *blobs) {
     disk_close(&blobs->kept);
     disk_close(&blobs->cache);
     disk_close(&blobs->fresh);
-    g_mutex_clear(&blobs->lock);
+    disk_close(&blobs->results);
+    pin_table_free(blobs->pins);
+    quota_free(blobs->quota);
 }
 
 int blob_key_order(const void *a, const void *b, void *unused) {
@@ -76,9 +82,13 @@ struct disk_space blobs_disk(const struct blobs *blobs) {
     return (struct disk_space){disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize};
 }
 
-uint64_t disk_shortfall(struct disk_space disk, uint64_t bytes) {
+uint64_t disk_reserve(struct disk_space disk) {
     enum { RESERVE_BYTES_MAX = 256 << 20, RESERVE_SHARE = 20 };
-    uint64_t needed = bytes + MIN(disk.total_bytes / RESERVE_SHARE, RESERVE_BYTES_MAX);
+    return MIN(disk.total_bytes / RESERVE_SHARE, RESERVE_BYTES_MAX);
+}
+
+uint64_t disk_shortfall(struct disk_space disk, uint64_t bytes) {
+    uint64_t needed = bytes + disk_reserve(disk);
     return needed - MIN(needed, disk.free_bytes);
 }
 
@@ -87,20 +97,26 @@ bool blobs_make_room(const struct blobs *blobs, uint64_t bytes) {
     return shortfall == 0 || blobs->evict(blobs->evict_owner, shortfall);
 }
 
-bool blobs_find_kept(const struct blobs *blobs, const struct blob_key *key, uint64_t *size) {
+int blobs_find(const struct blobs *blobs, const struct blob_key *key, uint64_t *size) {
     char name[BLOB_NAME_SIZE];
-    struct stat status;
-    if (fstatat(blobs->kept, blob_name(key, name), &status, 0) != 0)
-        return false;
-    *size = status.st_size;
-    return true;
+    blob_name(key, name);
+    /* It may move to kept/ while we look. */
+    const int folders[] = {blobs->kept, blobs->results, blobs->kept};
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        struct stat status;
+        if (fstatat(folders[i], name, &status, 0) == 0) {
+            *size = status.st_size;
+            return folders[i];
+        }
+    }
+    return -1;
 }
 
 int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **error) {
     char name[BLOB_NAME_SIZE];
     blob_name(key, name);
-    /* It may move from cache/ to kept/ while we look. */
-    const int folders[] = {blobs->kept, blobs->cache, blobs->kept};
+    /* It may move to kept/ while we look. */
+    const int folders[] = {blobs->kept, blobs->cache, blobs->results, blobs->kept};
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         int descriptor = openat(folders[i], name, O_RDONLY | O_CLOEXEC);
         if (descriptor >= 0)
@@ -130,50 +146,92 @@ GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError 
 /* A blob's last use is its access time. Its other date is that of the input it was last lent as. */
 static const struct timespec USED_NOW[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
 
+static bool renew_in(int folder, const char *name) {
+    return utimensat(folder, name, USED_NOW, 0) == 0;
+}
+
 bool blobs_renew(struct blobs *blobs, const struct blob_key *key) {
     char name[BLOB_NAME_SIZE];
     blob_name(key, name);
-    g_mutex_lock(&blobs->lock);
-    bool found = utimensat(blobs->kept, name, USED_NOW, 0) == 0;
-    g_mutex_unlock(&blobs->lock);
-    return found;
+    return renew_in(blobs->kept, name) || renew_in(blobs->results, name);
 }
 
-bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int folder, const char *name,
+static void count(struct blobs *blobs, const struct blob_key *key, int folder, int64_t bytes) {
+    if (folder == blobs->results)
+        blobs->results_bytes += bytes;
+    else if (folder == blobs->kept && public_key_equal(&key->buyer, &blobs->self))
+        blobs->own_bytes += bytes;
+    else if (folder == blobs->kept)
+        quota_charge(blobs->quota, &key->buyer, bytes);
+}
+
+bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const char *name, int to,
                 GError **error) {
     char kept_name[BLOB_NAME_SIZE];
     blob_name(key, kept_name);
-    if (blobs_renew(blobs, key))
+    if (renew_in(blobs->kept, kept_name) || (to != blobs->kept && renew_in(to, kept_name)))
         return true;
     struct stat status;
-    CLOSING int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    CLOSING int file = openat(from, name, O_RDONLY | O_CLOEXEC);
     if (file < 0 || fstat(file, &status) != 0 || fdatasync(file) != 0 ||
-        futimens(file, USED_NOW) != 0 || renameat(folder, name, blobs->kept, kept_name) != 0) {
+        futimens(file, USED_NOW) != 0 || renameat(from, name, to, kept_name) != 0) {
         int cause = errno;
-        if (cause == ENOENT && blobs_renew(blobs, key)) /* Another thread moved it first. */
+        if (cause == ENOENT && renew_in(to, kept_name)) /* Another thread moved it first. */
             return true;
         errno = cause;
         return files_fail_on_disk(error, "cannot write to the file store");
     }
-    blobs->kept_bytes += status.st_size;
-    if (!public_key_equal(&key->buyer, &blobs->self))
-        blobs->others_bytes += status.st_size;
+    count(blobs, key, from, -status.st_size);
+    count(blobs, key, to, status.st_size);
     return true;
 }
 
-bool blobs_sync(const struct blobs *blobs, GError **error) {
-    return fsync(blobs->kept) == 0 || files_fail_on_disk(error, "cannot write to the file store");
+bool blobs_sync(int folder, GError **error) {
+    return fsync(folder) == 0 || files_fail_on_disk(error, "cannot write to the file store");
 }
 
-bool blobs_drop(struct blobs *blobs, const char *name, int64_t before_wall_us) {
-    /* While it is open, unlinking is quick: its blocks are freed outside the lock. */
-    CLOSING int file = openat(blobs->kept, name, O_RDONLY | O_CLOEXEC);
+bool blobs_drop(struct blobs *blobs, const struct blob_key *key, int folder,
+                int64_t before_wall_us) {
+    char name[BLOB_NAME_SIZE];
+    /* While it is open, unlinking is quick: its blocks are freed outside the pin table's lock. */
+    CLOSING int file = openat(folder, blob_name(key, name), O_RDONLY | O_CLOEXEC);
     struct stat status;
-    g_mutex_lock(&blobs->lock);
-    bool dropped =
-        file >= 0 && fstat(file, &status) == 0 &&
-        status.st_atim.tv_sec * SECOND_US + status.st_atim.tv_nsec / 1000 < before_wall_us &&
-        unlinkat(blobs->kept, name, 0) == 0;
-    g_mutex_unlock(&blobs->lock);
-    return dropped;
+    if (file < 0 || fstat(file, &status) != 0 ||
+        status.st_atim.tv_sec * SECOND_US + status.st_atim.tv_nsec / 1000 >= before_wall_us ||
+        !pin_table_unlink(blobs->pins, key, folder, name))
+        return false;
+    count(blobs, key, folder, -status.st_size);
+    return true;
+}
+
+static void count_folder(struct blobs *counts, const struct blobs *blobs, int folder,
+                         const GPtrArray *names) {
+    for (unsigned i = 0; i < names->len && !blobs->closing; i++) {
+        struct blob_key key;
+        struct stat status;
+        if (blob_key_from_name(names->pdata[i], &key) &&
+            fstatat(folder, names->pdata[i], &status, 0) == 0)
+            count(counts, &key, folder, status.st_size);
+    }
+}
+
+void blobs_recount(struct blobs *blobs) {
+    g_autoptr(GPtrArray) kept = disk_list(blobs->kept);
+    g_autoptr(GPtrArray) results = disk_list(blobs->results);
+    if (!kept || !results)
+        return;
+    /* Other threads go on adding files, so only the difference from this moment is applied. */
+    struct blobs difference = {.kept = blobs->kept,
+                               .results = blobs->results,
+                               .self = blobs->self,
+                               .own_bytes = -blobs->own_bytes,
+                               .results_bytes = -blobs->results_bytes,
+                               .quota = quota_new()};
+    quota_merge(difference.quota, blobs->quota, -1);
+    count_folder(&difference, blobs, blobs->kept, kept);
+    count_folder(&difference, blobs, blobs->results, results);
+    blobs->own_bytes += difference.own_bytes;
+    blobs->results_bytes += difference.results_bytes;
+    quota_merge(blobs->quota, difference.quota, 1);
+    quota_free(difference.quota);
 }

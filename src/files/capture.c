@@ -22,6 +22,7 @@ struct capture {
     void *owner;
     struct captured captured;
     GBytes *head;
+    struct pins pins;
     GError *error;
 
     /* Only while the worker runs. */
@@ -225,7 +226,9 @@ static void seal(struct capture *capture, struct batch *batch) {
 }
 
 static void try_capture(struct capture *capture) {
-    struct batch batch = {.blobs = &capture->files->blobs, .buyer = capture->files->blobs.self};
+    struct batch batch = {.blobs = &capture->files->blobs,
+                          .buyer = capture->files->blobs.self,
+                          .pins = &capture->pins};
     capture->stamps = g_array_new(false, false, sizeof(struct stamp));
     struct packer_rules rules = {.bytes_max = UINT64_MAX, .stamps = capture->stamps};
     capture->packer = packer_new(&batch, &rules);
@@ -260,6 +263,7 @@ static void on_captured(void *owner) {
         capture->done(capture->owner, capture->error ? NULL : &capture->captured, capture->error);
     g_clear_error(&capture->error);
     g_bytes_unref(capture->head);
+    pins_clear(&capture->pins);
     g_free(capture);
 }
 
@@ -271,6 +275,7 @@ void files_capture(struct files *files, const struct job *job, capture_done *don
         .folder_path = job->folder ? job->folder : "",
         .done = done,
         .owner = owner,
+        .pins = {files->blobs.pins},
         .folder = -1,
     };
     workers_run(files->workers, PACE_LONG, capture_inputs, on_captured, capture);

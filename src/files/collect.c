@@ -2,6 +2,7 @@
 #include "files/declared.h"
 #include "files/manifest.h"
 #include "files/packages.h"
+#include "files/quota.h"
 #include "files/retrieval.h"
 
 /* The runner's handle on a collection. */
@@ -199,8 +200,9 @@ static void take_package(struct collection *taking) {
     const struct package *package = taking->hold.package;
     const struct files *files = taking->files;
     if (!public_key_equal(&taking->call->buyer, &files->blobs.self) &&
-        taking->call->terms.package_bytes > files->settings.keep_bytes)
-        files_fail(&taking->error, FILES_ERROR_NO_ROOM, "they are larger than the whole quota");
+        taking->call->terms.package_bytes > quota_share(files->settings.keep_bytes))
+        files_fail(&taking->error, FILES_ERROR_NO_ROOM,
+                   "they are larger than one buyer's share of the quota");
     if (taking->error || !package_check_terms(package, &taking->call->terms, &taking->error)) {
         finish(taking, taking->error);
         return;

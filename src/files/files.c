@@ -4,6 +4,8 @@
 #include "files/channel.h"
 #include "files/desk.h"
 #include "files/packages.h"
+#include "files/quota.h"
+#include "files/room.h"
 #include "files/sweep.h"
 
 #include <event2/buffer.h>
@@ -43,6 +45,7 @@ struct files *files_new(struct event_base *base, const char *folder, const struc
     files->channels = g_hash_table_new(g_int64_hash, g_int64_equal);
     files->desks = g_hash_table_new(g_int64_hash, g_int64_equal);
     files->lanes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    files->promised = quota_new();
     files->cache = cache_new(files);
     files->packages = packages_new(files);
     sweep_count(files);
@@ -78,6 +81,7 @@ void files_free(struct files *files) {
     g_hash_table_unref(files->channels);
     g_hash_table_unref(files->desks);
     g_hash_table_unref(files->lanes);
+    quota_free(files->promised);
     workers_free(files->workers);
     blobs_close(&files->blobs);
     g_mutex_clear(&files->sweeping);
@@ -100,7 +104,10 @@ uint64_t files_disk_bytes(const struct files *files) {
 }
 
 uint64_t files_make_room(struct files *files, uint64_t bytes) {
-    return cache_make_room(files->cache, bytes);
+    uint64_t lacking = cache_make_room(files->cache, bytes);
+    if (lacking > 0)
+        room_note_lack(files);
+    return lacking;
 }
 
 void files_work(struct files *files, void (*work)(void *owner), void (*done)(void *owner),
@@ -136,7 +143,8 @@ void files_on_link_closed(struct files *files, link_id link) {
 struct files_counters files_counters(const struct files *files) {
     struct files_counters counters = files->counters;
     counters.cache_bytes = cache_bytes(files->cache);
-    counters.kept_bytes = files->blobs.kept_bytes;
-    counters.kept_for_others_bytes = files->blobs.others_bytes;
+    counters.kept_for_others_bytes = quota_total(files->blobs.quota);
+    counters.kept_bytes =
+        files->blobs.own_bytes + files->blobs.results_bytes + counters.kept_for_others_bytes;
     return counters;
 }

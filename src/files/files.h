@@ -102,10 +102,20 @@ typedef void files_collected(void *owner, ticket ticket, enum collect_status sta
 void files_collect(struct files *files, ticket number, const struct collect_request *request,
                    files_collected *done, void *owner);
 
-/* Clearing. The host begins a sweep, names every job and result that it has a row for, over as many
- * turns of the loop as it likes, and finishes it. The other durable files are then deleted, except
- * those that work in progress uses, or that were used within `grace_us` before the sweep began,
- * whose rows may not have been saved yet. Sweep at start, every few minutes, and after `forget`. */
+/* The most that a buyer with no files here may have kept. */
+uint64_t files_keep_room(const struct files *files);
+/* Whether other buyers' files take more room than is left, in the quota or on the disk, or
+ * something has just failed to fit beside them. */
+bool files_room_is_short(const struct files *files);
+/* `on_short` is called whenever files are stored or refused while room is short. It may be called
+ * from within any call to this module, and must not call back. NULL removes it. */
+void files_watch_room(struct files *files, void (*on_short)(void *owner), void *owner);
+
+/* Clearing. The host begins a sweep, waits until all rows saved so far are committed, names every
+ * package and result that it still needs, over as many turns of the loop as it likes, and finishes
+ * the sweep. The other durable files are then deleted, except those that work has used since the
+ * sweep began, or within `grace_us` before. While room is short, other buyers' files get no grace.
+ */
 #define FILES_GRACE_US (10 * MINUTE_US)
 struct sweep;
 struct sweep *sweep_begin(struct files *files, int64_t grace_us);
@@ -114,8 +124,8 @@ void sweep_keep_package(struct sweep *sweep, const struct public_key *buyer,
 /* Needed only for results whose `file_bytes` is not 0. */
 void sweep_keep_result(struct sweep *sweep, const struct public_key *buyer,
                        const struct result *result);
-/* Each frees the sweep. */
-void sweep_finish(struct sweep *sweep);
+/* Each frees the sweep. `done` may be NULL. */
+void sweep_finish(struct sweep *sweep, void (*done)(void *owner, bool deleted_any), void *owner);
 void sweep_abandon(struct sweep *sweep);
 
 struct files_counters {

@@ -3,6 +3,8 @@
 #include "files/cache.h"
 #include "files/download.h"
 #include "files/hash.h"
+#include "files/pins.h"
+#include "files/room.h"
 #include "files/web.h"
 
 enum { WAITING_MAX = 16, LOOKUPS_PER_TURN = 256 };
@@ -25,6 +27,7 @@ struct retrieval {
     GPtrArray *wants;
     unsigned started, waiting;
     uint64_t promised;
+    struct pins pins;
     GError *error;
     retrieval_done *done;
     void *owner;
@@ -108,6 +111,7 @@ static void start_arrival(struct files *files, struct cached *cached) {
            !cache_expect(files->cache, cached, want->blob.size)) {
         g_autoptr(GError) error = NULL;
         files_fail(&error, FILES_ERROR_NO_ROOM, "the disk is too full for the job's files");
+        room_note_lack(files);
         settle(want, error);
     }
     if (!want)
@@ -122,15 +126,13 @@ static void start_arrival(struct files *files, struct cached *cached) {
                                            want->retrieval->to_keep, on_downloaded, arrival);
 }
 
-static bool promise_room(struct retrieval *retrieval, uint64_t size) {
+static bool promise_room(struct retrieval *retrieval, uint64_t size, bool on_disk) {
     struct files *files = retrieval->files;
     if (!retrieval->to_keep || public_key_equal(&retrieval->origin.buyer, &files->blobs.self))
         return true;
-    if (files->blobs.others_bytes + files->bytes_promised + size > files->settings.keep_bytes)
-        return files_fail(&retrieval->error, FILES_ERROR_NO_ROOM,
-                          "the quota for other buyers' files is used up");
+    if (!room_promise(files, &retrieval->origin.buyer, size, on_disk, &retrieval->error))
+        return false;
     retrieval->promised += size;
-    files->bytes_promised += size;
     return true;
 }
 
@@ -139,12 +141,14 @@ static void look_up(struct want *want) {
     struct files *files = retrieval->files;
     struct blob_key key = {retrieval->origin.buyer, want->blob.id};
     uint64_t size = 0;
-    if (blobs_find_kept(&files->blobs, &key, &size)) {
+    pins_add(&retrieval->pins, &key);
+    int folder = blobs_find(&files->blobs, &key, &size);
+    if (folder != files->blobs.kept && !promise_room(retrieval, want->blob.size, folder >= 0))
+        return;
+    if (folder >= 0) {
         accept_file(want, size, &key.id);
         return;
     }
-    if (!promise_room(retrieval, want->blob.size))
-        return;
     want->cached = cache_hold(files->cache, &key);
     if (want->cached->whole) {
         accept_file(want, want->cached->size, &want->cached->digest);
@@ -196,7 +200,8 @@ static void free_want(void *item) {
 
 struct retrieval *retrieval_new(struct files *files, const struct origin *origin, bool to_keep) {
     struct retrieval *retrieval = g_new(struct retrieval, 1);
-    *retrieval = (struct retrieval){.files = files, .origin = *origin, .to_keep = to_keep};
+    *retrieval = (struct retrieval){
+        .files = files, .origin = *origin, .to_keep = to_keep, .pins = {files->blobs.pins}};
     retrieval->wants = g_ptr_array_new_with_free_func(free_want);
     return retrieval;
 }
@@ -206,7 +211,9 @@ void retrieval_free(struct retrieval *retrieval) {
         return;
     workers_cancel(retrieval->files->workers, &retrieval->step);
     g_ptr_array_unref(retrieval->wants);
-    retrieval->files->bytes_promised -= retrieval->promised;
+    if (retrieval->promised > 0)
+        room_release(retrieval->files, &retrieval->origin.buyer, retrieval->promised);
+    pins_clear(&retrieval->pins);
     g_clear_error(&retrieval->error);
     g_free(retrieval);
 }
@@ -263,12 +270,12 @@ static void keep_all(void *owner) {
         char name[BLOB_NAME_SIZE];
         const struct want *want = retrieval->wants->pdata[i];
         /* What the cache has under a name that we do not hold may be partial. */
-        int folder = want->cached ? blobs->cache : blobs->fresh;
+        int folder = want->cached ? blobs->cache : blobs->results;
         if (!blobs_carry_on(blobs, NULL, &retrieval->error) ||
-            !blobs_keep(blobs, &key, folder, blob_name(&key, name), &retrieval->error))
+            !blobs_keep(blobs, &key, folder, blob_name(&key, name), blobs->kept, &retrieval->error))
             return;
     }
-    blobs_sync(blobs, &retrieval->error);
+    blobs_sync(blobs->kept, &retrieval->error);
 }
 
 static void on_kept(void *owner) {

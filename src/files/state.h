@@ -35,7 +35,10 @@ struct files {
     GMutex sweeping;
     unsigned ranges_asked, answers_in_turn; /* On all links. */
     uint64_t bytes_awaited;                 /* That downloads have yet to write. */
-    uint64_t bytes_promised;                /* Of the keeper's quota, to collections in progress. */
+    struct quota *promised;                 /* To collections in progress. */
+    int64_t lacked_room_until_us;
+    void (*on_short_of_room)(void *owner);
+    void *room_watcher;
     struct id secret;
     bool quiet; /* Shut down: no more callbacks. */
 };

@@ -3,6 +3,7 @@
 #include "files/disk.h"
 #include "files/manifest.h"
 #include "files/package.h"
+#include "files/pins.h"
 #include "files/state.h"
 
 #include <fcntl.h>
@@ -16,6 +17,9 @@ struct list {
 struct sweep {
     struct files *files;
     int64_t before_wall_us;
+    bool short_of_room, deleted_any;
+    void (*done)(void *owner, bool deleted_any);
+    void *owner;
     GTree *live;
     GArray *lists;
     GError *error; /* Something live could not be read, so nothing is known to be dead. */
@@ -29,13 +33,16 @@ struct sweep *sweep_begin(struct files *files, int64_t grace_us) {
     *sweep = (struct sweep){
         .files = files,
         .before_wall_us = (oldest_copy_us ? MIN(*oldest_copy_us, now_us) : now_us) - grace_us,
+        .short_of_room = files_room_is_short(files),
         .live = g_tree_new_full(blob_key_order, NULL, g_free, NULL),
         .lists = g_array_new(false, false, sizeof(struct list)),
     };
+    pin_table_begin_sweep(files->blobs.pins);
     return sweep;
 }
 
 void sweep_abandon(struct sweep *sweep) {
+    pin_table_end_sweep(sweep->files->blobs.pins);
     g_tree_unref(sweep->live);
     g_array_unref(sweep->lists);
     g_clear_error(&sweep->error);
@@ -90,7 +97,7 @@ static void mark_stored_lists(struct sweep *sweep) {
     for (unsigned i = 0; i < sweep->lists->len && blobs_carry_on(blobs, NULL, &sweep->error); i++) {
         const struct list *list = &g_array_index(sweep->lists, struct list, i);
         uint64_t size;
-        if (!blobs_find_kept(blobs, &list->key, &size)) /* A result that was not taken. */
+        if (blobs_find(blobs, &list->key, &size) < 0) /* A result that was not taken. */
             continue;
         g_autoptr(GBytes) bytes = blobs_map(blobs, &list->key, &sweep->error);
         if (!bytes)
@@ -99,51 +106,53 @@ static void mark_stored_lists(struct sweep *sweep) {
     }
 }
 
-static void clear_dead(void *owner) {
-    struct sweep *sweep = owner;
+static void delete_unnamed(struct sweep *sweep, int folder) {
     struct blobs *blobs = &sweep->files->blobs;
-    mark_stored_lists(sweep);
-    g_autoptr(GPtrArray) names = sweep->error ? NULL : disk_list(blobs->kept);
-    if (!names)
-        return;
-    uint64_t kept_before = blobs->kept_bytes, others_before = blobs->others_bytes;
-    uint64_t kept = 0, others = 0;
-    for (unsigned i = 0; i < names->len && !blobs->closing; i++) {
-        const char *name = names->pdata[i];
+    g_autoptr(GPtrArray) names = disk_list(folder);
+    for (unsigned i = 0; names && i < names->len && !blobs->closing; i++) {
         struct blob_key key;
-        struct stat status;
-        if (!blob_key_from_name(name, &key) || fstatat(blobs->kept, name, &status, 0) != 0 ||
-            (sweep->before_wall_us > 0 && !g_tree_lookup(sweep->live, &key) &&
-             blobs_drop(blobs, name, sweep->before_wall_us)))
+        if (!blob_key_from_name(names->pdata[i], &key) || g_tree_lookup(sweep->live, &key))
             continue;
-        kept += status.st_size;
-        others += public_key_equal(&key.buyer, &blobs->self) ? 0 : status.st_size;
+        /* Rows that name this peer's own files can come long after the work that stored them. */
+        bool has_grace = !sweep->short_of_room || public_key_equal(&key.buyer, &blobs->self);
+        sweep->deleted_any |=
+            blobs_drop(blobs, &key, folder, has_grace ? sweep->before_wall_us : INT64_MAX);
     }
-    /* By difference, since other threads go on adding. */
-    blobs->kept_bytes += kept - kept_before;
-    blobs->others_bytes += others - others_before;
 }
 
 static void run_sweep(void *owner) {
-    GMutex *one_at_a_time = &((struct sweep *)owner)->files->sweeping;
-    g_mutex_lock(one_at_a_time);
-    clear_dead(owner);
-    g_mutex_unlock(one_at_a_time);
+    struct sweep *sweep = owner;
+    struct blobs *blobs = &sweep->files->blobs;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sweep->files->sweeping);
+    mark_stored_lists(sweep);
+    if (sweep->error)
+        return;
+    delete_unnamed(sweep, blobs->kept);
+    delete_unnamed(sweep, blobs->results);
+    blobs_recount(blobs);
 }
 
 static void on_swept(void *owner) {
     struct sweep *sweep = owner;
     if (sweep->error && sweep->error->code != FILES_ERROR_BROKEN)
         g_warning("old files were not cleared: %s", sweep->error->message);
+    if (sweep->done && !sweep->files->quiet)
+        sweep->done(sweep->owner, sweep->deleted_any);
     sweep_abandon(sweep);
 }
 
-void sweep_finish(struct sweep *sweep) {
+void sweep_finish(struct sweep *sweep, void (*done)(void *owner, bool deleted_any), void *owner) {
+    sweep->done = done;
+    sweep->owner = owner;
     workers_run(sweep->files->workers, PACE_LONG, run_sweep, on_swept, sweep);
 }
 
+static void count(void *owner) {
+    struct files *files = owner;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&files->sweeping);
+    blobs_recount(&files->blobs);
+}
+
 void sweep_count(struct files *files) {
-    struct sweep *sweep = sweep_begin(files, 0);
-    sweep->before_wall_us = 0;
-    sweep_finish(sweep);
+    workers_run(files->workers, PACE_LONG, count, NULL, files);
 }

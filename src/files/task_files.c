@@ -7,6 +7,7 @@
 #include "files/packages.h"
 #include "files/placer.h"
 #include "files/retrieval.h"
+#include "files/room.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -39,6 +40,7 @@ struct task_files {
     struct untouched *untouched;
     atomic_bool interrupted;
     GBytes *manifest;
+    struct pins pins; /* Of the result. */
 };
 
 static struct retrieval *retrieval_of(struct task_files *task) {
@@ -137,6 +139,7 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
         .index = request->task,
         .ready = ready,
         .owner = owner,
+        .pins = {files->blobs.pins},
     };
     struct origin origin = origin_of(request->keeper, request->call);
     package_hold(&task->hold, files, &origin, &request->call->terms.package, on_package, task);
@@ -146,6 +149,9 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
 void task_files_free(struct task_files *task) {
     if (!task)
         return;
+    if (task->pins.held)
+        room_note_use(task->files);
+    pins_clear(&task->pins);
     retrieval_free(task->retrieval);
     g_clear_pointer(&task->blobs_wanted, g_hash_table_unref);
     if (task->expanded)
@@ -304,7 +310,8 @@ bool task_files_open_image(struct task_files *task, struct task_file *file, GErr
 
 void task_files_gather(struct task_files *task, const struct gather_request *request,
                        struct result *result) {
-    struct batch batch = {&task->files->blobs, task->call->buyer, &task->interrupted, NULL};
+    struct batch batch = {&task->files->blobs, task->call->buyer, &task->interrupted, &task->pins,
+                          NULL};
     g_bytes_unref(task->manifest);
     task->manifest = gather_result(&batch, task->task.outputs, task->untouched, request, result);
     batch_clear(&batch);
@@ -321,7 +328,8 @@ GVariant *task_files_memo(const struct task_files *task) {
 
 struct task_files *task_files_recall(struct files *files, const struct call *call, GVariant *memo) {
     struct task_files *task = g_new(struct task_files, 1);
-    *task = (struct task_files){.files = files, .call = call_ref(call), .expanded = true};
+    *task = (struct task_files){
+        .files = files, .call = call_ref(call), .expanded = true, .pins = {files->blobs.pins}};
     g_autoptr(GVariant) untouched = NULL;
     g_variant_get(memo, "(^aaymv)", &task->task.outputs, &untouched);
     task->untouched = untouched ? untouched_from_variant(untouched) : NULL;

@@ -108,7 +108,8 @@ static const char *const fixed_texts[WAIT_CAUSE_COUNT] = {
     [WAIT_UNCONFIRMED] = "its keeper has an old copy of it, and waits to hear from the buyer which "
                          "tasks are done",
     [WAIT_BUYER_FULL] = "there is no room on this disk for its results",
-    [WAIT_RESULT_UNREADABLE] = "its keeper does not send a result whole" OR_TAKE_BACK,
+    [WAIT_RESULT_UNREADABLE] =
+        "its keeper no longer has a result, or does not send it whole" OR_TAKE_BACK,
     [WAIT_RECORD_INVALID] = "what its keeper reports of it does not add up" OR_TAKE_BACK,
     [WAIT_NOT_A_KEEPER] = "that peer does not keep jobs for others",
     [WAIT_NO_ROOM_FOR_INPUTS] = "the keeper has no room for its inputs",

@@ -140,9 +140,9 @@ static void follow_open_job(struct followers *followers, struct kept_job *job,
     bool in_step = job_is_in_step(&job->row, &follow->position);
     bool tells = follow->done.size > 0 || follow->confirms;
     if (in_step && job->row.collected != follow->position.since) {
+        /* The driver may delete the files of collected results, once this is saved. */
+        job->unsaved |= job->row.collected < job->last_files_sequence;
         job->row.collected = follow->position.since;
-        /* The driver may delete the files of collected results, and needs to if it has no room. */
-        job->unsaved |= job->results_without_room > 0;
     }
     if (follow->done.size > 0 && job->ending == JOB_OPEN)
         take_done_tasks(job, follow);

@@ -48,6 +48,7 @@ struct kept_job *kept_job_new(struct kept_jobs *jobs, const struct job_row *row,
     job->seats = g_tree_new_with_data(number_order, NULL);
     job->scores = g_tree_new_full(id_order, NULL, NULL, g_free);
     job->opened_us = env_now(env);
+    job->last_files_sequence = row->progress.sequence;
     job->kind = kinds_add_job(jobs->kinds, call, &job->in_kind);
     job_record_totals(record, &job->row.progress);
     if (!public_key_equal(&call->buyer, &env->key))
@@ -123,6 +124,8 @@ void kept_job_save_run(struct kept_job *job, struct run_row *run) {
     struct row change = {.kind = ROW_RUN, .run = *run};
     if (!run->has_result)
         change.run.result = (struct result){0};
+    if (change.run.result.file_bytes > 0)
+        job->last_files_sequence = run->sequence;
     apply(job, &change);
 }
 

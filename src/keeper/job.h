@@ -27,6 +27,7 @@ struct kept_job {
     bool unsaved;
     bool reloaded; /* From disk, so its sellers may not all be back yet. */
     int64_t opened_us;
+    uint64_t last_files_sequence; /* No later change has a result with files. */
 
     struct member in_fresh;
     uint64_t turn;        /* Its number in the kind's `fresh`. */

@@ -96,11 +96,10 @@ static struct known_peer *entry_for(struct roster *roster, const struct contact 
 const struct profile *host_own_profile(struct host *host) {
     struct profile *own = &host->roster->own;
     struct dht *dht = peer_dht(host_peer(host));
-    uint64_t quota = host->config->keep_quota;
     own->contact.address = dht_own_address(dht);
     own->reachable = dht_reach(dht) != DHT_UNREACHABLE;
     own->keeps = host->config->keep;
-    own->keep_room = quota - MIN(quota, files_counters(host->files).kept_for_others_bytes);
+    own->keep_room = files_keep_room(host->files);
     own->seen_wall_us = host->clock.wall_us;
     own->duplicated = recently(host, host->roster->duplicated_us, DUPLICATE_US);
     text_assign(own->name, sizeof own->name,

@@ -6,6 +6,11 @@
 enum { PAGE_ROWS = 256, PURGE_ROWS = 1024 };
 #define FIRST_ROUND_US (5 * SECOND_US)
 #define ROUND_US (10 * MINUTE_US)
+/* While room is short, the pause between rounds starts at this, and doubles while they free
+ * nothing. It is also several times as long as a round takes, which bounds their share of the
+ * peer's time. */
+#define SHORTEST_PAUSE_US (50 * MILLISECOND_US)
+enum { PAUSE_PER_ROUND = 4 };
 /* How long a seller has to come back for a receipt that was issued here for another buyer. */
 #define ISSUED_LIFE_US (90 * DAY_US)
 
@@ -15,7 +20,10 @@ enum stage { STAGE_PACKAGES, STAGE_RESULTS, STAGE_CLAIMS, STAGE_DONE };
 
 struct clearing {
     struct alarm alarm;
-    bool deleting, requested;
+    bool in_round, deleting, requested;
+    bool short_of_room; /* When this round began. */
+    int64_t began_us, pause_us, least_pause_us;
+    int64_t due_us; /* Of the next round. */
     struct sweep *sweep;
     enum stage stage;
     int64_t job, task, run; /* The last that has been looked at. */
@@ -35,15 +43,14 @@ static bool expire_page(struct host *host) {
         VALUES(value_integer(clearing->job), value_integer(PAGE_ROWS)));
     if (last == 0)
         return false;
-    const struct config *config = host->config;
-    bool crowded = files_counters(host->files).kept_for_others_bytes > config->keep_quota / 2;
     store_write(host->store,
                 "DELETE FROM jobs WHERE number > ?1 AND number <= ?2 AND NOT unfinished AND"
                 " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
                 "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
                 " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)",
                 VALUES(value_integer(clearing->job), value_integer(last),
-                       now_less(host, config->history_us), value_integer(crowded)));
+                       now_less(host, host->config->history_us),
+                       value_integer(clearing->short_of_room)));
     /* A page that is not full is the last, however fast new jobs come. */
     clearing->job = last - clearing->job < PAGE_ROWS ? INT64_MAX : last;
     return true;
@@ -108,17 +115,20 @@ static bool name_claim(struct sweep *sweep, store_cursor *cursor) {
 }
 
 static const struct {
-    const char *sql; /* Gives the position to go on from, and then what `name` reads. */
+    /* Gives the position to go on from in columns 0, 1 and 4, what `name` reads in 2 and 3, and in
+     * 5 whether another buyer has collected it. */
+    const char *sql;
     bool (*name)(struct sweep *sweep, store_cursor *cursor);
     bool paged;
 } stages[STAGE_DONE] = {
-    {"SELECT number, 0, row, package, 0 FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
+    {"SELECT number, 0, row, package, 0, 0 FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
      name_package, true},
-    {"SELECT job, run, jobs.row, runs.row, task FROM runs INDEXED BY runs_with_files"
+    {"SELECT job, run, jobs.row, runs.row, task, NOT mine AND runs.sequence <= collected"
+     " FROM runs INDEXED BY runs_with_files"
      " JOIN jobs ON number = job WHERE file_bytes > 0 AND (job, task, run) > (?1, ?4, ?2)"
      " ORDER BY job, task, run LIMIT ?3",
      name_result, true},
-    {"SELECT 0, 0, row, 0, 0 FROM claims", name_claim, false},
+    {"SELECT 0, 0, row, 0, 0, 0 FROM claims", name_claim, false},
 };
 
 /* False if a row is unreadable: then nothing may be deleted. */
@@ -130,7 +140,8 @@ static bool name_page(struct host *host) {
                             value_integer(PAGE_ROWS), value_integer(clearing->task)));
     int status, count = 0;
     for (; (status = sqlite3_step(cursor)) == SQLITE_ROW; count++) {
-        if (!stages[clearing->stage].name(clearing->sweep, cursor))
+        bool gives_way = clearing->short_of_room && sqlite3_column_int(cursor, 5);
+        if (!gives_way && !stages[clearing->stage].name(clearing->sweep, cursor))
             return false;
         clearing->job = sqlite3_column_int64(cursor, 0);
         clearing->run = sqlite3_column_int64(cursor, 1);
@@ -143,45 +154,57 @@ static bool name_page(struct host *host) {
     return status == SQLITE_DONE;
 }
 
-static void end_round(struct clearing *clearing) {
-    clearing->deleting = false;
-    alarm_set(&clearing->alarm, clearing->requested ? SECOND_US : ROUND_US);
+static void start_round_in(struct clearing *clearing, int64_t pause_us) {
+    clearing->due_us = g_get_monotonic_time() + pause_us;
+    alarm_set(&clearing->alarm, pause_us);
 }
 
-static void begin_sweep(void *owner, const GError *error) {
+static void end_round(void *owner, bool deleted_any) {
+    struct host *host = owner;
+    struct clearing *clearing = host->clearing;
+    g_clear_pointer(&clearing->sweep, sweep_abandon);
+    clearing->in_round = clearing->deleting = false;
+    int64_t pause_us = deleted_any ? SHORTEST_PAUSE_US : 2 * clearing->pause_us;
+    clearing->pause_us = MIN(pause_us, clearing->requested ? SECOND_US : ROUND_US);
+    clearing->least_pause_us = PAUSE_PER_ROUND * (g_get_monotonic_time() - clearing->began_us);
+    bool hurry = clearing->requested || files_room_is_short(host->files);
+    start_round_in(clearing, hurry ? MAX(clearing->pause_us, clearing->least_pause_us) : ROUND_US);
+}
+
+static void begin_naming(void *owner, const GError *error) {
     struct host *host = owner;
     struct clearing *clearing = host->clearing;
     if (error) {
-        end_round(clearing);
+        end_round(host, false);
         return;
     }
     clearing->deleting = false;
-    clearing->sweep = sweep_begin(host->files, FILES_GRACE_US);
     clearing->stage = STAGE_PACKAGES;
     clearing->job = clearing->task = clearing->run = 0;
     alarm_set(&clearing->alarm, 0);
 }
 
 static void on_page_deleted(void *owner, const GError *error) {
-    struct clearing *clearing = owner;
+    struct host *host = owner;
     if (error)
-        end_round(clearing);
+        end_round(host, false);
     else
-        alarm_set(&clearing->alarm, 0);
+        alarm_set(&host->clearing->alarm, 0);
 }
 
 static void delete_page(struct host *host) {
     host_catch_up(host);
     if (store_failure(host->store) || host->stopping) {
-        end_round(host->clearing);
+        end_round(host, false);
     } else if (purge_page(host->store) || expire_issued_page(host) || expire_page(host)) {
-        journal_await(host, on_page_deleted, host->clearing);
+        journal_await(host, on_page_deleted, host);
     } else {
         store_write(
             host->store,
             "DELETE FROM heads WHERE put_us < ? AND package NOT IN (SELECT package FROM jobs)",
             VALUES(now_less(host, DAY_US)));
-        journal_await(host, begin_sweep, host);
+        host->clearing->sweep = sweep_begin(host->files, FILES_GRACE_US);
+        journal_await(host, begin_naming, host);
     }
 }
 
@@ -192,17 +215,17 @@ static void on_alarm(void *owner) {
         delete_page(host);
     } else if (!clearing->sweep) {
         clearing->requested = false;
-        clearing->deleting = true;
+        clearing->in_round = clearing->deleting = true;
+        clearing->short_of_room = files_room_is_short(host->files);
+        clearing->began_us = g_get_monotonic_time();
         clearing->job = 0;
         reserve_hold(host->home);
         delete_page(host);
     } else if (!name_page(host)) {
         g_warning("no files were cleared, because the state is unreadable; see `souk doctor`");
-        g_clear_pointer(&clearing->sweep, sweep_abandon);
-        end_round(clearing);
+        end_round(host, false);
     } else if (clearing->stage == STAGE_DONE) {
-        g_clear_pointer(&clearing->sweep, sweep_finish);
-        end_round(clearing);
+        sweep_finish(g_steal_pointer(&clearing->sweep), end_round, host);
     } else {
         alarm_set(&clearing->alarm, 0);
     }
@@ -210,20 +233,30 @@ static void on_alarm(void *owner) {
 
 void clearing_request(struct host *host) {
     struct clearing *clearing = host->clearing;
-    if (!clearing->requested && !clearing->sweep && !clearing->deleting)
-        alarm_set(&clearing->alarm, SECOND_US);
+    if (clearing->pause_us > SECOND_US)
+        clearing->pause_us = SHORTEST_PAUSE_US;
+    int64_t pause_us = MAX(clearing->pause_us, clearing->least_pause_us);
+    if (!clearing->in_round && g_get_monotonic_time() + pause_us < clearing->due_us)
+        start_round_in(clearing, pause_us);
     clearing->requested = true;
+}
+
+static void on_short_of_room(void *host) {
+    clearing_request(host);
 }
 
 void clearing_open(struct host *host) {
     host->clearing = g_new0(struct clearing, 1);
+    host->clearing->pause_us = SHORTEST_PAUSE_US;
     alarm_init(&host->clearing->alarm, host->events, on_alarm, host);
-    alarm_set(&host->clearing->alarm, FIRST_ROUND_US);
+    start_round_in(host->clearing, FIRST_ROUND_US);
+    files_watch_room(host->files, on_short_of_room, host);
 }
 
 void clearing_close(struct host *host) {
     if (!host->clearing)
         return;
+    files_watch_room(host->files, NULL, NULL);
     g_clear_pointer(&host->clearing->sweep, sweep_abandon);
     alarm_clear(&host->clearing->alarm);
     g_clear_pointer(&host->clearing, g_free);

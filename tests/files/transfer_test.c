@@ -215,8 +215,9 @@ static void test_the_cache_drops_what_was_used_longest_ago(void **state) {
 }
 
 static void finish_sweep(struct rig *rig, struct sweep *sweep) {
-    sweep_finish(sweep);
-    workers_drain(rig->nodes[BUYER].files->workers);
+    sweep_finish(sweep, NULL, NULL);
+    for (int node = BUYER; node <= RIVAL; node++)
+        workers_drain(rig->nodes[node].files->workers);
 }
 
 static void test_a_sweep_clears_only_what_nothing_names(void **state) {
@@ -262,6 +263,45 @@ static void test_a_copy_outlives_a_sweep_while_an_earlier_one_is_still_coming(vo
     assert_int_equal(rig_collect(rig, BUYER, SELLER, call, &quick, NULL), COLLECTED);
     finish_sweep(rig, sweep_begin(rig->nodes[BUYER].files, 0));
     assert_int_equal(rig_counters(rig, BUYER).kept_bytes, quick.file_bytes);
+}
+
+static void test_a_sweep_spares_what_work_has_used_since_it_began(void **state) {
+    struct rig *rig = *state;
+    struct files *keeper = rig->nodes[KEEPER].files;
+    rig->nodes[KEEPER].settings.keep_bytes = BIG + MIB;
+    files_configure(keeper, &rig->nodes[KEEPER].settings);
+    const struct call *call = submit_big(rig);
+    assert_int_equal(rig_collect(rig, KEEPER, BUYER, call, NULL, NULL), COLLECTED);
+    assert_true(files_room_is_short(keeper));
+
+    /* No sweep names the package, as if its row came too late. */
+    struct sweep *sweep = sweep_begin(keeper, FILES_GRACE_US);
+    assert_int_equal(rig_collect(rig, KEEPER, BUYER, call, NULL, NULL), COLLECTED);
+    finish_sweep(rig, sweep);
+    assert_int_equal(rig_counters(rig, KEEPER).kept_for_others_bytes, BIG);
+
+    struct outcome_note note = {0};
+    struct task_files *run = rig_start_fetch(rig, KEEPER, BUYER, call, 0, &note);
+    rig_wait(rig, &note.done);
+    finish_sweep(rig, sweep_begin(keeper, FILES_GRACE_US));
+    assert_int_equal(rig_counters(rig, KEEPER).kept_for_others_bytes, BIG);
+
+    task_files_free(run);
+    finish_sweep(rig, sweep_begin(keeper, FILES_GRACE_US));
+    assert_int_equal(rig_counters(rig, KEEPER).kept_for_others_bytes, 0);
+}
+
+static void test_a_result_made_here_uses_the_quota_only_once_it_is_kept_here(void **state) {
+    struct rig *rig = *state;
+    const struct call *call = rig_submit(rig, "{}");
+    assert_int_equal(rig_collect(rig, KEEPER, BUYER, call, NULL, NULL), COLLECTED);
+    struct result result = rig_run(rig, KEEPER, call, 0, "seq 9999");
+    assert_int_equal(rig_counters(rig, KEEPER).kept_bytes, result.file_bytes);
+    assert_int_equal(rig_counters(rig, KEEPER).kept_for_others_bytes, 0);
+    assert_int_equal(rig_collect(rig, KEEPER, SELLER, call, &result, NULL), COLLECTED);
+    assert_int_equal(rig_counters(rig, KEEPER).bytes_received, 0);
+    assert_int_equal(rig_counters(rig, KEEPER).kept_bytes, result.file_bytes);
+    assert_int_equal(rig_counters(rig, KEEPER).kept_for_others_bytes, result.file_bytes);
 }
 
 static ssize_t read_live(void *context, const struct id *job, uint32_t run, enum stream stream,
@@ -327,6 +367,8 @@ int main(void) {
         RIG_TEST(test_a_keeper_keeps_to_its_quota),
         RIG_TEST(test_the_cache_drops_what_was_used_longest_ago),
         RIG_TEST(test_a_sweep_clears_only_what_nothing_names),
+        RIG_TEST(test_a_sweep_spares_what_work_has_used_since_it_began),
+        RIG_TEST(test_a_result_made_here_uses_the_quota_only_once_it_is_kept_here),
         RIG_TEST(test_a_copy_outlives_a_sweep_while_an_earlier_one_is_still_coming),
         RIG_TEST(test_live_output_comes_through_the_keeper_and_only_to_the_buyer),
         RIG_TEST(test_shutting_down_ends_what_is_in_progress),

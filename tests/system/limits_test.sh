@@ -91,6 +91,99 @@ test_idle_inputs_and_images_give_way_to_a_run() {
     stop_peer buyer
 }
 
+# Runs in a mount namespace of its own. The peer sells and keeps on a disk of 64 MiB.
+pass_more_results_through_a_disk_than_it_holds() {
+    local keeper id
+    mount -t tmpfs -o size=64m,mode=700 none disk
+    souk join --home disk - <invitation
+    souk up --home disk --name small --keep --sell --slots 1 --listen 127.0.0.1:0
+    trap 'souk down --home disk' EXIT
+    for keeper in self small; do
+        id=$(souk submit --keeper $keeper --array 1-25 --output o -- sh -c 'head -c 4M /dev/urandom >o')
+        souk wait --timeout 60s "$id"
+    done
+}
+
+test_judged_and_collected_results_give_way_on_a_small_disk() {
+    start_peer buyer
+    mkdir disk
+    souk invite >invitation 2>/dev/null
+    unshare --map-root-user --mount bash -ec \
+        "$(declare -f pass_more_results_through_a_disk_than_it_holds)
+        pass_more_results_through_a_disk_than_it_holds"
+    stop_peer buyer
+}
+
+# start_small_keeper BUYER...: its quota is 8 MiB.
+start_small_keeper() {
+    local buyer
+    start_peer keeper --keep-quota 8M
+    for buyer; do
+        start_peer "$buyer"
+        wait_until json_holds 'any(.name == "keeper")' on "$buyer" peers
+    done
+}
+
+# submit_results BUYER COUNT: each has 512 KiB, which starts with its task's number.
+submit_results() {
+    on "$1" submit --keeper keeper --array "1-$2" --output o -- \
+        sh -c '{ echo {}; cat /dev/urandom; } | head -c 512K >o'
+}
+
+# assert_results BUYER JOB COUNT
+assert_results() {
+    on "$1" wait --timeout "${PATIENCE_S}s" "$2"
+    on "$1" fetch "$2" "$2"
+    assert_equal "$(head -qn 1 "$2"/*/files/o | sort -n)" "$(seq "$3")"
+    assert_equal "$(cat "$2"/*/files/o | wc -c)" $(($3 << 19))
+}
+
+kept_for_others() {
+    on "$1" metrics | awk '$1 == "souk_kept_for_others_bytes" { print $2 }'
+}
+
+test_results_may_total_more_than_the_keepers_quota() {
+    start_small_keeper laptop
+    start_peer seller --sell --slots 2
+    assert_results laptop "$(submit_results laptop 40)" 40
+    assert_json "$(kept_for_others keeper)" '. <= 8 * 1048576'
+    assert_equal "$(kept_for_others seller)" 0
+}
+
+test_a_sleeping_buyer_leaves_room_for_another_and_loses_nothing() {
+    local id
+    start_small_keeper sleeper other
+    id=$(submit_results sleeper 20)
+    stop_peer sleeper
+    start_peer seller --sell --slots 1
+    wait_until job_has "$id" '.waiting | test("no room")'
+    assert_equal "$(kept_for_others keeper)" $((7 << 20))
+    assert_results other "$(submit_results other 3)" 3
+    restart_peer sleeper
+    assert_results sleeper "$id" 20
+}
+
+test_a_restored_buyer_takes_back_a_job_whose_results_are_deleted() {
+    local id
+    start_small_keeper laptop
+    id=$(on laptop submit --keeper keeper --array 1-21 --require gate --output o -- sh -c \
+        "[ {} != 21 ] || $AWAIT_GATE; { echo {}; cat /dev/urandom; } | head -c 512K >o")
+    stop_peer laptop
+    cp -a "$(home_of laptop)" backup
+    restart_peer laptop
+    mkdir -p "$scratch/gates/seller"
+    start_peer seller --sell --slots 2 --share "gate=$scratch/gates/seller"
+    wait_until json_holds '.tasks.succeeded == 20' on laptop status "$id"
+    stop_peer laptop
+    rm -r "$(home_of laptop)"
+    mv backup "$(home_of laptop)"
+    restart_peer laptop
+    wait_until json_holds '.waiting | test("no longer has a result.*take-back")' on laptop status "$id"
+    on laptop take-back "$id"
+    open_gate seller
+    assert_results laptop "$id" 21
+}
+
 # lines_number COUNT REGEX FILE
 lines_number() {
     [[ $(grep --count "$2" "$3") == "$1" ]]

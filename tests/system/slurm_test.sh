@@ -64,7 +64,7 @@ test_cancelling_reaches_running_and_queued_jobs() {
 
 # A stream of this size is a file of the store.
 printed_is_kept() {
-    [[ -n $(find "$(home_of seller1)/files/kept" -size 10000c) ]]
+    [[ -n $(find "$(home_of seller1)/files/results" -size 10000c) ]]
 }
 
 test_a_cancelled_run_keeps_what_it_printed() {
