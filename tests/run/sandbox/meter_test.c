@@ -84,7 +84,8 @@ static void test_memory_limit_counts_every_kind_of_memory(void **state) {
         NULL,
     };
     g_autofree char *hoard = g_file_read_link("/proc/self/exe", NULL);
-    assert_true(rig_shell(rig, "mkdir -m 755 bin && install %s/sandbox/hoard bin", dirname(hoard)));
+    assert_true(
+        rig_shell(rig, "mkdir -m 755 bin && install %s/run/sandbox/hoard bin", dirname(hoard)));
     g_autofree char *bin = g_build_filename(rig->scratch, "bin", NULL);
     rig->view.shares = &(struct sandbox_share){"bin", bin};
     rig->view.share_count = 1;
