@@ -136,6 +136,10 @@ void shop_stop_run(void *context, ticket number) {
     runner_stop(((struct host *)context)->runner, number);
 }
 
+static void on_run_awaits_memory(void *context, ticket number) {
+    peer_on_run_awaits_memory(host_peer(context), number);
+}
+
 static void on_run_started(void *context, ticket number) {
     peer_on_run_started(host_peer(context), number);
 }
@@ -175,7 +179,7 @@ void shop_restock(struct host *host, struct offering *offering) {
 }
 
 bool shop_open(struct host *host, struct offering *offering, GError **error) {
-    static const struct runner_events events = {on_run_started, on_run_ended};
+    static const struct runner_events events = {on_run_awaits_memory, on_run_started, on_run_ended};
     struct shop *shop = host->shop = g_new0(struct shop, 1);
     shop->offering = offering;
     shop->paused = home_has(host->home, HOME_PAUSED);

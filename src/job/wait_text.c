@@ -104,6 +104,8 @@ static const char *const fixed_texts[WAIT_CAUSE_COUNT] = {
     [WAIT_BAD_RECORD] =
         "the seller that offers to run it has a bad record here, so a better one is "
         "awaited first",
+    [WAIT_SELLER_MEMORY] =
+        "a seller has taken a task, and starts it once its other runs free enough memory",
     [WAIT_KEEPER_FULL] = "the keeper has no room for its results, on its disk or in its keep-quota",
     [WAIT_UNCONFIRMED] = "its keeper has an old copy of it, and waits to hear from the buyer which "
                          "tasks are done",

@@ -43,6 +43,7 @@ struct kept_job {
 
     /* Set by seat.c. */
     GTree *seats; /* By run. */
+    uint32_t seats_awaiting_memory;
     uint32_t results_without_room;
     /* Set by ending.c. */
     enum job_state ending; /* JOB_OPEN, or how it ends once its runs are stopped. */

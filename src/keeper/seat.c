@@ -48,6 +48,15 @@ void seat_save(struct seat *seat) {
     kept_job_save_run(seat->job, &seat->row);
 }
 
+void seat_set_awaits_memory(struct seat *seat, bool awaits_memory) {
+    if (awaits_memory == seat->awaits_memory)
+        return;
+    assert(awaits_memory || seat->job->seats_awaiting_memory > 0);
+    seat->awaits_memory = awaits_memory;
+    seat->job->seats_awaiting_memory += awaits_memory ? 1 : -1;
+    kept_job_touch(seat->job);
+}
+
 void seat_set_without_room(struct seat *seat, bool without_room) {
     int change = without_room - seat->without_room;
     if (change == 0)
@@ -70,6 +79,7 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
         job->kind->taken_seats++;
     } else {
         assert(score->seats > 0 && job->kind->taken_seats > 0);
+        seat_set_awaits_memory(seat, false);
         bidder_remove_seat(seat->bidder, &seat->in_bidder);
         score->seats--;
         score->seen_us = kept_job_now(job);

@@ -12,7 +12,8 @@ struct seat {
     struct member in_task, in_bidder, in_ahead;
     int64_t granted_us; /* NEVER_US if that was before the keeper's restart. */
     int64_t held_since_us;
-    bool ahead; /* Taken ahead and not yet started. */
+    bool ahead;         /* Taken ahead and not yet started. */
+    bool awaits_memory; /* Its seller has said so, and it has not started since. */
     bool started, overdue, unsaved;
 
     /* Set by results.c. */
@@ -39,6 +40,7 @@ void seat_confirm(struct seat *seat, const struct session *session);
 struct session *seat_session(const struct seat *seat);
 /* Sends a message about the seat to its seller, if that has a link. */
 void seat_tell(const struct seat *seat, struct message message);
+void seat_set_awaits_memory(struct seat *seat, bool awaits_memory);
 /* Whether its result waits for room on this peer's disk. */
 void seat_set_without_room(struct seat *seat, bool without_room);
 

@@ -3,11 +3,17 @@
 #include "keeper/results.h"
 #include "keeper/task.h"
 
+static void on_awaits_memory(struct seat *seat, const struct message *message) {
+    (void)message;
+    seat_set_awaits_memory(seat, seat->bidder != NULL && !seat->started);
+}
+
 static void on_started(struct seat *seat, const struct message *message) {
     (void)message;
     if (seat->started)
         return;
     seat->started = seat->unsaved = true;
+    seat_set_awaits_memory(seat, false);
     seat->row.started_wall_us = env_wall(kept_job_context(seat->job)->env);
     bidder_set_watched(seat->bidder, true);
     if (!seat->ahead)
@@ -52,8 +58,9 @@ static void on_result(struct seat *seat, const struct message *message) {
 }
 
 static void (*const handlers[])(struct seat *seat, const struct message *message) = {
-    [MESSAGE_STARTED] = on_started, [MESSAGE_RESUME] = on_resume, [MESSAGE_RELEASE] = on_release,
-    [MESSAGE_YIELD] = on_yield,     [MESSAGE_RESULT] = on_result,
+    [MESSAGE_STARTED] = on_started, [MESSAGE_RESUME] = on_resume,
+    [MESSAGE_RELEASE] = on_release, [MESSAGE_YIELD] = on_yield,
+    [MESSAGE_RESULT] = on_result,   [MESSAGE_AWAITS_MEMORY] = on_awaits_memory,
 };
 
 struct verdict_query {
@@ -111,7 +118,8 @@ void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struc
         seat = NULL;
     }
     if (seat == NULL) {
-        if (message->type != MESSAGE_STARTED && message->type != MESSAGE_RELEASE)
+        if (message->type != MESSAGE_STARTED && message->type != MESSAGE_RELEASE &&
+            message->type != MESSAGE_AWAITS_MEMORY)
             repeat_verdict(queries, session, message);
     } else if (seat_awaits_result(seat)) {
         seat_confirm(seat, session);

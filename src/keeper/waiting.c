@@ -12,6 +12,17 @@ static struct wait_reason reason_of_task(const struct kept_task *task) {
     return reason;
 }
 
+static bool waits_only_for_memory(const struct kept_job *job) {
+    if (job->seats_awaiting_memory == 0)
+        return false;
+    for (GTreeNode *node = g_tree_node_first(job->seats); node; node = g_tree_node_next(node)) {
+        const struct seat *seat = g_tree_node_value(node);
+        if (seat->started && seat->row.fate == FATE_RUNNING)
+            return false;
+    }
+    return true;
+}
+
 static struct wait_reason reason_of(const struct kept_job *job) {
     struct wait_reason reason = {WAIT_NONE};
     if (job->ending != JOB_OPEN)
@@ -20,6 +31,8 @@ static struct wait_reason reason_of(const struct kept_job *job) {
         reason.cause = job->row.unconfirmed ? WAIT_UNCONFIRMED : WAIT_KEEPER_FULL;
         return reason;
     }
+    if (waits_only_for_memory(job))
+        return (struct wait_reason){.cause = WAIT_SELLER_MEMORY};
     if (job->row.progress.running > 0)
         return reason;
     const struct kept_task *stuck = job->stuck.head != NULL ? job->stuck.head->data : NULL;

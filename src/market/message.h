@@ -41,7 +41,9 @@ enum message_type {
     MESSAGE_PROGRESS,
     MESSAGE_COMMAND_DONE, /* `command` */
     MESSAGE_UNCONFIRMED,  /* The keeper holds this job back. Follow it, or have it discarded. */
-    MESSAGE_TYPE_COUNT,   /* The type of a message that only a later version knows. */
+    /* Seller to keeper. */
+    MESSAGE_AWAITS_MEMORY, /* The run cannot start until other runs free their memory. */
+    MESSAGE_TYPE_COUNT,    /* The type of a message that only a later version knows. */
 };
 
 struct want {

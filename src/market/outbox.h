@@ -49,6 +49,7 @@ struct pending_op {
 struct op_handlers {
     void (*on_row)(void *owner, const struct row *row);
     void (*on_read)(void *owner);
+    void (*on_run_awaits_memory)(void *owner);
     void (*on_run_started)(void *owner);
     void (*on_run_ended)(void *owner, const struct result *result);
     void (*on_collected)(void *owner, enum collect_status status, const struct id *digest);

@@ -47,6 +47,8 @@ enum wait_cause {
     WAIT_NO_ROOM_FOR_INPUTS,
     WAIT_PACKAGE_UNREADABLE,
     WAIT_JOB_UNKNOWN,
+    /* A seller reports this. */
+    WAIT_SELLER_MEMORY, /* It has a seat, but other runs hold the memory that this one needs. */
     WAIT_CAUSE_COUNT,
 };
 

@@ -196,6 +196,12 @@ void peer_on_read(struct peer *peer, ticket number) {
         op->handlers->on_read(op->owner);
 }
 
+void peer_on_run_awaits_memory(struct peer *peer, ticket number) {
+    const struct pending_op *op = outbox_find_op(&peer->outbox, number);
+    if (op != NULL)
+        op->handlers->on_run_awaits_memory(op->owner);
+}
+
 void peer_on_run_started(struct peer *peer, ticket number) {
     const struct pending_op *op = outbox_find_op(&peer->outbox, number);
     if (op != NULL)

@@ -66,6 +66,8 @@ void peer_on_committed(struct peer *peer, uint64_t saves);
 bool peer_awaits_commit(const struct peer *peer);
 void peer_on_row(struct peer *peer, ticket number, const struct row *row);
 void peer_on_read(struct peer *peer, ticket number);
+/* The run cannot start yet, because other runs hold the memory that it needs. */
+void peer_on_run_awaits_memory(struct peer *peer, ticket number);
 void peer_on_run_started(struct peer *peer, ticket number);
 void peer_on_run_ended(struct peer *peer, ticket number, const struct result *result);
 /* For a collected result, `digest` covers its exit status, stdout and outputs, or is all zeros if

@@ -175,6 +175,13 @@ static void on_run_ended(void *owner, const struct result *result) {
     claim(seat);
 }
 
+static void on_run_awaits_memory(void *owner) {
+    struct held_seat *seat = owner;
+    seat->awaits_memory = true;
+    if (seat->stage == SEAT_RUNNING)
+        tell(seat, (struct message){.type = MESSAGE_AWAITS_MEMORY});
+}
+
 static void on_run_started(void *owner) {
     struct held_seat *seat = owner;
     seat->started = true;
@@ -183,7 +190,8 @@ static void on_run_started(void *owner) {
 }
 
 void held_seat_start(struct held_seat *seat) {
-    static const struct op_handlers handlers = {.on_run_started = on_run_started,
+    static const struct op_handlers handlers = {.on_run_awaits_memory = on_run_awaits_memory,
+                                                .on_run_started = on_run_started,
                                                 .on_run_ended = on_run_ended};
     enter(seat, SEAT_RUNNING);
     /* The row is committed while the task runs. Tasks taken ahead share commits instead. */
@@ -264,6 +272,8 @@ void held_seat_resume(struct held_seat *seat) {
     tell(seat, (struct message){.type = MESSAGE_RESUME});
     if (seat->started)
         tell(seat, (struct message){.type = MESSAGE_STARTED});
+    else if (seat->awaits_memory)
+        tell(seat, (struct message){.type = MESSAGE_AWAITS_MEMORY});
 }
 
 static bool is_paid_by(const struct held_seat *seat, struct bytes encoded) {

@@ -93,7 +93,7 @@ struct held_seat {
     const struct call *call;
     uint32_t task, rank;
     enum seat_stage stage;
-    bool ahead, started;
+    bool ahead, awaits_memory, started;
     bool stopped;     /* Its run has been told to stop. */
     bool saved;       /* It has a claim's row, finished or not. */
     int64_t since_us; /* In this stage. */

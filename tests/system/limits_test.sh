@@ -57,6 +57,31 @@ test_runs_together_stay_within_the_sellers_memory() {
     assert_fails_with 'memory limit.*100 MiB' -- sh -c '(head -c 150M /dev/zero; sleep 600) | tail'
 }
 
+test_a_run_that_waits_for_memory_says_so() {
+    start_gated_market 1 --slots 3 --ram 100M
+    local holder waiter cancelled
+    local hold=(--require gate -- sh -c "{ head -c 70M /dev/zero; $AWAIT_GATE; } | tail | wc -c")
+    holder=$(souk submit "${hold[@]}")
+    wait_until compgen -G "$(home_of seller1)/runs/*"
+    waiter=$(souk submit "${hold[@]}")
+    wait_until waits_for_memory "$waiter"
+    cancelled=$(souk submit --ram 50M -- true)
+    wait_until waits_for_memory "$cancelled"
+    assert_json "$(souk status --json "$holder")" '.waiting == null'
+    souk cancel "$cancelled"
+    stop_peer buyer
+    restart_peer buyer
+    wait_until waits_for_memory "$waiter"
+    open_gate seller1
+    souk wait "$holder" "$waiter"
+    assert_equal "$(souk logs "$waiter")" 73400320
+    assert_json "$(souk status --json "$waiter")" '.waiting == null'
+}
+
+waits_for_memory() {
+    souk status "$1" | grep -q 'Waiting.*free enough memory'
+}
+
 # Runs in a mount namespace of its own. The seller's disk has 96 MiB.
 fill_a_sellers_disk_with_its_caches() {
     local up=(souk up --home disk --sell --slots 1 --listen 127.0.0.1:0)

@@ -310,6 +310,8 @@ static void launch_when_memory_allows(struct run *run) {
                                       .reserved_bytes = run->terms.resources.ram_bytes};
     if (run->judged || memory_pool_enter(&run->shared->memory, &run->memory))
         launch(run);
+    else
+        run->events->awaits_memory(run->owner);
 }
 
 static void on_laid_out(void *owner) {

@@ -25,8 +25,9 @@ uint64_t run_context_disk_bytes(const struct run_context *shared);
 
 struct run;
 
-/* Both come from the event loop. The run is freed after `ended`, and may not be used in it. */
+/* All come from the event loop. The run is freed after `ended`, and may not be used in it. */
 struct run_events {
+    void (*awaits_memory)(void *owner);
     void (*started)(void *owner);
     void (*ended)(void *owner, const struct result *result);
 };

@@ -9,9 +9,10 @@ struct files;
 struct runner;
 struct slurm_settings;
 
-/* As peer_on_run_started and peer_on_run_ended. Called from the event loop, never from inside
+/* As the peer_on_run_ functions of the same names. Called from the event loop, never from inside
  * runner_start or runner_stop. `result` is borrowed. */
 struct runner_events {
+    void (*awaits_memory)(void *context, ticket number);
     void (*started)(void *context, ticket number);
     void (*ended)(void *context, ticket number, const struct result *result);
 };
