@@ -3,8 +3,8 @@
 #include "api/routes.h"
 #include "api/task_csv.h"
 #include "api/task_scan.h"
-#include "files/disk.h"
 #include "files/export.h"
+#include "files/store/disk.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 #include "api/task_csv.h"
 
 #include "api/values.h"
-#include "files/disk.h"
-#include "files/draft.h"
+#include "files/store/disk.h"
+#include "files/store/draft.h"
 #include "util/table.h"
 
 #include <inttypes.h>

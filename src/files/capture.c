@@ -1,10 +1,10 @@
 #include "files/capture.h"
 
-#include "files/disk.h"
-#include "files/hash.h"
-#include "files/package.h"
-#include "files/packer.h"
+#include "files/package/package.h"
+#include "files/package/packer.h"
 #include "files/state.h"
+#include "files/store/disk.h"
+#include "files/store/hash.h"
 #include "job/job.h"
 
 #include <errno.h>
@@ -62,7 +62,7 @@ static bool add_source(struct capture *capture, const char *given) {
         return report_unreadable(capture, name);
     if (S_ISDIR(status.st_mode))
         g_hash_table_insert(capture->seen, g_strdup(name), GINT_TO_POINTER(true));
-    struct source source = {name, packer_tally(capture->packer)->entries, 0};
+    struct package_source source = {name, packer_tally(capture->packer)->entries, 0};
     if (!packer_add(capture->packer, descriptor, "", name, &capture->error))
         return false;
     source.count = packer_tally(capture->packer)->entries - source.first;
@@ -128,7 +128,7 @@ static bool check_places(struct capture *capture, const struct task *task) {
 
 static bool take_task(struct capture *capture, uint32_t index) {
     struct task task;
-    if (!blobs_carry_on(&capture->files->blobs, NULL, &capture->error) ||
+    if (!blobs_may_continue(&capture->files->blobs, NULL, &capture->error) ||
         !recipe_expand(capture->recipe, index, &task, &capture->error))
         return false;
     bool taken = take(capture, &task.standard_input, "standard input");
@@ -162,24 +162,24 @@ static bool time_equal(const struct timespec *a, const struct timespec *b) {
     return a->tv_sec == b->tv_sec && a->tv_nsec == b->tv_nsec;
 }
 
-static bool is_as_stamped(int source, const char *path, const struct stamp *before) {
+static bool is_as_stamped(int source, const char *path, const struct file_stamp *before) {
     struct stat status;
     if (fstatat(source, path, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) != 0)
         return false;
-    struct stamp now = stamp_of(&status);
+    struct file_stamp now = stamp_of(&status);
     return S_ISCHR(status.st_mode) || (now.inode == before->inode && now.size == before->size &&
                                        time_equal(&now.modified, &before->modified) &&
                                        time_equal(&now.changed, &before->changed));
 }
 
-static bool check_source(struct capture *capture, const struct source *source,
+static bool check_source(struct capture *capture, const struct package_source *source,
                          const struct tree *tree) {
     CLOSING int descriptor = open_source(capture, source->name);
     for (uint32_t i = source->first; i < source->first + source->count; i++) {
-        const struct entry *entry = &tree->entries[i];
+        const struct tree_entry *entry = &tree->entries[i];
         if (entry->kind == ENTRY_FOLDER ||
             is_as_stamped(descriptor, entry->path,
-                          &g_array_index(capture->stamps, struct stamp, i)))
+                          &g_array_index(capture->stamps, struct file_stamp, i)))
             continue;
         g_autofree char *shown = path_join(source->name, entry->path);
         capture->changed = true;
@@ -197,8 +197,8 @@ static bool check_unchanged(struct capture *capture, struct bytes encoded) {
     bool unchanged = tree_read(encoded, &tree);
     g_assert(unchanged); /* The packer has just written it. */
     for (unsigned i = 0; unchanged && i < capture->sources->len; i++)
-        unchanged =
-            check_source(capture, &g_array_index(capture->sources, struct source, i), &tree);
+        unchanged = check_source(capture,
+                                 &g_array_index(capture->sources, struct package_source, i), &tree);
     tree_clear(&tree);
     return unchanged;
 }
@@ -206,13 +206,13 @@ static bool check_unchanged(struct capture *capture, struct bytes encoded) {
 static uint64_t *dates_of(const GArray *stamps) {
     uint64_t *dates = g_new(uint64_t, stamps->len);
     for (unsigned i = 0; i < stamps->len; i++) {
-        struct timespec date = g_array_index(stamps, struct stamp, i).modified;
+        struct timespec date = g_array_index(stamps, struct file_stamp, i).modified;
         dates[i] = CLAMP(date.tv_sec, 0, PACKAGE_DATE_S_MAX - 1) * SECOND_US + date.tv_nsec / 1000;
     }
     return dates;
 }
 
-static void seal(struct capture *capture, struct batch *batch) {
+static void seal(struct capture *capture, struct blob_batch *batch) {
     g_autoptr(GBytes) tree = packer_finish(capture->packer, &capture->error);
     if (!tree || !check_unchanged(capture, bytes_of(tree)))
         return;
@@ -226,14 +226,14 @@ static void seal(struct capture *capture, struct batch *batch) {
 }
 
 static void try_capture(struct capture *capture) {
-    struct batch batch = {.blobs = &capture->files->blobs,
-                          .buyer = capture->files->blobs.self,
-                          .pins = &capture->pins};
-    capture->stamps = g_array_new(false, false, sizeof(struct stamp));
+    struct blob_batch batch = {.blobs = &capture->files->blobs,
+                               .buyer = capture->files->blobs.self,
+                               .pins = &capture->pins};
+    capture->stamps = g_array_new(false, false, sizeof(struct file_stamp));
     struct packer_rules rules = {.bytes_max = UINT64_MAX, .stamps = capture->stamps};
     capture->packer = packer_new(&batch, &rules);
     capture->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    capture->sources = g_array_new(false, false, sizeof(struct source));
+    capture->sources = g_array_new(false, false, sizeof(struct package_source));
     if (take_all(capture))
         seal(capture, &batch);
     g_array_unref(capture->stamps);

@@ -1,13 +1,13 @@
 /* Taking a package or a result from another peer: fetching, checking and keeping its files. */
-#include "files/declared.h"
-#include "files/manifest.h"
-#include "files/packages.h"
-#include "files/quota.h"
-#include "files/retrieval.h"
+#include "files/package/declared_outputs.h"
+#include "files/package/manifest.h"
+#include "files/store/quota.h"
+#include "files/transfer/package_cache.h"
+#include "files/transfer/retrieval.h"
 
 /* The runner's handle on a collection. */
 struct judging {
-    struct collection *taking;
+    struct collection *collection;
 };
 
 struct collection {
@@ -21,7 +21,7 @@ struct collection {
     struct result result; /* Owns its manifest. */
     uint64_t bytes_max;
     struct package_hold hold;
-    struct contents contents;
+    struct result_contents contents;
     struct retrieval *retrieval;
     bool has_files;
     struct id digest;
@@ -39,197 +39,200 @@ static enum collect_status status_of(const GError *error) {
 }
 
 static void finish(void *owner, const GError *error) {
-    struct collection *taking = owner;
-    struct files *files = taking->files;
+    struct collection *collection = owner;
+    struct files *files = collection->files;
     enum collect_status status = status_of(error);
-    bool is_package = taking->kind == COLLECT_PACKAGE;
+    bool is_package = collection->kind == COLLECT_PACKAGE;
     char job[ID_TEXT_SIZE];
     if (error && status != COLLECT_BROKEN)
-        g_message("job %.12s: not taking %s: %s", id_to_text(&taking->call->id, job),
+        g_message("job %.12s: not taking %s: %s", id_to_text(&collection->call->id, job),
                   is_package ? "its files" : "a result", error->message);
     if (!files->quiet && !error && is_package)
-        files->host.put_head(files->context, &taking->call->terms.package,
-                             bytes_of(taking->hold.package->head));
+        files->host.put_head(files->context, &collection->call->terms.package,
+                             bytes_of(collection->hold.package->head));
     if (!files->quiet)
-        taking->done(taking->owner, taking->ticket, status,
-                     error || is_package ? NULL : &taking->digest);
-    g_queue_remove(&files->copies, &taking->began_wall_us);
-    retrieval_free(taking->retrieval);
-    package_hold_clear(&taking->hold);
-    contents_clear(&taking->contents);
-    g_free((void *)taking->result.manifest.data);
-    g_clear_error(&taking->error);
-    call_unref(taking->call);
-    g_free(taking);
+        collection->done(collection->owner, collection->ticket, status,
+                         error || is_package ? NULL : &collection->digest);
+    g_queue_remove(&files->copies, &collection->began_wall_us);
+    retrieval_free(collection->retrieval);
+    package_hold_clear(&collection->hold);
+    contents_clear(&collection->contents);
+    g_free((void *)collection->result.manifest.data);
+    g_clear_error(&collection->error);
+    call_unref(collection->call);
+    g_free(collection);
 }
 
-static void keep(struct collection *taking) {
-    if (taking->has_files)
-        retrieval_keep(taking->retrieval, finish, taking);
+static void keep(struct collection *collection) {
+    if (collection->has_files)
+        retrieval_keep(collection->retrieval, finish, collection);
     else
-        finish(taking, NULL);
+        finish(collection, NULL);
 }
 
 void judging_finish(struct judging *judging, enum verdict verdict) {
-    struct collection *taking = judging->taking;
-    g_queue_remove(&taking->files->judgings, judging);
+    struct collection *collection = judging->collection;
+    g_queue_remove(&collection->files->judgings, judging);
     if (verdict == VERDICT_ACCEPTED) {
-        taking->digest = (struct id){0};
-        keep(taking);
+        collection->digest = (struct id){0};
+        keep(collection);
         return;
     }
     if (verdict == VERDICT_REFUSED)
-        files_fail(&taking->error, FILES_ERROR_INVALID, "the job's validator refused it");
+        files_fail(&collection->error, FILES_ERROR_INVALID, "the job's validator refused it");
     else
-        files_fail(&taking->error, FILES_ERROR_DISK, "the job's validator cannot be run here");
-    finish(taking, taking->error);
+        files_fail(&collection->error, FILES_ERROR_DISK, "the job's validator cannot be run here");
+    finish(collection, collection->error);
 }
 
 static void on_files(void *owner, const GError *error) {
-    struct collection *taking = owner;
-    struct files *files = taking->files;
+    struct collection *collection = owner;
+    struct files *files = collection->files;
     if (error) {
-        finish(taking, error);
-    } else if (taking->kind != COLLECT_RESULT || !result_succeeded(&taking->result) ||
-               !taking->hold.package->recipe->validator[0]) {
-        keep(taking);
+        finish(collection, error);
+    } else if (collection->kind != COLLECT_RESULT || !result_succeeded(&collection->result) ||
+               !collection->hold.package->recipe->validator[0]) {
+        keep(collection);
     } else if (!files->runner.judge || files->blobs.closing) {
-        judging_finish(&taking->judging, VERDICT_UNAVAILABLE);
+        judging_finish(&collection->judging, VERDICT_UNAVAILABLE);
     } else {
-        g_queue_push_tail(&files->judgings, &taking->judging);
-        files->runner.judge(files->runner_context, &taking->judging, taking->call, taking->task,
-                            &taking->result);
+        g_queue_push_tail(&files->judgings, &collection->judging);
+        files->runner.judge(files->runner_context, &collection->judging, collection->call,
+                            collection->task, &collection->result);
     }
 }
 
-static void add_piece(struct collection *taking, const struct piece *piece) {
-    if (piece->stored)
-        retrieval_add(taking->retrieval, &piece->blob);
-    taking->has_files |= piece->stored;
+static void add_data(struct collection *collection, const struct data_ref *ref) {
+    if (ref->stored)
+        retrieval_add(collection->retrieval, &ref->blob);
+    collection->has_files |= ref->stored;
 }
 
-static void fetch_tree_files(struct collection *taking, const struct tree *tree) {
+static void fetch_tree_files(struct collection *collection, const struct tree *tree) {
     for (uint32_t i = 0; i < tree->blob_count; i++)
-        retrieval_add(taking->retrieval, &tree->blobs[i]);
-    taking->has_files |= tree->blob_count > 0;
-    if (taking->has_files)
-        retrieval_start(taking->retrieval, on_files, taking);
+        retrieval_add(collection->retrieval, &tree->blobs[i]);
+    collection->has_files |= tree->blob_count > 0;
+    if (collection->has_files)
+        retrieval_start(collection->retrieval, on_files, collection);
     else
-        on_files(taking, NULL);
+        on_files(collection, NULL);
 }
 
-static bool check_sizes(struct collection *taking) {
-    const struct manifest *manifest = &taking->contents.manifest;
-    const struct tree *tree = &taking->contents.tree;
-    if (taking->result.file_bytes != manifest_stored_bytes(manifest) + tree->blob_bytes)
-        return files_fail(&taking->error, FILES_ERROR_INVALID, "its size is misstated");
+static bool check_sizes(struct collection *collection) {
+    const struct manifest *manifest = &collection->contents.manifest;
+    const struct tree *tree = &collection->contents.tree;
+    if (collection->result.file_bytes != manifest_stored_bytes(manifest) + tree->blob_bytes)
+        return files_fail(&collection->error, FILES_ERROR_INVALID, "its size is misstated");
     /* Many entries can name one blob, so a small result could otherwise fill the buyer's folder. */
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < tree->entry_count; i++)
         bytes += tree->entries[i].size;
     return bytes <= tree->blob_bytes + TREE_INLINE_BYTES_MAX ||
-           files_fail(&taking->error, FILES_ERROR_INVALID, "its files overlap");
+           files_fail(&collection->error, FILES_ERROR_INVALID, "its files overlap");
 }
 
-static void check_outputs(struct collection *taking) {
-    const struct recipe *recipe = taking->hold.package->recipe;
-    const struct tree *tree = &taking->contents.tree;
-    bool succeeded = result_succeeded(&taking->result);
+static void check_outputs(struct collection *collection) {
+    const struct recipe *recipe = collection->hold.package->recipe;
+    const struct tree *tree = &collection->contents.tree;
+    bool succeeded = result_succeeded(&collection->result);
     struct task task;
     if (tree->entry_count == 0 && !(succeeded && recipe->outputs[0]))
         return;
-    if (taking->task >= recipe->task_count || !recipe_expand(recipe, taking->task, &task, NULL)) {
-        files_fail(&taking->error, FILES_ERROR_INVALID, "its task cannot have run");
+    if (collection->task >= recipe->task_count ||
+        !recipe_expand(recipe, collection->task, &task, NULL)) {
+        files_fail(&collection->error, FILES_ERROR_INVALID, "its task cannot have run");
         return;
     }
     const char *missing = NULL;
-    if (declared_check(task.outputs, tree, &taking->error) && succeeded)
+    if (declared_check(task.outputs, tree, &collection->error) && succeeded)
         missing = declared_missing(task.outputs, tree);
     if (missing)
-        files_fail(&taking->error, FILES_ERROR_INVALID, "it claims success without '%s'", missing);
+        files_fail(&collection->error, FILES_ERROR_INVALID, "it claims success without '%s'",
+                   missing);
     task_clear(&task);
 }
 
 static void inspect(void *owner) {
-    struct collection *taking = owner;
-    if (contents_load(&taking->contents, &taking->files->blobs, &taking->call->buyer,
-                      &taking->result, &taking->error) &&
-        check_sizes(taking))
-        check_outputs(taking);
+    struct collection *collection = owner;
+    if (contents_load(&collection->contents, &collection->files->blobs, &collection->call->buyer,
+                      &collection->result, &collection->error) &&
+        check_sizes(collection))
+        check_outputs(collection);
 }
 
 static void on_inspected(void *owner) {
-    struct collection *taking = owner;
-    const struct manifest *manifest = &taking->contents.manifest;
-    if (taking->error) {
-        finish(taking, taking->error);
+    struct collection *collection = owner;
+    const struct manifest *manifest = &collection->contents.manifest;
+    if (collection->error) {
+        finish(collection, collection->error);
         return;
     }
-    taking->digest = manifest_digest(manifest, &taking->result);
-    add_piece(taking, &manifest->streams[STREAM_OUT]);
-    add_piece(taking, &manifest->streams[STREAM_ERR]);
-    fetch_tree_files(taking, &taking->contents.tree);
+    collection->digest = manifest_digest(manifest, &collection->result);
+    add_data(collection, &manifest->streams[STREAM_OUT]);
+    add_data(collection, &manifest->streams[STREAM_ERR]);
+    fetch_tree_files(collection, &collection->contents.tree);
 }
 
 static void on_tree(void *owner, const GError *error) {
-    struct collection *taking = owner;
+    struct collection *collection = owner;
     if (error)
-        finish(taking, error);
+        finish(collection, error);
     else
-        workers_run(taking->files->workers, PACE_LONG, inspect, on_inspected, taking);
+        workers_run(collection->files->workers, PACE_LONG, inspect, on_inspected, collection);
 }
 
-static void take_result(struct collection *taking) {
-    const struct piece *tree = &taking->contents.manifest.tree;
-    if (taking->result.file_bytes > taking->bytes_max)
-        files_fail(&taking->error, FILES_ERROR_INVALID,
+static void take_result(struct collection *collection) {
+    const struct data_ref *tree = &collection->contents.manifest.tree;
+    if (collection->result.file_bytes > collection->bytes_max)
+        files_fail(&collection->error, FILES_ERROR_INVALID,
                    "it is over the size limit; submit the job with --storage to raise that");
-    if (taking->error ||
-        !manifest_read(&taking->result, &taking->contents.manifest, &taking->error)) {
-        finish(taking, taking->error);
+    if (collection->error ||
+        !manifest_read(&collection->result, &collection->contents.manifest, &collection->error)) {
+        finish(collection, collection->error);
     } else if (tree->stored) {
-        add_piece(taking, tree);
-        retrieval_start(taking->retrieval, on_tree, taking);
+        add_data(collection, tree);
+        retrieval_start(collection->retrieval, on_tree, collection);
     } else {
-        inspect(taking);
-        on_inspected(taking);
+        inspect(collection);
+        on_inspected(collection);
     }
 }
 
-static void take_package(struct collection *taking) {
-    const struct package *package = taking->hold.package;
-    const struct files *files = taking->files;
-    if (!public_key_equal(&taking->call->buyer, &files->blobs.self) &&
-        taking->call->terms.package_bytes > quota_share(files->settings.keep_bytes))
-        files_fail(&taking->error, FILES_ERROR_NO_ROOM,
+static void take_package(struct collection *collection) {
+    const struct package *package = collection->hold.package;
+    const struct files *files = collection->files;
+    if (!public_key_equal(&collection->call->buyer, &files->blobs.self) &&
+        collection->call->terms.package_bytes > quota_share(files->settings.keep_bytes))
+        files_fail(&collection->error, FILES_ERROR_NO_ROOM,
                    "they are larger than one buyer's share of the quota");
-    if (taking->error || !package_check_terms(package, &taking->call->terms, &taking->error)) {
-        finish(taking, taking->error);
+    if (collection->error ||
+        !package_check_terms(package, &collection->call->terms, &collection->error)) {
+        finish(collection, collection->error);
         return;
     }
-    add_piece(taking, &package->body_piece);
-    fetch_tree_files(taking, &package->tree);
+    add_data(collection, &package->body_ref);
+    fetch_tree_files(collection, &package->tree);
 }
 
 static void on_package(void *owner, const GError *error) {
-    struct collection *taking = owner;
+    struct collection *collection = owner;
     if (!error) {
-        (taking->kind == COLLECT_PACKAGE ? take_package : take_result)(taking);
+        (collection->kind == COLLECT_PACKAGE ? take_package : take_result)(collection);
         return;
     }
-    taking->error = g_error_copy(error);
+    collection->error = g_error_copy(error);
     /* A result is not to blame if we have lost our own copy of its package. */
-    if (taking->kind != COLLECT_PACKAGE && error->code == FILES_ERROR_INVALID)
-        taking->error->code = FILES_ERROR_DISK;
-    finish(taking, taking->error);
+    if (collection->kind != COLLECT_PACKAGE && error->code == FILES_ERROR_INVALID)
+        collection->error->code = FILES_ERROR_DISK;
+    finish(collection, collection->error);
 }
 
 void files_collect(struct files *files, ticket number, const struct collect_request *request,
                    files_collected *done, void *owner) {
     const struct terms *terms = &request->call->terms;
-    struct origin origin = origin_of(request->from, request->call);
-    struct collection *taking = g_new(struct collection, 1);
-    *taking = (struct collection){
+    struct file_origin origin = origin_of(request->from, request->call);
+    struct collection *collection = g_new(struct collection, 1);
+    *collection = (struct collection){
         .files = files,
         .ticket = number,
         .done = done,
@@ -238,17 +241,17 @@ void files_collect(struct files *files, ticket number, const struct collect_requ
         .call = call_ref(request->call),
         .task = request->task,
         .bytes_max = MAX(files->settings.result_bytes, terms->resources.storage_bytes),
-        .judging = {taking},
+        .judging = {collection},
         .began_wall_us = g_get_real_time(),
         .retrieval = retrieval_new(files, &origin, true),
     };
     if (request->kind == COLLECT_COPY)
-        g_queue_push_tail(&files->copies, &taking->began_wall_us);
+        g_queue_push_tail(&files->copies, &collection->began_wall_us);
     if (request->kind != COLLECT_PACKAGE) {
         struct bytes manifest = request->result->manifest;
-        taking->result = *request->result;
-        taking->result.manifest.data = g_memdup2(manifest.data, manifest.size);
+        collection->result = *request->result;
+        collection->result.manifest.data = g_memdup2(manifest.data, manifest.size);
         origin.link = LINK_SELF;
     }
-    package_hold(&taking->hold, files, &origin, &terms->package, on_package, taking);
+    package_hold(&collection->hold, files, &origin, &terms->package, on_package, collection);
 }

@@ -1,12 +1,12 @@
 /* Sending a result to its job's URL. */
-#include "files/disk.h"
-#include "files/http.h"
-#include "files/manifest.h"
-#include "files/packages.h"
+#include "files/package/manifest.h"
+#include "files/store/disk.h"
+#include "files/transfer/package_cache.h"
+#include "files/url/http.h"
 
 #include <inttypes.h>
 
-struct delivery {
+struct result_delivery {
     struct files *files;
     char *url;
     struct public_key buyer;
@@ -19,17 +19,17 @@ struct delivery {
     GError *error;
 };
 
-struct upload {
+struct file_upload {
     struct http *http;
-    const struct entry *entry;
+    const struct tree_entry *entry;
     int file; /* -1 for inline content. */
     uint64_t sent;
 };
 
 static size_t give_bytes(char *buffer, size_t one, size_t capacity, void *owner) {
     (void)one;
-    struct upload *upload = owner;
-    const struct entry *entry = upload->entry;
+    struct file_upload *upload = owner;
+    const struct tree_entry *entry = upload->entry;
     size_t size = MIN(capacity, entry->size - upload->sent);
     if (upload->file < 0 && size > 0)
         memcpy(buffer, entry->data + upload->sent, size);
@@ -45,13 +45,13 @@ static size_t discard(char *data, size_t one, size_t size, void *unused) {
 }
 
 static bool attempt(void *owner, GError **error) {
-    struct upload *upload = owner;
+    struct file_upload *upload = owner;
     upload->sent = 0;
     return http_perform(upload->http, error);
 }
 
 /* The path goes before the query, which may hold a token. */
-static char *url_for(const struct delivery *delivery, const char *folder, const char *path) {
+static char *url_for(const struct result_delivery *delivery, const char *folder, const char *path) {
     size_t end = strcspn(delivery->url, "?#");
     g_autofree char *escaped = g_uri_escape_string(path, "/", false);
     return g_strdup_printf("%.*s%s%" PRIu64 "/%s%s%s", (int)end, delivery->url,
@@ -59,14 +59,14 @@ static char *url_for(const struct delivery *delivery, const char *folder, const 
                            folder, escaped, delivery->url + end);
 }
 
-static bool put(struct delivery *delivery, struct http *http, const char *folder,
-                const struct entry *entry, const struct blob *blob) {
+static bool put(struct result_delivery *delivery, struct http *http, const char *folder,
+                const struct tree_entry *entry, const struct blob *blob) {
     CLOSING int file = -1;
     if (blob && (file = blobs_open(http->blobs, &(struct blob_key){delivery->buyer, blob->id},
                                    &delivery->error)) < 0)
         return false;
     g_autofree char *url = url_for(delivery, folder, entry->path);
-    struct upload upload = {http, entry, file, 0};
+    struct file_upload upload = {http, entry, file, 0};
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
     curl_easy_setopt(http->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)entry->size);
     curl_easy_setopt(http->curl, CURLOPT_READDATA, &upload);
@@ -74,16 +74,17 @@ static bool put(struct delivery *delivery, struct http *http, const char *folder
 }
 
 /* stdout goes last, so a receiver that sees it has the whole result. */
-static bool put_all(struct delivery *delivery, struct http *http, const struct contents *contents) {
+static bool put_all(struct result_delivery *delivery, struct http *http,
+                    const struct result_contents *contents) {
     for (uint32_t i = 0; i < contents->tree.entry_count; i++) {
-        const struct entry *entry = &contents->tree.entries[i];
+        const struct tree_entry *entry = &contents->tree.entries[i];
         if (entry->kind == ENTRY_FILE &&
             !put(delivery, http, "files/", entry, tree_blob_of(&contents->tree, entry)))
             return false;
     }
     for (int stream = STREAM_COUNT - 1; stream >= 0; stream--) {
         const struct blob *blob;
-        struct entry entry = manifest_stream_entry(&contents->manifest, stream, &blob);
+        struct tree_entry entry = manifest_stream_entry(&contents->manifest, stream, &blob);
         if (!put(delivery, http, "", &entry, blob))
             return false;
     }
@@ -91,9 +92,9 @@ static bool put_all(struct delivery *delivery, struct http *http, const struct c
 }
 
 static void deliver(void *owner) {
-    struct delivery *delivery = owner;
+    struct result_delivery *delivery = owner;
     const struct blobs *blobs = &delivery->files->blobs;
-    CLEARING_CONTENTS struct contents contents;
+    CLEARING_CONTENTS struct result_contents contents;
     if (!contents_load(&contents, blobs, &delivery->buyer, &delivery->result, &delivery->error))
         return;
     struct http http;
@@ -110,7 +111,7 @@ static void deliver(void *owner) {
 }
 
 static void finish(void *owner) {
-    struct delivery *delivery = owner;
+    struct result_delivery *delivery = owner;
     if (!delivery->files->quiet)
         delivery->done(delivery->owner, delivery->error);
     package_hold_clear(&delivery->hold);
@@ -121,7 +122,7 @@ static void finish(void *owner) {
 }
 
 static void on_package(void *owner, const GError *error) {
-    struct delivery *delivery = owner;
+    struct result_delivery *delivery = owner;
     if (error) {
         delivery->error = g_error_copy(error);
         finish(delivery);
@@ -133,8 +134,8 @@ static void on_package(void *owner, const GError *error) {
 
 void files_deliver(struct files *files, const char *url, const struct call *call, uint32_t task,
                    const struct result *result, deliver_done *done, void *owner) {
-    struct delivery *delivery = g_new(struct delivery, 1);
-    *delivery = (struct delivery){
+    struct result_delivery *delivery = g_new(struct result_delivery, 1);
+    *delivery = (struct result_delivery){
         .files = files,
         .url = g_strdup(url),
         .buyer = call->buyer,
@@ -144,6 +145,6 @@ void files_deliver(struct files *files, const char *url, const struct call *call
         .owner = owner,
     };
     delivery->result.manifest.data = g_memdup2(result->manifest.data, result->manifest.size);
-    struct origin origin = origin_of(LINK_SELF, call);
+    struct file_origin origin = origin_of(LINK_SELF, call);
     package_hold(&delivery->hold, files, &origin, &call->terms.package, on_package, delivery);
 }

@@ -1,9 +1,9 @@
 #include "files/export.h"
 
-#include "files/disk.h"
-#include "files/manifest.h"
-#include "files/placer.h"
+#include "files/package/manifest.h"
+#include "files/package/tree_writer.h"
 #include "files/state.h"
+#include "files/store/disk.h"
 
 #include <event2/buffer.h>
 #include <fcntl.h>
@@ -13,11 +13,11 @@
 uint64_t export_stream_size(const struct result *result, enum stream stream) {
     struct manifest manifest;
     manifest_read(result, &manifest, NULL);
-    return piece_size(&manifest.streams[stream]);
+    return data_ref_size(&manifest.streams[stream]);
 }
 
 static bool add_content(struct files *files, const struct public_key *buyer,
-                        const struct entry *entry, const struct blob *blob, uint64_t offset,
+                        const struct tree_entry *entry, const struct blob *blob, uint64_t offset,
                         struct evbuffer *out, GError **error) {
     if (offset >= entry->size)
         return true;
@@ -43,18 +43,18 @@ bool export_stream(struct files *files, const struct public_key *buyer, const st
     if (!manifest_read(result, &manifest, error))
         return false;
     const struct blob *blob;
-    struct entry entry = manifest_stream_entry(&manifest, stream, &blob);
+    struct tree_entry entry = manifest_stream_entry(&manifest, stream, &blob);
     return add_content(files, buyer, &entry, blob, offset, out, error);
 }
 
 bool export_list(struct files *files, const struct public_key *buyer, const struct result *result,
                  void (*visit)(void *owner, const struct output *output), void *owner,
                  GError **error) {
-    CLEARING_CONTENTS struct contents contents;
+    CLEARING_CONTENTS struct result_contents contents;
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
     for (uint32_t i = 0; i < contents.tree.entry_count; i++) {
-        const struct entry *entry = &contents.tree.entries[i];
+        const struct tree_entry *entry = &contents.tree.entries[i];
         const char *target = entry->kind == ENTRY_LINK ? entry->data : NULL;
         visit(owner, &(struct output){entry->path, entry->kind, entry->mode, entry->size, target});
     }
@@ -63,10 +63,10 @@ bool export_list(struct files *files, const struct public_key *buyer, const stru
 
 bool export_file(struct files *files, const struct public_key *buyer, const struct result *result,
                  const char *path, struct evbuffer *out, GError **error) {
-    CLEARING_CONTENTS struct contents contents;
+    CLEARING_CONTENTS struct result_contents contents;
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
-    const struct entry *entry = outputs_find(&contents.tree, path);
+    const struct tree_entry *entry = outputs_find(&contents.tree, path);
     if (!entry || entry->kind != ENTRY_FILE)
         return files_fail(error, FILES_ERROR_INVALID, "the task has no output file '%s'", path);
     return add_content(files, buyer, entry, tree_blob_of(&contents.tree, entry), 0, out, error);
@@ -75,66 +75,66 @@ bool export_file(struct files *files, const struct public_key *buyer, const stru
 int export_scratch(struct files *files, GError **error) {
     char name[24];
     g_snprintf(name, sizeof name, "%" PRIu64, ++files->blobs.serial);
-    int file = openat(files->blobs.fresh, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int file = openat(files->blobs.staging, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         files_fail_on_disk(error, "cannot write to the file store");
-    unlinkat(files->blobs.fresh, name, 0);
+    unlinkat(files->blobs.staging, name, 0);
     return file;
 }
 
 bool export_outputs(struct files *files, const struct public_key *buyer,
                     const struct result *result, int folder, struct export_counts *counts,
                     GError **error) {
-    CLEARING_CONTENTS struct contents contents;
+    CLEARING_CONTENTS struct result_contents contents;
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
-    struct placer placer = placer_for_export(files, buyer, folder);
-    bool placed = placer_put_tree(&placer, "", &contents.tree, error);
-    placer_finish(&placer, counts);
+    struct tree_writer writer = tree_writer_for_export(files, buyer, folder);
+    bool placed = tree_writer_put_tree(&writer, "", &contents.tree, error);
+    tree_writer_finish(&writer, counts);
     return placed;
 }
 
-static bool place_stream(struct placer *placer, const char *folder, const struct manifest *manifest,
-                         enum stream stream, GError **error) {
+static bool place_stream(struct tree_writer *writer, const char *folder,
+                         const struct manifest *manifest, enum stream stream, GError **error) {
     const struct blob *blob;
-    struct entry entry = manifest_stream_entry(manifest, stream, &blob);
+    struct tree_entry entry = manifest_stream_entry(manifest, stream, &blob);
     g_autofree char *path = path_join(folder, entry.path);
-    return placer_put(placer, path, &entry, blob, error);
+    return tree_writer_put(writer, path, &entry, blob, error);
 }
 
 bool export_task(struct files *files, const struct public_key *buyer, const struct result *result,
                  int64_t ended_wall_us, int folder, const char *name, struct export_counts *counts,
                  GError **error) {
-    CLEARING_CONTENTS struct contents contents;
+    CLEARING_CONTENTS struct result_contents contents;
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
     g_autofree char *outputs = path_join(name, "files");
-    struct placer placer = placer_for_export(files, buyer, folder);
-    placer.date_wall_us = ended_wall_us;
-    bool placed = place_stream(&placer, name, &contents.manifest, STREAM_OUT, error) &&
-                  place_stream(&placer, name, &contents.manifest, STREAM_ERR, error) &&
-                  placer_put_tree(&placer, outputs, &contents.tree, error);
-    placer_finish(&placer, counts);
+    struct tree_writer writer = tree_writer_for_export(files, buyer, folder);
+    writer.date_wall_us = ended_wall_us;
+    bool placed = place_stream(&writer, name, &contents.manifest, STREAM_OUT, error) &&
+                  place_stream(&writer, name, &contents.manifest, STREAM_ERR, error) &&
+                  tree_writer_put_tree(&writer, outputs, &contents.tree, error);
+    tree_writer_finish(&writer, counts);
     return placed;
 }
 
 void export_withdraw(struct files *files, const struct public_key *buyer,
                      const struct result *result, int64_t ended_wall_us, int folder,
                      const char *name) {
-    CLEARING_CONTENTS struct contents contents;
+    CLEARING_CONTENTS struct result_contents contents;
     if (!contents_load(&contents, &files->blobs, buyer, result, NULL))
         return; /* The result was not taken, so it was never written. */
     g_autofree char *outputs = path_join(name, "files");
-    struct placer placer = placer_for_export(files, buyer, folder);
-    placer.date_wall_us = ended_wall_us;
+    struct tree_writer writer = tree_writer_for_export(files, buyer, folder);
+    writer.date_wall_us = ended_wall_us;
     for (uint32_t i = 0; i < contents.tree.entry_count; i++) {
         g_autofree char *path = path_join(outputs, contents.tree.entries[i].path);
-        bool gone = placer_take_away(&placer, path, &contents.tree.entries[i]);
+        bool gone = tree_writer_remove(&writer, path, &contents.tree.entries[i]);
         /* The folders above go with the last thing in them. */
         while (gone && strlen(path) > strlen(outputs)) {
             *strrchr(path, '/') = '\0';
-            gone = placer_take_away(&placer, path, &(struct entry){.kind = ENTRY_FOLDER});
+            gone = tree_writer_remove(&writer, path, &(struct tree_entry){.kind = ENTRY_FOLDER});
         }
     }
-    placer_clear(&placer);
+    tree_writer_clear(&writer);
 }

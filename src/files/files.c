@@ -1,12 +1,12 @@
 #include "files/files.h"
 
-#include "files/cache.h"
-#include "files/channel.h"
-#include "files/desk.h"
-#include "files/packages.h"
-#include "files/quota.h"
-#include "files/room.h"
+#include "files/store/cache.h"
+#include "files/store/quota.h"
+#include "files/store/room.h"
 #include "files/sweep.h"
+#include "files/transfer/package_cache.h"
+#include "files/transfer/transfer_client.h"
+#include "files/transfer/transfer_server.h"
 
 #include <event2/buffer.h>
 #include <openssl/rand.h>
@@ -47,7 +47,7 @@ struct files *files_new(struct event_base *base, const char *folder, const struc
     files->lanes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     files->promised = quota_new();
     files->cache = cache_new(files);
-    files->packages = packages_new(files);
+    files->packages = package_cache_new(files);
     sweep_count(files);
     return files;
 }
@@ -76,7 +76,7 @@ void files_free(struct files *files) {
     while (files->judgings.head)
         judging_finish(files->judgings.head->data, VERDICT_UNAVAILABLE);
     files_shut_down(files);
-    packages_free(files->packages);
+    package_cache_free(files->packages);
     cache_free(files->cache);
     g_hash_table_unref(files->channels);
     g_hash_table_unref(files->desks);
@@ -125,19 +125,19 @@ bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame) {
     if (wire.failed || files->quiet || header.kind == FRAME_KIND_COUNT)
         return !wire.failed;
     if (header.kind != FRAME_REPLY)
-        return wire_complete(&wire) && desk_on_request(files, link, &header);
+        return wire_complete(&wire) && transfer_server_on_request(files, link, &header);
     evbuffer_drain(frame, wire.used);
-    channel_on_reply(files, link, &header, frame);
+    transfer_client_on_reply(files, link, &header, frame);
     return true;
 }
 
 void files_on_drained(struct files *files, link_id link) {
-    desk_on_drained(files, link);
+    transfer_server_on_drained(files, link);
 }
 
 void files_on_link_closed(struct files *files, link_id link) {
-    channel_on_closed(files, link);
-    desk_on_closed(files, link);
+    transfer_client_on_closed(files, link);
+    transfer_server_on_closed(files, link);
 }
 
 struct files_counters files_counters(const struct files *files) {

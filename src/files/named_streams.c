@@ -1,12 +1,12 @@
 #include "files/named_streams.h"
 
-#include "files/disk.h"
-#include "files/manifest.h"
-#include "files/placer.h"
+#include "files/package/manifest.h"
+#include "files/package/tree_writer.h"
 #include "files/state.h"
+#include "files/store/disk.h"
 
 /* One task's stream. */
-struct part {
+struct stream_part {
     const char *name;
     uint64_t size;
     uint64_t position; /* If `stored`, an index into `blobs`; otherwise an offset into `spool`. */
@@ -25,9 +25,9 @@ struct named_streams {
 };
 
 /* The parts of one file. */
-struct joined {
+struct stream_parts {
     const struct named_streams *streams;
-    const struct part *first, *end;
+    const struct stream_part *first, *end;
 };
 
 struct named_streams *named_streams_new(struct files *files, const struct public_key *buyer) {
@@ -36,7 +36,7 @@ struct named_streams *named_streams_new(struct files *files, const struct public
         .files = files,
         .buyer = *buyer,
         .names = g_string_chunk_new(4096),
-        .parts = g_array_new(false, false, sizeof(struct part)),
+        .parts = g_array_new(false, false, sizeof(struct stream_part)),
         .blobs = g_array_new(false, false, sizeof(struct id)),
         .spool = -1,
     };
@@ -68,30 +68,30 @@ bool named_streams_add(struct named_streams *streams, const struct result *resul
     if (!manifest_read(result, &manifest, error))
         return false;
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        const struct piece *piece = &manifest.streams[stream];
+        const struct data_ref *ref = &manifest.streams[stream];
         if (!names[stream])
             continue;
-        struct part part = {
+        struct stream_part part = {
             .name = g_string_chunk_insert(streams->names, names[stream]),
-            .size = piece_size(piece),
-            .position = piece->stored ? streams->blobs->len : streams->spool_size,
+            .size = data_ref_size(ref),
+            .position = ref->stored ? streams->blobs->len : streams->spool_size,
             .ended_wall_us = ended_wall_us,
-            .stored = piece->stored,
+            .stored = ref->stored,
         };
         g_array_append_val(streams->parts, part);
-        if (piece->stored)
-            g_array_append_val(streams->blobs, piece->blob.id);
-        else if (!spool(streams, piece->bytes, error))
+        if (ref->stored)
+            g_array_append_val(streams->blobs, ref->blob.id);
+        else if (!spool(streams, ref->bytes, error))
             return false;
     }
     return true;
 }
 
-static bool append_part(const struct named_streams *streams, const struct part *part, int file,
-                        GError **error) {
+static bool append_part(const struct named_streams *streams, const struct stream_part *part,
+                        int file, GError **error) {
     const struct blobs *blobs = &streams->files->blobs;
     CLOSING int blob = -1;
-    if (!blobs_carry_on(blobs, NULL, error))
+    if (!blobs_may_continue(blobs, NULL, error))
         return false;
     if (part->stored) {
         struct blob_key key = {streams->buyer,
@@ -104,36 +104,36 @@ static bool append_part(const struct named_streams *streams, const struct part *
            files_fail_on_disk(error, "cannot write '%s'", part->name);
 }
 
-static bool write_joined(void *writer, int file, GError **error) {
-    const struct joined *joined = writer;
-    for (const struct part *part = joined->first; part < joined->end; part++)
+static bool write_joined(void *write_owner, int file, GError **error) {
+    const struct stream_parts *joined = write_owner;
+    for (const struct stream_part *part = joined->first; part < joined->end; part++)
         if (!append_part(joined->streams, part, file, error))
             return false;
     return true;
 }
 
 static int compare_names(const void *a, const void *b) {
-    return strcmp(((const struct part *)a)->name, ((const struct part *)b)->name);
+    return strcmp(((const struct stream_part *)a)->name, ((const struct stream_part *)b)->name);
 }
 
 bool named_streams_write(struct named_streams *streams, int folder, GHashTable *taken,
                          struct export_counts *counts, GError **error) {
     g_array_sort(streams->parts, compare_names); /* It is stable. */
-    const struct part *parts = (const struct part *)streams->parts->data;
-    struct placer placer = placer_for_export(streams->files, &streams->buyer, folder);
+    const struct stream_part *parts = (const struct stream_part *)streams->parts->data;
+    struct tree_writer writer = tree_writer_for_export(streams->files, &streams->buyer, folder);
     bool placed = true;
     for (unsigned first = 0, end = 0; placed && first < streams->parts->len; first = end) {
-        struct entry entry = {.kind = ENTRY_FILE, .mode = DEFFILEMODE};
+        struct tree_entry entry = {.kind = ENTRY_FILE, .mode = DEFFILEMODE};
         const char *name = parts[first].name;
-        placer.date_wall_us = 0;
+        writer.date_wall_us = 0;
         for (; end < streams->parts->len && strcmp(parts[end].name, name) == 0; end++) {
             entry.size += parts[end].size;
-            placer.date_wall_us = MAX(placer.date_wall_us, parts[end].ended_wall_us);
+            writer.date_wall_us = MAX(writer.date_wall_us, parts[end].ended_wall_us);
         }
-        struct joined joined = {streams, parts + first, parts + end};
+        struct stream_parts joined = {streams, parts + first, parts + end};
         placed = g_hash_table_contains(taken, name) ||
-                 placer_put_written(&placer, name, &entry, write_joined, &joined, error);
+                 tree_writer_put_written(&writer, name, &entry, write_joined, &joined, error);
     }
-    placer_finish(&placer, counts);
+    tree_writer_finish(&writer, counts);
     return placed;
 }

@@ -1,19 +1,19 @@
 /* What the parts of this folder share. Nothing outside it includes this. */
 #pragma once
 
-#include "files/blobs.h"
+#include "files/store/blobs.h"
 #include "files/task_files.h"
 #include "util/workers.h"
 
 /* Where a job's files come from, and whose they are. */
-struct origin {
+struct file_origin {
     link_id link;
     struct id job;
     struct public_key buyer;
 };
 
-static inline struct origin origin_of(link_id link, const struct call *call) {
-    return (struct origin){link, call->id, call->buyer};
+static inline struct file_origin origin_of(link_id link, const struct call *call) {
+    return (struct file_origin){link, call->id, call->buyer};
 }
 
 struct files {
@@ -25,10 +25,10 @@ struct files {
     void *runner_context;
     struct files_counters counters;
     struct blobs blobs;
-    struct gauge export_gauge; /* Of wherever results are written. */
+    struct disk_gauge export_gauge; /* Of wherever results are written. */
     struct workers *workers;
     struct cache *cache;
-    struct packages *packages;
+    struct package_cache *packages;
     GHashTable *channels, *desks, *lanes; /* Each by link. */
     GQueue judgings;
     GQueue copies; /* When each COLLECT_COPY in progress began, oldest first. */

@@ -1,15 +1,15 @@
 #include "files/sweep.h"
 
-#include "files/disk.h"
-#include "files/manifest.h"
-#include "files/package.h"
-#include "files/pins.h"
+#include "files/package/manifest.h"
+#include "files/package/package.h"
 #include "files/state.h"
+#include "files/store/disk.h"
+#include "files/store/pins.h"
 
 #include <fcntl.h>
 
 /* A stored package body or output tree, which names further blobs. */
-struct list {
+struct stored_list {
     struct blob_key key;
     bool is_body;
 };
@@ -35,7 +35,7 @@ struct sweep *sweep_begin(struct files *files, int64_t grace_us) {
         .before_wall_us = (oldest_copy_us ? MIN(*oldest_copy_us, now_us) : now_us) - grace_us,
         .short_of_room = files_room_is_short(files),
         .live = g_tree_new_full(blob_key_order, NULL, g_free, NULL),
-        .lists = g_array_new(false, false, sizeof(struct list)),
+        .lists = g_array_new(false, false, sizeof(struct stored_list)),
     };
     pin_table_begin_sweep(files->blobs.pins);
     return sweep;
@@ -63,14 +63,14 @@ static void mark_list(struct sweep *sweep, const struct public_key *buyer, struc
     tree_clear(&tree);
 }
 
-static void mark_piece(struct sweep *sweep, const struct public_key *buyer,
-                       const struct piece *piece, bool is_body) {
-    if (!piece->stored) {
-        mark_list(sweep, buyer, piece->bytes, is_body);
+static void mark_data(struct sweep *sweep, const struct public_key *buyer,
+                      const struct data_ref *ref, bool is_body) {
+    if (!ref->stored) {
+        mark_list(sweep, buyer, ref->bytes, is_body);
         return;
     }
-    mark(sweep, buyer, &piece->blob);
-    g_array_append_vals(sweep->lists, &(struct list){{*buyer, piece->blob.id}, is_body}, 1);
+    mark(sweep, buyer, &ref->blob);
+    g_array_append_vals(sweep->lists, &(struct stored_list){{*buyer, ref->blob.id}, is_body}, 1);
 }
 
 void sweep_keep_package(struct sweep *sweep, const struct public_key *buyer,
@@ -78,7 +78,7 @@ void sweep_keep_package(struct sweep *sweep, const struct public_key *buyer,
     GBytes *head = sweep->files->host.get_head(sweep->files->context, package);
     struct package read = {0};
     if (head && package_read_head(&read, head, &(struct blob_key){*buyer, *package}, NULL))
-        mark_piece(sweep, buyer, &read.body_piece, true);
+        mark_data(sweep, buyer, &read.body_ref, true);
     package_clear(&read);
 }
 
@@ -89,13 +89,14 @@ void sweep_keep_result(struct sweep *sweep, const struct public_key *buyer,
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         if (manifest.streams[stream].stored)
             mark(sweep, buyer, &manifest.streams[stream].blob);
-    mark_piece(sweep, buyer, &manifest.tree, false);
+    mark_data(sweep, buyer, &manifest.tree, false);
 }
 
 static void mark_stored_lists(struct sweep *sweep) {
     const struct blobs *blobs = &sweep->files->blobs;
-    for (unsigned i = 0; i < sweep->lists->len && blobs_carry_on(blobs, NULL, &sweep->error); i++) {
-        const struct list *list = &g_array_index(sweep->lists, struct list, i);
+    for (unsigned i = 0; i < sweep->lists->len && blobs_may_continue(blobs, NULL, &sweep->error);
+         i++) {
+        const struct stored_list *list = &g_array_index(sweep->lists, struct stored_list, i);
         uint64_t size;
         if (blobs_find(blobs, &list->key, &size) < 0) /* A result that was not taken. */
             continue;

@@ -1,13 +1,13 @@
 #include "files/task_files.h"
 
-#include "files/declared.h"
-#include "files/disk.h"
-#include "files/gather.h"
-#include "files/hash.h"
-#include "files/packages.h"
-#include "files/placer.h"
-#include "files/retrieval.h"
-#include "files/room.h"
+#include "files/package/declared_outputs.h"
+#include "files/package/gather.h"
+#include "files/package/tree_writer.h"
+#include "files/store/disk.h"
+#include "files/store/hash.h"
+#include "files/store/room.h"
+#include "files/transfer/package_cache.h"
+#include "files/transfer/retrieval.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -15,9 +15,10 @@
 enum { URL_FILE_MODE = 0755 };
 
 /* Where one input's bytes are. */
-struct supply {
+struct input_location {
     const struct task_input *input; /* NULL for none. */
-    const struct source *source;    /* NULL for a URL, which has a position in the retrieval. */
+    const struct package_source
+        *source; /* NULL for a URL, which has a position in the retrieval. */
     unsigned position;
 };
 
@@ -31,9 +32,9 @@ struct task_files {
     bool expanded;
     struct task task;
     struct task_input image_input;
-    struct supply *inputs, standard_input, image;
+    struct input_location *inputs, standard_input, image;
     struct retrieval *retrieval; /* NULL if the package holds everything. */
-    GHashTable *blobs_wanted;
+    GHashTable *blobs_needed;
     struct task_size size;
     file_lender *lend;
     void *lender;
@@ -46,46 +47,47 @@ struct task_files {
 static struct retrieval *retrieval_of(struct task_files *task) {
     if (!task->retrieval) {
         task->retrieval = retrieval_new(task->files, &task->hold.origin, false);
-        task->blobs_wanted = g_hash_table_new(NULL, NULL);
+        task->blobs_needed = g_hash_table_new(NULL, NULL);
     }
     return task->retrieval;
 }
 
-static const struct entry *entries_of(const struct task_files *task, const struct supply *supply) {
-    return &task->hold.package->tree.entries[supply->source->first];
+static const struct tree_entry *entries_of(const struct task_files *task,
+                                           const struct input_location *location) {
+    return &task->hold.package->tree.entries[location->source->first];
 }
 
-static bool want_source(struct task_files *task, struct supply *supply, GError **error) {
+static bool need_source(struct task_files *task, struct input_location *location, GError **error) {
     const struct package *package = task->hold.package;
-    const struct task_input *input = supply->input;
-    supply->source = package_find_source(package, input->source);
-    if (!supply->source || (!input->place && entries_of(task, supply)->kind != ENTRY_FILE))
+    const struct task_input *input = location->input;
+    location->source = package_find_source(package, input->source);
+    if (!location->source || (!input->place && entries_of(task, location)->kind != ENTRY_FILE))
         return files_fail(error, FILES_ERROR_INVALID, "the package lacks '%s'", input->source);
-    task->size.entries += input->place ? supply->source->count : 0;
+    task->size.entries += input->place ? location->source->count : 0;
     if (task->size.entries > TREE_ENTRIES_MAX)
         return files_fail(error, FILES_ERROR_INVALID, "the task has too many input files");
-    for (uint32_t i = 0; i < (input->place ? supply->source->count : 1); i++) {
-        const struct entry *entry = entries_of(task, supply) + i;
+    for (uint32_t i = 0; i < (input->place ? location->source->count : 1); i++) {
+        const struct tree_entry *entry = entries_of(task, location) + i;
         const struct blob *blob = tree_blob_of(&package->tree, entry);
         task->size.bytes += input->place ? entry->size : 0;
-        if (blob && retrieval_of(task) && g_hash_table_add(task->blobs_wanted, (void *)blob))
+        if (blob && retrieval_of(task) && g_hash_table_add(task->blobs_needed, (void *)blob))
             retrieval_add(task->retrieval, blob);
     }
     return true;
 }
 
-static bool want(struct task_files *task, const struct task_input *input, struct supply *supply,
-                 GError **error) {
+static bool need(struct task_files *task, const struct task_input *input,
+                 struct input_location *location, GError **error) {
     if (!input->source)
         return true;
-    supply->input = input;
+    location->input = input;
     if (!input->is_url)
-        return want_source(task, supply, error);
+        return need_source(task, location, error);
     struct id sha256;
     bool has_hash = input->sha256 && id_from_text(input->sha256, &sha256);
     uint64_t bytes_max =
         MAX(task->files->settings.cache_bytes, task->call->terms.resources.storage_bytes);
-    supply->position =
+    location->position =
         retrieval_add_url(retrieval_of(task), input->source, has_hash ? &sha256 : NULL, bytes_max);
     return true;
 }
@@ -101,12 +103,12 @@ static bool plan(struct task_files *task, GError **error) {
     if (!task->expanded ||
         (recipe->image && !task_input_parse(recipe->image, &task->image_input, &cause)))
         return files_fail(error, FILES_ERROR_INVALID, "%s", cause->message);
-    task->inputs = g_new0(struct supply, task->task.input_count);
+    task->inputs = g_new0(struct input_location, task->task.input_count);
     for (size_t i = 0; i < task->task.input_count; i++)
-        if (!want(task, &task->task.inputs[i], &task->inputs[i], error))
+        if (!need(task, &task->task.inputs[i], &task->inputs[i], error))
             return false;
-    return want(task, &task->task.standard_input, &task->standard_input, error) &&
-           want(task, &task->image_input, &task->image, error);
+    return need(task, &task->task.standard_input, &task->standard_input, error) &&
+           need(task, &task->image_input, &task->image, error);
 }
 
 static void on_retrieved(void *owner, const GError *error) {
@@ -141,7 +143,7 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
         .owner = owner,
         .pins = {files->blobs.pins},
     };
-    struct origin origin = origin_of(request->keeper, request->call);
+    struct file_origin origin = origin_of(request->keeper, request->call);
     package_hold(&task->hold, files, &origin, &request->call->terms.package, on_package, task);
     return task;
 }
@@ -153,7 +155,7 @@ void task_files_free(struct task_files *task) {
         room_note_use(task->files);
     pins_clear(&task->pins);
     retrieval_free(task->retrieval);
-    g_clear_pointer(&task->blobs_wanted, g_hash_table_unref);
+    g_clear_pointer(&task->blobs_needed, g_hash_table_unref);
     if (task->expanded)
         task_clear(&task->task);
     task_input_clear(&task->image_input);
@@ -197,45 +199,45 @@ static int64_t date_of_url(const struct id *digest) {
     return (YEAR_1981_S + GUINT32_FROM_LE(number) % SPAN_S) * SECOND_US;
 }
 
-static bool place_entries(const struct task_files *task, const struct source *source,
-                          const char *place, struct placer *placer, GError **error) {
+static bool place_entries(const struct task_files *task, const struct package_source *source,
+                          const char *place, struct tree_writer *writer, GError **error) {
     const struct package *package = task->hold.package;
     for (uint32_t i = source->first; i < source->first + source->count; i++) {
-        const struct entry *entry = &package->tree.entries[i];
+        const struct tree_entry *entry = &package->tree.entries[i];
         g_autofree char *path = path_join(place, entry->path);
-        placer->date_wall_us = date_of_entry(package, i);
-        if (!placer_put(placer, path, entry, tree_blob_of(&package->tree, entry), error))
+        writer->date_wall_us = date_of_entry(package, i);
+        if (!tree_writer_put(writer, path, entry, tree_blob_of(&package->tree, entry), error))
             return false;
     }
     return true;
 }
 
-static const char *place_of(const struct supply *supply) {
-    return strcmp(supply->input->place, ".") == 0 ? "" : supply->input->place;
+static const char *place_of(const struct input_location *location) {
+    return strcmp(location->input->place, ".") == 0 ? "" : location->input->place;
 }
 
-static bool place_input(const struct task_files *task, const struct supply *supply,
-                        struct placer *placer, GError **error) {
-    if (supply->source)
-        return place_entries(task, supply->source, place_of(supply), placer, error);
-    const struct blob *blob = retrieval_blob(task->retrieval, supply->position);
-    struct entry entry = {.kind = ENTRY_FILE, .mode = URL_FILE_MODE, .size = blob->size};
-    placer->date_wall_us = date_of_url(retrieval_digest(task->retrieval, supply->position));
-    return placer_put(placer, place_of(supply), &entry, blob, error);
+static bool place_input(const struct task_files *task, const struct input_location *location,
+                        struct tree_writer *writer, GError **error) {
+    if (location->source)
+        return place_entries(task, location->source, place_of(location), writer, error);
+    const struct blob *blob = retrieval_blob(task->retrieval, location->position);
+    struct tree_entry entry = {.kind = ENTRY_FILE, .mode = URL_FILE_MODE, .size = blob->size};
+    writer->date_wall_us = date_of_url(retrieval_digest(task->retrieval, location->position));
+    return tree_writer_put(writer, place_of(location), &entry, blob, error);
 }
 
 /* This comes last, since placing anything in a folder moves its date. */
-static bool date_folders(const struct task_files *task, const struct supply *supply,
-                         struct placer *placer, GError **error) {
+static bool date_folders(const struct task_files *task, const struct input_location *location,
+                         struct tree_writer *writer, GError **error) {
     const struct package *package = task->hold.package;
-    const struct source *source = supply->source;
+    const struct package_source *source = location->source;
     for (uint32_t i = 0; source && i < source->count; i++) {
-        const struct entry *entry = entries_of(task, supply) + i;
+        const struct tree_entry *entry = entries_of(task, location) + i;
         if (entry->kind != ENTRY_FOLDER)
             continue;
-        g_autofree char *path = path_join(place_of(supply), entry->path);
-        placer->date_wall_us = date_of_entry(package, source->first + i);
-        if (*path && !placer_date_folder(placer, path, error))
+        g_autofree char *path = path_join(place_of(location), entry->path);
+        writer->date_wall_us = date_of_entry(package, source->first + i);
+        if (*path && !tree_writer_date_folder(writer, path, error))
             return false;
     }
     return true;
@@ -243,23 +245,23 @@ static bool date_folders(const struct task_files *task, const struct supply *sup
 
 bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t group,
                         GError **error) {
-    struct placer placer = placer_of(&task->files->blobs, &task->call->buyer, folder);
-    placer.stop = &task->interrupted;
-    placer.user = user;
-    placer.group = group;
+    struct tree_writer writer = tree_writer_of(&task->files->blobs, &task->call->buyer, folder);
+    writer.stop = &task->interrupted;
+    writer.user = user;
+    writer.group = group;
     if (declared_only_changes(task->task.outputs)) {
         untouched_free(task->untouched);
-        placer.untouched = task->untouched = untouched_new();
+        writer.untouched = task->untouched = untouched_new();
     } else {
-        placer.lend = task->lend;
-        placer.lender = task->lender;
+        writer.lend = task->lend;
+        writer.lender = task->lender;
     }
     bool placed = true;
     for (size_t i = 0; placed && i < task->task.input_count; i++)
-        placed = place_input(task, &task->inputs[i], &placer, error);
+        placed = place_input(task, &task->inputs[i], &writer, error);
     for (size_t i = 0; placed && i < task->task.input_count; i++)
-        placed = date_folders(task, &task->inputs[i], &placer, error);
-    placer_clear(&placer);
+        placed = date_folders(task, &task->inputs[i], &writer, error);
+    tree_writer_clear(&writer);
     return placed;
 }
 
@@ -279,15 +281,15 @@ static bool open_in_memory(struct bytes content, struct task_file *file, GError 
     return files_fail_on_disk(error, "cannot copy an input");
 }
 
-static bool open_supply(const struct task_files *task, const struct supply *supply,
-                        struct task_file *file, GError **error) {
+static bool open_input(const struct task_files *task, const struct input_location *location,
+                       struct task_file *file, GError **error) {
     *file = (struct task_file){.descriptor = -1};
-    if (!supply->input)
+    if (!location->input)
         return true;
-    if (!supply->source)
-        return open_blob(task, retrieval_blob(task->retrieval, supply->position),
-                         retrieval_digest(task->retrieval, supply->position), file, error);
-    const struct entry *entry = entries_of(task, supply);
+    if (!location->source)
+        return open_blob(task, retrieval_blob(task->retrieval, location->position),
+                         retrieval_digest(task->retrieval, location->position), file, error);
+    const struct tree_entry *entry = entries_of(task, location);
     const struct blob *blob = tree_blob_of(&task->hold.package->tree, entry);
     if (!blob)
         return open_in_memory((struct bytes){(const uint8_t *)entry->data, entry->size}, file,
@@ -301,17 +303,17 @@ static bool open_supply(const struct task_files *task, const struct supply *supp
 }
 
 bool task_files_open_stdin(struct task_files *task, struct task_file *file, GError **error) {
-    return open_supply(task, &task->standard_input, file, error);
+    return open_input(task, &task->standard_input, file, error);
 }
 
 bool task_files_open_image(struct task_files *task, struct task_file *file, GError **error) {
-    return open_supply(task, &task->image, file, error);
+    return open_input(task, &task->image, file, error);
 }
 
 void task_files_gather(struct task_files *task, const struct gather_request *request,
                        struct result *result) {
-    struct batch batch = {&task->files->blobs, task->call->buyer, &task->interrupted, &task->pins,
-                          NULL};
+    struct blob_batch batch = {&task->files->blobs, task->call->buyer, &task->interrupted,
+                               &task->pins, NULL};
     g_bytes_unref(task->manifest);
     task->manifest = gather_result(&batch, task->task.outputs, task->untouched, request, result);
     batch_clear(&batch);

@@ -1,6 +1,6 @@
 #include "store/reserve.h"
 
-#include "files/disk.h"
+#include "files/store/disk.h"
 #include "home/home.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* A browser knows no paths, so dropped files are copied into a draft folder of the home, from
  * where they are submitted like any others. */
-#include "files/tree.h"
+#include "files/package/tree.h"
 #include "run/runner/folder.h"
 #include "web/internal.h"
 

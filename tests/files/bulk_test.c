@@ -6,7 +6,7 @@
 enum { MIB = 1 << 20 };
 
 /* Returns how many of `count` steps went directly. */
-static int take_steps(struct gauge *gauge, int count, int64_t direct_us, int64_t cached_us) {
+static int take_steps(struct disk_gauge *gauge, int count, int64_t direct_us, int64_t cached_us) {
     int direct_steps = 0;
     for (int step = 0; step < count; step++) {
         bool direct = gauge_says_direct(gauge, SECOND_US);
@@ -29,7 +29,8 @@ static void test_the_quicker_way_carries_most_of_the_bytes(void **state) {
         {"a slowish cache and a slower disk", 4000, 1300, 50, 150},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        int direct = take_steps(&(struct gauge){0}, 1000, cases[i].direct_us, cases[i].cached_us);
+        int direct =
+            take_steps(&(struct disk_gauge){0}, 1000, cases[i].direct_us, cases[i].cached_us);
         if (direct < cases[i].direct_min || direct > cases[i].direct_max)
             fail_msg("%s: %d steps went directly", cases[i].name, direct);
     }
@@ -37,7 +38,7 @@ static void test_the_quicker_way_carries_most_of_the_bytes(void **state) {
 
 static void test_one_stall_changes_nothing_and_a_slow_disk_is_tried_again(void **state) {
     (void)state;
-    struct gauge gauge = {0};
+    struct disk_gauge gauge = {0};
     take_steps(&gauge, 1, 5 * SECOND_US, 0);
     assert_true(gauge_says_direct(&gauge, SECOND_US));
     take_steps(&gauge, 100, 8000, 500);

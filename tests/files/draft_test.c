@@ -1,5 +1,5 @@
 /* Files that get their names only once they are whole. */
-#include "files/draft.h"
+#include "files/store/draft.h"
 #include "tests/files/rig.h"
 
 #include <fcntl.h>

@@ -2,13 +2,13 @@
  */
 #include "tests/files/rig.h"
 
-#include "files/declared.h"
-#include "files/disk.h"
-#include "files/frame.h"
-#include "files/manifest.h"
-#include "files/package.h"
-#include "files/placer.h"
+#include "files/package/declared_outputs.h"
+#include "files/package/manifest.h"
+#include "files/package/package.h"
+#include "files/package/tree_writer.h"
 #include "files/state.h"
+#include "files/store/disk.h"
+#include "files/transfer/frame.h"
 
 #include <fcntl.h>
 
@@ -44,12 +44,13 @@ static void test_a_damaged_package_is_refused_or_consistent(void **state) {
     int accepted = 0;
     for (int round = 0; round < ROUNDS; round++) {
         struct package package = {0};
-        bool read = package_read_body(&package, damage(rig, sample.body_piece.bytes), NULL);
+        bool read = package_read_body(&package, damage(rig, sample.body_ref.bytes), NULL);
         accepted += read;
         for (uint32_t i = 0; read && i < package.source_count; i++) {
-            const struct source *source = &package.sources[i];
+            const struct package_source *source = &package.sources[i];
             assert_ptr_equal(package_find_source(&package, source->name), source);
-            const struct entry *last = &package.tree.entries[source->first + source->count - 1];
+            const struct tree_entry *last =
+                &package.tree.entries[source->first + source->count - 1];
             const struct blob *blob = tree_blob_of(&package.tree, last);
             assert_true(*last->path != '/' && !strstr(last->path, "/../"));
             assert_true(!blob || (package_names_blob(&package, &blob->id) &&
@@ -72,15 +73,15 @@ static void test_a_damaged_manifest_is_refused_or_stays_in_its_folder(void **sta
     int accepted = 0;
     for (int round = 0; round < ROUNDS; round++) {
         g_autoptr(GBytes) bytes = damage(rig, sample.manifest);
-        CLEARING_CONTENTS struct contents contents;
+        CLEARING_CONTENTS struct result_contents contents;
         if (!contents_load(&contents, blobs, &call->buyer,
                            &(struct result){.manifest = bytes_of(bytes)}, NULL) ||
             !declared_check((char *[]){"d", NULL}, &contents.tree, NULL))
             continue;
         accepted++;
-        struct placer placer = placer_of(blobs, &call->buyer, folder);
-        placer_put_tree(&placer, "", &contents.tree, NULL);
-        placer_clear(&placer);
+        struct tree_writer writer = tree_writer_of(blobs, &call->buyer, folder);
+        tree_writer_put_tree(&writer, "", &contents.tree, NULL);
+        tree_writer_clear(&writer);
     }
     assert_in_range(accepted, ROUNDS / 20, ROUNDS - ROUNDS / 20);
     shell("[ $(ls -A outer) = inner -a $(ls -A outer/inner) = d ]; cd outer/inner;"

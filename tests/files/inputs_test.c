@@ -1,6 +1,6 @@
 /* Inputs, from the buyer's folder to a task's. */
-#include "files/hash.h"
-#include "files/package.h"
+#include "files/package/package.h"
+#include "files/store/hash.h"
 #include "tests/files/rig.h"
 
 #include <fcntl.h>
@@ -70,12 +70,12 @@ static void test_a_package_of_format_1_still_opens(void **state) {
     struct package package;
     assert_true(package_read_head(&package, g_bytes_ref(g_tree_lookup(heads, &call->terms.package)),
                                   &(struct blob_key){call->buyer, call->terms.package}, NULL));
-    package.body_piece.bytes.size--;
+    package.body_ref.bytes.size--;
     uint8_t head[1024];
     struct wire wire = wire_writer(head, sizeof head);
     wire_u8(&wire, &(uint8_t){1});
     wire_key(&wire, &call->buyer);
-    piece_wire(&wire, &package.body_piece, sizeof head);
+    data_ref_wire(&wire, &package.body_ref, sizeof head);
     package_clear(&package);
     call->terms.package = hash_of(wire_so_far(&wire));
     call->terms.package_bytes = wire.used;

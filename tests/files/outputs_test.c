@@ -1,7 +1,7 @@
 /* Outputs, from a task's folder to the buyer's, also when the task or its seller is hostile. */
 #include "tests/files/rig.h"
 
-#include "files/manifest.h"
+#include "files/package/manifest.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -124,11 +124,12 @@ static void test_results_agree_whatever_their_stderr(void **state) {
     { .kind = ENTRY_LINK, .path = (name), .data = (target) }
 
 /* Written field by field, since entry_wire refuses to write what it would not read. */
-static struct result forge(const struct entry *entries, uint8_t buffer[static MANIFEST_BYTES_MAX]) {
+static struct result forge(const struct tree_entry *entries,
+                           uint8_t buffer[static MANIFEST_BYTES_MAX]) {
     uint8_t tree[1024] = {0, 0};
     struct wire wire = wire_writer(tree, sizeof tree);
     for (wire.used = 2; entries->path; entries++, tree[1]++) {
-        struct entry entry = *entries;
+        struct tree_entry entry = *entries;
         wire_raw(&wire, (uint8_t[]){entry.kind, 0}, 2);
         string_wire(&wire, &entry.path, TREE_PATH_SIZE);
         if (entry.kind == ENTRY_LINK)
@@ -143,7 +144,7 @@ static struct result forge(const struct entry *entries, uint8_t buffer[static MA
 static void test_a_forged_manifest_is_rejected(void **state) {
     static const struct {
         const char *name;
-        struct entry entries[4];
+        struct tree_entry entries[4];
     } cases[] = {
         {"honest", {A_FOLDER("out"), A_FILE("out/a"), A_LINK("out/b", "../x")}},
         {"nothing", {{0}}},

@@ -1,6 +1,6 @@
 #include "tests/files/rig.h"
 
-#include "files/disk.h"
+#include "files/store/disk.h"
 #include "job/ontology/ontology.h"
 
 #include <event2/buffer.h>

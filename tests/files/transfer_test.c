@@ -1,8 +1,8 @@
 /* The transfer protocol, the cache, the keeper's quota and the sweep. */
 #include "tests/files/rig.h"
 
-#include "files/channel.h"
-#include "files/hash.h"
+#include "files/store/hash.h"
+#include "files/transfer/transfer_client.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -140,7 +140,7 @@ static enum reply_status ask_buyer(struct rig *rig, const struct call *call, con
     struct frame request = {.kind = FRAME_RANGE, .job = call->id, .size = 1};
     request.blob = hash_of((struct bytes){(uint8_t *)content, size});
     struct outcome_note note = {0};
-    channel_ask(rig->nodes[RIVAL].files, LINK_TO(BUYER), &request, on_reply, &note);
+    transfer_client_ask(rig->nodes[RIVAL].files, LINK_TO(BUYER), &request, on_reply, &note);
     rig_wait(rig, &note.done);
     return note.code;
 }

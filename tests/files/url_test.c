@@ -1,7 +1,7 @@
 /* The address guard, on its own; then downloads and deliveries, with a server on loopback. */
 #include "tests/files/rig.h"
 
-#include "files/guard.h"
+#include "files/url/address_guard.h"
 
 #include <netdb.h>
 #include <signal.h>

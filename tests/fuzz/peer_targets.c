@@ -2,9 +2,9 @@
 
 #include "dht/datagram.h"
 #include "dht/envelope.h"
-#include "files/frame.h"
-#include "files/manifest.h"
-#include "files/package.h"
+#include "files/package/manifest.h"
+#include "files/package/package.h"
+#include "files/transfer/frame.h"
 #include "home/identity.h"
 #include "job/job.h"
 #include "job/wait_text.h"
@@ -212,8 +212,8 @@ static bool fuzz_recipe(struct bytes input) {
 }
 
 static GBytes *sample_tree(void) {
-    struct entry entries[] = {{.path = "a", .data = "", .kind = ENTRY_FOLDER, .mode = 0755},
-                              {.path = "a/b", .data = "../c", .size = 4, .kind = ENTRY_LINK}};
+    struct tree_entry entries[] = {{.path = "a", .data = "", .kind = ENTRY_FOLDER, .mode = 0755},
+                                   {.path = "a/b", .data = "../c", .size = 4, .kind = ENTRY_LINK}};
     uint8_t buffer[256];
     struct wire wire = wire_writer(buffer, sizeof buffer);
     wire_u32(&wire, &(uint32_t){0});

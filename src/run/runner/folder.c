@@ -1,6 +1,6 @@
 #include "run/runner/folder.h"
 
-#include "files/disk.h"
+#include "files/store/disk.h"
 
 #include <dirent.h>
 #include <errno.h>

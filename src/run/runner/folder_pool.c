@@ -1,7 +1,7 @@
 #include "run/runner/folder_pool.h"
 
-#include "files/disk.h"
 #include "files/files.h"
+#include "files/store/disk.h"
 #include "run/slurm/spool.h"
 
 struct folder_pool {

@@ -1,6 +1,6 @@
 #include "run/runner/image_cache.h"
 
-#include "files/disk.h"
+#include "files/store/disk.h"
 #include "run/runner/unpack.h"
 
 #include <fcntl.h>

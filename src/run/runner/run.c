@@ -1,7 +1,7 @@
 #include "run/runner/run.h"
 
-#include "files/disk.h"
 #include "files/export.h"
+#include "files/store/disk.h"
 
 #include <event2/event.h>
 #include <unistd.h>

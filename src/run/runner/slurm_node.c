@@ -2,7 +2,7 @@
  * in a sandbox on the node, and leaves the report in the run's docket.
  *
  *   souk-node HOME NAME */
-#include "files/disk.h"
+#include "files/store/disk.h"
 #include "run/runner/allocation.h"
 #include "run/runner/folder.h"
 #include "run/sandbox/helper_process.h"

@@ -1,6 +1,6 @@
 #include "run/runner/unpack.h"
 
-#include "files/disk.h"
+#include "files/store/disk.h"
 #include "run/sandbox/run_limits.h"
 
 #include <archive.h>

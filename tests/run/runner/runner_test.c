@@ -1,5 +1,5 @@
 /* What the core is told of a run that does not end by itself. */
-#include "files/manifest.h"
+#include "files/package/manifest.h"
 #include "run/runner/runner.h"
 #include "tests/files/rig.h"
 
@@ -24,7 +24,7 @@ static void on_ended(void *context, ticket number, const struct result *result) 
     struct manifest manifest;
     assert_true(manifest_read(result, &manifest, NULL));
     for (int stream = 0; stream < STREAM_COUNT; stream++)
-        seller->printed_bytes[stream] = piece_size(&manifest.streams[stream]);
+        seller->printed_bytes[stream] = data_ref_size(&manifest.streams[stream]);
     seller->result = *result;
     seller->ended = true;
 }

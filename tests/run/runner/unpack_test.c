@@ -1,6 +1,6 @@
 #include "run/runner/unpack.h"
 
-#include "files/disk.h"
+#include "files/store/disk.h"
 #include "tests/run/sandbox/rig.h"
 
 #include <archive.h>

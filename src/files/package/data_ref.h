@@ -1,0 +1,33 @@
+/* Bytes that travel inside a message when they are few, and otherwise as a blob that it names. */
+#pragma once
+
+#include "base/wire.h"
+#include "files/store/batch.h"
+
+struct data_ref {
+    bool stored;
+    struct blob blob;   /* When stored. */
+    struct bytes bytes; /* When not. Borrowed. */
+};
+
+static inline uint64_t data_ref_size(const struct data_ref *ref) {
+    return ref->stored ? ref->blob.size : ref->bytes.size;
+}
+
+/* What it adds to the files that a message names. */
+static inline uint64_t data_ref_stored_size(const struct data_ref *ref) {
+    return ref->stored ? ref->blob.size : 0;
+}
+
+static inline struct bytes bytes_of(GBytes *bytes) {
+    return (struct bytes){g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)};
+}
+
+void blob_wire(struct wire *wire, struct blob *blob);
+void data_ref_wire(struct wire *wire, struct data_ref *ref, uint64_t size_max);
+
+/* These block if the piece is stored. */
+bool data_ref_make(struct blob_batch *batch, struct bytes bytes, size_t inline_max,
+                   struct data_ref *ref, GError **error);
+GBytes *data_ref_load(const struct blobs *blobs, const struct public_key *buyer,
+                      const struct data_ref *ref, GError **error);

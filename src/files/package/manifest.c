@@ -1,0 +1,97 @@
+#include "files/package/manifest.h"
+
+#include "files/store/hash.h"
+
+enum { MANIFEST_VERSION = 1, STREAM_MODE = 0666 };
+
+static void manifest_wire(struct wire *wire, struct manifest *manifest) {
+    uint8_t version = MANIFEST_VERSION;
+    wire_u8(wire, &version);
+    wire_require(wire, version == MANIFEST_VERSION);
+    data_ref_wire(wire, &manifest->streams[STREAM_OUT], BLOB_BYTES_MAX);
+    data_ref_wire(wire, &manifest->streams[STREAM_ERR], BLOB_BYTES_MAX);
+    data_ref_wire(wire, &manifest->tree, TREE_BYTES_MAX);
+}
+
+struct bytes manifest_write(struct manifest *manifest, uint8_t buffer[static MANIFEST_BYTES_MAX]) {
+    struct wire wire = wire_writer(buffer, MANIFEST_BYTES_MAX);
+    if (data_ref_size(&manifest->streams[STREAM_OUT]) > 0 ||
+        data_ref_size(&manifest->streams[STREAM_ERR]) > 0 || data_ref_size(&manifest->tree) > 0)
+        manifest_wire(&wire, manifest);
+    return wire_so_far(&wire);
+}
+
+static bool malformed(GError **error) {
+    return files_fail(error, FILES_ERROR_INVALID, "the result is malformed, or from a newer souk");
+}
+
+bool manifest_read(const struct result *result, struct manifest *manifest, GError **error) {
+    *manifest = (struct manifest){0};
+    if (result->manifest.size == 0)
+        return true;
+    struct wire wire = wire_reader(result->manifest);
+    manifest_wire(&wire, manifest);
+    if (wire_complete(&wire) && result->manifest.size <= MANIFEST_BYTES_MAX)
+        return true;
+    *manifest = (struct manifest){0};
+    return malformed(error);
+}
+
+uint64_t manifest_stored_bytes(const struct manifest *manifest) {
+    return data_ref_stored_size(&manifest->streams[STREAM_OUT]) +
+           data_ref_stored_size(&manifest->streams[STREAM_ERR]) +
+           data_ref_stored_size(&manifest->tree);
+}
+
+struct id manifest_digest(const struct manifest *manifest, const struct result *result) {
+    struct manifest compared = *manifest;
+    compared.streams[STREAM_ERR] = (struct data_ref){0};
+    uint32_t code = result->code;
+    uint8_t buffer[MANIFEST_BYTES_MAX + 16];
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    wire_choice(&wire, result->outcome, OUTCOME_COUNT);
+    wire_u32(&wire, &code);
+    manifest_wire(&wire, &compared);
+    return hash_of(wire_so_far(&wire));
+}
+
+bool contents_load(struct result_contents *contents, const struct blobs *blobs,
+                   const struct public_key *buyer, const struct result *result, GError **error) {
+    *contents = (struct result_contents){0};
+    if (!manifest_read(result, &contents->manifest, error))
+        return false;
+    if (data_ref_size(&contents->manifest.tree) == 0)
+        return true;
+    contents->tree_bytes = data_ref_load(blobs, buyer, &contents->manifest.tree, error);
+    return contents->tree_bytes &&
+           (tree_read(bytes_of(contents->tree_bytes), &contents->tree) || malformed(error));
+}
+
+void contents_clear(struct result_contents *contents) {
+    tree_clear(&contents->tree);
+    g_clear_pointer(&contents->tree_bytes, g_bytes_unref);
+}
+
+struct tree_entry manifest_stream_entry(const struct manifest *manifest, enum stream stream,
+                                        const struct blob **blob) {
+    const struct data_ref *ref = &manifest->streams[stream];
+    *blob = ref->stored ? &ref->blob : NULL;
+    return (struct tree_entry){
+        .kind = ENTRY_FILE,
+        .path = stream == STREAM_OUT ? "stdout" : "stderr",
+        .mode = STREAM_MODE,
+        .data = (const char *)ref->bytes.data,
+        .size = data_ref_size(ref),
+    };
+}
+
+static int compare_with_entry(const void *path, const void *entry) {
+    return path_order(path, ((const struct tree_entry *)entry)->path);
+}
+
+const struct tree_entry *outputs_find(const struct tree *tree, const char *path) {
+    if (tree->entry_count == 0)
+        return NULL;
+    return bsearch(path, tree->entries, tree->entry_count, sizeof(struct tree_entry),
+                   compare_with_entry);
+}

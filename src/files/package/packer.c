@@ -1,0 +1,269 @@
+#include "files/package/packer.h"
+
+#include "files/store/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum {
+    /* Small files share blobs, so that ten thousand of them cost a few syncs and requests. */
+    SMALL_FILE_BYTES = 128 * 1024,
+    PACK_BYTES = 1 << 20,
+    /* A pack also ends after about one name in this many, so that a change to one file moves the
+     * boundaries of few packs. */
+    PACK_FILES = 1024,
+    DEPTH_MAX = 128,
+};
+
+struct packer {
+    struct blob_batch *batch;
+    struct packer_rules rules;
+    struct packer_tally tally;
+    GArray *blobs;
+    GByteArray *entries, *pack;
+    uint32_t pack_blob;
+    size_t inline_bytes;
+    uint8_t *small_file;
+    const char *shown;
+};
+
+struct file_stamp stamp_of(const struct stat *status) {
+    return (struct file_stamp){status->st_mtim, status->st_ctim, status->st_ino, status->st_size};
+}
+
+struct packer *packer_new(struct blob_batch *batch, const struct packer_rules *rules) {
+    struct packer *packer = g_new(struct packer, 1);
+    *packer = (struct packer){
+        .batch = batch,
+        .rules = *rules,
+        .blobs = g_array_new(false, true, sizeof(struct blob)),
+        .entries = g_byte_array_new(),
+        .pack = g_byte_array_new(),
+    };
+    return packer;
+}
+
+void packer_free(struct packer *packer) {
+    g_array_unref(packer->blobs);
+    g_byte_array_unref(packer->entries);
+    g_byte_array_unref(packer->pack);
+    g_free(packer->small_file);
+    g_free(packer->tally.left_out);
+    g_free(packer);
+}
+
+const struct packer_tally *packer_tally(const struct packer *packer) {
+    return &packer->tally;
+}
+
+static bool refuse(const struct packer *packer, const char *path, const char *why, GError **error) {
+    g_autofree char *shown = path_join(packer->shown, path);
+    return files_fail(error, FILES_ERROR_INVALID, "cannot take '%s': %s", shown, why);
+}
+
+static bool exceed(struct packer *packer, const char *path, const char *why, GError **error) {
+    packer->tally.over_limit = true;
+    return refuse(packer, path, why, error);
+}
+
+static bool leave_out(struct packer *packer, const char *path) {
+    if (!packer->tally.left_out)
+        packer->tally.left_out = g_strdup(path);
+    return true;
+}
+
+static bool append(struct packer *packer, struct tree_entry entry, const struct stat *status,
+                   GError **error) {
+    uint8_t buffer[ENTRY_BYTES_MAX];
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    const char *path = entry.path;
+    entry_wire(&wire, &entry);
+    if (!wire_complete(&wire))
+        return exceed(packer, path, "its path is too long", error);
+    size_t size = packer->entries->len + wire.used + packer->blobs->len * sizeof(struct blob);
+    if (packer->tally.entries == TREE_ENTRIES_MAX || size > TREE_BYTES_MAX - ENTRY_BYTES_MAX)
+        return exceed(packer, path, "too many files; put them in an archive", error);
+    g_byte_array_append(packer->entries, buffer, wire.used);
+    packer->tally.entries++;
+    struct file_stamp stamp = stamp_of(status);
+    if (packer->rules.stamps)
+        g_array_append_val(packer->rules.stamps, stamp);
+    return true;
+}
+
+static uint32_t reserve_blob(struct packer *packer) {
+    return g_array_set_size(packer->blobs, packer->blobs->len + 1)->len;
+}
+
+static struct blob *blob_at(struct packer *packer, uint32_t number) {
+    return &g_array_index(packer->blobs, struct blob, number - 1);
+}
+
+static bool close_pack(struct packer *packer, GError **error) {
+    struct bytes pack = {packer->pack->data, packer->pack->len};
+    if (pack.size == 0)
+        return true;
+    packer->tally.blob_bytes += pack.size;
+    bool added = batch_add_bytes(packer->batch, pack, blob_at(packer, packer->pack_blob), error);
+    g_byte_array_set_size(packer->pack, 0);
+    return added;
+}
+
+static bool read_small_file(struct packer *packer, int file, struct tree_entry *entry,
+                            GError **error) {
+    if (!packer->small_file)
+        packer->small_file = g_malloc(SMALL_FILE_BYTES);
+    /* To its end, whatever its size was said to be: files in /proc claim to be empty. */
+    ssize_t size = disk_read(file, packer->small_file, SMALL_FILE_BYTES, 0);
+    if (size < 0 || size == SMALL_FILE_BYTES)
+        return refuse(packer, entry->path,
+                      size < 0 ? g_strerror(errno) : "it grew while being read", error);
+    entry->size = size;
+    if (packer->inline_bytes + size <= TREE_INLINE_BYTES_MAX) {
+        packer->inline_bytes += size;
+        entry->data = (const char *)packer->small_file;
+        return true;
+    }
+    if (packer->pack->len == 0)
+        packer->pack_blob = reserve_blob(packer);
+    entry->blob = packer->pack_blob;
+    entry->offset = packer->pack->len;
+    g_byte_array_append(packer->pack, packer->small_file, size);
+    bool ends = packer->pack->len >= PACK_BYTES || g_str_hash(entry->path) % PACK_FILES == 0;
+    return !ends || close_pack(packer, error);
+}
+
+/* A write in the same clock tick as the last one would leave the file's stamp as it is. */
+static void await_next_tick(const struct stat *status) {
+    struct timespec now;
+    while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
+           now.tv_sec == status->st_ctim.tv_sec && now.tv_nsec == status->st_ctim.tv_nsec)
+        g_usleep(1000);
+}
+
+static bool read_large_file(struct packer *packer, int file, struct tree_entry *entry,
+                            const struct stat *status, GError **error) {
+    if (packer->rules.stamps)
+        await_next_tick(status);
+    g_autofree char *shown = path_join(packer->shown, entry->path);
+    entry->blob = reserve_blob(packer);
+    packer->tally.blob_bytes += entry->size;
+    return batch_add_file(packer->batch, file, entry->size, shown, blob_at(packer, entry->blob),
+                          error);
+}
+
+static bool add_file(struct packer *packer, int file, struct tree_entry entry,
+                     const struct stat *status, GError **error) {
+    if (entry.size > packer->rules.bytes_max - packer->tally.bytes)
+        return exceed(packer, entry.path, "over the size limit", error);
+    packer->tally.bytes += entry.size;
+    bool read = entry.size < SMALL_FILE_BYTES
+                    ? read_small_file(packer, file, &entry, error)
+                    : read_large_file(packer, file, &entry, status, error);
+    return read && append(packer, entry, status, error);
+}
+
+static bool add_link(struct packer *packer, int folder, const char *name, const char *path,
+                     const struct stat *status, GError **error) {
+    char target[TREE_PATH_SIZE] = "";
+    if (readlinkat(folder, name, target, sizeof target - 1) < 0)
+        return refuse(packer, path, g_strerror(errno), error);
+    if (packer->rules.links_stay_inside && !link_stays_inside(path, target))
+        return leave_out(packer, path);
+    return append(packer, (struct tree_entry){.kind = ENTRY_LINK, .path = path, .data = target},
+                  status, error);
+}
+
+static bool is_home(const struct packer *packer, const struct stat *status) {
+    const struct stat *home = &packer->batch->blobs->home;
+    return status->st_dev == home->st_dev && status->st_ino == home->st_ino;
+}
+
+static bool add_open(struct packer *packer, int descriptor, const char *path, int depth,
+                     GError **error);
+
+static bool add_child(struct packer *packer, int folder, const char *name, const char *path,
+                      int depth, GError **error) {
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return refuse(packer, path, g_strerror(errno), error);
+    if (!S_ISDIR(status.st_mode) && untouched_has(packer->rules.untouched, path, &status))
+        return true;
+    if (S_ISLNK(status.st_mode))
+        return add_link(packer, folder, name, path, &status, error);
+    if (!(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) || is_home(packer, &status))
+        return leave_out(packer, path);
+    CLOSING int child = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (child < 0)
+        return refuse(packer, path, g_strerror(errno), error);
+    return add_open(packer, child, path, depth, error);
+}
+
+static bool add_folder(struct packer *packer, int folder, struct tree_entry entry,
+                       const struct stat *status, int depth, GError **error) {
+    if (depth == DEPTH_MAX)
+        return exceed(packer, entry.path, "folders are nested too deeply", error);
+    g_autoptr(GPtrArray) names = disk_list(folder);
+    if (!names)
+        return refuse(packer, entry.path, g_strerror(errno), error);
+    unsigned size_before = packer->entries->len, count_before = packer->tally.entries;
+    bool added = append(packer, entry, status, error);
+    for (unsigned i = 0; added && i < names->len; i++) {
+        g_autofree char *path = path_join(entry.path, names->pdata[i]);
+        added = add_child(packer, folder, names->pdata[i], path, depth + 1, error);
+    }
+    if (packer->tally.entries == count_before + 1 &&
+        untouched_has(packer->rules.untouched, entry.path, status)) {
+        g_byte_array_set_size(packer->entries, size_before);
+        packer->tally.entries = count_before;
+    }
+    return added;
+}
+
+static bool add_open(struct packer *packer, int descriptor, const char *path, int depth,
+                     GError **error) {
+    struct stat status;
+    if (!blobs_may_continue(packer->batch->blobs, packer->batch->stop, error))
+        return false;
+    if (fstat(descriptor, &status) != 0)
+        return refuse(packer, path, g_strerror(errno), error);
+    if (is_home(packer, &status))
+        return refuse(packer, path, "it is souk's home, which holds this peer's keys", error);
+    struct tree_entry entry = {.path = path, .mode = status.st_mode & ACCESSPERMS};
+    if (S_ISDIR(status.st_mode)) {
+        entry.kind = ENTRY_FOLDER;
+        return add_folder(packer, descriptor, entry, &status, depth, error);
+    }
+    if (untouched_has(packer->rules.untouched, path, &status))
+        return true;
+    bool is_dev_null = S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
+    if (!S_ISREG(status.st_mode) && !is_dev_null)
+        return refuse(packer, path, "it is not a regular file or a folder", error);
+    entry.kind = ENTRY_FILE;
+    entry.size = status.st_size;
+    return add_file(packer, descriptor, entry, &status, error);
+}
+
+bool packer_add(struct packer *packer, int descriptor, const char *path, const char *shown,
+                GError **error) {
+    packer->shown = shown;
+    return add_open(packer, descriptor, path, 0, error);
+}
+
+GBytes *packer_finish(struct packer *packer, GError **error) {
+    if (packer->tally.entries == 0)
+        return g_bytes_new(NULL, 0);
+    if (!close_pack(packer, error))
+        return NULL;
+    uint32_t blob_count = packer->blobs->len;
+    size_t capacity = (blob_count + 1) * sizeof(struct blob) + packer->entries->len;
+    struct wire wire = wire_writer(g_malloc(capacity), capacity);
+    wire_u32(&wire, &blob_count);
+    for (uint32_t number = 1; number <= blob_count; number++)
+        blob_wire(&wire, blob_at(packer, number));
+    wire_u32(&wire, &packer->tally.entries);
+    wire_raw(&wire, packer->entries->data, packer->entries->len);
+    return g_bytes_new_take(wire.start, wire.used);
+}

@@ -1,0 +1,44 @@
+/* Reads files from disk into a tree and its blobs. The same files always give the same bytes, which
+ * is what lets a seller reuse inputs and a quorum compare outputs. It blocks. */
+#pragma once
+
+#include "files/package/untouched.h"
+
+/* What a file, folder or link looked like just before it was read. */
+struct file_stamp {
+    struct timespec modified, changed;
+    ino_t inode;
+    off_t size;
+};
+
+struct file_stamp stamp_of(const struct stat *status);
+
+struct packer_rules {
+    uint64_t bytes_max;
+    bool links_stay_inside;            /* Others are left out. */
+    const struct untouched *untouched; /* What to pass over, or NULL. */
+    GArray
+        *stamps; /* Unless NULL, gets a struct file_stamp for each entry. Not with `untouched`. */
+};
+
+/* What has been added so far. */
+struct packer_tally {
+    uint32_t entries;
+    uint64_t bytes, blob_bytes;
+    bool over_limit; /* This is why adding failed. */
+    char *left_out;  /* The first special file or outward link, or NULL. */
+};
+
+struct packer;
+
+struct packer *packer_new(struct blob_batch *batch, const struct packer_rules *rules);
+void packer_free(struct packer *packer);
+const struct packer_tally *packer_tally(const struct packer *packer);
+
+/* Adds the open file or folder, and all that is in it, as `path`. Links inside it stay links.
+ * Special files inside it are left out, as is this peer's home. Errors show `shown` in front of
+ * paths. What cannot be read is FILES_ERROR_INVALID. */
+bool packer_add(struct packer *packer, int descriptor, const char *path, const char *shown,
+                GError **error);
+/* The encoded tree, or NULL. */
+GBytes *packer_finish(struct packer *packer, GError **error);

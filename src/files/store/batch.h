@@ -1,0 +1,22 @@
+/* New blobs of one buyer, which become durable together or are dropped together. It blocks. */
+#pragma once
+
+#include "files/store/pins.h"
+
+struct blob_batch {
+    struct blobs *blobs;
+    struct public_key buyer;
+    const atomic_bool *stop; /* May be NULL. */
+    struct pins *pins;       /* Gains each blob. */
+    GArray *written;         /* NULL at first. */
+};
+
+bool batch_add_bytes(struct blob_batch *batch, struct bytes bytes, struct blob *blob,
+                     GError **error);
+/* Takes the first `size` bytes of a file, which `path` names in errors. */
+bool batch_add_file(struct blob_batch *batch, int file, uint64_t size, const char *path,
+                    struct blob *blob, GError **error);
+/* Touches no disk if nothing was added. */
+bool batch_commit(struct blob_batch *batch, GError **error);
+/* Drops what was not committed. The batch can be used again. */
+void batch_clear(struct blob_batch *batch);

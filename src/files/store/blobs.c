@@ -1,0 +1,237 @@
+#include "files/store/blobs.h"
+
+#include "files/store/disk.h"
+#include "files/store/pins.h"
+#include "files/store/quota.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static int open_part(int store, const char *name) {
+    if (mkdirat(store, name, 0700) != 0 && errno != EEXIST)
+        return -1;
+    return openat(store, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static void empty_folder(int folder) {
+    g_autoptr(GPtrArray) names = disk_list(folder);
+    for (unsigned i = 0; names && i < names->len; i++)
+        unlinkat(folder, names->pdata[i], 0);
+}
+
+bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
+                GError **error) {
+    *blobs = (struct blobs){.kept = -1, .results = -1, .cache = -1, .staging = -1, .self = *self};
+    blobs->pins = pin_table_new();
+    blobs->quota = quota_new();
+    CLOSING int store = open_part(AT_FDCWD, folder);
+    if (store < 0 || fstatat(store, "..", &blobs->home, 0) != 0 ||
+        (blobs->kept = open_part(store, "kept")) < 0 ||
+        (blobs->results = open_part(store, "results")) < 0 ||
+        (blobs->cache = open_part(store, "cache")) < 0 ||
+        (blobs->staging = open_part(store, "new")) < 0 || fsync(store) != 0)
+        return files_fail_on_disk(error, "cannot open the file store %s", folder);
+    empty_folder(blobs->staging);
+    return true;
+}
+
+void blobs_close(struct blobs *blobs) {
+    disk_close(&blobs->kept);
+    disk_close(&blobs->cache);
+    disk_close(&blobs->staging);
+    disk_close(&blobs->results);
+    pin_table_free(blobs->pins);
+    quota_free(blobs->quota);
+}
+
+int blob_key_order(const void *a, const void *b, void *unused) {
+    (void)unused;
+    return memcmp(a, b, sizeof(struct blob_key));
+}
+
+const char *blob_name(const struct blob_key *key, char name[static BLOB_NAME_SIZE]) {
+    struct id buyer;
+    memcpy(&buyer, &key->buyer, sizeof buyer);
+    id_to_text(&buyer, name);
+    name[ID_TEXT_SIZE - 1] = '-';
+    id_to_text(&key->id, name + ID_TEXT_SIZE);
+    return name;
+}
+
+bool blob_key_from_name(const char *name, struct blob_key *key) {
+    char first[ID_TEXT_SIZE];
+    struct id buyer;
+    if (g_strlcpy(first, name, sizeof first) != BLOB_NAME_SIZE - 1 || !id_from_text(first, &buyer))
+        return false;
+    memcpy(&key->buyer, &buyer, sizeof buyer);
+    return id_from_text(name + ID_TEXT_SIZE, &key->id);
+}
+
+bool blobs_may_continue(const struct blobs *blobs, const atomic_bool *stop, GError **error) {
+    if (blobs->closing || (stop && *stop))
+        return files_fail(error, FILES_ERROR_BROKEN, "stopped before the files were complete");
+    return true;
+}
+
+struct disk_space blobs_disk(const struct blobs *blobs) {
+    struct statvfs disk = {0};
+    fstatvfs(blobs->kept, &disk);
+    return (struct disk_space){disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize};
+}
+
+uint64_t disk_reserve(struct disk_space disk) {
+    enum { RESERVE_BYTES_MAX = 256 << 20, RESERVE_SHARE = 20 };
+    return MIN(disk.total_bytes / RESERVE_SHARE, RESERVE_BYTES_MAX);
+}
+
+uint64_t disk_shortfall(struct disk_space disk, uint64_t bytes) {
+    uint64_t needed = bytes + disk_reserve(disk);
+    return needed - MIN(needed, disk.free_bytes);
+}
+
+bool blobs_make_room(const struct blobs *blobs, uint64_t bytes) {
+    uint64_t shortfall = disk_shortfall(blobs_disk(blobs), bytes);
+    return shortfall == 0 || blobs->evict(blobs->evict_owner, shortfall);
+}
+
+int blobs_find(const struct blobs *blobs, const struct blob_key *key, uint64_t *size) {
+    char name[BLOB_NAME_SIZE];
+    blob_name(key, name);
+    /* It may move to kept/ while we look. */
+    const int folders[] = {blobs->kept, blobs->results, blobs->kept};
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        struct stat status;
+        if (fstatat(folders[i], name, &status, 0) == 0) {
+            *size = status.st_size;
+            return folders[i];
+        }
+    }
+    return -1;
+}
+
+int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **error) {
+    char name[BLOB_NAME_SIZE];
+    blob_name(key, name);
+    /* It may move to kept/ while we look. */
+    const int folders[] = {blobs->kept, blobs->cache, blobs->results, blobs->kept};
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        int descriptor = openat(folders[i], name, O_RDONLY | O_CLOEXEC);
+        if (descriptor >= 0)
+            return descriptor;
+        if (errno != ENOENT) {
+            files_fail_on_disk(error, "cannot read the file store");
+            return -1;
+        }
+    }
+    files_fail(error, FILES_ERROR_INVALID, "file %.12s is not in this peer's store",
+               name + ID_TEXT_SIZE);
+    return -1;
+}
+
+GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError **error) {
+    CLOSING int descriptor = blobs_open(blobs, key, error);
+    if (descriptor < 0)
+        return NULL;
+    g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(descriptor, false, NULL);
+    if (!mapped) {
+        files_fail_on_disk(error, "cannot read the file store");
+        return NULL;
+    }
+    return g_mapped_file_get_bytes(mapped);
+}
+
+/* A blob's last use is its access time. Its other date is that of the input it was last lent as. */
+static const struct timespec USED_NOW[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
+
+static bool renew_in(int folder, const char *name) {
+    return utimensat(folder, name, USED_NOW, 0) == 0;
+}
+
+bool blobs_renew(struct blobs *blobs, const struct blob_key *key) {
+    char name[BLOB_NAME_SIZE];
+    blob_name(key, name);
+    return renew_in(blobs->kept, name) || renew_in(blobs->results, name);
+}
+
+static void count(struct blobs *blobs, const struct blob_key *key, int folder, int64_t bytes) {
+    if (folder == blobs->results)
+        blobs->results_bytes += bytes;
+    else if (folder == blobs->kept && public_key_equal(&key->buyer, &blobs->self))
+        blobs->own_bytes += bytes;
+    else if (folder == blobs->kept)
+        quota_charge(blobs->quota, &key->buyer, bytes);
+}
+
+bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const char *name, int to,
+                GError **error) {
+    char kept_name[BLOB_NAME_SIZE];
+    blob_name(key, kept_name);
+    if (renew_in(blobs->kept, kept_name) || (to != blobs->kept && renew_in(to, kept_name)))
+        return true;
+    struct stat status;
+    CLOSING int file = openat(from, name, O_RDONLY | O_CLOEXEC);
+    if (file < 0 || fstat(file, &status) != 0 || fdatasync(file) != 0 ||
+        futimens(file, USED_NOW) != 0 || renameat(from, name, to, kept_name) != 0) {
+        int cause = errno;
+        if (cause == ENOENT && renew_in(to, kept_name)) /* Another thread moved it first. */
+            return true;
+        errno = cause;
+        return files_fail_on_disk(error, "cannot write to the file store");
+    }
+    count(blobs, key, from, -status.st_size);
+    count(blobs, key, to, status.st_size);
+    return true;
+}
+
+bool blobs_sync(int folder, GError **error) {
+    return fsync(folder) == 0 || files_fail_on_disk(error, "cannot write to the file store");
+}
+
+bool blobs_drop(struct blobs *blobs, const struct blob_key *key, int folder,
+                int64_t before_wall_us) {
+    char name[BLOB_NAME_SIZE];
+    /* While it is open, unlinking is quick: its blocks are freed outside the pin table's lock. */
+    CLOSING int file = openat(folder, blob_name(key, name), O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (file < 0 || fstat(file, &status) != 0 ||
+        status.st_atim.tv_sec * SECOND_US + status.st_atim.tv_nsec / 1000 >= before_wall_us ||
+        !pin_table_unlink(blobs->pins, key, folder, name))
+        return false;
+    count(blobs, key, folder, -status.st_size);
+    return true;
+}
+
+static void count_folder(struct blobs *counts, const struct blobs *blobs, int folder,
+                         const GPtrArray *names) {
+    for (unsigned i = 0; i < names->len && !blobs->closing; i++) {
+        struct blob_key key;
+        struct stat status;
+        if (blob_key_from_name(names->pdata[i], &key) &&
+            fstatat(folder, names->pdata[i], &status, 0) == 0)
+            count(counts, &key, folder, status.st_size);
+    }
+}
+
+void blobs_recount(struct blobs *blobs) {
+    g_autoptr(GPtrArray) kept = disk_list(blobs->kept);
+    g_autoptr(GPtrArray) results = disk_list(blobs->results);
+    if (!kept || !results)
+        return;
+    /* Other threads go on adding files, so only the difference from this moment is applied. */
+    struct blobs difference = {.kept = blobs->kept,
+                               .results = blobs->results,
+                               .self = blobs->self,
+                               .own_bytes = -blobs->own_bytes,
+                               .results_bytes = -blobs->results_bytes,
+                               .quota = quota_new()};
+    quota_merge(difference.quota, blobs->quota, -1);
+    count_folder(&difference, blobs, blobs->kept, kept);
+    count_folder(&difference, blobs, blobs->results, results);
+    blobs->own_bytes += difference.own_bytes;
+    blobs->results_bytes += difference.results_bytes;
+    quota_merge(blobs->quota, difference.quota, 1);
+    quota_free(difference.quota);
+}

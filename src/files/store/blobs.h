@@ -1,0 +1,88 @@
+/* The store's folders. A blob is a file named by its buyer's key and its SHA-256: each buyer has
+ * names of its own, so that knowing a hash never opens another buyer's file.
+ *
+ *   kept/     whole and durable; deleted by a sweep once no row names it
+ *   results/  the same, but made here for another buyer, and so outside the keeper's quota
+ *   cache/    fetched from others; not synced and perhaps partial, so hashed again after a restart
+ *   new/      being written; emptied at start
+ *
+ * Everything here blocks, and may be called from any thread. */
+#pragma once
+
+#include "files/error.h"
+#include "files/store/bulk_io.h"
+
+#include <sys/stat.h>
+
+enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, SEEN_FILES = 1024 };
+/* Far above any disk, and low enough that sums of sizes cannot overflow. */
+#define BLOB_BYTES_MAX (UINT64_C(1) << 42)
+
+struct blob {
+    struct id id;
+    uint64_t size;
+};
+
+struct blob_key {
+    struct public_key buyer;
+    struct id id;
+};
+
+struct blobs {
+    int kept, results, cache, staging;
+    struct public_key self;
+    struct stat home; /* The folder around the store, which holds this peer's keys. */
+    struct pin_table *pins;
+    struct quota *quota; /* Of other buyers' files in kept/. */
+    struct disk_gauge gauge;
+    atomic_bool closing;
+    _Atomic uint64_t own_bytes, results_bytes, serial;
+    /* Set by the cache: deletes idle files of at least `bytes` in all, or none if it has too few.
+     */
+    bool (*evict)(void *cache, uint64_t bytes);
+    void *evict_owner;
+    _Atomic uint32_t seen[SEEN_FILES]; /* Belongs to batch.c. */
+};
+
+/* Needs blobs_close even if it fails. */
+bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
+                GError **error);
+void blobs_close(struct blobs *blobs);
+
+int blob_key_order(const void *a, const void *b, void *unused);
+/* Returns `name`. */
+const char *blob_name(const struct blob_key *key, char name[static BLOB_NAME_SIZE]);
+bool blob_key_from_name(const char *name, struct blob_key *key);
+
+/* Fails once the store is closing or `stop`, which may be NULL, is set. */
+bool blobs_may_continue(const struct blobs *blobs, const atomic_bool *stop, GError **error);
+
+struct disk_space {
+    uint64_t total_bytes, free_bytes;
+};
+struct disk_space blobs_disk(const struct blobs *blobs);
+/* What the store leaves free for the peer's state. */
+uint64_t disk_reserve(struct disk_space disk);
+/* How much more must be free to write `bytes` and leave some of the disk for the peer's state. */
+uint64_t disk_shortfall(struct disk_space disk, uint64_t bytes);
+/* Has the cache give up that much. False if it cannot. */
+bool blobs_make_room(const struct blobs *blobs, uint64_t bytes);
+
+/* The folder that has the blob whole and durable, or -1. */
+int blobs_find(const struct blobs *blobs, const struct blob_key *key, uint64_t *size);
+/* A read-only descriptor, or -1. */
+int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **error);
+GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError **error);
+
+/* Notes that a durable file is in use again. False if there is none. */
+bool blobs_renew(struct blobs *blobs, const struct blob_key *key);
+/* Moves the whole file `name` of the folder `from` into `to`, which is kept/ or results/, unless
+ * that or kept/ has it already. It is durable after blobs_sync. */
+bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const char *name, int to,
+                GError **error);
+bool blobs_sync(int folder, GError **error);
+/* Deletes a durable file, unless it is pinned or has been used since `before_wall_us`. */
+bool blobs_drop(struct blobs *blobs, const struct blob_key *key, int folder,
+                int64_t before_wall_us);
+/* Sets the counts of bytes from what is on the disk. */
+void blobs_recount(struct blobs *blobs);

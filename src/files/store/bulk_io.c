@@ -1,0 +1,86 @@
+#include "files/store/bulk_io.h"
+
+#include "base/env.h"
+#include "files/store/disk.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+    BLOCK_BYTES = 4096,
+    /* About as fast as SHA-256, which every byte has to pass anyway. */
+    PACE_BYTES_PER_US = 1000,
+};
+#define LAG_US_MAX (50 * MILLISECOND_US)
+/* One long wait may be a journal's commit or a busy core, so it takes several to change the way. */
+#define ONE_LAG_US_MAX (LAG_US_MAX / 10)
+#define CACHED_US MINUTE_US
+
+bool gauge_says_direct(const struct disk_gauge *gauge, int64_t now_us) {
+    return now_us >= gauge->cached_until_us;
+}
+
+/* If both ways lag they take turns of equal lag, so the quicker carries most of the bytes. Threads
+ * that race here lose a sample, which does no harm. */
+void gauge_note(struct disk_gauge *gauge, size_t bytes, int64_t took_us, int64_t now_us) {
+    int64_t late_us = took_us - (int64_t)bytes / PACE_BYTES_PER_US;
+    int64_t lag_us = gauge->lag_us + MIN(late_us, ONE_LAG_US_MAX);
+    if (lag_us > LAG_US_MAX)
+        gauge->cached_until_us = gauge_says_direct(gauge, now_us) ? now_us + CACHED_US : 0;
+    gauge->lag_us = lag_us > LAG_US_MAX ? 0 : MAX(lag_us, 0);
+}
+
+void *bulk_buffer(size_t size) {
+    void *buffer = NULL;
+    if (posix_memalign(&buffer, BLOCK_BYTES, size) != 0)
+        g_error("out of memory");
+    return buffer;
+}
+
+void *bulk_scratch(void) {
+    static GPrivate own = G_PRIVATE_INIT(g_free);
+    if (!g_private_get(&own))
+        g_private_set(&own, bulk_buffer(BULK_STEP_BYTES));
+    return g_private_get(&own);
+}
+
+struct timed_io {
+    struct disk_gauge *gauge;
+    int descriptor;
+    int flags; /* To restore, or -1 if it goes through the cache. */
+    int64_t began_us;
+};
+
+static struct timed_io timed_io_begin(struct disk_gauge *gauge, int descriptor, size_t size) {
+    struct timed_io io = {gauge, descriptor, -1, g_get_monotonic_time()};
+    if (gauge && gauge_says_direct(gauge, io.began_us) && size % BLOCK_BYTES == 0) {
+        io.flags = fcntl(descriptor, F_GETFL);
+        fcntl(descriptor, F_SETFL, io.flags | O_DIRECT);
+    }
+    return io;
+}
+
+/* Returns how many bytes were moved. The rest is left to the cache, which takes any alignment and
+ * reports any failure that is real. */
+static size_t timed_io_end(const struct timed_io *io, ssize_t moved) {
+    int64_t now_us = g_get_monotonic_time();
+    if (io->flags >= 0)
+        fcntl(io->descriptor, F_SETFL, io->flags);
+    if (io->gauge && moved > 0)
+        gauge_note(io->gauge, moved, now_us - io->began_us, now_us);
+    return MAX(moved, 0);
+}
+
+ssize_t bulk_read(struct disk_gauge *gauge, int descriptor, void *buffer, size_t size,
+                  uint64_t offset) {
+    struct timed_io io = timed_io_begin(gauge, descriptor, size);
+    size_t done = timed_io_end(&io, pread(descriptor, buffer, size, (off_t)offset));
+    ssize_t rest = disk_read(descriptor, (char *)buffer + done, size - done, offset + done);
+    return rest < 0 ? -1 : (ssize_t)done + rest;
+}
+
+bool bulk_write(struct disk_gauge *gauge, int descriptor, struct bytes bytes) {
+    struct timed_io io = timed_io_begin(gauge, descriptor, bytes.size);
+    size_t done = timed_io_end(&io, write(descriptor, bytes.data, bytes.size));
+    return disk_write(descriptor, (struct bytes){bytes.data + done, bytes.size - done});
+}

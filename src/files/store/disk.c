@@ -1,0 +1,98 @@
+#include "files/store/disk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void disk_close(int *descriptor) {
+    int cause = errno;
+    if (*descriptor >= 0)
+        close(*descriptor);
+    *descriptor = -1;
+    errno = cause;
+}
+
+int disk_open(int folder, const char *path, int flags, uint64_t resolve) {
+    /* The kernel gives up on ".." when any rename or mount on the machine races with it. */
+    enum { TRIES = 64 };
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve};
+    long descriptor = -1;
+    for (int try = 0; try < TRIES; try++) {
+        descriptor = syscall(SYS_openat2, folder, path, &how, sizeof how);
+        if (descriptor >= 0 || errno != EAGAIN)
+            break;
+    }
+    return (int)descriptor;
+}
+
+ssize_t disk_read(int descriptor, void *buffer, size_t size, uint64_t offset) {
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = TEMP_FAILURE_RETRY(
+            pread(descriptor, (char *)buffer + done, size - done, (off_t)(offset + done)));
+        if (got < 0)
+            return -1;
+        if (got == 0)
+            break;
+        done += got;
+    }
+    return (ssize_t)done;
+}
+
+bool disk_write(int descriptor, struct bytes bytes) {
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t put = TEMP_FAILURE_RETRY(write(descriptor, bytes.data + done, bytes.size - done));
+        if (put < 0)
+            return false;
+        done += put;
+    }
+    return true;
+}
+
+bool disk_copy(int from, uint64_t offset, uint64_t size, int to) {
+    off_t position = (off_t)offset;
+    for (uint64_t end = offset + size; (uint64_t)position < end;) {
+        ssize_t copied = copy_file_range(from, &position, to, NULL, end - position, 0);
+        if (copied < 0 && errno != ENOSPC) /* It does not cross file systems. */
+            copied = sendfile(to, from, &position, end - position);
+        if (copied == 0)
+            errno = ENODATA;
+        if (copied <= 0)
+            return false;
+    }
+    return true;
+}
+
+void disk_start_writeback(int descriptor) {
+    sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+GPtrArray *disk_list(int folder) {
+    int own = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = own < 0 ? NULL : fdopendir(own);
+    if (!listing) {
+        disk_close(&own);
+        return NULL;
+    }
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    for (const struct dirent *found; errno = 0, (found = readdir(listing));)
+        if (strcmp(found->d_name, ".") != 0 && strcmp(found->d_name, "..") != 0)
+            g_ptr_array_add(names, g_strdup(found->d_name));
+    int cause = errno;
+    closedir(listing);
+    if (cause != 0) {
+        g_ptr_array_unref(names);
+        errno = cause;
+        return NULL;
+    }
+    g_ptr_array_sort(names, compare_names);
+    return names;
+}

@@ -1,0 +1,28 @@
+/* One pass over a file, which copies it, hashes it or both. It blocks. */
+#pragma once
+
+#include "files/store/blobs.h"
+#include "files/store/hash.h"
+
+struct copy_end {
+    int descriptor;
+    struct disk_gauge *gauge; /* NULL for the page cache. */
+};
+
+struct file_copy {
+    const struct blobs *blobs;
+    const atomic_bool *stop; /* May be NULL. */
+    struct copy_end from;
+    struct copy_end to; /* An empty file, readable if there is a hash; or -1 for no copy. */
+    EVP_MD_CTX *hash;   /* Is fed what the copy holds, even if the original changes. May be NULL. */
+    bool will_sync;     /* Starts the disk early, so that the sync has little to wait for. */
+};
+
+/* Takes the first `size` bytes, sharing blocks where the file system can. A failure leaves its
+ * cause in errno: ENODATA if the file is too short, and ECANCELED if blobs_may_continue says no. */
+bool file_copy_run(struct file_copy copying, uint64_t size);
+
+/* Takes up a file of cache/, which may be new, where its transfer stopped: cuts it to `size_max`,
+ * feeds it to `hash` and sets `size`. Returns a descriptor that appends to it, or -1. */
+int file_copy_resume(struct blobs *blobs, const atomic_bool *stop, const char *name,
+                     uint64_t size_max, EVP_MD_CTX *hash, uint64_t *size, GError **error);

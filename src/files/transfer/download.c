@@ -1,0 +1,253 @@
+#include "files/transfer/download.h"
+
+#include "files/store/disk.h"
+#include "files/store/file_copy.h"
+#include "files/transfer/transfer_client.h"
+
+#include <event2/buffer.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Ranges asked for and not yet on disk: on one link, and on all. A link may always have one. */
+enum { LINK_RANGES_MAX = 32, ALL_RANGES_MAX = 256 };
+
+/* The downloads on one link, which take turns. */
+struct download_link {
+    link_id link;
+    GQueue asking;
+    unsigned downloads, ranges;
+};
+
+struct download {
+    struct files *files;
+    struct download_link *link;
+    struct file_origin origin;
+    struct blob blob;
+    char name[BLOB_NAME_SIZE];
+    bool will_sync;
+    download_done *done;
+    void *owner;
+    uint64_t asked, received, awaited;
+    unsigned ranges, ranges_arrived;
+    struct evbuffer *arrived;
+    bool asking, working, resumed;
+    atomic_bool stopped;
+    GError *error;
+    struct later step;
+
+    /* The worker's, while it works. */
+    EVP_MD_CTX *hash;
+    struct evbuffer *writing;
+    unsigned ranges_writing;
+    uint64_t written;
+    GError *work_error;
+};
+
+static void advance(void *owner);
+
+static void give_up(struct download *download, GError *error) {
+    if (download->error)
+        g_error_free(error);
+    else
+        download->error = error;
+    download->stopped = true;
+    if (download->asking)
+        g_queue_remove(&download->link->asking, download);
+    download->asking = false;
+    transfer_client_forget(download->files, download->origin.link, download);
+    workers_defer(download->files->workers, &download->step, advance, download);
+}
+
+static size_t range_at(const struct download *download, uint64_t offset) {
+    return MIN(download->blob.size - offset, (uint64_t)RANGE_BYTES_MAX);
+}
+
+static void on_range(void *owner, enum reply_status status, struct evbuffer *payload) {
+    struct download *download = owner;
+    size_t size = range_at(download, download->received);
+    if (status != REPLY_OK || evbuffer_get_length(payload) != size) {
+        GError *error = NULL;
+        reply_fail(status == REPLY_OK ? REPLY_MISSING : status, "a file", &error);
+        give_up(download, error);
+        return;
+    }
+    download->files->counters.bytes_received += size;
+    download->received += size;
+    download->ranges_arrived++;
+    evbuffer_add_buffer(download->arrived, payload);
+    workers_defer(download->files->workers, &download->step, advance, download);
+}
+
+static void ask_for_more(struct files *files, struct download_link *link) {
+    while (link->asking.head && link->ranges < LINK_RANGES_MAX &&
+           (link->ranges == 0 || files->ranges_asked < ALL_RANGES_MAX)) {
+        struct download *download = g_queue_pop_head(&link->asking);
+        struct frame request = {
+            .kind = FRAME_RANGE,
+            .job = download->origin.job,
+            .blob = download->blob.id,
+            .offset = download->asked,
+            .size = range_at(download, download->asked),
+        };
+        download->asked += request.size;
+        download->ranges++, link->ranges++, files->ranges_asked++;
+        download->asking = download->asked < download->blob.size;
+        if (download->asking)
+            g_queue_push_tail(&link->asking, download);
+        transfer_client_ask(files, link->link, &request, on_range, download);
+    }
+}
+
+static void return_ranges(struct download *download, unsigned count) {
+    download->ranges -= count;
+    download->link->ranges -= count;
+    download->files->ranges_asked -= count;
+    ask_for_more(download->files, download->link);
+}
+
+static void set_awaited(struct download *download, uint64_t bytes) {
+    download->files->bytes_awaited += bytes - download->awaited;
+    download->awaited = bytes;
+}
+
+static void end_work(struct download *download) {
+    download->working = false;
+    set_awaited(download, download->blob.size - download->written);
+    if (download->work_error)
+        give_up(download, g_steal_pointer(&download->work_error));
+}
+
+static void hash_part(void *owner) {
+    struct download *download = owner;
+    int file = file_copy_resume(&download->files->blobs, &download->stopped, download->name,
+                                download->blob.size, download->hash, &download->written,
+                                &download->work_error);
+    disk_close(&file);
+}
+
+static void on_part_hashed(void *owner) {
+    struct download *download = owner;
+    end_work(download);
+    download->asked = download->received = download->written;
+    download->resumed = download->written > 0;
+    download->asking = !download->error && download->asked < download->blob.size;
+    if (download->asking)
+        g_queue_push_tail(&download->link->asking, download);
+    ask_for_more(download->files, download->link);
+    advance(download);
+}
+
+static void begin(struct download *download) {
+    download->written = 0;
+    download->working = true;
+    workers_run(download->files->workers, PACE_LONG, hash_part, on_part_hashed, download);
+}
+
+static void write_ranges(void *owner) {
+    struct download *download = owner;
+    struct blobs *blobs = &download->files->blobs;
+    struct disk_gauge *gauge = gauge_for(&blobs->gauge, download->blob.size);
+    CLOSING int file = openat(blobs->cache, download->name, O_WRONLY | O_APPEND | O_CLOEXEC);
+    uint8_t *buffer = bulk_scratch();
+    for (int size; (size = evbuffer_remove(download->writing, buffer, BULK_STEP_BYTES)) > 0;) {
+        if (file < 0 || !bulk_write(gauge, file, (struct bytes){buffer, size})) {
+            files_fail_on_disk(&download->work_error, "cannot write to the file store");
+            return;
+        }
+        EVP_DigestUpdate(download->hash, buffer, size);
+        download->written += size;
+    }
+    if (download->will_sync)
+        disk_start_writeback(file);
+}
+
+static void on_ranges_written(void *owner) {
+    struct download *download = owner;
+    end_work(download);
+    return_ranges(download, download->ranges_writing);
+    advance(download);
+}
+
+static void finish(struct download *download) {
+    struct files *files = download->files;
+    struct download_link *link = download->link;
+    workers_cancel(files->workers, &download->step);
+    return_ranges(download, download->ranges);
+    set_awaited(download, 0);
+    if (--link->downloads == 0)
+        g_hash_table_remove(files->lanes, &link->link);
+    download->done(download->owner, download->error);
+    g_clear_error(&download->error);
+    evbuffer_free(download->arrived);
+    evbuffer_free(download->writing);
+    EVP_MD_CTX_free(download->hash);
+    g_free(download);
+}
+
+static void check_hash(struct download *download) {
+    struct id digest = hash_finish(download->hash);
+    if (id_equal(&digest, &download->blob.id)) {
+        finish(download);
+        return;
+    }
+    download->files->counters.files_corrupt++;
+    bool deleted = unlinkat(download->files->blobs.cache, download->name, 0) == 0;
+    /* The fault may lie in the part that was here before, so this sender gets a clean start. */
+    if (download->resumed && deleted) {
+        begin(download);
+        return;
+    }
+    files_fail(&download->error, FILES_ERROR_INVALID, "a file does not match its hash");
+    finish(download);
+}
+
+static void advance(void *owner) {
+    struct download *download = owner;
+    if (download->working)
+        return;
+    if (download->error) {
+        finish(download);
+    } else if (download->ranges_arrived > 0) {
+        download->working = true;
+        download->ranges_writing = download->ranges_arrived;
+        download->ranges_arrived = 0;
+        evbuffer_add_buffer(download->writing, download->arrived);
+        workers_run(download->files->workers, PACE_QUICK, write_ranges, on_ranges_written,
+                    download);
+    } else if (download->written == download->blob.size) {
+        check_hash(download);
+    }
+}
+
+struct download *download_start(struct files *files, const struct file_origin *origin,
+                                const struct blob *blob, bool will_sync, download_done *done,
+                                void *owner) {
+    struct download_link *link = g_hash_table_lookup(files->lanes, &origin->link);
+    if (!link) {
+        link = g_new(struct download_link, 1);
+        *link = (struct download_link){.link = origin->link};
+        g_hash_table_insert(files->lanes, &link->link, link);
+    }
+    link->downloads++;
+    struct download *download = g_new(struct download, 1);
+    *download = (struct download){
+        .files = files,
+        .link = link,
+        .origin = *origin,
+        .blob = *blob,
+        .will_sync = will_sync,
+        .done = done,
+        .owner = owner,
+        .arrived = evbuffer_new(),
+        .writing = evbuffer_new(),
+        .hash = hash_new(),
+    };
+    blob_name(&(struct blob_key){origin->buyer, blob->id}, download->name);
+    set_awaited(download, blob->size);
+    begin(download);
+    return download;
+}
+
+void download_stop(struct download *download) {
+    give_up(download, g_error_new_literal(FILES_ERROR, FILES_ERROR_BROKEN, "no longer wanted"));
+}

@@ -1,0 +1,240 @@
+#include "files/transfer/package_cache.h"
+
+#include "files/transfer/retrieval.h"
+#include "files/transfer/transfer_client.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+
+/* Unused packages stay within these, though the latest stays whatever its size. */
+enum { IDLE_PACKAGES_MAX = 256, IDLE_BYTES_MAX = 64 << 20 };
+static const struct timeval IDLE_TIME = {.tv_sec = 30};
+
+struct package_cache {
+    struct files *files;
+    GTree *entries;
+    GQueue idle; /* Least recently used first. */
+    uint64_t idle_bytes;
+    struct event *expiry;
+};
+
+struct package_entry {
+    struct package_cache *packages;
+    struct blob_key key;
+    struct package package;
+    unsigned holds; /* Loading counts as one. */
+    GList idle;
+    bool ready, loading;
+    GQueue waiting;
+    struct file_origin origin; /* Of the load in progress, as are the rest. */
+    struct retrieval *body;
+    GError *error;
+};
+
+static void free_entry(void *item) {
+    struct package_entry *entry = item;
+    package_clear(&entry->package);
+    g_free(entry);
+}
+
+static void leave_idle(struct package_entry *entry) {
+    g_queue_unlink(&entry->packages->idle, &entry->idle);
+    entry->packages->idle_bytes -= g_bytes_get_size(entry->package.body);
+}
+
+static void drop_oldest(struct package_cache *packages) {
+    struct package_entry *oldest = packages->idle.head->data;
+    leave_idle(oldest);
+    g_tree_remove(packages->entries, &oldest->key);
+}
+
+static void on_expiry(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    struct package_cache *packages = owner;
+    while (packages->idle.head)
+        drop_oldest(packages);
+}
+
+static void release(struct package_entry *entry) {
+    struct package_cache *packages = entry->packages;
+    if (--entry->holds > 0)
+        return;
+    if (!entry->ready) {
+        g_tree_remove(packages->entries, &entry->key);
+        return;
+    }
+    g_queue_push_tail_link(&packages->idle, &entry->idle);
+    packages->idle_bytes += g_bytes_get_size(entry->package.body);
+    while (packages->idle.length > IDLE_PACKAGES_MAX ||
+           (packages->idle.length > 1 && packages->idle_bytes > IDLE_BYTES_MAX))
+        drop_oldest(packages);
+    evtimer_add(packages->expiry, &IDLE_TIME);
+}
+
+static void report(void *owner) {
+    struct package_hold *hold = owner;
+    g_autoptr(GError) error = g_steal_pointer(&hold->error);
+    hold->package = error ? NULL : &hold->entry->package;
+    hold->ready(hold->owner, error);
+}
+
+static void tell(struct package_hold *hold, const GError *error) {
+    hold->waiting = false;
+    hold->error = error ? g_error_copy(error) : NULL;
+    workers_defer(hold->entry->packages->files->workers, &hold->report, report, hold);
+}
+
+static void load(struct package_entry *entry);
+
+/* A failure is only that of those who share its source: the others try their own. */
+static void end_load(void *owner) {
+    struct package_entry *entry = owner;
+    entry->loading = false;
+    entry->ready = !entry->error;
+    for (unsigned left = entry->waiting.length; left > 0; left--) {
+        struct package_hold *hold = g_queue_pop_head(&entry->waiting);
+        if (entry->ready || memcmp(&hold->origin, &entry->origin, sizeof entry->origin) == 0)
+            tell(hold, entry->error);
+        else
+            g_queue_push_tail(&entry->waiting, hold);
+    }
+    g_clear_pointer(&entry->body, retrieval_free);
+    g_clear_error(&entry->error);
+    if (!entry->ready)
+        package_clear(&entry->package);
+    if (entry->waiting.head)
+        load(entry);
+    release(entry);
+}
+
+static void read_body(void *owner) {
+    struct package_entry *entry = owner;
+    GBytes *body = data_ref_load(&entry->packages->files->blobs, &entry->key.buyer,
+                                 &entry->package.body_ref, &entry->error);
+    if (body)
+        package_read_body(&entry->package, body, &entry->error);
+}
+
+static void on_body(void *owner, const GError *error) {
+    struct package_entry *entry = owner;
+    if (!error) {
+        workers_run(entry->packages->files->workers, PACE_LONG, read_body, end_load, entry);
+        return;
+    }
+    entry->error = g_error_copy(error);
+    end_load(entry);
+}
+
+static void take_head(struct package_entry *entry, GBytes *head) {
+    if (package_read_head(&entry->package, head, &entry->key, &entry->error) &&
+        entry->package.body_ref.stored) {
+        entry->body = retrieval_new(entry->packages->files, &entry->origin, false);
+        retrieval_add(entry->body, &entry->package.body_ref.blob);
+        retrieval_start(entry->body, on_body, entry);
+        return;
+    }
+    if (!entry->error)
+        read_body(entry);
+    end_load(entry);
+}
+
+static void on_head(void *owner, enum reply_status status, struct evbuffer *payload) {
+    struct package_entry *entry = owner;
+    if (status == REPLY_OK) {
+        take_head(entry, g_bytes_new(evbuffer_pullup(payload, -1), evbuffer_get_length(payload)));
+        return;
+    }
+    if (entry->origin.link == LINK_SELF)
+        files_fail(&entry->error, FILES_ERROR_INVALID, "the job's package is not on this peer");
+    else
+        reply_fail(status, "the job's package", &entry->error);
+    end_load(entry);
+}
+
+static void load(struct package_entry *entry) {
+    struct files *files = entry->packages->files;
+    entry->loading = true;
+    entry->holds++;
+    entry->origin = ((struct package_hold *)entry->waiting.head->data)->origin;
+    GBytes *head = files->quiet ? NULL : files->host.get_head(files->context, &entry->key.id);
+    if (head)
+        take_head(entry, head);
+    else
+        transfer_client_ask(files, entry->origin.link,
+                            &(struct frame){.kind = FRAME_HEAD, .job = entry->origin.job}, on_head,
+                            entry);
+}
+
+struct package_cache *package_cache_new(struct files *files) {
+    struct package_cache *packages = g_new0(struct package_cache, 1);
+    packages->files = files;
+    packages->entries = g_tree_new_full(blob_key_order, NULL, NULL, free_entry);
+    packages->expiry = evtimer_new(files->base, on_expiry, packages);
+    return packages;
+}
+
+void package_cache_free(struct package_cache *packages) {
+    event_free(packages->expiry);
+    g_tree_unref(packages->entries);
+    g_free(packages);
+}
+
+void package_hold(struct package_hold *hold, struct files *files, const struct file_origin *origin,
+                  const struct id *package, package_ready *ready, void *owner) {
+    struct blob_key key = {origin->buyer, *package};
+    struct package_entry *entry = g_tree_lookup(files->packages->entries, &key);
+    if (!entry) {
+        entry = g_new(struct package_entry, 1);
+        *entry = (struct package_entry){
+            .packages = files->packages, .key = key, .idle = {.data = entry}};
+        g_tree_insert(files->packages->entries, &entry->key, entry);
+    } else if (entry->holds == 0) {
+        leave_idle(entry);
+    }
+    entry->holds++;
+    *hold =
+        (struct package_hold){.entry = entry, .origin = *origin, .ready = ready, .owner = owner};
+    if (entry->ready) {
+        tell(hold, NULL);
+        return;
+    }
+    hold->waiting = true;
+    g_queue_push_tail(&entry->waiting, hold);
+    if (!entry->loading)
+        load(entry);
+}
+
+void package_hold_clear(struct package_hold *hold) {
+    struct package_entry *entry = hold->entry;
+    if (!entry)
+        return;
+    if (hold->waiting)
+        g_queue_remove(&entry->waiting, hold);
+    workers_cancel(entry->packages->files->workers, &hold->report);
+    g_clear_error(&hold->error);
+    *hold = (struct package_hold){0};
+    release(entry);
+}
+
+struct recipe_search {
+    struct files *files;
+    struct package_hold hold;
+    recipe_found *found;
+    void *owner;
+};
+
+static void on_package(void *owner, const GError *error) {
+    struct recipe_search *search = owner;
+    if (!search->files->quiet)
+        search->found(search->owner, error ? NULL : search->hold.package->recipe, error);
+    package_hold_clear(&search->hold);
+    g_free(search);
+}
+
+void files_find_recipe(struct files *files, const struct call *call, recipe_found *found,
+                       void *owner) {
+    struct recipe_search *search = g_new(struct recipe_search, 1);
+    *search = (struct recipe_search){.files = files, .found = found, .owner = owner};
+    struct file_origin origin = origin_of(LINK_SELF, call);
+    package_hold(&search->hold, files, &origin, &call->terms.package, on_package, search);
+}

@@ -1,0 +1,29 @@
+/* The packages in memory. Each is fetched and parsed once, however many tasks use it. */
+#pragma once
+
+#include "files/package/package.h"
+#include "files/state.h"
+
+/* The callback may clear the hold. */
+typedef void package_ready(void *owner, const GError *error);
+
+/* Embedded in its owner. Zeroed, it holds nothing. */
+struct package_hold {
+    const struct package *package; /* Once it is ready. */
+    struct package_entry *entry;
+    struct file_origin origin;
+    package_ready *ready;
+    void *owner;
+    GError *error;
+    bool waiting;
+    struct later report;
+};
+
+struct package_cache *package_cache_new(struct files *files);
+void package_cache_free(struct package_cache *packages);
+
+/* Takes the package from memory, from this peer's disk, or else from the origin's link. */
+void package_hold(struct package_hold *hold, struct files *files, const struct file_origin *origin,
+                  const struct id *package, package_ready *ready, void *owner);
+/* Also cancels, with no callback. */
+void package_hold_clear(struct package_hold *hold);

@@ -1,0 +1,88 @@
+#include "files/url/http.h"
+
+enum { CONNECT_S = 20, STALL_S = 60, STALL_BYTES_PER_S = 1024, PAUSE_STEP_MS = 50 };
+enum { BUFFER_BYTES = 256 * 1024 };
+
+static const int PAUSES_MS[] = {200, 800, 3000};
+
+static int should_abort(void *owner, curl_off_t to_get, curl_off_t got, curl_off_t to_put,
+                        curl_off_t put) {
+    (void)to_get, (void)got, (void)to_put, (void)put;
+    const struct http *http = owner;
+    return !blobs_may_continue(http->blobs, http->stop, NULL);
+}
+
+void http_open(struct http *http, const struct blobs *blobs, const atomic_bool *stop) {
+    static gsize initialised;
+    if (g_once_init_enter(&initialised)) {
+        curl_global_init(CURL_GLOBAL_DEFAULT);
+        g_once_init_leave(&initialised, 1);
+    }
+    CURL *curl = curl_easy_init();
+    *http = (struct http){.blobs = blobs, .stop = stop, .curl = curl};
+#if LIBCURL_VERSION_NUM >= 0x075500
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+#else
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+#endif
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    const char *authorities = g_getenv("SSL_CERT_FILE");
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "souk/" SOUK_VERSION);
+    curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_S);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_S);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)STALL_BYTES_PER_S);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, should_abort);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, http);
+}
+
+void http_close(struct http *http) {
+    curl_easy_cleanup(http->curl);
+}
+
+static bool will_recur(CURLcode code) {
+    return code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT ||
+           code == CURLE_TOO_MANY_REDIRECTS || code == CURLE_SSL_CACERT_BADFILE ||
+           code == CURLE_RANGE_ERROR;
+}
+
+bool http_perform(struct http *http, GError **error) {
+    CURLcode code = curl_easy_perform(http->curl);
+    long status = 0;
+    curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return files_fail(error, FILES_ERROR_INVALID,
+                          "the server's certificate is not trusted, or is for another name");
+    if (code != CURLE_OK && code != CURLE_HTTP_RETURNED_ERROR)
+        return files_fail(error, will_recur(code) ? FILES_ERROR_INVALID : FILES_ERROR_BROKEN, "%s",
+                          curl_easy_strerror(code));
+    bool passing = status >= 500 || status == 408 || status == 425 || status == 429;
+    return status / 100 == 2 ||
+           files_fail(error, passing ? FILES_ERROR_BROKEN : FILES_ERROR_INVALID, "HTTP status %ld",
+                      status);
+}
+
+bool http_persist(struct http *http, bool (*attempt)(void *owner, GError **error), void *owner,
+                  GError **error) {
+    for (size_t try = 0; blobs_may_continue(http->blobs, http->stop, error); try++) {
+        g_autoptr(GError) failure = NULL;
+        if (attempt(owner, &failure))
+            return true;
+        if (http->made_headway)
+            try = 0;
+        if (failure->code != FILES_ERROR_BROKEN || try == G_N_ELEMENTS(PAUSES_MS)) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            break;
+        }
+        for (int left_ms = PAUSES_MS[try];
+             left_ms > 0 && blobs_may_continue(http->blobs, http->stop, NULL);
+             left_ms -= PAUSE_STEP_MS)
+            g_usleep(PAUSE_STEP_MS * MILLISECOND_US);
+    }
+    return false;
+}

@@ -1,0 +1,25 @@
+/* What downloads and deliveries share: libcurl set up safely, and retries. It blocks. */
+#pragma once
+
+#include "files/store/blobs.h"
+
+#include <curl/curl.h>
+
+struct http {
+    const struct blobs *blobs;
+    const atomic_bool *stop; /* May be NULL. */
+    CURL *curl;
+    bool made_headway; /* Set by an attempt that failed, to start the count of tries afresh. */
+};
+
+/* Only http and https, and no proxy whatever the environment says. SSL_CERT_FILE names a file of
+ * authorities to trust. `http` must not move. */
+void http_open(struct http *http, const struct blobs *blobs, const atomic_bool *stop);
+void http_close(struct http *http);
+
+/* One request. A failure that is sure to recur is FILES_ERROR_INVALID, any other
+ * FILES_ERROR_BROKEN. Only a 2xx status is a success. */
+bool http_perform(struct http *http, GError **error);
+/* Repeats `attempt` a few times, with growing pauses, while it fails with FILES_ERROR_BROKEN. */
+bool http_persist(struct http *http, bool (*attempt)(void *owner, GError **error), void *owner,
+                  GError **error);

@@ -1,0 +1,17 @@
+/* One input coming from a URL into cache/, behind the address guard. */
+#pragma once
+
+#include "files/state.h"
+
+struct url_download;
+
+/* `content` is what was written, and its hash. A URL that cannot be had is FILES_ERROR_INVALID. */
+typedef void url_download_done(void *owner, const struct blob *content, const GError *error);
+
+/* With `check_hash`, the key's id is the SHA-256 that the content must have, and what
+ * cache/ has under that key is continued. */
+struct url_download *url_download_start(struct files *files, const char *url,
+                                        const struct blob_key *key, bool check_hash,
+                                        uint64_t bytes_max, url_download_done *done, void *owner);
+/* `done` still comes. */
+void url_download_stop(struct url_download *download);
