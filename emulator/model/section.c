@@ -1,5 +1,6 @@
 #include "emulator/model/section.h"
 
+#include "base/name.h"
 #include "emulator/model/estimate.h"
 #include "emulator/model/events.h"
 #include "util/text.h"
@@ -319,7 +320,7 @@ int section_choice(struct section *section, const char *key, const char *const *
         return fallback;
     }
     for (int i = 0; json_is_string(value) && names[i]; i++)
-        if (text_same_name(names[i], json_string_value(value)))
+        if (name_equal(names[i], json_string_value(value)))
             return i;
     g_autofree char *list = g_strjoinv(", ", (char **)names);
     g_autofree char *wanted = g_strconcat("one of ", list, NULL);

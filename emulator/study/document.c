@@ -1,10 +1,10 @@
 #include "emulator/study/document.h"
 
+#include "base/name.h"
 #include "emulator/model/scenario.h"
 #include "emulator/scenarios/built_in.h"
 #include "emulator/study/keys.h"
 #include "emulator/traces/load_trace.h"
-#include "util/text.h"
 
 static char *make_absolute(const char *name, const void *folder) {
     return g_canonicalize_filename(name, folder);
@@ -21,7 +21,7 @@ json_t *documents_built_in(void) {
 static json_t *load_built_in(const char *name, GError **error) {
     g_autoptr(GString) names = g_string_new(NULL);
     for (const struct built_in_scenario *each = built_in_scenarios; each->name; each++) {
-        if (text_same_name(each->name, name))
+        if (name_equal(each->name, name))
             return json_file_parse(each->name, each->text, strlen(each->text), error);
         g_string_append_printf(names, "%s%s", names->len ? ", " : "", each->name);
     }

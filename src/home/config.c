@@ -1,7 +1,7 @@
 #include "home/config.h"
 
+#include "base/name.h"
 #include "home/membership.h"
-#include "util/text.h"
 #include "util/units.h"
 
 #include <math.h>
@@ -221,7 +221,7 @@ bool config_set(const char *home, const struct config_key *key, json_t *value, G
     json_t *old;
     void *next;
     json_object_foreach_safe(file, next, name, old) {
-        if (text_same_name(name, key->name))
+        if (name_equal(name, key->name))
             json_object_del(file, name);
     }
     if (value)

@@ -1,6 +1,7 @@
 /* The table of settings. docs/selling.md describes each. */
 #include "home/config.h"
 
+#include "base/name.h"
 #include "home/endpoint.h"
 #include "util/text.h"
 
@@ -36,8 +37,8 @@ static char *check_share(const char *text, const char *folder, GError **error) {
 }
 
 static char *check_choice(const char *text, const char *one, const char *other, GError **error) {
-    if (text_same_name(text, one) || text_same_name(text, other))
-        return g_strdup(text_same_name(text, one) ? one : other);
+    if (name_equal(text, one) || name_equal(text, other))
+        return g_strdup(name_equal(text, one) ? one : other);
     input_fail(error, "'%s' is not '%s' or '%s'", text, one, other);
     return NULL;
 }
@@ -184,7 +185,7 @@ char *config_check_text(const struct config_key *key, const char *text, const ch
 const struct config_key *config_key_named(const char *name, GError **error) {
     struct suggestion suggestion = {.typed = name};
     for (const struct config_key *key = config_keys; key->name; key++) {
-        if (text_same_name(key->name, name))
+        if (name_equal(key->name, name))
             return key;
         suggestion_offer(&suggestion, key->name);
     }

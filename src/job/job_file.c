@@ -21,7 +21,7 @@ static json_t *with_plain_keys(const char *path, json_t *given, GError **error) 
 }
 
 static json_t *read_json(const char *path, const char *text, GError **error) {
-    g_autoptr(json_t) given = json_file_parse(path, text, strlen(text), error);
+    g_autoptr(json_t) given = json_parse(path, text, strlen(text), JSON_REJECT_DUPLICATES, error);
     if (json_is_array(given))
         input_fail(error,
                    "%s holds a list; a job file holds one object, with \"values\" or "

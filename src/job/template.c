@@ -1,5 +1,6 @@
 #include "job/template.h"
 
+#include "base/name.h"
 #include "util/text.h"
 
 #include <inttypes.h>
@@ -40,8 +41,7 @@ static int column_named(const struct recipe *recipe, const char *name) {
     for (size_t i = 0; i < recipe->column_count; i++) {
         if (strcmp(recipe->columns[i], name) == 0)
             return (int)i;
-        if (loose == NOT_A_COLUMN && *recipe->columns[i] &&
-            text_same_name(recipe->columns[i], name))
+        if (loose == NOT_A_COLUMN && *recipe->columns[i] && name_equal(recipe->columns[i], name))
             loose = (int)i;
     }
     return loose;

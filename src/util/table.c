@@ -1,5 +1,6 @@
 #include "util/table.h"
 
+#include "base/name.h"
 #include "util/text.h"
 
 #include <csv.h>
@@ -225,7 +226,7 @@ void table_free(struct table *table) {
 
 int table_column(const struct table *table, const char *name) {
     for (size_t i = 0; i < table->column_count; i++)
-        if (text_same_name(table->columns[i], name))
+        if (name_equal(table->columns[i], name))
             return (int)i;
     return -1;
 }

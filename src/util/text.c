@@ -1,7 +1,5 @@
 #include "util/text.h"
 
-#include "base/name.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -57,10 +55,6 @@ char *text_take_line(char **rest) {
     *rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
     *end = '\0';
     return line;
-}
-
-bool text_same_name(const char *a, const char *b) {
-    return name_equal(a, b);
 }
 
 /* Counts insertions, deletions, replacements and swaps of neighbours. */

@@ -13,9 +13,6 @@ char *text_load(const char *path, GError **error);
 /* Cuts the next line off `*rest`, in place, whether it ends in LF, CRLF or CR. NULL at the end. */
 char *text_take_line(char **rest);
 
-/* Whether two names differ only in letter case and in blanks, '-' and '_'. */
-bool text_same_name(const char *a, const char *b);
-
 /* Finds, among the names offered to it, the one that a mistyped name most likely meant. */
 struct suggestion {
     const char *typed;

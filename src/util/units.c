@@ -178,7 +178,7 @@ static bool parse_date(const char *text, const char *usual_time, GTimeZone *usua
     return true;
 }
 
-bool units_parse_date(const char *text, int64_t *wall_us, GError **error) {
+static bool parse_local_date(const char *text, int64_t *wall_us, GError **error) {
     g_autoptr(GTimeZone) local = g_time_zone_new_local();
     return parse_date(text, "23:59:59", local, wall_us, error);
 }
@@ -192,7 +192,7 @@ bool units_parse_deadline(const char *text, int64_t now_wall_us, int64_t *wall_u
     int64_t duration_us = 0;
     if (units_parse_duration(text, &duration_us, NULL))
         *wall_us = now_wall_us + duration_us;
-    else if (!units_parse_date(text, wall_us, NULL))
+    else if (!parse_local_date(text, wall_us, NULL))
         return input_fail(error,
                           "'%.60s' is neither a duration nor a date; write one such as 1h30m or, "
                           "with the year first, 2030-05-17 18:00",

@@ -12,13 +12,11 @@ enum { UNITS_TEXT_SIZE = 32 };
 bool units_parse_size(const char *text, uint64_t *bytes, GError **error);
 /* "90s", "1h30m", "1.5 hours", "250ms", "2d", "1:30:00". A bare number is seconds. */
 bool units_parse_duration(const char *text, int64_t *duration_us, GError **error);
-/* Year first, as in "2030-05-17 18:00" or "2030-05-17T16:00:00Z"; local time unless it has a zone.
- * A day alone means the end of that day. */
-bool units_parse_date(const char *text, int64_t *wall_us, GError **error);
-/* The same for a record, which must read alike on every machine: UTC unless it has a zone, and a
- * day alone means its start. */
+/* A date in a record, such as "2030-05-17 18:00" or "2030-05-17T16:00:00Z". It must read alike on
+ * every machine, so it is UTC unless it has a zone. A day alone means the start of that day. */
 bool units_parse_moment(const char *text, int64_t *wall_us, GError **error);
-/* A duration from now, or a date. Either must lie ahead. */
+/* A duration from now, or a date in the future. The date is local time unless it has a zone, and a
+ * day alone means the end of that day. */
 bool units_parse_deadline(const char *text, int64_t now_wall_us, int64_t *wall_us, GError **error);
 
 /* Each returns `text`: "1.5 GiB"; "12ms", "1.25s" or "1h30m"; "2030-05-17T16:00:00Z". */
