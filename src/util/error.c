@@ -1,5 +1,7 @@
 #include "util/error.h"
 
+#include <errno.h>
+
 bool input_fail(GError **error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -11,4 +13,22 @@ bool input_fail(GError **error, const char *format, ...) {
             *next = '?';
     g_set_error_literal(error, INPUT_ERROR, 1, message);
     return false;
+}
+
+bool system_fail(GError **error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_set_error_literal(error, SYSTEM_ERROR, 1, message);
+    return false;
+}
+
+bool errno_fail(GError **error, const char *format, ...) {
+    const char *reason = g_strerror(errno);
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *action = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return system_fail(error, "%s: %s", action, reason);
 }

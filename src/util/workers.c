@@ -33,6 +33,7 @@ static void run_item(void *data, void *owner) {
 }
 
 static void finish_item(struct workers *workers, struct work_item *item) {
+    g_assert(workers->unfinished > 0);
     workers->unfinished--;
     if (item->done)
         item->done(item->owner);

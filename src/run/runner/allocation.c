@@ -34,6 +34,7 @@ void resource_pool_set(struct resource_pool *pool, const struct sandbox_settings
 }
 
 void resource_pool_clear(struct resource_pool *pool) {
+    g_assert(!pool->gpus_taken || pool->gpus_taken->len == 0);
     g_clear_pointer(&pool->copies, g_ptr_array_unref);
     g_clear_pointer(&pool->gpus_taken, g_ptr_array_unref);
 }
@@ -97,9 +98,7 @@ bool allocation_take(struct allocation *allocation, struct resource_pool *pool,
         lack = "this seller does not allow --network";
     else if (!take_gpus(allocation, pool, terms->resources.gpus))
         lack = "this seller has too few free GPUs";
-    if (lack)
-        g_set_error_literal(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE, lack);
-    return !lack;
+    return !lack || system_fail(error, "%s", lack);
 }
 
 void allocation_return(struct allocation *allocation, struct resource_pool *pool) {

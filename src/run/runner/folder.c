@@ -22,16 +22,16 @@ enum {
 bool run_area_open(struct run_area *area, const char *home, GError **error) {
     *area = (struct run_area){.home = realpath(home, NULL), .user = (uid_t)-1};
     if (!area->home)
-        return sandbox_fail(error, "cannot open %s", home);
+        return errno_fail(error, "cannot open %s", home);
     g_autofree char *runs = g_build_filename(area->home, "runs", NULL);
     if ((mkdir(runs, 0700) < 0 && errno != EEXIST) || !(area->runs = realpath(runs, NULL)))
-        return sandbox_fail(error, "cannot make %s", runs);
+        return errno_fail(error, "cannot make %s", runs);
     if (getuid() != 0)
         return true;
     if (chown(area->runs, (uid_t)-1, UNPRIVILEGED_USER) == 0 && chmod(area->runs, 0710) == 0)
         area->user = UNPRIVILEGED_USER;
     else if (errno != EINVAL) /* As under `unshare -r`, where there is no other user. */
-        return sandbox_fail(error, "cannot open %s to user %d", runs, UNPRIVILEGED_USER);
+        return errno_fail(error, "cannot open %s to user %d", runs, UNPRIVILEGED_USER);
     return true;
 }
 
@@ -48,7 +48,7 @@ bool run_area_chown(const struct run_area *area, const char *path, GError **erro
     for (FTSENT *entry; given && (entry = fts_read(tree));)
         given = lchown(entry->fts_path, area->user, area->user) == 0;
     if (!given)
-        sandbox_fail(error, "cannot hand files to a run");
+        errno_fail(error, "cannot hand files to a run");
     if (tree)
         fts_close(tree);
     return given;
@@ -79,7 +79,7 @@ static void random_name(char name[static FOLDER_NAME_SIZE]) {
 
 bool folder_make_bare(struct run_folder *folder, const struct run_area *area, GError **error) {
     random_name(folder->name);
-    return make_part(folder, area, NULL) || sandbox_fail(error, "cannot make a run's folder");
+    return make_part(folder, area, NULL) || errno_fail(error, "cannot make a run's folder");
 }
 
 static bool make_work_and_tmp(const struct run_folder *folder, const struct run_area *area) {
@@ -88,7 +88,7 @@ static bool make_work_and_tmp(const struct run_folder *folder, const struct run_
 
 bool folder_make(struct run_folder *folder, const struct run_area *area, GError **error) {
     return folder_make_bare(folder, area, error) &&
-           (make_work_and_tmp(folder, area) || sandbox_fail(error, "cannot make a run's folder"));
+           (make_work_and_tmp(folder, area) || errno_fail(error, "cannot make a run's folder"));
 }
 
 /* What lies too deep is moved up into `top`, so that the stack and descriptors stay bounded.
@@ -196,5 +196,5 @@ bool folder_put_stdin(const struct run_folder *folder, const struct run_area *ar
     CLOSING int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return (copy >= 0 && disk_copy(file, 0, size, copy) &&
             fchown(copy, area->user, area->user) == 0) ||
-           sandbox_fail(error, "cannot copy standard input");
+           errno_fail(error, "cannot copy standard input");
 }

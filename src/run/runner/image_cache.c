@@ -81,6 +81,7 @@ void image_cache_free(struct image_cache *cache) {
 
 /* It moves out in one step, so that a crash never leaves half an image under its hash. */
 static void evict(struct cached_image *image) {
+    g_assert(image->holds == 0 && image->state == IMAGE_READY);
     struct image_cache *cache = image->cache;
     struct run_folder bin;
     if (folder_make_bare(&bin, cache->area, NULL)) {
@@ -130,12 +131,12 @@ static bool unpack_into_scratch(struct cached_image *image) {
     g_autofree char *path = folder_path(&image->scratch, image->cache->area, "image");
     CLOSING int root = mkdir(path, 0700) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
-        return sandbox_fail(&image->error, "cannot unpack the image");
+        return errno_fail(&image->error, "cannot unpack the image");
     uint64_t bytes_left = image->bytes_max;
     if (!unpack_image(image->archive, root, &bytes_left, &image->abandoned, &image->error))
         return false;
     image->bytes = image->bytes_max - bytes_left;
-    return syncfs(root) == 0 || sandbox_fail(&image->error, "cannot unpack the image");
+    return syncfs(root) == 0 || errno_fail(&image->error, "cannot unpack the image");
 }
 
 static void unpack(void *owner) {
@@ -154,10 +155,11 @@ static bool install(struct cached_image *image) {
     g_autofree char *path = folder_path(&image->scratch, image->cache->area, "image");
     return (g_mkdir_with_parents(image->cache->path, 0700) == 0 &&
             rename(path, image->path) == 0) ||
-           sandbox_fail(&image->error, "cannot keep the image");
+           errno_fail(&image->error, "cannot keep the image");
 }
 
 static void drop_hold(struct cached_image *image) {
+    g_assert(image->holds > 0);
     if (--image->holds > 0)
         return;
     if (image->state == IMAGE_UNPACKING)

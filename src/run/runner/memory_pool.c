@@ -118,6 +118,7 @@ void memory_pool_leave(struct memory_pool *pool, struct memory_use *use) {
         set_estimate(pool, &use->job, WHOLE_JOB, MAX(decayed, use->peak_bytes));
         set_estimate(pool, &use->job, use->task, 0);
     }
+    g_assert(use->state != MEMORY_WAITING || pool->waiting > 0);
     pool->waiting -= use->state == MEMORY_WAITING;
     g_queue_unlink(&pool->uses, &use->link);
     use->state = MEMORY_OUTSIDE;

@@ -10,6 +10,7 @@ runner = declare_dependency(
       'memory_pool.c',
       'probe.c',
       'run.c',
+      'run_context.c',
       'runner.c',
       'unpack.c',
     ),

@@ -44,8 +44,7 @@ static bool try_run(const struct run_area *area, const struct run_folder *folder
         g_autofree char *error_text = answered ? NULL : helper_error_text(&helper);
         ran = result_succeeded(&report.result);
         if (!ran)
-            g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE, "`true` failed: %s",
-                        answered ? report.result.detail : error_text);
+            system_fail(error, "`true` failed: %s", answered ? report.result.detail : error_text);
     }
     helper_clear(&helper);
     return ran;
@@ -63,7 +62,7 @@ static bool try_sandbox(const struct run_area *area, bool unconfined, GError **e
     if (!ran && unconfined)
         g_propagate_error(error, g_steal_pointer(&cause));
     else if (!ran)
-        g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE,
+        system_fail(error,
                     "no sandbox can be made here (%s); %s, or, if you would give every buyer your "
                     "account, use --sandbox none",
                     cause->message, likely_fix());
@@ -75,18 +74,17 @@ static bool check_offer(const struct run_area *area, bool unconfined, const char
                         GError **error) {
     struct stat status;
     if (stat(path, &status) < 0)
-        return sandbox_fail(error, "cannot offer %s", path);
+        return errno_fail(error, "cannot offer %s", path);
     needs |= S_ISDIR(status.st_mode) ? X_OK : 0;
     if (access(path, needs) < 0)
-        return sandbox_fail(error, "cannot offer %s", path);
+        return errno_fail(error, "cannot offer %s", path);
     if (unconfined || area->user == (uid_t)-1 || status.st_uid == area->user ||
         (int)(status.st_mode & needs) == needs)
         return true;
-    g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE,
-                "cannot offer %s: root's jobs run as user %u, who may not use it; "
-                "run `chmod %s` on it, or sell as a user who may",
-                path, area->user, needs & W_OK ? "o+rw" : "-R o+rX");
-    return false;
+    return system_fail(error,
+                       "cannot offer %s: root's jobs run as user %u, who may not use it; "
+                       "run `chmod %s` on it, or sell as a user who may",
+                       path, area->user, needs & W_OK ? "o+rw" : "-R o+rX");
 }
 
 static bool check_offers(const struct run_area *area, const struct sandbox_settings *settings,
@@ -103,10 +101,9 @@ static bool check_disk(const struct run_area *area, GError **error) {
     struct statvfs disk;
     if (statvfs(area->runs, &disk) < 0 || !(disk.f_flag & ST_NOEXEC))
         return true;
-    g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE,
-                "%s is mounted noexec, so no job's program could run; choose another --home",
-                area->runs);
-    return false;
+    return system_fail(error,
+                       "%s is mounted noexec, so no job's program could run; choose another --home",
+                       area->runs);
 }
 
 bool runner_probe(const char *home, const struct sandbox_settings *settings, GError **error) {

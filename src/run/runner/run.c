@@ -38,10 +38,6 @@ struct run {
     int overlay;
 };
 
-uint64_t run_context_disk_bytes(const struct run_context *shared) {
-    return files_disk_bytes(shared->files) + image_cache_unused_bytes(shared->images);
-}
-
 void run_free(struct run *run) {
     struct run_context *shared = run->shared;
     if (!run->in_slurm || slurm_run_free(run->in_slurm))
@@ -85,9 +81,8 @@ static void end_as(struct run *run, enum outcome outcome, const char *detail) {
 }
 
 static void end_with_error(struct run *run, const GError *error) {
-    bool jobs_fault = error->domain == INPUT_ERROR ||
-                      g_error_matches(error, FILES_ERROR, FILES_ERROR_INVALID) ||
-                      g_error_matches(error, SANDBOX_ERROR, SANDBOX_ERROR_INPUT);
+    bool jobs_fault =
+        error->domain == INPUT_ERROR || g_error_matches(error, FILES_ERROR, FILES_ERROR_INVALID);
     end_as(run, jobs_fault ? OUTCOME_BAD_INPUT : OUTCOME_SELLER_FAULT, error->message);
 }
 
@@ -107,7 +102,8 @@ static void perform(struct run *run, bool small, void (*work)(void *), void (*do
 static bool has_outputs_to_take(const struct run *run) {
     enum outcome outcome = run->report.result.outcome;
     return task_files_declares_outputs(run->files) && outcome != OUTCOME_DISK_LIMIT &&
-           outcome != OUTCOME_OUTPUT_LIMIT && outcome != OUTCOME_SELLER_FAULT;
+           outcome != OUTCOME_OUTPUT_LIMIT && outcome != OUTCOME_SELLER_FAULT &&
+           outcome != OUTCOME_STOPPED;
 }
 
 static int open_for_gathering(struct run *run, bool wanted, const char *part) {
@@ -159,19 +155,27 @@ static void mark_time_limit(struct run *run) {
 
 static void on_executed(void *owner, const struct run_report *report, int overlay) {
     struct run *run = owner;
+    g_assert(run->phase == PHASE_EXECUTING);
     run->report = *report;
     run->overlay = overlay;
     allocation_return(&run->allocation, &run->shared->resources);
     memory_pool_leave(&run->shared->memory, &run->memory);
     mark_time_limit(run);
-    if (run->evicted && !run->stopped && report->result.outcome == OUTCOME_SELLER_FAULT)
-        text_assign(run->report.result.detail, REASON_SIZE,
-                    "the runs together needed more memory than the seller has; --ram avoids this");
+    if (report->result.outcome == OUTCOME_STOPPED && !run->stopped) {
+        /* The core did not ask for this stop, so the task must be offered again. */
+        run->report.result.outcome = OUTCOME_SELLER_FAULT;
+        text_assign(
+            run->report.result.detail, REASON_SIZE,
+            run->evicted
+                ? "the runs together needed more memory than the seller has; --ram avoids this"
+                : "its sandbox was closed");
+    }
     if (report->overlay_refused && !run->stopped) {
         run->shared->overlay_refused = true;
         folder_pool_give_back(run->shared->folders, &run->folder, CLEAN_NONE, -1);
         prepare(run);
-    } else if (run->judged || (report->result.outcome == OUTCOME_SELLER_FAULT && !run->stopped)) {
+    } else if (run->judged ||
+               (run->report.result.outcome == OUTCOME_SELLER_FAULT && !run->stopped)) {
         end(run);
     } else {
         if (report->result.outcome != OUTCOME_EXITED)
@@ -193,6 +197,7 @@ static void on_usage(void *owner, const struct run_usage *usage) {
     int64_t spare_bytes = memory_spare_on_machine();
     for (struct memory_use *use; (use = memory_pool_evict(&shared->memory, spare_bytes));) {
         struct run *victim = use->owner;
+        g_assert(victim->phase == PHASE_EXECUTING && victim->sandbox);
         victim->evicted = true;
         sandbox_stop_run(victim->sandbox);
     }
@@ -250,7 +255,7 @@ static const struct slurm_run_events slurm_events = {on_started_by_slurm, on_exe
 
 /* An overlay cannot be handed from one machine to another, so inputs must not have been lent. */
 static bool is_for_slurm(const struct run *run) {
-    return slurm_backend_is_enabled(run->shared->backend) && !run->judged && !run->spec.has_overlay;
+    return slurm_backend_is_enabled(run->shared->slurm) && !run->judged && !run->spec.has_overlay;
 }
 
 static void hand_to_slurm(struct run *run) {
@@ -270,14 +275,14 @@ static void hand_to_slurm(struct run *run) {
     job_spec.settings.unconfined = !run->confined;
     job_spec.spec.normal_priority = true; /* Slurm has set these cores aside for it. */
     run->phase = PHASE_EXECUTING;
-    run->in_slurm = slurm_backend_start(run->shared->backend, &job_spec, &slurm_events, run);
+    run->in_slurm = slurm_backend_start(run->shared->slurm, &job_spec, &slurm_events, run);
 }
 
 /* Takes up what an earlier process left with Slurm for this seat, which needs no keeper. */
 static bool adopt(struct run *run, const struct run_request *request) {
     struct run_context *shared = run->shared;
     struct slurm_job_spec job_spec;
-    run->in_slurm = slurm_backend_adopt(shared->backend, request, &job_spec, &slurm_events, run);
+    run->in_slurm = slurm_backend_adopt(shared->slurm, request, &job_spec, &slurm_events, run);
     if (!run->in_slurm)
         return false;
     run->phase = PHASE_EXECUTING;
@@ -291,6 +296,7 @@ static bool adopt(struct run *run, const struct run_request *request) {
 }
 
 static void launch(struct run *run) {
+    g_assert(run->phase == PHASE_WAITING && !run->stopped);
     if (!execute(run, &run->error)) {
         end_with_error(run, run->error);
         return;
@@ -317,7 +323,7 @@ static void launch_when_memory_allows(struct run *run) {
 static void on_laid_out(void *owner) {
     struct run *run = owner;
     if (run->stopped)
-        end_as(run, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
+        end_as(run, OUTCOME_STOPPED, "");
     else if (run->error)
         end_with_error(run, run->error);
     else if (is_for_slurm(run))
@@ -377,13 +383,9 @@ static void lay_out(void *owner) {
     CLOSING int work = folder_open(&run->folder, area, FOLDER_WORK);
     uid_t user = run->confined ? area->user : (uid_t)-1;
     if (work < 0)
-        sandbox_fail(&run->error, "cannot open a run's folder");
+        errno_fail(&run->error, "cannot open a run's folder");
     else if (task_files_lay_out(run->files, work, user, user, &run->error))
         (void)(run->judged ? put_judged_result(run, work) : put_task_stdin(run));
-}
-
-static void make_room(struct run_context *shared, uint64_t bytes) {
-    image_cache_evict(shared->images, files_make_room(shared->files, bytes));
 }
 
 /* Clears as much of the disk as the run may write. Its own inputs are held, so they stay. A limit
@@ -394,7 +396,7 @@ static void make_room_for_run(struct run *run) {
         resource_pool_limits(&run->shared->resources, run->disk_bytes, &run->terms).disk_bytes;
     if (run->terms.resources.storage_bytes == 0)
         limit = MIN(limit, run->disk_bytes / 2);
-    make_room(run->shared, limit + input_disk_bytes(run));
+    run_context_make_room(run->shared, limit + input_disk_bytes(run));
 }
 
 static void prepare(struct run *run) {
@@ -437,7 +439,7 @@ static void hold_image(struct run *run, const struct task_file *archive) {
     if (image_cache_hold(shared->images, archive, limits.disk_bytes, &run->image))
         prepare(run);
     else
-        make_room(shared, MIN(limits.disk_bytes, run_context_disk_bytes(shared) / 2));
+        run_context_make_room(shared, MIN(limits.disk_bytes, run_context_disk_bytes(shared) / 2));
 }
 
 static void on_fetched(void *owner, const GError *error) {
@@ -480,7 +482,7 @@ struct run *run_start(struct run_context *shared, const struct run_request *requ
 
 static void on_stopped_while_waiting(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
-    end_as(owner, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
+    end_as(owner, OUTCOME_STOPPED, "");
 }
 
 void run_stop(struct run *run) {

@@ -1,27 +1,7 @@
 /* One run's steps: fetch, unpack its image, lay out its folder, execute, gather, clear up. */
 #pragma once
 
-#include "run/runner/allocation.h"
-#include "run/runner/image_cache.h"
-#include "run/runner/memory_pool.h"
-#include "run/slurm/backend.h"
-
-/* What all of a peer's runs share. */
-struct run_context {
-    struct event_base *base;
-    struct files *files;
-    struct run_area area;
-    struct resource_pool resources;
-    struct sandbox_pool *sandboxes;
-    struct folder_pool *folders;
-    struct image_cache *images;
-    struct slurm_backend *backend;
-    struct memory_pool memory;
-    bool overlay_refused; /* So large inputs are copied. */
-};
-
-/* As runner_disk_bytes. */
-uint64_t run_context_disk_bytes(const struct run_context *shared);
+#include "run/runner/run_context.h"
 
 struct run;
 

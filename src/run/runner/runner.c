@@ -116,34 +116,17 @@ static void judge(void *context, struct judging *judging, const struct call *cal
     start_validations(runner);
 }
 
-static void delete_folder(void *pool, const char *name) {
-    struct run_folder folder;
-    g_strlcpy(folder.name, name, sizeof folder.name);
-    folder_pool_give_back(pool, &folder, CLEAN_NONE, -1);
-}
-
 struct runner *runner_new(struct event_base *base, struct files *files, const char *home,
                           const struct sandbox_settings *settings,
                           const struct runner_events *events, void *context, GError **error) {
     struct runner *runner = g_new0(struct runner, 1);
-    struct run_context *shared = &runner->shared;
-    if (!run_area_open(&shared->area, home, error)) {
-        run_area_clear(&shared->area);
+    if (!run_context_init(&runner->shared, base, files, home, settings, error)) {
         g_free(runner);
         return NULL;
     }
     runner->events = *events;
     runner->context = context;
     runner->validations_max = g_get_num_processors();
-    shared->base = base;
-    shared->files = files;
-    shared->sandboxes = sandbox_pool_new(base, &shared->area);
-    shared->folders = folder_pool_new(files, &shared->area);
-    shared->images = image_cache_new(files, &shared->area, shared->folders, shared->sandboxes);
-    shared->backend =
-        slurm_backend_new(base, files, shared->area.home, delete_folder, shared->folders);
-    resource_pool_set(&shared->resources, settings);
-    shared->memory.capacity_bytes = settings->ram_bytes;
     files_set_runner(files, &(struct files_runner){read_live, judge}, runner);
     return runner;
 }
@@ -153,8 +136,7 @@ void runner_free(struct runner *runner) {
         return;
     struct run_context *shared = &runner->shared;
     files_set_runner(shared->files, NULL, NULL);
-    sandbox_pool_free(shared->sandboxes);
-    folder_pool_close(shared->folders);
+    run_context_kill_runs(shared);
     for (struct task_run *task_run; (task_run = g_queue_pop_head(&runner->task_runs));
          g_free(task_run))
         run_free(task_run->run);
@@ -162,12 +144,7 @@ void runner_free(struct runner *runner) {
          g_free(validation))
         run_free(validation->run);
     g_queue_clear_full(&runner->validations_waiting, g_free);
-    memory_pool_clear(&shared->memory);
-    slurm_backend_free(shared->backend);
-    image_cache_free(shared->images);
-    folder_pool_free(shared->folders);
-    resource_pool_clear(&shared->resources);
-    run_area_clear(&shared->area);
+    run_context_clear(shared);
     g_free(runner);
 }
 
@@ -178,13 +155,12 @@ void runner_set_slots(struct runner *runner, uint32_t slots) {
 }
 
 void runner_configure(struct runner *runner, const struct sandbox_settings *settings) {
-    resource_pool_set(&runner->shared.resources, settings);
-    runner->shared.memory.capacity_bytes = settings->ram_bytes;
+    run_context_configure(&runner->shared, settings);
     runner_set_slots(runner, runner->slots);
 }
 
 void runner_use_slurm(struct runner *runner, const struct slurm_settings *settings) {
-    slurm_backend_configure(runner->shared.backend, settings);
+    slurm_backend_configure(runner->shared.slurm, settings);
 }
 
 uint64_t runner_disk_bytes(const struct runner *runner) {

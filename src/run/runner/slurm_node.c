@@ -71,7 +71,7 @@ static bool allocate_and_execute(struct slurm_job_spec *job_spec, const struct r
 static bool mark_started(const char *home, const char *name, GError **error) {
     g_autofree char *path = slurm_spool_path(home, name, SLURM_SPOOL_STARTED);
     CLOSING int mark = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return mark >= 0 || sandbox_fail(error, "cannot mark the run as started");
+    return mark >= 0 || errno_fail(error, "cannot mark the run as started");
 }
 
 static void do_run(const char *home, const char *name, struct run_report *report) {

@@ -22,9 +22,7 @@ struct image_unpacker {
 };
 
 static bool refuse(struct image_unpacker *unpacking, const char *why, const char *what) {
-    g_set_error(unpacking->error, SANDBOX_ERROR, SANDBOX_ERROR_INPUT, "the image %s%s", why,
-                what ? what : "");
-    return false;
+    return input_fail(unpacking->error, "the image %s%s", why, what ? what : "");
 }
 
 static bool refuse_damaged(struct image_unpacker *unpacking) {
@@ -34,14 +32,14 @@ static bool refuse_damaged(struct image_unpacker *unpacking) {
 
 static bool fail_at(struct image_unpacker *unpacking, const char *path) {
     if (errno == ENOSPC || errno == EDQUOT || errno == EIO || errno == EMFILE || errno == ENOMEM)
-        return sandbox_fail(unpacking->error, "cannot unpack the image");
+        return errno_fail(unpacking->error, "cannot unpack the image");
     return refuse(unpacking, "has an entry that cannot be made: ", path);
 }
 
 static bool spend(struct image_unpacker *unpacking, uint64_t bytes) {
     errno = ECANCELED;
     if (*unpacking->abandoned)
-        return sandbox_fail(unpacking->error, "cannot unpack the image");
+        return errno_fail(unpacking->error, "cannot unpack the image");
     if (bytes > unpacking->bytes_left)
         return refuse(unpacking, "unpacks to more than the seller's disk limit", NULL);
     unpacking->bytes_left -= bytes;

@@ -47,7 +47,7 @@ static bool launch(struct helper_process *helper, const struct command_line *lin
     helper->strings = memory_file("", 0);
     if (helper->log < 0 || helper->strings < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return sandbox_fail(error, "cannot start %s", program);
+        return errno_fail(error, "cannot start %s", program);
     helper->control = ends[0];
     packet_send(helper->control, "", PACKET_SHORT_BYTES, helper->strings);
     int status = spawn(helper, line, ends[1]);
@@ -55,7 +55,7 @@ static bool launch(struct helper_process *helper, const struct command_line *lin
     errno = status;
     if (status == 0)
         helper->process = (int)syscall(SYS_pidfd_open, helper->pid, 0);
-    return helper->process >= 0 || sandbox_fail(error, "cannot start %s", program);
+    return helper->process >= 0 || errno_fail(error, "cannot start %s", program);
 }
 
 bool helper_start(struct helper_process *helper, const struct sandbox_view *view,
@@ -125,7 +125,7 @@ bool helper_start_run(struct helper_process *helper, struct run_spec *spec, char
     spec->variable_count = append_strings(text, environment);
     spec->string_bytes = text->len;
     if (pwrite(helper->strings, text->str, text->len, 0) != (ssize_t)text->len)
-        return sandbox_fail(error, "cannot hand a run to its sandbox");
+        return errno_fail(error, "cannot hand a run to its sandbox");
     /* If this fails, the socket ends without a report, as when the helper dies later. */
     packet_send(helper->control, spec, sizeof *spec, -1);
     return true;

@@ -1,8 +1,8 @@
-sandbox_needs = [base, event, seccomp]
+sandbox_needs = [base, event, seccomp, util]
 sandbox = declare_dependency(
   link_with: static_library(
     'sandbox',
-    files('error.c', 'helper_process.c', 'pool.c', 'protocol.c', 'seccomp_filter.c', 'view.c'),
+    files( 'helper_process.c', 'pool.c', 'protocol.c', 'seccomp_filter.c', 'view.c'),
     dependencies: sandbox_needs,
   ),
   dependencies: sandbox_needs,

@@ -70,6 +70,7 @@ static void watch(struct sandbox *sandbox, int64_t timeout_s) {
 static void close_sandbox(struct sandbox *sandbox) {
     if (sandbox->closing)
         return;
+    g_assert(sandbox->pool->live > 0);
     sandbox->closing = true;
     sandbox->pool->live--;
     g_queue_remove(&sandbox->pool->idle, sandbox);
@@ -126,8 +127,11 @@ static void on_readable(evutil_socket_t control, short what, void *owner) {
         return;
     if (report.network_used)
         close_sandbox(sandbox);
-    if (sandbox->stopping && report.result.outcome == OUTCOME_SELLER_FAULT)
-        text_assign(report.result.detail, REASON_SIZE, DETAIL_STOPPED);
+    /* The helper may have been killed because it did not obey the stop. */
+    if (sandbox->stopping && report.result.outcome == OUTCOME_SELLER_FAULT) {
+        report.result.outcome = OUTCOME_STOPPED;
+        report.result.detail[0] = '\0';
+    }
     sandbox->events = NULL;
     release_sandbox(sandbox);
     events->ended(run_owner, &report, overlay);
@@ -191,6 +195,7 @@ void sandbox_pool_free(struct sandbox_pool *pool) {
         close_sandbox(link->data);
     while (pool->all.length > 0)
         sandbox_free(g_queue_peek_head(&pool->all));
+    g_assert(pool->live == 0 && pool->idle.length == 0);
     event_free(pool->trim);
     event_free(pool->watchdog);
     g_free(pool);
@@ -243,6 +248,7 @@ struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct s
     struct sandbox *sandbox = take_sandbox(pool, view, error);
     if (!sandbox)
         return NULL;
+    g_assert(!sandbox->events && !sandbox->closing);
     sandbox->used = true;
     sandbox->buyer = view->buyer;
     spec.wants_usage = true;
@@ -261,6 +267,7 @@ struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct s
 }
 
 void sandbox_stop_run(struct sandbox *sandbox) {
+    g_assert(sandbox->events);
     if (sandbox->stopping)
         return;
     sandbox->stopping = true;

@@ -84,6 +84,7 @@ bool report_fail(struct run_report *report, enum outcome outcome, const char *fo
 /* A fault of the seller: "cannot `action`", with errno's reason. Returns false. */
 bool report_errno(struct run_report *report, const char *action);
 
+/* Whether anything other than the end of its command has decided the run's outcome. */
 static inline bool report_failed(const struct run_report *report) {
-    return report->result.detail[0] != '\0';
+    return report->result.outcome != OUTCOME_EXITED && report->result.outcome != OUTCOME_SIGNALLED;
 }

@@ -13,9 +13,6 @@ struct limits {
     int64_t time_us;       /* Default: none, which stays 0. */
 };
 
-/* The detail of the OUTCOME_SELLER_FAULT of a run that was asked to stop. */
-#define DETAIL_STOPPED "stopped"
-
 /* The least that a file or folder counts for against a disk limit. */
 enum { ENTRY_DISK_BYTES = 4096 };
 

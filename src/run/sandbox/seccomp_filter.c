@@ -84,7 +84,7 @@ static int add_rules(scmp_filter_ctx filter) {
 int seccomp_filter_compile(GError **error) {
     int file = memfd_create("filter", MFD_CLOEXEC);
     if (file < 0) {
-        sandbox_fail(error, "cannot make the system call filter");
+        errno_fail(error, "cannot make the system call filter");
         return -1;
     }
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
@@ -96,6 +96,6 @@ int seccomp_filter_compile(GError **error) {
         return file;
     close(file);
     errno = -status;
-    sandbox_fail(error, "cannot make the system call filter");
+    errno_fail(error, "cannot make the system call filter");
     return -1;
 }

@@ -70,7 +70,7 @@ static G_GNUC_NULL_TERMINATED void add(struct view_builder *builder, ...) {
 
 static void fail(struct view_builder *builder, const char *path) {
     if (!builder->error)
-        sandbox_fail(&builder->error, "cannot put %s into a sandbox", path);
+        errno_fail(&builder->error, "cannot put %s into a sandbox", path);
 }
 
 /* Takes over `descriptor`, and returns its number. */
@@ -279,8 +279,7 @@ static char *find_helper(GError **error) {
     g_autofree char *beside = g_build_filename(folder, "souk-sandbox", NULL);
     char *found = g_find_program_in_path(access(beside, X_OK) == 0 ? beside : "souk-sandbox");
     if (!found)
-        g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE,
-                    "%s is missing; install or build souk again", beside);
+        system_fail(error, "%s is missing; install or build souk again", beside);
     return found;
 }
 

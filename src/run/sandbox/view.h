@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/id.h"
-#include "run/sandbox/error.h"
 #include "run/sandbox/settings.h"
+#include "util/error.h"
 
 #include <sys/types.h>
 

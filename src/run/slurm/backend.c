@@ -199,6 +199,7 @@ bool slurm_backend_is_enabled(const struct slurm_backend *backend) {
 struct slurm_run *slurm_backend_start(struct slurm_backend *backend,
                                       const struct slurm_job_spec *job_spec,
                                       const struct slurm_run_events *events, void *owner) {
+    g_assert(slurm_backend_is_enabled(backend));
     struct slurm_run *run = add_run(backend);
     run->events = events;
     run->owner = owner;

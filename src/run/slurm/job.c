@@ -69,6 +69,7 @@ static void end_as(struct slurm_job *job, enum outcome outcome, const char *deta
 
 /* If sbatch fails and the job is queued after all, it finds no brief and ends at once. */
 void slurm_job_submit(struct slurm_job *job, const char *home) {
+    g_assert(job->job_spec && !job->ended);
     g_autoptr(GError) error = NULL;
     g_autofree char *name = job_name(job);
     g_autofree char *folder = slurm_spool_path(home, job->name, NULL);
@@ -84,7 +85,7 @@ void slurm_job_cancel(struct slurm_job *job) {
     g_autoptr(GError) error = NULL;
     g_autofree char *name = job_name(job);
     if (job->job_spec)
-        end_as(job, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
+        end_as(job, OUTCOME_STOPPED, "");
     else if (slurm_cancel(name, &error))
         job->cancelled = true;
     else
@@ -99,7 +100,7 @@ static bool report_may_yet_show(struct slurm_job *job) {
 
 static void end_without_report(struct slurm_job *job, enum slurm_state state, const char *log) {
     if (job->cancelled) {
-        end_as(job, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
+        end_as(job, OUTCOME_STOPPED, "");
     } else if (state == SLURM_TIMED_OUT) {
         end_as(job, OUTCOME_TIME_LIMIT, "Slurm's limit");
     } else if (state == SLURM_OUT_OF_MEMORY) {

@@ -1,6 +1,6 @@
 slurm = declare_dependency(
-  link_with: static_library('slurm', files('slurm.c'), dependencies: base),
-  dependencies: base,
+  link_with: static_library('slurm', files('slurm.c'), dependencies: util),
+  dependencies: util,
 )
 
 # What a seller adds to Slurm's commands. The emulator needs only those.

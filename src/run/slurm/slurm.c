@@ -1,5 +1,7 @@
 #include "run/slurm/slurm.h"
 
+#include "util/error.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,13 +34,11 @@ static char *call(const char *program, char *const *options, const char **words,
     int status;
     if (!g_spawn_sync(NULL, argv, environment, G_SPAWN_SEARCH_PATH, NULL, NULL, &out, &complaint,
                       &status, &cause))
-        g_set_error(error, SLURM_ERROR, 0, "%s; Slurm's commands must be on the PATH",
-                    cause->message);
+        system_fail(error, "%s; Slurm's commands must be on the PATH", cause->message);
     else if (status == 0)
         return g_steal_pointer(&out);
     else
-        g_set_error(error, SLURM_ERROR, 0, "%s%s%s",
-                    g_str_has_prefix(complaint, program) ? "" : program,
+        system_fail(error, "%s%s%s", g_str_has_prefix(complaint, program) ? "" : program,
                     g_str_has_prefix(complaint, program) ? "" : " failed: ",
                     g_strdelimit(g_strstrip(complaint), "\n", ' '));
     return NULL;
@@ -93,8 +93,7 @@ bool slurm_describe(const char *name, struct slurm_partition *partition, GError 
             add_node(partition, fields[1], fields[2], fields[3]);
     }
     if (partition->nodes == 0)
-        g_set_error(error, SLURM_ERROR, 0,
-                    "Slurm has no %s%s with a node; name one that `sinfo` lists",
+        system_fail(error, "Slurm has no %s%s with a node; name one that `sinfo` lists",
                     *name ? "partition " : "default partition", name);
     return partition->nodes > 0;
 }

@@ -8,8 +8,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define SLURM_ERROR g_quark_from_static_string("souk-slurm")
-
 /* How a seller's runs become Slurm jobs. */
 struct slurm_settings {
     char *program;        /* The path of souk-node. */

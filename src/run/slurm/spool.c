@@ -110,7 +110,7 @@ void slurm_job_spec_clear(struct slurm_job_spec *job_spec) {
 bool slurm_spool_put_spec(const char *home, const char *name, GBytes *encoded, GError **error) {
     g_autofree char *folder = slurm_spool_path(home, name, NULL);
     if (g_mkdir_with_parents(folder, 0700) < 0)
-        return sandbox_fail(error, "cannot make %s", folder);
+        return errno_fail(error, "cannot make %s", folder);
     return put(home, name, SLURM_SPOOL_SPEC, g_bytes_get_data(encoded, NULL),
                g_bytes_get_size(encoded), error);
 }
@@ -127,9 +127,7 @@ bool slurm_spool_get_spec(const char *home, const char *name, struct slurm_job_s
         G_VARIANT_TYPE(JOB_SPEC_TYPE), keep(job_spec, bytes), size, false, NULL, NULL));
     if (decode(job_spec, whole))
         return true;
-    g_set_error(error, SANDBOX_ERROR, SANDBOX_ERROR_MACHINE,
-                "the run's brief is damaged, or from another version of souk");
-    return false;
+    return system_fail(error, "the run's brief is damaged, or from another version of souk");
 }
 
 bool slurm_spool_put_report(const char *home, const char *name, const struct run_report *report,

@@ -45,7 +45,7 @@ static bool unpack(const struct rig *rig, uint64_t bytes_max) {
     g_autoptr(GError) error = NULL;
     atomic_bool abandoned = false;
     bool unpacked = unpack_image(archive, root, &bytes_max, &abandoned, &error);
-    assert_true(unpacked ? !error : g_error_matches(error, SANDBOX_ERROR, SANDBOX_ERROR_INPUT));
+    assert_true(unpacked ? !error : error->domain == INPUT_ERROR);
     return unpacked;
 }
 

@@ -111,7 +111,7 @@ static void test_nothing_outlives_a_stop(void **state) {
     assert_true(sleeper_exists(rig));
     sandbox_stop_run(rig->run);
     rig_finish(rig);
-    assert_ended(rig, OUTCOME_SELLER_FAULT, 0);
+    assert_ended(rig, OUTCOME_STOPPED, 0);
     assert_false(sleeper_exists(rig));
 }
 
@@ -122,7 +122,7 @@ static void test_a_stop_in_the_first_moments_works(void **state) {
         g_usleep(delay_us);
         sandbox_stop_run(rig->run);
         rig_finish(rig);
-        assert_string_equal(rig->report.result.detail, "stopped");
+        assert_ended(rig, OUTCOME_STOPPED, 0);
     }
     assert_false(sleeper_exists(rig));
 }
@@ -167,7 +167,7 @@ static void test_a_stopped_helper_delays_nothing_for_long(void **state) {
     stop_helper(rig);
     sandbox_stop_run(rig->run);
     rig_finish(rig);
-    assert_string_equal(rig->report.result.detail, DETAIL_STOPPED);
+    assert_ended(rig, OUTCOME_STOPPED, 0);
     assert_false(sleeper_exists(rig));
 
     start_sleepers(rig, "sleep 600");
@@ -190,7 +190,7 @@ static void test_a_helper_that_cannot_be_resumed_is_killed(void **state) {
     assert_int_equal(waitpid(supervisor, NULL, __WALL), supervisor);
     sandbox_stop_run(rig->run);
     rig_finish(rig);
-    assert_string_equal(rig->report.result.detail, DETAIL_STOPPED);
+    assert_ended(rig, OUTCOME_STOPPED, 0);
     assert_int_equal(waitpid(supervisor, NULL, __WALL), supervisor);
     assert_false(sleeper_exists(rig));
 }

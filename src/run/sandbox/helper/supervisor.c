@@ -139,7 +139,7 @@ static void wait_for_event(struct supervisor *supervisor, int64_t until_us) {
             meter_check_processes(&supervisor->meter);
     }
     if (watches[STOP].revents && supervisor->pid > 0)
-        report_fail(supervisor->report, OUTCOME_SELLER_FAULT, DETAIL_STOPPED);
+        report_fail(supervisor->report, OUTCOME_STOPPED, "%s", "");
 }
 
 static void move_output_to_files(struct supervisor *supervisor) {

@@ -1,0 +1,51 @@
+#include "run/runner/run_context.h"
+
+static void delete_folder(void *pool, const char *name) {
+    struct run_folder folder;
+    g_strlcpy(folder.name, name, sizeof folder.name);
+    folder_pool_give_back(pool, &folder, CLEAN_NONE, -1);
+}
+
+bool run_context_init(struct run_context *shared, struct event_base *base, struct files *files,
+                      const char *home, const struct sandbox_settings *settings, GError **error) {
+    if (!run_area_open(&shared->area, home, error)) {
+        run_area_clear(&shared->area);
+        return false;
+    }
+    shared->base = base;
+    shared->files = files;
+    shared->sandboxes = sandbox_pool_new(base, &shared->area);
+    shared->folders = folder_pool_new(files, &shared->area);
+    shared->images = image_cache_new(files, &shared->area, shared->folders, shared->sandboxes);
+    shared->slurm = slurm_backend_new(base, files, shared->area.home, delete_folder, shared->folders);
+    run_context_configure(shared, settings);
+    return true;
+}
+
+void run_context_configure(struct run_context *shared, const struct sandbox_settings *settings) {
+    resource_pool_set(&shared->resources, settings);
+    shared->memory.capacity_bytes = settings->ram_bytes;
+}
+
+void run_context_kill_runs(struct run_context *shared) {
+    g_clear_pointer(&shared->sandboxes, sandbox_pool_free);
+    folder_pool_close(shared->folders);
+}
+
+void run_context_clear(struct run_context *shared) {
+    g_assert(shared->sandboxes == NULL);
+    memory_pool_clear(&shared->memory);
+    slurm_backend_free(shared->slurm);
+    image_cache_free(shared->images);
+    folder_pool_free(shared->folders);
+    resource_pool_clear(&shared->resources);
+    run_area_clear(&shared->area);
+}
+
+uint64_t run_context_disk_bytes(const struct run_context *shared) {
+    return files_disk_bytes(shared->files) + image_cache_unused_bytes(shared->images);
+}
+
+void run_context_make_room(struct run_context *shared, uint64_t bytes) {
+    image_cache_evict(shared->images, files_make_room(shared->files, bytes));
+}
