@@ -12,7 +12,8 @@ static bool has_extension(const char *path, const char *extension) {
     return dot && g_ascii_strcasecmp(dot, extension) == 0;
 }
 
-/* A JSON value for each cell would cost ten times the file, so the cells travel as one. */
+/* A JSON value for each cell would take ten times the file's size, so all the cells go in one
+ * base64 string. */
 static json_t *pack(const char *path, char *const *columns, const GString *cells, size_t row_count,
                     GError **error) {
     if (row_count == 0) {

@@ -63,7 +63,8 @@ static bool add_value(json_t *values, const struct vocabulary *vocabulary,
                       const struct field *field, json_t *value, GError **error) {
     if (field->assigned)
         return input_fail(error, "souk sets this itself, so remove it. %s", field->help);
-    /* No values at all must not pass for a job of one task. */
+    /* An empty list of values is kept, to be refused later. Dropping it would give a job of one
+     * task. */
     if (is_blank(value) && !(field->type == FIELD_VALUES && json_is_array(value)))
         return true;
     if (field->type >= FIELD_COMMAND)

@@ -188,7 +188,8 @@ static void write_requirement(struct wire *wire, const char *field, const json_t
     wire_requirement(wire, &requirement);
 }
 
-/* In the ontology's order, so that jobs with the same needs are of one kind to sellers. */
+/* They are written in the ontology's order, so that jobs with the same needs have the same bytes,
+ * and sellers treat them as one kind. */
 static bool take_requirements(struct job_builder *builder, GError **error) {
     struct wire wire = wire_writer(builder->job->requirements, REQUIREMENTS_BYTES_MAX);
     for (guint i = 0; i < builder->vocabulary->fields->len; i++) {
@@ -230,7 +231,7 @@ static bool check_places(const struct task *task, const char *folder, GError **e
     return true;
 }
 
-/* An array's numbers cannot spoil a task, but values can. */
+/* An array's numbers cannot make a task invalid, so one task is checked. Values can, so each is. */
 static bool check_tasks(struct job_builder *builder, GError **error) {
     const struct recipe *recipe = builder->recipe;
     const char *folder = builder->job->folder ? builder->job->folder : "/";
@@ -267,7 +268,7 @@ static bool check_texts(struct job_builder *builder, GError **error) {
     return true;
 }
 
-/* What the vocabulary has checked in full. */
+/* Copies the fields that need no check beyond the vocabulary's. */
 static void take_plain_values(struct job_builder *builder) {
     struct job *job = builder->job;
     *job->recipe = (struct recipe){

@@ -105,7 +105,7 @@ static char *place_of(const struct recipe *recipe, const char *source) {
     return inside ? inside : g_strdup(path_last_name(source));
 }
 
-/* A file from outside the folder is added in any case: a clash of names must come to light. */
+/* A file from outside the folder is always added, so that a clash of names is reported. */
 static bool must_add(const struct recipe *recipe, const char *source) {
     g_autofree char *inside = path_inside(source), *place = place_of(recipe, source);
     return (!inside && !recipe->flat) || !is_sent(recipe, place);

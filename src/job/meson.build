@@ -1,4 +1,4 @@
-# What reads a user's words. The client links it, so it needs no Turtle reader.
+# Reads job descriptions. The client links it, so the Turtle reader is kept out of it.
 job_needs = [market, util]
 job = declare_dependency(
   link_with: static_library(

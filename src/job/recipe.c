@@ -1,6 +1,5 @@
 #include "job/recipe.h"
 
-#include "job/template.h"
 #include "market/call.h"
 
 enum { LIST_COUNT = 7 };
@@ -154,9 +153,4 @@ bool recipe_task_index(const struct recipe *recipe, uint64_t number, uint32_t *i
         return false;
     *index = (uint32_t)(offset / recipe->step);
     return true;
-}
-
-bool recipe_inputs_vary(const struct recipe *recipe) {
-    return template_list_varies(recipe, recipe->inputs) ||
-           (recipe->stdin_source && template_varies(recipe, recipe->stdin_source));
 }

@@ -65,7 +65,7 @@ static inline bool recipe_names_streams(const struct recipe *recipe) {
     return recipe->stream_names[STREAM_OUT] || recipe->stream_names[STREAM_ERR];
 }
 
-/* Whether tasks may differ in their inputs or stdin. If not, task 0 speaks for all. */
+/* Whether tasks may differ in their inputs or stdin. If not, those of task 0 are those of all. */
 bool recipe_inputs_vary(const struct recipe *recipe);
 
 struct task_input {

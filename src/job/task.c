@@ -1,4 +1,4 @@
-/* Expands one task of a recipe. */
+/* The part of recipe.h that fills in templates, to give one task its command and files. */
 #include "job/path.h"
 #include "job/template.h"
 
@@ -47,7 +47,7 @@ static char *url_file_name(const char *url) {
     return g_uri_unescape_string(path_last_name(path), "/");
 }
 
-/* NULL if the source has no name to go by. */
+/* Where an input goes in the working folder. NULL if the source does not end in a name. */
 static char *place_of(const struct task_input *input, bool flat) {
     if (!input->is_url && flat && g_str_has_suffix(input->source, "/"))
         return g_strdup(".");
@@ -184,4 +184,9 @@ void task_clear(struct task *task) {
     g_free(task->inputs);
     task_input_clear(&task->standard_input);
     *task = (struct task){0};
+}
+
+bool recipe_inputs_vary(const struct recipe *recipe) {
+    return template_list_varies(recipe, recipe->inputs) ||
+           (recipe->stdin_source && template_varies(recipe, recipe->stdin_source));
 }

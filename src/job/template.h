@@ -8,7 +8,7 @@
 struct template_filler {
     const struct recipe *recipe;
     uint32_t index;
-    int64_t budget; /* Negative once overdrawn; the results are then cut short. */
+    int64_t budget; /* Negative once it is used up; the results are then cut short. */
 };
 
 struct template_filler template_filler_for(const struct recipe *recipe, uint32_t index);

@@ -90,7 +90,8 @@ char *data_from_json(const json_t *json, size_t *size) {
     if (!encoded || json_object_size(json) != 1)
         return NULL;
     g_autofree guchar *decoded = g_base64_decode(encoded, size);
-    /* GLib skips what is not base64, so only the way back shows that nothing was dropped. */
+    /* GLib skips what is not base64, so the bytes are encoded again to check that nothing was
+     * dropped. */
     g_autofree char *again = g_base64_encode(decoded, *size);
     if (strcmp(again, encoded) != 0)
         return NULL;

@@ -7,10 +7,12 @@
 struct event_base;
 struct workers;
 
-/* Each has its own threads, so a transfer never waits behind a long copy or a web server. */
+/* Each kind of work has its own threads, so a transfer never waits behind a long copy or a slow web
+ * server. */
 enum pace { PACE_QUICK, PACE_LONG, PACE_WEB, PACE_COUNT };
 
-/* Embedded in its owner, which cancels it before it is freed. Zeroed, it is not pending. */
+/* A deferred call. It is embedded in its owner, which must cancel it before being freed. A zeroed
+ * one is not pending. */
 struct later {
     void (*call)(void *owner);
     GList node;

@@ -45,7 +45,8 @@ void commands_free(struct condor_commands *commands) {
     refusals_add((commands)->refusals, (commands)->lines[key]->line, (commands)->lines[key]->name, \
                  __VA_ARGS__)
 
-/* The newer syntax: all in double quotes; single quotes group; either is doubled to be itself. */
+/* HTCondor's newer syntax: the whole list is in double quotes, single quotes group words, and a
+ * doubled quote stands for itself. */
 static bool split_quoted(const char *text, GPtrArray *words) {
     g_autoptr(GString) word = g_string_new(NULL);
     bool started = false, grouped = false;
@@ -299,7 +300,7 @@ static void read_needs(const struct condor_commands *commands, json_t *settings)
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
         const char *setting = requests[i].setting;
         settings_raise(settings, setting, read_amount(commands, requests[i].key, requests[i].unit));
-        /* Here a request is a limit too, and so small a one would stop any program. */
+        /* In souk a request is also a limit, and one this small would stop any program. */
         if (requests[i].unit > 1 &&
             json_integer_value(json_object_get(settings, setting)) < SMALLEST_LIMIT_BYTES)
             json_object_del(settings, setting);

@@ -49,10 +49,12 @@ static const char harmless[] =
 #define OFF " false no 0 "
 #define ON " true yes 1 "
 
-/* These are refused even if the file also uses them as macros, since HTCondor would obey them. */
+/* These are refused even if the file also uses them as macros, since HTCondor would obey them as
+ * commands. */
 static const struct unsupported_key {
     const char *names;
-    const char *neutral; /* The values, each between blanks, that ask for nothing. */
+    const char *neutral; /* The values that turn the command off, and so are accepted. Each stands
+                            between blanks. */
     const char *advice;
 } unsupported[] = {
     {"should_transfer_files", " yes if_needed true ",

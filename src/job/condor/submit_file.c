@@ -17,7 +17,8 @@ struct submit_file_reader {
     char *rest;
     unsigned lines_read, line; /* `line` is where the current statement starts. */
     struct macros *macros;
-    GArray *unsupported; /* The unsupported commands among them, whose values each task checks. */
+    GArray *unsupported; /* The unsupported commands that are defined. Their values are checked for
+                            each task. */
     struct refusals *refusals;
     struct condor_tasks *tasks;
     int64_t cluster, process; /* The next task's. */
@@ -68,8 +69,8 @@ static void check_unsupported(const struct submit_file_reader *reader, struct re
     }
 }
 
-/* A file's only `queue N` costs the same for any N, if its tasks differ only by their number.
- * Returns NULL if they must be read one by one. */
+/* If the file's only statement is `queue N` and its tasks differ only by their number, it becomes
+ * an array, which costs the same for any N. Returns NULL if the tasks must be read one by one. */
 static json_t *read_as_array(struct submit_file_reader *reader,
                              const struct queue_statement *queue) {
     if (queue->names[0] || queue->count == 0 || tasks_count(reader->tasks) > 0)
@@ -89,7 +90,8 @@ static json_t *read_as_array(struct submit_file_reader *reader,
     return job;
 }
 
-/* Adds an item's tasks. Once anything is refused, one task is enough to show the rest. */
+/* Adds an item's tasks. It stops at the first task with a refusal, since the others would repeat
+ * it. */
 static bool add_item(struct submit_file_reader *reader, const struct queue_statement *queue,
                      guint index, GError **error) {
     g_auto(GStrv) values = queue_split_item(queue, queue->items->pdata[index], error);

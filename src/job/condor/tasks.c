@@ -22,7 +22,8 @@ struct condor_tasks {
     struct refusals *refusals;
     json_t *settings;
     GPtrArray *first[PART_COUNT]; /* The first task's words. */
-    GPtrArray *lines[PART_COUNT]; /* Each task's, quoted as one line. Equal lines are one. */
+    GPtrArray *lines[PART_COUNT]; /* Each task's words, quoted as one line. Equal lines share one
+                                     string. */
     bool varies[PART_COUNT];
     GStringChunk *texts;
     json_t *names, *items; /* The queue's variables, while every task has the same ones. */
@@ -79,7 +80,7 @@ static void keep_words(struct condor_tasks *tasks, enum part part, const GPtrArr
     }
     GPtrArray *lines = tasks->lines[part];
     g_ptr_array_add(lines, g_string_chunk_insert_const(tasks->texts, line->str));
-    /* Braces are safe in a value, where nothing takes them for a placeholder. */
+    /* Words with braces go into a column, where they cannot be taken for placeholders. */
     tasks->varies[part] |=
         lines->pdata[0] != lines->pdata[lines->len - 1] || strpbrk(line->str, "{}");
 }

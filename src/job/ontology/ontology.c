@@ -108,7 +108,8 @@ static void spell_term(struct vocabulary *vocabulary, const struct rdf_subject *
 }
 
 static void compile_terms(struct vocabulary *vocabulary, const struct rdf_graph *graph) {
-    /* File by file, so that an extension's term of a known spelling is that known term. */
+    /* Terms are added file by file, so that an extension that uses a known spelling refers to the
+     * known term. */
     for (guint first = 0, end; first < graph->subjects->len; first = end) {
         struct rdf_subject **subjects = (struct rdf_subject **)graph->subjects->pdata;
         for (end = first; end < graph->subjects->len; end++) {
@@ -181,7 +182,7 @@ static void read_annotations(struct vocabulary *vocabulary, const struct rdf_sub
     field->group = vocabulary_add_term(vocabulary, text ? local_name(text) : "Requirements");
     for (guint at = 0; (text = subject_next(subject, SKOS "altLabel", &at));)
         vocabulary_spell_field(vocabulary, field, text);
-    /* One least amount says all that several could. */
+    /* A field that means "at least" needs only one value: the greatest would cover the others. */
     bool has_order = field->type >= FIELD_FLAG && field->type <= FIELD_VERSION;
     field->many = !has_order && !subject_has(subject, RDF "type", OWL "FunctionalProperty");
 }

@@ -10,7 +10,7 @@ struct rdf_statement {
 
 struct rdf_subject {
     const char *iri;
-    const char *file; /* The first that speaks of it. */
+    const char *file; /* The first file that has a statement about it. */
     GArray *statements;
 };
 

@@ -108,7 +108,8 @@ void allocation_return(struct allocation *allocation, struct resource_pool *pool
     g_clear_pointer(&allocation->shares, g_array_unref);
 }
 
-/* JAVA_TOOL_OPTIONS would reach a JVM inside a script too, but is announced on standard error. */
+/* Arguments are used, not JAVA_TOOL_OPTIONS: that would also reach a JVM inside a script, but the
+ * JVM announces it on standard error. */
 void resource_pool_limit_java(const struct resource_pool *pool, const struct terms *terms,
                               struct task *task) {
     uint64_t memory = choose(pool->settings.limits.memory_bytes, terms->resources.ram_bytes, 0);
@@ -119,7 +120,8 @@ void resource_pool_limit_java(const struct resource_pool *pool, const struct ter
     g_autofree char *limit = g_strdup_printf("-XX:MaxRAM=%" PRIu64, memory);
     /* These come first, so the job's own options win. */
     g_strv_builder_add_many(words, task->argv[0], limit, NULL);
-    if (terms->resources.ram_bytes > 0) /* It is all this run's: Java's quarter would waste it. */
+    if (terms->resources.ram_bytes >
+        0) /* The memory is reserved, and Java's default heap is only a quarter of it. */
         g_strv_builder_add(words, "-XX:MaxRAMPercentage=70.0");
     g_strv_builder_addv(words, (const char **)task->argv + 1);
     g_strfreev(task->argv);

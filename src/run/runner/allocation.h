@@ -1,4 +1,5 @@
-/* What one run gets of this machine: the owner's settings met with its job's terms. */
+/* What one run gets of this machine: its limits, shares, GPUs and environment. They follow from the
+ * owner's settings and the job's terms. */
 #pragma once
 
 #include "job/recipe.h"
@@ -12,7 +13,7 @@ struct resource_pool {
     GPtrArray *gpus_taken; /* Paths. */
 };
 
-/* A zeroed stock can be set. Copies `settings`. */
+/* Copies `settings`. The first call takes a zeroed pool. */
 void resource_pool_set(struct resource_pool *pool, const struct sandbox_settings *settings);
 void resource_pool_clear(struct resource_pool *pool);
 
@@ -20,10 +21,10 @@ void resource_pool_clear(struct resource_pool *pool);
 struct limits resource_pool_limits(const struct resource_pool *pool, uint64_t disk_bytes,
                                    const struct terms *terms);
 
-/* Zeroed, it is nothing. */
+/* One run's part of the pool. A zeroed one holds nothing. */
 struct allocation {
     struct sandbox_view
-        view; /* Borrows from the stock, so it lasts only until the next resource_pool_set. */
+        view; /* Points into the pool, so it is valid until the next resource_pool_set. */
     GArray *shares;
     GPtrArray *gpus;
 };
@@ -34,7 +35,7 @@ bool allocation_take(struct allocation *allocation, struct resource_pool *pool,
                      const struct terms *terms, char *const *required, GError **error);
 void allocation_return(struct allocation *allocation, struct resource_pool *pool);
 
-/* Tells a JVM, which finds no limit by itself without cgroups, the run's among its arguments. */
+/* Adds the run's memory limit to the arguments of `java`, which cannot find it without cgroups. */
 void resource_pool_limit_java(const struct resource_pool *pool, const struct terms *terms,
                               struct task *task);
 /* The run's whole environment. `folder` is the path of its folder. Free with g_strfreev. */

@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 enum {
-    /* Who root's runs become. Unlike `nobody`, no distribution gives it to a service. */
+    /* The user that runs have when the seller is root. No distribution gives this id to a service,
+       as some do with `nobody`. */
     UNPRIVILEGED_USER = 65533,
     REMOVE_DEPTH_MAX = 16,
     LINK_STDIN_BYTES_MIN = 1 << 20,
@@ -156,8 +157,8 @@ static bool has_date(const struct stat *status, const struct timespec *date) {
            (status->st_mtim.tv_sec == date->tv_sec && status->st_mtim.tv_nsec == date->tv_nsec);
 }
 
-/* Every link shares one mode and date, so they can be chosen only while the store's is the only
- * one. */
+/* Hard links share one mode and date, so those may be changed only while the file has no link but
+ * the store's. */
 static bool link_as(const struct run_area *area, int file, mode_t mode, struct timespec date,
                     const char *path) {
     static GMutex choosing;

@@ -8,7 +8,7 @@
 /* Makes `home`/runs. Needs run_area_clear even if it fails. */
 bool run_area_open(struct run_area *area, const char *home, GError **error);
 void run_area_clear(struct run_area *area);
-/* Gives a tree that no run is using to the site's user. */
+/* Makes the area's user the owner of a tree that no run is using. */
 bool run_area_chown(const struct run_area *area, const char *path, GError **error);
 
 /* An empty name means no folder. */
@@ -20,9 +20,9 @@ struct run_folder {
 bool folder_make_bare(struct run_folder *folder, const struct run_area *area, GError **error);
 /* The same, with an empty working folder and /tmp. */
 bool folder_make(struct run_folder *folder, const struct run_area *area, GError **error);
-/* Makes a used folder as good as new, keeping only the `clean` parts (enum clean). */
+/* Empties a used folder for another run. The `clean` parts (enum clean) are left as they are. */
 bool folder_renew(const struct run_folder *folder, const struct run_area *area, unsigned clean);
-/* Whatever a run has made of it, however deep and whatever its modes. Clears the name. */
+/* Deletes it, however deep its contents and whatever their modes. Clears the name. */
 void folder_remove(struct run_folder *folder, const struct run_area *area);
 
 /* Free with g_free. `part` may be NULL. */
@@ -30,11 +30,12 @@ char *folder_path(const struct run_folder *folder, const struct run_area *area, 
 /* For reading. Returns -1, with errno set, on failure. */
 int folder_open(const struct run_folder *folder, const struct run_area *area, const char *part);
 
-/* Has the store's open `file` appear at `path` of the working folder without copying it, in the
- * overlay's read-only layer. False if it has to be copied after all. */
+/* Hard-links the store's open `file` into the overlay's read-only layer, so that it appears at
+ * `path` of the working folder. False if it has to be copied instead. */
 bool folder_link_input(const struct run_folder *folder, const struct run_area *area,
                        const char *path, int file, mode_t mode, struct timespec date);
-/* Only a confined run is kept from writing to it, so only then may it be the store's own file. */
+/* Copies `file`, or links it if it is large and the run is confined. An unconfined run could write
+ * to the store's file through a link. */
 bool folder_put_stdin(const struct run_folder *folder, const struct run_area *area, int file,
                       uint64_t size, bool confined, GError **error);
 

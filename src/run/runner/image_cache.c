@@ -29,7 +29,7 @@ struct cached_image {
     unsigned holds;
     GQueue waiting;
 
-    /* The unpacking thread's. */
+    /* Only the unpacking thread uses these while it runs. */
     int archive;
     struct run_folder scratch;
     uint64_t bytes_max;
@@ -79,7 +79,8 @@ void image_cache_free(struct image_cache *cache) {
     g_free(cache);
 }
 
-/* It moves out in one step, so that a crash never leaves half an image under its hash. */
+/* The image is renamed before it is deleted, so that a crash never leaves half an image under its
+ * hash. */
 static void evict(struct cached_image *image) {
     g_assert(image->holds == 0 && image->state == IMAGE_READY);
     struct image_cache *cache = image->cache;

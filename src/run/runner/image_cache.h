@@ -1,5 +1,5 @@
-/* The images that this seller has unpacked, in home/images under their sizes and their archives'
- * hashes. A few that no run uses are kept, also across restarts, until the disk is needed. */
+/* The images that this seller has unpacked, each in home/images/SIZE-HASH. A few that no run uses
+ * are kept, also across restarts, until the disk is needed. */
 #pragma once
 
 #include "files/task_files.h"

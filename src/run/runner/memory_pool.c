@@ -4,16 +4,17 @@
 
 enum {
     ESTIMATES_MAX = 1024,
-    /* A reservation does not wait for a run that holds less than this part of the capacity. */
+    /* A run with --ram does not wait for a run that holds less than 1/16 of the capacity. */
     SMALL_RUN_PARTS = 16,
-    /* This part of the machine's memory stays free, so that we act before the kernel has to. */
+    /* 1/50 of the machine's memory stays free, so that we act before the kernel has to. */
     MACHINE_MARGIN_PARTS = 50,
     /* Stopping a smaller run would not help a machine that other programs have filled. */
     WORTH_STOPPING_BYTES = 64 << 20,
 };
 #define WHOLE_JOB UINT32_MAX
 
-/* What a task, or each task of a job, is expected to need. Only a stop makes one. */
+/* What a task, or each task of a job, is expected to need. A job has estimates only once one of its
+ * runs has been stopped for memory. */
 struct memory_estimate {
     struct id job;
     uint32_t task;
@@ -74,7 +75,8 @@ static uint64_t needed_bytes(const struct memory_use *use) {
     return MAX(use->reserved_bytes, MAX(use->expected_bytes, use->used_bytes));
 }
 
-/* Runs that came later do not count: they are stopped first, and must not starve this one. */
+/* Only older runs count. Newer ones are stopped first if memory runs out, and counting them could
+ * keep this one waiting for ever. */
 static bool fits(const struct memory_pool *pool, const struct memory_use *use) {
     uint64_t room =
         limit_tighter(pool->capacity_bytes, use->reserved_bytes ? 0 : pool->machine_bytes);
@@ -158,7 +160,7 @@ struct memory_use *memory_pool_evict(struct memory_pool *pool, int64_t machine_s
         newest = newest_unreserved(pool, 1);
     else if (held > pool->machine_bytes)
         newest = newest_unreserved(pool, WORTH_STOPPING_BYTES);
-    /* A run that is alone answers to its own limit. */
+    /* A run that is alone is bounded by its own memory limit instead. */
     if (!newest || newest->used_bytes == held)
         return NULL;
     newest->state = MEMORY_STOPPING;

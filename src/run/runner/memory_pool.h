@@ -48,5 +48,5 @@ void memory_pool_leave(struct memory_pool *pool, struct memory_use *use);
 struct memory_use *memory_pool_admit(struct memory_pool *pool);
 struct memory_use *memory_pool_evict(struct memory_pool *pool, int64_t machine_spare_bytes);
 
-/* That figure, from the kernel. Programs other than runs take memory too. */
+/* Reads `machine_spare_bytes` from the kernel, so it allows for programs other than runs. */
 int64_t memory_spare_on_machine(void);

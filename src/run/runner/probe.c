@@ -1,4 +1,5 @@
-/* runner_probe: finds out by trying, and only then looks for the reason. */
+/* Implements runner_probe. It runs `true` in a sandbox, and looks for a likely reason only if that
+ * fails. */
 #include "run/runner/runner.h"
 
 #include "run/runner/folder.h"

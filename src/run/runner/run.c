@@ -18,7 +18,7 @@ struct run {
     const struct call *call;
     uint32_t index, number;
     const struct result *judged;
-    struct terms terms; /* The call's, or what a validator gets of them. */
+    struct terms terms; /* The call's terms. A validator has only a time limit. */
 
     enum phase phase;
     bool stopped, evicted, started, gathering, confined, may_link;
@@ -28,11 +28,11 @@ struct run {
     struct image_use image;
     struct run_folder folder;
     struct allocation allocation;
-    uint64_t disk_bytes; /* What could be had when its inputs had come. */
+    uint64_t disk_bytes; /* The disk that was available when its inputs had arrived. */
     struct memory_use memory;
     struct run_spec spec;
     struct sandbox *sandbox;
-    struct slurm_run *in_slurm; /* In place of `execution`. */
+    struct slurm_run *in_slurm; /* In place of `sandbox`. */
     GError *error;              /* Of work on a thread. */
     struct run_report report;
     int overlay;
@@ -216,7 +216,8 @@ static void complete_spec(struct run *run) {
     memcpy(spec->folder, run->folder.name, FOLDER_NAME_SIZE);
     spec->limits = resource_pool_limits(&run->shared->resources, run->disk_bytes, &run->terms);
     spec->cpus = run->terms.resources.cpus;
-    /* A validator is the owner's own work. */
+    /* A validator works for this machine's owner, so it does not give way to the owner's other
+     * work. */
     spec->normal_priority = run->judged || run->shared->resources.settings.normal_priority;
     spec->input_bytes = input_disk_bytes(run);
     spec->limits.disk_bytes += spec->input_bytes;
@@ -253,7 +254,7 @@ static void on_executed_by_slurm(void *owner, const struct run_report *report) {
 
 static const struct slurm_run_events slurm_events = {on_started_by_slurm, on_executed_by_slurm};
 
-/* An overlay cannot be handed from one machine to another, so inputs must not have been lent. */
+/* An overlay cannot be handed from one machine to another, so a run that has one stays here. */
 static bool is_for_slurm(const struct run *run) {
     return slurm_backend_is_enabled(run->shared->slurm) && !run->judged && !run->spec.has_overlay;
 }
@@ -278,7 +279,8 @@ static void hand_to_slurm(struct run *run) {
     run->in_slurm = slurm_backend_start(run->shared->slurm, &job_spec, &slurm_events, run);
 }
 
-/* Takes up what an earlier process left with Slurm for this seat, which needs no keeper. */
+/* Takes over the Slurm job that an earlier process left for this seat, if there is one. The keeper
+ * need not be reachable. */
 static bool adopt(struct run *run, const struct run_request *request) {
     struct run_context *shared = run->shared;
     struct slurm_job_spec job_spec;
@@ -388,8 +390,9 @@ static void lay_out(void *owner) {
         (void)(run->judged ? put_judged_result(run, work) : put_task_stdin(run));
 }
 
-/* Clears as much of the disk as the run may write. Its own inputs are held, so they stay. A limit
- * that only the owner has set says nothing of what the run needs. */
+/* Frees as much disk as the run may write. Its own inputs are in use, so they are not evicted.
+ * Without --storage the limit says nothing of what the run needs, so at most half the disk is
+ * freed. */
 static void make_room_for_run(struct run *run) {
     run->disk_bytes = run_context_disk_bytes(run->shared);
     uint64_t limit =

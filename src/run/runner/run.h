@@ -18,7 +18,7 @@ struct run *run_start(struct run_context *shared, const struct run_request *requ
                       const struct result *judged, const struct run_events *events, void *owner);
 /* `ended` still comes, with what the run has printed in its manifest. */
 void run_stop(struct run *run);
-/* With no event. Only once the workshop's threads have stopped and its sandbox is freed. */
+/* Frees it without an event. Only after files_shut_down and run_context_kill_runs. */
 void run_free(struct run *run);
 
 /* As files_runner's read_live. */

@@ -12,7 +12,7 @@ struct runner {
     uint32_t validations_max;
 };
 
-/* A run for the market. */
+/* A run of a task, which the core has asked for. */
 struct task_run {
     struct runner *runner;
     ticket ticket;
@@ -21,7 +21,7 @@ struct task_run {
     struct run *run;
 };
 
-/* A run of a validator. */
+/* A run of a job's validator on one result. */
 struct validation {
     struct runner *runner;
     struct judging *judging;
@@ -73,7 +73,7 @@ static ssize_t read_live(void *context, const struct id *job, uint32_t run, enum
     return -1;
 }
 
-/* Only a fault of this machine may pass, so only then is the result worth offering again. */
+/* A fault of this machine may be temporary, so only then is the result judged again later. */
 static enum verdict verdict_of(const struct result *result) {
     if (result->outcome == OUTCOME_SELLER_FAULT) {
         g_warning("cannot run a job's validator: %s", result->detail);

@@ -17,8 +17,8 @@ struct runner_events {
     void (*ended)(void *context, ticket number, const struct result *result);
 };
 
-/* Runs a trial command as `settings` would have it, blocking for some milliseconds. On failure
- * `error` names the cause and the fix. `home` is the peer's folder, absolute. */
+/* Runs a test command under `settings`, blocking for some milliseconds. On failure `error` names
+ * the cause and the fix. `home` is the peer's folder, absolute. */
 bool runner_probe(const char *home, const struct sandbox_settings *settings, GError **error);
 
 /* Works in `home`/runs, and clears what an earlier process left there. Starts no process until it
@@ -36,9 +36,9 @@ void runner_free(struct runner *runner);
 void runner_set_slots(struct runner *runner, uint32_t slots);
 /* Runs that start from now on follow `settings`. */
 void runner_configure(struct runner *runner, const struct sandbox_settings *settings);
-/* The market's runs that start from now on go to Slurm; with NULL, as at first, they stay here.
- * Those in Slurm outlive the runner. The next one takes up each that it is asked to start before
- * the loop's first turn, and cancels the others. */
+/* Tasks that start from now on go to Slurm; with NULL, as at first, they run here. Slurm jobs
+ * outlive the runner. The next runner adopts each one that it is asked to start before the loop's
+ * first turn, and cancels the others. */
 void runner_use_slurm(struct runner *runner, const struct slurm_settings *settings);
 /* The disk that is free, or that the caches would give up. */
 uint64_t runner_disk_bytes(const struct runner *runner);

@@ -1,5 +1,5 @@
-/* souk-node is the whole of a seller's Slurm job: it does one run, which the seller has laid out,
- * in a sandbox on the node, and leaves the report in the run's docket.
+/* souk-node is the program of a seller's Slurm job. It executes one run, whose folder the seller
+ * has prepared, in a sandbox on the node, and writes the report to the spool.
  *
  *   souk-node HOME NAME */
 #include "files/store/disk.h"
@@ -93,8 +93,9 @@ static void hold_sigcont(void) {
     sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
-/* Slurm ends a job with SIGCONT to all its processes, and then SIGTERM to one after another. If the
- * command was first, our turn must come before its end is reported as the task's own result. */
+/* Slurm ends a job by sending SIGCONT to all its processes, and then SIGTERM to each in turn. If
+ * the command got its SIGTERM first, wait for ours, so that its death is not reported as the task's
+ * own result. */
 static void await_own_end(const struct run_report *report) {
     sigset_t pending;
     sigpending(&pending);

@@ -1,4 +1,4 @@
-/* One helper process, in its sandbox, that takes one order after another. */
+/* The daemon's handle on one souk-sandbox process, which executes one run after another. */
 #pragma once
 
 #include "run/sandbox/protocol.h"
@@ -13,7 +13,7 @@ struct helper_process {
     int log, strings;
 };
 
-/* Does not wait for the sandbox to be ready: orders queue until it is. */
+/* Does not wait for the sandbox to be ready: a run sent before then waits in the socket. */
 bool helper_start(struct helper_process *helper, const struct sandbox_view *view,
                   const struct run_area *area, GError **error);
 /* Has the helper kill its run and exit. */
@@ -22,7 +22,7 @@ void helper_close(struct helper_process *helper);
 void helper_resume(const struct helper_process *helper);
 /* For a helper that does not answer. With a sandbox, its run dies too. */
 void helper_kill(const struct helper_process *helper);
-/* Dismisses the helper and waits for it, killing it after HELPER_TIMEOUT_S. */
+/* Closes the helper and waits for it, killing it after HELPER_TIMEOUT_S. */
 void helper_clear(struct helper_process *helper);
 
 /* Where the kernel shares the CPU between sessions, a run's nice value counts only inside its own.
@@ -30,15 +30,16 @@ void helper_clear(struct helper_process *helper);
  * again later, since the kernel takes ten such requests a second. */
 bool helper_set_low_priority(const struct helper_process *helper, bool low_priority);
 
-/* Fills in the order's counts. There is one order at a time, until its report is received. */
+/* Fills in the counts of `spec`, and sends it. Do not start another run until its report is
+ * received. */
 bool helper_start_run(struct helper_process *helper, struct run_spec *spec, char *const *argv,
                       char *const *environment, GError **error);
 /* Kills the run. Its report still comes. */
 void helper_stop_run(struct helper_process *helper);
 /* Takes the next packet if it is a usage, without waiting. */
 bool helper_receive_usage(struct helper_process *helper, struct run_usage *usage);
-/* Waits for the report, or makes one that says why the helper died, and returns false. `overlay` is
- * a descriptor for the caller to close, or -1. */
+/* Waits for the report. If the helper has died, makes one that says why and returns false.
+ * `overlay` is a descriptor for the caller to close, or -1. */
 bool helper_receive_report(struct helper_process *helper, struct run_report *report, int *overlay);
-/* The last thing that the helper or bubblewrap complained of. Free with g_free. */
+/* What the helper or bubblewrap wrote to standard error. Free with g_free. */
 char *helper_error_text(const struct helper_process *helper);

@@ -17,7 +17,7 @@ enum {
     CLEAN_UP_S = 30,
 };
 
-/* A slot in the pool. It is freed when its helper has exited and it has no run. */
+/* A helper in its sandbox. It is freed when the helper has exited and it has no run. */
 struct sandbox {
     struct sandbox_pool *pool;
     struct helper_process helper;
@@ -26,12 +26,13 @@ struct sandbox {
     struct public_key buyer; /* If it is used. */
     struct event *readable, *exit;
     bool low_priority;
-    struct event *priority_timer; /* Tells the kernel of a change in that. NULL until the first. */
+    struct event
+        *priority_timer; /* Applies a change of `low_priority`. NULL until the first change. */
     bool closing, exited;
     const struct sandbox_events *events; /* NULL while it has no run. */
     void *owner;
     bool stopping;
-    int64_t timeout_s; /* The watchdog's rounds until it kills the helper; 0 for never. */
+    int64_t timeout_s; /* Seconds until the watchdog kills the helper; 0 for never. */
 };
 
 struct sandbox_pool {
@@ -44,9 +45,9 @@ struct sandbox_pool {
     struct event *trim, *watchdog;
 };
 
-/* A helper enforces its run's limits and obeys stops only while it runs, so the watchdog resumes
- * one that was stopped from outside, and kills one that still does not answer. It counts its own
- * rounds, since time in which the whole peer was suspended says nothing of a helper. */
+/* A suspended helper neither enforces limits nor obeys stops. So the watchdog resumes one that was
+ * sent SIGSTOP, and kills one that still does not answer. It counts its own ticks and not the
+ * clock, so that a helper is not killed because the whole peer was suspended. */
 static void on_watchdog(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
     struct sandbox_pool *pool = owner;

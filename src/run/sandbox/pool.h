@@ -10,15 +10,15 @@ struct event_base;
 struct sandbox_pool;
 struct sandbox; /* One sandbox, with at most one run. */
 
-/* `site` outlives it. */
+/* `area` must outlive the pool. */
 struct sandbox_pool *sandbox_pool_new(struct event_base *base, const struct run_area *area);
 /* Kills every run, with no callback, and waits until their processes are gone. Accepts NULL. */
 void sandbox_pool_free(struct sandbox_pool *pool);
 
 /* Keeps `count` plain sandboxes, or unconfined helpers, even when there is nothing to run. */
 void sandbox_pool_keep_ready(struct sandbox_pool *pool, uint32_t count, bool unconfined);
-/* Dismisses the idle sandboxes that are not plain and unused, as when a folder that they show has
- * gone. */
+/* Closes the idle sandboxes, except plain ones that no run has used. Call it when a folder that
+ * they may show has gone. */
 void sandbox_pool_close_used(struct sandbox_pool *pool);
 
 struct sandbox_events {
@@ -28,11 +28,13 @@ struct sandbox_events {
     void (*ended)(void *owner, const struct run_report *report, int overlay);
 };
 
-/* Returns where it runs, which may be used until `ended`, as may `events`. NULL on failure. */
+/* Returns the run's sandbox, or NULL on failure. It is valid until `ended`, and `events` is
+ * borrowed for as long. */
 struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct sandbox_view *view,
                                        struct run_spec spec, char *const *argv,
                                        char *const *environment,
                                        const struct sandbox_events *events, void *owner,
                                        GError **error);
-/* Kills it. `ended` still comes, even if the helper does not answer. */
+/* Kills the run, which ends as OUTCOME_STOPPED unless it was over already. `ended` still comes,
+ * even if the helper does not answer. */
 void sandbox_stop_run(struct sandbox *sandbox);

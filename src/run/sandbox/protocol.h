@@ -1,10 +1,10 @@
 /* What the daemon and souk-sandbox, its helper, say to each other. Both come from one build.
  *
  * The helper's standard input is a packet socket. Its first packet brings a file, in which the
- * daemon then leaves each order's strings, NUL-terminated: arguments, then environment. The helper
- * answers each `struct order` with one report, before which it may send any number of `struct
- * usage`. Meanwhile, any packet or the socket's end kills the run; a stop that comes too late is
- * ignored. */
+ * daemon then leaves each run's strings, NUL-terminated: arguments, then environment. The helper
+ * answers each `struct run_spec` with one `struct run_report`, and may send any number of `struct
+ * run_usage` before that. During a run, any packet or the socket's end kills the run. A stop that
+ * comes after the run has ended is ignored. */
 #pragma once
 
 #include "market/result.h"
@@ -64,7 +64,8 @@ struct stream_report {
  * descriptor. */
 struct run_report {
     struct result result; /* Without files. */
-    bool overlay_refused; /* Nothing ran: the folder's file system cannot be an overlay's top. */
+    bool overlay_refused; /* Nothing ran: the folder's file system cannot hold an overlay's upper
+                             layer. */
     bool network_used;    /* The run left state in the sandbox's own network namespace. */
     uint8_t clean;        /* Of enum clean. */
     struct stream_report streams[RUN_STREAMS];

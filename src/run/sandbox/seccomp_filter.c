@@ -7,10 +7,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Kernel interfaces that computing does not need, and that have a history of holes or reach past
- * the namespaces. They seem absent, which programs know how to get by without. The filter is
- * loaded once for a sandbox, so it has to allow the helper's own `mount` and `clone`; a run lacks
- * the capability for both. */
+/* Kernel interfaces that computing does not need, and that have had security holes or reach past
+ * the namespaces. They fail with ENOSYS, which programs know how to handle. The filter is loaded
+ * once for a sandbox, so it has to allow the helper's own `mount` and `clone`; a run lacks the
+ * capability for both. */
 static const char *const absent_calls[] = {
     "acct",
     "add_key",

@@ -25,7 +25,7 @@ static const char network_paths[] = "/etc/{resolv.conf,hosts}";
 
 /* Each run mounts its own of these. */
 static const char *const run_mounts[] = {"/tmp", "/dev/shm", INSIDE_WORK};
-/* An image has no say in these. */
+/* These come from the sandbox, even if the image has them. */
 static const char *const provided_paths[] = {
     "/tmp",  "/dev",        INSIDE_WORK,  "/proc",      "/sys",
     "/souk", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf",
@@ -244,7 +244,8 @@ static void add_file_system(struct view_builder *builder) {
         add_host_paths(builder, system_paths);
     add_names(builder);
     add_host_paths(builder, builder->view->gpu_count > 0 ? gpu_paths : hardware_paths);
-    /* The kernel lets a run mount its own /proc, over this, only while a whole one is in sight. */
+    /* The kernel lets a run mount its own /proc over this one only while a complete /proc is
+     * visible. */
     add(builder, "--bind", "/proc", "/proc", "--dev", "/dev", "--dir", "/tmp", NULL);
     add(builder, "--bind", builder->area->runs, INSIDE_WORK, NULL);
     add_offers(builder);

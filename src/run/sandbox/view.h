@@ -9,14 +9,15 @@
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-/* Where a peer's runs work. Paths are absolute and free of symbolic links. */
+/* The folder that holds a peer's runs, and the user that they run as. Paths are absolute and free
+ * of symbolic links. */
 struct run_area {
     char *home; /* Hidden from runs, wherever it lies. */
     char *runs;
-    uid_t user; /* And group, of confined runs and their files; -1 for this process's own. */
+    uid_t user; /* The uid and gid of confined runs and their files; -1 for this process's own. */
 };
 
-/* Zeroed, it is the system's programs and nothing else. */
+/* A zeroed view, called plain, shows the system's programs and nothing else. */
 struct sandbox_view {
     bool unconfined, network;
     struct public_key buyer; /* No sandbox serves two buyers. */
@@ -27,12 +28,12 @@ struct sandbox_view {
     size_t gpu_count;
 };
 
-/* Equal for views that an unused sandbox can serve alike. Free with g_free. */
+/* Two views have the same key if one unused sandbox could serve either. Free with g_free. */
 char *view_key(const struct sandbox_view *view);
 
 struct command_line {
     GPtrArray *words;    /* Ends with NULL. */
-    GArray *descriptors; /* That the words name by number, for the command to inherit. */
+    GArray *descriptors; /* The words name these by number, and the command must inherit them. */
 };
 
 /* The command that starts the helper in `view`. Clear `line` either way. */

@@ -1,5 +1,5 @@
-/* Slurm's commands and a shared disk can both stall, so all the work is done in rounds, one at a
- * time, on another thread. A round owns the commissions of the runs in it. */
+/* Slurm's commands and a shared disk can both stall, so all the work is done on another thread, in
+ * rounds, one at a time. During a round, only that thread may touch the `job` of each run in it. */
 #include "run/slurm/backend.h"
 
 #include "files/files.h"
@@ -7,8 +7,8 @@
 
 #include <event2/event.h>
 
-/* Dockets bring the usual news. The controller, which a whole cluster shares, is asked soon after
- * a sign of trouble and then ever more rarely. */
+/* Starts and results are read from the spool. A whole cluster shares Slurm's controller, so that is
+ * asked soon after a sign of trouble, and then less and less often. */
 #define ASK_MIN_US (250 * MILLISECOND_US)
 #define ASK_MAX_US (30 * SECOND_US)
 #define CANCEL_RETRY_US (10 * SECOND_US)
@@ -19,11 +19,12 @@ enum { SUBMISSIONS_PER_ROUND = 32, PAUSES_PER_WAIT = 32 };
 
 struct slurm_run {
     struct slurm_backend *backend;
-    const struct slurm_run_events *events; /* NULL for a stray: one found and not adopted. */
+    const struct slurm_run_events *
+        events; /* NULL for an orphan: a job that an earlier process left and no run has adopted. */
     void *owner;
     struct slurm_job_spec found;
     bool stop_wanted, notified_started, notified_ended;
-    bool stopping; /* `stop_wanted`, as the round knows it. */
+    bool stopping; /* The copy of `stop_wanted` that the round's thread reads. */
     struct slurm_job job;
 };
 
@@ -32,7 +33,7 @@ struct slurm_backend {
     const char *home;
     void (*orphan_ended)(void *context, const char *folder);
     void *context;
-    struct slurm_settings settings; /* Zeroed while it is closed. */
+    struct slurm_settings settings; /* Zeroed while it is disabled. */
     GQueue runs;
     struct event *timer;
     GPtrArray *round; /* NULL between rounds. */
@@ -110,7 +111,8 @@ static void notify_owner(struct slurm_run *run) {
         clear_orphan(run);
 }
 
-/* A short run is noticed soon, while long or many runs spare the shared disk. */
+/* The pause starts short, so that a short run's end is noticed soon. It grows with time and with
+ * the number of runs, to spare the shared disk. */
 static struct timeval pause_between_rounds(const struct slurm_backend *backend) {
     int64_t pause_us = MAX((g_get_monotonic_time() - backend->woken_us) / PAUSES_PER_WAIT,
                            backend->runs.length * MILLISECOND_US);

@@ -29,17 +29,18 @@ void slurm_backend_free(struct slurm_backend *backend);
 void slurm_backend_configure(struct slurm_backend *backend, const struct slurm_settings *settings);
 bool slurm_backend_is_enabled(const struct slurm_backend *backend);
 
-/* Only while it is open. `events` is borrowed until the release. */
+/* Only while it is enabled. `events` is borrowed until slurm_run_free. */
 struct slurm_run *slurm_backend_start(struct slurm_backend *backend,
                                       const struct slurm_job_spec *job_spec,
                                       const struct slurm_run_events *events, void *owner);
-/* The job that an earlier process left for this seat, or NULL. Hands over its `brief`. */
+/* The job that an earlier process left for this seat, or NULL. Fills in `job_spec`, which the
+ * caller must clear. */
 struct slurm_run *slurm_backend_adopt(struct slurm_backend *backend,
                                       const struct run_request *request,
                                       struct slurm_job_spec *job_spec,
                                       const struct slurm_run_events *events, void *owner);
 /* Cancels it. `ended` still comes. */
 void slurm_run_stop(struct slurm_run *run);
-/* Returns false if the run has not ended, and so leaves its job and its folder to the next process;
- * that is allowed only after files_shut_down. */
+/* Returns whether the run has ended. If not, its job and its folder are left for the next process,
+ * which is allowed only after files_shut_down. */
 bool slurm_run_free(struct slurm_run *run);

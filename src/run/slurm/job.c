@@ -7,8 +7,8 @@
 
 enum { MIB = 1 << 20 };
 
-/* A minute is added so that the sandbox's limit, which keeps the output, comes before Slurm's. A
- * job that asked for more than its partition allows would wait for ever. */
+/* A minute is added so that the sandbox's limit, which keeps the output, comes before Slurm's. The
+ * total is capped, since a job that asks for more than its partition allows waits for ever. */
 static int64_t minutes_for(int64_t time_us, uint32_t minutes_max) {
     int64_t minutes = (time_us + MINUTE_US - 1) / MINUTE_US + 1;
     return minutes_max ? MIN(minutes, minutes_max) : minutes;
@@ -67,7 +67,8 @@ static void end_as(struct slurm_job *job, enum outcome outcome, const char *deta
     job->ended = true;
 }
 
-/* If sbatch fails and the job is queued after all, it finds no brief and ends at once. */
+/* If sbatch reports failure but has queued the job, the job finds no specification and ends at
+ * once. */
 void slurm_job_submit(struct slurm_job *job, const char *home) {
     g_assert(job->job_spec && !job->ended);
     g_autoptr(GError) error = NULL;

@@ -1,12 +1,12 @@
-/* One run in Slurm's hands, from sbatch until its report is in or Slurm has lost it. The functions
- * that take a `home` block. */
+/* The Slurm job of one run, from sbatch until its report has come or Slurm has ended it. The
+ * functions that take a `home` block. */
 #pragma once
 
 #include "run/slurm/slurm.h"
 #include "run/slurm/spool.h"
 
 struct slurm_job {
-    char name[FOLDER_NAME_SIZE]; /* Of the run's folder and docket. */
+    char name[FOLDER_NAME_SIZE]; /* Of the run's folder, and of its folder in the spool. */
 
     GBytes *job_spec; /* These three are NULL once it is submitted. */
     char **options;
@@ -14,21 +14,22 @@ struct slurm_job {
 
     bool started, cancelled;
     int64_t log_bytes;
-    int64_t completed_us; /* When Slurm was first seen to say so, with no report in sight. */
+    int64_t completed_us; /* When Slurm first listed it as completed while no report was visible. */
     bool ended;           /* Then `report` is set, and the run has no process left. */
     struct run_report report;
 };
 
-/* Both copy their arguments. The second is for a docket that an earlier process left. */
+/* Both copy their arguments. The second is for a job that an earlier process submitted. */
 void slurm_job_init(struct slurm_job *job, const char *home, const struct slurm_job_spec *job_spec,
                     const struct slurm_settings *settings);
 void slurm_job_init_submitted(struct slurm_job *job, const char *name);
 void slurm_job_clear(struct slurm_job *job);
 
-/* A refusal ends it. */
+/* If sbatch refuses the job, it ends as the seller's fault. */
 void slurm_job_submit(struct slurm_job *job, const char *home);
-/* Ends one that is not submitted. Otherwise sets `cancelled` if Slurm has heard. */
+/* Ends a job that is not yet submitted. Otherwise calls scancel, and sets `cancelled` if that
+ * succeeds. */
 void slurm_job_cancel(struct slurm_job *job);
-/* Reads the docket. `list` is NULL, or from a slurm_list made since the submission. Returns whether
- * the log has grown, which suggests that Slurm has news. */
+/* Updates the job from the spool. `list` is NULL, or from a slurm_list made since the submission.
+ * Returns whether the log has grown, which suggests that the job's state has changed. */
 bool slurm_job_follow(struct slurm_job *job, const char *home, GHashTable *list);

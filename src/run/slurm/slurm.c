@@ -9,7 +9,8 @@
 
 #define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
 
-/* A user's shell may hold filters, such as SQUEUE_STATES, that would hide jobs or spare them. */
+/* A user's shell may set filters, such as SQUEUE_STATES, that would hide jobs from squeue or
+ * scancel. */
 static char **unfiltered_environment(void) {
     char **environment = g_get_environ();
     g_auto(GStrv) names = g_listenv();
@@ -120,7 +121,7 @@ bool slurm_cancel(const char *name, GError **error) {
     return succeeds("scancel", NULL, WORDS(user, "--name", name), error);
 }
 
-/* Slurm keeps adding states of living jobs, so it is the final ones that are listed. */
+/* New versions of Slurm add states for unfinished jobs, so only the final states are listed. */
 static enum slurm_state state_named(const char *name) {
     if (g_str_equal(name, "COMPLETED"))
         return SLURM_COMPLETED;

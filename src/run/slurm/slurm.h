@@ -33,7 +33,7 @@ bool slurm_submit(const char *name, char *const *options, const char *folder, co
 /* Cancelling a job that has ended, or never was, is no error. */
 bool slurm_cancel(const char *name, GError **error);
 
-/* An array is in the last of these that any of its tasks is in. */
+/* The state of an array is the highest that any of its tasks has. */
 enum slurm_state {
     SLURM_UNLISTED, /* Never submitted, or so long over that Slurm has forgotten it. */
     SLURM_COMPLETED,

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-/* The brief's plain fields as they lie in memory, and then what its pointers lead to. */
+/* The specification's struct as it lies in memory, and then the data behind its pointers. */
 #define JOB_SPEC_TYPE "(aya(ayay)aayayaayaayaayv)"
 
 char *slurm_spool_path(const char *home, const char *name, const char *part) {
@@ -127,7 +127,8 @@ bool slurm_spool_get_spec(const char *home, const char *name, struct slurm_job_s
         G_VARIANT_TYPE(JOB_SPEC_TYPE), keep(job_spec, bytes), size, false, NULL, NULL));
     if (decode(job_spec, whole))
         return true;
-    return system_fail(error, "the run's brief is damaged, or from another version of souk");
+    return system_fail(error,
+                       "the run's specification is damaged, or from another version of souk");
 }
 
 bool slurm_spool_put_report(const char *home, const char *name, const struct run_report *report,

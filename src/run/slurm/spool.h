@@ -1,5 +1,5 @@
-/* What a seller and a node of its cluster tell each other about one run, as files in
- * home/slurm/NAME, where NAME is that of the run's folder. Everything here blocks. */
+/* The spool: the files through which a seller and a node of its cluster talk about one run. They
+ * are in home/slurm/NAME, where NAME is that of the run's folder. Everything here blocks. */
 #pragma once
 
 #include "market/call.h"
@@ -8,10 +8,10 @@
 
 #define SLURM_SPOOL "slurm"
 
-#define SLURM_SPOOL_SPEC "brief"      /* The seller's, written before Slurm hears of the job. */
-#define SLURM_SPOOL_STARTED "started" /* The node's, and empty. */
-#define SLURM_SPOOL_REPORT "report"   /* The node's, written once the run's processes are gone. */
-#define SLURM_SPOOL_LOG "log"         /* Slurm's. */
+#define SLURM_SPOOL_SPEC "brief"      /* Written by the seller, before it calls sbatch. */
+#define SLURM_SPOOL_STARTED "started" /* An empty file that the node makes. */
+#define SLURM_SPOOL_REPORT "report"   /* Written by the node, once the run's processes are gone. */
+#define SLURM_SPOOL_LOG "log"         /* Written by Slurm. */
 
 /* All that the node needs to do the run, and a restarted seller to take it up again. */
 struct slurm_job_spec {
@@ -22,7 +22,7 @@ struct slurm_job_spec {
     const char *image; /* A folder, or NULL. */
     char **required, **argv, **env;
     GVariant *gathering; /* From task_files_memo. */
-    GPtrArray *storage;  /* What the pointers of a brief that was read lead to. */
+    GPtrArray *storage;  /* Owns the data behind the pointers, if it was read from a file. */
 };
 
 /* Free with g_free. `part` may be NULL. */
@@ -32,7 +32,7 @@ void slurm_spool_remove(const char *home, const char *name);
 
 GBytes *slurm_job_spec_encode(const struct slurm_job_spec *job_spec);
 void slurm_job_spec_clear(
-    struct slurm_job_spec *job_spec); /* For one that was read, even in vain. */
+    struct slurm_job_spec *job_spec); /* Needed after slurm_spool_get_spec, even if that fails. */
 
 /* A file appears whole or not at all. Only a build with the same structures can read it. */
 bool slurm_spool_put_spec(const char *home, const char *name, GBytes *encoded, GError **error);

@@ -72,7 +72,7 @@ struct exec_attempt {
     int error;
 };
 
-/* Shares the helper's memory, which waits meanwhile. */
+/* Runs in the child, which shares the helper's memory. The helper is suspended until the exec. */
 static int execute(void *argument) {
     struct exec_attempt *attempt = argument;
     const struct run_command *command = attempt->command;

@@ -10,7 +10,7 @@ struct run_command {
     bool confined, normal_priority;
 };
 
-/* Reads the strings of `order` from the file `strings`. Free with command_clear either way. */
+/* Reads the strings of `spec` from the file `strings`. Free with command_clear either way. */
 bool command_read(struct run_command *command, const struct run_spec *spec, int strings);
 void command_clear(struct run_command *command);
 

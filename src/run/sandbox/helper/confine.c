@@ -33,7 +33,7 @@ static bool remount_read_only(const char *path) {
     return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, NULL) == 0;
 }
 
-/* Runs that have to stay root own the devices, and could change their modes. */
+/* Where there is no user but root, runs own the devices, and could change their modes. */
 static bool protect_devices(void) {
     glob_t found;
     if (glob("/dev/*", 0, NULL, &found) != 0)
@@ -75,8 +75,8 @@ void confine_abstract_sockets(void) {
 bool confine_call(int (*function)(void *argument), void *argument) {
     static _Alignas(16) char stack[1 << 20];
     int namespaces = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC;
-    /* The kernel clears this as the child ends. A wait by CLONE_VFORK would count as load on the
-     * machine, even while the slot is idle. */
+    /* The kernel clears this as the child ends. Waiting by CLONE_VFORK would add to the machine's
+     * load average, even while the sandbox is idle. */
     _Atomic pid_t running = 1;
     if (clone(function, stack + sizeof stack,
               namespaces | CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD, argument, NULL, NULL,

@@ -1,5 +1,5 @@
-/* The steps that turn a sandbox, which bubblewrap made and many runs use in turn, into one run's
- * own. Each that fails says why in `report`. */
+/* Bubblewrap makes a sandbox that many runs use in turn. These steps isolate one run inside it.
+ * Each that fails says why in `report`. */
 #pragma once
 
 #include "run/sandbox/protocol.h"
@@ -15,7 +15,7 @@ void confine_abstract_sockets(void);
  * until that returns or is killed. They share memory, which would be costly to copy for each run.
  * False, with errno set, if there is no child. */
 bool confine_call(int (*function)(void *argument), void *argument);
-/* In that child, before its order is known. `user` and `group` are the parent's. */
+/* Call in that child, before its run is known. `user` and `group` are the parent's. */
 bool confine_prepare(uid_t user, gid_t group, struct run_report *report);
 
 /* Opens the standard input in the current folder so that it cannot be reopened for writing. */

@@ -12,11 +12,11 @@ struct disk_usage {
     uint64_t bytes;         /* So far. Every entry counts for a block at least. */
     uint64_t largest_bytes; /* The greatest length of a file, holes included. */
     bool too_deep;
-    unsigned depth; /* 0 when the survey is complete. */
+    unsigned depth; /* 0 when the scan is complete. */
     DIR *listings[DISK_USAGE_DEPTH_MAX];
 };
 
-/* Drops a survey in progress, and its sums. A zeroed or cleared survey is complete. */
+/* Drops a scan in progress, and its sums. A zeroed or cleared scan is complete. */
 void disk_usage_clear(struct disk_usage *disk);
 /* Clears it and begins anew. */
 void disk_usage_begin(struct disk_usage *disk, int run_folder);

@@ -7,8 +7,8 @@
 
 enum { FOLDER_STATE_FOLDERS = 2 };
 
-/* Whatever a run could change of an empty folder. The change time alone would miss a change within
- * one tick of the kernel's clock. */
+/* Everything that a run could change about an empty folder. The change time alone would miss a
+ * change within one tick of the kernel's clock. */
 struct folder_attributes {
     int64_t changed_s, changed_ns, modified_s, mode, links, attribute_bytes, flags;
 };

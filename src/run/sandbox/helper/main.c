@@ -1,4 +1,4 @@
-/* souk-sandbox serves one slot of a seller, one run at a time (sandbox/protocol.h).
+/* souk-sandbox executes a seller's runs, one at a time (sandbox/protocol.h).
  *
  *   souk-sandbox confined USER [SOURCE TARGET]...   as pid 1 inside bubblewrap
  *   souk-sandbox unconfined RUNS_FOLDER
@@ -49,7 +49,8 @@ struct init_arguments {
     bool reported;
 };
 
-/* The life of a run's pid 1, which gets ready before its order comes. */
+/* The main function of a run's pid 1. It sets up its namespaces before the run arrives, to save
+ * time. */
 static int serve_one_run(void *argument) {
     struct init_arguments *init = argument;
     struct run_report report = {0};

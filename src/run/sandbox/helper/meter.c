@@ -20,7 +20,7 @@ enum {
     USAGE_STEP_BYTES = 1 << 20,
     /* A shorter run has too few samples to be called starved. */
     STARVED_AFTER_US = 5000000,
-    /* A pause is this many times as long as the check before it. */
+    /* The pause after a check is at least this many times as long as the check took. */
     PROCESSES_PAUSE_FACTOR = 20,
     DISK_PAUSE_FACTOR = 10,
     DISK_USAGE_STEP_ENTRIES = 2000,
@@ -78,7 +78,7 @@ void meter_count_output(struct meter *meter, uint64_t bytes) {
     enforce_disk_limit(meter);
 }
 
-/* A young run is checked often, which also gives a short one a peak to report. */
+/* A run that has just started is checked often, so that a short one has a peak to report. */
 static int64_t next_check(const struct meter *meter, uint64_t used, uint64_t limit,
                           int64_t began_us, int rest) {
     int64_t now_us = meter_now_us();

@@ -1,4 +1,5 @@
-/* Holds a run to its limits. A breach is told to the report, and the supervisor ends the run. */
+/* Enforces a run's limits. When one is passed, this sets the report's outcome, and the supervisor
+ * then ends the run. */
 #pragma once
 
 #include "run/sandbox/helper/disk_usage.h"
@@ -27,7 +28,8 @@ void meter_start(struct meter *meter, const struct run_spec *spec, bool confined
 void meter_count_output(struct meter *meter, uint64_t bytes);
 /* Makes the checks that are due. Returns when to call again. */
 int64_t meter_check(struct meter *meter);
-/* The command has failed, perhaps because the kernel refused it a process or memory. */
+/* Checks memory and processes at once. Call it when the command has failed, since the kernel may
+ * have refused it either. */
 void meter_check_processes(struct meter *meter);
 /* Once every process is gone. `empty`: the run's folders are known to hold nothing. */
 void meter_finish(struct meter *meter, bool empty);

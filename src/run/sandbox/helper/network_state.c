@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 static const char *const paths[NETWORK_STATE_FILES] = {
-    /* Packet counts. TIME_WAIT, TCP's metrics, cached routes and fragments all come of packets. */
+    /* Packet counts. TIME_WAIT, TCP's metrics, cached routes and fragments all need a packet to
+       have been sent. */
     "/proc/self/net/dev",
     /* A Unix socket that was sent over itself outlives its process, and may hold other sockets. */
     "/proc/self/net/unix",

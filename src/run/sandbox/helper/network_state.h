@@ -1,5 +1,6 @@
-/* Tells whether a run has left anything in the sandbox's network namespace that a later run could
- * trip over. A namespace for each run would halve the rate of tiny tasks, which seldom use it. */
+/* Tells whether a run has left anything in the sandbox's network namespace that could affect a
+ * later run. A new namespace for each run would halve the rate of tiny tasks, which seldom use it.
+ */
 #pragma once
 
 #include <stdbool.h>

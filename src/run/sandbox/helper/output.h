@@ -5,8 +5,8 @@
 #include "run/sandbox/protocol.h"
 
 struct output_pipe {
-    /* The pipe's ends. The inlet stays open, so that a command's exit wakes the helper only once.
-     */
+    /* The pipe's ends. The write end stays open here, so that a command's exit wakes the helper
+     * only once. */
     int read_end, write_end;
     int folder, file;
     const char *name;
@@ -14,7 +14,7 @@ struct output_pipe {
     struct stream_report *report;
 };
 
-/* Returns the inlet, or -1. Close the stream either way. */
+/* Returns the write end, or -1. Call output_close either way. */
 int output_open(struct output_pipe *stream, int folder, const char *name,
                 struct stream_report *report);
 void output_close(struct output_pipe *stream);

@@ -1,4 +1,5 @@
-/* What this process's descendants hold, read from /proc, since cgroups are seldom a user's own. */
+/* The memory, threads and processor time of this process's descendants. They are read from /proc,
+ * since an ordinary user seldom has a cgroup to use. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,8 +12,8 @@ struct proc_usage {
     uint64_t unlinked_bytes; /* On disk, in files that were deleted but are still open. */
 };
 
-/* Pages that forked processes share are costly to count just once, so that is done only if the
- * quick figure is above `exact_above_bytes`. */
+/* Counting the pages that forked processes share only once is slow, so it is done only if the quick
+ * figure is above `exact_above_bytes`. */
 struct proc_usage proc_usage_read(bool confined, uint64_t exact_above_bytes);
 
 struct proc_cpu_usage {

@@ -183,7 +183,7 @@ static void run_in_folder(struct supervisor *supervisor) {
     report->clean = folder_state_finish(&state);
     meter_finish(&supervisor->meter, report->clean == (CLEAN_WORK | CLEAN_TMP));
     if (supervisor->spec.has_overlay)
-        report->clean &= ~CLEAN_WORK; /* An overlay's top is never used twice. */
+        report->clean &= ~CLEAN_WORK; /* An overlay's upper folder is never used twice. */
     else if (!supervisor->spec.has_stdin && !report->streams[0].in_file &&
              !report->streams[1].in_file)
         report->clean |= CLEAN_REST;

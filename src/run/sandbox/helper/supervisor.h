@@ -1,5 +1,5 @@
-/* Sees one run through: starts its command, carries its output, holds it to its limits, kills what
- * it leaves behind, and reports. */
+/* Supervises one run: starts its command, saves its output, enforces its limits, kills what it
+ * leaves behind, and reports. */
 #pragma once
 
 #include "run/sandbox/helper/network_state.h"
@@ -7,7 +7,7 @@
 
 /* What all of a helper's runs share. */
 struct supervisor_context {
-    int strings;       /* The file that holds each order's. */
+    int strings;       /* The file that holds each run's arguments and environment. */
     int child_signals; /* A signalfd for SIGCHLD, which is blocked. */
     const char *runs;  /* Where their folders are. */
     bool confined;     /* Each is supervised by its own pid 1. */
@@ -15,6 +15,6 @@ struct supervisor_context {
     struct network_state network;
 };
 
-/* Waits for an order, carries it out and sends `report`, which is just sent if it has already
- * failed. False if the daemon has gone. */
+/* Waits for the next run, executes it and sends `report`. If `report` has already failed, nothing
+ * is executed. False if the daemon has gone. */
 bool supervise_next(const struct supervisor_context *context, struct run_report *report);
