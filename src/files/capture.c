@@ -278,5 +278,5 @@ void files_capture(struct files *files, const struct job *job, capture_done *don
         .pins = {files->blobs.pins},
         .folder = -1,
     };
-    workers_run(files->workers, PACE_LONG, capture_inputs, on_captured, capture);
+    workers_run(files->workers, WORK_LONG, capture_inputs, on_captured, capture);
 }

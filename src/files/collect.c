@@ -178,7 +178,7 @@ static void on_tree(void *owner, const GError *error) {
     if (error)
         finish(collection, error);
     else
-        workers_run(collection->files->workers, PACE_LONG, inspect, on_inspected, collection);
+        workers_run(collection->files->workers, WORK_LONG, inspect, on_inspected, collection);
 }
 
 static void take_result(struct collection *collection) {

@@ -129,7 +129,7 @@ static void on_package(void *owner, const GError *error) {
         return;
     }
     delivery->number = recipe_task_number(delivery->hold.package->recipe, delivery->task);
-    workers_run(delivery->files->workers, PACE_WEB, deliver, finish, delivery);
+    workers_run(delivery->files->workers, WORK_WEB, deliver, finish, delivery);
 }
 
 void files_deliver(struct files *files, const char *url, const struct call *call, uint32_t task,

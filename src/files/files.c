@@ -113,7 +113,7 @@ uint64_t files_make_room(struct files *files, uint64_t bytes) {
 void files_work(struct files *files, void (*work)(void *owner), void (*done)(void *owner),
                 void *owner) {
     if (!files->quiet)
-        workers_run(files->workers, PACE_LONG, work, done, owner);
+        workers_run(files->workers, WORK_LONG, work, done, owner);
 }
 
 bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame) {

@@ -145,7 +145,7 @@ static void on_swept(void *owner) {
 void sweep_finish(struct sweep *sweep, void (*done)(void *owner, bool deleted_any), void *owner) {
     sweep->done = done;
     sweep->owner = owner;
-    workers_run(sweep->files->workers, PACE_LONG, run_sweep, on_swept, sweep);
+    workers_run(sweep->files->workers, WORK_LONG, run_sweep, on_swept, sweep);
 }
 
 static void count(void *owner) {
@@ -155,5 +155,5 @@ static void count(void *owner) {
 }
 
 void sweep_count(struct files *files) {
-    workers_run(files->workers, PACE_LONG, count, NULL, files);
+    workers_run(files->workers, WORK_LONG, count, NULL, files);
 }

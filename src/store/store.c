@@ -109,7 +109,7 @@ static void on_committed(void *owner) {
 static void on_resume(void *owner) {
     struct store *store = owner;
     if (store->committing->writes->len > 0)
-        workers_run(store->workers, PACE_QUICK, commit, on_committed, store);
+        workers_run(store->workers, WORK_QUICK, commit, on_committed, store);
     else
         on_committed(store);
 }
@@ -126,7 +126,7 @@ void store_flush(struct store *store) {
     store->committing = batch;
     store->queued = batch_new();
     if (batch->writes->len > 0)
-        workers_run(store->workers, PACE_QUICK, commit, on_committed, store);
+        workers_run(store->workers, WORK_QUICK, commit, on_committed, store);
     else
         alarm_set(&store->resume, 0);
 }

@@ -6,10 +6,11 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-static const int THREADS_MAX[PACE_COUNT] = {[PACE_QUICK] = 4, [PACE_LONG] = 32, [PACE_WEB] = 32};
+static const int THREADS_MAX[WORK_KIND_COUNT] = {
+    [WORK_QUICK] = 4, [WORK_LONG] = 32, [WORK_WEB] = 32};
 
 struct workers {
-    GThreadPool *pools[PACE_COUNT];
+    GThreadPool *pools[WORK_KIND_COUNT];
     GAsyncQueue *finished;
     unsigned unfinished;
     GQueue deferred;
@@ -45,9 +46,10 @@ static void call_deferred(struct workers *workers) {
     workers->calling = true;
     for (unsigned left = workers->deferred.length; left > 0 && workers->deferred.head; left--) {
         GList *node = g_queue_pop_head_link(&workers->deferred);
-        struct later *later = (void *)((char *)node - offsetof(struct later, node));
-        void (*call)(void *owner) = later->call;
-        later->call = NULL;
+        struct deferred_call *deferred =
+            (void *)((char *)node - offsetof(struct deferred_call, node));
+        void (*call)(void *owner) = deferred->call;
+        deferred->call = NULL;
         call(node->data);
     }
     workers->calling = false;
@@ -80,8 +82,8 @@ struct workers *workers_new(struct event_base *base, GError **error) {
     struct workers *workers = g_new0(struct workers, 1);
     workers->wakeup_fd = wakeup_fd;
     workers->finished = g_async_queue_new();
-    for (int pace = 0; pace < PACE_COUNT; pace++)
-        workers->pools[pace] = g_thread_pool_new(run_item, workers, THREADS_MAX[pace], false, NULL);
+    for (int kind = 0; kind < WORK_KIND_COUNT; kind++)
+        workers->pools[kind] = g_thread_pool_new(run_item, workers, THREADS_MAX[kind], false, NULL);
     workers->wakeup = event_new(base, wakeup_fd, EV_READ | EV_PERSIST, on_wakeup, workers);
     workers->soon = event_new(base, -1, 0, on_soon, workers);
     event_add(workers->wakeup, NULL);
@@ -89,8 +91,8 @@ struct workers *workers_new(struct event_base *base, GError **error) {
 }
 
 void workers_free(struct workers *workers) {
-    for (int pace = 0; pace < PACE_COUNT; pace++)
-        g_thread_pool_free(workers->pools[pace], false, true);
+    for (int kind = 0; kind < WORK_KIND_COUNT; kind++)
+        g_thread_pool_free(workers->pools[kind], false, true);
     event_free(workers->wakeup);
     event_free(workers->soon);
     close(workers->wakeup_fd);
@@ -98,27 +100,27 @@ void workers_free(struct workers *workers) {
     g_free(workers);
 }
 
-void workers_run(struct workers *workers, enum pace pace, void (*work)(void *owner),
+void workers_run(struct workers *workers, enum work_kind kind, void (*work)(void *owner),
                  void (*done)(void *owner), void *owner) {
     struct work_item *item = g_new(struct work_item, 1);
     *item = (struct work_item){work, done, owner};
     workers->unfinished++;
-    g_thread_pool_push(workers->pools[pace], item, NULL);
+    g_thread_pool_push(workers->pools[kind], item, NULL);
 }
 
-void workers_defer(struct workers *workers, struct later *later, void (*call)(void *owner),
-                   void *owner) {
-    workers_cancel(workers, later);
-    *later = (struct later){.call = call, .node = {.data = owner}};
-    g_queue_push_tail_link(&workers->deferred, &later->node);
+void workers_defer(struct workers *workers, struct deferred_call *deferred,
+                   void (*call)(void *owner), void *owner) {
+    workers_cancel(workers, deferred);
+    *deferred = (struct deferred_call){.call = call, .node = {.data = owner}};
+    g_queue_push_tail_link(&workers->deferred, &deferred->node);
     if (!workers->calling)
         event_active(workers->soon, 0, 0);
 }
 
-void workers_cancel(struct workers *workers, struct later *later) {
-    if (later->call)
-        g_queue_unlink(&workers->deferred, &later->node);
-    later->call = NULL;
+void workers_cancel(struct workers *workers, struct deferred_call *deferred) {
+    if (deferred->call)
+        g_queue_unlink(&workers->deferred, &deferred->node);
+    deferred->call = NULL;
 }
 
 bool workers_drain(struct workers *workers) {

@@ -82,7 +82,7 @@ static uint64_t evict_soon(struct cache *cache, uint64_t bytes) {
         if (eviction.file < 0)
             continue;
         cache->closing_bytes += eviction.bytes;
-        workers_run(cache->files->workers, PACE_LONG, finish_eviction, NULL,
+        workers_run(cache->files->workers, WORK_LONG, finish_eviction, NULL,
                     g_memdup2(&eviction, sizeof eviction));
     }
     return bytes;

@@ -33,7 +33,7 @@ struct download {
     bool asking, working, resumed;
     atomic_bool stopped;
     GError *error;
-    struct later step;
+    struct deferred_call step;
 
     /* The worker's, while it works. */
     EVP_MD_CTX *hash;
@@ -140,7 +140,7 @@ static void on_part_hashed(void *owner) {
 static void begin(struct download *download) {
     download->written = 0;
     download->working = true;
-    workers_run(download->files->workers, PACE_LONG, hash_part, on_part_hashed, download);
+    workers_run(download->files->workers, WORK_LONG, hash_part, on_part_hashed, download);
 }
 
 static void write_ranges(void *owner) {
@@ -212,7 +212,7 @@ static void advance(void *owner) {
         download->ranges_writing = download->ranges_arrived;
         download->ranges_arrived = 0;
         evbuffer_add_buffer(download->writing, download->arrived);
-        workers_run(download->files->workers, PACE_QUICK, write_ranges, on_ranges_written,
+        workers_run(download->files->workers, WORK_QUICK, write_ranges, on_ranges_written,
                     download);
     } else if (download->written == download->blob.size) {
         check_hash(download);

@@ -118,7 +118,7 @@ static void read_body(void *owner) {
 static void on_body(void *owner, const GError *error) {
     struct package_entry *entry = owner;
     if (!error) {
-        workers_run(entry->packages->files->workers, PACE_LONG, read_body, end_load, entry);
+        workers_run(entry->packages->files->workers, WORK_LONG, read_body, end_load, entry);
         return;
     }
     entry->error = g_error_copy(error);

@@ -16,7 +16,7 @@ struct package_hold {
     void *owner;
     GError *error;
     bool waiting;
-    struct later report;
+    struct deferred_call report;
 };
 
 struct package_cache *package_cache_new(struct files *files);

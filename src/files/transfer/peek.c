@@ -10,7 +10,7 @@ struct peek_request {
     bool may_forward;
     peek_done *done;
     void *owner;
-    struct later start;
+    struct deferred_call start;
 };
 
 static void finish(struct peek_request *peek, bool running, struct bytes bytes) {

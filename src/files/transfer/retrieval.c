@@ -31,7 +31,7 @@ struct retrieval {
     GError *error;
     retrieval_done *done;
     void *owner;
-    struct later step;
+    struct deferred_call step;
 };
 
 /* A file on its way into the cache, from the source of one of those that want it. */
@@ -292,5 +292,5 @@ static void on_kept(void *owner) {
 void retrieval_keep(struct retrieval *retrieval, retrieval_done *done, void *owner) {
     retrieval->done = done;
     retrieval->owner = owner;
-    workers_run(retrieval->files->workers, PACE_LONG, keep_all, on_kept, retrieval);
+    workers_run(retrieval->files->workers, WORK_LONG, keep_all, on_kept, retrieval);
 }

@@ -19,7 +19,7 @@ struct client_link {
     GQueue asked, unsent;
     bool closed;
     struct event *stall;
-    struct later closing;
+    struct deferred_call closing;
 };
 
 bool frame_send(struct files *files, link_id link, struct frame frame, struct evbuffer *payload) {

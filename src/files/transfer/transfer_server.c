@@ -18,7 +18,7 @@ struct served_link {
     GQueue ordered; /* The heads and ranges being served, which are answered in order. */
     unsigned open;  /* Those, and the peeks being served. */
     bool closed;
-    struct later resume;
+    struct deferred_call resume;
 };
 
 struct served_request {
@@ -93,7 +93,7 @@ static void on_range_read(void *owner) {
 }
 
 static void serve_range(struct served_request *served) {
-    workers_run(served->desk->files->workers, PACE_QUICK, read_range, on_range_read, served);
+    workers_run(served->desk->files->workers, WORK_QUICK, read_range, on_range_read, served);
 }
 
 static void on_package(void *owner, const GError *error) {

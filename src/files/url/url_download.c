@@ -243,7 +243,7 @@ struct url_download *url_download_start(struct files *files, const char *url,
         .done = done,
         .owner = owner,
     };
-    workers_run(files->workers, PACE_WEB, run_download, on_downloaded, download);
+    workers_run(files->workers, WORK_WEB, run_download, on_downloaded, download);
     return download;
 }
 

@@ -53,8 +53,7 @@ static const char harmless[] =
  * commands. */
 static const struct unsupported_key {
     const char *names;
-    const char *neutral; /* The values that turn the command off, and so are accepted. Each stands
-                            between blanks. */
+    const char *neutral; /* The accepted values, which turn it off; each between blanks. */
     const char *advice;
 } unsupported[] = {
     {"should_transfer_files", " yes if_needed true ",

@@ -17,8 +17,7 @@ struct submit_file_reader {
     char *rest;
     unsigned lines_read, line; /* `line` is where the current statement starts. */
     struct macros *macros;
-    GArray *unsupported; /* The unsupported commands that are defined. Their values are checked for
-                            each task. */
+    GArray *unsupported; /* The unsupported commands so far. Each task checks their values. */
     struct refusals *refusals;
     struct condor_tasks *tasks;
     int64_t cluster, process; /* The next task's. */

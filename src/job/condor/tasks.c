@@ -22,8 +22,7 @@ struct condor_tasks {
     struct refusals *refusals;
     json_t *settings;
     GPtrArray *first[PART_COUNT]; /* The first task's words. */
-    GPtrArray *lines[PART_COUNT]; /* Each task's words, quoted as one line. Equal lines share one
-                                     string. */
+    GPtrArray *lines[PART_COUNT]; /* Each task's words as one quoted line, interned in `texts`. */
     bool varies[PART_COUNT];
     GStringChunk *texts;
     json_t *names, *items; /* The queue's variables, while every task has the same ones. */

@@ -23,8 +23,8 @@ struct limits resource_pool_limits(const struct resource_pool *pool, uint64_t di
 
 /* One run's part of the pool. A zeroed one holds nothing. */
 struct allocation {
-    struct sandbox_view
-        view; /* Points into the pool, so it is valid until the next resource_pool_set. */
+    /* Points into the pool, so it is valid until the next resource_pool_set. */
+    struct sandbox_view view;
     GArray *shares;
     GPtrArray *gpus;
 };

@@ -26,8 +26,7 @@ struct sandbox {
     struct public_key buyer; /* If it is used. */
     struct event *readable, *exit;
     bool low_priority;
-    struct event
-        *priority_timer; /* Applies a change of `low_priority`. NULL until the first change. */
+    struct event *priority_timer; /* Applies a change of `low_priority`. NULL before the first. */
     bool closing, exited;
     const struct sandbox_events *events; /* NULL while it has no run. */
     void *owner;

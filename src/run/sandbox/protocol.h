@@ -64,8 +64,7 @@ struct stream_report {
  * descriptor. */
 struct run_report {
     struct result result; /* Without files. */
-    bool overlay_refused; /* Nothing ran: the folder's file system cannot hold an overlay's upper
-                             layer. */
+    bool overlay_refused; /* Nothing ran: the folder's file system does not support overlays. */
     bool network_used;    /* The run left state in the sandbox's own network namespace. */
     uint8_t clean;        /* Of enum clean. */
     struct stream_report streams[RUN_STREAMS];
