@@ -7,7 +7,8 @@
 #include <glib.h>
 
 #define CRAWL_GAP_US (50 * MILLISECOND_US)
-#define LULL_US (100 * MILLISECOND_US) /* A shorter change of appetite is not worth telling. */
+/* A shorter loss of interest is not worth telling the DHT about. */
+#define DEBOUNCE_US (100 * MILLISECOND_US)
 #define KEEP_ALIVE_US (25 * SECOND_US) /* NAT mappings can lapse after 30 s. */
 #define RENEWAL_MAX_US (15 * MINUTE_US)
 #define WATCH_GRACE_US (15 * SECOND_US)
@@ -22,16 +23,16 @@ struct crawler {
     void *owner;
     struct key_reader *reader;
     uint32_t shard;
-    uint32_t wanted, told; /* Rank limits: the seller's now, and that of the last crawl. */
-    uint32_t enough;
-    bool has_crawled, has_news, moved;
+    uint32_t limit, last_limit; /* On an offer's rank: the present one, and the last crawl's. */
+    uint32_t enough;            /* Useful offers after which a crawl stops. */
+    bool has_crawled, has_news, holders_changed;
     struct rate_limit crawls, moves;
     struct timer timer;
 };
 
 /* An offer's rank is its fewest runners. */
-static uint32_t rank_limit(uint32_t appetite) {
-    return appetite == APPETITE_IDLE ? RANK_WITHDRAWN : MIN(appetite - 1, RANK_WITHDRAWN - 1);
+static uint32_t rank_limit(uint32_t interest) {
+    return interest == INTEREST_ANY ? RANK_WITHDRAWN : MIN(interest - 1, RANK_WITHDRAWN - 1);
 }
 
 static int64_t crawl_gap_us(const struct crawler *crawler) {
@@ -47,7 +48,7 @@ static void crawl_within(struct crawler *crawler, int64_t delay_us) {
 static bool on_record(void *owner, const struct record *record) {
     struct crawler *crawler = owner;
     struct offer offer;
-    bool useful = record->rank < crawler->wanted && offer_from_record(record, &offer) &&
+    bool useful = record->rank < crawler->limit && offer_from_record(record, &offer) &&
                   crawler->listener->on_offer(crawler->owner, &record->owner, &offer);
     crawler->has_news |= useful;
     return useful;
@@ -58,21 +59,22 @@ static void tell_done(struct crawler *crawler) {
     crawler->listener->on_done(crawler->owner);
 }
 
-/* A dead holder must not hold up what a live one has given. */
+/* Offers from one holder are acted on without waiting for the others, which may be dead. */
 static void on_progress(void *owner) {
     struct crawler *crawler = owner;
     if (crawler->has_news)
         tell_done(crawler);
 }
 
-/* A seller with many slots may want more than the first few, so it reads further while it does. */
+/* A seller with many slots may need more than the first few offers, so an incomplete crawl is
+ * followed by a longer one. */
 static void on_done(void *owner, bool complete) {
     struct crawler *crawler = owner;
     bool read_on = !complete && crawler->settings->watch;
     crawler->enough = read_on ? MIN(4 * crawler->enough, UINT16_MAX) : USEFUL_OFFERS;
     if (read_on)
-        crawl_within(crawler, LULL_US + 8 * dht_round_trip_us(crawler->dht));
-    if (crawler->told > 0)
+        crawl_within(crawler, DEBOUNCE_US + 8 * dht_round_trip_us(crawler->dht));
+    if (crawler->last_limit > 0)
         tell_done(crawler);
 }
 
@@ -81,13 +83,13 @@ static void on_wake(void *owner, const struct record *record) {
     tell_done(owner);
 }
 
-/* Holders change many times while a node joins, so this has an allowance of its own. */
+/* Holders change many times while a node joins, so these crawls have their own rate limit. */
 static void on_moved(void *owner) {
     struct crawler *crawler = owner;
-    if (!crawler->settings->watch || crawler->wanted == 0)
+    if (!crawler->settings->watch || crawler->limit == 0)
         return;
     int64_t now_us = env_now(crawler->env);
-    crawler->moved = true;
+    crawler->holders_changed = true;
     timer_start_within(crawler->env, &crawler->timer,
                        rate_limit_wait_us(&crawler->moves, now_us, CRAWL_GAP_US, MOVE_BURST));
 }
@@ -96,8 +98,8 @@ static int64_t period_us(const struct crawler *crawler) {
     int64_t cooldown_us = MAX(crawler->listener->cooldown_us(crawler->owner), CRAWL_GAP_US);
     if (!crawler->settings->watch)
         return cooldown_us;
-    bool hidden = dht_reach(crawler->dht) == DHT_UNREACHABLE;
-    return MIN(cooldown_us, hidden ? KEEP_ALIVE_US : RENEWAL_MAX_US);
+    bool unreachable = dht_reach(crawler->dht) == DHT_UNREACHABLE;
+    return MIN(cooldown_us, unreachable ? KEEP_ALIVE_US : RENEWAL_MAX_US);
 }
 
 static void read_label(struct crawler *crawler, uint32_t limit, int64_t period_us) {
@@ -117,7 +119,7 @@ static void follow_shard(struct crawler *crawler) {
     if (crawler->reader && shard == crawler->shard)
         return;
     if (crawler->reader && crawler->settings->watch)
-        read_label(crawler, 0, 0); /* Wakes there would be wasted. */
+        read_label(crawler, 0, 0); /* Removes the watch from the old label. */
     key_reader_free(crawler->reader);
     struct id label = shard_label(shard);
     crawler->reader = key_reader_new(crawler->dht, &label, &listener, crawler);
@@ -126,21 +128,21 @@ static void follow_shard(struct crawler *crawler) {
 
 static void crawl(void *owner) {
     struct crawler *crawler = owner;
-    bool must_unwatch = crawler->told > 0 && crawler->settings->watch;
-    crawler->told = crawler->wanted;
-    if (crawler->wanted == 0) {
+    bool must_unwatch = crawler->last_limit > 0 && crawler->settings->watch;
+    crawler->last_limit = crawler->limit;
+    if (crawler->limit == 0) {
         if (must_unwatch)
             read_label(crawler, 0, period_us(crawler));
         return;
     }
     int64_t wait_us = period_us(crawler);
     follow_shard(crawler);
-    read_label(crawler, crawler->wanted, wait_us);
-    if (crawler->moved)
+    read_label(crawler, crawler->limit, wait_us);
+    if (crawler->holders_changed)
         rate_limit_spend(&crawler->moves, env_now(crawler->env), CRAWL_GAP_US);
     else if (crawler->has_crawled)
         rate_limit_spend(&crawler->crawls, env_now(crawler->env), crawl_gap_us(crawler));
-    crawler->moved = false;
+    crawler->holders_changed = false;
     if (!crawler->has_crawled) /* Sellers that start together must not poll together. */
         wait_us = 1 + (int64_t)env_random_below(crawler->env, (uint64_t)wait_us);
     crawler->has_crawled = true;
@@ -152,13 +154,13 @@ static bool prefetch_crawl(const void *owner, unsigned step) {
     return crawler->reader && key_reader_prefetch(crawler->reader, step);
 }
 
-void crawler_set_appetite(struct crawler *crawler, uint32_t appetite) {
-    uint32_t before = crawler->wanted;
-    crawler->wanted = rank_limit(appetite);
-    if (crawler->wanted == before)
+void crawler_set_interest(struct crawler *crawler, uint32_t interest) {
+    uint32_t before = crawler->limit;
+    crawler->limit = rank_limit(interest);
+    if (crawler->limit == before)
         return;
     crawler->enough = USEFUL_OFFERS;
-    crawl_within(crawler, crawler->wanted > before ? 0 : LULL_US);
+    crawl_within(crawler, crawler->limit > before ? 0 : DEBOUNCE_US);
 }
 
 struct crawler *crawler_new(struct env *env, struct dht *dht,

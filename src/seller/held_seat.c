@@ -1,104 +1,137 @@
-/* A seat in the seller's hands: queued, run, and then held as a claim until the keeper's verdict.
- */
-#include "seller/stall.h"
+#include "seller/held_seat.h"
 
-#define REST_AFTER_FAULT_US (100 * MILLISECOND_US)
+/* How long a result is kept for a keeper that cannot be reached. */
+#define CLAIM_LIFE_US (14 * DAY_US)
 
-enum { REST_DOUBLINGS_MAX = 9 };
+/* Stages. */
 
-int held_seat_order(const void *a, const void *b, void *unused) {
-    const struct seat_key *left = a, *right = b;
-    int by_job = id_order(&left->job, &right->job, unused);
-    return by_job != 0 ? by_job : (left->run > right->run) - (left->run < right->run);
-}
-
-struct held_seat *held_seat_find(const struct patron *patron, const struct message *message) {
-    return g_tree_lookup(patron->seats, &(struct seat_key){message->job, message->run});
-}
-
-static void enter(struct held_seat *seat, enum seat_stage stage) {
-    struct seller *seller = seat->seller;
-    GQueue *queue = stage == SEAT_QUEUED ? &seller->queued : &seller->running;
-    if (seller->yielding == seat)
-        seller->yielding = NULL;
-    if (stage != SEAT_STOPPING)
-        seat->since_us = env_now(seller->env);
-    seat->stage = stage;
-    if (stage == SEAT_CLAIMED) {
-        seller->claims++;
-        seat->patron->claims++;
+static void enter(struct held_seat *seat, enum held_stage stage) {
+    struct held_seats *seats = seat->seats;
+    g_assert(stage > seat->stage);
+    if (seats->yielding == seat)
+        seats->yielding = NULL;
+    if (seat->stage == HELD_CLAIMED) {
+        g_assert(seat->connection->claims > 0 && seats->claims >= seat->connection->claims);
+        seats->claims--;
+        seat->connection->claims--;
+    } else if (stage == HELD_CLAIMED) {
+        seats->claims++;
+        seat->connection->claims++;
     }
-    member_join(&seat->in_stage, stage == SEAT_CLAIMED ? NULL : queue);
+    if (stage != HELD_STOPPING)
+        seat->since_us = env_now(seats->context->env);
+    seat->stage = stage;
+    bool has_slot = stage == HELD_RUNNING || stage == HELD_STOPPING;
+    member_join(&seat->in_stage, has_slot ? &seats->running : NULL);
 }
 
-struct held_seat *held_seat_new(struct patron *patron, const struct call *call, uint32_t run,
-                                uint32_t task) {
+static struct held_seat *queue_seat(struct held_seats *seats, struct keeper_connection *connection,
+                                    const struct call *call, uint32_t run, uint32_t task) {
     struct held_seat *seat = g_new(struct held_seat, 1);
     *seat = (struct held_seat){
         .key = {call->id, run},
-        .seller = patron->seller,
-        .patron = patron,
+        .seats = seats,
+        .connection = connection,
         .in_stage = member_of(seat),
         .call = call_ref(call),
         .task = task,
+        .stage = HELD_QUEUED,
+        .since_us = env_now(seats->context->env),
     };
-    g_tree_insert(patron->seats, &seat->key, seat);
-    enter(seat, SEAT_QUEUED);
+    g_tree_insert(connection->seats, &seat->key, seat);
+    member_join(&seat->in_stage, &seats->queued);
     return seat;
 }
 
-static void leave_patron(struct held_seat *seat) {
-    struct patron *patron = g_steal_pointer(&seat->patron);
-    if (patron == NULL)
-        return;
-    g_tree_remove(patron->seats, &seat->key);
-    keeper_link_review(&patron->link);
+struct held_seat *held_seat_new(struct held_seats *seats, struct keeper_connection *connection,
+                                const struct call *call, const struct message *grant) {
+    struct held_seat *seat = queue_seat(seats, connection, call, grant->run, grant->task);
+    seat->rank = grant->grant.rank;
+    seat->ahead = grant->grant.ahead;
+    return seat;
 }
 
-void held_seat_free(struct held_seat *seat) {
-    struct seller *seller = seat->seller;
-    if (seller->yielding == seat)
-        seller->yielding = NULL;
-    if (seat->stage == SEAT_CLAIMED) {
-        seller->claims--;
-        seat->patron->claims--;
-    }
-    leave_patron(seat);
-    member_leave(&seat->in_stage);
-    outbox_cancel_op(seller->outbox, &seat->run);
-    bytes_clear(&seat->result.manifest);
-    call_unref(seat->call);
-    g_free(seat);
+struct held_seat *held_seat_find(const struct keeper_connection *connection,
+                                 const struct message *message) {
+    return g_tree_lookup(connection->seats, &(struct held_seat_key){message->job, message->run});
 }
+
+struct held_seat *held_seat_of_job(const struct keeper_connection *connection,
+                                   const struct id *job) {
+    GTreeNode *node = g_tree_lower_bound(connection->seats, &(struct held_seat_key){*job, 0});
+    struct held_seat *seat = node != NULL ? g_tree_node_value(node) : NULL;
+    return seat != NULL && id_equal(&seat->key.job, job) ? seat : NULL;
+}
+
+static void leave_connection(struct held_seat *seat) {
+    struct keeper_connection *connection = g_steal_pointer(&seat->connection);
+    if (connection == NULL)
+        return;
+    g_tree_remove(connection->seats, &seat->key);
+    keeper_link_review(&connection->link);
+}
+
+static void close_seat(struct held_seat *seat) {
+    struct held_seats *seats = seat->seats;
+    enter(seat, HELD_CLOSED);
+    leave_connection(seat);
+    outbox_cancel_op(seats->context->outbox, &seat->run);
+    seat->next_closed = seats->closed;
+    seats->closed = seat;
+}
+
+void held_seats_free_closed(struct held_seats *seats) {
+    while (seats->closed != NULL) {
+        struct held_seat *seat = seats->closed;
+        seats->closed = seat->next_closed;
+        bytes_clear(&seat->result.manifest);
+        call_unref(seat->call);
+        g_free(seat);
+    }
+}
+
+void held_seats_clear(struct held_seats *seats, const struct keeper_connections *connections) {
+    EACH_MEMBER (struct keeper_connection, connection, &connections->all)
+        while (g_tree_nnodes(connection->seats) > 0)
+            close_seat(g_tree_node_value(g_tree_node_first(connection->seats)));
+    EACH_MEMBER (struct held_seat, stopping, &seats->running)
+        close_seat(stopping);
+    g_assert(seats->queued.length == 0 && seats->claims == 0 && seats->yielding == NULL);
+    held_seats_free_closed(seats);
+    shares_clear(&seats->shares);
+}
+
+/* Messages and rows. */
 
 static void tell(const struct held_seat *seat, struct message message) {
     message.job = seat->key.job;
     message.task = seat->task;
     message.run = seat->key.run;
-    keeper_link_send(&seat->patron->link, &message);
+    keeper_link_send(&seat->connection->link, &message);
 }
 
-static void deliver(const struct held_seat *seat) {
+static void send_result(const struct held_seat *seat) {
     tell(seat, (struct message){.type = MESSAGE_RESULT, .result = seat->result});
 }
 
 static struct row claim_row_of(const struct held_seat *seat) {
     return (struct row){.kind = ROW_CLAIM,
                         .claim = {.job = seat->key.job,
-                                  .keeper = seat->patron->link.keeper.key,
+                                  .keeper = seat->connection->link.keeper.key,
                                   .run = seat->key.run,
                                   .task = seat->task}};
 }
 
-static void save(struct held_seat *seat) {
+static void save_row(struct held_seat *seat) {
+    const struct seller_context *context = seat->seats->context;
     struct row row = claim_row_of(seat);
-    seat->ended_wall_us = env_wall(seat->seller->env);
+    seat->ended_wall_us = env_wall(context->env);
     row.claim.call = seat->call->encoded;
-    row.claim.keeper_address = seat->patron->link.keeper.address;
+    row.claim.keeper_address = seat->connection->link.keeper.address;
     row.claim.ended_wall_us = seat->ended_wall_us;
     row.claim.result = seat->result;
-    row.claim.unfinished = seat->stage != SEAT_CLAIMED;
-    outbox_save(seat->seller->outbox, &row);
+    row.claim.unfinished = seat->stage != HELD_CLAIMED;
+    outbox_save(context->outbox, &row);
     seat->saved = true;
 }
 
@@ -108,84 +141,69 @@ static void close_row(struct held_seat *seat, struct bytes receipt) {
     struct row row = claim_row_of(seat);
     row.claim.closed = true;
     row.claim.receipt = receipt;
-    outbox_save(seat->seller->outbox, &row);
+    outbox_save(seat->seats->context->outbox, &row);
     seat->saved = false;
 }
 
-/* A result may leave once the seat has a row, which is what asks for its receipt after a crash. */
+/* The run. */
+
+/* A result waits for the commit of every earlier save. It needs only that the seat has some row,
+ * from which a restarted seller asks for the receipt, so it is sent first if there is one. */
 static void claim(struct held_seat *seat) {
     bool has_row = seat->saved;
-    enter(seat, SEAT_CLAIMED);
+    enter(seat, HELD_CLAIMED);
     if (has_row)
-        deliver(seat);
-    save(seat);
+        send_result(seat);
+    save_row(seat);
     if (!has_row)
-        deliver(seat);
-}
-
-/* Resting keeps a seller with a full disk from taking and failing seats in a tight loop. */
-static void report_fault(struct held_seat *seat) {
-    struct patron *patron = seat->patron;
-    patron->resting_until_us = env_now(seat->seller->env) +
-                               (REST_AFTER_FAULT_US << MIN(patron->faults, REST_DOUBLINGS_MAX));
-    seat->seller->resting_until_us = MAX(seat->seller->resting_until_us, patron->resting_until_us);
-    patron->faults++;
-    close_row(seat, (struct bytes){0});
-    deliver(seat);
-    held_seat_free(seat);
-}
-
-/* Quick to rise and slow to fall, as too long a queue costs more than too short a one. */
-static void measure(struct patron *patron, int64_t took_us) {
-    took_us = MAX(took_us, 1);
-    patron->faults = 0;
-    if (patron->mean_run_us == 0 || took_us > 16 * patron->mean_run_us)
-        patron->mean_run_us = took_us;
-    else
-        patron->mean_run_us += (took_us - patron->mean_run_us) / 8;
+        send_result(seat);
 }
 
 static void on_run_ended(void *owner, const struct result *result) {
     struct held_seat *seat = owner;
-    struct seller *seller = seat->seller;
-    int64_t took_us = env_now(seller->env) - seat->since_us;
-    account_add_share(seller, &seat->call->buyer, took_us);
-    seller_look_around(seller);
-    if (seat->stage == SEAT_STOPPING) {
-        held_seat_free(seat);
+    struct held_seats *seats = seat->seats;
+    g_assert(seat->stage == HELD_RUNNING || seat->stage == HELD_STOPPING);
+    int64_t now_us = env_now(seats->context->env), took_us = now_us - seat->since_us;
+    shares_add(&seats->shares, &seat->call->buyer, took_us, now_us);
+    search_explore(seats->search);
+    if (seat->stage == HELD_STOPPING) {
+        close_seat(seat);
         return;
     }
     if (result->outcome == OUTCOME_STOPPED && result->manifest.size == 0) {
         tell(seat, (struct message){.type = MESSAGE_RELEASE});
         close_row(seat, (struct bytes){0});
-        held_seat_free(seat);
+        close_seat(seat);
         return;
     }
-    seat->result = *result;
 
+    seat->result = *result;
     seat->result.manifest = bytes_copy(result->manifest);
     text_assign(seat->result.detail, sizeof seat->result.detail, result->detail);
     seat->result.run_us = MAX(result->run_us, 0);
     seat->result.cpu_us = MAX(result->cpu_us, 0);
     if (result->outcome == OUTCOME_SELLER_FAULT) {
-        report_fault(seat);
+        connection_note_fault(seat->connection);
+        close_row(seat, (struct bytes){0});
+        send_result(seat);
+        close_seat(seat);
         return;
     }
-    measure(seat->patron, took_us);
+    connection_note_run(seat->connection, took_us);
     claim(seat);
 }
 
 static void on_run_awaits_memory(void *owner) {
     struct held_seat *seat = owner;
     seat->awaits_memory = true;
-    if (seat->stage == SEAT_RUNNING)
+    if (seat->stage == HELD_RUNNING)
         tell(seat, (struct message){.type = MESSAGE_AWAITS_MEMORY});
 }
 
 static void on_run_started(void *owner) {
     struct held_seat *seat = owner;
     seat->started = true;
-    if (seat->stage == SEAT_RUNNING)
+    if (seat->stage == HELD_RUNNING)
         tell(seat, (struct message){.type = MESSAGE_STARTED});
 }
 
@@ -193,80 +211,106 @@ void held_seat_start(struct held_seat *seat) {
     static const struct op_handlers handlers = {.on_run_awaits_memory = on_run_awaits_memory,
                                                 .on_run_started = on_run_started,
                                                 .on_run_ended = on_run_ended};
-    enter(seat, SEAT_RUNNING);
-    /* The row is committed while the task runs. Tasks taken ahead share commits instead. */
-    if (!seat->saved && (!seat->ahead || seat->seller->settings->brokers))
-        save(seat);
+    const struct seller_context *context = seat->seats->context;
+    enter(seat, HELD_RUNNING);
+    /* The row is committed while the task runs. Seats taken ahead are short, and are saved only
+     * when they end, many to a commit. */
+    if (!seat->saved && (!seat->ahead || context->settings->brokers))
+        save_row(seat);
     seat->run = pending_op_of(&handlers, seat);
-    seat->seller->outbox->counters.runs_started++;
-    outbox_start_run(seat->seller->outbox, &seat->run,
+    context->outbox->counters.runs_started++;
+    outbox_start_run(context->outbox, &seat->run,
                      &(struct run_request){.call = seat->call,
                                            .task = seat->task,
                                            .run = seat->key.run,
-                                           .keeper = seat->patron->link.id});
+                                           .keeper = seat->connection->link.id});
 }
 
 static void stop_run(struct held_seat *seat) {
-    const struct outbox *outbox = seat->seller->outbox;
+    const struct outbox *outbox = seat->seats->context->outbox;
     if (!seat->stopped)
         outbox->driver->stop_run(outbox->env->context, seat->run.ticket);
     seat->stopped = true;
 }
 
+/* Ends the seat without telling its keeper. */
 static void drop(struct held_seat *seat) {
     close_row(seat, (struct bytes){0});
-    if (seat->stage != SEAT_RUNNING) {
-        held_seat_free(seat);
+    if (seat->stage != HELD_RUNNING) {
+        close_seat(seat);
         return;
     }
-    leave_patron(seat);
-    enter(seat, SEAT_STOPPING);
+    leave_connection(seat);
+    enter(seat, HELD_STOPPING);
     stop_run(seat);
 }
 
-void held_seat_give_back(struct held_seat *seat) {
-    if (seat->stage == SEAT_STOPPING)
+void held_seat_release(struct held_seat *seat) {
+    if (seat->stage == HELD_STOPPING)
         return;
     tell(seat, (struct message){.type = MESSAGE_RELEASE});
     drop(seat);
 }
 
-void held_seat_stop(struct held_seat *seat) {
-    if (seat->stage == SEAT_RUNNING)
-        stop_run(seat);
-    else if (seat->stage == SEAT_QUEUED)
-        held_seat_give_back(seat);
-}
-
 void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners) {
-    seat->seller->yielding = seat;
+    g_assert(seat->stage == HELD_RUNNING && seat->seats->yielding == NULL);
+    seat->seats->yielding = seat;
     tell(seat, (struct message){.type = MESSAGE_YIELD, .runners = runners});
 }
 
-void held_seat_restore(struct patron *patron, const struct claim_row *row) {
-    const struct call *call = call_restore(patron->seller->env, row->call);
-    if (call == NULL)
-        return;
-    struct held_seat *seat = held_seat_new(patron, call, row->run, row->task);
-    call_unref(call);
-    seat->saved = true;
-    if (row->unfinished && patron->seller->settings->brokers) {
-        held_seat_start(seat);
-        held_seat_resume(seat);
-        return;
-    }
-    static const struct result interrupted = {.outcome = OUTCOME_SELLER_FAULT,
-                                              .detail = "it was restarted"};
-    seat->result = row->unfinished ? interrupted : row->result;
-    seat->result.manifest = bytes_copy(seat->result.manifest);
-    seat->ended_wall_us = row->ended_wall_us;
-    enter(seat, SEAT_CLAIMED);
-    deliver(seat);
+/* What the keeper says. */
+
+static bool is_paid_by(const struct held_seat *seat, struct bytes encoded) {
+    const struct env *env = seat->seats->context->env;
+    struct receipt receipt;
+    return receipt_verify(env->crypto, env->context, encoded, &receipt) &&
+           receipt_pays(&receipt, seat->call, seat->task, seat->key.run, &env->key);
 }
 
-void held_seat_resume(struct held_seat *seat) {
-    if (seat->stage == SEAT_CLAIMED) {
-        deliver(seat);
+static void on_verdict(struct held_seat *seat, struct bytes receipt, struct debts *debts) {
+    if (seat->saved && receipt.size > 0) {
+        if (is_paid_by(seat, receipt)) {
+            close_row(seat, receipt);
+            debts_add(debts, &seat->call->buyer, seat->call->terms.reward);
+        } else {
+            seat->seats->context->outbox->counters.messages_forged++;
+            debts_note_default(debts, &seat->connection->link.keeper.key);
+        }
+    }
+    drop(seat);
+}
+
+/* For a seat that the seller offered to yield, a new rank is the keeper's refusal. The seat that
+ * was to replace it is then released. */
+static void on_rank(struct held_seat *seat, uint32_t runners) {
+    struct held_seats *seats = seat->seats;
+    seat->rank = MIN(runners, seat->rank - 1);
+    if (seats->yielding != seat)
+        return;
+    seats->yielding = NULL;
+    EACH_MEMBER (struct held_seat, queued, &seats->queued)
+        if (!queued->ahead)
+            held_seat_release(queued);
+}
+
+void held_seat_on_message(struct held_seat *seat, const struct message *message,
+                          struct debts *debts) {
+    enum message_type type = message->type;
+    if (type == MESSAGE_VERDICT)
+        on_verdict(seat, message->receipt, debts);
+    else if (type == MESSAGE_STOP && seat->stage == HELD_RUNNING)
+        stop_run(seat); /* What it has printed is still delivered. */
+    else if ((type == MESSAGE_STOP || type == MESSAGE_RECALL) && seat->stage == HELD_QUEUED)
+        held_seat_release(seat);
+    else if (type == MESSAGE_RANK && seat->rank > 0)
+        on_rank(seat, message->runners);
+}
+
+/* Broken links and restarts. */
+
+static void resume(const struct held_seat *seat) {
+    if (seat->stage == HELD_CLAIMED) {
+        send_result(seat);
         return;
     }
     tell(seat, (struct message){.type = MESSAGE_RESUME});
@@ -276,23 +320,91 @@ void held_seat_resume(struct held_seat *seat) {
         tell(seat, (struct message){.type = MESSAGE_AWAITS_MEMORY});
 }
 
-static bool is_paid_by(const struct held_seat *seat, struct bytes encoded) {
-    const struct env *env = seat->seller->env;
-    struct receipt receipt;
-    return receipt_verify(env->crypto, env->context, encoded, &receipt) &&
-           receipt_pays(&receipt, seat->call, seat->task, seat->key.run, &env->key);
+void held_seats_on_link_opened(struct keeper_connection *connection) {
+    for (GTreeNode *node = g_tree_node_first(connection->seats); node != NULL;
+         node = g_tree_node_next(node))
+        resume(g_tree_node_value(node));
 }
 
-void held_seat_on_verdict(struct held_seat *seat, struct bytes receipt) {
-    struct seller *seller = seat->seller;
-    if (seat->saved && receipt.size > 0) {
-        if (is_paid_by(seat, receipt)) {
-            close_row(seat, receipt);
-            account_add_debt(seller, &seat->call->buyer, seat->call->terms.reward);
-        } else {
-            seller->outbox->counters.messages_forged++;
-            account_note_default(seller, &seat->patron->link.keeper.key);
-        }
+/* Both clocks must agree, so that setting the date drops no result. */
+static bool claim_has_expired(const struct held_seat *seat) {
+    const struct env *env = seat->seats->context->env;
+    return seat->stage == HELD_CLAIMED && env_wall(env) - seat->ended_wall_us > CLAIM_LIFE_US &&
+           env_now(env) - seat->since_us > DAY_US;
+}
+
+void held_seats_on_link_down(struct held_seats *seats, struct keeper_connection *connection) {
+    if (seats->yielding != NULL && seats->yielding->connection == connection)
+        seats->yielding = NULL;
+    GPtrArray *lost = g_ptr_array_new();
+    for (GTreeNode *node = g_tree_node_first(connection->seats); node != NULL;
+         node = g_tree_node_next(node)) {
+        struct held_seat *seat = g_tree_node_value(node);
+        if (seat->stage == HELD_QUEUED || claim_has_expired(seat))
+            g_ptr_array_add(lost, seat);
     }
-    drop(seat);
+    for (guint i = 0; i < lost->len; i++)
+        drop(lost->pdata[i]);
+    g_ptr_array_unref(lost);
+}
+
+void held_seat_restore(struct held_seats *seats, struct keeper_connection *connection,
+                       const struct claim_row *row) {
+    const struct call *call = call_restore(seats->context->env, row->call);
+    if (call == NULL)
+        return;
+    struct held_seat *seat = queue_seat(seats, connection, call, row->run, row->task);
+    call_unref(call);
+    seat->saved = true;
+    if (row->unfinished && seats->context->settings->brokers) {
+        held_seat_start(seat);
+    } else {
+        static const struct result interrupted = {.outcome = OUTCOME_SELLER_FAULT,
+                                                  .detail = "it was restarted"};
+        seat->result = row->unfinished ? interrupted : row->result;
+        seat->result.manifest = bytes_copy(seat->result.manifest);
+        seat->ended_wall_us = row->ended_wall_us;
+        enter(seat, HELD_CLAIMED);
+    }
+    resume(seat);
+}
+
+/* Questions. */
+
+double held_seats_share_s(const struct held_seats *seats, const struct public_key *buyer) {
+    int64_t now_us = env_now(seats->context->env);
+    double seconds = shares_seconds(&seats->shares, buyer, now_us);
+    EACH_MEMBER (const struct held_seat, seat, &seats->running)
+        if (public_key_equal(&seat->call->buyer, buyer))
+            seconds += 1 + (double)(now_us - seat->since_us) / SECOND_US;
+    return seconds;
+}
+
+int64_t held_seats_pending_credits(const struct keeper_connection *connection,
+                                   const struct public_key *buyer) {
+    int64_t credits = 0;
+    for (GTreeNode *node = g_tree_node_first(connection->seats); node != NULL;
+         node = g_tree_node_next(node)) {
+        const struct held_seat *seat = g_tree_node_value(node);
+        credits += public_key_equal(&seat->call->buyer, buyer) ? seat->call->terms.reward : 0;
+    }
+    return credits;
+}
+
+static void visit_queue(const GQueue *queue, seat_visitor *visit, void *owner) {
+    EACH_MEMBER (const struct held_seat, seat, queue)
+        if (seat->connection != NULL)
+            visit(owner, &(struct seat_view){
+                             .call = seat->call,
+                             .task = seat->task,
+                             .run = seat->key.run,
+                             .other = seat->connection->link.keeper.key,
+                             .link = seat->connection->link.id,
+                             .started = seat->started,
+                         });
+}
+
+void held_seats_visit(const struct held_seats *seats, seat_visitor *visit, void *owner) {
+    visit_queue(&seats->running, visit, owner);
+    visit_queue(&seats->queued, visit, owner);
 }

@@ -1,12 +1,15 @@
-/* What the seller does with its slots: which seats to start, ask for, yield and give back. */
-#include "seller/room.h"
-#include "seller/stall.h"
+#include "seller/plan.h"
 
-/* How long a keeper has to answer before the slots set aside for it go to others. */
+#include "seller/admission.h"
+#include "seller/capacity.h"
+#include "seller/request.h"
+
+/* How long a keeper has to answer before the slots reserved for it go to others. */
 #define RESERVATION_US (2 * SECOND_US)
 #define QUEUED_MAX_US (2 * SECOND_US)
+/* How much work is queued for each slot when tasks are short. */
 #define AHEAD_WORK_US (500 * MILLISECOND_US)
-#define LEAD_LIFE_US (10 * MINUTE_US)
+#define OFFER_LIFE_US (10 * MINUTE_US)
 #define REFUSAL_LIFE_US (10 * SECOND_US)
 /* After this, smaller tasks no longer overtake one that needs more of the machine. */
 #define OVERTAKEN_MAX_US (30 * SECOND_US)
@@ -14,301 +17,334 @@
 enum {
     AHEAD_PER_SLOT_MAX = 128,
     AHEAD_MAX = 512,
-    /* A keeper that judges no results stops only its own jobs. */
+    /* The limit for one keeper is the lower, so one that judges no results stops only its jobs. */
     KEEPER_CLAIMS_MAX = 4096,
     CLAIMS_MAX = 8 * KEEPER_CLAIMS_MAX,
 };
 
-static void plan_again_at(struct seller *seller, int64_t when_us) {
-    timer_start_within(seller->env, &seller->plan, when_us - env_now(seller->env));
+/* One plan in the making. */
+struct slot_plan {
+    struct seller_context *context;
+    const struct seller_settings *settings;
+    struct held_seats *seats;
+    struct known_offers *offers;
+    struct free_capacity left; /* After the runs, queued seats and reservations so far. */
+};
+
+struct offer_choice {
+    struct known_offer *offer; /* NULL if there is none to ask for. */
+    double priority;
+    uint32_t rival_runners; /* The fewest runners among the other offers; MAC_MAX if none. */
+};
+
+/* What is already promised. */
+
+static struct free_capacity capacity_beside_runs(const struct held_seats *seats) {
+    struct free_capacity left = capacity_total(seats->context->settings);
+    EACH_MEMBER (const struct held_seat, seat, &seats->running)
+        capacity_take(&left, &seat->call->terms.resources, 1);
+    return left;
 }
 
-/* Whether the moment is still to come; if so, the plan is made again then. */
-static bool is_before(struct seller *seller, int64_t when_us) {
-    if (env_now(seller->env) >= when_us)
-        return false;
-    plan_again_at(seller, when_us);
-    return true;
-}
-
-static struct room room_beside_runs(const struct seller *seller) {
-    struct room room = room_whole(seller->settings);
-    EACH_MEMBER (const struct held_seat, seat, &seller->running)
-        room_take(&room, &seat->call->terms.resources, 1);
-    return room;
-}
-
-static void start_queued(struct seller *seller, struct room *room) {
-    struct room idle = *room;
-    EACH_MEMBER (struct held_seat, seat, &seller->queued) {
+static void start_queued(struct slot_plan *plan) {
+    struct free_capacity idle = plan->left;
+    EACH_MEMBER (struct held_seat, seat, &plan->seats->queued) {
         const struct resources *needs = &seat->call->terms.resources;
-        if (idle.slots > 0 && room_fits(&idle, needs) > 0) {
-            room_take(&idle, needs, 1);
-            room_take(room, needs, 1);
+        if (idle.slots > 0 && capacity_fits(&idle, needs) > 0) {
+            capacity_take(&idle, needs, 1);
+            capacity_take(&plan->left, needs, 1);
             held_seat_start(seat);
-        } else if (is_before(seller, seat->since_us + QUEUED_MAX_US)) {
-            room_take(room, needs, 1);
+        } else if (context_wait_until(plan->context, seat->since_us + QUEUED_MAX_US)) {
+            capacity_take(&plan->left, needs, 1);
         } else {
-            seat->patron->mean_run_us = 0;
-            held_seat_give_back(seat);
+            connection_forget_run_time(seat->connection);
+            held_seat_release(seat);
         }
     }
 }
 
-static bool holds_reservation(struct seller *seller, const struct lead *lead) {
-    return lead->patron != NULL && is_before(seller, lead->asked_us + RESERVATION_US);
-}
-
-/* Returns whether some request is still to be answered. */
-static bool review_leads(struct seller *seller, struct room *room) {
+/* Reserves capacity for recent requests, and frees stale offers. Returns whether there is such a
+ * request. */
+static bool review_offers(struct slot_plan *plan) {
     bool asking = false;
-    EACH_MEMBER (struct lead, lead, &seller->leads) {
-        int64_t life_us = lead->refused ? REFUSAL_LIFE_US : LEAD_LIFE_US;
-        if (holds_reservation(seller, lead)) {
-            room_take(room, &lead->needs, lead->want.now - MIN(lead->granted, lead->want.now));
+    EACH_MEMBER (struct known_offer, offer, &plan->offers->all) {
+        const struct seat_request *request = &offer->request;
+        if (!known_offer_is_requested(offer)) {
+            int64_t life_us = offer->refused ? REFUSAL_LIFE_US : OFFER_LIFE_US;
+            if (env_now(plan->context->env) > offer->heard_us + life_us)
+                known_offer_free(offer);
+        } else if (context_wait_until(plan->context, request->sent_us + RESERVATION_US)) {
+            capacity_take(&plan->left, &offer->needs,
+                          request->want.now - MIN(request->granted, request->want.now));
             asking = true;
-        } else if (lead->patron == NULL && env_now(seller->env) > lead->heard_us + life_us) {
-            lead_free(lead);
         }
     }
     return asking;
 }
 
-/* After its own faults, or while that keeper leaves too many results unjudged. */
-static bool is_resting_from(struct seller *seller, const struct public_key *keeper) {
-    bool possible =
-        env_now(seller->env) < seller->resting_until_us || seller->claims >= KEEPER_CLAIMS_MAX;
-    const struct patron *patron = possible ? patron_find(seller, keeper) : NULL;
-    return patron != NULL &&
-           (patron->claims >= KEEPER_CLAIMS_MAX || is_before(seller, patron->resting_until_us));
+/* Choosing an offer. */
+
+/* After the seller's own faults, or while that keeper leaves too many results unjudged. */
+static bool is_backing_off(struct slot_plan *plan, const struct public_key *keeper) {
+    const struct keeper_connections *connections = plan->offers->connections;
+    bool possible = env_now(plan->context->env) < connections->backoff_until_us ||
+                    plan->seats->claims >= KEEPER_CLAIMS_MAX;
+    const struct keeper_connection *connection =
+        possible ? connection_find(connections, keeper) : NULL;
+    return connection != NULL && (connection->claims >= KEEPER_CLAIMS_MAX ||
+                                  context_wait_until(plan->context, connection->backoff_until_us));
 }
 
-static bool can_be_asked(struct seller *seller, const struct lead *lead) {
-    uint32_t runners = lead->advert.fewest_runners;
-    return lead->patron == NULL && !lead->refused && !is_before(seller, lead->not_before_us) &&
-           !is_resting_from(seller, &lead->keeper) &&
-           (runners == 0 || runners < seller_runners_below(seller, lead)) &&
-           (account_credit_left(seller, lead->call, true) > 0 ||
-            account_credit_left(seller, lead->call, false) == 0);
+/* How many more seats the buyer's credit covers, beyond those that are held or asked for. */
+static uint32_t seats_on_credit(const struct slot_plan *plan, const struct call *call) {
+    if (!debts_limit(plan->offers->debts, call))
+        return UINT32_MAX;
+    int64_t pending = 0;
+    EACH_MEMBER (const struct keeper_connection, connection, &plan->offers->connections->all)
+        pending += held_seats_pending_credits(connection, &call->buyer) +
+                   requests_pending_credits(connection, &call->buyer);
+    return debts_rewards_left(plan->offers->debts, call, pending);
 }
 
-struct choice {
-    struct lead *lead;
-    double appeal;
-    uint32_t rival_runners; /* The fewest runners among the other leads; MAC_MAX if none. */
-};
+/* The offer of a buyer with no credit left at all passes, so that `choose` declines it. */
+static bool can_be_asked(struct slot_plan *plan, const struct known_offer *offer) {
+    uint32_t runners = offer->advert.fewest_runners;
+    return !known_offer_is_requested(offer) && !offer->refused &&
+           !context_wait_until(plan->context, offer->request.not_before_us) &&
+           !is_backing_off(plan, &offer->keeper) &&
+           (runners == 0 || runners < known_offer_runners_below(offer, plan->seats)) &&
+           (seats_on_credit(plan, offer->call) > 0 ||
+            debts_rewards_left(plan->offers->debts, offer->call, 0) == 0);
+}
 
-/* Makes `lead` the choice if it is the better, and returns the one that is not. */
-static const struct lead *weigh(const struct seller *seller, struct choice *choice,
-                                struct lead *lead) {
-    const struct lead *best = choice->lead;
-    int64_t more_runners = best != NULL && seller->settings->fewest_runners
-                               ? (int64_t)lead->advert.fewest_runners - best->advert.fewest_runners
+/* Makes `offer` the choice if it is better: by fewest runners, then by the policy, and then by
+ * which was asked longer ago. Returns the loser, or NULL if there was no choice before. */
+static const struct known_offer *compare(const struct slot_plan *plan, struct offer_choice *choice,
+                                         struct known_offer *offer) {
+    const struct known_offer *best = choice->offer;
+    int64_t more_runners = best != NULL && plan->settings->fewest_runners
+                               ? (int64_t)offer->advert.fewest_runners - best->advert.fewest_runners
                                : 0;
     if (more_runners > 0)
-        return lead;
-    struct prospect prospect = seller_prospect(seller, lead);
-    double appeal = seller->settings->policy->appeal(&prospect);
+        return offer;
+    struct candidate candidate = known_offer_candidate(offer, plan->seats);
+    double priority = plan->settings->policy->priority(&candidate);
     if (best != NULL && more_runners == 0 &&
-        (appeal != choice->appeal ? appeal < choice->appeal : lead->asked_us >= best->asked_us))
-        return lead;
-    choice->lead = lead;
-    choice->appeal = appeal;
+        (priority != choice->priority ? priority < choice->priority
+                                      : offer->request.sent_us >= best->request.sent_us))
+        return offer;
+    choice->offer = offer;
+    choice->priority = priority;
     return best;
 }
 
-/* The best lead that fits in `room`, or the best of all if that is NULL. */
-static struct choice choose_once(struct seller *seller, const struct room *room) {
-    struct choice choice = {.rival_runners = MAC_MAX};
-    EACH_MEMBER (struct lead, lead, &seller->leads) {
-        if ((room != NULL && room_fits(room, &lead->needs) == 0) || !can_be_asked(seller, lead))
+static struct offer_choice best_offer(struct slot_plan *plan, const struct free_capacity *within) {
+    struct offer_choice choice = {.rival_runners = MAC_MAX};
+    EACH_MEMBER (struct known_offer, offer, &plan->offers->all) {
+        if ((within != NULL && capacity_fits(within, &offer->needs) == 0) ||
+            !can_be_asked(plan, offer))
             continue;
-        const struct lead *rival = weigh(seller, &choice, lead);
+        const struct known_offer *rival = compare(plan, &choice, offer);
         if (rival != NULL)
             choice.rival_runners = MIN(choice.rival_runners, rival->advert.fewest_runners);
     }
     return choice;
 }
 
-/* Prices, debts and deadlines move, so the winner is checked once more. */
-static struct choice choose(struct seller *seller, const struct room *room) {
-    struct choice choice = choose_once(seller, room);
-    while (choice.lead != NULL && !lead_still_wanted(seller, choice.lead))
-        choice = choose_once(seller, room);
-    return choice;
+/* The best offer that fits `within`, or the best of all if that is NULL. Prices, debts and
+ * deadlines change, so the winner is checked again, and freed if it is no longer acceptable. */
+static struct offer_choice choose(struct slot_plan *plan, const struct free_capacity *within) {
+    for (;;) {
+        struct offer_choice choice = best_offer(plan, within);
+        if (choice.offer == NULL || known_offer_recheck(plan->offers, choice.offer))
+            return choice;
+        known_offer_free(choice.offer);
+    }
 }
+
+/* Asking for seats. */
 
 /* Seats to queue, so that short tasks do not each wait for a round trip and a commit. */
-static uint32_t seats_ahead(const struct seller *seller, const struct lead *lead) {
-    const struct patron *patron = patron_find(seller, &lead->keeper);
-    if (!seller->settings->next_seat || patron == NULL || patron->mean_run_us == 0 ||
-        lead->advert.fewest_runners > 0 || seller->settings->brokers)
+static uint32_t seats_ahead(const struct slot_plan *plan, const struct known_offer *offer) {
+    const struct keeper_connection *connection =
+        connection_find(plan->offers->connections, &offer->keeper);
+    if (!plan->settings->next_seat || connection == NULL || connection->mean_run_us == 0 ||
+        offer->advert.fewest_runners > 0 || plan->settings->brokers)
         return 0;
-    struct room machine = room_whole(seller->settings);
-    int64_t per_slot = MIN(AHEAD_WORK_US / patron->mean_run_us, AHEAD_PER_SLOT_MAX);
-    uint32_t target = (uint32_t)MIN(per_slot * room_fits(&machine, &lead->needs), AHEAD_MAX);
-    return seller->queued.length <= target / 2 ? target - seller->queued.length : 0;
+    struct free_capacity machine = capacity_total(plan->settings);
+    int64_t per_slot = MIN(AHEAD_WORK_US / connection->mean_run_us, AHEAD_PER_SLOT_MAX);
+    uint32_t target = (uint32_t)MIN(per_slot * capacity_fits(&machine, &offer->needs), AHEAD_MAX);
+    uint32_t queued = plan->seats->queued.length;
+    return queued <= target / 2 ? target - queued : 0;
 }
 
-static void ask(struct seller *seller, struct lead *lead, struct want want, bool for_yield) {
-    uint32_t credit = account_credit_left(seller, lead->call, true);
+static void ask(struct slot_plan *plan, struct known_offer *offer, struct want want,
+                bool for_yield) {
+    uint32_t credit = seats_on_credit(plan, offer->call);
     want.now = MIN(want.now, credit);
     want.ahead = MIN(want.ahead, credit - want.now);
-    want.runners_below = MIN(want.runners_below, seller_runners_below(seller, lead));
-    lead_ask(seller, lead, &want, for_yield);
-    plan_again_at(seller, lead->asked_us + RESERVATION_US);
+    want.runners_below = MIN(want.runners_below, known_offer_runners_below(offer, plan->seats));
+    request_send(plan->offers->connections, offer, &want, for_yield);
+    context_wait_until(plan->context, offer->request.sent_us + RESERVATION_US);
 }
 
-static void ask_to_fill(struct seller *seller, struct room *room, struct choice choice) {
-    struct lead *lead = choice.lead;
+/* If another offer has as few runners, half of the free slots are left for it. */
+static void ask_to_fill(struct slot_plan *plan, struct offer_choice choice) {
+    struct known_offer *offer = choice.offer;
     struct want want = {.now = 1, .runners_below = MAC_MAX};
-    if (seller->settings->next_seat) {
-        uint32_t fit = room_fits(room, &lead->needs);
-        bool shared = choice.rival_runners == lead->advert.fewest_runners;
-        want.now = MIN(shared ? (fit + 1) / 2 : fit, lead->advert.free_seats);
-        want.ahead = shared ? 0 : seats_ahead(seller, lead);
+    if (plan->settings->next_seat) {
+        uint32_t fit = capacity_fits(&plan->left, &offer->needs);
+        bool shared = choice.rival_runners == offer->advert.fewest_runners;
+        want.now = MIN(shared ? (fit + 1) / 2 : fit, offer->advert.free_seats);
+        want.ahead = shared ? 0 : seats_ahead(plan, offer);
     }
-    if (seller->settings->fewest_runners)
-        want.runners_below = MAX(choice.rival_runners, lead->advert.fewest_runners) + 1;
-    ask(seller, lead, want, false);
-    room_take(room, &lead->needs, lead->want.now);
+    if (plan->settings->fewest_runners)
+        want.runners_below = MAX(choice.rival_runners, offer->advert.fewest_runners) + 1;
+    ask(plan, offer, want, false);
+    capacity_take(&plan->left, &offer->needs, offer->request.want.now);
 }
 
-/* The best lead, if it lacks a runner and does not fit, is not overtaken by extra seats at all, nor
- * by first seats for long. */
-static bool must_wait_for(struct seller *seller, const struct lead *best, const struct lead *next) {
-    return best != next && best->advert.fewest_runners == 0 &&
-           (next->advert.fewest_runners > 0 ||
-            env_now(seller->env) > best->found_us + OVERTAKEN_MAX_US);
+/* Whether capacity is held back for the `best` offer, which has a free first seat but does not fit
+ * yet. Extra seats never overtake it, and first seats do so only for a while. */
+static bool must_wait_for(const struct slot_plan *plan, const struct known_offer *best,
+                          const struct known_offer *fitting) {
+    return best != fitting && best->advert.fewest_runners == 0 &&
+           (fitting->advert.fewest_runners > 0 ||
+            env_now(plan->context->env) > best->found_us + OVERTAKEN_MAX_US);
 }
 
-static bool fill_slots(struct seller *seller, struct room *room) {
+/* Returns whether it asked for any seat. */
+static bool fill_slots(struct slot_plan *plan) {
     bool asked = false;
-    while (room->slots > 0) {
-        struct choice choice = choose(seller, room);
-        if (choice.lead == NULL || must_wait_for(seller, choose(seller, NULL).lead, choice.lead))
+    while (plan->left.slots > 0) {
+        struct offer_choice choice = choose(plan, &plan->left);
+        if (choice.offer == NULL || must_wait_for(plan, choose(plan, NULL).offer, choice.offer))
             break;
-        ask_to_fill(seller, room, choice);
+        ask_to_fill(plan, choice);
         asked = true;
-        if (!seller->settings->next_seat)
+        if (!plan->settings->next_seat)
             break;
     }
     return asked;
 }
 
+/* Yielding extra seats. */
+
 static bool can_yield(const struct held_seat *seat) {
-    return seat->stage == SEAT_RUNNING && seat->rank >= 2 && seat->patron->link.open;
+    return seat->stage == HELD_RUNNING && seat->rank >= 2 && seat->connection->link.open;
 }
 
-/* The youngest run on the most crowded task. */
-static struct held_seat *most_dispensable(const struct seller *seller) {
+/* The youngest run on the task with the most runners. NULL if there is no extra seat. */
+static struct held_seat *seat_to_yield(const struct held_seats *seats) {
     struct held_seat *chosen = NULL;
-    EACH_MEMBER (struct held_seat, seat, &seller->running)
+    EACH_MEMBER (struct held_seat, seat, &seats->running)
         if (can_yield(seat) && (chosen == NULL || seat->rank >= chosen->rank))
             chosen = seat;
-    return seller->settings->fewest_runners ? chosen : NULL;
+    return seats->context->settings->fewest_runners ? chosen : NULL;
 }
 
-void seller_yield_for(const struct held_seat *granted) {
-    struct seller *seller = granted->seller;
-    struct room room = room_beside_runs(seller);
-    struct held_seat *seat = most_dispensable(seller);
-    if (seat != NULL && seller->yielding == NULL &&
-        room_fits(&room, &granted->call->terms.resources) == 0)
+void plan_yield_for(const struct held_seat *granted) {
+    const struct held_seats *seats = granted->seats;
+    struct free_capacity left = capacity_beside_runs(seats);
+    struct held_seat *seat = seat_to_yield(seats);
+    if (seat != NULL && seats->yielding == NULL &&
+        capacity_fits(&left, &granted->call->terms.resources) == 0)
         held_seat_offer_to_yield(seat, granted->rank - 1);
 }
 
-static bool is_stopping_a_run(const struct seller *seller) {
-    EACH_MEMBER (const struct held_seat, seat, &seller->running)
-        if (seat->stage == SEAT_STOPPING)
+static bool is_stopping_a_run(const struct held_seats *seats) {
+    EACH_MEMBER (const struct held_seat, seat, &seats->running)
+        if (seat->stage == HELD_STOPPING)
             return true;
     return false;
 }
 
-/* The new seat is secured before the old one goes, or many sellers would drop work for one task.
- * Only a task that needs the room of several runs has them cleared first. */
-static void make_way_for(struct seller *seller, struct room room, struct lead *lead,
-                         struct held_seat *seat) {
-    struct room without_one = room, without_all = room;
-    room_take(&without_one, &seat->call->terms.resources, -1);
-    if (room_fits(&without_one, &lead->needs) > 0) {
-        ask(seller, lead, (struct want){.now = 1, .runners_below = seat->rank - 1}, true);
+/* The new seat is secured before the old one is given up, or many sellers would drop work for one
+ * task. Only for a task that needs the capacity of several runs are seats given up first. */
+static void trade_seat(struct slot_plan *plan, struct held_seat *seat, struct known_offer *offer) {
+    struct free_capacity without_one = plan->left, without_all = plan->left;
+    capacity_take(&without_one, &seat->call->terms.resources, -1);
+    if (capacity_fits(&without_one, &offer->needs) > 0) {
+        ask(plan, offer, (struct want){.now = 1, .runners_below = seat->rank - 1}, true);
         return;
     }
-    EACH_MEMBER (const struct held_seat, extra, &seller->running)
-        room_take(&without_all, &extra->call->terms.resources, -(int64_t)can_yield(extra));
-    if (lead->advert.fewest_runners == 0 && room_fits(&without_all, &lead->needs) > 0)
+    EACH_MEMBER (const struct held_seat, extra, &plan->seats->running)
+        capacity_take(&without_all, &extra->call->terms.resources, -(int64_t)can_yield(extra));
+    if (offer->advert.fewest_runners == 0 && capacity_fits(&without_all, &offer->needs) > 0)
         held_seat_offer_to_yield(seat, 0);
 }
 
-static bool has_short_runs(const struct seller *seller) {
-    EACH_MEMBER (const struct patron, patron, &seller->patrons)
-        if (patron->mean_run_us > 0 && patron->mean_run_us <= AHEAD_WORK_US)
+static bool has_short_runs(const struct keeper_connections *connections) {
+    EACH_MEMBER (const struct keeper_connection, connection, &connections->all)
+        if (connection->mean_run_us > 0 && connection->mean_run_us <= AHEAD_WORK_US)
             return true;
     return false;
 }
 
-/* With every slot taken: trade an extra seat for a needier task, or else queue more work. */
-static void improve(struct seller *seller, const struct room *room) {
-    struct held_seat *seat = most_dispensable(seller);
-    if (seller->yielding != NULL || (seat == NULL && !has_short_runs(seller)))
+/* When the best offer does not fit: trades an extra seat for it, or else queues its seats. */
+static void yield_or_queue(struct slot_plan *plan) {
+    struct held_seat *seat = seat_to_yield(plan->seats);
+    if (plan->seats->yielding != NULL ||
+        (seat == NULL && !has_short_runs(plan->offers->connections)))
         return;
-    struct lead *lead = choose(seller, NULL).lead;
-    if (lead == NULL || room_fits(room, &lead->needs) > 0)
+    struct known_offer *offer = choose(plan, NULL).offer;
+    if (offer == NULL || capacity_fits(&plan->left, &offer->needs) > 0)
         return;
-    if (seat != NULL && lead->advert.fewest_runners + 2 <= seat->rank) {
-        if (!is_stopping_a_run(seller))
-            make_way_for(seller, *room, lead, seat);
+    if (seat != NULL && offer->advert.fewest_runners + 2 <= seat->rank) {
+        if (!is_stopping_a_run(plan->seats))
+            trade_seat(plan, seat, offer);
         return;
     }
-    uint32_t ahead = lead->none_ahead ? 0 : seats_ahead(seller, lead);
+    uint32_t ahead = offer->none_ahead ? 0 : seats_ahead(plan, offer);
     if (ahead > 0)
-        ask(seller, lead, (struct want){.ahead = ahead, .runners_below = 1}, false);
+        ask(plan, offer, (struct want){.ahead = ahead, .runners_below = 1}, false);
 }
 
-static uint32_t appetite(struct seller *seller, bool idle) {
-    seller->looking = seller->looking && is_before(seller, seller->looked_us + RESERVATION_US);
-    if (idle || seller->looking)
-        return APPETITE_IDLE;
-    const struct held_seat *seat = most_dispensable(seller);
-    return seat != NULL ? seat->rank : APPETITE_NONE;
+/* The whole plan. */
+
+/* A seller that is only draining, or has too many claims, lets its runs go on. */
+static void stop_selling(struct held_seats *seats, struct keeper_connections *connections,
+                         struct offer_search *search) {
+    EACH_MEMBER (struct held_seat, queued, &seats->queued)
+        held_seat_release(queued);
+    if (!admission_is_open(seats->context)) {
+        EACH_MEMBER (struct held_seat, seat, &seats->running)
+            held_seat_release(seat);
+    }
+    search_pause(search);
+    connections_tell_idle(connections, false);
 }
 
-static void announce(struct seller *seller, uint32_t hunger, bool idle) {
-    crawler_set_appetite(seller->crawler, hunger);
-    EACH_MEMBER (struct patron, patron, &seller->patrons)
-        patron_tell_idle(patron, idle && seller->settings->next_seat);
+static bool has_free_slot(const struct free_capacity *left) {
+    return left->slots > 0 && left->cpus > 0;
 }
 
-static void stand_down(struct seller *seller) {
-    EACH_MEMBER (struct held_seat, queued, &seller->queued)
-        held_seat_give_back(queued);
-    EACH_MEMBER (struct held_seat, seat, &seller->running)
-        if (!seller_is_open(seller))
-            held_seat_give_back(seat);
-    announce(seller, APPETITE_NONE, false);
+static uint32_t interest_while_busy(const struct held_seats *seats) {
+    const struct held_seat *seat = seat_to_yield(seats);
+    return seat != NULL ? seat->rank : INTEREST_NONE;
 }
 
-static bool has_spare_slot(const struct room *room) {
-    return room->slots > 0 && room->cpus > 0;
-}
-
-void seller_plan(void *owner) {
-    struct seller *seller = owner;
-    if (!seller_is_open(seller) || seller->presence.draining || seller->claims >= CLAIMS_MAX) {
-        stand_down(seller);
+void plan_slots(struct held_seats *seats, struct known_offers *offers,
+                struct offer_search *search) {
+    struct seller_context *context = seats->context;
+    if (!admission_is_open(context) || context->presence.draining || seats->claims >= CLAIMS_MAX) {
+        stop_selling(seats, offers->connections, search);
         return;
     }
-    struct room room = room_beside_runs(seller);
-    start_queued(seller, &room);
-    bool has_empty_slot = has_spare_slot(&room);
-    bool asking = review_leads(seller, &room);
-    if (seller->settings->next_seat || !(asking || seller->crawling))
-        asking |= fill_slots(seller, &room);
+    struct slot_plan plan = {context, context->settings, seats, offers,
+                             capacity_beside_runs(seats)};
+    bool next_seat = context->settings->next_seat;
+    start_queued(&plan);
+    bool has_empty_slot = has_free_slot(&plan.left);
+    bool asking = review_offers(&plan);
+    if (next_seat || !(asking || search->crawling))
+        asking |= fill_slots(&plan);
     if (!asking)
-        improve(seller, &room);
-    /* A seller that is about to be served neither crawls nor invites more offers. One that takes a
-     * task from each crawl stays as it is, since turning idle again would crawl again. */
-    bool idle = seller->settings->next_seat ? has_spare_slot(&room) : has_empty_slot;
-    announce(seller, appetite(seller, idle), idle);
+        yield_or_queue(&plan);
+
+    /* Reserved slots count as taken, so that the seller neither crawls nor invites more offers. In
+     * the paper's market they count as free, since turning idle again would start a new crawl. */
+    bool idle = next_seat ? has_free_slot(&plan.left) : has_empty_slot;
+    search_set_interest(search, idle ? INTEREST_ANY : interest_while_busy(seats));
+    connections_tell_idle(offers->connections, idle && next_seat);
 }

@@ -7,7 +7,7 @@
 #include "market/offer.h"
 
 /* A call that the seller could ask for. */
-struct prospect {
+struct candidate {
     const struct terms *terms;
     const struct advert *advert;
     double buyer_share_s; /* Run time that this seller has lately given to the call's buyer. */
@@ -15,17 +15,19 @@ struct prospect {
 
 struct policy {
     const char *name;
-    /* Which call: of those with the fewest runners, the most appealing is asked for first. */
-    double (*appeal)(const struct prospect *prospect);
+    /* Which call: of those with the fewest runners, the one with the highest priority is asked for
+     * first. */
+    double (*priority)(const struct candidate *candidate);
     /* Whether to join a task that has `runners` already, which is 1 or more. NULL always does. */
-    bool (*competes)(const struct prospect *prospect, uint32_t runners);
-    /* The wait after `fruitless` crawls in a row. NULL keeps to the owner's setting. */
-    int64_t (*cooldown_us)(int64_t setting_us, uint32_t fruitless);
+    bool (*competes)(const struct candidate *candidate, uint32_t runners);
+    /* The wait after `empty_crawls` in a row that found nothing useful. NULL keeps to the owner's
+     * setting. */
+    int64_t (*cooldown_us)(int64_t setting_us, uint32_t empty_crawls);
 };
 
 /* Credits for one result, for each core that it takes. */
-double prospect_reward_per_cpu(const struct prospect *prospect);
+double candidate_reward_per_cpu(const struct candidate *candidate);
 /* How long a run is expected to take; 0 if nothing says. */
-int64_t prospect_run_us(const struct prospect *prospect);
+int64_t candidate_run_us(const struct candidate *candidate);
 
 extern const struct policy thrifty_policy;

@@ -1,127 +1,191 @@
-/* The seller's life, and its dealings with the crawler. */
-#include "seller/stall.h"
+/* Hands each event to the part that it concerns. context.h lists the parts. */
+#include "seller/seller.h"
 
-/* How often a seller that one keeper keeps busy looks for other buyers. */
-#define LOOK_AROUND_US (2 * SECOND_US)
+#include "seller/plan.h"
+#include "seller/request.h"
 
-void seller_plan_soon(struct seller *seller) {
-    timer_start_within(seller->env, &seller->plan, 0);
-}
+struct seller {
+    struct seller_context context; /* First, for seller_of. */
+    struct offer_search search;
+    struct keeper_connections connections;
+    struct held_seats seats;
+    struct known_offers offers;
+    struct debts debts;
+};
 
-void seller_look_around(struct seller *seller) {
-    if (seller->settings->next_seat && env_now(seller->env) >= seller->looked_us + LOOK_AROUND_US) {
-        seller->looking = true;
-        seller->looked_us = env_now(seller->env);
-    }
-    seller_plan_soon(seller);
-}
-
-static void crawl_again(struct seller *seller) {
-    crawler_set_appetite(seller->crawler, APPETITE_NONE);
-    seller_look_around(seller);
-}
-
-void seller_start_afresh(struct seller *seller) {
-    EACH_MEMBER (struct lead, lead, &seller->leads)
-        if (lead->patron == NULL)
-            lead_free(lead);
-    seller->crawling = false;
-    crawl_again(seller);
-}
-
-static bool on_offer(void *owner, const struct public_key *keeper, const struct offer *offer) {
+static void make_plan(void *owner) {
     struct seller *seller = owner;
-    bool useful = lead_consider(seller, keeper, offer, false);
-    seller->crawling = true;
-    seller->crawl_was_useful |= useful;
-    seller_plan_soon(seller);
+    plan_slots(&seller->seats, &seller->offers, &seller->search);
+    held_seats_free_closed(&seller->seats);
+}
+
+/* Offers. */
+
+static bool add_offer(struct seller *seller, const struct public_key *keeper,
+                      const struct offer *offer, enum offer_source source) {
+    struct id job;
+    return known_offers_add(&seller->offers, &seller->seats, keeper, offer, source, &job);
+}
+
+static bool on_crawled_offer(void *owner, const struct public_key *keeper,
+                             const struct offer *offer) {
+    struct seller *seller = owner;
+    bool useful = add_offer(seller, keeper, offer, OFFER_FROM_DHT);
+    search_on_offer(&seller->search, useful);
     return useful;
 }
 
 static void on_crawled(void *owner) {
-    struct seller *seller = owner;
-    seller->fruitless_crawls = seller->crawl_was_useful ? 0 : seller->fruitless_crawls + 1;
-    seller->crawl_was_useful = seller->crawling = seller->looking = false;
-    seller_plan_soon(seller);
+    search_on_crawled(&((struct seller *)owner)->search);
 }
 
 static int64_t cooldown_us(void *owner) {
-    const struct seller *seller = owner;
-    const struct seller_settings *settings = seller->settings;
-    if (settings->policy->cooldown_us == NULL)
-        return settings->cooldown_us;
-    return settings->policy->cooldown_us(settings->cooldown_us, seller->fruitless_crawls);
+    return search_cooldown_us(&((struct seller *)owner)->search);
 }
+
+static const struct crawler_listener crawler_listener = {
+    .on_offer = on_crawled_offer, .on_done = on_crawled, .cooldown_us = cooldown_us};
+
+void seller_on_canvass(struct seller *seller, const struct public_key *keeper,
+                       const struct offer *offer) {
+    struct message willing = {.type = MESSAGE_WILLING};
+    if (seller->context.presence.draining ||
+        !known_offers_add(&seller->offers, &seller->seats, keeper, offer, OFFER_FROM_KEEPER,
+                          &willing.job))
+        return;
+    connections_send(&seller->connections, keeper, &offer->advert.address, &willing);
+    context_plan_soon(&seller->context);
+}
+
+/* Links to keepers. */
+
+static struct seller *seller_of(const struct keeper_connection *connection) {
+    G_STATIC_ASSERT(offsetof(struct seller, context) == 0);
+    return (struct seller *)connection->table->context;
+}
+
+static void on_link_opened(void *owner) {
+    struct keeper_connection *connection = owner;
+    held_seats_on_link_opened(connection);
+    requests_cancel(connection); /* Dialling took time, so the plan decides again what to ask. */
+    context_plan_soon(connection->table->context);
+}
+
+static void on_message(void *owner, const struct message *message) {
+    struct keeper_connection *connection = owner;
+    struct seller *seller = seller_of(connection);
+    const struct public_key *keeper = &connection->link.keeper.key;
+    if (message->type == MESSAGE_OFFER) {
+        connection_forget_idle(connection);
+        add_offer(seller, keeper, &message->offer, OFFER_FROM_KEEPER);
+    } else if (message->type == MESSAGE_CANVASS) {
+        seller_on_canvass(seller, keeper, &message->offer);
+    } else if (message->type == MESSAGE_ANSWER) {
+        requests_on_answer(connection, &seller->offers, &seller->search, &message->answer);
+    } else if (message->type == MESSAGE_GRANT) {
+        const struct held_seat *replacement =
+            requests_on_grant(connection, &seller->offers, &seller->seats, message);
+        if (replacement != NULL)
+            plan_yield_for(replacement);
+    } else {
+        struct held_seat *seat = held_seat_find(connection, message);
+        if (seat != NULL && seat->task == message->task)
+            held_seat_on_message(seat, message, &seller->debts);
+    }
+    context_plan_soon(&seller->context);
+}
+
+static void on_link_down(void *owner) {
+    struct keeper_connection *connection = owner;
+    struct seller *seller = seller_of(connection);
+    connection_forget_idle(connection);
+    requests_on_link_down(connection);
+    held_seats_on_link_down(&seller->seats, connection);
+    context_plan_soon(&seller->context);
+}
+
+static bool link_is_needed(void *owner) {
+    return connection_is_needed(owner);
+}
+
+static void free_connection(void *owner) {
+    connection_free(owner);
+}
+
+static const struct keeper_link_listener link_listener = {
+    .on_open = on_link_opened,
+    .on_message = on_message,
+    .on_down = on_link_down,
+    .needed = link_is_needed,
+    .on_finished = free_connection,
+};
+
+/* The peer's calls. */
 
 struct seller *seller_new(struct outbox *outbox, const struct seller_settings *settings,
                           const struct discovery_settings *discovery) {
-    static const struct crawler_listener listener = {
-        .on_offer = on_offer, .on_done = on_crawled, .cooldown_us = cooldown_us};
     struct seller *seller = g_new(struct seller, 1);
+    struct seller_context *context = &seller->context;
     *seller = (struct seller){
-        .env = outbox->env,
-        .outbox = outbox,
-        .settings = settings,
-        .looked_us = env_now(outbox->env),
-        .plan = timer_of(seller_plan, seller),
+        .context = {.env = outbox->env,
+                    .outbox = outbox,
+                    .settings = settings,
+                    .plan = timer_of(make_plan, seller)},
+        .connections = {.context = context, .listener = &link_listener},
+        .seats = {.context = context, .search = &seller->search},
+        .offers = {.context = context,
+                   .connections = &seller->connections,
+                   .debts = &seller->debts},
+        .debts = {.context = context},
     };
-    seller->crawler = crawler_new(outbox->env, outbox->dht, discovery, &listener, seller);
-    seller_plan_soon(seller);
+    search_init(&seller->search, context, discovery, &crawler_listener, seller);
+    context_plan_soon(context);
     return seller;
 }
 
 void seller_free(struct seller *seller) {
     if (seller == NULL)
         return;
-    EACH_MEMBER (struct lead, lead, &seller->leads)
-        lead_free(lead);
-    EACH_MEMBER (struct patron, patron, &seller->patrons)
-        patron_free(patron);
-    EACH_MEMBER (struct held_seat, stopping, &seller->running)
-        held_seat_free(stopping);
-    crawler_free(seller->crawler);
-    timer_stop(seller->env, &seller->plan);
-    if (seller->debts != NULL)
-        g_tree_unref(seller->debts);
+    held_seats_clear(&seller->seats, &seller->connections);
+    EACH_MEMBER (struct keeper_connection, connection, &seller->connections.all) {
+        requests_cancel(connection);
+        connection_free(connection);
+    }
+    known_offers_forget(&seller->offers);
+    g_assert(seller->offers.all.length == 0);
+    search_clear(&seller->search);
+    debts_clear(&seller->debts);
+    timer_stop(seller->context.env, &seller->context.plan);
     g_free(seller);
 }
 
 void seller_restore_claim(struct seller *seller, const struct claim_row *claim) {
-    held_seat_restore(patron_get(seller, &claim->keeper, &claim->keeper_address), claim);
+    struct keeper_connection *connection =
+        connection_get(&seller->connections, &claim->keeper, &claim->keeper_address);
+    held_seat_restore(&seller->seats, connection, claim);
 }
 
 void seller_set_presence(struct seller *seller, const struct presence *presence) {
-    seller->presence = *presence;
-    seller_plan_soon(seller);
+    seller->context.presence = *presence;
+    context_plan_soon(&seller->context);
+}
+
+void seller_set_debt(struct seller *seller, const struct id *buyer, int64_t credits) {
+    if (debts_set(&seller->debts, buyer, credits))
+        search_again(&seller->search); /* Offers that were declined may now be acceptable. */
 }
 
 void seller_on_settings_changed(struct seller *seller) {
-    crawl_again(seller);
+    search_again(&seller->search);
+}
+
+void seller_visit_seats(const struct seller *seller, seat_visitor *visit, void *owner) {
+    held_seats_visit(&seller->seats, visit, owner);
 }
 
 const struct call *seller_call_held_from(const struct seller *seller,
                                          const struct public_key *keeper, const struct id *job) {
-    const struct patron *patron = patron_find(seller, keeper);
-    GTreeNode *node =
-        patron ? g_tree_lower_bound(patron->seats, &(struct seat_key){*job, 0}) : NULL;
-    const struct held_seat *seat = node != NULL ? g_tree_node_value(node) : NULL;
-    return seat != NULL && id_equal(&seat->key.job, job) ? seat->call : NULL;
-}
-
-static void visit_queue(const GQueue *seats, seat_visitor *visit, void *owner) {
-    EACH_MEMBER (const struct held_seat, seat, seats)
-        if (seat->patron != NULL)
-            visit(owner, &(struct seat_view){
-                             .call = seat->call,
-                             .task = seat->task,
-                             .run = seat->key.run,
-                             .other = seat->patron->link.keeper.key,
-                             .link = seat->patron->link.id,
-                             .started = seat->started,
-                         });
-}
-
-void seller_visit_seats(const struct seller *seller, seat_visitor *visit, void *owner) {
-    visit_queue(&seller->running, visit, owner);
-    visit_queue(&seller->queued, visit, owner);
+    const struct keeper_connection *connection = connection_find(&seller->connections, keeper);
+    const struct held_seat *seat = connection != NULL ? held_seat_of_job(connection, job) : NULL;
+    return seat != NULL ? seat->call : NULL;
 }

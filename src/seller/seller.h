@@ -6,13 +6,13 @@
 
 struct seller;
 
-/* The arguments outlive it. The rest is as the functions of peer/peer.h that it serves. */
+/* The arguments outlive it. peer/peer.h documents the functions that call the ones below. */
 struct seller *seller_new(struct outbox *outbox, const struct seller_settings *settings,
                           const struct discovery_settings *discovery);
 void seller_free(struct seller *seller); /* Accepts NULL. */
 
 void seller_restore_claim(struct seller *seller, const struct claim_row *claim);
-/* Notes the offer, and tells its keeper if the seller would take it once it has room. */
+/* Notes the offer, and tells its keeper if the seller would take it once a slot is free. */
 void seller_on_canvass(struct seller *seller, const struct public_key *keeper,
                        const struct offer *offer);
 void seller_set_presence(struct seller *seller, const struct presence *presence);

@@ -10,7 +10,7 @@ struct seller_settings {
     uint32_t slots;            /* The most runs at once; 0 sells nothing. */
     struct resources capacity; /* Shared by all runs. */
     /* A broker passes its runs to a cluster's queue. They outlive the peer, which after a restart
-     * asks its driver to start them again, and none is larger than a node. */
+     * asks its driver to start them again. `largest_run` is what one node of the cluster has. */
     bool brokers;
     struct resources largest_run;
     const struct vocabulary *vocabulary;
@@ -29,7 +29,7 @@ struct seller_settings {
     bool only_when_idle;
 
     /* Both are off in the paper's market. */
-    bool next_seat;      /* Keeps links and leads, rather than taking one task from each crawl. */
+    bool next_seat;      /* Keeps links and offers, instead of taking one task a crawl. */
     bool fewest_runners; /* Prefers, and yields to, emptier tasks, whatever the policy says. */
 };
 
@@ -40,7 +40,7 @@ static inline bool seller_in_hours(const struct seller_settings *settings, uint3
 
 /* What the driver observes of the machine and its owner. */
 struct presence {
-    bool paused;   /* Every seat goes back. */
+    bool paused;   /* Every seat is released. */
     bool draining; /* No new seats, but runs go on. */
     bool owner_active;
     uint32_t minute_of_day;

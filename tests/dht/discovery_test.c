@@ -86,7 +86,7 @@ static bool on_offer(void *owner, const struct public_key *key, const struct off
     job->sightings++;
     if (job->filled || (job->only_for && job->only_for != seller->node))
         return false;
-    crawler_set_appetite(seller->crawler, APPETITE_NONE);
+    crawler_set_interest(seller->crawler, INTEREST_NONE);
     job->taken_by = seller->node;
     job->filled = --job->advert.free_seats == 0;
     if (job->filled) {
@@ -118,14 +118,14 @@ static struct test_node *sell(struct test_node *node, const struct discovery_set
     struct seller *seller = g_new0(struct seller, 1);
     seller->node = node;
     seller->crawler = crawler_new(node->env, node->dht, settings, &listener, seller);
-    crawler_set_appetite(seller->crawler, APPETITE_IDLE);
+    crawler_set_interest(seller->crawler, INTEREST_ANY);
     node->data = seller;
     node->free_data = seller_free;
     return node;
 }
 
-static void set_appetite(struct test_node *node, uint32_t appetite) {
-    crawler_set_appetite(((struct seller *)node->data)->crawler, appetite);
+static void set_interest(struct test_node *node, uint32_t interest) {
+    crawler_set_interest(((struct seller *)node->data)->crawler, interest);
 }
 
 /* Returns the keeper, node 0. Every other node sells. */
@@ -143,7 +143,7 @@ static int64_t fill_one(struct test_node *keeper, int64_t limit_us) {
     struct job *job = list(keeper, &adaptive, 1, 0);
     int64_t wait_us = network_await(keeper->network, &job->filled, limit_us);
     network_run(keeper->network, SECOND_US);
-    set_appetite(job->taken_by, APPETITE_IDLE);
+    set_interest(job->taken_by, INTEREST_ANY);
     network_run(keeper->network, SECOND_US);
     return wait_us;
 }
@@ -192,9 +192,9 @@ static void test_a_call_that_nobody_wants_goes_quiet_and_stays_visible(void **st
 static void test_idle_sellers_are_woken_first_and_then_the_most_crowded(void **state) {
     struct network *network = *state;
     struct test_node *keeper = open_market(network, 5, &adaptive);
-    static const uint32_t appetites[] = {3, APPETITE_IDLE, 2, 5, APPETITE_NONE};
+    static const uint32_t interests[] = {3, INTEREST_ANY, 2, 5, INTEREST_NONE};
     for (size_t i = 0; i < 5; i++)
-        set_appetite(node_at(network, i + 1), appetites[i]);
+        set_interest(node_at(network, i + 1), interests[i]);
     network_run(network, SECOND_US);
     static const size_t order[] = {2, 4, 1};
     for (size_t i = 0; i < G_N_ELEMENTS(order); i++) {
@@ -222,7 +222,7 @@ static void test_a_small_market_starts_in_any_order(void **state) {
         struct test_node *seller = sell(network_add(network, founder), &adaptive);
         network_await(network, &job->filled, 50 * MILLISECOND_US);
         network_run(network, (int64_t)(sellers % 2) * SECOND_US);
-        set_appetite(seller, APPETITE_IDLE);
+        set_interest(seller, INTEREST_ANY);
         network_run(network, 200 * MILLISECOND_US);
         job = list(keeper, &adaptive, 1, 0);
         network_await(network, &job->filled, MILLISECOND_US);
@@ -380,14 +380,14 @@ static void test_classic_sellers_poll_out_of_step_and_are_never_woken(void **sta
         assert_int_equal(dht_counters(node_at(network, i)->dht)->wakes_received, 0);
 }
 
-static void test_a_flapping_appetite_costs_few_crawls(void **state) {
+static void test_a_flapping_interest_costs_few_crawls(void **state) {
     struct network *network = *state;
     open_market(network, 20, &adaptive);
     struct test_node *node = node_at(network, 1);
     struct seller *seller = node->data;
     seller->crawls = 0;
     for (size_t i = 0; i < 2000; i++) {
-        set_appetite(node, i % 2 == 0 ? APPETITE_NONE : APPETITE_IDLE);
+        set_interest(node, i % 2 == 0 ? INTEREST_NONE : INTEREST_ANY);
         network_run(network, MILLISECOND_US / 2);
     }
     assert_in_range(seller->crawls, 1, 30);
@@ -462,7 +462,7 @@ int main(void) {
         network_test(test_an_idle_seller_is_quiet),
         network_test(test_heavy_loss_causes_no_storm),
         network_test(test_classic_sellers_poll_out_of_step_and_are_never_woken),
-        network_test(test_a_flapping_appetite_costs_few_crawls),
+        network_test(test_a_flapping_interest_costs_few_crawls),
         network_test(test_a_survey_lists_each_open_job_once),
         network_test(test_a_shard_is_within_the_widest_level_of_a_fourfold_smaller_estimate),
     };

@@ -1,0 +1,68 @@
+/* The seller's connection to one keeper: the link, and how that keeper's runs have gone. It lasts
+ * while it has seats or requests, however often the link breaks. */
+#pragma once
+
+#include "market/keeper_link.h"
+#include "seller/context.h"
+
+struct keeper_connections {
+    struct seller_context *context;
+    const struct keeper_link_listener *listener; /* Its owner is the connection. */
+    GQueue all;
+    int64_t backoff_until_us; /* The latest of the connections'. */
+};
+
+struct keeper_connection {
+    struct keeper_connections *table;
+    struct member in_table;
+    struct keeper_link link;
+    int64_t mean_run_us;      /* As measured here; 0 if unknown. */
+    int64_t backoff_until_us; /* No seats are asked for until then. */
+    uint32_t faults;          /* The seller's own, in a row. */
+    bool told_idle;
+
+    /* Set by held_seat.c. */
+    uint32_t claims; /* How many of the seats wait for a verdict. */
+    GTree *seats;    /* By struct held_seat_key. */
+
+    /* Set by request.c. */
+    GQueue requests; /* Known offers, in the order that their answers will come. */
+    const struct call *last_granted;
+    struct id last_granted_kind;
+};
+
+struct held_seat_key {
+    struct id job;
+    uint32_t run;
+};
+
+/* NULL if there is none. */
+struct keeper_connection *connection_find(const struct keeper_connections *table,
+                                          const struct public_key *keeper);
+/* Finds the connection, or else dials. */
+struct keeper_connection *connection_get(struct keeper_connections *table,
+                                         const struct public_key *keeper,
+                                         const struct address *address);
+/* Whether it has seats or requests. */
+bool connection_is_needed(const struct keeper_connection *connection);
+/* It must not be needed. */
+void connection_free(struct keeper_connection *connection);
+
+/* Sends on an open link if there is one, or else as a DHT note unless `address` is NULL. */
+void connections_send(struct keeper_connections *table, const struct public_key *keeper,
+                      const struct address *address, const struct message *message);
+
+/* Tells each keeper that does not know it yet whether the seller is idle. */
+void connections_tell_idle(struct keeper_connections *table, bool idle);
+/* The keeper no longer takes the seller to be idle: there was an offer, a request or a break. */
+static inline void connection_forget_idle(struct keeper_connection *connection) {
+    connection->told_idle = false;
+}
+
+void connection_note_run(struct keeper_connection *connection, int64_t took_us);
+/* Backs off, so that a seller with a full disk does not take and fail seats in a tight loop. */
+void connection_note_fault(struct keeper_connection *connection);
+/* A seat waited too long in the queue, so the mean run time was wrong. */
+static inline void connection_forget_run_time(struct keeper_connection *connection) {
+    connection->mean_run_us = 0;
+}

@@ -1,0 +1,87 @@
+/* A seat that this seller holds. It is queued, then run, and its result is then kept as a claim
+ * until the keeper's verdict.
+ *
+ * A seat that ends is closed. Its memory lasts until held_seats_free_closed, after the next plan,
+ * so that no call frees what its caller holds. */
+#pragma once
+
+#include "market/views.h"
+#include "seller/connection.h"
+#include "seller/debts.h"
+#include "seller/search.h"
+#include "seller/shares.h"
+
+struct held_seats {
+    struct seller_context *context;
+    struct offer_search *search;
+    GQueue queued, running;     /* Those being stopped still hold their slot. */
+    struct held_seat *yielding; /* An extra seat that the seller has offered to give up. */
+    struct held_seat *closed;   /* The first of a list. */
+    struct buyer_shares shares; /* Of runs that have ended. */
+    uint32_t claims;            /* Results that wait for a verdict. */
+};
+
+enum held_stage {
+    HELD_QUEUED,
+    HELD_RUNNING,
+    HELD_STOPPING, /* The seat is gone, but its processes are not yet. */
+    HELD_CLAIMED,
+    HELD_CLOSED,
+};
+
+struct held_seat {
+    struct held_seat_key key;
+    struct held_seats *seats;
+    struct keeper_connection *connection; /* NULL once it is stopping or closed. */
+    struct member in_stage;
+    struct held_seat *next_closed;
+    const struct call *call;
+    uint32_t task;
+    uint32_t rank; /* As in the grant, and lowered as other runners leave. 0 after a restart. */
+    enum held_stage stage;
+    bool ahead, awaits_memory, started;
+    bool stopped;     /* Its run has been told to stop. */
+    bool saved;       /* It has a claim's row, finished or not. */
+    int64_t since_us; /* In this stage. A seat that is stopping keeps the start of its run. */
+    struct pending_op run;
+    struct result result; /* Its manifest is owned. */
+    int64_t ended_wall_us;
+};
+
+/* Queues the seat of a GRANT message, whose job is `call`. */
+struct held_seat *held_seat_new(struct held_seats *seats, struct keeper_connection *connection,
+                                const struct call *call, const struct message *grant);
+void held_seat_restore(struct held_seats *seats, struct keeper_connection *connection,
+                       const struct claim_row *row);
+/* The seat that a message is about, or NULL. */
+struct held_seat *held_seat_find(const struct keeper_connection *connection,
+                                 const struct message *message);
+/* Any seat of the job, or NULL. */
+struct held_seat *held_seat_of_job(const struct keeper_connection *connection,
+                                   const struct id *job);
+
+/* The seat is queued. */
+void held_seat_start(struct held_seat *seat);
+/* Gives the seat back to its keeper, and stops its run if it has one. */
+void held_seat_release(struct held_seat *seat);
+/* Asks the keeper to let the seller move to a task that has `runners`. */
+void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners);
+/* A message from the seat's keeper. A verdict that pays is added to `debts`. */
+void held_seat_on_message(struct held_seat *seat, const struct message *message,
+                          struct debts *debts);
+
+/* Tells the keeper where each of its seats stands. */
+void held_seats_on_link_opened(struct keeper_connection *connection);
+/* Queued seats are lost. Runs go on, and their results wait for the keeper's return. */
+void held_seats_on_link_down(struct held_seats *seats, struct keeper_connection *connection);
+
+/* The run time that the buyer has lately had, including its present runs. */
+double held_seats_share_s(const struct held_seats *seats, const struct public_key *buyer);
+/* What the buyer would owe if every seat on the connection were paid. */
+int64_t held_seats_pending_credits(const struct keeper_connection *connection,
+                                   const struct public_key *buyer);
+void held_seats_visit(const struct held_seats *seats, seat_visitor *visit, void *owner);
+
+void held_seats_free_closed(struct held_seats *seats);
+/* Frees every seat, with no message, row or stopped run. */
+void held_seats_clear(struct held_seats *seats, const struct keeper_connections *connections);

@@ -1,0 +1,217 @@
+#include "seller/known_offer.h"
+
+#include "seller/admission.h"
+
+enum { OFFERS_MAX = 64, OFFERS_PER_KEEPER_MAX = 32 };
+
+/* A call that has just arrived, and how it relates to the known offers. */
+struct incoming_call {
+    const struct public_key *keeper;
+    const struct call *call; /* Its signature has yet to be checked. */
+    struct bytes delegation;
+    uint32_t epoch;
+
+    /* Set by look_up. */
+    struct id kind;
+    struct known_offer *known; /* The entry that stands for it, or NULL. */
+    uint32_t offers_of_keeper;
+    bool superseded; /* The job has since been offered by a later keeper. */
+};
+
+void known_offer_free(struct known_offer *known) {
+    g_assert(!known_offer_is_requested(known));
+    member_leave(&known->in_table);
+    call_unref(known->call);
+    g_free(known);
+}
+
+void known_offers_forget(struct known_offers *offers) {
+    EACH_MEMBER (struct known_offer, known, &offers->all)
+        if (!known_offer_is_requested(known))
+            known_offer_free(known);
+}
+
+static bool accept_or_decline(struct known_offers *offers, const struct public_key *keeper,
+                              const struct call *call, const struct advert *advert) {
+    struct message decline = {.type = MESSAGE_DECLINE, .job = call->id};
+    if (admission_accepts(offers->context, offers->debts, keeper, call, advert, &decline.lack))
+        return true;
+    connections_send(offers->connections, keeper, advert->unanswered ? &advert->address : NULL,
+                     &decline);
+    return false;
+}
+
+bool known_offer_recheck(struct known_offers *offers, const struct known_offer *known) {
+    return accept_or_decline(offers, &known->keeper, known->call, &known->advert);
+}
+
+uint32_t known_offer_runners_below(const struct known_offer *known,
+                                   const struct held_seats *seats) {
+    const struct seller_settings *settings = seats->context->settings;
+    if (!settings->extra_seats)
+        return 1;
+    if (settings->policy->competes == NULL)
+        return known->call->terms.mac;
+    struct candidate candidate = known_offer_candidate(known, seats);
+    uint32_t runners = 1;
+    while (runners < known->call->terms.mac && settings->policy->competes(&candidate, runners))
+        runners++;
+    return runners;
+}
+
+static void look_up(const struct known_offers *offers, struct incoming_call *incoming) {
+    call_kind(offers->context->env, incoming->call, &incoming->kind);
+    EACH_MEMBER (struct known_offer, known, &offers->all) {
+        bool same_keeper = public_key_equal(&known->keeper, incoming->keeper);
+        incoming->offers_of_keeper += same_keeper;
+        if (!id_equal(&known->kind, &incoming->kind))
+            continue;
+        bool same_job = id_equal(&known->call->id, &incoming->call->id);
+        if (same_keeper && (same_job || offers->context->settings->next_seat))
+            incoming->known = known;
+        incoming->superseded |= same_job && !same_keeper && known->epoch > incoming->epoch;
+    }
+}
+
+/* Checking signatures is the dearest step, so it comes last and is skipped for a known call. */
+static bool is_authentic(const struct seller_context *context,
+                         const struct incoming_call *incoming) {
+    if (incoming->known != NULL && id_equal(&incoming->known->call->id, &incoming->call->id))
+        return true;
+    if (incoming->superseded) {
+        context->outbox->counters.calls_stale++;
+        return false;
+    }
+    bool authentic = call_is_signed(context->env, incoming->call) &&
+                     delegation_allows(context->env, incoming->delegation, incoming->call,
+                                       incoming->keeper, incoming->epoch);
+    context->outbox->counters.messages_forged += !authentic;
+    return authentic;
+}
+
+/* The newest of the offers with the most runners, among `keeper`'s unless that is NULL. */
+static struct known_offer *next_to_evict(const struct known_offers *offers,
+                                         const struct public_key *keeper) {
+    struct known_offer *worst = NULL;
+    EACH_MEMBER (struct known_offer, known, &offers->all)
+        if (!known_offer_is_requested(known) &&
+            (keeper == NULL || public_key_equal(&known->keeper, keeper)) &&
+            (worst == NULL || known->advert.fewest_runners >= worst->advert.fewest_runners))
+            worst = known;
+    return worst;
+}
+
+/* NULL if the call is forged, or the table is full of offers with fewer runners. */
+static struct known_offer *add_entry(struct known_offers *offers,
+                                     const struct incoming_call *incoming,
+                                     const struct advert *advert) {
+    bool keeper_full = incoming->offers_of_keeper >= OFFERS_PER_KEEPER_MAX;
+    struct known_offer *evicted = NULL;
+    if (keeper_full || offers->all.length >= OFFERS_MAX) {
+        evicted = next_to_evict(offers, keeper_full ? incoming->keeper : NULL);
+        if (evicted == NULL || evicted->advert.fewest_runners < advert->fewest_runners)
+            return NULL;
+    }
+    if (!is_authentic(offers->context, incoming))
+        return NULL;
+    if (evicted != NULL)
+        known_offer_free(evicted);
+    struct known_offer *known = g_new0(struct known_offer, 1);
+    known->in_table = member_of(known);
+    known->kind = incoming->kind;
+    known->keeper = *incoming->keeper;
+    known->needs = incoming->call->terms.resources;
+    known->found_us = env_now(offers->context->env);
+    member_join(&known->in_table, &offers->all);
+    g_assert(offers->all.length <= OFFERS_MAX);
+    return known;
+}
+
+/* Returns whether the seller has a use for the offer. */
+static bool add_or_update(struct known_offers *offers, const struct held_seats *seats,
+                          const struct incoming_call *incoming, const struct advert *advert,
+                          enum offer_source source) {
+    int64_t now_us = env_now(offers->context->env);
+    struct known_offer *known = incoming->known;
+    if (known != NULL && source == OFFER_FROM_DHT) {
+        /* The job is older than the refusal, and any news of it will come on the link. */
+        if (known->refused && advert->age_us >= now_us - known->heard_us)
+            return false;
+        /* Another job of this kind has fewer runners, so the entry keeps that one. */
+        if (!known->refused && advert->fewest_runners > known->advert.fewest_runners)
+            return true;
+    }
+    if (known == NULL)
+        known = add_entry(offers, incoming, advert);
+    else if (!is_authentic(offers->context, incoming))
+        known = NULL;
+    if (known == NULL)
+        return false;
+    if (known->refused)
+        known->found_us = now_us;
+    known->refused = false;
+    if (known->call == NULL || !id_equal(&known->call->id, &incoming->call->id))
+        known->epoch = incoming->epoch;
+    call_unref(known->call);
+    known->call = call_ref(incoming->call);
+    known_offer_refresh(known, advert, known->none_ahead && source == OFFER_FROM_DHT, now_us);
+    return advert->fewest_runners < known_offer_runners_below(known, seats);
+}
+
+bool known_offers_add(struct known_offers *offers, const struct held_seats *seats,
+                      const struct public_key *keeper, const struct offer *offer,
+                      enum offer_source source, struct id *job) {
+    const struct seller_context *context = offers->context;
+    const struct advert *advert = &offer->advert;
+    if (advert->free_seats == 0 || !admission_is_open(context))
+        return false;
+    const struct call *call = call_restore(context->env, offer->call);
+    bool useful = call != NULL && accept_or_decline(offers, keeper, call, advert);
+    context->outbox->counters.messages_forged += call == NULL;
+    if (useful) {
+        struct incoming_call incoming = {.keeper = keeper,
+                                         .call = call,
+                                         .delegation = offer->delegation,
+                                         .epoch = advert->epoch};
+        look_up(offers, &incoming);
+        useful = add_or_update(offers, seats, &incoming, advert, source);
+        *job = call->id;
+    }
+    call_unref(call);
+    return useful;
+}
+
+const struct call *known_offers_open_grant(struct known_offers *offers,
+                                           const struct public_key *keeper,
+                                           const struct grant *grant, struct id *kind) {
+    const struct seller_context *context = offers->context;
+    struct incoming_call incoming = {
+        .keeper = keeper,
+        .call = call_restore(context->env, grant->call),
+        .delegation = grant->delegation,
+        .epoch = grant->epoch,
+    };
+    if (incoming.call == NULL) {
+        context->outbox->counters.messages_forged++;
+        return NULL;
+    }
+    look_up(offers, &incoming);
+    *kind = incoming.kind;
+    if (is_authentic(context, &incoming))
+        return incoming.call;
+    call_unref(incoming.call);
+    return NULL;
+}
+
+void known_offer_refresh(struct known_offer *known, const struct advert *advert, bool none_ahead,
+                         int64_t now_us) {
+    known->advert = *advert;
+    known->heard_us = now_us;
+    known->none_ahead = none_ahead;
+}
+
+void known_offer_mark_refused(struct known_offer *known, int64_t now_us) {
+    known->refused = true;
+    known->heard_us = now_us;
+    known->advert.fewest_runners = MAC_MAX;
+}

@@ -1,0 +1,80 @@
+/* The offers that a seller has heard of and would accept: one for each keeper and kind of call.
+ * The table is bounded, and keeps the offers with the fewest runners. */
+#pragma once
+
+#include "seller/held_seat.h"
+#include "seller/policy.h"
+
+struct known_offers {
+    struct seller_context *context;
+    struct keeper_connections *connections;
+    const struct debts *debts;
+    GQueue all;
+};
+
+/* The present or last request for an offer's seats. Set by request.c. */
+struct seat_request {
+    struct keeper_connection *connection; /* NULL unless an answer is awaited. */
+    struct member in_connection;
+    struct want want;
+    uint32_t granted;
+    uint32_t broken_links; /* Since the keeper last answered. */
+    bool for_yield;        /* The seat is to replace an extra seat. */
+    int64_t sent_us, not_before_us;
+};
+
+struct known_offer {
+    struct member in_table;
+    struct public_key keeper;
+    struct id kind;
+    struct resources needs; /* The call's, copied so that a walk over the table reads no call. */
+    const struct call *call;
+    uint32_t epoch;  /* That the buyer signed for `call`. An advert's is not signed by the buyer. */
+    bool none_ahead; /* The keeper gave no seats ahead when last asked. */
+    /* It gave none at all. The offer is kept for a while, so that its stale copies in the DHT are
+     * not taken for news. */
+    bool refused;
+    struct advert advert;
+    int64_t found_us, heard_us;
+    struct seat_request request;
+};
+
+enum offer_source {
+    OFFER_FROM_DHT,    /* It may be stale, and describes one job. */
+    OFFER_FROM_KEEPER, /* It is current, and describes its whole kind. */
+};
+
+/* Records an offer that is acceptable and authentic. Returns whether the seller has a use for it,
+ * and if so sets `job`. */
+bool known_offers_add(struct known_offers *offers, const struct held_seats *seats,
+                      const struct public_key *keeper, const struct offer *offer,
+                      enum offer_source source, struct id *job);
+/* The call that a grant carries, for the caller to unref. NULL if it is malformed or forged. */
+const struct call *known_offers_open_grant(struct known_offers *offers,
+                                           const struct public_key *keeper,
+                                           const struct grant *grant, struct id *kind);
+/* Frees those that no answer is awaited for. */
+void known_offers_forget(struct known_offers *offers);
+/* No answer may be awaited for it. */
+void known_offer_free(struct known_offer *known);
+
+static inline bool known_offer_is_requested(const struct known_offer *known) {
+    return known->request.connection != NULL;
+}
+
+/* Whether the seller still accepts the offer. If not, tells its keeper why. */
+bool known_offer_recheck(struct known_offers *offers, const struct known_offer *known);
+/* The keeper has answered that seats are left. */
+void known_offer_refresh(struct known_offer *known, const struct advert *advert, bool none_ahead,
+                         int64_t now_us);
+void known_offer_mark_refused(struct known_offer *known, int64_t now_us);
+
+/* The offer as a policy sees it. */
+static inline struct candidate known_offer_candidate(const struct known_offer *known,
+                                                     const struct held_seats *seats) {
+    return (struct candidate){&known->call->terms, &known->advert,
+                              held_seats_share_s(seats, &known->call->buyer)};
+}
+
+/* The seller joins only tasks with fewer runners than this. */
+uint32_t known_offer_runners_below(const struct known_offer *known, const struct held_seats *seats);

@@ -1,0 +1,127 @@
+#include "seller/request.h"
+
+#define RETRY_MAX_US MINUTE_US
+#define FIRST_REDIAL_US (100 * MILLISECOND_US)
+
+enum { BROKEN_LINKS_MAX = 3 };
+
+void request_send(struct keeper_connections *connections, struct known_offer *known,
+                  const struct want *want, bool for_yield) {
+    g_assert(!known_offer_is_requested(known));
+    struct keeper_connection *connection =
+        connection_get(connections, &known->keeper, &known->advert.address);
+    struct seat_request *request = &known->request;
+    request->connection = connection;
+    request->in_connection = member_of(known);
+    request->want = *want;
+    request->want.kind = known->kind;
+    request->for_yield = for_yield;
+    request->granted = 0;
+    request->sent_us = env_now(connections->context->env);
+    member_join(&request->in_connection, &connection->requests);
+    connection_forget_idle(connection);
+    keeper_link_send(
+        &connection->link,
+        &(struct message){.type = MESSAGE_WANT, .job = known->call->id, .want = request->want});
+}
+
+static void end_request(struct seat_request *request) {
+    member_leave(&request->in_connection);
+    keeper_link_review(&request->connection->link);
+    request->connection = NULL;
+}
+
+static uint32_t seats_outstanding(const struct seat_request *request) {
+    uint32_t wanted = request->want.now + request->want.ahead;
+    g_assert(request->granted <= wanted);
+    return wanted - request->granted;
+}
+
+static bool was_asked_for(const struct keeper_connection *connection,
+                          const struct known_offer *known, const struct message *message) {
+    const struct call *call = connection->last_granted;
+    return known != NULL && call != NULL && id_equal(&call->id, &message->job) &&
+           id_equal(&connection->last_granted_kind, &known->kind) &&
+           message->task < call->terms.task_count && seats_outstanding(&known->request) > 0;
+}
+
+struct held_seat *requests_on_grant(struct keeper_connection *connection,
+                                    struct known_offers *offers, struct held_seats *seats,
+                                    const struct message *message) {
+    struct known_offer *known = g_queue_peek_head(&connection->requests);
+    if (message->grant.call.size > 0) {
+        call_unref(connection->last_granted);
+        connection->last_granted = known_offers_open_grant(
+            offers, &connection->link.keeper.key, &message->grant, &connection->last_granted_kind);
+    }
+    /* A keeper that has lost changes can give out a number that this seller still holds. */
+    if (!was_asked_for(connection, known, message) || held_seat_find(connection, message) != NULL) {
+        keeper_link_send(&connection->link, &(struct message){.type = MESSAGE_RELEASE,
+                                                              .job = message->job,
+                                                              .task = message->task,
+                                                              .run = message->run});
+        return NULL;
+    }
+    known->request.granted++;
+    struct held_seat *seat = held_seat_new(seats, connection, connection->last_granted, message);
+    return known->request.for_yield ? seat : NULL;
+}
+
+void requests_on_answer(struct keeper_connection *connection, struct known_offers *offers,
+                        struct offer_search *search, const struct answer *answer) {
+    struct known_offer *known = g_queue_peek_head(&connection->requests);
+    if (known == NULL)
+        return;
+    struct seat_request *request = &known->request;
+    end_request(request);
+    request->broken_links = 0;
+
+    int64_t now_us = env_now(offers->context->env);
+    bool next_seat = offers->context->settings->next_seat;
+    bool satisfied = request->granted >= request->want.now;
+    bool worth_asking_again = answer->advert.free_seats > 0 &&
+                              (satisfied || answer->retry_us > 0 ||
+                               answer->advert.fewest_runners >= request->want.runners_below);
+    if (!next_seat && request->granted > 0) {
+        /* In the paper's market, each task comes from a crawl of its own. */
+        known_offers_forget(offers);
+        search_restart(search);
+    } else if (next_seat && worth_asking_again) {
+        known_offer_refresh(known, &answer->advert, seats_outstanding(request) > 0, now_us);
+        request->not_before_us = satisfied ? 0 : now_us + MIN(answer->retry_us, RETRY_MAX_US);
+    } else if (request->granted == 0 && request->want.now > 0) {
+        known_offer_mark_refused(known, now_us);
+    } else {
+        known_offer_free(known);
+    }
+}
+
+/* A dead keeper's offers stay in the DHT for minutes, so it is tried only a few times in a row. */
+void requests_on_link_down(struct keeper_connection *connection) {
+    int64_t now_us = env_now(connection->table->context->env);
+    call_unref(g_steal_pointer(&connection->last_granted));
+    EACH_MEMBER (struct known_offer, known, &connection->requests) {
+        struct seat_request *request = &known->request;
+        end_request(request);
+        if (request->broken_links == BROKEN_LINKS_MAX)
+            known_offer_mark_refused(known, now_us);
+        else
+            request->not_before_us = now_us + (FIRST_REDIAL_US << 2 * request->broken_links++);
+    }
+}
+
+void requests_cancel(struct keeper_connection *connection) {
+    EACH_MEMBER (struct known_offer, known, &connection->requests) {
+        end_request(&known->request);
+        known->request.sent_us = 0;
+    }
+}
+
+int64_t requests_pending_credits(const struct keeper_connection *connection,
+                                 const struct public_key *buyer) {
+    int64_t credits = 0;
+    EACH_MEMBER (const struct known_offer, known, &connection->requests)
+        if (public_key_equal(&known->call->buyer, buyer))
+            credits += (int64_t)known->call->terms.reward * seats_outstanding(&known->request);
+    return credits;
+}

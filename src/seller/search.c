@@ -1,0 +1,70 @@
+#include "seller/search.h"
+
+#include "seller/policy.h"
+
+/* How often a seller that one keeper keeps busy looks for other buyers, and for how long. */
+#define EXPLORE_INTERVAL_US (2 * SECOND_US)
+#define EXPLORE_MAX_US (2 * SECOND_US)
+
+void search_init(struct offer_search *search, struct seller_context *context,
+                 const struct discovery_settings *discovery,
+                 const struct crawler_listener *listener, void *owner) {
+    *search = (struct offer_search){
+        .context = context,
+        .crawler = crawler_new(context->env, context->outbox->dht, discovery, listener, owner),
+        .explored_us = env_now(context->env),
+    };
+}
+
+void search_clear(struct offer_search *search) {
+    g_clear_pointer(&search->crawler, crawler_free);
+}
+
+void search_on_offer(struct offer_search *search, bool useful) {
+    search->crawling = true;
+    search->found_useful |= useful;
+    context_plan_soon(search->context);
+}
+
+void search_on_crawled(struct offer_search *search) {
+    search->empty_crawls = search->found_useful ? 0 : search->empty_crawls + 1;
+    search->found_useful = search->crawling = search->exploring = false;
+    context_plan_soon(search->context);
+}
+
+int64_t search_cooldown_us(const struct offer_search *search) {
+    const struct seller_settings *settings = search->context->settings;
+    if (settings->policy->cooldown_us == NULL)
+        return settings->cooldown_us;
+    return settings->policy->cooldown_us(settings->cooldown_us, search->empty_crawls);
+}
+
+void search_set_interest(struct offer_search *search, uint32_t interest) {
+    search->exploring = search->exploring &&
+                        context_wait_until(search->context, search->explored_us + EXPLORE_MAX_US);
+    crawler_set_interest(search->crawler, search->exploring ? INTEREST_ANY : interest);
+}
+
+void search_pause(struct offer_search *search) {
+    crawler_set_interest(search->crawler, INTEREST_NONE);
+}
+
+void search_explore(struct offer_search *search) {
+    struct seller_context *context = search->context;
+    int64_t now_us = env_now(context->env);
+    if (context->settings->next_seat && now_us >= search->explored_us + EXPLORE_INTERVAL_US) {
+        search->exploring = true;
+        search->explored_us = now_us;
+    }
+    context_plan_soon(context);
+}
+
+void search_again(struct offer_search *search) {
+    search_pause(search);
+    search_explore(search);
+}
+
+void search_restart(struct offer_search *search) {
+    search->crawling = false;
+    search_again(search);
+}
