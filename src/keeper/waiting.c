@@ -24,7 +24,7 @@ static bool waits_only_for_memory(const struct kept_job *job) {
 }
 
 static struct wait_reason reason_of(const struct kept_job *job) {
-    struct wait_reason reason = {WAIT_NONE};
+    struct wait_reason reason = {.cause = WAIT_NONE};
     if (job->ending != JOB_OPEN)
         return reason;
     if (job->row.unconfirmed || job->results_without_room > 0) {
