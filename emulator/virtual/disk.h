@@ -5,7 +5,6 @@
 #include "market/row.h"
 
 struct disk;
-typedef void row_visitor(void *owner, const struct row *row);
 
 struct disk *disk_new(void);
 /* It has no uncommitted save. */

@@ -1,5 +1,9 @@
+#include "api/api.h"
+
 #include "api/attachment.h"
+#include "api/listener.h"
 #include "api/routes.h"
+#include "store/jobs.h"
 #include "util/json_file.h"
 
 #include <event2/bufferevent.h>
@@ -7,8 +11,16 @@
 
 enum { HEADER_BYTES_MAX = 32 << 10 };
 
+struct api {
+    struct evhttp *server;
+    struct http_listener *listener;
+    struct handler_context context;
+    struct open_exchanges *exchanges;
+    const struct route *more_routes;
+};
+
 /* The segments of a path that its route's placeholders matched, still escaped. */
-struct captures {
+struct path_captures {
     const char *job, *word, *rest;
 };
 
@@ -16,8 +28,8 @@ static const char *after_prefix(const char *text, const char *prefix) {
     return g_str_has_prefix(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
-static bool matches(const char *pattern, const char *path, struct captures *captures) {
-    *captures = (struct captures){0};
+static bool matches(const char *pattern, const char *path, struct path_captures *captures) {
+    *captures = (struct path_captures){0};
     while (*pattern && *path) {
         const char *next;
         if (strcmp(pattern, "REST") == 0) {
@@ -43,7 +55,7 @@ static bool unescape(const char *start, const char *stops, char **text) {
 }
 
 static void dispatch(struct exchange *exchange, const struct route *route,
-                     const struct captures *captures) {
+                     const struct path_captures *captures) {
     g_autofree char *job = NULL;
     g_autoptr(GError) error = NULL;
     if (!unescape(captures->job, "/", &job) || !unescape(captures->word, "/", &exchange->word) ||
@@ -60,7 +72,7 @@ static void dispatch(struct exchange *exchange, const struct route *route,
 static bool try_routes(struct exchange *exchange, const struct route *route, const char *path,
                        bool *path_known) {
     for (; path && route && route->path; route++) {
-        struct captures captures;
+        struct path_captures captures;
         if (!matches(route->path, path, &captures))
             continue;
         *path_known = true;
@@ -74,14 +86,14 @@ static bool try_routes(struct exchange *exchange, const struct route *route, con
 
 void api_extend(struct api *api, const struct route *more_routes, void *extension) {
     api->more_routes = more_routes;
-    api->extension = extension;
+    api->context.extension = extension;
 }
 
 void api_handle(struct api *api, struct evhttp_request *request, const char *path) {
     /* Reading goes on, so that a client that hangs up is noticed before it is answered. */
     bufferevent_enable(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)),
                        EV_READ);
-    struct exchange *exchange = exchange_new(api, request);
+    struct exchange *exchange = exchange_new(api->exchanges, request);
     if (!exchange)
         return;
     bool path_known = false;
@@ -99,43 +111,42 @@ static void on_request(struct evhttp_request *request, void *api) {
     api_handle(api, request, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
 }
 
-void api_limit_requests(struct evhttp *listener) {
-    evhttp_set_max_body_size(listener, JSON_BYTES_MAX);
-    evhttp_set_max_headers_size(listener, HEADER_BYTES_MAX);
+void api_limit_requests(struct evhttp *server) {
+    evhttp_set_max_body_size(server, JSON_BYTES_MAX);
+    evhttp_set_max_headers_size(server, HEADER_BYTES_MAX);
 }
 
-struct api *api_new(struct host *host, GError **error) {
-    int fd = home_listen(host_home(host), error);
+struct api *api_new(struct daemon *daemon, GError **error) {
+    int fd = home_listen(daemon_home(daemon), error);
     if (fd < 0)
         return NULL;
     struct api *api = g_new(struct api, 1);
     *api = (struct api){
-        .host = host,
-        .listener = evhttp_new(host_events(host)),
-        .watched = g_tree_new_full(id_order, NULL, g_free, (GDestroyNotify)g_queue_free),
-        .attached = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
+        .server = evhttp_new(daemon_events(daemon)),
+        .context = {.daemon = daemon, .attachments = attachments_new(daemon)},
+        .exchanges = open_exchanges_new(&api->context),
     };
-    if (evhttp_accept_socket(api->listener, fd) != 0) {
+    struct evhttp_bound_socket *socket = evhttp_accept_socket_with_handle(api->server, fd);
+    if (!socket) {
         fail_with_errno(error, "cannot serve the local API");
         close(fd);
         api_free(api);
         return NULL;
     }
-    api_limit_requests(api->listener);
-    evhttp_set_gencb(api->listener, on_request, api);
-    host_set_listener(host, exchange_on_job_changed, api);
+    api->listener = http_listener_new(api->server, socket);
+    api_limit_requests(api->server);
+    evhttp_set_gencb(api->server, on_request, api);
+    daemon_set_listener(daemon, open_exchanges_on_job_changed, api->exchanges);
     return api;
 }
 
 void api_free(struct api *api) {
     if (!api)
         return;
-    detach_jobs(api);
-    host_set_listener(api->host, NULL, NULL);
-    while (!g_queue_is_empty(&api->exchanges))
-        exchange_abandon(g_queue_peek_head(&api->exchanges));
-    evhttp_free(api->listener);
-    g_tree_unref(api->watched);
-    g_hash_table_unref(api->attached);
+    attachments_free(api->context.attachments);
+    daemon_set_listener(api->context.daemon, NULL, NULL);
+    open_exchanges_free(api->exchanges);
+    http_listener_free(api->listener);
+    evhttp_free(api->server);
     g_free(api);
 }

@@ -9,14 +9,14 @@ struct api;
 struct route;
 
 /* Serves on the home's unix socket, which only its owner can open. */
-struct api *api_new(struct host *host, GError **error);
-/* Call it after host_run and before host_free. Accepts NULL. */
+struct api *api_new(struct daemon *daemon, GError **error);
+/* Call it after daemon_run and before daemon_free. Accepts NULL. */
 void api_free(struct api *api);
 
-/* For another listener, which must first have made sure that the request is the owner's. */
-void api_limit_requests(struct evhttp *listener);
+/* For another server, which must first have made sure that the request is the owner's. */
+void api_limit_requests(struct evhttp *server);
 void api_handle(struct api *api, struct evhttp_request *request, const char *path);
-/* Serves a second table of routes, whose handlers find `extension` in the api. */
+/* Serves a second table of routes, whose handlers find `extension` in their context. */
 void api_extend(struct api *api, const struct route *more_routes, void *extension);
 
 /* For `souk`, which links too little to answer them itself, when no peer is running: prints the

@@ -1,6 +1,12 @@
 #include "api/attachment.h"
 
 #include "api/job_view.h"
+#include "store/jobs.h"
+
+struct attachments {
+    struct daemon *daemon;
+    GHashTable *jobs; /* From a connection to an array of ids. */
+};
 
 static void on_cancelled(void *owner, const GError *error) {
     (void)owner;
@@ -8,39 +14,46 @@ static void on_cancelled(void *owner, const GError *error) {
         g_warning("cannot cancel a job whose client has gone: %s", error->message);
 }
 
-static void cancel_if_unsettled(struct host *host, const struct id *id) {
-    int64_t number = store_number(host_store(host), "SELECT number FROM jobs WHERE id = ?",
-                                  VALUES(value_id(id)));
+static void cancel_if_unsettled(struct daemon *daemon, const struct id *id) {
+    int64_t number = store_job_number(daemon_store(daemon), id);
     struct job_view job;
-    if (job_view_load(host, number, &job) && job.progress.state == JOB_OPEN &&
+    if (job_view_load(daemon, number, &job) && job.progress.state == JOB_OPEN &&
         job.progress.succeeded + job.progress.failed < job.terms.task_count)
-        host_command(host, id, COMMAND_CANCEL, on_cancelled, NULL);
+        commands_give(daemon_commands(daemon), id, COMMAND_CANCEL, on_cancelled, NULL);
 }
 
 static void on_closed(struct evhttp_connection *connection, void *owner) {
-    struct api *api = owner;
-    g_autoptr(GArray) jobs = g_array_ref(g_hash_table_lookup(api->attached, connection));
-    g_hash_table_remove(api->attached, connection);
+    struct attachments *attachments = owner;
+    g_autoptr(GArray) jobs = g_array_ref(g_hash_table_lookup(attachments->jobs, connection));
+    g_hash_table_remove(attachments->jobs, connection);
     evhttp_connection_set_closecb(connection, NULL, NULL);
     for (unsigned i = 0; i < jobs->len; i++)
-        cancel_if_unsettled(api->host, &g_array_index(jobs, struct id, i));
+        cancel_if_unsettled(attachments->daemon, &g_array_index(jobs, struct id, i));
 }
 
-void attach_job(struct exchange *exchange, const struct id *job) {
-    struct evhttp_connection *connection = evhttp_request_get_connection(exchange->request);
-    GArray *jobs = g_hash_table_lookup(exchange->api->attached, connection);
+void attachments_add(struct attachments *attachments, struct evhttp_connection *connection,
+                     const struct id *job) {
+    GArray *jobs = g_hash_table_lookup(attachments->jobs, connection);
     if (!jobs) {
         jobs = g_array_new(false, false, sizeof *job);
-        g_hash_table_insert(exchange->api->attached, connection, jobs);
-        evhttp_connection_set_closecb(connection, on_closed, exchange->api);
+        g_hash_table_insert(attachments->jobs, connection, jobs);
+        evhttp_connection_set_closecb(connection, on_closed, attachments);
     }
     g_array_append_vals(jobs, job, 1);
 }
 
-void detach_jobs(struct api *api) {
+struct attachments *attachments_new(struct daemon *daemon) {
+    struct attachments *attachments = g_new(struct attachments, 1);
+    *attachments = (struct attachments){
+        daemon, g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref)};
+    return attachments;
+}
+
+void attachments_free(struct attachments *attachments) {
     GHashTableIter each;
-    g_hash_table_iter_init(&each, api->attached);
+    g_hash_table_iter_init(&each, attachments->jobs);
     for (void *connection; g_hash_table_iter_next(&each, &connection, NULL);)
         evhttp_connection_set_closecb(connection, NULL, NULL);
-    g_hash_table_remove_all(api->attached);
+    g_hash_table_unref(attachments->jobs);
+    g_free(attachments);
 }

@@ -2,9 +2,13 @@
  * learns that a `souk run` was killed. Nothing of this is stored, so a restart cancels no job. */
 #pragma once
 
-#include "api/exchange.h"
+#include "daemon/daemon.h"
 
-/* For an exchange whose client is still there. */
-void attach_job(struct exchange *exchange, const struct id *job);
-/* Lets every such job go on, since it is the peer that is about to close the connections. */
-void detach_jobs(struct api *api);
+struct attachments;
+struct evhttp_connection;
+
+struct attachments *attachments_new(struct daemon *daemon);
+/* Lets every job go on, since it is the peer that is about to close the connections. */
+void attachments_free(struct attachments *attachments);
+void attachments_add(struct attachments *attachments, struct evhttp_connection *connection,
+                     const struct id *job);

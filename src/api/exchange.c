@@ -9,13 +9,20 @@
 
 enum { HTTP_NO_ROOM = 507, WRITE_BYTES_MAX = 1 << 20, SMALL_BODY_BYTES_MAX = 256 << 10 };
 
-struct exchange *exchange_new(struct api *api, struct evhttp_request *request) {
+struct open_exchanges {
+    struct handler_context *context;
+    GQueue all;
+    GTree *watched; /* From a job's id to a queue of those that wait for it to change. */
+};
+
+struct exchange *exchange_new(struct open_exchanges *open, struct evhttp_request *request) {
     struct exchange *exchange = g_new0(struct exchange, 1);
     struct evbuffer *input = evhttp_request_get_input_buffer(request);
     *exchange = (struct exchange){
-        .api = api,
-        .host = api->host,
-        .store = host_store(api->host),
+        .open = open,
+        .context = open->context,
+        .daemon = open->context->daemon,
+        .store = daemon_store(open->context->daemon),
         .request = request,
         .content = evbuffer_new(),
         .body_bytes = evbuffer_get_length(input),
@@ -23,7 +30,7 @@ struct exchange *exchange_new(struct api *api, struct evhttp_request *request) {
         .watch_link = {.data = exchange},
     };
     evbuffer_add_buffer(exchange->content, input);
-    g_queue_push_tail_link(&api->exchanges, &exchange->link);
+    g_queue_push_tail_link(&open->all, &exchange->link);
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
     if (evhttp_parse_query_str(query ? query : "", &exchange->query) == 0)
         return exchange;
@@ -44,7 +51,7 @@ void exchange_start(struct exchange *exchange, handler *handle) {
     const char *type =
         evhttp_find_header(evhttp_request_get_input_headers(exchange->request), "Content-Type");
     if (exchange->body_bytes > 0 && g_strcmp0(type, "application/octet-stream") != 0) {
-        exchange_digest(exchange, read_body, handle);
+        exchange_offload_if_large(exchange, read_body, handle);
         return;
     }
     exchange->body = json_object();
@@ -54,16 +61,16 @@ void exchange_start(struct exchange *exchange, handler *handle) {
 static void stop_watching(struct exchange *exchange) {
     if (!exchange->watching)
         return;
-    GQueue *watchers = g_tree_lookup(exchange->api->watched, &exchange->job);
+    GQueue *watchers = g_tree_lookup(exchange->open->watched, &exchange->job);
     g_queue_unlink(watchers, &exchange->watch_link);
     if (g_queue_is_empty(watchers))
-        g_tree_remove(exchange->api->watched, &exchange->job);
+        g_tree_remove(exchange->open->watched, &exchange->job);
     exchange->watching = false;
 }
 
 static void send_and_detach(struct exchange *exchange, int status, const char *type,
                             struct evbuffer *content) {
-    if (exchange->api) {
+    if (exchange->open) {
         struct evkeyvalq *headers = evhttp_request_get_output_headers(exchange->request);
         char length[24];
         g_snprintf(length, sizeof length, "%zu", evbuffer_get_length(content));
@@ -74,8 +81,9 @@ static void send_and_detach(struct exchange *exchange, int status, const char *t
         evhttp_send_reply(exchange->request, status, NULL, content);
         stop_watching(exchange);
         g_clear_pointer(&exchange->timer, event_free);
-        g_queue_unlink(&exchange->api->exchanges, &exchange->link);
-        exchange->api = NULL;
+        g_queue_unlink(&exchange->open->all, &exchange->link);
+        exchange->open = NULL;
+        exchange->context = NULL;
     }
     evbuffer_free(content);
 }
@@ -105,7 +113,7 @@ static void send_json(struct exchange *exchange, int status, json_t *value) {
     send_and_detach(exchange, text ? status : HTTP_INTERNAL, "application/json", content);
 }
 
-void exchange_abandon(struct exchange *exchange) {
+static void abandon(struct exchange *exchange) {
     bool held_by_others = !exchange->resume && !exchange->cancellable;
     send_json(exchange, HTTP_SERVUNAVAIL,
               json_pack("{ss}", "error", "the peer is stopping; its jobs go on after `souk up`"));
@@ -113,8 +121,25 @@ void exchange_abandon(struct exchange *exchange) {
         exchange_free(exchange);
 }
 
+struct open_exchanges *open_exchanges_new(struct handler_context *context) {
+    struct open_exchanges *open = g_new(struct open_exchanges, 1);
+    *open = (struct open_exchanges){
+        .context = context,
+        .watched = g_tree_new_full(id_order, NULL, g_free, (GDestroyNotify)g_queue_free),
+    };
+    return open;
+}
+
+void open_exchanges_free(struct open_exchanges *open) {
+    while (!g_queue_is_empty(&open->all))
+        abandon(g_queue_peek_head(&open->all));
+    g_assert(g_tree_nnodes(open->watched) == 0);
+    g_tree_unref(open->watched);
+    g_free(open);
+}
+
 bool exchange_deserted(const struct exchange *exchange) {
-    return !exchange->api || !evhttp_request_get_connection(exchange->request);
+    return !exchange->open || !evhttp_request_get_connection(exchange->request);
 }
 
 const char *exchange_query(const struct exchange *exchange, const char *name) {
@@ -149,7 +174,7 @@ static void on_timer(evutil_socket_t fd, short what, void *owner) {
 
 static void start_timer(struct exchange *exchange, int64_t delay_ms) {
     if (!exchange->timer)
-        exchange->timer = evtimer_new(host_events(exchange->host), on_timer, exchange);
+        exchange->timer = evtimer_new(daemon_events(exchange->daemon), on_timer, exchange);
     evtimer_add(exchange->timer, (&(struct timeval){delay_ms / 1000, delay_ms % 1000 * 1000}));
 }
 
@@ -174,10 +199,10 @@ static void on_worked(void *owner) {
 void exchange_offload(struct exchange *exchange, handler *work, handler *resume) {
     exchange->work = work;
     exchange->after_work = resume;
-    files_work(host_files(exchange->host), do_work, on_worked, exchange);
+    files_work(daemon_files(exchange->daemon), do_work, on_worked, exchange);
 }
 
-void exchange_digest(struct exchange *exchange, handler *work, handler *resume) {
+void exchange_offload_if_large(struct exchange *exchange, handler *work, handler *resume) {
     if (exchange->body_bytes > SMALL_BODY_BYTES_MAX) {
         exchange_offload(exchange, work, resume);
         return;
@@ -188,25 +213,27 @@ void exchange_digest(struct exchange *exchange, handler *work, handler *resume) 
 }
 
 void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume) {
+    g_assert(!exchange->watching);
     exchange->resume = resume;
     if (!exchange->timer)
         start_timer(exchange, patience_ms);
-    GQueue *watchers = g_tree_lookup(exchange->api->watched, &exchange->job);
+    GQueue *watchers = g_tree_lookup(exchange->open->watched, &exchange->job);
     if (!watchers) {
         watchers = g_queue_new();
-        g_tree_insert(exchange->api->watched, g_memdup2(&exchange->job, sizeof exchange->job),
+        g_tree_insert(exchange->open->watched, g_memdup2(&exchange->job, sizeof exchange->job),
                       watchers);
     }
     g_queue_push_tail_link(watchers, &exchange->watch_link);
     exchange->watching = true;
 }
 
-void exchange_on_job_changed(void *owner, const struct id *job) {
-    struct api *api = owner;
-    GQueue *watchers = g_tree_lookup(api->watched, job);
-    /* Those that wait again join the end of a queue that may by then be a new one. */
+void open_exchanges_on_job_changed(void *owner, const struct id *job) {
+    struct open_exchanges *open = owner;
+    GQueue *watchers = g_tree_lookup(open->watched, job);
+    /* An exchange that waits again goes to the end, so only as many are resumed as wait now. The
+     * queue is looked up each time, because it is freed whenever it becomes empty. */
     for (unsigned left = watchers ? watchers->length : 0; left > 0; left--)
-        resume_now(g_queue_peek_head(g_tree_lookup(api->watched, job)));
+        resume_now(g_queue_peek_head(g_tree_lookup(open->watched, job)));
 }
 
 void answer_json(struct exchange *exchange, json_t *value) {
@@ -245,11 +272,11 @@ void answer_problem(struct exchange *exchange, int status, const char *format, .
 }
 
 static int status_of(const GError *error) {
-    if (error->domain == INPUT_ERROR || g_error_matches(error, HOST_ERROR, HOST_ERROR_INVALID))
+    if (error->domain == INPUT_ERROR || g_error_matches(error, SOUK_ERROR, SOUK_ERROR_INVALID))
         return HTTP_BADREQUEST;
-    if (g_error_matches(error, HOST_ERROR, HOST_ERROR_NOT_FOUND))
+    if (g_error_matches(error, SOUK_ERROR, SOUK_ERROR_NOT_FOUND))
         return HTTP_NOTFOUND;
-    return g_error_matches(error, HOST_ERROR, HOST_ERROR_NO_ROOM) ? HTTP_NO_ROOM : HTTP_CONFLICT;
+    return g_error_matches(error, SOUK_ERROR, SOUK_ERROR_NO_ROOM) ? HTTP_NO_ROOM : HTTP_CONFLICT;
 }
 
 void answer_outcome(void *exchange, const GError *error) {

@@ -2,31 +2,39 @@
  * once or later, with exactly one of the `answer` functions. */
 #pragma once
 
-#include "api/api.h"
-#include "store/store.h"
+#include "daemon/daemon.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 
-struct api {
-    struct host *host;
-    struct evhttp *listener;
-    GQueue exchanges;     /* Those that have yet to be answered. */
-    int64_t surveyed_us;  /* When a stalled job last had the peers asked how they are. */
-    GTree *watched;       /* From a job's id to the exchanges that wait for it to change. */
-    GHashTable *attached; /* From a connection to the ids of the jobs that end with it. */
-    const struct route *more_routes;
-    void *extension;
+/* What handlers keep from one request to the next. */
+struct handler_context {
+    struct daemon *daemon;
+    struct attachments *attachments;
+    int64_t surveyed_us; /* When a stalled job last had the peers asked how they are. */
+    void *extension;     /* See api_extend. */
 };
+
+/* The exchanges that have yet to be answered. */
+struct open_exchanges;
+
+/* Borrows `context`. */
+struct open_exchanges *open_exchanges_new(struct handler_context *context);
+/* Tells each client that the peer is stopping. Whoever else holds an exchange still answers it. */
+void open_exchanges_free(struct open_exchanges *open);
+/* A job_listener, whose owner is the open exchanges. */
+void open_exchanges_on_job_changed(void *owner, const struct id *job);
 
 struct exchange;
 typedef void handler(struct exchange *exchange);
 
 struct exchange {
-    struct api *api; /* NULL once the API has closed: all that is left to do is to answer. */
-    struct host *host;
+    /* Both are NULL once the API has closed: all that is left to do is to answer. */
+    struct open_exchanges *open;
+    struct handler_context *context;
+    struct daemon *daemon;
     struct store *store;
     struct evhttp_request *request;
     struct evkeyvalq query;
@@ -43,7 +51,7 @@ struct exchange {
     void *state;
     GDestroyNotify free_state;
     bool cancellable; /* Whether `free_state` stops whatever would answer. */
-    /* What work on another thread came to. */
+    /* The outcome of work on another thread. */
     json_t *made;
     GError *error;
 
@@ -54,11 +62,9 @@ struct exchange {
 };
 
 /* Answers and returns NULL if the query is malformed. */
-struct exchange *exchange_new(struct api *api, struct evhttp_request *request);
+struct exchange *exchange_new(struct open_exchanges *open, struct evhttp_request *request);
 /* Reads the body and calls `handle`, or answers that it is malformed. */
 void exchange_start(struct exchange *exchange, handler *handle);
-/* Tells the client that the peer is stopping. Whoever else holds the exchange still answers it. */
-void exchange_abandon(struct exchange *exchange);
 /* Whether the client has hung up, or the API has closed. */
 bool exchange_deserted(const struct exchange *exchange);
 
@@ -68,16 +74,14 @@ bool exchange_number(struct exchange *exchange, const char *name, int64_t max, i
 
 /* Calls `resume` in the loop's next turn, so that long work leaves room for the network. */
 void exchange_yield(struct exchange *exchange, handler *resume);
-/* Calls `work` on another thread, where it may touch neither the request nor the host's state.
+/* Calls `work` on another thread, where it may touch neither the request nor the daemon's state.
  * Then answers with the `error` that it has set, or calls `resume`. */
 void exchange_offload(struct exchange *exchange, handler *work, handler *resume);
-/* The same for work that grows with the body, which is done at once if that is small. */
-void exchange_digest(struct exchange *exchange, handler *work, handler *resume);
+/* The same for work that grows with the body. If the body is small, `work` is called at once. */
+void exchange_offload_if_large(struct exchange *exchange, handler *work, handler *resume);
 /* Calls `resume` at the job's next commit, or with `timed_out` set once `patience_ms` have passed
  * since the exchange first waited. */
 void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume);
-/* A host_listener, whose owner is the API. */
-void exchange_on_job_changed(void *owner, const struct id *job);
 
 /* Consumes `value`. */
 void answer_json(struct exchange *exchange, json_t *value);
@@ -89,7 +93,7 @@ void answer_bytes(struct exchange *exchange, const char *type, struct evbuffer *
 void answer_download(struct exchange *exchange, struct evbuffer *content);
 void answer_problem(struct exchange *exchange, int status, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
-/* Answers with `error`, or with an empty object if it is NULL. A host_done. */
+/* Answers with `error`, or with an empty object if it is NULL. A done_callback. */
 void answer_outcome(void *exchange, const GError *error);
 
 enum { HTTP_CONFLICT = 409 };

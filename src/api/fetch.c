@@ -1,9 +1,10 @@
 /* Writing a job's results into a folder, a batch of tasks at a time, off the event loop. */
-#include "api/job_view.h"
 #include "api/routes.h"
 #include "api/task_csv.h"
+#include "api/task_json.h"
 #include "api/task_scan.h"
 #include "files/named_streams.h"
+#include "store/tasks.h"
 #include "util/json_file.h"
 
 #include <fcntl.h>
@@ -18,7 +19,7 @@ struct fetched_task {
     bool replaced; /* By a retry, so what an earlier fetch wrote of this run has to go. */
 };
 
-struct fetch {
+struct results_fetch {
     struct task_scan scan;
     bool outputs_only;
     char *path;
@@ -37,7 +38,7 @@ static void fetched_task_clear(void *task) {
 }
 
 static void fetch_free(void *state) {
-    struct fetch *fetch = state;
+    struct results_fetch *fetch = state;
     task_csv_free(fetch->csv);
     named_streams_free(fetch->streams);
     task_scan_clear(&fetch->scan);
@@ -51,10 +52,10 @@ static void fetch_free(void *state) {
 }
 
 static void claim_path(void *owner, const struct output *output) {
-    struct fetch *fetch = owner;
+    struct results_fetch *fetch = owner;
     if (output->kind != ENTRY_FOLDER && !g_hash_table_add(fetch->written, g_strdup(output->path)) &&
         !fetch->scan.error)
-        fail_with(&fetch->scan.error, HOST_ERROR_FAILED,
+        fail_with(&fetch->scan.error, SOUK_ERROR_FAILED,
                   "several tasks made '%s'; `souk fetch %.12s DIR` keeps them apart", output->path,
                   id_to_text(&fetch->scan.job.id, (char[ID_TEXT_SIZE]){0}));
 }
@@ -69,7 +70,8 @@ static bool is_reserved(const char *name) {
            g_str_has_prefix(rest, "/stderr/") || g_str_has_prefix(rest, "/files/");
 }
 
-static bool add_named_streams(struct fetch *fetch, uint32_t index, const struct run_row *run) {
+static bool add_named_streams(struct results_fetch *fetch, uint32_t index,
+                              const struct run_row *run) {
     struct task task;
     if (!fetch->streams)
         return true;
@@ -84,7 +86,7 @@ static bool add_named_streams(struct fetch *fetch, uint32_t index, const struct 
     return added;
 }
 
-static void write_task(struct fetch *fetch, const struct fetched_task *task) {
+static void write_task(struct results_fetch *fetch, const struct fetched_task *task) {
     struct run_row run = task_scan_run(task->row);
     struct files *files = fetch->scan.files;
     const struct public_key *buyer = &fetch->scan.job.buyer;
@@ -104,7 +106,7 @@ static void write_task(struct fetch *fetch, const struct fetched_task *task) {
 }
 
 static void write_batch(void *owner, bool last) {
-    struct fetch *fetch = owner;
+    struct results_fetch *fetch = owner;
     GError **error = &fetch->scan.error;
     for (unsigned i = 0; i < fetch->batch->len && !*error; i++)
         write_task(fetch, &g_array_index(fetch->batch, struct fetched_task, i));
@@ -115,24 +117,25 @@ static void write_batch(void *owner, bool last) {
         task_csv_write(fetch->csv, last, error);
 }
 
-static void add_run(struct fetch *fetch, uint32_t index, struct bytes row, bool replaced) {
+static void add_run(struct results_fetch *fetch, uint32_t index, struct bytes row, bool replaced) {
     struct fetched_task fetched = {index, g_bytes_new(row.data, row.size), replaced};
     g_array_append_val(fetch->batch, fetched);
 }
 
-static void add_replaced_runs(struct fetch *fetch, const struct task_view *task) {
-    g_autoptr(store_cursor) runs =
-        store_select(host_store(fetch->scan.job.host),
-                     "SELECT row FROM runs"
-                     " WHERE job = ? AND task = ? AND run < ? AND run != ? AND outcome NOT NULL",
-                     VALUES(value_integer(fetch->scan.job.number), value_integer(task->index),
-                            value_integer(task->first_run), value_integer(task->shown->run)));
-    while (sqlite3_step(runs) == SQLITE_ROW)
-        add_run(fetch, task->index, store_column_bytes(runs, 0), true);
+struct retried_task {
+    struct results_fetch *fetch;
+    const struct task_view *task;
+};
+
+static void add_run_if_replaced(void *owner, const struct run_row *run, struct bytes encoded) {
+    const struct retried_task *retried = owner;
+    const struct task_view *task = retried->task;
+    if (run->run < task->first_run && run->run != task->shown->run && run->has_result)
+        add_run(retried->fetch, task->index, encoded, true);
 }
 
 static void add_task(void *owner, const struct job_view *job, const struct task_view *task) {
-    struct fetch *fetch = owner;
+    struct results_fetch *fetch = owner;
     if (fetch->csv)
         task_csv_add(fetch->csv, job, task);
     if (task_note(task) && json_array_size(fetch->noted) < NOTES_SHOWN)
@@ -140,12 +143,13 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
     if (!task->shown || (task->discredited && !fetch->csv))
         return;
     if (fetch->csv && task->first_run > 0)
-        add_replaced_runs(fetch, task);
+        store_visit_runs(daemon_store(job->daemon), job->number, task->index, add_run_if_replaced,
+                         &(struct retried_task){fetch, task});
     add_run(fetch, task->index, task->shown_row, false);
 }
 
 static void on_marked(void *owner, const GError *error) {
-    struct fetch *fetch = owner;
+    struct results_fetch *fetch = owner;
     if (error) {
         answer_outcome(fetch->scan.exchange, error);
         return;
@@ -159,17 +163,18 @@ static void on_marked(void *owner, const GError *error) {
 }
 
 static void finish(void *owner) {
-    struct fetch *fetch = owner;
+    struct results_fetch *fetch = owner;
     const struct job_view *job = &fetch->scan.job;
     if (fetch->csv)
-        host_mark_fetched(job->host, &job->id, job->progress.sequence, on_marked, fetch);
+        commands_mark_fetched(daemon_commands(job->daemon), &job->id, job->progress.sequence,
+                              on_marked, fetch);
     else
         on_marked(fetch, NULL);
 }
 
-static bool open_folder(struct fetch *fetch) {
+static bool open_folder(struct results_fetch *fetch) {
     if (!fetch->path || !g_path_is_absolute(fetch->path))
-        return fail_with(&fetch->scan.error, HOST_ERROR_INVALID,
+        return fail_with(&fetch->scan.error, SOUK_ERROR_INVALID,
                          "\"folder\" must be an absolute path");
     if (g_mkdir_with_parents(fetch->path, 0777) == 0)
         fetch->folder = open(fetch->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -178,7 +183,7 @@ static bool open_folder(struct fetch *fetch) {
 }
 
 static void begin(void *owner) {
-    struct fetch *fetch = owner;
+    struct results_fetch *fetch = owner;
     struct task_scan *scan = &fetch->scan;
     if (recipe_names_streams(scan->recipe))
         fetch->streams = named_streams_new(scan->files, &scan->job.buyer);
@@ -188,9 +193,9 @@ static void begin(void *owner) {
 
 void post_fetch(struct exchange *exchange) {
     static const struct task_scan_steps steps = {begin, add_task, write_batch, finish};
-    struct fetch *fetch = exchange->state = g_new(struct fetch, 1);
+    struct results_fetch *fetch = exchange->state = g_new(struct results_fetch, 1);
     exchange->free_state = fetch_free;
-    *fetch = (struct fetch){
+    *fetch = (struct results_fetch){
         .path = bytes_from_json(json_object_get(exchange->body, "folder")),
         .outputs_only = json_is_true(json_object_get(exchange->body, "outputs_only")),
         .folder = -1,
@@ -207,6 +212,7 @@ void post_fetched(struct exchange *exchange) {
     if (!job_view_of(exchange, &job))
         return;
     /* A mark that is lost only keeps the results for longer, so nobody waits for its commit. */
-    host_mark_fetched(exchange->host, &job.id, job.progress.sequence, NULL, NULL);
+    commands_mark_fetched(daemon_commands(exchange->daemon), &job.id, job.progress.sequence, NULL,
+                          NULL);
     answer_outcome(exchange, NULL);
 }

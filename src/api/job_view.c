@@ -1,57 +1,49 @@
 #include "api/job_view.h"
 
+#include "store/jobs.h"
+#include "store/tasks.h"
 #include "util/json_file.h"
 
 #include <inttypes.h>
 
-char *job_description_text(const json_t *job, struct numbering numbering) {
+char *job_description_text(const json_t *job, struct task_numbering numbering) {
     json_auto_t *description = json_pack("{s[II] sO}", "numbering", (json_int_t)numbering.first,
                                          (json_int_t)numbering.step, "job", job);
     return json_dumps(description, JSON_COMPACT);
 }
 
 json_t *job_description(const struct job_view *job) {
-    g_autoptr(store_cursor) row =
-        store_select(host_store(job->host),
-                     "SELECT json_extract(description, '$.job') FROM jobs WHERE number = ?",
-                     VALUES(value_integer(job->number)));
-    const char *text =
-        sqlite3_step(row) == SQLITE_ROW ? (const char *)sqlite3_column_text(row, 0) : NULL;
+    g_autofree char *text = store_job_description(daemon_store(job->daemon), job->number);
     json_t *description = text ? json_loads(text, 0, NULL) : NULL;
     return description ? description : json_null();
 }
 
-bool job_view_load(struct host *host, int64_t number, struct job_view *job) {
-    g_autoptr(store_cursor) found = store_select(
-        host_store(host),
-        "SELECT row, unfinished, ifnull(json_extract(description, '$.numbering[0]'), 1),"
-        " ifnull(json_extract(description, '$.numbering[1]'), 1)"
-        " FROM jobs WHERE number = ?",
-        VALUES(value_integer(number)));
-    struct row row;
-    if (sqlite3_step(found) != SQLITE_ROW || !store_column_row(found, 0, &row) ||
-        row.job.call.size > CALL_BYTES_MAX)
+bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job) {
+    struct job_extras extras;
+    g_autofree struct loaded_job *loaded = store_load_job(daemon_store(daemon), number, &extras);
+    if (!loaded || loaded->row.call.size > CALL_BYTES_MAX)
         return false;
+    const struct job_row *row = &loaded->row;
     *job = (struct job_view){
-        .host = host,
-        .id = row.job.id,
+        .daemon = daemon,
+        .id = row->id,
         .number = number,
-        .keeper = row.job.keeper,
-        .progress = row.job.progress,
-        .handover = row.job.handover,
-        .numbering = {sqlite3_column_int64(found, 2), MAX(sqlite3_column_int64(found, 3), 1)},
-        .call_size = row.job.call.size,
+        .keeper = row->keeper,
+        .progress = row->progress,
+        .handover = row->handover,
+        .numbering = {extras.first_task_number, extras.task_number_step},
+        .call_size = row->call.size,
     };
-    if (sqlite3_column_int(found, 1) && row.job.command != COMMAND_CANCEL)
+    if (extras.unfinished && row->command != COMMAND_CANCEL)
         job->progress.state = JOB_OPEN;
     if (job->progress.state == JOB_OPEN)
-        job->progress.waiting = peer_wait_reason(host_peer(host), &row.job);
-    memcpy(job->call, row.job.call.data, job->call_size);
+        job->progress.waiting = peer_wait_reason(daemon_peer(daemon), row);
+    memcpy(job->call, row->call.data, job->call_size);
     return call_read((struct bytes){job->call, job->call_size}, &job->buyer, &job->terms);
 }
 
 bool job_view_of(struct exchange *exchange, struct job_view *job) {
-    if (job_view_load(exchange->host, exchange->job_number, job))
+    if (job_view_load(exchange->daemon, exchange->job_number, job))
         return true;
     answer_problem(exchange, HTTP_NOTFOUND, "the job has been forgotten");
     return false;
@@ -73,89 +65,88 @@ bool job_view_task_index(struct exchange *exchange, const struct job_view *job, 
     return false;
 }
 
-const char *job_state_name(const struct job_view *job) {
-    static const char *const names[JOB_STATE_COUNT] = {"running", "succeeded", "failed",
-                                                       "cancelled", "expired"};
+enum shown_state job_shown_state(const struct job_view *job) {
+    static const enum shown_state states[JOB_STATE_COUNT] = {
+        [JOB_OPEN] = SHOWN_RUNNING,    [JOB_SUCCEEDED] = SHOWN_SUCCEEDED,
+        [JOB_FAILED] = SHOWN_FAILED,   [JOB_CANCELLED] = SHOWN_CANCELLED,
+        [JOB_EXPIRED] = SHOWN_EXPIRED,
+    };
     const struct job_progress *progress = &job->progress;
     bool started = progress->running + progress->succeeded + progress->failed > 0;
-    return progress->state == JOB_OPEN && !started ? "queued" : names[progress->state];
+    return progress->state == JOB_OPEN && !started ? SHOWN_QUEUED : states[progress->state];
 }
 
-G_STATIC_ASSERT(FATE_RUNNING == 0 && TASK_OPEN == 0 && TASK_FAILED == 2);
-#define SELECT_TASKS(condition)                                                                    \
-    "SELECT t.task, t.state, t.settled_us, r.row, t.state = 0 AND EXISTS (SELECT 1 FROM runs"      \
-    " WHERE job = t.job AND task = t.task AND fate = 0), t.first_run"                              \
-    " FROM tasks t LEFT JOIN runs r ON r.job = t.job AND r.task = t.task"                          \
-    " AND r.run = t.shown_run"                                                                     \
-    " WHERE t.job = ?1 AND t.task >= ?2 AND " condition
+const char *shown_state_name(enum shown_state state) {
+    static const char *const names[SHOWN_STATE_COUNT] = {"queued", "running",   "succeeded",
+                                                         "failed", "cancelled", "expired"};
+    return names[state];
+}
 
 static struct task_view unsettled_task(const struct job_view *job, uint32_t index, bool running) {
     bool ended = job->progress.state == JOB_CANCELLED || job->progress.state == JOB_EXPIRED;
-    const char *open_state = running ? "running" : "queued";
+    enum shown_state open_state = running ? SHOWN_RUNNING : SHOWN_QUEUED;
     return (struct task_view){.number = job->numbering.first + index * job->numbering.step,
                               .index = index,
-                              .state = ended ? job_state_name(job) : open_state,
+                              .state = ended ? job_shown_state(job) : open_state,
                               .ended = ended};
 }
 
-static void visit_stored(const struct job_view *job, store_cursor *found, task_visitor *visit,
-                         void *owner) {
-    struct task_view task =
-        unsettled_task(job, sqlite3_column_int(found, 0), sqlite3_column_int(found, 4));
-    task.first_run = sqlite3_column_int64(found, 5);
-    enum task_state state = sqlite3_column_int(found, 1);
+struct task_walk {
+    const struct job_view *job;
+    task_visitor *visit;
+    void *owner;
+    uint32_t next; /* The index after the last one visited. */
+};
+
+static void visit_stored(void *owner, const struct stored_task *stored) {
+    const struct task_walk *walk = owner;
+    struct task_view task = unsettled_task(walk->job, stored->index, stored->running);
+    task.first_run = stored->first_run;
     struct row row;
     /* An open task has a run to show only if that was stopped with its job. */
-    if ((state != TASK_OPEN || task.ended) && sqlite3_column_type(found, 3) != SQLITE_NULL &&
-        store_column_row(found, 3, &row) && row.run.has_result) {
+    if ((stored->state != TASK_OPEN || task.ended) && stored->shown_run.size > 0 &&
+        row_decode(stored->shown_run, &row) && row.run.has_result) {
         task.shown = &row.run;
-        task.shown_row = store_column_bytes(found, 3);
+        task.shown_row = stored->shown_run;
     }
-    if (state != TASK_OPEN) {
-        task.state = state == TASK_SUCCEEDED ? "succeeded" : "failed";
+    if (stored->state != TASK_OPEN) {
+        task.state = stored->state == TASK_SUCCEEDED ? SHOWN_SUCCEEDED : SHOWN_FAILED;
         task.ended = true;
-        task.disagreed = state == TASK_DISAGREED;
+        task.disagreed = stored->state == TASK_DISAGREED;
         task.discredited =
-            state != TASK_SUCCEEDED && task.shown && result_succeeded(&task.shown->result);
-        task.settled_wall_us = sqlite3_column_int64(found, 2);
+            task.state == SHOWN_FAILED && task.shown && result_succeeded(&task.shown->result);
+        task.settled_wall_us = stored->settled_wall_us;
     }
-    visit(owner, job, &task);
+    walk->visit(walk->owner, walk->job, &task);
 }
 
-static store_cursor *query_tasks(const struct job_view *job, const char *sql, uint32_t from,
-                                 uint32_t bound) {
-    return store_select(
-        host_store(job->host), sql,
-        VALUES(value_integer(job->number), value_integer(from), value_integer(bound)));
+/* Tasks that have never had a seat are not stored. */
+static void visit_unstarted(struct task_walk *walk, uint32_t end) {
+    for (; walk->next < end; walk->next++) {
+        struct task_view task = unsettled_task(walk->job, walk->next, false);
+        walk->visit(walk->owner, walk->job, &task);
+    }
+}
+
+static void visit_through_stored(void *owner, const struct stored_task *stored) {
+    struct task_walk *walk = owner;
+    visit_unstarted(walk, stored->index);
+    visit_stored(walk, stored);
+    walk->next++;
 }
 
 void job_visit_tasks(const struct job_view *job, uint32_t from, uint32_t limit, task_visitor *visit,
                      void *owner) {
     uint32_t end = MIN(from + limit, job->terms.task_count);
-    g_autoptr(store_cursor) found =
-        query_tasks(job, SELECT_TASKS("t.task < ?3 ORDER BY t.task"), from, end);
-    bool stored = sqlite3_step(found) == SQLITE_ROW;
-    for (uint32_t index = from; index < end; index++) {
-        if (stored && sqlite3_column_int64(found, 0) == index) {
-            visit_stored(job, found, visit, owner);
-            stored = sqlite3_step(found) == SQLITE_ROW;
-        } else {
-            struct task_view task = unsettled_task(job, index, false);
-            visit(owner, job, &task);
-        }
-    }
+    struct task_walk walk = {job, visit, owner, from};
+    store_visit_tasks(daemon_store(job->daemon), job->number, from, end, visit_through_stored,
+                      &walk);
+    visit_unstarted(&walk, end);
 }
 
 void job_visit_failures(const struct job_view *job, uint32_t from, uint32_t limit,
                         task_visitor *visit, void *owner) {
-    if (job->progress.failed == 0)
-        return;
-    g_autoptr(store_cursor) found = query_tasks(
-        job,
-        SELECT_TASKS("t.task IN (SELECT task FROM tasks INDEXED BY tasks_failed"
-                     " WHERE job = ?1 AND task >= ?2 AND state >= 2 ORDER BY task LIMIT ?3)"
-                     " ORDER BY t.task"),
-        from, limit);
-    while (sqlite3_step(found) == SQLITE_ROW)
-        visit_stored(job, found, visit, owner);
+    if (job->progress.failed > 0)
+        store_visit_failed_tasks(daemon_store(job->daemon), job->number, from, limit, visit_stored,
+                                 &(struct task_walk){job, visit, owner, from});
 }

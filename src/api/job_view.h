@@ -4,42 +4,55 @@
 #include "api/exchange.h"
 
 /* Users know tasks by number: the task with index i is `first` + i * `step`. */
-struct numbering {
+struct task_numbering {
     uint64_t first, step;
 };
 
 struct job_view {
-    struct host *host;
+    struct daemon *daemon;
     struct id id;
     int64_t number;
     struct public_key buyer, keeper;
     struct terms terms;
     struct job_progress progress; /* Open until this peer holds every result. */
     enum handover handover;
-    struct numbering numbering;
+    struct task_numbering numbering;
     uint8_t call[CALL_BYTES_MAX]; /* What `terms` points into. */
     size_t call_size;
 };
 
-/* What is kept in jobs.description, of a `job` without its values. Free with free(). */
-char *job_description_text(const json_t *job, struct numbering numbering);
+/* The description to store for `job`, which has no values. Free with free(). */
+char *job_description_text(const json_t *job, struct task_numbering numbering);
 /* The job as it was submitted, less its values; null for another buyer's. */
 json_t *job_description(const struct job_view *job);
 
 /* False if the job has been forgotten. */
-bool job_view_load(struct host *host, int64_t number, struct job_view *job);
+bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job);
 /* Loads the job that the path names, or answers that it is gone and returns false. */
 bool job_view_of(struct exchange *exchange, struct job_view *job);
 /* The index of the task whose number is `text`; or answers that there is none and returns false. */
 bool job_view_task_index(struct exchange *exchange, const struct job_view *job, const char *text,
                          uint32_t *index);
-const char *job_state_name(const struct job_view *job);
+
+/* A job's or a task's state, as users know it. */
+enum shown_state {
+    SHOWN_QUEUED,
+    SHOWN_RUNNING,
+    SHOWN_SUCCEEDED,
+    SHOWN_FAILED,
+    SHOWN_CANCELLED,
+    SHOWN_EXPIRED,
+    SHOWN_STATE_COUNT,
+};
+
+enum shown_state job_shown_state(const struct job_view *job);
+const char *shown_state_name(enum shown_state state);
 
 struct task_view {
     uint64_t number;
     uint32_t index;
     uint32_t first_run; /* Runs before this one were set aside by a retry. */
-    const char *state;
+    enum shown_state state;
     bool ended, disagreed;
     bool discredited; /* Its result claims success, but was outvoted or rejected. */
     int64_t settled_wall_us;
@@ -56,12 +69,3 @@ void job_visit_failures(const struct job_view *job, uint32_t from, uint32_t limi
                         task_visitor *visit, void *owner);
 
 enum { TASKS_PAGE = 1000 }; /* The most in one answer. */
-
-/* These append to a JSON array, the second with each stream that is short. */
-task_visitor append_task_json, append_task_with_output;
-json_t *run_json(struct host *host, const struct run_row *run);
-const char *outcome_name(enum outcome outcome);
-/* How a task failed, in words; NULL if it has not. Free with g_free. */
-char *task_failure(const struct task_view *task);
-/* What the user should know of a task that succeeded, such as an output left out; or NULL. */
-const char *task_note(const struct task_view *task);

@@ -1,8 +1,12 @@
 /* The state of jobs, and the commands that change it. */
-#include "api/delivery_view.h"
+#include "store/jobs.h"
 #include "api/routes.h"
+#include "api/task_json.h"
 #include "api/values.h"
 #include "job/wait_text.h"
+#include "store/delivery_queue.h"
+#include "store/tasks.h"
+#include "store/totals.h"
 
 enum { JOBS_PAGE = 500, FAILURES_SHOWN = 5, WAIT_MS_MAX = 60 * 1000 };
 #define STALL_US SECOND_US
@@ -18,41 +22,29 @@ static json_t *counts_json(const struct job_view *job) {
                      (int)progress->failed, "stopped", open ? 0 : rest);
 }
 
-static json_t *times_json(const struct job_view *job) {
-    g_autoptr(store_cursor) row =
-        store_select(host_store(job->host),
-                     "SELECT queue_s, execution_s, paid_runs, permanence_s,"
-                     " succeeded_tasks FROM totals WHERE job = ?",
-                     VALUES(value_integer(job->number)));
-    sqlite3_step(row);
-    double won = sqlite3_column_double(row, 2);
-    return json_pack("{so so so}", "queue_s", ratio_json(sqlite3_column_double(row, 0), won),
-                     "execution_s", ratio_json(sqlite3_column_double(row, 1), won), "permanence_s",
-                     ratio_json(sqlite3_column_double(row, 3), sqlite3_column_double(row, 4)));
-}
-
 static json_t *summary_json(const struct job_view *job) {
     const struct job_progress *progress = &job->progress;
     bool ended = progress->state != JOB_OPEN;
-    json_t *json = json_pack("{so sI ss ss ss sb so so so sI sI}", "id", id_json(&job->id),
-                             "number", (json_int_t)job->number, "name", job->terms.name,
-                             "executable", job->terms.executable, "state", job_state_name(job),
-                             "finished", ended, "submitted", time_json(progress->submitted_wall_us),
-                             "ended", time_json(ended ? progress->ended_wall_us : 0), "tasks",
-                             counts_json(job), "paid", (json_int_t)progress->paid, "greatest_cost",
-                             (json_int_t)terms_budget(&job->terms));
-    json_object_update_new(json, times_json(job));
+    json_t *json = json_pack(
+        "{so sI ss ss ss sb so so so sI sI}", "id", id_json(&job->id), "number",
+        (json_int_t)job->number, "name", job->terms.name, "executable", job->terms.executable,
+        "state", shown_state_name(job_shown_state(job)), "finished", ended, "submitted",
+        time_json(progress->submitted_wall_us), "ended",
+        time_json(ended ? progress->ended_wall_us : 0), "tasks", counts_json(job), "paid",
+        (json_int_t)progress->paid, "greatest_cost", (json_int_t)terms_budget(&job->terms));
+    json_object_update_new(
+        json, mean_times_json(store_job_times(daemon_store(job->daemon), job->number)));
     return json;
 }
 
-/* All that can be said of a job that no seller has declined. */
-static json_t *sellers_words(struct host *host) {
-    g_autoptr(GPtrArray) profiles = host_profiles(host);
+/* Why a job waits that no seller has declined, going by what is known of the sellers. */
+static json_t *sellers_words(struct daemon *daemon) {
+    g_autoptr(GPtrArray) profiles = peer_directory_list(daemon_directory(daemon));
     unsigned selling = 0;
     const struct profile *resting = NULL;
     for (unsigned i = 0; i <= profiles->len; i++) {
         const struct profile *peer =
-            i < profiles->len ? profiles->pdata[i] : host_own_profile(host);
+            i < profiles->len ? profiles->pdata[i] : peer_directory_self(daemon_directory(daemon));
         bool present = peer->online || i == profiles->len;
         if (present && peer->selling == SELLING_ON)
             selling++;
@@ -69,79 +61,101 @@ static json_t *sellers_words(struct host *host) {
                        "`souk config set sell yes`");
 }
 
-static json_t *delivery_words(const json_t *delivery) {
-    const char *error = json_string_value(json_object_get(delivery, "error"));
-    if (!error || json_integer_value(json_object_get(delivery, "pending")) == 0)
-        return json_null();
-    return json_sprintf("cannot deliver to %s (%s); trying every minute, or at `souk retry`",
-                        json_string_value(json_object_get(delivery, "host")), error);
+/* Only a job's buyer delivers its results. */
+static bool delivers_here(const struct job_view *job) {
+    return *job->terms.destination &&
+           public_key_equal(&job->buyer, &daemon_identity(job->daemon)->key);
 }
 
-static json_t *waiting_json(const struct job_view *job, const json_t *delivery) {
+static struct delivery_counts count_deliveries(const struct job_view *job) {
+    return delivers_here(job) ? store_count_deliveries(daemon_store(job->daemon), job->number)
+                              : (struct delivery_counts){0};
+}
+
+/* Why the last try for some result failed, or NULL. */
+static char *delivery_error(const struct job_view *job) {
+    return delivers_here(job) ? store_delivery_error(daemon_store(job->daemon), job->number) : NULL;
+}
+
+static json_t *delivery_json(const struct job_view *job) {
+    if (!delivers_here(job))
+        return json_null();
+    struct delivery_counts counts = count_deliveries(job);
+    g_autofree char *error = delivery_error(job);
+    return json_pack("{ss sI sI ss?}", "host", job->terms.destination, "pending",
+                     (json_int_t)counts.pending, "refused", (json_int_t)counts.refused, "error",
+                     error);
+}
+
+static json_t *delivery_words(const struct job_view *job) {
+    g_autofree char *error = delivery_error(job);
+    if (!error || count_deliveries(job).pending == 0)
+        return json_null();
+    return json_sprintf("cannot deliver to %s (%s); trying every minute, or at `souk retry`",
+                        job->terms.destination, error);
+}
+
+static json_t *waiting_json(const struct job_view *job) {
     const struct job_progress *progress = &job->progress;
     if (progress->state != JOB_OPEN)
-        return delivery_words(delivery);
+        return delivery_words(job);
     if (progress->waiting.cause != WAIT_NONE) {
-        json_auto_t *keeper = peer_json_of_key(job->host, &job->keeper);
+        json_auto_t *keeper = peer_json_of_key(job->daemon, &job->keeper);
         const char *name = json_string_value(json_object_get(keeper, "name"));
         g_autofree char *words = wait_text(&progress->waiting, &job->terms,
-                                           host_vocabulary(job->host), name ? name : "a peer");
+                                           daemon_vocabulary(job->daemon), name ? name : "a peer");
         return json_string(words);
     }
     if (progress->running > 0 || progress->succeeded + progress->failed == job->terms.task_count)
         return json_null();
     /* Sellers dial the keeper, so one that is not known to be reachable may get none. */
-    const struct profile *own = host_own_profile(job->host);
+    const struct profile *own = peer_directory_self(daemon_directory(job->daemon));
     if (!own->reachable && own->selling != SELLING_ON &&
         public_key_equal(&job->keeper, &own->contact.key))
         return json_string("it is kept here, where sellers cannot connect; submit it with --keeper "
                            "and a reachable peer that you trust");
-    return sellers_words(job->host);
+    return sellers_words(job->daemon);
 }
 
 static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
-    json_t *json = summary_json(job), *failures = json_array(), *delivery = delivery_json(job);
-    json_object_set_new(json, "delivery", delivery);
+    json_t *json = summary_json(job), *failures = json_array();
+    json_object_set_new(json, "delivery", delivery_json(job));
     job_visit_failures(job, 0, FAILURES_SHOWN, append_task_json, failures);
     if (first_tasks > 0) {
         json_t *tasks = json_array();
         job_visit_tasks(job, 0, first_tasks, append_task_with_output, tasks);
         json_object_set_new(json, "first_tasks", tasks);
     }
-    json_object_set_new(json, "started_below",
-                        json_integer(store_number(host_store(job->host),
-                                                  "SELECT max(task) + 1 FROM tasks WHERE job = ?",
-                                                  VALUES(value_integer(job->number)))));
-    int64_t overspent =
-        store_number(host_store(job->host), "SELECT overspent FROM reconciliations WHERE job = ?",
-                     VALUES(value_id(&job->id)));
+    struct store *store = daemon_store(job->daemon);
+    json_object_set_new(json, "started_below", json_integer(store_tasks_end(store, job->number)));
+    int64_t overspent = store_job_overspend(store, &job->id);
     json_object_set_new(json, "overspent",
                         json_integer(overspent + (int64_t)job->progress.overspent));
-    bool kept_here = public_key_equal(&job->keeper, &host_identity(job->host)->key);
-    json_object_update_new(
-        json,
-        json_pack("{sI so so so sb so so}", "sequence", (json_int_t)job->progress.sequence,
-                  "waiting", waiting_json(job, delivery), "failures", failures, "keeper",
-                  peer_json_of_key(job->host, &job->keeper), "may_sleep",
-                  !kept_here && job->handover == HANDOVER_KEPT, "buyer",
-                  peer_json_of_key(job->host, &job->buyer), "terms", terms_json(&job->terms)));
+    bool kept_here = public_key_equal(&job->keeper, &daemon_identity(job->daemon)->key);
+    json_object_update_new(json, json_pack("{sI so so so sb so so}", "sequence",
+                                           (json_int_t)job->progress.sequence, "waiting",
+                                           waiting_json(job), "failures", failures, "keeper",
+                                           peer_json_of_key(job->daemon, &job->keeper), "may_sleep",
+                                           !kept_here && job->handover == HANDOVER_KEPT, "buyer",
+                                           peer_json_of_key(job->daemon, &job->buyer), "terms",
+                                           terms_json(&job->terms)));
     return json;
 }
 
 /* Sellers do not announce a pause or a crash, so a job that has stalled has them asked. */
-static bool needs_survey(struct api *api, const struct job_view *job) {
+static bool needs_survey(struct handler_context *context, const struct job_view *job) {
     const struct job_progress *progress = &job->progress;
     int64_t now_us = g_get_monotonic_time();
     if (progress->state != JOB_OPEN || progress->running > 0 ||
         progress->waiting.cause != WAIT_NONE ||
         g_get_real_time() - progress->submitted_wall_us < STALL_US ||
-        now_us - api->surveyed_us < SURVEY_PAUSE_US)
+        now_us - context->surveyed_us < SURVEY_PAUSE_US)
         return false;
-    api->surveyed_us = now_us;
+    context->surveyed_us = now_us;
     return true;
 }
 
-static host_done on_changed;
+static done_callback on_changed;
 
 static void answer_status(struct exchange *exchange, int64_t wait_ms,
                           void (*again)(struct exchange *)) {
@@ -152,11 +166,11 @@ static void answer_status(struct exchange *exchange, int64_t wait_ms,
         !exchange_number(exchange, "after", INT64_MAX, &after) || !job_view_of(exchange, &job))
         return;
     bool news = job.progress.sequence > (uint64_t)after ||
-                (job.progress.state != JOB_OPEN && !delivery_pending(&job));
+                (job.progress.state != JOB_OPEN && count_deliveries(&job).pending == 0);
     if (!news && wait_ms > 0 && !exchange->timed_out)
         exchange_await_change(exchange, wait_ms, again);
-    else if (!news && needs_survey(exchange->api, &job))
-        host_survey(exchange->host, on_changed, exchange);
+    else if (!news && needs_survey(exchange->context, &job))
+        peer_directory_survey(daemon_directory(exchange->daemon), on_changed, exchange);
     else
         answer_json(exchange, status_json(&job, first_tasks));
 }
@@ -165,26 +179,19 @@ void get_job(struct exchange *exchange) {
     answer_status(exchange, 0, get_job);
 }
 
-/* Each of the conditions has an index. */
-#define LIST_JOBS(which)                                                                           \
-    "SELECT number FROM jobs WHERE " which " AND number < ?1 ORDER BY number DESC LIMIT ?2"
-
 void get_jobs(struct exchange *exchange) {
-    int64_t before = INT64_MAX, limit = JOBS_PAGE;
-    if (!exchange_number(exchange, "before", INT64_MAX, &before) ||
-        !exchange_number(exchange, "limit", JOBS_PAGE, &limit))
+    struct job_filter filter = {.kept_for_others = exchange_query(exchange, "kept"),
+                                .only_unfinished = exchange_query(exchange, "open"),
+                                .before_number = INT64_MAX,
+                                .limit = JOBS_PAGE};
+    if (!exchange_number(exchange, "before", INT64_MAX, &filter.before_number) ||
+        !exchange_number(exchange, "limit", JOBS_PAGE, &filter.limit))
         return;
-    bool open = exchange_query(exchange, "open"), kept = exchange_query(exchange, "kept");
-    const char *sql = open   ? LIST_JOBS("unfinished AND mine = ?3")
-                      : kept ? LIST_JOBS("NOT mine")
-                             : LIST_JOBS("mine");
-    g_autoptr(store_cursor) row =
-        store_select(exchange->store, sql,
-                     VALUES(value_integer(before), value_integer(limit), value_integer(!kept)));
+    g_autoptr(GArray) numbers = store_list_jobs(exchange->store, &filter);
     json_t *jobs = json_array();
     struct job_view job;
-    while (sqlite3_step(row) == SQLITE_ROW)
-        if (job_view_load(exchange->host, sqlite3_column_int64(row, 0), &job))
+    for (guint i = 0; i < numbers->len; i++)
+        if (job_view_load(exchange->daemon, g_array_index(numbers, int64_t, i), &job))
             json_array_append_new(jobs, summary_json(&job));
     answer_json(exchange, jobs);
 }
@@ -221,10 +228,10 @@ void post_cancel(struct exchange *exchange) {
     struct job_view job;
     if (!job_view_of(exchange, &job))
         return;
-    bool kept_here = public_key_equal(&job.keeper, &host_identity(exchange->host)->key);
+    bool kept_here = public_key_equal(&job.keeper, &daemon_identity(exchange->daemon)->key);
     if (job.progress.state == JOB_OPEN)
-        host_command(exchange->host, &exchange->job, COMMAND_CANCEL,
-                     kept_here ? on_cancelled_here : on_changed, exchange);
+        commands_give(daemon_commands(exchange->daemon), &exchange->job, COMMAND_CANCEL,
+                      kept_here ? on_cancelled_here : on_changed, exchange);
     else
         get_job(exchange);
 }
@@ -241,9 +248,10 @@ static const char *why_no_retry(const struct job_progress *progress) {
 static void on_delivering_again(void *owner, const GError *error) {
     struct exchange *exchange = owner;
     struct job_view job;
-    if (!error && job_view_load(exchange->host, exchange->job_number, &job) &&
+    if (!error && job_view_load(exchange->daemon, exchange->job_number, &job) &&
         !why_no_retry(&job.progress))
-        host_command(exchange->host, &exchange->job, COMMAND_RETRY, on_changed, exchange);
+        commands_give(daemon_commands(exchange->daemon), &exchange->job, COMMAND_RETRY, on_changed,
+                      exchange);
     else
         on_changed(exchange, error);
 }
@@ -252,16 +260,19 @@ void post_retry(struct exchange *exchange) {
     struct job_view job;
     if (!job_view_of(exchange, &job))
         return;
-    if (delivery_troubled(&job))
-        host_deliver_again(exchange->host, &exchange->job, on_delivering_again, exchange);
+    g_autofree char *undelivered = delivery_error(&job);
+    if (undelivered)
+        commands_deliver_again(daemon_commands(exchange->daemon), &exchange->job,
+                               on_delivering_again, exchange);
     else if (why_no_retry(&job.progress))
         answer_problem(exchange, HTTP_CONFLICT, "%s", why_no_retry(&job.progress));
     else
-        host_command(exchange->host, &exchange->job, COMMAND_RETRY, on_changed, exchange);
+        commands_give(daemon_commands(exchange->daemon), &exchange->job, COMMAND_RETRY, on_changed,
+                      exchange);
 }
 
 void post_take_back(struct exchange *exchange) {
-    host_take_back(exchange->host, &exchange->job, on_changed, exchange);
+    commands_take_back(daemon_commands(exchange->daemon), &exchange->job, on_changed, exchange);
 }
 
 static void on_forgotten(void *owner, const GError *error) {
@@ -273,5 +284,5 @@ static void on_forgotten(void *owner, const GError *error) {
 }
 
 void delete_job(struct exchange *exchange) {
-    host_forget(exchange->host, &exchange->job, on_forgotten, exchange);
+    commands_forget(daemon_commands(exchange->daemon), &exchange->job, on_forgotten, exchange);
 }

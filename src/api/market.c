@@ -11,12 +11,12 @@ static int bucket_of(const struct id *self, const struct id *peer) {
     return -1;
 }
 
-static json_t *other_peer_json(struct host *host, const struct profile *profile) {
+static json_t *other_peer_json(struct daemon *daemon, const struct profile *profile) {
     json_t *json = profile_json(profile);
     json_object_update_new(
         json, json_pack("{sb so sb si}", "online", profile->online, "seen",
                         time_json(profile->seen_wall_us), "duplicated", profile->duplicated,
-                        "bucket", bucket_of(&host_identity(host)->id, &profile->contact.id)));
+                        "bucket", bucket_of(&daemon_identity(daemon)->id, &profile->contact.id)));
     if (profile->incompatible)
         json_object_update_new(json, json_pack("{si ss}", "protocol", profile->protocol, "upgrade",
                                                profile_is_newer(profile) ? "here" : "there"));
@@ -29,15 +29,15 @@ static void on_surveyed(void *owner, const GError *error) {
         answer_outcome(exchange, error);
         return;
     }
-    g_autoptr(GPtrArray) profiles = host_profiles(exchange->host);
+    g_autoptr(GPtrArray) profiles = peer_directory_list(daemon_directory(exchange->daemon));
     json_t *peers = json_array();
     for (unsigned i = 0; i < profiles->len; i++)
-        json_array_append_new(peers, other_peer_json(exchange->host, profiles->pdata[i]));
+        json_array_append_new(peers, other_peer_json(exchange->daemon, profiles->pdata[i]));
     answer_json(exchange, peers);
 }
 
 void get_peers(struct exchange *exchange) {
-    host_survey(exchange->host, on_surveyed, exchange);
+    peer_directory_survey(daemon_directory(exchange->daemon), on_surveyed, exchange);
 }
 
 struct call_search {
@@ -62,8 +62,8 @@ static void on_offer(void *owner, const struct public_key *keeper, const struct 
         search->calls,
         json_pack("{so ss ss ss so so si sI sf so}", "id", id_json(&call->id), "name", terms->name,
                   "executable", terms->executable, "email", terms->email, "buyer",
-                  peer_json_of_key(exchange->host, &call->buyer), "keeper",
-                  peer_json_of_key(exchange->host, keeper), "tasks", (int)terms->task_count,
+                  peer_json_of_key(exchange->daemon, &call->buyer), "keeper",
+                  peer_json_of_key(exchange->daemon, keeper), "tasks", (int)terms->task_count,
                   "free_seats", (json_int_t)advert->free_seats, "age_s",
                   (double)advert->age_us / SECOND_US, "terms", terms_json(terms)));
 }
@@ -87,7 +87,7 @@ void get_calls(struct exchange *exchange) {
     struct call_search *search = exchange->state = g_new(struct call_search, 1);
     exchange->free_state = search_free;
     exchange->cancellable = true;
-    struct peer *peer = host_peer(exchange->host);
+    struct peer *peer = daemon_peer(exchange->daemon);
     search->calls = json_array();
     search->survey = survey_start(peer_env(peer), peer_dht(peer), &discovery, wanted ? &job : NULL,
                                   &listener, exchange);

@@ -4,12 +4,12 @@ api = declare_dependency(
     files(
       'api.c',
       'attachment.c',
-      'delivery_view.c',
       'exchange.c',
       'fetch.c',
       'job_view.c',
       'jobs.c',
       'ledger.c',
+      'listener.c',
       'market.c',
       'offline.c',
       'routes.c',

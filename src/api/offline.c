@@ -33,11 +33,11 @@ static json_t *ask_vocabulary(const char *home, const char *question, GError **e
 
 static json_t *ask(const char *home, const char *question, GError **error) {
     if (strcmp(question, "doctor") == 0)
-        return host_doctor_offline(home);
+        return doctor_check_offline(home);
     if (strcmp(question, "settings") != 0)
         return ask_vocabulary(home, question, error);
     json_auto_t *overrides = json_file_load("/dev/stdin", NULL);
-    return host_check_settings(home, overrides, error) ? json_object() : NULL;
+    return doctor_check_settings(home, overrides, error) ? json_object() : NULL;
 }
 
 int api_print_offline(const char *home, const char *question) {

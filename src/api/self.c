@@ -3,11 +3,12 @@
 #include "api/values.h"
 #include "job/ontology/detect.h"
 #include "run/runner/runner.h"
+#include "store/jobs.h"
 
 #include <unistd.h>
 
 struct seat_list {
-    struct host *host;
+    struct daemon *daemon;
     json_t *seats;
 };
 
@@ -17,41 +18,42 @@ static void list_seat(void *owner, const struct seat_view *seat) {
     json_array_append_new(list->seats,
                           json_pack("{so ss ss so si sb}", "job", id_json(&seat->call->id), "name",
                                     terms->name, "executable", terms->executable, "buyer",
-                                    peer_json_of_key(list->host, &seat->call->buyer), "task_index",
-                                    (int)seat->task, "started", seat->started));
+                                    peer_json_of_key(list->daemon, &seat->call->buyer),
+                                    "task_index", (int)seat->task, "started", seat->started));
 }
 
-static json_t *selling_json(struct host *host) {
-    if (!host_machine(host))
+static json_t *selling_json(struct daemon *daemon) {
+    const struct selling *selling = daemon_selling(daemon);
+    const struct machine *machine = selling_offering(selling)->machine;
+    if (!machine)
         return json_null();
-    struct seat_list list = {host, json_array()};
-    peer_visit_held_seats(host_peer(host), list_seat, &list);
-    struct limits limits = runner_limits(host_runner(host));
-    return json_pack("{ss ss ss so s{so so so si so} so}", "backend", host_config(host)->backend,
-                     "policy", host_config(host)->policy, "sandbox", host_config(host)->sandbox,
-                     "machine", machine_to_json(host_machine(host)), "limits", "memory_bytes",
-                     size_json(limits.memory_bytes), "disk_bytes", size_json(limits.disk_bytes),
-                     "output_bytes", size_json(limits.output_bytes), "processes",
-                     (int)limits.processes, "time_s", seconds_json(limits.time_us), "seats",
-                     list.seats);
+    struct seat_list list = {daemon, json_array()};
+    peer_visit_held_seats(daemon_peer(daemon), list_seat, &list);
+    struct limits limits = runner_limits(selling_runner(selling));
+    return json_pack("{ss ss ss so s{so so so si so} so}", "backend",
+                     daemon_config(daemon)->backend, "policy", daemon_config(daemon)->policy,
+                     "sandbox", daemon_config(daemon)->sandbox, "machine", machine_to_json(machine),
+                     "limits", "memory_bytes", size_json(limits.memory_bytes), "disk_bytes",
+                     size_json(limits.disk_bytes), "output_bytes", size_json(limits.output_bytes),
+                     "processes", (int)limits.processes, "time_s", seconds_json(limits.time_us),
+                     "seats", list.seats);
 }
 
 void get_self(struct exchange *exchange) {
-    struct host *host = exchange->host;
-    json_int_t open =
-        store_number(exchange->store, "SELECT count(*) FROM jobs WHERE unfinished", NULL);
-    json_t *self = profile_json(host_own_profile(host));
-    json_object_update_new(self, json_pack("{si so ss sI sI so}", "pid", (int)getpid(), "home",
-                                           bytes_to_json(host_home(host)), "listening",
-                                           host_listening(host), "contacts",
-                                           (json_int_t)dht_contact_count(peer_dht(host_peer(host))),
-                                           "open_jobs", open, "selling", selling_json(host)));
+    struct daemon *daemon = exchange->daemon;
+    json_int_t open = store_count_unfinished_jobs(exchange->store);
+    json_t *self = profile_json(peer_directory_self(daemon_directory(daemon)));
+    json_object_update_new(
+        self, json_pack("{si so ss sI sI so}", "pid", (int)getpid(), "home",
+                        bytes_to_json(daemon_home(daemon)), "listening", daemon_listening(daemon),
+                        "contacts", (json_int_t)dht_contact_count(peer_dht(daemon_peer(daemon))),
+                        "open_jobs", open, "selling", selling_json(daemon)));
     answer_json(exchange, self);
 }
 
 static void set_paused(struct exchange *exchange, bool paused) {
     g_autoptr(GError) error = NULL;
-    if (host_pause(exchange->host, paused, &error))
+    if (selling_pause(daemon_selling(exchange->daemon), paused, &error))
         get_self(exchange);
     else
         answer_outcome(exchange, error);
@@ -66,27 +68,27 @@ void post_resume(struct exchange *exchange) {
 }
 
 void post_stop(struct exchange *exchange) {
-    struct host *host = exchange->host;
+    struct daemon *daemon = exchange->daemon;
     bool drain = json_is_true(json_object_get(exchange->body, "drain"));
     answer_outcome(exchange, NULL);
-    host_stop(host, drain);
+    daemon_stop(daemon, drain);
 }
 
 void post_reload(struct exchange *exchange) {
     g_autoptr(GError) error = NULL;
-    host_reload(exchange->host, NULL, &error);
+    daemon_reload(exchange->daemon, NULL, &error);
     answer_outcome(exchange, error);
 }
 
 void get_config(struct exchange *exchange) {
-    answer_json(exchange, json_incref(host_config(exchange->host)->values));
+    answer_json(exchange, json_incref(daemon_config(exchange->daemon)->values));
 }
 
 /* Names can change hands, so settings hold whole ids. */
-static bool expand_peers(struct host *host, char **words, GError **error) {
+static bool expand_peers(struct daemon *daemon, char **words, GError **error) {
     for (; *words; words++) {
         struct id id;
-        if (!peer_named(host, *words, &id, error))
+        if (!daemon_find_peer(daemon, *words, &id, error))
             return false;
         g_free(*words);
         *words = g_strdup(id_to_text(&id, (char[ID_TEXT_SIZE]){0}));
@@ -94,28 +96,28 @@ static bool expand_peers(struct host *host, char **words, GError **error) {
     return true;
 }
 
-static bool change_setting(struct host *host, const struct config_key *key, const json_t *typed,
+static bool change_setting(struct daemon *daemon, const struct config_key *key, const json_t *typed,
                            GError **error) {
     json_auto_t *value = NULL;
     if (!json_is_null(typed)) {
         g_auto(GStrv) words = strv_from_json(typed);
         if (!words)
-            return fail_with(error, HOST_ERROR_INVALID,
+            return fail_with(error, SOUK_ERROR_INVALID,
                              "\"words\" must be a list of strings, or null for the default");
-        if (key->type == CONFIG_PEERS && !expand_peers(host, words, error))
+        if (key->type == CONFIG_PEERS && !expand_peers(daemon, words, error))
             return false;
         value = config_parse(key, (const char *const *)words, error);
         if (!value)
             return false;
     }
-    return host_configure(host, key, value, error);
+    return daemon_configure(daemon, key, value, error);
 }
 
 void put_config(struct exchange *exchange) {
     g_autoptr(GError) error = NULL;
     const struct config_key *key = config_key_named(exchange->word, &error);
     if (key &&
-        change_setting(exchange->host, key, json_object_get(exchange->body, "words"), &error))
+        change_setting(exchange->daemon, key, json_object_get(exchange->body, "words"), &error))
         get_config(exchange);
     else
         answer_outcome(exchange, error);
@@ -126,11 +128,11 @@ static void on_examined(void *exchange, json_t *checks) {
 }
 
 void get_doctor(struct exchange *exchange) {
-    host_doctor(exchange->host, on_examined, exchange);
+    daemon_doctor(exchange->daemon, on_examined, exchange);
 }
 
 void get_metrics(struct exchange *exchange) {
-    g_autofree char *text = host_metrics(exchange->host);
+    g_autofree char *text = daemon_metrics(exchange->daemon);
     struct evbuffer *content = evbuffer_new();
     evbuffer_add(content, text, strlen(text));
     answer_bytes(exchange, "text/plain; version=0.0.4", content);

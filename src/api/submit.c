@@ -12,30 +12,33 @@ static void free_job(void *job) {
 }
 
 static void read_job(struct exchange *exchange) {
-    exchange->state = job_from_json(host_vocabulary(exchange->host), exchange->body,
+    exchange->state = job_from_json(daemon_vocabulary(exchange->daemon), exchange->body,
                                     g_get_real_time(), &exchange->error);
     exchange->free_state = free_job;
-    json_object_del(exchange->body, "values"); /* The job has its own copy of these millions. */
+    json_object_del(exchange->body, "values"); /* They can be large, and the job has a copy. */
 }
 
 static void on_submitted(void *owner, const struct id *id, const struct profile *keeper,
                          const GError *error) {
     struct exchange *exchange = owner;
     const struct job *job = exchange->state;
-    if (error || !exchange->api) {
+    if (error || !exchange->open) {
         answer_outcome(exchange, error);
     } else if (exchange_deserted(exchange)) {
         /* Nobody will learn its id, and whoever interrupted it does not want it run. */
-        host_command(exchange->host, id, COMMAND_CANCEL, answer_outcome, exchange);
+        commands_give(daemon_commands(exchange->daemon), id, COMMAND_CANCEL, answer_outcome,
+                      exchange);
     } else {
         if (exchange_query(exchange, "cancel_on_close"))
-            attach_job(exchange, id);
-        const struct profile *holder = keeper ? keeper : host_own_profile(exchange->host);
+            attachments_add(exchange->context->attachments,
+                            evhttp_request_get_connection(exchange->request), id);
+        const struct profile *holder =
+            keeper ? keeper : peer_directory_self(daemon_directory(exchange->daemon));
         answer_json(exchange, json_pack("{so si sI so sb}", "id", id_json(id), "tasks",
                                         (int)job->terms.task_count, "greatest_cost",
                                         (json_int_t)terms_budget(&job->terms), "keeper",
-                                        peer_json(exchange->host, &holder->contact.id), "may_sleep",
-                                        keeper != NULL));
+                                        peer_json(exchange->daemon, &holder->contact.id),
+                                        "may_sleep", keeper != NULL));
     }
 }
 
@@ -49,8 +52,8 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
     job->terms.package = captured->package;
     job->terms.package_bytes = captured->package_bytes;
     g_autofree char *description = job_description_text(
-        exchange->body, (struct numbering){job->recipe->first, job->recipe->step});
-    struct host_submission submission = {
+        exchange->body, (struct task_numbering){job->recipe->first, job->recipe->step});
+    struct job_submission submission = {
         .terms = &job->terms,
         .keeper = job->keeper,
         .attended = exchange_query(exchange, "attended") != NULL,
@@ -60,19 +63,19 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
         .allowed_sellers = job->allowed_sellers,
         .banned_sellers = job->banned_sellers,
     };
-    host_submit(exchange->host, &submission, on_submitted, exchange);
+    submissions_add(daemon_submissions(exchange->daemon), &submission, on_submitted, exchange);
 }
 
 static void capture(struct exchange *exchange) {
     const struct job *job = exchange->state;
-    files_capture(host_files(exchange->host), job, on_captured, exchange);
+    files_capture(daemon_files(exchange->daemon), job, on_captured, exchange);
 }
 
 void post_job(struct exchange *exchange) {
-    exchange_digest(exchange, read_job, capture);
+    exchange_offload_if_large(exchange, read_job, capture);
 }
 
-/* It looks for every task's files. */
+/* A preview looks for every task's files, so it is always made off the loop. */
 static void make_preview(struct exchange *exchange) {
     read_job(exchange);
     if (exchange->state)
@@ -84,9 +87,9 @@ void post_preview(struct exchange *exchange) {
 }
 
 void get_schema(struct exchange *exchange) {
-    answer_json(exchange, ontology_schema(host_vocabulary(exchange->host)));
+    answer_json(exchange, ontology_schema(daemon_vocabulary(exchange->daemon)));
 }
 
 void get_form(struct exchange *exchange) {
-    answer_json(exchange, ontology_form(host_vocabulary(exchange->host)));
+    answer_json(exchange, ontology_form(daemon_vocabulary(exchange->daemon)));
 }

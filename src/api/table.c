@@ -12,7 +12,7 @@ enum { CELL_BYTES_MAX = 1 << 20, FLUSH_BYTES = 64 << 10 };
 
 struct table_task {
     uint32_t index;
-    const char *state;
+    enum shown_state state;
     GBytes *run; /* NULL if it has no result. */
 };
 
@@ -53,7 +53,7 @@ static void add_task(void *state, const struct job_view *job, const struct task_
 }
 
 static void refuse_stdout(struct task_scan *scan, uint32_t index, const char *why) {
-    fail_with(&scan->error, HOST_ERROR_FAILED,
+    fail_with(&scan->error, SOUK_ERROR_FAILED,
               "the stdout of task %" PRIu64
               " %s, so it fits no cell; `souk fetch %.12s DIR` saves it as a file",
               recipe_task_number(scan->recipe, index), why,
@@ -92,7 +92,7 @@ static void add_row(struct results_table *table, const struct table_task *task) 
     g_ptr_array_add(cells, number);
     for (size_t i = 0; i < recipe->column_count; i++)
         g_ptr_array_add(cells, (char *)recipe_value(recipe, task->index, i));
-    g_ptr_array_add(cells, (char *)task->state);
+    g_ptr_array_add(cells, (char *)shown_state_name(task->state));
     g_ptr_array_add(cells, out);
     table_write_row(table->rows, (const char *const *)cells->pdata, cells->len);
 }

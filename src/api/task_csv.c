@@ -1,5 +1,6 @@
 #include "api/task_csv.h"
 
+#include "api/task_json.h"
 #include "api/values.h"
 #include "files/store/disk.h"
 #include "files/store/draft.h"
@@ -62,7 +63,7 @@ struct task_csv *task_csv_new(int folder, const char *folder_path, const struct 
                               GError **error) {
     g_autofree char *path = g_build_filename(folder_path, "tasks.csv", NULL);
     if (!may_replace(path)) {
-        fail_with(error, HOST_ERROR_FAILED,
+        fail_with(error, SOUK_ERROR_FAILED,
                   "%s was not written by souk; move it, or fetch into another folder", path);
         return NULL;
     }
@@ -100,7 +101,7 @@ static void add_seconds(GPtrArray *cells, int64_t duration_us) {
 
 static void add_result(GPtrArray *cells, const struct job_view *job, const struct task_view *task) {
     const struct result *result = &task->shown->result;
-    json_auto_t *seller = peer_json_of_key(job->host, &task->shown->seller);
+    json_auto_t *seller = peer_json_of_key(job->daemon, &task->shown->seller);
     add_cell(cells, "%s", outcome_name(result->outcome));
     add_code(cells, result, OUTCOME_EXITED);
     add_code(cells, result, OUTCOME_SIGNALLED);
@@ -120,7 +121,7 @@ void task_csv_add(struct task_csv *csv, const struct job_view *job, const struct
     for (size_t i = 0; i < column_count; i++)
         add_cell(cells, "%s", recipe_value(csv->recipe, csv->next_index, i));
     csv->next_index++;
-    add_cell(cells, "%s", task->state);
+    add_cell(cells, "%s", shown_state_name(task->state));
     if (task->shown)
         add_result(cells, job, task);
     g_ptr_array_set_size(cells, (int)(column_count + g_strv_length((char **)own_headings)));

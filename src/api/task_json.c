@@ -1,8 +1,9 @@
-/* Tasks and runs in JSON and in words. */
-#include "api/job_view.h"
+#include "api/task_json.h"
 
 #include "api/values.h"
 #include "files/export.h"
+
+enum { INLINE_STREAM_BYTES_MAX = 4096 };
 
 static const struct {
     const char *name, *words;
@@ -46,7 +47,7 @@ static char *result_words(const struct result *result) {
 char *task_failure(const struct task_view *task) {
     if (task->disagreed)
         return g_strdup("failed because the sellers' results disagreed");
-    if (strcmp(task->state, "failed") != 0)
+    if (task->state != SHOWN_FAILED)
         return NULL;
     if (!task->shown)
         return g_strdup("failed because each seller that took it was lost");
@@ -74,10 +75,10 @@ static json_t *result_json(const struct result *result) {
     return json;
 }
 
-json_t *run_json(struct host *host, const struct run_row *run) {
+json_t *run_json(struct daemon *daemon, const struct run_row *run) {
     json_t *json =
         json_pack("{sI so ss so so}", "run", (json_int_t)run->run, "seller",
-                  peer_json_of_key(host, &run->seller), "fate", fates[run->fate], "started",
+                  peer_json_of_key(daemon, &run->seller), "fate", fates[run->fate], "started",
                   time_json(run->started_wall_us), "ended", time_json(run->ended_wall_us));
     if (run->has_result)
         json_object_update_new(json, result_json(&run->result));
@@ -87,8 +88,30 @@ json_t *run_json(struct host *host, const struct run_row *run) {
 void append_task_json(void *array, const struct job_view *job, const struct task_view *task) {
     g_autofree char *failure = task_failure(task);
     json_array_append_new(
-        array, json_pack("{sI si ss sb ss? ss? sb so?}", "task", (json_int_t)task->number, "index",
-                         (int)task->index, "state", task->state, "ended", task->ended, "failure",
-                         failure, "note", task_note(task), "discredited", task->discredited,
-                         "result", task->shown ? run_json(job->host, task->shown) : NULL));
+        array,
+        json_pack("{sI si ss sb ss? ss? sb so?}", "task", (json_int_t)task->number, "index",
+                  (int)task->index, "state", shown_state_name(task->state), "ended", task->ended,
+                  "failure", failure, "note", task_note(task), "discredited", task->discredited,
+                  "result", task->shown ? run_json(job->daemon, task->shown) : NULL));
+}
+
+static void add_short_stream(json_t *json, const struct job_view *job, const struct result *result,
+                             enum stream stream) {
+    uint64_t size = export_stream_size(result, stream);
+    if (size == 0 || size > INLINE_STREAM_BYTES_MAX)
+        return;
+    struct evbuffer *content = evbuffer_new();
+    if (export_stream(daemon_files(job->daemon), &job->buyer, result, stream, 0, content, NULL))
+        json_object_set_new(
+            json, stream == STREAM_OUT ? "stdout" : "stderr",
+            data_to_json((const char *)evbuffer_pullup(content, -1), evbuffer_get_length(content)));
+    evbuffer_free(content);
+}
+
+void append_task_with_output(void *array, const struct job_view *job,
+                             const struct task_view *task) {
+    append_task_json(array, job, task);
+    json_t *json = json_array_get(array, json_array_size(array) - 1);
+    for (enum stream stream = 0; task->shown && stream < STREAM_COUNT; stream++)
+        add_short_stream(json, job, &task->shown->result, stream);
 }

@@ -13,8 +13,8 @@ static void next_batch(void *owner) {
     struct task_scan *scan = owner;
     struct exchange *exchange = scan->exchange;
     /* A peer that stops waits for its workers, which must then be given no more. */
-    if (!scan->error && event_base_got_break(host_events(scan->job.host)))
-        fail_with(&scan->error, HOST_ERROR_DOWN, "the peer is stopping; fetch after `souk up`");
+    if (!scan->error && event_base_got_break(daemon_events(scan->job.daemon)))
+        fail_with(&scan->error, SOUK_ERROR_DOWN, "the peer is stopping; fetch after `souk up`");
     if (scan->error || exchange_deserted(exchange)) {
         answer_outcome(exchange, scan->error);
     } else if (scan->next < scan->job.terms.task_count) {
@@ -40,10 +40,10 @@ static void on_recipe(void *owner, const struct recipe *recipe, const GError *er
 void task_scan_start(struct task_scan *scan, struct exchange *exchange,
                      const struct task_scan_steps *steps) {
     *scan = (struct task_scan){
-        .exchange = exchange, .steps = steps, .files = host_files(exchange->host)};
+        .exchange = exchange, .steps = steps, .files = daemon_files(exchange->daemon)};
     if (!job_view_of(exchange, &scan->job))
         return;
-    const struct call *call = call_open(peer_env(host_peer(exchange->host)),
+    const struct call *call = call_open(peer_env(daemon_peer(exchange->daemon)),
                                         (struct bytes){scan->job.call, scan->job.call_size});
     if (call)
         files_find_recipe(scan->files, call, on_recipe, scan);
@@ -60,8 +60,7 @@ void task_scan_clear(struct task_scan *scan) {
 struct run_row task_scan_run(GBytes *row) {
     struct bytes encoded;
     encoded.data = g_bytes_get_data(row, &encoded.size);
-    struct wire wire = wire_reader(encoded);
-    struct row decoded = {0};
-    row_wire(&wire, &decoded);
+    struct row decoded;
+    row_decode(encoded, &decoded);
     return decoded.run;
 }

@@ -1,32 +1,10 @@
 /* A job's tasks: pages of them, and one with all its runs and its output. */
-#include "api/job_view.h"
+#include "store/tasks.h"
 #include "api/routes.h"
+#include "api/task_json.h"
 #include "api/values.h"
 #include "files/export.h"
 #include "util/json_file.h"
-
-enum { INLINE_STREAM_BYTES_MAX = 4096 };
-
-static void add_short_stream(json_t *json, const struct job_view *job, const struct result *result,
-                             enum stream stream) {
-    uint64_t size = export_stream_size(result, stream);
-    if (size == 0 || size > INLINE_STREAM_BYTES_MAX)
-        return;
-    struct evbuffer *content = evbuffer_new();
-    if (export_stream(host_files(job->host), &job->buyer, result, stream, 0, content, NULL))
-        json_object_set_new(
-            json, stream == STREAM_OUT ? "stdout" : "stderr",
-            data_to_json((const char *)evbuffer_pullup(content, -1), evbuffer_get_length(content)));
-    evbuffer_free(content);
-}
-
-void append_task_with_output(void *array, const struct job_view *job,
-                             const struct task_view *task) {
-    append_task_json(array, job, task);
-    json_t *json = json_array_get(array, json_array_size(array) - 1);
-    for (enum stream stream = 0; task->shown && stream < STREAM_COUNT; stream++)
-        add_short_stream(json, job, &task->shown->result, stream);
-}
 
 static task_visitor *task_writer(const struct exchange *exchange) {
     return exchange_query(exchange, "output") ? append_task_with_output : append_task_json;
@@ -57,16 +35,21 @@ static bool task_of(struct exchange *exchange, struct named_task *task) {
            job_view_task_index(exchange, &task->job, exchange->word, &task->index);
 }
 
+struct run_list {
+    struct daemon *daemon;
+    json_t *runs;
+};
+
+static void list_run(void *owner, const struct run_row *run, struct bytes encoded) {
+    (void)encoded;
+    const struct run_list *list = owner;
+    json_array_append_new(list->runs, run_json(list->daemon, run));
+}
+
 static json_t *runs_json(const struct named_task *task) {
-    g_autoptr(store_cursor) found = store_select(
-        host_store(task->job.host), "SELECT row FROM runs WHERE job = ? AND task = ? ORDER BY run",
-        VALUES(value_integer(task->job.number), value_integer(task->index)));
-    json_t *runs = json_array();
-    struct row row;
-    while (sqlite3_step(found) == SQLITE_ROW)
-        if (store_column_row(found, 0, &row))
-            json_array_append_new(runs, run_json(task->job.host, &row.run));
-    return runs;
+    struct run_list list = {task->job.daemon, json_array()};
+    store_visit_runs(daemon_store(list.daemon), task->job.number, task->index, list_run, &list);
+    return list.runs;
 }
 
 struct file_list {
@@ -85,7 +68,7 @@ static void list_file(void *owner, const struct output *output) {
 
 static void list_files(void *owner, const struct job_view *job, const struct task_view *task) {
     if (task->shown)
-        export_list(host_files(job->host), &job->buyer, &task->shown->result, list_file, owner,
+        export_list(daemon_files(job->daemon), &job->buyer, &task->shown->result, list_file, owner,
                     NULL);
 }
 
@@ -105,28 +88,28 @@ void get_task(struct exchange *exchange) {
     answer_json(exchange, json);
 }
 
-struct download {
+struct output_request {
     struct exchange *exchange;
     enum stream stream; /* Unless the path names a file. */
     int64_t offset;
 };
 
 static void send_output(void *owner, const struct job_view *job, const struct task_view *task) {
-    struct download *download = owner;
-    struct exchange *exchange = download->exchange;
+    struct output_request *request = owner;
+    struct exchange *exchange = request->exchange;
     if (!task->shown) {
         answer_problem(exchange, HTTP_NOTFOUND, "task %s has no output: it is %s", exchange->word,
-                       task->state);
+                       shown_state_name(task->state));
         return;
     }
-    struct files *files = host_files(job->host);
+    struct files *files = daemon_files(job->daemon);
     const struct result *result = &task->shown->result;
     struct evbuffer *content = evbuffer_new();
     evbuffer_set_flags(content, EVBUFFER_FLAG_DRAINS_TO_FD);
     g_autoptr(GError) error = NULL;
     if (exchange->rest ? export_file(files, &job->buyer, result, exchange->rest, content, &error)
-                       : export_stream(files, &job->buyer, result, download->stream,
-                                       download->offset, content, &error)) {
+                       : export_stream(files, &job->buyer, result, request->stream, request->offset,
+                                       content, &error)) {
         answer_download(exchange, content);
     } else {
         evbuffer_free(content);
@@ -135,11 +118,10 @@ static void send_output(void *owner, const struct job_view *job, const struct ta
 }
 
 static void get_output(struct exchange *exchange, enum stream stream) {
-    struct download download = {exchange, stream, 0};
+    struct output_request request = {exchange, stream, 0};
     struct named_task task;
-    if (exchange_number(exchange, "offset", INT64_MAX, &download.offset) &&
-        task_of(exchange, &task))
-        job_visit_tasks(&task.job, task.index, 1, send_output, &download);
+    if (exchange_number(exchange, "offset", INT64_MAX, &request.offset) && task_of(exchange, &task))
+        job_visit_tasks(&task.job, task.index, 1, send_output, &request);
 }
 
 void get_stdout(struct exchange *exchange) {
@@ -168,7 +150,7 @@ static void peek(struct exchange *exchange, enum stream stream) {
     if (!g_ascii_string_to_unsigned(exchange->word, 10, 1, UINT32_MAX, &run, NULL))
         answer_problem(exchange, HTTP_NOTFOUND, "the job has no run '%s'", exchange->word);
     else if (exchange_number(exchange, "offset", INT64_MAX, &offset))
-        files_peek(host_files(exchange->host), &exchange->job, run, stream, offset, on_peeked,
+        files_peek(daemon_files(exchange->daemon), &exchange->job, run, stream, offset, on_peeked,
                    exchange);
 }
 

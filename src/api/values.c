@@ -30,15 +30,22 @@ json_t *ratio_json(double dividend, double divisor) {
     return divisor != 0 ? json_real(dividend / divisor) : json_null();
 }
 
-json_t *peer_json(struct host *host, const struct id *id) {
-    const struct profile *profile =
-        id_equal(id, &host_identity(host)->id) ? host_own_profile(host) : host_profile(host, id);
+json_t *mean_times_json(struct time_totals times) {
+    return json_pack("{so so so}", "queue_s", ratio_json(times.queue_s, (double)times.paid_runs),
+                     "execution_s", ratio_json(times.execution_s, (double)times.paid_runs),
+                     "permanence_s", ratio_json(times.permanence_s, (double)times.succeeded_tasks));
+}
+
+json_t *peer_json(struct daemon *daemon, const struct id *id) {
+    const struct profile *profile = id_equal(id, &daemon_identity(daemon)->id)
+                                        ? peer_directory_self(daemon_directory(daemon))
+                                        : peer_directory_get(daemon_directory(daemon), id);
     return json_pack("{so ss}", "id", id_json(id), "name", profile ? profile->name : "");
 }
 
-json_t *peer_json_of_key(struct host *host, const struct public_key *key) {
+json_t *peer_json_of_key(struct daemon *daemon, const struct public_key *key) {
     struct id id = identity_id_of(key);
-    return peer_json(host, &id);
+    return peer_json(daemon, &id);
 }
 
 json_t *profile_json(const struct profile *profile) {
@@ -61,13 +68,4 @@ json_t *terms_json(const struct terms *terms) {
                      size_json(needs->ram_bytes), "storage_bytes", size_json(needs->storage_bytes),
                      "package_bytes", size_json(terms->package_bytes), "requirements",
                      job_requirements_to_json(terms->requirements));
-}
-
-bool peer_named(struct host *host, const char *text, struct id *id, GError **error) {
-    if (id_from_text(text, id))
-        return true;
-    const struct profile *profile = host_find_peer(host, text, error);
-    if (profile)
-        *id = profile->contact.id;
-    return profile != NULL;
 }

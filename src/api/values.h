@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
+#include "store/totals.h"
 
 json_t *id_json(const struct id *id);
 /* ISO 8601 in UTC, to the microsecond; null for 0. */
@@ -11,12 +12,11 @@ json_t *seconds_json(int64_t duration_us);
 json_t *size_json(uint64_t bytes);
 /* Null if `divisor` is 0. */
 json_t *ratio_json(double dividend, double divisor);
+/* {"queue_s", "execution_s", "permanence_s"} */
+json_t *mean_times_json(struct time_totals times);
 
 /* {"id", "name"}; the name is "" for a peer that has not said it. */
-json_t *peer_json(struct host *host, const struct id *id);
-json_t *peer_json_of_key(struct host *host, const struct public_key *key);
+json_t *peer_json(struct daemon *daemon, const struct id *id);
+json_t *peer_json_of_key(struct daemon *daemon, const struct public_key *key);
 json_t *profile_json(const struct profile *profile);
 json_t *terms_json(const struct terms *terms);
-
-/* The id of the peer that `text` names. A whole id is taken even if that peer is unknown. */
-bool peer_named(struct host *host, const char *text, struct id *id, GError **error);

@@ -101,7 +101,7 @@ static bool take_bytes(struct answer *answer, const char *bytes, size_t size, GE
         take_head(answer);
     if (!answer->out || answer->status != 200)
         return text->len <= JSON_BYTES_MAX ||
-               fail_with(error, HOST_ERROR_FAILED, "the peer's answer is over %d MiB",
+               fail_with(error, SOUK_ERROR_FAILED, "the peer's answer is over %d MiB",
                          JSON_BYTES_MAX >> 20);
     bool written = sink_write(answer->out, text->str, text->len, error);
     g_string_truncate(text, 0);
@@ -115,7 +115,7 @@ static bool receive(struct client *client, int fd, struct answer *answer, GError
             return false;
         ssize_t count = read(fd, block, BLOCK_BYTES);
         if (count <= 0)
-            return fail_with(error, HOST_ERROR_DOWN,
+            return fail_with(error, SOUK_ERROR_DOWN,
                              "the peer stopped before it answered; its jobs go on after `souk up`");
         if (!take_bytes(answer, block, count, error)) {
             await_input(client, -1, NULL); /* The SIGPIPE is this call's, not the next one's. */
@@ -130,7 +130,7 @@ static json_t *parse_answer(const GString *text, GError **error) {
 }
 
 static int error_code_of(int status) {
-    return status == 400 ? HOST_ERROR_INVALID : status == 503 ? HOST_ERROR_DOWN : HOST_ERROR_FAILED;
+    return status == 400 ? SOUK_ERROR_INVALID : status == 503 ? SOUK_ERROR_DOWN : SOUK_ERROR_FAILED;
 }
 
 static void report_refusal(const struct answer *answer, GError **error) {
@@ -139,9 +139,9 @@ static void report_refusal(const struct answer *answer, GError **error) {
     if (message)
         fail_with(error, error_code_of(answer->status), "%s", message);
     else if (answer->status == 413)
-        fail_with(error, HOST_ERROR_INVALID, "the job is too large; split it into several");
+        fail_with(error, SOUK_ERROR_INVALID, "the job is too large; split it into several");
     else
-        fail_with(error, HOST_ERROR_FAILED, "the peer answered with status %d; see `souk doctor`",
+        fail_with(error, SOUK_ERROR_FAILED, "the peer answered with status %d; see `souk doctor`",
                   answer->status);
 }
 
@@ -196,8 +196,8 @@ bool client_download(struct client *client, struct sink *out, GError **error, co
 }
 
 bool client_found_no_peer(GError **error) {
-    bool absent = g_error_matches(*error, HOST_ERROR, HOST_ERROR_DOWN) ||
-                  g_error_matches(*error, HOST_ERROR, HOST_ERROR_NOT_FOUND);
+    bool absent = g_error_matches(*error, SOUK_ERROR, SOUK_ERROR_DOWN) ||
+                  g_error_matches(*error, SOUK_ERROR, SOUK_ERROR_NOT_FOUND);
     if (absent)
         g_clear_error(error);
     return absent;

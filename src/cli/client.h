@@ -1,4 +1,4 @@
-/* Calls to the local API of the peer in a home. Errors are of HOST_ERROR, and HOST_ERROR_INVALID
+/* Calls to the local API of the peer in a home. Errors are of SOUK_ERROR, and SOUK_ERROR_INVALID
  * means that the peer found fault with the request. */
 #pragma once
 

@@ -80,7 +80,7 @@ static bool set(struct invocation *invocation, const struct config_key *key, cha
         if (answer || !client_found_no_peer(error))
             return answer != NULL;
     }
-    return fault ? fail_with(error, HOST_ERROR_INVALID, "%s", fault->message)
+    return fault ? fail_with(error, SOUK_ERROR_INVALID, "%s", fault->message)
                  : set_on_disk(invocation, key, value);
 }
 
@@ -93,7 +93,7 @@ static int check(struct invocation *invocation) {
     json_auto_t *accepted = ask_sibling(&invocation->client, "settings", NULL, &invocation->error);
     json_t *values = accepted ? values_on_disk(invocation) : NULL;
     if (!values)
-        invocation->error->code = HOST_ERROR_FAILED; /* A bad file is not wrong usage. */
+        invocation->error->code = SOUK_ERROR_FAILED; /* A bad file is not wrong usage. */
     return report(invocation, values, print_valid);
 }
 

@@ -119,7 +119,7 @@ static void check_operands(struct invocation *invocation) {
 static void check_working_folder(struct invocation *invocation) {
     g_autofree char *folder = getcwd(NULL, 0);
     if (!folder)
-        fail_with(&invocation->error, HOST_ERROR_FAILED,
+        fail_with(&invocation->error, SOUK_ERROR_FAILED,
                   "the working folder is gone; `cd` to one that exists");
 }
 

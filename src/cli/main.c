@@ -53,7 +53,7 @@ static int report_error(const struct invocation *invocation) {
     if (invocation->command->program == PROGRAM_FROM_FIRST_OPERAND)
         return EXIT_SOUK_FAILED;
     bool usage =
-        error->domain == G_OPTION_ERROR || g_error_matches(error, HOST_ERROR, HOST_ERROR_INVALID);
+        error->domain == G_OPTION_ERROR || g_error_matches(error, SOUK_ERROR, SOUK_ERROR_INVALID);
     return usage ? EXIT_USAGE : EXIT_FAILURE;
 }
 

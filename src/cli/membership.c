@@ -39,7 +39,7 @@ int command_join(struct invocation *invocation) {
         membership_join(invocation->client.home, invitation,
                         flag_value(invocation, "force") != NULL, &invocation->error);
     if (change == MEMBERSHIP_FAILED) {
-        invocation->error->code = HOST_ERROR_FAILED; /* A bad invitation is not wrong usage. */
+        invocation->error->code = SOUK_ERROR_FAILED; /* A bad invitation is not wrong usage. */
         return EXIT_FAILURE;
     }
     const char *next = reload(invocation) ? "" : " Next: `souk up`, with --sell to sell.";

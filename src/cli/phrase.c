@@ -1,11 +1,9 @@
 #include "cli/phrase.h"
 
-#include "util/json_file.h"
+#include "home/home.h"
 #include "util/units.h"
 
 #include <time.h>
-
-enum { SHORT_ID_DIGITS = 12 };
 
 G_GNUC_PRINTF(1, 2) static struct phrase phrase_of(const char *format, ...) {
     struct phrase phrase;

@@ -29,7 +29,7 @@ static json_t *run_sibling(char *home, const char *question, int input, GError *
     json_auto_t *answer = json_parse(path, output, strlen(output), 0, NULL);
     if (answer && status == 0)
         return json_incref(answer);
-    fail_with(error, WEXITSTATUS(status) == 2 ? HOST_ERROR_INVALID : HOST_ERROR_FAILED, "%s",
+    fail_with(error, WEXITSTATUS(status) == 2 ? SOUK_ERROR_INVALID : SOUK_ERROR_FAILED, "%s",
               answer ? text_at(answer, "error") : "souk-peer gave no answer");
     return NULL;
 }

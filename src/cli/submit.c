@@ -25,9 +25,9 @@ static void blame(struct invocation *invocation) {
     if (flag_value(invocation, name)) {
         g_autofree char *message = error->message;
         error->message = g_strconcat("--", name, message + length, NULL);
-    } else if (invocation->operands[0] && g_error_matches(error, HOST_ERROR, HOST_ERROR_INVALID)) {
+    } else if (invocation->operands[0] && g_error_matches(error, SOUK_ERROR, SOUK_ERROR_INVALID)) {
         g_prefix_error(&invocation->error, "%s: ", invocation->operands[0]);
-        error->code = HOST_ERROR_FAILED;
+        error->code = SOUK_ERROR_FAILED;
     }
 }
 
@@ -125,7 +125,7 @@ static int conclude(const struct relay *relay, bool has_outputs) {
 static void abandon(struct invocation *invocation, const char *job) {
     g_autoptr(GError) error = NULL;
     /* A job outlasts a restart of its peer, however quickly that is back. */
-    bool peer_stopped = g_error_matches(invocation->error, HOST_ERROR, HOST_ERROR_DOWN);
+    bool peer_stopped = g_error_matches(invocation->error, SOUK_ERROR, SOUK_ERROR_DOWN);
     if (!peer_stopped)
         json_decref(
             client_call(&invocation->client, "POST", NULL, &error, "/api/jobs/%s/cancel", job));

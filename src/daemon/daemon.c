@@ -1,254 +1,623 @@
-#include "daemon/deliveries.h"
-#include "daemon/file_access.h"
-#include "daemon/lifetime.h"
-#include "daemon/selling.h"
-#include "daemon/settings.h"
-#include "daemon/submissions.h"
-#include "job/ontology/ontology.h"
-#include "net/links.h"
-#include "net/network.h"
-#include "net/peer_directory.h"
-#include "store/backup.h"
-#include "store/clearing.h"
-#include "store/journal.h"
-#include "store/reserve.h"
+#include "daemon/daemon.h"
 
-#include <event2/event.h>
+#include "base/protocol.h"
+#include "daemon/file_access.h"
+#include "daemon/joining.h"
+#include "daemon/metrics.h"
+#include "daemon/stopping.h"
+#include "job/ontology/ontology.h"
+#include "net/peer_names.h"
+#include "net/seeds.h"
+#include "store/backup.h"
+#include "store/reserve.h"
+#include "util/log.h"
+
+#include <event2/buffer.h>
 #include <sodium.h>
 #include <unistd.h>
 
-/* The loop's timers stand still while the machine sleeps, and the core's clock does not. */
-#define WAKE_US (5 * SECOND_US)
+struct daemon {
+    struct identity identity; /* First, as identity_crypto requires of its context. */
+    char *home;
+    int lock;
+    struct membership membership;
+    json_t *overrides;
+    struct config *config;
+    struct vocabulary *vocabulary;
 
-static void read_clock(struct host *host) {
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    host->clock.now_us = now.tv_sec * SECOND_US + now.tv_nsec / 1000;
-    host->clock.wall_us = MAX(g_get_real_time(), 1);
+    struct loop *loop;
+    struct peer_driver driver;
+    struct peer_settings settings;
+    struct peer *peer;
+
+    struct journal *journal;
+    struct clearing *clearing;
+    struct network *network;
+    struct peer_directory *directory;
+    struct seeds *seeds;
+    struct file_access file_access;
+    struct files *files;
+    struct selling *selling;
+    struct submissions *submissions;
+    struct deliveries *deliveries;
+    struct commands commands;
+    struct joining *joining;
+    struct stopping *stopping;
+
+    job_listener *listener;
+    void *listener_owner;
+};
+
+static struct links *links_of(const struct daemon *daemon) {
+    return network_links(daemon->network);
 }
 
-void host_wake(struct host *host) {
-    alarm_ring_soon(&host->turn);
+/* The core's effects, each handed to the part that carries it out. */
+
+static void send_datagram(void *context, const struct contact *to, struct bytes message) {
+    network_send(((struct daemon *)context)->network, to, message);
 }
 
-void host_catch_up(struct host *host) {
-    read_clock(host);
-    host_wake(host);
-}
-
-struct peer *host_peer(struct host *host) {
-    host_catch_up(host);
-    return host->peer;
-}
-
-static void end_turn(void *owner) {
-    struct host *host = owner;
-    read_clock(host);
-    if (peer_next_deadline(host->peer) <= host->clock.now_us)
-        peer_advance(host->peer);
-    int64_t commit_us = journal_commit(host);
-    /* Only ever brought forward: the turns in between are then spared a timer's system calls. */
-    int64_t due_us = MIN(peer_next_deadline(host->peer), host->clock.now_us + WAKE_US);
-    due_us = MIN(due_us, commit_us);
-    if (!alarm_is_set(&host->deadline) || due_us < host->deadline_us) {
-        host->deadline_us = due_us;
-        alarm_set(&host->deadline, due_us - host->clock.now_us);
-    }
-}
-
-void host_abort(struct host *host, GError *error) {
-    if (host->fatal)
-        g_error_free(error);
-    else
-        host->fatal = error;
-    event_base_loopbreak(host->events);
+static void send_from_other_port(void *context, const struct contact *to, struct bytes message) {
+    network_send_from_other_port(((struct daemon *)context)->network, to, message);
 }
 
 static link_id dial(void *context, const struct public_key *key, const struct address *address) {
-    return links_dial(((struct host *)context)->links, key, address);
+    return links_dial(links_of(context), key, address);
 }
 
 static void send_message(void *context, link_id link, struct bytes message) {
-    links_send(((struct host *)context)->links, link, CHANNEL_MARKET, message);
+    links_send(links_of(context), link, CHANNEL_MARKET, message);
 }
 
 static void hang_up(void *context, link_id link) {
-    links_hang_up(((struct host *)context)->links, link);
+    links_hang_up(links_of(context), link);
+}
+
+static void save_row(void *context, const struct row *row) {
+    struct daemon *daemon = context;
+    bool is_job = row->kind == ROW_JOB;
+    journal_save(daemon->journal, row,
+                 is_job && submissions_can_wait(daemon->submissions, &row->job.id));
+    if (is_job)
+        submissions_on_saved(daemon->submissions, &row->job.id);
+}
+
+static void read_rows(void *context, ticket number, const struct read_request *request) {
+    journal_read(((struct daemon *)context)->journal, number, request);
+}
+
+static void start_run(void *context, ticket number, const struct run_request *request) {
+    selling_start_run(((struct daemon *)context)->selling, number, request);
+}
+
+static void stop_run(void *context, ticket number) {
+    selling_stop_run(((struct daemon *)context)->selling, number);
 }
 
 static void on_collected(void *owner, ticket number, enum collect_status status,
                          const struct id *digest) {
+    struct daemon *daemon = owner;
     if (status == COLLECT_NO_ROOM)
-        clearing_request(owner);
-    peer_on_collected(host_peer(owner), number, status, digest);
+        clearing_request(daemon->clearing);
+    peer_on_collected(loop_peer(daemon->loop), number, status, digest);
 }
 
 static void collect(void *context, ticket number, const struct collect_request *request) {
-    files_collect(((struct host *)context)->files, number, request, on_collected, context);
+    files_collect(((struct daemon *)context)->files, number, request, on_collected, context);
 }
+
+static void on_note(void *context, const struct contact *from, struct bytes note) {
+    peer_directory_on_note(((struct daemon *)context)->directory, from, note);
+}
+
+static const struct dht_driver dht_driver = {.send = send_datagram,
+                                             .send_from_other_port = send_from_other_port};
 
 static const struct market_driver market_driver = {
     .dial = dial,
     .send = send_message,
     .hang_up = hang_up,
-    .save = journal_save,
-    .read = journal_read,
-    .start_run = shop_start_run,
-    .stop_run = shop_stop_run,
+    .save = save_row,
+    .read = read_rows,
+    .start_run = start_run,
+    .stop_run = stop_run,
     .collect = collect,
 };
 
-static bool open_home(struct host *host, GError **error) {
-    return identity_load(host->home, &host->identity, error) &&
-           membership_load(host->home, &host->membership, error) &&
-           (host->config = config_load(host->home, host->overrides, error)) &&
-           home_create(host->home, error) && (host->lock = home_lock(host->home, error)) >= 0 &&
-           (host->vocabulary = ontology_load(host->config->ontology, error));
+/* The store's events. */
+
+static int64_t commit(void *context) {
+    struct daemon *daemon = context;
+    return journal_commit(daemon->journal, loop_clock(daemon->loop)->now_us,
+                          (struct commit_demand){.message_waits = peer_awaits_commit(daemon->peer),
+                                                 .slots_full = selling_is_full(daemon->selling)});
 }
 
-static bool open_parts(struct host *host, GError **error) {
-    reserve_spend(host->home);
-    reserve_hold(host->home);
-    if (!journal_open(host, error) || !network_open(host, error))
+static void on_commit_awaited(void *context) {
+    loop_wake(((struct daemon *)context)->loop);
+}
+
+struct core_read {
+    struct peer *peer;
+    ticket ticket;
+};
+
+static void give_row(void *owner, const struct row *row) {
+    const struct core_read *read = owner;
+    peer_on_row(read->peer, read->ticket, row);
+}
+
+/* Part of a job's rows would make the core run and pay for tasks again, so damage is fatal. */
+static void on_readable(void *context, ticket number, const struct read_request *request) {
+    struct daemon *daemon = context;
+    if (loop_failure(daemon->loop))
+        return;
+    g_autoptr(GError) error = NULL;
+    struct core_read read = {loop_peer(daemon->loop), number};
+    if (rows_read(daemon_store(daemon), request, give_row, &read, &error))
+        peer_on_read(read.peer, number);
+    else
+        loop_abort(daemon->loop, error);
+}
+
+static void on_committed(void *context, uint64_t saves) {
+    peer_on_committed(daemon_peer(context), saves);
+}
+
+static void tell_listener(void *context, const struct id *job) {
+    struct daemon *daemon = context;
+    if (daemon->listener)
+        daemon->listener(daemon->listener_owner, job);
+}
+
+static void on_job_committed(void *context, const struct loaded_job *job) {
+    struct daemon *daemon = context;
+    submissions_on_committed(daemon->submissions, &job->row);
+    if (*job->terms.destination)
+        deliveries_wake(daemon->deliveries);
+    tell_listener(daemon, &job->row.id);
+}
+
+static void on_commit_failed(void *context, const GError *error) {
+    struct daemon *daemon = context;
+    if (g_error_matches(error, SOUK_ERROR, SOUK_ERROR_DAMAGED))
+        loop_abort(daemon->loop, error);
+    submissions_fail_all(daemon->submissions, error);
+}
+
+static const struct journal_events journal_events = {on_commit_awaited, on_readable, on_committed,
+                                                     on_job_committed, on_commit_failed};
+
+/* The network's events. */
+
+static void on_datagram(void *context, const struct contact *from, uint8_t protocol,
+                        struct bytes message) {
+    struct daemon *daemon = context;
+    loop_catch_up(daemon->loop);
+    if (protocol == protocol_own().number) {
+        dht_on_datagram(peer_dht(daemon->peer), from, message);
+        peer_directory_on_heard(daemon->directory, from);
+        return;
+    }
+    uint8_t buffer[VERSION_NOTICE_BYTES];
+    struct bytes notice =
+        peer_directory_on_incompatible_datagram(daemon->directory, from, protocol, message, buffer);
+    if (notice.size > 0)
+        network_send(daemon->network, from, notice);
+}
+
+static void log_link(const struct daemon *daemon, link_id link, const struct public_key *key,
+                     const char *event) {
+    struct id peer = identity_id_of(key);
+    char label[PEER_LABEL_SIZE];
+    g_info("link %" G_GUINT64_FORMAT " to %s %s", link,
+           peer_directory_label(daemon->directory, &peer, label), event);
+}
+
+static void on_link_opened(void *context, link_id link, const struct public_key *key) {
+    log_link(context, link, key, "opened");
+    peer_on_link_opened(daemon_peer(context), link, key);
+}
+
+static bool on_frame(void *context, link_id link, enum channel channel, struct evbuffer *frame) {
+    struct daemon *daemon = context;
+    if (channel == CHANNEL_FILES)
+        return files_on_frame(daemon->files, link, frame);
+    struct bytes message = {evbuffer_pullup(frame, -1), evbuffer_get_length(frame)};
+    if (message.size > 0)
+        peer_on_message(loop_peer(daemon->loop), link, message);
+    return message.size > 0;
+}
+
+static void on_drained(void *context, link_id link) {
+    files_on_drained(((struct daemon *)context)->files, link);
+}
+
+static void on_link_closed(void *context, link_id link, const struct public_key *key,
+                           bool hung_up) {
+    struct daemon *daemon = context;
+    log_link(daemon, link, key, hung_up ? "closed" : "broke");
+    if (!hung_up) {
+        peer_on_link_closed(loop_peer(daemon->loop), link);
+        submissions_on_link_broken(daemon->submissions, key);
+    }
+    files_on_link_closed(daemon->files, link);
+}
+
+static void on_link_incompatible(void *context, const struct public_key *key, uint8_t protocol) {
+    struct daemon *daemon = context;
+    loop_catch_up(daemon->loop);
+    peer_directory_on_incompatible_link(daemon->directory, key, protocol);
+}
+
+static const struct network_events network_events = {
+    on_datagram, {on_link_opened, on_frame, on_drained, on_link_closed, on_link_incompatible}};
+
+/* What the directory of peers and the seeds need of the other parts. */
+
+static struct dht *current_dht(void *context) {
+    return peer_dht(daemon_peer(context));
+}
+
+static void describe_self(void *context, struct profile *self) {
+    struct daemon *daemon = context;
+    const struct config *config = daemon->config;
+    struct dht *dht = current_dht(daemon);
+    self->contact.address = dht_own_address(dht);
+    self->reachable = dht_reach(dht) != DHT_UNREACHABLE;
+    self->keeps = config->keep;
+    self->keep_room = files_keep_room(daemon->files);
+    text_assign(self->name, sizeof self->name, *config->name ? config->name : g_get_host_name());
+    selling_describe(daemon->selling, self);
+}
+
+static void send_note(void *context, const struct contact *to, struct bytes note) {
+    peer_send_note(((struct daemon *)context)->peer, to, note);
+}
+
+static void advertise(void *context, const struct address *address) {
+    struct daemon *daemon = context;
+    if (address_equal(address, &daemon->settings.dht.advertised))
+        return;
+    daemon->settings.dht.advertised = *address;
+    peer_on_settings_changed(loop_peer(daemon->loop));
+}
+
+static void work_off_loop(void *context, void (*work)(void *owner), void (*done)(void *owner),
+                          void *owner) {
+    files_work(((struct daemon *)context)->files, work, done, owner);
+}
+
+static const struct peer_directory_driver directory_driver = {describe_self, send_note};
+static const struct seeds_driver seeds_driver = {current_dht, advertise, work_off_loop};
+
+/* Settings. */
+
+/* Borrows from `config`. */
+static struct files_settings settings_for_files(const struct config *config) {
+    struct files_settings settings = files_default_settings();
+    settings.cache_bytes = config->cache ? config->cache : settings.cache_bytes;
+    settings.result_bytes = config->result_size ? config->result_size : settings.result_bytes;
+    settings.keep_bytes = config->keep_quota;
+    settings.url_allowed = (const char *const *)config->allow_url;
+    return settings;
+}
+
+static void configure_core_and_log(struct daemon *daemon) {
+    daemon->settings.seller = selling_offering(daemon->selling)->seller;
+    daemon->settings.keeper.keep_for_others = daemon->config->keep;
+    daemon->settings.keeper.lease_us = daemon->config->lease_us;
+    log_set_verbose(daemon->config->verbose);
+}
+
+/* With `ask`, every known peer is asked for its profile. */
+static void join_market(struct daemon *daemon, bool ask) {
+    g_autoptr(GError) error = NULL;
+    const char *advertised = daemon->config->advertise;
+    if (!endpoint_remember(daemon->home, &network_port(daemon->network)->endpoint, advertised,
+                           &error))
+        g_warning("%s", error->message);
+    seeds_follow(daemon->seeds, advertised);
+    peer_directory_announce(daemon->directory, ask);
+}
+
+static void take_config(struct daemon *daemon, struct config *config, struct offering *offering) {
+    selling_take_offering(daemon->selling, offering);
+    submissions_configure(daemon->submissions, config);
+    clearing_configure(daemon->clearing, config);
+    struct files_settings settings = settings_for_files(config);
+    files_configure(daemon->files, &settings);
+    config_free(daemon->config);
+    daemon->config = config;
+    configure_core_and_log(daemon);
+    peer_on_settings_changed(loop_peer(daemon->loop));
+    selling_inform_core(daemon->selling);
+}
+
+static void follow_membership(struct daemon *daemon, const struct membership *membership) {
+    bool rotated = memcmp(membership->secret, daemon->membership.secret, MARKET_SECRET_BYTES) != 0;
+    daemon->membership = *membership;
+    if (rotated) {
+        g_message("the market's secret has changed");
+        network_rekey(daemon->network);
+    }
+    join_market(daemon, rotated);
+}
+
+bool daemon_reload(struct daemon *daemon, const struct config_key *changed, GError **error) {
+    struct membership membership;
+    g_autoptr(json_t) overrides = json_copy(daemon->overrides);
+    if (changed)
+        json_object_del(overrides, changed->name);
+    struct config *config = config_load(daemon->home, overrides, error);
+    struct offering *offering = NULL;
+    if (config && membership_load(daemon->home, &membership, error))
+        offering = offering_new_tested(daemon->home, config, daemon->vocabulary,
+                                       selling_offering(daemon->selling), error);
+    if (!offering) {
+        config_free(config);
         return false;
-    g_autofree char *folder = g_build_filename(host->home, HOME_FILES, NULL);
-    struct files_settings settings = settings_for_files(host->config);
-    host->files =
-        files_new(host->events, folder, &host->identity.key, &settings, &file_access, host, error);
-    struct offering *offering = host->files ? settings_offering(host, host->config, error) : NULL;
-    if (!offering || !shop_open(host, offering, error))
-        return false;
-    roster_open(host);
-    submissions_open(host);
-    deliveries_open(host);
-    clearing_open(host);
+    }
+    json_decref(daemon->overrides);
+    daemon->overrides = g_steal_pointer(&overrides);
+    take_config(daemon, config, offering);
+    follow_membership(daemon, &membership);
+    g_message("settings reloaded");
     return true;
 }
 
-struct restoring {
+bool daemon_configure(struct daemon *daemon, const struct config_key *key, json_t *value,
+                      GError **error) {
+    g_autoptr(json_t) before = home_read_json(daemon->home, HOME_CONFIG, error);
+    if (!before || !config_set(daemon->home, key, value, error))
+        return false;
+    if (daemon_reload(daemon, key, error))
+        return true;
+    home_write_json(daemon->home, HOME_CONFIG, before, NULL);
+    return false;
+}
+
+/* Starting and stopping. */
+
+static bool open_home(struct daemon *daemon, GError **error) {
+    const char *home = daemon->home;
+    return identity_load(home, &daemon->identity, error) &&
+           membership_load(home, &daemon->membership, error) &&
+           (daemon->config = config_load(home, daemon->overrides, error)) &&
+           home_create(home, error) && (daemon->lock = home_lock(home, error)) >= 0 &&
+           (daemon->vocabulary = ontology_load(daemon->config->ontology, error));
+}
+
+static bool open_store(struct daemon *daemon, GError **error) {
+    reserve_spend(daemon->home);
+    reserve_hold(daemon->home);
+    daemon->journal = journal_open(daemon_events(daemon), daemon->home, &daemon->identity.key,
+                                   &journal_events, daemon, error);
+    return daemon->journal != NULL;
+}
+
+static bool open_network(struct daemon *daemon, GError **error) {
+    struct event_base *base = daemon_events(daemon);
+    const struct clock *clock = loop_clock(daemon->loop);
+    daemon->network = network_open(base, daemon->home, daemon->config->listen, &daemon->identity,
+                                   daemon->membership.secret, &network_events, daemon, error);
+    if (!daemon->network)
+        return false;
+    daemon->directory = peer_directory_new(base, clock, daemon_store(daemon), &daemon->identity,
+                                           &directory_driver, daemon);
+    daemon->seeds = seeds_new(&(struct seeds_parts){
+        base, clock, &daemon->identity.key, &daemon->membership, network_port(daemon->network),
+        daemon->directory, &seeds_driver, daemon});
+    return true;
+}
+
+static bool open_files(struct daemon *daemon, GError **error) {
+    g_autofree char *folder = g_build_filename(daemon->home, HOME_FILES, NULL);
+    struct files_settings settings = settings_for_files(daemon->config);
+    daemon->file_access = (struct file_access){daemon->loop, daemon->journal, links_of(daemon),
+                                               &daemon->identity.key};
+    daemon->files = files_new(daemon_events(daemon), folder, &daemon->identity.key, &settings,
+                              &file_access_driver, &daemon->file_access, error);
+    return daemon->files != NULL;
+}
+
+static bool open_selling(struct daemon *daemon, GError **error) {
+    struct offering *offering =
+        offering_new_tested(daemon->home, daemon->config, daemon->vocabulary, NULL, error);
+    if (offering)
+        daemon->selling = selling_new(daemon->loop, daemon_store(daemon), daemon->files,
+                                      daemon->home, offering, error);
+    return daemon->selling != NULL;
+}
+
+/* The parts that cannot fail to open. */
+static void open_the_rest(struct daemon *daemon) {
+    struct store *store = daemon_store(daemon);
+    daemon->submissions = submissions_new(&(struct submissions_parts){
+        daemon->loop, daemon->journal, links_of(daemon), daemon->directory, &daemon->identity,
+        &daemon->membership, daemon->config});
+    daemon->deliveries = deliveries_new(daemon->loop, store, daemon->files, tell_listener, daemon);
+    daemon->clearing = clearing_new(daemon_events(daemon), daemon->journal, daemon->files,
+                                    daemon->home, daemon->config);
+    daemon->commands = (struct commands){daemon->loop,     daemon->journal, daemon->deliveries,
+                                         daemon->clearing, daemon->selling, &daemon->identity.key,
+                                         daemon->home};
+    daemon->stopping = stopping_new(&(struct stopping_parts){daemon->loop, store, links_of(daemon),
+                                                             daemon->directory, daemon->selling,
+                                                             daemon->submissions});
+}
+
+struct core_restore {
     struct peer *peer;
     bool from_backup;
 };
 
 static void restore_row(void *owner, const struct row *row) {
-    const struct restoring *restoring = owner;
-    peer_restore(restoring->peer, row, restoring->from_backup);
+    const struct core_restore *restore = owner;
+    peer_restore(restore->peer, row, restore->from_backup);
 }
 
-static bool start_core(struct host *host, GError **error) {
-    settings_follow(host);
-    read_clock(host);
-    host->driver =
-        (struct peer_driver){identity_crypto, network_dht_driver, market_driver, roster_on_note};
-    host->peer = peer_new(&host->driver, host, &host->clock, &host->identity.key, &host->settings);
-    struct restoring restoring = {host->peer, backup_was_restored(host->store, host->home)};
-    if (restoring.from_backup)
+static bool start_core(struct daemon *daemon, GError **error) {
+    configure_core_and_log(daemon);
+    loop_catch_up(daemon->loop);
+    daemon->driver = (struct peer_driver){identity_crypto, dht_driver, market_driver, on_note};
+    daemon->peer = peer_new(&daemon->driver, daemon, loop_clock(daemon->loop),
+                            &daemon->identity.key, &daemon->settings);
+    loop_attach(daemon->loop, daemon->peer);
+    struct store *store = daemon_store(daemon);
+    struct core_restore restore = {daemon->peer, backup_was_restored(store, daemon->home)};
+    if (restore.from_backup)
         g_message(
             "this home is a copy, so jobs kept for others wait until their buyers confirm them");
-    if (!rows_restore(host->store, restore_row, &restoring, error))
+    if (!rows_restore(store, restore_row, &restore, error))
         return false;
-    shop_inform_core(host);
-    network_join(host);
-    roster_announce(host, true);
+    selling_inform_core(daemon->selling);
+    join_market(daemon, true);
     return true;
 }
 
-static struct event_base *make_loop(void) {
-    struct event_config *config = event_config_new();
-    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
-    struct event_base *base = event_base_new_with_config(config);
-    event_config_free(config);
-    return base;
-}
-
-struct host *host_new(const char *home, json_t *overrides, GError **error) {
-    struct host *host = g_new0(struct host, 1);
-    host->home = g_strdup(home);
-    host->lock = -1;
-    host->overrides = overrides ? json_deep_copy(overrides) : json_object();
-    host->settings = peer_default_settings(MODE_ADAPTIVE);
-    host->events = make_loop();
-    alarm_init(&host->turn, host->events, end_turn, host);
-    alarm_init(&host->deadline, host->events, end_turn, host);
-    if (open_home(host, error) && open_parts(host, error) && start_core(host, error))
-        return host;
-    host_free(host);
+struct daemon *daemon_new(const char *home, json_t *overrides, GError **error) {
+    struct daemon *daemon = g_new0(struct daemon, 1);
+    daemon->home = g_strdup(home);
+    daemon->lock = -1;
+    daemon->overrides = overrides ? json_deep_copy(overrides) : json_object();
+    daemon->settings = peer_default_settings(MODE_ADAPTIVE);
+    daemon->loop = loop_new(commit, daemon);
+    if (open_home(daemon, error) && open_store(daemon, error) && open_network(daemon, error) &&
+        open_files(daemon, error) && open_selling(daemon, error)) {
+        open_the_rest(daemon);
+        if (start_core(daemon, error))
+            return daemon;
+    }
+    daemon_free(daemon);
     return NULL;
 }
 
-bool host_run(struct host *host, GError **error) {
-    event_base_dispatch(host->events);
-    g_autoptr(GError) stopped = g_error_new(HOST_ERROR, HOST_ERROR_DOWN, "the peer has stopped");
+void daemon_when_joined(struct daemon *daemon, void (*joined)(void *owner, bool in_time),
+                        void *owner) {
+    g_assert(!daemon->joining);
+    daemon->joining = joining_new(daemon->loop, daemon->directory,
+                                  daemon->membership.seed_count > 0, joined, owner);
+}
+
+bool daemon_run(struct daemon *daemon, GError **error) {
+    loop_run(daemon->loop);
+    const GError *failure = loop_failure(daemon->loop);
+    g_autoptr(GError) stopped = g_error_new(SOUK_ERROR, SOUK_ERROR_DOWN, "the peer has stopped");
     /* Whoever is still waiting is answered now, while the API that asked is still there. */
-    files_shut_down(host->files);
-    roster_end_surveys(host);
-    journal_fail_waiters(host, host->fatal ? host->fatal : stopped);
-    if (!host->fatal)
-        return true;
-    g_propagate_error(error, g_error_copy(host->fatal));
-    return false;
+    files_shut_down(daemon->files);
+    peer_directory_end_surveys(daemon->directory);
+    journal_fail_waiters(daemon->journal, failure ? failure : stopped);
+    submissions_fail_all(daemon->submissions, failure ? failure : stopped);
+    if (failure)
+        g_propagate_error(error, g_error_copy(failure));
+    return !failure;
 }
 
-void host_free(struct host *host) {
-    if (host->files)
-        files_shut_down(host->files);
-    lifetime_clear(host);
-    clearing_close(host);
-    shop_close(host);
-    files_free(host->files);
-    g_clear_pointer(&host->peer, peer_free);
-    deliveries_close(host);
-    submissions_close(host);
-    roster_close(host);
-    network_close(host);
-    journal_close(host);
-    alarm_clear(&host->turn);
-    alarm_clear(&host->deadline);
-    event_base_free(host->events);
-    vocabulary_free(host->vocabulary);
-    config_free(host->config);
-    json_decref(host->overrides);
-    g_clear_error(&host->fatal);
-    if (host->lock >= 0)
-        close(host->lock);
-    g_free(host->home);
-    sodium_memzero(host, sizeof *host);
-    g_free(host);
+void daemon_stop(struct daemon *daemon, bool drain) {
+    clearing_stop(daemon->clearing);
+    stopping_begin(daemon->stopping, drain);
 }
 
-void host_set_listener(struct host *host, host_listener *listener, void *owner) {
-    host->listener = listener;
-    host->listener_owner = owner;
+void daemon_free(struct daemon *daemon) {
+    if (daemon->files)
+        files_shut_down(daemon->files);
+    joining_free(daemon->joining);
+    stopping_free(daemon->stopping);
+    clearing_free(daemon->clearing);
+    selling_free(daemon->selling);
+    files_free(daemon->files);
+    g_clear_pointer(&daemon->peer, peer_free);
+    deliveries_free(daemon->deliveries);
+    submissions_free(daemon->submissions);
+    seeds_free(daemon->seeds);
+    peer_directory_free(daemon->directory);
+    network_close(daemon->network);
+    journal_close(daemon->journal);
+    loop_free(daemon->loop);
+    vocabulary_free(daemon->vocabulary);
+    config_free(daemon->config);
+    json_decref(daemon->overrides);
+    if (daemon->lock >= 0)
+        close(daemon->lock);
+    g_free(daemon->home);
+    sodium_memzero(daemon, sizeof *daemon);
+    g_free(daemon);
 }
 
-struct event_base *host_events(struct host *host) {
-    return host->events;
+/* For the local API. */
+
+void daemon_set_listener(struct daemon *daemon, job_listener *listener, void *owner) {
+    daemon->listener = listener;
+    daemon->listener_owner = owner;
 }
 
-const char *host_home(const struct host *host) {
-    return host->home;
+bool daemon_find_peer(struct daemon *daemon, const char *text, struct id *id, GError **error) {
+    return peer_names_find_id(daemon->directory, &daemon->membership, text, id, error);
 }
 
-const struct identity *host_identity(const struct host *host) {
-    return &host->identity;
+char *daemon_metrics(struct daemon *daemon) {
+    return metrics_text(&(struct metrics_sources){peer_directory_self(daemon->directory),
+                                                  daemon->peer, daemon->journal, daemon->network,
+                                                  daemon->files});
 }
 
-const struct config *host_config(const struct host *host) {
-    return host->config;
+void daemon_doctor(struct daemon *daemon, doctor_done *done, void *owner) {
+    struct doctor_subject subject = {daemon->home,         daemon_listening(daemon),
+                                     &daemon->membership,  daemon->directory,
+                                     daemon_store(daemon), daemon->files};
+    doctor_check_running(&subject, daemon->overrides, done, owner);
 }
 
-struct store *host_store(struct host *host) {
-    return host->store;
+const char *daemon_home(const struct daemon *daemon) {
+    return daemon->home;
 }
 
-struct files *host_files(struct host *host) {
-    return host->files;
+const struct identity *daemon_identity(const struct daemon *daemon) {
+    return &daemon->identity;
 }
 
-struct runner *host_runner(struct host *host) {
-    return host->runner;
+const struct config *daemon_config(const struct daemon *daemon) {
+    return daemon->config;
 }
 
-const struct vocabulary *host_vocabulary(const struct host *host) {
-    return host->vocabulary;
+const struct vocabulary *daemon_vocabulary(const struct daemon *daemon) {
+    return daemon->vocabulary;
+}
+
+const char *daemon_listening(const struct daemon *daemon) {
+    return network_port(daemon->network)->text;
+}
+
+struct event_base *daemon_events(const struct daemon *daemon) {
+    return loop_events(daemon->loop);
+}
+
+struct peer *daemon_peer(struct daemon *daemon) {
+    return loop_peer(daemon->loop);
+}
+
+struct store *daemon_store(const struct daemon *daemon) {
+    return journal_store(daemon->journal);
+}
+
+struct files *daemon_files(const struct daemon *daemon) {
+    return daemon->files;
+}
+
+struct peer_directory *daemon_directory(const struct daemon *daemon) {
+    return daemon->directory;
+}
+
+struct selling *daemon_selling(const struct daemon *daemon) {
+    return daemon->selling;
+}
+
+struct submissions *daemon_submissions(const struct daemon *daemon) {
+    return daemon->submissions;
+}
+
+const struct commands *daemon_commands(const struct daemon *daemon) {
+    return &daemon->commands;
 }

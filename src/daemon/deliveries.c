@@ -1,111 +1,124 @@
 #include "daemon/deliveries.h"
 
 #include "files/export.h"
+#include "store/delivery_queue.h"
+#include "util/alarm.h"
 
 enum { DELIVERIES_AT_ONCE = 4 };
 #define RETRY_US MINUTE_US
 
-struct delivery {
-    struct host *host; /* NULL while the place is free. */
-    int64_t job, task;
+struct delivery_slot {
+    struct deliveries *deliveries; /* NULL while the slot is free. */
+    int64_t job;
+    uint32_t task;
     struct id id;
 };
 
 struct deliveries {
+    struct loop *loop;
+    struct store *store;
+    struct files *files;
+    void (*changed)(void *context, const struct id *job);
+    void *context;
     struct alarm alarm;
-    struct delivery active[DELIVERIES_AT_ONCE];
+    struct delivery_slot slots[DELIVERIES_AT_ONCE];
 };
 
-void deliveries_wake(struct host *host) {
-    alarm_set(&host->deliveries->alarm, 0);
+void deliveries_wake(struct deliveries *deliveries) {
+    alarm_set(&deliveries->alarm, 0);
 }
 
-/* Only now has the table stopped offering this row. */
+/* The slot is held until the commit, because until then the store still lists this delivery as due
+ * and it would be started again. */
 static void on_recorded(void *owner) {
-    struct delivery *delivery = owner;
-    struct host *host = g_steal_pointer(&delivery->host);
-    deliveries_wake(host);
-    if (host->listener)
-        host->listener(host->listener_owner, &delivery->id);
+    struct delivery_slot *slot = owner;
+    struct deliveries *deliveries = g_steal_pointer(&slot->deliveries);
+    deliveries_wake(deliveries);
+    deliveries->changed(deliveries->context, &slot->id);
 }
 
 static void on_delivered(void *owner, const GError *error) {
-    struct delivery *delivery = owner;
-    struct host *host = delivery->host;
-    struct value job = value_integer(delivery->job), task = value_integer(delivery->task);
+    struct delivery_slot *slot = owner;
+    struct store *store = slot->deliveries->store;
     char digits[ID_TEXT_SIZE];
     if (error) {
         bool final = g_error_matches(error, FILES_ERROR, FILES_ERROR_INVALID);
         g_warning("a result of job %.*s was not delivered: %s", SHORT_ID_DIGITS,
-                  id_to_text(&delivery->id, digits), error->message);
-        store_write(host->store,
-                    "UPDATE deliveries SET due_us = ?, error = ? WHERE job = ? AND task = ?",
-                    VALUES(final ? value_null() : value_integer(g_get_real_time() + RETRY_US),
-                           value_text(error->message), job, task));
+                  id_to_text(&slot->id, digits), error->message);
+        store_delivery_failed(store, slot->job, slot->task, error->message,
+                              final ? NEVER_US : g_get_real_time() + RETRY_US);
     } else {
-        store_write(host->store, "DELETE FROM deliveries WHERE job = ? AND task = ?",
-                    VALUES(job, task));
+        store_delivery_arrived(store, slot->job, slot->task);
     }
-    store_then(host->store, on_recorded, delivery, NULL);
-    host_wake(host);
+    store_then(store, on_recorded, slot, NULL);
+    loop_wake(slot->deliveries->loop);
 }
 
-/* NULL if there is none, or if this one is under way. */
-static struct delivery *free_place(struct deliveries *deliveries, int64_t job, int64_t task) {
-    struct delivery *place = NULL;
+/* NULL if there is none, or if this delivery is under way. */
+static struct delivery_slot *free_slot(struct deliveries *deliveries, int64_t job, uint32_t task) {
+    struct delivery_slot *found = NULL;
     for (size_t i = 0; i < DELIVERIES_AT_ONCE; i++) {
-        struct delivery *delivery = &deliveries->active[i];
-        if (!delivery->host)
-            place = delivery;
-        else if (delivery->job == job && delivery->task == task)
+        struct delivery_slot *slot = &deliveries->slots[i];
+        if (!slot->deliveries)
+            found = slot;
+        else if (slot->job == job && slot->task == task)
             return NULL;
     }
-    return place;
+    return found;
 }
 
-static void start(struct host *host, store_cursor *due) {
-    int64_t number = sqlite3_column_int64(due, 1), task = sqlite3_column_int64(due, 2);
-    struct delivery *delivery = free_place(host->deliveries, number, task);
-    struct row job, run;
-    if (!delivery || !store_column_row(due, 3, &job) || !store_column_row(due, 4, &run))
-        return;
-    const struct call *call = call_open(peer_env(host->peer), job.job.call);
+static void start(struct deliveries *deliveries, const struct queued_delivery *delivery) {
+    const struct run_row *run = delivery->run;
+    struct delivery_slot *slot = free_slot(deliveries, delivery->job, run->task);
+    const struct call *call =
+        slot ? call_open(peer_env(loop_peer(deliveries->loop)), delivery->call) : NULL;
     if (!call)
         return;
-    *delivery = (struct delivery){host, number, task, call->id};
-    files_deliver(host->files, (const char *)sqlite3_column_text(due, 5), call, run.run.task,
-                  &run.run.result, on_delivered, delivery);
+    *slot = (struct delivery_slot){deliveries, delivery->job, run->task, call->id};
+    files_deliver(deliveries->files, delivery->url, call, run->task, &run->result, on_delivered,
+                  slot);
     call_unref(call);
 }
 
-static void on_alarm(void *owner) {
-    struct host *host = owner;
-    g_autoptr(store_cursor) due =
-        store_select(host->store,
-                     "SELECT due_us, job, task, jobs.row, runs.row, deliver FROM deliveries"
-                     " CROSS JOIN tasks USING (job, task) CROSS JOIN runs USING (job, task)"
-                     " CROSS JOIN jobs ON number = job"
-                     " WHERE due_us >= 0 AND run = shown_run ORDER BY due_us LIMIT ?",
-                     VALUES(value_integer(2 * DELIVERIES_AT_ONCE)));
-    while (sqlite3_step(due) == SQLITE_ROW) {
-        /* A longer wait than any that is ever set means that the clock has stepped back. */
-        int64_t wait_us = sqlite3_column_int64(due, 0) - g_get_real_time();
-        if (wait_us > 0 && wait_us <= RETRY_US) {
-            alarm_set(&host->deliveries->alarm, wait_us);
-            return;
-        }
-        start(host, due);
+static bool start_if_due(void *owner, const struct queued_delivery *delivery) {
+    struct deliveries *deliveries = owner;
+    /* A longer wait than any that is ever set means that the clock has stepped back. */
+    int64_t wait_us = delivery->due_wall_us - g_get_real_time();
+    if (wait_us > 0 && wait_us <= RETRY_US) {
+        alarm_set(&deliveries->alarm, wait_us);
+        return false;
     }
+    start(deliveries, delivery);
+    return true;
 }
 
-void deliveries_open(struct host *host) {
-    host->deliveries = g_new0(struct deliveries, 1);
-    alarm_init(&host->deliveries->alarm, host->events, on_alarm, host);
-    deliveries_wake(host);
+static void on_alarm(void *owner) {
+    struct deliveries *deliveries = owner;
+    store_visit_deliveries(deliveries->store, 2 * DELIVERIES_AT_ONCE, start_if_due, deliveries);
 }
 
-void deliveries_close(struct host *host) {
-    if (host->deliveries)
-        alarm_clear(&host->deliveries->alarm);
-    g_clear_pointer(&host->deliveries, g_free);
+static void on_retry_committed(void *deliveries) {
+    deliveries_wake(deliveries);
+}
+
+void deliveries_retry(struct deliveries *deliveries, const struct id *job) {
+    store_retry_deliveries(deliveries->store, job);
+    store_then(deliveries->store, on_retry_committed, deliveries, NULL);
+}
+
+struct deliveries *deliveries_new(struct loop *loop, struct store *store, struct files *files,
+                                  void (*changed)(void *context, const struct id *job),
+                                  void *context) {
+    struct deliveries *deliveries = g_new(struct deliveries, 1);
+    *deliveries = (struct deliveries){
+        .loop = loop, .store = store, .files = files, .changed = changed, .context = context};
+    alarm_init(&deliveries->alarm, loop_events(loop), on_alarm, deliveries);
+    deliveries_wake(deliveries);
+    return deliveries;
+}
+
+void deliveries_free(struct deliveries *deliveries) {
+    if (deliveries)
+        alarm_clear(&deliveries->alarm);
+    g_free(deliveries);
 }

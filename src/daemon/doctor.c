@@ -1,10 +1,8 @@
-/* What stops this machine from buying or selling, and what to do about it. */
+#include "daemon/doctor.h"
+
 #include "base/protocol.h"
-#include "daemon/internal.h"
 #include "daemon/offering.h"
-#include "daemon/partition.h"
 #include "job/ontology/ontology.h"
-#include "run/runner/runner.h"
 #include "util/units.h"
 
 #include <sodium.h>
@@ -12,15 +10,19 @@
 
 enum { DISK_LOW_BYTES = 1 << 30, DISK_FULL_BYTES = 16 << 20 };
 
+enum check_status { CHECK_OK, CHECK_WARNING, CHECK_PROBLEM };
+
 G_GNUC_PRINTF(4, 5)
-static void report(json_t *checks, const char *check, const char *status, const char *format, ...) {
+static void report(json_t *checks, const char *check, enum check_status status, const char *format,
+                   ...) {
+    static const char *const words[] = {"ok", "warning", "problem"};
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *raw = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_autofree char *message = g_utf8_make_valid(raw, -1);
     json_array_append_new(
-        checks, json_pack("{ssssss}", "check", check, "status", status, "message", message));
+        checks, json_pack("{ssssss}", "check", check, "status", words[status], "message", message));
 }
 
 static bool check_home(json_t *checks, const char *home) {
@@ -29,10 +31,10 @@ static bool check_home(json_t *checks, const char *home) {
     g_autoptr(GError) error = NULL;
     char digits[ID_TEXT_SIZE];
     if (identity_load(home, &identity, &error) && membership_load(home, &membership, &error))
-        report(checks, "home", "ok", "%s holds peer %.*s", home, SHORT_ID_DIGITS,
+        report(checks, "home", CHECK_OK, "%s holds peer %.*s", home, SHORT_ID_DIGITS,
                id_to_text(&identity.id, digits));
     else
-        report(checks, "home", "problem", "%s", error->message);
+        report(checks, "home", CHECK_PROBLEM, "%s", error->message);
     sodium_memzero(&identity, sizeof identity);
     return !error;
 }
@@ -43,8 +45,8 @@ static void check_disk(json_t *checks, const char *home) {
         return;
     uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
     char size[UNITS_TEXT_SIZE];
-    const char *status = room < DISK_FULL_BYTES ? "problem" : "warning";
-    report(checks, "disk", room < DISK_LOW_BYTES ? status : "ok", "%s free%s",
+    enum check_status status = room < DISK_FULL_BYTES ? CHECK_PROBLEM : CHECK_WARNING;
+    report(checks, "disk", room < DISK_LOW_BYTES ? status : CHECK_OK, "%s free%s",
            units_format_size(room, size),
            room < DISK_LOW_BYTES ? "; free some space, or `souk forget` old jobs" : "");
 }
@@ -55,39 +57,33 @@ static void check_state_file(json_t *checks, const char *home) {
         return;
     g_autofree char *path = g_build_filename(home, HOME_STATE, NULL);
     g_autoptr(GError) error = NULL;
-    struct database database = {0};
-    if (database_open(&database, path, false, &error)) {
-        sqlite3_stmt *check = database_statement(&database, "PRAGMA quick_check(1)");
-        if (!check || sqlite3_step(check) != SQLITE_ROW)
-            database_fail(database.db, &error);
-        else if (!g_str_equal(sqlite3_column_text(check, 0), "ok"))
-            database_damaged(path, "it fails SQLite's check", &error);
-    }
-    database_close(&database);
-    report(checks, "state", error ? "problem" : "ok", "%s", error ? error->message : "intact");
+    store_check_file(path, &error);
+    report(checks, "state", error ? CHECK_PROBLEM : CHECK_OK, "%s",
+           error ? error->message : "intact");
 }
 
 static void check_sandbox(json_t *checks, const char *home, const struct config *config,
                           const struct offering *offering) {
     g_autoptr(GError) error = NULL;
     if (offering->sandbox.unconfined)
-        report(checks, "sandbox", "warning",
+        report(checks, "sandbox", CHECK_WARNING,
                "off, so jobs run as you and can read your files and this peer's key");
-    else if (runner_probe(home, &offering->sandbox, &error))
-        report(checks, "sandbox", "ok", "works");
+    else if (offering_test(offering, home, &error))
+        report(checks, "sandbox", CHECK_OK, "works");
     else
-        report(checks, "sandbox", config->sell ? "problem" : "warning", "%s", error->message);
+        report(checks, "sandbox", config->sell ? CHECK_PROBLEM : CHECK_WARNING, "%s",
+               error->message);
 }
 
-static void check_slurm(json_t *checks, const struct offering *offering) {
+static void check_slurm(json_t *checks, const char *home, const struct offering *offering) {
     g_autoptr(GError) error = NULL;
-    if (partition_probe(offering, &error))
-        report(checks, "slurm", "ok", "takes jobs");
+    if (offering_test(offering, home, &error))
+        report(checks, "slurm", CHECK_OK, "takes jobs");
     else
-        report(checks, "slurm", "problem", "%s", error->message);
+        report(checks, "slurm", CHECK_PROBLEM, "%s", error->message);
 }
 
-/* Settings, taken as far as a starting peer takes them. */
+/* What a starting peer makes of its settings, without starting one. */
 struct settings_trial {
     struct config *config;
     struct vocabulary *vocabulary;
@@ -107,7 +103,7 @@ static void trial_clear(struct settings_trial *trial) {
     config_free(trial->config);
 }
 
-bool host_check_settings(const char *home, const json_t *overrides, GError **error) {
+bool doctor_check_settings(const char *home, const json_t *overrides, GError **error) {
     struct settings_trial trial = trial_make(home, overrides, error);
     bool valid = trial.offering != NULL;
     trial_clear(&trial);
@@ -118,9 +114,10 @@ static void check_settings(json_t *checks, const char *home, const json_t *overr
     g_autoptr(GError) error = NULL;
     struct settings_trial trial = trial_make(home, overrides, &error);
     const struct offering *offering = trial.offering;
-    report(checks, "settings", error ? "problem" : "ok", "%s", error ? error->message : "valid");
+    report(checks, "settings", error ? CHECK_PROBLEM : CHECK_OK, "%s",
+           error ? error->message : "valid");
     if (offering && offering->seller.brokers)
-        check_slurm(checks, offering);
+        check_slurm(checks, home, offering);
     if (offering && (!offering->seller.brokers || offering->sandbox.unconfined))
         check_sandbox(checks, home, trial.config, offering);
     trial_clear(&trial);
@@ -145,25 +142,26 @@ static void check_selling(json_t *checks, const struct profile *own) {
         [SELLING_STOPPED] = "stopping",
     };
     if (own->selling == SELLING_ON)
-        report(checks, "selling", "ok", "%u of %u slots busy", own->busy_slots, own->slots);
+        report(checks, "selling", CHECK_OK, "%u of %u slots busy", own->busy_slots, own->slots);
     else
-        report(checks, "selling", own->selling == SELLING_OFF ? "ok" : "warning", "%s",
+        report(checks, "selling", own->selling == SELLING_OFF ? CHECK_OK : CHECK_WARNING, "%s",
                reasons[own->selling]);
 }
 
-static void report_incompatible(json_t *checks, const struct host *host,
+static void report_incompatible(json_t *checks, const struct doctor_subject *subject,
                                 const struct profile *profile) {
     char label[PEER_LABEL_SIZE];
     bool newer = profile_is_newer(profile);
-    report(checks, "protocol", newer ? "problem" : "warning",
+    report(checks, "protocol", newer ? CHECK_PROBLEM : CHECK_WARNING,
            "%s speaks protocol %u and this peer speaks %u, so they cannot work together; upgrade "
            "souk on %s",
-           host_label(host, &profile->contact.id, label), profile->protocol, protocol_own().number,
-           newer ? "this machine" : "that machine");
+           peer_directory_label(subject->directory, &profile->contact.id, label), profile->protocol,
+           protocol_own().number, newer ? "this machine" : "that machine");
 }
 
-static void check_market(json_t *checks, struct host *host, const struct profile *own) {
-    g_autoptr(GPtrArray) profiles = host_profiles(host);
+static void check_market(json_t *checks, const struct doctor_subject *subject,
+                         const struct profile *own) {
+    g_autoptr(GPtrArray) profiles = peer_directory_list(subject->directory);
     unsigned online = 0, keepers = 0, incompatible = 0;
     unsigned slots = own->selling == SELLING_ON ? own->slots : 0;
     for (guint i = 0; i < profiles->len; i++) {
@@ -174,81 +172,83 @@ static void check_market(json_t *checks, struct host *host, const struct profile
         slots += profile->online && profile->selling == SELLING_ON ? profile->slots : 0;
         incompatible += profile->incompatible;
         if (profile->incompatible)
-            report_incompatible(checks, host, profile);
+            report_incompatible(checks, subject, profile);
         if (profile->duplicated)
-            report(checks, "key", "warning", "two peers use the key of %s; run `souk doctor` there",
-                   host_label(host, &profile->contact.id, label));
+            report(checks, "key", CHECK_WARNING,
+                   "two peers use the key of %s; run `souk doctor` there",
+                   peer_directory_label(subject->directory, &profile->contact.id, label));
     }
     if (online > 0)
-        report(checks, "market", "ok", "other peers online: %u", online);
+        report(checks, "market", CHECK_OK, "other peers online: %u", online);
     else if (incompatible > 0)
-        report(checks, "market", "problem", "no other peer speaks this one's protocol");
-    else if (host->membership.seed_count == 0)
-        report(checks, "market", "warning", "no other peer is online; `souk invite` adds one");
+        report(checks, "market", CHECK_PROBLEM, "no other peer speaks this one's protocol");
+    else if (subject->membership->seed_count == 0)
+        report(checks, "market", CHECK_WARNING, "no other peer is online; `souk invite` adds one");
     else
-        report(checks, "market", "problem",
+        report(checks, "market", CHECK_PROBLEM,
                "no peer answers; check that %s is up and open for UDP and TCP, and get a new "
                "invitation if the market's secret was replaced",
-               host->membership.seeds[0].endpoint);
+               subject->membership->seeds[0].endpoint);
     if (slots > 0)
-        report(checks, "sellers", "ok", "slots on offer: %u", slots);
+        report(checks, "sellers", CHECK_OK, "slots on offer: %u", slots);
     else
-        report(checks, "sellers", "warning", "none is known; run `souk up --sell` on a member");
+        report(checks, "sellers", CHECK_WARNING, "none is known; run `souk up --sell` on a member");
 
     if (own->reachable)
-        report(checks, "reach", "ok", "listening on %s", host_listening(host));
+        report(checks, "reach", CHECK_OK, "listening on %s", subject->listening);
     else if (keepers > 0)
-        report(checks, "reach", "ok", "behind NAT or a firewall, so its jobs go to a keeper");
+        report(checks, "reach", CHECK_OK, "behind NAT or a firewall, so its jobs go to a keeper");
     else
-        report(checks, "reach", "problem",
+        report(checks, "reach", CHECK_PROBLEM,
                "others cannot connect to %s and no keeper is online, so this peer can sell but "
                "not buy; open that port, or run `souk up --keep` on a reachable member",
-               host_listening(host));
+               subject->listening);
 }
 
-static void check_running(json_t *checks, struct host *host) {
-    const struct profile *own = host_own_profile(host);
-    const GError *failure = store_failure(host->store);
-    report(checks, "state", failure ? "problem" : "ok", "%s",
+static void check_running(json_t *checks, const struct doctor_subject *subject) {
+    const struct profile *own = peer_directory_self(subject->directory);
+    const GError *failure = store_failure(subject->store);
+    report(checks, "state", failure ? CHECK_PROBLEM : CHECK_OK, "%s",
            failure ? failure->message : "being written");
     if (own->duplicated)
-        report(checks, "key", "problem",
+        report(checks, "key", CHECK_PROBLEM,
                "another running peer has the same key, from a cloned disk or a shared home; on one "
                "of the two, run `souk down` and join again with a --home of its own");
-    check_market(checks, host, own);
+    check_market(checks, subject, own);
     check_selling(checks, own);
 }
 
-json_t *host_doctor_offline(const char *home) {
+json_t *doctor_check_offline(const char *home) {
     json_t *checks = json_array();
     if (check_machine(checks, home, NULL)) {
         check_state_file(checks, home);
-        report(checks, "peer", "problem", "not running; start it with `souk up`");
+        report(checks, "peer", CHECK_PROBLEM, "not running; start it with `souk up`");
     }
     return checks;
 }
 
 struct examination {
-    struct host *host;
+    struct doctor_subject subject;
     json_t *overrides, *checks;
-    void (*done)(void *owner, json_t *checks);
+    doctor_done *done;
     void *owner;
 };
 
 static void examine(void *owner) {
     const struct examination *examination = owner;
-    check_machine(examination->checks, examination->host->home, examination->overrides);
+    check_machine(examination->checks, examination->subject.home, examination->overrides);
 }
 
 static void on_examined(void *owner) {
     g_autofree struct examination *examination = owner;
-    check_running(examination->checks, examination->host);
+    check_running(examination->checks, &examination->subject);
     json_decref(examination->overrides);
     examination->done(examination->owner, examination->checks);
 }
 
-void host_doctor(struct host *host, void (*done)(void *owner, json_t *checks), void *owner) {
-    struct examination examination = {host, json_deep_copy(host->overrides), json_array(), done,
+void doctor_check_running(const struct doctor_subject *subject, const json_t *overrides,
+                          doctor_done *done, void *owner) {
+    struct examination examination = {*subject, json_deep_copy(overrides), json_array(), done,
                                       owner};
-    files_work(host->files, examine, on_examined, g_memdup2(&examination, sizeof examination));
+    files_work(subject->files, examine, on_examined, g_memdup2(&examination, sizeof examination));
 }

@@ -1,14 +1,4 @@
-daemon_needs = [
-  home,
-  peer,
-  ontology,
-  files_store,
-  runner,
-  event,
-  dependency('libevent_openssl', include_type: 'system'),
-  openssl,
-  sqlite,
-]
+daemon_needs = [net, peer, ontology, runner]
 daemon = declare_dependency(
   link_with: static_library(
     'daemon',
@@ -19,17 +9,15 @@ daemon = declare_dependency(
       'deliveries.c',
       'doctor.c',
       'file_access.c',
-      'lifetime.c',
+      'joining.c',
+      'loop.c',
       'metrics.c',
       'offering.c',
-      'partition.c',
+      'peer_list.c',
       'selling.c',
-      'settings.c',
+      'stopping.c',
       'submissions.c',
     ),
-    store_sources,
-    net_sources,
-    files('../util/log.c'),
     dependencies: daemon_needs,
   ),
   dependencies: daemon_needs,

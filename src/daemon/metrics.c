@@ -1,18 +1,18 @@
-/* The peer's counters, in Prometheus's text format. */
-#include "net/links.h"
-#include "net/network.h"
-#include "store/journal.h"
+#include "daemon/metrics.h"
 
-struct sample {
+#include "store/jobs.h"
+#include "store/ledger.h"
+
+struct metric_sample {
     const char *labels; /* Without the braces; may be empty. */
     uint64_t value;
 };
 
-#define SAMPLES(...) ((const struct sample[]){__VA_ARGS__, {0}})
+#define SAMPLES(...) ((const struct metric_sample[]){__VA_ARGS__, {0}})
 
 /* A name that ends in _total is a counter, and any other a gauge. */
 static void add_family(GString *out, const char *name, const char *help,
-                       const struct sample *samples) {
+                       const struct metric_sample *samples) {
     g_string_append_printf(out, "# HELP souk_%s %s\n# TYPE souk_%s %s\n", name, help, name,
                            g_str_has_suffix(name, "_total") ? "counter" : "gauge");
     for (; samples->labels; samples++)
@@ -26,13 +26,11 @@ static void add(GString *out, const char *name, const char *help, uint64_t value
     add_family(out, name, help, SAMPLES({"", value}));
 }
 
-static uint64_t stored_number(struct host *host, const char *sql) {
-    return (uint64_t)store_number(host->store, sql, NULL);
-}
-
-static void add_market(GString *out, struct host *host) {
-    const struct profile *own = host_own_profile(host);
-    const struct peer_counters *peer = peer_counters(host->peer);
+static void add_market(GString *out, const struct metrics_sources *sources) {
+    const struct profile *own = sources->own;
+    struct store *store = journal_store(sources->journal);
+    struct ledger_balance credits = store_total_balance(store);
+    const struct peer_counters *peer = peer_counters(sources->peer);
     add(out, "selling", "Whether the peer takes work now.", own->selling == SELLING_ON);
     add(out, "slots", "Slots on offer.", own->slots);
     add(out, "slots_busy", "Slots with a run.", own->busy_slots);
@@ -42,19 +40,16 @@ static void add_market(GString *out, struct host *host) {
                        {"event=\"lapsed\"", peer->seats_lapsed},
                        {"event=\"yielded\"", peer->seats_yielded}));
     add(out, "jobs_unfinished", "Jobs bought or kept here that are open or not yet collected.",
-        stored_number(host, "SELECT count(*) FROM jobs WHERE unfinished"));
-    add(out, "claims", "Results that wait here for their keeper.",
-        stored_number(host, "SELECT count(*) FROM claims"));
-    add(out, "credits_earned_total", "Credits earned.",
-        stored_number(host, "SELECT sum(earned) FROM balances"));
-    add(out, "credits_spent_total", "Credits spent.",
-        stored_number(host, "SELECT sum(spent) FROM balances"));
+        store_count_unfinished_jobs(store));
+    add(out, "claims", "Results that wait here for their keeper.", rows_count_claims(store));
+    add(out, "credits_earned_total", "Credits earned.", credits.earned);
+    add(out, "credits_spent_total", "Credits spent.", credits.spent);
 }
 
-static void add_network(GString *out, struct host *host) {
-    struct dht *dht = peer_dht(host->peer);
+static void add_network(GString *out, const struct metrics_sources *sources) {
+    struct dht *dht = peer_dht(sources->peer);
     const struct dht_counters *table = dht_counters(dht);
-    const struct link_counters *links = links_counters(host->links);
+    const struct link_counters *links = links_counters(network_links(sources->network));
     add(out, "reachable", "Whether other peers have reached this one.",
         dht_reach(dht) == DHT_REACHABLE);
     add(out, "dht_contacts", "Peers in the routing table.", dht_contact_count(dht));
@@ -70,12 +65,13 @@ static void add_network(GString *out, struct host *host) {
     add(out, "links_refused_total", "Connections that never became a link.", links->refused);
 }
 
-static void add_dropped(GString *out, struct host *host) {
-    const struct envelope_counters *sealed = network_counters(host);
-    const struct dht_counters *table = dht_counters(peer_dht(host->peer));
-    const struct peer_counters *peer = peer_counters(host->peer);
+static void add_dropped(GString *out, const struct metrics_sources *sources) {
+    const struct envelope_counters *sealed = network_counters(sources->network);
+    const struct dht_counters *table = dht_counters(peer_dht(sources->peer));
+    const struct peer_counters *peer = peer_counters(sources->peer);
+    const struct link_counters *links = links_counters(network_links(sources->network));
     uint64_t malformed = sealed->dropped_malformed + table->dropped_malformed +
-                         peer->messages_malformed + links_counters(host->links)->broke_protocol;
+                         peer->messages_malformed + links->broke_protocol;
     uint64_t forged = sealed->dropped_forged + table->dropped_forged + peer->messages_forged;
     add_family(out, "dropped_total", "Datagrams, records and messages that were dropped.",
                SAMPLES({"reason=\"outsider\"", sealed->dropped_outsider},
@@ -83,16 +79,16 @@ static void add_dropped(GString *out, struct host *host) {
                        {"reason=\"replayed\"", sealed->dropped_replayed},
                        {"reason=\"stale\"", table->dropped_stale + peer->calls_stale},
                        {"reason=\"unasked\"", table->dropped_unasked + peer->results_unasked},
-                       {"reason=\"unknown\"", table->dropped_unknown + peer->messages_unknown +
-                                                  links_counters(host->links)->unknown_frames},
+                       {"reason=\"unknown\"",
+                        table->dropped_unknown + peer->messages_unknown + links->unknown_frames},
                        {"reason=\"full\"", table->dropped_full}));
 }
 
-static void add_storage(GString *out, struct host *host) {
-    struct files_counters files = files_counters(host->files);
-    add(out, "commits_total", "Commits of the state.", journal_commit_count(host));
+static void add_storage(GString *out, const struct metrics_sources *sources) {
+    struct files_counters files = files_counters(sources->files);
+    add(out, "commits_total", "Commits of the state.", journal_commit_count(sources->journal));
     add(out, "commits_failing", "Whether the state cannot be written.",
-        store_failure(host->store) != NULL);
+        store_failure(journal_store(sources->journal)) != NULL);
     add_family(out, "file_bytes_total", "Bytes of files moved.",
                SAMPLES({"direction=\"sent\"", files.bytes_sent},
                        {"direction=\"received\"", files.bytes_received},
@@ -106,12 +102,12 @@ static void add_storage(GString *out, struct host *host) {
         files.kept_for_others_bytes);
 }
 
-char *host_metrics(struct host *host) {
+char *metrics_text(const struct metrics_sources *sources) {
     GString *out = g_string_new(NULL);
     add_family(out, "build_info", "The version.", SAMPLES({"version=\"" SOUK_VERSION "\"", 1}));
-    add_market(out, host);
-    add_network(out, host);
-    add_dropped(out, host);
-    add_storage(out, host);
+    add_market(out, sources);
+    add_network(out, sources);
+    add_dropped(out, sources);
+    add_storage(out, sources);
     return g_string_free(out, false);
 }

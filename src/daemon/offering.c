@@ -1,9 +1,10 @@
 #include "daemon/offering.h"
 
-#include "daemon/partition.h"
+#include "daemon/peer_list.h"
 #include "job/ontology/detect.h"
-#include "net/peer_list.h"
 #include "peer/peer.h"
+#include "run/runner/runner.h"
+#include "run/slurm/slurm.h"
 
 #include <unistd.h>
 
@@ -50,6 +51,43 @@ static void set_capacity(struct seller_settings *seller, const char *home,
     };
 }
 
+/* Each slot can put a job in Slurm's queue, which other users share. */
+enum { DEFAULT_SLOTS_MAX = 256 };
+
+static char **sbatch_options(const struct config *config) {
+    g_autoptr(GStrvBuilder) options = g_strv_builder_new();
+    g_strv_builder_addv(options, (const char **)config->sbatch_option);
+    g_autofree char *partition = g_strconcat("--partition=", config->partition, NULL);
+    if (*config->partition)
+        g_strv_builder_add(options, partition);
+    return g_strv_builder_end(options);
+}
+
+/* Blocks. Sets the offering's `slurm`, slots and capacity from what Slurm says of the partition. */
+static bool offer_partition(struct offering *offering, const struct config *config,
+                            GError **error) {
+    struct slurm_partition partition;
+    if (!slurm_describe(config->partition, &partition, error))
+        return false;
+    struct seller_settings *seller = &offering->seller;
+    uint32_t cpus = config->cpus ? (uint32_t)config->cpus : partition.cpus;
+    uint32_t node_gpus = g_strv_length(config->gpu);
+    seller->slots = config->slots ? (uint32_t)config->slots : MIN(cpus, DEFAULT_SLOTS_MAX);
+    seller->capacity.cpus = MAX(cpus, seller->slots);
+    seller->capacity.gpus = node_gpus * partition.nodes;
+    seller->capacity.ram_bytes = config->ram ? config->ram : partition.ram_bytes;
+    seller->largest_run = (struct resources){
+        .cpus = MIN(partition.node_cpus, seller->capacity.cpus),
+        .gpus = node_gpus,
+        .ram_bytes = MIN(partition.node_ram_bytes, seller->capacity.ram_bytes),
+        .storage_bytes = seller->capacity.storage_bytes,
+    };
+    seller->brokers = true;
+    offering->slurm = (struct slurm_settings){sibling_path("souk-node"), sbatch_options(config),
+                                              partition.minutes_max};
+    return true;
+}
+
 static bool add_shares(struct offering *offering, char *const *shares, GError **error) {
     for (; *shares; shares++) {
         const char *equals = strchr(*shares, '=');
@@ -87,6 +125,7 @@ static bool describe_machine(struct offering *offering, const char *home,
 struct offering *offering_new(const char *home, const struct config *config,
                               const struct vocabulary *vocabulary, GError **error) {
     struct offering *offering = g_new0(struct offering, 1);
+    offering->config = config;
     offering->shares = g_array_new(false, false, sizeof(struct sandbox_share));
     offering->texts = g_string_chunk_new(64);
     offering->seller = peer_default_settings(MODE_ADAPTIVE).seller;
@@ -109,11 +148,33 @@ struct offering *offering_new(const char *home, const struct config *config,
     bool brokers = config->sell && g_str_equal(config->backend, "slurm");
     offering->sandbox.ram_bytes = brokers ? 0 : offering->seller.capacity.ram_bytes;
     if (choose_policy(&offering->seller, config->policy, error) &&
-        (!brokers || partition_offer(offering, config, error)) &&
+        (!brokers || offer_partition(offering, config, error)) &&
         (!config->sell || describe_machine(offering, home, config, error)))
         return offering;
     offering_free(offering);
     return NULL;
+}
+
+bool offering_test(const struct offering *offering, const char *home, GError **error) {
+    return offering->seller.brokers ? slurm_try(offering->slurm.options, error)
+                                    : runner_probe(home, &offering->sandbox, error);
+}
+
+static bool sells_this_machine(const struct offering *offering) {
+    return offering && offering->config->sell && !offering->seller.brokers;
+}
+
+struct offering *offering_new_tested(const char *home, const struct config *config,
+                                     const struct vocabulary *vocabulary,
+                                     const struct offering *former, GError **error) {
+    struct offering *offering = offering_new(home, config, vocabulary, error);
+    if (!offering || !config->sell)
+        return offering;
+    bool tested = sells_this_machine(former) && sells_this_machine(offering) &&
+                  former->sandbox.unconfined == offering->sandbox.unconfined;
+    if (!tested && !offering_test(offering, home, error))
+        g_clear_pointer(&offering, offering_free);
+    return offering;
 }
 
 void offering_free(struct offering *offering) {

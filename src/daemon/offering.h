@@ -7,11 +7,12 @@
 #include "seller/settings.h"
 
 struct offering {
+    const struct config *config;
     struct seller_settings seller;
     struct sandbox_settings sandbox;
     struct slurm_settings slurm; /* Owned; zeroed unless `seller.brokers`. */
-    bool storage_is_free_disk;   /* Which only the runner can work out. */
-    /* What the first two point to. */
+    bool storage_is_free_disk;   /* The storage on offer is for the runner to measure. */
+    /* What `seller` and `sandbox` point to. */
     struct machine *machine; /* NULL unless selling. */
     GArray *buyers, *shares;
     GStringChunk *texts;
@@ -20,4 +21,11 @@ struct offering {
 /* Borrows `config` and `vocabulary`. Fails, naming the setting, if one cannot be honoured. */
 struct offering *offering_new(const char *home, const struct config *config,
                               const struct vocabulary *vocabulary, GError **error);
+/* The same, but a seller's must pass offering_test, unless the `former` one, which may be NULL, has
+ * shown that the same sandbox works. */
+struct offering *offering_new_tested(const char *home, const struct config *config,
+                                     const struct vocabulary *vocabulary,
+                                     const struct offering *former, GError **error);
+/* Blocks. Whether Slurm would take a broker's job, or else whether a trial run works here. */
+bool offering_test(const struct offering *offering, const char *home, GError **error);
 void offering_free(struct offering *offering); /* Accepts NULL. */

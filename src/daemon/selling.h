@@ -1,27 +1,42 @@
-/* The host's part in selling: the runner, and telling the core when the shop is open. */
+/* The daemon's part in selling: it gives the core's runs to the runner, and tells the core whether
+ * the machine may be used just now. */
 #pragma once
 
-#include "daemon/internal.h"
+#include "daemon/loop.h"
 #include "daemon/offering.h"
+#include "files/files.h"
+#include "net/profile.h"
+#include "store/store.h"
 
-/* Sets `host->shop` and `host->runner`, and takes `offering`. */
-bool shop_open(struct host *host, struct offering *offering, GError **error);
-void shop_close(struct host *host);
-/* Takes `offering`. Then call shop_inform_core. */
-void shop_restock(struct host *host, struct offering *offering);
-/* Gives the core the presence and the debts. */
-void shop_inform_core(struct host *host);
+struct runner;
+struct selling;
 
-/* For good: SELLING_DRAINING lets runs end, and SELLING_STOPPED hands every seat back,
- * except that a broker leaves its runs with Slurm. */
-void shop_wind_down(struct host *host, enum selling how);
+/* Takes `offering`, even if it fails, and borrows the rest. */
+struct selling *selling_new(struct loop *loop, struct store *store, struct files *files,
+                            const char *home, struct offering *offering, GError **error);
+void selling_free(struct selling *selling); /* Accepts NULL. */
+
+/* Takes `offering`, and frees the one before. Give the core the new one's `seller`, and then call
+ * selling_inform_core. */
+void selling_take_offering(struct selling *selling, struct offering *offering);
+const struct offering *selling_offering(const struct selling *selling);
+struct runner *selling_runner(const struct selling *selling);
+
+/* Tells the core whether the machine may be used, and what each buyer owes. */
+void selling_inform_core(struct selling *selling);
+/* Pausing hands back every seat and takes no more. It lasts across restarts. */
+bool selling_pause(struct selling *selling, bool paused, GError **error);
+/* Takes no more seats, for good. With `drain` the runs may end; otherwise every seat is handed
+ * back, except that a broker leaves its runs with Slurm. */
+void selling_stop(struct selling *selling, bool drain);
+
 /* Whether it holds no seat and has no run to wait for. */
-bool shop_is_empty(const struct host *host);
+bool selling_is_idle(const struct selling *selling);
 /* Whether every slot has a run. */
-bool shop_is_full(const struct host *host);
+bool selling_is_full(const struct selling *selling);
 /* Fills in `selling`, `slots` and `busy_slots`. */
-void shop_describe(const struct host *host, struct profile *profile);
+void selling_describe(const struct selling *selling, struct profile *profile);
 
 /* The market driver's `start_run` and `stop_run`. */
-void shop_start_run(void *context, ticket number, const struct run_request *request);
-void shop_stop_run(void *context, ticket number);
+void selling_start_run(struct selling *selling, ticket number, const struct run_request *request);
+void selling_stop_run(struct selling *selling, ticket number);

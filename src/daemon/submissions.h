@@ -1,17 +1,55 @@
-/* Jobs between host_submit and the moment that their keeper holds them. */
+/* New jobs, from the signing of their call until their keeper holds them. */
 #pragma once
 
-#include "daemon/internal.h"
+#include "daemon/loop.h"
+#include "home/config.h"
+#include "net/links.h"
+#include "net/peer_directory.h"
+#include "store/journal.h"
 
-/* Each sets or clears `host->submissions`. */
-void submissions_open(struct host *host);
-void submissions_close(struct host *host);
+struct submissions;
 
-/* Whether the job's first commit may wait for that of its first seat. Its user stays for the
- * result, and gets that one flush sooner. */
-bool submissions_can_wait(const struct host *host, const struct id *job);
-void submissions_on_saved(struct host *host, const struct id *job);
-void submissions_on_committed(struct host *host, const struct job_row *job);
-void submissions_on_link_broken(struct host *host, const struct public_key *peer);
-/* Their users get `error` and no id, so the jobs are cancelled. */
-void submissions_fail_all(struct host *host, const GError *error);
+/* All is borrowed; `config` until the next submissions_configure. */
+struct submissions_parts {
+    struct loop *loop;
+    struct journal *journal;
+    struct links *links;
+    struct peer_directory *directory;
+    const struct identity *identity;
+    const struct membership *membership;
+    const struct config *config;
+};
+
+struct submissions *submissions_new(const struct submissions_parts *parts);
+void submissions_free(struct submissions *submissions); /* Accepts NULL. */
+void submissions_configure(struct submissions *submissions, const struct config *config);
+
+struct job_submission {
+    const struct terms *terms; /* Its package is whole in this peer's files. */
+    const char *keeper;        /* What --keeper said, or NULL to have one chosen. */
+    bool attended;             /* `souk run`: the buyer stays for the result. */
+    bool validated;            /* It has a validator, which only its buyer may run. */
+    const char *description;   /* As for store_describe_job. */
+    const char *deliver;       /* The URL that this peer sends each result to, or NULL. */
+    /* Names or ids, which narrow the lists in the settings. Each ends with NULL, or is NULL. */
+    char *const *allowed_sellers, *const *banned_sellers;
+};
+
+/* `keeper` is NULL if the job is kept here, so that this machine has to stay up. */
+typedef void submission_done(void *owner, const struct id *job, const struct profile *keeper,
+                             const GError *error);
+/* Signs the call. `done` is called exactly once, perhaps at once: with an error, or when the job
+ * is on disk and its keeper holds every input. */
+void submissions_add(struct submissions *submissions, const struct job_submission *submission,
+                     submission_done *done, void *owner);
+/* The peer is stopping, so submissions_add fails from now on. */
+void submissions_refuse_new(struct submissions *submissions);
+/* The users of those under way get `error` and no id, and the jobs are cancelled. */
+void submissions_fail_all(struct submissions *submissions, const GError *error);
+
+/* Whether the job's first commit may be shared with that of its first seat. A user who stays for
+ * the result then gets it one commit sooner. */
+bool submissions_can_wait(const struct submissions *submissions, const struct id *job);
+void submissions_on_saved(struct submissions *submissions, const struct id *job);
+void submissions_on_committed(struct submissions *submissions, const struct job_row *job);
+void submissions_on_link_broken(struct submissions *submissions, const struct public_key *peer);

@@ -9,16 +9,16 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-GQuark host_error_quark(void) {
-    return g_quark_from_static_string("souk-host");
+GQuark souk_error_quark(void) {
+    return g_quark_from_static_string("souk");
 }
 
-bool fail_with(GError **error, enum host_error code, const char *format, ...) {
+bool fail_with(GError **error, enum souk_error code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_set_error_literal(error, HOST_ERROR, code, message);
+    g_set_error_literal(error, SOUK_ERROR, code, message);
     return false;
 }
 
@@ -28,7 +28,7 @@ bool fail_with_errno(GError **error, const char *format, ...) {
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    return fail_with(error, cause == ENOSPC ? HOST_ERROR_NO_ROOM : HOST_ERROR_FAILED, "%s: %s",
+    return fail_with(error, cause == ENOSPC ? SOUK_ERROR_NO_ROOM : SOUK_ERROR_FAILED, "%s: %s",
                      message, g_strerror(cause));
 }
 
@@ -48,7 +48,7 @@ static bool check_unclaimed(const char *home, GError **error) {
         return true;
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         if (home_has(home, names[i]))
-            return fail_with(error, HOST_ERROR_FAILED,
+            return fail_with(error, SOUK_ERROR_FAILED,
                              "%s has a '%s' that souk did not make, and would replace; give --home "
                              "a folder of its own",
                              home, names[i]);
@@ -71,7 +71,7 @@ bool home_has(const char *home, const char *name) {
 
 bool home_require_market(const char *home, GError **error) {
     return home_has(home, HOME_MARKET) ||
-           fail_with(error, HOST_ERROR_NOT_FOUND,
+           fail_with(error, SOUK_ERROR_NOT_FOUND,
                      "%s is in no market yet; run `souk init` or `souk join INVITE`", home);
 }
 
@@ -94,7 +94,7 @@ json_t *home_read_json(const char *home, const char *name, GError **error) {
     if (!value || json_is_object(value))
         return value;
     json_decref(value);
-    fail_with(error, HOST_ERROR_INVALID, "%s must hold one object, as in {\"key\": value}", path);
+    fail_with(error, SOUK_ERROR_INVALID, "%s must hold one object, as in {\"key\": value}", path);
     return NULL;
 }
 
@@ -115,7 +115,7 @@ int home_lock(const char *home, GError **error) {
     }
     char holder[128] = "";
     if (fd >= 0 && (errno == EAGAIN || errno == EACCES) && read(fd, holder, sizeof holder - 1) >= 0)
-        fail_with(error, HOST_ERROR_RUNNING, "the peer of %s is already up (%s)", home,
+        fail_with(error, SOUK_ERROR_RUNNING, "the peer of %s is already up (%s)", home,
                   *holder ? holder : "starting");
     else
         fail_with_errno(error, "cannot lock %s/" HOME_LOCK, home);
@@ -171,7 +171,7 @@ int home_connect(const char *home, GError **error) {
     if (errno != ENOENT && errno != ECONNREFUSED)
         fail_with_errno(error, "cannot reach the peer of %s", home);
     else if (home_require_market(home, error))
-        fail_with(error, HOST_ERROR_DOWN, "the peer of %s is not running; start it with `souk up`",
+        fail_with(error, SOUK_ERROR_DOWN, "the peer of %s is not running; start it with `souk up`",
                   home);
     return -1;
 }

@@ -22,11 +22,11 @@ bool identity_load(const char *home, struct identity *identity, GError **error) 
     g_autofree char *text = NULL;
     size_t length = 0, size = 0;
     if (sodium_init() < 0)
-        return fail_with(error, HOST_ERROR_FAILED, "libsodium cannot start");
+        return fail_with(error, SOUK_ERROR_FAILED, "libsodium cannot start");
     if (!home_require_market(home, error))
         return false;
     if (!home_has(home, HOME_IDENTITY))
-        return fail_with(error, HOST_ERROR_DAMAGED,
+        return fail_with(error, SOUK_ERROR_DAMAGED,
                          "%s is missing; restore it, or run `souk init` to get a new key", path);
     if (!g_file_get_contents(path, &text, &length, error))
         return false;
@@ -38,7 +38,7 @@ bool identity_load(const char *home, struct identity *identity, GError **error) 
     sodium_memzero(seed, sizeof seed);
     sodium_memzero(text, length);
     if (!ok)
-        return fail_with(error, HOST_ERROR_DAMAGED,
+        return fail_with(error, SOUK_ERROR_DAMAGED,
                          "%s is damaged; restore it, or delete it and run `souk init` to get a "
                          "new key",
                          path);

@@ -55,7 +55,7 @@ char *invitation_encode(const struct membership *membership) {
 bool invitation_decode(const char *text, struct membership *membership, GError **error) {
     const char *start = strstr(text, PREFIX);
     if (!start)
-        return fail_with(error, HOST_ERROR_INVALID,
+        return fail_with(error, SOUK_ERROR_INVALID,
                          "that is not an invitation, which starts with " PREFIX
                          "; get one by running `souk invite` on a member of the market");
     start += strlen(PREFIX);
@@ -69,7 +69,7 @@ bool invitation_decode(const char *text, struct membership *membership, GError *
         if (wire_complete(&wire))
             return true;
     }
-    return fail_with(error, HOST_ERROR_INVALID,
+    return fail_with(error, SOUK_ERROR_INVALID,
                      "the invitation is cut short or mistyped; copy the whole line that "
                      "`souk invite` prints, and nothing else");
 }

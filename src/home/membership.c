@@ -66,7 +66,7 @@ bool membership_load(const char *home, struct membership *membership, GError **e
     g_autoptr(GError) cause = NULL;
     g_autoptr(json_t) json = home_read_json(home, HOME_MARKET, &cause);
     return membership_from_json(json, membership) ||
-           fail_with(error, HOST_ERROR_DAMAGED,
+           fail_with(error, SOUK_ERROR_DAMAGED,
                      "%s/" HOME_MARKET " is unusable (%s); restore it, or run `souk join --force` "
                      "with an invitation from another member",
                      home, cause ? cause->message : "a field is missing or wrong");
@@ -97,7 +97,7 @@ static enum membership_change compare(const char *home, const struct membership 
     if (memcmp(held->tag, offered->tag, sizeof held->tag) != 0) {
         if (force)
             return MEMBERSHIP_NEW;
-        fail_with(error, HOST_ERROR_INVALID,
+        fail_with(error, SOUK_ERROR_INVALID,
                   "%s is in another market; `souk join --force` leaves that one, and --home DIR "
                   "makes a second peer",
                   home);
@@ -107,7 +107,7 @@ static enum membership_change compare(const char *home, const struct membership 
         return MEMBERSHIP_SAME;
     if (force || offered->generation > held->generation)
         return MEMBERSHIP_ROTATED;
-    fail_with(error, HOST_ERROR_INVALID,
+    fail_with(error, SOUK_ERROR_INVALID,
               "this peer has a newer secret than that invitation; ask for a new invitation, or "
               "use `souk join --force`");
     return MEMBERSHIP_FAILED;

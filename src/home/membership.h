@@ -20,10 +20,10 @@ struct membership {
     struct seed seeds[SEEDS_MAX];
 };
 
-/* Fails with HOST_ERROR_NOT_FOUND if the home is in no market. */
+/* Fails with SOUK_ERROR_NOT_FOUND if the home is in no market. */
 bool membership_load(const char *home, struct membership *membership, GError **error);
 
-/* What a command did. A running peer follows at its next host_reload. */
+/* What a command did. A running peer follows at its next daemon_reload. */
 enum membership_change {
     MEMBERSHIP_FAILED,
     MEMBERSHIP_NEW,

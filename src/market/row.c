@@ -1,5 +1,7 @@
 #include "market/row.h"
 
+#include <assert.h>
+
 /* A layout grows only at its end, so that what an earlier version stored reads as it is. */
 
 static void progress_wire(struct wire *wire, struct job_progress *progress) {
@@ -147,4 +149,19 @@ void job_row_clear(struct job_row *copy) {
     bytes_clear(&copy->delegation);
     bytes_clear(&copy->sellers);
     bytes_clear(&copy->history);
+}
+
+struct bytes row_encode(const struct row *row, uint8_t buffer[static ROW_BYTES_MAX]) {
+    struct row copy = *row;
+    struct wire wire = wire_writer(buffer, ROW_BYTES_MAX);
+    row_wire(&wire, &copy);
+    assert(wire_complete(&wire));
+    return wire_so_far(&wire);
+}
+
+bool row_decode(struct bytes encoded, struct row *row) {
+    struct wire wire = wire_reader(encoded);
+    *row = (struct row){0};
+    row_wire(&wire, row);
+    return wire_complete(&wire);
 }

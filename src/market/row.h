@@ -181,6 +181,11 @@ static inline bool job_is_unfinished(const struct job_row *job) {
 
 /* How a row is stored; market/message.c says how one is sent. A reader's `row` starts zeroed. */
 void row_wire(struct wire *wire, struct row *row);
+/* Returns the part of `buffer` that it fills. */
+struct bytes row_encode(const struct row *row, uint8_t buffer[static ROW_BYTES_MAX]);
+/* `row` borrows from `encoded`. False if that is not one whole row. */
+bool row_decode(struct bytes encoded, struct row *row);
+typedef void row_visitor(void *owner, const struct row *row);
 
 /* A copy that owns its bytes, until job_row_clear. */
 struct job_row job_row_copy(const struct job_row *job);

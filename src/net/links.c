@@ -19,7 +19,7 @@ enum { HEADER_BYTES = 4, HELLO_BYTES_MAX = 4096, IO_BYTES = 256 * 1024, SILENCE_
 #define HANDSHAKE_US (15 * SECOND_US)
 #define LINGER_US (10 * SECOND_US)
 #define ACCEPT_PAUSE_US (50 * MILLISECOND_US)
-/* When there is no room for another handshake, one that has taken this long gives way. */
+/* When there is no room for another handshake, one that has taken this long is dropped. */
 #define HANDSHAKE_SLOW_US (2 * SECOND_US)
 
 static size_t frame_bytes_max(uint8_t channel) {
@@ -55,8 +55,8 @@ struct links {
 
     struct evconnlistener *listener;
     struct alarm resume;
-    GQueue strangers;   /* Accepted and not yet open, oldest first. */
-    int64_t allowed_us; /* Runs ahead of the clock by the cost of recent handshakes. */
+    GQueue unopened;    /* Accepted and not yet open, oldest first. */
+    int64_t allowed_us; /* Limits the rate of handshakes: each moves it further past the clock. */
 };
 
 static struct link *find_open(const struct links *links, link_id id) {
@@ -77,8 +77,9 @@ static void link_close(void *owner) {
     struct link *link = owner;
     struct links *links = link->links;
     g_hash_table_steal(links->by_id, &link->id);
+    g_assert(links->counters.open >= link->opened);
     links->counters.open -= link->opened;
-    links->counters.refused += g_queue_remove(&links->strangers, link);
+    links->counters.refused += g_queue_remove(&links->unopened, link);
     if (link->dialled || link->opened)
         links->events->closed(links->context, link->id, &link->key, link->hung_up);
     link_free(link);
@@ -94,13 +95,14 @@ static void link_abort(struct link *link) {
     alarm_ring_soon(&link->end);
 }
 
-/* The other end closes in turn. Closing first could reset it before it has read everything. */
+/* Shuts only the sending half, and leaves the other end to close. Closing the socket here could
+ * reset the connection before that end has read everything. */
 static void finish_writing(struct link *link) {
     if (evbuffer_get_length(bufferevent_get_output(link->stream)) == 0)
         shutdown(bufferevent_getfd(link->stream), SHUT_WR);
 }
 
-static void link_wind_down(struct link *link) {
+static void link_close_gracefully(struct link *link) {
     if (link->state == LINK_OPEN || link->state == LINK_GREETING) {
         link->state = LINK_CLOSING;
         alarm_set(&link->end, LINGER_US);
@@ -110,7 +112,7 @@ static void link_wind_down(struct link *link) {
     }
 }
 
-/* A peer that restarts or moves leaves dead links behind, so the oldest gives way. */
+/* A peer that restarts or moves leaves dead links behind, so its oldest is closed. */
 static void limit_links_of(struct links *links, const struct public_key *key) {
     struct link *link, *oldest = NULL;
     size_t count = 0;
@@ -142,8 +144,9 @@ static void read_proof(struct link *link, struct evbuffer *input) {
 
 static void link_open(struct link *link) {
     struct links *links = link->links;
+    g_assert(link->state == LINK_GREETING && !link->opened);
     limit_links_of(links, &link->key);
-    g_queue_remove(&links->strangers, link);
+    g_queue_remove(&links->unopened, link);
     alarm_stop(&link->end);
     link->state = LINK_OPEN;
     link->opened = true;
@@ -198,7 +201,7 @@ static void read_hello(struct link *link, struct evbuffer *input) {
     if (!peek_header(input, &header))
         return;
     if (header.channel != links->protocol.number) {
-        link_wind_down(link); /* Not an abort: the other end has to get this end's hello. */
+        link_close_gracefully(link); /* Not an abort: the other end has to get this end's hello. */
         links->events->incompatible(links->context, &link->key, header.channel);
         return;
     }
@@ -288,8 +291,8 @@ static void on_event(struct bufferevent *stream, short what, void *owner) {
 }
 
 static void tune_socket(int fd) {
-    /* Little may wait in the kernel, where a message cannot overtake file data; and a link whose
-     * other end has vanished closes by itself. */
+    /* The kernel's queue is kept short, because a message cannot overtake file data there. The
+     * keep-alives close a link whose other end has vanished. */
     static const struct {
         int level, name, value;
     } options[] = {
@@ -363,7 +366,7 @@ link_id links_dial(struct links *links, const struct public_key *key,
 
 static bool may_accept(const struct links *links, int64_t now_us) {
     return links->allowed_us <= now_us + SECOND_US / 2 &&
-           links->strangers.length < HANDSHAKES_AT_ONCE_MAX;
+           links->unopened.length < HANDSHAKES_AT_ONCE_MAX;
 }
 
 /* Callers wait in the kernel's backlog meanwhile, so a burst is slowed and not refused. */
@@ -381,9 +384,9 @@ static void on_accept_failed(struct evconnlistener *listener, void *owner) {
 static void resume_accepting(void *owner) {
     struct links *links = owner;
     int64_t now_us = g_get_monotonic_time();
-    for (GList *item = links->strangers.head; item; item = item->next) {
+    for (GList *item = links->unopened.head; item; item = item->next) {
         struct link *link = item->data;
-        if (links->strangers.length >= HANDSHAKES_AT_ONCE_MAX &&
+        if (links->unopened.length >= HANDSHAKES_AT_ONCE_MAX &&
             now_us - link->accepted_us > HANDSHAKE_SLOW_US)
             link_abort(link);
     }
@@ -402,7 +405,7 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     if (has_room_for_link(links)) {
         struct link *link = link_new(links, fd, false);
         link->accepted_us = now_us;
-        g_queue_push_tail(&links->strangers, link);
+        g_queue_push_tail(&links->unopened, link);
     } else {
         links->counters.refused++;
         close(fd);
@@ -441,7 +444,7 @@ void links_free(struct links *links) {
         return;
     evconnlistener_free(links->listener);
     alarm_clear(&links->resume);
-    g_queue_clear(&links->strangers);
+    g_queue_clear(&links->unopened);
     g_hash_table_unref(links->by_id);
     evbuffer_free(links->frame);
     SSL_CTX_free(links->tls);
@@ -480,7 +483,7 @@ void links_hang_up(struct links *links, link_id link) {
     if (!found)
         return;
     found->hung_up = true;
-    link_wind_down(found);
+    link_close_gracefully(found);
 }
 
 void links_close_all(struct links *links) {
@@ -488,7 +491,7 @@ void links_close_all(struct links *links) {
     GHashTableIter all;
     for (g_hash_table_iter_init(&all, links->by_id);
          g_hash_table_iter_next(&all, NULL, (void **)&link);)
-        link_wind_down(link);
+        link_close_gracefully(link);
 }
 
 void links_shut_down(struct links *links) {

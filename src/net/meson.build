@@ -1,14 +1,21 @@
-net_sources = files(
-  'address.c',
-  'datagrams.c',
-  'links.c',
-  'network.c',
-  'peer_directory.c',
-  'peer_list.c',
-  'peer_names.c',
-  'port.c',
-  'profile.c',
-  'seeds.c',
-  'tls.c',
-  'version_notice.c',
+net_needs = [store, dht, dependency('libevent_openssl', include_type: 'system'), openssl]
+net = declare_dependency(
+  link_with: static_library(
+    'net',
+    files(
+      'address.c',
+      'datagrams.c',
+      'links.c',
+      'network.c',
+      'peer_directory.c',
+      'peer_names.c',
+      'port.c',
+      'profile.c',
+      'seeds.c',
+      'tls.c',
+      'version_notice.c',
+    ),
+    dependencies: net_needs,
+  ),
+  dependencies: net_needs,
 )

@@ -84,7 +84,7 @@ bool port_open(struct port *port, const char *home, const char *listen, GError *
                      : (!*listen && remembered && bind_any_port(port, last.host, preferred)) ||
                            bind_any_port(port, wanted.host, preferred);
     if (!bound)
-        return fail_with(error, HOST_ERROR_FAILED, "cannot listen on %s: %s; %s",
+        return fail_with(error, SOUK_ERROR_FAILED, "cannot listen on %s: %s; %s",
                          *listen ? listen : "any port", g_strerror(errno),
                          errno == EADDRNOTAVAIL
                              ? "give --listen an address of this machine, and --advertise the one "
@@ -104,7 +104,7 @@ void port_close(struct port *port) {
     port->udp = port->tcp = -1;
 }
 
-int port_open_aside(const struct port *port) {
+int port_open_other(const struct port *port) {
     struct address address = port->address;
     address.port = 0;
     int fd = -1;

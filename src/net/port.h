@@ -16,4 +16,4 @@ struct port {
 bool port_open(struct port *port, const char *home, const char *listen, GError **error);
 void port_close(struct port *port);
 /* A UDP socket on the same address but another port, or -1. */
-int port_open_aside(const struct port *port);
+int port_open_other(const struct port *port);

@@ -34,7 +34,7 @@ bool profile_is_newer(const struct profile *profile) {
     return profile->protocol > protocol_own().number;
 }
 
-const char *profile_state(const struct profile *profile) {
+const char *selling_state_name(enum selling_state state) {
     static const char *const words[] = {
         [SELLING_OFF] = "buying",
         [SELLING_ON] = "selling",
@@ -45,7 +45,11 @@ const char *profile_state(const struct profile *profile) {
         [SELLING_STOPPED] = "offline",
         [SELLING_COUNT] = "online",
     };
+    return words[state];
+}
+
+const char *profile_state(const struct profile *profile) {
     if (profile->incompatible)
         return "incompatible";
-    return words[profile->online ? profile->selling : SELLING_STOPPED];
+    return selling_state_name(profile->online ? profile->selling : SELLING_STOPPED);
 }

@@ -7,7 +7,7 @@
 enum { PROFILE_NAME_SIZE = 64, PROFILE_VERSION_SIZE = 24 };
 
 /* These numbers are sent: add to the end. */
-enum selling {
+enum selling_state {
     SELLING_OFF,
     SELLING_ON,
     SELLING_PAUSED,
@@ -22,7 +22,7 @@ struct profile {
     struct contact contact; /* Where it was last heard from. */
     char name[PROFILE_NAME_SIZE];
     char version[PROFILE_VERSION_SIZE];
-    enum selling selling;
+    enum selling_state selling;
     uint32_t slots, busy_slots;
     bool reachable;     /* Others can connect to it. */
     bool keeps;         /* Whether it keeps jobs for others... */
@@ -46,3 +46,4 @@ void stored_profile_wire(struct wire *wire, struct profile *profile);
 bool profile_is_newer(const struct profile *profile);
 /* A word or two for `souk peers`: "selling", "buying", "paused", "offline" and so on. */
 const char *profile_state(const struct profile *profile);
+const char *selling_state_name(enum selling_state state);

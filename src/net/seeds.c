@@ -1,12 +1,12 @@
 #include "net/seeds.h"
 
-#include "net/peer_directory.h"
+#include "util/alarm.h"
 
 enum { ADDRESSES_PER_NAME = 3, REMEMBERED_SEEDS_MAX = 64 };
 #define RENEW_ALONE_US (15 * SECOND_US)
 #define RENEW_US (10 * MINUTE_US)
 
-struct name {
+struct seed_name {
     struct public_key key; /* This peer's own for the advertised endpoint. */
     struct endpoint endpoint;
     struct address found[ADDRESSES_PER_NAME];
@@ -14,8 +14,8 @@ struct name {
 };
 
 struct seeds {
-    struct host *host;
-    const struct port *port;
+    struct seeds_parts parts;
+    char *advertise;
     bool resolving; /* Then `names` belongs to another thread. */
     GArray *names;
     bool stale; /* The settings changed meanwhile. */
@@ -23,38 +23,43 @@ struct seeds {
     int64_t renewed_us;
 };
 
-static void use(struct seeds *seeds, const struct name *name) {
-    struct host *host = seeds->host;
+static struct dht *dht_of(const struct seeds *seeds) {
+    return seeds->parts.driver->dht(seeds->parts.context);
+}
+
+static void use(struct seeds *seeds, const struct seed_name *name) {
+    const struct seeds_parts *parts = &seeds->parts;
     for (size_t i = 0; i < name->count; i++) {
         const struct address *address = &name->found[i];
-        if (!address_to_socket(address, seeds->port->family, &(union socket_address){0}))
+        if (!address_to_socket(address, parts->port->family, &(union socket_address){0}))
             continue;
-        if (public_key_equal(&name->key, &host->identity.key)) {
-            host->settings.dht.advertised = *address;
-            peer_on_settings_changed(host_peer(host));
+        if (public_key_equal(&name->key, parts->self)) {
+            parts->driver->advertise(parts->context, address);
             return;
         }
-        dht_add_seed(peer_dht(host_peer(host)), &name->key, address);
+        dht_add_seed(dht_of(seeds), &name->key, address);
     }
 }
 
 static void resolve_names(void *owner) {
     struct seeds *seeds = owner;
     for (guint i = 0; i < seeds->names->len; i++) {
-        struct name *name = &g_array_index(seeds->names, struct name, i);
+        struct seed_name *name = &g_array_index(seeds->names, struct seed_name, i);
         name->count = address_resolve(&name->endpoint, true, name->found, ADDRESSES_PER_NAME);
     }
 }
+
+static void renew(struct seeds *seeds);
 
 static void on_resolved(void *owner) {
     struct seeds *seeds = owner;
     seeds->resolving = false;
     if (seeds->stale) {
-        seeds_renew(seeds);
+        renew(seeds);
         return;
     }
     for (guint i = 0; i < seeds->names->len; i++) {
-        const struct name *name = &g_array_index(seeds->names, struct name, i);
+        const struct seed_name *name = &g_array_index(seeds->names, struct seed_name, i);
         if (name->count == 0)
             g_info("the name %s has no address", name->endpoint.host);
         use(seeds, name);
@@ -63,7 +68,7 @@ static void on_resolved(void *owner) {
 
 static void add(struct seeds *seeds, const struct public_key *key, const char *text,
                 uint16_t default_port) {
-    struct name name = {.key = *key};
+    struct seed_name name = {.key = *key};
     if (!endpoint_parse(text, &name.endpoint, NULL) || !*name.endpoint.host)
         return;
     name.endpoint.port = name.endpoint.port ? name.endpoint.port : default_port;
@@ -81,32 +86,33 @@ static int last_seen_first(const void *a, const void *b) {
 }
 
 static void add_remembered(struct seeds *seeds) {
-    g_autoptr(GPtrArray) profiles = host_profiles(seeds->host);
+    g_autoptr(GPtrArray) profiles = peer_directory_list(seeds->parts.directory);
     g_ptr_array_sort(profiles, last_seen_first);
     for (guint i = 0, added = 0; i < profiles->len && added < REMEMBERED_SEEDS_MAX; i++) {
         const struct profile *profile = profiles->pdata[i];
         if (!profile->reachable)
             continue;
         const struct contact *contact = &profile->contact;
-        use(seeds, &(struct name){.key = contact->key, .found = {contact->address}, .count = 1});
+        use(seeds,
+            &(struct seed_name){.key = contact->key, .found = {contact->address}, .count = 1});
         added++;
     }
 }
 
-void seeds_renew(struct seeds *seeds) {
-    struct host *host = seeds->host;
+static void renew(struct seeds *seeds) {
+    const struct seeds_parts *parts = &seeds->parts;
     seeds->stale = seeds->resolving;
     if (!seeds->resolving)
         g_array_set_size(seeds->names, 0);
-    dht_clear_seeds(peer_dht(host_peer(host)));
-    seeds->renewed_us = host->clock.now_us;
+    dht_clear_seeds(dht_of(seeds));
+    seeds->renewed_us = parts->clock->now_us;
 
-    if (!*host->config->advertise)
-        host->settings.dht.advertised = (struct address){0};
-    add(seeds, &host->identity.key, host->config->advertise, seeds->port->endpoint.port);
-    for (uint32_t i = 0; i < host->membership.seed_count; i++) {
-        const struct seed *seed = &host->membership.seeds[i];
-        if (public_key_equal(&seed->key, &host->identity.key))
+    if (!*seeds->advertise)
+        parts->driver->advertise(parts->context, &(struct address){0});
+    add(seeds, parts->self, seeds->advertise, parts->port->endpoint.port);
+    for (uint32_t i = 0; i < parts->membership->seed_count; i++) {
+        const struct seed *seed = &parts->membership->seeds[i];
+        if (public_key_equal(&seed->key, parts->self))
             continue;
         add(seeds, &seed->key, seed->endpoint, DEFAULT_PORT);
     }
@@ -114,25 +120,31 @@ void seeds_renew(struct seeds *seeds) {
 
     if (!seeds->resolving && seeds->names->len > 0) {
         seeds->resolving = true;
-        files_work(host->files, resolve_names, on_resolved, seeds);
+        parts->driver->work(parts->context, resolve_names, on_resolved, seeds);
     }
     alarm_set(&seeds->alarm, RENEW_ALONE_US);
 }
 
+void seeds_follow(struct seeds *seeds, const char *advertise) {
+    g_free(seeds->advertise);
+    seeds->advertise = g_strdup(advertise);
+    renew(seeds);
+}
+
 static void on_alarm(void *owner) {
     struct seeds *seeds = owner;
-    bool alone = dht_contact_count(peer_dht(host_peer(seeds->host))) == 0;
-    bool due = seeds->host->clock.now_us - seeds->renewed_us > RENEW_US;
+    bool alone = dht_contact_count(dht_of(seeds)) == 0;
+    bool due = seeds->parts.clock->now_us - seeds->renewed_us > RENEW_US;
     if (!seeds->resolving && (due || (alone && seeds->names->len > 0)))
-        seeds_renew(seeds);
+        renew(seeds);
     alarm_set(&seeds->alarm, RENEW_ALONE_US);
 }
 
-struct seeds *seeds_new(struct host *host, const struct port *port) {
+struct seeds *seeds_new(const struct seeds_parts *parts) {
     struct seeds *seeds = g_new(struct seeds, 1);
-    *seeds = (struct seeds){.host = host, .port = port};
-    seeds->names = g_array_new(false, false, sizeof(struct name));
-    alarm_init(&seeds->alarm, host->events, on_alarm, seeds);
+    *seeds = (struct seeds){.parts = *parts};
+    seeds->names = g_array_new(false, false, sizeof(struct seed_name));
+    alarm_init(&seeds->alarm, parts->base, on_alarm, seeds);
     return seeds;
 }
 
@@ -141,5 +153,6 @@ void seeds_free(struct seeds *seeds) {
         return;
     g_array_unref(seeds->names);
     alarm_clear(&seeds->alarm);
+    g_free(seeds->advertise);
     g_free(seeds);
 }

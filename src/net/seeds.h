@@ -2,13 +2,37 @@
  * peer's advertised one. Names are resolved off the loop, and again from time to time. */
 #pragma once
 
-#include "daemon/internal.h"
+#include "dht/dht.h"
+#include "home/membership.h"
+#include "net/peer_directory.h"
 #include "net/port.h"
 
 struct seeds;
 
-struct seeds *seeds_new(struct host *host, const struct port *port);
+struct seeds_driver {
+    /* Asked for afresh before each use. */
+    struct dht *(*dht)(void *context);
+    /* The address that others are to be given; zeroed if the settings name none. */
+    void (*advertise)(void *context, const struct address *address);
+    /* Calls `work` on another thread and then `done` on the loop, before seeds_free. */
+    void (*work)(void *context, void (*work)(void *owner), void (*done)(void *owner), void *owner);
+};
+
+/* All is borrowed. */
+struct seeds_parts {
+    struct event_base *base;
+    const struct clock *clock;
+    const struct public_key *self;
+    const struct membership *membership;
+    const struct port *port;
+    const struct peer_directory *directory;
+    const struct seeds_driver *driver;
+    void *context;
+};
+
+struct seeds *seeds_new(const struct seeds_parts *parts);
 void seeds_free(struct seeds *seeds); /* Accepts NULL. */
 
-/* Follows the membership and the settings as they now are. */
-void seeds_renew(struct seeds *seeds);
+/* Gives the DHT its seeds by the membership as it now is, at once or when their names are resolved.
+ * `advertise` is the setting of that name, and is copied. */
+void seeds_follow(struct seeds *seeds, const char *advertise);

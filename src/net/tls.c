@@ -36,7 +36,7 @@ SSL_CTX *tls_context_new(const struct identity *identity, GError **error) {
         EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, identity->secret, SEED_BYTES);
     if (!context || !certificate || !key || !certify(certificate, key) ||
         !configure(context, certificate, key)) {
-        fail_with(error, HOST_ERROR_FAILED, "OpenSSL cannot set up TLS 1.3 with Ed25519: %s",
+        fail_with(error, SOUK_ERROR_FAILED, "OpenSSL cannot set up TLS 1.3 with Ed25519: %s",
                   ERR_error_string(ERR_get_error(), NULL));
         g_clear_pointer(&context, SSL_CTX_free);
     }

@@ -1,6 +1,6 @@
 #include "store/backup.h"
 
-#include "home/home.h"
+#include "store/sql.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -19,7 +19,7 @@ static struct statx status_of(const char *home, const char *name) {
 /* No tool can copy these two times. A state that is put back as a new file has another time of
  * birth, and a home that is written over in place has a key with another time of change. */
 bool backup_was_restored(struct store *store, const char *home) {
-    const struct value *times =
+    const struct sql_value *times =
         VALUES(value_integer(microseconds(status_of(home, HOME_STATE).stx_btime)),
                value_integer(microseconds(status_of(home, HOME_IDENTITY).stx_ctime)));
     if (store_number(store, "SELECT state_born_us = ? AND key_changed_us = ? FROM origin", times))

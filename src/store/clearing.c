@@ -1,7 +1,8 @@
 #include "store/clearing.h"
 
-#include "store/journal.h"
 #include "store/reserve.h"
+#include "store/sql.h"
+#include "util/alarm.h"
 
 enum { PAGE_ROWS = 256, PURGE_ROWS = 1024 };
 #define FIRST_ROUND_US (5 * SECOND_US)
@@ -16,40 +17,45 @@ enum { PAUSE_PER_ROUND = 4 };
 
 /* A round deletes a page of rows a commit, and then names the files of those that are left a page a
  * turn, so that neither other commits nor the loop wait for long. */
-enum stage { STAGE_PACKAGES, STAGE_RESULTS, STAGE_CLAIMS, STAGE_DONE };
+enum clearing_stage { STAGE_PACKAGES, STAGE_RESULTS, STAGE_CLAIMS, STAGE_DONE };
 
 struct clearing {
+    struct journal *journal;
+    struct store *store;
+    struct files *files;
+    const char *home;
+    const struct config *config;
+    bool stopped;
     struct alarm alarm;
     bool in_round, deleting, requested;
     bool short_of_room; /* When this round began. */
     int64_t began_us, pause_us, least_pause_us;
     int64_t due_us; /* Of the next round. */
     struct sweep *sweep;
-    enum stage stage;
+    enum clearing_stage stage;
     int64_t job, task, run; /* The last that has been looked at. */
 };
 
-static struct value now_less(const struct host *host, int64_t span_us) {
-    return value_integer(host->clock.wall_us - span_us);
+static struct sql_value time_ago(int64_t span_us) {
+    return value_integer(g_get_real_time() - span_us);
 }
 
 /* A job may go once its owner has all of it: the user for ours, the buyer for one that we keep.
  * False once every job has been looked at. */
-static bool expire_page(struct host *host) {
-    struct clearing *clearing = host->clearing;
+static bool expire_page(struct clearing *clearing) {
     int64_t last = store_number(
-        host->store,
+        clearing->store,
         "SELECT max(number) FROM (SELECT number FROM jobs WHERE number > ? ORDER BY 1 LIMIT ?)",
         VALUES(value_integer(clearing->job), value_integer(PAGE_ROWS)));
     if (last == 0)
         return false;
-    store_write(host->store,
+    store_write(clearing->store,
                 "DELETE FROM jobs WHERE number > ?1 AND number <= ?2 AND NOT unfinished AND"
                 " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
                 "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
                 " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)",
                 VALUES(value_integer(clearing->job), value_integer(last),
-                       now_less(host, host->config->history_us),
+                       time_ago(clearing->config->history_us),
                        value_integer(clearing->short_of_room)));
     /* A page that is not full is the last, however fast new jobs come. */
     clearing->job = last - clearing->job < PAGE_ROWS ? INT64_MAX : last;
@@ -75,12 +81,12 @@ static bool purge_page(struct store *store) {
 }
 
 /* False once the oldest receipt is still in time. */
-static bool expire_issued_page(struct host *host) {
-    struct value since = now_less(host, ISSUED_LIFE_US);
-    if (!store_number(host->store, "SELECT issued_us < ? FROM issued ORDER BY rowid LIMIT 1",
+static bool expire_issued_page(struct clearing *clearing) {
+    struct sql_value since = time_ago(ISSUED_LIFE_US);
+    if (!store_number(clearing->store, "SELECT issued_us < ? FROM issued ORDER BY rowid LIMIT 1",
                       VALUES(since)))
         return false;
-    store_write(host->store,
+    store_write(clearing->store,
                 "DELETE FROM issued WHERE issued_us < ? AND rowid IN"
                 " (SELECT rowid FROM issued ORDER BY rowid LIMIT ?)",
                 VALUES(since, value_integer(PURGE_ROWS)));
@@ -132,10 +138,9 @@ static const struct {
 };
 
 /* False if a row is unreadable: then nothing may be deleted. */
-static bool name_page(struct host *host) {
-    struct clearing *clearing = host->clearing;
+static bool name_page(struct clearing *clearing) {
     g_autoptr(store_cursor) cursor =
-        store_select(host->store, stages[clearing->stage].sql,
+        store_select(clearing->store, stages[clearing->stage].sql,
                      VALUES(value_integer(clearing->job), value_integer(clearing->run),
                             value_integer(PAGE_ROWS), value_integer(clearing->task)));
     int status, count = 0;
@@ -160,22 +165,20 @@ static void start_round_in(struct clearing *clearing, int64_t pause_us) {
 }
 
 static void end_round(void *owner, bool deleted_any) {
-    struct host *host = owner;
-    struct clearing *clearing = host->clearing;
+    struct clearing *clearing = owner;
     g_clear_pointer(&clearing->sweep, sweep_abandon);
     clearing->in_round = clearing->deleting = false;
     int64_t pause_us = deleted_any ? SHORTEST_PAUSE_US : 2 * clearing->pause_us;
     clearing->pause_us = MIN(pause_us, clearing->requested ? SECOND_US : ROUND_US);
     clearing->least_pause_us = PAUSE_PER_ROUND * (g_get_monotonic_time() - clearing->began_us);
-    bool hurry = clearing->requested || files_room_is_short(host->files);
+    bool hurry = clearing->requested || files_room_is_short(clearing->files);
     start_round_in(clearing, hurry ? MAX(clearing->pause_us, clearing->least_pause_us) : ROUND_US);
 }
 
 static void begin_naming(void *owner, const GError *error) {
-    struct host *host = owner;
-    struct clearing *clearing = host->clearing;
+    struct clearing *clearing = owner;
     if (error) {
-        end_round(host, false);
+        end_round(clearing, false);
         return;
     }
     clearing->deleting = false;
@@ -185,54 +188,52 @@ static void begin_naming(void *owner, const GError *error) {
 }
 
 static void on_page_deleted(void *owner, const GError *error) {
-    struct host *host = owner;
+    struct clearing *clearing = owner;
     if (error)
-        end_round(host, false);
+        end_round(clearing, false);
     else
-        alarm_set(&host->clearing->alarm, 0);
+        alarm_set(&clearing->alarm, 0);
 }
 
-static void delete_page(struct host *host) {
-    host_catch_up(host);
-    if (store_failure(host->store) || host->stopping) {
-        end_round(host, false);
-    } else if (purge_page(host->store) || expire_issued_page(host) || expire_page(host)) {
-        journal_await(host, on_page_deleted, host);
+static void delete_page(struct clearing *clearing) {
+    if (store_failure(clearing->store) || clearing->stopped) {
+        end_round(clearing, false);
+    } else if (purge_page(clearing->store) || expire_issued_page(clearing) ||
+               expire_page(clearing)) {
+        journal_await(clearing->journal, on_page_deleted, clearing);
     } else {
         store_write(
-            host->store,
+            clearing->store,
             "DELETE FROM heads WHERE put_us < ? AND package NOT IN (SELECT package FROM jobs)",
-            VALUES(now_less(host, DAY_US)));
-        host->clearing->sweep = sweep_begin(host->files, FILES_GRACE_US);
-        journal_await(host, begin_naming, host);
+            VALUES(time_ago(DAY_US)));
+        clearing->sweep = sweep_begin(clearing->files, FILES_GRACE_US);
+        journal_await(clearing->journal, begin_naming, clearing);
     }
 }
 
 static void on_alarm(void *owner) {
-    struct host *host = owner;
-    struct clearing *clearing = host->clearing;
+    struct clearing *clearing = owner;
     if (clearing->deleting) {
-        delete_page(host);
+        delete_page(clearing);
     } else if (!clearing->sweep) {
         clearing->requested = false;
         clearing->in_round = clearing->deleting = true;
-        clearing->short_of_room = files_room_is_short(host->files);
+        clearing->short_of_room = files_room_is_short(clearing->files);
         clearing->began_us = g_get_monotonic_time();
         clearing->job = 0;
-        reserve_hold(host->home);
-        delete_page(host);
-    } else if (!name_page(host)) {
+        reserve_hold(clearing->home);
+        delete_page(clearing);
+    } else if (!name_page(clearing)) {
         g_warning("no files were cleared, because the state is unreadable; see `souk doctor`");
-        end_round(host, false);
+        end_round(clearing, false);
     } else if (clearing->stage == STAGE_DONE) {
-        sweep_finish(g_steal_pointer(&clearing->sweep), end_round, host);
+        sweep_finish(g_steal_pointer(&clearing->sweep), end_round, clearing);
     } else {
         alarm_set(&clearing->alarm, 0);
     }
 }
 
-void clearing_request(struct host *host) {
-    struct clearing *clearing = host->clearing;
+void clearing_request(struct clearing *clearing) {
     if (clearing->pause_us > SECOND_US)
         clearing->pause_us = SHORTEST_PAUSE_US;
     int64_t pause_us = MAX(clearing->pause_us, clearing->least_pause_us);
@@ -241,23 +242,39 @@ void clearing_request(struct host *host) {
     clearing->requested = true;
 }
 
-static void on_short_of_room(void *host) {
-    clearing_request(host);
+static void on_short_of_room(void *clearing) {
+    clearing_request(clearing);
 }
 
-void clearing_open(struct host *host) {
-    host->clearing = g_new0(struct clearing, 1);
-    host->clearing->pause_us = SHORTEST_PAUSE_US;
-    alarm_init(&host->clearing->alarm, host->events, on_alarm, host);
-    start_round_in(host->clearing, FIRST_ROUND_US);
-    files_watch_room(host->files, on_short_of_room, host);
+void clearing_configure(struct clearing *clearing, const struct config *config) {
+    clearing->config = config;
+    clearing_request(clearing);
 }
 
-void clearing_close(struct host *host) {
-    if (!host->clearing)
+void clearing_stop(struct clearing *clearing) {
+    clearing->stopped = true;
+}
+
+struct clearing *clearing_new(struct event_base *base, struct journal *journal, struct files *files,
+                              const char *home, const struct config *config) {
+    struct clearing *clearing = g_new(struct clearing, 1);
+    *clearing = (struct clearing){.journal = journal,
+                                  .store = journal_store(journal),
+                                  .files = files,
+                                  .home = home,
+                                  .config = config};
+    clearing->pause_us = SHORTEST_PAUSE_US;
+    alarm_init(&clearing->alarm, base, on_alarm, clearing);
+    start_round_in(clearing, FIRST_ROUND_US);
+    files_watch_room(clearing->files, on_short_of_room, clearing);
+    return clearing;
+}
+
+void clearing_free(struct clearing *clearing) {
+    if (!clearing)
         return;
-    files_watch_room(host->files, NULL, NULL);
-    g_clear_pointer(&host->clearing->sweep, sweep_abandon);
-    alarm_clear(&host->clearing->alarm);
-    g_clear_pointer(&host->clearing, g_free);
+    files_watch_room(clearing->files, NULL, NULL);
+    g_clear_pointer(&clearing->sweep, sweep_abandon);
+    alarm_clear(&clearing->alarm);
+    g_free(clearing);
 }

@@ -1,11 +1,20 @@
 /* Deletes old jobs, and then the files that no row names, by the rules in docs/market.md. */
 #pragma once
 
-#include "daemon/internal.h"
+#include "files/files.h"
+#include "home/config.h"
+#include "store/journal.h"
 
-/* Each sets or clears `host->clearing`. */
-void clearing_open(struct host *host);
-void clearing_close(struct host *host);
+struct clearing;
+
+/* Borrows its arguments; `config` until the next clearing_configure. */
+struct clearing *clearing_new(struct event_base *base, struct journal *journal, struct files *files,
+                              const char *home, const struct config *config);
+void clearing_free(struct clearing *clearing); /* Accepts NULL. */
 
 /* Has the next round start soon. */
-void clearing_request(struct host *host);
+void clearing_request(struct clearing *clearing);
+/* The same, under new settings. */
+void clearing_configure(struct clearing *clearing, const struct config *config);
+/* It queues no more writes, so that a peer that is stopping comes to rest. */
+void clearing_stop(struct clearing *clearing);

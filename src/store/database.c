@@ -13,7 +13,7 @@ bool database_open(struct database *database, const char *path, bool writable, G
     int flags = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
     database->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     if (sqlite3_open_v2(path, &database->db, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
-        return fail_with(error, HOST_ERROR_FAILED, "cannot open %s: %s", path,
+        return fail_with(error, SOUK_ERROR_FAILED, "cannot open %s: %s", path,
                          g_strerror(sqlite3_system_errno(database->db)));
     sqlite3_busy_timeout(database->db, BUSY_TIMEOUT_MS);
     if (writable && sqlite3_exec(database->db, for_writing, NULL, NULL, NULL) != SQLITE_OK)
@@ -39,7 +39,7 @@ sqlite3_stmt *database_statement(struct database *database, const char *sql) {
 }
 
 bool database_damaged(const char *path, const char *symptom, GError **error) {
-    return fail_with(error, HOST_ERROR_DAMAGED,
+    return fail_with(error, SOUK_ERROR_DAMAGED,
                      "%s is damaged (%s) and was left as it is; restore it from a backup, or move "
                      "it and its -wal file away to start without past jobs and receipts",
                      path, symptom);
@@ -50,22 +50,22 @@ bool database_fail(sqlite3 *db, GError **error) {
     switch (sqlite3_errcode(db)) {
     case SQLITE_FULL:
         return fail_with(
-            error, HOST_ERROR_NO_ROOM,
+            error, SOUK_ERROR_NO_ROOM,
             "the disk that holds %s is full; free some space there, or `souk forget` old jobs",
             path);
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
         return database_damaged(path, sqlite3_errmsg(db), error);
     case SQLITE_IOERR:
-        return fail_with(error, HOST_ERROR_FAILED,
+        return fail_with(error, SOUK_ERROR_FAILED,
                          "cannot use %s (%s); check that its disk works and has free space", path,
                          g_strerror(sqlite3_system_errno(db)));
     default:
-        return fail_with(error, HOST_ERROR_FAILED, "cannot use %s: %s", path, sqlite3_errmsg(db));
+        return fail_with(error, SOUK_ERROR_FAILED, "cannot use %s: %s", path, sqlite3_errmsg(db));
     }
 }
 
-void database_bind(sqlite3_stmt *statement, const struct value *values) {
+void database_bind(sqlite3_stmt *statement, const struct sql_value *values) {
     for (int parameter = 1; values && values->type != VALUE_END; parameter++, values++) {
         if (values->type == VALUE_INTEGER)
             sqlite3_bind_int64(statement, parameter, values->integer);

@@ -20,7 +20,7 @@ bool database_fail(sqlite3 *db, GError **error);
 bool database_damaged(const char *path, const char *symptom, GError **error);
 
 /* A statement's parameter. */
-struct value {
+struct sql_value {
     enum { VALUE_END, VALUE_NULL, VALUE_INTEGER, VALUE_REAL, VALUE_TEXT, VALUE_BLOB } type;
     union {
         int64_t integer;
@@ -29,31 +29,31 @@ struct value {
     };
 };
 
-#define VALUES(...) ((const struct value[]){__VA_ARGS__, {.type = VALUE_END}})
+#define VALUES(...) ((const struct sql_value[]){__VA_ARGS__, {.type = VALUE_END}})
 
-static inline struct value value_integer(int64_t integer) {
-    return (struct value){.type = VALUE_INTEGER, .integer = integer};
+static inline struct sql_value value_integer(int64_t integer) {
+    return (struct sql_value){.type = VALUE_INTEGER, .integer = integer};
 }
 
-static inline struct value value_real(double real) {
-    return (struct value){.type = VALUE_REAL, .real = real};
+static inline struct sql_value value_real(double real) {
+    return (struct sql_value){.type = VALUE_REAL, .real = real};
 }
 
-static inline struct value value_null(void) {
-    return (struct value){.type = VALUE_NULL};
+static inline struct sql_value value_null(void) {
+    return (struct sql_value){.type = VALUE_NULL};
 }
 
-static inline struct value value_text(const char *text) {
-    return (struct value){.type = VALUE_TEXT, .bytes = {(const uint8_t *)text, strlen(text)}};
+static inline struct sql_value value_text(const char *text) {
+    return (struct sql_value){.type = VALUE_TEXT, .bytes = {(const uint8_t *)text, strlen(text)}};
 }
 
-static inline struct value value_blob(struct bytes bytes) {
-    return (struct value){.type = VALUE_BLOB, .bytes = bytes};
+static inline struct sql_value value_blob(struct bytes bytes) {
+    return (struct sql_value){.type = VALUE_BLOB, .bytes = bytes};
 }
 
-static inline struct value value_id(const struct id *id) {
+static inline struct sql_value value_id(const struct id *id) {
     return value_blob((struct bytes){id->bytes, sizeof id->bytes});
 }
 
 /* The statement borrows the values' bytes. */
-void database_bind(sqlite3_stmt *statement, const struct value *values);
+void database_bind(sqlite3_stmt *statement, const struct sql_value *values);

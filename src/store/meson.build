@@ -1,10 +1,24 @@
-store_sources = files(
-  'backup.c',
-  'clearing.c',
-  'database.c',
-  'journal.c',
-  'migrations.c',
-  'reserve.c',
-  'rows.c',
-  'store.c',
+store_needs = [home, market, event_util, files_store, sqlite]
+store = declare_dependency(
+  link_with: static_library(
+    'store',
+    files(
+      'backup.c',
+      'clearing.c',
+      'database.c',
+      'delivery_queue.c',
+      'jobs.c',
+      'journal.c',
+      'ledger.c',
+      'migrations.c',
+      'peers.c',
+      'reserve.c',
+      'rows.c',
+      'store.c',
+      'tasks.c',
+      'totals.c',
+    ),
+    dependencies: store_needs,
+  ),
+  dependencies: store_needs,
 )

@@ -187,7 +187,7 @@ static const char format_3[] =
     "CREATE TABLE origin (one INTEGER PRIMARY KEY, state_born_us INTEGER, key_changed_us INTEGER);";
 // clang-format on
 
-const char *const schema_steps[] = {format_1, format_2, format_3, NULL};
+const char *const migration_steps[] = {format_1, format_2, format_3, NULL};
 
 static int read_format(sqlite3 *db, int *format) {
     sqlite3_stmt *statement = NULL;
@@ -197,12 +197,12 @@ static int read_format(sqlite3 *db, int *format) {
     return status == SQLITE_OK ? sqlite3_finalize(statement) : status;
 }
 
-bool schema_migrate(sqlite3 *db, const char *const *steps, GError **error) {
+bool migrations_apply(sqlite3 *db, const char *const *steps, GError **error) {
     int format = 0, latest = (int)g_strv_length((char **)steps);
     if (read_format(db, &format) != SQLITE_OK)
         return database_fail(db, error);
     if (format < 0 || format > latest)
-        return fail_with(error, HOST_ERROR_FAILED,
+        return fail_with(error, SOUK_ERROR_FAILED,
                          "%s has format %d, and this souk reads up to %d; install a newer souk",
                          sqlite3_db_filename(db, "main"), format, latest);
     if (format == latest)

@@ -7,7 +7,7 @@
 
 /* Step N turns format N into format N + 1, and format 0 is an empty file. Ends with NULL. A step
  * that has been released is never edited. */
-extern const char *const schema_steps[];
+extern const char *const migration_steps[];
 
 /* Applies the `steps` that the file lacks, all or none. Refuses a file of a later format. */
-bool schema_migrate(sqlite3 *db, const char *const *steps, GError **error);
+bool migrations_apply(sqlite3 *db, const char *const *steps, GError **error);

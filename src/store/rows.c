@@ -1,9 +1,10 @@
 #include "store/rows.h"
 
 #include "home/identity.h"
+#include "store/sql.h"
 
 /* The number of the job whose id is the first parameter. It is NULL for a job that has just been
- * forgotten, whose rows OR IGNORE then drops; they would otherwise fail their commit for good. */
+ * forgotten. OR IGNORE then drops the job's rows, which would otherwise fail every commit. */
 #define JOB_NUMBER "(SELECT number FROM jobs WHERE id = ?1)"
 
 static void save_receipt(struct store *store, const struct public_key *self, struct bytes encoded,
@@ -136,17 +137,9 @@ static void save_reconciliation(struct store *store,
                            value_integer(reconciliation->closed), value_blob(encoded)));
 }
 
-struct bytes rows_encode(const struct row *row, uint8_t buffer[static ROW_BYTES_MAX]) {
-    struct row copy = *row;
-    struct wire wire = wire_writer(buffer, ROW_BYTES_MAX);
-    row_wire(&wire, &copy);
-    g_assert(wire_complete(&wire));
-    return wire_so_far(&wire);
-}
-
 void rows_save(struct store *store, const struct public_key *self, const struct row *row) {
     uint8_t buffer[ROW_BYTES_MAX];
-    struct bytes encoded = rows_encode(row, buffer);
+    struct bytes encoded = row_encode(row, buffer);
     switch (row->kind) {
     case ROW_JOB:
         save_job(store, self, &row->job, encoded);
@@ -177,7 +170,7 @@ void rows_save(struct store *store, const struct public_key *self, const struct 
 /* Every query that reads rows gives either a `row` alone, or NULL and then these. */
 #define TASK_COLUMNS "NULL, task, sequence, state, first_run, shown_run, settled_us"
 
-struct reading {
+struct row_reading {
     struct store *store;
     const struct id *job;
     row_visitor *visit;
@@ -185,7 +178,7 @@ struct reading {
     GError **error;
 };
 
-static bool row_at(const struct reading *reading, store_cursor *cursor, struct row *row) {
+static bool row_at(const struct row_reading *reading, store_cursor *cursor, struct row *row) {
     if (sqlite3_column_count(cursor) == 1 || sqlite3_column_type(cursor, 0) != SQLITE_NULL)
         return store_column_row(cursor, 0, row) ||
                database_damaged(sqlite3_db_filename(sqlite3_db_handle(cursor), "main"),
@@ -203,7 +196,8 @@ static bool row_at(const struct reading *reading, store_cursor *cursor, struct r
     return true;
 }
 
-static bool visit_rows(const struct reading *reading, const char *sql, const struct value *values) {
+static bool visit_rows(const struct row_reading *reading, const char *sql,
+                       const struct sql_value *values) {
     g_autoptr(store_cursor) cursor = store_select(reading->store, sql, values);
     int status;
     while ((status = sqlite3_step(cursor)) == SQLITE_ROW) {
@@ -215,8 +209,8 @@ static bool visit_rows(const struct reading *reading, const char *sql, const str
     return status == SQLITE_DONE || store_fail(reading->store, reading->error);
 }
 
-static bool visit_orphaned_receipts(const struct reading *reading, const struct value *values) {
-
+static bool visit_orphaned_receipts(const struct row_reading *reading,
+                                    const struct sql_value *values) {
     g_autoptr(store_cursor) cursor = store_select(
         reading->store,
         "SELECT receipt FROM (SELECT receipt FROM issued WHERE job = ?1 AND run = ?2 UNION ALL"
@@ -247,8 +241,8 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
                          " UNION ALL SELECT row, 0, sequence, 0, 0, 0, 0 FROM runs"
                          " WHERE " OF_JOB " AND sequence > ?2 ORDER BY 3 LIMIT ?3",
     };
-    const struct reading reading = {store, &request->job, visit, owner, error};
-    const struct value *values =
+    const struct row_reading reading = {store, &request->job, visit, owner, error};
+    const struct sql_value *values =
         VALUES(value_id(&request->job), value_integer((int64_t)MIN(request->number, INT64_MAX)),
                value_integer(request->limit), value_integer(request->task));
     return visit_rows(&reading, "SELECT row FROM jobs WHERE id = ?1", values) &&
@@ -257,7 +251,7 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
 }
 
 bool rows_restore(struct store *store, row_visitor *visit, void *owner, GError **error) {
-    const struct reading reading = {store, &(struct id){{0}}, visit, owner, error};
+    const struct row_reading reading = {store, &(struct id){{0}}, visit, owner, error};
     return visit_rows(&reading, "SELECT row FROM reputations", NULL) &&
            visit_rows(&reading, "SELECT row FROM claims", NULL) &&
            visit_rows(&reading, "SELECT row FROM reconciliations WHERE NOT closed", NULL) &&
@@ -265,13 +259,19 @@ bool rows_restore(struct store *store, row_visitor *visit, void *owner, GError *
 }
 
 struct loaded_job *rows_decode_job(struct bytes encoded) {
+    if (encoded.size == 0)
+        return NULL;
     g_autofree struct loaded_job *loaded = g_malloc(sizeof *loaded + encoded.size);
     memcpy(loaded->bytes, encoded.data, encoded.size);
-    struct wire wire = wire_reader((struct bytes){loaded->bytes, encoded.size});
-    struct row row = {0};
-    row_wire(&wire, &row);
+    struct row row;
+    if (!row_decode((struct bytes){loaded->bytes, encoded.size}, &row) || row.kind != ROW_JOB)
+        return NULL;
     loaded->row = row.job;
-    if (!wire_complete(&wire) || !call_read(row.job.call, &loaded->row.buyer, &loaded->terms))
+    if (!call_read(row.job.call, &loaded->row.buyer, &loaded->terms))
         return NULL;
     return g_steal_pointer(&loaded);
+}
+
+int64_t rows_count_claims(struct store *store) {
+    return store_number(store, "SELECT count(*) FROM claims", NULL);
 }

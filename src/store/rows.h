@@ -7,11 +7,13 @@
 void rows_save(struct store *store, const struct public_key *self, const struct row *row);
 
 /* Each read fails, rather than leave a row out, if the file is damaged. */
-typedef void row_visitor(void *owner, const struct row *row);
 bool rows_read(struct store *store, const struct read_request *request, row_visitor *visit,
                void *owner, GError **error);
 /* All that peer_restore asks for. */
 bool rows_restore(struct store *store, row_visitor *visit, void *owner, GError **error);
+
+/* The results of this seller that no keeper has judged yet. */
+int64_t rows_count_claims(struct store *store);
 
 /* A job's row with the bytes that it points to. */
 struct loaded_job {
@@ -20,6 +22,5 @@ struct loaded_job {
     uint8_t bytes[];
 };
 
-struct bytes rows_encode(const struct row *row, uint8_t buffer[static ROW_BYTES_MAX]);
 /* Free it with g_free. NULL if it is damaged. */
 struct loaded_job *rows_decode_job(struct bytes encoded);

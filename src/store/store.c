@@ -1,26 +1,27 @@
 #include "store/store.h"
 
 #include "store/migrations.h"
+#include "store/sql.h"
 #include "util/alarm.h"
 #include "util/workers.h"
 
 enum { BATCH_CHUNK_BYTES = 4096 };
 
-struct write {
+struct queued_write {
     const char *sql;
-    struct value values[];
+    struct sql_value values[];
 };
 
-struct sequel {
+struct commit_callback {
     void (*then)(void *owner);
     void *owner;
     GDestroyNotify discard;
 };
 
-struct batch {
+struct write_batch {
     GPtrArray *writes;
     GStringChunk *bytes; /* What the writes' values point to. */
-    GArray *sequels;
+    GArray *callbacks;
     GError *error;
 };
 
@@ -28,38 +29,38 @@ struct store {
     struct database reader, writer;
     struct workers *workers; /* Its own, so that no commit waits behind file work. */
     bool closing;
-    struct batch *queued;
-    struct batch *committing; /* The worker's, like `writer`, until on_committed. */
-    struct alarm resume;      /* Tries a batch again, or ends one that has nothing to write. */
+    struct write_batch *queued;
+    struct write_batch *committing; /* The worker's, like `writer`, until on_committed. */
+    struct alarm resume; /* Tries a batch again, or ends one that has nothing to write. */
     GError *failure;
     void (*attempted)(void *owner);
     void *owner;
 };
 
-static void sequel_clear(void *item) {
-    struct sequel *sequel = item;
-    if (sequel->discard)
-        sequel->discard(sequel->owner);
+static void callback_clear(void *item) {
+    struct commit_callback *callback = item;
+    if (callback->discard)
+        callback->discard(callback->owner);
 }
 
-static struct batch *batch_new(void) {
-    struct batch *batch = g_new0(struct batch, 1);
+static struct write_batch *batch_new(void) {
+    struct write_batch *batch = g_new0(struct write_batch, 1);
     batch->writes = g_ptr_array_new_with_free_func(g_free);
     batch->bytes = g_string_chunk_new(BATCH_CHUNK_BYTES);
-    batch->sequels = g_array_new(false, false, sizeof(struct sequel));
-    g_array_set_clear_func(batch->sequels, sequel_clear);
+    batch->callbacks = g_array_new(false, false, sizeof(struct commit_callback));
+    g_array_set_clear_func(batch->callbacks, callback_clear);
     return batch;
 }
 
-static void batch_free(struct batch *batch) {
+static void batch_free(struct write_batch *batch) {
     g_ptr_array_unref(batch->writes);
     g_string_chunk_free(batch->bytes);
-    g_array_unref(batch->sequels);
+    g_array_unref(batch->callbacks);
     g_clear_error(&batch->error);
     g_free(batch);
 }
 
-static bool execute(struct database *database, const char *sql, const struct value *values) {
+static bool execute(struct database *database, const char *sql, const struct sql_value *values) {
     sqlite3_stmt *statement = database_statement(database, sql);
     if (!statement)
         return false;
@@ -68,10 +69,10 @@ static bool execute(struct database *database, const char *sql, const struct val
     return sqlite3_reset(statement) == SQLITE_OK;
 }
 
-static bool batch_commit(struct batch *batch, struct database *database) {
+static bool batch_commit(struct write_batch *batch, struct database *database) {
     bool ok = execute(database, "BEGIN IMMEDIATE", NULL);
     for (guint i = 0; ok && i < batch->writes->len; i++) {
-        const struct write *write = batch->writes->pdata[i];
+        const struct queued_write *write = batch->writes->pdata[i];
         ok = execute(database, write->sql, write->values);
     }
     if (ok && execute(database, "COMMIT", NULL))
@@ -89,7 +90,8 @@ static void commit(void *owner) {
 
 static void on_committed(void *owner) {
     struct store *store = owner;
-    struct batch *batch = store->committing;
+    struct write_batch *batch = store->committing;
+    g_assert(batch);
     if (store->closing)
         return;
     g_clear_error(&store->failure);
@@ -97,9 +99,10 @@ static void on_committed(void *owner) {
     if (store->failure) {
         alarm_set(&store->resume, SECOND_US);
     } else {
-        for (guint i = 0; i < batch->sequels->len; i++) {
-            const struct sequel *sequel = &g_array_index(batch->sequels, struct sequel, i);
-            sequel->then(sequel->owner);
+        for (guint i = 0; i < batch->callbacks->len; i++) {
+            const struct commit_callback *callback =
+                &g_array_index(batch->callbacks, struct commit_callback, i);
+            callback->then(callback->owner);
         }
         g_clear_pointer(&store->committing, batch_free);
     }
@@ -115,12 +118,12 @@ static void on_resume(void *owner) {
 }
 
 bool store_can_flush(const struct store *store) {
-    const struct batch *batch = store->queued;
-    return !store->committing && (batch->writes->len > 0 || batch->sequels->len > 0);
+    const struct write_batch *batch = store->queued;
+    return !store->committing && (batch->writes->len > 0 || batch->callbacks->len > 0);
 }
 
 void store_flush(struct store *store) {
-    struct batch *batch = store->queued;
+    struct write_batch *batch = store->queued;
     if (!store_can_flush(store))
         return;
     store->committing = batch;
@@ -135,14 +138,14 @@ bool store_busy(const struct store *store) {
     return store->committing || store->queued->writes->len > 0;
 }
 
-void store_write(struct store *store, const char *sql, const struct value *values) {
+void store_write(struct store *store, const char *sql, const struct sql_value *values) {
     size_t count = 0;
     while (values && values[count].type != VALUE_END)
         count++;
-    struct write *write = g_malloc(sizeof *write + (count + 1) * sizeof(struct value));
+    struct queued_write *write = g_malloc(sizeof *write + (count + 1) * sizeof(struct sql_value));
     write->sql = sql;
     for (size_t i = 0; i < count; i++) {
-        struct value *value = &write->values[i];
+        struct sql_value *value = &write->values[i];
         *value = values[i];
         if (value->type == VALUE_TEXT || value->type == VALUE_BLOB)
             value->bytes.data = (uint8_t *)g_string_chunk_insert_len(
@@ -154,8 +157,8 @@ void store_write(struct store *store, const char *sql, const struct value *value
 
 void store_then(struct store *store, void (*then)(void *owner), void *owner,
                 GDestroyNotify discard) {
-    struct sequel sequel = {then, owner, discard};
-    g_array_append_val(store->queued->sequels, sequel);
+    struct commit_callback callback = {then, owner, discard};
+    g_array_append_val(store->queued->callbacks, callback);
 }
 
 const GError *store_failure(const struct store *store) {
@@ -171,7 +174,7 @@ struct store *store_open(struct event_base *base, const char *path, void (*attem
     store->owner = owner;
     store->workers = workers_new(base, error);
     if (store->workers && database_open(&store->writer, path, true, error) &&
-        schema_migrate(store->writer.db, schema_steps, error) &&
+        migrations_apply(store->writer.db, migration_steps, error) &&
         database_open(&store->reader, path, false, error))
         return store;
     store_close(store);
@@ -195,20 +198,15 @@ void store_close(struct store *store) {
     g_free(store);
 }
 
-store_cursor *store_query(struct store *store, const char *sql) {
+store_cursor *store_select(struct store *store, const char *sql, const struct sql_value *values) {
     sqlite3_stmt *statement = database_statement(&store->reader, sql);
     if (!statement)
         g_warning("cannot prepare \"%s\": %s", sql, sqlite3_errmsg(store->reader.db));
-    return statement;
-}
-
-store_cursor *store_select(struct store *store, const char *sql, const struct value *values) {
-    sqlite3_stmt *statement = store_query(store, sql);
     database_bind(statement, values);
     return statement;
 }
 
-int64_t store_number(struct store *store, const char *sql, const struct value *values) {
+int64_t store_number(struct store *store, const char *sql, const struct sql_value *values) {
     g_autoptr(store_cursor) cursor = store_select(store, sql, values);
     return sqlite3_step(cursor) == SQLITE_ROW ? sqlite3_column_int64(cursor, 0) : 0;
 }
@@ -217,59 +215,32 @@ bool store_fail(struct store *store, GError **error) {
     return database_fail(store->reader.db, error);
 }
 
-struct bytes store_column_bytes(sqlite3_stmt *statement, int column) {
-    const uint8_t *data = sqlite3_column_blob(statement, column);
-    return (struct bytes){data, (size_t)sqlite3_column_bytes(statement, column)};
+struct bytes store_column_bytes(store_cursor *cursor, int column) {
+    const uint8_t *data = sqlite3_column_blob(cursor, column);
+    return (struct bytes){data, (size_t)sqlite3_column_bytes(cursor, column)};
 }
 
-struct id store_column_id(sqlite3_stmt *statement, int column) {
+struct id store_column_id(store_cursor *cursor, int column) {
     struct id id;
-    struct wire wire = wire_reader(store_column_bytes(statement, column));
+    struct wire wire = wire_reader(store_column_bytes(cursor, column));
     wire_id(&wire, &id);
     return id;
 }
 
-bool store_column_row(sqlite3_stmt *statement, int column, struct row *row) {
-    struct wire wire = wire_reader(store_column_bytes(statement, column));
-    *row = (struct row){0};
-    row_wire(&wire, row);
-    return wire_complete(&wire);
+bool store_column_row(store_cursor *cursor, int column, struct row *row) {
+    return row_decode(store_column_bytes(cursor, column), row);
 }
 
-/* The id that starts with the digits of `prefix` and goes on with `filler`. */
-static bool pad_id(const char *prefix, char filler, struct id *id) {
-    char text[ID_TEXT_SIZE] = {0};
-    size_t length = strlen(prefix);
-    if (length == 0 || length >= sizeof text)
-        return false;
-    for (size_t i = 0; i < sizeof text - 1; i++)
-        text[i] = i < length ? g_ascii_tolower(prefix[i]) : filler;
-    return id_from_text(text, id);
-}
-
-bool store_find_job(struct store *store, const char *text, struct id *id, int64_t *number,
-                    GError **error) {
-    struct id low, high;
-    g_autoptr(store_cursor) jobs = NULL;
-    bool last = g_ascii_strcasecmp(text, "last") == 0;
-    if (last)
-        jobs = store_query(store,
-                           "SELECT id, number FROM jobs WHERE mine ORDER BY number DESC LIMIT 1");
-    else if (pad_id(text, '0', &low) && pad_id(text, 'f', &high))
-        jobs = store_select(store, "SELECT id, number FROM jobs WHERE id BETWEEN ? AND ?",
-                            VALUES(value_id(&low), value_id(&high)));
-    int status = jobs ? sqlite3_step(jobs) : SQLITE_DONE;
-    if (status == SQLITE_DONE && last)
-        return fail_with(error, HOST_ERROR_NOT_FOUND, "there is no job; `souk submit` makes one");
-    if (status == SQLITE_DONE)
-        return fail_with(error, HOST_ERROR_NOT_FOUND,
-                         "no job's id starts with '%s'; `souk jobs` lists them", text);
-    if (status != SQLITE_ROW)
-        return store_fail(store, error);
-    *id = store_column_id(jobs, 0);
-    *number = sqlite3_column_int64(jobs, 1);
-    if (sqlite3_step(jobs) == SQLITE_ROW)
-        return fail_with(error, HOST_ERROR_INVALID,
-                         "several jobs start with '%s'; give more of the id", text);
-    return true;
+bool store_check_file(const char *path, GError **error) {
+    struct database database = {0};
+    bool intact = database_open(&database, path, false, error);
+    if (intact) {
+        sqlite3_stmt *check = database_statement(&database, "PRAGMA quick_check(1)");
+        if (!check || sqlite3_step(check) != SQLITE_ROW)
+            intact = database_fail(database.db, error);
+        else if (!g_str_equal(sqlite3_column_text(check, 0), "ok"))
+            intact = database_damaged(path, "it fails SQLite's check", error);
+    }
+    database_close(&database);
+    return intact;
 }

@@ -1,7 +1,5 @@
 #include "util/log.h"
 
-#include "home/home.h"
-
 #include <event2/event.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -96,15 +94,14 @@ void log_fault(const char *format, ...) {
         g_warning("%s", text);
 }
 
-/* This is how the local API's and the page's failures to accept come. */
 static void on_libevent_message(int severity, const char *message) {
     if (severity >= EVENT_LOG_WARN)
         log_fault("libevent: %s", message);
 }
 
-void log_open(const char *home, bool echo) {
+void log_open(const char *path, bool echo) {
     g_free(sink.path);
-    sink.path = g_build_filename(home, HOME_LOG, NULL);
+    sink.path = g_strdup(path);
     sink.echo = echo;
     reopen();
     g_log_set_default_handler(write_line, NULL);

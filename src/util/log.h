@@ -6,9 +6,10 @@
 
 enum { LOG_BYTES_MAX = 4 << 20, LOG_FAULTS_PER_MINUTE = 5 };
 
-/* From now on lines go to the home's log and, with `echo`, to standard error. A full log is renamed
- * to end in ".1", replacing the one before. GLib has one handler, so a process has one log. */
-void log_open(const char *home, bool echo);
+/* From now on lines go to the file `path` and, with `echo`, to standard error. A full log is
+ * renamed to end in ".1", replacing the one before. GLib has one handler, so a process has one log.
+ */
+void log_open(const char *path, bool echo);
 void log_set_verbose(bool verbose);
 /* Makes standard output and error part of the log, for what libraries print. */
 void log_capture_streams(void);

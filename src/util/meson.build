@@ -11,6 +11,6 @@ util = declare_dependency(
 # What needs an event loop, which the client does not link.
 event_util_needs = [base, event, glib, threads]
 event_util = declare_dependency(
-  link_with: static_library('event_util', files('alarm.c', 'workers.c'), dependencies: event_util_needs),
+  link_with: static_library('event_util', files('alarm.c', 'log.c', 'workers.c'), dependencies: event_util_needs),
   dependencies: event_util_needs,
 )

@@ -1,6 +1,6 @@
-/* The page's sweep: one `souk emulate` process, its progress, and its report. */
+#include "web/emulation.h"
+
 #include "run/runner/folder.h"
-#include "web/internal.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -56,7 +56,7 @@ static void on_readable(evutil_socket_t errors, short what, void *owner) {
         g_string_erase(said, 0, last - said->str + (gssize)strlen(redraw));
 }
 
-static void yield_to_the_peer(void *unused) {
+static void set_up_child(void *unused) {
     (void)unused;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpriority(PRIO_PROCESS, 0, BACKGROUND_PRIORITY);
@@ -72,7 +72,7 @@ static char **command_line(json_t *options, const char *folder, GError **error) 
     json_t *value;
     json_object_foreach(options, name, value) {
         if (!g_strv_contains(known, name) || !json_is_string(value)) {
-            fail_with(error, HOST_ERROR_INVALID, "%s: not an option of the page's sweep", name);
+            fail_with(error, SOUK_ERROR_INVALID, "%s: not an option of the page's sweep", name);
             return NULL;
         }
         g_autofree char *word = g_strdup_printf("--%s=%s", name, json_string_value(value));
@@ -81,8 +81,8 @@ static char **command_line(json_t *options, const char *folder, GError **error) 
     return g_strv_builder_end(words);
 }
 
-static struct emulation *start(struct host *host, json_t *options, GError **error) {
-    g_autofree char *folder = g_build_filename(host_home(host), HOME_EMULATION, NULL);
+struct emulation *emulation_start(struct daemon *daemon, json_t *options, GError **error) {
+    g_autofree char *folder = g_build_filename(daemon_home(daemon), HOME_EMULATION, NULL);
     g_auto(GStrv) words = command_line(options, folder, error);
     if (words == NULL)
         return NULL;
@@ -91,13 +91,13 @@ static struct emulation *start(struct host *host, json_t *options, GError **erro
     int errors = -1;
     if (!g_spawn_async_with_pipes(NULL, words, NULL,
                                   G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL,
-                                  yield_to_the_peer, NULL, &pid, NULL, NULL, &errors, error))
+                                  set_up_child, NULL, &pid, NULL, NULL, &errors, error))
         return NULL;
     struct emulation *emulation = g_new(struct emulation, 1);
     *emulation = (struct emulation){
         .pid = pid,
         .readable =
-            event_new(host_events(host), errors, EV_READ | EV_PERSIST, on_readable, emulation),
+            event_new(daemon_events(daemon), errors, EV_READ | EV_PERSIST, on_readable, emulation),
         .options = json_incref(options),
         .said = g_string_new(NULL),
     };
@@ -105,37 +105,18 @@ static struct emulation *start(struct host *host, json_t *options, GError **erro
     return emulation;
 }
 
-void get_emulation(struct exchange *exchange) {
-    const struct emulation *emulation = web_of(exchange)->emulation;
-    if (emulation == NULL) {
-        answer_json(exchange, json_pack("{ss}", "state", "none"));
-        return;
-    }
+json_t *emulation_json(const struct emulation *emulation) {
+    if (emulation == NULL)
+        return json_pack("{ss}", "state", "none");
     const char *ended = emulation->succeeded ? "succeeded" : "failed";
     g_autofree char *message = g_utf8_make_valid(emulation->said->str, -1);
-    answer_json(exchange, json_pack("{ss sO ss}", "state", emulation->pid != 0 ? "running" : ended,
-                                    "options", emulation->options, "message", message));
-}
-
-void delete_emulation(struct exchange *exchange) {
-    g_clear_pointer(&web_of(exchange)->emulation, emulation_free);
-    get_emulation(exchange);
-}
-
-void post_emulation(struct exchange *exchange) {
-    struct web *web = web_of(exchange);
-    g_autoptr(GError) error = NULL;
-    emulation_free(web->emulation);
-    web->emulation = start(exchange->host, exchange->body, &error);
-    if (web->emulation != NULL)
-        get_emulation(exchange);
-    else
-        answer_outcome(exchange, error);
+    return json_pack("{ss sO ss}", "state", emulation->pid != 0 ? "running" : ended, "options",
+                     emulation->options, "message", message);
 }
 
 void get_emulation_report(struct exchange *exchange) {
     g_autofree char *path =
-        g_build_filename(host_home(exchange->host), HOME_EMULATION, "report.html", NULL);
+        g_build_filename(daemon_home(exchange->daemon), HOME_EMULATION, "report.html", NULL);
     g_autofree char *report = NULL;
     gsize size = 0;
     if (!g_file_get_contents(path, &report, &size, NULL)) {

@@ -1,40 +1,39 @@
-/* A browser knows no paths, so dropped files are copied into a draft folder of the home, from
- * where they are submitted like any others. */
+#include "web/uploads.h"
+
 #include "files/package/tree.h"
 #include "run/runner/folder.h"
-#include "web/internal.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-void uploads_clear(struct web *web) {
-    g_autofree char *folder = g_build_filename(host_home(web->host), HOME_UPLOADS, NULL);
+void uploads_clear(const char *home) {
+    g_autofree char *folder = g_build_filename(home, HOME_UPLOADS, NULL);
     folder_remove_tree(folder);
 }
 
-struct upload {
+struct page_upload {
     char *folder;
     int64_t offset;
 };
 
 static void upload_free(void *upload) {
-    g_free(((struct upload *)upload)->folder);
+    g_free(((struct page_upload *)upload)->folder);
     g_free(upload);
 }
 
 /* Answers and returns NULL if the draft's name, or the path in it, could lead elsewhere. */
-static struct upload *upload_of(struct exchange *exchange) {
+static struct page_upload *upload_of(struct exchange *exchange) {
     if (!path_is_plain(exchange->word) || strchr(exchange->word, '/') ||
         (exchange->rest && !path_is_plain(exchange->rest))) {
         answer_problem(exchange, HTTP_BADREQUEST,
                        "an upload's path must be relative, without '..'");
         return NULL;
     }
-    struct upload *upload = exchange->state = g_new0(struct upload, 1);
+    struct page_upload *upload = exchange->state = g_new0(struct page_upload, 1);
     exchange->free_state = upload_free;
     upload->folder =
-        g_build_filename(host_home(exchange->host), HOME_UPLOADS, exchange->word, NULL);
+        g_build_filename(daemon_home(exchange->daemon), HOME_UPLOADS, exchange->word, NULL);
     return upload;
 }
 
@@ -60,7 +59,7 @@ static bool write_part(const char *path, int64_t offset, struct evbuffer *conten
 }
 
 static void store_part(struct exchange *exchange) {
-    const struct upload *upload = exchange->state;
+    const struct page_upload *upload = exchange->state;
     g_autofree char *path = g_build_filename(upload->folder, exchange->rest, NULL);
     if (write_part(path, upload->offset, exchange->content))
         exchange->made = json_pack("{so}", "folder", bytes_to_json(upload->folder));
@@ -69,13 +68,13 @@ static void store_part(struct exchange *exchange) {
 }
 
 void put_upload(struct exchange *exchange) {
-    struct upload *upload = upload_of(exchange);
+    struct page_upload *upload = upload_of(exchange);
     if (upload && exchange_number(exchange, "offset", INT64_MAX, &upload->offset))
         exchange_offload(exchange, store_part, answer_made);
 }
 
 static void remove_draft(struct exchange *exchange) {
-    folder_remove_tree(((struct upload *)exchange->state)->folder);
+    folder_remove_tree(((struct page_upload *)exchange->state)->folder);
     exchange->made = json_object();
 }
 

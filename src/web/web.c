@@ -1,6 +1,11 @@
-#include "web/internal.h"
+#include "web/web.h"
 
+#include "api/listener.h"
+#include "api/routes.h"
 #include "net/address.h"
+#include "web/assets.h"
+#include "web/emulation.h"
+#include "web/uploads.h"
 
 #include <glib/gstdio.h>
 #include <netinet/tcp.h>
@@ -15,6 +20,22 @@
 
 enum { HTTP_FORBIDDEN = 403, STRANGER_BODY_BYTES_MAX = 16 << 20 };
 
+enum { WEB_SECRET_BYTES = 24, WEB_SECRET_SIZE = 2 * WEB_SECRET_BYTES + 1 };
+
+struct web {
+    struct api *api;
+    struct daemon *daemon;
+    struct evhttp *server;
+    struct http_listener *listener; /* NULL while the page is off. */
+    uint16_t port;
+    char secret[WEB_SECRET_SIZE];
+    struct emulation *emulation; /* The latest, or NULL. */
+};
+
+static struct web *web_of(const struct exchange *exchange) {
+    return exchange->context->extension;
+}
+
 static const char *header(struct evhttp_request *request, const char *name) {
     return evhttp_find_header(evhttp_request_get_input_headers(request), name);
 }
@@ -23,7 +44,7 @@ static void add_header(struct evhttp_request *request, const char *name, const c
     evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
 }
 
-/* The port is left open, so that the page works through `ssh -L`. */
+/* Any port number is accepted, so that the page works through `ssh -L`. */
 static bool is_meant_for_us(struct evhttp_request *request) {
     const char *host = header(request, "Host"), *origin = header(request, "Origin");
     if (host == NULL || !g_regex_match_simple("^(127\\.0\\.0\\.1|localhost|\\[::1\\]):[0-9]+$",
@@ -36,7 +57,7 @@ static bool is_meant_for_us(struct evhttp_request *request) {
 /* What follows "/SECRET" in the path, or NULL. */
 static const char *after_secret(const struct web *web, const char *path) {
     size_t size = WEB_SECRET_SIZE - 1;
-    bool right = web->socket != NULL && path != NULL && strlen(path) > size + 1 &&
+    bool right = web->listener != NULL && path != NULL && strlen(path) > size + 1 &&
                  sodium_memcmp(path + 1, web->secret, size) == 0 && path[size + 1] == '/';
     return right ? path + size + 1 : NULL;
 }
@@ -49,14 +70,14 @@ static const char *content_type(const char *name) {
     return g_str_has_suffix(name, ".svg") ? "image/svg+xml" : "text/html; charset=utf-8";
 }
 
-static const struct asset *find_asset(const char *path) {
-    for (const struct asset *asset = assets; asset->name != NULL; asset++)
+static const struct web_asset *find_asset(const char *path) {
+    for (const struct web_asset *asset = assets; asset->name != NULL; asset++)
         if (g_str_equal(path[1] != '\0' ? path + 1 : "index.html", asset->name))
             return asset;
     return NULL;
 }
 
-static void send_asset(struct evhttp_request *request, const struct asset *asset) {
+static void send_asset(struct evhttp_request *request, const struct web_asset *asset) {
     add_header(request, "Content-Type", content_type(asset->name));
     add_header(request, "X-Content-Type-Options", "nosniff");
     add_header(request, "Cache-Control", "no-store");
@@ -73,7 +94,7 @@ static void on_request(struct evhttp_request *request, void *owner) {
         evhttp_send_error(request, HTTP_FORBIDDEN, "Open the address that souk ui prints");
         return;
     }
-    const struct asset *asset = find_asset(path);
+    const struct web_asset *asset = find_asset(path);
     add_header(request, "Content-Security-Policy", asset != NULL ? PAGE_POLICY : DATA_POLICY);
     add_header(request, "Referrer-Policy", "same-origin");
     add_header(request, "Cross-Origin-Resource-Policy", "same-origin");
@@ -84,13 +105,13 @@ static void on_request(struct evhttp_request *request, void *owner) {
 }
 
 static char *launcher_path(const struct web *web) {
-    return g_build_filename(host_home(web->host), HOME_LAUNCHER, NULL);
+    return g_build_filename(daemon_home(web->daemon), HOME_LAUNCHER, NULL);
 }
 
 static void stop_listening(struct web *web) {
-    if (web->socket == NULL)
+    if (web->listener == NULL)
         return;
-    evhttp_del_accept_socket(web->server, g_steal_pointer(&web->socket));
+    g_clear_pointer(&web->listener, http_listener_free);
     g_autofree char *launcher = launcher_path(web);
     g_unlink(launcher);
 }
@@ -98,7 +119,7 @@ static void stop_listening(struct web *web) {
 /* A page that is open stays as it is if the port cannot be had. */
 static bool start_listening(struct web *web, uint16_t port, GError **error) {
     if (web->server == NULL) {
-        web->server = evhttp_new(host_events(web->host));
+        web->server = evhttp_new(daemon_events(web->daemon));
         api_limit_requests(web->server);
         /* A body is read before its secret is checked. */
         evhttp_set_max_body_size(web->server, STRANGER_BODY_BYTES_MAX);
@@ -109,7 +130,7 @@ static bool start_listening(struct web *web, uint16_t port, GError **error) {
     if (bound == NULL)
         return fail_with_errno(error, "cannot listen on 127.0.0.1:%u (--port names another)", port);
     stop_listening(web);
-    web->socket = bound;
+    web->listener = http_listener_new(web->server, bound);
     int fd = evhttp_bound_socket_get_fd(bound);
     /* Or the end of an answer longer than one write waits 40 ms for an acknowledgement. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -130,7 +151,7 @@ static void post_ui(struct exchange *exchange) {
     int64_t port = 0;
     if (!exchange_number(exchange, "port", UINT16_MAX, &port))
         return;
-    bool serving = web->socket != NULL && (port == 0 || port == web->port);
+    bool serving = web->listener != NULL && (port == 0 || port == web->port);
     if (!serving && !start_listening(web, (uint16_t)port, &error)) {
         answer_outcome(exchange, error);
         return;
@@ -140,7 +161,7 @@ static void post_ui(struct exchange *exchange) {
     g_autofree char *page = g_strdup_printf(
         "<!doctype html><meta http-equiv=\"refresh\" content=\"0; url=%s\"><title>souk</title>\n",
         url);
-    if (home_write(host_home(web->host), HOME_LAUNCHER, page, &error))
+    if (home_write(daemon_home(web->daemon), HOME_LAUNCHER, page, &error))
         answer_json(exchange,
                     json_pack("{ss so}", "url", url, "launcher", bytes_to_json(launcher)));
     else
@@ -150,6 +171,26 @@ static void post_ui(struct exchange *exchange) {
 static void delete_ui(struct exchange *exchange) {
     stop_listening(web_of(exchange));
     answer_outcome(exchange, NULL);
+}
+
+static void get_emulation(struct exchange *exchange) {
+    answer_json(exchange, emulation_json(web_of(exchange)->emulation));
+}
+
+static void delete_emulation(struct exchange *exchange) {
+    g_clear_pointer(&web_of(exchange)->emulation, emulation_free);
+    get_emulation(exchange);
+}
+
+static void post_emulation(struct exchange *exchange) {
+    struct web *web = web_of(exchange);
+    g_autoptr(GError) error = NULL;
+    emulation_free(web->emulation);
+    web->emulation = emulation_start(web->daemon, exchange->body, &error);
+    if (web->emulation != NULL)
+        get_emulation(exchange);
+    else
+        answer_outcome(exchange, error);
 }
 
 static const struct route web_routes[] = {
@@ -164,12 +205,12 @@ static const struct route web_routes[] = {
     {0},
 };
 
-struct web *web_new(struct api *api, struct host *host) {
+struct web *web_new(struct api *api, struct daemon *daemon) {
     struct web *web = g_new0(struct web, 1);
     web->api = api;
-    web->host = host;
+    web->daemon = daemon;
     api_extend(api, web_routes, web);
-    uploads_clear(web);
+    uploads_clear(daemon_home(daemon));
     return web;
 }
 

@@ -10,6 +10,6 @@
 struct web;
 
 /* Adds the routes that open and close the page to `api`. Nothing listens yet. */
-struct web *web_new(struct api *api, struct host *host);
+struct web *web_new(struct api *api, struct daemon *daemon);
 /* Call it after api_free. Accepts NULL. */
 void web_free(struct web *web);

@@ -1,4 +1,4 @@
 unit_tests += {
-  'net/links': [daemon, declare_dependency(link_args: '-Wl,--wrap=protocol_own')],
-  'net/profile': [daemon],
+  'net/links': [net, declare_dependency(link_args: '-Wl,--wrap=protocol_own')],
+  'net/profile': [net],
 }

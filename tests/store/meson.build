@@ -1,1 +1,1 @@
-unit_tests += {'store/store': [daemon]}
+unit_tests += {'store/store': [store]}

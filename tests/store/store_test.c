@@ -1,7 +1,9 @@
 #include "store/rows.h"
 
 #include "home/identity.h"
+#include "store/jobs.h"
 #include "store/migrations.h"
+#include "store/sql.h"
 
 #include "tests/home/scratch.h"
 
@@ -119,7 +121,7 @@ static const char *read_rows(struct fixture *fixture, enum read_kind kind, uint6
 }
 
 static void assert_selects(struct fixture *fixture, const char *sql, const char *expected) {
-    g_autoptr(store_cursor) cursor = store_query(fixture->store, sql);
+    g_autoptr(store_cursor) cursor = store_select(fixture->store, sql, NULL);
     assert_int_equal(sqlite3_step(cursor), SQLITE_ROW);
     assert_string_equal(sqlite3_column_text(cursor, 0), expected);
 }
@@ -223,7 +225,7 @@ static void test_deliveries_are_counted_from_the_first_format_on(void **state) {
     g_autofree char *path = g_build_filename(fixture->folder, "old.db", NULL);
     struct database old;
     assert_true(database_open(&old, path, true, NULL) &&
-                schema_migrate(old.db, (const char *[]){schema_steps[0], NULL}, NULL));
+                migrations_apply(old.db, (const char *[]){migration_steps[0], NULL}, NULL));
     sqlite3_exec(old.db,
                  "INSERT INTO jobs (id, mine) VALUES (1, 1); INSERT INTO deliveries"
                  " (job, run, due_us) VALUES (1, 1, 0), (1, 2, 5), (1, 3, NULL)",
@@ -290,7 +292,7 @@ static void test_a_batch_that_does_not_fit_is_not_acknowledged(void **state) {
     store_write(fixture->store, "INSERT INTO heads VALUES (1, 1, zeroblob(100000))", NULL);
     store_then(fixture->store, set_flag, &acknowledged, NULL);
     commit(fixture);
-    assert_true(g_error_matches(store_failure(fixture->store), HOST_ERROR, HOST_ERROR_NO_ROOM));
+    assert_true(g_error_matches(store_failure(fixture->store), SOUK_ERROR, SOUK_ERROR_NO_ROOM));
     assert_false(acknowledged);
     assert_selects(fixture, "SELECT count(*) FROM jobs", "0");
 }
@@ -309,20 +311,20 @@ static void test_migration_applies_the_missing_steps_or_none(void **state) {
     struct fixture *fixture = *state;
     save_job(fixture, JOB_OPEN);
     commit(fixture);
-    guint count = g_strv_length((char **)schema_steps);
+    guint count = g_strv_length((char **)migration_steps);
     g_autofree const char **steps = g_new0(const char *, count + 3);
-    memcpy(steps, schema_steps, count * sizeof *steps);
+    memcpy(steps, migration_steps, count * sizeof *steps);
     steps[count] = "ALTER TABLE jobs ADD COLUMN later DEFAULT 'new';";
     steps[count + 1] = "UPDATE missing SET x = 1;";
 
     struct database database;
     GError *error = NULL;
     assert_true(database_open(&database, fixture->path, true, NULL));
-    assert_false(schema_migrate(database.db, steps, &error));
+    assert_false(migrations_apply(database.db, steps, &error));
     assert_error_says(&error, "missing");
     steps[count + 1] = NULL;
-    assert_true(schema_migrate(database.db, steps, NULL) &&
-                schema_migrate(database.db, steps, NULL));
+    assert_true(migrations_apply(database.db, steps, NULL) &&
+                migrations_apply(database.db, steps, NULL));
     database_close(&database);
     assert_selects(fixture, "SELECT later FROM jobs", "new");
     assert_string_equal(read_rows(fixture, READ_JOB, 0), "job");

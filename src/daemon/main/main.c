@@ -1,4 +1,4 @@
-/* souk-peer, which `souk up` becomes: one host and its local API. */
+/* souk-peer, which `souk up` becomes: one daemon and its local API. */
 #include "api/api.h"
 #include "daemon/main/options.h"
 #include "util/log.h"
@@ -14,13 +14,13 @@
 
 enum { EXIT_USAGE = 2 };
 
-struct daemon {
-    struct options options;
-    struct host *host;
+struct peer_process {
+    struct up_options options;
+    struct daemon *daemon;
     int starter; /* A pipe to the process that waits for this one to be ready, or -1. */
 };
 
-static int complain(const GError *error) {
+static int report_error(const GError *error) {
     fprintf(stderr, "souk up: %s\n", error->message);
     return EXIT_FAILURE;
 }
@@ -47,13 +47,13 @@ static int detach(void) {
     _exit(EXIT_FAILURE);
 }
 
-static void report_ready(const struct daemon *daemon) {
-    struct host *host = daemon->host;
-    const struct profile *own = host_own_profile(host);
+static void report_ready(const struct peer_process *process) {
+    struct daemon *daemon = process->daemon;
+    const struct profile *own = peer_directory_self(daemon_directory(daemon));
     char id[ID_TEXT_SIZE];
     id_to_text(&own->contact.id, id);
     g_autoptr(GString) line = g_string_new(NULL);
-    g_string_printf(line, "%s (%.12s) is up on %s", own->name, id, host_listening(host));
+    g_string_printf(line, "%s (%.12s) is up on %s", own->name, id, daemon_listening(daemon));
     if (own->slots > 0)
         g_string_append_printf(line, " with %u slot%s, %s", own->slots, own->slots > 1 ? "s" : "",
                                profile_state(own));
@@ -61,56 +61,56 @@ static void report_ready(const struct daemon *daemon) {
         g_string_append(line, ", and keeps jobs for others");
     g_message("souk " SOUK_VERSION ": %s", line->str);
 
-    if (daemon->options.json) {
+    if (process->options.json) {
         g_autoptr(json_t) json = json_pack("{sssssssisiss}", "id", id, "name", own->name,
-                                           "listening", host_listening(host), "pid", getpid(),
+                                           "listening", daemon_listening(daemon), "pid", getpid(),
                                            "slots", (int)own->slots, "state", profile_state(own));
         json_dumpf(json, stdout, 0);
     }
-    puts(daemon->options.json ? "" : line->str);
+    puts(process->options.json ? "" : line->str);
     fflush(stdout);
 }
 
 static void on_joined(void *owner, bool in_time) {
-    struct daemon *daemon = owner;
-    report_ready(daemon);
+    struct peer_process *process = owner;
+    report_ready(process);
     if (!in_time)
         fputs("The market has not answered yet. This peer keeps trying; see `souk doctor`.\n",
               stderr);
-    if (daemon->starter < 0)
+    if (process->starter < 0)
         return;
     int nothing = open("/dev/null", O_RDONLY);
     dup2(nothing, STDIN_FILENO);
     close(nothing);
     log_capture_streams();
-    if (write(daemon->starter, "", 1) != 1)
+    if (write(process->starter, "", 1) != 1)
         g_info("`souk up` did not wait");
-    close(daemon->starter);
+    close(process->starter);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *owner) {
     (void)what;
     g_autoptr(GError) error = NULL;
     if (number != SIGHUP)
-        host_stop(owner, false);
-    else if (!host_reload(owner, NULL, &error))
+        daemon_stop(owner, false);
+    else if (!daemon_reload(owner, NULL, &error))
         g_warning("the settings stay as they were: %s", error->message);
 }
 
-static bool serve(struct daemon *daemon, GError **error) {
+static bool serve(struct peer_process *process, GError **error) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    struct host *host = daemon->host;
-    struct api *api = api_new(host, error);
+    struct daemon *daemon = process->daemon;
+    struct api *api = api_new(daemon, error);
     if (!api)
         return false;
-    struct web *web = web_new(api, host);
+    struct web *web = web_new(api, daemon);
     struct event *signals[G_N_ELEMENTS(numbers)];
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
-        signals[i] = evsignal_new(host_events(host), numbers[i], on_signal, host);
+        signals[i] = evsignal_new(daemon_events(daemon), numbers[i], on_signal, daemon);
         event_add(signals[i], NULL);
     }
-    host_when_joined(host, on_joined, daemon);
-    bool ok = host_run(host, error);
+    daemon_when_joined(daemon, on_joined, process);
+    bool ok = daemon_run(daemon, error);
     api_free(api);
     web_free(web);
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
@@ -118,8 +118,8 @@ static bool serve(struct daemon *daemon, GError **error) {
     return ok;
 }
 
-/* Most often the founder, who now wants to sell too. */
-static int complain_of_running_peer(const GError *error, json_t *overrides) {
+/* The usual cause is `souk up --sell` on a peer that is up, so the advice names that flag. */
+static int report_running_peer(const GError *error, json_t *overrides) {
     const char *key = json_object_iter_key(json_object_iter(overrides));
     json_t *value = key ? json_object_get(overrides, key) : NULL;
     fprintf(stderr, "souk up: %s; ", error->message);
@@ -132,46 +132,47 @@ static int complain_of_running_peer(const GError *error, json_t *overrides) {
     return EXIT_FAILURE;
 }
 
-static int run(struct daemon *daemon) {
-    const struct options *options = &daemon->options;
+static int run(struct peer_process *process) {
+    const struct up_options *options = &process->options;
     g_autoptr(GError) error = NULL;
     if (!home_require_market(options->home, &error))
-        return complain(error);
+        return report_error(error);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    daemon->starter = options->foreground ? -1 : detach();
+    process->starter = options->foreground ? -1 : detach();
     if (chdir("/") != 0)
         return EXIT_FAILURE;
-    log_open(options->home, options->foreground);
-    daemon->host = host_new(options->home, options->overrides, &error);
-    if (g_error_matches(error, HOST_ERROR, HOST_ERROR_RUNNING))
-        return complain_of_running_peer(error, options->overrides);
-    if (!daemon->host)
-        return complain(error);
-    bool ok = serve(daemon, &error);
+    g_autofree char *log = g_build_filename(options->home, HOME_LOG, NULL);
+    log_open(log, options->foreground);
+    process->daemon = daemon_new(options->home, options->overrides, &error);
+    if (g_error_matches(error, SOUK_ERROR, SOUK_ERROR_RUNNING))
+        return report_running_peer(error, options->overrides);
+    if (!process->daemon)
+        return report_error(error);
+    bool ok = serve(process, &error);
     g_message("stopped");
-    host_free(daemon->host);
-    return ok ? EXIT_SUCCESS : complain(error);
+    daemon_free(process->daemon);
+    return ok ? EXIT_SUCCESS : report_error(error);
 }
 
 int main(int count, char **arguments) {
     (void)count;
     setlocale(LC_CTYPE, "");
     g_set_prgname("souk up");
-    struct daemon daemon = {0};
+    struct peer_process process = {0};
     g_autoptr(GError) error = NULL;
     int status = EXIT_SUCCESS;
-    if (!options_parse(&daemon.options, arguments, &error)) {
+    if (!options_parse(&process.options, arguments, &error)) {
         fprintf(stderr, "souk up: %s; see `souk up --help`\n", error->message);
         status = EXIT_USAGE;
-    } else if (daemon.options.version) {
+    } else if (process.options.version) {
         puts("souk " SOUK_VERSION);
-    } else if (daemon.options.offline) {
-        status = api_print_offline(daemon.options.home, daemon.options.offline);
+    } else if (process.options.offline) {
+        status = api_print_offline(process.options.home, process.options.offline);
     } else {
-        status = run(&daemon);
+        status = run(&process);
     }
-    options_clear(&daemon.options);
+    options_clear(&process.options);
     return status;
 }

@@ -53,9 +53,9 @@ static bool refuse_argument(const char *argument, const GOptionEntry *entries, G
                            : input_fail(error, "there is no option %s", argument);
 }
 
-bool options_parse(struct options *options, char **arguments, GError **error) {
+bool options_parse(struct up_options *options, char **arguments, GError **error) {
     g_autofree char *home = NULL;
-    *options = (struct options){.overrides = json_object()};
+    *options = (struct up_options){.overrides = json_object()};
     const GOptionEntry entries[] = {
         {"home", 0, 0, G_OPTION_ARG_FILENAME, &home, "The peer's folder", "DIR"},
         {"foreground", 0, 0, G_OPTION_ARG_NONE, &options->foreground,
@@ -90,7 +90,7 @@ bool options_parse(struct options *options, char **arguments, GError **error) {
     return true;
 }
 
-void options_clear(struct options *options) {
+void options_clear(struct up_options *options) {
     g_free(options->home);
     g_free(options->offline);
     json_decref(options->overrides);

@@ -3,7 +3,7 @@
 
 #include "home/config.h"
 
-struct options {
+struct up_options {
     char *home; /* Absolute. */
     gboolean foreground, json, version;
     char *offline; /* A question for api_print_offline, in place of starting. */
@@ -11,5 +11,5 @@ struct options {
 };
 
 /* Prints the help and exits if that is asked for. Clear `options` even after a failure. */
-bool options_parse(struct options *options, char **arguments, GError **error);
-void options_clear(struct options *options);
+bool options_parse(struct up_options *options, char **arguments, GError **error);
+void options_clear(struct up_options *options);

@@ -1,4 +1,4 @@
-#include "net/peer_list.h"
+#include "daemon/peer_list.h"
 
 GArray *peer_list_new(char *const *texts) {
     GArray *list = g_array_new(false, false, sizeof(struct id));

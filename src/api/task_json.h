@@ -1,0 +1,13 @@
+/* Tasks and runs in JSON and in words. */
+#pragma once
+
+#include "api/job_view.h"
+
+/* These append to a JSON array, the second with each stream that is short. */
+task_visitor append_task_json, append_task_with_output;
+json_t *run_json(struct daemon *daemon, const struct run_row *run);
+const char *outcome_name(enum outcome outcome);
+/* How a task failed, in words; NULL if it has not. Free with g_free. */
+char *task_failure(const struct task_view *task);
+/* What the user should know of a task that succeeded, such as an output left out; or NULL. */
+const char *task_note(const struct task_view *task);

@@ -1,0 +1,113 @@
+#include "store/jobs.h"
+
+#include "store/sql.h"
+
+/* The id that starts with the digits of `prefix` and goes on with `filler`. */
+static bool pad_id(const char *prefix, char filler, struct id *id) {
+    char text[ID_TEXT_SIZE] = {0};
+    size_t length = strlen(prefix);
+    if (length == 0 || length >= sizeof text)
+        return false;
+    for (size_t i = 0; i < sizeof text - 1; i++)
+        text[i] = i < length ? g_ascii_tolower(prefix[i]) : filler;
+    return id_from_text(text, id);
+}
+
+bool store_find_job(struct store *store, const char *text, struct id *id, int64_t *number,
+                    GError **error) {
+    struct id low, high;
+    g_autoptr(store_cursor) jobs = NULL;
+    bool last = g_ascii_strcasecmp(text, "last") == 0;
+    if (last)
+        jobs = store_select(
+            store, "SELECT id, number FROM jobs WHERE mine ORDER BY number DESC LIMIT 1", NULL);
+    else if (pad_id(text, '0', &low) && pad_id(text, 'f', &high))
+        jobs = store_select(store, "SELECT id, number FROM jobs WHERE id BETWEEN ? AND ?",
+                            VALUES(value_id(&low), value_id(&high)));
+    int status = jobs ? sqlite3_step(jobs) : SQLITE_DONE;
+    if (status == SQLITE_DONE && last)
+        return fail_with(error, SOUK_ERROR_NOT_FOUND, "there is no job; `souk submit` makes one");
+    if (status == SQLITE_DONE)
+        return fail_with(error, SOUK_ERROR_NOT_FOUND,
+                         "no job's id starts with '%s'; `souk jobs` lists them", text);
+    if (status != SQLITE_ROW)
+        return store_fail(store, error);
+    *id = store_column_id(jobs, 0);
+    *number = sqlite3_column_int64(jobs, 1);
+    if (sqlite3_step(jobs) == SQLITE_ROW)
+        return fail_with(error, SOUK_ERROR_INVALID,
+                         "several jobs start with '%s'; give more of the id", text);
+    return true;
+}
+
+int64_t store_job_number(struct store *store, const struct id *id) {
+    return store_number(store, "SELECT number FROM jobs WHERE id = ?", VALUES(value_id(id)));
+}
+
+struct loaded_job *store_load_job(struct store *store, int64_t number, struct job_extras *extras) {
+    g_autoptr(store_cursor) found = store_select(
+        store,
+        "SELECT row, unfinished, ifnull(json_extract(description, '$.numbering[0]'), 1),"
+        " ifnull(json_extract(description, '$.numbering[1]'), 1)"
+        " FROM jobs WHERE number = ?",
+        VALUES(value_integer(number)));
+    if (sqlite3_step(found) != SQLITE_ROW)
+        return NULL;
+    *extras = (struct job_extras){sqlite3_column_int(found, 1), sqlite3_column_int64(found, 2),
+                                  MAX(sqlite3_column_int64(found, 3), 1)};
+    return rows_decode_job(store_column_bytes(found, 0));
+}
+
+char *store_job_description(struct store *store, int64_t number) {
+    g_autoptr(store_cursor) found =
+        store_select(store, "SELECT json_extract(description, '$.job') FROM jobs WHERE number = ?",
+                     VALUES(value_integer(number)));
+    return sqlite3_step(found) == SQLITE_ROW ? g_strdup((char *)sqlite3_column_text(found, 0))
+                                             : NULL;
+}
+
+int64_t store_job_overspend(struct store *store, const struct id *id) {
+    return store_number(store, "SELECT overspent FROM reconciliations WHERE job = ?",
+                        VALUES(value_id(id)));
+}
+
+/* Each of the conditions has an index. */
+#define LIST_JOBS(which)                                                                           \
+    "SELECT number FROM jobs WHERE " which " AND number < ?1 ORDER BY number DESC LIMIT ?2"
+
+GArray *store_list_jobs(struct store *store, const struct job_filter *filter) {
+    const char *sql = filter->only_unfinished   ? LIST_JOBS("unfinished AND mine = ?3")
+                      : filter->kept_for_others ? LIST_JOBS("NOT mine")
+                                                : LIST_JOBS("mine");
+    g_autoptr(store_cursor) found =
+        store_select(store, sql,
+                     VALUES(value_integer(filter->before_number), value_integer(filter->limit),
+                            value_integer(!filter->kept_for_others)));
+    GArray *numbers = g_array_new(false, false, sizeof(int64_t));
+    while (sqlite3_step(found) == SQLITE_ROW)
+        g_array_append_vals(numbers, &(int64_t){sqlite3_column_int64(found, 0)}, 1);
+    return numbers;
+}
+
+int64_t store_count_unfinished_jobs(struct store *store) {
+    return store_number(store, "SELECT count(*) FROM jobs WHERE unfinished", NULL);
+}
+
+static struct sql_value text_or_null(const char *text) {
+    return text ? value_text(text) : value_null();
+}
+
+void store_describe_job(struct store *store, const struct id *id, const char *description,
+                        const char *deliver) {
+    store_write(store, "UPDATE jobs SET description = ?, deliver = ? WHERE id = ?",
+                VALUES(text_or_null(description), text_or_null(deliver), value_id(id)));
+}
+
+void store_mark_fetched(struct store *store, const struct id *id, uint64_t sequence) {
+    store_write(store, "UPDATE jobs SET fetched = max(fetched, ?) WHERE id = ?",
+                VALUES(value_integer((int64_t)sequence), value_id(id)));
+}
+
+void store_delete_job(struct store *store, const struct id *id) {
+    store_write(store, "DELETE FROM jobs WHERE id = ?", VALUES(value_id(id)));
+}

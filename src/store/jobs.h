@@ -1,0 +1,42 @@
+/* The jobs that are bought or kept here. A job's `number` is its key in the tables. */
+#pragma once
+
+#include "store/rows.h"
+
+/* Finds a job by an unambiguous prefix of its id, or "last" for this buyer's newest. */
+bool store_find_job(struct store *store, const char *text, struct id *id, int64_t *number,
+                    GError **error);
+/* 0 if the job is unknown. */
+int64_t store_job_number(struct store *store, const struct id *id);
+
+/* What is stored of a job beside the core's row. */
+struct job_extras {
+    bool unfinished;
+    uint64_t first_task_number, task_number_step; /* From its description; or 1 and 1. */
+};
+
+/* NULL if the job is unknown or its row is damaged. Free it with g_free. */
+struct loaded_job *store_load_job(struct store *store, int64_t number, struct job_extras *extras);
+/* The member "job" of its description, as JSON text; or NULL. Free it with g_free. */
+char *store_job_description(struct store *store, int64_t number);
+/* What former keepers paid beyond the results that the job went on from. */
+int64_t store_job_overspend(struct store *store, const struct id *id);
+
+struct job_filter {
+    bool kept_for_others; /* Or else this buyer's own. */
+    bool only_unfinished;
+    int64_t before_number, limit;
+};
+
+/* An array of int64_t: the numbers of those jobs, newest first. */
+GArray *store_list_jobs(struct store *store, const struct job_filter *filter);
+int64_t store_count_unfinished_jobs(struct store *store);
+
+/* `description` is a JSON object, {"job": ANY, "numbering": [FIRST, STEP]}, and `deliver` is the
+ * URL that the job's results are sent to. Either may be NULL. */
+void store_describe_job(struct store *store, const struct id *id, const char *description,
+                        const char *deliver);
+/* The user has every result up to the job's change `sequence`, so store/clearing.h may apply. */
+void store_mark_fetched(struct store *store, const struct id *id, uint64_t sequence);
+/* Its tasks and runs are left for store/clearing.h to delete. Its receipts stay. */
+void store_delete_job(struct store *store, const struct id *id);
