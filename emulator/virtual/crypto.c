@@ -1,6 +1,5 @@
-/* Stand-ins for hashes and signatures. They withstand accidents, not attacks, which is enough: a
- * peer can sign only through its driver, and so only with its own key. */
-#include "emulator/virtual/parts.h"
+#include "emulator/virtual/crypto.h"
+
 #include "home/identity.h"
 
 #include <sodium.h>
@@ -49,7 +48,7 @@ static void hash(void *context, struct bytes input, struct id *digest) {
     crypto_stand_in_hash(input, digest);
 }
 
-/* Keys are random already. The id differs so that mistaking one for the other still shows. */
+/* Keys are random already. The id differs from the key, so that code which confuses them fails. */
 static void peer_id(void *context, const struct public_key *key, struct id *id) {
     (void)context;
     struct public_key copy = *key;
@@ -82,7 +81,7 @@ static bool verify(void *context, const struct public_key *signer, struct bytes 
     return memcmp(&expected, signature, sizeof expected) == 0;
 }
 
-struct crypto_driver crypto_for(const struct swarm_settings *settings) {
+struct crypto_driver crypto_for(const struct testnet_settings *settings) {
     struct crypto_driver crypto = {.hash = hash, .peer_id = peer_id, .verify = verify};
     if (settings->real_crypto && sodium_init() >= 0)
         crypto = identity_crypto;
@@ -91,12 +90,12 @@ struct crypto_driver crypto_for(const struct swarm_settings *settings) {
     return crypto;
 }
 
-struct public_key crypto_give_key(struct node *node) {
+struct public_key crypto_make_key(struct node *node) {
     uint64_t seed[LANES];
     for (size_t i = 0; i < LANES; i++)
         seed[i] = draw(node);
     struct public_key key;
-    if (node->swarm->settings.real_crypto) {
+    if (node->testnet->settings.real_crypto) {
         node->identity = g_new0(struct identity, 1);
         crypto_sign_seed_keypair(key.bytes, node->identity->secret, (const uint8_t *)seed);
         node->identity->key = key;
@@ -104,4 +103,8 @@ struct public_key crypto_give_key(struct node *node) {
         memcpy(&key, seed, sizeof key);
     }
     return key;
+}
+
+void crypto_free_key(struct node *node) {
+    g_clear_pointer(&node->identity, g_free);
 }

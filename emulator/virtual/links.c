@@ -1,6 +1,7 @@
-/* Sessions, as TCP and TLS 1.3 behave: ordered, delayed rather than lossy, stalled while the path
- * is down, and closed when that lasts. */
-#include "emulator/virtual/parts.h"
+#include "emulator/virtual/links.h"
+
+#include "base/prefetch.h"
+#include "emulator/virtual/network.h"
 
 #define RETRANSMISSION_US (200 * MILLISECOND_US)
 #define STALL_RETRY_US SECOND_US
@@ -8,12 +9,12 @@
 #define STALL_TIMEOUT_US (2 * MINUTE_US)
 enum { HANDSHAKE_ROUND_TRIPS = 2, TLS_RECORD_BYTES = 26, RETRANSMISSIONS_MAX = 8 };
 
-enum parcel_kind { PARCEL_HANDSHAKE, PARCEL_OPEN, PARCEL_MESSAGE, PARCEL_CLOSE };
+enum segment_kind { SEGMENT_HANDSHAKE, SEGMENT_OPEN, SEGMENT_MESSAGE, SEGMENT_CLOSE };
 
-struct parcel {
+struct segment {
     GList in_inbox;
     int64_t due_us;
-    enum parcel_kind kind;
+    enum segment_kind kind;
     uint32_t size;
     uint8_t bytes[];
 };
@@ -24,7 +25,7 @@ struct link_end {
     struct node *node, *remote; /* `remote` is NULL if nobody has the address dialled. */
     contact_handle node_address, remote_address;
     bool open;
-    GQueue inbox; /* Parcels on their way to this end. */
+    GQueue inbox; /* Segments on their way to this end. */
     struct event arrival;
 };
 
@@ -32,7 +33,7 @@ static struct link_end *end_new(struct node *node, struct node *remote) {
     struct link_end *end = g_new(struct link_end, 1);
     *end = (struct link_end){
         .in_node.data = end,
-        .id = handles_add(&node->swarm->links, end),
+        .id = handles_add(&node->testnet->links, end),
         .node = node,
         .remote = remote,
         .node_address = node->self,
@@ -50,65 +51,66 @@ static void empty_inbox(struct link_end *end) {
 
 static void end_free(void *object) {
     struct link_end *end = object;
-    event_cancel(end->node->swarm->events, &end->arrival);
+    event_cancel(end->node->testnet->events, &end->arrival);
     g_queue_unlink(&end->node->links, &end->in_node);
     empty_inbox(end);
     g_free(end);
 }
 
 static struct link_end *end_of(const struct node *node, link_id link) {
-    struct link_end *end = handles_get(&node->swarm->links, link);
+    struct link_end *end = handles_get(&node->testnet->links, link);
     g_assert(!end || end->node == node);
     return end;
 }
 
 static struct link_end *other_end(const struct link_end *end) {
-    return handles_get(&end->node->swarm->links, end->other);
+    return handles_get(&end->node->testnet->links, end->other);
 }
 
-static void await_first_parcel(struct link_end *end) {
-    const struct parcel *first = g_queue_peek_head(&end->inbox);
+static void await_first_segment(struct link_end *end) {
+    const struct segment *first = g_queue_peek_head(&end->inbox);
     if (first && !event_pending(&end->arrival))
-        event_schedule(end->node->swarm->events, &end->arrival,
+        event_schedule(end->node->testnet->events, &end->arrival,
                        MAX(first->due_us, node_now(end->node)));
 }
 
-static void post(struct link_end *to, enum parcel_kind kind, int64_t due_us, struct bytes message) {
-    struct parcel *parcel = g_malloc(sizeof *parcel + message.size);
-    *parcel = (struct parcel){{.data = parcel}, due_us, kind, message.size};
+static void post(struct link_end *to, enum segment_kind kind, int64_t due_us,
+                 struct bytes message) {
+    struct segment *segment = g_malloc(sizeof *segment + message.size);
+    *segment = (struct segment){{.data = segment}, due_us, kind, message.size};
     if (message.size > 0)
-        memcpy(parcel->bytes, message.data, message.size);
-    g_queue_push_tail_link(&to->inbox, &parcel->in_inbox);
-    await_first_parcel(to);
+        memcpy(segment->bytes, message.data, message.size);
+    g_queue_push_tail_link(&to->inbox, &segment->in_inbox);
+    await_first_segment(to);
 }
 
-static int64_t retransmissions_us(struct swarm *swarm) {
+static int64_t retransmissions_us(struct testnet *testnet) {
     int64_t delay_us = 0;
-    for (int tries = 0; tries < RETRANSMISSIONS_MAX && swarm->weather.loss > 0 &&
-                        random_chance(&swarm->random, swarm->weather.loss);
+    for (int tries = 0; tries < RETRANSMISSIONS_MAX && testnet->faults.loss > 0 &&
+                        random_chance(&testnet->random, testnet->faults.loss);
          tries++)
         delay_us += RETRANSMISSION_US << tries;
     return delay_us;
 }
 
-static void post_across(struct link_end *from, enum parcel_kind kind, struct bytes message) {
+static void post_across(struct link_end *from, enum segment_kind kind, struct bytes message) {
     struct link_end *to = other_end(from);
     if (!to)
         return;
     int64_t due_us = network_arrival_us(from->node, to->node, message.size + TLS_RECORD_BYTES);
-    post(to, kind, due_us + retransmissions_us(to->node->swarm), message);
+    post(to, kind, due_us + retransmissions_us(to->node->testnet), message);
 }
 
 link_id links_dial(void *context, const struct public_key *key, const struct address *address) {
-    struct node *node = context, *remote = network_node_at(node->swarm, address);
+    struct node *node = context, *remote = network_node_at(node->testnet, address);
     if (remote && (remote->behind_nat || !public_key_equal(&node_contact(remote)->key, key)))
         remote = NULL;
     int64_t due_us = node_now(node);
     for (int trip = 0; remote && trip < HANDSHAKE_ROUND_TRIPS; trip++)
         due_us += network_latency_us(node, remote) + network_latency_us(remote, node) +
-                  retransmissions_us(node->swarm);
+                  retransmissions_us(node->testnet);
     struct link_end *end = end_new(node, remote);
-    post(end, PARCEL_HANDSHAKE, due_us, (struct bytes){0});
+    post(end, SEGMENT_HANDSHAKE, due_us, (struct bytes){0});
     return end->id;
 }
 
@@ -116,15 +118,15 @@ void links_send(void *context, link_id link, struct bytes message) {
     g_assert(message.size <= MESSAGE_BYTES_MAX);
     struct link_end *end = end_of(context, link);
     if (end && end->open)
-        post_across(end, PARCEL_MESSAGE, message);
+        post_across(end, SEGMENT_MESSAGE, message);
 }
 
 void links_hang_up(void *context, link_id link) {
     struct link_end *end = end_of(context, link);
     if (!end)
         return;
-    post_across(end, PARCEL_CLOSE, (struct bytes){0});
-    end_free(handles_take(&end->node->swarm->links, link));
+    post_across(end, SEGMENT_CLOSE, (struct bytes){0});
+    end_free(handles_take(&end->node->testnet->links, link));
 }
 
 void links_hang_up_all(struct node *node) {
@@ -151,7 +153,7 @@ bool links_flowing(const struct node *node, link_id link) {
     return end && path_open(end) && other_end(end);
 }
 
-static void close_here(struct link_end *end) {
+static void free_and_report_closed(struct link_end *end) {
     struct node *node = end->node;
     link_id link = end->id;
     links_hang_up(node, link);
@@ -159,7 +161,7 @@ static void close_here(struct link_end *end) {
     node_leave(node);
 }
 
-static void open_here(struct link_end *end) {
+static void report_opened(struct link_end *end) {
     struct node *node = end->node;
     struct public_key key = node_contact(end->remote)->key;
     end->open = true;
@@ -170,59 +172,59 @@ static void open_here(struct link_end *end) {
 /* The dialler is done first: its last flight is still on the way to the listener. */
 static void finish_handshake(struct link_end *end) {
     if (end->remote->state != NODE_UP) {
-        close_here(end);
+        free_and_report_closed(end);
         return;
     }
     struct link_end *accepted = end_new(end->remote, end->node);
     accepted->other = end->id;
     end->other = accepted->id;
-    post_across(end, PARCEL_OPEN, (struct bytes){0});
-    open_here(end);
+    post_across(end, SEGMENT_OPEN, (struct bytes){0});
+    report_opened(end);
 }
 
 static void deliver(struct link_end *end, struct bytes message) {
     struct node *node = end->node;
-    struct swarm *swarm = node->swarm;
-    if (swarm->hooks->delivered)
-        swarm->hooks->delivered(swarm->owner, end->remote->index, node->index, message, true);
+    struct testnet *testnet = node->testnet;
+    if (testnet->hooks->delivered)
+        testnet->hooks->delivered(testnet->owner, end->remote->index, node->index, message, true);
     peer_on_message(node_enter(node), end->id, message);
     node_leave(node);
 }
 
-static void stall(struct link_end *end, const struct parcel *first) {
+static void stall(struct link_end *end, const struct segment *first) {
     int64_t now_us = node_now(end->node);
-    int64_t timeout_us = first->kind == PARCEL_HANDSHAKE ? DIAL_TIMEOUT_US : STALL_TIMEOUT_US;
+    int64_t timeout_us = first->kind == SEGMENT_HANDSHAKE ? DIAL_TIMEOUT_US : STALL_TIMEOUT_US;
     if (now_us - first->due_us < timeout_us || end->node->state != NODE_UP)
-        event_schedule(end->node->swarm->events, &end->arrival, now_us + STALL_RETRY_US);
-    else if (first->kind == PARCEL_OPEN) /* Its peer has not heard of it. */
+        event_schedule(end->node->testnet->events, &end->arrival, now_us + STALL_RETRY_US);
+    else if (first->kind == SEGMENT_OPEN) /* The peer was never told of this link. */
         links_hang_up(end->node, end->id);
     else
-        close_here(end);
+        free_and_report_closed(end);
 }
 
 void links_on_arrival(void *owner) {
     struct link_end *end = owner;
-    struct parcel *parcel = g_queue_peek_head(&end->inbox);
+    struct segment *segment = g_queue_peek_head(&end->inbox);
     if (!path_open(end)) {
-        stall(end, parcel);
+        stall(end, segment);
         return;
     }
     g_queue_pop_head_link(&end->inbox);
-    await_first_parcel(end);
-    if (parcel->kind == PARCEL_HANDSHAKE)
+    await_first_segment(end);
+    if (segment->kind == SEGMENT_HANDSHAKE)
         finish_handshake(end);
-    else if (parcel->kind == PARCEL_OPEN)
-        open_here(end);
-    else if (parcel->kind == PARCEL_MESSAGE)
-        deliver(end, (struct bytes){parcel->bytes, parcel->size});
+    else if (segment->kind == SEGMENT_OPEN)
+        report_opened(end);
+    else if (segment->kind == SEGMENT_MESSAGE)
+        deliver(end, (struct bytes){segment->bytes, segment->size});
     else
-        close_here(end);
-    g_free(parcel);
+        free_and_report_closed(end);
+    g_free(segment);
 }
 
-/* From an end that is in the cache. */
+/* `end` itself has been prefetched. */
 static bool prefetch_other_end(const struct link_end *end, unsigned step) {
-    const struct handles *links = &end->node->swarm->links;
+    const struct handles *links = &end->node->testnet->links;
     if (step == 0) {
         handles_prefetch(links, end->id);
         handles_prefetch(links, end->other);
@@ -241,7 +243,7 @@ bool links_prefetch(const void *arriving_at, unsigned step) {
     }
     if (step == 1) {
         prefetch(end->node, offsetof(struct node, slept_us));
-        prefetch(end->inbox.head, sizeof(struct parcel) + 1);
+        prefetch(end->inbox.head, sizeof(struct segment) + 1);
         return true;
     }
     bool more = prefetch_other_end(end, step - 2);
@@ -255,6 +257,6 @@ bool links_prefetch_send(const struct node *node, unsigned step) {
     return end && (step == 0 || prefetch_other_end(end, step - 1));
 }
 
-void links_free(struct swarm *swarm) {
-    handles_clear(&swarm->links, end_free);
+void links_free(struct testnet *testnet) {
+    handles_clear(&testnet->links, end_free);
 }

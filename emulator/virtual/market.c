@@ -8,7 +8,7 @@
 struct market {
     struct world *world;
     const struct market_settings *settings;
-    struct swarm *swarm;
+    struct testnet *testnet;
     struct market_work *work;
     GPtrArray *peer_settings; /* Neighbouring hosts that are alike share one. */
 };
@@ -42,7 +42,7 @@ static void count_lookups(void *owner, struct node *node) {
     statistics_lookups(((struct market *)owner)->world, counters->lookups, counters->lookup_hops);
 }
 
-static const struct swarm_hooks hooks = {
+static const struct testnet_hooks hooks = {
     .latency_us = latency_us,
     .run_starting = run_starting,
     .run_ended = run_ended,
@@ -63,7 +63,7 @@ static bool alike(const struct host *a, const struct host *b) {
 static const struct peer_settings *peer_settings_of(struct market *market,
                                                     const struct host *host) {
     if (host->index > 0 && alike(host, host - 1))
-        return market->swarm->nodes[host->index - 1].settings;
+        return market->testnet->nodes[host->index - 1].settings;
     struct peer_settings *settings = g_memdup2(&group_of(market, host)->peer, sizeof *settings);
     g_ptr_array_add(market->peer_settings, settings);
     if (!host->group->buys) {
@@ -77,8 +77,8 @@ static const struct peer_settings *peer_settings_of(struct market *market,
     return settings;
 }
 
-static void equip(struct market *market, const struct host *host) {
-    struct node *node = &market->swarm->nodes[host->index];
+static void configure_node(struct market *market, const struct host *host) {
+    struct node *node = &market->testnet->nodes[host->index];
     const struct market_group *group = group_of(market, host);
     node->settings = peer_settings_of(market, host);
     node->bytes_per_s = host->bytes_per_s;
@@ -92,9 +92,9 @@ static void set_paused(struct node *node, bool paused) {
     node_leave(node);
 }
 
-static void open_for_business(void *owner) {
+static void start_selling(void *owner) {
     struct node *node = owner;
-    const struct market *market = node->swarm->owner;
+    const struct market *market = node->testnet->owner;
     if (!market->world->hosts[node->index].up)
         return;
     node_start(node);
@@ -106,29 +106,30 @@ static void stagger(struct market *market, struct node *node) {
     int64_t spread_us = MIN(node->settings->seller.cooldown_us, market->world->scenario->warmup_us);
     if (node->state == NODE_UP)
         set_paused(node, true);
-    events_post(&market->world->events, random_below(&node->random, spread_us), open_for_business,
+    events_post(&market->world->events, random_below(&node->random, spread_us), start_selling,
                 node);
 }
 
-/* The last reachable host that is up, which as a rule is a buyer. */
+/* The node that invites the others: the last reachable host that is up, usually a buyer. */
 static const struct node *founder_of(const struct market *market) {
     uint32_t index = market->world->scenario->host_count - 1;
-    while (index > 0 && (market->swarm->nodes[index].behind_nat || !market->world->hosts[index].up))
+    while (index > 0 &&
+           (market->testnet->nodes[index].behind_nat || !market->world->hosts[index].up))
         index--;
-    return &market->swarm->nodes[index];
+    return &market->testnet->nodes[index];
 }
 
 static void start_peers(struct market *market) {
     const struct scenario *scenario = market->world->scenario;
     const struct host *hosts = market->world->hosts;
-    struct node *nodes = market->swarm->nodes;
+    struct node *nodes = market->testnet->nodes;
     const struct node *founder = founder_of(market);
     bool real_joins = market->settings->real_joins;
     for (uint32_t i = 0; i < scenario->host_count && !real_joins; i++)
         if (hosts[i].up)
             node_start(&nodes[i]);
     if (!real_joins)
-        swarm_build_tables(market->swarm);
+        testnet_build_tables(market->testnet);
     for (uint32_t i = 0; i < scenario->host_count; i++) {
         node_invite(&nodes[i], founder);
         if (hosts[i].up && hosts[i].group->buys)
@@ -145,17 +146,17 @@ static void *start(struct world *world, const void *settings) {
         .settings = settings,
         .peer_settings = g_ptr_array_new_with_free_func(g_free),
     };
-    struct swarm_settings swarm = {
+    struct testnet_settings testnet = {
         .node_count = world->scenario->host_count,
         .seed = world->seed,
         .real_crypto = market->settings->real_crypto,
         .retention_us = RETENTION_US,
     };
-    market->swarm = swarm_new(&world->events, &swarm, &hooks, market);
-    market->swarm->weather.loss = world->scenario->network.loss;
-    market->work = market_work_new(world, settings, market->swarm);
-    for (uint32_t i = 0; i < swarm.node_count; i++)
-        equip(market, &world->hosts[i]);
+    market->testnet = testnet_new(&world->events, &testnet, &hooks, market);
+    market->testnet->faults.loss = world->scenario->network.loss;
+    market->work = market_work_new(world, settings, market->testnet);
+    for (uint32_t i = 0; i < testnet.node_count; i++)
+        configure_node(market, &world->hosts[i]);
     start_peers(market);
     return market;
 }
@@ -166,10 +167,10 @@ static void job_arrived(void *state, struct work_job *job) {
 
 static void host_changed(void *state, struct host *host) {
     struct market *market = state;
-    struct node *node = &market->swarm->nodes[host->index];
+    struct node *node = &market->testnet->nodes[host->index];
     enum absence absence = group_of(market, host)->absence;
     if (host->up) {
-        open_for_business(node);
+        start_selling(node);
         market_work_resume(market->work, node);
     } else if (absence == ABSENCE_SLEEP) {
         node_sleep(node);
@@ -181,14 +182,14 @@ static void host_changed(void *state, struct host *host) {
 static void finish(void *state) {
     struct market *market = state;
     for (uint32_t i = 0; i < market->world->scenario->host_count; i++)
-        if (market->swarm->nodes[i].peer)
-            count_lookups(market, &market->swarm->nodes[i]);
+        if (market->testnet->nodes[i].peer)
+            count_lookups(market, &market->testnet->nodes[i]);
     market_work_report(market->work);
 }
 
 static void free_market(void *state) {
     struct market *market = state;
-    swarm_free(market->swarm);
+    testnet_free(market->testnet);
     market_work_free(market->work);
     g_ptr_array_unref(market->peer_settings);
     g_free(market);

@@ -11,10 +11,10 @@ struct live_job {
     struct id id;
     struct work_job *job;
     uint32_t keeper;
-    GHashTable *runs; /* The keeper's number to a struct noted_run. */
+    GHashTable *runs; /* The keeper's number to a struct tracked_run. */
 };
 
-struct noted_run {
+struct tracked_run {
     GList in_all;
     struct work_run run;
     bool wrong, accepted;
@@ -25,7 +25,7 @@ struct noted_run {
 struct market_work {
     struct world *world;
     const struct market_settings *settings;
-    struct swarm *swarm;
+    struct testnet *testnet;
     GHashTable *jobs;    /* Id to struct live_job. */
     GHashTable *waiting; /* A buyer's index to a GPtrArray of its jobs. */
     GQueue runs;
@@ -42,17 +42,17 @@ static gboolean same_id(const void *a, const void *b) {
     return id_equal(a, b);
 }
 
-static void free_if_done(struct noted_run *noted) {
-    if (noted->running || noted->listed)
+static void free_if_done(struct tracked_run *tracked) {
+    if (tracked->running || tracked->listed)
         return;
-    g_queue_unlink(&noted->work->runs, &noted->in_all);
-    g_free(noted);
+    g_queue_unlink(&tracked->work->runs, &tracked->in_all);
+    g_free(tracked);
 }
 
 static void unlist(void *object) {
-    struct noted_run *noted = object;
-    noted->listed = false;
-    free_if_done(noted);
+    struct tracked_run *tracked = object;
+    tracked->listed = false;
+    free_if_done(tracked);
 }
 
 static void live_job_free(void *object) {
@@ -62,12 +62,12 @@ static void live_job_free(void *object) {
 }
 
 struct market_work *market_work_new(struct world *world, const struct market_settings *settings,
-                                    struct swarm *swarm) {
+                                    struct testnet *testnet) {
     struct market_work *work = g_new(struct market_work, 1);
     *work = (struct market_work){
         .world = world,
         .settings = settings,
-        .swarm = swarm,
+        .testnet = testnet,
         .jobs = g_hash_table_new_full(id_hash, same_id, NULL, live_job_free),
         .waiting = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
     };
@@ -84,7 +84,7 @@ void market_work_free(struct market_work *work) {
 
 static struct terms terms_of(const struct market_class *class, const struct work_job *job) {
     struct terms terms = class->terms;
-    /* The package's name also tells a run which job it is of. */
+    /* The package's id holds the job's number, from which job_of finds the job of a run. */
     uint32_t number = job->index + 1;
     memcpy(&terms.package, &number, sizeof number);
     terms.package_bytes = PACKAGE_BYTES + job->input_bytes;
@@ -92,7 +92,7 @@ static struct terms terms_of(const struct market_class *class, const struct work
     terms.reward = MIN(round(job->reward), REWARD_MAX);
     terms.resources = (struct resources){.cpus = job->cores, .ram_bytes = job->memory_bytes};
     if (job->deadline_us != NEVER_US)
-        terms.deadline_wall_us = SWARM_EPOCH_US + MIN(job->deadline_us, WIRE_MICROS_MAX / 2);
+        terms.deadline_wall_us = TESTNET_EPOCH_US + MIN(job->deadline_us, WIRE_MICROS_MAX / 2);
     return terms;
 }
 
@@ -119,7 +119,7 @@ static void hold_for_buyer(struct market_work *work, struct work_job *job) {
 }
 
 void market_work_submit(struct market_work *work, struct work_job *job) {
-    struct node *buyer = &work->swarm->nodes[job->buyer];
+    struct node *buyer = &work->testnet->nodes[job->buyer];
     if (buyer->state != NODE_UP) {
         hold_for_buyer(work, job);
         return;
@@ -131,7 +131,8 @@ void market_work_submit(struct market_work *work, struct work_job *job) {
         .keeper = keepers ? keepers->first + job->buyer % keepers->count : job->buyer,
     };
     struct terms terms = terms_of(class, job);
-    const struct node *keeper = live.keeper == job->buyer ? NULL : &work->swarm->nodes[live.keeper];
+    const struct node *keeper =
+        live.keeper == job->buyer ? NULL : &work->testnet->nodes[live.keeper];
     if (!node_submit(buyer, &terms, keeper, &live.id)) {
         fail_open_tasks(work, job, WORK_REFUSED);
         return;
@@ -167,45 +168,45 @@ void market_work_run_starting(struct market_work *work, struct node *node,
     struct work_job *job = job_of(work, &request->call->terms);
     const struct host *host = &work->world->hosts[node->index];
     struct live_job *live = g_hash_table_lookup(work->jobs, &request->call->id);
-    struct noted_run *noted = g_new(struct noted_run, 1);
-    *noted = (struct noted_run){
-        .in_all.data = noted,
+    struct tracked_run *tracked = g_new(struct tracked_run, 1);
+    *tracked = (struct tracked_run){
+        .in_all.data = tracked,
         .run = work_run_start(work->world, &job->tasks[request->task], host),
         .running = true,
         .listed = live != NULL,
         .work = work,
     };
-    g_queue_push_tail_link(&work->runs, &noted->in_all);
+    g_queue_push_tail_link(&work->runs, &tracked->in_all);
     if (live)
-        g_hash_table_insert(live->runs, GUINT_TO_POINTER(request->run), noted);
+        g_hash_table_insert(live->runs, GUINT_TO_POINTER(request->run), tracked);
 
     *plan = (struct run_plan){
-        .length_us = noted->run.length_us, .output_bytes = job->output_bytes, .note = noted};
+        .length_us = tracked->run.length_us, .output_bytes = job->output_bytes, .note = tracked};
     apply_conduct(work->settings->groups[host->group->index].conduct, node, plan);
-    noted->wrong = plan->answer != ANSWER_RIGHT;
+    tracked->wrong = plan->answer != ANSWER_RIGHT;
 }
 
 void market_work_run_ended(struct market_work *work, const struct run_plan *plan) {
-    struct noted_run *noted = plan->note;
-    work_run_end(work->world, &noted->run);
-    noted->running = false;
-    free_if_done(noted);
+    struct tracked_run *tracked = plan->note;
+    work_run_end(work->world, &tracked->run);
+    tracked->running = false;
+    free_if_done(tracked);
 }
 
-static struct noted_run *run_numbered(const struct live_job *live, uint32_t number) {
+static struct tracked_run *run_numbered(const struct live_job *live, uint32_t number) {
     return g_hash_table_lookup(live->runs, GUINT_TO_POINTER(number));
 }
 
 static void on_run_row(struct market_work *work, struct live_job *live, const struct run_row *row) {
-    struct noted_run *noted = run_numbered(live, row->run);
-    if (row->fate != FATE_WON || noted->accepted)
+    struct tracked_run *tracked = run_numbered(live, row->run);
+    if (row->fate != FATE_WON || tracked->accepted)
         return;
     const struct host *keeper = &work->world->hosts[live->keeper];
     struct receipt receipt;
     bool paid =
         work->settings->groups[keeper->group->index].pays && receipt_read(row->receipt, &receipt);
-    noted->accepted = true;
-    work_run_accept(work->world, &noted->run, paid ? receipt.credits : 0);
+    tracked->accepted = true;
+    work_run_accept(work->world, &tracked->run, paid ? receipt.credits : 0);
 }
 
 static void on_task_row(struct market_work *work, struct live_job *live,
@@ -218,7 +219,7 @@ static void on_task_row(struct market_work *work, struct live_job *live,
         work_task_fail(work->world, task, WORK_FAILED);
         return;
     }
-    const struct noted_run *winner = run_numbered(live, row->shown_run);
+    const struct tracked_run *winner = run_numbered(live, row->shown_run);
     work->accepted += live->job->measured;
     work->accepted_wrong += live->job->measured && winner->wrong;
     work_task_succeed(work->world, task, &winner->run);

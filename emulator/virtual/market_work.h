@@ -1,21 +1,21 @@
-/* Carries the scenario's jobs into a swarm, and what keepers commit back into the statistics. */
+/* Carries the scenario's jobs into a testnet, and what keepers commit back into the statistics. */
 #pragma once
 
 #include "emulator/model/job.h"
 #include "emulator/virtual/market_settings.h"
-#include "emulator/virtual/swarm.h"
+#include "emulator/virtual/testnet.h"
 
 struct market_work;
 
 struct market_work *market_work_new(struct world *world, const struct market_settings *settings,
-                                    struct swarm *swarm);
+                                    struct testnet *testnet);
 void market_work_free(struct market_work *work);
 
 /* A job that arrives while its buyer is down waits for market_work_resume. */
 void market_work_submit(struct market_work *work, struct work_job *job);
 void market_work_resume(struct market_work *work, struct node *buyer);
 
-/* As the swarm's hooks of these names. */
+/* As the testnet's hooks of these names. */
 void market_work_run_starting(struct market_work *work, struct node *node,
                               const struct run_request *request, struct run_plan *plan);
 void market_work_run_ended(struct market_work *work, const struct run_plan *plan);

@@ -3,7 +3,6 @@ emulator_virtual = declare_dependency(
   link_with: static_library(
     'emulator_virtual',
     files(
-      'chores.c',
       'crypto.c',
       'disk.c',
       'handles.c',
@@ -12,10 +11,12 @@ emulator_virtual = declare_dependency(
       'market_settings.c',
       'market_work.c',
       'network.c',
+      'node.c',
+      'operation.c',
       'runs.c',
       'storage.c',
-      'swarm.c',
       'tables.c',
+      'testnet.c',
     ),
     dependencies: virtual_needs,
   ),

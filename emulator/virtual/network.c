@@ -1,5 +1,6 @@
-/* Addresses, the shared table of contacts, paths and datagrams. */
-#include "emulator/virtual/parts.h"
+#include "emulator/virtual/network.h"
+
+#include "base/prefetch.h"
 
 /* A node's IPv4 address follows from its index. A change of address takes the next port. */
 enum { FIRST_IP = 11 << 24 | 1, IP_STRIDE = 128, FIRST_PORT = 4690, IPV4_OFFSET = 12 };
@@ -20,62 +21,67 @@ struct address network_first_address(uint32_t index) {
     return address;
 }
 
-/* Which node could have this address. One from node_set_ip is told by its port. */
-static uint32_t index_of(const struct swarm *swarm, const struct address *address) {
+/* Which node could have this address. For one from node_set_ip, the port tells. */
+static uint32_t index_of(const struct testnet *testnet, const struct address *address) {
     uint32_t ip;
     memcpy(&ip, address->ip + IPV4_OFFSET, sizeof ip);
     uint32_t index = (GUINT32_FROM_BE(ip) - FIRST_IP) / IP_STRIDE;
-    return index < swarm->settings.node_count ? index : address->port - 1U;
+    return index < testnet->settings.node_count ? index : address->port - 1U;
 }
 
-struct node *network_node_at(const struct swarm *swarm, const struct address *address) {
-    uint32_t index = index_of(swarm, address);
-    if (index >= swarm->settings.node_count)
+struct node *network_node_at(const struct testnet *testnet, const struct address *address) {
+    uint32_t index = index_of(testnet, address);
+    if (index >= testnet->settings.node_count)
         return NULL;
-    struct node *node = &swarm->nodes[index];
-    prefetch(&swarm->directory.contacts[index],
-             sizeof *swarm->directory.contacts); /* Its own, unless it has moved. */
+    struct node *node = &testnet->nodes[index];
+    /* This is the node's contact, unless its address has changed. */
+    prefetch(&testnet->directory.contacts[index], sizeof *testnet->directory.contacts);
     return address_equal(&node_contact(node)->address, address) ? node : NULL;
 }
 
-static contact_handle hold_later_contact(struct swarm *swarm, struct contact contact) {
+static contact_handle hold_later_contact(struct testnet *testnet, struct contact contact) {
     GBytes *name = g_bytes_new(&contact, sizeof contact);
-    void *found = g_hash_table_lookup(swarm->later_contacts, name);
+    void *found = g_hash_table_lookup(testnet->later_contacts, name);
     if (found) {
         g_bytes_unref(name);
         return GPOINTER_TO_UINT(found);
     }
-    if (swarm->contact_count == swarm->contact_capacity) {
-        swarm->contact_capacity += swarm->contact_capacity / 8 + 1;
-        swarm->directory.contacts =
-            g_renew(struct contact, swarm->directory.contacts, swarm->contact_capacity);
+    if (testnet->contact_count == testnet->contact_capacity) {
+        testnet->contact_capacity += testnet->contact_capacity / 8 + 1;
+        testnet->directory.contacts =
+            g_renew(struct contact, testnet->directory.contacts, testnet->contact_capacity);
     }
-    swarm->directory.contacts[swarm->contact_count] = contact;
-    g_hash_table_insert(swarm->later_contacts, name, GUINT_TO_POINTER(swarm->contact_count));
-    return swarm->contact_count++;
+    testnet->directory.contacts[testnet->contact_count] = contact;
+    g_hash_table_insert(testnet->later_contacts, name, GUINT_TO_POINTER(testnet->contact_count));
+    return testnet->contact_count++;
 }
 
 contact_handle network_hold(struct contact_directory *directory, const struct contact *contact) {
-    struct swarm *swarm = (struct swarm *)((char *)directory - offsetof(struct swarm, directory));
-    uint32_t index = index_of(swarm, &contact->address);
-    if (index < swarm->settings.node_count && contact_equal(&directory->contacts[index], contact))
+    struct testnet *testnet =
+        (struct testnet *)((char *)directory - offsetof(struct testnet, directory));
+    uint32_t index = index_of(testnet, &contact->address);
+    if (index < testnet->settings.node_count && contact_equal(&directory->contacts[index], contact))
         return index;
-    return hold_later_contact(swarm, *contact);
+    return hold_later_contact(testnet, *contact);
+}
+
+void network_clear_nat(struct node *node) {
+    g_clear_pointer(&node->nat_mappings, g_hash_table_unref);
 }
 
 void node_change_address(struct node *node) {
     struct contact moved = *node_contact(node);
     moved.address.port++;
-    node->self = hold_later_contact(node->swarm, moved);
-    g_clear_pointer(&node->nat_mappings, g_hash_table_unref);
+    node->self = hold_later_contact(node->testnet, moved);
+    network_clear_nat(node);
 }
 
 void node_set_ip(struct node *node, const uint8_t ipv4[static 4]) {
     struct contact moved = *node_contact(node);
     memcpy(moved.address.ip + IPV4_OFFSET, ipv4, 4);
     moved.address.port = node->index + 1;
-    g_assert(index_of(node->swarm, &moved.address) == node->index);
-    node->self = hold_later_contact(node->swarm, moved);
+    g_assert(index_of(node->testnet, &moved.address) == node->index);
+    node->self = hold_later_contact(node->testnet, moved);
 }
 
 static bool machine_answers(const struct node *node) {
@@ -87,14 +93,15 @@ bool network_path_open(const struct node *a, const struct node *b) {
 }
 
 int64_t network_latency_us(const struct node *from, const struct node *to) {
-    struct swarm *swarm = from->swarm;
-    int64_t latency_us = swarm->hooks->latency_us(swarm->owner, from->index, to->index);
-    if (swarm->weather.jitter_us > 0)
-        latency_us += random_below(&swarm->random, swarm->weather.jitter_us);
+    struct testnet *testnet = from->testnet;
+    int64_t latency_us = testnet->hooks->latency_us(testnet->owner, from->index, to->index);
+    if (testnet->faults.jitter_us > 0)
+        latency_us += random_below(&testnet->random, testnet->faults.jitter_us);
     return latency_us;
 }
 
-/* The sender's uplink is busy for its own share; a slower receiver only delays the arrival. */
+/* The uplink is busy for as long as the sender's speed needs. A slower receiver delays only the
+ * arrival. */
 static int64_t transmit(const struct node *from, const struct node *to, double size,
                         int64_t start_us, int64_t *free_us) {
     start_us = MAX(start_us, *free_us);
@@ -135,13 +142,13 @@ static bool nat_admits(struct node *node, uint32_t other) {
 void network_on_arrival(void *owner) {
     struct packet *packet = owner;
     struct node *to = packet->to;
-    struct swarm *swarm = to->swarm;
+    struct testnet *testnet = to->testnet;
     if (to->state == NODE_UP && to->self == packet->destination &&
         (!to->behind_nat || nat_admits(to, packet->from))) {
-        struct contact source = swarm->directory.contacts[packet->source];
+        struct contact source = testnet->directory.contacts[packet->source];
         struct bytes message = {packet->bytes, packet->size};
-        if (swarm->hooks->delivered)
-            swarm->hooks->delivered(swarm->owner, packet->from, to->index, message, false);
+        if (testnet->hooks->delivered)
+            testnet->hooks->delivered(testnet->owner, packet->from, to->index, message, false);
         node_enter(to);
         dht_on_datagram(to->dht, &source, message);
         node_leave(to);
@@ -159,53 +166,62 @@ bool network_prefetch(const void *arriving, unsigned step) {
     }
     if (to->state != NODE_UP)
         return false;
-    const struct contact *source = &to->swarm->directory.contacts[packet->source];
+    const struct contact *source = &to->testnet->directory.contacts[packet->source];
     if (step == 1) {
         prefetch(source, sizeof *source);
-        prefetch(&to->swarm->nodes[packet->from], offsetof(struct node, seeds));
+        prefetch(&to->testnet->nodes[packet->from], offsetof(struct node, seeds));
         prefetch(peer_env(to->peer), sizeof(struct env));
     }
     return dht_prefetch(to->dht, &source->id, (struct bytes){packet->bytes, packet->size},
                         step - 1);
 }
 
-static void launch(struct node *from, struct node *to, struct bytes message) {
+static void post_packet(struct node *from, struct node *to, struct bytes message) {
     struct packet *packet = g_malloc(sizeof *packet + message.size);
     *packet = (struct packet){to, from->index, from->self, to->self, message.size};
     memcpy(packet->bytes, message.data, message.size);
     int64_t arrival_us = network_arrival_us(from, to, message.size + ENVELOPE_BYTES);
-    events_post(from->swarm->events, arrival_us, network_on_arrival, packet);
+    events_post(from->testnet->events, arrival_us, network_on_arrival, packet);
 }
 
-static bool happens(struct swarm *swarm, double probability) {
-    return probability > 0 && random_chance(&swarm->random, probability);
+static bool happens(struct testnet *testnet, double probability) {
+    return probability > 0 && random_chance(&testnet->random, probability);
 }
 
 void network_send(void *context, const struct contact *contact, struct bytes message) {
     g_assert(message.size <= DHT_MESSAGE_BYTES_MAX);
     struct node *from = context;
-    struct swarm *swarm = from->swarm;
-    struct node *to = network_node_at(swarm, &contact->address);
-    /* What is sealed for another key cannot be opened. */
+    struct testnet *testnet = from->testnet;
+    struct node *to = network_node_at(testnet, &contact->address);
+    /* A datagram that is encrypted for another key is lost. */
     if (!to || !public_key_equal(&node_contact(to)->key, &contact->key))
         return;
     if (from->behind_nat)
         nat_open(from, to->index, NAT_MAPPING_S);
-    if (from->island != to->island || happens(swarm, swarm->weather.loss))
+    if (from->island != to->island || happens(testnet, testnet->faults.loss))
         return;
-    launch(from, to, message);
-    if (happens(swarm, swarm->weather.duplication))
-        launch(from, to, message);
+    post_packet(from, to, message);
+    if (happens(testnet, testnet->faults.duplication))
+        post_packet(from, to, message);
 }
 
 void network_send_aside(void *context, const struct contact *contact, struct bytes message) {
-    const struct node *to = network_node_at(((struct node *)context)->swarm, &contact->address);
+    const struct node *to = network_node_at(((struct node *)context)->testnet, &contact->address);
     if (to && !to->behind_nat)
         network_send(context, contact, message);
 }
 
-void network_free(struct swarm *swarm) {
-    events_release(swarm->events, network_on_arrival, g_free);
-    g_hash_table_unref(swarm->later_contacts);
-    g_free(swarm->directory.contacts);
+void network_init(struct testnet *testnet) {
+    uint32_t count = testnet->settings.node_count;
+    testnet->directory =
+        (struct contact_directory){.contacts = g_new(struct contact, count), .hold = network_hold};
+    testnet->contact_count = testnet->contact_capacity = count;
+    testnet->later_contacts =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+}
+
+void network_free(struct testnet *testnet) {
+    events_release(testnet->events, network_on_arrival, g_free);
+    g_hash_table_unref(testnet->later_contacts);
+    g_free(testnet->directory.contacts);
 }

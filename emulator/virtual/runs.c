@@ -1,20 +1,24 @@
-/* Runs, and the transfers of files before and after them. No bytes exist: only their time does. */
-#include "emulator/virtual/parts.h"
+#include "emulator/virtual/runs.h"
+
+#include "emulator/virtual/crypto.h"
+#include "emulator/virtual/links.h"
+#include "emulator/virtual/network.h"
+#include "emulator/virtual/operation.h"
 
 #define TRANSFER_RETRY_US SECOND_US
 
 enum run_phase { RUN_FETCHING, RUN_RUNNING, RUN_STOPPED };
 
-struct run {
-    struct chore chore;
+struct run_operation {
+    struct operation operation;
     struct run_request request;
     enum run_phase phase;
     bool downloads, refused, has_run;
     struct run_plan plan;
 };
 
-struct collection {
-    struct chore chore;
+struct collection_operation {
+    struct operation operation;
     link_id from; /* LINK_SELF if there is nothing to download. */
     bool has_bytes, refused;
     struct collected_files files;
@@ -58,65 +62,63 @@ static bool is_refused(const struct node *node, link_id link, const struct id *j
     return question.access < needed;
 }
 
-/* At the time that a download should end. If it has stalled, its chore comes due again. */
-static enum transfer check_download(struct chore *chore, link_id link) {
-    if (link == LINK_SELF || links_flowing(chore->node, link))
+/* Called when a download should end. If it has stalled, the operation is scheduled again. */
+static enum transfer check_download(struct operation *operation, link_id link) {
+    if (link == LINK_SELF || links_flowing(operation->node, link))
         return TRANSFER_DONE;
-    if (!links_remote(chore->node, link))
+    if (!links_remote(operation->node, link))
         return TRANSFER_BROKEN;
-    chore_schedule(chore, node_now(chore->node) + TRANSFER_RETRY_US);
+    operation_schedule(operation, node_now(operation->node) + TRANSFER_RETRY_US);
     return TRANSFER_STALLED;
 }
 
-static void leave_processor(struct run *run) {
-    struct swarm *swarm = run->chore.node->swarm;
-    if (run->phase == RUN_RUNNING && swarm->hooks->run_ended)
-        swarm->hooks->run_ended(swarm->owner, run->chore.node, &run->plan);
+static void mark_stopped(struct run_operation *run) {
+    struct testnet *testnet = run->operation.node->testnet;
+    if (run->phase == RUN_RUNNING && testnet->hooks->run_ended)
+        testnet->hooks->run_ended(testnet->owner, run->operation.node, &run->plan);
     run->phase = RUN_STOPPED;
 }
 
-static void report(struct run *run, const struct result *result) {
-    struct node *node = run->chore.node;
-    ticket effect = run->chore.ticket;
-    chore_free(&run->chore);
+static void free_and_report(struct run_operation *run, const struct result *result) {
+    struct node *node = run->operation.node;
+    ticket effect = run->operation.ticket;
+    operation_free(&run->operation);
     peer_on_run_ended(node_enter(node), effect, result);
     node_leave(node);
 }
 
-static void begin(struct run *run) {
-    struct node *node = run->chore.node;
+static void begin(struct run_operation *run) {
+    struct node *node = run->operation.node;
     const struct terms *terms = &run->request.call->terms;
     node->package = terms->package;
     run->phase = RUN_RUNNING;
     run->has_run = true;
-    node->swarm->hooks->run_starting(node->swarm->owner, node, &run->request, &run->plan);
+    node->testnet->hooks->run_starting(node->testnet->owner, node, &run->request, &run->plan);
     if (terms->time_limit_us > 0 && run->plan.length_us > terms->time_limit_us) {
         run->plan.length_us = terms->time_limit_us;
         run->plan.outcome = OUTCOME_TIME_LIMIT;
     }
-    if (run->plan.length_us != NEVER_US)
-        chore_schedule(&run->chore, node_now(node) + run->plan.length_us);
-    else
-        chore_schedule(&run->chore, NEVER_US);
-    peer_on_run_started(node_enter(node), run->chore.ticket);
+    bool hangs = run->plan.length_us == NEVER_US;
+    operation_schedule(&run->operation, hangs ? NEVER_US : node_now(node) + run->plan.length_us);
+    peer_on_run_started(node_enter(node), run->operation.ticket);
     node_leave(node);
 }
 
-static void finish(struct run *run) {
+static void finish(struct run_operation *run) {
     struct run_plan plan = run->plan;
-    leave_processor(run);
-    report(run, &(struct result){
-                    .outcome = plan.outcome,
-                    .code = plan.code,
-                    .run_us = plan.length_us,
-                    .cpu_us = plan.length_us,
-                    .file_bytes = plan.output_bytes,
-                    .manifest = {(const uint8_t *)&plan.answer, sizeof plan.answer},
-                });
+    mark_stopped(run);
+    free_and_report(run, &(struct result){
+                             .outcome = plan.outcome,
+                             .code = plan.code,
+                             .run_us = plan.length_us,
+                             .cpu_us = plan.length_us,
+                             .file_bytes = plan.output_bytes,
+                             .manifest = {(const uint8_t *)&plan.answer, sizeof plan.answer},
+                         });
 }
 
-static void advance_run(struct chore *chore) {
-    struct run *run = (struct run *)chore;
+static void advance_run(struct operation *operation) {
+    struct run_operation *run = (struct run_operation *)operation;
     if (run->phase == RUN_RUNNING) {
         finish(run);
         return;
@@ -125,25 +127,27 @@ static void advance_run(struct chore *chore) {
         struct run_plan plan = run->plan;
         struct bytes printed = {(const uint8_t *)&plan.answer,
                                 run->has_run ? sizeof plan.answer : 0};
-        report(run, &(struct result){.outcome = OUTCOME_STOPPED, .manifest = printed});
+        free_and_report(run, &(struct result){.outcome = OUTCOME_STOPPED, .manifest = printed});
         return;
     }
     enum transfer transfer =
         run->refused ? TRANSFER_BROKEN
-                     : check_download(chore, run->downloads ? run->request.keeper : LINK_SELF);
+                     : check_download(operation, run->downloads ? run->request.keeper : LINK_SELF);
     if (transfer == TRANSFER_DONE)
         begin(run);
     else if (transfer == TRANSFER_BROKEN)
-        report(run, &(struct result){.outcome = OUTCOME_SELLER_FAULT, .detail = "the link broke"});
+        free_and_report(
+            run, &(struct result){.outcome = OUTCOME_SELLER_FAULT, .detail = "the link broke"});
 }
 
-static void drop_run(struct chore *chore) {
-    struct run *run = (struct run *)chore;
-    leave_processor(run);
+static void clear_run(struct operation *operation) {
+    struct run_operation *run = (struct run_operation *)operation;
+    mark_stopped(run);
     call_unref(run->request.call);
 }
 
-static const struct chore_kind run_kind = {sizeof(struct run), advance_run, drop_run};
+static const struct operation_kind run_kind = {sizeof(struct run_operation), advance_run,
+                                               clear_run};
 
 void runs_start(void *context, ticket effect, const struct run_request *request) {
     struct node *node = context;
@@ -151,7 +155,7 @@ void runs_start(void *context, ticket effect, const struct run_request *request)
     bool downloads = !id_equal(&node->package, &terms->package);
     int64_t due_us =
         downloads ? download_end_us(node, request->keeper, terms->package_bytes) : node_now(node);
-    struct run *run = chore_new(node, &run_kind, effect, due_us);
+    struct run_operation *run = operation_new(node, &run_kind, effect, due_us);
     run->request = *request;
     run->downloads = downloads;
     run->refused =
@@ -161,41 +165,41 @@ void runs_start(void *context, ticket effect, const struct run_request *request)
 
 void runs_stop(void *context, ticket effect) {
     struct node *node = context;
-    for (GList *at = node->chores.head; at; at = at->next) {
-        struct chore *chore = at->data;
-        if (chore->kind == &run_kind && chore->ticket == effect) {
-            leave_processor((struct run *)chore);
-            chore_schedule(chore, node_now(node));
+    for (GList *at = node->operations.head; at; at = at->next) {
+        struct operation *operation = at->data;
+        if (operation->kind == &run_kind && operation->ticket == effect) {
+            mark_stopped((struct run_operation *)operation);
+            operation_schedule(operation, node_now(node));
         }
     }
 }
 
-static enum collect_status store_files(const struct collection *collection) {
-    struct node *node = collection->chore.node;
-    const struct swarm *swarm = node->swarm;
+static enum collect_status store_files(const struct collection_operation *collection) {
+    struct node *node = collection->operation.node;
+    const struct testnet *testnet = node->testnet;
     if (node->disk_full && collection->has_bytes)
         return COLLECT_NO_ROOM;
-    return !swarm->hooks->collected ||
-                   swarm->hooks->collected(swarm->owner, node, &collection->files)
+    return !testnet->hooks->collected ||
+                   testnet->hooks->collected(testnet->owner, node, &collection->files)
                ? COLLECTED
                : COLLECT_REJECTED;
 }
 
-static void advance_collection(struct chore *chore) {
-    struct collection collection = *(struct collection *)chore;
+static void advance_collection(struct operation *operation) {
+    struct collection_operation collection = *(struct collection_operation *)operation;
     enum transfer transfer =
-        collection.refused ? TRANSFER_BROKEN : check_download(chore, collection.from);
+        collection.refused ? TRANSFER_BROKEN : check_download(operation, collection.from);
     if (transfer == TRANSFER_STALLED)
         return;
-    chore_free(chore);
-    peer_on_collected(node_enter(collection.chore.node), collection.chore.ticket,
+    operation_free(operation);
+    peer_on_collected(node_enter(collection.operation.node), collection.operation.ticket,
                       transfer == TRANSFER_DONE ? store_files(&collection) : COLLECT_BROKEN,
                       &collection.digest);
-    node_leave(collection.chore.node);
+    node_leave(collection.operation.node);
 }
 
-static const struct chore_kind collection_kind = {sizeof(struct collection), advance_collection,
-                                                  NULL};
+static const struct operation_kind collection_kind = {sizeof(struct collection_operation),
+                                                      advance_collection, NULL};
 
 void runs_collect(void *context, ticket effect, const struct collect_request *request) {
     struct node *node = context;
@@ -203,8 +207,8 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
     uint64_t size = result ? result->file_bytes : request->call->terms.package_bytes;
     /* Small outputs came with the result itself. */
     link_id from = result && size == 0 ? LINK_SELF : request->from;
-    struct collection *collection =
-        chore_new(node, &collection_kind, effect, download_end_us(node, from, size));
+    struct collection_operation *collection =
+        operation_new(node, &collection_kind, effect, download_end_us(node, from, size));
     collection->from = from;
     collection->has_bytes = size > 0;
     collection->refused = is_refused(node, from, &request->call->id,

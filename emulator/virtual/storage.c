@@ -1,88 +1,93 @@
-/* When a node's saves commit and its reads are answered. */
-#include "emulator/virtual/parts.h"
+#include "emulator/virtual/storage.h"
 
-struct commit {
-    struct chore chore;
+#include "emulator/virtual/operation.h"
+
+struct commit_operation {
+    struct operation operation;
     bool begun;
     uint64_t saves;
 };
 
-struct reading {
-    struct chore chore;
+struct read_operation {
+    struct operation operation;
     struct read_request request;
 };
 
-struct expiry {
-    struct chore chore;
+struct expiry_operation {
+    struct operation operation;
     struct id job;
 };
 
-static bool job_is_spent(const struct node *node, const struct job_row *job) {
+static bool job_can_be_deleted(const struct node *node, const struct job_row *job) {
     return !job_is_unfinished(job) && (public_key_equal(&job->buyer, &node_contact(node)->key) ||
                                        job->collected >= job->progress.sequence);
 }
 
-static void forget_if_spent(void *owner, const struct row *row) {
+static void delete_job_if_done(void *owner, const struct row *row) {
     struct node *node = owner;
-    struct swarm *swarm = node->swarm;
-    if (!job_is_spent(node, &row->job))
+    struct testnet *testnet = node->testnet;
+    if (!job_can_be_deleted(node, &row->job))
         return;
-    disk_forget(node->disk, &row->job.id, swarm->settings.keep_receipts);
-    if (swarm->hooks->job_cleared)
-        swarm->hooks->job_cleared(swarm->owner, node, &row->job.id);
+    disk_forget(node->disk, &row->job.id, testnet->settings.keep_receipts);
+    if (testnet->hooks->job_cleared)
+        testnet->hooks->job_cleared(testnet->owner, node, &row->job.id);
 }
 
-static void expire(struct chore *chore) {
-    if (chore->node->committing) {
-        chore_schedule(chore, node_now(chore->node) + MAX(chore->node->commit_us, SECOND_US));
+static void expire(struct operation *operation) {
+    if (operation->node->committing) {
+        operation_schedule(operation,
+                           node_now(operation->node) + MAX(operation->node->commit_us, SECOND_US));
         return;
     }
-    struct row key = {.kind = ROW_JOB, .job.id = ((struct expiry *)chore)->job};
-    disk_find(chore->node->disk, &key, forget_if_spent, chore->node);
-    chore_free(chore);
+    struct row key = {.kind = ROW_JOB, .job.id = ((struct expiry_operation *)operation)->job};
+    disk_find(operation->node->disk, &key, delete_job_if_done, operation->node);
+    operation_free(operation);
 }
 
-static const struct chore_kind expiry_kind = {sizeof(struct expiry), expire, NULL};
+static const struct operation_kind expiry_kind = {sizeof(struct expiry_operation), expire, NULL};
 
 static void on_row_committed(void *owner, const struct row *row) {
     struct node *node = owner;
-    struct swarm *swarm = node->swarm;
-    if (swarm->hooks->row_committed)
-        swarm->hooks->row_committed(swarm->owner, node, row);
-    if (swarm->settings.retention_us > 0 && row->kind == ROW_JOB && job_is_spent(node, &row->job)) {
-        int64_t due_us = node_now(node) + swarm->settings.retention_us;
-        struct expiry *expiry = chore_new(node, &expiry_kind, 0, due_us);
+    struct testnet *testnet = node->testnet;
+    if (testnet->hooks->row_committed)
+        testnet->hooks->row_committed(testnet->owner, node, row);
+    if (testnet->settings.retention_us > 0 && row->kind == ROW_JOB &&
+        job_can_be_deleted(node, &row->job)) {
+        int64_t due_us = node_now(node) + testnet->settings.retention_us;
+        struct expiry_operation *expiry = operation_new(node, &expiry_kind, 0, due_us);
         expiry->job = row->job.id;
     }
 }
 
 /* A commit takes in what was saved before it began; what is saved meanwhile waits for the next. */
-static void advance_commit(struct chore *chore) {
-    struct commit *commit = (struct commit *)chore;
-    struct node *node = chore->node;
+static void advance_commit(struct operation *operation) {
+    struct commit_operation *commit = (struct commit_operation *)operation;
+    struct node *node = operation->node;
     if (!commit->begun && peer_next_deadline(node->peer) <= node_now(node)) {
-        chore_schedule(chore, node_now(node)); /* The peer has yet to end its batch. */
+        operation_schedule(operation, node_now(node)); /* The peer has yet to end its batch. */
         return;
     }
     if (!commit->begun) {
-        *commit = (struct commit){*chore, .begun = true, .saves = node->saves};
-        chore_schedule(chore, node_now(node) + node->commit_us);
+        *commit = (struct commit_operation){*operation, .begun = true, .saves = node->saves};
+        operation_schedule(operation, node_now(node) + node->commit_us);
         return;
     }
+    g_assert(node->saves_committed < commit->saves && commit->saves <= node->saves);
     disk_commit(node->disk, commit->saves - node->saves_committed, on_row_committed, node);
     node->saves_committed = commit->saves;
     node->disk_is_copy = false;
     node->committing = node->saves > node->saves_committed;
     commit->begun = false;
     if (node->committing)
-        chore_schedule(chore, node_now(node));
+        operation_schedule(operation, node_now(node));
     else
-        chore_free(chore);
+        operation_free(operation);
     peer_on_committed(node_enter(node), node->saves_committed);
     node_leave(node);
 }
 
-static const struct chore_kind commit_kind = {sizeof(struct commit), advance_commit, NULL};
+static const struct operation_kind commit_kind = {sizeof(struct commit_operation), advance_commit,
+                                                  NULL};
 
 void storage_save(void *context, const struct row *row) {
     struct node *node = context;
@@ -91,31 +96,33 @@ void storage_save(void *context, const struct row *row) {
     disk_save(node->disk, row);
     node->saves++;
     if (!node->committing)
-        chore_new(node, &commit_kind, 0, node_now(node));
+        operation_new(node, &commit_kind, 0, node_now(node));
     node->committing = true;
 }
 
 static void hand_over_row(void *owner, const struct row *row) {
-    struct chore *chore = owner;
-    peer_on_row(chore->node->peer, chore->ticket, row);
+    struct operation *operation = owner;
+    peer_on_row(operation->node->peer, operation->ticket, row);
 }
 
-static void answer(struct chore *chore) {
-    struct node *node = chore->node;
+static void answer_read(struct operation *operation) {
+    struct node *node = operation->node;
     struct peer *peer = node_enter(node);
     if (node->disk)
-        disk_answer(node->disk, &((struct reading *)chore)->request, hand_over_row, chore);
-    peer_on_read(peer, chore->ticket);
-    chore_free(chore);
+        disk_answer(node->disk, &((struct read_operation *)operation)->request, hand_over_row,
+                    operation);
+    peer_on_read(peer, operation->ticket);
+    operation_free(operation);
     node_leave(node);
 }
 
-static const struct chore_kind reading_kind = {sizeof(struct reading), answer, NULL};
+static const struct operation_kind reading_kind = {sizeof(struct read_operation), answer_read,
+                                                   NULL};
 
 void storage_read(void *context, ticket effect, const struct read_request *request) {
     struct node *node = context;
     int64_t due_us = node_now(node) + node->commit_us / 2;
-    struct reading *reading = chore_new(node, &reading_kind, effect, due_us);
+    struct read_operation *reading = operation_new(node, &reading_kind, effect, due_us);
     reading->request = *request;
 }
 
@@ -128,4 +135,11 @@ static void restore_row(void *owner, const struct row *row) {
 void storage_restore(struct node *node) {
     if (node->disk)
         disk_scan(node->disk, restore_row, node);
+}
+
+void storage_roll_back(struct node *node) {
+    if (node->disk)
+        disk_roll_back(node->disk);
+    node->saves = node->saves_committed = 0;
+    node->committing = false;
 }

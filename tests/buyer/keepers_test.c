@@ -116,8 +116,8 @@ static void test_a_buyer_comes_back_for_ten_thousand_jobs(void **state) {
     for (int batch = 0; batch < 100; batch++) {
         for (int i = 0; i < 99; i++)
             testbed_submit(bed, BUYER, KEEPER,
-                           (struct terms){.deadline_wall_us = SWARM_EPOCH_US + HOUR_US});
-        job = hand_over(bed, (struct terms){.deadline_wall_us = SWARM_EPOCH_US + HOUR_US});
+                           (struct terms){.deadline_wall_us = TESTNET_EPOCH_US + HOUR_US});
+        job = hand_over(bed, (struct terms){.deadline_wall_us = TESTNET_EPOCH_US + HOUR_US});
     }
     node_stop(&bed->nodes[BUYER], NODE_OFF);
     bed->nodes[KEEPER].skew_us = HOUR_US;
@@ -243,10 +243,10 @@ static link_id count_dial(void *context, const struct public_key *key,
 
 static uint32_t dials_within(struct testbed *bed, int64_t duration_us) {
     dials.count = 0;
-    dials.dial = bed->swarm->driver.market.dial;
-    bed->swarm->driver.market.dial = count_dial;
+    dials.dial = bed->testnet->driver.market.dial;
+    bed->testnet->driver.market.dial = count_dial;
     testbed_wait(bed, duration_us);
-    bed->swarm->driver.market.dial = dials.dial;
+    bed->testnet->driver.market.dial = dials.dial;
     return dials.count;
 }
 
@@ -353,7 +353,7 @@ static void test_a_cancellation_that_never_got_through_holds_after_taking_back(v
 
 static void test_a_seller_that_was_away_is_paid_for_a_job_that_was_cleared(void **state) {
     struct testbed *bed = story_started(state, 1);
-    bed->swarm->settings.retention_us = SECOND_US;
+    bed->testnet->settings.retention_us = SECOND_US;
     struct id job = hand_over(bed, (struct terms){.reward = 7});
     assert_ends(bed, MINUTE_US, KEEPER, job, JOB_SUCCEEDED);
     node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
@@ -400,8 +400,8 @@ static void send_with_extra_receipt(void *context, link_id link, struct bytes en
 
 static void test_a_buyer_books_no_receipt_beyond_its_budget(void **state) {
     struct testbed *bed = story_started(state, 1);
-    cheat.send = bed->swarm->driver.market.send;
-    bed->swarm->driver.market.send = send_with_extra_receipt;
+    cheat.send = bed->testnet->driver.market.send;
+    bed->testnet->driver.market.send = send_with_extra_receipt;
     struct id job = hand_over(bed, (struct terms){.reward = 7});
     assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
     assert_int_equal(testbed_runs_with_fate(bed, BUYER, &job, FATE_WON), 1);
@@ -426,8 +426,8 @@ static void test_a_former_keeper_cannot_make_the_buyers_offers_look_stale(void *
     testbed_start(bed);
     testbed_submit(bed, BUYER, BUYER, (struct terms){.estimate_us = HOUR_US}); /* For a link. */
     assert_within(bed, SECOND_US, testbed_running(bed) == 1);
-    cheat.send = bed->swarm->driver.market.send;
-    bed->swarm->driver.market.send = send_with_late_epoch;
+    cheat.send = bed->testnet->driver.market.send;
+    bed->testnet->driver.market.send = send_with_late_epoch;
     struct id job = hand_over(bed, (struct terms){.task_count = 2, .estimate_us = MINUTE_US});
     assert_within(bed, SECOND_US, testbed_running(bed) == 2);
     node_stop(&bed->nodes[KEEPER], NODE_OFF);
@@ -460,11 +460,11 @@ static void test_a_retry_by_another_member_reads_next_to_nothing(void **state) {
     bed->members[FIRST_SELLER].script.code = 1;
     struct id job = hand_over(bed, (struct terms){.task_count = 3000, .estimate_us = 1000});
     assert_ends(bed, HOUR_US, BUYER, job, JOB_FAILED);
-    reads.read = bed->swarm->driver.market.read;
-    bed->swarm->driver.market.read = count_read;
+    reads.read = bed->testnet->driver.market.read;
+    bed->testnet->driver.market.read = count_read;
     reads.job = job;
-    cheat.send = bed->swarm->driver.market.send;
-    bed->swarm->driver.market.send = send_with_foreign_retry;
+    cheat.send = bed->testnet->driver.market.send;
+    bed->testnet->driver.market.send = send_with_foreign_retry;
     testbed_submit(bed, OTHER_BUYER, KEEPER, (struct terms){0});
     testbed_wait(bed, SECOND_US);
     assert_in_range(reads.rows_asked, 1, 100);

@@ -350,8 +350,8 @@ static void test_heavy_loss_causes_no_storm(void **state) {
     struct network *network = *state;
     struct test_node *keeper = open_market(network, 12, &adaptive);
     list(keeper, &adaptive, 1, 0)->only_for = keeper;
-    network->swarm->weather.loss = 0.4;
-    network->swarm->weather.jitter_us = 300 * MILLISECOND_US;
+    network->testnet->faults.loss = 0.4;
+    network->testnet->faults.jitter_us = 300 * MILLISECOND_US;
     network_run(network, HOUR_US);
     uint64_t total = 0;
     for (size_t i = 0; i <= 12; i++)

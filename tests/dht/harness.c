@@ -16,9 +16,9 @@ static void on_delivered(void *owner, uint32_t from, uint32_t to, struct bytes m
 /* Counts a datagram, and returns whether its addressee's `intercept` lets it pass. */
 static bool observe(const struct node *sender, const struct contact *contact,
                     struct bytes message) {
-    struct network *network = sender->swarm->owner;
+    struct network *network = sender->testnet->owner;
     struct test_node *from = node_at(network, sender->index);
-    const struct node *addressee = swarm_node_with_key(sender->swarm, &contact->key);
+    const struct node *addressee = testnet_node_with_key(sender->testnet, &contact->key);
     from->messages++;
     if (!addressee || !address_equal(&node_contact(addressee)->address, &contact->address))
         return true;
@@ -33,7 +33,7 @@ static bool observe(const struct node *sender, const struct contact *contact,
 }
 
 static const struct dht_driver *transport_of(const struct node *sender) {
-    return &((struct network *)sender->swarm->owner)->transport;
+    return &((struct network *)sender->testnet->owner)->transport;
 }
 
 static void send_observed(void *sender, const struct contact *to, struct bytes message) {
@@ -84,7 +84,7 @@ int64_t network_await(struct network *network, const bool *flag, int64_t limit_u
 }
 
 int network_set_up(void **state) {
-    static const struct swarm_hooks hooks = {.latency_us = latency_us, .delivered = on_delivered};
+    static const struct testnet_hooks hooks = {.latency_us = latency_us, .delivered = on_delivered};
     const char *text = g_getenv("SOUK_SEED");
     uint32_t seed = text ? g_ascii_strtoull(text, NULL, 10) : 3;
     struct network *network = *state = g_new0(struct network, 1);
@@ -94,10 +94,10 @@ int network_set_up(void **state) {
     network->random = g_rand_new_with_seed(seed);
     network->latency_us = 10 * MILLISECOND_US;
     events_run(&network->events, HOUR_US);
-    network->swarm =
-        swarm_new(&network->events, &(struct swarm_settings){.node_count = NODES_MAX, .seed = seed},
-                  &hooks, network);
-    struct dht_driver *driver = &network->swarm->driver.dht;
+    network->testnet = testnet_new(
+        &network->events, &(struct testnet_settings){.node_count = NODES_MAX, .seed = seed}, &hooks,
+        network);
+    struct dht_driver *driver = &network->testnet->driver.dht;
     network->transport = *driver;
     driver->send = send_observed;
     driver->send_from_other_port = send_observed_from_other_port;
@@ -108,7 +108,7 @@ int network_tear_down(void **state) {
     struct network *network = *state;
     for (size_t i = 0; i < network->nodes->len; i++)
         test_node_stop(node_at(network, i));
-    swarm_free(network->swarm);
+    testnet_free(network->testnet);
     events_clear(&network->events);
     g_ptr_array_unref(network->nodes);
     g_rand_free(network->random);
@@ -128,7 +128,7 @@ struct contact network_invent_contact(struct network *network, struct id id) {
     struct contact invented = {.id = id, .address = {{[10] = 0xff, 0xff, 10}, UINT16_MAX}};
     memcpy(invented.address.ip + 13, id.bytes + ID_BYTES - 3, 3);
     memcpy(&invented.key, &id, sizeof invented.key);
-    network->swarm->driver.crypto.peer_id(NULL, &invented.key, &id);
+    network->testnet->driver.crypto.peer_id(NULL, &invented.key, &id);
     memcpy(&invented.key, &id, sizeof invented.key);
     return invented;
 }
@@ -161,7 +161,7 @@ void test_node_set_ip(struct test_node *node, const uint8_t ipv4[static 4]) {
 
 struct test_node *network_add(struct network *network, const struct test_node *seed) {
     assert_true(network->nodes->len < NODES_MAX);
-    struct node *machine = &network->swarm->nodes[network->nodes->len];
+    struct node *machine = &network->testnet->nodes[network->nodes->len];
     struct test_node *node = g_new(struct test_node, 1);
     *node = (struct test_node){.network = network,
                                .machine = machine,
@@ -194,7 +194,7 @@ void network_build(struct network *network, size_t count) {
     assert_int_equal(network->nodes->len, 0);
     for (size_t i = 0; i < count; i++)
         network_add(network, NULL);
-    swarm_build_tables(network->swarm);
+    testnet_build_tables(network->testnet);
 }
 
 static int node_order(const void *left, const void *right, void *target) {

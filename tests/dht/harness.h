@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dht/datagram.h"
-#include "emulator/virtual/swarm.h"
+#include "emulator/virtual/testnet.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -31,8 +31,8 @@ struct test_node {
 
 struct network {
     struct events events;
-    struct swarm *swarm;
-    struct dht_driver transport; /* The swarm's own, which the harness sends through. */
+    struct testnet *testnet;
+    struct dht_driver transport; /* The testnet's own, which the harness sends through. */
     struct peer_settings settings;
     GPtrArray *nodes;
     GRand *random;

@@ -60,10 +60,10 @@ static void test_200_peers_start_at_once_on_loopback(void **state) {
 
 static void test_uneven_latency_and_loss_seldom_matter(void **state) {
     struct network *network = *state;
-    network->swarm->weather.jitter_us = 150 * MILLISECOND_US;
+    network->testnet->faults.jitter_us = 150 * MILLISECOND_US;
     network_grow(network, 100, 100 * MILLISECOND_US);
     assert_int_equal(try_lookups(network, 100).exact, 100);
-    network->swarm->weather.loss = 0.1;
+    network->testnet->faults.loss = 0.1;
     assert_in_range(try_lookups(network, 100).exact, 80, 100);
 }
 

@@ -314,7 +314,7 @@ static void test_a_node_that_is_freed_at_work_leaves_no_timer(void **state) {
     network_grow(network, 1, 0);
     struct env *env = node_at(network, 0)->env;
     uint32_t timers_before = env->timer_count;
-    struct dht *dht = dht_new(env, &network->swarm->driver.dht, &network->settings.dht);
+    struct dht *dht = dht_new(env, &network->testnet->driver.dht, &network->settings.dht);
     dht_put(dht, &key, 1, (struct bytes){(const uint8_t *)"held", 4}, HOUR_US, NULL, NULL);
     network_run(network, SECOND_US);
     assert_int_equal(dht_counters(dht)->records_held, 1);

@@ -97,7 +97,7 @@ static void test_an_expired_job_keeps_its_results_and_pays_no_more(void **state)
     struct terms terms = {
         .task_count = 10,
         .estimate_us = 10 * SECOND_US,
-        .deadline_wall_us = SWARM_EPOCH_US + bed->events.now_us + 35 * SECOND_US,
+        .deadline_wall_us = TESTNET_EPOCH_US + bed->events.now_us + 35 * SECOND_US,
     };
     struct id job = testbed_submit(bed, BUYER, BUYER, terms);
     assert_ends(bed, 36 * SECOND_US, BUYER, job, JOB_EXPIRED);

@@ -29,7 +29,7 @@ static void test_it_declines_a_reward_below_its_price(void **state) {
 
 static void test_it_declines_a_deadline_that_it_cannot_meet(void **state) {
     lone_seller(state);
-    int64_t deadline_us = SWARM_EPOCH_US + 30 * MINUTE_US;
+    int64_t deadline_us = TESTNET_EPOCH_US + 30 * MINUTE_US;
     assert_declines(*state, (struct terms){.deadline_wall_us = deadline_us},
                     (struct terms){.deadline_wall_us = deadline_us, .estimate_us = HOUR_US});
 }

@@ -23,7 +23,7 @@ struct seat_key {
 enum { ISSUED = 1, AT_SELLER = 2, AT_BUYER = 4, IN_BACKUP = 8, LOST = 16 };
 
 struct audit {
-    struct swarm *swarm;
+    struct testnet *testnet;
     char *failure;
     GHashTable *books;    /* struct book_key to struct book */
     GHashTable *finished; /* struct work_key */
@@ -66,10 +66,10 @@ static void book_free(void *object) {
     g_free(book);
 }
 
-struct audit *audit_new(struct swarm *swarm) {
+struct audit *audit_new(struct testnet *testnet) {
     struct audit *audit = g_new(struct audit, 1);
     *audit = (struct audit){
-        .swarm = swarm,
+        .testnet = testnet,
         .books = table_new(book_free),
         .finished = table_new(NULL),
         .claims = table_new(NULL),
@@ -78,7 +78,7 @@ struct audit *audit_new(struct swarm *swarm) {
         .backup = table_new(book_free),
         .revived = table_new(NULL),
         .changed = g_ptr_array_new(),
-        .earned = g_new0(uint64_t, swarm->settings.node_count),
+        .earned = g_new0(uint64_t, testnet->settings.node_count),
     };
     return audit;
 }
@@ -109,7 +109,7 @@ void audit_fail(struct audit *audit, const char *format, ...) {
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     audit->failure =
-        g_strdup_printf("at %.6f s, %s", seconds_of(audit->swarm->events->now_us), message);
+        g_strdup_printf("at %.6f s, %s", seconds_of(audit->testnet->events->now_us), message);
 }
 
 const struct book *audit_book(const struct audit *audit, const struct node *node,
@@ -205,7 +205,7 @@ static bool is_kept_by_distrusted(const struct audit *audit, const struct receip
 /* A keeper that knows of its restore asks the buyer before it pays. */
 static void check_paid_once(struct audit *audit, const struct node *keeper,
                             const struct receipt *receipt) {
-    const struct node *buyer = swarm_node_with_key(audit->swarm, &receipt->buyer);
+    const struct node *buyer = testnet_node_with_key(audit->testnet, &receipt->buyer);
     const struct book *book = audit_book(audit, buyer, &receipt->job);
     if (audit->restored_unnoticed || !book || buyer == keeper || buyer == audit->distrusted ||
         !is_node(&book->job.keeper, keeper) || receipt->task >= book->tasks->len)
@@ -218,9 +218,9 @@ static void check_paid_once(struct audit *audit, const struct node *keeper,
 
 static void on_win(struct audit *audit, struct node *node, struct book *book,
                    const struct run_row *row, uint64_t answer) {
-    const struct node *seller = swarm_node_with_key(audit->swarm, &row->seller);
+    const struct node *seller = testnet_node_with_key(audit->testnet, &row->seller);
     struct receipt receipt = {0};
-    bool valid = receipt_verify(&audit->swarm->driver.crypto, node, row->receipt, &receipt);
+    bool valid = receipt_verify(&audit->testnet->driver.crypto, node, row->receipt, &receipt);
     REQUIRE(audit, valid || node->forges_receipts, "run %u has no valid receipt", row->run);
     receipt_read(row->receipt, &receipt);
     struct work_key work = {row->job, seller->index, row->task, answer};
@@ -280,7 +280,7 @@ static void on_claim_row(struct audit *audit, struct node *node, const struct cl
         return;
     struct receipt receipt = {0};
     REQUIRE(audit,
-            receipt_verify(&audit->swarm->driver.crypto, node, row->receipt, &receipt) &&
+            receipt_verify(&audit->testnet->driver.crypto, node, row->receipt, &receipt) &&
                 is_node(&receipt.seller, node),
             "node %u accepted a bad receipt", node->index);
     unsigned before = note_receipt(audit, row->receipt, AT_SELLER);
@@ -299,7 +299,7 @@ static void on_reconciliation_row(struct audit *audit, struct node *node,
 
 static void on_receipt_row(struct audit *audit, struct node *node, struct bytes encoded) {
     struct receipt receipt = {0};
-    REQUIRE(audit, receipt_verify(&audit->swarm->driver.crypto, node, encoded, &receipt),
+    REQUIRE(audit, receipt_verify(&audit->testnet->driver.crypto, node, encoded, &receipt),
             "node %u booked a bad receipt", node->index);
     unsigned before = note_receipt(audit, encoded, AT_BUYER);
     REQUIRE(audit,
@@ -483,8 +483,8 @@ static void count_seat(void *owner, const struct seat_view *seat) {
 
 const char *audit_unfinished_business(const struct audit *audit) {
     size_t kept = 0, held = 0;
-    for (uint32_t i = 0; i < audit->swarm->settings.node_count; i++) {
-        const struct peer *peer = audit->swarm->nodes[i].peer;
+    for (uint32_t i = 0; i < audit->testnet->settings.node_count; i++) {
+        const struct peer *peer = audit->testnet->nodes[i].peer;
         if (peer) {
             peer_visit_kept_seats(peer, NULL, count_seat, &kept);
             peer_visit_held_seats(peer, count_seat, &held);

@@ -2,7 +2,7 @@
  * that machines really finish, and the seats that peers say they hold. */
 #pragma once
 
-#include "emulator/virtual/swarm.h"
+#include "emulator/virtual/testnet.h"
 
 struct audited_task {
     enum task_state state;
@@ -31,7 +31,7 @@ struct book {
 
 struct audit;
 
-struct audit *audit_new(struct swarm *swarm);
+struct audit *audit_new(struct testnet *testnet);
 void audit_free(struct audit *audit);
 
 /* The first violation, or NULL. */

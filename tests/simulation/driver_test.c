@@ -21,7 +21,7 @@ static void test_a_crash_loses_exactly_what_was_not_committed(void **state) {
 
 static void test_a_stand_in_signature_fits_one_key_and_one_message(void **state) {
     struct testbed *bed = story_started(state, 0);
-    const struct crypto_driver *crypto = &bed->swarm->driver.crypto;
+    const struct crypto_driver *crypto = &bed->testnet->driver.crypto;
     struct node *signer = &bed->nodes[BUYER];
     const struct public_key *key = &node_contact(signer)->key;
     uint8_t text[100] = {SIGNED_CALL};
@@ -62,7 +62,8 @@ static void test_files_take_their_time_on_a_shared_uplink(void **state) {
 
 static uint64_t trace_of(uint64_t seed) {
     struct testbed *bed = testbed_new(MODE_ADAPTIVE, 5, seed);
-    bed->swarm->weather = (struct weather){.loss = 0.1, .duplication = 0.1, .jitter_us = 50000};
+    bed->testnet->faults =
+        (struct network_faults){.loss = 0.1, .duplication = 0.1, .jitter_us = 50000};
     testbed_start(bed);
     testbed_submit(bed, BUYER, KEEPER, (struct terms){.task_count = 20, .mac = 2});
     testbed_wait(bed, HOUR_US);

@@ -196,7 +196,7 @@ static void buy(struct testbed *bed, struct random *random, struct tampering *ta
 static void keep(struct testbed *bed, struct random *random, struct tampering *tampering) {
     uint32_t keeper = encounter_stranger(bed);
     bed->members[keeper].settings.keeper.keep_for_others = true;
-    bed->swarm->settings.retention_us = 0; /* The buyer must still have the job to retry it. */
+    bed->testnet->settings.retention_us = 0; /* The buyer must still have the job to retry it. */
     struct id job = testbed_submit(bed, BUYER, keeper, honest_terms(random));
     tampering_add_target(tampering, &job);
     testbed_until(bed, testbed_progress(bed, BUYER, &job).state != JOB_OPEN, 2 * MINUTE_US);

@@ -90,7 +90,7 @@ static void draw_market(struct trial *trial, uint64_t seed) {
     trial->restores = one_in(trial, 3);
     trial->copies_fail = one_in(trial, 4);
     bed->latency_us = any_scale(trial, 200 * MILLISECOND_US);
-    bed->swarm->settings.retention_us = one_in(trial, 3) ? any_scale(trial, MINUTE_US) : 0;
+    bed->testnet->settings.retention_us = one_in(trial, 3) ? any_scale(trial, MINUTE_US) : 0;
     for (uint32_t i = 0; i < bed->count; i++) {
         struct node *node = &bed->nodes[i];
         node->commit_us = any_scale(trial, 500 * MILLISECOND_US);
@@ -156,7 +156,7 @@ static void submit(struct trial *trial) {
     order.keeper = choose_keeper(trial, buyer);
     order.cut_off_us = NEVER_US;
     if (one_in(trial, 8))
-        order.terms.deadline_wall_us = SWARM_EPOCH_US + bed->events.now_us +
+        order.terms.deadline_wall_us = TESTNET_EPOCH_US + bed->events.now_us +
                                        bed->nodes[order.keeper].skew_us + below(trial, MINUTE_US);
     order.id = testbed_submit(bed, order.buyer, order.keeper, order.terms);
     trial->orders[trial->order_count++] = order;
@@ -226,8 +226,8 @@ static void repartition(struct trial *trial) {
         trial->bed->nodes[i].island = below(trial, islands);
 }
 
-static void change_weather(struct trial *trial) {
-    trial->bed->swarm->weather = (struct weather){
+static void change_network_faults(struct trial *trial) {
+    trial->bed->testnet->faults = (struct network_faults){
         .loss = 0.1 * below(trial, 4),
         .duplication = 0.1 * below(trial, 3),
         .jitter_us = any_scale(trial, SECOND_US),
@@ -279,7 +279,7 @@ static void (*const actions[])(struct trial *trial) = {
     step_clock,
     move_house,
     toggle_pause,
-    change_weather,
+    change_network_faults,
     change_mind,
     take_back,
     fill_disk,
@@ -319,7 +319,7 @@ static void heal(struct trial *trial) {
     trial->ambush_rate = 0;
     trial->copies_fail = false;
     testbed_wait(bed, SECOND_US); /* For ambushes that are already set. */
-    bed->swarm->weather = (struct weather){0};
+    bed->testnet->faults = (struct network_faults){0};
     for (uint32_t i = 0; i < bed->count; i++) {
         bed->nodes[i].island = 0;
         bed->nodes[i].disk_full = false;

@@ -89,7 +89,7 @@ static void send_tampered(struct tampering *tampering, link_id link, struct byte
 
 static void send_or_tamper(void *context, link_id link, struct bytes encoded) {
     struct node *node = context;
-    struct tampering *tampering = ((struct testbed *)node->swarm->owner)->owner;
+    struct tampering *tampering = ((struct testbed *)node->testnet->owner)->owner;
     if (node != tampering->node) {
         tampering->send(context, link, encoded);
         return;
@@ -113,11 +113,11 @@ struct tampering *tampering_start(struct testbed *bed, uint32_t node, struct ran
         .bed = bed,
         .node = &bed->nodes[node],
         .random = random,
-        .send = bed->swarm->driver.market.send,
+        .send = bed->testnet->driver.market.send,
         .targets = g_array_new(false, false, sizeof(struct id)),
     };
     bed->owner = tampering;
-    bed->swarm->driver.market.send = send_or_tamper;
+    bed->testnet->driver.market.send = send_or_tamper;
     audit_distrust(bed->audit, tampering->node);
     return tampering;
 }
@@ -128,7 +128,7 @@ void tampering_add_target(struct tampering *tampering, const struct id *job) {
 
 void tampering_stop(struct tampering *tampering) {
     node_stop(tampering->node, NODE_OFF);
-    tampering->bed->swarm->driver.market.send = tampering->send;
+    tampering->bed->testnet->driver.market.send = tampering->send;
     for (size_t i = 0; i < REMEMBERED; i++)
         g_clear_pointer(&tampering->sent[i], g_bytes_unref);
     g_array_unref(tampering->targets);

@@ -99,7 +99,7 @@ static void row_committed(void *owner, struct node *node, const struct row *row)
 static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes message, bool on_link) {
     struct testbed *bed = owner;
     struct id digest;
-    bed->swarm->driver.crypto.hash(NULL, message, &digest);
+    bed->testnet->driver.crypto.hash(NULL, message, &digest);
     uint64_t facts[] = {0, bed->events.now_us, (uint64_t)from << 32 | to};
     memcpy(facts, &digest, sizeof *facts);
     for (size_t i = 0; i < G_N_ELEMENTS(facts); i++)
@@ -144,7 +144,7 @@ static void job_cleared(void *owner, struct node *node, const struct id *job) {
     audit_job_cleared(((struct testbed *)owner)->audit, node, job);
 }
 
-static const struct swarm_hooks hooks = {
+static const struct testnet_hooks hooks = {
     latency_us, run_starting, run_ended, row_committed, delivered,
     turn_ended, stopping,     collected, job_cleared,
 };
@@ -154,11 +154,11 @@ struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t se
     bed->count = FIRST_SELLER + sellers;
     bed->latency_us = LATENCY_US;
     bed->verbose = g_getenv("SOUK_NARRATE") != NULL;
-    struct swarm_settings settings = {
+    struct testnet_settings settings = {
         .node_count = bed->count, .seed = seed, .keep_receipts = true};
-    bed->swarm = swarm_new(&bed->events, &settings, &hooks, bed);
-    bed->nodes = bed->swarm->nodes;
-    bed->audit = audit_new(bed->swarm);
+    bed->testnet = testnet_new(&bed->events, &settings, &hooks, bed);
+    bed->nodes = bed->testnet->nodes;
+    bed->audit = audit_new(bed->testnet);
     bed->members = g_new(struct member, bed->count);
     for (uint32_t i = 0; i < bed->count; i++) {
         bed->members[i] =
@@ -177,7 +177,7 @@ void testbed_free(struct testbed *bed) {
         node_stop(&bed->nodes[i], NODE_OFF);
         disk_free(bed->members[i].backup);
     }
-    swarm_free(bed->swarm);
+    testnet_free(bed->testnet);
     audit_free(bed->audit);
     events_clear(&bed->events);
     g_free(bed->members);

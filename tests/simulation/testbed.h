@@ -24,7 +24,7 @@ struct member {
 
 struct testbed {
     struct events events;
-    struct swarm *swarm;
+    struct testnet *testnet;
     struct audit *audit;
     struct node *nodes;
     struct member *members; /* Beside `nodes`. */

@@ -1,0 +1,98 @@
+/* What every part of the virtual driver needs: the settings, the user's hooks and the event queue.
+ *
+ * A part calls only those below it. From the bottom up:
+ *
+ *   handles, disk   numbers that stand for objects; one peer's rows
+ *   node            one machine, and calls into its peer
+ *   crypto          keys, hashes and signatures
+ *   operation       a machine's work in progress
+ *   network         addresses, latency, bandwidth, NAT and datagrams
+ *   links, tables   connections; the contacts that a node starts with
+ *   storage, runs   when commits and reads end; runs and transfers of files
+ *   testnet         makes the nodes, and starts and stops their peers
+ *   market*         the scheduler that runs a scenario on a testnet */
+#pragma once
+
+#include "emulator/model/events.h"
+#include "emulator/model/random.h"
+#include "emulator/virtual/handles.h"
+#include "peer/peer.h"
+
+#include <glib.h>
+
+struct node;
+
+/* What a run will do if it is left alone. It starts out as an instant success. */
+struct run_plan {
+    int64_t length_us; /* NEVER_US for one that hangs. */
+    enum outcome outcome;
+    uint32_t code;
+    uint64_t answer; /* Stands for its output: results agree if their answers do. */
+    uint64_t output_bytes;
+    void *note; /* The user's own. `run_ended` is given it back. */
+};
+
+struct collected_files {
+    enum collect_kind kind;
+    struct id job;
+    uint32_t task;
+    bool succeeded; /* For a result, as is `answer`. */
+    uint64_t answer;
+};
+
+/* What the testnet asks of its user and tells it. All but `latency_us` and `run_starting` may be
+ * NULL. None of them may call into a peer, except `turn_ended` to ask it questions. */
+struct testnet_hooks {
+    int64_t (*latency_us)(void *owner, uint32_t from, uint32_t to);
+    void (*run_starting)(void *owner, struct node *node, const struct run_request *request,
+                         struct run_plan *plan);
+    /* Once for each run that started, however it ended. */
+    void (*run_ended)(void *owner, struct node *node, const struct run_plan *plan);
+    void (*row_committed)(void *owner, struct node *node, const struct row *row);
+    void (*delivered)(void *owner, uint32_t from, uint32_t to, struct bytes message, bool on_link);
+    /* After each event that a peer has handled. */
+    void (*turn_ended)(void *owner, struct node *node);
+    /* Just before a peer is freed. */
+    void (*stopping)(void *owner, struct node *node);
+    /* Files have arrived whole. False rejects them, as a validator may. */
+    bool (*collected)(void *owner, struct node *node, const struct collected_files *files);
+    void (*job_cleared)(void *owner, struct node *node, const struct id *job);
+};
+
+struct network_faults {
+    double loss;        /* Of datagrams. On links it costs a retransmission instead. */
+    double duplication; /* Of datagrams. */
+    int64_t jitter_us;  /* The most extra delay, which reorders datagrams. */
+};
+
+struct testnet_settings {
+    uint32_t node_count;
+    uint64_t seed;
+    bool real_crypto;
+    /* How long a disk keeps a job that has ended and has been collected; 0 for ever. */
+    int64_t retention_us;
+    bool keep_receipts; /* Beyond that time, as a real peer does. It costs memory for every task. */
+};
+
+struct testnet {
+    struct network_faults faults; /* The user's to set at any time. */
+
+    struct testnet_settings settings;
+    struct events *events;
+    const struct testnet_hooks *hooks;
+    void *owner;
+    struct node *nodes;
+    uint32_t *by_key; /* The nodes' indices, in order of their keys. */
+    struct peer_driver driver;
+    struct random random; /* For the network's faults. */
+
+    /* Set by network.c. */
+    struct contact_directory directory; /* Starts with the nodes' first addresses, in order. */
+    uint32_t contact_count, contact_capacity;
+    GHashTable *later_contacts; /* Contact to handle, for the rest. */
+
+    struct handles links; /* Set by links.c. */
+};
+
+/* What wall clocks show at time 0, before their skew. */
+#define TESTNET_EPOCH_US (20000 * DAY_US)

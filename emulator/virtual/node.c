@@ -1,0 +1,39 @@
+#include "emulator/virtual/node.h"
+
+struct peer *node_enter(struct node *node) {
+    g_assert(node->state == NODE_UP);
+    node->clock.now_us = node_now(node);
+    node->clock.wall_us = TESTNET_EPOCH_US + node->clock.now_us + node->skew_us;
+    return node->peer;
+}
+
+/* The alarm is only ever moved earlier. Most deadlines are timeouts that keep being put off, and an
+ * alarm that fires early costs less than moving it each time. */
+void node_leave(struct node *node) {
+    struct testnet *testnet = node->testnet;
+    int64_t deadline_us = peer_next_deadline(node->peer);
+    if (!event_pending(&node->alarm) || deadline_us < node->alarm.due_us)
+        event_schedule(testnet->events, &node->alarm, MAX(deadline_us, node->clock.now_us));
+    if (testnet->hooks->turn_ended)
+        testnet->hooks->turn_ended(testnet->owner, node);
+}
+
+void node_on_alarm(void *owner) {
+    struct node *node = owner;
+    peer_advance(node_enter(node));
+    node_leave(node);
+}
+
+bool node_submit(struct node *node, const struct terms *terms, const struct node *keeper,
+                 struct id *job) {
+    struct peer *peer = node_enter(node);
+    const struct call *call = call_sign(peer_env(peer), terms);
+    if (!call)
+        return false;
+    struct contact contact = *node_contact(keeper ? keeper : node);
+    peer_submit(peer, &(struct submission){.call = call, .keeper = keeper ? &contact : NULL});
+    *job = call->id;
+    call_unref(call);
+    node_leave(node);
+    return true;
+}
