@@ -23,6 +23,7 @@ system_tests = [
   'shards',
   'slurm',
   'test_counts',
+  'tutorial',
   'validator',
   'versions',
 ]
