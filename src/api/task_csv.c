@@ -19,7 +19,7 @@ static const char *const own_headings[] = {
 
 struct task_csv {
     char *path;
-    struct draft draft;
+    struct file_draft draft;
     GString *rows;
     const struct recipe *recipe;
     uint32_t next_index;

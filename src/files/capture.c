@@ -2,7 +2,7 @@
 
 #include "files/package/package.h"
 #include "files/package/packer.h"
-#include "files/state.h"
+#include "files/parts.h"
 #include "files/store/disk.h"
 #include "files/store/hash.h"
 #include "job/job.h"
@@ -257,9 +257,10 @@ static void capture_inputs(void *owner) {
 static void on_captured(void *owner) {
     struct capture *capture = owner;
     struct files *files = capture->files;
-    if (!files->quiet && !capture->error)
-        files->host.put_head(files->context, &capture->captured.package, bytes_of(capture->head));
-    if (!files->quiet)
+    if (!files->env.closed && !capture->error)
+        files->env.host.put_head(files->env.host_context, &capture->captured.package,
+                                 bytes_of(capture->head));
+    if (!files->env.closed)
         capture->done(capture->owner, capture->error ? NULL : &capture->captured, capture->error);
     g_clear_error(&capture->error);
     g_bytes_unref(capture->head);
@@ -278,5 +279,5 @@ void files_capture(struct files *files, const struct job *job, capture_done *don
         .pins = {files->blobs.pins},
         .folder = -1,
     };
-    workers_run(files->workers, WORK_LONG, capture_inputs, on_captured, capture);
+    workers_run(files->env.workers, WORK_LONG, capture_inputs, on_captured, capture);
 }

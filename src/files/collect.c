@@ -1,9 +1,16 @@
-/* Taking a package or a result from another peer: fetching, checking and keeping its files. */
+#include "files/collect.h"
+
 #include "files/package/declared_outputs.h"
 #include "files/package/manifest.h"
+#include "files/parts.h"
 #include "files/store/quota.h"
 #include "files/transfer/package_cache.h"
 #include "files/transfer/retrieval.h"
+
+struct collections {
+    GQueue judgings;
+    GQueue copies; /* When each COLLECT_COPY in progress began, oldest first. */
+};
 
 /* The runner's handle on a collection. */
 struct judging {
@@ -30,6 +37,24 @@ struct collection {
     GError *error;
 };
 
+struct collections *collections_new(void) {
+    return g_new0(struct collections, 1);
+}
+
+void collections_abandon_judgings(struct collections *collections) {
+    while (collections->judgings.head)
+        judging_finish(collections->judgings.head->data, VERDICT_UNAVAILABLE);
+}
+
+void collections_free(struct collections *collections) {
+    g_assert(!collections->judgings.head && !collections->copies.head);
+    g_free(collections);
+}
+
+int64_t collections_oldest_copy_wall_us(const struct collections *collections) {
+    return collections->copies.head ? *(const int64_t *)collections->copies.head->data : NEVER_US;
+}
+
 static enum collect_status status_of(const GError *error) {
     if (!error)
         return COLLECTED;
@@ -38,7 +63,7 @@ static enum collect_status status_of(const GError *error) {
     return error->code == FILES_ERROR_BROKEN ? COLLECT_BROKEN : COLLECT_NO_ROOM;
 }
 
-static void finish(void *owner, const GError *error) {
+static void finish_and_free(void *owner, const GError *error) {
     struct collection *collection = owner;
     struct files *files = collection->files;
     enum collect_status status = status_of(error);
@@ -47,13 +72,13 @@ static void finish(void *owner, const GError *error) {
     if (error && status != COLLECT_BROKEN)
         g_message("job %.12s: not taking %s: %s", id_to_text(&collection->call->id, job),
                   is_package ? "its files" : "a result", error->message);
-    if (!files->quiet && !error && is_package)
-        files->host.put_head(files->context, &collection->call->terms.package,
-                             bytes_of(collection->hold.package->head));
-    if (!files->quiet)
+    if (!files->env.closed && !error && is_package)
+        files->env.host.put_head(files->env.host_context, &collection->call->terms.package,
+                                 bytes_of(collection->hold.package->head));
+    if (!files->env.closed)
         collection->done(collection->owner, collection->ticket, status,
                          error || is_package ? NULL : &collection->digest);
-    g_queue_remove(&files->copies, &collection->began_wall_us);
+    g_queue_remove(&files->collections->copies, &collection->began_wall_us);
     retrieval_free(collection->retrieval);
     package_hold_clear(&collection->hold);
     contents_clear(&collection->contents);
@@ -65,14 +90,14 @@ static void finish(void *owner, const GError *error) {
 
 static void keep(struct collection *collection) {
     if (collection->has_files)
-        retrieval_keep(collection->retrieval, finish, collection);
+        retrieval_keep(collection->retrieval, finish_and_free, collection);
     else
-        finish(collection, NULL);
+        finish_and_free(collection, NULL);
 }
 
 void judging_finish(struct judging *judging, enum verdict verdict) {
     struct collection *collection = judging->collection;
-    g_queue_remove(&collection->files->judgings, judging);
+    g_queue_remove(&collection->files->collections->judgings, judging);
     if (verdict == VERDICT_ACCEPTED) {
         collection->digest = (struct id){0};
         keep(collection);
@@ -82,23 +107,23 @@ void judging_finish(struct judging *judging, enum verdict verdict) {
         files_fail(&collection->error, FILES_ERROR_INVALID, "the job's validator refused it");
     else
         files_fail(&collection->error, FILES_ERROR_DISK, "the job's validator cannot be run here");
-    finish(collection, collection->error);
+    finish_and_free(collection, collection->error);
 }
 
 static void on_files(void *owner, const GError *error) {
     struct collection *collection = owner;
     struct files *files = collection->files;
     if (error) {
-        finish(collection, error);
+        finish_and_free(collection, error);
     } else if (collection->kind != COLLECT_RESULT || !result_succeeded(&collection->result) ||
                !collection->hold.package->recipe->validator[0]) {
         keep(collection);
-    } else if (!files->runner.judge || files->blobs.closing) {
+    } else if (!files->env.runner.judge || files->env.closing) {
         judging_finish(&collection->judging, VERDICT_UNAVAILABLE);
     } else {
-        g_queue_push_tail(&files->judgings, &collection->judging);
-        files->runner.judge(files->runner_context, &collection->judging, collection->call,
-                            collection->task, &collection->result);
+        g_queue_push_tail(&files->collections->judgings, &collection->judging);
+        files->env.runner.judge(files->env.runner_context, &collection->judging, collection->call,
+                                collection->task, &collection->result);
     }
 }
 
@@ -164,7 +189,7 @@ static void on_inspected(void *owner) {
     struct collection *collection = owner;
     const struct manifest *manifest = &collection->contents.manifest;
     if (collection->error) {
-        finish(collection, collection->error);
+        finish_and_free(collection, collection->error);
         return;
     }
     collection->digest = manifest_digest(manifest, &collection->result);
@@ -176,9 +201,9 @@ static void on_inspected(void *owner) {
 static void on_tree(void *owner, const GError *error) {
     struct collection *collection = owner;
     if (error)
-        finish(collection, error);
+        finish_and_free(collection, error);
     else
-        workers_run(collection->files->workers, WORK_LONG, inspect, on_inspected, collection);
+        workers_run(collection->files->env.workers, WORK_LONG, inspect, on_inspected, collection);
 }
 
 static void take_result(struct collection *collection) {
@@ -188,7 +213,7 @@ static void take_result(struct collection *collection) {
                    "it is over the size limit; submit the job with --storage to raise that");
     if (collection->error ||
         !manifest_read(&collection->result, &collection->contents.manifest, &collection->error)) {
-        finish(collection, collection->error);
+        finish_and_free(collection, collection->error);
     } else if (tree->stored) {
         add_data(collection, tree);
         retrieval_start(collection->retrieval, on_tree, collection);
@@ -202,12 +227,12 @@ static void take_package(struct collection *collection) {
     const struct package *package = collection->hold.package;
     const struct files *files = collection->files;
     if (!public_key_equal(&collection->call->buyer, &files->blobs.self) &&
-        collection->call->terms.package_bytes > quota_share(files->settings.keep_bytes))
+        collection->call->terms.package_bytes > quota_share(files->env.settings.keep_bytes))
         files_fail(&collection->error, FILES_ERROR_NO_ROOM,
                    "they are larger than one buyer's share of the quota");
     if (collection->error ||
         !package_check_terms(package, &collection->call->terms, &collection->error)) {
-        finish(collection, collection->error);
+        finish_and_free(collection, collection->error);
         return;
     }
     add_data(collection, &package->body_ref);
@@ -224,7 +249,7 @@ static void on_package(void *owner, const GError *error) {
     /* A result is not to blame if we have lost our own copy of its package. */
     if (collection->kind != COLLECT_PACKAGE && error->code == FILES_ERROR_INVALID)
         collection->error->code = FILES_ERROR_DISK;
-    finish(collection, collection->error);
+    finish_and_free(collection, collection->error);
 }
 
 void files_collect(struct files *files, ticket number, const struct collect_request *request,
@@ -240,18 +265,19 @@ void files_collect(struct files *files, ticket number, const struct collect_requ
         .kind = request->kind,
         .call = call_ref(request->call),
         .task = request->task,
-        .bytes_max = MAX(files->settings.result_bytes, terms->resources.storage_bytes),
+        .bytes_max = MAX(files->env.settings.result_bytes, terms->resources.storage_bytes),
         .judging = {collection},
         .began_wall_us = g_get_real_time(),
-        .retrieval = retrieval_new(files, &origin, true),
+        .retrieval = retrieval_new(files->retriever, &origin, true),
     };
     if (request->kind == COLLECT_COPY)
-        g_queue_push_tail(&files->copies, &collection->began_wall_us);
+        g_queue_push_tail(&files->collections->copies, &collection->began_wall_us);
     if (request->kind != COLLECT_PACKAGE) {
         struct bytes manifest = request->result->manifest;
         collection->result = *request->result;
         collection->result.manifest.data = g_memdup2(manifest.data, manifest.size);
         origin.link = LINK_SELF;
     }
-    package_hold(&collection->hold, files, &origin, &terms->package, on_package, collection);
+    package_hold(&collection->hold, files->packages, &origin, &terms->package, on_package,
+                 collection);
 }

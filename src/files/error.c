@@ -1,5 +1,7 @@
 #include "files/error.h"
 
+#include "market/result.h"
+
 #include <errno.h>
 
 enum { MESSAGE_SIZE = 1024 };

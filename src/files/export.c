@@ -2,12 +2,12 @@
 
 #include "files/package/manifest.h"
 #include "files/package/tree_writer.h"
-#include "files/state.h"
+#include "files/parts.h"
 #include "files/store/disk.h"
 
 #include <event2/buffer.h>
 #include <fcntl.h>
-#include <inttypes.h>
+
 #include <unistd.h>
 
 uint64_t export_stream_size(const struct result *result, enum stream stream) {
@@ -73,13 +73,33 @@ bool export_file(struct files *files, const struct public_key *buyer, const stru
 }
 
 int export_scratch(struct files *files, GError **error) {
-    char name[24];
-    g_snprintf(name, sizeof name, "%" PRIu64, ++files->blobs.serial);
+    char name[STAGED_NAME_SIZE];
+    blobs_new_name(&files->blobs, name);
     int file = openat(files->blobs.staging, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         files_fail_on_disk(error, "cannot write to the file store");
     unlinkat(files->blobs.staging, name, 0);
     return file;
+}
+
+/* The daemon's umask is not the user's, but the folder's own mode shows whom they let in. */
+struct tree_writer export_writer_of(struct files *files, const struct public_key *buyer, int root) {
+    struct stat status = {0};
+    fstat(root, &status);
+    struct tree_writer writer = tree_writer_of(&files->blobs, buyer, root);
+    writer.atomic = true;
+    writer.gauge = &files->export_gauge;
+    writer.modes_allowed = S_IRWXU | (status.st_mode & (S_IRWXG | S_IROTH | S_IXOTH));
+    if (status.st_mode & S_ISVTX)
+        writer.modes_allowed &= ~S_IWGRP;
+    return writer;
+}
+
+void export_writer_finish(struct tree_writer *writer, struct export_counts *counts) {
+    counts->files += writer->files_written;
+    counts->bytes += writer->bytes_written;
+    counts->unchanged += writer->files_unchanged;
+    tree_writer_clear(writer);
 }
 
 bool export_outputs(struct files *files, const struct public_key *buyer,
@@ -88,10 +108,10 @@ bool export_outputs(struct files *files, const struct public_key *buyer,
     CLEARING_CONTENTS struct result_contents contents;
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
-    struct tree_writer writer = tree_writer_for_export(files, buyer, folder);
-    bool placed = tree_writer_put_tree(&writer, "", &contents.tree, error);
-    tree_writer_finish(&writer, counts);
-    return placed;
+    struct tree_writer writer = export_writer_of(files, buyer, folder);
+    bool written = tree_writer_put_tree(&writer, "", &contents.tree, error);
+    export_writer_finish(&writer, counts);
+    return written;
 }
 
 static bool place_stream(struct tree_writer *writer, const char *folder,
@@ -109,13 +129,13 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
     g_autofree char *outputs = path_join(name, "files");
-    struct tree_writer writer = tree_writer_for_export(files, buyer, folder);
+    struct tree_writer writer = export_writer_of(files, buyer, folder);
     writer.date_wall_us = ended_wall_us;
-    bool placed = place_stream(&writer, name, &contents.manifest, STREAM_OUT, error) &&
-                  place_stream(&writer, name, &contents.manifest, STREAM_ERR, error) &&
-                  tree_writer_put_tree(&writer, outputs, &contents.tree, error);
-    tree_writer_finish(&writer, counts);
-    return placed;
+    bool written = place_stream(&writer, name, &contents.manifest, STREAM_OUT, error) &&
+                   place_stream(&writer, name, &contents.manifest, STREAM_ERR, error) &&
+                   tree_writer_put_tree(&writer, outputs, &contents.tree, error);
+    export_writer_finish(&writer, counts);
+    return written;
 }
 
 void export_withdraw(struct files *files, const struct public_key *buyer,
@@ -125,16 +145,23 @@ void export_withdraw(struct files *files, const struct public_key *buyer,
     if (!contents_load(&contents, &files->blobs, buyer, result, NULL))
         return; /* The result was not taken, so it was never written. */
     g_autofree char *outputs = path_join(name, "files");
-    struct tree_writer writer = tree_writer_for_export(files, buyer, folder);
+    struct tree_writer writer = export_writer_of(files, buyer, folder);
     writer.date_wall_us = ended_wall_us;
     for (uint32_t i = 0; i < contents.tree.entry_count; i++) {
         g_autofree char *path = path_join(outputs, contents.tree.entries[i].path);
         bool gone = tree_writer_remove(&writer, path, &contents.tree.entries[i]);
-        /* The folders above go with the last thing in them. */
+        /* Also removes the folders that this leaves empty. */
         while (gone && strlen(path) > strlen(outputs)) {
             *strrchr(path, '/') = '\0';
             gone = tree_writer_remove(&writer, path, &(struct tree_entry){.kind = ENTRY_FOLDER});
         }
     }
     tree_writer_clear(&writer);
+}
+
+void files_peek(struct files *files, const struct id *job, uint32_t run, enum stream stream,
+                uint64_t offset, peek_done *done, void *owner) {
+    struct frame request = {.kind = FRAME_PEEK, .job = *job, .run = run, .stream = stream};
+    request.offset = MIN(offset, BLOB_BYTES_MAX);
+    peek_start(&files->env, files->client, &request, done, owner);
 }

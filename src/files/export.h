@@ -1,7 +1,9 @@
 /* Getting results out of the store. `buyer` is the key in the job's call throughout. */
 #pragma once
 
+#include "files/package/tree.h"
 #include "files/task_files.h"
+#include "files/transfer/peek.h"
 
 /* The size of a result's stdout or stderr. */
 uint64_t export_stream_size(const struct result *result, enum stream stream);
@@ -9,8 +11,6 @@ uint64_t export_stream_size(const struct result *result, enum stream stream);
  * that memory stays bounded. */
 bool export_stream(struct files *files, const struct public_key *buyer, const struct result *result,
                    enum stream stream, uint64_t offset, struct evbuffer *out, GError **error);
-
-enum entry_kind { ENTRY_FILE, ENTRY_FOLDER, ENTRY_LINK, ENTRY_KIND_COUNT };
 
 /* Paths and targets are the job's own bytes: not always UTF-8, nor safe to print. */
 struct output {
@@ -56,12 +56,13 @@ void export_withdraw(struct files *files, const struct public_key *buyer,
                      const struct result *result, int64_t ended_wall_us, int folder,
                      const char *name);
 
+/* The writer that those use: it is atomic, and gives others no more access than `root` does. */
+struct tree_writer export_writer_of(struct files *files, const struct public_key *buyer, int root);
+/* Adds what was written to `counts`, and clears the writer. */
+void export_writer_finish(struct tree_writer *writer, struct export_counts *counts);
+
 /* Live output. */
 
-enum { PEEK_BYTES_MAX = 64 * 1024 };
-
-/* `running` is false if the seat has not started, has ended or cannot be reached. */
-typedef void peek_done(void *owner, bool running, struct bytes bytes);
 /* Reads what a running seat has written to a stream from `offset` on, from its seller, through the
  * keeper if the job is kept elsewhere. Never waits for more: a follower asks again, at once if it
  * got bytes and otherwise after a pause. `done` always comes. */

@@ -1,15 +1,10 @@
 #include "files/files.h"
 
-#include "files/store/cache.h"
+#include "files/parts.h"
 #include "files/store/quota.h"
-#include "files/store/room.h"
-#include "files/sweep.h"
-#include "files/transfer/package_cache.h"
-#include "files/transfer/transfer_client.h"
 #include "files/transfer/transfer_server.h"
 
 #include <event2/buffer.h>
-#include <openssl/rand.h>
 
 #define GIB (UINT64_C(1) << 30)
 
@@ -22,70 +17,69 @@ struct files_settings files_default_settings(void) {
 }
 
 static void copy_settings(struct files *files, const struct files_settings *settings) {
-    char **old = (char **)files->settings.url_allowed;
-    files->settings = *settings;
-    files->settings.url_allowed = (const char *const *)g_strdupv((char **)settings->url_allowed);
+    char **old = (char **)files->env.settings.url_allowed;
+    files->env.settings = *settings;
+    files->env.settings.url_allowed =
+        (const char *const *)g_strdupv((char **)settings->url_allowed);
     g_strfreev(old);
+}
+
+static void count_stored_bytes(void *blobs) {
+    blobs_recount(blobs);
 }
 
 struct files *files_new(struct event_base *base, const char *folder, const struct public_key *self,
                         const struct files_settings *settings, const struct files_host *host,
                         void *context, GError **error) {
     struct files *files = g_new(struct files, 1);
-    *files = (struct files){.base = base, .host = *host, .context = context};
-    if (!blobs_init(&files->blobs, folder, self, error) ||
-        !(files->workers = workers_new(base, error))) {
-        blobs_close(&files->blobs);
+    *files = (struct files){.env = {.base = base, .host = *host, .host_context = context}};
+    struct files_environment *env = &files->env;
+    struct blobs *blobs = &files->blobs;
+    if (!blobs_init(blobs, folder, self, error) || !(env->workers = workers_new(base, error))) {
+        blobs_close(blobs);
         g_free(files);
         return NULL;
     }
     copy_settings(files, settings);
-    RAND_bytes(files->secret.bytes, sizeof files->secret);
-    g_mutex_init(&files->sweeping);
-    files->channels = g_hash_table_new(g_int64_hash, g_int64_equal);
-    files->desks = g_hash_table_new(g_int64_hash, g_int64_equal);
-    files->lanes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
-    files->promised = quota_new();
-    files->cache = cache_new(files);
-    files->packages = package_cache_new(files);
-    sweep_count(files);
+    files->cache = cache_new(env, blobs);
+    files->room = room_new(env, blobs, files->cache);
+    files->client = transfer_client_new(env);
+    files->downloader = downloader_new(env, blobs, files->cache, files->client);
+    files->retriever = retriever_new(env, blobs, files->cache, files->room, files->downloader);
+    files->packages = package_cache_new(env, blobs, files->client, files->retriever);
+    files->server = transfer_server_new(env, blobs, files->packages, files->client);
+    files->collections = collections_new();
+    workers_run(env->workers, WORK_LONG, count_stored_bytes, NULL, blobs);
     return files;
 }
 
-static void close_links(struct files *files, GHashTable *by_link) {
-    GHashTableIter iterator;
-    void *link;
-    g_hash_table_iter_init(&iterator, by_link);
-    while (g_hash_table_iter_next(&iterator, &link, NULL))
-        files_on_link_closed(files, *(link_id *)link);
-}
-
 void files_shut_down(struct files *files) {
-    files->blobs.closing = true;
+    files->env.closing = true;
+    blobs_stop(&files->blobs);
     do {
-        close_links(files, files->channels);
-        close_links(files, files->desks);
-    } while (workers_drain(files->workers));
-    files->quiet = true;
+        transfer_client_close_links(files->client);
+        transfer_server_close_links(files->server);
+    } while (workers_drain(files->env.workers));
+    files->env.closed = true;
 }
 
 void files_free(struct files *files) {
     if (!files)
         return;
-    files->quiet = true;
-    while (files->judgings.head)
-        judging_finish(files->judgings.head->data, VERDICT_UNAVAILABLE);
+    files->env.closed = true;
+    collections_abandon_judgings(files->collections);
     files_shut_down(files);
+    collections_free(files->collections);
+    transfer_server_free(files->server);
     package_cache_free(files->packages);
+    retriever_free(files->retriever);
+    downloader_free(files->downloader);
+    transfer_client_free(files->client);
+    room_free(files->room);
     cache_free(files->cache);
-    g_hash_table_unref(files->channels);
-    g_hash_table_unref(files->desks);
-    g_hash_table_unref(files->lanes);
-    quota_free(files->promised);
-    workers_free(files->workers);
+    workers_free(files->env.workers);
     blobs_close(&files->blobs);
-    g_mutex_clear(&files->sweeping);
-    g_strfreev((char **)files->settings.url_allowed);
+    g_strfreev((char **)files->env.settings.url_allowed);
     g_free(files);
 }
 
@@ -95,8 +89,8 @@ void files_configure(struct files *files, const struct files_settings *settings)
 }
 
 void files_set_runner(struct files *files, const struct files_runner *runner, void *context) {
-    files->runner = runner ? *runner : (struct files_runner){0};
-    files->runner_context = context;
+    files->env.runner = runner ? *runner : (struct files_runner){0};
+    files->env.runner_context = context;
 }
 
 uint64_t files_disk_bytes(const struct files *files) {
@@ -106,14 +100,49 @@ uint64_t files_disk_bytes(const struct files *files) {
 uint64_t files_make_room(struct files *files, uint64_t bytes) {
     uint64_t lacking = cache_make_room(files->cache, bytes);
     if (lacking > 0)
-        room_note_lack(files);
+        room_note_lack(files->room);
     return lacking;
+}
+
+uint64_t files_keep_room(const struct files *files) {
+    return room_for_new_buyer(files->room);
+}
+
+bool files_room_is_short(const struct files *files) {
+    return room_is_short(files->room);
+}
+
+void files_watch_room(struct files *files, void (*on_short)(void *owner), void *owner) {
+    room_watch(files->room, on_short, owner);
 }
 
 void files_work(struct files *files, void (*work)(void *owner), void (*done)(void *owner),
                 void *owner) {
-    if (!files->quiet)
-        workers_run(files->workers, WORK_LONG, work, done, owner);
+    if (!files->env.closed)
+        workers_run(files->env.workers, WORK_LONG, work, done, owner);
+}
+
+struct recipe_search {
+    struct files *files;
+    struct package_hold hold;
+    recipe_found *found;
+    void *owner;
+};
+
+static void on_package(void *owner, const GError *error) {
+    struct recipe_search *search = owner;
+    if (!search->files->env.closed)
+        search->found(search->owner, error ? NULL : search->hold.package->recipe, error);
+    package_hold_clear(&search->hold);
+    g_free(search);
+}
+
+void files_find_recipe(struct files *files, const struct call *call, recipe_found *found,
+                       void *owner) {
+    struct recipe_search *search = g_new(struct recipe_search, 1);
+    *search = (struct recipe_search){.files = files, .found = found, .owner = owner};
+    struct file_origin origin = origin_of(LINK_SELF, call);
+    package_hold(&search->hold, files->packages, &origin, &call->terms.package, on_package, search);
 }
 
 bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame) {
@@ -122,26 +151,26 @@ bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame) {
     struct wire wire = wire_reader((struct bytes){start, MAX(size, 0)});
     struct frame header = {0};
     frame_wire(&wire, &header);
-    if (wire.failed || files->quiet || header.kind == FRAME_KIND_COUNT)
+    if (wire.failed || files->env.closed || header.kind == FRAME_KIND_COUNT)
         return !wire.failed;
     if (header.kind != FRAME_REPLY)
-        return wire_complete(&wire) && transfer_server_on_request(files, link, &header);
+        return wire_complete(&wire) && transfer_server_on_request(files->server, link, &header);
     evbuffer_drain(frame, wire.used);
-    transfer_client_on_reply(files, link, &header, frame);
+    transfer_client_on_reply(files->client, link, &header, frame);
     return true;
 }
 
 void files_on_drained(struct files *files, link_id link) {
-    transfer_server_on_drained(files, link);
+    transfer_server_on_drained(files->server, link);
 }
 
 void files_on_link_closed(struct files *files, link_id link) {
-    transfer_client_on_closed(files, link);
-    transfer_server_on_closed(files, link);
+    transfer_client_on_closed(files->client, link);
+    transfer_server_on_closed(files->server, link);
 }
 
 struct files_counters files_counters(const struct files *files) {
-    struct files_counters counters = files->counters;
+    struct files_counters counters = files->env.counters;
     counters.cache_bytes = cache_bytes(files->cache);
     counters.kept_for_others_bytes = quota_total(files->blobs.quota);
     counters.kept_bytes =

@@ -41,6 +41,7 @@ files_store = declare_dependency(
       'url/address_guard.c',
       'url/http.c',
       'url/url_download.c',
+      'url/url_upload.c',
     ),
     include_directories: includes,
     dependencies: files_needs,

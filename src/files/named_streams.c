@@ -2,7 +2,7 @@
 
 #include "files/package/manifest.h"
 #include "files/package/tree_writer.h"
-#include "files/state.h"
+#include "files/parts.h"
 #include "files/store/disk.h"
 
 /* One task's stream. */
@@ -120,9 +120,9 @@ bool named_streams_write(struct named_streams *streams, int folder, GHashTable *
                          struct export_counts *counts, GError **error) {
     g_array_sort(streams->parts, compare_names); /* It is stable. */
     const struct stream_part *parts = (const struct stream_part *)streams->parts->data;
-    struct tree_writer writer = tree_writer_for_export(streams->files, &streams->buyer, folder);
-    bool placed = true;
-    for (unsigned first = 0, end = 0; placed && first < streams->parts->len; first = end) {
+    struct tree_writer writer = export_writer_of(streams->files, &streams->buyer, folder);
+    bool written = true;
+    for (unsigned first = 0, end = 0; written && first < streams->parts->len; first = end) {
         struct tree_entry entry = {.kind = ENTRY_FILE, .mode = DEFFILEMODE};
         const char *name = parts[first].name;
         writer.date_wall_us = 0;
@@ -131,9 +131,9 @@ bool named_streams_write(struct named_streams *streams, int folder, GHashTable *
             writer.date_wall_us = MAX(writer.date_wall_us, parts[end].ended_wall_us);
         }
         struct stream_parts joined = {streams, parts + first, parts + end};
-        placed = g_hash_table_contains(taken, name) ||
-                 tree_writer_put_written(&writer, name, &entry, write_joined, &joined, error);
+        written = g_hash_table_contains(taken, name) ||
+                  tree_writer_put_written(&writer, name, &entry, write_joined, &joined, error);
     }
-    tree_writer_finish(&writer, counts);
-    return placed;
+    export_writer_finish(&writer, counts);
+    return written;
 }

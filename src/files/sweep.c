@@ -1,10 +1,12 @@
 #include "files/sweep.h"
 
+#include "files/collect.h"
 #include "files/package/manifest.h"
 #include "files/package/package.h"
-#include "files/state.h"
+#include "files/parts.h"
 #include "files/store/disk.h"
 #include "files/store/pins.h"
+#include "files/store/room.h"
 
 #include <fcntl.h>
 
@@ -27,13 +29,12 @@ struct sweep {
 
 struct sweep *sweep_begin(struct files *files, int64_t grace_us) {
     /* A buyer saves a page of results only once the slowest of their copies has come. */
-    const int64_t *oldest_copy_us = g_queue_peek_head(&files->copies);
-    int64_t now_us = g_get_real_time();
+    int64_t now_us = MIN(g_get_real_time(), collections_oldest_copy_wall_us(files->collections));
     struct sweep *sweep = g_new(struct sweep, 1);
     *sweep = (struct sweep){
         .files = files,
-        .before_wall_us = (oldest_copy_us ? MIN(*oldest_copy_us, now_us) : now_us) - grace_us,
-        .short_of_room = files_room_is_short(files),
+        .before_wall_us = now_us - grace_us,
+        .short_of_room = room_is_short(files->room),
         .live = g_tree_new_full(blob_key_order, NULL, g_free, NULL),
         .lists = g_array_new(false, false, sizeof(struct stored_list)),
     };
@@ -75,7 +76,7 @@ static void mark_data(struct sweep *sweep, const struct public_key *buyer,
 
 void sweep_keep_package(struct sweep *sweep, const struct public_key *buyer,
                         const struct id *package) {
-    GBytes *head = sweep->files->host.get_head(sweep->files->context, package);
+    GBytes *head = sweep->files->env.host.get_head(sweep->files->env.host_context, package);
     struct package read = {0};
     if (head && package_read_head(&read, head, &(struct blob_key){*buyer, *package}, NULL))
         mark_data(sweep, buyer, &read.body_ref, true);
@@ -124,7 +125,6 @@ static void delete_unnamed(struct sweep *sweep, int folder) {
 static void run_sweep(void *owner) {
     struct sweep *sweep = owner;
     struct blobs *blobs = &sweep->files->blobs;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sweep->files->sweeping);
     mark_stored_lists(sweep);
     if (sweep->error)
         return;
@@ -137,7 +137,7 @@ static void on_swept(void *owner) {
     struct sweep *sweep = owner;
     if (sweep->error && sweep->error->code != FILES_ERROR_BROKEN)
         g_warning("old files were not cleared: %s", sweep->error->message);
-    if (sweep->done && !sweep->files->quiet)
+    if (sweep->done && !sweep->files->env.closed)
         sweep->done(sweep->owner, sweep->deleted_any);
     sweep_abandon(sweep);
 }
@@ -145,15 +145,5 @@ static void on_swept(void *owner) {
 void sweep_finish(struct sweep *sweep, void (*done)(void *owner, bool deleted_any), void *owner) {
     sweep->done = done;
     sweep->owner = owner;
-    workers_run(sweep->files->workers, WORK_LONG, run_sweep, on_swept, sweep);
-}
-
-static void count(void *owner) {
-    struct files *files = owner;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&files->sweeping);
-    blobs_recount(&files->blobs);
-}
-
-void sweep_count(struct files *files) {
-    workers_run(files->workers, WORK_LONG, count, NULL, files);
+    workers_run(sweep->files->env.workers, WORK_LONG, run_sweep, on_swept, sweep);
 }

@@ -3,6 +3,7 @@
 #include "files/package/declared_outputs.h"
 #include "files/package/gather.h"
 #include "files/package/tree_writer.h"
+#include "files/parts.h"
 #include "files/store/disk.h"
 #include "files/store/hash.h"
 #include "files/store/room.h"
@@ -46,7 +47,7 @@ struct task_files {
 
 static struct retrieval *retrieval_of(struct task_files *task) {
     if (!task->retrieval) {
-        task->retrieval = retrieval_new(task->files, &task->hold.origin, false);
+        task->retrieval = retrieval_new(task->files->retriever, &task->hold.origin, false);
         task->blobs_needed = g_hash_table_new(NULL, NULL);
     }
     return task->retrieval;
@@ -86,7 +87,7 @@ static bool need(struct task_files *task, const struct task_input *input,
     struct id sha256;
     bool has_hash = input->sha256 && id_from_text(input->sha256, &sha256);
     uint64_t bytes_max =
-        MAX(task->files->settings.cache_bytes, task->call->terms.resources.storage_bytes);
+        MAX(task->files->env.settings.cache_bytes, task->call->terms.resources.storage_bytes);
     location->position =
         retrieval_add_url(retrieval_of(task), input->source, has_hash ? &sha256 : NULL, bytes_max);
     return true;
@@ -119,7 +120,7 @@ static void on_retrieved(void *owner, const GError *error) {
         task->size.entries++;
         task->size.bytes += retrieval_blob(task->retrieval, task->inputs[i].position)->size;
     }
-    if (!task->files->quiet)
+    if (!task->files->env.closed)
         task->ready(task->owner, error);
 }
 
@@ -144,7 +145,8 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
         .pins = {files->blobs.pins},
     };
     struct file_origin origin = origin_of(request->keeper, request->call);
-    package_hold(&task->hold, files, &origin, &request->call->terms.package, on_package, task);
+    package_hold(&task->hold, files->packages, &origin, &request->call->terms.package, on_package,
+                 task);
     return task;
 }
 
@@ -152,7 +154,7 @@ void task_files_free(struct task_files *task) {
     if (!task)
         return;
     if (task->pins.held)
-        room_note_use(task->files);
+        room_note_use(task->files->room);
     pins_clear(&task->pins);
     retrieval_free(task->retrieval);
     g_clear_pointer(&task->blobs_needed, g_hash_table_unref);
@@ -256,13 +258,13 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
         writer.lend = task->lend;
         writer.lender = task->lender;
     }
-    bool placed = true;
-    for (size_t i = 0; placed && i < task->task.input_count; i++)
-        placed = place_input(task, &task->inputs[i], &writer, error);
-    for (size_t i = 0; placed && i < task->task.input_count; i++)
-        placed = date_folders(task, &task->inputs[i], &writer, error);
+    bool written = true;
+    for (size_t i = 0; written && i < task->task.input_count; i++)
+        written = place_input(task, &task->inputs[i], &writer, error);
+    for (size_t i = 0; written && i < task->task.input_count; i++)
+        written = date_folders(task, &task->inputs[i], &writer, error);
     tree_writer_clear(&writer);
-    return placed;
+    return written;
 }
 
 static bool open_blob(const struct task_files *task, const struct blob *blob,

@@ -1,7 +1,7 @@
 /* Large files, which go to the disk directly or through the page cache. */
 #include "tests/files/rig.h"
 
-#include "files/state.h"
+#include "files/parts.h"
 
 enum { MIB = 1 << 20 };
 

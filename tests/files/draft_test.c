@@ -5,14 +5,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-typedef bool opener(struct draft *draft, int folder, const char *name, mode_t mode);
+typedef bool opener(struct file_draft *draft, int folder, const char *name, mode_t mode);
 
-static void write_text(struct draft *draft, opener *open_draft, const char *text) {
+static void write_text(struct file_draft *draft, opener *open_draft, const char *text) {
     assert_true(open_draft(draft, open("out", O_DIRECTORY | O_CLOEXEC), "file", 0644));
     assert_int_equal(write(draft->file, text, strlen(text)), strlen(text));
 }
 
-static void close_draft(struct draft *draft) {
+static void close_draft(struct file_draft *draft) {
     draft_clear(draft);
     close(draft->folder);
 }
@@ -21,7 +21,7 @@ static void test_a_file_appears_whole_or_not_at_all(void **state) {
     (void)state;
     opener *const openers[] = {draft_open, draft_open_named};
     for (size_t i = 0; i < G_N_ELEMENTS(openers); i++) {
-        struct draft draft;
+        struct file_draft draft;
         shell("rm -rf out; mkdir out; echo -n old >out/file");
         write_text(&draft, openers[i], "dropped");
         close_draft(&draft);
@@ -35,7 +35,7 @@ static void test_a_file_appears_whole_or_not_at_all(void **state) {
 
 static void test_the_next_draft_removes_the_part_of_a_killed_one(void **state) {
     (void)state;
-    struct draft killed, next;
+    struct file_draft killed, next;
     shell("mkdir out");
     write_text(&killed, draft_open_named, "half");
     close(killed.file);

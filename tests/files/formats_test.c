@@ -6,7 +6,7 @@
 #include "files/package/manifest.h"
 #include "files/package/package.h"
 #include "files/package/tree_writer.h"
-#include "files/state.h"
+#include "files/parts.h"
 #include "files/store/disk.h"
 #include "files/transfer/frame.h"
 

@@ -1,6 +1,7 @@
 /* The transfer protocol, the cache, the keeper's quota and the sweep. */
 #include "tests/files/rig.h"
 
+#include "files/parts.h"
 #include "files/store/hash.h"
 #include "files/transfer/transfer_client.h"
 
@@ -140,7 +141,7 @@ static enum reply_status ask_buyer(struct rig *rig, const struct call *call, con
     struct frame request = {.kind = FRAME_RANGE, .job = call->id, .size = 1};
     request.blob = hash_of((struct bytes){(uint8_t *)content, size});
     struct outcome_note note = {0};
-    transfer_client_ask(rig->nodes[RIVAL].files, LINK_TO(BUYER), &request, on_reply, &note);
+    transfer_client_ask(rig->nodes[RIVAL].files->client, LINK_TO(BUYER), &request, on_reply, &note);
     rig_wait(rig, &note.done);
     return note.code;
 }
@@ -217,7 +218,7 @@ static void test_the_cache_drops_what_was_used_longest_ago(void **state) {
 static void finish_sweep(struct rig *rig, struct sweep *sweep) {
     sweep_finish(sweep, NULL, NULL);
     for (int node = BUYER; node <= RIVAL; node++)
-        workers_drain(rig->nodes[node].files->workers);
+        workers_drain(rig->nodes[node].files->env.workers);
 }
 
 static void test_a_sweep_clears_only_what_nothing_names(void **state) {

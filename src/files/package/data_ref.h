@@ -1,4 +1,5 @@
-/* Bytes that travel inside a message when they are few, and otherwise as a blob that it names. */
+/* A reference to bytes: the bytes themselves when they are few, and otherwise the blob that holds
+ * them. */
 #pragma once
 
 #include "base/wire.h"
@@ -26,7 +27,7 @@ static inline struct bytes bytes_of(GBytes *bytes) {
 void blob_wire(struct wire *wire, struct blob *blob);
 void data_ref_wire(struct wire *wire, struct data_ref *ref, uint64_t size_max);
 
-/* These block if the piece is stored. */
+/* These block if the bytes are in a blob. */
 bool data_ref_make(struct blob_batch *batch, struct bytes bytes, size_t inline_max,
                    struct data_ref *ref, GError **error);
 GBytes *data_ref_load(const struct blobs *blobs, const struct public_key *buyer,

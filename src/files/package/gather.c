@@ -9,6 +9,8 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 
+G_STATIC_ASSERT((int)GATHER_INLINE_BYTES == TREE_INLINE_BYTES_MAX);
+
 struct gathering {
     struct blob_batch *batch;
     const struct untouched *untouched;
@@ -20,7 +22,7 @@ struct gathering {
     GError *error; /* The seller's own fault. */
 };
 
-/* A run that has failed already keeps its own account of why. */
+/* A run that has already failed keeps its first reason. */
 G_GNUC_PRINTF(3, 4)
 static void mark_failed(struct result *result, enum outcome outcome, const char *format, ...) {
     if (!result_succeeded(result))

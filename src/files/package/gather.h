@@ -1,10 +1,30 @@
 /* A finished run's streams and declared outputs become its result's manifest. */
 #pragma once
 
-#include "files/package/untouched.h"
+#include "market/result.h"
 
-/* As task_files_gather, passing over what is `untouched`, which may be NULL. Returns the manifest's
- * bytes, which `result` borrows. */
+#include <glib.h>
+
+struct blob_batch;
+struct untouched;
+
+/* A finished run's stdout or stderr: `bytes`, or else the whole regular file at `descriptor`. */
+struct run_stream {
+    struct bytes bytes;
+    int descriptor; /* -1 for none. */
+};
+
+struct gather_request {
+    struct run_stream out, err;
+    int folder;         /* The working folder, with no process left in it; -1 to take no outputs. */
+    uint64_t bytes_max; /* For the streams and outputs together. */
+};
+
+/* Streams up to this size, and outputs up to it in all, stay in the manifest and touch no disk. */
+enum { GATHER_INLINE_BYTES = 4096 };
+
+/* Blocks. As task_files_gather, skipping what is `untouched`, which may be NULL. Returns the
+ * manifest's bytes, which `result` borrows. */
 GBytes *gather_result(struct blob_batch *batch, char *const *outputs,
                       const struct untouched *untouched, const struct gather_request *request,
                       struct result *result);

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "files/package/tree.h"
+#include "job/recipe.h"
+#include "market/result.h"
 
 struct manifest {
     struct data_ref streams[STREAM_COUNT];
     struct data_ref tree;
 };
 
-/* Three pieces of this size fit MANIFEST_BYTES_MAX. */
+/* The most that each part holds inline. Three of this size fit MANIFEST_BYTES_MAX. */
 enum { MANIFEST_INLINE_BYTES_MAX = 5 * 1024 };
 
 /* With nothing in it, it takes no bytes. */

@@ -1,5 +1,6 @@
 #include "files/package/package.h"
 
+#include "files/environment.h"
 #include "files/store/hash.h"
 
 enum { VERSION_UNDATED = 1, VERSION = 2 };

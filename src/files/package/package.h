@@ -4,6 +4,7 @@
 
 #include "files/package/tree.h"
 #include "job/recipe.h"
+#include "market/call.h"
 
 enum { PACKAGE_INLINE_BYTES_MAX = 32 * 1024, PACKAGE_BODY_BYTES_MAX = 512 << 20 };
 #define PACKAGE_DATE_S_MAX (INT64_C(1) << 36)
@@ -47,7 +48,7 @@ bool package_read_head(struct package *package, GBytes *head, const struct blob_
 bool package_read_body(struct package *package, GBytes *body, GError **error);
 void package_clear(struct package *package);
 
-/* The tree in a body, for those who need no recipe. */
+/* The tree in a body, without parsing the recipe. */
 struct bytes package_tree_bytes(struct bytes body);
 
 /* Whether the call's terms tell the truth about the package. */

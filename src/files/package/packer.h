@@ -15,8 +15,8 @@ struct file_stamp stamp_of(const struct stat *status);
 
 struct packer_rules {
     uint64_t bytes_max;
-    bool links_stay_inside;            /* Others are left out. */
-    const struct untouched *untouched; /* What to pass over, or NULL. */
+    bool links_stay_inside;            /* Leave out links that lead outside. */
+    const struct untouched *untouched; /* What to skip, or NULL. */
     GArray
         *stamps; /* Unless NULL, gets a struct file_stamp for each entry. Not with `untouched`. */
 };
@@ -25,7 +25,7 @@ struct packer_rules {
 struct packer_tally {
     uint32_t entries;
     uint64_t bytes, blob_bytes;
-    bool over_limit; /* This is why adding failed. */
+    bool over_limit; /* Adding failed because of `bytes_max`. */
     char *left_out;  /* The first special file or outward link, or NULL. */
 };
 

@@ -36,7 +36,7 @@ void entry_wire(struct wire *wire, struct tree_entry *entry) {
     }
 }
 
-/* No more items are believed than the remaining bytes could hold. */
+/* Refuses a count of more items than the remaining bytes could hold. */
 static uint32_t read_count(struct wire *wire, size_t item_bytes_min) {
     uint32_t count = 0;
     wire_u32(wire, &count);

@@ -2,7 +2,6 @@
  * list itself or is a range of a blob, which many small files may share. */
 #pragma once
 
-#include "files/export.h"
 #include "files/package/data_ref.h"
 
 enum {
@@ -11,10 +10,12 @@ enum {
     TREE_PATH_SIZE = 4096,
     ENTRY_PATH_SIZE = 4001, /* Leaves room for the folders that `fetch` puts in front. */
     TREE_NAME_BYTES_MAX = 255,
-    TREE_INLINE_BYTES_MAX = GATHER_INLINE_BYTES,
+    TREE_INLINE_BYTES_MAX = 4096, /* Of all files together. */
     ENTRY_BYTES_MAX = 2 * TREE_PATH_SIZE + 64,
     ENTRY_INLINE = 0,
 };
+
+enum entry_kind { ENTRY_FILE, ENTRY_FOLDER, ENTRY_LINK, ENTRY_KIND_COUNT };
 
 struct tree_entry {
     const char *path; /* Plain: see path_is_plain. */

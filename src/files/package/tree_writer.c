@@ -1,6 +1,5 @@
 #include "files/package/tree_writer.h"
 
-#include "files/state.h"
 #include "files/store/disk.h"
 #include "files/store/draft.h"
 #include "files/store/file_copy.h"
@@ -13,7 +12,7 @@
 
 enum { COPY_STEP_BYTES = 64 << 20, FOLDER_MODE = 0755 };
 
-/* What is being placed. */
+/* What is being written. */
 struct tree_item {
     const char *path;
     const struct tree_entry *entry;
@@ -33,27 +32,6 @@ struct tree_writer tree_writer_of(struct blobs *blobs, const struct public_key *
         .parent = -1,
         .source = -1,
     };
-}
-
-/* The daemon's umask is not the user's, but the folder's own mode shows whom they let in. */
-struct tree_writer tree_writer_for_export(struct files *files, const struct public_key *buyer,
-                                          int root) {
-    struct stat status = {0};
-    fstat(root, &status);
-    struct tree_writer writer = tree_writer_of(&files->blobs, buyer, root);
-    writer.atomic = true;
-    writer.gauge = &files->export_gauge;
-    writer.modes_allowed = S_IRWXU | (status.st_mode & (S_IRWXG | S_IROTH | S_IXOTH));
-    if (status.st_mode & S_ISVTX)
-        writer.modes_allowed &= ~S_IWGRP;
-    return writer;
-}
-
-void tree_writer_finish(struct tree_writer *writer, struct export_counts *counts) {
-    counts->files += writer->counts.files;
-    counts->bytes += writer->counts.bytes;
-    counts->unchanged += writer->counts.unchanged;
-    tree_writer_clear(writer);
 }
 
 void tree_writer_clear(struct tree_writer *writer) {
@@ -240,7 +218,7 @@ static bool write_in_place(struct tree_writer *writer, const struct tree_item *i
 
 static bool write_as_draft(struct tree_writer *writer, const struct tree_item *item,
                            const char *name, GError **error) {
-    struct draft draft;
+    struct file_draft draft;
     bool written = (draft_open(&draft, writer->parent, name, S_IRUSR | S_IWUSR) ||
                     fail_to_write(item->path, error)) &&
                    fill(writer, item, draft.file, error) &&
@@ -281,23 +259,23 @@ static bool put(struct tree_writer *writer, const struct tree_item *item, GError
     if (!name)
         return fail_to_write(path, error);
     if (is_unchanged(writer, name, item)) {
-        writer->counts.unchanged++;
+        writer->files_unchanged++;
         return true;
     }
     if (!is_lent(writer, item) && !write_item(writer, item, name, error))
         return false;
-    writer->counts.files++;
-    writer->counts.bytes += item->entry->size;
+    writer->files_written++;
+    writer->bytes_written += item->entry->size;
     return true;
 }
 
 bool tree_writer_put(struct tree_writer *writer, const char *path, const struct tree_entry *entry,
                      const struct blob *blob, GError **error) {
-    bool placed =
+    bool written =
         put(writer, &(struct tree_item){.path = path, .entry = entry, .blob = blob}, error);
-    if (placed && writer->untouched)
+    if (written && writer->untouched)
         untouched_note(writer->untouched, writer->root, path);
-    return placed;
+    return written;
 }
 
 bool tree_writer_put_written(struct tree_writer *writer, const char *path,

@@ -2,6 +2,7 @@
  * had it or the tree brought it. It blocks. */
 #pragma once
 
+#include "files/package/file_lender.h"
 #include "files/package/untouched.h"
 
 struct tree_writer {
@@ -16,13 +17,13 @@ struct tree_writer {
     bool atomic;
     /* Unless 0, the date of files. If `atomic`, one with it and the right size is left alone. */
     int64_t date_wall_us;
-    struct untouched *untouched; /* Told of all that is placed. May be NULL. */
+    struct untouched *untouched; /* Records all that is written. May be NULL. */
     file_lender *lend;           /* May be NULL. */
     void *lender;
-    /* Of the folder's disk; or NULL to copy through the page cache, as suits files that are about
-     * to be read and deleted. */
+    /* The gauge of the folder's disk; or NULL to copy through the page cache, as suits files that
+     * are about to be read and deleted. */
     struct disk_gauge *gauge;
-    struct export_counts counts;
+    uint64_t files_written, bytes_written, files_unchanged;
 
     /* The folder and the blob last used, which the next entry is likely to need. */
     char *parent_path;
@@ -33,12 +34,7 @@ struct tree_writer {
 
 /* With every mode allowed, and no owner, date or atomicity. */
 struct tree_writer tree_writer_of(struct blobs *blobs, const struct public_key *buyer, int root);
-/* For results in a user's folder: atomic, and no more open to others than that folder. */
-struct tree_writer tree_writer_for_export(struct files *files, const struct public_key *buyer,
-                                          int root);
 void tree_writer_clear(struct tree_writer *writer);
-/* Adds what was placed to `counts`, and clears. */
-void tree_writer_finish(struct tree_writer *writer, struct export_counts *counts);
 
 /* Writes `entry` at the plain `path`, making the folders above it and replacing any file or link
  * there. `blob` holds its content, or is NULL. Folders are always left open to their owner. */
@@ -49,10 +45,10 @@ typedef bool content_writer(void *write_owner, int file, GError **error);
 bool tree_writer_put_written(struct tree_writer *writer, const char *path,
                              const struct tree_entry *entry, content_writer *write,
                              void *write_owner, GError **error);
-/* Gives the placer's date to a folder that it has put. */
+/* Gives the writer's date to a folder that it has put. */
 bool tree_writer_date_folder(struct tree_writer *writer, const char *path, GError **error);
 /* Removes what an atomic, dated tree_writer_put of `entry` wrote, unless it has changed since. A
- * folder goes only if it is empty. Returns whether it went. */
+ * folder goes only if it is empty. Returns whether it was removed. */
 bool tree_writer_remove(struct tree_writer *writer, const char *path,
                         const struct tree_entry *entry);
 /* All of a tree, below `folder`. */

@@ -5,11 +5,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+
 #include <unistd.h>
 
 struct batch_file {
-    char name[24];
+    char name[STAGED_NAME_SIZE];
     struct id id;
 };
 
@@ -19,7 +19,7 @@ static struct batch_file *last_written(struct blob_batch *batch) {
 
 static struct batch_file *add_written(struct blob_batch *batch) {
     struct batch_file written = {0};
-    g_snprintf(written.name, sizeof written.name, "%" PRIu64, ++batch->blobs->serial);
+    blobs_new_name(batch->blobs, written.name);
     if (!batch->written)
         batch->written = g_array_new(false, false, sizeof written);
     g_array_append_val(batch->written, written);
@@ -79,14 +79,6 @@ static bool take_file(struct blob_batch *batch, int file, uint64_t size, int cop
     return true;
 }
 
-/* Only a hint that the store has the file: dates can lie, so its hash is what decides. */
-static bool was_seen_before(struct blobs *blobs, int file) {
-    struct stat status = {0};
-    fstat(file, &status);
-    uint32_t fingerprint = status.st_ino * 31 + status.st_mtim.tv_sec + status.st_mtim.tv_nsec;
-    return atomic_exchange(&blobs->seen[status.st_ino % SEEN_FILES], fingerprint) == fingerprint;
-}
-
 static bool pin_if_stored(struct blob_batch *batch, const struct blob *blob) {
     struct blob_key key = {batch->buyer, blob->id};
     pins_add(batch->pins, &key);
@@ -95,7 +87,7 @@ static bool pin_if_stored(struct blob_batch *batch, const struct blob *blob) {
 
 bool batch_add_file(struct blob_batch *batch, int file, uint64_t size, const char *path,
                     struct blob *blob, GError **error) {
-    if (was_seen_before(batch->blobs, file) && take_file(batch, file, size, -1, blob) &&
+    if (blobs_was_seen(batch->blobs, file) && take_file(batch, file, size, -1, blob) &&
         pin_if_stored(batch, blob)) {
         add_written(batch)->id = blob->id;
         return true;

@@ -7,7 +7,7 @@ struct blob_batch {
     struct blobs *blobs;
     struct public_key buyer;
     const atomic_bool *stop; /* May be NULL. */
-    struct pins *pins;       /* Gains each blob. */
+    struct pins *pins;       /* Each blob is pinned here before it becomes durable. */
     GArray *written;         /* NULL at first. */
 };
 

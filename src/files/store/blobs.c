@@ -6,11 +6,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-static int open_part(int store, const char *name) {
+static int open_folder(int store, const char *name) {
     if (mkdirat(store, name, 0700) != 0 && errno != EEXIST)
         return -1;
     return openat(store, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -25,14 +26,15 @@ static void empty_folder(int folder) {
 bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
                 GError **error) {
     *blobs = (struct blobs){.kept = -1, .results = -1, .cache = -1, .staging = -1, .self = *self};
+    g_mutex_init(&blobs->recounting);
     blobs->pins = pin_table_new();
     blobs->quota = quota_new();
-    CLOSING int store = open_part(AT_FDCWD, folder);
+    CLOSING int store = open_folder(AT_FDCWD, folder);
     if (store < 0 || fstatat(store, "..", &blobs->home, 0) != 0 ||
-        (blobs->kept = open_part(store, "kept")) < 0 ||
-        (blobs->results = open_part(store, "results")) < 0 ||
-        (blobs->cache = open_part(store, "cache")) < 0 ||
-        (blobs->staging = open_part(store, "new")) < 0 || fsync(store) != 0)
+        (blobs->kept = open_folder(store, "kept")) < 0 ||
+        (blobs->results = open_folder(store, "results")) < 0 ||
+        (blobs->cache = open_folder(store, "cache")) < 0 ||
+        (blobs->staging = open_folder(store, "new")) < 0 || fsync(store) != 0)
         return files_fail_on_disk(error, "cannot open the file store %s", folder);
     empty_folder(blobs->staging);
     return true;
@@ -45,6 +47,16 @@ void blobs_close(struct blobs *blobs) {
     disk_close(&blobs->results);
     pin_table_free(blobs->pins);
     quota_free(blobs->quota);
+    g_mutex_clear(&blobs->recounting);
+}
+
+void blobs_set_evictor(struct blobs *blobs, blob_evictor *evict, void *owner) {
+    blobs->evict = evict;
+    blobs->evict_owner = owner;
+}
+
+void blobs_stop(struct blobs *blobs) {
+    blobs->closing = true;
 }
 
 int blob_key_order(const void *a, const void *b, void *unused) {
@@ -143,7 +155,19 @@ GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError 
     return g_mapped_file_get_bytes(mapped);
 }
 
-/* A blob's last use is its access time. Its other date is that of the input it was last lent as. */
+void blobs_new_name(struct blobs *blobs, char name[static STAGED_NAME_SIZE]) {
+    g_snprintf(name, STAGED_NAME_SIZE, "%" PRIu64, ++blobs->serial);
+}
+
+bool blobs_was_seen(struct blobs *blobs, int file) {
+    struct stat status = {0};
+    fstat(file, &status);
+    uint32_t fingerprint = status.st_ino * 31 + status.st_mtim.tv_sec + status.st_mtim.tv_nsec;
+    return atomic_exchange(&blobs->seen[status.st_ino % SEEN_FILES], fingerprint) == fingerprint;
+}
+
+/* A blob's last use is its access time. Its modification time cannot serve, since a run that is
+ * lent the file sees that as its input's date. */
 static const struct timespec USED_NOW[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
 
 static bool renew_in(int folder, const char *name) {
@@ -216,6 +240,7 @@ static void count_folder(struct blobs *counts, const struct blobs *blobs, int fo
 }
 
 void blobs_recount(struct blobs *blobs) {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&blobs->recounting);
     g_autoptr(GPtrArray) kept = disk_list(blobs->kept);
     g_autoptr(GPtrArray) results = disk_list(blobs->results);
     if (!kept || !results)

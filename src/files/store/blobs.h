@@ -9,12 +9,13 @@
  * Everything here blocks, and may be called from any thread. */
 #pragma once
 
+#include "base/env.h"
 #include "files/error.h"
 #include "files/store/bulk_io.h"
 
 #include <sys/stat.h>
 
-enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, SEEN_FILES = 1024 };
+enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, STAGED_NAME_SIZE = 24, SEEN_FILES = 1024 };
 /* Far above any disk, and low enough that sums of sizes cannot overflow. */
 #define BLOB_BYTES_MAX (UINT64_C(1) << 42)
 
@@ -28,8 +29,12 @@ struct blob_key {
     struct id id;
 };
 
+/* Deletes idle cached files of at least `bytes` in all, or none if there are too few. */
+typedef bool blob_evictor(void *owner, uint64_t bytes);
+
+/* Only blobs.c changes it. */
 struct blobs {
-    int kept, results, cache, staging;
+    int kept, results, cache, staging; /* The open folders. `staging` is new/. */
     struct public_key self;
     struct stat home; /* The folder around the store, which holds this peer's keys. */
     struct pin_table *pins;
@@ -37,17 +42,19 @@ struct blobs {
     struct disk_gauge gauge;
     atomic_bool closing;
     _Atomic uint64_t own_bytes, results_bytes, serial;
-    /* Set by the cache: deletes idle files of at least `bytes` in all, or none if it has too few.
-     */
-    bool (*evict)(void *cache, uint64_t bytes);
+    GMutex recounting;
+    blob_evictor *evict;
     void *evict_owner;
-    _Atomic uint32_t seen[SEEN_FILES]; /* Belongs to batch.c. */
+    _Atomic uint32_t seen[SEEN_FILES]; /* See blobs_was_seen. */
 };
 
 /* Needs blobs_close even if it fails. */
 bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
                 GError **error);
 void blobs_close(struct blobs *blobs);
+void blobs_set_evictor(struct blobs *blobs, blob_evictor *evict, void *owner);
+/* Makes blobs_may_continue fail from now on. */
+void blobs_stop(struct blobs *blobs);
 
 int blob_key_order(const void *a, const void *b, void *unused);
 /* Returns `name`. */
@@ -73,6 +80,12 @@ int blobs_find(const struct blobs *blobs, const struct blob_key *key, uint64_t *
 /* A read-only descriptor, or -1. */
 int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **error);
 GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError **error);
+
+/* A name for a file in new/ that no other has. */
+void blobs_new_name(struct blobs *blobs, char name[static STAGED_NAME_SIZE]);
+/* Whether this open file, with this date, was asked about before. It is only a hint that the store
+ * has the file's content: dates can lie, so the hash decides. */
+bool blobs_was_seen(struct blobs *blobs, int file);
 
 /* Notes that a durable file is in use again. False if there is none. */
 bool blobs_renew(struct blobs *blobs, const struct blob_key *key);

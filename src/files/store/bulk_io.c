@@ -12,7 +12,7 @@ enum {
     PACE_BYTES_PER_US = 1000,
 };
 #define LAG_US_MAX (50 * MILLISECOND_US)
-/* One long wait may be a journal's commit or a busy core, so it takes several to change the way. */
+/* One long wait may be a journal's commit or a busy core, so it takes several to switch. */
 #define ONE_LAG_US_MAX (LAG_US_MAX / 10)
 #define CACHED_US MINUTE_US
 
@@ -20,8 +20,9 @@ bool gauge_says_direct(const struct disk_gauge *gauge, int64_t now_us) {
     return now_us >= gauge->cached_until_us;
 }
 
-/* If both ways lag they take turns of equal lag, so the quicker carries most of the bytes. Threads
- * that race here lose a sample, which does no harm. */
+/* If both kinds of I/O are slow, they alternate, each until it has built up the same lag. So the
+ * quicker one carries most of the bytes. Threads that race here lose a sample, which does no harm.
+ */
 void gauge_note(struct disk_gauge *gauge, size_t bytes, int64_t took_us, int64_t now_us) {
     int64_t late_us = took_us - (int64_t)bytes / PACE_BYTES_PER_US;
     int64_t lag_us = gauge->lag_us + MIN(late_us, ONE_LAG_US_MAX);

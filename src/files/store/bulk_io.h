@@ -1,6 +1,6 @@
 /* Reads and writes of large files. On a fast disk the page cache only adds a copy and pushes out
- * what the machine's owner had there, so they go directly to the disk. On a slow one they go
- * through the cache.
+ * what the machine's owner had there, so they bypass it with O_DIRECT. On a slow disk they go
+ * through it. A gauge chooses by timing them.
  *
  * Everything here blocks, may be called from any thread, and leaves a failure's cause in errno. */
 #pragma once
@@ -13,7 +13,8 @@
 
 enum { BULK_BYTES_MIN = 4 << 20, BULK_STEP_BYTES = 1 << 20 };
 
-/* Picks the way to one disk, and changes it when that falls behind. Zeroed, it says direct. */
+/* Chooses between direct and cached I/O for one disk, and switches when the one in use has fallen
+ * too far behind the speed of hashing. Zeroed, it chooses direct I/O. */
 struct disk_gauge {
     _Atomic int64_t lag_us, cached_until_us;
 };
@@ -22,7 +23,7 @@ struct disk_gauge {
 static inline struct disk_gauge *gauge_for(struct disk_gauge *gauge, uint64_t file_size) {
     return file_size >= BULK_BYTES_MIN ? gauge : NULL;
 }
-/* Told of each read and write. */
+/* Records one read or write. */
 void gauge_note(struct disk_gauge *gauge, size_t bytes, int64_t took_us, int64_t now_us);
 bool gauge_says_direct(const struct disk_gauge *gauge, int64_t now_us);
 

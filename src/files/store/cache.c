@@ -16,13 +16,15 @@ enum {
     WATCH_MAX_US = 10000000,
 };
 
-/* An input above the cap, or in the headroom, must survive the gap between one task and the next.
- */
+/* A file is not evicted for the cap or the headroom until it has been idle this long, so that it
+ * survives the gap between one task and the next. */
 static const struct timeval TASK_GAP = {.tv_sec = 2};
 
 struct cache {
-    struct files *files;
-    GMutex lock; /* For the next two, and idle entries, which any thread may evict. */
+    const struct files_environment *env;
+    struct blobs *blobs;
+    uint64_t awaited_bytes;
+    GMutex lock; /* For `entries`, `idle` and idle entries, which any thread may evict. */
     GTree *entries;
     GQueue idle; /* Least recently used first. */
     _Atomic uint64_t bytes, idle_bytes;
@@ -42,7 +44,7 @@ static void resize(struct cache *cache, struct cache_entry *cached, uint64_t siz
 /* Returns a descriptor whose closing frees the blocks, which can be slow; or -1. */
 static int unlink_file(struct cache *cache, const struct cache_entry *cached) {
     char name[BLOB_NAME_SIZE];
-    int folder = cache->files->blobs.cache;
+    int folder = cache->blobs->cache;
     blob_name(&cached->key, name);
     int file = cached->size < SLOW_TO_DELETE_BYTES ? -1 : openat(folder, name, O_PATH | O_CLOEXEC);
     unlinkat(folder, name, 0);
@@ -62,6 +64,7 @@ static bool evict_oldest(struct cache *cache, struct cache_eviction *eviction) {
         return false;
     struct cache_entry *oldest = g_queue_pop_head_link(&cache->idle)->data;
     *eviction = (struct cache_eviction){cache, unlink_file(cache, oldest), footprint(oldest->size)};
+    g_assert(oldest->holds == 0 && cache->idle_bytes >= eviction->bytes);
     cache->idle_bytes -= eviction->bytes;
     resize(cache, oldest, 0);
     g_tree_remove(cache->entries, &oldest->key);
@@ -82,7 +85,7 @@ static uint64_t evict_soon(struct cache *cache, uint64_t bytes) {
         if (eviction.file < 0)
             continue;
         cache->closing_bytes += eviction.bytes;
-        workers_run(cache->files->workers, WORK_LONG, finish_eviction, NULL,
+        workers_run(cache->env->workers, WORK_LONG, finish_eviction, NULL,
                     g_memdup2(&eviction, sizeof eviction));
     }
     return bytes;
@@ -106,13 +109,13 @@ void cache_trim(struct cache *cache, uint64_t bytes_max) {
 
 /* The disk as it will be once the evictions in progress have finished. */
 static struct disk_space disk_soon(const struct cache *cache) {
-    struct disk_space disk = blobs_disk(&cache->files->blobs);
+    struct disk_space disk = blobs_disk(cache->blobs);
     disk.free_bytes += cache->closing_bytes;
     return disk;
 }
 
 uint64_t cache_make_room(struct cache *cache, uint64_t bytes) {
-    return evict_soon(cache, disk_shortfall(disk_soon(cache), bytes + cache->files->bytes_awaited));
+    return evict_soon(cache, disk_shortfall(disk_soon(cache), bytes + cache->awaited_bytes));
 }
 
 /* How much, up to `bytes_max`, has been idle for longer than the gap between two tasks. */
@@ -129,8 +132,8 @@ static uint64_t long_idle_bytes(struct cache *cache, uint64_t bytes_max) {
     return MIN(bytes, bytes_max);
 }
 
-/* Runs, exports and the owner write without asking, so headroom is kept for them, and checked again
- * before they can have used it up. */
+/* Runs, exports and the machine's owner write without asking for room, so some is kept free for
+ * them. It is checked again before they can have used it up. */
 static void on_watch(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
     struct cache *cache = owner;
@@ -148,7 +151,7 @@ static void on_watch(evutil_socket_t unused, short what, void *owner) {
 static void on_trim(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
     struct cache *cache = owner;
-    cache_trim(cache, cache->files->settings.cache_bytes);
+    cache_trim(cache, cache->env->settings.cache_bytes);
 }
 
 struct cache_file {
@@ -182,16 +185,16 @@ static void read_folder(struct cache *cache, int folder) {
     }
 }
 
-struct cache *cache_new(struct files *files) {
+struct cache *cache_new(const struct files_environment *env, struct blobs *blobs) {
     struct cache *cache = g_new0(struct cache, 1);
-    cache->files = files;
+    cache->env = env;
+    cache->blobs = blobs;
     cache->entries = g_tree_new_full(blob_key_order, NULL, NULL, g_free);
-    cache->trim = evtimer_new(files->base, on_trim, cache);
-    cache->watch = evtimer_new(files->base, on_watch, cache);
+    cache->trim = evtimer_new(env->base, on_trim, cache);
+    cache->watch = evtimer_new(env->base, on_watch, cache);
     g_mutex_init(&cache->lock);
-    files->blobs.evict = evict_now;
-    files->blobs.evict_owner = cache;
-    read_folder(cache, files->blobs.cache);
+    blobs_set_evictor(blobs, evict_now, cache);
+    read_folder(cache, blobs->cache);
     return cache;
 }
 
@@ -228,6 +231,7 @@ struct cache_entry *cache_hold(struct cache *cache, const struct blob_key *key) 
 
 void cache_release(struct cache *cache, struct cache_entry *cached) {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    g_assert(cached->holds > 0);
     if (--cached->holds > 0)
         return;
     if (cached->size == 0) {
@@ -244,13 +248,14 @@ void cache_release(struct cache *cache, struct cache_entry *cached) {
 }
 
 bool cache_expect(struct cache *cache, struct cache_entry *cached, uint64_t size) {
-    struct files *files = cache->files;
+
     uint64_t growth = size - MIN(size, cached->size);
-    uint64_t needed = growth + files->bytes_awaited;
+    uint64_t needed = growth + cache->awaited_bytes;
     uint64_t shortfall = needed > 0 ? disk_shortfall(disk_soon(cache), needed) : 0;
     if (shortfall > cache->idle_bytes || evict_soon(cache, shortfall) > 0)
         return false;
-    cache_trim(cache, files->settings.cache_bytes - MIN(files->settings.cache_bytes, growth));
+    cache_trim(cache,
+               cache->env->settings.cache_bytes - MIN(cache->env->settings.cache_bytes, growth));
     resize(cache, cached, size);
     return true;
 }
@@ -258,12 +263,28 @@ bool cache_expect(struct cache *cache, struct cache_entry *cached, uint64_t size
 void cache_measure(struct cache *cache, struct cache_entry *cached) {
     char name[BLOB_NAME_SIZE];
     struct stat status;
-    bool found = fstatat(cache->files->blobs.cache, blob_name(&cached->key, name), &status, 0) == 0;
+    bool found = fstatat(cache->blobs->cache, blob_name(&cached->key, name), &status, 0) == 0;
     resize(cache, cached, found ? status.st_size : 0);
     cached->whole &= found;
 }
 
+void cache_note_fetched(struct cache *cache, struct cache_entry *cached, const struct id *digest) {
+    cached->whole = digest != NULL;
+    if (digest)
+        cached->digest = *digest;
+    cache_measure(cache, cached);
+}
+
+void cache_add_awaited(struct cache *cache, int64_t bytes) {
+    g_assert(bytes >= 0 || cache->awaited_bytes >= (uint64_t)-bytes);
+    cache->awaited_bytes += bytes;
+}
+
+uint64_t cache_awaited_bytes(const struct cache *cache) {
+    return cache->awaited_bytes;
+}
+
 void cache_trim_soon(struct cache *cache) {
-    if (cache->bytes > cache->files->settings.cache_bytes)
+    if (cache->bytes > cache->env->settings.cache_bytes)
         evtimer_add(cache->trim, &TASK_GAP);
 }

@@ -1,12 +1,14 @@
-/* The index of cache/: which files are there, which are in use, and which go first.
+/* The index of cache/: which files are there, which are in use, and which are evicted first.
  *
- * Files that nobody holds give way to every other use of the disk: to the store's own writes, from
- * any thread, through blobs_make_room; and to other writers, since some of the disk is kept free.
- */
+ * Idle files, which nobody holds, are evicted for every other use of the disk. The store's own
+ * writes ask for room through blobs_make_room, from any thread. For other writers, some of the disk
+ * is kept free. */
 #pragma once
 
-#include "files/state.h"
+#include "files/environment.h"
+#include "files/store/blobs.h"
 
+/* Only cache.c changes it. */
 struct cache_entry {
     struct blob_key key;
     uint64_t size;    /* On disk, or expected while it arrives. */
@@ -15,13 +17,10 @@ struct cache_entry {
     unsigned holds;
     GList idle;
     int64_t idle_since_us;
-    /* These two belong to retrieval.c. */
-    GQueue wants;
-    struct file_fetch *fetch;
 };
 
 /* Reads the folder. */
-struct cache *cache_new(struct files *files);
+struct cache *cache_new(const struct files_environment *env, struct blobs *blobs);
 void cache_free(struct cache *cache);
 uint64_t cache_bytes(const struct cache *cache);
 uint64_t cache_idle_bytes(const struct cache *cache);
@@ -32,11 +31,16 @@ void cache_release(struct cache *cache, struct cache_entry *cached);
 
 /* Evicts what it must for the file to grow to `size`. False if the disk cannot hold that. */
 bool cache_expect(struct cache *cache, struct cache_entry *cached, uint64_t size);
-/* As files_make_room. */
+/* Downloads say how much they have yet to write, which is then not counted as free. */
+void cache_add_awaited(struct cache *cache, int64_t bytes);
+uint64_t cache_awaited_bytes(const struct cache *cache);
+/* After a fetch. `digest` is NULL if it failed. */
+void cache_note_fetched(struct cache *cache, struct cache_entry *cached, const struct id *digest);
+/* Evicts idle files until `bytes` can be written. Returns how much is still lacking. */
 uint64_t cache_make_room(struct cache *cache, uint64_t bytes);
 /* Looks at the disk again, after the file was written or moved. */
 void cache_measure(struct cache *cache, struct cache_entry *cached);
 /* Evicts files that are not held, until the cache is within `bytes_max` or there are none. */
 void cache_trim(struct cache *cache, uint64_t bytes_max);
-/* Shortly brings the cache back under its cap. */
+/* After a short pause, brings the cache back under its cap. */
 void cache_trim_soon(struct cache *cache);

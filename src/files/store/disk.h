@@ -17,7 +17,7 @@ ssize_t disk_read(int descriptor, void *buffer, size_t size, uint64_t offset);
 bool disk_write(int descriptor, struct bytes bytes);
 /* Appends a range of `from` to `to`, sharing blocks where the file system can. */
 bool disk_copy(int from, uint64_t offset, uint64_t size, int to);
-/* The disk works while we go on, which leaves a later sync little to wait for. */
+/* Starts writing the file to the disk without waiting, so that a later sync is quick. */
 void disk_start_writeback(int descriptor);
 /* A folder's names in byte order, or NULL. */
 GPtrArray *disk_list(int folder);

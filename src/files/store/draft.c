@@ -12,14 +12,14 @@
 /* Another try is needed only when two writers of one name get in each other's way. */
 enum { TRIES_MAX = 16 };
 
-static void init(struct draft *draft, int folder, const char *name) {
-    *draft = (struct draft){.file = -1, .folder = folder, .name = name};
+static void init(struct file_draft *draft, int folder, const char *name) {
+    *draft = (struct file_draft){.file = -1, .folder = folder, .name = name};
     g_snprintf(draft->part, sizeof draft->part, ".souk-%08x.part", g_str_hash(name));
 }
 
 /* A writer holds this lock for as long as its file has the part name. Waits for it, and returns
  * whether `file` still has that name. */
-static bool lock_part(const struct draft *draft, int file) {
+static bool lock_part(const struct file_draft *draft, int file) {
     struct stat own, named;
     flock(file, LOCK_EX);
     return fstat(file, &own) == 0 &&
@@ -28,14 +28,14 @@ static bool lock_part(const struct draft *draft, int file) {
 }
 
 /* Waits for a writer that is alive, and removes the part of one that was killed. */
-static void free_part_name(const struct draft *draft) {
+static void free_part_name(const struct file_draft *draft) {
     CLOSING int file =
         openat(draft->folder, draft->part, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (file < 0 ? errno != ENOENT : lock_part(draft, file))
         unlinkat(draft->folder, draft->part, 0);
 }
 
-bool draft_open_named(struct draft *draft, int folder, const char *name, mode_t mode) {
+bool draft_open_named(struct file_draft *draft, int folder, const char *name, mode_t mode) {
     init(draft, folder, name);
     for (int try = 0; try < TRIES_MAX && !draft->has_part_name; try++) {
         disk_close(&draft->file);
@@ -50,20 +50,20 @@ bool draft_open_named(struct draft *draft, int folder, const char *name, mode_t 
     return draft->has_part_name;
 }
 
-bool draft_open(struct draft *draft, int folder, const char *name, mode_t mode) {
+bool draft_open(struct file_draft *draft, int folder, const char *name, mode_t mode) {
     init(draft, folder, name);
     draft->file = openat(folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
     return draft->file >= 0 || (errno == EOPNOTSUPP && draft_open_named(draft, folder, name, mode));
 }
 
-static bool link_as(const struct draft *draft, const char *name) {
+static bool link_as(const struct file_draft *draft, const char *name) {
     char self[32];
     g_snprintf(self, sizeof self, "/proc/self/fd/%d", draft->file);
     return linkat(AT_FDCWD, self, draft->folder, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
 /* Only a rename can replace a file, and that needs a name to start from. */
-static bool take_part_name(struct draft *draft) {
+static bool take_part_name(struct file_draft *draft) {
     flock(draft->file, LOCK_EX);
     for (int try = 0; try < TRIES_MAX; try++) {
         draft->has_part_name = link_as(draft, draft->part);
@@ -74,7 +74,7 @@ static bool take_part_name(struct draft *draft) {
     return draft->has_part_name;
 }
 
-bool draft_publish(struct draft *draft) {
+bool draft_publish(struct file_draft *draft) {
     if (draft->has_part_name) {
         /* A network file system reports a full disk only when a descriptor is closed. */
         if (close(fcntl(draft->file, F_DUPFD_CLOEXEC, 0)) != 0)
@@ -90,7 +90,7 @@ bool draft_publish(struct draft *draft) {
     return true;
 }
 
-void draft_clear(struct draft *draft) {
+void draft_clear(struct file_draft *draft) {
     if (draft->has_part_name)
         unlinkat(draft->folder, draft->part, 0);
     draft->has_part_name = false;

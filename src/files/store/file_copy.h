@@ -14,15 +14,15 @@ struct file_copy {
     const atomic_bool *stop; /* May be NULL. */
     struct copy_end from;
     struct copy_end to; /* An empty file, readable if there is a hash; or -1 for no copy. */
-    EVP_MD_CTX *hash;   /* Is fed what the copy holds, even if the original changes. May be NULL. */
-    bool will_sync;     /* Starts the disk early, so that the sync has little to wait for. */
+    EVP_MD_CTX *hash;   /* Of what the copy holds, even if the original changes. May be NULL. */
+    bool will_sync;     /* Starts writeback early, so that the sync has little to wait for. */
 };
 
 /* Takes the first `size` bytes, sharing blocks where the file system can. A failure leaves its
  * cause in errno: ENODATA if the file is too short, and ECANCELED if blobs_may_continue says no. */
 bool file_copy_run(struct file_copy copying, uint64_t size);
 
-/* Takes up a file of cache/, which may be new, where its transfer stopped: cuts it to `size_max`,
+/* Opens or creates a file of cache/ so that its transfer can resume: cuts it to `size_max`,
  * feeds it to `hash` and sets `size`. Returns a descriptor that appends to it, or -1. */
 int file_copy_resume(struct blobs *blobs, const atomic_bool *stop, const char *name,
                      uint64_t size_max, EVP_MD_CTX *hash, uint64_t *size, GError **error);

@@ -2,7 +2,6 @@
 
 #include "files/store/disk.h"
 #include "files/store/file_copy.h"
-#include "files/transfer/transfer_client.h"
 
 #include <event2/buffer.h>
 #include <fcntl.h>
@@ -11,15 +10,24 @@
 /* Ranges asked for and not yet on disk: on one link, and on all. A link may always have one. */
 enum { LINK_RANGES_MAX = 32, ALL_RANGES_MAX = 256 };
 
+struct downloader {
+    struct files_environment *env;
+    struct blobs *blobs;
+    struct cache *cache;
+    struct transfer_client *client;
+    GHashTable *links; /* Of struct download_link, by link. */
+    unsigned ranges;
+};
+
 /* The downloads on one link, which take turns. */
 struct download_link {
-    link_id link;
+    link_id id;
     GQueue asking;
     unsigned downloads, ranges;
 };
 
-struct download {
-    struct files *files;
+struct blob_download {
+    struct downloader *downloader;
     struct download_link *link;
     struct file_origin origin;
     struct blob blob;
@@ -35,7 +43,7 @@ struct download {
     GError *error;
     struct deferred_call step;
 
-    /* The worker's, while it works. */
+    /* Only the worker thread uses these while `working` is set. */
     EVP_MD_CTX *hash;
     struct evbuffer *writing;
     unsigned ranges_writing;
@@ -45,7 +53,22 @@ struct download {
 
 static void advance(void *owner);
 
-static void give_up(struct download *download, GError *error) {
+struct downloader *downloader_new(struct files_environment *env, struct blobs *blobs,
+                                  struct cache *cache, struct transfer_client *client) {
+    struct downloader *downloader = g_new(struct downloader, 1);
+    *downloader = (struct downloader){
+        env, blobs, cache, client, g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
+        0};
+    return downloader;
+}
+
+void downloader_free(struct downloader *downloader) {
+    g_assert(g_hash_table_size(downloader->links) == 0 && downloader->ranges == 0);
+    g_hash_table_unref(downloader->links);
+    g_free(downloader);
+}
+
+static void give_up(struct blob_download *download, GError *error) {
     if (download->error)
         g_error_free(error);
     else
@@ -54,16 +77,16 @@ static void give_up(struct download *download, GError *error) {
     if (download->asking)
         g_queue_remove(&download->link->asking, download);
     download->asking = false;
-    transfer_client_forget(download->files, download->origin.link, download);
-    workers_defer(download->files->workers, &download->step, advance, download);
+    transfer_client_forget(download->downloader->client, download->origin.link, download);
+    workers_defer(download->downloader->env->workers, &download->step, advance, download);
 }
 
-static size_t range_at(const struct download *download, uint64_t offset) {
+static size_t range_at(const struct blob_download *download, uint64_t offset) {
     return MIN(download->blob.size - offset, (uint64_t)RANGE_BYTES_MAX);
 }
 
 static void on_range(void *owner, enum reply_status status, struct evbuffer *payload) {
-    struct download *download = owner;
+    struct blob_download *download = owner;
     size_t size = range_at(download, download->received);
     if (status != REPLY_OK || evbuffer_get_length(payload) != size) {
         GError *error = NULL;
@@ -71,17 +94,17 @@ static void on_range(void *owner, enum reply_status status, struct evbuffer *pay
         give_up(download, error);
         return;
     }
-    download->files->counters.bytes_received += size;
+    download->downloader->env->counters.bytes_received += size;
     download->received += size;
     download->ranges_arrived++;
     evbuffer_add_buffer(download->arrived, payload);
-    workers_defer(download->files->workers, &download->step, advance, download);
+    workers_defer(download->downloader->env->workers, &download->step, advance, download);
 }
 
-static void ask_for_more(struct files *files, struct download_link *link) {
+static void ask_for_more(struct downloader *downloader, struct download_link *link) {
     while (link->asking.head && link->ranges < LINK_RANGES_MAX &&
-           (link->ranges == 0 || files->ranges_asked < ALL_RANGES_MAX)) {
-        struct download *download = g_queue_pop_head(&link->asking);
+           (link->ranges == 0 || downloader->ranges < ALL_RANGES_MAX)) {
+        struct blob_download *download = g_queue_pop_head(&link->asking);
         struct frame request = {
             .kind = FRAME_RANGE,
             .job = download->origin.job,
@@ -90,27 +113,29 @@ static void ask_for_more(struct files *files, struct download_link *link) {
             .size = range_at(download, download->asked),
         };
         download->asked += request.size;
-        download->ranges++, link->ranges++, files->ranges_asked++;
+        download->ranges++, link->ranges++, downloader->ranges++;
         download->asking = download->asked < download->blob.size;
         if (download->asking)
             g_queue_push_tail(&link->asking, download);
-        transfer_client_ask(files, link->link, &request, on_range, download);
+        transfer_client_ask(downloader->client, link->id, &request, on_range, download);
     }
 }
 
-static void return_ranges(struct download *download, unsigned count) {
+static void return_ranges(struct blob_download *download, unsigned count) {
+    g_assert(count <= download->ranges && download->ranges <= download->link->ranges &&
+             download->link->ranges <= download->downloader->ranges);
     download->ranges -= count;
     download->link->ranges -= count;
-    download->files->ranges_asked -= count;
-    ask_for_more(download->files, download->link);
+    download->downloader->ranges -= count;
+    ask_for_more(download->downloader, download->link);
 }
 
-static void set_awaited(struct download *download, uint64_t bytes) {
-    download->files->bytes_awaited += bytes - download->awaited;
+static void set_awaited(struct blob_download *download, uint64_t bytes) {
+    cache_add_awaited(download->downloader->cache, (int64_t)bytes - (int64_t)download->awaited);
     download->awaited = bytes;
 }
 
-static void end_work(struct download *download) {
+static void end_work(struct blob_download *download) {
     download->working = false;
     set_awaited(download, download->blob.size - download->written);
     if (download->work_error)
@@ -118,34 +143,34 @@ static void end_work(struct download *download) {
 }
 
 static void hash_part(void *owner) {
-    struct download *download = owner;
-    int file = file_copy_resume(&download->files->blobs, &download->stopped, download->name,
+    struct blob_download *download = owner;
+    int file = file_copy_resume(download->downloader->blobs, &download->stopped, download->name,
                                 download->blob.size, download->hash, &download->written,
                                 &download->work_error);
     disk_close(&file);
 }
 
 static void on_part_hashed(void *owner) {
-    struct download *download = owner;
+    struct blob_download *download = owner;
     end_work(download);
     download->asked = download->received = download->written;
     download->resumed = download->written > 0;
     download->asking = !download->error && download->asked < download->blob.size;
     if (download->asking)
         g_queue_push_tail(&download->link->asking, download);
-    ask_for_more(download->files, download->link);
+    ask_for_more(download->downloader, download->link);
     advance(download);
 }
 
-static void begin(struct download *download) {
+static void begin(struct blob_download *download) {
     download->written = 0;
     download->working = true;
-    workers_run(download->files->workers, WORK_LONG, hash_part, on_part_hashed, download);
+    workers_run(download->downloader->env->workers, WORK_LONG, hash_part, on_part_hashed, download);
 }
 
 static void write_ranges(void *owner) {
-    struct download *download = owner;
-    struct blobs *blobs = &download->files->blobs;
+    struct blob_download *download = owner;
+    struct blobs *blobs = download->downloader->blobs;
     struct disk_gauge *gauge = gauge_for(&blobs->gauge, download->blob.size);
     CLOSING int file = openat(blobs->cache, download->name, O_WRONLY | O_APPEND | O_CLOEXEC);
     uint8_t *buffer = bulk_scratch();
@@ -162,20 +187,20 @@ static void write_ranges(void *owner) {
 }
 
 static void on_ranges_written(void *owner) {
-    struct download *download = owner;
+    struct blob_download *download = owner;
     end_work(download);
     return_ranges(download, download->ranges_writing);
     advance(download);
 }
 
-static void finish(struct download *download) {
-    struct files *files = download->files;
+static void finish_and_free(struct blob_download *download) {
+    struct downloader *downloader = download->downloader;
     struct download_link *link = download->link;
-    workers_cancel(files->workers, &download->step);
+    workers_cancel(downloader->env->workers, &download->step);
     return_ranges(download, download->ranges);
     set_awaited(download, 0);
     if (--link->downloads == 0)
-        g_hash_table_remove(files->lanes, &link->link);
+        g_hash_table_remove(downloader->links, &link->id);
     download->done(download->owner, download->error);
     g_clear_error(&download->error);
     evbuffer_free(download->arrived);
@@ -184,54 +209,54 @@ static void finish(struct download *download) {
     g_free(download);
 }
 
-static void check_hash(struct download *download) {
+static void check_hash(struct blob_download *download) {
     struct id digest = hash_finish(download->hash);
     if (id_equal(&digest, &download->blob.id)) {
-        finish(download);
+        finish_and_free(download);
         return;
     }
-    download->files->counters.files_corrupt++;
-    bool deleted = unlinkat(download->files->blobs.cache, download->name, 0) == 0;
+    download->downloader->env->counters.files_corrupt++;
+    bool deleted = unlinkat(download->downloader->blobs->cache, download->name, 0) == 0;
     /* The fault may lie in the part that was here before, so this sender gets a clean start. */
     if (download->resumed && deleted) {
         begin(download);
         return;
     }
     files_fail(&download->error, FILES_ERROR_INVALID, "a file does not match its hash");
-    finish(download);
+    finish_and_free(download);
 }
 
 static void advance(void *owner) {
-    struct download *download = owner;
+    struct blob_download *download = owner;
     if (download->working)
         return;
     if (download->error) {
-        finish(download);
+        finish_and_free(download);
     } else if (download->ranges_arrived > 0) {
         download->working = true;
         download->ranges_writing = download->ranges_arrived;
         download->ranges_arrived = 0;
         evbuffer_add_buffer(download->writing, download->arrived);
-        workers_run(download->files->workers, WORK_QUICK, write_ranges, on_ranges_written,
+        workers_run(download->downloader->env->workers, WORK_QUICK, write_ranges, on_ranges_written,
                     download);
     } else if (download->written == download->blob.size) {
         check_hash(download);
     }
 }
 
-struct download *download_start(struct files *files, const struct file_origin *origin,
-                                const struct blob *blob, bool will_sync, download_done *done,
-                                void *owner) {
-    struct download_link *link = g_hash_table_lookup(files->lanes, &origin->link);
+struct blob_download *download_start(struct downloader *downloader,
+                                     const struct file_origin *origin, const struct blob *blob,
+                                     bool will_sync, download_done *done, void *owner) {
+    struct download_link *link = g_hash_table_lookup(downloader->links, &origin->link);
     if (!link) {
         link = g_new(struct download_link, 1);
-        *link = (struct download_link){.link = origin->link};
-        g_hash_table_insert(files->lanes, &link->link, link);
+        *link = (struct download_link){.id = origin->link};
+        g_hash_table_insert(downloader->links, &link->id, link);
     }
     link->downloads++;
-    struct download *download = g_new(struct download, 1);
-    *download = (struct download){
-        .files = files,
+    struct blob_download *download = g_new(struct blob_download, 1);
+    *download = (struct blob_download){
+        .downloader = downloader,
         .link = link,
         .origin = *origin,
         .blob = *blob,
@@ -248,6 +273,6 @@ struct download *download_start(struct files *files, const struct file_origin *o
     return download;
 }
 
-void download_stop(struct download *download) {
+void download_stop(struct blob_download *download) {
     give_up(download, g_error_new_literal(FILES_ERROR, FILES_ERROR_BROKEN, "no longer wanted"));
 }

@@ -2,6 +2,8 @@
 
 #include "files/store/blobs.h"
 
+#include <event2/buffer.h>
+
 static void fields_wire(struct wire *wire, struct frame *frame) {
     wire_u64(wire, &frame->number);
     if (frame->kind == FRAME_REPLY) {
@@ -33,4 +35,20 @@ void frame_wire(struct wire *wire, struct frame *frame) {
     size_t section = wire_begin_section(wire);
     fields_wire(wire, frame);
     wire_end_section(wire, section);
+}
+
+bool frame_send(const struct files_environment *env, link_id link, struct frame frame,
+                struct evbuffer *payload) {
+    if (env->closing)
+        return false;
+    uint8_t header[FRAME_HEADER_BYTES_MAX];
+    struct wire wire = wire_writer(header, sizeof header);
+    frame_wire(&wire, &frame);
+    struct evbuffer *whole = evbuffer_new();
+    evbuffer_add(whole, header, wire.used);
+    if (payload)
+        evbuffer_add_buffer(whole, payload);
+    bool sent = env->host.send(env->host_context, link, whole);
+    evbuffer_free(whole);
+    return sent;
 }

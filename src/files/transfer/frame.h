@@ -1,9 +1,9 @@
-/* The transfer protocol: every request gets one reply with the same number. The asker decides how
- * much is in flight, so neither side holds more than it chose to. */
+/* The transfer protocol: every request gets one reply with the same number. The client decides how
+ * much is in flight, so neither side has to buffer more than it chose to. */
 #pragma once
 
 #include "base/wire.h"
-#include "files/task_files.h"
+#include "files/environment.h"
 
 enum {
     RANGE_BYTES_MAX = 256 * 1024,
@@ -39,3 +39,7 @@ struct frame {
 /* Skips unknown fields. An unknown kind reads as FRAME_KIND_COUNT, and an unknown status as
  * REPLY_REFUSED. */
 void frame_wire(struct wire *wire, struct frame *frame);
+
+/* `payload` may be NULL. False if the link is closed. */
+bool frame_send(const struct files_environment *env, link_id link, struct frame frame,
+                struct evbuffer *payload);

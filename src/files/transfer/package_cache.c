@@ -1,17 +1,17 @@
 #include "files/transfer/package_cache.h"
 
-#include "files/transfer/retrieval.h"
-#include "files/transfer/transfer_client.h"
-
 #include <event2/buffer.h>
 #include <event2/event.h>
 
-/* Unused packages stay within these, though the latest stays whatever its size. */
+/* Limits on the unused packages that stay in memory. The latest stays whatever its size. */
 enum { IDLE_PACKAGES_MAX = 256, IDLE_BYTES_MAX = 64 << 20 };
 static const struct timeval IDLE_TIME = {.tv_sec = 30};
 
 struct package_cache {
-    struct files *files;
+    const struct files_environment *env;
+    const struct blobs *blobs;
+    struct transfer_client *client;
+    struct retriever *retriever;
     GTree *entries;
     GQueue idle; /* Least recently used first. */
     uint64_t idle_bytes;
@@ -57,6 +57,7 @@ static void on_expiry(evutil_socket_t unused, short what, void *owner) {
 
 static void release(struct package_entry *entry) {
     struct package_cache *packages = entry->packages;
+    g_assert(entry->holds > 0);
     if (--entry->holds > 0)
         return;
     if (!entry->ready) {
@@ -78,15 +79,15 @@ static void report(void *owner) {
     hold->ready(hold->owner, error);
 }
 
-static void tell(struct package_hold *hold, const GError *error) {
+static void report_later(struct package_hold *hold, const GError *error) {
     hold->waiting = false;
     hold->error = error ? g_error_copy(error) : NULL;
-    workers_defer(hold->entry->packages->files->workers, &hold->report, report, hold);
+    workers_defer(hold->entry->packages->env->workers, &hold->report, report, hold);
 }
 
 static void load(struct package_entry *entry);
 
-/* A failure is only that of those who share its source: the others try their own. */
+/* A failure is reported only to the holds with the same source. The others try their own. */
 static void end_load(void *owner) {
     struct package_entry *entry = owner;
     entry->loading = false;
@@ -94,7 +95,7 @@ static void end_load(void *owner) {
     for (unsigned left = entry->waiting.length; left > 0; left--) {
         struct package_hold *hold = g_queue_pop_head(&entry->waiting);
         if (entry->ready || memcmp(&hold->origin, &entry->origin, sizeof entry->origin) == 0)
-            tell(hold, entry->error);
+            report_later(hold, entry->error);
         else
             g_queue_push_tail(&entry->waiting, hold);
     }
@@ -109,7 +110,7 @@ static void end_load(void *owner) {
 
 static void read_body(void *owner) {
     struct package_entry *entry = owner;
-    GBytes *body = data_ref_load(&entry->packages->files->blobs, &entry->key.buyer,
+    GBytes *body = data_ref_load(entry->packages->blobs, &entry->key.buyer,
                                  &entry->package.body_ref, &entry->error);
     if (body)
         package_read_body(&entry->package, body, &entry->error);
@@ -118,7 +119,7 @@ static void read_body(void *owner) {
 static void on_body(void *owner, const GError *error) {
     struct package_entry *entry = owner;
     if (!error) {
-        workers_run(entry->packages->files->workers, WORK_LONG, read_body, end_load, entry);
+        workers_run(entry->packages->env->workers, WORK_LONG, read_body, end_load, entry);
         return;
     }
     entry->error = g_error_copy(error);
@@ -128,7 +129,7 @@ static void on_body(void *owner, const GError *error) {
 static void take_head(struct package_entry *entry, GBytes *head) {
     if (package_read_head(&entry->package, head, &entry->key, &entry->error) &&
         entry->package.body_ref.stored) {
-        entry->body = retrieval_new(entry->packages->files, &entry->origin, false);
+        entry->body = retrieval_new(entry->packages->retriever, &entry->origin, false);
         retrieval_add(entry->body, &entry->package.body_ref.blob);
         retrieval_start(entry->body, on_body, entry);
         return;
@@ -152,24 +153,29 @@ static void on_head(void *owner, enum reply_status status, struct evbuffer *payl
 }
 
 static void load(struct package_entry *entry) {
-    struct files *files = entry->packages->files;
+    struct package_cache *packages = entry->packages;
     entry->loading = true;
     entry->holds++;
     entry->origin = ((struct package_hold *)entry->waiting.head->data)->origin;
-    GBytes *head = files->quiet ? NULL : files->host.get_head(files->context, &entry->key.id);
+    GBytes *head = packages->env->closed
+                       ? NULL
+                       : packages->env->host.get_head(packages->env->host_context, &entry->key.id);
     if (head)
         take_head(entry, head);
     else
-        transfer_client_ask(files, entry->origin.link,
+        transfer_client_ask(packages->client, entry->origin.link,
                             &(struct frame){.kind = FRAME_HEAD, .job = entry->origin.job}, on_head,
                             entry);
 }
 
-struct package_cache *package_cache_new(struct files *files) {
-    struct package_cache *packages = g_new0(struct package_cache, 1);
-    packages->files = files;
+struct package_cache *package_cache_new(const struct files_environment *env,
+                                        const struct blobs *blobs, struct transfer_client *client,
+                                        struct retriever *retriever) {
+    struct package_cache *packages = g_new(struct package_cache, 1);
+    *packages = (struct package_cache){
+        .env = env, .blobs = blobs, .client = client, .retriever = retriever};
     packages->entries = g_tree_new_full(blob_key_order, NULL, NULL, free_entry);
-    packages->expiry = evtimer_new(files->base, on_expiry, packages);
+    packages->expiry = evtimer_new(packages->env->base, on_expiry, packages);
     return packages;
 }
 
@@ -179,15 +185,15 @@ void package_cache_free(struct package_cache *packages) {
     g_free(packages);
 }
 
-void package_hold(struct package_hold *hold, struct files *files, const struct file_origin *origin,
-                  const struct id *package, package_ready *ready, void *owner) {
+void package_hold(struct package_hold *hold, struct package_cache *packages,
+                  const struct file_origin *origin, const struct id *package, package_ready *ready,
+                  void *owner) {
     struct blob_key key = {origin->buyer, *package};
-    struct package_entry *entry = g_tree_lookup(files->packages->entries, &key);
+    struct package_entry *entry = g_tree_lookup(packages->entries, &key);
     if (!entry) {
         entry = g_new(struct package_entry, 1);
-        *entry = (struct package_entry){
-            .packages = files->packages, .key = key, .idle = {.data = entry}};
-        g_tree_insert(files->packages->entries, &entry->key, entry);
+        *entry = (struct package_entry){.packages = packages, .key = key, .idle = {.data = entry}};
+        g_tree_insert(packages->entries, &entry->key, entry);
     } else if (entry->holds == 0) {
         leave_idle(entry);
     }
@@ -195,7 +201,7 @@ void package_hold(struct package_hold *hold, struct files *files, const struct f
     *hold =
         (struct package_hold){.entry = entry, .origin = *origin, .ready = ready, .owner = owner};
     if (entry->ready) {
-        tell(hold, NULL);
+        report_later(hold, NULL);
         return;
     }
     hold->waiting = true;
@@ -210,31 +216,8 @@ void package_hold_clear(struct package_hold *hold) {
         return;
     if (hold->waiting)
         g_queue_remove(&entry->waiting, hold);
-    workers_cancel(entry->packages->files->workers, &hold->report);
+    workers_cancel(entry->packages->env->workers, &hold->report);
     g_clear_error(&hold->error);
     *hold = (struct package_hold){0};
     release(entry);
-}
-
-struct recipe_search {
-    struct files *files;
-    struct package_hold hold;
-    recipe_found *found;
-    void *owner;
-};
-
-static void on_package(void *owner, const GError *error) {
-    struct recipe_search *search = owner;
-    if (!search->files->quiet)
-        search->found(search->owner, error ? NULL : search->hold.package->recipe, error);
-    package_hold_clear(&search->hold);
-    g_free(search);
-}
-
-void files_find_recipe(struct files *files, const struct call *call, recipe_found *found,
-                       void *owner) {
-    struct recipe_search *search = g_new(struct recipe_search, 1);
-    *search = (struct recipe_search){.files = files, .found = found, .owner = owner};
-    struct file_origin origin = origin_of(LINK_SELF, call);
-    package_hold(&search->hold, files, &origin, &call->terms.package, on_package, search);
 }

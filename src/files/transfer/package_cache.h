@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files/package/package.h"
-#include "files/state.h"
+#include "files/transfer/retrieval.h"
 
 /* The callback may clear the hold. */
 typedef void package_ready(void *owner, const GError *error);
@@ -19,11 +19,14 @@ struct package_hold {
     struct deferred_call report;
 };
 
-struct package_cache *package_cache_new(struct files *files);
+struct package_cache *package_cache_new(const struct files_environment *env,
+                                        const struct blobs *blobs, struct transfer_client *client,
+                                        struct retriever *retriever);
 void package_cache_free(struct package_cache *packages);
 
 /* Takes the package from memory, from this peer's disk, or else from the origin's link. */
-void package_hold(struct package_hold *hold, struct files *files, const struct file_origin *origin,
-                  const struct id *package, package_ready *ready, void *owner);
+void package_hold(struct package_hold *hold, struct package_cache *packages,
+                  const struct file_origin *origin, const struct id *package, package_ready *ready,
+                  void *owner);
 /* Also cancels, with no callback. */
 void package_hold_clear(struct package_hold *hold);

@@ -1,13 +1,23 @@
 #include "files/transfer/retrieval.h"
 
-#include "files/store/cache.h"
 #include "files/store/hash.h"
 #include "files/store/pins.h"
-#include "files/store/room.h"
-#include "files/transfer/download.h"
+
 #include "files/url/url_download.h"
 
+#include <openssl/rand.h>
+
 enum { WAITING_MAX = 16, LOOKUPS_PER_TURN = 256 };
+
+struct retriever {
+    struct files_environment *env;
+    struct blobs *blobs;
+    struct cache *cache;
+    struct room *room;
+    struct downloader *downloader;
+    GHashTable *fetches; /* By cache entry. */
+    struct id secret;
+};
 
 struct needed_file {
     struct retrieval *retrieval;
@@ -16,12 +26,12 @@ struct needed_file {
     char *url; /* NULL for a peer's blob. */
     bool hash_known;
     uint64_t bytes_max;
-    struct cache_entry *cached; /* NULL if the file is kept. */
-    bool waiting;
+    struct cache_entry *cached; /* NULL if the file is durable already. */
+    struct file_fetch *fetch;   /* While it waits for that. */
 };
 
 struct retrieval {
-    struct files *files;
+    struct retriever *retriever;
     struct file_origin origin;
     bool to_keep;
     GPtrArray *needed;
@@ -34,27 +44,50 @@ struct retrieval {
     struct deferred_call step;
 };
 
-/* A file on its way into the cache, from the source of one of those that want it. */
+/* A file that is being fetched into the cache, from the source of one of those that wait for it. */
 struct file_fetch {
-    struct files *files;
+    struct retriever *retriever;
     struct cache_entry *cached;
-    struct needed_file *leader; /* NULL once it has lost interest. */
-    struct download *download;
-    struct url_download *get;
+    GQueue waiting;             /* Of struct needed_file. */
+    struct needed_file *leader; /* Whose source is in use. NULL once it has stopped waiting. */
+    struct blob_download *download;
+    struct url_download *url_download;
 };
 
+struct retriever *retriever_new(struct files_environment *env, struct blobs *blobs,
+                                struct cache *cache, struct room *room,
+                                struct downloader *downloader) {
+    struct retriever *retriever = g_new(struct retriever, 1);
+    *retriever = (struct retriever){.env = env,
+                                    .blobs = blobs,
+                                    .cache = cache,
+                                    .room = room,
+                                    .downloader = downloader,
+                                    .fetches = g_hash_table_new(NULL, NULL)};
+    RAND_bytes(retriever->secret.bytes, sizeof retriever->secret);
+    return retriever;
+}
+
+void retriever_free(struct retriever *retriever) {
+    g_assert(g_hash_table_size(retriever->fetches) == 0);
+    g_hash_table_unref(retriever->fetches);
+    g_free(retriever);
+}
+
 static void advance(void *owner);
-static void start_fetch(struct files *files, struct cache_entry *cached);
+static void try_next_source_or_free(struct file_fetch *fetch);
 
 static void stop_waiting(struct needed_file *file) {
-    struct file_fetch *fetch = file->cached->fetch;
-    g_queue_remove(&file->cached->wants, file);
-    file->waiting = false;
+    struct file_fetch *fetch = g_steal_pointer(&file->fetch);
+    g_queue_remove(&fetch->waiting, file);
+    g_assert(file->retrieval->waiting > 0);
     file->retrieval->waiting--;
-    if (!fetch || fetch->leader != file)
+    /* A download from a URL may be unable to resume, so it goes on while anyone waits for it. */
+    if (fetch->url_download && !fetch->waiting.head)
+        url_download_stop(fetch->url_download);
+    if (fetch->leader != file)
         return;
     fetch->leader = NULL;
-    /* A peer's blob resumes from the next source. A URL may not be able to, so it goes on. */
     if (fetch->download)
         download_stop(fetch->download);
 }
@@ -66,7 +99,7 @@ static void accept_file(struct needed_file *file, uint64_t size, const struct id
     file->digest = *digest;
 }
 
-static void settle(struct needed_file *file, const GError *error) {
+static void end_wait(struct needed_file *file, const GError *error) {
     struct retrieval *retrieval = file->retrieval;
     stop_waiting(file);
     if (!error)
@@ -74,63 +107,80 @@ static void settle(struct needed_file *file, const GError *error) {
     else if (!retrieval->error)
         retrieval->error = g_error_copy(error);
     if (retrieval->done)
-        workers_defer(retrieval->files->workers, &retrieval->step, advance, retrieval);
+        workers_defer(retrieval->retriever->env->workers, &retrieval->step, advance, retrieval);
 }
 
-static void end_fetch(struct file_fetch *fetch, const struct id *digest, const GError *error) {
-    struct files *files = fetch->files;
-    struct cache_entry *cached = fetch->cached;
-    cached->fetch = NULL;
-    cached->whole = !error;
-    cached->digest = *digest;
-    cache_measure(files->cache, cached);
-    while (!error && cached->wants.head)
-        settle(cached->wants.head->data, NULL);
+static void end_download(struct file_fetch *fetch, const struct id *digest, const GError *error) {
+    fetch->download = NULL;
+    fetch->url_download = NULL;
+    cache_note_fetched(fetch->retriever->cache, fetch->cached, error ? NULL : digest);
+    while (!error && fetch->waiting.head)
+        end_wait(fetch->waiting.head->data, NULL);
     if (error && fetch->leader)
-        settle(fetch->leader, error);
-    start_fetch(files, cached);
-    cache_release(files->cache, cached);
-    g_free(fetch);
+        end_wait(fetch->leader, error);
+    try_next_source_or_free(fetch);
 }
 
 static void on_downloaded(void *owner, const GError *error) {
     struct file_fetch *fetch = owner;
-    end_fetch(fetch, &fetch->cached->key.id, error);
+    end_download(fetch, &fetch->cached->key.id, error);
 }
 
-static void on_got(void *owner, const struct blob *content, const GError *error) {
+static void on_url_downloaded(void *owner, const struct blob *content, const GError *error) {
     struct file_fetch *fetch = owner;
     /* Its size was not known beforehand. */
-    cache_trim(fetch->files->cache, fetch->files->settings.cache_bytes);
-    end_fetch(fetch, &content->id, error);
+    cache_trim(fetch->retriever->cache, fetch->retriever->env->settings.cache_bytes);
+    end_download(fetch, &content->id, error);
 }
 
-static void start_fetch(struct files *files, struct cache_entry *cached) {
-    struct needed_file *file = NULL;
-    while (!cached->fetch && (file = g_queue_peek_head(&cached->wants)) && !file->url &&
-           !cache_expect(files->cache, cached, file->blob.size)) {
+static void try_next_source_or_free(struct file_fetch *fetch) {
+    struct retriever *retriever = fetch->retriever;
+    struct needed_file *file;
+    while ((file = g_queue_peek_head(&fetch->waiting)) && !file->url &&
+           !cache_expect(retriever->cache, fetch->cached, file->blob.size)) {
         g_autoptr(GError) error = NULL;
         files_fail(&error, FILES_ERROR_NO_ROOM, "the disk is too full for the job's files");
-        room_note_lack(files);
-        settle(file, error);
+        room_note_lack(retriever->room);
+        end_wait(file, error);
     }
-    if (!file)
-        return;
-    struct file_fetch *fetch = cached->fetch = g_new(struct file_fetch, 1);
-    *fetch = (struct file_fetch){files, cache_hold(files->cache, &cached->key), file, NULL, NULL};
-    if (file->url)
-        fetch->get = url_download_start(files, file->url, &cached->key, file->hash_known,
-                                        file->bytes_max, on_got, fetch);
-    else
-        fetch->download = download_start(files, &file->retrieval->origin, &file->blob,
-                                         file->retrieval->to_keep, on_downloaded, fetch);
+    fetch->leader = file;
+    if (!file) {
+        g_hash_table_remove(retriever->fetches, fetch->cached);
+        cache_release(retriever->cache, fetch->cached);
+        g_free(fetch);
+    } else if (file->url) {
+        fetch->url_download =
+            url_download_start(retriever->env, retriever->blobs, file->url, &fetch->cached->key,
+                               file->hash_known, file->bytes_max, on_url_downloaded, fetch);
+    } else {
+        fetch->download =
+            download_start(retriever->downloader, &file->retrieval->origin, &file->blob,
+                           file->retrieval->to_keep, on_downloaded, fetch);
+    }
+}
+
+static void wait_for_fetch(struct needed_file *file) {
+    struct retriever *retriever = file->retrieval->retriever;
+    struct file_fetch *fetch = g_hash_table_lookup(retriever->fetches, file->cached);
+    bool is_new = !fetch;
+    if (is_new) {
+        fetch = g_new(struct file_fetch, 1);
+        *fetch = (struct file_fetch){.retriever = retriever,
+                                     .cached = cache_hold(retriever->cache, &file->cached->key)};
+        g_hash_table_insert(retriever->fetches, fetch->cached, fetch);
+    }
+    file->fetch = fetch;
+    file->retrieval->waiting++;
+    g_queue_push_tail(&fetch->waiting, file);
+    if (is_new)
+        try_next_source_or_free(fetch);
 }
 
 static bool promise_room(struct retrieval *retrieval, uint64_t size, bool on_disk) {
-    struct files *files = retrieval->files;
-    if (!retrieval->to_keep || public_key_equal(&retrieval->origin.buyer, &files->blobs.self))
+    struct retriever *retriever = retrieval->retriever;
+    if (!retrieval->to_keep || public_key_equal(&retrieval->origin.buyer, &retriever->blobs->self))
         return true;
-    if (!room_promise(files, &retrieval->origin.buyer, size, on_disk, &retrieval->error))
+    if (!room_promise(retriever->room, &retrieval->origin.buyer, size, on_disk, &retrieval->error))
         return false;
     retrieval->promised += size;
     return true;
@@ -138,26 +188,23 @@ static bool promise_room(struct retrieval *retrieval, uint64_t size, bool on_dis
 
 static void look_up(struct needed_file *file) {
     struct retrieval *retrieval = file->retrieval;
-    struct files *files = retrieval->files;
+    struct retriever *retriever = retrieval->retriever;
     struct blob_key key = {retrieval->origin.buyer, file->blob.id};
     uint64_t size = 0;
     pins_add(&retrieval->pins, &key);
-    int folder = blobs_find(&files->blobs, &key, &size);
-    if (folder != files->blobs.kept && !promise_room(retrieval, file->blob.size, folder >= 0))
+    int folder = blobs_find(retriever->blobs, &key, &size);
+    if (folder != retriever->blobs->kept && !promise_room(retrieval, file->blob.size, folder >= 0))
         return;
     if (folder >= 0) {
         accept_file(file, size, &key.id);
         return;
     }
-    file->cached = cache_hold(files->cache, &key);
+    file->cached = cache_hold(retriever->cache, &key);
     if (file->cached->whole) {
         accept_file(file, file->cached->size, &file->cached->digest);
         return;
     }
-    file->waiting = true;
-    retrieval->waiting++;
-    g_queue_push_tail(&file->cached->wants, file);
-    start_fetch(files, file->cached);
+    wait_for_fetch(file);
 }
 
 static void report(void *owner) {
@@ -165,7 +212,7 @@ static void report(void *owner) {
     retrieval_done *done = retrieval->done;
     g_autoptr(GError) error = g_steal_pointer(&retrieval->error);
     retrieval->done = NULL;
-    workers_cancel(retrieval->files->workers, &retrieval->step);
+    workers_cancel(retrieval->retriever->env->workers, &retrieval->step);
     done(retrieval->owner, error);
 }
 
@@ -175,7 +222,7 @@ static void advance(void *owner) {
                                retrieval->started < retrieval->needed->len;
          lookups++) {
         if (lookups == LOOKUPS_PER_TURN) {
-            workers_defer(retrieval->files->workers, &retrieval->step, advance, retrieval);
+            workers_defer(retrieval->retriever->env->workers, &retrieval->step, advance, retrieval);
             return;
         }
         look_up(retrieval->needed->pdata[retrieval->started++]);
@@ -186,23 +233,21 @@ static void advance(void *owner) {
 
 static void free_file(void *item) {
     struct needed_file *file = item;
-    struct cache_entry *cached = file->cached;
-    if (file->waiting) {
+    if (file->fetch)
         stop_waiting(file);
-        if (cached->fetch && cached->fetch->get && !cached->wants.head)
-            url_download_stop(cached->fetch->get);
-    }
-    if (cached)
-        cache_release(file->retrieval->files->cache, cached);
+    if (file->cached)
+        cache_release(file->retrieval->retriever->cache, file->cached);
     g_free(file->url);
     g_free(file);
 }
 
-struct retrieval *retrieval_new(struct files *files, const struct file_origin *origin,
+struct retrieval *retrieval_new(struct retriever *retriever, const struct file_origin *origin,
                                 bool to_keep) {
     struct retrieval *retrieval = g_new(struct retrieval, 1);
-    *retrieval = (struct retrieval){
-        .files = files, .origin = *origin, .to_keep = to_keep, .pins = {files->blobs.pins}};
+    *retrieval = (struct retrieval){.retriever = retriever,
+                                    .origin = *origin,
+                                    .to_keep = to_keep,
+                                    .pins = {retriever->blobs->pins}};
     retrieval->needed = g_ptr_array_new_with_free_func(free_file);
     return retrieval;
 }
@@ -210,10 +255,10 @@ struct retrieval *retrieval_new(struct files *files, const struct file_origin *o
 void retrieval_free(struct retrieval *retrieval) {
     if (!retrieval)
         return;
-    workers_cancel(retrieval->files->workers, &retrieval->step);
+    workers_cancel(retrieval->retriever->env->workers, &retrieval->step);
     g_ptr_array_unref(retrieval->needed);
     if (retrieval->promised > 0)
-        room_release(retrieval->files, &retrieval->origin.buyer, retrieval->promised);
+        room_release(retrieval->retriever->room, &retrieval->origin.buyer, retrieval->promised);
     pins_clear(&retrieval->pins);
     g_clear_error(&retrieval->error);
     g_free(retrieval);
@@ -229,10 +274,11 @@ void retrieval_add(struct retrieval *retrieval, const struct blob *blob) {
     add(retrieval, (struct needed_file){.blob = *blob});
 }
 
-/* The secret keeps a peer from naming this file as if the name were its hash. */
+/* The name is not the content's hash. The secret keeps a peer from guessing it, and so from passing
+ * the file off as a blob with that hash. */
 static struct id name_for_url(const struct retrieval *retrieval, const char *url) {
     struct id parts[] = {
-        retrieval->files->secret,
+        retrieval->retriever->secret,
         retrieval->origin.job,
         hash_of((struct bytes){(const uint8_t *)url, strlen(url)}),
     };
@@ -252,7 +298,7 @@ unsigned retrieval_add_url(struct retrieval *retrieval, const char *url, const s
 void retrieval_start(struct retrieval *retrieval, retrieval_done *done, void *owner) {
     retrieval->done = done;
     retrieval->owner = owner;
-    workers_defer(retrieval->files->workers, &retrieval->step, advance, retrieval);
+    workers_defer(retrieval->retriever->env->workers, &retrieval->step, advance, retrieval);
 }
 
 const struct blob *retrieval_blob(const struct retrieval *retrieval, unsigned position) {
@@ -265,12 +311,12 @@ const struct id *retrieval_digest(const struct retrieval *retrieval, unsigned po
 
 static void keep_all(void *owner) {
     struct retrieval *retrieval = owner;
-    struct blobs *blobs = &retrieval->files->blobs;
+    struct blobs *blobs = retrieval->retriever->blobs;
     for (unsigned i = 0; i < retrieval->needed->len; i++) {
         struct blob_key key = {retrieval->origin.buyer, retrieval_blob(retrieval, i)->id};
         char name[BLOB_NAME_SIZE];
         const struct needed_file *file = retrieval->needed->pdata[i];
-        /* What the cache has under a name that we do not hold may be partial. */
+        /* A file that was found durable may still have to move here from results/. */
         int folder = file->cached ? blobs->cache : blobs->results;
         if (!blobs_may_continue(blobs, NULL, &retrieval->error) ||
             !blobs_keep(blobs, &key, folder, blob_name(&key, name), blobs->kept, &retrieval->error))
@@ -283,8 +329,8 @@ static void on_kept(void *owner) {
     struct retrieval *retrieval = owner;
     for (unsigned i = 0; i < retrieval->needed->len; i++) {
         const struct needed_file *file = retrieval->needed->pdata[i];
-        if (file->cached && !file->cached->fetch)
-            cache_measure(retrieval->files->cache, file->cached);
+        if (file->cached && !g_hash_table_contains(retrieval->retriever->fetches, file->cached))
+            cache_measure(retrieval->retriever->cache, file->cached);
     }
     report(retrieval);
 }
@@ -292,5 +338,5 @@ static void on_kept(void *owner) {
 void retrieval_keep(struct retrieval *retrieval, retrieval_done *done, void *owner) {
     retrieval->done = done;
     retrieval->owner = owner;
-    workers_run(retrieval->files->workers, WORK_LONG, keep_all, on_kept, retrieval);
+    workers_run(retrieval->retriever->env->workers, WORK_LONG, keep_all, on_kept, retrieval);
 }

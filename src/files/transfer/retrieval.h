@@ -1,18 +1,26 @@
-/* Getting a set of files into the store and holding them there. However many retrievals want a
- * file, it is fetched once; if that fails, the next one tries its own source. */
+/* Gets a set of files into the store, from peers or URLs, and holds them there. However many
+ * retrievals need a file, it is fetched once. If that fails, the next of them tries its own source.
+ */
 #pragma once
 
-#include "files/state.h"
+#include "files/store/room.h"
+#include "files/transfer/download.h"
 
 struct retrieval;
+
+/* What all retrievals share. */
+struct retriever *retriever_new(struct files_environment *env, struct blobs *blobs,
+                                struct cache *cache, struct room *room,
+                                struct downloader *downloader);
+void retriever_free(struct retriever *retriever);
 
 /* The callback may free the retrieval. */
 typedef void retrieval_done(void *owner, const GError *error);
 
 /* What is `to_keep` for another buyer counts against the keeper's quota. */
-struct retrieval *retrieval_new(struct files *files, const struct file_origin *origin,
+struct retrieval *retrieval_new(struct retriever *retriever, const struct file_origin *origin,
                                 bool to_keep);
-/* Cancels a start, with no callback, and lets go of the files. Accepts NULL. */
+/* Cancels a start, with no callback, and releases the files. Accepts NULL. */
 void retrieval_free(struct retrieval *retrieval);
 
 void retrieval_add(struct retrieval *retrieval, const struct blob *blob);

@@ -1,5 +1,7 @@
 #include "files/transfer/transfer_client.h"
 
+#include "files/error.h"
+
 #include <event2/buffer.h>
 #include <event2/event.h>
 
@@ -12,8 +14,13 @@ struct pending_request {
     void *owner; /* NULL once forgotten. */
 };
 
+struct transfer_client {
+    const struct files_environment *env;
+    GHashTable *links; /* Of struct client_link, by link. */
+};
+
 struct client_link {
-    struct files *files;
+    struct transfer_client *client;
     link_id link;
     uint64_t last_number;
     GQueue asked, unsent;
@@ -22,19 +29,16 @@ struct client_link {
     struct deferred_call closing;
 };
 
-bool frame_send(struct files *files, link_id link, struct frame frame, struct evbuffer *payload) {
-    if (files->blobs.closing)
-        return false;
-    uint8_t header[FRAME_HEADER_BYTES_MAX];
-    struct wire wire = wire_writer(header, sizeof header);
-    frame_wire(&wire, &frame);
-    struct evbuffer *whole = evbuffer_new();
-    evbuffer_add(whole, header, wire.used);
-    if (payload)
-        evbuffer_add_buffer(whole, payload);
-    bool sent = files->host.send(files->context, link, whole);
-    evbuffer_free(whole);
-    return sent;
+struct transfer_client *transfer_client_new(const struct files_environment *env) {
+    struct transfer_client *client = g_new(struct transfer_client, 1);
+    *client = (struct transfer_client){env, g_hash_table_new(g_int64_hash, g_int64_equal)};
+    return client;
+}
+
+void transfer_client_free(struct transfer_client *client) {
+    g_assert(g_hash_table_size(client->links) == 0);
+    g_hash_table_unref(client->links);
+    g_free(client);
 }
 
 static void answer(struct pending_request *pending, enum reply_status status,
@@ -44,8 +48,8 @@ static void answer(struct pending_request *pending, enum reply_status status,
     g_free(pending);
 }
 
-/* Leaves alone what the handlers ask in turn, which has a later number. */
-static void lose_all(struct client_link *channel) {
+/* Fails the open requests, but not the new ones that their handlers make meanwhile. */
+static void fail_all(struct client_link *channel) {
     uint64_t last = channel->last_number;
     GQueue *queues[] = {&channel->asked, &channel->unsent};
     for (size_t i = 0; i < G_N_ELEMENTS(queues); i++)
@@ -57,15 +61,15 @@ static void lose_all(struct client_link *channel) {
 static void finish_closing(void *owner) {
     struct client_link *channel = owner;
     while (channel->asked.head || channel->unsent.head)
-        lose_all(channel);
-    g_hash_table_remove(channel->files->channels, &channel->link);
+        fail_all(channel);
+    g_hash_table_remove(channel->client->links, &channel->link);
     event_free(channel->stall);
     g_free(channel);
 }
 
 static void close_channel(struct client_link *channel) {
     if (!channel->closed)
-        workers_defer(channel->files->workers, &channel->closing, finish_closing, channel);
+        workers_defer(channel->client->env->workers, &channel->closing, finish_closing, channel);
     channel->closed = true;
 }
 
@@ -73,7 +77,7 @@ static void send_unsent(struct client_link *channel) {
     while (!channel->closed && channel->unsent.head && channel->asked.length < REQUESTS_MAX) {
         struct pending_request *pending = g_queue_pop_head(&channel->unsent);
         g_queue_push_tail(&channel->asked, pending);
-        if (!frame_send(channel->files, channel->link, pending->request, NULL))
+        if (!frame_send(channel->client->env, channel->link, pending->request, NULL))
             close_channel(channel);
     }
     if (channel->asked.head && !evtimer_pending(channel->stall, NULL))
@@ -82,18 +86,18 @@ static void send_unsent(struct client_link *channel) {
 
 static void on_stall(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
-    lose_all(owner);
+    fail_all(owner);
     send_unsent(owner);
 }
 
-void transfer_client_ask(struct files *files, link_id link, const struct frame *request,
+void transfer_client_ask(struct transfer_client *client, link_id link, const struct frame *request,
                          reply_handler *handler, void *owner) {
-    struct client_link *channel = g_hash_table_lookup(files->channels, &link);
+    struct client_link *channel = g_hash_table_lookup(client->links, &link);
     if (!channel) {
         channel = g_new(struct client_link, 1);
-        *channel = (struct client_link){.files = files, .link = link};
-        channel->stall = evtimer_new(files->base, on_stall, channel);
-        g_hash_table_insert(files->channels, &channel->link, channel);
+        *channel = (struct client_link){.client = client, .link = link};
+        channel->stall = evtimer_new(client->env->base, on_stall, channel);
+        g_hash_table_insert(client->links, &channel->link, channel);
     }
     struct pending_request *pending = g_new(struct pending_request, 1);
     *pending = (struct pending_request){*request, handler, owner};
@@ -110,8 +114,8 @@ static void forget_request(void *item, void *owner) {
         pending->owner = NULL;
 }
 
-void transfer_client_forget(struct files *files, link_id link, const void *owner) {
-    struct client_link *channel = g_hash_table_lookup(files->channels, &link);
+void transfer_client_forget(struct transfer_client *client, link_id link, const void *owner) {
+    struct client_link *channel = g_hash_table_lookup(client->links, &link);
     if (!channel)
         return;
     g_queue_foreach(&channel->asked, forget_request, (void *)owner);
@@ -123,11 +127,11 @@ static int has_other_number(const void *pending, const void *reply) {
            ((const struct frame *)reply)->number;
 }
 
-void transfer_client_on_reply(struct files *files, link_id link, const struct frame *reply,
-                              struct evbuffer *payload) {
-    struct client_link *channel = g_hash_table_lookup(files->channels, &link);
+void transfer_client_on_reply(struct transfer_client *client, link_id link,
+                              const struct frame *reply, struct evbuffer *payload) {
+    struct client_link *channel = g_hash_table_lookup(client->links, &link);
     GList *found = channel ? g_queue_find_custom(&channel->asked, reply, has_other_number) : NULL;
-    if (!found) /* It was given up on. */
+    if (!found) /* Its request has timed out. */
         return;
     struct pending_request *pending = found->data;
     /* Only the oldest request counts as progress, or a peer could leave one unanswered for ever. */
@@ -138,9 +142,16 @@ void transfer_client_on_reply(struct files *files, link_id link, const struct fr
     answer(pending, reply->status, payload);
 }
 
-void transfer_client_on_closed(struct files *files, link_id link) {
-    struct client_link *channel = g_hash_table_lookup(files->channels, &link);
+void transfer_client_on_closed(struct transfer_client *client, link_id link) {
+    struct client_link *channel = g_hash_table_lookup(client->links, &link);
     if (channel)
+        close_channel(channel);
+}
+
+void transfer_client_close_links(struct transfer_client *client) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, client->links);
+    for (void *channel; g_hash_table_iter_next(&iterator, NULL, &channel);)
         close_channel(channel);
 }
 

@@ -1,23 +1,26 @@
-/* The asking side of a link's file channel. */
+/* Sends requests on each link's file channel, and matches the replies to them. */
 #pragma once
 
-#include "files/state.h"
 #include "files/transfer/frame.h"
 
 /* `payload` is NULL unless the status is REPLY_OK, and may be drained. */
 typedef void reply_handler(void *owner, enum reply_status status, struct evbuffer *payload);
 
-/* `payload` may be NULL. False if the link is closed. */
-bool frame_send(struct files *files, link_id link, struct frame frame, struct evbuffer *payload);
+struct transfer_client *transfer_client_new(const struct files_environment *env);
+/* Fails every open request, on a later turn of the loop. */
+void transfer_client_close_links(struct transfer_client *client);
+/* Every link must have finished closing. */
+void transfer_client_free(struct transfer_client *client);
 
 /* Numbers and sends the request. `handler` is called once, later, unless `owner` is forgotten. */
-void transfer_client_ask(struct files *files, link_id link, const struct frame *request,
+void transfer_client_ask(struct transfer_client *client, link_id link, const struct frame *request,
                          reply_handler *handler, void *owner);
-void transfer_client_forget(struct files *files, link_id link, const void *owner);
+void transfer_client_forget(struct transfer_client *client, link_id link, const void *owner);
 
-void transfer_client_on_reply(struct files *files, link_id link, const struct frame *reply,
-                              struct evbuffer *payload);
-void transfer_client_on_closed(struct files *files, link_id link);
+void transfer_client_on_reply(struct transfer_client *client, link_id link,
+                              const struct frame *reply, struct evbuffer *payload);
+void transfer_client_on_closed(struct transfer_client *client, link_id link);
 
-/* Words a status other than REPLY_OK, where `what` is what was asked for. Returns false. */
+/* Makes an error of a status other than REPLY_OK, where `what` is what was asked for. Returns
+ * false. */
 bool reply_fail(enum reply_status status, const char *what, GError **error);

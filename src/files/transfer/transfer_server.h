@@ -1,11 +1,20 @@
-/* The answering side of a link's file channel. Requests are answered in order, and only while the
- * link's queue is short, so the market's own messages never wait behind much file data. */
+/* Serves packages, files and live output to the peers that may read them. Requests are answered in
+ * order, and only while the link's queue is short, so the market's own messages never wait behind
+ * much file data. */
 #pragma once
 
-#include "files/state.h"
-#include "files/transfer/frame.h"
+#include "files/transfer/package_cache.h"
+
+struct transfer_server *transfer_server_new(struct files_environment *env, struct blobs *blobs,
+                                            struct package_cache *packages,
+                                            struct transfer_client *client);
+/* Drops the requests that wait. Those being served end on later turns of the loop. */
+void transfer_server_close_links(struct transfer_server *server);
+/* Every link must have finished closing. */
+void transfer_server_free(struct transfer_server *server);
 
 /* False if the peer has more requests open than the protocol allows. */
-bool transfer_server_on_request(struct files *files, link_id link, const struct frame *request);
-void transfer_server_on_drained(struct files *files, link_id link);
-void transfer_server_on_closed(struct files *files, link_id link);
+bool transfer_server_on_request(struct transfer_server *server, link_id link,
+                                const struct frame *request);
+void transfer_server_on_drained(struct transfer_server *server, link_id link);
+void transfer_server_on_closed(struct transfer_server *server, link_id link);

@@ -61,19 +61,19 @@ bool http_perform(struct http *http, GError **error) {
     if (code != CURLE_OK && code != CURLE_HTTP_RETURNED_ERROR)
         return files_fail(error, will_recur(code) ? FILES_ERROR_INVALID : FILES_ERROR_BROKEN, "%s",
                           curl_easy_strerror(code));
-    bool passing = status >= 500 || status == 408 || status == 425 || status == 429;
+    bool transient = status >= 500 || status == 408 || status == 425 || status == 429;
     return status / 100 == 2 ||
-           files_fail(error, passing ? FILES_ERROR_BROKEN : FILES_ERROR_INVALID, "HTTP status %ld",
-                      status);
+           files_fail(error, transient ? FILES_ERROR_BROKEN : FILES_ERROR_INVALID,
+                      "HTTP status %ld", status);
 }
 
-bool http_persist(struct http *http, bool (*attempt)(void *owner, GError **error), void *owner,
-                  GError **error) {
+bool http_retry(struct http *http, bool (*attempt)(void *owner, GError **error), void *owner,
+                GError **error) {
     for (size_t try = 0; blobs_may_continue(http->blobs, http->stop, error); try++) {
         g_autoptr(GError) failure = NULL;
         if (attempt(owner, &failure))
             return true;
-        if (http->made_headway)
+        if (http->made_progress)
             try = 0;
         if (failure->code != FILES_ERROR_BROKEN || try == G_N_ELEMENTS(PAUSES_MS)) {
             g_propagate_error(error, g_steal_pointer(&failure));

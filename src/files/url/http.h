@@ -9,7 +9,7 @@ struct http {
     const struct blobs *blobs;
     const atomic_bool *stop; /* May be NULL. */
     CURL *curl;
-    bool made_headway; /* Set by an attempt that failed, to start the count of tries afresh. */
+    bool made_progress; /* Set by an attempt that failed, to start the count of tries afresh. */
 };
 
 /* Only http and https, and no proxy whatever the environment says. SSL_CERT_FILE names a file of
@@ -21,5 +21,5 @@ void http_close(struct http *http);
  * FILES_ERROR_BROKEN. Only a 2xx status is a success. */
 bool http_perform(struct http *http, GError **error);
 /* Repeats `attempt` a few times, with growing pauses, while it fails with FILES_ERROR_BROKEN. */
-bool http_persist(struct http *http, bool (*attempt)(void *owner, GError **error), void *owner,
-                  GError **error);
+bool http_retry(struct http *http, bool (*attempt)(void *owner, GError **error), void *owner,
+                GError **error);

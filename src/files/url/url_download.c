@@ -8,11 +8,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-enum { REDIRECTS_MAX = 10, HEADWAY_BYTES_MIN = 64 * 1024 };
+enum { REDIRECTS_MAX = 10, PROGRESS_BYTES_MIN = 64 * 1024 };
 enum { STATUS_PARTIAL = 206, STATUS_BAD_RANGE = 416 };
 
 struct url_download {
-    struct files *files;
+    struct files_environment *env;
+    struct blobs *blobs;
     char *url;
     char **allowed;
     struct blob_key key;
@@ -64,7 +65,7 @@ static size_t take_bytes(char *data, size_t one, size_t size, void *owner) {
     if (download->content.size + size > download->bytes_max)
         return files_fail(&download->write_error, FILES_ERROR_INVALID,
                           "too large; ask for --storage");
-    if (!blobs_make_room(&download->files->blobs, size))
+    if (!blobs_make_room(download->blobs, size))
         return files_fail(&download->write_error, FILES_ERROR_NO_ROOM, "the disk is too full");
     if (!disk_write(download->file, (struct bytes){(const uint8_t *)data, size}))
         return files_fail_on_disk(&download->write_error, "cannot write to the file store");
@@ -163,8 +164,8 @@ static bool attempt(void *owner, GError **error) {
         g_clear_error(&failure);
         request_whole(download, &failure);
     }
-    download->http.made_headway =
-        can_resume(download) && download->content.size >= download->furthest + HEADWAY_BYTES_MIN;
+    download->http.made_progress =
+        can_resume(download) && download->content.size >= download->furthest + PROGRESS_BYTES_MIN;
     download->furthest = MAX(download->furthest, download->content.size);
     if (!failure)
         return true;
@@ -173,7 +174,7 @@ static bool attempt(void *owner, GError **error) {
 }
 
 static void fetch_into_file(struct url_download *download) {
-    http_open(&download->http, &download->files->blobs, &download->stopped);
+    http_open(&download->http, download->blobs, &download->stopped);
     CURL *curl = download->http.curl;
     curl_easy_setopt(curl, CURLOPT_URL, download->url);
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
@@ -184,7 +185,7 @@ static void fetch_into_file(struct url_download *download) {
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, download);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, download);
-    http_persist(&download->http, attempt, download, &download->error);
+    http_retry(&download->http, attempt, download, &download->error);
     http_close(&download->http);
     g_free(download->tag);
     g_free(download->last_tag);
@@ -194,7 +195,7 @@ static void fetch_into_file(struct url_download *download) {
 static void blame_url(struct url_download *download) {
     g_autoptr(GError) cause = g_steal_pointer(&download->error);
     bool unreachable = cause->code == FILES_ERROR_BROKEN &&
-                       blobs_may_continue(&download->files->blobs, &download->stopped, NULL);
+                       blobs_may_continue(download->blobs, &download->stopped, NULL);
     files_fail(&download->error, unreachable ? FILES_ERROR_INVALID : cause->code, "%s: %s",
                cause->message, download->url);
 }
@@ -202,7 +203,7 @@ static void blame_url(struct url_download *download) {
 /* With a hash, what an earlier download left is continued, or may turn out to be whole. */
 static void run_download(void *owner) {
     struct url_download *download = owner;
-    struct blobs *blobs = &download->files->blobs;
+    struct blobs *blobs = download->blobs;
     char name[BLOB_NAME_SIZE];
     blob_name(&download->key, name);
     g_autoptr(EVP_MD_CTX) hash = download->hash = hash_new();
@@ -221,7 +222,7 @@ static void run_download(void *owner) {
 
 static void on_downloaded(void *owner) {
     struct url_download *download = owner;
-    download->files->counters.bytes_downloaded += download->bytes_received;
+    download->env->counters.bytes_downloaded += download->bytes_received;
     download->done(download->owner, &download->content, download->error);
     g_clear_error(&download->error);
     g_strfreev(download->allowed);
@@ -229,21 +230,23 @@ static void on_downloaded(void *owner) {
     g_free(download);
 }
 
-struct url_download *url_download_start(struct files *files, const char *url,
-                                        const struct blob_key *key, bool check_hash,
-                                        uint64_t bytes_max, url_download_done *done, void *owner) {
+struct url_download *url_download_start(struct files_environment *env, struct blobs *blobs,
+                                        const char *url, const struct blob_key *key,
+                                        bool check_hash, uint64_t bytes_max,
+                                        url_download_done *done, void *owner) {
     struct url_download *download = g_new(struct url_download, 1);
     *download = (struct url_download){
-        .files = files,
+        .env = env,
+        .blobs = blobs,
         .url = g_strdup(url),
-        .allowed = g_strdupv((char **)files->settings.url_allowed),
+        .allowed = g_strdupv((char **)env->settings.url_allowed),
         .key = *key,
         .check_hash = check_hash,
         .bytes_max = bytes_max,
         .done = done,
         .owner = owner,
     };
-    workers_run(files->workers, WORK_WEB, run_download, on_downloaded, download);
+    workers_run(env->workers, WORK_WEB, run_download, on_downloaded, download);
     return download;
 }
 

@@ -1,7 +1,8 @@
-/* One input coming from a URL into cache/, behind the address guard. */
+/* Downloads one input from a URL into cache/, connecting only where address_guard.h allows. */
 #pragma once
 
-#include "files/state.h"
+#include "files/environment.h"
+#include "files/store/blobs.h"
 
 struct url_download;
 
@@ -10,8 +11,9 @@ typedef void url_download_done(void *owner, const struct blob *content, const GE
 
 /* With `check_hash`, the key's id is the SHA-256 that the content must have, and what
  * cache/ has under that key is continued. */
-struct url_download *url_download_start(struct files *files, const char *url,
-                                        const struct blob_key *key, bool check_hash,
-                                        uint64_t bytes_max, url_download_done *done, void *owner);
-/* `done` still comes. */
+struct url_download *url_download_start(struct files_environment *env, struct blobs *blobs,
+                                        const char *url, const struct blob_key *key,
+                                        bool check_hash, uint64_t bytes_max,
+                                        url_download_done *done, void *owner);
+/* `done` is still called. */
 void url_download_stop(struct url_download *download);

@@ -1,0 +1,20 @@
+/* The modules that the operations in this folder work with. Only files.c changes this struct, and
+ * the subfolders never see it. */
+#pragma once
+
+#include "files/environment.h"
+#include "files/store/blobs.h"
+
+struct files {
+    struct files_environment env;
+    struct blobs blobs;
+    struct cache *cache;
+    struct room *room;
+    struct transfer_client *client;
+    struct downloader *downloader;
+    struct retriever *retriever;
+    struct package_cache *packages;
+    struct transfer_server *server;
+    struct collections *collections;
+    struct disk_gauge export_gauge; /* Of the disks that results are written to. */
+};
