@@ -3,14 +3,14 @@ files_rig = declare_dependency(
   dependencies: [files_store, ontology],
 )
 unit_tests += {
-  'files/bulk': [files_rig],
-  'files/draft': [files_rig],
-  'files/formats': [files_rig],
-  'files/full_disk': [files_rig],
   'files/inputs': [files_rig],
   'files/outputs': [files_rig],
-  'files/transfer': [files_rig],
-  'files/url': [files_rig],
+  'files/package/formats': [files_rig],
+  'files/store/bulk_io': [files_rig],
+  'files/store/draft': [files_rig],
+  'files/store/full_disk': [files_rig],
+  'files/transfer/transfer': [files_rig],
+  'files/url/url': [files_rig],
 }
 
 programs += executable(
