@@ -22,6 +22,7 @@ files_store = declare_dependency(
       'package/tree_writer.c',
       'package/untouched.c',
       'store/batch.c',
+      'store/blob.c',
       'store/blobs.c',
       'store/bulk_io.c',
       'store/cache.c',

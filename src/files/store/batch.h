@@ -1,6 +1,7 @@
 /* New blobs of one buyer, which become durable together or are dropped together. It blocks. */
 #pragma once
 
+#include "files/store/blobs.h"
 #include "files/store/pins.h"
 
 struct blob_batch {

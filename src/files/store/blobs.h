@@ -1,5 +1,4 @@
-/* The store's folders. A blob is a file named by its buyer's key and its SHA-256: each buyer has
- * names of its own, so that knowing a hash never opens another buyer's file.
+/* The store's folders, which hold the blobs.
  *
  *   kept/     whole and durable; deleted by a sweep once no row names it
  *   results/  the same, but made here for another buyer, and so outside the keeper's quota
@@ -11,24 +10,12 @@
 
 #include "base/env.h"
 #include "files/error.h"
+#include "files/store/blob.h"
 #include "files/store/bulk_io.h"
 
 #include <sys/stat.h>
 
-enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE, STAGED_NAME_SIZE = 24, SEEN_FILES = 1024 };
-/* Far above any disk, and low enough that sums of sizes cannot overflow. */
-#define BLOB_BYTES_MAX (UINT64_C(1) << 42)
-
-struct blob {
-    struct id id;
-    uint64_t size;
-};
-
-struct blob_key {
-    struct public_key buyer;
-    struct id id;
-};
-
+enum { STAGED_NAME_SIZE = 24, SEEN_FILES = 1024 };
 /* Deletes idle cached files of at least `bytes` in all, or none if there are too few. */
 typedef bool blob_evictor(void *owner, uint64_t bytes);
 
@@ -55,11 +42,6 @@ void blobs_close(struct blobs *blobs);
 void blobs_set_evictor(struct blobs *blobs, blob_evictor *evict, void *owner);
 /* Makes blobs_may_continue fail from now on. */
 void blobs_stop(struct blobs *blobs);
-
-int blob_key_order(const void *a, const void *b, void *unused);
-/* Returns `name`. */
-const char *blob_name(const struct blob_key *key, char name[static BLOB_NAME_SIZE]);
-bool blob_key_from_name(const char *name, struct blob_key *key);
 
 /* Fails once the store is closing or `stop`, which may be NULL, is set. */
 bool blobs_may_continue(const struct blobs *blobs, const atomic_bool *stop, GError **error);

@@ -2,7 +2,9 @@
  * Any thread may call it. */
 #pragma once
 
-#include "files/store/blobs.h"
+#include "files/store/blob.h"
+
+#include <glib.h>
 
 struct pin_table *pin_table_new(void);
 void pin_table_free(struct pin_table *table);

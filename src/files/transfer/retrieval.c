@@ -2,7 +2,6 @@
 
 #include "files/store/hash.h"
 #include "files/store/pins.h"
-
 #include "files/url/url_download.h"
 
 #include <openssl/rand.h>

@@ -1,7 +1,6 @@
 #include "files/transfer/transfer_server.h"
 
 #include "files/store/disk.h"
-
 #include "files/transfer/peek.h"
 
 #include <event2/buffer.h>

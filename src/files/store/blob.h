@@ -1,0 +1,24 @@
+/* A blob is a file of the store, named by its buyer's key and its SHA-256. Each buyer has its own
+ * names, so that knowing a hash never opens another buyer's file. */
+#pragma once
+
+#include "base/id.h"
+
+enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE };
+/* Far above any disk, and low enough that sums of sizes cannot overflow. */
+#define BLOB_BYTES_MAX (UINT64_C(1) << 42)
+
+struct blob {
+    struct id id;
+    uint64_t size;
+};
+
+struct blob_key {
+    struct public_key buyer;
+    struct id id;
+};
+
+int blob_key_order(const void *a, const void *b, void *unused);
+/* Returns `name`. */
+const char *blob_name(const struct blob_key *key, char name[static BLOB_NAME_SIZE]);
+bool blob_key_from_name(const char *name, struct blob_key *key);
