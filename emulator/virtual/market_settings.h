@@ -16,7 +16,7 @@ enum conduct {
 enum absence { ABSENCE_OFF, ABSENCE_CRASH, ABSENCE_SLEEP };
 
 struct market_group {
-    struct peer_settings peer; /* Less what each host has drawn. */
+    struct peer_settings peer; /* Without the values that are drawn for each host. */
     enum conduct conduct;
     enum absence absence;
     bool pays, behind_nat;
@@ -24,7 +24,7 @@ struct market_group {
 };
 
 struct market_class {
-    struct terms terms;               /* Less what each job has drawn. */
+    struct terms terms;               /* Without the values that are drawn for each job. */
     const struct host_group *keepers; /* NULL if buyers keep their own jobs. */
 };
 

@@ -21,11 +21,11 @@ char *scalar_to_text(const json_t *json) {
     return g_strconcat(text, strpbrk(text, ".e") ? "" : ".0", NULL);
 }
 
-static void offer_spellings(struct suggestion *suggestion, const char *name,
-                            const GPtrArray *spellings) {
+static void offer_aliases(struct suggestion *suggestion, const char *name,
+                          const GPtrArray *aliases) {
     suggestion_offer(suggestion, name);
-    for (guint i = 0; i < spellings->len; i++)
-        suggestion_offer(suggestion, spellings->pdata[i]);
+    for (guint i = 0; i < aliases->len; i++)
+        suggestion_offer(suggestion, aliases->pdata[i]);
 }
 
 const struct field *field_find(const struct vocabulary *vocabulary, const char *name,
@@ -37,7 +37,7 @@ const struct field *field_find(const struct vocabulary *vocabulary, const char *
     for (guint i = 0; i < vocabulary->fields->len; i++) {
         const struct field *field = vocabulary->fields->pdata[i];
         if (!field->assigned)
-            offer_spellings(&suggestion, field->name, field->spellings);
+            offer_aliases(&suggestion, field->name, field->aliases);
     }
     if (suggestion.best)
         input_fail(error, "'%.60s' is not a field; did you mean %s?", name,
@@ -91,7 +91,7 @@ static json_t *read_term(const struct vocabulary *vocabulary, const struct field
         const struct term *term = vocabulary->terms->pdata[i];
         if (!field_allows(field, term))
             continue;
-        offer_spellings(&suggestion, term->name, term->spellings);
+        offer_aliases(&suggestion, term->name, term->aliases);
         if (count <= CHOICES_SHOWN_MAX)
             g_string_append_printf(choices, "%s%s", count ? ", " : "",
                                    count < CHOICES_SHOWN_MAX ? term->name : "...");

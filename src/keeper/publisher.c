@@ -8,7 +8,8 @@
 
 #define OFFER_LIFE_US (3 * MINUTE_US)
 #define REFRESH_US MINUTE_US
-#define BY_ID_AFTER_US SECOND_US /* Most offers are gone by then, and save the lookup. */
+/* When an offer is also stored under its job's id. Most are gone by then, which saves a lookup. */
+#define BY_ID_AFTER_US SECOND_US
 #define REVIEW_GAP_US (50 * MILLISECOND_US)
 #define DIAL_US (30 * MILLISECOND_US)
 #define SEARCH_ROUND_MAX_US (4 * SECOND_US)
@@ -19,7 +20,7 @@ enum {
     PLACEMENTS_MAX = 64,
     EXTRA_SEAT_PLACEMENTS_MAX = 4,
     WIDEN_BURST = 64,
-    CALM_ROUNDS = 3, /* A wake can be lost, so everyone is woken this often. */
+    FULL_PASSES_MAX = 3, /* A wake can be lost, so each watcher is woken this many times. */
     ROUND_MAX = 12,
 };
 
@@ -35,9 +36,9 @@ struct publisher {
 struct placement {
     struct listing *listing;
     struct publication *publication;
-    uint32_t asked;       /* Wakes, in the last store. */
-    uint32_t woken;       /* Since the last calm round. */
-    uint32_t calm_rounds; /* By which every watcher had been woken. */
+    uint32_t wakes_asked; /* In the last store. */
+    uint32_t woken;       /* In the present pass over the watchers. */
+    uint32_t full_passes; /* How many times every watcher has been woken. */
 };
 
 struct listing {
@@ -47,7 +48,7 @@ struct listing {
     uint64_t name;
     void (*describe)(void *owner, struct offer *offer);
     void *owner;
-    struct advert seen; /* At the last review. */
+    struct advert reviewed; /* At the last review. */
     uint32_t rank_stored;
     bool confined;
 
@@ -60,7 +61,7 @@ struct listing {
 };
 
 /* The offer as it is now, ready to store. */
-struct draft {
+struct offer_snapshot {
     struct record record;
     struct advert advert;
     uint8_t value[RECORD_VALUE_BYTES_MAX];
@@ -71,34 +72,36 @@ static uint32_t rank_of(const struct listing *listing, const struct advert *adve
     return ranked ? MIN(advert->fewest_runners, RANK_WITHDRAWN - 1) : 0;
 }
 
-static void draft_offer(const struct listing *listing, struct draft *draft) {
+static void take_snapshot(const struct listing *listing, struct offer_snapshot *snapshot) {
     struct offer offer = {0};
     listing->describe(listing->owner, &offer);
-    struct wire wire = wire_writer(draft->value, sizeof draft->value);
+    struct wire wire = wire_writer(snapshot->value, sizeof snapshot->value);
     offer_wire(&wire, &offer);
-    draft->advert = offer.advert;
-    draft->record = (struct record){.rank = rank_of(listing, &offer.advert),
-                                    .age_us = offer.advert.age_us,
-                                    .life_us = OFFER_LIFE_US,
-                                    .value = wire_so_far(&wire)};
+    snapshot->advert = offer.advert;
+    snapshot->record = (struct record){.rank = rank_of(listing, &offer.advert),
+                                       .age_us = offer.advert.age_us,
+                                       .life_us = OFFER_LIFE_US,
+                                       .value = wire_so_far(&wire)};
 }
 
-static void store(struct placement *placement, const struct draft *draft, uint32_t wake) {
+static void store(struct placement *placement, const struct offer_snapshot *snapshot,
+                  uint32_t wake) {
     struct listing *listing = placement->listing;
-    placement->asked = listing->publisher->settings->watch ? wake : 0;
-    publication_store(placement->publication, &draft->record, placement->asked, listing->round);
+    placement->wakes_asked = listing->publisher->settings->watch ? wake : 0;
+    publication_store(placement->publication, &snapshot->record, placement->wakes_asked,
+                      listing->round);
 }
 
-static void store_everywhere(struct listing *listing, const struct draft *draft) {
-    listing->rank_stored = draft->record.rank;
+static void store_everywhere(struct listing *listing, const struct offer_snapshot *snapshot) {
+    listing->rank_stored = snapshot->record.rank;
     for (GList *link = listing->placements.head; link; link = link->next)
-        store(link->data, draft, 0);
+        store(link->data, snapshot, 0);
 }
 
 /* Shards. */
 
-/* Half as much again as the estimate: a shard that no seller uses costs one round trip, but sellers
- * in a shard that no keeper starts from would be passed over. */
+/* It errs high, at 1.5 times the estimate. A shard that no seller uses costs one round trip,
+ * whereas sellers in a shard that no keeper starts from would get less work. */
 static uint64_t market_size(const struct publisher *publisher) {
     return dht_size_estimate(publisher->dht) * 3 / 2;
 }
@@ -119,7 +122,7 @@ static uint32_t shard_at(const struct listing *listing, uint32_t visit) {
 /* A free first seat is worth searching the whole market for, and an extra seat is not. */
 static bool wants_more_shards(const struct listing *listing) {
     uint32_t count = shard_count(listing->publisher);
-    if (listing->seen.fewest_runners > 0 || listing->confined)
+    if (listing->reviewed.fewest_runners > 0 || listing->confined)
         count = MIN(count, EXTRA_SEAT_PLACEMENTS_MAX);
     return listing->placements.length < count;
 }
@@ -133,8 +136,8 @@ static void placement_free(void *pointer) {
 static void on_stored(void *owner, const struct publication_outcome *outcome);
 static void on_moved(void *owner);
 
-/* Past PLACEMENTS_MAX the listing sweeps over the market, leaving the oldest records to expire. */
-static struct placement *place(struct listing *listing) {
+/* Past PLACEMENTS_MAX, each new placement replaces the oldest, whose record is left to expire. */
+static struct placement *add_placement(struct listing *listing) {
     static const struct publication_listener listener = {on_stored, on_moved};
     struct publisher *publisher = listing->publisher;
     if (listing->placements.length == PLACEMENTS_MAX)
@@ -150,22 +153,22 @@ static struct placement *place(struct listing *listing) {
     return placement;
 }
 
-static bool has_room(const struct listing *listing) {
+static bool can_add_placement(const struct listing *listing) {
     if (listing->placements.length < PLACEMENTS_MAX)
         return true;
     const struct placement *oldest = listing->placements.head->data;
-    return oldest->calm_rounds > 0 || listing->round == ROUND_MAX;
+    return oldest->full_passes > 0 || listing->round == ROUND_MAX;
 }
 
-/* NULL if there is no need, or if the keeper's listings together have used up their rate. */
-static struct placement *widen(struct listing *listing) {
+/* NULL if there is no need, or if the rate limit that all listings share is reached. */
+static struct placement *add_placement_if_needed(struct listing *listing) {
     struct publisher *publisher = listing->publisher;
     int64_t now_us = env_now(publisher->env);
-    if (!wants_more_shards(listing) || !has_room(listing) ||
+    if (!wants_more_shards(listing) || !can_add_placement(listing) ||
         rate_limit_wait_us(&publisher->widening, now_us, WIDEN_INTERVAL_US, WIDEN_BURST) > 0)
         return NULL;
     rate_limit_spend(&publisher->widening, now_us, WIDEN_INTERVAL_US);
-    return place(listing);
+    return add_placement(listing);
 }
 
 /* Rounds of waking. */
@@ -174,33 +177,33 @@ static int64_t round_wait_us(const struct listing *listing) {
     const struct publisher *publisher = listing->publisher;
     int64_t first_us = DIAL_US + ROUND_TRIPS_TO_SEAT * dht_round_trip_us(publisher->dht);
     bool searching =
-        listing->seen.fewest_runners == 0 && listing->shards_visited < shard_count(publisher);
+        listing->reviewed.fewest_runners == 0 && listing->shards_visited < shard_count(publisher);
     return MIN(first_us << listing->round, searching ? SEARCH_ROUND_MAX_US : REFRESH_US);
 }
 
-static bool is_restless(const struct placement *placement) {
-    return placement->calm_rounds < CALM_ROUNDS;
+static bool needs_waking(const struct placement *placement) {
+    return placement->full_passes < FULL_PASSES_MAX;
 }
 
-static uint32_t count_restless(const struct listing *listing) {
+static uint32_t count_needing_wakes(const struct listing *listing) {
     uint32_t count = 0;
     for (GList *link = listing->placements.head; link; link = link->next)
-        count += is_restless(link->data);
+        count += needs_waking(link->data);
     return count;
 }
 
 /* The first round wakes a seller for each free seat, and each later one four times as many. */
 static void wake_round(struct listing *listing) {
-    struct draft draft;
-    draft_offer(listing, &draft);
-    uint32_t restless = count_restless(listing);
-    uint64_t wanted = (uint64_t)draft.advert.free_seats << (2 * listing->round);
-    uint32_t share = restless > 0 ? MIN((wanted + restless - 1) / restless, UINT32_MAX) : 0;
+    struct offer_snapshot snapshot;
+    take_snapshot(listing, &snapshot);
+    uint32_t waking = count_needing_wakes(listing);
+    uint64_t wanted = (uint64_t)snapshot.advert.free_seats << (2 * listing->round);
+    uint32_t share = waking > 0 ? MIN((wanted + waking - 1) / waking, UINT32_MAX) : 0;
     for (GList *link = listing->placements.head; link; link = link->next)
-        if (is_restless(link->data) || draft.record.rank != listing->rank_stored)
-            store(link->data, &draft, is_restless(link->data) ? share : 0);
-    listing->rank_stored = draft.record.rank;
-    if (restless > 0 || wants_more_shards(listing))
+        if (needs_waking(link->data) || snapshot.record.rank != listing->rank_stored)
+            store(link->data, &snapshot, needs_waking(link->data) ? share : 0);
+    listing->rank_stored = snapshot.record.rank;
+    if (waking > 0 || wants_more_shards(listing))
         timer_start(listing->publisher->env, &listing->round_timer, round_wait_us(listing));
 }
 
@@ -208,22 +211,22 @@ static void next_round(void *owner) {
     struct listing *listing = owner;
     listing->round = MIN(listing->round + 1, ROUND_MAX);
     uint32_t more = MIN(listing->placements.length, PLACEMENTS_MAX / 2);
-    while (more > 0 && widen(listing))
+    while (more > 0 && add_placement_if_needed(listing))
         more--;
     wake_round(listing);
 }
 
-/* A shard with too few watchers need not wait for the next round to pass the rest on. */
-static void pass_on(struct listing *listing, uint32_t unwoken) {
-    struct draft draft;
-    draft_offer(listing, &draft);
-    unwoken = MIN(unwoken, draft.advert.free_seats);
+/* When a shard has too few watchers, the other wakes go to new shards at once. */
+static void wake_in_more_shards(struct listing *listing, uint32_t unwoken) {
+    struct offer_snapshot snapshot;
+    take_snapshot(listing, &snapshot);
+    unwoken = MIN(unwoken, snapshot.advert.free_seats);
     for (uint32_t parts = unwoken > SHARD_PEERS_MAX / 2 ? 2 : 1; parts > 0 && unwoken > 0;
          parts--) {
-        struct placement *placement = widen(listing);
+        struct placement *placement = add_placement_if_needed(listing);
         if (!placement)
             return;
-        store(placement, &draft, unwoken / parts);
+        store(placement, &snapshot, unwoken / parts);
         unwoken -= unwoken / parts;
     }
 }
@@ -232,28 +235,30 @@ static void on_stored(void *owner, const struct publication_outcome *outcome) {
     struct placement *placement = owner;
     struct listing *listing = placement->listing;
     if (!listing->publisher->settings->watch)
-        placement->calm_rounds = CALM_ROUNDS;
-    if (placement->asked == 0)
+        placement->full_passes = FULL_PASSES_MAX;
+    if (placement->wakes_asked == 0)
         return;
     placement->woken += outcome->woken;
-    /* Where one store cannot reach all, each of the two wakers has to get through its own queue. */
+    /* If one store cannot wake every watcher, a pass counts as full after three times as many wakes
+     * as there are watchers: two holders take turns, and each has a queue of its own. */
     if (outcome->waiting == 0 || placement->woken / 3 >= outcome->woken + outcome->waiting) {
-        /* An extra seat can wait for the crawl of a seller whose wake was lost. */
-        bool enough = outcome->woken == 0 || listing->seen.fewest_runners > 0;
-        placement->calm_rounds += enough && listing->round > 0 ? CALM_ROUNDS : 1;
+        /* One pass is enough for an extra seat: a seller whose wake was lost finds it by crawling.
+         */
+        bool enough = outcome->woken == 0 || listing->reviewed.fewest_runners > 0;
+        placement->full_passes += enough && listing->round > 0 ? FULL_PASSES_MAX : 1;
         placement->woken = 0;
     }
-    if (listing->round == 0 && outcome->woken < placement->asked)
-        pass_on(listing, placement->asked - outcome->woken);
+    if (listing->round == 0 && outcome->woken < placement->wakes_asked)
+        wake_in_more_shards(listing, placement->wakes_asked - outcome->woken);
 }
 
 static void on_moved(void *owner) {
     struct placement *placement = owner;
     struct listing *listing = placement->listing;
-    struct draft draft;
-    draft_offer(listing, &draft);
-    placement->calm_rounds = 0;
-    store(placement, &draft, draft.advert.free_seats);
+    struct offer_snapshot snapshot;
+    take_snapshot(listing, &snapshot);
+    placement->full_passes = 0;
+    store(placement, &snapshot, snapshot.advert.free_seats);
     timer_start_within(listing->publisher->env, &listing->round_timer, round_wait_us(listing));
 }
 
@@ -269,14 +274,14 @@ static void review(void *owner) {
     struct env *env = listing->publisher->env;
     struct offer offer = {0};
     listing->describe(listing->owner, &offer);
-    bool improved = has_improved(&offer.advert, &listing->seen) || listing->shards_visited == 0;
-    listing->seen = offer.advert;
+    bool improved = has_improved(&offer.advert, &listing->reviewed) || listing->shards_visited == 0;
+    listing->reviewed = offer.advert;
     listing->reviewed_us = env_now(env);
     if (improved) {
         if (listing->shards_visited == 0)
-            place(listing);
+            add_placement(listing);
         for (GList *link = listing->placements.head; link; link = link->next)
-            ((struct placement *)link->data)->calm_rounds = 0;
+            ((struct placement *)link->data)->full_passes = 0;
         listing->round = 0;
         wake_round(listing);
     } else if (rank_of(listing, &offer.advert) != listing->rank_stored) {
@@ -293,14 +298,14 @@ static void refresh(void *owner) {
     static const struct publication_listener listener = {.on_stored = ignore_outcome};
     struct listing *listing = owner;
     struct publisher *publisher = listing->publisher;
-    struct draft draft;
-    draft_offer(listing, &draft);
+    struct offer_snapshot snapshot;
+    take_snapshot(listing, &snapshot);
     if (listing->by_id)
-        store_everywhere(listing, &draft);
+        store_everywhere(listing, &snapshot);
     else
         listing->by_id =
             publication_new(publisher->dht, &listing->job, listing->name, &listener, NULL);
-    publication_store(listing->by_id, &draft.record, 0, 0);
+    publication_store(listing->by_id, &snapshot.record, 0, 0);
     timer_start(publisher->env, &listing->refresh_timer, REFRESH_US);
     if (wants_more_shards(listing)) /* The market may have grown. */
         timer_start_within(publisher->env, &listing->round_timer, REFRESH_US);

@@ -10,7 +10,7 @@ struct listing;
 
 struct publisher *publisher_new(struct env *env, struct dht *dht,
                                 const struct discovery_settings *settings);
-/* Frees the remaining listings without a word to the DHT. */
+/* Frees the remaining listings without withdrawing them from the DHT. */
 void publisher_free(struct publisher *publisher);
 
 /* Starts to publish a job at once. `describe` gives its present offer whenever one is stored. */
@@ -18,8 +18,8 @@ struct listing *publisher_list(struct publisher *publisher, const struct id *job
                                void (*describe)(void *owner, struct offer *offer), void *owner);
 /* The offer has changed. Cheap: the publisher decides when the DHT needs to hear of it. */
 void publisher_update(struct publisher *publisher, struct listing *listing);
-/* A confined listing goes to a few shards only, even while a first seat is free. None is at first.
- */
+/* A confined listing goes to only a few shards, even while a first seat is free. A new listing is
+ * not confined. */
 void publisher_confine(struct listing *listing, bool confined);
 /* Frees the listing; `describe` is not called again. */
 void publisher_withdraw(struct publisher *publisher, struct listing *listing);

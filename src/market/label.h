@@ -8,9 +8,9 @@
 enum { SHARD_PEERS_MAX = 256, SHARD_LEVEL_MAX = 16 };
 
 /* A market at level n has 2^n shards, numbered from 0. A shard keeps its number and label at every
- * higher level, so peers that disagree on the level still meet. */
+ * higher level, so peers that disagree on the level still share some labels. */
 uint32_t shard_level(const struct discovery_settings *settings, uint64_t peers);
-/* The highest level that another peer may be using, whose estimate may be four times this one. */
+/* The highest level that another peer may be using. Its estimate may be four times `peers`. */
 uint32_t shard_level_widest(const struct discovery_settings *settings, uint64_t peers);
 uint32_t shard_of(const struct id *peer, uint32_t level);
 struct id shard_label(uint32_t shard);

@@ -5,10 +5,10 @@
 
 #include <glib.h>
 
-enum { SURVEY_LANES = 8 };
+enum { PARALLEL_LOOKUPS = 8 };
 
-/* Each lane reads one key after another, so SURVEY_LANES keys are read at once. */
-struct survey_lane {
+/* One of the PARALLEL_LOOKUPS readers, each of which looks up one key after another. */
+struct survey_reader {
     struct offer_survey *survey;
     struct value_lookup *value_lookup;
 };
@@ -22,12 +22,12 @@ struct offer_survey {
     struct id job;
     uint32_t keys, keys_begun, keys_read;
     GTree *jobs_reported;
-    struct survey_lane lanes[SURVEY_LANES];
+    struct survey_reader readers[PARALLEL_LOOKUPS];
 };
 
 void survey_cancel(struct offer_survey *survey) {
-    for (size_t i = 0; i < SURVEY_LANES; i++)
-        value_lookup_free(survey->lanes[i].value_lookup);
+    for (size_t i = 0; i < PARALLEL_LOOKUPS; i++)
+        value_lookup_free(survey->readers[i].value_lookup);
     g_tree_destroy(survey->jobs_reported);
     g_free(survey);
 }
@@ -46,22 +46,23 @@ static void report(struct offer_survey *survey, const struct record *record) {
 
 static value_lookup_handler on_values_found;
 
-static void read_next_key(struct survey_lane *lane) {
-    struct offer_survey *survey = lane->survey;
+static void read_next_key(struct survey_reader *reader) {
+    struct offer_survey *survey = reader->survey;
     if (survey->keys_begun == survey->keys)
         return;
     struct id key = survey->one_job ? survey->job : shard_label(survey->keys_begun);
     survey->keys_begun++;
-    lane->value_lookup = value_lookup_start(survey->dht, &key, on_values_found, lane);
+    reader->value_lookup = value_lookup_start(survey->dht, &key, on_values_found, reader);
 }
 
 static void on_values_found(void *owner, const struct record *const *records, size_t count) {
-    struct survey_lane *lane = owner;
-    struct offer_survey *survey = lane->survey;
+    struct survey_reader *reader = owner;
+    struct offer_survey *survey = reader->survey;
     for (size_t i = 0; i < count; i++)
         report(survey, records[i]);
-    g_clear_pointer(&lane->value_lookup, value_lookup_free);
-    read_next_key(lane);
+    g_assert(survey->keys_read < survey->keys_begun);
+    g_clear_pointer(&reader->value_lookup, value_lookup_free);
+    read_next_key(reader);
     if (++survey->keys_read < survey->keys)
         return;
     struct offer_survey ended = *survey;
@@ -84,9 +85,9 @@ struct offer_survey *survey_start(struct env *env, struct dht *dht,
     };
     if (job)
         survey->job = *job;
-    for (size_t i = 0; i < SURVEY_LANES; i++) {
-        survey->lanes[i].survey = survey;
-        read_next_key(&survey->lanes[i]);
+    for (size_t i = 0; i < PARALLEL_LOOKUPS; i++) {
+        survey->readers[i].survey = survey;
+        read_next_key(&survey->readers[i]);
     }
     return survey;
 }

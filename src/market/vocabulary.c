@@ -4,13 +4,13 @@
 
 static void free_field(void *entry) {
     struct field *field = entry;
-    g_ptr_array_unref(field->spellings);
+    g_ptr_array_unref(field->aliases);
     g_free(field);
 }
 
 static void free_term(void *entry) {
     struct term *term = entry;
-    g_ptr_array_unref(term->spellings);
+    g_ptr_array_unref(term->aliases);
     g_ptr_array_unref(term->broader);
     g_free(term);
 }
@@ -50,7 +50,7 @@ bool term_is_a(const struct term *term, const struct term *kind) {
     return g_ptr_array_find(term->broader, kind, NULL);
 }
 
-const char *vocabulary_keep(struct vocabulary *vocabulary, const char *text) {
+const char *vocabulary_copy_text(struct vocabulary *vocabulary, const char *text) {
     return text ? g_string_chunk_insert(vocabulary->texts, text) : NULL;
 }
 
@@ -59,8 +59,8 @@ struct field *vocabulary_add_field(struct vocabulary *vocabulary, const char *na
     if (field)
         return field;
     field = g_new0(struct field, 1);
-    field->name = field->label = vocabulary_keep(vocabulary, name);
-    field->spellings = g_ptr_array_new();
+    field->name = field->label = vocabulary_copy_text(vocabulary, name);
+    field->aliases = g_ptr_array_new();
     g_ptr_array_add(vocabulary->fields, field);
     g_hash_table_insert(vocabulary->field_index, (char *)field->name, field);
     return field;
@@ -71,8 +71,8 @@ struct term *vocabulary_add_term(struct vocabulary *vocabulary, const char *name
     if (term)
         return term;
     term = g_new0(struct term, 1);
-    term->name = term->label = vocabulary_keep(vocabulary, name);
-    term->spellings = g_ptr_array_new();
+    term->name = term->label = vocabulary_copy_text(vocabulary, name);
+    term->aliases = g_ptr_array_new();
     term->broader = g_ptr_array_new();
     g_ptr_array_add(term->broader, term);
     g_ptr_array_add(vocabulary->terms, term);
@@ -80,24 +80,25 @@ struct term *vocabulary_add_term(struct vocabulary *vocabulary, const char *name
     return term;
 }
 
-static void spell(struct vocabulary *vocabulary, GHashTable *index, void *entry,
-                  GPtrArray *spellings, const char *name) {
+static void add_alias(struct vocabulary *vocabulary, GHashTable *index, void *entry,
+                      GPtrArray *aliases, const char *name) {
     if (g_hash_table_contains(index, name))
         return;
-    char *kept = (char *)vocabulary_keep(vocabulary, name);
-    g_hash_table_insert(index, kept, entry);
-    g_ptr_array_add(spellings, kept);
+    char *copy = (char *)vocabulary_copy_text(vocabulary, name);
+    g_hash_table_insert(index, copy, entry);
+    g_ptr_array_add(aliases, copy);
 }
 
-void vocabulary_spell_field(struct vocabulary *vocabulary, struct field *field, const char *name) {
-    spell(vocabulary, vocabulary->field_index, field, field->spellings, name);
+void vocabulary_add_field_alias(struct vocabulary *vocabulary, struct field *field,
+                                const char *name) {
+    add_alias(vocabulary, vocabulary->field_index, field, field->aliases, name);
 }
 
-void vocabulary_spell_term(struct vocabulary *vocabulary, struct term *term, const char *name) {
-    spell(vocabulary, vocabulary->term_index, term, term->spellings, name);
+void vocabulary_add_term_alias(struct vocabulary *vocabulary, struct term *term, const char *name) {
+    add_alias(vocabulary, vocabulary->term_index, term, term->aliases, name);
 }
 
-void term_add_kind(struct term *term, const struct term *kind) {
+void term_add_broader(struct term *term, const struct term *kind) {
     if (!term_is_a(term, kind))
         g_ptr_array_add(term->broader, (void *)kind);
 }
@@ -109,7 +110,7 @@ void vocabulary_infer(struct vocabulary *vocabulary) {
         g_hash_table_remove_all(seen);
         for (guint j = 0; j < broader->len; j++)
             g_hash_table_add(seen, broader->pdata[j]);
-        /* The list is its own queue, so cycles, which equivalence makes, end. */
+        /* A breadth-first search, with `broader` as its queue. Equivalent terms form cycles. */
         for (guint j = 1; j < broader->len; j++) {
             const GPtrArray *next = ((const struct term *)broader->pdata[j])->broader;
             for (guint k = 1; k < next->len; k++)

@@ -10,8 +10,8 @@
 /* A class or individual of the ontology. */
 struct term {
     const char *name, *label;
-    GPtrArray *spellings; /* Its other names. */
-    GPtrArray *broader;   /* Every term that it is one of, or is equivalent to; itself too. */
+    GPtrArray *aliases; /* Its other names. */
+    GPtrArray *broader; /* Itself, and every term that it is a kind of or is equivalent to. */
 };
 
 enum field_type {
@@ -36,8 +36,8 @@ enum field_type {
 
 struct field {
     const char *name, *label, *help;
-    const char *unit, *fallback, *example; /* Each may be NULL. */
-    GPtrArray *spellings;
+    const char *unit, *fallback, *example; /* `fallback` is the default. Each may be NULL. */
+    GPtrArray *aliases;
     enum field_type type;
     const struct term *range; /* What the values of a FIELD_TERM are kinds of. */
     const struct term *group; /* Where a form shows it. */
@@ -61,13 +61,14 @@ bool term_is_a(const struct term *term, const struct term *kind);
 struct vocabulary *vocabulary_new(void);
 void vocabulary_free(struct vocabulary *vocabulary); /* Accepts NULL. */
 /* A copy that lasts as long as the vocabulary; NULL for NULL. */
-const char *vocabulary_keep(struct vocabulary *vocabulary, const char *text);
+const char *vocabulary_copy_text(struct vocabulary *vocabulary, const char *text);
 /* Each returns the entry of that name, which is added if it is new. */
 struct field *vocabulary_add_field(struct vocabulary *vocabulary, const char *name);
 struct term *vocabulary_add_term(struct vocabulary *vocabulary, const char *name);
-/* Each does nothing if the spelling is taken. */
-void vocabulary_spell_field(struct vocabulary *vocabulary, struct field *field, const char *name);
-void vocabulary_spell_term(struct vocabulary *vocabulary, struct term *term, const char *name);
+/* Each does nothing if the name is taken. */
+void vocabulary_add_field_alias(struct vocabulary *vocabulary, struct field *field,
+                                const char *name);
+void vocabulary_add_term_alias(struct vocabulary *vocabulary, struct term *term, const char *name);
 /* Records that every `term` is a `kind`. Call vocabulary_infer after the last. */
-void term_add_kind(struct term *term, const struct term *kind);
+void term_add_broader(struct term *term, const struct term *kind);
 void vocabulary_infer(struct vocabulary *vocabulary);

@@ -65,10 +65,10 @@ static void test_kinds_are_inferred_through_chains_and_cycles(void **state) {
     struct term *twin = vocabulary_add_term(vocabulary, "twin");
     struct term *middle = vocabulary_add_term(vocabulary, "middle");
     struct term *top = vocabulary_add_term(vocabulary, "top");
-    term_add_kind(low, twin);
-    term_add_kind(twin, middle);
-    term_add_kind(middle, twin);
-    term_add_kind(middle, top);
+    term_add_broader(low, twin);
+    term_add_broader(twin, middle);
+    term_add_broader(middle, twin);
+    term_add_broader(middle, top);
     vocabulary_infer(vocabulary);
     assert_true(term_is_a(low, top) && term_is_a(middle, twin) && term_is_a(twin, top));
     assert_false(term_is_a(top, low) || term_is_a(twin, low));

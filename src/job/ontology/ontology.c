@@ -89,9 +89,9 @@ static void relate_term(struct vocabulary *vocabulary, const struct rdf_subject 
             if (is_standard(other) || !*local_name(other))
                 continue;
             struct term *kind = vocabulary_add_term(vocabulary, local_name(other));
-            term_add_kind(term, kind);
+            term_add_broader(term, kind);
             if (relations[i].mutual)
-                term_add_kind(kind, term);
+                term_add_broader(kind, term);
         }
     }
 }
@@ -100,11 +100,11 @@ static void spell_term(struct vocabulary *vocabulary, const struct rdf_subject *
     struct term *term = vocabulary_add_term(vocabulary, local_name(subject->iri));
     const char *label = subject_get(subject, RDFS "label");
     if (label && term->label == term->name) {
-        term->label = vocabulary_keep(vocabulary, label);
-        vocabulary_spell_term(vocabulary, term, label);
+        term->label = vocabulary_copy_text(vocabulary, label);
+        vocabulary_add_term_alias(vocabulary, term, label);
     }
     for (guint at = 0; (label = subject_next(subject, SKOS "altLabel", &at));)
-        vocabulary_spell_term(vocabulary, term, label);
+        vocabulary_add_term_alias(vocabulary, term, label);
 }
 
 static void compile_terms(struct vocabulary *vocabulary, const struct rdf_graph *graph) {
@@ -169,19 +169,19 @@ static double number_or(const struct rdf_subject *subject, const char *predicate
 static void read_annotations(struct vocabulary *vocabulary, const struct rdf_subject *subject,
                              struct field *field) {
     const char *text = subject_get(subject, RDFS "label");
-    field->label = text ? vocabulary_keep(vocabulary, text) : field->name;
+    field->label = text ? vocabulary_copy_text(vocabulary, text) : field->name;
     text = subject_get(subject, RDFS "comment");
-    field->help = vocabulary_keep(vocabulary, text ? text : "");
-    field->unit = vocabulary_keep(vocabulary, subject_get(subject, SOUK "unit"));
-    field->fallback = vocabulary_keep(vocabulary, subject_get(subject, SOUK "default"));
-    field->example = vocabulary_keep(vocabulary, subject_get(subject, SOUK "example"));
+    field->help = vocabulary_copy_text(vocabulary, text ? text : "");
+    field->unit = vocabulary_copy_text(vocabulary, subject_get(subject, SOUK "unit"));
+    field->fallback = vocabulary_copy_text(vocabulary, subject_get(subject, SOUK "default"));
+    field->example = vocabulary_copy_text(vocabulary, subject_get(subject, SOUK "example"));
     field->minimum = number_or(subject, SOUK "minimum", 0);
     field->maximum = number_or(subject, SOUK "maximum", INFINITY);
     field->assigned = subject_has(subject, SOUK "assigned", "true");
     text = subject_get(subject, SOUK "group");
     field->group = vocabulary_add_term(vocabulary, text ? local_name(text) : "Requirements");
     for (guint at = 0; (text = subject_next(subject, SKOS "altLabel", &at));)
-        vocabulary_spell_field(vocabulary, field, text);
+        vocabulary_add_field_alias(vocabulary, field, text);
     /* A field that means "at least" needs only one value: the greatest would cover the others. */
     bool has_order = field->type >= FIELD_FLAG && field->type <= FIELD_VERSION;
     field->many = !has_order && !subject_has(subject, RDF "type", OWL "FunctionalProperty");

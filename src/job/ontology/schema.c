@@ -62,8 +62,8 @@ static json_t *allowed_spellings(const struct vocabulary *vocabulary, const stru
         if (!field_allows(field, term))
             continue;
         json_array_append_new(names, json_string(term->name));
-        for (guint j = 0; j < term->spellings->len; j++)
-            json_array_append_new(names, json_string(term->spellings->pdata[j]));
+        for (guint j = 0; j < term->aliases->len; j++)
+            json_array_append_new(names, json_string(term->aliases->pdata[j]));
     }
     return names;
 }
@@ -95,8 +95,8 @@ json_t *ontology_schema(const struct vocabulary *vocabulary) {
         if (field->assigned)
             continue;
         json_object_set_new(properties, field->name, field_schema(vocabulary, field));
-        for (guint j = 0; j < field->spellings->len; j++)
-            json_object_set_new(properties, field->spellings->pdata[j],
+        for (guint j = 0; j < field->aliases->len; j++)
+            json_object_set_new(properties, field->aliases->pdata[j],
                                 json_pack("{ss+}", "$ref", "#/properties/", field->name));
     }
     return json_pack("{ss ss ss s[s] so sb so}", "$schema",
