@@ -1,1 +1,2 @@
 unit_tests += {'seller/policy': [testbed], 'seller/slots': [testbed]}
+unit_tests += {'seller/shares': [seller]}
