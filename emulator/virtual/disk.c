@@ -73,7 +73,7 @@ void disk_free(struct disk *disk) {
 
 /* All of a record but its bytes. */
 static struct record heading_of(const struct row *row) {
-    struct record record = {.key.kind = row->kind};
+    struct record record = {.key.kind = row->kind, .deletes = row_is_deletion(row)};
     switch (row->kind) {
     case ROW_JOB:
         record.key.id = row->job.id;
@@ -95,7 +95,6 @@ static struct record heading_of(const struct row *row) {
     case ROW_CLAIM:
         record.key =
             (struct row_key){ROW_CLAIM, row->claim.job, row->claim.keeper, 0, row->claim.run};
-        record.deletes = row->claim.closed;
         break;
     case ROW_RECONCILIATION:
         record.key.id = row->reconciliation.job;
@@ -111,22 +110,18 @@ static struct record heading_of(const struct row *row) {
 
 static struct record *encode(const struct row *row) {
     uint8_t buffer[ROW_BYTES_MAX];
-    struct wire wire = wire_writer(buffer, sizeof buffer);
-    struct row copy = *row;
-    row_wire(&wire, &copy);
-    g_assert(wire_complete(&wire));
-    struct record *record = g_rc_box_alloc(sizeof *record + wire.used);
+    struct bytes encoded = row_encode(row, buffer);
+    struct record *record = g_rc_box_alloc(sizeof *record + encoded.size);
     *record = heading_of(row);
-    record->size = wire.used;
-    memcpy(record->bytes, buffer, wire.used);
+    record->size = encoded.size;
+    memcpy(record->bytes, buffer, encoded.size);
     return record;
 }
 
 static void show(const struct record *record, row_visitor *visit, void *owner) {
-    struct wire wire = wire_reader((struct bytes){record->bytes, record->size});
-    struct row row = {0};
-    row_wire(&wire, &row);
-    g_assert(wire_complete(&wire));
+    struct row row;
+    bool whole = row_decode((struct bytes){record->bytes, record->size}, &row);
+    g_assert(whole);
     visit(owner, &row);
 }
 
@@ -263,7 +258,7 @@ static void select_tasks_with_runs(struct disk *disk, const struct read_request 
 
 static void select_changes(struct disk *disk, const struct read_request *request,
                            GPtrArray *selection) {
-    struct record first = {.key.id = request->job, .sequence = request->number + 1};
+    struct record first = {.key.id = request->job, .sequence = MIN(request->number, INT64_MAX) + 1};
     GTreeNode *at = g_tree_lower_bound(disk->changes, &first);
     for (unsigned count = 0; at && count < request->limit; at = g_tree_node_next(at), count++) {
         struct record *record = g_tree_node_value(at);
@@ -291,13 +286,24 @@ void disk_answer(struct disk *disk, const struct read_request *request, row_visi
     show_selection(selection, visit, owner);
 }
 
-void disk_scan(struct disk *disk, row_visitor *visit, void *owner) {
+struct restore_filter {
+    row_visitor *visit;
+    void *owner;
+};
+
+static void visit_if_restored(void *owner, const struct row *row) {
+    const struct restore_filter *filter = owner;
+    if (row_is_restored(row))
+        filter->visit(filter->owner, row);
+}
+
+void disk_restore(struct disk *disk, row_visitor *visit, void *owner) {
     GPtrArray *selection = selection_new();
     select_kind(disk, ROW_REPUTATION, NULL, selection);
-    select_kind(disk, ROW_JOB, NULL, selection);
     select_kind(disk, ROW_CLAIM, NULL, selection);
     select_kind(disk, ROW_RECONCILIATION, NULL, selection);
-    show_selection(selection, visit, owner);
+    select_kind(disk, ROW_JOB, NULL, selection);
+    show_selection(selection, visit_if_restored, &(struct restore_filter){visit, owner});
 }
 
 void disk_find(struct disk *disk, const struct row *key, row_visitor *visit, void *owner) {

@@ -20,8 +20,8 @@ void disk_roll_back(struct disk *disk);
 /* `visit` may save rows: it is shown those that there were at the start. */
 void disk_answer(struct disk *disk, const struct read_request *request, row_visitor *visit,
                  void *owner);
-/* Every job, claim, reputation and reconciliation. */
-void disk_scan(struct disk *disk, row_visitor *visit, void *owner);
+/* All that peer_restore asks for. */
+void disk_restore(struct disk *disk, row_visitor *visit, void *owner);
 /* Shows the stored row that has the key of `key`, if there is one. */
 void disk_find(struct disk *disk, const struct row *key, row_visitor *visit, void *owner);
 

@@ -128,13 +128,12 @@ void storage_read(void *context, ticket effect, const struct read_request *reque
 
 static void restore_row(void *owner, const struct row *row) {
     struct node *node = owner;
-    if (row->kind != ROW_JOB || job_is_unfinished(&row->job))
-        peer_restore(node->peer, row, node->disk_is_copy);
+    peer_restore(node->peer, row, node->disk_is_copy);
 }
 
 void storage_restore(struct node *node) {
     if (node->disk)
-        disk_scan(node->disk, restore_row, node);
+        disk_restore(node->disk, restore_row, node);
 }
 
 void storage_roll_back(struct node *node) {

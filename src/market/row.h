@@ -179,6 +179,20 @@ static inline bool job_is_unfinished(const struct job_row *job) {
     return job->progress.state == JOB_OPEN || job->command != COMMAND_NONE;
 }
 
+/* Whether the core is given the row again after a restart. */
+static inline bool row_is_restored(const struct row *row) {
+    return row->kind == ROW_REPUTATION || row->kind == ROW_CLAIM ||
+           (row->kind == ROW_RECONCILIATION && !row->reconciliation.closed) ||
+           (row->kind == ROW_JOB && job_is_unfinished(&row->job));
+}
+
+/* Whether saving the row deletes the one with its key, and stores none. */
+static inline bool row_is_deletion(const struct row *row) {
+    if (row->kind == ROW_RECONCILIATION)
+        return row->reconciliation.closed && row->reconciliation.overspent == 0;
+    return row->kind == ROW_CLAIM && row->claim.closed;
+}
+
 /* How a row is stored; market/message.c says how one is sent. A reader's `row` starts zeroed. */
 void row_wire(struct wire *wire, struct row *row);
 /* Returns the part of `buffer` that it fills. */

@@ -180,6 +180,12 @@ static const char format_3[] =
     "ALTER TABLE new_ledger RENAME TO ledger;"
     RECEIPT_TRIGGER
 
+    "CREATE TABLE new_issued (job BLOB, run INTEGER, issued_us INTEGER, receipt BLOB,"
+    "  UNIQUE (job, run, issued_us));"
+    "INSERT INTO new_issued SELECT * FROM issued ORDER BY rowid;"
+    "DROP TABLE issued;"
+    "ALTER TABLE new_issued RENAME TO issued;"
+
     "ALTER TABLE jobs RENAME COLUMN wish TO command;"
     "ALTER TABLE standings RENAME TO reputations;"
     "ALTER TABLE reckonings RENAME TO reconciliations;"

@@ -104,9 +104,10 @@ static void save_run(struct store *store, const struct run_row *run, struct byte
                value_integer((int64_t)result->file_bytes), value_blob(encoded)));
 }
 
-static void save_claim(struct store *store, const struct claim_row *claim, struct bytes encoded) {
+static void save_claim(struct store *store, const struct row *row, struct bytes encoded) {
+    const struct claim_row *claim = &row->claim;
     struct id keeper = identity_id_of(&claim->keeper);
-    if (claim->closed)
+    if (row_is_deletion(row))
         store_write(store, "DELETE FROM claims WHERE job = ? AND keeper = ? AND run = ?",
                     VALUES(value_id(&claim->job), value_id(&keeper), value_integer(claim->run)));
     else
@@ -124,10 +125,9 @@ static void save_reputation(struct store *store, const struct reputation_row *re
                        value_integer(reputation->abandoned), value_blob(encoded)));
 }
 
-static void save_reconciliation(struct store *store,
-                                const struct reconciliation_row *reconciliation,
-                                struct bytes encoded) {
-    if (reconciliation->closed && reconciliation->overspent == 0)
+static void save_reconciliation(struct store *store, const struct row *row, struct bytes encoded) {
+    const struct reconciliation_row *reconciliation = &row->reconciliation;
+    if (row_is_deletion(row))
         store_write(store, "DELETE FROM reconciliations WHERE job = ?",
                     VALUES(value_id(&reconciliation->job)));
     else
@@ -153,13 +153,13 @@ void rows_save(struct store *store, const struct public_key *self, const struct 
         save_issued(store, self, row->run.receipt);
         break;
     case ROW_RECONCILIATION:
-        save_reconciliation(store, &row->reconciliation, encoded);
+        save_reconciliation(store, row, encoded);
         break;
     case ROW_RECEIPT:
         save_receipt(store, self, row->receipt, false);
         break;
     case ROW_CLAIM:
-        save_claim(store, &row->claim, encoded);
+        save_claim(store, row, encoded);
         save_receipt(store, self, row->claim.receipt, true);
         break;
     default:
@@ -209,7 +209,8 @@ static bool visit_rows(const struct row_reading *reading, const char *sql,
     return status == SQLITE_DONE || store_fail(reading->store, reading->error);
 }
 
-static bool visit_orphaned_receipts(const struct row_reading *reading,
+/* The receipts of a job that has been forgotten. */
+static bool visit_orphaned_receipts(const struct row_reading *reading, uint32_t task,
                                     const struct sql_value *values) {
     g_autoptr(store_cursor) cursor = store_select(
         reading->store,
@@ -218,9 +219,12 @@ static bool visit_orphaned_receipts(const struct row_reading *reading,
         " WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?1)",
         values);
     int status;
-    while ((status = sqlite3_step(cursor)) == SQLITE_ROW)
-        reading->visit(reading->owner, &(struct row){.kind = ROW_RUN,
-                                                     .run.receipt = store_column_bytes(cursor, 0)});
+    while ((status = sqlite3_step(cursor)) == SQLITE_ROW) {
+        struct row row = {.kind = ROW_RUN, .run.receipt = store_column_bytes(cursor, 0)};
+        struct receipt receipt;
+        if (receipt_read(row.run.receipt, &receipt) && receipt.task == task)
+            reading->visit(reading->owner, &row);
+    }
     return status == SQLITE_DONE || store_fail(reading->store, reading->error);
 }
 
@@ -247,7 +251,7 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
                value_integer(request->limit), value_integer(request->task));
     return visit_rows(&reading, "SELECT row FROM jobs WHERE id = ?1", values) &&
            visit_rows(&reading, queries[request->kind], values) &&
-           (request->kind != READ_RUN || visit_orphaned_receipts(&reading, values));
+           (request->kind != READ_RUN || visit_orphaned_receipts(&reading, request->task, values));
 }
 
 bool rows_restore(struct store *store, row_visitor *visit, void *owner, GError **error) {

@@ -1,1 +1,1 @@
-unit_tests += {'store/store': [store]}
+unit_tests += {'store/emulated_disk': [store, emulator_virtual], 'store/store': [store]}
