@@ -231,6 +231,33 @@ test_a_seller_out_of_descriptors_says_so() {
     lines_number 5 'cannot accept a link' "$log"
 }
 
+test_the_api_and_the_page_wait_for_descriptors_without_spinning() {
+    local listener log limit url client times
+    start_peer buyer
+    log=$(home_of buyer)/peer.log
+    for listener in api page; do
+        url=$(souk ui --json | jq -r .url)
+        limit=$(prlimit --pid "$(pid_of buyer)" --nofile --output SOFT --noheadings --raw)
+        : >"$log"
+        prlimit --pid "$(pid_of buyer)" --nofile=3:
+        if [[ $listener == api ]]; then
+            api GET /api/self >answer &
+        else
+            curl --silent --noproxy '*' "${url}api/self" >answer &
+        fi
+        client=$!
+        wait_until lines_number 5 'cannot accept a local connection: Too many open files' "$log"
+        prlimit --pid "$(pid_of buyer)" --nofile="$limit:"
+        wait "$client"
+        assert_json "$(cat answer)" '.name == "buyer"'
+        # Between the first try and the fifth lie four pauses of 50 ms.
+        mapfile -t times < <(grep 'cannot accept' "$log" | cut -c 1-23 | date -f - +%s%3N)
+        ((times[4] - times[0] >= 190)) || fail "the $listener tried again at once: ${times[*]}"
+        stop_peer buyer # So that the log's limit on such lines starts anew.
+        restart_peer buyer
+    done
+}
+
 test_a_compiler_notices_no_default() {
     start_market 1
     echo 'int main(void) { return 42; }' >answer.c
