@@ -13,7 +13,7 @@
 
 enum { BLOCK_BYTES = 64 * 1024 };
 
-struct answer {
+struct http_answer {
     struct sink *out; /* Takes a successful answer's body, if set. */
     GString *text;
     int status;       /* 0 until the head is complete. */
@@ -59,7 +59,7 @@ static GString *request_of(const struct client *client, const char *method, cons
     return g_string_append(request, text);
 }
 
-/* A peer that refuses a request before its end says why in its answer, so errors wait for that. */
+/* An error is ignored: a peer that refuses a request before its end says why in its answer. */
 static void send_all(int fd, const GString *request) {
     for (size_t sent = 0; sent < request->len;) {
         ssize_t count = send(fd, request->str + sent, request->len - sent, MSG_NOSIGNAL);
@@ -81,7 +81,7 @@ static bool await_input(struct client *client, int fd, GError **error) {
     return false;
 }
 
-static void take_head(struct answer *answer) {
+static void take_head(struct http_answer *answer) {
     char *head = answer->text->str, *end = strstr(head, "\r\n\r\n");
     if (!end)
         return;
@@ -93,7 +93,7 @@ static void take_head(struct answer *answer) {
     answer->missing -= MIN(answer->missing, answer->text->len);
 }
 
-static bool take_bytes(struct answer *answer, const char *bytes, size_t size, GError **error) {
+static bool take_bytes(struct http_answer *answer, const char *bytes, size_t size, GError **error) {
     GString *text = g_string_append_len(answer->text, bytes, (gssize)size);
     if (answer->status)
         answer->missing -= MIN(answer->missing, size);
@@ -108,7 +108,7 @@ static bool take_bytes(struct answer *answer, const char *bytes, size_t size, GE
     return written;
 }
 
-static bool receive(struct client *client, int fd, struct answer *answer, GError **error) {
+static bool receive(struct client *client, int fd, struct http_answer *answer, GError **error) {
     char block[BLOCK_BYTES];
     while (!answer->status || answer->missing > 0) {
         if (!await_input(client, fd, error))
@@ -118,7 +118,7 @@ static bool receive(struct client *client, int fd, struct answer *answer, GError
             return fail_with(error, SOUK_ERROR_DOWN,
                              "the peer stopped before it answered; its jobs go on after `souk up`");
         if (!take_bytes(answer, block, count, error)) {
-            await_input(client, -1, NULL); /* The SIGPIPE is this call's, not the next one's. */
+            await_input(client, -1, NULL); /* Takes this write's SIGPIPE, or the next call would. */
             return false;
         }
     }
@@ -133,7 +133,7 @@ static int error_code_of(int status) {
     return status == 400 ? SOUK_ERROR_INVALID : status == 503 ? SOUK_ERROR_DOWN : SOUK_ERROR_FAILED;
 }
 
-static void report_refusal(const struct answer *answer, GError **error) {
+static void report_refusal(const struct http_answer *answer, GError **error) {
     json_auto_t *body = parse_answer(answer->text, NULL);
     const char *message = json_string_value(json_object_get(body, "error"));
     if (message)
@@ -145,13 +145,12 @@ static void report_refusal(const struct answer *answer, GError **error) {
                   answer->status);
 }
 
-static bool exchange(struct client *client, GString *request, struct answer *answer,
+static bool exchange(struct client *client, const GString *request, struct http_answer *answer,
                      GError **error) {
-    g_autoptr(GString) owned = request;
     int fd = home_connect(client->home, error);
     if (fd < 0)
         return false;
-    send_all(fd, owned);
+    send_all(fd, request);
     bool received = receive(client, fd, answer, error);
     if (!client->keep_open || !received)
         close(fd);
@@ -165,10 +164,10 @@ json_t *client_call(struct client *client, const char *method, const json_t *bod
                     const char *path, ...) {
     va_list arguments;
     va_start(arguments, path);
-    GString *request = request_of(client, method, body, path, arguments);
+    g_autoptr(GString) request = request_of(client, method, body, path, arguments);
     va_end(arguments);
     g_autoptr(GString) text = g_string_new(NULL);
-    if (!exchange(client, request, &(struct answer){.text = text}, error))
+    if (!exchange(client, request, &(struct http_answer){.text = text}, error))
         return NULL;
     return parse_answer(text, error);
 }
@@ -189,10 +188,10 @@ bool client_download(struct client *client, struct sink *out, GError **error, co
                      ...) {
     va_list arguments;
     va_start(arguments, path);
-    GString *request = request_of(client, "GET", NULL, path, arguments);
+    g_autoptr(GString) request = request_of(client, "GET", NULL, path, arguments);
     va_end(arguments);
     g_autoptr(GString) text = g_string_new(NULL);
-    return exchange(client, request, &(struct answer){.out = out, .text = text}, error);
+    return exchange(client, request, &(struct http_answer){.out = out, .text = text}, error);
 }
 
 bool client_found_no_peer(GError **error) {

@@ -12,6 +12,14 @@ struct flag {
     bool repeats;
 };
 
+#define FLAGS(...) ((const struct flag[]){__VA_ARGS__, {0}})
+#define SWITCH(name, help)                                                                         \
+    { name, NULL, help, false }
+#define VALUE(name, value, help)                                                                   \
+    { name, value, help, false }
+#define VALUES(name, value, help)                                                                  \
+    { name, value, help, true }
+
 /* One command line, parsed. */
 struct invocation {
     const struct command *command;
@@ -36,7 +44,7 @@ struct command {
     const char *section; /* Starts a section of the help. */
     const char *name;    /* NULL ends the table. */
     const char *operands, *summary, *details;
-    const char *synonyms[4]; /* What other tools call it. They lead to a hint, and no further. */
+    const char *synonyms[4]; /* What other tools call it. Typing one only gets a hint. */
     int operands_min, operands_max;
     const struct flag *flags[4];
     enum program_rule program;

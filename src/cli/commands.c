@@ -1,61 +1,11 @@
+#include "cli/describe.h"
 #include "cli/handlers.h"
-
-#define FLAGS(...) ((const struct flag[]){__VA_ARGS__, {0}})
-#define SWITCH(name, help)                                                                         \
-    { name, NULL, help, false }
-#define VALUE(name, value, help)                                                                   \
-    { name, value, help, false }
-#define VALUES(name, value, help)                                                                  \
-    { name, value, help, true }
-
-const struct flag common_flags[] = {
-    VALUE("home", "DIR", "the peer's folder; else $SOUK_HOME, else ~/.local/state/souk"),
-    SWITCH("help", "show this help"),
-    {0},
-};
 
 static const struct flag json_flags[] = {SWITCH("json", "print JSON"), {0}};
 
 static const struct flag list_flags[] = {
     VALUE("limit", "N", "list at most N; on a terminal, 20"),
     SWITCH("all", "list them all"),
-    {0},
-};
-
-const struct flag job_flags[] = {
-    VALUES("input", "PATH|URL", "a file or folder to put in the working folder"),
-    VALUES("output", "PATH|GLOB", "what to bring back"),
-    VALUE("stdin", "FILE|-", "standard input; empty by default"),
-    VALUE("stdout", "FILE", "a file that `run` and `fetch` also write standard output to"),
-    VALUE("stderr", "FILE", "the same for standard error"),
-    VALUES("env", "NAME=VALUE", "a variable to pass on; NAME alone takes its value from here"),
-    VALUE("array", "1-100[:STEP]", "a task for each number, which replaces {}"),
-    VALUE("each", "FILE", "a task for each line, or each row of a .csv or .tsv: {column}"),
-    VALUE("mac", "N", "the most sellers that compete on a task; 2, or 1 with --network"),
-    VALUE("award", "RULE", "who is paid: first (the default), first:N, all or quorum:N"),
-    VALUE("validate", "COMMAND", "judges each result here; exit status 0 accepts it"),
-    VALUE("reward", "N", "credits for each paid result; 1"),
-    VALUE("deadline", "T|DATE", "when the job ends, done or not"),
-    VALUE("time-limit", "T", "the longest that a run may take"),
-    VALUE("estimate", "T", "how long a run is likely to take"),
-    VALUE("retries", "N", "further tries after a failure; 0"),
-    VALUE("cpus", "N", "cores for each run"),
-    VALUE("ram", "SIZE", "memory for each run, which is also its limit"),
-    VALUE("storage", "SIZE", "disk for each run, which is also its limit"),
-    VALUE("gpus", "N", "devices for each run"),
-    VALUE("arch", "NAME", "the architecture, such as x86_64"),
-    VALUE("os", "NAME", "the system, such as linux or debian"),
-    VALUES("library", "NAME", "a library that the seller must have"),
-    VALUE("universe", "NAME", "native (the default), java or python"),
-    SWITCH("network", "let the task use the network"),
-    VALUES("require", "NAME[=VALUE]", "any other term, or a seller's share"),
-    VALUE("image", "FILE|URL", "a root file system to run in"),
-    VALUES("allow-seller", "PEER", "let only these sellers run it"),
-    VALUES("ban-seller", "PEER", "keep this seller from running it"),
-    VALUE("keeper", "PEER", "who keeps the job while this machine is away"),
-    VALUE("deliver", "URL", "where results are also sent"),
-    VALUE("name", "TEXT", "a label, which the whole market sees"),
-    VALUE("email", "ADDRESS", "a contact, which the whole market sees"),
     {0},
 };
 

@@ -36,7 +36,7 @@ static void print_values(const json_t *values) {
         g_autofree char *text = value_text(json_object_get(values, key->name), " ");
         grid_field(grid, key->name, "%s", text ? text : "");
     }
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 static int get(struct invocation *invocation, const struct config_key *key) {
@@ -49,15 +49,15 @@ static int get(struct invocation *invocation, const struct config_key *key) {
                : report(invocation, json_incref(values), print_values);
 }
 
-/* A fault in another key is let pass, or two such faults could never be mended. */
+/* A fault in another key is ignored. Otherwise, with two bad keys, neither could be corrected. */
 static bool set_on_disk(struct invocation *invocation, const struct config_key *key,
                         json_t *value) {
     g_autoptr(GError) fault = NULL;
     json_auto_t *overrides = json_pack("{sO?}", key->name, value);
     if (value)
         json_decref(ask_sibling(&invocation->client, "settings", overrides, &fault));
-    g_autofree char *blame = g_strconcat(key->name, ": ", NULL);
-    if (fault && g_str_has_prefix(fault->message, blame))
+    g_autofree char *prefix = g_strconcat(key->name, ": ", NULL);
+    if (fault && g_str_has_prefix(fault->message, prefix))
         return fail_with(&invocation->error, fault->code, "%s", fault->message);
     return config_set(invocation->client.home, key, value, &invocation->error);
 }
@@ -65,7 +65,8 @@ static bool set_on_disk(struct invocation *invocation, const struct config_key *
 /* NULL `words` bring back the default. */
 static bool set(struct invocation *invocation, const struct config_key *key, char **words) {
     GError **error = &invocation->error;
-    /* Paths start from this folder, not the peer's; but only the peer knows others by name. */
+    /* The value is parsed here, because a relative path starts from this folder. A list of peers
+     * that does not parse is still sent, because only the peer can look up names. */
     g_autoptr(GError) fault = NULL;
     json_auto_t *value = words ? config_parse(key, (const char *const *)words, &fault) : NULL;
     if (!fault || key->type == CONFIG_PEERS) {

@@ -98,7 +98,7 @@ int command_fetch(struct invocation *invocation) {
                   print_fetched);
 }
 
-/* One job that cannot be changed does not spare the others. */
+/* Goes on to the other jobs if one cannot be changed. */
 static int change_each(struct invocation *invocation, char **jobs, const char *method,
                        const char *path, void (*print)(const json_t *)) {
     int status = EXIT_SUCCESS;
@@ -128,7 +128,7 @@ static void add_id(void *ids, const json_t *job, size_t index) {
     g_strv_builder_add(ids, text_at(job, "id"));
 }
 
-/* It does not wait for keepers, of which one that is away would cost each job seconds. */
+/* It does not wait for keepers, because one that is away would cost each job seconds. */
 static int cancel_all(struct invocation *invocation) {
     g_autoptr(GStrvBuilder) ids = g_strv_builder_new();
     if (pages_visit(invocation, "/api/jobs?open=1&", SIZE_MAX, add_id, ids) == 0 &&

@@ -1,6 +1,5 @@
 #include "cli/describe.h"
 
-#include "cli/handlers.h"
 #include "job/job_file.h"
 #include "job/path.h"
 
@@ -8,6 +7,43 @@
 #include <unistd.h>
 
 enum { SPOOL_BLOCK_BYTES = 64 * 1024 };
+
+const struct flag job_flags[] = {
+    VALUES("input", "PATH|URL", "a file or folder to put in the working folder"),
+    VALUES("output", "PATH|GLOB", "what to bring back"),
+    VALUE("stdin", "FILE|-", "standard input; empty by default"),
+    VALUE("stdout", "FILE", "a file that `run` and `fetch` also write standard output to"),
+    VALUE("stderr", "FILE", "the same for standard error"),
+    VALUES("env", "NAME=VALUE", "a variable to pass on; NAME alone takes its value from here"),
+    VALUE("array", "1-100[:STEP]", "a task for each number, which replaces {}"),
+    VALUE("each", "FILE", "a task for each line, or each row of a .csv or .tsv: {column}"),
+    VALUE("mac", "N", "the most sellers that compete on a task; 2, or 1 with --network"),
+    VALUE("award", "RULE", "who is paid: first (the default), first:N, all or quorum:N"),
+    VALUE("validate", "COMMAND", "judges each result here; exit status 0 accepts it"),
+    VALUE("reward", "N", "credits for each paid result; 1"),
+    VALUE("deadline", "T|DATE", "when the job ends, done or not"),
+    VALUE("time-limit", "T", "the longest that a run may take"),
+    VALUE("estimate", "T", "how long a run is likely to take"),
+    VALUE("retries", "N", "further tries after a failure; 0"),
+    VALUE("cpus", "N", "cores for each run"),
+    VALUE("ram", "SIZE", "memory for each run, which is also its limit"),
+    VALUE("storage", "SIZE", "disk for each run, which is also its limit"),
+    VALUE("gpus", "N", "devices for each run"),
+    VALUE("arch", "NAME", "the architecture, such as x86_64"),
+    VALUE("os", "NAME", "the system, such as linux or debian"),
+    VALUES("library", "NAME", "a library that the seller must have"),
+    VALUE("universe", "NAME", "native (the default), java or python"),
+    SWITCH("network", "let the task use the network"),
+    VALUES("require", "NAME[=VALUE]", "any other term, or a seller's share"),
+    VALUE("image", "FILE|URL", "a root file system to run in"),
+    VALUES("allow-seller", "PEER", "let only these sellers run it"),
+    VALUES("ban-seller", "PEER", "keep this seller from running it"),
+    VALUE("keeper", "PEER", "who keeps the job while this machine is away"),
+    VALUE("deliver", "URL", "where results are also sent"),
+    VALUE("name", "TEXT", "a label, which the whole market sees"),
+    VALUE("email", "ADDRESS", "a contact, which the whole market sees"),
+    {0},
+};
 
 json_t *path_json(const char *path) {
     g_autofree char *here = g_get_current_dir();
@@ -25,7 +61,8 @@ static json_t *variable_json(struct invocation *invocation, const char *word) {
     return bytes_to_json(variable);
 }
 
-/* `elsewhere`: the job's paths start from its file's folder, but the user typed this one here. */
+/* With `elsewhere`, the job's paths are relative to another folder, that of its file. A path on the
+ * command line is relative to this one, so it is made absolute. */
 static json_t *value_json(struct invocation *invocation, const struct flag *flag, const char *word,
                           bool elsewhere) {
     static const char *const sources[] = {"input", "stdin", "each", "image", NULL};

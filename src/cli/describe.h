@@ -3,6 +3,9 @@
 
 #include "cli/command.h"
 
+/* The options of `run` and `submit` that become keys of the job. */
+extern const struct flag job_flags[];
+
 struct description {
     json_t *job;
     char *spool; /* A file in the home that stands for --stdin, or NULL. */

@@ -115,7 +115,7 @@ static const char *print_row(const struct grid *grid, const char *text, GString 
     return text;
 }
 
-void grid_print(struct grid *grid) {
+void grid_print_and_free(struct grid *grid) {
     g_autoptr(GString) line = g_string_new(NULL);
     const char *text = grid->texts->str;
     if (grid->cells > grid->heading_cells)

@@ -17,4 +17,4 @@ void grid_field(struct grid *grid, const char *name, const char *format, ...) G_
 /* A field for each member of `object` that says something, and of the objects in it. */
 void grid_members(struct grid *grid, const json_t *object);
 /* Prints it, leaving out columns that are empty throughout, and frees it. */
-void grid_print(struct grid *grid);
+void grid_print_and_free(struct grid *grid);

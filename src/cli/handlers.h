@@ -27,6 +27,3 @@ command_handler command_wait, command_fetch, command_cancel, command_retry, comm
 command_handler command_logs;
 /* ledger.c */
 command_handler command_ledger;
-
-/* The options of `run` and `submit` that become keys of the job. */
-extern const struct flag job_flags[];

@@ -32,5 +32,5 @@ void help_command(const struct command *command) {
     for (size_t i = 0; i < G_N_ELEMENTS(command->flags); i++)
         add_flags(grid, command->flags[i]);
     add_flags(grid, common_flags);
-    grid_print(grid);
+    grid_print_and_free(grid);
 }

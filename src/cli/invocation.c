@@ -9,6 +9,12 @@
 /* getopt_long's results: an operand, and the flags from FLAG_FIRST on. */
 enum { OPERAND = 1, FLAG_FIRST = 256, FLAGS_MAX = 64 };
 
+const struct flag common_flags[] = {
+    VALUE("home", "DIR", "the peer's folder; else $SOUK_HOME, else ~/.local/state/souk"),
+    SWITCH("help", "show this help"),
+    {0},
+};
+
 struct flag_list {
     const struct flag *flags[FLAGS_MAX];
     struct option options[FLAGS_MAX + 1];
@@ -36,7 +42,8 @@ static void take_flag(struct invocation *invocation, const struct flag *flag, co
     g_ptr_array_add(values, (char *)value);
 }
 
-/* The flag that `name` is a slip for, or the first letter of, or another runner's word for. */
+/* The flag that the user probably meant: `name` may be a misspelling of it, its first letter, or
+ * what another tool calls it. */
 static const char *flag_meant(const struct flag_list *list, const char *name) {
     static const char *const synonyms[][2] = {
         {"memory", "ram"},         {"mem", "ram"},

@@ -18,7 +18,7 @@ static void print_ledger(const json_t *ledger) {
         else
             grid_cell(grid, balance > 0 ? "owes you %lld" : "you owe %lld", llabs(balance));
     }
-    grid_print(grid);
+    grid_print_and_free(grid);
     print_line("Earned %s and spent %lld.",
                count_phrase(integer_at(ledger, "earned"), "credit").text,
                integer_at(ledger, "spent"));

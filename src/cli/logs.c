@@ -1,7 +1,7 @@
 #include "cli/handlers.h"
 #include "cli/relay.h"
 
-static void note_open_tasks(const struct relay *relay, bool only_one) {
+static void note_open_tasks(const struct output_relay *relay, bool only_one) {
     const json_t *tasks = json_object_get(relay->watch->status, "tasks");
     long long open =
         only_one ? 1 - relay->settled : integer_at(tasks, "queued") + integer_at(tasks, "running");
@@ -16,7 +16,7 @@ int command_logs(struct invocation *invocation) {
     if (only_failed && (follow || task))
         return fail_usage(invocation, "--failed goes with neither --follow nor a TASK");
     struct watch watch = watch_of(invocation, invocation->operands[0]);
-    struct relay relay = relay_of(&watch, follow ? RELAY_FOLLOWED : RELAY_ENDED);
+    struct output_relay relay = relay_of(&watch, follow ? RELAY_FOLLOWED : RELAY_ENDED);
     relay.only_failed = only_failed;
     relay.json = invocation->json;
     bool relayed =

@@ -23,7 +23,7 @@ static void print_peers(const json_t *peers) {
         else
             grid_cell(grid, "%s", true_at(peer, "keeps") ? "keeps jobs" : "");
     }
-    grid_print(grid);
+    grid_print_and_free(grid);
     if (json_array_size(peers) == 0)
         print_note("no other peer is known; `souk invite` brings one in");
 }
@@ -48,7 +48,7 @@ static void print_calls(const json_t *calls) {
         grid_cell(grid, "%s", job_label(call));
         grid_cell(grid, "%s", needs);
     }
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 int command_calls(struct invocation *invocation) {

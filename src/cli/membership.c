@@ -1,6 +1,6 @@
 /* Founding, joining and inviting. These work whether or not the peer is up. */
-#include "home/membership.h"
 #include "cli/handlers.h"
+#include "home/invitation.h"
 #include "util/text.h"
 
 /* Returns whether a peer is running, which then follows the change. */
@@ -36,8 +36,8 @@ int command_join(struct invocation *invocation) {
     if (!invitation)
         return EXIT_FAILURE;
     enum membership_change change =
-        membership_join(invocation->client.home, invitation,
-                        flag_value(invocation, "force") != NULL, &invocation->error);
+        invitation_accept(invocation->client.home, invitation,
+                          flag_value(invocation, "force") != NULL, &invocation->error);
     if (change == MEMBERSHIP_FAILED) {
         invocation->error->code = SOUK_ERROR_FAILED; /* A bad invitation is not wrong usage. */
         return EXIT_FAILURE;
@@ -63,7 +63,7 @@ static void print_invitation(const json_t *answer) {
 int command_invite(struct invocation *invocation) {
     g_auto(GStrv) endpoints = NULL;
     g_autofree char *invitation =
-        membership_invite(invocation->client.home, &endpoints, &invocation->error);
+        invitation_make(invocation->client.home, &endpoints, &invocation->error);
     if (!invitation)
         return EXIT_FAILURE;
     if (!home_has(invocation->client.home, HOME_ADDRESS))

@@ -42,7 +42,7 @@ int pages_print(struct invocation *invocation, const char *path, const char *ite
     struct grid *grid = grid_new(headings);
     size_t count =
         pages_visit(invocation, path, limit, invocation->json ? print_item : add_row, grid);
-    grid_print(grid);
+    grid_print_and_free(grid);
     if (invocation->error)
         return EXIT_FAILURE;
     if (invocation->json)

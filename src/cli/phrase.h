@@ -26,7 +26,7 @@ long long integer_at(const json_t *object, const char *key);
 bool true_at(const json_t *object, const char *key);
 /* A peer's name, or else its short id. */
 struct phrase peer_phrase(const json_t *peer);
-/* A list of texts, or of bytes as in job/json_file.h, joined. Free with g_free. */
+/* A list of texts, or of bytes as in util/json_file.h, joined. Free with g_free. */
 char *list_text(const json_t *list, const char *separator);
 /* The same as words that a shell would read back. */
 char *words_text(const json_t *list);

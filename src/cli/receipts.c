@@ -43,14 +43,15 @@ int receipts_export(struct invocation *invocation) {
 }
 
 /* The genuine receipts read so far. Both sides export a receipt, and it counts once. */
-struct tally {
+struct receipt_tally {
     GHashTable *seen; /* What makes each receipt unique. */
     json_t *peers;    /* By id. */
     json_t *last;
     long long credits;
 };
 
-static void credit_peer(struct tally *tally, const char *id, const char *side, uint32_t credits) {
+static void credit_peer(struct receipt_tally *tally, const char *id, const char *side,
+                        uint32_t credits) {
     if (!json_object_get(tally->peers, id))
         json_object_set_new(
             tally->peers, id,
@@ -61,7 +62,7 @@ static void credit_peer(struct tally *tally, const char *id, const char *side, u
                         json_integer(integer_at(peer, "earned") - integer_at(peer, "spent")));
 }
 
-static bool take_receipt(struct tally *tally, const char *text) {
+static bool take_receipt(struct receipt_tally *tally, const char *text) {
     size_t size;
     g_autofree uint8_t *bytes = g_base64_decode(text, &size);
     g_autofree char *spelling = g_base64_encode(bytes, size);
@@ -93,7 +94,7 @@ static const char *cell_at(const struct table *table, size_t row, const char *na
     return column < 0 ? NULL : table_cell(table, row, column);
 }
 
-static void take_name(struct tally *tally, const char *side, const char *name) {
+static void take_name(struct receipt_tally *tally, const char *side, const char *name) {
     if (name && *name)
         json_object_set_new(json_object_get(tally->peers, text_at(tally->last, side)), "name",
                             json_string(name));
@@ -103,8 +104,9 @@ static bool looks_like_receipt(const char *text) {
     return strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/") >= RECEIPT_TEXT_MIN;
 }
 
-/* A reader believes the plain columns, so they must say what the receipt does. */
-static bool take_row(struct tally *tally, const struct table *table, size_t row, GError **error) {
+/* People read the plain columns, so these must agree with the signed receipt. */
+static bool take_row(struct receipt_tally *tally, const struct table *table, size_t row,
+                     GError **error) {
     if (!looks_like_receipt(cell_at(table, row, "receipt")))
         return table_fail(table, row, error, "this row has no whole receipt; remove it");
     if (!take_receipt(tally, cell_at(table, row, "receipt")))
@@ -127,7 +129,8 @@ static bool take_row(struct tally *tally, const struct table *table, size_t row,
     return true;
 }
 
-static bool take_export(struct tally *tally, const char *name, const char *text, GError **error) {
+static bool take_export(struct receipt_tally *tally, const char *name, const char *text,
+                        GError **error) {
     g_autoptr(Table) table = table_parse(name, text, strlen(text), error);
     if (table && table_column(table, "receipt") < 0)
         return input_fail(error, "%s has no column 'receipt'; `souk ledger --csv` exports one",
@@ -138,7 +141,7 @@ static bool take_export(struct tally *tally, const char *name, const char *text,
     return table != NULL;
 }
 
-static bool take_operand(struct tally *tally, const char *operand, GError **error) {
+static bool take_operand(struct receipt_tally *tally, const char *operand, GError **error) {
     if (looks_like_receipt(operand) && !g_file_test(operand, G_FILE_TEST_EXISTS))
         return take_receipt(tally, operand) ||
                input_fail(error, "the receipt is forged or damaged");
@@ -156,8 +159,8 @@ static bool take_operand(struct tally *tally, const char *operand, GError **erro
 }
 
 static json_t *read_operands(struct invocation *invocation) {
-    struct tally tally = {g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                          json_object(), NULL, 0};
+    struct receipt_tally tally = {g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                                  json_object(), NULL, 0};
     for (char **operand = invocation->operands; *operand && !invocation->error; operand++)
         take_operand(&tally, *operand, &invocation->error);
     json_auto_t *peers = json_array();
@@ -208,7 +211,7 @@ static void print_merged(const json_t *totals) {
         grid_cell(grid, "%lld", integer_at(peer, "spent"));
         grid_cell(grid, "%lld", integer_at(peer, "balance"));
     }
-    grid_print(grid);
+    grid_print_and_free(grid);
     print_line("%s, for %s.", count_phrase(integer_at(totals, "receipts"), "receipt").text,
                count_phrase(integer_at(totals, "credits"), "credit").text);
 }

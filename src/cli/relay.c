@@ -10,30 +10,30 @@ static const struct {
     const char *name, *size;
 } streams[] = {{"stdout", "stdout_bytes"}, {"stderr", "stderr_bytes"}};
 
-struct relay relay_of(struct watch *watch, enum relay_mode mode) {
-    return (struct relay){
+struct output_relay relay_of(struct watch *watch, enum relay_mode mode) {
+    return (struct output_relay){
         .watch = watch, .mode = mode, .sinks = {sink_of(stdout), sink_of(stderr)}};
 }
 
-static void reset_sinks(struct relay *relay) {
+static void reset_sinks(struct output_relay *relay) {
     for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
         sink_reset(&relay->sinks[i]);
 }
 
-void relay_clear(struct relay *relay) {
+void relay_clear(struct output_relay *relay) {
     reset_sinks(relay);
     json_decref(relay->failed);
 }
 
-static bool is_live(const struct relay *relay, size_t stream) {
+static bool is_live(const struct output_relay *relay, size_t stream) {
     return !relay->json && (relay->mode == RELAY_FOLLOWED || relay->sinks[stream].terminal);
 }
 
-static uint64_t bytes_taken(const struct relay *relay) {
+static uint64_t bytes_taken(const struct output_relay *relay) {
     return relay->sinks[0].taken + relay->sinks[1].taken;
 }
 
-static void switch_to(struct relay *relay, const json_t *run, const char *why) {
+static void switch_to(struct output_relay *relay, const json_t *run, const char *why) {
     if (integer_at(run, "run") == relay->run)
         return;
     bool shown = bytes_taken(relay) > 0;
@@ -45,10 +45,11 @@ static void switch_to(struct relay *relay, const json_t *run, const char *why) {
 }
 
 /* The sink, which the caller is about to write to. */
-static struct sink *ready_sink(struct relay *relay, size_t stream) {
+static struct sink *ready_sink(struct output_relay *relay, size_t stream) {
     struct watch *watch = relay->watch;
     struct sink *sink = &relay->sinks[stream];
-    /* A write may block for good, and there is no job left to cancel. */
+    /* Signals may end the process again: a write can block for ever, and there is no job left to
+     * cancel. */
     if (watch_finished(watch) && !sink->terminal)
         client_release_signals(watch->client);
     return sink;
@@ -78,7 +79,7 @@ void relay_note(const json_t *task) {
         print_note("task %lld: %s", integer_at(task, "task"), text_at(task, "note"));
 }
 
-static bool print_as_json(struct relay *relay, json_t *task) {
+static bool print_as_json(struct output_relay *relay, json_t *task) {
     for (size_t i = 0; i < G_N_ELEMENTS(streams); i++) {
         g_autofree char *bytes = NULL;
         size_t size = 0;
@@ -95,7 +96,7 @@ static bool print_as_json(struct relay *relay, json_t *task) {
     return true;
 }
 
-static bool print_streams(struct relay *relay, const json_t *task, bool succeeded) {
+static bool print_streams(struct output_relay *relay, const json_t *task, bool succeeded) {
     const json_t *result = json_object_get(task, "result");
     bool withheld = relay->mode == RELAY_AWAITED && true_at(task, "discredited");
     if (relay->only_failed)
@@ -111,7 +112,7 @@ static bool print_streams(struct relay *relay, const json_t *task, bool succeede
     return true;
 }
 
-static bool finish_task(struct relay *relay, json_t *task) {
+static bool finish_task(struct output_relay *relay, json_t *task) {
     bool succeeded = strcmp(text_at(task, "state"), "succeeded") == 0;
     bool settled = succeeded || *text_at(task, "failure");
     if (relay->json ? (settled || json_is_object(json_object_get(task, "result"))) &&
@@ -125,8 +126,9 @@ static bool finish_task(struct relay *relay, json_t *task) {
     return true;
 }
 
-/* The seat followed so far while it lasts, or else the oldest. */
-static const json_t *seat_to_follow(const struct relay *relay, const json_t *runs) {
+/* The run that has been followed so far, while it is undecided; or else the oldest that is running.
+ */
+static const json_t *seat_to_follow(const struct output_relay *relay, const json_t *runs) {
     const json_t *oldest = NULL, *run;
     size_t index;
     json_array_foreach(runs, index, run) {
@@ -140,7 +142,7 @@ static const json_t *seat_to_follow(const struct relay *relay, const json_t *run
     return oldest;
 }
 
-static bool follow_seat(struct relay *relay, const json_t *task) {
+static bool follow_seat(struct output_relay *relay, const json_t *task) {
     const json_t *run = seat_to_follow(relay, json_object_get(task, "runs"));
     if (!run)
         return true;
@@ -152,7 +154,7 @@ static bool follow_seat(struct relay *relay, const json_t *task) {
     return true;
 }
 
-bool relay_task(struct relay *relay, const char *number) {
+bool relay_task(struct output_relay *relay, const char *number) {
     struct watch *watch = relay->watch;
     bool live = is_live(relay, 0) || is_live(relay, 1);
     for (;;) {
@@ -174,14 +176,14 @@ bool relay_task(struct relay *relay, const char *number) {
     }
 }
 
-/* Spares a look at each of the million tasks that a job may have left undone. */
-static bool nothing_left(const struct relay *relay, long long next) {
+/* Whether no later task has anything to print. A job may have a million that never started. */
+static bool nothing_left(const struct output_relay *relay, long long next) {
     const json_t *status = relay->watch->status;
     bool awaits = relay->mode != RELAY_ENDED && !(watch_finished(relay->watch) && relay->failed);
     return !awaits && next >= integer_at(status, "started_below");
 }
 
-static json_t *task_page(const struct relay *relay, long long offset) {
+static json_t *task_page(const struct output_relay *relay, long long offset) {
     struct watch *watch = relay->watch;
     json_t *first = json_object_get(watch->status, "first_tasks");
     if (offset == 0 && first)
@@ -191,9 +193,9 @@ static json_t *task_page(const struct relay *relay, long long offset) {
                        number_phrase(offset).text, number_phrase(PAGE_TASKS).text);
 }
 
-bool relay_job(struct relay *relay) {
+bool relay_job(struct output_relay *relay) {
     struct watch *watch = relay->watch;
-    /* A quick job is over by then, and costs this one request. */
+    /* A quick job ends within this first wait, and so needs only one request. */
     watch->first_tasks = relay->only_failed ? 0 : PAGE_TASKS;
     if (!watch_step(watch, WATCH_FOR_END, relay->mode == RELAY_ENDED ? 0 : FOLLOW_MS))
         return false;

@@ -9,7 +9,7 @@ enum relay_mode {
     RELAY_FOLLOWED, /* The same, but a pipe or a file follows too. */
 };
 
-struct relay {
+struct output_relay {
     struct watch *watch;
     enum relay_mode mode;
     bool only_failed; /* Goes with RELAY_ENDED. */
@@ -21,12 +21,12 @@ struct relay {
     json_t *failed;    /* The first task that did not succeed, or NULL. */
 };
 
-struct relay relay_of(struct watch *watch, enum relay_mode mode);
-void relay_clear(struct relay *relay);
+struct output_relay relay_of(struct watch *watch, enum relay_mode mode);
+void relay_clear(struct output_relay *relay);
 
 /* Every task, in order. */
-bool relay_job(struct relay *relay);
-bool relay_task(struct relay *relay, const char *number);
+bool relay_job(struct output_relay *relay);
+bool relay_task(struct output_relay *relay, const char *number);
 
 /* Passes on the note of a task that succeeded, if it has one. */
 void relay_note(const json_t *task);

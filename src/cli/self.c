@@ -32,7 +32,7 @@ static void print_self(const json_t *self) {
     const json_t *selling = json_object_get(self, "selling");
     if (json_is_object(selling))
         add_selling(grid, self, selling);
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 int show_self(struct invocation *invocation) {
@@ -101,7 +101,7 @@ static void print_checks(const json_t *checks) {
         grid_cell(grid, "%s", text_at(check, "check"));
         grid_cell(grid, "%s", text_at(check, "message"));
     }
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 int command_doctor(struct invocation *invocation) {

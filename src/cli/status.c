@@ -88,7 +88,7 @@ static void print_status(const json_t *status) {
         grid_field(grid, "Keeper", "%s; this machine %s",
                    peer_phrase(json_object_get(status, "keeper")).text,
                    true_at(status, "may_sleep") ? "may sleep" : "must stay up");
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 static void print_runs(const json_t *runs) {
@@ -104,7 +104,7 @@ static void print_runs(const json_t *runs) {
         grid_cell(grid, "%s", size_phrase(json_object_get(run, "peak_memory_bytes")).text);
         grid_cell(grid, "%s", text_at(run, "summary"));
     }
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 static void print_task(const json_t *task) {
@@ -151,7 +151,7 @@ static void print_description(const json_t *description) {
     grid_field(grid, "id", "%s", text_at(description, "id"));
     grid_field(grid, "tasks", "%lld", integer_at(description, "tasks"));
     grid_members(grid, json_object_get(description, "job"));
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 int command_show(struct invocation *invocation) {
@@ -181,7 +181,7 @@ static void print_stats(const json_t *stats) {
     if (json_is_number(cost))
         grid_field(grid, "Cost", "%s, %.4g a task",
                    count_phrase(integer_at(stats, "paid"), "credit").text, json_number_value(cost));
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 int command_stats(struct invocation *invocation) {

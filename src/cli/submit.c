@@ -12,11 +12,11 @@ enum { EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
 static void print_preview(const json_t *preview) {
     struct grid *grid = grid_of_fields();
     grid_members(grid, preview);
-    grid_print(grid);
+    grid_print_and_free(grid);
 }
 
 /* An error about a key starts with its name. If an option set that key, names the option. */
-static void blame(struct invocation *invocation) {
+static void name_source_of_error(struct invocation *invocation) {
     GError *error = invocation->error;
     if (!error)
         return;
@@ -50,7 +50,7 @@ static json_t *submit(struct invocation *invocation, const char *path, bool *has
             answer =
                 client_call(&invocation->client, "POST", description.job, &invocation->error, path);
     }
-    blame(invocation);
+    name_source_of_error(invocation);
     description_clear(&description);
     return answer;
 }
@@ -78,7 +78,7 @@ int command_submit(struct invocation *invocation) {
     return EXIT_SUCCESS;
 }
 
-/* Says what a shell would not have, and returns the status that `run` exits with. */
+/* Explains a failure that the exit status alone would not, and returns the status for `run`. */
 static int pass_on_failure(const json_t *status, const json_t *task) {
     const json_t *result = json_object_get(task, "result"),
                  *tasks = json_object_get(status, "tasks");
@@ -109,7 +109,7 @@ static bool bring_outputs(struct watch *watch) {
 }
 
 /* Once the streams are relayed. Returns the status that `run` exits with. */
-static int conclude(const struct relay *relay, bool has_outputs) {
+static int conclude(const struct output_relay *relay, bool has_outputs) {
     struct watch *watch = relay->watch;
     if (has_outputs && !bring_outputs(watch))
         return EXIT_SUCCESS;
@@ -137,7 +137,8 @@ static void abandon(struct invocation *invocation, const char *job) {
         print_note("job %s may not be cancelled: %s", id.text, error->message);
 }
 
-/* Such a file is not sent along, so sellers look for a program of that name. */
+/* A local file that is not executable is not sent with the job, so the sellers looked for an
+ * installed program of that name. */
 static void advise_on_local_file(const char *name) {
     if (*name != '/' && g_file_test(name, G_FILE_TEST_IS_REGULAR) && access(name, X_OK) != 0)
         print_note("%s here is not executable; run chmod +x on a program, or give a job file to "
@@ -154,7 +155,7 @@ int command_run(struct invocation *invocation) {
     if (!job)
         return EXIT_SUCCESS;
     struct watch watch = watch_of(invocation, text_at(job, "id"));
-    struct relay relay = relay_of(&watch, RELAY_AWAITED);
+    struct output_relay relay = relay_of(&watch, RELAY_AWAITED);
     if (relay.sinks[1].terminal && !watch.quiet && integer_at(job, "greatest_cost") > 1)
         print_note("%s, at most %s", count_phrase(integer_at(job, "tasks"), "task").text,
                    count_phrase(integer_at(job, "greatest_cost"), "credit").text);

@@ -8,7 +8,7 @@ struct watch {
     GError **error;
     const char *job;
     json_t *status;  /* The latest. */
-    bool quiet;      /* Whether to keep to itself why the job waits. */
+    bool quiet;      /* Do not say why the job waits. */
     bool bar;        /* Whether to draw progress on standard error. */
     int first_tasks; /* How many come with the next status. */
 
@@ -20,7 +20,7 @@ struct watch {
 struct watch watch_of(struct invocation *invocation, const char *job);
 void watch_clear(struct watch *watch);
 
-/* The longest patience that still tells in time why a job waits. */
+/* A waiting client asks at least this often, so that it can soon say why the job waits. */
 enum { REASON_CHECK_MS = 2000 };
 enum watch_goal { WATCH_FOR_END, WATCH_FOR_CHANGE };
 /* Brings `status` up to date, once `goal` is met or `patience_ms` have passed. */

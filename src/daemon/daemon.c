@@ -5,6 +5,7 @@
 #include "daemon/joining.h"
 #include "daemon/metrics.h"
 #include "daemon/stopping.h"
+#include "home/own_endpoints.h"
 #include "job/ontology/ontology.h"
 #include "net/peer_names.h"
 #include "net/seeds.h"

@@ -153,7 +153,7 @@ static json_t *defaults(const char *home) {
     json_t *values = json_object();
     for (const struct config_key *key = config_keys; key->name; key++)
         json_object_set_new(values, key->name,
-                            parse(key, (const char *[]){key->fallback, NULL}, NULL, NULL));
+                            parse(key, (const char *[]){key->default_text, NULL}, NULL, NULL));
     struct membership membership;
     if (membership_load(home, &membership, NULL) && membership.founder)
         json_object_set_new(values, "keep", json_true());

@@ -20,9 +20,9 @@ struct config_key {
     const char *name; /* Also a flag of `up`. */
     enum config_type type;
     bool needs_restart;
-    size_t offset;        /* In struct config. */
-    const char *fallback; /* The default, as it would be typed. */
-    const char *argument; /* For --help. */
+    size_t offset;            /* In struct config. */
+    const char *default_text; /* As it would be typed. */
+    const char *argument;     /* For --help. */
     const char *help;
     /* Checks a text or a list's item, and returns its usual spelling. May be NULL. */
     char *(*check)(const char *text, GError **error);

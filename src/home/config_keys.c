@@ -99,7 +99,7 @@ static char *check_peer(const char *text, GError **error) {
 
 #define KEY(key, kind, field, initial, placeholder, text)                                          \
     .name = (key), .type = CONFIG_##kind, .offset = offsetof(struct config, field),                \
-    .fallback = (initial), .argument = (placeholder), .help = (text)
+    .default_text = (initial), .argument = (placeholder), .help = (text)
 
 const struct config_key config_keys[] = {
     {KEY("name", TEXT, name, "", "NAME", "What others call this peer (default: the host name)"),

@@ -1,4 +1,4 @@
-/* HOST:PORT as users write it, and the ones at which this peer can be reached. */
+/* HOST:PORT as users write it. */
 #pragma once
 
 #include "home/home.h"
@@ -17,13 +17,4 @@ struct endpoint {
 bool endpoint_parse(const char *text, struct endpoint *endpoint, GError **error);
 /* Returns `text`. */
 const char *endpoint_to_text(const struct endpoint *endpoint, char text[static ENDPOINT_TEXT_SIZE]);
-
-/* Where the peer listened and what it advertised when it last started. */
-bool endpoint_remember(const char *home, const struct endpoint *listening, const char *advertise,
-                       GError **error);
-/* False if it has never started. */
-bool endpoint_recall(const char *home, struct endpoint *listening);
-
-/* What others can try, best first: the advertised endpoint, or the one listened on, or else each
- * interface's address and the machine's name. Free with g_strfreev. */
-char **endpoint_list_own(const char *home, GError **error);
+bool endpoint_host_is_valid(const char *host);

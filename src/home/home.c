@@ -39,7 +39,8 @@ char *home_locate(const char *option) {
     return g_build_filename(g_get_user_state_dir(), "souk", NULL);
 }
 
-/* A peer replaces or empties these, so a folder that has one of its own cannot become a home. */
+/* A peer replaces or empties the files of these names, so a folder in which the user already has
+ * one cannot become a home. */
 static bool check_unclaimed(const char *home, GError **error) {
     static const char *const names[] = {HOME_FILES,     HOME_RUNS,     HOME_UPLOADS,
                                         HOME_EMULATION, HOME_LAUNCHER, HOME_RESERVE,

@@ -46,7 +46,7 @@ bool identity_load(const char *home, struct identity *identity, GError **error) 
     return true;
 }
 
-/* Each DHT request needs a number, so one system call fetches many. */
+/* Each DHT request needs a random number, so they are fetched many to a system call. */
 static uint64_t draw(void *context) {
     (void)context;
     static _Thread_local uint64_t numbers[32];

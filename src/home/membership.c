@@ -1,12 +1,8 @@
 #include "home/membership.h"
 
 #include "home/identity.h"
-#include "home/invitation.h"
 
 #include <sodium.h>
-
-/* Of the peers that a member itself joined through, its invitations pass on this many. */
-enum { SEEDS_PASSED_ON = 3 };
 
 static json_t *hex_to_json(const uint8_t *bytes, size_t size) {
     char text[2 * MARKET_SECRET_BYTES + 1];
@@ -18,7 +14,7 @@ static bool hex_decode(const char *text, uint8_t *bytes, size_t size) {
            sodium_hex2bin(bytes, size, text, 2 * size, NULL, NULL, NULL) == 0;
 }
 
-static bool membership_save(const char *home, const struct membership *membership, GError **error) {
+bool membership_save(const char *home, const struct membership *membership, GError **error) {
     json_t *seeds = json_array();
     for (uint32_t i = 0; i < membership->seed_count; i++) {
         const struct seed *seed = &membership->seeds[i];
@@ -83,59 +79,6 @@ enum membership_change membership_found(const char *home, GError **error) {
     return membership_save(home, &membership, error) ? MEMBERSHIP_NEW : MEMBERSHIP_FAILED;
 }
 
-static void add_seed(struct membership *membership, const struct seed *seed) {
-    for (uint32_t i = 0; i < membership->seed_count; i++)
-        if (g_str_equal(membership->seeds[i].endpoint, seed->endpoint))
-            return;
-    if (membership->seed_count < SEEDS_MAX)
-        membership->seeds[membership->seed_count++] = *seed;
-}
-
-static enum membership_change compare(const char *home, const struct membership *held,
-                                      const struct membership *offered, bool force,
-                                      GError **error) {
-    if (memcmp(held->tag, offered->tag, sizeof held->tag) != 0) {
-        if (force)
-            return MEMBERSHIP_NEW;
-        fail_with(error, SOUK_ERROR_INVALID,
-                  "%s is in another market; `souk join --force` leaves that one, and --home DIR "
-                  "makes a second peer",
-                  home);
-        return MEMBERSHIP_FAILED;
-    }
-    if (sodium_memcmp(held->secret, offered->secret, sizeof held->secret) == 0)
-        return MEMBERSHIP_SAME;
-    if (force || offered->generation > held->generation)
-        return MEMBERSHIP_ROTATED;
-    fail_with(error, SOUK_ERROR_INVALID,
-              "this peer has a newer secret than that invitation; ask for a new invitation, or "
-              "use `souk join --force`");
-    return MEMBERSHIP_FAILED;
-}
-
-enum membership_change membership_join(const char *home, const char *invitation, bool force,
-                                       GError **error) {
-    struct membership offered, held = {0};
-    if (!invitation_decode(invitation, &offered, error) || !home_create(home, error) ||
-        !identity_create(home, error))
-        return MEMBERSHIP_FAILED;
-    enum membership_change change = MEMBERSHIP_NEW;
-    if (home_has(home, HOME_MARKET)) {
-        if (membership_load(home, &held, force ? NULL : error))
-            change = compare(home, &held, &offered, force, error);
-        else if (!force)
-            change = MEMBERSHIP_FAILED;
-    }
-    if (change == MEMBERSHIP_SAME || change == MEMBERSHIP_ROTATED) {
-        offered.founder = held.founder;
-        for (uint32_t i = 0; i < held.seed_count; i++)
-            add_seed(&offered, &held.seeds[i]);
-    }
-    if (change == MEMBERSHIP_FAILED || !membership_save(home, &offered, error))
-        return MEMBERSHIP_FAILED;
-    return change;
-}
-
 bool membership_rotate(const char *home, GError **error) {
     struct membership membership;
     if (!membership_load(home, &membership, error))
@@ -143,26 +86,4 @@ bool membership_rotate(const char *home, GError **error) {
     randombytes_buf(membership.secret, sizeof membership.secret);
     membership.generation++;
     return membership_save(home, &membership, error);
-}
-
-char *membership_invite(const char *home, char ***endpoints, GError **error) {
-    struct membership held = {0};
-    struct identity identity;
-    if (!membership_load(home, &held, error) || !identity_load(home, &identity, error))
-        return NULL;
-    sodium_memzero(identity.secret, sizeof identity.secret);
-    *endpoints = endpoint_list_own(home, error);
-    if (!*endpoints)
-        return NULL;
-
-    struct membership offered = held;
-    offered.seed_count = 0;
-    for (char **endpoint = *endpoints; *endpoint; endpoint++) {
-        struct seed seed = {.key = identity.key};
-        g_strlcpy(seed.endpoint, *endpoint, sizeof seed.endpoint);
-        add_seed(&offered, &seed);
-    }
-    for (uint32_t i = 0; i < MIN(held.seed_count, SEEDS_PASSED_ON); i++)
-        add_seed(&offered, &held.seeds[i]);
-    return invitation_encode(&offered);
 }

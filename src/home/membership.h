@@ -1,4 +1,4 @@
-/* Belonging to a market: its secret, the peers to join through, and invitations that carry both. */
+/* Belonging to a market: its secret, and the peers to join through. */
 #pragma once
 
 #include "dht/envelope.h"
@@ -22,6 +22,7 @@ struct membership {
 
 /* Fails with SOUK_ERROR_NOT_FOUND if the home is in no market. */
 bool membership_load(const char *home, struct membership *membership, GError **error);
+bool membership_save(const char *home, const struct membership *membership, GError **error);
 
 /* What a command did. A running peer follows at its next daemon_reload. */
 enum membership_change {
@@ -33,12 +34,5 @@ enum membership_change {
 
 /* `souk init`. A home that is in a market is left as it is. */
 enum membership_change membership_found(const char *home, GError **error);
-/* `souk join`. Leaves another market, or goes back to an older secret, only with `force`. */
-enum membership_change membership_join(const char *home, const char *invitation, bool force,
-                                       GError **error);
 /* `souk rotate`: a new secret, which shuts out all who do not join again by a new invitation. */
 bool membership_rotate(const char *home, GError **error);
-
-/* `souk invite`: one word that is safe in a shell. Works whether or not the peer is up.
- * `endpoints` receives this peer's HOST:PORT texts that it names; free them with g_strfreev. */
-char *membership_invite(const char *home, char ***endpoints, GError **error);

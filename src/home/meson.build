@@ -11,6 +11,7 @@ home = declare_dependency(
       'identity.c',
       'invitation.c',
       'membership.c',
+      'own_endpoints.c',
     ),
     dependencies: home_needs,
   ),

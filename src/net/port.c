@@ -1,5 +1,7 @@
 #include "net/port.h"
 
+#include "home/own_endpoints.h"
+
 #include <errno.h>
 #include <unistd.h>
 

@@ -11,8 +11,9 @@ struct port {
     char text[ADDRESS_TEXT_SIZE];
 };
 
-/* Binds `listen`. What that leaves open is as it was last time if possible, since invitations and
- * other peers remember it; otherwise every interface, and the default port or else a free one. */
+/* Binds `listen`. If that names no host or no port, the one from last time is tried first, since
+ * invitations and other peers remember it. Failing that, it takes every interface, and the default
+ * port or else a free one. */
 bool port_open(struct port *port, const char *home, const char *listen, GError **error);
 void port_close(struct port *port);
 /* A UDP socket on the same address but another port, or -1. */

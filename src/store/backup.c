@@ -16,8 +16,9 @@ static struct statx status_of(const char *home, const char *name) {
     return status;
 }
 
-/* No tool can copy these two times. A state that is put back as a new file has another time of
- * birth, and a home that is written over in place has a key with another time of change. */
+/* No backup tool can preserve a file's birth time or change time. If the state was restored as a
+ * new file, its birth time differs. If the home was overwritten in place, the key's change time
+ * does. */
 bool backup_was_restored(struct store *store, const char *home) {
     const struct sql_value *times =
         VALUES(value_integer(microseconds(status_of(home, HOME_STATE).stx_btime)),

@@ -15,8 +15,9 @@ enum { PAUSE_PER_ROUND = 4 };
 /* How long a seller has to come back for a receipt that was issued here for another buyer. */
 #define ISSUED_LIFE_US (90 * DAY_US)
 
-/* A round deletes a page of rows a commit, and then names the files of those that are left a page a
- * turn, so that neither other commits nor the loop wait for long. */
+/* A round first deletes old rows, one page in each commit. It then tells a sweep which files the
+ * remaining rows need, one page in each turn of the loop, in these stages. Working in pages keeps
+ * other commits and the loop from waiting for long. */
 enum clearing_stage { STAGE_PACKAGES, STAGE_RESULTS, STAGE_CLAIMS, STAGE_DONE };
 
 struct clearing {
@@ -57,7 +58,7 @@ static bool expire_page(struct clearing *clearing) {
                 VALUES(value_integer(clearing->job), value_integer(last),
                        time_ago(clearing->config->history_us),
                        value_integer(clearing->short_of_room)));
-    /* A page that is not full is the last, however fast new jobs come. */
+    /* Stop after a page that is not full, or a stream of new jobs would keep the round going. */
     clearing->job = last - clearing->job < PAGE_ROWS ? INT64_MAX : last;
     return true;
 }
@@ -80,7 +81,7 @@ static bool purge_page(struct store *store) {
     return true;
 }
 
-/* False once the oldest receipt is still in time. */
+/* False if even the oldest receipt is too young to delete. */
 static bool expire_issued_page(struct clearing *clearing) {
     struct sql_value since = time_ago(ISSUED_LIFE_US);
     if (!store_number(clearing->store, "SELECT issued_us < ? FROM issued ORDER BY rowid LIMIT 1",

@@ -1,4 +1,4 @@
-/* One SQLite connection and its prepared statements. */
+/* One SQLite connection and its prepared statements. Only src/store includes this. */
 #pragma once
 
 #include "base/id.h"
@@ -15,7 +15,7 @@ bool database_open(struct database *database, const char *path, bool writable, G
 void database_close(struct database *database);
 /* `sql` is a string constant. NULL if it cannot be prepared. */
 sqlite3_stmt *database_statement(struct database *database, const char *sql);
-/* Words the connection's last error for a user. Returns false. */
+/* Sets `error` to the connection's last error, in words for a user. Returns false. */
 bool database_fail(sqlite3 *db, GError **error);
 bool database_damaged(const char *path, const char *symptom, GError **error);
 

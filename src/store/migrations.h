@@ -1,4 +1,6 @@
-/* The tables of the state file, and the steps that bring an older file up to date. */
+/* The tables of the state file, and the steps that bring an older file up to date. The encoded rows
+ * in them are never rewritten: market/row.c reads every earlier layout. Only src/store includes
+ * this. */
 #pragma once
 
 #include "home/home.h"

@@ -2,6 +2,7 @@
 
 #include "home/identity.h"
 #include "home/invitation.h"
+#include "home/own_endpoints.h"
 
 #include "tests/home/scratch.h"
 
@@ -17,7 +18,7 @@ static char *found_market(const char *folder, const char *name) {
 
 static char *invite(const char *home) {
     g_auto(GStrv) endpoints = NULL;
-    return membership_invite(home, &endpoints, NULL);
+    return invitation_make(home, &endpoints, NULL);
 }
 
 static struct membership load(const char *home) {
@@ -29,9 +30,9 @@ static struct membership load(const char *home) {
 static void test_joining_gives_the_secret_and_the_way_in(void **state) {
     g_autofree char *founder = found_market(*state, "founder"), *invitation = invite(founder);
     struct identity inviter, first, second;
-    assert_int_equal(membership_join(*state, invitation, false, NULL), MEMBERSHIP_NEW);
+    assert_int_equal(invitation_accept(*state, invitation, false, NULL), MEMBERSHIP_NEW);
     assert_true(identity_load(*state, &first, NULL) && identity_load(founder, &inviter, NULL));
-    assert_int_equal(membership_join(*state, invitation, false, NULL), MEMBERSHIP_SAME);
+    assert_int_equal(invitation_accept(*state, invitation, false, NULL), MEMBERSHIP_SAME);
     assert_int_equal(membership_found(*state, NULL), MEMBERSHIP_SAME);
     assert_true(identity_load(*state, &second, NULL));
     assert_memory_equal(&first, &second, sizeof first);
@@ -48,16 +49,16 @@ static void test_a_newer_secret_is_taken_but_no_other(void **state) {
     g_autofree char *founder = found_market(*state, "founder"), *old = invite(founder);
     g_autofree char *rival = found_market(*state, "rival"), *foreign = invite(rival);
     GError *error = NULL;
-    membership_join(*state, old, false, NULL);
+    invitation_accept(*state, old, false, NULL);
     assert_true(membership_rotate(founder, NULL));
     g_autofree char *fresh = invite(founder);
-    assert_int_equal(membership_join(*state, fresh, false, NULL), MEMBERSHIP_ROTATED);
-    assert_int_equal(membership_join(*state, old, false, &error), MEMBERSHIP_FAILED);
+    assert_int_equal(invitation_accept(*state, fresh, false, NULL), MEMBERSHIP_ROTATED);
+    assert_int_equal(invitation_accept(*state, old, false, &error), MEMBERSHIP_FAILED);
     assert_error_says(&error, "newer secret");
-    assert_int_equal(membership_join(*state, foreign, false, &error), MEMBERSHIP_FAILED);
+    assert_int_equal(invitation_accept(*state, foreign, false, &error), MEMBERSHIP_FAILED);
     assert_error_says(&error, "another market");
     assert_int_equal(load(*state).generation, 1);
-    assert_int_equal(membership_join(*state, foreign, true, NULL), MEMBERSHIP_NEW);
+    assert_int_equal(invitation_accept(*state, foreign, true, NULL), MEMBERSHIP_NEW);
 }
 
 static void test_an_invitation_survives_pasting_but_no_typo(void **state) {
@@ -83,7 +84,7 @@ static void test_damaged_files_are_named_and_left_alone(void **state) {
     assert_true(home_write(home, HOME_MARKET, "{\"secret\": ", NULL));
     assert_int_equal(membership_found(home, &error), MEMBERSHIP_FAILED);
     assert_error_says(&error, "join --force");
-    assert_int_equal(membership_join(home, invitation, true, NULL), MEMBERSHIP_NEW);
+    assert_int_equal(invitation_accept(home, invitation, true, NULL), MEMBERSHIP_NEW);
 }
 
 static void test_a_long_home_has_a_private_socket(void **state) {
