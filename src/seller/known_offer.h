@@ -13,7 +13,7 @@ struct known_offers {
 };
 
 /* The present or last request for an offer's seats. Set by request.c. */
-struct seat_request {
+struct offer_request {
     struct keeper_connection *connection; /* NULL unless an answer is awaited. */
     struct member in_connection;
     struct want want;
@@ -36,7 +36,7 @@ struct known_offer {
     bool refused;
     struct advert advert;
     int64_t found_us, heard_us;
-    struct seat_request request;
+    struct offer_request request;
 };
 
 enum offer_source {

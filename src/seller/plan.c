@@ -68,7 +68,7 @@ static void start_queued(struct slot_plan *plan) {
 static bool review_offers(struct slot_plan *plan) {
     bool asking = false;
     EACH_MEMBER (struct known_offer, offer, &plan->offers->all) {
-        const struct seat_request *request = &offer->request;
+        const struct offer_request *request = &offer->request;
         if (!known_offer_is_requested(offer)) {
             int64_t life_us = offer->refused ? REFUSAL_LIFE_US : OFFER_LIFE_US;
             if (env_now(plan->context->env) > offer->heard_us + life_us)

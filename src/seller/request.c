@@ -10,7 +10,7 @@ void request_send(struct keeper_connections *connections, struct known_offer *kn
     g_assert(!known_offer_is_requested(known));
     struct keeper_connection *connection =
         connection_get(connections, &known->keeper, &known->advert.address);
-    struct seat_request *request = &known->request;
+    struct offer_request *request = &known->request;
     request->connection = connection;
     request->in_connection = member_of(known);
     request->want = *want;
@@ -25,13 +25,13 @@ void request_send(struct keeper_connections *connections, struct known_offer *kn
         &(struct message){.type = MESSAGE_WANT, .job = known->call->id, .want = request->want});
 }
 
-static void end_request(struct seat_request *request) {
+static void end_request(struct offer_request *request) {
     member_leave(&request->in_connection);
     keeper_link_review(&request->connection->link);
     request->connection = NULL;
 }
 
-static uint32_t seats_outstanding(const struct seat_request *request) {
+static uint32_t seats_outstanding(const struct offer_request *request) {
     uint32_t wanted = request->want.now + request->want.ahead;
     g_assert(request->granted <= wanted);
     return wanted - request->granted;
@@ -72,7 +72,7 @@ void requests_on_answer(struct keeper_connection *connection, struct known_offer
     struct known_offer *known = g_queue_peek_head(&connection->requests);
     if (known == NULL)
         return;
-    struct seat_request *request = &known->request;
+    struct offer_request *request = &known->request;
     end_request(request);
     request->broken_links = 0;
 
@@ -101,7 +101,7 @@ void requests_on_link_down(struct keeper_connection *connection) {
     int64_t now_us = env_now(connection->table->context->env);
     call_unref(g_steal_pointer(&connection->last_granted));
     EACH_MEMBER (struct known_offer, known, &connection->requests) {
-        struct seat_request *request = &known->request;
+        struct offer_request *request = &known->request;
         end_request(request);
         if (request->broken_links == BROKEN_LINKS_MAX)
             known_offer_mark_refused(known, now_us);
