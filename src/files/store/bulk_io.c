@@ -21,7 +21,7 @@ bool gauge_says_direct(const struct disk_gauge *gauge, int64_t now_us) {
 }
 
 /* If both kinds of I/O are slow, they alternate, each until it has built up the same lag. So the
- * quicker one carries most of the bytes. Threads that race here lose a sample, harmlessly. */
+ * quicker one carries most of the bytes. Threads that race here only lose a sample. */
 void gauge_note(struct disk_gauge *gauge, size_t bytes, int64_t took_us, int64_t now_us) {
     int64_t late_us = took_us - (int64_t)bytes / PACE_BYTES_PER_US;
     int64_t lag_us = gauge->lag_us + MIN(late_us, ONE_LAG_US_MAX);

@@ -1,5 +1,5 @@
-/* Gets a set of files into the store, from peers or URLs, and holds them there. However many
- * retrievals need a file, it is fetched once. If that fails, the next tries its own source. */
+/* Gets a set of files into the store, from peers or URLs, and holds them there. A file that several
+ * retrievals need is fetched once. If that fails, the next one tries its own source. */
 #pragma once
 
 #include "files/store/room.h"
