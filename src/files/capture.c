@@ -276,7 +276,7 @@ void files_capture(struct files *files, const struct job *job, capture_done *don
         .folder_path = job->folder ? job->folder : "",
         .done = done,
         .owner = owner,
-        .pins = {files->blobs.pins},
+        .pins.table = files->blobs.pins,
         .folder = -1,
     };
     workers_run(files->env.workers, WORK_LONG, capture_inputs, on_captured, capture);

@@ -43,7 +43,7 @@ struct collections *collections_new(void) {
 
 void collections_abandon_judgings(struct collections *collections) {
     while (collections->judgings.head)
-        judging_finish(collections->judgings.head->data, VERDICT_UNAVAILABLE);
+        judging_finish(g_queue_pop_head(&collections->judgings), VERDICT_UNAVAILABLE);
 }
 
 void collections_free(struct collections *collections) {

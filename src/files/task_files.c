@@ -142,7 +142,7 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
         .index = request->task,
         .ready = ready,
         .owner = owner,
-        .pins = {files->blobs.pins},
+        .pins.table = files->blobs.pins,
     };
     struct file_origin origin = origin_of(request->keeper, request->call);
     package_hold(&task->hold, files->packages, &origin, &request->call->terms.package, on_package,
@@ -333,7 +333,7 @@ GVariant *task_files_memo(const struct task_files *task) {
 struct task_files *task_files_recall(struct files *files, const struct call *call, GVariant *memo) {
     struct task_files *task = g_new(struct task_files, 1);
     *task = (struct task_files){
-        .files = files, .call = call_ref(call), .expanded = true, .pins = {files->blobs.pins}};
+        .files = files, .call = call_ref(call), .expanded = true, .pins.table = files->blobs.pins};
     g_autoptr(GVariant) untouched = NULL;
     g_variant_get(memo, "(^aaymv)", &task->task.outputs, &untouched);
     task->untouched = untouched ? untouched_from_variant(untouched) : NULL;

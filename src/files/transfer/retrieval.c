@@ -246,7 +246,7 @@ struct retrieval *retrieval_new(struct retriever *retriever, const struct file_o
     *retrieval = (struct retrieval){.retriever = retriever,
                                     .origin = *origin,
                                     .to_keep = to_keep,
-                                    .pins = {retriever->blobs->pins}};
+                                    .pins.table = retriever->blobs->pins};
     retrieval->needed = g_ptr_array_new_with_free_func(free_file);
     return retrieval;
 }
