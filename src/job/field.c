@@ -1,5 +1,6 @@
 #include "job/field.h"
 
+#include "market/requirements.h"
 #include "util/text.h"
 #include "util/units.h"
 

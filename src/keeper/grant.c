@@ -19,7 +19,7 @@ enum {
     RETURNS_MAX = 512, /* Each costs a row on disk. */
 };
 
-struct seat_request {
+struct grant_request {
     struct kept_jobs *jobs;
     struct session *session;
     struct kind *kind;
@@ -37,12 +37,13 @@ struct bookmark {
     uint64_t turn;
 };
 
-static void suggest_retry(struct seat_request *request, int64_t wait_us) {
+static void suggest_retry(struct grant_request *request, int64_t wait_us) {
     request->retry_us = request->retry_us == 0 ? wait_us : MIN(request->retry_us, wait_us);
 }
 
 /* A seller with a bad reputation gets only the seats that no better one has come for. */
-static bool uncontested(struct seat_request *request, struct kept_job *job, int64_t free_since_us) {
+static bool uncontested(struct grant_request *request, struct kept_job *job,
+                        int64_t free_since_us) {
     int64_t wait_us = free_since_us + request->handicap_us - env_now(request->jobs->context->env);
     if (wait_us <= 0)
         return true;
@@ -69,7 +70,7 @@ static bool is_resting(const struct kept_job *job, const struct job_score *score
            has_healthy_seller_at_work(job);
 }
 
-static bool job_admits(struct seat_request *request, const struct kept_job *job) {
+static bool job_admits(struct grant_request *request, const struct kept_job *job) {
     if (request->ahead && job->call->terms.task_count > 1 &&
         (job->successes == 0 || job->mean_run_us > AHEAD_RUN_MAX_US))
         return false;
@@ -82,7 +83,7 @@ static bool job_admits(struct seat_request *request, const struct kept_job *job)
 }
 
 /* Two suspects on one task could form its quorum. */
-static bool would_collude(struct seat_request *request, const struct kept_task *task) {
+static bool would_collude(struct grant_request *request, const struct kept_task *task) {
     if (task->job->call->terms.award != AWARD_QUORUM ||
         !bidders_distrust(request->jobs->bidders, &request->session->key))
         return false;
@@ -96,7 +97,7 @@ static bool would_collude(struct seat_request *request, const struct kept_task *
     return false;
 }
 
-static struct kept_task *pick_started(struct seat_request *request, uint32_t level,
+static struct kept_task *pick_started(struct grant_request *request, uint32_t level,
                                       uint32_t scan_max) {
     const GQueue *tasks =
         request->only_job != NULL ? &request->only_job->tasks : &request->kind->levels[level];
@@ -113,12 +114,13 @@ static struct kept_task *pick_started(struct seat_request *request, uint32_t lev
     return NULL;
 }
 
-static bool is_far_ahead_of_others(const struct seat_request *request, const struct kept_job *job) {
+static bool is_far_ahead_of_others(const struct grant_request *request,
+                                   const struct kept_job *job) {
     return job->stuck.length >= STUCK_MAX &&
            !kept_task_admits(job->stuck.head->data, &request->session->key);
 }
 
-static struct kept_task *start_fresh(struct seat_request *request, struct kept_job *job) {
+static struct kept_task *start_fresh(struct grant_request *request, struct kept_job *job) {
     if (job->fresh_tasks == 0 || is_far_ahead_of_others(request, job) ||
         !job_admits(request, job) || !uncontested(request, job, job->opened_us))
         return NULL;
@@ -129,7 +131,7 @@ static struct kept_task *start_fresh(struct seat_request *request, struct kept_j
 }
 
 /* A seller holds each result until its quorum is met, and has room for only so many. */
-static bool is_far_ahead_of_quorums(const struct seat_request *request) {
+static bool is_far_ahead_of_quorums(const struct grant_request *request) {
     const GQueue *unmatched = &request->kind->levels[0];
     if (unmatched->length < STUCK_MAX)
         return false;
@@ -138,7 +140,7 @@ static bool is_far_ahead_of_quorums(const struct seat_request *request) {
            !kept_task_admits(oldest, &request->session->key);
 }
 
-static GList *after_bookmark(const struct seat_request *request) {
+static GList *after_bookmark(const struct grant_request *request) {
     GTree *bookmarks = request->kind->grant_bookmarks;
     const struct bookmark *mark =
         bookmarks ? g_tree_lookup(bookmarks, &request->session->key) : NULL;
@@ -151,7 +153,7 @@ void grant_forget_kind(struct kind *kind) {
     g_clear_pointer(&kind->grant_bookmarks, g_tree_unref);
 }
 
-static void set_bookmark(const struct seat_request *request, const struct kept_job *job) {
+static void set_bookmark(const struct grant_request *request, const struct kept_job *job) {
     struct kind *kind = request->kind;
     if (kind->grant_bookmarks == NULL)
         kind->grant_bookmarks = g_tree_new_full(id_order, NULL, NULL, g_free);
@@ -163,7 +165,7 @@ static void set_bookmark(const struct seat_request *request, const struct kept_j
 }
 
 /* A backlog that is not for this seller is walked once, not at each of its requests. */
-static GList *first_unbarred(const struct seat_request *request) {
+static GList *first_unbarred(const struct grant_request *request) {
     const struct session *session = request->session;
     const struct kept_job *barred = NULL;
     GList *node = after_bookmark(request);
@@ -175,7 +177,7 @@ static GList *first_unbarred(const struct seat_request *request) {
     return node;
 }
 
-static struct kept_task *pick_fresh(struct seat_request *request, uint32_t scan_max) {
+static struct kept_task *pick_fresh(struct grant_request *request, uint32_t scan_max) {
     if (is_far_ahead_of_quorums(request))
         return NULL;
     if (request->only_job != NULL)
@@ -187,7 +189,7 @@ static struct kept_task *pick_fresh(struct seat_request *request, uint32_t scan_
     return task;
 }
 
-static struct kept_task *pick_among(struct seat_request *request, uint32_t level,
+static struct kept_task *pick_among(struct grant_request *request, uint32_t level,
                                     uint32_t scan_max) {
     struct kept_task *task = pick_started(request, level, scan_max);
     return task == NULL && level == 0 ? pick_fresh(request, scan_max) : task;
@@ -195,13 +197,13 @@ static struct kept_task *pick_among(struct seat_request *request, uint32_t level
 
 /* Tasks that this seller may not run can stay at the front of the line for ever. So a slot is left
  * without a first seat only after a much deeper search. */
-static struct kept_task *pick(struct seat_request *request, uint32_t level) {
+static struct kept_task *pick(struct grant_request *request, uint32_t level) {
     struct kept_task *task = pick_among(request, level, SCAN_MAX);
     return task == NULL && level == 0 && !request->ahead ? pick_among(request, 0, DEEP_SCAN_MAX)
                                                          : task;
 }
 
-static void send_grant(struct seat_request *request, const struct seat *seat, uint32_t rank) {
+static void send_grant(struct grant_request *request, const struct seat *seat, uint32_t rank) {
     const struct job_row *job = &seat->job->row;
     struct grant grant = {.rank = rank, .ahead = seat->ahead, .epoch = job->epoch};
     if (!id_equal(&request->session->last_granted, &job->id)) {
@@ -212,7 +214,7 @@ static void send_grant(struct seat_request *request, const struct seat *seat, ui
     seat_tell(seat, (struct message){.type = MESSAGE_GRANT, .grant = grant});
 }
 
-static void grant(struct seat_request *request, struct kept_task *task) {
+static void grant(struct grant_request *request, struct kept_task *task) {
     struct kept_job *job = task->job;
     kept_job_set_obstacle(job, WAIT_NONE, NULL);
     /* Numbering a run by its change keeps it unique across restarts, with no counter to save. */
@@ -234,7 +236,7 @@ static void grant(struct seat_request *request, struct kept_task *task) {
 }
 
 /* Returns how many it granted. */
-static uint32_t grant_at(struct seat_request *request, uint32_t level, uint32_t count) {
+static uint32_t grant_at(struct grant_request *request, uint32_t level, uint32_t count) {
     struct bidder *bidder = request->session->bidder;
     uint32_t granted = 0;
     for (struct kept_task *task; granted < count && bidder->seats.length < BIDDER_SEATS_MAX &&
@@ -247,7 +249,7 @@ static uint32_t grant_at(struct seat_request *request, uint32_t level, uint32_t 
 }
 
 /* Asks busy sellers for the seats that they would start last. Returns how many it asked for. */
-static uint32_t recall(struct seat_request *request, uint32_t count) {
+static uint32_t recall(struct grant_request *request, uint32_t count) {
     uint32_t recalled = 0, tried = 0;
     for (GList *node = request->kind->ahead.tail;
          node != NULL && recalled < count && tried < DEEP_SCAN_MAX; tried++) {
@@ -262,7 +264,7 @@ static uint32_t recall(struct seat_request *request, uint32_t count) {
     return recalled;
 }
 
-static void serve(struct seat_request *request, const struct want *want) {
+static void serve(struct grant_request *request, const struct want *want) {
     if (bidder_count_returns(request->session->bidder, 0) > RETURNS_MAX) {
         suggest_retry(request, SECOND_US);
         return;
@@ -286,7 +288,7 @@ static void serve(struct seat_request *request, const struct want *want) {
 void grant_on_want(struct offers *offers, struct session *session, const struct message *message) {
     struct kept_jobs *jobs = offers->jobs;
     bool next_seat = jobs->context->settings->next_seat;
-    struct seat_request request = {.jobs = jobs, .session = session};
+    struct grant_request request = {.jobs = jobs, .session = session};
     if (next_seat)
         request.kind = kind_find(jobs->kinds, &message->want.kind);
     else if ((request.only_job = kept_job_find(jobs, &message->job)) != NULL)

@@ -3,6 +3,7 @@
 #include "dht/value_lookup.h"
 #include "market/label.h"
 
+#include <assert.h>
 #include <glib.h>
 
 enum { PARALLEL_LOOKUPS = 8 };
@@ -60,7 +61,7 @@ static void on_values_found(void *owner, const struct record *const *records, si
     struct offer_survey *survey = reader->survey;
     for (size_t i = 0; i < count; i++)
         report(survey, records[i]);
-    g_assert(survey->keys_read < survey->keys_begun);
+    assert(survey->keys_read < survey->keys_begun);
     g_clear_pointer(&reader->value_lookup, value_lookup_free);
     read_next_key(reader);
     if (++survey->keys_read < survey->keys)

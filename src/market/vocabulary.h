@@ -3,9 +3,8 @@
  * without blanks, '-' and '_'. */
 #pragma once
 
-#include "market/requirements.h"
-
 #include <glib.h>
+#include <stdbool.h>
 
 /* A class or individual of the ontology. */
 struct term {

@@ -1,5 +1,7 @@
 #include "seller/connection.h"
 
+#include <assert.h>
+
 /* Idle links stay open: a new one costs a TLS handshake, and an open one is offered work first. */
 #define LINGER_US MINUTE_US
 /* A link that has just opened must last until the plan that asks on it. */
@@ -44,7 +46,7 @@ bool connection_is_needed(const struct keeper_connection *connection) {
 }
 
 void connection_free(struct keeper_connection *connection) {
-    g_assert(!connection_is_needed(connection) && connection->claims == 0);
+    assert(!connection_is_needed(connection) && connection->claims == 0);
     keeper_link_clear(&connection->link);
     member_leave(&connection->in_table);
     call_unref(connection->last_granted);

@@ -1,5 +1,7 @@
 #include "seller/held_seat.h"
 
+#include <assert.h>
+
 /* How long a result is kept for a keeper that cannot be reached. */
 #define CLAIM_LIFE_US (14 * DAY_US)
 
@@ -7,11 +9,11 @@
 
 static void enter(struct held_seat *seat, enum held_stage stage) {
     struct held_seats *seats = seat->seats;
-    g_assert(stage > seat->stage);
+    assert(stage > seat->stage);
     if (seats->yielding == seat)
         seats->yielding = NULL;
     if (seat->stage == HELD_CLAIMED) {
-        g_assert(seat->connection->claims > 0 && seats->claims >= seat->connection->claims);
+        assert(seat->connection->claims > 0 && seats->claims >= seat->connection->claims);
         seats->claims--;
         seat->connection->claims--;
     } else if (stage == HELD_CLAIMED) {
@@ -96,7 +98,7 @@ void held_seats_clear(struct held_seats *seats, const struct keeper_connections 
             close_seat(g_tree_node_value(g_tree_node_first(connection->seats)));
     EACH_MEMBER (struct held_seat, stopping, &seats->running)
         close_seat(stopping);
-    g_assert(seats->queued.length == 0 && seats->claims == 0 && seats->yielding == NULL);
+    assert(seats->queued.length == 0 && seats->claims == 0 && seats->yielding == NULL);
     held_seats_free_closed(seats);
     shares_clear(&seats->shares);
 }
@@ -162,7 +164,7 @@ static void claim(struct held_seat *seat) {
 static void on_run_ended(void *owner, const struct result *result) {
     struct held_seat *seat = owner;
     struct held_seats *seats = seat->seats;
-    g_assert(seat->stage == HELD_RUNNING || seat->stage == HELD_STOPPING);
+    assert(seat->stage == HELD_RUNNING || seat->stage == HELD_STOPPING);
     int64_t now_us = env_now(seats->context->env), took_us = now_us - seat->since_us;
     shares_add(&seats->shares, &seat->call->buyer, took_us, now_us);
     search_explore(seats->search);
@@ -253,7 +255,7 @@ void held_seat_release(struct held_seat *seat) {
 }
 
 void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners) {
-    g_assert(seat->stage == HELD_RUNNING && seat->seats->yielding == NULL);
+    assert(seat->stage == HELD_RUNNING && seat->seats->yielding == NULL);
     seat->seats->yielding = seat;
     tell(seat, (struct message){.type = MESSAGE_YIELD, .runners = runners});
 }

@@ -2,6 +2,8 @@
 
 #include "seller/admission.h"
 
+#include <assert.h>
+
 enum { OFFERS_MAX = 64, OFFERS_PER_KEEPER_MAX = 32 };
 
 /* A call that has just arrived, and how it relates to the known offers. */
@@ -19,7 +21,7 @@ struct incoming_call {
 };
 
 void known_offer_free(struct known_offer *known) {
-    g_assert(!known_offer_is_requested(known));
+    assert(!known_offer_is_requested(known));
     member_leave(&known->in_table);
     call_unref(known->call);
     g_free(known);
@@ -123,7 +125,7 @@ static struct known_offer *add_entry(struct known_offers *offers,
     known->needs = incoming->call->terms.resources;
     known->found_us = env_now(offers->context->env);
     member_join(&known->in_table, &offers->all);
-    g_assert(offers->all.length <= OFFERS_MAX);
+    assert(offers->all.length <= OFFERS_MAX);
     return known;
 }
 

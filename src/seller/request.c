@@ -1,5 +1,7 @@
 #include "seller/request.h"
 
+#include <assert.h>
+
 #define RETRY_MAX_US MINUTE_US
 #define FIRST_REDIAL_US (100 * MILLISECOND_US)
 
@@ -7,7 +9,7 @@ enum { BROKEN_LINKS_MAX = 3 };
 
 void request_send(struct keeper_connections *connections, struct known_offer *known,
                   const struct want *want, bool for_yield) {
-    g_assert(!known_offer_is_requested(known));
+    assert(!known_offer_is_requested(known));
     struct keeper_connection *connection =
         connection_get(connections, &known->keeper, &known->advert.address);
     struct offer_request *request = &known->request;
@@ -33,7 +35,7 @@ static void end_request(struct offer_request *request) {
 
 static uint32_t seats_outstanding(const struct offer_request *request) {
     uint32_t wanted = request->want.now + request->want.ahead;
-    g_assert(request->granted <= wanted);
+    assert(request->granted <= wanted);
     return wanted - request->granted;
 }
 

@@ -4,6 +4,8 @@
 #include "seller/plan.h"
 #include "seller/request.h"
 
+#include <assert.h>
+
 struct seller {
     struct seller_context context; /* First, for seller_of. */
     struct offer_search search;
@@ -152,7 +154,7 @@ void seller_free(struct seller *seller) {
         connection_free(connection);
     }
     known_offers_forget(&seller->offers);
-    g_assert(seller->offers.all.length == 0);
+    assert(seller->offers.all.length == 0);
     search_clear(&seller->search);
     debts_clear(&seller->debts);
     timer_stop(seller->context.env, &seller->context.plan);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "market/machine.h"
+#include "market/requirements.h"
 #include "util/json_file.h"
 
 /* The cores and memory that this process may use, and the disk that is free under `folder`. */

@@ -1,6 +1,7 @@
 #include "job/ontology/ontology.h"
 
 #include "job/ontology/turtle.h"
+#include "market/requirements.h"
 #include "util/text.h"
 
 #include <math.h>
