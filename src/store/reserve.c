@@ -9,20 +9,19 @@
 
 enum { RESERVE_BYTES_MAX = 16 << 20, RESERVE_SHARE = 16 };
 
-struct disk_space {
+struct headroom {
     uint64_t available, reserve;
 };
 
-static struct disk_space measure(const char *home) {
+static struct headroom measure(const char *home) {
     struct statvfs disk = {0};
     statvfs(home, &disk);
-    return (struct disk_space){
-        disk.f_bavail * disk.f_frsize,
-        MIN(disk.f_blocks * disk.f_frsize / RESERVE_SHARE, RESERVE_BYTES_MAX)};
+    return (struct headroom){disk.f_bavail * disk.f_frsize,
+                             MIN(disk.f_blocks * disk.f_frsize / RESERVE_SHARE, RESERVE_BYTES_MAX)};
 }
 
 void reserve_hold(const char *home) {
-    struct disk_space space = measure(home);
+    struct headroom space = measure(home);
     if (space.available <= 2 * space.reserve)
         return;
     g_autofree char *path = g_build_filename(home, HOME_RESERVE, NULL);
@@ -32,7 +31,7 @@ void reserve_hold(const char *home) {
 }
 
 void reserve_spend(const char *home) {
-    struct disk_space space = measure(home);
+    struct headroom space = measure(home);
     g_autofree char *path = g_build_filename(home, HOME_RESERVE, NULL);
     if (space.available < space.reserve)
         unlink(path);
