@@ -38,6 +38,10 @@ test_format_2() {
     check_home format-2
 }
 
+test_format_3() {
+    check_home format-3
+}
+
 # All three were killed. Of eight tasks the keeper has paid five and the buyer has collected three,
 # and the seller holds the result of a sixth.
 test_format_2_in_mid_job() {
