@@ -229,6 +229,10 @@ static bool visit_orphaned_receipts(const struct row_reading *reading, uint32_t 
 }
 
 #define OF_JOB "job = " JOB_NUMBER
+/* Without this bound, each page would search all later runs for one of an unfinished task. */
+#define TASK_AFTER_PAGE                                                                            \
+    "ifnull((SELECT task FROM tasks WHERE " OF_JOB                                                 \
+    " AND task >= ?4 ORDER BY task LIMIT 1 OFFSET ?3), 1 << 32)"
 G_STATIC_ASSERT(TASK_SUCCEEDED == 1);
 
 bool rows_read(struct store *store, const struct read_request *request, row_visitor *visit,
@@ -239,7 +243,8 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
                      " WHERE " OF_JOB " AND task >= ?4 + (?2 > 0) UNION ALL"
                      " SELECT row, task, 0, 0, 0, 0, 0, run FROM runs"
                      " LEFT JOIN tasks USING (job, task) WHERE " OF_JOB
-                     " AND (task, run) >= (?4, ?2) AND state IS NOT 1 ORDER BY 2, 8 LIMIT ?3",
+                     " AND (task, run) >= (?4, ?2) AND task <= " TASK_AFTER_PAGE
+                     " AND state IS NOT 1 ORDER BY 2, 8 LIMIT ?3",
         [READ_RUN] = "SELECT row FROM runs WHERE " OF_JOB " AND task = ?4 AND run = ?2",
         [READ_CHANGES] = "SELECT " TASK_COLUMNS " FROM tasks WHERE " OF_JOB " AND sequence > ?2"
                          " UNION ALL SELECT row, 0, sequence, 0, 0, 0, 0 FROM runs"

@@ -154,6 +154,31 @@ static void test_reads_give_rows_in_the_promised_order(void **state) {
     assert_int_equal(g_strv_length(rows), 1 + CHANGES_PAGE_ROWS);
 }
 
+static int64_t steps_taken(struct fixture *fixture) {
+    g_autoptr(store_cursor) any = store_select(fixture->store, "SELECT 1", NULL);
+    int64_t steps = 0;
+    for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(sqlite3_db_handle(any), each));)
+        steps += sqlite3_stmt_status(each, SQLITE_STMTSTATUS_VM_STEP, false);
+    return steps;
+}
+
+static void test_a_page_of_a_job_costs_no_more_for_the_successes_after_it(void **state) {
+    struct fixture *fixture = *state;
+    int64_t steps[2];
+    save_job(fixture, JOB_OPEN);
+    for (uint32_t half = 0, task = 0; half < 2; half++) {
+        for (; task < 500 * (half + 1); task++) {
+            save_run(fixture, task + 1, task, FATE_LOST, task + 1);
+            save_task(fixture, task, TASK_SUCCEEDED, task + 1);
+        }
+        commit(fixture);
+        int64_t before = steps_taken(fixture);
+        read_rows(fixture, READ_JOB, 0);
+        steps[half] = steps_taken(fixture) - before;
+    }
+    assert_in_range(steps[1], 1, steps[0]);
+}
+
 static void test_totals_and_the_ledger_count_a_row_once(void **state) {
     struct fixture *fixture = *state;
     save_job(fixture, JOB_OPEN);
@@ -337,6 +362,7 @@ int main(void) {
 #define store_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         store_test(test_reads_give_rows_in_the_promised_order),
+        store_test(test_a_page_of_a_job_costs_no_more_for_the_successes_after_it),
         store_test(test_totals_and_the_ledger_count_a_row_once),
         store_test(test_the_rows_of_a_forgotten_job_are_dropped),
         store_test(test_receipts_outlive_their_job),
