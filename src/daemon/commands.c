@@ -25,25 +25,30 @@ static struct loaded_job *own_job(const struct commands *commands, const struct 
     return NULL;
 }
 
-/* The core may have to read a job before it can change it. The read is answered after one commit,
- * and the change is in the next, so a command waits for both. */
-struct second_commit {
-    struct journal *journal;
+/* The core may have to read a job before it can change it. Each page is read after a commit, and
+ * the change is in the commit after the last page, so a command waits for them all. */
+struct core_wait {
+    const struct commands *commands;
+    struct id job;
     done_callback *done;
     void *owner;
 };
 
-static void await_second(void *owner, const GError *error) {
-    g_autofree struct second_commit *second = owner;
+static void await_change(void *owner, const GError *error) {
+    g_autofree struct core_wait *wait = owner;
+    const struct commands *commands = wait->commands;
     if (error)
-        second->done(second->owner, error);
+        wait->done(wait->owner, error);
+    else if (peer_is_loading(loop_peer(commands->loop), &wait->job))
+        journal_await(commands->journal, await_change, g_steal_pointer(&wait));
     else
-        journal_await(second->journal, second->done, second->owner);
+        journal_await(commands->journal, wait->done, wait->owner);
 }
 
-static void await_core(const struct commands *commands, done_callback *done, void *owner) {
-    struct second_commit second = {commands->journal, done, owner};
-    journal_await(commands->journal, await_second, g_memdup2(&second, sizeof second));
+static void await_core(const struct commands *commands, const struct id *job, done_callback *done,
+                       void *owner) {
+    struct core_wait wait = {commands, *job, done, owner};
+    journal_await(commands->journal, await_change, g_memdup2(&wait, sizeof wait));
 }
 
 void commands_give(const struct commands *commands, const struct id *job, enum job_command command,
@@ -52,7 +57,7 @@ void commands_give(const struct commands *commands, const struct id *job, enum j
     if (!loaded)
         return;
     peer_command(loop_peer(commands->loop), &loaded->row, command);
-    await_core(commands, done, owner);
+    await_core(commands, job, done, owner);
 }
 
 void commands_take_back(const struct commands *commands, const struct id *job, done_callback *done,
@@ -62,7 +67,7 @@ void commands_take_back(const struct commands *commands, const struct id *job, d
         return;
     if (!public_key_equal(&loaded->row.keeper, commands->self))
         peer_take_back(loop_peer(commands->loop), &loaded->row);
-    await_core(commands, done, owner);
+    await_core(commands, job, done, owner);
 }
 
 void commands_deliver_again(const struct commands *commands, const struct id *job,

@@ -298,6 +298,10 @@ void keeper_restore_reputation(struct keeper *keeper, const struct reputation_ro
 
 /* Questions. */
 
+bool keeper_is_loading(const struct keeper *keeper, const struct id *job) {
+    return loading_has(keeper->loading, job);
+}
+
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id) {
     const struct session *session = session_find(&keeper->sessions, link);
     const struct kept_job *job = kept_job_find(&keeper->jobs, id);

@@ -21,6 +21,7 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
 void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
                     const struct message *message);
 
+bool keeper_is_loading(const struct keeper *keeper, const struct id *job);
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id);
 void keeper_visit_seats(const struct keeper *keeper, const struct id *id, seat_visitor *visit,
                         void *owner);

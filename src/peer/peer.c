@@ -233,6 +233,10 @@ void peer_take_back(struct peer *peer, const struct job_row *job) {
     buyer_take_back(buyer_of(peer), job);
 }
 
+bool peer_is_loading(const struct peer *peer, const struct id *job) {
+    return peer->keeper != NULL && keeper_is_loading(peer->keeper, job);
+}
+
 void peer_set_presence(struct peer *peer, const struct presence *presence) {
     seller_set_presence(peer->seller, presence);
 }

@@ -84,6 +84,8 @@ void peer_submit(struct peer *peer, const struct submission *submission);
 void peer_command(struct peer *peer, const struct job_row *job, enum job_command command);
 /* Keeps here, from the results collected so far, a job whose keeper is gone or refused it. */
 void peer_take_back(struct peer *peer, const struct job_row *job);
+/* Whether a job that is kept here is being read from disk. Commands on it wait for that. */
+bool peer_is_loading(const struct peer *peer, const struct id *job);
 
 /* The seller's commands. */
 

@@ -88,6 +88,16 @@ test_fetch_copies_what_is_new_and_retry_reruns_only_failures() {
     assert_json "$(souk ledger --json)" '.spent == 3'
 }
 
+test_a_large_job_is_open_as_soon_as_its_retry_returns() {
+    start_market 1 --slots 4
+    # Its rows take several reads.
+    id=$(souk submit --quiet --array 1-200 -- sh -c '[ "$SOUK_TASK" -lt 150 ]')
+    assert_exit 1 souk wait "$id"
+    on seller1 pause
+    assert_json "$(api POST "/api/jobs/$id/retry")" '.tasks.failed == 0 and .state != "failed"'
+    souk cancel "$id"
+}
+
 test_tasks_go_by_the_numbers_of_their_array() {
     start_market 1
     id=$(souk submit --quiet --array 10-30:10 -- echo '{}')
