@@ -99,7 +99,9 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     taken.unconfirmed = true;
     taken.epoch++;
     taken.handover = HANDOVER_KEPT;
-    taken.command = COMMAND_NONE;
+    /* The former keeper may have confirmed a cancellation, and never reported the end. */
+    bool cancelled = job->progress.state == JOB_OPEN && job->last_command == COMMAND_CANCEL;
+    taken.command = cancelled ? COMMAND_CANCEL : COMMAND_NONE;
     outbox_save(buyer->outbox, &(struct row){.kind = ROW_JOB, .job = taken});
     keep_here(buyer, &taken);
     if (job->command != COMMAND_NONE)

@@ -53,6 +53,8 @@ static bool note_collected(struct page_query *page) {
     struct kept_jobs *jobs = page->all->jobs;
     if (loading_has(page->all->loading, &page->job.id) || kept_job_find(jobs, &page->job.id))
         return false;
+    if (page->job.collected == page->job.progress.sequence)
+        return true; /* It may be deleted by now, and saving would bring its row back. */
     page->job.collected = page->job.progress.sequence;
     outbox_save(jobs->context->outbox, &(struct row){.kind = ROW_JOB, .job = page->job});
     return true;

@@ -190,8 +190,9 @@ static void on_end(void *owner) {
     struct loading *loading = load->all;
     struct kept_job *job = kept_job_find(loading->jobs, &load->id);
     bool is_open = job != NULL && job->ending == JOB_OPEN;
-    /* The job has ended since the reading began, so these rows are out of date. */
-    if (load->call != NULL && (load->was_open ? !is_open : job != NULL)) {
+    /* These rows are out of date if the job has ended or been deleted since the reading began. */
+    if (load->call != NULL &&
+        (job_reader_lost_job(&load->reader) || (load->was_open ? !is_open : job != NULL))) {
         start_reading(load);
         return;
     }

@@ -8,7 +8,7 @@ static void on_row(void *owner, const struct row *row) {
     if (row->kind == ROW_JOB) {
         if (!reader->has_job && reader->listener->on_job != NULL)
             reader->stopped = !reader->listener->on_job(reader->owner, &row->job);
-        reader->has_job = true;
+        reader->has_job = reader->page_has_job = true;
     } else if (!reader->stopped) {
         reader->rows++;
         reader->page.task = change_task(row);
@@ -24,6 +24,7 @@ static void on_read(void *owner) {
         return;
     }
     reader->rows = 0;
+    reader->page_has_job = false;
     reader->page.limit = PAGE_ROWS;
     outbox_read(reader->outbox, &reader->op, &reader->page);
 }

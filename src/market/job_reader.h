@@ -20,7 +20,7 @@ struct job_reader {
     struct pending_op op;
     struct read_request page;
     uint32_t rows; /* In this page so far. */
-    bool has_job, stopped;
+    bool has_job, page_has_job, stopped;
 };
 
 void job_reader_start(struct job_reader *reader, struct outbox *outbox, const struct id *job,
@@ -30,4 +30,9 @@ void job_reader_cancel(struct job_reader *reader);
 
 static inline bool job_reader_is_busy(const struct job_reader *reader) {
     return reader->op.ticket != 0;
+}
+
+/* For `on_end`: whether the job was deleted between two pages, so that rows are missing. */
+static inline bool job_reader_lost_job(const struct job_reader *reader) {
+    return reader->has_job && !reader->page_has_job;
 }

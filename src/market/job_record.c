@@ -98,6 +98,8 @@ void job_record_restore(struct job_record *record, const struct row *row) {
 }
 
 static enum change_status judge_task(const struct job_record *record, const struct task_row *task) {
+    if (task->first_run > task->sequence) /* Failures to come would never count. */
+        return CHANGE_REFUSED;
     if (task->state == TASK_SUCCEEDED && !has_won(record, task->task, task->shown_run))
         return CHANGE_REFUSED;
     return CHANGE_APPLIED;
@@ -134,8 +136,9 @@ enum change_status job_record_apply(struct job_record *record, const struct row 
     bool pays = change->kind == ROW_RUN && change->run.fate == FATE_WON;
     uint64_t *sum = status == CHANGE_APPLIED ? &record->paid : &record->overspent;
     uint64_t credits = pays ? record->terms->reward : 0;
-    if (status == CHANGE_REFUSED || (status != CHANGE_APPLIED && !forked) ||
-        *sum + credits > terms_budget(record->terms))
+    /* The award limits what is paid for each task, so only the overspend needs a limit here. */
+    if (status == CHANGE_REFUSED ||
+        (status != CHANGE_APPLIED && (!forked || *sum + credits > terms_budget(record->terms))))
         return CHANGE_REFUSED;
     *sum += credits;
     if (status != CHANGE_SUPERSEDED)

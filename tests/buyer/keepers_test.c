@@ -351,6 +351,19 @@ static void test_a_cancellation_that_never_got_through_holds_after_taking_back(v
     assert_ends(bed, SECOND_US, BUYER, job, JOB_CANCELLED);
 }
 
+static void test_so_does_one_that_the_keeper_confirmed_but_never_finished(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = hand_over(bed, (struct terms){.estimate_us = DAY_US});
+    assert_within(bed, MINUTE_US, testbed_running(bed) == 1);
+    node_sleep(&bed->nodes[FIRST_SELLER]); /* So that the keeper waits for its output. */
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
+    const struct job_row *row = &audit_book(bed->audit, &bed->nodes[BUYER], &job)->job;
+    assert_within(bed, SECOND_US, row->last_command == COMMAND_CANCEL && !row->command);
+    node_stop(&bed->nodes[KEEPER], NODE_OFF);
+    testbed_take_back(bed, BUYER, &job);
+    assert_ends(bed, SECOND_US, BUYER, job, JOB_CANCELLED);
+}
+
 static void test_a_seller_that_was_away_is_paid_for_a_job_that_was_cleared(void **state) {
     struct testbed *bed = story_started(state, 1);
     bed->testnet->settings.retention_us = SECOND_US;
@@ -407,6 +420,27 @@ static void test_a_buyer_books_no_receipt_beyond_its_budget(void **state) {
     assert_int_equal(testbed_runs_with_fate(bed, BUYER, &job, FATE_WON), 1);
     assert_int_equal(testbed_progress(bed, BUYER, &job).paid, 7);
     assert_int_equal(peer_counters(bed->nodes[BUYER].peer)->messages_forged, 1);
+}
+
+/* Claims that a retry has wiped the failures of every run to come. */
+static void send_with_late_first_run(void *context, link_id link, struct bytes encoded) {
+    struct message message;
+    assert_true(message_decode(encoded, &message));
+    if (message.type == MESSAGE_CHANGE && message.change.kind == ROW_TASK)
+        message.change.task.first_run = UINT32_MAX;
+    send_message(context, link, &message);
+}
+
+static void test_a_former_keeper_cannot_make_a_failing_task_run_for_ever(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    cheat.send = bed->testnet->driver.market.send;
+    bed->testnet->driver.market.send = send_with_late_first_run;
+    bed->members[FIRST_SELLER].script.code = 1;
+    struct id job = hand_over(bed, (struct terms){.estimate_us = MINUTE_US});
+    assert_within(bed, MINUTE_US, testbed_progress(bed, BUYER, &job).running == 1);
+    node_stop(&bed->nodes[KEEPER], NODE_OFF);
+    testbed_take_back(bed, BUYER, &job);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_FAILED);
 }
 
 static void send_with_late_epoch(void *context, link_id link, struct bytes encoded) {
@@ -498,9 +532,11 @@ int main(void) {
         STORY(test_a_job_taken_back_between_pages_pays_no_task_twice),
         STORY(test_a_quorum_that_was_collected_in_part_is_not_completed_by_another),
         STORY(test_a_cancellation_that_never_got_through_holds_after_taking_back),
+        STORY(test_so_does_one_that_the_keeper_confirmed_but_never_finished),
         STORY(test_a_seller_that_was_away_is_paid_for_a_job_that_was_cleared),
         STORY(test_a_buyer_books_no_receipt_beyond_its_budget),
         STORY(test_a_retry_by_another_member_reads_next_to_nothing),
+        STORY(test_a_former_keeper_cannot_make_a_failing_task_run_for_ever),
         STORY(test_a_former_keeper_cannot_make_the_buyers_offers_look_stale),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

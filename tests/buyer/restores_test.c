@@ -122,6 +122,38 @@ static void test_a_job_that_its_keeper_no_longer_has_can_be_retried(void **state
     assert_int_equal(audit_earned(bed->audit, &bed->nodes[FIRST_SELLER]), 10);
 }
 
+static bool keeper_may_clear(const struct testbed *bed, const struct id *job) {
+    const struct job_row *kept = &audit_book(bed->audit, &bed->nodes[KEEPER], job)->job;
+    return kept->collected == kept->progress.sequence;
+}
+
+/* The keeper reads the job in two pages, and clears it away before the first, or between them. */
+static void test_a_retry_that_crosses_the_clearing_of_its_job_pays_nothing_twice(void **state) {
+    enum { ROUNDS = 2, ROUND_TASKS = 100 };
+    struct testbed *bed = story_started(state, 1);
+    struct node *keeper = &bed->nodes[KEEPER];
+    for (uint64_t pages = 0; pages < ROUNDS; pages++) {
+        struct id job =
+            testbed_submit(bed, BUYER, KEEPER, (struct terms){.task_count = ROUND_TASKS});
+        assert_within(bed, HOUR_US, succeeded(bed, BUYER, &job) >= 90);
+        bed->members[FIRST_SELLER].script.code = 1;
+        assert_ends(bed, MINUTE_US, BUYER, job, JOB_FAILED);
+        assert_within(bed, MINUTE_US, keeper_may_clear(bed, &job));
+        assert_comes_to_rest(bed);
+        bed->members[FIRST_SELLER].script.code = 0;
+        testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+        assert_within(bed, SECOND_US, peer_is_loading(keeper->peer, &job));
+        uint64_t turns = bed->turns;
+        assert_within(bed, SECOND_US, bed->turns >= turns + pages);
+        assert_true(peer_is_loading(keeper->peer, &job));
+        disk_forget(keeper->disk, &job, true);
+        audit_job_cleared(bed->audit, keeper, &job);
+        assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+        assert_comes_to_rest(bed);
+    }
+    assert_int_equal(audit_earned(bed->audit, &bed->nodes[FIRST_SELLER]), ROUNDS * ROUND_TASKS);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_a_restored_keeper_waits_for_the_buyer_and_pays_nothing_twice),
@@ -130,6 +162,7 @@ int main(void) {
         STORY(test_a_job_that_has_ended_since_the_backup_is_not_run_again),
         STORY(test_a_cancellation_that_the_keeper_has_lost_is_repeated),
         STORY(test_a_job_that_its_keeper_no_longer_has_can_be_retried),
+        STORY(test_a_retry_that_crosses_the_clearing_of_its_job_pays_nothing_twice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -59,6 +59,16 @@ static void test_a_change_is_taken_only_if_the_call_allows_it(void **state) {
     job_record_free(record);
 }
 
+/* A keeper asserts that its own changes apply, and it may have lost the rows behind its sum. */
+static void test_a_win_within_the_award_applies_whatever_was_paid_before(void **state) {
+    (void)state;
+    struct call call = {.terms = {.task_count = 1, .mac = 1, .award_count = 1, .reward = 5}};
+    struct job_record *record = job_record_new(&call, &(struct job_progress){.paid = 5});
+    struct row win = run(0, 1, FATE_WON);
+    assert_int_equal(job_record_apply(record, &win, false), CHANGE_APPLIED);
+    job_record_free(record);
+}
+
 static void test_two_histories_share_what_came_before_they_parted(void **state) {
     (void)state;
     struct bytes lost = {0};
@@ -98,6 +108,7 @@ static void test_a_full_history_still_knows_where_its_buyer_is(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_change_is_taken_only_if_the_call_allows_it),
+        cmocka_unit_test(test_a_win_within_the_award_applies_whatever_was_paid_before),
         cmocka_unit_test(test_two_histories_share_what_came_before_they_parted),
         cmocka_unit_test(test_a_full_history_still_knows_where_its_buyer_is),
     };
