@@ -297,7 +297,9 @@ static void check_silence(struct trial *trial, struct order *order) {
                    (keeper->state != NODE_UP || keeper->island != buyer->island);
 
     order->cut_off_us = cut_off ? MIN(order->cut_off_us, bed->events.now_us) : NEVER_US;
-    if (cut_off && bed->events.now_us - order->cut_off_us > SILENCE_TOLD_US &&
+    /* What a keeper sent before it went down may arrive long after, when a partition ends. */
+    int64_t heard_us = bed->heard_us[(size_t)order->buyer * bed->count + order->keeper];
+    if (cut_off && bed->events.now_us - MAX(order->cut_off_us, heard_us) > SILENCE_TOLD_US &&
         testbed_wait_reason(bed, order->buyer, &order->id).cause != WAIT_KEEPER_SILENT)
         audit_fail(bed->audit, "node %u does not say that its keeper is silent", order->buyer);
 }

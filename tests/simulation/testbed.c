@@ -105,6 +105,8 @@ static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes mess
     for (size_t i = 0; i < G_N_ELEMENTS(facts); i++)
         bed->trace = random_branch((struct random){bed->trace}, facts[i]).state;
     bed->messages++;
+    if (on_link)
+        bed->heard_us[(size_t)to * bed->count + from] = bed->events.now_us;
     struct message decoded;
     if (bed->verbose && on_link && message_decode(message, &decoded))
         narrate(bed, to, "gets message %d from %u about %04x run %u", decoded.type, from,
@@ -160,6 +162,7 @@ struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t se
     bed->nodes = bed->testnet->nodes;
     bed->audit = audit_new(bed->testnet);
     bed->members = g_new(struct member, bed->count);
+    bed->heard_us = g_new0(int64_t, (size_t)bed->count * bed->count);
     for (uint32_t i = 0; i < bed->count; i++) {
         bed->members[i] =
             (struct member){.settings = peer_default_settings(mode), .script.slowdown = 1};
@@ -181,6 +184,7 @@ void testbed_free(struct testbed *bed) {
     audit_free(bed->audit);
     events_clear(&bed->events);
     g_free(bed->members);
+    g_free(bed->heard_us);
     g_free(bed);
 }
 
@@ -288,7 +292,7 @@ struct wait_reason testbed_wait_reason(const struct testbed *bed, uint32_t node,
                                        const struct id *job) {
     const struct book *book = audit_book(bed->audit, &bed->nodes[node], job);
     return book ? peer_wait_reason(node_enter(&bed->nodes[node]), &book->job)
-                : (struct wait_reason){WAIT_NONE};
+                : (struct wait_reason){.cause = WAIT_NONE};
 }
 
 char *testbed_waiting(const struct testbed *bed, uint32_t node, const struct id *job) {

@@ -30,6 +30,7 @@ struct testbed {
     struct member *members; /* Beside `nodes`. */
     uint32_t count;
     int64_t latency_us;
+    int64_t *heard_us; /* At [to * count + from], when a message last arrived on a link. */
     uint64_t trace;    /* A digest of every message, and when and where it arrived. */
     uint64_t messages; /* Delivered. */
     uint64_t turns;    /* Events that peers have handled. */
