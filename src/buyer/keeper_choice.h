@@ -6,8 +6,8 @@
 struct keeper_candidate {
     struct contact contact;
     /* What it says of itself, which any member can make up. */
-    bool willing; /* It is up and reachable, and keeps jobs for others. */
     uint64_t room_bytes;
+    bool willing; /* It is up and reachable, and keeps jobs for others. */
     /* What the buyer knows. */
     bool in_invitation;
     bool listed; /* Among the only sellers that may run the job. */

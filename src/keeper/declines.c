@@ -48,10 +48,10 @@ const struct wait_reason *declines_reason(const struct kind *kind) {
 
 /* Returns its place. */
 static uint8_t count_lack(struct wait_reason *reason, const struct lack *lack) {
-    uint8_t place = WAIT_LACKS_MAX;
-    for (uint8_t i = WAIT_LACKS_MAX; i-- > 0;)
+    unsigned place = WAIT_LACKS_MAX;
+    for (unsigned i = WAIT_LACKS_MAX; i-- > 0;)
         place = reason->lacks[i].sellers == 0 ? i : place;
-    for (uint8_t i = 0; i < WAIT_LACKS_MAX; i++)
+    for (unsigned i = 0; i < WAIT_LACKS_MAX; i++)
         place =
             reason->lacks[i].sellers > 0 && lack_equal(&reason->lacks[i].lack, lack) ? i : place;
     if (place < WAIT_LACKS_MAX) {

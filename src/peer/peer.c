@@ -259,7 +259,7 @@ struct files_grant peer_file_access(const struct peer *peer, link_id link,
     const struct call *held = seller_call_held_from(peer->seller, asker, job);
     if (held != NULL)
         return (struct files_grant){FILES_ACCESS_RESULTS, held->buyer, held->terms.package};
-    struct files_grant grant = {FILES_ACCESS_NONE};
+    struct files_grant grant = {.access = FILES_ACCESS_NONE};
     struct terms terms;
     if (stored == NULL || !call_read(stored->call, &grant.buyer, &terms))
         return grant;

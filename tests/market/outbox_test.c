@@ -84,7 +84,7 @@ static void test_a_link_that_holds_too_much_is_closed(void **state) {
 static void test_unknown_fields_and_kinds_of_message_are_skipped(void **state) {
     (void)state;
     uint8_t buffer[MESSAGE_BYTES_MAX] = {0};
-    struct message read;
+    struct message read = {0};
     for (enum message_type type = 0; type < MESSAGE_TYPE_COUNT; type++) {
         struct message message = {.type = type};
         if (type == MESSAGE_GRANT)

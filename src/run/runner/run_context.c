@@ -17,7 +17,8 @@ bool run_context_init(struct run_context *shared, struct event_base *base, struc
     shared->sandboxes = sandbox_pool_new(base, &shared->area);
     shared->folders = folder_pool_new(files, &shared->area);
     shared->images = image_cache_new(files, &shared->area, shared->folders, shared->sandboxes);
-    shared->slurm = slurm_backend_new(base, files, shared->area.home, delete_folder, shared->folders);
+    shared->slurm =
+        slurm_backend_new(base, files, shared->area.home, delete_folder, shared->folders);
     run_context_configure(shared, settings);
     return true;
 }

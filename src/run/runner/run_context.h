@@ -16,14 +16,16 @@ struct run_context {
     struct folder_pool *folders;
     struct image_cache *images;
     struct slurm_backend *slurm;
-    bool overlay_refused; /* Set by run.c once an overlay has failed. Large inputs are then copied. */
+    bool overlay_refused; /* Set by run.c once an overlay has failed. Large inputs are then copied.
+                           */
 };
 
 /* `shared` must be zeroed, and must not move afterwards. A failure leaves nothing to clear. */
 bool run_context_init(struct run_context *shared, struct event_base *base, struct files *files,
                       const char *home, const struct sandbox_settings *settings, GError **error);
 void run_context_configure(struct run_context *shared, const struct sandbox_settings *settings);
-/* To shut down, call the first, which kills the local runs; free every run; then call the second. */
+/* To shut down, call the first, which kills the local runs; free every run; then call the second.
+ */
 void run_context_kill_runs(struct run_context *shared);
 void run_context_clear(struct run_context *shared);
 
