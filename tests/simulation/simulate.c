@@ -132,9 +132,10 @@ static struct terms draw_terms(struct trial *trial) {
 static uint32_t choose_keeper(struct trial *trial, const struct node *buyer) {
     const struct testbed *bed = trial->bed;
     const struct keeper_candidate candidates[] = {
-        {*node_contact(&bed->nodes[encounter_stranger(bed)]), true, UINT64_MAX,
-         .in_invitation = false},
-        {*node_contact(&bed->nodes[KEEPER]), true, 1, .in_invitation = true},
+        {*node_contact(&bed->nodes[encounter_stranger(bed)]), .room_bytes = UINT64_MAX,
+         .willing = true},
+        {*node_contact(&bed->nodes[KEEPER]), .room_bytes = 1, .willing = true,
+         .in_invitation = true},
     };
     struct keeper_needs needs = {.buyer_reachable = !buyer->behind_nat,
                                  .buyer_keeps = one_in(trial, 2)};
