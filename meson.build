@@ -70,8 +70,8 @@ foreach name, program : program_parts
   programs += executable(name, dependencies: program, install: true)
 endforeach
 
-subdir('bench')
 subdir('packaging')
 if get_option('tests')
+  subdir('bench')
   subdir('tests')
 endif

@@ -1,6 +1,7 @@
 /* 64 DHT nodes on loopback UDP, with real encryption and signatures, storing and fetching records
  * of 256 bytes, 32 at a time. As in the rival's program, the nodes share one process and its
  * cores. */
+#include "dht/dht.h"
 #include "home/identity.h"
 #include "net/address.h"
 #include "net/datagrams.h"
