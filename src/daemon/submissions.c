@@ -45,7 +45,7 @@ static const struct profile *default_keeper(const struct submissions_parts *part
     const struct profile *own = peer_directory_self(parts->directory);
     g_autoptr(GPtrArray) profiles = peer_directory_list(parts->directory);
     g_autoptr(GArray) banned = peer_list_new(parts->config->ban_sellers);
-    g_autofree struct keeper_candidate *candidates = g_new(struct keeper_candidate, profiles->len);
+    struct keeper_candidate *candidates = g_new(struct keeper_candidate, profiles->len);
     for (guint i = 0; i < profiles->len; i++) {
         const struct profile *peer = profiles->pdata[i];
         candidates[i] = (struct keeper_candidate){
@@ -66,7 +66,9 @@ static const struct profile *default_keeper(const struct submissions_parts *part
         .buyer_keeps = own->keeps,
     };
     const struct keeper_candidate *chosen = keeper_choose(&needs, candidates, profiles->len);
-    return chosen ? profiles->pdata[chosen - candidates] : NULL;
+    const struct profile *keeper = chosen ? profiles->pdata[chosen - candidates] : NULL;
+    g_free(candidates);
+    return keeper;
 }
 
 static const struct profile *named_keeper(const struct submissions_parts *parts, const char *name,

@@ -110,7 +110,7 @@ static enum membership_change compare(const char *home, const struct membership 
 
 enum membership_change invitation_accept(const char *home, const char *invitation, bool force,
                                          GError **error) {
-    struct membership offered, held = {0};
+    struct membership offered = {0}, held = {0};
     if (!invitation_decode(invitation, &offered, error) || !home_create(home, error) ||
         !identity_create(home, error))
         return MEMBERSHIP_FAILED;
