@@ -214,7 +214,9 @@ static void on_changed(void *owner, const GError *error) {
 
 /* A job that is kept here ends within moments, once its sellers have delivered what it printed. */
 static void await_cancelled(struct exchange *exchange) {
-    answer_status(exchange, WAIT_MS_MAX, await_cancelled);
+    struct job_view job;
+    if (job_view_of(exchange, &job))
+        answer_status(exchange, job.progress.state == JOB_OPEN ? WAIT_MS_MAX : 0, await_cancelled);
 }
 
 static void on_cancelled_here(void *exchange, const GError *error) {

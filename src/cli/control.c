@@ -135,6 +135,10 @@ static int cancel_all(struct invocation *invocation) {
         !invocation->error)
         print_note("there are no open jobs");
     g_auto(GStrv) jobs = g_strv_builder_end(ids);
+    /* All are stopped first, so that the waits for their output overlap. An error comes again. */
+    for (char **job = jobs; *job; job++)
+        json_decref(client_call(&invocation->client, "POST", NULL, NULL,
+                                "/api/jobs/%s/cancel?wait_ms=0", *job));
     return change_each(invocation, jobs, "POST", "/api/jobs/%s/cancel", print_cancelled);
 }
 

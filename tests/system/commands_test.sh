@@ -114,6 +114,28 @@ test_open_jobs_are_listed_and_cancelled_together() {
     assert_equal "$(souk jobs --open --json)" '[]'
 }
 
+test_cancelling_all_waits_for_a_silent_seller_only_once() {
+    start_market 1 --slots 6
+    for _ in {1..6}; do
+        souk submit --quiet -- sleep 600 >/dev/null
+    done
+    wait_until json_holds 'map(.tasks.running) | add == 6' souk jobs
+    kill -STOP "$(pid_of seller1)"
+    assert_exit 0 souk cancel --all
+    kill -CONT "$(pid_of seller1)"
+    # Each job waits 2 s for its output, so one after another they would end 10 s apart.
+    assert_json "$(souk jobs --json)" 'map(.ended[:19] + "Z" | fromdate) | max - min < 9'
+}
+
+test_a_cancellation_does_not_wait_for_deliveries() {
+    start_market 1
+    # The buyer's own port speaks no HTTP, so the delivery stays pending.
+    id=$(souk submit --quiet --deliver "http://$(souk status --json | jq -r .listening)/" \
+        --array 1-2 -- sh -c '[ "$SOUK_TASK" = 1 ] || sleep 600')
+    wait_until job_has "$id" '.delivery.pending == 1'
+    assert_json "$(api POST "/api/jobs/$id/cancel" --max-time 20)" '.state == "cancelled"'
+}
+
 test_commands_that_change_things_answer_in_json_too() {
     assert_json "$(on lone init --json)" ".changed and .home == \"$(home_of lone)\""
     assert_json "$(on lone init --json)" '.changed == false'
