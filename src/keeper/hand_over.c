@@ -136,11 +136,13 @@ static bool is_allowed(struct env *env, const struct session *session, const str
 }
 
 void hand_overs_on_message(struct hand_overs *hand_overs, struct session *session,
-                           const struct hand_over *job) {
+                           const struct message *message) {
+    const struct hand_over *job = &message->hand_over;
     struct keeper_context *context = hand_overs->jobs->context;
     const struct call *call = call_restore(context->env, job->call);
     bool own = session->link == LINK_SELF;
-    if (call == NULL || !(own || is_allowed(context->env, session, job, call))) {
+    if (call == NULL || !id_equal(&call->id, &message->job) ||
+        !(own || is_allowed(context->env, session, job, call))) {
         context->outbox->counters.messages_forged++;
         call_unref(call);
         return;

@@ -18,7 +18,7 @@ void hand_overs_clear(struct hand_overs *hand_overs);
 
 /* A hand-over can be repeated at any time, even after the job has ended. */
 void hand_overs_on_message(struct hand_overs *hand_overs, struct session *session,
-                           const struct hand_over *job);
+                           const struct message *message);
 /* Drops the job's hand-over, if one is under way and the session is its buyer's. */
 void hand_overs_cancel(struct hand_overs *hand_overs, const struct id *job,
                        const struct session *session);

@@ -131,7 +131,7 @@ static void on_note(struct keeper *keeper, struct session *session, const struct
 
 static void on_hand_over(struct keeper *keeper, struct session *session,
                          const struct message *message) {
-    hand_overs_on_message(&keeper->hand_overs, session, &message->hand_over);
+    hand_overs_on_message(&keeper->hand_overs, session, message);
 }
 
 static void on_follow(struct keeper *keeper, struct session *session,

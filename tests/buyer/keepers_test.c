@@ -443,6 +443,24 @@ static void test_a_former_keeper_cannot_make_a_failing_task_run_for_ever(void **
     assert_ends(bed, HOUR_US, BUYER, job, JOB_FAILED);
 }
 
+static void send_under_another_id(void *context, link_id link, struct bytes encoded) {
+    struct message message;
+    assert_true(message_decode(encoded, &message));
+    if (message.type == MESSAGE_HAND_OVER)
+        message.job.bytes[0]++;
+    send_message(context, link, &message);
+}
+
+/* It would not wait while its job is read from disk, and the job could be taken up twice. */
+static void test_a_hand_over_under_another_jobs_id_is_ignored(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    cheat.send = bed->testnet->driver.market.send;
+    bed->testnet->driver.market.send = send_under_another_id;
+    struct id job = testbed_submit(bed, BUYER, KEEPER, (struct terms){0});
+    assert_within(bed, SECOND_US, peer_counters(bed->nodes[KEEPER].peer)->messages_forged == 1);
+    assert_int_equal(handover_of(bed, &job), HANDOVER_PENDING);
+}
+
 static void send_with_late_epoch(void *context, link_id link, struct bytes encoded) {
     struct message message;
     assert_true(message_decode(encoded, &message));
@@ -537,6 +555,7 @@ int main(void) {
         STORY(test_a_buyer_books_no_receipt_beyond_its_budget),
         STORY(test_a_retry_by_another_member_reads_next_to_nothing),
         STORY(test_a_former_keeper_cannot_make_a_failing_task_run_for_ever),
+        STORY(test_a_hand_over_under_another_jobs_id_is_ignored),
         STORY(test_a_former_keeper_cannot_make_the_buyers_offers_look_stale),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
