@@ -80,7 +80,7 @@ static void on_progress(struct reconciliation *reconciliation,
                         const struct progress_report *report) {
     const struct reconciliation_row *row = &reconciliation->row;
     bool done = report->released || report->handover == HANDOVER_REFUSED;
-    /* The job had ended, so a keeper that has another story has lost changes. */
+    /* The job had ended, so a keeper that reports anything else has lost changes. */
     if (!done && !row->taken_back &&
         (report->progress.state == JOB_OPEN || report->through != row->collected)) {
         remote_job_send(

@@ -15,11 +15,11 @@ struct kind {
     GQueue ahead;   /* Seats taken ahead, and neither started nor recalled. */
     uint64_t free_seats;
     uint32_t taken_seats;  /* That a seller is thought to be at work on. */
-    uint64_t news;         /* The count of `kinds` when seats last came free here. */
+    uint64_t news;         /* What `kinds.news` was when seats last came free here. */
     int64_t answered_us;   /* When a seat was last taken, or no first seat was free. */
     bool has_unlisted_job; /* A job has come since the kind last asked for a listing. */
 
-    /* The state of the parts of these names. Each may be NULL. */
+    /* Each is owned by the file of its name, and may be NULL. */
     struct declines *declines;
     struct canvass *canvass;
     struct kind_listings *listings;
@@ -48,7 +48,7 @@ void kind_free(struct kind *kind);
 
 /* Has the flush look at it. */
 void kind_touch(struct kind *kind);
-/* Ends that. */
+/* For the flush: takes it off the queue of changed kinds. */
 void kind_flushed(struct kind *kind);
 /* Seats have come free, and linked sellers are to hear of it. */
 void kind_has_news(struct kind *kind);

@@ -8,7 +8,7 @@
 struct listings;
 
 struct listings *listings_new(const struct sessions *sessions);
-/* Go silent and forget every job and kind first. */
+/* Call listings_go_silent, and forget every job and kind, before this. */
 void listings_free(struct listings *listings);
 /* Makes the jobs and kinds that are forgotten from now on leave the DHT as it is. */
 void listings_go_silent(struct listings *listings);
@@ -20,7 +20,7 @@ void listings_review(struct listings *listings, struct kept_job *job);
 int64_t listings_fill(struct listings *listings, struct kind *kind);
 /* Has the flush review the kind's listed jobs. */
 void listings_touch(struct kind *kind);
-/* A listing that brings a seller has paid for the next one. */
+/* A new link suggests that listings bring sellers, so one more is allowed. */
 void listings_on_link_opened(struct listings *listings);
 
 void listings_forget_job(struct listings *listings, struct kept_job *job);

@@ -14,7 +14,7 @@ struct offers {
 void offers_review(struct offers *offers, struct kind *kind);
 /* Reminds sellers of first seats that have gone untaken. */
 void offers_tick(struct offers *offers);
-/* Offers the next few kinds with news that the session has not seen, but `except`. */
+/* Offers the next few kinds with news that the session has not seen, other than `except`. */
 void offers_send_news(struct offers *offers, struct session *session, const struct kind *except);
 /* The job that the kind's next seat would be of, or NULL. `advert` is for the whole kind. */
 struct kept_job *offers_describe(const struct kind *kind, struct advert *advert);

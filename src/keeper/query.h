@@ -3,7 +3,7 @@
 
 #include "keeper/session.h"
 
-/* Comes first in a struct of its user's. */
+/* The first member of a larger struct, which the module that starts the query defines. */
 struct query {
     struct queries *all;
     struct member in_all;
@@ -11,7 +11,7 @@ struct query {
     link_id link;
     struct public_key asker;
     struct read_request read;
-    void (*clear)(struct query *query); /* Frees what the user's struct owns. May be NULL. */
+    void (*clear)(struct query *query); /* Frees what that struct owns. May be NULL. */
 };
 
 struct queries {
