@@ -2,7 +2,7 @@ util_needs = [base, glib, jansson, csv, math]
 util = declare_dependency(
   link_with: static_library(
     'util',
-    files('error.c', 'json_file.c', 'table.c', 'text.c', 'units.c'),
+    files('error.c', 'json_file.c', 'table.c', 'text.c', 'units.c', 'units_size.c'),
     dependencies: util_needs,
   ),
   dependencies: util_needs,

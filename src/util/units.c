@@ -202,18 +202,6 @@ bool units_parse_deadline(const char *text, int64_t now_wall_us, int64_t *wall_u
     return true;
 }
 
-const char *units_format_size(uint64_t bytes, char text[static UNITS_TEXT_SIZE]) {
-    static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double value = (double)bytes;
-    size_t unit = 0;
-    for (; value >= KIB; unit++)
-        value /= KIB;
-    char number[8];
-    g_ascii_formatd(number, sizeof number, value < 100 ? "%.3g" : "%.0f", value);
-    snprintf(text, UNITS_TEXT_SIZE, "%s %s", number, names[unit]);
-    return text;
-}
-
 const char *units_format_duration(int64_t duration_us, char text[static UNITS_TEXT_SIZE]) {
     if (duration_us < MINUTE_US) {
         bool in_ms = duration_us > 0 && duration_us < SECOND_US - 500;

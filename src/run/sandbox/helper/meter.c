@@ -1,6 +1,7 @@
 #include "run/sandbox/helper/meter.h"
 
 #include "run/sandbox/helper/proc_usage.h"
+#include "util/units.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -50,12 +51,8 @@ void meter_start(struct meter *meter, const struct run_spec *spec, bool confined
 }
 
 static void fail_at_limit(struct meter *meter, enum outcome outcome, uint64_t limit_bytes) {
-    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double amount = (double)limit_bytes;
-    size_t unit = 0;
-    for (; amount >= 1024; unit++)
-        amount /= 1024;
-    report_fail(meter->report, outcome, "%.4g %s", amount, units[unit]);
+    char size[UNITS_TEXT_SIZE];
+    report_fail(meter->report, outcome, "%s", units_format_size(limit_bytes, size));
 }
 
 static uint64_t disk_used(const struct meter *meter) {
