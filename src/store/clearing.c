@@ -1,5 +1,6 @@
 #include "store/clearing.h"
 
+#include "store/jobs.h"
 #include "store/reserve.h"
 #include "store/sql.h"
 #include "util/alarm.h"
@@ -41,8 +42,7 @@ static struct sql_value time_ago(int64_t span_us) {
     return value_integer(g_get_real_time() - span_us);
 }
 
-/* A job may go once its owner has all of it: the user for ours, the buyer for one that we keep.
- * False once every job has been looked at. */
+/* False once every job has been looked at. */
 static bool expire_page(struct clearing *clearing) {
     int64_t last = store_number(
         clearing->store,
@@ -50,14 +50,15 @@ static bool expire_page(struct clearing *clearing) {
         VALUES(value_integer(clearing->job), value_integer(PAGE_ROWS)));
     if (last == 0)
         return false;
-    store_write(clearing->store,
-                "DELETE FROM jobs WHERE number > ?1 AND number <= ?2 AND NOT unfinished AND"
-                " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
-                "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
-                " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)",
-                VALUES(value_integer(clearing->job), value_integer(last),
-                       time_ago(clearing->config->history_us),
-                       value_integer(clearing->short_of_room)));
+    /* A job that is being read is about to be retried, and would be saved again without its tasks.
+     */
+    struct job_expiry expiry = {.after_number = clearing->job,
+                                .last_number = last,
+                                .ended_before_wall_us =
+                                    g_get_real_time() - clearing->config->history_us,
+                                .short_of_room = clearing->short_of_room,
+                                .spared = journal_jobs_being_read(clearing->journal)};
+    store_expire_jobs(clearing->store, &expiry);
     /* Stop after a page that is not full, or a stream of new jobs would keep the round going. */
     clearing->job = last - clearing->job < PAGE_ROWS ? INT64_MAX : last;
     return true;

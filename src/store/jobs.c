@@ -111,3 +111,15 @@ void store_mark_fetched(struct store *store, const struct id *id, uint64_t seque
 void store_delete_job(struct store *store, const struct id *id) {
     store_write(store, "DELETE FROM jobs WHERE id = ?", VALUES(value_id(id)));
 }
+
+void store_expire_jobs(struct store *store, const struct job_expiry *expiry) {
+    store_write(store,
+                "DELETE FROM jobs WHERE number > ?1 AND number <= ?2 AND NOT unfinished AND"
+                " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
+                "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
+                " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)"
+                " AND NOT ifnull(instr(?5, id), 0)",
+                VALUES(value_integer(expiry->after_number), value_integer(expiry->last_number),
+                       value_integer(expiry->ended_before_wall_us),
+                       value_integer(expiry->short_of_room), value_blob(expiry->spared)));
+}

@@ -40,3 +40,14 @@ void store_describe_job(struct store *store, const struct id *id, const char *de
 void store_mark_fetched(struct store *store, const struct id *id, uint64_t sequence);
 /* Its tasks and runs are left for store/clearing.h to delete. Its receipts stay. */
 void store_delete_job(struct store *store, const struct id *id);
+
+struct job_expiry {
+    int64_t after_number, last_number;
+    int64_t ended_before_wall_us;
+    bool short_of_room;  /* Then a job kept for another goes however lately it ended. */
+    struct bytes spared; /* Ids, end to end. */
+};
+
+/* Deletes the old jobs whose owner has all of them: the user for ours, the buyer for one that we
+ * keep. */
+void store_expire_jobs(struct store *store, const struct job_expiry *expiry);

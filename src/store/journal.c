@@ -28,6 +28,7 @@ struct journal {
     const struct journal_events *events;
     void *context;
     struct journal_commit queued, committing;
+    GArray *being_read; /* Of struct id, oldest first, as reads are answered. */
     uint64_t commits;
     int64_t due_us; /* For what is queued and can wait; 0 if there is nothing. */
     bool failing;
@@ -119,13 +120,22 @@ struct queued_read {
 
 static void on_readable(void *owner) {
     const struct queued_read *read = owner;
+    if (read->request.kind == READ_JOB)
+        g_array_remove_index(read->journal->being_read, 0);
     read->journal->events->readable(read->journal->context, read->ticket, &read->request);
 }
 
 void journal_read(struct journal *journal, ticket number, const struct read_request *request) {
     struct queued_read read = {journal, number, *request};
     journal->queued.urgent = true;
+    if (request->kind == READ_JOB)
+        g_array_append_val(journal->being_read, request->job);
     store_then(journal->store, on_readable, g_memdup2(&read, sizeof read), g_free);
+}
+
+struct bytes journal_jobs_being_read(const struct journal *journal) {
+    return (struct bytes){(const uint8_t *)journal->being_read->data,
+                          journal->being_read->len * sizeof(struct id)};
 }
 
 static void do_nothing(void *owner) {
@@ -222,8 +232,11 @@ struct journal *journal_open(struct event_base *base, const char *home,
     }
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* Or each of its allocations takes a lock. */
     struct journal *journal = g_new(struct journal, 1);
-    *journal = (struct journal){
-        .self = *self, .events = events, .context = context, .queued = commit_new(0)};
+    *journal = (struct journal){.self = *self,
+                                .events = events,
+                                .context = context,
+                                .queued = commit_new(0),
+                                .being_read = g_array_new(false, false, sizeof(struct id))};
     journal->store = store_open(base, path, on_attempted, journal, error);
     if (!journal->store)
         g_clear_pointer(&journal, journal_close);
@@ -236,6 +249,7 @@ void journal_close(struct journal *journal) {
     store_close(journal->store);
     commit_clear(&journal->queued);
     commit_clear(&journal->committing);
+    g_array_unref(journal->being_read);
     g_free(journal);
 }
 

@@ -41,6 +41,8 @@ uint64_t journal_commit_count(const struct journal *journal);
  */
 void journal_save(struct journal *journal, const struct row *row, bool can_wait);
 void journal_read(struct journal *journal, ticket number, const struct read_request *request);
+/* The ids, end to end, of the jobs that a READ_JOB waits for. Valid until the next call. */
+struct bytes journal_jobs_being_read(const struct journal *journal);
 
 /* A job as last saved, committed or not. NULL if it is unknown. Free it with g_free. */
 struct loaded_job *journal_job(struct journal *journal, const struct id *job);

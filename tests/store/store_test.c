@@ -272,6 +272,24 @@ static void test_deliveries_are_counted_from_the_first_format_on(void **state) {
     }
 }
 
+static void test_a_job_that_is_being_read_does_not_expire(void **state) {
+    struct fixture *fixture = *state;
+    const struct id reading[] = {{{1}}, fixture->call->id};
+    struct job_expiry expiry = {.last_number = INT64_MAX,
+                                .ended_before_wall_us = INT64_MAX,
+                                .spared = {(const uint8_t *)reading, sizeof reading}};
+    save_job(fixture, JOB_FAILED);
+    store_mark_fetched(fixture->store, &fixture->call->id, 0);
+    store_expire_jobs(fixture->store, &expiry);
+    commit(fixture);
+    assert_int_not_equal(store_job_number(fixture->store, &fixture->call->id), 0);
+
+    expiry.spared = (struct bytes){0};
+    store_expire_jobs(fixture->store, &expiry);
+    commit(fixture);
+    assert_int_equal(store_job_number(fixture->store, &fixture->call->id), 0);
+}
+
 static void test_only_unfinished_jobs_are_restored(void **state) {
     struct fixture *fixture = *state;
     for (enum job_state job = JOB_OPEN; job <= JOB_SUCCEEDED; job++) {
@@ -366,7 +384,7 @@ int main(void) {
         store_test(test_totals_and_the_ledger_count_a_row_once),
         store_test(test_the_rows_of_a_forgotten_job_are_dropped),
         store_test(test_receipts_outlive_their_job),
-        store_test(test_the_rows_of_a_forgotten_job_are_dropped),
+        store_test(test_a_job_that_is_being_read_does_not_expire),
         store_test(test_a_job_draws_one_number),
         store_test(test_deliveries_are_counted_from_the_first_format_on),
         store_test(test_only_unfinished_jobs_are_restored),
