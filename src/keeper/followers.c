@@ -155,7 +155,7 @@ static void follow_open_job(struct followers *followers, struct kept_job *job,
     if (former != NULL && former->link != follower->link)
         send_page(followers, former);
     struct waiting_follower *waiting = g_memdup2(follower, sizeof *follower);
-    waiting->answer_now = !in_step || tells || job->row.unconfirmed;
+    waiting->answer_now = !in_step || tells || (job->row.unconfirmed && job->ending == JOB_OPEN);
     g_tree_replace(followers->waiting, &waiting->job, waiting);
     kept_job_touch(job);
 }
