@@ -21,10 +21,7 @@ bool award_counts_failure(const struct task_row *task, const struct run_row *run
 }
 
 bool award_lacks_command(const struct seat *seat) {
-    if (seat->row.result.outcome != OUTCOME_NOT_FOUND)
-        return false;
-    const struct job_score *score = kept_job_find_score(seat->job, &seat->row.seller);
-    return score == NULL || score->successes == 0;
+    return seat->row.result.outcome == OUTCOME_NOT_FOUND && seat->score->successes == 0;
 }
 
 /* Its length is bounded by the keeper's own clock (results.c), so a seller cannot just claim it. */

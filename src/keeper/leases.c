@@ -27,10 +27,9 @@ static bool is_silent(const struct seat *seat) {
 static int64_t allowed_us(const struct seat *seat) {
     const struct kept_job *job = seat->job;
     int64_t estimate_us = job->call->terms.estimate_us;
-    if (kept_job_find_score(job, &seat->row.seller)->successes > 0)
-        return MAX(OVERDUE_LONG_US, OVERDUE_RUNS * job->longest_run_us);
     if (job->successes > 0)
-        return MAX(OVERDUE_MIN_US, OVERDUE_RUNS * job->longest_run_us);
+        return MAX(seat->score->successes > 0 ? OVERDUE_LONG_US : OVERDUE_MIN_US,
+                   OVERDUE_RUNS * job->longest_run_us);
     if (bidder_handicap_us(seat->bidder) > 0)
         return MAX(4 * OVERDUE_MIN_US, OVERDUE_RUNS * estimate_us);
     return seat->bidder->reputation.won > 0 ? NEVER_US : MAX(OVERDUE_LONG_US, 2 * estimate_us);

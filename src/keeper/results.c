@@ -22,7 +22,7 @@ static enum fate judge(struct seat *seat, enum collect_status status) {
     if (job->ending != JOB_OPEN || seller_has_voted(seat))
         return FATE_LOST;
     if (status == COLLECT_REJECTED || !result_succeeded(&seat->row.result)) {
-        kept_job_score(job, &seat->row.seller)->failures_in_a_row++;
+        seat->score->failures_in_a_row++;
         return status == COLLECT_REJECTED ? FATE_WRONG : FATE_FAILED;
     }
     kept_job_note_success(job, &seat->row.seller, seat->row.result.run_us);

@@ -8,6 +8,7 @@ struct seat *seat_new(struct kept_job *job, struct kept_task *task, GQueue *seat
     *seat = (struct seat){
         .job = job,
         .task = task,
+        .score = kept_job_score(job, &row->seller),
         .row = *row,
         .in_task = member_of(seat),
         .in_bidder = member_of(seat),
@@ -63,7 +64,7 @@ void seat_set_without_room(struct seat *seat, bool without_room) {
         return;
     seat->without_room = without_room;
     seat->job->results_without_room += change;
-    kept_job_score(seat->job, &seat->row.seller)->results_without_room += change;
+    seat->score->results_without_room += change;
     kept_job_touch(seat->job);
 }
 
@@ -72,7 +73,7 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
     if (bidder == seat->bidder)
         return;
     assert(bidder == NULL || seat->bidder == NULL);
-    struct job_score *score = kept_job_score(job, &seat->row.seller);
+    struct job_score *score = seat->score;
     if (bidder != NULL) {
         bidder_add_seat(bidder, &seat->in_bidder);
         score->seats++;
@@ -102,7 +103,9 @@ struct session *seat_session(const struct seat *seat) {
 }
 
 void seat_tell(const struct seat *seat, struct message message) {
-    const struct bidder *bidder = bidder_find(seat->job->all->bidders, &seat->row.seller);
+    const struct bidder *bidder = seat->bidder != NULL
+                                      ? seat->bidder
+                                      : bidder_find(seat->job->all->bidders, &seat->row.seller);
     message.job = seat->row.job;
     message.task = seat->row.task;
     message.run = seat->row.run;

@@ -6,6 +6,7 @@
 struct seat {
     struct kept_job *job;
     struct kept_task *task;
+    struct job_score *score; /* Of its seller on this job. */
     struct run_row row;
     struct bidder *bidder; /* While it is thought to be running, or delivering. */
     uint64_t confirmed_on; /* The number of the session on which its seller last mentioned it. */

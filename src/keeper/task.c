@@ -111,7 +111,7 @@ bool kept_task_admits(const struct kept_task *task, const struct public_key *sel
 /* Another seller ran well what this one said could not be run. */
 static void note_contradicted(const struct seat *failed) {
     struct kept_job *job = failed->job;
-    struct job_score *score = kept_job_score(job, &failed->row.seller);
+    struct job_score *score = failed->score;
     if (failed->row.fate == FATE_WRONG)
         bidders_note(job->all->bidders, &failed->row.seller, FATE_WRONG);
     if (score->successes > 0)
@@ -151,7 +151,7 @@ static void settle(struct kept_task *task, const struct assessment *assessment) 
         else if (failed && succeeded)
             note_contradicted(seat);
         else if (failed && assessment->failure_confirmed)
-            kept_job_score(task->job, &seat->row.seller)->failures_in_a_row = 0;
+            seat->score->failures_in_a_row = 0;
     }
     task->row.state = assessment->end;
     task->row.shown_run = assessment->shown != NULL ? assessment->shown->row.run : 0;
@@ -192,8 +192,7 @@ static int64_t patience_us(const struct kept_task *task, const struct assessment
 /* Whether the one seller that failed the task looks broken, and a sound one has only just left. */
 static bool awaits_absent_seller(const struct kept_task *task, const struct seat *failure) {
     const struct kept_job *job = task->job;
-    const struct job_score *suspect = kept_job_find_score(job, &failure->row.seller);
-    if (suspect == NULL || suspect->failures_in_a_row < SUSPECT_FAILURES)
+    if (failure->score->failures_in_a_row < SUSPECT_FAILURES)
         return false;
     for (GTreeNode *node = g_tree_node_first(job->scores); node; node = g_tree_node_next(node)) {
         const struct job_score *score = g_tree_node_value(node);
