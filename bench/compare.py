@@ -14,6 +14,7 @@ from measuring import (cpu_seconds, family, isolated, json_and_peak_mib, json_of
 from rivals import gearman
 
 JOBS, INPUT_MIB, IDLE_S = 2000, 256, 10
+SETTLE_S = 13  # A seller replaces its used sandboxes 10 s after its last run.
 
 
 class Row(NamedTuple):
@@ -32,7 +33,7 @@ def count_input(buyer: Peer) -> None:
 
 def idle_seller() -> list[Row]:
     with market() as (_, seller):
-        time.sleep(3)
+        time.sleep(SETTLE_S)
         processes = family(seller.pid())
         before = sum(map(cpu_seconds, processes))
         time.sleep(IDLE_S)
