@@ -4,7 +4,6 @@
 #include "base/id.h"
 
 struct keeper_candidate {
-    struct contact contact;
     /* What it says of itself, which any member can make up. */
     uint64_t room_bytes;
     bool willing; /* It is up and reachable, and keeps jobs for others. */
@@ -12,6 +11,7 @@ struct keeper_candidate {
     bool in_invitation;
     bool listed; /* Among the only sellers that may run the job. */
     bool banned;
+    struct contact contact;
 };
 
 struct keeper_needs {

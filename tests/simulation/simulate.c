@@ -132,9 +132,12 @@ static struct terms draw_terms(struct trial *trial) {
 static uint32_t choose_keeper(struct trial *trial, const struct node *buyer) {
     const struct testbed *bed = trial->bed;
     const struct keeper_candidate candidates[] = {
-        {*node_contact(&bed->nodes[encounter_stranger(bed)]), .room_bytes = UINT64_MAX,
+        {.contact = *node_contact(&bed->nodes[encounter_stranger(bed)]),
+         .room_bytes = UINT64_MAX,
          .willing = true},
-        {*node_contact(&bed->nodes[KEEPER]), .room_bytes = 1, .willing = true,
+        {.contact = *node_contact(&bed->nodes[KEEPER]),
+         .room_bytes = 1,
+         .willing = true,
          .in_invitation = true},
     };
     struct keeper_needs needs = {.buyer_reachable = !buyer->behind_nat,
