@@ -98,7 +98,7 @@ static void on_own_copy_read(void *owner) {
     struct follower *follower = owner;
     if (follower->rewinding)
         end_rewind(follower);
-    remote_job_speak(&follower->remote);
+    remote_job_send_next(&follower->remote);
 }
 
 static void read_own_copy(struct follower *follower) {
@@ -169,7 +169,7 @@ static void send_command(struct follower *follower) {
                     (struct message){.type = MESSAGE_COMMAND, .request = request});
 }
 
-static void speak(void *owner) {
+static void send_next(void *owner) {
     struct follower *follower = owner;
     if (follower->row.handover == HANDOVER_PENDING)
         remote_job_send(&follower->remote, hand_over_message(&follower->row));
@@ -379,7 +379,7 @@ static void on_progress(struct follower *follower, const struct progress_report 
     } else if (follower->row.handover == HANDOVER_PENDING) {
         follower->row.handover = HANDOVER_KEPT;
         save(follower);
-        remote_job_speak(&follower->remote);
+        remote_job_send_next(&follower->remote);
     } else if (follower->following && follower->page.copies_left == 0) {
         on_page(follower, report);
     }
@@ -421,9 +421,9 @@ static void on_down(void *owner) {
 
 /* NULL if the job's row is damaged. */
 static struct follower *follower_get(struct remote_jobs *jobs, const struct job_row *job) {
-    static const struct remote_job_handlers handlers = {speak, on_message, on_down, NULL,
+    static const struct remote_job_handlers handlers = {send_next, on_message, on_down, NULL,
                                                         follower_free};
-    reconciliation_call_off(jobs, &job->id);
+    reconciliation_close_if_open(jobs, &job->id);
     const struct remote_job *remote = remote_job_find(jobs, &job->id);
     if (remote != NULL)
         return remote->owner;
@@ -443,8 +443,8 @@ static struct follower *follower_get(struct remote_jobs *jobs, const struct job_
 void follower_start(struct remote_jobs *jobs, const struct job_row *job) {
     struct follower *follower = follower_get(jobs, job);
     save(follower);
-    remote_job_hurry(&follower->remote, &job->keeper_address);
-    speak(follower);
+    remote_job_dial_now(&follower->remote, &job->keeper_address);
+    send_next(follower);
 }
 
 void follower_restore(struct remote_jobs *jobs, const struct job_row *job) {

@@ -28,7 +28,7 @@ static void reconciliation_close(struct reconciliation *reconciliation) {
     reconciliation_free(reconciliation);
 }
 
-static void speak(void *owner) {
+static void send_next(void *owner) {
     struct reconciliation *reconciliation = owner;
     const struct reconciliation_row *row = &reconciliation->row;
     struct follow follow = {.position = follow_position_of(row->history, row->collected)};
@@ -96,7 +96,7 @@ static void on_progress(struct reconciliation *reconciliation,
     reconciliation->cancelled = report->progress.state != JOB_OPEN;
 
     save(reconciliation);
-    speak(reconciliation);
+    send_next(reconciliation);
 }
 
 /* What comes before the cancellation may be the rest of a page whose start was dropped. */
@@ -106,7 +106,7 @@ static void on_message(void *owner, const struct message *message) {
         reconciliation->cancelled =
             message->type == MESSAGE_COMMAND_DONE && message->command == COMMAND_CANCEL;
         if (reconciliation->cancelled)
-            speak(reconciliation);
+            send_next(reconciliation);
     } else if (message->type == MESSAGE_CHANGE && reconciliation->row.taken_back) {
         remote_job_add_change(&reconciliation->remote, &reconciliation->page, message);
     } else if (message->type == MESSAGE_PROGRESS) {
@@ -128,7 +128,7 @@ static void on_absent(void *owner, int64_t absent_us) {
         reconciliation_close(reconciliation);
 }
 
-static const struct remote_job_handlers handlers = {speak, on_message, on_down, on_absent,
+static const struct remote_job_handlers handlers = {send_next, on_message, on_down, on_absent,
                                                     reconciliation_free};
 
 /* NULL if the row is damaged. */
@@ -162,7 +162,7 @@ void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bo
     if (reconciliation == NULL)
         return;
     save(reconciliation);
-    speak(reconciliation);
+    send_next(reconciliation);
 }
 
 void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliation_row *row) {
@@ -170,7 +170,7 @@ void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliatio
         reconciliation_new(jobs, row);
 }
 
-void reconciliation_call_off(struct remote_jobs *jobs, const struct id *job) {
+void reconciliation_close_if_open(struct remote_jobs *jobs, const struct id *job) {
     const struct remote_job *remote = remote_job_find(jobs, job);
     if (remote != NULL && remote->handlers == &handlers)
         reconciliation_close(remote->owner);

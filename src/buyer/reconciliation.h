@@ -10,4 +10,4 @@
 void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bool taken_back);
 void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliation_row *row);
 /* Closes the job's reconciliation, if it has one, for a follower to take its place. */
-void reconciliation_call_off(struct remote_jobs *jobs, const struct id *job);
+void reconciliation_close_if_open(struct remote_jobs *jobs, const struct id *job);

@@ -16,9 +16,9 @@ struct remote_keeper {
     struct keeper_link link;
     struct member in_all;
     GQueue jobs;
-    GQueue unspoken; /* Jobs that the present link has yet to hear of. */
+    GQueue unannounced; /* Jobs that the present link has yet to hear of. */
     struct timer next_batch;
-    bool has_spoken;         /* On the present link. */
+    bool was_open;           /* The present link has opened, and is not just being dialled. */
     int64_t absent_since_us; /* The end of the last link, or the start of the latest job. */
 };
 
@@ -33,20 +33,20 @@ static void on_message(void *owner, const struct message *message) {
                                                           .request.command = COMMAND_DISCARD});
 }
 
-static void speak_of_batch(void *owner) {
+static void announce_batch(void *owner) {
     struct remote_keeper *keeper = owner;
-    for (uint32_t i = 0; i < BATCH_JOBS && keeper->unspoken.head != NULL; i++)
-        remote_job_speak(keeper->unspoken.head->data);
-    if (keeper->unspoken.head != NULL)
+    for (uint32_t i = 0; i < BATCH_JOBS && keeper->unannounced.head != NULL; i++)
+        remote_job_send_next(keeper->unannounced.head->data);
+    if (keeper->unannounced.head != NULL)
         timer_start(keeper->all->outbox->env, &keeper->next_batch, BATCH_GAP_US);
 }
 
 static void on_open(void *owner) {
     struct remote_keeper *keeper = owner;
     EACH_MEMBER (struct remote_job, job, &keeper->jobs)
-        member_join(&job->in_unspoken, &keeper->unspoken);
-    keeper->has_spoken = true;
-    speak_of_batch(keeper);
+        member_join(&job->in_unannounced, &keeper->unannounced);
+    keeper->was_open = true;
+    announce_batch(keeper);
 }
 
 static void review_absence(struct remote_keeper *keeper) {
@@ -59,7 +59,7 @@ static void review_absence(struct remote_keeper *keeper) {
         job->handlers->on_absent(job->owner, absent_us);
 }
 
-static void seek_afresh(struct remote_keeper *keeper) {
+static void reset_redial(struct remote_keeper *keeper) {
     if (keeper->link.redial_slow_us > 0)
         keeper_link_hint(&keeper->link, &keeper->link.keeper.address);
     keeper->link.redial_slow_us = 0;
@@ -68,12 +68,12 @@ static void seek_afresh(struct remote_keeper *keeper) {
 
 static void on_down(void *owner) {
     struct remote_keeper *keeper = owner;
-    if (!keeper->has_spoken) { /* It could not be dialled, so nothing was under way. */
+    if (!keeper->was_open) { /* It could not be dialled, so nothing was under way. */
         review_absence(keeper);
         return;
     }
-    keeper->has_spoken = false;
-    seek_afresh(keeper);
+    keeper->was_open = false;
+    reset_redial(keeper);
     EACH_MEMBER (const struct remote_job, job, &keeper->jobs)
         job->handlers->on_down(job->owner);
 }
@@ -97,13 +97,13 @@ static struct remote_keeper *remote_keeper_get(struct remote_jobs *jobs,
                                                const struct address *address) {
     static const struct keeper_link_listener listener = {on_open, on_message, on_down, is_needed,
                                                          remote_keeper_free};
-    struct keeper_link *line = keeper_link_to(jobs->outbox, &listener, key);
-    if (line != NULL)
-        return line->owner;
+    struct keeper_link *link = keeper_link_to(jobs->outbox, &listener, key);
+    if (link != NULL)
+        return link->owner;
     struct remote_keeper *keeper = g_new0(struct remote_keeper, 1);
     keeper->all = jobs;
     keeper->in_all = member_of(keeper);
-    keeper->next_batch = timer_of(speak_of_batch, keeper);
+    keeper->next_batch = timer_of(announce_batch, keeper);
     member_join(&keeper->in_all, &jobs->keepers);
     keeper_link_init(&keeper->link, jobs->outbox, key, address, LINGER_US, &listener, keeper);
     return keeper;
@@ -129,16 +129,16 @@ void remote_job_init(struct remote_job *job, struct remote_jobs *jobs, const str
         .handlers = handlers,
         .owner = owner,
         .in_keeper = member_of(job),
-        .in_unspoken = member_of(job),
+        .in_unannounced = member_of(job),
     };
     member_join(&job->in_keeper, &job->keeper->jobs);
     g_tree_insert(jobs->by_job, (void *)&call->id, job);
-    seek_afresh(job->keeper);
+    reset_redial(job->keeper);
 }
 
 void remote_job_clear(struct remote_job *job) {
     member_leave(&job->in_keeper);
-    member_leave(&job->in_unspoken);
+    member_leave(&job->in_unannounced);
     g_tree_remove(job->all->by_job, &job->call->id);
     call_unref(job->call);
 }
@@ -155,13 +155,13 @@ bool remote_job_keeper_is_silent(const struct remote_job *job) {
     return keeper_link_is_silent(&job->keeper->link);
 }
 
-void remote_job_hurry(struct remote_job *job, const struct address *address) {
+void remote_job_dial_now(struct remote_job *job, const struct address *address) {
     keeper_link_hint(&job->keeper->link, address);
 }
 
-void remote_job_speak(struct remote_job *job) {
-    member_leave(&job->in_unspoken);
-    job->handlers->speak(job->owner);
+void remote_job_send_next(struct remote_job *job) {
+    member_leave(&job->in_unannounced);
+    job->handlers->send_next(job->owner);
 }
 
 void remote_job_send(struct remote_job *job, struct message message) {

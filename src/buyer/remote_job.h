@@ -13,7 +13,7 @@ struct remote_jobs {
 
 struct remote_job_handlers {
     /* Sends whatever is due. Called on each new link. */
-    void (*speak)(void *owner);
+    void (*send_next)(void *owner);
     void (*on_message)(void *owner, const struct message *message);
     void (*on_down)(void *owner);
     /* The keeper has been sought in vain for so long. May free the job. NULL for a job that
@@ -29,7 +29,7 @@ struct remote_job {
     const struct call *call;
     const struct remote_job_handlers *handlers;
     void *owner;
-    struct member in_keeper, in_unspoken;
+    struct member in_keeper, in_unannounced;
 };
 
 void remote_jobs_init(struct remote_jobs *jobs, struct outbox *outbox);
@@ -47,8 +47,8 @@ void remote_job_clear(struct remote_job *job);
 link_id remote_job_link(const struct remote_job *job);
 bool remote_job_keeper_is_silent(const struct remote_job *job);
 /* Dials its keeper at `address` without further delay, if the link is down. */
-void remote_job_hurry(struct remote_job *job, const struct address *address);
-void remote_job_speak(struct remote_job *job);
+void remote_job_dial_now(struct remote_job *job, const struct address *address);
+void remote_job_send_next(struct remote_job *job);
 /* Fills in the job's id. Does nothing while the link is down. */
 void remote_job_send(struct remote_job *job, struct message message);
 /* Adds a CHANGE to `page`, unless that is full or the change has a receipt that the buyer did not

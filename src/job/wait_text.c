@@ -101,7 +101,7 @@ static const char *const fixed_texts[WAIT_CAUSE_COUNT] = {
     [WAIT_ANOTHER_SELLER] = "a task needs a result from another seller",
     [WAIT_TIEBREAK] = "the sellers that ran a task disagree, and another seller has up to a day to "
                       "decide",
-    [WAIT_BAD_RECORD] =
+    [WAIT_BAD_REPUTATION] =
         "the seller that offers to run it has a bad record here, so a better one is "
         "awaited first",
     [WAIT_SELLER_MEMORY] =

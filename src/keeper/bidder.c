@@ -4,8 +4,8 @@
 
 /* A seller whose link has closed is probably dead; if not, it is back within moments. */
 #define RECONNECT_GRACE_US (2 * SECOND_US)
-#define UNRELIABLE_HANDICAP_US (2 * SECOND_US)
-#define LIAR_HANDICAP_US (30 * SECOND_US)
+#define UNRELIABLE_PENALTY_US (2 * SECOND_US)
+#define LIAR_PENALTY_US (30 * SECOND_US)
 #define LATELY_US (10 * MINUTE_US)
 #define RETURN_FORGOTTEN_US (50 * MILLISECOND_US)
 
@@ -149,18 +149,18 @@ void bidders_note(struct bidders *bidders, const struct public_key *key, enum fa
 
 /* Honest sellers are sometimes outvoted and sometimes switched off, so faults are weighed against
  * wins. Losing a race says nothing either way. */
-int64_t bidder_handicap_us(const struct bidder *bidder) {
+int64_t bidder_penalty_us(const struct bidder *bidder) {
     const struct reputation_row *reputation = &bidder->reputation;
     if (2 * (uint64_t)reputation->wrong > reputation->won)
-        return LIAR_HANDICAP_US;
+        return LIAR_PENALTY_US;
     if (reputation->abandoned > (uint64_t)reputation->won + 2)
-        return UNRELIABLE_HANDICAP_US;
+        return UNRELIABLE_PENALTY_US;
     return 0;
 }
 
 bool bidders_distrust(const struct bidders *bidders, const struct public_key *key) {
     const struct bidder *bidder = bidder_find(bidders, key);
-    return bidder != NULL && bidder_handicap_us(bidder) == LIAR_HANDICAP_US;
+    return bidder != NULL && bidder_penalty_us(bidder) == LIAR_PENALTY_US;
 }
 
 bool bidders_believe(const struct bidders *bidders, const struct public_key *key) {
@@ -171,7 +171,7 @@ bool bidders_believe(const struct bidders *bidders, const struct public_key *key
 
 bool bidders_include_trusted(struct bidders *bidders) {
     EACH_MEMBER (struct bidder, bidder, &bidders->heard) {
-        if (now_us(bidder) < bidder->lease_ends_us + LATELY_US && bidder_handicap_us(bidder) == 0)
+        if (now_us(bidder) < bidder->lease_ends_us + LATELY_US && bidder_penalty_us(bidder) == 0)
             return true;
         member_leave(&bidder->in_heard);
     }

@@ -58,10 +58,10 @@ uint32_t bidder_count_returns(struct bidder *bidder, uint32_t more);
 /* Adds one to the seller's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
 void bidders_note(struct bidders *bidders, const struct public_key *key, enum fate fate);
 /* How long a seat must go untaken before this seller may have it, if a better one is about. */
-int64_t bidder_handicap_us(const struct bidder *bidder);
+int64_t bidder_penalty_us(const struct bidder *bidder);
 /* Whether the seller is often wrong. */
 bool bidders_distrust(const struct bidders *bidders, const struct public_key *key);
 /* Whether it is this peer's own seller, or has won here and is not distrusted. */
 bool bidders_believe(const struct bidders *bidders, const struct public_key *key);
-/* Whether a seller with no handicap has been heard from lately. */
+/* Whether a seller with no penalty has been heard from lately. */
 bool bidders_include_trusted(struct bidders *bidders);

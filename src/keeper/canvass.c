@@ -37,7 +37,7 @@ static bool is_worth_awaiting(const struct canvass_question *question,
     const struct kept_job *job = question->job;
     const struct bidder *bidder = bidder_find(job->all->bidders, seller);
     struct id id = env_peer_id(kept_job_context(job)->env, seller);
-    return (bidder == NULL || bidder_handicap_us(bidder) == 0) &&
+    return (bidder == NULL || bidder_penalty_us(bidder) == 0) &&
            question->admits(question->task, seller) && !kept_job_bars(job, seller, &id);
 }
 

@@ -13,7 +13,8 @@
  *   listings, offers      making free seats known in the DHT, and on links
  *   grant                 who gets which seat
  *   loading               reading a job back from disk
- *   hand_over, followers  taking jobs from buyers, and reporting to them */
+ *   hand_over             taking a job from its buyer
+ *   change_feed           reporting a job's changes to its buyer */
 #pragma once
 
 #include "base/member.h"

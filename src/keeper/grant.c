@@ -5,7 +5,7 @@
 /* Only runs this short are worth a seat taken ahead. */
 #define AHEAD_RUN_MAX_US SECOND_US
 /* Long enough for an idle seller that the keeper does not know to find a seat. */
-#define HANDICAP_ALONE_US SECOND_US
+#define PENALTY_ALONE_US SECOND_US
 #define ASK_AGAIN_US (2 * SECOND_US)
 
 enum {
@@ -25,7 +25,7 @@ struct grant_request {
     struct kind *kind;
     struct kept_job *only_job; /* In the paper's market, where a request names one job. */
     bool ahead;
-    int64_t handicap_us, retry_us;
+    int64_t penalty_us, retry_us;
     struct kept_job *withheld; /* A job that the seller's bad reputation kept it from. */
 };
 
@@ -44,11 +44,11 @@ static void suggest_retry(struct grant_request *request, int64_t wait_us) {
 /* A seller with a bad reputation gets only the seats that no better one has come for. */
 static bool uncontested(struct grant_request *request, struct kept_job *job,
                         int64_t free_since_us) {
-    int64_t wait_us = free_since_us + request->handicap_us - env_now(request->jobs->context->env);
+    int64_t wait_us = free_since_us + request->penalty_us - env_now(request->jobs->context->env);
     if (wait_us <= 0)
         return true;
     suggest_retry(request, wait_us);
-    if (request->withheld == NULL && wait_us > HANDICAP_ALONE_US)
+    if (request->withheld == NULL && wait_us > PENALTY_ALONE_US)
         request->withheld = job;
     return false;
 }
@@ -269,9 +269,9 @@ static void serve(struct grant_request *request, const struct want *want) {
         suggest_retry(request, SECOND_US);
         return;
     }
-    request->handicap_us = bidder_handicap_us(request->session->bidder);
-    if (request->handicap_us > 0 && !bidders_include_trusted(request->jobs->bidders))
-        request->handicap_us = HANDICAP_ALONE_US;
+    request->penalty_us = bidder_penalty_us(request->session->bidder);
+    if (request->penalty_us > 0 && !bidders_include_trusted(request->jobs->bidders))
+        request->penalty_us = PENALTY_ALONE_US;
     uint32_t left = want->now - grant_at(request, 0, want->now);
     if (left == 0) {
         request->ahead = true;
@@ -282,7 +282,7 @@ static void serve(struct grant_request *request, const struct want *want) {
     for (uint32_t level = 1; level < MIN(want->runners_below, request->kind->mac); level++)
         left -= grant_at(request, level, left);
     if (left == want->now && request->withheld != NULL)
-        kept_job_set_obstacle(request->withheld, WAIT_BAD_RECORD, NULL);
+        kept_job_set_obstacle(request->withheld, WAIT_BAD_REPUTATION, NULL);
 }
 
 void grant_on_want(struct offers *offers, struct session *session, const struct message *message) {

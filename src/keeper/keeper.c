@@ -3,9 +3,9 @@
 
 #include "base/prefetch.h"
 #include "keeper/canvass.h"
+#include "keeper/change_feed.h"
 #include "keeper/declines.h"
 #include "keeper/ending.h"
-#include "keeper/followers.h"
 #include "keeper/grant.h"
 #include "keeper/hand_over.h"
 #include "keeper/leases.h"
@@ -28,7 +28,7 @@ struct keeper {
     struct offers offers;
     struct loading *loading;
     struct hand_overs hand_overs;
-    struct followers followers;
+    struct change_feed feed;
 };
 
 /* The flush and the tick. */
@@ -55,7 +55,7 @@ static void flush_job(struct keeper *keeper, struct kept_job *job) {
     member_leave(&job->in_changed);
     kept_job_save(job);
     listings_review(keeper->listings, job);
-    followers_review(&keeper->followers, job);
+    change_feed_review(&keeper->feed, job);
     if (job->row.progress.state != JOB_OPEN)
         drop_job(keeper, job);
 }
@@ -136,7 +136,7 @@ static void on_hand_over(struct keeper *keeper, struct session *session,
 
 static void on_follow(struct keeper *keeper, struct session *session,
                       const struct message *message) {
-    followers_on_follow(&keeper->followers, session, message);
+    change_feed_on_follow(&keeper->feed, session, message);
 }
 
 static void cancel(struct kept_job *job, bool discard) {
@@ -190,7 +190,7 @@ static const struct {
 static bool hear_buyer(struct keeper *keeper, struct session *session) {
     enum buyer_session age = session_note_buyer(session);
     if (age == BUYER_SESSION_NEW)
-        followers_on_new_link(&keeper->followers, session);
+        change_feed_on_new_link(&keeper->feed, session);
     else if (age == BUYER_SESSION_OUTDATED)
         session_hang_up(session);
     return age != BUYER_SESSION_OUTDATED;
@@ -250,7 +250,7 @@ struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *s
     keeper->offers = (struct offers){.jobs = &keeper->jobs, .listings = keeper->listings};
     keeper->loading = loading_new(&keeper->jobs, replay, keeper);
     hand_overs_init(&keeper->hand_overs, &keeper->jobs, &keeper->queries, keeper->loading);
-    followers_init(&keeper->followers, &keeper->jobs, &keeper->queries, keeper->loading);
+    change_feed_init(&keeper->feed, &keeper->jobs, &keeper->queries, keeper->loading);
     return keeper;
 }
 
@@ -263,10 +263,10 @@ void keeper_free(struct keeper *keeper) {
     if (keeper == NULL)
         return;
     queries_clear(&keeper->queries);
-    followers_clear(&keeper->followers);
+    change_feed_clear(&keeper->feed);
     hand_overs_clear(&keeper->hand_overs);
     loading_free(keeper->loading);
-    listings_go_silent(keeper->listings);
+    listings_stop_publishing(keeper->listings);
     for (struct kept_job *job; (job = first_in(keeper->jobs.by_id)) != NULL;)
         drop_job(keeper, job);
     for (struct kind *kind; (kind = first_in(keeper->kinds.by_id)) != NULL;)

@@ -30,7 +30,7 @@ static int64_t allowed_us(const struct seat *seat) {
     if (job->successes > 0)
         return MAX(seat->score->successes > 0 ? OVERDUE_LONG_US : OVERDUE_MIN_US,
                    OVERDUE_RUNS * job->longest_run_us);
-    if (bidder_handicap_us(seat->bidder) > 0)
+    if (bidder_penalty_us(seat->bidder) > 0)
         return MAX(4 * OVERDUE_MIN_US, OVERDUE_RUNS * estimate_us);
     return seat->bidder->reputation.won > 0 ? NEVER_US : MAX(OVERDUE_LONG_US, 2 * estimate_us);
 }

@@ -100,9 +100,9 @@ void listings_review(struct listings *listings, struct kept_job *job) {
     if (state->published != NULL && advert.free_seats == 0)
         unlist(listings, state);
     if (state->published == NULL) {
-        GQueue *line = is_extra(listings, &advert) ? &state->kind->unlisted_extra
-                                                   : &state->kind->unlisted_first;
-        member_join(&state->in_kind, advert.free_seats > 0 ? line : NULL);
+        GQueue *queue = is_extra(listings, &advert) ? &state->kind->unlisted_extra
+                                                    : &state->kind->unlisted_first;
+        member_join(&state->in_kind, advert.free_seats > 0 ? queue : NULL);
     } else if (advert.free_seats != state->advert.free_seats ||
                advert.fewest_runners != state->advert.fewest_runners ||
                advert.unanswered != state->advert.unanswered) {
@@ -235,7 +235,7 @@ struct listings *listings_new(const struct sessions *sessions) {
     return listings;
 }
 
-void listings_go_silent(struct listings *listings) {
+void listings_stop_publishing(struct listings *listings) {
     g_clear_pointer(&listings->publisher, publisher_free);
 }
 

@@ -8,10 +8,10 @@
 struct listings;
 
 struct listings *listings_new(const struct sessions *sessions);
-/* Call listings_go_silent, and forget every job and kind, before this. */
+/* Call listings_stop_publishing, and forget every job and kind, before this. */
 void listings_free(struct listings *listings);
 /* Makes the jobs and kinds that are forgotten from now on leave the DHT as it is. */
-void listings_go_silent(struct listings *listings);
+void listings_stop_publishing(struct listings *listings);
 
 /* Brings the job's listing, or its place in the line for one, up to date with its free seats. */
 void listings_review(struct listings *listings, struct kept_job *job);

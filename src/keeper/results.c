@@ -37,7 +37,7 @@ static void end_by_sellers_fault(struct seat *seat) {
     seat->row.has_result = true;
     bidders_note(job->all->bidders, &seat->row.seller, FATE_LAPSED);
     kept_job_set_obstacle(job, WAIT_SELLER_FAULT, seat->row.result.detail);
-    kept_task_take_back(seat);
+    kept_task_return_seat(seat);
 }
 
 static void collect_later(struct seat *seat, enum collect_status status) {
@@ -121,7 +121,7 @@ void results_take(struct seat *seat, const struct result *result) {
         return;
     /* The keeper has forgotten that it stopped this run, which is no failure of the task. */
     if (result->outcome == OUTCOME_STOPPED && seat->job->ending == JOB_OPEN) {
-        kept_task_take_back(seat);
+        kept_task_return_seat(seat);
         return;
     }
     note_result(seat, result);

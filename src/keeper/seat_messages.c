@@ -39,14 +39,14 @@ static void on_resume(struct seat *seat, const struct message *message) {
 
 static void on_release(struct seat *seat, const struct message *message) {
     (void)message;
-    kept_task_take_back(seat);
+    kept_task_return_seat(seat);
 }
 
 static void on_yield(struct seat *seat, const struct message *message) {
     uint32_t runners = seat->task->runners;
     if (runners >= message->runners + 2 && seat->collecting.ticket == 0) {
         kept_job_context(seat->job)->outbox->counters.seats_yielded++;
-        kept_task_take_back(seat);
+        kept_task_return_seat(seat);
         return;
     }
     seat_tell(seat, (struct message){.type = MESSAGE_RANK,

@@ -356,7 +356,7 @@ void kept_task_review(struct kept_task *task) {
         timer_stop(env_of(task), &task->patience);
 }
 
-void kept_task_take_back(struct seat *seat) {
+void kept_task_return_seat(struct seat *seat) {
     bidder_count_returns(bidder_get(seat->job->all->bidders, &seat->row.seller), 1);
     seat_end_with_verdict(seat, FATE_RETURNED);
     seat_close(seat);

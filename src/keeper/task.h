@@ -30,7 +30,7 @@ struct seat *kept_task_add_seat(struct kept_task *task, const struct run_row *ro
 /* Draws the consequences of a change to its seats, which may be to settle and close it. */
 void kept_task_review(struct kept_task *task);
 /* Ends a seat that leaves nothing to remember, and reviews its task. */
-void kept_task_take_back(struct seat *seat);
+void kept_task_return_seat(struct seat *seat);
 /* Whether the seller may have a seat of it now. */
 bool kept_task_admits(const struct kept_task *task, const struct public_key *seller);
 

@@ -33,7 +33,7 @@ enum wait_cause {
     WAIT_ANOTHER_SELLER, /* A task needs a result from a seller that has not run it. */
     WAIT_TIEBREAK,       /* Sellers disagree on a task, and one more has to decide. */
     WAIT_BUSY_SELLER,    /* One seller reported `outcome` and `code`, and a busy one will check. */
-    WAIT_BAD_RECORD,     /* The only seller that asks has a bad reputation. */
+    WAIT_BAD_REPUTATION, /* The only seller that asks has a bad reputation. */
     WAIT_SELLER_FAULT,   /* `detail` is the seller's account of it. */
     WAIT_KEEPER_FULL,
     WAIT_UNCONFIRMED, /* The keeper's copy may be out of date, and its buyer has to confirm it. */

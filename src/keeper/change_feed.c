@@ -1,4 +1,4 @@
-#include "keeper/followers.h"
+#include "keeper/change_feed.h"
 
 #include "keeper/task.h"
 
@@ -11,7 +11,7 @@ struct waiting_follower {
 
 struct page_query {
     struct query query;
-    struct followers *all;
+    struct change_feed *feed;
     struct follow_position position;
     struct job_row job;
     bool found;
@@ -20,14 +20,14 @@ struct page_query {
     uint64_t through;
 };
 
-void followers_init(struct followers *followers, struct kept_jobs *jobs, struct queries *queries,
-                    const struct loading *loading) {
-    *followers =
-        (struct followers){jobs, queries, loading, g_tree_new_full(id_order, NULL, NULL, g_free)};
+void change_feed_init(struct change_feed *feed, struct kept_jobs *jobs, struct queries *queries,
+                      const struct loading *loading) {
+    *feed =
+        (struct change_feed){jobs, queries, loading, g_tree_new_full(id_order, NULL, NULL, g_free)};
 }
 
-void followers_clear(struct followers *followers) {
-    g_tree_unref(followers->waiting);
+void change_feed_clear(struct change_feed *feed) {
+    g_tree_unref(feed->waiting);
 }
 
 /* Sending a page of changes. */
@@ -50,8 +50,8 @@ static void on_row(void *owner, const struct row *row) {
 /* The buyer has everything, so the keeper is free to clear the job away. False if the job may have
  * been reopened since it was read. */
 static bool note_collected(struct page_query *page) {
-    struct kept_jobs *jobs = page->all->jobs;
-    if (loading_has(page->all->loading, &page->job.id) || kept_job_find(jobs, &page->job.id))
+    struct kept_jobs *jobs = page->feed->jobs;
+    if (loading_has(page->feed->loading, &page->job.id) || kept_job_find(jobs, &page->job.id))
         return false;
     if (page->job.collected == page->job.progress.sequence)
         return true; /* It may be deleted by now, and saving would bring its row back. */
@@ -87,29 +87,29 @@ static void clear_page(struct query *query) {
     job_row_clear(&((struct page_query *)query)->job);
 }
 
-static void send_page(struct followers *followers, const struct waiting_follower *follower) {
+static void send_page(struct change_feed *feed, const struct waiting_follower *follower) {
     static const struct op_handlers handlers = {.on_row = on_row, .on_read = on_read};
-    struct session *session = session_find(followers->jobs->sessions, follower->link);
+    struct session *session = session_find(feed->jobs->sessions, follower->link);
     struct read_request read = {.kind = READ_CHANGES,
                                 .job = follower->job,
                                 .limit = CHANGES_PAGE_ROWS,
                                 .number = follower->position.since};
     struct page_query *page =
-        session ? query_start(followers->queries, session, sizeof *page, &read, &handlers) : NULL;
+        session ? query_start(feed->queries, session, sizeof *page, &read, &handlers) : NULL;
     if (page == NULL)
         return;
     page->query.clear = clear_page;
-    page->all = followers;
+    page->feed = feed;
     page->position = follower->position;
 }
 
-void followers_review(struct followers *followers, const struct kept_job *job) {
-    const struct waiting_follower *follower = g_tree_lookup(followers->waiting, &job->row.id);
+void change_feed_review(struct change_feed *feed, const struct kept_job *job) {
+    const struct waiting_follower *follower = g_tree_lookup(feed->waiting, &job->row.id);
     if (follower == NULL ||
         (!follower->answer_now && follower->position.since == job->row.progress.sequence))
         return;
-    send_page(followers, follower);
-    g_tree_remove(followers->waiting, &job->row.id);
+    send_page(feed, follower);
+    g_tree_remove(feed->waiting, &job->row.id);
 }
 
 /* Taking in the buyer's successes, after this keeper has lost them. */
@@ -137,7 +137,7 @@ static void confirm(struct kept_job *job) {
         kept_task_review(task);
 }
 
-static void follow_open_job(struct followers *followers, struct kept_job *job,
+static void follow_open_job(struct change_feed *feed, struct kept_job *job,
                             const struct waiting_follower *follower, const struct follow *follow) {
     bool in_step = job_is_in_step(&job->row, &follow->position);
     bool tells = follow->done.size > 0 || follow->confirms;
@@ -151,29 +151,29 @@ static void follow_open_job(struct followers *followers, struct kept_job *job,
     if (follow->confirms && job->row.unconfirmed)
         confirm(job);
     /* A request from a dying link can come last, so the one that it displaces is answered. */
-    const struct waiting_follower *former = g_tree_lookup(followers->waiting, &job->row.id);
+    const struct waiting_follower *former = g_tree_lookup(feed->waiting, &job->row.id);
     if (former != NULL && former->link != follower->link)
-        send_page(followers, former);
+        send_page(feed, former);
     struct waiting_follower *waiting = g_memdup2(follower, sizeof *follower);
     waiting->answer_now = !in_step || tells || (job->row.unconfirmed && job->ending == JOB_OPEN);
-    g_tree_replace(followers->waiting, &waiting->job, waiting);
+    g_tree_replace(feed->waiting, &waiting->job, waiting);
     kept_job_touch(job);
 }
 
-void followers_on_follow(struct followers *followers, struct session *session,
-                         const struct message *message) {
+void change_feed_on_follow(struct change_feed *feed, struct session *session,
+                           const struct message *message) {
     const struct follow *follow = &message->follow;
     struct waiting_follower follower = {
         .job = message->job, .link = session->link, .position = follow->position};
-    struct kept_job *job = kept_job_find(followers->jobs, &message->job);
+    struct kept_job *job = kept_job_find(feed->jobs, &message->job);
     if (job == NULL)
-        send_page(followers, &follower);
+        send_page(feed, &follower);
     else if (public_key_equal(&job->row.buyer, &session->key))
-        follow_open_job(followers, job, &follower, follow);
+        follow_open_job(feed, job, &follower, follow);
 }
 
-void followers_on_new_link(struct followers *followers, const struct session *buyer) {
-    EACH_MEMBER (const struct kept_job, job, &followers->jobs->unconfirmed)
+void change_feed_on_new_link(struct change_feed *feed, const struct session *buyer) {
+    EACH_MEMBER (const struct kept_job, job, &feed->jobs->unconfirmed)
         if (public_key_equal(&job->row.buyer, &buyer->key))
             session_send(buyer, &(struct message){.type = MESSAGE_UNCONFIRMED, .job = job->row.id});
 }
