@@ -7,7 +7,7 @@
 #include <glib.h>
 
 enum { BUCKET_CAPACITY_MIN = 8, BUCKET_CAPACITY_KEPT = 1024 };
-enum { FORESEEN_MAX = 256 }; /* What so many events touch still fits the cache. */
+enum { FORESEEN_MAX = 256 }; /* The memory that this many events touch fits the cache. */
 
 /* With no `fire`, `owner` is a struct event; with neither, the entry was cancelled. */
 struct event_entry {

@@ -7,7 +7,7 @@
 
 /* One datagram or session message was delivered. It is load on both hosts. */
 void statistics_message(struct world *world, uint32_t from, uint32_t to);
-/* Asks for the memory that a seller's messages and earnings are counted in. */
+/* Prefetches the memory that a seller's messages and earnings are counted in. */
 void statistics_prefetch(const struct world *world, const struct host *seller);
 /* `count` lookups ended, after `hops` in all. */
 void statistics_lookups(struct world *world, uint64_t count, uint64_t hops);

@@ -1,6 +1,6 @@
 /* What every part of the virtual driver needs: the settings, the user's hooks and the event queue.
  *
- * A part calls only those below it. From the bottom up:
+ * A part calls only those listed before it here:
  *
  *   handles, disk   numbers that stand for objects; one peer's rows
  *   node            one machine, and calls into its peer

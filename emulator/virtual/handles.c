@@ -29,7 +29,8 @@ void *handles_take(struct handles *handles, uint64_t handle) {
         return NULL;
     struct handle_slot *slot = &handles->slots[(uint32_t)handle];
     slot->object = NULL;
-    if (++slot->generation != UINT32_MAX) { /* A worn-out slot is retired. */
+    /* A slot that has used up its generations is never reused. */
+    if (++slot->generation != UINT32_MAX) {
         slot->next_free = handles->first_free;
         handles->first_free = (uint32_t)handle + 1;
     }

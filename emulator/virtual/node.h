@@ -1,4 +1,4 @@
-/* One emulated machine, and the way into its peer. */
+/* One emulated machine, and the calls into its peer. */
 #pragma once
 
 #include "emulator/virtual/context.h"

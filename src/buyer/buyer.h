@@ -10,7 +10,7 @@ struct buyer;
 struct buyer *buyer_new(struct outbox *outbox);
 void buyer_free(struct buyer *buyer);
 
-/* Goes on with a job that is kept elsewhere, or with one's former keeper. */
+/* After a restart: resume following a job, or reconciling with its former keeper. */
 void buyer_restore_job(struct buyer *buyer, const struct job_row *job);
 void buyer_restore_reconciliation(struct buyer *buyer,
                                   const struct reconciliation_row *reconciliation);

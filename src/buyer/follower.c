@@ -25,7 +25,7 @@ struct follower {
     struct job_record *record; /* Complete unless `reader` is busy. NULL until it is needed. */
     struct job_reader reader;
 
-    bool following; /* A FOLLOW awaits its answer, or the page that answered it is in hand. */
+    bool following; /* A FOLLOW awaits its answer, or that answer is being processed. */
     struct change_page page;
     struct timer retry;
 
@@ -120,7 +120,7 @@ static void rewind_to(struct follower *follower, uint64_t shared, bool must_hand
     read_own_copy(follower);
 }
 
-/* Speaking. */
+/* Messages to the keeper. */
 
 static uint32_t next_success(const struct follower *follower, uint32_t task) {
     while (task < terms_of(follower)->task_count &&
@@ -129,7 +129,8 @@ static uint32_t next_success(const struct follower *follower, uint32_t task) {
     return task;
 }
 
-/* Names the next batch of successes. The last batch confirms the keeper's copy. */
+/* Tells the keeper the next batch of tasks that have succeeded. The last batch confirms the
+ * keeper's copy. */
 static void tell_done_tasks(struct follower *follower, struct follow *follow,
                             uint8_t bits[static DONE_TASKS_BYTES_MAX]) {
     uint32_t first = next_success(follower, follower->next_done);
@@ -216,7 +217,7 @@ static uint64_t results_max(const struct terms *terms) {
     return 2 * each * terms->task_count;
 }
 
-/* Seats can lapse and be given back without end, so past this the buyer stores none of them. */
+/* Seats can lapse or be returned without end. Past this many, the buyer stops storing such runs. */
 static uint64_t runs_max(const struct terms *terms) {
     return 4096 + 16 * results_max(terms);
 }
@@ -244,7 +245,7 @@ static void take_change(struct follower *follower, const struct row *change) {
 }
 
 /* How the job has ended, now that the buyer has every change. Success and failure follow from the
- * buyer's own record. JOB_OPEN if that does not bear out what the keeper says. */
+ * buyer's own record. JOB_OPEN if that record contradicts the keeper. */
 static enum job_state final_state(const struct follower *follower, enum job_state reported) {
     enum job_state outcome = job_record_outcome(follower->record);
     if (outcome != JOB_OPEN)
@@ -353,7 +354,7 @@ static void on_page(struct follower *follower, const struct progress_report *rep
     }
 }
 
-/* Listening. */
+/* Messages from the keeper. */
 
 static void on_refused(struct follower *follower, const struct wait_reason *reason) {
     struct job_row *row = &follower->row;
@@ -385,7 +386,7 @@ static void on_progress(struct follower *follower, const struct progress_report 
     }
 }
 
-/* A retry outdates any word that the job has ended, whether saved or in the page in hand. */
+/* After a retry the job is open again, whatever the saved row or the current page says. */
 static void expect_more(struct follower *follower) {
     if (follower->row.progress.state != JOB_SUCCEEDED)
         follower->row.progress.state = JOB_OPEN;

@@ -1,6 +1,6 @@
-/* Following a job that another peer keeps, until it has ended and all of it is here: handing it
- * over, passing on commands, and copying its changes and results. A reconciliation then takes the
- * follower's place.
+/* Following a job that another peer keeps, until it has ended and the buyer has all of it: handing
+ * it over, passing on commands, and copying its changes and results. A reconciliation then takes
+ * the follower's place. The other end is keeper/change_feed.h.
  *
  * The buyer's copy is its own record. Every change passes market/job_record.h, and the totals come
  * from there. A keeper that has lost changes is told which tasks are done, and goes on. */

@@ -2,7 +2,7 @@
 
 #include "base/env.h"
 
-/* How long a keeper may be out of reach: if the buyer can stand in for it, and if not. */
+/* How long to wait for an unreachable keeper: briefly if the buyer can keep the job itself. */
 #define SHORT_PATIENCE_US (3 * SECOND_US)
 #define LONG_PATIENCE_US (20 * SECOND_US)
 
@@ -11,8 +11,8 @@ static bool stays_with_buyer(const struct keeper_needs *needs) {
                                 (needs->buyer_keeps || needs->attended || needs->only_listed));
 }
 
-/* A keeper sees the job's data and pays in the buyer's name, so it takes a reason to trust it. A
- * listed seller is the best one: it may see the data anyway. */
+/* A keeper sees the job's data and pays in the buyer's name, so the buyer needs a reason to trust
+ * it. A listed seller ranks highest, since it may see the data anyway. */
 static int trust_in(const struct keeper_candidate *candidate) {
     return candidate->banned ? 0 : 2 * candidate->listed + candidate->in_invitation;
 }

@@ -18,7 +18,7 @@ struct keeper_needs {
     uint64_t package_bytes;
     bool validated;   /* The job has a validator, which only its buyer may run. */
     bool only_listed; /* The job is only for some sellers. */
-    bool attended;    /* The user stays for the result. */
+    bool attended;    /* The user waits for the result, as in `souk run`. */
     bool buyer_reachable, buyer_keeps;
 };
 

@@ -5,7 +5,7 @@
 struct reconciliation {
     struct remote_job remote;
     struct reconciliation_row row; /* Owns its history. Its call is the remote job's. */
-    bool cancelled; /* The keeper has said so on this link, or the job ended there. */
+    bool cancelled; /* The keeper has confirmed that on this link, or the job ended there. */
     GQueue page;    /* Changes that wait for the PROGRESS that ends them. */
 };
 
@@ -99,7 +99,7 @@ static void on_progress(struct reconciliation *reconciliation,
     send_next(reconciliation);
 }
 
-/* What comes before the cancellation may be the rest of a page whose start was dropped. */
+/* Until the keeper confirms the cancellation, its messages may be the rest of an old page. */
 static void on_message(void *owner, const struct message *message) {
     struct reconciliation *reconciliation = owner;
     if (!reconciliation->cancelled) {
@@ -120,7 +120,7 @@ static void on_down(void *owner) {
     message_queue_clear(&reconciliation->page);
 }
 
-/* Both clocks must agree, so that a step of the date drops no receipt. */
+/* Gives up only if the monotonic clock agrees, so that a jump of the date loses no receipt. */
 static void on_absent(void *owner, int64_t absent_us) {
     struct reconciliation *reconciliation = owner;
     const struct env *env = reconciliation->remote.all->outbox->env;

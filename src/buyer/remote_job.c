@@ -3,14 +3,14 @@
 #include "market/keeper_link.h"
 
 #define LINGER_US MINUTE_US
-/* A keeper hangs up on a link with too many questions waiting, so a new link's come in batches. */
+/* A keeper closes a link with too many pending requests, so a new link sends them in batches. */
 #define BATCH_GAP_US (100 * MILLISECOND_US)
 /* A former keeper that comes back spends the buyer's credits until it is told to stop. */
 #define REDIAL_MAX_US (10 * MINUTE_US)
 
 enum { BATCH_JOBS = 512, REDIALS_PER_ABSENCE = 60 };
 
-/* It lasts while there is business with it. */
+/* A peer that keeps some of this buyer's jobs. It is freed once it has none and its link closes. */
 struct remote_keeper {
     struct remote_jobs *all;
     struct keeper_link link;
@@ -27,7 +27,7 @@ static void on_message(void *owner, const struct message *message) {
     const struct remote_job *job = remote_job_find(keeper->all, &message->job);
     if (job != NULL && job->keeper == keeper)
         job->handlers->on_message(job->owner, message);
-    else if (message->type == MESSAGE_UNCONFIRMED) /* It has ended since the keeper's backup. */
+    else if (message->type == MESSAGE_UNCONFIRMED) /* The job ended after the keeper's backup. */
         keeper_link_send(&keeper->link, &(struct message){.type = MESSAGE_COMMAND,
                                                           .job = message->job,
                                                           .request.command = COMMAND_DISCARD});

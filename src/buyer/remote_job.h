@@ -1,5 +1,5 @@
-/* The buyer's unfinished business with other peers that keep its jobs, or once did, and the one
- * link to each such keeper. */
+/* The jobs about which the buyer still has to talk to another peer, their present or former keeper,
+ * and the one link to each such keeper. */
 #pragma once
 
 #include "base/member.h"
@@ -16,8 +16,8 @@ struct remote_job_handlers {
     void (*send_next)(void *owner);
     void (*on_message)(void *owner, const struct message *message);
     void (*on_down)(void *owner);
-    /* The keeper has been sought in vain for so long. May free the job. NULL for a job that
-     * somebody waits for: while there is any such, this is not called and dialling stays quick. */
+    /* The keeper has been out of reach for `absent_us`. May free the job. NULL if a user is waiting
+     * for the job: the keeper is then redialled often, and this is called for none of its jobs. */
     void (*on_absent)(void *owner, int64_t absent_us);
     void (*free)(void *owner);
 };

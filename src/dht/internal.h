@@ -1,5 +1,6 @@
 /* The modules that make up a node, for the files that implement the DHT's public headers. The
- * modules themselves never see this: each has its own state, and calls only those above it here. */
+ * modules themselves never see this: each has its own state, and calls only those listed before it
+ * here. */
 #pragma once
 
 #include "dht/contacts.h"

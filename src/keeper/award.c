@@ -24,7 +24,7 @@ bool award_lacks_command(const struct seat *seat) {
     return seat->row.result.outcome == OUTCOME_NOT_FOUND && seat->score->successes == 0;
 }
 
-/* Its length is bounded by the keeper's own clock (results.c), so a seller cannot just claim it. */
+/* results.c caps the run time by the keeper's own clock, so a seller cannot fake a timeout. */
 static bool passed_time_limit(const struct seat *seat) {
     int64_t limit_us = seat->job->call->terms.time_limit_us;
     return seat->row.result.outcome == OUTCOME_TIME_LIMIT && limit_us > 0 &&

@@ -108,7 +108,7 @@ void bidder_renew_lease(struct bidder *bidder) {
     member_join(&bidder->in_heard, &bidder->all->heard);
 }
 
-/* What has been renewed since the keeper came back needs no extension, hence the cap. */
+/* Capped, since a lease that was renewed after the keeper came back needs no extension. */
 void bidder_extend_lease(struct bidder *bidder, int64_t away_us) {
     int64_t latest_us = now_us(bidder) + bidder->all->context->settings->lease_us;
     bidder->lease_ends_us = MIN(bidder->lease_ends_us + away_us, latest_us);

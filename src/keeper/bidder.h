@@ -1,4 +1,4 @@
-/* The sellers that this keeper has dealt with: their links, their leases, and their reputation. */
+/* A bidder is the keeper's record of one seller: its link, lease, seats and reputation. */
 #pragma once
 
 #include "keeper/session.h"
@@ -42,7 +42,7 @@ void bidders_attach(struct bidders *bidders, struct session *session);
 /* For the flush: takes a closed session from its seller, who may then be forgotten. */
 void bidders_detach(struct bidders *bidders, struct session *closed);
 void bidder_renew_lease(struct bidder *bidder);
-/* Gives it so long to say which seats it still has. */
+/* Gives the seller `grace_us` to say which seats it still has. */
 void bidder_grant_grace(struct bidder *bidder, int64_t grace_us);
 /* Time that the keeper itself was away counts against no seller. */
 void bidder_extend_lease(struct bidder *bidder, int64_t away_us);
@@ -50,14 +50,14 @@ void bidder_add_seat(struct bidder *bidder, struct member *seat);
 void bidder_remove_seat(struct bidder *bidder, struct member *seat);
 /* Whether every tick has to look at its seats. */
 void bidder_set_watched(struct bidder *bidder, bool watched);
-/* How many seats it has given back lately, after `more`. */
+/* Adds `more` to the count of seats that it has given back lately, and returns the count. */
 uint32_t bidder_count_returns(struct bidder *bidder, uint32_t more);
 
 /* Reputation. */
 
 /* Adds one to the seller's count for FATE_WON, FATE_LOST, FATE_WRONG or FATE_LAPSED. */
 void bidders_note(struct bidders *bidders, const struct public_key *key, enum fate fate);
-/* How long a seat must go untaken before this seller may have it, if a better one is about. */
+/* How long a seat must go untaken before this seller may have it, if a better seller is active. */
 int64_t bidder_penalty_us(const struct bidder *bidder);
 /* Whether the seller is often wrong. */
 bool bidders_distrust(const struct bidders *bidders, const struct public_key *key);

@@ -1,5 +1,5 @@
-/* Whether a busy seller would run a task. One with no free slot neither watches nor asks, so before
- * a task fails on one seller's word, the keeper asks the peers that it can reach. */
+/* Asks busy sellers whether they would run a task. A seller with no free slot does not look for
+ * work, so before a task fails on one seller's report, the keeper asks the peers within reach. */
 #pragma once
 
 #include "keeper/job.h"

@@ -150,7 +150,7 @@ static void follow_open_job(struct change_feed *feed, struct kept_job *job,
         take_done_tasks(job, follow);
     if (follow->confirms && job->row.unconfirmed)
         confirm(job);
-    /* A request from a dying link can come last, so the one that it displaces is answered. */
+    /* This may be a late request from an old link, so the one that it replaces is answered. */
     const struct waiting_follower *former = g_tree_lookup(feed->waiting, &job->row.id);
     if (former != NULL && former->link != follower->link)
         send_page(feed, former);

@@ -1,7 +1,7 @@
 /* What every part of the keeper needs: the peer around it, and a way to ask for later work.
  *
- * A part calls only those below it. To reach one above, it puts something in a queue and asks for a
- * flush or a tick, in which keeper.c hands each queue to its part. From the bottom up:
+ * A part calls only those listed before it here. To reach a later one, it puts something in a queue
+ * and asks for a flush or a tick, in which keeper.c hands each queue to its part.
  *
  *   session, bidder       links that others have opened; sellers and their reputation
  *   kind, declines        jobs that are alike, with their free seats; why sellers pass them by

@@ -4,7 +4,7 @@
 
 /* Only runs this short are worth a seat taken ahead. */
 #define AHEAD_RUN_MAX_US SECOND_US
-/* Long enough for an idle seller that the keeper does not know to find a seat. */
+/* The penalty when no better seller is known: long enough for an unknown one to find the seat. */
 #define PENALTY_ALONE_US SECOND_US
 #define ASK_AGAIN_US (2 * SECOND_US)
 
@@ -29,8 +29,8 @@ struct grant_request {
     struct kept_job *withheld; /* A job that the seller's bad reputation kept it from. */
 };
 
-/* The last of the jobs at the front of a kind's `fresh` that are all barred to one seller. It holds
- * while that job keeps its turn. */
+/* Lets one seller's requests skip the jobs at the front of a kind's `fresh` that it may not run. It
+ * names the last of them, and is valid until that job moves in the queue. */
 struct bookmark {
     struct public_key seller;
     struct id job;
@@ -82,7 +82,7 @@ static bool job_admits(struct grant_request *request, const struct kept_job *job
     return !kept_job_bars(job, &request->session->key, &request->session->bidder->id);
 }
 
-/* Two suspects on one task could form its quorum. */
+/* Two distrusted sellers on one task could form its quorum. */
 static bool would_collude(struct grant_request *request, const struct kept_task *task) {
     if (task->job->call->terms.award != AWARD_QUORUM ||
         !bidders_distrust(request->jobs->bidders, &request->session->key))
@@ -195,8 +195,8 @@ static struct kept_task *pick_among(struct grant_request *request, uint32_t leve
     return task == NULL && level == 0 ? pick_fresh(request, scan_max) : task;
 }
 
-/* Tasks that this seller may not run can stay at the front of the line for ever. So a slot is left
- * without a first seat only after a much deeper search. */
+/* Tasks that this seller may not run can stay at the front of the queue for ever. So if a short
+ * scan finds no first seat for a free slot, a much longer one follows. */
 static struct kept_task *pick(struct grant_request *request, uint32_t level) {
     struct kept_task *task = pick_among(request, level, SCAN_MAX);
     return task == NULL && level == 0 && !request->ahead ? pick_among(request, 0, DEEP_SCAN_MAX)

@@ -99,8 +99,8 @@ static void clear_admission(struct query *query) {
     call_unref(admission->call);
 }
 
-/* A message from a dying link can come last. So the link that loses its hand-over is closed: if
- * that was the live one, the buyer dials again and repeats it. */
+/* A late message from an old link can cancel a hand-over on the live one. So the cancelled
+ * hand-over's link is closed, which makes the buyer dial again and repeat it. */
 void hand_overs_cancel(struct hand_overs *hand_overs, const struct id *job,
                        const struct session *session) {
     struct admission *admission = g_tree_lookup(hand_overs->by_job, job);

@@ -150,7 +150,7 @@ void kept_job_confirm(struct kept_job *job) {
     kept_job_change(job);
 }
 
-/* Going to the back each time is what keeps a huge array from starving the jobs behind it. */
+/* Moving the job to the back each time keeps a huge array from starving the jobs behind it. */
 void kept_job_count_fresh(struct kept_job *job) {
     struct kind *kind = job->kind;
     uint32_t fresh_tasks = kept_job_is_on_offer(job) ? job_record_unstarted(job->record) : 0;

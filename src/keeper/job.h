@@ -111,7 +111,7 @@ void kept_job_confirm(struct kept_job *job);
 /* Tasks and seats on offer. */
 
 /* Brings the kind's count of free seats up to date with the tasks that were never started. The job
- * goes to the back of the kind's line. */
+ * goes to the back of the kind's queue. */
 void kept_job_count_fresh(struct kept_job *job);
 /* The lowest task that was never started. There must be one. */
 uint32_t kept_job_next_fresh(struct kept_job *job);

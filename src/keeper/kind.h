@@ -14,7 +14,7 @@ struct kind {
     uint64_t turns; /* Counts the times that a job has joined `fresh`. */
     GQueue ahead;   /* Seats taken ahead, and neither started nor recalled. */
     uint64_t free_seats;
-    uint32_t taken_seats;  /* That a seller is thought to be at work on. */
+    uint32_t taken_seats;  /* Seats that a seller is thought to be working on. */
     uint64_t news;         /* What `kinds.news` was when seats last came free here. */
     int64_t answered_us;   /* When a seat was last taken, or no first seat was free. */
     bool has_unlisted_job; /* A job has come since the kind last asked for a listing. */
@@ -33,7 +33,7 @@ struct kinds {
     struct keeper_context *context;
     GTree *by_id;
     GTree *by_news; /* Those with free seats. */
-    uint64_t news;  /* Counts the times that seats have come free. */
+    uint64_t news;  /* Counts the times that seats have come free, which is a kind's "news". */
     GQueue changed; /* For the flush. */
 };
 

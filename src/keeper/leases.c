@@ -128,8 +128,7 @@ void leases_tick(struct leases *leases, int64_t away_us) {
     if (away_us > 0)
         allow_for_absence(bidders, away_us);
     bool all = now_us >= leases->check_due_us;
-    /* An absence is seen only from the tick that it delays, so a lease must outlast this gap too.
-     */
+    /* Only a late tick shows that the keeper was away, so this gap is well below a lease. */
     if (all)
         leases->check_due_us = now_us + MIN(context->settings->lease_us / 3, CHECK_GAP_MAX_US);
     check_bidders(leases, all ? &bidders->busy : &bidders->watched);

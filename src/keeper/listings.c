@@ -64,8 +64,8 @@ static struct job_listing *state_of_job(const struct listings *listings, struct 
     return job->listing;
 }
 
-/* One first seat of a kind is enough to search the whole market with, as a seller that it finds is
- * then offered the others. */
+/* Only one job of a kind, one with a free first seat, is published to every shard. A seller that
+ * finds it is then offered the others. */
 static void choose_searcher(struct kind_listings *kind) {
     const struct job_listing *former = kind->searcher;
     if (former != NULL && former->published != NULL) {
@@ -89,7 +89,7 @@ static void unlist(struct listings *listings, struct job_listing *job) {
     choose_searcher(job->kind);
 }
 
-/* Whether its listing gives way to needier ones. The paper's order is by age alone. */
+/* Whether it offers only extra seats, and so gives way to other jobs. Classic mode ignores that. */
 static bool is_extra(const struct listings *listings, const struct advert *advert) {
     return advert->fewest_runners > 0 && listings->context->discovery->watch;
 }

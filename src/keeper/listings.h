@@ -10,10 +10,10 @@ struct listings;
 struct listings *listings_new(const struct sessions *sessions);
 /* Call listings_stop_publishing, and forget every job and kind, before this. */
 void listings_free(struct listings *listings);
-/* Makes the jobs and kinds that are forgotten from now on leave the DHT as it is. */
+/* For shutting down: from now on, forgetting a job or kind withdraws nothing from the DHT. */
 void listings_stop_publishing(struct listings *listings);
 
-/* Brings the job's listing, or its place in the line for one, up to date with its free seats. */
+/* Brings the job's listing, or its place in the queue for one, up to date with its free seats. */
 void listings_review(struct listings *listings, struct kept_job *job);
 /* Lists as many of the kind's waiting jobs as are allowed now. Returns how soon more will be, or
  * NEVER_US if that does not depend on the time. */

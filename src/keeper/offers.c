@@ -20,7 +20,7 @@ struct kind_offers {
     struct offers *all;
     struct kind *kind;
     struct member in_wanting;
-    uint64_t announced; /* The news that idle sellers were last told of. */
+    uint64_t announced; /* The kind's `news` when idle sellers were last told. */
     uint32_t rounds;    /* Of announcing, since then. */
     struct timer follow_up;
     int64_t reminded_us;
@@ -81,7 +81,7 @@ static bool tell_idle_sellers(struct kind_offers *state) {
     return told > 0;
 }
 
-/* They remember it for their next free slot, or yield an extra seat for it. */
+/* A busy seller remembers an offer for its next free slot, or yields an extra seat for it. */
 static void tell_busy_sellers(struct offers *offers, uint64_t news) {
     GQueue *busy = &offers->jobs->bidders->busy;
     uint32_t unseen = MIN(busy->length, BUSY_SELLERS_SEEN_PER_TICK);

@@ -68,7 +68,7 @@ struct offer_snapshot {
 };
 
 static uint32_t rank_of(const struct listing *listing, const struct advert *advert) {
-    bool ranked = listing->publisher->settings->watch; /* The paper's order is by age alone. */
+    bool ranked = listing->publisher->settings->watch; /* Classic mode orders by age alone. */
     return ranked ? MIN(advert->fewest_runners, RANK_WITHDRAWN - 1) : 0;
 }
 

@@ -105,10 +105,11 @@ static void note_result(struct seat *seat, const struct result *result) {
     row->result = *result;
     row->result.manifest = bytes_copy(result->manifest);
     row->ended_wall_us = env_wall(kept_job_context(seat->job)->env);
-    /* Reaching the time limit ends a task with no second opinion, so it must have taken as long. */
+    /* Reaching the time limit ends a task with no second opinion, so the keeper caps the reported
+     * run time by the time since the grant. */
     if (result->outcome == OUTCOME_TIME_LIMIT && seat->granted_us != NEVER_US)
         row->result.run_us = MIN(result->run_us, kept_job_now(seat->job) - seat->granted_us);
-    /* Word of the start can be held up or lost, but the run began no later than this. */
+    /* STARTED can be delayed or lost, but the run began no later than this. */
     int64_t latest_start_us =
         MAX(row->ended_wall_us - row->result.run_us, seat->job->row.progress.submitted_wall_us);
     if (row->started_wall_us == 0 || row->started_wall_us > latest_start_us)
@@ -116,7 +117,8 @@ static void note_result(struct seat *seat, const struct result *result) {
 }
 
 void results_take(struct seat *seat, const struct result *result) {
-    /* Or else each repeat would start another transfer, and another run of the validator. */
+    /* A repeated RESULT is ignored, or it would start another transfer, and another run of the
+     * validator. */
     if (seat_is_delivering(seat) && seat->collecting_from == seat_session(seat)->link)
         return;
     /* The keeper has forgotten that it stopped this run, which is no failure of the task. */

@@ -33,7 +33,7 @@ void seat_close(struct seat *seat);
 struct seat *seat_find(const struct kept_job *job, uint32_t task, uint32_t run);
 void seat_save(struct seat *seat);
 
-/* NULL when its seller is no longer thought to be at work on it. */
+/* `bidder` is NULL when the seller is no longer thought to be working on the seat. */
 void seat_set_bidder(struct seat *seat, struct bidder *bidder);
 /* Its seller has mentioned it on `session`, or has just been granted it there. */
 void seat_confirm(struct seat *seat, const struct session *session);

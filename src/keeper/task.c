@@ -108,7 +108,7 @@ bool kept_task_admits(const struct kept_task *task, const struct public_key *sel
 
 /* Settling. */
 
-/* Another seller ran well what this one said could not be run. */
+/* This seller failed a task that another then ran well. */
 static void note_contradicted(const struct seat *failed) {
     struct kept_job *job = failed->job;
     struct job_score *score = failed->score;
@@ -117,7 +117,7 @@ static void note_contradicted(const struct seat *failed) {
     if (score->successes > 0)
         return;
     score->contradicted++;
-    /* A limit, a missing command or a flaky task is no sign of lying; a habit is. */
+    /* A limit, a missing command or one flaky run is no sign of lying, but many failures are. */
     if (failed->row.fate == FATE_FAILED && failed->row.result.outcome == OUTCOME_EXITED)
         bidders_note(job->all->bidders, &failed->row.seller,
                      score->contradicted > 1 ? FATE_WRONG : FATE_LAPSED);
@@ -207,8 +207,8 @@ static bool admits_for_canvass(const void *task, const struct public_key *seller
     return kept_task_admits(task, seller);
 }
 
-/* How long a failure that only one seller reports waits for a seller that is busy elsewhere. If
- * that seller is believed and no task has succeeded, the likely cause is a mistake in the job. */
+/* How long a failure that only one seller reports waits for a busy seller to check it. If the
+ * reporter is believed and no task has succeeded, the likely cause is a mistake in the job. */
 static int64_t patience_for_busy_us(const struct kept_task *task,
                                     const struct assessment *assessment) {
     if (!assessment->failure_believed)
@@ -277,7 +277,7 @@ void kept_task_abandon(struct kept_task *task) {
     kept_task_close(task);
 }
 
-/* The one that has most to show: a result on its way, or else the oldest run. */
+/* The seat that is likely to have the most output: a result on its way, or else the oldest run. */
 static struct seat *seat_to_stop(const struct kept_task *task) {
     struct seat *chosen = NULL;
     EACH_MEMBER (struct seat, seat, &task->seats)

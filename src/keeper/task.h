@@ -18,7 +18,7 @@ struct kept_task {
 
     struct timer patience; /* Ends the wait for another seller. */
     enum wait_cause waiting;
-    const struct seat *failure; /* That a busy seller is to check. */
+    const struct seat *failure; /* The failure that a busy seller is to check. */
 };
 
 /* Copies `row`, and saves it unless it has a sequence. Review the task once it has its seats. */
@@ -27,9 +27,9 @@ struct kept_task *kept_task_new(struct kept_job *job, const struct task_row *row
 void kept_task_close(struct kept_task *task);
 struct seat *kept_task_add_seat(struct kept_task *task, const struct run_row *row);
 
-/* Draws the consequences of a change to its seats, which may be to settle and close it. */
+/* Call after any change to its seats. Updates what it offers, or settles and closes it. */
 void kept_task_review(struct kept_task *task);
-/* Ends a seat that leaves nothing to remember, and reviews its task. */
+/* Ends a seat as FATE_RETURNED, which costs its task no retry, and reviews the task. */
 void kept_task_return_seat(struct seat *seat);
 /* Whether the seller may have a seat of it now. */
 bool kept_task_admits(const struct kept_task *task, const struct public_key *seller);

@@ -1,4 +1,4 @@
-/* Tells one line of a job's changes from another, as Redis does with its replication ids.
+/* Detects when two copies of a job's changes have diverged, as Redis does with its replication ids.
  *
  * A keeper that is restored from a backup numbers new changes as it numbered those that it lost, so
  * a number alone does not say which change is meant. Each time that a keeper takes up a job, it

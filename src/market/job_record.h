@@ -20,7 +20,7 @@ enum change_status {
 struct job_record *job_record_new(const struct call *call, const struct job_progress *progress);
 void job_record_free(struct job_record *record); /* Accepts NULL. */
 
-/* Takes in a task or run without question and without paying: one that READ_JOB gave. */
+/* Takes in a task or run that READ_JOB gave. It is not checked, and adds nothing to `paid`. */
 void job_record_restore(struct job_record *record, const struct row *row);
 /* Takes in a new state of a task or run. The caller has checked any receipt's signature. Unless the
  * keeper is known to have `forked` its history, nothing is superseded or overspent. A receipt in a

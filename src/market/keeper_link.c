@@ -71,7 +71,7 @@ static void linger(struct keeper_link *link) {
         timer_start(env, &link->timer, left_us);
 }
 
-/* Counting checks, not time, keeps a stall or sleep of our own from looking like the keeper's. */
+/* Counts checks and not time, so that the keeper does not seem silent after this peer has slept. */
 static void keep_alive(struct keeper_link *link) {
     if (++link->silent_checks > CHECKS_PER_LEASE) {
         hang_up(link);

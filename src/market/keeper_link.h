@@ -25,9 +25,9 @@ struct keeper_link {
     bool open;
     uint32_t failures, silent_checks; /* Since the keeper last spoke. */
     int64_t lease_us, linger_us;
-    int64_t spoken_us;      /* When this end last did. */
+    int64_t spoken_us;      /* When this end last sent a message. */
     int64_t awaited_us;     /* Since when a sign of life is due; NEVER_US if none is. */
-    int64_t redial_slow_us; /* An owner that is in no hurry may set this, to be dialled less. */
+    int64_t redial_slow_us; /* The owner may set this to redial less often. */
     struct timer timer;
 };
 
@@ -46,7 +46,7 @@ struct keeper_link *keeper_link_find(const struct outbox *outbox, link_id id);
 
 /* Does nothing while the link is down: the owner says it again in `on_open`. */
 void keeper_link_send(struct keeper_link *link, const struct message *message);
-/* There are signs of life at `address`: a link that is down tries it without further delay. */
+/* The keeper may be at `address`. If the link is down, it dials there at once. */
 void keeper_link_hint(struct keeper_link *link, const struct address *address);
 /* The owner may have stopped needing the link. */
 void keeper_link_review(struct keeper_link *link);

@@ -140,7 +140,7 @@ struct message hand_over_message(const struct job_row *job);
 enum message_sender { SENT_BY_KEEPER, SENT_BY_SELLER, SENT_BY_BUYER, SENT_BY_SELLER_OR_BUYER };
 enum message_sender message_sender(enum message_type type);
 
-/* Whether the message vouches for something on its sender's disk, and so waits for the commit. */
+/* Whether the message depends on rows that its sender has saved, and so waits for the commit. */
 bool message_needs_commit(enum message_type type);
 
 /* Returns nothing if a field is out of range. */

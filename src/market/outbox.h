@@ -1,6 +1,6 @@
-/* The way out for one peer's buyer, keeper and seller. It holds back each message until what it
- * vouches for is on disk, carries a peer's messages to itself, and matches completions to those
- * who wait for them. */
+/* Every effect of one peer's buyer, keeper and seller passes through here. It holds back each
+ * message until the rows that it depends on are on disk, carries a peer's messages to itself, and
+ * matches completions to those who wait for them. */
 #pragma once
 
 #include "dht/dht.h"
@@ -78,7 +78,7 @@ static inline struct pending_op pending_op_of(const struct op_handlers *handlers
     return (struct pending_op){.handlers = handlers, .owner = owner};
 }
 
-/* NULL if its owner has lost interest. */
+/* NULL if it has been cancelled. */
 struct pending_op *outbox_find_op(const struct outbox *outbox, ticket number);
 /* The operation's completion, if still to come, will be ignored. */
 void outbox_cancel_op(struct outbox *outbox, struct pending_op *op);

@@ -5,7 +5,8 @@
 
 enum { DELEGATION_BYTES_MAX = 176, RECEIPT_BYTES_MAX = 448 };
 
-/* The buyer's word that `keeper` runs a job. A buyer that keeps its own job needs none. */
+/* The buyer's signed statement that `keeper` keeps a job. A buyer that keeps its own job needs
+ * none. */
 struct delegation {
     struct id job;
     struct public_key buyer, keeper;

@@ -1,6 +1,6 @@
-/* The core's durable state. It saves rows and reads them back; the driver decides how they lie on
- * disk, and learns of a job's progress by watching them pass. Saving a row replaces the one with
- * the same key. Enum values are stored: add to the end. */
+/* The core's durable state. It saves rows and reads them back; the driver decides how they are
+ * stored, and learns of a job's progress from the rows that are saved. Saving a row replaces the
+ * one with the same key. Enum values are stored: add to the end. */
 #pragma once
 
 #include "market/history.h"
@@ -45,8 +45,8 @@ struct job_row {
     uint64_t collected;       /* The buyer holds every change of `history` up to this one. */
     struct bytes history;     /* The keeper's. Empty where that is the buyer. */
     struct job_progress progress;
-    /* The keeper did not write this copy itself, or not last: it comes from a backup or a former
-     * keeper. Its seats are void, and no new one is granted until the buyer has confirmed it. */
+    /* This copy may be out of date: it comes from a backup or a former keeper. Its seats are void,
+     * and no new one is granted until the buyer has confirmed it. */
     bool unconfirmed;
 
     /* The rest is the buyer's alone. */
@@ -114,7 +114,7 @@ struct claim_row {
     struct address keeper_address;
     int64_t ended_wall_us;
     struct result result;
-    bool unfinished;      /* It has no result yet. Only a broker's run outlives the peer. */
+    bool unfinished;      /* It has no result yet. Only a run on Slurm outlives the peer. */
     bool closed;          /* The row is deleted, and its files may go. Only the key is set... */
     struct bytes receipt; /* ...and this, if it won. It belongs in the seller's ledger. */
 };
@@ -138,7 +138,7 @@ struct reconciliation_row {
     uint64_t paid;        /* By that keeper, for the results that the job went on from... */
     uint64_t overspent;   /* ...and for others. */
     bool closed;          /* Nothing more is to come. */
-    struct bytes history; /* That `collected` counts in. */
+    struct bytes history; /* The one that `collected` refers to. */
 };
 
 enum row_kind {

@@ -1,4 +1,4 @@
-/* What the core shows of its passing state. */
+/* Read-only views of the state that the core holds only in memory. */
 #pragma once
 
 #include "market/driver.h"

@@ -39,7 +39,7 @@ struct peer;
 /* `driver`, `clock` and `settings` outlive the peer, and many peers may share them. */
 struct peer *peer_new(const struct peer_driver *driver, void *context, const struct clock *clock,
                       const struct public_key *key, const struct peer_settings *settings);
-/* Causes no effect but releasing contacts, so it also stands for a crash. */
+/* Sends and saves nothing, so it can also emulate a crash. It only releases its contacts. */
 void peer_free(struct peer *peer);
 
 /* For signing calls, and for seeding, feeding and inspecting the DHT. */

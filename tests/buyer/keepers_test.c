@@ -451,7 +451,7 @@ static void send_under_another_id(void *context, link_id link, struct bytes enco
     send_message(context, link, &message);
 }
 
-/* It would not wait while its job is read from disk, and the job could be taken up twice. */
+/* Such a message would not be deferred while its job is read, which could then be kept twice. */
 static void test_a_hand_over_under_another_jobs_id_is_ignored(void **state) {
     struct testbed *bed = story_started(state, 1);
     cheat.send = bed->testnet->driver.market.send;

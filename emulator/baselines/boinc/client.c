@@ -121,7 +121,7 @@ static void on_wake(void *owner) {
     client_poll(owner);
 }
 
-/* Asks for result number `step`, and for what the one before it leads to. False past the last. */
+/* Prefetches result number `step`, and what the one before it points to. False past the last. */
 static bool prefetch_results(const struct result *result, unsigned step) {
     for (; result; result = result->next, step--) {
         if (step == 0) {

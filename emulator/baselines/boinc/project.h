@@ -93,5 +93,5 @@ struct result *project_send(struct project *project, const struct host *host,
 int64_t project_transfer(struct project *project, const struct result *result, struct path path,
                          enum direction direction);
 void project_receive(struct project *project, struct result *result);
-/* Asks for the memory that the result's next step will touch. */
+/* Prefetches the memory that the result's next step will touch. */
 void project_prefetch(const struct result *result);

@@ -14,7 +14,7 @@ struct site_settings {
     int64_t boot_us;
     double bid_per_hour;   /* At a higher price its hosts are taken away. */
     double owned_per_hour; /* By Walker's model; NAN for hosts that are not owned. */
-    bool has_price;        /* Otherwise that is the price. */
+    bool has_price;        /* If not, `owned_per_hour` is the price. */
     struct price_change *changes;
     size_t change_count;
 };
