@@ -1,5 +1,6 @@
 /* The state of jobs, and the commands that change it. */
 #include "store/jobs.h"
+#include "api/attachment.h"
 #include "api/routes.h"
 #include "api/task_json.h"
 #include "api/values.h"
@@ -236,6 +237,12 @@ void post_cancel(struct exchange *exchange) {
                       kept_here ? on_cancelled_here : on_changed, exchange);
     else
         get_job(exchange);
+}
+
+void post_cancel_on_close(struct exchange *exchange) {
+    attachments_add(exchange->context->attachments,
+                    evhttp_request_get_connection(exchange->request), &exchange->job);
+    answer_outcome(exchange, NULL);
 }
 
 /* NULL if the job has tasks to run again. */

@@ -152,7 +152,9 @@ static bool exchange(struct client *client, const GString *request, struct http_
         return false;
     send_all(fd, request);
     bool received = receive(client, fd, answer, error);
-    if (!client->keep_open || !received)
+    if (client->keep_open && received)
+        client->kept = fd;
+    else
         close(fd);
     client->keep_open = false;
     if (received && answer->status / 100 != 2)
@@ -192,6 +194,14 @@ bool client_download(struct client *client, struct sink *out, GError **error, co
     va_end(arguments);
     g_autoptr(GString) text = g_string_new(NULL);
     return exchange(client, request, &(struct http_answer){.out = out, .text = text}, error);
+}
+
+bool client_lost_kept_connection(struct client *client) {
+    if (!client->kept || poll(&(struct pollfd){client->kept, POLLIN, 0}, 1, 0) <= 0)
+        return false;
+    close(client->kept);
+    client->kept = 0;
+    return true;
 }
 
 bool client_found_no_peer(GError **error) {

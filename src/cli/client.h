@@ -11,6 +11,7 @@ struct client {
     int signals;    /* A signalfd, while catching. */
     int caught;     /* The last signal read from it, or 0. */
     bool keep_open; /* The next call's connection stays open until this process ends. */
+    int kept;       /* That connection, or 0. */
 };
 
 /* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE make a call fail with G_FILE_ERROR_INTR, not end
@@ -28,6 +29,9 @@ void client_notify(const struct client *client, const char *path, ...);
 /* Passes the answer to a GET on to `out` as it arrives. */
 bool client_download(struct client *client, struct sink *out, GError **error, const char *path,
                      ...);
+
+/* Whether the peer has closed the connection that was kept open. It says so only once. */
+bool client_lost_kept_connection(struct client *client);
 
 /* Whether a call failed because no peer is running. If so, clears the error. */
 bool client_found_no_peer(GError **error);

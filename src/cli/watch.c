@@ -77,7 +77,19 @@ static void draw_bar(struct watch *watch, int64_t now_us) {
     fprintf(stderr, "\r%s\033[K", line->str);
 }
 
+/* A peer that has restarted no longer knows that the job of a `souk run` ends with it. */
+static bool renew_cancel_on_close(struct watch *watch) {
+    if (!client_lost_kept_connection(watch->client))
+        return true;
+    watch->client->keep_open = true;
+    json_auto_t *answer = client_call(watch->client, "POST", NULL, watch->error,
+                                      "/api/jobs/%s/cancel-on-close", watch->job);
+    return answer != NULL;
+}
+
 bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms) {
+    if (!renew_cancel_on_close(watch))
+        return false;
     long long after = goal == WATCH_FOR_CHANGE ? integer_at(watch->status, "sequence") : INT64_MAX;
     /* By whole id once it is known, since `last` may come to mean another job. */
     json_t *status = client_call(

@@ -213,6 +213,33 @@ test_a_restart_of_its_peer_does_not_cancel_the_job_of_a_run() {
     done
 }
 
+# has_closed PID LINK_TARGET
+has_closed() {
+    [[ $(ls -l "/proc/$1/fd/") != *"$2"* ]]
+}
+
+test_a_run_that_outlives_a_restart_of_its_peer_still_cancels_its_job() {
+    start_market 1
+    local child runner socket
+    child=$(unique_sleep)
+    # A full pipe holds the run between two requests, so the restart does not end it.
+    mkfifo pipe
+    exec 3<>pipe
+    dd if=/dev/zero of=pipe oflag=nonblock bs=4096 2>/dev/null || true
+    souk run --array 1-2 -- sh -c "[ {} = 1 ] || $child; echo {}" >pipe 2>said </dev/null &
+    runner=$!
+    wait_until grep pipe_write "/proc/$runner/wchan"
+    socket=$(readlink "/proc/$runner/fd/"* | grep socket)
+    stop_peer buyer
+    restart_peer buyer
+    cat <&3 >/dev/null &
+    wait_until has_closed "$runner" "$socket"
+    wait_until grep poll "/proc/$runner/wchan"
+    kill -9 "$runner" $!
+    wait_until job_has last '.state == "cancelled"'
+    wait_until processes_number 0 "$child"
+}
+
 test_a_terminal_follows_a_seat_and_a_pipe_gets_only_the_winner() {
     start_gated_market 2
     echo one >"$scratch/gates/seller1/name"
