@@ -160,6 +160,10 @@ static const char format_3[] =
     "  cpu_s REAL, peak_memory_bytes INTEGER, file_bytes INTEGER, row BLOB,"
     "  PRIMARY KEY (job, task, run)) WITHOUT ROWID;"
     "INSERT INTO new_runs SELECT * FROM runs;"
+    /* A task that such a keeper ran again can have two deliveries, and now has one. */
+    "DELETE FROM deliveries WHERE (job, run) IN (SELECT job, run FROM (SELECT job, run,"
+    "  row_number() OVER (PARTITION BY job, task ORDER BY due_us IS NULL) AS place"
+    "  FROM deliveries JOIN runs USING (job, run)) WHERE place > 1);"
     /* In two steps, so that no key is taken twice on the way. */
     "UPDATE deliveries SET run = -1 - ifnull("
     "  (SELECT task FROM runs WHERE job = deliveries.job AND run = deliveries.run), 1000000 + run);"

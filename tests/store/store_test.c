@@ -243,21 +243,26 @@ static void test_a_job_draws_one_number(void **state) {
     assert_selects(fixture, "SELECT seq FROM sqlite_sequence", "1");
 }
 
+/* Replaces the store by one that is migrated from format 1, with one job and what `sql` adds. */
+static void open_first_format(struct fixture *fixture, const char *sql) {
+    g_autofree char *path = g_build_filename(fixture->folder, "old.db", NULL);
+    g_autofree char *script = g_strconcat("INSERT INTO jobs (id, mine) VALUES (1, 1);", sql, NULL);
+    struct database old;
+    assert_true(database_open(&old, path, true, NULL) &&
+                migrations_apply(old.db, (const char *[]){migration_steps[0], NULL}, NULL));
+    assert_int_equal(sqlite3_exec(old.db, script, NULL, NULL, NULL), SQLITE_OK);
+    database_close(&old);
+    store_close(fixture->store);
+    fixture->store = store_open(fixture->base, path, on_attempted, fixture, NULL);
+    assert_non_null(fixture->store);
+}
+
 static void test_deliveries_are_counted_from_the_first_format_on(void **state) {
     struct fixture *fixture = *state;
     static const char counts[] =
         "SELECT pending_deliveries || ' ' || refused_deliveries FROM totals";
-    g_autofree char *path = g_build_filename(fixture->folder, "old.db", NULL);
-    struct database old;
-    assert_true(database_open(&old, path, true, NULL) &&
-                migrations_apply(old.db, (const char *[]){migration_steps[0], NULL}, NULL));
-    sqlite3_exec(old.db,
-                 "INSERT INTO jobs (id, mine) VALUES (1, 1); INSERT INTO deliveries"
-                 " (job, run, due_us) VALUES (1, 1, 0), (1, 2, 5), (1, 3, NULL)",
-                 NULL, NULL, NULL);
-    database_close(&old);
-    store_close(fixture->store);
-    fixture->store = store_open(fixture->base, path, on_attempted, fixture, NULL);
+    open_first_format(fixture, "INSERT INTO deliveries (job, run, due_us)"
+                               " VALUES (1, 1, 0), (1, 2, 5), (1, 3, NULL)");
     assert_selects(fixture, counts, "2 1");
 
     static const char *const changes[][2] = {
@@ -270,6 +275,17 @@ static void test_deliveries_are_counted_from_the_first_format_on(void **state) {
         commit(fixture);
         assert_selects(fixture, counts, changes[i][1]);
     }
+}
+
+static void test_two_deliveries_of_one_task_become_one(void **state) {
+    struct fixture *fixture = *state;
+    open_first_format(fixture,
+                      "INSERT INTO runs (job, run, task) VALUES (1, 1, 7), (1, 2, 7), (1, 3, 8);"
+                      "INSERT INTO deliveries (job, run, due_us)"
+                      " VALUES (1, 1, NULL), (1, 2, 5), (1, 3, NULL)");
+    assert_selects(fixture, "SELECT pending_deliveries || ' ' || refused_deliveries FROM totals",
+                   "1 1");
+    assert_selects(fixture, "SELECT task FROM deliveries WHERE due_us = 5", "7");
 }
 
 static void test_a_job_that_is_being_read_does_not_expire(void **state) {
@@ -387,6 +403,7 @@ int main(void) {
         store_test(test_a_job_that_is_being_read_does_not_expire),
         store_test(test_a_job_draws_one_number),
         store_test(test_deliveries_are_counted_from_the_first_format_on),
+        store_test(test_two_deliveries_of_one_task_become_one),
         store_test(test_only_unfinished_jobs_are_restored),
         store_test(test_jobs_are_found_by_prefix),
         store_test(test_a_batch_that_does_not_fit_is_not_acknowledged),
