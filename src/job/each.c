@@ -1,5 +1,6 @@
 /* Reads the file that gives a job one task for each line or row. */
 #include "job/job_file.h"
+#include "job/packed_values.h"
 #include "job/template.h"
 #include "market/call.h"
 #include "util/table.h"
@@ -12,8 +13,6 @@ static bool has_extension(const char *path, const char *extension) {
     return dot && g_ascii_strcasecmp(dot, extension) == 0;
 }
 
-/* A JSON value for each cell would take ten times the file's size, so all the cells go in one
- * base64 string. */
 static json_t *pack(const char *path, char *const *columns, const GString *cells, size_t row_count,
                     GError **error) {
     if (row_count == 0) {
@@ -25,12 +24,8 @@ static json_t *pack(const char *path, char *const *columns, const GString *cells
                    JOB_TASKS_MAX);
         return NULL;
     }
-    g_autofree char *packed = g_base64_encode((const guchar *)cells->str, cells->len);
-    return json_pack("{so ss}", "columns", strv_to_json(columns), "packed", packed);
-}
-
-static void append_cell(GString *cells, const char *cell) {
-    g_string_append_len(cells, cell, (gssize)strlen(cell) + 1);
+    g_autoptr(json_t) names = strv_to_json(columns);
+    return packed_values_json(names, cells);
 }
 
 static json_t *read_lines(const char *path, GError **error) {
@@ -41,7 +36,7 @@ static json_t *read_lines(const char *path, GError **error) {
     size_t count = 0;
     for (char *rest = text, *line; (line = text_take_line(&rest));) {
         if (line[strspn(line, " \t")]) {
-            append_cell(cells, line);
+            packed_values_append(cells, line);
             count++;
         }
     }
@@ -144,7 +139,7 @@ static json_t *read_rows(const char *path, const json_t *job, GError **error) {
         return NULL;
     g_autoptr(GString) cells = g_string_new(NULL);
     for (size_t i = 0; i < table->row_count * table->column_count; i++)
-        append_cell(cells, table->cells[i]);
+        packed_values_append(cells, table->cells[i]);
     return pack(path, (char **)table->columns, cells, table->row_count, error);
 }
 

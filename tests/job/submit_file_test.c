@@ -287,6 +287,15 @@ static void test_real_files_give_their_task_counts(void **state) {
     }
 }
 
+/* A request may hold only so many JSON values, and a million tasks of nine columns have more. */
+static void test_the_values_of_tasks_are_not_a_json_value_each(void **state) {
+    (void)state;
+    g_autoptr(json_t) job = load("arguments = $(a)$(b)\nqueue 500 a, b from (\nx y\nz\n)", NULL);
+    g_autofree char *text = json_dumps(job, 0);
+    g_auto(GStrv) values = g_strsplit(text, ",", 0);
+    assert_in_range(g_strv_length(values), 2, 100);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_arguments_and_macros),
@@ -297,6 +306,7 @@ int main(void) {
         cmocka_unit_test(test_a_choice_of_machines_becomes_the_allowed_sellers),
         cmocka_unit_test(test_every_refusal_is_listed_once_in_the_order_of_the_file),
         cmocka_unit_test(test_the_list_of_refusals_is_capped),
+        cmocka_unit_test(test_the_values_of_tasks_are_not_a_json_value_each),
     };
     const struct CMUnitTest data_tests[] = {
         cmocka_unit_test(test_real_files_give_their_task_counts)};

@@ -1,5 +1,7 @@
 #include "job/condor/tasks.h"
 
+#include "job/packed_values.h"
+
 #include <string.h>
 
 static const struct {
@@ -25,7 +27,8 @@ struct condor_tasks {
     GPtrArray *lines[PART_COUNT]; /* Each task's words as one quoted line, interned in `texts`. */
     bool varies[PART_COUNT];
     GStringChunk *texts;
-    json_t *names, *items; /* The queue's variables, while every task has the same ones. */
+    json_t *names;  /* Of the queue's variables, while every task has the same ones. */
+    GString *items; /* Their values, packed. */
 };
 
 struct condor_tasks *tasks_new(const struct macros *macros, const char *folder,
@@ -34,7 +37,7 @@ struct condor_tasks *tasks_new(const struct macros *macros, const char *folder,
     *tasks = (struct condor_tasks){.commands = commands_new(macros, folder, refusals),
                                    .refusals = refusals,
                                    .texts = g_string_chunk_new(1 << 14),
-                                   .items = json_array()};
+                                   .items = g_string_new(NULL)};
     for (enum part part = 0; part < PART_COUNT; part++) {
         tasks->first[part] = g_ptr_array_new_with_free_func(g_free);
         tasks->lines[part] = g_ptr_array_new();
@@ -51,7 +54,7 @@ void tasks_free(struct condor_tasks *tasks) {
     g_string_chunk_free(tasks->texts);
     json_decref(tasks->settings);
     json_decref(tasks->names);
-    json_decref(tasks->items);
+    g_string_free(tasks->items, true);
     g_free(tasks);
 }
 
@@ -90,8 +93,8 @@ static void keep_item(struct condor_tasks *tasks, char *const *names, char *cons
         tasks->names = json_incref(given);
     if (!json_equal(given, tasks->names))
         json_array_clear(tasks->names);
-    if (json_array_size(tasks->names) > 0)
-        json_array_append_new(tasks->items, strv_to_json(values));
+    for (size_t i = 0; i < json_array_size(tasks->names); i++)
+        packed_values_append(tasks->items, values[i]);
 }
 
 void tasks_add(struct condor_tasks *tasks, bool starts_cluster, char *const *names,
@@ -120,18 +123,17 @@ static void add_word(json_t *job, enum part part, const char *word) {
     json_array_append_new(json_object_get(job, key), bytes_to_json(word));
 }
 
-static json_t *rows_of(const struct condor_tasks *tasks) {
-    json_t *rows = json_array();
+static GString *cells_of(const struct condor_tasks *tasks) {
+    GString *cells = g_string_new(NULL);
+    const char *item = tasks->items->str;
     for (size_t i = 0; i < tasks_count(tasks); i++) {
-        json_t *row = json_array();
-        if (json_array_size(tasks->names) > 0)
-            json_array_extend(row, json_array_get(tasks->items, i));
+        for (size_t j = 0; j < json_array_size(tasks->names); j++, item += strlen(item) + 1)
+            packed_values_append(cells, item);
         for (enum part part = 0; part < PART_COUNT; part++)
             if (tasks->varies[part])
-                json_array_append_new(row, bytes_to_json(tasks->lines[part]->pdata[i]));
-        json_array_append_new(rows, row);
+                packed_values_append(cells, tasks->lines[part]->pdata[i]);
     }
-    return rows;
+    return cells;
 }
 
 static void number_from_zero(json_t *job, size_t count) {
@@ -159,12 +161,14 @@ json_t *tasks_to_job(const struct condor_tasks *tasks) {
         for (guint i = 0; !tasks->varies[part] && i < tasks->first[part]->len; i++)
             add_word(job, part, tasks->first[part]->pdata[i]);
     }
-    if (json_array_size(columns) == 0)
+    if (json_array_size(columns) == 0) {
         number_from_zero(job, tasks_count(tasks));
-    else
-        json_object_set_new(
-            job, "values",
-            json_pack("{sO so si}", "columns", columns, "rows", rows_of(tasks), "first", 0));
+        return job;
+    }
+    g_autoptr(GString) cells = cells_of(tasks);
+    json_t *values = packed_values_json(columns, cells);
+    json_object_set_new(values, "first", json_integer(0));
+    json_object_set_new(job, "values", values);
     return job;
 }
 
