@@ -227,6 +227,11 @@ void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handl
     exchange->watching = true;
 }
 
+void exchange_reset_patience(struct exchange *exchange) {
+    g_clear_pointer(&exchange->timer, event_free);
+    exchange->timed_out = false;
+}
+
 void open_exchanges_on_job_changed(void *owner, const struct id *job) {
     struct open_exchanges *open = owner;
     GQueue *watchers = g_tree_lookup(open->watched, job);

@@ -82,6 +82,8 @@ void exchange_offload_if_large(struct exchange *exchange, handler *work, handler
 /* Calls `resume` at the job's next commit, or with `timed_out` set once `patience_ms` have passed
  * since the exchange first waited. */
 void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume);
+/* Makes the next wait count as the first. */
+void exchange_reset_patience(struct exchange *exchange);
 
 /* Consumes `value`. */
 void answer_json(struct exchange *exchange, json_t *value);

@@ -158,9 +158,8 @@ static bool needs_survey(struct handler_context *context, const struct job_view 
 
 static done_callback on_changed;
 
-static void answer_status(struct exchange *exchange, int64_t wait_ms,
-                          void (*again)(struct exchange *)) {
-    int64_t after = INT64_MAX, first_tasks = 0;
+void get_job(struct exchange *exchange) {
+    int64_t wait_ms = 0, after = INT64_MAX, first_tasks = 0;
     struct job_view job;
     if (!exchange_number(exchange, "wait_ms", WAIT_MS_MAX, &wait_ms) ||
         !exchange_number(exchange, "first_tasks", TASKS_PAGE, &first_tasks) ||
@@ -169,15 +168,11 @@ static void answer_status(struct exchange *exchange, int64_t wait_ms,
     bool news = job.progress.sequence > (uint64_t)after ||
                 (job.progress.state != JOB_OPEN && count_deliveries(&job).pending == 0);
     if (!news && wait_ms > 0 && !exchange->timed_out)
-        exchange_await_change(exchange, wait_ms, again);
+        exchange_await_change(exchange, wait_ms, get_job);
     else if (!news && needs_survey(exchange->context, &job))
         peer_directory_survey(daemon_directory(exchange->daemon), on_changed, exchange);
     else
         answer_json(exchange, status_json(&job, first_tasks));
-}
-
-void get_job(struct exchange *exchange) {
-    answer_status(exchange, 0, get_job);
 }
 
 void get_jobs(struct exchange *exchange) {
@@ -216,8 +211,14 @@ static void on_changed(void *owner, const GError *error) {
 /* A job that is kept here ends within moments, once its sellers have delivered what it printed. */
 static void await_cancelled(struct exchange *exchange) {
     struct job_view job;
-    if (job_view_of(exchange, &job))
-        answer_status(exchange, job.progress.state == JOB_OPEN ? WAIT_MS_MAX : 0, await_cancelled);
+    if (!job_view_of(exchange, &job))
+        return;
+    if (job.progress.state == JOB_OPEN && !exchange->timed_out) {
+        exchange_await_change(exchange, WAIT_MS_MAX, await_cancelled);
+    } else {
+        exchange_reset_patience(exchange);
+        get_job(exchange);
+    }
 }
 
 static void on_cancelled_here(void *exchange, const GError *error) {
@@ -232,9 +233,10 @@ void post_cancel(struct exchange *exchange) {
     if (!job_view_of(exchange, &job))
         return;
     bool kept_here = public_key_equal(&job.keeper, &daemon_identity(exchange->daemon)->key);
+    bool awaited = kept_here && g_strcmp0(exchange_query(exchange, "wait_ms"), "0") != 0;
     if (job.progress.state == JOB_OPEN)
         commands_give(daemon_commands(exchange->daemon), &exchange->job, COMMAND_CANCEL,
-                      kept_here ? on_cancelled_here : on_changed, exchange);
+                      awaited ? on_cancelled_here : on_changed, exchange);
     else
         get_job(exchange);
 }

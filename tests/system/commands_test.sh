@@ -127,6 +127,17 @@ test_cancelling_all_waits_for_a_silent_seller_only_once() {
     assert_json "$(souk jobs --json)" 'map(.ended[:19] + "Z" | fromdate) | max - min < 9'
 }
 
+test_a_cancelled_job_that_is_kept_here_has_ended_however_short_the_wait() {
+    start_market 1
+    id=$(souk submit --quiet -- sleep 600)
+    wait_until job_has "$id" '.tasks.running == 1'
+    kill -STOP "$(pid_of seller1)"
+    answer=$(api POST "/api/jobs/$id/cancel?wait_ms=1")
+    kill -CONT "$(pid_of seller1)"
+    assert_json "$answer" '.state == "cancelled"'
+    souk forget "$id"
+}
+
 test_a_cancellation_does_not_wait_for_deliveries() {
     start_market 1
     # The buyer's own port speaks no HTTP, so the delivery stays pending.
@@ -134,6 +145,9 @@ test_a_cancellation_does_not_wait_for_deliveries() {
         --array 1-2 -- sh -c '[ "$SOUK_TASK" = 1 ] || sleep 600')
     wait_until job_has "$id" '.delivery.pending == 1'
     assert_json "$(api POST "/api/jobs/$id/cancel" --max-time 20)" '.state == "cancelled"'
+    souk retry "$id" >/dev/null
+    wait_until job_has "$id" '.tasks.running == 1'
+    assert_json "$(api POST "/api/jobs/$id/cancel?wait_ms=1" --max-time 20)" '.state == "cancelled"'
 }
 
 test_commands_that_change_things_answer_in_json_too() {
