@@ -40,8 +40,12 @@ void task_csv_headings(GString *out, const struct recipe *recipe, const char *co
     g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
     add_cell(cells, "task");
     for (char **column = recipe->columns; *column; column++) {
-        bool taken = g_strv_contains(headings, *column) || strcmp(*column, "task") == 0;
-        add_cell(cells, "%s%s", taken ? "value_" : "", *column);
+        GString *name = g_string_new(*column);
+        if (g_strv_contains(headings, *column) || strcmp(*column, "task") == 0)
+            do
+                g_string_prepend(name, "value_");
+            while (g_strv_contains((const char *const *)recipe->columns, name->str));
+        g_ptr_array_add(cells, g_string_free(name, false));
     }
     for (const char *const *heading = headings; *heading; heading++)
         add_cell(cells, "%s", *heading);
@@ -109,7 +113,10 @@ static void add_result(GPtrArray *cells, const struct job_view *job, const struc
     add_cell(cells, "%s", json_string_value(json_object_get(seller, "id")));
     add_seconds(cells, task->shown->started_wall_us - job->progress.submitted_wall_us);
     add_seconds(cells, result->run_us);
-    add_seconds(cells, task->settled_wall_us - job->progress.submitted_wall_us);
+    if (task->settled_wall_us)
+        add_seconds(cells, task->settled_wall_us - job->progress.submitted_wall_us);
+    else
+        g_ptr_array_add(cells, NULL); /* It was stopped with its job. */
     add_seconds(cells, result->cpu_us);
     add_cell(cells, "%" PRIu64, result->peak_memory_bytes);
 }

@@ -168,6 +168,11 @@ test_a_table_has_each_tasks_values_beside_its_stdout() {
             "4|e|succeeded|$(seq 2000 | xargs)" '5|f|running|')"
     souk cancel "$id" >/dev/null
 
+    # A table that came from souk is a likely input of the next job.
+    souk run --each table.csv -- echo '{value_state}' >/dev/null
+    assert_equal "$(souk fetch last --table | sed -n 1p)" \
+        task,value_task,value_state,script,value_value_state,value_stdout,state,stdout
+
     souk run --array 1-600 -- echo {} >/dev/null
     assert_equal "$(souk fetch last --table | tail -n +2)" "$(seq 600 | sed 's/.*/&,succeeded,&/')"
     souk run -- head -c 1 /dev/zero >/dev/null

@@ -96,6 +96,9 @@ test_a_cancelled_task_keeps_what_it_had_printed() {
         wait_until laptop_has "$id" '.state == "cancelled" and .paid == 0'
         assert_equal "$(on laptop logs "$id" 2>errors)" "$(seq 20000)"
         assert_equal "$(cat errors)" warning
+        on laptop fetch "$id" $keeper >/dev/null
+        assert_equal "$(sqlite3 :memory: ".import --csv $keeper/tasks.csv t" \
+            'SELECT state, outcome, permanence_s FROM t')" 'cancelled|stopped|'
     done
 }
 
