@@ -81,7 +81,7 @@ static void print_status(const json_t *status) {
     grid_field(grid, "Paid", "%lld of at most %s", integer_at(status, "paid"),
                count_phrase(integer_at(status, "greatest_cost"), "credit").text);
     if (integer_at(status, "overspent") > 0)
-        grid_field(grid, "Overspent", "%s, paid by the keeper that it was taken back from",
+        grid_field(grid, "Overspent", "%s, paid by a former keeper, or by one that lost its record",
                    count_phrase(integer_at(status, "overspent"), "credit").text);
     add_terms(grid, json_object_get(status, "terms"));
     if (!true_at(status, "finished"))

@@ -91,4 +91,20 @@ test_a_peer_of_another_protocol_is_named_on_both_sides() {
     on older run -- true
 }
 
+test_the_page_says_where_to_upgrade() {
+    type chromium node &>/dev/null || skip "it needs chromium and node"
+    start_peer older
+    LATER_PROTOCOL=200 start_later_peer newer
+    HOME=$PWD node --input-type=module - "$(souk ui --json | jq -r .url)" <<END
+import { openBrowser } from "$SOUK_SOURCE/tests/system/browser.mjs";
+const browser = await openBrowser("$PWD/profile");
+try {
+  await browser.visit(process.argv[2] + "#market");
+  await browser.see("td", "speaks protocol 200; upgrade souk here");
+} finally {
+  await browser.close();
+}
+END
+}
+
 run_tests "$@"

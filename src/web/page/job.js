@@ -32,7 +32,7 @@ const summary = (job, command, refresh) => [
   h("p", { className: "faint" }, h("code", {}, command)),
   job.waiting && notice(`Waiting: ${job.waiting}`),
   job.overspent > 0 &&
-    notice(`The keeper that it was taken back from paid ${counted(job.overspent, "credit")} more.`),
+    notice(`A former keeper, or one that lost its record, paid ${counted(job.overspent, "credit")} more.`),
   job.delivery?.refused > 0 &&
     notice(`${job.delivery.host} refused ${counted(job.delivery.refused, "result")}: ${job.delivery.error}`),
   h("div", { className: "card" },

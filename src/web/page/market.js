@@ -37,7 +37,8 @@ function calls(id) {
 
 /** @param {Json} peer */
 const peerRow = (peer) => [
-  peerName(peer), shortId(peer.id), peer.address, peer.version, badge(peer.state),
+  peerName(peer), shortId(peer.id), peer.address, peer.version,
+  [badge(peer.state), peer.upgrade && ` speaks protocol ${peer.protocol}; upgrade souk ${peer.upgrade}`],
   peer.slots ? `${peer.busy_slots} / ${peer.slots}` : "–", peer.bucket,
 ];
 
