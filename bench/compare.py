@@ -14,7 +14,7 @@ from measuring import (cpu_seconds, family, isolated, json_and_peak_mib, json_of
 from rivals import gearman
 
 JOBS, INPUT_MIB, IDLE_S = 2000, 256, 10
-SETTLE_S = 13  # A seller replaces its used sandboxes 10 s after its last run.
+SETTLE_S = 30  # After its last run, a seller replaces its used sandboxes and ends idle threads.
 
 
 class Row(NamedTuple):
