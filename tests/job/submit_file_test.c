@@ -206,6 +206,8 @@ static void test_what_would_change_the_result_is_refused_by_name(void **state) {
         {"+WantDocker = true\nqueue", "+WantDocker: this is not supported; give --image"},
         {"+GPUJob = true\nqueue", "+GPUJob: this is not supported; souk cannot know"},
         {"noop_job = $(Process)\nqueue 2", "noop_job: this is not supported"},
+        {"hold = 0\nqueue", "{`tasks`: 1}"},
+        {"cron_minute = 0\nqueue", "cron_minute: this is not supported"},
         {"hold = $(h)\nqueue h in (false true)", "hold: this is not supported"},
         {"colour = red\nqueue", "job.sub:2: colour: this is neither a command"},
         {"A = 1\narguments = $ENV(A)\nqueue", "job.sub:2: A: this is neither a command"},

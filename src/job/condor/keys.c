@@ -85,7 +85,8 @@ static const struct unsupported_key {
     {"retry_until retry_request_memory retry_request_memory_max retry_request_memory_increase", "",
      "use max_retries"},
     {"periodic_remove allowed_job_duration", OFF, "use allowed_execute_duration or --deadline"},
-    {"hold deferral_time cron_minute cron_hour cron_day_of_month cron_month cron_day_of_week",
+    {"hold", OFF, "submit the job when it should start"},
+    {"deferral_time cron_minute cron_hour cron_day_of_month cron_month cron_day_of_week",
      " false no ", "submit the job when it should start"},
     {"noop_job IsNoopJob skip_if_dataflow", OFF, "leave those tasks out of the queue statement"},
     {"max_materialize JobMaterializeLimit concurrency_limits concurrency_limits_expr "
