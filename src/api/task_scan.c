@@ -1,6 +1,7 @@
 #include "api/task_scan.h"
 
 #include "files/export.h"
+#include "store/jobs.h"
 
 enum { BATCH_TASKS = 512 };
 
@@ -20,7 +21,11 @@ static void next_batch(void *owner) {
     } else if (scan->next < scan->job.terms.task_count) {
         job_visit_tasks(&scan->job, scan->next, BATCH_TASKS, scan->steps->visit, exchange->state);
         scan->next += BATCH_TASKS;
-        files_work(scan->files, write_batch, next_batch, scan);
+        /* The tasks of a job that is gone look as if they had never started. */
+        if (store_job_number(exchange->store, &scan->job.id) == scan->job.number)
+            files_work(scan->files, write_batch, next_batch, scan);
+        else
+            answer_problem(exchange, HTTP_NOTFOUND, "the job was forgotten while it was fetched");
     } else {
         scan->steps->finish(exchange->state);
     }

@@ -150,6 +150,18 @@ test_a_cancellation_does_not_wait_for_deliveries() {
     assert_json "$(api POST "/api/jobs/$id/cancel?wait_ms=1" --max-time 20)" '.state == "cancelled"'
 }
 
+test_a_fetch_fails_if_its_job_is_forgotten_meanwhile() {
+    start_peer buyer
+    id=$(souk submit --quiet --array 1-1000000 -- true)
+    souk cancel "$id"
+    souk fetch "$id" results 2>said &
+    timeout "$PATIENCE_S" sh -c 'until [ -d results ]; do :; done'
+    souk forget "$id"
+    ! wait $! || fail "the fetch succeeded"
+    assert_match "$(cat said)" 'was forgotten while'
+    assert_equal "$(ls -A results)" ''
+}
+
 test_commands_that_change_things_answer_in_json_too() {
     assert_json "$(on lone init --json)" ".changed and .home == \"$(home_of lone)\""
     assert_json "$(on lone init --json)" '.changed == false'
