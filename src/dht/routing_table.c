@@ -190,6 +190,22 @@ static size_t count_in_range(const struct k_bucket *bucket, uint16_t range) {
     return count;
 }
 
+/* The newest entry of the address range that holds over half of the bucket, if one does. It is
+ * found in one pass, by Boyer and Moore's majority vote. */
+static struct routing_entry *newest_of_majority(struct k_bucket *bucket) {
+    struct routing_entry *newest = NULL;
+    size_t lead = 0;
+    for (size_t i = 0; i < bucket->count; i++) {
+        if (lead == 0 || bucket->entries[i].range == newest->range) {
+            newest = &bucket->entries[i];
+            lead++;
+        } else {
+            lead--;
+        }
+    }
+    return lead > 0 && count_in_range(bucket, newest->range) > bucket->count / 2 ? newest : NULL;
+}
+
 /* The entry that a newcomer replaces in a full bucket, if any: a failing contact, or else the
  * newest from an address range that holds over half of the bucket. So one range, such as a lab's,
  * can fill a bucket, but cannot keep other ranges out. */
@@ -197,13 +213,10 @@ static struct routing_entry *displaced_by(struct k_bucket *bucket, const struct 
     for (size_t i = 0; bucket->live < bucket->count; i++)
         if (bucket->entries[i].failing)
             return &bucket->entries[i];
-    size_t half = bucket->count / 2;
-    if (count_in_range(bucket, address_range(&contact->address)) >= half)
+    struct routing_entry *newest = newest_of_majority(bucket);
+    if (newest && count_in_range(bucket, address_range(&contact->address)) >= bucket->count / 2)
         return NULL;
-    for (size_t i = bucket->count; i-- > half;)
-        if (count_in_range(bucket, bucket->entries[i].range) > half)
-            return &bucket->entries[i];
-    return NULL;
+    return newest;
 }
 
 bool routing_has_room(const struct routing_table *table, const struct contact *contact) {
