@@ -88,6 +88,12 @@ static void test_a_lone_star_brings_back_what_changed(void **state) {
     shell("cd got/1/files; [ \"$(find * | xargs)\" = 'b d moved new some some/y' ]; grep -q c d");
 }
 
+static void test_a_lone_star_brings_back_a_change_that_keeps_the_date(void **state) {
+    shell("echo old >a; echo newer >b; touch -r a b");
+    bring_back(*state, "{'input': ['a', 'b'], 'output': ['*']}", "cp -p b a");
+    shell("cd got/1/files; [ \"$(ls)\" = a ]; grep -q newer a");
+}
+
 static void test_a_stream_over_the_limit_is_cut(void **state) {
     struct result result = bring_back(*state, "{}", "echo why >&2; truncate -s 1T ../stdout");
     assert_int_equal(result.outcome, OUTCOME_OUTPUT_LIMIT);
@@ -262,6 +268,7 @@ int main(void) {
         RIG_TEST(test_streams_and_outputs_come_back_exactly),
         RIG_TEST(test_patterns_pick_the_outputs),
         RIG_TEST(test_a_lone_star_brings_back_what_changed),
+        RIG_TEST(test_a_lone_star_brings_back_a_change_that_keeps_the_date),
         RIG_TEST(test_a_stream_over_the_limit_is_cut),
         RIG_TEST(test_results_agree_whatever_their_stderr),
         RIG_TEST(test_a_forged_manifest_is_rejected),

@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 
-#define VARIANT_TYPE G_VARIANT_TYPE("a(aytx)")
+#define VARIANT_TYPE G_VARIANT_TYPE("a(aytxx)")
 
 struct untouched_input {
     guint64 inode;
     gint64 date_wall_us;
+    gint64 size; /* Some tools put back the date of a file that they change. */
 };
 
 struct untouched {
@@ -37,7 +38,8 @@ GVariant *untouched_to_variant(const struct untouched *untouched) {
     g_hash_table_iter_init(&each, untouched->inputs);
     for (void *path, *value; g_hash_table_iter_next(&each, &path, &value);) {
         const struct untouched_input *input = value;
-        g_variant_builder_add(&inputs, "(^aytx)", path, input->inode, input->date_wall_us);
+        g_variant_builder_add(&inputs, "(^aytxx)", path, input->inode, input->date_wall_us,
+                              input->size);
     }
     return g_variant_builder_end(&inputs);
 }
@@ -49,8 +51,8 @@ struct untouched *untouched_from_variant(GVariant *variant) {
     GVariantIter each;
     g_variant_iter_init(&each, variant);
     char *path;
-    for (struct untouched_input input;
-         g_variant_iter_next(&each, "(^aytx)", &path, &input.inode, &input.date_wall_us);)
+    for (struct untouched_input input; g_variant_iter_next(&each, "(^aytxx)", &path, &input.inode,
+                                                           &input.date_wall_us, &input.size);)
         add(untouched, path, input);
     return untouched;
 }
@@ -62,10 +64,10 @@ static int64_t date_of(const struct stat *status) {
 void untouched_note(struct untouched *untouched, int folder, const char *path) {
     g_autofree char *rest = g_strdup(path);
     struct stat status;
-    while (
-        fstatat(folder, rest, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        add(untouched, g_strdup(rest), (struct untouched_input){status.st_ino, date_of(&status)}) &&
-        strchr(rest, '/'))
+    while (fstatat(folder, rest, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           add(untouched, g_strdup(rest),
+               (struct untouched_input){status.st_ino, date_of(&status), status.st_size}) &&
+           strchr(rest, '/'))
         *strrchr(rest, '/') = '\0';
 }
 
@@ -73,5 +75,6 @@ bool untouched_has(const struct untouched *untouched, const char *path, const st
     const struct untouched_input *input =
         untouched ? g_hash_table_lookup(untouched->inputs, path) : NULL;
     return input && input->inode == status->st_ino &&
-           (S_ISDIR(status->st_mode) || date_of(status) == input->date_wall_us);
+           (S_ISDIR(status->st_mode) ||
+            (date_of(status) == input->date_wall_us && status->st_size == input->size));
 }
