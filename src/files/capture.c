@@ -30,8 +30,9 @@ struct capture {
     struct packer *packer;
     GHashTable *seen; /* Owns the sources' names; the value says whether one is a folder. */
     GArray *sources;
-    GArray *stamps; /* One for each entry of the tree. */
-    bool changed;   /* An input changed during this try. */
+    GArray *stamps;        /* One for each entry of the tree. */
+    struct timespec began; /* When this try did, by the clock that dates files. */
+    bool changed;          /* An input changed during this try. */
 };
 
 static int open_source(struct capture *capture, const char *name) {
@@ -158,28 +159,32 @@ static bool take_all(struct capture *capture) {
     return take_image(capture);
 }
 
-static bool time_equal(const struct timespec *a, const struct timespec *b) {
-    return a->tv_sec == b->tv_sec && a->tv_nsec == b->tv_nsec;
+static bool is_as_stamped(int source, const char *path, struct file_stamp before) {
+    struct stat status;
+    return fstatat(source, path, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0 &&
+           (S_ISCHR(status.st_mode) || stamp_matches(before, &status));
 }
 
-static bool is_as_stamped(int source, const char *path, const struct file_stamp *before) {
-    struct stat status;
-    if (fstatat(source, path, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) != 0)
-        return false;
-    struct file_stamp now = stamp_of(&status);
-    return S_ISCHR(status.st_mode) || (now.inode == before->inode && now.size == before->size &&
-                                       time_equal(&now.modified, &before->modified) &&
-                                       time_equal(&now.changed, &before->changed));
+/* If nothing that was read had changed since the try began, the copies show that moment. A name
+ * that a folder has gained since then, such as another job's output, does no harm. */
+static bool any_is_newer_than_try(const struct capture *capture) {
+    for (unsigned i = 0; i < capture->stamps->len; i++) {
+        struct timespec changed = g_array_index(capture->stamps, struct file_stamp, i).changed;
+        if (changed.tv_sec > capture->began.tv_sec ||
+            (changed.tv_sec == capture->began.tv_sec && changed.tv_nsec >= capture->began.tv_nsec))
+            return true;
+    }
+    return false;
 }
 
 static bool check_source(struct capture *capture, const struct package_source *source,
-                         const struct tree *tree) {
+                         const struct tree *tree, bool with_folders) {
     CLOSING int descriptor = open_source(capture, source->name);
     for (uint32_t i = source->first; i < source->first + source->count; i++) {
         const struct tree_entry *entry = &tree->entries[i];
-        if (entry->kind == ENTRY_FOLDER ||
+        if ((entry->kind == ENTRY_FOLDER && !with_folders) ||
             is_as_stamped(descriptor, entry->path,
-                          &g_array_index(capture->stamps, struct file_stamp, i)))
+                          g_array_index(capture->stamps, struct file_stamp, i)))
             continue;
         g_autofree char *shown = path_join(source->name, entry->path);
         capture->changed = true;
@@ -191,14 +196,16 @@ static bool check_source(struct capture *capture, const struct package_source *s
     return true;
 }
 
-/* If no file has changed since before it was read, the copies all show one and the same moment. */
+/* If nothing has changed since before it was read, the copies all show one and the same moment. */
 static bool check_unchanged(struct capture *capture, struct bytes encoded) {
     struct tree tree;
     bool unchanged = tree_read(encoded, &tree);
     g_assert(unchanged); /* The packer has just written it. */
+    bool with_folders = any_is_newer_than_try(capture);
     for (unsigned i = 0; unchanged && i < capture->sources->len; i++)
-        unchanged = check_source(capture,
-                                 &g_array_index(capture->sources, struct package_source, i), &tree);
+        unchanged =
+            check_source(capture, &g_array_index(capture->sources, struct package_source, i), &tree,
+                         with_folders);
     tree_clear(&tree);
     return unchanged;
 }
@@ -230,12 +237,16 @@ static void try_capture(struct capture *capture) {
                                .buyer = capture->files->blobs.self,
                                .pins = &capture->pins};
     capture->stamps = g_array_new(false, false, sizeof(struct file_stamp));
-    struct packer_rules rules = {.bytes_max = UINT64_MAX, .stamps = capture->stamps};
+    struct packer_rules rules = {
+        .bytes_max = UINT64_MAX, .disposable_folder = -1, .stamps = capture->stamps};
     capture->packer = packer_new(&batch, &rules);
     capture->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     capture->sources = g_array_new(false, false, sizeof(struct package_source));
+    clock_gettime(CLOCK_REALTIME_COARSE, &capture->began);
     if (take_all(capture))
         seal(capture, &batch);
+    else
+        capture->changed = packer_tally(capture->packer)->changed;
     g_array_unref(capture->stamps);
     g_array_unref(capture->sources);
     g_hash_table_unref(capture->seen);

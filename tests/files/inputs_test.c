@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <sys/inotify.h>
 #include <unistd.h>
 
 enum { MIB = 1 << 20 };
@@ -128,6 +129,39 @@ static void test_an_input_that_changes_is_never_captured_torn(void **state) {
     run_check(rig, rig_submit(rig, "{'input': ['in']}"), 0, "diff -r in ../in");
 }
 
+struct disturbance {
+    const char *script, *check;
+    int watch; /* Tells when the capture opens in/m, which takes a while to copy. */
+};
+
+static void *disturb_once(void *owner) {
+    struct disturbance *disturbance = owner;
+    struct inotify_event event;
+    g_assert_true(read(disturbance->watch, &event, sizeof event) > 0);
+    shell(disturbance->script);
+    return NULL;
+}
+
+/* A change that comes after the capture is right too, so each check accepts both moments. */
+static void test_a_capture_starts_over_after_one_change_of_any_kind(void **state) {
+    struct rig *rig = *state;
+    struct disturbance cases[] = {
+        {.script = "rm in/n", .check = "[ -e in/z/x ]"},
+        {.script = "truncate -s 1M in/m", .check = "stat -c %s in/m | grep -Ex '1048576|67108864'"},
+        {.script = "mv in/z/x in/a", .check = "[ $(find in -name x | wc -l) = 1 ]"},
+    };
+    for (struct disturbance *one = cases; one < cases + G_N_ELEMENTS(cases); one++) {
+        shell("rm -rf in; mkdir -p in/a in/z; touch in/n in/z/x; truncate -s 64M in/m");
+        one->watch = inotify_init1(IN_CLOEXEC);
+        assert_true(inotify_add_watch(one->watch, "in/m", IN_OPEN) >= 0);
+        GThread *writer = g_thread_new("writer", disturb_once, one);
+        const struct call *call = rig_submit(rig, "{'input': ['in']}");
+        g_thread_join(writer);
+        close(one->watch);
+        run_check(rig, call, 0, one->check);
+    }
+}
+
 static void test_a_task_gets_only_its_own_inputs(void **state) {
     struct rig *rig = *state;
     shell("mkdir 1 2 3; for i in 1 2 3; do seq $i 5000 >$i/in; done");
@@ -211,6 +245,7 @@ int main(void) {
         RIG_TEST(test_every_date_is_one_day_earlier),
         RIG_TEST(test_a_package_of_format_1_still_opens),
         RIG_TEST(test_an_input_that_changes_is_never_captured_torn),
+        RIG_TEST(test_a_capture_starts_over_after_one_change_of_any_kind),
         RIG_TEST(test_a_task_gets_only_its_own_inputs),
         RIG_TEST(test_standard_input_of_any_size),
         RIG_TEST(test_a_tiny_job_makes_no_file),

@@ -262,7 +262,7 @@ struct result rig_run(struct rig *rig, int node, const struct call *call, uint32
     CLOSING int out = open("stdout", O_RDONLY | O_CLOEXEC);
     CLOSING int err = open("stderr", O_RDONLY | O_CLOEXEC);
     struct gather_request request = {
-        {.descriptor = out}, {.descriptor = err}, folder, RIG_OUTPUT_BYTES_MAX};
+        {.descriptor = out}, {.descriptor = err}, folder, RIG_OUTPUT_BYTES_MAX, folder};
     task_files_gather(files, &request, &result);
     result.manifest.data = g_memdup2(result.manifest.data, result.manifest.size);
     g_ptr_array_add(rig->manifests, (void *)result.manifest.data);

@@ -139,6 +139,30 @@ test_judged_and_collected_results_give_way_on_a_small_disk() {
     stop_peer buyer
 }
 
+# Runs in a mount namespace of its own. The seller's disk has 64 MiB.
+return_results_that_fit_a_disk_only_once() {
+    local run=(timeout 60 souk run --storage 45M)
+    mount -t tmpfs -o size=64m,mode=700 none disk
+    souk join --home disk - <invitation
+    souk up --home disk --sell --slots 1 --listen 127.0.0.1:0
+    trap 'souk down --home disk' EXIT
+    "${run[@]}" -- seq 5000000 | cmp - <(seq 5000000)
+    until [[ -z $(find disk/files/results disk/runs -type f) ]]; do sleep 0.05; done
+    head -c 4M /dev/urandom >input
+    "${run[@]}" --input input --output out -- sh -c 'mkdir out; seq 4000000 >out/a'
+    seq 4000000 | cmp - out/a
+}
+
+test_a_result_needs_no_room_for_a_second_copy() {
+    start_peer buyer
+    mkdir disk
+    souk invite >invitation 2>/dev/null
+    timeout 120 unshare --map-root-user --mount bash -ec \
+        "$(declare -f return_results_that_fit_a_disk_only_once)
+        return_results_that_fit_a_disk_only_once"
+    stop_peer buyer
+}
+
 # start_small_keeper BUYER...: its quota is 8 MiB.
 start_small_keeper() {
     local buyer

@@ -53,7 +53,8 @@ static bool take_stream(struct gathering *gathering, enum stream which,
     struct bytes bytes = {stream->bytes.data, size};
     if (stream->descriptor >= 0 && size > GATHER_INLINE_BYTES) {
         ref->stored = true;
-        return batch_add_file(gathering->batch, stream->descriptor, size, "the run's output",
+        return batch_link_file(gathering->batch, stream->descriptor, size, &ref->blob) ||
+               batch_add_file(gathering->batch, stream->descriptor, size, "the run's output",
                               &ref->blob, &gathering->error);
     }
     if (stream->descriptor >= 0) {
@@ -104,12 +105,15 @@ static void check_complete(struct gathering *gathering, char *const *outputs,
     tree_clear(&tree);
 }
 
-static void take_outputs(struct gathering *gathering, char *const *outputs, int folder) {
+static void take_outputs(struct gathering *gathering, char *const *outputs,
+                         const struct gather_request *request) {
+    int folder = request->folder;
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) paths = declared_expand(outputs, folder);
     struct packer_rules rules = {.bytes_max = gathering->bytes_left,
                                  .links_stay_inside = true,
-                                 .untouched = gathering->untouched};
+                                 .untouched = gathering->untouched,
+                                 .disposable_folder = request->written_folder};
     struct packer *packer = packer_new(gathering->batch, &rules);
     const struct packer_tally *tally = packer_tally(packer);
     bool packed = true;
@@ -143,7 +147,7 @@ GBytes *gather_result(struct blob_batch *batch, char *const *outputs,
     if (*outputs && request->folder < 0)
         mark_failed(result, OUTCOME_MISSING_OUTPUT, "%s", *outputs);
     else if (*outputs && !gathering.error)
-        take_outputs(&gathering, outputs, request->folder);
+        take_outputs(&gathering, outputs, request);
     if (gathering.error || !take_stream(&gathering, STREAM_OUT, &request->out, out_size) ||
         !take_stream(&gathering, STREAM_ERR, &request->err, err_size) ||
         !batch_commit(batch, &gathering.error)) {

@@ -18,6 +18,9 @@ struct gather_request {
     struct run_stream out, err;
     int folder;         /* The working folder, with no process left in it; -1 to take no outputs. */
     uint64_t bytes_max; /* For the streams and outputs together. */
+    /* Where the task's writes went: `folder`, or the upper layer if that is an overlay. The store
+     * may link to its files and to the streams, so they must never be written again. */
+    int written_folder;
 };
 
 /* Streams up to this size, and outputs up to it in all, stay in the manifest and touch no disk. */

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -31,6 +32,16 @@ struct packer {
 
 struct file_stamp stamp_of(const struct stat *status) {
     return (struct file_stamp){status->st_mtim, status->st_ctim, status->st_ino, status->st_size};
+}
+
+static bool time_equal(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+bool stamp_matches(struct file_stamp stamp, const struct stat *status) {
+    return stamp.inode == status->st_ino && stamp.size == status->st_size &&
+           time_equal(stamp.modified, status->st_mtim) &&
+           time_equal(stamp.changed, status->st_ctim);
 }
 
 struct packer *packer_new(struct blob_batch *batch, const struct packer_rules *rules) {
@@ -66,6 +77,12 @@ static bool refuse(const struct packer *packer, const char *path, const char *wh
 static bool exceed(struct packer *packer, const char *path, const char *why, GError **error) {
     packer->tally.over_limit = true;
     return refuse(packer, path, why, error);
+}
+
+/* For a name that its folder has just listed. */
+static bool refuse_listed(struct packer *packer, const char *path, GError **error) {
+    packer->tally.changed = errno == ENOENT;
+    return refuse(packer, path, g_strerror(errno), error);
 }
 
 static bool leave_out(struct packer *packer, const char *path) {
@@ -138,8 +155,7 @@ static bool read_small_file(struct packer *packer, int file, struct tree_entry *
 /* A write in the same clock tick as the last one would leave the file's stamp as it is. */
 static void await_next_tick(const struct stat *status) {
     struct timespec now;
-    while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
-           now.tv_sec == status->st_ctim.tv_sec && now.tv_nsec == status->st_ctim.tv_nsec)
+    while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && time_equal(now, status->st_ctim))
         g_usleep(1000);
 }
 
@@ -150,8 +166,13 @@ static bool read_large_file(struct packer *packer, int file, struct tree_entry *
     g_autofree char *shown = path_join(packer->shown, entry->path);
     entry->blob = reserve_blob(packer);
     packer->tally.blob_bytes += entry->size;
-    return batch_add_file(packer->batch, file, entry->size, shown, blob_at(packer, entry->blob),
-                          error);
+    struct blob *blob = blob_at(packer, entry->blob);
+    int folder = packer->rules.disposable_folder;
+    CLOSING int disposable = folder < 0 ? -1
+                                        : disk_open(folder, entry->path, O_RDONLY | O_NONBLOCK,
+                                                    RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    return (disposable >= 0 && batch_link_file(packer->batch, disposable, entry->size, blob)) ||
+           batch_add_file(packer->batch, file, entry->size, shown, blob, error);
 }
 
 static bool add_file(struct packer *packer, int file, struct tree_entry entry,
@@ -162,6 +183,9 @@ static bool add_file(struct packer *packer, int file, struct tree_entry entry,
     bool read = entry.size < SMALL_FILE_BYTES
                     ? read_small_file(packer, file, &entry, error)
                     : read_large_file(packer, file, &entry, status, error);
+    struct stat now;
+    packer->tally.changed =
+        !read && fstat(file, &now) == 0 && !stamp_matches(stamp_of(status), &now);
     return read && append(packer, entry, status, error);
 }
 
@@ -169,7 +193,7 @@ static bool add_link(struct packer *packer, int folder, const char *name, const 
                      const struct stat *status, GError **error) {
     char target[TREE_PATH_SIZE] = "";
     if (readlinkat(folder, name, target, sizeof target - 1) < 0)
-        return refuse(packer, path, g_strerror(errno), error);
+        return refuse_listed(packer, path, error);
     if (packer->rules.links_stay_inside && !link_stays_inside(path, target))
         return leave_out(packer, path);
     return append(packer, (struct tree_entry){.kind = ENTRY_LINK, .path = path, .data = target},
@@ -188,7 +212,7 @@ static bool add_child(struct packer *packer, int folder, const char *name, const
                       int depth, GError **error) {
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return refuse(packer, path, g_strerror(errno), error);
+        return refuse_listed(packer, path, error);
     if (!S_ISDIR(status.st_mode) && untouched_has(packer->rules.untouched, path, &status))
         return true;
     if (S_ISLNK(status.st_mode))
@@ -197,7 +221,7 @@ static bool add_child(struct packer *packer, int folder, const char *name, const
         return leave_out(packer, path);
     CLOSING int child = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (child < 0)
-        return refuse(packer, path, g_strerror(errno), error);
+        return refuse_listed(packer, path, error);
     return add_open(packer, child, path, depth, error);
 }
 

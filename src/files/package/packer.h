@@ -12,11 +12,14 @@ struct file_stamp {
 };
 
 struct file_stamp stamp_of(const struct stat *status);
+bool stamp_matches(struct file_stamp stamp, const struct stat *status);
 
 struct packer_rules {
     uint64_t bytes_max;
     bool links_stay_inside;            /* Leave out links that lead outside. */
     const struct untouched *untouched; /* What to skip, or NULL. */
+    /* Where batch_link_file may find the same files under the same paths, or -1. */
+    int disposable_folder;
     GArray
         *stamps; /* Unless NULL, gets a struct file_stamp for each entry. Not with `untouched`. */
 };
@@ -26,6 +29,7 @@ struct packer_tally {
     uint32_t entries;
     uint64_t bytes, blob_bytes;
     bool over_limit; /* Adding failed because of `bytes_max`. */
+    bool changed;    /* Adding failed because a file vanished or changed. */
     char *left_out;  /* The first special file or outward link, or NULL. */
 };
 

@@ -101,6 +101,23 @@ bool batch_add_file(struct blob_batch *batch, int file, uint64_t size, const cha
     return true;
 }
 
+bool batch_link_file(struct blob_batch *batch, int file, uint64_t size, struct blob *blob) {
+    struct stat status;
+    /* Another link could be one to a file that outlives this one. */
+    if (disk_shortfall(blobs_disk(batch->blobs), size) == 0 || fstat(file, &status) != 0 ||
+        status.st_nlink != 1 || (uint64_t)status.st_size != size)
+        return false;
+    struct batch_file *written = add_written(batch);
+    if (disk_link(file, batch->blobs->staging, written->name) &&
+        take_file(batch, file, size, -1, blob)) {
+        written->id = blob->id;
+        return true;
+    }
+    unlinkat(batch->blobs->staging, written->name, 0);
+    g_array_set_size(batch->written, batch->written->len - 1);
+    return false;
+}
+
 bool batch_commit(struct blob_batch *batch, GError **error) {
     if (!batch->written)
         return true;

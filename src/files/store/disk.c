@@ -67,6 +67,12 @@ bool disk_copy(int from, uint64_t offset, uint64_t size, int to) {
     return true;
 }
 
+bool disk_link(int file, int folder, const char *name) {
+    char self[32];
+    g_snprintf(self, sizeof self, "/proc/self/fd/%d", file);
+    return linkat(AT_FDCWD, self, folder, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
 void disk_start_writeback(int descriptor) {
     sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
 }

@@ -17,6 +17,8 @@ ssize_t disk_read(int descriptor, void *buffer, size_t size, uint64_t offset);
 bool disk_write(int descriptor, struct bytes bytes);
 /* Appends a range of `from` to `to`, sharing blocks where the file system can. */
 bool disk_copy(int from, uint64_t offset, uint64_t size, int to);
+/* Gives the open file one more name. */
+bool disk_link(int file, int folder, const char *name);
 /* Starts writing the file to the disk without waiting, so that a later sync is quick. */
 void disk_start_writeback(int descriptor);
 /* A folder's names in byte order, or NULL. */

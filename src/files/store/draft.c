@@ -56,17 +56,11 @@ bool draft_open(struct file_draft *draft, int folder, const char *name, mode_t m
     return draft->file >= 0 || (errno == EOPNOTSUPP && draft_open_named(draft, folder, name, mode));
 }
 
-static bool link_as(const struct file_draft *draft, const char *name) {
-    char self[32];
-    g_snprintf(self, sizeof self, "/proc/self/fd/%d", draft->file);
-    return linkat(AT_FDCWD, self, draft->folder, name, AT_SYMLINK_FOLLOW) == 0;
-}
-
 /* Only a rename can replace a file, and that needs a name to start from. */
 static bool take_part_name(struct file_draft *draft) {
     flock(draft->file, LOCK_EX);
     for (int try = 0; try < TRIES_MAX; try++) {
-        draft->has_part_name = link_as(draft, draft->part);
+        draft->has_part_name = disk_link(draft->file, draft->folder, draft->part);
         if (draft->has_part_name || errno != EEXIST)
             break;
         free_part_name(draft);
@@ -79,7 +73,7 @@ bool draft_publish(struct file_draft *draft) {
         /* A network file system reports a full disk only when a descriptor is closed. */
         if (close(fcntl(draft->file, F_DUPFD_CLOEXEC, 0)) != 0)
             return false;
-    } else if (link_as(draft, draft->name)) {
+    } else if (disk_link(draft->file, draft->folder, draft->name)) {
         return true;
     } else if (errno != EEXIST || !take_part_name(draft)) {
         return false;

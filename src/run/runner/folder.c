@@ -162,15 +162,13 @@ static bool has_date(const struct stat *status, const struct timespec *date) {
 static bool link_as(const struct run_area *area, int file, mode_t mode, struct timespec date,
                     const char *path) {
     static GMutex choosing;
-    g_autofree char *source = g_strdup_printf("/proc/self/fd/%d", file);
     struct stat status;
     g_mutex_lock(&choosing);
     bool linked = (mode & S_IRUSR) && fstat(file, &status) == 0 &&
                   (((status.st_mode & ALLPERMS) == mode && has_date(&status, &date)) ||
                    (status.st_nlink == 1 && fchmod(file, mode) == 0 &&
                     futimens(file, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, date}) == 0)) &&
-                  fchown(file, area->user, area->user) == 0 &&
-                  linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+                  fchown(file, area->user, area->user) == 0 && disk_link(file, AT_FDCWD, path);
     g_mutex_unlock(&choosing);
     return linked;
 }

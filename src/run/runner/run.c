@@ -119,11 +119,12 @@ static void gather(void *owner) {
     bool wanted = has_outputs_to_take(run);
     CLOSING int out = open_for_gathering(run, streams[0].in_file, FOLDER_STREAM(0));
     CLOSING int err = open_for_gathering(run, streams[1].in_file, FOLDER_STREAM(1));
-    CLOSING int work = open_for_gathering(run, wanted && run->overlay < 0, FOLDER_WORK);
+    CLOSING int work = open_for_gathering(run, wanted, FOLDER_WORK);
     struct gather_request request = {
         .out = {{streams[0].held, out < 0 ? streams[0].size : 0}, out},
         .err = {{streams[1].held, err < 0 ? streams[1].size : 0}, err},
-        .folder = wanted ? MAX(work, run->overlay) : -1,
+        .folder = wanted && run->overlay >= 0 ? run->overlay : work,
+        .written_folder = work,
         .bytes_max = run->spec.limits.output_bytes,
     };
     task_files_gather(run->files, &request, &run->report.result);
