@@ -10,7 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ERROR_TEXT_SIZE = 512 };
+enum {
+    ERROR_TEXT_SIZE = 512,
+    KILL_PASSES_MAX = 4, /* A later pass finds the processes that were forked during one. */
+};
 
 /* In a session of its own the helper has no terminal, and outlives a signal to the daemon's group
  * long enough to clear up. Returns an errno value. */
@@ -83,11 +86,28 @@ void helper_kill(const struct helper_process *helper) {
     killpg(helper->pid, SIGKILL);
 }
 
+/* A helper that was killed could not end its run. Without a sandbox, those processes outlive it,
+ * but are still in its session. Until the helper is reaped, no other session can have that id. */
+static void kill_session(pid_t session) {
+    for (int pass = 0, found = 1; found > 0 && pass < KILL_PASSES_MAX; pass++) {
+        g_autoptr(GDir) listing = g_dir_open("/proc", 0, NULL);
+        found = 0;
+        for (const char *name; listing && (name = g_dir_read_name(listing));) {
+            pid_t pid = (pid_t)g_ascii_strtoll(name, NULL, 10);
+            found += pid > 0 && pid != session && getsid(pid) == session && kill(pid, SIGKILL) == 0;
+        }
+    }
+}
+
 static void await_exit(const struct helper_process *helper) {
     struct pollfd exited = {.fd = helper->process, .events = POLLIN};
     helper_resume(helper);
     if (helper->process < 0 || TEMP_FAILURE_RETRY(poll(&exited, 1, HELPER_TIMEOUT_S * 1000)) <= 0)
         helper_kill(helper);
+    siginfo_t end;
+    if (TEMP_FAILURE_RETRY(waitid(P_PID, helper->pid, &end, WEXITED | WNOWAIT)) == 0 &&
+        end.si_code != CLD_EXITED)
+        kill_session(helper->pid);
     TEMP_FAILURE_RETRY(waitpid(helper->pid, NULL, 0));
 }
 
