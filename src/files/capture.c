@@ -5,6 +5,7 @@
 #include "files/parts.h"
 #include "files/store/disk.h"
 #include "files/store/hash.h"
+#include "files/store/room.h"
 #include "job/job.h"
 
 #include <errno.h>
@@ -268,6 +269,8 @@ static void capture_inputs(void *owner) {
 static void on_captured(void *owner) {
     struct capture *capture = owner;
     struct files *files = capture->files;
+    if (g_error_matches(capture->error, FILES_ERROR, FILES_ERROR_NO_ROOM))
+        room_note_lack(files->room);
     if (!files->env.closed && !capture->error)
         files->env.host.put_head(files->env.host_context, &capture->captured.package,
                                  bytes_of(capture->head));

@@ -63,7 +63,7 @@ void files_on_link_closed(struct files *files, link_id link);
 /* The most that a buyer with no files here may have kept. */
 uint64_t files_keep_room(const struct files *files);
 /* Whether other buyers' files take more room than is left, in the quota or on the disk, or
- * something has just failed to fit beside them. */
+ * something has just failed to fit. */
 bool files_room_is_short(const struct files *files);
 /* `on_short` is called whenever files are stored or refused while room is short. It may be called
  * from within any call to this module, and must not call back. NULL removes it. */

@@ -10,6 +10,9 @@
 
 #include <fcntl.h>
 
+/* The grace while room is short, so that forgetting a job soon frees its files. */
+#define SHORT_GRACE_US MINUTE_US
+
 /* A stored package body or output tree, which names further blobs. */
 struct stored_list {
     struct blob_key key;
@@ -30,11 +33,12 @@ struct sweep {
 struct sweep *sweep_begin(struct files *files, int64_t grace_us) {
     /* A buyer saves a page of results only once the slowest of their copies has come. */
     int64_t now_us = MIN(g_get_real_time(), collections_oldest_copy_wall_us(files->collections));
+    bool short_of_room = room_is_short(files->room);
     struct sweep *sweep = g_new(struct sweep, 1);
     *sweep = (struct sweep){
         .files = files,
-        .before_wall_us = now_us - grace_us,
-        .short_of_room = room_is_short(files->room),
+        .before_wall_us = now_us - (short_of_room ? MIN(grace_us, SHORT_GRACE_US) : grace_us),
+        .short_of_room = short_of_room,
         .live = g_tree_new_full(blob_key_order, NULL, g_free, NULL),
         .lists = g_array_new(false, false, sizeof(struct stored_list)),
     };

@@ -3,7 +3,8 @@
  * The host begins a sweep, waits until all rows saved so far are committed, names every package and
  * result that it still needs, over as many turns of the loop as it likes, and finishes the sweep.
  * The other files are then deleted, except those that work has used since the sweep began, or
- * within `grace_us` before. While room is short, other buyers' files get no such grace. */
+ * within `grace_us` before. While room is short, other buyers' files get no such grace, and
+ * this peer's own get at most a minute. */
 #pragma once
 
 #include "base/env.h"

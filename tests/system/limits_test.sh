@@ -163,6 +163,44 @@ test_a_result_needs_no_room_for_a_second_copy() {
     stop_peer buyer
 }
 
+# Runs in a mount namespace of its own. The buyer keeps its jobs on a disk of 32 MiB.
+forget_a_job_to_make_room_for_another() {
+    local old new job=(--keeper self --array 1-4 --output o -- sh -c 'head -c 4M /dev/urandom >o')
+    export SOUK_HOME=$PWD/disk
+    mount -t tmpfs -o size=32m,mode=700 none disk
+    souk join - <invitation
+    souk up --listen 127.0.0.1:0
+    trap 'souk down' EXIT
+    old=$(souk submit "${job[@]}")
+    souk wait "$old"
+    souk fetch "$old" old
+    touch -a -d '2 minutes ago' disk/files/kept/*
+    new=$(souk submit "${job[@]}")
+    until souk status "$new" | grep -q 'no room'; do sleep 0.05; done
+    souk forget "$old"
+    souk wait --timeout 50s "$new"
+    souk fetch "$new" new
+    [[ $(cat new/*/files/o | wc -c) == $((16 << 20)) ]]
+}
+
+test_a_forgotten_job_makes_room_on_a_full_disk() {
+    start_peer seller --sell --slots 1
+    mkdir disk
+    souk invite >invitation 2>/dev/null
+    timeout 120 unshare --map-root-user --mount bash -ec \
+        "$(declare -f forget_a_job_to_make_room_for_another); forget_a_job_to_make_room_for_another"
+    stop_peer seller
+}
+
+test_a_killed_helper_leaves_no_process_without_a_sandbox() {
+    local child
+    start_market 1 --sandbox none
+    child=$(unique_sleep)
+    # The first run kills its helper once it has a grandchild, and the second ends at once.
+    souk run -- sh -c "mkdir $PWD/once || exit 0; $child & kill -9 \$PPID; wait"
+    wait_until processes_number 0 "$child"
+}
+
 # start_small_keeper BUYER...: its quota is 8 MiB.
 start_small_keeper() {
     local buyer

@@ -69,8 +69,8 @@ uint64_t room_for_new_buyer(const struct room *room) {
 
 bool room_is_short(const struct room *room) {
     uint64_t kept = quota_total(room->blobs->quota), held = kept + room->blobs->results_bytes;
-    return held > 0 && (g_get_monotonic_time() < room->lack_until_us ||
-                        kept > room->env->settings.keep_bytes / 2 || held > free_disk(room));
+    return g_get_monotonic_time() < room->lack_until_us ||
+           (held > 0 && (kept > room->env->settings.keep_bytes / 2 || held > free_disk(room)));
 }
 
 void room_watch(struct room *room, void (*on_short)(void *owner), void *owner) {
