@@ -25,6 +25,7 @@ struct node;
 /* What a run will do if it is left alone. It starts out as an instant success. */
 struct run_plan {
     int64_t length_us; /* NEVER_US for one that hangs. */
+    int64_t stop_us;   /* From being told to stop until it has a result. */
     enum outcome outcome;
     uint32_t code;
     uint64_t answer; /* Stands for its output: results agree if their answers do. */

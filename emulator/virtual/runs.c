@@ -168,8 +168,9 @@ void runs_stop(void *context, ticket effect) {
     for (GList *at = node->operations.head; at; at = at->next) {
         struct operation *operation = at->data;
         if (operation->kind == &run_kind && operation->ticket == effect) {
-            mark_stopped((struct run_operation *)operation);
-            operation_schedule(operation, node_now(node));
+            struct run_operation *run = (struct run_operation *)operation;
+            mark_stopped(run);
+            operation_schedule(operation, node_now(node) + run->plan.stop_us);
         }
     }
 }

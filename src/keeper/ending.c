@@ -16,12 +16,12 @@ static void on_delivery_timeout(void *job) {
     abandon_tasks(job);
 }
 
-/* Output that is already on its way gets more time. */
+/* Output that is promised or already on its way gets more time. */
 static void on_report_timeout(void *owner) {
     struct kept_job *job = owner;
     EACH_MEMBER (struct kept_task, task, &job->tasks) {
         const struct seat *stopped = g_queue_peek_head(&task->seats);
-        if (stopped->collecting.ticket == 0)
+        if (stopped->collecting.ticket == 0 && !stopped->stopping)
             kept_task_abandon(task);
     }
     job->stop_timeout = timer_of(on_delivery_timeout, job);

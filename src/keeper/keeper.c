@@ -184,6 +184,7 @@ static const struct {
     [MESSAGE_WILLING] = {on_note, false}, [MESSAGE_HAND_OVER] = {on_hand_over, true},
     [MESSAGE_FOLLOW] = {on_follow, true}, [MESSAGE_COMMAND] = {on_command, true},
     [MESSAGE_RENEW] = {on_renew, false},  [MESSAGE_AWAITS_MEMORY] = {on_seat, true},
+    [MESSAGE_STOPPING] = {on_seat, true},
 };
 
 /* False, after hanging up, if the buyer has since spoken on a newer link. */

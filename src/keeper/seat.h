@@ -15,6 +15,7 @@ struct seat {
     int64_t held_since_us;
     bool ahead;         /* Taken ahead and not yet started. */
     bool awaits_memory; /* Its seller has said so, and it has not started since. */
+    bool stopping;      /* Its seller has said that the result of a STOP will follow. */
     bool started, overdue, unsaved;
 
     /* Set by results.c. */

@@ -53,14 +53,20 @@ static void on_yield(struct seat *seat, const struct message *message) {
                                      .runners = MIN(runners, MIN(message->runners + 1, MAC_MAX))});
 }
 
+static void on_stopping(struct seat *seat, const struct message *message) {
+    (void)message;
+    seat->stopping = true;
+}
+
 static void on_result(struct seat *seat, const struct message *message) {
     results_take(seat, &message->result);
 }
 
 static void (*const handlers[])(struct seat *seat, const struct message *message) = {
-    [MESSAGE_STARTED] = on_started, [MESSAGE_RESUME] = on_resume,
-    [MESSAGE_RELEASE] = on_release, [MESSAGE_YIELD] = on_yield,
-    [MESSAGE_RESULT] = on_result,   [MESSAGE_AWAITS_MEMORY] = on_awaits_memory,
+    [MESSAGE_STARTED] = on_started,   [MESSAGE_RESUME] = on_resume,
+    [MESSAGE_RELEASE] = on_release,   [MESSAGE_YIELD] = on_yield,
+    [MESSAGE_RESULT] = on_result,     [MESSAGE_AWAITS_MEMORY] = on_awaits_memory,
+    [MESSAGE_STOPPING] = on_stopping,
 };
 
 struct verdict_query {
@@ -119,7 +125,7 @@ void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struc
     }
     if (seat == NULL) {
         if (message->type != MESSAGE_STARTED && message->type != MESSAGE_RELEASE &&
-            message->type != MESSAGE_AWAITS_MEMORY)
+            message->type != MESSAGE_AWAITS_MEMORY && message->type != MESSAGE_STOPPING)
             repeat_verdict(queries, session, message);
     } else if (seat_awaits_result(seat)) {
         seat_confirm(seat, session);

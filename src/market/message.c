@@ -178,6 +178,7 @@ static const struct layout {
     [MESSAGE_COMMAND_DONE] = {SENT_BY_KEEPER, ABOUT_JOB, true, command_wire},
     [MESSAGE_UNCONFIRMED] = {SENT_BY_KEEPER, ABOUT_JOB, false, NULL},
     [MESSAGE_AWAITS_MEMORY] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_STOPPING] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
 };
 
 static void message_wire(struct wire *wire, struct message *message) {

@@ -43,6 +43,7 @@ enum message_type {
     MESSAGE_UNCONFIRMED,  /* The keeper holds this job back. Follow it, or have it discarded. */
     /* Seller to keeper. */
     MESSAGE_AWAITS_MEMORY, /* The run cannot start until other runs free their memory. */
+    MESSAGE_STOPPING,      /* It obeys a STOP, but needs longer for the result. */
     MESSAGE_TYPE_COUNT,    /* The type of a message that only a later version knows. */
 };
 

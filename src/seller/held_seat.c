@@ -4,6 +4,8 @@
 
 /* How long a result is kept for a keeper that cannot be reached. */
 #define CLAIM_LIFE_US (14 * DAY_US)
+/* Well within the time that a keeper gives for an answer to STOP. */
+#define SLOW_STOP_US (500 * MILLISECOND_US)
 
 /* Stages. */
 
@@ -20,6 +22,7 @@ static void enter(struct held_seat *seat, enum held_stage stage) {
         seats->claims++;
         seat->connection->claims++;
     }
+    timer_stop(seats->context->env, &seat->slow_stop);
     if (stage != HELD_STOPPING)
         seat->since_us = env_now(seats->context->env);
     seat->stage = stage;
@@ -235,6 +238,19 @@ static void stop_run(struct held_seat *seat) {
     seat->stopped = true;
 }
 
+static void on_slow_stop(void *seat) {
+    tell(seat, (struct message){.type = MESSAGE_STOPPING});
+}
+
+/* What the run has printed is still delivered. Storing much of it takes a while. */
+static void stop_and_deliver(struct held_seat *seat) {
+    if (seat->stopped)
+        return;
+    seat->slow_stop = timer_of(on_slow_stop, seat);
+    timer_start(seat->seats->context->env, &seat->slow_stop, SLOW_STOP_US);
+    stop_run(seat);
+}
+
 /* Ends the seat without telling its keeper. */
 static void drop(struct held_seat *seat) {
     close_row(seat, (struct bytes){0});
@@ -301,7 +317,7 @@ void held_seat_on_message(struct held_seat *seat, const struct message *message,
     if (type == MESSAGE_VERDICT)
         on_verdict(seat, message->receipt, debts);
     else if (type == MESSAGE_STOP && seat->stage == HELD_RUNNING)
-        stop_run(seat); /* What it has printed is still delivered. */
+        stop_and_deliver(seat);
     else if ((type == MESSAGE_STOP || type == MESSAGE_RECALL) && seat->stage == HELD_QUEUED)
         held_seat_release(seat);
     else if (type == MESSAGE_RANK && seat->rank > 0)

@@ -44,6 +44,7 @@ struct held_seat {
     bool saved;       /* It has a claim's row, finished or not. */
     int64_t since_us; /* In this stage. A seat that is stopping keeps the start of its run. */
     struct pending_op run;
+    struct timer slow_stop;
     struct result result; /* Its manifest is owned. */
     int64_t ended_wall_us;
 };

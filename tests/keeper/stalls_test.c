@@ -65,6 +65,29 @@ static void test_a_seller_that_dozed_past_its_lease_hears_of_a_cancellation(void
     assert_within(bed, SECOND_US, testbed_running(bed) == 0);
 }
 
+static void stop_slowly(struct testbed *bed, struct node *node, const struct run_request *request,
+                        struct run_plan *plan) {
+    (void)bed, (void)node;
+    plan->stop_us = request->task == 0 ? 10 * SECOND_US : HOUR_US;
+}
+
+static void test_a_cancellation_waits_a_while_for_output_that_is_slow_to_store(void **state) {
+    struct testbed *bed = story_started(state, 2);
+    bed->adjust_run = stop_slowly;
+    struct id job =
+        testbed_submit(bed, BUYER, BUYER, (struct terms){.task_count = 2, .estimate_us = DAY_US});
+    assert_within(bed, MINUTE_US, testbed_running(bed) == 2);
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
+    assert_ends(bed, 35 * SECOND_US, BUYER, job, JOB_CANCELLED);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, audit_book(bed->audit, &bed->nodes[BUYER], &job)->runs);
+    uint32_t results[2] = {0};
+    for (struct audited_run *run; g_hash_table_iter_next(&each, NULL, (void **)&run);)
+        results[run->row.task] += run->row.has_result;
+    assert_int_equal(results[0], 1);
+    assert_int_equal(results[1], 0);
+}
+
 /* Starts the next run as if its job had no time limit, and never ends it. */
 static void hang_once(struct testbed *bed, struct node *node, const struct run_request *request,
                       struct run_plan *plan) {
@@ -427,6 +450,7 @@ int main(void) {
         STORY(test_an_array_that_lacks_a_quorum_does_not_use_up_its_seller),
         STORY(test_a_peers_own_long_run_never_lapses),
         STORY(test_a_seller_that_dozed_past_its_lease_hears_of_a_cancellation),
+        STORY(test_a_cancellation_waits_a_while_for_output_that_is_slow_to_store),
         STORY(test_a_seller_of_good_name_cannot_hang_past_the_time_limit),
         STORY(test_a_suspect_waits_only_while_a_better_seller_is_about),
         STORY(test_a_suspects_failure_waits_for_the_one_busy_seller),
