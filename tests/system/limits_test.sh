@@ -44,6 +44,15 @@ test_the_sellers_time_limit_is_told_from_the_jobs() {
     assert_fails_with $'time limit: 0.1 s([^,]|$)' --time-limit 100ms -- sleep 600
 }
 
+test_a_job_ends_on_a_seller_that_always_starves_it() {
+    local id shell=$BASHPID
+    taskset -pc "$(ps -o psr= -p "$shell" | xargs)" "$shell" >/dev/null
+    start_market 1 --slots 5 --priority low
+    id=$(souk submit --array 1-5 --time-limit 4s -- bash -c 'while ((SECONDS < 7)); do :; done')
+    wait_until grep -q 'too little processor time' "$(home_of seller1)/peer.log"
+    wait_until job_has "$id" '.tasks.succeeded + .tasks.failed == 5'
+}
+
 test_runs_together_stay_within_the_sellers_memory() {
     start_gated_market 1 --slots 2 --ram 100M
     local id

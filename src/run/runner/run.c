@@ -162,6 +162,8 @@ static void on_executed(void *owner, const struct run_report *report, int overla
     allocation_return(&run->allocation, &run->shared->resources);
     memory_pool_leave(&run->shared->memory, &run->memory);
     mark_time_limit(run);
+    if (report->starved)
+        run_context_note_starved(run->shared, &run->call->id);
     if (report->result.outcome == OUTCOME_STOPPED && !run->stopped) {
         /* The core did not ask for this stop, so the task must be offered again. */
         run->report.result.outcome = OUTCOME_SELLER_FAULT;
@@ -220,6 +222,7 @@ static void complete_spec(struct run *run) {
     /* A validator works for this machine's owner, so it does not give way to the owner's other
      * work. */
     spec->normal_priority = run->judged || run->shared->resources.settings.normal_priority;
+    spec->may_starve = run_context_has_starved(run->shared, &run->call->id);
     spec->input_bytes = input_disk_bytes(run);
     spec->limits.disk_bytes += spec->input_bytes;
 }

@@ -50,3 +50,15 @@ uint64_t run_context_disk_bytes(const struct run_context *shared) {
 void run_context_make_room(struct run_context *shared, uint64_t bytes) {
     image_cache_evict(shared->images, files_make_room(shared->files, bytes));
 }
+
+bool run_context_has_starved(const struct run_context *shared, const struct id *job) {
+    for (unsigned i = 0; i < MIN(shared->starved_count, STARVED_JOBS_MAX); i++)
+        if (id_equal(&shared->starved_jobs[i], job))
+            return true;
+    return false;
+}
+
+void run_context_note_starved(struct run_context *shared, const struct id *job) {
+    if (!run_context_has_starved(shared, job))
+        shared->starved_jobs[shared->starved_count++ % STARVED_JOBS_MAX] = *job;
+}

@@ -6,6 +6,8 @@
 #include "run/runner/memory_pool.h"
 #include "run/slurm/backend.h"
 
+enum { STARVED_JOBS_MAX = 64 };
+
 struct run_context {
     struct event_base *base;
     struct files *files;
@@ -16,6 +18,8 @@ struct run_context {
     struct folder_pool *folders;
     struct image_cache *images;
     struct slurm_backend *slurm;
+    struct id starved_jobs[STARVED_JOBS_MAX]; /* A ring. */
+    unsigned starved_count;
     bool overlay_refused; /* Set by run.c once an overlay has failed. Large inputs are then copied.
                            */
 };
@@ -33,3 +37,8 @@ void run_context_clear(struct run_context *shared);
 uint64_t run_context_disk_bytes(const struct run_context *shared);
 /* Evicts unused cached files, and then unused images, so that `bytes` become free. */
 void run_context_make_room(struct run_context *shared, uint64_t bytes);
+
+/* A starved run is given up so that another seller can take its task. If that job comes back, there
+ * may be no other, and giving up again would keep the job from ever ending. */
+void run_context_note_starved(struct run_context *shared, const struct id *job);
+bool run_context_has_starved(const struct run_context *shared, const struct id *job);

@@ -262,7 +262,8 @@ struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct s
     sandbox->owner = owner;
     sandbox->stopping = false;
     int64_t longest_us = spec.limits.time_us * (spec.normal_priority ? 1 : SLOWDOWN_MAX);
-    watch(sandbox, longest_us ? longest_us / G_USEC_PER_SEC + CLEAN_UP_S : 0);
+    bool is_bounded = longest_us > 0 && (spec.normal_priority || !spec.may_starve);
+    watch(sandbox, is_bounded ? longest_us / G_USEC_PER_SEC + CLEAN_UP_S : 0);
     return sandbox;
 }
 

@@ -43,6 +43,7 @@ struct run_spec {
     bool normal_priority;
     bool has_own_network; /* The sandbox has a network namespace to itself. */
     bool wants_usage;
+    bool may_starve; /* It is not given up, however much it is slowed. */
     uint32_t string_bytes;
 };
 
@@ -66,6 +67,7 @@ struct run_report {
     struct result result; /* Without files. */
     bool overlay_refused; /* Nothing ran: the folder's file system does not support overlays. */
     bool network_used;    /* The run left state in the sandbox's own network namespace. */
+    bool starved;         /* It was given up for that. */
     uint8_t clean;        /* Of enum clean. */
     struct stream_report streams[RUN_STREAMS];
 };

@@ -151,12 +151,14 @@ static int64_t deadline_us(const struct meter *meter) {
 
 static void enforce_time_limit(struct meter *meter, int64_t now_us) {
     int64_t limit_us = meter->limits->time_us, elapsed_us = now_us - meter->started_us;
-    if (now_us >= deadline_us(meter))
+    if (now_us >= deadline_us(meter)) {
         report_fail(meter->report, OUTCOME_TIME_LIMIT, "%g s", (double)limit_us / 1e6);
-    else if (elapsed_us >= MAX(limit_us, STARVED_AFTER_US) &&
-             elapsed_us / SLOWDOWN_MAX > elapsed_us - meter->starved_us)
+    } else if (!meter->spec->may_starve && elapsed_us >= MAX(limit_us, STARVED_AFTER_US) &&
+               elapsed_us / SLOWDOWN_MAX > elapsed_us - meter->starved_us) {
+        meter->report->starved = true;
         report_fail(meter->report, OUTCOME_SELLER_FAULT,
                     "other work on the seller left it too little processor time");
+    }
 }
 
 int64_t meter_check(struct meter *meter) {
