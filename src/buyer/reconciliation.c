@@ -155,7 +155,8 @@ void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bo
         .opened_wall_us = env_wall(jobs->outbox->env),
         .taken_back = taken_back,
         .collected = job->collected,
-        .paid = job->progress.paid,
+        /* A keeper that has lost changes does not count what they paid against the budget. */
+        .paid = job->forked ? 0 : job->progress.paid,
         .history = job->history,
     };
     struct reconciliation *reconciliation = reconciliation_new(jobs, &row);

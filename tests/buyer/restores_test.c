@@ -61,6 +61,20 @@ static void test_what_an_unnoticed_restore_pays_twice_is_overspend(void **state)
     assert_int_equal(audit_earned(bed->audit, &bed->nodes[FIRST_SELLER]), TASKS + lost);
 }
 
+static void test_taking_a_job_back_from_a_restored_keeper_books_all_that_it_paid(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = outrun_the_backup(bed);
+    testbed_restore(bed, KEEPER, false);
+    pause_seller(bed, false);
+    assert_ends(bed, HOUR_US, KEEPER, job, JOB_SUCCEEDED);
+
+    node_start(&bed->nodes[BUYER]);
+    assert_within(bed, MINUTE_US, audit_book(bed->audit, &bed->nodes[BUYER], &job)->job.forked);
+    testbed_take_back(bed, BUYER, &job);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    assert_comes_to_rest(bed);
+}
+
 static void test_a_job_that_is_newer_than_the_backup_is_handed_over_again(void **state) {
     struct testbed *bed = story_started(state, 1);
     testbed_back_up(bed, KEEPER);
@@ -158,6 +172,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_a_restored_keeper_waits_for_the_buyer_and_pays_nothing_twice),
         STORY(test_what_an_unnoticed_restore_pays_twice_is_overspend),
+        STORY(test_taking_a_job_back_from_a_restored_keeper_books_all_that_it_paid),
         STORY(test_a_job_that_is_newer_than_the_backup_is_handed_over_again),
         STORY(test_a_job_that_has_ended_since_the_backup_is_not_run_again),
         STORY(test_a_cancellation_that_the_keeper_has_lost_is_repeated),
