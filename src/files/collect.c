@@ -6,6 +6,7 @@
 #include "files/store/quota.h"
 #include "files/transfer/package_cache.h"
 #include "files/transfer/retrieval.h"
+#include "util/log.h"
 
 struct collections {
     GQueue judgings;
@@ -70,7 +71,7 @@ static void finish_and_free(void *owner, const GError *error) {
     bool is_package = collection->kind == COLLECT_PACKAGE;
     char job[ID_TEXT_SIZE];
     if (error && status != COLLECT_BROKEN)
-        g_message("job %.12s: not taking %s: %s", id_to_text(&collection->call->id, job),
+        log_fault("job %.12s: not taking %s: %s", id_to_text(&collection->call->id, job),
                   is_package ? "its files" : "a result", error->message);
     if (!files->env.closed && !error && is_package)
         files->env.host.put_head(files->env.host_context, &collection->call->terms.package,
