@@ -104,6 +104,27 @@ static void meet_liar(struct testbed *bed, struct random *random) {
     expect_success(bed, BUYER, &job, "one liar");
 }
 
+/* The keeper goes back to a backup while the buyer is away. If it cannot tell, it makes more
+ * changes than it has lost, so that their number does not give it away. */
+static void meet_restored_keeper(struct testbed *bed, struct random *random) {
+    uint32_t slots = count_slots(bed);
+    struct terms terms = {
+        .task_count = 8 * slots, .mac = 1 + random_below(random, 2), .estimate_us = 20 * SECOND_US};
+    struct id job = testbed_submit(bed, BUYER, KEEPER, terms);
+    testbed_until(bed, testbed_progress(bed, BUYER, &job).succeeded > 0, HOUR_US);
+    testbed_back_up(bed, KEEPER);
+    /* One seller lags in the lost history only, so the two settle tasks in different orders. */
+    struct machine_script *script = &bed->members[FIRST_SELLER].script, usual = *script;
+    script->slowdown = 30;
+    testbed_until(bed, testbed_progress(bed, BUYER, &job).succeeded >= 4 * slots, HOUR_US);
+    *script = usual;
+    node_stop(&bed->nodes[BUYER], NODE_OFF);
+    testbed_restore(bed, KEEPER, random_chance(random, 0.25));
+    testbed_until(bed, testbed_progress(bed, KEEPER, &job).state != JOB_OPEN, 20 * MINUTE_US);
+    node_start(&bed->nodes[BUYER]);
+    expect_success(bed, BUYER, &job, "a restored keeper");
+}
+
 /* Waits. */
 
 static void set_cause(struct testbed *bed, enum wait_cause cause, bool holds) {
@@ -217,7 +238,7 @@ static void meet_hostile_peer(struct testbed *bed, struct random *random) {
 void encounter_one(struct testbed *bed, struct random *random) {
     static void (*const encounters[])(struct testbed * bed, struct random * random) = {
         meet_failing_stranger, meet_breaking_seller, meet_liar,         meet_cause_to_wait,
-        meet_hostile_peer,     meet_hostile_peer,    meet_hostile_peer,
+        meet_hostile_peer,     meet_hostile_peer,    meet_hostile_peer, meet_restored_keeper,
     };
     bed->adjust_run = NULL;
     bed->after_turn = NULL;

@@ -1,5 +1,6 @@
-/* What a calm market meets at the end of a seed: one broken or hostile peer, or one cause to wait.
- * No work that does not depend on it may suffer, and `status` must give the true reason. */
+/* What a calm market meets at the end of a seed: one broken, restored or hostile peer, or one cause
+ * to wait. No work that does not depend on it may suffer, and `status` must give the true reason.
+ */
 #pragma once
 
 #include "tests/simulation/testbed.h"
