@@ -2,16 +2,9 @@
  * names, so that knowing a hash never opens another buyer's file. */
 #pragma once
 
-#include "base/id.h"
+#include "market/blob.h"
 
 enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE };
-/* Far above any disk, and low enough that sums of sizes cannot overflow. */
-#define BLOB_BYTES_MAX (UINT64_C(1) << 42)
-
-struct blob {
-    struct id id;
-    uint64_t size;
-};
 
 struct blob_key {
     struct public_key buyer;

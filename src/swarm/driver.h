@@ -1,0 +1,35 @@
+/* What the swarm asks of the world. It chooses which chunk comes from whom, and the driver moves,
+ * checks and stores the bytes. Links are dialled and messages sent through market/driver.h.
+ *
+ * `download` is what the driver gave to swarm_fetch. No function here calls back into the core
+ * before it returns. */
+#pragma once
+
+#include "market/blob.h"
+#include "market/driver.h"
+
+enum delivery {
+    DELIVERED,       /* Checked and stored, or found to be stored already. */
+    DELIVERED_WRONG, /* It does not match its hash. */
+    UNDELIVERED,     /* The source refused or lacks it, or the link broke. */
+};
+
+enum fetch_end {
+    FETCH_DONE,     /* Every chunk is stored. */
+    FETCH_FAILED,   /* The origin has failed to deliver. */
+    FETCH_FROM_URL, /* No peer will deliver it: download it, and then call swarm_share. */
+};
+
+struct swarm_driver {
+    /* Gets ready to check and store the chunks of a blob of `size` bytes, with their hashes from
+     * `link`. Completes with swarm_on_prepared, and is not repeated once that has succeeded. */
+    void (*prepare)(void *context, void *download, link_id link, uint64_t size);
+    /* Completes with swarm_on_chunk. A chunk may be on its way from two links at once. */
+    void (*get_chunk)(void *context, void *download, link_id link, uint32_t chunk);
+    /* Nothing more is asked for, and completions are ignored. The driver still frees the fetch. */
+    void (*end_fetch)(void *context, void *download, enum fetch_end end);
+};
+
+struct swarm_settings {
+    bool uploads; /* Whether this peer passes on to other sellers what it has fetched. */
+};
