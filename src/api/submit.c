@@ -68,7 +68,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
 
 static void capture(struct exchange *exchange) {
     const struct job *job = exchange->state;
-    files_capture(daemon_files(exchange->daemon), job, on_captured, exchange);
+    files_capture(daemon_files(exchange->daemon), job, NULL, on_captured, exchange);
 }
 
 void post_job(struct exchange *exchange) {

@@ -19,6 +19,7 @@ struct capture {
     struct files *files;
     const struct recipe *recipe;
     const char *folder_path;
+    _Atomic uint64_t *done_bytes;
     capture_done *done;
     void *owner;
     struct captured captured;
@@ -236,7 +237,8 @@ static void seal(struct capture *capture, struct blob_batch *batch) {
 static void try_capture(struct capture *capture) {
     struct blob_batch batch = {.blobs = &capture->files->blobs,
                                .buyer = capture->files->blobs.self,
-                               .pins = &capture->pins};
+                               .pins = &capture->pins,
+                               .done_bytes = capture->done_bytes};
     capture->stamps = g_array_new(false, false, sizeof(struct file_stamp));
     struct packer_rules rules = {
         .bytes_max = UINT64_MAX, .disposable_folder = -1, .stamps = capture->stamps};
@@ -282,12 +284,14 @@ static void on_captured(void *owner) {
     g_free(capture);
 }
 
-void files_capture(struct files *files, const struct job *job, capture_done *done, void *owner) {
+void files_capture(struct files *files, const struct job *job, _Atomic uint64_t *done_bytes,
+                   capture_done *done, void *owner) {
     struct capture *capture = g_new(struct capture, 1);
     *capture = (struct capture){
         .files = files,
         .recipe = job->recipe,
         .folder_path = job->folder ? job->folder : "",
+        .done_bytes = done_bytes,
         .done = done,
         .owner = owner,
         .pins.table = files->blobs.pins,

@@ -14,5 +14,7 @@ struct captured {
 typedef void capture_done(void *owner, const struct captured *captured, const GError *error);
 
 /* `job` must last until `done`. By then the files are durable, and the head has been handed to
- * put_head. */
-void files_capture(struct files *files, const struct job *job, capture_done *done, void *owner);
+ * put_head. `done_bytes`, unless NULL, must last as long, and says how much of the inputs has been
+ * read. */
+void files_capture(struct files *files, const struct job *job, _Atomic uint64_t *done_bytes,
+                   capture_done *done, void *owner);

@@ -314,8 +314,8 @@ bool task_files_open_image(struct task_files *task, struct task_file *file, GErr
 
 void task_files_gather(struct task_files *task, const struct gather_request *request,
                        struct result *result) {
-    struct blob_batch batch = {&task->files->blobs, task->call->buyer, &task->interrupted,
-                               &task->pins, NULL};
+    struct blob_batch batch = {
+        &task->files->blobs, task->call->buyer, &task->interrupted, &task->pins, NULL, NULL};
     g_bytes_unref(task->manifest);
     task->manifest = gather_result(&batch, task->task.outputs, task->untouched, request, result);
     batch_clear(&batch);

@@ -201,7 +201,7 @@ const struct call *rig_try_submit(struct rig *rig, const char *text, struct outc
     call.terms.requirements = (struct bytes){0};
     *note = (struct outcome_note){0};
     struct submitting submitting = {note, &call.terms};
-    files_capture(rig->nodes[BUYER].files, job, on_captured, &submitting);
+    files_capture(rig->nodes[BUYER].files, job, NULL, on_captured, &submitting);
     rig_wait(rig, &note->done);
     job_free(job);
     return note->failed ? NULL : rig_copy_call(rig, &call);

@@ -72,6 +72,7 @@ static bool take_file(struct blob_batch *batch, int file, uint64_t size, int cop
         .to = {copy, gauge_for(&batch->blobs->gauge, size)},
         .hash = hash,
         .will_sync = true,
+        .done_bytes = batch->done_bytes,
     };
     if (!file_copy_run(copying, size))
         return false;

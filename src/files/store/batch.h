@@ -7,9 +7,10 @@
 struct blob_batch {
     struct blobs *blobs;
     struct public_key buyer;
-    const atomic_bool *stop; /* May be NULL. */
-    struct pins *pins;       /* Each blob is pinned here before it becomes durable. */
-    GArray *written;         /* NULL at first. */
+    const atomic_bool *stop;      /* May be NULL. */
+    struct pins *pins;            /* Each blob is pinned here before it becomes durable. */
+    GArray *written;              /* NULL at first. */
+    _Atomic uint64_t *done_bytes; /* As in struct file_copy, for the files that are read. */
 };
 
 bool batch_add_bytes(struct blob_batch *batch, struct bytes bytes, struct blob *blob,

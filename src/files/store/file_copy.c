@@ -50,6 +50,8 @@ static bool step(const struct file_copy *copying, struct chunk_hasher *hashing, 
         return false;
     }
     chunk->size = size;
+    if (copying->done_bytes)
+        *copying->done_bytes += size;
     if (hashing->hasher)
         g_thread_pool_push(hashing->hasher, chunk, NULL);
     else

@@ -16,6 +16,7 @@ struct file_copy {
     struct copy_end to; /* An empty file, readable if there is a hash; or -1 for no copy. */
     EVP_MD_CTX *hash;   /* Of what the copy holds, even if the original changes. May be NULL. */
     bool will_sync;     /* Starts writeback early, so that the sync has little to wait for. */
+    _Atomic uint64_t *done_bytes; /* Grows as it goes, for another thread to show. May be NULL. */
 };
 
 /* Takes the first `size` bytes, sharing blocks where the file system can. A failure leaves its

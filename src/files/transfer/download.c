@@ -276,3 +276,7 @@ struct blob_download *download_start(struct downloader *downloader,
 void download_stop(struct blob_download *download) {
     give_up(download, g_error_new_literal(FILES_ERROR, FILES_ERROR_BROKEN, "no longer wanted"));
 }
+
+uint64_t download_done_bytes(const struct blob_download *download) {
+    return download->received;
+}

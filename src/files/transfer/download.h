@@ -22,3 +22,5 @@ struct blob_download *download_start(struct downloader *downloader,
                                      bool will_sync, download_done *done, void *owner);
 /* `done` is still called, once the file is no longer being written. */
 void download_stop(struct blob_download *download);
+/* How much of the blob is here, with what an earlier download left. */
+uint64_t download_done_bytes(const struct blob_download *download);

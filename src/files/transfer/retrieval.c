@@ -300,6 +300,29 @@ void retrieval_start(struct retrieval *retrieval, retrieval_done *done, void *ow
     workers_defer(retrieval->retriever->env->workers, &retrieval->step, advance, retrieval);
 }
 
+static struct byte_progress progress_of(const struct needed_file *file, bool looked_up) {
+    const struct file_fetch *fetch = file->fetch;
+    if (fetch && fetch->url_download)
+        return url_download_progress(fetch->url_download);
+    if (fetch && fetch->download)
+        return (struct byte_progress){download_done_bytes(fetch->download), file->blob.size};
+    return (struct byte_progress){looked_up && !fetch ? file->blob.size : 0, file->blob.size};
+}
+
+struct byte_progress retrieval_progress(const struct retrieval *retrieval) {
+    struct byte_progress sum = {0};
+    bool total_known = true;
+    for (unsigned i = 0; i < retrieval->needed->len; i++) {
+        const struct needed_file *file = retrieval->needed->pdata[i];
+        bool looked_up = i < retrieval->started;
+        struct byte_progress one = progress_of(file, looked_up);
+        sum.done_bytes += one.done_bytes;
+        sum.total_bytes += one.total_bytes;
+        total_known &= !file->url || one.total_bytes > 0 || (looked_up && !file->fetch);
+    }
+    return (struct byte_progress){sum.done_bytes, total_known ? sum.total_bytes : 0};
+}
+
 const struct blob *retrieval_blob(const struct retrieval *retrieval, unsigned position) {
     return &((const struct needed_file *)retrieval->needed->pdata[position])->blob;
 }

@@ -2,6 +2,7 @@
  * retrievals need is fetched once. If that fails, the next one tries its own source. */
 #pragma once
 
+#include "base/byte_progress.h"
 #include "files/store/room.h"
 #include "files/transfer/download.h"
 
@@ -28,6 +29,9 @@ unsigned retrieval_add_url(struct retrieval *retrieval, const char *url, const s
                            uint64_t bytes_max);
 /* Gets what has been added since the last start. */
 void retrieval_start(struct retrieval *retrieval, retrieval_done *done, void *owner);
+/* Of all that has been added. The total is not known while a URL's size is not. It looks at every
+ * file, so it is for asking a few times a second. */
+struct byte_progress retrieval_progress(const struct retrieval *retrieval);
 
 /* After success: */
 

@@ -24,12 +24,14 @@ struct url_download {
     atomic_bool stopped;
     struct blob content; /* What the file holds so far. */
     uint64_t bytes_received;
+    _Atomic uint64_t done_bytes, total_bytes; /* For the loop to read while the worker runs. */
     GError *error;
 
     /* Only while the worker runs. */
     struct http http;
     int file;
     EVP_MD_CTX *hash;
+    uint64_t resumed_at;  /* What the file held before this request. */
     uint64_t furthest;    /* The most that the file has held. */
     char *tag, *last_tag; /* The strong ETag of what it holds, and of the last reply; or NULL. */
     uint64_t whole_size;  /* By the last reply's Content-Range; 0 if it does not say. */
@@ -59,6 +61,15 @@ static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_
                              : socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
 }
 
+/* The reply's length does not count what the file held before it. */
+static void note_progress(struct url_download *download) {
+    curl_off_t length = -1;
+    curl_easy_getinfo(download->http.curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    download->done_bytes = download->content.size;
+    download->total_bytes =
+        length < 0 ? 0 : download->resumed_at + MIN((uint64_t)length, BLOB_BYTES_MAX);
+}
+
 static size_t take_bytes(char *data, size_t one, size_t size, void *owner) {
     (void)one;
     struct url_download *download = owner;
@@ -72,6 +83,7 @@ static size_t take_bytes(char *data, size_t one, size_t size, void *owner) {
     EVP_DigestUpdate(download->hash, data, size);
     download->content.size += size;
     download->bytes_received += size;
+    note_progress(download);
     return size;
 }
 
@@ -113,6 +125,7 @@ static bool request_rest(struct url_download *download, GError **error) {
     g_autoptr(GError) failure = NULL;
     download->guarded = false;
     download->whole_size = 0;
+    download->resumed_at = download->content.size;
     g_clear_pointer(&download->last_tag, g_free);
     curl_easy_setopt(download->http.curl, CURLOPT_RESUME_FROM_LARGE,
                      (curl_off_t)download->content.size);
@@ -252,4 +265,8 @@ struct url_download *url_download_start(struct files_environment *env, struct bl
 
 void url_download_stop(struct url_download *download) {
     download->stopped = true;
+}
+
+struct byte_progress url_download_progress(const struct url_download *download) {
+    return (struct byte_progress){download->done_bytes, download->total_bytes};
 }

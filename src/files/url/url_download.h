@@ -1,6 +1,7 @@
 /* Downloads one input from a URL into cache/, connecting only where address_guard.h allows. */
 #pragma once
 
+#include "base/byte_progress.h"
 #include "files/environment.h"
 #include "files/store/blobs.h"
 
@@ -17,3 +18,4 @@ struct url_download *url_download_start(struct files_environment *env, struct bl
                                         url_download_done *done, void *owner);
 /* `done` is still called. */
 void url_download_stop(struct url_download *download);
+struct byte_progress url_download_progress(const struct url_download *download);
