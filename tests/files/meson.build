@@ -7,6 +7,7 @@ unit_tests += {
   'files/outputs': [files_rig],
   'files/package/formats': [files_rig],
   'files/store/bulk_io': [files_rig],
+  'files/store/chunk_hashes': [files_rig],
   'files/store/draft': [files_rig],
   'files/store/full_disk': [files_rig],
   'files/transfer/transfer': [files_rig],

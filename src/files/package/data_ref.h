@@ -20,10 +20,6 @@ static inline uint64_t data_ref_stored_size(const struct data_ref *ref) {
     return ref->stored ? ref->blob.size : 0;
 }
 
-static inline struct bytes bytes_of(GBytes *bytes) {
-    return (struct bytes){g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)};
-}
-
 void blob_wire(struct wire *wire, struct blob *blob);
 void data_ref_wire(struct wire *wire, struct data_ref *ref, uint64_t size_max);
 

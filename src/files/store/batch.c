@@ -40,6 +40,11 @@ static int create_file(struct blob_batch *batch, uint64_t size, GError **error) 
     return file;
 }
 
+static void finish_hash(struct blob_batch *batch, struct chunk_hasher *hasher, struct blob *blob) {
+    g_autoptr(GBytes) hashes = chunk_hasher_finish(hasher, blob);
+    blobs_remember_hashes(batch->blobs, &(struct blob_key){batch->buyer, blob->id}, hashes);
+}
+
 bool batch_add_bytes(struct blob_batch *batch, struct bytes bytes, struct blob *blob,
                      GError **error) {
     CLOSING int file = create_file(batch, bytes.size, error);
@@ -48,7 +53,9 @@ bool batch_add_bytes(struct blob_batch *batch, struct bytes bytes, struct blob *
     if (!disk_write(file, bytes))
         return files_fail_on_disk(error, "cannot write to the file store");
     disk_start_writeback(file);
-    *blob = (struct blob){hash_of(bytes), bytes.size};
+    g_autoptr(chunk_hasher) hasher = chunk_hasher_new(bytes.size);
+    chunk_hasher_add(hasher, bytes);
+    finish_hash(batch, hasher, blob);
     last_written(batch)->id = blob->id;
     return true;
 }
@@ -64,19 +71,19 @@ static bool fail_to_copy(const struct blob_batch *batch, const char *path, GErro
 /* `copy` is -1 to hash only. */
 static bool take_file(struct blob_batch *batch, int file, uint64_t size, int copy,
                       struct blob *blob) {
-    g_autoptr(EVP_MD_CTX) hash = hash_new();
+    g_autoptr(chunk_hasher) hasher = chunk_hasher_new(size);
     struct file_copy copying = {
         .blobs = batch->blobs,
         .stop = batch->stop,
         .from = {file, NULL},
         .to = {copy, gauge_for(&batch->blobs->gauge, size)},
-        .hash = hash,
+        .hasher = hasher,
         .will_sync = true,
         .done_bytes = batch->done_bytes,
     };
     if (!file_copy_run(copying, size))
         return false;
-    *blob = (struct blob){hash_finish(hash), size};
+    finish_hash(batch, hasher, blob);
     return true;
 }
 

@@ -4,6 +4,8 @@
 
 #include "market/blob.h"
 
+#include <glib.h>
+
 enum { BLOB_NAME_SIZE = 2 * ID_TEXT_SIZE };
 
 struct blob_key {
@@ -15,3 +17,7 @@ int blob_key_order(const void *a, const void *b, void *unused);
 /* Returns `name`. */
 const char *blob_name(const struct blob_key *key, char name[static BLOB_NAME_SIZE]);
 bool blob_key_from_name(const char *name, struct blob_key *key);
+
+static inline struct bytes bytes_of(GBytes *bytes) {
+    return (struct bytes){g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)};
+}

@@ -1,6 +1,8 @@
 #include "files/store/blobs.h"
 
+#include "files/store/chunk_hashes.h"
 #include "files/store/disk.h"
+#include "files/store/hash_lists.h"
 #include "files/store/pins.h"
 #include "files/store/quota.h"
 
@@ -25,8 +27,11 @@ static void empty_folder(int folder) {
 
 bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
                 GError **error) {
-    *blobs = (struct blobs){.kept = -1, .results = -1, .cache = -1, .staging = -1, .self = *self};
+    *blobs = (struct blobs){
+        .kept = -1, .results = -1, .cache = -1, .hashes = -1, .staging = -1, .self = *self};
     g_mutex_init(&blobs->recounting);
+    for (size_t i = 0; i < REHASH_LOCKS; i++)
+        g_mutex_init(&blobs->rehashing[i]);
     blobs->pins = pin_table_new();
     blobs->quota = quota_new();
     CLOSING int store = open_folder(AT_FDCWD, folder);
@@ -34,8 +39,10 @@ bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key
         (blobs->kept = open_folder(store, "kept")) < 0 ||
         (blobs->results = open_folder(store, "results")) < 0 ||
         (blobs->cache = open_folder(store, "cache")) < 0 ||
+        (blobs->hashes = open_folder(store, "hashes")) < 0 ||
         (blobs->staging = open_folder(store, "new")) < 0 || fsync(store) != 0)
         return files_fail_on_disk(error, "cannot open the file store %s", folder);
+    blobs->hash_lists = hash_lists_new(blobs->hashes);
     empty_folder(blobs->staging);
     return true;
 }
@@ -45,6 +52,10 @@ void blobs_close(struct blobs *blobs) {
     disk_close(&blobs->cache);
     disk_close(&blobs->staging);
     disk_close(&blobs->results);
+    disk_close(&blobs->hashes);
+    g_clear_pointer(&blobs->hash_lists, hash_lists_free);
+    for (size_t i = 0; i < REHASH_LOCKS; i++)
+        g_mutex_clear(&blobs->rehashing[i]);
     pin_table_free(blobs->pins);
     quota_free(blobs->quota);
     g_mutex_clear(&blobs->recounting);
@@ -132,6 +143,68 @@ GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError 
     return g_mapped_file_get_bytes(mapped);
 }
 
+void blobs_remember_hashes(struct blobs *blobs, const struct blob_key *key, GBytes *hashes) {
+    hash_lists_put(blobs->hash_lists, key, hashes);
+}
+
+static GBytes *fail_as_damaged(const struct blob_key *key, GError **error) {
+    char name[BLOB_NAME_SIZE];
+    files_fail(error, FILES_ERROR_INVALID, "file %.12s is damaged in this peer's store",
+               blob_name(key, name) + ID_TEXT_SIZE);
+    return NULL;
+}
+
+static GBytes *rehash(struct blobs *blobs, const struct blob_key *key, uint64_t size,
+                      GError **error) {
+    CLOSING int file = blobs_open(blobs, key, error);
+    struct stat status;
+    if (file < 0)
+        return NULL;
+    if (fstat(file, &status) != 0 || (uint64_t)status.st_size != size)
+        return fail_as_damaged(key, error);
+    g_autoptr(chunk_hasher) hasher = chunk_hasher_new(size);
+    for (uint64_t done = 0; done < size; done += BULK_STEP_BYTES) {
+        struct bytes piece = {bulk_scratch(), MIN(size - done, (uint64_t)BULK_STEP_BYTES)};
+        if (!blobs_may_continue(blobs, NULL, error))
+            return NULL;
+        if (disk_read(file, bulk_scratch(), piece.size, done) != (ssize_t)piece.size) {
+            files_fail_on_disk(error, "cannot read the file store");
+            return NULL;
+        }
+        chunk_hasher_add(hasher, piece);
+    }
+    struct blob found;
+    g_autoptr(GBytes) hashes = chunk_hasher_finish(hasher, &found);
+    return id_equal(&found.id, &key->id) ? g_steal_pointer(&hashes) : fail_as_damaged(key, error);
+}
+
+static GBytes *remembered_hashes(struct blobs *blobs, const struct blob_key *key, uint64_t size) {
+    g_autoptr(GBytes) hashes = hash_lists_get(blobs->hash_lists, key);
+    bool fits = hashes && g_bytes_get_size(hashes) == chunk_hashes_size(size);
+    return fits ? g_steal_pointer(&hashes) : NULL;
+}
+
+GBytes *blobs_hashes(struct blobs *blobs, const struct blob_key *key, uint64_t size,
+                     GError **error) {
+    if (chunk_hashes_size(size) == 0)
+        return g_bytes_new(NULL, 0);
+    GBytes *hashes = remembered_hashes(blobs, key, size);
+    if (hashes)
+        return hashes;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker =
+        g_mutex_locker_new(&blobs->rehashing[key->id.bytes[0] % REHASH_LOCKS]);
+    uint64_t stored_size = 0;
+    bool durable = blobs_find(blobs, key, &stored_size) >= 0 && stored_size == size;
+    if ((hashes = remembered_hashes(blobs, key, size)) ||
+        (durable && (hashes = hash_lists_load(blobs->hash_lists, key, size))) ||
+        !(hashes = rehash(blobs, key, size, error)))
+        return hashes;
+    hash_lists_put(blobs->hash_lists, key, hashes);
+    if (durable)
+        hash_lists_save(blobs->hash_lists, key, size);
+    return hashes;
+}
+
 void blobs_new_name(struct blobs *blobs, char name[static STAGED_NAME_SIZE]) {
     g_snprintf(name, STAGED_NAME_SIZE, "%" PRIu64, ++blobs->serial);
 }
@@ -184,6 +257,7 @@ bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const
     }
     count(blobs, key, from, -status.st_size);
     count(blobs, key, to, status.st_size);
+    hash_lists_save(blobs->hash_lists, key, status.st_size);
     return true;
 }
 
@@ -202,6 +276,7 @@ bool blobs_drop(struct blobs *blobs, const struct blob_key *key, int folder,
         !pin_table_unlink(blobs->pins, key, folder, name))
         return false;
     count(blobs, key, folder, -status.st_size);
+    hash_lists_delete(blobs->hash_lists, key);
     return true;
 }
 

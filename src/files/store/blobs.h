@@ -3,6 +3,7 @@
  *   kept/     whole and durable; deleted by a sweep once no row names it
  *   results/  the same, but made here for another buyer, and so outside the keeper's quota
  *   cache/    fetched from others; not synced and perhaps partial, so hashed again after a restart
+ *   hashes/   the chunk hashes of large durable blobs; not synced, and deleted with the blob
  *   new/      being written; emptied at start
  *
  * Everything here blocks, and may be called from any thread. */
@@ -15,17 +16,19 @@
 
 #include <sys/stat.h>
 
-enum { STAGED_NAME_SIZE = 24, SEEN_FILES = 1024 };
+enum { STAGED_NAME_SIZE = 24, SEEN_FILES = 1024, REHASH_LOCKS = 64 };
 /* Deletes idle cached files of at least `bytes` in all, or none if there are too few. */
 typedef bool blob_evictor(void *owner, uint64_t bytes);
 
 /* Only blobs.c changes it. */
 struct blobs {
-    int kept, results, cache, staging; /* The open folders. `staging` is new/. */
+    int kept, results, cache, hashes, staging; /* The open folders. `staging` is new/. */
     struct public_key self;
     struct stat home; /* The folder around the store, which holds this peer's keys. */
     struct pin_table *pins;
     struct quota *quota; /* Of other buyers' files in kept/. */
+    struct hash_lists *hash_lists;
+    GMutex rehashing[REHASH_LOCKS]; /* So that those who want the same list wait for one pass. */
     struct disk_gauge gauge;
     atomic_bool closing;
     _Atomic uint64_t own_bytes, results_bytes, serial;
@@ -62,6 +65,14 @@ int blobs_find(const struct blobs *blobs, const struct blob_key *key, uint64_t *
 /* A read-only descriptor, or -1. */
 int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **error);
 GBytes *blobs_map(const struct blobs *blobs, const struct blob_key *key, GError **error);
+
+/* Notes a blob's list of chunk hashes (see chunk_hashes.h), which must be known to be right: it was
+ * computed here, or all of the blob's chunks have matched it. This touches no disk. */
+void blobs_remember_hashes(struct blobs *blobs, const struct blob_key *key, GBytes *hashes);
+/* The list of a whole blob of that size, which the caller owns. If it is not remembered, the file
+ * is read, and one that is missing, short or corrupt is FILES_ERROR_INVALID. */
+GBytes *blobs_hashes(struct blobs *blobs, const struct blob_key *key, uint64_t size,
+                     GError **error);
 
 /* A name for a file in new/ that no other has. */
 void blobs_new_name(struct blobs *blobs, char name[static STAGED_NAME_SIZE]);

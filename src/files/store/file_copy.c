@@ -22,21 +22,24 @@ struct copy_chunk {
 };
 
 /* Hashing is slower than copying, so a long file's chunks are hashed on a thread of their own. */
-struct chunk_hasher {
+struct copy_hashing {
     EVP_MD_CTX *hash;
+    struct chunk_hasher *chunks;
     GThreadPool *hasher; /* NULL to hash in turn. */
     GAsyncQueue *spare;  /* Of chunks. */
 };
 
 static void hash_chunk(void *item, void *owner) {
     struct copy_chunk *chunk = item;
-    struct chunk_hasher *hashing = owner;
+    struct copy_hashing *hashing = owner;
     if (hashing->hash)
         EVP_DigestUpdate(hashing->hash, chunk->bytes, chunk->size);
+    if (hashing->chunks)
+        chunk_hasher_add(hashing->chunks, (struct bytes){chunk->bytes, chunk->size});
     g_async_queue_push(hashing->spare, chunk);
 }
 
-static bool step(const struct file_copy *copying, struct chunk_hasher *hashing, size_t size,
+static bool step(const struct file_copy *copying, struct copy_hashing *hashing, size_t size,
                  uint64_t offset) {
     if (!blobs_may_continue(copying->blobs, copying->stop, NULL)) {
         errno = ECANCELED;
@@ -66,8 +69,9 @@ static bool step(const struct file_copy *copying, struct chunk_hasher *hashing, 
 }
 
 static bool copy_chunks(const struct file_copy *copying, uint64_t size) {
-    struct chunk_hasher hashing = {.hash = copying->hash, .spare = g_async_queue_new()};
-    if (copying->hash && size >= BULK_BYTES_MIN)
+    struct copy_hashing hashing = {
+        .hash = copying->hash, .chunks = copying->hasher, .spare = g_async_queue_new()};
+    if ((copying->hash || copying->hasher) && size >= BULK_BYTES_MIN)
         hashing.hasher = g_thread_pool_new(hash_chunk, &hashing, 1, false, NULL);
     struct copy_chunk chunks[CHUNKS_MAX];
     size_t count = hashing.hasher ? CHUNKS_MAX : 1;
@@ -90,7 +94,7 @@ static bool copy_chunks(const struct file_copy *copying, uint64_t size) {
 
 bool file_copy_run(struct file_copy copying, uint64_t size) {
     if (share_blocks(&copying, size)) {
-        if (!copying.hash)
+        if (!copying.hash && !copying.hasher)
             return true;
         copying.from = copying.to;
         copying.to.descriptor = -1;

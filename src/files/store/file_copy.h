@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files/store/blobs.h"
+#include "files/store/chunk_hashes.h"
 #include "files/store/hash.h"
 
 struct copy_end {
@@ -15,7 +16,8 @@ struct file_copy {
     struct copy_end from;
     struct copy_end to; /* An empty file, readable if there is a hash; or -1 for no copy. */
     EVP_MD_CTX *hash;   /* Of what the copy holds, even if the original changes. May be NULL. */
-    bool will_sync;     /* Starts writeback early, so that the sync has little to wait for. */
+    struct chunk_hasher *hasher; /* The same, for a whole blob. */
+    bool will_sync; /* Starts writeback early, so that the sync has little to wait for. */
     _Atomic uint64_t *done_bytes; /* Grows as it goes, for another thread to show. May be NULL. */
 };
 
