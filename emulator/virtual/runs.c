@@ -42,7 +42,7 @@ struct access_question {
 static void ask_access(void *owner, const struct row *stored) {
     struct access_question *question = owner;
     question->access = peer_file_access(question->source->peer, question->link,
-                                        &node_contact(question->asker)->key, question->job,
+                                        &node_contact(question->asker)->key, question->job, NULL,
                                         stored ? &stored->job : NULL)
                            .access;
 }

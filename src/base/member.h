@@ -36,6 +36,13 @@ static inline void member_lead(struct member *member, GQueue *queue) {
     g_queue_push_head_link(queue, &member->node);
 }
 
+/* Goes into `queue` behind the node `before`, or to its front if that is NULL. */
+static inline void member_join_after(struct member *member, GQueue *queue, GList *before) {
+    member_leave(member);
+    member->queue = queue;
+    g_queue_insert_after_link(queue, before, &member->node);
+}
+
 /* Moves the first of a queue that is not empty to the back, and returns its owner. */
 static inline void *members_rotate(GQueue *queue) {
     GList *node = g_queue_pop_head_link(queue);

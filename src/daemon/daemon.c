@@ -462,7 +462,8 @@ static void restore_row(void *owner, const struct row *row) {
 static bool start_core(struct daemon *daemon, GError **error) {
     configure_core_and_log(daemon);
     loop_catch_up(daemon->loop);
-    daemon->driver = (struct peer_driver){identity_crypto, dht_driver, market_driver, on_note};
+    daemon->driver = (struct peer_driver){
+        .crypto = identity_crypto, .dht = dht_driver, .market = market_driver, .on_note = on_note};
     daemon->peer = peer_new(&daemon->driver, daemon, loop_clock(daemon->loop),
                             &daemon->identity.key, &daemon->settings);
     loop_attach(daemon->loop, daemon->peer);

@@ -14,7 +14,7 @@ static struct files_grant grant(void *context, link_id link, const struct id *id
     if (!asker)
         return (struct files_grant){.access = FILES_ACCESS_NONE};
     g_autofree struct loaded_job *job = journal_job(access->journal, id);
-    return peer_file_access(loop_peek(access->loop), link, asker, id, job ? &job->row : NULL);
+    return peer_file_access(loop_peek(access->loop), link, asker, id, NULL, job ? &job->row : NULL);
 }
 
 struct kept_seat_search {

@@ -312,6 +312,27 @@ bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struc
     return score != NULL && score->seats > 0;
 }
 
+const struct public_key *keeper_link_key(const struct keeper *keeper, link_id link) {
+    const struct session *session = session_find(&keeper->sessions, link);
+    return session != NULL ? &session->key : NULL;
+}
+
+struct files_grant keeper_file_access(const struct keeper *keeper, link_id link,
+                                      const struct id *id) {
+    if (!keeper_link_has_seat(keeper, link, id))
+        return (struct files_grant){.access = FILES_ACCESS_NONE};
+    const struct kept_job *job = kept_job_find(&keeper->jobs, id);
+    const struct session *session = session_find(&keeper->sessions, link);
+    bool is_buyer = public_key_equal(&session->key, &job->call->buyer);
+    struct files_grant grant = {is_buyer ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS,
+                                job->call->buyer, job->call->terms.package, !is_buyer};
+    for (GList *node = session->bidder->seats.head; node && grant.spare_only; node = node->next) {
+        const struct seat *seat = node->data;
+        grant.spare_only = seat->job != job || seat->started || !kept_task_waits_for(seat);
+    }
+    return grant;
+}
+
 static void show_seat(const struct seat *seat, seat_visitor *visit, void *owner) {
     if (seat->row.fate != FATE_RUNNING)
         return;

@@ -22,7 +22,12 @@ void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
                     const struct message *message);
 
 bool keeper_is_loading(const struct keeper *keeper, const struct id *job);
+/* The key of the peer that opened this link to the keeper; NULL if there is no such link. */
+const struct public_key *keeper_link_key(const struct keeper *keeper, link_id link);
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id);
+/* What a seller may read because of its seats. */
+struct files_grant keeper_file_access(const struct keeper *keeper, link_id link,
+                                      const struct id *id);
 void keeper_visit_seats(const struct keeper *keeper, const struct id *id, seat_visitor *visit,
                         void *owner);
 /* For a coming keeper_on_message. See base/prefetch.h. */

@@ -87,6 +87,9 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
         job->kind->taken_seats--;
         member_leave(&seat->in_ahead);
         seat_set_without_room(seat, false);
+        const struct outbox *outbox = kept_job_context(job)->outbox;
+        if (score->seats == 0 && seat->bidder->session != NULL)
+            outbox->listener->on_unseated(outbox->owner, seat->bidder->session->link, &job->row.id);
     }
     member_join(&score->in_working, score->seats > 0 ? &job->working : NULL);
     seat->bidder = bidder;

@@ -106,6 +106,13 @@ bool kept_task_admits(const struct kept_task *task, const struct public_key *sel
            (part == PART_FAILED && task->may_retry && !has_other_seller_at_work(task));
 }
 
+bool kept_task_waits_for(const struct seat *seat) {
+    uint32_t later = 0; /* The extra seats are the last to have been granted. */
+    for (const GList *node = seat->in_task.node.next; node != NULL; node = node->next)
+        later += ((const struct seat *)node->data)->bidder != NULL;
+    return !seat->ahead && later + 1 >= seat->task->runners;
+}
+
 /* Settling. */
 
 /* This seller failed a task that another then ran well. */

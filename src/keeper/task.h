@@ -34,6 +34,9 @@ void kept_task_return_seat(struct seat *seat);
 /* Whether the seller may have a seat of it now. */
 bool kept_task_admits(const struct kept_task *task, const struct public_key *seller);
 
+/* Whether it is a first seat that is to start now: not an extra one, and not one taken ahead. */
+bool kept_task_waits_for(const struct seat *seat);
+
 /* For a job that is ending: ends the task's seats, except one that is asked to stop and to deliver
  * what it has printed. The task closes once that one has ended too. */
 void kept_task_stop(struct kept_task *task);

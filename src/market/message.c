@@ -143,7 +143,39 @@ static void report_wire(struct wire *wire, struct message *message) {
     wait_reason_wire(wire, &progress->waiting);
 }
 
-enum subject { ABOUT_LINK, ABOUT_JOB, ABOUT_SEAT };
+static void join_wire(struct wire *wire, struct message *message) {
+    message->swarm.role = wire_choice(wire, message->swarm.role, SWARM_ROLE_COUNT);
+    wire_bool(wire, &message->swarm.uploads);
+    wire_address(wire, &message->swarm.address);
+}
+
+static void deal_wire(struct wire *wire, struct message *message) {
+    wire_u32(wire, &message->swarm.first);
+    wire_u32(wire, &message->swarm.count);
+    wire_require(wire, message->swarm.count <= DEAL_CHUNKS_MAX);
+}
+
+static void partner_wire(struct wire *wire, struct message *message) {
+    wire_key(wire, &message->swarm.partner);
+}
+
+static void lost_wire(struct wire *wire, struct message *message) {
+    partner_wire(wire, message);
+    wire_bool(wire, &message->swarm.at_fault);
+}
+
+static void meet_wire(struct wire *wire, struct message *message) {
+    partner_wire(wire, message);
+    wire_bool(wire, &message->swarm.may_read);
+    wire_address(wire, &message->swarm.address);
+}
+
+static void have_wire(struct wire *wire, struct message *message) {
+    wire_bool(wire, &message->swarm.greets);
+    wire_bytes(wire, &message->swarm.runs, CHUNK_RUNS_BYTES_MAX);
+}
+
+enum subject { ABOUT_LINK, ABOUT_JOB, ABOUT_SEAT, ABOUT_BLOB };
 
 static const struct layout {
     enum message_sender sender;
@@ -179,6 +211,15 @@ static const struct layout {
     [MESSAGE_UNCONFIRMED] = {SENT_BY_KEEPER, ABOUT_JOB, false, NULL},
     [MESSAGE_AWAITS_MEMORY] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
     [MESSAGE_STOPPING] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_JOIN] = {SENT_TO_TRACKER, ABOUT_BLOB, false, join_wire},
+    [MESSAGE_MORE] = {SENT_TO_TRACKER, ABOUT_BLOB, false, deal_wire},
+    [MESSAGE_LOST] = {SENT_TO_TRACKER, ABOUT_BLOB, false, lost_wire},
+    [MESSAGE_DEAL] = {SENT_BY_TRACKER, ABOUT_BLOB, false, deal_wire},
+    [MESSAGE_MEET] = {SENT_BY_TRACKER, ABOUT_BLOB, false, meet_wire},
+    [MESSAGE_UNSEATED] = {SENT_BY_TRACKER, ABOUT_JOB, false, partner_wire},
+    [MESSAGE_DOWNLOAD] = {SENT_BY_TRACKER, ABOUT_BLOB, false, NULL},
+    [MESSAGE_HAVE] = {SENT_BY_PARTNER, ABOUT_BLOB, false, have_wire},
+    [MESSAGE_PART] = {SENT_BY_PARTNER, ABOUT_BLOB, false, NULL},
 };
 
 static void message_wire(struct wire *wire, struct message *message) {
@@ -189,6 +230,11 @@ static void message_wire(struct wire *wire, struct message *message) {
     if (layout->subject == ABOUT_SEAT) {
         wire_u32(wire, &message->task);
         wire_u32(wire, &message->run);
+    }
+    if (layout->subject == ABOUT_BLOB) {
+        wire_id(wire, &message->swarm.blob.id);
+        message->swarm.blob.size = wire_number(wire, message->swarm.blob.size, BLOB_BYTES_MAX);
+        wire_bool(wire, &message->swarm.from_url);
     }
     if (layout->body != NULL)
         layout->body(wire, message);

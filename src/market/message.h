@@ -1,10 +1,13 @@
-/* What sellers and buyers say to a keeper on a link, and what it says back. */
+/* What sellers and buyers say to a keeper on a link, what it says back, and what the sellers of a
+ * job say to each other. */
 #pragma once
 
+#include "market/blob.h"
 #include "market/offer.h"
 #include "market/row.h"
 
 enum { SEATS_PER_WANT_MAX = 1024, DONE_TASKS_BYTES_MAX = 128 };
+enum { DEAL_CHUNKS_MAX = 64, CHUNK_RUNS_BYTES_MAX = 4096 };
 
 /* These numbers are sent: add to the end. */
 enum message_type {
@@ -44,7 +47,19 @@ enum message_type {
     /* Seller to keeper. */
     MESSAGE_AWAITS_MEMORY, /* The run cannot start until other runs free their memory. */
     MESSAGE_STOPPING,      /* It obeys a STOP, but needs longer for the result. */
-    MESSAGE_TYPE_COUNT,    /* The type of a message that only a later version knows. */
+    /* Each of these is about one blob, in `swarm`. Seller to the keeper's tracker. */
+    MESSAGE_JOIN, /* `role`, `uploads`, and the `address` at which it can be dialled, if any. */
+    MESSAGE_MORE, /* Answered by a DEAL of up to `count` chunks. */
+    MESSAGE_LOST, /* It has given up on `partner`, who may be `at_fault`. */
+    /* Tracker to seller. */
+    MESSAGE_DEAL, /* `first`, `count`; none once all are dealt. Tells the size of a URL's blob. */
+    MESSAGE_MEET, /* `partner` has or wants the blob, and `may_read` it. Dial any `address`. */
+    MESSAGE_UNSEATED, /* `partner` may read no blob of the job any more. */
+    MESSAGE_DOWNLOAD, /* Get the blob from its URL. */
+    /* Between partners. */
+    MESSAGE_HAVE, /* `runs` of chunks. One that `greets` is answered with all that is held. */
+    MESSAGE_PART,
+    MESSAGE_TYPE_COUNT, /* The type of a message that only a later version knows. */
 };
 
 struct want {
@@ -106,7 +121,21 @@ struct progress_report {
     struct job_progress progress; /* Without `failed` and the sums of money. */
 };
 
+enum swarm_role { SWARM_FETCHES, SWARM_HOLDS, SWARM_LEAVES, SWARM_ROLE_COUNT };
+
+struct blob_message {
+    struct blob blob;
+    bool from_url; /* The keeper lacks the blob, and its size is 0 until it is known. */
+    enum swarm_role role;
+    bool uploads, may_read, at_fault, greets;
+    uint32_t first, count;
+    struct public_key partner;
+    struct address address;
+    struct bytes runs;
+};
+
 struct message {
+
     enum message_type type;
     struct id job;      /* Where the type is about a job. */
     uint32_t task, run; /* Where it is about a seat. */
@@ -127,6 +156,7 @@ struct message {
         struct bytes receipt; /* VERDICT: empty unless it won. */
         struct row change;
         struct progress_report report;
+        struct blob_message swarm;
     };
 };
 
@@ -138,7 +168,15 @@ static inline struct follow_position follow_position_of(struct bytes history, ui
 bool job_is_in_step(const struct job_row *job, const struct follow_position *position);
 struct message hand_over_message(const struct job_row *job);
 
-enum message_sender { SENT_BY_KEEPER, SENT_BY_SELLER, SENT_BY_BUYER, SENT_BY_SELLER_OR_BUYER };
+enum message_sender {
+    SENT_BY_KEEPER,
+    SENT_BY_SELLER,
+    SENT_BY_BUYER,
+    SENT_BY_SELLER_OR_BUYER,
+    SENT_TO_TRACKER,
+    SENT_BY_TRACKER,
+    SENT_BY_PARTNER,
+};
 enum message_sender message_sender(enum message_type type);
 
 /* Whether the message depends on rows that its sender has saved, and so waits for the commit. */

@@ -125,6 +125,7 @@ void outbox_hang_up(struct outbox *outbox, link_id link) {
     }
     if (link >= LINK_FIRST)
         outbox->driver->hang_up(outbox->env->context, link);
+    outbox->listener->on_hung_up(outbox->owner, link);
 }
 
 void outbox_save(struct outbox *outbox, const struct row *row) {

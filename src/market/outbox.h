@@ -15,6 +15,10 @@ enum note_channel { NOTE_MARKET, NOTE_DRIVER };
 struct outbox_listener {
     void (*on_message)(void *owner, link_id link, struct bytes message); /* On LINK_SELF. */
     void (*on_link_closed)(void *owner, link_id link);
+    /* These two come from within the core, for those parts that did not cause them. */
+    void (*on_hung_up)(void *owner, link_id link);
+    void (*on_unseated)(void *owner, link_id link,
+                        const struct id *job); /* Its last seat is over. */
 };
 
 struct outbox {

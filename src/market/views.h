@@ -15,6 +15,9 @@ typedef void seat_visitor(void *owner, const struct seat_view *seat);
 /* What another peer may read of one job. */
 enum files_access {
     FILES_ACCESS_NONE,
+    /* The blob that was asked about, and its chunks' hashes: a partner in that blob's swarm. */
+    FILES_ACCESS_BLOB,
+
     /* The package and the files that it names: a seller with a seat, or the keeper of our job. */
     FILES_ACCESS_INPUTS,
     /* Results and live output too: the job's buyer, or the keeper of our seat or claim. */
@@ -25,6 +28,7 @@ struct files_grant {
     enum files_access access;
     struct public_key buyer; /* From the job's call, as is `package`. */
     struct id package;
+    bool spare_only; /* The asker gets only the bandwidth that others leave idle. */
 };
 
 struct peer_counters {

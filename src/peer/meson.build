@@ -4,7 +4,7 @@ peer = declare_dependency(
     files(
       'peer.c',
     ),
-    dependencies: [keeper, buyer, seller],
+    dependencies: [keeper, buyer, seller, swarm],
   ),
-  dependencies: [keeper, buyer, seller],
+  dependencies: [keeper, buyer, seller, swarm],
 )

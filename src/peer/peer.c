@@ -15,6 +15,7 @@ struct peer {
     struct keeper *keeper;
     struct buyer *buyer;
     struct seller *seller;
+    struct swarm *swarm;
 };
 
 struct peer_settings peer_default_settings(enum market_mode mode) {
@@ -31,6 +32,7 @@ struct peer_settings peer_default_settings(enum market_mode mode) {
                    .extra_seats = true,
                    .next_seat = adaptive,
                    .fewest_runners = adaptive},
+        .swarm = {.uploads = true},
     };
 }
 
@@ -47,6 +49,28 @@ static struct buyer *buyer_of(struct peer *peer) {
     return peer->buyer;
 }
 
+struct swarm *peer_swarm(struct peer *peer) {
+    if (peer->swarm == NULL)
+        peer->swarm = swarm_new(&peer->outbox, &peer->driver->swarm, &peer->settings->swarm);
+    return peer->swarm;
+}
+
+/* A link that another peer opens is taken for one to the keeper, until it speaks as a partner. */
+static void on_swarm_message(struct peer *peer, link_id link, const struct message *message) {
+    struct swarm *swarm = peer_swarm(peer);
+    enum message_sender sender = message_sender(message->type);
+    const struct public_key *key = peer->keeper ? keeper_link_key(peer->keeper, link) : NULL;
+    if (sender == SENT_BY_PARTNER && key != NULL && link != LINK_SELF &&
+        !swarm_uses_link(swarm, link)) {
+        struct public_key partner = *key;
+        keeper_on_link_closed(peer->keeper, link);
+        swarm_accept_link(swarm, link, &partner);
+    }
+    bool seated = sender == SENT_TO_TRACKER && key != NULL &&
+                  keeper_link_has_seat(peer->keeper, link, &message->job);
+    swarm_on_message(swarm, link, seated ? key : NULL, message);
+}
+
 void peer_on_message(struct peer *peer, link_id link, struct bytes encoded) {
     struct message message;
     if (!message_decode(encoded, &message)) {
@@ -58,7 +82,9 @@ void peer_on_message(struct peer *peer, link_id link, struct bytes encoded) {
         peer->outbox.counters.messages_unknown++;
         return;
     }
-    if (message_sender(message.type) != SENT_BY_KEEPER)
+    if (message_sender(message.type) >= SENT_TO_TRACKER)
+        on_swarm_message(peer, link, &message);
+    else if (message_sender(message.type) != SENT_BY_KEEPER)
         keeper_on_message(keeper_of(peer), link, &message);
     else if (link == LINK_SELF && message.type == MESSAGE_CANVASS) /* It may have no link here. */
         seller_on_canvass(peer->seller, &peer->env.key, &message.offer);
@@ -72,6 +98,18 @@ static void on_own_message(void *peer, link_id link, struct bytes message) {
 
 static void on_link_overflowed(void *peer, link_id link) {
     peer_on_link_closed(peer, link);
+}
+
+static void tell_swarm_of_closing(void *owner, link_id link) {
+    struct peer *peer = owner;
+    if (peer->swarm != NULL)
+        swarm_on_link_closed(peer->swarm, link);
+}
+
+static void on_unseated(void *owner, link_id link, const struct id *job) {
+    struct peer *peer = owner;
+    if (peer->swarm != NULL)
+        swarm_on_unseated(peer->swarm, link, job);
 }
 
 static void on_note(void *owner, const struct contact *from, struct bytes note) {
@@ -106,7 +144,8 @@ struct peer *peer_new(const struct peer_driver *driver, void *context, const str
     env_init(&peer->env, clock, &driver->crypto, context, key);
     struct dht *dht = dht_new(&peer->env, &driver->dht, &settings->dht);
     dht_set_note_handler(dht, on_note, peer);
-    static const struct outbox_listener listener = {on_own_message, on_link_overflowed};
+    static const struct outbox_listener listener = {on_own_message, on_link_overflowed,
+                                                    tell_swarm_of_closing, on_unseated};
     outbox_init(&peer->outbox, &peer->env, &driver->market, dht, &listener, peer);
     peer->seller = seller_new(&peer->outbox, &settings->seller, &settings->discovery);
     return peer;
@@ -115,6 +154,7 @@ struct peer *peer_new(const struct peer_driver *driver, void *context, const str
 void peer_free(struct peer *peer) {
     if (peer == NULL)
         return;
+    g_clear_pointer(&peer->swarm, swarm_free);
     seller_free(peer->seller);
     buyer_free(peer->buyer);
     keeper_free(peer->keeper);
@@ -157,11 +197,12 @@ void peer_on_link_opened(struct peer *peer, link_id link, const struct public_ke
     struct keeper_link *keeper_link = keeper_link_find(&peer->outbox, link);
     if (keeper_link != NULL)
         keeper_link_on_opened(keeper_link);
-    else
+    else if (peer->swarm == NULL || !swarm_on_link_opened(peer->swarm, link))
         keeper_on_link_opened(keeper_of(peer), link, key);
 }
 
 void peer_on_link_closed(struct peer *peer, link_id link) {
+    tell_swarm_of_closing(peer, link);
     struct keeper_link *keeper_link = keeper_link_find(&peer->outbox, link);
     if (keeper_link != NULL)
         keeper_link_on_closed(keeper_link);
@@ -255,19 +296,26 @@ struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_ro
 
 struct files_grant peer_file_access(const struct peer *peer, link_id link,
                                     const struct public_key *asker, const struct id *job,
-                                    const struct job_row *stored) {
+                                    const struct id *blob, const struct job_row *stored) {
     const struct call *held = seller_call_held_from(peer->seller, asker, job);
     if (held != NULL)
-        return (struct files_grant){FILES_ACCESS_RESULTS, held->buyer, held->terms.package};
+        return (struct files_grant){FILES_ACCESS_RESULTS, held->buyer, held->terms.package, false};
     struct files_grant grant = {.access = FILES_ACCESS_NONE};
+    if (peer->keeper != NULL)
+        grant = keeper_file_access(peer->keeper, link, job);
+    if (grant.access != FILES_ACCESS_NONE)
+        return grant;
+    const struct public_key *buyer =
+        peer->swarm != NULL && blob != NULL ? swarm_grants(peer->swarm, asker, job, blob) : NULL;
+    if (buyer != NULL)
+        return (struct files_grant){.access = FILES_ACCESS_BLOB, .buyer = *buyer};
     struct terms terms;
     if (stored == NULL || !call_read(stored->call, &grant.buyer, &terms))
         return grant;
     grant.package = terms.package;
     if (public_key_equal(asker, &stored->buyer))
         grant.access = FILES_ACCESS_RESULTS;
-    else if (public_key_equal(asker, &stored->keeper) ||
-             (peer->keeper != NULL && keeper_link_has_seat(peer->keeper, link, job)))
+    else if (public_key_equal(asker, &stored->keeper))
         grant.access = FILES_ACCESS_INPUTS;
     return grant;
 }

@@ -13,11 +13,14 @@
 #include "market/offer.h"
 #include "market/views.h"
 #include "seller/settings.h"
+#include "swarm/swarm.h"
 
 struct peer_driver {
     struct crypto_driver crypto;
     struct dht_driver dht;
     struct market_driver market;
+    struct swarm_driver swarm;
+
     /* Receives what another driver sent with peer_send_note. May be NULL. */
     void (*on_note)(void *context, const struct contact *from, struct bytes note);
 };
@@ -27,6 +30,7 @@ struct peer_settings {
     struct discovery_settings discovery;
     struct keeper_settings keeper;
     struct seller_settings seller;
+    struct swarm_settings swarm;
 };
 
 /* Adaptive is what real peers do; classic is the paper's market. Neither sells until given slots
@@ -45,6 +49,8 @@ void peer_free(struct peer *peer);
 /* For signing calls, and for seeding, feeding and inspecting the DHT. */
 struct env *peer_env(struct peer *peer);
 struct dht *peer_dht(struct peer *peer);
+/* For fetching blobs. */
+struct swarm *peer_swarm(struct peer *peer);
 
 /* Before any other event, the driver hands back every claim, reputation and open reconciliation,
  * and every job for which job_is_unfinished. `from_backup` says that the disk may be an older copy
@@ -101,11 +107,12 @@ void peer_on_settings_changed(struct peer *peer);
 /* Why an open job is not moving: what its row says, unless its keeper has fallen silent. */
 struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_row *job);
 
-/* What `asker`, on `link`, may read of a job. `stored` is the job's row as last saved, or NULL if
- * there is none. */
+/* What `asker`, on `link`, may read of a job. `blob` is the one that it asks for, or NULL. `stored`
+ * is the job's row as last saved, or NULL if there is none. It changes only the answer
+ * FILES_ACCESS_NONE, so a driver may ask without it first. */
 struct files_grant peer_file_access(const struct peer *peer, link_id link,
                                     const struct public_key *asker, const struct id *job,
-                                    const struct job_row *stored);
+                                    const struct id *blob, const struct job_row *stored);
 
 /* The live seats that this peer has granted for `job`, or for all jobs if NULL. */
 void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,

@@ -8,6 +8,24 @@
 #include "market/blob.h"
 #include "market/driver.h"
 
+/* The most that all fetches of a peer have asked for and not yet stored, though each link may have
+ * one chunk beyond that. */
+enum { SWARM_AWAITED_BYTES_MAX = 32 << 20, SWARM_LINK_REQUESTS_MAX = 64 };
+
+enum fetch_kind {
+    FETCH_ALONE,  /* From the origin alone, in order. */
+    FETCH_SHARED, /* For a seat. The origin is the job's keeper, which names other sellers. */
+    FETCH_URL,    /* The same, but the keeper lacks the blob, and its size is not yet known. */
+};
+
+struct fetch_request {
+    enum fetch_kind kind;
+    link_id origin;
+    struct id job;
+    struct public_key buyer;
+    struct blob blob;
+};
+
 enum delivery {
     DELIVERED,       /* Checked and stored, or found to be stored already. */
     DELIVERED_WRONG, /* It does not match its hash. */

@@ -4,28 +4,11 @@
  * brings the clock up to date first, and looks at peer_next_deadline afterwards. */
 #pragma once
 
+#include "market/outbox.h"
 #include "swarm/driver.h"
 
 struct swarm;
 struct fetch;
-
-/* The most that all fetches of a peer have asked for and not yet stored, though each link may have
- * one chunk beyond that. */
-enum { SWARM_AWAITED_BYTES_MAX = 32 << 20, SWARM_LINK_REQUESTS_MAX = 64 };
-
-enum fetch_kind {
-    FETCH_ALONE,  /* From the origin alone, in order. */
-    FETCH_SHARED, /* For a seat. The origin is the job's keeper, which names other sellers. */
-    FETCH_URL,    /* The same, but the keeper lacks the blob, and its size is not yet known. */
-};
-
-struct fetch_request {
-    enum fetch_kind kind;
-    link_id origin;
-    struct id job;
-    struct public_key buyer;
-    struct blob blob;
-};
 
 /* Starts to fetch a blob. The driver fetches each blob of a buyer at most once at a time. */
 struct fetch *swarm_fetch(struct swarm *swarm, const struct fetch_request *request, void *download);
@@ -41,3 +24,28 @@ void swarm_on_chunk(struct fetch *fetch, link_id link, uint32_t chunk, enum deli
 /* Offers to the job's other sellers a blob that a seat needs and that is whole here already. Saying
  * it again is cheap. */
 void swarm_share(struct swarm *swarm, const struct fetch_request *request);
+
+/* The rest is for peer.c. */
+
+/* The arguments outlive it. */
+struct swarm *swarm_new(struct outbox *outbox, const struct swarm_driver *driver,
+                        const struct swarm_settings *settings);
+/* Sends nothing, and frees the fetches that the driver has not. Accepts NULL. */
+void swarm_free(struct swarm *swarm);
+
+/* False if the swarm did not dial this link. */
+bool swarm_on_link_opened(struct swarm *swarm, link_id link);
+/* However it closed. This only takes note, so it may be called at any time. */
+void swarm_on_link_closed(struct swarm *swarm, link_id link);
+bool swarm_uses_link(const struct swarm *swarm, link_id link);
+/* Takes over a link that another seller has dialled to reach this one. */
+void swarm_accept_link(struct swarm *swarm, link_id link, const struct public_key *key);
+
+/* `seated` is as for tracker_on_message. */
+void swarm_on_message(struct swarm *swarm, link_id link, const struct public_key *seated,
+                      const struct message *message);
+void swarm_on_unseated(struct swarm *swarm, link_id link, const struct id *job);
+
+/* The blob's buyer, if the job's keeper lets `asker` read it from this seller; otherwise NULL. */
+const struct public_key *swarm_grants(const struct swarm *swarm, const struct public_key *asker,
+                                      const struct id *job, const struct id *blob);

@@ -69,7 +69,7 @@ static struct files_grant grant(void *context, link_id link, const struct id *jo
         const struct call *call = node->rig->calls->pdata[i];
         if (id_equal(&call->id, job))
             return (struct files_grant){node->grants[link - LINK_FIRST], call->buyer,
-                                        call->terms.package};
+                                        call->terms.package, false};
     }
     return (struct files_grant){0};
 }

@@ -37,12 +37,17 @@ static void zero_id(void *rig, const struct public_key *key, struct id *id) {
     *id = (struct id){0};
 }
 
+static void ignore_link(void *owner, link_id link) {
+    (void)owner, (void)link;
+}
+
 /* Leaves one row uncommitted. */
 static int set_up(void **state) {
     static const struct crypto_driver crypto = {.peer_id = zero_id};
     static const struct market_driver driver = {
         .send = count_sent, .hang_up = note_hang_up, .save = drop_row};
-    static const struct outbox_listener listener = {.on_link_closed = note_closed};
+    static const struct outbox_listener listener = {.on_link_closed = note_closed,
+                                                    .on_hung_up = ignore_link};
     struct outbox_rig *rig = *state = g_new0(struct outbox_rig, 1);
     env_init(&rig->env, &rig->clock, &crypto, rig, &(struct public_key){0});
     outbox_init(&rig->outbox, &rig->env, &driver, NULL, &listener, rig);

@@ -13,7 +13,7 @@ static void ask_as_outsider(void *owner, const struct row *row) {
     const struct outsider_question *question = owner;
     const struct node *outsider = &question->bed->nodes[OTHER_BUYER];
     if (peer_file_access(question->holder->peer, LINK_NONE, &node_contact(outsider)->key,
-                         &row->job.id, &row->job)
+                         &row->job.id, NULL, &row->job)
             .access != FILES_ACCESS_NONE)
         audit_fail(question->bed->audit, "node %u lets an outsider read a job",
                    question->holder->index);

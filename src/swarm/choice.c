@@ -1,0 +1,157 @@
+#include "swarm/choice.h"
+
+#include "swarm/fetch.h"
+
+enum { NO_CHUNK = UINT32_MAX };
+/* The keeper is asked for what a partner has only if it is so many times faster. */
+enum { KEEPER_ADVANTAGE = 4 };
+
+/* The wanted chunks that are in one set, or in any if that is NULL, and in none of some others. */
+struct chunk_search {
+    const struct chunk_set *among;
+    const struct chunk_set *avoided[PAIRINGS_MAX];
+    uint32_t avoided_count;
+};
+
+/* The first from `start` on, wrapping around. */
+static uint32_t search_from(const struct fetch *fetch, const struct chunk_search *search,
+                            uint32_t start) {
+    uint32_t words = fetch->wanted.count > 0 ? chunk_set_words(&fetch->wanted) : 0;
+    for (uint32_t step = 0; words > 0 && step <= words; step++) {
+        uint32_t i = (start / CHUNKS_PER_WORD + step) % words;
+        uint64_t found = fetch->wanted.words[i];
+        found &= search->among != NULL ? search->among->words[i] : UINT64_MAX;
+        found &= step == 0 ? UINT64_MAX << start % CHUNKS_PER_WORD : UINT64_MAX;
+        for (uint32_t j = 0; found != 0 && j < search->avoided_count; j++)
+            found &= ~search->avoided[j]->words[i];
+        if (found != 0)
+            return i * CHUNKS_PER_WORD + __builtin_ctzll(found);
+    }
+    return NO_CHUNK;
+}
+
+/* Sellers that choose differently have more to give each other. */
+static uint32_t random_start(const struct fetch *fetch) {
+    return (uint32_t)env_random_below(fetch->origin->all->outbox->env, fetch->wanted.capacity);
+}
+
+/* A chunk that others have taken too long over, and that `source` could bring. */
+static uint32_t find_overdue(const struct fetch *fetch, const struct source *source,
+                             const struct chunk_set *among) {
+    int64_t due_us = env_now(source->all->outbox->env) - source_patience_us(source);
+    for (const GList *node = fetch->requests.head; node != NULL; node = node->next) {
+        const struct chunk_request *request = node->data;
+        if (request->timing.sent_us > due_us)
+            break;
+        bool taken_over = among != NULL && !chunk_set_has(among, request->chunk);
+        for (const GList *later = node; !taken_over && later != NULL; later = later->next) {
+            const struct chunk_request *other = later->data;
+            taken_over = other->chunk == request->chunk &&
+                         (other->source == source || other->timing.sent_us > due_us);
+        }
+        if (!taken_over && fetch_find_request(fetch, source, request->chunk) == NULL)
+            return request->chunk;
+    }
+    return NO_CHUNK;
+}
+
+/* From a partner: first what no other partner has, since the rest can come from those. */
+static uint32_t choose_from_partner(const struct fetch *fetch, const struct pairing *pairing) {
+    struct chunk_search search = {.among = &pairing->held};
+    uint32_t start = random_start(fetch), any = search_from(fetch, &search, start);
+    if (any == NO_CHUNK)
+        return find_overdue(fetch, pairing->partner, &pairing->held);
+    EACH_MEMBER (const struct pairing, other, &fetch->share->pairings)
+        if (other != pairing && other->held.count > 0)
+            search.avoided[search.avoided_count++] = &other->held;
+    uint32_t rare = search_from(fetch, &search, start);
+    return rare != NO_CHUNK ? rare : any;
+}
+
+static void ask_partner(struct source *partner) {
+    EACH_MEMBER (const struct pairing, pairing, &partner->pairings) {
+        struct fetch *fetch = pairing->share->fetch;
+        if (!source_has_room(partner))
+            return;
+        if (fetch == NULL || pairing->held.count == 0)
+            continue;
+        if (fetch->from_url && fetch->state == FETCH_NEW)
+            fetch_prepare(fetch, partner);
+        for (uint32_t chunk; fetch->state == FETCH_READY && source_has_room(partner) &&
+                             (chunk = choose_from_partner(fetch, pairing)) != NO_CHUNK;)
+            fetch_ask(fetch, partner, chunk);
+    }
+}
+
+static bool has_partners(const struct fetch *fetch) {
+    return fetch->share != NULL && fetch->share->pairings.length > 0;
+}
+
+/* What only the origin can give: the chunks dealt to this seller, or all if it is on its own. */
+static uint32_t choose_own_part(const struct fetch *fetch) {
+    if (fetch->dealt.count > 0)
+        return search_from(fetch, &(struct chunk_search){.among = &fetch->dealt}, 0);
+    if (fetch->undealt > 0 || has_partners(fetch))
+        return NO_CHUNK;
+    uint32_t chunk = search_from(fetch, &(struct chunk_search){0}, 0);
+    return chunk != NO_CHUNK ? chunk : find_overdue(fetch, fetch->origin, NULL);
+}
+
+static uint32_t choose_last_resort(const struct fetch *fetch) {
+    if (!has_partners(fetch))
+        return NO_CHUNK;
+    struct chunk_search search = {0};
+    double slow_us_per_byte = KEEPER_ADVANTAGE * fetch->origin->us_per_byte;
+    EACH_MEMBER (const struct pairing, pairing, &fetch->share->pairings)
+        if (pairing->held.count > 0 &&
+            (slow_us_per_byte == 0 || pairing->partner->us_per_byte <= slow_us_per_byte))
+            search.avoided[search.avoided_count++] = &pairing->held;
+    uint32_t chunk = search_from(fetch, &search, random_start(fetch));
+    return chunk != NO_CHUNK ? chunk : find_overdue(fetch, fetch->origin, NULL);
+}
+
+static void ask_origin_for(struct source *origin, uint32_t (*choose)(const struct fetch *fetch)) {
+    EACH_MEMBER (struct fetch, fetch, &origin->fetches) {
+        if (!source_has_room(origin))
+            return;
+        for (uint32_t chunk; !fetch->from_url && fetch->state == FETCH_READY &&
+                             source_has_room(origin) && (chunk = choose(fetch)) != NO_CHUNK;)
+            fetch_ask(fetch, origin, chunk);
+    }
+}
+
+/* Keeps a window of dealt chunks in hand, so that the keeper's link does not idle while it deals.
+ * False once there are none, and it has none left to deal. */
+static bool stock_up(struct source *keeper) {
+    uint64_t stock_bytes = 0;
+    EACH_MEMBER (struct fetch, fetch, &keeper->fetches) {
+        uint32_t stride = chunk_stride(fetch->size);
+        stock_bytes += (uint64_t)fetch->dealt.count * stride;
+        if (stock_bytes > 0 && stock_bytes >= keeper->window_bytes)
+            break;
+        if (fetch->undealt > 0 && fetch->asked_for == 0) {
+            uint64_t count = MAX((keeper->window_bytes - stock_bytes + stride - 1) / stride, 1);
+            fetch_ask_for_deal(fetch, MIN(count, MIN(fetch->undealt, DEAL_CHUNKS_MAX)));
+        }
+        stock_bytes += (uint64_t)fetch->asked_for * stride;
+    }
+    return stock_bytes > 0;
+}
+
+static void ask_origin(struct source *origin) {
+    EACH_MEMBER (struct fetch, fetch, &origin->fetches) {
+        if (fetch->from_url && fetch->share == NULL)
+            fetch_end(fetch, FETCH_FROM_URL);
+        else if (!fetch->from_url && fetch->state == FETCH_NEW)
+            fetch_prepare(fetch, origin);
+    }
+    ask_origin_for(origin, choose_own_part);
+    if (!stock_up(origin))
+        ask_origin_for(origin, choose_last_resort);
+}
+
+void choose_for(struct source *source) {
+    ask_origin(source);
+    if (source->open)
+        ask_partner(source);
+}

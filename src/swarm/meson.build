@@ -1,0 +1,17 @@
+swarm = declare_dependency(
+  link_with: static_library(
+    'swarm',
+    files(
+      'choice.c',
+      'chunk_set.c',
+      'fetch.c',
+      'roster.c',
+      'share.c',
+      'source.c',
+      'swarm.c',
+      'tracker.c',
+    ),
+    dependencies: market,
+  ),
+  dependencies: market,
+)
