@@ -248,8 +248,7 @@ static void try_capture(struct capture *capture) {
     clock_gettime(CLOCK_REALTIME_COARSE, &capture->began);
     if (take_all(capture))
         seal(capture, &batch);
-    else
-        capture->changed = packer_tally(capture->packer)->changed;
+    capture->changed |= packer_tally(capture->packer)->changed;
     g_array_unref(capture->stamps);
     g_array_unref(capture->sources);
     g_hash_table_unref(capture->seen);

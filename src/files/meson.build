@@ -34,6 +34,7 @@ files_store = declare_dependency(
       'store/pins.c',
       'store/quota.c',
       'store/room.c',
+      'store/staged.c',
       'transfer/download.c',
       'transfer/frame.c',
       'transfer/package_cache.c',

@@ -22,7 +22,7 @@ struct packer {
     struct blob_batch *batch;
     struct packer_rules rules;
     struct packer_tally tally;
-    GArray *blobs;
+    GPtrArray *blobs; /* The batch sets each in its own time. */
     GByteArray *entries, *pack;
     uint32_t pack_blob;
     size_t inline_bytes;
@@ -49,7 +49,7 @@ struct packer *packer_new(struct blob_batch *batch, const struct packer_rules *r
     *packer = (struct packer){
         .batch = batch,
         .rules = *rules,
-        .blobs = g_array_new(false, true, sizeof(struct blob)),
+        .blobs = g_ptr_array_new_with_free_func(g_free),
         .entries = g_byte_array_new(),
         .pack = g_byte_array_new(),
     };
@@ -57,7 +57,8 @@ struct packer *packer_new(struct blob_batch *batch, const struct packer_rules *r
 }
 
 void packer_free(struct packer *packer) {
-    g_array_unref(packer->blobs);
+    batch_wait(packer->batch, NULL);
+    g_ptr_array_unref(packer->blobs);
     g_byte_array_unref(packer->entries);
     g_byte_array_unref(packer->pack);
     g_free(packer->small_file);
@@ -111,21 +112,31 @@ static bool append(struct packer *packer, struct tree_entry entry, const struct 
 }
 
 static uint32_t reserve_blob(struct packer *packer) {
-    return g_array_set_size(packer->blobs, packer->blobs->len + 1)->len;
+    g_ptr_array_add(packer->blobs, g_new0(struct blob, 1));
+    return packer->blobs->len;
 }
 
 static struct blob *blob_at(struct packer *packer, uint32_t number) {
-    return &g_array_index(packer->blobs, struct blob, number - 1);
+    return packer->blobs->pdata[number - 1];
+}
+
+static bool await_blobs(struct packer *packer, GError **error) {
+    GError *failure = NULL;
+    if (batch_wait(packer->batch, &failure))
+        return true;
+    packer->tally.changed = failure->code == FILES_ERROR_INVALID;
+    g_propagate_error(error, failure);
+    return false;
 }
 
 static bool close_pack(struct packer *packer, GError **error) {
-    struct bytes pack = {packer->pack->data, packer->pack->len};
-    if (pack.size == 0)
+    if (packer->pack->len == 0)
         return true;
-    packer->tally.blob_bytes += pack.size;
-    bool added = batch_add_bytes(packer->batch, pack, blob_at(packer, packer->pack_blob), error);
-    g_byte_array_set_size(packer->pack, 0);
-    return added;
+    packer->tally.blob_bytes += packer->pack->len;
+    g_autoptr(GBytes) pack = g_byte_array_free_to_bytes(packer->pack);
+    packer->pack = g_byte_array_new();
+    return batch_start_bytes(packer->batch, pack, blob_at(packer, packer->pack_blob)) ||
+           await_blobs(packer, error);
 }
 
 static bool read_small_file(struct packer *packer, int file, struct tree_entry *entry,
@@ -172,7 +183,8 @@ static bool read_large_file(struct packer *packer, int file, struct tree_entry *
                                         : disk_open(folder, entry->path, O_RDONLY | O_NONBLOCK,
                                                     RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
     return (disposable >= 0 && batch_link_file(packer->batch, disposable, entry->size, blob)) ||
-           batch_add_file(packer->batch, file, entry->size, shown, blob, error);
+           batch_start_file(packer->batch, file, entry->size, shown, blob) ||
+           await_blobs(packer, error);
 }
 
 static bool add_file(struct packer *packer, int file, struct tree_entry entry,
@@ -187,7 +199,7 @@ static bool add_file(struct packer *packer, int file, struct tree_entry entry,
     if (packer->batch->done_bytes)
         *packer->batch->done_bytes = packer->tally.bytes;
     struct stat now;
-    packer->tally.changed =
+    packer->tally.changed |=
         !read && fstat(file, &now) == 0 && !stamp_matches(stamp_of(status), &now);
     return read && append(packer, entry, status, error);
 }
@@ -282,7 +294,7 @@ bool packer_add(struct packer *packer, int descriptor, const char *path, const c
 GBytes *packer_finish(struct packer *packer, GError **error) {
     if (packer->tally.entries == 0)
         return g_bytes_new(NULL, 0);
-    if (!close_pack(packer, error))
+    if (!close_pack(packer, error) || !await_blobs(packer, error))
         return NULL;
     uint32_t blob_count = packer->blobs->len;
     size_t capacity = (blob_count + 1) * sizeof(struct blob) + packer->entries->len;

@@ -5,145 +5,266 @@
 
 #include <errno.h>
 #include <fcntl.h>
-
 #include <unistd.h>
 
+/* So many cores hash faster than any disk writes. */
+enum { THREADS_MAX = 8 };
+
 struct batch_file {
-    char name[STAGED_NAME_SIZE];
-    struct id id;
+    struct staged_blob staged;
+    /* Only while it is being written. */
+    uint64_t size;
+    GBytes *bytes; /* NULL for a copy of `source`. */
+    int source;
+    char *path;
+    struct blob *blob;
+    GError *error;
 };
 
-static struct batch_file *last_written(struct blob_batch *batch) {
-    return &g_array_index(batch->written, struct batch_file, batch->written->len - 1);
-}
+struct batch_work {
+    GPtrArray *files;
+    GThreadPool *pool;
+    GAsyncQueue *finished;
+    unsigned threads, running;
+    uint64_t running_bytes;
+    GMutex pinning;
+    GError *error;
+    bool exposed;
+};
 
-static struct batch_file *add_written(struct blob_batch *batch) {
-    struct batch_file written = {0};
-    blobs_new_name(batch->blobs, written.name);
-    if (!batch->written)
-        batch->written = g_array_new(false, false, sizeof written);
-    g_array_append_val(batch->written, written);
-    return last_written(batch);
-}
+/* Writing one blob, on any thread. */
 
-static int create_file(struct blob_batch *batch, uint64_t size, GError **error) {
-    if (size > BLOB_BYTES_MAX || !blobs_make_room(batch->blobs, size)) {
-        g_autofree char *text = g_format_size_full(size, G_FORMAT_SIZE_IEC_UNITS);
-        files_fail(error, FILES_ERROR_NO_ROOM,
+static int create_file(struct blob_batch *batch, struct batch_file *file) {
+    if (file->size > BLOB_BYTES_MAX || !blobs_make_room(batch->blobs, file->size)) {
+        g_autofree char *text = g_format_size_full(file->size, G_FORMAT_SIZE_IEC_UNITS);
+        files_fail(&file->error, FILES_ERROR_NO_ROOM,
                    "no room for %s on the disk that holds souk's home; free some space", text);
         return -1;
     }
-    const char *name = add_written(batch)->name;
-    int file = openat(batch->blobs->staging, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file < 0)
-        files_fail_on_disk(error, "cannot write to the file store");
-    return file;
+    int created = openat(batch->blobs->staging, file->staged.name,
+                         O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (created < 0)
+        files_fail_on_disk(&file->error, "cannot write to the file store");
+    return created;
 }
 
-static void finish_hash(struct blob_batch *batch, struct chunk_hasher *hasher, struct blob *blob) {
-    g_autoptr(GBytes) hashes = chunk_hasher_finish(hasher, blob);
-    blobs_remember_hashes(batch->blobs, &(struct blob_key){batch->buyer, blob->id}, hashes);
+static void finish_hash(struct blob_batch *batch, struct batch_file *file,
+                        struct chunk_hasher *hasher) {
+    g_autoptr(GBytes) hashes = chunk_hasher_finish(hasher, file->blob);
+    file->staged.key = (struct blob_key){batch->buyer, file->blob->id};
+    blobs_remember_hashes(batch->blobs, &file->staged.key, hashes);
 }
 
-bool batch_add_bytes(struct blob_batch *batch, struct bytes bytes, struct blob *blob,
-                     GError **error) {
-    CLOSING int file = create_file(batch, bytes.size, error);
-    if (file < 0)
-        return false;
-    if (!disk_write(file, bytes))
-        return files_fail_on_disk(error, "cannot write to the file store");
-    disk_start_writeback(file);
-    g_autoptr(chunk_hasher) hasher = chunk_hasher_new(bytes.size);
-    chunk_hasher_add(hasher, bytes);
-    finish_hash(batch, hasher, blob);
-    last_written(batch)->id = blob->id;
-    return true;
+static bool pin_if_stored(struct blob_batch *batch, const struct batch_file *file) {
+    g_mutex_lock(&batch->work->pinning);
+    pins_add(batch->pins, &file->staged.key);
+    g_mutex_unlock(&batch->work->pinning);
+    return blobs_renew(batch->blobs, &file->staged.key);
 }
 
-static bool fail_to_copy(const struct blob_batch *batch, const char *path, GError **error) {
-    if (!blobs_may_continue(batch->blobs, batch->stop, error))
-        return false;
-    if (errno == ENODATA)
-        return files_fail(error, FILES_ERROR_INVALID, "'%s' shrank while being read", path);
-    return files_fail_on_disk(error, "cannot copy '%s' to the file store", path);
+static void write_bytes(struct blob_batch *batch, struct batch_file *file) {
+    g_autoptr(chunk_hasher) hasher = chunk_hasher_new(file->size);
+    chunk_hasher_add(hasher, bytes_of(file->bytes));
+    finish_hash(batch, file, hasher);
+    if (pin_if_stored(batch, file))
+        return;
+    CLOSING int copy = create_file(batch, file);
+    if (copy >= 0 && disk_write(copy, bytes_of(file->bytes)))
+        disk_start_writeback(copy);
+    else if (copy >= 0)
+        files_fail_on_disk(&file->error, "cannot write to the file store");
 }
 
 /* `copy` is -1 to hash only. */
-static bool take_file(struct blob_batch *batch, int file, uint64_t size, int copy,
-                      struct blob *blob) {
-    g_autoptr(chunk_hasher) hasher = chunk_hasher_new(size);
+static bool read_source(struct blob_batch *batch, struct batch_file *file, int copy) {
+    g_autoptr(chunk_hasher) hasher = chunk_hasher_new(file->size);
     struct file_copy copying = {
         .blobs = batch->blobs,
         .stop = batch->stop,
-        .from = {file, NULL},
-        .to = {copy, gauge_for(&batch->blobs->gauge, size)},
+        .from = {file->source, NULL},
+        .to = {copy, gauge_for(&batch->blobs->gauge, file->size)},
         .hasher = hasher,
         .will_sync = true,
         .done_bytes = batch->done_bytes,
     };
-    if (!file_copy_run(copying, size))
+    if (!file_copy_run(copying, file->size))
         return false;
-    finish_hash(batch, hasher, blob);
+    finish_hash(batch, file, hasher);
     return true;
 }
 
-static bool pin_if_stored(struct blob_batch *batch, const struct blob *blob) {
-    struct blob_key key = {batch->buyer, blob->id};
-    pins_add(batch->pins, &key);
-    return blobs_renew(batch->blobs, &key);
+static void copy_source(struct blob_batch *batch, struct batch_file *file) {
+    if (blobs_was_seen(batch->blobs, file->source) && read_source(batch, file, -1) &&
+        pin_if_stored(batch, file))
+        return;
+    CLOSING int copy = create_file(batch, file);
+    if (copy < 0 || read_source(batch, file, copy) ||
+        !blobs_may_continue(batch->blobs, batch->stop, &file->error))
+        return;
+    if (errno == ENODATA)
+        files_fail(&file->error, FILES_ERROR_INVALID, "'%s' shrank while being read", file->path);
+    else
+        files_fail_on_disk(&file->error, "cannot copy '%s' to the file store", file->path);
+}
+
+static void write_blob(void *item, void *owner) {
+    struct batch_file *file = item;
+    struct blob_batch *batch = owner;
+    (file->bytes ? write_bytes : copy_source)(batch, file);
+    g_clear_pointer(&file->bytes, g_bytes_unref);
+    g_clear_pointer(&file->path, g_free);
+    disk_close(&file->source);
+    g_async_queue_push(batch->work->finished, file);
+}
+
+/* The rest runs on the thread that owns the batch. */
+
+static struct batch_work *work_of(struct blob_batch *batch) {
+    if (batch->work)
+        return batch->work;
+    struct batch_work *work = batch->work = g_new(struct batch_work, 1);
+    *work = (struct batch_work){.files = g_ptr_array_new_with_free_func(g_free),
+                                .finished = g_async_queue_new(),
+                                .threads = MIN(g_get_num_processors(), (unsigned)THREADS_MAX)};
+    work->pool = g_thread_pool_new(write_blob, batch, (int)work->threads, false, NULL);
+    g_mutex_init(&work->pinning);
+    return work;
+}
+
+static void wait_until_running(struct batch_work *work, unsigned running_max) {
+    for (; work->running > running_max; work->running--) {
+        struct batch_file *file = g_async_queue_pop(work->finished);
+        work->running_bytes -= file->size;
+        if (!work->error)
+            work->error = g_steal_pointer(&file->error);
+        g_clear_error(&file->error);
+    }
+}
+
+/* Blobs that may not all fit are written one by one, so that each sees the room that is left. */
+static struct batch_work *wait_for_turn(struct blob_batch *batch, uint64_t size) {
+    struct batch_work *work = work_of(batch);
+    bool fits = disk_shortfall(blobs_disk(batch->blobs), work->running_bytes + size) == 0;
+    wait_until_running(work, fits ? work->threads : 0);
+    return work;
+}
+
+static struct batch_file *add_file(struct blob_batch *batch, uint64_t size, struct blob *blob) {
+    struct batch_file *file = g_new(struct batch_file, 1);
+    *file = (struct batch_file){.size = size, .source = -1, .blob = blob};
+    blobs_new_name(batch->blobs, file->staged.name);
+    g_ptr_array_add(batch->work->files, file);
+    return file;
+}
+
+static void start(struct batch_work *work, struct batch_file *file) {
+    work->running++;
+    work->running_bytes += file->size;
+    g_thread_pool_push(work->pool, file, NULL);
+}
+
+bool batch_start_bytes(struct blob_batch *batch, GBytes *bytes, struct blob *blob) {
+    struct batch_work *work = wait_for_turn(batch, g_bytes_get_size(bytes));
+    if (work->error)
+        return false;
+    struct batch_file *file = add_file(batch, g_bytes_get_size(bytes), blob);
+    file->bytes = g_bytes_ref(bytes);
+    start(work, file);
+    return true;
+}
+
+bool batch_start_file(struct blob_batch *batch, int source, uint64_t size, const char *path,
+                      struct blob *blob) {
+    struct batch_work *work = wait_for_turn(batch, size);
+    if (work->error)
+        return false;
+    struct batch_file *file = add_file(batch, size, blob);
+    if ((file->source = fcntl(source, F_DUPFD_CLOEXEC, 0)) < 0)
+        return files_fail_on_disk(&work->error, "cannot read '%s'", path);
+    file->path = g_strdup(path);
+    start(work, file);
+    return true;
+}
+
+bool batch_wait(struct blob_batch *batch, GError **error) {
+    if (!batch->work)
+        return true;
+    wait_until_running(batch->work, 0);
+    if (batch->work->error)
+        g_propagate_error(error, g_error_copy(batch->work->error));
+    return !batch->work->error;
+}
+
+bool batch_add_bytes(struct blob_batch *batch, struct bytes bytes, struct blob *blob,
+                     GError **error) {
+    g_autoptr(GBytes) borrowed = g_bytes_new_static(bytes.data, bytes.size);
+    batch_start_bytes(batch, borrowed, blob);
+    return batch_wait(batch, error);
 }
 
 bool batch_add_file(struct blob_batch *batch, int file, uint64_t size, const char *path,
                     struct blob *blob, GError **error) {
-    if (blobs_was_seen(batch->blobs, file) && take_file(batch, file, size, -1, blob) &&
-        pin_if_stored(batch, blob)) {
-        add_written(batch)->id = blob->id;
-        return true;
-    }
-    CLOSING int copy = create_file(batch, size, error);
-    if (copy < 0)
-        return false;
-    if (!take_file(batch, file, size, copy, blob))
-        return fail_to_copy(batch, path, error);
-    last_written(batch)->id = blob->id;
-    return true;
+    batch_start_file(batch, file, size, path, blob);
+    return batch_wait(batch, error);
 }
 
-bool batch_link_file(struct blob_batch *batch, int file, uint64_t size, struct blob *blob) {
+bool batch_link_file(struct blob_batch *batch, int source, uint64_t size, struct blob *blob) {
+    struct batch_work *work = wait_for_turn(batch, size);
     struct stat status;
     /* Another link could be one to a file that outlives this one. */
-    if (disk_shortfall(blobs_disk(batch->blobs), size) == 0 || fstat(file, &status) != 0 ||
+    if (disk_shortfall(blobs_disk(batch->blobs), size) == 0 || fstat(source, &status) != 0 ||
         status.st_nlink != 1 || (uint64_t)status.st_size != size)
         return false;
-    struct batch_file *written = add_written(batch);
-    if (disk_link(file, batch->blobs->staging, written->name) &&
-        take_file(batch, file, size, -1, blob)) {
-        written->id = blob->id;
+    struct batch_file *file = add_file(batch, size, blob);
+    file->source = source;
+    if (disk_link(source, batch->blobs->staging, file->staged.name) && read_source(batch, file, -1))
         return true;
-    }
-    unlinkat(batch->blobs->staging, written->name, 0);
-    g_array_set_size(batch->written, batch->written->len - 1);
+    unlinkat(batch->blobs->staging, file->staged.name, 0);
+    g_ptr_array_set_size(work->files, (int)work->files->len - 1);
     return false;
 }
 
+static const struct staged_blob *staged_at(const struct batch_work *work, unsigned index) {
+    return &((const struct batch_file *)work->files->pdata[index])->staged;
+}
+
+void batch_expose(struct blob_batch *batch) {
+    struct batch_work *work = work_of(batch);
+    work->exposed = true;
+    for (unsigned i = 0; i < work->files->len; i++)
+        staged_blobs_add(batch->blobs->staged, staged_at(work, i));
+}
+
 bool batch_commit(struct blob_batch *batch, GError **error) {
-    if (!batch->written)
+    const struct batch_work *work = batch->work;
+    if (!work)
         return true;
+    g_assert(work->running == 0 && !work->error);
     struct blobs *blobs = batch->blobs;
     int folder = public_key_equal(&batch->buyer, &blobs->self) ? blobs->kept : blobs->results;
-    for (unsigned i = 0; i < batch->written->len; i++) {
-        const struct batch_file *written = &g_array_index(batch->written, struct batch_file, i);
-        struct blob_key key = {batch->buyer, written->id};
-        pins_add(batch->pins, &key);
-        if (!blobs_keep(blobs, &key, blobs->staging, written->name, folder, error))
+    for (unsigned i = 0; i < work->files->len; i++) {
+        const struct staged_blob *staged = staged_at(work, i);
+        pins_add(batch->pins, &staged->key);
+        if (!blobs_keep(blobs, &staged->key, blobs->staging, staged->name, folder, error))
             return false;
     }
     return blobs_sync(folder, error);
 }
 
 void batch_clear(struct blob_batch *batch) {
-    for (unsigned i = 0; batch->written && i < batch->written->len; i++)
-        unlinkat(batch->blobs->staging, g_array_index(batch->written, struct batch_file, i).name,
-                 0);
-    g_clear_pointer(&batch->written, g_array_unref);
+    struct batch_work *work = batch->work;
+    if (!work)
+        return;
+    wait_until_running(work, 0);
+    g_thread_pool_free(work->pool, false, true);
+    for (unsigned i = 0; i < work->files->len; i++) {
+        if (work->exposed)
+            staged_blobs_remove(batch->blobs->staged, staged_at(work, i));
+        unlinkat(batch->blobs->staging, staged_at(work, i)->name, 0);
+    }
+    g_ptr_array_unref(work->files);
+    g_async_queue_unref(work->finished);
+    g_mutex_clear(&work->pinning);
+    g_clear_error(&work->error);
+    g_clear_pointer(&batch->work, g_free);
 }

@@ -1,4 +1,7 @@
-/* New blobs of one buyer, which become durable together or are dropped together. It blocks. */
+/* New blobs of one buyer, which become durable together or are dropped together. It blocks.
+ *
+ * Blobs are copied and hashed on several threads. What is given to a batch_start_ function as
+ * `blob` must last until batch_wait, and is set by then. */
 #pragma once
 
 #include "files/store/blobs.h"
@@ -9,19 +12,33 @@ struct blob_batch {
     struct public_key buyer;
     const atomic_bool *stop;      /* May be NULL. */
     struct pins *pins;            /* Each blob is pinned here before it becomes durable. */
-    GArray *written;              /* NULL at first. */
+    struct batch_work *work;      /* NULL at first. */
     _Atomic uint64_t *done_bytes; /* As in struct file_copy, for the files that are read. */
 };
 
+/* These two return false once the batch has failed, and batch_wait then says why. */
+bool batch_start_bytes(struct blob_batch *batch, GBytes *bytes, struct blob *blob);
+/* Takes the first `size` bytes of a file, which `path` names in errors. The caller may close it. */
+bool batch_start_file(struct blob_batch *batch, int file, uint64_t size, const char *path,
+                      struct blob *blob);
+/* Waits for all that was started. FILES_ERROR_INVALID means that a file shrank. */
+bool batch_wait(struct blob_batch *batch, GError **error);
+
+/* The same, for one blob that is needed at once. */
 bool batch_add_bytes(struct blob_batch *batch, struct bytes bytes, struct blob *blob,
                      GError **error);
-/* Takes the first `size` bytes of a file, which `path` names in errors. */
 bool batch_add_file(struct blob_batch *batch, int file, uint64_t size, const char *path,
                     struct blob *blob, GError **error);
 /* For a file that nothing will change and that is about to be deleted. If the disk lacks room for a
  * copy, takes the file itself by a hard link. False if it did not, which is no error. */
 bool batch_link_file(struct blob_batch *batch, int file, uint64_t size, struct blob *blob);
+
+/* After batch_wait: */
+
+/* Lets the store find and open the blobs before they are durable. Nothing more may be added. */
+void batch_expose(struct blob_batch *batch);
 /* Touches no disk if nothing was added. */
 bool batch_commit(struct blob_batch *batch, GError **error);
-/* Drops what was not committed. The batch can be used again. */
+
+/* Drops what was not committed, and any failure. The batch can be used again. */
 void batch_clear(struct blob_batch *batch);

@@ -33,6 +33,7 @@ bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key
     for (size_t i = 0; i < REHASH_LOCKS; i++)
         g_mutex_init(&blobs->rehashing[i]);
     blobs->pins = pin_table_new();
+    blobs->staged = staged_blobs_new();
     blobs->quota = quota_new();
     CLOSING int store = open_folder(AT_FDCWD, folder);
     if (store < 0 || fstatat(store, "..", &blobs->home, 0) != 0 ||
@@ -57,6 +58,7 @@ void blobs_close(struct blobs *blobs) {
     for (size_t i = 0; i < REHASH_LOCKS; i++)
         g_mutex_clear(&blobs->rehashing[i]);
     pin_table_free(blobs->pins);
+    staged_blobs_free(blobs->staged);
     quota_free(blobs->quota);
     g_mutex_clear(&blobs->recounting);
 }
@@ -97,14 +99,28 @@ bool blobs_make_room(const struct blobs *blobs, uint64_t bytes) {
     return shortfall == 0 || blobs->evict(blobs->evict_owner, shortfall);
 }
 
+static int open_in(const struct blobs *blobs, int folder, const struct blob_key *key,
+                   const char *name) {
+    return folder == blobs->staging ? staged_blobs_open(blobs->staged, folder, key)
+                                    : openat(folder, name, O_RDONLY | O_CLOEXEC);
+}
+
+static bool stat_in(const struct blobs *blobs, int folder, const struct blob_key *key,
+                    const char *name, struct stat *status) {
+    if (folder != blobs->staging)
+        return fstatat(folder, name, status, 0) == 0;
+    CLOSING int file = open_in(blobs, folder, key, name);
+    return file >= 0 && fstat(file, status) == 0;
+}
+
 int blobs_find(const struct blobs *blobs, const struct blob_key *key, uint64_t *size) {
     char name[BLOB_NAME_SIZE];
     blob_name(key, name);
     /* It may move to kept/ while we look. */
-    const int folders[] = {blobs->kept, blobs->results, blobs->kept};
+    const int folders[] = {blobs->kept, blobs->results, blobs->staging, blobs->kept};
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         struct stat status;
-        if (fstatat(folders[i], name, &status, 0) == 0) {
+        if (stat_in(blobs, folders[i], key, name, &status)) {
             *size = status.st_size;
             return folders[i];
         }
@@ -116,9 +132,9 @@ int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **e
     char name[BLOB_NAME_SIZE];
     blob_name(key, name);
     /* It may move to kept/ while we look. */
-    const int folders[] = {blobs->kept, blobs->cache, blobs->results, blobs->kept};
+    const int folders[] = {blobs->kept, blobs->staging, blobs->cache, blobs->results, blobs->kept};
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
-        int descriptor = openat(folders[i], name, O_RDONLY | O_CLOEXEC);
+        int descriptor = open_in(blobs, folders[i], key, name);
         if (descriptor >= 0)
             return descriptor;
         if (errno != ENOENT) {
@@ -194,7 +210,8 @@ GBytes *blobs_hashes(struct blobs *blobs, const struct blob_key *key, uint64_t s
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker =
         g_mutex_locker_new(&blobs->rehashing[key->id.bytes[0] % REHASH_LOCKS]);
     uint64_t stored_size = 0;
-    bool durable = blobs_find(blobs, key, &stored_size) >= 0 && stored_size == size;
+    int folder = blobs_find(blobs, key, &stored_size);
+    bool durable = folder >= 0 && folder != blobs->staging && stored_size == size;
     if ((hashes = remembered_hashes(blobs, key, size)) ||
         (durable && (hashes = hash_lists_load(blobs->hash_lists, key, size))) ||
         !(hashes = rehash(blobs, key, size, error)))

@@ -4,7 +4,7 @@
  *   results/  the same, but made here for another buyer, and so outside the keeper's quota
  *   cache/    fetched from others; not synced and perhaps partial, so hashed again after a restart
  *   hashes/   the chunk hashes of large durable blobs; not synced, and deleted with the blob
- *   new/      being written; emptied at start
+ *   new/      being written or synced; emptied at start
  *
  * Everything here blocks, and may be called from any thread. */
 #pragma once
@@ -13,10 +13,11 @@
 #include "files/error.h"
 #include "files/store/blob.h"
 #include "files/store/bulk_io.h"
+#include "files/store/staged.h"
 
 #include <sys/stat.h>
 
-enum { STAGED_NAME_SIZE = 24, SEEN_FILES = 1024, REHASH_LOCKS = 64 };
+enum { SEEN_FILES = 1024, REHASH_LOCKS = 64 };
 /* Deletes idle cached files of at least `bytes` in all, or none if there are too few. */
 typedef bool blob_evictor(void *owner, uint64_t bytes);
 
@@ -26,6 +27,7 @@ struct blobs {
     struct public_key self;
     struct stat home; /* The folder around the store, which holds this peer's keys. */
     struct pin_table *pins;
+    struct staged_blobs *staged;
     struct quota *quota; /* Of other buyers' files in kept/. */
     struct hash_lists *hash_lists;
     GMutex rehashing[REHASH_LOCKS]; /* So that those who want the same list wait for one pass. */
@@ -60,7 +62,7 @@ uint64_t disk_shortfall(struct disk_space disk, uint64_t bytes);
 /* Has the cache give up that much. False if it cannot. */
 bool blobs_make_room(const struct blobs *blobs, uint64_t bytes);
 
-/* The folder that has the blob whole and durable, or -1. */
+/* The folder that has the blob whole, or -1. It is durable unless that is `staging`. */
 int blobs_find(const struct blobs *blobs, const struct blob_key *key, uint64_t *size);
 /* A read-only descriptor, or -1. */
 int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **error);
