@@ -14,6 +14,7 @@ foreach folder : [
   'keeper',
   'buyer',
   'seller',
+  'swarm',
   'job',
   'util',
   'run/sandbox',

@@ -1,4 +1,4 @@
-/* The swarm: how the sellers of a job get its blobs from each other. docs/files.md has the rules.
+/* The swarm: how the sellers of a job get its blobs from each other. docs/swarm.md has the rules.
  *
  * These are the functions for a driver, which gets the swarm from peer_swarm. As with any event, it
  * brings the clock up to date first, and looks at peer_next_deadline afterwards. */

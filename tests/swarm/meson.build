@@ -1,0 +1,1 @@
+unit_tests += {'swarm/chunk_set': [swarm], 'swarm/tracker': [swarm]}
