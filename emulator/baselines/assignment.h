@@ -2,11 +2,12 @@
  * back. It then succeeds or, past its deadline, expires. */
 #pragma once
 
-#include "emulator/model/job.h"
+#include "emulator/baselines/staging.h"
 
-/* Embedded in the machine, which sets the first four and must not move in memory. */
+/* Embedded in the machine, which sets the first five and must not move in memory. */
 struct assignment {
     struct world *world;
+    struct staging *staging; /* If NULL, the plan says how long its files take. */
     const struct host *host;
     void (*ended)(void *owner, struct work_task *task); /* The task has settled. */
     void *owner;
@@ -14,6 +15,7 @@ struct assignment {
     struct work_task *task; /* NULL while no task is assigned. */
     struct work_run run;
     int64_t outbound_us;
+    struct staged_files files;
     struct event step;
 };
 

@@ -1,4 +1,4 @@
-/* One queue that knows every host, costs no messages, and never has to share a link. */
+/* One queue that knows every host and costs no messages. */
 #include "emulator/baselines/task_queue.h"
 #include "emulator/model/scheduler.h"
 
@@ -13,14 +13,6 @@ static const void *read_settings(const struct scenario *scenario, struct section
     return settings;
 }
 
-static void transfer(void *owner, const struct work_job *job, const struct host *host,
-                     enum direction direction, struct event *done) {
-    struct world *world = owner;
-    double bytes = direction == TO_HOST ? job->input_bytes : job->output_bytes;
-    event_schedule(&world->events, done,
-                   world_now(world) + hosts_transfer_us(world, job->buyer, host->index, bytes));
-}
-
 static void on_job_arrived(void *state, struct work_job *job) {
     task_queue_add(state, job);
 }
@@ -32,9 +24,7 @@ static void on_host_changed(void *state, struct host *host) {
 
 static void *start(struct world *world, const void *settings) {
     struct task_queue_rules rules = {.resubmit =
-                                         ((const struct central_settings *)settings)->resubmit,
-                                     .owner = world,
-                                     .transfer = transfer};
+                                         ((const struct central_settings *)settings)->resubmit};
     struct task_queue *queue = task_queue_new(world, rules);
     for (uint32_t i = 0; i < world->scenario->seller_count; i++)
         on_host_changed(queue, &world->hosts[i]);

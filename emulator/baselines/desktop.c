@@ -50,6 +50,7 @@ typedef double placement_rank(const struct machine *machine);
 struct desktop_cloud {
     struct world *world;
     const struct desktop_settings *settings;
+    struct staging *staging;
     placement_rank *rank;
     bool round_robin; /* The search starts at `next_machine` and wraps round. */
     struct machine *machines;
@@ -162,18 +163,10 @@ static void leave_idle(struct vm *vm) {
 }
 
 static void assign_task(struct vm *vm, struct work_task *task) {
-    const struct world *world = vm->cloud->world;
-    const struct work_job *job = task->job;
-    uint32_t host = vm->assignment.host->index;
     leave_idle(vm);
     assignment_start(
         &vm->assignment, task,
-        (struct assignment_plan){
-            .cores = job->cores,
-            .speed = vm->pool->size->speed,
-            .inbound_us = hosts_transfer_us(world, job->buyer, host, job->input_bytes),
-            .outbound_us = hosts_transfer_us(world, host, job->buyer, job->output_bytes),
-        });
+        (struct assignment_plan){.cores = task->job->cores, .speed = vm->pool->size->speed});
 }
 
 /* The oldest task goes to the VM that has been idle longest, of those that it fits. */
@@ -292,6 +285,7 @@ static void *start(struct world *world, const struct desktop_settings *settings,
     *cloud =
         (struct desktop_cloud){.world = world,
                                .settings = settings,
+                               .staging = staging_new(world),
                                .rank = rank,
                                .round_robin = round_robin,
                                .pools = g_new(struct vm_pool, settings->size_count),
@@ -308,7 +302,10 @@ static void *start(struct world *world, const struct desktop_settings *settings,
         struct vm *vm = &cloud->vms[i];
         *vm = (struct vm){.cloud = cloud,
                           .pool = &cloud->pools[i % settings->size_count],
-                          .assignment = {.world = world, .ended = on_assignment_ended, .owner = vm},
+                          .assignment = {.world = world,
+                                         .staging = cloud->staging,
+                                         .ended = on_assignment_ended,
+                                         .owner = vm},
                           .boot = event_of(on_vm_free, vm),
                           .on_machine.data = vm};
         place_vm(cloud, vm);
@@ -331,6 +328,7 @@ static void release(void *state) {
     g_queue_clear(&cloud->tasks);
     for (uint32_t i = 0; i < cloud->settings->size_count; i++)
         g_tree_unref(cloud->pools[i].with_room);
+    staging_free(cloud->staging);
     g_free(cloud->pools);
     g_free(cloud->machines);
     g_free(cloud->vms);

@@ -17,11 +17,11 @@ baseline_sources = files(
   'boinc/servers.c',
   'boinc/settings.c',
   'central.c',
-  'cluster/file_server.c',
   'cluster/fleet.c',
   'cluster/scheduler.c',
   'cluster/settings.c',
   'dedicated.c',
   'desktop.c',
+  'staging.c',
   'task_queue.c',
 )

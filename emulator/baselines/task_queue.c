@@ -1,6 +1,7 @@
 #include "emulator/baselines/task_queue.h"
 
 #include "emulator/baselines/assignment.h"
+#include "emulator/baselines/staging.h"
 #include "emulator/model/workload.h"
 
 struct worker {
@@ -15,6 +16,7 @@ struct worker {
 struct task_queue {
     struct world *world;
     struct task_queue_rules rules;
+    struct staging *staging;
     struct worker *workers;
     GQueue tasks, spare;
     /* The least that any job so far has needed, or 0. A host with less free than that is left out
@@ -29,6 +31,7 @@ struct placement {
     struct worker *worker;
     struct work_task *task;
     struct work_run run; /* Its `task` is NULL until it starts. */
+    struct staged_files files;
     struct event step;
     GList link;
 };
@@ -60,9 +63,24 @@ static void remove_placement(struct placement *placement) {
 
 static void transfer(struct placement *placement, enum direction direction, event_handler *next) {
     const struct task_queue_rules *rules = &placement->queue->rules;
+    const struct work_job *job = placement->task->job;
+    const struct host *host = placement->worker->host;
+    struct staging_request request = {
+        .task = placement->task,
+        .server = rules->file_server ? rules->file_server->index : job->buyer,
+        .host = host->index,
+        .direction = direction,
+        .bytes = job->output_bytes,
+        .done = &placement->step,
+    };
+    if (direction == TO_HOST) {
+        bool has_input = rules->has_input && rules->has_input(rules->owner, job, host);
+        request.bytes =
+            (has_input ? 0 : job->input_bytes) + (rules->forgets_shared ? job->shared_bytes : 0);
+        request.needs_shared = !rules->forgets_shared;
+    }
     placement->step.fire = next;
-    rules->transfer(rules->owner, placement->task->job, placement->worker->host, direction,
-                    &placement->step);
+    staging_start(placement->queue->staging, &placement->files, request);
 }
 
 static void on_delivered(void *owner) {
@@ -150,8 +168,7 @@ void task_queue_add(struct task_queue *queue, struct work_job *job) {
 }
 
 static void lose(struct task_queue *queue, struct placement *placement) {
-    if (queue->rules.abandon)
-        queue->rules.abandon(queue->rules.owner, &placement->step);
+    staging_abandon(&placement->files);
     if (placement->run.task && placement->run.ended_us == NEVER_US)
         work_run_end(queue->world, &placement->run);
     if (queue->rules.resubmit)
@@ -176,6 +193,7 @@ struct task_queue *task_queue_new(struct world *world, struct task_queue_rules r
     struct task_queue *queue = g_new(struct task_queue, 1);
     *queue = (struct task_queue){.world = world,
                                  .rules = rules,
+                                 .staging = staging_new(world),
                                  .workers = g_new(struct worker, world->scenario->seller_count)};
     for (uint32_t i = 0; i < world->scenario->seller_count; i++) {
         const struct host *host = &world->hosts[i];
@@ -190,6 +208,7 @@ void task_queue_free(struct task_queue *queue) {
         for (GList *link; (link = g_queue_pop_head_link(&queue->workers[i].placements));)
             g_free(link->data);
     g_queue_clear(&queue->tasks);
+    staging_free(queue->staging);
     g_free(queue->workers);
     g_free(queue);
 }

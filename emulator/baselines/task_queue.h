@@ -4,16 +4,13 @@
 
 #include "emulator/model/job.h"
 
-enum direction { TO_HOST, FROM_HOST };
-
 struct task_queue_rules {
     bool resubmit; /* A task whose host closes starts again at the front, and does not fail. */
+    const struct host *file_server; /* If NULL, each job's files are at its buyer. */
+    bool forgets_shared;            /* A job's shared input travels again for each run. */
     void *owner;
-    /* Moves one task's input or output, and schedules `done`, now or later. */
-    void (*transfer)(void *owner, const struct work_job *job, const struct host *host,
-                     enum direction direction, struct event *done);
-    /* May be NULL. `done` must no longer be scheduled. */
-    void (*abandon)(void *owner, struct event *done);
+    /* May be NULL. Whether the host needs no copy of the task's own input. */
+    bool (*has_input)(void *owner, const struct work_job *job, const struct host *host);
     /* May be NULL. Returns how long the run takes. */
     int64_t (*started)(void *owner, const struct work_run *run);
 };

@@ -27,6 +27,7 @@ struct work_job {
     int64_t arrived_us;
     int64_t origin_us;   /* When its workflow began; with none, `arrived_us`. */
     int64_t deadline_us; /* A time, or NEVER_US. The scheduler enforces it. */
+    double shared_bytes; /* The input that all its tasks read. */
     /* These are for each task. */
     uint32_t cores;
     double memory_bytes, input_bytes, output_bytes, reward;

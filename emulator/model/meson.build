@@ -5,6 +5,7 @@ emulator_model = declare_dependency(
     trace_sources,
     files(
       'availability.c',
+      'bandwidth.c',
       'distribution.c',
       'estimate.c',
       'events.c',
@@ -15,6 +16,7 @@ emulator_model = declare_dependency(
       'scenario.c',
       'section.c',
       'statistics.c',
+      'traffic.c',
       'workflows.c',
       'workload.c',
       'world.c',

@@ -2,6 +2,7 @@
 
 #include "emulator/model/estimate.h"
 #include "emulator/model/statistics.h"
+#include "emulator/model/traffic.h"
 
 #include <gsl/gsl_sort_double.h>
 #include <gsl/gsl_statistics_double.h>
@@ -14,7 +15,7 @@ struct task_counts {
     double tasks, outcomes[WORK_REFUSED + 1], late, runs;
     double with_deadline, running, queued,
         overdue; /* An open task is at most one of the last three. */
-    double jobs_done, job_permanence_s, makespan_s, reference_s;
+    double jobs_done, job_queue_s, job_permanence_s, makespan_s, reference_s;
     double time_sums_s[TIME_KINDS];
 };
 
@@ -26,7 +27,7 @@ static double task_time_s(const struct work_task *task, enum task_time kind) {
 }
 
 static void count_job(struct task_counts *counts, const struct work_job *job, int64_t now_us) {
-    int64_t last_us = 0;
+    int64_t last_us = 0, last_start_us = 0;
     bool done = true;
     for (const struct work_task *task = job->tasks; task < job->tasks + job->task_count; task++) {
         counts->tasks++;
@@ -45,10 +46,12 @@ static void count_job(struct task_counts *counts, const struct work_job *job, in
         }
         counts->late += task->settled_us > job->deadline_us;
         last_us = MAX(last_us, task->settled_us);
+        last_start_us = MAX(last_start_us, task->started_us);
         for (enum task_time kind = 0; kind < TIME_KINDS; kind++)
             counts->time_sums_s[kind] += task_time_s(task, kind);
     }
     counts->jobs_done += done;
+    counts->job_queue_s += done ? seconds_of(last_start_us - job->arrived_us) : 0;
     counts->job_permanence_s += done ? seconds_of(last_us - job->arrived_us) : 0;
     counts->makespan_s += done ? seconds_of(last_us - job->origin_us) : 0;
 }
@@ -185,6 +188,29 @@ static void add_host_metrics(struct world *world) {
             statistics_metric(world, "energy_kwh", totals->watts.total / 3.6e6);
 }
 
+static bool has_files(const struct scenario *scenario) {
+    for (uint32_t i = 0; i < scenario->class_count; i++) {
+        const struct work_class *class = &scenario->classes[i];
+        if (distribution_mean(&class->input_bytes) > 0 ||
+            distribution_mean(&class->shared_bytes) > 0 ||
+            distribution_mean(&class->output_bytes) > 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_traffic_metrics(struct world *world) {
+    if (!has_files(world->scenario))
+        return;
+    const struct traffic_totals *totals = traffic_totals(world);
+    const double *moved = totals->moved_bytes;
+    double all = moved[TRAFFIC_FROM_KEEPER] + moved[TRAFFIC_BETWEEN_SELLERS] + moved[TRAFFIC_OTHER];
+    statistics_metric(world, "moved_bytes", round(all));
+    statistics_metric(world, "keeper_bytes", round(moved[TRAFFIC_FROM_KEEPER]));
+    statistics_metric(world, "seller_bytes", round(moved[TRAFFIC_BETWEEN_SELLERS]));
+    statistics_metric(world, "wasted_bytes", round(all - totals->used_bytes) + 0.0);
+}
+
 /* The rate of successes measures the hosts' capacity only if all the work arrives at once. */
 static void add_batch_metrics(struct world *world) {
     const struct scenario *scenario = world->scenario;
@@ -235,14 +261,17 @@ json_t *outcome_of(struct world *world, bool followed) {
         size_t successes = known ? (size_t)counts.outcomes[WORK_SUCCEEDED] : 0;
         json_object_set_new(times, time_names[kind], describe_time(world, kind, successes));
     }
-    if (statistics_totals(world)->tasks_arrived > world->jobs->len)
-        statistics_metric(world, "job_permanence_s",
-                          waits_known ? counts.job_permanence_s / counts.jobs_done : NAN);
+    if (statistics_totals(world)->tasks_arrived > world->jobs->len) {
+        double jobs = waits_known ? counts.jobs_done : NAN;
+        statistics_metric(world, "job_queue_s", counts.job_queue_s / jobs);
+        statistics_metric(world, "job_permanence_s", counts.job_permanence_s / jobs);
+    }
     for (uint32_t i = 0; scenario->class_count > 1 && i < scenario->class_count; i++)
         add_class_metrics(world, &scenario->classes[i], followed);
     add_deadline_metrics(world, "", &counts);
     add_batch_metrics(world);
     add_host_metrics(world);
+    add_traffic_metrics(world);
     add_group_incomes(world);
     return json_pack("{sososOsO}", "times", times, "figures", describe_figures(world, &counts),
                      "metrics", statistics_totals(world)->metrics, "series",

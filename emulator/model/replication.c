@@ -5,6 +5,7 @@
 #include "emulator/model/outcome.h"
 #include "emulator/model/scheduler.h"
 #include "emulator/model/statistics.h"
+#include "emulator/model/traffic.h"
 #include "emulator/model/workload.h"
 
 enum { SERIES_STEPS = 200, OVERLOAD_TASKS_MIN = 100 };
@@ -34,6 +35,7 @@ struct replication *replication_new(const struct scenario *scenario, uint64_t se
     world->scenario = scenario;
     world->seed = seed;
     statistics_start(world);
+    traffic_start(world);
     hosts_start(world);
     availability_start(world);
     workload_start(world);
@@ -48,6 +50,7 @@ void replication_free(struct replication *replication) {
     workload_free(world);
     availability_free(world);
     hosts_free(world);
+    traffic_free(world);
     statistics_free(world);
     g_clear_error(&world->failure);
     g_free(replication);

@@ -254,6 +254,7 @@ static void read_class(struct section *section, struct work_class *class) {
     class->cores = distribution_read_positive(section, "cores", UNIT_NUMBER, 1);
     class->memory_bytes = distribution_read(section, "memory", UNIT_BYTES, 0);
     class->input_bytes = distribution_read(section, "input", UNIT_BYTES, 0);
+    class->shared_bytes = distribution_read(section, "shared_input", UNIT_BYTES, 0);
     class->output_bytes = distribution_read(section, "output", UNIT_BYTES, 0);
     class->parallel_fraction = distribution_read(section, "parallel_fraction", UNIT_SHARE, 0);
     read_deadline(section, class);

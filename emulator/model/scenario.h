@@ -77,6 +77,7 @@ struct work_class {
     bool redraw;                   /* Each run of a task draws its own run time. */
     /* Drawn once for each job. A deadline of 0 is none. */
     struct distribution tasks, cores, memory_bytes, input_bytes, output_bytes, deadline_s, reward;
+    struct distribution shared_bytes;
     struct distribution deadline_factor; /* In place of `deadline_s`: so many run times. */
     struct distribution parallel_fraction;
     const GPtrArray *load; /* A load trace. Only the busy part of the run time is then work. */

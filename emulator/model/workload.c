@@ -2,6 +2,7 @@
 
 #include "emulator/model/scheduler.h"
 #include "emulator/model/statistics.h"
+#include "emulator/model/traffic.h"
 #include "emulator/model/workflows.h"
 #include "emulator/traces/workload_trace.h"
 
@@ -33,6 +34,7 @@ enum job_stream {
     STREAM_DEADLINE,
     STREAM_REWARD,
     STREAM_PARALLEL,
+    STREAM_SHARED_INPUT,
 };
 
 static double draw_attribute(const struct distribution *attribute, struct random draws,
@@ -52,6 +54,7 @@ static void draw_attributes(struct work_job *job, struct random draws) {
     job->cores = whole_count(draw_attribute(&class->cores, draws, STREAM_CORES));
     job->memory_bytes = draw_attribute(&class->memory_bytes, draws, STREAM_MEMORY);
     job->input_bytes = draw_attribute(&class->input_bytes, draws, STREAM_INPUT);
+    job->shared_bytes = draw_attribute(&class->shared_bytes, draws, STREAM_SHARED_INPUT);
     job->output_bytes = draw_attribute(&class->output_bytes, draws, STREAM_OUTPUT);
     job->reward = draw_attribute(&class->reward, draws, STREAM_REWARD);
     job->parallel_fraction =
@@ -221,6 +224,7 @@ void work_run_resume(struct world *world, struct work_run *run) {
 void work_run_accept(struct world *world, const struct work_run *run, double credits) {
     g_assert(run->ended_us != NEVER_US);
     statistics_note_acceptance(world, run, credits);
+    traffic_note_acceptance(world, run);
 }
 
 static void on_stage_released(void *owner) {

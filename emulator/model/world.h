@@ -16,6 +16,7 @@ struct world {
     /* Each of these is private to the file named beside it. */
     struct network_streams *network; /* hosts.c */
     struct statistics *statistics;   /* statistics.c */
+    struct traffic *traffic;         /* traffic.c */
     struct churn *churns;            /* availability.c */
     struct workload *workload;       /* workload.c */
 };

@@ -82,6 +82,8 @@ static char *figure_text(const json_t *cell, const char *name) {
     if (isfinite(figure.mean) &&
         (g_str_has_suffix(name, "_share") || g_str_equal(name, "utilisation")))
         return g_strdup_printf("%.1f%%", 100 * figure.mean);
+    if (figure.mean >= 0 && figure.mean < (double)INT64_MAX && g_str_has_suffix(name, "_bytes"))
+        return g_format_size_full((uint64_t)figure.mean, G_FORMAT_SIZE_IEC_UNITS);
     if (!(figure.ci95 > 0) || !json_is_object(json_object_get(cell, name)))
         return number_text(figure.mean);
     return estimate_text(figure);
@@ -130,6 +132,10 @@ static json_t *usual_columns(const struct view *view) {
         view_has_figure(view, "tasks_expired", true) ||
         view_has_figure(view, "tasks_refused", true))
         json_array_append_new(columns, json_string("done_share"));
+    static const char *const of_files[] = {"keeper_bytes", "seller_bytes", "wasted_bytes"};
+    bool has_files = has_tasks && view_has_figure(view, "moved_bytes", true);
+    for (size_t i = 0; has_files && i < G_N_ELEMENTS(of_files); i++)
+        json_array_append_new(columns, json_string(of_files[i]));
     g_autoptr(json_t) names = figure_names(view);
     const char *name;
     json_object_foreach(names, name, value) {

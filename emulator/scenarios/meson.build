@@ -7,6 +7,7 @@ scenario_names = [
   'boinc-projects',
   'desktop-market',
   'desktopcloudsim',
+  'fan-out',
   'multi-cloud',
   'multi-cloud-offer',
   'multi-cloud-spot',

@@ -6,15 +6,20 @@
  *   node            one machine, and calls into its peer
  *   crypto          keys, hashes and signatures
  *   operation       a machine's work in progress
- *   network         addresses, latency, bandwidth, NAT and datagrams
+ *   network         addresses, latency, NAT and datagrams
  *   links, tables   connections; the contacts that a node starts with
- *   storage, runs   when commits and reads end; runs and transfers of files
+ *   storage         when commits and reads end
+ *   transfer, cache bytes of files on a link; the chunks that a node holds
+ *   chunks          requests for chunks, and their answers
+ *   downloads       the swarm's driver
+ *   runs            runs, results and hand-overs
  *   testnet         makes the nodes, and starts and stops their peers
  *   market*         the scheduler that runs a scenario on a testnet */
 #pragma once
 
 #include "emulator/model/events.h"
 #include "emulator/model/random.h"
+#include "emulator/model/traffic_kind.h"
 #include "emulator/virtual/handles.h"
 #include "peer/peer.h"
 
@@ -39,12 +44,34 @@ struct collected_files {
     uint32_t task;
     bool succeeded; /* For a result, as is `answer`. */
     uint64_t answer;
+    const struct call *call;
+    const struct node *from; /* NULL if nothing had to travel. */
+    uint64_t bytes;
 };
 
-/* What the testnet asks of its user and tells it. All but `latency_us` and `run_starting` may be
- * NULL. None of them may call into a peer, except `turn_ended` to ask it questions. */
+enum { TASK_INPUTS_MAX = 4 };
+
+struct task_input {
+    struct blob blob; /* Its first 8 bytes tell it from all others. */
+    bool from_url;    /* The keeper lacks it. */
+};
+
+struct fetched_input {
+    const struct call *call;
+    uint32_t task; /* The first that needed it. */
+    struct blob blob;
+    bool from_server; /* It came from its URL, and not from peers. */
+};
+
+enum serving { SERVES_RIGHT, SERVES_WRONG, SERVES_NOTHING };
+
+/* What the testnet asks of its user and tells it. All but the first three may be NULL. None
+ * of them may call into a peer, except `turn_ended` to ask it questions. */
 struct testnet_hooks {
     int64_t (*latency_us)(void *owner, uint32_t from, uint32_t to);
+    /* Returns how many the task has. */
+    size_t (*inputs_of)(void *owner, const struct call *call, uint32_t task,
+                        struct task_input inputs[static TASK_INPUTS_MAX]);
     void (*run_starting)(void *owner, struct node *node, const struct run_request *request,
                          struct run_plan *plan);
     /* Once for each run that started, however it ended. */
@@ -58,6 +85,14 @@ struct testnet_hooks {
     /* Files have arrived whole. False rejects them, as a validator may. */
     bool (*collected)(void *owner, struct node *node, const struct collected_files *files);
     void (*job_cleared)(void *owner, struct node *node, const struct id *job);
+    /* The most bytes a second that a node gives to other sellers. */
+    double (*upload_limit)(void *owner, const struct node *node);
+    /* A seller's peer has allowed another to read a chunk or the hashes of one of its blobs. */
+    enum serving (*serving)(void *owner, const struct node *source, const struct node *asker,
+                            const struct call *call);
+    void (*bytes_moved)(void *owner, const struct call *call, enum traffic_kind kind, double bytes);
+    /* The node has come to hold the whole of an input. */
+    void (*fetched)(void *owner, struct node *node, const struct fetched_input *input);
 };
 
 struct network_faults {

@@ -148,9 +148,23 @@ link_id links_remote_id(const struct node *node, link_id link) {
     return end_of(node, link)->other;
 }
 
+int64_t links_reply_us(const struct node *node, link_id link) {
+    const struct node *remote = links_remote(node, link);
+    if (!remote)
+        return node_now(node);
+    int64_t asked_us = node_now(node) + network_latency_us(node, remote);
+    const struct link_end *other = other_end(end_of(node, link));
+    for (const GList *at = other ? other->inbox.head : NULL; at; at = at->next)
+        asked_us = MAX(asked_us, ((const struct segment *)at->data)->due_us);
+    return asked_us + network_latency_us(remote, node);
+}
+
+/* After a stall, the messages that it held up go first. */
 bool links_flowing(const struct node *node, link_id link) {
     const struct link_end *end = end_of(node, link);
-    return end && path_open(end) && other_end(end);
+    const struct link_end *other = end && path_open(end) ? other_end(end) : NULL;
+    const struct segment *first = other && other->inbox.head ? other->inbox.head->data : NULL;
+    return other && (!first || first->due_us >= node_now(node));
 }
 
 static void free_and_report_closed(struct link_end *end) {

@@ -16,6 +16,8 @@ void links_free(struct testnet *testnet);
 struct node *links_remote(const struct node *node, link_id link);
 /* The link's number at its other end. */
 link_id links_remote_id(const struct node *node, link_id link);
+/* When a reply would begin to arrive, for a request that is sent now behind the link's messages. */
+int64_t links_reply_us(const struct node *node, link_id link);
 /* Whether files could pass over it now. */
 bool links_flowing(const struct node *node, link_id link);
 

@@ -1,6 +1,7 @@
 #include "emulator/virtual/market.h"
 
 #include "emulator/model/statistics.h"
+#include "emulator/model/traffic.h"
 #include "emulator/virtual/market_work.h"
 
 #define RETENTION_US HOUR_US
@@ -42,18 +43,49 @@ static void count_lookups(void *owner, struct node *node) {
     statistics_lookups(((struct market *)owner)->world, counters->lookups, counters->lookup_hops);
 }
 
+static size_t inputs_of(void *owner, const struct call *call, uint32_t task,
+                        struct task_input inputs[static TASK_INPUTS_MAX]) {
+    return market_work_inputs_of(((struct market *)owner)->work, call, task, inputs);
+}
+
+static void bytes_moved(void *owner, const struct call *call, enum traffic_kind kind,
+                        double bytes) {
+    const struct market *market = owner;
+    traffic_moved(market->world, market_work_job_of(market->work, call), kind, bytes);
+}
+
+static void fetched(void *owner, struct node *node, const struct fetched_input *input) {
+    market_work_fetched(((struct market *)owner)->work, node, input);
+}
+
+static bool collected(void *owner, struct node *node, const struct collected_files *files) {
+    (void)node;
+    market_work_collected(((struct market *)owner)->work, files);
+    return true;
+}
+
+static const struct market_group *group_of(const struct market *market, const struct host *host) {
+    return &market->settings->groups[host->group->index];
+}
+
+static double upload_limit(void *owner, const struct node *node) {
+    const struct market *market = owner;
+    return group_of(market, &market->world->hosts[node->index])->upload_bytes_per_s;
+}
+
 static const struct testnet_hooks hooks = {
     .latency_us = latency_us,
+    .inputs_of = inputs_of,
     .run_starting = run_starting,
     .run_ended = run_ended,
     .row_committed = row_committed,
     .delivered = delivered,
     .stopping = count_lookups,
+    .collected = collected,
+    .upload_limit = upload_limit,
+    .bytes_moved = bytes_moved,
+    .fetched = fetched,
 };
-
-static const struct market_group *group_of(const struct market *market, const struct host *host) {
-    return &market->settings->groups[host->group->index];
-}
 
 static bool alike(const struct host *a, const struct host *b) {
     return a->group == b->group && a->cores == b->cores && a->memory_bytes == b->memory_bytes &&

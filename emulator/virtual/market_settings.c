@@ -52,6 +52,9 @@ static struct market_group read_group(struct section *section, struct market_gro
     group.conduct = section_choice(section, "conduct", conducts, group.conduct);
     group.absence = section_choice(section, "absence", absences, group.absence);
     group.commit_us = section_duration_us(section, "commit", group.commit_us);
+    group.upload_bytes_per_s =
+        section_number(section, "upload_limit", UNIT_BYTES, group.upload_bytes_per_s);
+    group.peer.swarm.uploads = group.upload_bytes_per_s > 0;
     read_flag(section, "pays", &group.pays);
     read_flag(section, "nat", &group.behind_nat);
     return group;
@@ -93,8 +96,10 @@ static struct market_class read_class(const struct scenario *scenario, struct se
 
 static void read_groups(const struct scenario *scenario, struct section *own,
                         struct market_settings *settings) {
-    struct market_group defaults = {
-        .peer = read_protocol(own), .pays = true, .commit_us = DEFAULT_COMMIT_US};
+    struct market_group defaults = {.peer = read_protocol(own),
+                                    .pays = true,
+                                    .commit_us = DEFAULT_COMMIT_US,
+                                    .upload_bytes_per_s = INFINITY};
     defaults = read_group(own, defaults);
     settings->groups = section_new(own, struct market_group, scenario->group_count);
     for (uint32_t i = 0; i < scenario->group_count; i++)

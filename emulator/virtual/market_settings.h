@@ -21,6 +21,7 @@ struct market_group {
     enum absence absence;
     bool pays, behind_nat;
     int64_t commit_us;
+    double upload_bytes_per_s;
 };
 
 struct market_class {

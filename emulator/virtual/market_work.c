@@ -1,9 +1,11 @@
 #include "emulator/virtual/market_work.h"
 
 #include "emulator/model/statistics.h"
+#include "emulator/model/traffic.h"
 #include "emulator/model/workload.h"
 
 enum { PACKAGE_BYTES = 200 };
+#define ALL_TASKS UINT32_MAX
 enum { ANSWER_RIGHT, ANSWER_AGREED_LIE, ANSWER_FIRST_LONE_LIE };
 
 /* A job that has not ended. */
@@ -84,10 +86,12 @@ void market_work_free(struct market_work *work) {
 
 static struct terms terms_of(const struct market_class *class, const struct work_job *job) {
     struct terms terms = class->terms;
-    /* The package's id holds the job's number, from which job_of finds the job of a run. */
+    /* The package's id holds the job's number, from which market_work_job_of finds the job of a
+     * run. */
     uint32_t number = job->index + 1;
     memcpy(&terms.package, &number, sizeof number);
-    terms.package_bytes = PACKAGE_BYTES + job->input_bytes;
+    terms.package_bytes =
+        PACKAGE_BYTES + (uint64_t)job->shared_bytes + (uint64_t)job->input_bytes * job->task_count;
     terms.task_count = job->task_count;
     terms.reward = MIN(round(job->reward), REWARD_MAX);
     terms.resources = (struct resources){.cpus = job->cores, .ram_bytes = job->memory_bytes};
@@ -96,10 +100,54 @@ static struct terms terms_of(const struct market_class *class, const struct work
     return terms;
 }
 
-static struct work_job *job_of(const struct market_work *work, const struct terms *terms) {
+struct work_job *market_work_job_of(const struct market_work *work, const struct call *call) {
     uint32_t number;
-    memcpy(&number, &terms->package, sizeof number);
+    memcpy(&number, &call->terms.package, sizeof number);
     return work->world->jobs->pdata[number - 1];
+}
+
+/* The input of one task, or that of ALL_TASKS. */
+static struct blob blob_of(const struct work_job *job, uint32_t task) {
+    struct blob blob = {.size =
+                            (uint64_t)(task == ALL_TASKS ? job->shared_bytes : job->input_bytes)};
+    const uint32_t name[] = {job->index, task};
+    memcpy(&blob.id, name, sizeof name);
+    return blob;
+}
+
+size_t market_work_inputs_of(const struct market_work *work, const struct call *call, uint32_t task,
+                             struct task_input inputs[static TASK_INPUTS_MAX]) {
+    if (call->terms.package_bytes == PACKAGE_BYTES)
+        return 0;
+    const struct work_job *job = market_work_job_of(work, call);
+    size_t count = 0;
+    if (job->shared_bytes >= 1)
+        inputs[count++] = (struct task_input){.blob = blob_of(job, ALL_TASKS)};
+    if (job->input_bytes >= 1)
+        inputs[count++] = (struct task_input){.blob = blob_of(job, task)};
+    return count;
+}
+
+void market_work_fetched(struct market_work *work, const struct node *node,
+                         const struct fetched_input *input) {
+    const struct work_job *job = market_work_job_of(work, input->call);
+    struct blob shared = blob_of(job, ALL_TASKS);
+    if (id_equal(&input->blob.id, &shared.id))
+        traffic_shared_input_arrived(work->world, job, node->index, (double)shared.size);
+    else
+        traffic_input_arrived(work->world, &job->tasks[input->task], node->index,
+                              (double)input->blob.size);
+}
+
+void market_work_collected(struct market_work *work, const struct collected_files *files) {
+    if (!files->from)
+        return;
+    const struct work_job *job = market_work_job_of(work, files->call);
+    if (files->kind == COLLECT_RESULT)
+        traffic_output_arrived(work->world, &job->tasks[files->task], files->from->index,
+                               (double)files->bytes);
+    else
+        traffic_used(work->world, job, (double)files->bytes);
 }
 
 static void fail_open_tasks(struct market_work *work, struct work_job *job,
@@ -122,6 +170,10 @@ void market_work_submit(struct market_work *work, struct work_job *job) {
     struct node *buyer = &work->testnet->nodes[job->buyer];
     if (buyer->state != NODE_UP) {
         hold_for_buyer(work, job);
+        return;
+    }
+    if (job->shared_bytes > BLOB_BYTES_MAX || job->input_bytes > BLOB_BYTES_MAX) {
+        fail_open_tasks(work, job, WORK_REFUSED);
         return;
     }
     const struct market_class *class = &work->settings->classes[job->class->index];
@@ -165,7 +217,7 @@ static void apply_conduct(enum conduct conduct, const struct node *node, struct 
 
 void market_work_run_starting(struct market_work *work, struct node *node,
                               const struct run_request *request, struct run_plan *plan) {
-    struct work_job *job = job_of(work, &request->call->terms);
+    struct work_job *job = market_work_job_of(work, request->call);
     const struct host *host = &work->world->hosts[node->index];
     struct live_job *live = g_hash_table_lookup(work->jobs, &request->call->id);
     struct tracked_run *tracked = g_new(struct tracked_run, 1);

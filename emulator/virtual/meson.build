@@ -3,8 +3,11 @@ emulator_virtual = declare_dependency(
   link_with: static_library(
     'emulator_virtual',
     files(
+      'cache.c',
+      'chunks.c',
       'crypto.c',
       'disk.c',
+      'downloads.c',
       'handles.c',
       'links.c',
       'market.c',
@@ -17,6 +20,7 @@ emulator_virtual = declare_dependency(
       'storage.c',
       'tables.c',
       'testnet.c',
+      'transfer.c',
     ),
     dependencies: virtual_needs,
   ),

@@ -102,21 +102,12 @@ int64_t network_latency_us(const struct node *from, const struct node *to) {
 
 /* The uplink is busy for as long as the sender's speed needs. A slower receiver delays only the
  * arrival. */
-static int64_t transmit(const struct node *from, const struct node *to, double size,
-                        int64_t start_us, int64_t *free_us) {
-    start_us = MAX(start_us, *free_us);
-    *free_us = start_us + microseconds_of(size / from->bytes_per_s);
-    return start_us + microseconds_of(size / MIN(from->bytes_per_s, to->bytes_per_s)) +
-           network_latency_us(from, to);
-}
-
 int64_t network_arrival_us(struct node *from, const struct node *to, size_t size) {
-    return transmit(from, to, size + PACKET_HEADER_BYTES, node_now(from), &from->packets_free_us);
-}
-
-int64_t network_download_us(struct node *from, const struct node *to, uint64_t size) {
-    int64_t asked_us = node_now(to) + network_latency_us(to, from);
-    return transmit(from, to, size, asked_us, &from->files_free_us);
+    double bytes = (double)(size + PACKET_HEADER_BYTES);
+    int64_t start_us = MAX(node_now(from), from->packets_free_us);
+    from->packets_free_us = start_us + microseconds_of(bytes / from->bytes_per_s);
+    return start_us + microseconds_of(bytes / MIN(from->bytes_per_s, to->bytes_per_s)) +
+           network_latency_us(from, to);
 }
 
 static uint32_t nat_lapse_s(const struct node *node, uint32_t other) {

@@ -23,8 +23,6 @@ bool network_path_open(const struct node *a, const struct node *b);
 int64_t network_latency_us(const struct node *from, const struct node *to);
 /* Queues a packet on the sender's uplink, and returns when it arrives. */
 int64_t network_arrival_us(struct node *from, const struct node *to, size_t size);
-/* The same for files, from the moment that `to` asks for them. */
-int64_t network_download_us(struct node *from, const struct node *to, uint64_t size);
 
 /* The functions of struct dht_driver. `context` is the sending node. */
 void network_send(void *context, const struct contact *contact, struct bytes message);

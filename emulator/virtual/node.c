@@ -1,5 +1,21 @@
 #include "emulator/virtual/node.h"
 
+struct node_files *node_files(struct node *node) {
+    if (!node->files)
+        node->files = g_new0(struct node_files, 1);
+    return node->files;
+}
+
+void node_free_files(struct node *node) {
+    g_autofree struct node_files *files = g_steal_pointer(&node->files);
+    if (!files)
+        return;
+    pipe_clear(&files->up);
+    pipe_clear(&files->down);
+    pipe_clear(&files->uploads);
+    g_clear_pointer(&files->cache, g_hash_table_unref);
+}
+
 struct peer *node_enter(struct node *node) {
     g_assert(node->state == NODE_UP);
     node->clock.now_us = node_now(node);

@@ -1,6 +1,7 @@
 /* One emulated machine, and the calls into its peer. */
 #pragma once
 
+#include "emulator/model/bandwidth.h"
 #include "emulator/virtual/context.h"
 #include "emulator/virtual/disk.h"
 
@@ -14,6 +15,14 @@ enum node_state {
 enum { NODE_SEEDS = 4 };
 
 #define NO_CONTACT UINT32_MAX
+
+/* What only a node that has sent or received files needs. */
+struct node_files {
+    struct pipe up, down, uploads; /* transfer.c: its link, and its upload limit. */
+    GHashTable *cache;             /* cache.c, as is the next. */
+    GQueue idle_blobs;
+    GQueue streams; /* chunks.c */
+};
 
 /* Anyone may read it. The testnet's user may set the first group of fields at any time. The order
  * of the others matters: prefetching takes what comes before `seeds` or `slept_us`. */
@@ -41,13 +50,14 @@ struct node {
     struct event alarm;
 
     /* Each of the rest is set by the file named. */
-    GQueue operations;                      /* operation.c */
-    GQueue links;                           /* links.c */
-    uint64_t saves, saves_committed;        /* storage.c: since the peer started. */
-    bool committing;                        /* storage.c */
-    int64_t packets_free_us, files_free_us; /* network.c: when its uplink is free again. */
-    int64_t slept_us;                       /* testnet.c */
-    struct id package;                      /* runs.c: the last that it fetched. */
+    GQueue operations;               /* operation.c */
+    GQueue links;                    /* links.c */
+    uint64_t saves, saves_committed; /* storage.c: since the peer started. */
+    bool committing;                 /* storage.c */
+    int64_t packets_free_us;         /* network.c: when its uplink is free again. */
+    int64_t slept_us;                /* testnet.c */
+    struct node_files *files;        /* node.c: NULL until it needs them. */
+    struct id package;               /* runs.c: the last that it fetched. */
     GHashTable *nat_mappings;  /* network.c: node index to the second when its mapping lapses. */
     struct identity *identity; /* crypto.c: with real cryptography. */
 };
@@ -59,6 +69,10 @@ static inline int64_t node_now(const struct node *node) {
 static inline const struct contact *node_contact(const struct node *node) {
     return &node->testnet->directory.contacts[node->self];
 }
+
+struct node_files *node_files(struct node *node);
+/* Once no node has an operation. */
+void node_free_files(struct node *node);
 
 /* Any call into a peer that is up goes between these. The first sets the peer's clock, and the
  * second schedules its alarm. */

@@ -2,6 +2,7 @@
 
 static void fire(void *owner) {
     struct operation *operation = owner;
+    operation->due_us = NEVER_US;
     operation->kind->due(operation);
 }
 
@@ -23,6 +24,16 @@ void *operation_new(struct node *node, const struct operation_kind *kind, ticket
 void operation_schedule(struct operation *operation, int64_t due_us) {
     operation->due_us = due_us;
     event_schedule(operation->node->testnet->events, &operation->event, due_us);
+}
+
+void operation_fire(struct operation *operation) {
+    struct node *node = operation->node;
+    if (node->state == NODE_ASLEEP) {
+        operation->due_us = node->slept_us;
+        return;
+    }
+    operation_schedule(operation, NEVER_US);
+    fire(operation);
 }
 
 void operation_free(struct operation *operation) {

@@ -25,6 +25,8 @@ struct operation_kind {
 void *operation_new(struct node *node, const struct operation_kind *kind, ticket effect,
                     int64_t due_us);
 void operation_schedule(struct operation *operation, int64_t due_us);
+/* Calls its `due` at once, or when its machine wakes. */
+void operation_fire(struct operation *operation);
 void operation_free(struct operation *operation);
 
 void operations_suspend(struct node *node);

@@ -1,75 +1,34 @@
 #include "emulator/virtual/runs.h"
 
 #include "emulator/virtual/crypto.h"
+#include "emulator/virtual/downloads.h"
 #include "emulator/virtual/links.h"
-#include "emulator/virtual/network.h"
-#include "emulator/virtual/operation.h"
+#include "emulator/virtual/transfer.h"
 
-#define TRANSFER_RETRY_US SECOND_US
-
-enum run_phase { RUN_FETCHING, RUN_RUNNING, RUN_STOPPED };
+enum run_phase { RUN_FETCHING_PACKAGE, RUN_FETCHING_INPUTS, RUN_RUNNING, RUN_STOPPED };
 
 struct run_operation {
     struct operation operation;
     struct run_request request;
     enum run_phase phase;
     bool downloads, refused, has_run;
+    struct run_inputs *inputs;
     struct run_plan plan;
 };
 
 struct collection_operation {
-    struct operation operation;
-    link_id from; /* LINK_SELF if there is nothing to download. */
-    bool has_bytes, refused;
+    struct transfer transfer; /* Its link is LINK_SELF if there is nothing to download. */
+    bool refused;
     struct collected_files files;
     struct id digest;
 };
-
-enum transfer { TRANSFER_DONE, TRANSFER_STALLED, TRANSFER_BROKEN };
-
-static int64_t download_end_us(struct node *node, link_id link, uint64_t size) {
-    struct node *source = links_remote(node, link);
-    return source ? network_download_us(source, node, size) : node_now(node);
-}
-
-struct access_question {
-    const struct node *asker, *source;
-    link_id link; /* As the source numbers it. */
-    const struct id *job;
-    enum files_access access;
-};
-
-static void ask_access(void *owner, const struct row *stored) {
-    struct access_question *question = owner;
-    question->access = peer_file_access(question->source->peer, question->link,
-                                        &node_contact(question->asker)->key, question->job, NULL,
-                                        stored ? &stored->job : NULL)
-                           .access;
-}
 
 /* Whether the peer at the other end would refuse the files. One that is down refuses nothing: its
  * link breaks instead. */
 static bool is_refused(const struct node *node, link_id link, const struct id *job,
                        enum files_access needed) {
     const struct node *source = links_remote(node, link);
-    if (!source || !source->peer)
-        return false;
-    struct access_question question = {node, source, links_remote_id(node, link), job, 0};
-    ask_access(&question, NULL);
-    if (question.access < needed && source->disk)
-        disk_find(source->disk, &(struct row){.kind = ROW_JOB, .job.id = *job}, ask_access,
-                  &question);
-    return question.access < needed;
-}
-
-/* Called when a download should end. If it has stalled, the operation is scheduled again. */
-static enum transfer check_download(struct operation *operation, link_id link) {
-    if (link == LINK_SELF || links_flowing(operation->node, link))
-        return TRANSFER_DONE;
-    if (!links_remote(operation->node, link))
-        return TRANSFER_BROKEN;
-    operation_schedule(operation, node_now(operation->node) + TRANSFER_RETRY_US);
-    return TRANSFER_STALLED;
+    return source && source->peer && transfer_access(node, link, job, NULL).access < needed;
 }
 
 static void mark_stopped(struct run_operation *run) {
@@ -77,6 +36,7 @@ static void mark_stopped(struct run_operation *run) {
     if (run->phase == RUN_RUNNING && testnet->hooks->run_ended)
         testnet->hooks->run_ended(testnet->owner, run->operation.node, &run->plan);
     run->phase = RUN_STOPPED;
+    g_clear_pointer(&run->inputs, run_inputs_free);
 }
 
 static void free_and_report(struct run_operation *run, const struct result *result) {
@@ -90,7 +50,6 @@ static void free_and_report(struct run_operation *run, const struct result *resu
 static void begin(struct run_operation *run) {
     struct node *node = run->operation.node;
     const struct terms *terms = &run->request.call->terms;
-    node->package = terms->package;
     run->phase = RUN_RUNNING;
     run->has_run = true;
     node->testnet->hooks->run_starting(node->testnet->owner, node, &run->request, &run->plan);
@@ -117,6 +76,35 @@ static void finish(struct run_operation *run) {
                          });
 }
 
+static void fail_to_fetch(struct run_operation *run) {
+    free_and_report(run,
+                    &(struct result){.outcome = OUTCOME_SELLER_FAULT, .detail = "the link broke"});
+}
+
+static void begin_if_inputs_are_here(struct run_operation *run) {
+    enum inputs_state state = run_inputs_state(run->inputs);
+    if (state == INPUTS_HERE)
+        begin(run);
+    else if (state == INPUTS_FAILED)
+        fail_to_fetch(run);
+}
+
+/* The package itself is small, so it takes one round trip. */
+static void advance_package(struct run_operation *run) {
+    struct node *node = run->operation.node;
+    link_id link = run->downloads ? run->request.keeper : LINK_SELF;
+    if (run->refused || (link != LINK_SELF && !links_remote(node, link))) {
+        fail_to_fetch(run);
+    } else if (link != LINK_SELF && !links_flowing(node, link)) {
+        operation_schedule(&run->operation, node_now(node) + TRANSFER_CHECK_US);
+    } else {
+        node->package = run->request.call->terms.package;
+        run->phase = RUN_FETCHING_INPUTS;
+        run->inputs = run_inputs_new(&run->operation, &run->request);
+        begin_if_inputs_are_here(run);
+    }
+}
+
 static void advance_run(struct operation *operation) {
     struct run_operation *run = (struct run_operation *)operation;
     if (run->phase == RUN_RUNNING) {
@@ -130,14 +118,10 @@ static void advance_run(struct operation *operation) {
         free_and_report(run, &(struct result){.outcome = OUTCOME_STOPPED, .manifest = printed});
         return;
     }
-    enum transfer transfer =
-        run->refused ? TRANSFER_BROKEN
-                     : check_download(operation, run->downloads ? run->request.keeper : LINK_SELF);
-    if (transfer == TRANSFER_DONE)
-        begin(run);
-    else if (transfer == TRANSFER_BROKEN)
-        free_and_report(
-            run, &(struct result){.outcome = OUTCOME_SELLER_FAULT, .detail = "the link broke"});
+    if (run->phase == RUN_FETCHING_PACKAGE)
+        advance_package(run);
+    else
+        begin_if_inputs_are_here(run);
 }
 
 static void clear_run(struct operation *operation) {
@@ -153,8 +137,7 @@ void runs_start(void *context, ticket effect, const struct run_request *request)
     struct node *node = context;
     const struct terms *terms = &request->call->terms;
     bool downloads = !id_equal(&node->package, &terms->package);
-    int64_t due_us =
-        downloads ? download_end_us(node, request->keeper, terms->package_bytes) : node_now(node);
+    int64_t due_us = downloads ? links_reply_us(node, request->keeper) : node_now(node);
     struct run_operation *run = operation_new(node, &run_kind, effect, due_us);
     run->request = *request;
     run->downloads = downloads;
@@ -176,9 +159,9 @@ void runs_stop(void *context, ticket effect) {
 }
 
 static enum collect_status store_files(const struct collection_operation *collection) {
-    struct node *node = collection->operation.node;
+    struct node *node = collection->transfer.operation.node;
     const struct testnet *testnet = node->testnet;
-    if (node->disk_full && collection->has_bytes)
+    if (node->disk_full && collection->files.bytes > 0)
         return COLLECT_NO_ROOM;
     return !testnet->hooks->collected ||
                    testnet->hooks->collected(testnet->owner, node, &collection->files)
@@ -187,20 +170,27 @@ static enum collect_status store_files(const struct collection_operation *collec
 }
 
 static void advance_collection(struct operation *operation) {
-    struct collection_operation collection = *(struct collection_operation *)operation;
-    enum transfer transfer =
-        collection.refused ? TRANSFER_BROKEN : check_download(operation, collection.from);
-    if (transfer == TRANSFER_STALLED)
+    struct collection_operation *collection = (struct collection_operation *)operation;
+    enum transfer_state state = collection->refused ? TRANSFER_BROKEN : TRANSFER_DONE;
+    if (!collection->refused && collection->transfer.link != LINK_SELF)
+        state = transfer_advance(&collection->transfer, false);
+    if (state != TRANSFER_DONE && state != TRANSFER_BROKEN)
         return;
+    struct node *node = operation->node;
+    ticket effect = operation->ticket;
+    struct id digest = collection->digest;
+    enum collect_status status = state == TRANSFER_DONE ? store_files(collection) : COLLECT_BROKEN;
     operation_free(operation);
-    peer_on_collected(node_enter(collection.operation.node), collection.operation.ticket,
-                      transfer == TRANSFER_DONE ? store_files(&collection) : COLLECT_BROKEN,
-                      &collection.digest);
-    node_leave(collection.operation.node);
+    peer_on_collected(node_enter(node), effect, status, &digest);
+    node_leave(node);
+}
+
+static void clear_collection(struct operation *operation) {
+    transfer_clear((struct transfer *)operation);
 }
 
 static const struct operation_kind collection_kind = {sizeof(struct collection_operation),
-                                                      advance_collection, NULL};
+                                                      advance_collection, clear_collection};
 
 void runs_collect(void *context, ticket effect, const struct collect_request *request) {
     struct node *node = context;
@@ -209,13 +199,20 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
     /* Small outputs came with the result itself. */
     link_id from = result && size == 0 ? LINK_SELF : request->from;
     struct collection_operation *collection =
-        operation_new(node, &collection_kind, effect, download_end_us(node, from, size));
-    collection->from = from;
-    collection->has_bytes = size > 0;
+        operation_new(node, &collection_kind, effect, links_reply_us(node, from));
+    transfer_init(&collection->transfer, from, request->call, TRAFFIC_OTHER);
+    collection->transfer.left_bytes = (double)size;
     collection->refused = is_refused(node, from, &request->call->id,
                                      result ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS);
-    collection->files = (struct collected_files){request->kind, request->call->id, request->task,
-                                                 result && result_succeeded(result), 0};
+    collection->files = (struct collected_files){
+        .kind = request->kind,
+        .job = request->call->id,
+        .task = request->task,
+        .succeeded = result && result_succeeded(result),
+        .call = request->call,
+        .from = links_remote(node, from),
+        .bytes = size,
+    };
     if (result && result->manifest.size == sizeof collection->files.answer)
         memcpy(&collection->files.answer, result->manifest.data, result->manifest.size);
     if (result) {

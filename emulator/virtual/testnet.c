@@ -1,6 +1,7 @@
 #include "emulator/virtual/testnet.h"
 
 #include "emulator/virtual/crypto.h"
+#include "emulator/virtual/downloads.h"
 #include "emulator/virtual/links.h"
 #include "emulator/virtual/operation.h"
 #include "emulator/virtual/runs.h"
@@ -74,7 +75,8 @@ struct testnet *testnet_new(struct events *events, const struct testnet_settings
         .by_key = g_new(uint32_t, count),
         .driver = {.crypto = crypto_for(settings),
                    .dht = {network_send, network_send_aside, &testnet->directory},
-                   .market = market_driver},
+                   .market = market_driver,
+                   .swarm = downloads_driver},
         /* The name is part of the seed: another one would change every result. */
         .random = random_stream(settings->seed, "weather"),
     };
@@ -101,6 +103,8 @@ void testnet_free(struct testnet *testnet) {
         disk_free(node->disk);
         crypto_free_key(node);
     }
+    for (uint32_t i = 0; i < testnet->settings.node_count; i++)
+        node_free_files(&testnet->nodes[i]);
     network_free(testnet);
     g_free(testnet->by_key);
     g_free(testnet->nodes);

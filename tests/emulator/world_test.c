@@ -20,8 +20,8 @@ static void test_central_queue_agrees_with_m_m_c(void **state) {
     assert_near(figure_at(outcome, "figures/jobs_done"), 3 * 60 * 24 * 90, 2000);
 }
 
-/* The slow host runs one task from 2 s to 22 s. The fast one runs three, each with 2 s of input
- * before it and 1 s of output after: from 2 to 7, 10 to 15 and 18 to 23 s. */
+/* The first two inputs share the buyer's link. The slow host runs one task from 4 s to 24 s. The
+ * fast one runs three, each with 1 s of output after it: from 4 to 9, 12 to 17 and 20 to 25 s. */
 static void test_a_schedule_worked_by_hand(void **state) {
     (void)state;
     g_autoptr(json_t) outcome =
@@ -30,12 +30,13 @@ static void test_a_schedule_worked_by_hand(void **state) {
                      "'classes': {'arrivals': {'process': 'once'}, 'tasks': 4, 'runtime': 20,"
                      "'input': '2M', 'output': '1M', 'reward': 5}}",
                      1);
-    assert_near(figure_at(outcome, "times/queue_s/mean"), (2 + 2 + 10 + 18) / 4.0, 1e-9);
+    assert_near(figure_at(outcome, "times/queue_s/mean"), (4 + 4 + 12 + 20) / 4.0, 1e-9);
     assert_near(figure_at(outcome, "times/execution_s/mean"), 35 / 4.0, 1e-9);
-    assert_near(figure_at(outcome, "times/permanence_s/mean"), (23 + 8 + 16 + 24) / 4.0, 1e-9);
-    assert_near(figure_at(outcome, "times/permanence_s/p50"), 16, 0);
-    assert_near(figure_at(outcome, "metrics/job_permanence_s"), 24, 0);
-    assert_near(figure_at(outcome, "figures/utilisation"), 35 / 48.0, 1e-9);
+    assert_near(figure_at(outcome, "times/permanence_s/mean"), (25 + 10 + 18 + 26) / 4.0, 1e-9);
+    assert_near(figure_at(outcome, "times/permanence_s/p50"), 18, 0);
+    assert_near(figure_at(outcome, "metrics/job_permanence_s"), 26, 0);
+    assert_near(figure_at(outcome, "metrics/job_queue_s"), 20, 0);
+    assert_near(figure_at(outcome, "figures/utilisation"), 35 / 52.0, 1e-9);
     assert_near(figure_at(outcome, "figures/cost"), 15, 1e-9);
     assert_near(figure_at(outcome, "figures/income_gini"), 0.25, 1e-9);
     assert_near(figure_at(outcome, "metrics/fast.income"), 15, 0);

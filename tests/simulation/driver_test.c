@@ -52,12 +52,13 @@ static void test_a_nat_lets_only_answers_in(void **state) {
 static void test_files_take_their_time_on_a_shared_uplink(void **state) {
     struct testbed *bed = story_started(state, 2);
     bed->nodes[BUYER].bytes_per_s = 1e6;
-    testbed_submit(bed, BUYER, BUYER,
-                   (struct terms){.task_count = 2, .package_bytes = 1e7, .estimate_us = HOUR_US});
-    for (uint32_t started = 0; started <= 2; started++) {
-        testbed_wait(bed, (started == 0 ? 9 : started == 1 ? 2 : 10) * SECOND_US);
-        assert_int_equal(testbed_started(bed), started);
-    }
+    for (int job = 0; job < 2; job++)
+        testbed_submit(bed, BUYER, BUYER,
+                       (struct terms){.package_bytes = 1e7, .estimate_us = HOUR_US});
+    testbed_wait(bed, 19 * SECOND_US);
+    assert_int_equal(testbed_started(bed), 0);
+    testbed_wait(bed, 2 * SECOND_US);
+    assert_int_equal(testbed_started(bed), 2);
 }
 
 static uint64_t trace_of(uint64_t seed) {

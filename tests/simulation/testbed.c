@@ -37,6 +37,16 @@ static int64_t latency_us(void *owner, uint32_t from, uint32_t to) {
     return from == to ? 0 : ((struct testbed *)owner)->latency_us;
 }
 
+/* Unless the test says otherwise, a package that has bytes is one input of every task. */
+static size_t inputs_of(void *owner, const struct call *call, uint32_t task,
+                        struct task_input inputs[static TASK_INPUTS_MAX]) {
+    struct testbed *bed = owner;
+    if (bed->inputs_of)
+        return bed->inputs_of(call, task, inputs);
+    inputs[0] = (struct task_input){.blob = {call->terms.package, call->terms.package_bytes}};
+    return call->terms.package_bytes > 0;
+}
+
 static void run_starting(void *owner, struct node *node, const struct run_request *request,
                          struct run_plan *plan) {
     struct testbed *bed = owner;
@@ -147,8 +157,16 @@ static void job_cleared(void *owner, struct node *node, const struct id *job) {
 }
 
 static const struct testnet_hooks hooks = {
-    latency_us, run_starting, run_ended, row_committed, delivered,
-    turn_ended, stopping,     collected, job_cleared,
+    .latency_us = latency_us,
+    .inputs_of = inputs_of,
+    .run_starting = run_starting,
+    .run_ended = run_ended,
+    .row_committed = row_committed,
+    .delivered = delivered,
+    .turn_ended = turn_ended,
+    .stopping = stopping,
+    .collected = collected,
+    .job_cleared = job_cleared,
 };
 
 struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t seed) {

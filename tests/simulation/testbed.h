@@ -39,6 +39,7 @@ struct testbed {
     /* Each may be NULL. */
     void (*adjust_run)(struct testbed *bed, struct node *node, const struct run_request *request,
                        struct run_plan *plan);
+    size_t (*inputs_of)(const struct call *call, uint32_t task, struct task_input *inputs);
     void (*after_turn)(struct testbed *bed, struct node *node);
     bool (*accepts_files)(struct testbed *bed, struct node *node,
                           const struct collected_files *files);

@@ -78,7 +78,7 @@ static bool offer_to(struct cloud_vm *vm, struct work_task *task) {
     struct booking booking = {
         .task = task,
         .cores = MIN(job->cores, vm->cores),
-        .arrives_us = now_of(node) + travel_us(node, job, job->input_bytes),
+        .arrives_us = now_of(node) + travel_us(node, job, job->input_bytes + job->shared_bytes),
         .outbound_us = travel_us(node, job, job->output_bytes),
     };
     int64_t length_us = work_task_length_us(task, booking.cores, host->speed);

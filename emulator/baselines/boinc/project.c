@@ -51,6 +51,11 @@ static bool has_consensus(const struct project *project, const struct workunit *
            (successes == 1 || workunit->right > workunit->wrong);
 }
 
+static double downloaded_bytes(const struct result *result) {
+    const struct work_job *job = result->run.task->job;
+    return result->downloads ? job->input_bytes + job->shared_bytes : 0;
+}
+
 static void validate(struct project *project, const struct result *result, bool valid) {
     project_count(project, valid ? COUNT_VALID : COUNT_INVALID);
     if (!valid)
@@ -60,6 +65,8 @@ static void validate(struct project *project, const struct result *result, bool 
         project->settings->credit_per_gflop * seconds_of(run->length_us) * run->speed * run->cores;
     project->credit += world_measuring(project->world) ? credit : 0;
     work_run_accept(project->world, run, credit);
+    traffic_used(project->world, run->task->job,
+                 downloaded_bytes(result) + run->task->job->output_bytes);
 }
 
 /* The canonical result is the last of the consensus to end. */
@@ -203,7 +210,7 @@ static GList *generate(struct project *project) {
         project->next_task = 0;
     }
     if (workunit->has_input && !has_expired(project, workunit))
-        servers_store(project->servers, workunit->file, job->input_bytes);
+        servers_store(project->servers, workunit->file, job->input_bytes + job->shared_bytes);
     replenish(project, workunit);
     return &workunit->in_unsent;
 }
@@ -267,15 +274,18 @@ struct result *project_send(struct project *project, const struct host *host,
     return sent;
 }
 
-int64_t project_transfer(struct project *project, const struct result *result, struct path path,
+int64_t project_transfer(struct project *project, struct result *result, struct path path,
                          enum direction direction) {
     const struct workunit *workunit = result->workunit;
     const struct work_job *job = workunit->task->job;
     double bytes = result->failed ? 0 : job->output_bytes;
     if (direction == TO_HOST) {
         bool lacks = random_chance(&project->random, project->settings->download_share);
-        bytes = workunit->has_input && lacks ? job->input_bytes : 0;
+        result->downloads = workunit->has_input && lacks;
+        bytes = downloaded_bytes(result);
     }
+    traffic_moved(project->world, job, direction == TO_HOST ? TRAFFIC_FROM_KEEPER : TRAFFIC_OTHER,
+                  bytes);
     return servers_transfer(project->servers, path, direction, workunit->file, bytes);
 }
 

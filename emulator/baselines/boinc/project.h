@@ -30,7 +30,8 @@ struct result {
 
     /* The project sets these. */
     enum verdict verdict : 8;
-    bool failed; /* It ends in an error, and has no output. */
+    bool failed;    /* It ends in an error, and has no output. */
+    bool downloads; /* Its host lacks its input. */
     struct workunit *workunit;
     struct result *sibling;
     GList awaited;
@@ -90,7 +91,7 @@ void project_count(struct project *project, enum project_count what);
 struct result *project_send(struct project *project, const struct host *host,
                             struct work_request request);
 /* Starts to move the result's input or output, and returns when that ends. */
-int64_t project_transfer(struct project *project, const struct result *result, struct path path,
+int64_t project_transfer(struct project *project, struct result *result, struct path path,
                          enum direction direction);
 void project_receive(struct project *project, struct result *result);
 /* Prefetches the memory that the result's next step will touch. */

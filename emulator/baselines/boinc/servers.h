@@ -4,7 +4,7 @@
 #pragma once
 
 #include "emulator/baselines/boinc/settings.h"
-#include "emulator/baselines/task_queue.h"
+#include "emulator/baselines/staging.h"
 
 /* When a link is next free, by enum direction. */
 struct duplex {

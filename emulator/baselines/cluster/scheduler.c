@@ -3,7 +3,6 @@
  * The first buyer is its front end and file server. */
 #include "emulator/model/scheduler.h"
 
-#include "emulator/baselines/cluster/file_server.h"
 #include "emulator/baselines/cluster/fleet.h"
 #include "emulator/baselines/task_queue.h"
 #include "emulator/model/statistics.h"
@@ -12,24 +11,14 @@ struct cluster {
     struct world *world;
     const struct cluster_settings *settings;
     struct task_queue *queue;
-    struct file_server *files;
     struct fleet *fleet;
     const struct work_job **cached; /* By seller: the job whose input it last ran with. */
     struct random runtimes;
 };
 
-static void transfer(void *owner, const struct work_job *job, const struct host *host,
-                     enum direction direction, struct event *done) {
-    struct cluster *cluster = owner;
-    double bytes = direction == TO_HOST ? job->input_bytes : job->output_bytes;
-    if (direction == TO_HOST && cluster->settings->cache && cluster->cached[host->index] == job)
-        bytes = 0;
-    int64_t earliest_us = world_now(cluster->world) + microseconds_of(bytes / host->bytes_per_s);
-    file_server_move(cluster->files, bytes, earliest_us, done);
-}
-
-static void abandon(void *owner, struct event *done) {
-    file_server_abandon(((struct cluster *)owner)->files, done);
+static bool has_input(void *owner, const struct work_job *job, const struct host *host) {
+    const struct cluster *cluster = owner;
+    return cluster->settings->cache && cluster->cached[host->index] == job;
 }
 
 static int64_t on_run_started(void *owner, const struct work_run *run) {
@@ -60,15 +49,15 @@ static void *start(struct world *world, const void *own) {
     uint32_t sellers = world->scenario->seller_count;
     struct cluster *cluster = g_new(struct cluster, 1);
     struct task_queue_rules rules = {.resubmit = settings->resubmit,
+                                     .file_server = &world->hosts[sellers],
+                                     .forgets_shared = !settings->cache,
                                      .owner = cluster,
-                                     .transfer = transfer,
-                                     .abandon = abandon,
+                                     .has_input = has_input,
                                      .started = on_run_started};
     *cluster = (struct cluster){
         .world = world,
         .settings = settings,
         .queue = task_queue_new(world, rules),
-        .files = file_server_new(&world->events, world->hosts[sellers].bytes_per_s),
         .cached = g_new0(const struct work_job *, sellers),
         .runtimes = random_stream(world->seed, "cluster run times"),
     };
@@ -107,7 +96,6 @@ static void finish(void *state) {
 static void release(void *state) {
     struct cluster *cluster = state;
     fleet_free(cluster->fleet);
-    file_server_free(cluster->files);
     task_queue_free(cluster->queue);
     g_free(cluster->cached);
     g_free(cluster);

@@ -1,0 +1,237 @@
+#include "emulator/virtual/downloads.h"
+
+#include "emulator/virtual/cache.h"
+#include "emulator/virtual/chunks.h"
+#include "emulator/virtual/links.h"
+
+enum download_phase { DOWNLOAD_FROM_PEERS, DOWNLOAD_ENDING, DOWNLOAD_FROM_URL };
+
+struct download {
+    struct operation operation;
+    struct cached_blob *cached;
+    const struct call *call;
+    uint32_t task;
+    struct fetch_request request;
+    struct fetch *fetch;
+    enum download_phase phase;
+    enum fetch_end end;
+    bool hashes_wrong; /* A liar gave them, so no chunk fits. */
+    GQueue needs;
+};
+
+struct need {
+    GList in_download;
+    struct run_inputs *inputs;
+    struct cached_blob *cached;
+    struct download *download; /* NULL once it has ended. */
+};
+
+struct run_inputs {
+    struct operation *waiter;
+    uint32_t count, coming;
+    bool failed;
+    struct need needs[];
+};
+
+static void on_answer(void *owner, link_id link, uint32_t chunk, enum delivery delivery) {
+    struct download *download = owner;
+    struct node *node = download->operation.node;
+    node_enter(node);
+    if (chunk == CHUNK_HASHES) {
+        download->hashes_wrong = delivery == DELIVERED_WRONG;
+        swarm_on_prepared(download->fetch, download->hashes_wrong ? DELIVERED : delivery,
+                          download->cached->stored);
+    } else {
+        if (delivery == DELIVERED && download->hashes_wrong)
+            delivery = DELIVERED_WRONG;
+        if (delivery == DELIVERED)
+            cache_add_chunk(download->cached, chunk);
+        swarm_on_chunk(download->fetch, link, chunk, delivery);
+    }
+    node_leave(node);
+}
+
+static void get_chunk(void *context, void *owner, link_id link, uint32_t chunk) {
+    struct download *download = owner;
+    const struct fetch_request *request = &download->request;
+    g_assert(download->phase == DOWNLOAD_FROM_PEERS);
+    chunks_request(context,
+                   &(struct chunk_order){
+                       .call = download->call,
+                       .blob = download->cached->blob,
+                       .chunk = chunk,
+                       .link = link,
+                       .from_origin = link == request->origin && request->kind != FETCH_URL,
+                       .answered = on_answer,
+                       .owner = download,
+                   });
+}
+
+static void prepare(void *context, void *owner, link_id link, uint64_t size) {
+    g_assert(size == ((struct download *)owner)->cached->blob.size);
+    get_chunk(context, owner, link, CHUNK_HASHES);
+}
+
+static void end_fetch(void *context, void *owner, enum fetch_end end) {
+    struct download *download = owner;
+    download->phase = DOWNLOAD_ENDING;
+    download->end = end;
+    chunks_disown(context, download);
+    operation_schedule(&download->operation, node_now(context));
+}
+
+const struct swarm_driver downloads_driver = {prepare, get_chunk, end_fetch};
+
+static void free_fetch(struct download *download) {
+    struct node *node = download->operation.node;
+    if (!download->fetch)
+        return;
+    chunks_disown(node, download);
+    node_enter(node);
+    g_clear_pointer(&download->fetch, swarm_fetch_free);
+    node_leave(node);
+}
+
+static void share(struct node *node, const struct fetch_request *request) {
+    swarm_share(peer_swarm(node_enter(node)), request);
+    node_leave(node);
+}
+
+/* A web server is taken to be faster than any node. */
+static void start_from_url(struct download *download) {
+    struct node *node = download->operation.node;
+    download->phase = DOWNLOAD_FROM_URL;
+    operation_schedule(
+        &download->operation,
+        node_now(node) + microseconds_of((double)download->cached->blob.size / node->bytes_per_s));
+}
+
+static void finish_from_url(struct download *download) {
+    struct cached_blob *cached = download->cached;
+    for (uint32_t chunk = 0; chunk < chunk_count(cached->blob.size); chunk++)
+        cache_add_chunk(cached, chunk);
+    download->request.blob = cached->blob;
+    download->end = FETCH_DONE;
+    share(download->operation.node, &download->request);
+}
+
+static void report_end(struct download *download) {
+    struct node *node = download->operation.node;
+    const struct testnet *testnet = node->testnet;
+    if (download->end == FETCH_DONE && testnet->hooks->fetched)
+        testnet->hooks->fetched(testnet->owner, node,
+                                &(struct fetched_input){download->call, download->task,
+                                                        download->cached->blob,
+                                                        download->phase == DOWNLOAD_FROM_URL});
+    for (GList *at = download->needs.head; at; at = at->next) {
+        struct run_inputs *inputs = ((struct need *)at->data)->inputs;
+        inputs->coming--;
+        inputs->failed |= download->end != FETCH_DONE;
+        operation_schedule(inputs->waiter, node_now(node));
+    }
+}
+
+static void advance_download(struct operation *operation) {
+    struct download *download = (struct download *)operation;
+    bool needed = download->needs.length > 0;
+    if (needed && download->phase == DOWNLOAD_FROM_PEERS)
+        return; /* Another run has come for it since the last one left. */
+    if (needed && download->phase == DOWNLOAD_ENDING && download->end == FETCH_FROM_URL) {
+        start_from_url(download);
+        return;
+    }
+    if (download->phase == DOWNLOAD_FROM_URL)
+        finish_from_url(download);
+    if (download->phase != DOWNLOAD_FROM_PEERS)
+        report_end(download);
+    free_fetch(download);
+    operation_free(operation);
+}
+
+/* If it still has its fetch, the peer has gone down and has freed that. */
+static void clear_download(struct operation *operation) {
+    struct download *download = (struct download *)operation;
+    for (GList *first; (first = g_queue_pop_head_link(&download->needs));)
+        ((struct need *)first->data)->download = NULL;
+    download->cached->download = NULL;
+    cache_release(operation->node, download->cached);
+    call_unref(download->call);
+}
+
+static const struct operation_kind download_kind = {sizeof(struct download), advance_download,
+                                                    clear_download};
+
+static void start_download(struct node *node, const struct run_request *run,
+                           struct fetch_request request) {
+    struct download *download = operation_new(node, &download_kind, 0, NEVER_US);
+    download->cached = cache_use(node, &request.blob);
+    download->cached->download = download;
+    download->call = call_ref(run->call);
+    download->task = run->task;
+    download->request = request;
+    if (request.kind == FETCH_URL)
+        request.blob.size = 0;
+    download->fetch = swarm_fetch(peer_swarm(node_enter(node)), &request, download);
+    node_leave(node);
+}
+
+static void add_need(struct run_inputs *inputs, const struct run_request *run,
+                     const struct task_input *input) {
+    struct node *node = inputs->waiter->node;
+    struct need *need = &inputs->needs[inputs->count++];
+    *need = (struct need){{.data = need}, inputs, cache_use(node, &input->blob), NULL};
+    struct fetch_request request = {
+        .kind = input->from_url ? FETCH_URL : FETCH_SHARED,
+        .origin = run->keeper,
+        .job = run->call->id,
+        .buyer = run->call->buyer,
+        .blob = input->blob,
+    };
+    bool has_keeper = run->keeper == LINK_SELF || links_remote(node, run->keeper);
+    if (need->cached->missing == 0 && !need->cached->download) {
+        if (has_keeper)
+            share(node, &request);
+        return;
+    }
+    if (!need->cached->download && has_keeper)
+        start_download(node, run, request);
+    need->download = need->cached->download;
+    inputs->failed |= !need->download;
+    inputs->coming += need->download != NULL;
+    if (need->download)
+        g_queue_push_tail_link(&need->download->needs, &need->in_download);
+}
+
+struct run_inputs *run_inputs_new(struct operation *waiter, const struct run_request *request) {
+    const struct testnet *testnet = waiter->node->testnet;
+    struct task_input listed[TASK_INPUTS_MAX];
+    size_t count = testnet->hooks->inputs_of(testnet->owner, request->call, request->task, listed);
+    if (count == 0)
+        return NULL;
+    struct run_inputs *inputs = g_malloc0(sizeof *inputs + count * sizeof *inputs->needs);
+    inputs->waiter = waiter;
+    for (size_t i = 0; i < count; i++)
+        if (request->keeper != LINK_SELF || listed[i].from_url)
+            add_need(inputs, request, &listed[i]);
+    return inputs;
+}
+
+void run_inputs_free(struct run_inputs *inputs) {
+    for (uint32_t i = 0; inputs && i < inputs->count; i++) {
+        struct node *node = inputs->waiter->node;
+        struct need *need = &inputs->needs[i];
+        struct download *download = need->download;
+        if (download)
+            g_queue_unlink(&download->needs, &need->in_download);
+        if (download && download->needs.length == 0 && download->phase == DOWNLOAD_FROM_PEERS)
+            operation_schedule(&download->operation, node_now(node));
+        cache_release(node, need->cached);
+    }
+    g_free(inputs);
+}
+
+enum inputs_state run_inputs_state(const struct run_inputs *inputs) {
+    if (inputs && inputs->failed)
+        return INPUTS_FAILED;
+    return inputs && inputs->coming > 0 ? INPUTS_COMING : INPUTS_HERE;
+}

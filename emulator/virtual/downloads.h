@@ -1,0 +1,18 @@
+/* The swarm's driver: brings the inputs of a run to its node. The core chooses every source. */
+#pragma once
+
+#include "emulator/virtual/operation.h"
+
+extern const struct swarm_driver downloads_driver;
+
+struct run_inputs;
+
+/* Starts to fetch what the node lacks of the inputs of a run, and makes `waiter` due whenever one
+ * of them has arrived or failed. NULL if the task has none. It calls into the peer. */
+struct run_inputs *run_inputs_new(struct operation *waiter, const struct run_request *request);
+/* Accepts NULL. A download that no other run waits for is cancelled in a later event. */
+void run_inputs_free(struct run_inputs *inputs);
+
+enum inputs_state { INPUTS_COMING, INPUTS_HERE, INPUTS_FAILED };
+/* Accepts NULL. */
+enum inputs_state run_inputs_state(const struct run_inputs *inputs);
