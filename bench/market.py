@@ -10,7 +10,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 from measuring import seconds
 
@@ -18,11 +18,12 @@ RELAY = Path(__file__).resolve().with_name("relay.py")
 
 
 class Peer:
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    def __init__(self, home: Path, prefix: Sequence[str] = ()) -> None:
+        """`prefix` comes before each of its commands."""
+        self.home, self.prefix = home, prefix
 
     def command(self, verb: str, *arguments: str) -> list[str]:
-        return ["souk", verb, "--home", str(self.home), *arguments]
+        return [*self.prefix, "souk", verb, "--home", str(self.home), *arguments]
 
     def souk(self, verb: str, *arguments: str) -> str:
         done = subprocess.run(self.command(verb, *arguments), capture_output=True, text=True)

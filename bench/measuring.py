@@ -18,6 +18,14 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def wait_until(condition: Callable[[], bool], what: str, limit_s: float = 120) -> None:
+    deadline = time.monotonic() + limit_s
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {limit_s:g} s until {what}")
+        time.sleep(0.05)
+
+
 def median_latencies_ms(*commands: list[str], turns: int = 10) -> list[float]:
     """The commands take turns of 20 runs, so that a slow spell of the machine falls on all."""
     samples: list[list[float]] = [[] for _ in commands]
