@@ -80,6 +80,7 @@ static void send_and_detach(struct exchange *exchange, int status, const char *t
         evhttp_add_header(headers, "Cache-Control", "no-store");
         evhttp_send_reply(exchange->request, status, NULL, content);
         stop_watching(exchange);
+        exchange_stop_meter(exchange);
         g_clear_pointer(&exchange->timer, event_free);
         g_queue_unlink(&exchange->open->all, &exchange->link);
         exchange->open = NULL;
@@ -230,6 +231,29 @@ void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handl
 void exchange_reset_patience(struct exchange *exchange) {
     g_clear_pointer(&exchange->timer, event_free);
     exchange->timed_out = false;
+}
+
+static void on_measured(void *owner, const struct transfer_report *report) {
+    ((struct exchange *)owner)->transfer = *report;
+}
+
+void exchange_start_meter(struct exchange *exchange, enum transfer_stage stage,
+                          meter_measure *measure) {
+    g_assert(!exchange->meter);
+    if (exchange->open && exchange_query(exchange, "transfer"))
+        exchange->meter =
+            meter_new(daemon_events(exchange->daemon), stage, measure, on_measured, exchange);
+}
+
+void exchange_stop_meter(struct exchange *exchange) {
+    meter_finish_and_free(g_steal_pointer(&exchange->meter));
+}
+
+const struct exchange *open_exchanges_find(const struct open_exchanges *open, const char *tag) {
+    for (const GList *link = open->all.head; link; link = link->next)
+        if (g_strcmp0(exchange_query(link->data, "transfer"), tag) == 0)
+            return link->data;
+    return NULL;
 }
 
 void open_exchanges_on_job_changed(void *owner, const struct id *job) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
+#include "files/meter.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -55,6 +56,9 @@ struct exchange {
     json_t *made;
     GError *error;
 
+    struct meter *meter;
+    struct transfer_report transfer; /* Its last report. */
+
     handler *resume, *work, *after_work;
     struct event *timer;
     bool watching, timed_out;
@@ -84,6 +88,14 @@ void exchange_offload_if_large(struct exchange *exchange, handler *work, handler
 void exchange_await_change(struct exchange *exchange, int64_t patience_ms, handler *resume);
 /* Makes the next wait count as the first. */
 void exchange_reset_patience(struct exchange *exchange);
+
+/* If the request has a `transfer` tag, keeps `transfer` up to date until it is answered or
+ * exchange_stop_meter is called. `measure` is given the exchange. */
+void exchange_start_meter(struct exchange *exchange, enum transfer_stage stage,
+                          meter_measure *measure);
+void exchange_stop_meter(struct exchange *exchange);
+/* The oldest open exchange with that tag, or NULL. */
+const struct exchange *open_exchanges_find(const struct open_exchanges *open, const char *tag);
 
 /* Consumes `value`. */
 void answer_json(struct exchange *exchange, json_t *value);

@@ -30,7 +30,10 @@ struct results_fetch {
     struct named_streams *streams; /* NULL if the job names none. */
     struct export_counts counts;
     uint64_t tasks;
-    json_t *noted; /* The first few tasks with a note. */
+    /* The size of the results in the batches so far, and how many tasks those were. */
+    uint64_t listed_bytes, listed_tasks;
+    uint64_t passed_bytes; /* Of the tasks that have been written or found unchanged. */
+    json_t *noted;         /* The first few tasks with a note. */
 };
 
 static void fetched_task_clear(void *task) {
@@ -86,6 +89,10 @@ static bool add_named_streams(struct results_fetch *fetch, uint32_t index,
     return added;
 }
 
+static uint64_t size_of(const struct result *result) {
+    return result->file_bytes + result->manifest.size;
+}
+
 static void write_task(struct results_fetch *fetch, const struct fetched_task *task) {
     struct run_row run = task_scan_run(task->row);
     struct files *files = fetch->scan.files;
@@ -103,6 +110,8 @@ static void write_task(struct results_fetch *fetch, const struct fetched_task *t
     else if (export_list(files, buyer, &run.result, claim_path, fetch, error) && !*error)
         export_outputs(files, buyer, &run.result, fetch->folder, &fetch->counts, error);
     fetch->tasks += !task->replaced;
+    fetch->passed_bytes += task->replaced ? 0 : size_of(&run.result);
+    fetch->counts.done_bytes = fetch->passed_bytes;
 }
 
 static void write_batch(void *owner, bool last) {
@@ -146,6 +155,8 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
         store_visit_runs(daemon_store(job->daemon), job->number, task->index, add_run_if_replaced,
                          &(struct retried_task){fetch, task});
     add_run(fetch, task->index, task->shown_row, false);
+    fetch->listed_bytes += size_of(&task->shown->result);
+    fetch->listed_tasks++;
 }
 
 static void on_marked(void *owner, const GError *error) {
@@ -182,6 +193,16 @@ static bool open_folder(struct results_fetch *fetch) {
            fail_with_errno(&fetch->scan.error, "cannot make the folder %s", fetch->path);
 }
 
+/* Tasks are read a batch at a time, so the rest are taken to be like those read so far. */
+static struct byte_progress measure(void *exchange) {
+    const struct results_fetch *fetch = ((const struct exchange *)exchange)->state;
+    const struct job_progress *progress = &fetch->scan.job.progress;
+    uint64_t settled = progress->succeeded + progress->failed, total = fetch->listed_bytes;
+    if (fetch->listed_tasks > 0 && settled > fetch->listed_tasks)
+        total += fetch->listed_bytes / fetch->listed_tasks * (settled - fetch->listed_tasks);
+    return (struct byte_progress){fetch->counts.done_bytes, total};
+}
+
 static void begin(void *owner) {
     struct results_fetch *fetch = owner;
     struct task_scan *scan = &fetch->scan;
@@ -204,6 +225,7 @@ void post_fetch(struct exchange *exchange) {
         .written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
     g_array_set_clear_func(fetch->batch, fetched_task_clear);
+    exchange_start_meter(exchange, TRANSFER_WRITING_RESULTS, measure);
     task_scan_start(&fetch->scan, exchange, &steps);
 }
 

@@ -96,10 +96,14 @@ static json_t *delivery_words(const struct job_view *job) {
                         job->terms.destination, error);
 }
 
-static json_t *waiting_json(const struct job_view *job) {
+static json_t *waiting_json(const struct job_view *job, const struct transfer_report *transfer) {
     const struct job_progress *progress = &job->progress;
     if (progress->state != JOB_OPEN)
         return delivery_words(job);
+    if (transfer->stage != TRANSFER_NONE) {
+        g_autofree char *words = transfer_wait_text(transfer);
+        return json_string(words);
+    }
     if (progress->waiting.cause != WAIT_NONE) {
         json_auto_t *keeper = peer_json_of_key(job->daemon, &job->keeper);
         const char *name = json_string_value(json_object_get(keeper, "name"));
@@ -132,14 +136,18 @@ static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
     int64_t overspent = store_job_overspend(store, &job->id);
     json_object_set_new(json, "overspent",
                         json_integer(overspent + (int64_t)job->progress.overspent));
+    struct transfer_report transfer = {.stage = TRANSFER_NONE};
+    if (job->progress.state == JOB_OPEN)
+        transfer = peer_transfer(daemon_peer(job->daemon), &job->id);
+    json_object_set_new(json, "transfer", transfer_json(&transfer));
     bool kept_here = public_key_equal(&job->keeper, &daemon_identity(job->daemon)->key);
-    json_object_update_new(json, json_pack("{sI so so so sb so so}", "sequence",
-                                           (json_int_t)job->progress.sequence, "waiting",
-                                           waiting_json(job), "failures", failures, "keeper",
-                                           peer_json_of_key(job->daemon, &job->keeper), "may_sleep",
-                                           !kept_here && job->handover == HANDOVER_KEPT, "buyer",
-                                           peer_json_of_key(job->daemon, &job->buyer), "terms",
-                                           terms_json(&job->terms)));
+    json_object_update_new(
+        json,
+        json_pack("{sI so so so sb so so}", "sequence", (json_int_t)job->progress.sequence,
+                  "waiting", waiting_json(job, &transfer), "failures", failures, "keeper",
+                  peer_json_of_key(job->daemon, &job->keeper), "may_sleep",
+                  !kept_here && job->handover == HANDOVER_KEPT, "buyer",
+                  peer_json_of_key(job->daemon, &job->buyer), "terms", terms_json(&job->terms)));
     return json;
 }
 
@@ -173,6 +181,16 @@ void get_job(struct exchange *exchange) {
         peer_directory_survey(daemon_directory(exchange->daemon), on_changed, exchange);
     else
         answer_json(exchange, status_json(&job, first_tasks));
+}
+
+/* A request that copies no files itself waits for those of its job. */
+void get_transfer(struct exchange *exchange) {
+    const struct exchange *tagged = open_exchanges_find(exchange->open, exchange->word);
+    struct transfer_report transfer = {.stage = TRANSFER_NONE};
+    if (tagged)
+        transfer = tagged->meter ? tagged->transfer
+                                 : peer_transfer(daemon_peer(exchange->daemon), &tagged->job);
+    answer_json(exchange, json_pack("{so}", "transfer", transfer_json(&transfer)));
 }
 
 void get_jobs(struct exchange *exchange) {

@@ -25,6 +25,7 @@ const struct route routes[] = {
     {EVHTTP_REQ_POST, "/api/jobs/JOB/fetch", post_fetch},
     {EVHTTP_REQ_POST, "/api/jobs/JOB/fetched", post_fetched},
     {EVHTTP_REQ_GET, "/api/jobs/JOB/table", get_table},
+    {EVHTTP_REQ_GET, "/api/transfers/WORD", get_transfer},
 
     {EVHTTP_REQ_GET, "/api/jobs/JOB/stats", get_job_stats},
     {EVHTTP_REQ_GET, "/api/stats", get_stats},

@@ -17,7 +17,7 @@ extern const struct route routes[];
 handler post_job, post_preview, get_schema, get_form;
 /* jobs.c */
 handler get_jobs, get_job, get_description, post_cancel, post_cancel_on_close, post_retry,
-    post_take_back, delete_job;
+    post_take_back, delete_job, get_transfer;
 /* tasks.c */
 handler get_tasks, get_task, get_stdout, get_stderr, get_file, get_live_stdout, get_live_stderr;
 /* fetch.c */

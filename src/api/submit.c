@@ -4,24 +4,40 @@
 #include "api/routes.h"
 #include "api/values.h"
 #include "files/capture.h"
+#include "files/input_size.h"
 #include "job/job.h"
 #include "job/ontology/ontology.h"
 
-static void free_job(void *job) {
-    job_free(job);
+struct posted_job {
+    struct job *job; /* NULL if the body is not one. */
+    _Atomic uint64_t copied_bytes;
+    struct input_size *input_size; /* Only once the copying has taken a while. */
+};
+
+static void free_posted(void *state) {
+    struct posted_job *posted = state;
+    if (posted->job)
+        job_free(posted->job);
+    input_size_free(posted->input_size);
+    g_free(posted);
+}
+
+static struct job *job_of(const struct exchange *exchange) {
+    return ((const struct posted_job *)exchange->state)->job;
 }
 
 static void read_job(struct exchange *exchange) {
-    exchange->state = job_from_json(daemon_vocabulary(exchange->daemon), exchange->body,
-                                    g_get_real_time(), &exchange->error);
-    exchange->free_state = free_job;
+    struct posted_job *posted = exchange->state = g_new0(struct posted_job, 1);
+    posted->job = job_from_json(daemon_vocabulary(exchange->daemon), exchange->body,
+                                g_get_real_time(), &exchange->error);
+    exchange->free_state = free_posted;
     json_object_del(exchange->body, "values"); /* They can be large, and the job has a copy. */
 }
 
 static void on_submitted(void *owner, const struct id *id, const struct profile *keeper,
                          const GError *error) {
     struct exchange *exchange = owner;
-    const struct job *job = exchange->state;
+    const struct job *job = job_of(exchange);
     if (error || !exchange->open) {
         answer_outcome(exchange, error);
     } else if (exchange_deserted(exchange)) {
@@ -44,7 +60,8 @@ static void on_submitted(void *owner, const struct id *id, const struct profile 
 
 static void on_captured(void *owner, const struct captured *captured, const GError *error) {
     struct exchange *exchange = owner;
-    struct job *job = exchange->state;
+    struct job *job = job_of(exchange);
+    exchange_stop_meter(exchange);
     if (error || exchange_deserted(exchange)) {
         answer_outcome(exchange, error);
         return;
@@ -62,13 +79,24 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
         .deliver = job->deliver,
         .allowed_sellers = job->allowed_sellers,
         .banned_sellers = job->banned_sellers,
+        .id = &exchange->job,
     };
     submissions_add(daemon_submissions(exchange->daemon), &submission, on_submitted, exchange);
 }
 
+static struct byte_progress measure_capture(void *owner) {
+    const struct exchange *exchange = owner;
+    struct posted_job *posted = exchange->state;
+    if (!posted->input_size)
+        posted->input_size = input_size_new(daemon_files(exchange->daemon), posted->job);
+    return (struct byte_progress){posted->copied_bytes, input_size_bytes(posted->input_size)};
+}
+
 static void capture(struct exchange *exchange) {
-    const struct job *job = exchange->state;
-    files_capture(daemon_files(exchange->daemon), job, NULL, on_captured, exchange);
+    struct posted_job *posted = exchange->state;
+    exchange_start_meter(exchange, TRANSFER_COPYING_INPUTS, measure_capture);
+    files_capture(daemon_files(exchange->daemon), posted->job, &posted->copied_bytes, on_captured,
+                  exchange);
 }
 
 void post_job(struct exchange *exchange) {
@@ -78,8 +106,8 @@ void post_job(struct exchange *exchange) {
 /* A preview looks for every task's files, so it is always made off the loop. */
 static void make_preview(struct exchange *exchange) {
     read_job(exchange);
-    if (exchange->state)
-        exchange->made = job_preview(exchange->state);
+    if (job_of(exchange))
+        exchange->made = job_preview(job_of(exchange));
 }
 
 void post_preview(struct exchange *exchange) {

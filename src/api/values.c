@@ -2,6 +2,7 @@
 
 #include "job/award.h"
 #include "job/job.h"
+#include "job/wait_text.h"
 
 #include <time.h>
 
@@ -68,4 +69,24 @@ json_t *terms_json(const struct terms *terms) {
                      size_json(needs->ram_bytes), "storage_bytes", size_json(needs->storage_bytes),
                      "package_bytes", size_json(terms->package_bytes), "requirements",
                      job_requirements_to_json(terms->requirements));
+}
+
+json_t *transfer_json(const struct transfer_report *report) {
+    static const char *const stages[TRANSFER_STAGE_COUNT] = {
+        [TRANSFER_COPYING_INPUTS] = "copying_inputs",
+        [TRANSFER_INPUTS_TO_KEEPER] = "inputs_to_keeper",
+        [TRANSFER_INPUTS_TO_SELLER] = "inputs_to_seller",
+        [TRANSFER_RESULTS_TO_KEEPER] = "results_to_keeper",
+        [TRANSFER_RESULTS_TO_BUYER] = "results_to_buyer",
+        [TRANSFER_WRITING_RESULTS] = "writing_results",
+    };
+    if (report->stage == TRANSFER_NONE)
+        return json_null();
+    g_autofree char *summary = transfer_figures_text(report);
+    return json_pack("{ss so sI so sI so ss}", "stage", stages[report->stage], "tasks",
+                     report->tasks > 0 ? json_integer(report->tasks) : json_null(), "done_bytes",
+                     (json_int_t)report->done_bytes, "total_bytes", size_json(report->total_bytes),
+                     "bytes_per_s", (json_int_t)report->bytes_per_s, "left_s",
+                     seconds_json((int64_t)transfer_report_left_s(report) * SECOND_US), "summary",
+                     summary);
 }

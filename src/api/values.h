@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
+#include "market/transfer_report.h"
 #include "store/totals.h"
 
 json_t *id_json(const struct id *id);
@@ -20,3 +21,5 @@ json_t *peer_json(struct daemon *daemon, const struct id *id);
 json_t *peer_json_of_key(struct daemon *daemon, const struct public_key *key);
 json_t *profile_json(const struct profile *profile);
 json_t *terms_json(const struct terms *terms);
+/* Null for TRANSFER_NONE. */
+json_t *transfer_json(const struct transfer_report *report);

@@ -114,3 +114,7 @@ struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job
         return (struct wait_reason){.cause = WAIT_KEEPER_SILENT};
     return job->progress.waiting;
 }
+
+struct transfer_report buyer_transfer(const struct buyer *buyer, const struct id *job) {
+    return follower_transfer(&buyer->remote, job);
+}

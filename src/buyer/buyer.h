@@ -20,3 +20,4 @@ void buyer_submit(struct buyer *buyer, const struct submission *submission);
 void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_command command);
 void buyer_take_back(struct buyer *buyer, const struct job_row *job);
 struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job_row *job);
+struct transfer_report buyer_transfer(const struct buyer *buyer, const struct id *job);

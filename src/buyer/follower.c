@@ -10,12 +10,19 @@
 enum { SEQUENCE_MAX = INT32_MAX / 2 };
 enum { NOT_TELLING = UINT32_MAX };
 
+struct result_copy {
+    struct follower *follower;
+    struct pending_op op;
+    struct transfer_report transfer;
+};
+
 /* The changes that answer one FOLLOW. They are saved once the files of their results are here. */
 struct change_page {
     GQueue changes;
     struct progress_report report; /* Owns its history. */
-    struct pending_op *copies;
+    struct result_copy *copies;
     uint32_t copy_count, copies_left;
+    bool slow;                  /* The driver has reported how far a copy has come. */
     enum collect_status status; /* Of a copy that has failed, if any has. */
 };
 
@@ -28,6 +35,7 @@ struct follower {
     bool following; /* A FOLLOW awaits its answer, or that answer is being processed. */
     struct change_page page;
     struct timer retry;
+    struct transfer_report at_keeper; /* The last that it has sent on this link. */
 
     /* After the keeper has lost changes. */
     bool rewinding, must_hand_over;
@@ -50,7 +58,7 @@ static void save(const struct follower *follower) {
 static void drop_page(struct follower *follower) {
     struct change_page *page = &follower->page;
     for (uint32_t i = 0; i < page->copy_count; i++)
-        outbox_cancel_op(outbox_of(follower), &page->copies[i]);
+        outbox_cancel_op(outbox_of(follower), &page->copies[i].op);
     g_free(page->copies);
     message_queue_clear(&page->changes);
     bytes_clear(&page->report.history);
@@ -299,13 +307,24 @@ static void take_page(struct follower *follower) {
     follow_or_finish(follower);
 }
 
+/* The result's own size stays the total, so that the page's does not change as it is copied. */
+static void on_transfer(void *owner, const struct transfer_report *report) {
+    struct result_copy *copy = owner;
+    copy->follower->page.slow = true;
+    copy->transfer.done_bytes = MIN(report->done_bytes, copy->transfer.total_bytes);
+    copy->transfer.bytes_per_s = report->bytes_per_s;
+}
+
 static void on_copied(void *owner, enum collect_status status, const struct id *digest) {
     (void)digest;
     static const enum wait_cause causes[] = {[COLLECT_BROKEN] = WAIT_RESULT_UNREADABLE,
                                              [COLLECT_NO_ROOM] = WAIT_BUYER_FULL,
                                              [COLLECT_REJECTED] = WAIT_RESULT_UNREADABLE};
-    struct follower *follower = owner;
+    struct result_copy *copy = owner;
+    struct follower *follower = copy->follower;
     struct change_page *page = &follower->page;
+    copy->transfer.done_bytes = copy->transfer.total_bytes;
+    copy->transfer.bytes_per_s = 0;
     page->status = status != COLLECTED ? status : page->status;
     if (--page->copies_left > 0)
         return;
@@ -316,17 +335,23 @@ static void on_copied(void *owner, enum collect_status status, const struct id *
 }
 
 static void copy_results(struct follower *follower) {
-    static const struct op_handlers handlers = {.on_collected = on_copied};
+    static const struct op_handlers handlers = {.on_transfer = on_transfer,
+                                                .on_collected = on_copied};
     struct change_page *page = &follower->page;
-    page->copies = g_new(struct pending_op, page->changes.length);
+    page->copies = g_new(struct result_copy, page->changes.length);
     EACH_MEMBER (const struct queued_message, queued, &page->changes) {
         struct message message;
         queued_message_decode(queued, &message);
         if (!has_files(&message.change))
             continue;
-        struct pending_op *copy = &page->copies[page->copy_count++];
-        *copy = pending_op_of(&handlers, follower);
-        outbox_collect(outbox_of(follower), copy,
+        struct result_copy *copy = &page->copies[page->copy_count++];
+        *copy = (struct result_copy){
+            .follower = follower,
+            .op = pending_op_of(&handlers, copy),
+            .transfer.stage = TRANSFER_RESULTS_TO_BUYER,
+            .transfer.total_bytes = MIN(message.change.run.result.file_bytes, TRANSFER_BYTES_MAX),
+        };
+        outbox_collect(outbox_of(follower), &copy->op,
                        &(struct collect_request){.kind = COLLECT_COPY,
                                                  .from = remote_job_link(&follower->remote),
                                                  .call = follower->remote.call,
@@ -375,6 +400,9 @@ static void on_refused(struct follower *follower, const struct wait_reason *reas
 }
 
 static void on_progress(struct follower *follower, const struct progress_report *report) {
+    /* The keeper sends no last TRANSFER when a hand-over or a job ends. */
+    if (follower->row.handover == HANDOVER_PENDING || report->progress.state != JOB_OPEN)
+        follower->at_keeper.stage = TRANSFER_NONE;
     if (report->handover == HANDOVER_REFUSED) {
         on_refused(follower, &report->progress.waiting);
     } else if (follower->row.handover == HANDOVER_PENDING) {
@@ -412,18 +440,22 @@ static void on_message(void *owner, const struct message *message) {
         on_progress(follower, &message->report);
     else if (message->type == MESSAGE_COMMAND_DONE)
         on_command_done(follower, message->command);
+    else if (message->type == MESSAGE_TRANSFER)
+        follower->at_keeper = message->transfer;
 }
 
 static void on_down(void *owner) {
     struct follower *follower = owner;
     follower->next_done = NOT_TELLING; /* The next link's first page shows what is left to tell. */
+    follower->at_keeper.stage = TRANSFER_NONE;
     drop_page(follower);
 }
 
+static const struct remote_job_handlers remote_handlers = {send_next, on_message, on_down, NULL,
+                                                           follower_free};
+
 /* NULL if the job's row is damaged. */
 static struct follower *follower_get(struct remote_jobs *jobs, const struct job_row *job) {
-    static const struct remote_job_handlers handlers = {send_next, on_message, on_down, NULL,
-                                                        follower_free};
     reconciliation_close_if_open(jobs, &job->id);
     const struct remote_job *remote = remote_job_find(jobs, &job->id);
     if (remote != NULL)
@@ -436,8 +468,8 @@ static struct follower *follower_get(struct remote_jobs *jobs, const struct job_
         .row = job_row_copy(job), .retry = timer_of(follow, follower), .next_done = NOT_TELLING};
     if (job->progress.sequence == 0)
         follower->record = job_record_new(call, &job->progress);
-    remote_job_init(&follower->remote, jobs, call, &job->keeper, &job->keeper_address, &handlers,
-                    follower);
+    remote_job_init(&follower->remote, jobs, call, &job->keeper, &job->keeper_address,
+                    &remote_handlers, follower);
     return follower;
 }
 
@@ -466,4 +498,18 @@ void follower_command(struct remote_jobs *jobs, const struct job_row *job,
     save(follower);
     if (row->handover == HANDOVER_KEPT)
         send_command(follower);
+}
+
+struct transfer_report follower_transfer(const struct remote_jobs *jobs, const struct id *job) {
+    const struct remote_job *remote = remote_job_find(jobs, job);
+    struct transfer_report copies = {.stage = TRANSFER_NONE};
+    if (remote == NULL || remote->handlers != &remote_handlers ||
+        remote_job_keeper_is_silent(remote))
+        return copies;
+    const struct follower *follower = remote->owner;
+    const struct change_page *page = &follower->page;
+    for (uint32_t i = 0; page->slow && i < page->copy_count; i++)
+        if (page->copies[i].transfer.total_bytes > 0)
+            transfer_report_add(&copies, &page->copies[i].transfer);
+    return copies.tasks > 0 ? copies : follower->at_keeper;
 }

@@ -13,3 +13,5 @@ void follower_start(struct remote_jobs *jobs, const struct job_row *job);
 void follower_restore(struct remote_jobs *jobs, const struct job_row *job);
 void follower_command(struct remote_jobs *jobs, const struct job_row *job,
                       enum job_command command);
+/* The results that the buyer is copying, or else what the keeper last reported. */
+struct transfer_report follower_transfer(const struct remote_jobs *jobs, const struct id *job);

@@ -2,6 +2,7 @@
  * whole `souk run`. HTTP/1.0 needs neither: one request, then the answer up to the end of file. */
 #include "cli/client.h"
 
+#include "cli/progress_line.h"
 #include "util/json_file.h"
 
 #include <errno.h>
@@ -11,13 +12,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { BLOCK_BYTES = 64 * 1024 };
+enum { BLOCK_BYTES = 64 * 1024, TRANSFER_DELAY_MS = 1100, TRANSFER_REDRAW_MS = 250 };
 
 struct http_answer {
     struct sink *out; /* Takes a successful answer's body, if set. */
     GString *text;
     int status;       /* 0 until the head is complete. */
     uint64_t missing; /* Of the length that the head announced. */
+    const char *tag;  /* The request's name for its transfer, if that is to be shown. */
 };
 
 void client_catch_signals(struct client *client) {
@@ -46,15 +48,19 @@ void client_release_signals(struct client *client) {
 }
 
 static GString *request_of(const struct client *client, const char *method, const json_t *body,
-                           const char *path, va_list arguments) {
+                           const char *tag, const char *path, va_list arguments) {
     GString *request = g_string_new(method);
     g_string_append_c(request, ' ');
     for (const char *hole; (hole = strstr(path, "%s")); path = hole + 2) {
         g_string_append_len(request, path, hole - path);
         g_string_append_uri_escaped(request, va_arg(arguments, const char *), NULL, false);
     }
+    g_string_append(request, path);
+    if (tag)
+        g_string_append_printf(request, "%ctransfer=%s", strchr(request->str, '?') ? '&' : '?',
+                               tag);
     g_autofree char *text = body ? json_dumps(body, JSON_COMPACT) : g_strdup("");
-    g_string_append_printf(request, "%s HTTP/1.0\r\n%sContent-Length: %zu\r\n\r\n", path,
+    g_string_append_printf(request, " HTTP/1.0\r\n%sContent-Length: %zu\r\n\r\n",
                            client->keep_open ? "Connection: keep-alive\r\n" : "", strlen(text));
     return g_string_append(request, text);
 }
@@ -145,13 +151,35 @@ static void report_refusal(const struct http_answer *answer, GError **error) {
                   answer->status);
 }
 
+/* Asks on other connections how far the request's files have come, until its answer or a signal
+ * is there. False if a signal came while it asked. */
+static bool show_transfer(struct client *client, int fd, const char *tag, GError **error) {
+    struct pollfd polls[] = {{fd, POLLIN, 0}, {client->catching ? client->signals : -1, POLLIN, 0}};
+    struct client asker = {
+        .home = client->home, .catching = client->catching, .signals = client->signals};
+    g_autoptr(GError) failure = NULL;
+    if (poll(polls, 2, TRANSFER_DELAY_MS) != 0)
+        return true;
+    do {
+        json_auto_t *answer = client_call(&asker, "GET", NULL, &failure, "/api/transfers/%s", tag);
+        progress_line_draw_transfer(json_object_get(answer, "transfer"));
+    } while (!failure && poll(polls, 2, TRANSFER_REDRAW_MS) == 0);
+    progress_line_erase();
+    if (!asker.caught)
+        return true;
+    client->caught = asker.caught;
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
+}
+
 static bool exchange(struct client *client, const GString *request, struct http_answer *answer,
                      GError **error) {
     int fd = home_connect(client->home, error);
     if (fd < 0)
         return false;
     send_all(fd, request);
-    bool received = receive(client, fd, answer, error);
+    bool received = (!answer->tag || show_transfer(client, fd, answer->tag, error)) &&
+                    receive(client, fd, answer, error);
     if (client->keep_open && received)
         client->kept = fd;
     else
@@ -162,14 +190,22 @@ static bool exchange(struct client *client, const GString *request, struct http_
     return received && answer->status / 100 == 2;
 }
 
+/* NULL unless the next call is to show its transfer. */
+static char *take_tag(struct client *client) {
+    bool shown = client->shows_transfer && progress_line_is_possible();
+    client->shows_transfer = false;
+    return shown ? g_strdup_printf("%d-%" G_GINT64_FORMAT, getpid(), g_get_monotonic_time()) : NULL;
+}
+
 json_t *client_call(struct client *client, const char *method, const json_t *body, GError **error,
                     const char *path, ...) {
     va_list arguments;
     va_start(arguments, path);
-    g_autoptr(GString) request = request_of(client, method, body, path, arguments);
+    g_autofree char *tag = take_tag(client);
+    g_autoptr(GString) request = request_of(client, method, body, tag, path, arguments);
     va_end(arguments);
     g_autoptr(GString) text = g_string_new(NULL);
-    if (!exchange(client, request, &(struct http_answer){.text = text}, error))
+    if (!exchange(client, request, &(struct http_answer){.text = text, .tag = tag}, error))
         return NULL;
     return parse_answer(text, error);
 }
@@ -177,7 +213,7 @@ json_t *client_call(struct client *client, const char *method, const json_t *bod
 void client_notify(const struct client *client, const char *path, ...) {
     va_list arguments;
     va_start(arguments, path);
-    g_autoptr(GString) request = request_of(client, "POST", NULL, path, arguments);
+    g_autoptr(GString) request = request_of(client, "POST", NULL, NULL, path, arguments);
     va_end(arguments);
     int fd = home_connect(client->home, NULL);
     if (fd < 0)
@@ -190,10 +226,12 @@ bool client_download(struct client *client, struct sink *out, GError **error, co
                      ...) {
     va_list arguments;
     va_start(arguments, path);
-    g_autoptr(GString) request = request_of(client, "GET", NULL, path, arguments);
+    g_autofree char *tag = take_tag(client);
+    g_autoptr(GString) request = request_of(client, "GET", NULL, tag, path, arguments);
     va_end(arguments);
     g_autoptr(GString) text = g_string_new(NULL);
-    return exchange(client, request, &(struct http_answer){.out = out, .text = text}, error);
+    return exchange(client, request, &(struct http_answer){.out = out, .text = text, .tag = tag},
+                    error);
 }
 
 bool client_lost_kept_connection(struct client *client) {

@@ -8,10 +8,11 @@
 struct client {
     char *home;
     bool catching;
-    int signals;    /* A signalfd, while catching. */
-    int caught;     /* The last signal read from it, or 0. */
-    bool keep_open; /* The next call's connection stays open until this process ends. */
-    int kept;       /* That connection, or 0. */
+    int signals;         /* A signalfd, while catching. */
+    int caught;          /* The last signal read from it, or 0. */
+    bool keep_open;      /* The next call's connection stays open until this process ends. */
+    bool shows_transfer; /* The next call shows on a terminal how far its files have come. */
+    int kept;            /* That connection, or 0. */
 };
 
 /* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE make a call fail with G_FILE_ERROR_INTR, not end

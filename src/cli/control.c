@@ -5,8 +5,6 @@
 #include "cli/relay.h"
 #include "util/units.h"
 
-#include <unistd.h>
-
 static void explain_failure(const json_t *status) {
     const json_t *tasks = json_object_get(status, "tasks");
     const json_t *first = json_array_get(json_object_get(status, "failures"), 0);
@@ -26,7 +24,7 @@ static void explain_failure(const json_t *status) {
 /* Returns whether the job succeeded. */
 static bool wait_for(struct invocation *invocation, const char *job, int64_t end_us) {
     struct watch watch = watch_of(invocation, job);
-    watch.bar = isatty(STDERR_FILENO);
+    watch.bar = watch.terminal;
     bool ended = watch_to_the_end(&watch, end_us);
     json_auto_t *status = json_incref(watch.status);
     watch_clear(&watch);
@@ -92,6 +90,7 @@ int command_fetch(struct invocation *invocation) {
     if (table)
         return print_table(invocation);
     json_auto_t *body = json_pack("{so}", "folder", path_json(invocation->operands[1]));
+    invocation->client.shows_transfer = true;
     return report(invocation,
                   client_call(&invocation->client, "POST", body, &invocation->error,
                               "/api/jobs/%s/fetch", invocation->operands[0]),

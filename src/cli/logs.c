@@ -17,6 +17,7 @@ int command_logs(struct invocation *invocation) {
         return fail_usage(invocation, "--failed goes with neither --follow nor a TASK");
     struct watch watch = watch_of(invocation, invocation->operands[0]);
     struct output_relay relay = relay_of(&watch, follow ? RELAY_FOLLOWED : RELAY_ENDED);
+    watch.terminal &= follow && !invocation->json;
     relay.only_failed = only_failed;
     relay.json = invocation->json;
     bool relayed =

@@ -18,6 +18,7 @@ cli = declare_dependency(
       'pages.c',
       'phrase.c',
       'print.c',
+      'progress_line.c',
       'receipts.c',
       'relay.c',
       'self.c',

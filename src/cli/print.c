@@ -1,5 +1,7 @@
 #include "cli/print.h"
 
+#include "cli/progress_line.h"
+
 #include <stdio.h>
 
 /* Escaping all but ASCII keeps a peer's text from steering the terminal. */
@@ -41,8 +43,10 @@ void print_note(const char *format, ...) {
     va_start(arguments, format);
     g_autofree char *line = printable_format(format, arguments);
     va_end(arguments);
+    progress_line_erase();
     fflush(stdout);
     fprintf(stderr, "souk: %s\n", line);
+    progress_line_set_covered(false);
 }
 
 void print_json(const json_t *value) {

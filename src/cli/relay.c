@@ -147,10 +147,16 @@ static bool follow_seat(struct output_relay *relay, const json_t *task) {
     if (!run)
         return true;
     switch_to(relay, run, "takes over");
-    for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
-        if (is_live(relay, i) && !download(relay->watch, ready_sink(relay, i), i,
-                                           "/api/jobs/%s/runs/%s/%s?offset=%s", relay->run))
+    struct watch *watch = relay->watch;
+    for (size_t i = 0; i < G_N_ELEMENTS(streams); i++) {
+        if (!is_live(relay, i))
+            continue;
+        /* The answer may have to wait behind files on the seller's link. */
+        watch->client->shows_transfer = watch->terminal && !watch->quiet;
+        if (!download(watch, ready_sink(relay, i), i, "/api/jobs/%s/runs/%s/%s?offset=%s",
+                      relay->run))
             return false;
+    }
     return true;
 }
 

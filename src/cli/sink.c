@@ -1,5 +1,6 @@
 #include "cli/sink.h"
 
+#include "cli/progress_line.h"
 #include "home/home.h"
 
 #include <string.h>
@@ -9,7 +10,8 @@ enum { ESCAPE = 0x1b };
 enum verdict { SHOW, HIDE, UNDECIDED };
 
 struct sink sink_of(FILE *file) {
-    return (struct sink){.file = file, .terminal = isatty(fileno(file))};
+    bool terminal = isatty(fileno(file));
+    return (struct sink){.file = file, .terminal = terminal, .seen = terminal || ftello(file) < 0};
 }
 
 /* Colours end in 'm' and erasing the line in 'K'. */
@@ -55,6 +57,10 @@ static void write_to_terminal(struct sink *sink, char byte) {
 
 bool sink_write(struct sink *sink, const char *bytes, size_t size, GError **error) {
     sink->taken += size;
+    if (sink->seen && size > 0) {
+        progress_line_erase();
+        progress_line_set_covered(bytes[size - 1] != '\n');
+    }
     if (!sink->terminal)
         fwrite(bytes, 1, size, sink->file);
     for (size_t i = 0; sink->terminal && i < size; i++)
@@ -68,5 +74,5 @@ void sink_reset(struct sink *sink) {
         fputs("\033[0m", sink->file);
         fflush(sink->file);
     }
-    *sink = (struct sink){.file = sink->file, .terminal = sink->terminal};
+    *sink = (struct sink){.file = sink->file, .terminal = sink->terminal, .seen = sink->seen};
 }

@@ -11,6 +11,7 @@
 struct sink {
     FILE *file;
     bool terminal, coloured;
+    bool seen;      /* It is a terminal, or a pipe that may lead to one. */
     uint64_t taken; /* Counts the bytes given to it. */
     char held[48];  /* The start of a sequence or character that has yet to be judged. */
     size_t held_size;

@@ -41,6 +41,7 @@ static json_t *submit(struct invocation *invocation, const char *path, bool *has
         bool dry = flag_value(invocation, "dry-run") != NULL;
         if (!dry)
             client_catch_signals(&invocation->client);
+        invocation->client.shows_transfer = !dry && !flag_value(invocation, "quiet");
         if (dry)
             report(invocation,
                    ask_peer_or_sibling(&invocation->client, "preview", description.job,
@@ -103,6 +104,7 @@ static int pass_on_failure(const json_t *status, const json_t *task) {
 
 static bool bring_outputs(struct watch *watch) {
     json_auto_t *request = json_pack("{so sb}", "folder", path_json(""), "outputs_only", true);
+    watch->client->shows_transfer = !watch->quiet;
     json_auto_t *answer =
         client_call(watch->client, "POST", request, watch->error, "/api/jobs/%s/fetch", watch->job);
     return answer != NULL;

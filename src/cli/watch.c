@@ -2,27 +2,21 @@
 
 #include "cli/phrase.h"
 #include "cli/print.h"
+#include "cli/progress_line.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-enum { STALL_US = 1500 * 1000, BAR_CELLS = 24, REDRAW_MS = 200 };
+enum { STALL_US = 1500 * 1000, REDRAW_MS = 200 };
 
 struct watch watch_of(struct invocation *invocation, const char *job) {
     return (struct watch){.client = &invocation->client,
                           .error = &invocation->error,
                           .job = job,
                           .quiet = flag_value(invocation, "quiet") != NULL,
+                          .terminal = progress_line_is_possible(),
                           .stalled_us = g_get_monotonic_time()};
 }
 
-static void erase_bar(const struct watch *watch) {
-    if (watch->bar)
-        fputs("\r\033[K", stderr);
-}
-
 void watch_clear(struct watch *watch) {
-    erase_bar(watch);
+    progress_line_erase();
     json_decref(watch->status);
     g_free(watch->reason);
 }
@@ -31,15 +25,20 @@ bool watch_finished(const struct watch *watch) {
     return true_at(watch->status, "finished");
 }
 
-/* Nearly every job waits for a moment, so a reason is told only once it has lasted. */
+static const json_t *transfer_of(const struct watch *watch) {
+    const json_t *transfer = json_object_get(watch->status, "transfer");
+    return json_is_object(transfer) ? transfer : NULL;
+}
+
+/* Nearly every job waits for a moment, so a reason is told only once it has lasted. A wait for
+ * files changes all the time, and belongs on the progress line. */
 static void tell_reason(struct watch *watch, int64_t now_us) {
-    const char *reason = text_at(watch->status, "waiting");
+    const char *reason = transfer_of(watch) ? "" : text_at(watch->status, "waiting");
     if (!*reason)
         watch->stalled_us = now_us;
     if (watch->quiet || now_us - watch->stalled_us < STALL_US ||
         g_strcmp0(reason, watch->reason) == 0)
         return;
-    erase_bar(watch);
     print_note("waiting: %s", reason);
     g_free(watch->reason);
     watch->reason = g_strdup(reason);
@@ -63,18 +62,25 @@ static void draw_bar(struct watch *watch, int64_t now_us) {
     const json_t *tasks = json_object_get(watch->status, "tasks");
     long long total = MAX(integer_at(tasks, "total"), 1), failed = integer_at(tasks, "failed"),
               settled = integer_at(tasks, "succeeded") + failed;
-    g_autoptr(GString) line = g_string_new("[");
-    for (int cell = 0; cell < BAR_CELLS; cell++)
-        g_string_append_c(line, cell < settled * BAR_CELLS / total ? '#' : '.');
-    g_string_append_printf(line, "] %lld/%lld, %lld running", settled, total,
-                           integer_at(tasks, "running"));
+    g_autoptr(GString) counts = g_string_new(NULL);
+    g_string_printf(counts, "%lld/%lld", settled, total);
+    if (!transfer_of(watch))
+        g_string_append_printf(counts, ", %lld running", integer_at(tasks, "running"));
     if (failed > 0)
-        g_string_append_printf(line, ", %lld failed", failed);
-    add_time_left(line, watch, settled, total, now_us);
-    struct winsize size;
-    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
-        g_string_truncate(line, size.ws_col - 1);
-    fprintf(stderr, "\r%s\033[K", line->str);
+        g_string_append_printf(counts, ", %lld failed", failed);
+    if (!transfer_of(watch))
+        add_time_left(counts, watch, settled, total, now_us);
+    progress_line_draw_tasks((double)settled / (double)total, counts->str, transfer_of(watch));
+}
+
+static void draw_progress(struct watch *watch, int64_t now_us) {
+    bool several = integer_at(json_object_get(watch->status, "tasks"), "total") > 1;
+    if (watch_finished(watch))
+        progress_line_erase();
+    else if (watch->bar && (several || !transfer_of(watch)))
+        draw_bar(watch, now_us);
+    else
+        progress_line_draw_transfer(transfer_of(watch));
 }
 
 /* A peer that has restarted no longer knows that the job of a `souk run` ends with it. */
@@ -104,8 +110,8 @@ bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms) 
     watch->job = text_at(status, "id");
     int64_t now_us = g_get_monotonic_time();
     tell_reason(watch, now_us);
-    if (watch->bar && !watch_finished(watch))
-        draw_bar(watch, now_us);
+    if (watch->terminal && !watch->quiet)
+        draw_progress(watch, now_us);
     return true;
 }
 

@@ -9,7 +9,8 @@ struct watch {
     const char *job;
     json_t *status;  /* The latest. */
     bool quiet;      /* Do not say why the job waits. */
-    bool bar;        /* Whether to draw progress on standard error. */
+    bool terminal;   /* Standard error is one, so the files that the job waits for are shown. */
+    bool bar;        /* Its tasks are counted there too. */
     int first_tasks; /* How many come with the next status. */
 
     int64_t began_us, stalled_us;

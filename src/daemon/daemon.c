@@ -96,6 +96,10 @@ static void stop_run(void *context, ticket number) {
     selling_stop_run(((struct daemon *)context)->selling, number);
 }
 
+static void on_transferred(void *owner, ticket number, const struct transfer_report *report) {
+    peer_on_transfer(loop_peer(((struct daemon *)owner)->loop), number, report);
+}
+
 static void on_collected(void *owner, ticket number, enum collect_status status,
                          const struct id *digest) {
     struct daemon *daemon = owner;
@@ -105,7 +109,8 @@ static void on_collected(void *owner, ticket number, enum collect_status status,
 }
 
 static void collect(void *context, ticket number, const struct collect_request *request) {
-    files_collect(((struct daemon *)context)->files, number, request, on_collected, context);
+    files_collect(((struct daemon *)context)->files, number, request, on_transferred, on_collected,
+                  context);
 }
 
 static void on_note(void *context, const struct contact *from, struct bytes note) {

@@ -136,6 +136,11 @@ void selling_stop_run(struct selling *selling, ticket number) {
     runner_stop(selling->runner, number);
 }
 
+static void on_run_awaits_files(void *context, ticket number,
+                                const struct transfer_report *report) {
+    peer_on_transfer(loop_peer(((struct selling *)context)->loop), number, report);
+}
+
 static void on_run_awaits_memory(void *context, ticket number) {
     peer_on_run_awaits_memory(loop_peer(((struct selling *)context)->loop), number);
 }
@@ -184,7 +189,8 @@ void selling_take_offering(struct selling *selling, struct offering *offering) {
 
 struct selling *selling_new(struct loop *loop, struct store *store, struct files *files,
                             const char *home, struct offering *offering, GError **error) {
-    static const struct runner_events events = {on_run_awaits_memory, on_run_started, on_run_ended};
+    static const struct runner_events events = {on_run_awaits_memory, on_run_started, on_run_ended,
+                                                on_run_awaits_files};
     struct selling *selling = g_new(struct selling, 1);
     *selling = (struct selling){.loop = loop,
                                 .store = store,

@@ -170,7 +170,7 @@ static bool start(struct submissions *submissions, const struct job_submission *
                                  "name, e-mail address or requirements");
     terms.keeper = pending->remote ? &pending->keeper : NULL;
     terms.sellers = (struct bytes){(uint8_t *)sellers->data, sellers->len * sizeof(struct id)};
-    pending->job = terms.call->id;
+    pending->job = *submission->id = terms.call->id;
     pending->linked_us = loop_clock(submissions->parts.loop)->now_us;
     pending->description = g_strdup(submission->description);
     pending->deliver = g_strdup(submission->deliver);

@@ -33,6 +33,7 @@ struct job_submission {
     const char *deliver;       /* The URL that this peer sends each result to, or NULL. */
     /* Names or ids, which narrow the lists in the settings. Each ends with NULL, or is NULL. */
     char *const *allowed_sellers, *const *banned_sellers;
+    struct id *id; /* Gets the job's id as soon as its call is signed. */
 };
 
 /* `keeper` is NULL if the job is kept here, so that this machine has to stay up. */

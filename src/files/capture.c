@@ -263,6 +263,8 @@ static void capture_inputs(void *owner) {
     do {
         g_clear_error(&capture->error);
         capture->changed = false;
+        if (capture->done_bytes)
+            *capture->done_bytes = 0;
         try_capture(capture);
     } while (capture->changed && ++tries < TRIES_MAX);
 }

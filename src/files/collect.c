@@ -1,5 +1,6 @@
 #include "files/collect.h"
 
+#include "files/meter.h"
 #include "files/package/declared_outputs.h"
 #include "files/package/manifest.h"
 #include "files/parts.h"
@@ -21,6 +22,7 @@ struct judging {
 struct collection {
     struct files *files;
     ticket ticket;
+    files_transferred *transferred;
     files_collected *done;
     void *owner;
     enum collect_kind kind;
@@ -31,6 +33,7 @@ struct collection {
     struct package_hold hold;
     struct result_contents contents;
     struct retrieval *retrieval;
+    struct meter *meter; /* From when anything has to be fetched. */
     bool has_files;
     struct id digest;
     struct judging judging;
@@ -80,6 +83,7 @@ static void finish_and_free(void *owner, const GError *error) {
         collection->done(collection->owner, collection->ticket, status,
                          error || is_package ? NULL : &collection->digest);
     g_queue_remove(&files->collections->copies, &collection->began_wall_us);
+    meter_free(collection->meter);
     retrieval_free(collection->retrieval);
     package_hold_clear(&collection->hold);
     contents_clear(&collection->contents);
@@ -87,6 +91,32 @@ static void finish_and_free(void *owner, const GError *error) {
     g_clear_error(&collection->error);
     call_unref(collection->call);
     g_free(collection);
+}
+
+static struct byte_progress measure(void *owner) {
+    const struct collection *collection = owner;
+    return collection->hold.package ? retrieval_progress(collection->retrieval)
+                                    : package_hold_progress(&collection->hold);
+}
+
+static void on_measured(void *owner, const struct transfer_report *report) {
+    const struct collection *collection = owner;
+    if (!collection->files->env.closed)
+        collection->transferred(collection->owner, collection->ticket, report);
+}
+
+static void start_meter(struct collection *collection) {
+    static const enum transfer_stage stages[] = {[COLLECT_PACKAGE] = TRANSFER_INPUTS_TO_KEEPER,
+                                                 [COLLECT_RESULT] = TRANSFER_RESULTS_TO_KEEPER,
+                                                 [COLLECT_COPY] = TRANSFER_RESULTS_TO_BUYER};
+    if (collection->transferred && !collection->meter)
+        collection->meter = meter_new(collection->files->env.base, stages[collection->kind],
+                                      measure, on_measured, collection);
+}
+
+static void retrieve(struct collection *collection, retrieval_done *done) {
+    start_meter(collection);
+    retrieval_start(collection->retrieval, done, collection);
 }
 
 static void keep(struct collection *collection) {
@@ -122,6 +152,7 @@ static void on_files(void *owner, const GError *error) {
     } else if (!files->env.runner.judge || files->env.closing) {
         judging_finish(&collection->judging, VERDICT_UNAVAILABLE);
     } else {
+        meter_finish_and_free(g_steal_pointer(&collection->meter));
         g_queue_push_tail(&files->collections->judgings, &collection->judging);
         files->env.runner.judge(files->env.runner_context, &collection->judging, collection->call,
                                 collection->task, &collection->result);
@@ -139,7 +170,7 @@ static void fetch_tree_files(struct collection *collection, const struct tree *t
         retrieval_add(collection->retrieval, &tree->blobs[i]);
     collection->has_files |= tree->blob_count > 0;
     if (collection->has_files)
-        retrieval_start(collection->retrieval, on_files, collection);
+        retrieve(collection, on_files);
     else
         on_files(collection, NULL);
 }
@@ -217,7 +248,7 @@ static void take_result(struct collection *collection) {
         finish_and_free(collection, collection->error);
     } else if (tree->stored) {
         add_data(collection, tree);
-        retrieval_start(collection->retrieval, on_tree, collection);
+        retrieve(collection, on_tree);
     } else {
         inspect(collection);
         on_inspected(collection);
@@ -254,13 +285,14 @@ static void on_package(void *owner, const GError *error) {
 }
 
 void files_collect(struct files *files, ticket number, const struct collect_request *request,
-                   files_collected *done, void *owner) {
+                   files_transferred *transferred, files_collected *done, void *owner) {
     const struct terms *terms = &request->call->terms;
     struct file_origin origin = origin_of(request->from, request->call);
     struct collection *collection = g_new(struct collection, 1);
     *collection = (struct collection){
         .files = files,
         .ticket = number,
+        .transferred = transferred,
         .done = done,
         .owner = owner,
         .kind = request->kind,
@@ -281,4 +313,6 @@ void files_collect(struct files *files, ticket number, const struct collect_requ
     }
     package_hold(&collection->hold, files->packages, &origin, &terms->package, on_package,
                  collection);
+    if (request->kind == COLLECT_PACKAGE)
+        start_meter(collection);
 }

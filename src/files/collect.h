@@ -2,14 +2,17 @@
 #pragma once
 
 #include "market/driver.h"
+#include "market/transfer_report.h"
 
 struct files;
 
-/* The market driver's `collect`. `done` is as peer_on_collected. */
+/* The market driver's `collect`. `done` is as peer_on_collected, and `transferred`, which may be
+ * NULL, as peer_on_transfer. */
+typedef void files_transferred(void *owner, ticket ticket, const struct transfer_report *report);
 typedef void files_collected(void *owner, ticket ticket, enum collect_status status,
                              const struct id *digest);
 void files_collect(struct files *files, ticket number, const struct collect_request *request,
-                   files_collected *done, void *owner);
+                   files_transferred *transferred, files_collected *done, void *owner);
 
 /* A result that waits for the job's validator (see struct files_runner). */
 struct judging;

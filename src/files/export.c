@@ -109,6 +109,7 @@ bool export_outputs(struct files *files, const struct public_key *buyer,
     if (!contents_load(&contents, &files->blobs, buyer, result, error))
         return false;
     struct tree_writer writer = export_writer_of(files, buyer, folder);
+    writer.done_bytes = &counts->done_bytes;
     bool written = tree_writer_put_tree(&writer, "", &contents.tree, error);
     export_writer_finish(&writer, counts);
     return written;
@@ -131,6 +132,7 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
     g_autofree char *outputs = path_join(name, "files");
     struct tree_writer writer = export_writer_of(files, buyer, folder);
     writer.date_wall_us = ended_wall_us;
+    writer.done_bytes = &counts->done_bytes;
     bool written = place_stream(&writer, name, &contents.manifest, STREAM_OUT, error) &&
                    place_stream(&writer, name, &contents.manifest, STREAM_ERR, error) &&
                    tree_writer_put_tree(&writer, outputs, &contents.tree, error);

@@ -35,6 +35,7 @@ int export_scratch(struct files *files, GError **error);
 struct export_counts {
     uint64_t files, bytes; /* Written. */
     uint64_t unchanged;
+    _Atomic uint64_t done_bytes; /* Grows as stored files are copied, for another thread to show. */
 };
 
 /* These block (see files_work), and add to `counts`. They write only below the open `folder`, never

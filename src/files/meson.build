@@ -9,6 +9,8 @@ files_store = declare_dependency(
       'error.c',
       'export.c',
       'files.c',
+      'input_size.c',
+      'meter.c',
       'named_streams.c',
       'sweep.c',
       'task_files.c',

@@ -36,6 +36,8 @@ struct task_files {
     struct input_location *inputs, standard_input, image;
     struct retrieval *retrieval; /* NULL if the package holds everything. */
     GHashTable *blobs_needed;
+    struct meter *meter; /* While anything is being fetched. */
+    transfer_listener *listener;
     struct task_size size;
     file_lender *lend;
     void *lender;
@@ -112,8 +114,27 @@ static bool plan(struct task_files *task, GError **error) {
            need(task, &task->image_input, &task->image, error);
 }
 
+static struct byte_progress measure(void *owner) {
+    const struct task_files *task = owner;
+    return task->retrieval ? retrieval_progress(task->retrieval)
+                           : package_hold_progress(&task->hold);
+}
+
+static void on_measured(void *owner, const struct transfer_report *report) {
+    const struct task_files *task = owner;
+    if (task->listener && !task->files->env.closed)
+        task->listener(task->owner, report);
+}
+
+static void start_meter(struct task_files *task) {
+    if (!task->meter)
+        task->meter =
+            meter_new(task->files->env.base, TRANSFER_INPUTS_TO_SELLER, measure, on_measured, task);
+}
+
 static void on_retrieved(void *owner, const GError *error) {
     struct task_files *task = owner;
+    meter_finish_and_free(g_steal_pointer(&task->meter));
     for (size_t i = 0; !error && i < task->task.input_count; i++) {
         if (task->inputs[i].source)
             continue;
@@ -127,10 +148,12 @@ static void on_retrieved(void *owner, const GError *error) {
 static void on_package(void *owner, const GError *error) {
     struct task_files *task = owner;
     g_autoptr(GError) unplanned = NULL;
-    if (!error && plan(task, &unplanned) && task->retrieval)
+    if (!error && plan(task, &unplanned) && task->retrieval) {
+        start_meter(task);
         retrieval_start(task->retrieval, on_retrieved, task);
-    else
+    } else {
         on_retrieved(task, error ? error : unplanned);
+    }
 }
 
 struct task_files *task_files_fetch(struct files *files, const struct run_request *request,
@@ -147,7 +170,13 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
     struct file_origin origin = origin_of(request->keeper, request->call);
     package_hold(&task->hold, files->packages, &origin, &request->call->terms.package, on_package,
                  task);
+    if (task->hold.waiting)
+        start_meter(task);
     return task;
+}
+
+void task_files_watch(struct task_files *task, transfer_listener *listener) {
+    task->listener = listener;
 }
 
 void task_files_free(struct task_files *task) {
@@ -156,6 +185,7 @@ void task_files_free(struct task_files *task) {
     if (task->pins.held)
         room_note_use(task->files->room);
     pins_clear(&task->pins);
+    meter_free(task->meter);
     retrieval_free(task->retrieval);
     g_clear_pointer(&task->blobs_needed, g_hash_table_unref);
     if (task->expanded)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files/files.h"
+#include "files/meter.h"
 #include "files/package/file_lender.h"
 #include "files/package/gather.h"
 #include "job/recipe.h"
@@ -18,6 +19,8 @@ typedef void task_files_ready(void *owner, const GError *error);
  * in the store until task_files_free. A package in use or recently used costs no I/O. */
 struct task_files *task_files_fetch(struct files *files, const struct run_request *request,
                                     task_files_ready *ready, void *owner);
+/* Has the same owner told how far a slow fetch has come, as by a meter. */
+void task_files_watch(struct task_files *task, transfer_listener *listener);
 /* Cancels a fetch, with no callback. No blocking call may be in progress. Accepts NULL. */
 void task_files_free(struct task_files *task);
 /* Makes blocking calls, present and future, fail soon. */

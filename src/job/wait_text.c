@@ -137,3 +137,37 @@ char *wait_text(const struct wait_reason *reason, const struct terms *terms,
         return g_strdup(fixed_texts[reason->cause]);
     }
 }
+
+char *transfer_figures_text(const struct transfer_report *report) {
+    char units[UNITS_TEXT_SIZE];
+    GString *text = g_string_new(units_format_size(report->done_bytes, units));
+    if (report->total_bytes > 0)
+        g_string_append_printf(text, " of %s", units_format_size(report->total_bytes, units));
+    if (report->total_bytes == 0 || report->done_bytes < report->total_bytes)
+        g_string_append_printf(text, ", %s/s", units_format_size(report->bytes_per_s, units));
+    int64_t left_s = (int64_t)transfer_report_left_s(report);
+    if (left_s > 0)
+        g_string_append_printf(text, ", %s left", units_format_duration(left_s * SECOND_US, units));
+    return g_string_free(text, false);
+}
+
+char *transfer_wait_text(const struct transfer_report *report) {
+    static const struct {
+        const char *one, *after_count;
+    } texts[TRANSFER_STAGE_COUNT] = {
+        [TRANSFER_COPYING_INPUTS] = {"its inputs are being copied:", NULL},
+        [TRANSFER_INPUTS_TO_KEEPER] = {"its inputs are on their way to the keeper:", NULL},
+        [TRANSFER_INPUTS_TO_SELLER] = {"a task waits for its input files:",
+                                       "tasks wait for their input files; the slowest has"},
+        [TRANSFER_RESULTS_TO_KEEPER] = {"a result is on its way to the keeper:",
+                                        "results are on their way to the keeper:"},
+        [TRANSFER_RESULTS_TO_BUYER] = {"a result is on its way here from the keeper:",
+                                       "results are on their way here from the keeper:"},
+        [TRANSFER_WRITING_RESULTS] = {"its results are being written:", NULL},
+    };
+    g_autofree char *figures = transfer_figures_text(report);
+    const char *several = texts[report->stage].after_count;
+    return report->tasks > 1 && several
+               ? g_strdup_printf("%u %s %s", report->tasks, several, figures)
+               : g_strdup_printf("%s %s", texts[report->stage].one, figures);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "market/call.h"
+#include "market/transfer_report.h"
 #include "market/wait.h"
 
 /* Each returns text to be freed with g_free. `vocabulary` may be NULL. */
@@ -12,3 +13,7 @@ char *lack_text(const struct lack *lack, const struct terms *terms,
 /* NULL for WAIT_NONE. `keeper` is that peer's name. */
 char *wait_text(const struct wait_reason *reason, const struct terms *terms,
                 const struct vocabulary *vocabulary, const char *keeper);
+/* "12 MiB of 32 MiB, 4 MiB/s, 5s left", without what is not known. */
+char *transfer_figures_text(const struct transfer_report *report);
+/* What waits for the files, and their figures. Not for TRANSFER_NONE. */
+char *transfer_wait_text(const struct transfer_report *report);

@@ -156,6 +156,7 @@ static void follow_open_job(struct change_feed *feed, struct kept_job *job,
         send_page(feed, former);
     struct waiting_follower *waiting = g_memdup2(follower, sizeof *follower);
     waiting->answer_now = !in_step || tells || (job->row.unconfirmed && job->ending == JOB_OPEN);
+    job->follower_link = follower->link;
     g_tree_replace(feed->waiting, &waiting->job, waiting);
     kept_job_touch(job);
 }

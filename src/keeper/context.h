@@ -8,6 +8,7 @@
  *   job, seat, award      a job's row and record; one run; what a task's runs add up to
  *   canvass, task         asking busy sellers; offering and settling a task
  *   ending, waiting       how a job ends; why it waits
+ *   transfers             how far the files that it waits for have come
  *   results, leases       judging a result; when a seat lapses
  *   seat_messages, query  what sellers say about seats; questions that need the disk
  *   listings, offers      making free seats known in the DHT, and on links

@@ -76,6 +76,13 @@ static void on_package(void *owner, enum collect_status status, const struct id 
     }
 }
 
+static void on_transfer(void *owner, const struct transfer_report *report) {
+    const struct admission *admission = owner;
+    query_reply(
+        &admission->query,
+        &(struct message){.type = MESSAGE_TRANSFER, .job = admission->row.id, .transfer = *report});
+}
+
 static void on_row(void *owner, const struct row *row) {
     ((struct admission *)owner)->known |= row->kind == ROW_JOB;
 }
@@ -113,8 +120,10 @@ void hand_overs_cancel(struct hand_overs *hand_overs, const struct id *job,
 
 static void take_from_buyer(struct hand_overs *hand_overs, struct session *session,
                             const struct job_row *row, const struct call *call) {
-    static const struct op_handlers handlers = {
-        .on_row = on_row, .on_read = on_read, .on_collected = on_package};
+    static const struct op_handlers handlers = {.on_row = on_row,
+                                                .on_read = on_read,
+                                                .on_transfer = on_transfer,
+                                                .on_collected = on_package};
     hand_overs_cancel(hand_overs, &call->id, session);
     struct admission *admission =
         query_start(hand_overs->queries, session, sizeof *admission,

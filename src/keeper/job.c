@@ -74,6 +74,7 @@ void kept_job_free(struct kept_job *job) {
     member_leave(&job->in_fresh);
     member_leave(&job->in_declined);
     timer_stop(kept_job_context(job)->env, &job->stop_timeout);
+    timer_stop(kept_job_context(job)->env, &job->transfer_timer);
     g_tree_remove(job->all->by_id, &job->row.id);
     g_tree_remove(job->all->by_deadline, job);
     g_tree_unref(job->seats);

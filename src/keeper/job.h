@@ -51,6 +51,10 @@ struct kept_job {
     /* Set by listings.c and offers.c. */
     struct job_listing *listing;
     struct member in_declined;
+    /* Set by change_feed.c. LINK_NONE until a buyer on another peer has followed the job. */
+    link_id follower_link;
+    /* Set by transfers.c. */
+    struct timer transfer_timer;
     /* Set by task.c. */
     GQueue tasks;
     GQueue stuck;           /* Tasks that nothing runs, and that need another seller. */

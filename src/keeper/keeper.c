@@ -11,6 +11,7 @@
 #include "keeper/leases.h"
 #include "keeper/seat_messages.h"
 #include "keeper/task.h"
+#include "keeper/transfers.h"
 #include "keeper/waiting.h"
 
 /* A tick this late means that the keeper itself was stopped or asleep. */
@@ -184,7 +185,7 @@ static const struct {
     [MESSAGE_WILLING] = {on_note, false}, [MESSAGE_HAND_OVER] = {on_hand_over, true},
     [MESSAGE_FOLLOW] = {on_follow, true}, [MESSAGE_COMMAND] = {on_command, true},
     [MESSAGE_RENEW] = {on_renew, false},  [MESSAGE_AWAITS_MEMORY] = {on_seat, true},
-    [MESSAGE_STOPPING] = {on_seat, true},
+    [MESSAGE_STOPPING] = {on_seat, true}, [MESSAGE_AWAITS_FILES] = {on_seat, true},
 };
 
 /* False, after hanging up, if the buyer has since spoken on a newer link. */
@@ -298,6 +299,11 @@ void keeper_restore_reputation(struct keeper *keeper, const struct reputation_ro
 }
 
 /* Questions. */
+
+struct transfer_report keeper_transfer(const struct keeper *keeper, const struct id *id) {
+    const struct kept_job *job = kept_job_find(&keeper->jobs, id);
+    return job != NULL ? transfers_of(job) : (struct transfer_report){.stage = TRANSFER_NONE};
+}
 
 bool keeper_is_loading(const struct keeper *keeper, const struct id *job) {
     return loading_has(keeper->loading, job);

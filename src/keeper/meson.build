@@ -24,6 +24,7 @@ keeper = declare_dependency(
       'seat_messages.c',
       'session.c',
       'task.c',
+      'transfers.c',
       'waiting.c',
     ),
     dependencies: market,

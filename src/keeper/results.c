@@ -2,6 +2,7 @@
 
 #include "keeper/ending.h"
 #include "keeper/task.h"
+#include "keeper/transfers.h"
 
 #define BROKEN_RETRY_US (5 * SECOND_US)
 #define NO_ROOM_RETRY_US SECOND_US
@@ -56,8 +57,13 @@ static void collect_later(struct seat *seat, enum collect_status status) {
     bidder_set_watched(seat->bidder, true);
 }
 
+static void on_transfer(void *seat, const struct transfer_report *report) {
+    transfers_note(seat, report);
+}
+
 static void on_collected(void *owner, enum collect_status status, const struct id *digest) {
     struct seat *seat = owner;
+    seat->transfer.stage = TRANSFER_NONE;
     if (status == COLLECT_BROKEN || status == COLLECT_NO_ROOM) {
         collect_later(seat, status);
         return;
@@ -79,7 +85,8 @@ static void on_collected(void *owner, enum collect_status status, const struct i
 }
 
 static void collect(struct seat *seat) {
-    static const struct op_handlers handlers = {.on_collected = on_collected};
+    static const struct op_handlers handlers = {.on_transfer = on_transfer,
+                                                .on_collected = on_collected};
     struct outbox *outbox = kept_job_context(seat->job)->outbox;
     outbox_cancel_op(outbox, &seat->collecting);
     seat->collecting = pending_op_of(&handlers, seat);

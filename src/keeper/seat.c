@@ -81,6 +81,7 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
     } else {
         assert(score->seats > 0 && job->kind->taken_seats > 0);
         seat_set_awaits_memory(seat, false);
+        seat->transfer.stage = TRANSFER_NONE;
         bidder_remove_seat(seat->bidder, &seat->in_bidder);
         score->seats--;
         score->seen_us = kept_job_now(job);

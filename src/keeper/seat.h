@@ -17,6 +17,7 @@ struct seat {
     bool awaits_memory; /* Its seller has said so, and it has not started since. */
     bool stopping;      /* Its seller has said that the result of a STOP will follow. */
     bool started, overdue, unsaved;
+    struct transfer_report transfer; /* Of its inputs, or later of its result. */
 
     /* Set by results.c. */
     struct pending_op collecting;

@@ -2,6 +2,16 @@
 
 #include "keeper/results.h"
 #include "keeper/task.h"
+#include "keeper/transfers.h"
+
+/* A seller may say only that its own inputs travel, and only before its run has started. */
+static void on_awaits_files(struct seat *seat, const struct message *message) {
+    struct transfer_report report = message->transfer;
+    if (report.stage != TRANSFER_INPUTS_TO_SELLER)
+        report.stage = TRANSFER_NONE;
+    if (!seat->started && !seat_is_delivering(seat))
+        transfers_note(seat, &report);
+}
 
 static void on_awaits_memory(struct seat *seat, const struct message *message) {
     (void)message;
@@ -66,7 +76,7 @@ static void (*const handlers[])(struct seat *seat, const struct message *message
     [MESSAGE_STARTED] = on_started,   [MESSAGE_RESUME] = on_resume,
     [MESSAGE_RELEASE] = on_release,   [MESSAGE_YIELD] = on_yield,
     [MESSAGE_RESULT] = on_result,     [MESSAGE_AWAITS_MEMORY] = on_awaits_memory,
-    [MESSAGE_STOPPING] = on_stopping,
+    [MESSAGE_STOPPING] = on_stopping, [MESSAGE_AWAITS_FILES] = on_awaits_files,
 };
 
 struct verdict_query {
@@ -125,7 +135,8 @@ void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struc
     }
     if (seat == NULL) {
         if (message->type != MESSAGE_STARTED && message->type != MESSAGE_RELEASE &&
-            message->type != MESSAGE_AWAITS_MEMORY && message->type != MESSAGE_STOPPING)
+            message->type != MESSAGE_AWAITS_MEMORY && message->type != MESSAGE_STOPPING &&
+            message->type != MESSAGE_AWAITS_FILES)
             repeat_verdict(queries, session, message);
     } else if (seat_awaits_result(seat)) {
         seat_confirm(seat, session);

@@ -18,6 +18,7 @@ market = declare_dependency(
       'result.c',
       'row.c',
       'survey.c',
+      'transfer_report.c',
       'vocabulary.c',
       'wait.c',
     ),

@@ -175,6 +175,10 @@ static void have_wire(struct wire *wire, struct message *message) {
     wire_bytes(wire, &message->swarm.runs, CHUNK_RUNS_BYTES_MAX);
 }
 
+static void transfer_wire(struct wire *wire, struct message *message) {
+    transfer_report_wire(wire, &message->transfer);
+}
+
 enum subject { ABOUT_LINK, ABOUT_JOB, ABOUT_SEAT, ABOUT_BLOB };
 
 static const struct layout {
@@ -220,6 +224,8 @@ static const struct layout {
     [MESSAGE_DOWNLOAD] = {SENT_BY_TRACKER, ABOUT_BLOB, false, NULL},
     [MESSAGE_HAVE] = {SENT_BY_PARTNER, ABOUT_BLOB, false, have_wire},
     [MESSAGE_PART] = {SENT_BY_PARTNER, ABOUT_BLOB, false, NULL},
+    [MESSAGE_AWAITS_FILES] = {SENT_BY_SELLER, ABOUT_SEAT, false, transfer_wire},
+    [MESSAGE_TRANSFER] = {SENT_BY_KEEPER, ABOUT_JOB, false, transfer_wire},
 };
 
 static void message_wire(struct wire *wire, struct message *message) {

@@ -5,6 +5,7 @@
 #include "market/blob.h"
 #include "market/offer.h"
 #include "market/row.h"
+#include "market/transfer_report.h"
 
 enum { SEATS_PER_WANT_MAX = 1024, DONE_TASKS_BYTES_MAX = 128 };
 enum { DEAL_CHUNKS_MAX = 64, CHUNK_RUNS_BYTES_MAX = 4096 };
@@ -59,6 +60,10 @@ enum message_type {
     /* Between partners. */
     MESSAGE_HAVE, /* `runs` of chunks. One that `greets` is answered with all that is held. */
     MESSAGE_PART,
+    /* Seller to keeper. */
+    MESSAGE_AWAITS_FILES, /* `transfer`: how far the run's inputs have come. */
+    /* Keeper to buyer. */
+    MESSAGE_TRANSFER,   /* `transfer`: the files that the job waits for. */
     MESSAGE_TYPE_COUNT, /* The type of a message that only a later version knows. */
 };
 
@@ -157,6 +162,7 @@ struct message {
         struct row change;
         struct progress_report report;
         struct blob_message swarm;
+        struct transfer_report transfer;
     };
 };
 

@@ -5,6 +5,7 @@
 
 #include "dht/dht.h"
 #include "market/message_queue.h"
+#include "market/transfer_report.h"
 #include "market/views.h"
 
 #include <glib.h>
@@ -53,6 +54,7 @@ struct pending_op {
 struct op_handlers {
     void (*on_row)(void *owner, const struct row *row);
     void (*on_read)(void *owner);
+    void (*on_transfer)(void *owner, const struct transfer_report *report);
     void (*on_run_awaits_memory)(void *owner);
     void (*on_run_started)(void *owner);
     void (*on_run_ended)(void *owner, const struct result *result);

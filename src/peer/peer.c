@@ -237,6 +237,12 @@ void peer_on_read(struct peer *peer, ticket number) {
         op->handlers->on_read(op->owner);
 }
 
+void peer_on_transfer(struct peer *peer, ticket number, const struct transfer_report *report) {
+    const struct pending_op *op = outbox_find_op(&peer->outbox, number);
+    if (op != NULL && op->handlers->on_transfer != NULL)
+        op->handlers->on_transfer(op->owner, report);
+}
+
 void peer_on_run_awaits_memory(struct peer *peer, ticket number) {
     const struct pending_op *op = outbox_find_op(&peer->outbox, number);
     if (op != NULL)
@@ -292,6 +298,15 @@ void peer_on_settings_changed(struct peer *peer) {
 
 struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_row *job) {
     return peer->buyer != NULL ? buyer_wait_reason(peer->buyer, job) : job->progress.waiting;
+}
+
+struct transfer_report peer_transfer(const struct peer *peer, const struct id *job) {
+    struct transfer_report report = {.stage = TRANSFER_NONE};
+    if (peer->keeper != NULL)
+        report = keeper_transfer(peer->keeper, job);
+    if (peer->buyer != NULL && report.stage == TRANSFER_NONE)
+        report = buyer_transfer(peer->buyer, job);
+    return report;
 }
 
 struct files_grant peer_file_access(const struct peer *peer, link_id link,

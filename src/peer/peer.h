@@ -11,6 +11,7 @@
 #include "keeper/settings.h"
 #include "market/driver.h"
 #include "market/offer.h"
+#include "market/transfer_report.h"
 #include "market/views.h"
 #include "seller/settings.h"
 #include "swarm/swarm.h"
@@ -72,6 +73,9 @@ void peer_on_committed(struct peer *peer, uint64_t saves);
 bool peer_awaits_commit(const struct peer *peer);
 void peer_on_row(struct peer *peer, ticket number, const struct row *row);
 void peer_on_read(struct peer *peer, ticket number);
+/* How far the files of a run or a collection have come. A driver need not say this. If it does, it
+ * says TRANSFER_NONE once they are all here, unless the effect completes then. */
+void peer_on_transfer(struct peer *peer, ticket number, const struct transfer_report *report);
 /* The run cannot start yet, because other runs hold the memory that it needs. */
 void peer_on_run_awaits_memory(struct peer *peer, ticket number);
 void peer_on_run_started(struct peer *peer, ticket number);
@@ -106,6 +110,8 @@ void peer_on_settings_changed(struct peer *peer);
 
 /* Why an open job is not moving: what its row says, unless its keeper has fallen silent. */
 struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_row *job);
+/* The files that a job waits for, if any. Of several stages, it gives the latest. */
+struct transfer_report peer_transfer(const struct peer *peer, const struct id *job);
 
 /* What `asker`, on `link`, may read of a job. `blob` is the one that it asks for, or NULL. `stored`
  * is the job's row as last saved, or NULL if there is none. It changes only the answer

@@ -198,6 +198,12 @@ static void on_run_ended(void *owner, const struct result *result) {
     claim(seat);
 }
 
+static void on_transfer(void *owner, const struct transfer_report *report) {
+    struct held_seat *seat = owner;
+    if (seat->stage == HELD_RUNNING)
+        tell(seat, (struct message){.type = MESSAGE_AWAITS_FILES, .transfer = *report});
+}
+
 static void on_run_awaits_memory(void *owner) {
     struct held_seat *seat = owner;
     seat->awaits_memory = true;
@@ -213,7 +219,8 @@ static void on_run_started(void *owner) {
 }
 
 void held_seat_start(struct held_seat *seat) {
-    static const struct op_handlers handlers = {.on_run_awaits_memory = on_run_awaits_memory,
+    static const struct op_handlers handlers = {.on_transfer = on_transfer,
+                                                .on_run_awaits_memory = on_run_awaits_memory,
                                                 .on_run_started = on_run_started,
                                                 .on_run_ended = on_run_ended};
     const struct seller_context *context = seat->seats->context;

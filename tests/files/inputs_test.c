@@ -1,8 +1,10 @@
 /* Inputs, from the buyer's folder to a task's. */
+#include "files/input_size.h"
 #include "files/package/package.h"
 #include "files/store/hash.h"
 #include "tests/files/rig.h"
 
+#include <event2/event.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/inotify.h>
@@ -237,6 +239,23 @@ static void test_the_home_stays_out_of_an_input_folder(void **state) {
               "[ -f data -a ! -e buyer -a ! -e fifo ]");
 }
 
+static void test_the_size_of_the_inputs_counts_each_source_once(void **state) {
+    struct rig *rig = *state;
+    shell("mkdir -p in/deep; truncate -s 1 in/a; truncate -s 20 in/deep/b; truncate -s 300 part1;"
+          "truncate -s 4000 real; ln -s real part2; ln -s ../real in/link; truncate -s 50000 text");
+    g_autoptr(json_t) json =
+        json_pack("{s[s] s[sss] ss ss ss}", "command", "true", "input", "in", "part{}",
+                  "https://example.org/x", "stdin", "text", "array", "1-2", "folder", rig->folder);
+    struct job *job = job_from_json(rig->vocabulary, json, 0, NULL);
+    assert_non_null(job);
+    struct input_size *size = input_size_new(rig->nodes[BUYER].files, job);
+    job_free(job);
+    while (input_size_bytes(size) == 0)
+        event_base_loop(rig->base, EVLOOP_ONCE);
+    assert_int_equal(input_size_bytes(size), 54321);
+    input_size_free(size);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_a_folder_arrives_as_it_was),
@@ -250,6 +269,7 @@ int main(void) {
         RIG_TEST(test_standard_input_of_any_size),
         RIG_TEST(test_a_tiny_job_makes_no_file),
         RIG_TEST(test_many_small_files_share_few_blobs),
+        RIG_TEST(test_the_size_of_the_inputs_counts_each_source_once),
         RIG_TEST(test_bad_inputs_are_named),
         RIG_TEST(test_overlapping_inputs_are_no_clash),
         RIG_TEST(test_the_home_stays_out_of_an_input_folder),

@@ -293,8 +293,8 @@ enum collect_status rig_collect(struct rig *rig, int node, int from, const struc
                                               : COLLECT_RESULT;
     struct collecting collecting = {.digest = digest};
     files_collect(rig->nodes[node].files, 7,
-                  &(struct collect_request){kind, LINK_TO(from), call, 0, result}, on_collected,
-                  &collecting);
+                  &(struct collect_request){kind, LINK_TO(from), call, 0, result}, NULL,
+                  on_collected, &collecting);
     assert_false(collecting.done);
     rig_wait(rig, &collecting.done);
     return collecting.status;

@@ -106,6 +106,57 @@ test_a_second_peer_on_one_machine_finds_a_port_of_its_own() {
     assert_equal "$(souk run -- echo beside)" beside
 }
 
+# slow_link NAMESPACE: for what it receives.
+slow_link() {
+    tc -n internet qdisc add dev "$1" root tbf rate 8mbit burst 128k latency 50ms
+}
+
+free_link() {
+    tc -n internet qdisc del dev "$1" root
+}
+
+# Each link is slow until its stage has been seen.
+test_a_terminal_and_status_follow_files_through_a_separate_keeper() {
+    local peer terminal number=1 figures='of 16 MiB, [0-9.]+ [KM]iB/s, [0-9ms]+ left'
+    make_internet
+    for peer in buyer keeper seller; do
+        connect "$peer" "192.0.2.$((number++))/24"
+    done
+    start buyer
+    start keeper --keep
+    start seller --sell
+    wait_until json_holds 'length == 2 and any(.[]; .state == "selling")' souk peers
+    head -c 16M /dev/urandom >in
+    echo "until [ -e '$PWD/go' ]; do sleep 0.02; done; head -c 16M /dev/urandom >out; echo end" >task
+    slow_link keeper
+    slow_link seller
+    on_terminal 'stty cols 80; souk run --keeper keeper --input in --input task --output out -- sh task' >screen &
+    terminal=$!
+    wait_until grep -qE "\[[#.]+\] inputs to keeper: .* $figures" screen
+    free_link keeper
+
+    wait_until grep -qE "inputs to seller: .* $figures" screen
+    assert_match "$(souk status last)" "Waiting +a task waits for its input files: .* of 16 MiB"
+    job_has last '.transfer | .tasks == 1 and .total_bytes == 16777216 and .done_bytes < .total_bytes' >/dev/null
+    assert_match "$(on_terminal 'stty cols 22; souk wait --timeout 1ms last' || true)" \
+        $'\r[0-9.]+ [KM]iB of 16 MiB\e'
+    assert_exit 1 souk wait --timeout 2s last
+    assert_match "$err" '^souk: job [0-9a-f]+ has not ended within --timeout, and goes on$'
+    free_link seller
+    wait_until job_has last '.transfer == null and .waiting == null'
+
+    slow_link keeper
+    slow_link buyer
+    touch go
+    wait_until grep -qE "results to keeper: .* $figures" screen
+    free_link keeper
+    wait_until grep -qE "results to buyer: .* $figures" screen
+    free_link buyer
+    wait "$terminal"
+    assert_equal "$(stat -c %s out)" 16777216
+    assert_match "$(cat screen)" $'\r\e\\[Kend\r'
+}
+
 test_a_job_ends_despite_ten_percent_loss() {
     make_internet
     connect founder 192.0.2.1/24

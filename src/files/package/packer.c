@@ -195,9 +195,8 @@ static bool add_file(struct packer *packer, int file, struct tree_entry entry,
     bool read = entry.size < SMALL_FILE_BYTES
                     ? read_small_file(packer, file, &entry, error)
                     : read_large_file(packer, file, &entry, status, error);
-    /* The batch does not count small files, and may have read a large one twice. */
-    if (packer->batch->done_bytes)
-        *packer->batch->done_bytes = packer->tally.bytes;
+    if (packer->batch->done_bytes && entry.size < SMALL_FILE_BYTES) /* The batch counts the rest. */
+        *packer->batch->done_bytes += entry.size;
     struct stat now;
     packer->tally.changed |=
         !read && fstat(file, &now) == 0 && !stamp_matches(stamp_of(status), &now);

@@ -149,6 +149,7 @@ static bool copy_in_bulk(struct tree_writer *writer, const struct tree_item *ite
         .stop = writer->stop,
         .from = {writer->source, &writer->blobs->gauge},
         .to = {file, writer->gauge},
+        .done_bytes = writer->done_bytes,
     };
     return file_copy_run(copying, item->entry->size) ||
            (blobs_may_continue(writer->blobs, writer->stop, error) &&
@@ -169,6 +170,8 @@ static bool append(struct tree_writer *writer, const struct tree_item *item, int
         uint64_t step = MIN(entry->size - done, COPY_STEP_BYTES);
         if (!disk_copy(writer->source, entry->offset + done, step, file))
             return fail_to_write(item->path, error);
+        if (writer->done_bytes)
+            *writer->done_bytes += step;
     }
     return true;
 }

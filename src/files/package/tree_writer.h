@@ -24,6 +24,7 @@ struct tree_writer {
      * are about to be read and deleted. */
     struct disk_gauge *gauge;
     uint64_t files_written, bytes_written, files_unchanged;
+    _Atomic uint64_t *done_bytes; /* As in struct file_copy. */
 
     /* The folder and the blob last used, which the next entry is likely to need. */
     char *parent_path;

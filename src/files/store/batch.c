@@ -94,9 +94,12 @@ static bool read_source(struct blob_batch *batch, struct batch_file *file, int c
 }
 
 static void copy_source(struct blob_batch *batch, struct batch_file *file) {
-    if (blobs_was_seen(batch->blobs, file->source) && read_source(batch, file, -1) &&
-        pin_if_stored(batch, file))
-        return;
+    if (blobs_was_seen(batch->blobs, file->source) && read_source(batch, file, -1)) {
+        if (pin_if_stored(batch, file))
+            return;
+        if (batch->done_bytes)
+            *batch->done_bytes -= file->size; /* It is read again. */
+    }
     CLOSING int copy = create_file(batch, file);
     if (copy < 0 || read_source(batch, file, copy) ||
         !blobs_may_continue(batch->blobs, batch->stop, &file->error))

@@ -221,3 +221,7 @@ void package_hold_clear(struct package_hold *hold) {
     *hold = (struct package_hold){0};
     release(entry);
 }
+
+struct byte_progress package_hold_progress(const struct package_hold *hold) {
+    return hold->entry->body ? retrieval_progress(hold->entry->body) : (struct byte_progress){0};
+}

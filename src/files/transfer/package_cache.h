@@ -30,3 +30,5 @@ void package_hold(struct package_hold *hold, struct package_cache *packages,
                   void *owner);
 /* Also cancels, with no callback. */
 void package_hold_clear(struct package_hold *hold);
+/* While the hold waits. */
+struct byte_progress package_hold_progress(const struct package_hold *hold);

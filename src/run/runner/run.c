@@ -449,6 +449,12 @@ static void hold_image(struct run *run, const struct task_file *archive) {
         run_context_make_room(shared, MIN(limits.disk_bytes, run_context_disk_bytes(shared) / 2));
 }
 
+static void on_fetching(void *owner, const struct transfer_report *report) {
+    struct run *run = owner;
+    if (run->events->awaits_files)
+        run->events->awaits_files(run->owner, report);
+}
+
 static void on_fetched(void *owner, const GError *error) {
     struct run *run = owner;
     struct task_file image;
@@ -484,6 +490,7 @@ struct run *run_start(struct run_context *shared, const struct run_request *requ
         return run;
     run->files = task_files_fetch(shared->files, request, on_fetched, run);
     task_files_set_lender(run->files, link_input, run);
+    task_files_watch(run->files, on_fetching);
     return run;
 }
 

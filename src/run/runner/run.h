@@ -1,6 +1,7 @@
 /* One run's steps: fetch, unpack its image, lay out its folder, execute, gather, clear up. */
 #pragma once
 
+#include "market/transfer_report.h"
 #include "run/runner/run_context.h"
 
 struct run;
@@ -10,6 +11,7 @@ struct run_events {
     void (*awaits_memory)(void *owner);
     void (*started)(void *owner);
     void (*ended)(void *owner, const struct result *result);
+    void (*awaits_files)(void *owner, const struct transfer_report *report); /* May be NULL. */
 };
 
 /* Runs the task or, given a `judged` result that lasts until the end, the job's validator on that.

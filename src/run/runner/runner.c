@@ -30,6 +30,11 @@ struct validation {
     struct run *run;
 };
 
+static void on_task_awaits_files(void *owner, const struct transfer_report *report) {
+    struct task_run *task_run = owner;
+    task_run->runner->events.awaits_files(task_run->runner->context, task_run->ticket, report);
+}
+
 static void on_task_awaits_memory(void *owner) {
     struct task_run *task_run = owner;
     task_run->runner->events.awaits_memory(task_run->runner->context, task_run->ticket);
@@ -47,7 +52,8 @@ static void on_task_ended(void *owner, const struct result *result) {
 }
 
 void runner_start(struct runner *runner, ticket number, const struct run_request *request) {
-    static const struct run_events events = {on_task_awaits_memory, on_task_started, on_task_ended};
+    static const struct run_events events = {on_task_awaits_memory, on_task_started, on_task_ended,
+                                             on_task_awaits_files};
     struct task_run *task_run = g_new(struct task_run, 1);
     *task_run = (struct task_run){runner, number, request->call->id, request->run, NULL};
     g_queue_push_tail(&runner->task_runs, task_run);
@@ -96,7 +102,8 @@ static void on_validation_ended(void *owner, const struct result *result) {
 }
 
 static void start_validations(struct runner *runner) {
-    static const struct run_events events = {ignore_progress, ignore_progress, on_validation_ended};
+    static const struct run_events events = {ignore_progress, ignore_progress, on_validation_ended,
+                                             NULL};
     while (runner->validations.length < runner->validations_max &&
            runner->validations_waiting.length > 0) {
         struct validation *validation = g_queue_pop_head(&runner->validations_waiting);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "market/driver.h"
+#include "market/transfer_report.h"
 #include "run/sandbox/settings.h"
 
 struct event_base;
@@ -15,6 +16,8 @@ struct runner_events {
     void (*awaits_memory)(void *context, ticket number);
     void (*started)(void *context, ticket number);
     void (*ended)(void *context, ticket number, const struct result *result);
+    /* As peer_on_transfer. */
+    void (*awaits_files)(void *context, ticket number, const struct transfer_report *report);
 };
 
 /* Runs a test command under `settings`, blocking for some milliseconds. On failure `error` names

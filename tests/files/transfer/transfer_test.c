@@ -259,7 +259,7 @@ static void test_a_copy_outlives_a_sweep_while_an_earlier_one_is_still_coming(vo
     struct result quick = rig_run(rig, SELLER, call, 0, "seq 8888");
     rig->nodes[KEEPER].queued = FILES_QUEUE_BYTES + 1;
     struct collect_request request = {COLLECT_COPY, LINK_TO(KEEPER), call, 0, &slow};
-    files_collect(rig->nodes[BUYER].files, 1, &request, ignore_collected, NULL);
+    files_collect(rig->nodes[BUYER].files, 1, &request, NULL, ignore_collected, NULL);
     g_usleep(CLOCK_TICKS_US);
     assert_int_equal(rig_collect(rig, BUYER, SELLER, call, &quick, NULL), COLLECTED);
     finish_sweep(rig, sweep_begin(rig->nodes[BUYER].files, 0));

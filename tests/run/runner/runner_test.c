@@ -14,6 +14,10 @@ struct seller {
     uint64_t printed_bytes[STREAM_COUNT];
 };
 
+static void ignore_transfer(void *context, ticket number, const struct transfer_report *report) {
+    (void)context, (void)number, (void)report;
+}
+
 static void ignore_progress(void *context, ticket number) {
     (void)context, (void)number;
 }
@@ -30,7 +34,8 @@ static void on_ended(void *context, ticket number, const struct result *result) 
 }
 
 static void start(struct seller *seller, int64_t run_time_us, const char *job) {
-    static const struct runner_events events = {ignore_progress, ignore_progress, on_ended};
+    static const struct runner_events events = {ignore_progress, ignore_progress, on_ended,
+                                                ignore_transfer};
     struct rig *rig = seller->rig;
     struct sandbox_settings settings = {.normal_priority = true, .limits.time_us = run_time_us};
     g_autofree char *home = g_build_filename(rig->folder, "seller", NULL);

@@ -1,0 +1,84 @@
+#include "files/input_size.h"
+
+#include "job/job.h"
+
+#include <fts.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+/* Its owner and the worker each hold a reference. */
+struct input_size {
+    const struct recipe *recipe;
+    char *folder;
+    atomic_bool stopped;
+    _Atomic uint64_t bytes;
+};
+
+/* `seen` owns the sources that have been counted. As in a capture, only a link that is itself a
+ * source is followed. */
+static uint64_t size_of(const struct input_size *size, GHashTable *seen,
+                        const struct task_input *input) {
+    if (!input->source || input->is_url || !g_hash_table_add(seen, g_strdup(input->source)))
+        return 0;
+    g_autofree char *path =
+        g_build_filename(*input->source == '/' ? "" : size->folder, input->source, NULL);
+    FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    if (!walk)
+        return 0;
+    uint64_t bytes = 0;
+    for (const FTSENT *entry; !size->stopped && (entry = fts_read(walk));)
+        bytes += entry->fts_info == FTS_F ? entry->fts_statp->st_size : 0;
+    fts_close(walk);
+    return bytes;
+}
+
+static void add_up(void *owner) {
+    struct input_size *size = owner;
+    const struct recipe *recipe = size->recipe;
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    uint32_t tasks = recipe_inputs_vary(recipe) ? recipe->task_count : 1;
+    uint64_t bytes = 0;
+    struct task task;
+    for (uint32_t index = 0;
+         index < tasks && !size->stopped && recipe_expand(recipe, index, &task, NULL); index++) {
+        bytes += size_of(size, seen, &task.standard_input);
+        for (size_t i = 0; i < task.input_count; i++)
+            bytes += size_of(size, seen, &task.inputs[i]);
+        task_clear(&task);
+    }
+    struct task_input image;
+    if (recipe->image && task_input_parse(recipe->image, &image, NULL)) {
+        bytes += size_of(size, seen, &image);
+        task_input_clear(&image);
+    }
+    size->bytes = bytes;
+}
+
+static void clear(void *item) {
+    struct input_size *size = item;
+    recipe_unref(size->recipe);
+    g_free(size->folder);
+}
+
+static void release(void *size) {
+    g_rc_box_release_full(size, clear);
+}
+
+struct input_size *input_size_new(struct files *files, const struct job *job) {
+    struct input_size *size = g_rc_box_new0(struct input_size);
+    size->recipe = recipe_ref(job->recipe);
+    size->folder = g_strdup(job->folder ? job->folder : "");
+    files_work(files, add_up, release, g_rc_box_acquire(size));
+    return size;
+}
+
+uint64_t input_size_bytes(const struct input_size *size) {
+    return size->bytes;
+}
+
+void input_size_free(struct input_size *size) {
+    if (!size)
+        return;
+    size->stopped = true;
+    release(size);
+}

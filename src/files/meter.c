@@ -1,0 +1,74 @@
+#include "files/meter.h"
+
+#include "base/env.h"
+#include "util/alarm.h"
+
+#include <glib.h>
+
+#define SAMPLE_GAP_US (500 * MILLISECOND_US)
+
+/* The rate is the mean over this many samples. It starts from the first, and not from zero, because
+ * files that were here already count as done at once. */
+enum { SAMPLES_MAX = 12 };
+
+struct meter_sample {
+    int64_t taken_us;
+    uint64_t done_bytes;
+};
+
+struct meter {
+    struct alarm alarm;
+    enum transfer_stage stage;
+    meter_measure *measure;
+    transfer_listener *report;
+    void *owner;
+    uint64_t count; /* Of samples so far. */
+    struct meter_sample samples[SAMPLES_MAX];
+};
+
+static uint64_t rate_between(struct meter_sample from, struct meter_sample to) {
+    if (to.done_bytes <= from.done_bytes) /* It has stalled, or has had to start again. */
+        return 0;
+    return (uint64_t)((double)(to.done_bytes - from.done_bytes) * SECOND_US /
+                      (double)MAX(to.taken_us - from.taken_us, 1));
+}
+
+static void take_sample(void *owner) {
+    struct meter *meter = owner;
+    struct byte_progress progress = meter->measure(meter->owner);
+    struct meter_sample latest = {g_get_monotonic_time(), progress.done_bytes};
+    meter->samples[meter->count++ % SAMPLES_MAX] = latest;
+    alarm_set(&meter->alarm, SAMPLE_GAP_US);
+    if (meter->count == 1)
+        return;
+    size_t oldest = meter->count < SAMPLES_MAX ? 0 : meter->count % SAMPLES_MAX;
+    struct transfer_report report = {
+        .stage = meter->stage,
+        .done_bytes = progress.total_bytes > 0 ? MIN(progress.done_bytes, progress.total_bytes)
+                                               : progress.done_bytes,
+        .total_bytes = progress.total_bytes,
+        .bytes_per_s = rate_between(meter->samples[oldest], latest),
+    };
+    meter->report(meter->owner, &report);
+}
+
+struct meter *meter_new(struct event_base *base, enum transfer_stage stage, meter_measure *measure,
+                        transfer_listener *report, void *owner) {
+    struct meter *meter = g_new(struct meter, 1);
+    *meter = (struct meter){.stage = stage, .measure = measure, .report = report, .owner = owner};
+    alarm_init(&meter->alarm, base, take_sample, meter);
+    alarm_set(&meter->alarm, SAMPLE_GAP_US);
+    return meter;
+}
+
+void meter_free(struct meter *meter) {
+    if (meter)
+        alarm_clear(&meter->alarm);
+    g_free(meter);
+}
+
+void meter_finish_and_free(struct meter *meter) {
+    if (meter && meter->count > 1)
+        meter->report(meter->owner, &(struct transfer_report){.stage = TRANSFER_NONE});
+    meter_free(meter);
+}
