@@ -56,7 +56,7 @@ struct exchange {
     json_t *made;
     GError *error;
 
-    struct meter *meter;
+    struct transfer_meter *meter;
     struct transfer_report transfer; /* Its last report. */
 
     handler *resume, *work, *after_work;

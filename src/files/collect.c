@@ -33,7 +33,7 @@ struct collection {
     struct package_hold hold;
     struct result_contents contents;
     struct retrieval *retrieval;
-    struct meter *meter; /* From when anything has to be fetched. */
+    struct transfer_meter *meter; /* From when anything has to be fetched. */
     bool has_files;
     struct id digest;
     struct judging judging;

@@ -16,7 +16,7 @@ struct meter_sample {
     uint64_t done_bytes;
 };
 
-struct meter {
+struct transfer_meter {
     struct alarm alarm;
     enum transfer_stage stage;
     meter_measure *measure;
@@ -34,7 +34,7 @@ static uint64_t rate_between(struct meter_sample from, struct meter_sample to) {
 }
 
 static void take_sample(void *owner) {
-    struct meter *meter = owner;
+    struct transfer_meter *meter = owner;
     struct byte_progress progress = meter->measure(meter->owner);
     struct meter_sample latest = {g_get_monotonic_time(), progress.done_bytes};
     meter->samples[meter->count++ % SAMPLES_MAX] = latest;
@@ -52,22 +52,23 @@ static void take_sample(void *owner) {
     meter->report(meter->owner, &report);
 }
 
-struct meter *meter_new(struct event_base *base, enum transfer_stage stage, meter_measure *measure,
-                        transfer_listener *report, void *owner) {
-    struct meter *meter = g_new(struct meter, 1);
-    *meter = (struct meter){.stage = stage, .measure = measure, .report = report, .owner = owner};
+struct transfer_meter *meter_new(struct event_base *base, enum transfer_stage stage,
+                                 meter_measure *measure, transfer_listener *report, void *owner) {
+    struct transfer_meter *meter = g_new(struct transfer_meter, 1);
+    *meter = (struct transfer_meter){
+        .stage = stage, .measure = measure, .report = report, .owner = owner};
     alarm_init(&meter->alarm, base, take_sample, meter);
     alarm_set(&meter->alarm, SAMPLE_GAP_US);
     return meter;
 }
 
-void meter_free(struct meter *meter) {
+void meter_free(struct transfer_meter *meter) {
     if (meter)
         alarm_clear(&meter->alarm);
     g_free(meter);
 }
 
-void meter_finish_and_free(struct meter *meter) {
+void meter_finish_and_free(struct transfer_meter *meter) {
     if (meter && meter->count > 1)
         meter->report(meter->owner, &(struct transfer_report){.stage = TRANSFER_NONE});
     meter_free(meter);

@@ -36,7 +36,7 @@ struct task_files {
     struct input_location *inputs, standard_input, image;
     struct retrieval *retrieval; /* NULL if the package holds everything. */
     GHashTable *blobs_needed;
-    struct meter *meter; /* While anything is being fetched. */
+    struct transfer_meter *meter; /* While anything is being fetched. */
     transfer_listener *listener;
     struct task_size size;
     file_lender *lend;
