@@ -306,6 +306,7 @@ static struct files_settings settings_for_files(const struct config *config) {
     settings.cache_bytes = config->cache ? config->cache : settings.cache_bytes;
     settings.result_bytes = config->result_size ? config->result_size : settings.result_bytes;
     settings.keep_bytes = config->keep_quota;
+    settings.upload_bytes_per_s = config->upload_limit;
     settings.url_allowed = (const char *const *)config->allow_url;
     return settings;
 }
@@ -314,6 +315,7 @@ static void configure_core_and_log(struct daemon *daemon) {
     daemon->settings.seller = selling_offering(daemon->selling)->seller;
     daemon->settings.keeper.keep_for_others = daemon->config->keep;
     daemon->settings.keeper.lease_us = daemon->config->lease_us;
+    daemon->settings.swarm.uploads = daemon->config->upload_limit > 0;
     log_set_verbose(daemon->config->verbose);
 }
 
@@ -467,8 +469,11 @@ static void restore_row(void *owner, const struct row *row) {
 static bool start_core(struct daemon *daemon, GError **error) {
     configure_core_and_log(daemon);
     loop_catch_up(daemon->loop);
-    daemon->driver = (struct peer_driver){
-        .crypto = identity_crypto, .dht = dht_driver, .market = market_driver, .on_note = on_note};
+    daemon->driver = (struct peer_driver){.crypto = identity_crypto,
+                                          .dht = dht_driver,
+                                          .market = market_driver,
+                                          .swarm = files_swarm_driver(),
+                                          .on_note = on_note};
     daemon->peer = peer_new(&daemon->driver, daemon, loop_clock(daemon->loop),
                             &daemon->identity.key, &daemon->settings);
     loop_attach(daemon->loop, daemon->peer);

@@ -8,13 +8,22 @@ static size_t queued(void *context, link_id link) {
     return links_queued(((struct file_access *)context)->links, link);
 }
 
-static struct files_grant grant(void *context, link_id link, const struct id *id) {
+static struct files_grant grant(void *context, link_id link, const struct id *id,
+                                const struct id *blob) {
     const struct file_access *access = context;
     const struct public_key *asker = links_key(access->links, link);
     if (!asker)
         return (struct files_grant){.access = FILES_ACCESS_NONE};
+    const struct peer *peer = loop_peek(access->loop);
+    struct files_grant from_memory = peer_file_access(peer, link, asker, id, blob, NULL);
+    if (from_memory.access != FILES_ACCESS_NONE)
+        return from_memory;
     g_autofree struct loaded_job *job = journal_job(access->journal, id);
-    return peer_file_access(loop_peek(access->loop), link, asker, id, NULL, job ? &job->row : NULL);
+    return job ? peer_file_access(peer, link, asker, id, blob, &job->row) : from_memory;
+}
+
+static struct swarm *current_swarm(void *context) {
+    return peer_swarm(loop_peer(((struct file_access *)context)->loop));
 }
 
 struct kept_seat_search {
@@ -50,6 +59,7 @@ const struct files_host file_access_driver = {
     .send = send_frame,
     .queued = queued,
     .grant = grant,
+    .swarm = current_swarm,
     .seat_link = seat_link,
     .put_head = put_head,
     .get_head = get_head,

@@ -1,5 +1,5 @@
 /* What src/files asks of the daemon: links for its frames, the core's word on who may read what,
- * and a place for the heads of packages. */
+ * its swarm, and a place for the heads of packages. */
 #pragma once
 
 #include "daemon/loop.h"
@@ -9,7 +9,7 @@
 
 /* The context of `file_access_driver`. All is borrowed. */
 struct file_access {
-    const struct loop *loop;
+    struct loop *loop;
     struct journal *journal;
     struct links *links;
     const struct public_key *self;

@@ -93,9 +93,15 @@ static void add_storage(GString *out, const struct metrics_sources *sources) {
                SAMPLES({"direction=\"sent\"", files.bytes_sent},
                        {"direction=\"received\"", files.bytes_received},
                        {"direction=\"downloaded\"", files.bytes_downloaded}));
+    add_family(out, "swarm_bytes_total", "The part of them that moved between sellers.",
+               SAMPLES({"direction=\"given\"", files.bytes_given},
+                       {"direction=\"taken\"", files.bytes_taken}));
+    add(out, "file_bytes_wasted_total", "Bytes received that were wrong, or not needed any more.",
+        files.bytes_wasted);
     add(out, "file_requests_refused_total", "Requests for files without the right to them.",
         files.requests_refused);
-    add(out, "files_corrupt_total", "Files that did not match their hash.", files.files_corrupt);
+    add(out, "files_corrupt_total", "Chunks and cached files that did not match their hash.",
+        files.files_corrupt);
     add(out, "cache_bytes", "Inputs cached for runs.", files.cache_bytes);
     add(out, "kept_bytes", "Files of jobs and results.", files.kept_bytes);
     add(out, "kept_for_others_bytes", "The part of them under keep-quota.",

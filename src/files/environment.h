@@ -9,9 +9,10 @@
 
 struct evbuffer;
 struct judging;
+struct swarm;
 
 enum {
-    FILES_FRAME_BYTES_MAX = 257 * 1024,
+    FILES_FRAME_BYTES_MAX = 1025 * 1024,
     /* File data is sent only while a link has no more than this queued. */
     FILES_QUEUE_BYTES = 256 * 1024,
     PACKAGE_HEAD_BYTES_MAX = 33 * 1024,
@@ -24,8 +25,11 @@ struct files_host {
     bool (*send)(void *context, link_id link, struct evbuffer *frame);
     /* Bytes of both channels that wait to be written. */
     size_t (*queued)(void *context, link_id link);
-    /* Asked for every request, so up to a few thousand times a second. */
-    struct files_grant (*grant)(void *context, link_id link, const struct id *job);
+    /* Asked for every chunk, so many thousand times a second. `blob` is NULL for other requests. */
+    struct files_grant (*grant)(void *context, link_id link, const struct id *job,
+                                const struct id *blob);
+    /* The core's swarm, ready for an event. Its driver must be files_swarm_driver. */
+    struct swarm *(*swarm)(void *context);
     /* The link towards a running seat: to its seller if the job is kept here, otherwise to the
      * job's keeper. LINK_SELF or LINK_NONE if there is no other peer to ask. */
     link_id (*seat_link)(void *context, const struct id *job, uint32_t run);
@@ -41,6 +45,7 @@ struct files_settings {
     uint64_t cache_bytes;  /* For inputs that no run is using. */
     uint64_t keep_bytes;   /* For the files of other buyers' jobs that are kept here. */
     uint64_t result_bytes; /* The largest result taken, unless its job asks for more storage. */
+    uint64_t upload_bytes_per_s; /* To other sellers, in all. */
     /* NULL, or NULL-terminated host names, addresses and CIDR ranges that an input URL may lead to
      * although they are not public. */
     const char *const *url_allowed;
@@ -61,7 +66,10 @@ struct files_runner {
 
 struct files_counters {
     uint64_t bytes_sent, bytes_received; /* Of files, between peers. */
-    uint64_t bytes_downloaded;           /* From URLs. */
+    /* The part of those that went to other sellers of a job, or came from them and was stored. */
+    uint64_t bytes_given, bytes_taken;
+    uint64_t bytes_wasted;     /* Received, but wrong, here already, or no longer wanted. */
+    uint64_t bytes_downloaded; /* From URLs. */
     uint64_t requests_refused, files_corrupt;
     uint64_t cache_bytes, kept_bytes, kept_for_others_bytes;
 };

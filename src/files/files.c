@@ -13,7 +13,12 @@ struct files_settings files_default_settings(void) {
         .cache_bytes = 10 * GIB,
         .keep_bytes = 20 * GIB,
         .result_bytes = 100 * GIB,
+        .upload_bytes_per_s = UINT64_MAX,
     };
+}
+
+struct swarm_driver files_swarm_driver(void) {
+    return download_swarm_driver;
 }
 
 static void copy_settings(struct files *files, const struct files_settings *settings) {
@@ -47,7 +52,9 @@ struct files *files_new(struct event_base *base, const char *folder, const struc
     files->downloader = downloader_new(env, blobs, files->cache, files->client);
     files->retriever = retriever_new(env, blobs, files->cache, files->room, files->downloader);
     files->packages = package_cache_new(env, blobs, files->client, files->retriever);
-    files->server = transfer_server_new(env, blobs, files->packages, files->client);
+    files->reader = blob_reader_new(env, blobs, files->cache, files->downloader);
+    files->server = transfer_server_new(&(struct transfer_server_parts){
+        env, files->reader, files->retriever, files->packages, files->client});
     files->collections = collections_new();
     workers_run(env->workers, WORK_LONG, count_stored_bytes, NULL, blobs);
     return files;
@@ -56,6 +63,7 @@ struct files *files_new(struct event_base *base, const char *folder, const struc
 void files_shut_down(struct files *files) {
     files->env.closing = true;
     blobs_stop(&files->blobs);
+    downloader_stop_all(files->downloader);
     do {
         transfer_client_close_links(files->client);
         transfer_server_close_links(files->server);
@@ -71,6 +79,7 @@ void files_free(struct files *files) {
     files_shut_down(files);
     collections_free(files->collections);
     transfer_server_free(files->server);
+    blob_reader_free(files->reader);
     package_cache_free(files->packages);
     retriever_free(files->retriever);
     downloader_free(files->downloader);
@@ -84,6 +93,8 @@ void files_free(struct files *files) {
 }
 
 void files_configure(struct files *files, const struct files_settings *settings) {
+    if (settings->upload_bytes_per_s != files->env.settings.upload_bytes_per_s)
+        transfer_server_on_limit_changed(files->server);
     copy_settings(files, settings);
     cache_trim_soon(files->cache);
 }
@@ -156,8 +167,7 @@ bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame) {
     if (header.kind != FRAME_REPLY)
         return wire_complete(&wire) && transfer_server_on_request(files->server, link, &header);
     evbuffer_drain(frame, wire.used);
-    transfer_client_on_reply(files->client, link, &header, frame);
-    return true;
+    return transfer_client_on_reply(files->client, link, &header, frame);
 }
 
 void files_on_drained(struct files *files, link_id link) {

@@ -16,11 +16,14 @@
 #include "files/environment.h"
 #include "files/error.h"
 #include "files/sweep.h"
+#include "swarm/driver.h"
 
 struct files;
 struct recipe;
 
 struct files_settings files_default_settings(void);
+/* For the core whose swarm the host gives. It ignores its context. */
+struct swarm_driver files_swarm_driver(void);
 
 /* Works in `folder`, which it creates. Copies its arguments. `self` is this peer's key. */
 struct files *files_new(struct event_base *base, const char *folder, const struct public_key *self,

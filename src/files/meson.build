@@ -1,4 +1,4 @@
-files_needs = [job, event_util, curl, event, openssl, threads]
+files_needs = [job, swarm, event_util, curl, event, openssl, threads]
 files_store = declare_dependency(
   link_with: static_library(
     'files',
@@ -37,13 +37,16 @@ files_store = declare_dependency(
       'store/quota.c',
       'store/room.c',
       'store/staged.c',
+      'transfer/blob_reader.c',
       'transfer/download.c',
       'transfer/frame.c',
       'transfer/package_cache.c',
+      'transfer/partial_blob.c',
       'transfer/peek.c',
       'transfer/retrieval.c',
       'transfer/transfer_client.c',
       'transfer/transfer_server.c',
+      'transfer/upload_pacer.c',
       'url/address_guard.c',
       'url/http.c',
       'url/url_download.c',

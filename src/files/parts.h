@@ -14,6 +14,7 @@ struct files {
     struct downloader *downloader;
     struct retriever *retriever;
     struct package_cache *packages;
+    struct blob_reader *reader;
     struct transfer_server *server;
     struct collections *collections;
     struct disk_gauge export_gauge; /* Of the disks that results are written to. */

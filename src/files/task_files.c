@@ -167,7 +167,7 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
         .owner = owner,
         .pins.table = files->blobs.pins,
     };
-    struct file_origin origin = origin_of(request->keeper, request->call);
+    struct file_origin origin = origin_of_seat(request->keeper, request->call);
     package_hold(&task->hold, files->packages, &origin, &request->call->terms.package, on_package,
                  task);
     if (task->hold.waiting)

@@ -34,6 +34,11 @@ static json_t *parse_number(const struct config_key *key, const char *text, GErr
     return NULL;
 }
 
+static bool parse_limit(const char *text, uint64_t *bytes, GError **error) {
+    *bytes = UINT64_MAX;
+    return name_equal(text, "unlimited") || units_parse_size(text, bytes, error);
+}
+
 static bool check_duration(const struct config_key *key, const char *text, GError **error) {
     int64_t duration_us = 0;
     if (!units_parse_duration(text, &duration_us, error))
@@ -55,6 +60,8 @@ static json_t *parse_word(const struct config_key *key, const char *word, const 
         return parse_number(key, text, error);
     case CONFIG_SIZE:
         return units_parse_size(text, &(uint64_t){0}, error) ? json_string(text) : NULL;
+    case CONFIG_LIMIT:
+        return parse_limit(text, &(uint64_t){0}, error) ? json_string(text) : NULL;
     case CONFIG_DURATION:
         return check_duration(key, text, error) ? json_string(text) : NULL;
     default: {
@@ -173,6 +180,9 @@ static void fill(void *field, enum config_type type, const json_t *value) {
         break;
     case CONFIG_SIZE:
         units_parse_size(json_string_value(value), field, NULL);
+        break;
+    case CONFIG_LIMIT:
+        parse_limit(json_string_value(value), field, NULL);
         break;
     case CONFIG_DURATION:
         units_parse_duration(json_string_value(value), field, NULL);

@@ -10,6 +10,7 @@ enum config_type {
     CONFIG_COUNT,    /* uint64_t */
     CONFIG_NUMBER,   /* double */
     CONFIG_SIZE,     /* uint64_t, bytes */
+    CONFIG_LIMIT,    /* The same, or UINT64_MAX for "unlimited". */
     CONFIG_DURATION, /* int64_t, microseconds */
     CONFIG_TEXT,     /* char *, never NULL */
     CONFIG_LIST,     /* char **, never NULL */
@@ -47,6 +48,7 @@ struct config {
     bool sell;
     uint64_t slots, cpus, ram, storage, cache;                /* 0 leaves them to be detected. */
     uint64_t run_memory, run_disk, run_output, run_processes; /* 0 for the runner's default. */
+    uint64_t upload_limit;                                    /* Bytes a second. */
     int64_t run_time_us;
     int64_t cooldown_us;
     char **share, **gpu, **provide, **allow_url;

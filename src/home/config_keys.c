@@ -121,6 +121,8 @@ const struct config_key config_keys[] = {
     {KEY("ram", SIZE, ram, "0", "SIZE", "Memory on offer (default: all)")},
     {KEY("storage", SIZE, storage, "0", "SIZE", "Disk on offer (default: what is free)")},
     {KEY("cache", SIZE, cache, "0", "SIZE", "Disk for inputs that no run is using")},
+    {KEY("upload-limit", LIMIT, upload_limit, "unlimited", "SIZE",
+         "Bytes a second passed on to other sellers (0: none)")},
     {KEY("cooldown", DURATION, cooldown_us, "2m", "T", "The time between an idle seller's crawls"),
      .least = 0.01, .most = DAY_S},
     {KEY("share", LIST, share, "", "NAME=PATH", "A read-only folder for jobs that require NAME"),

@@ -63,15 +63,54 @@ static size_t queued(void *context, link_id link) {
     return ((struct node *)context)->queued;
 }
 
-static struct files_grant grant(void *context, link_id link, const struct id *job) {
+static struct files_grant grant(void *context, link_id link, const struct id *job,
+                                const struct id *blob) {
+    (void)blob;
     struct node *node = context;
     for (unsigned i = 0; i < node->rig->calls->len; i++) {
         const struct call *call = node->rig->calls->pdata[i];
         if (id_equal(&call->id, job))
             return (struct files_grant){node->grants[link - LINK_FIRST], call->buyer,
-                                        call->terms.package, false};
+                                        call->terms.package, node->spare_only[link - LINK_FIRST]};
     }
     return (struct files_grant){0};
+}
+
+static struct swarm *current_swarm(void *context) {
+    struct node *node = context;
+    node->clock.now_us = g_get_monotonic_time();
+    alarm_ring_soon(&node->turn);
+    return node->swarm;
+}
+
+static void advance_swarm(void *owner) {
+    struct node *node = owner;
+    node->clock.now_us = g_get_monotonic_time();
+    env_fire_due_timers(&node->env);
+    if (env_next_deadline(&node->env) != NEVER_US)
+        alarm_set(&node->turn, env_next_deadline(&node->env) - node->clock.now_us);
+}
+
+static void zero_id(void *context, const struct public_key *key, struct id *id) {
+    (void)context, (void)key;
+    *id = (struct id){0};
+}
+
+static void start_swarm(struct node *node) {
+    static const struct crypto_driver crypto = {.peer_id = zero_id};
+    static const struct swarm_settings settings = {.uploads = true};
+    env_init(&node->env, &node->clock, &crypto, node, &node->key);
+    outbox_init(&node->outbox, &node->env, NULL, NULL, NULL, node);
+    node->swarm_driver = files_swarm_driver();
+    node->swarm = swarm_new(&node->outbox, &node->swarm_driver, &settings);
+    alarm_init(&node->turn, node->rig->base, advance_swarm, node);
+}
+
+static void stop_swarm(struct node *node) {
+    swarm_free(node->swarm);
+    outbox_clear(&node->outbox);
+    env_clear(&node->env);
+    alarm_clear(&node->turn);
 }
 
 static link_id seat_link(void *context, const struct id *job, uint32_t run) {
@@ -90,7 +129,7 @@ static GBytes *get_head(void *context, const struct id *package) {
 }
 
 void rig_restart(struct rig *rig, int number) {
-    static const struct files_host host = {send_frame, queued,   grant,
+    static const struct files_host host = {send_frame, queued,   grant,   current_swarm,
                                            seat_link,  put_head, get_head};
     static const char *const names[NODE_COUNT] = {"buyer", "seller", "keeper", "rival"};
     struct node *node = &rig->nodes[number];
@@ -125,6 +164,7 @@ int rig_set_up(void **state) {
         node->grants[SELLER] = node->grants[RIVAL] = FILES_ACCESS_INPUTS;
         node->grants[BUYER] = FILES_ACCESS_RESULTS;
         node->grants[KEEPER] = number == BUYER ? FILES_ACCESS_INPUTS : FILES_ACCESS_RESULTS;
+        start_swarm(node);
         rig_restart(rig, number);
     }
     return 0;
@@ -134,6 +174,7 @@ int rig_tear_down(void **state) {
     struct rig *rig = *state;
     for (int number = 0; number < NODE_COUNT; number++) {
         files_free(rig->nodes[number].files);
+        stop_swarm(&rig->nodes[number]);
         g_tree_unref(rig->nodes[number].heads);
     }
     g_queue_clear_full(&rig->frames, free_posted);

@@ -1,10 +1,13 @@
 /* Several file stores in one process, joined by links in memory, in a temporary folder that is also
- * the current one. Peer N reaches peer M on link LINK_FIRST + M. */
+ * the current one. Peer N reaches peer M on link LINK_FIRST + M. Each has a real swarm, but no
+ * tracker names partners to it, so it fetches from the origin alone. */
 #pragma once
 
 #include "files/capture.h"
 #include "files/export.h"
 #include "job/job.h"
+#include "swarm/swarm.h"
+#include "util/alarm.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -28,7 +31,15 @@ struct node {
     size_t queued;
     int frames_left; /* Its links break after it has sent this many; negative for never. */
     bool garbles;    /* Flips the last byte of each large frame that it sends. */
+    bool spare_only[NODE_COUNT]; /* In its grants. */
     int hang_ups;
+
+    struct clock clock;
+    struct env env;
+    struct outbox outbox;
+    struct swarm_driver swarm_driver;
+    struct swarm *swarm;
+    struct alarm turn;
 };
 
 struct rig {

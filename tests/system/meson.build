@@ -22,6 +22,7 @@ system_tests = [
   'scale',
   'shards',
   'slurm',
+  'swarm',
   'test_counts',
   'tutorial',
   'validator',

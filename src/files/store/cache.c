@@ -247,8 +247,13 @@ void cache_release(struct cache *cache, struct cache_entry *cached) {
     cache_trim_soon(cache);
 }
 
-bool cache_expect(struct cache *cache, struct cache_entry *cached, uint64_t size) {
+bool cache_has_whole(struct cache *cache, const struct blob_key *key) {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    const struct cache_entry *cached = g_tree_lookup(cache->entries, key);
+    return cached && cached->whole;
+}
 
+bool cache_expect(struct cache *cache, struct cache_entry *cached, uint64_t size) {
     uint64_t growth = size - MIN(size, cached->size);
     uint64_t needed = growth + cache->awaited_bytes;
     uint64_t shortfall = needed > 0 ? disk_shortfall(disk_soon(cache), needed) : 0;

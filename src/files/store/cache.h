@@ -29,6 +29,9 @@ uint64_t cache_idle_bytes(const struct cache *cache);
 struct cache_entry *cache_hold(struct cache *cache, const struct blob_key *key);
 void cache_release(struct cache *cache, struct cache_entry *cached);
 
+/* Whether the file is there, and has been checked since this process started. */
+bool cache_has_whole(struct cache *cache, const struct blob_key *key);
+
 /* Evicts what it must for the file to grow to `size`. False if the disk cannot hold that. */
 bool cache_expect(struct cache *cache, struct cache_entry *cached, uint64_t size);
 /* Downloads say how much they have yet to write, which is then not counted as free. */

@@ -1,282 +1,464 @@
 #include "files/transfer/download.h"
 
+#include "files/store/chunk_hashes.h"
 #include "files/store/disk.h"
-#include "files/store/file_copy.h"
+#include "files/transfer/partial_blob.h"
 
 #include <event2/buffer.h>
-#include <fcntl.h>
-#include <unistd.h>
 
-/* Ranges asked for and not yet on disk: on one link, and on all. A link may always have one. */
-enum { LINK_RANGES_MAX = 32, ALL_RANGES_MAX = 256 };
+enum {
+    OPEN_FILES_MAX = 64,                /* Any further download opens its file for each chunk. */
+    DIRECT_CHUNK_BYTES_MIN = 256 << 10, /* A disk is slow at smaller writes. */
+};
 
 struct downloader {
     struct files_environment *env;
     struct blobs *blobs;
     struct cache *cache;
     struct transfer_client *client;
-    GHashTable *links; /* Of struct download_link, by link. */
-    unsigned ranges;
-};
-
-/* The downloads on one link, which take turns. */
-struct download_link {
-    link_id id;
-    GQueue asking;
-    unsigned downloads, ranges;
+    GTree *downloads; /* By blob key. */
+    unsigned open_files;
 };
 
 struct blob_download {
     struct downloader *downloader;
-    struct download_link *link;
-    struct file_origin origin;
-    struct blob blob;
-    char name[BLOB_NAME_SIZE];
-    bool will_sync;
-    download_done *done;
-    void *owner;
-    uint64_t asked, received, awaited;
-    unsigned ranges, ranges_arrived;
-    struct evbuffer *arrived;
-    bool asking, working, resumed;
-    atomic_bool stopped;
+    struct download_order order;
+    struct fetch *fetch;
+    struct partial_blob partial;
+    GQueue asked;     /* Of struct download_step, whose replies have not come. */
+    unsigned working; /* Steps on worker threads. */
+    uint8_t *stored;  /* A bit for each chunk. NULL until it is prepared. */
+    uint64_t stored_bytes, awaited_bytes;
+    int file;
+    bool passed_on; /* Other sellers are likely to read its chunks. */
+    bool ended;
     GError *error;
-    struct deferred_call step;
-
-    /* Only the worker thread uses these while `working` is set. */
-    EVP_MD_CTX *hash;
-    struct evbuffer *writing;
-    unsigned ranges_writing;
-    uint64_t written;
-    GError *work_error;
+    GError *origin_error; /* The origin's last failure. */
+    struct deferred_call prepared, finish;
 };
 
-static void advance(void *owner);
+/* One `prepare` or `get_chunk` of the swarm's: a request, and then work on a thread. */
+struct download_step {
+    struct blob_download *download;
+    link_id link;
+    struct frame request;
+    GList in_asked;
+    struct evbuffer *payload;
+    struct disk_gauge *gauge;
+    int file;
+    bool owns_file;
+    uint8_t *found; /* The chunks that the file holds already. */
+    bool damaged;
+    GError *error;
+};
 
 struct downloader *downloader_new(struct files_environment *env, struct blobs *blobs,
                                   struct cache *cache, struct transfer_client *client) {
     struct downloader *downloader = g_new(struct downloader, 1);
     *downloader = (struct downloader){
-        env, blobs, cache, client, g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
-        0};
+        env, blobs, cache, client, g_tree_new_with_data(blob_key_order, NULL), 0};
     return downloader;
 }
 
 void downloader_free(struct downloader *downloader) {
-    g_assert(g_hash_table_size(downloader->links) == 0 && downloader->ranges == 0);
-    g_hash_table_unref(downloader->links);
+    g_assert(g_tree_nnodes(downloader->downloads) == 0 && downloader->open_files == 0);
+    g_tree_unref(downloader->downloads);
     g_free(downloader);
 }
 
-static void give_up(struct blob_download *download, GError *error) {
-    if (download->error)
-        g_error_free(error);
-    else
-        download->error = error;
-    download->stopped = true;
-    if (download->asking)
-        g_queue_remove(&download->link->asking, download);
-    download->asking = false;
-    transfer_client_forget(download->downloader->client, download->origin.link, download);
-    workers_defer(download->downloader->env->workers, &download->step, advance, download);
-}
-
-static size_t range_at(const struct blob_download *download, uint64_t offset) {
-    return MIN(download->blob.size - offset, (uint64_t)RANGE_BYTES_MAX);
-}
-
-static void on_range(void *owner, enum reply_status status, struct evbuffer *payload) {
-    struct blob_download *download = owner;
-    size_t size = range_at(download, download->received);
-    if (status != REPLY_OK || evbuffer_get_length(payload) != size) {
-        GError *error = NULL;
-        reply_fail(status == REPLY_OK ? REPLY_MISSING : status, "a file", &error);
-        give_up(download, error);
-        return;
-    }
-    download->downloader->env->counters.bytes_received += size;
-    download->received += size;
-    download->ranges_arrived++;
-    evbuffer_add_buffer(download->arrived, payload);
-    workers_defer(download->downloader->env->workers, &download->step, advance, download);
-}
-
-static void ask_for_more(struct downloader *downloader, struct download_link *link) {
-    while (link->asking.head && link->ranges < LINK_RANGES_MAX &&
-           (link->ranges == 0 || downloader->ranges < ALL_RANGES_MAX)) {
-        struct blob_download *download = g_queue_pop_head(&link->asking);
-        struct frame request = {
-            .kind = FRAME_RANGE,
-            .job = download->origin.job,
-            .blob = download->blob.id,
-            .offset = download->asked,
-            .size = range_at(download, download->asked),
-        };
-        download->asked += request.size;
-        download->ranges++, link->ranges++, downloader->ranges++;
-        download->asking = download->asked < download->blob.size;
-        if (download->asking)
-            g_queue_push_tail(&link->asking, download);
-        transfer_client_ask(downloader->client, link->id, &request, on_range, download);
-    }
-}
-
-static void return_ranges(struct blob_download *download, unsigned count) {
-    g_assert(count <= download->ranges && download->ranges <= download->link->ranges &&
-             download->link->ranges <= download->downloader->ranges);
-    download->ranges -= count;
-    download->link->ranges -= count;
-    download->downloader->ranges -= count;
-    ask_for_more(download->downloader, download->link);
+/* The download's fetch, once the core is ready for an event. */
+static struct fetch *current_fetch(const struct blob_download *download) {
+    const struct files_environment *env = download->downloader->env;
+    env->host.swarm(env->host_context);
+    return download->fetch;
 }
 
 static void set_awaited(struct blob_download *download, uint64_t bytes) {
-    cache_add_awaited(download->downloader->cache, (int64_t)bytes - (int64_t)download->awaited);
-    download->awaited = bytes;
+    cache_add_awaited(download->downloader->cache,
+                      (int64_t)bytes - (int64_t)download->awaited_bytes);
+    download->awaited_bytes = bytes;
 }
 
-static void end_work(struct blob_download *download) {
-    download->working = false;
-    set_awaited(download, download->blob.size - download->written);
-    if (download->work_error)
-        give_up(download, g_steal_pointer(&download->work_error));
+static struct download_step *step_new(struct blob_download *download, link_id link,
+                                      enum frame_kind kind, uint32_t index) {
+    struct download_step *step = g_new(struct download_step, 1);
+    *step = (struct download_step){
+        .download = download,
+        .link = link,
+        .request = {.kind = kind,
+                    .job = download->order.request.job,
+                    .blob = download->partial.blob,
+                    .index = index},
+        .in_asked = {.data = step},
+        .payload = evbuffer_new(),
+        .file = -1,
+    };
+    return step;
 }
 
-static void hash_part(void *owner) {
+static void step_free(struct download_step *step) {
+    if (step->owns_file)
+        disk_close(&step->file);
+    evbuffer_free(step->payload);
+    g_free(step->found);
+    g_clear_error(&step->error);
+    g_free(step);
+}
+
+/* Ending. */
+
+static void finish_and_free(void *owner) {
     struct blob_download *download = owner;
-    int file = file_copy_resume(download->downloader->blobs, &download->stopped, download->name,
-                                download->blob.size, download->hash, &download->written,
-                                &download->work_error);
-    disk_close(&file);
-}
-
-static void on_part_hashed(void *owner) {
-    struct blob_download *download = owner;
-    end_work(download);
-    download->asked = download->received = download->written;
-    download->resumed = download->written > 0;
-    download->asking = !download->error && download->asked < download->blob.size;
-    if (download->asking)
-        g_queue_push_tail(&download->link->asking, download);
-    ask_for_more(download->downloader, download->link);
-    advance(download);
-}
-
-static void begin(struct blob_download *download) {
-    download->written = 0;
-    download->working = true;
-    workers_run(download->downloader->env->workers, WORK_LONG, hash_part, on_part_hashed, download);
-}
-
-static void write_ranges(void *owner) {
-    struct blob_download *download = owner;
-    struct blobs *blobs = download->downloader->blobs;
-    struct disk_gauge *gauge = gauge_for(&blobs->gauge, download->blob.size);
-    CLOSING int file = openat(blobs->cache, download->name, O_WRONLY | O_APPEND | O_CLOEXEC);
-    uint8_t *buffer = bulk_scratch();
-    for (int size; (size = evbuffer_remove(download->writing, buffer, BULK_STEP_BYTES)) > 0;) {
-        if (file < 0 || !bulk_write(gauge, file, (struct bytes){buffer, size})) {
-            files_fail_on_disk(&download->work_error, "cannot write to the file store");
-            return;
-        }
-        EVP_DigestUpdate(download->hash, buffer, size);
-        download->written += size;
-    }
-    if (download->will_sync)
-        disk_start_writeback(file);
-}
-
-static void on_ranges_written(void *owner) {
-    struct blob_download *download = owner;
-    end_work(download);
-    return_ranges(download, download->ranges_writing);
-    advance(download);
-}
-
-static void finish_and_free(struct blob_download *download) {
     struct downloader *downloader = download->downloader;
-    struct download_link *link = download->link;
-    workers_cancel(downloader->env->workers, &download->step);
-    return_ranges(download, download->ranges);
+    const struct blob_key *key = &download->order.cached->key;
+    if (download->fetch)
+        swarm_fetch_free(current_fetch(download));
+    download->fetch = NULL;
+    if (download->working > 0)
+        return;
+    if (!download->error && g_bytes_get_size(download->partial.hashes) > 0)
+        blobs_remember_hashes(downloader->blobs, key, download->partial.hashes);
     set_awaited(download, 0);
-    if (--link->downloads == 0)
-        g_hash_table_remove(downloader->links, &link->id);
-    download->done(download->owner, download->error);
+    downloader->open_files -= download->file >= 0;
+    disk_close(&download->file);
+    g_tree_remove(downloader->downloads, key);
+    download->order.done(download->order.owner, download->error);
     g_clear_error(&download->error);
-    evbuffer_free(download->arrived);
-    evbuffer_free(download->writing);
-    EVP_MD_CTX_free(download->hash);
+    g_clear_error(&download->origin_error);
+    g_bytes_unref(download->partial.hashes);
+    g_free(download->stored);
     g_free(download);
 }
 
-static void check_hash(struct blob_download *download) {
-    struct id digest = hash_finish(download->hash);
-    if (id_equal(&digest, &download->blob.id)) {
-        finish_and_free(download);
-        return;
-    }
-    download->downloader->env->counters.files_corrupt++;
-    bool deleted = unlinkat(download->downloader->blobs->cache, download->name, 0) == 0;
-    /* The fault may lie in the part that was here before, so this sender gets a clean start. */
-    if (download->resumed && deleted) {
-        begin(download);
-        return;
-    }
-    files_fail(&download->error, FILES_ERROR_INVALID, "a file does not match its hash");
-    finish_and_free(download);
+static void finish_soon(struct blob_download *download) {
+    workers_defer(download->downloader->env->workers, &download->finish, finish_and_free, download);
 }
 
-static void advance(void *owner) {
-    struct blob_download *download = owner;
-    if (download->working)
+/* Takes `error`, which is NULL for success. The core may be the caller, so it is told later. */
+static void end(struct blob_download *download, GError *error) {
+    if (download->ended) {
+        g_clear_error(&error);
         return;
-    if (download->error) {
-        finish_and_free(download);
-    } else if (download->ranges_arrived > 0) {
-        download->working = true;
-        download->ranges_writing = download->ranges_arrived;
-        download->ranges_arrived = 0;
-        evbuffer_add_buffer(download->writing, download->arrived);
-        workers_run(download->downloader->env->workers, WORK_QUICK, write_ranges, on_ranges_written,
-                    download);
-    } else if (download->written == download->blob.size) {
-        check_hash(download);
     }
+    download->ended = download->partial.stopped = true;
+    download->error = error;
+    while (download->asked.head) {
+        struct download_step *step = g_queue_pop_head_link(&download->asked)->data;
+        transfer_client_forget(download->downloader->client, step->link, step);
+        step_free(step);
+    }
+    workers_cancel(download->downloader->env->workers, &download->prepared);
+    finish_soon(download);
 }
+
+static void end_fetch(void *context, void *owner, enum fetch_end how) {
+    (void)context;
+    struct blob_download *download = owner;
+    GError *error = NULL;
+    if (how == FETCH_DONE)
+        g_assert(download->stored && download->stored_bytes == download->partial.blob.size);
+    else if (download->origin_error && download->order.request.kind != FETCH_URL)
+        error = g_steal_pointer(&download->origin_error);
+    else
+        reply_fail(REPLY_LOST, "a file", &error);
+    end(download, error);
+}
+
+/* What the steps have in common. */
+
+static void fail_step_and_free(struct download_step *step, enum delivery delivery) {
+    struct blob_download *download = step->download;
+    if (step->link == download->order.request.origin) {
+        g_clear_error(&download->origin_error);
+        download->origin_error = g_steal_pointer(&step->error);
+    }
+    if (step->request.kind == FRAME_CHUNK)
+        swarm_on_chunk(current_fetch(download), step->link, step->request.index, delivery);
+    else
+        swarm_on_prepared(current_fetch(download), delivery, NULL);
+    step_free(step);
+}
+
+static void ask(struct download_step *step, reply_handler *handler) {
+    g_queue_push_tail_link(&step->download->asked, &step->in_asked);
+    transfer_client_ask(step->download->downloader->client, step->link, &step->request, handler,
+                        step);
+}
+
+/* Adds the payload to the step's. Otherwise it asks again or fails the step, and returns false. */
+static bool take_reply(struct download_step *step, enum reply_status status,
+                       struct evbuffer *payload, reply_handler *handler) {
+    const struct fetch_request *request = &step->download->order.request;
+    g_queue_unlink(&step->download->asked, &step->in_asked);
+    if (status == REPLY_OK && evbuffer_get_length(payload) == frame_reply_size(&step->request)) {
+        evbuffer_add_buffer(step->payload, payload);
+        return true;
+    }
+    /* Only a keeper may hold up a download for ever, since that holds up only its own job. */
+    if (status == REPLY_LATER && request->kind == FETCH_SHARED && step->link == request->origin) {
+        ask(step, handler);
+        return false;
+    }
+    reply_fail(status == REPLY_OK ? REPLY_MISSING : status, "a file", &step->error);
+    fail_step_and_free(step, UNDELIVERED);
+    return false;
+}
+
+static void start_work(struct download_step *step, enum work_kind kind, void (*work)(void *owner),
+                       void (*done)(void *owner)) {
+    step->download->working++;
+    workers_run(step->download->downloader->env->workers, kind, work, done, step);
+}
+
+/* Frees the step and returns false if the download has ended, or ends for a fault of this disk. */
+static bool end_work(struct download_step *step) {
+    struct blob_download *download = step->download;
+    g_assert(download->working > 0);
+    download->working--;
+    if (step->error && step->error->code != FILES_ERROR_INVALID)
+        end(download, g_steal_pointer(&step->error));
+    if (!download->ended)
+        return true;
+    finish_soon(download);
+    step_free(step);
+    return false;
+}
+
+/* Preparing. */
+
+static size_t bitmap_size(const struct blob_download *download) {
+    return chunk_count(download->partial.blob.size) / 8 + 1;
+}
+
+static void report_prepared(void *owner) {
+    struct blob_download *download = owner;
+    if (!download->stored) {
+        swarm_on_prepared(current_fetch(download), UNDELIVERED, NULL);
+        return;
+    }
+    download->order.on_stored(download->order.owner);
+    swarm_on_prepared(current_fetch(download), DELIVERED, download->stored);
+}
+
+static void report_prepared_soon(struct blob_download *download) {
+    workers_defer(download->downloader->env->workers, &download->prepared, report_prepared,
+                  download);
+}
+
+static void find_chunks(void *owner) {
+    struct download_step *step = owner;
+    partial_blob_find_chunks(&step->download->partial, step->found, &step->damaged, &step->error);
+}
+
+static void on_chunks_found(void *owner) {
+    struct download_step *step = owner;
+    struct blob_download *download = step->download;
+    uint64_t size = download->partial.blob.size;
+    if (!end_work(step))
+        return;
+    download->stored = g_steal_pointer(&step->found);
+    download->downloader->env->counters.files_corrupt += step->damaged;
+    step_free(step);
+    for (uint32_t chunk = 0; chunk < chunk_count(size); chunk++)
+        download->stored_bytes +=
+            chunk_is_in(download->stored, chunk) ? chunk_size(size, chunk) : 0;
+    set_awaited(download, size - download->stored_bytes);
+    /* The cache counted the file's holes as if they took room already. */
+    cache_make_room(download->downloader->cache, 0);
+    report_prepared(download);
+}
+
+static void take_hashes_and_free(struct download_step *step) {
+    struct blob_download *download = step->download;
+    size_t size = evbuffer_get_length(step->payload);
+    void *hashes = g_malloc(size);
+    evbuffer_remove(step->payload, hashes, size);
+    download->partial.hashes = g_bytes_new_take(hashes, size);
+    /* An empty blob has nothing to ask for, so this is what creates its file. */
+    if (download->order.resumes || download->partial.blob.size == 0) {
+        step->found = g_malloc0(bitmap_size(download));
+        start_work(step, WORK_LONG, find_chunks, on_chunks_found);
+        return;
+    }
+    step_free(step);
+    download->stored = g_malloc0(bitmap_size(download));
+    report_prepared_soon(download);
+}
+
+static void on_hashes(void *owner, enum reply_status status, struct evbuffer *payload) {
+    struct download_step *step = owner;
+    if (!take_reply(step, status, payload, on_hashes))
+        return;
+    step->request.index++;
+    if (frame_reply_size(&step->request) > 0)
+        ask(step, on_hashes);
+    else
+        take_hashes_and_free(step);
+}
+
+static void prepare(void *context, void *owner, link_id link, uint64_t size) {
+    (void)context;
+    struct blob_download *download = owner;
+    const struct download_order *order = &download->order;
+    if (download->ended)
+        return;
+    g_assert(!download->partial.hashes && !download->asked.head);
+    if (order->request.kind == FETCH_URL) {
+        set_awaited(download, 0);
+        if (size > order->bytes_max ||
+            !cache_expect(download->downloader->cache, order->cached, size)) {
+            report_prepared_soon(download);
+            return;
+        }
+        download->partial.blob.size = size;
+        set_awaited(download, size);
+    }
+    struct download_step *step = step_new(download, link, FRAME_HASHES, 0);
+    if (chunk_count(size) > 1)
+        ask(step, on_hashes);
+    else
+        take_hashes_and_free(step);
+}
+
+/* Chunks. */
+
+static void write_chunk(void *owner) {
+    struct download_step *step = owner;
+    partial_blob_write(&step->download->partial, step->request.index, step->payload, step->gauge,
+                       &step->file, &step->error);
+}
+
+static void deliver_and_free(struct download_step *step) {
+    struct blob_download *download = step->download;
+    struct files_counters *counters = &download->downloader->env->counters;
+    uint32_t chunk = step->request.index;
+    size_t size = frame_reply_size(&step->request);
+    if (chunk_is_in(download->stored, chunk)) {
+        counters->bytes_wasted += size;
+    } else {
+        chunk_put_in(download->stored, chunk);
+        download->stored_bytes += size;
+        counters->bytes_taken += step->link != download->order.request.origin ? size : 0;
+        set_awaited(download, download->awaited_bytes - size);
+        download->order.on_stored(download->order.owner);
+    }
+    swarm_on_chunk(current_fetch(download), step->link, chunk, DELIVERED);
+    step_free(step);
+}
+
+static void on_chunk_written(void *owner) {
+    struct download_step *step = owner;
+    struct blob_download *download = step->download;
+    struct downloader *downloader = download->downloader;
+    if (!end_work(step))
+        return;
+    if (step->error) {
+        downloader->env->counters.files_corrupt++;
+        downloader->env->counters.bytes_wasted += frame_reply_size(&step->request);
+        fail_step_and_free(step, DELIVERED_WRONG);
+        return;
+    }
+    if (download->file < 0 && downloader->open_files < OPEN_FILES_MAX) {
+        download->file = step->file;
+        downloader->open_files++;
+        step->owns_file = false;
+    }
+    deliver_and_free(step);
+}
+
+static void on_chunk(void *owner, enum reply_status status, struct evbuffer *payload) {
+    struct download_step *step = owner;
+    struct blob_download *download = step->download;
+    if (!take_reply(step, status, payload, on_chunk))
+        return;
+    if (chunk_is_in(download->stored, step->request.index)) {
+        deliver_and_free(step);
+        return;
+    }
+    struct disk_gauge *gauge = &download->downloader->blobs->gauge;
+    if (!download->passed_on && chunk_stride(download->partial.blob.size) >= DIRECT_CHUNK_BYTES_MIN)
+        step->gauge = gauge;
+    else
+        step->file = download->file;
+    step->owns_file = step->file < 0;
+    start_work(step, WORK_QUICK, write_chunk, on_chunk_written);
+}
+
+static void get_chunk(void *context, void *owner, link_id link, uint32_t chunk) {
+    (void)context;
+    struct blob_download *download = owner;
+    if (download->ended)
+        return;
+    g_assert(download->stored && chunk < chunk_count(download->partial.blob.size));
+    if (download->partial.blob.size == 0) { /* Preparing has found that its hash is wrong. */
+        GError *error = NULL;
+        files_fail(&error, FILES_ERROR_INVALID, "a file does not match its hash");
+        end(download, error);
+        return;
+    }
+    download->passed_on |= link != download->order.request.origin;
+    ask(step_new(download, link, FRAME_CHUNK, chunk), on_chunk);
+}
+
+const struct swarm_driver download_swarm_driver = {prepare, get_chunk, end_fetch};
 
 struct blob_download *download_start(struct downloader *downloader,
-                                     const struct file_origin *origin, const struct blob *blob,
-                                     bool will_sync, download_done *done, void *owner) {
-    struct download_link *link = g_hash_table_lookup(downloader->links, &origin->link);
-    if (!link) {
-        link = g_new(struct download_link, 1);
-        *link = (struct download_link){.id = origin->link};
-        g_hash_table_insert(downloader->links, &link->id, link);
-    }
-    link->downloads++;
+                                     const struct download_order *order) {
+    const struct files_environment *env = downloader->env;
     struct blob_download *download = g_new(struct blob_download, 1);
     *download = (struct blob_download){
         .downloader = downloader,
-        .link = link,
-        .origin = *origin,
-        .blob = *blob,
-        .will_sync = will_sync,
-        .done = done,
-        .owner = owner,
-        .arrived = evbuffer_new(),
-        .writing = evbuffer_new(),
-        .hash = hash_new(),
+        .order = *order,
+        .partial = {.blobs = downloader->blobs,
+                    .blob = order->request.blob,
+                    .will_sync = order->will_sync},
+        .file = -1,
     };
-    blob_name(&(struct blob_key){origin->buyer, blob->id}, download->name);
-    set_awaited(download, blob->size);
-    begin(download);
+    blob_name(&order->cached->key, download->partial.name);
+    g_assert(!g_tree_lookup(downloader->downloads, &order->cached->key));
+    g_tree_insert(downloader->downloads, &order->cached->key, download);
+    set_awaited(download, order->request.blob.size);
+    if (env->closing)
+        end_fetch(NULL, download, FETCH_FAILED);
+    else
+        download->fetch =
+            swarm_fetch(env->host.swarm(env->host_context), &order->request, download);
     return download;
 }
 
 void download_stop(struct blob_download *download) {
-    give_up(download, g_error_new_literal(FILES_ERROR, FILES_ERROR_BROKEN, "no longer wanted"));
+    end(download, g_error_new_literal(FILES_ERROR, FILES_ERROR_BROKEN, "no longer wanted"));
 }
 
-uint64_t download_done_bytes(const struct blob_download *download) {
-    return download->received;
+static gboolean stop_one(void *key, void *download, void *unused) {
+    (void)key, (void)unused;
+    download_stop(download);
+    return false;
+}
+
+void downloader_stop_all(struct downloader *downloader) {
+    g_tree_foreach(downloader->downloads, stop_one, NULL);
+}
+
+struct byte_progress download_progress(const struct blob_download *download) {
+    return (struct byte_progress){download->stored_bytes, download->partial.blob.size};
+}
+
+struct blob_download *downloader_find(const struct downloader *downloader,
+                                      const struct blob_key *key, uint64_t size) {
+    struct blob_download *download = g_tree_lookup(downloader->downloads, key);
+    return download && download->stored && download->partial.blob.size == size ? download : NULL;
+}
+
+GBytes *download_hashes(const struct blob_download *download) {
+    return download->partial.hashes;
+}
+
+bool download_has_chunk(const struct blob_download *download, uint32_t chunk) {
+    return chunk_is_in(download->stored, chunk);
+}
+
+int download_lend_file(struct blob_download *download) {
+    download->passed_on = true;
+    return download->file;
 }

@@ -1,26 +1,56 @@
-/* Downloads one blob from a peer into cache/, resuming from whatever part of it is there. */
+/* Downloads one blob from peers into cache/, keeping whatever chunks of it are there. The core's
+ * swarm says which chunk to ask of whom, and this moves, checks and stores it. */
 #pragma once
 
+#include "base/byte_progress.h"
 #include "files/store/cache.h"
-#include "files/transfer/origin.h"
 #include "files/transfer/transfer_client.h"
+#include "swarm/swarm.h"
 
 struct blob_download;
 
-/* Paces all downloads, so that their buffers stay bounded. */
+/* It ignores its context. */
+extern const struct swarm_driver download_swarm_driver;
+
 struct downloader *downloader_new(struct files_environment *env, struct blobs *blobs,
                                   struct cache *cache, struct transfer_client *client);
 /* Every download must be done. */
 void downloader_free(struct downloader *downloader);
+/* Calls download_stop for each. */
+void downloader_stop_all(struct downloader *downloader);
 
 /* `error` is NULL if the file is whole and matches its hash. */
 typedef void download_done(void *owner, const GError *error);
 
-/* `will_sync` starts writeback as the bytes come, so that a later sync has little to wait for. */
+struct download_order {
+    struct fetch_request request;
+    /* Held by the caller. Unless the kind is FETCH_URL, cache_expect has made room for it. */
+    struct cache_entry *cached;
+    bool resumes;                   /* The cache has a file of that name. */
+    bool will_sync;                 /* As in struct partial_blob. */
+    uint64_t bytes_max;             /* For FETCH_URL, whose size another seller states. */
+    void (*on_stored)(void *owner); /* After each step that gains hashes or chunks. */
+    download_done *done;
+    void *owner;
+};
+
+/* A blob has at most one download at a time. A FETCH_URL that no peer is to deliver ends with
+ * FILES_ERROR_BROKEN. */
 struct blob_download *download_start(struct downloader *downloader,
-                                     const struct file_origin *origin, const struct blob *blob,
-                                     bool will_sync, download_done *done, void *owner);
+                                     const struct download_order *order);
 /* `done` is still called, once the file is no longer being written. */
 void download_stop(struct blob_download *download);
 /* How much of the blob is here, with what an earlier download left. */
-uint64_t download_done_bytes(const struct blob_download *download);
+struct byte_progress download_progress(const struct blob_download *download);
+
+/* For passing on what has arrived. */
+
+/* The download of that blob if it has its chunk hashes, and otherwise NULL. */
+struct blob_download *downloader_find(const struct downloader *downloader,
+                                      const struct blob_key *key, uint64_t size);
+/* Borrowed. They are what the source sent, and are not known to be right. */
+GBytes *download_hashes(const struct blob_download *download);
+bool download_has_chunk(const struct blob_download *download, uint32_t chunk);
+/* The open file or -1, borrowed until the caller returns to the loop. From now on, the chunks that
+ * arrive stay in the page cache for the next reader. */
+int download_lend_file(struct blob_download *download);

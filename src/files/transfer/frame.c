@@ -1,8 +1,17 @@
 #include "files/transfer/frame.h"
 
-#include "files/store/blobs.h"
+#include "files/store/chunk_hashes.h"
 
 #include <event2/buffer.h>
+
+size_t frame_reply_size(const struct frame *request) {
+    uint64_t size = request->blob.size, start = (uint64_t)request->index * HASH_PAGE_BYTES;
+    if (request->kind == FRAME_CHUNK && request->index < chunk_count(size))
+        return chunk_size(size, request->index);
+    if (request->kind == FRAME_HASHES && start < chunk_hashes_size(size))
+        return MIN(chunk_hashes_size(size) - start, (uint64_t)HASH_PAGE_BYTES);
+    return 0;
+}
 
 static void fields_wire(struct wire *wire, struct frame *frame) {
     wire_u64(wire, &frame->number);
@@ -15,14 +24,14 @@ static void fields_wire(struct wire *wire, struct frame *frame) {
     wire_id(wire, &frame->job);
     if (frame->kind == FRAME_HEAD)
         return;
-    wire_u64(wire, &frame->offset);
-    wire_require(wire, frame->offset <= BLOB_BYTES_MAX);
-    if (frame->kind == FRAME_RANGE) {
-        wire_id(wire, &frame->blob);
-        wire_u32(wire, &frame->size);
-        wire_require(wire, frame->size > 0 && frame->size <= RANGE_BYTES_MAX);
+    if (frame->kind != FRAME_PEEK) {
+        wire_id(wire, &frame->blob.id);
+        frame->blob.size = wire_number(wire, frame->blob.size, BLOB_BYTES_MAX);
+        wire_u32(wire, &frame->index);
+        wire_require(wire, frame_reply_size(frame) > 0);
         return;
     }
+    frame->offset = wire_number(wire, frame->offset, BLOB_BYTES_MAX);
     wire_u32(wire, &frame->run);
     frame->stream = wire_choice(wire, frame->stream, STREAM_COUNT);
     wire_bool(wire, &frame->relayed);

@@ -4,20 +4,33 @@
 
 #include "base/wire.h"
 #include "files/environment.h"
+#include "market/blob.h"
 
 enum {
-    RANGE_BYTES_MAX = 256 * 1024,
     FRAME_HEADER_BYTES_MAX = 1024, /* Most of it is room for later versions. */
     /* Unanswered requests on one link, in one direction. */
     REQUESTS_MAX = 128,
+    /* A list of chunk hashes is sent in pages of this size. */
+    HASH_PAGE_BYTES = 64 << 10,
+    /* A server that is short of memory or bandwidth sends a chunk in parts of this size. */
+    PART_BYTES = 32 << 10,
 };
 
-enum frame_kind { FRAME_HEAD, FRAME_RANGE, FRAME_PEEK, FRAME_REPLY, FRAME_KIND_COUNT };
+enum frame_kind {
+    FRAME_HEAD,
+    FRAME_CHUNK,
+    FRAME_PEEK,
+    FRAME_REPLY,
+    FRAME_HASHES,
+    FRAME_KIND_COUNT
+};
 
 enum reply_status {
     REPLY_OK,
     REPLY_REFUSED, /* Not allowed, or not now. */
-    REPLY_MISSING, /* No such file, range or running seat. */
+    REPLY_MISSING, /* No such file, chunk or running seat. */
+    REPLY_PART,    /* The next PART_BYTES of a chunk. The request stays open. */
+    REPLY_LATER,   /* The keeper is still collecting it: ask again. */
     REPLY_STATUS_COUNT,
     REPLY_LOST, /* Never sent: the link closed or stalled. */
 };
@@ -28,10 +41,10 @@ struct frame {
     uint64_t number;
     enum reply_status status; /* FRAME_REPLY. */
     struct id job;            /* Every request. */
-    uint64_t offset;          /* FRAME_RANGE and FRAME_PEEK. */
-    struct id blob;           /* FRAME_RANGE, as is `size`. */
-    uint32_t size;
-    uint32_t run; /* FRAME_PEEK, as are the rest. */
+    struct blob blob;         /* FRAME_CHUNK and FRAME_HASHES, as is `index`. */
+    uint32_t index;           /* Of the chunk, or of the page of hashes. */
+    uint64_t offset;          /* FRAME_PEEK, as are the rest. */
+    uint32_t run;
     enum stream stream;
     bool relayed;
 };
@@ -39,6 +52,9 @@ struct frame {
 /* Skips unknown fields. An unknown kind reads as FRAME_KIND_COUNT, and an unknown status as
  * REPLY_REFUSED. */
 void frame_wire(struct wire *wire, struct frame *frame);
+
+/* The size of the payload that answers a request for a chunk or for hashes, and otherwise 0. */
+size_t frame_reply_size(const struct frame *request);
 
 /* `payload` may be NULL. False if the link is closed. */
 bool frame_send(const struct files_environment *env, link_id link, struct frame frame,

@@ -94,7 +94,7 @@ static void end_load(void *owner) {
     entry->ready = !entry->error;
     for (unsigned left = entry->waiting.length; left > 0; left--) {
         struct package_hold *hold = g_queue_pop_head(&entry->waiting);
-        if (entry->ready || memcmp(&hold->origin, &entry->origin, sizeof entry->origin) == 0)
+        if (entry->ready || origin_equal(&hold->origin, &entry->origin))
             report_later(hold, entry->error);
         else
             g_queue_push_tail(&entry->waiting, hold);
@@ -183,6 +183,12 @@ void package_cache_free(struct package_cache *packages) {
     event_free(packages->expiry);
     g_tree_unref(packages->entries);
     g_free(packages);
+}
+
+const struct package *package_cache_find(const struct package_cache *packages,
+                                         const struct blob_key *key) {
+    const struct package_entry *entry = g_tree_lookup(packages->entries, key);
+    return entry && entry->ready ? &entry->package : NULL;
 }
 
 void package_hold(struct package_hold *hold, struct package_cache *packages,

@@ -24,6 +24,10 @@ struct package_cache *package_cache_new(const struct files_environment *env,
                                         struct retriever *retriever);
 void package_cache_free(struct package_cache *packages);
 
+/* The package if it is in memory, or NULL. It lasts only until the caller returns to the loop. */
+const struct package *package_cache_find(const struct package_cache *packages,
+                                         const struct blob_key *key);
+
 /* Takes the package from memory, from this peer's disk, or else from the origin's link. */
 void package_hold(struct package_hold *hold, struct package_cache *packages,
                   const struct file_origin *origin, const struct id *package, package_ready *ready,

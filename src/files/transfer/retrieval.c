@@ -6,7 +6,10 @@
 
 #include <openssl/rand.h>
 
-enum { WAITING_MAX = 16, LOOKUPS_PER_TURN = 256 };
+/* A retrieval fetches WAITING_MIN files at once, and more while they are small. Once the peer has
+ * FETCHES_MAX fetches, each retrieval has only one. */
+enum { WAITING_MIN = 16, WAITING_MAX = 128, WAITING_BYTES_MAX = 32 << 20, FETCHES_MAX = 192 };
+enum { LOOKUPS_PER_TURN = 256 };
 
 struct retriever {
     struct files_environment *env;
@@ -15,7 +18,16 @@ struct retriever {
     struct room *room;
     struct downloader *downloader;
     GHashTable *fetches; /* By cache entry. */
+    GTree *collected;    /* Of struct collected_blob, by key. */
+    void (*on_change)(void *owner);
+    void *watcher;
     struct id secret;
+};
+
+/* See retriever_collects. */
+struct collected_blob {
+    struct blob_key key;
+    unsigned retrievals;
 };
 
 struct needed_file {
@@ -26,7 +38,8 @@ struct needed_file {
     bool hash_known;
     uint64_t bytes_max;
     struct cache_entry *cached; /* NULL if the file is durable already. */
-    struct file_fetch *fetch;   /* While it waits for that. */
+    struct collected_blob *collected;
+    struct file_fetch *fetch; /* While it waits for that. */
 };
 
 struct retrieval {
@@ -35,7 +48,7 @@ struct retrieval {
     bool to_keep;
     GPtrArray *needed;
     unsigned started, waiting;
-    uint64_t promised;
+    uint64_t waiting_bytes, promised;
     struct pins pins;
     GError *error;
     retrieval_done *done;
@@ -49,6 +62,7 @@ struct file_fetch {
     struct cache_entry *cached;
     GQueue waiting;             /* Of struct needed_file. */
     struct needed_file *leader; /* Whose source is in use. NULL once it has stopped waiting. */
+    bool needs_url;             /* No peer has delivered it. */
     struct blob_download *download;
     struct url_download *url_download;
 };
@@ -57,12 +71,14 @@ struct retriever *retriever_new(struct files_environment *env, struct blobs *blo
                                 struct cache *cache, struct room *room,
                                 struct downloader *downloader) {
     struct retriever *retriever = g_new(struct retriever, 1);
-    *retriever = (struct retriever){.env = env,
-                                    .blobs = blobs,
-                                    .cache = cache,
-                                    .room = room,
-                                    .downloader = downloader,
-                                    .fetches = g_hash_table_new(NULL, NULL)};
+    *retriever =
+        (struct retriever){.env = env,
+                           .blobs = blobs,
+                           .cache = cache,
+                           .room = room,
+                           .downloader = downloader,
+                           .fetches = g_hash_table_new(NULL, NULL),
+                           .collected = g_tree_new_full(blob_key_order, NULL, NULL, g_free)};
     RAND_bytes(retriever->secret.bytes, sizeof retriever->secret);
     return retriever;
 }
@@ -70,32 +86,102 @@ struct retriever *retriever_new(struct files_environment *env, struct blobs *blo
 void retriever_free(struct retriever *retriever) {
     g_assert(g_hash_table_size(retriever->fetches) == 0);
     g_hash_table_unref(retriever->fetches);
+    g_tree_unref(retriever->collected);
     g_free(retriever);
+}
+
+bool retriever_collects(const struct retriever *retriever, const struct blob_key *key) {
+    return g_tree_lookup(retriever->collected, key) != NULL;
+}
+
+void retriever_watch_collecting(struct retriever *retriever, void (*on_change)(void *owner),
+                                void *owner) {
+    retriever->on_change = on_change;
+    retriever->watcher = owner;
+}
+
+static void tell_watcher(const struct retriever *retriever) {
+    if (retriever->on_change)
+        retriever->on_change(retriever->watcher);
+}
+
+static void begin_collecting(struct needed_file *file) {
+    GTree *collected = file->retrieval->retriever->collected;
+    struct blob_key key = {file->retrieval->origin.buyer, file->blob.id};
+    file->collected = g_tree_lookup(collected, &key);
+    if (!file->collected) {
+        file->collected = g_new(struct collected_blob, 1);
+        *file->collected = (struct collected_blob){.key = key};
+        g_tree_insert(collected, &file->collected->key, file->collected);
+    }
+    file->collected->retrievals++;
+}
+
+static void end_collecting(struct needed_file *file) {
+    struct collected_blob *collected = g_steal_pointer(&file->collected);
+    if (!collected || --collected->retrievals > 0)
+        return;
+    g_tree_remove(file->retrieval->retriever->collected, &collected->key);
+    tell_watcher(file->retrieval->retriever);
 }
 
 static void advance(void *owner);
 static void try_next_source_or_free(struct file_fetch *fetch);
+
+/* A URL's size is not known, and its server should not get many requests at once. */
+static uint64_t window_bytes(const struct needed_file *file) {
+    return file->url ? WAITING_BYTES_MAX : file->blob.size;
+}
+
+static bool has_same_source(const struct needed_file *a, const struct needed_file *b) {
+    return origin_equal(&a->retrieval->origin, &b->retrieval->origin) &&
+           a->blob.size == b->blob.size && g_strcmp0(a->url, b->url) == 0;
+}
 
 static void stop_waiting(struct needed_file *file) {
     struct file_fetch *fetch = g_steal_pointer(&file->fetch);
     g_queue_remove(&fetch->waiting, file);
     g_assert(file->retrieval->waiting > 0);
     file->retrieval->waiting--;
+    file->retrieval->waiting_bytes -= window_bytes(file);
+    struct needed_file *next = g_queue_peek_head(&fetch->waiting);
     /* A download from a URL may be unable to resume, so it goes on while anyone waits for it. */
-    if (fetch->url_download && !fetch->waiting.head)
+    if (fetch->url_download && !next)
         url_download_stop(fetch->url_download);
     if (fetch->leader != file)
         return;
-    fetch->leader = NULL;
-    if (fetch->download)
+    fetch->leader = fetch->download && next && has_same_source(file, next) ? next : NULL;
+    if (fetch->download && !fetch->leader)
         download_stop(fetch->download);
 }
 
+/* Whether the job's other sellers may have the file, and want it. Those of a job that is kept here
+ * get its inputs from this peer as their keeper. */
+static bool is_shared(const struct needed_file *file) {
+    const struct file_origin *origin = &file->retrieval->origin;
+    if (!origin->for_seat || origin->link == LINK_NONE)
+        return false;
+    return file->url ? file->hash_known : origin->link != LINK_SELF;
+}
+
+static struct fetch_request request_for(const struct needed_file *file) {
+    const struct file_origin *origin = &file->retrieval->origin;
+    enum fetch_kind shared = file->url ? FETCH_URL : FETCH_SHARED;
+    return (struct fetch_request){is_shared(file) ? shared : FETCH_ALONE, origin->link, origin->job,
+                                  origin->buyer, file->blob};
+}
+
 static void accept_file(struct needed_file *file, uint64_t size, const struct id *digest) {
+    const struct files_environment *env = file->retrieval->retriever->env;
     if (!file->url && size != file->blob.size && !file->retrieval->error)
         files_fail(&file->retrieval->error, FILES_ERROR_INVALID, "a file's size is misstated");
     file->blob.size = size;
     file->digest = *digest;
+    end_collecting(file);
+    if (is_shared(file) && !env->closing && (file->url || chunk_count(size) > 1)) {
+        struct fetch_request request = request_for(file);
+        swarm_share(env->host.swarm(env->host_context), &request);
+    }
 }
 
 static void end_wait(struct needed_file *file, const GError *error) {
@@ -120,8 +206,18 @@ static void end_download(struct file_fetch *fetch, const struct id *digest, cons
     try_next_source_or_free(fetch);
 }
 
+static void on_stored(void *owner) {
+    const struct file_fetch *fetch = owner;
+    if (retriever_collects(fetch->retriever, &fetch->cached->key))
+        tell_watcher(fetch->retriever);
+}
+
 static void on_downloaded(void *owner, const GError *error) {
     struct file_fetch *fetch = owner;
+    if (error && fetch->leader && fetch->leader->url) {
+        fetch->needs_url = true;
+        fetch->leader = NULL; /* So it has not failed, and is tried again. */
+    }
     end_download(fetch, &fetch->cached->key.id, error);
 }
 
@@ -134,6 +230,7 @@ static void on_url_downloaded(void *owner, const struct blob *content, const GEr
 
 static void try_next_source_or_free(struct file_fetch *fetch) {
     struct retriever *retriever = fetch->retriever;
+    bool resumes = fetch->cached->size > 0;
     struct needed_file *file;
     while ((file = g_queue_peek_head(&fetch->waiting)) && !file->url &&
            !cache_expect(retriever->cache, fetch->cached, file->blob.size)) {
@@ -147,14 +244,20 @@ static void try_next_source_or_free(struct file_fetch *fetch) {
         g_hash_table_remove(retriever->fetches, fetch->cached);
         cache_release(retriever->cache, fetch->cached);
         g_free(fetch);
-    } else if (file->url) {
+    } else if (file->url && (fetch->needs_url || !is_shared(file))) {
         fetch->url_download =
             url_download_start(retriever->env, retriever->blobs, file->url, &fetch->cached->key,
                                file->hash_known, file->bytes_max, on_url_downloaded, fetch);
     } else {
-        fetch->download =
-            download_start(retriever->downloader, &file->retrieval->origin, &file->blob,
-                           file->retrieval->to_keep, on_downloaded, fetch);
+        struct download_order order = {.request = request_for(file),
+                                       .cached = fetch->cached,
+                                       .resumes = resumes,
+                                       .will_sync = file->retrieval->to_keep,
+                                       .bytes_max = file->bytes_max,
+                                       .on_stored = on_stored,
+                                       .done = on_downloaded,
+                                       .owner = fetch};
+        fetch->download = download_start(retriever->downloader, &order);
     }
 }
 
@@ -170,6 +273,7 @@ static void wait_for_fetch(struct needed_file *file) {
     }
     file->fetch = fetch;
     file->retrieval->waiting++;
+    file->retrieval->waiting_bytes += window_bytes(file);
     g_queue_push_tail(&fetch->waiting, file);
     if (is_new)
         try_next_source_or_free(fetch);
@@ -215,9 +319,16 @@ static void report(void *owner) {
     done(retrieval->owner, error);
 }
 
+static bool may_fetch_more(const struct retrieval *retrieval) {
+    if (g_hash_table_size(retrieval->retriever->fetches) >= FETCHES_MAX)
+        return retrieval->waiting == 0;
+    return retrieval->waiting <
+           (retrieval->waiting_bytes < WAITING_BYTES_MAX ? WAITING_MAX : WAITING_MIN);
+}
+
 static void advance(void *owner) {
     struct retrieval *retrieval = owner;
-    for (unsigned lookups = 0; !retrieval->error && retrieval->waiting < WAITING_MAX &&
+    for (unsigned lookups = 0; !retrieval->error && may_fetch_more(retrieval) &&
                                retrieval->started < retrieval->needed->len;
          lookups++) {
         if (lookups == LOOKUPS_PER_TURN) {
@@ -234,6 +345,7 @@ static void free_file(void *item) {
     struct needed_file *file = item;
     if (file->fetch)
         stop_waiting(file);
+    end_collecting(file);
     if (file->cached)
         cache_release(file->retrieval->retriever->cache, file->cached);
     g_free(file->url);
@@ -297,6 +409,8 @@ unsigned retrieval_add_url(struct retrieval *retrieval, const char *url, const s
 void retrieval_start(struct retrieval *retrieval, retrieval_done *done, void *owner) {
     retrieval->done = done;
     retrieval->owner = owner;
+    for (unsigned i = retrieval->started; retrieval->to_keep && i < retrieval->needed->len; i++)
+        begin_collecting(retrieval->needed->pdata[i]);
     workers_defer(retrieval->retriever->env->workers, &retrieval->step, advance, retrieval);
 }
 
@@ -305,7 +419,7 @@ static struct byte_progress progress_of(const struct needed_file *file, bool loo
     if (fetch && fetch->url_download)
         return url_download_progress(fetch->url_download);
     if (fetch && fetch->download)
-        return (struct byte_progress){download_done_bytes(fetch->download), file->blob.size};
+        return download_progress(fetch->download);
     return (struct byte_progress){looked_up && !fetch ? file->blob.size : 0, file->blob.size};
 }
 

@@ -5,6 +5,7 @@
 #include "base/byte_progress.h"
 #include "files/store/room.h"
 #include "files/transfer/download.h"
+#include "files/transfer/origin.h"
 
 struct retrieval;
 
@@ -13,6 +14,13 @@ struct retriever *retriever_new(struct files_environment *env, struct blobs *blo
                                 struct cache *cache, struct room *room,
                                 struct downloader *downloader);
 void retriever_free(struct retriever *retriever);
+
+/* Whether a retrieval that is `to_keep` has been started for this blob and still lacks it. */
+bool retriever_collects(const struct retriever *retriever, const struct blob_key *key);
+/* `on_change` is called when more of such a blob has come, or it is no longer being collected. It
+ * must not call back. NULL removes it. */
+void retriever_watch_collecting(struct retriever *retriever, void (*on_change)(void *owner),
+                                void *owner);
 
 /* The callback may free the retrieval. */
 typedef void retrieval_done(void *owner, const GError *error);

@@ -12,10 +12,12 @@ struct pending_request {
     struct frame request;
     reply_handler *handler;
     void *owner; /* NULL once forgotten. */
+    size_t received;
+    struct evbuffer *parts; /* NULL until one has come. */
 };
 
 struct transfer_client {
-    const struct files_environment *env;
+    struct files_environment *env;
     GHashTable *links; /* Of struct client_link, by link. */
 };
 
@@ -29,7 +31,7 @@ struct client_link {
     struct deferred_call closing;
 };
 
-struct transfer_client *transfer_client_new(const struct files_environment *env) {
+struct transfer_client *transfer_client_new(struct files_environment *env) {
     struct transfer_client *client = g_new(struct transfer_client, 1);
     *client = (struct transfer_client){env, g_hash_table_new(g_int64_hash, g_int64_equal)};
     return client;
@@ -45,6 +47,7 @@ static void answer(struct pending_request *pending, enum reply_status status,
                    struct evbuffer *payload) {
     if (pending->owner)
         pending->handler(pending->owner, status, status == REPLY_OK ? payload : NULL);
+    g_clear_pointer(&pending->parts, evbuffer_free);
     g_free(pending);
 }
 
@@ -100,7 +103,7 @@ void transfer_client_ask(struct transfer_client *client, link_id link, const str
         g_hash_table_insert(client->links, &channel->link, channel);
     }
     struct pending_request *pending = g_new(struct pending_request, 1);
-    *pending = (struct pending_request){*request, handler, owner};
+    *pending = (struct pending_request){.request = *request, .handler = handler, .owner = owner};
     pending->request.number = ++channel->last_number;
     g_queue_push_tail(&channel->unsent, pending);
     if (link < LINK_FIRST)
@@ -110,8 +113,10 @@ void transfer_client_ask(struct transfer_client *client, link_id link, const str
 
 static void forget_request(void *item, void *owner) {
     struct pending_request *pending = item;
-    if (pending->owner == owner)
-        pending->owner = NULL;
+    if (pending->owner != owner)
+        return;
+    pending->owner = NULL;
+    g_clear_pointer(&pending->parts, evbuffer_free);
 }
 
 void transfer_client_forget(struct transfer_client *client, link_id link, const void *owner) {
@@ -127,19 +132,43 @@ static int has_other_number(const void *pending, const void *reply) {
            ((const struct frame *)reply)->number;
 }
 
-void transfer_client_on_reply(struct transfer_client *client, link_id link,
+/* Returns all of the reply's payload that has come so far. */
+static struct evbuffer *join_parts(struct pending_request *pending, bool is_part,
+                                   struct evbuffer *payload) {
+    if (is_part && pending->owner && !pending->parts)
+        pending->parts = evbuffer_new();
+    if (!pending->parts)
+        return payload;
+    evbuffer_add_buffer(pending->parts, payload);
+    return pending->parts;
+}
+
+bool transfer_client_on_reply(struct transfer_client *client, link_id link,
                               const struct frame *reply, struct evbuffer *payload) {
     struct client_link *channel = g_hash_table_lookup(client->links, &link);
     GList *found = channel ? g_queue_find_custom(&channel->asked, reply, has_other_number) : NULL;
     if (!found) /* Its request has timed out. */
-        return;
+        return true;
     struct pending_request *pending = found->data;
+    size_t size = evbuffer_get_length(payload);
+    bool is_part = reply->status == REPLY_PART;
+    pending->received += size;
+    if (is_part && (size < PART_BYTES || pending->received >= frame_reply_size(&pending->request)))
+        return false;
+    if (pending->request.kind == FRAME_CHUNK) {
+        client->env->counters.bytes_received += size;
+        client->env->counters.bytes_wasted += pending->owner ? 0 : size;
+    }
+    payload = join_parts(pending, is_part, payload);
     /* Only the oldest request counts as progress, or a peer could leave one unanswered for ever. */
     if (found == channel->asked.head)
         evtimer_del(channel->stall);
-    g_queue_delete_link(&channel->asked, found);
+    if (!is_part)
+        g_queue_delete_link(&channel->asked, found);
     send_unsent(channel);
-    answer(pending, reply->status, payload);
+    if (!is_part)
+        answer(pending, reply->status, payload);
+    return true;
 }
 
 void transfer_client_on_closed(struct transfer_client *client, link_id link) {
@@ -158,7 +187,7 @@ void transfer_client_close_links(struct transfer_client *client) {
 bool reply_fail(enum reply_status status, const char *what, GError **error) {
     if (status == REPLY_MISSING)
         return files_fail(error, FILES_ERROR_INVALID, "the other peer does not have %s", what);
-    if (status == REPLY_REFUSED)
+    if (status != REPLY_LOST)
         return files_fail(error, FILES_ERROR_BROKEN, "the other peer refused to send %s", what);
     return files_fail(error, FILES_ERROR_BROKEN, "the connection broke while fetching %s", what);
 }

@@ -3,10 +3,11 @@
 
 #include "files/transfer/frame.h"
 
-/* `payload` is NULL unless the status is REPLY_OK, and may be drained. */
+/* `payload` is NULL unless the status is REPLY_OK, and may be drained. A reply that came in parts
+ * is given whole. */
 typedef void reply_handler(void *owner, enum reply_status status, struct evbuffer *payload);
 
-struct transfer_client *transfer_client_new(const struct files_environment *env);
+struct transfer_client *transfer_client_new(struct files_environment *env);
 /* Fails every open request, on a later turn of the loop. */
 void transfer_client_close_links(struct transfer_client *client);
 /* Every link must have finished closing. */
@@ -17,7 +18,8 @@ void transfer_client_ask(struct transfer_client *client, link_id link, const str
                          reply_handler *handler, void *owner);
 void transfer_client_forget(struct transfer_client *client, link_id link, const void *owner);
 
-void transfer_client_on_reply(struct transfer_client *client, link_id link,
+/* False if the peer broke the protocol. */
+bool transfer_client_on_reply(struct transfer_client *client, link_id link,
                               const struct frame *reply, struct evbuffer *payload);
 void transfer_client_on_closed(struct transfer_client *client, link_id link);
 

@@ -1,199 +1,351 @@
 #include "files/transfer/transfer_server.h"
 
-#include "files/store/disk.h"
 #include "files/transfer/peek.h"
+#include "files/transfer/upload_pacer.h"
+#include "util/alarm.h"
 
 #include <event2/buffer.h>
 
-/* How many replies may be read from the disk before their link has room for them: on one link, and
- * on all. */
-enum { LINK_AHEAD_MAX = 4, ALL_AHEAD_MAX = 32 };
+enum {
+    /* How many large chunks are read from the disk before their link has room for them. */
+    CHUNKS_AHEAD = 3,
+    /* With this much read and not yet sent, each link gets one small part at a time. */
+    BYTES_HELD_MAX = 24 << 20,
+};
+/* How often the requests that are held back are looked at. */
+#define RETRY_US (20 * MILLISECOND_US)
+/* How long their grants are relied on. An extra seat may have become a first one. */
+#define GRANT_US (500 * MILLISECOND_US)
+/* Well before the client takes the link to be stalled. */
+#define COMING_US (20 * SECOND_US)
 
 struct transfer_server {
-    struct files_environment *env;
-    struct blobs *blobs;
-    struct package_cache *packages;
-    struct transfer_client *client; /* For relaying peeks. */
-    GHashTable *links;              /* Of struct served_link, by link. */
-    unsigned ordered;               /* On all links. */
+    struct transfer_server_parts parts;
+    GHashTable *links; /* Of struct served_link, by link. */
+    GQueue held;       /* The links with requests that are held back, served longest ago first. */
+    struct upload_pacer pacer;
+    struct alarm retry;
 };
 
+/* It exists while it has requests. */
 struct served_link {
     struct transfer_server *server;
     link_id id;
-    GQueue waiting;
-    GQueue ordered; /* The heads and ranges being served, which are answered in order. */
-    unsigned open;  /* Those, and the peeks being served. */
-    bool closed;
+    GQueue requests;
+    size_t read_bytes; /* Of the replies that are being read or are ready. */
+    bool closed, serving;
+    bool is_first; /* It counts among the pacer's `first_links`. */
+    GList in_held; /* Its data is NULL while it is not in that queue. */
     struct deferred_call resume;
 };
 
+enum served_state { SERVED_WAITING, SERVED_BUSY, SERVED_READY };
+
 struct served_request {
     struct served_link *asker;
+    GList in_link;
     struct frame request;
-    struct blob_key key;
+    int64_t arrived_us;
+    enum served_state state;
+    struct files_grant grant;
+    int64_t granted_us; /* 0 until the grant has been asked for. */
     struct package_hold hold;
+    size_t sent_bytes, part_bytes; /* Of its reply. */
     struct evbuffer *payload;
     enum reply_status status;
-    bool ready;
 };
 
-static void serve_waiting(void *owner);
+static void serve_link(void *owner);
 
-struct transfer_server *transfer_server_new(struct files_environment *env, struct blobs *blobs,
-                                            struct package_cache *packages,
-                                            struct transfer_client *client) {
-    struct transfer_server *server = g_new(struct transfer_server, 1);
-    *server = (struct transfer_server){
-        env, blobs, packages, client, g_hash_table_new(g_int64_hash, g_int64_equal), 0};
-    return server;
+static void resume_soon(struct served_link *asker) {
+    if (!asker->serving)
+        workers_defer(asker->server->parts.env->workers, &asker->resume, serve_link, asker);
 }
 
-void transfer_server_free(struct transfer_server *server) {
-    g_assert(g_hash_table_size(server->links) == 0 && server->ordered == 0);
-    g_hash_table_unref(server->links);
-    g_free(server);
-}
-
-static void free_request(void *owner) {
+static void make_ready(void *owner, enum reply_status status) {
     struct served_request *served = owner;
+    served->status = status;
+    served->state = SERVED_READY;
+    resume_soon(served->asker);
+}
+
+static void free_request(struct served_request *served) {
+    g_queue_unlink(&served->asker->requests, &served->in_link);
+    served->asker->read_bytes -= served->part_bytes;
     package_hold_clear(&served->hold);
     evbuffer_free(served->payload);
     g_free(served);
 }
 
-static void send_reply_and_free(struct served_request *served) {
-    struct served_link *asker = served->asker;
-    struct transfer_server *server = asker->server;
-    enum reply_status status = served->status;
-    struct frame frame = {.kind = FRAME_REPLY, .number = served->request.number, .status = status};
-    server->env->counters.requests_refused += status == REPLY_REFUSED;
-    if (!asker->closed &&
-        frame_send(server->env, asker->id, frame, status == REPLY_OK ? served->payload : NULL) &&
-        status == REPLY_OK && served->request.kind == FRAME_RANGE)
-        server->env->counters.bytes_sent += served->request.size;
-    g_assert(asker->open > 0);
-    asker->open--;
-    free_request(served);
+/* Who may read what. */
+
+static bool asks_for_blob(const struct frame *request) {
+    return request->kind == FRAME_CHUNK || request->kind == FRAME_HASHES;
 }
 
-static void reply(struct served_request *served, enum reply_status status) {
-    struct served_link *asker = served->asker;
-    served->status = status;
-    served->ready = true;
-    if (served->request.kind == FRAME_PEEK)
-        send_reply_and_free(served);
-    workers_defer(asker->server->env->workers, &asker->resume, serve_waiting, asker);
-}
-
-static void free_range(const void *data, size_t size, void *unused) {
-    (void)size, (void)unused;
-    g_free((void *)data);
-}
-
-static void read_range(void *owner) {
-    struct served_request *served = owner;
-    g_autoptr(GError) error = NULL;
-    struct blobs *blobs = served->asker->server->blobs;
-    CLOSING int file = blobs_open(blobs, &served->key, &error);
-    if (file < 0) {
-        served->status = error->code == FILES_ERROR_INVALID ? REPLY_MISSING : REPLY_REFUSED;
-        return;
-    }
-    size_t size = served->request.size;
-    void *range = bulk_buffer(size);
-    evbuffer_add_reference(served->payload, range, size, free_range, NULL);
-    struct stat status = {0};
-    fstat(file, &status);
-    struct disk_gauge *gauge = gauge_for(&blobs->gauge, status.st_size);
-    bool whole = bulk_read(gauge, file, range, size, served->request.offset) == (ssize_t)size;
-    served->status = whole ? REPLY_OK : REPLY_MISSING;
-}
-
-static void on_range_read(void *owner) {
-    struct served_request *served = owner;
-    reply(served, served->status);
-}
-
-static void serve_range(struct served_request *served) {
-    workers_run(served->asker->server->env->workers, WORK_QUICK, read_range, on_range_read, served);
+static bool access_covers(enum files_access access, const struct frame *request) {
+    return access == FILES_ACCESS_RESULTS ||
+           (access == FILES_ACCESS_INPUTS && request->kind != FRAME_PEEK) ||
+           (access == FILES_ACCESS_BLOB && asks_for_blob(request));
 }
 
 static void on_package(void *owner, const GError *error) {
     struct served_request *served = owner;
-    const struct package *package = served->hold.package;
     if (error) {
-        reply(served, error->code == FILES_ERROR_INVALID ? REPLY_MISSING : REPLY_REFUSED);
-    } else if (served->request.kind == FRAME_HEAD) {
-        struct bytes head = bytes_of(package->head);
-        evbuffer_add(served->payload, head.data, head.size);
-        reply(served, REPLY_OK);
-    } else if (package_names_blob(package, &served->request.blob)) {
-        serve_range(served);
-    } else {
-        reply(served, REPLY_REFUSED);
+        make_ready(served, error->code == FILES_ERROR_INVALID ? REPLY_MISSING : REPLY_REFUSED);
+        return;
     }
+    served->state = SERVED_WAITING;
+    resume_soon(served->asker);
+}
+
+/* NULL if it has to be loaded first. The request is then busy until it is. */
+static const struct package *package_of(struct served_request *served) {
+    struct package_cache *packages = served->asker->server->parts.packages;
+    const struct files_grant *grant = &served->grant;
+    const struct package *package =
+        package_cache_find(packages, &(struct blob_key){grant->buyer, grant->package});
+    if (package)
+        return package;
+    struct file_origin origin = {LINK_SELF, served->request.job, grant->buyer, false};
+    served->state = SERVED_BUSY;
+    package_hold_clear(&served->hold);
+    package_hold(&served->hold, packages, &origin, &grant->package, on_package, served);
+    return NULL;
+}
+
+/* If it returns false, the request is no longer waiting. */
+static bool authorize(struct served_request *served, int64_t now_us) {
+    const struct files_environment *env = served->asker->server->parts.env;
+    const struct frame *request = &served->request;
+    const struct id *blob = asks_for_blob(request) ? &request->blob.id : NULL;
+    served->grant = env->host.grant(env->host_context, served->asker->id, &request->job, blob);
+    served->granted_us = now_us;
+    bool allowed = access_covers(served->grant.access, request);
+    if (allowed && blob && served->grant.access == FILES_ACCESS_INPUTS) {
+        const struct package *package = package_of(served);
+        if (!package)
+            return false;
+        allowed = package_names_blob(package, blob);
+    }
+    if (!allowed)
+        make_ready(served, REPLY_REFUSED);
+    return allowed;
+}
+
+/* When it may be read. */
+
+/* Hashes and small blobs cost too little to be worth holding an extra seat up for. */
+static bool is_bulk(const struct frame *request) {
+    return request->kind == FRAME_CHUNK && chunk_count(request->blob.size) > 1;
+}
+
+static struct upload_class class_of(const struct served_request *served) {
+    return (struct upload_class){.limited = served->grant.access == FILES_ACCESS_BLOB,
+                                 .spare_only =
+                                     served->grant.spare_only && is_bulk(&served->request)};
+}
+
+/* A keeper may grant seats while it is still collecting the job's inputs. */
+static bool is_coming(const struct served_request *served) {
+    const struct transfer_server_parts *parts = &served->asker->server->parts;
+    struct blob_key key = {served->grant.buyer, served->request.blob.id};
+    return served->grant.access != FILES_ACCESS_BLOB &&
+           retriever_collects(parts->retriever, &key) &&
+           !blob_reader_has_fetched(parts->reader, &key.buyer, &served->request);
+}
+
+static bool is_short_of_memory(const struct transfer_server *server) {
+    return blob_reader_bytes_held(server->parts.reader) >= BYTES_HELD_MAX;
+}
+
+/* How much of a blob's reply may be read now, by the grant as it was last seen. */
+static size_t allowed_bytes(const struct served_request *served, int64_t now_us) {
+    const struct transfer_server *server = served->asker->server;
+    size_t size = frame_reply_size(&served->request) - served->sent_bytes;
+    if (is_coming(served))
+        return 0;
+    return upload_pacer_allows(&server->pacer, class_of(served),
+                               is_short_of_memory(server) ? MIN(size, (size_t)PART_BYTES) : size,
+                               server->parts.env->settings.upload_bytes_per_s, now_us);
+}
+
+static size_t queued_bytes(const struct served_link *asker) {
+    const struct files_environment *env = asker->server->parts.env;
+    return env->host.queued(env->host_context, asker->id);
+}
+
+static bool has_room_to_read(const struct served_request *served) {
+    const struct served_link *asker = served->asker;
+    size_t pending = asker->read_bytes + queued_bytes(asker);
+    if (is_short_of_memory(asker->server))
+        return pending < PART_BYTES;
+    return pending <= FILES_QUEUE_BYTES ||
+           pending < CHUNKS_AHEAD * frame_reply_size(&served->request);
+}
+
+static void set_first(struct served_link *asker, bool is_first) {
+    asker->server->pacer.first_links += (int)is_first - (int)asker->is_first;
+    asker->is_first = is_first;
+}
+
+static void set_held(struct served_link *asker, bool held) {
+    struct transfer_server *server = asker->server;
+    if (held && !alarm_is_set(&server->retry))
+        alarm_set(&server->retry, RETRY_US);
+    if (held == (asker->in_held.data != NULL))
+        return;
+    if (held)
+        g_queue_push_tail_link(&server->held, &asker->in_held);
+    else
+        g_queue_unlink(&server->held, &asker->in_held);
+    asker->in_held.data = held ? asker : NULL;
+}
+
+/* Serving. */
+
+static void read_part(struct served_request *served, size_t size, int64_t now_us) {
+    struct served_link *asker = served->asker;
+    struct transfer_server *server = asker->server;
+    struct upload_class class = class_of(served);
+    if (class.limited || is_bulk(&served->request))
+        upload_pacer_note_sent(&server->pacer, class, size,
+                               server->parts.env->settings.upload_bytes_per_s, now_us);
+    if (is_bulk(&served->request) && !class.spare_only)
+        set_first(asker, true);
+    set_held(asker, false); /* It has had its turn. */
+    served->state = SERVED_BUSY;
+    served->part_bytes = size;
+    asker->read_bytes += size;
+    blob_reader_read(server->parts.reader,
+                     &(struct blob_read){served->grant.buyer, &served->request, served->sent_bytes,
+                                         size, served->payload, make_ready, served});
 }
 
 static void on_peeked(void *owner, bool running, struct bytes bytes) {
     struct served_request *served = owner;
     if (bytes.size > 0)
         evbuffer_add(served->payload, bytes.data, bytes.size);
-    reply(served, running ? REPLY_OK : REPLY_MISSING);
+    make_ready(served, running ? REPLY_OK : REPLY_MISSING);
 }
 
-static void serve(struct served_request *served) {
-    struct served_link *asker = served->asker;
-    struct transfer_server *server = asker->server;
+static void serve_head(struct served_request *served) {
+    const struct package *package = package_of(served);
+    if (!package)
+        return;
+    struct bytes head = bytes_of(package->head);
+    evbuffer_add(served->payload, head.data, head.size);
+    make_ready(served, REPLY_OK);
+}
+
+/* A request that is still waiting afterwards is being held back. */
+static void start(struct served_request *served, int64_t now_us) {
+    const struct transfer_server_parts *parts = &served->asker->server->parts;
     const struct frame *request = &served->request;
-    struct files_grant grant =
-        server->env->host.grant(server->env->host_context, asker->id, &request->job);
-    served->key = (struct blob_key){grant.buyer, request->blob};
-    asker->open++;
-    if (request->kind != FRAME_PEEK) {
-        g_queue_push_tail(&asker->ordered, served);
-        server->ordered++;
+    bool still_held = served->granted_us > 0 && now_us - served->granted_us < GRANT_US &&
+                      asks_for_blob(request) && allowed_bytes(served, now_us) == 0;
+    if (still_held || !authorize(served, now_us))
+        return;
+    if (request->kind == FRAME_HEAD) {
+        serve_head(served);
+    } else if (request->kind == FRAME_PEEK) {
+        served->state = SERVED_BUSY;
+        peek_relay(parts->env, parts->client, request, on_peeked, served);
+    } else if (allowed_bytes(served, now_us) > 0) {
+        read_part(served, allowed_bytes(served, now_us), now_us);
+    } else if (now_us - served->arrived_us > COMING_US && is_coming(served)) {
+        make_ready(served, REPLY_LATER);
     }
-    if (grant.access < (request->kind == FRAME_PEEK ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS))
-        reply(served, REPLY_REFUSED);
-    else if (request->kind == FRAME_PEEK)
-        peek_relay(server->env, server->client, request, on_peeked, served);
-    else if (request->kind == FRAME_RANGE && grant.access == FILES_ACCESS_RESULTS)
-        serve_range(served);
-    else
-        package_hold(&served->hold, server->packages,
-                     &(struct file_origin){LINK_SELF, request->job, grant.buyer}, &grant.package,
-                     on_package, served);
 }
 
-static bool has_room(const struct served_link *asker) {
-    const struct transfer_server *server = asker->server;
-    return asker->closed ||
-           server->env->host.queued(server->env->host_context, asker->id) <= FILES_QUEUE_BYTES;
+/* Returns whether more of the reply is to come. */
+static bool send_reply(struct served_request *served) {
+    struct served_link *asker = served->asker;
+    struct files_environment *env = asker->server->parts.env;
+    bool ok = served->status == REPLY_OK;
+    served->sent_bytes += served->part_bytes;
+    bool is_part = ok && served->sent_bytes < frame_reply_size(&served->request);
+    struct frame frame = {.kind = FRAME_REPLY,
+                          .number = served->request.number,
+                          .status = is_part ? REPLY_PART : served->status};
+    env->counters.requests_refused += served->status == REPLY_REFUSED;
+    if (!frame_send(env, asker->id, frame, ok ? served->payload : NULL))
+        return false;
+    if (ok && served->request.kind == FRAME_CHUNK) {
+        env->counters.bytes_sent += served->part_bytes;
+        env->counters.bytes_given += class_of(served).limited ? served->part_bytes : 0;
+    }
+    asker->read_bytes -= served->part_bytes;
+    served->part_bytes = 0;
+    served->state = SERVED_WAITING;
+    return is_part;
 }
 
-static bool may_serve(const struct served_link *asker, const struct served_request *served) {
-    if (served->request.kind == FRAME_RANGE && asker->ordered.length < LINK_AHEAD_MAX &&
-        asker->server->ordered < ALL_AHEAD_MAX)
-        return true;
-    return !asker->ordered.head && has_room(asker);
+/* Takes the request as far as it can go now, which may free it. True if it is being held back. */
+static bool advance(struct served_request *served, int64_t now_us) {
+    const struct served_link *asker = served->asker;
+    while (!asker->closed) {
+        if (served->state == SERVED_WAITING && has_room_to_read(served)) {
+            start(served, now_us);
+            if (served->state == SERVED_WAITING)
+                return true;
+        }
+        if (served->state != SERVED_READY || queued_bytes(asker) > FILES_QUEUE_BYTES)
+            return false;
+        if (!send_reply(served))
+            break;
+    }
+    if (served->state != SERVED_BUSY)
+        free_request(served);
+    return false;
 }
 
-static void serve_waiting(void *owner) {
+static void serve_link(void *owner) {
     struct served_link *asker = owner;
     struct transfer_server *server = asker->server;
-    for (const struct served_request *first;
-         (first = g_queue_peek_head(&asker->ordered)) && first->ready && has_room(asker);) {
-        server->ordered--;
-        send_reply_and_free(g_queue_pop_head(&asker->ordered));
+    int64_t now_us = g_get_monotonic_time();
+    unsigned held = 0;
+    asker->serving = true;
+    for (GList *node = asker->requests.head, *next; node; node = next) {
+        next = node->next;
+        held += advance(node->data, now_us);
     }
-    while (asker->waiting.head && may_serve(asker, asker->waiting.head->data))
-        serve(g_queue_pop_head(&asker->waiting));
-    if (asker->open > 0 || asker->waiting.head)
+    asker->serving = false;
+    set_held(asker, held > 0);
+    if (held == asker->requests.length)
+        set_first(asker, false);
+    if (asker->requests.head)
         return;
-    workers_cancel(server->env->workers, &asker->resume);
+    workers_cancel(server->parts.env->workers, &asker->resume);
     g_hash_table_remove(server->links, &asker->id);
     g_free(asker);
+}
+
+static void retry_held(void *owner) {
+    const struct transfer_server *server = owner;
+    for (GList *node = server->held.head; node; node = node->next)
+        resume_soon(node->data);
+}
+
+struct transfer_server *transfer_server_new(const struct transfer_server_parts *parts) {
+    struct transfer_server *server = g_new(struct transfer_server, 1);
+    *server = (struct transfer_server){.parts = *parts,
+                                       .links = g_hash_table_new(g_int64_hash, g_int64_equal)};
+    alarm_init(&server->retry, parts->env->base, retry_held, server);
+    retriever_watch_collecting(parts->retriever, retry_held, server);
+    return server;
+}
+
+void transfer_server_free(struct transfer_server *server) {
+    g_assert(g_hash_table_size(server->links) == 0 && server->pacer.first_links == 0);
+    retriever_watch_collecting(server->parts.retriever, NULL, NULL);
+    alarm_clear(&server->retry);
+    g_hash_table_unref(server->links);
+    g_free(server);
+}
+
+void transfer_server_on_limit_changed(struct transfer_server *server) {
+    server->pacer.limited_until_us = 0;
 }
 
 bool transfer_server_on_request(struct transfer_server *server, link_id link,
@@ -204,20 +356,23 @@ bool transfer_server_on_request(struct transfer_server *server, link_id link,
         *asker = (struct served_link){.server = server, .id = link};
         g_hash_table_insert(server->links, &asker->id, asker);
     }
-    if (asker->closed || asker->open + asker->waiting.length >= REQUESTS_MAX)
+    if (asker->closed || asker->requests.length >= REQUESTS_MAX)
         return false;
     struct served_request *served = g_new(struct served_request, 1);
-    *served =
-        (struct served_request){.asker = asker, .request = *request, .payload = evbuffer_new()};
-    g_queue_push_tail(&asker->waiting, served);
-    workers_defer(server->env->workers, &asker->resume, serve_waiting, asker);
+    *served = (struct served_request){.asker = asker,
+                                      .in_link = {.data = served},
+                                      .request = *request,
+                                      .arrived_us = g_get_monotonic_time(),
+                                      .payload = evbuffer_new()};
+    g_queue_push_tail_link(&asker->requests, &served->in_link);
+    resume_soon(asker);
     return true;
 }
 
 void transfer_server_on_drained(struct transfer_server *server, link_id link) {
     struct served_link *asker = g_hash_table_lookup(server->links, &link);
     if (asker)
-        workers_defer(server->env->workers, &asker->resume, serve_waiting, asker);
+        resume_soon(asker);
 }
 
 void transfer_server_on_closed(struct transfer_server *server, link_id link) {
@@ -225,8 +380,7 @@ void transfer_server_on_closed(struct transfer_server *server, link_id link) {
     if (!asker)
         return;
     asker->closed = true;
-    g_queue_clear_full(&asker->waiting, free_request);
-    workers_defer(server->env->workers, &asker->resume, serve_waiting, asker);
+    resume_soon(asker);
 }
 
 void transfer_server_close_links(struct transfer_server *server) {

@@ -93,7 +93,8 @@ static void test_a_frame_that_parses_is_written_the_same(void **state) {
     int accepted = 0;
     for (int round = 0; round < ROUNDS; round++) {
         uint8_t first[FRAME_HEADER_BYTES_MAX], second[FRAME_HEADER_BYTES_MAX];
-        struct frame frame = {.kind = round % FRAME_KIND_COUNT, .number = round, .size = 1000};
+        struct frame frame = {
+            .kind = round % FRAME_KIND_COUNT, .number = round, .blob.size = 100000};
         struct wire wire = wire_writer(first, sizeof first);
         frame_wire(&wire, &frame);
         g_autoptr(GBytes) bytes = damage(rig, wire_so_far(&wire));
@@ -102,7 +103,8 @@ static void test_a_frame_that_parses_is_written_the_same(void **state) {
         if (!wire_complete(&wire) || frame.kind == FRAME_KIND_COUNT)
             continue;
         accepted++;
-        assert_in_range(frame.size, 1, RANGE_BYTES_MAX);
+        if (frame.kind == FRAME_CHUNK || frame.kind == FRAME_HASHES)
+            assert_in_range(frame_reply_size(&frame), 1, CHUNK_BYTES_MAX);
         wire = wire_writer(second, sizeof second);
         frame_wire(&wire, &frame);
         /* Only the length differs if fields were skipped, and the status if it was unknown. */

@@ -48,7 +48,7 @@ static void test_a_broken_transfer_resumes(void **state) {
     rig_restart(rig, BUYER);
     assert_big_arrives(rig, call);
     assert_in_range(rig_counters(rig, SELLER).bytes_received, BIG - 1000001,
-                    BIG - 1000001 + 3 * RANGE_BYTES_MAX);
+                    BIG - 1000001 + CHUNK_BYTES_MIN);
 }
 
 static void test_others_carry_on_when_a_fetch_is_cancelled(void **state) {
@@ -121,7 +121,7 @@ static void test_too_many_or_malformed_requests_end_the_link(void **state) {
     struct rig *rig = *state;
     uint8_t buffer[FRAME_HEADER_BYTES_MAX] = {0};
     struct wire wire = wire_writer(buffer, sizeof buffer);
-    frame_wire(&wire, &(struct frame){.kind = FRAME_RANGE, .size = 1});
+    frame_wire(&wire, &(struct frame){.kind = FRAME_CHUNK, .blob.size = 1});
     assert_false(offer_frame(rig, (struct bytes){buffer, wire.used - 1}));
     assert_false(offer_frame(rig, (struct bytes){buffer, wire.used + 1}));
     for (int i = 0; i < REQUESTS_MAX; i++)
@@ -138,8 +138,8 @@ static enum reply_status ask_buyer(struct rig *rig, const struct call *call, con
     g_autofree char *content = NULL;
     size_t size;
     assert_true(g_file_get_contents(path, &content, &size, NULL));
-    struct frame request = {.kind = FRAME_RANGE, .job = call->id, .size = 1};
-    request.blob = hash_of((struct bytes){(uint8_t *)content, size});
+    struct frame request = {.kind = FRAME_CHUNK, .job = call->id};
+    request.blob = (struct blob){hash_of((struct bytes){(uint8_t *)content, size}), size};
     struct outcome_note note = {0};
     transfer_client_ask(rig->nodes[RIVAL].files->client, LINK_TO(BUYER), &request, on_reply, &note);
     rig_wait(rig, &note.done);
