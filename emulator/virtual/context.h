@@ -12,6 +12,7 @@
  *   transfer, cache bytes of files on a link; the chunks that a node holds
  *   chunks          requests for chunks, and their answers
  *   downloads       the swarm's driver
+ *   locality        which inputs tasks and nodes have; fetching them early
  *   runs            runs, results and hand-overs
  *   testnet         makes the nodes, and starts and stops their peers
  *   market*         the scheduler that runs a scenario on a testnet */

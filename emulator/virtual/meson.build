@@ -10,6 +10,7 @@ emulator_virtual = declare_dependency(
       'downloads.c',
       'handles.c',
       'links.c',
+      'locality.c',
       'market.c',
       'market_settings.c',
       'market_work.c',

@@ -3,6 +3,7 @@
 #include "emulator/virtual/crypto.h"
 #include "emulator/virtual/downloads.h"
 #include "emulator/virtual/links.h"
+#include "emulator/virtual/locality.h"
 #include "emulator/virtual/operation.h"
 #include "emulator/virtual/runs.h"
 #include "emulator/virtual/storage.h"
@@ -17,7 +18,11 @@ static const struct market_driver market_driver = {
     .read = storage_read,
     .start_run = runs_start,
     .stop_run = runs_stop,
+    .prefetch = virtual_prefetch,
+    .end_prefetch = virtual_end_prefetch,
+    .list_cached = virtual_list_cached,
     .collect = runs_collect,
+    .find_main_inputs = virtual_find_main_inputs,
 };
 
 /* Most alarms are for a timer that has since moved, and most of the rest renew a lease. */

@@ -9,6 +9,7 @@
 #include "job/ontology/ontology.h"
 #include "net/peer_names.h"
 #include "net/seeds.h"
+#include "run/runner/runner.h"
 #include "store/backup.h"
 #include "store/reserve.h"
 #include "util/log.h"
@@ -100,6 +101,30 @@ static void on_transferred(void *owner, ticket number, const struct transfer_rep
     peer_on_transfer(loop_peer(((struct daemon *)owner)->loop), number, report);
 }
 
+static void prefetch_inputs(void *context, ticket number, const struct run_request *request,
+                            uint64_t reserved_bytes) {
+    runner_prefetch(selling_runner(((struct daemon *)context)->selling), number, request,
+                    reserved_bytes);
+}
+
+static void end_prefetch(void *context, ticket number) {
+    runner_end_prefetch(selling_runner(((struct daemon *)context)->selling), number);
+}
+
+static size_t list_cached(void *context, const struct public_key *buyer, uint8_t *keys,
+                          size_t capacity) {
+    return files_list_cached(((struct daemon *)context)->files, buyer, keys, capacity);
+}
+
+static void on_main_inputs(void *owner, ticket number, const input_key *keys) {
+    peer_on_main_inputs(loop_peer(((struct daemon *)owner)->loop), number, keys);
+}
+
+static void find_main_inputs(void *context, ticket number, const struct call *call) {
+    files_find_main_inputs(((struct daemon *)context)->files, number, call, on_main_inputs,
+                           context);
+}
+
 static void on_collected(void *owner, ticket number, enum collect_status status,
                          const struct id *digest) {
     struct daemon *daemon = owner;
@@ -128,7 +153,11 @@ static const struct market_driver market_driver = {
     .read = read_rows,
     .start_run = start_run,
     .stop_run = stop_run,
+    .prefetch = prefetch_inputs,
+    .end_prefetch = end_prefetch,
+    .list_cached = list_cached,
     .collect = collect,
+    .find_main_inputs = find_main_inputs,
 };
 
 /* The store's events. */

@@ -15,6 +15,7 @@
 #include "files/collect.h"
 #include "files/environment.h"
 #include "files/error.h"
+#include "files/main_inputs.h"
 #include "files/sweep.h"
 #include "swarm/driver.h"
 

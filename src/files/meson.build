@@ -10,6 +10,7 @@ files_store = declare_dependency(
       'export.c',
       'files.c',
       'input_size.c',
+      'main_inputs.c',
       'meter.c',
       'named_streams.c',
       'sweep.c',

@@ -38,6 +38,7 @@ struct task_files {
     GHashTable *blobs_needed;
     struct transfer_meter *meter; /* While anything is being fetched. */
     transfer_listener *listener;
+    uint64_t new_bytes_max;
     struct task_size size;
     file_lender *lend;
     void *lender;
@@ -90,9 +91,25 @@ static bool need(struct task_files *task, const struct task_input *input,
     bool has_hash = input->sha256 && id_from_text(input->sha256, &sha256);
     uint64_t bytes_max =
         MAX(task->files->env.settings.cache_bytes, task->call->terms.resources.storage_bytes);
+    bytes_max = MIN(bytes_max, task->new_bytes_max / (task->task.input_count + 1));
     location->position =
         retrieval_add_url(retrieval_of(task), input->source, has_hash ? &sha256 : NULL, bytes_max);
     return true;
+}
+
+static bool check_room(const struct task_files *task, GError **error) {
+    if (task->new_bytes_max == UINT64_MAX || !task->retrieval)
+        return true;
+    uint64_t bytes = 0;
+    GHashTableIter at;
+    g_hash_table_iter_init(&at, task->blobs_needed);
+    for (void *item; g_hash_table_iter_next(&at, &item, NULL);) {
+        const struct blob *blob = item;
+        if (!cache_has(task->files->cache, &(struct blob_key){task->call->buyer, blob->id}))
+            bytes += blob->size;
+    }
+    return bytes <= task->new_bytes_max ||
+           files_fail(error, FILES_ERROR_NO_ROOM, "there is no room to fetch its inputs early");
 }
 
 static bool plan(struct task_files *task, GError **error) {
@@ -111,7 +128,7 @@ static bool plan(struct task_files *task, GError **error) {
         if (!need(task, &task->task.inputs[i], &task->inputs[i], error))
             return false;
     return need(task, &task->task.standard_input, &task->standard_input, error) &&
-           need(task, &task->image_input, &task->image, error);
+           need(task, &task->image_input, &task->image, error) && check_room(task, error);
 }
 
 static struct byte_progress measure(void *owner) {
@@ -163,6 +180,7 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
         .files = files,
         .call = call_ref(request->call),
         .index = request->task,
+        .new_bytes_max = UINT64_MAX,
         .ready = ready,
         .owner = owner,
         .pins.table = files->blobs.pins,
@@ -177,6 +195,15 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
 
 void task_files_watch(struct task_files *task, transfer_listener *listener) {
     task->listener = listener;
+}
+
+struct task_files *task_files_prefetch(struct files *files, const struct run_request *request,
+                                       uint64_t bytes_max, task_files_ready *ready, void *owner) {
+    struct task_files *task = task_files_fetch(files, request, ready, owner);
+    uint64_t limit = files->env.settings.cache_bytes, cached = cache_bytes(files->cache);
+    uint64_t in_use = cached - MIN(cached, cache_idle_bytes(files->cache));
+    task->new_bytes_max = MIN(bytes_max, limit - MIN(limit, in_use));
+    return task;
 }
 
 void task_files_free(struct task_files *task) {

@@ -19,6 +19,10 @@ typedef void task_files_ready(void *owner, const GError *error);
  * in the store until task_files_free. A package in use or recently used costs no I/O. */
 struct task_files *task_files_fetch(struct files *files, const struct run_request *request,
                                     task_files_ready *ready, void *owner);
+/* The same for a run that has yet to get its slot. It fails with FILES_ERROR_NO_ROOM rather than
+ * add more than `bytes_max` to the cache, or take that over its limit. */
+struct task_files *task_files_prefetch(struct files *files, const struct run_request *request,
+                                       uint64_t bytes_max, task_files_ready *ready, void *owner);
 /* Has the same owner told how far a slow fetch has come, as by a meter. */
 void task_files_watch(struct task_files *task, transfer_listener *listener);
 /* Cancels a fetch, with no callback. No blocking call may be in progress. Accepts NULL. */

@@ -11,8 +11,9 @@ struct bidder {
     GQueue seats;
     struct member in_busy, in_watched, in_unsaved, in_heard;
     int64_t lease_ends_us;
-    int64_t grace_ends_us; /* For seats that it has not mentioned on its present link. */
-    uint32_t returns;      /* Seats that it has given back lately. */
+    int64_t grace_ends_us;     /* For seats that it has not mentioned on its present link. */
+    int64_t ignored_recall_us; /* When a seat that it had taken ahead last lapsed; or 0. */
+    uint32_t returns;          /* Seats that it has given back lately. */
     int64_t returns_at_us;
 };
 

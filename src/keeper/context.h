@@ -5,6 +5,7 @@
  *
  *   session, bidder       links that others have opened; sellers and their reputation
  *   kind, declines        jobs that are alike, with their free seats; why sellers pass them by
+ *   locality              which sellers hold the inputs of which tasks
  *   job, seat, award      a job's row and record; one run; what a task's runs add up to
  *   canvass, task         asking busy sellers; offering and settling a task
  *   ending, waiting       how a job ends; why it waits

@@ -7,6 +7,9 @@
 /* The penalty when no better seller is known: long enough for an unknown one to find the seat. */
 #define PENALTY_ALONE_US SECOND_US
 #define ASK_AGAIN_US (2 * SECOND_US)
+#define FINDING_INPUTS_US (2 * MILLISECOND_US)
+/* How long a task is left for a seller that holds its input, beyond two runs. */
+#define HOLDER_PATIENCE_US (2 * SECOND_US)
 
 enum {
     SCAN_MAX = 64, /* Candidates tried at each level, so that a request costs little. */
@@ -17,6 +20,10 @@ enum {
     BOOKMARKS_MAX = 4096,
     BIDDER_SEATS_MAX = 4096,
     RETURNS_MAX = 512, /* Each costs a row on disk. */
+    /* A job waits for its main inputs to be found only if they may be large, and that is quick. */
+    AWAITED_PACKAGE_BYTES_MIN = 1 << 20,
+    AWAITED_TASKS_MAX = 100000,
+    SIBLING_JOBS_MAX = 16,
 };
 
 struct grant_request {
@@ -27,6 +34,8 @@ struct grant_request {
     bool ahead;
     int64_t penalty_us, retry_us;
     struct kept_job *withheld; /* A job that the seller's bad reputation kept it from. */
+    bool sent_list_cached;     /* Nothing more is granted until the seller asks again. */
+    bool left_for_holder, takes_from_holders; /* In the present pick. */
 };
 
 /* Lets one seller's requests skip the jobs at the front of a kind's `fresh` that it may not run. It
@@ -71,7 +80,7 @@ static bool is_resting(const struct kept_job *job, const struct job_score *score
 }
 
 static bool job_admits(struct grant_request *request, const struct kept_job *job) {
-    if (request->ahead && job->call->terms.task_count > 1 &&
+    if (request->ahead && job->call->terms.task_count > 1 && job->locality == NULL &&
         (job->successes == 0 || job->mean_run_us > AHEAD_RUN_MAX_US))
         return false;
     const struct job_score *score = kept_job_find_score(job, &request->session->key);
@@ -97,21 +106,77 @@ static bool would_collude(struct grant_request *request, const struct kept_task 
     return false;
 }
 
+/* Whether the choice of a task can be made now. It has to wait for the job's main inputs, and then
+ * for the seller to say which it has. No seller is put off twice in a row for the latter, or one
+ * that is far away could starve while a backlog of jobs takes turns. */
+static bool knows_inputs(struct grant_request *request, const struct kept_job *job) {
+    const struct terms *terms = &job->call->terms;
+    struct session *session = request->session;
+    if (job->finding_inputs.ticket != 0 && terms->package_bytes >= AWAITED_PACKAGE_BYTES_MIN &&
+        terms->task_count <= AWAITED_TASKS_MAX) {
+        suggest_retry(request, FINDING_INPUTS_US + (kept_job_now(job) - job->opened_us) / 4);
+        return false;
+    }
+    if (job->locality != NULL && !session->sent_list_cached && !request->sent_list_cached &&
+        locality_ask_once(job->locality, &session->key)) {
+        session_send(session, &(struct message){.type = MESSAGE_LIST_CACHED, .job = job->row.id});
+        request->sent_list_cached = true;
+        suggest_retry(request, 1);
+    }
+    return !request->sent_list_cached;
+}
+
+/* A task whose input another seller holds is left for that one, unless this seller has nothing else
+ * to run or the holder is long in coming. Near a job's end it is never taken ahead. */
+static bool is_left_for_holder(struct grant_request *request, const struct kept_job *job,
+                               int64_t free_since_us) {
+    if (request->ahead && job->fresh_tasks <= job->kind->taken_seats)
+        return true;
+    bool left = !request->takes_from_holders &&
+                kept_job_now(job) - free_since_us < HOLDER_PATIENCE_US + 2 * job->longest_run_us;
+    request->left_for_holder |= left;
+    return left;
+}
+
+static bool task_admits(struct grant_request *request, const struct kept_task *task) {
+    return !(request->ahead && (task->recalled || task->overdue > 0)) &&
+           job_admits(request, task->job) && kept_task_admits(task, &request->session->key) &&
+           !would_collude(request, task) && uncontested(request, task->job, task->wanting_us) &&
+           knows_inputs(request, task->job);
+}
+
+static bool lacks_input(const struct grant_request *request, const struct kept_task *task) {
+    const struct locality *locality = task->job->locality;
+    return locality != NULL &&
+           !locality_is_holder(locality, &request->session->key, task->row.task);
+}
+
+/* The sellers of its own seats hold the input too, but they do not take another. */
+static bool awaits_holder(struct grant_request *request, const struct kept_task *task) {
+    return locality_count_holders(task->job->locality, task->row.task) > task->seats.length &&
+           is_left_for_holder(request, task->job, task->wanting_us);
+}
+
+/* The first task that the seller may have, or a later one of that job whose input it holds. */
 static struct kept_task *pick_started(struct grant_request *request, uint32_t level,
                                       uint32_t scan_max) {
     const GQueue *tasks =
         request->only_job != NULL ? &request->only_job->tasks : &request->kind->levels[level];
+    struct kept_task *first = NULL;
     uint32_t tried = 0;
     EACH_MEMBER (struct kept_task, task, tasks) {
         if (task->free_seats == 0 || task->level != level)
             continue;
-        if (job_admits(request, task->job) && kept_task_admits(task, &request->session->key) &&
-            !would_collude(request, task) && uncontested(request, task->job, task->wanting_us))
-            return task;
+        if ((first == NULL || task->job == first->job) && task_admits(request, task)) {
+            if (!lacks_input(request, task))
+                return task;
+            if (first == NULL && !awaits_holder(request, task))
+                first = task;
+        }
         if (++tried == scan_max)
             break;
     }
-    return NULL;
+    return first;
 }
 
 static bool is_far_ahead_of_others(const struct grant_request *request,
@@ -120,12 +185,25 @@ static bool is_far_ahead_of_others(const struct grant_request *request,
            !kept_task_admits(job->stuck.head->data, &request->session->key);
 }
 
+static uint32_t next_fresh(struct grant_request *request, struct kept_job *job) {
+    if (job->locality == NULL)
+        return kept_job_next_fresh(job);
+    uint32_t own = locality_next_own(job->locality, &request->session->key);
+    return own != NO_TASK || is_left_for_holder(request, job, job->granted_us)
+               ? own
+               : locality_next_of_others(job->locality);
+}
+
 static struct kept_task *start_fresh(struct grant_request *request, struct kept_job *job) {
     if (job->fresh_tasks == 0 || is_far_ahead_of_others(request, job) ||
-        !job_admits(request, job) || !uncontested(request, job, job->opened_us))
+        !job_admits(request, job) || !uncontested(request, job, job->opened_us) ||
+        !knows_inputs(request, job))
         return NULL;
-    struct kept_task *task = kept_task_new(
-        job, &(struct task_row){.job = job->row.id, .task = kept_job_next_fresh(job)});
+    uint32_t index = next_fresh(request, job);
+    if (index == NO_TASK)
+        return NULL;
+    struct kept_task *task =
+        kept_task_new(job, &(struct task_row){.job = job->row.id, .task = index});
     kept_job_count_fresh(job);
     return task;
 }
@@ -198,20 +276,39 @@ static struct kept_task *pick_among(struct grant_request *request, uint32_t leve
 /* Tasks that this seller may not run can stay at the front of the queue for ever. So if a short
  * scan finds no first seat for a free slot, a much longer one follows. */
 static struct kept_task *pick(struct grant_request *request, uint32_t level) {
+    request->left_for_holder = request->takes_from_holders = false;
     struct kept_task *task = pick_among(request, level, SCAN_MAX);
+    if (task == NULL && request->left_for_holder) {
+        request->takes_from_holders = true;
+        task = pick_among(request, level, SCAN_MAX);
+    }
+    request->takes_from_holders = true;
     return task == NULL && level == 0 && !request->ahead ? pick_among(request, 0, DEEP_SCAN_MAX)
                                                          : task;
 }
 
 static void send_grant(struct grant_request *request, const struct seat *seat, uint32_t rank) {
     const struct job_row *job = &seat->job->row;
-    struct grant grant = {.rank = rank, .ahead = seat->ahead, .epoch = job->epoch};
+    struct grant grant = {
+        .rank = rank, .ahead = seat->ahead, .own_inputs = seat->own_inputs, .epoch = job->epoch};
     if (!id_equal(&request->session->last_granted, &job->id)) {
         grant.call = job->call;
         grant.delegation = job->delegation;
         request->session->last_granted = job->id;
     }
     seat_tell(seat, (struct message){.type = MESSAGE_GRANT, .grant = grant});
+}
+
+/* Jobs that take turns in one kind often read the same files. */
+static void note_holder(const struct kept_task *task, const struct public_key *seller) {
+    input_key key = locality_key_of(task->job->locality, task->row.task);
+    locality_add_holder(task->job->locality, seller, key);
+    GList *node = task->job->kind->fresh.head;
+    for (uint32_t seen = 0; node != NULL && seen < SIBLING_JOBS_MAX; seen++) {
+        const struct kept_job *sibling = members_step(&node);
+        if (sibling->locality != NULL)
+            locality_add_holder(sibling->locality, seller, key);
+    }
 }
 
 static void grant(struct grant_request *request, struct kept_task *task) {
@@ -226,9 +323,12 @@ static void grant(struct grant_request *request, struct kept_task *task) {
     };
     struct seat *seat = kept_task_add_seat(task, &row);
     seat->ahead = request->ahead;
+    seat->own_inputs = job->locality != NULL;
     seat_confirm(seat, request->session);
-    if (seat->ahead)
-        member_join(&seat->in_ahead, &job->kind->ahead);
+    seat_set_recallable(seat, seat->ahead);
+    job->granted_us = kept_job_now(job);
+    if (seat->own_inputs)
+        note_holder(task, &row.seller);
     seat_save(seat);
     send_grant(request, seat, task->level + 1);
     request->jobs->context->outbox->counters.seats_granted++;
@@ -249,15 +349,20 @@ static uint32_t grant_at(struct grant_request *request, uint32_t level, uint32_t
 }
 
 /* Asks busy sellers for the seats that they would start last. Returns how many it asked for. */
-static uint32_t recall(struct grant_request *request, uint32_t count) {
+static uint32_t recall(struct grant_request *request, const GQueue *seats, uint32_t count) {
     uint32_t recalled = 0, tried = 0;
-    for (GList *node = request->kind->ahead.tail;
-         node != NULL && recalled < count && tried < DEEP_SCAN_MAX; tried++) {
+    for (GList *node = seats->tail; node != NULL && recalled < count && tried < DEEP_SCAN_MAX;
+         tried++) {
         struct seat *seat = node->data;
         node = node->prev;
-        if (seat->bidder == request->session->bidder || !job_admits(request, seat->job))
+        if (seat->bidder == request->session->bidder || !job_admits(request, seat->job) ||
+            !kept_task_admits(seat->task, &request->session->key))
             continue;
-        member_leave(&seat->in_ahead);
+        if (seat->own_inputs) {
+            seat->task->recalled = true;
+            seat->held_since_us = kept_job_now(seat->job);
+        }
+        seat_set_recallable(seat, false);
         seat_tell(seat, (struct message){.type = MESSAGE_RECALL});
         recalled++;
     }
@@ -278,7 +383,10 @@ static void serve(struct grant_request *request, const struct want *want) {
         grant_at(request, 0, want->ahead);
         return;
     }
-    left -= recall(request, left);
+    if (request->sent_list_cached)
+        return;
+    left -= recall(request, &request->kind->ahead, left);
+    left -= recall(request, &request->kind->prefetching, left);
     for (uint32_t level = 1; level < MIN(want->runners_below, request->kind->mac); level++)
         left -= grant_at(request, level, left);
     if (left == want->now && request->withheld != NULL)
@@ -302,6 +410,7 @@ void grant_on_want(struct offers *offers, struct session *session, const struct 
         offers_describe(request.kind, &answer.answer.advert);
         answer.answer.retry_us = request.retry_us;
     }
+    session->sent_list_cached = request.sent_list_cached;
     if (next_seat)
         offers_send_news(offers, session, request.kind);
     session_send(session, &answer);

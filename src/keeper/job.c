@@ -34,6 +34,20 @@ struct kept_job *kept_job_find(const struct kept_jobs *jobs, const struct id *id
     return g_tree_lookup(jobs->by_id, id);
 }
 
+static void on_main_inputs(void *owner, const input_key *keys) {
+    struct kept_job *job = owner;
+    if (keys != NULL)
+        job->locality = locality_new(keys, job->call->terms.task_count, job->record);
+}
+
+static void find_main_inputs(struct kept_job *job) {
+    static const struct op_handlers handlers = {.on_main_inputs = on_main_inputs};
+    struct keeper_context *context = kept_job_context(job);
+    job->finding_inputs = pending_op_of(&handlers, job);
+    if (job->call->terms.task_count > 1 && context->settings->next_seat)
+        outbox_find_main_inputs(context->outbox, &job->finding_inputs, job->call);
+}
+
 struct kept_job *kept_job_new(struct kept_jobs *jobs, const struct job_row *row,
                               const struct call *call, struct job_record *record) {
     assert(kept_job_find(jobs, &row->id) == NULL);
@@ -47,7 +61,7 @@ struct kept_job *kept_job_new(struct kept_jobs *jobs, const struct job_row *row,
         member_of(job);
     job->seats = g_tree_new_with_data(number_order, NULL);
     job->scores = g_tree_new_full(id_order, NULL, NULL, g_free);
-    job->opened_us = env_now(env);
+    job->opened_us = job->granted_us = env_now(env);
     job->last_files_sequence = row->progress.sequence;
     job->kind = kinds_add_job(jobs->kinds, call, &job->in_kind);
     job_record_totals(record, &job->row.progress);
@@ -60,6 +74,7 @@ struct kept_job *kept_job_new(struct kept_jobs *jobs, const struct job_row *row,
         g_tree_insert(jobs->by_deadline, job, job);
         context_tick_within(jobs->context, TICK_US);
     }
+    find_main_inputs(job);
     kept_job_count_fresh(job);
     kept_job_change(job);
     return job;
@@ -80,6 +95,8 @@ void kept_job_free(struct kept_job *job) {
     g_tree_unref(job->seats);
     g_tree_unref(job->scores);
     g_free(job->obstacle_detail);
+    outbox_cancel_op(kept_job_context(job)->outbox, &job->finding_inputs);
+    locality_free(job->locality);
     job_record_free(job->record);
     job_row_clear(&job->row);
     call_unref(job->call);
@@ -176,16 +193,16 @@ uint32_t kept_job_next_fresh(struct kept_job *job) {
 struct advert kept_job_advert(const struct kept_job *job) {
     const struct keeper_context *context = kept_job_context(job);
     const struct terms *terms = &job->call->terms;
-    uint64_t fresh_seats = (uint64_t)job->fresh_tasks * terms->mac;
+    uint64_t first_seats = (uint64_t)job->fresh_tasks * terms->mac + job->seats_prefetching;
     struct advert advert = {
         .address = dht_own_address(context->outbox->dht),
         .epoch = job->row.epoch,
-        .free_seats = (uint32_t)(job->free_seats + fresh_seats),
+        .free_seats = (uint32_t)(job->free_seats + first_seats),
         .age_us = env_now(context->env) - job->opened_us,
         .mean_run_us = job->successes > 0 ? job->mean_run_us : terms->estimate_us,
         .unanswered = declines_are_wanted(job->kind),
     };
-    while (fresh_seats == 0 && advert.fewest_runners + 1 < terms->mac &&
+    while (first_seats == 0 && advert.fewest_runners + 1 < terms->mac &&
            job->level_tasks[advert.fewest_runners] == 0)
         advert.fewest_runners++;
     if (terms->deadline_wall_us != 0)

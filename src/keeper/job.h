@@ -4,7 +4,7 @@
 
 #include "keeper/bidder.h"
 #include "keeper/kind.h"
-#include "market/job_record.h"
+#include "keeper/locality.h"
 
 /* How one seller has done on one job since the keeper took it up. */
 struct job_score {
@@ -34,6 +34,10 @@ struct kept_job {
     uint32_t fresh_tasks; /* On offer, and never started. */
     uint32_t cursor;      /* Every task before this one is started. */
 
+    struct pending_op finding_inputs;
+    struct locality *locality; /* NULL unless its tasks are known to differ in their inputs. */
+    int64_t granted_us;        /* Of its last seat. Set by grant.c. */
+
     GTree *scores;  /* By seller's key. */
     GQueue working; /* The scores that have seats. */
     uint64_t successes;
@@ -42,7 +46,8 @@ struct kept_job {
     char *obstacle_detail;
 
     /* Set by seat.c. */
-    GTree *seats; /* By run. */
+    GTree *seats;               /* By run. */
+    uint32_t seats_prefetching; /* Those in the kind's `prefetching`. */
     uint32_t seats_awaiting_memory;
     uint32_t results_without_room;
     /* Set by ending.c. */

@@ -113,6 +113,13 @@ static void on_want(struct keeper *keeper, struct session *session, const struct
     grant_on_want(&keeper->offers, session, message);
 }
 
+static void on_cached(struct keeper *keeper, struct session *session,
+                      const struct message *message) {
+    struct kept_job *job = kept_job_find(&keeper->jobs, &message->job);
+    if (job != NULL && job->locality != NULL)
+        locality_on_answer(job->locality, &session->key, message->cached);
+}
+
 static void on_seat(struct keeper *keeper, struct session *session, const struct message *message) {
     seat_messages_handle(&keeper->jobs, &keeper->queries, session, message);
 }
@@ -186,6 +193,7 @@ static const struct {
     [MESSAGE_FOLLOW] = {on_follow, true}, [MESSAGE_COMMAND] = {on_command, true},
     [MESSAGE_RENEW] = {on_renew, false},  [MESSAGE_AWAITS_MEMORY] = {on_seat, true},
     [MESSAGE_STOPPING] = {on_seat, true}, [MESSAGE_AWAITS_FILES] = {on_seat, true},
+    [MESSAGE_STARTING] = {on_seat, true}, [MESSAGE_CACHED] = {on_cached, false},
 };
 
 /* False, after hanging up, if the buyer has since spoken on a newer link. */

@@ -12,7 +12,9 @@ struct kind {
     GQueue jobs;
     GQueue fresh;   /* Jobs with tasks that were never started, which are served in turn. */
     uint64_t turns; /* Counts the times that a job has joined `fresh`. */
-    GQueue ahead;   /* Seats taken ahead, and neither started nor recalled. */
+    /* Seats taken ahead, and neither started nor recalled. Those whose inputs are fetched early may
+     * wait behind a long run, so they count as free: that brings an idle seller to recall them. */
+    GQueue ahead, prefetching;
     uint64_t free_seats;
     uint32_t taken_seats;  /* Seats that a seller is thought to be working on. */
     uint64_t news;         /* What `kinds.news` was when seats last came free here. */

@@ -42,8 +42,9 @@ static bool is_overdue(const struct seat *seat) {
     int64_t held_us = kept_job_now(seat->job) - seat->held_since_us;
     if (seat->row.fate != FATE_RUNNING || held_us < AHEAD_HELD_MAX_US)
         return false;
-    if (seat->ahead)
-        return true;
+    if (seat->ahead) /* One that prefetches may wait for its recall, if its seller obeys those. */
+        return !seat->own_inputs || seat->in_ahead.queue == NULL ||
+               seat->held_since_us <= seat->bidder->ignored_recall_us;
     if (terms->network || held_us < OVERDUE_MIN_US)
         return false;
     held_us >>= MIN(seat->task->overdue, 20);
@@ -64,7 +65,8 @@ static void forget_oldest_lapsed(struct kept_task *task) {
 static void lapse(struct seat *seat) {
     struct kept_task *task = seat->task;
     if (is_silent(seat)) {
-        if (!seat->ahead)
+        /* A restart forgets which seats were taken ahead. */
+        if (!seat->ahead && (seat->started || seat->granted_us != NEVER_US))
             bidders_note(seat->job->all->bidders, &seat->row.seller, FATE_LAPSED);
         /* A seller that was only asleep then dials again, and says which seats it still has. */
         session_hang_up(seat_session(seat));
@@ -72,7 +74,9 @@ static void lapse(struct seat *seat) {
     } else {
         seat->overdue = true;
         task->overdue++;
-        member_leave(&seat->in_ahead);
+        if (seat->ahead && seat->in_ahead.queue == NULL)
+            seat->bidder->ignored_recall_us = kept_job_now(seat->job);
+        seat_set_recallable(seat, false);
     }
     if (seat->row.fate == FATE_RUNNING) {
         seat->row.fate = FATE_LAPSED;

@@ -16,6 +16,7 @@ keeper = declare_dependency(
       'leases.c',
       'listings.c',
       'loading.c',
+      'locality.c',
       'offers.c',
       'publisher.c',
       'query.c',

@@ -34,6 +34,8 @@ struct kept_job *offers_describe(const struct kind *kind, struct advert *advert)
             job = ((struct kept_task *)kind->levels[level].head->data)->job;
         else if (level == 0 && kind->fresh.head != NULL)
             job = kind->fresh.head->data;
+        else if (level == 0 && kind->prefetching.head != NULL)
+            job = ((struct seat *)kind->prefetching.head->data)->job;
     }
     *advert = job != NULL ? kept_job_advert(job) : (struct advert){0};
     advert->free_seats = (uint32_t)MIN(kind->free_seats, UINT32_MAX);

@@ -134,7 +134,7 @@ void results_take(struct seat *seat, const struct result *result) {
         return;
     }
     note_result(seat, result);
-    member_leave(&seat->in_ahead);
+    seat_set_recallable(seat, false);
     if (result->outcome == OUTCOME_SELLER_FAULT)
         end_by_sellers_fault(seat);
     else

@@ -49,6 +49,21 @@ void seat_save(struct seat *seat) {
     kept_job_save_run(seat->job, &seat->row);
 }
 
+void seat_set_recallable(struct seat *seat, bool recallable) {
+    struct kept_job *job = seat->job;
+    struct kind *kind = job->kind;
+    int change = recallable - (seat->in_ahead.queue != NULL);
+    GQueue *queue = seat->own_inputs ? &kind->prefetching : &kind->ahead;
+    member_join(&seat->in_ahead, recallable ? queue : NULL);
+    if (change == 0 || !seat->own_inputs)
+        return;
+    job->seats_prefetching += change;
+    kind->free_seats += change;
+    kept_job_touch(job);
+    if (recallable)
+        kind_has_news(kind);
+}
+
 void seat_set_awaits_memory(struct seat *seat, bool awaits_memory) {
     if (awaits_memory == seat->awaits_memory)
         return;
@@ -86,7 +101,7 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
         score->seats--;
         score->seen_us = kept_job_now(job);
         job->kind->taken_seats--;
-        member_leave(&seat->in_ahead);
+        seat_set_recallable(seat, false);
         seat_set_without_room(seat, false);
         const struct outbox *outbox = kept_job_context(job)->outbox;
         if (score->seats == 0 && seat->bidder->session != NULL)

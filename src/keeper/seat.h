@@ -14,6 +14,7 @@ struct seat {
     int64_t granted_us; /* NEVER_US if that was before the keeper's restart. */
     int64_t held_since_us;
     bool ahead;         /* Taken ahead and not yet started. */
+    bool own_inputs;    /* As in its grant. */
     bool awaits_memory; /* Its seller has said so, and it has not started since. */
     bool stopping;      /* Its seller has said that the result of a STOP will follow. */
     bool started, overdue, unsaved;
@@ -43,6 +44,8 @@ void seat_confirm(struct seat *seat, const struct session *session);
 struct session *seat_session(const struct seat *seat);
 /* Sends a message about the seat to its seller, if that has a link. */
 void seat_tell(const struct seat *seat, struct message message);
+/* Whether it is among its kind's seats that can be recalled. */
+void seat_set_recallable(struct seat *seat, bool recallable);
 void seat_set_awaits_memory(struct seat *seat, bool awaits_memory);
 /* Whether its result waits for room on this peer's disk. */
 void seat_set_without_room(struct seat *seat, bool without_room);

@@ -18,20 +18,26 @@ static void on_awaits_memory(struct seat *seat, const struct message *message) {
     seat_set_awaits_memory(seat, seat->bidder != NULL && !seat->started);
 }
 
-static void on_started(struct seat *seat, const struct message *message) {
+static void on_starting(struct seat *seat, const struct message *message) {
     (void)message;
+    if (!seat->ahead)
+        return;
+    if (seat->in_ahead.queue == NULL) /* Its recall came too late, so the idle seller asks again. */
+        kind_has_news(seat->job->kind);
+    seat->ahead = false;
+    seat->held_since_us = kept_job_now(seat->job);
+    seat_set_recallable(seat, false);
+    kept_task_review(seat->task);
+}
+
+static void on_started(struct seat *seat, const struct message *message) {
     if (seat->started)
         return;
     seat->started = seat->unsaved = true;
     seat_set_awaits_memory(seat, false);
     seat->row.started_wall_us = env_wall(kept_job_context(seat->job)->env);
     bidder_set_watched(seat->bidder, true);
-    if (!seat->ahead)
-        return;
-    seat->ahead = false;
-    seat->held_since_us = kept_job_now(seat->job);
-    member_leave(&seat->in_ahead);
-    kept_task_review(seat->task);
+    on_starting(seat, message);
 }
 
 /* A lapsed seat comes back if there is room. If not, it runs on beside the others. */
@@ -77,6 +83,7 @@ static void (*const handlers[])(struct seat *seat, const struct message *message
     [MESSAGE_RELEASE] = on_release,   [MESSAGE_YIELD] = on_yield,
     [MESSAGE_RESULT] = on_result,     [MESSAGE_AWAITS_MEMORY] = on_awaits_memory,
     [MESSAGE_STOPPING] = on_stopping, [MESSAGE_AWAITS_FILES] = on_awaits_files,
+    [MESSAGE_STARTING] = on_starting,
 };
 
 struct verdict_query {
@@ -136,7 +143,7 @@ void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struc
     if (seat == NULL) {
         if (message->type != MESSAGE_STARTED && message->type != MESSAGE_RELEASE &&
             message->type != MESSAGE_AWAITS_MEMORY && message->type != MESSAGE_STOPPING &&
-            message->type != MESSAGE_AWAITS_FILES)
+            message->type != MESSAGE_AWAITS_FILES && message->type != MESSAGE_STARTING)
             repeat_verdict(queries, session, message);
     } else if (seat_awaits_result(seat)) {
         seat_confirm(seat, session);

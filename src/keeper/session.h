@@ -12,9 +12,12 @@ struct session {
     int64_t heard_us;
     uint32_t backlog; /* Its messages that wait for the disk. */
 
-    struct bidder *bidder;  /* Set by bidder.c, once it has spoken as a seller. */
-    uint64_t news_seen;     /* Set by offers.c. */
-    struct id last_granted; /* Set by grant.c. */
+    struct bidder *bidder; /* Set by bidder.c, once it has spoken as a seller. */
+    uint64_t news_seen;    /* Set by offers.c. */
+
+    /* Set by grant.c. */
+    struct id last_granted;
+    bool sent_list_cached; /* In answer to its last request. */
 };
 
 struct sessions {

@@ -4,6 +4,7 @@
  * (peer/peer.h). Arguments are borrowed. File bytes never pass through the core. */
 #pragma once
 
+#include "market/input_key.h"
 #include "market/row.h"
 
 enum { MESSAGE_BYTES_MAX = 32 * 1024 };
@@ -67,6 +68,21 @@ struct market_driver {
      * OUTCOME_STOPPED, unless it had ended by itself. */
     void (*stop_run)(void *context, ticket ticket);
 
+    /* Fetches a task's inputs and holds them until end_prefetch. It fetches nothing if they lack
+     * room beside the `reserved_bytes` of disk that the present runs may fill. Completes with
+     * peer_on_prefetched, also if it fails. */
+    void (*prefetch)(void *context, ticket ticket, const struct run_request *request,
+                     uint64_t reserved_bytes);
+    /* Also cancels. */
+    void (*end_prefetch)(void *context, ticket ticket);
+    /* Writes the input keys of the buyer's cached files into `keys`, as a CACHED message has them.
+     * Returns how many bytes that took. */
+    size_t (*list_cached)(void *context, const struct public_key *buyer, uint8_t *keys,
+                          size_t capacity);
+
     /* Completes with peer_on_collected. */
     void (*collect)(void *context, ticket ticket, const struct collect_request *request);
+    /* Finds the main input of each task of a job that is kept here: the largest of those that not
+     * every task has. Completes with peer_on_main_inputs. */
+    void (*find_main_inputs)(void *context, ticket ticket, const struct call *call);
 };

@@ -112,6 +112,7 @@ static void grant_wire(struct wire *wire, struct message *message) {
     wire_u32(wire, &grant->rank);
     wire_require(wire, grant->rank >= 1 && grant->rank <= MAC_MAX);
     wire_bool(wire, &grant->ahead);
+    wire_bool(wire, &grant->own_inputs);
     wire_u32(wire, &grant->epoch);
     wire_bytes(wire, &grant->call, CALL_BYTES_MAX);
     wire_bytes(wire, &grant->delegation, DELEGATION_BYTES_MAX);
@@ -125,6 +126,10 @@ static void answer_wire(struct wire *wire, struct message *message) {
 
 static void verdict_wire(struct wire *wire, struct message *message) {
     wire_bytes(wire, &message->receipt, RECEIPT_BYTES_MAX);
+}
+
+static void cached_wire(struct wire *wire, struct message *message) {
+    wire_bytes(wire, &message->cached, CACHED_KEYS_MAX * sizeof(input_key));
 }
 
 static void report_wire(struct wire *wire, struct message *message) {
@@ -215,6 +220,9 @@ static const struct layout {
     [MESSAGE_UNCONFIRMED] = {SENT_BY_KEEPER, ABOUT_JOB, false, NULL},
     [MESSAGE_AWAITS_MEMORY] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
     [MESSAGE_STOPPING] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_STARTING] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_CACHED] = {SENT_BY_SELLER, ABOUT_JOB, false, cached_wire},
+    [MESSAGE_LIST_CACHED] = {SENT_BY_KEEPER, ABOUT_JOB, false, NULL},
     [MESSAGE_JOIN] = {SENT_TO_TRACKER, ABOUT_BLOB, false, join_wire},
     [MESSAGE_MORE] = {SENT_TO_TRACKER, ABOUT_BLOB, false, deal_wire},
     [MESSAGE_LOST] = {SENT_TO_TRACKER, ABOUT_BLOB, false, lost_wire},

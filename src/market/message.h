@@ -3,6 +3,7 @@
 #pragma once
 
 #include "market/blob.h"
+#include "market/input_key.h"
 #include "market/offer.h"
 #include "market/row.h"
 #include "market/transfer_report.h"
@@ -63,8 +64,13 @@ enum message_type {
     /* Seller to keeper. */
     MESSAGE_AWAITS_FILES, /* `transfer`: how far the run's inputs have come. */
     /* Keeper to buyer. */
-    MESSAGE_TRANSFER,   /* `transfer`: the files that the job waits for. */
-    MESSAGE_TYPE_COUNT, /* The type of a message that only a later version knows. */
+    MESSAGE_TRANSFER, /* `transfer`: the files that the job waits for. */
+    /* Seller to keeper. */
+    MESSAGE_STARTING, /* A seat with `own_inputs` that was taken ahead has a slot now. */
+    MESSAGE_CACHED,   /* `cached`. Answers LIST_CACHED. */
+    /* Keeper to seller. */
+    MESSAGE_LIST_CACHED, /* Asks which files of the buyer it holds. Comes before an ANSWER. */
+    MESSAGE_TYPE_COUNT,  /* The type of a message that only a later version knows. */
 };
 
 struct want {
@@ -77,6 +83,9 @@ struct want {
 struct grant {
     uint32_t rank; /* The task's runners, counting this one; 1 for every first seat. */
     bool ahead;
+    /* The job's tasks differ in their inputs. Such a seat is worth taking ahead, to fetch them
+     * early, and it is then held until it starts or is recalled. */
+    bool own_inputs;
     uint32_t epoch;
     struct bytes call, delegation; /* Empty if the link's last grant was of the same job. */
 };
@@ -159,6 +168,7 @@ struct message {
         struct grant grant;
         struct answer answer;
         struct bytes receipt; /* VERDICT: empty unless it won. */
+        struct bytes cached;  /* Input keys, each in big-endian order. */
         struct row change;
         struct progress_report report;
         struct blob_message swarm;

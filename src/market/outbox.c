@@ -182,6 +182,16 @@ void outbox_start_run(struct outbox *outbox, struct pending_op *op,
     outbox->driver->start_run(outbox->env->context, begin(outbox, op), request);
 }
 
+void outbox_prefetch(struct outbox *outbox, struct pending_op *op,
+                     const struct run_request *request, uint64_t reserved_bytes) {
+    outbox->driver->prefetch(outbox->env->context, begin(outbox, op), request, reserved_bytes);
+}
+
+void outbox_find_main_inputs(struct outbox *outbox, struct pending_op *op,
+                             const struct call *call) {
+    outbox->driver->find_main_inputs(outbox->env->context, begin(outbox, op), call);
+}
+
 struct pending_op *outbox_find_op(const struct outbox *outbox, ticket number) {
     return g_tree_lookup(outbox->ops, GSIZE_TO_POINTER(number));
 }

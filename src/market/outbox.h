@@ -58,7 +58,9 @@ struct op_handlers {
     void (*on_run_awaits_memory)(void *owner);
     void (*on_run_started)(void *owner);
     void (*on_run_ended)(void *owner, const struct result *result);
+    void (*on_prefetched)(void *owner);
     void (*on_collected)(void *owner, enum collect_status status, const struct id *digest);
+    void (*on_main_inputs)(void *owner, const input_key *keys);
 };
 
 void outbox_init(struct outbox *outbox, struct env *env, const struct market_driver *driver,
@@ -79,6 +81,9 @@ void outbox_collect(struct outbox *outbox, struct pending_op *op,
                     const struct collect_request *request);
 void outbox_start_run(struct outbox *outbox, struct pending_op *op,
                       const struct run_request *request);
+void outbox_prefetch(struct outbox *outbox, struct pending_op *op,
+                     const struct run_request *request, uint64_t reserved_bytes);
+void outbox_find_main_inputs(struct outbox *outbox, struct pending_op *op, const struct call *call);
 
 static inline struct pending_op pending_op_of(const struct op_handlers *handlers, void *owner) {
     return (struct pending_op){.handlers = handlers, .owner = owner};

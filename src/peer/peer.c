@@ -261,6 +261,18 @@ void peer_on_run_ended(struct peer *peer, ticket number, const struct result *re
         op->handlers->on_run_ended(op->owner, result);
 }
 
+void peer_on_prefetched(struct peer *peer, ticket number) {
+    const struct pending_op *op = finish_op(peer, number);
+    if (op != NULL)
+        op->handlers->on_prefetched(op->owner);
+}
+
+void peer_on_main_inputs(struct peer *peer, ticket number, const input_key *keys) {
+    const struct pending_op *op = finish_op(peer, number);
+    if (op != NULL)
+        op->handlers->on_main_inputs(op->owner, keys);
+}
+
 void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,
                        const struct id *digest) {
     const struct pending_op *op = finish_op(peer, number);

@@ -80,6 +80,9 @@ void peer_on_transfer(struct peer *peer, ticket number, const struct transfer_re
 void peer_on_run_awaits_memory(struct peer *peer, ticket number);
 void peer_on_run_started(struct peer *peer, ticket number);
 void peer_on_run_ended(struct peer *peer, ticket number, const struct result *result);
+void peer_on_prefetched(struct peer *peer, ticket number);
+/* `keys` has one for each task, and is NULL if no task has a main input. */
+void peer_on_main_inputs(struct peer *peer, ticket number, const input_key *keys);
 /* For a collected result, `digest` covers its exit status, stdout and outputs, or is all zeros if
  * the job's validator accepted it. Otherwise it may be NULL. */
 void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,

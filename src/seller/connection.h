@@ -22,8 +22,10 @@ struct keeper_connection {
     bool told_idle;
 
     /* Set by held_seat.c. */
-    uint32_t claims; /* How many of the seats wait for a verdict. */
-    GTree *seats;    /* By struct held_seat_key. */
+    uint32_t claims;          /* How many of the seats wait for a verdict. */
+    GTree *seats;             /* By struct held_seat_key. */
+    bool own_inputs;          /* As in the last grant. */
+    int64_t longest_fetch_us; /* Of such seats. */
 
     /* Set by request.c. */
     GQueue requests; /* Known offers, in the order that their answers will come. */

@@ -53,6 +53,7 @@ struct held_seat *held_seat_new(struct held_seats *seats, struct keeper_connecti
     struct held_seat *seat = queue_seat(seats, connection, call, grant->run, grant->task);
     seat->rank = grant->grant.rank;
     seat->ahead = grant->grant.ahead;
+    seat->own_inputs = connection->own_inputs = grant->grant.own_inputs;
     return seat;
 }
 
@@ -74,6 +75,15 @@ static void leave_connection(struct held_seat *seat) {
         return;
     g_tree_remove(connection->seats, &seat->key);
     keeper_link_review(&connection->link);
+}
+
+static void end_prefetch(struct held_seat *seat) {
+    struct outbox *outbox = seat->seats->context->outbox;
+    if (seat->prefetch == 0)
+        return;
+    outbox_cancel_op(outbox, &seat->prefetching);
+    outbox->driver->end_prefetch(outbox->env->context, seat->prefetch);
+    seat->prefetch = 0;
 }
 
 static void close_seat(struct held_seat *seat) {
@@ -171,6 +181,7 @@ static void on_run_ended(void *owner, const struct result *result) {
     int64_t now_us = env_now(seats->context->env), took_us = now_us - seat->since_us;
     shares_add(&seats->shares, &seat->call->buyer, took_us, now_us);
     search_explore(seats->search);
+    end_prefetch(seat);
     if (seat->stage == HELD_STOPPING) {
         close_seat(seat);
         return;
@@ -204,8 +215,21 @@ static void on_transfer(void *owner, const struct transfer_report *report) {
         tell(seat, (struct message){.type = MESSAGE_AWAITS_FILES, .transfer = *report});
 }
 
+/* The plan may now ask for the next seat, or fetch its inputs. */
+static void on_inputs_arrived(void *owner) {
+    struct held_seat *seat = owner;
+    struct keeper_connection *connection = seat->connection;
+    if (connection == NULL || !connection->own_inputs)
+        return;
+    int64_t took_us = env_now(seat->seats->context->env) - seat->fetch_began_us;
+    if (!seat->awaits_memory)
+        connection->longest_fetch_us = MAX(connection->longest_fetch_us, took_us);
+    context_plan_soon(seat->seats->context);
+}
+
 static void on_run_awaits_memory(void *owner) {
     struct held_seat *seat = owner;
+    on_inputs_arrived(seat);
     seat->awaits_memory = true;
     if (seat->stage == HELD_RUNNING)
         tell(seat, (struct message){.type = MESSAGE_AWAITS_MEMORY});
@@ -214,8 +238,28 @@ static void on_run_awaits_memory(void *owner) {
 static void on_run_started(void *owner) {
     struct held_seat *seat = owner;
     seat->started = true;
+    on_inputs_arrived(seat);
+    end_prefetch(seat);
     if (seat->stage == HELD_RUNNING)
         tell(seat, (struct message){.type = MESSAGE_STARTED});
+}
+
+static struct run_request request_of(const struct held_seat *seat) {
+    return (struct run_request){.call = seat->call,
+                                .task = seat->task,
+                                .run = seat->key.run,
+                                .keeper = seat->connection->link.id};
+}
+
+void held_seat_prefetch(struct held_seat *seat, uint64_t reserved_bytes) {
+    static const struct op_handlers handlers = {.on_prefetched = on_inputs_arrived};
+    const struct seller_context *context = seat->seats->context;
+    struct run_request request = request_of(seat);
+    assert(seat->stage == HELD_QUEUED && seat->prefetch == 0);
+    seat->prefetching = pending_op_of(&handlers, seat);
+    seat->fetch_began_us = env_now(context->env);
+    outbox_prefetch(context->outbox, &seat->prefetching, &request, reserved_bytes);
+    seat->prefetch = seat->prefetching.ticket;
 }
 
 void held_seat_start(struct held_seat *seat) {
@@ -225,17 +269,21 @@ void held_seat_start(struct held_seat *seat) {
                                                 .on_run_ended = on_run_ended};
     const struct seller_context *context = seat->seats->context;
     enter(seat, HELD_RUNNING);
-    /* The row is committed while the task runs. Seats taken ahead are short, and are saved only
-     * when they end, many to a commit. */
-    if (!seat->saved && (!seat->ahead || context->settings->brokers))
+    if (seat->prefetching.ticket == 0)
+        seat->fetch_began_us = seat->since_us;
+    if (held_seat_prefetches(seat))
+        tell(seat, (struct message){.type = MESSAGE_STARTING});
+    /* The row is committed while the task runs. Short runs on seats taken ahead are saved only when
+     * they end, many to a commit. */
+    bool is_short =
+        seat->ahead &&
+        (!seat->own_inputs || (seat->expected_run_us > 0 && seat->expected_run_us <= SECOND_US));
+    if (!seat->saved && (!is_short || context->settings->brokers))
         save_row(seat);
     seat->run = pending_op_of(&handlers, seat);
     context->outbox->counters.runs_started++;
-    outbox_start_run(context->outbox, &seat->run,
-                     &(struct run_request){.call = seat->call,
-                                           .task = seat->task,
-                                           .run = seat->key.run,
-                                           .keeper = seat->connection->link.id});
+    struct run_request request = request_of(seat);
+    outbox_start_run(context->outbox, &seat->run, &request);
 }
 
 static void stop_run(struct held_seat *seat) {
@@ -260,6 +308,7 @@ static void stop_and_deliver(struct held_seat *seat) {
 
 /* Ends the seat without telling its keeper. */
 static void drop(struct held_seat *seat) {
+    end_prefetch(seat);
     close_row(seat, (struct bytes){0});
     if (seat->stage != HELD_RUNNING) {
         close_seat(seat);
@@ -339,6 +388,8 @@ static void resume(const struct held_seat *seat) {
         return;
     }
     tell(seat, (struct message){.type = MESSAGE_RESUME});
+    if (held_seat_prefetches(seat))
+        tell(seat, (struct message){.type = MESSAGE_STARTING});
     if (seat->started)
         tell(seat, (struct message){.type = MESSAGE_STARTED});
     else if (seat->awaits_memory)

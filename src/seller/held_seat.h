@@ -39,11 +39,16 @@ struct held_seat {
     uint32_t task;
     uint32_t rank; /* As in the grant, and lowered as other runners leave. 0 after a restart. */
     enum held_stage stage;
-    bool ahead, awaits_memory, started;
+    bool ahead, own_inputs; /* As in the grant. */
+    bool awaits_memory, started;
     bool stopped;     /* Its run has been told to stop. */
     bool saved;       /* It has a claim's row, finished or not. */
     int64_t since_us; /* In this stage. A seat that is stopping keeps the start of its run. */
+    int64_t expected_run_us; /* From the advert; 0 if unknown. Set by request.c. */
     struct pending_op run;
+    struct pending_op prefetching;
+    ticket prefetch; /* Not 0 from the start of a prefetch until the run has its inputs. */
+    int64_t fetch_began_us;
     struct timer slow_stop;
     struct result result; /* Its manifest is owned. */
     int64_t ended_wall_us;
@@ -61,8 +66,9 @@ struct held_seat *held_seat_find(const struct keeper_connection *connection,
 struct held_seat *held_seat_of_job(const struct keeper_connection *connection,
                                    const struct id *job);
 
-/* The seat is queued. */
+/* For both, the seat is queued. `reserved_bytes` is as in the driver's `prefetch`. */
 void held_seat_start(struct held_seat *seat);
+void held_seat_prefetch(struct held_seat *seat, uint64_t reserved_bytes);
 /* Gives the seat back to its keeper, and stops its run if it has one. */
 void held_seat_release(struct held_seat *seat);
 /* Asks the keeper to let the seller move to a task that has `runners`. */
@@ -70,6 +76,11 @@ void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners);
 /* A message from the seat's keeper. A verdict that pays is added to `debts`. */
 void held_seat_on_message(struct held_seat *seat, const struct message *message,
                           struct debts *debts);
+
+/* Whether it was taken ahead to fetch its inputs early, and so waits for as long as it has to. */
+static inline bool held_seat_prefetches(const struct held_seat *seat) {
+    return seat->ahead && seat->own_inputs;
+}
 
 /* Tells the keeper where each of its seats stands. */
 void held_seats_on_link_opened(struct keeper_connection *connection);

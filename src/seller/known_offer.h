@@ -20,6 +20,7 @@ struct offer_request {
     uint32_t granted;
     uint32_t broken_links; /* Since the keeper last answered. */
     bool for_yield;        /* The seat is to replace an extra seat. */
+    bool listed_cached;    /* The keeper has asked what is cached, before it grants any more. */
     int64_t sent_us, not_before_us;
 };
 

@@ -9,6 +9,8 @@
 #define QUEUED_MAX_US (2 * SECOND_US)
 /* How much work is queued for each slot when tasks are short. */
 #define AHEAD_WORK_US (500 * MILLISECOND_US)
+/* A seat is prefetched this long before it is needed, plus twice the time that fetching takes. */
+#define PREFETCH_LEAD_US (2 * SECOND_US)
 #define OFFER_LIFE_US (10 * MINUTE_US)
 #define REFUSAL_LIFE_US (10 * SECOND_US)
 /* After this, smaller tasks no longer overtake one that needs more of the machine. */
@@ -54,6 +56,8 @@ static void start_queued(struct slot_plan *plan) {
             capacity_take(&idle, needs, 1);
             capacity_take(&plan->left, needs, 1);
             held_seat_start(seat);
+        } else if (held_seat_prefetches(seat)) {
+            continue;
         } else if (context_wait_until(plan->context, seat->since_us + QUEUED_MAX_US)) {
             capacity_take(&plan->left, needs, 1);
         } else {
@@ -61,6 +65,14 @@ static void start_queued(struct slot_plan *plan) {
             held_seat_release(seat);
         }
     }
+}
+
+/* The next seat of such an offer is asked for near the end of a run, however long that is. */
+static bool is_kept_for_prefetch(const struct slot_plan *plan, const struct known_offer *offer) {
+    const struct keeper_connection *connection =
+        connection_find(plan->offers->connections, &offer->keeper);
+    return !offer->refused && connection != NULL && connection->own_inputs &&
+           connection_is_needed(connection);
 }
 
 /* Reserves capacity for recent requests, and frees stale offers. Returns whether there is such a
@@ -71,7 +83,8 @@ static bool review_offers(struct slot_plan *plan) {
         const struct offer_request *request = &offer->request;
         if (!known_offer_is_requested(offer)) {
             int64_t life_us = offer->refused ? REFUSAL_LIFE_US : OFFER_LIFE_US;
-            if (env_now(plan->context->env) > offer->heard_us + life_us)
+            if (env_now(plan->context->env) > offer->heard_us + life_us &&
+                !is_kept_for_prefetch(plan, offer))
                 known_offer_free(offer);
         } else if (context_wait_until(plan->context, request->sent_us + RESERVATION_US)) {
             capacity_take(&plan->left, &offer->needs,
@@ -160,6 +173,67 @@ static struct offer_choice choose(struct slot_plan *plan, const struct free_capa
             return choice;
         known_offer_free(choice.offer);
     }
+}
+
+/* Prefetching. */
+
+/* A slot is not promised to one buyer a whole run in advance. So a seat that has waited for long is
+ * given back, when its turn comes, if a better offer of another buyer has been found since. */
+static void give_way_to_newcomer(struct slot_plan *plan) {
+    struct held_seat *seat = g_queue_peek_head(&plan->seats->queued);
+    if (seat == NULL || !held_seat_prefetches(seat) || plan->left.slots <= 0 ||
+        env_now(plan->context->env) < seat->since_us + QUEUED_MAX_US)
+        return;
+    const struct known_offer *best = choose(plan, &plan->left).offer;
+    if (best == NULL || best->advert.fewest_runners > 0 || best->found_us <= seat->since_us ||
+        public_key_equal(&best->call->buyer, &seat->call->buyer))
+        return;
+    EACH_MEMBER (struct held_seat, queued, &plan->seats->queued)
+        if (held_seat_prefetches(queued))
+            held_seat_release(queued);
+}
+
+static bool has_run_without_inputs(const struct held_seats *seats) {
+    EACH_MEMBER (const struct held_seat, seat, &seats->running)
+        if (seat->stage == HELD_RUNNING && !seat->started && !seat->awaits_memory)
+            return true;
+    return false;
+}
+
+/* One seat at a time, at most one for each run, and only when no run needs the bandwidth. */
+static void prefetch_queued(const struct slot_plan *plan) {
+    uint32_t left = plan->seats->running.length;
+    EACH_MEMBER (struct held_seat, seat, &plan->seats->queued) {
+        if (left-- == 0 || !held_seat_prefetches(seat) || seat->prefetching.ticket != 0)
+            return;
+        if (seat->prefetch != 0)
+            continue;
+        if (!has_run_without_inputs(plan->seats))
+            held_seat_prefetch(seat, capacity_total(plan->settings).storage_bytes -
+                                         capacity_beside_runs(plan->seats).storage_bytes);
+        return;
+    }
+}
+
+/* One for each run that should end soon, or a single one while the runs' lengths are unknown. */
+static uint32_t seats_to_prefetch(const struct slot_plan *plan, const struct known_offer *offer) {
+    const struct keeper_connection *connection =
+        connection_find(plan->offers->connections, &offer->keeper);
+    if (connection == NULL || !connection->own_inputs || offer->advert.fewest_runners > 0 ||
+        plan->settings->brokers || has_run_without_inputs(plan->seats))
+        return 0;
+    int64_t lead_us = PREFETCH_LEAD_US + 2 * connection->longest_fetch_us;
+    uint32_t ending = 0, unknown = 0;
+    EACH_MEMBER (const struct held_seat, seat, &plan->seats->running) {
+        if (seat->expected_run_us == 0)
+            unknown = 1;
+        else if (!context_wait_until(plan->context,
+                                     seat->since_us + seat->expected_run_us - lead_us))
+            ending++;
+    }
+    struct free_capacity machine = capacity_total(plan->settings);
+    uint32_t target = MIN(MAX(ending, unknown), capacity_fits(&machine, &offer->needs));
+    return target - MIN(plan->seats->queued.length, target);
 }
 
 /* Asking for seats. */
@@ -274,9 +348,10 @@ static void trade_seat(struct slot_plan *plan, struct held_seat *seat, struct kn
         held_seat_offer_to_yield(seat, 0);
 }
 
-static bool has_short_runs(const struct keeper_connections *connections) {
+static bool gains_from_seats_ahead(const struct keeper_connections *connections) {
     EACH_MEMBER (const struct keeper_connection, connection, &connections->all)
-        if (connection->mean_run_us > 0 && connection->mean_run_us <= AHEAD_WORK_US)
+        if (connection->own_inputs ||
+            (connection->mean_run_us > 0 && connection->mean_run_us <= AHEAD_WORK_US))
             return true;
     return false;
 }
@@ -285,7 +360,7 @@ static bool has_short_runs(const struct keeper_connections *connections) {
 static void yield_or_queue(struct slot_plan *plan) {
     struct held_seat *seat = seat_to_yield(plan->seats);
     if (plan->seats->yielding != NULL ||
-        (seat == NULL && !has_short_runs(plan->offers->connections)))
+        (seat == NULL && !gains_from_seats_ahead(plan->offers->connections)))
         return;
     struct known_offer *offer = choose(plan, NULL).offer;
     if (offer == NULL || capacity_fits(&plan->left, &offer->needs) > 0)
@@ -296,6 +371,8 @@ static void yield_or_queue(struct slot_plan *plan) {
         return;
     }
     uint32_t ahead = offer->none_ahead ? 0 : seats_ahead(plan, offer);
+    if (ahead == 0 && !offer->none_ahead)
+        ahead = seats_to_prefetch(plan, offer);
     if (ahead > 0)
         ask(plan, offer, (struct want){.ahead = ahead, .runners_below = 1}, false);
 }
@@ -334,7 +411,9 @@ void plan_slots(struct held_seats *seats, struct known_offers *offers,
     struct slot_plan plan = {context, context->settings, seats, offers,
                              capacity_beside_runs(seats)};
     bool next_seat = context->settings->next_seat;
+    give_way_to_newcomer(&plan);
     start_queued(&plan);
+    prefetch_queued(&plan);
     bool has_empty_slot = has_free_slot(&plan.left);
     bool asking = review_offers(&plan);
     if (next_seat || !(asking || search->crawling))

@@ -19,6 +19,7 @@ void request_send(struct keeper_connections *connections, struct known_offer *kn
     request->want.kind = known->kind;
     request->for_yield = for_yield;
     request->granted = 0;
+    request->listed_cached = false;
     request->sent_us = env_now(connections->context->env);
     member_join(&request->in_connection, &connection->requests);
     connection_forget_idle(connection);
@@ -66,7 +67,23 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
     }
     known->request.granted++;
     struct held_seat *seat = held_seat_new(seats, connection, connection->last_granted, message);
+    seat->expected_run_us = known->advert.mean_run_us;
     return known->request.for_yield ? seat : NULL;
+}
+
+/* Only a keeper that the buyer has chosen learns anything of that buyer's files. */
+void requests_on_list_cached(struct keeper_connection *connection, const struct id *job) {
+    struct known_offer *known = g_queue_peek_head(&connection->requests);
+    const struct outbox *outbox = connection->table->context->outbox;
+    if (known == NULL || known->request.listed_cached)
+        return;
+    uint8_t keys[CACHED_KEYS_MAX * sizeof(input_key)];
+    size_t size =
+        outbox->driver->list_cached(outbox->env->context, &known->call->buyer, keys, sizeof keys);
+    known->request.listed_cached = true;
+    keeper_link_send(
+        &connection->link,
+        &(struct message){.type = MESSAGE_CACHED, .job = *job, .cached = {keys, size}});
 }
 
 void requests_on_answer(struct keeper_connection *connection, struct known_offers *offers,
@@ -89,7 +106,8 @@ void requests_on_answer(struct keeper_connection *connection, struct known_offer
         known_offers_forget(offers);
         search_restart(search);
     } else if (next_seat && worth_asking_again) {
-        known_offer_refresh(known, &answer->advert, seats_outstanding(request) > 0, now_us);
+        bool none_ahead = seats_outstanding(request) > 0 && !request->listed_cached;
+        known_offer_refresh(known, &answer->advert, none_ahead, now_us);
         request->not_before_us = satisfied ? 0 : now_us + MIN(answer->retry_us, RETRY_MAX_US);
     } else if (request->granted == 0 && request->want.now > 0) {
         known_offer_mark_refused(known, now_us);

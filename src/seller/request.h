@@ -13,6 +13,7 @@ void request_send(struct keeper_connections *connections, struct known_offer *kn
 struct held_seat *requests_on_grant(struct keeper_connection *connection,
                                     struct known_offers *offers, struct held_seats *seats,
                                     const struct message *message);
+void requests_on_list_cached(struct keeper_connection *connection, const struct id *job);
 void requests_on_answer(struct keeper_connection *connection, struct known_offers *offers,
                         struct offer_search *search, const struct answer *answer);
 void requests_on_link_down(struct keeper_connection *connection);

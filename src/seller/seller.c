@@ -84,6 +84,8 @@ static void on_message(void *owner, const struct message *message) {
         seller_on_canvass(seller, keeper, &message->offer);
     } else if (message->type == MESSAGE_ANSWER) {
         requests_on_answer(connection, &seller->offers, &seller->search, &message->answer);
+    } else if (message->type == MESSAGE_LIST_CACHED) {
+        requests_on_list_cached(connection, &message->job);
     } else if (message->type == MESSAGE_GRANT) {
         const struct held_seat *replacement =
             requests_on_grant(connection, &seller->offers, &seller->seats, message);

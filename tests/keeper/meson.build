@@ -1,2 +1,7 @@
-unit_tests += {'keeper/awards': [testbed], 'keeper/seats': [testbed], 'keeper/stalls': [testbed]}
-unit_tests += {'keeper/transfers': [testbed]}
+unit_tests += {
+  'keeper/awards': [testbed],
+  'keeper/locality': [testbed],
+  'keeper/seats': [testbed],
+  'keeper/stalls': [testbed],
+  'keeper/transfers': [testbed],
+}

@@ -50,6 +50,17 @@ static bool has_failing_task(const struct terms *terms) {
     return terms->name[0] != '\0';
 }
 
+/* In half of the jobs each task also reads one of a few files, which its buyer's jobs share. */
+static size_t inputs_of(const struct call *call, uint32_t task, struct task_input *inputs) {
+    const struct terms *terms = &call->terms;
+    inputs[0] = (struct task_input){.blob = {terms->package, MAX(terms->package_bytes, 1)}};
+    uint8_t file = task % (1 + terms->package.bytes[1] % 8);
+    inputs[1] = (struct task_input){.blob.size = UINT64_C(4000) << file};
+    memcpy(inputs[1].blob.id.bytes, &call->buyer, 7);
+    inputs[1].blob.id.bytes[7] = file;
+    return 1 + terms->package.bytes[0] % 2;
+}
+
 static void adjust_run(struct testbed *bed, struct node *node, const struct run_request *request,
                        struct run_plan *plan) {
     struct trial *trial = bed->owner;
@@ -85,6 +96,7 @@ static void draw_market(struct trial *trial, uint64_t seed) {
     struct testbed *bed = trial->bed = testbed_new(mode, SELLERS_MIN + 1 + below(trial, 6), seed);
     bed->owner = trial;
     bed->adjust_run = adjust_run;
+    bed->inputs_of = inputs_of;
     bed->after_turn = ambush;
     bed->accepts_files = accepts_files;
     trial->restores = one_in(trial, 3);

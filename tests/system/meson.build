@@ -12,6 +12,7 @@ system_tests = [
   'jobs',
   'keepers',
   'limits',
+  'locality',
   'market',
   'network',
   'offers',

@@ -214,6 +214,25 @@ uint64_t cache_idle_bytes(const struct cache *cache) {
     return cache->idle_bytes + cache->closing_bytes;
 }
 
+bool cache_has(struct cache *cache, const struct blob_key *key) {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    return g_tree_lookup(cache->entries, key) != NULL;
+}
+
+size_t cache_list(struct cache *cache, const struct public_key *buyer, size_t id_bytes,
+                  uint8_t *out, size_t capacity) {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    size_t used = 0;
+    for (GTreeNode *node = g_tree_lower_bound(cache->entries, &(struct blob_key){.buyer = *buyer});
+         node && used + id_bytes <= capacity; node = g_tree_node_next(node), used += id_bytes) {
+        const struct blob_key *key = g_tree_node_key(node);
+        if (!public_key_equal(&key->buyer, buyer))
+            break;
+        memcpy(out + used, key->id.bytes, id_bytes);
+    }
+    return used;
+}
+
 struct cache_entry *cache_hold(struct cache *cache, const struct blob_key *key) {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
     struct cache_entry *cached = g_tree_lookup(cache->entries, key);

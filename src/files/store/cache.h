@@ -24,6 +24,11 @@ struct cache *cache_new(const struct files_environment *env, struct blobs *blobs
 void cache_free(struct cache *cache);
 uint64_t cache_bytes(const struct cache *cache);
 uint64_t cache_idle_bytes(const struct cache *cache);
+bool cache_has(struct cache *cache, const struct blob_key *key);
+/* Writes the first `id_bytes` of the id of each of the buyer's files, while they fit. Returns how
+ * many bytes it wrote. */
+size_t cache_list(struct cache *cache, const struct public_key *buyer, size_t id_bytes,
+                  uint8_t *out, size_t capacity);
 
 /* The entry, empty if there is no such file, stays until it is released. */
 struct cache_entry *cache_hold(struct cache *cache, const struct blob_key *key);

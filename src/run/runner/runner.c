@@ -7,7 +7,7 @@ struct runner {
     struct runner_events events;
     void *context;
     uint32_t slots;
-    GQueue task_runs;
+    GQueue task_runs, prefetches;
     GQueue validations, validations_waiting;
     uint32_t validations_max;
 };
@@ -19,6 +19,13 @@ struct task_run {
     struct id job;
     uint32_t run_number;
     struct run *run;
+};
+
+/* The inputs of a task that waits for a slot. */
+struct prefetch {
+    struct runner *runner;
+    ticket ticket;
+    struct task_files *files;
 };
 
 /* A run of a job's validator on one result. */
@@ -66,6 +73,38 @@ void runner_stop(struct runner *runner, ticket number) {
         if (task_run->ticket == number)
             run_stop(task_run->run);
     }
+}
+
+/* After a failure the run tries again, and reports the cause. */
+static void on_prefetched(void *owner, const GError *error) {
+    (void)error;
+    struct prefetch *prefetch = owner;
+    prefetch->runner->events.prefetched(prefetch->runner->context, prefetch->ticket);
+}
+
+/* Half of the disk that is not reserved is left for the runs that gave no --storage. */
+void runner_prefetch(struct runner *runner, ticket number, const struct run_request *request,
+                     uint64_t reserved_bytes) {
+    uint64_t disk_bytes = files_disk_bytes(runner->shared.files);
+    uint64_t bytes_max = (disk_bytes - MIN(disk_bytes, reserved_bytes)) / 2;
+    struct prefetch *prefetch = g_new(struct prefetch, 1);
+    *prefetch = (struct prefetch){
+        runner, number,
+        task_files_prefetch(runner->shared.files, request, bytes_max, on_prefetched, prefetch)};
+    g_queue_push_tail(&runner->prefetches, prefetch);
+}
+
+static void free_prefetch(void *item) {
+    g_autofree struct prefetch *prefetch = item;
+    task_files_free(prefetch->files);
+}
+
+void runner_end_prefetch(struct runner *runner, ticket number) {
+    GList *link = runner->prefetches.head;
+    while (((struct prefetch *)link->data)->ticket != number)
+        link = link->next;
+    free_prefetch(link->data);
+    g_queue_delete_link(&runner->prefetches, link);
 }
 
 static ssize_t read_live(void *context, const struct id *job, uint32_t run, enum stream stream,
@@ -151,6 +190,7 @@ void runner_free(struct runner *runner) {
          g_free(validation))
         run_free(validation->run);
     g_queue_clear_full(&runner->validations_waiting, g_free);
+    g_queue_clear_full(&runner->prefetches, free_prefetch);
     run_context_clear(shared);
     g_free(runner);
 }

@@ -15,6 +15,7 @@ struct slurm_settings;
 struct runner_events {
     void (*awaits_memory)(void *context, ticket number);
     void (*started)(void *context, ticket number);
+    void (*prefetched)(void *context, ticket number);
     void (*ended)(void *context, ticket number, const struct result *result);
     /* As peer_on_transfer. */
     void (*awaits_files)(void *context, ticket number, const struct transfer_report *report);
@@ -47,6 +48,11 @@ void runner_use_slurm(struct runner *runner, const struct slurm_settings *settin
 uint64_t runner_disk_bytes(const struct runner *runner);
 /* The limits in force, with the defaults worked out. */
 struct limits runner_limits(const struct runner *runner);
+
+/* The market driver's `prefetch` and `end_prefetch`. */
+void runner_prefetch(struct runner *runner, ticket number, const struct run_request *request,
+                     uint64_t reserved_bytes);
+void runner_end_prefetch(struct runner *runner, ticket number);
 
 void runner_start(struct runner *runner, ticket number, const struct run_request *request);
 /* Does nothing for a run that has ended. One that this stops ends as OUTCOME_STOPPED, and its
