@@ -116,8 +116,9 @@ def first_bytes(path: Path) -> bytes:
 
 def damage_copy(host: Host, source: Path) -> None:
     """Overwrites the copy that the host has already checked, so that all it serves is wrong."""
-    copies = [path for path in host.folder.rglob("*")
-              if path.is_file() and first_bytes(path) == first_bytes(source)]
+    # libtorrent's is in the folder itself, and souk's in the cache of its store.
+    paths = [*host.folder.glob(source.name), *host.folder.glob("files/cache/**/*")]
+    copies = [path for path in paths if path.is_file() and first_bytes(path) == first_bytes(source)]
     if not copies:
         raise RuntimeError("the liar has no copy of the input")
     for copy in copies:
