@@ -30,18 +30,19 @@ static bool is_in_background(void) {
     return foreground > 0 && foreground != getpgrp();
 }
 
-/* Draws the first of `forms` that fits, or else the last up to a comma. A line that wrapped could
+/* Draws the first form that fits, or else the last up to a comma. A line that wrapped could
  * not be redrawn. */
-static void draw(const char *const *forms) {
+static void draw(const char *longest, const char *shorter, const char *shortest) {
     if (is_covered || is_in_background())
         return;
     struct winsize size;
     bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
     int room = (known ? size.ws_col : DEFAULT_COLUMNS) - 1;
-    while (forms[1] && (int)strlen(*forms) > room)
-        forms++;
-    const char *comma = (int)strlen(*forms) > room ? memrchr(*forms, ',', room + 1) : NULL;
-    fprintf(stderr, "\r%.*s\033[K", comma ? (int)(comma - *forms) : room, *forms);
+    const char *form = (int)strlen(longest) <= room   ? longest
+                       : (int)strlen(shorter) <= room ? shorter
+                                                      : shortest;
+    const char *comma = (int)strlen(form) > room ? memrchr(form, ',', room + 1) : NULL;
+    fprintf(stderr, "\r%.*s\033[K", comma ? (int)(comma - form) : room, form);
     is_drawn = true;
 }
 
@@ -67,17 +68,17 @@ void progress_line_draw_transfer(const json_t *transfer) {
     double total = (double)integer_at(transfer, "total_bytes");
     g_autofree char *words = transfer_words(transfer);
     g_autofree char *whole = total > 0 ? behind_bar(TRANSFER_BAR_CELLS, done / total, words) : NULL;
-    draw((const char *[]){whole ? whole : words, words, text_at(transfer, "summary"), NULL});
+    draw(whole ? whole : words, words, text_at(transfer, "summary"));
 }
 
 /* Beside a transfer there is no bar, which would fit only now and then. */
 void progress_line_draw_tasks(double fraction, const char *counts, const json_t *transfer) {
     if (!json_is_object(transfer)) {
         g_autofree char *whole = behind_bar(TASK_BAR_CELLS, fraction, counts);
-        draw((const char *[]){whole, counts, NULL});
+        draw(whole, counts, counts);
         return;
     }
     g_autofree char *words = transfer_words(transfer);
     g_autofree char *whole = g_strconcat(counts, "; ", words, NULL);
-    draw((const char *[]){whole, words, text_at(transfer, "summary"), NULL});
+    draw(whole, words, text_at(transfer, "summary"));
 }

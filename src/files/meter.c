@@ -7,8 +7,7 @@
 
 #define SAMPLE_GAP_US (500 * MILLISECOND_US)
 
-/* The rate is the mean over this many samples. It starts from the first, and not from zero, because
- * files that were here already count as done at once. */
+/* The rate is the mean over at most this many samples. */
 enum { SAMPLES_MAX = 12 };
 
 struct meter_sample {
@@ -23,6 +22,9 @@ struct transfer_meter {
     transfer_listener *report;
     void *owner;
     uint64_t count; /* Of samples so far. */
+    /* The last sample before anything moved. The rate counts neither the files that were here
+     * already, nor the time that the transfer waited behind others. */
+    uint64_t first;
     struct meter_sample samples[SAMPLES_MAX];
 };
 
@@ -41,7 +43,10 @@ static void take_sample(void *owner) {
     alarm_set(&meter->alarm, SAMPLE_GAP_US);
     if (meter->count == 1)
         return;
-    size_t oldest = meter->count < SAMPLES_MAX ? 0 : meter->count % SAMPLES_MAX;
+    if (meter->first == meter->count - 2 &&
+        meter->samples[meter->first % SAMPLES_MAX].done_bytes == latest.done_bytes)
+        meter->first++;
+    size_t oldest = (meter->count - MIN(meter->count - meter->first, SAMPLES_MAX)) % SAMPLES_MAX;
     struct transfer_report report = {
         .stage = meter->stage,
         .done_bytes = progress.total_bytes > 0 ? MIN(progress.done_bytes, progress.total_bytes)

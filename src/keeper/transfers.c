@@ -31,6 +31,13 @@ static bool has_started(const struct kept_task *task) {
     return false;
 }
 
+/* A seller has no figures while it waits for another to download a URL, and that one's say more. */
+static bool is_slower(const struct transfer_report *a, const struct transfer_report *b) {
+    bool a_has_figures = a->done_bytes > 0 || a->total_bytes > 0;
+    bool b_has_figures = b->done_bytes > 0 || b->total_bytes > 0;
+    return a_has_figures == b_has_figures ? bytes_left(a) > bytes_left(b) : a_has_figures;
+}
+
 struct transfer_report transfers_of(const struct kept_job *job) {
     struct transfer_report results = {0}, slowest = {0};
     uint32_t fetching = 0;
@@ -40,7 +47,7 @@ struct transfer_report transfers_of(const struct kept_job *job) {
             has_started(task) ? NULL : nearest_at(task, TRANSFER_INPUTS_TO_SELLER);
         if (result != NULL)
             transfer_report_add(&results, result);
-        if (inputs != NULL && (fetching++ == 0 || bytes_left(inputs) > bytes_left(&slowest)))
+        if (inputs != NULL && (fetching++ == 0 || is_slower(inputs, &slowest)))
             slowest = *inputs;
     }
     slowest.tasks = fetching;

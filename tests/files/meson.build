@@ -5,6 +5,7 @@ files_rig = declare_dependency(
 unit_tests += {
   'files/inputs': [files_rig],
   'files/main_inputs': [files_rig],
+  'files/meter': [files_store],
   'files/outputs': [files_rig],
   'files/package/formats': [files_rig],
   'files/store/bulk_io': [files_rig],

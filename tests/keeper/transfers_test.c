@@ -44,6 +44,10 @@ static void test_of_several_tasks_the_slowest_is_shown(void **state) {
     assert_says(
         bed, job,
         "2 tasks wait for their input files; the slowest has 10 MiB of 30 MiB, 1 MiB/s, 20s left");
+    report(bed, FIRST_SELLER + 1, (struct transfer_report){.stage = TRANSFER_INPUTS_TO_SELLER});
+    assert_says(
+        bed, job,
+        "2 tasks wait for their input files; the slowest has 20 MiB of 30 MiB, 1 MiB/s, 10s left");
     report(bed, FIRST_SELLER + 1, (struct transfer_report){.stage = TRANSFER_NONE});
     assert_says(bed, job, "a task waits for its input files: 20 MiB of 30 MiB, 1 MiB/s, 10s left");
     assert_int_equal(testbed_progress(bed, KEEPER, &job).sequence,
