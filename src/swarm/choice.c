@@ -2,6 +2,9 @@
 
 #include "swarm/fetch.h"
 
+#include <math.h>
+
+#define SILENCE_US (50 * MILLISECOND_US)
 enum { NO_CHUNK = UINT32_MAX };
 /* The keeper is asked for what a partner has only if it is so many times faster. */
 enum { KEEPER_ADVANTAGE = 4 };
@@ -88,7 +91,7 @@ static bool has_partners(const struct fetch *fetch) {
 }
 
 /* What only the origin can give: the chunks dealt to this seller, or all if it is on its own. */
-static uint32_t choose_own_part(const struct fetch *fetch) {
+static uint32_t choose_own_part(struct fetch *fetch) {
     if (fetch->dealt.count > 0)
         return search_from(fetch, &(struct chunk_search){.among = &fetch->dealt}, 0);
     if (fetch->undealt > 0 || has_partners(fetch))
@@ -97,20 +100,43 @@ static uint32_t choose_own_part(const struct fetch *fetch) {
     return chunk != NO_CHUNK ? chunk : find_overdue(fetch, fetch->origin, NULL);
 }
 
-static uint32_t choose_last_resort(const struct fetch *fetch) {
+/* Whether the keeper is much faster than this many bytes a microsecond. */
+static bool keeper_outruns(const struct fetch *fetch, double rate) {
+    return fetch->origin->us_per_byte > 0 &&
+           rate * KEEPER_ADVANTAGE * fetch->origin->us_per_byte < 1;
+}
+
+/* A partner that has not been timed is taken to be fast. */
+static double rate_of(const struct source *partner) {
+    return partner->us_per_byte > 0 ? 1 / partner->us_per_byte : INFINITY;
+}
+
+/* A chunk that no partner has is mostly on its way to one. So the keeper is asked only once the
+ * partners have fallen silent or behind, and then until they have something new. */
+static uint32_t choose_last_resort(struct fetch *fetch) {
     if (!has_partners(fetch))
         return NO_CHUNK;
     struct chunk_search search = {0};
-    double slow_us_per_byte = KEEPER_ADVANTAGE * fetch->origin->us_per_byte;
-    EACH_MEMBER (const struct pairing, pairing, &fetch->share->pairings)
-        if (pairing->held.count > 0 &&
-            (slow_us_per_byte == 0 || pairing->partner->us_per_byte <= slow_us_per_byte))
+    double partners_rate = 0;
+    EACH_MEMBER (const struct pairing, pairing, &fetch->share->pairings) {
+        partners_rate += rate_of(pairing->partner);
+        if (pairing->held.count > 0 && !keeper_outruns(fetch, rate_of(pairing->partner)))
             search.avoided[search.avoided_count++] = &pairing->held;
+    }
+    const struct source *keeper = fetch->origin;
+    bool untimed = keeper->latency_us == 0 && keeper->requests.length == 0;
+    if (untimed) /* One chunk tells how fast it is. */
+
+        search.avoided_count = 0;
+    else if (!fetch->needs_keeper && !keeper_outruns(fetch, partners_rate) &&
+             env_now(keeper->all->outbox->env) - fetch->progress_us < SILENCE_US)
+        return NO_CHUNK;
     uint32_t chunk = search_from(fetch, &search, random_start(fetch));
+    fetch->needs_keeper = chunk != NO_CHUNK && !untimed;
     return chunk != NO_CHUNK ? chunk : find_overdue(fetch, fetch->origin, NULL);
 }
 
-static void ask_origin_for(struct source *origin, uint32_t (*choose)(const struct fetch *fetch)) {
+static void ask_origin_for(struct source *origin, uint32_t (*choose)(struct fetch *fetch)) {
     EACH_MEMBER (struct fetch, fetch, &origin->fetches) {
         if (!source_has_room(origin))
             return;

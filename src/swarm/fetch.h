@@ -27,6 +27,8 @@ struct fetch {
     uint32_t missing;             /* Not stored. */
     GQueue requests;
     int64_t progress_us;
+    bool needs_keeper; /* It is getting from the keeper what its partners do not bring. */
+
     struct member in_all, in_shared, in_origin;
 
     /* The keeper deals each chunk to one seller, who fetches it from there for all the others. */

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 /* Chunks that arrive within this time are announced together. */
-#define ANNOUNCE_US (2 * MILLISECOND_US)
+#define ANNOUNCE_US (10 * MILLISECOND_US)
 enum { UNUSED_SHARES_MAX = 16384 };
 
 static struct outbox *outbox_of(const struct share *share) {

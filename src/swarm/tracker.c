@@ -2,15 +2,18 @@
 
 #include "swarm/roster.h"
 
-#define TICK_US (200 * MILLISECOND_US)
+#define TICK_US (100 * MILLISECOND_US)
 #define AVOID_US MINUTE_US
 /* After this long another seller downloads a URL too, and again each time that it has quadrupled.
  */
 #define DOWNLOAD_PATIENCE_US MINUTE_US
 
 enum {
-    /* A seller is given so many partners, and is about as often given to later sellers. */
-    PARTNERS_WANTED = 3,
+    /* Each partner divides its link among its own, so a seller with fewer than the others falls
+     * behind. It gets some at once, others as later sellers join, and the rest after a tick. */
+    PARTNERS_AT_ONCE = 2,
+    PARTNERS_WANTED = 5,
+    DRAWS = 6,
     PARTNERS_PER_BLOB_MAX = 16,
     ACQUAINTANCES_MAX = 128,
     CANDIDATES_MAX = 32,
@@ -97,7 +100,8 @@ static void pair(const struct tracker *tracker, struct participant *a, struct pa
 
 static void pair_with_acquaintances(const struct tracker *tracker, struct participant *joiner) {
     const GArray *known = joiner->seller->acquaintances;
-    for (unsigned i = 0; i < known->len && count_givers(joiner) < 2 * PARTNERS_WANTED; i++) {
+    for (unsigned i = 0;
+         i < known->len && count_givers(joiner) < PARTNERS_WANTED + PARTNERS_AT_ONCE; i++) {
         const struct listed_seller *seller = g_array_index(known, struct acquaintance, i).seller;
         struct participant *other = g_hash_table_lookup(seller->parts, joiner->blob);
         if (other != NULL && may_pair(tracker, joiner, other))
@@ -117,13 +121,20 @@ static struct participant *draw_giver(const struct tracker *tracker,
     return NULL;
 }
 
-/* Chance keeps the paths between sellers short, and the better of two draws evens out the load. */
-static void pair_with_strangers(const struct tracker *tracker, struct participant *taker) {
-    while (taker->blob->uploaders->len > taker->uploads && count_givers(taker) < PARTNERS_WANTED) {
-        struct participant *one = draw_giver(tracker, taker), *other = draw_giver(tracker, taker);
-        if (one == NULL || other == NULL)
+/* Chance keeps the paths between sellers short, and taking the least paired of several draws evens
+ * out the load. */
+static void pair_with_strangers(const struct tracker *tracker, struct participant *taker,
+                                uint32_t wanted) {
+    while (taker->blob->uploaders->len > taker->uploads && count_givers(taker) < wanted) {
+        struct participant *best = NULL;
+        for (int i = 0; i < DRAWS; i++) {
+            struct participant *giver = draw_giver(tracker, taker);
+            if (best == NULL || (giver != NULL && giver->partners->len < best->partners->len))
+                best = giver;
+        }
+        if (best == NULL)
             return;
-        pair(tracker, taker, one->partners->len <= other->partners->len ? one : other);
+        pair(tracker, taker, best);
     }
 }
 
@@ -132,8 +143,8 @@ static void start_fetching(struct tracker *tracker, struct participant *particip
     roster_set_state(&tracker->roster, participant, PARTICIPANT_FETCHES);
     participant->joined_us = now_of(tracker);
     pair_with_acquaintances(tracker, participant);
-    if (participant->seller->acquaintances->len < PARTNERS_WANTED)
-        pair_with_strangers(tracker, participant);
+    if (participant->seller->acquaintances->len < PARTNERS_AT_ONCE)
+        pair_with_strangers(tracker, participant, PARTNERS_AT_ONCE);
 }
 
 /* Blobs from a URL. */
@@ -170,7 +181,7 @@ static void review(struct tracker *tracker, struct participant *participant) {
         review_waiter(tracker, participant);
     } else if (participant->state == PARTICIPANT_FETCHES &&
                now_of(tracker) - participant->joined_us >= TICK_US) {
-        pair_with_strangers(tracker, participant);
+        pair_with_strangers(tracker, participant, PARTNERS_WANTED);
         if (participant->blob->name.size == LISTED_URL && count_givers(participant) == 0)
             send_to_url(tracker, participant);
     }

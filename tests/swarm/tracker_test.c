@@ -162,16 +162,18 @@ static void test_many_blobs_need_few_links(void **state) {
 
 static void test_a_partner_that_is_lost_is_replaced_by_another(void **state) {
     struct tracker_rig *rig = *state;
-    for (link_id seller = B; seller < B + 4; seller++)
+    for (link_id seller = B; seller < B + 6; seller++)
         join(rig, seller, SWARM_HOLDS);
     join(rig, A, SWARM_FETCHES);
+    pass(rig, SECOND_US);
+    assert_int_equal(rig->told[A][MESSAGE_MEET], 5);
     for (int i = 0; i < 2; i++) {
         rig->about.partner = rig->last[A][MESSAGE_MEET].partner;
         say(rig, A, MESSAGE_LOST);
         pass(rig, 2 * MINUTE_US);
-        assert_int_equal(rig->told[A][MESSAGE_MEET], 4);
+        assert_int_equal(rig->told[A][MESSAGE_MEET], 6);
     }
-    assert_int_equal(count_links(rig), 4);
+    assert_int_equal(count_links(rig), 6);
 }
 
 static void test_one_seller_downloads_a_url_and_more_if_it_fails_or_is_slow(void **state) {
