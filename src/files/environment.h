@@ -14,7 +14,7 @@ struct swarm;
 enum {
     FILES_FRAME_BYTES_MAX = 1025 * 1024,
     /* File data is sent only while a link has no more than this queued. */
-    FILES_QUEUE_BYTES = 256 * 1024,
+    FILES_QUEUE_BYTES = 64 * 1024,
     PACKAGE_HEAD_BYTES_MAX = 33 * 1024,
 };
 

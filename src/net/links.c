@@ -4,18 +4,17 @@
 #include "files/files.h"
 #include "net/address.h"
 #include "net/tls.h"
+#include "net/tls_stream.h"
 #include "util/alarm.h"
 #include "util/log.h"
 
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/bufferevent_ssl.h>
 #include <event2/listener.h>
 #include <netinet/tcp.h>
 #include <sodium.h>
 #include <unistd.h>
 
-enum { HEADER_BYTES = 4, HELLO_BYTES_MAX = 4096, IO_BYTES = 256 * 1024, SILENCE_S = 60 };
+enum { HEADER_BYTES = 4, HELLO_BYTES_MAX = 4096, UNSENT_BYTES = 256 * 1024, SILENCE_S = 60 };
 #define HANDSHAKE_US (15 * SECOND_US)
 #define LINGER_US (10 * SECOND_US)
 #define ACCEPT_PAUSE_US (50 * MILLISECOND_US)
@@ -31,13 +30,18 @@ enum link_state { LINK_HANDSHAKING, LINK_PROVING, LINK_GREETING, LINK_OPEN, LINK
 struct link {
     link_id id;
     struct links *links;
-    struct bufferevent *stream;
-    struct alarm end; /* Closes it. */
+    struct tls_stream *stream; /* NULL if there was no socket. */
+    struct alarm end;          /* Closes it. */
     enum link_state state;
     struct public_key key;
     char *features; /* The other end's, once the link has opened. */
     bool dialled, opened, hung_up;
     int64_t accepted_us;
+
+    /* What is being read: the proof, a frame's header, or its body if there is one. */
+    uint8_t proof[PROOF_BYTES], header[HEADER_BYTES];
+    uint8_t *body;
+    size_t filled;
 };
 
 struct links {
@@ -67,8 +71,8 @@ static struct link *find_open(const struct links *links, link_id id) {
 static void link_free(void *item) {
     struct link *link = item;
     alarm_clear(&link->end);
-    if (link->stream)
-        bufferevent_free(link->stream);
+    tls_stream_free(link->stream);
+    g_free(link->body);
     g_free(link->features);
     g_free(link);
 }
@@ -88,25 +92,16 @@ static void link_close(void *owner) {
 /* Closes it from the loop, since the caller may be the core or one of the link's own events. */
 static void link_abort(struct link *link) {
     link->state = LINK_CLOSING;
-    if (link->stream) {
-        bufferevent_setcb(link->stream, NULL, NULL, NULL, NULL);
-        bufferevent_disable(link->stream, EV_READ | EV_WRITE);
-    }
+    if (link->stream)
+        tls_stream_stop(link->stream);
     alarm_ring_soon(&link->end);
-}
-
-/* Shuts only the sending half, and leaves the other end to close. Closing the socket here could
- * reset the connection before that end has read everything. */
-static void finish_writing(struct link *link) {
-    if (evbuffer_get_length(bufferevent_get_output(link->stream)) == 0)
-        shutdown(bufferevent_getfd(link->stream), SHUT_WR);
 }
 
 static void link_close_gracefully(struct link *link) {
     if (link->state == LINK_OPEN || link->state == LINK_GREETING) {
         link->state = LINK_CLOSING;
         alarm_set(&link->end, LINGER_US);
-        finish_writing(link);
+        tls_stream_finish(link->stream);
     } else if (link->state != LINK_CLOSING) {
         link_abort(link);
     }
@@ -129,13 +124,20 @@ static void limit_links_of(struct links *links, const struct public_key *key) {
         link_abort(oldest);
 }
 
-static void read_proof(struct link *link, struct evbuffer *input) {
-    struct links *links = link->links;
-    uint8_t given[PROOF_BYTES], expected[PROOF_BYTES];
-    evbuffer_remove(input, given, sizeof given);
-    if (!tls_membership_proof(bufferevent_openssl_get_ssl(link->stream), links->secret,
-                              !link->dialled, expected) ||
-        sodium_memcmp(given, expected, sizeof given) != 0) {
+/* Reads on into `buffer`, and returns whether it is full. */
+static bool fill(struct link *link, uint8_t *buffer, size_t size) {
+    link->filled += tls_stream_read(link->stream, buffer + link->filled, size - link->filled);
+    if (link->filled < size)
+        return false;
+    link->filled = 0;
+    return true;
+}
+
+static void check_proof(struct link *link) {
+    uint8_t expected[PROOF_BYTES];
+    if (!tls_membership_proof(tls_stream_ssl(link->stream), link->links->secret, !link->dialled,
+                              expected) ||
+        sodium_memcmp(link->proof, expected, sizeof expected) != 0) {
         link_abort(link);
         return;
     }
@@ -155,18 +157,12 @@ static void link_open(struct link *link) {
     links->events->opened(links->context, link->id, &link->key);
 }
 
-struct frame_header {
-    uint8_t channel;
-    size_t size;
-};
+static uint8_t channel_of(const uint8_t header[static HEADER_BYTES]) {
+    return header[0];
+}
 
-/* False if it has not arrived yet. Leaves it in `input`. */
-static bool peek_header(struct evbuffer *input, struct frame_header *header) {
-    uint8_t bytes[HEADER_BYTES];
-    if (evbuffer_copyout(input, bytes, sizeof bytes) < HEADER_BYTES)
-        return false;
-    *header = (struct frame_header){bytes[0], (size_t)bytes[1] << 16 | bytes[2] << 8 | bytes[3]};
-    return true;
+static size_t size_of(const uint8_t header[static HEADER_BYTES]) {
+    return (size_t)header[1] << 16 | header[2] << 8 | header[3];
 }
 
 static void write_header(struct evbuffer *output, uint8_t channel, size_t size) {
@@ -186,8 +182,8 @@ static void send_hello(struct link *link) {
     struct wire wire = wire_writer(hello, sizeof hello);
     text_assign(features, sizeof features, protocol->features);
     hello_wire(&wire, features);
-    write_header(bufferevent_get_output(link->stream), protocol->number, wire.used);
-    bufferevent_write(link->stream, hello, wire.used);
+    write_header(tls_stream_output(link->stream), protocol->number, wire.used);
+    evbuffer_add(tls_stream_output(link->stream), hello, wire.used);
 }
 
 static void reject_malformed(struct link *link) {
@@ -195,27 +191,26 @@ static void reject_malformed(struct link *link) {
     link_abort(link);
 }
 
-static void read_hello(struct link *link, struct evbuffer *input) {
+/* Makes room for the frame's body, unless the header ends the link. */
+static void take_header(struct link *link) {
     struct links *links = link->links;
-    struct frame_header header;
-    if (!peek_header(input, &header))
-        return;
-    if (header.channel != links->protocol.number) {
+    uint8_t channel = channel_of(link->header);
+    size_t size = size_of(link->header);
+    bool is_hello = link->state == LINK_GREETING;
+    if (is_hello && channel != links->protocol.number) {
         link_close_gracefully(link); /* Not an abort: the other end has to get this end's hello. */
-        links->events->incompatible(links->context, &link->key, header.channel);
-        return;
-    }
-    uint8_t hello[HELLO_BYTES_MAX];
-    if (header.size > sizeof hello) {
+        links->events->incompatible(links->context, &link->key, channel);
+    } else if (size > (is_hello ? HELLO_BYTES_MAX : frame_bytes_max(channel))) {
         reject_malformed(link);
-        return;
+    } else {
+        link->body = g_malloc(MAX(size, 1));
     }
-    if (evbuffer_get_length(input) < HEADER_BYTES + header.size)
-        return;
-    evbuffer_drain(input, HEADER_BYTES);
-    evbuffer_remove(input, hello, header.size);
+}
+
+static void take_hello(struct link *link) {
+    g_autofree uint8_t *hello = g_steal_pointer(&link->body);
     char features[PROTOCOL_FEATURES_SIZE];
-    struct wire wire = wire_reader((struct bytes){hello, header.size});
+    struct wire wire = wire_reader((struct bytes){hello, size_of(link->header)});
     hello_wire(&wire, features);
     link->features = g_strdup(features);
     if (wire_complete(&wire))
@@ -224,53 +219,46 @@ static void read_hello(struct link *link, struct evbuffer *input) {
         reject_malformed(link);
 }
 
-/* False when there is no whole frame. */
-static bool read_frame(struct link *link, struct evbuffer *input) {
+static void free_body(const void *body, size_t size, void *unused) {
+    (void)size, (void)unused;
+    g_free((void *)body);
+}
+
+static void take_frame(struct link *link) {
     struct links *links = link->links;
-    struct frame_header header;
-    if (!peek_header(input, &header))
-        return false;
-    bool ok = header.size <= frame_bytes_max(header.channel);
-    if (ok && evbuffer_get_length(input) < HEADER_BYTES + header.size)
-        return false;
-    if (ok) {
-        evbuffer_drain(input, HEADER_BYTES);
-        evbuffer_remove_buffer(input, links->frame, header.size);
-        if (header.channel < CHANNEL_COUNT)
-            ok = links->events->frame(links->context, link->id, header.channel, links->frame);
-        else
-            links->counters.unknown_frames++;
-        evbuffer_drain(links->frame, header.size);
-    }
-    if (!ok)
+    uint8_t channel = channel_of(link->header);
+    size_t size = size_of(link->header);
+    if (size > 0)
+        evbuffer_add_reference(links->frame, g_steal_pointer(&link->body), size, free_body, NULL);
+    g_clear_pointer(&link->body, g_free);
+    if (channel >= CHANNEL_COUNT)
+        links->counters.unknown_frames++;
+    else if (!links->events->frame(links->context, link->id, channel, links->frame))
         reject_malformed(link);
-    return ok;
+    evbuffer_drain(links->frame, size);
 }
 
-static void on_readable(struct bufferevent *stream, void *owner) {
+static void on_readable(void *owner) {
     struct link *link = owner;
-    struct evbuffer *input = bufferevent_get_input(stream);
-    if (link->state == LINK_PROVING && evbuffer_get_length(input) >= PROOF_BYTES)
-        read_proof(link, input);
-    if (link->state == LINK_GREETING)
-        read_hello(link, input);
-    while (link->state == LINK_OPEN && read_frame(link, input))
-        continue;
-    if (link->state == LINK_CLOSING)
-        evbuffer_drain(input, evbuffer_get_length(input));
+    if (link->state == LINK_PROVING && fill(link, link->proof, sizeof link->proof))
+        check_proof(link);
+    while (link->state == LINK_GREETING || link->state == LINK_OPEN) {
+        if (!link->body && fill(link, link->header, sizeof link->header))
+            take_header(link);
+        if (!link->body || !fill(link, link->body, size_of(link->header)))
+            return;
+        (link->state == LINK_OPEN ? take_frame : take_hello)(link);
+    }
 }
 
-static void on_written(struct bufferevent *stream, void *owner) {
-    (void)stream;
-    struct link *link = owner;
-    if (link->state == LINK_OPEN)
+static void on_written(void *owner) {
+    const struct link *link = owner;
+    if (link->state == LINK_OPEN && tls_stream_queued(link->stream) <= FILES_QUEUE_BYTES)
         link->links->events->drained(link->links->context, link->id);
-    else if (link->state == LINK_CLOSING)
-        finish_writing(link);
 }
 
 static bool send_proof(struct link *link) {
-    SSL *ssl = bufferevent_openssl_get_ssl(link->stream);
+    SSL *ssl = tls_stream_ssl(link->stream);
     struct public_key key;
     uint8_t proof[PROOF_BYTES];
     if (!tls_peer_key(ssl, &key) || (link->dialled && !public_key_equal(&key, &link->key)) ||
@@ -278,17 +266,22 @@ static bool send_proof(struct link *link) {
         return false;
     link->key = key;
     link->state = LINK_PROVING;
-    bufferevent_write(link->stream, proof, sizeof proof);
+    evbuffer_add(tls_stream_output(link->stream), proof, sizeof proof);
     send_hello(link);
     return true;
 }
 
-static void on_event(struct bufferevent *stream, short what, void *owner) {
-    (void)stream;
-    struct link *link = owner;
-    if (!(what & BEV_EVENT_CONNECTED) || link->state != LINK_HANDSHAKING || !send_proof(link))
-        link_abort(link);
+static void on_connected(void *owner) {
+    if (!send_proof(owner))
+        link_abort(owner);
 }
+
+static void on_broken(void *owner) {
+    link_abort(owner);
+}
+
+static const struct tls_stream_events stream_events = {on_connected, on_readable, on_written,
+                                                       on_broken};
 
 static void tune_socket(int fd) {
     /* The kernel's queue is kept short, because a message cannot overtake file data there. The
@@ -297,7 +290,7 @@ static void tune_socket(int fd) {
         int level, name, value;
     } options[] = {
         {IPPROTO_TCP, TCP_NODELAY, 1},
-        {IPPROTO_TCP, TCP_NOTSENT_LOWAT, IO_BYTES},
+        {IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES},
         {SOL_SOCKET, SO_KEEPALIVE, 1},
         {IPPROTO_TCP, TCP_KEEPIDLE, SILENCE_S / 2},
         {IPPROTO_TCP, TCP_KEEPINTVL, SILENCE_S / 6},
@@ -318,15 +311,7 @@ static struct link *link_new(struct links *links, int fd, bool dialled) {
         return link;
     }
     tune_socket(fd);
-    link->stream = bufferevent_openssl_socket_new(links->base, fd, SSL_new(links->tls),
-                                                  dialled ? BUFFEREVENT_SSL_CONNECTING
-                                                          : BUFFEREVENT_SSL_ACCEPTING,
-                                                  BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
-    bufferevent_setcb(link->stream, on_readable, on_written, on_event, link);
-    bufferevent_setwatermark(link->stream, EV_WRITE, FILES_QUEUE_BYTES, 0);
-    bufferevent_set_max_single_read(link->stream, IO_BYTES);
-    bufferevent_set_max_single_write(link->stream, IO_BYTES);
-    bufferevent_enable(link->stream, EV_READ | EV_WRITE);
+    link->stream = tls_stream_new(links->base, links->tls, fd, dialled, &stream_events, link);
     alarm_set(&link->end, HANDSHAKE_US);
     return link;
 }
@@ -457,8 +442,8 @@ static struct evbuffer *start_frame(struct links *links, link_id id, enum channe
     struct link *link = find_open(links, id);
     if (!link)
         return NULL;
-    struct evbuffer *output = bufferevent_get_output(link->stream);
-    if (evbuffer_get_length(output) > LINK_QUEUE_BYTES_MAX) {
+    struct evbuffer *output = tls_stream_output(link->stream);
+    if (tls_stream_queued(link->stream) > LINK_QUEUE_BYTES_MAX) {
         link_abort(link);
         return NULL;
     }
@@ -501,7 +486,7 @@ void links_shut_down(struct links *links) {
 
 size_t links_queued(const struct links *links, link_id link) {
     struct link *found = find_open(links, link);
-    return found ? evbuffer_get_length(bufferevent_get_output(found->stream)) : 0;
+    return found ? tls_stream_queued(found->stream) : 0;
 }
 
 const struct public_key *links_key(const struct links *links, link_id link) {

@@ -1,4 +1,4 @@
-net_needs = [store, dht, dependency('libevent_openssl', include_type: 'system'), openssl]
+net_needs = [store, dht, event, openssl]
 net = declare_dependency(
   link_with: static_library(
     'net',
@@ -13,6 +13,7 @@ net = declare_dependency(
       'profile.c',
       'seeds.c',
       'tls.c',
+      'tls_stream.c',
       'version_notice.c',
     ),
     dependencies: net_needs,
