@@ -8,7 +8,7 @@
 #define PENALTY_ALONE_US SECOND_US
 #define ASK_AGAIN_US (2 * SECOND_US)
 #define FINDING_INPUTS_US (2 * MILLISECOND_US)
-/* How long a task is left for a seller that holds its input, beyond two runs. */
+/* How long a task waits for a seller that holds its input, beyond two runs. */
 #define HOLDER_PATIENCE_US (2 * SECOND_US)
 
 enum {
@@ -20,9 +20,8 @@ enum {
     BOOKMARKS_MAX = 4096,
     BIDDER_SEATS_MAX = 4096,
     RETURNS_MAX = 512, /* Each costs a row on disk. */
-    /* A job waits for its main inputs to be found only if they may be large, and that is quick. */
-    AWAITED_PACKAGE_BYTES_MIN = 1 << 20,
-    AWAITED_TASKS_MAX = 100000,
+    LARGE_PACKAGE_BYTES = 1 << 20,
+    AWAITED_TASKS_MAX = 100000, /* A longer job does not wait for its main inputs to be found. */
     SIBLING_JOBS_MAX = 16,
 };
 
@@ -35,6 +34,7 @@ struct grant_request {
     int64_t penalty_us, retry_us;
     struct kept_job *withheld; /* A job that the seller's bad reputation kept it from. */
     bool sent_list_cached;     /* Nothing more is granted until the seller asks again. */
+    bool job_awaits_slot;      /* One was passed over, as it has no seats to take ahead. */
     bool left_for_holder, takes_from_holders; /* In the present pick. */
 };
 
@@ -80,15 +80,33 @@ static bool is_resting(const struct kept_job *job, const struct job_score *score
 }
 
 static bool job_admits(struct grant_request *request, const struct kept_job *job) {
-    if (request->ahead && job->call->terms.task_count > 1 && job->locality == NULL &&
-        (job->successes == 0 || job->mean_run_us > AHEAD_RUN_MAX_US))
-        return false;
     const struct job_score *score = kept_job_find_score(job, &request->session->key);
     if (score != NULL && (score->results_without_room > 0 || is_resting(job, score))) {
         suggest_retry(request, ASK_AGAIN_US);
         return false;
     }
     return !kept_job_bars(job, &request->session->key, &request->session->bidder->id);
+}
+
+/* A job of one task has all its inputs to itself. */
+static bool has_own_inputs(const struct kept_job *job) {
+    const struct terms *terms = &job->call->terms;
+    return job->locality != NULL ||
+           (terms->task_count == 1 && terms->package_bytes >= LARGE_PACKAGE_BYTES &&
+            kept_job_context(job)->settings->next_seat);
+}
+
+/* A seller that always prefetches never has a free slot. So prefetching must not overtake a job
+ * that can only be run from a free slot. */
+static bool suits_request(struct grant_request *request, const struct kept_job *job) {
+    if (!request->ahead)
+        return true;
+    if (has_own_inputs(job))
+        return !request->job_awaits_slot;
+    bool is_short = job->call->terms.task_count == 1 ||
+                    (job->successes > 0 && job->mean_run_us <= AHEAD_RUN_MAX_US);
+    request->job_awaits_slot |= !is_short;
+    return is_short;
 }
 
 /* Two distrusted sellers on one task could form its quorum. */
@@ -112,7 +130,7 @@ static bool would_collude(struct grant_request *request, const struct kept_task 
 static bool knows_inputs(struct grant_request *request, const struct kept_job *job) {
     const struct terms *terms = &job->call->terms;
     struct session *session = request->session;
-    if (job->finding_inputs.ticket != 0 && terms->package_bytes >= AWAITED_PACKAGE_BYTES_MIN &&
+    if (job->finding_inputs.ticket != 0 && terms->package_bytes >= LARGE_PACKAGE_BYTES &&
         terms->task_count <= AWAITED_TASKS_MAX) {
         suggest_retry(request, FINDING_INPUTS_US + (kept_job_now(job) - job->opened_us) / 4);
         return false;
@@ -126,22 +144,29 @@ static bool knows_inputs(struct grant_request *request, const struct kept_job *j
     return !request->sent_list_cached;
 }
 
-/* A task whose input another seller holds is left for that one, unless this seller has nothing else
- * to run or the holder is long in coming. Near a job's end it is never taken ahead. */
+/* A task whose input another seller holds is left for that one, unless the holder is long in coming
+ * or this seller has nothing else to run. Near a job's end, that takes a free slot. */
 static bool is_left_for_holder(struct grant_request *request, const struct kept_job *job,
                                int64_t free_since_us) {
-    if (request->ahead && job->fresh_tasks <= job->kind->taken_seats)
-        return true;
-    bool left = !request->takes_from_holders &&
+    bool needs_it = request->takes_from_holders &&
+                    !(request->ahead && job->fresh_tasks <= job->kind->taken_seats);
+    bool left = !needs_it &&
                 kept_job_now(job) - free_since_us < HOLDER_PATIENCE_US + 2 * job->longest_run_us;
     request->left_for_holder |= left;
     return left;
 }
 
+/* A recalled task is kept for a while for the free slot that it was recalled for. */
+static bool is_recalled(const struct grant_request *request, const struct kept_task *task) {
+    return request->ahead && task->recalled &&
+           (public_key_equal(&task->recalled_from, &request->session->key) ||
+            kept_job_now(task->job) - task->wanting_us < HOLDER_PATIENCE_US);
+}
+
 static bool task_admits(struct grant_request *request, const struct kept_task *task) {
-    return !(request->ahead && (task->recalled || task->overdue > 0)) &&
-           job_admits(request, task->job) && kept_task_admits(task, &request->session->key) &&
-           !would_collude(request, task) && uncontested(request, task->job, task->wanting_us) &&
+    return !is_recalled(request, task) && job_admits(request, task->job) &&
+           kept_task_admits(task, &request->session->key) && !would_collude(request, task) &&
+           uncontested(request, task->job, task->wanting_us) && suits_request(request, task->job) &&
            knows_inputs(request, task->job);
 }
 
@@ -197,7 +222,7 @@ static uint32_t next_fresh(struct grant_request *request, struct kept_job *job) 
 static struct kept_task *start_fresh(struct grant_request *request, struct kept_job *job) {
     if (job->fresh_tasks == 0 || is_far_ahead_of_others(request, job) ||
         !job_admits(request, job) || !uncontested(request, job, job->opened_us) ||
-        !knows_inputs(request, job))
+        !suits_request(request, job) || !knows_inputs(request, job))
         return NULL;
     uint32_t index = next_fresh(request, job);
     if (index == NO_TASK)
@@ -323,11 +348,11 @@ static void grant(struct grant_request *request, struct kept_task *task) {
     };
     struct seat *seat = kept_task_add_seat(task, &row);
     seat->ahead = request->ahead;
-    seat->own_inputs = job->locality != NULL;
+    seat->own_inputs = has_own_inputs(job);
     seat_confirm(seat, request->session);
     seat_set_recallable(seat, seat->ahead);
     job->granted_us = kept_job_now(job);
-    if (seat->own_inputs)
+    if (job->locality != NULL)
         note_holder(task, &row.seller);
     seat_save(seat);
     send_grant(request, seat, task->level + 1);
@@ -348,6 +373,32 @@ static uint32_t grant_at(struct grant_request *request, uint32_t level, uint32_t
     return granted;
 }
 
+static void send_recall(struct seat *seat) {
+    if (seat->own_inputs) {
+        seat->task->recalled = true;
+        seat->task->recalled_from = seat->row.seller;
+        seat->held_since_us = kept_job_now(seat->job);
+    }
+    seat_set_recallable(seat, false);
+    seat_tell(seat, (struct message){.type = MESSAGE_RECALL});
+}
+
+/* A job's last tasks must not wait behind a long run while later jobs keep the other sellers busy.
+ */
+static void recall_overtaken(const struct grant_request *request) {
+    const struct kind *kind = request->kind;
+    int64_t before_us =
+        env_now(request->jobs->context->env) - HOLDER_PATIENCE_US - 2 * kind->mean_run_us;
+    GList *node = kind->mean_run_us > 0 && kind->fresh.length > 0 ? kind->prefetching.head : NULL;
+    for (uint32_t tried = 0; node != NULL && tried < SCAN_MAX; tried++) {
+        struct seat *seat = members_step(&node);
+        if (seat->held_since_us > before_us)
+            return;
+        if (seat->job->fresh_tasks == 0 && seat->bidder != request->session->bidder)
+            send_recall(seat);
+    }
+}
+
 /* Asks busy sellers for the seats that they would start last. Returns how many it asked for. */
 static uint32_t recall(struct grant_request *request, const GQueue *seats, uint32_t count) {
     uint32_t recalled = 0, tried = 0;
@@ -358,12 +409,7 @@ static uint32_t recall(struct grant_request *request, const GQueue *seats, uint3
         if (seat->bidder == request->session->bidder || !job_admits(request, seat->job) ||
             !kept_task_admits(seat->task, &request->session->key))
             continue;
-        if (seat->own_inputs) {
-            seat->task->recalled = true;
-            seat->held_since_us = kept_job_now(seat->job);
-        }
-        seat_set_recallable(seat, false);
-        seat_tell(seat, (struct message){.type = MESSAGE_RECALL});
+        send_recall(seat);
         recalled++;
     }
     return recalled;
@@ -377,6 +423,7 @@ static void serve(struct grant_request *request, const struct want *want) {
     request->penalty_us = bidder_penalty_us(request->session->bidder);
     if (request->penalty_us > 0 && !bidders_include_trusted(request->jobs->bidders))
         request->penalty_us = PENALTY_ALONE_US;
+    recall_overtaken(request);
     uint32_t left = want->now - grant_at(request, 0, want->now);
     if (left == 0) {
         request->ahead = true;

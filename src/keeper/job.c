@@ -242,6 +242,8 @@ void kept_job_note_success(struct kept_job *job, const struct public_key *seller
     job->successes++;
     job->mean_run_us += (run_us - job->mean_run_us) / (int64_t)MIN(job->successes, 16);
     job->longest_run_us = MAX(job->longest_run_us, run_us);
+    int64_t *kind_mean_us = &job->kind->mean_run_us;
+    *kind_mean_us += (run_us - *kind_mean_us) / (*kind_mean_us == 0 ? 1 : 16);
     struct job_score *score = kept_job_score(job, seller);
     score->successes++;
     score->failures_in_a_row = 0;

@@ -17,6 +17,7 @@ struct kind {
     GQueue ahead, prefetching;
     uint64_t free_seats;
     uint32_t taken_seats;  /* Seats that a seller is thought to be working on. */
+    int64_t mean_run_us;   /* Of its jobs' latest successes; 0 before the first. */
     uint64_t news;         /* What `kinds.news` was when seats last came free here. */
     int64_t answered_us;   /* When a seat was last taken, or no first seat was free. */
     bool has_unlisted_job; /* A job has come since the kind last asked for a listing. */

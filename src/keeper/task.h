@@ -13,9 +13,10 @@ struct kept_task {
     uint32_t runners; /* Live seats, with all first seats counted as one. */
     bool running;
     bool may_retry;     /* A seller that has failed it may try again. */
-    bool recalled;      /* It is not granted ahead again. */
     uint32_t overdue;   /* Seats that lapsed for being too slow. Set by leases.c. */
     int64_t wanting_us; /* Since when it has had this free seat. */
+    bool recalled;      /* From a seller that prefetched it. Set by grant.c, as is the next. */
+    struct public_key recalled_from;
 
     struct timer patience; /* Ends the wait for another seller. */
     enum wait_cause waiting;

@@ -83,7 +83,7 @@ struct want {
 struct grant {
     uint32_t rank; /* The task's runners, counting this one; 1 for every first seat. */
     bool ahead;
-    /* The job's tasks differ in their inputs. Such a seat is worth taking ahead, to fetch them
+    /* The task has large inputs of its own. Such a seat is worth taking ahead, to fetch them
      * early, and it is then held until it starts or is recalled. */
     bool own_inputs;
     uint32_t epoch;

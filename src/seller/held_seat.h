@@ -44,7 +44,7 @@ struct held_seat {
     bool stopped;     /* Its run has been told to stop. */
     bool saved;       /* It has a claim's row, finished or not. */
     int64_t since_us; /* In this stage. A seat that is stopping keeps the start of its run. */
-    int64_t expected_run_us; /* From the advert; 0 if unknown. Set by request.c. */
+    int64_t expected_run_us; /* 0 if unknown. Set by request.c. */
     struct pending_op run;
     struct pending_op prefetching;
     ticket prefetch; /* Not 0 from the start of a prefetch until the run has its inputs. */

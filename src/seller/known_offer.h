@@ -32,6 +32,7 @@ struct known_offer {
     const struct call *call;
     uint32_t epoch;  /* That the buyer signed for `call`. An advert's is not signed by the buyer. */
     bool none_ahead; /* The keeper gave no seats ahead when last asked. */
+    bool own_inputs; /* As in its last grant. Set by request.c. */
     /* It gave none at all. The offer is kept for a while, so that its stale copies in the DHT are
      * not taken for news. */
     bool refused;

@@ -71,7 +71,7 @@ static void start_queued(struct slot_plan *plan) {
 static bool is_kept_for_prefetch(const struct slot_plan *plan, const struct known_offer *offer) {
     const struct keeper_connection *connection =
         connection_find(plan->offers->connections, &offer->keeper);
-    return !offer->refused && connection != NULL && connection->own_inputs &&
+    return !offer->refused && offer->own_inputs && connection != NULL &&
            connection_is_needed(connection);
 }
 
@@ -215,18 +215,18 @@ static void prefetch_queued(const struct slot_plan *plan) {
     }
 }
 
-/* One for each run that should end soon, or a single one while the runs' lengths are unknown. */
+/* One for each run that should end soon, or a single one while an array's run time is unknown. */
 static uint32_t seats_to_prefetch(const struct slot_plan *plan, const struct known_offer *offer) {
     const struct keeper_connection *connection =
         connection_find(plan->offers->connections, &offer->keeper);
-    if (connection == NULL || !connection->own_inputs || offer->advert.fewest_runners > 0 ||
+    if (connection == NULL || !offer->own_inputs || offer->advert.fewest_runners > 0 ||
         plan->settings->brokers || has_run_without_inputs(plan->seats))
         return 0;
     int64_t lead_us = PREFETCH_LEAD_US + 2 * connection->longest_fetch_us;
     uint32_t ending = 0, unknown = 0;
     EACH_MEMBER (const struct held_seat, seat, &plan->seats->running) {
         if (seat->expected_run_us == 0)
-            unknown = 1;
+            unknown |= seat->call->terms.task_count > 1;
         else if (!context_wait_until(plan->context,
                                      seat->since_us + seat->expected_run_us - lead_us))
             ending++;

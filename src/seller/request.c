@@ -67,7 +67,9 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
     }
     known->request.granted++;
     struct held_seat *seat = held_seat_new(seats, connection, connection->last_granted, message);
-    seat->expected_run_us = known->advert.mean_run_us;
+    known->own_inputs = seat->own_inputs;
+    bool has_no_figure = known->advert.mean_run_us == 0 && seat->call->terms.task_count == 1;
+    seat->expected_run_us = has_no_figure ? connection->mean_run_us : known->advert.mean_run_us;
     return known->request.for_yield ? seat : NULL;
 }
 

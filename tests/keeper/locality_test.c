@@ -164,7 +164,7 @@ static void test_inputs_are_fetched_near_the_end_of_long_runs(void **state) {
 static void overrun_task_0(struct testbed *bed, struct node *node,
                            const struct run_request *request, struct run_plan *plan) {
     (void)bed, (void)node;
-    if (request->task == 0 && request->call->terms.package_bytes > 0)
+    if (request->task == 0 && request->call->terms.task_count == 2)
         plan->length_us = 10 * MINUTE_US;
 }
 
@@ -215,6 +215,46 @@ static void test_a_task_fetched_early_gives_way_to_another_buyer(void **state) {
                 testbed_progress(bed, BUYER, &job).ended_wall_us);
 }
 
+static void test_the_last_task_of_a_job_is_not_left_behind_for_a_later_job(void **state) {
+    struct testbed *bed = market(state, 2, by_task);
+    struct id job = hold_behind_a_long_run(bed);
+    testbed_submit(bed, BUYER, BUYER, tasks_of(200, SECOND_US));
+    node_start(&bed->nodes[FIRST_SELLER + 1]);
+    assert_within(bed, 20 * SECOND_US, testbed_progress(bed, BUYER, &job).succeeded == 1);
+}
+
+static void check_takes_turns(struct testbed *bed, struct terms other) {
+    testbed_start(bed);
+    testbed_submit(bed, BUYER, BUYER, tasks_of(100, 2 * MINUTE_US));
+    testbed_wait(bed, 9 * MINUTE_US);
+    other.task_count = 3;
+    other.estimate_us = 2 * MINUTE_US;
+    struct id job = testbed_submit(bed, BUYER, BUYER, other);
+    assert_ends(bed, 17 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
+static void test_prefetching_takes_turns_with_a_job_of_the_same_kind(void **state) {
+    check_takes_turns(market(state, 1, by_task), (struct terms){0});
+}
+
+static void test_prefetching_takes_turns_with_a_job_of_another_kind(void **state) {
+    check_takes_turns(market(state, 1, by_task), (struct terms){.retries = 1, .mac = 2});
+}
+
+static size_t by_job(const struct call *call, uint32_t task, struct task_input *inputs) {
+    (void)task;
+    return file_and_script(call->terms.name[0], inputs);
+}
+
+static void test_a_queue_of_one_task_jobs_is_prefetched(void **state) {
+    struct testbed *bed = market(state, 1, by_job);
+    testbed_start(bed);
+    struct terms terms = tasks_of(1, 2 * FETCH_US);
+    for (terms.name[0] = 'a'; terms.name[0] < 'a' + 19; terms.name[0]++)
+        testbed_submit(bed, BUYER, BUYER, terms);
+    assert_true(seconds_to_run(bed, BUYER, terms) < 40 + 3);
+}
+
 static size_t list_every_file(void *context, const struct public_key *buyer, uint8_t *keys,
                               size_t capacity) {
     const struct node *node = context;
@@ -247,6 +287,10 @@ int main(void) {
         STORY(test_a_seller_that_joins_gets_the_task_that_waits_behind_a_long_run),
         STORY(test_a_recall_that_gets_no_answer_delays_its_task_by_seconds),
         STORY(test_a_task_fetched_early_gives_way_to_another_buyer),
+        STORY(test_the_last_task_of_a_job_is_not_left_behind_for_a_later_job),
+        STORY(test_prefetching_takes_turns_with_a_job_of_the_same_kind),
+        STORY(test_prefetching_takes_turns_with_a_job_of_another_kind),
+        STORY(test_a_queue_of_one_task_jobs_is_prefetched),
         STORY(test_false_claims_cost_only_transfers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
