@@ -11,6 +11,7 @@ struct download {
     struct cached_blob *cached;
     const struct call *call;
     uint32_t task;
+    int64_t started_us;
     struct fetch_request request;
     struct fetch *fetch;
     enum download_phase phase;
@@ -161,6 +162,13 @@ static void clear_download(struct operation *operation) {
 static const struct operation_kind download_kind = {sizeof(struct download), advance_download,
                                                     clear_download};
 
+int64_t downloads_oldest_us(const struct node *node) {
+    for (const GList *at = node->operations.head; at; at = at->next)
+        if (((const struct operation *)at->data)->kind == &download_kind)
+            return ((const struct download *)at->data)->started_us;
+    return NEVER_US;
+}
+
 static void start_download(struct node *node, const struct run_request *run,
                            struct fetch_request request) {
     struct download *download = operation_new(node, &download_kind, 0, NEVER_US);
@@ -168,6 +176,7 @@ static void start_download(struct node *node, const struct run_request *run,
     download->cached->download = download;
     download->call = call_ref(run->call);
     download->task = run->task;
+    download->started_us = node_now(node);
     download->request = request;
     if (request.kind == FETCH_URL)
         request.blob.size = 0;

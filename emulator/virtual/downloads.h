@@ -5,6 +5,9 @@
 
 extern const struct swarm_driver downloads_driver;
 
+/* When the oldest of the node's downloads began; NEVER_US if it has none. */
+int64_t downloads_oldest_us(const struct node *node);
+
 struct run_inputs;
 
 /* Starts to fetch what the node lacks of the inputs of a run, and makes `waiter` due whenever one

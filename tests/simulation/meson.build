@@ -1,8 +1,16 @@
 testbed = declare_dependency(
-  link_with: static_library('testbed', files('audit.c', 'testbed.c'), dependencies: emulator_virtual),
+  link_with: static_library(
+    'testbed',
+    files('audit.c', 'input_audit.c', 'testbed.c'),
+    dependencies: emulator_virtual,
+  ),
   dependencies: emulator_virtual,
 )
-unit_tests += {'simulation/driver': [testbed], 'simulation/queueing': [emulator_schedulers]}
+unit_tests += {
+  'simulation/driver': [testbed],
+  'simulation/queueing': [emulator_schedulers],
+  'simulation/swarm': [testbed],
+}
 
 simulate = executable('simulate', 'simulate.c', 'encounters.c', 'tampering.c', dependencies: testbed)
 test('simulation/faults', simulate, args: ['200'], timeout: 180, suite: 'unit')

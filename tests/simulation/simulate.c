@@ -11,6 +11,8 @@
 
 #define HEALING_US (2 * HOUR_US)
 #define SILENCE_TOLD_US (20 * SECOND_US)
+/* Once all is healed, a fetch may still wait for a dead link to close, and then for its bytes. */
+#define FETCH_MAX_US (5 * MINUTE_US)
 #define NO_LIAR UINT32_MAX
 enum { SELLERS_MIN = 4, JOBS_MAX = 6, STEPS = 60, REPLAY_EVERY = 20, FAILING_CODE = 3 };
 
@@ -50,10 +52,12 @@ static bool has_failing_task(const struct terms *terms) {
     return terms->name[0] != '\0';
 }
 
-/* In half of the jobs each task also reads one of a few files, which its buyer's jobs share. */
+/* All tasks of a job read one input, which in a quarter of the jobs comes from a URL. In half of
+ * the jobs each task also reads one of a few files, which its buyer's jobs share. */
 static size_t inputs_of(const struct call *call, uint32_t task, struct task_input *inputs) {
     const struct terms *terms = &call->terms;
-    inputs[0] = (struct task_input){.blob = {terms->package, MAX(terms->package_bytes, 1)}};
+    inputs[0] = (struct task_input){.blob = {terms->package, MAX(terms->package_bytes, 1)},
+                                    .from_url = terms->package.bytes[2] % 4 == 0};
     uint8_t file = task % (1 + terms->package.bytes[1] % 8);
     inputs[1] = (struct task_input){.blob.size = UINT64_C(4000) << file};
     memcpy(inputs[1].blob.id.bytes, &call->buyer, 7);
@@ -109,6 +113,7 @@ static void draw_market(struct trial *trial, uint64_t seed) {
         node->bytes_per_s = 1e6;
         node->skew_us = below(trial, 12 * HOUR_US) - 6 * HOUR_US;
         node->behind_nat = (i >= FIRST_SELLER || i == OTHER_BUYER) && one_in(trial, 4);
+        bed->members[i].settings.swarm.uploads = !one_in(trial, 6);
         if (i >= FIRST_SELLER || (one_in(trial, 4) && !(i == KEEPER && trial->restores)))
             testbed_set_slots(bed, i, 1 + below(trial, 3));
     }
@@ -126,7 +131,7 @@ static struct terms draw_terms(struct trial *trial) {
         .reward = 1 + below(trial, 5),
         .retries = below(trial, 3),
         .estimate_us = any_scale(trial, MINUTE_US),
-        .package_bytes = any_scale(trial, 1000000),
+        .package_bytes = any_scale(trial, 1000000) + (one_in(trial, 2) ? CHUNK_BYTES_MIN : 0),
     };
     if (terms.award == AWARD_QUORUM || (terms.award == AWARD_FIRST && one_in(trial, 4)))
         terms.award_count = 2;
@@ -272,6 +277,12 @@ static void fill_disk(struct trial *trial) {
     trial->bed->nodes[below(trial, FIRST_SELLER)].disk_full = one_in(trial, 3);
 }
 
+/* Healing does not undo this. */
+static void spoil_source(struct trial *trial) {
+    struct member *member = &trial->bed->members[below(trial, trial->bed->count)];
+    member->serving = one_in(trial, 2) ? SERVES_WRONG : SERVES_NOTHING;
+}
+
 static void back_up_or_restore(struct trial *trial) {
     if (trial->restores && (!trial->bed->members[KEEPER].backup || one_in(trial, 3)))
         testbed_back_up(trial->bed, KEEPER);
@@ -299,6 +310,7 @@ static void (*const actions[])(struct trial *trial) = {
     change_mind,
     take_back,
     fill_disk,
+    spoil_source,
     back_up_or_restore,
     back_up_or_restore,
 };
@@ -330,6 +342,7 @@ static void step(struct trial *trial) {
     check_silences(trial);
     testbed_wait(trial->bed, any_scale(trial, MINUTE_US));
     check_silences(trial);
+    input_audit_probe(trial->bed->input_audit);
 }
 
 static void heal(struct trial *trial) {
@@ -378,12 +391,17 @@ static const char *unfinished(const struct trial *trial) {
             !audit_was_revived(bed->audit, &book->job.id))
             return "a keeper cannot clear a job that its buyer has collected";
     }
-    return audit_unfinished_business(bed->audit);
+    const char *business = audit_unfinished_business(bed->audit);
+    if (!business && input_audit_probe(bed->input_audit) > 0)
+        return "a seller would still serve one whose seat has ended";
+    return business;
 }
 
 static void await_rest(struct trial *trial) {
     struct testbed *bed = trial->bed;
-    for (int64_t end_us = bed->events.now_us + HEALING_US; bed->events.now_us < end_us;) {
+    for (int64_t healed_us = bed->events.now_us; bed->events.now_us < healed_us + HEALING_US;) {
+        if (bed->events.now_us - FETCH_MAX_US > healed_us)
+            input_audit_expect_none_since(bed->input_audit, bed->events.now_us - FETCH_MAX_US);
         take_back_refused(trial);
         if (testbed_until(bed, !unfinished(trial), MINUTE_US) || audit_failure(bed->audit))
             return;

@@ -64,6 +64,7 @@ static void run_starting(void *owner, struct node *node, const struct run_reques
     };
     if (bed->adjust_run)
         bed->adjust_run(bed, node, request, plan);
+    input_audit_run_starting(bed->input_audit, node, request);
     member->started++;
     if (++member->running > member->settings.seller.slots)
         audit_fail(bed->audit, "node %u has more runs than slots", node->index);
@@ -115,8 +116,10 @@ static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes mess
     for (size_t i = 0; i < G_N_ELEMENTS(facts); i++)
         bed->trace = random_branch((struct random){bed->trace}, facts[i]).state;
     bed->messages++;
-    if (on_link)
+    if (on_link) {
         bed->heard_us[(size_t)to * bed->count + from] = bed->events.now_us;
+        input_audit_delivered(bed->input_audit, to, message);
+    }
     struct message decoded;
     if (bed->verbose && on_link && message_decode(message, &decoded))
         narrate(bed, to, "gets message %d from %u about %04x run %u", decoded.type, from,
@@ -156,6 +159,28 @@ static void job_cleared(void *owner, struct node *node, const struct id *job) {
     audit_job_cleared(((struct testbed *)owner)->audit, node, job);
 }
 
+static enum serving serving(void *owner, const struct node *source, const struct node *asker,
+                            const struct call *call) {
+    struct testbed *bed = owner;
+    input_audit_serving(bed->input_audit, source, asker, &call->id);
+    narrate(bed, source->index, "serves node %u for %04x", asker->index, short_id(&call->id));
+    return bed->members[source->index].serving;
+}
+
+static void bytes_moved(void *owner, const struct call *call, enum traffic_kind kind,
+                        double bytes) {
+    (void)call;
+    ((struct testbed *)owner)->moved_bytes[kind] += bytes;
+}
+
+static void fetched(void *owner, struct node *node, const struct fetched_input *input) {
+    struct testbed *bed = owner;
+    bed->url_downloads += input->from_server;
+    input_audit_fetched(bed->input_audit, node, input);
+    narrate(bed, node->index, "has input %04x of %04x", short_id(&input->blob.id),
+            short_id(&input->call->id));
+}
+
 static const struct testnet_hooks hooks = {
     .latency_us = latency_us,
     .inputs_of = inputs_of,
@@ -167,6 +192,9 @@ static const struct testnet_hooks hooks = {
     .stopping = stopping,
     .collected = collected,
     .job_cleared = job_cleared,
+    .serving = serving,
+    .bytes_moved = bytes_moved,
+    .fetched = fetched,
 };
 
 struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t seed) {
@@ -179,6 +207,7 @@ struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t se
     bed->testnet = testnet_new(&bed->events, &settings, &hooks, bed);
     bed->nodes = bed->testnet->nodes;
     bed->audit = audit_new(bed->testnet);
+    bed->input_audit = input_audit_new(bed->testnet, bed->audit);
     bed->members = g_new(struct member, bed->count);
     bed->heard_us = g_new0(int64_t, (size_t)bed->count * bed->count);
     for (uint32_t i = 0; i < bed->count; i++) {
@@ -199,6 +228,7 @@ void testbed_free(struct testbed *bed) {
         disk_free(bed->members[i].backup);
     }
     testnet_free(bed->testnet);
+    input_audit_free(bed->input_audit);
     audit_free(bed->audit);
     events_clear(&bed->events);
     g_free(bed->members);

@@ -1,7 +1,7 @@
 /* A small market in virtual time, audited after every event. */
 #pragma once
 
-#include "tests/simulation/audit.h"
+#include "tests/simulation/input_audit.h"
 
 /* The first nodes sell nothing. KEEPER founds the market and keeps jobs for others. */
 enum { KEEPER, BUYER, OTHER_BUYER, FIRST_SELLER };
@@ -18,6 +18,7 @@ struct machine_script {
 struct member {
     struct peer_settings settings;
     struct machine_script script;
+    enum serving serving;                /* What it gives to other sellers. */
     uint32_t running, started, finished; /* Runs. */
     struct disk *backup;
 };
@@ -26,6 +27,7 @@ struct testbed {
     struct events events;
     struct testnet *testnet;
     struct audit *audit;
+    struct input_audit *input_audit;
     struct node *nodes;
     struct member *members; /* Beside `nodes`. */
     uint32_t count;
@@ -34,7 +36,9 @@ struct testbed {
     uint64_t trace;    /* A digest of every message, and when and where it arrived. */
     uint64_t messages; /* Delivered. */
     uint64_t turns;    /* Events that peers have handled. */
-    bool verbose;      /* Prints messages, runs and commits. */
+    double moved_bytes[TRAFFIC_KINDS];
+    uint32_t url_downloads;
+    bool verbose; /* Prints messages, runs and commits. */
 
     /* Each may be NULL. */
     void (*adjust_run)(struct testbed *bed, struct node *node, const struct run_request *request,
