@@ -311,12 +311,6 @@ struct result rig_run(struct rig *rig, int node, const struct call *call, uint32
     return result;
 }
 
-struct collecting {
-    bool done;
-    enum collect_status status;
-    struct id *digest;
-};
-
 static void on_collected(void *owner, ticket number, enum collect_status status,
                          const struct id *digest) {
     struct collecting *collecting = owner;
@@ -327,16 +321,21 @@ static void on_collected(void *owner, ticket number, enum collect_status status,
         *collecting->digest = *digest;
 }
 
-enum collect_status rig_collect(struct rig *rig, int node, int from, const struct call *call,
-                                const struct result *result, struct id *digest) {
+void rig_start_collect(struct rig *rig, int node, int from, const struct call *call,
+                       const struct result *result, struct collecting *collecting) {
     enum collect_kind kind = !result          ? COLLECT_PACKAGE
                              : from == KEEPER ? COLLECT_COPY
                                               : COLLECT_RESULT;
-    struct collecting collecting = {.digest = digest};
     files_collect(rig->nodes[node].files, 7,
                   &(struct collect_request){kind, LINK_TO(from), call, 0, result}, NULL,
-                  on_collected, &collecting);
-    assert_false(collecting.done);
+                  on_collected, collecting);
+    assert_false(collecting->done);
+}
+
+enum collect_status rig_collect(struct rig *rig, int node, int from, const struct call *call,
+                                const struct result *result, struct id *digest) {
+    struct collecting collecting = {.digest = digest};
+    rig_start_collect(rig, node, from, call, result, &collecting);
     rig_wait(rig, &collecting.done);
     return collecting.status;
 }

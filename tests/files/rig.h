@@ -86,7 +86,15 @@ struct result rig_run(struct rig *rig, int node, const struct call *call, uint32
                       const char *script);
 enum { RIG_OUTPUT_BYTES_MAX = 16 << 20 };
 
+struct collecting {
+    bool done;
+    enum collect_status status;
+    struct id *digest;
+};
+
 /* A NULL `result` collects the package. `digest` may be NULL. */
+void rig_start_collect(struct rig *rig, int node, int from, const struct call *call,
+                       const struct result *result, struct collecting *collecting);
 enum collect_status rig_collect(struct rig *rig, int node, int from, const struct call *call,
                                 const struct result *result, struct id *digest);
 /* The buyer writes task "1" into the folder at `path`. */

@@ -49,6 +49,9 @@ later_peer = executable(
   link_args: wrap_arguments,
 )
 
+programs += executable('souk-test-ask', 'ask_for_chunk.c', dependencies: net)
+test_env.prepend('PATH', meson.current_build_dir())
+
 foreach name : system_tests
   test(
     'system/' + name,

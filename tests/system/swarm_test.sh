@@ -120,6 +120,25 @@ test_a_job_ends_rightly_when_a_third_of_its_sellers_are_killed_in_mid_transfer()
     job_has "$job" '.state == "succeeded"' >/dev/null
 }
 
+# ask_seller1 PEER: for the first chunk of the job's input.
+ask_seller1() {
+    local address
+    address=$(<"$scratch/homes/seller1.address")
+    souk-test-ask "$(home_of "$1")" "$(home_of seller1)" "${address##*:}" \
+        "$(souk status "$job" --json | jq -r .id)" "$sum" "$(stat -c %s data)"
+}
+
+test_a_member_without_a_seat_gets_no_byte_from_a_seller() {
+    start_gated_market 2
+    start_peer idler
+    make_data 4
+    submit_gated 2
+    await_inputs 2
+    assert_equal "$(ask_seller1 idler)" 'refused 0'
+    assert_equal "$(ask_seller1 buyer)" 'answered 65536' # So the request itself is good.
+    finish_job
+}
+
 test_a_url_with_a_hash_is_downloaded_once() {
     start_gated_market 4 --allow-url 127.0.0.1
     make_data 8

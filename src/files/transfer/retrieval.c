@@ -28,6 +28,7 @@ struct retriever {
 struct collected_blob {
     struct blob_key key;
     unsigned retrievals;
+    bool looked_for, found; /* In the store, as when another retrieval has brought it. */
 };
 
 struct needed_file {
@@ -90,8 +91,13 @@ void retriever_free(struct retriever *retriever) {
     g_free(retriever);
 }
 
-bool retriever_collects(const struct retriever *retriever, const struct blob_key *key) {
-    return g_tree_lookup(retriever->collected, key) != NULL;
+bool retriever_collects(struct retriever *retriever, const struct blob_key *key) {
+    struct collected_blob *collected = g_tree_lookup(retriever->collected, key);
+    if (collected && !collected->looked_for) {
+        collected->looked_for = true;
+        collected->found |= blobs_find(retriever->blobs, key, &(uint64_t){0}) >= 0;
+    }
+    return collected && !collected->found;
 }
 
 void retriever_watch_collecting(struct retriever *retriever, void (*on_change)(void *owner),
@@ -177,6 +183,8 @@ static void accept_file(struct needed_file *file, uint64_t size, const struct id
         files_fail(&file->retrieval->error, FILES_ERROR_INVALID, "a file's size is misstated");
     file->blob.size = size;
     file->digest = *digest;
+    if (file->collected)
+        file->collected->found = true;
     end_collecting(file);
     if (is_shared(file) && !env->closing && (file->url || chunk_count(size) > 1)) {
         struct fetch_request request = request_for(file);

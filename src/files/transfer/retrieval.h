@@ -15,8 +15,8 @@ struct retriever *retriever_new(struct files_environment *env, struct blobs *blo
                                 struct downloader *downloader);
 void retriever_free(struct retriever *retriever);
 
-/* Whether a retrieval that is `to_keep` has been started for this blob and still lacks it. */
-bool retriever_collects(const struct retriever *retriever, const struct blob_key *key);
+/* Whether a retrieval that is `to_keep` has been started for this blob, which is not yet here. */
+bool retriever_collects(struct retriever *retriever, const struct blob_key *key);
 /* `on_change` is called when more of such a blob has come, or it is no longer being collected. It
  * must not call back. NULL removes it. */
 void retriever_watch_collecting(struct retriever *retriever, void (*on_change)(void *owner),
