@@ -7,6 +7,7 @@
 #include <event2/event.h>
 #include <fcntl.h>
 #include <locale.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -156,10 +157,18 @@ static int run(struct peer_process *process) {
     return ok ? EXIT_SUCCESS : report_error(error);
 }
 
+/* By default the buffers of a transfer go back to the kernel as they are freed, and each new one
+ * costs a page fault for every 4 KiB. */
+static void keep_freed_buffers(void) {
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
 int main(int count, char **arguments) {
     (void)count;
     setlocale(LC_CTYPE, "");
     g_set_prgname("souk up");
+    keep_freed_buffers();
     struct peer_process process = {0};
     g_autoptr(GError) error = NULL;
     int status = EXIT_SUCCESS;
