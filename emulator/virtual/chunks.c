@@ -1,5 +1,6 @@
 #include "emulator/virtual/chunks.h"
 
+#include "emulator/virtual/arrivals.h"
 #include "emulator/virtual/cache.h"
 #include "emulator/virtual/links.h"
 #include "emulator/virtual/transfer.h"
@@ -57,6 +58,15 @@ static bool begin(struct stream *stream, const struct chunk_order *order) {
     return true;
 }
 
+/* How soon to look again for a chunk that the keeper itself still awaits, or 0. */
+static int64_t keeper_wait_us(const struct node *node, const struct chunk_order *order) {
+    if (!order->from_origin || order->chunk == CHUNK_HASHES)
+        return 0;
+    uint64_t end = chunk_offset(order->blob.size, order->chunk) + bytes_of(order);
+    return arrival_wait_us(links_remote(node, order->link), &order->call->id,
+                           (double)end / (double)order->blob.size);
+}
+
 static enum transfer_state stand_still(struct stream *stream) {
     struct operation *operation = &stream->transfer.operation;
     operation_schedule(operation, node_now(operation->node) + TRANSFER_CHECK_US);
@@ -71,6 +81,11 @@ static enum transfer_state serve(struct stream *stream, const struct request *re
     if (node_now(node) < request->ready_us || !links_flowing(node, transfer->link))
         return transfer_advance(transfer, stream->spare);
     if (!stream->begun) {
+        int64_t wait_us = keeper_wait_us(node, &request->order);
+        if (wait_us > 0 && ask_permission(stream, &request->order)) {
+            operation_schedule(&transfer->operation, node_now(node) + wait_us);
+            return TRANSFER_MOVING; /* A real keeper says that it is coming. */
+        }
         if (!begin(stream, &request->order))
             return TRANSFER_BROKEN;
     } else if (stream->spare && transfer->left_bytes > 0) {

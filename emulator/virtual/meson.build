@@ -3,6 +3,7 @@ emulator_virtual = declare_dependency(
   link_with: static_library(
     'emulator_virtual',
     files(
+      'arrivals.c',
       'cache.c',
       'chunks.c',
       'crypto.c',

@@ -1,5 +1,6 @@
 #include "emulator/virtual/runs.h"
 
+#include "emulator/virtual/arrivals.h"
 #include "emulator/virtual/crypto.h"
 #include "emulator/virtual/downloads.h"
 #include "emulator/virtual/links.h"
@@ -21,6 +22,9 @@ struct collection_operation {
     bool refused;
     struct collected_files files;
     struct id digest;
+    /* A package comes in steps, so that sellers can have its first part before the rest is here. */
+    struct arrival arrival;
+    uint32_t steps, steps_done;
 };
 
 /* Whether the peer at the other end would refuse the files. One that is down refuses nothing: its
@@ -169,11 +173,21 @@ static enum collect_status store_files(const struct collection_operation *collec
                : COLLECT_REJECTED;
 }
 
+static enum transfer_state receive(struct collection_operation *collection) {
+    enum transfer_state state;
+    while ((state = transfer_advance(&collection->transfer, false)) == TRANSFER_DONE &&
+           ++collection->steps_done < collection->steps) {
+        collection->arrival.share = (double)collection->steps_done / collection->steps;
+        collection->transfer.left_bytes = (double)collection->files.bytes / collection->steps;
+    }
+    return state;
+}
+
 static void advance_collection(struct operation *operation) {
     struct collection_operation *collection = (struct collection_operation *)operation;
     enum transfer_state state = collection->refused ? TRANSFER_BROKEN : TRANSFER_DONE;
     if (!collection->refused && collection->transfer.link != LINK_SELF)
-        state = transfer_advance(&collection->transfer, false);
+        state = receive(collection);
     if (state != TRANSFER_DONE && state != TRANSFER_BROKEN)
         return;
     struct node *node = operation->node;
@@ -186,11 +200,36 @@ static void advance_collection(struct operation *operation) {
 }
 
 static void clear_collection(struct operation *operation) {
+    arrival_end(operation->node, &((struct collection_operation *)operation)->arrival);
     transfer_clear((struct transfer *)operation);
 }
 
 static const struct operation_kind collection_kind = {sizeof(struct collection_operation),
                                                       advance_collection, clear_collection};
+
+static void accept_package(struct operation *operation) {
+    struct operation accepted = *operation;
+    operation_free(operation);
+    peer_on_package_accepted(node_enter(accepted.node), accepted.ticket);
+    node_leave(accepted.node);
+}
+
+static const struct operation_kind acceptance_kind = {sizeof(struct operation), accept_package,
+                                                      NULL};
+
+static void pass_on_as_it_comes(struct collection_operation *collection) {
+    enum { STEPS_MAX = 128 };
+    const struct operation *operation = &collection->transfer.operation;
+    const struct collected_files *files = &collection->files;
+    collection->steps = MIN(chunk_count(files->bytes), (uint32_t)STEPS_MAX);
+    collection->transfer.left_bytes /= collection->steps;
+    collection->arrival.job = files->job;
+    collection->arrival.step_us =
+        microseconds_of(collection->transfer.left_bytes /
+                        MIN(files->from->bytes_per_s, operation->node->bytes_per_s));
+    arrival_begin(operation->node, &collection->arrival);
+    operation_new(operation->node, &acceptance_kind, operation->ticket, operation->due_us);
+}
 
 void runs_collect(void *context, ticket effect, const struct collect_request *request) {
     struct node *node = context;
@@ -213,6 +252,8 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
         .from = links_remote(node, from),
         .bytes = size,
     };
+    if (!result && size >= EARLY_OFFER_BYTES_MIN && collection->files.from)
+        pass_on_as_it_comes(collection);
     if (result && result->manifest.size == sizeof collection->files.answer)
         memcpy(&collection->files.answer, result->manifest.data, result->manifest.size);
     if (result) {

@@ -58,6 +58,10 @@ static void on_submitted(void *owner, const struct id *id, const struct profile 
     }
 }
 
+static bool is_deserted(void *exchange) {
+    return exchange_deserted(exchange);
+}
+
 static void on_captured(void *owner, const struct captured *captured, const GError *error) {
     struct exchange *exchange = owner;
     struct job *job = job_of(exchange);
@@ -72,6 +76,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
         exchange->body, (struct task_numbering){job->recipe->first, job->recipe->step});
     struct job_submission submission = {
         .terms = &job->terms,
+        .syncing = captured->syncing,
         .keeper = job->keeper,
         .attended = exchange_query(exchange, "attended") != NULL,
         .validated = job->recipe->validator[0] != NULL,
@@ -80,6 +85,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
         .allowed_sellers = job->allowed_sellers,
         .banned_sellers = job->banned_sellers,
         .id = &exchange->job,
+        .is_deserted = is_deserted,
     };
     submissions_add(daemon_submissions(exchange->daemon), &submission, on_submitted, exchange);
 }

@@ -33,8 +33,9 @@ void buyer_restore_reconciliation(struct buyer *buyer,
     reconciliation_restore(&buyer->remote, reconciliation);
 }
 
-static void keep_here(struct buyer *buyer, const struct job_row *job) {
+static void keep_here(struct buyer *buyer, const struct job_row *job, bool provisional) {
     struct message hand_over = hand_over_message(job);
+    hand_over.hand_over.provisional = provisional;
     outbox_send(buyer->outbox, LINK_SELF, &hand_over);
 }
 
@@ -61,14 +62,20 @@ void buyer_submit(struct buyer *buyer, const struct submission *submission) {
         .progress.submitted_wall_us = env_wall(env),
     };
     if (keeper == NULL || public_key_equal(&keeper->key, &env->key)) {
-        keep_here(buyer, &job);
+        keep_here(buyer, &job, submission->provisional);
         return;
     }
+    if (submission->provisional)
+        return;
     uint8_t delegation[DELEGATION_BYTES_MAX];
     job.keeper = keeper->key;
     job.keeper_address = keeper->address;
     job.delegation = delegation_sign(env, submission->call, &keeper->key, job.epoch, delegation);
     follower_start(&buyer->remote, &job);
+}
+
+void buyer_withdraw(struct buyer *buyer, const struct id *job) {
+    command_here(buyer, job, COMMAND_CANCEL);
 }
 
 void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_command command) {
@@ -103,7 +110,7 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     bool cancelled = job->progress.state == JOB_OPEN && job->last_command == COMMAND_CANCEL;
     taken.command = cancelled ? COMMAND_CANCEL : COMMAND_NONE;
     outbox_save(buyer->outbox, &(struct row){.kind = ROW_JOB, .job = taken});
-    keep_here(buyer, &taken);
+    keep_here(buyer, &taken, false);
     if (job->command != COMMAND_NONE)
         command_here(buyer, &job->id, job->command);
 }

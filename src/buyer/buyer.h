@@ -17,6 +17,7 @@ void buyer_restore_reconciliation(struct buyer *buyer,
 
 /* These are the functions of peer/peer.h with the same names. */
 void buyer_submit(struct buyer *buyer, const struct submission *submission);
+void buyer_withdraw(struct buyer *buyer, const struct id *job);
 void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_command command);
 void buyer_take_back(struct buyer *buyer, const struct job_row *job);
 struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job_row *job);

@@ -180,7 +180,7 @@ static void send_command(struct follower *follower) {
 
 static void send_next(void *owner) {
     struct follower *follower = owner;
-    if (follower->row.handover == HANDOVER_PENDING)
+    if (follower->row.handover == HANDOVER_PENDING && follower->row.command != COMMAND_CANCEL)
         remote_job_send(&follower->remote, hand_over_message(&follower->row));
     else if (follower->row.command != COMMAND_NONE)
         send_command(follower);
@@ -423,6 +423,12 @@ static void expect_more(struct follower *follower) {
 }
 
 static void on_command_done(struct follower *follower, enum job_command command) {
+    /* A cancellation has ended the hand-over. A FOLLOW shows whether the keeper had the job. */
+    if (command == COMMAND_CANCEL && follower->row.handover == HANDOVER_PENDING) {
+        follower->row.handover = HANDOVER_KEPT;
+        if (follower->row.command == COMMAND_RETRY)
+            send_command(follower);
+    }
     if (command != follower->row.command)
         return;
     follower->row.command = COMMAND_NONE;
@@ -496,7 +502,7 @@ void follower_command(struct remote_jobs *jobs, const struct job_row *job,
     if (command == COMMAND_RETRY)
         row->runs_taken = row->results_taken = 0;
     save(follower);
-    if (row->handover == HANDOVER_KEPT)
+    if (row->handover == HANDOVER_KEPT || command == COMMAND_CANCEL)
         send_command(follower);
 }
 

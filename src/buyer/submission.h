@@ -8,4 +8,7 @@ struct submission {
     const struct contact *keeper; /* NULL keeps the job here. */
     bool only_listed;
     struct bytes sellers; /* As in struct job_row. */
+    /* Its inputs can be read but are still being synced. A job that is kept here is put on offer,
+     * and nothing is saved until it is submitted again without this. */
+    bool provisional;
 };

@@ -125,6 +125,14 @@ static void find_main_inputs(void *context, ticket number, const struct call *ca
                            context);
 }
 
+static void on_package_accepted(void *owner, ticket number) {
+    peer_on_package_accepted(loop_peer(((struct daemon *)owner)->loop), number);
+}
+
+static void on_package_synced(void *owner, const struct id *package, const GError *error) {
+    submissions_on_synced(((struct daemon *)owner)->submissions, package, error);
+}
+
 static void on_collected(void *owner, ticket number, enum collect_status status,
                          const struct id *digest) {
     struct daemon *daemon = owner;
@@ -471,6 +479,8 @@ static bool open_selling(struct daemon *daemon, GError **error) {
 /* The parts that cannot fail to open. */
 static void open_the_rest(struct daemon *daemon) {
     struct store *store = daemon_store(daemon);
+    files_listen(daemon->files,
+                 &(struct package_listener){on_package_accepted, on_package_synced, daemon});
     daemon->submissions = submissions_new(&(struct submissions_parts){
         daemon->loop, daemon->journal, links_of(daemon), daemon->directory, &daemon->identity,
         &daemon->membership, daemon->config});

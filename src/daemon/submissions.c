@@ -8,11 +8,15 @@
 
 struct pending_submission {
     struct id job; /* First, since it is the key in the tree. */
+    const struct call *call;
+    GArray *sellers;
+    bool only_listed, syncing;
     struct contact keeper;
     bool remote, attended;
     bool named; /* By the user, so no other will do. */
     int64_t linked_us;
     char *description, *deliver; /* Until the job has a row to hold them. */
+    bool (*is_deserted)(void *owner);
     submission_done *done;
     void *owner;
 };
@@ -26,6 +30,8 @@ struct submissions {
 
 static void pending_free(void *item) {
     struct pending_submission *pending = item;
+    call_unref(pending->call);
+    g_clear_pointer(&pending->sellers, g_array_unref);
     g_free(pending->description);
     g_free(pending->deliver);
     g_free(pending);
@@ -148,6 +154,19 @@ static GArray *list_sellers(const struct submissions_parts *parts,
     return NULL;
 }
 
+static void submit(struct submissions *submissions, struct pending_submission *pending) {
+    const GArray *sellers = pending->sellers;
+    struct peer *peer = loop_peer(submissions->parts.loop);
+    pending->linked_us = loop_clock(submissions->parts.loop)->now_us;
+    peer_submit(peer, &(struct submission){
+                          .call = pending->call,
+                          .keeper = pending->remote ? &pending->keeper : NULL,
+                          .only_listed = pending->only_listed,
+                          .sellers = {(uint8_t *)sellers->data, sellers->len * sizeof(struct id)},
+                          .provisional = pending->syncing,
+                      });
+}
+
 static bool start(struct submissions *submissions, const struct job_submission *submission,
                   struct pending_submission *pending, GError **error) {
     const GError *failure = store_failure(journal_store(submissions->parts.journal));
@@ -157,38 +176,39 @@ static bool start(struct submissions *submissions, const struct job_submission *
     }
     if (submissions->refusing)
         return fail_with(error, SOUK_ERROR_DOWN, "the peer is stopping; submit after `souk up`");
-    struct submission terms = {0};
-    g_autoptr(GArray) sellers =
-        list_sellers(&submissions->parts, submission, &terms.only_listed, error);
-    if (!sellers || !choose_keeper(&submissions->parts, submission,
-                                   terms.only_listed ? sellers : NULL, pending, error))
+    pending->sellers = list_sellers(&submissions->parts, submission, &pending->only_listed, error);
+    if (!pending->sellers ||
+        !choose_keeper(&submissions->parts, submission,
+                       pending->only_listed ? pending->sellers : NULL, pending, error))
         return false;
-    struct peer *peer = loop_peer(submissions->parts.loop);
-    terms.call = call_sign(peer_env(peer), submission->terms);
-    if (!terms.call)
+    pending->call = call_sign(peer_env(loop_peer(submissions->parts.loop)), submission->terms);
+    if (!pending->call)
         return input_fail(error, "the job's public terms do not fit in one call; shorten its "
                                  "name, e-mail address or requirements");
-    terms.keeper = pending->remote ? &pending->keeper : NULL;
-    terms.sellers = (struct bytes){(uint8_t *)sellers->data, sellers->len * sizeof(struct id)};
-    pending->job = *submission->id = terms.call->id;
-    pending->linked_us = loop_clock(submissions->parts.loop)->now_us;
+    pending->job = *submission->id = pending->call->id;
     pending->description = g_strdup(submission->description);
     pending->deliver = g_strdup(submission->deliver);
     g_tree_insert(submissions->pending, pending, pending);
-    peer_submit(peer, &terms);
-    call_unref(terms.call);
+    submit(submissions, pending);
     return true;
+}
+
+static bool may_take_long(const struct pending_submission *pending) {
+    return pending->remote || pending->syncing;
 }
 
 void submissions_add(struct submissions *submissions, const struct job_submission *submission,
                      submission_done *done, void *owner) {
     struct pending_submission *pending = g_new(struct pending_submission, 1);
-    *pending = (struct pending_submission){.done = done, .owner = owner};
+    *pending = (struct pending_submission){.syncing = submission->syncing,
+                                           .is_deserted = submission->is_deserted,
+                                           .done = done,
+                                           .owner = owner};
     g_autoptr(GError) error = NULL;
     if (!start(submissions, submission, pending, &error)) {
         pending_free(pending);
         done(owner, NULL, NULL, error);
-    } else if (pending->remote && !alarm_is_set(&submissions->watch))
+    } else if (may_take_long(pending) && !alarm_is_set(&submissions->watch))
         alarm_set(&submissions->watch, SECOND_US);
 } // NOLINT(clang-analyzer-unix.Malloc): `start` has put it in the tree.
 
@@ -222,7 +242,9 @@ static void finish(struct submissions *submissions, struct pending_submission *p
 static void cancel_and_finish(struct submissions *submissions, struct pending_submission *pending,
                               const GError *error) {
     g_autofree struct loaded_job *job = journal_job(submissions->parts.journal, &pending->job);
-    if (job)
+    if (pending->syncing)
+        peer_withdraw(loop_peer(submissions->parts.loop), &pending->job);
+    else if (job)
         peer_command(loop_peer(submissions->parts.loop), &job->row, COMMAND_CANCEL);
     finish(submissions, pending, error);
 }
@@ -273,41 +295,80 @@ void submissions_on_committed(struct submissions *submissions, const struct job_
     }
 }
 
-static gboolean list_remote(void *job, void *item, void *list) {
+static gboolean list_one(void *job, void *item, void *list) {
     (void)job;
-    if (((struct pending_submission *)item)->remote)
-        g_ptr_array_add(list, item);
+    g_ptr_array_add(list, item);
     return false;
 }
 
-/* `broken` is a peer whose link has just closed, or NULL. */
-static void check_keepers(struct submissions *submissions, const struct public_key *broken) {
-    g_autoptr(GPtrArray) remote = g_ptr_array_new();
-    g_tree_foreach(submissions->pending, list_remote, remote);
-    loop_catch_up(submissions->parts.loop);
-    for (guint i = 0; i < remote->len; i++) {
-        struct pending_submission *pending = remote->pdata[i];
-        bool linked = links_find(submissions->parts.links, &pending->keeper.key) != LINK_NONE;
-        if (linked)
-            pending->linked_us = loop_clock(submissions->parts.loop)->now_us;
-        enum hand_over_step step =
-            next_step(submissions, pending, false,
-                      !linked && broken && public_key_equal(broken, &pending->keeper.key));
-        if (step != HAND_OVER_WAIT) {
-            peer_directory_mark_offline(submissions->parts.directory, &pending->keeper.id);
-            give_up_on_keeper(submissions, pending, step, "it cannot be reached");
+/* A copy, since its members may be finished on the way. */
+static GPtrArray *list_pending(const struct submissions *submissions) {
+    GPtrArray *list = g_ptr_array_new();
+    g_tree_foreach(submissions->pending, list_one, list);
+    return list;
+}
+
+/* Sellers may be at work on the job already, and are paid as soon as it is kept. */
+static bool cancel_if_deserted(struct submissions *submissions,
+                               struct pending_submission *pending) {
+    if (!pending->is_deserted(pending->owner))
+        return false;
+    g_autoptr(GError) error =
+        g_error_new(SOUK_ERROR, SOUK_ERROR_FAILED, "the submission was interrupted");
+    cancel_and_finish(submissions, pending, error);
+    return true;
+}
+
+void submissions_on_synced(struct submissions *submissions, const struct id *package,
+                           const GError *error) {
+    g_autoptr(GPtrArray) list = list_pending(submissions);
+    for (guint i = 0; i < list->len; i++) {
+        struct pending_submission *pending = list->pdata[i];
+        if (!pending->syncing || !id_equal(&pending->call->terms.package, package))
+            continue;
+        if (error) {
+            cancel_and_finish(submissions, pending, error);
+        } else if (!cancel_if_deserted(submissions, pending)) {
+            pending->syncing = false;
+            submit(submissions, pending);
         }
     }
-    if (remote->len > 0)
+}
+
+static void check_keeper(struct submissions *submissions, struct pending_submission *pending,
+                         const struct public_key *broken) {
+    bool linked = links_find(submissions->parts.links, &pending->keeper.key) != LINK_NONE;
+    if (linked)
+        pending->linked_us = loop_clock(submissions->parts.loop)->now_us;
+    enum hand_over_step step =
+        next_step(submissions, pending, false,
+                  !linked && broken && public_key_equal(broken, &pending->keeper.key));
+    if (step != HAND_OVER_WAIT) {
+        peer_directory_mark_offline(submissions->parts.directory, &pending->keeper.id);
+        give_up_on_keeper(submissions, pending, step, "it cannot be reached");
+    }
+}
+
+/* `broken` is a peer whose link has just closed, or NULL. */
+static void check_all(struct submissions *submissions, const struct public_key *broken) {
+    g_autoptr(GPtrArray) list = list_pending(submissions);
+    loop_catch_up(submissions->parts.loop);
+    for (guint i = 0; i < list->len; i++) {
+        struct pending_submission *pending = list->pdata[i];
+        if (!may_take_long(pending) || cancel_if_deserted(submissions, pending))
+            continue;
         alarm_set(&submissions->watch, SECOND_US);
+        if (!pending->syncing)
+            check_keeper(submissions, pending, broken);
+    }
 }
 
 static void on_watch(void *owner) {
-    check_keepers(owner, NULL);
+    check_all(owner, NULL);
 }
 
 void submissions_on_link_broken(struct submissions *submissions, const struct public_key *peer) {
-    check_keepers(submissions, peer);
+    check_all(submissions, peer);
 }
 
 void submissions_fail_all(struct submissions *submissions, const GError *error) {

@@ -26,6 +26,7 @@ void submissions_configure(struct submissions *submissions, const struct config 
 
 struct job_submission {
     const struct terms *terms; /* Its package is whole in this peer's files. */
+    bool syncing;              /* As in struct captured: submissions_on_synced is yet to come. */
     const char *keeper;        /* What --keeper said, or NULL to have one chosen. */
     bool attended;             /* `souk run`: the buyer stays for the result. */
     bool validated;            /* It has a validator, which only its buyer may run. */
@@ -34,6 +35,8 @@ struct job_submission {
     /* Names or ids, which narrow the lists in the settings. Each ends with NULL, or is NULL. */
     char *const *allowed_sellers, *const *banned_sellers;
     struct id *id; /* Gets the job's id as soon as its call is signed. */
+    /* Whether its user has gone without learning the id. The job is then cancelled. */
+    bool (*is_deserted)(void *owner);
 };
 
 /* `keeper` is NULL if the job is kept here, so that this machine has to stay up. */
@@ -51,6 +54,8 @@ void submissions_fail_all(struct submissions *submissions, const GError *error);
 /* Whether the job's first commit may be shared with that of its first seat. A user who stays for
  * the result then gets it one commit sooner. */
 bool submissions_can_wait(const struct submissions *submissions, const struct id *job);
+void submissions_on_synced(struct submissions *submissions, const struct id *package,
+                           const GError *error);
 void submissions_on_saved(struct submissions *submissions, const struct id *job);
 void submissions_on_committed(struct submissions *submissions, const struct job_row *job);
 void submissions_on_link_broken(struct submissions *submissions, const struct public_key *peer);

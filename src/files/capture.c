@@ -19,12 +19,12 @@ struct capture {
     struct files *files;
     const struct recipe *recipe;
     const char *folder_path;
-    _Atomic uint64_t *done_bytes;
     capture_done *done;
     void *owner;
     struct captured captured;
     GBytes *head;
     struct pins pins;
+    struct blob_batch batch;
     GError *error;
 
     /* Only while the worker runs. */
@@ -221,7 +221,8 @@ static uint64_t *dates_of(const GArray *stamps) {
     return dates;
 }
 
-static void seal(struct capture *capture, struct blob_batch *batch) {
+static void seal(struct capture *capture) {
+    struct blob_batch *batch = &capture->batch;
     g_autoptr(GBytes) tree = packer_finish(capture->packer, &capture->error);
     if (!tree || !check_unchanged(capture, bytes_of(tree)))
         return;
@@ -230,30 +231,33 @@ static void seal(struct capture *capture, struct blob_batch *batch) {
                                   capture->stamps->len};
     capture->captured.package_bytes = packer_tally(capture->packer)->blob_bytes;
     capture->head = package_write(batch, &parts, &capture->captured.package_bytes, &capture->error);
-    if (capture->head && batch_commit(batch, &capture->error))
-        capture->captured.package = hash_of(bytes_of(capture->head));
+    if (!capture->head)
+        return;
+    capture->captured.package = hash_of(bytes_of(capture->head));
+    capture->captured.syncing = capture->captured.package_bytes >= EARLY_OFFER_BYTES_MIN;
+    if (capture->captured.syncing)
+        batch_expose(batch);
+    else
+        batch_commit(batch, &capture->error);
 }
 
 static void try_capture(struct capture *capture) {
-    struct blob_batch batch = {.blobs = &capture->files->blobs,
-                               .buyer = capture->files->blobs.self,
-                               .pins = &capture->pins,
-                               .done_bytes = capture->done_bytes};
     capture->stamps = g_array_new(false, false, sizeof(struct file_stamp));
     struct packer_rules rules = {
         .bytes_max = UINT64_MAX, .disposable_folder = -1, .stamps = capture->stamps};
-    capture->packer = packer_new(&batch, &rules);
+    capture->packer = packer_new(&capture->batch, &rules);
     capture->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     capture->sources = g_array_new(false, false, sizeof(struct package_source));
     clock_gettime(CLOCK_REALTIME_COARSE, &capture->began);
     if (take_all(capture))
-        seal(capture, &batch);
+        seal(capture);
     capture->changed |= packer_tally(capture->packer)->changed;
     g_array_unref(capture->stamps);
     g_array_unref(capture->sources);
     g_hash_table_unref(capture->seen);
     packer_free(capture->packer);
-    batch_clear(&batch);
+    if (!capture->captured.syncing)
+        batch_clear(&capture->batch);
     disk_close(&capture->folder);
 }
 
@@ -263,10 +267,32 @@ static void capture_inputs(void *owner) {
     do {
         g_clear_error(&capture->error);
         capture->changed = false;
-        if (capture->done_bytes)
-            *capture->done_bytes = 0;
+        if (capture->batch.done_bytes)
+            *capture->batch.done_bytes = 0;
         try_capture(capture);
     } while (capture->changed && ++tries < TRIES_MAX);
+}
+
+static void capture_free(struct capture *capture) {
+    g_clear_error(&capture->error);
+    g_bytes_unref(capture->head);
+    pins_clear(&capture->pins);
+    g_free(capture);
+}
+
+static void sync_inputs(void *owner) {
+    struct capture *capture = owner;
+    batch_commit(&capture->batch, &capture->error);
+    batch_clear(&capture->batch);
+}
+
+static void on_synced(void *owner) {
+    struct capture *capture = owner;
+    const struct files *files = capture->files;
+    if (!files->env.closed)
+        files->listener.on_synced(files->listener.owner, &capture->captured.package,
+                                  capture->error);
+    capture_free(capture);
 }
 
 static void on_captured(void *owner) {
@@ -279,10 +305,10 @@ static void on_captured(void *owner) {
                                  bytes_of(capture->head));
     if (!files->env.closed)
         capture->done(capture->owner, capture->error ? NULL : &capture->captured, capture->error);
-    g_clear_error(&capture->error);
-    g_bytes_unref(capture->head);
-    pins_clear(&capture->pins);
-    g_free(capture);
+    if (capture->captured.syncing)
+        workers_run(files->env.workers, WORK_LONG, sync_inputs, on_synced, capture);
+    else
+        capture_free(capture);
 }
 
 void files_capture(struct files *files, const struct job *job, _Atomic uint64_t *done_bytes,
@@ -292,10 +318,13 @@ void files_capture(struct files *files, const struct job *job, _Atomic uint64_t 
         .files = files,
         .recipe = job->recipe,
         .folder_path = job->folder ? job->folder : "",
-        .done_bytes = done_bytes,
         .done = done,
         .owner = owner,
         .pins.table = files->blobs.pins,
+        .batch = {.blobs = &files->blobs,
+                  .buyer = files->blobs.self,
+                  .pins = &capture->pins,
+                  .done_bytes = done_bytes},
         .folder = -1,
     };
     workers_run(files->env.workers, WORK_LONG, capture_inputs, on_captured, capture);

@@ -268,7 +268,11 @@ static void take_package(struct collection *collection) {
         return;
     }
     add_data(collection, &package->body_ref);
+    bool is_large = package->tree.blob_bytes >= EARLY_OFFER_BYTES_MIN;
+    ticket number = collection->ticket;
     fetch_tree_files(collection, &package->tree);
+    if (is_large && !files->env.closed)
+        files->listener.on_accepted(files->listener.owner, number);
 }
 
 static void on_package(void *owner, const GError *error) {

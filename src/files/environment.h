@@ -64,6 +64,15 @@ struct files_runner {
                   const struct result *result);
 };
 
+/* What is told of packages whose files can be served before they are durable. */
+struct package_listener {
+    /* For a COLLECT_PACKAGE. As peer_on_package_accepted. */
+    void (*on_accepted)(void *owner, ticket ticket);
+    /* For a capture that was still `syncing`. `error` is NULL if its files are now durable. */
+    void (*on_synced)(void *owner, const struct id *package, const GError *error);
+    void *owner;
+};
+
 struct files_counters {
     uint64_t bytes_sent, bytes_received; /* Of files, between peers. */
     /* The part of those that went to other sellers of a job, or came from them and was stored. */

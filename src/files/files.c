@@ -104,6 +104,10 @@ void files_set_runner(struct files *files, const struct files_runner *runner, vo
     files->env.runner_context = context;
 }
 
+void files_listen(struct files *files, const struct package_listener *listener) {
+    files->listener = *listener;
+}
+
 uint64_t files_disk_bytes(const struct files *files) {
     return blobs_disk(&files->blobs).free_bytes + cache_idle_bytes(files->cache);
 }

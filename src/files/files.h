@@ -40,6 +40,9 @@ void files_configure(struct files *files, const struct files_settings *settings)
 /* Copies `runner`. NULL removes it. */
 void files_set_runner(struct files *files, const struct files_runner *runner, void *context);
 
+/* Copies `listener`. Call it before any capture or collection. */
+void files_listen(struct files *files, const struct package_listener *listener);
+
 /* The disk that is free, or that the cache would give up. */
 uint64_t files_disk_bytes(const struct files *files);
 /* Evicts idle files until `bytes` can be written. Returns how much is still lacking. */

@@ -7,6 +7,7 @@
 
 struct files {
     struct files_environment env;
+    struct package_listener listener;
     struct blobs blobs;
     struct cache *cache;
     struct room *room;

@@ -167,7 +167,7 @@ void change_feed_on_follow(struct change_feed *feed, struct session *session,
     struct waiting_follower follower = {
         .job = message->job, .link = session->link, .position = follow->position};
     struct kept_job *job = kept_job_find(feed->jobs, &message->job);
-    if (job == NULL)
+    if (job == NULL || job->provisional)
         send_page(feed, &follower);
     else if (public_key_equal(&job->row.buyer, &session->key))
         follow_open_job(feed, job, &follower, follow);

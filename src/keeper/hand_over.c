@@ -1,6 +1,11 @@
 #include "keeper/hand_over.h"
 
 #include "keeper/ending.h"
+#include "keeper/results.h"
+#include "keeper/task.h"
+
+/* A slow buyer must not hold sellers' slots, or have them work unpaid, for longer than this. */
+#define PROVISIONAL_US_MAX (5 * MINUTE_US)
 
 /* Leaves a job's run numbers room to grow within their 32 bits. */
 enum { FIRST_SEQUENCE_MAX = INT32_MAX };
@@ -11,11 +16,13 @@ struct admission {
     const struct call *call;
     struct job_row row;
     bool known;
+    struct timer too_slow;
 };
 
 void hand_overs_init(struct hand_overs *hand_overs, struct kept_jobs *jobs, struct queries *queries,
-                     struct loading *loading) {
-    *hand_overs = (struct hand_overs){jobs, queries, loading, g_tree_new_with_data(id_order, NULL)};
+                     struct loading *loading, job_dropper *drop, void *owner) {
+    *hand_overs = (struct hand_overs){jobs, queries, loading, g_tree_new_with_data(id_order, NULL),
+                                      drop, owner};
 }
 
 void hand_overs_clear(struct hand_overs *hand_overs) {
@@ -40,12 +47,56 @@ static struct job_row row_of(const struct env *env, const struct call *call,
     };
 }
 
-static void admit(struct kept_jobs *jobs, struct job_row *row, const struct call *call) {
+static void open_job(struct kept_jobs *jobs, struct job_row *row, const struct call *call,
+                     bool provisional) {
     row->progress.submitted_wall_us = env_wall(jobs->context->env);
     struct kept_job *job = kept_job_new(jobs, row, call, job_record_new(call, &row->progress));
+    job->provisional = provisional;
     ending_check_deadline(job);
     /* Its row must be saved before a task's, which the very next message can bring. */
     kept_job_save(job);
+}
+
+/* A job with the network may have effects outside, so none of it runs before it is kept. */
+static void offer_early(struct kept_jobs *jobs, struct job_row *row, const struct call *call) {
+    if (!call->terms.network && !row->unconfirmed && kept_job_find(jobs, &row->id) == NULL)
+        open_job(jobs, row, call, true);
+}
+
+/* Ends the seats of the job, if it is provisional, and forgets it. */
+static void withdraw(struct hand_overs *hand_overs, const struct id *id) {
+    struct kept_job *job = kept_job_find(hand_overs->jobs, id);
+    if (job == NULL || !job->provisional)
+        return;
+    EACH_MEMBER (struct kept_task, task, &job->tasks)
+        kept_task_abandon(task);
+    kept_job_touch(job);
+    hand_overs->drop(hand_overs->owner, job);
+}
+
+/* No task has been settled, so the open tasks and their seats are all that there is to save. */
+static void make_durable(struct kept_job *job) {
+    job->provisional = false;
+    kept_job_save(job);
+    EACH_MEMBER (struct kept_task, task, &job->tasks) {
+        kept_job_save_task(job, &task->row);
+        EACH_MEMBER (struct seat, seat, &task->seats) {
+            seat_save(seat);
+            results_retry(seat);
+        }
+    }
+}
+
+static void admit(struct hand_overs *hand_overs, struct job_row *row, const struct call *call) {
+    struct kept_job *job = kept_job_find(hand_overs->jobs, &row->id);
+    if (job != NULL && !job->provisional)
+        return;
+    if (job != NULL && job->ending == JOB_OPEN) {
+        make_durable(job);
+        return;
+    }
+    withdraw(hand_overs, &row->id); /* It has expired, and has closed tasks without saving them. */
+    open_job(hand_overs->jobs, row, call, false);
 }
 
 static void answer(struct admission *admission, enum wait_cause refusal) {
@@ -59,14 +110,28 @@ static void answer(struct admission *admission, enum wait_cause refusal) {
     query_free(&admission->query);
 }
 
+static void on_too_slow(void *owner) {
+    struct admission *admission = owner;
+    withdraw(admission->all, &admission->row.id);
+}
+
+static void on_package_accepted(void *owner) {
+    struct admission *admission = owner;
+    offer_early(admission->all->jobs, &admission->row, admission->call);
+    timer_start(admission->all->jobs->context->env, &admission->too_slow, PROVISIONAL_US_MAX);
+}
+
 static void on_package(void *owner, enum collect_status status, const struct id *digest) {
     (void)digest;
     struct admission *admission = owner;
     struct kept_jobs *jobs = admission->all->jobs;
     if (status == COLLECTED) {
-        admit(jobs, &admission->row, admission->call);
+        admit(admission->all, &admission->row, admission->call);
         answer(admission, WAIT_NONE);
-    } else if (status == COLLECT_BROKEN) {
+        return;
+    }
+    withdraw(admission->all, &admission->row.id);
+    if (status == COLLECT_BROKEN) {
         /* The buyer dials again, and the transfer resumes. */
         session_hang_up(session_find(jobs->sessions, admission->query.link));
         query_free(&admission->query);
@@ -102,6 +167,7 @@ static void on_read(void *owner) {
 static void clear_admission(struct query *query) {
     struct admission *admission = (struct admission *)query;
     g_tree_remove(admission->all->by_job, &admission->row.id);
+    timer_stop(admission->all->jobs->context->env, &admission->too_slow);
     job_row_clear(&admission->row);
     call_unref(admission->call);
 }
@@ -110,6 +176,9 @@ static void clear_admission(struct query *query) {
  * hand-over's link is closed, which makes the buyer dial again and repeat it. */
 void hand_overs_cancel(struct hand_overs *hand_overs, const struct id *job,
                        const struct session *session) {
+    const struct kept_job *kept = kept_job_find(hand_overs->jobs, job);
+    if (kept != NULL && public_key_equal(&kept->row.buyer, &session->key))
+        withdraw(hand_overs, job);
     struct admission *admission = g_tree_lookup(hand_overs->by_job, job);
     if (admission == NULL || !public_key_equal(&admission->call->buyer, &session->key))
         return;
@@ -123,6 +192,7 @@ static void take_from_buyer(struct hand_overs *hand_overs, struct session *sessi
     static const struct op_handlers handlers = {.on_row = on_row,
                                                 .on_read = on_read,
                                                 .on_transfer = on_transfer,
+                                                .on_package_accepted = on_package_accepted,
                                                 .on_collected = on_package};
     hand_overs_cancel(hand_overs, &call->id, session);
     struct admission *admission =
@@ -132,6 +202,7 @@ static void take_from_buyer(struct hand_overs *hand_overs, struct session *sessi
         return;
     admission->query.clear = clear_admission;
     admission->all = hand_overs;
+    admission->too_slow = timer_of(on_too_slow, admission);
     admission->call = call_ref(call);
     admission->row = job_row_copy(row);
     g_tree_insert(hand_overs->by_job, &admission->row.id, admission);
@@ -161,7 +232,9 @@ void hand_overs_on_message(struct hand_overs *hand_overs, struct session *sessio
         take_from_buyer(hand_overs, session, &row, call);
     else if (job->epoch > 0) /* It was taken back, and the buyer has saved its row. */
         loading_restore(hand_overs->loading, &call->id);
-    else if (kept_job_find(hand_overs->jobs, &call->id) == NULL)
-        admit(hand_overs->jobs, &row, call);
+    else if (job->provisional)
+        offer_early(hand_overs->jobs, &row, call);
+    else
+        admit(hand_overs, &row, call);
     call_unref(call);
 }

@@ -1,18 +1,24 @@
-/* Taking a job from its buyer: checking the call, fetching the inputs, and admitting it. */
+/* Taking a job from its buyer: checking the call, fetching the inputs, and admitting it. While the
+ * inputs arrive or are synced, the job is already on offer, as a provisional one (see job.h). */
 #pragma once
 
 #include "keeper/loading.h"
 #include "keeper/query.h"
+
+/* Takes a job out of every part of the keeper, and frees it. */
+typedef void job_dropper(void *owner, struct kept_job *job);
 
 struct hand_overs {
     struct kept_jobs *jobs;
     struct queries *queries;
     struct loading *loading;
     GTree *by_job; /* Those under way. */
+    job_dropper *drop;
+    void *owner;
 };
 
 void hand_overs_init(struct hand_overs *hand_overs, struct kept_jobs *jobs, struct queries *queries,
-                     struct loading *loading);
+                     struct loading *loading, job_dropper *drop, void *owner);
 /* Clear the queries first. */
 void hand_overs_clear(struct hand_overs *hand_overs);
 

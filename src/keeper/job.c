@@ -115,6 +115,8 @@ uint64_t kept_job_change(struct kept_job *job) {
 }
 
 void kept_job_save(struct kept_job *job) {
+    if (job->provisional)
+        return;
     if (job->unsaved)
         outbox_save(kept_job_context(job)->outbox, &(struct row){.kind = ROW_JOB, .job = job->row});
     job->unsaved = false;
@@ -122,7 +124,8 @@ void kept_job_save(struct kept_job *job) {
 
 static void save_change(struct kept_job *job, const struct row *change) {
     job_record_totals(job->record, &job->row.progress);
-    outbox_save(kept_job_context(job)->outbox, change);
+    if (!job->provisional)
+        outbox_save(kept_job_context(job)->outbox, change);
 }
 
 static void apply(struct kept_job *job, const struct row *change) {

@@ -25,6 +25,9 @@ struct kept_job {
     struct kind *kind;
     struct member in_kind, in_changed, in_unconfirmed;
     bool unsaved;
+    /* Its inputs are not yet durable here. It has seats, so that sellers can start fetching, but no
+     * row of it is saved and no result is judged. So it can vanish as if it had never come. */
+    bool provisional;
     bool reloaded; /* From disk, so its sellers may not all be back yet. */
     int64_t opened_us;
     uint64_t last_files_sequence; /* No later change has a result with files. */

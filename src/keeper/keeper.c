@@ -34,7 +34,8 @@ struct keeper {
 
 /* The flush and the tick. */
 
-static void drop_job(struct keeper *keeper, struct kept_job *job) {
+static void drop_job(void *owner, struct kept_job *job) {
+    struct keeper *keeper = owner;
     EACH_MEMBER (struct kept_task, task, &job->tasks)
         kept_task_close(task);
     listings_forget_job(keeper->listings, job);
@@ -171,10 +172,9 @@ static void on_command(struct keeper *keeper, struct session *session,
         loading_retry(keeper->loading, &message->job, &message->request, session);
         return;
     }
-    if (job != NULL)
+    if (job != NULL && !job->provisional)
         cancel(job, command == COMMAND_DISCARD);
-    else
-        hand_overs_cancel(&keeper->hand_overs, &message->job, session);
+    hand_overs_cancel(&keeper->hand_overs, &message->job, session);
     if (session->link != LINK_SELF)
         session_send(session, &(struct message){.type = MESSAGE_COMMAND_DONE,
                                                 .job = message->job,
@@ -259,7 +259,8 @@ struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *s
     keeper->listings = listings_new(&keeper->sessions);
     keeper->offers = (struct offers){.jobs = &keeper->jobs, .listings = keeper->listings};
     keeper->loading = loading_new(&keeper->jobs, replay, keeper);
-    hand_overs_init(&keeper->hand_overs, &keeper->jobs, &keeper->queries, keeper->loading);
+    hand_overs_init(&keeper->hand_overs, &keeper->jobs, &keeper->queries, keeper->loading, drop_job,
+                    keeper);
     change_feed_init(&keeper->feed, &keeper->jobs, &keeper->queries, keeper->loading);
     return keeper;
 }

@@ -36,7 +36,8 @@ static void end_by_sellers_fault(struct seat *seat) {
     seat->row.result.outcome = OUTCOME_SELLER_FAULT;
     seat->row.result.file_bytes = 0;
     seat->row.has_result = true;
-    bidders_note(job->all->bidders, &seat->row.seller, FATE_LAPSED);
+    if (!job->provisional) /* It may have waited in vain for the buyer's bytes. */
+        bidders_note(job->all->bidders, &seat->row.seller, FATE_LAPSED);
     kept_job_set_obstacle(job, WAIT_SELLER_FAULT, seat->row.result.detail);
     kept_task_return_seat(seat);
 }
@@ -91,7 +92,9 @@ static void collect(struct seat *seat) {
     outbox_cancel_op(outbox, &seat->collecting);
     seat->collecting = pending_op_of(&handlers, seat);
     seat->collecting_from = seat_session(seat)->link;
-    seat->collect_due_us = 0;
+    seat->collect_due_us = seat->job->provisional ? MAX(kept_job_now(seat->job), 1) : 0;
+    if (seat->job->provisional)
+        return;
     outbox_collect(outbox, &seat->collecting,
                    &(struct collect_request){.kind = COLLECT_RESULT,
                                              .from = seat->collecting_from,

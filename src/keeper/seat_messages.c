@@ -88,6 +88,7 @@ static void (*const handlers[])(struct seat *seat, const struct message *message
 
 struct verdict_query {
     struct query query;
+    const struct kept_jobs *jobs;
     bool answered;
 };
 
@@ -115,21 +116,34 @@ static void on_stored_run(void *owner, const struct row *row) {
         context->outbox->counters.results_unasked++;
 }
 
+/* A number that was never saved can be given out again. A verdict would then make the seller drop a
+ * seat that the keeper goes on waiting for. */
+static bool asker_has_new_seat(const struct verdict_query *verdict) {
+    const struct read_request *read = &verdict->query.read;
+    const struct kept_job *job = kept_job_find(verdict->jobs, &read->job);
+    const struct seat *seat =
+        job ? g_tree_lookup(job->seats, GUINT_TO_POINTER(read->number)) : NULL;
+    return seat != NULL && public_key_equal(&seat->row.seller, &verdict->query.asker);
+}
+
 static void on_stored_run_read(void *owner) {
     struct verdict_query *verdict = owner;
-    if (!verdict->answered)
+    if (!verdict->answered && !asker_has_new_seat(verdict))
         send_stored_verdict(verdict, (struct bytes){0});
     query_free(&verdict->query);
 }
 
 /* The seat is over, but its seller may never have heard how, and may be owed a receipt. */
-static void repeat_verdict(struct queries *queries, struct session *session,
-                           const struct message *message) {
+static void repeat_verdict(const struct kept_jobs *jobs, struct queries *queries,
+                           struct session *session, const struct message *message) {
     static const struct op_handlers read_handlers = {.on_row = on_stored_run,
                                                      .on_read = on_stored_run_read};
     struct read_request read = {
         .kind = READ_RUN, .job = message->job, .task = message->task, .number = message->run};
-    query_start(queries, session, sizeof(struct verdict_query), &read, &read_handlers);
+    struct verdict_query *verdict =
+        query_start(queries, session, sizeof *verdict, &read, &read_handlers);
+    if (verdict != NULL)
+        verdict->jobs = jobs;
 }
 
 void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struct session *session,
@@ -144,7 +158,7 @@ void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struc
         if (message->type != MESSAGE_STARTED && message->type != MESSAGE_RELEASE &&
             message->type != MESSAGE_AWAITS_MEMORY && message->type != MESSAGE_STOPPING &&
             message->type != MESSAGE_AWAITS_FILES && message->type != MESSAGE_STARTING)
-            repeat_verdict(queries, session, message);
+            repeat_verdict(jobs, queries, session, message);
     } else if (seat_awaits_result(seat)) {
         seat_confirm(seat, session);
         handlers[message->type](seat, message);

@@ -31,6 +31,9 @@ enum collect_kind {
     COLLECT_COPY,    /* A buyer takes a result's files from the keeper. */
 };
 
+/* Smaller inputs are durable so soon that offering their job before then would gain nothing. */
+enum { EARLY_OFFER_BYTES_MIN = 256 << 10 };
+
 struct collect_request {
     enum collect_kind kind;
     link_id from;
@@ -80,7 +83,7 @@ struct market_driver {
     size_t (*list_cached)(void *context, const struct public_key *buyer, uint8_t *keys,
                           size_t capacity);
 
-    /* Completes with peer_on_collected. */
+    /* Completes with peer_on_collected. For a package, peer_on_package_accepted may come first. */
     void (*collect)(void *context, ticket ticket, const struct collect_request *request);
     /* Finds the main input of each task of a job that is kept here: the largest of those that not
      * every task has. Completes with peer_on_main_inputs. */

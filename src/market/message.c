@@ -34,6 +34,7 @@ static void hand_over_wire(struct wire *wire, struct message *message) {
     wire_bool(wire, &job->only_listed);
     wire_bytes(wire, &job->sellers, SELLER_LIST_MAX * sizeof(struct id));
     wire_u32(wire, &job->sequence);
+    wire_bool(wire, &job->provisional);
 }
 
 static void position_wire(struct wire *wire, struct follow_position *position) {
@@ -265,7 +266,7 @@ struct message hand_over_message(const struct job_row *job) {
     return (struct message){.type = MESSAGE_HAND_OVER,
                             .job = job->id,
                             .hand_over = {job->call, job->delegation, job->epoch, job->only_listed,
-                                          job->sellers, (uint32_t)job->progress.sequence}};
+                                          job->sellers, (uint32_t)job->progress.sequence, false}};
 }
 
 enum message_sender message_sender(enum message_type type) {

@@ -103,6 +103,7 @@ struct hand_over {
     bool only_listed;
     struct bytes sellers;
     uint32_t sequence; /* Not 0 for a job that has been kept before. */
+    bool provisional;  /* As in struct submission. Only a peer's own keeper heeds it. */
 };
 
 /* How far a buyer has followed: it holds every change up to `since`, which is in `segment` of the

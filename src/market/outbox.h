@@ -59,6 +59,7 @@ struct op_handlers {
     void (*on_run_started)(void *owner);
     void (*on_run_ended)(void *owner, const struct result *result);
     void (*on_prefetched)(void *owner);
+    void (*on_package_accepted)(void *owner);
     void (*on_collected)(void *owner, enum collect_status status, const struct id *digest);
     void (*on_main_inputs)(void *owner, const input_key *keys);
 };

@@ -273,6 +273,12 @@ void peer_on_main_inputs(struct peer *peer, ticket number, const input_key *keys
         op->handlers->on_main_inputs(op->owner, keys);
 }
 
+void peer_on_package_accepted(struct peer *peer, ticket number) {
+    const struct pending_op *op = outbox_find_op(&peer->outbox, number);
+    if (op != NULL)
+        op->handlers->on_package_accepted(op->owner);
+}
+
 void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,
                        const struct id *digest) {
     const struct pending_op *op = finish_op(peer, number);
@@ -282,6 +288,10 @@ void peer_on_collected(struct peer *peer, ticket number, enum collect_status sta
 
 void peer_submit(struct peer *peer, const struct submission *submission) {
     buyer_submit(buyer_of(peer), submission);
+}
+
+void peer_withdraw(struct peer *peer, const struct id *job) {
+    buyer_withdraw(buyer_of(peer), job);
 }
 
 void peer_command(struct peer *peer, const struct job_row *job, enum job_command command) {

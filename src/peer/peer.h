@@ -83,6 +83,9 @@ void peer_on_run_ended(struct peer *peer, ticket number, const struct result *re
 void peer_on_prefetched(struct peer *peer, ticket number);
 /* `keys` has one for each task, and is NULL if no task has a main input. */
 void peer_on_main_inputs(struct peer *peer, ticket number, const input_key *keys);
+/* The package is sound, and its files are on their way. The driver answers sellers' requests for
+ * them as they arrive. */
+void peer_on_package_accepted(struct peer *peer, ticket number);
 /* For a collected result, `digest` covers its exit status, stdout and outputs, or is all zeros if
  * the job's validator accepted it. Otherwise it may be NULL. */
 void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,
@@ -93,6 +96,8 @@ void peer_on_collected(struct peer *peer, ticket number, enum collect_status sta
 /* The job is safe once its row is committed, and this machine is no longer needed once that row
  * says HANDOVER_KEPT by another. */
 void peer_submit(struct peer *peer, const struct submission *submission);
+/* Takes back a provisional submission, which then leaves no trace. */
+void peer_withdraw(struct peer *peer, const struct id *job);
 /* `job` is the row as last saved. */
 void peer_command(struct peer *peer, const struct job_row *job, enum job_command command);
 /* Keeps here, from the results collected so far, a job whose keeper is gone or refused it. */

@@ -8,6 +8,7 @@ unit_tests += {
   'files/meter': [files_store],
   'files/outputs': [files_rig],
   'files/package/formats': [files_rig],
+  'files/store/batch': [files_rig],
   'files/store/bulk_io': [files_rig],
   'files/store/chunk_hashes': [files_rig],
   'files/store/draft': [files_rig],

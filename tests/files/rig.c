@@ -128,6 +128,17 @@ static GBytes *get_head(void *context, const struct id *package) {
     return head ? g_bytes_ref(head) : NULL;
 }
 
+static void on_accepted(void *node, ticket number) {
+    (void)number;
+    ((struct node *)node)->accepted = true;
+}
+
+static void on_synced(void *node, const struct id *package, const GError *error) {
+    (void)package;
+    assert_null(error);
+    ((struct node *)node)->synced = true;
+}
+
 void rig_restart(struct rig *rig, int number) {
     static const struct files_host host = {send_frame, queued,   grant,   current_swarm,
                                            seat_link,  put_head, get_head};
@@ -140,6 +151,7 @@ void rig_restart(struct rig *rig, int number) {
     g_mkdir_with_parents(names[number], 0700);
     g_autofree char *folder = g_build_filename(names[number], "files", NULL);
     node->files = files_new(rig->base, folder, &node->key, &node->settings, &host, node, NULL);
+    files_listen(node->files, &(struct package_listener){on_accepted, on_synced, node});
     assert_non_null(node->files);
 }
 
@@ -217,6 +229,7 @@ struct call *rig_copy_call(struct rig *rig, const struct call *call) {
 struct submitting {
     struct outcome_note *note;
     struct terms *terms;
+    bool syncing;
 };
 
 static void on_captured(void *owner, const struct captured *captured, const GError *error) {
@@ -224,6 +237,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
     rig_note(submitting->note, error);
     if (!captured)
         return;
+    submitting->syncing = captured->syncing;
     submitting->terms->package = captured->package;
     submitting->terms->package_bytes = captured->package_bytes;
 }
@@ -241,9 +255,12 @@ const struct call *rig_try_submit(struct rig *rig, const char *text, struct outc
     struct call call = {.buyer = rig->nodes[BUYER].key, .terms = job->terms};
     call.terms.requirements = (struct bytes){0};
     *note = (struct outcome_note){0};
-    struct submitting submitting = {note, &call.terms};
+    struct submitting submitting = {note, &call.terms, false};
+    rig->nodes[BUYER].synced = false;
     files_capture(rig->nodes[BUYER].files, job, NULL, on_captured, &submitting);
     rig_wait(rig, &note->done);
+    if (submitting.syncing)
+        rig_wait(rig, &rig->nodes[BUYER].synced);
     job_free(job);
     return note->failed ? NULL : rig_copy_call(rig, &call);
 }

@@ -40,6 +40,7 @@ struct node {
     struct swarm_driver swarm_driver;
     struct swarm *swarm;
     struct alarm turn;
+    bool accepted, synced; /* Set by its package_listener. */
 };
 
 struct rig {

@@ -1,6 +1,7 @@
 unit_tests += {
   'keeper/awards': [testbed],
   'keeper/locality': [testbed],
+  'keeper/hand_over': [testbed],
   'keeper/seats': [testbed],
   'keeper/stalls': [testbed],
   'keeper/transfers': [testbed],

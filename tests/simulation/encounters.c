@@ -125,6 +125,33 @@ static void meet_restored_keeper(struct testbed *bed, struct random *random) {
     expect_success(bed, BUYER, &job, "a restored keeper");
 }
 
+/* The sellers hold seats and results of a job whose inputs are still on their way to the keeper. */
+static void meet_broken_hand_over(struct testbed *bed, struct random *random) {
+    bed->nodes[BUYER].bytes_per_s = 1e4;
+    bed->testnet->settings.retention_us = 0; /* The buyer must still have the job to retry it. */
+    struct terms terms = {.task_count = 1 + random_below(random, 20),
+                          .mac = 1 + random_below(random, 2),
+                          .package_bytes = 600000};
+    struct id job = testbed_submit(bed, BUYER, KEEPER, terms);
+    testbed_until(bed, audit_book(bed->audit, &bed->nodes[BUYER], &job) != NULL, MINUTE_US);
+    for (uint64_t faults = 1 + random_below(random, 3); faults > 0; faults--) {
+        testbed_wait(bed, random_below(random, 70 * SECOND_US));
+        uint32_t victim = random_below(random, FIRST_SELLER + 1);
+        if (victim == OTHER_BUYER) {
+            testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
+            testbed_wait(bed, random_below(random, SECOND_US));
+            testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+        } else {
+            node_stop(&bed->nodes[victim], NODE_CRASHED);
+            node_start(&bed->nodes[victim]);
+        }
+    }
+    testbed_wait(bed, 2 * SECOND_US);
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY); /* A crash may have lost the last one. */
+    testbed_wait(bed, MINUTE_US);
+    expect_success(bed, BUYER, &job, "a broken hand-over");
+}
+
 /* Waits. */
 
 static void set_cause(struct testbed *bed, enum wait_cause cause, bool holds) {
@@ -237,8 +264,9 @@ static void meet_hostile_peer(struct testbed *bed, struct random *random) {
 
 void encounter_one(struct testbed *bed, struct random *random) {
     static void (*const encounters[])(struct testbed * bed, struct random * random) = {
-        meet_failing_stranger, meet_breaking_seller, meet_liar,         meet_cause_to_wait,
-        meet_hostile_peer,     meet_hostile_peer,    meet_hostile_peer, meet_restored_keeper,
+        meet_failing_stranger, meet_breaking_seller, meet_liar,
+        meet_cause_to_wait,    meet_hostile_peer,    meet_hostile_peer,
+        meet_hostile_peer,     meet_restored_keeper, meet_broken_hand_over,
     };
     bed->adjust_run = NULL;
     bed->after_turn = NULL;

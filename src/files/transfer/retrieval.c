@@ -27,6 +27,7 @@ struct retriever {
 /* See retriever_collects. */
 struct collected_blob {
     struct blob_key key;
+    struct file_origin origin; /* Of the latest of them. */
     unsigned retrievals;
     bool looked_for, found; /* In the store, as when another retrieval has brought it. */
 };
@@ -120,6 +121,7 @@ static void begin_collecting(struct needed_file *file) {
         *file->collected = (struct collected_blob){.key = key};
         g_tree_insert(collected, &file->collected->key, file->collected);
     }
+    file->collected->origin = file->retrieval->origin;
     file->collected->retrievals++;
 }
 
@@ -172,6 +174,11 @@ static bool is_shared(const struct needed_file *file) {
 
 static struct fetch_request request_for(const struct needed_file *file) {
     const struct file_origin *origin = &file->retrieval->origin;
+    /* A keeper's own seat may come before the keeper has got round to the file. */
+    const struct collected_blob *collected = g_tree_lookup(
+        file->retrieval->retriever->collected, &(struct blob_key){origin->buyer, file->blob.id});
+    if (collected && origin->link == LINK_SELF && !file->url)
+        origin = &collected->origin;
     enum fetch_kind shared = file->url ? FETCH_URL : FETCH_SHARED;
     return (struct fetch_request){is_shared(file) ? shared : FETCH_ALONE, origin->link, origin->job,
                                   origin->buyer, file->blob};
@@ -304,6 +311,8 @@ static void look_up(struct needed_file *file) {
     uint64_t size = 0;
     pins_add(&retrieval->pins, &key);
     int folder = blobs_find(retriever->blobs, &key, &size);
+    if (retrieval->to_keep && folder == retriever->blobs->staging) /* It is not durable. */
+        folder = -1;
     if (folder != retriever->blobs->kept && !promise_room(retrieval, file->blob.size, folder >= 0))
         return;
     if (folder >= 0) {

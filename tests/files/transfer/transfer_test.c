@@ -190,6 +190,37 @@ static void test_a_keeper_stands_in_for_the_buyer(void **state) {
     shell("tac big | cmp - got/1/stdout");
 }
 
+static void note_collected(void *owner, ticket number, enum collect_status status,
+                           const struct id *digest) {
+    (void)number, (void)digest;
+    *(struct outcome_note *)owner = (struct outcome_note){true, status != COLLECTED, status, ""};
+}
+
+/* There are more blobs than the keeper fetches at once, and the last task needs the last of them.
+ */
+static void test_a_keeper_passes_on_inputs_that_are_still_coming(void **state) {
+    struct rig *rig = *state;
+    enum { LAST = 139 };
+    shell("for i in $(seq 140); do head -c 140000 /dev/urandom >in$i; done");
+    const struct call *call = rig_submit(rig, "{'input': ['in{}'], 'array': '1-140'}");
+    struct outcome_note collected = {0}, notes[2];
+    files_collect(rig->nodes[KEEPER].files, 1,
+                  &(struct collect_request){COLLECT_PACKAGE, LINK_TO(BUYER), call, 0, NULL}, NULL,
+                  note_collected, &collected);
+    rig_wait(rig, &rig->nodes[KEEPER].accepted);
+    assert_false(collected.done);
+    struct task_files *tasks[] = {rig_start_fetch(rig, SELLER, KEEPER, call, LAST, &notes[0]),
+                                  rig_start_fetch(rig, KEEPER, KEEPER, call, LAST, &notes[1])};
+    for (size_t i = 0; i < G_N_ELEMENTS(tasks); i++) {
+        rig_wait(rig, &notes[i].done);
+        assert_string_equal(notes[i].message, "");
+        task_files_free(tasks[i]);
+    }
+    rig_wait(rig, &collected.done);
+    assert_false(collected.failed);
+    assert_int_equal(rig_counters(rig, BUYER).bytes_sent, 140 * 140000);
+}
+
 static void test_a_keeper_keeps_to_its_quota(void **state) {
     struct rig *rig = *state;
     rig->nodes[KEEPER].settings.keep_bytes = BIG + MIB;
@@ -365,6 +396,7 @@ int main(void) {
         RIG_TEST(test_a_seat_opens_the_inputs_and_nothing_else),
         RIG_TEST(test_a_call_cannot_borrow_or_misstate_a_package),
         RIG_TEST(test_a_keeper_stands_in_for_the_buyer),
+        RIG_TEST(test_a_keeper_passes_on_inputs_that_are_still_coming),
         RIG_TEST(test_a_keeper_keeps_to_its_quota),
         RIG_TEST(test_the_cache_drops_what_was_used_longest_ago),
         RIG_TEST(test_a_sweep_clears_only_what_nothing_names),
