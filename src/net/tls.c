@@ -15,6 +15,15 @@ static bool certify(X509 *certificate, EVP_PKEY *key) {
            X509_set_pubkey(certificate, key) && X509_sign(certificate, key, NULL);
 }
 
+/* X25519 is as strong as the keys and ciphers here. Some systems prefer P-384, with which a
+ * handshake costs several times as much. OpenSSL 3.5 and later can add a post-quantum exchange. */
+static bool choose_key_exchange(SSL_CTX *context) {
+    bool chosen = SSL_CTX_set1_groups_list(context, "*X25519MLKEM768/*X25519") ||
+                  SSL_CTX_set1_groups_list(context, "X25519");
+    ERR_clear_error();
+    return chosen;
+}
+
 static bool configure(SSL_CTX *context, X509 *certificate, EVP_PKEY *key) {
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_CTX_set_cert_verify_callback(context, accept_any_certificate, NULL);
@@ -22,7 +31,7 @@ static bool configure(SSL_CTX *context, X509 *certificate, EVP_PKEY *key) {
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-    return SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) &&
+    return SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) && choose_key_exchange(context) &&
            SSL_CTX_set_num_tickets(context, 0) && SSL_CTX_set1_sigalgs_list(context, "ed25519") &&
            SSL_CTX_set_ciphersuites(context,
                                     "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256") &&
