@@ -1,4 +1,4 @@
-/* The transfer protocol: every request gets one reply with the same number. The client decides how
+/* The transfer protocol: every request gets a reply with the same number. The client decides how
  * much is in flight, so neither side has to buffer more than it chose to. */
 #pragma once
 
