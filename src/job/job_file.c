@@ -2,6 +2,7 @@
 
 #include "job/condor/submit_file.h"
 #include "job/field.h"
+#include "job/slurm_script.h"
 #include "util/text.h"
 
 /* The command line's options are merged in by key, so each key needs one spelling. */
@@ -30,6 +31,30 @@ static json_t *read_json(const char *path, const char *text, GError **error) {
     return json_is_object(given) ? with_plain_keys(path, given, error) : NULL;
 }
 
+/* NULL unless the text is of a kind that is often mistaken for a job file. */
+static char *advice_for(const char *path, const char *text) {
+    char *advice = slurm_script_advice(path, text);
+    if (advice ||
+        !g_regex_match_simple("^[ \\t]*(JOB|NODE|SPLICE|SUBDAG)[ \\t]+[^=\\s]+[ \\t]+[^=\\s]", text,
+                              G_REGEX_RAW | G_REGEX_MULTILINE | G_REGEX_CASELESS, 0))
+        return advice;
+    return g_strdup_printf("%s is an HTCondor DAG file, which souk does not read; submit each "
+                           "node's own file once its parents have succeeded",
+                           path);
+}
+
+static json_t *read_submit_file(const char *path, const char *text, const char *folder,
+                                GError **error) {
+    json_t *job = submit_file_read(path, text, folder, error);
+    g_autofree char *advice = job ? NULL : advice_for(path, text);
+    if (advice) {
+        g_autofree char *printable = g_utf8_make_valid(advice, -1);
+        g_clear_error(error);
+        g_set_error_literal(error, INPUT_ERROR, 1, printable);
+    }
+    return job;
+}
+
 json_t *job_file_load(const char *path, GError **error) {
     g_autofree char *text = text_load(path, error);
     if (!text)
@@ -42,7 +67,7 @@ json_t *job_file_load(const char *path, GError **error) {
     g_autofree char *parent = in_folder ? g_path_get_dirname(path) : g_strdup(".");
     g_autofree char *base = g_canonicalize_filename(parent, NULL);
     json_t *job =
-        is_json ? read_json(path, text, error) : submit_file_read(path, text, base, error);
+        is_json ? read_json(path, text, error) : read_submit_file(path, text, base, error);
     const json_t *given = json_object_get(job, "folder");
     g_autofree char *folder = given ? bytes_from_json(given) : g_strdup(".");
     if (job && folder) {

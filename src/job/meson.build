@@ -23,6 +23,7 @@ job = declare_dependency(
       'path.c',
       'preview.c',
       'recipe.c',
+      'slurm_script.c',
       'sweep.c',
       'task.c',
       'template.c',

@@ -24,6 +24,42 @@ static void test_json_files(void **state) {
     check_examples(*state, examples, G_N_ELEMENTS(examples), load_json_file);
 }
 
+static json_t *load_script(const char *text, GError **error) {
+    g_autofree char *script = g_strconcat("#!/bin/sh\n", text, NULL);
+    write_file("a b.sh", script, 0700);
+    return job_file_load("a b.sh", error);
+}
+
+static void test_slurm_scripts_and_dags_get_advice(void **state) {
+    static const struct example examples[] = {
+        {"#SBATCH -a 00-9:3%2 -J \"it's\" # why\nx",
+         "submit --name 'it'\\''s' --array 0-9:3 --env 'SLURM_ARRAY_TASK_ID={}' -- './a b.sh'\n"},
+        {"#SBATCH --array=1-9%2\nx", ":2: --array=1-9%2: the limit on tasks at once has no"},
+        {"#SBATCH --array=1,5-9:2\nx", " { seq 1 1 1; seq 5 2 9; } | souk submit --each - --env"},
+        {"#SBATCH -t 90\nx", "--time-limit 90m --"},
+        {"#SBATCH -t 1:30\nx", "--time-limit 2m --"},
+        {"#SBATCH -t 1:30:00\nx", "--time-limit 90m --"},
+        {"#SBATCH -t 1-2\nx", "--time-limit 26h --"},
+        {"#SBATCH -t 1-0:30\nx", "--time-limit 1470m --"},
+        {"#SBATCH -t 5\n#SBATCH --time=0 --mem=0 -N1\nx", "submit -- './a b.sh'\n"},
+        {"#SBATCH --mem 500 --tmp=2g\nx", "--ram 500M --storage 2G --"},
+        {"#SBATCH -n2 -c 3 --mem-per-cpu=1G\nx", "--cpus 6 --env SLURM_CPUS_PER_TASK=3 --ram 6G"},
+        {"#SBATCH --gres=gpu:2\nx", "--gpus 2 --"},
+        {"#SBATCH --gres=gpu:a100\nx", "--gpus 1 --"},
+        {"#SBATCH -a 1-2 -J n -o %x_%a.out\nx", "--stdout 'n_{}.out' --stderr 'n_{}.out' --"},
+        {"#SBATCH -o %j.out\nx", "only %a and %x have equivalents"},
+        {"#SBATCH --export=A,B='$x'\nx", "--env A --env 'B=$x' --"},
+        {"\n#SBATCH -p long\nx", "a b.sh:3: -p long has no equivalent"},
+        {"#SBATCH --nodes=2\nx", "a task runs on one machine"},
+        {"#SBATCH -c1\ncd $SLURM_SUBMIT_DIR", "uses SLURM_SUBMIT_DIR, which"},
+        {"#SBATCH -c2\nx\n#SBATCH --mem=1G", "SLURM_CPUS_PER_TASK=2 -- "},
+        {"x\n#SBATCH -c2", "put -- before it"},
+        {"#SBATCH -c2\nexecutable = /bin/true\nqueue 2", "{`tasks`: 2}"},
+        {"Job a a.sub\nJob b b.sub\nPARENT a CHILD b", "is an HTCondor DAG file"},
+    };
+    check_examples(*state, examples, G_N_ELEMENTS(examples), load_script);
+}
+
 static json_t *load_lines(const char *text, GError **error) {
     (void)error;
     write_file("list", text, 0600);
@@ -84,6 +120,7 @@ static void test_any_bytes_pass_through_json(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_json_files), cmocka_unit_test(test_each_line),
-        cmocka_unit_test(test_each_row), cmocka_unit_test(test_any_bytes_pass_through_json)};
+        cmocka_unit_test(test_slurm_scripts_and_dags_get_advice), cmocka_unit_test(test_each_row),
+        cmocka_unit_test(test_any_bytes_pass_through_json)};
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }
