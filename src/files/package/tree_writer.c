@@ -147,8 +147,9 @@ static bool copy_in_bulk(struct tree_writer *writer, const struct tree_item *ite
     struct file_copy copying = {
         .blobs = writer->blobs,
         .stop = writer->stop,
-        .from = {writer->source, &writer->blobs->gauge},
-        .to = {file, writer->gauge},
+        .from = writer->source,
+        .to = file,
+        .gauge = writer->gauge,
         .done_bytes = writer->done_bytes,
     };
     return file_copy_run(copying, item->entry->size) ||

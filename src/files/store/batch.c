@@ -81,8 +81,8 @@ static bool read_source(struct blob_batch *batch, struct batch_file *file, int c
     struct file_copy copying = {
         .blobs = batch->blobs,
         .stop = batch->stop,
-        .from = {file->source, NULL},
-        .to = {copy, gauge_for(&batch->blobs->gauge, file->size)},
+        .from = file->source,
+        .to = copy,
         .hasher = hasher,
         .will_sync = true,
         .done_bytes = batch->done_bytes,

@@ -31,7 +31,6 @@ struct blobs {
     struct quota *quota; /* Of other buyers' files in kept/. */
     struct hash_lists *hash_lists;
     GMutex rehashing[REHASH_LOCKS]; /* So that those who want the same list wait for one pass. */
-    struct disk_gauge gauge;
     atomic_bool closing;
     _Atomic uint64_t own_bytes, results_bytes, serial;
     GMutex recounting;

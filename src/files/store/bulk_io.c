@@ -44,43 +44,21 @@ void *bulk_scratch(void) {
     return g_private_get(&own);
 }
 
-struct timed_io {
-    struct disk_gauge *gauge;
-    int descriptor;
-    int flags; /* To restore, or -1 if it goes through the cache. */
-    int64_t began_us;
-};
-
-static struct timed_io timed_io_begin(struct disk_gauge *gauge, int descriptor, size_t size) {
-    struct timed_io io = {gauge, descriptor, -1, g_get_monotonic_time()};
-    if (gauge && gauge_says_direct(gauge, io.began_us) && size % BLOCK_BYTES == 0) {
-        io.flags = fcntl(descriptor, F_GETFL);
-        fcntl(descriptor, F_SETFL, io.flags | O_DIRECT);
-    }
-    return io;
-}
-
-/* Returns how many bytes were moved. The rest is left to the cache, which takes any alignment and
- * reports any failure that is real. */
-static size_t timed_io_end(const struct timed_io *io, ssize_t moved) {
-    int64_t now_us = g_get_monotonic_time();
-    if (io->flags >= 0)
-        fcntl(io->descriptor, F_SETFL, io->flags);
-    if (io->gauge && moved > 0)
-        gauge_note(io->gauge, moved, now_us - io->began_us, now_us);
-    return MAX(moved, 0);
-}
-
-ssize_t bulk_read(struct disk_gauge *gauge, int descriptor, void *buffer, size_t size,
-                  uint64_t offset) {
-    struct timed_io io = timed_io_begin(gauge, descriptor, size);
-    size_t done = timed_io_end(&io, pread(descriptor, buffer, size, (off_t)offset));
-    ssize_t rest = disk_read(descriptor, (char *)buffer + done, size - done, offset + done);
-    return rest < 0 ? -1 : (ssize_t)done + rest;
-}
-
 bool bulk_write(struct disk_gauge *gauge, int descriptor, struct bytes bytes) {
-    struct timed_io io = timed_io_begin(gauge, descriptor, bytes.size);
-    size_t done = timed_io_end(&io, write(descriptor, bytes.data, bytes.size));
+    if (!gauge)
+        return disk_write(descriptor, bytes);
+    int64_t began_us = g_get_monotonic_time();
+    bool direct = gauge_says_direct(gauge, began_us) && bytes.size % BLOCK_BYTES == 0;
+    int flags = direct ? fcntl(descriptor, F_GETFL) : -1;
+    if (flags >= 0)
+        fcntl(descriptor, F_SETFL, flags | O_DIRECT);
+    ssize_t written = write(descriptor, bytes.data, bytes.size);
+    int64_t now_us = g_get_monotonic_time();
+    if (flags >= 0)
+        fcntl(descriptor, F_SETFL, flags);
+    size_t done = MAX(written, 0);
+    if (done > 0)
+        gauge_note(gauge, done, now_us - began_us, now_us);
+    /* The rest is left to the cache, which takes any alignment and reports any real failure. */
     return disk_write(descriptor, (struct bytes){bytes.data + done, bytes.size - done});
 }

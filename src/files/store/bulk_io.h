@@ -1,6 +1,7 @@
-/* Reads and writes of large files. On a fast disk the page cache only adds a copy and pushes out
- * what the machine's owner had there, so they bypass it with O_DIRECT. On a slow disk they go
- * through it. A gauge chooses by timing them.
+/* Writes of large files that this peer will not read again, such as results in the user's folder.
+ * On a fast disk the page cache only adds a copy and pushes out what the machine's owner had there,
+ * so they bypass it with O_DIRECT. On a slow disk they go through it. A gauge chooses by timing
+ * them.
  *
  * Everything here blocks, may be called from any thread, and leaves a failure's cause in errno. */
 #pragma once
@@ -23,7 +24,7 @@ struct disk_gauge {
 static inline struct disk_gauge *gauge_for(struct disk_gauge *gauge, uint64_t file_size) {
     return file_size >= BULK_BYTES_MIN ? gauge : NULL;
 }
-/* Records one read or write. */
+/* Records one write. */
 void gauge_note(struct disk_gauge *gauge, size_t bytes, int64_t took_us, int64_t now_us);
 bool gauge_says_direct(const struct disk_gauge *gauge, int64_t now_us);
 
@@ -32,7 +33,5 @@ void *bulk_buffer(size_t size);
 /* The calling thread's own such buffer, of BULK_STEP_BYTES. A fresh one would cost a page fault for
  * every page. */
 void *bulk_scratch(void);
-/* As disk_read and disk_write. No other thread may be using the descriptor. */
-ssize_t bulk_read(struct disk_gauge *gauge, int descriptor, void *buffer, size_t size,
-                  uint64_t offset);
+/* As disk_write. No other thread may be using the descriptor. */
 bool bulk_write(struct disk_gauge *gauge, int descriptor, struct bytes bytes);

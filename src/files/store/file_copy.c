@@ -9,9 +9,8 @@
 #include <unistd.h>
 
 static bool share_blocks(const struct file_copy *copying, uint64_t size) {
-    struct file_clone_range range = {.src_fd = copying->from.descriptor, .src_length = size};
-    return size > 0 && copying->to.descriptor >= 0 &&
-           ioctl(copying->to.descriptor, FICLONERANGE, &range) == 0;
+    struct file_clone_range range = {.src_fd = copying->from, .src_length = size};
+    return size > 0 && copying->to >= 0 && ioctl(copying->to, FICLONERANGE, &range) == 0;
 }
 
 enum { CHUNKS_MAX = 3 };
@@ -46,8 +45,7 @@ static bool step(const struct file_copy *copying, struct copy_hashing *hashing, 
         return false;
     }
     struct copy_chunk *chunk = g_async_queue_pop(hashing->spare);
-    ssize_t got =
-        bulk_read(copying->from.gauge, copying->from.descriptor, chunk->bytes, size, offset);
+    ssize_t got = disk_read(copying->from, chunk->bytes, size, offset);
     if (got != (ssize_t)size) {
         errno = got < 0 ? errno : ENODATA;
         return false;
@@ -59,12 +57,12 @@ static bool step(const struct file_copy *copying, struct copy_hashing *hashing, 
         g_thread_pool_push(hashing->hasher, chunk, NULL);
     else
         hash_chunk(chunk, hashing);
-    if (copying->to.descriptor < 0)
+    if (copying->to < 0)
         return true;
-    if (!bulk_write(copying->to.gauge, copying->to.descriptor, (struct bytes){chunk->bytes, size}))
+    if (!bulk_write(copying->gauge, copying->to, (struct bytes){chunk->bytes, size}))
         return false;
     if (copying->will_sync)
-        disk_start_writeback(copying->to.descriptor);
+        disk_start_writeback(copying->to);
     return true;
 }
 
@@ -97,7 +95,7 @@ bool file_copy_run(struct file_copy copying, uint64_t size) {
         if (!copying.hash && !copying.hasher)
             return true;
         copying.from = copying.to;
-        copying.to.descriptor = -1;
+        copying.to = -1;
     }
     return copy_chunks(&copying, size);
 }
@@ -111,8 +109,8 @@ static bool hash_existing(struct blobs *blobs, const atomic_bool *stop, int file
     struct file_copy copying = {
         .blobs = blobs,
         .stop = stop,
-        .from = {file, gauge_for(&blobs->gauge, found)},
-        .to = {-1, NULL},
+        .from = file,
+        .to = -1,
         .hash = hash,
     };
     if (((uint64_t)status.st_size > found && ftruncate(file, (off_t)found) != 0) ||

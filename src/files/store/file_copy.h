@@ -5,17 +5,13 @@
 #include "files/store/chunk_hashes.h"
 #include "files/store/hash.h"
 
-struct copy_end {
-    int descriptor;
-    struct disk_gauge *gauge; /* NULL for the page cache. */
-};
-
 struct file_copy {
     const struct blobs *blobs;
     const atomic_bool *stop; /* May be NULL. */
-    struct copy_end from;
-    struct copy_end to; /* An empty file, readable if there is a hash; or -1 for no copy. */
-    EVP_MD_CTX *hash;   /* Of what the copy holds, even if the original changes. May be NULL. */
+    int from;
+    int to;                   /* An empty file, readable if there is a hash; or -1 for no copy. */
+    struct disk_gauge *gauge; /* Of the disk of `to`; NULL for the page cache. */
+    EVP_MD_CTX *hash; /* Of what the copy holds, even if the original changes. May be NULL. */
     struct chunk_hasher *hasher; /* The same, for a whole blob. */
     bool will_sync; /* Starts writeback early, so that the sync has little to wait for. */
     _Atomic uint64_t *done_bytes; /* Grows as it goes, for another thread to show. May be NULL. */

@@ -193,13 +193,9 @@ static void read_from_disk(void *owner) {
         reading->status = status_of(error);
         return;
     }
-    /* What was just fetched is in the page cache, and small reads gain from its read-ahead. */
-    struct disk_gauge *gauge = reading->fetched || read->size <= LOOP_READ_BYTES_MAX
-                                   ? NULL
-                                   : gauge_for(&blobs->gauge, blob_size);
     if ((reading->partial ||
          (fstat(reading->file, &status) == 0 && (uint64_t)status.st_size == blob_size)) &&
-        bulk_read(gauge, reading->file, reading->buffer, read->size, offset_of(read)) ==
+        disk_read(reading->file, reading->buffer, read->size, offset_of(read)) ==
             (ssize_t)read->size)
         reading->status = REPLY_OK;
 }
@@ -242,8 +238,7 @@ static void free_chunk(const void *data, size_t size, void *owner) {
 
 static void read_chunk(struct blob_reader *reader, const struct blob_key *key,
                        const struct blob_read *read) {
-    void *buffer =
-        read->size > LOOP_READ_BYTES_MAX ? bulk_buffer(read->size) : g_malloc(read->size);
+    void *buffer = g_malloc(read->size);
     *reader->bytes_held += read->size;
     evbuffer_add_reference(read->payload, buffer, read->size, free_chunk,
                            g_rc_box_acquire(reader->bytes_held));

@@ -7,8 +7,7 @@
 #include <event2/buffer.h>
 
 enum {
-    OPEN_FILES_MAX = 64,                /* Any further download opens its file for each chunk. */
-    DIRECT_CHUNK_BYTES_MIN = 256 << 10, /* A disk is slow at smaller writes. */
+    OPEN_FILES_MAX = 64, /* Any further download opens its file for each chunk. */
 };
 
 struct downloader {
@@ -30,7 +29,6 @@ struct blob_download {
     uint8_t *stored;  /* A bit for each chunk. NULL until it is prepared. */
     uint64_t stored_bytes, awaited_bytes;
     int file;
-    bool passed_on; /* Other sellers are likely to read its chunks. */
     bool ended;
     GError *error;
     GError *origin_error; /* The origin's last failure. */
@@ -44,7 +42,6 @@ struct download_step {
     struct frame request;
     GList in_asked;
     struct evbuffer *payload;
-    struct disk_gauge *gauge;
     int file;
     bool owns_file;
     uint8_t *found; /* The chunks that the file holds already. */
@@ -324,8 +321,8 @@ static void prepare(void *context, void *owner, link_id link, uint64_t size) {
 
 static void write_chunk(void *owner) {
     struct download_step *step = owner;
-    partial_blob_write(&step->download->partial, step->request.index, step->payload, step->gauge,
-                       &step->file, &step->error);
+    partial_blob_write(&step->download->partial, step->request.index, step->payload, &step->file,
+                       &step->error);
 }
 
 static void deliver_and_free(struct download_step *step) {
@@ -375,11 +372,7 @@ static void on_chunk(void *owner, enum reply_status status, struct evbuffer *pay
         deliver_and_free(step);
         return;
     }
-    struct disk_gauge *gauge = &download->downloader->blobs->gauge;
-    if (!download->passed_on && chunk_stride(download->partial.blob.size) >= DIRECT_CHUNK_BYTES_MIN)
-        step->gauge = gauge;
-    else
-        step->file = download->file;
+    step->file = download->file;
     step->owns_file = step->file < 0;
     start_work(step, WORK_QUICK, write_chunk, on_chunk_written);
 }
@@ -396,7 +389,6 @@ static void get_chunk(void *context, void *owner, link_id link, uint32_t chunk) 
         end(download, error);
         return;
     }
-    download->passed_on |= link != download->order.request.origin;
     ask(step_new(download, link, FRAME_CHUNK, chunk), on_chunk);
 }
 
@@ -458,7 +450,6 @@ bool download_has_chunk(const struct blob_download *download, uint32_t chunk) {
     return chunk_is_in(download->stored, chunk);
 }
 
-int download_lend_file(struct blob_download *download) {
-    download->passed_on = true;
+int download_lend_file(const struct blob_download *download) {
     return download->file;
 }

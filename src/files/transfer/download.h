@@ -51,6 +51,5 @@ struct blob_download *downloader_find(const struct downloader *downloader,
 /* Borrowed. They are what the source sent, and are not known to be right. */
 GBytes *download_hashes(const struct blob_download *download);
 bool download_has_chunk(const struct blob_download *download, uint32_t chunk);
-/* The open file or -1, borrowed until the caller returns to the loop. From now on, the chunks that
- * arrive stay in the page cache for the next reader. */
-int download_lend_file(struct blob_download *download);
+/* The open file or -1, borrowed until the caller returns to the loop. */
+int download_lend_file(const struct blob_download *download);

@@ -65,11 +65,9 @@ static bool write_at(int file, struct bytes bytes, uint64_t offset) {
 }
 
 bool partial_blob_write(struct partial_blob *partial, uint32_t chunk, struct evbuffer *content,
-                        struct disk_gauge *gauge, int *file, GError **error) {
-    g_assert(!gauge || *file < 0);
+                        int *file, GError **error) {
     struct bytes bytes = {bulk_scratch(), evbuffer_get_length(content)};
-    /* Direct I/O needs the aligned buffer. */
-    if (!gauge && bytes.size > 0 && evbuffer_get_contiguous_space(content) == bytes.size)
+    if (bytes.size > 0 && evbuffer_get_contiguous_space(content) == bytes.size)
         bytes.data = evbuffer_pullup(content, -1);
     else
         evbuffer_copyout(content, bulk_scratch(), BULK_STEP_BYTES);
@@ -78,9 +76,7 @@ bool partial_blob_write(struct partial_blob *partial, uint32_t chunk, struct evb
     if (*file < 0)
         *file = open_file(partial);
     uint64_t offset = chunk_offset(partial->blob.size, chunk), end = offset + bytes.size;
-    if (*file < 0 ||
-        !(gauge ? lseek(*file, (off_t)offset, SEEK_SET) >= 0 && bulk_write(gauge, *file, bytes)
-                : write_at(*file, bytes, offset)))
+    if (*file < 0 || !write_at(*file, bytes, offset))
         return files_fail_on_disk(error, "cannot write to the file store");
     if (partial->will_sync && (end % BULK_STEP_BYTES == 0 || end == partial->blob.size))
         disk_start_writeback(*file);

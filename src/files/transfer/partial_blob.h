@@ -24,10 +24,9 @@ bool partial_blob_find_chunks(struct partial_blob *partial, uint8_t *stored, boo
                               GError **error);
 
 /* Checks a chunk and writes it. If it does not match its hash, that is FILES_ERROR_INVALID and the
- * file is not touched. `file` is the open file, or -1 to have it opened; the caller closes it. With
- * a `gauge` it must be -1. */
+ * file is not touched. `file` is the open file, or -1 to have it opened; the caller closes it. */
 bool partial_blob_write(struct partial_blob *partial, uint32_t chunk, struct evbuffer *content,
-                        struct disk_gauge *gauge, int *file, GError **error);
+                        int *file, GError **error);
 
 static inline bool chunk_is_in(const uint8_t *bits, uint32_t chunk) {
     return bits[chunk / 8] >> chunk % 8 & 1;

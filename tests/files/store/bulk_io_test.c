@@ -63,22 +63,19 @@ static void test_any_size_arrives_whole_either_way(void **state) {
     go_there_and_back(rig, BULK_BYTES_MIN);
     go_there_and_back(rig, BULK_BYTES_MIN + 4096);
     go_there_and_back(rig, BULK_BYTES_MIN + MIB + 513);
-    for (int node = 0; node < NODE_COUNT; node++) {
-        struct files *files = rig->nodes[node].files;
-        files->blobs.gauge.cached_until_us = files->export_gauge.cached_until_us = INT64_MAX;
-    }
+    rig->nodes[BUYER].files->export_gauge.cached_until_us = INT64_MAX;
     go_there_and_back(rig, BULK_BYTES_MIN + 1);
 }
 
-static void test_a_transfer_resumes_in_the_middle_of_a_block(void **state) {
+static void test_a_transfer_resumes_after_its_last_whole_chunk(void **state) {
     struct rig *rig = *state;
     rig_write_noise(rig, "in", BULK_BYTES_MIN);
     const struct call *call = rig_submit(rig, "{'input': ['in']}");
     assert_false(rig_fetch(rig, SELLER, BUYER, call, 0).failed);
-    shell("truncate -s 1001 seller/files/cache/*");
+    shell("truncate -s 66537 seller/files/cache/*");
     rig_restart(rig, SELLER);
     assert_int_equal(rig_run(rig, SELLER, call, 0, "cmp in ../in").code, 0);
-    assert_int_equal(rig_counters(rig, SELLER).bytes_received, BULK_BYTES_MIN - 1001);
+    assert_int_equal(rig_counters(rig, SELLER).bytes_received, BULK_BYTES_MIN - CHUNK_BYTES_MIN);
 }
 
 int main(void) {
@@ -86,7 +83,7 @@ int main(void) {
         cmocka_unit_test(test_the_quicker_way_carries_most_of_the_bytes),
         cmocka_unit_test(test_one_stall_changes_nothing_and_a_slow_disk_is_tried_again),
         RIG_TEST(test_any_size_arrives_whole_either_way),
-        RIG_TEST(test_a_transfer_resumes_in_the_middle_of_a_block),
+        RIG_TEST(test_a_transfer_resumes_after_its_last_whole_chunk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

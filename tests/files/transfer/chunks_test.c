@@ -107,7 +107,7 @@ static bool write_chunk(struct partial_blob *partial, uint32_t chunk, const uint
     struct evbuffer *buffer = evbuffer_new();
     evbuffer_add(buffer, content, chunk_size(SIZE, chunk));
     CLOSING int file = -1;
-    bool written = partial_blob_write(partial, chunk, buffer, NULL, &file, NULL);
+    bool written = partial_blob_write(partial, chunk, buffer, &file, NULL);
     evbuffer_free(buffer);
     return written;
 }
