@@ -25,16 +25,27 @@ has_cached() {
     [[ $(cached_files "$1") == "$2" ]]
 }
 
-test_a_sweep_sends_each_file_to_about_one_seller() {
-    start_market 2
+# check_sweep KEEPER
+check_sweep() {
     make_files 8
     head -c 2M /dev/urandom >reference
     { echo inputs,rate && printf '%s\n' 'reference data/'{1..8},{1..4} | sort -t, -k2; } >cases.csv
-    souk wait "$(souk submit --each cases.csv --mac 1 --input '{inputs...}' -- \
+    souk wait "$(souk submit --each cases.csv --keeper "$1" --mac 1 --input '{inputs...}' -- \
         sh -c 'cksum reference data/*; echo {rate}')"
     # Each has the reference. At the end, one may take over what the other has begun and prefetched.
     copies=$(($(cached_files seller1) + $(cached_files seller2) - 4))
     ((copies <= 10)) || fail "$copies copies of 8 files"
+}
+
+test_a_sweep_sends_each_file_to_about_one_seller() {
+    start_market 2
+    check_sweep self
+}
+
+test_a_separate_keeper_does_the_same() {
+    start_market 2
+    start_peer keeper --keep
+    check_sweep keeper
 }
 
 test_a_later_job_follows_the_caches_after_restarts() {
