@@ -6,6 +6,7 @@ system_tests = [
   'credit',
   'daemon',
   'emulation',
+  'hand_over',
   'isolation',
   'job_files',
   'files',
