@@ -34,6 +34,7 @@ static void test_later_layers_win(void **state) {
     assert_int_equal(config->cpus, 2);
     assert_int_equal(config->ram, 1 << 30);
     assert_true(config->keep);
+    assert_int_equal(config->upload_limit, UINT64_MAX);
     config_free(config);
 }
 
@@ -60,6 +61,7 @@ static void test_a_wrong_file_names_its_fault(void **state) {
         {"{\"slots\": 1, \"SLOTS\": 2}", "set twice"},
         {"{\"min-reward\": \"nan\"}", "not a number"},
         {"{\"sell\": \"maybe\"}", "yes or no"},
+        {"{\"upload-limit\": \"fast\"}", "not a size"},
         {"{\"lease\": 0}", "between"},
         {"{\"sandbox\": false}", "'none'"},
         {"{\"share\": [\"/data\"]}", "NAME=PATH"},

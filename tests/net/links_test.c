@@ -1,6 +1,7 @@
 #include "net/links.h"
 
 #include "base/protocol.h"
+#include "files/environment.h"
 #include "net/port.h"
 
 #include "tests/home/scratch.h"
@@ -126,6 +127,22 @@ static void test_frames_arrive_whole_and_in_order_despite_a_hang_up(void **state
     assert_true(pair->a.hung_up && !pair->b.hung_up);
 }
 
+static void test_more_than_the_sockets_hold_crosses_both_ways_at_once(void **state) {
+    struct pair *pair = *state;
+    link_id at_a = connect_pair(pair), at_b = links_find(pair->b.links, &pair->a.identity.key);
+    enum { FRAMES = 12, SIZE = FILES_FRAME_BYTES_MAX, TOTAL = FRAMES * SIZE };
+    g_autofree uint8_t *sent = g_malloc(TOTAL);
+    randombytes_buf_deterministic(sent, TOTAL, (uint8_t[randombytes_SEEDBYTES]){0});
+    for (size_t at = 0; at < TOTAL; at += SIZE) {
+        links_send(pair->a.links, at_a, CHANNEL_FILES, (struct bytes){sent + at, SIZE});
+        links_send(pair->b.links, at_b, CHANNEL_FILES, (struct bytes){sent + at, SIZE});
+    }
+    RUN_UNTIL(pair, pair->a.received->len == TOTAL && pair->b.received->len == TOTAL);
+    assert_memory_equal(pair->a.received->data, sent, TOTAL);
+    assert_memory_equal(pair->b.received->data, sent, TOTAL);
+    assert_int_equal(links_queued(pair->a.links, at_a), 0);
+}
+
 static void test_a_link_to_the_wrong_key_never_opens(void **state) {
     struct pair *pair = *state;
     links_dial(pair->a.links, &pair->a.identity.key, &pair->b.port.address);
@@ -223,6 +240,7 @@ int main(void) {
 #define pair_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         pair_test(test_frames_arrive_whole_and_in_order_despite_a_hang_up),
+        pair_test(test_more_than_the_sockets_hold_crosses_both_ways_at_once),
         pair_test(test_a_link_to_the_wrong_key_never_opens),
         pair_test(test_a_link_from_another_market_never_opens),
         pair_test(test_both_ends_learn_of_another_protocol_and_no_link_opens),

@@ -6,9 +6,8 @@
 
 #include <event2/buffer.h>
 
-enum {
-    OPEN_FILES_MAX = 64, /* Any further download opens its file for each chunk. */
-};
+/* Any further download opens its file for each chunk. */
+enum { OPEN_FILES_MAX = 64 };
 
 struct downloader {
     struct files_environment *env;

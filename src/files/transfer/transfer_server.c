@@ -10,7 +10,7 @@ enum {
     /* How many large chunks are read from the disk before their link has room for them. */
     CHUNKS_AHEAD = 3,
     /* With this much read and not yet sent, each link gets one small part at a time. */
-    BYTES_HELD_MAX = 24 << 20,
+    BYTES_HELD_MAX = 16 << 20,
 };
 /* How often the requests that are held back are looked at. */
 #define RETRY_US (20 * MILLISECOND_US)
@@ -300,16 +300,27 @@ static bool advance(struct served_request *served, int64_t now_us) {
     return false;
 }
 
+/* Returns how many are being held back. */
+static unsigned advance_all(struct served_link *asker) {
+    int64_t now_us = g_get_monotonic_time();
+    for (;;) {
+        size_t read_bytes = asker->read_bytes;
+        unsigned held = 0;
+        for (GList *node = asker->requests.head, *next; node; node = next) {
+            next = node->next;
+            held += advance(node->data, now_us);
+        }
+        /* Sending a later reply may have made room for an earlier request. */
+        if (asker->read_bytes >= read_bytes)
+            return held;
+    }
+}
+
 static void serve_link(void *owner) {
     struct served_link *asker = owner;
     struct transfer_server *server = asker->server;
-    int64_t now_us = g_get_monotonic_time();
-    unsigned held = 0;
     asker->serving = true;
-    for (GList *node = asker->requests.head, *next; node; node = next) {
-        next = node->next;
-        held += advance(node->data, now_us);
-    }
+    unsigned held = advance_all(asker);
     asker->serving = false;
     set_held(asker, held > 0);
     if (held == asker->requests.length)

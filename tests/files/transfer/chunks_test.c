@@ -191,20 +191,45 @@ static void test_parts_cannot_keep_a_request_open_for_ever(void **state) {
     transfer_client_forget(client, LINK_TO(BUYER), &answer);
 }
 
-static void test_an_extra_seat_gets_its_inputs_after_a_first_seat(void **state) {
+static void test_an_extra_seat_gets_a_trickle_beside_a_first_seat(void **state) {
     struct rig *rig = *state;
     const struct call *call = submit_data(rig, SIZE);
+    assert_int_equal(ask(rig, BUYER, call, FRAME_HEAD, 0), REPLY_OK); /* Loads the package. */
     rig->nodes[BUYER].spare_only[RIVAL] = true;
-    struct outcome_note first, extra;
-    struct task_files *first_task = rig_start_fetch(rig, SELLER, BUYER, call, 0, &first);
-    RUN_UNTIL(rig, rig_counters(rig, BUYER).bytes_sent > 0);
-    struct task_files *extra_task = rig_start_fetch(rig, RIVAL, BUYER, call, 0, &extra);
-    RUN_UNTIL(rig, rig_counters(rig, RIVAL).bytes_received > 0);
-    assert_int_equal(rig_counters(rig, RIVAL).bytes_received, PART_BYTES);
+    struct frame request = {.kind = FRAME_CHUNK, .job = call->id, .blob = data_blob()};
+    struct heard first = {0}, extra = {0};
+    transfer_client_ask(rig->nodes[SELLER].files->client, LINK_TO(BUYER), &request, on_answer,
+                        &first);
+    transfer_client_ask(rig->nodes[RIVAL].files->client, LINK_TO(BUYER), &request, on_answer,
+                        &extra);
     RUN_UNTIL(rig, first.done && extra.done);
-    assert_false(first.failed || extra.failed);
-    task_files_free(first_task);
-    task_files_free(extra_task);
+    assert_true(extra.status == REPLY_OK && id_equal(&extra.digest, &first.digest));
+    /* The head, the first seat's chunk, and the extra seat's in two parts. */
+    assert_int_equal(rig->nodes[BUYER].frames_left, -1 - 4);
+}
+
+static void test_a_small_chunk_that_larger_ones_have_overtaken_is_still_sent(void **state) {
+    struct rig *rig = *state;
+    struct node *buyer = &rig->nodes[BUYER];
+    const struct call *call = submit_data(rig, SIZE);
+    assert_int_equal(ask(rig, BUYER, call, FRAME_HEAD, 0), REPLY_OK);
+    static const uint32_t chunks[] = {CHUNKS - 1, 0, 1};
+    struct heard heard[G_N_ELEMENTS(chunks)] = {0};
+    buyer->queued = FILES_QUEUE_BYTES + 1; /* Only large chunks are read ahead now. */
+    for (size_t i = 0; i < G_N_ELEMENTS(chunks); i++) {
+        struct frame request = {
+            .kind = FRAME_CHUNK, .job = call->id, .blob = data_blob(), .index = chunks[i]};
+        transfer_client_ask(rig->nodes[RIVAL].files->client, LINK_TO(BUYER), &request, on_answer,
+                            &heard[i]);
+    }
+    RUN_UNTIL(rig, blob_reader_bytes_held(buyer->files->reader) > 0);
+    workers_drain(buyer->files->env.workers);
+    assert_int_equal(blob_reader_bytes_held(buyer->files->reader), 2 * CHUNK);
+    buyer->queued = 0;
+    files_on_drained(buyer->files, LINK_TO(RIVAL));
+    workers_drain(buyer->files->env.workers);
+    assert_int_equal(rig_counters(rig, BUYER).bytes_sent, 2 * CHUNK + SIZE % CHUNK);
+    RUN_UNTIL(rig, heard[0].done && heard[1].done && heard[2].done);
 }
 
 static void note_stored(void *owner) {
@@ -288,7 +313,8 @@ int main(void) {
         RIG_TEST(test_a_partner_gets_checked_chunks_and_nothing_else),
         RIG_TEST(test_under_an_upload_limit_a_chunk_comes_in_parts),
         RIG_TEST(test_parts_cannot_keep_a_request_open_for_ever),
-        RIG_TEST(test_an_extra_seat_gets_its_inputs_after_a_first_seat),
+        RIG_TEST(test_an_extra_seat_gets_a_trickle_beside_a_first_seat),
+        RIG_TEST(test_a_small_chunk_that_larger_ones_have_overtaken_is_still_sent),
         RIG_TEST(test_a_long_list_of_hashes_comes_in_pages),
         RIG_TEST(test_a_keeper_serves_what_it_is_still_collecting_once_that_comes),
         RIG_TEST(test_a_stalled_collection_does_not_hold_up_a_blob_that_is_here),
