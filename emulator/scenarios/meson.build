@@ -1,6 +1,7 @@
 # NAME.json in this folder becomes the built-in scenario NAME.
 scenario_names = [
   'avocloudy',
+  'big-inputs',
   'boinc-client',
   'boinc-data-servers',
   'boinc-million',
@@ -8,6 +9,7 @@ scenario_names = [
   'desktop-market',
   'desktopcloudsim',
   'fan-out',
+  'fan-out-large',
   'multi-cloud',
   'multi-cloud-offer',
   'multi-cloud-spot',

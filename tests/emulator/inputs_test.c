@@ -36,7 +36,7 @@ static void test_the_input_of_a_losing_run_is_waste(void **state) {
     assert_near(figure_at(outcome, "metrics/wasted_bytes"), 8 * MIB, MIB);
 }
 
-/* The input crosses the buyer's link to the keeper, and then the keeper's link to the seller. */
+/* The input crosses the buyer's link to the keeper, which passes it on as it comes. */
 static void test_a_hand_over_takes_its_time(void **state) {
     (void)state;
     g_autoptr(json_t) outcome = outcome_from(
@@ -44,7 +44,7 @@ static void test_a_hand_over_takes_its_time(void **state) {
         "'buyers': [{'name': 'laptops', 'bandwidth': '1M'}, {'name': 'servers', 'bandwidth': "
         "'4M'}]," ONCE("'buyers': 'laptops', 'input': '8M'"),
         1);
-    assert_near(figure_at(outcome, "times/queue_s/mean"), 8 + 2, 0.3);
+    assert_near(figure_at(outcome, "times/queue_s/mean"), 8, 0.3);
     assert_near(figure_at(outcome, "metrics/keeper_bytes"), 8 * MIB, 0);
     assert_near(figure_at(outcome, "metrics/moved_bytes"), 16 * MIB, 1000);
     assert_near(figure_at(outcome, "metrics/wasted_bytes"), 0, 0);

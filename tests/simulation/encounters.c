@@ -253,6 +253,10 @@ static void keep(struct testbed *bed, struct random *random, struct tampering *t
     /* It can also say that tasks have failed, or that the job was cancelled. */
     testbed_command(bed, BUYER, &job, COMMAND_RETRY);
     testbed_wait(bed, 5 * SECOND_US);
+    /* A run that it called failed may end its task only after that retry. */
+    testbed_until(bed, testbed_progress(bed, BUYER, &job).state != JOB_OPEN, 3 * HOUR_US);
+    if (testbed_progress(bed, BUYER, &job).state == JOB_FAILED)
+        testbed_command(bed, BUYER, &job, COMMAND_RETRY);
     expect_success(bed, BUYER, &job, "a hostile keeper that it was taken from");
 }
 
