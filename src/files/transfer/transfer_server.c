@@ -143,7 +143,8 @@ static bool is_bulk(const struct frame *request) {
 static struct upload_class class_of(const struct served_request *served) {
     return (struct upload_class){.limited = served->grant.access == FILES_ACCESS_BLOB,
                                  .spare_only =
-                                     served->grant.spare_only && is_bulk(&served->request)};
+                                     served->grant.spare_only && is_bulk(&served->request),
+                                 .link = served->asker->id};
 }
 
 /* A keeper may grant seats while it is still collecting the job's inputs. */

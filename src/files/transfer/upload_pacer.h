@@ -9,13 +9,16 @@
 /* Which of the two rules a request is under. */
 struct upload_class {
     bool limited, spare_only;
+    uint64_t link;
 };
 
 /* Zeroed, it holds nothing back. */
 struct upload_pacer {
     int64_t limited_until_us; /* When all that was sent under the limit has been paid for. */
     int64_t first_us;         /* When a request that is not `spare_only` was last served. */
-    int64_t trickle_us;       /* When one that is was last served. */
+    uint64_t first_link;      /* On which link that was. */
+    int64_t other_first_us;   /* The same as `first_us`, for all other links. */
+    int64_t trickle_us;       /* When a `spare_only` one was last served. */
     unsigned first_links;     /* That have more of the former open. Its owner counts them. */
 };
 

@@ -55,10 +55,25 @@ static void test_an_extra_seat_gets_a_trickle_while_a_first_seat_is_served(void 
                      CHUNK);
 }
 
+static void test_a_prefetch_waits_only_for_first_seats_on_other_links(void **state) {
+    (void)state;
+    struct upload_pacer pacer = {0};
+    struct upload_class prefetch = {.spare_only = true, .link = 1};
+    upload_pacer_note_sent(&pacer, (struct upload_class){.link = 1}, CHUNK, UINT64_MAX, HOUR_US);
+    assert_int_equal(upload_pacer_allows(&pacer, prefetch, CHUNK, UINT64_MAX, HOUR_US), CHUNK);
+    for (uint64_t link = 2; link > 0; link--) {
+        upload_pacer_note_sent(&pacer, (struct upload_class){.link = link}, CHUNK, UINT64_MAX,
+                               HOUR_US);
+        assert_int_equal(upload_pacer_allows(&pacer, prefetch, CHUNK, UINT64_MAX, HOUR_US),
+                         PART_BYTES);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_other_sellers_get_the_limit_and_no_more),
         cmocka_unit_test(test_an_extra_seat_gets_a_trickle_while_a_first_seat_is_served),
+        cmocka_unit_test(test_a_prefetch_waits_only_for_first_seats_on_other_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
