@@ -136,7 +136,8 @@ static void end(struct blob_download *download, GError *error) {
         g_clear_error(&error);
         return;
     }
-    download->ended = download->partial.stopped = true;
+    download->ended = true;
+    download->partial.stopped = true;
     download->error = error;
     while (download->asked.head) {
         struct download_step *step = g_queue_pop_head_link(&download->asked)->data;
