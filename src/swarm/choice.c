@@ -5,6 +5,8 @@
 #include <math.h>
 
 #define SILENCE_US (50 * MILLISECOND_US)
+#define SILENCE_MAX_US (2 * SECOND_US)
+
 enum { NO_CHUNK = UINT32_MAX };
 /* The keeper is asked for what a partner has only if it is so many times faster. */
 enum { KEEPER_ADVANTAGE = 4 };
@@ -118,18 +120,25 @@ static uint32_t choose_last_resort(struct fetch *fetch) {
         return NO_CHUNK;
     struct chunk_search search = {0};
     double partners_rate = 0;
+    int64_t silence_us = SILENCE_US;
+    bool is_late = false;
+
     EACH_MEMBER (const struct pairing, pairing, &fetch->share->pairings) {
         partners_rate += rate_of(pairing->partner);
+        if (!keeper_outruns(fetch, rate_of(pairing->partner)))
+            silence_us = MAX(silence_us, MIN(2 * pairing->partner->latency_us, SILENCE_MAX_US));
+        is_late |= chunk_set_is_full(&pairing->held) && fetch->missing > fetch->wanted.capacity / 2;
+
         if (pairing->held.count > 0 && !keeper_outruns(fetch, rate_of(pairing->partner)))
             search.avoided[search.avoided_count++] = &pairing->held;
     }
     const struct source *keeper = fetch->origin;
-    bool untimed = keeper->latency_us == 0 && keeper->requests.length == 0;
-    if (untimed) /* One chunk tells how fast it is. */
+    bool untimed = is_late && keeper->latency_us == 0 && keeper->requests.length == 0;
+    if (untimed) /* Nothing was dealt to this seller. One chunk tells how fast the keeper is. */
 
         search.avoided_count = 0;
     else if (!fetch->needs_keeper && !keeper_outruns(fetch, partners_rate) &&
-             env_now(keeper->all->outbox->env) - fetch->progress_us < SILENCE_US)
+             env_now(keeper->all->outbox->env) - fetch->progress_us < silence_us)
         return NO_CHUNK;
     uint32_t chunk = search_from(fetch, &search, random_start(fetch));
     fetch->needs_keeper = chunk != NO_CHUNK && !untimed;

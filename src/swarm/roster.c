@@ -94,6 +94,7 @@ struct participant *roster_add(struct roster *roster, struct listed_seller *sell
         .partners = g_ptr_array_new(),
         .in_roster = member_of(participant),
         .in_seller = member_of(participant),
+        .in_dealing = member_of(participant),
     };
     blob->participants++;
     g_hash_table_insert(seller->parts, blob, participant);
@@ -134,7 +135,9 @@ void roster_set_state(struct roster *roster, struct participant *participant,
     participant->state = state;
     count(participant, participant->uploads);
     set_uploading(participant, participant->uploads && state >= PARTICIPANT_FETCHES);
+    member_leave(&participant->in_dealing);
     bool holds = state == PARTICIPANT_HOLDS;
+
     struct listed_seller *seller = participant->seller;
     member_join(&participant->in_roster, holds ? &roster->holders : &roster->seekers);
     member_join(&participant->in_seller, holds ? &seller->holding : &seller->seeking);

@@ -48,7 +48,10 @@ struct listed_blob {
     uint32_t participants;
     GPtrArray *uploaders; /* Those that fetch or hold it, and pass it on. */
     uint32_t holders;     /* Among those. */
-    uint32_t next_chunk;  /* To deal. */
+
+    uint32_t next_chunk; /* To deal. */
+    int64_t dealt_us;
+    GQueue takers, in_line; /* Those that are dealt chunks, and those that wait to be. */
 
     /* Of a blob from a URL. Only downloaders that upload are counted. */
     uint32_t downloaders, dialable_downloaders;
@@ -61,11 +64,13 @@ struct participant {
     struct listed_blob *blob;
     enum participant_state state;
     bool uploads, dialable;
-    uint32_t position; /* Among the blob's uploaders. */
+    uint32_t position;  /* Among the blob's uploaders. */
+    uint32_t asked_for; /* While it is in line. */
     int64_t joined_us;
+
     GPtrArray *partners;
     GArray *lost; /* NULL, or the links of the sellers that it has given up on. */
-    struct member in_roster, in_seller;
+    struct member in_roster, in_seller, in_dealing;
 };
 
 void roster_init(struct roster *roster);

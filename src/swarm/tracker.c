@@ -3,6 +3,7 @@
 #include "swarm/roster.h"
 
 #define TICK_US (100 * MILLISECOND_US)
+#define TAKER_PATIENCE_US (5 * SECOND_US)
 #define AVOID_US MINUTE_US
 /* After this long another seller downloads a URL too, and again each time that it has quadrupled.
  */
@@ -14,6 +15,7 @@ enum {
     PARTNERS_AT_ONCE = 2,
     PARTNERS_WANTED = 5,
     DRAWS = 6,
+    TAKERS_MAX = 16,
     PARTNERS_PER_BLOB_MAX = 16,
     ACQUAINTANCES_MAX = 128,
     CANDIDATES_MAX = 32,
@@ -147,6 +149,43 @@ static void start_fetching(struct tracker *tracker, struct participant *particip
         pair_with_strangers(tracker, participant, PARTNERS_AT_ONCE);
 }
 
+/* Dealing. */
+
+/* While a seller has the whole blob, there is no chunk that only the keeper could give. */
+static uint32_t count_undealt(const struct listed_blob *blob) {
+    return blob->holders > 0 ? 0 : chunk_count(blob->size) - blob->next_chunk;
+}
+
+static void deal(const struct tracker *tracker, struct participant *taker) {
+    struct listed_blob *blob = taker->blob;
+    struct blob_message run = {.first = blob->next_chunk,
+                               .count = MIN(taker->asked_for, count_undealt(blob))};
+    blob->next_chunk += run.count;
+    blob->dealt_us = now_of(tracker);
+    member_join(&taker->in_dealing, &blob->takers);
+    tell(tracker, taker, MESSAGE_DEAL, run);
+}
+
+/* If a thousand sellers shared the keeper's link, none would have a chunk to pass on for a long
+ * time. So the rest wait in line, unless those ahead of them have stalled. */
+static void serve_line(const struct tracker *tracker, struct listed_blob *blob) {
+    if (now_of(tracker) - blob->dealt_us >= TAKER_PATIENCE_US)
+        while (blob->takers.length > 0)
+            member_leave(&((struct participant *)blob->takers.head->data)->in_dealing);
+    while (blob->in_line.length > 0 &&
+           (blob->takers.length < TAKERS_MAX || count_undealt(blob) == 0))
+        deal(tracker, blob->in_line.head->data);
+}
+
+static void on_more(const struct tracker *tracker, struct participant *asker, uint32_t count) {
+    asker->asked_for = count;
+    if (asker->in_dealing.queue == &asker->blob->takers)
+        deal(tracker, asker);
+    else
+        member_join(&asker->in_dealing, &asker->blob->in_line);
+    serve_line(tracker, asker->blob);
+}
+
 /* Blobs from a URL. */
 
 static void send_to_url(struct tracker *tracker, struct participant *participant) {
@@ -177,6 +216,7 @@ static void review_waiter(struct tracker *tracker, struct participant *waiter) {
 }
 
 static void review(struct tracker *tracker, struct participant *participant) {
+    serve_line(tracker, participant->blob);
     if (participant->state == PARTICIPANT_WAITS) {
         review_waiter(tracker, participant);
     } else if (participant->state == PARTICIPANT_FETCHES &&
@@ -258,16 +298,6 @@ static void on_join(struct tracker *tracker, link_id link, const struct public_k
         review_waiter(tracker, participant);
     else
         start_fetching(tracker, participant);
-}
-
-/* While a seller has the whole blob, there is no chunk that only the keeper could give. */
-static void on_more(const struct tracker *tracker, const struct participant *asker,
-                    uint32_t count) {
-    struct listed_blob *blob = asker->blob;
-    uint32_t left = blob->holders > 0 ? 0 : chunk_count(blob->size) - blob->next_chunk;
-    struct blob_message deal = {.first = blob->next_chunk, .count = MIN(count, left)};
-    blob->next_chunk += deal.count;
-    tell(tracker, asker, MESSAGE_DEAL, deal);
 }
 
 static void on_lost(const struct tracker *tracker, struct participant *participant,

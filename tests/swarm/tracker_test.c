@@ -127,6 +127,23 @@ static void test_each_chunk_is_dealt_once_until_its_holders_are_gone(void **stat
     assert_true(to_a->first == 0 && to_a->count == 7);
 }
 
+static void test_sellers_wait_in_line_to_be_dealt_until_others_stall_or_all_is_dealt(void **state) {
+    struct tracker_rig *rig = *state;
+    rig->about.blob.size = UINT64_C(40) * CHUNK_BYTES_MIN;
+    rig->about.count = 1;
+    for (link_id seller = A; seller < A + 50; seller++) {
+        join(rig, seller, SWARM_FETCHES);
+        say(rig, seller, MESSAGE_MORE);
+    }
+    pass(rig, SECOND_US);
+    assert_int_equal(count_told(rig, MESSAGE_DEAL), 16);
+    pass(rig, 5 * SECOND_US);
+    assert_int_equal(count_told(rig, MESSAGE_DEAL), 32);
+    rig->about.count = 8;
+    say(rig, A + 20, MESSAGE_MORE);
+    assert_int_equal(count_told(rig, MESSAGE_DEAL), 51);
+}
+
 static void test_a_seller_behind_nat_dials_and_one_that_uploads_nothing_is_not_read(void **state) {
     struct tracker_rig *rig = *state;
     rig->about.address.port = 0;
@@ -205,6 +222,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_only_a_seller_with_a_seat_may_read),
         RIG_TEST(test_each_chunk_is_dealt_once_until_its_holders_are_gone),
+        RIG_TEST(test_sellers_wait_in_line_to_be_dealt_until_others_stall_or_all_is_dealt),
         RIG_TEST(test_a_seller_behind_nat_dials_and_one_that_uploads_nothing_is_not_read),
         RIG_TEST(test_many_blobs_need_few_links),
         RIG_TEST(test_a_partner_that_is_lost_is_replaced_by_another),
