@@ -155,7 +155,7 @@ static void tell_done_tasks(struct follower *follower, struct follow *follow,
 static void follow(void *owner) {
     struct follower *follower = owner;
     const struct job_row *row = &follower->row;
-    if (follower->following || row->command != COMMAND_NONE ||
+    if (follower->following || row->command != COMMAND_NONE || row->handover == HANDOVER_PENDING ||
         job_reader_is_busy(&follower->reader) || remote_job_link(&follower->remote) == LINK_NONE)
         return;
     if (follower->record == NULL) {
@@ -384,6 +384,8 @@ static void on_page(struct follower *follower, const struct progress_report *rep
 static void on_refused(struct follower *follower, const struct wait_reason *reason) {
     struct job_row *row = &follower->row;
     bool cancelled = row->last_command == COMMAND_CANCEL;
+    if (reason->cause == WAIT_JOB_UNKNOWN && row->handover == HANDOVER_PENDING)
+        return; /* That answers an earlier FOLLOW, and not the hand-over. */
     /* The keeper has cleared the job away, or comes from a backup older than the job. */
     if (reason->cause == WAIT_JOB_UNKNOWN && row->handover == HANDOVER_KEPT && !cancelled) {
         rewind_to(follower, 0, true);
@@ -426,8 +428,8 @@ static void on_command_done(struct follower *follower, enum job_command command)
     /* A cancellation has ended the hand-over. A FOLLOW shows whether the keeper had the job. */
     if (command == COMMAND_CANCEL && follower->row.handover == HANDOVER_PENDING) {
         follower->row.handover = HANDOVER_KEPT;
-        if (follower->row.command == COMMAND_RETRY)
-            send_command(follower);
+        if (follower->row.command != COMMAND_CANCEL)
+            send_next(follower);
     }
     if (command != follower->row.command)
         return;

@@ -119,6 +119,20 @@ static void test_a_cancellation_pays_nobody(void **state) {
     assert_int_equal(testbed_progress(bed, BUYER, &job).paid, 0);
 }
 
+/* Slow commits make the retry cross the keeper's answers, at a different point for each delay. */
+static void test_a_retry_undoes_a_cancellation_whenever_it_comes(void **state) {
+    struct testbed *bed = story_started(state, SELLERS);
+    bed->nodes[BUYER].commit_us = 400 * MILLISECOND_US;
+    for (int64_t delay_us = 0; delay_us < 2 * SECOND_US; delay_us += 100 * MILLISECOND_US) {
+        struct id job = seat_sellers_early(bed, (struct terms){0});
+        testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
+        testbed_wait(bed, delay_us);
+        testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+        assert_ends(bed, 20 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+        assert_comes_to_rest(bed);
+    }
+}
+
 static void test_a_deadline_can_pass_before_the_inputs_are_in(void **state) {
     struct testbed *bed = story_started(state, SELLERS);
     int64_t deadline_wall_us = TESTNET_EPOCH_US + bed->events.now_us + MINUTE_US;
@@ -174,6 +188,7 @@ int main(void) {
         STORY(test_a_late_refusal_pays_nobody),
         STORY(test_taking_the_job_back_ends_its_early_seats),
         STORY(test_a_cancellation_pays_nobody),
+        STORY(test_a_retry_undoes_a_cancellation_whenever_it_comes),
         STORY(test_a_deadline_can_pass_before_the_inputs_are_in),
         STORY(test_results_wait_for_the_buyers_own_sync),
         STORY(test_a_withdrawn_submission_leaves_no_trace),
