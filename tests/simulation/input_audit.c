@@ -41,7 +41,9 @@ void input_audit_free(struct input_audit *inputs) {
 
 void input_audit_delivered(struct input_audit *inputs, uint32_t to, struct bytes on_link) {
     struct message message;
-    if (on_link.data[0] == MESSAGE_GRANT && message_decode(on_link, &message))
+    /* A keeper may seat itself before it has a row of the job. */
+    bool seats = on_link.data[0] == MESSAGE_GRANT || on_link.data[0] == MESSAGE_HAND_OVER;
+    if (seats && message_decode(on_link, &message))
         g_hash_table_add(inputs->seats,
                          g_bytes_new(&(struct seating){message.job, to}, sizeof(struct seating)));
 }
