@@ -121,8 +121,7 @@ static void on_stored_run(void *owner, const struct row *row) {
 static bool asker_has_new_seat(const struct verdict_query *verdict) {
     const struct read_request *read = &verdict->query.read;
     const struct kept_job *job = kept_job_find(verdict->jobs, &read->job);
-    const struct seat *seat =
-        job ? g_tree_lookup(job->seats, GUINT_TO_POINTER(read->number)) : NULL;
+    const struct seat *seat = job ? seat_find(job, read->task, (uint32_t)read->number) : NULL;
     return seat != NULL && public_key_equal(&seat->row.seller, &verdict->query.asker);
 }
 
