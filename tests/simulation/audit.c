@@ -481,6 +481,13 @@ static void count_seat(void *owner, const struct seat_view *seat) {
     ++*(size_t *)owner;
 }
 
+/* After several restores, a buyer stops believing its keeper once it has paid the budget twice. */
+static bool buyer_has_overspent_in_full(const struct audit *audit, const struct receipt *receipt) {
+    const struct book *book =
+        audit_book(audit, testnet_node_with_key(audit->testnet, &receipt->buyer), &receipt->job);
+    return book && book->job.progress.overspent == terms_budget(&book->terms);
+}
+
 const char *audit_unfinished_business(const struct audit *audit) {
     size_t kept = 0, held = 0;
     for (uint32_t i = 0; i < audit->testnet->settings.node_count; i++) {
@@ -505,6 +512,7 @@ const char *audit_unfinished_business(const struct audit *audit) {
         if (!(GPOINTER_TO_UINT(holders) & AT_SELLER))
             return "the ledgers differ: a seller lacks a receipt";
         if (!(GPOINTER_TO_UINT(holders) & AT_BUYER) &&
+            !buyer_has_overspent_in_full(audit, &receipt) &&
             !(audit->restored_unnoticed && audit_was_revived(audit, &receipt.job)))
             return "the ledgers differ: a buyer lacks a receipt";
     }
