@@ -119,12 +119,10 @@ static uint32_t choose_last_resort(struct fetch *fetch) {
     if (!has_partners(fetch))
         return NO_CHUNK;
     struct chunk_search search = {0};
-    double partners_rate = 0;
     int64_t silence_us = SILENCE_US;
     bool is_late = false;
 
     EACH_MEMBER (const struct pairing, pairing, &fetch->share->pairings) {
-        partners_rate += rate_of(pairing->partner);
         if (!keeper_outruns(fetch, rate_of(pairing->partner)))
             silence_us = MAX(silence_us, MIN(2 * pairing->partner->latency_us, SILENCE_MAX_US));
         is_late |= chunk_set_is_full(&pairing->held) && fetch->missing > fetch->wanted.capacity / 2;
@@ -133,11 +131,11 @@ static uint32_t choose_last_resort(struct fetch *fetch) {
             search.avoided[search.avoided_count++] = &pairing->held;
     }
     const struct source *keeper = fetch->origin;
-    bool untimed = is_late && keeper->latency_us == 0 && keeper->requests.length == 0;
+    bool untimed = is_late && keeper->us_per_byte == 0 && keeper->requests.length == 0;
     if (untimed) /* Nothing was dealt to this seller. One chunk tells how fast the keeper is. */
 
         search.avoided_count = 0;
-    else if (!fetch->needs_keeper && !keeper_outruns(fetch, partners_rate) &&
+    else if (!fetch->needs_keeper && !keeper_outruns(fetch, fetch->intake.rate) &&
              env_now(keeper->all->outbox->env) - fetch->progress_us < silence_us)
         return NO_CHUNK;
     uint32_t chunk = search_from(fetch, &search, random_start(fetch));

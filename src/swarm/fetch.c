@@ -1,6 +1,12 @@
 #include "swarm/fetch.h"
 
 #include <assert.h>
+#include <math.h>
+
+/* The intake is measured over at least this time, and the time that the keeper would need for this
+ * many chunks. A pause between two chunks is thus not taken for slowness. */
+#define INTAKE_US (100 * MILLISECOND_US)
+enum { INTAKE_CHUNKS = 16 };
 
 static struct env *env_of(const struct fetch *fetch) {
     return fetch->all->shares->sources->outbox->env;
@@ -12,6 +18,19 @@ void fetch_note_change(const struct fetch *fetch) {
         return;
     EACH_MEMBER (const struct pairing, pairing, &fetch->share->pairings)
         source_note_change(pairing->partner);
+}
+
+static void restart_intake(struct fetch *fetch, double rate) {
+    fetch->intake =
+        (struct intake){rate, env_now(env_of(fetch)), fetch->origin->all->delivered_bytes};
+}
+
+void fetch_measure_intake(struct fetch *fetch) {
+    const struct source *keeper = fetch->origin;
+    double us = (double)(env_now(env_of(fetch)) - fetch->intake.since_us);
+    if (us >= INTAKE_US && us >= keeper->us_per_byte * chunk_stride(fetch->size) * INTAKE_CHUNKS)
+        restart_intake(fetch,
+                       (double)(keeper->all->delivered_bytes - fetch->intake.bytes_before) / us);
 }
 
 static void set_size(struct fetch *fetch, uint64_t size) {
@@ -35,6 +54,7 @@ struct fetch *fetch_new(struct fetches *fetches, const struct fetch_request *req
         .in_origin = member_of(fetch),
     };
     member_join(&fetch->in_all, &fetches->all);
+    restart_intake(fetch, INFINITY);
     if (!fetch->from_url)
         set_size(fetch, request->blob.size);
     GList *before = fetch->origin->fetches.tail;

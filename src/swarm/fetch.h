@@ -14,6 +14,14 @@ struct fetches {
 
 enum fetch_state { FETCH_NEW, FETCH_PREPARING, FETCH_READY, FETCH_ENDED };
 
+/* What this peer has lately got from all sources, for all blobs. The sources' own rates do not add
+ * up to that, since a fast partner may itself be waiting for a slow one. */
+struct intake {
+    double rate; /* Bytes a microsecond. Infinite until it has been measured. */
+    int64_t since_us;
+    uint64_t bytes_before;
+};
+
 struct fetch {
     struct fetches *all;
     void *download;
@@ -27,6 +35,7 @@ struct fetch {
     uint32_t missing;             /* Not stored. */
     GQueue requests;
     int64_t progress_us;
+    struct intake intake;
     bool needs_keeper; /* It is getting from the keeper what its partners do not bring. */
 
     struct member in_all, in_shared, in_origin;
@@ -71,5 +80,6 @@ void fetch_note_stored(struct chunk_request *request);
 void fetch_note_failed(struct chunk_request *request);
 /* Does that for all that has been asked of the source. */
 void fetches_forget_source(struct fetches *fetches, struct source *source);
+void fetch_measure_intake(struct fetch *fetch);
 /* Has each of its sources looked at again. */
 void fetch_note_change(const struct fetch *fetch);

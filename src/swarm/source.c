@@ -138,6 +138,7 @@ static void fit_window(struct source *source, double us_per_byte, uint32_t size)
 void source_note_delivery(struct source *source, struct request_timing *request) {
     int64_t latency_us = MAX(now_of(source) - request->sent_us, 1);
     source->delivered_bytes += request->size;
+    source->all->delivered_bytes += request->size;
     double us_per_byte =
         (double)latency_us / (double)MAX(source->delivered_bytes - request->delivered_before, 1);
     if (source->least_latency_us == 0 || latency_us < source->least_latency_us)

@@ -12,7 +12,7 @@ struct sources {
     GQueue all, partners;
     GQueue changed; /* Those for which there may be something new to ask. */
     struct timer plan;
-    uint64_t awaited_bytes;
+    uint64_t awaited_bytes, delivered_bytes;
 };
 
 struct source {

@@ -77,6 +77,7 @@ static void review_fetch(struct fetch *fetch, int64_t now_us) {
             if (pairing->held.capacity == 0 && now_us - pairing->made_us >= STALL_US)
                 pairing_give_up(pairing, true);
     }
+    fetch_measure_intake(fetch);
     fetch_note_change(fetch); /* A request may have become overdue. */
 }
 
@@ -175,6 +176,12 @@ void swarm_share(struct swarm *swarm, const struct fetch_request *request) {
         share_note_needed(share);
     else
         share_join(&swarm->shares, source_origin(&swarm->sources, request->origin), request, true);
+}
+
+void swarm_withdraw(struct swarm *swarm, const struct id *job, const struct id *blob) {
+    struct share *share = share_find(&swarm->shares, job, blob);
+    if (share != NULL && share->fetch == NULL)
+        share_leave(share);
 }
 
 /* Links. */

@@ -24,6 +24,8 @@ void swarm_on_chunk(struct fetch *fetch, link_id link, uint32_t chunk, enum deli
 /* Offers to the job's other sellers a blob that a seat needs and that is whole here already. Saying
  * it again is cheap. */
 void swarm_share(struct swarm *swarm, const struct fetch_request *request);
+/* After FETCH_FROM_URL: the download has failed or was stopped, so no seller should wait for it. */
+void swarm_withdraw(struct swarm *swarm, const struct id *job, const struct id *blob);
 
 /* The rest is for peer.c. */
 

@@ -139,18 +139,73 @@ test_a_member_without_a_seat_gets_no_byte_from_a_seller() {
     finish_job
 }
 
+# serve_data: moves it to a web server, and sets $url.
+serve_data() {
+    mkdir www
+    mv data www
+    souk-test-web www 127.0.0.1 127.0.0.2 >requests &
+    wait_until test -s requests
+    url="http://127.0.0.1:$(head -n 1 requests)/data#sha256=$sum"
+}
+
 test_a_url_with_a_hash_is_downloaded_once() {
     start_gated_market 4 --allow-url 127.0.0.1
     make_data 8
-    mkdir www
-    mv data www
-    souk-test-web www 127.0.0.1 >requests &
-    wait_until test -s requests
-    submit_gated 4 "http://127.0.0.1:$(head -n 1 requests)/data#sha256=$sum"
+    serve_data
+    submit_gated 4 "$url"
     await_inputs 4
     finish_job
     assert_equal "$(total_of_sellers .souk_file_bytes_total.downloaded)" $((8 * MIB))
     assert_equal "$(total_of_sellers .souk_swarm_bytes_total.taken)" $((3 * 8 * MIB))
+}
+
+test_an_upload_limit_caps_the_rate() {
+    start_gated_market 1 --allow-url 127.0.0.1 --upload-limit 1M
+    make_data 3
+    serve_data
+    submit_gated 3 "$url"
+    await_inputs 1
+    local began_us=${EPOCHREALTIME/./}
+    add_seller seller2 --upload-limit 0
+    await_inputs 2
+    assert_equal "$(metric seller1 .souk_swarm_bytes_total.given)" $((3 * MIB))
+    ((${EPOCHREALTIME/./} - began_us > 2800000)) || fail "3 MiB took under 2.8 s"
+}
+
+test_a_slow_holder_does_not_set_the_pace_of_those_who_come_later() {
+    start_gated_market 1 --upload-limit 2M
+    make_data 16
+    head -c 32K /dev/urandom >small # It says nothing of the keeper's rate.
+    marker=$(unique_sleep)
+    local peer
+    job=$(souk submit --array 1-4 --mac 1 --require gate --input data --input small -- \
+        sh -c "$marker & $AWAIT_GATE" 2>/dev/null)
+    await_inputs 1
+    for peer in seller2 seller3 seller4; do
+        add_seller "$peer"
+    done
+    await_inputs 4
+    local given
+    given=$(metric seller1 .souk_swarm_bytes_total.given)
+    ((given < 8 * MIB)) || fail "the others waited for $given bytes from the slow seller"
+}
+
+test_nobody_waits_for_a_download_that_has_failed() {
+    start_gated_market 1 --slots 2 --allow-url 127.0.0.2
+    make_data 1
+    serve_data
+    marker=$(unique_sleep)
+    echo other >www/other
+    # The first task keeps a seat on seller1, which may not download the second's input.
+    printf '%s\n' "127.0.0.2:$(head -n 1 requests)/other" "${url#http://}" >urls
+    job=$(souk submit --each urls --mac 1 --require gate --input 'http://{}' -- \
+        sh -c "$marker & $AWAIT_GATE" 2>/dev/null)
+    await_inputs 1
+    wait_until job_has "$job" '.tasks.failed == 1'
+    on seller1 config set slots 1
+    add_seller seller2 --allow-url 127.0.0.1
+    souk retry "$job" >/dev/null
+    PATIENCE_S=30 await_inputs 2
 }
 
 run_tests "$@"

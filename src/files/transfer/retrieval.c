@@ -62,9 +62,10 @@ struct retrieval {
 struct file_fetch {
     struct retriever *retriever;
     struct cache_entry *cached;
-    GQueue waiting;             /* Of struct needed_file. */
-    struct needed_file *leader; /* Whose source is in use. NULL once it has stopped waiting. */
-    bool needs_url;             /* No peer has delivered it. */
+    GQueue waiting;               /* Of struct needed_file. */
+    struct needed_file *leader;   /* Whose source is in use. NULL once it has stopped waiting. */
+    bool needs_url;               /* No peer has delivered it. */
+    struct fetch_request request; /* The last that was made of the swarm. */
     struct blob_download *download;
     struct url_download *url_download;
 };
@@ -238,8 +239,18 @@ static void on_downloaded(void *owner, const GError *error) {
 
 static void on_url_downloaded(void *owner, const struct blob *content, const GError *error) {
     struct file_fetch *fetch = owner;
+    const struct files_environment *env = fetch->retriever->env;
     /* Its size was not known beforehand. */
-    cache_trim(fetch->retriever->cache, fetch->retriever->env->settings.cache_bytes);
+    cache_trim(fetch->retriever->cache, env->settings.cache_bytes);
+    /* Other sellers may be waiting for this download, even if no seat here still is. */
+    if (fetch->needs_url && !env->closing) {
+        struct swarm *swarm = env->host.swarm(env->host_context);
+        fetch->request.blob.size = content->size;
+        if (error)
+            swarm_withdraw(swarm, &fetch->request.job, &fetch->request.blob.id);
+        else
+            swarm_share(swarm, &fetch->request);
+    }
     end_download(fetch, &content->id, error);
 }
 
@@ -264,7 +275,8 @@ static void try_next_source_or_free(struct file_fetch *fetch) {
             url_download_start(retriever->env, retriever->blobs, file->url, &fetch->cached->key,
                                file->hash_known, file->bytes_max, on_url_downloaded, fetch);
     } else {
-        struct download_order order = {.request = request_for(file),
+        fetch->request = request_for(file);
+        struct download_order order = {.request = fetch->request,
                                        .cached = fetch->cached,
                                        .resumes = resumes,
                                        .will_sync = file->retrieval->to_keep,

@@ -165,17 +165,44 @@ static void test_under_an_upload_limit_a_chunk_comes_in_parts(void **state) {
     assert_int_equal(buyer->frames_left, -1 - 2 * CHUNK / PART_BYTES);
 }
 
-static bool offer_part(struct rig *rig, size_t size) {
+/* As if the buyer had sent it. */
+static bool offer_reply(struct rig *rig, int node, uint64_t number, enum reply_status status,
+                        size_t size) {
     uint8_t header[FRAME_HEADER_BYTES_MAX];
     static const uint8_t zeros[CHUNK];
     struct wire wire = wire_writer(header, sizeof header);
-    frame_wire(&wire, &(struct frame){.kind = FRAME_REPLY, .number = 1, .status = REPLY_PART});
+    frame_wire(&wire, &(struct frame){.kind = FRAME_REPLY, .number = number, .status = status});
     struct evbuffer *frame = evbuffer_new();
     evbuffer_add(frame, header, wire.used);
     evbuffer_add(frame, zeros, size);
-    bool accepted = files_on_frame(rig->nodes[RIVAL].files, LINK_TO(BUYER), frame);
+    bool accepted = files_on_frame(rig->nodes[node].files, LINK_TO(BUYER), frame);
     evbuffer_free(frame);
     return accepted;
+}
+
+static bool offer_part(struct rig *rig, size_t size) {
+    return offer_reply(rig, RIVAL, 1, REPLY_PART, size);
+}
+
+static void test_a_seller_that_is_told_to_wait_asks_again(void **state) {
+    struct rig *rig = *state;
+    struct node *seller = &rig->nodes[SELLER];
+    const struct call *call = submit_data(rig, SIZE);
+    struct outcome_note note;
+    struct task_files *task = rig_start_fetch(rig, SELLER, BUYER, call, 0, &note);
+    stall_buyer_in_mid_transfer(rig, SELLER, call);
+    int answered = -1 - rig->nodes[BUYER].frames_left;
+    RUN_UNTIL(rig, -1 - seller->frames_left > answered);
+    int frames_left = seller->frames_left;
+    assert_true(offer_reply(rig, SELLER, -1 - frames_left, REPLY_LATER, 0)); /* To its latest. */
+    assert_int_equal(seller->frames_left, frames_left - 1);
+
+    rig->nodes[BUYER].queued = 0;
+    files_on_drained(rig->nodes[BUYER].files, LINK_TO(SELLER));
+    rig_wait(rig, &note.done);
+    assert_string_equal(note.message, "");
+    task_files_free(task);
+    shell("cmp data seller/files/cache/*");
 }
 
 static void test_parts_cannot_keep_a_request_open_for_ever(void **state) {
@@ -312,6 +339,7 @@ int main(void) {
         RIG_TEST(test_chunks_are_stored_in_any_order_and_a_wrong_one_damages_nothing),
         RIG_TEST(test_a_partner_gets_checked_chunks_and_nothing_else),
         RIG_TEST(test_under_an_upload_limit_a_chunk_comes_in_parts),
+        RIG_TEST(test_a_seller_that_is_told_to_wait_asks_again),
         RIG_TEST(test_parts_cannot_keep_a_request_open_for_ever),
         RIG_TEST(test_an_extra_seat_gets_a_trickle_beside_a_first_seat),
         RIG_TEST(test_a_small_chunk_that_larger_ones_have_overtaken_is_still_sent),
