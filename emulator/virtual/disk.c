@@ -28,9 +28,10 @@ struct journal_entry {
 };
 
 struct disk {
-    GTree *rows;    /* Of struct record, by key. */
-    GTree *changes; /* The tasks and runs among them, by job and sequence. */
-    GQueue journal; /* Uncommitted saves, oldest first. */
+    GTree *rows;         /* Of struct record, by key. */
+    GTree *changes;      /* The tasks and runs among them, by job and sequence. */
+    GQueue journal;      /* Uncommitted saves, oldest first. */
+    bool has_dependants; /* Some job with prerequisites has been saved. */
 };
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
@@ -156,6 +157,7 @@ static void entry_free(struct journal_entry *entry) {
 void disk_save(struct disk *disk, const struct row *row) {
     struct journal_entry *entry = g_new(struct journal_entry, 1);
     entry->saved = encode(row);
+    disk->has_dependants |= row->kind == ROW_JOB && row->job.prerequisites.size > 0;
     entry->replaced = take(disk, &entry->saved->key);
     if (!entry->saved->deletes)
         put(disk, entry->saved);
@@ -190,6 +192,7 @@ static gboolean copy_record(void *key, void *record, void *copy) {
 struct disk *disk_duplicate(const struct disk *disk) {
     g_assert(disk->journal.length == 0);
     struct disk *copy = disk_new();
+    copy->has_dependants = disk->has_dependants;
     g_tree_foreach(disk->rows, copy_record, copy);
     return copy;
 }
@@ -310,6 +313,31 @@ void disk_find(struct disk *disk, const struct row *key, row_visitor *visit, voi
     GPtrArray *selection = selection_new();
     select_one(disk, heading_of(key).key, selection);
     show_selection(selection, visit, owner);
+}
+
+struct dependant_search {
+    const struct job_row *needed;
+    bool found;
+};
+
+static void match_dependant(void *owner, const struct row *row) {
+    struct dependant_search *search = owner;
+    const struct job_row *job = &row->job;
+    for (size_t i = 0; i < prerequisites_count(job->prerequisites); i++)
+        search->found |=
+            job->progress.state != JOB_SUCCEEDED &&
+            public_key_equal(&job->buyer, &search->needed->buyer) &&
+            id_equal(&prerequisite_at(job->prerequisites, i)->job, &search->needed->id);
+}
+
+bool disk_has_dependant(struct disk *disk, const struct job_row *job) {
+    if (!disk->has_dependants)
+        return false;
+    struct dependant_search search = {job, false};
+    GPtrArray *selection = selection_new();
+    select_kind(disk, ROW_JOB, NULL, selection);
+    show_selection(selection, match_dependant, &search);
+    return search.found;
 }
 
 void disk_forget(struct disk *disk, const struct id *job, bool keep_receipts) {

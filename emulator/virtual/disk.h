@@ -25,5 +25,7 @@ void disk_restore(struct disk *disk, row_visitor *visit, void *owner);
 /* Shows the stored row that has the key of `key`, if there is one. */
 void disk_find(struct disk *disk, const struct row *key, row_visitor *visit, void *owner);
 
+/* Whether a job that has not succeeded has this one as a prerequisite. */
+bool disk_has_dependant(struct disk *disk, const struct job_row *job);
 /* Drops a job with its tasks and runs, none of which may have an uncommitted save. */
 void disk_forget(struct disk *disk, const struct id *job, bool keep_receipts);

@@ -4,6 +4,7 @@ emulator_virtual = declare_dependency(
     'emulator_virtual',
     files(
       'arrivals.c',
+      'binding.c',
       'cache.c',
       'chunks.c',
       'crypto.c',

@@ -40,14 +40,18 @@ void node_on_alarm(void *owner) {
     node_leave(node);
 }
 
-bool node_submit(struct node *node, const struct terms *terms, const struct node *keeper,
-                 struct id *job) {
+bool node_submit(struct node *node, const struct terms *terms, struct bytes prerequisites,
+                 const struct node *keeper, struct id *job) {
     struct peer *peer = node_enter(node);
-    const struct call *call = call_sign(peer_env(peer), terms);
+    struct terms sealed = *terms;
+    prerequisites_seal(peer_env(peer), prerequisites, &sealed);
+    const struct call *call = call_sign(peer_env(peer), &sealed);
     if (!call)
         return false;
     struct contact contact = *node_contact(keeper ? keeper : node);
-    peer_submit(peer, &(struct submission){.call = call, .keeper = keeper ? &contact : NULL});
+    peer_submit(peer, &(struct submission){.call = call,
+                                           .keeper = keeper ? &contact : NULL,
+                                           .prerequisites = prerequisites});
     *job = call->id;
     call_unref(call);
     node_leave(node);

@@ -83,5 +83,5 @@ void node_leave(struct node *node);
 event_handler node_on_alarm;
 
 /* Signs and submits a job. `keeper` may be NULL. False if the terms are out of range. */
-bool node_submit(struct node *node, const struct terms *terms, const struct node *keeper,
-                 struct id *job);
+bool node_submit(struct node *node, const struct terms *terms, struct bytes prerequisites,
+                 const struct node *keeper, struct id *job);

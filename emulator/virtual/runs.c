@@ -235,6 +235,7 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
     struct node *node = context;
     const struct result *result = request->result;
     uint64_t size = result ? result->file_bytes : request->call->terms.package_bytes;
+    size = request->kind == COLLECT_BOUND ? request->bound.size : size;
     /* Small outputs came with the result itself. */
     link_id from = result && size == 0 ? LINK_SELF : request->from;
     struct collection_operation *collection =
@@ -252,7 +253,7 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
         .from = links_remote(node, from),
         .bytes = size,
     };
-    if (!result && size >= EARLY_OFFER_BYTES_MIN && collection->files.from)
+    if (request->kind == COLLECT_PACKAGE && size >= EARLY_OFFER_BYTES_MIN && collection->files.from)
         pass_on_as_it_comes(collection);
     if (result && result->manifest.size == sizeof collection->files.answer)
         memcpy(&collection->files.answer, result->manifest.data, result->manifest.size);

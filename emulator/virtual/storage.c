@@ -26,7 +26,7 @@ static bool job_can_be_deleted(const struct node *node, const struct job_row *jo
 static void delete_job_if_done(void *owner, const struct row *row) {
     struct node *node = owner;
     struct testnet *testnet = node->testnet;
-    if (!job_can_be_deleted(node, &row->job))
+    if (!job_can_be_deleted(node, &row->job) || disk_has_dependant(node->disk, &row->job))
         return;
     disk_forget(node->disk, &row->job.id, testnet->settings.keep_receipts);
     if (testnet->hooks->job_cleared)

@@ -1,5 +1,6 @@
 #include "emulator/virtual/testnet.h"
 
+#include "emulator/virtual/binding.h"
 #include "emulator/virtual/crypto.h"
 #include "emulator/virtual/downloads.h"
 #include "emulator/virtual/links.h"
@@ -23,6 +24,7 @@ static const struct market_driver market_driver = {
     .list_cached = virtual_list_cached,
     .collect = runs_collect,
     .find_main_inputs = virtual_find_main_inputs,
+    .bind = virtual_bind,
 };
 
 /* Most alarms are for a timer that has since moved, and most of the rest renew a lease. */

@@ -17,7 +17,7 @@ static void on_cancelled(void *owner, const GError *error) {
 static void cancel_if_unsettled(struct daemon *daemon, const struct id *id) {
     int64_t number = store_job_number(daemon_store(daemon), id);
     struct job_view job;
-    if (job_view_load(daemon, number, &job) && job.progress.state == JOB_OPEN &&
+    if (job_view_load(daemon, number, &job) && (job.progress.state == JOB_OPEN || job.blocked) &&
         job.progress.succeeded + job.progress.failed < job.terms.task_count)
         commands_give(daemon_commands(daemon), id, COMMAND_CANCEL, on_cancelled, NULL);
 }

@@ -1,5 +1,6 @@
 #include "api/job_view.h"
 
+#include "job/wait_text.h"
 #include "store/jobs.h"
 #include "store/tasks.h"
 #include "util/json_file.h"
@@ -36,6 +37,9 @@ bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job) 
     };
     if (extras.unfinished && row->command != COMMAND_CANCEL)
         job->progress.state = JOB_OPEN;
+    job->blocked = job_is_blocked(row) && row->command != COMMAND_CANCEL;
+    if (job->blocked)
+        job->progress.state = JOB_FAILED;
     if (job->progress.state == JOB_OPEN)
         job->progress.waiting = peer_wait_reason(daemon_peer(daemon), row);
     memcpy(job->call, row->call.data, job->call_size);
@@ -47,6 +51,14 @@ bool job_view_of(struct exchange *exchange, struct job_view *job) {
         return true;
     answer_problem(exchange, HTTP_NOTFOUND, "the job has been forgotten");
     return false;
+}
+
+bool job_view_needs_buyer(const struct job_view *job) {
+    return job->progress.readiness == UNREADY_ASKS_BUYER && !job->blocked;
+}
+
+char *job_view_failure(const struct job_view *job) {
+    return job->blocked ? wait_text(&job->progress.waiting, &job->terms, NULL, "") : NULL;
 }
 
 bool job_view_task_index(struct exchange *exchange, const struct job_view *job, const char *text,
@@ -83,12 +95,14 @@ const char *shown_state_name(enum shown_state state) {
 }
 
 static struct task_view unsettled_task(const struct job_view *job, uint32_t index, bool running) {
-    bool ended = job->progress.state == JOB_CANCELLED || job->progress.state == JOB_EXPIRED;
+    bool ended =
+        job->blocked || job->progress.state == JOB_CANCELLED || job->progress.state == JOB_EXPIRED;
     enum shown_state open_state = running ? SHOWN_RUNNING : SHOWN_QUEUED;
     return (struct task_view){.number = job->numbering.first + index * job->numbering.step,
                               .index = index,
                               .state = ended ? job_shown_state(job) : open_state,
-                              .ended = ended};
+                              .ended = ended,
+                              .blocked_job = job->blocked ? job : NULL};
 }
 
 struct task_walk {
@@ -112,6 +126,7 @@ static void visit_stored(void *owner, const struct stored_task *stored) {
     if (stored->state != TASK_OPEN) {
         task.state = stored->state == TASK_SUCCEEDED ? SHOWN_SUCCEEDED : SHOWN_FAILED;
         task.ended = true;
+        task.blocked_job = NULL;
         task.disagreed = stored->state == TASK_DISAGREED;
         task.discredited =
             task.state == SHOWN_FAILED && task.shown && result_succeeded(&task.shown->result);

@@ -16,6 +16,7 @@ struct job_view {
     struct terms terms;
     struct job_progress progress; /* Open until this peer holds every result. */
     enum handover handover;
+    bool blocked; /* See job_is_blocked. `progress` then says that it has failed, and why. */
     struct task_numbering numbering;
     uint8_t call[CALL_BYTES_MAX]; /* What `terms` points into. */
     size_t call_size;
@@ -30,6 +31,10 @@ json_t *job_description(const struct job_view *job);
 bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job);
 /* Loads the job that the path names, or answers that it is gone and returns false. */
 bool job_view_of(struct exchange *exchange, struct job_view *job);
+/* Whether its keeper can start it only once the buyer has told it of a prerequisite. */
+bool job_view_needs_buyer(const struct job_view *job);
+/* Why a blocked job has failed; NULL for any other. Free with g_free. */
+char *job_view_failure(const struct job_view *job);
 /* The index of the task whose number is `text`; or answers that there is none and returns false. */
 bool job_view_task_index(struct exchange *exchange, const struct job_view *job, const char *text,
                          uint32_t *index);
@@ -54,6 +59,7 @@ struct task_view {
     uint32_t first_run; /* Runs before this one were set aside by a retry. */
     enum shown_state state;
     bool ended, disagreed;
+    const struct job_view *blocked_job; /* NULL unless it failed because its job is blocked. */
     bool discredited; /* Its result claims success, but was outvoted or rejected. */
     int64_t settled_wall_us;
     const struct run_row *shown; /* The winner, or the failure that stands for it; or NULL. */

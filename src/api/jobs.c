@@ -124,6 +124,8 @@ static json_t *waiting_json(const struct job_view *job, const struct transfer_re
 
 static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
     json_t *json = summary_json(job), *failures = json_array();
+    g_autofree char *failure = job_view_failure(job);
+    json_object_set_new(json, "failure", failure ? json_string(failure) : json_null());
     json_object_set_new(json, "delivery", delivery_json(job));
     job_visit_failures(job, 0, FAILURES_SHOWN, append_task_json, failures);
     if (first_tasks > 0) {
@@ -142,12 +144,12 @@ static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
     json_object_set_new(json, "transfer", transfer_json(&transfer));
     bool kept_here = public_key_equal(&job->keeper, &daemon_identity(job->daemon)->key);
     json_object_update_new(
-        json,
-        json_pack("{sI so so so sb so so}", "sequence", (json_int_t)job->progress.sequence,
-                  "waiting", waiting_json(job, &transfer), "failures", failures, "keeper",
-                  peer_json_of_key(job->daemon, &job->keeper), "may_sleep",
-                  !kept_here && job->handover == HANDOVER_KEPT, "buyer",
-                  peer_json_of_key(job->daemon, &job->buyer), "terms", terms_json(&job->terms)));
+        json, json_pack("{sI so so so sb so so}", "sequence", (json_int_t)job->progress.sequence,
+                        "waiting", waiting_json(job, &transfer), "failures", failures, "keeper",
+                        peer_json_of_key(job->daemon, &job->keeper), "may_sleep",
+                        !kept_here && job->handover == HANDOVER_KEPT && !job_view_needs_buyer(job),
+                        "buyer", peer_json_of_key(job->daemon, &job->buyer), "terms",
+                        terms_json(&job->terms)));
     return json;
 }
 
@@ -252,7 +254,7 @@ void post_cancel(struct exchange *exchange) {
         return;
     bool kept_here = public_key_equal(&job.keeper, &daemon_identity(exchange->daemon)->key);
     bool awaited = kept_here && g_strcmp0(exchange_query(exchange, "wait_ms"), "0") != 0;
-    if (job.progress.state == JOB_OPEN)
+    if (job.progress.state == JOB_OPEN || job.blocked)
         commands_give(daemon_commands(exchange->daemon), &exchange->job, COMMAND_CANCEL,
                       awaited ? on_cancelled_here : on_changed, exchange);
     else
@@ -290,7 +292,10 @@ void post_retry(struct exchange *exchange) {
     if (!job_view_of(exchange, &job))
         return;
     g_autofree char *undelivered = delivery_error(&job);
-    if (undelivered)
+    g_autofree char *failure = job_view_failure(&job);
+    if (failure)
+        answer_problem(exchange, HTTP_CONFLICT, "the job has not started: %s", failure);
+    else if (undelivered)
         commands_deliver_again(daemon_commands(exchange->daemon), &exchange->job,
                                on_delivering_again, exchange);
     else if (why_no_retry(&job.progress))

@@ -7,6 +7,7 @@
 #include "files/input_size.h"
 #include "job/job.h"
 #include "job/ontology/ontology.h"
+#include "store/jobs.h"
 
 struct posted_job {
     struct job *job; /* NULL if the body is not one. */
@@ -34,6 +35,12 @@ static void read_job(struct exchange *exchange) {
     json_object_del(exchange->body, "values"); /* They can be large, and the job has a copy. */
 }
 
+static bool needs_buyer(struct daemon *daemon, const struct id *id) {
+    struct job_view job;
+    return job_view_load(daemon, store_job_number(daemon_store(daemon), id), &job) &&
+           job_view_needs_buyer(&job);
+}
+
 static void on_submitted(void *owner, const struct id *id, const struct profile *keeper,
                          const GError *error) {
     struct exchange *exchange = owner;
@@ -50,11 +57,12 @@ static void on_submitted(void *owner, const struct id *id, const struct profile 
                             evhttp_request_get_connection(exchange->request), id);
         const struct profile *holder =
             keeper ? keeper : peer_directory_self(daemon_directory(exchange->daemon));
-        answer_json(exchange, json_pack("{so si sI so sb}", "id", id_json(id), "tasks",
-                                        (int)job->terms.task_count, "greatest_cost",
-                                        (json_int_t)terms_budget(&job->terms), "keeper",
-                                        peer_json(exchange->daemon, &holder->contact.id),
-                                        "may_sleep", keeper != NULL));
+        answer_json(exchange,
+                    json_pack("{so sb si sI so sb}", "id", id_json(id), "kept_here", keeper == NULL,
+                              "tasks", (int)job->terms.task_count, "greatest_cost",
+                              (json_int_t)terms_budget(&job->terms), "keeper",
+                              peer_json(exchange->daemon, &holder->contact.id), "may_sleep",
+                              keeper != NULL && !needs_buyer(exchange->daemon, id)));
     }
 }
 
@@ -84,6 +92,8 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
         .deliver = job->deliver,
         .allowed_sellers = job->allowed_sellers,
         .banned_sellers = job->banned_sellers,
+        .after = job->after,
+        .from = job->from,
         .id = &exchange->job,
         .is_deserted = is_deserted,
     };

@@ -45,6 +45,10 @@ static char *result_words(const struct result *result) {
 }
 
 char *task_failure(const struct task_view *task) {
+    if (task->blocked_job) {
+        g_autofree char *reason = job_view_failure(task->blocked_job);
+        return g_strconcat("was not run: ", reason, NULL);
+    }
     if (task->disagreed)
         return g_strdup("failed because the sellers' results disagreed");
     if (task->state != SHOWN_FAILED)

@@ -59,6 +59,8 @@ void buyer_submit(struct buyer *buyer, const struct submission *submission) {
         .keeper = env->key,
         .only_listed = submission->only_listed,
         .sellers = submission->sellers,
+        .prerequisites = submission->prerequisites,
+        .progress.readiness = submission->prerequisites.size > 0 ? UNREADY_CHECKING : READY,
         .progress.submitted_wall_us = env_wall(env),
     };
     if (keeper == NULL || public_key_equal(&keeper->key, &env->key)) {
@@ -106,6 +108,10 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     taken.unconfirmed = true;
     taken.epoch++;
     taken.handover = HANDOVER_KEPT;
+    /* The list of its bound inputs is at the former keeper, so it has to be made again. */
+    if (job->progress.readiness != READY || job->progress.bound.size > 0)
+        taken.progress.readiness = UNREADY_CHECKING;
+    taken.progress.bound = job_bound_for_good(&job->progress);
     /* The former keeper may have confirmed a cancellation, and never reported the end. */
     bool cancelled = job->progress.state == JOB_OPEN && job->last_command == COMMAND_CANCEL;
     taken.command = cancelled ? COMMAND_CANCEL : COMMAND_NONE;
@@ -124,4 +130,8 @@ struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job
 
 struct transfer_report buyer_transfer(const struct buyer *buyer, const struct id *job) {
     return follower_transfer(&buyer->remote, job);
+}
+
+struct blob buyer_bound_here(const struct buyer *buyer, const struct id *job) {
+    return follower_bound_here(&buyer->remote, job);
 }

@@ -22,3 +22,5 @@ void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_comm
 void buyer_take_back(struct buyer *buyer, const struct job_row *job);
 struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job_row *job);
 struct transfer_report buyer_transfer(const struct buyer *buyer, const struct id *job);
+/* As follower_bound_here. */
+struct blob buyer_bound_here(const struct buyer *buyer, const struct id *job);

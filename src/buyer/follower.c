@@ -3,6 +3,7 @@
 #include "buyer/reconciliation.h"
 #include "market/job_reader.h"
 #include "market/job_record.h"
+#include "market/prerequisite_check.h"
 
 #define RETRY_US (5 * SECOND_US)
 
@@ -36,6 +37,7 @@ struct follower {
     struct change_page page;
     struct timer retry;
     struct transfer_report at_keeper; /* The last that it has sent on this link. */
+    struct prerequisite_check *check; /* NULL while the job is ready. */
 
     /* After the keeper has lost changes. */
     bool rewinding, must_hand_over;
@@ -71,10 +73,64 @@ static void follower_free(void *owner) {
     struct follower *follower = owner;
     drop_page(follower);
     job_reader_cancel(&follower->reader);
+    prerequisite_check_free(follower->check);
     job_record_free(follower->record);
     remote_job_clear(&follower->remote);
     job_row_clear(&follower->row);
     g_free(follower);
+}
+
+/* Prerequisites. The buyer's copies have the last word on them, since a keeper may have cleared one
+ * away, or have lost it to a restore or a take-back. */
+
+static bool is_about_prerequisites(enum wait_cause cause) {
+    return cause == WAIT_NONE || cause == WAIT_BINDING || cause == WAIT_PREREQUISITE ||
+           cause == WAIT_PREREQUISITE_MISSING || cause == WAIT_PREREQUISITE_FAILED ||
+           cause == WAIT_PREREQUISITE_LOST || cause == WAIT_NO_ROOM_FOR_BINDING;
+}
+
+static void on_check_changed(void *owner);
+
+/* The caller saves the row. */
+static void review_prerequisites(struct follower *follower) {
+    struct job_progress *progress = &follower->row.progress;
+    if (progress->readiness == READY) {
+        g_clear_pointer(&follower->check, prerequisite_check_free);
+        return;
+    }
+    struct blob before = job_bound_for_good(progress);
+    if (follower->check == NULL)
+        follower->check = prerequisite_check_new(outbox_of(follower), follower->remote.call,
+                                                 follower->row.prerequisites, &before,
+                                                 on_check_changed, follower);
+    if (progress->readiness == UNREADY_ASKS_BUYER)
+        prerequisite_check_allow_binding(follower->check);
+    const struct wait_reason *own = prerequisite_check_reason(follower->check);
+    if (own->cause == WAIT_NONE)
+        progress->bound =
+            *prerequisite_check_bound(follower->check); /* So that it stays on disk. */
+    /* Only a keeper that has no need of the buyer knows whether it has room. */
+    bool keeper_knows = progress->waiting.cause == WAIT_NO_ROOM_FOR_BINDING &&
+                        progress->readiness == UNREADY_WAITING;
+    if (progress->state == JOB_OPEN && is_about_prerequisites(progress->waiting.cause) &&
+        !keeper_knows)
+        progress->waiting =
+            own->cause != WAIT_NONE ? *own : (struct wait_reason){.cause = WAIT_BINDING};
+}
+
+static void tell_if_ready(struct follower *follower) {
+    const struct job_progress *progress = &follower->row.progress;
+    if (follower->check != NULL && progress->readiness == UNREADY_ASKS_BUYER &&
+        prerequisite_check_reason(follower->check)->cause == WAIT_NONE)
+        remote_job_send(&follower->remote,
+                        (struct message){.type = MESSAGE_READY, .bound = progress->bound});
+}
+
+static void on_check_changed(void *owner) {
+    struct follower *follower = owner;
+    review_prerequisites(follower);
+    save(follower);
+    tell_if_ready(follower);
 }
 
 /* Reading the buyer's own copy. */
@@ -166,6 +222,7 @@ static void follow(void *owner) {
     struct follow request = {.position = follow_position_of(row->history, row->collected)};
     if (follower->next_done != NOT_TELLING)
         tell_done_tasks(follower, &request, bits);
+    tell_if_ready(follower);
     follower->following = true;
     remote_job_send(&follower->remote, (struct message){.type = MESSAGE_FOLLOW, .follow = request});
 }
@@ -267,12 +324,17 @@ static enum job_state final_state(const struct follower *follower, enum job_stat
 static void take_progress(struct follower *follower, const struct job_progress *reported) {
     struct job_progress *progress = &follower->row.progress;
     uint64_t sequence = MAX(progress->sequence + 1, reported->sequence);
+    struct blob bound = reported->bound.size > 0 ? reported->bound : progress->bound;
     *progress = *reported;
+    enum dependence dependence = terms_of(follower)->dependence;
+    progress->bound = dependence == DEPENDS_ON_OUTPUTS ? bound : (struct blob){0};
+    progress->readiness = dependence == DEPENDS_ON_NOTHING ? READY : reported->readiness;
     progress->sequence = sequence;
     progress->state = JOB_OPEN;
     job_record_totals(follower->record, progress);
     progress->running = MIN(reported->running, terms_of(follower)->task_count -
                                                    progress->succeeded - progress->failed);
+    review_prerequisites(follower);
 }
 
 static void take_page(struct follower *follower) {
@@ -363,12 +425,20 @@ static void copy_results(struct follower *follower) {
         take_page(follower);
 }
 
+/* A keeper that has lost changes may have run a prerequisite again, with other outputs. */
+static bool has_other_inputs(const struct job_row *job, const struct job_progress *reported) {
+    struct blob before = job_bound_for_good(&job->progress);
+    return before.size > 0 && reported->bound.size > 0 &&
+           !id_equal(&before.id, &reported->bound.id);
+}
+
 static void on_page(struct follower *follower, const struct progress_report *report) {
     const struct job_row *row = &follower->row;
     uint64_t sequence = report->progress.sequence;
     uint64_t shared = history_shared(row->history, row->collected, report->history, sequence);
     if (sequence > SEQUENCE_MAX || row->progress.sequence > SEQUENCE_MAX ||
-        report->through > sequence || row->results_taken > results_max(terms_of(follower))) {
+        report->through > sequence || row->results_taken > results_max(terms_of(follower)) ||
+        has_other_inputs(row, &report->progress)) {
         give_up_page(follower, WAIT_RECORD_INVALID);
     } else if (shared < row->collected) {
         rewind_to(follower, shared, false);
@@ -478,6 +548,7 @@ static struct follower *follower_get(struct remote_jobs *jobs, const struct job_
         follower->record = job_record_new(call, &job->progress);
     remote_job_init(&follower->remote, jobs, call, &job->keeper, &job->keeper_address,
                     &remote_handlers, follower);
+    review_prerequisites(follower);
     return follower;
 }
 
@@ -520,4 +591,14 @@ struct transfer_report follower_transfer(const struct remote_jobs *jobs, const s
         if (page->copies[i].transfer.total_bytes > 0)
             transfer_report_add(&copies, &page->copies[i].transfer);
     return copies.tasks > 0 ? copies : follower->at_keeper;
+}
+
+struct blob follower_bound_here(const struct remote_jobs *jobs, const struct id *job) {
+    const struct remote_job *remote = remote_job_find(jobs, job);
+    const struct follower *follower =
+        remote != NULL && remote->handlers == &remote_handlers ? remote->owner : NULL;
+    return follower != NULL && follower->check != NULL &&
+                   prerequisite_check_reason(follower->check)->cause == WAIT_NONE
+               ? *prerequisite_check_bound(follower->check)
+               : (struct blob){0};
 }

@@ -15,3 +15,6 @@ void follower_command(struct remote_jobs *jobs, const struct job_row *job,
                       enum job_command command);
 /* The results that the buyer is copying, or else what the keeper last reported. */
 struct transfer_report follower_transfer(const struct remote_jobs *jobs, const struct id *job);
+/* The inputs that this buyer has bound for the job's keeper to fetch; a size of 0 for none. The row
+ * may name others, but only by the keeper's word. */
+struct blob follower_bound_here(const struct remote_jobs *jobs, const struct id *job);

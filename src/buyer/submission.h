@@ -7,7 +7,8 @@ struct submission {
     const struct call *call;      /* From call_sign; its package is already on this peer's disk. */
     const struct contact *keeper; /* NULL keeps the job here. */
     bool only_listed;
-    struct bytes sellers; /* As in struct job_row. */
+    struct bytes sellers;       /* As in struct job_row. */
+    struct bytes prerequisites; /* Those that the call names. */
     /* Its inputs can be read but are still being synced. A job that is kept here is put on offer,
      * and nothing is saved until it is submitted again without this. */
     bool provisional;

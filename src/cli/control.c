@@ -9,7 +9,9 @@ static void explain_failure(const json_t *status) {
     const json_t *tasks = json_object_get(status, "tasks");
     const json_t *first = json_array_get(json_object_get(status, "failures"), 0);
     struct phrase id = short_id(text_at(status, "id"));
-    if (strcmp(text_at(status, "state"), "failed") != 0)
+    if (*text_at(status, "failure"))
+        print_note("job %s failed: %s", id.text, text_at(status, "failure"));
+    else if (strcmp(text_at(status, "state"), "failed") != 0)
         print_note("job %s %s%s, with %lld of %s done", id.text,
                    strcmp(text_at(status, "state"), "cancelled") == 0 ? "was " : "",
                    text_at(status, "state"), integer_at(tasks, "succeeded"),

@@ -17,6 +17,8 @@ const struct flag job_flags[] = {
     VALUES("env", "NAME=VALUE", "a variable to pass on; NAME alone takes its value from here"),
     VALUE("array", "1-100[:STEP]", "a task for each number, which replaces {}"),
     VALUE("each", "FILE", "a task for each line, or each row of a .csv or .tsv: {column}"),
+    VALUES("after", "JOB", "start only once that job has succeeded"),
+    VALUES("from", "JOB", "the same, with that job's outputs in the working folder"),
     VALUE("mac", "N", "the most sellers that compete on a task; 2, or 1 with --network"),
     VALUE("award", "RULE", "who is paid: first (the default), first:N, all or quorum:N"),
     VALUE("validate", "COMMAND", "judges each result here; exit status 0 accepts it"),

@@ -72,6 +72,8 @@ static void print_status(const json_t *status) {
     add_counts(grid, tasks);
     if (*text_at(status, "waiting"))
         grid_field(grid, "Waiting", "%s", text_at(status, "waiting"));
+    if (*text_at(status, "failure"))
+        grid_field(grid, "Failure", "%s", text_at(status, "failure"));
     add_failures(grid, status);
     add_delivery(grid, json_object_get(status, "delivery"));
     grid_field(grid, "Submitted", "%s", time_phrase(text_at(status, "submitted")).text);

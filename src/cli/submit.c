@@ -74,8 +74,9 @@ int command_submit(struct invocation *invocation) {
         print_note("%s, at most %s; %s keeps the job, so this machine may sleep", tasks.text,
                    cost.text, peer_phrase(json_object_get(job, "keeper")).text);
     else
-        print_note("%s, at most %s; the job is kept here, so this machine must stay up", tasks.text,
-                   cost.text);
+        print_note("%s, at most %s; %s, so this machine must stay up", tasks.text, cost.text,
+                   true_at(job, "kept_here") ? "the job is kept here"
+                                             : "its keeper lacks a job that it depends on");
     return EXIT_SUCCESS;
 }
 
@@ -85,7 +86,9 @@ static int pass_on_failure(const json_t *status, const json_t *task) {
                  *tasks = json_object_get(status, "tasks");
     const char *outcome = text_at(result, "outcome"), *failure = text_at(task, "failure");
     int code = (int)integer_at(result, "exit_status");
-    if (!*failure)
+    if (*text_at(status, "failure"))
+        print_note("the job failed: %s", text_at(status, "failure"));
+    else if (!*failure)
         print_note("the job %s before it was done",
                    strcmp(text_at(task, "state"), "expired") == 0 ? "expired" : "was cancelled");
     else if (integer_at(tasks, "total") > 1)

@@ -91,6 +91,19 @@ void commands_mark_fetched(const struct commands *commands, const struct id *job
 static void forget(const struct commands *commands, const struct id *job, done_callback *done,
                    void *owner) {
     g_autofree struct loaded_job *loaded = journal_job(commands->journal, job);
+    struct id dependant;
+    if (store_find_open_dependant(journal_store(commands->journal), job, &dependant)) {
+        g_autofree char *message =
+            g_strdup_printf("job %.12s depends on it; cancel that first, or wait for it",
+                            id_to_text(&dependant, (char[ID_TEXT_SIZE]){0}));
+        refuse(done, owner, SOUK_ERROR_INVALID, message);
+        return;
+    }
+    if (loaded && job_is_blocked(&loaded->row)) {
+        refuse(done, owner, SOUK_ERROR_INVALID,
+               "its keeper still holds the job in case it can run after all; cancel it first");
+        return;
+    }
     if (loaded && job_is_unfinished(&loaded->row)) {
         refuse(done, owner, SOUK_ERROR_INVALID,
                public_key_equal(&loaded->row.keeper, commands->self)

@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include "base/protocol.h"
+#include "daemon/binding.h"
 #include "daemon/file_access.h"
 #include "daemon/joining.h"
 #include "daemon/metrics.h"
@@ -125,6 +126,12 @@ static void find_main_inputs(void *context, ticket number, const struct call *ca
                            context);
 }
 
+static void bind_inputs(void *context, ticket number, const struct call *call,
+                        struct bytes prerequisites) {
+    struct daemon *daemon = context;
+    binding_start(daemon->loop, daemon->journal, daemon->files, number, call, prerequisites);
+}
+
 static void on_package_accepted(void *owner, ticket number) {
     peer_on_package_accepted(loop_peer(((struct daemon *)owner)->loop), number);
 }
@@ -166,6 +173,7 @@ static const struct market_driver market_driver = {
     .list_cached = list_cached,
     .collect = collect,
     .find_main_inputs = find_main_inputs,
+    .bind = bind_inputs,
 };
 
 /* The store's events. */

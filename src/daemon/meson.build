@@ -4,6 +4,7 @@ daemon = declare_dependency(
     'daemon',
     files(
       'activity.c',
+      'binding.c',
       'commands.c',
       'daemon.c',
       'deliveries.c',
@@ -12,6 +13,7 @@ daemon = declare_dependency(
       'joining.c',
       'loop.c',
       'metrics.c',
+      'named_prerequisites.c',
       'offering.c',
       'peer_list.c',
       'selling.c',

@@ -1,5 +1,6 @@
 #include "daemon/submissions.h"
 
+#include "daemon/named_prerequisites.h"
 #include "daemon/peer_list.h"
 #include "job/wait_text.h"
 #include "net/peer_names.h"
@@ -10,6 +11,7 @@ struct pending_submission {
     struct id job; /* First, since it is the key in the tree. */
     const struct call *call;
     GArray *sellers;
+    struct named_prerequisites prerequisites;
     bool only_listed, syncing;
     struct contact keeper;
     bool remote, attended;
@@ -32,6 +34,7 @@ static void pending_free(void *item) {
     struct pending_submission *pending = item;
     call_unref(pending->call);
     g_clear_pointer(&pending->sellers, g_array_unref);
+    g_clear_pointer(&pending->prerequisites.list, g_array_unref);
     g_free(pending->description);
     g_free(pending->deliver);
     g_free(pending);
@@ -94,22 +97,58 @@ static const struct profile *named_keeper(const struct submissions_parts *parts,
     return NULL;
 }
 
+/* Only the keeper of its prerequisites can start a job while the buyer is away. Only the buyer sees
+ * the jobs of several keepers. `named` is the keeper that the user asked for, or NULL. */
+static bool join_prerequisites(const struct submissions_parts *parts, const struct profile *named,
+                               struct pending_submission *pending, GError **error) {
+    const struct named_prerequisites *found = &pending->prerequisites;
+    const struct id *keeper = &found->keeper.id;
+    char label[PEER_LABEL_SIZE], first[ID_TEXT_SIZE], second[ID_TEXT_SIZE];
+    peer_directory_label(parts->directory, keeper, label);
+    id_to_text(&found->first, first);
+    if (found->keeper_count > 1)
+        return input_fail(
+            error,
+            "jobs %.12s and %.12s have different keepers; keep this job here with --keeper self",
+            first, id_to_text(&found->second, second));
+    if (named && !id_equal(&named->contact.id, keeper))
+        return input_fail(error,
+                          "keeper: job %.12s is kept by %s, so a job that depends on it is kept "
+                          "there, or here with --keeper self",
+                          first, label);
+    pending->remote = !id_equal(keeper, &parts->identity->id);
+    if (pending->remote && !named &&
+        pending->only_listed != peer_list_has(pending->sellers, keeper))
+        return input_fail(
+            error,
+            "job %.12s is kept by %s, which this job rules out as a seller; to let it see this "
+            "job's files all the same, name it with --keeper, or else give --keeper self",
+            first, label);
+    const struct profile *known = peer_directory_get(parts->directory, keeper);
+    pending->keeper = known ? known->contact : found->keeper;
+    pending->named = true;
+    return true;
+}
+
 /* `allowed` are the only sellers that may run the job, or NULL. */
 static bool choose_keeper(const struct submissions_parts *parts,
                           const struct job_submission *submission, const GArray *allowed,
                           struct pending_submission *pending, GError **error) {
     const struct profile *own = peer_directory_self(parts->directory), *keeper = NULL;
     const char *name = submission->keeper;
-    if (!name && !submission->validated && *parts->config->keeper)
+    bool has_to_join = pending->prerequisites.keeper_count > 0 && !submission->validated;
+    if (!name && !has_to_join && !submission->validated && *parts->config->keeper)
         name = parts->config->keeper;
     if (name && !(keeper = named_keeper(parts, name, submission->validated, error))) {
         g_prefix_error(error, "keeper: ");
         return false;
     }
+    pending->attended = submission->attended;
+    if (has_to_join && keeper != own)
+        return join_prerequisites(parts, keeper, pending, error);
     if (!name)
         keeper = default_keeper(parts, submission, allowed);
     pending->named = name != NULL;
-    pending->attended = submission->attended;
     pending->remote = keeper && keeper != own;
     if (pending->remote)
         pending->keeper = keeper->contact;
@@ -154,6 +193,11 @@ static GArray *list_sellers(const struct submissions_parts *parts,
     return NULL;
 }
 
+static struct bytes prerequisites_of(const struct pending_submission *pending) {
+    const GArray *list = pending->prerequisites.list;
+    return (struct bytes){(uint8_t *)list->data, list->len * sizeof(struct prerequisite)};
+}
+
 static void submit(struct submissions *submissions, struct pending_submission *pending) {
     const GArray *sellers = pending->sellers;
     struct peer *peer = loop_peer(submissions->parts.loop);
@@ -163,6 +207,7 @@ static void submit(struct submissions *submissions, struct pending_submission *p
                           .keeper = pending->remote ? &pending->keeper : NULL,
                           .only_listed = pending->only_listed,
                           .sellers = {(uint8_t *)sellers->data, sellers->len * sizeof(struct id)},
+                          .prerequisites = prerequisites_of(pending),
                           .provisional = pending->syncing,
                       });
 }
@@ -178,10 +223,15 @@ static bool start(struct submissions *submissions, const struct job_submission *
         return fail_with(error, SOUK_ERROR_DOWN, "the peer is stopping; submit after `souk up`");
     pending->sellers = list_sellers(&submissions->parts, submission, &pending->only_listed, error);
     if (!pending->sellers ||
+        !prerequisites_find(submissions->parts.journal, &submissions->parts.identity->key,
+                            submission->after, submission->from, &pending->prerequisites, error) ||
         !choose_keeper(&submissions->parts, submission,
                        pending->only_listed ? pending->sellers : NULL, pending, error))
         return false;
-    pending->call = call_sign(peer_env(loop_peer(submissions->parts.loop)), submission->terms);
+    struct env *env = peer_env(loop_peer(submissions->parts.loop));
+    struct terms terms = *submission->terms;
+    prerequisites_seal(env, prerequisites_of(pending), &terms);
+    pending->call = call_sign(env, &terms);
     if (!pending->call)
         return input_fail(error, "the job's public terms do not fit in one call; shorten its "
                                  "name, e-mail address or requirements");
@@ -280,6 +330,11 @@ static void give_up_on_keeper(struct submissions *submissions, struct pending_su
     peer_take_back(loop_peer(submissions->parts.loop), &job->row);
 }
 
+/* Until then, the keeper may yet ask for results that only the buyer has. */
+static bool has_looked_at_prerequisites(const struct job_progress *progress) {
+    return progress->readiness != UNREADY_CHECKING && progress->waiting.cause != WAIT_BINDING;
+}
+
 void submissions_on_committed(struct submissions *submissions, const struct job_row *job) {
     struct pending_submission *pending = g_tree_lookup(submissions->pending, &job->id);
     if (!pending ||
@@ -289,7 +344,8 @@ void submissions_on_committed(struct submissions *submissions, const struct job_
         g_autofree char *reason = wait_text(&job->progress.waiting, &(struct terms){0}, NULL, "");
         give_up_on_keeper(submissions, pending, next_step(submissions, pending, true, false),
                           reason ? reason : "it gave no reason");
-    } else if (!pending->remote || job->handover == HANDOVER_KEPT ||
+    } else if (((!pending->remote || job->handover == HANDOVER_KEPT) &&
+                has_looked_at_prerequisites(&job->progress)) ||
                job->progress.state != JOB_OPEN) {
         finish(submissions, pending, NULL);
     }

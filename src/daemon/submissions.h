@@ -34,16 +34,17 @@ struct job_submission {
     const char *deliver;       /* The URL that this peer sends each result to, or NULL. */
     /* Names or ids, which narrow the lists in the settings. Each ends with NULL, or is NULL. */
     char *const *allowed_sellers, *const *banned_sellers;
-    struct id *id; /* Gets the job's id as soon as its call is signed. */
+    char *const *after, *const *from; /* As for prerequisites_find. */
+    struct id *id;                    /* Gets the job's id as soon as its call is signed. */
     /* Whether its user has gone without learning the id. The job is then cancelled. */
     bool (*is_deserted)(void *owner);
 };
 
-/* `keeper` is NULL if the job is kept here, so that this machine has to stay up. */
+/* `keeper` is NULL if the job is kept here. */
 typedef void submission_done(void *owner, const struct id *job, const struct profile *keeper,
                              const GError *error);
 /* Signs the call. `done` is called exactly once, perhaps at once: with an error, or when the job
- * is on disk and its keeper holds every input. */
+ * is on disk and its keeper holds every input that exists. */
 void submissions_add(struct submissions *submissions, const struct job_submission *submission,
                      submission_done *done, void *owner);
 /* The peer is stopping, so submissions_add fails from now on. */

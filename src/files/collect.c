@@ -59,6 +59,10 @@ int64_t collections_oldest_copy_wall_us(const struct collections *collections) {
     return collections->copies.head ? *(const int64_t *)collections->copies.head->data : NEVER_US;
 }
 
+static bool kind_is_result(enum collect_kind kind) {
+    return kind == COLLECT_RESULT || kind == COLLECT_COPY;
+}
+
 static enum collect_status status_of(const GError *error) {
     if (!error)
         return COLLECTED;
@@ -72,16 +76,17 @@ static void finish_and_free(void *owner, const GError *error) {
     struct files *files = collection->files;
     enum collect_status status = status_of(error);
     bool is_package = collection->kind == COLLECT_PACKAGE;
+    bool is_result = kind_is_result(collection->kind);
     char job[ID_TEXT_SIZE];
     if (error && status != COLLECT_BROKEN)
         log_fault("job %.12s: not taking %s: %s", id_to_text(&collection->call->id, job),
-                  is_package ? "its files" : "a result", error->message);
+                  is_result ? "a result" : "its files", error->message);
     if (!files->env.closed && !error && is_package)
         files->env.host.put_head(files->env.host_context, &collection->call->terms.package,
                                  bytes_of(collection->hold.package->head));
     if (!files->env.closed)
         collection->done(collection->owner, collection->ticket, status,
-                         error || is_package ? NULL : &collection->digest);
+                         error || !is_result ? NULL : &collection->digest);
     g_queue_remove(&files->collections->copies, &collection->began_wall_us);
     meter_free(collection->meter);
     retrieval_free(collection->retrieval);
@@ -108,7 +113,8 @@ static void on_measured(void *owner, const struct transfer_report *report) {
 static void start_meter(struct collection *collection) {
     static const enum transfer_stage stages[] = {[COLLECT_PACKAGE] = TRANSFER_INPUTS_TO_KEEPER,
                                                  [COLLECT_RESULT] = TRANSFER_RESULTS_TO_KEEPER,
-                                                 [COLLECT_COPY] = TRANSFER_RESULTS_TO_BUYER};
+                                                 [COLLECT_COPY] = TRANSFER_RESULTS_TO_BUYER,
+                                                 [COLLECT_BOUND] = TRANSFER_INPUTS_TO_KEEPER};
     if (collection->transferred && !collection->meter)
         collection->meter = meter_new(collection->files->env.base, stages[collection->kind],
                                       measure, on_measured, collection);
@@ -288,6 +294,16 @@ static void on_package(void *owner, const GError *error) {
     finish_and_free(collection, collection->error);
 }
 
+static void on_list(void *owner, const GError *error) {
+    struct collection *collection = owner;
+    if (error) {
+        finish_and_free(collection, error);
+        return;
+    }
+    add_data(collection, &collection->hold.package->body_ref);
+    fetch_tree_files(collection, &collection->hold.package->tree);
+}
+
 void files_collect(struct files *files, ticket number, const struct collect_request *request,
                    files_transferred *transferred, files_collected *done, void *owner) {
     const struct terms *terms = &request->call->terms;
@@ -309,6 +325,11 @@ void files_collect(struct files *files, ticket number, const struct collect_requ
     };
     if (request->kind == COLLECT_COPY)
         g_queue_push_tail(&files->collections->copies, &collection->began_wall_us);
+    if (request->kind == COLLECT_BOUND) {
+        package_hold_list(&collection->hold, files->packages, &origin, &request->bound, on_list,
+                          collection);
+        return;
+    }
     if (request->kind != COLLECT_PACKAGE) {
         struct bytes manifest = request->result->manifest;
         collection->result = *request->result;

@@ -3,6 +3,7 @@ files_store = declare_dependency(
   link_with: static_library(
     'files',
     files(
+      'bind.c',
       'capture.c',
       'collect.c',
       'deliver.c',
@@ -19,6 +20,7 @@ files_store = declare_dependency(
       'package/declared_outputs.c',
       'package/gather.c',
       'package/manifest.c',
+      'package/merged_tree.c',
       'package/package.c',
       'package/packer.c',
       'package/tree.c',

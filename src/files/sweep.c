@@ -87,6 +87,12 @@ void sweep_keep_package(struct sweep *sweep, const struct public_key *buyer,
     package_clear(&read);
 }
 
+void sweep_keep_bound(struct sweep *sweep, const struct public_key *buyer,
+                      const struct blob *list) {
+    if (list->size > 0)
+        mark_data(sweep, buyer, &(struct data_ref){.stored = true, .blob = *list}, false);
+}
+
 void sweep_keep_result(struct sweep *sweep, const struct public_key *buyer,
                        const struct result *result) {
     struct manifest manifest;

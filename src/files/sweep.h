@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/env.h"
+#include "market/blob.h"
 #include "market/result.h"
 
 struct files;
@@ -18,6 +19,8 @@ struct sweep;
 struct sweep *sweep_begin(struct files *files, int64_t grace_us);
 void sweep_keep_package(struct sweep *sweep, const struct public_key *buyer,
                         const struct id *package);
+/* `list` names bound inputs, or has a size of 0. */
+void sweep_keep_bound(struct sweep *sweep, const struct public_key *buyer, const struct blob *list);
 /* Needed only for results whose `file_bytes` is not 0. */
 void sweep_keep_result(struct sweep *sweep, const struct public_key *buyer,
                        const struct result *result);

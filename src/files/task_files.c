@@ -30,6 +30,8 @@ struct task_files {
     task_files_ready *ready;
     void *owner;
     struct package_hold hold;
+    struct blob bound;
+    struct package_hold bound_hold; /* Its package is NULL if the task has no bound inputs. */
     bool expanded;
     struct task task;
     struct task_input image_input;
@@ -97,6 +99,17 @@ static bool need(struct task_files *task, const struct task_input *input,
     return true;
 }
 
+static void need_bound_inputs(struct task_files *task) {
+    const struct tree *tree = &task->bound_hold.package->tree;
+    task->size.entries += tree->entry_count;
+    for (uint32_t i = 0; i < tree->entry_count; i++)
+        task->size.bytes += tree->entries[i].size;
+    for (uint32_t i = 0; i < tree->blob_count; i++) {
+        retrieval_add(retrieval_of(task), &tree->blobs[i]);
+        g_hash_table_add(task->blobs_needed, &tree->blobs[i]);
+    }
+}
+
 static bool check_room(const struct task_files *task, GError **error) {
     if (task->new_bytes_max == UINT64_MAX || !task->retrieval)
         return true;
@@ -123,6 +136,8 @@ static bool plan(struct task_files *task, GError **error) {
     if (!task->expanded ||
         (recipe->image && !task_input_parse(recipe->image, &task->image_input, &cause)))
         return files_fail(error, FILES_ERROR_INVALID, "%s", cause->message);
+    if (task->bound_hold.package)
+        need_bound_inputs(task);
     task->inputs = g_new0(struct input_location, task->task.input_count);
     for (size_t i = 0; i < task->task.input_count; i++)
         if (!need(task, &task->task.inputs[i], &task->inputs[i], error))
@@ -162,7 +177,7 @@ static void on_retrieved(void *owner, const GError *error) {
         task->ready(task->owner, error);
 }
 
-static void on_package(void *owner, const GError *error) {
+static void on_lists(void *owner, const GError *error) {
     struct task_files *task = owner;
     g_autoptr(GError) unplanned = NULL;
     if (!error && plan(task, &unplanned) && task->retrieval) {
@@ -173,6 +188,15 @@ static void on_package(void *owner, const GError *error) {
     }
 }
 
+static void on_package(void *owner, const GError *error) {
+    struct task_files *task = owner;
+    if (error || task->bound.size == 0)
+        on_lists(task, error);
+    else
+        package_hold_list(&task->bound_hold, task->files->packages, &task->hold.origin,
+                          &task->bound, on_lists, task);
+}
+
 struct task_files *task_files_fetch(struct files *files, const struct run_request *request,
                                     task_files_ready *ready, void *owner) {
     struct task_files *task = g_new(struct task_files, 1);
@@ -180,6 +204,7 @@ struct task_files *task_files_fetch(struct files *files, const struct run_reques
         .files = files,
         .call = call_ref(request->call),
         .index = request->task,
+        .bound = request->bound,
         .new_bytes_max = UINT64_MAX,
         .ready = ready,
         .owner = owner,
@@ -219,6 +244,7 @@ void task_files_free(struct task_files *task) {
         task_clear(&task->task);
     task_input_clear(&task->image_input);
     package_hold_clear(&task->hold);
+    package_hold_clear(&task->bound_hold);
     call_unref(task->call);
     g_bytes_unref(task->manifest);
     untouched_free(task->untouched);
@@ -245,8 +271,12 @@ void task_files_set_lender(struct task_files *task, file_lender *lend, void *own
 
 /* A day before its date on the buyer. So every seller gives an input the same date, and what the
  * task writes is newer even if this machine's clock is hours behind. */
+static int64_t date_on_seller(uint64_t wall_us) {
+    return MAX((int64_t)wall_us - G_TIME_SPAN_DAY, 1);
+}
+
 static int64_t date_of_entry(const struct package *package, uint32_t index) {
-    return MAX((int64_t)package->dates_wall_us[index] - G_TIME_SPAN_DAY, 1);
+    return date_on_seller(package->dates_wall_us[index]);
 }
 
 /* A URL has no date of its own, so its hash picks one from 1981 to 1998. That is the same on every
@@ -302,6 +332,18 @@ static bool date_folders(const struct task_files *task, const struct input_locat
     return true;
 }
 
+static bool place_bound_inputs(const struct task_files *task, struct tree_writer *writer,
+                               GError **error) {
+    const struct tree *tree = &task->bound_hold.package->tree;
+    writer->date_wall_us = date_on_seller(package_newest_date(task->hold.package));
+    for (uint32_t i = 0; i < tree->entry_count; i++) {
+        const struct tree_entry *entry = &tree->entries[i];
+        if (!tree_writer_put(writer, entry->path, entry, tree_blob_of(tree, entry), error))
+            return false;
+    }
+    return true;
+}
+
 bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t group,
                         GError **error) {
     struct tree_writer writer = tree_writer_of(&task->files->blobs, &task->call->buyer, folder);
@@ -315,7 +357,8 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
         writer.lend = task->lend;
         writer.lender = task->lender;
     }
-    bool written = true;
+    /* These come first, so that nothing that the keeper names replaces one of the buyer's files. */
+    bool written = !task->bound_hold.package || place_bound_inputs(task, &writer, error);
     for (size_t i = 0; written && i < task->task.input_count; i++)
         written = place_input(task, &task->inputs[i], &writer, error);
     for (size_t i = 0; written && i < task->task.input_count; i++)

@@ -300,6 +300,8 @@ static void take_plain_values(struct job_builder *builder) {
     job->deliver = g_strdup(text_of(builder, "deliver"));
     job->allowed_sellers = field_values_list(builder->fields, "allow_seller");
     job->banned_sellers = field_values_list(builder->fields, "ban_seller");
+    job->after = field_values_list(builder->fields, "after");
+    job->from = field_values_list(builder->fields, "from");
     if (value_of(builder, "name"))
         text_assign(job->terms.name, CALL_TEXT_SIZE, text_of(builder, "name"));
     g_autofree char *host = NULL;
@@ -350,6 +352,8 @@ void job_free(struct job *job) {
     g_free(job->deliver);
     g_strfreev(job->allowed_sellers);
     g_strfreev(job->banned_sellers);
+    g_strfreev(job->after);
+    g_strfreev(job->from);
     g_free(job);
 }
 

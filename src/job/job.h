@@ -13,6 +13,7 @@ struct job {
     char *keeper;  /* An id, name or ADDR:PORT, as typed; or NULL. */
     char *deliver; /* An http(s) URL, or NULL. */
     char **allowed_sellers, **banned_sellers;     /* Ids or names, as typed. */
+    char **after, **from;                         /* The buyer's other jobs, as typed. */
     uint8_t requirements[REQUIREMENTS_BYTES_MAX]; /* What `terms` points to. */
 };
 

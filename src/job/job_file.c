@@ -38,9 +38,10 @@ static char *advice_for(const char *path, const char *text) {
         !g_regex_match_simple("^[ \\t]*(JOB|NODE|SPLICE|SUBDAG)[ \\t]+[^=\\s]+[ \\t]+[^=\\s]", text,
                               G_REGEX_RAW | G_REGEX_MULTILINE | G_REGEX_CASELESS, 0))
         return advice;
-    return g_strdup_printf("%s is an HTCondor DAG file, which souk does not read; submit each "
-                           "node's own file once its parents have succeeded",
-                           path);
+    return g_strdup_printf(
+        "%s is an HTCondor DAG file, which souk does not read; submit each "
+        "node's own file, with --after JOB for each parent, or --from JOB to get its outputs too",
+        path);
 }
 
 static json_t *read_submit_file(const char *path, const char *text, const char *folder,

@@ -57,7 +57,8 @@ static json_t *missing_files(const struct job *job) {
     for (uint32_t i = 0; i < count && json_array_size(search.missing) < MISSING_SHOWN_MAX &&
                          recipe_expand(job->recipe, i, &task, NULL);
          i++) {
-        look_for_program(&search, &task);
+        if (!*job->from) /* Or else another job may make it. */
+            look_for_program(&search, &task);
         for (size_t j = 0; j < task.input_count; j++)
             look_for(&search, task.inputs[j].source);
         look_for(&search, task.standard_input.source);
@@ -107,6 +108,10 @@ json_t *job_preview(const struct job *job) {
         terms->deadline_wall_us ? units_format_date(terms->deadline_wall_us, date) : NULL, "folder",
         bytes_or_null(job->folder), "image", bytes_or_null(recipe->image), "keeper", job->keeper,
         "deliver", job->deliver);
+    if (*job->after)
+        json_object_set_new(json, "after", strv_to_json(job->after));
+    if (*job->from)
+        json_object_set_new(json, "from", strv_to_json(job->from));
     set_stated(json, "gpus", terms->resources.gpus);
     set_stated(json, "ram_bytes", terms->resources.ram_bytes);
     set_stated(json, "storage_bytes", terms->resources.storage_bytes);

@@ -317,6 +317,7 @@ static void translate_program(struct translation *translation) {
 static const char *why_left_out(const struct directive *directive) {
     static const char *const reasons[][2] = {
         {"nodes", "has no equivalent: a task runs on one machine"},
+        {"dependency", "is left out; for afterok, give --after with the id of a souk job"},
         {"nodelist", "is left out; see --allow-seller"},
         {"exclude", "is left out; see --ban-seller"},
         {"constraint", "is left out; see --require"},

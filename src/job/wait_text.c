@@ -1,5 +1,6 @@
 #include "job/wait_text.h"
 
+#include "market/row.h"
 #include "market/vocabulary.h"
 #include "util/units.h"
 
@@ -95,6 +96,17 @@ static char *busy_seller_text(const struct wait_reason *reason) {
     return g_string_free(text, false);
 }
 
+static char *failed_prerequisite_text(const struct wait_reason *reason) {
+    const char *job = reason->detail;
+    if (reason->code == JOB_OPEN)
+        return g_strdup_printf("it depends on job %s, which could not start; see `souk status %s`",
+                               job, job);
+    if (reason->code == JOB_EXPIRED)
+        return g_strdup_printf("it depends on job %s, which expired", job);
+    return g_strdup_printf("it depends on job %s, which %s; `souk retry %s` revives both", job,
+                           reason->code == JOB_CANCELLED ? "was cancelled" : "failed", job);
+}
+
 #define OR_TAKE_BACK "; `souk take-back` keeps the job here"
 
 static const char *const fixed_texts[WAIT_CAUSE_COUNT] = {
@@ -117,6 +129,14 @@ static const char *const fixed_texts[WAIT_CAUSE_COUNT] = {
     [WAIT_NO_ROOM_FOR_INPUTS] = "the keeper has no room for its inputs",
     [WAIT_PACKAGE_UNREADABLE] = "the keeper could not read its package",
     [WAIT_JOB_UNKNOWN] = "its keeper no longer has it" OR_TAKE_BACK,
+    [WAIT_BINDING] = "the results of the jobs that it depends on are being gathered",
+    [WAIT_PREREQUISITE_MISSING] = "its keeper lacks the results of a job that it depends on, and "
+                                  "waits to get them from the buyer",
+    [WAIT_NO_ROOM_FOR_BINDING] = "there is no room on the disk to gather the outputs that it takes",
+    [WAIT_BOUND_UNREADABLE] =
+        "its keeper could not get the outputs that it takes from the buyer" OR_TAKE_BACK,
+    [WAIT_INPUTS_CHANGED] = "a job that it takes outputs from ran again, and they differ from "
+                            "those that its finished tasks read; submit it anew",
 };
 
 char *wait_text(const struct wait_reason *reason, const struct terms *terms,
@@ -131,6 +151,15 @@ char *wait_text(const struct wait_reason *reason, const struct terms *terms,
         return busy_seller_text(reason);
     case WAIT_SELLER_FAULT:
         return g_strconcat("a seller could not run it: ", reason->detail, NULL);
+    case WAIT_PREREQUISITE:
+        return g_strdup_printf("job %s has to succeed first", reason->detail);
+    case WAIT_PREREQUISITE_FAILED:
+        return failed_prerequisite_text(reason);
+    case WAIT_PREREQUISITE_LOST:
+        return g_strdup_printf("it depends on job %s, whose results are no longer here",
+                               reason->detail);
+    case WAIT_INPUTS_CONFLICT:
+        return g_strconcat("its inputs cannot be put in one folder: ", reason->detail, NULL);
     case WAIT_KEEPER_SILENT:
         return g_strdup_printf("its keeper, %s, does not answer" OR_TAKE_BACK, keeper);
     default:

@@ -8,6 +8,7 @@
  *   locality              which sellers hold the inputs of which tasks
  *   job, seat, award      a job's row and record; one run; what a task's runs add up to
  *   canvass, task         asking busy sellers; offering and settling a task
+ *   readiness             holding a job back for its prerequisites
  *   ending, waiting       how a job ends; why it waits
  *   transfers             how far the files that it waits for have come
  *   results, leases       judging a result; when a seat lapses

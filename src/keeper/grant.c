@@ -314,8 +314,11 @@ static struct kept_task *pick(struct grant_request *request, uint32_t level) {
 
 static void send_grant(struct grant_request *request, const struct seat *seat, uint32_t rank) {
     const struct job_row *job = &seat->job->row;
-    struct grant grant = {
-        .rank = rank, .ahead = seat->ahead, .own_inputs = seat->own_inputs, .epoch = job->epoch};
+    struct grant grant = {.rank = rank,
+                          .ahead = seat->ahead,
+                          .own_inputs = seat->own_inputs,
+                          .epoch = job->epoch,
+                          .bound = job->progress.bound};
     if (!id_equal(&request->session->last_granted, &job->id)) {
         grant.call = job->call;
         grant.delegation = job->delegation;

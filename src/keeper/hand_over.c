@@ -41,8 +41,11 @@ static struct job_row row_of(const struct env *env, const struct call *call,
         .epoch = job->epoch,
         .only_listed = job->only_listed,
         .sellers = job->sellers,
+        .prerequisites = job->prerequisites,
         .handover = HANDOVER_KEPT,
         .progress.sequence = job->sequence,
+        .progress.readiness = job->prerequisites.size > 0 ? UNREADY_CHECKING : READY,
+        .progress.bound = job->bound,
         .unconfirmed = job->sequence > 0,
     };
 }
@@ -59,7 +62,8 @@ static void open_job(struct kept_jobs *jobs, struct job_row *row, const struct c
 
 /* A job with the network may have effects outside, so none of it runs before it is kept. */
 static void offer_early(struct kept_jobs *jobs, struct job_row *row, const struct call *call) {
-    if (!call->terms.network && !row->unconfirmed && kept_job_find(jobs, &row->id) == NULL)
+    if (!call->terms.network && !row->unconfirmed && row->progress.readiness == READY &&
+        kept_job_find(jobs, &row->id) == NULL)
         open_job(jobs, row, call, true);
 }
 
@@ -222,6 +226,7 @@ void hand_overs_on_message(struct hand_overs *hand_overs, struct session *sessio
     const struct call *call = call_restore(context->env, job->call);
     bool own = session->link == LINK_SELF;
     if (call == NULL || !id_equal(&call->id, &message->job) ||
+        !prerequisites_match(context->env, job->prerequisites, &call->terms) ||
         !(own || is_allowed(context->env, session, job, call))) {
         context->outbox->counters.messages_forged++;
         call_unref(call);

@@ -53,6 +53,8 @@ struct kept_job {
     uint32_t seats_prefetching; /* Those in the kind's `prefetching`. */
     uint32_t seats_awaiting_memory;
     uint32_t results_without_room;
+    /* Set by readiness.c. */
+    struct held_job *held;
     /* Set by ending.c. */
     enum job_state ending; /* JOB_OPEN, or how it ends once its runs are stopped. */
     struct timer stop_timeout;
@@ -100,9 +102,13 @@ static inline int64_t kept_job_now(const struct kept_job *job) {
     return env_now(job->all->context->env);
 }
 
+static inline bool kept_job_is_held_back(const struct kept_job *job) {
+    return job->row.unconfirmed || job->row.progress.readiness != READY;
+}
+
 /* Whether new seats of it may be granted. */
 static inline bool kept_job_is_on_offer(const struct kept_job *job) {
-    return job->ending == JOB_OPEN && !job->row.unconfirmed;
+    return job->ending == JOB_OPEN && !kept_job_is_held_back(job);
 }
 
 /* The record. */

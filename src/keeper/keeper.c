@@ -9,6 +9,7 @@
 #include "keeper/grant.h"
 #include "keeper/hand_over.h"
 #include "keeper/leases.h"
+#include "keeper/readiness.h"
 #include "keeper/seat_messages.h"
 #include "keeper/task.h"
 #include "keeper/transfers.h"
@@ -38,6 +39,7 @@ static void drop_job(void *owner, struct kept_job *job) {
     struct keeper *keeper = owner;
     EACH_MEMBER (struct kept_task, task, &job->tasks)
         kept_task_close(task);
+    readiness_forget_job(job);
     listings_forget_job(keeper->listings, job);
     kept_job_free(job);
 }
@@ -53,6 +55,7 @@ static void drop_kind(struct kind *kind) {
 
 static void flush_job(struct keeper *keeper, struct kept_job *job) {
     ending_review(job);
+    readiness_review(job);
     waiting_review(job);
     member_leave(&job->in_changed);
     kept_job_save(job);
@@ -148,6 +151,13 @@ static void on_follow(struct keeper *keeper, struct session *session,
     change_feed_on_follow(&keeper->feed, session, message);
 }
 
+static void on_ready(struct keeper *keeper, struct session *session,
+                     const struct message *message) {
+    struct kept_job *job = kept_job_find(&keeper->jobs, &message->job);
+    if (job != NULL && public_key_equal(&job->row.buyer, &session->key))
+        readiness_on_ready(job, session->link, &message->bound);
+}
+
 static void cancel(struct kept_job *job, bool discard) {
     if (discard) {
         ending_force(job, JOB_CANCELLED);
@@ -194,6 +204,7 @@ static const struct {
     [MESSAGE_RENEW] = {on_renew, false},  [MESSAGE_AWAITS_MEMORY] = {on_seat, true},
     [MESSAGE_STOPPING] = {on_seat, true}, [MESSAGE_AWAITS_FILES] = {on_seat, true},
     [MESSAGE_STARTING] = {on_seat, true}, [MESSAGE_CACHED] = {on_cached, false},
+    [MESSAGE_READY] = {on_ready, true},
 };
 
 /* False, after hanging up, if the buyer has since spoken on a newer link. */
@@ -340,7 +351,8 @@ struct files_grant keeper_file_access(const struct keeper *keeper, link_id link,
     const struct session *session = session_find(&keeper->sessions, link);
     bool is_buyer = public_key_equal(&session->key, &job->call->buyer);
     struct files_grant grant = {is_buyer ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS,
-                                job->call->buyer, job->call->terms.package, !is_buyer};
+                                job->call->buyer, job->call->terms.package, !is_buyer,
+                                job->row.progress.bound};
     for (GList *node = session->bidder->seats.head; node && grant.spare_only; node = node->next) {
         const struct seat *seat = node->data;
         grant.spare_only = seat->job != job || seat->started || !kept_task_waits_for(seat);

@@ -20,6 +20,7 @@ keeper = declare_dependency(
       'offers.c',
       'publisher.c',
       'query.c',
+      'readiness.c',
       'results.c',
       'seat.c',
       'seat_messages.c',

@@ -339,7 +339,7 @@ void kept_task_review(struct kept_task *task) {
         review_stopping(task);
         return;
     }
-    if (job->row.unconfirmed)
+    if (kept_job_is_held_back(job))
         return;
     struct assessment assessment = assess(task);
     if (assessment.decided || (assessment.stalled && assessment.free_seats == 0)) {

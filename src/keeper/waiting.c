@@ -1,6 +1,7 @@
 #include "keeper/waiting.h"
 
 #include "keeper/declines.h"
+#include "keeper/readiness.h"
 #include "keeper/task.h"
 
 static struct wait_reason reason_of_task(const struct kept_task *task) {
@@ -31,6 +32,8 @@ static struct wait_reason reason_of(const struct kept_job *job) {
         reason.cause = job->row.unconfirmed ? WAIT_UNCONFIRMED : WAIT_KEEPER_FULL;
         return reason;
     }
+    if (job->row.progress.readiness != READY)
+        return readiness_reason(job);
     if (waits_only_for_memory(job))
         return (struct wait_reason){.cause = WAIT_SELLER_MEMORY};
     if (job->row.progress.running > 0)

@@ -2,7 +2,7 @@
  * are all of one size except for the last. Each is checked and passed on by itself. */
 #pragma once
 
-#include "base/id.h"
+#include "base/wire.h"
 
 /* Far above any disk, and low enough that sums of sizes cannot overflow. */
 #define BLOB_BYTES_MAX (UINT64_C(1) << 42)
@@ -11,6 +11,13 @@ struct blob {
     struct id id;
     uint64_t size;
 };
+
+/* For a field whose size of 0 stands for no blob. */
+static inline void optional_blob_wire(struct wire *wire, struct blob *blob) {
+    blob->size = wire_number(wire, blob->size, BLOB_BYTES_MAX);
+    if (blob->size > 0)
+        wire_id(wire, &blob->id);
+}
 
 enum { CHUNK_BYTES_MIN = 64 << 10, CHUNK_BYTES_MAX = 1 << 20, CHUNKS_WANTED = 512 };
 

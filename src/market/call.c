@@ -42,6 +42,10 @@ static void signed_part_wire(struct wire *wire, struct public_key *buyer, uint64
     wire_require(wire, terms->task_count >= 1 && terms->task_count <= JOB_TASKS_MAX &&
                            terms->retries <= RETRIES_MAX);
     seller_terms_wire(wire, terms);
+    if (wire_has_more(wire))
+        terms->dependence = wire_choice(wire, terms->dependence, DEPENDENCE_COUNT);
+    if (terms->dependence != DEPENDS_ON_NOTHING)
+        wire_id(wire, &terms->prerequisites);
     wire_skip_rest(wire);
 }
 

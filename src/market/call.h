@@ -14,6 +14,8 @@ enum {
 };
 
 enum award_rule { AWARD_FIRST, AWARD_ALL, AWARD_QUORUM, AWARD_RULE_COUNT };
+/* What a job needs of other jobs. See market/prerequisite.h. */
+enum dependence { DEPENDS_ON_NOTHING, DEPENDS_ON_SUCCESS, DEPENDS_ON_OUTPUTS, DEPENDENCE_COUNT };
 
 struct terms {
     char name[CALL_TEXT_SIZE];
@@ -34,6 +36,8 @@ struct terms {
     bool network;
     struct resources resources;
     struct bytes requirements; /* The universe among them. */
+    enum dependence dependence;
+    struct id prerequisites; /* The hash of their list, if it has any. */
 };
 
 /* Reference-counted and read-only. */

@@ -23,12 +23,15 @@ struct run_request {
     uint32_t task;
     uint32_t run;   /* The keeper's number for the seat. */
     link_id keeper; /* The source of the package and inputs; LINK_NONE while it is lost. */
+    /* Lists further inputs, which the keeper has bound for this seat. Its size is 0 for none. */
+    struct blob bound;
 };
 
 enum collect_kind {
     COLLECT_PACKAGE, /* A keeper takes a job's package and inputs from the buyer. */
     COLLECT_RESULT,  /* A keeper takes a result's files from a seller, and judges them. */
     COLLECT_COPY,    /* A buyer takes a result's files from the keeper. */
+    COLLECT_BOUND,   /* A keeper takes bound inputs, and their list, from the buyer. */
 };
 
 /* Smaller inputs are durable so soon that offering their job before then would gain nothing. */
@@ -39,7 +42,8 @@ struct collect_request {
     link_id from;
     const struct call *call;
     uint32_t task;
-    const struct result *result; /* NULL for a package. */
+    const struct result *result; /* NULL for inputs. */
+    struct blob bound;           /* For COLLECT_BOUND. */
 };
 
 enum collect_status {
@@ -47,6 +51,15 @@ enum collect_status {
     COLLECT_BROKEN,   /* The link broke. */
     COLLECT_NO_ROOM,  /* This peer's disk or quota is full. */
     COLLECT_REJECTED, /* Malformed, not what the job declared, or refused by its validator. */
+};
+
+enum bind_status { BOUND, BIND_LACKS_RESULTS, BIND_NO_ROOM, BIND_CONFLICT };
+
+struct binding {
+    enum bind_status status;
+    struct blob bound;
+    struct id job;                 /* Whose results it lacks. */
+    char detail[WAIT_DETAIL_SIZE]; /* Of a conflict. */
 };
 
 struct market_driver {
@@ -88,4 +101,8 @@ struct market_driver {
     /* Finds the main input of each task of a job that is kept here: the largest of those that not
      * every task has. Completes with peer_on_main_inputs. */
     void (*find_main_inputs)(void *context, ticket ticket, const struct call *call);
+    /* Merges the outputs of those prerequisites that give theirs into one durable list, taking each
+     * task's `shown_run` as last saved. The same results always give the same list. Completes with
+     * peer_on_bound. */
+    void (*bind)(void *context, ticket ticket, const struct call *call, struct bytes prerequisites);
 };

@@ -13,6 +13,8 @@ market = declare_dependency(
       'message_queue.c',
       'offer.c',
       'outbox.c',
+      'prerequisite.c',
+      'prerequisite_check.c',
       'receipt.c',
       'requirements.c',
       'result.c',

@@ -35,6 +35,12 @@ static void hand_over_wire(struct wire *wire, struct message *message) {
     wire_bytes(wire, &job->sellers, SELLER_LIST_MAX * sizeof(struct id));
     wire_u32(wire, &job->sequence);
     wire_bool(wire, &job->provisional);
+    wire_bytes(wire, &job->prerequisites, PREREQUISITES_MAX * sizeof(struct prerequisite));
+    optional_blob_wire(wire, &job->bound);
+}
+
+static void ready_wire(struct wire *wire, struct message *message) {
+    optional_blob_wire(wire, &message->bound);
 }
 
 static void position_wire(struct wire *wire, struct follow_position *position) {
@@ -117,6 +123,7 @@ static void grant_wire(struct wire *wire, struct message *message) {
     wire_u32(wire, &grant->epoch);
     wire_bytes(wire, &grant->call, CALL_BYTES_MAX);
     wire_bytes(wire, &grant->delegation, DELEGATION_BYTES_MAX);
+    optional_blob_wire(wire, &grant->bound);
 }
 
 static void answer_wire(struct wire *wire, struct message *message) {
@@ -147,6 +154,8 @@ static void report_wire(struct wire *wire, struct message *message) {
     wire_micros(wire, &progress->submitted_wall_us);
     wire_micros(wire, &progress->ended_wall_us);
     wait_reason_wire(wire, &progress->waiting);
+    progress->readiness = wire_choice(wire, progress->readiness, READINESS_COUNT);
+    optional_blob_wire(wire, &progress->bound);
 }
 
 static void join_wire(struct wire *wire, struct message *message) {
@@ -205,6 +214,7 @@ static const struct layout {
     [MESSAGE_HAND_OVER] = {SENT_BY_BUYER, ABOUT_JOB, true, hand_over_wire},
     [MESSAGE_FOLLOW] = {SENT_BY_BUYER, ABOUT_JOB, true, follow_wire},
     [MESSAGE_COMMAND] = {SENT_BY_BUYER, ABOUT_JOB, true, request_wire},
+    [MESSAGE_READY] = {SENT_BY_BUYER, ABOUT_JOB, true, ready_wire},
     [MESSAGE_RENEW] = {SENT_BY_SELLER_OR_BUYER, ABOUT_LINK, false, NULL},
     [MESSAGE_RENEWED] = {SENT_BY_KEEPER, ABOUT_LINK, false, lease_wire},
     [MESSAGE_OFFER] = {SENT_BY_KEEPER, ABOUT_LINK, false, carried_offer_wire},
@@ -266,7 +276,8 @@ struct message hand_over_message(const struct job_row *job) {
     return (struct message){.type = MESSAGE_HAND_OVER,
                             .job = job->id,
                             .hand_over = {job->call, job->delegation, job->epoch, job->only_listed,
-                                          job->sellers, (uint32_t)job->progress.sequence, false}};
+                                          job->sellers, (uint32_t)job->progress.sequence, false,
+                                          job->prerequisites, job_bound_for_good(&job->progress)}};
 }
 
 enum message_sender message_sender(enum message_type type) {

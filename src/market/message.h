@@ -70,7 +70,9 @@ enum message_type {
     MESSAGE_CACHED,   /* `cached`. Answers LIST_CACHED. */
     /* Keeper to seller. */
     MESSAGE_LIST_CACHED, /* Asks which files of the buyer it holds. Comes before an ANSWER. */
-    MESSAGE_TYPE_COUNT,  /* The type of a message that only a later version knows. */
+    /* Buyer to keeper. */
+    MESSAGE_READY,      /* Every prerequisite has succeeded, and the job's inputs are `bound`. */
+    MESSAGE_TYPE_COUNT, /* The type of a message that only a later version knows. */
 };
 
 struct want {
@@ -88,6 +90,7 @@ struct grant {
     bool own_inputs;
     uint32_t epoch;
     struct bytes call, delegation; /* Empty if the link's last grant was of the same job. */
+    struct blob bound;             /* As in struct run_request. */
 };
 
 struct answer {
@@ -104,6 +107,8 @@ struct hand_over {
     struct bytes sellers;
     uint32_t sequence; /* Not 0 for a job that has been kept before. */
     bool provisional;  /* As in struct submission. Only a peer's own keeper heeds it. */
+    struct bytes prerequisites;
+    struct blob bound; /* See job_bound_for_good. */
 };
 
 /* How far a buyer has followed: it holds every change up to `since`, which is in `segment` of the
@@ -174,6 +179,7 @@ struct message {
         struct progress_report report;
         struct blob_message swarm;
         struct transfer_report transfer;
+        struct blob bound;
     };
 };
 

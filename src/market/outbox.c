@@ -63,6 +63,7 @@ void outbox_clear(struct outbox *outbox) {
     g_clear_pointer(&outbox->held, g_tree_unref);
     message_queue_clear(&outbox->to_self);
     g_queue_clear(&outbox->overflowed);
+    g_clear_pointer(&outbox->job_watchers, g_tree_unref);
     g_tree_unref(outbox->ops);
 }
 
@@ -128,9 +129,39 @@ void outbox_hang_up(struct outbox *outbox, link_id link) {
     outbox->listener->on_hung_up(outbox->owner, link);
 }
 
+static int watcher_order(const void *a, const void *b) {
+    const struct job_watcher *left = a, *right = b;
+    int order = id_order(&left->job, &right->job, NULL);
+    return order != 0 ? order : (left->number > right->number) - (left->number < right->number);
+}
+
+void outbox_watch_job(struct outbox *outbox, struct job_watcher *watcher) {
+    if (outbox->job_watchers == NULL)
+        outbox->job_watchers = g_tree_new(watcher_order);
+    watcher->number = ++outbox->last_ticket;
+    g_tree_insert(outbox->job_watchers, watcher, watcher);
+}
+
+void outbox_unwatch_job(struct outbox *outbox, struct job_watcher *watcher) {
+    g_tree_remove(outbox->job_watchers, watcher);
+}
+
+static void tell_watchers(const struct outbox *outbox, const struct job_row *job) {
+    GTreeNode *node =
+        g_tree_lower_bound(outbox->job_watchers, &(struct job_watcher){.job = job->id});
+    for (; node != NULL; node = g_tree_node_next(node)) {
+        const struct job_watcher *watcher = g_tree_node_value(node);
+        if (!id_equal(&watcher->job, &job->id))
+            break;
+        watcher->on_saved(watcher->owner, job);
+    }
+}
+
 void outbox_save(struct outbox *outbox, const struct row *row) {
     outbox->saves++;
     outbox->driver->save(outbox->env->context, row);
+    if (row->kind == ROW_JOB && outbox->job_watchers != NULL)
+        tell_watchers(outbox, &row->job);
 }
 
 static void send_committed(struct outbox *outbox, struct held_messages *held) {
@@ -190,6 +221,11 @@ void outbox_prefetch(struct outbox *outbox, struct pending_op *op,
 void outbox_find_main_inputs(struct outbox *outbox, struct pending_op *op,
                              const struct call *call) {
     outbox->driver->find_main_inputs(outbox->env->context, begin(outbox, op), call);
+}
+
+void outbox_bind(struct outbox *outbox, struct pending_op *op, const struct call *call,
+                 struct bytes prerequisites) {
+    outbox->driver->bind(outbox->env->context, begin(outbox, op), call, prerequisites);
 }
 
 struct pending_op *outbox_find_op(const struct outbox *outbox, ticket number) {

@@ -41,6 +41,7 @@ struct outbox {
     ticket last_ticket;
     GTree *ops;
     GQueue keeper_links; /* market/keeper_link.h */
+    GTree *job_watchers; /* By job. NULL until there is one. */
 };
 
 /* An effect that has yet to complete, embedded in its owner. Zeroed, it waits for nothing. */
@@ -62,6 +63,15 @@ struct op_handlers {
     void (*on_package_accepted)(void *owner);
     void (*on_collected)(void *owner, enum collect_status status, const struct id *digest);
     void (*on_main_inputs)(void *owner, const input_key *keys);
+    void (*on_bound)(void *owner, const struct binding *binding);
+};
+
+/* Hears of each saved row of one job. Embedded in its owner. */
+struct job_watcher {
+    struct id job;
+    void (*on_saved)(void *owner, const struct job_row *job); /* May not save, watch or unwatch. */
+    void *owner;
+    uint64_t number; /* Set by the outbox. */
 };
 
 void outbox_init(struct outbox *outbox, struct env *env, const struct market_driver *driver,
@@ -74,6 +84,8 @@ void outbox_send_note(struct outbox *outbox, const struct contact *to,
                       const struct message *message);
 void outbox_hang_up(struct outbox *outbox, link_id link);
 void outbox_save(struct outbox *outbox, const struct row *row);
+void outbox_watch_job(struct outbox *outbox, struct job_watcher *watcher);
+void outbox_unwatch_job(struct outbox *outbox, struct job_watcher *watcher);
 void outbox_on_committed(struct outbox *outbox, uint64_t saves);
 bool outbox_awaits_commit(const struct outbox *outbox);
 
@@ -85,6 +97,8 @@ void outbox_start_run(struct outbox *outbox, struct pending_op *op,
 void outbox_prefetch(struct outbox *outbox, struct pending_op *op,
                      const struct run_request *request, uint64_t reserved_bytes);
 void outbox_find_main_inputs(struct outbox *outbox, struct pending_op *op, const struct call *call);
+void outbox_bind(struct outbox *outbox, struct pending_op *op, const struct call *call,
+                 struct bytes prerequisites);
 
 static inline struct pending_op pending_op_of(const struct op_handlers *handlers, void *owner) {
     return (struct pending_op){.handlers = handlers, .owner = owner};

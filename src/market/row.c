@@ -42,6 +42,11 @@ static void job_wire(struct wire *wire, struct job_row *job) {
     job->last_command = wire_choice(wire, job->last_command, COMMAND_COUNT);
     wire_u64(wire, &job->runs_taken);
     wire_u64(wire, &job->results_taken);
+    if (!wire_has_more(wire))
+        return;
+    wire_bytes(wire, &job->prerequisites, PREREQUISITES_MAX * sizeof(struct prerequisite));
+    job->progress.readiness = wire_choice(wire, job->progress.readiness, READINESS_COUNT);
+    optional_blob_wire(wire, &job->progress.bound);
 }
 
 static void task_wire(struct wire *wire, struct task_row *task) {
@@ -140,6 +145,7 @@ struct job_row job_row_copy(const struct job_row *job) {
     copy.call = bytes_copy(job->call);
     copy.delegation = bytes_copy(job->delegation);
     copy.sellers = bytes_copy(job->sellers);
+    copy.prerequisites = bytes_copy(job->prerequisites);
     copy.history = bytes_copy(job->history);
     return copy;
 }
@@ -148,6 +154,7 @@ void job_row_clear(struct job_row *copy) {
     bytes_clear(&copy->call);
     bytes_clear(&copy->delegation);
     bytes_clear(&copy->sellers);
+    bytes_clear(&copy->prerequisites);
     bytes_clear(&copy->history);
 }
 

@@ -3,11 +3,13 @@
  * one with the same key. Enum values are stored: add to the end. */
 #pragma once
 
+#include "market/blob.h"
 #include "market/history.h"
+#include "market/prerequisite.h"
 #include "market/receipt.h"
 #include "market/wait.h"
 
-enum { SELLER_LIST_MAX = 256, ROW_BYTES_MAX = 20 * 1024 };
+enum { SELLER_LIST_MAX = 256, ROW_BYTES_MAX = 22 * 1024 };
 
 enum job_state { JOB_OPEN, JOB_SUCCEEDED, JOB_FAILED, JOB_CANCELLED, JOB_EXPIRED, JOB_STATE_COUNT };
 /* Whether the keeper holds the job and all its inputs. */
@@ -20,6 +22,15 @@ enum job_command {
     COMMAND_COUNT
 };
 
+/* Whether a job's prerequisites let its keeper grant seats. Once it is ready, it stays so. */
+enum readiness {
+    READY,
+    UNREADY_CHECKING,
+    UNREADY_WAITING,
+    UNREADY_ASKS_BUYER, /* By the keeper's own rows, it would never be ready. */
+    READINESS_COUNT
+};
+
 struct job_progress {
     enum job_state state;
     uint32_t running, succeeded, failed; /* Tasks; the rest are queued. */
@@ -28,6 +39,9 @@ struct job_progress {
     uint64_t sequence;  /* Grows with every change to this copy of the job. */
     int64_t submitted_wall_us, ended_wall_us;
     struct wait_reason waiting; /* Also why the keeper refused it. */
+    enum readiness readiness;
+    /* Lists the outputs that every task takes from the prerequisites. Its size is 0 for none. */
+    struct blob bound;
 };
 
 /* Key: id. The keeper writes it; a buyer whose job is kept elsewhere writes its own copy of this
@@ -40,6 +54,7 @@ struct job_row {
     uint32_t epoch;
     bool only_listed;     /* Whether `sellers` are the only ones allowed, or are banned. */
     struct bytes sellers; /* Packed ids. */
+    struct bytes prerequisites;
     enum handover handover;
     enum job_command command; /* What the keeper has yet to hear of, or to finish carrying out. */
     uint64_t collected;       /* The buyer holds every change of `history` up to this one. */
@@ -177,6 +192,17 @@ static inline uint64_t change_sequence(const struct row *change) {
 /* Whether the core has to be given the job again after a restart. */
 static inline bool job_is_unfinished(const struct job_row *job) {
     return job->progress.state == JOB_OPEN || job->command != COMMAND_NONE;
+}
+
+/* Users see such a job as failed. It stays open, so that it goes on if its prerequisite does. */
+static inline bool job_is_blocked(const struct job_row *job) {
+    return job->progress.state == JOB_OPEN && job->progress.readiness != READY &&
+           wait_is_failure(job->progress.waiting.cause);
+}
+
+/* The bound inputs that a job has to keep, because some of its results were made from them. */
+static inline struct blob job_bound_for_good(const struct job_progress *progress) {
+    return progress->paid > 0 || progress->succeeded > 0 ? progress->bound : (struct blob){0};
 }
 
 /* Whether the core is given the row again after a restart. */

@@ -28,7 +28,8 @@ struct files_grant {
     enum files_access access;
     struct public_key buyer; /* From the job's call, as is `package`. */
     struct id package;
-    bool spare_only; /* The asker gets only the bandwidth that others leave idle. */
+    bool spare_only;   /* The asker gets only the bandwidth that others leave idle. */
+    struct blob bound; /* The job's bound inputs, which count as part of its package. */
 };
 
 struct peer_counters {

@@ -49,6 +49,18 @@ enum wait_cause {
     WAIT_JOB_UNKNOWN,
     /* A seller reports this. */
     WAIT_SELLER_MEMORY, /* It has a seat, but other runs hold the memory that this one needs. */
+    /* The job is not ready. Where one prerequisite is the cause, `detail` is the start of its id.
+     */
+    WAIT_BINDING, /* Its prerequisites are being looked up, or their outputs merged. */
+    WAIT_PREREQUISITE,
+    WAIT_PREREQUISITE_MISSING, /* The keeper lacks it, or its results. */
+    WAIT_NO_ROOM_FOR_BINDING,
+    WAIT_BOUND_UNREADABLE, /* The buyer did not send the inputs that it has bound. */
+    /* The same, but users are told that the job has failed. */
+    WAIT_PREREQUISITE_FAILED, /* `code` is its enum job_state. */
+    WAIT_PREREQUISITE_LOST,   /* The buyer lacks it, or its results. */
+    WAIT_INPUTS_CONFLICT,     /* `detail` is the driver's account of it. */
+    WAIT_INPUTS_CHANGED,      /* They differ from those that its finished tasks have read. */
     WAIT_CAUSE_COUNT,
 };
 
@@ -68,6 +80,11 @@ struct wait_reason {
 
 static inline bool lack_equal(const struct lack *a, const struct lack *b) {
     return a->kind == b->kind && a->amount == b->amount;
+}
+
+static inline bool wait_is_failure(enum wait_cause cause) {
+    return cause == WAIT_PREREQUISITE_FAILED || cause == WAIT_PREREQUISITE_LOST ||
+           cause == WAIT_INPUTS_CONFLICT || cause == WAIT_INPUTS_CHANGED;
 }
 
 bool wait_reason_equal(const struct wait_reason *a, const struct wait_reason *b);

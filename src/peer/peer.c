@@ -279,6 +279,12 @@ void peer_on_package_accepted(struct peer *peer, ticket number) {
         op->handlers->on_package_accepted(op->owner);
 }
 
+void peer_on_bound(struct peer *peer, ticket number, const struct binding *binding) {
+    const struct pending_op *op = finish_op(peer, number);
+    if (op != NULL)
+        op->handlers->on_bound(op->owner, binding);
+}
+
 void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,
                        const struct id *digest) {
     const struct pending_op *op = finish_op(peer, number);
@@ -336,7 +342,8 @@ struct files_grant peer_file_access(const struct peer *peer, link_id link,
                                     const struct id *blob, const struct job_row *stored) {
     const struct call *held = seller_call_held_from(peer->seller, asker, job);
     if (held != NULL)
-        return (struct files_grant){FILES_ACCESS_RESULTS, held->buyer, held->terms.package, false};
+        return (struct files_grant){
+            .access = FILES_ACCESS_RESULTS, .buyer = held->buyer, .package = held->terms.package};
     struct files_grant grant = {.access = FILES_ACCESS_NONE};
     if (peer->keeper != NULL)
         grant = keeper_file_access(peer->keeper, link, job);
@@ -350,6 +357,8 @@ struct files_grant peer_file_access(const struct peer *peer, link_id link,
     if (stored == NULL || !call_read(stored->call, &grant.buyer, &terms))
         return grant;
     grant.package = terms.package;
+    if (peer->buyer != NULL)
+        grant.bound = buyer_bound_here(peer->buyer, job);
     if (public_key_equal(asker, &stored->buyer))
         grant.access = FILES_ACCESS_RESULTS;
     else if (public_key_equal(asker, &stored->keeper))

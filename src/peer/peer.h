@@ -83,6 +83,7 @@ void peer_on_run_ended(struct peer *peer, ticket number, const struct result *re
 void peer_on_prefetched(struct peer *peer, ticket number);
 /* `keys` has one for each task, and is NULL if no task has a main input. */
 void peer_on_main_inputs(struct peer *peer, ticket number, const input_key *keys);
+void peer_on_bound(struct peer *peer, ticket number, const struct binding *binding);
 /* The package is sound, and its files are on their way. The driver answers sellers' requests for
  * them as they arrive. */
 void peer_on_package_accepted(struct peer *peer, ticket number);

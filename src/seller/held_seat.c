@@ -53,6 +53,9 @@ struct held_seat *held_seat_new(struct held_seats *seats, struct keeper_connecti
     struct held_seat *seat = queue_seat(seats, connection, call, grant->run, grant->task);
     seat->rank = grant->grant.rank;
     seat->ahead = grant->grant.ahead;
+    /* A keeper adds files to a task only where the buyer has signed for that. */
+    if (call->terms.dependence == DEPENDS_ON_OUTPUTS)
+        seat->bound = grant->grant.bound;
     seat->own_inputs = connection->own_inputs = grant->grant.own_inputs;
     return seat;
 }
@@ -248,7 +251,8 @@ static struct run_request request_of(const struct held_seat *seat) {
     return (struct run_request){.call = seat->call,
                                 .task = seat->task,
                                 .run = seat->key.run,
-                                .keeper = seat->connection->link.id};
+                                .keeper = seat->connection->link.id,
+                                .bound = seat->bound};
 }
 
 void held_seat_prefetch(struct held_seat *seat, uint64_t reserved_bytes) {

@@ -40,6 +40,7 @@ struct held_seat {
     uint32_t rank; /* As in the grant, and lowered as other runners leave. 0 after a restart. */
     enum held_stage stage;
     bool ahead, own_inputs; /* As in the grant. */
+    struct blob bound;      /* As in struct run_request. */
     bool awaits_memory, started;
     bool stopped;     /* Its run has been told to stop. */
     bool saved;       /* It has a claim's row, finished or not. */

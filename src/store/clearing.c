@@ -101,6 +101,7 @@ static bool name_package(struct sweep *sweep, store_cursor *cursor) {
         return false;
     struct id package = store_column_id(cursor, 3);
     sweep_keep_package(sweep, &job.job.buyer, &package);
+    sweep_keep_bound(sweep, &job.job.buyer, &job.job.progress.bound);
     return true;
 }
 
@@ -132,6 +133,7 @@ static const struct {
     {"SELECT number, 0, row, package, 0, 0 FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
      name_package, true},
     {"SELECT job, run, jobs.row, runs.row, task, NOT mine AND runs.sequence <= collected"
+     " AND NOT EXISTS (SELECT 1 FROM " DEPENDANTS_OF_JOB ")"
      " FROM runs INDEXED BY runs_with_files"
      " JOIN jobs ON number = job WHERE file_bytes > 0 AND (job, task, run) > (?1, ?4, ?2)"
      " ORDER BY job, task, run LIMIT ?3",

@@ -66,6 +66,17 @@ char *store_job_description(struct store *store, int64_t number) {
                                              : NULL;
 }
 
+bool store_find_open_dependant(struct store *store, const struct id *id, struct id *dependant) {
+    g_autoptr(store_cursor) found = store_select(store,
+                                                 "SELECT dependant.id FROM jobs, " DEPENDANTS_OF_JOB
+                                                 " AND dependant.unfinished AND jobs.id = ?",
+                                                 VALUES(value_id(id)));
+    bool any = sqlite3_step(found) == SQLITE_ROW;
+    if (any)
+        *dependant = store_column_id(found, 0);
+    return any;
+}
+
 int64_t store_job_overspend(struct store *store, const struct id *id) {
     return store_number(store, "SELECT overspent FROM reconciliations WHERE job = ?",
                         VALUES(value_id(id)));
@@ -118,6 +129,7 @@ void store_expire_jobs(struct store *store, const struct job_expiry *expiry) {
                 " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
                 "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
                 " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)"
+                " AND NOT EXISTS (SELECT 1 FROM " DEPENDANTS_OF_JOB ")"
                 " AND NOT ifnull(instr(?5, id), 0)",
                 VALUES(value_integer(expiry->after_number), value_integer(expiry->last_number),
                        value_integer(expiry->ended_before_wall_us),

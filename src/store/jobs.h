@@ -19,6 +19,8 @@ struct job_extras {
 struct loaded_job *store_load_job(struct store *store, int64_t number, struct job_extras *extras);
 /* The member "job" of its description, as JSON text; or NULL. Free it with g_free. */
 char *store_job_description(struct store *store, int64_t number);
+/* Finds an unfinished job that has this one as a prerequisite. */
+bool store_find_open_dependant(struct store *store, const struct id *id, struct id *dependant);
 /* What former keepers paid beyond the results that the job went on from. */
 int64_t store_job_overspend(struct store *store, const struct id *id);
 
@@ -49,5 +51,5 @@ struct job_expiry {
 };
 
 /* Deletes the old jobs whose owner has all of them: the user for ours, the buyer for one that we
- * keep. */
+ * keep. The prerequisites of a job stay until it has succeeded or is deleted. */
 void store_expire_jobs(struct store *store, const struct job_expiry *expiry);

@@ -193,6 +193,11 @@ static const char format_3[] =
     "ALTER TABLE jobs RENAME COLUMN wish TO command;"
     "ALTER TABLE standings RENAME TO reputations;"
     "ALTER TABLE reckonings RENAME TO reconciliations;"
+    /* `job` is jobs.number, and `needs` is the id of one of its prerequisites. */
+    "CREATE TABLE prerequisites (job INTEGER, needs BLOB, PRIMARY KEY (job, needs)) WITHOUT ROWID;"
+    "CREATE INDEX prerequisites_by_need ON prerequisites (needs);"
+    "CREATE TRIGGER dependant_deleted AFTER DELETE ON jobs BEGIN"
+    "  DELETE FROM prerequisites WHERE job = old.number; END;"
     /* One row: times of the home's files, which tell a copy of it from the original. */
     "CREATE TABLE origin (one INTEGER PRIMARY KEY, state_born_us INTEGER, key_changed_us INTEGER);";
 // clang-format on

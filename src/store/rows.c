@@ -61,6 +61,13 @@ static void save_job(struct store *store, const struct public_key *self, const s
                value_integer((int64_t)job->collected), value_integer(job->handover),
                value_integer(job->command), value_integer(job_is_unfinished(job)),
                value_blob(encoded)));
+    /* Every job with prerequisites is first saved in this state. */
+    for (size_t i = 0;
+         progress->readiness == UNREADY_CHECKING && i < prerequisites_count(job->prerequisites);
+         i++)
+        store_write(
+            store, "INSERT OR IGNORE INTO prerequisites VALUES (" JOB_NUMBER ", ?2)",
+            VALUES(value_id(&job->id), value_id(&prerequisite_at(job->prerequisites, i)->job)));
 }
 
 static void save_task(struct store *store, const struct task_row *task) {

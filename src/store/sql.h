@@ -24,3 +24,10 @@ struct bytes store_column_bytes(store_cursor *cursor, int column);
 struct id store_column_id(store_cursor *cursor, int column);
 /* Decodes a `row` column. `row` borrows from the cursor until its next step. */
 bool store_column_row(store_cursor *cursor, int column, struct row *row);
+
+/* A FROM clause for the jobs, each named `dependant`, that may yet need the row of `jobs` at hand.
+ */
+#define DEPENDANTS_OF_JOB                                                                          \
+    "prerequisites CROSS JOIN jobs dependant ON dependant.number = prerequisites.job"              \
+    " WHERE needs = jobs.id AND dependant.buyer = jobs.buyer AND dependant.state != 1"
+G_STATIC_ASSERT(JOB_SUCCEEDED == 1);

@@ -85,7 +85,7 @@ static bool prefetches(struct rig *rig, const struct call *call, uint64_t cache_
     seller->settings.cache_bytes = cache_bytes;
     files_configure(seller->files, &seller->settings);
     struct outcome_note note = {0};
-    struct run_request request = {call, 1, 2, LINK_TO(BUYER)};
+    struct run_request request = {.call = call, .task = 1, .run = 2, .keeper = LINK_TO(BUYER)};
     struct task_files *next =
         task_files_prefetch(seller->files, &request, bytes_max, rig_note, &note);
     rig_wait(rig, &note.done);

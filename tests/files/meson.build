@@ -3,6 +3,7 @@ files_rig = declare_dependency(
   dependencies: [files_store, ontology],
 )
 unit_tests += {
+  'files/bind': [files_rig],
   'files/inputs': [files_rig],
   'files/main_inputs': [files_rig],
   'files/meter': [files_store],

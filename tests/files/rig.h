@@ -32,6 +32,7 @@ struct node {
     int frames_left; /* Its links break after it has sent this many; negative for never. */
     bool garbles;    /* Flips the last byte of each large frame that it sends. */
     bool spare_only[NODE_COUNT]; /* In its grants. */
+    struct blob bound;           /* The bound inputs of every job, as this node has been told. */
     int hang_ups;
 
     struct clock clock;

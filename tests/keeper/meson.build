@@ -2,6 +2,7 @@ unit_tests += {
   'keeper/awards': [testbed],
   'keeper/locality': [testbed],
   'keeper/hand_over': [testbed],
+  'keeper/readiness': [testbed],
   'keeper/seats': [testbed],
   'keeper/stalls': [testbed],
   'keeper/transfers': [testbed],

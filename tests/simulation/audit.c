@@ -182,7 +182,7 @@ static void on_job_row(struct audit *audit, struct node *node, const struct job_
 
     book->job = *row;
     book->job.call = book->job.delegation = book->job.sellers = book->job.history =
-        (struct bytes){0};
+        book->job.prerequisites = (struct bytes){0};
     book->terms.requirements = (struct bytes){0};
 }
 

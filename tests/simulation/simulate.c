@@ -3,6 +3,8 @@
  * and the ledgers must agree. Last, the calm market has one of the encounters of encounters.h.
  *
  * Usage: simulate COUNT [FIRST]. SOUK_NARRATE=1 tells what happens. */
+#include "emulator/virtual/binding.h"
+#include "emulator/virtual/disk.h"
 #include "tests/simulation/encounters.h"
 
 #include <signal.h>
@@ -21,6 +23,10 @@ struct order {
     uint32_t buyer, keeper;
     struct terms terms;
     bool may_be_cancelled;
+    struct prerequisite prerequisites[JOBS_MAX];
+    uint32_t prerequisite_count;
+    bool is_needed;     /* By another job. */
+    bool has_succeeded; /* On some peer's disk, even if a restore has undone that. */
     int64_t cut_off_us; /* Since when its buyer has been up and its keeper out of reach. */
 };
 
@@ -32,6 +38,7 @@ struct trial {
     uint32_t liar;      /* The node, if any, that lies in jobs with a quorum. */
     bool restores;      /* The keeper is backed up and restored. It then only keeps. */
     bool copies_fail;   /* Some results reach their buyer damaged. */
+    bool has_graph;     /* Jobs depend on each other, so most have one buyer. */
     double ambush_rate; /* The chance of a crash after a turn that leaves saves uncommitted. */
 };
 
@@ -65,10 +72,36 @@ static size_t inputs_of(const struct call *call, uint32_t task, struct task_inpu
     return 1 + terms->package.bytes[0] % 2;
 }
 
+static const struct order *order_with_id(const struct trial *trial, const struct id *id) {
+    for (uint32_t i = 0; i < trial->order_count; i++)
+        if (id_equal(&trial->orders[i].id, id))
+            return &trial->orders[i];
+    return NULL;
+}
+
+/* A task's right answer is its index. */
+static void check_may_start(struct trial *trial, const struct run_request *request) {
+    const struct order *order = order_with_id(trial, &request->call->id);
+    struct id outputs = {0};
+    for (uint32_t i = 0; order && i < order->prerequisite_count; i++) {
+        const struct order *first = order_with_id(trial, &order->prerequisites[i].job);
+        if (!first->has_succeeded || first->buyer != order->buyer)
+            audit_fail(trial->bed->audit,
+                       "a job started before its buyer's prerequisite succeeded");
+        for (uint64_t task = 0;
+             order->prerequisites[i].gives_outputs && task < first->terms.task_count; task++)
+            bound_id_extend(&outputs, (struct bytes){(const uint8_t *)&task, sizeof task});
+    }
+    if (!id_equal(&outputs, &request->bound.id))
+        audit_fail(trial->bed->audit,
+                   "a run got other inputs than its prerequisites' right results");
+}
+
 static void adjust_run(struct testbed *bed, struct node *node, const struct run_request *request,
                        struct run_plan *plan) {
     struct trial *trial = bed->owner;
     const struct terms *terms = &request->call->terms;
+    check_may_start(trial, request);
     plan->length_us = plan->length_us / 2 + below(trial, plan->length_us);
     plan->output_bytes = one_in(trial, 3) ? any_scale(trial, 1000000) : 0;
     if (has_failing_task(terms) && request->task == 0)
@@ -95,16 +128,30 @@ static void ambush(struct testbed *bed, struct node *node) {
                     node);
 }
 
+static void note_success(void *order, const struct row *row) {
+    ((struct order *)order)->has_succeeded |= row->job.progress.state == JOB_SUCCEEDED;
+}
+
+static void after_turn(struct testbed *bed, struct node *node) {
+    struct trial *trial = bed->owner;
+    for (uint32_t i = 0; node->index < FIRST_SELLER && node->disk && i < trial->order_count; i++)
+        if (trial->orders[i].is_needed && !trial->orders[i].has_succeeded)
+            disk_find(node->disk, &(struct row){.kind = ROW_JOB, .job.id = trial->orders[i].id},
+                      note_success, &trial->orders[i]);
+    ambush(bed, node);
+}
+
 static void draw_market(struct trial *trial, uint64_t seed) {
     enum market_mode mode = one_in(trial, 8) ? MODE_CLASSIC : MODE_ADAPTIVE;
     struct testbed *bed = trial->bed = testbed_new(mode, SELLERS_MIN + 1 + below(trial, 6), seed);
     bed->owner = trial;
     bed->adjust_run = adjust_run;
     bed->inputs_of = inputs_of;
-    bed->after_turn = ambush;
+    bed->after_turn = after_turn;
     bed->accepts_files = accepts_files;
     trial->restores = one_in(trial, 3);
     trial->copies_fail = one_in(trial, 4);
+    trial->has_graph = one_in(trial, 2);
     bed->latency_us = any_scale(trial, 200 * MILLISECOND_US);
     bed->testnet->settings.retention_us = one_in(trial, 3) ? any_scale(trial, MINUTE_US) : 0;
     for (uint32_t i = 0; i < bed->count; i++) {
@@ -166,9 +213,28 @@ static uint32_t choose_keeper(struct trial *trial, const struct node *buyer) {
     return chosen ? KEEPER : buyer->index;
 }
 
+/* Any keeper may have them, and now and then one is another buyer's. */
+static struct bytes draw_prerequisites(struct trial *trial, struct order *order) {
+    const struct testbed *bed = trial->bed;
+    for (uint32_t i = 0; trial->has_graph && i < trial->order_count; i++) {
+        struct order *first = &trial->orders[i];
+        const struct book *book = audit_book(bed->audit, &bed->nodes[first->buyer], &first->id);
+        if (!book || book->cleared || !one_in(trial, first->buyer == order->buyer ? 2 : 16))
+            continue;
+        first->is_needed = true;
+        first->has_succeeded |= book->job.progress.state == JOB_SUCCEEDED;
+        order->prerequisites[order->prerequisite_count++] =
+            (struct prerequisite){first->id, !one_in(trial, 3)};
+    }
+    return (struct bytes){(const uint8_t *)order->prerequisites,
+                          order->prerequisite_count * sizeof *order->prerequisites};
+}
+
 static void submit(struct trial *trial) {
     struct testbed *bed = trial->bed;
     struct order order = {.buyer = below(trial, FIRST_SELLER), .terms = draw_terms(trial)};
+    if (trial->has_graph && trial->order_count > 0 && !one_in(trial, 4))
+        order.buyer = trial->orders[0].buyer;
     if (order.buyer == KEEPER && trial->restores)
         order.buyer = BUYER;
     struct node *buyer = &bed->nodes[order.buyer];
@@ -179,7 +245,8 @@ static void submit(struct trial *trial) {
     if (one_in(trial, 8))
         order.terms.deadline_wall_us = TESTNET_EPOCH_US + bed->events.now_us +
                                        bed->nodes[order.keeper].skew_us + below(trial, MINUTE_US);
-    order.id = testbed_submit(bed, order.buyer, order.keeper, order.terms);
+    order.id = testbed_submit_after(bed, order.buyer, order.keeper, order.terms,
+                                    draw_prerequisites(trial, &order));
     trial->orders[trial->order_count++] = order;
 }
 
@@ -384,6 +451,9 @@ static const char *unfinished(const struct trial *trial) {
         const struct book *book = book_of(trial, &trial->orders[i]);
         if (!book)
             continue;
+        if (job_is_blocked(&book->job) && book->job.command == COMMAND_NONE &&
+            !book->reconciliation)
+            continue;
         if (job_is_unfinished(&book->job) || book->reconciliation)
             return "a job has not ended";
         const struct book *kept = audit_book(bed->audit, &bed->nodes[KEEPER], &book->job.id);
@@ -409,8 +479,21 @@ static void await_rest(struct trial *trial) {
     audit_fail(bed->audit, "long after healing, %s", unfinished(trial));
 }
 
-static bool ended_as_it_should(const struct order *order, const struct book *book) {
+static bool has_failed_prerequisite(const struct trial *trial, const struct order *order) {
+    for (uint32_t i = 0; i < order->prerequisite_count; i++) {
+        const struct order *first = order_with_id(trial, &order->prerequisites[i].job);
+        if (first->buyer != order->buyer ||
+            book_of(trial, first)->job.progress.state != JOB_SUCCEEDED)
+            return true;
+    }
+    return false;
+}
+
+static bool ended_as_it_should(const struct trial *trial, const struct order *order,
+                               const struct book *book) {
     const struct job_progress *progress = &book->job.progress;
+    if (job_is_blocked(&book->job))
+        return has_failed_prerequisite(trial, order);
     if (progress->state == JOB_CANCELLED)
         return order->may_be_cancelled;
     if (progress->state == JOB_EXPIRED)
@@ -423,7 +506,7 @@ static bool ended_as_it_should(const struct order *order, const struct book *boo
 
 static void check_outcome(struct trial *trial, const struct order *order, const struct book *book) {
     struct audit *audit = trial->bed->audit;
-    if (!ended_as_it_should(order, book))
+    if (!ended_as_it_should(trial, order, book))
         audit_fail(audit, "job %02x%02x ended in state %d with %u failures", order->id.bytes[0],
                    order->id.bytes[1], book->job.progress.state, book->job.progress.failed);
     uint32_t results = 0;

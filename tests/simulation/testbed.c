@@ -261,6 +261,11 @@ bool testbed_step(struct testbed *bed, int64_t since_us, int64_t limit_us) {
 }
 
 struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, struct terms terms) {
+    return testbed_submit_after(bed, buyer, keeper, terms, (struct bytes){0});
+}
+
+struct id testbed_submit_after(struct testbed *bed, uint32_t buyer, uint32_t keeper,
+                               struct terms terms, struct bytes prerequisites) {
     terms.task_count = MAX(terms.task_count, 1);
     terms.award_count = MAX(terms.award_count, 1);
     terms.mac = MAX(terms.mac, terms.award_count);
@@ -269,8 +274,8 @@ struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, s
     uint64_t package = random_next(&bed->nodes[buyer].random);
     memcpy(&terms.package, &package, sizeof package);
     struct id job = {0};
-    if (!node_submit(&bed->nodes[buyer], &terms, keeper == buyer ? NULL : &bed->nodes[keeper],
-                     &job))
+    if (!node_submit(&bed->nodes[buyer], &terms, prerequisites,
+                     keeper == buyer ? NULL : &bed->nodes[keeper], &job))
         audit_fail(bed->audit, "the terms of a job were refused");
     narrate(bed, buyer, "submits %04x to %u: %u tasks, MAC %u, award %d:%u", short_id(&job), keeper,
             terms.task_count, terms.mac, terms.award, terms.award_count);

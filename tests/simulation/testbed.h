@@ -70,6 +70,8 @@ bool testbed_step(struct testbed *bed, int64_t since_us, int64_t limit_us);
 
 /* One task of one second at a MAC of 1, for a reward of 1, where `terms` leaves those 0. */
 struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, struct terms terms);
+struct id testbed_submit_after(struct testbed *bed, uint32_t buyer, uint32_t keeper,
+                               struct terms terms, struct bytes prerequisites);
 void testbed_command(struct testbed *bed, uint32_t buyer, const struct id *job,
                      enum job_command command);
 void testbed_take_back(struct testbed *bed, uint32_t buyer, const struct id *job);

@@ -306,6 +306,33 @@ static void test_a_job_that_is_being_read_does_not_expire(void **state) {
     assert_int_equal(store_job_number(fixture->store, &fixture->call->id), 0);
 }
 
+static void test_a_job_stays_until_its_dependants_have_succeeded(void **state) {
+    struct fixture *fixture = *state;
+    struct job_expiry expiry = {.last_number = 1, .ended_before_wall_us = INT64_MAX};
+    struct prerequisite first = {.job = fixture->call->id};
+    struct row dependant = {.kind = ROW_JOB,
+                            .job = {.id = {{1}},
+                                    .call = fixture->call->encoded,
+                                    .buyer = fixture->identity.key,
+                                    .prerequisites = {(uint8_t *)&first, sizeof first},
+                                    .progress.readiness = UNREADY_CHECKING}};
+    struct row stranger = dependant;
+    stranger.job.id.bytes[0]++;
+    stranger.job.buyer.bytes[0]++;
+    save_job(fixture, JOB_SUCCEEDED);
+    store_mark_fetched(fixture->store, &first.job, 0);
+    save(fixture, &stranger);
+    static const enum job_state states[] = {JOB_OPEN, JOB_FAILED, JOB_SUCCEEDED};
+    for (size_t i = 0; i < G_N_ELEMENTS(states); i++) {
+        dependant.job.progress.state = states[i];
+        save(fixture, &dependant);
+        store_expire_jobs(fixture->store, &expiry);
+        commit(fixture);
+        assert_int_equal(store_job_number(fixture->store, &first.job), states[i] != JOB_SUCCEEDED);
+        dependant.job.progress.readiness = READY;
+    }
+}
+
 static void test_only_unfinished_jobs_are_restored(void **state) {
     struct fixture *fixture = *state;
     for (enum job_state job = JOB_OPEN; job <= JOB_SUCCEEDED; job++) {
@@ -404,6 +431,7 @@ int main(void) {
         store_test(test_a_job_draws_one_number),
         store_test(test_deliveries_are_counted_from_the_first_format_on),
         store_test(test_two_deliveries_of_one_task_become_one),
+        store_test(test_a_job_stays_until_its_dependants_have_succeeded),
         store_test(test_only_unfinished_jobs_are_restored),
         store_test(test_jobs_are_found_by_prefix),
         store_test(test_a_batch_that_does_not_fit_is_not_acknowledged),

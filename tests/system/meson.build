@@ -5,6 +5,7 @@ system_tests = [
   'crashes',
   'credit',
   'daemon',
+  'dependencies',
   'emulation',
   'hand_over',
   'isolation',

@@ -159,6 +159,21 @@ bool package_read_body(struct package *package, GBytes *body, GError **error) {
            files_fail(error, FILES_ERROR_INVALID, "malformed package: %s", cause->message);
 }
 
+bool package_read_list(struct package *package, GBytes *list, GError **error) {
+    package->body = list;
+    if (!tree_read(bytes_of(list), &package->tree))
+        return malformed(error);
+    index_blobs(package);
+    return true;
+}
+
+uint64_t package_newest_date(const struct package *package) {
+    uint64_t newest_wall_us = UNDATED_WALL_US;
+    for (uint32_t i = 0; i < package->tree.entry_count; i++)
+        newest_wall_us = MAX(newest_wall_us, package->dates_wall_us[i]);
+    return newest_wall_us;
+}
+
 void package_clear(struct package *package) {
     g_bytes_unref(package->head);
     g_bytes_unref(package->body);

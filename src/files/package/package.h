@@ -47,6 +47,11 @@ bool package_read_head(struct package *package, GBytes *head, const struct blob_
                        GError **error);
 bool package_read_body(struct package *package, GBytes *body, GError **error);
 void package_clear(struct package *package);
+/* A list of bound inputs (files/bind.h) is held as a package that has only `body_ref`, `body` and
+ * `tree`. This is as package_read_body. */
+bool package_read_list(struct package *package, GBytes *list, GError **error);
+/* The date of a job's bound inputs: that of its newest input. */
+uint64_t package_newest_date(const struct package *package);
 
 /* The tree in a body, without parsing the recipe. */
 struct bytes package_tree_bytes(struct bytes body);

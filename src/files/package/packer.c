@@ -296,12 +296,9 @@ GBytes *packer_finish(struct packer *packer, GError **error) {
     if (!close_pack(packer, error) || !await_blobs(packer, error))
         return NULL;
     uint32_t blob_count = packer->blobs->len;
-    size_t capacity = (blob_count + 1) * sizeof(struct blob) + packer->entries->len;
-    struct wire wire = wire_writer(g_malloc(capacity), capacity);
-    wire_u32(&wire, &blob_count);
-    for (uint32_t number = 1; number <= blob_count; number++)
-        blob_wire(&wire, blob_at(packer, number));
-    wire_u32(&wire, &packer->tally.entries);
-    wire_raw(&wire, packer->entries->data, packer->entries->len);
-    return g_bytes_new_take(wire.start, wire.used);
+    g_autofree struct blob *blobs = g_new(struct blob, blob_count);
+    for (uint32_t i = 0; i < blob_count; i++)
+        blobs[i] = *blob_at(packer, i + 1);
+    return tree_write(blobs, blob_count, packer->tally.entries,
+                      (struct bytes){packer->entries->data, packer->entries->len});
 }

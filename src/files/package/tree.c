@@ -80,6 +80,19 @@ void tree_clear(struct tree *tree) {
     *tree = (struct tree){0};
 }
 
+GBytes *tree_write(struct blob *blobs, uint32_t blob_count, uint32_t entry_count,
+                   struct bytes entries) {
+    size_t capacity = (blob_count + 1) * sizeof(struct blob) + entries.size;
+    struct wire wire = wire_writer(g_malloc(capacity), capacity);
+    wire_u32(&wire, &blob_count);
+    for (uint32_t i = 0; i < blob_count; i++)
+        blob_wire(&wire, &blobs[i]);
+    wire_u32(&wire, &entry_count);
+    if (entries.size > 0)
+        wire_raw(&wire, (void *)entries.data, entries.size);
+    return g_bytes_new_take(wire.start, wire.used);
+}
+
 const struct blob *tree_blob_of(const struct tree *tree, const struct tree_entry *entry) {
     return entry->blob == ENTRY_INLINE ? NULL : &tree->blobs[entry->blob - 1];
 }

@@ -42,6 +42,9 @@ void string_wire(struct wire *wire, const char **text, size_t size_max);
  * fails. */
 bool tree_read(struct bytes encoded, struct tree *tree);
 void tree_clear(struct tree *tree);
+/* `entries` are those that entry_wire has written. */
+GBytes *tree_write(struct blob *blobs, uint32_t blob_count, uint32_t entry_count,
+                   struct bytes entries);
 /* The blob that holds an entry's content, or NULL. */
 const struct blob *tree_blob_of(const struct tree *tree, const struct tree_entry *entry);
 

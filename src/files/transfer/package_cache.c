@@ -20,7 +20,7 @@ struct package_cache {
 
 struct package_entry {
     struct package_cache *packages;
-    struct blob_key key;
+    struct package_key key;
     struct package package;
     unsigned holds; /* Loading counts as one. */
     GList idle;
@@ -30,6 +30,13 @@ struct package_entry {
     struct retrieval *body;
     GError *error;
 };
+
+static int key_order(const void *a, const void *b, void *unused) {
+    const struct package_key *left = a, *right = b;
+    int order = blob_key_order(&left->blob, &right->blob, unused);
+    return order ? order
+                 : (left->list_bytes > right->list_bytes) - (left->list_bytes < right->list_bytes);
+}
 
 static void free_entry(void *item) {
     struct package_entry *entry = item;
@@ -110,10 +117,11 @@ static void end_load(void *owner) {
 
 static void read_body(void *owner) {
     struct package_entry *entry = owner;
-    GBytes *body = data_ref_load(entry->packages->blobs, &entry->key.buyer,
+    GBytes *body = data_ref_load(entry->packages->blobs, &entry->key.blob.buyer,
                                  &entry->package.body_ref, &entry->error);
     if (body)
-        package_read_body(&entry->package, body, &entry->error);
+        (entry->key.list_bytes > 0 ? package_read_list : package_read_body)(&entry->package, body,
+                                                                            &entry->error);
 }
 
 static void on_body(void *owner, const GError *error) {
@@ -126,12 +134,27 @@ static void on_body(void *owner, const GError *error) {
     end_load(entry);
 }
 
+static void fetch_body(struct package_entry *entry) {
+    entry->body = retrieval_new(entry->packages->retriever, &entry->origin, false);
+    retrieval_add(entry->body, &entry->package.body_ref.blob);
+    retrieval_start(entry->body, on_body, entry);
+}
+
+static void load_list(struct package_entry *entry) {
+    entry->package.body_ref =
+        (struct data_ref){.stored = true, .blob = {entry->key.blob.id, entry->key.list_bytes}};
+    if (entry->key.list_bytes <= TREE_BYTES_MAX) {
+        fetch_body(entry);
+        return;
+    }
+    files_fail(&entry->error, FILES_ERROR_INVALID, "the list of the job's inputs is too long");
+    end_load(entry);
+}
+
 static void take_head(struct package_entry *entry, GBytes *head) {
-    if (package_read_head(&entry->package, head, &entry->key, &entry->error) &&
+    if (package_read_head(&entry->package, head, &entry->key.blob, &entry->error) &&
         entry->package.body_ref.stored) {
-        entry->body = retrieval_new(entry->packages->retriever, &entry->origin, false);
-        retrieval_add(entry->body, &entry->package.body_ref.blob);
-        retrieval_start(entry->body, on_body, entry);
+        fetch_body(entry);
         return;
     }
     if (!entry->error)
@@ -157,9 +180,13 @@ static void load(struct package_entry *entry) {
     entry->loading = true;
     entry->holds++;
     entry->origin = ((struct package_hold *)entry->waiting.head->data)->origin;
-    GBytes *head = packages->env->closed
-                       ? NULL
-                       : packages->env->host.get_head(packages->env->host_context, &entry->key.id);
+    if (entry->key.list_bytes > 0) {
+        load_list(entry);
+        return;
+    }
+    GBytes *head = packages->env->closed ? NULL
+                                         : packages->env->host.get_head(packages->env->host_context,
+                                                                        &entry->key.blob.id);
     if (head)
         take_head(entry, head);
     else
@@ -174,7 +201,7 @@ struct package_cache *package_cache_new(const struct files_environment *env,
     struct package_cache *packages = g_new(struct package_cache, 1);
     *packages = (struct package_cache){
         .env = env, .blobs = blobs, .client = client, .retriever = retriever};
-    packages->entries = g_tree_new_full(blob_key_order, NULL, NULL, free_entry);
+    packages->entries = g_tree_new_full(key_order, NULL, NULL, free_entry);
     packages->expiry = evtimer_new(packages->env->base, on_expiry, packages);
     return packages;
 }
@@ -186,7 +213,7 @@ void package_cache_free(struct package_cache *packages) {
 }
 
 const struct package *package_cache_find(const struct package_cache *packages,
-                                         const struct blob_key *key) {
+                                         const struct package_key *key) {
     const struct package_entry *entry = g_tree_lookup(packages->entries, key);
     return entry && entry->ready ? &entry->package : NULL;
 }
@@ -194,7 +221,13 @@ const struct package *package_cache_find(const struct package_cache *packages,
 void package_hold(struct package_hold *hold, struct package_cache *packages,
                   const struct file_origin *origin, const struct id *package, package_ready *ready,
                   void *owner) {
-    struct blob_key key = {origin->buyer, *package};
+    package_hold_list(hold, packages, origin, &(struct blob){*package, 0}, ready, owner);
+}
+
+void package_hold_list(struct package_hold *hold, struct package_cache *packages,
+                       const struct file_origin *origin, const struct blob *list,
+                       package_ready *ready, void *owner) {
+    struct package_key key = {{origin->buyer, list->id}, list->size};
     struct package_entry *entry = g_tree_lookup(packages->entries, &key);
     if (!entry) {
         entry = g_new(struct package_entry, 1);

@@ -49,7 +49,7 @@ struct served_request {
     enum served_state state;
     struct files_grant grant;
     int64_t granted_us; /* 0 until the grant has been asked for. */
-    struct package_hold hold;
+    struct package_hold hold, bound_hold;
     size_t sent_bytes, part_bytes; /* Of its reply. */
     struct evbuffer *payload;
     enum reply_status status;
@@ -73,6 +73,7 @@ static void free_request(struct served_request *served) {
     g_queue_unlink(&served->asker->requests, &served->in_link);
     served->asker->read_bytes -= served->part_bytes;
     package_hold_clear(&served->hold);
+    package_hold_clear(&served->bound_hold);
     evbuffer_free(served->payload);
     g_free(served);
 }
@@ -99,18 +100,20 @@ static void on_package(void *owner, const GError *error) {
     resume_soon(served->asker);
 }
 
-/* NULL if it has to be loaded first. The request is then busy until it is. */
-static const struct package *package_of(struct served_request *served) {
+/* `list` is as for package_hold_list. NULL if it has to be loaded first. The request is then busy
+ * until it is. */
+static const struct package *package_of(struct served_request *served, const struct blob *list) {
     struct package_cache *packages = served->asker->server->parts.packages;
     const struct files_grant *grant = &served->grant;
     const struct package *package =
-        package_cache_find(packages, &(struct blob_key){grant->buyer, grant->package});
+        package_cache_find(packages, &(struct package_key){{grant->buyer, list->id}, list->size});
     if (package)
         return package;
     struct file_origin origin = {LINK_SELF, served->request.job, grant->buyer, false};
     served->state = SERVED_BUSY;
-    package_hold_clear(&served->hold);
-    package_hold(&served->hold, packages, &origin, &grant->package, on_package, served);
+    struct package_hold *hold = list->size > 0 ? &served->bound_hold : &served->hold;
+    package_hold_clear(hold);
+    package_hold_list(hold, packages, &origin, list, on_package, served);
     return NULL;
 }
 
@@ -123,10 +126,16 @@ static bool authorize(struct served_request *served, int64_t now_us) {
     served->granted_us = now_us;
     bool allowed = access_covers(served->grant.access, request);
     if (allowed && blob && served->grant.access == FILES_ACCESS_INPUTS) {
-        const struct package *package = package_of(served);
+        const struct package *package =
+            package_of(served, &(struct blob){served->grant.package, 0});
         if (!package)
             return false;
         allowed = package_names_blob(package, blob);
+        if (!allowed && served->grant.bound.size > 0) {
+            if (!(package = package_of(served, &served->grant.bound)))
+                return false;
+            allowed = package_names_blob(package, blob);
+        }
     }
     if (!allowed)
         make_ready(served, REPLY_REFUSED);
@@ -231,7 +240,7 @@ static void on_peeked(void *owner, bool running, struct bytes bytes) {
 }
 
 static void serve_head(struct served_request *served) {
-    const struct package *package = package_of(served);
+    const struct package *package = package_of(served, &(struct blob){served->grant.package, 0});
     if (!package)
         return;
     struct bytes head = bytes_of(package->head);

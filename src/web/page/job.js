@@ -16,7 +16,7 @@ function actions(job, refresh) {
   const act = (/** @type {string} */ verb) => () => call("POST", `jobs/${job.id}/${verb}`).then(refresh);
   const retriable = job.tasks.failed > 0 || job.state === "cancelled" || Boolean(job.delivery?.error);
   return [retriable && button("Retry", act("retry")),
-          !job.finished && button("Cancel", act("cancel"), "danger")];
+          (!job.finished || job.failure) && button("Cancel", act("cancel"), "danger")];
 }
 
 /** @param {Json} tasks */
@@ -31,6 +31,7 @@ const summary = (job, command, refresh) => [
   heading([jobName(job), " ", badge(job.state)], actions(job, refresh)),
   h("p", { className: "faint" }, h("code", {}, command)),
   job.waiting && notice(`Waiting: ${job.waiting}`),
+  job.failure && notice(`Failed: ${job.failure}`),
   job.overspent > 0 &&
     notice(`A former keeper, or one that lost its record, paid ${counted(job.overspent, "credit")} more.`),
   job.delivery?.refused > 0 &&

@@ -204,9 +204,10 @@ static void test_a_keeper_passes_on_inputs_that_are_still_coming(void **state) {
     shell("for i in $(seq 140); do head -c 140000 /dev/urandom >in$i; done");
     const struct call *call = rig_submit(rig, "{'input': ['in{}'], 'array': '1-140'}");
     struct outcome_note collected = {0}, notes[2];
-    files_collect(rig->nodes[KEEPER].files, 1,
-                  &(struct collect_request){COLLECT_PACKAGE, LINK_TO(BUYER), call, 0, NULL}, NULL,
-                  note_collected, &collected);
+    files_collect(
+        rig->nodes[KEEPER].files, 1,
+        &(struct collect_request){.kind = COLLECT_PACKAGE, .from = LINK_TO(BUYER), .call = call},
+        NULL, note_collected, &collected);
     rig_wait(rig, &rig->nodes[KEEPER].accepted);
     assert_false(collected.done);
     struct task_files *tasks[] = {rig_start_fetch(rig, SELLER, KEEPER, call, LAST, &notes[0]),
@@ -289,7 +290,8 @@ static void test_a_copy_outlives_a_sweep_while_an_earlier_one_is_still_coming(vo
     struct result slow = rig_run(rig, KEEPER, call, 0, "seq 9999");
     struct result quick = rig_run(rig, SELLER, call, 0, "seq 8888");
     rig->nodes[KEEPER].queued = FILES_QUEUE_BYTES + 1;
-    struct collect_request request = {COLLECT_COPY, LINK_TO(KEEPER), call, 0, &slow};
+    struct collect_request request = {
+        .kind = COLLECT_COPY, .from = LINK_TO(KEEPER), .call = call, .result = &slow};
     files_collect(rig->nodes[BUYER].files, 1, &request, NULL, ignore_collected, NULL);
     g_usleep(CLOCK_TICKS_US);
     assert_int_equal(rig_collect(rig, BUYER, SELLER, call, &quick, NULL), COLLECTED);

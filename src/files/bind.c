@@ -1,0 +1,158 @@
+#include "files/bind.h"
+
+#include "files/package/manifest.h"
+#include "files/package/merged_tree.h"
+#include "files/parts.h"
+#include "files/transfer/package_cache.h"
+
+/* Of the words and inputs of all tasks together. */
+#define EXPANDED_ITEMS_MAX (INT64_C(1) << 28)
+
+struct bind_work {
+    struct files *files;
+    const struct call *call;
+    struct bind_source source;
+    struct package_hold hold;
+    struct pins pins;
+    struct blob_batch batch;
+    struct merged_tree *merged;
+    GPtrArray *manifests;
+    struct binding binding; /* Its `job` is that of `manifests`. */
+    GError *error;
+};
+
+static void finish_and_free(void *owner) {
+    g_autofree struct bind_work *work = owner;
+    if (work->error && work->binding.status == BOUND)
+        work->binding.status =
+            work->error->code == FILES_ERROR_INVALID ? BIND_CONFLICT : BIND_NO_ROOM;
+    if (work->error)
+        text_assign(work->binding.detail, sizeof work->binding.detail, work->error->message);
+    work->source.done(work->source.owner, &work->binding);
+    merged_tree_free(work->merged);
+    batch_clear(&work->batch);
+    pins_clear(&work->pins);
+    package_hold_clear(&work->hold);
+    g_ptr_array_unref(work->manifests);
+    g_clear_error(&work->error);
+    call_unref(work->call);
+}
+
+/* A keeper that is short of room deletes the files of results that their buyer has collected. */
+static bool still_has(struct bind_work *work, const struct tree *tree) {
+    for (uint32_t i = 0; i < tree->blob_count; i++) {
+        struct blob_key key = {work->call->buyer, tree->blobs[i].id};
+        pins_add(&work->pins, &key);
+        if (!blobs_renew(&work->files->blobs, &key))
+            return false;
+    }
+    return true;
+}
+
+static void merge_page(void *owner) {
+    struct bind_work *work = owner;
+    const struct blobs *blobs = &work->files->blobs;
+    for (guint i = 0; i < work->manifests->len; i++) {
+        CLEARING_CONTENTS struct result_contents contents = {0};
+        struct result result = {.manifest = bytes_of(work->manifests->pdata[i])};
+        if (!blobs_may_continue(blobs, NULL, &work->error))
+            return;
+        if (!contents_load(&contents, blobs, &work->call->buyer, &result, NULL) ||
+            !still_has(work, &contents.tree)) {
+            work->binding.status = BIND_LACKS_RESULTS;
+            return;
+        }
+        if (!merged_tree_add(work->merged, &contents.tree, &work->binding.job, &work->error))
+            return;
+    }
+}
+
+static bool check_input(struct bind_work *work, const struct task_input *input) {
+    const struct package *package = work->hold.package;
+    const char *place = strcmp(input->place, ".") == 0 ? "" : input->place;
+    if (input->is_url)
+        return merged_tree_allows(work->merged, place, NULL, NULL, &work->error);
+    const struct package_source *source = package_find_source(package, input->source);
+    for (uint32_t i = 0; source && i < source->count; i++) {
+        const struct tree_entry *entry = &package->tree.entries[source->first + i];
+        g_autofree char *path = path_join(place, entry->path);
+        if (!merged_tree_allows(work->merged, path, entry, tree_blob_of(&package->tree, entry),
+                                &work->error))
+            return false;
+    }
+    return true;
+}
+
+/* No task may have an input of its own in the place of a bound one. */
+static bool check_own_inputs(struct bind_work *work) {
+    const struct recipe *recipe = work->hold.package->recipe;
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    uint32_t count = recipe_inputs_vary(recipe) ? recipe->task_count : 1;
+    int64_t budget = EXPANDED_ITEMS_MAX;
+    for (uint32_t i = 0; i < count && !work->error; i++) {
+        struct task task;
+        if (!blobs_may_continue(&work->files->blobs, NULL, &work->error) ||
+            !recipe_expand(recipe, i, &task, NULL))
+            continue;
+        for (size_t j = 0; j < task.input_count && !work->error; j++)
+            if (g_hash_table_add(seen, g_strdup(task.inputs[j].source)))
+                check_input(work, &task.inputs[j]);
+        budget -= (int64_t)task.input_count + g_strv_length(task.argv) + g_strv_length(task.env) +
+                  g_strv_length(task.outputs);
+        task_clear(&task);
+        if (budget < 0 && !work->error)
+            files_fail(&work->error, FILES_ERROR_INVALID,
+                       "its tasks have too many inputs of their own to compare; split the job");
+    }
+    return !work->error;
+}
+
+static void write_list(void *owner) {
+    struct bind_work *work = owner;
+    if (check_own_inputs(work) &&
+        merged_tree_store(work->merged, &work->binding.bound, &work->error))
+        batch_commit(&work->batch, &work->error);
+}
+
+static void next_step(void *owner) {
+    struct bind_work *work = owner;
+    struct workers *workers = work->files->env.workers;
+    if (work->error || work->binding.status != BOUND ||
+        !blobs_may_continue(&work->files->blobs, NULL, &work->error)) {
+        finish_and_free(work);
+        return;
+    }
+    g_ptr_array_set_size(work->manifests, 0);
+    switch (work->source.next_page(work->source.owner, &work->binding.job, work->manifests)) {
+    case RESULT_PAGE_READ:
+        workers_run(workers, WORK_LONG, merge_page, next_step, work);
+        break;
+    case RESULT_PAGE_NONE_LEFT:
+        workers_run(workers, WORK_LONG, write_list, finish_and_free, work);
+        break;
+    default:
+        work->binding.status = BIND_LACKS_RESULTS;
+        finish_and_free(work);
+    }
+}
+
+static void on_package(void *owner, const GError *error) {
+    struct bind_work *work = owner;
+    work->error = error ? g_error_copy(error) : NULL;
+    next_step(work);
+}
+
+void files_bind(struct files *files, const struct call *call, const struct bind_source *source) {
+    struct bind_work *work = g_new(struct bind_work, 1);
+    *work = (struct bind_work){
+        .files = files,
+        .call = call_ref(call),
+        .source = *source,
+        .pins.table = files->blobs.pins,
+        .batch = {.blobs = &files->blobs, .buyer = call->buyer, .pins = &work->pins},
+        .merged = merged_tree_new(&work->batch),
+        .manifests = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+    };
+    struct file_origin origin = origin_of(LINK_SELF, call);
+    package_hold(&work->hold, files->packages, &origin, &call->terms.package, on_package, work);
+}
