@@ -59,7 +59,7 @@ def beside_taskvine() -> list[Row]:
     return [
         Row("Array, jobs/s", "2x", array, "TaskVine", vine["jobs_per_s"]),
         Row("Separate jobs, jobs/s", "1x", separate, "TaskVine", vine["jobs_per_s"]),
-        Row("New input, MiB/s", "0.5x", transfer, "TaskVine", vine["transfer_mib_per_s"]),
+        Row("New input, MiB/s", "0.7x", transfer, "TaskVine", vine["transfer_mib_per_s"]),
         Row("The same input again, bytes sent", "0", resent),
     ]
 
