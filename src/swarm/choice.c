@@ -76,13 +76,14 @@ static uint32_t choose_from_partner(const struct fetch *fetch, const struct pair
 static void ask_partner(struct source *partner) {
     EACH_MEMBER (const struct pairing, pairing, &partner->pairings) {
         struct fetch *fetch = pairing->share->fetch;
-        if (!source_has_room(partner))
+        if (!source_has_room(partner, partner->awaited_bytes))
             return;
         if (fetch == NULL || pairing->held.count == 0)
             continue;
         if (fetch->from_url && fetch->state == FETCH_NEW)
             fetch_prepare(fetch, partner);
-        for (uint32_t chunk; fetch->state == FETCH_READY && source_has_room(partner) &&
+        for (uint32_t chunk; fetch->state == FETCH_READY &&
+                             source_has_room(partner, partner->awaited_bytes) &&
                              (chunk = choose_from_partner(fetch, pairing)) != NO_CHUNK;)
             fetch_ask(fetch, partner, chunk);
     }
@@ -143,21 +144,37 @@ static uint32_t choose_last_resort(struct fetch *fetch) {
     return chunk != NO_CHUNK ? chunk : find_overdue(fetch, fetch->origin, NULL);
 }
 
-static void ask_origin_for(struct source *origin, uint32_t (*choose)(struct fetch *fetch)) {
+/* Each job has a window of its own at an origin, because a keeper holds back the requests of an
+ * extra seat, and those for what it is still collecting. */
+static bool has_room_for(const struct source *origin, const struct id *job) {
+    uint64_t awaited_bytes = 0;
+    EACH_MEMBER (const struct chunk_request, request, &origin->requests)
+        awaited_bytes += id_equal(&request->fetch->job, job) ? request->timing.size : 0;
+    return source_has_room(origin, awaited_bytes);
+}
+
+static void ask_origin_for(struct source *origin, const struct id *job,
+                           uint32_t (*choose)(struct fetch *fetch)) {
+    bool has_room = has_room_for(origin, job);
     EACH_MEMBER (struct fetch, fetch, &origin->fetches) {
-        if (!source_has_room(origin))
+        if (!has_room)
             return;
-        for (uint32_t chunk; !fetch->from_url && fetch->state == FETCH_READY &&
-                             source_has_room(origin) && (chunk = choose(fetch)) != NO_CHUNK;)
+        if (!id_equal(&fetch->job, job) || fetch->from_url || fetch->state != FETCH_READY)
+            continue;
+        for (uint32_t chunk; has_room && (chunk = choose(fetch)) != NO_CHUNK;) {
             fetch_ask(fetch, origin, chunk);
+            has_room = has_room_for(origin, job);
+        }
     }
 }
 
 /* Keeps a window of dealt chunks in hand, so that the keeper's link does not idle while it deals.
  * False once there are none, and it has none left to deal. */
-static bool stock_up(struct source *keeper) {
+static bool stock_up(struct source *keeper, const struct id *job) {
     uint64_t stock_bytes = 0;
     EACH_MEMBER (struct fetch, fetch, &keeper->fetches) {
+        if (!id_equal(&fetch->job, job))
+            continue;
         uint32_t stride = chunk_stride(fetch->size);
         stock_bytes += (uint64_t)fetch->dealt.count * stride;
         if (stock_bytes > 0 && stock_bytes >= keeper->window_bytes)
@@ -171,6 +188,13 @@ static bool stock_up(struct source *keeper) {
     return stock_bytes > 0;
 }
 
+static bool is_first_of_its_job(const struct fetch *fetch) {
+    for (const GList *node = fetch->in_origin.node.prev; node != NULL; node = node->prev)
+        if (id_equal(&((const struct fetch *)node->data)->job, &fetch->job))
+            return false;
+    return true;
+}
+
 static void ask_origin(struct source *origin) {
     EACH_MEMBER (struct fetch, fetch, &origin->fetches) {
         if (fetch->from_url && fetch->share == NULL)
@@ -178,9 +202,13 @@ static void ask_origin(struct source *origin) {
         else if (!fetch->from_url && fetch->state == FETCH_NEW)
             fetch_prepare(fetch, origin);
     }
-    ask_origin_for(origin, choose_own_part);
-    if (!stock_up(origin))
-        ask_origin_for(origin, choose_last_resort);
+    EACH_MEMBER (const struct fetch, first, &origin->fetches) {
+        if (!is_first_of_its_job(first))
+            continue;
+        ask_origin_for(origin, &first->job, choose_own_part);
+        if (!stock_up(origin, &first->job))
+            ask_origin_for(origin, &first->job, choose_last_resort);
+    }
 }
 
 void choose_for(struct source *source) {

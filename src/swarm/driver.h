@@ -9,7 +9,7 @@
 #include "market/driver.h"
 
 /* The most that all fetches of a peer have asked for and not yet stored, though each link may have
- * one chunk beyond that. */
+ * one chunk of each job beyond that. */
 enum { SWARM_AWAITED_BYTES_MAX = 32 << 20, SWARM_LINK_REQUESTS_MAX = 64 };
 
 enum fetch_kind {

@@ -47,6 +47,7 @@ struct fetch *fetch_new(struct fetches *fetches, const struct fetch_request *req
     *fetch = (struct fetch){
         .all = fetches,
         .download = download,
+        .job = request->job,
         .from_url = request->kind == FETCH_URL,
         .origin = source_origin(fetches->shares->sources, request->origin),
         .in_all = member_of(fetch),

@@ -25,6 +25,7 @@ struct intake {
 struct fetch {
     struct fetches *all;
     void *download;
+    struct id job;
     uint64_t size;
     enum fetch_state state;
     bool from_url;

@@ -97,10 +97,10 @@ void source_note_change(struct source *source) {
     timer_start_within(source->all->outbox->env, &source->all->plan, 0);
 }
 
-bool source_has_room(const struct source *source) {
-    return source->requests.length == 0 ||
+bool source_has_room(const struct source *source, uint64_t awaited_bytes) {
+    return awaited_bytes == 0 ||
            (source->requests.length < SWARM_LINK_REQUESTS_MAX &&
-            source->awaited_bytes < source->window_bytes &&
+            awaited_bytes < source->window_bytes &&
             source->all->awaited_bytes + CHUNK_BYTES_MAX <= SWARM_AWAITED_BYTES_MAX);
 }
 
@@ -130,7 +130,7 @@ void source_note_abandoned(struct source *source, struct request_timing *request
 
 /* The window is what the source delivers in a round trip and a bit. It at most doubles in each. */
 static void fit_window(struct source *source, double us_per_byte, uint32_t size) {
-    double fitting = (double)(source->least_latency_us * 3 / 2 + SLACK_US) / us_per_byte;
+    double fitting = ((double)source->least_latency_us * 1.5 + SLACK_US) / us_per_byte;
     source->window_bytes =
         (uint64_t)MIN(fitting, (double)MIN(source->window_bytes + size, WINDOW_BYTES_MAX));
 }

@@ -191,7 +191,7 @@ static bool take_reply(struct download_step *step, enum reply_status status,
         evbuffer_add_buffer(step->payload, payload);
         return true;
     }
-    /* Only a keeper may hold up a download for ever, since that holds up only its own jobs. */
+    /* Only a keeper may hold up a download for ever, since that holds up only its own job. */
     if (status == REPLY_LATER && request->kind == FETCH_SHARED && step->link == request->origin) {
         ask(step, handler);
         return false;

@@ -290,16 +290,24 @@ static void test_a_long_list_of_hashes_comes_in_pages(void **state) {
     cache_release(rival->cache, order.cached);
 }
 
+/* Returns once the seller has all that the keeper has got so far. */
+static struct task_files *fetch_from_stalled_keeper(struct rig *rig, const struct call *call,
+                                                    struct collecting *collecting,
+                                                    struct outcome_note *note) {
+    rig_start_collect(rig, KEEPER, BUYER, call, NULL, collecting);
+    stall_buyer_in_mid_transfer(rig, KEEPER, call);
+    struct task_files *task = rig_start_fetch(rig, SELLER, KEEPER, call, 0, note);
+    RUN_UNTIL(rig, note->done || rig_counters(rig, SELLER).bytes_received ==
+                                     rig_counters(rig, KEEPER).bytes_received);
+    return task;
+}
+
 static void test_a_keeper_serves_what_it_is_still_collecting_once_that_comes(void **state) {
     struct rig *rig = *state;
     const struct call *call = submit_data(rig, SIZE);
     struct collecting collecting = {0};
-    rig_start_collect(rig, KEEPER, BUYER, call, NULL, &collecting);
-    stall_buyer_in_mid_transfer(rig, KEEPER, call);
     struct outcome_note note;
-    struct task_files *task = rig_start_fetch(rig, SELLER, KEEPER, call, 0, &note);
-    RUN_UNTIL(rig, note.done || rig_counters(rig, SELLER).bytes_received ==
-                                    rig_counters(rig, KEEPER).bytes_received);
+    struct task_files *task = fetch_from_stalled_keeper(rig, call, &collecting, &note);
     /* By the time that another peer has its answer, the seller has asked for more. */
     assert_int_equal(ask(rig, KEEPER, call, FRAME_CHUNK, 0), REPLY_OK);
     assert_false(note.done);
@@ -311,6 +319,28 @@ static void test_a_keeper_serves_what_it_is_still_collecting_once_that_comes(voi
     assert_int_equal(collecting.status, COLLECTED);
     task_files_free(task);
     shell("cmp data seller/files/cache/*");
+}
+
+static void test_a_job_that_its_keeper_still_collects_does_not_hold_up_another(void **state) {
+    struct rig *rig = *state;
+    rig_write_noise(rig, "other", (size_t)2 * SIZE);
+    const struct call *other = rig_submit(rig, "{'input': ['other']}");
+    /* By way of the rival, so that the keeper's window at the buyer stays small. */
+    assert_int_equal(rig_collect(rig, RIVAL, BUYER, other, NULL, NULL), COLLECTED);
+    assert_int_equal(rig_collect(rig, KEEPER, RIVAL, other, NULL, NULL), COLLECTED);
+    rig_restart(rig, BUYER); /* For new counters. */
+    rig_restart(rig, KEEPER);
+    const struct call *call = submit_data(rig, SIZE);
+    struct collecting collecting = {0};
+    struct outcome_note note;
+    struct task_files *task = fetch_from_stalled_keeper(rig, call, &collecting, &note);
+    assert_false(rig_fetch(rig, SELLER, KEEPER, other, 0).failed);
+    assert_false(note.done || collecting.done);
+
+    rig->nodes[BUYER].queued = 0;
+    files_on_drained(rig->nodes[BUYER].files, LINK_TO(KEEPER));
+    RUN_UNTIL(rig, note.done && collecting.done);
+    task_files_free(task);
 }
 
 static void test_a_stalled_collection_does_not_hold_up_a_blob_that_is_here(void **state) {
@@ -345,6 +375,7 @@ int main(void) {
         RIG_TEST(test_a_small_chunk_that_larger_ones_have_overtaken_is_still_sent),
         RIG_TEST(test_a_long_list_of_hashes_comes_in_pages),
         RIG_TEST(test_a_keeper_serves_what_it_is_still_collecting_once_that_comes),
+        RIG_TEST(test_a_job_that_its_keeper_still_collects_does_not_hold_up_another),
         RIG_TEST(test_a_stalled_collection_does_not_hold_up_a_blob_that_is_here),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
