@@ -8,18 +8,12 @@ struct attachments {
     GHashTable *jobs; /* From a connection to an array of ids. */
 };
 
-static void on_cancelled(void *owner, const GError *error) {
-    (void)owner;
-    if (error)
-        g_warning("cannot cancel a job whose client has gone: %s", error->message);
-}
-
 static void cancel_if_unsettled(struct daemon *daemon, const struct id *id) {
     int64_t number = store_job_number(daemon_store(daemon), id);
     struct job_view job;
     if (job_view_load(daemon, number, &job) && (job.progress.state == JOB_OPEN || job.blocked) &&
         job.progress.succeeded + job.progress.failed < job.terms.task_count)
-        commands_give(daemon_commands(daemon), id, COMMAND_CANCEL, on_cancelled, NULL);
+        commands_cancel(daemon_commands(daemon), id);
 }
 
 static void on_closed(struct evhttp_connection *connection, void *owner) {

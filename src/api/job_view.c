@@ -32,14 +32,17 @@ bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job) 
         .keeper = row->keeper,
         .progress = row->progress,
         .handover = row->handover,
+        .cancelling = row->command == COMMAND_CANCEL,
         .numbering = {extras.first_task_number, extras.task_number_step},
         .call_size = row->call.size,
     };
     if (extras.unfinished && row->command != COMMAND_CANCEL)
         job->progress.state = JOB_OPEN;
     job->blocked = job_is_blocked(row) && row->command != COMMAND_CANCEL;
-    if (job->blocked)
+    if (job->blocked) {
         job->progress.state = JOB_FAILED;
+        job->progress.ended_wall_us = extras.ended_wall_us;
+    }
     if (job->progress.state == JOB_OPEN)
         job->progress.waiting = peer_wait_reason(daemon_peer(daemon), row);
     memcpy(job->call, row->call.data, job->call_size);

@@ -16,6 +16,7 @@ struct job_view {
     struct terms terms;
     struct job_progress progress; /* Open until this peer holds every result. */
     enum handover handover;
+    bool cancelling;
     bool blocked; /* See job_is_blocked. `progress` then says that it has failed, and why. */
     struct task_numbering numbering;
     uint8_t call[CALL_BYTES_MAX]; /* What `terms` points into. */

@@ -9,7 +9,7 @@
 #include "store/tasks.h"
 #include "store/totals.h"
 
-enum { JOBS_PAGE = 500, FAILURES_SHOWN = 5, WAIT_MS_MAX = 60 * 1000 };
+enum { JOBS_PAGE = 500, FAILURES_SHOWN = 5, WAIT_MS_MAX = 60 * 1000, FORGET_WAIT_MS = 3000 };
 #define STALL_US SECOND_US
 #define SURVEY_PAUSE_US (10 * SECOND_US)
 
@@ -100,6 +100,9 @@ static json_t *waiting_json(const struct job_view *job, const struct transfer_re
     const struct job_progress *progress = &job->progress;
     if (progress->state != JOB_OPEN)
         return delivery_words(job);
+    if (job->cancelling && progress->waiting.cause == WAIT_KEEPER_SILENT)
+        return json_string("it will be cancelled as soon as its keeper answers; `souk take-back` "
+                           "ends it here");
     if (transfer->stage != TRANSFER_NONE) {
         g_autofree char *words = transfer_wait_text(transfer);
         return json_string(words);
@@ -317,6 +320,34 @@ static void on_forgotten(void *owner, const GError *error) {
         answer_json(exchange, json_pack("{so}", "id", id_json(&exchange->job)));
 }
 
-void delete_job(struct exchange *exchange) {
+static void forget(struct exchange *exchange) {
     commands_forget(daemon_commands(exchange->daemon), &exchange->job, on_forgotten, exchange);
+}
+
+static void forget_once_ended(struct exchange *exchange) {
+    struct job_view job;
+    if (!job_view_of(exchange, &job))
+        return;
+    if ((job.progress.state == JOB_OPEN || job.blocked) && !exchange->timed_out)
+        exchange_await_change(exchange, FORGET_WAIT_MS, forget_once_ended);
+    else
+        forget(exchange);
+}
+
+static void on_cancelled_to_forget(void *exchange, const GError *error) {
+    if (error || exchange_deserted(exchange))
+        answer_outcome(exchange, error);
+    else
+        forget_once_ended(exchange);
+}
+
+/* A blocked job has ended for its user, but its keeper still has to let it go. */
+void delete_job(struct exchange *exchange) {
+    struct job_view job;
+    if (job_view_load(exchange->daemon, exchange->job_number, &job) && job.blocked &&
+        !store_find_open_dependant(exchange->store, &job.id, &(struct id){{0}}))
+        commands_give(daemon_commands(exchange->daemon), &job.id, COMMAND_CANCEL,
+                      on_cancelled_to_forget, exchange);
+    else
+        forget(exchange);
 }

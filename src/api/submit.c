@@ -35,16 +35,26 @@ static void read_job(struct exchange *exchange) {
     json_object_del(exchange->body, "values"); /* They can be large, and the job has a copy. */
 }
 
-static bool needs_buyer(struct daemon *daemon, const struct id *id) {
-    struct job_view job;
-    return job_view_load(daemon, store_job_number(daemon_store(daemon), id), &job) &&
-           job_view_needs_buyer(&job);
+/* Only a job with prerequisites is read back, to keep the others' submission quick. */
+static json_t *submitted_json(const struct exchange *exchange, const struct id *id,
+                              const struct profile *keeper) {
+    struct daemon *daemon = exchange->daemon;
+    const struct job *job = job_of(exchange);
+    struct job_view view;
+    bool depends = (*job->after || *job->from) &&
+                   job_view_load(daemon, store_job_number(daemon_store(daemon), id), &view);
+    g_autofree char *failure = depends ? job_view_failure(&view) : NULL;
+    const struct profile *holder = keeper ? keeper : peer_directory_self(daemon_directory(daemon));
+    return json_pack(
+        "{so sb si sI so sb ss?}", "id", id_json(id), "kept_here", keeper == NULL, "tasks",
+        (int)job->terms.task_count, "greatest_cost", (json_int_t)terms_budget(&job->terms),
+        "keeper", peer_json(daemon, &holder->contact.id), "may_sleep",
+        keeper != NULL && !(depends && job_view_needs_buyer(&view)), "failure", failure);
 }
 
 static void on_submitted(void *owner, const struct id *id, const struct profile *keeper,
                          const GError *error) {
     struct exchange *exchange = owner;
-    const struct job *job = job_of(exchange);
     if (error || !exchange->open) {
         answer_outcome(exchange, error);
     } else if (exchange_deserted(exchange)) {
@@ -55,14 +65,7 @@ static void on_submitted(void *owner, const struct id *id, const struct profile 
         if (exchange_query(exchange, "cancel_on_close"))
             attachments_add(exchange->context->attachments,
                             evhttp_request_get_connection(exchange->request), id);
-        const struct profile *holder =
-            keeper ? keeper : peer_directory_self(daemon_directory(exchange->daemon));
-        answer_json(exchange,
-                    json_pack("{so sb si sI so sb}", "id", id_json(id), "kept_here", keeper == NULL,
-                              "tasks", (int)job->terms.task_count, "greatest_cost",
-                              (json_int_t)terms_budget(&job->terms), "keeper",
-                              peer_json(exchange->daemon, &holder->contact.id), "may_sleep",
-                              keeper != NULL && !needs_buyer(exchange->daemon, id)));
+        answer_json(exchange, submitted_json(exchange, id, keeper));
     }
 }
 

@@ -70,7 +70,9 @@ int command_submit(struct invocation *invocation) {
         return EXIT_SUCCESS;
     struct phrase tasks = count_phrase(integer_at(job, "tasks"), "task"),
                   cost = count_phrase(integer_at(job, "greatest_cost"), "credit");
-    if (true_at(job, "may_sleep"))
+    if (*text_at(job, "failure"))
+        print_note("the job cannot start: %s", text_at(job, "failure"));
+    else if (true_at(job, "may_sleep"))
         print_note("%s, at most %s; %s keeps the job, so this machine may sleep", tasks.text,
                    cost.text, peer_phrase(json_object_get(job, "keeper")).text);
     else

@@ -60,6 +60,16 @@ void commands_give(const struct commands *commands, const struct id *job, enum j
     await_core(commands, job, done, owner);
 }
 
+static void log_failure_to_cancel(void *owner, const GError *error) {
+    (void)owner;
+    if (error)
+        g_warning("cannot cancel an abandoned job: %s", error->message);
+}
+
+void commands_cancel(const void *commands, const struct id *job) {
+    commands_give(commands, job, COMMAND_CANCEL, log_failure_to_cancel, NULL);
+}
+
 void commands_take_back(const struct commands *commands, const struct id *job, done_callback *done,
                         void *owner) {
     g_autofree struct loaded_job *loaded = own_job(commands, job, done, owner);
@@ -94,14 +104,9 @@ static void forget(const struct commands *commands, const struct id *job, done_c
     struct id dependant;
     if (store_find_open_dependant(journal_store(commands->journal), job, &dependant)) {
         g_autofree char *message =
-            g_strdup_printf("job %.12s depends on it; cancel that first, or wait for it",
+            g_strdup_printf("job %.12s depends on it; wait for that job, or cancel or forget it",
                             id_to_text(&dependant, (char[ID_TEXT_SIZE]){0}));
         refuse(done, owner, SOUK_ERROR_INVALID, message);
-        return;
-    }
-    if (loaded && job_is_blocked(&loaded->row)) {
-        refuse(done, owner, SOUK_ERROR_INVALID,
-               "its keeper still holds the job in case it can run after all; cancel it first");
         return;
     }
     if (loaded && job_is_unfinished(&loaded->row)) {

@@ -19,6 +19,8 @@ struct commands {
 
 void commands_give(const struct commands *commands, const struct id *job, enum job_command command,
                    done_callback *done, void *owner);
+/* Takes a struct commands. Nobody waits for it, so a failure is only logged. */
+job_canceller commands_cancel;
 void commands_take_back(const struct commands *commands, const struct id *job, done_callback *done,
                         void *owner);
 /* Tries at once the job's deliveries that have failed, also those refused for good. */

@@ -493,8 +493,9 @@ static void open_the_rest(struct daemon *daemon) {
         daemon->loop, daemon->journal, links_of(daemon), daemon->directory, &daemon->identity,
         &daemon->membership, daemon->config});
     daemon->deliveries = deliveries_new(daemon->loop, store, daemon->files, tell_listener, daemon);
-    daemon->clearing = clearing_new(daemon_events(daemon), daemon->journal, daemon->files,
-                                    daemon->home, daemon->config);
+    daemon->clearing =
+        clearing_new(daemon_events(daemon), daemon->journal, daemon->files, daemon->home,
+                     daemon->config, commands_cancel, &daemon->commands);
     daemon->commands = (struct commands){daemon->loop,     daemon->journal, daemon->deliveries,
                                          daemon->clearing, daemon->selling, &daemon->identity.key,
                                          daemon->home};

@@ -27,6 +27,8 @@ struct clearing {
     struct files *files;
     const char *home;
     const struct config *config;
+    job_canceller *cancel;
+    const void *owner;
     bool stopped;
     struct alarm alarm;
     bool in_round, deleting, requested;
@@ -62,6 +64,14 @@ static bool expire_page(struct clearing *clearing) {
     /* Stop after a page that is not full, or a stream of new jobs would keep the round going. */
     clearing->job = last - clearing->job < PAGE_ROWS ? INT64_MAX : last;
     return true;
+}
+
+/* Or else an abandoned chain of jobs would hold its keeper's room for ever. */
+static void cancel_long_blocked(const struct clearing *clearing) {
+    g_autoptr(GArray) jobs =
+        store_list_long_blocked(clearing->store, g_get_real_time() - clearing->config->history_us);
+    for (guint i = 0; i < jobs->len; i++)
+        clearing->cancel(clearing->owner, &g_array_index(jobs, struct id, i));
 }
 
 /* False once deleted jobs have left no row behind. */
@@ -206,6 +216,7 @@ static void delete_page(struct clearing *clearing) {
                expire_page(clearing)) {
         journal_await(clearing->journal, on_page_deleted, clearing);
     } else {
+        cancel_long_blocked(clearing);
         store_write(
             clearing->store,
             "DELETE FROM heads WHERE put_us < ? AND package NOT IN (SELECT package FROM jobs)",
@@ -260,13 +271,16 @@ void clearing_stop(struct clearing *clearing) {
 }
 
 struct clearing *clearing_new(struct event_base *base, struct journal *journal, struct files *files,
-                              const char *home, const struct config *config) {
+                              const char *home, const struct config *config, job_canceller *cancel,
+                              const void *owner) {
     struct clearing *clearing = g_new(struct clearing, 1);
     *clearing = (struct clearing){.journal = journal,
                                   .store = journal_store(journal),
                                   .files = files,
                                   .home = home,
-                                  .config = config};
+                                  .config = config,
+                                  .cancel = cancel,
+                                  .owner = owner};
     clearing->pause_us = SHORTEST_PAUSE_US;
     alarm_init(&clearing->alarm, base, on_alarm, clearing);
     start_round_in(clearing, FIRST_ROUND_US);

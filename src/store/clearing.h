@@ -7,9 +7,12 @@
 
 struct clearing;
 
+typedef void job_canceller(const void *owner, const struct id *job);
+
 /* Borrows its arguments; `config` until the next clearing_configure. */
 struct clearing *clearing_new(struct event_base *base, struct journal *journal, struct files *files,
-                              const char *home, const struct config *config);
+                              const char *home, const struct config *config, job_canceller *cancel,
+                              const void *owner);
 void clearing_free(struct clearing *clearing); /* Accepts NULL. */
 
 /* Has the next round start soon. */

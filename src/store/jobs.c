@@ -48,13 +48,14 @@ struct loaded_job *store_load_job(struct store *store, int64_t number, struct jo
     g_autoptr(store_cursor) found = store_select(
         store,
         "SELECT row, unfinished, ifnull(json_extract(description, '$.numbering[0]'), 1),"
-        " ifnull(json_extract(description, '$.numbering[1]'), 1)"
+        " ifnull(json_extract(description, '$.numbering[1]'), 1), ended_us"
         " FROM jobs WHERE number = ?",
         VALUES(value_integer(number)));
     if (sqlite3_step(found) != SQLITE_ROW)
         return NULL;
-    *extras = (struct job_extras){sqlite3_column_int(found, 1), sqlite3_column_int64(found, 2),
-                                  MAX(sqlite3_column_int64(found, 3), 1)};
+    *extras =
+        (struct job_extras){sqlite3_column_int(found, 1), sqlite3_column_int64(found, 2),
+                            MAX(sqlite3_column_int64(found, 3), 1), sqlite3_column_int64(found, 4)};
     return rows_decode_job(store_column_bytes(found, 0));
 }
 
@@ -82,12 +83,13 @@ int64_t store_job_overspend(struct store *store, const struct id *id) {
                         VALUES(value_id(id)));
 }
 
+#define JOB_IS_OPEN "unfinished AND NOT " JOB_IS_BLOCKED
 /* Each of the conditions has an index. */
 #define LIST_JOBS(which)                                                                           \
     "SELECT number FROM jobs WHERE " which " AND number < ?1 ORDER BY number DESC LIMIT ?2"
 
 GArray *store_list_jobs(struct store *store, const struct job_filter *filter) {
-    const char *sql = filter->only_unfinished   ? LIST_JOBS("unfinished AND mine = ?3")
+    const char *sql = filter->only_unfinished   ? LIST_JOBS(JOB_IS_OPEN " AND mine = ?3")
                       : filter->kept_for_others ? LIST_JOBS("NOT mine")
                                                 : LIST_JOBS("mine");
     g_autoptr(store_cursor) found =
@@ -101,7 +103,21 @@ GArray *store_list_jobs(struct store *store, const struct job_filter *filter) {
 }
 
 int64_t store_count_unfinished_jobs(struct store *store) {
-    return store_number(store, "SELECT count(*) FROM jobs WHERE unfinished", NULL);
+    return store_number(store, "SELECT count(*) FROM jobs WHERE " JOB_IS_OPEN, NULL);
+}
+
+GArray *store_list_long_blocked(struct store *store, int64_t before_wall_us) {
+    g_autoptr(store_cursor) found =
+        store_select(store,
+                     "SELECT id FROM jobs INDEXED BY jobs_unfinished"
+                     " WHERE " JOB_IS_BLOCKED " AND mine AND ended_us < ? ORDER BY number DESC",
+                     VALUES(value_integer(before_wall_us)));
+    GArray *ids = g_array_new(false, false, sizeof(struct id));
+    while (sqlite3_step(found) == SQLITE_ROW) {
+        struct id id = store_column_id(found, 0);
+        g_array_append_val(ids, id);
+    }
+    return ids;
 }
 
 static struct sql_value text_or_null(const char *text) {

@@ -13,6 +13,7 @@ int64_t store_job_number(struct store *store, const struct id *id);
 struct job_extras {
     bool unfinished;
     uint64_t first_task_number, task_number_step; /* From its description; or 1 and 1. */
+    int64_t ended_wall_us;                        /* For a blocked job, since when it has been. */
 };
 
 /* NULL if the job is unknown or its row is damaged. Free it with g_free. */
@@ -26,13 +27,15 @@ int64_t store_job_overspend(struct store *store, const struct id *id);
 
 struct job_filter {
     bool kept_for_others; /* Or else this buyer's own. */
-    bool only_unfinished;
+    bool only_unfinished; /* As users see it: a blocked job has finished. */
     int64_t before_number, limit;
 };
 
 /* An array of int64_t: the numbers of those jobs, newest first. */
 GArray *store_list_jobs(struct store *store, const struct job_filter *filter);
 int64_t store_count_unfinished_jobs(struct store *store);
+/* An array of struct id: this buyer's jobs that have been blocked since before that time. */
+GArray *store_list_long_blocked(struct store *store, int64_t before_wall_us);
 
 /* `description` is a JSON object, {"job": ANY, "numbering": [FIRST, STEP]}, and `deliver` is the
  * URL that the job's results are sent to. Either may be NULL. */

@@ -39,6 +39,7 @@ static void save_job(struct store *store, const struct public_key *self, const s
     struct public_key signer;
     struct terms terms = {0};
     call_read(job->call, &signer, &terms);
+    bool blocked = job_is_blocked(job) && job->command == COMMAND_NONE;
     /* Without its number, each update would draw a new one, and write the counter's page too. */
     store_write(
         store,
@@ -47,20 +48,21 @@ static void save_job(struct store *store, const struct public_key *self, const s
         " sequence, collected, handover, command, unfinished, row) VALUES (" JOB_NUMBER ","
         " ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,"
         " ?19, ?20, ?21, ?22) ON CONFLICT DO UPDATE SET keeper = ?9, submitted_us = ?10,"
-        " ended_us = ?11, state = ?12, running = ?13, succeeded = ?14, failed = ?15, paid = ?16,"
-        " sequence = ?17, collected = ?18, handover = ?19, command = ?20, unfinished = ?21, row = "
-        "?22",
+        " ended_us = iif(?23 AND " JOB_IS_BLOCKED ", ended_us, ?11), state = ?12, running = ?13,"
+        " succeeded = ?14, failed = ?15, paid = ?16, sequence = ?17, collected = ?18,"
+        " handover = ?19, command = ?20, unfinished = ?21, row = ?22",
         VALUES(value_id(&job->id), value_integer(public_key_equal(self, &job->buyer)),
                value_id(&buyer), value_text(terms.name), value_text(terms.executable),
                value_integer(terms.task_count), value_id(&terms.package),
                value_integer((int64_t)terms.package_bytes), value_id(&keeper),
-               value_integer(progress->submitted_wall_us), value_integer(progress->ended_wall_us),
-               value_integer(progress->state), value_integer(progress->running),
-               value_integer(progress->succeeded), value_integer(progress->failed),
-               value_integer((int64_t)progress->paid), value_integer((int64_t)progress->sequence),
-               value_integer((int64_t)job->collected), value_integer(job->handover),
-               value_integer(job->command), value_integer(job_is_unfinished(job)),
-               value_blob(encoded)));
+               value_integer(progress->submitted_wall_us),
+               value_integer(blocked ? g_get_real_time() : progress->ended_wall_us),
+               value_integer(blocked ? JOB_FAILED : progress->state),
+               value_integer(progress->running), value_integer(progress->succeeded),
+               value_integer(progress->failed), value_integer((int64_t)progress->paid),
+               value_integer((int64_t)progress->sequence), value_integer((int64_t)job->collected),
+               value_integer(job->handover), value_integer(job->command),
+               value_integer(job_is_unfinished(job)), value_blob(encoded), value_integer(blocked)));
     /* Every job with prerequisites is first saved in this state. */
     for (size_t i = 0;
          progress->readiness == UNREADY_CHECKING && i < prerequisites_count(job->prerequisites);

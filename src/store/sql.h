@@ -31,3 +31,7 @@ bool store_column_row(store_cursor *cursor, int column, struct row *row);
     "prerequisites CROSS JOIN jobs dependant ON dependant.number = prerequisites.job"              \
     " WHERE needs = jobs.id AND dependant.buyer = jobs.buyer AND dependant.state != 1"
 G_STATIC_ASSERT(JOB_SUCCEEDED == 1);
+
+/* A blocked job's columns say that it failed, and when, although the core still has it open. */
+#define JOB_IS_BLOCKED "(unfinished AND state = 2 AND command = 0)"
+G_STATIC_ASSERT(JOB_FAILED == 2 && COMMAND_NONE == 0);

@@ -64,6 +64,27 @@ test_a_failure_passes_along_a_chain_and_retry_revives_it() {
     assert_equal "$(souk logs "$third")" yes
 }
 
+test_a_failed_dependant_is_not_open_and_is_let_go() {
+    local first second third
+    start_keeper_and_laptop
+    first=$(on laptop submit -- true)
+    second=$(on laptop submit --after "$first" -- true)
+    on laptop cancel "$first"
+    third=$(on laptop submit --after "$second" -- true 2>note)
+    assert_match "$(cat note)" "the job cannot start: it depends on job ${second:0:12}"
+    assert_json "$(on laptop status "$third" --json)" '.state == "failed" and .ended != null'
+    assert_json "$(on laptop jobs --open --json)" '. == []'
+    assert_json "$(on laptop status --json)" '.open_jobs == 0'
+
+    assert_exit 1 on laptop forget "$second"
+    assert_json "$(on laptop status "$second" --json)" '.state == "failed"'
+    on laptop forget "$third"
+    wait_until job_has "$third" '.state == "cancelled"'
+    on laptop config set history 0
+    wait_until keeper_has_cleared "$second"
+    wait_until keeper_has_cleared "$first"
+}
+
 test_no_file_replaces_a_different_one() {
     local many one
     start_market 1

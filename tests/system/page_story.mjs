@@ -59,6 +59,16 @@ async function seeWhyAJobWaitsAndCancelIt() {
   await browser.press("button", "Cancel");
   await browser.see("h1 .badge", "cancelled");
   await browser.see("button", "Retry");
+
+  await browser.press("nav a", "Publish");
+  await browser.type("#field-command", "true");
+  await browser.press("summary", "Keeping and delivery");
+  await browser.type("#field-after", id);
+  await browser.see("#command-line", `--after ${id}`);
+  await browser.press("button", "Publish");
+  await browser.see(".notice", `depends on job ${id.slice(0, 12)}, which was cancelled`);
+  await browser.press("button", "Cancel");
+  await browser.see("h1 .badge", "cancelled");
 }
 
 async function pageThroughFailuresOfAJobThatIsThenForgotten() {
