@@ -337,9 +337,11 @@ static bool has_looked_at_prerequisites(const struct job_progress *progress) {
 
 void submissions_on_committed(struct submissions *submissions, const struct job_row *job) {
     struct pending_submission *pending = g_tree_lookup(submissions->pending, &job->id);
-    if (!pending ||
-        pending->remote == public_key_equal(&job->keeper, &submissions->parts.identity->key))
+    bool kept_here = public_key_equal(&job->keeper, &submissions->parts.identity->key);
+    /* A row that still names a keeper that was given up on is out of date. */
+    if (!pending || (!pending->remote && !kept_here))
         return;
+    pending->remote = !kept_here; /* The user may have taken the job back. */
     if (pending->remote && job->handover == HANDOVER_REFUSED) {
         g_autofree char *reason = wait_text(&job->progress.waiting, &(struct terms){0}, NULL, "");
         give_up_on_keeper(submissions, pending, next_step(submissions, pending, true, false),

@@ -77,4 +77,13 @@ test_an_interrupted_submission_is_cancelled_at_once() {
     nothing_was_paid
 }
 
+test_a_job_that_is_taken_back_meanwhile_ends_its_submission() {
+    start_slow_hand_over
+    on laptop take-back last
+    speed_up
+    wait_until process_gone "$submit"
+    wait "$submit"
+    assert_each_task_was_paid_once
+}
+
 run_tests "$@"
