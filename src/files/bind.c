@@ -4,6 +4,7 @@
 #include "files/package/merged_tree.h"
 #include "files/parts.h"
 #include "files/transfer/package_cache.h"
+#include "files/transfer/retrieval.h"
 
 /* Of the words and inputs of all tasks together. */
 #define EXPANDED_ITEMS_MAX (INT64_C(1) << 28)
@@ -16,6 +17,7 @@ struct bind_work {
     struct pins pins;
     struct blob_batch batch;
     struct merged_tree *merged;
+    struct retrieval *keeping;
     GPtrArray *manifests;
     struct binding binding; /* Its `job` is that of `manifests`. */
     GError *error;
@@ -29,6 +31,7 @@ static void finish_and_free(void *owner) {
     if (work->error)
         text_assign(work->binding.detail, sizeof work->binding.detail, work->error->message);
     work->source.done(work->source.owner, &work->binding);
+    retrieval_free(work->keeping);
     merged_tree_free(work->merged);
     batch_clear(&work->batch);
     pins_clear(&work->pins);
@@ -114,6 +117,36 @@ static void write_list(void *owner) {
         batch_commit(&work->batch, &work->error);
 }
 
+static void on_kept(void *owner, const GError *error) {
+    struct bind_work *work = owner;
+    work->error = error ? g_error_copy(error) : NULL;
+    finish_and_free(work);
+}
+
+static void on_room_found(void *owner, const GError *error) {
+    struct bind_work *work = owner;
+    if (error)
+        on_kept(work, error);
+    else
+        retrieval_keep(work->keeping, on_kept, work);
+}
+
+/* What was made for another buyer counts against the quota, like the files that it sends. */
+static void keep_list(void *owner) {
+    struct bind_work *work = owner;
+    if (work->error || public_key_equal(&work->call->buyer, &work->files->blobs.self)) {
+        finish_and_free(work);
+        return;
+    }
+    const GArray *blobs = merged_tree_blobs(work->merged);
+    struct file_origin origin = origin_of(LINK_SELF, work->call);
+    work->keeping = retrieval_new(work->files->retriever, &origin, true);
+    retrieval_add(work->keeping, &work->binding.bound);
+    for (guint i = 0; i < blobs->len; i++)
+        retrieval_add(work->keeping, &g_array_index(blobs, struct blob, i));
+    retrieval_start(work->keeping, on_room_found, work);
+}
+
 static void next_step(void *owner) {
     struct bind_work *work = owner;
     struct workers *workers = work->files->env.workers;
@@ -128,7 +161,7 @@ static void next_step(void *owner) {
         workers_run(workers, WORK_LONG, merge_page, next_step, work);
         break;
     case RESULT_PAGE_NONE_LEFT:
-        workers_run(workers, WORK_LONG, write_list, finish_and_free, work);
+        workers_run(workers, WORK_LONG, write_list, keep_list, work);
         break;
     default:
         work->binding.status = BIND_LACKS_RESULTS;

@@ -132,7 +132,8 @@ static const char *const fixed_texts[WAIT_CAUSE_COUNT] = {
     [WAIT_BINDING] = "the results of the jobs that it depends on are being gathered",
     [WAIT_PREREQUISITE_MISSING] = "its keeper lacks the results of a job that it depends on, and "
                                   "waits to get them from the buyer",
-    [WAIT_NO_ROOM_FOR_BINDING] = "there is no room on the disk to gather the outputs that it takes",
+    [WAIT_NO_ROOM_FOR_BINDING] =
+        "the disk or keep-quota has no room to gather the outputs that it takes",
     [WAIT_BOUND_UNREADABLE] =
         "its keeper could not get the outputs that it takes from the buyer" OR_TAKE_BACK,
     [WAIT_INPUTS_CHANGED] = "a job that it takes outputs from ran again, and they differ from "

@@ -27,10 +27,10 @@ static void on_done(void *owner, const struct binding *binding) {
     run->done = true;
 }
 
-static struct binding bind_at_buyer(struct rig *rig, const struct call *call,
-                                    const struct result results[static 2]) {
+static struct binding bind_at(struct rig *rig, int node, const struct call *call,
+                              const struct result results[static 2]) {
     struct bind_run run = {.results = results, .left = 2};
-    files_bind(rig->nodes[BUYER].files, call, &(struct bind_source){next_page, on_done, &run});
+    files_bind(rig->nodes[node].files, call, &(struct bind_source){next_page, on_done, &run});
     rig_wait(rig, &run.done);
     return run.binding;
 }
@@ -66,7 +66,7 @@ static void test_a_path_has_one_content(void **state) {
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct result results[] = {collected_result(rig, cases[i].first),
                                    collected_result(rig, cases[i].second)};
-        struct binding binding = bind_at_buyer(rig, call, results);
+        struct binding binding = bind_at(rig, BUYER, call, results);
         if (binding.status != (cases[i].conflict ? BIND_CONFLICT : BOUND) ||
             (cases[i].conflict && !strstr(binding.detail, cases[i].conflict)))
             fail_msg("%s, and %s: status %d, %s", cases[i].first, cases[i].second, binding.status,
@@ -88,9 +88,9 @@ static void test_a_seller_reads_the_bound_files_and_no_others(void **state) {
     struct result results[] = {collected_result(rig, "seq 90000 >a; seq 900 >b"),
                                collected_result(rig, "seq 2 900 >c; chmod +x c"),
                                collected_result(rig, "seq 80000 >secret")};
-    struct blob bound = bind_at_buyer(rig, call, results).bound;
-    struct blob other = bind_at_buyer(rig, call, results + 1).bound;
-    assert_memory_equal(bind_at_buyer(rig, call, results).bound.id.bytes, &bound.id, ID_BYTES);
+    struct blob bound = bind_at(rig, BUYER, call, results).bound;
+    struct blob other = bind_at(rig, BUYER, call, results + 1).bound;
+    assert_memory_equal(bind_at(rig, BUYER, call, results).bound.id.bytes, &bound.id, ID_BYTES);
     rig->nodes[BUYER].bound = bound;
     rig->nodes[RIVAL].bound = other;
     assert_true(rig_fetch(rig, RIVAL, BUYER, call, 0).failed);
@@ -102,12 +102,34 @@ static void test_a_seller_reads_the_bound_files_and_no_others(void **state) {
                              "test -x c && ! test -e secret")
                          .code,
                      0);
-    assert_int_equal(bind_at_buyer(rig, call, results + 1).status, BIND_LACKS_RESULTS);
+    assert_int_equal(bind_at(rig, BUYER, call, results + 1).status, BIND_LACKS_RESULTS);
+}
+
+static void test_a_keepers_list_counts_against_its_quota(void **state) {
+    struct rig *rig = *state;
+    struct node *keeper = &rig->nodes[KEEPER];
+    const struct call *call = rig_submit(rig, "{'output': ['*']}");
+    struct result results[] = {rig_run(rig, SELLER, call, 0, "seq 900 >a"),
+                               rig_run(rig, SELLER, call, 0, "seq 2 900 >b")};
+    assert_int_equal(rig_collect(rig, KEEPER, BUYER, call, NULL, NULL), COLLECTED);
+    for (size_t i = 0; i < G_N_ELEMENTS(results); i++)
+        assert_int_equal(rig_collect(rig, KEEPER, SELLER, call, &results[i], NULL), COLLECTED);
+    uint64_t before = rig_counters(rig, KEEPER).kept_for_others_bytes;
+    keeper->settings.keep_bytes = before + 1;
+    files_configure(keeper->files, &keeper->settings);
+    assert_int_equal(bind_at(rig, KEEPER, call, results).status, BIND_NO_ROOM);
+
+    keeper->settings.keep_bytes = 1 << 20;
+    files_configure(keeper->files, &keeper->settings);
+    struct binding binding = bind_at(rig, KEEPER, call, results);
+    assert_int_equal(binding.status, BOUND);
+    assert_true(rig_counters(rig, KEEPER).kept_for_others_bytes > before + binding.bound.size);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_a_path_has_one_content),
+        RIG_TEST(test_a_keepers_list_counts_against_its_quota),
         RIG_TEST(test_a_seller_reads_the_bound_files_and_no_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -220,3 +220,7 @@ bool merged_tree_store(struct merged_tree *merged, struct blob *list, GError **e
                    (struct bytes){merged->entries->data, merged->entries->len});
     return batch_add_bytes(merged->batch, bytes_of(encoded), list, error);
 }
+
+const GArray *merged_tree_blobs(const struct merged_tree *merged) {
+    return merged->blobs;
+}

@@ -19,3 +19,5 @@ bool merged_tree_allows(struct merged_tree *merged, const char *path,
                         const struct tree_entry *entry, const struct blob *blob, GError **error);
 /* Adds the encoded tree to the batch. It is never empty. */
 bool merged_tree_store(struct merged_tree *merged, struct blob *list, GError **error);
+/* After that, an array of struct blob: those that the tree names. */
+const GArray *merged_tree_blobs(const struct merged_tree *merged);
