@@ -23,6 +23,17 @@ struct bind_work {
     GError *error;
 };
 
+static void begin(struct bind_work *work);
+
+static void begin_next(struct files *files, const struct public_key *buyer) {
+    GQueue *queue = g_tree_lookup(files->bindings, buyer);
+    g_queue_pop_head(queue);
+    if (queue->head)
+        begin(queue->head->data);
+    else
+        g_tree_remove(files->bindings, buyer);
+}
+
 static void finish_and_free(void *owner) {
     g_autofree struct bind_work *work = owner;
     if (work->error && work->binding.status == BOUND)
@@ -38,6 +49,7 @@ static void finish_and_free(void *owner) {
     package_hold_clear(&work->hold);
     g_ptr_array_unref(work->manifests);
     g_clear_error(&work->error);
+    begin_next(work->files, &work->call->buyer);
     call_unref(work->call);
 }
 
@@ -175,6 +187,12 @@ static void on_package(void *owner, const GError *error) {
     next_step(work);
 }
 
+static void begin(struct bind_work *work) {
+    struct file_origin origin = origin_of(LINK_SELF, work->call);
+    package_hold(&work->hold, work->files->packages, &origin, &work->call->terms.package,
+                 on_package, work);
+}
+
 void files_bind(struct files *files, const struct call *call, const struct bind_source *source) {
     struct bind_work *work = g_new(struct bind_work, 1);
     *work = (struct bind_work){
@@ -186,6 +204,12 @@ void files_bind(struct files *files, const struct call *call, const struct bind_
         .merged = merged_tree_new(&work->batch),
         .manifests = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
     };
-    struct file_origin origin = origin_of(LINK_SELF, call);
-    package_hold(&work->hold, files->packages, &origin, &call->terms.package, on_package, work);
+    GQueue *queue = g_tree_lookup(files->bindings, &call->buyer);
+    if (!queue) {
+        queue = g_queue_new();
+        g_tree_insert(files->bindings, g_memdup2(&call->buyer, sizeof call->buyer), queue);
+    }
+    g_queue_push_tail(queue, work);
+    if (queue->length == 1)
+        begin(work);
 }

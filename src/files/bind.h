@@ -19,5 +19,6 @@ struct bind_source {
     void *owner;
 };
 
-/* The job's package is on this peer. */
+/* The job's package is on this peer. One buyer's jobs are bound one after another, since each holds
+ * its whole list in memory. */
 void files_bind(struct files *files, const struct call *call, const struct bind_source *source);

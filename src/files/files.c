@@ -56,6 +56,7 @@ struct files *files_new(struct event_base *base, const char *folder, const struc
     files->server = transfer_server_new(&(struct transfer_server_parts){
         env, files->reader, files->retriever, files->packages, files->client});
     files->collections = collections_new();
+    files->bindings = g_tree_new_full(id_order, NULL, g_free, (GDestroyNotify)g_queue_free);
     workers_run(env->workers, WORK_LONG, count_stored_bytes, NULL, blobs);
     return files;
 }
@@ -78,6 +79,7 @@ void files_free(struct files *files) {
     collections_abandon_judgings(files->collections);
     files_shut_down(files);
     collections_free(files->collections);
+    g_tree_unref(files->bindings);
     transfer_server_free(files->server);
     blob_reader_free(files->reader);
     package_cache_free(files->packages);

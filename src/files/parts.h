@@ -18,5 +18,6 @@ struct files {
     struct blob_reader *reader;
     struct transfer_server *server;
     struct collections *collections;
+    GTree *bindings; /* For bind.c: from a buyer's key to a GQueue, whose head is at work. */
     struct disk_gauge export_gauge; /* Of the disks that results are written to. */
 };

@@ -8,10 +8,12 @@ struct bind_run {
     size_t left;
     bool done;
     struct binding binding;
+    const struct bind_run *earlier; /* It has to be done before this one reads. May be NULL. */
 };
 
 static enum result_page_status next_page(void *owner, struct id *job, GPtrArray *manifests) {
     struct bind_run *run = owner;
+    assert_true(!run->earlier || run->earlier->done);
     if (run->left == 0)
         return RESULT_PAGE_NONE_LEFT;
     struct bytes manifest = run->results++->manifest;
@@ -126,10 +128,24 @@ static void test_a_keepers_list_counts_against_its_quota(void **state) {
     assert_true(rig_counters(rig, KEEPER).kept_for_others_bytes > before + binding.bound.size);
 }
 
+static void test_a_buyers_jobs_are_bound_one_at_a_time(void **state) {
+    struct rig *rig = *state;
+    const struct call *call = rig_submit(rig, "{}");
+    struct result results[] = {collected_result(rig, "touch a"), collected_result(rig, "touch b")};
+    struct bind_run runs[] = {{.results = results, .left = 2}, {.results = results, .left = 2}};
+    runs[1].earlier = &runs[0];
+    for (size_t i = 0; i < G_N_ELEMENTS(runs); i++)
+        files_bind(rig->nodes[BUYER].files, call,
+                   &(struct bind_source){next_page, on_done, &runs[i]});
+    rig_wait(rig, &runs[1].done);
+    assert_int_equal(runs[1].binding.status, BOUND);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_a_path_has_one_content),
         RIG_TEST(test_a_keepers_list_counts_against_its_quota),
+        RIG_TEST(test_a_buyers_jobs_are_bound_one_at_a_time),
         RIG_TEST(test_a_seller_reads_the_bound_files_and_no_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
