@@ -17,12 +17,16 @@ static void note_keeper(struct named_prerequisites *found, const struct job_row 
 
 static bool add(struct journal *journal, const struct public_key *buyer, const char *name,
                 bool gives_outputs, struct named_prerequisites *found, GError **error) {
-    struct prerequisite wanted = {.gives_outputs = gives_outputs};
+    struct prerequisite wanted = {.gives_outputs =
+                                      gives_outputs ? GIVES_ANY_COPY : GIVES_NO_OUTPUTS};
     if (!store_find_job(journal_store(journal), name, &wanted.job, &(int64_t){0}, error))
         return false;
     g_autofree struct loaded_job *job = journal_job(journal, &wanted.job);
     if (!job || !public_key_equal(&job->row.buyer, buyer))
         return input_fail(error, "job %.12s is not one of this peer's own", name);
+    /* After a take-back or a restore, a keeper may hold other results than those that count. */
+    if (gives_outputs && (job->row.epoch > 0 || job->row.forked))
+        wanted.gives_outputs = GIVES_BUYERS_COPY;
     bool succeeded = job->row.progress.state == JOB_SUCCEEDED;
     for (guint i = 0; i < found->list->len; i++)
         if (id_equal(&g_array_index(found->list, struct prerequisite, i).job, &wanted.job))

@@ -5,10 +5,13 @@
 
 enum { PREREQUISITES_MAX = 256 };
 
+/* Whose copy of a job's outputs may become inputs of every task of its dependant. */
+enum { GIVES_NO_OUTPUTS, GIVES_ANY_COPY, GIVES_BUYERS_COPY };
+
 /* A list of these is stored and sent as their bytes, end to end. */
 struct prerequisite {
     struct id job;
-    uint8_t gives_outputs; /* Not 0 if its outputs become inputs of every task. */
+    uint8_t gives_outputs; /* One of the above. */
 };
 
 static inline size_t prerequisites_count(struct bytes list) {

@@ -43,6 +43,10 @@ static void forget_binding(void *owner) {
     review_soon(check);
 }
 
+static bool is_at_buyer(const struct prerequisite_check *check) {
+    return public_key_equal(&check->call->buyer, &check->outbox->env->key);
+}
+
 /* Another buyer's job looks exactly like one that does not exist. */
 static enum standing standing_of(const struct prerequisite_check *check,
                                  const struct job_row *job) {
@@ -56,7 +60,11 @@ static enum standing standing_of(const struct prerequisite_check *check,
 }
 
 static void take_row(struct watched_prerequisite *watched, const struct job_row *job) {
-    enum standing standing = standing_of(watched->check, job);
+    const struct prerequisite_check *check = watched->check;
+    bool only_buyers_copy =
+        prerequisite_at(check->list, watched - check->watched)->gives_outputs == GIVES_BUYERS_COPY;
+    enum standing standing =
+        only_buyers_copy && !is_at_buyer(check) ? STANDING_MISSING : standing_of(check, job);
     if (standing != watched->standing || job->progress.state != watched->state)
         forget_binding(watched->check);
     watched->standing = standing;
@@ -88,10 +96,6 @@ static void on_bound(void *owner, const struct binding *binding) {
     if (binding->status == BIND_NO_ROOM)
         timer_start(check->outbox->env, &check->retry, RETRY_US);
     review_soon(check);
-}
-
-static bool is_at_buyer(const struct prerequisite_check *check) {
-    return public_key_equal(&check->call->buyer, &check->outbox->env->key);
 }
 
 static struct wait_reason reason_about(enum wait_cause cause, const struct id *job, uint32_t code) {

@@ -136,4 +136,22 @@ test_the_buyer_supplies_what_the_keeper_lacks() {
     assert_equal "$(on laptop logs "$second")" again
 }
 
+test_the_outputs_are_the_buyers_where_a_former_keeper_has_others() {
+    local first
+    start_keeper_and_laptop
+    first=$(on laptop submit --output made -- sh -c 'head -c 9 /dev/urandom | base64 | tee made')
+    kill_peer laptop
+    souk config set sell yes
+    wait_until job_has "$first" '.state == "succeeded"'
+    stop_peer keeper
+    restart_peer laptop
+    on laptop config set sell yes
+    on laptop take-back "$first"
+    on laptop wait "$first"
+    restart_peer keeper
+    wait_until json_holds 'any(.name == "keeper")' on laptop peers
+    assert_equal "$(on laptop run --keeper keeper --from "$first" -- cat made)" \
+        "$(on laptop logs "$first")"
+}
+
 run_tests "$@"
