@@ -43,14 +43,26 @@ ssize_t disk_read(int descriptor, void *buffer, size_t size, uint64_t offset) {
     return (ssize_t)done;
 }
 
-bool disk_write(int descriptor, struct bytes bytes) {
+/* A larger write makes the page cache take large blocks of memory, which a virtual machine may have
+ * to get back from its host first. That made writing four times slower. */
+enum { WRITE_BYTES_MAX = 128 << 10 };
+
+bool disk_write_at(int descriptor, struct bytes bytes, off_t offset) {
     for (size_t done = 0; done < bytes.size;) {
-        ssize_t put = TEMP_FAILURE_RETRY(write(descriptor, bytes.data + done, bytes.size - done));
+        const uint8_t *next = bytes.data + done;
+        size_t size = MIN(bytes.size - done, WRITE_BYTES_MAX);
+        ssize_t put =
+            TEMP_FAILURE_RETRY(offset < 0 ? write(descriptor, next, size)
+                                          : pwrite(descriptor, next, size, offset + (off_t)done));
         if (put < 0)
             return false;
         done += put;
     }
     return true;
+}
+
+bool disk_write(int descriptor, struct bytes bytes) {
+    return disk_write_at(descriptor, bytes, -1);
 }
 
 bool disk_copy(int from, uint64_t offset, uint64_t size, int to) {

@@ -15,6 +15,8 @@ int disk_open(int folder, const char *path, int flags, uint64_t resolve);
 /* Less than `size` only at the end of the file; -1 on failure. */
 ssize_t disk_read(int descriptor, void *buffer, size_t size, uint64_t offset);
 bool disk_write(int descriptor, struct bytes bytes);
+/* An `offset` of -1 stands for the file's own position. */
+bool disk_write_at(int descriptor, struct bytes bytes, off_t offset);
 /* Appends a range of `from` to `to`, sharing blocks where the file system can. */
 bool disk_copy(int from, uint64_t offset, uint64_t size, int to);
 /* Gives the open file one more name. */

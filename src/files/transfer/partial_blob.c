@@ -53,17 +53,6 @@ bool partial_blob_find_chunks(struct partial_blob *partial, uint8_t *stored, boo
     return true;
 }
 
-static bool write_at(int file, struct bytes bytes, uint64_t offset) {
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t put = TEMP_FAILURE_RETRY(
-            pwrite(file, bytes.data + done, bytes.size - done, (off_t)(offset + done)));
-        if (put < 0)
-            return false;
-        done += put;
-    }
-    return true;
-}
-
 bool partial_blob_write(struct partial_blob *partial, uint32_t chunk, struct evbuffer *content,
                         int *file, GError **error) {
     struct bytes bytes = {bulk_scratch(), evbuffer_get_length(content)};
@@ -76,7 +65,7 @@ bool partial_blob_write(struct partial_blob *partial, uint32_t chunk, struct evb
     if (*file < 0)
         *file = open_file(partial);
     uint64_t offset = chunk_offset(partial->blob.size, chunk), end = offset + bytes.size;
-    if (*file < 0 || !write_at(*file, bytes, offset))
+    if (*file < 0 || !disk_write_at(*file, bytes, (off_t)offset))
         return files_fail_on_disk(error, "cannot write to the file store");
     if (partial->will_sync && (end % BULK_STEP_BYTES == 0 || end == partial->blob.size))
         disk_start_writeback(*file);
