@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#define SILENCE_US (50 * MILLISECOND_US)
+#define SILENCE_US (200 * MILLISECOND_US)
 #define SILENCE_MAX_US (2 * SECOND_US)
 
 enum { NO_CHUNK = UINT32_MAX };
@@ -127,14 +127,12 @@ static uint32_t choose_last_resort(struct fetch *fetch) {
         if (!keeper_outruns(fetch, rate_of(pairing->partner)))
             silence_us = MAX(silence_us, MIN(2 * pairing->partner->latency_us, SILENCE_MAX_US));
         is_late |= chunk_set_is_full(&pairing->held) && fetch->missing > fetch->wanted.capacity / 2;
-
         if (pairing->held.count > 0 && !keeper_outruns(fetch, rate_of(pairing->partner)))
             search.avoided[search.avoided_count++] = &pairing->held;
     }
     const struct source *keeper = fetch->origin;
     bool untimed = is_late && keeper->us_per_byte == 0 && keeper->requests.length == 0;
     if (untimed) /* Nothing was dealt to this seller. One chunk tells how fast the keeper is. */
-
         search.avoided_count = 0;
     else if (!fetch->needs_keeper && !keeper_outruns(fetch, fetch->intake.rate) &&
              env_now(keeper->all->outbox->env) - fetch->progress_us < silence_us)

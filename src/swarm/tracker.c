@@ -123,6 +123,11 @@ static struct participant *draw_giver(const struct tracker *tracker,
     return NULL;
 }
 
+/* Sellers behind NAT cannot be paired with each other, so the rest leave room for them. */
+static uint32_t load_of(const struct participant *giver) {
+    return giver->partners->len + (giver->dialable ? PARTNERS_WANTED : 0);
+}
+
 /* Chance keeps the paths between sellers short, and taking the least paired of several draws evens
  * out the load. */
 static void pair_with_strangers(const struct tracker *tracker, struct participant *taker,
@@ -131,7 +136,7 @@ static void pair_with_strangers(const struct tracker *tracker, struct participan
         struct participant *best = NULL;
         for (int i = 0; i < DRAWS; i++) {
             struct participant *giver = draw_giver(tracker, taker);
-            if (best == NULL || (giver != NULL && giver->partners->len < best->partners->len))
+            if (best == NULL || (giver != NULL && load_of(giver) < load_of(best)))
                 best = giver;
         }
         if (best == NULL)
@@ -151,9 +156,9 @@ static void start_fetching(struct tracker *tracker, struct participant *particip
 
 /* Dealing. */
 
-/* While a seller has the whole blob, there is no chunk that only the keeper could give. */
+/* Where most sellers have the whole blob, they can supply the rest. A few might be slow, or lie. */
 static uint32_t count_undealt(const struct listed_blob *blob) {
-    return blob->holders > 0 ? 0 : chunk_count(blob->size) - blob->next_chunk;
+    return 2 * blob->holders >= blob->participants ? 0 : chunk_count(blob->size) - blob->next_chunk;
 }
 
 static void deal(const struct tracker *tracker, struct participant *taker) {

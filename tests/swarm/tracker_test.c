@@ -127,6 +127,17 @@ static void test_each_chunk_is_dealt_once_until_its_holders_are_gone(void **stat
     assert_true(to_a->first == 0 && to_a->count == 7);
 }
 
+static void test_nothing_is_dealt_only_while_half_the_sellers_hold_the_blob(void **state) {
+    struct tracker_rig *rig = *state;
+    rig->about.count = 1;
+    join(rig, A, SWARM_HOLDS);
+    for (link_id seller = B; seller <= C; seller++) {
+        join(rig, seller, SWARM_FETCHES);
+        say(rig, seller, MESSAGE_MORE);
+    }
+    assert_true(rig->last[B][MESSAGE_DEAL].count == 0 && rig->last[C][MESSAGE_DEAL].count == 1);
+}
+
 static void test_sellers_wait_in_line_to_be_dealt_until_others_stall_or_all_is_dealt(void **state) {
     struct tracker_rig *rig = *state;
     rig->about.blob.size = UINT64_C(40) * CHUNK_BYTES_MIN;
@@ -222,6 +233,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_only_a_seller_with_a_seat_may_read),
         RIG_TEST(test_each_chunk_is_dealt_once_until_its_holders_are_gone),
+        RIG_TEST(test_nothing_is_dealt_only_while_half_the_sellers_hold_the_blob),
         RIG_TEST(test_sellers_wait_in_line_to_be_dealt_until_others_stall_or_all_is_dealt),
         RIG_TEST(test_a_seller_behind_nat_dials_and_one_that_uploads_nothing_is_not_read),
         RIG_TEST(test_many_blobs_need_few_links),
