@@ -14,7 +14,7 @@
  *   results, leases       judging a result; when a seat lapses
  *   seat_messages, query  what sellers say about seats; questions that need the disk
  *   listings, offers      making free seats known in the DHT, and on links
- *   grant                 who gets which seat
+ *   pick, grant           which task a seller may have; granting and recalling seats
  *   loading               reading a job back from disk
  *   hand_over             taking a job from its buyer
  *   change_feed           reporting a job's changes to its buyer */

@@ -4,4 +4,3 @@
 #include "keeper/offers.h"
 
 void grant_on_want(struct offers *offers, struct session *session, const struct message *message);
-void grant_forget_kind(struct kind *kind);

@@ -9,6 +9,7 @@
 #include "keeper/grant.h"
 #include "keeper/hand_over.h"
 #include "keeper/leases.h"
+#include "keeper/pick.h"
 #include "keeper/readiness.h"
 #include "keeper/seat_messages.h"
 #include "keeper/task.h"
@@ -45,7 +46,7 @@ static void drop_job(void *owner, struct kept_job *job) {
 }
 
 static void drop_kind(struct kind *kind) {
-    grant_forget_kind(kind);
+    pick_forget_kind(kind);
     offers_forget_kind(kind);
     listings_forget_kind(kind);
     canvass_free(kind);

@@ -18,6 +18,7 @@ keeper = declare_dependency(
       'loading.c',
       'locality.c',
       'offers.c',
+      'pick.c',
       'publisher.c',
       'query.c',
       'readiness.c',

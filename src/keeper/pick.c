@@ -1,0 +1,286 @@
+#include "keeper/pick.h"
+
+/* Only runs this short are worth a seat taken ahead. */
+#define AHEAD_RUN_MAX_US SECOND_US
+#define ASK_AGAIN_US (2 * SECOND_US)
+#define FINDING_INPUTS_US (2 * MILLISECOND_US)
+
+enum {
+    REST_DOUBLINGS_MAX = 9,
+    BOOKMARKS_MAX = 4096,
+    LARGE_PACKAGE_BYTES = 1 << 20,
+    AWAITED_TASKS_MAX = 100000, /* A longer job does not wait for its main inputs to be found. */
+};
+
+/* Lets one seller's requests skip the jobs at the front of a kind's `fresh` that it may not run. It
+ * names the last of them, and is valid until that job moves in the queue. */
+struct bookmark {
+    struct public_key seller;
+    struct id job;
+    uint64_t turn;
+};
+
+void pick_suggest_retry(struct grant_request *request, int64_t wait_us) {
+    request->retry_us = request->retry_us == 0 ? wait_us : MIN(request->retry_us, wait_us);
+}
+
+/* A seller with a bad reputation gets only the seats that no better one has come for. */
+static bool uncontested(struct grant_request *request, struct kept_job *job,
+                        int64_t free_since_us) {
+    int64_t wait_us = free_since_us + request->penalty_us - env_now(request->jobs->context->env);
+    if (wait_us <= 0)
+        return true;
+    pick_suggest_retry(request, wait_us);
+    if (request->withheld == NULL && wait_us > PENALTY_ALONE_US)
+        request->withheld = job;
+    return false;
+}
+
+static bool has_healthy_seller_at_work(const struct kept_job *job) {
+    EACH_MEMBER (const struct job_score, score, &job->working)
+        if (score_is_healthy(score))
+            return true;
+    return false;
+}
+
+/* A seller that keeps failing a job that another runs well is probably broken. It rests twice as
+ * long after each failure, so that it spoils few tasks and comes back once it is mended. */
+static bool is_resting(const struct kept_job *job, const struct job_score *score) {
+    if (score->failures_in_a_row < SUSPECT_FAILURES)
+        return false;
+    uint32_t doublings = MIN(score->failures_in_a_row - SUSPECT_FAILURES, REST_DOUBLINGS_MAX);
+    return kept_job_now(job) < score->seen_us + (SECOND_US << doublings) &&
+           has_healthy_seller_at_work(job);
+}
+
+bool pick_job_admits(struct grant_request *request, const struct kept_job *job) {
+    const struct job_score *score = kept_job_find_score(job, &request->session->key);
+    if (score != NULL && (score->results_without_room > 0 || is_resting(job, score))) {
+        pick_suggest_retry(request, ASK_AGAIN_US);
+        return false;
+    }
+    return !kept_job_bars(job, &request->session->key, &request->session->bidder->id);
+}
+
+bool pick_has_own_inputs(const struct kept_job *job) {
+    const struct terms *terms = &job->call->terms;
+    return job->locality != NULL ||
+           (terms->task_count == 1 && terms->package_bytes >= LARGE_PACKAGE_BYTES &&
+            kept_job_context(job)->settings->next_seat);
+}
+
+/* A seller that always prefetches never has a free slot. So prefetching must not overtake a job
+ * that can only be run from a free slot. */
+static bool suits_request(struct grant_request *request, const struct kept_job *job) {
+    if (!request->ahead)
+        return true;
+    if (pick_has_own_inputs(job))
+        return !request->job_awaits_slot;
+    bool is_short = job->call->terms.task_count == 1 ||
+                    (job->successes > 0 && job->mean_run_us <= AHEAD_RUN_MAX_US);
+    request->job_awaits_slot |= !is_short;
+    return is_short;
+}
+
+/* Two distrusted sellers on one task could form its quorum. */
+static bool would_collude(struct grant_request *request, const struct kept_task *task) {
+    if (task->job->call->terms.award != AWARD_QUORUM ||
+        !bidders_distrust(request->jobs->bidders, &request->session->key))
+        return false;
+    EACH_MEMBER (const struct seat, seat, &task->seats) {
+        if ((seat->row.fate == FATE_RUNNING || seat->row.fate == FATE_PENDING) &&
+            bidders_distrust(request->jobs->bidders, &seat->row.seller)) {
+            request->withheld = task->job;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether the choice of a task can be made now. It has to wait for the job's main inputs, and then
+ * for the seller to say which it has. No seller is put off twice in a row for the latter, or one
+ * that is far away could starve while a backlog of jobs takes turns. */
+static bool knows_inputs(struct grant_request *request, const struct kept_job *job) {
+    const struct terms *terms = &job->call->terms;
+    struct session *session = request->session;
+    if (job->finding_inputs.ticket != 0 && terms->package_bytes >= LARGE_PACKAGE_BYTES &&
+        terms->task_count <= AWAITED_TASKS_MAX) {
+        pick_suggest_retry(request, FINDING_INPUTS_US + (kept_job_now(job) - job->opened_us) / 4);
+        return false;
+    }
+    if (job->locality != NULL && !session->sent_list_cached && !request->sent_list_cached &&
+        locality_ask_once(job->locality, &session->key)) {
+        session_send(session, &(struct message){.type = MESSAGE_LIST_CACHED, .job = job->row.id});
+        request->sent_list_cached = true;
+        pick_suggest_retry(request, 1);
+    }
+    return !request->sent_list_cached;
+}
+
+/* A task whose input another seller holds is left for that one, unless the holder is long in coming
+ * or this seller has nothing else to run. Near a job's end, that takes a free slot. */
+static bool is_left_for_holder(struct grant_request *request, const struct kept_job *job,
+                               int64_t free_since_us) {
+    bool needs_it = request->takes_from_holders &&
+                    !(request->ahead && job->fresh_tasks <= job->kind->taken_seats);
+    bool left = !needs_it &&
+                kept_job_now(job) - free_since_us < HOLDER_PATIENCE_US + 2 * job->longest_run_us;
+    request->left_for_holder |= left;
+    return left;
+}
+
+/* A recalled task is kept for a while for the free slot that it was recalled for. */
+static bool is_recalled(const struct grant_request *request, const struct kept_task *task) {
+    return request->ahead && task->recalled &&
+           (public_key_equal(&task->recalled_from, &request->session->key) ||
+            kept_job_now(task->job) - task->wanting_us < HOLDER_PATIENCE_US);
+}
+
+static bool task_admits(struct grant_request *request, const struct kept_task *task) {
+    return !is_recalled(request, task) && pick_job_admits(request, task->job) &&
+           kept_task_admits(task, &request->session->key) && !would_collude(request, task) &&
+           uncontested(request, task->job, task->wanting_us) && suits_request(request, task->job) &&
+           knows_inputs(request, task->job);
+}
+
+static bool lacks_input(const struct grant_request *request, const struct kept_task *task) {
+    const struct locality *locality = task->job->locality;
+    return locality != NULL &&
+           !locality_is_holder(locality, &request->session->key, task->row.task);
+}
+
+/* The sellers of its own seats hold the input too, but they do not take another. */
+static bool awaits_holder(struct grant_request *request, const struct kept_task *task) {
+    return locality_count_holders(task->job->locality, task->row.task) > task->seats.length &&
+           is_left_for_holder(request, task->job, task->wanting_us);
+}
+
+/* The first task that the seller may have, or a later one of that job whose input it holds. */
+static struct kept_task *pick_started(struct grant_request *request, uint32_t level,
+                                      uint32_t scan_max) {
+    const GQueue *tasks =
+        request->only_job != NULL ? &request->only_job->tasks : &request->kind->levels[level];
+    struct kept_task *first = NULL;
+    uint32_t tried = 0;
+    EACH_MEMBER (struct kept_task, task, tasks) {
+        if (task->free_seats == 0 || task->level != level)
+            continue;
+        if ((first == NULL || task->job == first->job) && task_admits(request, task)) {
+            if (!lacks_input(request, task))
+                return task;
+            if (first == NULL && !awaits_holder(request, task))
+                first = task;
+        }
+        if (++tried == scan_max)
+            break;
+    }
+    return first;
+}
+
+static bool is_far_ahead_of_others(const struct grant_request *request,
+                                   const struct kept_job *job) {
+    return job->stuck.length >= STUCK_MAX &&
+           !kept_task_admits(job->stuck.head->data, &request->session->key);
+}
+
+static uint32_t next_fresh(struct grant_request *request, struct kept_job *job) {
+    if (job->locality == NULL)
+        return kept_job_next_fresh(job);
+    uint32_t own = locality_next_own(job->locality, &request->session->key);
+    return own != NO_TASK || is_left_for_holder(request, job, job->granted_us)
+               ? own
+               : locality_next_of_others(job->locality);
+}
+
+static struct kept_task *start_fresh(struct grant_request *request, struct kept_job *job) {
+    if (job->fresh_tasks == 0 || is_far_ahead_of_others(request, job) ||
+        !pick_job_admits(request, job) || !uncontested(request, job, job->opened_us) ||
+        !suits_request(request, job) || !knows_inputs(request, job))
+        return NULL;
+    uint32_t index = next_fresh(request, job);
+    if (index == NO_TASK)
+        return NULL;
+    struct kept_task *task =
+        kept_task_new(job, &(struct task_row){.job = job->row.id, .task = index});
+    kept_job_count_fresh(job);
+    return task;
+}
+
+/* A seller holds each result until its quorum is met, and has room for only so many. */
+static bool is_far_ahead_of_quorums(const struct grant_request *request) {
+    const GQueue *unmatched = &request->kind->levels[0];
+    if (unmatched->length < STUCK_MAX)
+        return false;
+    const struct kept_task *oldest = unmatched->head->data;
+    return oldest->job->call->terms.award == AWARD_QUORUM &&
+           !kept_task_admits(oldest, &request->session->key);
+}
+
+static GList *after_bookmark(const struct grant_request *request) {
+    GTree *bookmarks = request->kind->grant_bookmarks;
+    const struct bookmark *mark =
+        bookmarks ? g_tree_lookup(bookmarks, &request->session->key) : NULL;
+    const struct kept_job *job = mark ? kept_job_find(request->jobs, &mark->job) : NULL;
+    return job != NULL && job->turn == mark->turn ? job->in_fresh.node.next
+                                                  : request->kind->fresh.head;
+}
+
+void pick_forget_kind(struct kind *kind) {
+    g_clear_pointer(&kind->grant_bookmarks, g_tree_unref);
+}
+
+static void set_bookmark(const struct grant_request *request, const struct kept_job *job) {
+    struct kind *kind = request->kind;
+    if (kind->grant_bookmarks == NULL)
+        kind->grant_bookmarks = g_tree_new_full(id_order, NULL, NULL, g_free);
+    else if (g_tree_nnodes(kind->grant_bookmarks) == BOOKMARKS_MAX)
+        g_tree_remove_all(kind->grant_bookmarks);
+    struct bookmark *mark = g_new(struct bookmark, 1);
+    *mark = (struct bookmark){request->session->key, job->row.id, job->turn};
+    g_tree_replace(kind->grant_bookmarks, &mark->seller, mark);
+}
+
+/* A backlog that is not for this seller is walked once, not at each of its requests. */
+static GList *first_unbarred(const struct grant_request *request) {
+    const struct session *session = request->session;
+    const struct kept_job *barred = NULL;
+    GList *node = after_bookmark(request);
+    uint32_t passed = 0;
+    for (; node != NULL && kept_job_bars(node->data, &session->key, &session->bidder->id); passed++)
+        barred = members_step(&node);
+    if (passed >= SCAN_MAX)
+        set_bookmark(request, barred);
+    return node;
+}
+
+static struct kept_task *pick_fresh(struct grant_request *request, uint32_t scan_max) {
+    if (is_far_ahead_of_quorums(request))
+        return NULL;
+    if (request->only_job != NULL)
+        return start_fresh(request, request->only_job);
+    struct kept_task *task = NULL;
+    GList *node = first_unbarred(request);
+    for (uint32_t tried = 0; task == NULL && node != NULL && tried < scan_max; tried++)
+        task = start_fresh(request, members_step(&node));
+    return task;
+}
+
+static struct kept_task *pick_among(struct grant_request *request, uint32_t level,
+                                    uint32_t scan_max) {
+    struct kept_task *task = pick_started(request, level, scan_max);
+    return task == NULL && level == 0 ? pick_fresh(request, scan_max) : task;
+}
+
+/* Tasks that this seller may not run can stay at the front of the queue for ever. So if a short
+ * scan finds no first seat for a free slot, a much longer one follows. */
+struct kept_task *pick_task(struct grant_request *request, uint32_t level) {
+    request->left_for_holder = request->takes_from_holders = false;
+    struct kept_task *task = pick_among(request, level, SCAN_MAX);
+    if (task == NULL && request->left_for_holder) {
+        request->takes_from_holders = true;
+        task = pick_among(request, level, SCAN_MAX);
+    }
+    request->takes_from_holders = true;
+    return task == NULL && level == 0 && !request->ahead ? pick_among(request, 0, DEEP_SCAN_MAX)
+                                                         : task;
+}
