@@ -16,6 +16,7 @@ static const struct {
     [OUTCOME_OUTPUT_LIMIT] = {"output_limit", "reached the output limit"},
     [OUTCOME_PROCESS_LIMIT] = {"process_limit", "reached the limit on processes"},
     [OUTCOME_STOPPED] = {"stopped", "was stopped with its job"},
+    [OUTCOME_INPUT_LOST] = {"input_lost", "could not get a temporary file that it reads"},
     [OUTCOME_MISSING_OUTPUT] = {"missing_output", "left an output missing"},
     [OUTCOME_NOT_FOUND] = {"not_found", "could not start its command"},
     [OUTCOME_BAD_INPUT] = {"bad_input", "could not get an input"},
@@ -25,7 +26,7 @@ static const struct {
 static const char *const fates[FATE_COUNT] = {
     [FATE_RUNNING] = "running", [FATE_PENDING] = "pending",   [FATE_WON] = "won",
     [FATE_LOST] = "lost",       [FATE_FAILED] = "failed",     [FATE_WRONG] = "wrong",
-    [FATE_LAPSED] = "lapsed",   [FATE_RETURNED] = "returned",
+    [FATE_LAPSED] = "lapsed",   [FATE_RETURNED] = "returned", [FATE_REUSED] = "reused",
 };
 
 const char *outcome_name(enum outcome outcome) {

@@ -28,7 +28,13 @@ struct crypto_driver {
 };
 
 /* The first byte of whatever is signed, so that no signature can be passed off as another kind. */
-enum signed_kind { SIGNED_RECORD = 1, SIGNED_CALL, SIGNED_DELEGATION, SIGNED_RECEIPT };
+enum signed_kind {
+    SIGNED_RECORD = 1,
+    SIGNED_CALL,
+    SIGNED_DELEGATION,
+    SIGNED_RECEIPT,
+    SIGNED_STEP_CALL, /* It is not signed itself, but ends in a call. */
+};
 
 /* Embedded in its owner, which stops it before it is freed. Zeroed, it is stopped. */
 struct timer {

@@ -1,6 +1,6 @@
 #include "job/recipe.h"
 
-#include "market/call.h"
+#include "market/task_graph.h"
 
 enum { LIST_COUNT = 7 };
 
@@ -15,6 +15,14 @@ static void clear(void *owner) {
     struct recipe *recipe = owner;
     for (size_t i = 0; i < LIST_COUNT; i++)
         g_strfreev(*list_at(recipe, i));
+    for (uint32_t i = 0; i < recipe->step_count; i++) {
+        g_free(recipe->steps[i].name);
+        g_free(recipe->steps[i].dir);
+        recipe_unref(recipe->steps[i].recipe);
+    }
+    g_free(recipe->steps);
+    task_graph_unref(recipe->graph);
+    g_strfreev(recipe->temporaries);
     g_clear_pointer(&recipe->cell_texts, g_string_chunk_free);
     g_free(recipe->cells);
     g_free(recipe->stdin_source);
@@ -140,6 +148,18 @@ struct recipe *recipe_decode(struct bytes encoded, GError **error) {
     recipe_unref(recipe);
     input_fail(error, "the job's package is malformed, or comes from a newer souk");
     return NULL;
+}
+
+const struct recipe_step *recipe_step_of(const struct recipe *recipe, uint32_t index) {
+    return recipe->graph ? &recipe->steps[task_graph_step_of(recipe->graph, index)] : NULL;
+}
+
+const struct recipe *recipe_of_task(const struct recipe *recipe, uint32_t index,
+                                    uint32_t *own_index) {
+    const struct recipe_step *step = recipe_step_of(recipe, index);
+    if (own_index)
+        *own_index = step ? index - step->first_task : index;
+    return step ? step->recipe : recipe;
 }
 
 uint64_t recipe_task_number(const struct recipe *recipe, uint32_t index) {

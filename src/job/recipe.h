@@ -19,14 +19,32 @@ enum { RECIPE_LIST_ITEMS_MAX = 250000, RECIPE_COLUMNS_MAX = 1024, RECIPE_DIGITS_
 enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
 enum universe { UNIVERSE_NATIVE, UNIVERSE_JAVA, UNIVERSE_PYTHON, UNIVERSE_COUNT };
 
+struct task_graph;
+
+struct recipe_step {
+    char *name; /* Empty for the one step of a plain job that reuses results. */
+    /* Its folder within the workflow's, or "". Its relative sources start there, and its files go
+     * there. */
+    char *dir;
+    uint32_t first_task; /* The job's index of it. */
+    struct recipe *recipe;
+};
+
 /* Lists end with NULL and are never NULL themselves. A source is a path on the buyer's machine,
  * absolute or from the job's folder, or an http(s) URL that may end in "#sha256=HEX". */
 struct recipe {
+    /* A workflow has steps and a graph. Of the fields below it sets only `task_count`, and its
+     * lists are empty. */
+    struct recipe_step *steps;
+    uint32_t step_count;
+    const struct task_graph *graph;
+
     enum universe universe;
     char **command;     /* With the launcher of its universe in front. */
     char **env;         /* NAME=VALUE. */
     char **inputs;      /* Sources; a local program that the command names is among them. */
     char **outputs;     /* Paths or globs inside the working folder. */
+    char **temporaries; /* Like outputs, but only for other steps to read. */
     char *stdin_source; /* NULL for none. */
     char *image;        /* A source, or NULL. */
     char **shares;      /* Required names: the seller mounts those of them that are its shares. */
@@ -53,6 +71,14 @@ GBytes *recipe_encode(const struct recipe *recipe);
  * and a fixed amount more. */
 struct recipe *recipe_decode(struct bytes encoded, GError **error);
 
+/* The step of a task, or NULL if the job is no workflow. */
+const struct recipe_step *recipe_step_of(const struct recipe *recipe, uint32_t index);
+/* The recipe that has the task's command, image and values: its step's, or else `recipe` itself.
+ * `*own_index`, unless NULL, is the task's index there. The functions below take such a one, except
+ * recipe_expand, which also takes a workflow's. */
+const struct recipe *recipe_of_task(const struct recipe *recipe, uint32_t index,
+                                    uint32_t *own_index);
+
 /* Users know a task by its number; the market, by its index from 0. */
 uint64_t recipe_task_number(const struct recipe *recipe, uint32_t index);
 bool recipe_task_index(const struct recipe *recipe, uint64_t number, uint32_t *index);
@@ -69,7 +95,9 @@ static inline bool recipe_names_streams(const struct recipe *recipe) {
 bool recipe_inputs_vary(const struct recipe *recipe);
 
 struct task_input {
-    char *source; /* As the user wrote it, with the task's values in and "#sha256=" off. */
+    /* As the user wrote it, with the task's values in and "#sha256=" off. In a workflow, a relative
+     * one starts at the workflow's folder, and may be a glob for other tasks' files. */
+    char *source;
     /* Where it goes: a relative path without "..", or "." for a folder whose contents go into the
      * working folder itself. NULL for stdin and an image. */
     char *place;
@@ -89,7 +117,9 @@ struct task {
     size_t input_count;
     struct task_input standard_input; /* `source` is NULL for none. */
     char **outputs;                   /* Relative, without "..", "./" or a final '/'. */
+    char **temporaries;               /* Likewise. */
     char *stream_names[STREAM_COUNT]; /* Likewise, or NULL. */
+    const char *dir; /* Its step's, borrowed, or "". Other tasks know its files as below that. */
 };
 
 /* Takes the same time for any index, and bounded memory for any recipe. Fails, leaving nothing to

@@ -339,6 +339,15 @@ bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struc
     return score != NULL && score->seats > 0;
 }
 
+bool keeper_link_has_run(const struct keeper *keeper, link_id link, const struct id *id,
+                         uint32_t task, uint32_t run) {
+    const struct session *session = session_find(&keeper->sessions, link);
+    const struct kept_job *job = kept_job_find(&keeper->jobs, id);
+    const struct seat *seat = job != NULL ? seat_find(job, task, run) : NULL;
+    return seat != NULL && session != NULL && seat->bidder != NULL &&
+           seat->bidder == session->bidder;
+}
+
 const struct public_key *keeper_link_key(const struct keeper *keeper, link_id link) {
     const struct session *session = session_find(&keeper->sessions, link);
     return session != NULL ? &session->key : NULL;

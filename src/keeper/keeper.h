@@ -26,6 +26,8 @@ bool keeper_is_loading(const struct keeper *keeper, const struct id *job);
 /* The key of the peer that opened this link to the keeper; NULL if there is no such link. */
 const struct public_key *keeper_link_key(const struct keeper *keeper, link_id link);
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id);
+bool keeper_link_has_run(const struct keeper *keeper, link_id link, const struct id *job,
+                         uint32_t task, uint32_t run);
 /* What a seller may read because of its seats. */
 struct files_grant keeper_file_access(const struct keeper *keeper, link_id link,
                                       const struct id *id);

@@ -24,6 +24,42 @@ static void seller_terms_wire(struct wire *wire, struct terms *terms) {
                            terms->mac <= MAC_MAX && terms->reward <= REWARD_MAX);
 }
 
+/* A step's reward and deadline are always the job's. */
+static void step_terms_wire(struct wire *wire, struct terms *terms) {
+    uint32_t reward = terms->reward;
+    int64_t deadline_wall_us = terms->deadline_wall_us;
+    terms->reward = 0;
+    terms->deadline_wall_us = 0;
+    wire_text(wire, terms->executable, sizeof terms->executable);
+    terms->retries = (uint32_t)wire_number(wire, terms->retries, RETRIES_MAX);
+    seller_terms_wire(wire, terms);
+    wire_skip_rest(wire);
+    terms->reward = reward;
+    terms->deadline_wall_us = deadline_wall_us;
+}
+
+struct bytes step_terms_encode(const struct terms *terms,
+                               uint8_t buffer[static STEP_TERMS_BYTES_MAX]) {
+    struct wire wire = wire_writer(buffer, STEP_TERMS_BYTES_MAX);
+    struct terms fields = *terms;
+    step_terms_wire(&wire, &fields);
+    return wire_complete(&wire) ? wire_so_far(&wire) : (struct bytes){0};
+}
+
+bool step_terms_decode(struct bytes encoded, struct terms *terms) {
+    struct wire wire = wire_reader(encoded);
+    step_terms_wire(&wire, terms);
+    return wire_complete(&wire);
+}
+
+static void workflow_terms_wire(struct wire *wire, struct terms *terms) {
+    wire_u32(wire, &terms->step_count);
+    terms->paid_results =
+        (uint32_t)wire_number(wire, terms->paid_results, (uint64_t)terms->task_count * MAC_MAX);
+    wire_bool(wire, &terms->has_temporaries);
+    wire_require(wire, terms->step_count >= 1 && terms->step_count <= terms->task_count);
+}
+
 /* Older peers skip a field that is added at the end. If they must not run the job without it, the
  * call also requires a feature (requirements.h). */
 static void signed_part_wire(struct wire *wire, struct public_key *buyer, uint64_t *nonce,
@@ -39,22 +75,45 @@ static void signed_part_wire(struct wire *wire, struct public_key *buyer, uint64
     wire_u64(wire, &terms->package_bytes);
     wire_u32(wire, &terms->task_count);
     wire_u32(wire, &terms->retries);
-    wire_require(wire, terms->task_count >= 1 && terms->task_count <= JOB_TASKS_MAX &&
-                           terms->retries <= RETRIES_MAX);
+    wire_require(wire, terms->task_count >= 1 && terms->retries <= RETRIES_MAX);
     seller_terms_wire(wire, terms);
     if (wire_has_more(wire))
         terms->dependence = wire_choice(wire, terms->dependence, DEPENDENCE_COUNT);
     if (terms->dependence != DEPENDS_ON_NOTHING)
         wire_id(wire, &terms->prerequisites);
+    bool is_workflow = terms->step_count > 0;
+    if (wire_has_more(wire))
+        wire_bool(wire, &is_workflow);
+    if (is_workflow)
+        workflow_terms_wire(wire, terms);
+    wire_require(wire, terms->task_count <= (is_workflow ? WORKFLOW_TASKS_MAX : JOB_TASKS_MAX));
     wire_skip_rest(wire);
 }
 
+static void step_prefix_wire(struct wire *wire, struct bytes *step_terms) {
+    wire_signed_kind(wire, SIGNED_STEP_CALL);
+    wire_bytes(wire, step_terms, STEP_TERMS_BYTES_MAX);
+    wire_require(wire, step_terms->size > 0);
+}
+
+/* The job's own call: what follows any step's terms. Empty if those are malformed. */
+static struct bytes signed_part_of(struct bytes encoded, struct bytes *step_terms) {
+    if (encoded.size == 0 || encoded.data[0] != SIGNED_STEP_CALL)
+        return encoded;
+    struct wire wire = wire_reader(encoded);
+    step_prefix_wire(&wire, step_terms);
+    return (struct bytes){encoded.data + wire.used, wire.failed ? 0 : encoded.size - wire.used};
+}
+
 bool call_read(struct bytes encoded, struct public_key *buyer, struct terms *terms) {
-    struct wire wire = signed_reader(encoded);
+    struct bytes step_terms = {0};
+    struct wire wire = signed_reader(signed_part_of(encoded, &step_terms));
     uint64_t nonce = 0;
     *terms = (struct terms){0};
     signed_part_wire(&wire, buyer, &nonce, terms);
-    return wire_complete(&wire) && encoded.size <= CALL_BYTES_MAX;
+    return wire_complete(&wire) && encoded.size <= CALL_BYTES_MAX &&
+           (step_terms.size == 0 ||
+            (terms->step_count > 0 && step_terms_decode(step_terms, terms)));
 }
 
 const struct call *call_restore(struct env *env, struct bytes encoded) {
@@ -66,8 +125,27 @@ const struct call *call_restore(struct env *env, struct bytes encoded) {
         call_unref(call);
         return NULL;
     }
-    env->crypto->hash(env->context, call->encoded, &call->id);
+    call->step_terms = (struct bytes){0};
+    env->crypto->hash(env->context, signed_part_of(call->encoded, &call->step_terms), &call->id);
     return call;
+}
+
+static struct bytes write_step_call(const struct call *call, struct bytes step_terms,
+                                    uint8_t buffer[static CALL_BYTES_MAX]) {
+    struct wire wire = wire_writer(buffer, CALL_BYTES_MAX);
+    step_prefix_wire(&wire, &step_terms);
+    wire_raw(&wire, (void *)call->encoded.data, call->encoded.size);
+    return wire_complete(&wire) ? wire_so_far(&wire) : (struct bytes){0};
+}
+
+bool call_has_room_for(const struct call *call, struct bytes step_terms) {
+    uint8_t buffer[CALL_BYTES_MAX];
+    return write_step_call(call, step_terms, buffer).size > 0;
+}
+
+const struct call *call_of_step(struct env *env, const struct call *call, struct bytes step_terms) {
+    uint8_t buffer[CALL_BYTES_MAX];
+    return call_restore(env, write_step_call(call, step_terms, buffer));
 }
 
 const struct call *call_sign(struct env *env, const struct terms *terms) {
@@ -80,7 +158,8 @@ const struct call *call_sign(struct env *env, const struct terms *terms) {
 }
 
 bool call_is_signed(const struct env *env, const struct call *call) {
-    return signed_by(env->crypto, env->context, call->encoded, &call->buyer);
+    return signed_by(env->crypto, env->context, signed_part_of(call->encoded, &(struct bytes){0}),
+                     &call->buyer);
 }
 
 const struct call *call_open(struct env *env, struct bytes encoded) {
@@ -104,8 +183,14 @@ uint32_t terms_winners_max(const struct terms *terms) {
     return terms->award == AWARD_ALL ? terms->mac : terms->award_count;
 }
 
+uint64_t terms_cost(const struct terms *terms) {
+    return (uint64_t)terms->reward * (terms->step_count > 0
+                                          ? terms->paid_results
+                                          : terms_winners_max(terms) * terms->task_count);
+}
+
 uint64_t terms_budget(const struct terms *terms) {
-    return (uint64_t)terms->reward * terms_winners_max(terms) * terms->task_count;
+    return terms_cost(terms) * (terms->has_temporaries ? REMAKE_BUDGET_FACTOR : 1);
 }
 
 void call_kind(struct env *env, const struct call *call, struct id *kind) {

@@ -7,7 +7,12 @@
 enum {
     CALL_BYTES_MAX = 700,
     CALL_TEXT_SIZE = 64,
-    JOB_TASKS_MAX = 1000000,
+    JOB_TASKS_MAX = 1000000, /* Also of one step. */
+    WORKFLOW_TASKS_MAX = 4000000,
+    STEP_TERMS_BYTES_MAX = 480,
+    /* A workflow with temporaries may cost this many times one run of each task, since lost ones
+     * are made again. */
+    REMAKE_BUDGET_FACTOR = 4,
     MAC_MAX = 64,
     RETRIES_MAX = 100,
     REWARD_MAX = 1000000000,
@@ -38,14 +43,25 @@ struct terms {
     struct bytes requirements; /* The universe among them. */
     enum dependence dependence;
     struct id prerequisites; /* The hash of their list, if it has any. */
+
+    /* A workflow's package has a graph (market/task_graph.h), from which these follow. */
+    uint32_t step_count;   /* 0 for any other job. */
+    uint32_t paid_results; /* The most that one success of each task is paid for. */
+    bool has_temporaries;
 };
 
-/* Reference-counted and read-only. */
+/* Reference-counted and read-only.
+ *
+ * Sellers get a workflow's call with the terms of one step in front. Those replace the job's
+ * executable, MAC, award rule, retries, time limit, estimate, network flag, resources and
+ * requirements. The id stays the job's. The signature does not cover a step's terms, so a seller
+ * compares them with the package before it runs a task. */
 struct call {
     struct id id;
     struct public_key buyer;
     struct terms terms;
     struct bytes encoded;
+    struct bytes step_terms; /* Within `encoded`. Empty for a job's own call. */
 };
 
 /* Signs `terms` with a fresh nonce. NULL if they are out of range or exceed CALL_BYTES_MAX. */
@@ -59,9 +75,20 @@ bool call_is_signed(const struct env *env, const struct call *call);
 const struct call *call_ref(const struct call *call);
 void call_unref(const struct call *call); /* Accepts NULL. */
 
+/* The terms that a step can have of its own. Decoding sets only those, and borrows. */
+struct bytes step_terms_encode(const struct terms *terms,
+                               uint8_t buffer[static STEP_TERMS_BYTES_MAX]);
+bool step_terms_decode(struct bytes encoded, struct terms *terms);
+/* Whether a workflow's own call stays within CALL_BYTES_MAX with these in front. */
+bool call_has_room_for(const struct call *call, struct bytes step_terms);
+/* That call with these in front. NULL if they are malformed, or it has no room. */
+const struct call *call_of_step(struct env *env, const struct call *call, struct bytes step_terms);
+
 /* The most results of one task that can be paid, and the most credits that the job can cost. */
 uint32_t terms_winners_max(const struct terms *terms);
 uint64_t terms_budget(const struct terms *terms);
+/* The most that it costs if no task has to be made again. */
+uint64_t terms_cost(const struct terms *terms);
 
 /* A digest of the terms that decide whether a seller takes a call. Calls of one kind are
  * interchangeable to it, so it asks a keeper for a kind, not for each job. */

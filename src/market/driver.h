@@ -6,6 +6,7 @@
 
 #include "market/input_key.h"
 #include "market/row.h"
+#include "market/task_graph.h"
 
 enum { MESSAGE_BYTES_MAX = 32 * 1024 };
 
@@ -19,7 +20,9 @@ enum { LINK_NONE, LINK_SELF, LINK_FIRST };
 typedef uint64_t ticket;
 
 struct run_request {
-    const struct call *call; /* call_ref it to keep it. */
+    /* call_ref it to keep it. In a workflow, it has the terms of the task's step, and the driver
+     * asks the keeper's driver which files of other tasks this seat reads. */
+    const struct call *call;
     uint32_t task;
     uint32_t run;   /* The keeper's number for the seat. */
     link_id keeper; /* The source of the package and inputs; LINK_NONE while it is lost. */
@@ -32,6 +35,9 @@ enum collect_kind {
     COLLECT_RESULT,  /* A keeper takes a result's files from a seller, and judges them. */
     COLLECT_COPY,    /* A buyer takes a result's files from the keeper. */
     COLLECT_BOUND,   /* A keeper takes bound inputs, and their list, from the buyer. */
+    /* A keeper takes the temporaries of a result that it has accepted from their holder, to pass
+     * them on. `from` may be LINK_NONE, and this then succeeds only if it has them already. */
+    COLLECT_TEMPORARIES,
 };
 
 /* Smaller inputs are durable so soon that offering their job before then would gain nothing. */
@@ -105,4 +111,7 @@ struct market_driver {
      * task's `shown_run` as last saved. The same results always give the same list. Completes with
      * peer_on_bound. */
     void (*bind)(void *context, ticket ticket, const struct call *call, struct bytes prerequisites);
+    /* Reads the graph from the package of a workflow that is kept here. Completes with
+     * peer_on_graph. */
+    void (*read_graph)(void *context, ticket ticket, const struct call *call);
 };

@@ -3,6 +3,7 @@ market = declare_dependency(
     'market',
     files(
       'call.c',
+      'graph_writer.c',
       'history.c',
       'job_reader.c',
       'job_record.c',
@@ -20,6 +21,7 @@ market = declare_dependency(
       'result.c',
       'row.c',
       'survey.c',
+      'task_graph.c',
       'transfer_report.c',
       'vocabulary.c',
       'wait.c',

@@ -20,6 +20,7 @@ static void runners_wire(struct wire *wire, struct message *message) {
 
 static void delivery_wire(struct wire *wire, struct message *message) {
     result_wire(wire, &message->result);
+    result_tail_wire(wire, &message->result);
 }
 
 static void decline_wire(struct wire *wire, struct message *message) {
@@ -59,7 +60,7 @@ static void follow_wire(struct wire *wire, struct message *message) {
     struct follow *follow = &message->follow;
     position_wire(wire, &follow->position);
     wire_u32(wire, &follow->first_done);
-    wire_require(wire, follow->first_done <= JOB_TASKS_MAX);
+    wire_require(wire, follow->first_done <= WORKFLOW_TASKS_MAX);
     wire_bytes(wire, &follow->done, DONE_TASKS_BYTES_MAX);
     wire_bool(wire, &follow->confirms);
 }
@@ -71,6 +72,7 @@ static void task_change_wire(struct wire *wire, struct task_row *task) {
     wire_u32(wire, &task->first_run);
     wire_u32(wire, &task->shown_run);
     wire_micros(wire, &task->settled_wall_us);
+    lineage_wire(wire, &task->lineage);
 }
 
 static void run_change_wire(struct wire *wire, struct run_row *run) {
@@ -86,6 +88,7 @@ static void run_change_wire(struct wire *wire, struct run_row *run) {
     if (run->has_result) {
         wire_id(wire, &run->digest);
         result_wire(wire, &run->result);
+        result_tail_wire(wire, &run->result);
     }
 }
 
@@ -234,6 +237,8 @@ static const struct layout {
     [MESSAGE_STARTING] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
     [MESSAGE_CACHED] = {SENT_BY_SELLER, ABOUT_JOB, false, cached_wire},
     [MESSAGE_LIST_CACHED] = {SENT_BY_KEEPER, ABOUT_JOB, false, NULL},
+    [MESSAGE_HOLDING] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_UNNEEDED] = {SENT_BY_KEEPER, ABOUT_SEAT, true, NULL},
     [MESSAGE_JOIN] = {SENT_TO_TRACKER, ABOUT_BLOB, false, join_wire},
     [MESSAGE_MORE] = {SENT_TO_TRACKER, ABOUT_BLOB, false, deal_wire},
     [MESSAGE_LOST] = {SENT_TO_TRACKER, ABOUT_BLOB, false, lost_wire},

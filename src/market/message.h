@@ -71,7 +71,12 @@ enum message_type {
     /* Keeper to seller. */
     MESSAGE_LIST_CACHED, /* Asks which files of the buyer it holds. Comes before an ANSWER. */
     /* Buyer to keeper. */
-    MESSAGE_READY,      /* Every prerequisite has succeeded, and the job's inputs are `bound`. */
+    MESSAGE_READY, /* Every prerequisite has succeeded, and the job's inputs are `bound`. */
+    /* Seller to keeper. */
+    MESSAGE_HOLDING, /* It holds this run's temporaries. Sent after the verdict, and on each link.
+                      */
+    /* Keeper to seller. */
+    MESSAGE_UNNEEDED,   /* The run's temporaries may go. Run 0 stands for all those of the job. */
     MESSAGE_TYPE_COUNT, /* The type of a message that only a later version knows. */
 };
 

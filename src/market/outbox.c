@@ -228,6 +228,10 @@ void outbox_bind(struct outbox *outbox, struct pending_op *op, const struct call
     outbox->driver->bind(outbox->env->context, begin(outbox, op), call, prerequisites);
 }
 
+void outbox_read_graph(struct outbox *outbox, struct pending_op *op, const struct call *call) {
+    outbox->driver->read_graph(outbox->env->context, begin(outbox, op), call);
+}
+
 struct pending_op *outbox_find_op(const struct outbox *outbox, ticket number) {
     return g_tree_lookup(outbox->ops, GSIZE_TO_POINTER(number));
 }

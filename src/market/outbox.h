@@ -64,6 +64,7 @@ struct op_handlers {
     void (*on_collected)(void *owner, enum collect_status status, const struct id *digest);
     void (*on_main_inputs)(void *owner, const input_key *keys);
     void (*on_bound)(void *owner, const struct binding *binding);
+    void (*on_graph)(void *owner, const struct task_graph *graph);
 };
 
 /* Hears of each saved row of one job. Embedded in its owner. */
@@ -99,6 +100,7 @@ void outbox_prefetch(struct outbox *outbox, struct pending_op *op,
 void outbox_find_main_inputs(struct outbox *outbox, struct pending_op *op, const struct call *call);
 void outbox_bind(struct outbox *outbox, struct pending_op *op, const struct call *call,
                  struct bytes prerequisites);
+void outbox_read_graph(struct outbox *outbox, struct pending_op *op, const struct call *call);
 
 static inline struct pending_op pending_op_of(const struct op_handlers *handlers, void *owner) {
     return (struct pending_op){.handlers = handlers, .owner = owner};

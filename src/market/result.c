@@ -10,3 +10,10 @@ void result_wire(struct wire *wire, struct result *result) {
     wire_u64(wire, &result->file_bytes);
     wire_bytes(wire, &result->manifest, MANIFEST_BYTES_MAX);
 }
+
+void result_tail_wire(struct wire *wire, struct result *result) {
+    if (!wire_has_more(wire))
+        return;
+    wire_u64(wire, &result->held_bytes);
+    wire_u64(wire, &result->made);
+}

@@ -19,6 +19,9 @@ enum outcome {
     OUTCOME_SELLER_FAULT, /* No sandbox, a full disk, a broken transfer: not the task's failure. */
     OUTCOME_PROCESS_LIMIT,
     OUTCOME_STOPPED, /* By stop_run. It has a manifest if it had started. */
+    /* It never started: no partner gave a temporary that it reads, and the keeper lacks that too.
+     * This is nobody's failure. */
+    OUTCOME_INPUT_LOST,
     OUTCOME_COUNT,
 };
 
@@ -30,6 +33,10 @@ struct result {
     uint64_t peak_memory_bytes;
     uint64_t file_bytes;   /* In the files that the manifest names by hash. */
     struct bytes manifest; /* The driver's account of the outputs, holding small ones itself. */
+
+    /* Of a success in a workflow, and otherwise 0. The keeper's driver checks both. */
+    uint64_t held_bytes; /* In the blobs of temporaries, which stay with the seller. */
+    uint64_t made;       /* A short digest of all the files that other tasks could read. */
 };
 
 static inline bool result_succeeded(const struct result *result) {
@@ -37,3 +44,5 @@ static inline bool result_succeeded(const struct result *result) {
 }
 
 void result_wire(struct wire *wire, struct result *result);
+/* The last two fields. Layouts have them at their own end, where they were added. */
+void result_tail_wire(struct wire *wire, struct result *result);

@@ -49,6 +49,17 @@ static void job_wire(struct wire *wire, struct job_row *job) {
     optional_blob_wire(wire, &job->progress.bound);
 }
 
+void lineage_wire(struct wire *wire, struct lineage *lineage) {
+    if (wire->reading ? !wire_has_more(wire)
+                      : memcmp(lineage, &(struct lineage){0}, sizeof *lineage) == 0)
+        return;
+    wire_u64(wire, &lineage->made);
+    wire_u64(wire, &lineage->held_bytes);
+    wire_u64(wire, &lineage->read);
+    wire_u32(wire, &lineage->first_valid_run);
+    wire_u32(wire, &lineage->blocker);
+}
+
 static void task_wire(struct wire *wire, struct task_row *task) {
     wire_id(wire, &task->job);
     wire_u32(wire, &task->task);
@@ -57,6 +68,7 @@ static void task_wire(struct wire *wire, struct task_row *task) {
     wire_u32(wire, &task->first_run);
     wire_u32(wire, &task->shown_run);
     wire_micros(wire, &task->settled_wall_us);
+    lineage_wire(wire, &task->lineage);
 }
 
 static void run_wire(struct wire *wire, struct run_row *run) {
@@ -74,6 +86,8 @@ static void run_wire(struct wire *wire, struct run_row *run) {
         wire_id(wire, &run->digest);
     }
     wire_bytes(wire, &run->receipt, RECEIPT_BYTES_MAX);
+    if (run->has_result)
+        result_tail_wire(wire, &run->result);
 }
 
 static void claim_wire(struct wire *wire, struct claim_row *claim) {
@@ -88,6 +102,9 @@ static void claim_wire(struct wire *wire, struct claim_row *claim) {
     wire_bool(wire, &claim->unfinished);
     wire_bool(wire, &claim->closed);
     wire_bytes(wire, &claim->receipt, RECEIPT_BYTES_MAX);
+    result_tail_wire(wire, &claim->result);
+    if (wire_has_more(wire))
+        wire_bool(wire, &claim->holding);
 }
 
 static void reputation_wire(struct wire *wire, struct reputation_row *reputation) {

@@ -70,13 +70,37 @@ struct job_row {
     uint64_t runs_taken, results_taken; /* Changes stored since the last retry. */
 };
 
-enum task_state { TASK_OPEN, TASK_SUCCEEDED, TASK_FAILED, TASK_DISAGREED, TASK_STATE_COUNT };
+enum task_state {
+    TASK_OPEN,
+    TASK_SUCCEEDED,
+    TASK_FAILED,
+    TASK_DISAGREED,
+    TASK_SKIPPED, /* It cannot run, because of its lineage's `blocker`. */
+    TASK_STATE_COUNT
+};
 
 static inline bool task_has_failed(enum task_state state) {
-    return state == TASK_FAILED || state == TASK_DISAGREED;
+    return state >= TASK_FAILED;
 }
 
-/* Key: job, task. Only tasks that have had a seat have one. */
+/* What a workflow's task has made and read. It is all 0 in other jobs. A task that has succeeded is
+ * opened again if its temporaries are lost, or if what it read is made again with other bytes. It
+ * keeps its `shown_run` and these figures until its next success. */
+struct lineage {
+    uint64_t made, held_bytes; /* As in its result. */
+    uint64_t read;             /* A digest of the `made` of the tasks whose files it read. */
+    uint32_t first_valid_run;  /* Earlier runs are from before it was last opened again. */
+    /* Of a skipped task: an earlier one that has failed, or else one that has succeeded and whose
+     * lost temporaries the budget does not allow to be made again. */
+    uint32_t blocker;
+};
+
+enum { LINEAGE_BYTES_MAX = 48 };
+/* It comes last in its layout, and takes no bytes if it is all 0. */
+void lineage_wire(struct wire *wire, struct lineage *lineage);
+
+/* Key: job, task. Only tasks that have had a seat have one, and some that are about to, or are
+ * skipped or reused. */
 struct task_row {
     struct id job;
     uint32_t task;
@@ -87,6 +111,7 @@ struct task_row {
      * also where the task has succeeded and only the buyer holds its runs. */
     uint32_t shown_run;
     int64_t settled_wall_us;
+    struct lineage lineage;
 };
 
 enum fate {
@@ -98,6 +123,7 @@ enum fate {
     FATE_WRONG,    /* Outvoted, or rejected by the validator. */
     FATE_LAPSED,   /* Its seller fell silent. A late result still counts. */
     FATE_RETURNED, /* Given back, or ended by the seller's own fault. */
+    FATE_REUSED,   /* An earlier job's result, which is not paid again. Its seller is the buyer. */
     FATE_COUNT,
 };
 
@@ -132,6 +158,8 @@ struct claim_row {
     bool unfinished;      /* It has no result yet. Only a run on Slurm outlives the peer. */
     bool closed;          /* The row is deleted, and its files may go. Only the key is set... */
     struct bytes receipt; /* ...and this, if it won. It belongs in the seller's ledger. */
+    /* It has won and has its receipt, but the row stays while its temporaries are needed. */
+    bool holding;
 };
 
 /* Key: seller. A keeper's first-hand experience. */

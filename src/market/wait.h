@@ -61,6 +61,10 @@ enum wait_cause {
     WAIT_PREREQUISITE_LOST,   /* The buyer lacks it, or its results. */
     WAIT_INPUTS_CONFLICT,     /* `detail` is the driver's account of it. */
     WAIT_INPUTS_CHANGED,      /* They differ from those that its finished tasks have read. */
+    /* A workflow's task lacks a temporary. `code` is the index of the task that made it. */
+    WAIT_RELAYING,      /* The keeper is fetching it, since the two sellers cannot exchange it. */
+    WAIT_ABSENT_HOLDER, /* Its holder is away, and is given a while before it is made again. */
+    WAIT_GRAPH_UNREADABLE, /* The keeper cannot read its copy of the workflow's package. */
     WAIT_CAUSE_COUNT,
 };
 

@@ -285,6 +285,12 @@ void peer_on_bound(struct peer *peer, ticket number, const struct binding *bindi
         op->handlers->on_bound(op->owner, binding);
 }
 
+void peer_on_graph(struct peer *peer, ticket number, const struct task_graph *graph) {
+    const struct pending_op *op = finish_op(peer, number);
+    if (op != NULL)
+        op->handlers->on_graph(op->owner, graph);
+}
+
 void peer_on_collected(struct peer *peer, ticket number, enum collect_status status,
                        const struct id *digest) {
     const struct pending_op *op = finish_op(peer, number);
@@ -364,6 +370,11 @@ struct files_grant peer_file_access(const struct peer *peer, link_id link,
     else if (public_key_equal(asker, &stored->keeper))
         grant.access = FILES_ACCESS_INPUTS;
     return grant;
+}
+
+bool peer_link_has_run(const struct peer *peer, link_id link, const struct id *job, uint32_t task,
+                       uint32_t run) {
+    return peer->keeper != NULL && keeper_link_has_run(peer->keeper, link, job, task, run);
 }
 
 void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,

@@ -84,6 +84,8 @@ void peer_on_prefetched(struct peer *peer, ticket number);
 /* `keys` has one for each task, and is NULL if no task has a main input. */
 void peer_on_main_inputs(struct peer *peer, ticket number, const input_key *keys);
 void peer_on_bound(struct peer *peer, ticket number, const struct binding *binding);
+/* `graph` is borrowed, and is NULL if the package cannot be read. */
+void peer_on_graph(struct peer *peer, ticket number, const struct task_graph *graph);
 /* The package is sound, and its files are on their way. The driver answers sellers' requests for
  * them as they arrive. */
 void peer_on_package_accepted(struct peer *peer, ticket number);
@@ -128,6 +130,11 @@ struct transfer_report peer_transfer(const struct peer *peer, const struct id *j
 struct files_grant peer_file_access(const struct peer *peer, link_id link,
                                     const struct public_key *asker, const struct id *job,
                                     const struct id *blob, const struct job_row *stored);
+
+/* Whether the seller on `link` has this seat of a job that is kept here. It may then read those
+ * files of the task's producers that the task names, as of each producer's `shown_run`. */
+bool peer_link_has_run(const struct peer *peer, link_id link, const struct id *job, uint32_t task,
+                       uint32_t run);
 
 /* The live seats that this peer has granted for `job`, or for all jobs if NULL. */
 void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,

@@ -198,6 +198,8 @@ static const char format_3[] =
     "CREATE INDEX prerequisites_by_need ON prerequisites (needs);"
     "CREATE TRIGGER dependant_deleted AFTER DELETE ON jobs BEGIN"
     "  DELETE FROM prerequisites WHERE job = old.number; END;"
+    /* A struct lineage, or NULL outside a workflow. */
+    "ALTER TABLE tasks ADD COLUMN lineage BLOB;"
     /* One row: times of the home's files, which tell a copy of it from the original. */
     "CREATE TABLE origin (one INTEGER PRIMARY KEY, state_born_us INTEGER, key_changed_us INTEGER);";
 // clang-format on

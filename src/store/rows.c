@@ -73,14 +73,19 @@ static void save_job(struct store *store, const struct public_key *self, const s
 }
 
 static void save_task(struct store *store, const struct task_row *task) {
+    uint8_t buffer[LINEAGE_BYTES_MAX];
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    struct lineage lineage = task->lineage;
+    lineage_wire(&wire, &lineage);
     store_write(store,
                 "INSERT OR IGNORE INTO tasks VALUES (" JOB_NUMBER ", ?2, ?3, ?4, ?5,"
-                " ?6, ?7) ON CONFLICT DO UPDATE SET sequence = ?3, state = ?4, first_run = ?5,"
-                " shown_run = ?6, settled_us = ?7",
+                " ?6, ?7, ?8) ON CONFLICT DO UPDATE SET sequence = ?3, state = ?4, first_run = ?5,"
+                " shown_run = ?6, settled_us = ?7, lineage = ?8",
                 VALUES(value_id(&task->job), value_integer(task->task),
                        value_integer((int64_t)task->sequence), value_integer(task->state),
                        value_integer(task->first_run), value_integer(task->shown_run),
-                       value_integer(task->settled_wall_us)));
+                       value_integer(task->settled_wall_us),
+                       wire.used > 0 ? value_blob(wire_so_far(&wire)) : value_null()));
     if (task->state == TASK_SUCCEEDED)
         store_write(store,
                     "INSERT OR IGNORE INTO deliveries (job, task)"
@@ -177,7 +182,7 @@ void rows_save(struct store *store, const struct public_key *self, const struct 
 }
 
 /* Every query that reads rows gives either a `row` alone, or NULL and then these. */
-#define TASK_COLUMNS "NULL, task, sequence, state, first_run, shown_run, settled_us"
+#define TASK_COLUMNS "NULL, task, sequence, state, first_run, shown_run, settled_us, lineage"
 
 struct row_reading {
     struct store *store;
@@ -201,6 +206,7 @@ static bool row_at(const struct row_reading *reading, store_cursor *cursor, stru
         .first_run = (uint32_t)sqlite3_column_int64(cursor, 4),
         .shown_run = (uint32_t)sqlite3_column_int64(cursor, 5),
         .settled_wall_us = sqlite3_column_int64(cursor, 6),
+        .lineage = store_column_lineage(cursor, 7),
     };
     return true;
 }
@@ -250,13 +256,13 @@ bool rows_read(struct store *store, const struct read_request *request, row_visi
     static const char *const queries[] = {
         [READ_JOB] = "SELECT " TASK_COLUMNS ", 0 FROM tasks"
                      " WHERE " OF_JOB " AND task >= ?4 + (?2 > 0) UNION ALL"
-                     " SELECT row, task, 0, 0, 0, 0, 0, run FROM runs"
+                     " SELECT row, task, 0, 0, 0, 0, 0, 0, run FROM runs"
                      " LEFT JOIN tasks USING (job, task) WHERE " OF_JOB
                      " AND (task, run) >= (?4, ?2) AND task <= " TASK_AFTER_PAGE
-                     " AND state IS NOT 1 ORDER BY 2, 8 LIMIT ?3",
+                     " AND state IS NOT 1 ORDER BY 2, 9 LIMIT ?3",
         [READ_RUN] = "SELECT row FROM runs WHERE " OF_JOB " AND task = ?4 AND run = ?2",
         [READ_CHANGES] = "SELECT " TASK_COLUMNS " FROM tasks WHERE " OF_JOB " AND sequence > ?2"
-                         " UNION ALL SELECT row, 0, sequence, 0, 0, 0, 0 FROM runs"
+                         " UNION ALL SELECT row, 0, sequence, 0, 0, 0, 0, 0 FROM runs"
                          " WHERE " OF_JOB " AND sequence > ?2 ORDER BY 3 LIMIT ?3",
     };
     const struct row_reading reading = {store, &request->job, visit, owner, error};

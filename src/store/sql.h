@@ -24,6 +24,7 @@ struct bytes store_column_bytes(store_cursor *cursor, int column);
 struct id store_column_id(store_cursor *cursor, int column);
 /* Decodes a `row` column. `row` borrows from the cursor until its next step. */
 bool store_column_row(store_cursor *cursor, int column, struct row *row);
+struct lineage store_column_lineage(store_cursor *cursor, int column);
 
 /* A FROM clause for the jobs, each named `dependant`, that may yet need the row of `jobs` at hand.
  */

@@ -231,6 +231,13 @@ bool store_column_row(store_cursor *cursor, int column, struct row *row) {
     return row_decode(store_column_bytes(cursor, column), row);
 }
 
+struct lineage store_column_lineage(store_cursor *cursor, int column) {
+    struct wire wire = wire_reader(store_column_bytes(cursor, column));
+    struct lineage lineage = {0};
+    lineage_wire(&wire, &lineage);
+    return lineage;
+}
+
 bool store_check_file(const char *path, GError **error) {
     struct database database = {0};
     bool intact = database_open(&database, path, false, error);

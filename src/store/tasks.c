@@ -5,7 +5,7 @@
 G_STATIC_ASSERT(FATE_RUNNING == 0 && TASK_OPEN == 0 && TASK_FAILED == 2);
 #define SELECT_TASKS(condition)                                                                    \
     "SELECT t.task, t.state, t.settled_us, r.row, t.state = 0 AND EXISTS (SELECT 1 FROM runs"      \
-    " WHERE job = t.job AND task = t.task AND fate = 0), t.first_run"                              \
+    " WHERE job = t.job AND task = t.task AND fate = 0), t.first_run, t.lineage"                   \
     " FROM tasks t LEFT JOIN runs r ON r.job = t.job AND r.task = t.task"                          \
     " AND r.run = t.shown_run"                                                                     \
     " WHERE t.job = ?1 AND t.task >= ?2 AND " condition
@@ -19,6 +19,7 @@ static void visit_tasks(store_cursor *found, stored_task_visitor *visit, void *o
                          .shown_run = store_column_bytes(found, 3),
                          .running = sqlite3_column_int(found, 4),
                          .first_run = (uint32_t)sqlite3_column_int64(found, 5),
+                         .lineage = store_column_lineage(found, 6),
                      });
 }
 

@@ -9,6 +9,7 @@ struct stored_task {
     enum task_state state;
     bool running; /* It is open, and has a live seat. */
     int64_t settled_wall_us;
+    struct lineage lineage;
     struct bytes shown_run; /* Encoded for row_wire. Empty if it has none. */
 };
 
