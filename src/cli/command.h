@@ -35,7 +35,8 @@ struct invocation {
 enum program_rule {
     PROGRAM_NONE,
     PROGRAM_AFTER_DASHES,
-    PROGRAM_FROM_FIRST_OPERAND, /* Its exit status passes through, so souk's own failure is 125. */
+    /* Unless that is a job file. Its exit status passes through, so souk's own failure is 125. */
+    PROGRAM_FROM_FIRST_OPERAND,
 };
 
 typedef int command_handler(struct invocation *invocation);

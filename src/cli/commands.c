@@ -51,10 +51,12 @@ const struct command commands[] = {
 
     {.section = "Run jobs",
      .name = "run",
-     .operands = "[--] COMMAND [ARGUMENT...]",
-     .summary = "Run a command on the market as if it ran here",
-     .details = "Exits with the task's status, 128 + N after signal N, 127 when no seller has the\n"
+     .operands = "FILE | [--] COMMAND [ARGUMENT...]",
+     .summary = "Run a command or a job file on the market as if it ran here",
+     .details = "FILE is as for `souk submit`. Outputs are written into the current folder.\n"
+                "Exits with the task's status, 128 + N after signal N, 127 when no seller has the\n"
                 "command, and 125 when souk itself fails. Ctrl-C cancels the job.",
+     .operands_max = 1,
      .flags = {job_flags, submit_flags, FLAGS(SWITCH("json", "with --dry-run, print JSON"))},
      .program = PROGRAM_FROM_FIRST_OPERAND,
      .takes_paths = true,
@@ -62,8 +64,10 @@ const struct command commands[] = {
     {.name = "submit",
      .operands = "FILE | -- COMMAND [ARGUMENT...]",
      .summary = "Submit a job and print its id",
-     .details = "FILE is a JSON job or an HTCondor submit file. An option replaces what the\n"
-                "file says, or if it is repeatable adds to it.",
+     .details =
+         "FILE is a JSON job or workflow, or an HTCondor submit file or DAG file. An option\n"
+         "replaces what the file says, or if it is repeatable adds to it. In a workflow it\n"
+         "is a default, which a step's own key replaces.",
      .operands_max = 1,
      .flags = {job_flags, submit_flags, json_flags},
      .program = PROGRAM_AFTER_DASHES,

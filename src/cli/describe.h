@@ -6,6 +6,9 @@
 /* The options of `run` and `submit` that become keys of the job. */
 extern const struct flag job_flags[];
 
+/* Whether the first operand of `run` is a job file, and not a program. */
+bool names_job_file(const char *path);
+
 struct description {
     json_t *job;
     char *spool; /* A file in the home that stands for --stdin, or NULL. */

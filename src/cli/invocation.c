@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "cli/describe.h"
 #include "cli/print.h"
 #include "util/text.h"
 
@@ -80,17 +81,23 @@ static void refuse_flag(struct invocation *invocation, const struct flag_list *l
 }
 
 /* Returns the index of the first argument that is left for the job's program. */
-static int take_flags(struct invocation *invocation, int count, char **arguments) {
+static int take_flags(struct invocation *invocation, int count, char **arguments,
+                      bool operand_is_program) {
     const struct command *command = invocation->command;
     struct flag_list list = {0};
     list_flags(&list, common_flags);
     for (size_t i = 0; i < G_N_ELEMENTS(command->flags); i++)
         list_flags(&list, command->flags[i]);
-    const char *mode = command->program == PROGRAM_FROM_FIRST_OPERAND ? "+:h" : "-:h";
+    const char *mode = operand_is_program ? "+:h" : "-:h";
     optind = 0;
     while (!invocation->error) {
         const char *argument = arguments[MAX(optind, 1)];
         int found = getopt_long(count, arguments, mode, list.options, NULL);
+        if (found == -1 && operand_is_program && argument && strcmp(argument, "--") != 0 &&
+            names_job_file(argument)) {
+            int taken = optind - 1;
+            return taken + take_flags(invocation, count - taken, arguments + taken, false);
+        }
         if (found == -1)
             break;
         if (found == OPERAND)
@@ -134,7 +141,8 @@ bool invocation_parse(struct invocation *invocation, int count, char **arguments
     invocation->flags =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
     invocation->operands = g_new0(char *, count + 1);
-    int rest = take_flags(invocation, count, arguments);
+    int rest = take_flags(invocation, count, arguments,
+                          invocation->command->program == PROGRAM_FROM_FIRST_OPERAND);
     if (invocation->command->program == PROGRAM_NONE)
         while (rest < count)
             invocation->operands[invocation->operand_count++] = arguments[rest++];

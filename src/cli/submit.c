@@ -36,8 +36,8 @@ static json_t *submit(struct invocation *invocation, const char *path, bool *has
     struct description description;
     json_t *answer = NULL;
     if (description_read(invocation, &description)) {
-        *has_outputs = flag_value(invocation, "output") || flag_value(invocation, "stdout") ||
-                       flag_value(invocation, "stderr");
+        *has_outputs = invocation->operands[0] || flag_value(invocation, "output") ||
+                       flag_value(invocation, "stdout") || flag_value(invocation, "stderr");
         bool dry = flag_value(invocation, "dry-run") != NULL;
         if (!dry)
             client_catch_signals(&invocation->client);
@@ -171,7 +171,7 @@ int command_run(struct invocation *invocation) {
         status = conclude(&relay, has_outputs);
     else
         abandon(invocation, watch.job);
-    if (status == EXIT_NOT_FOUND)
+    if (status == EXIT_NOT_FOUND && invocation->program)
         advise_on_local_file(invocation->program[0]);
     if (!invocation->error && json_is_object(json_object_get(watch.status, "delivery")) &&
         watch_to_the_end(&watch, INT64_MAX) && !check_delivered(watch.status) && !status)
