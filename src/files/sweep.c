@@ -101,6 +101,8 @@ void sweep_keep_result(struct sweep *sweep, const struct public_key *buyer,
         if (manifest.streams[stream].stored)
             mark(sweep, buyer, &manifest.streams[stream].blob);
     mark_data(sweep, buyer, &manifest.tree, false);
+    if (manifest.temporaries.stored)
+        mark(sweep, buyer, &manifest.temporaries.blob);
 }
 
 static void mark_stored_lists(struct sweep *sweep) {

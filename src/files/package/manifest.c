@@ -11,12 +11,17 @@ static void manifest_wire(struct wire *wire, struct manifest *manifest) {
     data_ref_wire(wire, &manifest->streams[STREAM_OUT], BLOB_BYTES_MAX);
     data_ref_wire(wire, &manifest->streams[STREAM_ERR], BLOB_BYTES_MAX);
     data_ref_wire(wire, &manifest->tree, TREE_BYTES_MAX);
+    if (wire->reading ? !wire_has_more(wire) : data_ref_size(&manifest->temporaries) == 0)
+        return;
+    data_ref_wire(wire, &manifest->temporaries, TREE_BYTES_MAX);
+    wire_require(wire, data_ref_size(&manifest->temporaries) > 0);
 }
 
 struct bytes manifest_write(struct manifest *manifest, uint8_t buffer[static MANIFEST_BYTES_MAX]) {
     struct wire wire = wire_writer(buffer, MANIFEST_BYTES_MAX);
     if (data_ref_size(&manifest->streams[STREAM_OUT]) > 0 ||
-        data_ref_size(&manifest->streams[STREAM_ERR]) > 0 || data_ref_size(&manifest->tree) > 0)
+        data_ref_size(&manifest->streams[STREAM_ERR]) > 0 || data_ref_size(&manifest->tree) > 0 ||
+        data_ref_size(&manifest->temporaries) > 0)
         manifest_wire(&wire, manifest);
     return wire_so_far(&wire);
 }
@@ -40,7 +45,7 @@ bool manifest_read(const struct result *result, struct manifest *manifest, GErro
 uint64_t manifest_stored_bytes(const struct manifest *manifest) {
     return data_ref_stored_size(&manifest->streams[STREAM_OUT]) +
            data_ref_stored_size(&manifest->streams[STREAM_ERR]) +
-           data_ref_stored_size(&manifest->tree);
+           data_ref_stored_size(&manifest->tree) + data_ref_stored_size(&manifest->temporaries);
 }
 
 struct id manifest_digest(const struct manifest *manifest, const struct result *result) {
@@ -55,21 +60,46 @@ struct id manifest_digest(const struct manifest *manifest, const struct result *
     return hash_of(wire_so_far(&wire));
 }
 
+uint64_t manifest_made(const struct manifest *manifest, char *const stream_names[STREAM_COUNT]) {
+    struct manifest readable = *manifest;
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        if (!stream_names[stream])
+            readable.streams[stream] = (struct data_ref){0};
+    uint8_t buffer[MANIFEST_BYTES_MAX];
+    struct id digest = hash_of(manifest_write(&readable, buffer));
+    uint64_t made;
+    memcpy(&made, &digest, sizeof made);
+    return MAX(GUINT64_FROM_LE(made), 1);
+}
+
+static bool load_tree(const struct blobs *blobs, const struct public_key *buyer,
+                      const struct data_ref *ref, GBytes **bytes, struct tree *tree,
+                      GError **error) {
+    if (data_ref_size(ref) == 0)
+        return true;
+    *bytes = data_ref_load(blobs, buyer, ref, error);
+    return *bytes && (tree_read(bytes_of(*bytes), tree) || malformed(error));
+}
+
 bool contents_load(struct result_contents *contents, const struct blobs *blobs,
                    const struct public_key *buyer, const struct result *result, GError **error) {
     *contents = (struct result_contents){0};
-    if (!manifest_read(result, &contents->manifest, error))
-        return false;
-    if (data_ref_size(&contents->manifest.tree) == 0)
-        return true;
-    contents->tree_bytes = data_ref_load(blobs, buyer, &contents->manifest.tree, error);
-    return contents->tree_bytes &&
-           (tree_read(bytes_of(contents->tree_bytes), &contents->tree) || malformed(error));
+    return manifest_read(result, &contents->manifest, error) &&
+           load_tree(blobs, buyer, &contents->manifest.tree, &contents->tree_bytes, &contents->tree,
+                     error);
+}
+
+bool contents_load_temporaries(struct result_contents *contents, const struct blobs *blobs,
+                               const struct public_key *buyer, GError **error) {
+    return load_tree(blobs, buyer, &contents->manifest.temporaries, &contents->temporaries_bytes,
+                     &contents->temporaries, error);
 }
 
 void contents_clear(struct result_contents *contents) {
     tree_clear(&contents->tree);
+    tree_clear(&contents->temporaries);
     g_clear_pointer(&contents->tree_bytes, g_bytes_unref);
+    g_clear_pointer(&contents->temporaries_bytes, g_bytes_unref);
 }
 
 struct tree_entry manifest_stream_entry(const struct manifest *manifest, enum stream stream,

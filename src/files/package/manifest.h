@@ -1,4 +1,4 @@
-/* A result's manifest: its stdout, its stderr and the tree of its outputs. */
+/* A result's manifest: its stdout, its stderr, and the trees of its outputs and temporaries. */
 #pragma once
 
 #include "files/package/tree.h"
@@ -8,30 +8,38 @@
 struct manifest {
     struct data_ref streams[STREAM_COUNT];
     struct data_ref tree;
+    struct data_ref temporaries; /* A tree too. Its blobs stay with the seller. */
 };
 
-/* The most that each part holds inline. Three of this size fit MANIFEST_BYTES_MAX. */
-enum { MANIFEST_INLINE_BYTES_MAX = 5 * 1024 };
+/* The most that a tree holds inline, and the most that both do together. */
+enum { MANIFEST_INLINE_BYTES_MAX = 5 * 1024, MANIFEST_TREES_BYTES_MAX = 8000 };
 
 /* With nothing in it, it takes no bytes. */
 struct bytes manifest_write(struct manifest *manifest, uint8_t buffer[static MANIFEST_BYTES_MAX]);
 /* Strict. The manifest borrows the result's bytes, and is empty after a failure. */
 bool manifest_read(const struct result *result, struct manifest *manifest, GError **error);
-/* What it names by hash, leaving out the blobs of its tree. */
+/* What it names by hash, leaving out the blobs of its trees. */
 uint64_t manifest_stored_bytes(const struct manifest *manifest);
-/* Covers how the run ended, its stdout and its outputs. */
+/* Covers how the run ended, its stdout, its outputs and its temporaries. */
 struct id manifest_digest(const struct manifest *manifest, const struct result *result);
+/* The `made` of a workflow's successful task, whose `stream_names` these are. It covers the
+ * outputs, the temporaries and the streams that have a name, and is never 0. */
+uint64_t manifest_made(const struct manifest *manifest, char *const stream_names[STREAM_COUNT]);
 
-/* A manifest with its tree. Zeroed, it is empty. */
+/* A manifest with its trees. Zeroed, it is empty. */
 struct result_contents {
     struct manifest manifest;
-    struct tree tree;
-    GBytes *tree_bytes;
+    struct tree tree, temporaries;
+    GBytes *tree_bytes, *temporaries_bytes;
 };
 
-/* Blocks if the tree is stored. Needs contents_clear even if it fails. */
+/* Leaves `temporaries` empty. Blocks if the tree is stored. Needs contents_clear even if it fails.
+ */
 bool contents_load(struct result_contents *contents, const struct blobs *blobs,
                    const struct public_key *buyer, const struct result *result, GError **error);
+/* Adds the temporaries to contents whose manifest has been read. Blocks if their tree is stored. */
+bool contents_load_temporaries(struct result_contents *contents, const struct blobs *blobs,
+                               const struct public_key *buyer, GError **error);
 void contents_clear(struct result_contents *contents);
 #define CLEARING_CONTENTS __attribute__((cleanup(contents_clear)))
 
