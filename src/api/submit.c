@@ -90,7 +90,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
         .syncing = captured->syncing,
         .keeper = job->keeper,
         .attended = exchange_query(exchange, "attended") != NULL,
-        .validated = job->recipe->validator[0] != NULL,
+        .validated = recipe_has_validator(job->recipe),
         .description = description,
         .deliver = job->deliver,
         .allowed_sellers = job->allowed_sellers,

@@ -237,7 +237,8 @@ static bool check_tasks(struct job_builder *builder, GError **error) {
     const char *folder = builder->job->folder ? builder->job->folder : "/";
     bool each_matters =
         recipe->column_count > 0 && (recipe_inputs_vary(recipe) || recipe_names_streams(recipe) ||
-                                     template_list_varies(recipe, recipe->outputs));
+                                     template_list_varies(recipe, recipe->outputs) ||
+                                     template_list_varies(recipe, recipe->temporaries));
     for (uint32_t i = 0; i < (each_matters ? recipe->task_count : 1); i++) {
         struct task task;
         bool good = recipe_expand(recipe, i, &task, error) && check_places(&task, folder, error);
@@ -254,6 +255,7 @@ static bool check_texts(struct job_builder *builder, GError **error) {
                       recipe->env,
                       recipe->inputs,
                       recipe->outputs,
+                      recipe->temporaries,
                       (char *[]){recipe->stdin_source, NULL},
                       (char *[]){recipe->stream_names[STREAM_OUT], NULL},
                       (char *[]){recipe->stream_names[STREAM_ERR], NULL}};
@@ -274,6 +276,7 @@ static void take_plain_values(struct job_builder *builder) {
     *job->recipe = (struct recipe){
         .inputs = field_values_list(builder->fields, "input"),
         .outputs = field_values_list(builder->fields, "output"),
+        .temporaries = field_values_list(builder->fields, "temporary"),
         .shares = field_values_list(builder->fields, "require"),
         .stdin_source = bytes_from_json(value_of(builder, "stdin")),
         .stream_names = {bytes_from_json(value_of(builder, "stdout")),
@@ -296,6 +299,7 @@ static void take_plain_values(struct job_builder *builder) {
                       .ram_bytes = (uint64_t)number_of(builder, "ram"),
                       .storage_bytes = (uint64_t)number_of(builder, "storage")},
     };
+    job->reuse = json_is_true(value_of(builder, "reuse"));
     job->keeper = g_strdup(text_of(builder, "keeper"));
     job->deliver = g_strdup(text_of(builder, "deliver"));
     job->allowed_sellers = field_values_list(builder->fields, "allow_seller");
@@ -354,6 +358,7 @@ void job_free(struct job *job) {
     g_strfreev(job->banned_sellers);
     g_strfreev(job->after);
     g_strfreev(job->from);
+    g_clear_pointer(&job->disk_sources, g_hash_table_unref);
     g_free(job);
 }
 

@@ -12,8 +12,11 @@ struct job {
     char *folder;  /* Absolute: where relative sources start. NULL if the job names none. */
     char *keeper;  /* An id, name or ADDR:PORT, as typed; or NULL. */
     char *deliver; /* An http(s) URL, or NULL. */
-    char **allowed_sellers, **banned_sellers;     /* Ids or names, as typed. */
-    char **after, **from;                         /* The buyer's other jobs, as typed. */
+    char **allowed_sellers, **banned_sellers; /* Ids or names, as typed. */
+    char **after, **from;                     /* The buyer's other jobs, as typed. */
+    bool reuse; /* Tasks take the results of equal ones that this buyer still holds. */
+    /* In a workflow, the set of sources that come from the disk. NULL if all do. */
+    GHashTable *disk_sources;
     uint8_t requirements[REQUIREMENTS_BYTES_MAX]; /* What `terms` points to. */
 };
 
@@ -23,6 +26,13 @@ struct job {
 struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
                           int64_t now_wall_us, GError **error);
 void job_free(struct job *job); /* Accepts NULL. */
+
+/* Whether the input's source is a file on this machine that goes into the package. A workflow's
+ * task may still get another task's file in its place. */
+static inline bool input_is_on_disk(GHashTable *disk_sources, const struct task_input *input) {
+    return input->source && !input->is_url &&
+           (!disk_sources || g_hash_table_contains(disk_sources, input->source));
+}
 
 /* What --dry-run shows: "tasks", "greatest_cost", the terms, the first task as it would run, and
  * "missing", the local files that are not there. */

@@ -28,6 +28,7 @@ job = declare_dependency(
       'task.c',
       'template.c',
       'wait_text.c',
+      'workflow/made_path.c',
     ),
     dependencies: job_needs,
   ),

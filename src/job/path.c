@@ -1,17 +1,22 @@
 #include "job/path.h"
 
+#include <fnmatch.h>
 #include <glib.h>
 #include <string.h>
 
-char *path_inside(const char *path) {
+static char *clean_path(const char *dir, const char *path, bool may_go_up) {
     if (*path == '/')
         return NULL;
-    g_autoptr(GString) clean = g_string_sized_new(strlen(path));
+    g_autoptr(GString) clean = g_string_sized_new(strlen(dir) + 1 + strlen(path));
+    g_string_append(clean, dir);
     while (*path) {
         size_t length = strcspn(path, "/");
-        if (length == 2 && path[0] == '.' && path[1] == '.')
-            return NULL;
-        if (length > 1 || *path != '.') {
+        if (length == 2 && path[0] == '.' && path[1] == '.') {
+            if (!may_go_up || clean->len == 0)
+                return NULL;
+            const char *slash = memrchr(clean->str, '/', clean->len);
+            g_string_truncate(clean, slash ? slash - clean->str : 0);
+        } else if (length > 1 || *path != '.') {
             if (clean->len > 0)
                 g_string_append_c(clean, '/');
             g_string_append_len(clean, path, (gssize)length);
@@ -19,6 +24,14 @@ char *path_inside(const char *path) {
         path += length + strspn(path + length, "/");
     }
     return clean->len > 0 ? g_string_free(g_steal_pointer(&clean), false) : g_strdup(".");
+}
+
+char *path_inside(const char *path) {
+    return clean_path("", path, false);
+}
+
+char *path_resolve(const char *dir, const char *path) {
+    return clean_path(dir, path, true);
 }
 
 const char *path_last_name(const char *path) {
@@ -31,4 +44,31 @@ bool path_is_url(const char *source) {
     while (g_ascii_isalnum(source[length]))
         length++;
     return length > 0 && strncmp(source + length, "://", 3) == 0;
+}
+
+size_t path_depth(const char *path) {
+    size_t depth = strcmp(path, ".") != 0;
+    for (; (path = strchr(path, '/')); path++)
+        depth++;
+    return depth;
+}
+
+size_t path_head_length(const char *path, size_t depth) {
+    size_t length = 0;
+    for (size_t i = 0; i < depth && path[length]; i++)
+        length = strchrnul(path + length + (i > 0), '/') - path;
+    return length;
+}
+
+bool path_is_glob(const char *pattern) {
+    return strpbrk(pattern, "*?[") != NULL;
+}
+
+bool path_covers(const char *pattern, const char *path) {
+    size_t length = strlen(pattern);
+    if (strcmp(pattern, ".") == 0 ||
+        (strncmp(pattern, path, length) == 0 && (!path[length] || path[length] == '/')))
+        return true;
+    return path_is_glob(pattern) &&
+           fnmatch(pattern, path, FNM_PATHNAME | FNM_PERIOD | FNM_LEADING_DIR) == 0;
 }

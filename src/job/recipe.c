@@ -1,13 +1,14 @@
 #include "job/recipe.h"
 
+#include "job/path.h"
 #include "market/task_graph.h"
 
-enum { LIST_COUNT = 7 };
+enum { LIST_COUNT = 8 };
 
 static char ***list_at(struct recipe *recipe, size_t index) {
-    char ***lists[LIST_COUNT] = {&recipe->command, &recipe->env,    &recipe->inputs,
-                                 &recipe->outputs, &recipe->shares, &recipe->validator,
-                                 &recipe->columns};
+    char ***lists[LIST_COUNT] = {&recipe->command, &recipe->env,        &recipe->inputs,
+                                 &recipe->outputs, &recipe->shares,     &recipe->validator,
+                                 &recipe->columns, &recipe->temporaries};
     return lists[index];
 }
 
@@ -22,7 +23,6 @@ static void clear(void *owner) {
     }
     g_free(recipe->steps);
     task_graph_unref(recipe->graph);
-    g_strfreev(recipe->temporaries);
     g_clear_pointer(&recipe->cell_texts, g_string_chunk_free);
     g_free(recipe->cells);
     g_free(recipe->stdin_source);
@@ -35,6 +35,22 @@ struct recipe *recipe_new(void) {
     return g_atomic_rc_box_new0(struct recipe);
 }
 
+struct recipe *recipe_new_workflow(const struct task_graph *graph) {
+    struct recipe *recipe = recipe_new();
+    *recipe = (struct recipe){.steps = g_new0(struct recipe_step, graph->step_count),
+                              .step_count = graph->step_count,
+                              .graph = graph,
+                              .task_count = graph->task_count,
+                              .first = 1,
+                              .step = 1,
+                              .cells = g_new0(char *, 1)};
+    for (size_t i = 0; i < LIST_COUNT; i++)
+        *list_at(recipe, i) = g_new0(char *, 1);
+    for (uint32_t i = 0; i < graph->step_count; i++)
+        recipe->steps[i].first_task = graph->steps[i].first_task;
+    return recipe;
+}
+
 const struct recipe *recipe_ref(const struct recipe *recipe) {
     return g_atomic_rc_box_acquire((struct recipe *)recipe);
 }
@@ -45,14 +61,21 @@ void recipe_unref(const struct recipe *recipe) {
 }
 
 /* The encoding is these numbers, then every text with a NUL after it: the lists, stdin, the image,
- * the cells and, in the later format, the names of the streams. */
-enum { FORMAT_PLAIN = 1, FORMAT_NAMED_STREAMS, HEAD_BYTES_MAX = 128 };
+ * the cells and, in the later formats, the names of the streams. Only a step can have the format
+ * with the last list, its temporaries.
+ *
+ * A workflow's is its format, its graph, and the name, folder and recipe of each step. The graph
+ * and the recipes have their sizes in front. */
+enum { FORMAT_PLAIN = 1, FORMAT_NAMED_STREAMS, FORMAT_TEMPORARIES, FORMAT_WORKFLOW };
+enum { HEAD_BYTES_MAX = 128 };
 
 /* Returns the format. */
 static uint8_t wire_head(struct wire *wire, struct recipe *recipe, uint32_t lengths[LIST_COUNT]) {
-    uint8_t format = recipe_names_streams(recipe) ? FORMAT_NAMED_STREAMS : FORMAT_PLAIN;
+    uint8_t format = lengths[LIST_COUNT - 1] > 0    ? FORMAT_TEMPORARIES
+                     : recipe_names_streams(recipe) ? FORMAT_NAMED_STREAMS
+                                                    : FORMAT_PLAIN;
     wire_u8(wire, &format);
-    wire_require(wire, format == FORMAT_PLAIN || format == FORMAT_NAMED_STREAMS);
+    wire_require(wire, format >= FORMAT_PLAIN && format <= FORMAT_TEMPORARIES);
     recipe->universe = wire_choice(wire, recipe->universe, UNIVERSE_COUNT);
     wire_bool(wire, &recipe->flat);
     wire_bool(wire, &recipe->is_array);
@@ -60,7 +83,7 @@ static uint8_t wire_head(struct wire *wire, struct recipe *recipe, uint32_t leng
     wire_u64(wire, &recipe->first);
     wire_u64(wire, &recipe->step);
     wire_u32(wire, &recipe->digits);
-    for (size_t i = 0; i < LIST_COUNT; i++)
+    for (size_t i = 0; i < LIST_COUNT - (format != FORMAT_TEMPORARIES); i++)
         wire_u32(wire, &lengths[i]);
     return format;
 }
@@ -69,14 +92,14 @@ static void append_text(GString *out, const char *text) {
     g_string_append_len(out, text ? text : "", text ? (gssize)strlen(text) + 1 : 1);
 }
 
-GBytes *recipe_encode(const struct recipe *recipe) {
+static GBytes *encode_plain(const struct recipe *recipe) {
     struct recipe copy = *recipe;
     uint32_t lengths[LIST_COUNT];
     for (size_t i = 0; i < LIST_COUNT; i++)
         lengths[i] = g_strv_length(*list_at(&copy, i));
     uint8_t head[HEAD_BYTES_MAX];
     struct wire wire = wire_writer(head, sizeof head);
-    wire_head(&wire, &copy, lengths);
+    uint8_t format = wire_head(&wire, &copy, lengths);
     GString *out = g_string_new_len((const char *)head, (gssize)wire.used);
     for (size_t i = 0; i < LIST_COUNT; i++)
         for (char **item = *list_at(&copy, i); *item; item++)
@@ -85,8 +108,30 @@ GBytes *recipe_encode(const struct recipe *recipe) {
     append_text(out, recipe->image);
     for (size_t i = 0; i < recipe->column_count * recipe->task_count; i++)
         append_text(out, recipe->cells[i]);
-    for (int stream = 0; recipe_names_streams(recipe) && stream < STREAM_COUNT; stream++)
+    for (int stream = 0; format != FORMAT_PLAIN && stream < STREAM_COUNT; stream++)
         append_text(out, recipe->stream_names[stream]);
+    return g_string_free_to_bytes(out);
+}
+
+static void append_sized(GString *out, struct bytes part) {
+    uint8_t head[HEAD_BYTES_MAX];
+    struct wire wire = wire_writer(head, sizeof head);
+    wire_u64(&wire, &(uint64_t){part.size});
+    g_string_append_len(out, (const char *)head, (gssize)wire.used);
+    g_string_append_len(out, (const char *)part.data, (gssize)part.size);
+}
+
+GBytes *recipe_encode(const struct recipe *recipe) {
+    if (!recipe->steps)
+        return encode_plain(recipe);
+    GString *out = g_string_new_len(&(char){FORMAT_WORKFLOW}, 1);
+    append_sized(out, recipe->graph->encoded);
+    for (uint32_t i = 0; i < recipe->step_count; i++) {
+        append_text(out, recipe->steps[i].name);
+        append_text(out, recipe->steps[i].dir);
+        g_autoptr(GBytes) own = encode_plain(recipe->steps[i].recipe);
+        append_sized(out, (struct bytes){g_bytes_get_data(own, NULL), g_bytes_get_size(own)});
+    }
     return g_string_free_to_bytes(out);
 }
 
@@ -128,7 +173,7 @@ static bool is_numbered_well(const struct recipe *recipe) {
            recipe->task_count - 1 <= (TASK_NUMBER_MAX - recipe->first) / recipe->step;
 }
 
-struct recipe *recipe_decode(struct bytes encoded, GError **error) {
+static struct recipe *decode_plain(struct bytes encoded, bool is_step) {
     struct recipe *recipe = recipe_new();
     struct wire wire = wire_reader(encoded);
     uint32_t lengths[LIST_COUNT] = {0};
@@ -140,14 +185,85 @@ struct recipe *recipe_decode(struct bytes encoded, GError **error) {
     recipe->column_count = g_strv_length(recipe->columns);
     wire_require(&wire, recipe->command[0] && is_numbered_well(recipe) &&
                             recipe->column_count <= RECIPE_COLUMNS_MAX);
+    wire_require(&wire, format != FORMAT_TEMPORARIES || (is_step && recipe->temporaries[0]));
     take_cells(&wire, recipe);
-    for (int stream = 0; format == FORMAT_NAMED_STREAMS && stream < STREAM_COUNT; stream++)
+    for (int stream = 0; format != FORMAT_PLAIN && stream < STREAM_COUNT; stream++)
         recipe->stream_names[stream] = take_optional_text(&wire);
     if (wire_complete(&wire))
         return recipe;
     recipe_unref(recipe);
-    input_fail(error, "the job's package is malformed, or comes from a newer souk");
     return NULL;
+}
+
+static struct bytes take_sized(struct wire *wire) {
+    uint64_t size = 0;
+    wire_u64(wire, &size);
+    wire_require(wire, size <= wire->capacity - wire->used);
+    struct bytes part = {wire->start + wire->used, wire->failed ? 0 : size};
+    wire->used += part.size;
+    return part;
+}
+
+static bool is_step_dir(const char *dir) {
+    g_autofree char *clean = path_inside(dir);
+    return !*dir || (g_strcmp0(clean, dir) == 0 && strcmp(dir, ".") != 0 && strlen(dir) < PATH_MAX);
+}
+
+static void take_steps(struct wire *wire, struct recipe *recipe) {
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    bool has_temporaries = false;
+    for (uint32_t i = 0; i < recipe->step_count && !wire->failed; i++) {
+        struct recipe_step *step = &recipe->steps[i];
+        step->name = g_strdup(take_text(wire));
+        step->dir = g_strdup(take_text(wire));
+        step->recipe = decode_plain(take_sized(wire), true);
+        wire_require(wire, *step->name ? step_name_is_valid(step->name) : recipe->step_count == 1);
+        wire_require(wire, g_hash_table_add(names, step->name) && is_step_dir(step->dir) &&
+                               step->recipe &&
+                               step->recipe->task_count == recipe->graph->steps[i].task_count);
+        has_temporaries |= step->recipe && step->recipe->temporaries[0];
+    }
+    wire_require(wire, has_temporaries == recipe->graph->has_temporaries);
+}
+
+static struct recipe *decode_workflow(struct bytes encoded) {
+    struct wire wire = wire_reader(encoded);
+    wire_u8(&wire, &(uint8_t){0});
+    const struct task_graph *graph = task_graph_open(take_sized(&wire), NULL);
+    if (!graph)
+        return NULL;
+    struct recipe *recipe = recipe_new_workflow(graph);
+    take_steps(&wire, recipe);
+    if (wire_complete(&wire))
+        return recipe;
+    recipe_unref(recipe);
+    return NULL;
+}
+
+struct recipe *recipe_decode(struct bytes encoded, GError **error) {
+    struct recipe *recipe = encoded.size > 0 && encoded.data[0] == FORMAT_WORKFLOW
+                                ? decode_workflow(encoded)
+                                : decode_plain(encoded, false);
+    if (!recipe)
+        input_fail(error, "the job's package is malformed, or comes from a newer souk");
+    return recipe;
+}
+
+bool step_name_is_valid(const char *name) {
+    if (!*name || strlen(name) > STEP_NAME_BYTES_MAX || !g_utf8_validate(name, -1, NULL) ||
+        strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return false;
+    for (; *name; name = g_utf8_next_char(name))
+        if (g_unichar_iscntrl(g_utf8_get_char(name)))
+            return false;
+    return true;
+}
+
+bool recipe_has_validator(const struct recipe *recipe) {
+    for (uint32_t i = 0; i < recipe->step_count; i++)
+        if (recipe->steps[i].recipe->validator[0])
+            return true;
+    return recipe->validator[0] != NULL;
 }
 
 const struct recipe_step *recipe_step_of(const struct recipe *recipe, uint32_t index) {

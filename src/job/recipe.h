@@ -16,6 +16,8 @@
 #define TASK_NUMBER_MAX (UINT64_C(1) << 53) /* So that any JSON reader holds it exactly. */
 enum { RECIPE_LIST_ITEMS_MAX = 250000, RECIPE_COLUMNS_MAX = 1024, RECIPE_DIGITS_MAX = 20 };
 
+enum { STEP_NAME_BYTES_MAX = 200 };
+
 enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
 enum universe { UNIVERSE_NATIVE, UNIVERSE_JAVA, UNIVERSE_PYTHON, UNIVERSE_COUNT };
 
@@ -23,8 +25,8 @@ struct task_graph;
 
 struct recipe_step {
     char *name; /* Empty for the one step of a plain job that reuses results. */
-    /* Its folder within the workflow's, or "". Its relative sources start there, and its files go
-     * there. */
+    /* Its folder within the workflow's, or "". Its relative inputs and stdin start there, and its
+     * files go there. Its image starts at the workflow's folder. */
     char *dir;
     uint32_t first_task; /* The job's index of it. */
     struct recipe *recipe;
@@ -63,19 +65,27 @@ struct recipe {
 };
 
 struct recipe *recipe_new(void); /* Zeroed. */
+/* A workflow's, with room for the graph's steps. The caller fills in their `name`, `dir` and
+ * `recipe`. Takes the reference to `graph`. */
+struct recipe *recipe_new_workflow(const struct task_graph *graph);
 /* A further reference, for any thread. */
 const struct recipe *recipe_ref(const struct recipe *recipe);
 void recipe_unref(const struct recipe *recipe); /* Accepts NULL. */
 GBytes *recipe_encode(const struct recipe *recipe);
 /* Strict, since the bytes come from another peer. The result takes at most nine times their size,
- * and a fixed amount more. */
+ * and a fixed amount more for each step. */
 struct recipe *recipe_decode(struct bytes encoded, GError **error);
+
+/* Whether this can name a step. It is shown as STEP/TASK, and names a folder of results. */
+bool step_name_is_valid(const char *name);
+/* Whether a task of the job, or of any of its steps, has a validator. */
+bool recipe_has_validator(const struct recipe *recipe);
 
 /* The step of a task, or NULL if the job is no workflow. */
 const struct recipe_step *recipe_step_of(const struct recipe *recipe, uint32_t index);
 /* The recipe that has the task's command, image and values: its step's, or else `recipe` itself.
  * `*own_index`, unless NULL, is the task's index there. The functions below take such a one, except
- * recipe_expand, which also takes a workflow's. */
+ * those about inputs and recipe_expand, which also take a workflow's. */
 const struct recipe *recipe_of_task(const struct recipe *recipe, uint32_t index,
                                     uint32_t *own_index);
 
@@ -93,11 +103,16 @@ static inline bool recipe_names_streams(const struct recipe *recipe) {
 
 /* Whether tasks may differ in their inputs or stdin. If not, those of task 0 are those of all. */
 bool recipe_inputs_vary(const struct recipe *recipe);
+/* The first task after this one that may have other inputs, stdin or image; else `task_count`. */
+uint32_t recipe_next_inputs(const struct recipe *recipe, uint32_t index);
 
 struct task_input {
     /* As the user wrote it, with the task's values in and "#sha256=" off. In a workflow, a relative
      * one starts at the workflow's folder, and may be a glob for other tasks' files. */
     char *source;
+    /* In a workflow, the source as path_inside gives it. NULL if it is not inside the workflow's
+     * folder, and in any other job. See job/workflow/made_path.h. */
+    char *path;
     /* Where it goes: a relative path without "..", or "." for a folder whose contents go into the
      * working folder itself. NULL for stdin and an image. */
     char *place;
@@ -125,4 +140,10 @@ struct task {
 /* Takes the same time for any index, and bounded memory for any recipe. Fails, leaving nothing to
  * clear, if the task's values make an output leave the working folder, or the like. */
 bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *task, GError **error);
+/* The same, but `argv` and `env` stay NULL. */
+bool recipe_expand_files(const struct recipe *recipe, uint32_t index, struct task *task,
+                         GError **error);
+/* recipe_expand_files for a step that is not in a workflow's recipe yet, and an index within it. */
+bool step_expand_files(const struct recipe_step *step, uint32_t own_index, struct task *task,
+                       GError **error);
 void task_clear(struct task *task);

@@ -6,10 +6,11 @@
 #include <string.h>
 
 #define HASH_MARK "#sha256="
-enum { SHA256_DIGITS = 64 };
+enum { SHA256_DIGITS = 64, DIR_COPIES_BYTES_MAX = 32 << 20 };
 
 void task_input_clear(struct task_input *input) {
     g_free(input->source);
+    g_free(input->path);
     g_free(input->place);
     g_free(input->sha256);
     *input = (struct task_input){0};
@@ -103,12 +104,21 @@ static bool confine(char **path, const char *folder, GError **error) {
     return true;
 }
 
-static bool expand_outputs(struct template_filler *filler, struct task *task, GError **error) {
-    task->outputs = template_fill_list(filler, filler->recipe->outputs, error);
-    for (char **output = task->outputs; output && *output; output++)
-        if (!confine(output, "the task's working folder", error))
+static bool expand_paths(struct template_filler *filler, char *const *list, char ***paths,
+                         GError **error) {
+    *paths = *list ? template_fill_list(filler, list, error) : g_new0(char *, 1);
+    for (char **path = *paths; path && *path; path++)
+        if (!confine(path, "the task's working folder", error))
             return false;
-    return task->outputs != NULL;
+    return *paths != NULL;
+}
+
+static bool expand_outputs(struct template_filler *filler, struct task *task, GError **error) {
+    return expand_paths(filler, filler->recipe->outputs, &task->outputs, error);
+}
+
+static bool expand_temporaries(struct template_filler *filler, struct task *task, GError **error) {
+    return expand_paths(filler, filler->recipe->temporaries, &task->temporaries, error);
 }
 
 static bool expand_stream_name(struct template_filler *filler, char *text, char **name,
@@ -150,18 +160,26 @@ static bool expand_command(struct template_filler *filler, struct task *task, GE
     return task->argv != NULL;
 }
 
-bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *task, GError **error) {
+enum first_part { FROM_COMMAND = 0, FROM_FILES = 2 };
+
+static bool expand_plain(const struct recipe *recipe, uint32_t index, enum first_part first,
+                         struct task *task, GError **error) {
     static const struct {
         const char *key;
         bool (*expand)(struct template_filler *, struct task *, GError **);
-    } parts[] = {{"command", expand_command}, {"env", expand_env},        {"input", expand_inputs},
-                 {"stdin", expand_stdin},     {"output", expand_outputs}, {"stdout", expand_stdout},
+    } parts[] = {[FROM_COMMAND] = {"command", expand_command},
+                 {"env", expand_env},
+                 [FROM_FILES] = {"input", expand_inputs},
+                 {"stdin", expand_stdin},
+                 {"output", expand_outputs},
+                 {"temporary", expand_temporaries},
+                 {"stdout", expand_stdout},
                  {"stderr", expand_stderr}};
-    *task = (struct task){.number = recipe_task_number(recipe, index)};
+    *task = (struct task){.number = recipe_task_number(recipe, index), .dir = ""};
     if (index >= recipe->task_count)
         return input_fail(error, "the job has no task %" PRIu64, task->number);
     struct template_filler filler = template_filler_for(recipe, index);
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+    for (size_t i = first; i < G_N_ELEMENTS(parts); i++) {
         if (parts[i].expand(&filler, task, error))
             continue;
         if (recipe->task_count > 1)
@@ -173,10 +191,64 @@ bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *tas
     return true;
 }
 
+/* A step's folder need not exist on the buyer's disk, so ".." is taken out where it can be. */
+static void start_at_workflow(struct task_input *input, const char *dir) {
+    if (!input->source || input->is_url || *input->source == '/')
+        return;
+    input->path = path_resolve(dir, input->source);
+    if (!*dir)
+        return;
+    g_autofree char *written = input->source;
+    input->source = input->path ? g_strdup(input->path) : g_strconcat(dir, "/", written, NULL);
+}
+
+static bool expand_in_step(const struct recipe_step *step, uint32_t index, enum first_part first,
+                           struct task *task, GError **error) {
+    bool expanded = expand_plain(step->recipe, index, first, task, error);
+    /* Each input gets its own copies of the folder's name. */
+    if (expanded && task->input_count * strlen(step->dir) > DIR_COPIES_BYTES_MAX) {
+        task_clear(task);
+        expanded = input_fail(error, "input: there are too many; name their folder");
+    }
+    if (!expanded) {
+        if (*step->name)
+            g_prefix_error(error, "step %s: ", step->name);
+        return false;
+    }
+    task->dir = step->dir;
+    for (size_t i = 0; i < task->input_count; i++)
+        start_at_workflow(&task->inputs[i], step->dir);
+    start_at_workflow(&task->standard_input, step->dir);
+    return true;
+}
+
+static bool expand(const struct recipe *recipe, uint32_t index, enum first_part first,
+                   struct task *task, GError **error) {
+    const struct recipe_step *step =
+        index < recipe->task_count ? recipe_step_of(recipe, index) : NULL;
+    return step ? expand_in_step(step, index - step->first_task, first, task, error)
+                : expand_plain(recipe, index, first, task, error);
+}
+
+bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *task, GError **error) {
+    return expand(recipe, index, FROM_COMMAND, task, error);
+}
+
+bool recipe_expand_files(const struct recipe *recipe, uint32_t index, struct task *task,
+                         GError **error) {
+    return expand(recipe, index, FROM_FILES, task, error);
+}
+
+bool step_expand_files(const struct recipe_step *step, uint32_t own_index, struct task *task,
+                       GError **error) {
+    return expand_in_step(step, own_index, FROM_FILES, task, error);
+}
+
 void task_clear(struct task *task) {
     g_strfreev(task->argv);
     g_strfreev(task->env);
     g_strfreev(task->outputs);
+    g_strfreev(task->temporaries);
     g_free(task->stream_names[STREAM_OUT]);
     g_free(task->stream_names[STREAM_ERR]);
     for (size_t i = 0; i < task->input_count; i++)
@@ -187,6 +259,14 @@ void task_clear(struct task *task) {
 }
 
 bool recipe_inputs_vary(const struct recipe *recipe) {
+    if (recipe->steps)
+        return recipe->step_count > 1 || recipe_inputs_vary(recipe->steps[0].recipe);
     return template_list_varies(recipe, recipe->inputs) ||
            (recipe->stdin_source && template_varies(recipe, recipe->stdin_source));
+}
+
+uint32_t recipe_next_inputs(const struct recipe *recipe, uint32_t index) {
+    uint32_t own_index;
+    const struct recipe *own = recipe_of_task(recipe, index, &own_index);
+    return recipe_inputs_vary(own) ? index + 1 : index - own_index + own->task_count;
 }

@@ -30,6 +30,7 @@ enum field_type {
     FIELD_COMMAND,
     FIELD_VARIABLES,
     FIELD_VALUES,
+    FIELD_STEPS,
     FIELD_TYPE_COUNT,
 };
 
@@ -41,9 +42,11 @@ struct field {
     const struct term *range; /* What the values of a FIELD_TERM are kinds of. */
     const struct term *group; /* Where a form shows it. */
     double minimum, maximum;
-    bool many;       /* Takes a list. */
-    bool of_machine; /* Matched against a seller's machine. */
-    bool assigned;   /* Set by souk, not by the buyer. */
+    bool many;        /* Takes a list. */
+    bool of_machine;  /* Matched against a seller's machine. */
+    bool assigned;    /* Set by souk, not by the buyer. */
+    bool of_workflow; /* Only a workflow or its steps can have it. */
+    bool job_wide;    /* A step cannot have its own. */
 };
 
 struct vocabulary {

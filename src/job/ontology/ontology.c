@@ -47,6 +47,7 @@ static const struct {
     {SOUK "Command", FIELD_COMMAND},
     {SOUK "Variables", FIELD_VARIABLES},
     {SOUK "Values", FIELD_VALUES},
+    {SOUK "Steps", FIELD_STEPS},
 };
 
 /* Users type local names, so those, not whole IRIs, tell terms apart. */
@@ -179,6 +180,7 @@ static void read_annotations(struct vocabulary *vocabulary, const struct rdf_sub
     field->minimum = number_or(subject, SOUK "minimum", 0);
     field->maximum = number_or(subject, SOUK "maximum", INFINITY);
     field->assigned = subject_has(subject, SOUK "assigned", "true");
+    field->job_wide = !field->of_machine && subject_has(subject, SOUK "jobWide", "true");
     text = subject_get(subject, SOUK "group");
     field->group = vocabulary_add_term(vocabulary, text ? local_name(text) : "Requirements");
     for (guint at = 0; (text = subject_next(subject, SKOS "altLabel", &at));)
@@ -194,7 +196,9 @@ static bool compile_field(struct vocabulary *vocabulary, const struct rdf_subjec
                           GError **error) {
     const char *name = local_name(subject->iri);
     bool of_machine = has_domain(vocabulary, subject, "Machine");
-    if (!of_machine && !subject_has(subject, RDFS "domain", SOUK "Job"))
+    bool of_workflow = !of_machine && (subject_has(subject, RDFS "domain", SOUK "Workflow") ||
+                                       subject_has(subject, RDFS "domain", SOUK "Step"));
+    if (!of_machine && !of_workflow && !subject_has(subject, RDFS "domain", SOUK "Job"))
         return true;
     if (!of_machine && strcmp(subject->file, BUILT_IN_NAME) != 0)
         return input_fail(error, "%s: %s has the domain Job; a new field's domain is <%sMachine>",
@@ -208,6 +212,7 @@ static bool compile_field(struct vocabulary *vocabulary, const struct rdf_subjec
                           subject->iri);
     struct field *field = vocabulary_add_field(vocabulary, name);
     field->of_machine = of_machine;
+    field->of_workflow = of_workflow;
     if (!read_range(vocabulary, subject, field, error))
         return false;
     read_annotations(vocabulary, subject, field);

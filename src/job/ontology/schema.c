@@ -32,6 +32,9 @@ static const struct {
                          ", \"additionalProperties\": " SCALAR "}"},
     [FIELD_VALUES] = {"values", "{\"type\": [\"array\", \"object\"], \"minItems\": 1, "
                                 "\"required\": [\"columns\"]}"},
+    [FIELD_STEPS] = {"steps", "{\"type\": \"object\", \"minProperties\": 1, \"propertyNames\": "
+                              "{\"pattern\": \"^[^/]+$\", \"not\": {\"enum\": [\".\", \"..\"]}}, "
+                              "\"additionalProperties\": {\"$ref\": \"#/$defs/step\"}}"},
 };
 
 static const char shared_schemas[] =
@@ -87,22 +90,41 @@ static json_t *field_schema(const struct vocabulary *vocabulary, const struct fi
     return schema;
 }
 
+static json_t *reference_to(const struct field *field) {
+    return json_pack("{ss+}", "$ref", "#/properties/", field->name);
+}
+
+/* In a step, null drops a default. */
+static json_t *in_step(const struct field *field) {
+    return json_pack("{ss s[o{ss}]}", "description", field->help, "anyOf", reference_to(field),
+                     "type", "null");
+}
+
 json_t *ontology_schema(const struct vocabulary *vocabulary) {
     json_t *properties =
         json_pack("{s{ss} s{ss}}", "$schema", "type", "string", "$comment", "type", "string");
+    json_t *of_step = json_copy(properties), *need_steps = json_object();
     for (guint i = 0; i < vocabulary->fields->len; i++) {
         const struct field *field = vocabulary->fields->pdata[i];
-        if (field->assigned)
-            continue;
-        json_object_set_new(properties, field->name, field_schema(vocabulary, field));
-        for (guint j = 0; j < field->aliases->len; j++)
-            json_object_set_new(properties, field->aliases->pdata[j],
-                                json_pack("{ss+}", "$ref", "#/properties/", field->name));
+        for (guint j = 0; !field->assigned && j <= field->aliases->len; j++) {
+            const char *name = j > 0 ? field->aliases->pdata[j - 1] : field->name;
+            json_object_set_new(properties, name,
+                                j > 0 ? reference_to(field) : field_schema(vocabulary, field));
+            if (!field->job_wide)
+                json_object_set_new(of_step, name, in_step(field));
+            if (field->of_workflow && field->type != FIELD_STEPS)
+                json_object_set_new(need_steps, name, json_pack("[s]", "steps"));
+        }
     }
-    return json_pack("{ss ss ss s[s] so sb so}", "$schema",
+    json_t *shared = json_loads(shared_schemas, 0, NULL);
+    json_object_set_new(shared, "step",
+                        json_pack("{ss so sb}", "type", "object", "properties", of_step,
+                                  "additionalProperties", false));
+    return json_pack("{ss ss ss s[{s[s]}{s[s]}] so so sb so}", "$schema",
                      "https://json-schema.org/draft/2020-12/schema", "title", "A souk job", "type",
-                     "object", "required", "command", "properties", properties,
-                     "additionalProperties", false, "$defs", json_loads(shared_schemas, 0, NULL));
+                     "object", "anyOf", "required", "command", "required", "steps",
+                     "dependentRequired", need_steps, "properties", properties,
+                     "additionalProperties", false, "$defs", shared);
 }
 
 /* Of equivalent terms, a form offers only the first. */
@@ -149,7 +171,7 @@ json_t *ontology_form(const struct vocabulary *vocabulary) {
     g_autoptr(json_t) fields_by_group = json_object();
     for (guint i = 0; i < vocabulary->fields->len; i++) {
         const struct field *field = vocabulary->fields->pdata[i];
-        if (field->assigned)
+        if (field->assigned || field->of_workflow)
             continue;
         json_t *fields = json_object_get(fields_by_group, field->group->name);
         if (!fields) {
