@@ -1,5 +1,7 @@
 #include "job/job_file.h"
 
+#include "job/condor/dag.h"
+#include "job/condor/dag_file.h"
 #include "job/condor/submit_file.h"
 #include "job/field.h"
 #include "job/slurm_script.h"
@@ -31,23 +33,12 @@ static json_t *read_json(const char *path, const char *text, GError **error) {
     return json_is_object(given) ? with_plain_keys(path, given, error) : NULL;
 }
 
-/* NULL unless the text is of a kind that is often mistaken for a job file. */
-static char *advice_for(const char *path, const char *text) {
-    char *advice = slurm_script_advice(path, text);
-    if (advice ||
-        !g_regex_match_simple("^[ \\t]*(JOB|NODE|SPLICE|SUBDAG)[ \\t]+[^=\\s]+[ \\t]+[^=\\s]", text,
-                              G_REGEX_RAW | G_REGEX_MULTILINE | G_REGEX_CASELESS, 0))
-        return advice;
-    return g_strdup_printf(
-        "%s is an HTCondor DAG file, which souk does not read; submit each "
-        "node's own file, with --after JOB for each parent, or --from JOB to get its outputs too",
-        path);
-}
-
-static json_t *read_submit_file(const char *path, const char *text, const char *folder,
+static json_t *read_condor_file(const char *path, const char *text, const char *folder,
                                 GError **error) {
-    json_t *job = submit_file_read(path, text, folder, error);
-    g_autofree char *advice = job ? NULL : advice_for(path, text);
+    if (g_str_has_suffix(path, ".dag") || dag_is_likely(text))
+        return dag_file_read(path, text, folder, error);
+    json_t *job = submit_file_read(path, text, folder, NULL, error);
+    g_autofree char *advice = job ? NULL : slurm_script_advice(path, text);
     if (advice) {
         g_autofree char *printable = g_utf8_make_valid(advice, -1);
         g_clear_error(error);
@@ -68,7 +59,7 @@ json_t *job_file_load(const char *path, GError **error) {
     g_autofree char *parent = in_folder ? g_path_get_dirname(path) : g_strdup(".");
     g_autofree char *base = g_canonicalize_filename(parent, NULL);
     json_t *job =
-        is_json ? read_json(path, text, error) : read_submit_file(path, text, base, error);
+        is_json ? read_json(path, text, error) : read_condor_file(path, text, base, error);
     const json_t *given = json_object_get(job, "folder");
     g_autofree char *folder = given ? bytes_from_json(given) : g_strdup(".");
     if (job && folder) {

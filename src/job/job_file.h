@@ -3,8 +3,8 @@
 
 #include "util/json_file.h"
 
-/* Reads a JSON job or an HTCondor submit file, whichever the content is. The keys of the result
- * are in lower case with '_', and its "folder" is absolute. */
+/* Reads JSON, an HTCondor submit file or a DAG file, whichever the content is. The keys of the
+ * result are in lower case with '_', and its "folder" is absolute. */
 json_t *job_file_load(const char *path, GError **error);
 
 /* Replaces the job's "each", if it has one, by the "values" in that file: the rows of a .csv or

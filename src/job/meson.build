@@ -7,6 +7,8 @@ job = declare_dependency(
       'award.c',
       'condor/arithmetic.c',
       'condor/commands.c',
+      'condor/dag.c',
+      'condor/dag_file.c',
       'condor/expression.c',
       'condor/keys.c',
       'condor/macros.c',

@@ -34,6 +34,21 @@ char *path_resolve(const char *dir, const char *path) {
     return clean_path(dir, path, true);
 }
 
+const char *path_below(const char *path, const char *folder) {
+    size_t length = folder[1] ? strlen(folder) : 0;
+    if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
+        return NULL;
+    return path + length + (path[length] == '/');
+}
+
+char *path_from(const char *folder, const char *path) {
+    const char *rest = path_below(path, folder);
+    if (rest)
+        return g_strdup(rest);
+    g_autofree char *parent = g_path_get_dirname(folder), *onward = path_from(parent, path);
+    return g_build_filename("..", onward, NULL);
+}
+
 const char *path_last_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

@@ -10,6 +10,11 @@ char *path_inside(const char *path);
 /* The same for `path` as seen from `dir`, which is inside or "". Here ".." goes up, as long as that
  * stays inside. */
 char *path_resolve(const char *dir, const char *path);
+/* For absolute paths with no "." or ".." parts: the rest of `path` after `folder`. It is "" for the
+ * folder itself, and NULL for a path outside it. */
+const char *path_below(const char *path, const char *folder);
+/* For such paths: the relative one from `folder` to `path`, or "". Free with g_free. */
+char *path_from(const char *folder, const char *path);
 /* What follows the last slash. */
 const char *path_last_name(const char *path);
 bool path_is_url(const char *source);

@@ -57,6 +57,15 @@ char *text_take_line(char **rest) {
     return line;
 }
 
+char *text_take_filled_line(char **rest, unsigned *line_count) {
+    for (char *line; (line = text_take_line(rest));) {
+        ++*line_count;
+        if (*g_strstrip(line) && *line != '#')
+            return line;
+    }
+    return NULL;
+}
+
 /* Counts insertions, deletions, replacements and swaps of neighbours. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
     guint8 cost[SUGGESTED_LENGTH_MAX + 1][SUGGESTED_LENGTH_MAX + 1] = {{0}};

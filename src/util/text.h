@@ -12,6 +12,8 @@ char *text_decode(const char *name, const char *bytes, size_t size, GError **err
 char *text_load(const char *path, GError **error);
 /* Cuts the next line off `*rest`, in place, whether it ends in LF, CRLF or CR. NULL at the end. */
 char *text_take_line(char **rest);
+/* The next line that is neither blank nor a '#' comment, trimmed. Counts the lines that it cuts. */
+char *text_take_filled_line(char **rest, unsigned *line_count);
 
 /* Finds, among the names offered to it, the one that a mistyped name most likely meant. */
 struct suggestion {

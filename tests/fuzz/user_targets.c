@@ -68,7 +68,7 @@ static bool fuzz_job(struct bytes input) {
 static bool fuzz_submit_file(struct bytes input) {
     g_autoptr(GError) error = NULL;
     g_autofree char *text = text_of(input);
-    return is_job(submit_file_read("job.sub", text, "/nonexistent", &error), &error);
+    return is_job(submit_file_read("job.sub", text, "/nonexistent", NULL, &error), &error);
 }
 
 static bool fuzz_table(struct bytes input) {

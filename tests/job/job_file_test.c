@@ -30,7 +30,7 @@ static json_t *load_script(const char *text, GError **error) {
     return job_file_load("a b.sh", error);
 }
 
-static void test_slurm_scripts_and_dags_get_advice(void **state) {
+static void test_slurm_scripts_get_advice(void **state) {
     static const struct example examples[] = {
         {"#SBATCH -a 00-9:3%2 -J \"it's\" # why\nx",
          "submit --name 'it'\\''s' --array 0-9:3 --env 'SLURM_ARRAY_TASK_ID={}' -- './a b.sh'\n"},
@@ -55,7 +55,7 @@ static void test_slurm_scripts_and_dags_get_advice(void **state) {
         {"#SBATCH -c2\nx\n#SBATCH --mem=1G", "SLURM_CPUS_PER_TASK=2 -- "},
         {"x\n#SBATCH -c2", "put -- before it"},
         {"#SBATCH -c2\nexecutable = /bin/true\nqueue 2", "{`tasks`: 2}"},
-        {"Job a a.sub\nJob b b.sub\nPARENT a CHILD b", "is an HTCondor DAG file"},
+        {"env A=1 x", "put -- before it"},
     };
     check_examples(*state, examples, G_N_ELEMENTS(examples), load_script);
 }
@@ -120,7 +120,7 @@ static void test_any_bytes_pass_through_json(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_json_files), cmocka_unit_test(test_each_line),
-        cmocka_unit_test(test_slurm_scripts_and_dags_get_advice), cmocka_unit_test(test_each_row),
+        cmocka_unit_test(test_slurm_scripts_get_advice), cmocka_unit_test(test_each_row),
         cmocka_unit_test(test_any_bytes_pass_through_json)};
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

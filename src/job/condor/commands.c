@@ -12,7 +12,8 @@ enum { DEFAULT_MAX_RETRIES = 2, SMALLEST_LIMIT_BYTES = 1 << 20 };
 
 struct condor_commands {
     const struct macros *macros;
-    const char *folder;
+    struct condor_folders folders;
+    char *node_dir; /* In a DAG, the absolute initialdir, which all tasks must share. */
     struct refusals *refusals;
     /* Of the task being read. A value is expanded, and "" if the command is not given. */
     const struct macro *lines[KEY_COUNT];
@@ -24,10 +25,11 @@ struct condor_commands {
     char *batch_name;
 };
 
-struct condor_commands *commands_new(const struct macros *macros, const char *folder,
+struct condor_commands *commands_new(const struct macros *macros, struct condor_folders folders,
                                      struct refusals *refusals) {
     struct condor_commands *commands = g_new(struct condor_commands, 1);
-    *commands = (struct condor_commands){.macros = macros, .folder = folder, .refusals = refusals};
+    *commands =
+        (struct condor_commands){.macros = macros, .folders = folders, .refusals = refusals};
     return commands;
 }
 
@@ -37,6 +39,7 @@ void commands_free(struct condor_commands *commands) {
     json_decref(commands->settings);
     g_strfreev(commands->first_env);
     g_free(commands->batch_name);
+    g_free(commands->node_dir);
     g_free(commands);
 }
 
@@ -185,6 +188,12 @@ static void read_outputs(const struct condor_commands *commands, GPtrArray *outp
         read_list(commands, KEY_TRANSFER_OUTPUT_FILES, ",", outputs);
     else
         split_at("* .*", " ", outputs);
+    for (guint i = 0; commands->node_dir && i < outputs->len; i++)
+        if (strchr(outputs->pdata[i], '/'))
+            refuse(commands, KEY_TRANSFER_OUTPUT_FILES,
+                   "HTCondor would bring %.60s back without its folder, and souk would not; have "
+                   "the program write it outside any folder, or name the whole folder with no '/'",
+                   (char *)outputs->pdata[i]);
 }
 
 /* The file of a standard stream, or NULL for none. Free with g_free. */
@@ -193,16 +202,19 @@ static char *stream_file(const struct condor_commands *commands, enum key key) {
     return *name && strcmp(name, "/dev/null") != 0 ? from_initialdir(commands, name) : NULL;
 }
 
-/* Results are written only below one folder, so a file outside it goes by its last name. */
+/* Results are written only below one folder, so a file outside it goes by its last name. In a DAG
+ * that is refused, since another node may read the file at its own path. */
 static void read_stream_name(const struct condor_commands *commands, enum key key,
                              GPtrArray *part) {
     g_autofree char *file = stream_file(commands, key);
     if (!file)
         return;
-    g_autofree char *path = g_canonicalize_filename(file, commands->folder);
-    size_t length = strlen(commands->folder);
-    bool inside = strncmp(path, commands->folder, length) == 0 && path[length] == '/';
-    g_ptr_array_add(part, g_strdup(inside ? path + length + 1 : path_last_name(path)));
+    g_autofree char *path = g_canonicalize_filename(file, commands->folders.submit);
+    const char *inside =
+        path_below(path, commands->node_dir ? commands->node_dir : commands->folders.submit);
+    if (!inside && commands->node_dir)
+        refuse(commands, key, "in a DAG, this file must be within the node's DIR or initialdir");
+    g_ptr_array_add(part, g_strdup(inside ? inside : path_last_name(path)));
 }
 
 static void read_java_program(const struct condor_commands *commands, GPtrArray **parts) {
@@ -241,9 +253,11 @@ static void read_native_program(const struct condor_commands *commands, GPtrArra
     }
     g_ptr_array_add(parts[PART_INPUT], g_strdup(executable));
     /* HTCondor makes its copy executable, so users' scripts often are not. A name that holds the
-     * task's number stands for many files, any of which may need this. */
-    g_autofree char *path = g_canonicalize_filename(executable, commands->folder);
-    if (strstr(path, TASK_NUMBER_MARK) || (access(path, X_OK) != 0 && access(path, F_OK) == 0))
+     * task's number stands for many files, any of which may need this, and a DAG's node may
+     * run a file that is not made yet. */
+    g_autofree char *path = g_canonicalize_filename(executable, commands->folders.submit);
+    if (strstr(path, TASK_NUMBER_MARK) ||
+        (access(path, X_OK) != 0 && (commands->node_dir || access(path, F_OK) == 0)))
         split_at("sh,-c,chmod +x \"$0\" && exec \"$0\" \"$@\"", ",", parts[PART_PROGRAM]);
     g_ptr_array_add(parts[PART_PROGRAM], g_strconcat("./", path_last_name(executable), NULL));
 }
@@ -331,6 +345,11 @@ static json_t *read_settings(const struct condor_commands *commands) {
         refuse(commands, KEY_UNIVERSE, "%.40s is not supported, only vanilla and java", universe);
     json_t *settings = json_pack("{sb s[] ss}", "flat", true, "require", "universe",
                                  is_java(commands) ? "java" : "native");
+    if (commands->node_dir) {
+        const char *dir = path_below(commands->node_dir, commands->folders.workflow);
+        if (dir && *dir)
+            json_object_set_new(settings, "dir", bytes_to_json(dir));
+    }
     read_needs(commands, settings);
     read_policy(commands, settings);
     return settings;
@@ -363,11 +382,48 @@ static bool expand_values(struct condor_commands *commands, bool starts_cluster)
     return changed;
 }
 
+/* A node's files come back to its initialdir, which becomes its step's `dir`. */
+static void read_node_dir(struct condor_commands *commands) {
+    g_autofree char *dir =
+        g_canonicalize_filename(commands->values[KEY_INITIALDIR], commands->folders.submit);
+    const struct macro *line = commands->lines[KEY_INITIALDIR];
+    if (strstr(dir, TASK_NUMBER_MARK) || (commands->node_dir && strcmp(dir, commands->node_dir)))
+        refusals_add(commands->refusals, line ? line->line : 0, "initialdir",
+                     "the tasks of a DAG's node must share one; give each its own node");
+    else if (!path_below(dir, commands->folders.workflow))
+        refusals_add(commands->refusals, line ? line->line : 0, line ? line->name : NULL,
+                     "%.200s is outside the current folder, where a DAG's results go", dir);
+    if (!commands->node_dir)
+        commands->node_dir = g_steal_pointer(&dir);
+}
+
+/* Nodes find each other's files by their paths within the workflow's folder, so a source in there
+ * must be relative, and start at the step's `dir`. Any other is made absolute. */
+static void start_at_node_dir(const struct condor_commands *commands, GPtrArray *sources) {
+    for (guint i = 0; i < sources->len; i++) {
+        if (path_is_url(sources->pdata[i]))
+            continue;
+        g_autofree char *source = sources->pdata[i];
+        g_autofree char *path = g_canonicalize_filename(source, commands->folders.submit);
+        bool contents = g_str_has_suffix(source, "/");
+        /* Without a final slash a source arrives under its last name, so it must keep that. */
+        g_autofree char *folder = contents ? g_strdup(path) : g_path_get_dirname(path);
+        g_autofree char *start = path_below(folder, commands->folders.workflow)
+                                     ? path_from(commands->node_dir, folder)
+                                     : g_strdup(folder);
+        sources->pdata[i] = contents ? g_strconcat(*start ? start : ".", "/", NULL)
+                                     : g_build_filename(start, path_last_name(path), NULL);
+    }
+}
+
 void commands_read_task(struct condor_commands *commands, bool starts_cluster,
                         GPtrArray *parts[PART_COUNT]) {
     if (starts_cluster)
         g_clear_pointer(&commands->first_env, g_strfreev);
-    if (expand_values(commands, starts_cluster)) {
+    bool changed = expand_values(commands, starts_cluster);
+    if (commands->folders.workflow)
+        read_node_dir(commands);
+    if (changed) {
         json_decref(commands->settings);
         commands->settings = read_settings(commands);
     }
@@ -384,6 +440,10 @@ void commands_read_task(struct condor_commands *commands, bool starts_cluster,
     char *standard_input = stream_file(commands, KEY_INPUT);
     if (standard_input)
         g_ptr_array_add(parts[PART_STDIN], standard_input);
+    if (commands->node_dir) {
+        start_at_node_dir(commands, parts[PART_INPUT]);
+        start_at_node_dir(commands, parts[PART_STDIN]);
+    }
 }
 
 json_t *commands_settings(const struct condor_commands *commands) {

@@ -17,11 +17,15 @@ enum part {
     PART_COUNT
 };
 
+struct condor_folders {
+    const char *submit;   /* Where condor_submit would run. */
+    const char *workflow; /* For a DAG's node, where the DAG is submitted from; else NULL. */
+};
+
 struct condor_commands;
 
-/* Borrows its arguments. `folder` is where the executable is sought. Whatever cannot be obeyed is
- * added to `refusals`, and reading goes on. */
-struct condor_commands *commands_new(const struct macros *macros, const char *folder,
+/* Borrows its arguments. Whatever cannot be obeyed is added to `refusals`, and reading goes on. */
+struct condor_commands *commands_new(const struct macros *macros, struct condor_folders folders,
                                      struct refusals *refusals);
 void commands_free(struct condor_commands *commands);
 

@@ -179,7 +179,7 @@ void keys_check_unused(const struct macros *macros, struct refusals *refusals) {
     g_autoptr(GList) all = macros_list(macros);
     for (const GList *next = all; next; next = next->next) {
         const struct macro *macro = next->data;
-        if (*macro->value && is_unused(macro->name, macros) &&
+        if (macro->line > 0 && *macro->value && is_unused(macro->name, macros) &&
             !refuse_if_misspelt(macro->name, macro->line, refusals))
             refusals_add(refusals, macro->line, macro->name,
                          "this is neither a command that souk knows nor a macro that the file "

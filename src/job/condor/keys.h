@@ -44,8 +44,9 @@ const struct unsupported_key *keys_unsupported(const char *name);
 void keys_check_unsupported(const struct unsupported_key *key, const char *name,
                             const struct macros *macros, struct refusals *refusals);
 
-/* Refuses each key that is no command and that nothing in the whole file uses. */
+/* Refuses each key of the file that is no command and that nothing in the whole file uses. */
 void keys_check_unused(const struct macros *macros, struct refusals *refusals);
-/* A queue variable may be an unused column, so it is refused only if it is nearly a command. */
+/* A queue variable may be an unused column, and one of VARS may be for another node's file. So it
+ * is refused only if it is nearly a command. */
 void keys_check_variable(const char *name, unsigned line, const struct macros *macros,
                          struct refusals *refusals);

@@ -20,6 +20,7 @@ enum {
 /* In HTCondor, $(...) with anything else in its name or its default is plain text. */
 #define REFERENCE_CHARACTERS MACRO_NAME_CHARACTERS "/"
 #define DEFAULT_CHARACTERS REFERENCE_CHARACTERS " $,:\\" TASK_NUMBER_MARK
+#define DAGMAN_MACROS " RETRY DAG_STATUS FAILED_COUNT DAG_PARENT_NAMES DAGManJobId NODE_NAME "
 
 struct macros {
     GHashTable *defined;    /* From a name to its struct macro. */
@@ -27,6 +28,7 @@ struct macros {
     GHashTable *used;       /* Names, and "PREFIX$" for a computed name such as $(PREFIX$(x)). */
     GStringChunk *texts;    /* The names of `defined` and the fixed values of `predefined`. */
     char counters[COUNTER_COUNT][24];
+    bool in_dag;
 };
 
 static void free_macro(void *entry) {
@@ -94,6 +96,18 @@ struct macros *macros_new(const char *file) {
     predefine_platform(macros);
     predefine(macros, "SUBMIT_FILE", file);
     return macros;
+}
+
+void macros_predefine_node(struct macros *macros, const char *node, int32_t priority,
+                           bool retried) {
+    macros->in_dag = true;
+    predefine(macros, "JOB", node);
+    predefine(macros, "DAG_NODE_NAME", node);
+    if (!retried)
+        predefine(macros, "RETRY", "0");
+    g_autofree char *number = priority ? g_strdup_printf("%d", priority) : NULL;
+    if (number)
+        predefine(macros, "priority", number);
 }
 
 void macros_free(struct macros *macros) {
@@ -277,6 +291,13 @@ static char *expand_macro(struct macro_expansion *expansion, const char *name,
     const char *value = look_up(expansion->macros, name);
     if (!value && *name && value_is_among(name, " OPSYSVER OPSYSANDVER OPSYSMAJORVER SPOOL ")) {
         input_fail(expansion->error, "$(%s) comes from HTCondor's configuration; define it", name);
+        return NULL;
+    }
+    if (!value && *name && expansion->macros->in_dag && value_is_among(name, DAGMAN_MACROS)) {
+        input_fail(expansion->error,
+                   "$(%s) is not supported, since DAGMan sets it while the DAG runs; use $(JOB) or "
+                   "VARS",
+                   name);
         return NULL;
     }
     return value && *value ? expand(expansion, value) : g_strdup(fallback ? fallback : "");

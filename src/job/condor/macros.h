@@ -11,7 +11,7 @@
 
 struct macro {
     char *name, *value;
-    unsigned line;
+    unsigned line; /* 0 for one of a DAG's VARS. */
 };
 
 /* The numbers that HTCondor predefines for each task. */
@@ -27,6 +27,9 @@ void macros_free(struct macros *macros);
  * one, as in `a = $(a) more`. Returns the stored name if it is new, and else NULL. */
 const char *macros_define(struct macros *macros, const char *name, const char *value,
                           unsigned line);
+/* Makes the macros those of a DAG's node, as DAGMan predefines them. Expanding one whose value
+ * would only be known while the DAG runs is an error. */
+void macros_predefine_node(struct macros *macros, const char *node, int32_t priority, bool retried);
 /* A negative `number` sets TASK_NUMBER_MARK. */
 void macros_set_counter(struct macros *macros, enum counter counter, int64_t number);
 /* NULL if the file does not define it. */

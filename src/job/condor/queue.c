@@ -106,6 +106,7 @@ static bool read_items(char **parts, const char *folder, struct queue_statement 
         items[strlen(items) - 1] = '\0';
         items++;
     }
+    queue->reads_disk = source == 'm' || (source == 'f' && !in_place);
     if (source == 'i')
         add_words(queue->items, items);
     else if (source == 'm')
@@ -118,21 +119,29 @@ static bool read_items(char **parts, const char *folder, struct queue_statement 
     return !*slice || apply_slice(queue, slice, error);
 }
 
-bool queue_read(const char *text, const char *folder, struct queue_statement *queue,
-                GError **error) {
-    *queue = (struct queue_statement){
-        .count = 1, .step = 1, .items = g_ptr_array_new_with_free_func(g_free)};
+/* The parts of a statement that has items, and NULL for any other. Free with g_strfreev. */
+static char **split_statement(const char *text) {
+    /* A DAG has a statement for each node, and compiling the pattern costs more than the rest. */
+    if (!text[strspn(text, G_CSET_DIGITS)])
+        return NULL;
     g_autoptr(GRegex) pattern = g_regex_new(
         "^([-+*/%()\\d\\s]*+)([\\w.,\\s]*?)\\b(in|from|matching)(?![^\\s(\\[])\\s*" SLICE_PATTERN
         "(?:(files|dirs|any)(?![^\\s(\\[])\\s*)?" SLICE_PATTERN "(.*)$",
         G_REGEX_CASELESS | G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(pattern, text, 0, &match)) {
+    return g_regex_match(pattern, text, 0, &match) ? g_match_info_fetch_all(match) : NULL;
+}
+
+bool queue_read(const char *text, const char *folder, struct queue_statement *queue,
+                GError **error) {
+    *queue = (struct queue_statement){
+        .count = 1, .step = 1, .items = g_ptr_array_new_with_free_func(g_free)};
+    g_auto(GStrv) parts = split_statement(text);
+    if (!parts) {
         queue->names = g_new0(char *, 1);
         g_ptr_array_add(queue->items, g_strdup(""));
         return read_count(text, queue, error);
     }
-    g_auto(GStrv) parts = g_match_info_fetch_all(match);
     GPtrArray *names = g_ptr_array_new();
     add_words(names, parts[NAMES]);
     if (names->len == 0)

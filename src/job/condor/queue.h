@@ -10,6 +10,7 @@ struct queue_statement {
     char **names;        /* The variables that an item sets; empty without items. */
     GPtrArray *items;    /* Without a list, one empty item. */
     int64_t first, step; /* Item i had the index first + i * step before the slice. */
+    bool reads_disk;     /* The items are files' names, or a file's lines. */
 };
 
 /* `text` follows the word queue, with its macros expanded and any list in parentheses whole.

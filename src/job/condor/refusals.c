@@ -61,6 +61,15 @@ void refusals_add(struct refusals *refusals, unsigned line, const char *name, co
     insert(refusals, line, error);
 }
 
+bool refusals_check_spaces(struct refusals *refusals, unsigned line, const char *statement) {
+    if (!strstr(statement, "\u00a0"))
+        return true;
+    refusals_add(refusals, line, NULL,
+                 "this line has a no-break space, as text pasted from a web page may; type a plain "
+                 "one in its place");
+    return false;
+}
+
 bool refusals_any(const struct refusals *refusals) {
     return refusals->count > 0;
 }

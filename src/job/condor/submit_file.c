@@ -13,7 +13,10 @@ struct unsupported_use {
 };
 
 struct submit_file_reader {
-    const char *file, *folder;
+    const char *file;
+    struct condor_folders folders;
+    struct submit_node *node; /* NULL outside a DAG. */
+    bool has_queued;
     char *rest;
     unsigned lines_read, line; /* `line` is where the current statement starts. */
     struct macros *macros;
@@ -25,19 +28,9 @@ struct submit_file_reader {
     json_t *job;              /* Set at once by a file that is just an array. */
 };
 
-/* The next line that is neither blank nor a comment, trimmed; NULL at the end. */
-static char *take_line(struct submit_file_reader *reader) {
-    for (char *line; (line = text_take_line(&reader->rest));) {
-        reader->lines_read++;
-        if (*g_strstrip(line) && *line != '#')
-            return line;
-    }
-    return NULL;
-}
-
-/* The same, joined to the lines that a final backslash continues it with. Free with g_free. */
+/* The next line, joined to those that a final backslash continues it with. Free with g_free. */
 static char *take_statement(struct submit_file_reader *reader) {
-    char *line = take_line(reader);
+    char *line = text_take_filled_line(&reader->rest, &reader->lines_read);
     if (!line)
         return NULL;
     reader->line = reader->lines_read;
@@ -53,11 +46,25 @@ static char *take_statement(struct submit_file_reader *reader) {
     return g_string_free(statement, false);
 }
 
-static void define(struct submit_file_reader *reader, const char *name, const char *value) {
-    const char *added = macros_define(reader->macros, name, value, reader->line);
+static void define_at(struct submit_file_reader *reader, const char *name, const char *value,
+                      unsigned line) {
+    const char *added = macros_define(reader->macros, name, value, line);
     struct unsupported_use unsupported = {added, added ? keys_unsupported(added) : NULL};
     if (unsupported.key)
         g_array_append_val(reader->unsupported, unsupported);
+}
+
+static void define(struct submit_file_reader *reader, const char *name, const char *value) {
+    define_at(reader, name, value, reader->line);
+}
+
+static void define_variables(struct submit_file_reader *reader, bool appended) {
+    for (guint i = 0; reader->node && i < reader->node->variables->len; i++) {
+        const struct submit_variable *variable =
+            &g_array_index(reader->node->variables, struct submit_variable, i);
+        if (variable->appended == appended)
+            define_at(reader, variable->name, variable->value, 0);
+    }
 }
 
 static void check_unsupported(const struct submit_file_reader *reader, struct refusals *refusals) {
@@ -75,12 +82,12 @@ static json_t *read_as_array(struct submit_file_reader *reader,
     if (queue->names[0] || queue->count == 0 || tasks_count(reader->tasks) > 0)
         return NULL;
     g_autofree char *rest = g_strdup(reader->rest);
-    if (take_line(&(struct submit_file_reader){.rest = rest}))
+    if (text_take_filled_line(&(char *){rest}, &(unsigned){0}))
         return NULL;
     macros_set_counter(reader->macros, COUNTER_PROCESS, -1);
     macros_set_counter(reader->macros, COUNTER_STEP, -1);
     struct refusals *refusals = refusals_new(reader->file);
-    struct condor_tasks *one = tasks_new(reader->macros, reader->folder, refusals);
+    struct condor_tasks *one = tasks_new(reader->macros, reader->folders, refusals);
     check_unsupported(reader, refusals);
     tasks_add(one, true, queue->names, queue->names);
     json_t *job = refusals_any(refusals) ? NULL : tasks_to_array_job(one, queue->count);
@@ -128,8 +135,11 @@ static bool parse_queue(struct submit_file_reader *reader, const char *written,
     reader->line = line;
     /* Items that a slice leaves out may refer to macros too. */
     macros_note_uses(reader->macros, text->str);
-    if (!queue_read(text->str, reader->folder, queue, error))
+    if (!queue_read(text->str, reader->folders.submit, queue, error))
         return false;
+    if (reader->node && reader->node->has_parents && queue->reads_disk)
+        return input_fail(error, "DAGMan would look for these items once the node's parents have "
+                                 "run, and souk must know them now; list them in the file");
     return (double)queue->count * queue->items->len + (double)tasks_count(reader->tasks) <=
                JOB_TASKS_MAX ||
            input_fail(error, "a job has at most %d tasks; split it", JOB_TASKS_MAX);
@@ -163,22 +173,27 @@ static bool add_tasks(struct submit_file_reader *reader, const struct queue_stat
 static void read_queue(struct submit_file_reader *reader, const char *written) {
     struct queue_statement queue = {0};
     g_autoptr(GError) error = NULL;
+    if (reader->node && reader->has_queued) {
+        refusals_add(reader->refusals, reader->line, "queue",
+                     "a DAG's node has only one queue statement; give this one its own node");
+        return;
+    }
+    reader->has_queued = true;
+    define_variables(reader, true);
     choose_cluster(reader);
     if (!parse_queue(reader, written, &queue, &error) || !add_tasks(reader, &queue, &error)) {
         refusals_add(reader->refusals, reader->line, "queue", "%s", error->message);
         check_unsupported(reader, reader->refusals);
     }
+    if (reader->node && !error)
+        reader->node->task_count = (size_t)queue.count * queue.items->len;
     queue_clear(&queue);
 }
 
 /* Returns false if the lines after this one cannot be understood. */
 static bool read_statement(struct submit_file_reader *reader, const char *statement) {
-    if (strstr(statement, "\u00a0")) {
-        refusals_add(reader->refusals, reader->line, NULL,
-                     "this line has a no-break space, as text pasted from a web page may; type a "
-                     "plain one in its place");
+    if (!refusals_check_spaces(reader->refusals, reader->line, statement))
         return false;
-    }
     size_t length = strspn(statement, "+" MACRO_NAME_CHARACTERS);
     g_autofree char *name = g_strndup(statement, length);
     const char *rest = statement + length + strspn(statement + length, " \t");
@@ -216,22 +231,33 @@ static void read_statements(struct submit_file_reader *reader) {
         check_unsupported(reader, reader->refusals);
     }
     keys_check_unused(reader->macros, reader->refusals);
+    for (guint i = 0; reader->node && i < reader->node->variables->len; i++)
+        keys_check_variable(g_array_index(reader->node->variables, struct submit_variable, i).name,
+                            0, reader->macros, reader->refusals);
 }
 
-json_t *submit_file_read(const char *name, const char *text, const char *folder, GError **error) {
+json_t *submit_file_read(const char *name, const char *text, const char *folder,
+                         struct submit_node *node, GError **error) {
     g_autofree char *lines = g_strdup(text);
     struct submit_file_reader reader = {
         .file = name,
-        .folder = folder,
+        .folders = {folder, node ? node->workflow_folder : NULL},
+        .node = node,
         .rest = lines,
         .macros = macros_new(name),
         .unsupported = g_array_new(false, false, sizeof(struct unsupported_use)),
         .refusals = refusals_new(name),
         /* Jobs have no numbers here. Like a cluster's, this one differs between submissions. */
-        .cluster = g_get_real_time() / MILLISECOND_US % INT32_MAX,
+        .cluster =
+            node && node->cluster ? node->cluster : g_get_real_time() / MILLISECOND_US % INT32_MAX,
     };
-    reader.tasks = tasks_new(reader.macros, folder, reader.refusals);
+    reader.tasks = tasks_new(reader.macros, reader.folders, reader.refusals);
+    if (node)
+        macros_predefine_node(reader.macros, node->name, node->priority, node->retried);
+    define_variables(&reader, false);
     read_statements(&reader);
+    if (node)
+        node->cluster = reader.cluster;
     if (refusals_any(reader.refusals)) {
         refusals_report(reader.refusals, error);
         g_clear_pointer(&reader.job, json_decref);

@@ -31,10 +31,10 @@ struct condor_tasks {
     GString *items; /* Their values, packed. */
 };
 
-struct condor_tasks *tasks_new(const struct macros *macros, const char *folder,
+struct condor_tasks *tasks_new(const struct macros *macros, struct condor_folders folders,
                                struct refusals *refusals) {
     struct condor_tasks *tasks = g_new(struct condor_tasks, 1);
-    *tasks = (struct condor_tasks){.commands = commands_new(macros, folder, refusals),
+    *tasks = (struct condor_tasks){.commands = commands_new(macros, folders, refusals),
                                    .refusals = refusals,
                                    .texts = g_string_chunk_new(1 << 14),
                                    .items = g_string_new(NULL)};
