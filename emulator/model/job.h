@@ -17,11 +17,12 @@ struct work_task {
 };
 
 #define NO_HOST UINT32_MAX
+#define NOT_ARRIVED UINT32_MAX
 
 struct work_job {
     const struct work_class *class;
     void *owner;     /* For the scheduler's own use. */
-    uint32_t index;  /* In world->jobs. */
+    uint32_t index;  /* In world->jobs, or NOT_ARRIVED. */
     uint32_t buyer;  /* A host's index. */
     uint32_t number; /* In its class, from 0. The stages of one workflow have the same. */
     int64_t arrived_us;
@@ -31,6 +32,9 @@ struct work_job {
     /* These are for each task. */
     uint32_t cores;
     double memory_bytes, input_bytes, output_bytes, reward;
+    /* For the next stages to read. Unless the scheduler has taken the workflow whole, they travel
+     * through the buyer, and so are part of this job's output and of those stages' inputs. */
+    double temporary_bytes;
     double parallel_fraction; /* The share of the run time that `cores` divide among them. */
     double runtime_s; /* If above 0, as from a trace, it replaces the class's distribution. */
     struct random draws;
@@ -50,6 +54,13 @@ struct work_run {
     int64_t ended_us;  /* NEVER_US until it ends. */
     int64_t paused_us; /* The total time for which it was suspended. */
 };
+
+/* Whether each task of `later` reads the temporaries of only the task with its own index. Otherwise
+ * it reads those of all. */
+static inline bool work_job_reads_by_index(const struct work_job *later,
+                                           const struct work_job *earlier) {
+    return later->task_count == earlier->task_count;
+}
 
 /* The time at speed 1 that the task's run number `run`, from 0, takes under any scheduler. */
 double work_task_runtime_s(const struct work_task *task, uint32_t run);

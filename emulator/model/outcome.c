@@ -193,7 +193,8 @@ static bool has_files(const struct scenario *scenario) {
         const struct work_class *class = &scenario->classes[i];
         if (distribution_mean(&class->input_bytes) > 0 ||
             distribution_mean(&class->shared_bytes) > 0 ||
-            distribution_mean(&class->output_bytes) > 0)
+            distribution_mean(&class->output_bytes) > 0 ||
+            distribution_mean(&class->temporary_bytes) > 0)
             return true;
     }
     return false;

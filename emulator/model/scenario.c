@@ -256,9 +256,26 @@ static void read_class(struct section *section, struct work_class *class) {
     class->input_bytes = distribution_read(section, "input", UNIT_BYTES, 0);
     class->shared_bytes = distribution_read(section, "shared_input", UNIT_BYTES, 0);
     class->output_bytes = distribution_read(section, "output", UNIT_BYTES, 0);
+    class->temporary_bytes = distribution_read(section, "temporary", UNIT_BYTES, 0);
     class->parallel_fraction = distribution_read(section, "parallel_fraction", UNIT_SHARE, 0);
     read_deadline(section, class);
     class->reward = distribution_read(section, "reward", UNIT_NUMBER, 1);
+}
+
+/* A stage that follows two first stages leaves both workflows, and all that they touch, with none.
+ */
+static void find_first_stages(struct scenario *scenario) {
+    struct work_class *classes = scenario->classes, *end = classes + scenario->class_count;
+    for (struct work_class *class = classes; class < end; class ++) {
+        class->first_stage = class->after_count > 0 ? class->after[0]->first_stage : class;
+        for (uint32_t i = 1; i < class->after_count; i++) {
+            const struct work_class *one = class->first_stage,
+                                    *other = class->after[i]->first_stage;
+            for (struct work_class *stage = classes; one != other && stage <= class; stage++)
+                if (stage->first_stage == one || stage->first_stage == other)
+                    stage->first_stage = NULL;
+        }
+    }
 }
 
 static void read_classes(struct scenario *scenario) {
@@ -273,6 +290,13 @@ static void read_classes(struct scenario *scenario) {
         read_after(scenario, class);
         read_class(class->section, class);
         read_buyers(scenario, class);
+    }
+    find_first_stages(scenario);
+    for (uint32_t i = 0; i < scenario->class_count; i++) {
+        const struct work_class *class = &scenario->classes[i];
+        if (distribution_mean(&class->temporary_bytes) > 0 && !class->is_awaited)
+            section_fail(class->section, "temporary",
+                         "no class comes \"after\" this one to read it; use \"output\"");
     }
 }
 

@@ -72,12 +72,14 @@ struct work_class {
     const struct work_class **after; /* The earlier stages of a workflow that it waits for. */
     uint32_t after_count;
     bool is_awaited;
+    /* The only class with no `after` in its workflow, or NULL if that has several. */
+    const struct work_class *first_stage;
 
     struct distribution runtime_s; /* On a host of speed 1. */
     bool redraw;                   /* Each run of a task draws its own run time. */
     /* Drawn once for each job. A deadline of 0 is none. */
     struct distribution tasks, cores, memory_bytes, input_bytes, output_bytes, deadline_s, reward;
-    struct distribution shared_bytes;
+    struct distribution shared_bytes, temporary_bytes;
     struct distribution deadline_factor; /* In place of `deadline_s`: so many run times. */
     struct distribution parallel_fraction;
     const GPtrArray *load; /* A load trace. Only the busy part of the run time is then work. */

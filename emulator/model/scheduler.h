@@ -4,6 +4,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 struct host;
 struct scenario;
@@ -24,8 +25,12 @@ struct scheduler {
 
     /* Called at time 0, once the hosts are drawn. Returns the `state` for the functions below. */
     void *(*start)(struct world *world, const void *settings);
-    /* These four may be NULL. */
+    /* These five may be NULL. */
     void (*job_arrived)(void *state, struct work_job *job);
+    /* Offers the whole of a workflow that has one first stage, as that arrives. `stages` has its
+     * struct work_job in the order of their classes, and is borrowed. A scheduler that takes it
+     * orders and settles them all, and gets no `job_arrived` for any. See work_stage_arrive. */
+    bool (*takes_workflow)(void *state, const GPtrArray *stages);
     void (*host_changed)(void *state, struct host *host); /* `host->up` has just flipped. */
     void (*finish)(void *state); /* The run is over: the place for statistics_metric. */
     /* For --overlay: appends the indices of the hosts that this one is linked with, as uint32_t,

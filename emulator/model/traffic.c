@@ -3,7 +3,7 @@
 /* What has travelled for one task, or for all tasks of a job, between a host and the others. */
 struct arrival {
     uint32_t job, task, host;
-    double input_bytes, output_bytes; /* Not yet counted as used. */
+    double input_bytes, output_bytes, passed_bytes; /* Not yet counted as used. */
 };
 
 #define ALL_TASKS UINT32_MAX
@@ -50,7 +50,7 @@ void traffic_used(struct world *world, const struct work_job *job, double bytes)
 }
 
 static struct arrival key_of(const struct work_task *task, uint32_t host) {
-    return (struct arrival){task->job->index, task - task->job->tasks, host, 0, 0};
+    return (struct arrival){task->job->index, task - task->job->tasks, host, 0, 0, 0};
 }
 
 static struct arrival *find_or_add(struct world *world, struct arrival key) {
@@ -66,13 +66,19 @@ static struct arrival *find_or_add(struct world *world, struct arrival key) {
 void traffic_shared_input_arrived(struct world *world, const struct work_job *job, uint32_t host,
                                   double bytes) {
     if (job->measured)
-        find_or_add(world, (struct arrival){job->index, ALL_TASKS, host, bytes, 0});
+        find_or_add(world, (struct arrival){job->index, ALL_TASKS, host, bytes, 0, 0});
 }
 
 void traffic_input_arrived(struct world *world, const struct work_task *task, uint32_t host,
                            double bytes) {
     if (task->job->measured && bytes > 0)
         find_or_add(world, key_of(task, host))->input_bytes = bytes;
+}
+
+void traffic_passed_file_arrived(struct world *world, const struct work_task *task, uint32_t host,
+                                 double bytes) {
+    if (task->job->measured)
+        find_or_add(world, key_of(task, host))->passed_bytes += bytes;
 }
 
 void traffic_output_arrived(struct world *world, const struct work_task *task, uint32_t host,
@@ -85,8 +91,9 @@ static void count_as_used(struct traffic *traffic, const struct arrival *key) {
     struct arrival *arrival = g_hash_table_lookup(traffic->arrivals, key);
     if (!arrival)
         return;
-    traffic->totals.used_bytes += arrival->input_bytes + arrival->output_bytes;
-    arrival->input_bytes = arrival->output_bytes = 0;
+    traffic->totals.used_bytes +=
+        arrival->input_bytes + arrival->output_bytes + arrival->passed_bytes;
+    arrival->input_bytes = arrival->output_bytes = arrival->passed_bytes = 0;
 }
 
 void traffic_note_acceptance(struct world *world, const struct work_run *run) {

@@ -14,6 +14,9 @@ void traffic_shared_input_arrived(struct world *world, const struct work_job *jo
                                   double bytes);
 void traffic_input_arrived(struct world *world, const struct work_task *task, uint32_t host,
                            double bytes);
+/* A file of an earlier stage. A task may read many. */
+void traffic_passed_file_arrived(struct world *world, const struct work_task *task, uint32_t host,
+                                 double bytes);
 void traffic_output_arrived(struct world *world, const struct work_task *task, uint32_t host,
                             double bytes);
 /* These are of use whichever run wins, as a hand-over is. */

@@ -35,6 +35,7 @@ enum job_stream {
     STREAM_REWARD,
     STREAM_PARALLEL,
     STREAM_SHARED_INPUT,
+    STREAM_TEMPORARY,
 };
 
 static double draw_attribute(const struct distribution *attribute, struct random draws,
@@ -56,6 +57,7 @@ static void draw_attributes(struct work_job *job, struct random draws) {
     job->input_bytes = draw_attribute(&class->input_bytes, draws, STREAM_INPUT);
     job->shared_bytes = draw_attribute(&class->shared_bytes, draws, STREAM_SHARED_INPUT);
     job->output_bytes = draw_attribute(&class->output_bytes, draws, STREAM_OUTPUT);
+    job->temporary_bytes = draw_attribute(&class->temporary_bytes, draws, STREAM_TEMPORARY);
     job->reward = draw_attribute(&class->reward, draws, STREAM_REWARD);
     job->parallel_fraction =
         fmin(draw_attribute(&class->parallel_fraction, draws, STREAM_PARALLEL), 1);
@@ -71,9 +73,9 @@ static void draw_deadline(struct work_job *job, struct random draws) {
     job->deadline_us = deadline_s > 0 ? job->arrived_us + microseconds_of(deadline_s) : NEVER_US;
 }
 
-/* `before` is the stage that it follows, or NULL. */
-static struct work_job *submit(struct world *world, const struct work_class *class, uint32_t tasks,
-                               double runtime_s, const struct work_job *before) {
+/* `before` is an earlier stage of its workflow, or NULL. */
+static struct work_job *draw_job(struct world *world, const struct work_class *class,
+                                 uint32_t tasks, double runtime_s, const struct work_job *before) {
     struct arrivals *arrivals = &world->workload->arrivals[class->index];
     uint32_t number = before ? before->number : (uint32_t)arrivals->submitted++;
     struct random draws = random_branch(arrivals->jobs, number);
@@ -82,7 +84,7 @@ static struct work_job *submit(struct world *world, const struct work_class *cla
     struct work_job *job = g_malloc(sizeof *job + tasks * sizeof job->tasks[0]);
     *job = (struct work_job){
         .class = class,
-        .index = world->jobs->len,
+        .index = NOT_ARRIVED,
         .arrived_us = world_now(world),
         .number = number,
         .origin_us = before ? before->origin_us : world_now(world),
@@ -97,6 +99,12 @@ static struct work_job *submit(struct world *world, const struct work_class *cla
     draw_deadline(job, draws);
     if (before)
         job->buyer = before->buyer;
+    return job;
+}
+
+static struct work_job *arrive(struct world *world, struct work_job *job) {
+    job->index = world->jobs->len;
+    job->arrived_us = world_now(world);
     g_ptr_array_add(world->jobs, job);
     statistics_note_arrival(world, job);
     if (statistics_totals(world)->tasks_arrived > WORK_TASKS_MAX)
@@ -107,10 +115,38 @@ static struct work_job *submit(struct world *world, const struct work_class *cla
 
 struct work_job *workload_submit(struct world *world, const struct work_class *class,
                                  uint32_t tasks) {
-    return submit(world, class, tasks, 0, NULL);
+    return arrive(world, draw_job(world, class, tasks, 0, NULL));
+}
+
+void work_stage_arrive(struct world *world, struct work_job *stage) {
+    if (stage->index == NOT_ARRIVED)
+        arrive(world, stage);
+}
+
+/* Whether the scheduler takes the whole workflow that this job begins. */
+static bool offer_workflow(struct world *world, struct work_job *first) {
+    const struct scenario *scenario = world->scenario;
+    const struct work_class *class = first->class;
+    if (!scenario->scheduler->takes_workflow || !class->is_awaited || class->first_stage != class)
+        return false;
+    g_autoptr(GPtrArray) stages = g_ptr_array_new();
+    g_ptr_array_add(stages, first);
+    for (uint32_t i = class->index + 1; i < scenario->class_count; i++)
+        if (scenario->classes[i].first_stage == class)
+            g_ptr_array_add(stages, draw_job(world, &scenario->classes[i], 0, 0, first));
+    /* They are noted first, since the scheduler may refuse their tasks at once. */
+    for (unsigned i = 1; i < stages->len; i++)
+        workflows_note_taken(world->workload->workflows, stages->pdata[i]);
+    bool taken = scenario->scheduler->takes_workflow(world->state, stages);
+    for (unsigned i = 1; !taken && i < stages->len; i++)
+        workflows_forget_taken(world->workload->workflows, stages->pdata[i]);
+    return taken;
 }
 
 static void announce(struct world *world, struct work_job *job) {
+    if (offer_workflow(world, job))
+        return;
+    job->output_bytes += job->temporary_bytes;
     if (world->scenario->scheduler->job_arrived)
         world->scenario->scheduler->job_arrived(world->state, job);
 }
@@ -125,7 +161,8 @@ static void on_traced_arrival(void *owner) {
     const struct work_class *class = arrivals->class;
     const struct traced_job *traced = &class->trace->jobs[arrivals->submitted];
     uint32_t tasks = class->processors == PROCESSORS_AS_TASKS ? traced->processors : 1;
-    struct work_job *job = submit(arrivals->world, class, tasks, traced->runtime_s, NULL);
+    struct work_job *job =
+        arrive(arrivals->world, draw_job(arrivals->world, class, tasks, traced->runtime_s, NULL));
     if (class->processors == PROCESSORS_AS_CORES)
         job->cores = traced->processors;
     if (traced->memory_bytes > 0)
@@ -175,9 +212,9 @@ void workload_start(struct world *world) {
 }
 
 void workload_free(struct world *world) {
+    workflows_free(world->workload->workflows);
     g_ptr_array_unref(world->jobs);
     g_free(world->workload->arrivals);
-    workflows_free(world->workload->workflows);
     g_queue_clear(&world->workload->released);
     g_free(world->workload);
 }
@@ -249,7 +286,14 @@ static void release_stages(struct world *world, struct work_job *ended) {
         const struct work_job *before = workflows_predecessor(workload->workflows, stage, ended);
         if (!before)
             continue;
-        g_queue_push_tail(&workload->released, submit(world, stage, 0, 0, before));
+        struct work_job *job = workflows_taken(workload->workflows, stage, ended->number);
+        if (job) {
+            work_stage_arrive(world, job);
+            continue;
+        }
+        job = arrive(world, draw_job(world, stage, 0, 0, before));
+        workflows_add_temporaries(workload->workflows, job);
+        g_queue_push_tail(&workload->released, job);
         events_post(&world->events, world_now(world), on_stage_released, world);
     }
 }

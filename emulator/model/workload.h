@@ -28,6 +28,11 @@ void work_task_fail(struct world *world, struct work_task *task, enum work_outco
 struct work_job *workload_submit(struct world *world, const struct work_class *class,
                                  uint32_t tasks);
 
+/* A later stage of a workflow that the scheduler has taken whole counts as arrived once the stages
+ * before it have ended. The scheduler calls this before it reports on such a stage, in case it has
+ * learnt of their end first. */
+void work_stage_arrive(struct world *world, struct work_job *stage);
+
 /* From now on, events_run returns as soon as the last open measured task settles. */
 void workload_stop_when_settled(struct world *world);
 

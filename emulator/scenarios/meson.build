@@ -6,6 +6,7 @@ scenario_names = [
   'boinc-data-servers',
   'boinc-million',
   'boinc-projects',
+  'chains',
   'desktop-market',
   'desktopcloudsim',
   'fan-out',

@@ -44,6 +44,16 @@ void cache_release(struct node *node, struct cached_blob *cached) {
     }
 }
 
+void cache_release_and_delete(struct node *node, struct cached_blob *cached) {
+    if (--cached->users == 0)
+        g_hash_table_remove(node->files->cache, &cached->blob.id);
+}
+
+bool cache_is_whole(const struct node *node, const struct id *blob) {
+    const struct cached_blob *cached = cache_find(node, blob);
+    return cached && cached->missing == 0;
+}
+
 bool cache_has_chunk(const struct cached_blob *cached, uint32_t chunk) {
     return cached->stored[chunk / 8] >> chunk % 8 & 1;
 }
@@ -51,4 +61,14 @@ bool cache_has_chunk(const struct cached_blob *cached, uint32_t chunk) {
 void cache_add_chunk(struct cached_blob *cached, uint32_t chunk) {
     cached->missing -= !cache_has_chunk(cached, chunk);
     cached->stored[chunk / 8] |= 1 << chunk % 8;
+}
+
+void cache_add_every_chunk(struct cached_blob *cached) {
+    for (uint32_t chunk = 0; chunk < chunk_count(cached->blob.size); chunk++)
+        cache_add_chunk(cached, chunk);
+}
+
+void cache_lose_every_chunk(struct cached_blob *cached) {
+    cached->missing = chunk_count(cached->blob.size);
+    memset(cached->stored, 0, (cached->missing + 7) / 8);
 }

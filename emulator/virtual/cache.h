@@ -20,6 +20,11 @@ struct cached_blob *cache_find(const struct node *node, const struct id *blob);
 /* Makes an empty one if need be. It stays at least until cache_release. */
 struct cached_blob *cache_use(struct node *node, const struct blob *blob);
 void cache_release(struct node *node, struct cached_blob *cached);
+/* The same, but it goes at once unless it has another user. */
+void cache_release_and_delete(struct node *node, struct cached_blob *cached);
 
+bool cache_is_whole(const struct node *node, const struct id *blob);
 bool cache_has_chunk(const struct cached_blob *cached, uint32_t chunk);
 void cache_add_chunk(struct cached_blob *cached, uint32_t chunk);
+void cache_add_every_chunk(struct cached_blob *cached);
+void cache_lose_every_chunk(struct cached_blob *cached);

@@ -31,7 +31,7 @@ static uint64_t bytes_of(const struct chunk_order *order) {
 
 static bool source_has(const struct node *source, const struct chunk_order *order) {
     if (order->from_origin)
-        return true;
+        return !order->is_temporary || cache_is_whole(source, &order->blob.id);
     const struct cached_blob *cached = cache_find(source, &order->blob.id);
     return cached && (order->chunk == CHUNK_HASHES || cache_has_chunk(cached, order->chunk));
 }

@@ -11,7 +11,8 @@ struct chunk_order {
     struct blob blob;
     uint32_t chunk; /* Or CHUNK_HASHES. */
     link_id link;
-    bool from_origin; /* The source keeps the job, and so has the whole blob. */
+    bool from_origin;  /* The source keeps the job, and so has the whole blob... */
+    bool is_temporary; /* ...or, of a temporary, whatever it has collected. */
     /* Called from a later event, unless `owner` has been disowned. */
     void (*answered)(void *owner, link_id link, uint32_t chunk, enum delivery delivery);
     void *owner;

@@ -8,8 +8,10 @@
  *   operation       a machine's work in progress
  *   network         addresses, latency, NAT and datagrams
  *   links, tables   connections; the contacts that a node starts with
+ *   task_files      what a run leaves, and which of that a workflow's task reads
+ *   cache, holdings the chunks that a node has; the temporaries that it must keep
  *   storage         when commits and reads end
- *   transfer, cache bytes of files on a link; the chunks that a node holds
+ *   transfer        bytes of files on a link
  *   chunks          requests for chunks, and their answers
  *   downloads       the swarm's driver
  *   locality        which inputs tasks and nodes have; fetching them early
@@ -30,13 +32,16 @@ struct node;
 
 /* What a run will do if it is left alone. It starts out as an instant success. */
 struct run_plan {
+    /* For `run_starting` to read: the struct task_files that the run has got, or NULL. */
+    const GArray *read;
     int64_t length_us; /* NEVER_US for one that hangs. */
     int64_t stop_us;   /* From being told to stop until it has a result. */
     enum outcome outcome;
     uint32_t code;
     uint64_t answer; /* Stands for its output: results agree if their answers do. */
     uint64_t output_bytes;
-    void *note; /* The user's own. `run_ended` is given it back. */
+    uint64_t temporary_bytes; /* Only in a workflow. */
+    void *note;               /* The user's own. `run_ended` is given it back. */
 };
 
 struct collected_files {
@@ -57,6 +62,14 @@ struct task_input {
     bool from_url;    /* The keeper lacks it. */
 };
 
+/* What a workflow's task has made. A blob of size 0 stands for none. */
+struct task_files {
+    uint32_t task;
+    bool known; /* The keeper has a success of that task. Otherwise the rest is 0. */
+    uint64_t answer;
+    struct blob outputs, temporaries;
+};
+
 struct fetched_input {
     const struct call *call;
     uint32_t task; /* The first that needed it. */
@@ -66,7 +79,7 @@ struct fetched_input {
 
 enum serving { SERVES_RIGHT, SERVES_WRONG, SERVES_NOTHING };
 
-/* What the testnet asks of its user and tells it. All but the first three may be NULL. None
+/* What the testnet asks of its user and tells it. All but the first four may be NULL. None
  * of them may call into a peer, except `turn_ended` to ask it questions. */
 struct testnet_hooks {
     int64_t (*latency_us)(void *owner, uint32_t from, uint32_t to);
@@ -75,8 +88,11 @@ struct testnet_hooks {
                         struct task_input inputs[static TASK_INPUTS_MAX]);
     void (*run_starting)(void *owner, struct node *node, const struct run_request *request,
                          struct run_plan *plan);
+    /* The graph in a workflow's package. It must last as long as the testnet. */
+    const struct task_graph *(*graph_of)(void *owner, const struct call *call);
     /* Once for each run that started, however it ended. */
     void (*run_ended)(void *owner, struct node *node, const struct run_plan *plan);
+    void (*row_saved)(void *owner, struct node *node, const struct row *row);
     void (*row_committed)(void *owner, struct node *node, const struct row *row);
     void (*delivered)(void *owner, uint32_t from, uint32_t to, struct bytes message, bool on_link);
     /* After each event that a peer has handled. */

@@ -13,6 +13,8 @@ struct download {
     uint32_t task;
     int64_t started_us;
     struct fetch_request request;
+    bool is_temporary;
+    bool asks_keeper; /* For a temporary that no partner gave. */
     struct fetch *fetch;
     enum download_phase phase;
     enum fetch_end end;
@@ -30,7 +32,7 @@ struct need {
 struct run_inputs {
     struct operation *waiter;
     uint32_t count, coming;
-    bool failed;
+    bool failed, lost;
     struct need needs[];
 };
 
@@ -62,7 +64,9 @@ static void get_chunk(void *context, void *owner, link_id link, uint32_t chunk) 
                        .blob = download->cached->blob,
                        .chunk = chunk,
                        .link = link,
-                       .from_origin = link == request->origin && request->kind != FETCH_URL,
+                       .from_origin = link == request->origin &&
+                                      (request->kind != FETCH_URL || download->asks_keeper),
+                       .is_temporary = download->is_temporary,
                        .answered = on_answer,
                        .owner = download,
                    });
@@ -109,15 +113,39 @@ static void start_from_url(struct download *download) {
 
 static void finish_from_url(struct download *download) {
     struct cached_blob *cached = download->cached;
-    for (uint32_t chunk = 0; chunk < chunk_count(cached->blob.size); chunk++)
-        cache_add_chunk(cached, chunk);
+    cache_add_every_chunk(cached);
     download->request.blob = cached->blob;
     download->end = FETCH_DONE;
     share(download->operation.node, &download->request);
 }
 
+static void start_from_keeper(struct download *download) {
+    struct node *node = download->operation.node;
+    struct fetch_request request = download->request;
+    request.kind = FETCH_ALONE;
+    download->phase = DOWNLOAD_FROM_PEERS;
+    download->asks_keeper = true;
+    free_fetch(download);
+    download->fetch = swarm_fetch(peer_swarm(node_enter(node)), &request, download);
+    node_leave(node);
+}
+
+/* The tracker has other sellers wait for one that it has sent elsewhere for a blob. */
+static void tell_tracker(const struct download *download) {
+    struct node *node = download->operation.node;
+    const struct fetch_request *request = &download->request;
+    if (download->cached->missing == 0) {
+        share(node, request);
+        return;
+    }
+    swarm_withdraw(peer_swarm(node_enter(node)), &request->job, &request->blob.id);
+    node_leave(node);
+}
+
 static void report_end(struct download *download) {
     struct node *node = download->operation.node;
+    link_id keeper = download->request.origin;
+    bool lost = download->is_temporary && (keeper == LINK_SELF || links_flowing(node, keeper));
     const struct testnet *testnet = node->testnet;
     if (download->end == FETCH_DONE && testnet->hooks->fetched)
         testnet->hooks->fetched(testnet->owner, node,
@@ -127,7 +155,7 @@ static void report_end(struct download *download) {
     for (GList *at = download->needs.head; at; at = at->next) {
         struct run_inputs *inputs = ((struct need *)at->data)->inputs;
         inputs->coming--;
-        inputs->failed |= download->end != FETCH_DONE;
+        *(lost ? &inputs->lost : &inputs->failed) |= download->end != FETCH_DONE;
         operation_schedule(inputs->waiter, node_now(node));
     }
 }
@@ -137,15 +165,25 @@ static void advance_download(struct operation *operation) {
     bool needed = download->needs.length > 0;
     if (needed && download->phase == DOWNLOAD_FROM_PEERS)
         return; /* Another run has come for it since the last one left. */
-    if (needed && download->phase == DOWNLOAD_ENDING && download->end == FETCH_FROM_URL) {
+    bool needs_other_source =
+        needed && download->phase == DOWNLOAD_ENDING && download->end == FETCH_FROM_URL;
+    if (needs_other_source && !download->is_temporary) {
         start_from_url(download);
         return;
     }
+    if (needs_other_source && links_remote(operation->node, download->request.origin)) {
+        start_from_keeper(download);
+        return;
+    }
+    if (needs_other_source && download->cached->missing == 0)
+        download->end = FETCH_DONE; /* This node keeps the job, and has collected it meanwhile. */
     if (download->phase == DOWNLOAD_FROM_URL)
         finish_from_url(download);
     if (download->phase != DOWNLOAD_FROM_PEERS)
         report_end(download);
     free_fetch(download);
+    if (download->is_temporary && (download->asks_keeper || needs_other_source))
+        tell_tracker(download);
     operation_free(operation);
 }
 
@@ -170,7 +208,7 @@ int64_t downloads_oldest_us(const struct node *node) {
 }
 
 static void start_download(struct node *node, const struct run_request *run,
-                           struct fetch_request request) {
+                           struct fetch_request request, bool is_temporary) {
     struct download *download = operation_new(node, &download_kind, 0, NEVER_US);
     download->cached = cache_use(node, &request.blob);
     download->cached->download = download;
@@ -178,23 +216,28 @@ static void start_download(struct node *node, const struct run_request *run,
     download->task = run->task;
     download->started_us = node_now(node);
     download->request = request;
+    download->is_temporary = is_temporary;
     if (request.kind == FETCH_URL)
         request.blob.size = 0;
     download->fetch = swarm_fetch(peer_swarm(node_enter(node)), &request, download);
     node_leave(node);
 }
 
+enum input_place { AT_KEEPER, AT_URL, AT_HOLDER };
+
 static void add_need(struct run_inputs *inputs, const struct run_request *run,
-                     const struct task_input *input) {
+                     const struct blob *blob, enum input_place place) {
+    if (blob->size == 0 || (place == AT_KEEPER && run->keeper == LINK_SELF))
+        return;
     struct node *node = inputs->waiter->node;
     struct need *need = &inputs->needs[inputs->count++];
-    *need = (struct need){{.data = need}, inputs, cache_use(node, &input->blob), NULL};
+    *need = (struct need){{.data = need}, inputs, cache_use(node, blob), NULL};
     struct fetch_request request = {
-        .kind = input->from_url ? FETCH_URL : FETCH_SHARED,
+        .kind = place == AT_KEEPER ? FETCH_SHARED : FETCH_URL,
         .origin = run->keeper,
         .job = run->call->id,
         .buyer = run->call->buyer,
-        .blob = input->blob,
+        .blob = *blob,
     };
     bool has_keeper = run->keeper == LINK_SELF || links_remote(node, run->keeper);
     if (need->cached->missing == 0 && !need->cached->download) {
@@ -203,7 +246,7 @@ static void add_need(struct run_inputs *inputs, const struct run_request *run,
         return;
     }
     if (!need->cached->download && has_keeper)
-        start_download(node, run, request);
+        start_download(node, run, request, place == AT_HOLDER);
     need->download = need->cached->download;
     inputs->failed |= !need->download;
     inputs->coming += need->download != NULL;
@@ -211,17 +254,24 @@ static void add_need(struct run_inputs *inputs, const struct run_request *run,
         g_queue_push_tail_link(&need->download->needs, &need->in_download);
 }
 
-struct run_inputs *run_inputs_new(struct operation *waiter, const struct run_request *request) {
+struct run_inputs *run_inputs_new(struct operation *waiter, const struct run_request *request,
+                                  const GArray *read) {
     const struct testnet *testnet = waiter->node->testnet;
     struct task_input listed[TASK_INPUTS_MAX];
     size_t count = testnet->hooks->inputs_of(testnet->owner, request->call, request->task, listed);
-    if (count == 0)
+    size_t producers = read ? read->len : 0;
+    if (count + producers == 0)
         return NULL;
-    struct run_inputs *inputs = g_malloc0(sizeof *inputs + count * sizeof *inputs->needs);
+    struct run_inputs *inputs =
+        g_malloc0(sizeof *inputs + (count + 2 * producers) * sizeof *inputs->needs);
     inputs->waiter = waiter;
     for (size_t i = 0; i < count; i++)
-        if (request->keeper != LINK_SELF || listed[i].from_url)
-            add_need(inputs, request, &listed[i]);
+        add_need(inputs, request, &listed[i].blob, listed[i].from_url ? AT_URL : AT_KEEPER);
+    for (size_t i = 0; i < producers; i++) {
+        const struct task_files *files = &g_array_index(read, struct task_files, i);
+        add_need(inputs, request, &files->outputs, AT_KEEPER);
+        add_need(inputs, request, &files->temporaries, AT_HOLDER);
+    }
     return inputs;
 }
 
@@ -240,7 +290,7 @@ void run_inputs_free(struct run_inputs *inputs) {
 }
 
 enum inputs_state run_inputs_state(const struct run_inputs *inputs) {
-    if (inputs && inputs->failed)
-        return INPUTS_FAILED;
+    if (inputs && (inputs->failed || inputs->lost))
+        return inputs->failed ? INPUTS_FAILED : INPUTS_LOST;
     return inputs && inputs->coming > 0 ? INPUTS_COMING : INPUTS_HERE;
 }

@@ -2,6 +2,7 @@
 
 #include "emulator/model/statistics.h"
 #include "emulator/model/traffic.h"
+#include "emulator/virtual/market_job.h"
 #include "emulator/virtual/market_work.h"
 
 #define RETENTION_US HOUR_US
@@ -45,17 +46,21 @@ static void count_lookups(void *owner, struct node *node) {
 
 static size_t inputs_of(void *owner, const struct call *call, uint32_t task,
                         struct task_input inputs[static TASK_INPUTS_MAX]) {
-    return market_work_inputs_of(((struct market *)owner)->work, call, task, inputs);
+    return market_job_inputs(((struct market *)owner)->world, call, task, inputs);
+}
+
+static const struct task_graph *graph_of(void *owner, const struct call *call) {
+    return market_job_graph(market_job_of(((struct market *)owner)->world, call));
 }
 
 static void bytes_moved(void *owner, const struct call *call, enum traffic_kind kind,
                         double bytes) {
     const struct market *market = owner;
-    traffic_moved(market->world, market_work_job_of(market->work, call), kind, bytes);
+    traffic_moved(market->world, market_job_of(market->world, call), kind, bytes);
 }
 
 static void fetched(void *owner, struct node *node, const struct fetched_input *input) {
-    market_work_fetched(((struct market *)owner)->work, node, input);
+    market_job_fetched(((struct market *)owner)->world, node->index, input);
 }
 
 static bool collected(void *owner, struct node *node, const struct collected_files *files) {
@@ -77,6 +82,7 @@ static const struct testnet_hooks hooks = {
     .latency_us = latency_us,
     .inputs_of = inputs_of,
     .run_starting = run_starting,
+    .graph_of = graph_of,
     .run_ended = run_ended,
     .row_committed = row_committed,
     .delivered = delivered,
@@ -197,6 +203,13 @@ static void job_arrived(void *state, struct work_job *job) {
     market_work_submit(((struct market *)state)->work, job);
 }
 
+static bool takes_workflow(void *state, const GPtrArray *stages) {
+    if (!market_job_join(((struct market *)state)->settings, stages))
+        return false;
+    job_arrived(state, stages->pdata[0]);
+    return true;
+}
+
 static void host_changed(void *state, struct host *host) {
     struct market *market = state;
     struct node *node = &market->testnet->nodes[host->index];
@@ -233,6 +246,7 @@ const struct scheduler market_scheduler = {
     .read = market_settings_read,
     .start = start,
     .job_arrived = job_arrived,
+    .takes_workflow = takes_workflow,
     .host_changed = host_changed,
     .finish = finish,
     .free = free_market,

@@ -3,9 +3,8 @@
 #include "emulator/model/statistics.h"
 #include "emulator/model/traffic.h"
 #include "emulator/model/workload.h"
+#include "emulator/virtual/market_job.h"
 
-enum { PACKAGE_BYTES = 200 };
-#define ALL_TASKS UINT32_MAX
 enum { ANSWER_RIGHT, ANSWER_AGREED_LIE, ANSWER_FIRST_LONE_LIE };
 
 /* A job that has not ended. */
@@ -32,6 +31,8 @@ struct market_work {
     GHashTable *waiting; /* A buyer's index to a GPtrArray of its jobs. */
     GQueue runs;
     uint64_t accepted, accepted_wrong, disagreed; /* Measured tasks. */
+    uint64_t remakes;
+    double relayed_bytes;
 };
 
 static unsigned id_hash(const void *id) {
@@ -77,6 +78,8 @@ struct market_work *market_work_new(struct world *world, const struct market_set
 }
 
 void market_work_free(struct market_work *work) {
+    for (unsigned i = 0; i < work->world->jobs->len; i++)
+        market_job_clear(work->world->jobs->pdata[i]);
     g_hash_table_unref(work->jobs);
     g_hash_table_unref(work->waiting);
     for (GList *first; (first = g_queue_pop_head_link(&work->runs));)
@@ -84,77 +87,26 @@ void market_work_free(struct market_work *work) {
     g_free(work);
 }
 
-static struct terms terms_of(const struct market_class *class, const struct work_job *job) {
-    struct terms terms = class->terms;
-    /* The package's id holds the job's number, from which market_work_job_of finds the job of a
-     * run. */
-    uint32_t number = job->index + 1;
-    memcpy(&terms.package, &number, sizeof number);
-    terms.package_bytes =
-        PACKAGE_BYTES + (uint64_t)job->shared_bytes + (uint64_t)job->input_bytes * job->task_count;
-    terms.task_count = job->task_count;
-    terms.reward = MIN(round(job->reward), REWARD_MAX);
-    terms.resources = (struct resources){.cpus = job->cores, .ram_bytes = job->memory_bytes};
-    if (job->deadline_us != NEVER_US)
-        terms.deadline_wall_us = TESTNET_EPOCH_US + MIN(job->deadline_us, WIRE_MICROS_MAX / 2);
-    return terms;
-}
-
-struct work_job *market_work_job_of(const struct market_work *work, const struct call *call) {
-    uint32_t number;
-    memcpy(&number, &call->terms.package, sizeof number);
-    return work->world->jobs->pdata[number - 1];
-}
-
-/* The input of one task, or that of ALL_TASKS. */
-static struct blob blob_of(const struct work_job *job, uint32_t task) {
-    struct blob blob = {.size =
-                            (uint64_t)(task == ALL_TASKS ? job->shared_bytes : job->input_bytes)};
-    const uint32_t name[] = {job->index, task};
-    memcpy(&blob.id, name, sizeof name);
-    return blob;
-}
-
-size_t market_work_inputs_of(const struct market_work *work, const struct call *call, uint32_t task,
-                             struct task_input inputs[static TASK_INPUTS_MAX]) {
-    if (call->terms.package_bytes == PACKAGE_BYTES)
-        return 0;
-    const struct work_job *job = market_work_job_of(work, call);
-    size_t count = 0;
-    if (job->shared_bytes >= 1)
-        inputs[count++] = (struct task_input){.blob = blob_of(job, ALL_TASKS)};
-    if (job->input_bytes >= 1)
-        inputs[count++] = (struct task_input){.blob = blob_of(job, task)};
-    return count;
-}
-
-void market_work_fetched(struct market_work *work, const struct node *node,
-                         const struct fetched_input *input) {
-    const struct work_job *job = market_work_job_of(work, input->call);
-    struct blob shared = blob_of(job, ALL_TASKS);
-    if (id_equal(&input->blob.id, &shared.id))
-        traffic_shared_input_arrived(work->world, job, node->index, (double)shared.size);
-    else
-        traffic_input_arrived(work->world, &job->tasks[input->task], node->index,
-                              (double)input->blob.size);
-}
-
 void market_work_collected(struct market_work *work, const struct collected_files *files) {
     if (!files->from)
         return;
-    const struct work_job *job = market_work_job_of(work, files->call);
+    struct work_job *job = market_job_of(work->world, files->call);
+    if (files->kind == COLLECT_TEMPORARIES && job->measured)
+        work->relayed_bytes += (double)files->bytes;
     if (files->kind == COLLECT_RESULT)
-        traffic_output_arrived(work->world, &job->tasks[files->task], files->from->index,
-                               (double)files->bytes);
+        traffic_output_arrived(work->world, market_job_task(work->world, job, files->task),
+                               files->from->index, (double)files->bytes);
     else
         traffic_used(work->world, job, (double)files->bytes);
 }
 
 static void fail_open_tasks(struct market_work *work, struct work_job *job,
                             enum work_outcome outcome) {
-    for (uint32_t i = 0; job->tasks_open > 0 && i < job->task_count; i++)
-        if (job->tasks[i].outcome == WORK_OPEN)
-            work_task_fail(work->world, &job->tasks[i], outcome);
+    for (uint32_t i = 0; i < market_job_task_count(job); i++) {
+        struct work_task *task = market_job_task(work->world, job, i);
+        if (task->outcome == WORK_OPEN)
+            work_task_fail(work->world, task, outcome);
+    }
 }
 
 static void hold_for_buyer(struct market_work *work, struct work_job *job) {
@@ -172,7 +124,7 @@ void market_work_submit(struct market_work *work, struct work_job *job) {
         hold_for_buyer(work, job);
         return;
     }
-    if (job->shared_bytes > BLOB_BYTES_MAX || job->input_bytes > BLOB_BYTES_MAX) {
+    if (!market_job_fits(job)) {
         fail_open_tasks(work, job, WORK_REFUSED);
         return;
     }
@@ -182,7 +134,7 @@ void market_work_submit(struct market_work *work, struct work_job *job) {
         .job = job,
         .keeper = keepers ? keepers->first + job->buyer % keepers->count : job->buyer,
     };
-    struct terms terms = terms_of(class, job);
+    struct terms terms = market_job_terms(work->settings, job);
     const struct node *keeper =
         live.keeper == job->buyer ? NULL : &work->testnet->nodes[live.keeper];
     if (!node_submit(buyer, &terms, (struct bytes){0}, keeper, &live.id)) {
@@ -217,13 +169,14 @@ static void apply_conduct(enum conduct conduct, const struct node *node, struct 
 
 void market_work_run_starting(struct market_work *work, struct node *node,
                               const struct run_request *request, struct run_plan *plan) {
-    struct work_job *job = market_work_job_of(work, request->call);
+    struct work_job *job = market_job_of(work->world, request->call);
+    struct work_task *task = market_job_task(work->world, job, request->task);
     const struct host *host = &work->world->hosts[node->index];
     struct live_job *live = g_hash_table_lookup(work->jobs, &request->call->id);
     struct tracked_run *tracked = g_new(struct tracked_run, 1);
     *tracked = (struct tracked_run){
         .in_all.data = tracked,
-        .run = work_run_start(work->world, &job->tasks[request->task], host),
+        .run = work_run_start(work->world, task, host),
         .running = true,
         .listed = live != NULL,
         .work = work,
@@ -233,7 +186,11 @@ void market_work_run_starting(struct market_work *work, struct node *node,
         g_hash_table_insert(live->runs, GUINT_TO_POINTER(request->run), tracked);
 
     *plan = (struct run_plan){
-        .length_us = tracked->run.length_us, .output_bytes = job->output_bytes, .note = tracked};
+        .length_us = tracked->run.length_us,
+        .output_bytes = task->job->output_bytes,
+        .temporary_bytes = market_job_graph(job) ? (uint64_t)task->job->temporary_bytes : 0,
+        .note = tracked,
+    };
     apply_conduct(work->settings->groups[host->group->index].conduct, node, plan);
     tracked->wrong = plan->answer != ANSWER_RIGHT;
 }
@@ -263,9 +220,13 @@ static void on_run_row(struct market_work *work, struct live_job *live, const st
 
 static void on_task_row(struct market_work *work, struct live_job *live,
                         const struct task_row *row) {
-    struct work_task *task = &live->job->tasks[row->task];
-    if (row->state == TASK_OPEN || task->outcome != WORK_OPEN)
+    if (row->state == TASK_OPEN)
         return;
+    struct work_task *task = market_job_task(work->world, live->job, row->task);
+    if (task->outcome != WORK_OPEN) {
+        work->remakes += live->job->measured && row->state == TASK_SUCCEEDED;
+        return;
+    }
     if (row->state != TASK_SUCCEEDED) {
         work->disagreed += live->job->measured && row->state == TASK_DISAGREED;
         work_task_fail(work->world, task, WORK_FAILED);
@@ -301,9 +262,20 @@ void market_work_row_committed(struct market_work *work, struct node *node, cons
         on_job_row(work, live, &row->job);
 }
 
+static bool has_temporaries(const struct scenario *scenario) {
+    for (uint32_t i = 0; i < scenario->class_count; i++)
+        if (distribution_mean(&scenario->classes[i].temporary_bytes) > 0)
+            return true;
+    return false;
+}
+
 void market_work_report(const struct market_work *work) {
     statistics_metric(work->world, "wrong_accepted", work->accepted_wrong);
     statistics_metric(work->world, "wrong_accepted_share",
                       work->accepted > 0 ? (double)work->accepted_wrong / work->accepted : NAN);
     statistics_metric(work->world, "tasks_disagreed", work->disagreed);
+    if (!has_temporaries(work->world->scenario))
+        return;
+    statistics_metric(work->world, "remakes", work->remakes);
+    statistics_metric(work->world, "relayed_bytes", work->relayed_bytes);
 }

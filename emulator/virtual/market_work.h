@@ -15,13 +15,7 @@ void market_work_free(struct market_work *work);
 void market_work_submit(struct market_work *work, struct work_job *job);
 void market_work_resume(struct market_work *work, struct node *buyer);
 
-struct work_job *market_work_job_of(const struct market_work *work, const struct call *call);
-
 /* As the testnet's hooks of these names. */
-size_t market_work_inputs_of(const struct market_work *work, const struct call *call, uint32_t task,
-                             struct task_input inputs[static TASK_INPUTS_MAX]);
-void market_work_fetched(struct market_work *work, const struct node *node,
-                         const struct fetched_input *input);
 void market_work_collected(struct market_work *work, const struct collected_files *files);
 void market_work_run_starting(struct market_work *work, struct node *node,
                               const struct run_request *request, struct run_plan *plan);

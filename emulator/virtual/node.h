@@ -21,8 +21,9 @@ struct node_files {
     struct pipe up, down, uploads; /* transfer.c: its link, and its upload limit. */
     GHashTable *cache;             /* cache.c, as is the next. */
     GQueue idle_blobs;
-    GQueue streams;  /* chunks.c */
-    GQueue arrivals; /* arrivals.c */
+    GArray *holdings; /* holdings.c */
+    GQueue streams;   /* chunks.c */
+    GQueue arrivals;  /* arrivals.c */
 };
 
 /* Anyone may read it. The testnet's user may set the first group of fields at any time. The order
@@ -36,6 +37,7 @@ struct node {
     bool behind_nat;
     bool disk_full;       /* It has no room for the files of packages and results. */
     bool disk_is_copy;    /* It starts as if from a backup, until its next commit. */
+    bool withholds;       /* It gives a keeper no temporaries. */
     bool forges_receipts; /* It signs them with a key that is not its own. */
 
     enum node_state state;

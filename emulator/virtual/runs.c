@@ -1,9 +1,12 @@
 #include "emulator/virtual/runs.h"
 
 #include "emulator/virtual/arrivals.h"
+#include "emulator/virtual/cache.h"
 #include "emulator/virtual/crypto.h"
 #include "emulator/virtual/downloads.h"
+#include "emulator/virtual/holdings.h"
 #include "emulator/virtual/links.h"
+#include "emulator/virtual/task_files.h"
 #include "emulator/virtual/transfer.h"
 
 enum run_phase { RUN_FETCHING_PACKAGE, RUN_FETCHING_INPUTS, RUN_RUNNING, RUN_STOPPED };
@@ -12,7 +15,8 @@ struct run_operation {
     struct operation operation;
     struct run_request request;
     enum run_phase phase;
-    bool downloads, refused, has_run;
+    bool downloads, lists, refused, has_run;
+    GArray *read; /* The struct task_files that the keeper has listed, if it `lists`. */
     struct run_inputs *inputs;
     struct run_plan plan;
 };
@@ -22,6 +26,8 @@ struct collection_operation {
     bool refused;
     struct collected_files files;
     struct id digest;
+    bool malformed;
+    struct blob temporaries; /* Those that it collects. */
     /* A package comes in steps, so that sellers can have its first part before the rest is here. */
     struct arrival arrival;
     uint32_t steps, steps_done;
@@ -56,6 +62,7 @@ static void begin(struct run_operation *run) {
     const struct terms *terms = &run->request.call->terms;
     run->phase = RUN_RUNNING;
     run->has_run = true;
+    run->plan.read = run->read;
     node->testnet->hooks->run_starting(node->testnet->owner, node, &run->request, &run->plan);
     if (terms->time_limit_us > 0 && run->plan.length_us > terms->time_limit_us) {
         run->plan.length_us = terms->time_limit_us;
@@ -68,16 +75,15 @@ static void begin(struct run_operation *run) {
 }
 
 static void finish(struct run_operation *run) {
-    struct run_plan plan = run->plan;
+    const struct call *call = run->request.call;
+    struct emulated_manifest manifest;
+    struct result result = task_files_result(&call->terms, &run->plan, &manifest);
+    if (call->terms.step_count > 0 && result_succeeded(&result)) {
+        struct task_files files = task_files_of(&call->id, run->request.task, &result);
+        holdings_note_made(run->operation.node, &files);
+    }
     mark_stopped(run);
-    free_and_report(run, &(struct result){
-                             .outcome = plan.outcome,
-                             .code = plan.code,
-                             .run_us = plan.length_us,
-                             .cpu_us = plan.length_us,
-                             .file_bytes = plan.output_bytes,
-                             .manifest = {(const uint8_t *)&plan.answer, sizeof plan.answer},
-                         });
+    free_and_report(run, &result);
 }
 
 static void fail_to_fetch(struct run_operation *run) {
@@ -91,21 +97,46 @@ static void begin_if_inputs_are_here(struct run_operation *run) {
         begin(run);
     else if (state == INPUTS_FAILED)
         fail_to_fetch(run);
+    else if (state == INPUTS_LOST)
+        free_and_report(run, &(struct result){.outcome = OUTCOME_INPUT_LOST});
 }
 
-/* The package itself is small, so it takes one round trip. */
+static bool is_bad_input(const struct run_operation *run) {
+    const struct testnet *testnet = run->operation.node->testnet;
+    const struct call *call = run->request.call;
+    for (unsigned i = 0; run->read && i < run->read->len; i++)
+        if (!g_array_index(run->read, struct task_files, i).known)
+            return true;
+    return call->terms.step_count > 0 &&
+           !task_graph_allows(testnet->hooks->graph_of(testnet->owner, call), call,
+                              run->request.task);
+}
+
+static void fetch_inputs(struct run_operation *run) {
+    run->read = run->lists ? task_files_list(run->operation.node, &run->request) : NULL;
+    if (run->lists && !run->read) {
+        fail_to_fetch(run);
+    } else if (is_bad_input(run)) {
+        free_and_report(run, &(struct result){.outcome = OUTCOME_BAD_INPUT});
+    } else {
+        run->phase = RUN_FETCHING_INPUTS;
+        run->inputs = run_inputs_new(&run->operation, &run->request, run->read);
+        begin_if_inputs_are_here(run);
+    }
+}
+
+/* The package itself is small, and so is the list of other tasks' files. They take one round trip.
+ */
 static void advance_package(struct run_operation *run) {
     struct node *node = run->operation.node;
-    link_id link = run->downloads ? run->request.keeper : LINK_SELF;
+    link_id link = run->downloads || run->lists ? run->request.keeper : LINK_SELF;
     if (run->refused || (link != LINK_SELF && !links_remote(node, link))) {
         fail_to_fetch(run);
     } else if (link != LINK_SELF && !links_flowing(node, link)) {
         operation_schedule(&run->operation, node_now(node) + TRANSFER_CHECK_US);
     } else {
         node->package = run->request.call->terms.package;
-        run->phase = RUN_FETCHING_INPUTS;
-        run->inputs = run_inputs_new(&run->operation, &run->request);
-        begin_if_inputs_are_here(run);
+        fetch_inputs(run);
     }
 }
 
@@ -131,6 +162,7 @@ static void advance_run(struct operation *operation) {
 static void clear_run(struct operation *operation) {
     struct run_operation *run = (struct run_operation *)operation;
     mark_stopped(run);
+    g_clear_pointer(&run->read, g_array_unref);
     call_unref(run->request.call);
 }
 
@@ -141,10 +173,12 @@ void runs_start(void *context, ticket effect, const struct run_request *request)
     struct node *node = context;
     const struct terms *terms = &request->call->terms;
     bool downloads = !id_equal(&node->package, &terms->package);
-    int64_t due_us = downloads ? links_reply_us(node, request->keeper) : node_now(node);
+    bool lists = task_files_are_read_by(node, request);
+    int64_t due_us = downloads || lists ? links_reply_us(node, request->keeper) : node_now(node);
     struct run_operation *run = operation_new(node, &run_kind, effect, due_us);
     run->request = *request;
     run->downloads = downloads;
+    run->lists = lists;
     run->refused =
         downloads && is_refused(node, request->keeper, &request->call->id, FILES_ACCESS_INPUTS);
     call_ref(request->call);
@@ -167,10 +201,13 @@ static enum collect_status store_files(const struct collection_operation *collec
     const struct testnet *testnet = node->testnet;
     if (node->disk_full && collection->files.bytes > 0)
         return COLLECT_NO_ROOM;
-    return !testnet->hooks->collected ||
-                   testnet->hooks->collected(testnet->owner, node, &collection->files)
-               ? COLLECTED
-               : COLLECT_REJECTED;
+    if (collection->malformed ||
+        (testnet->hooks->collected &&
+         !testnet->hooks->collected(testnet->owner, node, &collection->files)))
+        return COLLECT_REJECTED;
+    if (collection->temporaries.size > 0)
+        holdings_note_collected(node, &collection->files.job, &collection->temporaries);
+    return COLLECTED;
 }
 
 static enum transfer_state receive(struct collection_operation *collection) {
@@ -231,11 +268,26 @@ static void pass_on_as_it_comes(struct collection_operation *collection) {
     operation_new(operation->node, &acceptance_kind, operation->ticket, operation->due_us);
 }
 
+static struct blob temporaries_in(const struct collect_request *request) {
+    if (request->kind != COLLECT_TEMPORARIES)
+        return (struct blob){0};
+    return task_files_of(&request->call->id, request->task, request->result).temporaries;
+}
+
+static bool lacks(const struct node *node, link_id link, const struct blob *temporaries) {
+    const struct node *holder = link == LINK_SELF ? node : links_remote(node, link);
+    return temporaries->size > 0 && (!holder || (holder != node && holder->withholds) ||
+                                     !cache_is_whole(holder, &temporaries->id));
+}
+
 void runs_collect(void *context, ticket effect, const struct collect_request *request) {
     struct node *node = context;
     const struct result *result = request->result;
     uint64_t size = result ? result->file_bytes : request->call->terms.package_bytes;
     size = request->kind == COLLECT_BOUND ? request->bound.size : size;
+    struct blob temporaries = temporaries_in(request);
+    if (temporaries.size > 0)
+        size = lacks(node, LINK_SELF, &temporaries) ? temporaries.size : 0;
     /* Small outputs came with the result itself. */
     link_id from = result && size == 0 ? LINK_SELF : request->from;
     struct collection_operation *collection =
@@ -243,7 +295,11 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
     transfer_init(&collection->transfer, from, request->call, TRAFFIC_OTHER);
     collection->transfer.left_bytes = (double)size;
     collection->refused = is_refused(node, from, &request->call->id,
-                                     result ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS);
+                                     result ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS) ||
+                          lacks(node, from, &temporaries);
+    collection->malformed =
+        request->kind == COLLECT_RESULT && !task_files_match(&request->call->terms, result);
+    collection->temporaries = temporaries;
     collection->files = (struct collected_files){
         .kind = request->kind,
         .job = request->call->id,
@@ -255,9 +311,8 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
     };
     if (request->kind == COLLECT_PACKAGE && size >= EARLY_OFFER_BYTES_MIN && collection->files.from)
         pass_on_as_it_comes(collection);
-    if (result && result->manifest.size == sizeof collection->files.answer)
-        memcpy(&collection->files.answer, result->manifest.data, result->manifest.size);
     if (result) {
+        collection->files.answer = task_files_answer(result);
         crypto_stand_in_hash(result->manifest, &collection->digest);
         collection->digest.bytes[0] ^= result->outcome;
         collection->digest.bytes[1] ^= result->code;

@@ -1,5 +1,6 @@
 #include "emulator/virtual/storage.h"
 
+#include "emulator/virtual/holdings.h"
 #include "emulator/virtual/operation.h"
 
 struct commit_operation {
@@ -49,6 +50,7 @@ static const struct operation_kind expiry_kind = {sizeof(struct expiry_operation
 static void on_row_committed(void *owner, const struct row *row) {
     struct node *node = owner;
     struct testnet *testnet = node->testnet;
+    holdings_on_row_committed(node, row);
     if (testnet->hooks->row_committed)
         testnet->hooks->row_committed(testnet->owner, node, row);
     if (testnet->settings.retention_us > 0 && row->kind == ROW_JOB &&
@@ -95,6 +97,8 @@ void storage_save(void *context, const struct row *row) {
         node->disk = disk_new();
     disk_save(node->disk, row);
     node->saves++;
+    if (node->testnet->hooks->row_saved)
+        node->testnet->hooks->row_saved(node->testnet->owner, node, row);
     if (!node->committing)
         operation_new(node, &commit_kind, 0, node_now(node));
     node->committing = true;

@@ -8,6 +8,7 @@
 #include "emulator/virtual/operation.h"
 #include "emulator/virtual/runs.h"
 #include "emulator/virtual/storage.h"
+#include "emulator/virtual/task_files.h"
 
 #include <math.h>
 
@@ -25,6 +26,7 @@ static const struct market_driver market_driver = {
     .collect = runs_collect,
     .find_main_inputs = virtual_find_main_inputs,
     .bind = virtual_bind,
+    .read_graph = virtual_read_graph,
 };
 
 /* Most alarms are for a timer that has since moved, and most of the rest renew a lease. */
