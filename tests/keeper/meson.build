@@ -6,4 +6,5 @@ unit_tests += {
   'keeper/seats': [testbed],
   'keeper/stalls': [testbed],
   'keeper/transfers': [testbed],
+  'keeper/workflows': [testbed],
 }

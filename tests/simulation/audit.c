@@ -1,5 +1,7 @@
 #include "tests/simulation/audit.h"
 
+#include "emulator/virtual/task_files.h"
+
 /* Each of these is compared as bytes, and has no padding. */
 struct book_key {
     struct id job;
@@ -31,9 +33,9 @@ struct audit {
     GHashTable *receipts; /* Its bytes to who holds it. */
     GPtrArray *changed;   /* The books touched by the commit under way. */
     uint64_t *earned;
-    GHashTable *files;   /* struct work_key, for the results whose files a node has taken. */
-    GHashTable *backup;  /* The books of the keeper that was backed up. */
-    GHashTable *revived; /* Job ids. */
+    GHashTable *files;  /* struct work_key, for the results whose files a node has taken. */
+    GHashTable *backup; /* The books of the keeper that was backed up. */
+    GHashTable *revived, *doubted; /* Job ids. */
     bool restored_unnoticed;
     const struct node *distrusted;
 };
@@ -77,6 +79,7 @@ struct audit *audit_new(struct testnet *testnet) {
         .files = table_new(NULL),
         .backup = table_new(book_free),
         .revived = table_new(NULL),
+        .doubted = table_new(NULL),
         .changed = g_ptr_array_new(),
         .earned = g_new0(uint64_t, testnet->settings.node_count),
     };
@@ -91,6 +94,7 @@ void audit_free(struct audit *audit) {
     g_hash_table_unref(audit->files);
     g_hash_table_unref(audit->backup);
     g_hash_table_unref(audit->revived);
+    g_hash_table_unref(audit->doubted);
     g_ptr_array_unref(audit->changed);
     g_free(audit->earned);
     g_free(audit->failure);
@@ -145,6 +149,11 @@ const struct audited_run *audit_run(const struct book *book, uint32_t task, uint
     return g_hash_table_lookup(book->runs, run_key(task, run));
 }
 
+struct audited_task audit_task(const struct book *book, uint32_t task) {
+    return task < book->tasks->len ? g_array_index(book->tasks, struct audited_task, task)
+                                   : (struct audited_task){0};
+}
+
 static struct audited_task *task_of(struct book *book, uint32_t task) {
     g_array_set_size(book->tasks, MAX(book->tasks->len, task + 1));
     return &g_array_index(book->tasks, struct audited_task, task);
@@ -179,6 +188,8 @@ static void on_job_row(struct audit *audit, struct node *node, const struct job_
             book->job.progress.state != JOB_SUCCEEDED || row->progress.state == JOB_SUCCEEDED,
             "node %u took back a job's success", node->index);
     book->has_job = true;
+    if (audit_distrusts_key(audit, &row->keeper) || audit_distrusts_key(audit, &row->buyer))
+        table_set(audit->doubted, &row->id, sizeof row->id, audit);
 
     book->job = *row;
     book->job.call = book->job.delegation = book->job.sellers = book->job.history =
@@ -191,15 +202,16 @@ static void on_task_row(struct audit *audit, struct node *node, const struct tas
     struct audited_task *task = task_of(book, row->task);
     REQUIRE(audit, book->has_job, "node %u saved a task before its job", node->index);
     REQUIRE(audit,
-            task->state != TASK_SUCCEEDED ||
+            task->state != TASK_SUCCEEDED || book->terms.has_temporaries ||
                 (row->state == TASK_SUCCEEDED && row->shown_run == task->shown_run),
             "node %u settled task %u twice", node->index, row->task);
     task->state = row->state;
     task->shown_run = row->shown_run;
+    task->blocker = row->lineage.blocker;
 }
 
 static bool is_kept_by_distrusted(const struct audit *audit, const struct receipt *receipt) {
-    return audit->distrusted && is_node(&receipt->keeper, audit->distrusted);
+    return audit_distrusts_key(audit, &receipt->keeper);
 }
 
 /* A keeper that knows of its restore asks the buyer before it pays. */
@@ -208,10 +220,9 @@ static void check_paid_once(struct audit *audit, const struct node *keeper,
     const struct node *buyer = testnet_node_with_key(audit->testnet, &receipt->buyer);
     const struct book *book = audit_book(audit, buyer, &receipt->job);
     if (audit->restored_unnoticed || !book || buyer == keeper || buyer == audit->distrusted ||
-        !is_node(&book->job.keeper, keeper) || receipt->task >= book->tasks->len)
+        !is_node(&book->job.keeper, keeper) || book->terms.has_temporaries)
         return;
-    REQUIRE(audit,
-            g_array_index(book->tasks, struct audited_task, receipt->task).state != TASK_SUCCEEDED,
+    REQUIRE(audit, audit_task(book, receipt->task).state != TASK_SUCCEEDED,
             "node %u paid for task %u, whose result its buyer already had", keeper->index,
             receipt->task);
 }
@@ -252,9 +263,7 @@ static void on_win(struct audit *audit, struct node *node, struct book *book,
 static void on_run_row(struct audit *audit, struct node *node, const struct run_row *row) {
     struct book *book = open_book(audit, node, &row->job);
     const struct audited_run *before = audit_run(book, row->task, row->run);
-    struct audited_run run = {.row = *row};
-    if (row->has_result && row->result.manifest.size == sizeof run.answer)
-        memcpy(&run.answer, row->result.manifest.data, sizeof run.answer);
+    struct audited_run run = {.row = *row, .answer = task_files_answer(&row->result)};
     run.row.result.manifest = run.row.receipt = (struct bytes){0};
 
     bool one_history =
@@ -276,7 +285,7 @@ static void on_run_row(struct audit *audit, struct node *node, const struct run_
 static void on_claim_row(struct audit *audit, struct node *node, const struct claim_row *row) {
     struct seat_key key = {row->job, row->keeper, node->index, row->run};
     table_set(audit->claims, &key, sizeof key, row->closed ? NULL : audit);
-    if (!row->closed || row->receipt.size == 0)
+    if (row->receipt.size == 0)
         return;
     struct receipt receipt = {0};
     REQUIRE(audit,
@@ -339,6 +348,14 @@ void audit_files_collected(struct audit *audit, const struct node *node,
 
 void audit_distrust(struct audit *audit, const struct node *node) {
     audit->distrusted = node;
+}
+
+bool audit_distrusts_key(const struct audit *audit, const struct public_key *key) {
+    return audit->distrusted && is_node(key, audit->distrusted);
+}
+
+bool audit_doubts_job(const struct audit *audit, const struct id *job) {
+    return table_get(audit->doubted, job, sizeof *job) != NULL;
 }
 
 static struct book *book_copy(const struct book *book) {
@@ -409,13 +426,17 @@ bool audit_was_revived(const struct audit *audit, const struct id *job) {
 static void check_task(struct audit *audit, const struct node *node, const struct book *book,
                        uint32_t index) {
     const struct audited_task *task = &g_array_index(book->tasks, struct audited_task, index);
-    REQUIRE(audit, book->job.forked || task->winners <= terms_winners_max(&book->terms),
+    REQUIRE(audit,
+            book->job.forked || book->terms.has_temporaries ||
+                task->winners <= terms_winners_max(&book->terms),
             "node %u paid %u results of task %u", node->index, task->winners, index);
     /* A keeper that has lost a task's success takes its buyer's word for it. */
     if (task->state != TASK_SUCCEEDED || (task->shown_run == 0 && !is_node(&book->job.buyer, node)))
         return;
     const struct audited_run *run = audit_run(book, index, task->shown_run);
-    REQUIRE(audit, run && run->row.fate == FATE_WON && run->row.has_result,
+    REQUIRE(audit,
+            run && (run->row.fate == FATE_WON || run->row.fate == FATE_REUSED) &&
+                run->row.has_result,
             "task %u succeeded at node %u with no paid result", index, node->index);
 }
 
@@ -500,7 +521,7 @@ const char *audit_unfinished_business(const struct audit *audit) {
     if (kept > 0 || held > 0)
         return kept > 0 ? "a keeper still has a seat out" : "a seller still holds a seat";
     if (g_hash_table_size(audit->claims) > 0)
-        return "a seller still holds a result";
+        return "a seller still holds a result or its temporaries";
     GHashTableIter at;
     g_hash_table_iter_init(&at, audit->receipts);
     for (void *key, *holders; g_hash_table_iter_next(&at, &key, &holders);) {

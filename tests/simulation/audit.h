@@ -6,7 +6,7 @@
 
 struct audited_task {
     enum task_state state;
-    uint32_t shown_run, winners;
+    uint32_t shown_run, blocker, winners;
 };
 
 struct audited_run {
@@ -31,6 +31,11 @@ struct book {
 
 struct audit;
 
+/* A set of GBytes, which it owns. */
+static inline GHashTable *byte_set_new(void) {
+    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+}
+
 struct audit *audit_new(struct testnet *testnet);
 void audit_free(struct audit *audit);
 
@@ -48,6 +53,9 @@ void audit_turn_ended(struct audit *audit, struct node *node);
 
 /* What this node commits is not checked, nor whether what it says is true. */
 void audit_distrust(struct audit *audit, const struct node *node);
+bool audit_distrusts_key(const struct audit *audit, const struct public_key *key);
+/* Whether that node has bought or kept the job. */
+bool audit_doubts_job(const struct audit *audit, const struct id *job);
 /* A keeper's disk has been copied; it has been replaced by that copy. */
 void audit_back_up(struct audit *audit, const struct node *keeper);
 void audit_restore(struct audit *audit, const struct node *keeper, bool noticed);
@@ -58,6 +66,8 @@ bool audit_was_revived(const struct audit *audit, const struct id *job);
 /* NULL until the node has committed the job. */
 const struct book *audit_book(const struct audit *audit, const struct node *node,
                               const struct id *job);
+/* Open, if the book has no row of it. */
+struct audited_task audit_task(const struct book *book, uint32_t task);
 /* NULL if the book has no such run. */
 const struct audited_run *audit_run(const struct book *book, uint32_t task, uint32_t run);
 /* By the receipts that the node has committed. */

@@ -2,8 +2,6 @@
 
 #include "tests/simulation/tampering.h"
 
-enum { FAILING_CODE = 3 };
-
 struct outsider_question {
     struct testbed *bed;
     const struct node *holder;
@@ -191,11 +189,17 @@ static void meet_cause_to_wait(struct testbed *bed, struct random *random) {
 
 /* Honest jobs have a validator, as nothing else protects a `first` award from a wrong answer. */
 static bool validate(struct testbed *bed, struct node *node, const struct collected_files *files) {
-    (void)bed, (void)node;
-    return files->kind != COLLECT_RESULT || !files->succeeded || files->answer == files->task;
+    (void)node;
+    if (files->kind != COLLECT_RESULT || !files->succeeded)
+        return true;
+    return files->call->terms.step_count > 0 ? workflow_audit_is_right(bed->workflow_audit, files)
+                                             : files->answer == files->task;
 }
 
-static struct terms honest_terms(struct random *random) {
+static struct terms honest_terms(struct testbed *bed, struct random *random) {
+    if (workflow_audit_is_in_use(bed->workflow_audit))
+        return testbed_add_workflow(bed, scripted_workflow_draw(random, 0, false),
+                                    (struct terms){0});
     bool quorum = random_chance(random, 0.3);
     return (struct terms){.task_count = 24,
                           .award = quorum ? AWARD_QUORUM : AWARD_FIRST,
@@ -212,7 +216,7 @@ static void meet_hostile(struct testbed *bed, struct random *random,
                                            struct tampering *tampering)) {
     struct tampering *tampering = tampering_start(bed, encounter_stranger(bed), random);
     bed->accepts_files = validate;
-    struct id job = testbed_submit(bed, BUYER, KEEPER, honest_terms(random));
+    struct id job = testbed_submit(bed, BUYER, KEEPER, honest_terms(bed, random));
     tampering_add_target(tampering, &job);
     play_role(bed, random, tampering);
     expect_success(bed, BUYER, &job, "a hostile peer");
@@ -245,7 +249,7 @@ static void keep(struct testbed *bed, struct random *random, struct tampering *t
     uint32_t keeper = encounter_stranger(bed);
     bed->members[keeper].settings.keeper.keep_for_others = true;
     bed->testnet->settings.retention_us = 0; /* The buyer must still have the job to retry it. */
-    struct id job = testbed_submit(bed, BUYER, keeper, honest_terms(random));
+    struct id job = testbed_submit(bed, BUYER, keeper, honest_terms(bed, random));
     tampering_add_target(tampering, &job);
     testbed_until(bed, testbed_progress(bed, BUYER, &job).state != JOB_OPEN, 2 * MINUTE_US);
     testbed_take_back(bed, BUYER, &job);

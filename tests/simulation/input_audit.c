@@ -27,8 +27,7 @@ struct input_audit *input_audit_new(struct testnet *testnet, struct audit *audit
         .testnet = testnet,
         .audit = audit,
         .holdings = g_array_new(false, false, sizeof(struct holding)),
-        .seats =
-            g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL),
+        .seats = byte_set_new(),
     };
     return inputs;
 }
@@ -58,8 +57,7 @@ static bool was_seated(const struct input_audit *inputs, const struct node *node
 
 static void expect_whole(struct input_audit *inputs, const struct node *node, const struct id *blob,
                          const char *claim) {
-    const struct cached_blob *cached = cache_find(node, blob);
-    if (!cached || cached->missing > 0)
+    if (!cache_is_whole(node, blob))
         audit_fail(inputs->audit, "node %u %s without every chunk right", node->index, claim);
 }
 

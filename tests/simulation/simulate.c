@@ -5,6 +5,7 @@
  * Usage: simulate COUNT [FIRST]. SOUK_NARRATE=1 tells what happens. */
 #include "emulator/virtual/binding.h"
 #include "emulator/virtual/disk.h"
+#include "emulator/virtual/holdings.h"
 #include "tests/simulation/encounters.h"
 
 #include <signal.h>
@@ -15,8 +16,9 @@
 #define SILENCE_TOLD_US (20 * SECOND_US)
 /* Once all is healed, a fetch may still wait for a dead link to close, and then for its bytes. */
 #define FETCH_MAX_US (5 * MINUTE_US)
-#define NO_LIAR UINT32_MAX
-enum { SELLERS_MIN = 4, JOBS_MAX = 6, STEPS = 60, REPLAY_EVERY = 20, FAILING_CODE = 3 };
+#define NO_NODE UINT32_MAX
+enum { SELLERS_MIN = 4, JOBS_MAX = 6, STEPS = 60, REPLAY_EVERY = 20 };
+enum { STEP_RAM_BYTES = 1000 };
 
 struct order {
     struct id id;
@@ -39,6 +41,8 @@ struct trial {
     bool restores;      /* The keeper is backed up and restored. It then only keeps. */
     bool copies_fail;   /* Some results reach their buyer damaged. */
     bool has_graph;     /* Jobs depend on each other, so most have one buyer. */
+    bool has_workflows; /* Most of its jobs are workflows. */
+    uint32_t leaver;    /* The seller, if any, that is not healed until all jobs have ended. */
     double ambush_rate; /* The chance of a crash after a turn that leaves saves uncommitted. */
 };
 
@@ -103,7 +107,8 @@ static void adjust_run(struct testbed *bed, struct node *node, const struct run_
     const struct terms *terms = &request->call->terms;
     check_may_start(trial, request);
     plan->length_us = plan->length_us / 2 + below(trial, plan->length_us);
-    plan->output_bytes = one_in(trial, 3) ? any_scale(trial, 1000000) : 0;
+    if (terms->step_count == 0)
+        plan->output_bytes = one_in(trial, 3) ? any_scale(trial, 1000000) : 0;
     if (has_failing_task(terms) && request->task == 0)
         plan->code = FAILING_CODE;
     else if (terms->award == AWARD_QUORUM && node->index == trial->liar)
@@ -164,13 +169,20 @@ static void draw_market(struct trial *trial, uint64_t seed) {
         if (i >= FIRST_SELLER || (one_in(trial, 4) && !(i == KEEPER && trial->restores)))
             testbed_set_slots(bed, i, 1 + below(trial, 3));
     }
+    for (uint32_t i = FIRST_SELLER; i <= FIRST_SELLER + SELLERS_MIN; i++)
+        bed->members[i].settings.seller.capacity.ram_bytes = UINT64_C(8) * STEP_RAM_BYTES;
     testbed_set_slots(bed, encounter_stranger(bed), 0);
-    trial->liar = one_in(trial, 3) ? FIRST_SELLER : NO_LIAR;
+    trial->liar = one_in(trial, 3) ? FIRST_SELLER : NO_NODE;
     testbed_start(bed);
     trial->ambush_rate = one_in(trial, 2) ? 0.01 : 0;
 }
 
 static struct terms draw_terms(struct trial *trial) {
+    if (trial->has_workflows && !one_in(trial, 4))
+        return testbed_add_workflow(trial->bed,
+                                    scripted_workflow_draw(&trial->random, STEP_RAM_BYTES, true),
+                                    (struct terms){.reward = 1 + below(trial, 5),
+                                                   .package_bytes = any_scale(trial, 1000000)});
     struct terms terms = {
         .task_count = one_in(trial, 3) ? 1 : 1 + below(trial, 20),
         .award = one_in(trial, 2) ? AWARD_FIRST : below(trial, AWARD_RULE_COUNT),
@@ -224,7 +236,7 @@ static struct bytes draw_prerequisites(struct trial *trial, struct order *order)
         first->is_needed = true;
         first->has_succeeded |= book->job.progress.state == JOB_SUCCEEDED;
         order->prerequisites[order->prerequisite_count++] =
-            (struct prerequisite){first->id, !one_in(trial, 3)};
+            (struct prerequisite){first->id, !one_in(trial, 3) && first->terms.step_count == 0};
     }
     return (struct bytes){(const uint8_t *)order->prerequisites,
                           order->prerequisite_count * sizeof *order->prerequisites};
@@ -348,6 +360,7 @@ static void fill_disk(struct trial *trial) {
 static void spoil_source(struct trial *trial) {
     struct member *member = &trial->bed->members[below(trial, trial->bed->count)];
     member->serving = one_in(trial, 2) ? SERVES_WRONG : SERVES_NOTHING;
+    trial->bed->nodes[member - trial->bed->members].withholds = member->serving == SERVES_NOTHING;
 }
 
 static void back_up_or_restore(struct trial *trial) {
@@ -406,6 +419,8 @@ static void check_silences(struct trial *trial) {
 
 static void step(struct trial *trial) {
     actions[below(trial, G_N_ELEMENTS(actions))](trial);
+    if (trial->has_workflows && one_in(trial, 8))
+        holdings_lose(&trial->bed->nodes[below(trial, trial->bed->count)]);
     check_silences(trial);
     testbed_wait(trial->bed, any_scale(trial, MINUTE_US));
     check_silences(trial);
@@ -425,6 +440,11 @@ static void heal(struct trial *trial) {
         testbed_set_presence(bed, i, (struct presence){0});
     }
     testbed_wait(bed, 2 * SECOND_US); /* For the last submissions to commit. */
+    uint32_t sellers = encounter_stranger(bed) - FIRST_SELLER;
+    if (trial->has_workflows && sellers > SELLERS_MIN && one_in(trial, 2)) {
+        trial->leaver = FIRST_SELLER + below(trial, sellers);
+        node_stop(&bed->nodes[trial->leaver], NODE_OFF);
+    }
 }
 
 /* A job that its keeper had no room for is kept by its buyer, or else withdrawn. */
@@ -461,6 +481,8 @@ static const char *unfinished(const struct trial *trial) {
             !audit_was_revived(bed->audit, &book->job.id))
             return "a keeper cannot clear a job that its buyer has collected";
     }
+    if (trial->leaver != NO_NODE)
+        return NULL;
     const char *business = audit_unfinished_business(bed->audit);
     if (!business && input_audit_probe(bed->input_audit) > 0)
         return "a seller would still serve one whose seat has ended";
@@ -498,6 +520,10 @@ static bool ended_as_it_should(const struct trial *trial, const struct order *or
         return order->may_be_cancelled;
     if (progress->state == JOB_EXPIRED)
         return order->terms.deadline_wall_us != 0;
+    if (book->terms.step_count > 0) {
+        workflow_audit_expect_outcome(trial->bed->workflow_audit, book);
+        return progress->state == (progress->failed > 0 ? JOB_FAILED : JOB_SUCCEEDED);
+    }
     uint32_t failures = has_failing_task(&book->terms);
     return progress->state == (failures > 0 ? JOB_FAILED : JOB_SUCCEEDED) &&
            progress->failed == failures &&
@@ -515,7 +541,7 @@ static void check_outcome(struct trial *trial, const struct order *order, const 
         const struct audited_run *run = audit_run(book, i, task->shown_run);
         results += task->state == TASK_SUCCEEDED && run && run->answer == i;
     }
-    if (results != book->job.progress.succeeded)
+    if (book->terms.step_count == 0 && results != book->job.progress.succeeded)
         audit_fail(audit, "node %u lacks a right result that it paid for", order->buyer);
 }
 
@@ -525,13 +551,19 @@ struct verdict {
 };
 
 static struct verdict try_seed(uint64_t seed) {
-    struct trial trial = {.random = random_stream(seed, "trial")};
+    struct trial trial = {
+        .random = random_stream(seed, "trial"), .has_workflows = seed % 3 == 0, .leaver = NO_NODE};
     draw_market(&trial, seed);
     struct testbed *bed = trial.bed;
     for (int steps = 0; steps < STEPS && !audit_failure(bed->audit); steps++)
         step(&trial);
     heal(&trial);
     await_rest(&trial);
+    if (trial.leaver != NO_NODE) {
+        node_start(&bed->nodes[trial.leaver]);
+        trial.leaver = NO_NODE;
+        await_rest(&trial);
+    }
     for (uint32_t i = 0; i < trial.order_count; i++)
         if (book_of(&trial, &trial.orders[i]))
             check_outcome(&trial, &trial.orders[i], book_of(&trial, &trial.orders[i]));

@@ -36,6 +36,7 @@ static void lie_about_result(struct tampering *tampering, struct result *result)
     result->outcome = below(tampering, OUTCOME_COUNT);
     result->code = below(tampering, 2);
     result->run_us = below(tampering, HOUR_US);
+    result->made += result->made != 0 && below(tampering, 2);
 }
 
 static void lie_about_progress(struct tampering *tampering, struct progress_report *report) {
@@ -48,7 +49,12 @@ static void lie_about_progress(struct tampering *tampering, struct progress_repo
 }
 
 static void lie_about_change(struct tampering *tampering, struct row *change) {
-    if (change->kind == ROW_TASK)
+    if (change->kind == ROW_TASK && change->task.lineage.made != 0 && below(tampering, 2))
+        change->task.lineage = (struct lineage){.made = below(tampering, 2),
+                                                .held_bytes = below(tampering, 2),
+                                                .first_valid_run = below(tampering, 100),
+                                                .blocker = below(tampering, 100)};
+    else if (change->kind == ROW_TASK)
         change->task.state = below(tampering, TASK_STATE_COUNT);
     else
         change->run.fate = below(tampering, FATE_COUNT);

@@ -47,6 +47,10 @@ static size_t inputs_of(void *owner, const struct call *call, uint32_t task,
     return call->terms.package_bytes > 0;
 }
 
+static const struct task_graph *graph_of(void *owner, const struct call *call) {
+    return workflow_audit_script(((struct testbed *)owner)->workflow_audit, &call->terms)->graph;
+}
+
 static void run_starting(void *owner, struct node *node, const struct run_request *request,
                          struct run_plan *plan) {
     struct testbed *bed = owner;
@@ -55,13 +59,17 @@ static void run_starting(void *owner, struct node *node, const struct run_reques
     struct started_run run = {request->call->id, request->task, bed->events.now_us};
     double length_us = script->slowdown * request->call->terms.estimate_us;
     *plan = (struct run_plan){
+        .read = plan->read,
         .length_us = isinf(length_us) ? NEVER_US : (int64_t)length_us,
         .outcome = script->outcome,
         .code = script->code,
-        .answer = request->task + script->lie,
+        .answer = request->task,
         .output_bytes = script->output_bytes,
         .note = g_memdup2(&run, sizeof run),
     };
+    if (request->call->terms.step_count > 0)
+        workflow_audit_run_starting(bed->workflow_audit, node, request, plan);
+    plan->answer += script->lie;
     if (bed->adjust_run)
         bed->adjust_run(bed, node, request, plan);
     input_audit_run_starting(bed->input_audit, node, request);
@@ -91,19 +99,29 @@ static void narrate_row(const struct testbed *bed, uint32_t node, const struct r
                 short_id(&row->job.id), row->job.progress.state, row->job.handover,
                 row->job.command, (unsigned)row->job.progress.sequence);
     else if (row->kind == ROW_TASK)
-        narrate(bed, node, "commits %04x task %u: state %d", short_id(&row->task.job),
-                row->task.task, row->task.state);
+        narrate(bed, node, "commits %04x task %u: state %d, run %u shown", short_id(&row->task.job),
+                row->task.task, row->task.state, row->task.shown_run);
     else if (row->kind == ROW_RUN)
-        narrate(bed, node, "commits %04x task %u run %u: fate %d", short_id(&row->run.job),
-                row->run.task, row->run.run, row->run.fate);
+        narrate(bed, node, "commits %04x task %u run %u: fate %d, outcome %d",
+                short_id(&row->run.job), row->run.task, row->run.run, row->run.fate,
+                row->run.result.outcome);
     else if (row->kind == ROW_CLAIM)
         narrate(bed, node, "commits claim %04x run %u: %s", short_id(&row->claim.job),
-                row->claim.run, row->claim.closed ? "closed" : "open");
+                row->claim.run,
+                row->claim.closed    ? "closed"
+                : row->claim.holding ? "holding"
+                                     : "open");
+}
+
+static void row_saved(void *owner, struct node *node, const struct row *row) {
+    (void)node;
+    workflow_audit_row_saved(((struct testbed *)owner)->workflow_audit, row);
 }
 
 static void row_committed(void *owner, struct node *node, const struct row *row) {
     struct testbed *bed = owner;
     narrate_row(bed, node->index, row);
+    workflow_audit_row_committed(bed->workflow_audit, node, row);
     audit_row_committed(bed->audit, node, row);
 }
 
@@ -131,6 +149,7 @@ static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes mess
 static void turn_ended(void *owner, struct node *node) {
     struct testbed *bed = owner;
     audit_turn_ended(bed->audit, node);
+    workflow_audit_turn_ended(bed->workflow_audit, node);
     if (++bed->turns == TURNS_MAX)
         audit_fail(bed->audit, "the market is spinning");
     if (audit_failure(bed->audit))
@@ -149,6 +168,9 @@ static void stopping(void *owner, struct node *node) {
 
 static bool collected(void *owner, struct node *node, const struct collected_files *files) {
     struct testbed *bed = owner;
+    if (files->kind == COLLECT_TEMPORARIES && files->from &&
+        bed->members[files->from->index].serving == SERVES_WRONG)
+        return false;
     if (bed->accepts_files && !bed->accepts_files(bed, node, files))
         return false;
     audit_files_collected(bed->audit, node, files);
@@ -185,7 +207,9 @@ static const struct testnet_hooks hooks = {
     .latency_us = latency_us,
     .inputs_of = inputs_of,
     .run_starting = run_starting,
+    .graph_of = graph_of,
     .run_ended = run_ended,
+    .row_saved = row_saved,
     .row_committed = row_committed,
     .delivered = delivered,
     .turn_ended = turn_ended,
@@ -208,6 +232,7 @@ struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t se
     bed->nodes = bed->testnet->nodes;
     bed->audit = audit_new(bed->testnet);
     bed->input_audit = input_audit_new(bed->testnet, bed->audit);
+    bed->workflow_audit = workflow_audit_new(bed->testnet, bed->audit);
     bed->members = g_new(struct member, bed->count);
     bed->heard_us = g_new0(int64_t, (size_t)bed->count * bed->count);
     for (uint32_t i = 0; i < bed->count; i++) {
@@ -228,6 +253,7 @@ void testbed_free(struct testbed *bed) {
         disk_free(bed->members[i].backup);
     }
     testnet_free(bed->testnet);
+    workflow_audit_free(bed->workflow_audit);
     input_audit_free(bed->input_audit);
     audit_free(bed->audit);
     events_clear(&bed->events);
@@ -260,19 +286,61 @@ bool testbed_step(struct testbed *bed, int64_t since_us, int64_t limit_us) {
     return true;
 }
 
+struct terms testbed_terms(struct terms terms) {
+    terms.task_count = MAX(terms.task_count, 1);
+    terms.award_count = MAX(terms.award_count, 1);
+    terms.mac = MAX(terms.mac, terms.award_count);
+    terms.reward = MAX(terms.reward, 1);
+    terms.estimate_us = terms.estimate_us ? terms.estimate_us : SECOND_US;
+    return terms;
+}
+
+static struct id draw_package(struct node *node) {
+    struct id package = {0};
+    memcpy(&package, &(uint64_t){random_next(&node->random)}, sizeof(uint64_t));
+    return package;
+}
+
+static void narrate_workflow(const struct testbed *bed, const struct scripted_workflow *workflow) {
+    for (uint32_t i = 0; bed->verbose && i < workflow->graph->task_count; i++) {
+        const struct task_script *task = &workflow->tasks[i];
+        struct terms terms = scripted_workflow_terms(workflow, i);
+        g_autoptr(GString) needs = g_string_new(NULL);
+        g_autoptr(GArray) needed = scripted_workflow_needs(workflow, i);
+        g_autoptr(GArray) read = task_graph_producers(workflow->graph, i);
+        for (unsigned j = 0; j < needed->len + read->len; j++)
+            g_string_append_printf(needs, "%s %u", j == needed->len ? ", reads" : "",
+                                   j < needed->len
+                                       ? g_array_index(needed, uint32_t, j)
+                                       : g_array_index(read, uint32_t, j - needed->len));
+        printf("task %u: MAC %u, award %d:%u,%s%s%s%s needs%s\n", i, terms.mac, terms.award,
+               terms.award_count, task->temporary_bytes ? " temporary," : "",
+               task->varies ? " varies," : "", task->fails ? " fails," : "",
+               task->reused ? " reused," : "", needs->str);
+    }
+}
+
+struct terms testbed_add_workflow(struct testbed *bed, struct scripted_workflow *workflow,
+                                  struct terms terms) {
+    scripted_workflow_seal(workflow);
+    terms = testbed_terms(terms);
+    terms.package = draw_package(&bed->nodes[KEEPER]);
+    task_graph_fill_terms(workflow->graph, &terms);
+    workflow_audit_add(bed->workflow_audit, &terms.package, workflow);
+    narrate_workflow(bed, workflow);
+    return terms;
+}
+
 struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, struct terms terms) {
     return testbed_submit_after(bed, buyer, keeper, terms, (struct bytes){0});
 }
 
 struct id testbed_submit_after(struct testbed *bed, uint32_t buyer, uint32_t keeper,
                                struct terms terms, struct bytes prerequisites) {
-    terms.task_count = MAX(terms.task_count, 1);
-    terms.award_count = MAX(terms.award_count, 1);
-    terms.mac = MAX(terms.mac, terms.award_count);
-    terms.reward = MAX(terms.reward, 1);
-    terms.estimate_us = terms.estimate_us ? terms.estimate_us : SECOND_US;
-    uint64_t package = random_next(&bed->nodes[buyer].random);
-    memcpy(&terms.package, &package, sizeof package);
+    if (terms.step_count == 0) {
+        terms = testbed_terms(terms);
+        terms.package = draw_package(&bed->nodes[buyer]);
+    }
     struct id job = {0};
     if (!node_submit(&bed->nodes[buyer], &terms, prerequisites,
                      keeper == buyer ? NULL : &bed->nodes[keeper], &job))

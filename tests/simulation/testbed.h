@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/simulation/input_audit.h"
+#include "tests/simulation/workflow_audit.h"
 
 /* The first nodes sell nothing. KEEPER founds the market and keeps jobs for others. */
 enum { KEEPER, BUYER, OTHER_BUYER, FIRST_SELLER };
@@ -11,7 +12,7 @@ struct machine_script {
     double slowdown; /* Multiplies that. INFINITY hangs. */
     enum outcome outcome;
     uint32_t code;
-    uint64_t lie; /* Added to the right answer, which is the task's index. */
+    uint64_t lie; /* Added to the right answer, which in a plain job is the task's index. */
     uint64_t output_bytes;
 };
 
@@ -28,6 +29,7 @@ struct testbed {
     struct testnet *testnet;
     struct audit *audit;
     struct input_audit *input_audit;
+    struct workflow_audit *workflow_audit;
     struct node *nodes;
     struct member *members; /* Beside `nodes`. */
     uint32_t count;
@@ -69,9 +71,14 @@ void testbed_wait(struct testbed *bed, int64_t duration_us);
 bool testbed_step(struct testbed *bed, int64_t since_us, int64_t limit_us);
 
 /* One task of one second at a MAC of 1, for a reward of 1, where `terms` leaves those 0. */
+struct terms testbed_terms(struct terms terms);
+/* With those defaults. */
 struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, struct terms terms);
 struct id testbed_submit_after(struct testbed *bed, uint32_t buyer, uint32_t keeper,
                                struct terms terms, struct bytes prerequisites);
+/* Seals and takes the workflow, and gives `terms` what follows from it. Submit those next. */
+struct terms testbed_add_workflow(struct testbed *bed, struct scripted_workflow *workflow,
+                                  struct terms terms);
 void testbed_command(struct testbed *bed, uint32_t buyer, const struct id *job,
                      enum job_command command);
 void testbed_take_back(struct testbed *bed, uint32_t buyer, const struct id *job);

@@ -77,6 +77,12 @@ static void save_task(struct trial *trial, struct trial_job *job) {
     row.task.first_run = below(trial, RUNS);
     row.task.shown_run = below(trial, RUNS);
     row.task.settled_wall_us = below(trial, 1000);
+    if (below(trial, 2))
+        row.task.lineage = (struct lineage){.made = UINT64_MAX - below(trial, 3),
+                                            .held_bytes = below(trial, 3),
+                                            .read = UINT64_MAX * below(trial, 2),
+                                            .first_valid_run = below(trial, RUNS),
+                                            .blocker = below(trial, TASKS)};
     save(trial, &row);
 }
 
@@ -109,6 +115,8 @@ static void save_claim(struct trial *trial, struct trial_job *job) {
     row.claim.run = 1 + below(trial, 2);
     row.claim.task = below(trial, TASKS);
     row.claim.closed = below(trial, 2);
+    row.claim.holding = !row.claim.closed && below(trial, 2);
+    row.claim.result.held_bytes = row.claim.result.made = row.claim.holding;
     save(trial, &row);
 }
 
