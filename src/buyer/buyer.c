@@ -9,10 +9,16 @@ struct buyer {
     struct remote_jobs remote;
 };
 
+static void take_back(void *buyer, const struct job_row *job) {
+    buyer_take_back(buyer, job);
+}
+
 struct buyer *buyer_new(struct outbox *outbox) {
     struct buyer *buyer = g_new(struct buyer, 1);
     buyer->outbox = outbox;
     remote_jobs_init(&buyer->remote, outbox);
+    buyer->remote.take_back = take_back;
+    buyer->remote.owner = buyer;
     return buyer;
 }
 

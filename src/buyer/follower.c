@@ -173,9 +173,22 @@ static void read_own_copy(struct follower *follower) {
                      follower);
 }
 
+static void take_back_and_free(struct follower *follower) {
+    const struct remote_jobs *jobs = follower->remote.all;
+    struct job_row row = job_row_copy(&follower->row);
+    row.command = row.last_command; /* The keeper may have lost that too. */
+    jobs->take_back(jobs->owner, &row);
+    job_row_clear(&row);
+}
+
 /* The keeper has lost the changes after `shared`. The buyer keeps what it has of them, and follows
- * the keeper's new history from that point. */
+ * the keeper's new history from that point. A workflow's results depend on each other, so two
+ * histories cannot be mixed: it goes on here, from the buyer's copy. That frees the follower. */
 static void rewind_to(struct follower *follower, uint64_t shared, bool must_hand_over) {
+    if (terms_of(follower)->step_count > 0 && follower->row.collected > 0) {
+        take_back_and_free(follower);
+        return;
+    }
     drop_page(follower);
     follower->rewinding = true;
     follower->must_hand_over = must_hand_over;
@@ -287,6 +300,19 @@ static uint64_t runs_max(const struct terms *terms) {
     return 4096 + 16 * results_max(terms);
 }
 
+/* The feed gives only a row's latest state, so the buyer may never see that a task was open again.
+ * Its row has to say so, or after a restart its new winner would not be read back. */
+static void reopen_if_remade(struct follower *follower, uint32_t task) {
+    const struct job_row *job = &follower->row;
+    if (!terms_of(follower)->has_temporaries ||
+        job_record_task_state(follower->record, task) != TASK_SUCCEEDED)
+        return;
+    struct row open = {.kind = ROW_TASK,
+                       .task = {.job = job->id, .task = task, .sequence = job->collected}};
+    job_record_restore(follower->record, &open);
+    outbox_save(outbox_of(follower), &open);
+}
+
 static void take_change(struct follower *follower, const struct row *change) {
     struct job_row *row = &follower->row;
     struct outbox *outbox = outbox_of(follower);
@@ -297,6 +323,8 @@ static void take_change(struct follower *follower, const struct row *change) {
         row->results_taken++;
     else if (change->kind == ROW_RUN && row->runs_taken++ >= runs_max(terms_of(follower)))
         return;
+    if (change->kind == ROW_RUN && change->run.fate == FATE_WON)
+        reopen_if_remade(follower, change->run.task);
     enum change_status status = job_record_apply(follower->record, change, row->forked);
     if (status == CHANGE_REFUSED) {
         outbox->counters.messages_forged++;
@@ -313,7 +341,8 @@ static void take_change(struct follower *follower, const struct row *change) {
  * buyer's own record. JOB_OPEN if that record contradicts the keeper. */
 static enum job_state final_state(const struct follower *follower, enum job_state reported) {
     enum job_state outcome = job_record_outcome(follower->record);
-    if (outcome != JOB_OPEN)
+    /* Only its keeper has checked that a workflow's results fit together. */
+    if (outcome != JOB_OPEN && (terms_of(follower)->step_count == 0 || outcome == reported))
         return outcome;
     if (reported == JOB_EXPIRED && terms_of(follower)->deadline_wall_us != 0)
         return JOB_EXPIRED;

@@ -9,6 +9,9 @@ struct remote_jobs {
     struct outbox *outbox;
     GTree *by_job;
     GQueue keepers;
+    /* Frees the job's follower, and keeps the job here. */
+    void (*take_back)(void *owner, const struct job_row *job);
+    void *owner;
 };
 
 struct remote_job_handlers {

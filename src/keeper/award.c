@@ -26,7 +26,7 @@ bool award_lacks_command(const struct seat *seat) {
 
 /* results.c caps the run time by the keeper's own clock, so a seller cannot fake a timeout. */
 static bool passed_time_limit(const struct seat *seat) {
-    int64_t limit_us = seat->job->call->terms.time_limit_us;
+    int64_t limit_us = seat->step->call->terms.time_limit_us;
     return seat->row.result.outcome == OUTCOME_TIME_LIMIT && limit_us > 0 &&
            seat->row.result.run_us >= limit_us;
 }
@@ -111,15 +111,15 @@ static enum task_state end_for(const struct terms *terms, const struct seat_coun
     return counts->pending > counts->agreeing ? TASK_DISAGREED : TASK_FAILED;
 }
 
-struct assessment award_assess(const struct kept_job *job, const struct task_row *task,
+struct assessment award_assess(const struct kept_step *step, const struct task_row *task,
                                const GQueue *seats) {
-    const struct terms *terms = &job->call->terms;
+    const struct terms *terms = &step->call->terms;
     struct seat_counts counts = count_seats(task, seats);
     /* A quorum is paid all at once, but a job that was taken back may hold only part of it. */
     bool had_quorum = terms->award == AWARD_QUORUM && counts.won > 0;
     uint32_t good = had_quorum ? terms->award_count : counts.won + counts.agreeing;
     uint32_t filled = counts.live + good;
-    uint32_t used = filled + (kept_job_context(job)->settings->refill || counts.live == 0
+    uint32_t used = filled + (kept_step_context(step)->settings->refill || counts.live == 0
                                   ? 0
                                   : counts.failures + counts.pending - counts.agreeing);
     bool spent = is_spent(terms, &counts);

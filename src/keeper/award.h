@@ -25,7 +25,7 @@ struct assessment {
 };
 
 /* `seats` are those of `task`. */
-struct assessment award_assess(const struct kept_job *job, const struct task_row *task,
+struct assessment award_assess(const struct kept_step *step, const struct task_row *task,
                                const GQueue *seats);
 /* Whether a seat's failure still counts against its task: a retry wipes the earlier ones. */
 bool award_counts_failure(const struct task_row *task, const struct run_row *run);

@@ -46,6 +46,12 @@ struct bidder *bidder_get(struct bidders *bidders, const struct public_key *key)
     return bidder;
 }
 
+struct session *bidders_session_of(const struct bidders *bidders, const struct public_key *key) {
+    const struct bidder *bidder = bidder_find(bidders, key);
+    const struct session *session = bidder != NULL ? bidder->session : NULL;
+    return session != NULL ? session_find(session->all, session->link) : NULL;
+}
+
 void bidders_restore(struct bidders *bidders, const struct reputation_row *reputation) {
     bidder_get(bidders, &reputation->seller)->reputation = *reputation;
 }

@@ -33,6 +33,8 @@ void bidders_restore(struct bidders *bidders, const struct reputation_row *reput
 void bidders_save(struct bidders *bidders);
 
 struct bidder *bidder_find(const struct bidders *bidders, const struct public_key *key);
+/* The seller's open link, or NULL. */
+struct session *bidders_session_of(const struct bidders *bidders, const struct public_key *key);
 /* Makes one if need be. */
 struct bidder *bidder_get(struct bidders *bidders, const struct public_key *key);
 

@@ -34,17 +34,17 @@ void canvass_on_willing(struct kind *kind, const struct public_key *seller) {
 
 static bool is_worth_awaiting(const struct canvass_question *question,
                               const struct public_key *seller) {
-    const struct kept_job *job = question->job;
-    const struct bidder *bidder = bidder_find(job->all->bidders, seller);
-    struct id id = env_peer_id(kept_job_context(job)->env, seller);
+    const struct kept_step *step = question->step;
+    const struct bidder *bidder = bidder_find(step->job->all->bidders, seller);
+    struct id id = env_peer_id(kept_step_context(step)->env, seller);
     return (bidder == NULL || bidder_penalty_us(bidder) == 0) &&
-           question->admits(question->task, seller) && !kept_job_bars(job, seller, &id);
+           question->admits(question->task, seller) && !kept_step_bars(step, seller, &id);
 }
 
 static bool has_willing_seller(const struct canvass *canvass,
                                const struct canvass_question *question) {
     for (uint32_t i = 0; i < WILLING_MAX; i++)
-        if (canvass->willing[i].until_us > kept_job_now(question->job) &&
+        if (canvass->willing[i].until_us > kept_step_now(question->step) &&
             is_worth_awaiting(question, &canvass->willing[i].key))
             return true;
     return false;
@@ -52,7 +52,7 @@ static bool has_willing_seller(const struct canvass *canvass,
 
 /* This and ask_contacts return whether any of those asked could take the task. */
 static bool ask_linked(const struct canvass_question *question, const struct message *message) {
-    GQueue *sessions = &question->job->all->sessions->open;
+    GQueue *sessions = &question->step->job->all->sessions->open;
     bool any = false;
     for (uint32_t left = MIN(sessions->length, ASKED_AT_ONCE); left > 0; left--) {
         const struct session *session = members_rotate(sessions);
@@ -72,7 +72,7 @@ static void gather_contact(void *contacts, const struct dht_contact_view *view) 
 /* Each round goes on where the last left off. */
 static bool ask_contacts(const struct canvass_question *question, const struct message *message,
                          uint32_t round) {
-    struct outbox *outbox = kept_job_context(question->job)->outbox;
+    struct outbox *outbox = kept_step_context(question->step)->outbox;
     g_autoptr(GArray) contacts = g_array_new(FALSE, FALSE, sizeof(struct contact));
     if (dht_reach(outbox->dht) != DHT_UNREACHABLE)
         dht_visit_contacts(outbox->dht, gather_contact, contacts);
@@ -87,8 +87,8 @@ static bool ask_contacts(const struct canvass_question *question, const struct m
 }
 
 static void start_round(struct canvass *canvass, const struct canvass_question *question) {
-    struct outbox *outbox = kept_job_context(question->job)->outbox;
-    struct message message = {.type = MESSAGE_CANVASS, .offer = kept_job_offer(question->job)};
+    struct outbox *outbox = kept_step_context(question->step)->outbox;
+    struct message message = {.type = MESSAGE_CANVASS, .offer = kept_step_offer(question->step)};
     outbox_send(outbox, LINK_SELF, &message);
     bool any = ask_linked(question, &message);
     any |= ask_contacts(question, &message, --canvass->rounds_left);
@@ -98,8 +98,8 @@ static void start_round(struct canvass *canvass, const struct canvass_question *
 }
 
 struct canvass_answer canvass_ask(const struct canvass_question *question) {
-    struct kind *kind = question->job->kind;
-    int64_t now_us = kept_job_now(question->job);
+    struct kind *kind = question->step->kind;
+    int64_t now_us = kept_step_now(question->step);
     if (kind->canvass == NULL) {
         kind->canvass = g_new0(struct canvass, 1);
         kind->canvass->rounds_left = ROUNDS;

@@ -2,10 +2,10 @@
  * work, so before a task fails on one seller's report, the keeper asks the peers within reach. */
 #pragma once
 
-#include "keeper/job.h"
+#include "keeper/step.h"
 
 struct canvass_question {
-    struct kept_job *job;
+    struct kept_step *step;
     /* Whether the task could be given to that seller. */
     bool (*admits)(const void *task, const struct public_key *seller);
     const void *task;

@@ -129,10 +129,12 @@ static void take_done_tasks(struct kept_job *job, const struct follow *follow) {
         if (is_named_done(follow, task) &&
             job_record_task_state(job->record, task) != TASK_SUCCEEDED)
             kept_job_save_done_task(job, task);
+    kept_job_count_fresh(job);
 }
 
 static void confirm(struct kept_job *job) {
     kept_job_confirm(job);
+    kept_job_count_fresh(job);
     EACH_MEMBER (struct kept_task, task, &job->tasks)
         kept_task_review(task);
 }
@@ -146,7 +148,8 @@ static void follow_open_job(struct change_feed *feed, struct kept_job *job,
         job->unsaved |= job->row.collected < job->last_files_sequence;
         job->row.collected = follow->position.since;
     }
-    if (follow->done.size > 0 && job->ending == JOB_OPEN)
+    /* A workflow's later tasks need the results themselves, so its buyer takes it back instead. */
+    if (follow->done.size > 0 && job->ending == JOB_OPEN && job->call->terms.step_count == 0)
         take_done_tasks(job, follow);
     if (follow->confirms && job->row.unconfirmed)
         confirm(job);

@@ -4,10 +4,15 @@
  * and asks for a flush or a tick, in which keeper.c hands each queue to its part.
  *
  *   session, bidder       links that others have opened; sellers and their reputation
- *   kind, declines        jobs that are alike, with their free seats; why sellers pass them by
+ *   kind, declines        steps that are alike, with their free seats; why sellers pass them by
  *   locality              which sellers hold the inputs of which tasks
- *   job, seat, award      a job's row and record; one run; what a task's runs add up to
+ *   task_order            which of a workflow's tasks have what they need
+ *   task_groups           how many of them may be at work
+ *   job, step             a job's row and record; its tasks of one command, and sellers' scores
+ *   seat, award           one run; what a task's runs add up to
+ *   holders               which sellers hold a workflow's temporaries
  *   canvass, task         asking busy sellers; offering and settling a task
+ *   workflow, recovery    acting on the order of tasks; getting a temporary that a seller cannot
  *   readiness             holding a job back for its prerequisites
  *   ending, waiting       how a job ends; why it waits
  *   transfers             how far the files that it waits for have come

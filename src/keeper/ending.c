@@ -1,6 +1,7 @@
 #include "keeper/ending.h"
 
 #include "keeper/task.h"
+#include "keeper/workflow.h"
 
 /* The date can step, so the keeper never sleeps all the way to a distant deadline. */
 #define DEADLINE_CHECK_GAP_US (30 * SECOND_US)
@@ -44,13 +45,17 @@ void ending_begin(struct kept_job *job, enum job_state state) {
 
 void ending_force(struct kept_job *job, enum job_state state) {
     ending_begin(job, state);
+    workflow_review(job);
     abandon_tasks(job);
     ending_review(job);
 }
 
 void ending_review(struct kept_job *job) {
     struct job_progress *progress = &job->row.progress;
-    enum job_state outcome = job_record_outcome(job->record);
+    workflow_review(job);
+    /* A workflow that is held back has yet to check that its results fit together. */
+    bool is_checked = job->call->terms.step_count == 0 || !kept_job_is_held_back(job);
+    enum job_state outcome = is_checked ? job_record_outcome(job->record) : JOB_OPEN;
     if (outcome == JOB_OPEN && job->tasks.length == 0)
         outcome = job->ending;
     if (outcome == JOB_OPEN || progress->state != JOB_OPEN)

@@ -1,7 +1,7 @@
 /* How a job ends: with its last task, by being cancelled, or at its deadline. */
 #pragma once
 
-#include "keeper/job.h"
+#include "keeper/step.h"
 
 /* Grants no more seats and stops the runs. The job ends as `state` once their sellers have
  * delivered what they had printed, or have had a few seconds to. */

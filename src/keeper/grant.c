@@ -5,7 +5,7 @@
 enum {
     BIDDER_SEATS_MAX = 4096,
     RETURNS_MAX = 512, /* Each costs a row on disk. */
-    SIBLING_JOBS_MAX = 16,
+    SIBLING_STEPS_MAX = 16,
 };
 
 static void send_grant(struct grant_request *request, const struct seat *seat, uint32_t rank) {
@@ -15,21 +15,24 @@ static void send_grant(struct grant_request *request, const struct seat *seat, u
                           .own_inputs = seat->own_inputs,
                           .epoch = job->epoch,
                           .bound = job->progress.bound};
-    if (!id_equal(&request->session->last_granted, &job->id)) {
-        grant.call = job->call;
+    const struct call **last = &request->session->last_granted, *call = seat->step->call;
+    if (*last == NULL || !id_equal(&(*last)->id, &call->id) ||
+        !bytes_equal((*last)->step_terms, call->step_terms)) {
+        grant.call = call->encoded;
         grant.delegation = job->delegation;
-        request->session->last_granted = job->id;
+        call_unref(*last);
+        *last = call_ref(call);
     }
     seat_tell(seat, (struct message){.type = MESSAGE_GRANT, .grant = grant});
 }
 
-/* Jobs that take turns in one kind often read the same files. */
+/* Steps that take turns in one kind often read the same files. */
 static void note_holder(const struct kept_task *task, const struct public_key *seller) {
-    input_key key = locality_key_of(task->job->locality, task->row.task);
-    locality_add_holder(task->job->locality, seller, key);
-    GList *node = task->job->kind->fresh.head;
-    for (uint32_t seen = 0; node != NULL && seen < SIBLING_JOBS_MAX; seen++) {
-        const struct kept_job *sibling = members_step(&node);
+    input_key key = locality_key_of(task->step->locality, task->row.task);
+    locality_add_holder(task->step->locality, seller, key);
+    GList *node = task->step->kind->fresh.head;
+    for (uint32_t seen = 0; node != NULL && seen < SIBLING_STEPS_MAX; seen++) {
+        const struct kept_step *sibling = members_step(&node);
         if (sibling->locality != NULL)
             locality_add_holder(sibling->locality, seller, key);
     }
@@ -46,12 +49,13 @@ static void grant(struct grant_request *request, struct kept_task *task) {
         .seller = request->session->key,
     };
     struct seat *seat = kept_task_add_seat(task, &row);
+    member_leave(&task->in_reserved);
     seat->ahead = request->ahead;
-    seat->own_inputs = pick_has_own_inputs(job);
+    seat->own_inputs = pick_has_own_inputs(task->step);
     seat_confirm(seat, request->session);
     seat_set_recallable(seat, seat->ahead);
-    job->granted_us = kept_job_now(job);
-    if (job->locality != NULL)
+    task->step->granted_us = kept_job_now(job);
+    if (task->step->locality != NULL)
         note_holder(task, &row.seller);
     seat_save(seat);
     send_grant(request, seat, task->level + 1);
@@ -93,7 +97,7 @@ static void recall_overtaken(const struct grant_request *request) {
         struct seat *seat = members_step(&node);
         if (seat->held_since_us > before_us)
             return;
-        if (seat->job->fresh_tasks == 0 && seat->bidder != request->session->bidder)
+        if (seat->step->fresh_tasks == 0 && seat->bidder != request->session->bidder)
             send_recall(seat);
     }
 }
@@ -105,7 +109,7 @@ static uint32_t recall(struct grant_request *request, const GQueue *seats, uint3
          tried++) {
         struct seat *seat = node->data;
         node = node->prev;
-        if (seat->bidder == request->session->bidder || !pick_job_admits(request, seat->job) ||
+        if (seat->bidder == request->session->bidder || !pick_step_admits(request, seat->step) ||
             !kept_task_admits(seat->task, &request->session->key))
             continue;
         send_recall(seat);
@@ -122,6 +126,8 @@ static void serve(struct grant_request *request, const struct want *want) {
     request->penalty_us = bidder_penalty_us(request->session->bidder);
     if (request->penalty_us > 0 && !bidders_include_trusted(request->jobs->bidders))
         request->penalty_us = PENALTY_ALONE_US;
+    if (pick_awaits_own_result(request))
+        return;
     recall_overtaken(request);
     uint32_t left = want->now - grant_at(request, 0, want->now);
     if (left == 0) {
@@ -143,10 +149,8 @@ void grant_on_want(struct offers *offers, struct session *session, const struct 
     struct kept_jobs *jobs = offers->jobs;
     bool next_seat = jobs->context->settings->next_seat;
     struct grant_request request = {.jobs = jobs, .session = session};
-    if (next_seat)
+    if (next_seat || (request.only_job = kept_job_find(jobs, &message->job)) != NULL)
         request.kind = kind_find(jobs->kinds, &message->want.kind);
-    else if ((request.only_job = kept_job_find(jobs, &message->job)) != NULL)
-        request.kind = request.only_job->kind;
 
     struct message answer = {
         .type = MESSAGE_ANSWER, .job = message->job, .answer.kind = message->want.kind};

@@ -53,7 +53,9 @@ static struct job_row row_of(const struct env *env, const struct call *call,
 static void open_job(struct kept_jobs *jobs, struct job_row *row, const struct call *call,
                      bool provisional) {
     row->progress.submitted_wall_us = env_wall(jobs->context->env);
-    struct kept_job *job = kept_job_new(jobs, row, call, job_record_new(call, &row->progress));
+    struct kept_job *job =
+        kept_job_new(jobs, row, call, job_record_new(call, &row->progress), NULL);
+    kept_job_open_steps(job);
     job->provisional = provisional;
     ending_check_deadline(job);
     /* Its row must be saved before a task's, which the very next message can bring. */
@@ -62,8 +64,8 @@ static void open_job(struct kept_jobs *jobs, struct job_row *row, const struct c
 
 /* A job with the network may have effects outside, so none of it runs before it is kept. */
 static void offer_early(struct kept_jobs *jobs, struct job_row *row, const struct call *call) {
-    if (!call->terms.network && !row->unconfirmed && row->progress.readiness == READY &&
-        kept_job_find(jobs, &row->id) == NULL)
+    if (!call->terms.network && call->terms.step_count == 0 && !row->unconfirmed &&
+        row->progress.readiness == READY && kept_job_find(jobs, &row->id) == NULL)
         open_job(jobs, row, call, true);
 }
 
@@ -91,10 +93,25 @@ static void make_durable(struct kept_job *job) {
     }
 }
 
+/* It is taken up as after a restart, since its graph has to be read from disk in any case. */
+static void admit_workflow(struct hand_overs *hand_overs, const struct job_row *row) {
+    struct keeper_context *context = hand_overs->jobs->context;
+    if (loading_has(hand_overs->loading, &row->id))
+        return;
+    struct row saved = {.kind = ROW_JOB, .job = *row};
+    saved.job.progress.submitted_wall_us = env_wall(context->env);
+    outbox_save(context->outbox, &saved);
+    loading_restore(hand_overs->loading, &row->id);
+}
+
 static void admit(struct hand_overs *hand_overs, struct job_row *row, const struct call *call) {
     struct kept_job *job = kept_job_find(hand_overs->jobs, &row->id);
     if (job != NULL && !job->provisional)
         return;
+    if (call->terms.step_count > 0) {
+        admit_workflow(hand_overs, row);
+        return;
+    }
     if (job != NULL && job->ending == JOB_OPEN) {
         make_durable(job);
         return;
@@ -225,7 +242,7 @@ void hand_overs_on_message(struct hand_overs *hand_overs, struct session *sessio
     struct keeper_context *context = hand_overs->jobs->context;
     const struct call *call = call_restore(context->env, job->call);
     bool own = session->link == LINK_SELF;
-    if (call == NULL || !id_equal(&call->id, &message->job) ||
+    if (call == NULL || call->step_terms.size > 0 || !id_equal(&call->id, &message->job) ||
         !prerequisites_match(context->env, job->prerequisites, &call->terms) ||
         !(own || is_allowed(context->env, session, job, call))) {
         context->outbox->counters.messages_forged++;

@@ -8,13 +8,16 @@
 #include "keeper/ending.h"
 #include "keeper/grant.h"
 #include "keeper/hand_over.h"
+#include "keeper/holders.h"
 #include "keeper/leases.h"
 #include "keeper/pick.h"
 #include "keeper/readiness.h"
+#include "keeper/recovery.h"
 #include "keeper/seat_messages.h"
 #include "keeper/task.h"
 #include "keeper/transfers.h"
 #include "keeper/waiting.h"
+#include "keeper/workflow.h"
 
 /* A tick this late means that the keeper itself was stopped or asleep. */
 #define AWAY_US (2 * SECOND_US)
@@ -36,12 +39,19 @@ struct keeper {
 
 /* The flush and the tick. */
 
+static void forget_step(void *listings, struct kept_step *step) {
+    listings_forget_step(listings, step);
+}
+
 static void drop_job(void *owner, struct kept_job *job) {
     struct keeper *keeper = owner;
     EACH_MEMBER (struct kept_task, task, &job->tasks)
         kept_task_close(task);
     readiness_forget_job(job);
-    listings_forget_job(keeper->listings, job);
+    recovery_free(job);
+    workflow_free(job);
+    holders_free(job);
+    kept_job_free_steps(job, forget_step, keeper->listings);
     kept_job_free(job);
 }
 
@@ -60,15 +70,20 @@ static void flush_job(struct keeper *keeper, struct kept_job *job) {
     waiting_review(job);
     member_leave(&job->in_changed);
     kept_job_save(job);
-    listings_review(keeper->listings, job);
+    EACH_MEMBER (struct kept_step, step, &job->changed_steps) {
+        member_leave(&step->in_changed);
+        listings_review(keeper->listings, step);
+    }
     change_feed_review(&keeper->feed, job);
-    if (job->row.progress.state != JOB_OPEN)
-        drop_job(keeper, job);
+    if (job->row.progress.state == JOB_OPEN)
+        return;
+    holders_release_all(job);
+    drop_job(keeper, job);
 }
 
 static void flush_kind(struct keeper *keeper, struct kind *kind) {
     kind_flushed(kind);
-    if (kind->jobs.length == 0)
+    if (kind->steps.length == 0)
         drop_kind(kind);
     else
         offers_review(&keeper->offers, kind);
@@ -121,8 +136,16 @@ static void on_want(struct keeper *keeper, struct session *session, const struct
 static void on_cached(struct keeper *keeper, struct session *session,
                       const struct message *message) {
     struct kept_job *job = kept_job_find(&keeper->jobs, &message->job);
-    if (job != NULL && job->locality != NULL)
-        locality_on_answer(job->locality, &session->key, message->cached);
+    const struct kept_step *step = job != NULL ? kept_step_find(job, session->listed_step) : NULL;
+    if (job != NULL && job->order == NULL)
+        step = kept_step_find(job, 0);
+    if (step != NULL && step->locality != NULL)
+        locality_on_answer(step->locality, &session->key, message->cached);
+}
+
+static void on_holding(struct keeper *keeper, struct session *session,
+                       const struct message *message) {
+    holders_on_holding(kept_job_find(&keeper->jobs, &message->job), session, message);
 }
 
 static void on_seat(struct keeper *keeper, struct session *session, const struct message *message) {
@@ -132,10 +155,14 @@ static void on_seat(struct keeper *keeper, struct session *session, const struct
 void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
                     const struct message *message) {
     struct kept_job *job = kept_job_find(&keeper->jobs, &message->job);
-    if (job != NULL && message->type == MESSAGE_DECLINE)
-        offers_on_decline(job->kind, seller, &message->lack);
-    else if (job != NULL && message->type == MESSAGE_WILLING)
-        canvass_on_willing(job->kind, seller);
+    if (job == NULL || (message->type != MESSAGE_DECLINE && message->type != MESSAGE_WILLING))
+        return;
+    struct kind *kind = job->call->terms.step_count > 0 ? kind_find(&keeper->kinds, &message->kind)
+                                                        : kept_step_find(job, 0)->kind;
+    if (kind != NULL && message->type == MESSAGE_DECLINE)
+        offers_on_decline(kind, seller, &message->lack);
+    else if (kind != NULL)
+        canvass_on_willing(kind, seller);
 }
 
 static void on_note(struct keeper *keeper, struct session *session, const struct message *message) {
@@ -205,7 +232,7 @@ static const struct {
     [MESSAGE_RENEW] = {on_renew, false},  [MESSAGE_AWAITS_MEMORY] = {on_seat, true},
     [MESSAGE_STOPPING] = {on_seat, true}, [MESSAGE_AWAITS_FILES] = {on_seat, true},
     [MESSAGE_STARTING] = {on_seat, true}, [MESSAGE_CACHED] = {on_cached, false},
-    [MESSAGE_READY] = {on_ready, true},
+    [MESSAGE_READY] = {on_ready, true},   [MESSAGE_HOLDING] = {on_holding, true},
 };
 
 /* False, after hanging up, if the buyer has since spoken on a newer link. */
@@ -333,10 +360,8 @@ bool keeper_is_loading(const struct keeper *keeper, const struct id *job) {
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id) {
     const struct session *session = session_find(&keeper->sessions, link);
     const struct kept_job *job = kept_job_find(&keeper->jobs, id);
-    if (session == NULL || session->bidder == NULL || job == NULL)
-        return false;
-    const struct job_score *score = kept_job_find_score(job, &session->key);
-    return score != NULL && score->seats > 0;
+    return session != NULL && session->bidder != NULL && job != NULL &&
+           kept_job_has_seated(job, session->bidder);
 }
 
 bool keeper_link_has_run(const struct keeper *keeper, link_id link, const struct id *id,
@@ -375,7 +400,7 @@ static void show_seat(const struct seat *seat, seat_visitor *visit, void *owner)
         return;
     const struct session *session = seat->bidder->session;
     visit(owner, &(struct seat_view){
-                     .call = seat->job->call,
+                     .call = seat->step->call,
                      .task = seat->row.task,
                      .run = seat->row.run,
                      .other = seat->row.seller,

@@ -19,7 +19,7 @@ struct kind *kind_find(const struct kinds *kinds, const struct id *id) {
     return g_tree_lookup(kinds->by_id, id);
 }
 
-struct kind *kinds_add_job(struct kinds *kinds, const struct call *call, struct member *job) {
+struct kind *kinds_add_step(struct kinds *kinds, const struct call *call, struct member *step) {
     struct id id;
     call_kind(kinds->context->env, call, &id);
     struct kind *kind = kind_find(kinds, &id);
@@ -33,13 +33,13 @@ struct kind *kinds_add_job(struct kinds *kinds, const struct call *call, struct 
     }
     if (!kind_has_first_seat(kind))
         kind_note_answered(kind);
-    kind->has_unlisted_job = true;
-    member_lead(job, &kind->jobs);
+    kind->has_unlisted_step = true;
+    member_lead(step, &kind->steps);
     return kind;
 }
 
 void kind_free(struct kind *kind) {
-    assert(kind->jobs.length == 0 && kind->free_seats == 0 && kind->taken_seats == 0);
+    assert(kind->steps.length == 0 && kind->free_seats == 0 && kind->taken_seats == 0);
     member_leave(&kind->in_changed);
     g_tree_remove(kind->all->by_news, GSIZE_TO_POINTER(kind->news));
     g_tree_remove(kind->all->by_id, &kind->id);

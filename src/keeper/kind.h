@@ -1,4 +1,4 @@
-/* Jobs that are interchangeable to a seller (call_kind), and their free seats. A seller asks for
+/* Steps that are interchangeable to a seller (call_kind), and their free seats. A seller asks for
  * seats of a kind, so neither a request nor a tick has to walk a backlog of jobs. */
 #pragma once
 
@@ -9,18 +9,18 @@ struct kind {
     struct id id;
     uint32_t mac;
     struct member in_changed;
-    GQueue jobs;
-    GQueue fresh;   /* Jobs with tasks that were never started, which are served in turn. */
-    uint64_t turns; /* Counts the times that a job has joined `fresh`. */
+    GQueue steps;
+    GQueue fresh;   /* Steps with fresh tasks, which are served in turn. */
+    uint64_t turns; /* Counts the times that a step has joined `fresh`. */
     /* Seats taken ahead, and neither started nor recalled. Those whose inputs are fetched early may
      * wait behind a long run, so they count as free: that brings an idle seller to recall them. */
     GQueue ahead, prefetching;
     uint64_t free_seats;
-    uint32_t taken_seats;  /* Seats that a seller is thought to be working on. */
-    int64_t mean_run_us;   /* Of its jobs' latest successes; 0 before the first. */
-    uint64_t news;         /* What `kinds.news` was when seats last came free here. */
-    int64_t answered_us;   /* When a seat was last taken, or no first seat was free. */
-    bool has_unlisted_job; /* A job has come since the kind last asked for a listing. */
+    uint32_t taken_seats;   /* Seats that a seller is thought to be working on. */
+    int64_t mean_run_us;    /* Of its steps' latest successes; 0 before the first. */
+    uint64_t news;          /* What `kinds.news` was when seats last came free here. */
+    int64_t answered_us;    /* When a seat was last taken, or no first seat was free. */
+    bool has_unlisted_step; /* One has come since the kind last asked for a listing. */
 
     /* Each is owned by the file of its name, and may be NULL. */
     struct declines *declines;
@@ -44,9 +44,9 @@ void kinds_init(struct kinds *kinds, struct keeper_context *context);
 void kinds_clear(struct kinds *kinds);
 
 struct kind *kind_find(const struct kinds *kinds, const struct id *id);
-/* Adds a job to the kind of its call, which is made if it is new. */
-struct kind *kinds_add_job(struct kinds *kinds, const struct call *call, struct member *job);
-/* It has no job left, and the other parts have freed their state. */
+/* Adds a step to the kind of its call, which is made if it is new. */
+struct kind *kinds_add_step(struct kinds *kinds, const struct call *call, struct member *step);
+/* It has no step left, and the other parts have freed their state. */
 void kind_free(struct kind *kind);
 
 /* Has the flush look at it. */

@@ -23,13 +23,13 @@ static bool is_silent(const struct seat *seat) {
     return kept_job_now(seat->job) >= silent_at_us(seat);
 }
 
-/* How long a seller may keep others from a task, judged by the job's other runs. */
+/* How long a seller may keep others from a task, judged by the step's other runs. */
 static int64_t allowed_us(const struct seat *seat) {
-    const struct kept_job *job = seat->job;
-    int64_t estimate_us = job->call->terms.estimate_us;
-    if (job->successes > 0)
+    const struct kept_step *step = seat->step;
+    int64_t estimate_us = step->call->terms.estimate_us;
+    if (step->successes > 0)
         return MAX(seat->score->successes > 0 ? OVERDUE_LONG_US : OVERDUE_MIN_US,
-                   OVERDUE_RUNS * job->longest_run_us);
+                   OVERDUE_RUNS * step->longest_run_us);
     if (bidder_penalty_us(seat->bidder) > 0)
         return MAX(4 * OVERDUE_MIN_US, OVERDUE_RUNS * estimate_us);
     return seat->bidder->reputation.won > 0 ? NEVER_US : MAX(OVERDUE_LONG_US, 2 * estimate_us);
@@ -38,7 +38,7 @@ static int64_t allowed_us(const struct seat *seat) {
 /* A seller can renew a lease for ever and never finish. An overdue seat is not stopped, as its
  * task may simply be long: it only stops keeping others out. */
 static bool is_overdue(const struct seat *seat) {
-    const struct terms *terms = &seat->job->call->terms;
+    const struct terms *terms = &seat->step->call->terms;
     int64_t held_us = kept_job_now(seat->job) - seat->held_since_us;
     if (seat->row.fate != FATE_RUNNING || held_us < AHEAD_HELD_MAX_US)
         return false;

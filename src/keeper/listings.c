@@ -14,7 +14,7 @@ struct listings {
     const struct sessions *sessions;
     struct keeper_context *context;
     struct publisher *publisher; /* NULL until it is needed. */
-    GQueue listed;               /* Jobs in the DHT, longest first. */
+    GQueue listed;               /* Steps in the DHT, longest first. */
     GQueue waiting;              /* Kinds that wait for a place among those. */
     struct timer turn;
 };
@@ -22,15 +22,15 @@ struct listings {
 struct kind_listings {
     struct kind *kind;
     struct member in_waiting;
-    GQueue listed, unlisted_first, unlisted_extra; /* Jobs with free seats. */
-    struct job_listing *searcher;                  /* The one that may go to every shard. */
+    GQueue listed, unlisted_first, unlisted_extra; /* Steps with free seats. */
+    struct step_listing *searcher;                 /* The one that may go to every shard. */
     double credit;
     int64_t credited_us;
     uint64_t credited_links;
 };
 
-struct job_listing {
-    struct kept_job *job;
+struct step_listing {
+    struct kept_step *step;
     struct kind_listings *kind;
     struct member in_kind, in_listed;
     struct listing *published; /* NULL while it is not in the DHT. */
@@ -53,50 +53,51 @@ static struct kind_listings *state_of_kind(const struct listings *listings, stru
     return kind->listings;
 }
 
-static struct job_listing *state_of_job(const struct listings *listings, struct kept_job *job) {
-    if (job->listing == NULL) {
-        job->listing = g_new(struct job_listing, 1);
-        *job->listing = (struct job_listing){.job = job,
-                                             .kind = state_of_kind(listings, job->kind),
-                                             .in_kind = member_of(job->listing),
-                                             .in_listed = member_of(job->listing)};
+static struct step_listing *state_of_step(const struct listings *listings, struct kept_step *step) {
+    if (step->listing == NULL) {
+        step->listing = g_new(struct step_listing, 1);
+        *step->listing = (struct step_listing){.step = step,
+                                               .kind = state_of_kind(listings, step->kind),
+                                               .in_kind = member_of(step->listing),
+                                               .in_listed = member_of(step->listing)};
     }
-    return job->listing;
+    return step->listing;
 }
 
-/* Only one job of a kind, one with a free first seat, is published to every shard. A seller that
+/* Only one step of a kind, one with a free first seat, is published to every shard. A seller that
  * finds it is then offered the others. */
 static void choose_searcher(struct kind_listings *kind) {
-    const struct job_listing *former = kind->searcher;
+    const struct step_listing *former = kind->searcher;
     if (former != NULL && former->published != NULL) {
         if (former->advert.fewest_runners == 0)
             return;
         publisher_confine(former->published, true);
     }
     kind->searcher = NULL;
-    EACH_MEMBER (struct job_listing, job, &kind->listed) {
-        if (job->published != NULL && job->advert.fewest_runners == 0) {
-            kind->searcher = job;
-            publisher_confine(job->published, false);
+    EACH_MEMBER (struct step_listing, step, &kind->listed) {
+        if (step->published != NULL && step->advert.fewest_runners == 0) {
+            kind->searcher = step;
+            publisher_confine(step->published, false);
             return;
         }
     }
 }
 
-static void unlist(struct listings *listings, struct job_listing *job) {
-    publisher_withdraw(listings->publisher, g_steal_pointer(&job->published));
-    member_leave(&job->in_listed);
-    choose_searcher(job->kind);
+static void unlist(struct listings *listings, struct step_listing *step) {
+    publisher_withdraw(listings->publisher, g_steal_pointer(&step->published));
+    member_leave(&step->in_listed);
+    choose_searcher(step->kind);
 }
 
-/* Whether it offers only extra seats, and so gives way to other jobs. Classic mode ignores that. */
+/* Whether it offers only extra seats, and so gives way to other steps. Classic mode ignores that.
+ */
 static bool is_extra(const struct listings *listings, const struct advert *advert) {
     return advert->fewest_runners > 0 && listings->context->discovery->watch;
 }
 
-void listings_review(struct listings *listings, struct kept_job *job) {
-    struct job_listing *state = state_of_job(listings, job);
-    struct advert advert = kept_job_advert(job);
+void listings_review(struct listings *listings, struct kept_step *step) {
+    struct step_listing *state = state_of_step(listings, step);
+    struct advert advert = kept_step_advert(step);
     if (state->published != NULL && advert.free_seats == 0)
         unlist(listings, state);
     if (state->published == NULL) {
@@ -112,58 +113,58 @@ void listings_review(struct listings *listings, struct kept_job *job) {
     }
 }
 
-static void describe_job(void *job, struct offer *offer) {
-    *offer = kept_job_offer(job);
+static void describe_step(void *step, struct offer *offer) {
+    *offer = kept_step_offer(step);
 }
 
-static void list(struct listings *listings, struct job_listing *state) {
+static void list(struct listings *listings, struct step_listing *state) {
     struct keeper_context *context = listings->context;
-    struct kept_job *job = state->job;
+    struct kept_step *step = state->step;
     if (listings->publisher == NULL)
         listings->publisher = publisher_new(context->env, context->outbox->dht, context->discovery);
     member_join(&state->in_kind, &state->kind->listed);
     member_join(&state->in_listed, &listings->listed);
-    job->kind->has_unlisted_job = false;
-    state->advert = kept_job_advert(job);
-    state->published = publisher_list(listings->publisher, &job->row.id, describe_job, job);
+    step->kind->has_unlisted_step = false;
+    state->advert = kept_step_advert(step);
+    state->published = publisher_list(listings->publisher, &step->job->row.id, describe_step, step);
     publisher_confine(state->published, true);
     choose_searcher(state->kind);
 }
 
-/* A job that lacks a runner takes the place of one that offers only extra seats. */
+/* A step that lacks a runner takes the place of one that offers only extra seats. */
 static bool make_room(struct listings *listings, struct kind_listings *kind) {
     if (kind->listed.length < KIND_LISTINGS_MAX && listings->listed.length < KEEPER_LISTINGS_MAX &&
         listings->waiting.length == 0)
         return true;
-    EACH_MEMBER (struct job_listing, state, &kind->listed) {
+    EACH_MEMBER (struct step_listing, state, &kind->listed) {
         if (kind->unlisted_first.length > 0 && is_extra(listings, &state->advert)) {
             unlist(listings, state);
-            listings_review(listings, state->job);
+            listings_review(listings, state->step);
             return true;
         }
     }
     return false;
 }
 
-static struct job_listing *next_to_list(struct kind_listings *kind) {
+static struct step_listing *next_to_list(struct kind_listings *kind) {
     return g_queue_peek_head(kind->unlisted_first.length > 0 ? &kind->unlisted_first
                                                              : &kind->unlisted_extra);
 }
 
-/* With more kinds than listings, they take turns. The newest job goes first, so that a backlog that
- * nobody can run does not hide it. */
+/* With more kinds than listings, they take turns. The newest step goes first, so that a backlog
+ * that nobody can run does not hide it. */
 static void await_turn(struct listings *listings, struct kind_listings *kind) {
-    if (kind->kind->has_unlisted_job)
+    if (kind->kind->has_unlisted_step)
         member_lead(&kind->in_waiting, &listings->waiting);
     else
         member_join(&kind->in_waiting, &listings->waiting);
-    kind->kind->has_unlisted_job = false;
+    kind->kind->has_unlisted_step = false;
     timer_start_within(listings->context->env, &listings->turn, TURN_US);
 }
 
 static void take_turn(void *owner) {
     struct listings *listings = owner;
-    struct job_listing *next = NULL;
+    struct step_listing *next = NULL;
     while (next == NULL && listings->waiting.length > 0) {
         struct kind_listings *kind = g_queue_peek_head(&listings->waiting);
         member_leave(&kind->in_waiting);
@@ -172,10 +173,10 @@ static void take_turn(void *owner) {
     if (next == NULL)
         return;
     if (listings->listed.length >= KEEPER_LISTINGS_MAX) {
-        struct job_listing *longest = g_queue_peek_head(&listings->listed);
+        struct step_listing *longest = g_queue_peek_head(&listings->listed);
         unlist(listings, longest);
-        listings_review(listings, longest->job);
-        kept_job_touch(longest->job);
+        listings_review(listings, longest->step);
+        kept_step_touch(longest->step);
     }
     list(listings, next);
     timer_start(listings->context->env, &listings->turn, TURN_US);
@@ -187,7 +188,7 @@ int64_t listings_fill(struct listings *listings, struct kind *kind) {
     double earned = (double)since_us * LISTINGS_PER_SECOND / SECOND_US +
                     (double)(listings->sessions->opened - state->credited_links);
     set_credit(listings, state, state->credit + earned);
-    for (struct job_listing *next; (next = next_to_list(state)) != NULL; state->credit--) {
+    for (struct step_listing *next; (next = next_to_list(state)) != NULL; state->credit--) {
         if (state->credit < 1)
             return SECOND_US / LISTINGS_PER_SECOND;
         if (!make_room(listings, state)) {
@@ -203,8 +204,8 @@ int64_t listings_fill(struct listings *listings, struct kind *kind) {
 void listings_touch(struct kind *kind) {
     if (kind->listings == NULL)
         return;
-    EACH_MEMBER (struct job_listing, state, &kind->listings->listed)
-        kept_job_touch(state->job);
+    EACH_MEMBER (struct step_listing, state, &kind->listings->listed)
+        kept_step_touch(state->step);
 }
 
 void listings_on_link_opened(struct listings *listings) {
@@ -212,8 +213,8 @@ void listings_on_link_opened(struct listings *listings) {
         timer_start(listings->context->env, &listings->turn, 0);
 }
 
-void listings_forget_job(struct listings *listings, struct kept_job *job) {
-    g_autofree struct job_listing *state = g_steal_pointer(&job->listing);
+void listings_forget_step(struct listings *listings, struct kept_step *step) {
+    g_autofree struct step_listing *state = g_steal_pointer(&step->listing);
     if (state == NULL)
         return;
     if (state->published != NULL && listings->publisher != NULL)

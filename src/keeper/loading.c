@@ -26,9 +26,15 @@ struct job_load {
     struct public_key asker;
     bool was_open; /* The job was in memory when the reading began. */
 
+    /* A workflow's graph is read after its row, and the reading of rows then starts again. */
+    struct pending_op reading_graph;
+    const struct task_graph *graph; /* NULL if it is unreadable. */
+    bool needs_graph, has_read_graph;
+
     struct job_row row;
     const struct call *call; /* NULL unless the job is to be taken up. */
     struct job_record *record;
+    struct task_order *order;
     GArray *tasks; /* Those that are to be open, in order. */
     GArray *runs;  /* Their runs that still matter, in the same order. */
 };
@@ -42,6 +48,7 @@ static void clear_run(void *object) {
 static void drop_rows(struct job_load *load) {
     job_row_clear(&load->row);
     g_clear_pointer(&load->record, job_record_free);
+    g_clear_pointer(&load->order, task_order_free);
     call_unref(g_steal_pointer(&load->call));
     g_clear_pointer(&load->tasks, g_array_unref);
     g_clear_pointer(&load->runs, g_array_unref);
@@ -50,6 +57,8 @@ static void drop_rows(struct job_load *load) {
 static void job_load_free(void *object) {
     struct job_load *load = object;
     job_reader_cancel(&load->reader);
+    outbox_cancel_op(load->all->jobs->context->outbox, &load->reading_graph);
+    task_graph_unref(load->graph);
     message_queue_clear(&load->deferred);
     drop_rows(load);
     g_free(load);
@@ -66,6 +75,11 @@ static bool on_job(void *owner, const struct job_row *row) {
     if (!wanted || !public_key_equal(&row->keeper, &env->key) ||
         (load->call = call_restore(env, row->call)) == NULL)
         return false;
+    load->needs_graph =
+        load->call->terms.step_count > 0 && !load->was_open && !load->has_read_graph;
+    if (load->needs_graph)
+        return false;
+    load->order = load->graph != NULL ? task_order_new(load->graph) : NULL;
     load->row = job_row_copy(row);
     load->record = job_record_new(load->call, &row->progress);
     load->tasks = g_array_new(false, false, sizeof(struct task_row));
@@ -85,7 +99,8 @@ static void gather_run(struct job_load *load, const struct run_row *row) {
         g_array_append_vals(load->tasks, &(struct task_row){.job = row->job, .task = row->task}, 1);
     const struct task_row *task = last_task(load);
     if (task == NULL || task->task != row->task || row->fate == FATE_LOST ||
-        row->fate == FATE_RETURNED)
+        row->fate == FATE_RETURNED || row->fate == FATE_REUSED ||
+        row->run < task->lineage.first_valid_run)
         return;
     bool failed = row->fate == FATE_FAILED || row->fate == FATE_WRONG;
     if (failed && (task->state != TASK_OPEN || !award_counts_failure(task, row)))
@@ -105,6 +120,8 @@ static void on_change(void *owner, const struct row *row) {
     else if (row->task.state == TASK_OPEN || (load->retry && task_has_failed(row->task.state)))
         g_array_append_val(load->tasks, row->task);
     job_record_restore(load->record, row);
+    if (row->kind == ROW_TASK && load->order != NULL)
+        task_order_note(load->order, &row->task);
 }
 
 /* Taking the job up. */
@@ -135,15 +152,20 @@ static struct kept_task *open_task(const struct job_load *load, struct kept_job 
         return NULL;
     if (!load->retry)
         return kept_task_new(job, row);
-    return kept_task_new(job,
-                         &(struct task_row){.job = row->job,
-                                            .task = row->task,
-                                            .first_run = (uint32_t)job->row.progress.sequence + 1});
+    struct task_row retried = {.job = row->job,
+                               .task = row->task,
+                               .first_run = (uint32_t)job->row.progress.sequence + 1,
+                               .lineage = row->lineage};
+    retried.lineage.blocker = 0;
+    /* Seats that are still live may read what it made before it was opened again. */
+    if (row->state == TASK_OPEN && row->lineage.first_valid_run > row->shown_run)
+        retried.shown_run = row->shown_run;
+    return kept_task_new(job, &retried);
 }
 
 static void open_tasks(const struct job_load *load, struct kept_job *job, bool seats_are_void) {
     const struct run_row *runs = (const void *)load->runs->data;
-    for (guint i = 0, run = 0; i < load->tasks->len; i++) {
+    for (guint i = 0, run = 0; i < load->tasks->len && !kept_job_lacks_graph(job); i++) {
         const struct task_row *row = &g_array_index(load->tasks, struct task_row, i);
         struct kept_task *task = open_task(load, job, row);
         for (; run < load->runs->len && runs[run].task == row->task; run++)
@@ -166,8 +188,10 @@ static void take_up(struct job_load *load) {
     row->progress.state = JOB_OPEN;
     row->progress.ended_wall_us = 0;
     row->progress.running = 0;
-    struct kept_job *job = kept_job_new(jobs, row, load->call, g_steal_pointer(&load->record));
-    job->reloaded = !load->retry;
+    struct kept_job *job = kept_job_new(jobs, row, load->call, g_steal_pointer(&load->record),
+                                        g_steal_pointer(&load->order));
+    kept_job_open_steps(job);
+    job->reloaded = !load->retry && row->progress.sequence > 0;
     open_tasks(load, job, seats_are_void);
     if (cancelled)
         ending_begin(job, JOB_CANCELLED);
@@ -185,9 +209,24 @@ static void replay_deferred(struct loading *loading, GQueue *deferred) {
     }
 }
 
+static void on_graph(void *owner, const struct task_graph *graph) {
+    struct job_load *load = owner;
+    load->graph =
+        graph != NULL && task_graph_matches(graph, load->call) ? task_graph_ref(graph) : NULL;
+    load->has_read_graph = true;
+    start_reading(load);
+}
+
 static void on_end(void *owner) {
+    static const struct op_handlers handlers = {.on_graph = on_graph};
     struct job_load *load = owner;
     struct loading *loading = load->all;
+    if (load->needs_graph) {
+        load->needs_graph = false;
+        load->reading_graph = pending_op_of(&handlers, load);
+        outbox_read_graph(loading->jobs->context->outbox, &load->reading_graph, load->call);
+        return;
+    }
     struct kept_job *job = kept_job_find(loading->jobs, &load->id);
     bool is_open = job != NULL && job->ending == JOB_OPEN;
     /* These rows are out of date if the job has ended or been deleted since the reading began. */

@@ -2,7 +2,7 @@
  * meanwhile; only messages about this one wait. */
 #pragma once
 
-#include "keeper/job.h"
+#include "keeper/step.h"
 
 struct loading;
 

@@ -21,9 +21,9 @@ struct input_holder {
 
 struct locality {
     const struct job_record *record;
-    uint32_t task_count;
+    uint32_t first_task, task_count;
     uint32_t *tasks;            /* Sorted by group. */
-    uint32_t *group_of;         /* For each task, an index into `groups`. */
+    uint32_t *group_of;         /* For each task of the step, an index into `groups`. */
     struct input_group *groups; /* Sorted by key. */
     uint32_t group_count;
     uint32_t cursor; /* Every task before this one is started, or its input has a holder. */
@@ -52,23 +52,26 @@ static void form_groups(struct locality *locality, const input_key *keys) {
     GArray *groups = g_array_new(false, false, sizeof(struct input_group));
     for (uint32_t i = 0; i < count; i++) {
         uint32_t task = (uint32_t)pairs[i];
-        if (i == 0 || keys[task] != keys[locality->tasks[i - 1]])
+        if (i == 0 || keys[task] != keys[(uint32_t)pairs[i - 1]])
             g_array_append_vals(groups, &(struct input_group){.key = keys[task], .next = i}, 1);
         g_array_index(groups, struct input_group, groups->len - 1).end = i + 1;
-        locality->tasks[i] = task;
+        locality->tasks[i] = locality->first_task + task;
         locality->group_of[task] = groups->len - 1;
     }
     locality->group_count = groups->len;
     locality->groups = (void *)g_array_free(groups, false);
 }
 
-struct locality *locality_new(const input_key *keys, uint32_t task_count,
+struct locality *locality_new(const input_key *keys, uint32_t first_task, uint32_t task_count,
                               const struct job_record *record) {
+    keys += first_task;
     if (memcmp(keys, keys + 1, (task_count - 1) * sizeof *keys) == 0)
         return NULL;
     struct locality *locality = g_new(struct locality, 1);
     *locality = (struct locality){
         .record = record,
+        .first_task = first_task,
+        .cursor = first_task,
         .task_count = task_count,
         .tasks = g_new(uint32_t, task_count),
         .group_of = g_new(uint32_t, task_count),
@@ -140,7 +143,7 @@ void locality_on_answer(struct locality *locality, const struct public_key *sell
 }
 
 static struct input_group *group_of(const struct locality *locality, uint32_t task) {
-    return &locality->groups[locality->group_of[task]];
+    return &locality->groups[locality->group_of[task - locality->first_task]];
 }
 
 input_key locality_key_of(const struct locality *locality, uint32_t task) {
@@ -174,7 +177,7 @@ uint32_t locality_next_own(struct locality *locality, const struct public_key *s
         if (find_next(locality, group))
             return locality->tasks[group->next];
     }
-    for (; locality->cursor < locality->task_count; locality->cursor++)
+    for (; locality->cursor < locality->first_task + locality->task_count; locality->cursor++)
         if (!job_record_started(locality->record, locality->cursor) &&
             group_of(locality, locality->cursor)->holders == 0)
             return locality->cursor;

@@ -1,17 +1,15 @@
-/* Which sellers hold the inputs of which of a job's tasks. Tasks with the same main input form a
+/* Which sellers hold the inputs of which of a step's tasks. Tasks with the same main input form a
  * group. What is noted here only changes the order of tasks, so it may be wrong or out of date. */
 #pragma once
 
 #include "market/input_key.h"
 #include "market/job_record.h"
 
-#define NO_TASK UINT32_MAX
-
 struct locality;
 
-/* `keys` has each task's main input. `record` outlives the result, which is NULL if the tasks do
- * not differ in it. */
-struct locality *locality_new(const input_key *keys, uint32_t task_count,
+/* `keys` has the main input of each of the job's tasks. `record` outlives the result, which is NULL
+ * if the tasks do not differ in it. */
+struct locality *locality_new(const input_key *keys, uint32_t first_task, uint32_t task_count,
                               const struct job_record *record);
 void locality_free(struct locality *locality); /* Accepts NULL. */
 

@@ -11,7 +11,7 @@
 enum {
     OFFERS_AT_ONCE_MAX = 32,
     KINDS_PER_TICK = 256,
-    DECLINED_JOBS_PER_TICK = 1024,
+    DECLINED_STEPS_PER_TICK = 1024,
     BUSY_SELLERS_SEEN_PER_TICK = 256,
     BUSY_SELLERS_TOLD_PER_TICK = 8,
 };
@@ -24,29 +24,29 @@ struct kind_offers {
     uint32_t rounds;    /* Of announcing, since then. */
     struct timer follow_up;
     int64_t reminded_us;
-    GQueue declined; /* Jobs whose reason to wait may be the kind's declines. */
+    GQueue declined; /* Steps whose job's reason to wait may be the kind's declines. */
 };
 
-struct kept_job *offers_describe(const struct kind *kind, struct advert *advert) {
-    struct kept_job *job = NULL;
-    for (uint32_t level = 0; job == NULL && level < kind->mac; level++) {
+struct kept_step *offers_describe(const struct kind *kind, struct advert *advert) {
+    struct kept_step *step = NULL;
+    for (uint32_t level = 0; step == NULL && level < kind->mac; level++) {
         if (kind->levels[level].head != NULL)
-            job = ((struct kept_task *)kind->levels[level].head->data)->job;
+            step = ((struct kept_task *)kind->levels[level].head->data)->step;
         else if (level == 0 && kind->fresh.head != NULL)
-            job = kind->fresh.head->data;
+            step = kind->fresh.head->data;
         else if (level == 0 && kind->prefetching.head != NULL)
-            job = ((struct seat *)kind->prefetching.head->data)->job;
+            step = ((struct seat *)kind->prefetching.head->data)->step;
     }
-    *advert = job != NULL ? kept_job_advert(job) : (struct advert){0};
+    *advert = step != NULL ? kept_step_advert(step) : (struct advert){0};
     advert->free_seats = (uint32_t)MIN(kind->free_seats, UINT32_MAX);
-    return job;
+    return step;
 }
 
 static void offer_kind(struct session *session, const struct kind *kind) {
     struct message message = {.type = MESSAGE_OFFER};
-    const struct kept_job *job = offers_describe(kind, &message.offer.advert);
-    message.offer.call = job->row.call;
-    message.offer.delegation = job->row.delegation;
+    const struct kept_step *step = offers_describe(kind, &message.offer.advert);
+    message.offer.call = step->call->encoded;
+    message.offer.delegation = step->job->row.delegation;
     session_send(session, &message);
     session_set_idle(session, false);
 }
@@ -146,14 +146,18 @@ void offers_review(struct offers *offers, struct kind *kind) {
 }
 
 /* Has the flush bring jobs' reasons up to date with the declines, a part of a backlog at a time. */
-static void touch_declined_jobs(struct kind_offers *state) {
+static void touch_declined_steps(struct kind_offers *state) {
     struct kind *kind = state->kind;
     bool declined = declines_reason(kind) != NULL;
-    GQueue *jobs = declined ? &kind->jobs : &state->declined;
-    for (uint32_t left = MIN(jobs->length, DECLINED_JOBS_PER_TICK); left > 0; left--) {
-        struct kept_job *job = members_rotate(jobs);
-        member_join(&job->in_declined, declined ? &state->declined : NULL);
-        kept_job_touch(job);
+    GQueue *steps = declined ? &kind->steps : &state->declined;
+    for (uint32_t left = MIN(steps->length, DECLINED_STEPS_PER_TICK); left > 0; left--) {
+        struct kept_step *step = members_rotate(steps);
+        /* A workflow's step stays in its kind when it has nothing to offer. */
+        bool waits = declined && (step->job->order == NULL || step->fresh_tasks > 0 ||
+                                  step->level_tasks[0] > 0);
+        member_join(&step->in_declined, waits ? &state->declined : NULL);
+        member_join(&step->in_declined_of_job, waits ? &step->job->declined_steps : NULL);
+        kept_step_touch(step);
     }
 }
 
@@ -163,7 +167,7 @@ void offers_on_decline(struct kind *kind, const struct public_key *seller,
     declines_add(kind, seller, lack);
     /* Each new reason rewrites the kind's jobs, so all but the first wait for the tick. */
     if (!had_reason && declines_reason(kind) != NULL)
-        touch_declined_jobs(kind->offers);
+        touch_declined_steps(kind->offers);
 }
 
 /* Returns whether a first seat has gone untaken for long. */
@@ -178,7 +182,7 @@ static bool tick_kind(struct kind_offers *state) {
      * change here has all its listings stored again, and every watcher woken. */
     if (declines_set_unwanted(kind, unanswered && kind->taken_seats == 0))
         listings_touch(kind);
-    touch_declined_jobs(state);
+    touch_declined_steps(state);
     if (!kind_has_first_seat(kind) && state->declined.length == 0)
         member_leave(&state->in_wanting);
     /* A seller that passed these seats over may have reason to take them now. */

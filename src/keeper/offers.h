@@ -16,7 +16,7 @@ void offers_review(struct offers *offers, struct kind *kind);
 void offers_tick(struct offers *offers);
 /* Offers the next few kinds with news that the session has not seen, other than `except`. */
 void offers_send_news(struct offers *offers, struct session *session, const struct kind *except);
-/* The job that the kind's next seat would be of, or NULL. `advert` is for the whole kind. */
-struct kept_job *offers_describe(const struct kind *kind, struct advert *advert);
+/* The step that the kind's next seat would be of, or NULL. `advert` is for the whole kind. */
+struct kept_step *offers_describe(const struct kind *kind, struct advert *advert);
 void offers_on_decline(struct kind *kind, const struct public_key *seller, const struct lack *lack);
 void offers_forget_kind(struct kind *kind);

@@ -24,16 +24,19 @@ struct grant_request {
     int64_t penalty_us, retry_us;
     struct kept_job *withheld; /* A job that the seller's bad reputation kept it from. */
     bool sent_list_cached;     /* Nothing more is granted until the seller asks again. */
-    bool job_awaits_slot;      /* One was passed over, as it has no seats to take ahead. */
+    bool step_awaits_slot;     /* One was passed over, as it has no seats to take ahead. */
     bool left_for_holder, takes_from_holders; /* In the present pick. */
 };
 
 /* A task that has a free seat and `level` runners, or NULL. It may be one that is started here. */
 struct kept_task *pick_task(struct grant_request *request, uint32_t level);
-/* Whether the seller may have any seat of the job now. */
-bool pick_job_admits(struct grant_request *request, const struct kept_job *job);
-/* Whether the job's tasks differ in their inputs. A job of one task has them all to itself. */
-bool pick_has_own_inputs(const struct kept_job *job);
+/* Whether the seller may have any seat of the step now. */
+bool pick_step_admits(struct grant_request *request, const struct kept_step *step);
+/* Whether the step's tasks differ in their inputs. A job of one task has them all to itself. */
+bool pick_has_own_inputs(const struct kept_step *step);
+/* Whether the seller has just sent a result with large temporaries. It then asks again in a moment,
+ * when the task that reads them may be ready. */
+bool pick_awaits_own_result(struct grant_request *request);
 /* Has the seller ask again within this time. */
 void pick_suggest_retry(struct grant_request *request, int64_t wait_us);
 void pick_forget_kind(struct kind *kind);

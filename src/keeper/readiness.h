@@ -1,7 +1,7 @@
 /* Holding a job back until its prerequisites have succeeded and its inputs are bound. */
 #pragma once
 
-#include "keeper/job.h"
+#include "keeper/step.h"
 
 /* For the flush: begins to check a job that is not ready. */
 void readiness_review(struct kept_job *job);

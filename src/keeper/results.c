@@ -1,8 +1,10 @@
 #include "keeper/results.h"
 
 #include "keeper/ending.h"
+#include "keeper/recovery.h"
 #include "keeper/task.h"
 #include "keeper/transfers.h"
+#include "keeper/workflow.h"
 
 #define BROKEN_RETRY_US (5 * SECOND_US)
 #define NO_ROOM_RETRY_US SECOND_US
@@ -26,15 +28,15 @@ static enum fate judge(struct seat *seat, enum collect_status status) {
         seat->score->failures_in_a_row++;
         return status == COLLECT_REJECTED ? FATE_WRONG : FATE_FAILED;
     }
-    kept_job_note_success(job, &seat->row.seller, seat->row.result.run_us);
-    return job->call->terms.award == AWARD_QUORUM ? FATE_PENDING : FATE_WON;
+    kept_step_note_success(seat->step, &seat->row.seller, seat->row.result.run_us);
+    return seat->step->call->terms.award == AWARD_QUORUM ? FATE_PENDING : FATE_WON;
 }
 
 static void end_by_sellers_fault(struct seat *seat) {
     struct kept_job *job = seat->job;
     bytes_clear(&seat->row.result.manifest);
     seat->row.result.outcome = OUTCOME_SELLER_FAULT;
-    seat->row.result.file_bytes = 0;
+    seat->row.result.file_bytes = seat->row.result.held_bytes = 0;
     seat->row.has_result = true;
     if (!job->provisional) /* It may have waited in vain for the buyer's bytes. */
         bidders_note(job->all->bidders, &seat->row.seller, FATE_LAPSED);
@@ -64,14 +66,17 @@ static void on_transfer(void *seat, const struct transfer_report *report) {
 
 static void on_collected(void *owner, enum collect_status status, const struct id *digest) {
     struct seat *seat = owner;
+    struct session *session = seat_session(seat);
     seat->transfer.stage = TRANSFER_NONE;
+    if (session != NULL)
+        session->made_us = 0;
     if (status == COLLECT_BROKEN || status == COLLECT_NO_ROOM) {
         collect_later(seat, status);
         return;
     }
     if (status == COLLECT_REJECTED) {
         bytes_clear(&seat->row.result.manifest);
-        seat->row.result.file_bytes = 0;
+        seat->row.result.file_bytes = seat->row.result.held_bytes = 0;
     } else if (digest != NULL) {
         seat->row.digest = *digest;
     }
@@ -83,6 +88,7 @@ static void on_collected(void *owner, enum collect_status status, const struct i
     enum fate fate = judge(seat, status);
     (fate == FATE_PENDING ? seat_end : seat_end_with_verdict)(seat, fate);
     kept_task_review(seat->task);
+    workflow_review(seat->job);
 }
 
 static void collect(struct seat *seat) {
@@ -126,6 +132,15 @@ static void note_result(struct seat *seat, const struct result *result) {
         row->started_wall_us = latest_start_us;
 }
 
+static void take_lost_input(struct seat *seat) {
+    struct kept_job *job = seat->job;
+    if (job->order != NULL && recovery_start(job, seat->row.task))
+        kept_task_return_seat(seat);
+    else
+        end_by_sellers_fault(seat);
+    workflow_review(job);
+}
+
 void results_take(struct seat *seat, const struct result *result) {
     /* A repeated RESULT is ignored, or it would start another transfer, and another run of the
      * validator. */
@@ -138,8 +153,12 @@ void results_take(struct seat *seat, const struct result *result) {
     }
     note_result(seat, result);
     seat_set_recallable(seat, false);
+    if (result->held_bytes >= LARGE_TEMPORARIES_BYTES)
+        seat_session(seat)->made_us = kept_job_now(seat->job);
     if (result->outcome == OUTCOME_SELLER_FAULT)
         end_by_sellers_fault(seat);
+    else if (result->outcome == OUTCOME_INPUT_LOST)
+        take_lost_input(seat);
     else
         collect(seat);
 }

@@ -2,13 +2,15 @@
 
 #include <assert.h>
 
-struct seat *seat_new(struct kept_job *job, struct kept_task *task, GQueue *seats,
+struct seat *seat_new(struct kept_step *step, struct kept_task *task, GQueue *seats,
                       const struct run_row *row) {
+    struct kept_job *job = step->job;
     struct seat *seat = g_new(struct seat, 1);
     *seat = (struct seat){
         .job = job,
+        .step = step,
         .task = task,
-        .score = kept_job_score(job, &row->seller),
+        .score = kept_step_score(step, &row->seller),
         .row = *row,
         .in_task = member_of(seat),
         .in_bidder = member_of(seat),
@@ -47,19 +49,20 @@ struct seat *seat_find(const struct kept_job *job, uint32_t task, uint32_t run) 
 void seat_save(struct seat *seat) {
     seat->unsaved = false;
     kept_job_save_run(seat->job, &seat->row);
+    kept_step_touch(seat->step);
 }
 
 void seat_set_recallable(struct seat *seat, bool recallable) {
-    struct kept_job *job = seat->job;
-    struct kind *kind = job->kind;
+    struct kept_step *step = seat->step;
+    struct kind *kind = step->kind;
     int change = recallable - (seat->in_ahead.queue != NULL);
     GQueue *queue = seat->own_inputs ? &kind->prefetching : &kind->ahead;
     member_join(&seat->in_ahead, recallable ? queue : NULL);
     if (change == 0 || !seat->own_inputs)
         return;
-    job->seats_prefetching += change;
+    step->seats_prefetching += change;
     kind->free_seats += change;
-    kept_job_touch(job);
+    kept_step_touch(step);
     if (recallable)
         kind_has_news(kind);
 }
@@ -83,31 +86,46 @@ void seat_set_without_room(struct seat *seat, bool without_room) {
     kept_job_touch(seat->job);
 }
 
+/* A backlog of plain jobs is common, so those are answered without a walk over the seats. */
+bool kept_job_has_seated(const struct kept_job *job, const struct bidder *bidder) {
+    if (job->call->terms.step_count == 0) {
+        const struct step_score *score =
+            kept_step_find_score(kept_step_find(job, 0), &bidder->reputation.seller);
+        return score != NULL && score->seats > 0;
+    }
+    EACH_MEMBER (const struct seat, seat, &bidder->seats)
+        if (seat->job == job)
+            return true;
+    return false;
+}
+
 void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
     struct kept_job *job = seat->job;
+    struct kept_step *step = seat->step;
     if (bidder == seat->bidder)
         return;
     assert(bidder == NULL || seat->bidder == NULL);
-    struct job_score *score = seat->score;
+    struct step_score *score = seat->score;
     if (bidder != NULL) {
         bidder_add_seat(bidder, &seat->in_bidder);
         score->seats++;
-        job->kind->taken_seats++;
+        step->kind->taken_seats++;
     } else {
-        assert(score->seats > 0 && job->kind->taken_seats > 0);
+        assert(score->seats > 0 && step->kind->taken_seats > 0);
         seat_set_awaits_memory(seat, false);
         seat->transfer.stage = TRANSFER_NONE;
         bidder_remove_seat(seat->bidder, &seat->in_bidder);
         score->seats--;
         score->seen_us = kept_job_now(job);
-        job->kind->taken_seats--;
+        step->kind->taken_seats--;
         seat_set_recallable(seat, false);
         seat_set_without_room(seat, false);
         const struct outbox *outbox = kept_job_context(job)->outbox;
-        if (score->seats == 0 && seat->bidder->session != NULL)
+        if (score->seats == 0 && seat->bidder->session != NULL &&
+            !kept_job_has_seated(job, seat->bidder))
             outbox->listener->on_unseated(outbox->owner, seat->bidder->session->link, &job->row.id);
     }
-    member_join(&score->in_working, score->seats > 0 ? &job->working : NULL);
+    member_join(&score->in_working, score->seats > 0 ? &step->working : NULL);
     seat->bidder = bidder;
 }
 

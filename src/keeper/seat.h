@@ -1,12 +1,13 @@
 /* One seat: its row, who holds it, and how it ends and is paid. */
 #pragma once
 
-#include "keeper/job.h"
+#include "keeper/step.h"
 
 struct seat {
     struct kept_job *job;
+    struct kept_step *step;
     struct kept_task *task;
-    struct job_score *score; /* Of its seller on this job. */
+    struct step_score *score; /* Of its seller on this step. */
     struct run_row row;
     struct bidder *bidder; /* While it is thought to be running, or delivering. */
     uint64_t confirmed_on; /* The number of the session on which its seller last mentioned it. */
@@ -29,13 +30,15 @@ struct seat {
 };
 
 /* Copies `row`, and joins `seats`, which are those of `task`. */
-struct seat *seat_new(struct kept_job *job, struct kept_task *task, GQueue *seats,
+struct seat *seat_new(struct kept_step *step, struct kept_task *task, GQueue *seats,
                       const struct run_row *row);
 /* Takes it out of its task and job. Its memory lasts until the flush. */
 void seat_close(struct seat *seat);
 struct seat *seat_find(const struct kept_job *job, uint32_t task, uint32_t run);
 void seat_save(struct seat *seat);
 
+/* Whether the seller is thought to be working on any seat of the job. */
+bool kept_job_has_seated(const struct kept_job *job, const struct bidder *bidder);
 /* `bidder` is NULL when the seller is no longer thought to be working on the seat. */
 void seat_set_bidder(struct seat *seat, struct bidder *bidder);
 /* Its seller has mentioned it on `session`, or has just been granted it there. */

@@ -23,7 +23,7 @@ static void on_starting(struct seat *seat, const struct message *message) {
     if (!seat->ahead)
         return;
     if (seat->in_ahead.queue == NULL) /* Its recall came too late, so the idle seller asks again. */
-        kind_has_news(seat->job->kind);
+        kind_has_news(seat->step->kind);
     seat->ahead = false;
     seat->held_since_us = kept_job_now(seat->job);
     seat_set_recallable(seat, false);

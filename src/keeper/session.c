@@ -81,7 +81,16 @@ void session_hang_up(struct session *session) {
 void session_free(struct session *closed) {
     assert(!is_open(closed) && closed->bidder == NULL);
     member_leave(&closed->in_all);
+    while (closed->reserved.head != NULL)
+        member_leave((struct member *)closed->reserved.head);
+    call_unref(closed->last_granted);
     g_free(closed);
+}
+
+void session_reserve(struct session *session, struct member *task) {
+    member_join(task, &session->reserved);
+    if (session->in_idle.queue != NULL)
+        member_lead(&session->in_idle, &session->all->idle);
 }
 
 void session_set_idle(struct session *session, bool idle) {

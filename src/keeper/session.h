@@ -14,9 +14,12 @@ struct session {
 
     struct bidder *bidder; /* Set by bidder.c, once it has spoken as a seller. */
     uint64_t news_seen;    /* Set by offers.c. */
+    GQueue reserved;       /* Tasks that wait for this seller, which holds their temporaries. */
+    int64_t made_us; /* When it sent a result with large temporaries, until that is judged; or 0. */
 
     /* Set by grant.c. */
-    struct id last_granted;
+    const struct call *last_granted;
+    uint32_t listed_step;  /* The one that its last LIST_CACHED was for. */
     bool sent_list_cached; /* In answer to its last request. */
 };
 
@@ -46,6 +49,8 @@ void session_hang_up(struct session *session);
 void session_free(struct session *closed);
 
 void session_set_idle(struct session *session, bool idle);
+/* Adds a task to `reserved`. If the seller is idle, it is then the first to hear of free seats. */
+void session_reserve(struct session *session, struct member *task);
 
 /* Counts a message that has to wait for the disk. False, after hanging up, if too many do. */
 bool session_add_backlog(struct session *session);

@@ -2,6 +2,7 @@
 
 #include "keeper/award.h"
 #include "keeper/canvass.h"
+#include "keeper/holders.h"
 
 #include <assert.h>
 
@@ -22,18 +23,18 @@ static struct env *env_of(const struct kept_task *task) {
 
 /* Sets what the task offers to sellers, and keeps the job's and the kind's sums in step. */
 static void offer_seats(struct kept_task *task, uint32_t level, uint32_t free_seats) {
-    struct kept_job *job = task->job;
-    assert(job->free_seats >= task->free_seats && job->kind->free_seats >= task->free_seats);
-    job->level_tasks[task->level] -= task->free_seats > 0;
-    job->free_seats += (int64_t)free_seats - task->free_seats;
-    job->kind->free_seats += (int64_t)free_seats - task->free_seats;
+    struct kept_step *step = task->step;
+    assert(step->free_seats >= task->free_seats && step->kind->free_seats >= task->free_seats);
+    step->level_tasks[task->level] -= task->free_seats > 0;
+    step->free_seats += (int64_t)free_seats - task->free_seats;
+    step->kind->free_seats += (int64_t)free_seats - task->free_seats;
     if (free_seats > task->free_seats)
-        task->wanting_us = kept_job_now(job);
+        task->wanting_us = kept_step_now(step);
     task->level = free_seats > 0 ? level : 0;
     task->free_seats = free_seats;
-    assert(task->level < job->kind->mac);
-    job->level_tasks[task->level] += free_seats > 0;
-    member_join(&task->in_level, free_seats > 0 ? &job->kind->levels[level] : NULL);
+    assert(task->level < step->kind->mac);
+    step->level_tasks[task->level] += free_seats > 0;
+    member_join(&task->in_level, free_seats > 0 ? &step->kind->levels[level] : NULL);
 }
 
 static void set_running(struct kept_task *task, bool running) {
@@ -49,7 +50,7 @@ static void set_running(struct kept_task *task, bool running) {
 static void set_stuck(struct kept_task *task, bool stuck, enum wait_cause cause) {
     task->waiting = cause;
     member_join(&task->in_stuck, stuck ? &task->job->stuck : NULL);
-    kept_job_touch(task->job);
+    kept_step_touch(task->step);
 }
 
 void kept_task_close(struct kept_task *task) {
@@ -60,11 +61,14 @@ void kept_task_close(struct kept_task *task) {
     set_stuck(task, false, WAIT_NONE);
     timer_stop(env_of(task), &task->patience);
     member_leave(&task->in_job);
+    member_leave(&task->in_reserved);
+    if (task->job->open_tasks != NULL)
+        g_hash_table_remove(task->job->open_tasks, GUINT_TO_POINTER(task->row.task));
     context_retire(kept_job_context(task->job), task);
 }
 
 struct seat *kept_task_add_seat(struct kept_task *task, const struct run_row *row) {
-    return seat_new(task->job, task, &task->seats, row);
+    return seat_new(task->step, task, &task->seats, row);
 }
 
 /* Who may take a seat. */
@@ -84,16 +88,16 @@ static enum seller_part part_of(const struct kept_task *task, const struct publi
     return part;
 }
 
-static bool can_give_new_opinion(const struct kept_task *task, const struct job_score *score) {
+static bool can_give_new_opinion(const struct kept_task *task, const struct step_score *score) {
     if (part_of(task, &score->seller) != PART_NONE)
         return false;
     struct id id = env_peer_id(env_of(task), &score->seller);
-    return !kept_job_bars(task->job, &score->seller, &id);
+    return !kept_step_bars(task->step, &score->seller, &id);
 }
 
 /* Such a seller asks for a seat when its present run ends, and gets started tasks first. */
 static bool has_other_seller_at_work(const struct kept_task *task) {
-    EACH_MEMBER (const struct job_score, score, &task->job->working)
+    EACH_MEMBER (const struct step_score, score, &task->step->working)
         if (can_give_new_opinion(task, score))
             return true;
     return false;
@@ -118,7 +122,7 @@ bool kept_task_waits_for(const struct seat *seat) {
 /* This seller failed a task that another then ran well. */
 static void note_contradicted(const struct seat *failed) {
     struct kept_job *job = failed->job;
-    struct job_score *score = failed->score;
+    struct step_score *score = failed->score;
     if (failed->row.fate == FATE_WRONG)
         bidders_note(job->all->bidders, &failed->row.seller, FATE_WRONG);
     if (score->successes > 0)
@@ -147,6 +151,13 @@ static void end_quorum_seat(struct seat *seat, const struct id *agreed) {
     seat_end_with_verdict(seat, agrees ? FATE_WON : FATE_WRONG);
 }
 
+static void note_made(struct kept_task *task, const struct run_row *winner) {
+    task->row.lineage.made = winner->result.made;
+    task->row.lineage.held_bytes = winner->result.held_bytes;
+    if (winner->result.held_bytes > 0)
+        holders_note(task->job, task->row.task, &winner->seller);
+}
+
 static void settle(struct kept_task *task, const struct assessment *assessment) {
     bool succeeded = assessment->end == TASK_SUCCEEDED;
     EACH_MEMBER (struct seat, seat, &task->seats) {
@@ -163,6 +174,8 @@ static void settle(struct kept_task *task, const struct assessment *assessment) 
     task->row.state = assessment->end;
     task->row.shown_run = assessment->shown != NULL ? assessment->shown->row.run : 0;
     task->row.settled_wall_us = env_wall(env_of(task));
+    if (succeeded && task->job->order != NULL)
+        note_made(task, &assessment->shown->row);
     kept_job_save_task(task->job, &task->row);
     kept_task_close(task);
 }
@@ -170,7 +183,7 @@ static void settle(struct kept_task *task, const struct assessment *assessment) 
 /* Waiting for another seller. */
 
 static struct assessment assess(const struct kept_task *task) {
-    return award_assess(task->job, &task->row, &task->seats);
+    return award_assess(task->step, &task->row, &task->seats);
 }
 
 static bool has_heard_every_seller(const struct kept_job *job,
@@ -189,7 +202,7 @@ static int64_t patience_us(const struct kept_task *task, const struct assessment
     int64_t wait_us = MAX(PATIENCE_US, PATIENCE_ROUND_TRIPS *
                                            dht_round_trip_us(kept_job_context(job)->outbox->dht));
     if (assessment->has_success)
-        wait_us = MAX(wait_us, MAX(PATIENCE_WITH_RESULTS_US, 3 * job->longest_run_us));
+        wait_us = MAX(wait_us, MAX(PATIENCE_WITH_RESULTS_US, 3 * task->step->longest_run_us));
     else if (assessment->failures_distrusted && bidders_include_trusted(job->all->bidders))
         wait_us = MAX(wait_us, PATIENCE_WITH_LIARS_US);
     int64_t sellers_back_us = job->opened_us + kept_job_context(job)->settings->lease_us;
@@ -198,12 +211,13 @@ static int64_t patience_us(const struct kept_task *task, const struct assessment
 
 /* Whether the one seller that failed the task looks broken, and a sound one has only just left. */
 static bool awaits_absent_seller(const struct kept_task *task, const struct seat *failure) {
-    const struct kept_job *job = task->job;
+    const struct kept_step *step = task->step;
     if (failure->score->failures_in_a_row < SUSPECT_FAILURES)
         return false;
-    for (GTreeNode *node = g_tree_node_first(job->scores); node; node = g_tree_node_next(node)) {
-        const struct job_score *score = g_tree_node_value(node);
-        if (score_is_healthy(score) && kept_job_now(job) - score->seen_us < PATIENCE_FOR_BUSY_US &&
+    for (GTreeNode *node = g_tree_node_first(step->scores); node; node = g_tree_node_next(node)) {
+        const struct step_score *score = g_tree_node_value(node);
+        if (score_is_healthy(score) &&
+            kept_step_now(step) - score->seen_us < PATIENCE_FOR_BUSY_US &&
             can_give_new_opinion(task, score))
             return true;
     }
@@ -220,7 +234,9 @@ static int64_t patience_for_busy_us(const struct kept_task *task,
                                     const struct assessment *assessment) {
     if (!assessment->failure_believed)
         return PATIENCE_MAX_US;
-    return task->job->row.progress.succeeded > 0 ? PATIENCE_FOR_BUSY_US : 0;
+    const struct kept_job *job = task->job;
+    uint64_t successes = job->order != NULL ? task->step->successes : job->row.progress.succeeded;
+    return successes > 0 ? PATIENCE_FOR_BUSY_US : 0;
 }
 
 /* How much longer to wait, now that no idle seller has come. */
@@ -229,7 +245,8 @@ static int64_t extend_patience(struct kept_task *task, const struct assessment *
     if (assessment->end == TASK_SUCCEEDED || has_heard_every_seller(job, assessment))
         return 0;
     bool unconfirmed = !assessment->has_success && !assessment->failure_confirmed;
-    if (has_other_seller_at_work(task) || (assessment->only_not_found && job->successes > 0) ||
+    if (has_other_seller_at_work(task) ||
+        (assessment->only_not_found && task->step->successes > 0) ||
         (unconfirmed && awaits_absent_seller(task, assessment->shown))) {
         set_stuck(task, true, WAIT_ANOTHER_SELLER);
         return PATIENCE_WITH_RESULTS_US;
@@ -238,7 +255,7 @@ static int64_t extend_patience(struct kept_task *task, const struct assessment *
         kept_job_now(job) - task->wanting_us >= patience_for_busy_us(task, assessment))
         return 0;
     struct canvass_answer answer =
-        canvass_ask(&(struct canvass_question){job, admits_for_canvass, task});
+        canvass_ask(&(struct canvass_question){task->step, admits_for_canvass, task});
     task->failure = assessment->shown;
     if (answer.willing)
         set_stuck(task, true, WAIT_BUSY_SELLER);
@@ -263,16 +280,36 @@ struct kept_task *kept_task_new(struct kept_job *job, const struct task_row *row
     struct kept_task *task = g_new(struct kept_task, 1);
     *task = (struct kept_task){
         .job = job,
+        .step = kept_step_of(job, row->task),
         .row = *row,
         .in_job = member_of(task),
         .in_level = member_of(task),
         .in_stuck = member_of(task),
+        .in_reserved = member_of(task),
         .patience = timer_of(on_patience_ended, task),
     };
     member_join(&task->in_job, &job->tasks);
+    if (job->open_tasks != NULL)
+        g_hash_table_insert(job->open_tasks, GUINT_TO_POINTER(row->task), task);
     if (row->sequence == 0)
         kept_job_save_task(job, &task->row);
     return task;
+}
+
+struct kept_task *kept_task_start(struct kept_step *step, uint32_t index) {
+    struct kept_job *job = step->job;
+    struct task_row row = {.job = job->row.id, .task = index};
+    if (job->order != NULL) {
+        row.lineage.read = task_order_inputs(job->order, index);
+        step->ready_tasks--;
+    }
+    struct kept_task *task = kept_task_new(job, &row);
+    kept_step_count_fresh(step);
+    return task;
+}
+
+struct kept_task *kept_task_find(const struct kept_job *job, uint32_t index) {
+    return g_hash_table_lookup(job->open_tasks, GUINT_TO_POINTER(index));
 }
 
 /* Ending with the job. */
@@ -332,6 +369,25 @@ static enum wait_cause cause_of(const struct assessment *assessment) {
     return assessment->stalled && assessment->needs_tiebreak ? WAIT_TIEBREAK : WAIT_ANOTHER_SELLER;
 }
 
+/* A seat that was taken ahead is recalled for an idle seller, not competed with. Nor is it worth
+ * moving large temporaries only to compete. */
+static uint32_t seats_to_offer(const struct kept_task *task, const struct assessment *assessment) {
+    bool is_costly = task->held_input_bytes >= LARGE_TEMPORARIES_BYTES &&
+                     task->step->call->terms.award != AWARD_ALL;
+    return assessment->runners > 0 && (assessment->queued > 0 || is_costly)
+               ? 0
+               : assessment->free_seats;
+}
+
+/* Its runs go on, but it gets no more, and waits for no seller. */
+static void await_turn(struct kept_task *task, struct assessment *assessment) {
+    if (assessment->live == 0 &&
+        task->live_seats > 0) /* It may now give up its place in a group. */
+        task_order_touch(task->job->order, task->row.task);
+    assessment->free_seats = 0;
+    assessment->stalled = assessment->has_success = false;
+}
+
 void kept_task_review(struct kept_task *task) {
     struct kept_job *job = task->job;
     assert(task->in_job.queue != NULL);
@@ -346,11 +402,12 @@ void kept_task_review(struct kept_task *task) {
         settle(task, &assessment);
         return;
     }
-    /* A seat that was taken ahead is recalled for an idle seller, not competed with. */
-    uint32_t free_seats =
-        assessment.runners > 0 && assessment.queued > 0 ? 0 : assessment.free_seats;
+    if (!kept_job_is_ready(job, task->row.task))
+        await_turn(task, &assessment);
+    uint32_t free_seats = seats_to_offer(task, &assessment);
+    task->live_seats = assessment.live;
     if (free_seats > 0 && free_seats >= task->free_seats)
-        kind_has_news(job->kind);
+        kind_has_news(task->step->kind);
     offer_seats(task, assessment.runners, free_seats);
     task->runners = assessment.live > 1 ? assessment.runners : MIN(assessment.runners, 1);
     task->may_retry = assessment.may_retry;

@@ -4,19 +4,29 @@
 
 #include "keeper/seat.h"
 
+/* Moving this much costs more than waiting a moment for the seller that has it. */
+enum { LARGE_TEMPORARIES_BYTES = 1 << 20 };
+
 struct kept_task {
     struct kept_job *job;
+    struct kept_step *step;
     struct task_row row;
     GQueue seats;
     struct member in_job, in_level, in_stuck;
     uint32_t level, free_seats;
     uint32_t runners; /* Live seats, with all first seats counted as one. */
+    uint32_t live_seats;
     bool running;
     bool may_retry;     /* A seller that has failed it may try again. */
     uint32_t overdue;   /* Seats that lapsed for being too slow. Set by leases.c. */
     int64_t wanting_us; /* Since when it has had this free seat. */
     bool recalled;      /* From a seller that prefetched it. Set by grant.c, as is the next. */
     struct public_key recalled_from;
+
+    /* Set by workflow.c, if one seller holds temporaries that only this task reads. */
+    uint64_t held_input_bytes;
+    struct member in_reserved; /* In that seller's session, until the first seat is granted. */
+    int64_t reserved_until_us;
 
     struct timer patience; /* Ends the wait for another seller. */
     enum wait_cause waiting;
@@ -25,6 +35,10 @@ struct kept_task {
 
 /* Copies `row`, and saves it unless it has a sequence. Review the task once it has its seats. */
 struct kept_task *kept_task_new(struct kept_job *job, const struct task_row *row);
+/* The same for one of the step's fresh tasks. */
+struct kept_task *kept_task_start(struct kept_step *step, uint32_t index);
+/* An open task of a workflow, or NULL. */
+struct kept_task *kept_task_find(const struct kept_job *job, uint32_t index);
 /* Takes it and its seats out of the job, and saves nothing. Its memory lasts until the flush. */
 void kept_task_close(struct kept_task *task);
 struct seat *kept_task_add_seat(struct kept_task *task, const struct run_row *row);

@@ -2,6 +2,7 @@
 
 #include "keeper/declines.h"
 #include "keeper/readiness.h"
+#include "keeper/recovery.h"
 #include "keeper/task.h"
 
 static struct wait_reason reason_of_task(const struct kept_task *task) {
@@ -24,6 +25,18 @@ static bool waits_only_for_memory(const struct kept_job *job) {
     return true;
 }
 
+/* `code` is the step's index. */
+static struct wait_reason reason_of_declines(const struct kept_job *job) {
+    EACH_MEMBER (const struct kept_step, step, &job->declined_steps) {
+        if (declines_reason(step->kind) == NULL)
+            continue;
+        struct wait_reason reason = *declines_reason(step->kind);
+        reason.code = step->index;
+        return reason;
+    }
+    return (struct wait_reason){.cause = WAIT_NONE};
+}
+
 static struct wait_reason reason_of(const struct kept_job *job) {
     struct wait_reason reason = {.cause = WAIT_NONE};
     if (job->ending != JOB_OPEN)
@@ -32,18 +45,23 @@ static struct wait_reason reason_of(const struct kept_job *job) {
         reason.cause = job->row.unconfirmed ? WAIT_UNCONFIRMED : WAIT_KEEPER_FULL;
         return reason;
     }
+    if (kept_job_lacks_graph(job))
+        return (struct wait_reason){.cause = WAIT_GRAPH_UNREADABLE};
     if (job->row.progress.readiness != READY)
         return readiness_reason(job);
     if (waits_only_for_memory(job))
         return (struct wait_reason){.cause = WAIT_SELLER_MEMORY};
+    struct wait_reason recovering = recovery_reason(job), declined = reason_of_declines(job);
+    if (recovering.cause != WAIT_NONE)
+        return recovering;
+    /* Nobody may take one step of a workflow, although others run. */
     if (job->row.progress.running > 0)
-        return reason;
+        return job->order != NULL ? declined : reason;
     const struct kept_task *stuck = job->stuck.head != NULL ? job->stuck.head->data : NULL;
     if (stuck != NULL && stuck->waiting != WAIT_NONE)
         return reason_of_task(stuck);
-    if (job->obstacle == WAIT_NONE && job->in_declined.queue != NULL &&
-        declines_reason(job->kind) != NULL)
-        return *declines_reason(job->kind);
+    if (job->obstacle == WAIT_NONE && declined.cause != WAIT_NONE)
+        return declined;
     reason.cause = job->obstacle;
     if (job->obstacle_detail != NULL)
         text_assign(reason.detail, sizeof reason.detail, job->obstacle_detail);

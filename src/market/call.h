@@ -18,6 +18,8 @@ enum {
     REWARD_MAX = 1000000000,
 };
 
+#define NO_TASK UINT32_MAX
+
 enum award_rule { AWARD_FIRST, AWARD_ALL, AWARD_QUORUM, AWARD_RULE_COUNT };
 /* What a job needs of other jobs. See market/prerequisite.h. */
 enum dependence { DEPENDS_ON_NOTHING, DEPENDS_ON_SUCCESS, DEPENDS_ON_OUTPUTS, DEPENDENCE_COUNT };

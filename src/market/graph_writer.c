@@ -1,5 +1,5 @@
 /* The part of task_graph.h that writes a graph. */
-#include "market/graph_layout.h"
+#include "market/task_graph.h"
 
 enum { NUMBER_BYTES_MAX = 10, RESULT_BYTES_BESIDE_MANIFEST = 256 };
 

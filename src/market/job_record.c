@@ -76,7 +76,7 @@ static bool has_won(const struct job_record *record, uint32_t task, uint32_t run
 static void note_run(struct job_record *record, const struct run_row *run) {
     if (!job_record_started(record, run->task))
         set_task_state(record, run->task, TASK_OPEN);
-    if (run->fate != FATE_WON || has_won(record, run->task, run->run))
+    if ((run->fate != FATE_WON && run->fate != FATE_REUSED) || has_won(record, run->task, run->run))
         return;
     if (record->winners == NULL)
         record->winners = g_tree_new_full(number_order, NULL, NULL, (GDestroyNotify)g_array_unref);
@@ -109,22 +109,34 @@ static enum change_status judge_run(const struct job_record *record, const struc
     bool won_before = has_won(record, run->task, run->run);
     if (run->fate != FATE_WON)
         return won_before ? CHANGE_SUPERSEDED : CHANGE_APPLIED;
+    const struct terms *terms = record->terms;
     const GArray *winners = winners_of(record, run->task);
-    bool full = winners != NULL && winners->len >= terms_winners_max(record->terms);
+    /* A task that can be made again has no limit of its own. */
+    bool full =
+        record->paid + terms->reward > terms_budget(terms) ||
+        (!terms->has_temporaries && winners != NULL && winners->len >= terms_winners_max(terms));
     return won_before || full ? CHANGE_OVERSPENT : CHANGE_APPLIED;
 }
 
-static bool is_well_formed(const struct run_row *run) {
-    bool won = run->fate == FATE_WON;
+static bool is_well_formed(const struct terms *terms, const struct row *change) {
+    bool is_workflow = terms->step_count > 0;
+    if (change_task(change) >= terms->task_count)
+        return false;
+    if (change->kind == ROW_TASK)
+        return change->task.lineage.blocker < terms->task_count &&
+               (is_workflow || change->task.state != TASK_SKIPPED);
+    const struct run_row *run = &change->run;
+    bool won = run->fate == FATE_WON, reused = run->fate == FATE_REUSED;
     return run->run > 0 && run->run <= run->sequence && won == (run->receipt.size > 0) &&
-           (!won || (run->has_result && result_succeeded(&run->result)));
+           (is_workflow || !reused) &&
+           (!(won || reused) || (run->has_result && result_succeeded(&run->result)));
 }
 
 static enum change_status judge(const struct job_record *record, const struct row *change) {
-    if (change_task(change) >= record->terms->task_count ||
-        (change->kind == ROW_RUN && !is_well_formed(&change->run)))
+    if (!is_well_formed(record->terms, change))
         return CHANGE_REFUSED;
-    if (job_record_task_state(record, change_task(change)) == TASK_SUCCEEDED)
+    if (job_record_task_state(record, change_task(change)) == TASK_SUCCEEDED &&
+        !record->terms->has_temporaries)
         return CHANGE_SUPERSEDED;
     return change->kind == ROW_TASK ? judge_task(record, &change->task)
                                     : judge_run(record, &change->run);
@@ -136,7 +148,6 @@ enum change_status job_record_apply(struct job_record *record, const struct row 
     bool pays = change->kind == ROW_RUN && change->run.fate == FATE_WON;
     uint64_t *sum = status == CHANGE_APPLIED ? &record->paid : &record->overspent;
     uint64_t credits = pays ? record->terms->reward : 0;
-    /* The award limits what is paid for each task, so only the overspend needs a limit here. */
     if (status == CHANGE_REFUSED ||
         (status != CHANGE_APPLIED && (!forked || *sum + credits > terms_budget(record->terms))))
         return CHANGE_REFUSED;

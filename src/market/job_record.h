@@ -1,5 +1,6 @@
 /* The rules of a job's record: which changes to its tasks and runs the call allows, and the totals
- * that follow from them. A keeper passes its own changes through here, and a buyer its keeper's. */
+ * that follow from them. A keeper passes its own changes through here, and a buyer its keeper's.
+ * A success is final, except in a workflow with temporaries. */
 #pragma once
 
 #include "market/row.h"

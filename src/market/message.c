@@ -23,8 +23,16 @@ static void delivery_wire(struct wire *wire, struct message *message) {
     result_tail_wire(wire, &message->result);
 }
 
+static void step_kind_wire(struct wire *wire, struct message *message) {
+    bool has_kind = !id_equal(&message->kind, &(struct id){{0}});
+    wire_bool(wire, &has_kind);
+    if (has_kind)
+        wire_id(wire, &message->kind);
+}
+
 static void decline_wire(struct wire *wire, struct message *message) {
     lack_wire(wire, &message->lack);
+    step_kind_wire(wire, message);
 }
 
 static void hand_over_wire(struct wire *wire, struct message *message) {
@@ -213,7 +221,7 @@ static const struct layout {
     [MESSAGE_YIELD] = {SENT_BY_SELLER, ABOUT_SEAT, false, runners_wire},
     [MESSAGE_RESULT] = {SENT_BY_SELLER, ABOUT_SEAT, true, delivery_wire},
     [MESSAGE_DECLINE] = {SENT_BY_SELLER, ABOUT_JOB, false, decline_wire},
-    [MESSAGE_WILLING] = {SENT_BY_SELLER, ABOUT_JOB, false, NULL},
+    [MESSAGE_WILLING] = {SENT_BY_SELLER, ABOUT_JOB, false, step_kind_wire},
     [MESSAGE_HAND_OVER] = {SENT_BY_BUYER, ABOUT_JOB, true, hand_over_wire},
     [MESSAGE_FOLLOW] = {SENT_BY_BUYER, ABOUT_JOB, true, follow_wire},
     [MESSAGE_COMMAND] = {SENT_BY_BUYER, ABOUT_JOB, true, request_wire},

@@ -169,7 +169,10 @@ struct message {
         struct want want;
         uint32_t runners; /* YIELD: on the task that it would go to. RANK: on this seat's. */
         struct result result;
-        struct lack lack;
+        struct {
+            struct lack lack;
+            struct id kind; /* DECLINE, WILLING: that of a workflow's step. Zero for other jobs. */
+        };
         struct hand_over hand_over;
         struct follow follow;
         struct command_request request;

@@ -50,8 +50,10 @@ static void job_wire(struct wire *wire, struct job_row *job) {
 }
 
 void lineage_wire(struct wire *wire, struct lineage *lineage) {
-    if (wire->reading ? !wire_has_more(wire)
-                      : memcmp(lineage, &(struct lineage){0}, sizeof *lineage) == 0)
+    bool is_set = memcmp(lineage, &(struct lineage){0}, sizeof *lineage) != 0;
+    if (wire_has_more(wire))
+        wire_bool(wire, &is_set);
+    if (!is_set)
         return;
     wire_u64(wire, &lineage->made);
     wire_u64(wire, &lineage->held_bytes);

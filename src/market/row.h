@@ -96,7 +96,7 @@ struct lineage {
 };
 
 enum { LINEAGE_BYTES_MAX = 48 };
-/* It comes last in its layout, and takes no bytes if it is all 0. */
+/* It takes one byte if it is all 0, and reads as that from no bytes. */
 void lineage_wire(struct wire *wire, struct lineage *lineage);
 
 /* Key: job, task. Only tasks that have had a seat have one, and some that are about to, or are

@@ -1,7 +1,5 @@
 #include "market/task_graph.h"
 
-#include "market/graph_layout.h"
-
 #include <stdlib.h>
 
 static void clear(void *object) {
@@ -26,7 +24,30 @@ void task_graph_unref(const struct task_graph *graph) {
         g_atomic_rc_box_release_full((void *)graph, clear);
 }
 
-/* Reading. */
+/* Reading. docs/files.md has the layout. */
+
+void graph_step_wire(struct wire *wire, struct graph_step *step) {
+    step->task_count = (uint32_t)wire_number(wire, step->task_count, JOB_TASKS_MAX);
+    wire_require(wire, step->task_count > 0);
+    wire_u32(wire, &step->terms);
+    uint64_t raised = wire_number(wire, (int64_t)step->priority + PRIORITY_MAX, 2L * PRIORITY_MAX);
+    step->priority = (int32_t)((int64_t)raised - PRIORITY_MAX);
+    step->group = (uint32_t)wire_number(wire, step->group + 1, GRAPH_STEPS_MAX) - 1;
+}
+
+/* A node's edges are in order, and each is written as its distance from the `lowest` it could be.
+ */
+void graph_edge_wire(struct wire *wire, struct graph_edge *edge, uint32_t lowest) {
+    uint64_t number =
+        wire_number(wire, (uint64_t)(edge->node - lowest) * 2 + edge->reads, 2L * GRAPH_EDGES_MAX);
+    *edge = (struct graph_edge){lowest + (uint32_t)(number / 2), number % 2};
+}
+
+void reused_task_wire(struct wire *wire, struct reused_task *reused) {
+    wire_u32(wire, &reused->task);
+    result_wire(wire, &reused->result);
+    result_tail_wire(wire, &reused->result);
+}
 
 /* Each item takes a byte or more, so a short input cannot make the reader allocate much. */
 static uint32_t read_count(struct wire *wire, uint32_t max) {

@@ -103,6 +103,11 @@ bool task_graph_matches(const struct task_graph *graph, const struct call *call)
 /* Whether a seat's call has the terms of the task's step. */
 bool task_graph_allows(const struct task_graph *graph, const struct call *call, uint32_t task);
 
+/* Parts of the layout, for the reader and the writer. */
+void graph_step_wire(struct wire *wire, struct graph_step *step);
+void graph_edge_wire(struct wire *wire, struct graph_edge *edge, uint32_t lowest);
+void reused_task_wire(struct wire *wire, struct reused_task *reused);
+
 /* Writing one. Steps come first, then joins and edges in any order. */
 
 struct graph_writer;

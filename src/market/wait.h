@@ -29,7 +29,7 @@ struct lack {
 enum wait_cause {
     WAIT_NONE,           /* It runs, or no seller has a free slot for it. */
     WAIT_OTHER,          /* Another version's reason; `detail` may describe it. */
-    WAIT_DECLINED,       /* See `decliners` and `lacks`. */
+    WAIT_DECLINED,       /* See `decliners` and `lacks`. `code` is the step's index. */
     WAIT_ANOTHER_SELLER, /* A task needs a result from a seller that has not run it. */
     WAIT_TIEBREAK,       /* Sellers disagree on a task, and one more has to decide. */
     WAIT_BUSY_SELLER,    /* One seller reported `outcome` and `code`, and a busy one will check. */

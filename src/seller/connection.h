@@ -23,6 +23,7 @@ struct keeper_connection {
 
     /* Set by held_seat.c. */
     uint32_t claims;          /* How many of the seats wait for a verdict. */
+    uint32_t holdings;        /* And how many keep temporaries. */
     GTree *seats;             /* By struct held_seat_key. */
     bool own_inputs;          /* As in the last grant. */
     int64_t longest_fetch_us; /* Of such seats. */

@@ -7,6 +7,9 @@
 /* Well within the time that a keeper gives for an answer to STOP. */
 #define SLOW_STOP_US (500 * MILLISECOND_US)
 
+/* Past this many for one keeper, or in all, a seller keeps no further temporaries. */
+enum { KEEPER_HOLDINGS_MAX = 1 << 20, HOLDINGS_MAX = 2 * KEEPER_HOLDINGS_MAX };
+
 /* Stages. */
 
 static void enter(struct held_seat *seat, enum held_stage stage) {
@@ -21,6 +24,11 @@ static void enter(struct held_seat *seat, enum held_stage stage) {
     } else if (stage == HELD_CLAIMED) {
         seats->claims++;
         seat->connection->claims++;
+    }
+    int holds = (stage == HELD_HOLDING) - (seat->stage == HELD_HOLDING);
+    if (holds != 0) {
+        seats->holdings += holds;
+        seat->connection->holdings += holds;
     }
     timer_stop(seats->context->env, &seat->slow_stop);
     if (stage != HELD_STOPPING)
@@ -140,7 +148,7 @@ static struct row claim_row_of(const struct held_seat *seat) {
                                   .task = seat->task}};
 }
 
-static void save_row(struct held_seat *seat) {
+static void save_row(struct held_seat *seat, struct bytes receipt) {
     const struct seller_context *context = seat->seats->context;
     struct row row = claim_row_of(seat);
     seat->ended_wall_us = env_wall(context->env);
@@ -148,7 +156,9 @@ static void save_row(struct held_seat *seat) {
     row.claim.keeper_address = seat->connection->link.keeper.address;
     row.claim.ended_wall_us = seat->ended_wall_us;
     row.claim.result = seat->result;
-    row.claim.unfinished = seat->stage != HELD_CLAIMED;
+    row.claim.unfinished = seat->stage < HELD_CLAIMED;
+    row.claim.holding = seat->stage == HELD_HOLDING;
+    row.claim.receipt = receipt;
     outbox_save(context->outbox, &row);
     seat->saved = true;
 }
@@ -172,7 +182,7 @@ static void claim(struct held_seat *seat) {
     enter(seat, HELD_CLAIMED);
     if (has_row)
         send_result(seat);
-    save_row(seat);
+    save_row(seat, (struct bytes){0});
     if (!has_row)
         send_result(seat);
 }
@@ -201,8 +211,9 @@ static void on_run_ended(void *owner, const struct result *result) {
     text_assign(seat->result.detail, sizeof seat->result.detail, result->detail);
     seat->result.run_us = MAX(result->run_us, 0);
     seat->result.cpu_us = MAX(result->cpu_us, 0);
-    if (result->outcome == OUTCOME_SELLER_FAULT) {
+    if (result->outcome == OUTCOME_SELLER_FAULT)
         connection_note_fault(seat->connection);
+    if (result->outcome == OUTCOME_SELLER_FAULT || result->outcome == OUTCOME_INPUT_LOST) {
         close_row(seat, (struct bytes){0});
         send_result(seat);
         close_seat(seat);
@@ -283,7 +294,7 @@ void held_seat_start(struct held_seat *seat) {
         seat->ahead &&
         (!seat->own_inputs || (seat->expected_run_us > 0 && seat->expected_run_us <= SECOND_US));
     if (!seat->saved && (!is_short || context->settings->brokers))
-        save_row(seat);
+        save_row(seat, (struct bytes){0});
     seat->run = pending_op_of(&handlers, seat);
     context->outbox->counters.runs_started++;
     struct run_request request = request_of(seat);
@@ -345,17 +356,49 @@ static bool is_paid_by(const struct held_seat *seat, struct bytes encoded) {
            receipt_pays(&receipt, seat->call, seat->task, seat->key.run, &env->key);
 }
 
+static bool has_to_hold(const struct held_seat *seat) {
+    return seat->stage == HELD_CLAIMED && seat->result.held_bytes > 0 &&
+           seat->connection->holdings < KEEPER_HOLDINGS_MAX && seat->seats->holdings < HOLDINGS_MAX;
+}
+
+/* Its row names the files from now on, so memory need not. */
+static void hold(struct held_seat *seat, struct bytes receipt) {
+    enter(seat, HELD_HOLDING);
+    save_row(seat, receipt);
+    bytes_clear(&seat->result.manifest);
+    tell(seat, (struct message){.type = MESSAGE_HOLDING});
+}
+
 static void on_verdict(struct held_seat *seat, struct bytes receipt, struct debts *debts) {
-    if (seat->saved && receipt.size > 0) {
-        if (is_paid_by(seat, receipt)) {
-            close_row(seat, receipt);
-            debts_add(debts, &seat->call->buyer, seat->call->terms.reward);
-        } else {
-            seat->seats->context->outbox->counters.messages_forged++;
-            debts_note_default(debts, &seat->connection->link.keeper.key);
+    if (seat->stage == HELD_HOLDING) /* It answers a message that was sent twice. */
+        return;
+    if (seat->saved && receipt.size > 0 && !is_paid_by(seat, receipt)) {
+        seat->seats->context->outbox->counters.messages_forged++;
+        debts_note_default(debts, &seat->connection->link.keeper.key);
+    } else if (seat->saved && receipt.size > 0) {
+        debts_add(debts, &seat->call->buyer, seat->call->terms.reward);
+        if (has_to_hold(seat)) {
+            hold(seat, receipt);
+            return;
         }
+        close_row(seat, receipt);
     }
     drop(seat);
+}
+
+void held_seats_on_unneeded(struct keeper_connection *connection, const struct message *message) {
+    struct held_seat_key from = {message->job, message->run};
+    for (GTreeNode *node; (node = g_tree_lower_bound(connection->seats, &from)) != NULL;) {
+        struct held_seat *seat = g_tree_node_value(node);
+        if (!id_equal(&seat->key.job, &message->job) ||
+            (message->run != 0 && seat->key.run != message->run))
+            return;
+        from.run = seat->key.run + 1;
+        if (seat->stage == HELD_HOLDING)
+            drop(seat);
+        if (from.run == 0)
+            return;
+    }
 }
 
 /* For a seat that the seller offered to yield, a new rank is the keeper's refusal. The seat that
@@ -387,6 +430,10 @@ void held_seat_on_message(struct held_seat *seat, const struct message *message,
 /* Broken links and restarts. */
 
 static void resume(const struct held_seat *seat) {
+    if (seat->stage == HELD_HOLDING) {
+        tell(seat, (struct message){.type = MESSAGE_HOLDING});
+        return;
+    }
     if (seat->stage == HELD_CLAIMED) {
         send_result(seat);
         return;
@@ -409,7 +456,7 @@ void held_seats_on_link_opened(struct keeper_connection *connection) {
 /* Both clocks must agree, so that setting the date drops no result. */
 static bool claim_has_expired(const struct held_seat *seat) {
     const struct env *env = seat->seats->context->env;
-    return seat->stage == HELD_CLAIMED && env_wall(env) - seat->ended_wall_us > CLAIM_LIFE_US &&
+    return seat->stage >= HELD_CLAIMED && env_wall(env) - seat->ended_wall_us > CLAIM_LIFE_US &&
            env_now(env) - seat->since_us > DAY_US;
 }
 
@@ -442,9 +489,10 @@ void held_seat_restore(struct held_seats *seats, struct keeper_connection *conne
         static const struct result interrupted = {.outcome = OUTCOME_SELLER_FAULT,
                                                   .detail = "it was restarted"};
         seat->result = row->unfinished ? interrupted : row->result;
-        seat->result.manifest = bytes_copy(seat->result.manifest);
+        seat->result.manifest =
+            row->holding ? (struct bytes){0} : bytes_copy(seat->result.manifest);
         seat->ended_wall_us = row->ended_wall_us;
-        enter(seat, HELD_CLAIMED);
+        enter(seat, row->holding ? HELD_HOLDING : HELD_CLAIMED);
     }
     resume(seat);
 }
@@ -466,7 +514,8 @@ int64_t held_seats_pending_credits(const struct keeper_connection *connection,
     for (GTreeNode *node = g_tree_node_first(connection->seats); node != NULL;
          node = g_tree_node_next(node)) {
         const struct held_seat *seat = g_tree_node_value(node);
-        credits += public_key_equal(&seat->call->buyer, buyer) ? seat->call->terms.reward : 0;
+        if (seat->stage != HELD_HOLDING && public_key_equal(&seat->call->buyer, buyer))
+            credits += seat->call->terms.reward;
     }
     return credits;
 }

@@ -1,5 +1,5 @@
 /* A seat that this seller holds. It is queued, then run, and its result is then kept as a claim
- * until the keeper's verdict.
+ * until the keeper's verdict. A winner with temporaries stays beyond that, while they are needed.
  *
  * A seat that ends is closed. Its memory lasts until held_seats_free_closed, after the next plan,
  * so that no call frees what its caller holds. */
@@ -19,6 +19,7 @@ struct held_seats {
     struct held_seat *closed;   /* The first of a list. */
     struct buyer_shares shares; /* Of runs that have ended. */
     uint32_t claims;            /* Results that wait for a verdict. */
+    uint32_t holdings;
 };
 
 enum held_stage {
@@ -26,6 +27,7 @@ enum held_stage {
     HELD_RUNNING,
     HELD_STOPPING, /* The seat is gone, but its processes are not yet. */
     HELD_CLAIMED,
+    HELD_HOLDING, /* It has been paid, and keeps its temporaries. */
     HELD_CLOSED,
 };
 
@@ -83,6 +85,8 @@ static inline bool held_seat_prefetches(const struct held_seat *seat) {
     return seat->ahead && seat->own_inputs;
 }
 
+/* An UNNEEDED message. */
+void held_seats_on_unneeded(struct keeper_connection *connection, const struct message *message);
 /* Tells the keeper where each of its seats stands. */
 void held_seats_on_link_opened(struct keeper_connection *connection);
 /* Queued seats are lost. Runs go on, and their results wait for the keeper's return. */

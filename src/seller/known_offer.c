@@ -33,11 +33,21 @@ void known_offers_forget(struct known_offers *offers) {
             known_offer_free(known);
 }
 
+static struct message reply_about(const struct known_offers *offers, const struct call *call,
+                                  enum message_type type) {
+    struct message reply = {.type = type, .job = call->id, .kind = {{0}}};
+    if (call->terms.step_count > 0)
+        call_kind(offers->context->env, call, &reply.kind);
+    return reply;
+}
+
 static bool accept_or_decline(struct known_offers *offers, const struct public_key *keeper,
                               const struct call *call, const struct advert *advert) {
-    struct message decline = {.type = MESSAGE_DECLINE, .job = call->id};
-    if (admission_accepts(offers->context, offers->debts, keeper, call, advert, &decline.lack))
+    struct lack lack;
+    if (admission_accepts(offers->context, offers->debts, keeper, call, advert, &lack))
         return true;
+    struct message decline = reply_about(offers, call, MESSAGE_DECLINE);
+    decline.lack = lack;
     connections_send(offers->connections, keeper, advert->unanswered ? &advert->address : NULL,
                      &decline);
     return false;
@@ -152,6 +162,9 @@ static bool add_or_update(struct known_offers *offers, const struct held_seats *
     if (known->refused)
         known->found_us = now_us;
     known->refused = false;
+    /* The seller may have been put off from one task, and now be wanted for another. */
+    if (source == OFFER_FROM_KEEPER && incoming->call->terms.has_temporaries)
+        known->request.not_before_us = 0;
     if (known->call == NULL || !id_equal(&known->call->id, &incoming->call->id))
         known->epoch = incoming->epoch;
     call_unref(known->call);
@@ -162,7 +175,7 @@ static bool add_or_update(struct known_offers *offers, const struct held_seats *
 
 bool known_offers_add(struct known_offers *offers, const struct held_seats *seats,
                       const struct public_key *keeper, const struct offer *offer,
-                      enum offer_source source, struct id *job) {
+                      enum offer_source source, struct message *willing) {
     const struct seller_context *context = offers->context;
     const struct advert *advert = &offer->advert;
     if (advert->free_seats == 0 || !admission_is_open(context))
@@ -177,7 +190,8 @@ bool known_offers_add(struct known_offers *offers, const struct held_seats *seat
                                          .epoch = advert->epoch};
         look_up(offers, &incoming);
         useful = add_or_update(offers, seats, &incoming, advert, source);
-        *job = call->id;
+        if (willing != NULL)
+            *willing = reply_about(offers, call, MESSAGE_WILLING);
     }
     call_unref(call);
     return useful;

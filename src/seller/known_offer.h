@@ -47,10 +47,10 @@ enum offer_source {
 };
 
 /* Records an offer that is acceptable and authentic. Returns whether the seller has a use for it,
- * and if so sets `job`. */
+ * and if so sets `willing`, unless NULL, to the message that says so. */
 bool known_offers_add(struct known_offers *offers, const struct held_seats *seats,
                       const struct public_key *keeper, const struct offer *offer,
-                      enum offer_source source, struct id *job);
+                      enum offer_source source, struct message *willing);
 /* The call that a grant carries, for the caller to unref. NULL if it is malformed or forged. */
 const struct call *known_offers_open_grant(struct known_offers *offers,
                                            const struct public_key *keeper,

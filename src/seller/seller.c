@@ -25,8 +25,7 @@ static void make_plan(void *owner) {
 
 static bool add_offer(struct seller *seller, const struct public_key *keeper,
                       const struct offer *offer, enum offer_source source) {
-    struct id job;
-    return known_offers_add(&seller->offers, &seller->seats, keeper, offer, source, &job);
+    return known_offers_add(&seller->offers, &seller->seats, keeper, offer, source, NULL);
 }
 
 static bool on_crawled_offer(void *owner, const struct public_key *keeper,
@@ -50,10 +49,10 @@ static const struct crawler_listener crawler_listener = {
 
 void seller_on_canvass(struct seller *seller, const struct public_key *keeper,
                        const struct offer *offer) {
-    struct message willing = {.type = MESSAGE_WILLING};
+    struct message willing;
     if (seller->context.presence.draining ||
         !known_offers_add(&seller->offers, &seller->seats, keeper, offer, OFFER_FROM_KEEPER,
-                          &willing.job))
+                          &willing))
         return;
     connections_send(&seller->connections, keeper, &offer->advert.address, &willing);
     context_plan_soon(&seller->context);
@@ -86,6 +85,8 @@ static void on_message(void *owner, const struct message *message) {
         requests_on_answer(connection, &seller->offers, &seller->search, &message->answer);
     } else if (message->type == MESSAGE_LIST_CACHED) {
         requests_on_list_cached(connection, &message->job);
+    } else if (message->type == MESSAGE_UNNEEDED) {
+        held_seats_on_unneeded(connection, message);
     } else if (message->type == MESSAGE_GRANT) {
         const struct held_seat *replacement =
             requests_on_grant(connection, &seller->offers, &seller->seats, message);

@@ -85,7 +85,7 @@ static void save_task(struct store *store, const struct task_row *task) {
                        value_integer((int64_t)task->sequence), value_integer(task->state),
                        value_integer(task->first_run), value_integer(task->shown_run),
                        value_integer(task->settled_wall_us),
-                       wire.used > 0 ? value_blob(wire_so_far(&wire)) : value_null()));
+                       wire.used > 1 ? value_blob(wire_so_far(&wire)) : value_null()));
     if (task->state == TASK_SUCCEEDED)
         store_write(store,
                     "INSERT OR IGNORE INTO deliveries (job, task)"

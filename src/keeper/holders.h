@@ -1,0 +1,28 @@
+/* Which seller holds the temporaries of which task of a workflow. None of this is saved: a seller
+ * says what it holds on each new link. */
+#pragma once
+
+#include "keeper/job.h"
+
+struct holding_seller {
+    struct public_key seller;
+    int64_t missed_us;   /* When it was first needed and had no link; NEVER_US since it spoke. */
+    bool has_lost;       /* Any temporary of this job. */
+    bool lost_since_win; /* One since it last made any. */
+};
+
+/* The seller has just made the task's temporaries. */
+void holders_note(struct kept_job *job, uint32_t task, const struct public_key *seller);
+/* A HOLDING message. `job` is NULL if it is not open here. */
+void holders_on_holding(struct kept_job *job, const struct session *session,
+                        const struct message *message);
+/* NULL if no seller is known to hold them. */
+struct holding_seller *holder_of(const struct kept_job *job, uint32_t task);
+bool holders_has_lost(const struct kept_job *job, const struct public_key *seller);
+/* The task's holder has failed to deliver, which costs it reputation. */
+void holders_note_loss(struct kept_job *job, uint32_t task);
+/* Tells the task's holder, if it has one, that its temporaries may go. */
+void holders_release(struct kept_job *job, uint32_t task);
+/* The same for every task. */
+void holders_release_all(const struct kept_job *job);
+void holders_free(struct kept_job *job);

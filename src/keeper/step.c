@@ -1,0 +1,235 @@
+#include "keeper/step.h"
+
+#include "keeper/declines.h"
+
+#include <assert.h>
+
+enum { CONTRADICTIONS_MAX = 2 };
+
+static uint32_t step_count(const struct kept_job *job) {
+    return MAX(job->call->terms.step_count, 1);
+}
+
+static int priority_order(const void *a, const void *b, void *unused) {
+    (void)unused;
+    const struct kept_step *left = a, *right = b;
+    if (left->priority != right->priority)
+        return left->priority > right->priority ? -1 : 1;
+    return (left->index > right->index) - (left->index < right->index);
+}
+
+static void find_locality(struct kept_step *step, const input_key *keys) {
+    if (keys != NULL && step != NULL && step->task_count > 1)
+        step->locality = locality_new(keys, step->first_task, step->task_count, step->job->record);
+}
+
+static void on_main_inputs(void *owner, const input_key *keys) {
+    struct kept_job *job = owner;
+    for (uint32_t i = 0; i < step_count(job); i++)
+        find_locality(job->steps[i], keys);
+    if (keys != NULL && job->order != NULL)
+        job->main_inputs = g_memdup2(keys, job->call->terms.task_count * sizeof *keys);
+}
+
+/* Takes over `call`. */
+static struct kept_step *step_new(struct kept_job *job, uint32_t index,
+                                  const struct graph_step *shape, const struct call *call) {
+    struct kept_step *step =
+        g_malloc0(sizeof *step + call->terms.mac * sizeof step->level_tasks[0]);
+    job->steps[index] = step;
+    step->job = job;
+    step->call = call;
+    step->index = index;
+    step->first_task = shape->first_task;
+    step->task_count = shape->task_count;
+    step->priority = shape->priority;
+    step->in_kind = step->in_changed = step->in_fresh = step->in_declined =
+        step->in_declined_of_job = member_of(step);
+    step->scores = g_tree_new_full(id_order, NULL, NULL, g_free);
+    step->opened_us = step->granted_us = kept_job_now(job);
+    step->kind = kinds_add_step(job->all->kinds, call, &step->in_kind);
+    kept_step_count_fresh(step);
+    return step;
+}
+
+void kept_job_open_steps(struct kept_job *job) {
+    static const struct op_handlers handlers = {.on_main_inputs = on_main_inputs};
+    struct keeper_context *context = kept_job_context(job);
+    const struct terms *terms = &job->call->terms;
+    job->steps = g_new0(struct kept_step *, step_count(job));
+    job->finding_inputs = pending_op_of(&handlers, job);
+    if (terms->task_count > step_count(job) && context->settings->next_seat)
+        outbox_find_main_inputs(context->outbox, &job->finding_inputs, job->call);
+    if (terms->step_count > 0)
+        job->by_priority = g_tree_new_with_data(priority_order, NULL);
+    else
+        step_new(job, 0, &(struct graph_step){.task_count = terms->task_count},
+                 call_ref(job->call));
+}
+
+struct kept_step *kept_step_of(struct kept_job *job, uint32_t task) {
+    if (job->order == NULL)
+        return job->steps[0];
+    const struct task_graph *graph = task_order_graph(job->order);
+    uint32_t index = task_graph_step_of(graph, task);
+    if (job->steps[index] != NULL)
+        return job->steps[index];
+    const struct graph_step *shape = &graph->steps[index];
+    struct kept_step *step =
+        step_new(job, index, shape,
+                 call_of_step(kept_job_context(job)->env, job->call, graph->terms[shape->terms]));
+    step->ready_order = g_array_new(false, false, sizeof(uint32_t));
+    for (uint32_t i = 0; i < step->task_count; i++)
+        step->unready_tasks += !job_record_started(job->record, step->first_task + i);
+    find_locality(step, job->main_inputs);
+    return step;
+}
+
+struct kept_step *kept_step_find(const struct kept_job *job, uint32_t index) {
+    return index < step_count(job) ? job->steps[index] : NULL;
+}
+
+static void step_free(struct kept_step *step) {
+    assert(step->free_seats == 0);
+    step->kind->free_seats -= (uint64_t)step->fresh_tasks * step->call->terms.mac;
+    kind_touch(step->kind);
+    member_leave(&step->in_kind);
+    member_leave(&step->in_changed);
+    member_leave(&step->in_fresh);
+    member_leave(&step->in_declined);
+    member_leave(&step->in_declined_of_job);
+    g_clear_pointer(&step->ready_order, g_array_unref);
+    g_tree_unref(step->scores);
+    locality_free(step->locality);
+    call_unref(step->call);
+    g_free(step);
+}
+
+void kept_job_free_steps(struct kept_job *job, void (*forget)(void *owner, struct kept_step *step),
+                         void *owner) {
+    for (uint32_t i = 0; i < step_count(job); i++) {
+        if (job->steps[i] == NULL)
+            continue;
+        forget(owner, job->steps[i]);
+        step_free(job->steps[i]);
+    }
+    outbox_cancel_op(kept_job_context(job)->outbox, &job->finding_inputs);
+    g_clear_pointer(&job->by_priority, g_tree_unref);
+    g_clear_pointer(&job->main_inputs, g_free);
+    g_clear_pointer(&job->steps, g_free);
+}
+
+void kept_step_touch(struct kept_step *step) {
+    member_join(&step->in_changed, &step->job->changed_steps);
+    kept_job_touch(step->job);
+    kind_touch(step->kind);
+}
+
+/* Moving the step to the back each time keeps a huge array from starving those behind it. */
+void kept_step_count_fresh(struct kept_step *step) {
+    struct kind *kind = step->kind;
+    struct kept_job *job = step->job;
+    uint32_t ready = job->order != NULL ? step->ready_tasks : job_record_unstarted(job->record);
+    uint32_t fresh_tasks = kept_job_is_on_offer(job) ? ready : 0;
+    if (job->by_priority != NULL && fresh_tasks == 0)
+        g_tree_remove(job->by_priority, step);
+    else if (job->by_priority != NULL && step->fresh_tasks == 0)
+        g_tree_insert(job->by_priority, step, step);
+    kind->free_seats += ((int64_t)fresh_tasks - step->fresh_tasks) * step->call->terms.mac;
+    if (fresh_tasks > step->fresh_tasks)
+        kind_has_news(kind);
+    step->fresh_tasks = fresh_tasks;
+    member_leave(&step->in_fresh);
+    if (fresh_tasks > 0)
+        member_join(&step->in_fresh, &kind->fresh);
+    step->turn = ++kind->turns;
+    kept_step_touch(step);
+}
+
+void kept_job_count_fresh(struct kept_job *job) {
+    for (uint32_t i = 0; i < step_count(job); i++)
+        if (job->steps[i] != NULL)
+            kept_step_count_fresh(job->steps[i]);
+    kept_job_touch(job);
+}
+
+void kept_step_set_ready(struct kept_step *step, uint32_t task, bool ready) {
+    step->ready_tasks += ready ? 1 : -1;
+    step->unready_tasks += ready ? -1 : 1;
+    if (ready)
+        g_array_append_val(step->ready_order, task);
+    kept_step_count_fresh(step);
+}
+
+uint32_t kept_step_next_fresh(struct kept_step *step) {
+    const struct kept_job *job = step->job;
+    const GArray *order = step->ready_order;
+    for (;; step->cursor++) {
+        assert(step->cursor < (order != NULL ? order->len : step->task_count));
+        uint32_t task = order != NULL ? g_array_index(order, uint32_t, step->cursor) : step->cursor;
+        if (!job_record_started(job->record, task) && kept_job_is_ready(job, task))
+            return task;
+    }
+}
+
+struct advert kept_step_advert(const struct kept_step *step) {
+    const struct keeper_context *context = kept_step_context(step);
+    const struct terms *terms = &step->call->terms;
+    uint64_t first_seats = (uint64_t)step->fresh_tasks * terms->mac + step->seats_prefetching;
+    struct advert advert = {
+        .address = dht_own_address(context->outbox->dht),
+        .epoch = step->job->row.epoch,
+        .free_seats = (uint32_t)(step->free_seats + first_seats),
+        .age_us = env_now(context->env) - step->opened_us,
+        .mean_run_us = step->successes > 0 ? step->mean_run_us : terms->estimate_us,
+        .unanswered = declines_are_wanted(step->kind),
+    };
+    while (first_seats == 0 && advert.fewest_runners + 1 < terms->mac &&
+           step->level_tasks[advert.fewest_runners] == 0)
+        advert.fewest_runners++;
+    if (terms->deadline_wall_us != 0)
+        advert.time_left_us = MAX(terms->deadline_wall_us - env_wall(context->env), 1);
+    return advert;
+}
+
+struct offer kept_step_offer(const struct kept_step *step) {
+    return (struct offer){step->call->encoded, step->job->row.delegation, kept_step_advert(step)};
+}
+
+const struct step_score *kept_step_find_score(const struct kept_step *step,
+                                              const struct public_key *seller) {
+    return g_tree_lookup(step->scores, seller);
+}
+
+struct step_score *kept_step_score(struct kept_step *step, const struct public_key *seller) {
+    struct step_score *score = g_tree_lookup(step->scores, seller);
+    if (score == NULL) {
+        score = g_new(struct step_score, 1);
+        *score = (struct step_score){.seller = *seller, .in_working = member_of(score)};
+        g_tree_insert(step->scores, &score->seller, score);
+    }
+    return score;
+}
+
+void kept_step_note_success(struct kept_step *step, const struct public_key *seller,
+                            int64_t run_us) {
+    /* The seller's word for a run's length is capped by what the keeper saw. */
+    run_us = MIN(run_us, kept_step_now(step) - step->opened_us);
+    step->successes++;
+    step->mean_run_us += (run_us - step->mean_run_us) / (int64_t)MIN(step->successes, 16);
+    step->longest_run_us = MAX(step->longest_run_us, run_us);
+    int64_t *kind_mean_us = &step->kind->mean_run_us;
+    *kind_mean_us += (run_us - *kind_mean_us) / (*kind_mean_us == 0 ? 1 : 16);
+    struct step_score *score = kept_step_score(step, seller);
+    score->successes++;
+    score->failures_in_a_row = 0;
+}
+
+bool kept_step_bars(const struct kept_step *step, const struct public_key *seller,
+                    const struct id *seller_id) {
+    const struct step_score *score = kept_step_find_score(step, seller);
+    if (score != NULL && score->successes == 0 && score->contradicted >= CONTRADICTIONS_MAX)
+        return true;
+    return step->job->row.only_listed != id_listed(seller_id, step->job->row.sellers.data,
+                                                   step->job->row.sellers.size / ID_BYTES);
+}
