@@ -112,9 +112,9 @@ static enum change_status judge_run(const struct job_record *record, const struc
     const struct terms *terms = record->terms;
     const GArray *winners = winners_of(record, run->task);
     /* A task that can be made again has no limit of its own. */
-    bool full =
-        record->paid + terms->reward > terms_budget(terms) ||
-        (!terms->has_temporaries && winners != NULL && winners->len >= terms_winners_max(terms));
+    bool full = terms->has_temporaries
+                    ? record->paid + terms->reward > terms_budget(terms)
+                    : winners != NULL && winners->len >= terms_winners_max(terms);
     return won_before || full ? CHANGE_OVERSPENT : CHANGE_APPLIED;
 }
 
