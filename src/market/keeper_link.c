@@ -65,6 +65,8 @@ static void linger(struct keeper_link *link) {
     struct env *env = link->outbox->env;
     int64_t left_us = link->spoken_us + link->linger_us - env_now(env);
     link->silent_checks = 0;
+    if (outbox_holds_back(link->outbox, link->id))
+        left_us = link->linger_us;
     if (left_us <= 0)
         hang_up(link);
     else

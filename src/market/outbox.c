@@ -118,6 +118,10 @@ void outbox_send_note(struct outbox *outbox, const struct contact *to,
     dht_send_note(outbox->dht, to, (struct bytes){note, size});
 }
 
+bool outbox_holds_back(const struct outbox *outbox, link_id link) {
+    return held_on(outbox, link) != NULL;
+}
+
 void outbox_hang_up(struct outbox *outbox, link_id link) {
     const struct held_messages *held = held_on(outbox, link);
     if (held != NULL) {

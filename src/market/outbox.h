@@ -83,6 +83,8 @@ void outbox_clear(struct outbox *outbox);
 void outbox_send(struct outbox *outbox, link_id link, const struct message *message);
 void outbox_send_note(struct outbox *outbox, const struct contact *to,
                       const struct message *message);
+/* Whether a message for that link waits for a commit. Hanging up drops it. */
+bool outbox_holds_back(const struct outbox *outbox, link_id link);
 void outbox_hang_up(struct outbox *outbox, link_id link);
 void outbox_save(struct outbox *outbox, const struct row *row);
 void outbox_watch_job(struct outbox *outbox, struct job_watcher *watcher);
