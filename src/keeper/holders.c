@@ -50,6 +50,9 @@ static void send_unneeded(const struct session *session, const struct id *job, u
 static bool may_be_needed(const struct kept_job *job, uint32_t task, uint32_t run) {
     if (job == NULL || job->order == NULL || task >= job->call->terms.task_count)
         return job != NULL && kept_job_lacks_graph(job);
+    /* Its buyer may be done with it, and would then never confirm or end it. */
+    if (job->row.unconfirmed)
+        return false;
     const struct task_facts *facts = task_order_facts(job->order, task);
     if (facts->state == TASK_OPEN)
         return run != facts->shown_run;

@@ -131,7 +131,16 @@ static void retry(void *owner) {
     start_attempts(job);
 }
 
-bool recovery_start(struct kept_job *job, uint32_t task) {
+static bool is_held_by(const struct kept_job *job, uint32_t task, const struct public_key *seller) {
+    const struct holding_seller *holder = holder_of(job, task);
+    return holder != NULL && public_key_equal(&holder->seller, seller);
+}
+
+static bool is_only_with_sellers(const struct task_facts *facts) {
+    return facts->held_bytes > 0 && !facts->relayed;
+}
+
+bool recovery_start(struct kept_job *job, uint32_t task, const struct public_key *seller) {
     if (job->recovery == NULL) {
         job->recovery = g_new0(struct recovery, 1);
         job->recovery->retry = timer_of(retry, job);
@@ -139,12 +148,19 @@ bool recovery_start(struct kept_job *job, uint32_t task) {
     if (job->recovery->put_off.length == 0)
         job->recovery->reason.cause = WAIT_NONE;
     g_autoptr(GArray) producers = task_graph_producers(task_order_graph(job->order), task);
-    bool had_cause = false;
-    for (guint i = 0; i < producers->len; i++) {
-        uint32_t producer = g_array_index(producers, uint32_t, i);
+    const uint32_t *first = (const void *)producers->data, *end = first + producers->len;
+    /* What the seller holds itself is in doubt only once nothing else is. */
+    bool had_cause = false, doubts_others = false;
+    for (const uint32_t *at = first; at < end; at++) {
+        bool is_cause = is_only_with_sellers(task_order_facts(job->order, *at));
+        had_cause |= is_cause;
+        doubts_others |= is_cause && !is_held_by(job, *at, seller);
+    }
+    for (const uint32_t *at = first; at < end; at++) {
+        uint32_t producer = *at;
         const struct task_facts *facts = task_order_facts(job->order, producer);
-        had_cause |= facts->held_bytes > 0 && !facts->relayed;
-        if (facts->held_bytes == 0 || facts->withheld || facts->state != TASK_SUCCEEDED)
+        if (facts->held_bytes == 0 || facts->withheld || facts->state != TASK_SUCCEEDED ||
+            (doubts_others && is_held_by(job, producer, seller)))
             continue;
         task_order_withhold(job->order, producer);
         g_queue_push_tail(&job->recovery->due, GUINT_TO_POINTER(producer));

@@ -5,9 +5,9 @@
 
 #include "keeper/job.h"
 
-/* Recovers every temporary that the task reads. False if the keeper had them all already, so that
- * the seller had no cause to fail. */
-bool recovery_start(struct kept_job *job, uint32_t task);
+/* Recovers the temporaries that the seller may lack for the task. False if the keeper had them all
+ * already, so that the seller had no cause to fail. */
+bool recovery_start(struct kept_job *job, uint32_t task, const struct public_key *seller);
 /* WAIT_NONE if nothing is being recovered. */
 struct wait_reason recovery_reason(const struct kept_job *job);
 void recovery_free(struct kept_job *job);

@@ -134,7 +134,7 @@ static void note_result(struct seat *seat, const struct result *result) {
 
 static void take_lost_input(struct seat *seat) {
     struct kept_job *job = seat->job;
-    if (job->order != NULL && recovery_start(job, seat->row.task))
+    if (job->order != NULL && recovery_start(job, seat->row.task, &seat->row.seller))
         kept_task_return_seat(seat);
     else
         end_by_sellers_fault(seat);

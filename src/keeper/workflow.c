@@ -115,16 +115,18 @@ static uint32_t main_producer(const struct kept_job *job, uint32_t index) {
     return best;
 }
 
-/* Started tasks are granted before fresh ones, so temporaries are also used up soon. */
-static void start_for_holder(struct kept_job *job, uint32_t index) {
+/* This starts a fresh task. Started ones are granted first, so temporaries are used up soon. */
+static void reserve_for_holder(struct kept_job *job, uint32_t index) {
     uint32_t producer = main_producer(job, index);
     struct session *session =
         producer != NO_TASK
             ? bidders_session_of(job->all->bidders, &holder_of(job, producer)->seller)
             : NULL;
-    if (session == NULL || !kept_job_is_on_offer(job))
+    struct kept_task *task = kept_task_find(job, index);
+    if (session == NULL || !kept_job_is_on_offer(job) || (task != NULL && task->live_seats > 0))
         return;
-    struct kept_task *task = kept_task_start(kept_step_of(job, index), index);
+    if (task == NULL)
+        task = kept_task_start(kept_step_of(job, index), index);
     task->held_input_bytes = facts_of(job, producer)->held_bytes;
     task->reserved_until_us =
         kept_job_now(job) +
@@ -138,13 +140,12 @@ static void set_ready(struct kept_job *job, uint32_t index, bool ready) {
         return;
     task_order_set_ready(job->order, index, ready);
     struct kept_task *task = kept_task_find(job, index);
-    if (task != NULL) {
+    if (task != NULL)
         kept_task_review(task);
-    } else if (!job_record_started(job->record, index)) {
+    else if (!job_record_started(job->record, index))
         kept_step_set_ready(kept_step_of(job, index), index, ready);
-        if (ready)
-            start_for_holder(job, index);
-    }
+    if (ready && facts_of(job, index)->state == TASK_OPEN)
+        reserve_for_holder(job, index);
 }
 
 static bool is_at_work(const struct kept_job *job, uint32_t index) {

@@ -4,7 +4,7 @@
 
 enum { FILE_BYTES = 10000000, LINK_BYTES_PER_S = 10000000, TASKS_MAX = 64 };
 
-/* The latest start of each task. */
+/* When each task first started, and where it last did. */
 struct starts {
     struct {
         int64_t us;
@@ -16,9 +16,9 @@ static void note_start(struct testbed *bed, struct node *node, const struct run_
                        struct run_plan *plan) {
     (void)plan;
     struct starts *starts = bed->owner;
-    starts->of[request->task].us = bed->events.now_us;
+    if (starts->of[request->task].count++ == 0)
+        starts->of[request->task].us = bed->events.now_us;
     starts->of[request->task].node = node->index;
-    starts->of[request->task].count++;
 }
 
 static struct testbed *market(void **state, uint32_t sellers, struct starts *starts) {
