@@ -84,6 +84,8 @@ static void save_row(void *context, const struct row *row) {
                  is_job && submissions_can_wait(daemon->submissions, &row->job.id));
     if (is_job)
         submissions_on_saved(daemon->submissions, &row->job.id);
+    if (row->kind == ROW_CLAIM)
+        files_note_claim(daemon->files, &row->claim);
 }
 
 static void read_rows(void *context, ticket number, const struct read_request *request) {
@@ -132,6 +134,22 @@ static void bind_inputs(void *context, ticket number, const struct call *call,
     binding_start(daemon->loop, daemon->journal, daemon->files, number, call, prerequisites);
 }
 
+struct graph_read {
+    struct loop *loop;
+    ticket ticket;
+};
+
+static void on_recipe(void *owner, const struct recipe *recipe, const GError *error) {
+    g_autofree struct graph_read *read = owner;
+    peer_on_graph(loop_peer(read->loop), read->ticket, error ? NULL : recipe->graph);
+}
+
+static void read_graph(void *context, ticket number, const struct call *call) {
+    struct daemon *daemon = context;
+    struct graph_read read = {daemon->loop, number};
+    files_find_recipe(daemon->files, call, on_recipe, g_memdup2(&read, sizeof read));
+}
+
 static void on_package_accepted(void *owner, ticket number) {
     peer_on_package_accepted(loop_peer(((struct daemon *)owner)->loop), number);
 }
@@ -174,6 +192,7 @@ static const struct market_driver market_driver = {
     .collect = collect,
     .find_main_inputs = find_main_inputs,
     .bind = bind_inputs,
+    .read_graph = read_graph,
 };
 
 /* The store's events. */
@@ -506,11 +525,14 @@ static void open_the_rest(struct daemon *daemon) {
 
 struct core_restore {
     struct peer *peer;
+    struct files *files;
     bool from_backup;
 };
 
 static void restore_row(void *owner, const struct row *row) {
     const struct core_restore *restore = owner;
+    if (row->kind == ROW_CLAIM)
+        files_note_claim(restore->files, &row->claim);
     peer_restore(restore->peer, row, restore->from_backup);
 }
 
@@ -526,7 +548,8 @@ static bool start_core(struct daemon *daemon, GError **error) {
                             &daemon->identity.key, &daemon->settings);
     loop_attach(daemon->loop, daemon->peer);
     struct store *store = daemon_store(daemon);
-    struct core_restore restore = {daemon->peer, backup_was_restored(store, daemon->home)};
+    struct core_restore restore = {daemon->peer, daemon->files,
+                                   backup_was_restored(store, daemon->home)};
     if (restore.from_backup)
         g_message(
             "this home is a copy, so jobs kept for others wait until their buyers confirm them");

@@ -47,6 +47,23 @@ static link_id seat_link(void *context, const struct id *id, uint32_t run) {
     return search.link;
 }
 
+static bool has_run(void *context, link_id link, const struct id *job, uint32_t task,
+                    uint32_t run) {
+    return peer_link_has_run(loop_peek(((struct file_access *)context)->loop), link, job, task,
+                             run);
+}
+
+static bool keeps_open(void *context, const struct id *id) {
+    const struct file_access *access = context;
+    g_autofree struct loaded_job *job = journal_job(access->journal, id);
+    return job && job->row.progress.state == JOB_OPEN &&
+           public_key_equal(&job->row.keeper, access->self);
+}
+
+static GBytes *shown_manifest(void *context, const struct id *job, uint32_t task) {
+    return journal_shown_manifest(((struct file_access *)context)->journal, job, task);
+}
+
 static void put_head(void *context, const struct id *package, struct bytes head) {
     journal_put_head(((struct file_access *)context)->journal, package, head);
 }
@@ -61,6 +78,9 @@ const struct files_host file_access_driver = {
     .grant = grant,
     .swarm = current_swarm,
     .seat_link = seat_link,
+    .has_run = has_run,
+    .keeps_open = keeps_open,
+    .shown_manifest = shown_manifest,
     .put_head = put_head,
     .get_head = get_head,
 };

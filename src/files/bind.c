@@ -6,7 +6,7 @@
 #include "files/transfer/package_cache.h"
 #include "files/transfer/retrieval.h"
 
-/* Of the words and inputs of all tasks together. */
+/* Of the inputs and outputs of all tasks together. */
 #define EXPANDED_ITEMS_MAX (INT64_C(1) << 28)
 
 struct bind_work {
@@ -102,18 +102,19 @@ static bool check_input(struct bind_work *work, const struct task_input *input) 
 static bool check_own_inputs(struct bind_work *work) {
     const struct recipe *recipe = work->hold.package->recipe;
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    uint32_t count = recipe_inputs_vary(recipe) ? recipe->task_count : 1;
     int64_t budget = EXPANDED_ITEMS_MAX;
-    for (uint32_t i = 0; i < count && !work->error; i++) {
+    for (uint32_t i = 0; i < recipe->task_count && !work->error;
+         i = recipe_next_inputs(recipe, i)) {
         struct task task;
         if (!blobs_may_continue(&work->files->blobs, NULL, &work->error) ||
-            !recipe_expand(recipe, i, &task, NULL))
+            !recipe_expand_files(recipe, i, &task, NULL))
             continue;
         for (size_t j = 0; j < task.input_count && !work->error; j++)
-            if (g_hash_table_add(seen, g_strdup(task.inputs[j].source)))
+            if (g_hash_table_add(
+                    seen, g_strjoin("//", task.inputs[j].place, task.inputs[j].source, NULL)))
                 check_input(work, &task.inputs[j]);
-        budget -= (int64_t)task.input_count + g_strv_length(task.argv) + g_strv_length(task.env) +
-                  g_strv_length(task.outputs);
+        budget -= (int64_t)task.input_count + g_strv_length(task.outputs) +
+                  g_strv_length(task.temporaries);
         task_clear(&task);
         if (budget < 0 && !work->error)
             files_fail(&work->error, FILES_ERROR_INVALID,
@@ -124,8 +125,9 @@ static bool check_own_inputs(struct bind_work *work) {
 
 static void write_list(void *owner) {
     struct bind_work *work = owner;
-    if (check_own_inputs(work) &&
-        merged_tree_store(work->merged, &work->binding.bound, &work->error))
+    g_autoptr(GBytes) list =
+        check_own_inputs(work) ? merged_tree_finish(work->merged, &work->error) : NULL;
+    if (list && batch_add_bytes(&work->batch, bytes_of(list), &work->binding.bound, &work->error))
         batch_commit(&work->batch, &work->error);
 }
 
@@ -201,7 +203,7 @@ void files_bind(struct files *files, const struct call *call, const struct bind_
         .source = *source,
         .pins.table = files->blobs.pins,
         .batch = {.blobs = &files->blobs, .buyer = call->buyer, .pins = &work->pins},
-        .merged = merged_tree_new(&work->batch),
+        .merged = merged_tree_new(&work->batch, TREE_INLINE_BYTES_MAX),
         .manifests = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
     };
     GQueue *queue = g_tree_lookup(files->bindings, &call->buyer);

@@ -5,6 +5,7 @@
 #include "files/package/manifest.h"
 #include "files/parts.h"
 #include "files/store/quota.h"
+#include "files/temporaries.h"
 #include "files/transfer/package_cache.h"
 #include "files/transfer/retrieval.h"
 #include "util/log.h"
@@ -29,7 +30,7 @@ struct collection {
     const struct call *call;
     uint32_t task;
     struct result result; /* Owns its manifest. */
-    uint64_t bytes_max;
+    link_id from;
     struct package_hold hold;
     struct result_contents contents;
     struct retrieval *retrieval;
@@ -66,7 +67,7 @@ static bool kind_is_result(enum collect_kind kind) {
 static enum collect_status status_of(const GError *error) {
     if (!error)
         return COLLECTED;
-    if (error->code == FILES_ERROR_INVALID)
+    if (error->code == FILES_ERROR_INVALID || error->code == FILES_ERROR_LOST)
         return COLLECT_REJECTED;
     return error->code == FILES_ERROR_BROKEN ? COLLECT_BROKEN : COLLECT_NO_ROOM;
 }
@@ -114,7 +115,9 @@ static void start_meter(struct collection *collection) {
     static const enum transfer_stage stages[] = {[COLLECT_PACKAGE] = TRANSFER_INPUTS_TO_KEEPER,
                                                  [COLLECT_RESULT] = TRANSFER_RESULTS_TO_KEEPER,
                                                  [COLLECT_COPY] = TRANSFER_RESULTS_TO_BUYER,
-                                                 [COLLECT_BOUND] = TRANSFER_INPUTS_TO_KEEPER};
+                                                 [COLLECT_BOUND] = TRANSFER_INPUTS_TO_KEEPER,
+                                                 [COLLECT_TEMPORARIES] =
+                                                     TRANSFER_RESULTS_TO_KEEPER};
     if (collection->transferred && !collection->meter)
         collection->meter = meter_new(collection->files->env.base, stages[collection->kind],
                                       measure, on_measured, collection);
@@ -153,7 +156,8 @@ static void on_files(void *owner, const GError *error) {
     if (error) {
         finish_and_free(collection, error);
     } else if (collection->kind != COLLECT_RESULT || !result_succeeded(&collection->result) ||
-               !collection->hold.package->recipe->validator[0]) {
+               !recipe_of_task(collection->hold.package->recipe, collection->task, NULL)
+                    ->validator[0]) {
         keep(collection);
     } else if (!files->env.runner.judge || files->env.closing) {
         judging_finish(&collection->judging, VERDICT_UNAVAILABLE);
@@ -181,46 +185,97 @@ static void fetch_tree_files(struct collection *collection, const struct tree *t
         on_files(collection, NULL);
 }
 
-static bool check_sizes(struct collection *collection) {
-    const struct manifest *manifest = &collection->contents.manifest;
-    const struct tree *tree = &collection->contents.tree;
-    if (collection->result.file_bytes != manifest_stored_bytes(manifest) + tree->blob_bytes)
-        return files_fail(&collection->error, FILES_ERROR_INVALID, "its size is misstated");
-    /* Many entries can name one blob, so a small result could otherwise fill the buyer's folder. */
+/* Checking a result. */
+
+/* Many entries can name one blob, so a small result could otherwise fill the buyer's folder. */
+static bool has_overlap(const struct tree *tree) {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < tree->entry_count; i++)
         bytes += tree->entries[i].size;
-    return bytes <= tree->blob_bytes + TREE_INLINE_BYTES_MAX ||
+    return bytes > tree->blob_bytes + TREE_INLINE_BYTES_MAX;
+}
+
+static bool check_sizes(struct collection *collection) {
+    const struct result_contents *contents = &collection->contents;
+    const struct result *result = &collection->result;
+    if (result->file_bytes !=
+            manifest_stored_bytes(&contents->manifest) + contents->tree.blob_bytes ||
+        result->held_bytes != contents->temporaries.blob_bytes)
+        return files_fail(&collection->error, FILES_ERROR_INVALID, "its size is misstated");
+    return (!has_overlap(&contents->tree) && !has_overlap(&contents->temporaries)) ||
            files_fail(&collection->error, FILES_ERROR_INVALID, "its files overlap");
 }
 
-static void check_outputs(struct collection *collection) {
+static bool check_declared(struct collection *collection, const struct task *task) {
+    const struct result_contents *contents = &collection->contents;
+    GError **error = &collection->error;
+    if (!declared_check(task->outputs, &contents->tree, error))
+        return false;
+    if (!result_succeeded(&collection->result))
+        return data_ref_size(&contents->manifest.temporaries) == 0 ||
+               files_fail(error, FILES_ERROR_INVALID, "it failed, and yet has temporaries");
+    if (!declared_check(task->temporaries, &contents->temporaries, error))
+        return false;
+    const char *missing = declared_missing(task->outputs, &contents->tree, NULL);
+    if (!missing)
+        missing = declared_missing(task->temporaries, &contents->temporaries, &contents->tree);
+    return !missing ||
+           files_fail(error, FILES_ERROR_INVALID, "it claims success without '%s'", missing);
+}
+
+static void check_files(struct collection *collection) {
     const struct recipe *recipe = collection->hold.package->recipe;
-    const struct tree *tree = &collection->contents.tree;
+    const struct recipe *own = recipe_of_task(recipe, collection->task, NULL);
+    const struct manifest *manifest = &collection->contents.manifest;
     bool succeeded = result_succeeded(&collection->result);
-    struct task task;
-    if (tree->entry_count == 0 && !(succeeded && recipe->outputs[0]))
-        return;
-    if (collection->task >= recipe->task_count ||
-        !recipe_expand(recipe, collection->task, &task, NULL)) {
-        files_fail(&collection->error, FILES_ERROR_INVALID, "its task cannot have run");
-        return;
+    bool has_made = succeeded && recipe->graph;
+    bool has_files =
+        data_ref_size(&manifest->tree) > 0 || data_ref_size(&manifest->temporaries) > 0;
+    bool owes_files = succeeded && (own->outputs[0] || own->temporaries[0]);
+    struct task task = {0};
+    if (has_files || owes_files || (has_made && recipe_names_streams(own))) {
+        if (!recipe_expand_files(recipe, collection->task, &task, NULL))
+            files_fail(&collection->error, FILES_ERROR_INVALID, "its task cannot have run");
+        else
+            check_declared(collection, &task);
     }
-    const char *missing = NULL;
-    if (declared_check(task.outputs, tree, &collection->error) && succeeded)
-        missing = declared_missing(task.outputs, tree);
-    if (missing)
-        files_fail(&collection->error, FILES_ERROR_INVALID, "it claims success without '%s'",
-                   missing);
+    if (!collection->error &&
+        collection->result.made != (has_made ? manifest_made(manifest, task.stream_names) : 0))
+        files_fail(&collection->error, FILES_ERROR_INVALID, "its digest is misstated");
     task_clear(&task);
 }
 
 static void inspect(void *owner) {
     struct collection *collection = owner;
-    if (contents_load(&collection->contents, &collection->files->blobs, &collection->call->buyer,
-                      &collection->result, &collection->error) &&
+    const struct blobs *blobs = &collection->files->blobs;
+    const struct public_key *buyer = &collection->call->buyer;
+    if (contents_load(&collection->contents, blobs, buyer, &collection->result,
+                      &collection->error) &&
+        contents_load_temporaries(&collection->contents, blobs, buyer, &collection->error) &&
         check_sizes(collection))
-        check_outputs(collection);
+        check_files(collection);
+}
+
+/* Taking a result, or its temporaries. */
+
+static struct copy_name copy_name_of(const struct collection *collection) {
+    return (struct copy_name){collection->call->id, collection->result.made};
+}
+
+static void on_temporaries(void *owner, const GError *error) {
+    struct collection *collection = owner;
+    struct copy_name name = copy_name_of(collection);
+    if (!error && collection->from != LINK_SELF)
+        temporaries_keep_copy(collection->files->temporaries, &name,
+                              g_steal_pointer(&collection->retrieval));
+    finish_and_free(collection, error);
+}
+
+static void fetch_temporaries(struct collection *collection) {
+    const struct tree *tree = &collection->contents.temporaries;
+    for (uint32_t i = 0; i < tree->blob_count; i++)
+        retrieval_add_temporary(collection->retrieval, &tree->blobs[i], true);
+    retrieve(collection, on_temporaries);
 }
 
 static void on_inspected(void *owner) {
@@ -228,15 +283,17 @@ static void on_inspected(void *owner) {
     const struct manifest *manifest = &collection->contents.manifest;
     if (collection->error) {
         finish_and_free(collection, collection->error);
-        return;
+    } else if (collection->kind == COLLECT_TEMPORARIES) {
+        fetch_temporaries(collection);
+    } else {
+        collection->digest = manifest_digest(manifest, &collection->result);
+        add_data(collection, &manifest->streams[STREAM_OUT]);
+        add_data(collection, &manifest->streams[STREAM_ERR]);
+        fetch_tree_files(collection, &collection->contents.tree);
     }
-    collection->digest = manifest_digest(manifest, &collection->result);
-    add_data(collection, &manifest->streams[STREAM_OUT]);
-    add_data(collection, &manifest->streams[STREAM_ERR]);
-    fetch_tree_files(collection, &collection->contents.tree);
 }
 
-static void on_tree(void *owner, const GError *error) {
+static void on_trees(void *owner, const GError *error) {
     struct collection *collection = owner;
     if (error)
         finish_and_free(collection, error);
@@ -244,22 +301,37 @@ static void on_tree(void *owner, const GError *error) {
         workers_run(collection->files->env.workers, WORK_LONG, inspect, on_inspected, collection);
 }
 
+static bool check_limits(struct collection *collection) {
+    const struct package *package = collection->hold.package;
+    if (collection->task >= package->recipe->task_count)
+        return files_fail(&collection->error, FILES_ERROR_INVALID, "its task cannot have run");
+    uint64_t bytes_max = MAX(
+        collection->files->env.settings.result_bytes,
+        package_task_terms(package, collection->call, collection->task).resources.storage_bytes);
+    return collection->kind == COLLECT_TEMPORARIES || collection->result.file_bytes <= bytes_max ||
+           files_fail(&collection->error, FILES_ERROR_INVALID,
+                      "it is over the size limit; submit the job with --storage to raise that");
+}
+
 static void take_result(struct collection *collection) {
-    const struct data_ref *tree = &collection->contents.manifest.tree;
-    if (collection->result.file_bytes > collection->bytes_max)
-        files_fail(&collection->error, FILES_ERROR_INVALID,
-                   "it is over the size limit; submit the job with --storage to raise that");
-    if (collection->error ||
-        !manifest_read(&collection->result, &collection->contents.manifest, &collection->error)) {
+    struct manifest *manifest = &collection->contents.manifest;
+    struct copy_name name = copy_name_of(collection);
+    bool has_copy = collection->kind == COLLECT_TEMPORARIES &&
+                    temporaries_has_copy(collection->files->temporaries, &name);
+    if (has_copy || !check_limits(collection) ||
+        !manifest_read(&collection->result, manifest, &collection->error)) {
         finish_and_free(collection, collection->error);
-    } else if (tree->stored) {
-        add_data(collection, tree);
-        retrieve(collection, on_tree);
+    } else if (manifest->tree.stored || manifest->temporaries.stored) {
+        add_data(collection, &manifest->tree);
+        add_data(collection, &manifest->temporaries);
+        retrieve(collection, on_trees);
     } else {
         inspect(collection);
         on_inspected(collection);
     }
 }
+
+/* Taking inputs. */
 
 static void take_package(struct collection *collection) {
     const struct package *package = collection->hold.package;
@@ -268,8 +340,7 @@ static void take_package(struct collection *collection) {
         collection->call->terms.package_bytes > quota_share(files->env.settings.keep_bytes))
         files_fail(&collection->error, FILES_ERROR_NO_ROOM,
                    "they are larger than one buyer's share of the quota");
-    if (collection->error ||
-        !package_check_terms(package, &collection->call->terms, &collection->error)) {
+    if (collection->error || !package_check_terms(package, collection->call, &collection->error)) {
         finish_and_free(collection, collection->error);
         return;
     }
@@ -318,10 +389,12 @@ void files_collect(struct files *files, ticket number, const struct collect_requ
         .kind = request->kind,
         .call = call_ref(request->call),
         .task = request->task,
-        .bytes_max = MAX(files->env.settings.result_bytes, terms->resources.storage_bytes),
+        .from = request->from,
         .judging = {collection},
         .began_wall_us = g_get_real_time(),
-        .retrieval = retrieval_new(files->retriever, &origin, true),
+        .retrieval =
+            retrieval_new(files->retriever, &origin,
+                          request->kind != COLLECT_TEMPORARIES || request->from != LINK_SELF),
     };
     if (request->kind == COLLECT_COPY)
         g_queue_push_tail(&files->collections->copies, &collection->began_wall_us);

@@ -34,6 +34,13 @@ struct files_host {
      * job's keeper. LINK_SELF or LINK_NONE if there is no other peer to ask. */
     link_id (*seat_link)(void *context, const struct id *job, uint32_t run);
 
+    /* As peer_link_has_run. */
+    bool (*has_run)(void *context, link_id link, const struct id *job, uint32_t task, uint32_t run);
+    /* Whether the job is kept here, and has not ended. */
+    bool (*keeps_open)(void *context, const struct id *job);
+    /* The manifest of a workflow task's `shown_run`, as last saved. NULL unless that succeeded. */
+    GBytes *(*shown_manifest)(void *context, const struct id *job, uint32_t task);
+
     /* A package's head is a row, durable no later than any row saved after it, and readable at
      * once. The host deletes those that no job's call names, a day after they were put. Putting one
      * that exists is no error. `get_head` returns NULL for an unknown id. */

@@ -12,6 +12,8 @@ enum files_error {
     FILES_ERROR_BROKEN,  /* The link closed, stalled or was refused, or the work was stopped. */
     FILES_ERROR_NO_ROOM, /* This peer's disk or quota is full. */
     FILES_ERROR_DISK,    /* Any other failure of this peer's own disk. */
+    FILES_ERROR_LOST, /* Another task's temporary is to be had from no partner, nor the keeper. */
+    FILES_ERROR_COUNT,
 };
 
 /* Both return false. They make the message safe to print, since it may quote names that other peers

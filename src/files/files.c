@@ -2,6 +2,7 @@
 
 #include "files/parts.h"
 #include "files/store/quota.h"
+#include "files/temporaries.h"
 #include "files/transfer/transfer_server.h"
 
 #include <event2/buffer.h>
@@ -52,10 +53,12 @@ struct files *files_new(struct event_base *base, const char *folder, const struc
     files->downloader = downloader_new(env, blobs, files->cache, files->client);
     files->retriever = retriever_new(env, blobs, files->cache, files->room, files->downloader);
     files->packages = package_cache_new(env, blobs, files->client, files->retriever);
+    files->lists = seat_lists_new(env, blobs, files->cache, files->packages);
     files->reader = blob_reader_new(env, blobs, files->cache, files->downloader);
     files->server = transfer_server_new(&(struct transfer_server_parts){
-        env, files->reader, files->retriever, files->packages, files->client});
+        env, files->reader, files->retriever, files->packages, files->lists, files->client});
     files->collections = collections_new();
+    files->temporaries = temporaries_new(files);
     files->bindings = g_tree_new_full(id_order, NULL, g_free, (GDestroyNotify)g_queue_free);
     workers_run(env->workers, WORK_LONG, count_stored_bytes, NULL, blobs);
     return files;
@@ -80,7 +83,9 @@ void files_free(struct files *files) {
     files_shut_down(files);
     collections_free(files->collections);
     g_tree_unref(files->bindings);
+    temporaries_free(files->temporaries);
     transfer_server_free(files->server);
+    seat_lists_free(files->lists);
     blob_reader_free(files->reader);
     package_cache_free(files->packages);
     retriever_free(files->retriever);
@@ -160,6 +165,10 @@ void files_find_recipe(struct files *files, const struct call *call, recipe_foun
     *search = (struct recipe_search){.files = files, .found = found, .owner = owner};
     struct file_origin origin = origin_of(LINK_SELF, call);
     package_hold(&search->hold, files->packages, &origin, &call->terms.package, on_package, search);
+}
+
+void files_note_claim(struct files *files, const struct claim_row *claim) {
+    temporaries_note_claim(files->temporaries, claim);
 }
 
 bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame) {

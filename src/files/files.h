@@ -57,6 +57,10 @@ typedef void recipe_found(void *owner, const struct recipe *recipe, const GError
 void files_find_recipe(struct files *files, const struct call *call, recipe_found *found,
                        void *owner);
 
+/* For each claim's row that is saved or restored. Its temporaries stay until the row is closed, and
+ * are deleted soon after. This does not call the host. */
+void files_note_claim(struct files *files, const struct claim_row *claim);
+
 /* Events of links. */
 
 /* One whole frame of the file channel, which may be drained (use evbuffer_remove_buffer to fill

@@ -15,9 +15,11 @@ struct files {
     struct downloader *downloader;
     struct retriever *retriever;
     struct package_cache *packages;
+    struct seat_lists *lists;
     struct blob_reader *reader;
     struct transfer_server *server;
     struct collections *collections;
+    struct temporaries *temporaries;
     GTree *bindings; /* For bind.c: from a buyer's key to a GQueue, whose head is at work. */
     struct disk_gauge export_gauge; /* Of the disks that results are written to. */
 };

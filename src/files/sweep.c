@@ -142,6 +142,7 @@ static void run_sweep(void *owner) {
         return;
     delete_unnamed(sweep, blobs->kept);
     delete_unnamed(sweep, blobs->results);
+    delete_unnamed(sweep, blobs->held); /* What a claim holds there is pinned. */
     blobs_recount(blobs);
 }
 

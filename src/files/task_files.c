@@ -1,47 +1,34 @@
 #include "files/task_files.h"
 
+#include "files/list_fetch.h"
 #include "files/package/declared_outputs.h"
-#include "files/package/gather.h"
-#include "files/package/tree_writer.h"
 #include "files/parts.h"
-#include "files/store/disk.h"
-#include "files/store/hash.h"
-#include "files/store/room.h"
-#include "files/transfer/package_cache.h"
-#include "files/transfer/retrieval.h"
+#include "files/task_inputs.h"
+#include "files/temporaries.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
+/* A longer list of made inputs is read on another thread. */
+enum { SHORT_LIST_BYTES = 16 << 10 };
 
-enum { URL_FILE_MODE = 0755 };
-
-/* Where one input's bytes are. */
-struct input_location {
-    const struct task_input *input; /* NULL for none. */
-    const struct package_source
-        *source; /* NULL for a URL, which has a position in the retrieval. */
-    unsigned position;
-};
+#define MEMO_TYPE G_VARIANT_TYPE("(aaymv)")
 
 struct task_files {
     struct files *files;
-    const struct call *call;
-    uint32_t index;
+    struct run_request request; /* With a reference to its call. */
+    bool for_validator;
+    uint64_t new_bytes_max;
     task_files_ready *ready;
     void *owner;
     struct package_hold hold;
-    struct blob bound;
     struct package_hold bound_hold; /* Its package is NULL if the task has no bound inputs. */
-    bool expanded;
     struct task task;
-    struct task_input image_input;
-    struct input_location *inputs, standard_input, image;
-    struct retrieval *retrieval; /* NULL if the package holds everything. */
-    GHashTable *blobs_needed;
+    struct list_fetch *list_fetch;
+    GBytes *list;
+    bool reading_list, abandoned;
+    GError *error; /* Of reading the list. */
+    struct made_inputs *made;
+    struct task_inputs *inputs;
     struct transfer_meter *meter; /* While anything is being fetched. */
     transfer_listener *listener;
-    uint64_t new_bytes_max;
-    struct task_size size;
     file_lender *lend;
     void *lender;
     struct untouched *untouched;
@@ -50,106 +37,16 @@ struct task_files {
     struct pins pins; /* Of the result. */
 };
 
-static struct retrieval *retrieval_of(struct task_files *task) {
-    if (!task->retrieval) {
-        task->retrieval = retrieval_new(task->files->retriever, &task->hold.origin, false);
-        task->blobs_needed = g_hash_table_new(NULL, NULL);
-    }
-    return task->retrieval;
-}
+/* Fetching: the package, the lists of bound and made inputs, and then the blobs. */
 
-static const struct tree_entry *entries_of(const struct task_files *task,
-                                           const struct input_location *location) {
-    return &task->hold.package->tree.entries[location->source->first];
-}
-
-static bool need_source(struct task_files *task, struct input_location *location, GError **error) {
-    const struct package *package = task->hold.package;
-    const struct task_input *input = location->input;
-    location->source = package_find_source(package, input->source);
-    if (!location->source || (!input->place && entries_of(task, location)->kind != ENTRY_FILE))
-        return files_fail(error, FILES_ERROR_INVALID, "the package lacks '%s'", input->source);
-    task->size.entries += input->place ? location->source->count : 0;
-    if (task->size.entries > TREE_ENTRIES_MAX)
-        return files_fail(error, FILES_ERROR_INVALID, "the task has too many input files");
-    for (uint32_t i = 0; i < (input->place ? location->source->count : 1); i++) {
-        const struct tree_entry *entry = entries_of(task, location) + i;
-        const struct blob *blob = tree_blob_of(&package->tree, entry);
-        task->size.bytes += input->place ? entry->size : 0;
-        if (blob && retrieval_of(task) && g_hash_table_add(task->blobs_needed, (void *)blob))
-            retrieval_add(task->retrieval, blob);
-    }
-    return true;
-}
-
-static bool need(struct task_files *task, const struct task_input *input,
-                 struct input_location *location, GError **error) {
-    if (!input->source)
-        return true;
-    location->input = input;
-    if (!input->is_url)
-        return need_source(task, location, error);
-    struct id sha256;
-    bool has_hash = input->sha256 && id_from_text(input->sha256, &sha256);
-    uint64_t bytes_max =
-        MAX(task->files->env.settings.cache_bytes, task->call->terms.resources.storage_bytes);
-    bytes_max = MIN(bytes_max, task->new_bytes_max / (task->task.input_count + 1));
-    location->position =
-        retrieval_add_url(retrieval_of(task), input->source, has_hash ? &sha256 : NULL, bytes_max);
-    return true;
-}
-
-static void need_bound_inputs(struct task_files *task) {
-    const struct tree *tree = &task->bound_hold.package->tree;
-    task->size.entries += tree->entry_count;
-    for (uint32_t i = 0; i < tree->entry_count; i++)
-        task->size.bytes += tree->entries[i].size;
-    for (uint32_t i = 0; i < tree->blob_count; i++) {
-        retrieval_add(retrieval_of(task), &tree->blobs[i]);
-        g_hash_table_add(task->blobs_needed, &tree->blobs[i]);
-    }
-}
-
-static bool check_room(const struct task_files *task, GError **error) {
-    if (task->new_bytes_max == UINT64_MAX || !task->retrieval)
-        return true;
-    uint64_t bytes = 0;
-    GHashTableIter at;
-    g_hash_table_iter_init(&at, task->blobs_needed);
-    for (void *item; g_hash_table_iter_next(&at, &item, NULL);) {
-        const struct blob *blob = item;
-        if (!cache_has(task->files->cache, &(struct blob_key){task->call->buyer, blob->id}))
-            bytes += blob->size;
-    }
-    return bytes <= task->new_bytes_max ||
-           files_fail(error, FILES_ERROR_NO_ROOM, "there is no room to fetch its inputs early");
-}
-
-static bool plan(struct task_files *task, GError **error) {
-    const struct recipe *recipe = task->hold.package->recipe;
-    g_autoptr(GError) cause = NULL;
-    if (!package_check_terms(task->hold.package, &task->call->terms, error))
-        return false;
-    if (task->index >= recipe->task_count)
-        return files_fail(error, FILES_ERROR_INVALID, "the job has no such task");
-    task->expanded = recipe_expand(recipe, task->index, &task->task, &cause);
-    if (!task->expanded ||
-        (recipe->image && !task_input_parse(recipe->image, &task->image_input, &cause)))
-        return files_fail(error, FILES_ERROR_INVALID, "%s", cause->message);
-    if (task->bound_hold.package)
-        need_bound_inputs(task);
-    task->inputs = g_new0(struct input_location, task->task.input_count);
-    for (size_t i = 0; i < task->task.input_count; i++)
-        if (!need(task, &task->task.inputs[i], &task->inputs[i], error))
-            return false;
-    return need(task, &task->task.standard_input, &task->standard_input, error) &&
-           need(task, &task->image_input, &task->image, error) && check_room(task, error);
+static struct retrieval *retrieval_of(const struct task_files *task) {
+    return task->inputs ? task_inputs_retrieval(task->inputs) : NULL;
 }
 
 static struct byte_progress measure(void *owner) {
     const struct task_files *task = owner;
-    return task->retrieval ? retrieval_progress(task->retrieval)
-                           : package_hold_progress(&task->hold);
+    return retrieval_of(task) ? retrieval_progress(retrieval_of(task))
+                              : package_hold_progress(&task->hold);
 }
 
 static void on_measured(void *owner, const struct transfer_report *report) {
@@ -164,57 +61,149 @@ static void start_meter(struct task_files *task) {
             meter_new(task->files->env.base, TRANSFER_INPUTS_TO_SELLER, measure, on_measured, task);
 }
 
-static void on_retrieved(void *owner, const GError *error) {
+static void end_fetch(void *owner, const GError *error) {
     struct task_files *task = owner;
     meter_finish_and_free(g_steal_pointer(&task->meter));
-    for (size_t i = 0; !error && i < task->task.input_count; i++) {
-        if (task->inputs[i].source)
-            continue;
-        task->size.entries++;
-        task->size.bytes += retrieval_blob(task->retrieval, task->inputs[i].position)->size;
-    }
+    if (!error)
+        task_inputs_note_retrieved(task->inputs);
     if (!task->files->env.closed)
         task->ready(task->owner, error);
 }
 
-static void on_lists(void *owner, const GError *error) {
-    struct task_files *task = owner;
-    g_autoptr(GError) unplanned = NULL;
-    if (!error && plan(task, &unplanned) && task->retrieval) {
-        start_meter(task);
-        retrieval_start(task->retrieval, on_retrieved, task);
-    } else {
-        on_retrieved(task, error ? error : unplanned);
+static void fetch_blobs(struct task_files *task) {
+    const struct package *bound = task->bound_hold.package;
+    struct input_sources sources = {
+        .task = &task->task,
+        .image = task_files_recipe(task, NULL)->image,
+        .package = task->hold.package,
+        .bound = bound ? &bound->tree : NULL,
+        .made = task->made,
+        .may_lack_made = task->for_validator,
+        .origin = task->hold.origin,
+        .storage_bytes = task_files_terms(task).resources.storage_bytes,
+        .new_bytes_max = task->new_bytes_max,
+    };
+    g_autoptr(GError) error = NULL;
+    task->inputs = task_inputs_new(task->files, &sources, &error);
+    if (!retrieval_of(task)) {
+        end_fetch(task, error);
+        return;
     }
+    start_meter(task);
+    retrieval_start(retrieval_of(task), end_fetch, task);
+}
+
+static void read_list(void *owner) {
+    struct task_files *task = owner;
+    task->made = made_inputs_new(bytes_of(task->list), &task->task, &task->error);
+}
+
+static void on_list_read(void *owner) {
+    struct task_files *task = owner;
+    g_autoptr(GError) error = g_steal_pointer(&task->error);
+    task->reading_list = false;
+    if (task->abandoned)
+        task_files_free(task);
+    else if (error)
+        end_fetch(task, error);
+    else
+        fetch_blobs(task);
+}
+
+static void on_list(void *owner, GBytes *list, const GError *error) {
+    struct task_files *task = owner;
+    task->list = list;
+    if (error) {
+        end_fetch(task, error);
+    } else if (g_bytes_get_size(list) > SHORT_LIST_BYTES) {
+        task->reading_list = true;
+        workers_run(task->files->env.workers, WORK_LONG, read_list, on_list_read, task);
+    } else {
+        read_list(task);
+        on_list_read(task);
+    }
+}
+
+static bool expand(struct task_files *task, GError **error) {
+    const struct package *package = task->hold.package;
+    const struct run_request *request = &task->request;
+    g_autoptr(GError) cause = NULL;
+    if (request->task >= package->recipe->task_count)
+        return files_fail(error, FILES_ERROR_INVALID, "the job has no such task");
+    if (!task->for_validator && !package_check_seat(package, request->call, request->task, error))
+        return false;
+    return recipe_expand_files(package->recipe, request->task, &task->task, &cause) ||
+           files_fail(error, FILES_ERROR_INVALID, "%s", cause->message);
+}
+
+static bool reads_other_tasks(const struct task_files *task) {
+    const struct task_graph *graph = task->hold.package->recipe->graph;
+    struct graph_edges needs =
+        graph ? task_graph_needs(graph, task->request.task) : (struct graph_edges){0};
+    for (uint32_t i = 0; i < needs.count; i++)
+        if (needs.items[i].reads)
+            return true;
+    return false;
+}
+
+static void fetch_list(struct task_files *task) {
+    const struct run_request *request = &task->request;
+    const struct call *call = request->call;
+    struct seat_request seat = {
+        request->keeper,
+        request->run,
+        {call->id, call->terms.package, call->buyer, request->task, task->for_validator}};
+    task->list_fetch = list_fetch_start(task->files, &seat, on_list, task);
+}
+
+static void on_bound_list(void *owner, const GError *error) {
+    struct task_files *task = owner;
+    g_autoptr(GError) faulty = NULL;
+    if (error || !expand(task, &faulty))
+        end_fetch(task, error ? error : faulty);
+    else if (reads_other_tasks(task))
+        fetch_list(task);
+    else
+        fetch_blobs(task);
 }
 
 static void on_package(void *owner, const GError *error) {
     struct task_files *task = owner;
-    if (error || task->bound.size == 0)
-        on_lists(task, error);
+    if (error || task->request.bound.size == 0)
+        on_bound_list(task, error);
     else
         package_hold_list(&task->bound_hold, task->files->packages, &task->hold.origin,
-                          &task->bound, on_lists, task);
+                          &task->request.bound, on_bound_list, task);
+}
+
+static struct task_files *task_files_new(struct files *files, const struct run_request *request) {
+    struct task_files *task = g_new(struct task_files, 1);
+    *task = (struct task_files){.files = files,
+                                .request = *request,
+                                .new_bytes_max = UINT64_MAX,
+                                .pins.table = files->blobs.pins};
+    call_ref(request->call);
+    return task;
 }
 
 struct task_files *task_files_fetch(struct files *files, const struct run_request *request,
                                     task_files_ready *ready, void *owner) {
-    struct task_files *task = g_new(struct task_files, 1);
-    *task = (struct task_files){
-        .files = files,
-        .call = call_ref(request->call),
-        .index = request->task,
-        .bound = request->bound,
-        .new_bytes_max = UINT64_MAX,
-        .ready = ready,
-        .owner = owner,
-        .pins.table = files->blobs.pins,
-    };
+    struct task_files *task = task_files_new(files, request);
+    task->ready = ready;
+    task->owner = owner;
     struct file_origin origin = origin_of_seat(request->keeper, request->call);
     package_hold(&task->hold, files->packages, &origin, &request->call->terms.package, on_package,
                  task);
     if (task->hold.waiting)
         start_meter(task);
+    return task;
+}
+
+struct task_files *task_files_fetch_for_validator(struct files *files,
+                                                  const struct run_request *request,
+                                                  task_files_ready *ready, void *owner) {
+    struct task_files *task = task_files_fetch(files, request, ready, owner);
+    task->for_validator = true;
     return task;
 }
 
@@ -234,21 +223,22 @@ struct task_files *task_files_prefetch(struct files *files, const struct run_req
 void task_files_free(struct task_files *task) {
     if (!task)
         return;
+    meter_free(g_steal_pointer(&task->meter));
+    task->abandoned = true;
+    if (task->reading_list)
+        return;
     if (task->pins.held)
         room_note_use(task->files->room);
     pins_clear(&task->pins);
-    meter_free(task->meter);
-    retrieval_free(task->retrieval);
-    g_clear_pointer(&task->blobs_needed, g_hash_table_unref);
-    if (task->expanded)
-        task_clear(&task->task);
-    task_input_clear(&task->image_input);
+    task_inputs_free(task->inputs);
+    made_inputs_free(task->made);
+    list_fetch_free(task->list_fetch);
+    task_clear(&task->task);
     package_hold_clear(&task->hold);
     package_hold_clear(&task->bound_hold);
-    call_unref(task->call);
+    call_unref(task->request.call);
     g_bytes_unref(task->manifest);
     untouched_free(task->untouched);
-    g_free(task->inputs);
     g_free(task);
 }
 
@@ -256,12 +246,18 @@ void task_files_interrupt(struct task_files *task) {
     task->interrupted = true;
 }
 
-const struct recipe *task_files_recipe(const struct task_files *task) {
-    return task->hold.package->recipe;
+/* Laying out. */
+
+const struct recipe *task_files_recipe(const struct task_files *task, uint32_t *own_index) {
+    return recipe_of_task(task->hold.package->recipe, task->request.task, own_index);
+}
+
+struct terms task_files_terms(const struct task_files *task) {
+    return package_task_terms(task->hold.package, task->request.call, task->request.task);
 }
 
 struct task_size task_files_size(const struct task_files *task) {
-    return task->size;
+    return task_inputs_size(task->inputs);
 }
 
 void task_files_set_lender(struct task_files *task, file_lender *lend, void *owner) {
@@ -269,173 +265,86 @@ void task_files_set_lender(struct task_files *task, file_lender *lend, void *own
     task->lender = owner;
 }
 
-/* A day before its date on the buyer. So every seller gives an input the same date, and what the
- * task writes is newer even if this machine's clock is hours behind. */
-static int64_t date_on_seller(uint64_t wall_us) {
-    return MAX((int64_t)wall_us - G_TIME_SPAN_DAY, 1);
-}
-
-static int64_t date_of_entry(const struct package *package, uint32_t index) {
-    return date_on_seller(package->dates_wall_us[index]);
-}
-
-/* A URL has no date of its own, so its hash picks one from 1981 to 1998. That is the same on every
- * seller and older than local inputs, and tools that trust dates still see a change of content. */
-static int64_t date_of_url(const struct id *digest) {
-    enum { YEAR_1981_S = 347155200, SPAN_S = 1 << 29 };
-    uint32_t number;
-    memcpy(&number, digest, sizeof number);
-    return (YEAR_1981_S + GUINT32_FROM_LE(number) % SPAN_S) * SECOND_US;
-}
-
-static bool place_entries(const struct task_files *task, const struct package_source *source,
-                          const char *place, struct tree_writer *writer, GError **error) {
-    const struct package *package = task->hold.package;
-    for (uint32_t i = source->first; i < source->first + source->count; i++) {
-        const struct tree_entry *entry = &package->tree.entries[i];
-        g_autofree char *path = path_join(place, entry->path);
-        writer->date_wall_us = date_of_entry(package, i);
-        if (!tree_writer_put(writer, path, entry, tree_blob_of(&package->tree, entry), error))
-            return false;
-    }
-    return true;
-}
-
-static const char *place_of(const struct input_location *location) {
-    return strcmp(location->input->place, ".") == 0 ? "" : location->input->place;
-}
-
-static bool place_input(const struct task_files *task, const struct input_location *location,
-                        struct tree_writer *writer, GError **error) {
-    if (location->source)
-        return place_entries(task, location->source, place_of(location), writer, error);
-    const struct blob *blob = retrieval_blob(task->retrieval, location->position);
-    struct tree_entry entry = {.kind = ENTRY_FILE, .mode = URL_FILE_MODE, .size = blob->size};
-    writer->date_wall_us = date_of_url(retrieval_digest(task->retrieval, location->position));
-    return tree_writer_put(writer, place_of(location), &entry, blob, error);
-}
-
-/* This comes last, since placing anything in a folder moves its date. */
-static bool date_folders(const struct task_files *task, const struct input_location *location,
-                         struct tree_writer *writer, GError **error) {
-    const struct package *package = task->hold.package;
-    const struct package_source *source = location->source;
-    for (uint32_t i = 0; source && i < source->count; i++) {
-        const struct tree_entry *entry = entries_of(task, location) + i;
-        if (entry->kind != ENTRY_FOLDER)
-            continue;
-        g_autofree char *path = path_join(place_of(location), entry->path);
-        writer->date_wall_us = date_of_entry(package, source->first + i);
-        if (*path && !tree_writer_date_folder(writer, path, error))
-            return false;
-    }
-    return true;
-}
-
-static bool place_bound_inputs(const struct task_files *task, struct tree_writer *writer,
-                               GError **error) {
-    const struct tree *tree = &task->bound_hold.package->tree;
-    writer->date_wall_us = date_on_seller(package_newest_date(task->hold.package));
-    for (uint32_t i = 0; i < tree->entry_count; i++) {
-        const struct tree_entry *entry = &tree->entries[i];
-        if (!tree_writer_put(writer, entry->path, entry, tree_blob_of(tree, entry), error))
-            return false;
-    }
-    return true;
-}
-
 bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t group,
                         GError **error) {
-    struct tree_writer writer = tree_writer_of(&task->files->blobs, &task->call->buyer, folder);
+    struct tree_writer writer =
+        tree_writer_of(&task->files->blobs, &task->request.call->buyer, folder);
     writer.stop = &task->interrupted;
     writer.user = user;
     writer.group = group;
-    if (declared_only_changes(task->task.outputs)) {
+    if (declared_only_changes(task->task.outputs) ||
+        declared_only_changes(task->task.temporaries)) {
         untouched_free(task->untouched);
         writer.untouched = task->untouched = untouched_new();
     } else {
         writer.lend = task->lend;
         writer.lender = task->lender;
     }
-    /* These come first, so that nothing that the keeper names replaces one of the buyer's files. */
-    bool written = !task->bound_hold.package || place_bound_inputs(task, &writer, error);
-    for (size_t i = 0; written && i < task->task.input_count; i++)
-        written = place_input(task, &task->inputs[i], &writer, error);
-    for (size_t i = 0; written && i < task->task.input_count; i++)
-        written = date_folders(task, &task->inputs[i], &writer, error);
+    bool written = task_inputs_write(task->inputs, &writer, error);
     tree_writer_clear(&writer);
     return written;
 }
 
-static bool open_blob(const struct task_files *task, const struct blob *blob,
-                      const struct id *digest, struct task_file *file, GError **error) {
-    struct blob_key key = {task->call->buyer, blob->id};
-    *file = (struct task_file){blobs_open(&task->files->blobs, &key, error), blob->size, *digest};
-    return file->descriptor >= 0;
-}
-
-static bool open_in_memory(struct bytes content, struct task_file *file, GError **error) {
-    *file = (struct task_file){memfd_create("input", MFD_CLOEXEC), content.size, hash_of(content)};
-    if (file->descriptor >= 0 && disk_write(file->descriptor, content) &&
-        lseek(file->descriptor, 0, SEEK_SET) == 0)
-        return true;
-    disk_close(&file->descriptor);
-    return files_fail_on_disk(error, "cannot copy an input");
-}
-
-static bool open_input(const struct task_files *task, const struct input_location *location,
-                       struct task_file *file, GError **error) {
-    *file = (struct task_file){.descriptor = -1};
-    if (!location->input)
-        return true;
-    if (!location->source)
-        return open_blob(task, retrieval_blob(task->retrieval, location->position),
-                         retrieval_digest(task->retrieval, location->position), file, error);
-    const struct tree_entry *entry = entries_of(task, location);
-    const struct blob *blob = tree_blob_of(&task->hold.package->tree, entry);
-    if (!blob)
-        return open_in_memory((struct bytes){(const uint8_t *)entry->data, entry->size}, file,
-                              error);
-    if (entry->size == blob->size)
-        return open_blob(task, blob, &blob->id, file, error);
-    struct blob_key key = {task->call->buyer, blob->id};
-    g_autoptr(GBytes) pack = blobs_map(&task->files->blobs, &key, error);
-    return pack && open_in_memory((struct bytes){bytes_of(pack).data + entry->offset, entry->size},
-                                  file, error);
-}
-
 bool task_files_open_stdin(struct task_files *task, struct task_file *file, GError **error) {
-    return open_input(task, &task->standard_input, file, error);
+    return task_inputs_open_stdin(task->inputs, file, error);
 }
 
 bool task_files_open_image(struct task_files *task, struct task_file *file, GError **error) {
-    return open_input(task, &task->image, file, error);
+    return task_inputs_open_image(task->inputs, file, error);
 }
+
+/* Gathering. */
 
 void task_files_gather(struct task_files *task, const struct gather_request *request,
                        struct result *result) {
-    struct blob_batch batch = {
-        &task->files->blobs, task->call->buyer, &task->interrupted, &task->pins, NULL, NULL};
+    const struct call *call = task->request.call;
+    struct blob_batch batch = {.blobs = &task->files->blobs,
+                               .buyer = call->buyer,
+                               .stop = &task->interrupted,
+                               .pins = &task->pins};
+    struct gathered_task gathered = {&task->task, task->untouched, call->terms.step_count > 0};
     g_bytes_unref(task->manifest);
-    task->manifest = gather_result(&batch, task->task.outputs, task->untouched, request, result);
+    task->manifest = gather_result(&batch, &gathered, request, result);
     batch_clear(&batch);
 }
 
-bool task_files_declares_outputs(const struct task_files *task) {
-    return task->task.outputs[0] != NULL;
+void task_files_offer_temporaries(const struct task_files *task, const struct result *result) {
+    struct file_origin origin = origin_of_seat(task->request.keeper, task->request.call);
+    temporaries_offer(task->files, &origin, result);
 }
 
+bool task_files_declares_files(const struct task_files *task) {
+    return task->task.outputs[0] || task->task.temporaries[0];
+}
+
+/* A plain job's memo is the first part of a workflow's. */
 GVariant *task_files_memo(const struct task_files *task) {
-    return g_variant_new("(^aaymv)", task->task.outputs,
-                         task->untouched ? untouched_to_variant(task->untouched) : NULL);
+    char *const *names = task->task.stream_names;
+    GVariant *plain = g_variant_new("(^aaymv)", task->task.outputs,
+                                    task->untouched ? untouched_to_variant(task->untouched) : NULL);
+    if (task->request.call->terms.step_count == 0)
+        return plain;
+    return g_variant_new("(@(aaymv)^aay^ay^ay)", plain, task->task.temporaries,
+                         names[STREAM_OUT] ? names[STREAM_OUT] : "",
+                         names[STREAM_ERR] ? names[STREAM_ERR] : "");
 }
 
-struct task_files *task_files_recall(struct files *files, const struct call *call, GVariant *memo) {
-    struct task_files *task = g_new(struct task_files, 1);
-    *task = (struct task_files){
-        .files = files, .call = call_ref(call), .expanded = true, .pins.table = files->blobs.pins};
-    g_autoptr(GVariant) untouched = NULL;
-    g_variant_get(memo, "(^aaymv)", &task->task.outputs, &untouched);
+struct task_files *task_files_recall(struct files *files, const struct run_request *request,
+                                     GVariant *memo) {
+    struct task_files *task = task_files_new(files, request);
+    char **names = task->task.stream_names;
+    g_autoptr(GVariant) plain = NULL, untouched = NULL;
+    if (g_variant_is_of_type(memo, MEMO_TYPE)) {
+        plain = g_variant_ref(memo);
+        task->task.temporaries = g_new0(char *, 1);
+    } else {
+        g_variant_get(memo, "(@(aaymv)^aay^ay^ay)", &plain, &task->task.temporaries,
+                      &names[STREAM_OUT], &names[STREAM_ERR]);
+    }
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        if (names[stream] && !*names[stream])
+            g_clear_pointer(&names[stream], g_free);
+    g_variant_get(plain, "(^aaymv)", &task->task.outputs, &untouched);
     task->untouched = untouched ? untouched_from_variant(untouched) : NULL;
     return task;
 }

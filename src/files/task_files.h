@@ -11,14 +11,19 @@
 
 struct task_files;
 
-/* `error` is NULL, or borrowed: FILES_ERROR_INVALID stands for OUTCOME_BAD_INPUT, and any other
- * code for OUTCOME_SELLER_FAULT. The callback may free the task's files. */
+/* `error` is NULL, or borrowed: FILES_ERROR_INVALID stands for OUTCOME_BAD_INPUT,
+ * FILES_ERROR_LOST for OUTCOME_INPUT_LOST, and any other code for OUTCOME_SELLER_FAULT. The
+ * callback may free the task's files. */
 typedef void task_files_ready(void *owner, const GError *error);
 
 /* Gets the package and whatever this task needs and the store lacks, URLs included, and keeps them
  * in the store until task_files_free. A package in use or recently used costs no I/O. */
 struct task_files *task_files_fetch(struct files *files, const struct run_request *request,
                                     task_files_ready *ready, void *owner);
+/* The same for the job's validator, on its keeper. That gets no temporaries. */
+struct task_files *task_files_fetch_for_validator(struct files *files,
+                                                  const struct run_request *request,
+                                                  task_files_ready *ready, void *owner);
 /* The same for a run that has yet to get its slot. It fails with FILES_ERROR_NO_ROOM rather than
  * add more than `bytes_max` to the cache, or take that over its limit. */
 struct task_files *task_files_prefetch(struct files *files, const struct run_request *request,
@@ -32,7 +37,10 @@ void task_files_interrupt(struct task_files *task);
 
 /* The rest is for use after a successful fetch. */
 
-const struct recipe *task_files_recipe(const struct task_files *task);
+/* As recipe_of_task. */
+const struct recipe *task_files_recipe(const struct task_files *task, uint32_t *own_index);
+/* As package_task_terms. */
+struct terms task_files_terms(const struct task_files *task);
 
 /* What task_files_lay_out will write. With no entries there is no need to call it, and with a few
  * small ones no need to leave the loop's thread. */
@@ -59,18 +67,22 @@ struct task_file {
 bool task_files_open_stdin(struct task_files *task, struct task_file *file, GError **error);
 bool task_files_open_image(struct task_files *task, struct task_file *file, GError **error);
 
-/* Blocks. `result` comes with how the run ended, and gains `file_bytes` and `manifest`, which lasts
- * as long as `task`. Its files are then durable. A success becomes OUTCOME_MISSING_OUTPUT or
- * OUTCOME_OUTPUT_LIMIT if it has to, and any outcome becomes OUTCOME_SELLER_FAULT if the store
- * fails. A result that was never gathered has an empty manifest, which is valid unless it claims
- * success with outputs declared. */
+/* Blocks. `result` comes with how the run ended, and gains its figures about files, and `manifest`,
+ * which lasts as long as `task`. Its files are then durable. A success becomes
+ * OUTCOME_MISSING_OUTPUT or OUTCOME_OUTPUT_LIMIT if it has to, and any outcome becomes
+ * OUTCOME_SELLER_FAULT if the store fails. A result that was never gathered has an empty manifest,
+ * which is valid unless it claims success with outputs declared. */
 void task_files_gather(struct task_files *task, const struct gather_request *request,
                        struct result *result);
+/* After that, and before the result is reported: lets the job's other sellers fetch them. */
+void task_files_offer_temporaries(const struct task_files *task, const struct result *result);
 
-bool task_files_declares_outputs(const struct task_files *task);
+/* Whether it declares any output or temporary. */
+bool task_files_declares_files(const struct task_files *task);
 
 /* For a run that outlives this process. Once the task is laid out, task_files_memo returns all that
  * gathering needs, as a floating reference. task_files_recall rebuilds a task from that, which can
  * only be gathered and freed. */
 GVariant *task_files_memo(const struct task_files *task);
-struct task_files *task_files_recall(struct files *files, const struct call *call, GVariant *memo);
+struct task_files *task_files_recall(struct files *files, const struct run_request *request,
+                                     GVariant *memo);

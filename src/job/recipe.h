@@ -143,6 +143,9 @@ bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *tas
 /* The same, but `argv` and `env` stay NULL. */
 bool recipe_expand_files(const struct recipe *recipe, uint32_t index, struct task *task,
                          GError **error);
+/* The same, but of the lists and files it sets only `stream_names`. */
+bool recipe_expand_streams(const struct recipe *recipe, uint32_t index, struct task *task,
+                           GError **error);
 /* recipe_expand_files for a step that is not in a workflow's recipe yet, and an index within it. */
 bool step_expand_files(const struct recipe_step *step, uint32_t own_index, struct task *task,
                        GError **error);

@@ -160,7 +160,7 @@ static bool expand_command(struct template_filler *filler, struct task *task, GE
     return task->argv != NULL;
 }
 
-enum first_part { FROM_COMMAND = 0, FROM_FILES = 2 };
+enum first_part { FROM_COMMAND = 0, FROM_FILES = 2, FROM_STREAMS = 6 };
 
 static bool expand_plain(const struct recipe *recipe, uint32_t index, enum first_part first,
                          struct task *task, GError **error) {
@@ -173,7 +173,7 @@ static bool expand_plain(const struct recipe *recipe, uint32_t index, enum first
                  {"stdin", expand_stdin},
                  {"output", expand_outputs},
                  {"temporary", expand_temporaries},
-                 {"stdout", expand_stdout},
+                 [FROM_STREAMS] = {"stdout", expand_stdout},
                  {"stderr", expand_stderr}};
     *task = (struct task){.number = recipe_task_number(recipe, index), .dir = ""};
     if (index >= recipe->task_count)
@@ -237,6 +237,11 @@ bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *tas
 bool recipe_expand_files(const struct recipe *recipe, uint32_t index, struct task *task,
                          GError **error) {
     return expand(recipe, index, FROM_FILES, task, error);
+}
+
+bool recipe_expand_streams(const struct recipe *recipe, uint32_t index, struct task *task,
+                           GError **error) {
+    return expand(recipe, index, FROM_STREAMS, task, error);
 }
 
 bool step_expand_files(const struct recipe_step *step, uint32_t own_index, struct task *task,

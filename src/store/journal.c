@@ -4,9 +4,16 @@
 
 #include <sys/stat.h>
 
+/* A workflow's task, which counts as run 0, or one of its successful runs. */
+struct run_key {
+    struct id job;
+    uint32_t task, run;
+};
+
 /* What is kept in memory about one commit until it is durable. */
 struct journal_commit {
     GTree *jobs, *heads; /* Of GBytes by id. These can be read before they are durable. */
+    GTree *shown;        /* Likewise by run_key: a task's `shown_run`, or a run's manifest. */
     GSList *waiters;     /* Newest first. */
     bool urgent;         /* Somebody waits for it. */
     bool has_new_run;    /* A run that was started here, whose result may soon wait for it. */
@@ -38,9 +45,16 @@ static void unref_bytes(void *bytes) {
     g_bytes_unref(bytes);
 }
 
+static int run_key_order(const void *a, const void *b, void *unused) {
+    (void)unused;
+    return memcmp(a, b, sizeof(struct run_key));
+}
+
 static struct journal_commit commit_new(uint64_t saves) {
     return (struct journal_commit){.jobs = g_tree_new_full(id_order, NULL, g_free, unref_bytes),
                                    .heads = g_tree_new_full(id_order, NULL, g_free, unref_bytes),
+                                   .shown =
+                                       g_tree_new_full(run_key_order, NULL, g_free, unref_bytes),
                                    .saves = saves};
 }
 
@@ -56,18 +70,27 @@ static void answer_waiters(struct journal_commit *commit, const GError *error) {
 static void commit_clear(struct journal_commit *commit) {
     g_clear_pointer(&commit->jobs, g_tree_unref);
     g_clear_pointer(&commit->heads, g_tree_unref);
+    g_clear_pointer(&commit->shown, g_tree_unref);
 }
 
 static void stage(GTree *tree, const struct id *id, struct bytes bytes) {
     g_tree_insert(tree, g_memdup2(id, sizeof *id), g_bytes_new(bytes.data, bytes.size));
 }
 
-/* The newest of what is queued, is being committed, and is found by `sql`. */
+static void stage_shown(GTree *tree, struct run_key key, struct bytes bytes) {
+    g_tree_insert(tree, g_memdup2(&key, sizeof key), g_bytes_new(bytes.data, bytes.size));
+}
+
+/* The newer of what is queued and is being committed, borrowed; or NULL. */
+static GBytes *find_staged(GTree *queued, GTree *committing, const void *key) {
+    GBytes *staged = g_tree_lookup(queued, key);
+    return !staged && committing ? g_tree_lookup(committing, key) : staged;
+}
+
+/* That, or else what `sql` finds. */
 static GBytes *newest(struct journal *journal, GTree *queued, GTree *committing, const char *sql,
                       const struct id *id) {
-    GBytes *staged = g_tree_lookup(queued, id);
-    if (!staged && committing)
-        staged = g_tree_lookup(committing, id);
+    GBytes *staged = find_staged(queued, committing, id);
     if (staged)
         return g_bytes_ref(staged);
     g_autoptr(store_cursor) cursor = store_select(journal->store, sql, VALUES(value_id(id)));
@@ -91,6 +114,34 @@ void journal_save(struct journal *journal, const struct row *row, bool can_wait)
     rows_save(journal->store, &journal->self, row);
     if (row->kind == ROW_JOB)
         stage(queued->jobs, &row->job.id, row_encode(row, buffer));
+    if (row->kind == ROW_TASK && row->task.lineage.made != 0)
+        stage_shown(queued->shown, (struct run_key){row->task.job, row->task.task, 0},
+                    (struct bytes){(const uint8_t *)&row->task.shown_run, sizeof(uint32_t)});
+    if (row->kind == ROW_RUN && row->run.has_result && row->run.result.made != 0)
+        stage_shown(queued->shown, (struct run_key){row->run.job, row->run.task, row->run.run},
+                    row->run.result.manifest);
+}
+
+GBytes *journal_shown_manifest(struct journal *journal, const struct id *job, uint32_t task) {
+    GTree *queued = journal->queued.shown, *committing = journal->committing.shown;
+    struct run_key key = {*job, task, 0};
+    GBytes *staged = find_staged(queued, committing, &key);
+    if (staged) {
+        key.run = *(const uint32_t *)g_bytes_get_data(staged, NULL);
+        staged = key.run != 0 ? find_staged(queued, committing, &key) : NULL;
+        if (staged || key.run == 0)
+            return staged ? g_bytes_ref(staged) : NULL;
+    }
+    g_autoptr(store_cursor) cursor = store_select(
+        journal->store,
+        "SELECT runs.row FROM jobs JOIN runs ON job = number WHERE id = ?1 AND task = ?2 AND run ="
+        " iif(?3, ?3, (SELECT shown_run FROM tasks t WHERE t.job = number AND t.task = ?2))",
+        VALUES(value_id(job), value_integer(task), value_integer(key.run)));
+    struct row row;
+    if (sqlite3_step(cursor) != SQLITE_ROW || !store_column_row(cursor, 0, &row) ||
+        row.run.result.made == 0)
+        return NULL;
+    return g_bytes_new(row.run.result.manifest.data, row.run.result.manifest.size);
 }
 
 struct loaded_job *journal_job(struct journal *journal, const struct id *job) {

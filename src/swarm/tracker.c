@@ -214,6 +214,10 @@ static void review_waiter(struct tracker *tracker, struct participant *waiter) {
     if (blob->holders > 0) {
         tell(tracker, waiter, MESSAGE_DEAL, (struct blob_message){0});
         start_fetching(tracker, waiter);
+        /* It gets nothing from the keeper meanwhile, so it cannot wait for a tick. */
+        pair_with_strangers(tracker, waiter, 1);
+        if (count_givers(waiter) == 0)
+            send_to_url(tracker, waiter);
     } else if ((waiter->dialable ? blob->downloaders : blob->dialable_downloaders) <
                downloaders_wanted(tracker, blob)) {
         send_to_url(tracker, waiter);

@@ -119,6 +119,29 @@ static link_id seat_link(void *context, const struct id *job, uint32_t run) {
     return ((struct node *)context)->seat_link;
 }
 
+static bool has_run(void *context, link_id link, const struct id *job, uint32_t task,
+                    uint32_t run) {
+    (void)job, (void)task, (void)run;
+    return link == LINK_SELF || !((struct node *)context)->unseated[link - LINK_FIRST];
+}
+
+static bool keeps_open(void *context, const struct id *job) {
+    (void)job;
+    return !((struct node *)context)->rig->job_has_ended;
+}
+
+static GBytes *shown_manifest(void *context, const struct id *job, uint32_t task) {
+    (void)job;
+    GBytes *manifest =
+        g_hash_table_lookup(((struct node *)context)->rig->shown, GUINT_TO_POINTER(task));
+    return manifest ? g_bytes_ref(manifest) : NULL;
+}
+
+void rig_show(struct rig *rig, uint32_t task, const struct result *result) {
+    g_hash_table_insert(rig->shown, GUINT_TO_POINTER(task),
+                        g_bytes_new(result->manifest.data, result->manifest.size));
+}
+
 static void put_head(void *context, const struct id *package, struct bytes head) {
     g_tree_insert(((struct node *)context)->heads, g_memdup2(package, sizeof *package),
                   g_bytes_new(head.data, head.size));
@@ -141,8 +164,9 @@ static void on_synced(void *node, const struct id *package, const GError *error)
 }
 
 void rig_restart(struct rig *rig, int number) {
-    static const struct files_host host = {send_frame, queued,   grant,   current_swarm,
-                                           seat_link,  put_head, get_head};
+    static const struct files_host host = {send_frame, queued,  grant,      current_swarm,
+                                           seat_link,  has_run, keeps_open, shown_manifest,
+                                           put_head,   get_head};
     static const char *const names[NODE_COUNT] = {"buyer", "seller", "keeper", "rival"};
     struct node *node = &rig->nodes[number];
     files_free(node->files);
@@ -167,6 +191,7 @@ int rig_set_up(void **state) {
     rig->vocabulary = ontology_load(NULL, NULL);
     rig->calls = g_ptr_array_new_with_free_func((GDestroyNotify)call_unref);
     rig->manifests = g_ptr_array_new_with_free_func(g_free);
+    rig->shown = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
     rig->random = g_rand_new_with_seed(1);
     for (int number = 0; number < NODE_COUNT; number++) {
         struct node *node = &rig->nodes[number];
@@ -196,6 +221,7 @@ int rig_tear_down(void **state) {
     vocabulary_free(rig->vocabulary);
     g_ptr_array_unref(rig->calls);
     g_ptr_array_unref(rig->manifests);
+    g_hash_table_unref(rig->shown);
     g_rand_free(rig->random);
     g_autofree char *removal = g_strdup_printf("rm -rf '%s'", rig->folder);
     assert_int_equal(chdir("/"), 0);

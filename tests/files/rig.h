@@ -32,6 +32,7 @@ struct node {
     int frames_left; /* Its links break after it has sent this many; negative for never. */
     bool garbles;    /* Flips the last byte of each large frame that it sends. */
     bool spare_only[NODE_COUNT]; /* In its grants. */
+    bool unseated[NODE_COUNT];   /* The others have every seat. */
     struct blob bound;           /* The bound inputs of every job, as this node has been told. */
     int hang_ups;
 
@@ -52,6 +53,8 @@ struct rig {
     GQueue frames;
     struct event *post;
     GPtrArray *calls, *manifests;
+    GHashTable *shown; /* See rig_show. */
+    bool job_has_ended;
     GRand *random;
 };
 
@@ -87,6 +90,9 @@ struct outcome_note rig_fetch(struct rig *rig, int node, int from, const struct 
 struct result rig_run(struct rig *rig, int node, const struct call *call, uint32_t task,
                       const char *script);
 enum { RIG_OUTPUT_BYTES_MAX = 16 << 20 };
+
+/* From now on, every keeper takes this for that task's result, in every job. */
+void rig_show(struct rig *rig, uint32_t task, const struct result *result);
 
 struct collecting {
     bool done;

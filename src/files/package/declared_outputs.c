@@ -98,11 +98,12 @@ static bool has_match(const char *pattern, const struct tree *tree) {
     return false;
 }
 
-const char *declared_missing(char *const *patterns, const struct tree *tree) {
+const char *declared_missing(char *const *patterns, const struct tree *tree,
+                             const struct tree *also) {
     if (declared_only_changes(patterns))
         return NULL;
     for (; *patterns; patterns++)
-        if (!has_match(*patterns, tree))
+        if (!has_match(*patterns, tree) && !(also && has_match(*patterns, also)))
             return *patterns;
     return NULL;
 }

@@ -1,5 +1,5 @@
-/* A task's declared outputs: the one definition of what may come back, for the seller that gathers
- * and the keeper that checks.
+/* A task's declared outputs or temporaries: the one definition of what may come back, for the
+ * seller that gathers and the keeper that checks.
  *
  * A pattern stands for the path that it spells and for those that it matches as a shell's glob,
  * with all that is in them. "." stands for everything. Lists of patterns end with NULL. */
@@ -14,8 +14,9 @@ bool declared_only_changes(char *const *patterns);
  * those inside another. They need not exist. Never looks outside the folder. */
 GPtrArray *declared_expand(char *const *patterns, int folder);
 
-/* The first pattern that the tree has nothing for, or NULL. */
-const char *declared_missing(char *const *patterns, const struct tree *tree);
+/* The first pattern that neither tree has anything for, or NULL. `also` may be NULL. */
+const char *declared_missing(char *const *patterns, const struct tree *tree,
+                             const struct tree *also);
 
 /* Whether the tree holds only declared outputs, in path order, each in a real folder, with links
  * that are inside a declared folder and lead nowhere outside the working folder. */

@@ -10,15 +10,26 @@
 #include <linux/openat2.h>
 
 G_STATIC_ASSERT((int)GATHER_INLINE_BYTES == TREE_INLINE_BYTES_MAX);
+/* The rest is for the version and the four references' own bytes. */
+G_STATIC_ASSERT(STREAM_COUNT *GATHER_INLINE_BYTES + MANIFEST_TREES_BYTES_MAX + 128 <=
+                MANIFEST_BYTES_MAX);
+
+/* The outputs, or the temporaries. */
+struct gathered_files {
+    char *const *patterns;
+    struct blob_batch *batch;
+    GBytes *encoded; /* NULL if none were taken. */
+    struct tree tree;
+};
 
 struct gathering {
     struct blob_batch *batch;
     const struct untouched *untouched;
+    struct gathered_files outputs, temporaries;
     struct result *result;
     struct manifest manifest;
     uint64_t bytes_left;
     uint8_t small_streams[STREAM_COUNT][GATHER_INLINE_BYTES];
-    GBytes *tree;
     GError *error; /* The seller's own fault. */
 };
 
@@ -90,79 +101,124 @@ static bool pack_output(struct gathering *gathering, struct packer *packer, int 
     return true;
 }
 
-static void check_complete(struct gathering *gathering, char *const *outputs,
+/* A path that is among the outputs already is not taken again, and is not missing. */
+static void check_complete(struct gathering *gathering, const struct gathered_files *files,
                            const char *left_out) {
-    struct result *result = gathering->result;
-    struct tree tree;
-    tree_read(bytes_of(gathering->tree), &tree);
-    const char *missing = declared_missing(outputs, &tree);
+    const struct tree *also = files == &gathering->outputs ? NULL : &gathering->outputs.tree;
+    const char *missing = declared_missing(files->patterns, &files->tree, also);
     if (missing)
-        mark_failed(result, OUTCOME_MISSING_OUTPUT, "%s", missing);
+        mark_failed(gathering->result, OUTCOME_MISSING_OUTPUT, "%s", missing);
     if (left_out)
-        mark_failed(result, OUTCOME_EXITED, "left out a special file or outward link: %s",
-                    left_out);
-    result->file_bytes += tree.blob_bytes;
-    tree_clear(&tree);
+        mark_failed(gathering->result, OUTCOME_EXITED,
+                    "left out a special file or outward link: %s", left_out);
 }
 
-static void take_outputs(struct gathering *gathering, char *const *outputs,
-                         const struct gather_request *request) {
+static void take_files(struct gathering *gathering, struct gathered_files *files,
+                       const struct gather_request *request) {
     int folder = request->folder;
+    if (*files->patterns && folder < 0)
+        mark_failed(gathering->result, OUTCOME_MISSING_OUTPUT, "%s", *files->patterns);
+    if (!*files->patterns || folder < 0 || gathering->error)
+        return;
     g_autoptr(GError) error = NULL;
-    g_autoptr(GPtrArray) paths = declared_expand(outputs, folder);
-    struct packer_rules rules = {.bytes_max = gathering->bytes_left,
-                                 .links_stay_inside = true,
-                                 .untouched = gathering->untouched,
-                                 .disposable_folder = request->written_folder};
-    struct packer *packer = packer_new(gathering->batch, &rules);
+    g_autoptr(GPtrArray) paths = declared_expand(files->patterns, folder);
+    struct packer_rules rules = {
+        .bytes_max = gathering->bytes_left,
+        .links_stay_inside = true,
+        .untouched = declared_only_changes(files->patterns) ? gathering->untouched : NULL,
+        .taken = &gathering->outputs.tree,
+        .disposable_folder = request->written_folder};
+    struct packer *packer = packer_new(files->batch, &rules);
     const struct packer_tally *tally = packer_tally(packer);
     bool packed = true;
     for (unsigned i = 0; packed && i < paths->len; i++)
         packed = pack_output(gathering, packer, folder, paths->pdata[i], &error);
-    gathering->tree = packed ? packer_finish(packer, &error) : NULL;
-    if (gathering->tree) {
-        check_complete(gathering, outputs, tally->left_out);
-        data_ref_make(gathering->batch, bytes_of(gathering->tree), MANIFEST_INLINE_BYTES_MAX,
-                      &gathering->manifest.tree, &gathering->error);
+    files->encoded = packed ? packer_finish(packer, &error) : NULL;
+    if (files->encoded) {
+        tree_read(bytes_of(files->encoded), &files->tree);
+        check_complete(gathering, files, tally->left_out);
+        gathering->bytes_left -= tally->bytes;
     } else if (error->code == FILES_ERROR_INVALID) {
         mark_failed(gathering->result,
                     tally->over_limit ? OUTCOME_OUTPUT_LIMIT : OUTCOME_MISSING_OUTPUT, "%s",
                     error->message);
-        batch_clear(gathering->batch);
+        batch_clear(files->batch);
     } else {
         gathering->error = g_steal_pointer(&error);
     }
     packer_free(packer);
 }
 
-GBytes *gather_result(struct blob_batch *batch, char *const *outputs,
-                      const struct untouched *untouched, const struct gather_request *request,
-                      struct result *result) {
-    struct gathering gathering = {
-        .batch = batch, .result = result, .bytes_left = request->bytes_max};
-    gathering.untouched = untouched;
-    result->file_bytes = 0;
-    uint64_t err_size = measure_stream(&gathering, &request->err);
-    uint64_t out_size = measure_stream(&gathering, &request->out);
-    if (*outputs && request->folder < 0)
-        mark_failed(result, OUTCOME_MISSING_OUTPUT, "%s", *outputs);
-    else if (*outputs && !gathering.error)
-        take_outputs(&gathering, outputs, request);
-    if (gathering.error || !take_stream(&gathering, STREAM_OUT, &request->out, out_size) ||
-        !take_stream(&gathering, STREAM_ERR, &request->err, err_size) ||
-        !batch_commit(batch, &gathering.error)) {
+static bool take_tree(struct gathering *gathering, const struct gathered_files *files,
+                      size_t inline_max, struct data_ref *ref) {
+    return !files->encoded || data_ref_make(gathering->batch, bytes_of(files->encoded), inline_max,
+                                            ref, &gathering->error);
+}
+
+/* Only a success keeps its temporaries. */
+static bool take_trees(struct gathering *gathering, const struct gather_request *request) {
+    struct manifest *manifest = &gathering->manifest;
+    take_files(gathering, &gathering->outputs, request);
+    if (result_succeeded(gathering->result))
+        take_files(gathering, &gathering->temporaries, request);
+    if (gathering->error ||
+        !take_tree(gathering, &gathering->outputs, MANIFEST_INLINE_BYTES_MAX, &manifest->tree))
+        return false;
+    size_t inline_max = MIN(MANIFEST_TREES_BYTES_MAX - manifest->tree.bytes.size,
+                            (size_t)MANIFEST_INLINE_BYTES_MAX);
+    return !result_succeeded(gathering->result) ||
+           (take_tree(gathering, &gathering->temporaries, inline_max, &manifest->temporaries) &&
+            batch_commit(gathering->temporaries.batch, &gathering->error));
+}
+
+static void clear_files(struct gathered_files *files) {
+    tree_clear(&files->tree);
+    g_bytes_unref(files->encoded);
+}
+
+static GBytes *write_result(struct gathering *gathering, const struct gathered_task *task) {
+    struct result *result = gathering->result;
+    if (gathering->error) {
         result->outcome = OUTCOME_SELLER_FAULT;
         result->code = 0;
-        result->file_bytes = 0;
-        text_assign(result->detail, sizeof result->detail, gathering.error->message);
-        gathering.manifest = (struct manifest){0};
+        text_assign(result->detail, sizeof result->detail, gathering->error->message);
+        gathering->manifest = (struct manifest){0};
+        tree_clear(&gathering->outputs.tree);
     }
     uint8_t buffer[MANIFEST_BYTES_MAX];
-    struct bytes written = manifest_write(&gathering.manifest, buffer);
+    struct bytes written = manifest_write(&gathering->manifest, buffer);
     GBytes *manifest = g_bytes_new(written.data, written.size);
+    bool has_made = task->in_workflow && result_succeeded(result);
     result->manifest = bytes_of(manifest);
-    result->file_bytes += manifest_stored_bytes(&gathering.manifest);
+    result->file_bytes =
+        gathering->outputs.tree.blob_bytes + manifest_stored_bytes(&gathering->manifest);
+    result->held_bytes = has_made ? gathering->temporaries.tree.blob_bytes : 0;
+    result->made = has_made ? manifest_made(&gathering->manifest, task->task->stream_names) : 0;
+    return manifest;
+}
+
+GBytes *gather_result(struct blob_batch *batch, const struct gathered_task *task,
+                      const struct gather_request *request, struct result *result) {
+    struct blob_batch held = *batch;
+    held.temporary = true;
+    struct gathering gathering = {
+        .batch = batch,
+        .untouched = task->untouched,
+        .outputs = {.patterns = task->task->outputs, .batch = batch},
+        .temporaries = {.patterns = task->task->temporaries, .batch = &held},
+        .result = result,
+        .bytes_left = request->bytes_max,
+    };
+    uint64_t err_size = measure_stream(&gathering, &request->err);
+    uint64_t out_size = measure_stream(&gathering, &request->out);
+    if (take_trees(&gathering, request) &&
+        take_stream(&gathering, STREAM_OUT, &request->out, out_size) &&
+        take_stream(&gathering, STREAM_ERR, &request->err, err_size))
+        batch_commit(batch, &gathering.error);
+    GBytes *manifest = write_result(&gathering, task);
+    batch_clear(&held);
+    clear_files(&gathering.outputs);
+    clear_files(&gathering.temporaries);
     g_clear_error(&gathering.error);
-    g_bytes_unref(gathering.tree);
     return manifest;
 }

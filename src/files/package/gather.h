@@ -1,4 +1,4 @@
-/* A finished run's streams and declared outputs become its result's manifest. */
+/* A finished run's streams and declared files become its result's manifest. */
 #pragma once
 
 #include "market/result.h"
@@ -6,6 +6,7 @@
 #include <glib.h>
 
 struct blob_batch;
+struct task;
 struct untouched;
 
 /* A finished run's stdout or stderr: `bytes`, or else the whole regular file at `descriptor`. */
@@ -17,7 +18,7 @@ struct run_stream {
 struct gather_request {
     struct run_stream out, err;
     int folder;         /* The working folder, with no process left in it; -1 to take no outputs. */
-    uint64_t bytes_max; /* For the streams and outputs together. */
+    uint64_t bytes_max; /* For the streams, outputs and temporaries together. */
     /* Where the task's writes went: `folder`, or the upper layer if that is an overlay. The store
      * may link to its files and to the streams, so they must never be written again. */
     int written_folder;
@@ -26,8 +27,12 @@ struct gather_request {
 /* Streams up to this size, and outputs up to it in all, stay in the manifest and touch no disk. */
 enum { GATHER_INLINE_BYTES = 4096 };
 
-/* Blocks. As task_files_gather, skipping what is `untouched`, which may be NULL. Returns the
- * manifest's bytes, which `result` borrows. */
-GBytes *gather_result(struct blob_batch *batch, char *const *outputs,
-                      const struct untouched *untouched, const struct gather_request *request,
-                      struct result *result);
+struct gathered_task {
+    const struct task *task; /* Only its outputs, temporaries and stream names are used. */
+    const struct untouched *untouched; /* Needed for a list that is declared_only_changes. */
+    bool in_workflow;
+};
+
+/* Blocks. As task_files_gather. Returns the manifest's bytes, which `result` borrows. */
+GBytes *gather_result(struct blob_batch *batch, const struct gathered_task *task,
+                      const struct gather_request *request, struct result *result);

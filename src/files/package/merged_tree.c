@@ -24,7 +24,7 @@ struct merged_tree {
     GArray *blobs;
     GByteArray *entries, *pack;
     uint32_t entry_count, pack_number;
-    size_t inline_bytes;
+    size_t inline_bytes_left;
 };
 
 static int text_order(const void *a, const void *b, void *unused) {
@@ -32,7 +32,7 @@ static int text_order(const void *a, const void *b, void *unused) {
     return strcmp(a, b);
 }
 
-struct merged_tree *merged_tree_new(struct blob_batch *batch) {
+struct merged_tree *merged_tree_new(struct blob_batch *batch, size_t inline_bytes_max) {
     struct merged_tree *merged = g_new(struct merged_tree, 1);
     *merged = (struct merged_tree){
         .batch = batch,
@@ -41,6 +41,7 @@ struct merged_tree *merged_tree_new(struct blob_batch *batch) {
         .blobs = g_array_new(false, true, sizeof(struct blob)),
         .entries = g_byte_array_new(),
         .pack = g_byte_array_new(),
+        .inline_bytes_left = inline_bytes_max,
     };
     return merged;
 }
@@ -163,8 +164,8 @@ static bool close_pack(struct merged_tree *merged, GError **error) {
 
 /* Each result holds its smallest files itself. Those of all results would not fit in one tree. */
 static bool pack_if_needed(struct merged_tree *merged, struct tree_entry *entry, GError **error) {
-    if (merged->inline_bytes + entry->size <= TREE_INLINE_BYTES_MAX) {
-        merged->inline_bytes += entry->size;
+    if (entry->size <= merged->inline_bytes_left) {
+        merged->inline_bytes_left -= entry->size;
         return true;
     }
     if (merged->pack->len == 0)
@@ -190,8 +191,15 @@ static bool append(struct merged_tree *merged, struct tree_entry entry, const st
     return (wire_complete(&wire) && g_tree_nnodes(merged->paths) <= TREE_ENTRIES_MAX &&
             size <= TREE_BYTES_MAX - ENTRY_BYTES_MAX) ||
            files_fail(error, FILES_ERROR_INVALID,
-                      "the outputs that it takes are over %d files, or %d MiB of names",
+                      "the files that it takes are over %d, or have over %d MiB of names",
                       TREE_ENTRIES_MAX, TREE_BYTES_MAX >> 20);
+}
+
+static bool add_new(struct merged_tree *merged, const struct tree_entry *entry,
+                    const struct blob *blob, struct path_content content, const struct id *job,
+                    GError **error) {
+    note_path(merged, entry->path, content, job);
+    return check_folders(merged, entry->path, job, error) && append(merged, *entry, blob, error);
 }
 
 bool merged_tree_add(struct merged_tree *merged, const struct tree *outputs, const struct id *job,
@@ -203,22 +211,27 @@ bool merged_tree_add(struct merged_tree *merged, const struct tree *outputs, con
         struct merged_path *there = g_tree_lookup(merged->paths, entry->path);
         if (there && !agrees(merged, there, entry->path, content, job, error))
             return false;
-        if (there || !*entry->path)
-            continue;
-        note_path(merged, entry->path, content, job);
-        if (!check_folders(merged, entry->path, job, error) || !append(merged, *entry, blob, error))
+        if (!there && *entry->path && !add_new(merged, entry, blob, content, job, error))
             return false;
     }
     return true;
 }
 
-bool merged_tree_store(struct merged_tree *merged, struct blob *list, GError **error) {
+bool merged_tree_is_free(struct merged_tree *merged, const char *path) {
+    return merged_tree_allows(merged, path, NULL, NULL, NULL);
+}
+
+bool merged_tree_add_entry(struct merged_tree *merged, const struct tree_entry *entry,
+                           const struct blob *blob, GError **error) {
+    return add_new(merged, entry, blob, (struct path_content){.kind = entry->kind}, &(struct id){0},
+                   error);
+}
+
+GBytes *merged_tree_finish(struct merged_tree *merged, GError **error) {
     if (!close_pack(merged, error))
-        return false;
-    g_autoptr(GBytes) encoded =
-        tree_write((struct blob *)merged->blobs->data, merged->blobs->len, merged->entry_count,
-                   (struct bytes){merged->entries->data, merged->entries->len});
-    return batch_add_bytes(merged->batch, bytes_of(encoded), list, error);
+        return NULL;
+    return tree_write((struct blob *)merged->blobs->data, merged->blobs->len, merged->entry_count,
+                      (struct bytes){merged->entries->data, merged->entries->len});
 }
 
 const GArray *merged_tree_blobs(const struct merged_tree *merged) {

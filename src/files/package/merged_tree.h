@@ -6,18 +6,26 @@
 
 struct merged_tree;
 
-/* The batch outlives it. The blobs of all trees are in the batch's store. */
-struct merged_tree *merged_tree_new(struct blob_batch *batch);
+/* The batch outlives it. Inline files stay so up to `inline_bytes_max` in all, and the rest are
+ * packed. */
+struct merged_tree *merged_tree_new(struct blob_batch *batch, size_t inline_bytes_max);
 void merged_tree_free(struct merged_tree *merged);
 
-/* `job` made the outputs. */
+/* `job` made the outputs. Their blobs are in the batch's store. */
 bool merged_tree_add(struct merged_tree *merged, const struct tree *outputs, const struct id *job,
                      GError **error);
 /* Whether another input could be laid out at `path` too. `blob` holds the entry's content, or is
  * NULL. An `entry` of NULL stands for a file whose content is unknown. */
 bool merged_tree_allows(struct merged_tree *merged, const char *path,
                         const struct tree_entry *entry, const struct blob *blob, GError **error);
-/* Adds the encoded tree to the batch. It is never empty. */
-bool merged_tree_store(struct merged_tree *merged, struct blob *list, GError **error);
-/* After that, an array of struct blob: those that the tree names. */
+
+/* Or the first entry of each path wins, and no content is read: one is added if its path is free.
+ */
+bool merged_tree_is_free(struct merged_tree *merged, const char *path);
+bool merged_tree_add_entry(struct merged_tree *merged, const struct tree_entry *entry,
+                           const struct blob *blob, GError **error);
+
+/* The encoded tree, which is never empty; or NULL. */
+GBytes *merged_tree_finish(struct merged_tree *merged, GError **error);
+/* An array of struct blob: those that the tree names. The last pack is known only once finished. */
 const GArray *merged_tree_blobs(const struct merged_tree *merged);

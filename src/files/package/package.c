@@ -131,6 +131,24 @@ static void read_dates(struct wire *wire, struct package *package) {
         package->dates_wall_us[i] = UNDATED_WALL_US;
     if (!package->undated)
         dates_wire(wire, package->dates_wall_us, count);
+    package->newest_wall_us = UNDATED_WALL_US;
+    for (uint32_t i = 0; i < count; i++)
+        package->newest_wall_us = MAX(package->newest_wall_us, package->dates_wall_us[i]);
+}
+
+static void count_generations(struct package *package) {
+    const struct task_graph *graph = package->recipe->graph;
+    g_autofree uint32_t *order = task_graph_order(graph);
+    package->generations = g_new(uint32_t, graph->node_count);
+    for (uint32_t i = 0; i < graph->node_count; i++) {
+        struct graph_edges needs = task_graph_needs(graph, order[i]);
+        uint32_t generation = 0;
+        for (uint32_t j = 0; j < needs.count; j++)
+            generation = MAX(generation, package->generations[needs.items[j].node]);
+        generation += !task_graph_is_join(graph, order[i]);
+        package->generations[order[i]] = generation;
+        package->last_generation = MAX(package->last_generation, generation);
+    }
 }
 
 static void index_blobs(struct package *package) {
@@ -155,6 +173,8 @@ bool package_read_body(struct package *package, GBytes *body, GError **error) {
     index_blobs(package);
     g_autoptr(GError) cause = NULL;
     package->recipe = recipe_decode(recipe, &cause);
+    if (package->recipe && package->recipe->graph)
+        count_generations(package);
     return package->recipe ||
            files_fail(error, FILES_ERROR_INVALID, "malformed package: %s", cause->message);
 }
@@ -167,11 +187,21 @@ bool package_read_list(struct package *package, GBytes *list, GError **error) {
     return true;
 }
 
-uint64_t package_newest_date(const struct package *package) {
-    uint64_t newest_wall_us = UNDATED_WALL_US;
-    for (uint32_t i = 0; i < package->tree.entry_count; i++)
-        newest_wall_us = MAX(newest_wall_us, package->dates_wall_us[i]);
-    return newest_wall_us;
+/* A day before its date on the buyer. So what a task writes is newer than its inputs, even if the
+ * seller's clock is hours behind. */
+static int64_t date_on_seller(uint64_t wall_us) {
+    return MAX((int64_t)wall_us - DAY_US, 1);
+}
+
+int64_t package_entry_date(const struct package *package, uint32_t entry) {
+    return date_on_seller(package->dates_wall_us[entry]);
+}
+
+/* Some tools compare whole seconds. All generations together take at most half of that day. */
+int64_t package_made_date(const struct package *package, uint32_t generation) {
+    int64_t step_us = MIN(SECOND_US, DAY_US / 2 / MAX(package->last_generation, 1));
+    return date_on_seller(package->newest_wall_us) +
+           MIN(generation, package->last_generation) * step_us;
 }
 
 void package_clear(struct package *package) {
@@ -182,6 +212,7 @@ void package_clear(struct package *package) {
     g_free(package->sources);
     g_free(package->blob_ids);
     g_free(package->dates_wall_us);
+    g_free(package->generations);
     *package = (struct package){0};
 }
 
@@ -192,11 +223,38 @@ struct bytes package_tree_bytes(struct bytes body) {
     return tree;
 }
 
-bool package_check_terms(const struct package *package, const struct terms *terms, GError **error) {
+static bool check_sizes(const struct package *package, const struct terms *terms, GError **error) {
+    const struct recipe *recipe = package->recipe;
     uint64_t bytes = g_bytes_get_size(package->head) + data_ref_stored_size(&package->body_ref) +
                      package->tree.blob_bytes;
-    return (bytes == terms->package_bytes && package->recipe->task_count == terms->task_count) ||
+    return (bytes == terms->package_bytes && recipe->task_count == terms->task_count &&
+            recipe->step_count == terms->step_count) ||
            files_fail(error, FILES_ERROR_INVALID, "the call misstates its package's size or tasks");
+}
+
+bool package_check_terms(const struct package *package, const struct call *call, GError **error) {
+    const struct task_graph *graph = package->recipe->graph;
+    return check_sizes(package, &call->terms, error) &&
+           (!graph || task_graph_matches(graph, call) ||
+            files_fail(error, FILES_ERROR_INVALID, "the call misstates the terms of its steps"));
+}
+
+bool package_check_seat(const struct package *package, const struct call *call, uint32_t task,
+                        GError **error) {
+    const struct task_graph *graph = package->recipe->graph;
+    return check_sizes(package, &call->terms, error) &&
+           (!graph || task_graph_allows(graph, call, task) ||
+            files_fail(error, FILES_ERROR_INVALID, "the seat's terms are not those of its step"));
+}
+
+struct terms package_task_terms(const struct package *package, const struct call *call,
+                                uint32_t task) {
+    const struct task_graph *graph = package->recipe->graph;
+    struct terms terms = call->terms;
+    if (graph && task < graph->task_count)
+        step_terms_decode(graph->terms[graph->steps[task_graph_step_of(graph, task)].terms],
+                          &terms);
+    return terms;
 }
 
 const struct package_source *package_find_source(const struct package *package, const char *name) {

@@ -1,5 +1,6 @@
 #include "files/package/packer.h"
 
+#include "files/package/manifest.h"
 #include "files/store/disk.h"
 
 #include <errno.h>
@@ -219,6 +220,12 @@ static bool is_home(const struct packer *packer, const struct stat *status) {
     return status->st_dev == home->st_dev && status->st_ino == home->st_ino;
 }
 
+/* For a file or link. */
+static bool is_skipped(const struct packer *packer, const char *path, const struct stat *status) {
+    return untouched_has(packer->rules.untouched, path, status) ||
+           (packer->rules.taken && outputs_find(packer->rules.taken, path));
+}
+
 static bool add_open(struct packer *packer, int descriptor, const char *path, int depth,
                      GError **error);
 
@@ -227,7 +234,7 @@ static bool add_child(struct packer *packer, int folder, const char *name, const
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return refuse_listed(packer, path, error);
-    if (!S_ISDIR(status.st_mode) && untouched_has(packer->rules.untouched, path, &status))
+    if (!S_ISDIR(status.st_mode) && is_skipped(packer, path, &status))
         return true;
     if (S_ISLNK(status.st_mode))
         return add_link(packer, folder, name, path, &status, error);
@@ -274,7 +281,7 @@ static bool add_open(struct packer *packer, int descriptor, const char *path, in
         entry.kind = ENTRY_FOLDER;
         return add_folder(packer, descriptor, entry, &status, depth, error);
     }
-    if (untouched_has(packer->rules.untouched, path, &status))
+    if (is_skipped(packer, path, &status))
         return true;
     bool is_dev_null = S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
     if (!S_ISREG(status.st_mode) && !is_dev_null)

@@ -18,6 +18,7 @@ struct packer_rules {
     uint64_t bytes_max;
     bool links_stay_inside;            /* Leave out links that lead outside. */
     const struct untouched *untouched; /* What to skip, or NULL. */
+    const struct tree *taken;          /* NULL, or outputs whose files and links are skipped too. */
     /* Where batch_link_file may find the same files under the same paths, or -1. */
     int disposable_folder;
     GArray

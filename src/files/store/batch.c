@@ -244,7 +244,8 @@ bool batch_commit(struct blob_batch *batch, GError **error) {
         return true;
     g_assert(work->running == 0 && !work->error);
     struct blobs *blobs = batch->blobs;
-    int folder = public_key_equal(&batch->buyer, &blobs->self) ? blobs->kept : blobs->results;
+    int lasting = public_key_equal(&batch->buyer, &blobs->self) ? blobs->kept : blobs->results;
+    int folder = batch->temporary ? blobs->held : lasting;
     for (unsigned i = 0; i < work->files->len; i++) {
         const struct staged_blob *staged = staged_at(work, i);
         pins_add(batch->pins, &staged->key);

@@ -14,6 +14,7 @@ struct blob_batch {
     struct pins *pins;            /* Each blob is pinned here before it becomes durable. */
     struct batch_work *work;      /* NULL at first. */
     _Atomic uint64_t *done_bytes; /* As in struct file_copy, for the files that are read. */
+    bool temporary;               /* Its blobs go to held/. */
 };
 
 /* These two return false once the batch has failed, and batch_wait then says why. */

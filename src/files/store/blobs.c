@@ -27,8 +27,13 @@ static void empty_folder(int folder) {
 
 bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
                 GError **error) {
-    *blobs = (struct blobs){
-        .kept = -1, .results = -1, .cache = -1, .hashes = -1, .staging = -1, .self = *self};
+    *blobs = (struct blobs){.kept = -1,
+                            .results = -1,
+                            .held = -1,
+                            .cache = -1,
+                            .hashes = -1,
+                            .staging = -1,
+                            .self = *self};
     g_mutex_init(&blobs->recounting);
     for (size_t i = 0; i < REHASH_LOCKS; i++)
         g_mutex_init(&blobs->rehashing[i]);
@@ -39,6 +44,7 @@ bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key
     if (store < 0 || fstatat(store, "..", &blobs->home, 0) != 0 ||
         (blobs->kept = open_folder(store, "kept")) < 0 ||
         (blobs->results = open_folder(store, "results")) < 0 ||
+        (blobs->held = open_folder(store, "held")) < 0 ||
         (blobs->cache = open_folder(store, "cache")) < 0 ||
         (blobs->hashes = open_folder(store, "hashes")) < 0 ||
         (blobs->staging = open_folder(store, "new")) < 0 || fsync(store) != 0)
@@ -53,6 +59,7 @@ void blobs_close(struct blobs *blobs) {
     disk_close(&blobs->cache);
     disk_close(&blobs->staging);
     disk_close(&blobs->results);
+    disk_close(&blobs->held);
     disk_close(&blobs->hashes);
     g_clear_pointer(&blobs->hash_lists, hash_lists_free);
     for (size_t i = 0; i < REHASH_LOCKS; i++)
@@ -117,7 +124,7 @@ int blobs_find(const struct blobs *blobs, const struct blob_key *key, uint64_t *
     char name[BLOB_NAME_SIZE];
     blob_name(key, name);
     /* It may move to kept/ while we look. */
-    const int folders[] = {blobs->kept, blobs->results, blobs->staging, blobs->kept};
+    const int folders[] = {blobs->kept, blobs->results, blobs->held, blobs->staging, blobs->kept};
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         struct stat status;
         if (stat_in(blobs, folders[i], key, name, &status)) {
@@ -132,7 +139,8 @@ int blobs_open(const struct blobs *blobs, const struct blob_key *key, GError **e
     char name[BLOB_NAME_SIZE];
     blob_name(key, name);
     /* It may move to kept/ while we look. */
-    const int folders[] = {blobs->kept, blobs->staging, blobs->cache, blobs->results, blobs->kept};
+    const int folders[] = {blobs->kept,    blobs->staging, blobs->cache,
+                           blobs->results, blobs->held,    blobs->kept};
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         int descriptor = open_in(blobs, folders[i], key, name);
         if (descriptor >= 0)
@@ -248,7 +256,7 @@ bool blobs_renew(struct blobs *blobs, const struct blob_key *key) {
 }
 
 static void count(struct blobs *blobs, const struct blob_key *key, int folder, int64_t bytes) {
-    if (folder == blobs->results)
+    if (folder == blobs->results || folder == blobs->held)
         blobs->results_bytes += bytes;
     else if (folder == blobs->kept && public_key_equal(&key->buyer, &blobs->self))
         blobs->own_bytes += bytes;
@@ -312,11 +320,13 @@ void blobs_recount(struct blobs *blobs) {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&blobs->recounting);
     g_autoptr(GPtrArray) kept = disk_list(blobs->kept);
     g_autoptr(GPtrArray) results = disk_list(blobs->results);
-    if (!kept || !results)
+    g_autoptr(GPtrArray) held = disk_list(blobs->held);
+    if (!kept || !results || !held)
         return;
     /* Other threads go on adding files, so only the difference from this moment is applied. */
     struct blobs difference = {.kept = blobs->kept,
                                .results = blobs->results,
+                               .held = blobs->held,
                                .self = blobs->self,
                                .own_bytes = -blobs->own_bytes,
                                .results_bytes = -blobs->results_bytes,
@@ -324,6 +334,7 @@ void blobs_recount(struct blobs *blobs) {
     quota_merge(difference.quota, blobs->quota, -1);
     count_folder(&difference, blobs, blobs->kept, kept);
     count_folder(&difference, blobs, blobs->results, results);
+    count_folder(&difference, blobs, blobs->held, held);
     blobs->own_bytes += difference.own_bytes;
     blobs->results_bytes += difference.results_bytes;
     quota_merge(blobs->quota, difference.quota, 1);

@@ -2,6 +2,7 @@
  *
  *   kept/     whole and durable; deleted by a sweep once no row names it
  *   results/  the same, but made here for another buyer, and so outside the keeper's quota
+ *   held/     the temporaries of this seller's claims; whole and durable
  *   cache/    fetched from others; not synced and perhaps partial, so hashed again after a restart
  *   hashes/   the chunk hashes of large durable blobs; not synced, and deleted with the blob
  *   new/      being written or synced; emptied at start
@@ -23,7 +24,7 @@ typedef bool blob_evictor(void *owner, uint64_t bytes);
 
 /* Only blobs.c changes it. */
 struct blobs {
-    int kept, results, cache, hashes, staging; /* The open folders. `staging` is new/. */
+    int kept, results, held, cache, hashes, staging; /* The open folders. `staging` is new/. */
     struct public_key self;
     struct stat home; /* The folder around the store, which holds this peer's keys. */
     struct pin_table *pins;
@@ -83,8 +84,8 @@ bool blobs_was_seen(struct blobs *blobs, int file);
 
 /* Notes that a durable file is in use again. False if there is none. */
 bool blobs_renew(struct blobs *blobs, const struct blob_key *key);
-/* Moves the whole file `name` of the folder `from` into `to`, which is kept/ or results/, unless
- * that or kept/ has it already. It is durable after blobs_sync. */
+/* Moves the whole file `name` of the folder `from` into `to`, which is kept/, results/ or held/,
+ * unless that or kept/ has it already. It is durable after blobs_sync. */
 bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const char *name, int to,
                 GError **error);
 bool blobs_sync(int folder, GError **error);

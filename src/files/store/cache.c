@@ -14,11 +14,15 @@ enum {
     WRITE_BYTES_PER_US = 4000, /* About the fastest that a disk is filled. */
     WATCH_MIN_US = 10000,
     WATCH_MAX_US = 10000000,
+    /* An idle temporary stays for TEMPORARY_IDLE_US, and 1 us more for so many of its bytes. */
+    TEMPORARY_IDLE_US = 3000000,
+    TEMPORARY_BYTES_PER_US = 8,
 };
 
 /* A file is not evicted for the cap or the headroom until it has been idle this long, so that it
  * survives the gap between one task and the next. */
 static const struct timeval TASK_GAP = {.tv_sec = 2};
+static const struct timeval EXPIRY_PAUSE = {.tv_sec = 1};
 
 struct cache {
     const struct files_environment *env;
@@ -29,7 +33,7 @@ struct cache {
     GQueue idle; /* Least recently used first. */
     _Atomic uint64_t bytes, idle_bytes;
     _Atomic uint64_t closing_bytes; /* Evicted, but not yet free on the disk. */
-    struct event *trim, *watch;
+    struct event *trim, *watch, *expiry;
 };
 
 static uint64_t footprint(uint64_t size) {
@@ -148,6 +152,35 @@ static void on_watch(evutil_socket_t unused, short what, void *owner) {
         evtimer_add(cache->watch, &pause);
 }
 
+/* Puts those that have expired first in line, and returns their size. */
+static uint64_t line_up_expired(struct cache *cache) {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&cache->lock);
+    int64_t before_us = g_get_monotonic_time() - TEMPORARY_IDLE_US;
+    uint64_t bytes = 0;
+    bool any_left = false;
+    for (GList *link = cache->idle.head, *next; link; link = next) {
+        const struct cache_entry *cached = link->data;
+        next = link->next;
+        if (!cached->temporary)
+            continue;
+        if (cached->idle_since_us + (int64_t)cached->size / TEMPORARY_BYTES_PER_US > before_us) {
+            any_left = true;
+            continue;
+        }
+        bytes += footprint(cached->size);
+        g_queue_unlink(&cache->idle, link);
+        g_queue_push_head_link(&cache->idle, link);
+    }
+    if (any_left)
+        evtimer_add(cache->expiry, &EXPIRY_PAUSE);
+    return bytes;
+}
+
+static void on_expiry(evutil_socket_t unused, short what, void *owner) {
+    (void)unused, (void)what;
+    evict_soon(owner, line_up_expired(owner));
+}
+
 static void on_trim(evutil_socket_t unused, short what, void *owner) {
     (void)unused, (void)what;
     struct cache *cache = owner;
@@ -192,6 +225,7 @@ struct cache *cache_new(const struct files_environment *env, struct blobs *blobs
     cache->entries = g_tree_new_full(blob_key_order, NULL, NULL, g_free);
     cache->trim = evtimer_new(env->base, on_trim, cache);
     cache->watch = evtimer_new(env->base, on_watch, cache);
+    cache->expiry = evtimer_new(env->base, on_expiry, cache);
     g_mutex_init(&cache->lock);
     blobs_set_evictor(blobs, evict_now, cache);
     read_folder(cache, blobs->cache);
@@ -201,6 +235,7 @@ struct cache *cache_new(const struct files_environment *env, struct blobs *blobs
 void cache_free(struct cache *cache) {
     event_free(cache->trim);
     event_free(cache->watch);
+    event_free(cache->expiry);
     g_mutex_clear(&cache->lock);
     g_tree_unref(cache->entries);
     g_free(cache);
@@ -263,7 +298,13 @@ void cache_release(struct cache *cache, struct cache_entry *cached) {
     cache->idle_bytes += footprint(cached->size);
     if (!evtimer_pending(cache->watch, NULL))
         evtimer_add(cache->watch, &(struct timeval){.tv_usec = WATCH_MIN_US});
+    if (cached->temporary && !evtimer_pending(cache->expiry, NULL))
+        evtimer_add(cache->expiry, &EXPIRY_PAUSE);
     cache_trim_soon(cache);
+}
+
+void cache_note_temporary(struct cache_entry *cached) {
+    cached->temporary = true;
 }
 
 bool cache_has_whole(struct cache *cache, const struct blob_key *key) {

@@ -14,6 +14,7 @@ struct cache_entry {
     uint64_t size;    /* On disk, or expected while it arrives. */
     bool whole;       /* Checked since this process started. */
     struct id digest; /* Of its content, when whole. */
+    bool temporary;   /* See cache_note_temporary. */
     unsigned holds;
     GList idle;
     int64_t idle_since_us;
@@ -33,6 +34,10 @@ size_t cache_list(struct cache *cache, const struct public_key *buyer, size_t id
 /* The entry, empty if there is no such file, stays until it is released. */
 struct cache_entry *cache_hold(struct cache *cache, const struct blob_key *key);
 void cache_release(struct cache *cache, struct cache_entry *cached);
+
+/* A workflow's temporary is evicted once it has been idle for some seconds, and for longer the
+ * more it would cost to fetch again. */
+void cache_note_temporary(struct cache_entry *cached);
 
 /* Whether the file is there, and has been checked since this process started. */
 bool cache_has_whole(struct cache *cache, const struct blob_key *key);

@@ -24,6 +24,11 @@ static void fields_wire(struct wire *wire, struct frame *frame) {
     wire_id(wire, &frame->job);
     if (frame->kind == FRAME_HEAD)
         return;
+    if (frame->kind == FRAME_LIST) {
+        wire_u32(wire, &frame->task);
+        wire_u32(wire, &frame->run);
+        return;
+    }
     if (frame->kind != FRAME_PEEK) {
         wire_id(wire, &frame->blob.id);
         frame->blob.size = wire_number(wire, frame->blob.size, BLOB_BYTES_MAX);

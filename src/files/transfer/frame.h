@@ -22,6 +22,7 @@ enum frame_kind {
     FRAME_PEEK,
     FRAME_REPLY,
     FRAME_HASHES,
+    FRAME_LIST, /* For a seat's list of made inputs. */
     FRAME_KIND_COUNT
 };
 
@@ -30,7 +31,7 @@ enum reply_status {
     REPLY_REFUSED, /* Not allowed, or not now. */
     REPLY_MISSING, /* No such file, chunk or running seat. */
     REPLY_PART,    /* The next PART_BYTES of a chunk. The request stays open. */
-    REPLY_LATER,   /* The keeper is still collecting it: ask again. */
+    REPLY_LATER,   /* The keeper is still collecting or building it: ask again. */
     REPLY_STATUS_COUNT,
     REPLY_LOST, /* Never sent: the link closed or stalled. */
 };
@@ -43,8 +44,9 @@ struct frame {
     struct id job;            /* Every request. */
     struct blob blob;         /* FRAME_CHUNK and FRAME_HASHES, as is `index`. */
     uint32_t index;           /* Of the chunk, or of the page of hashes. */
+    uint32_t task;            /* FRAME_LIST. */
+    uint32_t run;             /* FRAME_LIST and FRAME_PEEK. */
     uint64_t offset;          /* FRAME_PEEK, as are the rest. */
-    uint32_t run;
     enum stream stream;
     bool relayed;
 };

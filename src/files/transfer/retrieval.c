@@ -38,6 +38,8 @@ struct needed_file {
     struct id digest;
     char *url; /* NULL for a peer's blob. */
     bool hash_known;
+    bool temporary, at_seller; /* The second, until its partners have failed to deliver it. */
+    bool in_held;              /* It was found in held/. */
     uint64_t bytes_max;
     struct cache_entry *cached; /* NULL if the file is durable already. */
     struct collected_blob *collected;
@@ -170,7 +172,11 @@ static bool is_shared(const struct needed_file *file) {
     const struct file_origin *origin = &file->retrieval->origin;
     if (!origin->for_seat || origin->link == LINK_NONE)
         return false;
-    return file->url ? file->hash_known : origin->link != LINK_SELF;
+    return file->url ? file->hash_known : file->at_seller || origin->link != LINK_SELF;
+}
+
+static bool keeper_lacks(const struct needed_file *file) {
+    return file->url || file->at_seller;
 }
 
 static struct fetch_request request_for(const struct needed_file *file) {
@@ -178,9 +184,9 @@ static struct fetch_request request_for(const struct needed_file *file) {
     /* A keeper's own seat may come before the keeper has got round to the file. */
     const struct collected_blob *collected = g_tree_lookup(
         file->retrieval->retriever->collected, &(struct blob_key){origin->buyer, file->blob.id});
-    if (collected && origin->link == LINK_SELF && !file->url)
+    if (collected && origin->link == LINK_SELF && !keeper_lacks(file))
         origin = &collected->origin;
-    enum fetch_kind shared = file->url ? FETCH_URL : FETCH_SHARED;
+    enum fetch_kind shared = keeper_lacks(file) ? FETCH_URL : FETCH_SHARED;
     return (struct fetch_request){is_shared(file) ? shared : FETCH_ALONE, origin->link, origin->job,
                                   origin->buyer, file->blob};
 }
@@ -194,10 +200,17 @@ static void accept_file(struct needed_file *file, uint64_t size, const struct id
     if (file->collected)
         file->collected->found = true;
     end_collecting(file);
-    if (is_shared(file) && !env->closing && (file->url || chunk_count(size) > 1)) {
+    if (is_shared(file) && !env->closing && (keeper_lacks(file) || chunk_count(size) > 1)) {
         struct fetch_request request = request_for(file);
         swarm_share(env->host.swarm(env->host_context), &request);
     }
+}
+
+static bool is_lost(const struct needed_file *file, const GError *error) {
+    const struct retrieval *retrieval = file->retrieval;
+    bool nobody_to_ask = error->code == FILES_ERROR_BROKEN && retrieval->origin.link == LINK_SELF &&
+                         !retrieval->retriever->env->closing;
+    return file->temporary && (error->code == FILES_ERROR_INVALID || nobody_to_ask);
 }
 
 static void end_wait(struct needed_file *file, const GError *error) {
@@ -205,6 +218,9 @@ static void end_wait(struct needed_file *file, const GError *error) {
     stop_waiting(file);
     if (!error)
         accept_file(file, file->cached->size, &file->cached->digest);
+    else if (!retrieval->error && is_lost(file, error))
+        files_fail(&retrieval->error, FILES_ERROR_LOST,
+                   "a temporary file could not be had from its holder");
     else if (!retrieval->error)
         retrieval->error = g_error_copy(error);
     if (retrieval->done)
@@ -228,12 +244,22 @@ static void on_stored(void *owner) {
         tell_watcher(fetch->retriever);
 }
 
+/* A URL is then downloaded, and a temporary is asked of the keeper. */
+static void give_up_on_partners(struct file_fetch *fetch) {
+    const struct files_environment *env = fetch->retriever->env;
+    const struct needed_file *leader = g_steal_pointer(&fetch->leader); /* So it is tried again. */
+    fetch->needs_url |= leader && leader->url;
+    for (const GList *node = fetch->waiting.head; leader && node; node = node->next)
+        ((struct needed_file *)node->data)->at_seller = false;
+    if (!fetch->needs_url && !env->closing)
+        swarm_withdraw(env->host.swarm(env->host_context), &fetch->request.job,
+                       &fetch->request.blob.id);
+}
+
 static void on_downloaded(void *owner, const GError *error) {
     struct file_fetch *fetch = owner;
-    if (error && fetch->leader && fetch->leader->url) {
-        fetch->needs_url = true;
-        fetch->leader = NULL; /* So it has not failed, and is tried again. */
-    }
+    if (error && fetch->request.kind == FETCH_URL)
+        give_up_on_partners(fetch);
     end_download(fetch, &fetch->cached->key.id, error);
 }
 
@@ -327,11 +353,14 @@ static void look_up(struct needed_file *file) {
         folder = -1;
     if (folder != retriever->blobs->kept && !promise_room(retrieval, file->blob.size, folder >= 0))
         return;
+    file->in_held = folder == retriever->blobs->held;
     if (folder >= 0) {
         accept_file(file, size, &key.id);
         return;
     }
     file->cached = cache_hold(retriever->cache, &key);
+    if (file->temporary)
+        cache_note_temporary(file->cached);
     if (file->cached->whole) {
         accept_file(file, file->cached->size, &file->cached->digest);
         return;
@@ -414,6 +443,12 @@ void retrieval_add(struct retrieval *retrieval, const struct blob *blob) {
     add(retrieval, (struct needed_file){.blob = *blob});
 }
 
+void retrieval_add_temporary(struct retrieval *retrieval, const struct blob *blob, bool at_origin) {
+    add(retrieval,
+        (struct needed_file){
+            .blob = *blob, .temporary = true, .at_seller = !at_origin, .bytes_max = blob->size});
+}
+
 /* The name is not the content's hash. The secret keeps a peer from guessing it, and so from passing
  * the file off as a blob with that hash. */
 static struct id name_for_url(const struct retrieval *retrieval, const char *url) {
@@ -481,8 +516,9 @@ static void keep_all(void *owner) {
         struct blob_key key = {retrieval->origin.buyer, retrieval_blob(retrieval, i)->id};
         char name[BLOB_NAME_SIZE];
         const struct needed_file *file = retrieval->needed->pdata[i];
-        /* A file that was found durable may still have to move here from results/. */
-        int folder = file->cached ? blobs->cache : blobs->results;
+        /* A file that was found durable may still have to move here from another folder. */
+        int durable = file->in_held ? blobs->held : blobs->results;
+        int folder = file->cached ? blobs->cache : durable;
         if (!blobs_may_continue(blobs, NULL, &retrieval->error) ||
             !blobs_keep(blobs, &key, folder, blob_name(&key, name), blobs->kept, &retrieval->error))
             return;

@@ -32,6 +32,9 @@ struct retrieval *retrieval_new(struct retriever *retriever, const struct file_o
 void retrieval_free(struct retrieval *retrieval);
 
 void retrieval_add(struct retrieval *retrieval, const struct blob *blob);
+/* A blob of a workflow's temporaries. Unless it is `at_origin`, the job's other sellers are asked
+ * first. If the origin lacks it, that is FILES_ERROR_LOST. */
+void retrieval_add_temporary(struct retrieval *retrieval, const struct blob *blob, bool at_origin);
 /* Without a `sha256`, a URL is downloaded once for each job. Returns the file's position. */
 unsigned retrieval_add_url(struct retrieval *retrieval, const char *url, const struct id *sha256,
                            uint64_t bytes_max);

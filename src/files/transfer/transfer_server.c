@@ -50,6 +50,7 @@ struct served_request {
     struct files_grant grant;
     int64_t granted_us; /* 0 until the grant has been asked for. */
     struct package_hold hold, bound_hold;
+    struct list_hold list;
     size_t sent_bytes, part_bytes; /* Of its reply. */
     struct evbuffer *payload;
     enum reply_status status;
@@ -74,6 +75,7 @@ static void free_request(struct served_request *served) {
     served->asker->read_bytes -= served->part_bytes;
     package_hold_clear(&served->hold);
     package_hold_clear(&served->bound_hold);
+    list_hold_clear(&served->list);
     evbuffer_free(served->payload);
     g_free(served);
 }
@@ -121,16 +123,21 @@ static const struct package *package_of(struct served_request *served, const str
 static bool authorize(struct served_request *served, int64_t now_us) {
     const struct files_environment *env = served->asker->server->parts.env;
     const struct frame *request = &served->request;
+    link_id link = served->asker->id;
     const struct id *blob = asks_for_blob(request) ? &request->blob.id : NULL;
-    served->grant = env->host.grant(env->host_context, served->asker->id, &request->job, blob);
+    served->grant = env->host.grant(env->host_context, link, &request->job, blob);
     served->granted_us = now_us;
     bool allowed = access_covers(served->grant.access, request);
+    if (allowed && request->kind == FRAME_LIST)
+        allowed =
+            env->host.has_run(env->host_context, link, &request->job, request->task, request->run);
     if (allowed && blob && served->grant.access == FILES_ACCESS_INPUTS) {
         const struct package *package =
             package_of(served, &(struct blob){served->grant.package, 0});
         if (!package)
             return false;
-        allowed = package_names_blob(package, blob);
+        allowed = package_names_blob(package, blob) ||
+                  seat_lists_allow(served->asker->server->parts.lists, link, &request->job, blob);
         if (!allowed && served->grant.bound.size > 0) {
             if (!(package = package_of(served, &served->grant.bound)))
                 return false;
@@ -248,6 +255,29 @@ static void serve_head(struct served_request *served) {
     make_ready(served, REPLY_OK);
 }
 
+static void on_list_built(void *owner) {
+    struct served_request *served = owner;
+    if (served->state == SERVED_WAITING)
+        resume_soon(served->asker);
+}
+
+static void serve_list(struct served_request *served, int64_t now_us) {
+    const struct frame *request = &served->request;
+    struct seat_request seat = {
+        served->asker->id,
+        request->run,
+        {request->job, served->grant.package, served->grant.buyer, request->task, false}};
+    if (!served->list.list)
+        list_hold(&served->list, served->asker->server->parts.lists, &seat, on_list_built, served);
+    struct bytes reply = list_hold_reply(&served->list);
+    if (reply.size > 0) {
+        evbuffer_add(served->payload, reply.data, reply.size);
+        make_ready(served, REPLY_OK);
+    } else if (now_us - served->arrived_us > COMING_US) {
+        make_ready(served, REPLY_LATER);
+    }
+}
+
 /* A request that is still waiting afterwards is being held back. */
 static void start(struct served_request *served, int64_t now_us) {
     const struct transfer_server_parts *parts = &served->asker->server->parts;
@@ -258,6 +288,8 @@ static void start(struct served_request *served, int64_t now_us) {
         return;
     if (request->kind == FRAME_HEAD) {
         serve_head(served);
+    } else if (request->kind == FRAME_LIST) {
+        serve_list(served, now_us);
     } else if (request->kind == FRAME_PEEK) {
         served->state = SERVED_BUSY;
         peek_relay(parts->env, parts->client, request, on_peeked, served);

@@ -4,13 +4,14 @@
 #pragma once
 
 #include "files/transfer/blob_reader.h"
-#include "files/transfer/package_cache.h"
+#include "files/transfer/seat_lists.h"
 
 struct transfer_server_parts {
     struct files_environment *env;
     struct blob_reader *reader;
     struct retriever *retriever;
     struct package_cache *packages;
+    struct seat_lists *lists;
     struct transfer_client *client; /* For relaying peeks. */
 };
 

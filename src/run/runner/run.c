@@ -81,6 +81,10 @@ static void end_as(struct run *run, enum outcome outcome, const char *detail) {
 }
 
 static void end_with_error(struct run *run, const GError *error) {
+    if (g_error_matches(error, FILES_ERROR, FILES_ERROR_LOST) && !run->judged) {
+        end_as(run, OUTCOME_INPUT_LOST, error->message);
+        return;
+    }
     bool jobs_fault =
         error->domain == INPUT_ERROR || g_error_matches(error, FILES_ERROR, FILES_ERROR_INVALID);
     end_as(run, jobs_fault ? OUTCOME_BAD_INPUT : OUTCOME_SELLER_FAULT, error->message);
@@ -101,7 +105,7 @@ static void perform(struct run *run, bool small, void (*work)(void *), void (*do
 
 static bool has_outputs_to_take(const struct run *run) {
     enum outcome outcome = run->report.result.outcome;
-    return task_files_declares_outputs(run->files) && outcome != OUTCOME_DISK_LIMIT &&
+    return task_files_declares_files(run->files) && outcome != OUTCOME_DISK_LIMIT &&
            outcome != OUTCOME_OUTPUT_LIMIT && outcome != OUTCOME_SELLER_FAULT &&
            outcome != OUTCOME_STOPPED;
 }
@@ -128,6 +132,12 @@ static void gather(void *owner) {
         .bytes_max = run->spec.limits.output_bytes,
     };
     task_files_gather(run->files, &request, &run->report.result);
+}
+
+static void on_gathered(void *owner) {
+    struct run *run = owner;
+    task_files_offer_temporaries(run->files, &run->report.result);
+    end(run);
 }
 
 static void prepare(struct run *run);
@@ -185,7 +195,7 @@ static void on_executed(void *owner, const struct run_report *report, int overla
             find_saved_streams(run);
         bool in_memory = !run->report.streams[0].in_file && !run->report.streams[1].in_file;
         run->gathering = true;
-        perform(run, in_memory && !has_outputs_to_take(run), gather, end);
+        perform(run, in_memory && !has_outputs_to_take(run), gather, on_gathered);
     }
 }
 
@@ -233,7 +243,7 @@ static bool execute(struct run *run, GError **error) {
                                                  .buyer = run->call->buyer,
                                                  .image = image_use_path(&run->image)};
     if (!allocation_take(&run->allocation, &shared->resources, &run->terms,
-                         task_files_recipe(run->files)->shares, error))
+                         task_files_recipe(run->files, NULL)->shares, error))
         return false;
     complete_spec(run);
     g_autofree char *folder = folder_path(&run->folder, &shared->area, NULL);
@@ -272,7 +282,7 @@ static void hand_to_slurm(struct run *run) {
         .spec = run->spec,
         .settings = run->shared->resources.settings,
         .image = image_use_path(&run->image),
-        .required = task_files_recipe(run->files)->shares,
+        .required = task_files_recipe(run->files, NULL)->shares,
         .argv = run->task.argv,
         .env = run->task.env,
         .gathering = task_files_memo(run->files),
@@ -294,7 +304,7 @@ static bool adopt(struct run *run, const struct run_request *request) {
     run->phase = PHASE_EXECUTING;
     run->spec = job_spec.spec;
     memcpy(run->folder.name, job_spec.spec.folder, FOLDER_NAME_SIZE);
-    run->files = task_files_recall(shared->files, run->call, job_spec.gathering);
+    run->files = task_files_recall(shared->files, request, job_spec.gathering);
     if (job_spec.image)
         image_cache_hold_again(shared->images, job_spec.image, &run->image);
     slurm_job_spec_clear(&job_spec);
@@ -425,13 +435,16 @@ static void on_image_ready(void *owner, const GError *error) {
 }
 
 static bool expand(struct run *run, GError **error) {
-    struct recipe recipe = *task_files_recipe(run->files);
+    uint32_t index;
+    struct recipe recipe = *task_files_recipe(run->files, &index);
     if (run->judged) {
+        run->terms.time_limit_us =
+            MAX(task_files_terms(run->files).time_limit_us, VALIDATOR_TIME_US);
         recipe.universe = UNIVERSE_NATIVE;
         recipe.command = recipe.validator;
     }
     struct task task;
-    if (!recipe_expand(&recipe, run->index, &task, error))
+    if (!recipe_expand(&recipe, index, &task, error))
         return false;
     resource_pool_limit_java(&run->shared->resources, &run->terms, &task);
     run->task = task;
@@ -460,7 +473,7 @@ static void on_fetched(void *owner, const GError *error) {
     struct task_file image;
     if (error)
         end_with_error(run, error);
-    else if (task_files_recipe(run->files)->image && !run->confined)
+    else if (task_files_recipe(run->files, NULL)->image && !run->confined)
         end_as(run, OUTCOME_NOT_FOUND, "--image needs a sandbox, and this seller has none");
     else if (!expand(run, &run->error) || !task_files_open_image(run->files, &image, &run->error))
         end_with_error(run, run->error);
@@ -480,15 +493,13 @@ struct run *run_start(struct run_context *shared, const struct run_request *requ
     run->index = request->task;
     run->number = request->run;
     run->judged = judged;
-    run->terms = request->call->terms;
-    if (judged)
-        run->terms =
-            (struct terms){.time_limit_us = MAX(run->terms.time_limit_us, VALIDATOR_TIME_US)};
+    run->terms = judged ? (struct terms){0} : request->call->terms;
     run->confined = !shared->resources.settings.unconfined;
     run->overlay = -1;
     if (!judged && adopt(run, request))
         return run;
-    run->files = task_files_fetch(shared->files, request, on_fetched, run);
+    run->files = (judged ? task_files_fetch_for_validator
+                         : task_files_fetch)(shared->files, request, on_fetched, run);
     task_files_set_lender(run->files, link_input, run);
     task_files_watch(run->files, on_fetching);
     return run;

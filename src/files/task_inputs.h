@@ -1,0 +1,39 @@
+/* One task's inputs: which blobs they need, and how they are laid out. They come from the package,
+ * from URLs, from other jobs (bound inputs), and from other tasks (made inputs). */
+#pragma once
+
+#include "files/package/made_inputs.h"
+#include "files/task_files.h"
+#include "files/transfer/retrieval.h"
+
+/* All is borrowed. */
+struct input_sources {
+    const struct task *task;
+    const char *image; /* NULL for none. */
+    const struct package *package;
+    const struct tree *bound;       /* NULL for none. */
+    const struct made_inputs *made; /* NULL for none. */
+    bool may_lack_made;             /* An input that is found nowhere is left out. */
+    struct file_origin origin;
+    uint64_t storage_bytes; /* As in the task's terms. */
+    uint64_t new_bytes_max; /* That the cache may gain, or UINT64_MAX. */
+};
+
+/* NULL if an input is found nowhere, or they lack room. */
+struct task_inputs *task_inputs_new(struct files *files, const struct input_sources *sources,
+                                    GError **error);
+void task_inputs_free(struct task_inputs *inputs); /* Accepts NULL. */
+
+/* What the caller has to start. NULL if no input needs a blob. */
+struct retrieval *task_inputs_retrieval(const struct task_inputs *inputs);
+/* Call it once that has succeeded, and before the rest. */
+void task_inputs_note_retrieved(struct task_inputs *inputs);
+
+struct task_size task_inputs_size(const struct task_inputs *inputs);
+/* Blocks. */
+bool task_inputs_write(const struct task_inputs *inputs, struct tree_writer *writer,
+                       GError **error);
+bool task_inputs_open_stdin(const struct task_inputs *inputs, struct task_file *file,
+                            GError **error);
+bool task_inputs_open_image(const struct task_inputs *inputs, struct task_file *file,
+                            GError **error);
