@@ -104,9 +104,8 @@ static void save_change(struct kept_job *job, const struct row *change) {
 }
 
 static void apply(struct kept_job *job, const struct row *change) {
-    /* A former keeper may have spent all the budget of a workflow on making tasks again. */
-    bool may_overspend =
-        job->row.forked || (job->row.epoch > 0 && job->call->terms.has_temporaries);
+    /* A workflow's former keeper may have paid for results that no longer count. */
+    bool may_overspend = job->row.forked || (job->row.epoch > 0 && job->call->terms.step_count > 0);
     enum change_status status = job_record_apply(job->record, change, may_overspend);
     assert(status == CHANGE_APPLIED || status == CHANGE_OVERSPENT);
     (void)status;

@@ -136,8 +136,9 @@ void task_order_note(struct task_order *order, const struct task_row *row) {
     struct node_standing before = standing_of_task(facts, NO_TASK);
     int now_reads = (facts->state == TASK_SUCCEEDED) - (row->state == TASK_SUCCEEDED);
     facts->state = row->state;
-    facts->held_bytes = row->lineage.held_bytes;
-    facts->read = row->lineage.read;
+    /* A former keeper's rows must not undo a success where the record allows no such thing. */
+    facts->held_bytes = order->graph->has_temporaries ? row->lineage.held_bytes : 0;
+    facts->read = order->graph->has_temporaries ? row->lineage.read : 0;
     facts->relayed &= facts->shown_run == row->shown_run;
     facts->shown_run = row->shown_run;
     set_made(order, row->task, row->lineage.made);

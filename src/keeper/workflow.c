@@ -167,7 +167,9 @@ static void review_task(struct kept_job *job, uint32_t index) {
         set_ready(job, index,
                   task_groups_ask(job->workflow->groups, index, is_at_work(job, index)));
     } else {
-        if (!is_at_work(job, index))
+        if (is_at_work(job, index)) /* After a restart it has to take its place again. */
+            task_groups_ask(job->workflow->groups, index, true);
+        else
             task_groups_leave(job->workflow->groups, index);
         set_ready(job, index, false);
     }
