@@ -73,10 +73,10 @@ void holders_on_holding(struct kept_job *job, const struct session *session,
         job->holders->of_task[task] = holder;
 }
 
-bool holders_has_lost(const struct kept_job *job, const struct public_key *seller) {
+uint32_t holders_count_mishaps(const struct kept_job *job, const struct public_key *seller) {
     const struct holding_seller *holder =
         job->holders != NULL ? g_tree_lookup(job->holders->by_seller, seller) : NULL;
-    return holder != NULL && holder->has_lost;
+    return holder != NULL ? holder->mishaps : 0;
 }
 
 /* Each lost task cancels its win. Only the mishap itself counts beyond that, so a seller that is
@@ -88,7 +88,8 @@ void holders_note_loss(struct kept_job *job, uint32_t task) {
     bidders_note(job->all->bidders, &holder->seller, FATE_LAPSED);
     if (!holder->lost_since_win)
         bidders_note(job->all->bidders, &holder->seller, FATE_LAPSED);
-    holder->has_lost = holder->lost_since_win = true;
+    holder->mishaps += !holder->lost_since_win;
+    holder->lost_since_win = true;
 }
 
 void holders_release(struct kept_job *job, uint32_t task) {

@@ -7,7 +7,7 @@
 struct holding_seller {
     struct public_key seller;
     int64_t missed_us;   /* When it was first needed and had no link; NEVER_US since it spoke. */
-    bool has_lost;       /* Any temporary of this job. */
+    uint32_t mishaps;    /* How often it has lost temporaries of this job, however many at once. */
     bool lost_since_win; /* One since it last made any. */
 };
 
@@ -18,7 +18,7 @@ void holders_on_holding(struct kept_job *job, const struct session *session,
                         const struct message *message);
 /* NULL if no seller is known to hold them. */
 struct holding_seller *holder_of(const struct kept_job *job, uint32_t task);
-bool holders_has_lost(const struct kept_job *job, const struct public_key *seller);
+uint32_t holders_count_mishaps(const struct kept_job *job, const struct public_key *seller);
 /* The task's holder has failed to deliver, which costs it reputation. */
 void holders_note_loss(struct kept_job *job, uint32_t task);
 /* Tells the task's holder, if it has one, that its temporaries may go. */

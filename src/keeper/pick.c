@@ -6,12 +6,15 @@
 #define AHEAD_RUN_MAX_US SECOND_US
 #define ASK_AGAIN_US (2 * SECOND_US)
 #define JUDGING_US (100 * MILLISECOND_US)
-/* How long a lost task is left to others before the seller that lost it may make it again. */
+/* How long a lost task is left to others before a seller that has lost files may make it again. It
+ * grows fourfold with each further mishap, or one that withholds them could be paid again and
+ * again. */
 #define REMAKE_BY_OTHERS_US (5 * SECOND_US)
 #define FINDING_INPUTS_US (2 * MILLISECOND_US)
 
 enum {
     REST_DOUBLINGS_MAX = 9,
+    MISHAPS_MAX = 8,
     BOOKMARKS_MAX = 4096,
     LARGE_PACKAGE_BYTES = 1 << 20,
     AWAITED_TASKS_MAX = 100000, /* A longer job does not wait for its main inputs to be found. */
@@ -158,8 +161,15 @@ static bool suits_temporaries(struct grant_request *request, const struct kept_t
     if (task->in_reserved.queue != NULL && task->in_reserved.queue != &session->reserved)
         return has_come(request, task->reserved_until_us) &&
                !is_left_for_holder(request, task->step, task->wanting_us);
-    return task->row.lineage.first_valid_run == 0 || !holders_has_lost(task->job, &session->key) ||
-           has_come(request, task->wanting_us + REMAKE_BY_OTHERS_US);
+    uint32_t mishaps = task->row.lineage.first_valid_run > 0
+                           ? MIN(holders_count_mishaps(task->job, &session->key), MISHAPS_MAX)
+                           : 0;
+    if (mishaps == 0 ||
+        has_come(request, task->wanting_us + (REMAKE_BY_OTHERS_US << 2 * (mishaps - 1))))
+        return true;
+    if (mishaps > 1)
+        request->withheld = task->job;
+    return false;
 }
 
 bool pick_awaits_own_result(struct grant_request *request) {
