@@ -292,5 +292,10 @@ void run_inputs_free(struct run_inputs *inputs) {
 enum inputs_state run_inputs_state(const struct run_inputs *inputs) {
     if (inputs && (inputs->failed || inputs->lost))
         return inputs->failed ? INPUTS_FAILED : INPUTS_LOST;
-    return inputs && inputs->coming > 0 ? INPUTS_COMING : INPUTS_HERE;
+    if (inputs && inputs->coming > 0)
+        return INPUTS_COMING;
+    for (uint32_t i = 0; inputs && i < inputs->count; i++)
+        if (inputs->needs[i].cached->missing > 0) /* Its disk has lost that one meanwhile. */
+            return INPUTS_LOST;
+    return INPUTS_HERE;
 }

@@ -444,9 +444,9 @@ static void check_task(struct audit *audit, const struct node *node, const struc
 static void check_book(struct audit *audit, const struct node *node, const struct book *book) {
     const struct job_progress *progress = &book->job.progress;
     uint64_t budget = terms_budget(&book->terms);
+    bool may_overspend = book->job.forked || (book->job.epoch > 0 && book->terms.step_count > 0);
     REQUIRE(audit, book->has_job, "node %u committed rows of a job without the job", node->index);
-    REQUIRE(audit,
-            progress->paid <= budget && progress->overspent <= (book->job.forked ? budget : 0),
+    REQUIRE(audit, progress->paid <= budget && progress->overspent <= (may_overspend ? budget : 0),
             "node %u overspent", node->index);
     uint32_t succeeded = 0, failed = 0;
     for (uint32_t i = 0; i < book->tasks->len; i++) {

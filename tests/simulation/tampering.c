@@ -52,6 +52,7 @@ static void lie_about_change(struct tampering *tampering, struct row *change) {
     if (change->kind == ROW_TASK && change->task.lineage.made != 0 && below(tampering, 2))
         change->task.lineage = (struct lineage){.made = below(tampering, 2),
                                                 .held_bytes = below(tampering, 2),
+                                                .read = below(tampering, 2),
                                                 .first_valid_run = below(tampering, 100),
                                                 .blocker = below(tampering, 100)};
     else if (change->kind == ROW_TASK)

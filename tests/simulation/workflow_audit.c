@@ -2,9 +2,10 @@
 
 #include "emulator/virtual/cache.h"
 
-/* Something that has really happened to a task. It is compared as bytes, and has no padding. */
+/* Something that has really happened to a task or a job. It is compared as bytes, and has no
+ * padding. */
 struct fact {
-    enum { HAS_SUCCEEDED, HAS_ANSWERED, HAS_READ } kind;
+    enum { HAS_SUCCEEDED, HAS_ANSWERED, HAS_READ, WAS_TAKEN_BACK } kind;
     uint32_t task;
     struct id job;
     uint64_t answer;
@@ -78,6 +79,15 @@ static bool knows(const struct workflow_audit *workflows, struct fact fact) {
     return g_hash_table_contains(workflows->facts, key);
 }
 
+/* A buyer that takes a job back may lack a reused result, and that of a task which it read. */
+static bool may_run_again(const struct workflow_audit *workflows,
+                          const struct scripted_workflow *script, const struct id *job,
+                          uint32_t task) {
+    return script->tasks[task].may_run_again ||
+           (script->tasks[task].reused && script->graph->has_temporaries &&
+            knows(workflows, (struct fact){.kind = WAS_TAKEN_BACK, .job = *job}));
+}
+
 /* Runs. */
 
 static void check_may_start(struct workflow_audit *workflows,
@@ -92,7 +102,7 @@ static void check_may_start(struct workflow_audit *workflows,
             audit_fail(workflows->audit, "task %u started before task %u had succeeded",
                        request->task, needed);
     }
-    if (task->reused && !task->may_run_again)
+    if (task->reused && !may_run_again(workflows, script, &request->call->id, request->task))
         audit_fail(workflows->audit, "task %u runs, though it is reused", request->task);
 }
 
@@ -136,8 +146,11 @@ bool workflow_audit_is_right(const struct workflow_audit *workflows,
 /* Rows. */
 
 void workflow_audit_row_saved(struct workflow_audit *workflows, const struct row *row) {
-    if (workflow_audit_is_in_use(workflows) && row->kind == ROW_TASK &&
-        row->task.state == TASK_SUCCEEDED)
+    if (!workflow_audit_is_in_use(workflows))
+        return;
+    if (row->kind == ROW_JOB && row->job.epoch > 0)
+        note(workflows, (struct fact){.kind = WAS_TAKEN_BACK, .job = row->job.id});
+    if (row->kind == ROW_TASK && row->task.state == TASK_SUCCEEDED)
         note(workflows,
              (struct fact){.kind = HAS_SUCCEEDED, .task = row->task.task, .job = row->task.job});
 }
@@ -154,7 +167,7 @@ static void check_task_row(struct workflow_audit *workflows, const struct node *
                            const struct task_row *row) {
     const struct book *book = audit_book(workflows->audit, node, &row->job);
     const struct scripted_workflow *script = script_of(workflows, book);
-    if (!script || script->tasks[row->task].may_run_again)
+    if (!script || may_run_again(workflows, script, &row->job, row->task))
         return;
     struct audited_task before = audit_task(book, row->task);
     if (before.state == TASK_SUCCEEDED &&
@@ -176,7 +189,8 @@ static void check_run_row(struct workflow_audit *workflows, const struct node *n
     if (row->fate == FATE_REUSED && !task->reused)
         audit_fail(workflows->audit, "node %u reuses task %u unasked", node->index, row->task);
     if (row->fate == FATE_WON && !(before && before->row.fate == FATE_WON) && !book->job.forked &&
-        !task->may_run_again && audit_task(book, row->task).winners >= winners_max)
+        !may_run_again(workflows, script, &row->job, row->task) &&
+        audit_task(book, row->task).winners >= winners_max)
         audit_fail(workflows->audit, "node %u paid task %u more often than its step allows",
                    node->index, row->task);
 }
