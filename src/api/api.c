@@ -3,6 +3,7 @@
 #include "api/attachment.h"
 #include "api/listener.h"
 #include "api/routes.h"
+#include "api/step_tally.h"
 #include "store/jobs.h"
 #include "util/json_file.h"
 
@@ -22,10 +23,18 @@ struct api {
 /* The segments of a path that its route's placeholders matched, still escaped. */
 struct path_captures {
     const char *job, *word, *rest;
+    size_t job_length, word_length;
 };
 
 static const char *after_prefix(const char *text, const char *prefix) {
     return g_str_has_prefix(text, prefix) ? text + strlen(prefix) : NULL;
+}
+
+/* A workflow's task is STEP/NUMBER, which is two segments. */
+static size_t task_length(const char *path) {
+    size_t first = strcspn(path, "/");
+    size_t digits = path[first] ? strspn(path + first + 1, G_CSET_DIGITS) : 0;
+    return digits > 0 ? first + 1 + digits : first;
 }
 
 static bool matches(const char *pattern, const char *path, struct path_captures *captures) {
@@ -36,21 +45,27 @@ static bool matches(const char *pattern, const char *path, struct path_captures 
             captures->rest = path;
             return true;
         }
-        if ((next = after_prefix(pattern, "JOB")))
+        size_t length = 1;
+        if ((next = after_prefix(pattern, "JOB"))) {
             captures->job = path;
-        else if ((next = after_prefix(pattern, "WORD")))
+            length = captures->job_length = strcspn(path, "/");
+        } else if ((next = after_prefix(pattern, "WORD")) ||
+                   (next = after_prefix(pattern, "TASK"))) {
             captures->word = path;
-        else if (*pattern != *path)
+            length = captures->word_length =
+                *pattern == 'T' ? task_length(path) : strcspn(path, "/");
+        } else if (*pattern != *path) {
             return false;
-        path += next ? strcspn(path, "/") : 1;
+        }
+        path += length;
         pattern = next ? next : pattern + 1;
     }
     return *pattern == *path;
 }
 
-static bool unescape(const char *start, const char *stops, char **text) {
+static bool unescape(const char *start, size_t length, char **text) {
     if (start)
-        *text = g_uri_unescape_segment(start, start + strcspn(start, stops), NULL);
+        *text = g_uri_unescape_segment(start, start + length, NULL);
     return !start || *text;
 }
 
@@ -58,8 +73,9 @@ static void dispatch(struct exchange *exchange, const struct route *route,
                      const struct path_captures *captures) {
     g_autofree char *job = NULL;
     g_autoptr(GError) error = NULL;
-    if (!unescape(captures->job, "/", &job) || !unescape(captures->word, "/", &exchange->word) ||
-        !unescape(captures->rest, "", &exchange->rest))
+    if (!unescape(captures->job, captures->job_length, &job) ||
+        !unescape(captures->word, captures->word_length, &exchange->word) ||
+        !unescape(captures->rest, captures->rest ? strlen(captures->rest) : 0, &exchange->rest))
         answer_problem(exchange, HTTP_BADREQUEST, "the path has a malformed %% escape");
     else if (job &&
              !store_find_job(exchange->store, job, &exchange->job, &exchange->job_number, &error))
@@ -123,7 +139,9 @@ struct api *api_new(struct daemon *daemon, GError **error) {
     struct api *api = g_new(struct api, 1);
     *api = (struct api){
         .server = evhttp_new(daemon_events(daemon)),
-        .context = {.daemon = daemon, .attachments = attachments_new(daemon)},
+        .context = {.daemon = daemon,
+                    .attachments = attachments_new(daemon),
+                    .tallies = step_tallies_new()},
         .exchanges = open_exchanges_new(&api->context),
     };
     struct evhttp_bound_socket *socket = evhttp_accept_socket_with_handle(api->server, fd);
@@ -146,6 +164,7 @@ void api_free(struct api *api) {
     attachments_free(api->context.attachments);
     daemon_set_listener(api->context.daemon, NULL, NULL);
     open_exchanges_free(api->exchanges);
+    step_tallies_free(api->context.tallies);
     http_listener_free(api->listener);
     evhttp_free(api->server);
     g_free(api);

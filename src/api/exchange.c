@@ -1,6 +1,7 @@
 #include "api/exchange.h"
 
 #include "files/files.h"
+#include "job/recipe.h"
 #include "util/json_file.h"
 
 #include <event2/bufferevent.h>
@@ -99,6 +100,7 @@ static void exchange_free(struct exchange *exchange) {
     g_clear_error(&exchange->error);
     if (exchange->body_bytes > SMALL_BODY_BYTES_MAX)
         malloc_trim(0); /* Or the heap keeps the room that a million parsed values took. */
+    recipe_unref(exchange->recipe);
     g_free(exchange->word);
     g_free(exchange->rest);
     g_free(exchange);

@@ -14,6 +14,7 @@
 struct handler_context {
     struct daemon *daemon;
     struct attachments *attachments;
+    struct step_tallies *tallies;
     int64_t surveyed_us; /* When a stalled job last had the peers asked how they are. */
     void *extension;     /* See api_extend. */
 };
@@ -47,6 +48,9 @@ struct exchange {
     struct id job;
     int64_t job_number;
     char *word, *rest;
+    /* That job's recipe, once job_view_with_recipe has looked for it. */
+    const struct recipe *recipe;
+    bool recipe_sought;
 
     /* A handler's own, for as long as the exchange lasts. */
     void *state;

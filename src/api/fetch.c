@@ -3,20 +3,18 @@
 #include "api/task_csv.h"
 #include "api/task_json.h"
 #include "api/task_scan.h"
-#include "files/named_streams.h"
+#include "files/results_folder.h"
 #include "store/tasks.h"
 #include "util/json_file.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 enum { NOTES_SHOWN = 5 };
 
 struct fetched_task {
-    uint32_t index;
     GBytes *row;
-    bool replaced; /* By a retry, so what an earlier fetch wrote of this run has to go. */
+    bool replaced; /* By a retry or a remake, so what an earlier fetch wrote of it has to go. */
 };
 
 struct results_fetch {
@@ -25,9 +23,8 @@ struct results_fetch {
     char *path;
     int folder;
     GArray *batch;
-    struct task_csv *csv;          /* NULL when outputs go straight into the folder... */
-    GHashTable *written;           /* ...and these are their paths. */
-    struct named_streams *streams; /* NULL if the job names none. */
+    struct task_csv *csv; /* NULL if `outputs_only`, and once it is written. */
+    struct results_folder *results;
     struct export_counts counts;
     uint64_t tasks;
     /* The size of the results in the batches so far, and how many tasks those were. */
@@ -43,50 +40,20 @@ static void fetched_task_clear(void *task) {
 static void fetch_free(void *state) {
     struct results_fetch *fetch = state;
     task_csv_free(fetch->csv);
-    named_streams_free(fetch->streams);
+    results_folder_free(fetch->results);
     task_scan_clear(&fetch->scan);
     if (fetch->folder >= 0)
         close(fetch->folder);
     g_array_unref(fetch->batch);
-    g_hash_table_unref(fetch->written);
     json_decref(fetch->noted);
     g_free(fetch->path);
     g_free(fetch);
 }
 
-static void claim_path(void *owner, const struct output *output) {
-    struct results_fetch *fetch = owner;
-    if (output->kind != ENTRY_FOLDER && !g_hash_table_add(fetch->written, g_strdup(output->path)) &&
-        !fetch->scan.error)
-        fail_with(&fetch->scan.error, SOUK_ERROR_FAILED,
-                  "several tasks made '%s'; `souk fetch %.12s DIR` keeps them apart", output->path,
-                  id_to_text(&fetch->scan.job.id, (char[ID_TEXT_SIZE]){0}));
-}
-
-/* Whether a fetch has its own use for this name. A task's folder holds its streams anyway. */
-static bool is_reserved(const char *name) {
-    size_t digits = strspn(name, G_CSET_DIGITS);
-    g_autofree char *rest = g_strconcat(name + digits, "/", NULL);
-    if (digits == 0)
-        return g_str_has_prefix(rest, "tasks.csv/");
-    return strcmp(rest, "/") == 0 || g_str_has_prefix(rest, "/stdout/") ||
-           g_str_has_prefix(rest, "/stderr/") || g_str_has_prefix(rest, "/files/");
-}
-
-static bool add_named_streams(struct results_fetch *fetch, uint32_t index,
-                              const struct run_row *run) {
-    struct task task;
-    if (!fetch->streams)
-        return true;
-    if (!recipe_expand(fetch->scan.recipe, index, &task, &fetch->scan.error))
-        return false;
-    for (char **name = task.stream_names; name < task.stream_names + STREAM_COUNT; name++)
-        if (fetch->csv && *name && is_reserved(*name))
-            g_clear_pointer(name, g_free);
-    bool added = named_streams_add(fetch->streams, &run->result, run->ended_wall_us,
-                                   task.stream_names, &fetch->scan.error);
-    task_clear(&task);
-    return added;
+/* Of two tasks that made one path, the later keeps it. So a workflow's files are written in a
+ * second scan, which goes backwards. */
+static bool awaits_second_scan(const struct results_fetch *fetch) {
+    return job_names_steps(&fetch->scan.job) && !fetch->scan.order;
 }
 
 static uint64_t size_of(const struct result *result) {
@@ -95,20 +62,10 @@ static uint64_t size_of(const struct result *result) {
 
 static void write_task(struct results_fetch *fetch, const struct fetched_task *task) {
     struct run_row run = task_scan_run(task->row);
-    struct files *files = fetch->scan.files;
-    const struct public_key *buyer = &fetch->scan.job.buyer;
-    GError **error = &fetch->scan.error;
-    char name[24];
-    g_snprintf(name, sizeof name, "%" PRIu64, recipe_task_number(fetch->scan.recipe, task->index));
-    if (!task->replaced && !add_named_streams(fetch, task->index, &run))
-        return;
     if (task->replaced)
-        export_withdraw(files, buyer, &run.result, run.ended_wall_us, fetch->folder, name);
-    else if (fetch->csv)
-        export_task(files, buyer, &run.result, run.ended_wall_us, fetch->folder, name,
-                    &fetch->counts, error);
-    else if (export_list(files, buyer, &run.result, claim_path, fetch, error) && !*error)
-        export_outputs(files, buyer, &run.result, fetch->folder, &fetch->counts, error);
+        results_folder_withdraw(fetch->results, &run);
+    else
+        results_folder_add(fetch->results, &run, &fetch->scan.error);
     fetch->tasks += !task->replaced;
     fetch->passed_bytes += task->replaced ? 0 : size_of(&run.result);
     fetch->counts.done_bytes = fetch->passed_bytes;
@@ -120,14 +77,14 @@ static void write_batch(void *owner, bool last) {
     for (unsigned i = 0; i < fetch->batch->len && !*error; i++)
         write_task(fetch, &g_array_index(fetch->batch, struct fetched_task, i));
     g_array_set_size(fetch->batch, 0);
-    if (last && fetch->streams && !*error)
-        named_streams_write(fetch->streams, fetch->folder, fetch->written, &fetch->counts, error);
+    if (last && !awaits_second_scan(fetch) && !*error)
+        results_folder_finish(fetch->results, error);
     if (fetch->csv && !*error)
         task_csv_write(fetch->csv, last, error);
 }
 
-static void add_run(struct results_fetch *fetch, uint32_t index, struct bytes row, bool replaced) {
-    struct fetched_task fetched = {index, g_bytes_new(row.data, row.size), replaced};
+static void add_run(struct results_fetch *fetch, struct bytes row, bool replaced) {
+    struct fetched_task fetched = {g_bytes_new(row.data, row.size), replaced};
     g_array_append_val(fetch->batch, fetched);
 }
 
@@ -139,22 +96,26 @@ struct retried_task {
 static void add_run_if_replaced(void *owner, const struct run_row *run, struct bytes encoded) {
     const struct retried_task *retried = owner;
     const struct task_view *task = retried->task;
-    if (run->run < task->first_run && run->run != task->shown->run && run->has_result)
-        add_run(retried->fetch, task->index, encoded, true);
+    if (run->run < task->first_run && !(task->shown && run->run == task->shown->run) &&
+        run->has_result)
+        add_run(retried->fetch, encoded, true);
 }
 
 static void add_task(void *owner, const struct job_view *job, const struct task_view *task) {
     struct results_fetch *fetch = owner;
     if (fetch->csv)
         task_csv_add(fetch->csv, job, task);
-    if (task_note(task) && json_array_size(fetch->noted) < NOTES_SHOWN)
+    if (!fetch->scan.order && task_note(task) && json_array_size(fetch->noted) < NOTES_SHOWN)
         append_task_json(fetch->noted, job, task);
-    if (!task->shown || (task->discredited && !fetch->csv))
+    if (awaits_second_scan(fetch))
         return;
-    if (fetch->csv && task->first_run > 0)
+    /* A plain job's failure stays until a retry has a result to put in its place. */
+    if (!fetch->outputs_only && task->first_run > 0 && (task->shown || job_names_steps(job)))
         store_visit_runs(daemon_store(job->daemon), job->number, task->index, add_run_if_replaced,
                          &(struct retried_task){fetch, task});
-    add_run(fetch, task->index, task->shown_row, false);
+    if (!task->shown || (task->discredited && fetch->outputs_only))
+        return;
+    add_run(fetch, task->shown_row, false);
     fetch->listed_bytes += size_of(&task->shown->result);
     fetch->listed_tasks++;
 }
@@ -176,7 +137,10 @@ static void on_marked(void *owner, const GError *error) {
 static void finish(void *owner) {
     struct results_fetch *fetch = owner;
     const struct job_view *job = &fetch->scan.job;
-    if (fetch->csv)
+    g_clear_pointer(&fetch->csv, task_csv_free);
+    if (awaits_second_scan(fetch))
+        task_scan_backwards(&fetch->scan);
+    else if (!fetch->outputs_only)
         commands_mark_fetched(daemon_commands(job->daemon), &job->id, job->progress.sequence,
                               on_marked, fetch);
     else
@@ -203,12 +167,24 @@ static struct byte_progress measure(void *exchange) {
     return (struct byte_progress){fetch->counts.done_bytes, total};
 }
 
+/* With "order": "after", as in a DAG file, it is meant that one step replaces another's file. */
+static enum results_layout layout_of(const struct results_fetch *fetch) {
+    if (!fetch->outputs_only)
+        return LAYOUT_FETCH;
+    const struct job_view *job = &fetch->scan.job;
+    json_auto_t *description = job_names_steps(job) ? job_description(job) : NULL;
+    const char *order = json_string_value(json_object_get(description, "order"));
+    return order && g_ascii_strcasecmp(order, "after") == 0 ? LAYOUT_RUN_OVERWRITING : LAYOUT_RUN;
+}
+
 static void begin(void *owner) {
     struct results_fetch *fetch = owner;
     struct task_scan *scan = &fetch->scan;
-    if (recipe_names_streams(scan->recipe))
-        fetch->streams = named_streams_new(scan->files, &scan->job.buyer);
-    if (open_folder(fetch) && !fetch->outputs_only)
+    if (!open_folder(fetch))
+        return;
+    fetch->results = results_folder_new(scan->files, &scan->job.buyer, &scan->job.id, scan->recipe,
+                                        fetch->folder, layout_of(fetch), &fetch->counts);
+    if (!fetch->outputs_only)
         fetch->csv = task_csv_new(fetch->folder, fetch->path, scan->recipe, &scan->error);
 }
 
@@ -222,7 +198,6 @@ void post_fetch(struct exchange *exchange) {
         .folder = -1,
         .noted = json_array(),
         .batch = g_array_new(false, false, sizeof(struct fetched_task)),
-        .written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
     g_array_set_clear_func(fetch->batch, fetched_task_clear);
     exchange_start_meter(exchange, TRANSFER_WRITING_RESULTS, measure);

@@ -1,9 +1,11 @@
 #include "api/job_view.h"
 
 #include "job/wait_text.h"
+#include "market/task_graph.h"
 #include "store/jobs.h"
 #include "store/tasks.h"
 #include "util/json_file.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 
@@ -17,6 +19,13 @@ json_t *job_description(const struct job_view *job) {
     g_autofree char *text = store_job_description(daemon_store(job->daemon), job->number);
     json_t *description = text ? json_loads(text, 0, NULL) : NULL;
     return description ? description : json_null();
+}
+
+static struct record_position position_of(struct daemon *daemon, const struct job_row *row) {
+    bool kept_here = public_key_equal(&row->keeper, &daemon_identity(daemon)->key);
+    g_autoptr(GBytes) history = g_bytes_new_static(row->history.data, row->history.size);
+    return (struct record_position){(uint64_t)row->epoch << 32 | g_bytes_hash(history),
+                                    kept_here ? row->progress.sequence : row->collected};
 }
 
 bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job) {
@@ -34,6 +43,7 @@ bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job) 
         .handover = row->handover,
         .cancelling = row->command == COMMAND_CANCEL,
         .numbering = {extras.first_task_number, extras.task_number_step},
+        .position = position_of(daemon, row),
         .call_size = row->call.size,
     };
     if (extras.unfinished && row->command != COMMAND_CANCEL)
@@ -56,6 +66,49 @@ bool job_view_of(struct exchange *exchange, struct job_view *job) {
     return false;
 }
 
+const struct call *job_view_call(const struct job_view *job) {
+    return call_restore(peer_env(daemon_peer(job->daemon)),
+                        (struct bytes){job->call, job->call_size});
+}
+
+void job_view_set_recipe(struct job_view *job, const struct recipe *recipe) {
+    /* Another buyer's package need not agree with its call. */
+    if (!recipe || !recipe->graph || recipe->task_count != job->terms.task_count)
+        return;
+    job->recipe = recipe;
+    if (recipe_names_steps(recipe))
+        return;
+    job->terms = job_step_terms(job, 0);
+    job->numbering =
+        (struct task_numbering){recipe->steps->recipe->first, recipe->steps->recipe->step};
+}
+
+/* A keeper may not have the package yet, so the job is also shown without it. */
+static void on_recipe(void *owner, const struct recipe *recipe, const GError *error) {
+    struct exchange *exchange = owner;
+    exchange->recipe = error ? NULL : recipe_ref(recipe);
+    if (exchange_deserted(exchange))
+        answer_outcome(exchange, NULL);
+    else
+        exchange->after_work(exchange);
+}
+
+bool job_view_with_recipe(struct exchange *exchange, struct job_view *job, handler *resume) {
+    if (!job_view_of(exchange, job))
+        return false;
+    const struct call *call =
+        job->terms.step_count > 0 && !exchange->recipe_sought ? job_view_call(job) : NULL;
+    if (!call) {
+        job_view_set_recipe(job, exchange->recipe);
+        return true;
+    }
+    exchange->recipe_sought = true;
+    exchange->after_work = resume;
+    files_find_recipe(daemon_files(job->daemon), call, on_recipe, exchange);
+    call_unref(call);
+    return false;
+}
+
 bool job_view_needs_buyer(const struct job_view *job) {
     return job->progress.readiness == UNREADY_ASKS_BUYER && !job->blocked;
 }
@@ -64,20 +117,85 @@ char *job_view_failure(const struct job_view *job) {
     return job->blocked ? wait_text(&job->progress.waiting, &job->terms, NULL, "") : NULL;
 }
 
-bool job_view_task_index(struct exchange *exchange, const struct job_view *job, const char *text,
-                         uint32_t *index) {
-    uint64_t first = job->numbering.first, step = job->numbering.step, number;
-    uint64_t last = first + (job->terms.task_count - 1) * step;
+struct terms job_step_terms(const struct job_view *job, uint32_t step) {
+    const struct task_graph *graph = job->recipe->graph;
+    struct terms terms = job->terms;
+    step_terms_decode(graph->terms[graph->steps[step].terms], &terms);
+    return terms;
+}
+
+struct task_range job_step_tasks(const struct job_view *job, uint32_t step) {
+    const struct graph_step *found = &job->recipe->graph->steps[step];
+    return (struct task_range){found->first_task, found->first_task + found->task_count};
+}
+
+char *job_task_name(const struct job_view *job, uint32_t index) {
+    return job->recipe && index < job->terms.task_count
+               ? recipe_task_name(job->recipe, index)
+               : g_strdup_printf("%" PRIu64, job->numbering.first + index * job->numbering.step);
+}
+
+bool job_view_step_index(struct exchange *exchange, const struct job_view *job, const char *text,
+                         uint32_t *step) {
+    if (!job_names_steps(job)) {
+        answer_problem(exchange, HTTP_NOTFOUND, "the job has no steps");
+        return false;
+    }
+    const struct recipe_step *steps = job->recipe->steps;
+    for (*step = 0; *step < job->recipe->step_count; ++*step)
+        if (strcmp(steps[*step].name, text) == 0)
+            return true;
+    struct suggestion suggestion = {.typed = text};
+    for (uint32_t i = 0; i < job->recipe->step_count; i++)
+        suggestion_offer(&suggestion, steps[i].name);
+    if (suggestion.best)
+        answer_problem(exchange, HTTP_NOTFOUND, "the job has no step '%s'; did you mean '%s'?",
+                       text, suggestion.best);
+    else
+        answer_problem(exchange, HTTP_NOTFOUND,
+                       "the job has no step '%s'; its tasks are named STEP/TASK, as in %s/%" PRIu64,
+                       text, steps->name, steps->recipe->first);
+    return false;
+}
+
+/* `owner` is the job or a step, in words. */
+static bool find_numbered(struct exchange *exchange, const char *owner, struct task_range range,
+                          struct task_numbering numbering, const char *text, uint32_t *index) {
+    uint64_t first = numbering.first, step = numbering.step, number;
+    uint64_t last = first + (range.end - range.first - 1) * step;
     if (g_ascii_string_to_unsigned(text, 10, first, last, &number, NULL) &&
         (number - first) % step == 0) {
-        *index = (number - first) / step;
+        *index = range.first + (number - first) / step;
         return true;
     }
     g_autofree char *steps = step > 1 ? g_strdup_printf(" in steps of %" PRIu64, step) : NULL;
     answer_problem(exchange, HTTP_NOTFOUND,
-                   "the job has no task '%s'; its tasks run from %" PRIu64 " to %" PRIu64 "%s",
+                   "%s has no task '%s'; its tasks run from %" PRIu64 " to %" PRIu64 "%s", owner,
                    text, first, last, steps ? steps : "");
     return false;
+}
+
+bool job_view_task_index(struct exchange *exchange, const struct job_view *job, const char *text,
+                         uint32_t *index) {
+    if (!job_names_steps(job))
+        return find_numbered(exchange, "the job", job_all_tasks(job), job->numbering, text, index);
+    const char *slash = strchr(text, '/');
+    g_autofree char *name = g_strndup(text, strcspn(text, "/"));
+    uint32_t step;
+    if (!job_view_step_index(exchange, job, name, &step))
+        return false;
+    const struct recipe *recipe = job->recipe->steps[step].recipe;
+    struct task_range range = job_step_tasks(job, step);
+    g_autofree char *owner = g_strconcat("step ", name, NULL);
+    if (slash)
+        return find_numbered(exchange, owner, range,
+                             (struct task_numbering){recipe->first, recipe->step}, slash + 1,
+                             index);
+    *index = range.first;
+    if (recipe->task_count > 1)
+        answer_problem(exchange, HTTP_BADREQUEST, "%s has %u tasks; name one, as in %s/%" PRIu64,
+                       owner, recipe->task_count, name, recipe->first);
+    return recipe->task_count == 1;
 }
 
 enum shown_state job_shown_state(const struct job_view *job) {
@@ -92,8 +210,8 @@ enum shown_state job_shown_state(const struct job_view *job) {
 }
 
 const char *shown_state_name(enum shown_state state) {
-    static const char *const names[SHOWN_STATE_COUNT] = {"queued", "running",   "succeeded",
-                                                         "failed", "cancelled", "expired"};
+    static const char *const names[SHOWN_STATE_COUNT] = {
+        "queued", "running", "succeeded", "failed", "cancelled", "expired", "skipped"};
     return names[state];
 }
 
@@ -101,11 +219,11 @@ static struct task_view unsettled_task(const struct job_view *job, uint32_t inde
     bool ended =
         job->blocked || job->progress.state == JOB_CANCELLED || job->progress.state == JOB_EXPIRED;
     enum shown_state open_state = running ? SHOWN_RUNNING : SHOWN_QUEUED;
-    return (struct task_view){.number = job->numbering.first + index * job->numbering.step,
+    return (struct task_view){.job = job,
                               .index = index,
                               .state = ended ? job_shown_state(job) : open_state,
                               .ended = ended,
-                              .blocked_job = job->blocked ? job : NULL};
+                              .blocked = job->blocked};
 }
 
 struct task_walk {
@@ -118,18 +236,24 @@ struct task_walk {
 static void visit_stored(void *owner, const struct stored_task *stored) {
     const struct task_walk *walk = owner;
     struct task_view task = unsettled_task(walk->job, stored->index, stored->running);
-    task.first_run = stored->first_run;
+    task.first_run = MAX(stored->first_run, stored->lineage.first_valid_run);
+    task.blocker = stored->lineage.blocker;
     struct row row;
-    /* An open task has a run to show only if that was stopped with its job. */
+    /* An open task has a run to show only if that was stopped with its job. One that was
+     * opened again still names its former success, which no longer counts. */
     if ((stored->state != TASK_OPEN || task.ended) && stored->shown_run.size > 0 &&
-        row_decode(stored->shown_run, &row) && row.run.has_result) {
+        row_decode(stored->shown_run, &row) && row.run.has_result &&
+        (stored->state == TASK_SUCCEEDED || row.run.run >= stored->lineage.first_valid_run) &&
+        stored->state != TASK_SKIPPED) {
         task.shown = &row.run;
         task.shown_row = stored->shown_run;
     }
     if (stored->state != TASK_OPEN) {
-        task.state = stored->state == TASK_SUCCEEDED ? SHOWN_SUCCEEDED : SHOWN_FAILED;
+        task.state = stored->state == TASK_SUCCEEDED ? SHOWN_SUCCEEDED
+                     : stored->state == TASK_SKIPPED ? SHOWN_SKIPPED
+                                                     : SHOWN_FAILED;
         task.ended = true;
-        task.blocked_job = NULL;
+        task.blocked = false;
         task.disagreed = stored->state == TASK_DISAGREED;
         task.discredited =
             task.state == SHOWN_FAILED && task.shown && result_succeeded(&task.shown->result);
@@ -162,9 +286,10 @@ void job_visit_tasks(const struct job_view *job, uint32_t from, uint32_t limit, 
     visit_unstarted(&walk, end);
 }
 
-void job_visit_failures(const struct job_view *job, uint32_t from, uint32_t limit,
+void job_visit_failures(const struct job_view *job, struct task_range range, uint32_t limit,
                         task_visitor *visit, void *owner) {
     if (job->progress.failed > 0)
-        store_visit_failed_tasks(daemon_store(job->daemon), job->number, from, limit, visit_stored,
-                                 &(struct task_walk){job, visit, owner, from});
+        store_visit_failed_tasks(daemon_store(job->daemon), job->number, range.first, range.end,
+                                 limit, visit_stored,
+                                 &(struct task_walk){job, visit, owner, range.first});
 }

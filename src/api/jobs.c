@@ -2,135 +2,67 @@
 #include "store/jobs.h"
 #include "api/attachment.h"
 #include "api/routes.h"
+#include "api/steps.h"
 #include "api/task_json.h"
 #include "api/values.h"
-#include "job/wait_text.h"
-#include "store/delivery_queue.h"
+#include "api/waiting.h"
+#include "market/task_graph.h"
 #include "store/tasks.h"
 #include "store/totals.h"
 
-enum { JOBS_PAGE = 500, FAILURES_SHOWN = 5, WAIT_MS_MAX = 60 * 1000, FORGET_WAIT_MS = 3000 };
+enum { JOBS_PAGE = 500, STEPS_SHOWN = 20, WAIT_MS_MAX = 60 * 1000, FORGET_WAIT_MS = 3000 };
 #define STALL_US SECOND_US
 #define SURVEY_PAUSE_US (10 * SECOND_US)
 
-static json_t *counts_json(const struct job_view *job) {
+static json_t *counts_json(const struct job_view *job, const struct time_totals *totals) {
     const struct job_progress *progress = &job->progress;
-    bool open = progress->state == JOB_OPEN;
-    int total = (int)job->terms.task_count, running = open ? (int)progress->running : 0;
-    int rest = total - running - (int)progress->succeeded - (int)progress->failed;
-    return json_pack("{si si si si si si}", "total", total, "queued", open ? rest : 0, "running",
-                     running, "succeeded", (int)progress->succeeded, "failed",
-                     (int)progress->failed, "stopped", open ? 0 : rest);
+    uint32_t skipped = MIN(totals->skipped_tasks, progress->failed);
+    return task_counts_json(job, &(struct task_counts){
+                                     .total = job->terms.task_count,
+                                     .running = progress->running,
+                                     .succeeded = progress->succeeded,
+                                     .reused = MIN(totals->reused_tasks, progress->succeeded),
+                                     .failed = progress->failed - skipped,
+                                     .skipped = skipped,
+                                 });
 }
 
 static json_t *summary_json(const struct job_view *job) {
     const struct job_progress *progress = &job->progress;
     bool ended = progress->state != JOB_OPEN;
+    struct time_totals totals = store_job_times(daemon_store(job->daemon), job->number);
     json_t *json = json_pack(
-        "{so sI ss ss ss sb so so so sI sI}", "id", id_json(&job->id), "number",
+        "{so sI ss ss ss sb so so so sI sI sI}", "id", id_json(&job->id), "number",
         (json_int_t)job->number, "name", job->terms.name, "executable", job->terms.executable,
         "state", shown_state_name(job_shown_state(job)), "finished", ended, "submitted",
         time_json(progress->submitted_wall_us), "ended",
-        time_json(ended ? progress->ended_wall_us : 0), "tasks", counts_json(job), "paid",
-        (json_int_t)progress->paid, "greatest_cost", (json_int_t)terms_budget(&job->terms));
-    json_object_update_new(
-        json, mean_times_json(store_job_times(daemon_store(job->daemon), job->number)));
+        time_json(ended ? progress->ended_wall_us : 0), "tasks", counts_json(job, &totals), "paid",
+        (json_int_t)progress->paid, "cost", (json_int_t)terms_cost(&job->terms), "greatest_cost",
+        (json_int_t)terms_budget(&job->terms));
+    json_object_update_new(json, mean_times_json(totals));
     return json;
 }
 
-/* Why a job waits that no seller has declined, going by what is known of the sellers. */
-static json_t *sellers_words(struct daemon *daemon) {
-    g_autoptr(GPtrArray) profiles = peer_directory_list(daemon_directory(daemon));
-    unsigned selling = 0;
-    const struct profile *resting = NULL;
-    for (unsigned i = 0; i <= profiles->len; i++) {
-        const struct profile *peer =
-            i < profiles->len ? profiles->pdata[i] : peer_directory_self(daemon_directory(daemon));
-        bool present = peer->online || i == profiles->len;
-        if (present && peer->selling == SELLING_ON)
-            selling++;
-        else if (peer->slots > 0)
-            resting = peer;
-    }
-    if (selling > 0)
-        return json_sprintf("no slot is free yet on the %u known seller%s", selling,
-                            selling == 1 ? "" : "s");
-    if (resting)
-        return json_sprintf("no known seller is selling now (%s is %s); see `souk peers`",
-                            resting->name, profile_state(resting));
-    return json_string("no seller is known; start one with `souk up --sell`, or sell here with "
-                       "`souk config set sell yes`");
-}
-
-/* Only a job's buyer delivers its results. */
-static bool delivers_here(const struct job_view *job) {
-    return *job->terms.destination &&
-           public_key_equal(&job->buyer, &daemon_identity(job->daemon)->key);
-}
-
-static struct delivery_counts count_deliveries(const struct job_view *job) {
-    return delivers_here(job) ? store_count_deliveries(daemon_store(job->daemon), job->number)
-                              : (struct delivery_counts){0};
-}
-
-/* Why the last try for some result failed, or NULL. */
-static char *delivery_error(const struct job_view *job) {
-    return delivers_here(job) ? store_delivery_error(daemon_store(job->daemon), job->number) : NULL;
-}
-
-static json_t *delivery_json(const struct job_view *job) {
-    if (!delivers_here(job))
-        return json_null();
-    struct delivery_counts counts = count_deliveries(job);
-    g_autofree char *error = delivery_error(job);
-    return json_pack("{ss sI sI ss?}", "host", job->terms.destination, "pending",
-                     (json_int_t)counts.pending, "refused", (json_int_t)counts.refused, "error",
-                     error);
-}
-
-static json_t *delivery_words(const struct job_view *job) {
-    g_autofree char *error = delivery_error(job);
-    if (!error || count_deliveries(job).pending == 0)
-        return json_null();
-    return json_sprintf("cannot deliver to %s (%s); trying every minute, or at `souk retry`",
-                        job->terms.destination, error);
-}
-
-static json_t *waiting_json(const struct job_view *job, const struct transfer_report *transfer) {
-    const struct job_progress *progress = &job->progress;
-    if (progress->state != JOB_OPEN)
-        return delivery_words(job);
-    if (job->cancelling && progress->waiting.cause == WAIT_KEEPER_SILENT)
-        return json_string("it will be cancelled as soon as its keeper answers; `souk take-back` "
-                           "ends it here");
-    if (transfer->stage != TRANSFER_NONE) {
-        g_autofree char *words = transfer_wait_text(transfer);
-        return json_string(words);
-    }
-    if (progress->waiting.cause != WAIT_NONE) {
-        json_auto_t *keeper = peer_json_of_key(job->daemon, &job->keeper);
-        const char *name = json_string_value(json_object_get(keeper, "name"));
-        g_autofree char *words = wait_text(&progress->waiting, &job->terms,
-                                           daemon_vocabulary(job->daemon), name ? name : "a peer");
-        return json_string(words);
-    }
-    if (progress->running > 0 || progress->succeeded + progress->failed == job->terms.task_count)
-        return json_null();
-    /* Sellers dial the keeper, so one that is not known to be reachable may get none. */
-    const struct profile *own = peer_directory_self(daemon_directory(job->daemon));
-    if (!own->reachable && own->selling != SELLING_ON &&
-        public_key_equal(&job->keeper, &own->contact.key))
-        return json_string("it is kept here, where sellers cannot connect; submit it with --keeper "
-                           "and a reachable peer that you trust");
-    return sellers_words(job->daemon);
+/* If a task was skipped though none has failed, that is the job's failure. */
+static json_t *job_failures_json(const struct job_view *job) {
+    json_t *failures = failures_json(job, job_all_tasks(job));
+    uint32_t skipped;
+    if (json_array_size(failures) == 0 && job->progress.state == JOB_FAILED && job->recipe &&
+        store_find_skipped_task(daemon_store(job->daemon), job->number, &skipped))
+        job_visit_tasks(job, skipped, 1, append_task_json, failures);
+    return failures;
 }
 
 static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
-    json_t *json = summary_json(job), *failures = json_array();
+    json_t *json = summary_json(job), *failures = job_failures_json(job);
     g_autofree char *failure = job_view_failure(job);
     json_object_set_new(json, "failure", failure ? json_string(failure) : json_null());
     json_object_set_new(json, "delivery", delivery_json(job));
-    job_visit_failures(job, 0, FAILURES_SHOWN, append_task_json, failures);
+    json_object_set_new(json, "step_count",
+                        json_integer(job_names_steps(job) ? job->terms.step_count : 0));
+    json_object_set_new(
+        json, "provisional",
+        json_boolean(job->terms.has_temporaries && job->progress.state == JOB_OPEN));
     if (first_tasks > 0) {
         json_t *tasks = json_array();
         job_visit_tasks(job, 0, first_tasks, append_task_with_output, tasks);
@@ -171,12 +103,24 @@ static bool needs_survey(struct handler_context *context, const struct job_view 
 
 static done_callback on_changed;
 
+static void answer_status(struct exchange *exchange, const struct job_view *job,
+                          int64_t first_tasks, int64_t steps) {
+    const struct step_tally *tally = NULL;
+    if (steps > 0 && job_names_steps(job) && !(tally = steps_tally(exchange, job, get_job)))
+        return;
+    json_t *status = status_json(job, first_tasks);
+    json_object_set_new(status, "steps", tally ? steps_json(job, tally, steps) : json_array());
+    answer_json(exchange, status);
+}
+
 void get_job(struct exchange *exchange) {
-    int64_t wait_ms = 0, after = INT64_MAX, first_tasks = 0;
+    int64_t wait_ms = 0, after = INT64_MAX, first_tasks = 0, steps = STEPS_SHOWN;
     struct job_view job;
     if (!exchange_number(exchange, "wait_ms", WAIT_MS_MAX, &wait_ms) ||
         !exchange_number(exchange, "first_tasks", TASKS_PAGE, &first_tasks) ||
-        !exchange_number(exchange, "after", INT64_MAX, &after) || !job_view_of(exchange, &job))
+        !exchange_number(exchange, "after", INT64_MAX, &after) ||
+        !exchange_number(exchange, "steps", GRAPH_STEPS_MAX, &steps) ||
+        !job_view_with_recipe(exchange, &job, get_job))
         return;
     bool news = job.progress.sequence > (uint64_t)after ||
                 (job.progress.state != JOB_OPEN && count_deliveries(&job).pending == 0);
@@ -185,7 +129,7 @@ void get_job(struct exchange *exchange) {
     else if (!news && needs_survey(exchange->context, &job))
         peer_directory_survey(daemon_directory(exchange->daemon), on_changed, exchange);
     else
-        answer_json(exchange, status_json(&job, first_tasks));
+        answer_status(exchange, &job, first_tasks, steps);
 }
 
 /* A request that copies no files itself waits for those of its job. */
@@ -217,7 +161,7 @@ void get_jobs(struct exchange *exchange) {
 
 void get_description(struct exchange *exchange) {
     struct job_view job;
-    if (job_view_of(exchange, &job))
+    if (job_view_with_recipe(exchange, &job, get_description))
         answer_json(exchange, json_pack("{so si so so}", "id", id_json(&job.id), "tasks",
                                         (int)job.terms.task_count, "job", job_description(&job),
                                         "terms", terms_json(&job.terms)));

@@ -5,8 +5,8 @@
 
 struct route {
     enum evhttp_cmd_type method;
-    /* JOB matches a job's id, a prefix of it or "last", WORD any one segment, and REST all that is
-     * left. NULL ends the table. */
+    /* JOB matches a job's id, a prefix of it or "last", WORD any one segment, TASK a task's name,
+     * and REST all that is left. NULL ends the table. */
     const char *path;
     handler *handle;
 };
@@ -19,7 +19,8 @@ handler post_job, post_preview, get_schema, get_form;
 handler get_jobs, get_job, get_description, post_cancel, post_cancel_on_close, post_retry,
     post_take_back, delete_job, get_transfer;
 /* tasks.c */
-handler get_tasks, get_task, get_stdout, get_stderr, get_file, get_live_stdout, get_live_stderr;
+handler get_step, get_tasks, get_task, get_stdout, get_stderr, get_file, get_live_stdout,
+    get_live_stderr;
 /* fetch.c */
 handler post_fetch, post_fetched;
 /* table.c */

@@ -6,8 +6,6 @@
 #include "files/export.h"
 #include "files/store/disk.h"
 
-#include <inttypes.h>
-
 enum { CELL_BYTES_MAX = 1 << 20, FLUSH_BYTES = 64 << 10 };
 
 struct table_task {
@@ -18,6 +16,7 @@ struct table_task {
 
 struct results_table {
     struct task_scan scan;
+    struct value_columns *columns;
     GArray *batch;
     GString *rows; /* Not yet in `file`. */
     int file;
@@ -30,6 +29,7 @@ static void table_task_clear(void *task) {
 
 static void results_table_free(void *state) {
     struct results_table *table = state;
+    value_columns_free(table->columns);
     task_scan_clear(&table->scan);
     g_array_unref(table->batch);
     g_string_free(table->rows, true);
@@ -40,7 +40,9 @@ static void results_table_free(void *state) {
 static void begin(void *state) {
     struct results_table *table = state;
     table->file = export_scratch(table->scan.files, &table->scan.error);
-    task_csv_headings(table->rows, table->scan.recipe, (const char *[]){"state", "stdout", NULL});
+    table->columns = value_columns_new(table->scan.recipe);
+    value_columns_write_headings(table->columns, table->rows,
+                                 (const char *[]){"state", "stdout", NULL});
 }
 
 static void add_task(void *state, const struct job_view *job, const struct task_view *view) {
@@ -53,11 +55,11 @@ static void add_task(void *state, const struct job_view *job, const struct task_
 }
 
 static void refuse_stdout(struct task_scan *scan, uint32_t index, const char *why) {
-    fail_with(&scan->error, SOUK_ERROR_FAILED,
-              "the stdout of task %" PRIu64
-              " %s, so it fits no cell; `souk fetch %.12s DIR` saves it as a file",
-              recipe_task_number(scan->recipe, index), why,
-              id_to_text(&scan->job.id, (char[ID_TEXT_SIZE]){0}));
+    g_autofree char *name = recipe_task_name(scan->recipe, index);
+    fail_with(
+        &scan->error, SOUK_ERROR_FAILED,
+        "the stdout of task %s %s, so it fits no cell; `souk fetch %.12s DIR` saves it as a file",
+        name, why, id_to_text(&scan->job.id, (char[ID_TEXT_SIZE]){0}));
 }
 
 /* Without its last line ends, as a shell's $(...) gives it. NULL if there is none, or after an
@@ -85,15 +87,9 @@ static char *read_stdout(struct task_scan *scan, const struct table_task *task) 
 }
 
 static void add_row(struct results_table *table, const struct table_task *task) {
-    const struct recipe *recipe = table->scan.recipe;
-    g_autofree char *number = g_strdup_printf("%" PRIu64, recipe_task_number(recipe, task->index));
-    g_autofree char *out = read_stdout(&table->scan, task);
-    g_autoptr(GPtrArray) cells = g_ptr_array_new();
-    g_ptr_array_add(cells, number);
-    for (size_t i = 0; i < recipe->column_count; i++)
-        g_ptr_array_add(cells, (char *)recipe_value(recipe, task->index, i));
-    g_ptr_array_add(cells, (char *)shown_state_name(task->state));
-    g_ptr_array_add(cells, out);
+    g_autoptr(GPtrArray) cells = value_columns_start_row(table->columns, task->index);
+    g_ptr_array_add(cells, g_strdup(shown_state_name(task->state)));
+    g_ptr_array_add(cells, read_stdout(&table->scan, task));
     table_write_row(table->rows, (const char *const *)cells->pdata, cells->len);
 }
 

@@ -21,8 +21,13 @@ struct task_csv {
     char *path;
     struct file_draft draft;
     GString *rows;
+    struct value_columns *columns;
+};
+
+struct value_columns {
     const struct recipe *recipe;
-    uint32_t next_index;
+    GPtrArray *names;
+    GHashTable *places; /* From a name to its place in a row, where the task's name has place 0. */
 };
 
 G_GNUC_PRINTF(2, 3) static void add_cell(GPtrArray *cells, const char *format, ...) {
@@ -36,15 +41,54 @@ static void add_row(GString *out, GPtrArray *cells) {
     table_write_row(out, (const char *const *)cells->pdata, cells->len);
 }
 
-void task_csv_headings(GString *out, const struct recipe *recipe, const char *const *headings) {
+struct value_columns *value_columns_new(const struct recipe *recipe) {
+    struct value_columns *columns = g_new(struct value_columns, 1);
+    *columns = (struct value_columns){recipe, g_ptr_array_new(),
+                                      g_hash_table_new(g_str_hash, g_str_equal)};
+    for (uint32_t step = 0; step < MAX(recipe->step_count, 1); step++) {
+        const struct recipe *own = recipe->graph ? recipe->steps[step].recipe : recipe;
+        /* Past the limit, a table would grow with the square of the number of steps. */
+        for (char **name = own->columns; *name && columns->names->len < RECIPE_COLUMNS_MAX; name++)
+            if (!g_hash_table_contains(columns->places, *name)) {
+                g_ptr_array_add(columns->names, *name);
+                g_hash_table_insert(columns->places, *name, GUINT_TO_POINTER(columns->names->len));
+            }
+    }
+    return columns;
+}
+
+void value_columns_free(struct value_columns *columns) {
+    if (!columns)
+        return;
+    g_ptr_array_unref(columns->names);
+    g_hash_table_unref(columns->places);
+    g_free(columns);
+}
+
+GPtrArray *value_columns_start_row(const struct value_columns *columns, uint32_t index) {
+    GPtrArray *cells = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(cells, recipe_task_name(columns->recipe, index));
+    g_ptr_array_set_size(cells, 1 + (int)columns->names->len);
+    uint32_t own_index;
+    const struct recipe *own = recipe_of_task(columns->recipe, index, &own_index);
+    for (size_t i = 0; i < own->column_count; i++) {
+        unsigned place = GPOINTER_TO_UINT(g_hash_table_lookup(columns->places, own->columns[i]));
+        if (place > 0 && !cells->pdata[place])
+            cells->pdata[place] = g_strdup(recipe_value(own, own_index, i));
+    }
+    return cells;
+}
+
+void value_columns_write_headings(const struct value_columns *columns, GString *out,
+                                  const char *const *headings) {
     g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
     add_cell(cells, "task");
-    for (char **column = recipe->columns; *column; column++) {
-        GString *name = g_string_new(*column);
-        if (g_strv_contains(headings, *column) || strcmp(*column, "task") == 0)
+    for (unsigned i = 0; i < columns->names->len; i++) {
+        GString *name = g_string_new(columns->names->pdata[i]);
+        if (g_strv_contains(headings, name->str) || strcmp(name->str, "task") == 0)
             do
                 g_string_prepend(name, "value_");
-            while (g_strv_contains((const char *const *)recipe->columns, name->str));
+            while (g_hash_table_contains(columns->places, name->str));
         g_ptr_array_add(cells, g_string_free(name, false));
     }
     for (const char *const *heading = headings; *heading; heading++)
@@ -75,9 +119,9 @@ struct task_csv *task_csv_new(int folder, const char *folder_path, const struct 
     *csv = (struct task_csv){
         .path = g_steal_pointer(&path),
         .rows = g_string_new(NULL),
-        .recipe = recipe_ref(recipe),
+        .columns = value_columns_new(recipe),
     };
-    task_csv_headings(csv->rows, recipe, own_headings);
+    value_columns_write_headings(csv->columns, csv->rows, own_headings);
     if (draft_open(&csv->draft, folder, "tasks.csv", 0666))
         return csv;
     fail_with_errno(error, "cannot write in %s", folder_path);
@@ -91,7 +135,7 @@ void task_csv_free(struct task_csv *csv) {
     draft_clear(&csv->draft);
     g_free(csv->path);
     g_string_free(csv->rows, true);
-    recipe_unref(csv->recipe);
+    value_columns_free(csv->columns);
     g_free(csv);
 }
 
@@ -122,17 +166,14 @@ static void add_result(GPtrArray *cells, const struct job_view *job, const struc
 }
 
 void task_csv_add(struct task_csv *csv, const struct job_view *job, const struct task_view *task) {
-    g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
-    add_cell(cells, "%" PRIu64, task->number);
-    size_t column_count = csv->recipe->column_count;
-    for (size_t i = 0; i < column_count; i++)
-        add_cell(cells, "%s", recipe_value(csv->recipe, csv->next_index, i));
-    csv->next_index++;
+    g_autoptr(GPtrArray) cells = value_columns_start_row(csv->columns, task->index);
+    unsigned note_place = cells->len + g_strv_length((char **)own_headings) - 1;
     add_cell(cells, "%s", shown_state_name(task->state));
-    if (task->shown)
+    if (task->shown && !task_is_reused(task))
         add_result(cells, job, task);
-    g_ptr_array_set_size(cells, (int)(column_count + g_strv_length((char **)own_headings)));
-    g_ptr_array_add(cells, task_note(task) ? g_strdup(task_note(task)) : task_failure(task));
+    g_ptr_array_set_size(cells, (int)note_place);
+    const char *note = task_is_reused(task) ? "reused" : task_note(task);
+    g_ptr_array_add(cells, note ? g_strdup(note) : task_failure(task));
     add_row(csv->rows, cells);
 }
 

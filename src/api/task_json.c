@@ -3,7 +3,7 @@
 #include "api/values.h"
 #include "files/export.h"
 
-enum { INLINE_STREAM_BYTES_MAX = 4096 };
+enum { INLINE_STREAM_BYTES_MAX = 4096, FAILURES_SHOWN = 5 };
 
 static const struct {
     const char *name, *words;
@@ -45,9 +45,28 @@ static char *result_words(const struct result *result) {
     return g_string_free(words, false);
 }
 
+static void take_state(void *state, const struct job_view *job, const struct task_view *task) {
+    (void)job;
+    *(enum shown_state *)state = task->state;
+}
+
+static char *skip_words(const struct task_view *task) {
+    enum shown_state state = SHOWN_FAILED;
+    if (task->blocker < task->job->terms.task_count)
+        job_visit_tasks(task->job, task->blocker, 1, take_state, &state);
+    g_autofree char *blocker = job_task_name(task->job, task->blocker);
+    return g_strdup_printf(state == SHOWN_SUCCEEDED
+                               ? "was skipped: the temporaries of %s were lost, and the budget "
+                                 "does not allow them to be made again"
+                               : "was skipped: it depends on %s, which failed",
+                           blocker);
+}
+
 char *task_failure(const struct task_view *task) {
-    if (task->blocked_job) {
-        g_autofree char *reason = job_view_failure(task->blocked_job);
+    if (task->state == SHOWN_SKIPPED)
+        return skip_words(task);
+    if (task->blocked) {
+        g_autofree char *reason = job_view_failure(task->job);
         return g_strconcat("was not run: ", reason, NULL);
     }
     if (task->disagreed)
@@ -90,14 +109,29 @@ json_t *run_json(struct daemon *daemon, const struct run_row *run) {
     return json;
 }
 
+static json_t *name_json(const struct job_view *job, uint32_t index) {
+    if (!job_names_steps(job))
+        return json_integer((json_int_t)(job->numbering.first + index * job->numbering.step));
+    g_autofree char *name = job_task_name(job, index);
+    return json_string(name);
+}
+
 void append_task_json(void *array, const struct job_view *job, const struct task_view *task) {
     g_autofree char *failure = task_failure(task);
-    json_array_append_new(
-        array,
-        json_pack("{sI si ss sb ss? ss? sb so?}", "task", (json_int_t)task->number, "index",
-                  (int)task->index, "state", shown_state_name(task->state), "ended", task->ended,
-                  "failure", failure, "note", task_note(task), "discredited", task->discredited,
-                  "result", task->shown ? run_json(job->daemon, task->shown) : NULL));
+    json_t *json = json_pack("{so si ss sb sb ss? ss? sb so?}", "task", name_json(job, task->index),
+                             "index", (int)task->index, "state", shown_state_name(task->state),
+                             "ended", task->ended, "reused", task_is_reused(task), "failure",
+                             failure, "note", task_note(task), "discredited", task->discredited,
+                             "result", task->shown ? run_json(job->daemon, task->shown) : NULL);
+    if (task->state == SHOWN_SKIPPED)
+        json_object_set_new(json, "blocker", name_json(job, task->blocker));
+    json_array_append_new(array, json);
+}
+
+json_t *failures_json(const struct job_view *job, struct task_range range) {
+    json_t *failures = json_array();
+    job_visit_failures(job, range, FAILURES_SHOWN, append_task_json, failures);
+    return failures;
 }
 
 static void add_short_stream(json_t *json, const struct job_view *job, const struct result *result,

@@ -5,9 +5,11 @@
 
 /* These append to a JSON array, the second with each stream that is short. */
 task_visitor append_task_json, append_task_with_output;
+/* The first few tasks in `range` that have failed. */
+json_t *failures_json(const struct job_view *job, struct task_range range);
 json_t *run_json(struct daemon *daemon, const struct run_row *run);
 const char *outcome_name(enum outcome outcome);
-/* How a task failed, in words; NULL if it has not. Free with g_free. */
+/* How a task failed or why it was skipped, in words; or NULL. Free with g_free. */
 char *task_failure(const struct task_view *task);
 /* What the user should know of a task that succeeded, such as an output left out; or NULL. */
 const char *task_note(const struct task_view *task);

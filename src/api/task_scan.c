@@ -1,6 +1,7 @@
 #include "api/task_scan.h"
 
 #include "files/export.h"
+#include "market/task_graph.h"
 #include "store/jobs.h"
 
 enum { BATCH_TASKS = 512 };
@@ -8,6 +9,16 @@ enum { BATCH_TASKS = 512 };
 static void write_batch(void *owner) {
     struct task_scan *scan = owner;
     scan->steps->write(scan->exchange->state, scan->next >= scan->job.terms.task_count);
+}
+
+static void visit_batch(struct task_scan *scan) {
+    void *state = scan->exchange->state;
+    uint32_t end = MIN(scan->next + BATCH_TASKS, scan->job.terms.task_count);
+    if (!scan->order)
+        job_visit_tasks(&scan->job, scan->next, BATCH_TASKS, scan->steps->visit, state);
+    for (uint32_t i = scan->next; scan->order && i < end; i++)
+        job_visit_tasks(&scan->job, scan->order[i], 1, scan->steps->visit, state);
+    scan->next = end;
 }
 
 static void next_batch(void *owner) {
@@ -19,8 +30,7 @@ static void next_batch(void *owner) {
     if (scan->error || exchange_deserted(exchange)) {
         answer_outcome(exchange, scan->error);
     } else if (scan->next < scan->job.terms.task_count) {
-        job_visit_tasks(&scan->job, scan->next, BATCH_TASKS, scan->steps->visit, exchange->state);
-        scan->next += BATCH_TASKS;
+        visit_batch(scan);
         /* The tasks of a job that is gone look as if they had never started. */
         if (store_job_number(exchange->store, &scan->job.id) == scan->job.number)
             files_work(scan->files, write_batch, next_batch, scan);
@@ -35,8 +45,11 @@ static void on_recipe(void *owner, const struct recipe *recipe, const GError *er
     struct task_scan *scan = owner;
     if (error) {
         scan->error = g_error_copy(error);
+    } else if (recipe->task_count != scan->job.terms.task_count) {
+        fail_with(&scan->error, SOUK_ERROR_FAILED, "the job's package does not match its call");
     } else {
         scan->recipe = recipe_ref(recipe);
+        job_view_set_recipe(&scan->job, recipe);
         scan->steps->begin(scan->exchange->state);
     }
     next_batch(scan);
@@ -48,8 +61,7 @@ void task_scan_start(struct task_scan *scan, struct exchange *exchange,
         .exchange = exchange, .steps = steps, .files = daemon_files(exchange->daemon)};
     if (!job_view_of(exchange, &scan->job))
         return;
-    const struct call *call = call_open(peer_env(daemon_peer(exchange->daemon)),
-                                        (struct bytes){scan->job.call, scan->job.call_size});
+    const struct call *call = job_view_call(&scan->job);
     if (call)
         files_find_recipe(scan->files, call, on_recipe, scan);
     else
@@ -57,7 +69,19 @@ void task_scan_start(struct task_scan *scan, struct exchange *exchange,
     call_unref(call);
 }
 
+void task_scan_backwards(struct task_scan *scan) {
+    const struct task_graph *graph = scan->recipe->graph;
+    g_autofree uint32_t *nodes = task_graph_order(graph);
+    scan->order = g_new(uint32_t, graph->task_count);
+    for (uint32_t i = 0, place = graph->task_count; i < graph->node_count; i++)
+        if (!task_graph_is_join(graph, nodes[i]))
+            scan->order[--place] = nodes[i];
+    scan->next = 0;
+    next_batch(scan);
+}
+
 void task_scan_clear(struct task_scan *scan) {
+    g_free(scan->order);
     recipe_unref(scan->recipe);
     g_clear_error(&scan->error);
 }

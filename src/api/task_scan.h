@@ -9,10 +9,10 @@
  */
 struct task_scan_steps {
     void (*begin)(void *state); /* Once the recipe is known. */
-    task_visitor *visit;        /* For each task, in order. */
+    task_visitor *visit;        /* For each task, in order unless the scan has an `order`. */
     /* On a worker's thread, after each batch. */
     void (*write)(void *state, bool last);
-    void (*finish)(void *state); /* It answers. */
+    void (*finish)(void *state); /* It answers, or calls task_scan_backwards. */
 };
 
 struct task_scan {
@@ -21,13 +21,16 @@ struct task_scan {
     struct files *files;
     struct job_view job;
     const struct recipe *recipe;
-    uint32_t next; /* The first task of the next batch. */
+    uint32_t *order; /* The tasks as they are to be visited, or NULL. */
+    uint32_t next;   /* How many have been. */
     GError *error;
 };
 
 /* `scan` is part of the exchange's `state`, whose `free_state` calls task_scan_clear. */
 void task_scan_start(struct task_scan *scan, struct exchange *exchange,
                      const struct task_scan_steps *steps);
+/* Scans a workflow again, now with each task before those that it needs. */
+void task_scan_backwards(struct task_scan *scan);
 void task_scan_clear(struct task_scan *scan);
 
 /* Decodes a copy of a task_view's `shown_row`. The run borrows the bytes. */

@@ -1,8 +1,10 @@
 /* A job's tasks: pages of them, and one with all its runs and its output. */
 #include "store/tasks.h"
 #include "api/routes.h"
+#include "api/steps.h"
 #include "api/task_json.h"
 #include "api/values.h"
+#include "api/waiting.h"
 #include "files/export.h"
 #include "util/json_file.h"
 
@@ -13,14 +15,21 @@ static task_visitor *task_writer(const struct exchange *exchange) {
 void get_tasks(struct exchange *exchange) {
     int64_t offset = 0, limit = TASKS_PAGE;
     struct job_view job;
-    if (!exchange_number(exchange, "offset", JOB_TASKS_MAX, &offset) ||
-        !exchange_number(exchange, "limit", TASKS_PAGE, &limit) || !job_view_of(exchange, &job))
+    const char *step_name = exchange_query(exchange, "step");
+    uint32_t step = 0;
+    if (!exchange_number(exchange, "offset", WORKFLOW_TASKS_MAX, &offset) ||
+        !exchange_number(exchange, "limit", TASKS_PAGE, &limit) ||
+        !job_view_with_recipe(exchange, &job, get_tasks) ||
+        (step_name && !job_view_step_index(exchange, &job, step_name, &step)))
         return;
+    struct task_range range = step_name ? job_step_tasks(&job, step) : job_all_tasks(&job);
+    range.first = CLAMP(offset, range.first, range.end);
     json_t *tasks = json_array();
     if (exchange_query(exchange, "failed"))
-        job_visit_failures(&job, offset, limit, task_writer(exchange), tasks);
+        job_visit_failures(&job, range, limit, task_writer(exchange), tasks);
     else
-        job_visit_tasks(&job, offset, limit, task_writer(exchange), tasks);
+        job_visit_tasks(&job, range.first, MIN(limit, range.end - range.first),
+                        task_writer(exchange), tasks);
     answer_json(exchange, tasks);
 }
 
@@ -30,8 +39,9 @@ struct named_task {
     uint32_t index;
 };
 
-static bool task_of(struct exchange *exchange, struct named_task *task) {
-    return job_view_of(exchange, &task->job) &&
+/* As job_view_with_recipe. */
+static bool task_of(struct exchange *exchange, struct named_task *task, handler *resume) {
+    return job_view_with_recipe(exchange, &task->job, resume) &&
            job_view_task_index(exchange, &task->job, exchange->word, &task->index);
 }
 
@@ -72,20 +82,35 @@ static void list_files(void *owner, const struct job_view *job, const struct tas
                     NULL);
 }
 
+static json_t *task_waiting_json(const struct named_task *task, const struct step_tally *tally) {
+    g_autofree char *words = tally && task->job.progress.readiness == READY
+                                 ? task_wait_text(&task->job, tally, task->index)
+                                 : NULL;
+    return words ? json_string(words) : ready_task_waiting_json(&task->job);
+}
+
 void get_task(struct exchange *exchange) {
     struct named_task task;
     struct file_list list = {.limit = INT64_MAX};
-    if (!exchange_number(exchange, "files", INT64_MAX, &list.limit) || !task_of(exchange, &task))
+    if (!exchange_number(exchange, "files", INT64_MAX, &list.limit) ||
+        !task_of(exchange, &task, get_task))
         return;
     json_auto_t *found = json_array();
     job_visit_tasks(&task.job, task.index, 1, task_writer(exchange), found);
+    json_t *json = json_array_get(found, 0);
+    bool queued = strcmp(json_string_value(json_object_get(json, "state")),
+                         shown_state_name(SHOWN_QUEUED)) == 0 &&
+                  task.job.progress.state == JOB_OPEN;
+    const struct step_tally *tally = NULL;
+    if (queued && task.job.recipe && !(tally = steps_tally(exchange, &task.job, get_task)))
+        return;
     list.files = json_array();
     if (list.limit > 0)
         job_visit_tasks(&task.job, task.index, 1, list_files, &list);
-    json_t *json = json_incref(json_array_get(found, 0));
-    json_object_update_new(json,
-                           json_pack("{so so}", "files", list.files, "runs", runs_json(&task)));
-    answer_json(exchange, json);
+    json_object_update_new(json, json_pack("{so? so so}", "waiting",
+                                           queued ? task_waiting_json(&task, tally) : NULL, "files",
+                                           list.files, "runs", runs_json(&task)));
+    answer_json(exchange, json_incref(json));
 }
 
 struct output_request {
@@ -117,23 +142,24 @@ static void send_output(void *owner, const struct job_view *job, const struct ta
     }
 }
 
-static void get_output(struct exchange *exchange, enum stream stream) {
+static void get_output(struct exchange *exchange, enum stream stream, handler *resume) {
     struct output_request request = {exchange, stream, 0};
     struct named_task task;
-    if (exchange_number(exchange, "offset", INT64_MAX, &request.offset) && task_of(exchange, &task))
+    if (exchange_number(exchange, "offset", INT64_MAX, &request.offset) &&
+        task_of(exchange, &task, resume))
         job_visit_tasks(&task.job, task.index, 1, send_output, &request);
 }
 
 void get_stdout(struct exchange *exchange) {
-    get_output(exchange, STREAM_OUT);
+    get_output(exchange, STREAM_OUT, get_stdout);
 }
 
 void get_stderr(struct exchange *exchange) {
-    get_output(exchange, STREAM_ERR);
+    get_output(exchange, STREAM_ERR, get_stderr);
 }
 
 void get_file(struct exchange *exchange) {
-    get_output(exchange, STREAM_COUNT);
+    get_output(exchange, STREAM_COUNT, get_file);
 }
 
 static void on_peeked(void *exchange, bool running, struct bytes bytes) {

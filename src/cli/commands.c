@@ -16,6 +16,7 @@ static const struct flag submit_flags[] = {
 };
 
 #define JOB_HELP "JOB is an id, its first digits, or `last`."
+#define TASK_HELP "TASK is a number. In a workflow it is STEP/NUMBER, or STEP for the whole step."
 #define OPTIONAL_JOB .operands = "[JOB]", .operands_max = 1
 #define SOME_JOBS .operands = "JOB...", .operands_min = 1, .operands_max = OPERANDS_ANY
 
@@ -83,16 +84,17 @@ const struct command commands[] = {
     {.name = "status",
      .operands = "[JOB [TASK]]",
      .summary = "Show a job, one of its tasks, or this peer",
-     .details = JOB_HELP,
+     .details = JOB_HELP "\n" TASK_HELP,
      .operands_max = 2,
-     .flags = {json_flags},
+     .flags = {FLAGS(SWITCH("all", "list all of a workflow's steps, and not only 20")), json_flags},
      .run = command_status},
     {.name = "fetch",
      .synonyms = {"get", "download"},
      .operands = "JOB [DIR]",
      .summary = "Copy a job's results into a folder, or print them as CSV",
      .details = "Writes DIR/TASK/stdout, DIR/TASK/stderr, DIR/TASK/files/ and DIR/tasks.csv. It\n"
-                "works while the job runs, and copies only what is new.",
+                "works while the job runs, and copies only what is new. A workflow's outputs go\n"
+                "straight into DIR, as for `souk run`, and its streams into DIR/tasks/STEP/TASK/.",
      .operands_min = 1,
      .operands_max = 2,
      .flags = {FLAGS(SWITCH("table",
@@ -105,12 +107,11 @@ const struct command commands[] = {
      .summary = "Print what tasks wrote to stdout and stderr",
      .details =
          "Without TASK, prints every task that has ended, in order. --json prints a list of\n"
-         "tasks, each with its \"stdout\" and \"stderr\".",
+         "tasks, each with its \"stdout\" and \"stderr\".\n" TASK_HELP,
      .operands_min = 1,
      .operands_max = 2,
-     .flags = {FLAGS(
-                   SWITCH("follow", "show output as it is written, up to the end"),
-                   SWITCH("failed", "only the tasks that failed, each after its number and cause")),
+     .flags = {FLAGS(SWITCH("follow", "show output as it is written, up to the end"),
+                     SWITCH("failed", "only the tasks that failed, each after its name and cause")),
                json_flags},
      .run = command_logs},
     {.name = "cancel",

@@ -9,6 +9,7 @@ static void explain_failure(const json_t *status) {
     const json_t *tasks = json_object_get(status, "tasks");
     const json_t *first = json_array_get(json_object_get(status, "failures"), 0);
     struct phrase id = short_id(text_at(status, "id"));
+    g_autofree char *failure = tally_failure_text(tasks, first);
     if (*text_at(status, "failure"))
         print_note("job %s failed: %s", id.text, text_at(status, "failure"));
     else if (strcmp(text_at(status, "state"), "failed") != 0)
@@ -17,16 +18,14 @@ static void explain_failure(const json_t *status) {
                    text_at(status, "state"), integer_at(tasks, "succeeded"),
                    count_phrase(integer_at(tasks, "total"), "task").text);
     else
-        print_note("%lld of %s failed: task %lld %s; see `souk logs %s %lld`",
-                   integer_at(tasks, "failed"),
-                   count_phrase(integer_at(tasks, "total"), "task").text, integer_at(first, "task"),
-                   text_at(first, "failure"), id.text, integer_at(first, "task"));
+        print_note("%s; see `souk logs %s %s`", failure, id.text, task_phrase(first).text);
 }
 
 /* Returns whether the job succeeded. */
 static bool wait_for(struct invocation *invocation, const char *job, int64_t end_us) {
     struct watch watch = watch_of(invocation, job);
     watch.bar = watch.terminal;
+    watch.with_steps = invocation->json;
     bool ended = watch_to_the_end(&watch, end_us);
     json_auto_t *status = json_incref(watch.status);
     watch_clear(&watch);

@@ -60,6 +60,10 @@ void grid_cell(struct grid *grid, const char *format, ...) {
     va_end(arguments);
 }
 
+void grid_count(struct grid *grid, long long count) {
+    grid_cell(grid, "%s", count != 0 ? number_phrase(count).text : "");
+}
+
 void grid_field(struct grid *grid, const char *name, const char *format, ...) {
     grid_cell(grid, "%s", name);
     va_list arguments;

@@ -13,6 +13,8 @@ struct grid *grid_new(const char *headings);
 struct grid *grid_of_fields(void);
 /* Fills the grid row by row. */
 void grid_cell(struct grid *grid, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* A cell that is empty for 0. */
+void grid_count(struct grid *grid, long long count);
 void grid_field(struct grid *grid, const char *name, const char *format, ...) G_GNUC_PRINTF(3, 4);
 /* A field for each member of `object` that says something, and of the objects in it. */
 void grid_members(struct grid *grid, const json_t *object);

@@ -5,6 +5,7 @@
 #include "cli/grid.h"
 #include "cli/phrase.h"
 #include "cli/print.h"
+#include "cli/tally.h"
 
 /* membership.c */
 command_handler command_init, command_join, command_invite, command_rotate;

@@ -26,6 +26,7 @@ cli = declare_dependency(
       'sink.c',
       'status.c',
       'submit.c',
+      'tally.c',
       'ui.c',
       'watch.c',
     ),

@@ -63,6 +63,20 @@ struct phrase peer_phrase(const json_t *peer) {
     return *name ? phrase_of("%s", name) : short_id(text_at(peer, "id"));
 }
 
+struct phrase task_phrase(const json_t *task) {
+    const char *name = text_at(task, "task");
+    return *name ? phrase_of("%s", name) : number_phrase(integer_at(task, "task"));
+}
+
+struct phrase cost_phrase(const json_t *job) {
+    long long bound = integer_at(job, "greatest_cost");
+    long long cost = json_object_get(job, "cost") ? integer_at(job, "cost") : bound;
+    struct phrase credits = count_phrase(cost, "credit");
+    return cost == bound ? phrase_of("at most %s", credits.text)
+                         : phrase_of("at most %s (%lld if temporaries have to be made again)",
+                                     credits.text, bound);
+}
+
 char *list_text(const json_t *list, const char *separator) {
     g_auto(GStrv) texts = strv_from_json(list);
     return texts ? g_strjoinv(separator, texts) : g_strdup("");
@@ -85,7 +99,8 @@ struct phrase number_phrase(long long number) {
 }
 
 const char *job_label(const json_t *job) {
-    return *text_at(job, "name") ? text_at(job, "name") : text_at(job, "executable");
+    const char *label = *text_at(job, "name") ? text_at(job, "name") : text_at(job, "executable");
+    return *label ? label : "workflow";
 }
 
 char *needs_text(const json_t *terms) {

@@ -56,10 +56,9 @@ static struct sink *ready_sink(struct output_relay *relay, size_t stream) {
 }
 
 static bool download(struct watch *watch, struct sink *sink, size_t stream, const char *path,
-                     long long number) {
-    return client_download(watch->client, sink, watch->error, path, watch->job,
-                           number_phrase(number).text, streams[stream].name,
-                           number_phrase((long long)sink->taken).text);
+                     struct phrase source) {
+    return client_download(watch->client, sink, watch->error, path, watch->job, source.text,
+                           streams[stream].name, number_phrase((long long)sink->taken).text);
 }
 
 /* Gives `sink` what it lacks of an ended task's stream. A short one came with the task. */
@@ -70,13 +69,12 @@ static bool copy_rest(struct watch *watch, struct sink *sink, size_t stream, con
     g_autofree char *bytes = data_from_json(json_object_get(task, streams[stream].name), &size);
     if (bytes && size > sink->taken)
         return sink_write(sink, bytes + sink->taken, size - sink->taken, watch->error);
-    return download(watch, sink, stream, "/api/jobs/%s/tasks/%s/%s?offset=%s",
-                    integer_at(task, "task"));
+    return download(watch, sink, stream, "/api/jobs/%s/tasks/%s/%s?offset=%s", task_phrase(task));
 }
 
 void relay_note(const json_t *task) {
     if (*text_at(task, "note"))
-        print_note("task %lld: %s", integer_at(task, "task"), text_at(task, "note"));
+        print_note("task %s: %s", task_phrase(task).text, text_at(task, "note"));
 }
 
 static bool print_as_json(struct output_relay *relay, json_t *task) {
@@ -100,7 +98,7 @@ static bool print_streams(struct output_relay *relay, const json_t *task, bool s
     const json_t *result = json_object_get(task, "result");
     bool withheld = relay->mode == RELAY_AWAITED && true_at(task, "discredited");
     if (relay->only_failed)
-        print_note("task %lld %s", integer_at(task, "task"), text_at(task, "failure"));
+        print_note("task %s %s", task_phrase(task).text, text_at(task, "failure"));
     if (json_is_object(result) && !withheld) {
         switch_to(relay, result, succeeded ? "won" : "is the one that counts");
         for (size_t i = 0; i < G_N_ELEMENTS(streams); i++)
@@ -112,6 +110,10 @@ static bool print_streams(struct output_relay *relay, const json_t *task, bool s
     return true;
 }
 
+static bool is_skipped(const json_t *task) {
+    return strcmp(text_at(task, "state"), "skipped") == 0;
+}
+
 static bool finish_task(struct output_relay *relay, json_t *task) {
     bool succeeded = strcmp(text_at(task, "state"), "succeeded") == 0;
     bool settled = succeeded || *text_at(task, "failure");
@@ -120,9 +122,10 @@ static bool finish_task(struct output_relay *relay, json_t *task) {
                     : !print_streams(relay, task, succeeded))
         return false;
     relay->run = 0;
-    relay->settled += settled;
-    if (!succeeded && !relay->failed)
+    if (!succeeded && (!relay->failed || (is_skipped(relay->failed) && !is_skipped(task)))) {
+        json_decref(relay->failed);
         relay->failed = json_incref(task);
+    }
     return true;
 }
 
@@ -154,25 +157,26 @@ static bool follow_seat(struct output_relay *relay, const json_t *task) {
         /* The answer may have to wait behind files on the seller's link. */
         watch->client->shows_transfer = watch->terminal && !watch->quiet;
         if (!download(watch, ready_sink(relay, i), i, "/api/jobs/%s/runs/%s/%s?offset=%s",
-                      relay->run))
+                      number_phrase(relay->run)))
             return false;
     }
     return true;
 }
 
-bool relay_task(struct output_relay *relay, const char *number) {
+bool relay_task(struct output_relay *relay, const char *name) {
     struct watch *watch = relay->watch;
     bool live = is_live(relay, 0) || is_live(relay, 1);
     for (;;) {
-        json_auto_t *task =
-            client_call(watch->client, "GET", NULL, watch->error,
-                        "/api/jobs/%s/tasks/%s?output=1&files=0", watch->job, number);
+        json_auto_t *task = client_call(watch->client, "GET", NULL, watch->error,
+                                        "/api/jobs/%s/tasks/%s?output=1&files=0", watch->job, name);
         if (!task)
             return false;
         if (true_at(task, "ended"))
             return finish_task(relay, task);
-        if (relay->mode == RELAY_ENDED)
+        if (relay->mode == RELAY_ENDED) {
+            relay->open++;
             return true;
+        }
         uint64_t before = bytes_taken(relay);
         if (live && !follow_seat(relay, task))
             return false;
@@ -194,19 +198,26 @@ static json_t *task_page(const struct output_relay *relay, long long offset) {
     json_t *first = json_object_get(watch->status, "first_tasks");
     if (offset == 0 && first)
         return json_incref(first);
-    return client_call(watch->client, "GET", NULL, watch->error,
-                       relay->only_failed ? TASK_PAGE "&failed=1" : TASK_PAGE, watch->job,
-                       number_phrase(offset).text, number_phrase(PAGE_TASKS).text);
+    g_autofree char *path = g_strconcat(TASK_PAGE, relay->only_failed ? "&failed=1" : "",
+                                        relay->step ? "&step=%s" : "", NULL);
+    return client_call(watch->client, "GET", NULL, watch->error, path, watch->job,
+                       number_phrase(offset).text, number_phrase(PAGE_TASKS).text, relay->step);
 }
 
 bool relay_job(struct output_relay *relay) {
     struct watch *watch = relay->watch;
     /* A quick job ends within this first wait, and so needs only one request. */
-    watch->first_tasks = relay->only_failed ? 0 : PAGE_TASKS;
+    watch->first_tasks = relay->only_failed || relay->step ? 0 : PAGE_TASKS;
     if (!watch_step(watch, WATCH_FOR_END, relay->mode == RELAY_ENDED ? 0 : FOLLOW_MS))
         return false;
+    if (relay->mode == RELAY_AWAITED) {
+        watch->bar = watch->terminal && integer_at(watch->status, "step_count") > 0;
+        if (!watch_until_final(watch))
+            return false;
+    }
     long long total = integer_at(json_object_get(watch->status, "tasks"), "total");
-    for (long long next = 0; next < total && !nothing_left(relay, next);) {
+    for (long long next = 0;
+         next < total && (!nothing_left(relay, next) || (relay->step && next == 0));) {
         json_auto_t *page = task_page(relay, next);
         const json_t *last = json_array_get(page, PAGE_TASKS - 1);
         next = last ? integer_at(last, "index") + 1 : total;
@@ -215,7 +226,9 @@ bool relay_job(struct output_relay *relay) {
             if (true_at(task, "ended"))
                 finish_task(relay, task);
             else if (relay->mode != RELAY_ENDED)
-                relay_task(relay, number_phrase(integer_at(task, "task")).text);
+                relay_task(relay, task_phrase(task).text);
+            else
+                relay->open++;
         }
         if (*watch->error)
             return false;

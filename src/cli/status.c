@@ -3,13 +3,8 @@
 #include "cli/pages.h"
 
 static void add_counts(struct grid *grid, const json_t *tasks) {
-    static const char *const states[] = {"succeeded", "failed", "running", "queued", "stopped"};
-    g_autoptr(GString) text = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(states); i++)
-        if (integer_at(tasks, states[i]) > 0)
-            g_string_append_printf(text, "%s%lld %s", text->len ? ", " : "",
-                                   integer_at(tasks, states[i]), states[i]);
-    grid_field(grid, "Tasks", "%s", text->str);
+    g_autofree char *text = tally_text(tasks);
+    grid_field(grid, "Tasks", "%s", text);
 }
 
 static void add_failures(struct grid *grid, const json_t *status) {
@@ -17,7 +12,7 @@ static void add_failures(struct grid *grid, const json_t *status) {
     size_t index;
     json_array_foreach(failures, index, task) {
         const json_t *seller = json_object_get(json_object_get(task, "result"), "seller");
-        grid_field(grid, index ? "" : "Failures", "task %lld %s%s%s%s", integer_at(task, "task"),
+        grid_field(grid, index ? "" : "Failures", "task %s %s%s%s%s", task_phrase(task).text,
                    text_at(task, "failure"), seller ? " (on " : "", peer_phrase(seller).text,
                    seller ? ")" : "");
     }
@@ -48,12 +43,16 @@ static void add_limit(GString *limits, const char *name, struct phrase value) {
         g_string_append_printf(limits, "%s %s, ", name, value.text);
 }
 
+static void add_deadline(struct grid *grid, const json_t *terms) {
+    if (*text_at(terms, "deadline"))
+        grid_field(grid, "Deadline", "%s", time_phrase(text_at(terms, "deadline")).text);
+}
+
 static void add_terms(struct grid *grid, const json_t *terms) {
     grid_field(grid, "Terms", "mac %lld, award %s, reward %lld, retries %lld",
                integer_at(terms, "mac"), text_at(terms, "award"), integer_at(terms, "reward"),
                integer_at(terms, "retries"));
-    if (*text_at(terms, "deadline"))
-        grid_field(grid, "Deadline", "%s", time_phrase(text_at(terms, "deadline")).text);
+    add_deadline(grid, terms);
     g_autofree char *needs = needs_text(terms);
     if (*needs)
         grid_field(grid, "Needs", "%s", needs);
@@ -80,16 +79,27 @@ static void print_status(const json_t *status) {
     if (*text_at(status, "ended"))
         grid_field(grid, "Ended", "%s", time_phrase(text_at(status, "ended")).text);
     add_times(grid, status, integer_at(tasks, "succeeded") > 1);
-    grid_field(grid, "Paid", "%lld of at most %s", integer_at(status, "paid"),
-               count_phrase(integer_at(status, "greatest_cost"), "credit").text);
+    grid_field(grid, "Paid", "%lld of %s", integer_at(status, "paid"), cost_phrase(status).text);
     if (integer_at(status, "overspent") > 0)
         grid_field(grid, "Overspent", "%s, paid by a former keeper, or by one that lost its record",
                    count_phrase(integer_at(status, "overspent"), "credit").text);
-    add_terms(grid, json_object_get(status, "terms"));
+    /* A workflow's other terms are its steps'. */
+    (integer_at(status, "step_count") > 0 ? add_deadline
+                                          : add_terms)(grid, json_object_get(status, "terms"));
     if (!true_at(status, "finished"))
         grid_field(grid, "Keeper", "%s; this machine %s",
                    peer_phrase(json_object_get(status, "keeper")).text,
                    true_at(status, "may_sleep") ? "may sleep" : "must stay up");
+    grid_print_and_free(grid);
+    tally_print_steps(status);
+}
+
+static void print_step(const json_t *step) {
+    struct grid *grid = grid_of_fields();
+    grid_field(grid, "Step", "%s  %s", text_at(step, "name"), text_at(step, "executable"));
+    add_counts(grid, json_object_get(step, "tasks"));
+    add_failures(grid, step);
+    add_terms(grid, json_object_get(step, "terms"));
     grid_print_and_free(grid);
 }
 
@@ -110,31 +120,45 @@ static void print_runs(const json_t *runs) {
 }
 
 static void print_task(const json_t *task) {
-    const char *failure = text_at(task, "failure");
-    print_line("Task %lld %s%s", integer_at(task, "task"),
-               *failure || true_at(task, "ended") ? "" : "is ",
-               *failure ? failure : text_at(task, "state"));
+    const char *failure = text_at(task, "failure"), *waiting = text_at(task, "waiting");
+    struct phrase name = task_phrase(task);
+    if (*failure)
+        print_line("Task %s %s", name.text, failure);
+    else if (true_at(task, "reused"))
+        print_line("Task %s reused an earlier result, unpaid", name.text);
+    else
+        print_line("Task %s %s%s%s%s", name.text, true_at(task, "ended") ? "" : "is ",
+                   text_at(task, "state"), *waiting ? ": " : "", waiting);
     print_runs(json_object_get(task, "runs"));
 }
 
+/* The peer refuses a step's name for a task's if the step has several. */
+static int show_task_or_step(struct invocation *invocation) {
+    json_t *task =
+        ask(invocation, "GET",
+            invocation->json ? "/api/jobs/%s/tasks/%s" : "/api/jobs/%s/tasks/%s?files=0");
+    if (!g_error_matches(invocation->error, SOUK_ERROR, SOUK_ERROR_INVALID))
+        return report(invocation, task, print_task);
+    g_clear_error(&invocation->error);
+    return report(invocation, ask(invocation, "GET", "/api/jobs/%s/steps/%s"), print_step);
+}
+
 int command_status(struct invocation *invocation) {
-    const char *task_path =
-        invocation->json ? "/api/jobs/%s/tasks/%s" : "/api/jobs/%s/tasks/%s?files=0";
     if (invocation->operand_count == 0)
         return show_self(invocation);
     if (invocation->operand_count == 2)
-        return report(invocation, ask(invocation, "GET", task_path), print_task);
-    return report(invocation, ask(invocation, "GET", "/api/jobs/%s"), print_status);
+        return show_task_or_step(invocation);
+    const char *path = flag_value(invocation, "all") ? "/api/jobs/%s?steps=100000" : "/api/jobs/%s";
+    return report(invocation, ask(invocation, "GET", path), print_status);
 }
 
 static void add_job(void *grid, const json_t *job, size_t index) {
     (void)index;
     const json_t *tasks = json_object_get(job, "tasks");
-    long long failed = integer_at(tasks, "failed");
     grid_cell(grid, "%s", short_id(text_at(job, "id")).text);
     grid_cell(grid, "%s", text_at(job, "state"));
     grid_cell(grid, "%lld/%lld", integer_at(tasks, "succeeded"), integer_at(tasks, "total"));
-    grid_cell(grid, "%s", failed ? number_phrase(failed).text : "");
+    grid_count(grid, integer_at(tasks, "failed"));
     grid_cell(grid, "%lld", integer_at(job, "paid"));
     grid_cell(grid, "%s", time_phrase(text_at(job, "submitted")).text);
     grid_cell(grid, "%s", job_label(job));
@@ -170,6 +194,9 @@ static void print_stats(const json_t *stats) {
     grid_field(grid, "Tasks", "%lld of %lld succeeded, in %s of %s", integer_at(stats, "succeeded"),
                integer_at(stats, "tasks"), count_phrase(integer_at(stats, "runs"), "run").text,
                count_phrase(integer_at(stats, "jobs"), "job").text);
+    if (integer_at(stats, "reused") > 0)
+        grid_field(grid, "Reused", "%lld of those, which the figures below leave out",
+                   integer_at(stats, "reused"));
     add_times(grid, stats, true);
     if (json_is_number(throughput))
         grid_field(grid, "Throughput", "%.4g tasks/s over %s", json_number_value(throughput),

@@ -68,15 +68,14 @@ int command_submit(struct invocation *invocation) {
     report(invocation, json_incref(job), print_id);
     if (invocation->json || flag_value(invocation, "quiet"))
         return EXIT_SUCCESS;
-    struct phrase tasks = count_phrase(integer_at(job, "tasks"), "task"),
-                  cost = count_phrase(integer_at(job, "greatest_cost"), "credit");
+    struct phrase tasks = count_phrase(integer_at(job, "tasks"), "task"), cost = cost_phrase(job);
     if (*text_at(job, "failure"))
         print_note("the job cannot start: %s", text_at(job, "failure"));
     else if (true_at(job, "may_sleep"))
-        print_note("%s, at most %s; %s keeps the job, so this machine may sleep", tasks.text,
-                   cost.text, peer_phrase(json_object_get(job, "keeper")).text);
+        print_note("%s, %s; %s keeps the job, so this machine may sleep", tasks.text, cost.text,
+                   peer_phrase(json_object_get(job, "keeper")).text);
     else
-        print_note("%s, at most %s; %s, so this machine must stay up", tasks.text, cost.text,
+        print_note("%s, %s; %s, so this machine must stay up", tasks.text, cost.text,
                    true_at(job, "kept_here") ? "the job is kept here"
                                              : "its keeper lacks a job that it depends on");
     return EXIT_SUCCESS;
@@ -88,14 +87,14 @@ static int pass_on_failure(const json_t *status, const json_t *task) {
                  *tasks = json_object_get(status, "tasks");
     const char *outcome = text_at(result, "outcome"), *failure = text_at(task, "failure");
     int code = (int)integer_at(result, "exit_status");
+    g_autofree char *summary = tally_failure_text(tasks, task);
     if (*text_at(status, "failure"))
         print_note("the job failed: %s", text_at(status, "failure"));
     else if (!*failure)
         print_note("the job %s before it was done",
                    strcmp(text_at(task, "state"), "expired") == 0 ? "expired" : "was cancelled");
     else if (integer_at(tasks, "total") > 1)
-        print_note("%lld of %lld tasks failed: task %lld %s", integer_at(tasks, "failed"),
-                   integer_at(tasks, "total"), integer_at(task, "task"), failure);
+        print_note("%s", summary);
     else if (code == 0)
         print_note("the task %s", failure);
     if (code != 0)
@@ -164,8 +163,8 @@ int command_run(struct invocation *invocation) {
     struct watch watch = watch_of(invocation, text_at(job, "id"));
     struct output_relay relay = relay_of(&watch, RELAY_AWAITED);
     if (relay.sinks[1].terminal && !watch.quiet && integer_at(job, "greatest_cost") > 1)
-        print_note("%s, at most %s", count_phrase(integer_at(job, "tasks"), "task").text,
-                   count_phrase(integer_at(job, "greatest_cost"), "credit").text);
+        print_note("%s, %s", count_phrase(integer_at(job, "tasks"), "task").text,
+                   cost_phrase(job).text);
     int status = EXIT_SUCCESS;
     if (relay_job(&relay))
         status = conclude(&relay, has_outputs);

@@ -3,8 +3,10 @@
 #include "cli/phrase.h"
 #include "cli/print.h"
 #include "cli/progress_line.h"
+#include "cli/tally.h"
 
 enum { STALL_US = 1500 * 1000, REDRAW_MS = 200 };
+#define STATUS_PATH "/api/jobs/%s?wait_ms=%s&after=%s&first_tasks=%s"
 
 struct watch watch_of(struct invocation *invocation, const char *job) {
     return (struct watch){.client = &invocation->client,
@@ -61,7 +63,7 @@ static void add_time_left(GString *line, struct watch *watch, long long settled,
 static void draw_bar(struct watch *watch, int64_t now_us) {
     const json_t *tasks = json_object_get(watch->status, "tasks");
     long long total = MAX(integer_at(tasks, "total"), 1), failed = integer_at(tasks, "failed"),
-              settled = integer_at(tasks, "succeeded") + failed;
+              settled = integer_at(tasks, "succeeded") + failed + integer_at(tasks, "skipped");
     g_autoptr(GString) counts = g_string_new(NULL);
     g_string_printf(counts, "%lld/%lld", settled, total);
     if (!transfer_of(watch))
@@ -70,6 +72,8 @@ static void draw_bar(struct watch *watch, int64_t now_us) {
         g_string_append_printf(counts, ", %lld failed", failed);
     if (!transfer_of(watch))
         add_time_left(counts, watch, settled, total, now_us);
+    if (!transfer_of(watch))
+        tally_append_running_steps(counts, watch->status);
     progress_line_draw_tasks((double)settled / (double)total, counts->str, transfer_of(watch));
 }
 
@@ -99,7 +103,8 @@ bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms) 
     long long after = goal == WATCH_FOR_CHANGE ? integer_at(watch->status, "sequence") : INT64_MAX;
     /* By whole id once it is known, since `last` may come to mean another job. */
     json_t *status = client_call(
-        watch->client, "GET", NULL, watch->error, "/api/jobs/%s?wait_ms=%s&after=%s&first_tasks=%s",
+        watch->client, "GET", NULL, watch->error,
+        watch->bar || watch->with_steps ? STATUS_PATH : STATUS_PATH "&steps=0",
         watch->status ? text_at(watch->status, "id") : watch->job, number_phrase(patience_ms).text,
         number_phrase(after).text, number_phrase(watch->first_tasks).text);
     watch->first_tasks = 0;
@@ -115,10 +120,20 @@ bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms) 
     return true;
 }
 
+static int64_t pause_ms(const struct watch *watch) {
+    return watch->bar ? REDRAW_MS : REASON_CHECK_MS;
+}
+
+bool watch_until_final(struct watch *watch) {
+    while (true_at(watch->status, "provisional"))
+        if (!watch_step(watch, WATCH_FOR_END, pause_ms(watch)))
+            return false;
+    return true;
+}
+
 bool watch_to_the_end(struct watch *watch, int64_t end_us) {
     int64_t left_ms = 0;
-    while (
-        watch_step(watch, WATCH_FOR_END, MIN(left_ms, watch->bar ? REDRAW_MS : REASON_CHECK_MS))) {
+    while (watch_step(watch, WATCH_FOR_END, MIN(left_ms, pause_ms(watch)))) {
         if (watch_finished(watch) &&
             integer_at(json_object_get(watch->status, "delivery"), "pending") == 0)
             return true;

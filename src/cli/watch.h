@@ -11,6 +11,7 @@ struct watch {
     bool quiet;      /* Do not say why the job waits. */
     bool terminal;   /* Standard error is one, so the files that the job waits for are shown. */
     bool bar;        /* Its tasks are counted there too. */
+    bool with_steps; /* The status lists steps even if no bar needs them. */
     int first_tasks; /* How many come with the next status. */
 
     int64_t began_us, stalled_us;
@@ -27,6 +28,8 @@ enum watch_goal { WATCH_FOR_END, WATCH_FOR_CHANGE };
 /* Brings `status` up to date, once `goal` is met or `patience_ms` have passed. */
 bool watch_step(struct watch *watch, enum watch_goal goal, int64_t patience_ms);
 bool watch_finished(const struct watch *watch);
+/* Steps until no result can be replaced any more. */
+bool watch_until_final(struct watch *watch);
 /* Steps until the job has ended and no delivery is pending. False after an error, or once the
  * monotonic time `end_us` has come. */
 bool watch_to_the_end(struct watch *watch, int64_t end_us);

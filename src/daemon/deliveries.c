@@ -10,7 +10,7 @@ enum { DELIVERIES_AT_ONCE = 4 };
 struct delivery_slot {
     struct deliveries *deliveries; /* NULL while the slot is free. */
     int64_t job;
-    uint32_t task;
+    uint32_t task, run;
     struct id id;
 };
 
@@ -48,7 +48,7 @@ static void on_delivered(void *owner, const GError *error) {
         store_delivery_failed(store, slot->job, slot->task, error->message,
                               final ? NEVER_US : g_get_real_time() + RETRY_US);
     } else {
-        store_delivery_arrived(store, slot->job, slot->task);
+        store_delivery_arrived(store, slot->job, slot->task, slot->run);
     }
     store_then(store, on_recorded, slot, NULL);
     loop_wake(slot->deliveries->loop);
@@ -74,7 +74,7 @@ static void start(struct deliveries *deliveries, const struct queued_delivery *d
         slot ? call_open(peer_env(loop_peer(deliveries->loop)), delivery->call) : NULL;
     if (!call)
         return;
-    *slot = (struct delivery_slot){deliveries, delivery->job, run->task, call->id};
+    *slot = (struct delivery_slot){deliveries, delivery->job, run->task, run->run, call->id};
     files_deliver(deliveries->files, delivery->url, call, run->task, &run->result, on_delivered,
                   slot);
     call_unref(call);

@@ -9,7 +9,7 @@ struct result_delivery {
     char *url;
     struct public_key buyer;
     uint32_t task;
-    uint64_t number;
+    char *name;
     struct result result; /* Owns its manifest. */
     struct package_hold hold;
     deliver_done *done;
@@ -19,7 +19,7 @@ struct result_delivery {
 
 static void upload(void *owner) {
     struct result_delivery *delivery = owner;
-    url_upload_result(&delivery->files->blobs, delivery->url, delivery->number, &delivery->buyer,
+    url_upload_result(&delivery->files->blobs, delivery->url, delivery->name, &delivery->buyer,
                       &delivery->result, &delivery->error);
 }
 
@@ -31,6 +31,7 @@ static void finish(void *owner) {
     g_clear_error(&delivery->error);
     g_free((void *)delivery->result.manifest.data);
     g_free(delivery->url);
+    g_free(delivery->name);
     g_free(delivery);
 }
 
@@ -41,7 +42,7 @@ static void on_package(void *owner, const GError *error) {
         finish(delivery);
         return;
     }
-    delivery->number = recipe_task_number(delivery->hold.package->recipe, delivery->task);
+    delivery->name = recipe_task_name(delivery->hold.package->recipe, delivery->task);
     workers_run(delivery->files->env.workers, WORK_WEB, upload, finish, delivery);
 }
 

@@ -102,25 +102,16 @@ void export_writer_finish(struct tree_writer *writer, struct export_counts *coun
     tree_writer_clear(writer);
 }
 
-bool export_outputs(struct files *files, const struct public_key *buyer,
-                    const struct result *result, int folder, struct export_counts *counts,
+bool export_streams(struct tree_writer *writer, const char *folder, const struct manifest *manifest,
                     GError **error) {
-    CLEARING_CONTENTS struct result_contents contents;
-    if (!contents_load(&contents, &files->blobs, buyer, result, error))
-        return false;
-    struct tree_writer writer = export_writer_of(files, buyer, folder);
-    writer.done_bytes = &counts->done_bytes;
-    bool written = tree_writer_put_tree(&writer, "", &contents.tree, error);
-    export_writer_finish(&writer, counts);
-    return written;
-}
-
-static bool place_stream(struct tree_writer *writer, const char *folder,
-                         const struct manifest *manifest, enum stream stream, GError **error) {
-    const struct blob *blob;
-    struct tree_entry entry = manifest_stream_entry(manifest, stream, &blob);
-    g_autofree char *path = path_join(folder, entry.path);
-    return tree_writer_put(writer, path, &entry, blob, error);
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
+        const struct blob *blob;
+        struct tree_entry entry = manifest_stream_entry(manifest, stream, &blob);
+        g_autofree char *path = path_join(folder, entry.path);
+        if (!tree_writer_put(writer, path, &entry, blob, error))
+            return false;
+    }
+    return true;
 }
 
 bool export_task(struct files *files, const struct public_key *buyer, const struct result *result,
@@ -133,32 +124,10 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
     struct tree_writer writer = export_writer_of(files, buyer, folder);
     writer.date_wall_us = ended_wall_us;
     writer.done_bytes = &counts->done_bytes;
-    bool written = place_stream(&writer, name, &contents.manifest, STREAM_OUT, error) &&
-                   place_stream(&writer, name, &contents.manifest, STREAM_ERR, error) &&
+    bool written = export_streams(&writer, name, &contents.manifest, error) &&
                    tree_writer_put_tree(&writer, outputs, &contents.tree, error);
     export_writer_finish(&writer, counts);
     return written;
-}
-
-void export_withdraw(struct files *files, const struct public_key *buyer,
-                     const struct result *result, int64_t ended_wall_us, int folder,
-                     const char *name) {
-    CLEARING_CONTENTS struct result_contents contents;
-    if (!contents_load(&contents, &files->blobs, buyer, result, NULL))
-        return; /* The result was not taken, so it was never written. */
-    g_autofree char *outputs = path_join(name, "files");
-    struct tree_writer writer = export_writer_of(files, buyer, folder);
-    writer.date_wall_us = ended_wall_us;
-    for (uint32_t i = 0; i < contents.tree.entry_count; i++) {
-        g_autofree char *path = path_join(outputs, contents.tree.entries[i].path);
-        bool gone = tree_writer_remove(&writer, path, &contents.tree.entries[i]);
-        /* Also removes the folders that this leaves empty. */
-        while (gone && strlen(path) > strlen(outputs)) {
-            *strrchr(path, '/') = '\0';
-            gone = tree_writer_remove(&writer, path, &(struct tree_entry){.kind = ENTRY_FOLDER});
-        }
-    }
-    tree_writer_clear(&writer);
 }
 
 void files_peek(struct files *files, const struct id *job, uint32_t run, enum stream stream,

@@ -38,27 +38,19 @@ struct export_counts {
     _Atomic uint64_t done_bytes; /* Grows as stored files are copied, for another thread to show. */
 };
 
-/* These block (see files_work), and add to `counts`. They write only below the open `folder`, never
- * through a symbolic link, and a file appears whole or not at all. */
-
-/* Writes the outputs straight into `folder`, replacing files of the same names. */
-bool export_outputs(struct files *files, const struct public_key *buyer,
-                    const struct result *result, int folder, struct export_counts *counts,
-                    GError **error);
 /* Writes `name`/stdout, `name`/stderr and `name`/files/. Files are dated `ended_wall_us`, and one
- * that already has that date and the right size is left alone. */
+ * that already has that date and the right size is left alone. It blocks (see files_work), and adds
+ * to `counts`. */
 bool export_task(struct files *files, const struct public_key *buyer, const struct result *result,
                  int64_t ended_wall_us, int folder, const char *name, struct export_counts *counts,
                  GError **error);
 
-/* Undoes export_task for the outputs of a run that another has replaced. What the user has added or
- * changed since stays. */
-void export_withdraw(struct files *files, const struct public_key *buyer,
-                     const struct result *result, int64_t ended_wall_us, int folder,
-                     const char *name);
-
-/* The writer that those use: it is atomic, and gives others no more access than `root` does. */
+/* The writer that it uses: it is atomic, and gives others no more access than `root` does. */
 struct tree_writer export_writer_of(struct files *files, const struct public_key *buyer, int root);
+/* Writes `folder`/stdout and `folder`/stderr. */
+struct manifest;
+bool export_streams(struct tree_writer *writer, const char *folder, const struct manifest *manifest,
+                    GError **error);
 /* Adds what was written to `counts`, and clears the writer. */
 void export_writer_finish(struct tree_writer *writer, struct export_counts *counts);
 

@@ -15,6 +15,7 @@ files_store = declare_dependency(
       'main_inputs.c',
       'meter.c',
       'named_streams.c',
+      'results_folder.c',
       'sweep.c',
       'task_files.c',
       'task_inputs.c',

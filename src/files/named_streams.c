@@ -11,6 +11,7 @@ struct stream_part {
     uint64_t size;
     uint64_t position; /* If `stored`, an index into `blobs`; otherwise an offset into `spool`. */
     int64_t ended_wall_us;
+    uint32_t task;
     bool stored;
 };
 
@@ -61,11 +62,10 @@ static bool spool(struct named_streams *streams, struct bytes bytes, GError **er
            files_fail_on_disk(error, "cannot write to the file store");
 }
 
-bool named_streams_add(struct named_streams *streams, const struct result *result,
-                       int64_t ended_wall_us, char *const names[static STREAM_COUNT],
-                       GError **error) {
+bool named_streams_add(struct named_streams *streams, const struct run_row *run,
+                       char *const names[static STREAM_COUNT], GError **error) {
     struct manifest manifest;
-    if (!manifest_read(result, &manifest, error))
+    if (!manifest_read(&run->result, &manifest, error))
         return false;
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         const struct data_ref *ref = &manifest.streams[stream];
@@ -75,7 +75,8 @@ bool named_streams_add(struct named_streams *streams, const struct result *resul
             .name = g_string_chunk_insert(streams->names, names[stream]),
             .size = data_ref_size(ref),
             .position = ref->stored ? streams->blobs->len : streams->spool_size,
-            .ended_wall_us = ended_wall_us,
+            .ended_wall_us = run->ended_wall_us,
+            .task = run->task,
             .stored = ref->stored,
         };
         g_array_append_val(streams->parts, part);
@@ -112,13 +113,15 @@ static bool write_joined(void *write_owner, int file, GError **error) {
     return true;
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(((const struct stream_part *)a)->name, ((const struct stream_part *)b)->name);
+static int compare_parts(const void *a, const void *b) {
+    const struct stream_part *left = a, *right = b;
+    int order = strcmp(left->name, right->name);
+    return order ? order : (left->task > right->task) - (left->task < right->task);
 }
 
 bool named_streams_write(struct named_streams *streams, int folder, GHashTable *taken,
                          struct export_counts *counts, GError **error) {
-    g_array_sort(streams->parts, compare_names); /* It is stable. */
+    g_array_sort(streams->parts, compare_parts); /* It is stable. */
     const struct stream_part *parts = (const struct stream_part *)streams->parts->data;
     struct tree_writer writer = export_writer_of(streams->files, &streams->buyer, folder);
     bool written = true;

@@ -282,6 +282,14 @@ uint64_t recipe_task_number(const struct recipe *recipe, uint32_t index) {
     return recipe->first + index * recipe->step;
 }
 
+char *recipe_task_name(const struct recipe *recipe, uint32_t index) {
+    uint32_t own_index;
+    const struct recipe *own = recipe_of_task(recipe, index, &own_index);
+    const char *step = recipe->graph ? recipe_step_of(recipe, index)->name : "";
+    return g_strdup_printf("%s%s%" G_GUINT64_FORMAT, step, *step ? "/" : "",
+                           recipe_task_number(own, own_index));
+}
+
 bool recipe_task_index(const struct recipe *recipe, uint64_t number, uint32_t *index) {
     uint64_t offset = number - recipe->first;
     if (number < recipe->first || offset % recipe->step ||

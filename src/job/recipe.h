@@ -93,6 +93,14 @@ const struct recipe *recipe_of_task(const struct recipe *recipe, uint32_t index,
 uint64_t recipe_task_number(const struct recipe *recipe, uint32_t index);
 bool recipe_task_index(const struct recipe *recipe, uint64_t number, uint32_t *index);
 
+/* Whether it is a workflow to its user, and not a plain job that reuses results. */
+static inline bool recipe_names_steps(const struct recipe *recipe) {
+    return recipe->step_count > 0 && *recipe->steps[0].name;
+}
+
+/* "STEP/NUMBER" if the recipe names steps, and otherwise the number. Free with g_free. */
+char *recipe_task_name(const struct recipe *recipe, uint32_t index);
+
 static inline const char *recipe_value(const struct recipe *recipe, uint32_t index, size_t column) {
     return recipe->cells[index * recipe->column_count + column];
 }

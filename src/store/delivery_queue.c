@@ -24,9 +24,11 @@ void store_visit_deliveries(struct store *store, int limit,
     }
 }
 
-void store_delivery_arrived(struct store *store, int64_t job, uint32_t task) {
-    store_write(store, "DELETE FROM deliveries WHERE job = ? AND task = ?",
-                VALUES(value_integer(job), value_integer(task)));
+void store_delivery_arrived(struct store *store, int64_t job, uint32_t task, uint32_t run) {
+    store_write(store,
+                "DELETE FROM deliveries WHERE job = ?1 AND task = ?2"
+                " AND ?3 = (SELECT shown_run FROM tasks WHERE job = ?1 AND task = ?2)",
+                VALUES(value_integer(job), value_integer(task), value_integer(run)));
 }
 
 void store_delivery_failed(struct store *store, int64_t job, uint32_t task, const char *error,
@@ -39,7 +41,7 @@ void store_delivery_failed(struct store *store, int64_t job, uint32_t task, cons
 void store_retry_deliveries(struct store *store, const struct id *job) {
     store_write(store,
                 "UPDATE deliveries SET due_us = 0, error = NULL"
-                " WHERE job = (SELECT number FROM jobs WHERE id = ?)",
+                " WHERE job = (SELECT number FROM jobs WHERE id = ?) AND due_us IS NOT -1",
                 VALUES(value_id(job)));
 }
 

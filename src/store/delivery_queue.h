@@ -1,5 +1,6 @@
 /* Results that have yet to arrive at their job's --deliver URL. rows_save adds one for each task
- * that succeeds. `job` is a job's number (store/jobs.h). */
+ * that succeeds. In a workflow with temporaries it is due only once the job has ended, since the
+ * result may be replaced until then. `job` is a job's number (store/jobs.h). */
 #pragma once
 
 #include "store/store.h"
@@ -17,7 +18,8 @@ void store_visit_deliveries(struct store *store, int limit,
                             bool (*visit)(void *owner, const struct queued_delivery *delivery),
                             void *owner);
 
-void store_delivery_arrived(struct store *store, int64_t job, uint32_t task);
+/* The delivery stays due if another result has replaced that of `run` meanwhile. */
+void store_delivery_arrived(struct store *store, int64_t job, uint32_t task, uint32_t run);
 /* `retry_wall_us` is NEVER_US if the server has refused it for good. */
 void store_delivery_failed(struct store *store, int64_t job, uint32_t task, const char *error,
                            int64_t retry_wall_us);

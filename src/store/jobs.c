@@ -61,7 +61,9 @@ struct loaded_job *store_load_job(struct store *store, int64_t number, struct jo
 
 char *store_job_description(struct store *store, int64_t number) {
     g_autoptr(store_cursor) found =
-        store_select(store, "SELECT json_extract(description, '$.job') FROM jobs WHERE number = ?",
+        store_select(store,
+                     "SELECT json_extract(ifnull(long.description, jobs.description), '$.job')"
+                     " FROM jobs LEFT JOIN long_descriptions long ON job = number WHERE number = ?",
                      VALUES(value_integer(number)));
     return sqlite3_step(found) == SQLITE_ROW ? g_strdup((char *)sqlite3_column_text(found, 0))
                                              : NULL;
@@ -126,8 +128,16 @@ static struct sql_value text_or_null(const char *text) {
 
 void store_describe_job(struct store *store, const struct id *id, const char *description,
                         const char *deliver) {
-    store_write(store, "UPDATE jobs SET description = ?, deliver = ? WHERE id = ?",
-                VALUES(text_or_null(description), text_or_null(deliver), value_id(id)));
+    enum { SHORT_BYTES_MAX = 2048 };
+    bool is_long = description && strlen(description) > SHORT_BYTES_MAX;
+    store_write(store,
+                "UPDATE jobs SET description = iif(?4, json_remove(?1, '$.job'), ?1), deliver = ?2"
+                " WHERE id = ?3",
+                VALUES(text_or_null(description), text_or_null(deliver), value_id(id),
+                       value_integer(is_long)));
+    if (is_long)
+        store_write(store, "REPLACE INTO long_descriptions SELECT number, ? FROM jobs WHERE id = ?",
+                    VALUES(value_text(description), value_id(id)));
 }
 
 void store_mark_fetched(struct store *store, const struct id *id, uint64_t sequence) {

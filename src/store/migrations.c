@@ -5,16 +5,25 @@
 
 /* What one row adds to its job's totals, or with the sign "-" takes back from them. */
 #define COUNT_RUN(sign, run)                                                                       \
-    "UPDATE totals SET runs = runs " sign " 1, paid_runs = paid_runs " sign " (" run ".fate = 2)," \
+    "UPDATE totals SET runs = runs " sign " (" run ".fate != 8),"                                  \
+    " paid_runs = paid_runs " sign " (" run ".fate = 2),"                                          \
     " queue_s = queue_s " sign " (" run ".fate = 2) *"                                             \
     "   max(0, " run ".started_us - submitted_us) / 1e6,"                                          \
     " execution_s = execution_s " sign " (" run ".fate = 2) * " run ".run_s,"                      \
-    " wasted_s = wasted_s " sign " (" run ".fate > 2) * " run ".run_s,"                            \
+    " wasted_s = wasted_s " sign " (" run ".fate BETWEEN 3 AND 7) * " run ".run_s,"                \
     " result_bytes = result_bytes " sign " " run ".file_bytes WHERE job = " run ".job;"
 #define COUNT_TASK(sign, task)                                                                     \
     "UPDATE totals SET succeeded_tasks = succeeded_tasks " sign " 1,"                              \
     " permanence_s = permanence_s " sign " max(0, " task ".settled_us - submitted_us) / 1e6"       \
     " WHERE " task ".state = 1 AND job = " task ".job;"
+/* From format 3 on, `succeeded_tasks` and `permanence_s` leave reused tasks out. */
+#define COUNT_TASK_3(sign, task)                                                                   \
+    "UPDATE totals SET reused_tasks = reused_tasks " sign " " task ".reused,"                      \
+    " skipped_tasks = skipped_tasks " sign " (" task ".state = 4),"                                \
+    " succeeded_tasks = succeeded_tasks " sign " (" task ".state = 1 AND NOT " task ".reused),"    \
+    " permanence_s = permanence_s " sign " (" task ".state = 1 AND NOT " task ".reused) *"         \
+    "   max(0, " task ".settled_us - submitted_us) / 1e6"                                          \
+    " WHERE (" task ".state = 1 OR " task ".state = 4) AND job = " task ".job;"
 #define COUNT_DELIVERY(sign, delivery)                                                             \
     "UPDATE totals SET pending_deliveries = pending_deliveries " sign " (" delivery                \
     ".due_us NOT NULL),"                                                                           \
@@ -31,7 +40,7 @@
     "  VALUES (new.peer, new.credits * new.earned, new.credits * NOT new.earned)"                  \
     "  ON CONFLICT DO UPDATE SET earned = earned + excluded.earned,"                               \
     "  spent = spent + excluded.spent; END;"
-G_STATIC_ASSERT(FATE_WON == 2 && TASK_SUCCEEDED == 1);
+G_STATIC_ASSERT(FATE_WON == 2 && FATE_REUSED == 8 && TASK_SUCCEEDED == 1 && TASK_SKIPPED == 4);
 
 /* Peers are named by id. Times that end in _us count microseconds since 1970, and are 0 until they
  * have come. States, fates and outcomes are the numbers of market/row.h and market/result.h. A
@@ -200,6 +209,24 @@ static const char format_3[] =
     "  DELETE FROM prerequisites WHERE job = old.number; END;"
     /* A struct lineage, or NULL outside a workflow. */
     "ALTER TABLE tasks ADD COLUMN lineage BLOB;"
+    /* It has succeeded, and its shown run is an earlier job's. */
+    "ALTER TABLE tasks ADD COLUMN reused INTEGER DEFAULT 0;"
+    "ALTER TABLE totals ADD COLUMN reused_tasks INTEGER DEFAULT 0;"
+    "ALTER TABLE totals ADD COLUMN skipped_tasks INTEGER DEFAULT 0;"
+    "DROP TRIGGER task_added;"
+    "DROP TRIGGER task_changed;"
+    "CREATE TRIGGER task_added AFTER INSERT ON tasks BEGIN " COUNT_TASK_3("+", "new") "END;"
+    "CREATE TRIGGER task_changed AFTER UPDATE ON tasks BEGIN "
+        COUNT_TASK_3("-", "old") COUNT_TASK_3("+", "new") "END;"
+    /* One failure can skip a million tasks, and must still be found at once. */
+    "DROP INDEX tasks_failed;"
+    "CREATE INDEX tasks_failed ON tasks (job, task) WHERE state BETWEEN 2 AND 3;"
+    /* Its results may yet be replaced, so its deliveries wait with a `due_us` of -1. */
+    "ALTER TABLE jobs ADD COLUMN provisional INTEGER DEFAULT 0;"
+    /* Every change to a job rewrites its row, so a long `$.job` of its description is kept here. */
+    "CREATE TABLE long_descriptions (job INTEGER PRIMARY KEY, description TEXT);"
+    "CREATE TRIGGER described_job_deleted AFTER DELETE ON jobs BEGIN"
+    "  DELETE FROM long_descriptions WHERE job = old.number; END;"
     /* One row: times of the home's files, which tell a copy of it from the original. */
     "CREATE TABLE origin (one INTEGER PRIMARY KEY, state_born_us INTEGER, key_changed_us INTEGER);";
 // clang-format on

@@ -45,12 +45,13 @@ static void save_job(struct store *store, const struct public_key *self, const s
         store,
         "INSERT INTO jobs (number, id, mine, buyer, name, executable, task_count, package,"
         " package_bytes, keeper, submitted_us, ended_us, state, running, succeeded, failed, paid,"
-        " sequence, collected, handover, command, unfinished, row) VALUES (" JOB_NUMBER ","
+        " sequence, collected, handover, command, unfinished, row, provisional)"
+        " VALUES (" JOB_NUMBER ","
         " ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18,"
-        " ?19, ?20, ?21, ?22) ON CONFLICT DO UPDATE SET keeper = ?9, submitted_us = ?10,"
+        " ?19, ?20, ?21, ?22, ?24) ON CONFLICT DO UPDATE SET keeper = ?9, submitted_us = ?10,"
         " ended_us = iif(?23 AND " JOB_IS_BLOCKED ", ended_us, ?11), state = ?12, running = ?13,"
         " succeeded = ?14, failed = ?15, paid = ?16, sequence = ?17, collected = ?18,"
-        " handover = ?19, command = ?20, unfinished = ?21, row = ?22",
+        " handover = ?19, command = ?20, unfinished = ?21, row = ?22, provisional = ?24",
         VALUES(value_id(&job->id), value_integer(public_key_equal(self, &job->buyer)),
                value_id(&buyer), value_text(terms.name), value_text(terms.executable),
                value_integer(terms.task_count), value_id(&terms.package),
@@ -62,7 +63,12 @@ static void save_job(struct store *store, const struct public_key *self, const s
                value_integer(progress->failed), value_integer((int64_t)progress->paid),
                value_integer((int64_t)progress->sequence), value_integer((int64_t)job->collected),
                value_integer(job->handover), value_integer(job->command),
-               value_integer(job_is_unfinished(job)), value_blob(encoded), value_integer(blocked)));
+               value_integer(job_is_unfinished(job)), value_blob(encoded), value_integer(blocked),
+               value_integer(terms.has_temporaries && job_is_unfinished(job))));
+    if (terms.has_temporaries && !job_is_unfinished(job))
+        store_write(store,
+                    "UPDATE deliveries SET due_us = 0 WHERE due_us < 0 AND job = " JOB_NUMBER,
+                    VALUES(value_id(&job->id)));
     /* Every job with prerequisites is first saved in this state. */
     for (size_t i = 0;
          progress->readiness == UNREADY_CHECKING && i < prerequisites_count(job->prerequisites);
@@ -72,6 +78,20 @@ static void save_job(struct store *store, const struct public_key *self, const s
             VALUES(value_id(&job->id), value_id(&prerequisite_at(job->prerequisites, i)->job)));
 }
 
+/* A task that is opened again owes no delivery until its next success, which is then sent anew. */
+static void update_delivery(struct store *store, const struct task_row *task) {
+    const struct sql_value *key = VALUES(value_id(&task->job), value_integer(task->task));
+    if (task->state == TASK_SUCCEEDED)
+        store_write(store,
+                    "INSERT OR IGNORE INTO deliveries (job, task, due_us)"
+                    " SELECT number, ?2, -provisional FROM jobs WHERE id = ?1 AND deliver NOT NULL",
+                    key);
+    else if (task->lineage.first_valid_run > 0)
+        store_write(store, "DELETE FROM deliveries WHERE job = " JOB_NUMBER " AND task = ?2", key);
+}
+
+G_STATIC_ASSERT(TASK_SUCCEEDED == 1 && FATE_REUSED == 8);
+
 static void save_task(struct store *store, const struct task_row *task) {
     uint8_t buffer[LINEAGE_BYTES_MAX];
     struct wire wire = wire_writer(buffer, sizeof buffer);
@@ -79,18 +99,16 @@ static void save_task(struct store *store, const struct task_row *task) {
     lineage_wire(&wire, &lineage);
     store_write(store,
                 "INSERT OR IGNORE INTO tasks VALUES (" JOB_NUMBER ", ?2, ?3, ?4, ?5,"
-                " ?6, ?7, ?8) ON CONFLICT DO UPDATE SET sequence = ?3, state = ?4, first_run = ?5,"
-                " shown_run = ?6, settled_us = ?7, lineage = ?8",
+                " ?6, ?7, ?8, CASE WHEN ?4 = 1 AND ?8 NOT NULL THEN EXISTS (SELECT 1 FROM runs"
+                " WHERE job = " JOB_NUMBER " AND task = ?2 AND run = ?6 AND fate = 8) ELSE 0 END)"
+                " ON CONFLICT DO UPDATE SET sequence = ?3, state = ?4, first_run = ?5,"
+                " shown_run = ?6, settled_us = ?7, lineage = ?8, reused = excluded.reused",
                 VALUES(value_id(&task->job), value_integer(task->task),
                        value_integer((int64_t)task->sequence), value_integer(task->state),
                        value_integer(task->first_run), value_integer(task->shown_run),
                        value_integer(task->settled_wall_us),
                        wire.used > 1 ? value_blob(wire_so_far(&wire)) : value_null()));
-    if (task->state == TASK_SUCCEEDED)
-        store_write(store,
-                    "INSERT OR IGNORE INTO deliveries (job, task)"
-                    " VALUES ((SELECT number FROM jobs WHERE id = ? AND deliver NOT NULL), ?)",
-                    VALUES(value_id(&task->job), value_integer(task->task)));
+    update_delivery(store, task);
 }
 
 static int64_t run_length_us(const struct run_row *run) {

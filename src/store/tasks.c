@@ -2,10 +2,12 @@
 
 #include "store/sql.h"
 
-G_STATIC_ASSERT(FATE_RUNNING == 0 && TASK_OPEN == 0 && TASK_FAILED == 2);
+G_STATIC_ASSERT(FATE_RUNNING == 0 && TASK_OPEN == 0 && TASK_FAILED == 2 && TASK_DISAGREED == 3);
+#define IS_RUNNING                                                                                 \
+    "CASE t.state WHEN 0 THEN EXISTS (SELECT 1 FROM runs"                                          \
+    " WHERE job = t.job AND task = t.task AND fate = 0) ELSE 0 END"
 #define SELECT_TASKS(condition)                                                                    \
-    "SELECT t.task, t.state, t.settled_us, r.row, t.state = 0 AND EXISTS (SELECT 1 FROM runs"      \
-    " WHERE job = t.job AND task = t.task AND fate = 0), t.first_run, t.lineage"                   \
+    "SELECT t.task, t.state, t.settled_us, r.row, " IS_RUNNING ", t.first_run, t.lineage"          \
     " FROM tasks t LEFT JOIN runs r ON r.job = t.job AND r.task = t.task"                          \
     " AND r.run = t.shown_run"                                                                     \
     " WHERE t.job = ?1 AND t.task >= ?2 AND " condition
@@ -31,15 +33,56 @@ void store_visit_tasks(struct store *store, int64_t job, uint32_t from, uint32_t
     visit_tasks(found, visit, owner);
 }
 
-void store_visit_failed_tasks(struct store *store, int64_t job, uint32_t from, uint32_t limit,
-                              stored_task_visitor *visit, void *owner) {
+void store_visit_failed_tasks(struct store *store, int64_t job, uint32_t from, uint32_t end,
+                              uint32_t limit, stored_task_visitor *visit, void *owner) {
     g_autoptr(store_cursor) found = store_select(
         store,
-        SELECT_TASKS("t.task IN (SELECT task FROM tasks INDEXED BY tasks_failed"
-                     " WHERE job = ?1 AND task >= ?2 AND state >= 2 ORDER BY task LIMIT ?3)"
-                     " ORDER BY t.task"),
-        VALUES(value_integer(job), value_integer(from), value_integer(limit)));
+        SELECT_TASKS("t.task IN (SELECT task FROM tasks INDEXED BY tasks_failed WHERE job = ?1"
+                     " AND task >= ?2 AND task < ?3 AND state BETWEEN 2 AND 3"
+                     " ORDER BY task LIMIT ?4) ORDER BY t.task"),
+        VALUES(value_integer(job), value_integer(from), value_integer(end), value_integer(limit)));
     visit_tasks(found, visit, owner);
+}
+
+bool store_find_skipped_task(struct store *store, int64_t job, uint32_t *task) {
+    int64_t place = store_number(
+        store, "SELECT task + 1 FROM tasks WHERE job = ? AND state = ? ORDER BY task LIMIT 1",
+        VALUES(value_integer(job), value_integer(TASK_SKIPPED)));
+    *task = (uint32_t)(place - 1);
+    return place > 0;
+}
+
+#define SELECT_STANDINGS "SELECT task, state, " IS_RUNNING ", reused FROM tasks t WHERE job = ?1"
+
+static uint32_t visit_standings(store_cursor *found, standing_visitor *visit, void *owner) {
+    uint32_t count = 0;
+    for (; sqlite3_step(found) == SQLITE_ROW; count++)
+        visit(owner, &(struct task_standing){
+                         .index = (uint32_t)sqlite3_column_int64(found, 0),
+                         .state = (enum task_state)sqlite3_column_int(found, 1),
+                         .running = sqlite3_column_int(found, 2),
+                         .reused = sqlite3_column_int(found, 3),
+                     });
+    return count;
+}
+
+uint32_t store_visit_standings(struct store *store, int64_t job, uint32_t from, uint32_t limit,
+                               standing_visitor *visit, void *owner) {
+    g_autoptr(store_cursor) found =
+        store_select(store, SELECT_STANDINGS " AND task >= ?2 ORDER BY task LIMIT ?3",
+                     VALUES(value_integer(job), value_integer(from), value_integer(limit)));
+    return visit_standings(found, visit, owner);
+}
+
+void store_visit_changed_standings(struct store *store, int64_t job, uint64_t sequence,
+                                   standing_visitor *visit, void *owner) {
+    g_autoptr(store_cursor) found = store_select(
+        store,
+        SELECT_STANDINGS " AND task IN (SELECT task FROM tasks INDEXED BY tasks_by_sequence"
+                         " WHERE job = ?1 AND sequence > ?2 UNION ALL SELECT task FROM runs"
+                         " INDEXED BY runs_by_sequence WHERE job = ?1 AND sequence > ?2)",
+        VALUES(value_integer(job), value_integer((int64_t)sequence)));
+    visit_standings(found, visit, owner);
 }
 
 int64_t store_tasks_end(struct store *store, int64_t job) {

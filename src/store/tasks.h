@@ -17,9 +17,27 @@ typedef void stored_task_visitor(void *owner, const struct stored_task *task);
 /* Those with an index from `from` up to but not including `end`, in order. */
 void store_visit_tasks(struct store *store, int64_t job, uint32_t from, uint32_t end,
                        stored_task_visitor *visit, void *owner);
-/* Up to `limit` that have failed, in order, from the index `from`. */
-void store_visit_failed_tasks(struct store *store, int64_t job, uint32_t from, uint32_t limit,
-                              stored_task_visitor *visit, void *owner);
+/* Up to `limit` of those, which have failed and were not merely skipped. */
+void store_visit_failed_tasks(struct store *store, int64_t job, uint32_t from, uint32_t end,
+                              uint32_t limit, stored_task_visitor *visit, void *owner);
+/* The first that was skipped. It may read every task. */
+bool store_find_skipped_task(struct store *store, int64_t job, uint32_t *task);
+
+/* Only what is needed to count a task. */
+struct task_standing {
+    uint32_t index;
+    enum task_state state;
+    bool running, reused;
+};
+
+typedef void standing_visitor(void *owner, const struct task_standing *task);
+/* Up to `limit` from the index `from` on, in order. Returns how many it visited. */
+uint32_t store_visit_standings(struct store *store, int64_t job, uint32_t from, uint32_t limit,
+                               standing_visitor *visit, void *owner);
+/* Those that have changed, or whose runs have, after the change `sequence`. */
+void store_visit_changed_standings(struct store *store, int64_t job, uint64_t sequence,
+                                   standing_visitor *visit, void *owner);
+
 /* One more than the highest index that is stored; 0 if none is. */
 int64_t store_tasks_end(struct store *store, int64_t job);
 

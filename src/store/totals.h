@@ -4,7 +4,8 @@
 #include "store/store.h"
 
 struct time_totals {
-    int64_t paid_runs, succeeded_tasks;
+    int64_t paid_runs, succeeded_tasks; /* Without the reused ones. */
+    int64_t reused_tasks, skipped_tasks;
     double queue_s, execution_s; /* Summed over the paid runs. */
     double permanence_s;         /* Summed over the tasks that succeeded. */
 };
@@ -27,6 +28,6 @@ void store_add_job_totals(struct store *store, int64_t job, struct job_totals *t
 bool store_add_own_totals(struct store *store, int limit, struct job_totals *totals);
 
 /* Looks at up to `limit` tasks that changed after `*sequence`, which it moves on, and visits those
- * that succeeded, in the order that they did. Returns whether there may be more. */
+ * that ran and succeeded, in the order that they did. Returns whether there may be more. */
 bool store_visit_permanences(struct store *store, int64_t job, int64_t *sequence, int limit,
                              void (*visit)(void *owner, double permanence_s), void *owner);

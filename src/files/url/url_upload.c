@@ -4,11 +4,8 @@
 #include "files/store/disk.h"
 #include "files/url/http.h"
 
-#include <inttypes.h>
-
 struct result_upload {
-    const char *url;
-    uint64_t number;
+    const char *url, *task_name;
     const struct public_key *buyer;
     GError **error;
 };
@@ -47,10 +44,11 @@ static bool attempt(void *owner, GError **error) {
 /* The path goes before the query, which may hold a token. */
 static char *url_for(const struct result_upload *result, const char *folder, const char *path) {
     size_t end = strcspn(result->url, "?#");
-    g_autofree char *escaped = g_uri_escape_string(path, "/", false);
-    return g_strdup_printf("%.*s%s%" PRIu64 "/%s%s%s", (int)end, result->url,
-                           end > 0 && result->url[end - 1] == '/' ? "" : "/", result->number,
-                           folder, escaped, result->url + end);
+    g_autofree char *whole = g_strconcat(result->task_name, "/", folder, path, NULL);
+    g_autofree char *escaped = g_uri_escape_string(whole, "/", false);
+    return g_strdup_printf("%.*s%s%s%s", (int)end, result->url,
+                           end > 0 && result->url[end - 1] == '/' ? "" : "/", escaped,
+                           result->url + end);
 }
 
 static bool put(struct result_upload *result, struct http *http, const char *folder,
@@ -85,7 +83,7 @@ static bool put_all(struct result_upload *result, struct http *http,
     return true;
 }
 
-bool url_upload_result(const struct blobs *blobs, const char *url, uint64_t task_number,
+bool url_upload_result(const struct blobs *blobs, const char *url, const char *task_name,
                        const struct public_key *buyer, const struct result *result,
                        GError **error) {
     CLEARING_CONTENTS struct result_contents contents;
@@ -99,7 +97,7 @@ bool url_upload_result(const struct blobs *blobs, const char *url, uint64_t task
     curl_easy_setopt(http.curl, CURLOPT_UPLOAD, 1L);
     curl_easy_setopt(http.curl, CURLOPT_READFUNCTION, give_bytes);
     curl_easy_setopt(http.curl, CURLOPT_WRITEFUNCTION, discard);
-    bool sent = put_all(&(struct result_upload){url, task_number, buyer, error}, &http, &contents);
+    bool sent = put_all(&(struct result_upload){url, task_name, buyer, error}, &http, &contents);
     http_close(&http);
     curl_slist_free_all(headers);
     return sent;

@@ -4,6 +4,6 @@
 #include "files/store/blobs.h"
 #include "market/result.h"
 
-/* PUTs the outputs, stderr and then stdout below URL/TASK_NUMBER/. Errors are as http_perform's. */
-bool url_upload_result(const struct blobs *blobs, const char *url, uint64_t task_number,
+/* PUTs the outputs, stderr and then stdout below URL/TASK_NAME/. Errors are as http_perform's. */
+bool url_upload_result(const struct blobs *blobs, const char *url, const char *task_name,
                        const struct public_key *buyer, const struct result *result, GError **error);

@@ -1,0 +1,198 @@
+#include "files/results_folder.h"
+
+#include "files/named_streams.h"
+#include "files/package/manifest.h"
+#include "files/package/tree_writer.h"
+#include "files/parts.h"
+
+#define TASKS_FOLDER "tasks"
+
+struct results_folder {
+    struct files *files;
+    struct public_key buyer;
+    struct id job;
+    const struct recipe *recipe;
+    int folder;
+    enum results_layout layout;
+    struct export_counts *counts;
+    GHashTable *outputs;      /* The paths of those written so far. */
+    GHashTable *stream_steps; /* From a named stream's path to the recipe of its step. */
+    struct named_streams *streams;
+};
+
+/* One run's files, and where they go. */
+struct run_files {
+    struct result_contents contents;
+    struct tree_writer writer;
+    const char *dir;
+    char *home; /* The task's own folder. */
+};
+
+struct results_folder *results_folder_new(struct files *files, const struct public_key *buyer,
+                                          const struct id *job, const struct recipe *recipe,
+                                          int folder, enum results_layout layout,
+                                          struct export_counts *counts) {
+    struct results_folder *results = g_new(struct results_folder, 1);
+    *results = (struct results_folder){
+        .files = files,
+        .buyer = *buyer,
+        .job = *job,
+        .recipe = recipe,
+        .folder = folder,
+        .layout = layout,
+        .counts = counts,
+        .outputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .stream_steps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .streams = named_streams_new(files, buyer),
+    };
+    return results;
+}
+
+void results_folder_free(struct results_folder *results) {
+    if (!results)
+        return;
+    g_hash_table_unref(results->outputs);
+    g_hash_table_unref(results->stream_steps);
+    named_streams_free(results->streams);
+    g_free(results);
+}
+
+/* Needs run_files_close even if it fails. */
+static bool run_files_open(struct results_folder *results, const struct run_row *run,
+                           struct run_files *made, GError **error) {
+    const struct recipe_step *step = recipe_step_of(results->recipe, run->task);
+    g_autofree char *name = recipe_task_name(results->recipe, run->task);
+    *made = (struct run_files){
+        .writer = export_writer_of(results->files, &results->buyer, results->folder),
+        .dir = step ? step->dir : "",
+        .home = path_join(recipe_names_steps(results->recipe) ? TASKS_FOLDER : "", name),
+    };
+    made->writer.date_wall_us = results->layout == LAYOUT_FETCH ? run->ended_wall_us : 0;
+    made->writer.done_bytes = &results->counts->done_bytes;
+    return contents_load(&made->contents, &results->files->blobs, &results->buyer, &run->result,
+                         error);
+}
+
+static void run_files_close(struct results_folder *results, struct run_files *made) {
+    export_writer_finish(&made->writer, results->counts);
+    contents_clear(&made->contents);
+    g_free(made->home);
+}
+
+static bool is_at_or_below(const char *path, const char *folder) {
+    return strcmp(path, folder) == 0 || path_is_below(path, folder);
+}
+
+/* Whether a fetch has its own use for this path. */
+static bool is_reserved(const struct results_folder *results, const char *path) {
+    if (results->layout != LAYOUT_FETCH)
+        return false;
+    if (is_at_or_below(path, "tasks.csv"))
+        return true;
+    if (recipe_names_steps(results->recipe))
+        return is_at_or_below(path, TASKS_FOLDER);
+    const char *rest = path + strspn(path, G_CSET_DIGITS);
+    return rest > path && (!*rest || is_at_or_below(rest, "/stdout") ||
+                           is_at_or_below(rest, "/stderr") || is_at_or_below(rest, "/files"));
+}
+
+static bool shares_folder(const struct results_folder *results) {
+    return results->layout != LAYOUT_FETCH || recipe_names_steps(results->recipe);
+}
+
+/* Outputs take the place of their own step's named streams, but not of another step's. */
+static bool is_taken(const struct results_folder *results, uint32_t task, const char *path) {
+    const struct recipe *step = g_hash_table_lookup(results->stream_steps, path);
+    return g_hash_table_contains(results->outputs, path) ||
+           (step && step != recipe_of_task(results->recipe, task, NULL));
+}
+
+/* It claims success, but was outvoted or rejected, or its job ended before a quorum agreed. */
+static bool is_discredited(const struct results_folder *results, const struct run_row *run) {
+    return results->layout == LAYOUT_FETCH && result_succeeded(&run->result) &&
+           run->fate != FATE_WON && run->fate != FATE_REUSED;
+}
+
+static bool put_output(struct results_folder *results, const struct run_row *run,
+                       struct run_files *made, const struct tree_entry *entry, GError **error) {
+    const struct blob *blob = tree_blob_of(&made->contents.tree, entry);
+    g_autofree char *path = path_join(made->dir, entry->path);
+    if (shares_folder(results) && !is_discredited(results, run) && !is_reserved(results, path) &&
+        !is_taken(results, run->task, path)) {
+        if (entry->kind != ENTRY_FOLDER)
+            g_hash_table_add(results->outputs, g_strdup(path));
+        return tree_writer_put(&made->writer, path, entry, blob, error);
+    }
+    if (results->layout == LAYOUT_RUN)
+        return files_fail(error, FILES_ERROR_INVALID,
+                          "several tasks made '%s'; `souk fetch %.12s DIR` keeps them apart", path,
+                          id_to_text(&results->job, (char[ID_TEXT_SIZE]){0}));
+    g_autofree char *apart = g_strconcat(made->home, "/files/", entry->path, NULL);
+    return results->layout != LAYOUT_FETCH ||
+           tree_writer_put(&made->writer, apart, entry, blob, error);
+}
+
+/* The tasks of one step may share a file. A task's own folder holds its streams anyway. */
+static bool add_named_streams(struct results_folder *results, const struct run_row *run,
+                              GError **error) {
+    const struct recipe *step = recipe_of_task(results->recipe, run->task, NULL);
+    struct task task;
+    if (!recipe_names_streams(step))
+        return true;
+    if (!recipe_expand(results->recipe, run->task, &task, error))
+        return false;
+    for (char **name = task.stream_names; name < task.stream_names + STREAM_COUNT; name++) {
+        g_autofree char *own = g_steal_pointer(name);
+        g_autofree char *path = own ? path_join(task.dir, own) : NULL;
+        if (!path || is_reserved(results, path) || is_taken(results, run->task, path))
+            continue;
+        if (results->recipe->step_count > 1)
+            g_hash_table_insert(results->stream_steps, g_strdup(path), (void *)step);
+        *name = g_steal_pointer(&path);
+    }
+    bool added = named_streams_add(results->streams, run, task.stream_names, error);
+    task_clear(&task);
+    return added;
+}
+
+bool results_folder_add(struct results_folder *results, const struct run_row *run, GError **error) {
+    struct run_files made;
+    bool written = run_files_open(results, run, &made, error) &&
+                   (results->layout != LAYOUT_FETCH ||
+                    export_streams(&made.writer, made.home, &made.contents.manifest, error));
+    for (uint32_t i = 0; written && i < made.contents.tree.entry_count; i++)
+        written = put_output(results, run, &made, &made.contents.tree.entries[i], error);
+    run_files_close(results, &made);
+    return written && add_named_streams(results, run, error);
+}
+
+/* Also removes the folders that this leaves empty, up to `base`. */
+static void remove_output(struct tree_writer *writer, const char *base,
+                          const struct tree_entry *entry) {
+    g_autofree char *path = path_join(base, entry->path);
+    bool gone = tree_writer_remove(writer, path, entry);
+    for (char *slash; gone && strlen(path) > strlen(base) && (slash = strrchr(path, '/'));) {
+        *slash = '\0';
+        gone = tree_writer_remove(writer, path, &(struct tree_entry){.kind = ENTRY_FOLDER});
+    }
+}
+
+void results_folder_withdraw(struct results_folder *results, const struct run_row *run) {
+    struct run_files made;
+    /* A result that cannot be read was not taken, so it was never written. */
+    bool readable = run_files_open(results, run, &made, NULL);
+    g_autofree char *apart = path_join(made.home, "files");
+    for (uint32_t i = 0; readable && i < made.contents.tree.entry_count; i++) {
+        const struct tree_entry *entry = &made.contents.tree.entries[i];
+        g_autofree char *path = path_join(made.dir, entry->path);
+        remove_output(&made.writer, apart, entry);
+        if (shares_folder(results) && !g_hash_table_contains(results->outputs, path))
+            remove_output(&made.writer, made.dir, entry);
+    }
+    run_files_close(results, &made);
+}
+
+bool results_folder_finish(struct results_folder *results, GError **error) {
+    return named_streams_write(results->streams, results->folder, results->outputs, results->counts,
+                               error);
+}

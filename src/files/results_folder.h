@@ -1,0 +1,37 @@
+/* Lays a job's results out in a user's folder. It blocks, writes only below that folder and never
+ * through a symbolic link, and a file appears whole or not at all.
+ *
+ *                 `souk run`      `souk fetch`
+ *   a plain job   PATH            TASK/files/PATH, TASK/stdout, TASK/stderr
+ *   a workflow    DIR/PATH        DIR/PATH, tasks/STEP/TASK/stdout, tasks/STEP/TASK/stderr
+ *
+ * DIR is the step's. Named streams are at DIR/NAME throughout. If a workflow's output cannot have
+ * its place, `fetch` writes it to tasks/STEP/TASK/files/PATH. */
+#pragma once
+
+#include "files/export.h"
+#include "market/row.h"
+
+enum results_layout {
+    LAYOUT_RUN,             /* It is an error if two tasks made one path. */
+    LAYOUT_RUN_OVERWRITING, /* The task that is added first keeps that path. */
+    /* Likewise. Files are dated with their run's end, and one that has that date and the right size
+     * is left alone. */
+    LAYOUT_FETCH,
+};
+
+struct results_folder;
+
+/* Borrows the open `folder`, `recipe`, and `counts`, which it adds to. `job` is for messages. */
+struct results_folder *results_folder_new(struct files *files, const struct public_key *buyer,
+                                          const struct id *job, const struct recipe *recipe,
+                                          int folder, enum results_layout layout,
+                                          struct export_counts *counts);
+void results_folder_free(struct results_folder *results); /* Accepts NULL. */
+
+bool results_folder_add(struct results_folder *results, const struct run_row *run, GError **error);
+/* Removes the outputs that an earlier fetch wrote of a run that no longer counts. What the user has
+ * added or changed since stays. */
+void results_folder_withdraw(struct results_folder *results, const struct run_row *run);
+/* After the last run. */
+bool results_folder_finish(struct results_folder *results, GError **error);
