@@ -7,6 +7,7 @@
 #include "files/store/hash.h"
 #include "files/store/room.h"
 #include "job/job.h"
+#include "job/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,7 @@ enum { TRIES_MAX = 3 };
 struct capture {
     struct files *files;
     const struct recipe *recipe;
+    GHashTable *disk_sources;
     const char *folder_path;
     capture_done *done;
     void *owner;
@@ -49,6 +51,13 @@ static int open_source(struct capture *capture, const char *name) {
 }
 
 static bool report_unreadable(struct capture *capture, const char *name) {
+    if (errno == ENOENT && capture->disk_sources)
+        return files_fail(&capture->error, FILES_ERROR_INVALID,
+                          path_is_glob(name)
+                              ? "no step makes a file that matches '%s', and a glob never matches "
+                                "files on disk"
+                              : "no step makes '%s' for it, and it is not on disk",
+                          name);
     const char *why = errno == ELOOP || g_str_has_prefix(name, "/dev/fd/")
                           ? "it is a pipe or a loop of links; save it to a file first"
                           : g_strerror(errno);
@@ -75,7 +84,7 @@ static bool add_source(struct capture *capture, const char *given) {
 
 /* `role` is NULL for an input, which alone may be a folder. */
 static bool take(struct capture *capture, const struct task_input *input, const char *role) {
-    if (!input->source || input->is_url)
+    if (!input_is_on_disk(capture->disk_sources, input))
         return true;
     if (!g_hash_table_contains(capture->seen, input->source) && !add_source(capture, input->source))
         return false;
@@ -116,14 +125,20 @@ static bool check_place(struct capture *capture, GHashTable *places,
     }
 }
 
+/* Where other tasks' files go is known only once they are made. */
+static bool is_known(const struct capture *capture, const struct task_input *input) {
+    return input->is_url || input_is_on_disk(capture->disk_sources, input);
+}
+
 static bool check_places(struct capture *capture, const struct task *task) {
     if (task->input_count < 2)
         return true;
     g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < task->input_count; i++)
-        g_hash_table_insert(places, task->inputs[i].place, &task->inputs[i]);
+        if (is_known(capture, &task->inputs[i]))
+            g_hash_table_insert(places, task->inputs[i].place, &task->inputs[i]);
     for (size_t i = 0; i < task->input_count; i++)
-        if (strcmp(task->inputs[i].place, ".") != 0 &&
+        if (strcmp(task->inputs[i].place, ".") != 0 && is_known(capture, &task->inputs[i]) &&
             !check_place(capture, places, &task->inputs[i]))
             return false;
     return true;
@@ -132,7 +147,7 @@ static bool check_places(struct capture *capture, const struct task *task) {
 static bool take_task(struct capture *capture, uint32_t index) {
     struct task task;
     if (!blobs_may_continue(&capture->files->blobs, NULL, &capture->error) ||
-        !recipe_expand(capture->recipe, index, &task, &capture->error))
+        !recipe_expand_files(capture->recipe, index, &task, &capture->error))
         return false;
     bool taken = take(capture, &task.standard_input, "standard input");
     for (size_t i = 0; taken && i < task.input_count; i++)
@@ -142,11 +157,11 @@ static bool take_task(struct capture *capture, uint32_t index) {
     return taken;
 }
 
-static bool take_image(struct capture *capture) {
+static bool take_image(struct capture *capture, const char *source) {
     struct task_input image;
-    if (!capture->recipe->image)
+    if (!source)
         return true;
-    if (!task_input_parse(capture->recipe->image, &image, &capture->error))
+    if (!task_input_parse(source, &image, &capture->error))
         return false;
     bool taken = take(capture, &image, "the image");
     task_input_clear(&image);
@@ -154,11 +169,19 @@ static bool take_image(struct capture *capture) {
 }
 
 static bool take_all(struct capture *capture) {
-    uint32_t tasks = recipe_inputs_vary(capture->recipe) ? capture->recipe->task_count : 1;
-    for (uint32_t index = 0; index < tasks; index++)
-        if (!take_task(capture, index))
-            return false;
-    return take_image(capture);
+    const struct recipe *recipe = capture->recipe;
+    for (uint32_t index = 0; index < recipe->task_count;
+         index = recipe_next_inputs(recipe, index)) {
+        uint32_t own_index;
+        const char *image = recipe_of_task(recipe, index, &own_index)->image;
+        if (take_task(capture, index) && (own_index > 0 || take_image(capture, image)))
+            continue;
+        const struct recipe_step *step = recipe_step_of(recipe, index);
+        if (step && *step->name)
+            g_prefix_error(&capture->error, "step %s: ", step->name);
+        return false;
+    }
+    return true;
 }
 
 static bool is_as_stamped(int source, const char *path, struct file_stamp before) {
@@ -317,6 +340,7 @@ void files_capture(struct files *files, const struct job *job, _Atomic uint64_t 
     *capture = (struct capture){
         .files = files,
         .recipe = job->recipe,
+        .disk_sources = job->disk_sources,
         .folder_path = job->folder ? job->folder : "",
         .done = done,
         .owner = owner,

@@ -9,6 +9,7 @@
 /* Its owner and the worker each hold a reference. */
 struct input_size {
     const struct recipe *recipe;
+    GHashTable *disk_sources; /* The job's; it may be NULL. */
     char *folder;
     atomic_bool stopped;
     _Atomic uint64_t bytes;
@@ -18,7 +19,8 @@ struct input_size {
  * source is followed. */
 static uint64_t size_of(const struct input_size *size, GHashTable *seen,
                         const struct task_input *input) {
-    if (!input->source || input->is_url || !g_hash_table_add(seen, g_strdup(input->source)))
+    if (!input_is_on_disk(size->disk_sources, input) ||
+        !g_hash_table_add(seen, g_strdup(input->source)))
         return 0;
     g_autofree char *path =
         g_build_filename(*input->source == '/' ? "" : size->folder, input->source, NULL);
@@ -36,20 +38,20 @@ static void add_up(void *owner) {
     struct input_size *size = owner;
     const struct recipe *recipe = size->recipe;
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    uint32_t tasks = recipe_inputs_vary(recipe) ? recipe->task_count : 1;
     uint64_t bytes = 0;
     struct task task;
-    for (uint32_t index = 0;
-         index < tasks && !size->stopped && recipe_expand(recipe, index, &task, NULL); index++) {
+    for (uint32_t index = 0; !size->stopped && recipe_expand_files(recipe, index, &task, NULL);
+         index = recipe_next_inputs(recipe, index)) {
         bytes += size_of(size, seen, &task.standard_input);
         for (size_t i = 0; i < task.input_count; i++)
             bytes += size_of(size, seen, &task.inputs[i]);
         task_clear(&task);
-    }
-    struct task_input image;
-    if (recipe->image && task_input_parse(recipe->image, &image, NULL)) {
-        bytes += size_of(size, seen, &image);
-        task_input_clear(&image);
+        const char *source = recipe_of_task(recipe, index, NULL)->image;
+        struct task_input image;
+        if (source && task_input_parse(source, &image, NULL)) {
+            bytes += size_of(size, seen, &image);
+            task_input_clear(&image);
+        }
     }
     size->bytes = bytes;
 }
@@ -57,6 +59,7 @@ static void add_up(void *owner) {
 static void clear(void *item) {
     struct input_size *size = item;
     recipe_unref(size->recipe);
+    g_clear_pointer(&size->disk_sources, g_hash_table_unref);
     g_free(size->folder);
 }
 
@@ -67,6 +70,7 @@ static void release(void *size) {
 struct input_size *input_size_new(struct files *files, const struct job *job) {
     struct input_size *size = g_rc_box_new0(struct input_size);
     size->recipe = recipe_ref(job->recipe);
+    size->disk_sources = job->disk_sources ? g_hash_table_ref(job->disk_sources) : NULL;
     size->folder = g_strdup(job->folder ? job->folder : "");
     files_work(files, add_up, release, g_rc_box_acquire(size));
     return size;

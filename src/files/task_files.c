@@ -272,8 +272,7 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
     writer.stop = &task->interrupted;
     writer.user = user;
     writer.group = group;
-    if (declared_only_changes(task->task.outputs) ||
-        declared_only_changes(task->task.temporaries)) {
+    if (outputs_are_changes(task->task.outputs) || outputs_are_changes(task->task.temporaries)) {
         untouched_free(task->untouched);
         writer.untouched = task->untouched = untouched_new();
     } else {

@@ -65,7 +65,7 @@ static bool add_value(json_t *values, const struct vocabulary *vocabulary,
         return input_fail(error, "souk sets this itself, so remove it. %s", field->help);
     /* An empty list of values is kept, to be refused later. Dropping it would give a job of one
      * task. */
-    if (is_blank(value) && !(field->type == FIELD_VALUES && json_is_array(value)))
+    if (is_blank(value) && !(field->type >= FIELD_VALUES && json_is_array(value)))
         return true;
     if (field->type >= FIELD_COMMAND)
         return record(values, field, json_incref(value), error);

@@ -2,6 +2,7 @@
 
 #include "job/award.h"
 #include "job/field_values.h"
+#include "job/job_fields.h"
 #include "job/job_file.h"
 #include "job/launch.h"
 #include "job/path.h"
@@ -315,31 +316,33 @@ static void take_plain_values(struct job_builder *builder) {
 }
 
 static const struct {
-    const char *key; /* NULL if the step names the key itself. */
+    const char *key; /* NULL if the stage names the key itself. */
     bool (*take)(struct job_builder *builder, GError **error);
-} steps[] = {
-    {"folder", take_folder},        {"array", take_array},       {NULL, take_each},
-    {"values", take_values},        {"env", take_env},           {"image", take_image},
-    {"command", take_command},      {"universe", take_universe}, {"command", take_program},
-    {"validate", take_validator},   {"award", take_award},       {"mac", take_mac},
-    {"deadline", take_deadline},    {"email", take_email},       {"ban_seller", take_sellers},
-    {"require", take_requirements}, {NULL, check_tasks},         {NULL, check_texts},
+    bool job_wide;
+} stages[] = {
+    {"folder", take_folder, true},      {"array", take_array, false},
+    {NULL, take_each, false},           {"values", take_values, false},
+    {"env", take_env, false},           {"image", take_image, false},
+    {"command", take_command, false},   {"universe", take_universe, false},
+    {"command", take_program, false},   {"validate", take_validator, false},
+    {"award", take_award, false},       {"mac", take_mac, false},
+    {"deadline", take_deadline, true},  {"email", take_email, true},
+    {"ban_seller", take_sellers, true}, {"require", take_requirements, false},
+    {NULL, check_tasks, false},         {NULL, check_texts, false},
 };
 
-struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
-                          int64_t now_wall_us, GError **error) {
-    g_autoptr(json_t) fields = field_values_read(vocabulary, json, error);
-    if (!fields)
-        return NULL;
+struct job *job_from_fields(const struct vocabulary *vocabulary, json_t *fields,
+                            int64_t now_wall_us, GError **error) {
+    bool is_workflow = json_object_get(fields, "steps") != NULL;
     struct job *job = g_new0(struct job, 1);
     job->recipe = recipe_new();
     struct job_builder builder = {vocabulary, fields, now_wall_us, job, job->recipe, &job->terms};
     take_plain_values(&builder);
-    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
-        if (steps[i].take(&builder, error))
+    for (size_t i = 0; i < G_N_ELEMENTS(stages); i++) {
+        if ((is_workflow && !stages[i].job_wide) || stages[i].take(&builder, error))
             continue;
-        if (steps[i].key)
-            g_prefix_error(error, "%s: ", steps[i].key);
+        if (stages[i].key)
+            g_prefix_error(error, "%s: ", stages[i].key);
         job_free(job);
         return NULL;
     }
@@ -359,6 +362,7 @@ void job_free(struct job *job) {
     g_strfreev(job->after);
     g_strfreev(job->from);
     g_clear_pointer(&job->disk_sources, g_hash_table_unref);
+    g_clear_pointer(&job->step_parents, g_ptr_array_unref);
     g_free(job);
 }
 

@@ -17,12 +17,15 @@ struct job {
     bool reuse; /* Tasks take the results of equal ones that this buyer still holds. */
     /* In a workflow, the set of sources that come from the disk. NULL if all do. */
     GHashTable *disk_sources;
+    /* With "order": "after", each step's parents, as in workflow/ancestors.h. Else NULL. */
+    GPtrArray *step_parents;
     uint8_t requirements[REQUIREMENTS_BYTES_MAX]; /* What `terms` points to. */
 };
 
 /* Checks `json` against the vocabulary and fills in the defaults. Looks at the disk only to read
- * an "each" file and to see whether the command is a local file. An error about one key starts
- * with "KEY: ", in the vocabulary's spelling. */
+ * an "each" file, to see whether the command is a local file, and for inputs that a workflow's
+ * tasks may also make. An error about one key starts with "KEY: ", in the vocabulary's spelling,
+ * and one about a step with "step NAME: ". */
 struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
                           int64_t now_wall_us, GError **error);
 void job_free(struct job *job); /* Accepts NULL. */
@@ -35,7 +38,9 @@ static inline bool input_is_on_disk(GHashTable *disk_sources, const struct task_
 }
 
 /* What --dry-run shows: "tasks", "greatest_cost", the terms, the first task as it would run, and
- * "missing", the local files that are not there. */
+ * "missing", the local files that are not there. A workflow has "cost" and "steps" in place of
+ * the terms and the task. Each step, in the order of their tasks, has its "name", "tasks", "cost",
+ * terms, first task and "missing", and "after": the names of the steps that its tasks wait for. */
 json_t *job_preview(const struct job *job);
 
 /* A call's requirements for display, as a list such as ["arch=aarch64", "genomes"]. */

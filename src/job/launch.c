@@ -179,15 +179,30 @@ static bool prepare_native(struct recipe *recipe, const char *folder, const char
     return true;
 }
 
-void launch_send_script(struct recipe *recipe, const char *folder, char *const *command) {
+/* The path inside the working folder that a command or its shell line starts with, or NULL. */
+static char *script_of(char *const *command) {
     bool is_line = g_strv_length((char **)command) == 3 && strcmp(command[0], "sh") == 0 &&
                    strcmp(command[1], "-c") == 0;
     const char *start = command[is_line ? 2 : 0];
     g_autofree char *word = g_strndup(start, strcspn(start, is_line ? " \t\n|&;<>" : ""));
     g_autofree char *inside = strchr(word, '/') ? path_inside(word) : NULL;
-    g_autofree char *path = inside ? local_file(recipe, folder, word) : NULL;
+    return inside ? g_steal_pointer(&word) : NULL;
+}
+
+void launch_send_script(struct recipe *recipe, const char *folder, char *const *command) {
+    g_autofree char *word = script_of(command);
+    g_autofree char *path = word ? local_file(recipe, folder, word) : NULL;
     if (path)
-        g_free(send_along(recipe, word));
+        launch_send(recipe, word);
+}
+
+char *launch_unsent_program(const struct recipe *recipe) {
+    g_autofree char *word = script_of(recipe->command);
+    return word && must_add(recipe, word) ? g_steal_pointer(&word) : NULL;
+}
+
+void launch_send(struct recipe *recipe, const char *source) {
+    g_free(send_along(recipe, source));
 }
 
 bool launch_prepare_validator(struct recipe *recipe, const char *folder, GError **error) {

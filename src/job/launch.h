@@ -26,3 +26,9 @@ bool launch_prepare_validator(struct recipe *recipe, const char *folder, GError 
 /* Adds the program to the inputs if it is a file under `folder`, which may be NULL, and puts the
  * universe's launcher in front. `*arch` is the architecture of a binary that is sent, or NULL. */
 bool launch_prepare(struct recipe *recipe, const char *folder, const char **arch, GError **error);
+
+/* The relative path that the recipe's command starts with, if no input holds it; else NULL. Free
+ * with g_free. */
+char *launch_unsent_program(const struct recipe *recipe);
+/* Adds a source to the inputs, unless one holds it. */
+void launch_send(struct recipe *recipe, const char *source);

@@ -79,11 +79,14 @@ bool path_is_glob(const char *pattern) {
     return strpbrk(pattern, "*?[") != NULL;
 }
 
+bool path_spells(const char *outer, const char *path) {
+    size_t length = strlen(outer);
+    return strcmp(outer, ".") == 0 ||
+           (strncmp(outer, path, length) == 0 && (!path[length] || path[length] == '/'));
+}
+
 bool path_covers(const char *pattern, const char *path) {
-    size_t length = strlen(pattern);
-    if (strcmp(pattern, ".") == 0 ||
-        (strncmp(pattern, path, length) == 0 && (!path[length] || path[length] == '/')))
-        return true;
-    return path_is_glob(pattern) &&
-           fnmatch(pattern, path, FNM_PATHNAME | FNM_PERIOD | FNM_LEADING_DIR) == 0;
+    return path_spells(pattern, path) ||
+           (path_is_glob(pattern) &&
+            fnmatch(pattern, path, FNM_PATHNAME | FNM_PERIOD | FNM_LEADING_DIR) == 0);
 }

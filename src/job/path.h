@@ -26,5 +26,7 @@ size_t path_depth(const char *path);
 /* The length of the first `depth` parts, or of all if there are fewer. */
 size_t path_head_length(const char *path, size_t depth);
 bool path_is_glob(const char *pattern);
-/* Whether the pattern spells the path or a folder above it, or matches one as a shell's glob. */
+/* Whether `outer` is the path or a folder above it. */
+bool path_spells(const char *outer, const char *path);
+/* The same, or it matches one of them as a shell's glob. */
 bool path_covers(const char *pattern, const char *path);

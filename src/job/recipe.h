@@ -154,7 +154,12 @@ bool recipe_expand_files(const struct recipe *recipe, uint32_t index, struct tas
 /* The same, but of the lists and files it sets only `stream_names`. */
 bool recipe_expand_streams(const struct recipe *recipe, uint32_t index, struct task *task,
                            GError **error);
-/* recipe_expand_files for a step that is not in a workflow's recipe yet, and an index within it. */
-bool step_expand_files(const struct recipe_step *step, uint32_t own_index, struct task *task,
-                       GError **error);
+/* For a step that is not in a workflow's recipe yet, and an index within it. The first gives only
+ * the inputs and stdin; the second, the outputs, temporaries and names of streams. */
+bool step_expand_inputs(const struct recipe_step *step, uint32_t own_index, struct task *task,
+                        GError **error);
+bool step_expand_outputs(const struct recipe_step *step, uint32_t own_index, struct task *task,
+                         GError **error);
+/* "*", alone or followed by ".*", stands for whatever the task made or changed: perhaps nothing. */
+bool outputs_are_changes(char *const *outputs);
 void task_clear(struct task *task);

@@ -160,27 +160,26 @@ static bool expand_command(struct template_filler *filler, struct task *task, GE
     return task->argv != NULL;
 }
 
-enum first_part { FROM_COMMAND = 0, FROM_FILES = 2, FROM_STREAMS = 6 };
+enum { PART_COMMAND = 1, PART_INPUTS = 2, PART_OUTPUTS = 4, PART_STREAMS = 8 };
 
-static bool expand_plain(const struct recipe *recipe, uint32_t index, enum first_part first,
+static bool expand_plain(const struct recipe *recipe, uint32_t index, unsigned wanted,
                          struct task *task, GError **error) {
     static const struct {
         const char *key;
         bool (*expand)(struct template_filler *, struct task *, GError **);
-    } parts[] = {[FROM_COMMAND] = {"command", expand_command},
-                 {"env", expand_env},
-                 [FROM_FILES] = {"input", expand_inputs},
-                 {"stdin", expand_stdin},
-                 {"output", expand_outputs},
-                 {"temporary", expand_temporaries},
-                 [FROM_STREAMS] = {"stdout", expand_stdout},
-                 {"stderr", expand_stderr}};
+        unsigned part;
+    } parts[] = {
+        {"command", expand_command, PART_COMMAND}, {"env", expand_env, PART_COMMAND},
+        {"input", expand_inputs, PART_INPUTS},     {"stdin", expand_stdin, PART_INPUTS},
+        {"output", expand_outputs, PART_OUTPUTS},  {"temporary", expand_temporaries, PART_OUTPUTS},
+        {"stdout", expand_stdout, PART_STREAMS},   {"stderr", expand_stderr, PART_STREAMS},
+    };
     *task = (struct task){.number = recipe_task_number(recipe, index), .dir = ""};
     if (index >= recipe->task_count)
         return input_fail(error, "the job has no task %" PRIu64, task->number);
     struct template_filler filler = template_filler_for(recipe, index);
-    for (size_t i = first; i < G_N_ELEMENTS(parts); i++) {
-        if (parts[i].expand(&filler, task, error))
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        if (!(parts[i].part & wanted) || parts[i].expand(&filler, task, error))
             continue;
         if (recipe->task_count > 1)
             g_prefix_error(error, "in task %" PRIu64 ", ", task->number);
@@ -202,9 +201,9 @@ static void start_at_workflow(struct task_input *input, const char *dir) {
     input->source = input->path ? g_strdup(input->path) : g_strconcat(dir, "/", written, NULL);
 }
 
-static bool expand_in_step(const struct recipe_step *step, uint32_t index, enum first_part first,
+static bool expand_in_step(const struct recipe_step *step, uint32_t index, unsigned wanted,
                            struct task *task, GError **error) {
-    bool expanded = expand_plain(step->recipe, index, first, task, error);
+    bool expanded = expand_plain(step->recipe, index, wanted, task, error);
     /* Each input gets its own copies of the folder's name. */
     if (expanded && task->input_count * strlen(step->dir) > DIR_COPIES_BYTES_MAX) {
         task_clear(task);
@@ -222,31 +221,42 @@ static bool expand_in_step(const struct recipe_step *step, uint32_t index, enum 
     return true;
 }
 
-static bool expand(const struct recipe *recipe, uint32_t index, enum first_part first,
-                   struct task *task, GError **error) {
+static bool expand(const struct recipe *recipe, uint32_t index, unsigned wanted, struct task *task,
+                   GError **error) {
     const struct recipe_step *step =
         index < recipe->task_count ? recipe_step_of(recipe, index) : NULL;
-    return step ? expand_in_step(step, index - step->first_task, first, task, error)
-                : expand_plain(recipe, index, first, task, error);
+    return step ? expand_in_step(step, index - step->first_task, wanted, task, error)
+                : expand_plain(recipe, index, wanted, task, error);
 }
 
 bool recipe_expand(const struct recipe *recipe, uint32_t index, struct task *task, GError **error) {
-    return expand(recipe, index, FROM_COMMAND, task, error);
+    return expand(recipe, index, ~0U, task, error);
 }
 
 bool recipe_expand_files(const struct recipe *recipe, uint32_t index, struct task *task,
                          GError **error) {
-    return expand(recipe, index, FROM_FILES, task, error);
+    return expand(recipe, index, ~(unsigned)PART_COMMAND, task, error);
 }
 
 bool recipe_expand_streams(const struct recipe *recipe, uint32_t index, struct task *task,
                            GError **error) {
-    return expand(recipe, index, FROM_STREAMS, task, error);
+    return expand(recipe, index, PART_STREAMS, task, error);
 }
 
-bool step_expand_files(const struct recipe_step *step, uint32_t own_index, struct task *task,
-                       GError **error) {
-    return expand_in_step(step, own_index, FROM_FILES, task, error);
+bool step_expand_inputs(const struct recipe_step *step, uint32_t own_index, struct task *task,
+                        GError **error) {
+    return expand_in_step(step, own_index, PART_INPUTS, task, error);
+}
+
+bool step_expand_outputs(const struct recipe_step *step, uint32_t own_index, struct task *task,
+                         GError **error) {
+    return expand_in_step(step, own_index, PART_OUTPUTS | PART_STREAMS, task, error);
+}
+
+bool outputs_are_changes(char *const *outputs) {
+    const char *const *given = (const char *const *)outputs;
+    return g_strv_equal(given, (const char *[]){"*", NULL}) ||
+           g_strv_equal(given, (const char *[]){"*", ".*", NULL});
 }
 
 void task_clear(struct task *task) {

@@ -2,6 +2,8 @@
 
 #include "files/package/manifest.h"
 #include "files/store/disk.h"
+#include "job/path.h"
+#include "job/recipe.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -14,18 +16,8 @@ static bool is_everything(const char *pattern) {
     return *pattern == '\0' || strcmp(pattern, ".") == 0;
 }
 
-static bool is_glob(const char *pattern) {
-    return strpbrk(pattern, "*?[") != NULL;
-}
-
 static bool glob_matches(const char *pattern, const char *path) {
     return fnmatch(pattern, path, FNM_PATHNAME | FNM_PERIOD) == 0;
-}
-
-bool declared_only_changes(char *const *patterns) {
-    const char *const *given = (const char *const *)patterns;
-    return g_strv_equal(given, (const char *[]){"*", NULL}) ||
-           g_strv_equal(given, (const char *[]){"*", ".*", NULL});
 }
 
 struct glob_search {
@@ -58,8 +50,8 @@ static void expand_pattern(struct glob_search *search, const char *pattern) {
         return;
     }
     CLOSING int spelt =
-        is_glob(pattern) ? disk_open(search->folder, pattern, O_PATH, RESOLVE_BENEATH) : -1;
-    if (!is_glob(pattern) || spelt >= 0) {
+        path_is_glob(pattern) ? disk_open(search->folder, pattern, O_PATH, RESOLVE_BENEATH) : -1;
+    if (!path_is_glob(pattern) || spelt >= 0) {
         g_ptr_array_add(search->found, g_strdup(pattern));
         return;
     }
@@ -92,7 +84,7 @@ GPtrArray *declared_expand(char *const *patterns, int folder) {
 static bool has_match(const char *pattern, const struct tree *tree) {
     if (is_everything(pattern) || strcmp(pattern, "*") == 0 || outputs_find(tree, pattern))
         return true;
-    for (uint32_t i = 0; is_glob(pattern) && i < tree->entry_count; i++)
+    for (uint32_t i = 0; path_is_glob(pattern) && i < tree->entry_count; i++)
         if (glob_matches(pattern, tree->entries[i].path))
             return true;
     return false;
@@ -100,7 +92,7 @@ static bool has_match(const char *pattern, const struct tree *tree) {
 
 const char *declared_missing(char *const *patterns, const struct tree *tree,
                              const struct tree *also) {
-    if (declared_only_changes(patterns))
+    if (outputs_are_changes(patterns))
         return NULL;
     for (; *patterns; patterns++)
         if (!has_match(*patterns, tree) && !(also && has_match(*patterns, also)))
@@ -149,7 +141,7 @@ bool declared_check(char *const *patterns, const struct tree *tree, GError **err
     g_autoptr(GPtrArray) folders = g_ptr_array_new();
     for (; *patterns; patterns++) {
         g_hash_table_add(spelt, is_everything(*patterns) ? "." : *patterns);
-        if (is_glob(*patterns))
+        if (path_is_glob(*patterns))
             g_ptr_array_add(globs, *patterns);
     }
     for (uint32_t i = 0; i < tree->entry_count; i++) {

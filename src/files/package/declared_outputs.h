@@ -7,9 +7,6 @@
 
 #include "files/package/tree.h"
 
-/* "*", alone or followed by ".*", stands for whatever the task made or changed: perhaps nothing. */
-bool declared_only_changes(char *const *patterns);
-
 /* Blocks. The paths below the open `folder` that the patterns stand for, in path order, without
  * those inside another. They need not exist. Never looks outside the folder. */
 GPtrArray *declared_expand(char *const *patterns, int folder);

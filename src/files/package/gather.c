@@ -125,7 +125,7 @@ static void take_files(struct gathering *gathering, struct gathered_files *files
     struct packer_rules rules = {
         .bytes_max = gathering->bytes_left,
         .links_stay_inside = true,
-        .untouched = declared_only_changes(files->patterns) ? gathering->untouched : NULL,
+        .untouched = outputs_are_changes(files->patterns) ? gathering->untouched : NULL,
         .taken = &gathering->outputs.tree,
         .disposable_folder = request->written_folder};
     struct packer *packer = packer_new(files->batch, &rules);

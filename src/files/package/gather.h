@@ -29,7 +29,7 @@ enum { GATHER_INLINE_BYTES = 4096 };
 
 struct gathered_task {
     const struct task *task; /* Only its outputs, temporaries and stream names are used. */
-    const struct untouched *untouched; /* Needed for a list that is declared_only_changes. */
+    const struct untouched *untouched; /* Needed for a list that is outputs_are_changes. */
     bool in_workflow;
 };
 
