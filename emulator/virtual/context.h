@@ -7,9 +7,10 @@
  *   crypto          keys, hashes and signatures
  *   operation       a machine's work in progress
  *   network         addresses, latency, NAT and datagrams
- *   links, tables   connections; the contacts that a node starts with
- *   task_files      what a run leaves, and which of that a workflow's task reads
+ *   manifest        the files that a run leaves
  *   cache, holdings the chunks that a node has; the temporaries that it must keep
+ *   links, tables   connections; the contacts that a node starts with
+ *   producers       a workflow's graph, and which files of other tasks a seat reads
  *   storage         when commits and reads end
  *   transfer        bytes of files on a link
  *   chunks          requests for chunks, and their answers
@@ -32,7 +33,7 @@ struct node;
 
 /* What a run will do if it is left alone. It starts out as an instant success. */
 struct run_plan {
-    /* For `run_starting` to read: the struct task_files that the run has got, or NULL. */
+    /* For `run_starting` to read: the struct made_files that the run has got, or NULL. */
     const GArray *read;
     int64_t length_us; /* NEVER_US for one that hangs. */
     int64_t stop_us;   /* From being told to stop until it has a result. */
@@ -63,7 +64,7 @@ struct task_input {
 };
 
 /* What a workflow's task has made. A blob of size 0 stands for none. */
-struct task_files {
+struct made_files {
     uint32_t task;
     bool known; /* The keeper has a success of that task. Otherwise the rest is 0. */
     uint64_t answer;

@@ -268,7 +268,8 @@ struct run_inputs *run_inputs_new(struct operation *waiter, const struct run_req
     for (size_t i = 0; i < count; i++)
         add_need(inputs, request, &listed[i].blob, listed[i].from_url ? AT_URL : AT_KEEPER);
     for (size_t i = 0; i < producers; i++) {
-        const struct task_files *files = &g_array_index(read, struct task_files, i);
+        const struct made_files *files = &g_array_index(read, struct made_files, i);
+        inputs->lost |= !files->known;
         add_need(inputs, request, &files->outputs, AT_KEEPER);
         add_need(inputs, request, &files->temporaries, AT_HOLDER);
     }

@@ -11,7 +11,7 @@ int64_t downloads_oldest_us(const struct node *node);
 struct run_inputs;
 
 /* Starts to fetch what the node lacks of the inputs of a run, and makes `waiter` due whenever one
- * of them has arrived or failed. `read` is NULL, or lists the struct task_files among them. Returns
+ * of them has arrived or failed. `read` is NULL, or lists the struct made_files among them. Returns
  * NULL if the task has no input. It calls into the peer. */
 struct run_inputs *run_inputs_new(struct operation *waiter, const struct run_request *request,
                                   const GArray *read);

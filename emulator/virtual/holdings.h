@@ -4,10 +4,14 @@
 
 #include "emulator/virtual/node.h"
 
-/* A seller's run has made these files. */
-void holdings_note_made(struct node *node, const struct task_files *files);
+/* Stores the files of a run that has succeeded, and offers its temporaries to the keeper's tracker.
+ * It calls into the peer. */
+void holdings_note_made(struct node *node, const struct run_request *run,
+                        const struct result *result);
+/* Offers all that it holds for the peer on a new link. The caller has entered the node. */
+void holdings_offer_again(struct node *node, link_id link, const struct public_key *keeper);
 /* A keeper has collected these temporaries. */
-void holdings_note_collected(struct node *node, const struct id *job,
+void holdings_note_collected(struct node *node, const struct collected_files *files,
                              const struct blob *temporaries);
 void holdings_on_row_committed(struct node *node, const struct row *row);
 

@@ -1,6 +1,7 @@
 #include "emulator/virtual/links.h"
 
 #include "base/prefetch.h"
+#include "emulator/virtual/holdings.h"
 #include "emulator/virtual/network.h"
 
 #define RETRANSMISSION_US (200 * MILLISECOND_US)
@@ -180,6 +181,7 @@ static void report_opened(struct link_end *end) {
     struct public_key key = node_contact(end->remote)->key;
     end->open = true;
     peer_on_link_opened(node_enter(node), end->id, &key);
+    holdings_offer_again(node, end->id, &key);
     node_leave(node);
 }
 

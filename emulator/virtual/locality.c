@@ -1,7 +1,7 @@
 #include "emulator/virtual/locality.h"
 
 #include "emulator/virtual/downloads.h"
-#include "emulator/virtual/task_files.h"
+#include "emulator/virtual/producers.h"
 
 /* An emulated blob's id is no hash, so its first bytes alone may not tell it from others. */
 static input_key key_of(const struct id *blob) {
@@ -118,7 +118,7 @@ static void advance_prefetch(struct operation *operation) {
         prefetch->begun = true;
         const struct run_request *request = &prefetch->request;
         g_autoptr(GArray) read =
-            task_files_are_read_by(node, request) ? task_files_list(node, request) : NULL;
+            producers_exist(node, request) ? producers_list(node, request) : NULL;
         prefetch->inputs = run_inputs_new(operation, request, read);
     }
     if (run_inputs_state(prefetch->inputs) == INPUTS_COMING)

@@ -13,7 +13,7 @@ void node_free_files(struct node *node) {
     pipe_clear(&files->up);
     pipe_clear(&files->down);
     pipe_clear(&files->uploads);
-    g_clear_pointer(&files->holdings, g_array_unref);
+    g_clear_pointer(&files->holdings, g_tree_unref);
     g_clear_pointer(&files->cache, g_hash_table_unref);
 }
 

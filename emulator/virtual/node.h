@@ -21,9 +21,9 @@ struct node_files {
     struct pipe up, down, uploads; /* transfer.c: its link, and its upload limit. */
     GHashTable *cache;             /* cache.c, as is the next. */
     GQueue idle_blobs;
-    GArray *holdings; /* holdings.c */
-    GQueue streams;   /* chunks.c */
-    GQueue arrivals;  /* arrivals.c */
+    GTree *holdings; /* holdings.c */
+    GQueue streams;  /* chunks.c */
+    GQueue arrivals; /* arrivals.c */
 };
 
 /* Anyone may read it. The testnet's user may set the first group of fields at any time. The order

@@ -6,7 +6,8 @@
 #include "emulator/virtual/downloads.h"
 #include "emulator/virtual/holdings.h"
 #include "emulator/virtual/links.h"
-#include "emulator/virtual/task_files.h"
+#include "emulator/virtual/manifest.h"
+#include "emulator/virtual/producers.h"
 #include "emulator/virtual/transfer.h"
 
 enum run_phase { RUN_FETCHING_PACKAGE, RUN_FETCHING_INPUTS, RUN_RUNNING, RUN_STOPPED };
@@ -16,7 +17,7 @@ struct run_operation {
     struct run_request request;
     enum run_phase phase;
     bool downloads, lists, refused, has_run;
-    GArray *read; /* The struct task_files that the keeper has listed, if it `lists`. */
+    GArray *read; /* The struct made_files that the keeper has listed, if it `lists`. */
     struct run_inputs *inputs;
     struct run_plan plan;
 };
@@ -77,11 +78,9 @@ static void begin(struct run_operation *run) {
 static void finish(struct run_operation *run) {
     const struct call *call = run->request.call;
     struct emulated_manifest manifest;
-    struct result result = task_files_result(&call->terms, &run->plan, &manifest);
-    if (call->terms.step_count > 0 && result_succeeded(&result)) {
-        struct task_files files = task_files_of(&call->id, run->request.task, &result);
-        holdings_note_made(run->operation.node, &files);
-    }
+    struct result result = manifest_result(&call->terms, &run->plan, &manifest);
+    if (call->terms.step_count > 0 && result_succeeded(&result))
+        holdings_note_made(run->operation.node, &run->request, &result);
     mark_stopped(run);
     free_and_report(run, &result);
 }
@@ -101,22 +100,19 @@ static void begin_if_inputs_are_here(struct run_operation *run) {
         free_and_report(run, &(struct result){.outcome = OUTCOME_INPUT_LOST});
 }
 
-static bool is_bad_input(const struct run_operation *run) {
+static bool has_other_terms_than_its_step(const struct run_operation *run) {
     const struct testnet *testnet = run->operation.node->testnet;
     const struct call *call = run->request.call;
-    for (unsigned i = 0; run->read && i < run->read->len; i++)
-        if (!g_array_index(run->read, struct task_files, i).known)
-            return true;
     return call->terms.step_count > 0 &&
            !task_graph_allows(testnet->hooks->graph_of(testnet->owner, call), call,
                               run->request.task);
 }
 
 static void fetch_inputs(struct run_operation *run) {
-    run->read = run->lists ? task_files_list(run->operation.node, &run->request) : NULL;
+    run->read = run->lists ? producers_list(run->operation.node, &run->request) : NULL;
     if (run->lists && !run->read) {
         fail_to_fetch(run);
-    } else if (is_bad_input(run)) {
+    } else if (has_other_terms_than_its_step(run)) {
         free_and_report(run, &(struct result){.outcome = OUTCOME_BAD_INPUT});
     } else {
         run->phase = RUN_FETCHING_INPUTS;
@@ -173,7 +169,7 @@ void runs_start(void *context, ticket effect, const struct run_request *request)
     struct node *node = context;
     const struct terms *terms = &request->call->terms;
     bool downloads = !id_equal(&node->package, &terms->package);
-    bool lists = task_files_are_read_by(node, request);
+    bool lists = producers_exist(node, request);
     int64_t due_us = downloads || lists ? links_reply_us(node, request->keeper) : node_now(node);
     struct run_operation *run = operation_new(node, &run_kind, effect, due_us);
     run->request = *request;
@@ -206,7 +202,7 @@ static enum collect_status store_files(const struct collection_operation *collec
          !testnet->hooks->collected(testnet->owner, node, &collection->files)))
         return COLLECT_REJECTED;
     if (collection->temporaries.size > 0)
-        holdings_note_collected(node, &collection->files.job, &collection->temporaries);
+        holdings_note_collected(node, &collection->files, &collection->temporaries);
     return COLLECTED;
 }
 
@@ -271,7 +267,7 @@ static void pass_on_as_it_comes(struct collection_operation *collection) {
 static struct blob temporaries_in(const struct collect_request *request) {
     if (request->kind != COLLECT_TEMPORARIES)
         return (struct blob){0};
-    return task_files_of(&request->call->id, request->task, request->result).temporaries;
+    return manifest_files(&request->call->id, request->task, request->result).temporaries;
 }
 
 static bool lacks(const struct node *node, link_id link, const struct blob *temporaries) {
@@ -298,7 +294,7 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
                                      result ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS) ||
                           lacks(node, from, &temporaries);
     collection->malformed =
-        request->kind == COLLECT_RESULT && !task_files_match(&request->call->terms, result);
+        request->kind == COLLECT_RESULT && !manifest_matches(&request->call->terms, result);
     collection->temporaries = temporaries;
     collection->files = (struct collected_files){
         .kind = request->kind,
@@ -312,7 +308,7 @@ void runs_collect(void *context, ticket effect, const struct collect_request *re
     if (request->kind == COLLECT_PACKAGE && size >= EARLY_OFFER_BYTES_MIN && collection->files.from)
         pass_on_as_it_comes(collection);
     if (result) {
-        collection->files.answer = task_files_answer(result);
+        collection->files.answer = manifest_answer(result);
         crypto_stand_in_hash(result->manifest, &collection->digest);
         collection->digest.bytes[0] ^= result->outcome;
         collection->digest.bytes[1] ^= result->code;

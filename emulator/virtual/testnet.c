@@ -6,9 +6,9 @@
 #include "emulator/virtual/links.h"
 #include "emulator/virtual/locality.h"
 #include "emulator/virtual/operation.h"
+#include "emulator/virtual/producers.h"
 #include "emulator/virtual/runs.h"
 #include "emulator/virtual/storage.h"
-#include "emulator/virtual/task_files.h"
 
 #include <math.h>
 

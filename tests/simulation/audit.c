@@ -1,6 +1,6 @@
 #include "tests/simulation/audit.h"
 
-#include "emulator/virtual/task_files.h"
+#include "emulator/virtual/manifest.h"
 
 /* Each of these is compared as bytes, and has no padding. */
 struct book_key {
@@ -263,7 +263,7 @@ static void on_win(struct audit *audit, struct node *node, struct book *book,
 static void on_run_row(struct audit *audit, struct node *node, const struct run_row *row) {
     struct book *book = open_book(audit, node, &row->job);
     const struct audited_run *before = audit_run(book, row->task, row->run);
-    struct audited_run run = {.row = *row, .answer = task_files_answer(&row->result)};
+    struct audited_run run = {.row = *row, .answer = manifest_answer(&row->result)};
     run.row.result.manifest = run.row.receipt = (struct bytes){0};
 
     bool one_history =

@@ -1,6 +1,6 @@
 #include "tests/simulation/scripted_workflow.h"
 
-#include "emulator/virtual/task_files.h"
+#include "emulator/virtual/manifest.h"
 
 struct scripted_workflow *scripted_workflow_new(struct graph_writer *writer, bool has_temporaries) {
     const struct task_graph *graph = graph_writer_finish(writer, has_temporaries, NULL);
@@ -89,8 +89,8 @@ static struct reused_task reuse(struct scripted_workflow *workflow, uint32_t tas
     struct run_plan plan = {.answer = script->reused_answer,
                             .output_bytes = script->output_bytes,
                             .temporary_bytes = script->temporary_bytes};
-    return (struct reused_task){
-        task, task_files_result(&(struct terms){.step_count = 1}, &plan, manifest)};
+    return (struct reused_task){task,
+                                manifest_result(&(struct terms){.step_count = 1}, &plan, manifest)};
 }
 
 void scripted_workflow_seal(struct scripted_workflow *workflow) {

@@ -173,6 +173,10 @@ static void draw_market(struct trial *trial, uint64_t seed) {
         bed->members[i].settings.seller.capacity.ram_bytes = UINT64_C(8) * STEP_RAM_BYTES;
     testbed_set_slots(bed, encounter_stranger(bed), 0);
     trial->liar = one_in(trial, 3) ? FIRST_SELLER : NO_NODE;
+    if (trial->has_workflows && one_in(trial, 3)) {
+        bed->nodes[FIRST_SELLER + 1].withholds = true;
+        bed->members[FIRST_SELLER + 1].serving = one_in(trial, 2) ? SERVES_WRONG : SERVES_NOTHING;
+    }
     testbed_start(bed);
     trial->ambush_rate = one_in(trial, 2) ? 0.01 : 0;
 }
@@ -360,7 +364,6 @@ static void fill_disk(struct trial *trial) {
 static void spoil_source(struct trial *trial) {
     struct member *member = &trial->bed->members[below(trial, trial->bed->count)];
     member->serving = one_in(trial, 2) ? SERVES_WRONG : SERVES_NOTHING;
-    trial->bed->nodes[member - trial->bed->members].withholds = member->serving == SERVES_NOTHING;
 }
 
 static void back_up_or_restore(struct trial *trial) {

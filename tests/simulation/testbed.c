@@ -168,9 +168,6 @@ static void stopping(void *owner, struct node *node) {
 
 static bool collected(void *owner, struct node *node, const struct collected_files *files) {
     struct testbed *bed = owner;
-    if (files->kind == COLLECT_TEMPORARIES && files->from &&
-        bed->members[files->from->index].serving == SERVES_WRONG)
-        return false;
     if (bed->accepts_files && !bed->accepts_files(bed, node, files))
         return false;
     audit_files_collected(bed->audit, node, files);

@@ -110,7 +110,7 @@ static uint64_t digest_what_is_read(struct workflow_audit *workflows, const stru
                                     const GArray *read) {
     uint64_t digest = 0;
     for (unsigned i = 0; read && i < read->len; i++) {
-        const struct task_files *files = &g_array_index(read, struct task_files, i);
+        const struct made_files *files = &g_array_index(read, struct made_files, i);
         if (files->temporaries.size > 0 && !cache_is_whole(node, &files->temporaries.id))
             audit_fail(workflows->audit, "node %u starts a run without a temporary", node->index);
         digest = read_digest_extend(digest, files->answer);
