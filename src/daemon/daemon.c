@@ -288,6 +288,7 @@ static void log_link(const struct daemon *daemon, link_id link, const struct pub
 static void on_link_opened(void *context, link_id link, const struct public_key *key) {
     log_link(context, link, key, "opened");
     peer_on_link_opened(daemon_peer(context), link, key);
+    files_on_link_opened(((struct daemon *)context)->files, link, key);
 }
 
 static bool on_frame(void *context, link_id link, enum channel channel, struct evbuffer *frame) {

@@ -171,6 +171,11 @@ void files_note_claim(struct files *files, const struct claim_row *claim) {
     temporaries_note_claim(files->temporaries, claim);
 }
 
+void files_on_link_opened(struct files *files, link_id link, const struct public_key *key) {
+    if (!files->env.closing)
+        temporaries_offer_again(files->temporaries, link, key);
+}
+
 bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame) {
     uint8_t start[FRAME_HEADER_BYTES_MAX];
     ssize_t size = evbuffer_copyout(frame, start, sizeof start);

@@ -63,6 +63,8 @@ void files_note_claim(struct files *files, const struct claim_row *claim);
 
 /* Events of links. */
 
+/* After the core has heard of it. */
+void files_on_link_opened(struct files *files, link_id link, const struct public_key *key);
 /* One whole frame of the file channel, which may be drained (use evbuffer_remove_buffer to fill
  * it). False if the peer broke the protocol, and should be hung up on. */
 bool files_on_frame(struct files *files, link_id link, struct evbuffer *frame);

@@ -24,7 +24,8 @@ struct input_search {
     void *owner;
     uint32_t task_count;
     struct package_hold hold;
-    GPtrArray *templates; /* Of the sources that have a placeholder. It ends with NULL. */
+    struct recipe_step step; /* The one being searched. A plain job counts as one. */
+    GPtrArray *templates;    /* Of its sources that have a placeholder. It ends with NULL. */
     int64_t budget;
     struct weighed_input *sources; /* Beside the package's, each filled in on first use. */
     input_key *keys;
@@ -32,7 +33,7 @@ struct input_search {
 
 /* NULL if the task is faulty, or the search has to give up. */
 static char **sources_of(struct input_search *search, uint32_t task) {
-    struct template_filler filler = template_filler_for(search->hold.package->recipe, task);
+    struct template_filler filler = template_filler_for(search->step.recipe, task);
     if (search->budget < 0 || !blobs_may_continue(&search->files->blobs, NULL, NULL))
         return NULL;
     search->budget -= filler.budget;
@@ -44,8 +45,8 @@ static char **sources_of(struct input_search *search, uint32_t task) {
 /* A column of file names can name the same file in every row. */
 static GHashTable *find_common_sources(struct input_search *search) {
     GHashTable *common = NULL;
-    for (uint32_t task = 0; task < search->task_count && (!common || g_hash_table_size(common));
-         task++) {
+    for (uint32_t task = 0;
+         task < search->step.recipe->task_count && (!common || g_hash_table_size(common)); task++) {
         g_auto(GStrv) sources = sources_of(search, task);
         g_autoptr(GHashTable) before = common;
         common = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -81,21 +82,39 @@ static struct weighed_input weigh_local(struct input_search *search, const char 
 
 static struct weighed_input weigh(struct input_search *search, const char *source) {
     struct task_input input;
+    struct weighed_input weighed = {0};
     struct id id;
-    bool is_url = task_input_parse(source, &input, NULL) && input.is_url;
-    if (is_url && !(input.sha256 && id_from_text(input.sha256, &id)))
-        id = hash_of((struct bytes){(const uint8_t *)source, strlen(source)});
+    bool parsed = task_input_parse(source, &input, NULL);
+    if (parsed && input.is_url) {
+        if (!(input.sha256 && id_from_text(input.sha256, &id)))
+            id = hash_of((struct bytes){(const uint8_t *)source, strlen(source)});
+        weighed = (struct weighed_input){input_key_read(id.bytes), URL_BYTES_GUESS};
+    } else if (parsed) {
+        task_input_start_at(&input, search->step.dir);
+        weighed = weigh_local(search, input.source);
+    }
     task_input_clear(&input);
-    return is_url ? (struct weighed_input){input_key_read(id.bytes), URL_BYTES_GUESS}
-                  : weigh_local(search, source);
+    return weighed;
 }
 
-static void find_keys(void *owner) {
-    struct input_search *search = owner;
+static void list_templates(struct input_search *search) {
+    const struct recipe *recipe = search->step.recipe;
+    g_ptr_array_set_size(search->templates, 0);
+    for (char **input = recipe->inputs; *input; input++)
+        if (template_varies(recipe, *input))
+            g_ptr_array_add(search->templates, *input);
+    if (recipe->stdin_source && template_varies(recipe, recipe->stdin_source))
+        g_ptr_array_add(search->templates, recipe->stdin_source);
+    g_ptr_array_add(search->templates, NULL);
+}
+
+static void search_step(struct input_search *search, struct recipe_step step) {
+    if (!recipe_inputs_vary(step.recipe))
+        return;
+    search->step = step;
+    list_templates(search);
     g_autoptr(GHashTable) common = find_common_sources(search);
-    search->sources = g_new0(struct weighed_input, search->hold.package->source_count);
-    search->keys = g_new(input_key, search->task_count);
-    for (uint32_t task = 0; task < search->task_count; task++) {
+    for (uint32_t task = 0; task < step.recipe->task_count; task++) {
         g_auto(GStrv) sources = sources_of(search, task);
         struct weighed_input largest = {0};
         for (char **source = sources; source && *source; source++) {
@@ -103,9 +122,20 @@ static void find_keys(void *owner) {
                 g_hash_table_contains(common, *source) ? largest : weigh(search, *source);
             largest = input.bytes > largest.bytes ? input : largest;
         }
-        search->keys[task] = largest.key;
+        search->keys[step.first_task + task] = largest.key;
     }
-    if (search->budget < 0)
+}
+
+static void find_keys(void *owner) {
+    struct input_search *search = owner;
+    struct recipe *recipe = search->hold.package->recipe;
+    search->sources = g_new0(struct weighed_input, search->hold.package->source_count);
+    search->keys = g_new0(input_key, search->task_count);
+    if (recipe->step_count == 0)
+        search_step(search, (struct recipe_step){.dir = "", .recipe = recipe});
+    for (uint32_t i = 0; i < recipe->step_count; i++)
+        search_step(search, recipe->steps[i]);
+    if (search->budget < 0 || !search->step.recipe)
         g_clear_pointer(&search->keys, g_free);
 }
 
@@ -128,12 +158,6 @@ static void on_package(void *owner, const GError *error) {
         return;
     }
     search->templates = g_ptr_array_new();
-    for (char **input = recipe->inputs; *input; input++)
-        if (template_varies(recipe, *input))
-            g_ptr_array_add(search->templates, *input);
-    if (recipe->stdin_source && template_varies(recipe, recipe->stdin_source))
-        g_ptr_array_add(search->templates, recipe->stdin_source);
-    g_ptr_array_add(search->templates, NULL);
     workers_run(search->files->env.workers, WORK_LONG, find_keys, finish_and_free, search);
 }
 

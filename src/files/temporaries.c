@@ -8,8 +8,8 @@
 #define REVIEW_US (250 * MILLISECOND_US)
 
 struct claim_name {
-    struct id job;
     struct public_key keeper;
+    struct id job;
     uint32_t run;
 };
 
@@ -21,6 +21,7 @@ struct holding {
 
 struct held_blob {
     struct blob_key key;
+    uint64_t size;
     struct id job; /* Of its latest holding. */
     unsigned holdings;
     bool is_unneeded; /* It is in `unneeded`, or is being deleted. */
@@ -49,6 +50,12 @@ static void load_temporaries(struct result_contents *contents, const struct file
         tree_clear(&contents->temporaries);
 }
 
+static void offer(const struct files_environment *env, const struct file_origin *origin,
+                  struct blob blob) {
+    swarm_share(env->host.swarm(env->host_context),
+                &(struct fetch_request){FETCH_URL, origin->link, origin->job, origin->buyer, blob});
+}
+
 void temporaries_offer(struct files *files, const struct file_origin *origin,
                        const struct result *result) {
     /* A keeper serves its own seller's temporaries as it does outputs. */
@@ -57,18 +64,16 @@ void temporaries_offer(struct files *files, const struct file_origin *origin,
     CLEARING_CONTENTS struct result_contents contents = {0};
     load_temporaries(&contents, files, &origin->buyer, result);
     for (uint32_t i = 0; i < contents.temporaries.blob_count; i++)
-        swarm_share(files->env.host.swarm(files->env.host_context),
-                    &(struct fetch_request){FETCH_URL, origin->link, origin->job, origin->buyer,
-                                            contents.temporaries.blobs[i]});
+        offer(&files->env, origin, contents.temporaries.blobs[i]);
 }
 
 /* A seller's holdings. */
 
 static void hold_blob(struct temporaries *temporaries, struct holding *holding,
-                      const struct blob_key *key) {
+                      const struct blob_key *key, uint64_t size) {
     struct held_blob *blob = g_tree_lookup(temporaries->blobs, key);
     if (!blob) {
-        blob = g_memdup2(&(struct held_blob){.key = *key}, sizeof *blob);
+        blob = g_memdup2(&(struct held_blob){.key = *key, .size = size}, sizeof *blob);
         g_tree_insert(temporaries->blobs, &blob->key, blob);
     }
     blob->job = holding->name.job;
@@ -91,8 +96,8 @@ static void hold(struct temporaries *temporaries, const struct claim_name *name,
     if (contents.manifest.temporaries.stored)
         pins_add(&holding->pins, &(struct blob_key){buyer, contents.manifest.temporaries.blob.id});
     for (uint32_t i = 0; i < contents.temporaries.blob_count; i++)
-        hold_blob(temporaries, holding,
-                  &(struct blob_key){buyer, contents.temporaries.blobs[i].id});
+        hold_blob(temporaries, holding, &(struct blob_key){buyer, contents.temporaries.blobs[i].id},
+                  contents.temporaries.blobs[i].size);
 }
 
 static void release(struct temporaries *temporaries, const struct holding *holding) {
@@ -108,12 +113,27 @@ static void release(struct temporaries *temporaries, const struct holding *holdi
 }
 
 void temporaries_note_claim(struct temporaries *temporaries, const struct claim_row *claim) {
-    struct claim_name name = {claim->job, claim->keeper, claim->run};
+    struct claim_name name = {claim->keeper, claim->job, claim->run};
     const struct holding *holding = g_tree_lookup(temporaries->holdings, &name);
     if (holding && claim->closed)
         release(temporaries, holding);
     else if (!holding && !claim->closed && claim->result.held_bytes > 0)
         hold(temporaries, &name, claim);
+}
+
+void temporaries_offer_again(const struct temporaries *temporaries, link_id link,
+                             const struct public_key *keeper) {
+    for (GTreeNode *node =
+             g_tree_lower_bound(temporaries->holdings, &(struct claim_name){.keeper = *keeper});
+         node && public_key_equal(g_tree_node_key(node), keeper); node = g_tree_node_next(node)) {
+        const struct holding *holding = g_tree_node_value(node);
+        for (guint i = 0; i < holding->blobs->len; i++) {
+            const struct held_blob *blob = holding->blobs->pdata[i];
+            offer(&temporaries->files->env,
+                  &(struct file_origin){link, holding->name.job, blob->key.buyer, true},
+                  (struct blob){blob->key.id, blob->size});
+        }
+    }
 }
 
 /* A blob that a run or a new holding has pinned stays. */

@@ -15,6 +15,9 @@ void temporaries_note_claim(struct temporaries *temporaries, const struct claim_
  */
 void temporaries_offer(struct files *files, const struct file_origin *origin,
                        const struct result *result);
+/* The same for all that it holds for that keeper, whose tracker has forgotten them. */
+void temporaries_offer_again(const struct temporaries *temporaries, link_id link,
+                             const struct public_key *keeper);
 
 struct copy_name {
     struct id job;

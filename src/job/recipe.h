@@ -130,6 +130,8 @@ struct task_input {
 
 /* Reads one source, such as a recipe's image. Leaves `place` NULL. */
 bool task_input_parse(const char *source, struct task_input *input, GError **error);
+/* Makes a parsed source of the step with this `dir` start at the workflow's folder. */
+void task_input_start_at(struct task_input *input, const char *dir);
 void task_input_clear(struct task_input *input);
 
 struct task {

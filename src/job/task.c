@@ -191,7 +191,7 @@ static bool expand_plain(const struct recipe *recipe, uint32_t index, unsigned w
 }
 
 /* A step's folder need not exist on the buyer's disk, so ".." is taken out where it can be. */
-static void start_at_workflow(struct task_input *input, const char *dir) {
+void task_input_start_at(struct task_input *input, const char *dir) {
     if (!input->source || input->is_url || *input->source == '/')
         return;
     input->path = path_resolve(dir, input->source);
@@ -216,8 +216,8 @@ static bool expand_in_step(const struct recipe_step *step, uint32_t index, unsig
     }
     task->dir = step->dir;
     for (size_t i = 0; i < task->input_count; i++)
-        start_at_workflow(&task->inputs[i], step->dir);
-    start_at_workflow(&task->standard_input, step->dir);
+        task_input_start_at(&task->inputs[i], step->dir);
+    task_input_start_at(&task->standard_input, step->dir);
     return true;
 }
 

@@ -73,6 +73,10 @@ void holders_on_holding(struct kept_job *job, const struct session *session,
         job->holders->of_task[task] = holder;
 }
 
+bool holders_include(const struct kept_job *job, const struct public_key *seller) {
+    return job->holders != NULL && g_tree_lookup(job->holders->by_seller, seller) != NULL;
+}
+
 uint32_t holders_count_mishaps(const struct kept_job *job, const struct public_key *seller) {
     const struct holding_seller *holder =
         job->holders != NULL ? g_tree_lookup(job->holders->by_seller, seller) : NULL;

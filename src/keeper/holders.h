@@ -18,6 +18,8 @@ void holders_on_holding(struct kept_job *job, const struct session *session,
                         const struct message *message);
 /* NULL if no seller is known to hold them. */
 struct holding_seller *holder_of(const struct kept_job *job, uint32_t task);
+/* Whether the seller has made any of the job's temporaries, or has said that it holds some. */
+bool holders_include(const struct kept_job *job, const struct public_key *seller);
 uint32_t holders_count_mishaps(const struct kept_job *job, const struct public_key *seller);
 /* The task's holder has failed to deliver, which costs it reputation. */
 void holders_note_loss(struct kept_job *job, uint32_t task);

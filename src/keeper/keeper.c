@@ -373,6 +373,12 @@ bool keeper_link_has_run(const struct keeper *keeper, link_id link, const struct
            seat->bidder == session->bidder;
 }
 
+bool keeper_link_is_holder(const struct keeper *keeper, link_id link, const struct id *id) {
+    const struct session *session = session_find(&keeper->sessions, link);
+    const struct kept_job *job = kept_job_find(&keeper->jobs, id);
+    return session != NULL && job != NULL && holders_include(job, &session->key);
+}
+
 const struct public_key *keeper_link_key(const struct keeper *keeper, link_id link) {
     const struct session *session = session_find(&keeper->sessions, link);
     return session != NULL ? &session->key : NULL;

@@ -66,8 +66,11 @@ static void on_swarm_message(struct peer *peer, link_id link, const struct messa
         keeper_on_link_closed(peer->keeper, link);
         swarm_accept_link(swarm, link, &partner);
     }
+    /* A holder of temporaries needs no seat to offer them, which gives it no right to read. */
+    bool offers = message->type == MESSAGE_JOIN && message->swarm.role == SWARM_HOLDS;
     bool seated = sender == SENT_TO_TRACKER && key != NULL &&
-                  keeper_link_has_seat(peer->keeper, link, &message->job);
+                  (keeper_link_has_seat(peer->keeper, link, &message->job) ||
+                   (offers && keeper_link_is_holder(peer->keeper, link, &message->job)));
     swarm_on_message(swarm, link, seated ? key : NULL, message);
 }
 

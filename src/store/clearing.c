@@ -148,8 +148,17 @@ static const struct {
      " JOIN jobs ON number = job WHERE file_bytes > 0 AND (job, task, run) > (?1, ?4, ?2)"
      " ORDER BY job, task, run LIMIT ?3",
      name_result, true},
-    {"SELECT 0, 0, row, 0, 0, 0 FROM claims", name_claim, false},
+    {"SELECT 0, 0, row, 0, 0, 0 FROM claims WHERE NOT holding", name_claim, false},
 };
+
+/* A workflow's later tasks read its results, also after a retry. */
+static bool may_still_be_read(store_cursor *cursor) {
+    struct row job;
+    struct public_key buyer;
+    struct terms terms;
+    return store_column_row(cursor, 2, &job) && job.job.progress.state != JOB_SUCCEEDED &&
+           call_read(job.job.call, &buyer, &terms) && terms.step_count > 0;
+}
 
 /* False if a row is unreadable: then nothing may be deleted. */
 static bool name_page(struct clearing *clearing) {
@@ -159,7 +168,8 @@ static bool name_page(struct clearing *clearing) {
                             value_integer(PAGE_ROWS), value_integer(clearing->task)));
     int status, count = 0;
     for (; (status = sqlite3_step(cursor)) == SQLITE_ROW; count++) {
-        bool gives_way = clearing->short_of_room && sqlite3_column_int(cursor, 5);
+        bool gives_way =
+            clearing->short_of_room && sqlite3_column_int(cursor, 5) && !may_still_be_read(cursor);
         if (!gives_way && !stages[clearing->stage].name(clearing->sweep, cursor))
             return false;
         clearing->job = sqlite3_column_int64(cursor, 0);

@@ -227,6 +227,9 @@ static const char format_3[] =
     "CREATE TABLE long_descriptions (job INTEGER PRIMARY KEY, description TEXT);"
     "CREATE TRIGGER described_job_deleted AFTER DELETE ON jobs BEGIN"
     "  DELETE FROM long_descriptions WHERE job = old.number; END;"
+    /* A claim that has been paid, and stays only for its temporaries. */
+    "ALTER TABLE claims ADD COLUMN holding INTEGER DEFAULT 0;"
+    "CREATE INDEX claims_unjudged ON claims (job) WHERE NOT holding;"
     /* One row: times of the home's files, which tell a copy of it from the original. */
     "CREATE TABLE origin (one INTEGER PRIMARY KEY, state_born_us INTEGER, key_changed_us INTEGER);";
 // clang-format on

@@ -143,9 +143,9 @@ static void save_claim(struct store *store, const struct row *row, struct bytes 
         store_write(store, "DELETE FROM claims WHERE job = ? AND keeper = ? AND run = ?",
                     VALUES(value_id(&claim->job), value_id(&keeper), value_integer(claim->run)));
     else
-        store_write(store, "REPLACE INTO claims VALUES (?, ?, ?, ?)",
+        store_write(store, "REPLACE INTO claims VALUES (?, ?, ?, ?, ?)",
                     VALUES(value_id(&claim->job), value_id(&keeper), value_integer(claim->run),
-                           value_blob(encoded)));
+                           value_blob(encoded), value_integer(claim->holding)));
 }
 
 static void save_reputation(struct store *store, const struct reputation_row *reputation,
@@ -315,5 +315,5 @@ struct loaded_job *rows_decode_job(struct bytes encoded) {
 }
 
 int64_t rows_count_claims(struct store *store) {
-    return store_number(store, "SELECT count(*) FROM claims", NULL);
+    return store_number(store, "SELECT count(*) FROM claims WHERE NOT holding", NULL);
 }

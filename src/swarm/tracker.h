@@ -11,7 +11,8 @@ struct tracker *tracker_new(struct outbox *outbox);
 /* Sends nothing. Accepts NULL. */
 void tracker_free(struct tracker *tracker);
 
-/* `seated` is the sender's key, or NULL if it has no seat of the message's job. */
+/* `seated` is the sender's key, or NULL if it has no seat of the message's job. One that offers
+ * temporaries of the job counts as seated for that. */
 void tracker_on_message(struct tracker *tracker, link_id link, const struct public_key *seated,
                         const struct message *message);
 /* The seller on `link` no longer has any seat of `job`. */
