@@ -58,18 +58,18 @@ static void get_chunk(void *context, void *owner, link_id link, uint32_t chunk) 
     struct download *download = owner;
     const struct fetch_request *request = &download->request;
     g_assert(download->phase == DOWNLOAD_FROM_PEERS);
-    chunks_request(context,
-                   &(struct chunk_order){
-                       .call = download->call,
-                       .blob = download->cached->blob,
-                       .chunk = chunk,
-                       .link = link,
-                       .from_origin = link == request->origin &&
-                                      (request->kind != FETCH_URL || download->asks_keeper),
-                       .is_temporary = download->is_temporary,
-                       .answered = on_answer,
-                       .owner = download,
-                   });
+    chunks_request(
+        context, &(struct chunk_order){
+                     .call = download->call,
+                     .blob = download->cached->blob,
+                     .chunk = chunk,
+                     .link = link,
+                     .from_origin = link == request->origin &&
+                                    (request->kind != FETCH_FROM_PARTNERS || download->asks_keeper),
+                     .is_temporary = download->is_temporary,
+                     .answered = on_answer,
+                     .owner = download,
+                 });
 }
 
 static void prepare(void *context, void *owner, link_id link, uint64_t size) {
@@ -166,7 +166,7 @@ static void advance_download(struct operation *operation) {
     if (needed && download->phase == DOWNLOAD_FROM_PEERS)
         return; /* Another run has come for it since the last one left. */
     bool needs_other_source =
-        needed && download->phase == DOWNLOAD_ENDING && download->end == FETCH_FROM_URL;
+        needed && download->phase == DOWNLOAD_ENDING && download->end == FETCH_NO_PARTNER;
     if (needs_other_source && !download->is_temporary) {
         start_from_url(download);
         return;
@@ -217,7 +217,7 @@ static void start_download(struct node *node, const struct run_request *run,
     download->started_us = node_now(node);
     download->request = request;
     download->is_temporary = is_temporary;
-    if (request.kind == FETCH_URL)
+    if (request.kind == FETCH_FROM_PARTNERS)
         request.blob.size = 0;
     download->fetch = swarm_fetch(peer_swarm(node_enter(node)), &request, download);
     node_leave(node);
@@ -233,7 +233,7 @@ static void add_need(struct run_inputs *inputs, const struct run_request *run,
     struct need *need = &inputs->needs[inputs->count++];
     *need = (struct need){{.data = need}, inputs, cache_use(node, blob), NULL};
     struct fetch_request request = {
-        .kind = place == AT_KEEPER ? FETCH_SHARED : FETCH_URL,
+        .kind = place == AT_KEEPER ? FETCH_SHARED : FETCH_FROM_PARTNERS,
         .origin = run->keeper,
         .job = run->call->id,
         .buyer = run->call->buyer,

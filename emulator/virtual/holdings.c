@@ -70,9 +70,9 @@ void holdings_note_made(struct node *node, const struct run_request *run,
     /* A keeper serves its own seller's temporaries itself. */
     if (files.temporaries.size == 0 || run->keeper == LINK_SELF)
         return;
-    swarm_share(
-        peer_swarm(node_enter(node)),
-        &(struct fetch_request){FETCH_URL, run->keeper, call->id, call->buyer, files.temporaries});
+    swarm_share(peer_swarm(node_enter(node)),
+                &(struct fetch_request){FETCH_FROM_PARTNERS, run->keeper, call->id, call->buyer,
+                                        files.temporaries});
     node_leave(node);
 }
 
@@ -82,8 +82,8 @@ void holdings_offer_again(struct node *node, link_id link, const struct public_k
     for (const struct holding *holding; (holding = holding_at(at, &key, sizeof *keeper));
          at = g_tree_node_next(at))
         swarm_share(peer_swarm(node->peer),
-                    &(struct fetch_request){FETCH_URL, link, holding->key.job, holding->buyer,
-                                            holding->cached->blob});
+                    &(struct fetch_request){FETCH_FROM_PARTNERS, link, holding->key.job,
+                                            holding->buyer, holding->cached->blob});
 }
 
 static void on_claim(struct node *node, const struct claim_row *claim) {

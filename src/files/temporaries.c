@@ -53,7 +53,8 @@ static void load_temporaries(struct result_contents *contents, const struct file
 static void offer(const struct files_environment *env, const struct file_origin *origin,
                   struct blob blob) {
     swarm_share(env->host.swarm(env->host_context),
-                &(struct fetch_request){FETCH_URL, origin->link, origin->job, origin->buyer, blob});
+                &(struct fetch_request){FETCH_FROM_PARTNERS, origin->link, origin->job,
+                                        origin->buyer, blob});
 }
 
 void temporaries_offer(struct files *files, const struct file_origin *origin,

@@ -272,7 +272,7 @@ static void message_wire(struct wire *wire, struct message *message) {
     if (layout->subject == ABOUT_BLOB) {
         wire_id(wire, &message->swarm.blob.id);
         message->swarm.blob.size = wire_number(wire, message->swarm.blob.size, BLOB_BYTES_MAX);
-        wire_bool(wire, &message->swarm.from_url);
+        wire_bool(wire, &message->swarm.keeper_lacks);
     }
     if (layout->body != NULL)
         layout->body(wire, message);

@@ -54,10 +54,10 @@ enum message_type {
     MESSAGE_MORE, /* Answered by a DEAL of up to `count` chunks. */
     MESSAGE_LOST, /* It has given up on `partner`, who may be `at_fault`. */
     /* Tracker to seller. */
-    MESSAGE_DEAL, /* `first`, `count`; none once all are dealt. Tells the size of a URL's blob. */
+    MESSAGE_DEAL, /* `first`, `count`; none once all are dealt. Tells a size that is not known. */
     MESSAGE_MEET, /* `partner` has or wants the blob, and `may_read` it. Dial any `address`. */
     MESSAGE_UNSEATED, /* `partner` may read no blob of the job any more. */
-    MESSAGE_DOWNLOAD, /* Get the blob from its URL. */
+    MESSAGE_DOWNLOAD, /* No partner has the blob: get it from its source. */
     /* Between partners. */
     MESSAGE_HAVE, /* `runs` of chunks. One that `greets` is answered with all that is held. */
     MESSAGE_PART,
@@ -150,7 +150,7 @@ enum swarm_role { SWARM_FETCHES, SWARM_HOLDS, SWARM_LEAVES, SWARM_ROLE_COUNT };
 
 struct blob_message {
     struct blob blob;
-    bool from_url; /* The keeper lacks the blob, and its size is 0 until it is known. */
+    bool keeper_lacks; /* The keeper lacks the blob, and its size is 0 until it is known. */
     enum swarm_role role;
     bool uploads, may_read, at_fault, greets;
     uint32_t first, count;

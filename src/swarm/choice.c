@@ -80,7 +80,7 @@ static void ask_partner(struct source *partner) {
             return;
         if (fetch == NULL || pairing->held.count == 0)
             continue;
-        if (fetch->from_url && fetch->state == FETCH_NEW)
+        if (fetch->keeper_lacks && fetch->state == FETCH_NEW)
             fetch_prepare(fetch, partner);
         for (uint32_t chunk; fetch->state == FETCH_READY &&
                              source_has_room(partner, partner->awaited_bytes) &&
@@ -157,7 +157,7 @@ static void ask_origin_for(struct source *origin, const struct id *job,
     EACH_MEMBER (struct fetch, fetch, &origin->fetches) {
         if (!has_room)
             return;
-        if (!id_equal(&fetch->job, job) || fetch->from_url || fetch->state != FETCH_READY)
+        if (!id_equal(&fetch->job, job) || fetch->keeper_lacks || fetch->state != FETCH_READY)
             continue;
         for (uint32_t chunk; has_room && (chunk = choose(fetch)) != NO_CHUNK;) {
             fetch_ask(fetch, origin, chunk);
@@ -195,9 +195,9 @@ static bool is_first_of_its_job(const struct fetch *fetch) {
 
 static void ask_origin(struct source *origin) {
     EACH_MEMBER (struct fetch, fetch, &origin->fetches) {
-        if (fetch->from_url && fetch->share == NULL)
-            fetch_end(fetch, FETCH_FROM_URL);
-        else if (!fetch->from_url && fetch->state == FETCH_NEW)
+        if (fetch->keeper_lacks && fetch->share == NULL)
+            fetch_end(fetch, FETCH_NO_PARTNER);
+        else if (!fetch->keeper_lacks && fetch->state == FETCH_NEW)
             fetch_prepare(fetch, origin);
     }
     EACH_MEMBER (const struct fetch, first, &origin->fetches) {

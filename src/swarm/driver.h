@@ -15,7 +15,7 @@ enum { SWARM_AWAITED_BYTES_MAX = 32 << 20, SWARM_LINK_REQUESTS_MAX = 64 };
 enum fetch_kind {
     FETCH_ALONE,  /* From the origin alone, in order. */
     FETCH_SHARED, /* For a seat. The origin is the job's keeper, which names other sellers. */
-    FETCH_URL,    /* The same, but the keeper lacks the blob, and its size is not yet known. */
+    FETCH_FROM_PARTNERS, /* The same, but the keeper lacks the blob, and a holder tells its size. */
 };
 
 struct fetch_request {
@@ -33,9 +33,9 @@ enum delivery {
 };
 
 enum fetch_end {
-    FETCH_DONE,     /* Every chunk is stored. */
-    FETCH_FAILED,   /* The origin has failed to deliver. */
-    FETCH_FROM_URL, /* No peer will deliver it: download it, and then call swarm_share. */
+    FETCH_DONE,       /* Every chunk is stored. */
+    FETCH_FAILED,     /* The origin has failed to deliver. */
+    FETCH_NO_PARTNER, /* Get it from its source, which is a URL, or the keeper for a temporary. */
 };
 
 struct swarm_driver {

@@ -48,7 +48,7 @@ struct fetch *fetch_new(struct fetches *fetches, const struct fetch_request *req
         .all = fetches,
         .download = download,
         .job = request->job,
-        .from_url = request->kind == FETCH_URL,
+        .keeper_lacks = request->kind == FETCH_FROM_PARTNERS,
         .origin = source_origin(fetches->shares->sources, request->origin),
         .in_all = member_of(fetch),
         .in_shared = member_of(fetch),
@@ -56,7 +56,7 @@ struct fetch *fetch_new(struct fetches *fetches, const struct fetch_request *req
     };
     member_join(&fetch->in_all, &fetches->all);
     restart_intake(fetch, INFINITY);
-    if (!fetch->from_url)
+    if (!fetch->keeper_lacks)
         set_size(fetch, request->blob.size);
     GList *before = fetch->origin->fetches.tail;
     while (before != NULL && ((struct fetch *)before->data)->wanted.capacity > fetch->missing)
@@ -86,7 +86,7 @@ void fetch_unshare(struct fetch *fetch) {
     share->fetch = NULL;
     chunk_set_clear(&fetch->dealt);
     fetch->undealt = fetch->asked_for = 0;
-    /* A share without a size stands for a download from a URL, which the keeper waits for. */
+    /* A share without a size stands for a download from the source, which the keeper waits for. */
     bool downloads = fetch->state == FETCH_ENDED && share->held.capacity == 0;
     if (downloads || chunk_set_is_full(&share->held))
         share_note_needed(share);
@@ -222,7 +222,7 @@ void fetch_ask_for_deal(struct fetch *fetch, uint32_t count) {
 
 void fetch_on_deal(struct fetch *fetch, const struct blob_message *deal) {
     uint32_t chunks = fetch->wanted.capacity;
-    if (fetch->from_url && chunks == 0) {
+    if (fetch->keeper_lacks && chunks == 0) {
         set_size(fetch, deal->blob.size);
         share_set_size(fetch->share, deal->blob.size);
         return;

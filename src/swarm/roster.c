@@ -81,7 +81,7 @@ struct participant *roster_add(struct roster *roster, struct listed_seller *sell
     if (blob == NULL) {
         blob = g_new(struct listed_blob, 1);
         *blob = (struct listed_blob){.name = *name,
-                                     .size = name->size == LISTED_URL ? 0 : name->size,
+                                     .size = name->size == LISTED_UNSIZED ? 0 : name->size,
                                      .uploaders = g_ptr_array_new()};
         g_tree_insert(roster->blobs, &blob->name, blob);
     }

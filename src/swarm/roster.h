@@ -8,7 +8,7 @@ struct roster {
     GHashTable *sellers; /* By link. */
     GTree *blobs;
     GQueue holders; /* The oldest first. */
-    GQueue seekers; /* Those that fetch a blob, or wait for its URL to be downloaded. */
+    GQueue seekers; /* Those that fetch a blob, or wait for its first holder. */
 };
 
 /* Two sellers that have been paired before, and so have a link. Each of them has one. */
@@ -31,9 +31,9 @@ struct listed_seller {
 /* A seller that misstates a size is kept apart from those that do not. */
 struct listed_name {
     struct id job, blob;
-    uint64_t size; /* LISTED_URL for a blob from a URL. */
+    uint64_t size; /* LISTED_UNSIZED for a blob that the keeper lacks. */
 };
-#define LISTED_URL UINT64_MAX
+#define LISTED_UNSIZED UINT64_MAX
 
 enum participant_state {
     PARTICIPANT_WAITS,
@@ -44,7 +44,7 @@ enum participant_state {
 
 struct listed_blob {
     struct listed_name name;
-    uint64_t size; /* For a URL, as its first holder said. */
+    uint64_t size; /* If the keeper lacks it, as its first holder said. */
     uint32_t participants;
     GPtrArray *uploaders; /* Those that fetch or hold it, and pass it on. */
     uint32_t holders;     /* Among those. */
@@ -53,7 +53,7 @@ struct listed_blob {
     int64_t dealt_us;
     GQueue takers, in_line; /* Those that are dealt chunks, and those that wait to be. */
 
-    /* Of a blob from a URL. Only downloaders that upload are counted. */
+    /* Of a blob that the keeper lacks. Only downloaders that upload are counted. */
     uint32_t downloaders, dialable_downloaders;
     uint32_t setbacks; /* Downloads that failed or took long. */
     int64_t elected_us;

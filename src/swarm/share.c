@@ -13,7 +13,7 @@ static struct outbox *outbox_of(const struct share *share) {
 static void send(const struct share *share, const struct source *to, enum message_type type,
                  struct blob_message body) {
     body.blob = (struct blob){share->name.blob, share->size};
-    body.from_url = share->from_url;
+    body.keeper_lacks = share->keeper_lacks;
     if (to->open)
         outbox_send(outbox_of(share), to->link,
                     &(struct message){.type = type, .job = share->name.job, .swarm = body});
@@ -258,7 +258,7 @@ void share_set_size(struct share *share, uint64_t size) {
 struct share *share_join(struct blob_shares *shares, struct source *keeper,
                          const struct fetch_request *request, bool whole) {
     struct share *share = share_find(shares, &request->job, &request->blob.id);
-    /* Leaving would tell the keeper that a download from a URL has failed. */
+    /* Leaving would tell the keeper that a download from the source has failed. */
     if (share != NULL && share->keeper == keeper && share->held.capacity == 0 && whole)
         g_tree_remove(shares->by_name, &share->name);
     else if (share != NULL)
@@ -268,7 +268,7 @@ struct share *share_join(struct blob_shares *shares, struct source *keeper,
         .all = shares,
         .name = {request->job, request->blob.id},
         .buyer = request->buyer,
-        .from_url = request->kind == FETCH_URL,
+        .keeper_lacks = request->kind == FETCH_FROM_PARTNERS,
         .keeper = keeper,
         .in_keeper = member_of(share),
         .in_unused = member_of(share),
@@ -276,7 +276,7 @@ struct share *share_join(struct blob_shares *shares, struct source *keeper,
     };
     g_tree_insert(shares->by_name, &share->name, share);
     member_join(&share->in_keeper, &keeper->shares);
-    if (whole || !share->from_url)
+    if (whole || !share->keeper_lacks)
         share_set_size(share, request->blob.size);
     if (whole) {
         chunk_set_add_run(&share->held, 0, share->held.capacity);

@@ -29,7 +29,7 @@ struct share {
     struct share_name name;
     struct public_key buyer;
     uint64_t size;
-    bool from_url;
+    bool keeper_lacks;
     struct source *keeper;
     struct fetch *fetch;         /* While one is filling it. Set by fetch.c. */
     struct chunk_set held, news; /* They can hold nothing until the size is known. */

@@ -54,7 +54,7 @@ static void drop_partner(struct swarm *swarm, struct source *partner) {
 static void on_failure(struct swarm *swarm, struct fetch *fetch, struct source *source,
                        enum delivery delivery) {
     if (source == fetch->origin) {
-        fetch_end(fetch, fetch->from_url ? FETCH_FROM_URL : FETCH_FAILED);
+        fetch_end(fetch, fetch->keeper_lacks ? FETCH_NO_PARTNER : FETCH_FAILED);
         return;
     }
     struct pairing *pairing = fetch->share ? share_find_pairing(fetch->share, &source->key) : NULL;
@@ -67,9 +67,9 @@ static void on_failure(struct swarm *swarm, struct fetch *fetch, struct source *
 static void review_fetch(struct fetch *fetch, int64_t now_us) {
     /* Only the keeper's word on a blob's hashes can be trusted, so here a partner may lie in them.
      */
-    bool waits_on_partners = fetch->from_url && fetch->wanted.capacity > 0;
+    bool waits_on_partners = fetch->keeper_lacks && fetch->wanted.capacity > 0;
     if (waits_on_partners && now_us - fetch->progress_us >= STALL_US) {
-        fetch_end(fetch, FETCH_FROM_URL);
+        fetch_end(fetch, FETCH_NO_PARTNER);
         return;
     }
     if (fetch->share != NULL) {
@@ -118,7 +118,7 @@ static bool has_tracker(const struct swarm *swarm, const struct fetch_request *r
     const struct keeper_link *keeper = keeper_link_find(swarm->outbox, request->origin);
     if (request->kind == FETCH_ALONE || keeper == NULL || !keeper->open)
         return false;
-    return request->kind == FETCH_URL ||
+    return request->kind == FETCH_FROM_PARTNERS ||
            (request->origin != LINK_SELF && chunk_count(request->blob.size) > 1);
 }
 
@@ -247,8 +247,8 @@ static void on_tracker_message(struct swarm *swarm, struct share *share,
         tick_soon(swarm);
     } else if (message->type == MESSAGE_DEAL && share->fetch != NULL) {
         fetch_on_deal(share->fetch, body);
-    } else if (message->type == MESSAGE_DOWNLOAD && share->fetch != NULL && share->from_url) {
-        fetch_end(share->fetch, FETCH_FROM_URL);
+    } else if (message->type == MESSAGE_DOWNLOAD && share->fetch != NULL && share->keeper_lacks) {
+        fetch_end(share->fetch, FETCH_NO_PARTNER);
     }
 }
 

@@ -21,10 +21,11 @@ void swarm_fetch_free(struct fetch *fetch);
 void swarm_on_prepared(struct fetch *fetch, enum delivery delivery, const uint8_t *stored);
 void swarm_on_chunk(struct fetch *fetch, link_id link, uint32_t chunk, enum delivery delivery);
 
-/* Offers to the job's other sellers a blob that a seat needs and that is whole here already. Saying
- * it again is cheap. */
+/* Offers to the job's other sellers a blob that is whole here: one that a seat needs, or a
+ * temporary. Saying it again is cheap. */
 void swarm_share(struct swarm *swarm, const struct fetch_request *request);
-/* After FETCH_FROM_URL: the download has failed or was stopped, so no seller should wait for it. */
+/* The blob is no longer here. After FETCH_NO_PARTNER, the driver calls this or swarm_share, since
+ * other sellers may be waiting for its download. */
 void swarm_withdraw(struct swarm *swarm, const struct id *job, const struct id *blob);
 
 /* The rest is for peer.c. */

@@ -5,7 +5,8 @@
 #define TICK_US (100 * MILLISECOND_US)
 #define TAKER_PATIENCE_US (5 * SECOND_US)
 #define AVOID_US MINUTE_US
-/* After this long another seller downloads a URL too, and again each time that it has quadrupled.
+/* After this long another seller turns to the source too, and again each time that it has
+ * quadrupled.
  */
 #define DOWNLOAD_PATIENCE_US MINUTE_US
 
@@ -191,9 +192,9 @@ static void on_more(const struct tracker *tracker, struct participant *asker, ui
     serve_line(tracker, asker->blob);
 }
 
-/* Blobs from a URL. */
+/* Blobs that the keeper lacks: those from a URL, and temporaries. */
 
-static void send_to_url(struct tracker *tracker, struct participant *participant) {
+static void send_to_source(struct tracker *tracker, struct participant *participant) {
     if (participant->uploads && participant->blob->downloaders == 0)
         participant->blob->elected_us = now_of(tracker);
     roster_set_state(&tracker->roster, participant, PARTICIPANT_DOWNLOADS);
@@ -217,10 +218,10 @@ static void review_waiter(struct tracker *tracker, struct participant *waiter) {
         /* It gets nothing from the keeper meanwhile, so it cannot wait for a tick. */
         pair_with_strangers(tracker, waiter, 1);
         if (count_givers(waiter) == 0)
-            send_to_url(tracker, waiter);
+            send_to_source(tracker, waiter);
     } else if ((waiter->dialable ? blob->downloaders : blob->dialable_downloaders) <
                downloaders_wanted(tracker, blob)) {
-        send_to_url(tracker, waiter);
+        send_to_source(tracker, waiter);
     }
 }
 
@@ -231,8 +232,8 @@ static void review(struct tracker *tracker, struct participant *participant) {
     } else if (participant->state == PARTICIPANT_FETCHES &&
                now_of(tracker) - participant->joined_us >= TICK_US) {
         pair_with_strangers(tracker, participant, PARTNERS_WANTED);
-        if (participant->blob->name.size == LISTED_URL && count_givers(participant) == 0)
-            send_to_url(tracker, participant);
+        if (participant->blob->name.size == LISTED_UNSIZED && count_givers(participant) == 0)
+            send_to_source(tracker, participant);
     }
 }
 
@@ -264,7 +265,7 @@ static void note_holder(struct tracker *tracker, struct participant *holder, uin
 static void turn_away(const struct tracker *tracker, link_id link, const struct id *job,
                       const struct blob_message *about) {
     outbox_send(tracker->outbox, link,
-                &(struct message){.type = about->from_url ? MESSAGE_DOWNLOAD : MESSAGE_DEAL,
+                &(struct message){.type = about->keeper_lacks ? MESSAGE_DOWNLOAD : MESSAGE_DEAL,
                                   .job = *job,
                                   .swarm.blob = about->blob});
 }
@@ -272,7 +273,7 @@ static void turn_away(const struct tracker *tracker, link_id link, const struct 
 static struct listed_name name_in(const struct message *message) {
     const struct blob_message *about = &message->swarm;
     return (struct listed_name){message->job, about->blob.id,
-                                about->from_url ? LISTED_URL : about->blob.size};
+                                about->keeper_lacks ? LISTED_UNSIZED : about->blob.size};
 }
 
 static void on_join(struct tracker *tracker, link_id link, const struct public_key *seated,
@@ -303,7 +304,7 @@ static void on_join(struct tracker *tracker, link_id link, const struct public_k
         return;
     }
     timer_start_within(tracker->outbox->env, &tracker->tick, TICK_US);
-    if (join->from_url)
+    if (join->keeper_lacks)
         review_waiter(tracker, participant);
     else
         start_fetching(tracker, participant);
@@ -367,7 +368,7 @@ void tracker_on_unseated(struct tracker *tracker, link_id link, const struct id 
             continue;
         turn_away(tracker, link, job,
                   &(struct blob_message){.blob = {blob->name.blob, blob->size},
-                                         .from_url = blob->name.size == LISTED_URL});
+                                         .keeper_lacks = blob->name.size == LISTED_UNSIZED});
         roster_remove(&tracker->roster, participant);
     }
     for (unsigned i = seller->jobs_read->len; i-- > 0;)

@@ -207,7 +207,7 @@ static void test_a_partner_that_is_lost_is_replaced_by_another(void **state) {
 static void test_one_seller_downloads_a_url_and_more_if_it_fails_or_is_slow(void **state) {
     struct tracker_rig *rig = *state;
     uint64_t size = rig->about.blob.size;
-    rig->about.from_url = true;
+    rig->about.keeper_lacks = true;
     rig->about.blob.size = 0;
     for (link_id seller = A; seller < A + 8; seller++)
         join(rig, seller, SWARM_FETCHES);

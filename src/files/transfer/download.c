@@ -154,7 +154,7 @@ static void end_fetch(void *context, void *owner, enum fetch_end how) {
     GError *error = NULL;
     if (how == FETCH_DONE)
         g_assert(download->stored && download->stored_bytes == download->partial.blob.size);
-    else if (download->origin_error && download->order.request.kind != FETCH_URL)
+    else if (download->origin_error && download->order.request.kind != FETCH_FROM_PARTNERS)
         error = g_steal_pointer(&download->origin_error);
     else
         reply_fail(REPLY_LOST, "a file", &error);
@@ -300,7 +300,7 @@ static void prepare(void *context, void *owner, link_id link, uint64_t size) {
     if (download->ended)
         return;
     g_assert(!download->partial.hashes && !download->asked.head);
-    if (order->request.kind == FETCH_URL) {
+    if (order->request.kind == FETCH_FROM_PARTNERS) {
         set_awaited(download, 0);
         if (size > order->bytes_max ||
             !cache_expect(download->downloader->cache, order->cached, size)) {

@@ -24,18 +24,19 @@ typedef void download_done(void *owner, const GError *error);
 
 struct download_order {
     struct fetch_request request;
-    /* Held by the caller. Unless the kind is FETCH_URL, cache_expect has made room for it. */
+    /* Held by the caller. Unless the kind is FETCH_FROM_PARTNERS, cache_expect has made room for
+     * it. */
     struct cache_entry *cached;
     bool resumes;                   /* The cache has a file of that name. */
     bool will_sync;                 /* As in struct partial_blob. */
-    uint64_t bytes_max;             /* For FETCH_URL, whose size another seller states. */
+    uint64_t bytes_max;             /* For FETCH_FROM_PARTNERS, whose size another seller states. */
     void (*on_stored)(void *owner); /* After each step that gains hashes or chunks. */
     download_done *done;
     void *owner;
 };
 
-/* A blob has at most one download at a time. A FETCH_URL that no peer is to deliver ends with
- * FILES_ERROR_BROKEN. */
+/* A blob has at most one download at a time. A FETCH_FROM_PARTNERS that no peer is to deliver ends
+ * with FILES_ERROR_BROKEN. */
 struct blob_download *download_start(struct downloader *downloader,
                                      const struct download_order *order);
 /* `done` is still called, once the file is no longer being written. */

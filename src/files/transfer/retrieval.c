@@ -186,7 +186,7 @@ static struct fetch_request request_for(const struct needed_file *file) {
         file->retrieval->retriever->collected, &(struct blob_key){origin->buyer, file->blob.id});
     if (collected && origin->link == LINK_SELF && !keeper_lacks(file))
         origin = &collected->origin;
-    enum fetch_kind shared = keeper_lacks(file) ? FETCH_URL : FETCH_SHARED;
+    enum fetch_kind shared = keeper_lacks(file) ? FETCH_FROM_PARTNERS : FETCH_SHARED;
     return (struct fetch_request){is_shared(file) ? shared : FETCH_ALONE, origin->link, origin->job,
                                   origin->buyer, file->blob};
 }
@@ -258,7 +258,7 @@ static void give_up_on_partners(struct file_fetch *fetch) {
 
 static void on_downloaded(void *owner, const GError *error) {
     struct file_fetch *fetch = owner;
-    if (error && fetch->request.kind == FETCH_URL)
+    if (error && fetch->request.kind == FETCH_FROM_PARTNERS)
         give_up_on_partners(fetch);
     end_download(fetch, &fetch->cached->key.id, error);
 }
