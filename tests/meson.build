@@ -22,6 +22,7 @@ foreach folder : [
   'run/runner',
   'home',
   'store',
+  'reuse',
   'net',
   'daemon',
   'cli',

@@ -12,7 +12,10 @@ static json_t *preview(const struct vocabulary *vocabulary, GError **error) {
         return NULL;
     }
     struct job *job = job_from_json(vocabulary, description, g_get_real_time(), error);
-    json_t *answer = job ? job_preview(job) : NULL;
+    if (job && job->reuse)
+        fail_with(error, SOUK_ERROR_DOWN,
+                  "only a running peer can tell what it would reuse; start it with `souk up`");
+    json_t *answer = job && !job->reuse ? job_preview(job) : NULL;
     job_free(job);
     return answer;
 }

@@ -7,16 +7,19 @@
 #include "files/input_size.h"
 #include "job/job.h"
 #include "job/ontology/ontology.h"
+#include "reuse/reuse.h"
 #include "store/jobs.h"
 
 struct posted_job {
     struct job *job; /* NULL if the body is not one. */
     _Atomic uint64_t copied_bytes;
     struct input_size *input_size; /* Only once the copying has taken a while. */
+    struct reuse *reuse;           /* Only if the job asks for that. */
 };
 
 static void free_posted(void *state) {
     struct posted_job *posted = state;
+    reuse_free(posted->reuse);
     if (posted->job)
         job_free(posted->job);
     input_size_free(posted->input_size);
@@ -33,6 +36,34 @@ static void read_job(struct exchange *exchange) {
                                 g_get_real_time(), &exchange->error);
     exchange->free_state = free_posted;
     json_object_del(exchange->body, "values"); /* They can be large, and the job has a copy. */
+}
+
+static void deduct(json_t *json, const char *key, uint64_t credits) {
+    json_t *cost = json_object_get(json, key);
+    json_integer_set(cost, json_integer_value(cost) - (json_int_t)credits);
+}
+
+static void add_saving(json_t *json, struct reuse_saving saving) {
+    json_object_set_new(json, "reused", json_integer(saving.tasks));
+    deduct(json, "cost", saving.credits);
+}
+
+/* `json` is a preview or the answer to a submission. Returns it. */
+static json_t *with_reuse(const struct posted_job *posted, json_t *json) {
+    const struct terms *terms = &posted->job->terms;
+    if (!posted->reuse)
+        return json;
+    const json_t *steps = json_object_get(json, "steps");
+    for (uint32_t i = 0; i < json_array_size(steps); i++)
+        add_saving(json_array_get(steps, i), reuse_of_step(posted->reuse, i));
+    struct reuse_saving saving = reuse_of_job(posted->reuse);
+    add_saving(json, saving);
+    /* While anything runs, any task whose temporaries are lost may have to run again. */
+    if (!terms->has_temporaries)
+        deduct(json, "greatest_cost", saving.credits);
+    else if (saving.tasks == terms->task_count)
+        deduct(json, "greatest_cost", terms_budget(terms));
+    return json;
 }
 
 /* Only a job with prerequisites is read back, to keep the others' submission quick. */
@@ -65,7 +96,7 @@ static void on_submitted(void *owner, const struct id *id, const struct profile 
         if (exchange_query(exchange, "cancel_on_close"))
             attachments_add(exchange->context->attachments,
                             evhttp_request_get_connection(exchange->request), id);
-        answer_json(exchange, submitted_json(exchange, id, keeper));
+        answer_json(exchange, with_reuse(exchange->state, submitted_json(exchange, id, keeper)));
     }
 }
 
@@ -85,10 +116,12 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
     job->terms.package_bytes = captured->package_bytes;
     g_autofree char *description = job_description_text(
         exchange->body, (struct task_numbering){job->recipe->first, job->recipe->step});
+    const struct reuse *reuse = ((struct posted_job *)exchange->state)->reuse;
+    bool has_no_work = reuse && reuse_of_job(reuse).tasks == job->terms.task_count;
     struct job_submission submission = {
         .terms = &job->terms,
         .syncing = captured->syncing,
-        .keeper = job->keeper,
+        .keeper = has_no_work && !job->keeper ? "self" : job->keeper,
         .attended = exchange_query(exchange, "attended") != NULL,
         .validated = recipe_has_validator(job->recipe),
         .description = description,
@@ -111,11 +144,25 @@ static struct byte_progress measure_capture(void *owner) {
     return (struct byte_progress){posted->copied_bytes, input_size_bytes(posted->input_size)};
 }
 
-static void capture(struct exchange *exchange) {
+static void start_capture(struct exchange *exchange, bool dry, capture_done *done) {
     struct posted_job *posted = exchange->state;
+    struct capture_options options = {.done_bytes = &posted->copied_bytes, .dry = dry};
+    if (posted->job->reuse) {
+        g_autoptr(GError) error = NULL;
+        posted->reuse =
+            submissions_plan_reuse(daemon_submissions(exchange->daemon), posted->job, &error);
+        if (!posted->reuse) {
+            answer_outcome(exchange, error);
+            return;
+        }
+        options.editor = reuse_editor(posted->reuse);
+    }
     exchange_start_meter(exchange, TRANSFER_COPYING_INPUTS, measure_capture);
-    files_capture(daemon_files(exchange->daemon), posted->job, &posted->copied_bytes, on_captured,
-                  exchange);
+    files_capture(daemon_files(exchange->daemon), posted->job, &options, done, exchange);
+}
+
+static void capture(struct exchange *exchange) {
+    start_capture(exchange, false, on_captured);
 }
 
 void post_job(struct exchange *exchange) {
@@ -129,8 +176,27 @@ static void make_preview(struct exchange *exchange) {
         exchange->made = job_preview(job_of(exchange));
 }
 
+static void on_hashed(void *owner, const struct captured *captured, const GError *error) {
+    (void)captured;
+    struct exchange *exchange = owner;
+    exchange_stop_meter(exchange);
+    if (error) {
+        answer_outcome(exchange, error);
+        return;
+    }
+    with_reuse(exchange->state, exchange->made);
+    answer_made(exchange);
+}
+
+static void preview_reuse(struct exchange *exchange) {
+    if (job_of(exchange)->reuse && json_array_size(json_object_get(exchange->made, "missing")) == 0)
+        start_capture(exchange, true, on_hashed);
+    else
+        answer_made(exchange);
+}
+
 void post_preview(struct exchange *exchange) {
-    exchange_offload(exchange, make_preview, answer_made);
+    exchange_offload(exchange, make_preview, preview_reuse);
 }
 
 void get_schema(struct exchange *exchange) {

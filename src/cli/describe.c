@@ -40,6 +40,7 @@ const struct flag job_flags[] = {
     SWITCH("network", "let the task use the network"),
     VALUES("require", "NAME[=VALUE]", "any other term, or a seller's share"),
     VALUE("image", "FILE|URL", "a root file system to run in"),
+    SWITCH("reuse", "take the results of equal tasks that have succeeded before"),
     VALUES("allow-seller", "PEER", "let only these sellers run it"),
     VALUES("ban-seller", "PEER", "keep this seller from running it"),
     VALUE("keeper", "PEER", "who keeps the job while this machine is away"),

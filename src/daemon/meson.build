@@ -1,4 +1,4 @@
-daemon_needs = [net, peer, ontology, runner]
+daemon_needs = [net, peer, ontology, reuse, runner]
 daemon = declare_dependency(
   link_with: static_library(
     'daemon',

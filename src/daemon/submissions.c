@@ -4,6 +4,7 @@
 #include "daemon/peer_list.h"
 #include "job/wait_text.h"
 #include "net/peer_names.h"
+#include "reuse/reuse.h"
 #include "store/jobs.h"
 #include "util/alarm.h"
 
@@ -193,21 +194,42 @@ static GArray *list_sellers(const struct submissions_parts *parts,
     return NULL;
 }
 
-static struct bytes prerequisites_of(const struct pending_submission *pending) {
-    const GArray *list = pending->prerequisites.list;
-    return (struct bytes){(uint8_t *)list->data, list->len * sizeof(struct prerequisite)};
+static struct bytes contents_of(GArray *array) {
+    return (struct bytes){(uint8_t *)array->data,
+                          (size_t)array->len * g_array_get_element_size(array)};
+}
+
+struct reuse *submissions_plan_reuse(struct submissions *submissions, struct job *job,
+                                     GError **error) {
+    const struct submissions_parts *parts = &submissions->parts;
+    struct id id;
+    for (char **name = job->from; *name; name++)
+        if (store_find_job(journal_store(parts->journal), *name, &id, &(int64_t){0}, NULL))
+            id_to_text(&id, *name = g_realloc(*name, ID_TEXT_SIZE));
+    struct reuse_limits limits = {0};
+    struct job_submission names = {.allowed_sellers = job->allowed_sellers,
+                                   .banned_sellers = job->banned_sellers};
+    g_autoptr(GArray) sellers = list_sellers(parts, &names, &limits.only_listed, error);
+    struct named_prerequisites found = {0};
+    bool named = sellers && prerequisites_find(parts->journal, &parts->identity->key, job->after,
+                                               job->from, &found, error);
+    g_autoptr(GArray) prerequisites = found.list;
+    if (!named)
+        return NULL;
+    limits.sellers = contents_of(sellers);
+    limits.prerequisites = contents_of(prerequisites);
+    return reuse_new(journal_store(parts->journal), job, &limits);
 }
 
 static void submit(struct submissions *submissions, struct pending_submission *pending) {
-    const GArray *sellers = pending->sellers;
     struct peer *peer = loop_peer(submissions->parts.loop);
     pending->linked_us = loop_clock(submissions->parts.loop)->now_us;
     peer_submit(peer, &(struct submission){
                           .call = pending->call,
                           .keeper = pending->remote ? &pending->keeper : NULL,
                           .only_listed = pending->only_listed,
-                          .sellers = {(uint8_t *)sellers->data, sellers->len * sizeof(struct id)},
-                          .prerequisites = prerequisites_of(pending),
+                          .sellers = contents_of(pending->sellers),
+                          .prerequisites = contents_of(pending->prerequisites.list),
                           .provisional = pending->syncing,
                       });
 }
@@ -230,7 +252,7 @@ static bool start(struct submissions *submissions, const struct job_submission *
         return false;
     struct env *env = peer_env(loop_peer(submissions->parts.loop));
     struct terms terms = *submission->terms;
-    prerequisites_seal(env, prerequisites_of(pending), &terms);
+    prerequisites_seal(env, contents_of(pending->prerequisites.list), &terms);
     pending->call = call_sign(env, &terms);
     if (!pending->call)
         return input_fail(error, "the job's public terms do not fit in one call; shorten its "

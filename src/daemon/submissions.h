@@ -7,6 +7,8 @@
 #include "net/peer_directory.h"
 #include "store/journal.h"
 
+struct job;
+struct reuse;
 struct submissions;
 
 /* All is borrowed; `config` until the next submissions_configure. */
@@ -47,6 +49,10 @@ typedef void submission_done(void *owner, const struct id *job, const struct pro
  * is on disk and its keeper holds every input that exists. */
 void submissions_add(struct submissions *submissions, const struct job_submission *submission,
                      submission_done *done, void *owner);
+/* For a job that asks for reuse, before its capture. It writes the jobs of its `from` as whole ids,
+ * since "last" may be another by the time of submissions_add. */
+struct reuse *submissions_plan_reuse(struct submissions *submissions, struct job *job,
+                                     GError **error);
 /* The peer is stopping, so submissions_add fails from now on. */
 void submissions_refuse_new(struct submissions *submissions);
 /* The users of those under way get `error` and no id, and the jobs are cancelled. */

@@ -21,6 +21,7 @@ struct capture {
     const struct recipe *recipe;
     GHashTable *disk_sources;
     const char *folder_path;
+    struct package_editor editor;
     capture_done *done;
     void *owner;
     struct captured captured;
@@ -35,6 +36,7 @@ struct capture {
     GHashTable *seen; /* Owns the sources' names; the value says whether one is a folder. */
     GArray *sources;
     GArray *stamps;        /* One for each entry of the tree. */
+    GArray *hashes;        /* Likewise, if there is an editor. */
     struct timespec began; /* When this try did, by the clock that dates files. */
     bool changed;          /* An input changed during this try. */
 };
@@ -235,8 +237,8 @@ static bool check_unchanged(struct capture *capture, struct bytes encoded) {
     return unchanged;
 }
 
-static uint64_t *dates_of(const GArray *stamps) {
-    uint64_t *dates = g_new(uint64_t, stamps->len);
+static uint64_t *dates_of(const GArray *stamps, uint32_t entry_count) {
+    uint64_t *dates = g_new0(uint64_t, MAX(entry_count, stamps->len));
     for (unsigned i = 0; i < stamps->len; i++) {
         struct timespec date = g_array_index(stamps, struct file_stamp, i).modified;
         dates[i] = CLAMP(date.tv_sec, 0, PACKAGE_DATE_S_MAX - 1) * SECOND_US + date.tv_nsec / 1000;
@@ -249,11 +251,20 @@ static void seal(struct capture *capture) {
     g_autoptr(GBytes) tree = packer_finish(capture->packer, &capture->error);
     if (!tree || !check_unchanged(capture, bytes_of(tree)))
         return;
-    g_autofree uint64_t *dates = dates_of(capture->stamps);
-    struct package_parts parts = {capture->recipe, bytes_of(tree), capture->sources, dates,
-                                  capture->stamps->len};
-    capture->captured.package_bytes = packer_tally(capture->packer)->blob_bytes;
-    capture->head = package_write(batch, &parts, &capture->captured.package_bytes, &capture->error);
+    package_sort_sources(capture->sources);
+    struct package_draft draft = {
+        {capture->recipe, bytes_of(tree), capture->sources, NULL, capture->stamps->len},
+        packer_tally(capture->packer)->blob_bytes,
+        (const void *)capture->hashes->data};
+    const struct package_editor *editor = &capture->editor;
+    if ((editor->edit && !editor->edit(editor->owner, batch, &draft, &capture->error)) ||
+        batch->only_hashes)
+        return;
+    g_autofree uint64_t *dates = dates_of(capture->stamps, draft.parts.entry_count);
+    draft.parts.dates_wall_us = dates;
+    capture->captured.package_bytes = draft.blob_bytes;
+    capture->head =
+        package_write(batch, &draft.parts, &capture->captured.package_bytes, &capture->error);
     if (!capture->head)
         return;
     capture->captured.package = hash_of(bytes_of(capture->head));
@@ -266,8 +277,11 @@ static void seal(struct capture *capture) {
 
 static void try_capture(struct capture *capture) {
     capture->stamps = g_array_new(false, false, sizeof(struct file_stamp));
-    struct packer_rules rules = {
-        .bytes_max = UINT64_MAX, .disposable_folder = -1, .stamps = capture->stamps};
+    capture->hashes = g_array_new(false, false, sizeof(struct id));
+    struct packer_rules rules = {.bytes_max = UINT64_MAX,
+                                 .disposable_folder = -1,
+                                 .stamps = capture->stamps,
+                                 .hashes = capture->editor.edit ? capture->hashes : NULL};
     capture->packer = packer_new(&capture->batch, &rules);
     capture->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     capture->sources = g_array_new(false, false, sizeof(struct package_source));
@@ -276,6 +290,7 @@ static void try_capture(struct capture *capture) {
         seal(capture);
     capture->changed |= packer_tally(capture->packer)->changed;
     g_array_unref(capture->stamps);
+    g_array_unref(capture->hashes);
     g_array_unref(capture->sources);
     g_hash_table_unref(capture->seen);
     packer_free(capture->packer);
@@ -323,7 +338,7 @@ static void on_captured(void *owner) {
     struct files *files = capture->files;
     if (g_error_matches(capture->error, FILES_ERROR, FILES_ERROR_NO_ROOM))
         room_note_lack(files->room);
-    if (!files->env.closed && !capture->error)
+    if (!files->env.closed && !capture->error && capture->head)
         files->env.host.put_head(files->env.host_context, &capture->captured.package,
                                  bytes_of(capture->head));
     if (!files->env.closed)
@@ -334,21 +349,23 @@ static void on_captured(void *owner) {
         capture_free(capture);
 }
 
-void files_capture(struct files *files, const struct job *job, _Atomic uint64_t *done_bytes,
-                   capture_done *done, void *owner) {
+void files_capture(struct files *files, const struct job *job,
+                   const struct capture_options *options, capture_done *done, void *owner) {
     struct capture *capture = g_new(struct capture, 1);
     *capture = (struct capture){
         .files = files,
         .recipe = job->recipe,
         .disk_sources = job->disk_sources,
         .folder_path = job->folder ? job->folder : "",
+        .editor = options->editor,
         .done = done,
         .owner = owner,
         .pins.table = files->blobs.pins,
         .batch = {.blobs = &files->blobs,
                   .buyer = files->blobs.self,
                   .pins = &capture->pins,
-                  .done_bytes = done_bytes},
+                  .done_bytes = options->done_bytes,
+                  .only_hashes = options->dry},
         .folder = -1,
     };
     workers_run(files->env.workers, WORK_LONG, capture_inputs, on_captured, capture);

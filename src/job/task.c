@@ -149,7 +149,9 @@ static bool expand_env(struct template_filler *filler, struct task *task, GError
             return input_fail(error, "'%.60s' is not a variable; write NAME=VALUE", *variable);
     char number[32];
     snprintf(number, sizeof number, "%" PRIu64, task->number);
-    task->env = g_environ_setenv(task->env, "SOUK_TASK", number, true);
+    /* A task that does not see its number can be reused under another. */
+    bool hidden = g_strv_contains((const char *const *)task->env, "SOUK_TASK=");
+    task->env = g_environ_setenv(task->env, "SOUK_TASK", hidden ? "" : number, true);
     return true;
 }
 

@@ -70,14 +70,9 @@ static void count_as_reader(struct task_order *order, uint32_t task, int change)
     }
 }
 
-/* Digests are summed, so that a join's follows a change of one of its tasks in constant time. The
- * odd factor keeps two tasks that swap their files from cancelling out. */
-static uint64_t weigh(uint32_t task, uint64_t made) {
-    return made * (2 * (uint64_t)task + 1);
-}
-
+/* Digests are summed, so that a join's follows a change of one of its tasks in constant time. */
 static void set_made(struct task_order *order, uint32_t task, uint64_t made) {
-    uint64_t change = weigh(task, made) - weigh(task, order->tasks[task].made);
+    uint64_t change = lineage_weigh(task, made) - lineage_weigh(task, order->tasks[task].made);
     struct graph_edges dependants = task_graph_dependants(order->graph, task);
     for (uint32_t i = 0; change != 0 && i < dependants.count; i++)
         if (task_graph_is_join(order->graph, dependants.items[i].node))
@@ -93,7 +88,7 @@ uint64_t task_order_inputs(const struct task_order *order, uint32_t task) {
         if (needs.items[i].reads)
             digest += task_graph_is_join(order->graph, node)
                           ? order->join_digests[node - order->graph->task_count]
-                          : weigh(node, order->tasks[node].made);
+                          : lineage_weigh(node, order->tasks[node].made);
     }
     return digest;
 }

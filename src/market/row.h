@@ -95,6 +95,12 @@ struct lineage {
     uint32_t blocker;
 };
 
+/* In a workflow with temporaries, a task's `read` is the sum of these, one for each edge to a task
+ * whose files it reads. The odd factor keeps two that swap their files from cancelling out. */
+static inline uint64_t lineage_weigh(uint32_t task, uint64_t made) {
+    return made * (2 * (uint64_t)task + 1);
+}
+
 enum { LINEAGE_BYTES_MAX = 48 };
 /* It takes one byte if it is all 0, and reads as that from no bytes. */
 void lineage_wire(struct wire *wire, struct lineage *lineage);

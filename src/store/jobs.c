@@ -69,6 +69,15 @@ char *store_job_description(struct store *store, int64_t number) {
                                              : NULL;
 }
 
+GBytes *store_package_head(struct store *store, const struct id *package) {
+    g_autoptr(store_cursor) found =
+        store_select(store, "SELECT head FROM heads WHERE package = ?", VALUES(value_id(package)));
+    if (sqlite3_step(found) != SQLITE_ROW)
+        return NULL;
+    struct bytes head = store_column_bytes(found, 0);
+    return g_bytes_new(head.data, head.size);
+}
+
 bool store_find_open_dependant(struct store *store, const struct id *id, struct id *dependant) {
     g_autoptr(store_cursor) found = store_select(store,
                                                  "SELECT dependant.id FROM jobs, " DEPENDANTS_OF_JOB

@@ -198,6 +198,24 @@ void store_close(struct store *store) {
     g_free(store);
 }
 
+const char *store_path(const struct store *store) {
+    return sqlite3_db_filename(store->reader.db, "main");
+}
+
+struct store *store_open_snapshot(const char *path, GError **error) {
+    struct store *snapshot = g_new0(struct store, 1);
+    if (database_open(&snapshot->reader, path, false, error) &&
+        (execute(&snapshot->reader, "BEGIN", NULL) || store_fail(snapshot, error)))
+        return snapshot;
+    store_close_snapshot(snapshot);
+    return NULL;
+}
+
+void store_close_snapshot(struct store *snapshot) {
+    database_close(&snapshot->reader);
+    g_free(snapshot);
+}
+
 store_cursor *store_select(struct store *store, const char *sql, const struct sql_value *values) {
     sqlite3_stmt *statement = database_statement(&store->reader, sql);
     if (!statement)

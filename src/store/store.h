@@ -35,5 +35,10 @@ bool store_busy(const struct store *store);
 /* Why the last commit failed, or NULL. */
 const GError *store_failure(const struct store *store);
 
+const char *store_path(const struct store *store);
+/* A store for reading on another thread. It shows the file as it was at its first read. */
+struct store *store_open_snapshot(const char *path, GError **error);
+void store_close_snapshot(struct store *snapshot);
+
 /* Checks a state file for damage. Blocks while it reads the whole file. */
 bool store_check_file(const char *path, GError **error);

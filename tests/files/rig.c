@@ -284,7 +284,8 @@ const struct call *rig_try_submit(struct rig *rig, const char *text, struct outc
     *note = (struct outcome_note){0};
     struct submitting submitting = {note, &call.terms, false};
     rig->nodes[BUYER].synced = false;
-    files_capture(rig->nodes[BUYER].files, job, NULL, on_captured, &submitting);
+    files_capture(rig->nodes[BUYER].files, job, &(struct capture_options){0}, on_captured,
+                  &submitting);
     rig_wait(rig, &note->done);
     if (submitting.syncing)
         rig_wait(rig, &rig->nodes[BUYER].synced);

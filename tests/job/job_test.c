@@ -76,6 +76,7 @@ static void test_arrays_and_values(void **state) {
         {"{`command`: [`e`, `{}`], `values`: [``, 0.1, {`base64`: `/w==`}]}",
          "{`first_task`: {`command`: [`e`, ``]}, `last_task`: {`command`: [`e`, {`base64`: "
          "`/w==`}]}}"},
+        {"{`command`: `true`, `env`: [`SOUK_TASK=`]}", "{`first_task`: {`env`: [`SOUK_TASK=`]}}"},
         {"{`command`: `true`, `env`: [`A=1`, `B=2`, `A=3`, `SOUK_TASK=9`]}",
          "{`first_task`: {`env`: [`A=3`, `B=2`, `SOUK_TASK=1`]}}"},
         {"{`command`: `awk {{print}} {f}`, `values`: [{`f`: `a`}]}",

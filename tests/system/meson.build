@@ -22,6 +22,7 @@ system_tests = [
   'install',
   'old_homes',
   'page',
+  'reuse',
   'scale',
   'shards',
   'slurm',

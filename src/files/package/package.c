@@ -45,6 +45,10 @@ static int compare_ids(const void *a, const void *b) {
     return id_order(a, b, NULL);
 }
 
+void package_sort_sources(GArray *sources) {
+    g_array_sort(sources, compare_sources);
+}
+
 static GBytes *write_body(const struct package_parts *parts) {
     g_autoptr(GBytes) encoded = recipe_encode(parts->recipe);
     struct bytes recipe_bytes = bytes_of(encoded), tree = parts->tree;
@@ -57,7 +61,6 @@ static GBytes *write_body(const struct package_parts *parts) {
     capacity = MIN(capacity, (size_t)PACKAGE_BODY_BYTES_MAX);
     struct wire wire = wire_writer(g_malloc(capacity), capacity);
     uint32_t count = sources->len;
-    g_array_sort(sources, compare_sources);
     body_start_wire(&wire, &recipe_bytes, &tree);
     wire_u32(&wire, &count);
     for (unsigned i = 0; i < count; i++)

@@ -36,11 +36,13 @@ struct package {
 struct package_parts {
     const struct recipe *recipe;
     struct bytes tree;
-    GArray *sources; /* Of struct package_source. Writing sorts it. */
+    GArray *sources; /* Of struct package_source. See package_sort_sources. */
     uint64_t *dates_wall_us;
     uint32_t entry_count;
 };
 
+/* Puts them in the order that a package has them in. */
+void package_sort_sources(GArray *sources);
 /* Blocks. Returns the head, or NULL, and adds what the head and body take to `bytes`. */
 GBytes *package_write(struct blob_batch *batch, const struct package_parts *parts, uint64_t *bytes,
                       GError **error);

@@ -2,6 +2,7 @@
 
 #include "files/package/manifest.h"
 #include "files/store/disk.h"
+#include "files/store/hash.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -109,6 +110,12 @@ static bool append(struct packer *packer, struct tree_entry entry, const struct 
     struct file_stamp stamp = stamp_of(status);
     if (packer->rules.stamps)
         g_array_append_val(packer->rules.stamps, stamp);
+    if (packer->rules.hashes) {
+        bool is_small = entry.kind == ENTRY_FILE && entry.size < SMALL_FILE_BYTES;
+        struct id hash =
+            is_small ? hash_of((struct bytes){packer->small_file, entry.size}) : (struct id){0};
+        g_array_append_val(packer->rules.hashes, hash);
+    }
     return true;
 }
 

@@ -23,6 +23,8 @@ struct packer_rules {
     int disposable_folder;
     GArray
         *stamps; /* Unless NULL, gets a struct file_stamp for each entry. Not with `untouched`. */
+    /* Likewise, a struct id for each entry: a small file's SHA-256, and otherwise 0. */
+    GArray *hashes;
 };
 
 /* What has been added so far. */

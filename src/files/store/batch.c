@@ -66,7 +66,7 @@ static void write_bytes(struct blob_batch *batch, struct batch_file *file) {
     g_autoptr(chunk_hasher) hasher = chunk_hasher_new(file->size);
     chunk_hasher_add(hasher, bytes_of(file->bytes));
     finish_hash(batch, file, hasher);
-    if (pin_if_stored(batch, file))
+    if (batch->only_hashes || pin_if_stored(batch, file))
         return;
     CLOSING int copy = create_file(batch, file);
     if (copy >= 0 && disk_write(copy, bytes_of(file->bytes)))
@@ -94,14 +94,15 @@ static bool read_source(struct blob_batch *batch, struct batch_file *file, int c
 }
 
 static void copy_source(struct blob_batch *batch, struct batch_file *file) {
-    if (blobs_was_seen(batch->blobs, file->source) && read_source(batch, file, -1)) {
+    if (!batch->only_hashes && blobs_was_seen(batch->blobs, file->source) &&
+        read_source(batch, file, -1)) {
         if (pin_if_stored(batch, file))
             return;
         if (batch->done_bytes)
             *batch->done_bytes -= file->size; /* It is read again. */
     }
-    CLOSING int copy = create_file(batch, file);
-    if (copy < 0 || read_source(batch, file, copy) ||
+    CLOSING int copy = batch->only_hashes ? -1 : create_file(batch, file);
+    if (file->error || read_source(batch, file, copy) ||
         !blobs_may_continue(batch->blobs, batch->stop, &file->error))
         return;
     if (errno == ENODATA)

@@ -15,6 +15,7 @@ struct blob_batch {
     struct batch_work *work;      /* NULL at first. */
     _Atomic uint64_t *done_bytes; /* As in struct file_copy, for the files that are read. */
     bool temporary;               /* Its blobs go to held/. */
+    bool only_hashes; /* It names its blobs and writes none, so it cannot be committed. */
 };
 
 /* These two return false once the batch has failed, and batch_wait then says why. */

@@ -1,0 +1,1 @@
+unit_tests += {'reuse/matching': [files_rig, reuse]}
