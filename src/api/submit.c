@@ -77,10 +77,11 @@ static json_t *submitted_json(const struct exchange *exchange, const struct id *
     g_autofree char *failure = depends ? job_view_failure(&view) : NULL;
     const struct profile *holder = keeper ? keeper : peer_directory_self(daemon_directory(daemon));
     return json_pack(
-        "{so sb si sI so sb ss?}", "id", id_json(id), "kept_here", keeper == NULL, "tasks",
-        (int)job->terms.task_count, "greatest_cost", (json_int_t)terms_budget(&job->terms),
-        "keeper", peer_json(daemon, &holder->contact.id), "may_sleep",
-        keeper != NULL && !(depends && job_view_needs_buyer(&view)), "failure", failure);
+        "{so sb si sI sI so sb ss?}", "id", id_json(id), "kept_here", keeper == NULL, "tasks",
+        (int)job->terms.task_count, "cost", (json_int_t)terms_cost(&job->terms), "greatest_cost",
+        (json_int_t)terms_budget(&job->terms), "keeper", peer_json(daemon, &holder->contact.id),
+        "may_sleep", keeper != NULL && !(depends && job_view_needs_buyer(&view)), "failure",
+        failure);
 }
 
 static void on_submitted(void *owner, const struct id *id, const struct profile *keeper,

@@ -11,6 +11,7 @@ static const struct flag list_flags[] = {
 
 static const struct flag submit_flags[] = {
     SWITCH("dry-run", "show what would be submitted and its greatest cost"),
+    SWITCH("graphviz", "a dry run that prints a workflow's steps for Graphviz"),
     SWITCH("quiet", "say nothing but errors on standard error"),
     {0},
 };

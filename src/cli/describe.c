@@ -87,6 +87,10 @@ bool names_job_file(const char *path) {
     return job != NULL;
 }
 
+bool is_dry_run(const struct invocation *invocation) {
+    return flag_value(invocation, "dry-run") || flag_value(invocation, "graphviz");
+}
+
 json_t *path_json(const char *path) {
     g_autofree char *here = g_get_current_dir();
     g_autofree char *whole = g_build_filename(*path == '/' ? "" : here, path, NULL);
@@ -152,7 +156,7 @@ static bool spool_input(struct invocation *invocation, struct description *descr
     bool own = g_strcmp0(path, "-") == 0;
     if (!own && !(path && (g_str_has_prefix(path, "/dev/") || g_str_has_prefix(path, "/proc/"))))
         return true;
-    if (flag_value(invocation, "dry-run")) {
+    if (is_dry_run(invocation)) {
         json_object_del(description->job, "stdin");
         return true;
     }
@@ -179,6 +183,8 @@ bool description_read(struct invocation *invocation, struct description *descrip
     else if (g_strcmp0(flag_value(invocation, "stdin"), "-") == 0 &&
              g_strcmp0(flag_value(invocation, "each"), "-") == 0)
         fail_usage(invocation, "--stdin and --each cannot both read standard input");
+    else if (invocation->json && flag_value(invocation, "graphviz"))
+        fail_usage(invocation, "give either --json or --graphviz");
     if (invocation->error)
         return false;
     json_t *job = description->job =

@@ -8,6 +8,7 @@ extern const struct flag job_flags[];
 
 /* Whether the first operand of `run` is a job file, and not a program. */
 bool names_job_file(const char *path);
+bool is_dry_run(const struct invocation *invocation);
 
 struct description {
     json_t *job;

@@ -17,6 +17,7 @@ cli = declare_dependency(
       'membership.c',
       'pages.c',
       'phrase.c',
+      'preview.c',
       'print.c',
       'progress_line.c',
       'receipts.c',

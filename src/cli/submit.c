@@ -1,6 +1,7 @@
 /* `souk submit` and `souk run`. */
 #include "cli/describe.h"
 #include "cli/handlers.h"
+#include "cli/preview.h"
 #include "cli/relay.h"
 #include "cli/sibling.h"
 
@@ -8,12 +9,6 @@
 #include <unistd.h>
 
 enum { EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
-
-static void print_preview(const json_t *preview) {
-    struct grid *grid = grid_of_fields();
-    grid_members(grid, preview);
-    grid_print_and_free(grid);
-}
 
 /* An error about a key starts with its name. If an option set that key, names the option. */
 static void name_source_of_error(struct invocation *invocation) {
@@ -38,7 +33,7 @@ static json_t *submit(struct invocation *invocation, const char *path, bool *has
     if (description_read(invocation, &description)) {
         *has_outputs = invocation->operands[0] || flag_value(invocation, "output") ||
                        flag_value(invocation, "stdout") || flag_value(invocation, "stderr");
-        bool dry = flag_value(invocation, "dry-run") != NULL;
+        bool dry = is_dry_run(invocation);
         if (!dry)
             client_catch_signals(&invocation->client);
         invocation->client.shows_transfer = !dry && !flag_value(invocation, "quiet");
@@ -46,7 +41,7 @@ static json_t *submit(struct invocation *invocation, const char *path, bool *has
             report(invocation,
                    ask_peer_or_sibling(&invocation->client, "preview", description.job,
                                        &invocation->error),
-                   print_preview);
+                   flag_value(invocation, "graphviz") ? preview_print_graphviz : preview_print);
         else
             answer =
                 client_call(&invocation->client, "POST", description.job, &invocation->error, path);
@@ -154,7 +149,7 @@ static void advise_on_local_file(const char *name) {
 
 int command_run(struct invocation *invocation) {
     bool has_outputs;
-    if (invocation->json && !flag_value(invocation, "dry-run"))
+    if (invocation->json && !is_dry_run(invocation))
         return fail_usage(invocation, "--json goes with --dry-run, or with `souk submit`");
     invocation->client.keep_open = true;
     json_auto_t *job = submit(invocation, "/api/jobs?attended=1&cancel_on_close=1", &has_outputs);

@@ -15,6 +15,7 @@ foreach name : [
   'market.js',
   'publish.js',
   'selling.js',
+  'steps.js',
   'style.css',
   'task.js',
 ]

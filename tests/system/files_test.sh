@@ -239,6 +239,38 @@ test_wait_tells_of_deliveries_that_fail_and_retry_repeats_them() {
     assert_exit 1 souk retry "$job"
 }
 
+# The first run of `make` leaves a temporary that only its seller has, and `early` reads it there. That
+# seller then loses it, so both run again for `late`, and give other bytes.
+test_only_the_final_results_of_a_workflow_are_left() {
+    start_market 1
+    start_web_server
+    cat >flow.json <<'END'
+{"mac": 1, "steps": {
+  "make": {"command": "head -c 100000 /dev/urandom >data", "temporary": "data"},
+  "early": {"command": "cksum <data | tee sum-$(cksum <data | tr -d ' ')", "input": "data", "output": "sum-*"},
+  "late": {"command": "cksum <data", "input": "data", "require": "other", "after": "early"}
+}}
+END
+    souk run flow.json --deliver "http://127.0.0.1:$port/in" >printed &
+    local run=$! first final
+    wait_until job_has last '.tasks.succeeded == 2'
+    first=$(souk logs last early)
+    souk fetch last fetched
+    assert_equal "$(cat fetched/sum-*)" "$first"
+    stop_peer seller1
+    rm -r "$(home_of seller1)/files"
+    restart_peer seller1
+    start_peer other --sell --share "other=$PWD/www"
+    wait "$run"
+    final=$(souk logs last late)
+    [[ $final != "$first" ]] || fail "the temporary was not made again"
+    assert_equal "$(cat printed)" "$final"$'\n'"$final"
+    souk fetch last fetched
+    assert_equal "$(cat sum-*)" "$final"
+    assert_equal "$(cat fetched/sum-*)" "$final"
+    assert_equal "$(cat www/in/early/1/files/sum-*)" "$final"
+}
+
 # A try that was under way at the last `retry` may have failed since.
 delivers_at_once() {
     souk retry "$1" || true

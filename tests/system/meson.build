@@ -31,6 +31,7 @@ system_tests = [
   'tutorial',
   'validator',
   'versions',
+  'workflow_views',
 ]
 
 wrap_arguments = []

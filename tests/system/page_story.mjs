@@ -86,6 +86,28 @@ async function pageThroughFailuresOfAJobThatIsThenForgotten() {
   await browser.see(".notice", "no job");
 }
 
+async function followAWorkflow() {
+  const step = `${HOSTILE} 50% #?`;
+  writeFileSync("flow.json", JSON.stringify({ reward: 0, mac: 1, steps: {
+    [step]: { array: "1-2", command: "echo made {} | tee part{}; exit $(({} - 1))", output: "part{}" },
+    join: { command: "cat part*", input: "part*" },
+  } }));
+  const id = souk("submit", "flow.json");
+  await browser.press("nav a", "Jobs");
+  await browser.press("td a", "workflow");
+  await browser.see("td", "1 succeeded · 1 failed");
+  await browser.press("td a", "join/1");
+  await browser.see(".notice", `It was skipped: it depends on ${step}/2`);
+  await browser.visit(`${url}#jobs/${id}`);
+  await browser.see("td", "1 skipped");
+  await browser.press("td a", step);
+  await browser.see("h2", `Tasks of ${step}`);
+  await browser.press("td a", `${step}/1`);
+  await browser.see("pre", "made 1");
+  await browser.press("a[download]", "part1");
+  assert.equal(await downloaded("part1"), "made 1\n");
+}
+
 async function sellAndPause() {
   await browser.press("nav a", "Selling");
   await browser.see("td strong", "-7");
@@ -111,7 +133,7 @@ try {
   await browser.visit(url);
   await browser.see(".empty", "No jobs yet");
   for (const chapter of [publishAndDownload, seeWhyAJobWaitsAndCancelIt,
-                         pageThroughFailuresOfAJobThatIsThenForgotten, sellAndPause, emulate])
+                         pageThroughFailuresOfAJobThatIsThenForgotten, followAWorkflow, sellAndPause, emulate])
     await chapter();
   assert.deepEqual(browser.complaints, []);
 } finally {

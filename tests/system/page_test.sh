@@ -62,7 +62,7 @@ test_the_form_knows_every_option_of_submit() {
     assert_equal \
         "$(tr '\n' ' ' <"$SOUK_SOURCE/src/web/page/publish.js" | grep -oP 'OPTIONS = .\K[a-z -]*' |
             xargs -n 1 | sort)" \
-        "$(souk submit --help | grep -oP '^  --\K[a-z-]+' | grep -vxE 'dry-run|quiet|json|home|help' |
+        "$(souk submit --help | grep -oP '^  --\K[a-z-]+' | grep -vxE 'dry-run|graphviz|quiet|json|home|help' |
             sort)"
 }
 

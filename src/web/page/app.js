@@ -13,8 +13,9 @@ import { taskView } from "./task.js";
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
 /** @param {string[]} path @param {URLSearchParams} query */
-async function viewOf([name, job, task], query) {
-  if (name === "jobs" && task) return taskView(encodeURIComponent(job), encodeURIComponent(task));
+async function viewOf([name, job, ...rest], query) {
+  const task = decodeURIComponent(rest.join("/"));
+  if (name === "jobs" && task) return taskView(encodeURIComponent(job), task);
   if (name === "jobs" && job) return jobView(encodeURIComponent(job), query);
   if (name === "jobs") return jobsView(query);
   if (name === "publish") return publishView();

@@ -45,7 +45,22 @@ export const shortId = (id) => h("code", { title: id }, id.slice(0, 12));
 export const peerName = (peer) => (peer.name ? h("bdi", { title: peer.id }, peer.name) : shortId(peer.id));
 
 /** @param {Json} job */
-export const jobName = (job) => h("bdi", {}, job.name || job.executable);
+export const jobName = (job) => h("bdi", {}, job.name || job.executable || "workflow");
+
+/** @param {Json} terms */
+export const needs = (terms) => [
+  terms.cpus > 1 && counted(terms.cpus, "core"), terms.gpus && counted(terms.gpus, "GPU"),
+  terms.ram_bytes && `${size(terms.ram_bytes)} RAM`, terms.storage_bytes && `${size(terms.storage_bytes)} disk`,
+  terms.network && "network", ...terms.requirements,
+].filter(Boolean).join(", ");
+
+/** @param {Json} tasks */
+export const tally = (tasks) =>
+  ["succeeded", "failed", "skipped", "running", "queued", "stopped"]
+    .filter((state) => tasks[state] > 0)
+    .map((state) => `${count(tasks[state])} ${state}` +
+                    (state === "succeeded" && tasks.reused > 0 ? ` (${count(tasks.reused)} reused)` : ""))
+    .join(" · ");
 
 /** Text, or bytes that are not UTF-8 as the API writes them.
  * @param {Json} value */

@@ -1,35 +1,30 @@
 // One job: its progress, why it waits, and a page of its tasks.
 
-import { call, get } from "./api.js";
+import { call, escapePath, get } from "./api.js";
 import { badge, button, empty, facts, h, heading, link, notice, section, table } from "./dom.js";
-import { bytesText, count, counted, duration, jobName, moment, peerName, shellQuote, size } from "./format.js";
+import { bytesText, count, counted, duration, jobName, moment, peerName, shellQuote, size, tally } from "./format.js";
 import { progress } from "./jobs.js";
 import { live } from "./live.js";
+import { stepList } from "./steps.js";
 import { taskDetails } from "./task.js";
 
 /** @typedef {import("./api.js").Json} Json */
 
 const PAGE_TASKS = 50;
+const STEPS_SHOWN = 50;
 
 /** @param {Json} job @param {() => Promise<void>} refresh */
 function actions(job, refresh) {
   const act = (/** @type {string} */ verb) => () => call("POST", `jobs/${job.id}/${verb}`).then(refresh);
-  const retriable = job.tasks.failed > 0 || job.state === "cancelled" || Boolean(job.delivery?.error);
+  const retriable = job.tasks.failed + job.tasks.skipped > 0 || job.state === "cancelled" || Boolean(job.delivery?.error);
   return [retriable && button("Retry", act("retry")),
           (!job.finished || job.failure) && button("Cancel", act("cancel"), "danger")];
 }
 
-/** @param {Json} tasks */
-const tally = (tasks) =>
-  ["succeeded", "failed", "running", "queued", "stopped"]
-    .filter((state) => tasks[state] > 0)
-    .map((state) => `${count(tasks[state])} ${state}`)
-    .join(" · ");
-
 /** @param {Json} job @param {string} command @param {() => Promise<void>} refresh */
 const summary = (job, command, refresh) => [
   heading([jobName(job), " ", badge(job.state)], actions(job, refresh)),
-  h("p", { className: "faint" }, h("code", {}, command)),
+  !job.step_count && h("p", { className: "faint" }, h("code", {}, command)),
   job.waiting && notice(`Waiting: ${job.waiting}`),
   job.failure && notice(`Failed: ${job.failure}`),
   job.overspent > 0 &&
@@ -43,19 +38,22 @@ const summary = (job, command, refresh) => [
       ["Queue", duration(job.queue_s)],
       ["Execution", duration(job.execution_s)],
       ["Permanence", duration(job.permanence_s)],
-      ["Paid", `${count(job.paid)} of ${counted(job.greatest_cost, "credit")}`],
-      ["Award", `${job.terms.award}, MAC ${job.terms.mac}`],
+      ["Paid", `${count(job.paid)} of ${counted(job.cost, "credit")}` +
+               (job.greatest_cost > job.cost ? `, or ${count(job.greatest_cost)} with remakes` : "")],
+      job.step_count ? ["Steps", count(job.step_count)] : ["Award", `${job.terms.award}, MAC ${job.terms.mac}`],
       ["Keeper", peerName(job.keeper)],
       ["Submitted", moment(job.submitted)],
     ]),
     h("p", { className: "faint" }, "Id ", h("code", {}, job.id))),
+  stepList(job),
 ];
 
 /** @param {string} id @param {Json} task */
 const taskRow = (id, task) => [
-  link(`#jobs/${id}/${task.task}`, `Task ${task.task}`),
-  badge(task.state),
-  task.result && peerName(task.result.seller),
+  link(`#jobs/${id}/${escapePath(String(task.task))}`,
+       typeof task.task === "string" ? h("bdi", {}, task.task) : `Task ${task.task}`),
+  badge(task.reused ? "reused" : task.state),
+  task.result && !task.reused && peerName(task.result.seller),
   task.failure,
   duration(task.result?.run_s),
   size(task.result?.peak_memory_bytes),
@@ -65,18 +63,20 @@ const taskRow = (id, task) => [
  * @param {string} id @param {URLSearchParams} query */
 function taskList(id, query) {
   const offset = Number(query.get("offset")), failed = query.has("failed");
-  const filter = failed ? "&failed=1" : "";
+  const step = query.get("step"), ofStep = step ? `&step=${encodeURIComponent(step)}` : "";
+  const filter = (failed ? "&failed=1" : "") + ofStep;
   const at = (/** @type {number} */ place) => `#jobs/${id}?offset=${Math.max(place, 0)}${filter}`;
-  const number = h("input", { type: "number", required: true, placeholder: "Task", "aria-label": "Task number" });
+  const name = h("input", { required: true, placeholder: "Task", "aria-label": "Task number, or STEP/NUMBER" });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    location.hash = `#jobs/${id}/${number.value}`;
+    location.hash = `#jobs/${id}/${escapePath(name.value.trim())}`;
   };
   const columns = ["Task", "State", "Seller", "~Failure", ">Run", ">~Memory"];
-  return section(failed ? "Failed tasks" : "Tasks",
+  return section((failed ? "Failed tasks" : "Tasks") + (step ? ` of ${step}` : ""),
     h("form", { className: "row toolbar", onsubmit },
-      failed ? link(`#jobs/${id}`, "Show all") : link(`#jobs/${id}?failed=1`, "Show only failed"),
-      number, h("button", {}, "Go")),
+      filter && link(`#jobs/${id}`, "Show all"),
+      !failed && link(`#jobs/${id}?failed=1${ofStep}`, "Show only failed"),
+      name, h("button", {}, "Go")),
     live(() => get(`jobs/${id}/tasks?offset=${offset}&limit=${PAGE_TASKS + 1}${filter}`), (tasks) => [
       tasks.length ? table(columns, tasks.slice(0, PAGE_TASKS).map((/** @type {Json} */ task) => taskRow(id, task)))
                    : empty("None."),
@@ -93,7 +93,7 @@ export async function jobView(id, query) {
   const given = description.job?.command ?? "";
   const command = Array.isArray(given) ? given.map(bytesText).map(shellQuote).join(" ") : given;
   return [
-    live(() => get(`jobs/${description.id}`), (job, refresh) => summary(job, command, refresh), 500),
-    description.tasks === 1 ? taskDetails(description.id, first.task) : taskList(description.id, query),
+    live(() => get(`jobs/${description.id}?steps=${STEPS_SHOWN}`), (job, refresh) => summary(job, command, refresh), 500),
+    description.tasks === 1 ? taskDetails(description.id, String(first.task)) : taskList(description.id, query),
   ];
 }

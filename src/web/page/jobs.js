@@ -12,7 +12,7 @@ const PAGE_JOBS = 50;
 /** @param {Json} tasks */
 export function progress(tasks) {
   let to = 0;
-  const states = ["succeeded", "failed", "running"].filter((state) => tasks[state] > 0);
+  const states = ["succeeded", "failed", "skipped", "running"].filter((state) => tasks[state] > 0);
   const parts = states.map((state) => ({ state, from: to, to: (to += tasks[state] / tasks.total) }));
   return track(`${tasks.succeeded} of ${tasks.total} tasks succeeded`, parts);
 }

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { badge, empty, fill, h, heading, section, table, track } from "./dom.js";
-import { count, counted, duration, jobName, peerName, shortId, size } from "./format.js";
+import { count, counted, duration, jobName, needs, peerName, shortId } from "./format.js";
 import { live } from "./live.js";
 
 /** @typedef {import("./api.js").Json} Json */
@@ -10,13 +10,6 @@ import { live } from "./live.js";
 /** Each refresh asks the network. */
 const REFRESH_MS = 5000;
 const ID_DIGITS = 64;
-
-/** @param {Json} terms */
-const needs = (terms) => [
-  terms.cpus > 1 && counted(terms.cpus, "core"), terms.gpus && counted(terms.gpus, "GPU"),
-  terms.ram_bytes && `${size(terms.ram_bytes)} RAM`, terms.storage_bytes && `${size(terms.storage_bytes)} disk`,
-  terms.network && "network", ...terms.requirements,
-].filter(Boolean).join(", ");
 
 /** @param {Json} call */
 const callRow = (call) => [

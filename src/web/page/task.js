@@ -47,13 +47,13 @@ function fileList(base, entries) {
 }
 
 /** Reads the end of an ended task's stream, or adds to what a running seat has written so far.
- * @param {string} job @param {string} number @param {string} stream */
-function follower(job, number, stream) {
+ * @param {string} job @param {string} name @param {string} stream */
+function follower(job, name, stream) {
   let source = "", offset = 0, text = "", decoder = new TextDecoder();
   return async (/** @type {Json} */ task) => {
     const run = task.runs.find((/** @type {Json} */ each) => each.fate === "running");
     const total = task.ended ? task.result?.[`${stream}_bytes`] ?? 0 : Infinity;
-    const path = task.ended ? `tasks/${number}` : `runs/${run?.run}`;
+    const path = task.ended ? `tasks/${escapePath(name)}` : `runs/${run?.run}`;
     if (source !== path + task.result?.run) {
       [source, text, decoder] = [path + task.result?.run, "", new TextDecoder()];
       offset = task.ended ? Math.max(total - LOG_BYTES_SHOWN, 0) : 0;
@@ -74,27 +74,29 @@ const logSections = (base, task, logs) => STREAMS.map(([stream, title], at) => {
     bytes > 0 && h("p", {}, part, download(`${base}/${stream}`, stream, `Download ${size(bytes)}`)));
 });
 
-/** @param {string} job @param {string} number */
-export function taskDetails(job, number) {
-  const base = `jobs/${job}/tasks/${number}`;
-  const followers = STREAMS.map(([stream]) => follower(job, number, stream));
+/** @param {string} job @param {string} name @param {boolean} showsWaiting Its job may say so already. */
+export function taskDetails(job, name, showsWaiting = false) {
+  const base = `jobs/${job}/tasks/${escapePath(name)}`;
+  const followers = STREAMS.map(([stream]) => follower(job, name, stream));
   const load = async () => {
     const task = await get(`${base}?files=${ENTRIES_SHOWN + 1}`);
     const logs = await Promise.all(followers.map((follow) => follow(task)));
     return { task, logs, now: task.state === "running" ? Date.now() : 0 };
   };
   return live(load, ({ task, logs, now }) => [
-    task.failure && notice(`Failed: ${task.failure}`, "bad"),
-    section("Race", task.runs.length ? race(task.runs, now || Date.now())
-                                     : empty("No seller has taken a seat yet.")),
+    task.failure && (task.state === "skipped" ? notice(`It ${task.failure}`) : notice(`Failed: ${task.failure}`, "bad")),
+    task.waiting && showsWaiting && notice(`Waiting: ${task.waiting}`),
+    task.reused ? notice("It reused an earlier result, and was neither run nor paid for.")
+                : task.runs.length ? section("Race", race(task.runs, now || Date.now()))
+                : !task.ended && section("Race", empty("No seller has taken a seat yet.")),
     ...logSections(base, task, logs),
     fileList(base, task.files),
   ]);
 }
 
-/** @param {string} job @param {string} number */
-export async function taskView(job, number) {
-  const status = await get(`jobs/${job}`);
-  return [heading([link(`#jobs/${status.id}`, jobName(status)), ` / task ${number}`]),
-          taskDetails(status.id, number)];
+/** @param {string} job @param {string} name */
+export async function taskView(job, name) {
+  const status = await get(`jobs/${job}?steps=0`);
+  return [heading([link(`#jobs/${status.id}`, jobName(status)), " / task ", h("bdi", {}, name)]),
+          taskDetails(status.id, name, true)];
 }
