@@ -27,6 +27,7 @@ system_tests = [
   'shards',
   'slurm',
   'swarm',
+  'temporaries',
   'test_counts',
   'tutorial',
   'validator',

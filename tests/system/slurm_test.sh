@@ -111,6 +111,23 @@ test_a_restarted_seller_takes_up_its_jobs() {
     wait_until nothing_is_left
 }
 
+test_a_restarted_seller_gathers_a_steps_temporaries() {
+    start_gated_market 1 --backend slurm
+    local job
+    jq -n --arg await "$AWAIT_GATE" '{steps: {
+        make: {require: "gate", temporary: "t", stdout: "said", command: "\($await); seq 9000 >t; echo a"},
+        read: {input: ["t", "said"], cpus: 2, command: "cat t said | wc -l"}}}' >flow.json
+    job=$(souk submit --quiet flow.json)
+    wait_until queue_is RUNNING
+    kill_peer seller1
+    open_gate seller1
+    restart_peer seller1
+    souk wait "$job" >/dev/null
+    assert_equal "$(souk logs "$job" read/1)" 9001
+    assert_equal "$(squeue --noheader --states all --sort i --format '%k %C' | grep "$job" | xargs)" \
+        "$job 1 $job 2"
+}
+
 test_a_restarted_seller_leaves_no_orphan() {
     start_market 1 --backend slurm --slots 2
     local first second
