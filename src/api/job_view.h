@@ -113,7 +113,8 @@ static inline bool task_is_reused(const struct task_view *task) {
 }
 
 typedef void task_visitor(void *owner, const struct job_view *job, const struct task_view *task);
-/* Visits up to `limit` tasks in order, from the index `from`. */
+/* Visits up to `limit` tasks in order, from the index `from`. `visit` must not call it again, since
+ * the query is shared. */
 void job_visit_tasks(const struct job_view *job, uint32_t from, uint32_t limit, task_visitor *visit,
                      void *owner);
 /* The same for those in `range` that have failed. Skipped ones are not among them. */

@@ -2,6 +2,7 @@
 
 #include "api/values.h"
 #include "files/export.h"
+#include "store/tasks.h"
 
 enum { INLINE_STREAM_BYTES_MAX = 4096, FAILURES_SHOWN = 5 };
 
@@ -45,20 +46,13 @@ static char *result_words(const struct result *result) {
     return g_string_free(words, false);
 }
 
-static void take_state(void *state, const struct job_view *job, const struct task_view *task) {
-    (void)job;
-    *(enum shown_state *)state = task->state;
-}
-
 static char *skip_words(const struct task_view *task) {
-    enum shown_state state = SHOWN_FAILED;
-    if (task->blocker < task->job->terms.task_count)
-        job_visit_tasks(task->job, task->blocker, 1, take_state, &state);
+    bool lost =
+        store_task_has_succeeded(daemon_store(task->job->daemon), task->job->number, task->blocker);
     g_autofree char *blocker = job_task_name(task->job, task->blocker);
-    return g_strdup_printf(state == SHOWN_SUCCEEDED
-                               ? "was skipped: the temporaries of %s were lost, and the budget "
-                                 "does not allow them to be made again"
-                               : "was skipped: it depends on %s, which failed",
+    return g_strdup_printf(lost ? "was skipped: the temporaries of %s were lost, and the budget "
+                                  "does not allow them to be made again"
+                                : "was skipped: it depends on %s, which failed",
                            blocker);
 }
 

@@ -44,6 +44,11 @@ void store_visit_failed_tasks(struct store *store, int64_t job, uint32_t from, u
     visit_tasks(found, visit, owner);
 }
 
+bool store_task_has_succeeded(struct store *store, int64_t job, uint32_t task) {
+    return store_number(store, "SELECT state FROM tasks WHERE job = ? AND task = ?",
+                        VALUES(value_integer(job), value_integer(task))) == TASK_SUCCEEDED;
+}
+
 bool store_find_skipped_task(struct store *store, int64_t job, uint32_t *task) {
     int64_t place = store_number(
         store, "SELECT task + 1 FROM tasks WHERE job = ? AND state = ? ORDER BY task LIMIT 1",

@@ -62,6 +62,8 @@ square +2 +1 +1 +gate'
     assert_match "$err" "did you mean 'square'"
     assert_equal "$(souk logs last --failed)" 'did 3'
     assert_equal "$(souk logs last square | xargs)" 'did 2 did 3'
+    assert_json "$(api GET /api/jobs/last/tasks)" 'map([.task, .state, .blocker]) ==
+        [["sum/1", "skipped", "square/2"], ["square/1", "succeeded", null], ["square/2", "failed", null]]'
     assert_equal "$(api GET /api/jobs/last/tasks/square/1/stdout)" 'did 2'
 
     open_gate seller1 0
