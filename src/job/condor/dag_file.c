@@ -131,16 +131,28 @@ static json_t *read_step(struct dag_file_reader *reader, const struct dag_node *
     return step;
 }
 
+/* Neighbouring steps mostly have the same values, and holding each once saves much memory. */
+static void share_values(json_t *step, const json_t *previous) {
+    for (void *at = json_object_iter(step); at; at = json_object_iter_next(step, at)) {
+        json_t *earlier = json_object_get(previous, json_object_iter_key(at));
+        if (json_equal(earlier, json_object_iter_value(at)))
+            json_object_iter_set(step, at, earlier);
+    }
+}
+
 static json_t *read_steps(const struct dag *dag, const char *folder, struct refusals *refusals) {
     g_autoptr(GHashTable) texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     struct dag_file_reader reader = {
         .folder = folder, .dag = dag, .refusals = refusals, .texts = texts};
-    json_t *steps = json_object();
+    json_t *steps = json_object(), *previous = NULL;
     const GPtrArray *nodes = dag_nodes(dag);
     for (guint i = 0; i < nodes->len && reader.task_count <= JOB_TASKS_MAX; i++) {
         const struct dag_node *node = nodes->pdata[i];
         json_t *step = read_step(&reader, node);
-        if (step && json_object_set_new(steps, node->name, step) != 0)
+        share_values(step, previous);
+        if (json_object_set_new(steps, node->name, step) == 0)
+            previous = step;
+        else if (step)
             refusals_add(refusals, node->line, "JOB", "a node's name must be UTF-8");
     }
     if (reader.task_count > JOB_TASKS_MAX)

@@ -119,7 +119,7 @@ const struct macro *keys_find(const struct macros *macros, enum key key) {
 static bool is_listed(const char *name, const char *list) {
     char listed[64];
     for (size_t length; (length = strcspn(list, " ")); list += length + (list[length] == ' ')) {
-        g_strlcpy(listed, list, MIN(length + 1, sizeof listed));
+        *(char *)mempcpy(listed, list, MIN(length, sizeof listed - 1)) = '\0';
         if (name_equal(name, listed))
             return true;
     }
