@@ -6,23 +6,16 @@ import statistics
 import sys
 import time
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import Callable
 
+import workflows
 from market import Peer, await_all_jobs, market, run_array, submit_separate_jobs
-from measuring import (cpu_seconds, family, isolated, json_and_peak_mib, json_of,
+from measuring import (Row, cpu_seconds, family, isolated, json_and_peak_mib, json_of,
                        median_latencies_ms, proc_mib, seconds, write_random)
 from rivals import gearman
 
 JOBS, INPUT_MIB, IDLE_S = 2000, 256, 10
 SETTLE_S = 30  # After its last run, a seller replaces its used sandboxes and ends idle threads.
-
-
-class Row(NamedTuple):
-    work: str
-    goal: str
-    ours: float
-    rival: str = ""
-    theirs: float = 0
 
 
 def count_input(buyer: Peer) -> None:
@@ -123,7 +116,7 @@ def million() -> list[Row]:
 
 GROUPS: dict[str, Callable[[], list[Row]]] = {
     "taskvine": beside_taskvine, "gearman": beside_gearman, "idle": idle_seller, "dht": dht,
-    "emulator": emulator, "million": million}
+    "emulator": emulator, "million": million, **workflows.GROUPS}
 
 
 def figure(values: list[float]) -> str:
@@ -144,12 +137,15 @@ def print_row(rounds: tuple[Row, ...]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("groups", nargs="*", default=[g for g in GROUPS if g != "million"])
+    parser.add_argument("groups", nargs="*", default=[
+        group for group in GROUPS if group not in ("million", *workflows.GROUPS)])
     arguments = parser.parse_args()
-    if not set(arguments.groups) <= set(GROUPS):
-        sys.exit(f"the groups are {', '.join(GROUPS)}")
+    groups = [group for name in arguments.groups
+              for group in (workflows.GROUPS if name == "workflows" else [name])]
+    if not set(groups) <= set(GROUPS):
+        sys.exit(f"the groups are {', '.join(GROUPS)}, and workflows for the last four")
     print("| Work | souk | Rival | Ratio (range) | Goal |\n|---|--:|--:|--:|---|")
-    for group in arguments.groups:
+    for group in groups:
         count = 1 if group == "million" else arguments.rounds
         for rounds in zip(*(GROUPS[group]() for _ in range(count))):
             print_row(rounds)

@@ -7,9 +7,17 @@ import subprocess
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 MIB = 1 << 20
+
+
+class Row(NamedTuple):
+    work: str
+    goal: str
+    ours: float
+    rival: str = ""
+    theirs: float = 0
 
 
 def seconds(action: Callable[[], object]) -> float:

@@ -28,6 +28,7 @@ class Setup(NamedTuple):
     sellers: list[Host]
     liar: Host | None  # A seller that holds the input beforehand.
     seller_options: list[str]
+    slots: int = 1
 
 
 class System:
@@ -78,7 +79,8 @@ class Souk(System):
             self.job_options.append(f"--keeper={self.join(setup.keeper, '--keep')}")
         with ThreadPoolExecutor(4) as pool:
             ids = dict(zip(setup.sellers, pool.map(
-                lambda host: self.join(host, "--sell", "--slots=1", *setup.seller_options),
+                lambda host: self.join(host, "--sell", f"--slots={setup.slots}",
+                                       *setup.seller_options),
                 setup.sellers)))
         wait_until(lambda: self.buyer_knows(*ids.values()), "the buyer knows every seller")
         if setup.liar:
@@ -141,16 +143,17 @@ class Libtorrent(System):
 
 
 class TaskVine(System):
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, manager: str = "taskvine_manager.py",
+                 arguments: Sequence[str] = TASK) -> None:
         super().__init__(setup)
         programs = Path(os.environ["TASKVINE"], "bin")
         os.environ["CATALOG_HOST"] = "127.0.0.1"  # the default is a public server
-        self.spawn(setup.buyer, [programs / "python", RIVALS / "taskvine_manager.py", str(PORT),
-                                 str(len(setup.sellers)), setup.source, *TASK])
+        self.spawn(setup.buyer, [programs / "python", RIVALS / manager, str(PORT),
+                                 str(len(setup.sellers)), setup.source, *arguments])
         await_ready(self.children[0])
         for host in setup.sellers:
-            self.spawn(host, [programs / "vine_worker", "--cores=1", f"--workspace={host.folder}",
-                              setup.buyer.address, str(PORT)])
+            self.spawn(host, [programs / "vine_worker", f"--cores={setup.slots}",
+                              f"--workspace={host.folder}", setup.buyer.address, str(PORT)])
         await_ready(self.children[0])
 
 
