@@ -40,6 +40,12 @@ test_htcondor() {
     assert_match "$out" 'looked for peers.*market.count:1.*no.count:2.*peers.count:1'
 }
 
+test_dag() {
+    start_market 1
+    run_example dag
+    assert_match "$out" $'\nmarket.count:2\npeers.count:1$'
+}
+
 test_lab() {
     run_example lab
     assert_match "$out" '16.*25.*36.*spent 6'

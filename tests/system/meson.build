@@ -23,6 +23,7 @@ system_tests = [
   'old_homes',
   'page',
   'reuse',
+  'pipeline',
   'scale',
   'shards',
   'slurm',
