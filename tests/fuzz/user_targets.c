@@ -5,6 +5,7 @@
 #include "emulator/traces/inspect.h"
 #include "home/endpoint.h"
 #include "home/invitation.h"
+#include "job/condor/dag_file.h"
 #include "job/condor/submit_file.h"
 #include "job/job.h"
 #include "job/ontology/ontology.h"
@@ -69,6 +70,20 @@ static bool fuzz_submit_file(struct bytes input) {
     g_autoptr(GError) error = NULL;
     g_autofree char *text = text_of(input);
     return is_job(submit_file_read("job.sub", text, "/nonexistent", NULL, &error), &error);
+}
+
+/* The input is a DAG file, then '~' and the submit file, whose name in the DAG is SUB. */
+static bool fuzz_dag_file(struct bytes input) {
+    g_autofree char *text = text_of(input);
+    g_auto(GStrv) files = g_strsplit(text, "~", 2);
+    if (g_strv_length(files) < 2)
+        return false;
+    g_autofree char *path = path_of((struct bytes){(const uint8_t *)files[1], strlen(files[1])});
+    /* Without a slash of its own, the DAG cannot name a device or a pipe. */
+    g_autoptr(GString) dag = g_string_new(g_strdelimit(files[0], "/", '_'));
+    g_string_replace(dag, "SUB", path, 0);
+    g_autoptr(GError) error = NULL;
+    return is_job(dag_file_read("flow.dag", dag->str, "/nonexistent/work", &error), &error);
 }
 
 static bool fuzz_table(struct bytes input) {
@@ -142,6 +157,12 @@ const struct fuzz_target user_targets[] = {
      "executable = /bin/echo\ntransfer_executable = false\nn = $(Process)\n"
      "arguments = \"'a b' $(n) $(x)\"\nrequest_memory = 2G\n"
      "requirements = (OpSys == \"LINUX\") && Memory >= 64\nqueue 2 x in (p, q)\n",
+     NULL},
+    {"dag-file", fuzz_dag_file,
+     "JOB a SUB\nJOB b SUB DIR d\nPARENT a \\\n CHILD b\nVARS ALL_NODES x=\"$(JOB) \\\\\"\n"
+     "VARS b APPEND in=\"a.out\"\nRETRY a 2\nPRIORITY b -1\nCATEGORY a c\nMAXJOBS c 1\n~"
+     "executable = /bin/echo\narguments = $(x)\noutput = $(JOB).out\n"
+     "transfer_input_files = http://example.org/$(in:i)\nqueue\n",
      NULL},
     {"table", fuzz_table, "Cases\r\n\r\nname;size\r\n\"a;\"\"b\";1,5\r\nc;2\r\n", NULL},
     {"size-or-duration", fuzz_quantities, "1h30m", NULL},

@@ -252,4 +252,52 @@ test_status_names_what_sellers_lack() {
     done
 }
 
+test_a_dag_passes_files_as_a_shared_folder_would() {
+    start_market 2
+    mkdir tools work
+    # A program that one node makes, without the executable bit, in another folder.
+    cat >tools/build.sub <<'END'
+executable = /usr/bin/printf
+arguments = "'#!/bin/sh\necho $1 >>notes\necho $1 >part$2\n'"
+output = append
+queue
+END
+    cat >work/append.sub <<'END'
+executable = ../tools/append
+arguments = $(JOB) $(JOB)
+transfer_input_files = notes
+queue
+END
+    cat >each.sub <<'END'
+executable = /bin/sh
+arguments = "-c 'cat notes >copy$(Process)'"
+initialdir = work
+transfer_input_files = notes
+queue 2
+END
+    cat >end.sub <<'END'
+executable = /bin/cat
+arguments = partfirst copy0 copy1
+transfer_input_files = work/partfirst, work/copy0, work/copy1
+output = all
+queue
+END
+    cat >flow.dag <<'END'
+JOB end end.sub
+JOB second append.sub DIR work
+JOB first append.sub DIR work
+JOB build build.sub DIR tools
+JOB each each.sub
+PARENT build CHILD first
+PARENT first CHILD second
+PARENT second CHILD each
+PARENT each CHILD end
+END
+    echo start >work/notes
+    echo stale | tee work/partfirst work/copy1 >tools/append
+    assert_exit 0 souk run flow.dag
+    assert_equal "$(xargs <all)" 'first start first second start first second'
+    assert_equal "$(xargs <work/notes)" 'start first second'
+}
+
 run_tests "$@"
