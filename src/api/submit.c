@@ -10,6 +10,8 @@
 #include "reuse/reuse.h"
 #include "store/jobs.h"
 
+enum { DESCRIBED_STEPS_MAX = 1000 };
+
 struct posted_job {
     struct job *job; /* NULL if the body is not one. */
     _Atomic uint64_t copied_bytes;
@@ -30,12 +32,25 @@ static struct job *job_of(const struct exchange *exchange) {
     return ((const struct posted_job *)exchange->state)->job;
 }
 
+/* The body becomes the job's stored description. These parts can be large, and the package has
+ * them. */
+static void drop_bulk(json_t *body) {
+    json_t *steps = json_object_get(body, "steps"), *step;
+    const char *name;
+    json_object_del(body, "values");
+    json_object_foreach(steps, name, step) {
+        json_object_del(step, "values");
+    }
+    if (json_object_size(steps) > DESCRIBED_STEPS_MAX)
+        json_object_del(body, "steps");
+}
+
 static void read_job(struct exchange *exchange) {
     struct posted_job *posted = exchange->state = g_new0(struct posted_job, 1);
     posted->job = job_from_json(daemon_vocabulary(exchange->daemon), exchange->body,
                                 g_get_real_time(), &exchange->error);
     exchange->free_state = free_posted;
-    json_object_del(exchange->body, "values"); /* They can be large, and the job has a copy. */
+    drop_bulk(exchange->body);
 }
 
 static void deduct(json_t *json, const char *key, uint64_t credits) {
@@ -121,6 +136,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
     bool has_no_work = reuse && reuse_of_job(reuse).tasks == job->terms.task_count;
     struct job_submission submission = {
         .terms = &job->terms,
+        .graph = job->recipe->graph,
         .syncing = captured->syncing,
         .keeper = has_no_work && !job->keeper ? "self" : job->keeper,
         .attended = exchange_query(exchange, "attended") != NULL,
@@ -166,8 +182,12 @@ static void capture(struct exchange *exchange) {
     start_capture(exchange, false, on_captured);
 }
 
+/* A few lines of a workflow can stand for millions of tasks. */
 void post_job(struct exchange *exchange) {
-    exchange_offload_if_large(exchange, read_job, capture);
+    if (json_object_get(exchange->body, "steps"))
+        exchange_offload(exchange, read_job, capture);
+    else
+        exchange_offload_if_large(exchange, read_job, capture);
 }
 
 /* A preview looks for every task's files, so it is always made off the loop. */

@@ -3,6 +3,7 @@
 #include "daemon/named_prerequisites.h"
 #include "daemon/peer_list.h"
 #include "job/wait_text.h"
+#include "market/task_graph.h"
 #include "net/peer_names.h"
 #include "reuse/reuse.h"
 #include "store/jobs.h"
@@ -257,6 +258,9 @@ static bool start(struct submissions *submissions, const struct job_submission *
     if (!pending->call)
         return input_fail(error, "the job's public terms do not fit in one call; shorten its "
                                  "name, e-mail address or requirements");
+    if (submission->graph && !task_graph_matches(submission->graph, pending->call))
+        return input_fail(error, "a step's public terms do not fit in one call with the job's; "
+                                 "shorten the name, e-mail address or that step's requirements");
     pending->job = *submission->id = pending->call->id;
     pending->description = g_strdup(submission->description);
     pending->deliver = g_strdup(submission->deliver);

@@ -10,6 +10,7 @@
 struct job;
 struct reuse;
 struct submissions;
+struct task_graph;
 
 /* All is borrowed; `config` until the next submissions_configure. */
 struct submissions_parts {
@@ -27,13 +28,14 @@ void submissions_free(struct submissions *submissions); /* Accepts NULL. */
 void submissions_configure(struct submissions *submissions, const struct config *config);
 
 struct job_submission {
-    const struct terms *terms; /* Its package is whole in this peer's files. */
-    bool syncing;              /* As in struct captured: submissions_on_synced is yet to come. */
-    const char *keeper;        /* What --keeper said, or NULL to have one chosen. */
-    bool attended;             /* `souk run`: the buyer stays for the result. */
-    bool validated;            /* It has a validator, which only its buyer may run. */
-    const char *description;   /* As for store_describe_job. */
-    const char *deliver;       /* The URL that this peer sends each result to, or NULL. */
+    const struct terms *terms;      /* Its package is whole in this peer's files. */
+    const struct task_graph *graph; /* A workflow's, or NULL. */
+    bool syncing;            /* As in struct captured: submissions_on_synced is yet to come. */
+    const char *keeper;      /* What --keeper said, or NULL to have one chosen. */
+    bool attended;           /* `souk run`: the buyer stays for the result. */
+    bool validated;          /* It has a validator, which only its buyer may run. */
+    const char *description; /* As for store_describe_job. */
+    const char *deliver;     /* The URL that this peer sends each result to, or NULL. */
     /* Names or ids, which narrow the lists in the settings. Each ends with NULL, or is NULL. */
     char *const *allowed_sellers, *const *banned_sellers;
     char *const *after, *const *from; /* As for prerequisites_find. */

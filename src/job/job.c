@@ -320,15 +320,24 @@ static const struct {
     bool (*take)(struct job_builder *builder, GError **error);
     bool job_wide;
 } stages[] = {
-    {"folder", take_folder, true},      {"array", take_array, false},
-    {NULL, take_each, false},           {"values", take_values, false},
-    {"env", take_env, false},           {"image", take_image, false},
-    {"command", take_command, false},   {"universe", take_universe, false},
-    {"command", take_program, false},   {"validate", take_validator, false},
-    {"award", take_award, false},       {"mac", take_mac, false},
-    {"deadline", take_deadline, true},  {"email", take_email, true},
-    {"ban_seller", take_sellers, true}, {"require", take_requirements, false},
-    {NULL, check_tasks, false},         {NULL, check_texts, false},
+    {"folder", take_folder, true},
+    {"array", take_array, false},
+    {NULL, take_each, true},
+    {"values", take_values, false},
+    {"env", take_env, false},
+    {"image", take_image, false},
+    {"command", take_command, false},
+    {"universe", take_universe, false},
+    {"command", take_program, false},
+    {"validate", take_validator, false},
+    {"award", take_award, false},
+    {"mac", take_mac, false},
+    {"deadline", take_deadline, true},
+    {"email", take_email, true},
+    {"ban_seller", take_sellers, true},
+    {"require", take_requirements, false},
+    {NULL, check_tasks, false},
+    {NULL, check_texts, false},
 };
 
 struct job *job_from_fields(const struct vocabulary *vocabulary, json_t *fields,

@@ -8,8 +8,10 @@
 #include "home/identity.h"
 #include "job/job.h"
 #include "job/wait_text.h"
+#include "job/workflow/made_path.h"
 #include "market/machine.h"
 #include "market/message.h"
+#include "market/task_graph.h"
 #include "net/version_notice.h"
 
 #include <sodium.h>
@@ -98,8 +100,8 @@ static void party_init(struct party *party, uint8_t number) {
     env_init(&party->env, &party->clock, &identity_crypto, party, &party->identity.key);
 }
 
-static struct job *sample_job(void) {
-    json_t *json = json_loads(fuzz_job_json, 0, NULL);
+static struct job *sample_job(const char *text) {
+    json_t *json = json_loads(text, 0, NULL);
     struct job *job = job_from_json(fuzz_vocabulary(), json, 1, NULL);
     json_decref(json);
     g_assert_nonnull(job);
@@ -109,7 +111,7 @@ static struct job *sample_job(void) {
 static GBytes *sample_call(void) {
     struct party buyer;
     party_init(&buyer, 1);
-    struct job *job = sample_job();
+    struct job *job = sample_job(fuzz_job_json);
     const struct call *call = call_sign(&buyer.env, &job->terms);
     GBytes *sample = g_bytes_new(call->encoded.data, call->encoded.size);
     call_unref(call);
@@ -191,11 +193,48 @@ static bool fuzz_envelope(struct bytes input) {
     return size > 0;
 }
 
-static GBytes *sample_recipe(void) {
-    struct job *job = sample_job();
+static GBytes *encoded_recipe(const char *text) {
+    struct job *job = sample_job(text);
     GBytes *sample = recipe_encode(job->recipe);
     job_free(job);
     return sample;
+}
+
+static GBytes *sample_recipe(void) {
+    return encoded_recipe(fuzz_job_json);
+}
+
+static GBytes *sample_workflow_recipe(void) {
+    return encoded_recipe(fuzz_workflow_json);
+}
+
+static GBytes *sample_task_graph(void) {
+    struct job *job = sample_job(fuzz_workflow_json);
+    const struct task_graph *graph =
+        task_graph_with_reused(job->recipe->graph, &(struct reused_task){.task = 1}, 1);
+    GBytes *sample = g_bytes_new(graph->encoded.data, graph->encoded.size);
+    task_graph_unref(graph);
+    job_free(job);
+    return sample;
+}
+
+static bool fuzz_task_graph(struct bytes input) {
+    g_autoptr(GArray) cycle = g_array_new(false, false, sizeof(uint32_t));
+    const struct task_graph *graph = task_graph_open(input, cycle);
+    if (graph == NULL)
+        return false;
+    task_graph_fill_terms(graph, &(struct terms){0});
+    g_autofree uint32_t *order = task_graph_order(graph);
+    g_autofree bool *done = g_new0(bool, graph->node_count);
+    for (uint32_t i = 0; i < graph->node_count; done[order[i++]] = true)
+        for (uint32_t j = 0; j < task_graph_needs(graph, order[i]).count; j++)
+            g_assert_true(done[task_graph_needs(graph, order[i]).items[j].node]);
+    g_array_unref(task_graph_producers(graph, graph->task_count - 1));
+    g_assert_true(task_graph_step_of(graph, graph->task_count - 1) == graph->step_count - 1);
+    for (uint32_t i = 0; i < graph->reused_count; i++)
+        g_assert_true(task_graph_reused(graph, i).task < graph->task_count);
+    task_graph_unref(graph);
+    return true;
 }
 
 static bool fuzz_recipe(struct bytes input) {
@@ -203,10 +242,14 @@ static bool fuzz_recipe(struct bytes input) {
     if (recipe == NULL)
         return false;
     struct task task = {0};
-    if (recipe_expand(recipe, recipe->task_count - 1, &task, NULL))
-        for (size_t i = 0; i < task.input_count; i++)
-            g_assert_true(task.inputs[i].place == NULL || task.inputs[i].place[0] != '/');
-    task_clear(&task);
+    for (uint32_t part = 0; part <= 2; part++) {
+        recipe_expand(recipe, (recipe->task_count - 1) * part / 2, &task, NULL);
+        for (size_t i = 0; i < task.input_count; i++) {
+            const char *made = made_path_place(&task.inputs[i], "d/t/1.x");
+            g_assert_true(task.inputs[i].place[0] != '/' && (made == NULL || made[0] != '/'));
+        }
+        task_clear(&task);
+    }
     recipe_unref(recipe);
     return true;
 }
@@ -252,8 +295,7 @@ static GBytes *sample_package(void) {
 
 static bool fuzz_package(struct bytes input) {
     struct package package = {0};
-    g_autoptr(GBytes) body = g_bytes_new(input.data, input.size);
-    bool valid = package_read_body(&package, body, NULL);
+    bool valid = package_read_body(&package, g_bytes_new(input.data, input.size), NULL);
     package_clear(&package);
     return valid;
 }
@@ -276,6 +318,8 @@ const struct fuzz_target peer_targets[] = {
     {"receipt", fuzz_receipt, NULL, sample_receipt},
     {"frame", fuzz_extensible_frame, NULL, NULL},
     {"recipe", fuzz_recipe, NULL, sample_recipe},
+    {"workflow_recipe", fuzz_recipe, NULL, sample_workflow_recipe},
+    {"task_graph", fuzz_task_graph, NULL, sample_task_graph},
     {"tree", fuzz_tree, NULL, sample_tree},
     {"package", fuzz_package, NULL, sample_package},
     {"manifest", fuzz_manifest, NULL, NULL},

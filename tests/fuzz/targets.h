@@ -20,5 +20,5 @@ extern const struct fuzz_target peer_targets[], user_targets[];
 /* The sample, or else nothing. */
 GBytes *fuzz_sample(const struct fuzz_target *target);
 const struct vocabulary *fuzz_vocabulary(void);
-/* A job that uses most of what a job can say. */
-extern const char fuzz_job_json[];
+/* A job and a workflow that use most of what they can say. */
+extern const char fuzz_job_json[], fuzz_workflow_json[];

@@ -20,6 +20,12 @@ const char fuzz_job_json[] =
     " \"input\": [\"http://example.org/{a}\"], \"output\": [\"out/*\"], \"env\": {\"A\": \"b\"},"
     " \"award\": \"quorum:2\", \"ram\": \"2 GiB\", \"arch\": \"amd64\", \"deadline\": \"1h30m\"}";
 
+const char fuzz_workflow_json[] =
+    "{\"command\": \"true\", \"order\": \"paths\", \"steps\": {"
+    "\"a\": {\"values\": [1, 2], \"dir\": \"d\", \"temporary\": \"t/{}.*\", \"stdout\": \"{}\"},"
+    "\"b\": {\"input\": [\"d/t/*.x\", \"d/1\"], \"output\": \"o\", \"max_running\": 2},"
+    "\"c\": {\"after\": \"a\", \"stdin\": \"o\", \"output\": \"e/f\", \"priority\": -1}}}";
+
 const struct vocabulary *fuzz_vocabulary(void) {
     static const struct vocabulary *vocabulary;
     if (vocabulary == NULL)
@@ -153,6 +159,7 @@ static bool fuzz_scenario(struct bytes input) {
 
 const struct fuzz_target user_targets[] = {
     {"job", fuzz_job, fuzz_job_json, NULL},
+    {"workflow", fuzz_job, fuzz_workflow_json, NULL},
     {"submit-file", fuzz_submit_file,
      "executable = /bin/echo\ntransfer_executable = false\nn = $(Process)\n"
      "arguments = \"'a b' $(n) $(x)\"\nrequest_memory = 2G\n"

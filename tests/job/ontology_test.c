@@ -1,5 +1,6 @@
 #include "job/ontology/detect.h"
 #include "job/wait_text.h"
+#include "market/task_graph.h"
 #include "support.h"
 
 #define PREFIXES                                                                                   \
@@ -102,6 +103,10 @@ static void test_an_added_field_reaches_the_schema_and_the_form(void **state) {
                  "{`value`: `Ampere`, `label`: `Ampere`, `depth`: 0}, "
                  "{`value`: `A100`, `label`: `NVIDIA A100`, `depth`: 1}]}");
     assert_null(form_field(form, "id"));
+    assert_null(form_field(form, "temporary"));
+    assert_holds("step", json_object_get(schema, "$defs"),
+                 "{`step`: {`properties`: {`matlab`: {`anyOf`: [{`$ref`: `#/properties/matlab`}, "
+                 "{`type`: `null`}]}, `reward`: null, `steps`: null}}}");
     vocabulary_free(vocabulary);
 }
 
@@ -124,6 +129,8 @@ static void test_a_faulty_extension_is_named(void **state) {
 
 static void test_the_ontology_s_limits_are_the_protocol_s(void **state) {
     assert_true(vocabulary_field(*state, "mac")->maximum == MAC_MAX);
+    assert_true(vocabulary_field(*state, "priority")->maximum == PRIORITY_MAX);
+    assert_true(vocabulary_field(*state, "priority")->minimum == -PRIORITY_MAX);
     assert_true(vocabulary_field(*state, "retries")->maximum == RETRIES_MAX);
     assert_true(vocabulary_field(*state, "reward")->maximum == REWARD_MAX);
 }

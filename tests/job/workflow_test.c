@@ -133,7 +133,9 @@ static void paths_give_the_order(void **state) {
 
 static void after_alone_can_give_the_order(void **state) {
     write_file("data", "", 0600);
+    write_file("shared/by-hand", "", 0600);
     static const struct example examples[] = {
+        {BY_AFTER(STEP("a") ", `output`: `shared/x`}, " STEP("b") ", `input`: `shared`, `after`: `a`}"), "= b<a | shared"},
         {BY_AFTER(STEP("a") ", `output`: `x`}, " STEP("b") ", `input`: `x`}"), "= | x"},
         {BY_AFTER(STEP("c") ", `input`: `x`, `after`: `b`}, " STEP("b") ", `after`: `a`}, " STEP("a") ", `output`: `x`}"),
          "= b~a c<a~b"},
@@ -170,6 +172,8 @@ static void faults_are_refused_by_name(void **state) {
         {STEPS(STEP("a") ", `output`: `d/e/x`}, " STEP("b") ", `output`: `d`}"), "a makes 'd/e/x', which is inside 'd' of b"},
         {STEPS(STEP("a") ", `output`: `x`, `temporary`: `x`}"), "step a: temporary: 'x' is an output too"},
         {STEPS(STEP("a") ", `output`: `mixed/x`}, " STEP("b") ", `input`: `mixed`}"), "also has 'mixed/by-hand', which none"},
+        {STEPS(STEP("b") ", `input`: `mixed`}, " STEP("a") ", `input`: `mixed`, `output`: `mixed`}"),
+         "step b: input: another task reads the folder 'mixed' from the disk and changes it"},
         {STEPS(STEP("a") ", `output`: `i.tar`}, " STEP("b") ", `image`: `i.tar`}"), "step b: image: a makes 'i.tar'"},
         {STEPS(STEP("a") ", `output`: `x1`}, " STEP("b") ", `stdin`: `x*`}"), "step b: stdin: 'x*' is a glob"},
         {STEPS(STEP("align") "}, " STEP("b") ", `after`: `algin`}"), "step b: after: there is no step 'algin'; did you mean align?"},

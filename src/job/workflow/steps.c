@@ -13,7 +13,7 @@ enum { CYCLE_STEPS_SHOWN_MAX = 12 };
 
 struct step_reader {
     const struct vocabulary *vocabulary;
-    const json_t *json;
+    const json_t *json, *fields;
     struct workflow *workflow;
     GHashTable *indices; /* Of steps by name, plus 1. */
     GHashTable *groups;  /* Their indices by name, plus 1. It owns the names. */
@@ -54,7 +54,10 @@ static json_t *with_defaults(const struct step_reader *reader, json_t *given, GE
         bool inherited = field && !field->job_wide && strcmp(field->name, "after") != 0;
         for (guint i = 0; inherited && i < own->len; i++)
             inherited = !replaces(own->pdata[i], field);
-        if (inherited)
+        /* The file of the workflow's own "each" has been read, once for all. */
+        if (inherited && strcmp(field->name, "each") == 0)
+            json_object_set(merged, "values", json_object_get(reader->fields, "values"));
+        else if (inherited)
             json_object_set(merged, key, value);
     }
     return merged;
@@ -254,7 +257,7 @@ bool workflow_read_steps(struct workflow *workflow, const struct vocabulary *voc
     };
     g_autoptr(GHashTable) indices = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct step_reader reader = {vocabulary, json, workflow, indices, groups};
+    struct step_reader reader = {vocabulary, json, fields, workflow, indices, groups};
     json_t *steps = json_object_get(fields, "steps");
     if (!take_order(workflow, fields, error) || !name_steps(&reader, steps, error))
         return false;

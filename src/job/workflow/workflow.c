@@ -105,6 +105,7 @@ static const struct task_graph *make_graph(struct disk_inputs *disk, bool sure_f
     bool linked = true;
     for (uint32_t i = 0; linked && i < workflow->step_count; i++)
         linked = link_step(&linker, i, error);
+    linked = linked && disk_inputs_check(disk, error);
     *try_again = linked && producers_were_unsure(linker.producers);
     producers_free(linker.producers);
     if (!linked) {
