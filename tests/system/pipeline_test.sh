@@ -32,13 +32,20 @@ assert_paid() {
     wait_until json_holds ".spent == $1" souk ledger
 }
 
-test_the_workflow_file() {
+test_the_workflow_reruns_only_what_a_changed_sample_affects() {
     run_locally
     start_market 2
     assert_exit 0 "$example/run" workflow
     assert_same_as_local
     assert_equal "$(find pipeline -name '*.sam')" ''
     assert_paid 6
+
+    (cd local/pipeline && "$example/make-data" lung 3 && make --always-make &>/dev/null)
+    assert_exit 1 assert_same_as_local
+    (cd pipeline && "$example/make-data" lung 3 && assert_exit 0 souk run --reuse flow.json)
+    assert_same_as_local
+    # The sample's alignment and sort, and the merge.
+    assert_paid 9
 }
 
 test_the_workflow_outlives_its_buyer_and_a_seller_with_temporaries() {
@@ -72,7 +79,7 @@ test_make_runs_each_recipe_on_the_market() {
     assert_exit 0 "$example/run" make
     assert_same_as_local
     assert_paid 6
-    make --question -C pipeline
+    make --question --silent -C pipeline
 }
 
 test_snakemake_runs_each_job_on_the_market() {
@@ -104,6 +111,7 @@ rule outside:
 END
     assert_exit 1 snakemake --profile "$SOUK_SOURCE/packaging/snakemake" --keep-going \
         fails python outside
+    assert_match "$err" 'Error in rule fails'
     assert_match "$err" 'the rule python has no shell command'
     assert_match "$err" '\.\./c must be a relative path inside'
     assert_equal "$(cat a.log)" prefixed
