@@ -270,7 +270,7 @@ static const struct dag_command {
     {"ENV", NULL, "use environment in the submit files"},
     {"CONFIG", NULL, "souk has none of DAGMan's settings, so remove it"},
     {"SET_JOB_ATTR", NULL, "there is no DAGMan job, so remove it"},
-    {"DOT", NULL, "remove it, and use `souk submit --dry-run`"},
+    {"DOT", NULL, "remove it, and use `souk submit --graphviz`"},
     {"NODE_STATUS_FILE", NULL, SEE_STATUS},
     {"JOBSTATE_LOG", NULL, SEE_STATUS},
 };
