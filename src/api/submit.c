@@ -136,7 +136,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
     bool has_no_work = reuse && reuse_of_job(reuse).tasks == job->terms.task_count;
     struct job_submission submission = {
         .terms = &job->terms,
-        .graph = job->recipe->graph,
+        .graph = reuse ? reuse_graph(reuse) : job->recipe->graph,
         .syncing = captured->syncing,
         .keeper = has_no_work && !job->keeper ? "self" : job->keeper,
         .attended = exchange_query(exchange, "attended") != NULL,

@@ -134,6 +134,10 @@ struct package_editor reuse_editor(struct reuse *reuse) {
     return (struct package_editor){.edit = edit, .owner = reuse};
 }
 
+const struct task_graph *reuse_graph(const struct reuse *reuse) {
+    return (reuse->recipe ? reuse->recipe : reuse->job->recipe)->graph;
+}
+
 struct reuse_saving reuse_of_step(const struct reuse *reuse, uint32_t index) {
     if (!reuse->recipe)
         return (struct reuse_saving){0};

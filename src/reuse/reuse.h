@@ -28,6 +28,7 @@ struct reuse_saving {
     uint64_t credits;
 };
 
-/* Both are for after the capture. */
+/* These are for after the capture. The graph is NULL for a plain job that reuses nothing. */
+const struct task_graph *reuse_graph(const struct reuse *reuse);
 struct reuse_saving reuse_of_step(const struct reuse *reuse, uint32_t index);
 struct reuse_saving reuse_of_job(const struct reuse *reuse);

@@ -155,4 +155,15 @@ test_temporaries_are_made_again_only_for_a_task_that_runs() {
     restart_peer seller1
 }
 
+test_a_failed_workflow_gives_what_has_succeeded() {
+    start_market 1
+    jq -n '{steps: {grow: {array: "1-3", command: ["sh", "-c", "seq $0 90000 >t$0", "{}"], temporary: "t{}"},
+                    sum: {command: "cat t* | cksum >sum", input: "t*", output: "sum"},
+                    show: {command: "false", input: "sum"}}}' >flow.json
+    assert_exit 1 souk run flow.json
+    sed -i 's/"false"/"cat sum"/' flow.json
+    assert_match "$(souk run --reuse flow.json)" "$( (for n in 1 2 3; do seq $n 90000; done) | cksum)"
+    job_has last '.paid == 1'
+}
+
 run_tests "$@"
