@@ -166,42 +166,42 @@ static void check_seller(void *owner, const struct run_row *run, struct bytes en
 
 /* Offering. */
 
-struct offering {
+struct job_offer {
     const struct earlier_job *job;
     struct task_keys *keys;
     struct matching *matching;
     const struct seller_list *allowed; /* NULL if the job allowed no other sellers than those. */
 };
 
-static bool has_allowed_sellers(const struct offering *offering, const struct run_row *shown) {
-    if (!offering->allowed)
+static bool has_allowed_sellers(const struct job_offer *offer, const struct run_row *shown) {
+    if (!offer->allowed)
         return true;
     /* A reused run does not say who made it. The job that it came from may. */
-    struct seller_check check = {offering->allowed, shown->fate == FATE_WON};
-    store_visit_runs(offering->job->jobs->store, offering->job->number, shown->task, check_seller,
+    struct seller_check check = {offer->allowed, shown->fate == FATE_WON};
+    store_visit_runs(offer->job->jobs->store, offer->job->number, shown->task, check_seller,
                      &check);
     return check.allowed;
 }
 
 static void note_made(void *owner, const struct stored_task *task) {
-    struct offering *offering = owner;
-    task_keys_set_made(offering->keys, task->index, task->lineage.made);
+    struct job_offer *offer = owner;
+    task_keys_set_made(offer->keys, task->index, task->lineage.made);
 }
 
 /* Until a workflow has succeeded, a task may have read temporaries that were since made again. */
-static bool has_read_what_stands(const struct offering *offering, const struct stored_task *task) {
-    const struct loaded_job *job = offering->job->loaded;
+static bool has_read_what_stands(const struct job_offer *offer, const struct stored_task *task) {
+    const struct loaded_job *job = offer->job->loaded;
     return !job->terms.has_temporaries || job->row.progress.state == JOB_SUCCEEDED ||
-           task->lineage.read == task_keys_read(offering->keys, task->index);
+           task->lineage.read == task_keys_read(offer->keys, task->index);
 }
 
 static void offer_task(void *owner, const struct stored_task *task) {
-    const struct offering *offering = owner;
+    const struct job_offer *offer = owner;
     struct row row;
-    if (matching_is_open(offering->matching) &&
-        blobs_may_continue(offering->job->jobs->blobs, NULL, NULL) && read_success(task, &row) &&
-        has_read_what_stands(offering, task) && has_allowed_sellers(offering, &row.run))
-        matching_offer(offering->matching, offering->keys, task->index, &row.run.result);
+    if (matching_is_open(offer->matching) &&
+        blobs_may_continue(offer->job->jobs->blobs, NULL, NULL) && read_success(task, &row) &&
+        has_read_what_stands(offer, task) && has_allowed_sellers(offer, &row.run))
+        matching_offer(offer->matching, offer->keys, task->index, &row.run.result);
 }
 
 /* This spares most unrelated steps the reading of their rows. */
@@ -222,7 +222,7 @@ static void offer_job(const struct earlier_job *job, const struct seller_list *a
         !digest_from(job->jobs, row->prerequisites, &keyed.from))
         return;
     bool within = list_is_within(&(struct seller_list){row->only_listed, row->sellers}, allowed);
-    struct offering offering = {job, task_keys_new(&keyed), matching, within ? NULL : allowed};
+    struct job_offer offer = {job, task_keys_new(&keyed), matching, within ? NULL : allowed};
     bool has_made = !recipe->graph;
     for (uint32_t first = 0, end; first < recipe->task_count; first = end) {
         const struct recipe *step = recipe_of_task(recipe, first, NULL);
@@ -230,11 +230,11 @@ static void offer_job(const struct earlier_job *job, const struct seller_list *a
         if (!may_match(matching, step))
             continue;
         if (!has_made)
-            store_visit_tasks(store, job->number, 0, recipe->task_count, note_made, &offering);
+            store_visit_tasks(store, job->number, 0, recipe->task_count, note_made, &offer);
         has_made = true;
-        store_visit_tasks(store, job->number, first, end, offer_task, &offering);
+        store_visit_tasks(store, job->number, first, end, offer_task, &offer);
     }
-    task_keys_free(offering.keys);
+    task_keys_free(offer.keys);
 }
 
 void earlier_jobs_offer(struct earlier_jobs *jobs, const struct seller_list *allowed,
