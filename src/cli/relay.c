@@ -116,7 +116,7 @@ static bool is_skipped(const json_t *task) {
 
 static bool finish_task(struct output_relay *relay, json_t *task) {
     bool succeeded = strcmp(text_at(task, "state"), "succeeded") == 0;
-    bool settled = succeeded || *text_at(task, "failure");
+    bool settled = succeeded || (*text_at(task, "failure") && !is_skipped(task));
     if (relay->json ? (settled || json_is_object(json_object_get(task, "result"))) &&
                           !print_as_json(relay, task)
                     : !print_streams(relay, task, succeeded))
@@ -182,6 +182,11 @@ bool relay_task(struct output_relay *relay, const char *name) {
             return false;
         int64_t patience_ms = live ? FOLLOW_MS : REASON_CHECK_MS;
         if (!watch_step(watch, WATCH_FOR_CHANGE, bytes_taken(relay) > before ? 0 : patience_ms))
+            return false;
+        /* Each link of a chain waits for the peer, which should not also have to report every
+         * change. */
+        if (!live && integer_at(watch->status, "step_count") > 0 &&
+            !watch_step(watch, WATCH_FOR_END, FOLLOW_MS))
             return false;
     }
 }

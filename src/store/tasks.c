@@ -10,7 +10,7 @@ G_STATIC_ASSERT(FATE_RUNNING == 0 && TASK_OPEN == 0 && TASK_FAILED == 2 && TASK_
     "SELECT t.task, t.state, t.settled_us, r.row, " IS_RUNNING ", t.first_run, t.lineage"          \
     " FROM tasks t LEFT JOIN runs r ON r.job = t.job AND r.task = t.task"                          \
     " AND r.run = t.shown_run"                                                                     \
-    " WHERE t.job = ?1 AND t.task >= ?2 AND " condition
+    " WHERE t.job = ?1 AND " condition
 
 static void visit_tasks(store_cursor *found, stored_task_visitor *visit, void *owner) {
     while (sqlite3_step(found) == SQLITE_ROW)
@@ -28,7 +28,7 @@ static void visit_tasks(store_cursor *found, stored_task_visitor *visit, void *o
 void store_visit_tasks(struct store *store, int64_t job, uint32_t from, uint32_t end,
                        stored_task_visitor *visit, void *owner) {
     g_autoptr(store_cursor) found =
-        store_select(store, SELECT_TASKS("t.task < ?3 ORDER BY t.task"),
+        store_select(store, SELECT_TASKS("t.task >= ?2 AND t.task < ?3 ORDER BY t.task"),
                      VALUES(value_integer(job), value_integer(from), value_integer(end)));
     visit_tasks(found, visit, owner);
 }
@@ -91,7 +91,7 @@ void store_visit_changed_standings(struct store *store, int64_t job, uint64_t se
 }
 
 int64_t store_tasks_end(struct store *store, int64_t job) {
-    return store_number(store, "SELECT max(task) + 1 FROM tasks WHERE job = ?",
+    return store_number(store, "SELECT max(task) + 1 FROM runs WHERE job = ?",
                         VALUES(value_integer(job)));
 }
 

@@ -39,7 +39,7 @@ uint32_t store_visit_standings(struct store *store, int64_t job, uint32_t from, 
 void store_visit_changed_standings(struct store *store, int64_t job, uint64_t sequence,
                                    standing_visitor *visit, void *owner);
 
-/* One more than the highest index that is stored; 0 if none is. */
+/* One more than the highest index that has a run; 0 if none has. */
 int64_t store_tasks_end(struct store *store, int64_t job);
 
 /* `encoded` is the same run, for row_wire. */

@@ -97,8 +97,22 @@ test_a_waiting_workflow_says_for_what() {
     assert_json "$(souk status last --all --json)" '.steps | length == 30'
     assert_equal "$(souk status last s26)" \
         'Task s26/1 is queued: task s25/1 and others have to succeed first'
-    assert_match "$(on_terminal 'souk wait --timeout 0.1 last' || true)" '28/31'
     souk cancel last
+}
+
+test_the_buyer_and_its_keeper_show_the_same_steps() {
+    local id steps='[.steps[].tasks | [.running, .succeeded]]'
+    start_gated_market 1
+    start_peer laptop
+    wait_until json_holds 'any(.name == "buyer")' on laptop peers
+    jq -n --arg await "$AWAIT_GATE" '{require: "gate", steps: {
+        a: {command: "true", array: "1-2"}, b: {command: $await, after: "a"}}}' >flow.json
+    id=$(on laptop submit --quiet flow.json)
+    wait_until json_holds ".may_sleep and $steps == [[0, 2], [1, 0]]" on laptop status "$id"
+    wait_until job_has "$id" "$steps == [[0, 2], [1, 0]]"
+    assert_match "$(on_terminal "souk wait --timeout 0.1 $id" || true)" '2/3, 1 running, b 0/1'
+    open_gate seller1
+    assert_json "$(on laptop wait "$id" --json)" "$steps == [[0, 2], [0, 1]]"
 }
 
 test_the_later_of_two_tasks_keeps_a_path() {
@@ -120,6 +134,30 @@ END
                      "b": {"command": "touch ab", "output": "*b"}}}' >flow.json
     assert_exit 125 souk run flow.json
     assert_match "$err" "several tasks made 'ab'"
+}
+
+test_reused_tasks_are_shown_and_left_out_of_statistics() {
+    start_gated_market 1
+    open_gate seller1 0
+    write_squares
+    souk run flow.json >/dev/null
+    echo 4 >>numbers.csv
+    assert_match "$(souk run flow.json --reuse --dry-run)" 'square +3 +2 '
+    assert_equal "$(souk run flow.json --reuse | xargs)" '4 9 16 did 2 did 3 did 4'
+    assert_match "$(souk status last)" '4 succeeded \(2 reused\).*square +3 +3 +2 '
+    assert_match "$(souk status last square/1)" 'Task square/1 reused an earlier result'
+    assert_json "$(souk stats last --json)" \
+        '.succeeded == 4 and .reused == 2 and .runs == 2 and .wasted_s == 0 and .cost_per_task == 1'
+
+    # A plain job stays one.
+    souk run --ram 100M --array 5-6 --output 'o{}' -- sh -c 'echo {} | tee o{}' >/dev/null
+    souk run --ram 100M --array 5-7 --output 'o{}' --reuse -- sh -c 'echo {} | tee o{}' >/dev/null
+    assert_json "$(souk status last --json)" '.tasks.reused == 2 and .step_count == 0 and
+        .steps == [] and .executable == "sh" and .terms.ram_bytes == 104857600'
+    assert_json "$(souk jobs --json)" '.[0].executable == "sh"'
+    assert_json "$(souk logs last 6 --json)" '.[0] | .task == 6 and .reused and .stdout == "6\n"'
+    souk fetch last fetched
+    assert_equal "$(cat fetched/5/files/o5 fetched/7/stdout | xargs)" '5 7'
 }
 
 test_a_dry_run_shows_the_steps() {
