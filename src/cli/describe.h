@@ -6,8 +6,6 @@
 /* The options of `run` and `submit` that become keys of the job. */
 extern const struct flag job_flags[];
 
-/* Whether the first operand of `run` is a job file, and not a program. */
-bool names_job_file(const char *path);
 bool is_dry_run(const struct invocation *invocation);
 
 struct description {

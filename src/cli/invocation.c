@@ -1,7 +1,7 @@
 #include "cli/command.h"
 
-#include "cli/describe.h"
 #include "cli/print.h"
+#include "cli/run_operand.h"
 #include "util/text.h"
 
 #include <getopt.h>

@@ -22,6 +22,7 @@ cli = declare_dependency(
       'progress_line.c',
       'receipts.c',
       'relay.c',
+      'run_operand.c',
       'self.c',
       'sibling.c',
       'sink.c',

@@ -34,7 +34,7 @@ test_run_takes_a_job_file_or_a_program() {
     printf '#!/bin/sh\necho "$@"\n' >program.sub
     chmod +x program.sub
     assert_equal "$(souk run ./program.sub --mac 3)" '--mac 3'
-    echo 'not a job' >uname
+    echo 'not a job' >./uname
     assert_equal "$(souk run uname -s)" Linux
     assert_exit 125 souk run absent.json
     assert_match "$err" 'absent.json.*No such file'
