@@ -72,7 +72,7 @@ void task_scan_start(struct task_scan *scan, struct exchange *exchange,
 void task_scan_backwards(struct task_scan *scan) {
     const struct task_graph *graph = scan->recipe->graph;
     g_autofree uint32_t *nodes = task_graph_order(graph);
-    scan->order = g_new(uint32_t, graph->task_count);
+    scan->order = g_new0(uint32_t, graph->task_count);
     for (uint32_t i = 0, place = graph->task_count; i < graph->node_count; i++)
         if (!task_graph_is_join(graph, nodes[i]))
             scan->order[--place] = nodes[i];
