@@ -15,6 +15,11 @@ struct latest_session {
     int64_t heard_us;
 };
 
+static void release(struct session *session) {
+    call_unref(session->last_granted);
+    g_free(session);
+}
+
 void sessions_init(struct sessions *sessions, struct keeper_context *context) {
     *sessions = (struct sessions){
         .context = context,
@@ -25,9 +30,9 @@ void sessions_init(struct sessions *sessions, struct keeper_context *context) {
 
 void sessions_clear(struct sessions *sessions) {
     EACH_MEMBER (struct session, session, &sessions->open)
-        g_free(session);
+        release(session);
     EACH_MEMBER (struct session, closed, &sessions->closed)
-        g_free(closed);
+        release(closed);
     g_hash_table_unref(sessions->by_link);
     g_tree_unref(sessions->buyers);
 }
@@ -83,8 +88,7 @@ void session_free(struct session *closed) {
     member_leave(&closed->in_all);
     while (closed->reserved.head != NULL)
         member_leave((struct member *)closed->reserved.head);
-    call_unref(closed->last_granted);
-    g_free(closed);
+    release(closed);
 }
 
 void session_reserve(struct session *session, struct member *task) {
