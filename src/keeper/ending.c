@@ -60,7 +60,10 @@ void ending_review(struct kept_job *job) {
         outcome = job->ending;
     if (outcome == JOB_OPEN || progress->state != JOB_OPEN)
         return;
-    job->ending = progress->state = outcome;
+    job->ending = outcome;
+    if (outcome != JOB_SUCCEEDED)
+        workflow_void_stale_results(job);
+    progress->state = outcome;
     job->row.command = COMMAND_NONE;
     progress->ended_wall_us = env_wall(kept_job_context(job)->env);
     kept_job_change(job);

@@ -3,6 +3,7 @@
 #include "keeper/award.h"
 #include "keeper/ending.h"
 #include "keeper/task.h"
+#include "keeper/workflow.h"
 #include "market/job_reader.h"
 
 #define OWN_GRACE_US (2 * SECOND_US)
@@ -152,6 +153,10 @@ static struct kept_task *open_task(const struct job_load *load, struct kept_job 
         return NULL;
     if (!load->retry)
         return kept_task_new(job, row);
+    /* It may have been paid for already. */
+    if (row->state == TASK_SKIPPED && row->lineage.first_valid_run > 0 &&
+        job->call->terms.has_temporaries && !workflow_may_pay_again(job))
+        return NULL;
     struct task_row retried = {.job = row->job,
                                .task = row->task,
                                .first_run = (uint32_t)job->row.progress.sequence + 1,

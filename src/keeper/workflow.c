@@ -52,8 +52,7 @@ static void skip(struct kept_job *job, uint32_t index, uint32_t blocker) {
     kept_job_save_task(job, &row);
 }
 
-/* What is left of the budget must cover one more success of every task. */
-static bool may_pay_again(const struct kept_job *job) {
+bool workflow_may_pay_again(const struct kept_job *job) {
     const struct terms *terms = &job->call->terms;
     return job->row.progress.paid + terms_cost(terms) <= terms_budget(terms);
 }
@@ -71,7 +70,7 @@ static void skip_if_open(struct kept_job *job, uint32_t index, uint32_t blocker)
 }
 
 void workflow_remake(struct kept_job *job, uint32_t task) {
-    if (may_pay_again(job)) {
+    if (workflow_may_pay_again(job)) {
         reopen(job, task);
         return;
     }
@@ -88,13 +87,16 @@ void workflow_remake(struct kept_job *job, uint32_t task) {
     }
 }
 
-static void read_again(struct kept_job *job, uint32_t index) {
-    if (may_pay_again(job)) {
-        reopen(job, index);
-        return;
-    }
+static uint32_t first_producer(const struct kept_job *job, uint32_t index) {
     g_autoptr(GArray) producers = task_graph_producers(task_order_graph(job->order), index);
-    skip(job, index, producers->len > 0 ? g_array_index(producers, uint32_t, 0) : index);
+    return producers->len > 0 ? g_array_index(producers, uint32_t, 0) : index;
+}
+
+static void read_again(struct kept_job *job, uint32_t index) {
+    if (workflow_may_pay_again(job))
+        reopen(job, index);
+    else
+        skip(job, index, first_producer(job, index));
 }
 
 /* Offering a task. */
@@ -256,6 +258,21 @@ void workflow_review(struct kept_job *job) {
             holders_release(job, index);
     }
     g_array_set_size(workflow->unread, 0);
+}
+
+void workflow_void_stale_results(struct kept_job *job) {
+    if (job->order == NULL || !job->call->terms.has_temporaries)
+        return;
+    for (uint32_t index = 0; index < job->call->terms.task_count; index++) {
+        const struct task_facts *facts = facts_of(job, index);
+        if (facts->state != TASK_SUCCEEDED || facts->read == task_order_inputs(job->order, index))
+            continue;
+        uint32_t blocker = task_order_blocker(job->order, index);
+        if (blocker != NO_TASK)
+            skip(job, index, blocker);
+        else
+            read_again(job, index);
+    }
 }
 
 void workflow_free(struct kept_job *job) {
