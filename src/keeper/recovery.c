@@ -94,7 +94,7 @@ static void on_row(void *owner, const struct row *row) {
 static void on_read(void *owner) {
     struct recovery_attempt *attempt = owner;
     attempt->from = link_of(attempt);
-    if (attempt->run.has_result)
+    if (attempt->run.result.held_bytes > 0)
         outbox_collect(kept_job_context(attempt->job)->outbox, &attempt->op,
                        &(struct collect_request){.kind = COLLECT_TEMPORARIES,
                                                  .from = attempt->from,
@@ -102,7 +102,7 @@ static void on_read(void *owner) {
                                                  .task = attempt->task,
                                                  .result = &attempt->run.result});
     else
-        on_collected(attempt, COLLECT_BROKEN, NULL);
+        on_collected(attempt, attempt->run.has_result ? COLLECTED : COLLECT_BROKEN, NULL);
 }
 
 static void start_attempts(struct kept_job *job) {
@@ -159,7 +159,10 @@ bool recovery_start(struct kept_job *job, uint32_t task, const struct public_key
     for (const uint32_t *at = first; at < end; at++) {
         uint32_t producer = *at;
         const struct task_facts *facts = task_order_facts(job->order, producer);
-        if (facts->held_bytes == 0 || facts->withheld || facts->state != TASK_SUCCEEDED ||
+        /* A former keeper's rows may be wrong about which tasks have any. */
+        bool may_have_any = facts->held_bytes > 0 ||
+                            (!had_cause && job->row.epoch > 0 && job->call->terms.has_temporaries);
+        if (!may_have_any || facts->withheld || facts->state != TASK_SUCCEEDED ||
             (doubts_others && is_held_by(job, producer, seller)))
             continue;
         task_order_withhold(job->order, producer);
