@@ -153,6 +153,7 @@ void source_note_delivery(struct source *source, struct request_timing *request)
     }
     end_request(source, request);
     source->silent_since_us = source->requests.length > 0 ? now_of(source) : NEVER_US;
+    source->delivered_us = now_of(source);
 }
 
 void source_note_late(struct source *source, const struct request_timing *request) {

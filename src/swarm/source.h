@@ -32,6 +32,7 @@ struct source {
     uint64_t awaited_bytes, window_bytes, delivered_bytes;
     int64_t latency_us, least_latency_us; /* From a request to its chunk; 0 until one has come. */
     double us_per_byte;
+    int64_t delivered_us;    /* When its latest chunk came. */
     int64_t silent_since_us; /* Since when it owes an answer; NEVER_US if it owes none. */
 };
 

@@ -64,11 +64,22 @@ static void on_failure(struct swarm *swarm, struct fetch *fetch, struct source *
         pairing_give_up(pairing, false);
 }
 
+/* A blob may have to wait for its turn at a partner that is busy delivering others. */
+static int64_t last_progress_us(const struct fetch *fetch) {
+    int64_t latest_us = fetch->progress_us;
+    if (fetch->share != NULL) {
+        EACH_MEMBER (const struct pairing, pairing, &fetch->share->pairings)
+            if (chunk_set_is_full(&pairing->held))
+                latest_us = MAX(latest_us, pairing->partner->delivered_us);
+    }
+    return latest_us;
+}
+
 static void review_fetch(struct fetch *fetch, int64_t now_us) {
     /* Only the keeper's word on a blob's hashes can be trusted, so here a partner may lie in them.
      */
     bool waits_on_partners = fetch->keeper_lacks && fetch->wanted.capacity > 0;
-    if (waits_on_partners && now_us - fetch->progress_us >= STALL_US) {
+    if (waits_on_partners && now_us - last_progress_us(fetch) >= STALL_US) {
         fetch_end(fetch, FETCH_NO_PARTNER);
         return;
     }

@@ -75,6 +75,24 @@ static void test_a_url_with_a_hash_is_downloaded_once(void **state) {
     assert_int_equal(bed->url_downloads, 1);
 }
 
+static size_t inputs_from_urls(const struct call *call, uint32_t task, struct task_input *inputs) {
+    for (int i = 0; i < 2; i++) {
+        input_from_url(call, task, &inputs[i]);
+        inputs[i].blob.id.bytes[0] += i;
+    }
+    return 2;
+}
+
+static void test_a_blob_waits_for_its_turn_at_a_slow_partner(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    for (uint32_t i = 0; i < bed->count; i++)
+        bed->nodes[i].bytes_per_s = 2e5;
+    bed->inputs_of = inputs_from_urls;
+    fan_out(bed);
+    assert_within(bed, 5 * MINUTE_US, testbed_started(bed) == 2);
+    assert_int_equal(bed->url_downloads, 2);
+}
+
 static void test_a_liar_that_downloads_a_url_does_not_stop_the_rest(void **state) {
     struct testbed *bed = market_of(state);
     bed->inputs_of = input_from_url;
@@ -105,6 +123,7 @@ int main(void) {
         STORY(test_sources_that_lie_stall_or_vanish_do_not_hold_up_the_rest),
         STORY(test_with_no_uploads_the_keeper_serves_all),
         STORY(test_a_url_with_a_hash_is_downloaded_once),
+        STORY(test_a_blob_waits_for_its_turn_at_a_slow_partner),
         STORY(test_a_liar_that_downloads_a_url_does_not_stop_the_rest),
         STORY(test_the_right_to_read_ends_with_the_seat),
     };

@@ -227,6 +227,21 @@ static void test_one_seller_downloads_a_url_and_more_if_it_fails_or_is_slow(void
     assert_true(rig->told[A + 7][MESSAGE_MEET] > 0);
 }
 
+static void test_the_reader_of_a_temporary_learns_at_once_where_to_get_it(void **state) {
+    struct tracker_rig *rig = *state;
+    for (link_id seller = A; seller <= C; seller++) /* Now it has partners from before. */
+        join(rig, seller, SWARM_FETCHES);
+    rig->about.blob.id.bytes[0]++;
+    rig->about.keeper_lacks = true;
+    rig->about.address.port = 0;
+    join(rig, C + 1, SWARM_HOLDS);
+    join(rig, C + 2, SWARM_FETCHES); /* Both are behind NAT. */
+    assert_int_equal(rig->told[C + 2][MESSAGE_DOWNLOAD], 1);
+    rig->about.address.port = 1;
+    join(rig, A, SWARM_FETCHES);
+    assert_true(rig->serves[C + 1][A] && rig->told[A][MESSAGE_DOWNLOAD] == 0);
+}
+
 #define RIG_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -236,6 +251,7 @@ int main(void) {
         RIG_TEST(test_nothing_is_dealt_only_while_half_the_sellers_hold_the_blob),
         RIG_TEST(test_sellers_wait_in_line_to_be_dealt_until_others_stall_or_all_is_dealt),
         RIG_TEST(test_a_seller_behind_nat_dials_and_one_that_uploads_nothing_is_not_read),
+        RIG_TEST(test_the_reader_of_a_temporary_learns_at_once_where_to_get_it),
         RIG_TEST(test_many_blobs_need_few_links),
         RIG_TEST(test_a_partner_that_is_lost_is_replaced_by_another),
         RIG_TEST(test_one_seller_downloads_a_url_and_more_if_it_fails_or_is_slow),

@@ -34,6 +34,8 @@ struct cache {
     _Atomic uint64_t bytes, idle_bytes;
     _Atomic uint64_t closing_bytes; /* Evicted, but not yet free on the disk. */
     struct event *trim, *watch, *expiry;
+    void (*on_expired)(void *owner, const struct cache_entry *cached);
+    void *watcher;
 };
 
 static uint64_t footprint(uint64_t size) {
@@ -168,6 +170,7 @@ static uint64_t line_up_expired(struct cache *cache) {
             continue;
         }
         bytes += footprint(cached->size);
+        cache->on_expired(cache->watcher, cached);
         g_queue_unlink(&cache->idle, link);
         g_queue_push_head_link(&cache->idle, link);
     }
@@ -303,8 +306,16 @@ void cache_release(struct cache *cache, struct cache_entry *cached) {
     cache_trim_soon(cache);
 }
 
-void cache_note_temporary(struct cache_entry *cached) {
+void cache_note_temporary(struct cache_entry *cached, const struct id *job) {
     cached->temporary = true;
+    cached->job = *job;
+}
+
+void cache_watch_expiry(struct cache *cache,
+                        void (*on_expired)(void *owner, const struct cache_entry *cached),
+                        void *owner) {
+    cache->on_expired = on_expired;
+    cache->watcher = owner;
 }
 
 bool cache_has_whole(struct cache *cache, const struct blob_key *key) {

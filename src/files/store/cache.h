@@ -15,6 +15,7 @@ struct cache_entry {
     bool whole;       /* Checked since this process started. */
     struct id digest; /* Of its content, when whole. */
     bool temporary;   /* See cache_note_temporary. */
+    struct id job;    /* A temporary's. */
     unsigned holds;
     GList idle;
     int64_t idle_since_us;
@@ -37,7 +38,11 @@ void cache_release(struct cache *cache, struct cache_entry *cached);
 
 /* A workflow's temporary is evicted once it has been idle for some seconds, and for longer the
  * more it would cost to fetch again. */
-void cache_note_temporary(struct cache_entry *cached);
+void cache_note_temporary(struct cache_entry *cached, const struct id *job);
+/* `on_expired` is called just before that. It must not call back. */
+void cache_watch_expiry(struct cache *cache,
+                        void (*on_expired)(void *owner, const struct cache_entry *cached),
+                        void *owner);
 
 /* Whether the file is there, and has been checked since this process started. */
 bool cache_has_whole(struct cache *cache, const struct blob_key *key);

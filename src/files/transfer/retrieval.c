@@ -72,6 +72,17 @@ struct file_fetch {
     struct url_download *url_download;
 };
 
+/* So that the tracker pairs nobody with this peer for it. */
+static void withdraw(const struct files_environment *env, const struct id *job,
+                     const struct id *blob) {
+    if (!env->closing)
+        swarm_withdraw(env->host.swarm(env->host_context), job, blob);
+}
+
+static void on_expired(void *retriever, const struct cache_entry *cached) {
+    withdraw(((struct retriever *)retriever)->env, &cached->job, &cached->key.id);
+}
+
 struct retriever *retriever_new(struct files_environment *env, struct blobs *blobs,
                                 struct cache *cache, struct room *room,
                                 struct downloader *downloader) {
@@ -84,6 +95,7 @@ struct retriever *retriever_new(struct files_environment *env, struct blobs *blo
                            .downloader = downloader,
                            .fetches = g_hash_table_new(NULL, NULL),
                            .collected = g_tree_new_full(blob_key_order, NULL, NULL, g_free)};
+    cache_watch_expiry(cache, on_expired, retriever);
     RAND_bytes(retriever->secret.bytes, sizeof retriever->secret);
     return retriever;
 }
@@ -246,14 +258,12 @@ static void on_stored(void *owner) {
 
 /* A URL is then downloaded, and a temporary is asked of the keeper. */
 static void give_up_on_partners(struct file_fetch *fetch) {
-    const struct files_environment *env = fetch->retriever->env;
     const struct needed_file *leader = g_steal_pointer(&fetch->leader); /* So it is tried again. */
     fetch->needs_url |= leader && leader->url;
     for (const GList *node = fetch->waiting.head; leader && node; node = node->next)
         ((struct needed_file *)node->data)->at_seller = false;
-    if (!fetch->needs_url && !env->closing)
-        swarm_withdraw(env->host.swarm(env->host_context), &fetch->request.job,
-                       &fetch->request.blob.id);
+    if (!fetch->needs_url)
+        withdraw(fetch->retriever->env, &fetch->request.job, &fetch->request.blob.id);
 }
 
 static void on_downloaded(void *owner, const GError *error) {
@@ -360,7 +370,7 @@ static void look_up(struct needed_file *file) {
     }
     file->cached = cache_hold(retriever->cache, &key);
     if (file->temporary)
-        cache_note_temporary(file->cached);
+        cache_note_temporary(file->cached, &retrieval->origin.job);
     if (file->cached->whole) {
         accept_file(file, file->cached->size, &file->cached->digest);
         return;
