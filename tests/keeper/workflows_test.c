@@ -186,6 +186,49 @@ static void test_a_file_made_again_with_other_bytes_runs_its_readers_again(void 
     check_remake(state, true, 2);
 }
 
+static void lose_everything(struct testbed *bed, struct node *node) {
+    (void)bed;
+    holdings_lose(node);
+}
+
+static void test_remakes_end_with_the_budget(void **state) {
+    struct starts starts = {0};
+    struct testbed *bed = market(state, 2, &starts);
+    bed->after_turn = lose_everything;
+    testbed_start(bed);
+    struct id job = submit(bed, chains(1, 2, FILE_BYTES));
+    for (int attempt = 0; attempt < 2; attempt++) {
+        assert_ends(bed, HOUR_US, BUYER, job, JOB_FAILED);
+        const struct book *book = audit_book(bed->audit, &bed->nodes[BUYER], &job);
+        assert_int_equal(book->job.progress.paid, terms_budget(&book->terms) - 1);
+        assert_int_equal(audit_task(book, 1).state, TASK_SKIPPED);
+        testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+        testbed_wait(bed, SECOND_US);
+    }
+}
+
+/* The other seller lacks the memory to make the file, and the first lacks the CPUs to read it. */
+static void test_a_seller_that_withholds_its_files_is_paid_for_few_remakes(void **state) {
+    struct starts starts = {0};
+    struct testbed *bed = market(state, 2, &starts);
+    testbed_set_slots(bed, FIRST_SELLER + 1, 2);
+    bed->members[FIRST_SELLER].settings.seller.capacity.ram_bytes = 1;
+    bed->members[FIRST_SELLER].serving = SERVES_WRONG;
+    bed->nodes[FIRST_SELLER].withholds = true;
+    testbed_start(bed);
+    struct graph_writer *writer = graph_writer_new();
+    add_step(writer, (struct terms){.resources.ram_bytes = 1}, 0);
+    add_step(writer, (struct terms){.task_count = 10, .resources.cpus = 2}, 0);
+    for (uint32_t task = 1; task <= 10; task++)
+        graph_writer_add_need(writer, task, 0, true);
+    struct scripted_workflow *workflow = scripted_workflow_new(writer, true);
+    workflow->tasks[0].temporary_bytes = FILE_BYTES;
+    struct id job = submit(bed, workflow);
+    testbed_wait(bed, HOUR_US);
+    assert_in_range(testbed_progress(bed, BUYER, &job).paid, 2, 6);
+    assert_true(waits_for(bed, &job, WAIT_BAD_REPUTATION));
+}
+
 static void test_ready_tasks_start_in_order_of_priority(void **state) {
     static const int32_t priorities[] = {0, 5, -1, 2};
     static const uint32_t order[] = {1, 3, 0, 2};
@@ -248,6 +291,8 @@ int main(void) {
         STORY(test_the_files_of_a_holder_that_stays_away_are_made_again),
         STORY(test_a_file_made_again_with_the_same_bytes_leaves_its_readers_done),
         STORY(test_a_file_made_again_with_other_bytes_runs_its_readers_again),
+        STORY(test_remakes_end_with_the_budget),
+        STORY(test_a_seller_that_withholds_its_files_is_paid_for_few_remakes),
         STORY(test_ready_tasks_start_in_order_of_priority),
         STORY(test_a_step_that_no_seller_can_run_holds_up_no_other),
         STORY(test_without_faults_no_task_of_any_graph_is_made_again),

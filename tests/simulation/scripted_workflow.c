@@ -168,7 +168,10 @@ static struct graph_writer *draw_graph(struct random *random, uint64_t ram_bytes
     for (uint32_t i = 0; i < count; i++) {
         struct terms terms = draw_step(random, ram_bytes);
         int32_t priority = one_in(random, 2) ? 0 : (int32_t)random_below(random, 5) - 2;
-        uint32_t group = one_in(random, 4) ? random_below(random, GROUPS) : NO_GROUP;
+        /* The paper's market would take hours over a long step that runs one task at a time. */
+        uint32_t group = one_in(random, 4) && terms.task_count < CHANGES_PAGE_ROWS
+                             ? random_below(random, GROUPS)
+                             : NO_GROUP;
         steps[i].task_count = terms.task_count;
         steps[i].first_task = graph_writer_add_step(writer, &terms, priority, group);
     }
