@@ -180,7 +180,8 @@ void runs_start(void *context, ticket effect, const struct run_request *request)
     call_ref(request->call);
 }
 
-void runs_stop(void *context, ticket effect) {
+void runs_stop(void *context, ticket effect, bool grace) {
+    (void)grace;
     struct node *node = context;
     for (GList *at = node->operations.head; at; at = at->next) {
         struct operation *operation = at->data;

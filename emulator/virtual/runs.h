@@ -6,5 +6,5 @@
 
 /* The functions of struct market_driver. `context` is the node. */
 void runs_start(void *context, ticket effect, const struct run_request *request);
-void runs_stop(void *context, ticket effect);
+void runs_stop(void *context, ticket effect, bool grace);
 void runs_collect(void *context, ticket effect, const struct collect_request *request);

@@ -25,9 +25,17 @@ static const struct {
 };
 
 static const char *const fates[FATE_COUNT] = {
-    [FATE_RUNNING] = "running", [FATE_PENDING] = "pending",   [FATE_WON] = "won",
-    [FATE_LOST] = "lost",       [FATE_FAILED] = "failed",     [FATE_WRONG] = "wrong",
-    [FATE_LAPSED] = "lapsed",   [FATE_RETURNED] = "returned", [FATE_REUSED] = "reused",
+    [FATE_RUNNING] = "running",
+    [FATE_PENDING] = "pending",
+    [FATE_WON] = "won",
+    [FATE_LOST] = "lost",
+    [FATE_FAILED] = "failed",
+    [FATE_WRONG] = "wrong",
+    [FATE_LAPSED] = "lapsed",
+    [FATE_RETURNED] = "returned",
+    [FATE_REUSED] = "reused",
+    [FATE_CHECKPOINT] = "checkpoint",
+    [FATE_REJECTED_CHECKPOINT] = "rejected checkpoint",
 };
 
 const char *outcome_name(enum outcome outcome) {

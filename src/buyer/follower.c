@@ -19,6 +19,7 @@ struct result_copy {
 
 /* The changes that answer one FOLLOW. They are saved once the files of their results are here. */
 struct change_page {
+    uint64_t since; /* What the buyer had before it. */
     GQueue changes;
     struct progress_report report; /* Owns its history. */
     struct result_copy *copies;
@@ -319,9 +320,12 @@ static void take_change(struct follower *follower, const struct row *change) {
     uint64_t sequence = change_sequence(change);
     if (sequence <= row->collected || sequence > follower->page.report.through)
         return;
-    if (has_files(change))
+    bool is_checkpoint = change->kind == ROW_RUN && run_is_checkpoint(&change->run);
+    /* Most checkpoints replace one in the same row, so only a new row counts. */
+    bool counts = !is_checkpoint || change->run.run > follower->page.since;
+    if (has_files(change) && !is_checkpoint)
         row->results_taken++;
-    else if (change->kind == ROW_RUN && row->runs_taken++ >= runs_max(terms_of(follower)))
+    else if (change->kind == ROW_RUN && counts && row->runs_taken++ >= runs_max(terms_of(follower)))
         return;
     if (change->kind == ROW_RUN && change->run.fate == FATE_WON)
         reopen_if_remade(follower, change->run.task);
@@ -472,6 +476,7 @@ static void on_page(struct follower *follower, const struct progress_report *rep
     } else if (shared < row->collected) {
         rewind_to(follower, shared, false);
     } else {
+        follower->page.since = row->collected;
         follower->page.report = *report;
         follower->page.report.history = bytes_copy(report->history);
         copy_results(follower);

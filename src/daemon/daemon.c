@@ -96,7 +96,8 @@ static void start_run(void *context, ticket number, const struct run_request *re
     selling_start_run(((struct daemon *)context)->selling, number, request);
 }
 
-static void stop_run(void *context, ticket number) {
+static void stop_run(void *context, ticket number, bool grace) {
+    (void)grace;
     selling_stop_run(((struct daemon *)context)->selling, number);
 }
 

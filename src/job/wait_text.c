@@ -138,6 +138,8 @@ static const char *const fixed_texts[WAIT_CAUSE_COUNT] = {
         "its keeper could not get the outputs that it takes from the buyer" OR_TAKE_BACK,
     [WAIT_INPUTS_CHANGED] = "a job that it takes outputs from ran again, and they differ from "
                             "those that its finished tasks read; submit it anew",
+    [WAIT_SUSPENDED] = "its run is frozen while the seller's owner uses the machine, and no other "
+                       "seller is free",
     [WAIT_RELAYING] = "its keeper is fetching a temporary file, since the seller that needs it "
                       "could not get it from the one that made it",
     [WAIT_ABSENT_HOLDER] = "the seller that holds a temporary file is away; the file will be made "

@@ -10,6 +10,7 @@
  *   task_groups           how many of them may be at work
  *   job, step             a job's row and record; its tasks of one command, and sellers' scores
  *   seat, award           one run; what a task's runs add up to
+ *   checkpoints           which of a task's are kept, and which a run goes on from
  *   holders               which sellers hold a workflow's temporaries
  *   canvass, task         asking busy sellers; offering and settling a task
  *   workflow, recovery    acting on the order of tasks; getting a temporary that a seller cannot
@@ -17,6 +18,7 @@
  *   ending, waiting       how a job ends; why it waits
  *   transfers             how far the files that it waits for have come
  *   results, leases       judging a result; when a seat lapses
+ *   checkpoint_intake     fetching a checkpoint
  *   seat_messages, query  what sellers say about seats; questions that need the disk
  *   listings, offers      making free seats known in the DHT, and on links
  *   pick, grant           which task a seller may have; granting and recalling seats

@@ -26,7 +26,8 @@ static void on_report_timeout(void *owner) {
             kept_task_abandon(task);
     }
     job->stop_timeout = timer_of(on_delivery_timeout, job);
-    timer_start(kept_job_context(job)->env, &job->stop_timeout, DELIVERY_WAIT_US);
+    timer_start(kept_job_context(job)->env, &job->stop_timeout,
+                job->call->terms.grace_us + DELIVERY_WAIT_US);
 }
 
 void ending_begin(struct kept_job *job, enum job_state state) {

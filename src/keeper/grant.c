@@ -14,7 +14,8 @@ static void send_grant(struct grant_request *request, const struct seat *seat, u
                           .ahead = seat->ahead,
                           .own_inputs = seat->own_inputs,
                           .epoch = job->epoch,
-                          .bound = job->progress.bound};
+                          .bound = job->progress.bound,
+                          .checkpoint = seat->row.resumed};
     const struct call **last = &request->session->last_granted, *call = seat->step->call;
     if (*last == NULL || !id_equal(&(*last)->id, &call->id) ||
         !bytes_equal((*last)->step_terms, call->step_terms)) {
@@ -48,6 +49,10 @@ static void grant(struct grant_request *request, struct kept_task *task) {
         .task = task->row.task,
         .seller = request->session->key,
     };
+    const struct run_row *checkpoint =
+        checkpoints_choose(&task->checkpoints, task->step, &row.seller);
+    row.resumed = checkpoint != NULL ? checkpoint->run : 0;
+    row.resumed_us = checkpoint != NULL ? checkpoint->result.run_us : 0;
     struct seat *seat = kept_task_add_seat(task, &row);
     member_leave(&task->in_reserved);
     seat->ahead = request->ahead;

@@ -33,7 +33,7 @@ struct kept_job {
     input_key *main_inputs; /* Of a workflow's tasks, or NULL. */
     /* Set by seat.c. */
     GTree *seats; /* By run. */
-    uint32_t seats_awaiting_memory;
+    uint32_t seats_awaiting_memory, seats_suspended;
     uint32_t results_without_room;
     /* Set by readiness.c. */
     struct held_job *held;

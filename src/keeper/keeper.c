@@ -223,16 +223,17 @@ static const struct {
     void (*handle)(struct keeper *keeper, struct session *session, const struct message *message);
     bool needs_job; /* It has to wait while its job is read from disk. */
 } handlers[MESSAGE_TYPE_COUNT] = {
-    [MESSAGE_IDLE] = {on_idle, false},    [MESSAGE_WANT] = {on_want, false},
-    [MESSAGE_STARTED] = {on_seat, true},  [MESSAGE_RESUME] = {on_seat, true},
-    [MESSAGE_RELEASE] = {on_seat, true},  [MESSAGE_YIELD] = {on_seat, true},
-    [MESSAGE_RESULT] = {on_seat, true},   [MESSAGE_DECLINE] = {on_note, false},
-    [MESSAGE_WILLING] = {on_note, false}, [MESSAGE_HAND_OVER] = {on_hand_over, true},
-    [MESSAGE_FOLLOW] = {on_follow, true}, [MESSAGE_COMMAND] = {on_command, true},
-    [MESSAGE_RENEW] = {on_renew, false},  [MESSAGE_AWAITS_MEMORY] = {on_seat, true},
-    [MESSAGE_STOPPING] = {on_seat, true}, [MESSAGE_AWAITS_FILES] = {on_seat, true},
-    [MESSAGE_STARTING] = {on_seat, true}, [MESSAGE_CACHED] = {on_cached, false},
-    [MESSAGE_READY] = {on_ready, true},   [MESSAGE_HOLDING] = {on_holding, true},
+    [MESSAGE_IDLE] = {on_idle, false},      [MESSAGE_WANT] = {on_want, false},
+    [MESSAGE_STARTED] = {on_seat, true},    [MESSAGE_RESUME] = {on_seat, true},
+    [MESSAGE_RELEASE] = {on_seat, true},    [MESSAGE_YIELD] = {on_seat, true},
+    [MESSAGE_RESULT] = {on_seat, true},     [MESSAGE_DECLINE] = {on_note, false},
+    [MESSAGE_WILLING] = {on_note, false},   [MESSAGE_HAND_OVER] = {on_hand_over, true},
+    [MESSAGE_FOLLOW] = {on_follow, true},   [MESSAGE_COMMAND] = {on_command, true},
+    [MESSAGE_RENEW] = {on_renew, false},    [MESSAGE_AWAITS_MEMORY] = {on_seat, true},
+    [MESSAGE_STOPPING] = {on_seat, true},   [MESSAGE_AWAITS_FILES] = {on_seat, true},
+    [MESSAGE_STARTING] = {on_seat, true},   [MESSAGE_CACHED] = {on_cached, false},
+    [MESSAGE_READY] = {on_ready, true},     [MESSAGE_HOLDING] = {on_holding, true},
+    [MESSAGE_CHECKPOINT] = {on_seat, true}, [MESSAGE_SUSPENDED] = {on_seat, true},
 };
 
 /* False, after hanging up, if the buyer has since spoken on a newer link. */

@@ -66,7 +66,7 @@ static void lapse(struct seat *seat) {
     struct kept_task *task = seat->task;
     if (is_silent(seat)) {
         /* A restart forgets which seats were taken ahead. */
-        if (!seat->ahead && (seat->started || seat->granted_us != NEVER_US))
+        if (!seat->ahead && !seat->row.suspended && (seat->started || seat->granted_us != NEVER_US))
             bidders_note(seat->job->all->bidders, &seat->row.seller, FATE_LAPSED);
         /* A seller that was only asleep then dials again, and says which seats it still has. */
         session_hang_up(seat_session(seat));

@@ -127,9 +127,14 @@ static void on_change(void *owner, const struct row *row) {
 
 /* Taking the job up. */
 
-static void restore_seat(struct kept_task *task, const struct run_row *row, bool is_void) {
+static void restore_seat(struct kept_task *task, const struct run_row *row, bool is_void,
+                         bool retry) {
     struct kept_job *job = task->job;
     struct keeper_context *context = kept_job_context(job);
+    if (run_is_checkpoint(row)) {
+        checkpoints_restore(&task->checkpoints, job, row, retry);
+        return;
+    }
     if (is_void && run_is_undecided(row)) {
         struct run_row returned = *row;
         returned.fate = FATE_RETURNED;
@@ -175,7 +180,8 @@ static void open_tasks(const struct job_load *load, struct kept_job *job, bool s
         struct kept_task *task = open_task(load, job, row);
         for (; run < load->runs->len && runs[run].task == row->task; run++)
             if (task != NULL)
-                restore_seat(task, &runs[run], seats_are_void || task_has_failed(row->state));
+                restore_seat(task, &runs[run], seats_are_void || task_has_failed(row->state),
+                             load->retry);
         if (task != NULL)
             kept_task_review(task);
     }

@@ -6,6 +6,8 @@ keeper = declare_dependency(
       'bidder.c',
       'canvass.c',
       'change_feed.c',
+      'checkpoint_intake.c',
+      'checkpoints.c',
       'declines.c',
       'ending.c',
       'grant.c',

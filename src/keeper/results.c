@@ -32,11 +32,16 @@ static enum fate judge(struct seat *seat, enum collect_status status) {
     return seat->step->call->terms.award == AWARD_QUORUM ? FATE_PENDING : FATE_WON;
 }
 
+static void forget_files(struct result *result) {
+    bytes_clear(&result->manifest);
+    result->file_bytes = result->held_bytes = 0;
+    result->has_checkpoint = false;
+}
+
 static void end_by_sellers_fault(struct seat *seat) {
     struct kept_job *job = seat->job;
-    bytes_clear(&seat->row.result.manifest);
+    forget_files(&seat->row.result);
     seat->row.result.outcome = OUTCOME_SELLER_FAULT;
-    seat->row.result.file_bytes = seat->row.result.held_bytes = 0;
     seat->row.has_result = true;
     if (!job->provisional) /* It may have waited in vain for the buyer's bytes. */
         bidders_note(job->all->bidders, &seat->row.seller, FATE_LAPSED);
@@ -64,6 +69,13 @@ static void on_transfer(void *seat, const struct transfer_report *report) {
     transfers_note(seat, report);
 }
 
+static void take_checkpoint(struct seat *seat) {
+    const struct result *result = &seat->row.result;
+    /* A run that crashed may have left its files in any state. */
+    if (result->outcome == OUTCOME_STOPPED || result->outcome == OUTCOME_TIME_LIMIT)
+        checkpoints_add(&seat->task->checkpoints, seat, result);
+}
+
 static void on_collected(void *owner, enum collect_status status, const struct id *digest) {
     struct seat *seat = owner;
     struct session *session = seat_session(seat);
@@ -75,8 +87,7 @@ static void on_collected(void *owner, enum collect_status status, const struct i
         return;
     }
     if (status == COLLECT_REJECTED) {
-        bytes_clear(&seat->row.result.manifest);
-        seat->row.result.file_bytes = seat->row.result.held_bytes = 0;
+        forget_files(&seat->row.result);
     } else if (digest != NULL) {
         seat->row.digest = *digest;
     }
@@ -85,6 +96,14 @@ static void on_collected(void *owner, enum collect_status status, const struct i
     ending_check_deadline(seat->job);
     if (seat->in_task.queue == NULL)
         return;
+    if (status == COLLECTED && seat->step->call->terms.checkpoints)
+        take_checkpoint(seat);
+    /* Its seller had to stop it, which is no failure of the task. */
+    if (seat->row.result.outcome == OUTCOME_STOPPED && seat->job->ending == JOB_OPEN) {
+        forget_files(&seat->row.result);
+        kept_task_return_seat(seat);
+        return;
+    }
     enum fate fate = judge(seat, status);
     (fate == FATE_PENDING ? seat_end : seat_end_with_verdict)(seat, fate);
     kept_task_review(seat->task);
@@ -101,12 +120,16 @@ static void collect(struct seat *seat) {
     seat->collect_due_us = seat->job->provisional ? MAX(kept_job_now(seat->job), 1) : 0;
     if (seat->job->provisional)
         return;
+    const struct run_row *before =
+        checkpoints_choose(&seat->task->checkpoints, seat->step, &seat->row.seller);
+    seat_end_intake(seat);
     outbox_collect(outbox, &seat->collecting,
                    &(struct collect_request){.kind = COLLECT_RESULT,
                                              .from = seat->collecting_from,
                                              .call = seat->job->call,
                                              .task = seat->row.task,
-                                             .result = &seat->row.result});
+                                             .result = &seat->row.result,
+                                             .base = before != NULL ? &before->result : NULL});
 }
 
 void results_retry(struct seat *seat) {
@@ -146,8 +169,9 @@ void results_take(struct seat *seat, const struct result *result) {
      * validator. */
     if (seat_is_delivering(seat) && seat->collecting_from == seat_session(seat)->link)
         return;
-    /* The keeper has forgotten that it stopped this run, which is no failure of the task. */
-    if (result->outcome == OUTCOME_STOPPED && seat->job->ending == JOB_OPEN) {
+    /* Its seller had to stop it, or the keeper has forgotten that it did so itself. */
+    if (result->outcome == OUTCOME_STOPPED && !result->has_checkpoint &&
+        seat->job->ending == JOB_OPEN) {
         kept_task_return_seat(seat);
         return;
     }

@@ -32,6 +32,7 @@ void seat_close(struct seat *seat) {
     assert(seat->in_task.queue != NULL);
     seat_set_bidder(seat, NULL);
     outbox_cancel_op(kept_job_context(job)->outbox, &seat->collecting);
+    seat_end_intake(seat);
     member_leave(&seat->in_task);
     if (g_tree_lookup(job->seats, GUINT_TO_POINTER(seat->row.run)) == seat)
         g_tree_remove(job->seats, GUINT_TO_POINTER(seat->row.run));
@@ -65,6 +66,33 @@ void seat_set_recallable(struct seat *seat, bool recallable) {
     kept_step_touch(step);
     if (recallable)
         kind_has_news(kind);
+}
+
+void seat_end_intake(struct seat *seat) {
+    g_autofree struct checkpoint_intake *intake = g_steal_pointer(&seat->intake);
+    if (intake == NULL)
+        return;
+    outbox_cancel_op(kept_job_context(seat->job)->outbox, &intake->op);
+    bytes_clear(&intake->checkpoint.manifest);
+}
+
+static void review_working(const struct seat *seat) {
+    struct step_score *score = seat->score;
+    member_join(&score->in_working,
+                score->seats > score->suspended_seats ? &seat->step->working : NULL);
+}
+
+void seat_set_suspended(struct seat *seat, bool suspended) {
+    if (suspended == (seat->suspended_us != 0))
+        return;
+    int64_t now_us = MAX(kept_job_now(seat->job), 1);
+    if (!suspended)
+        seat->held_since_us = MIN(seat->held_since_us + now_us - seat->suspended_us, now_us);
+    seat->suspended_us = suspended ? now_us : 0;
+    seat->score->suspended_seats += suspended ? 1 : -1;
+    seat->job->seats_suspended += suspended ? 1 : -1;
+    kept_job_touch(seat->job);
+    review_working(seat);
 }
 
 void seat_set_awaits_memory(struct seat *seat, bool awaits_memory) {
@@ -113,6 +141,7 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
     } else {
         assert(score->seats > 0 && step->kind->taken_seats > 0);
         seat_set_awaits_memory(seat, false);
+        seat_set_suspended(seat, false);
         seat->transfer.stage = TRANSFER_NONE;
         bidder_remove_seat(seat->bidder, &seat->in_bidder);
         score->seats--;
@@ -125,7 +154,7 @@ void seat_set_bidder(struct seat *seat, struct bidder *bidder) {
             !kept_job_has_seated(job, seat->bidder))
             outbox->listener->on_unseated(outbox->owner, seat->bidder->session->link, &job->row.id);
     }
-    member_join(&score->in_working, score->seats > 0 ? &step->working : NULL);
+    review_working(seat);
     seat->bidder = bidder;
 }
 
@@ -184,7 +213,9 @@ void seat_end(struct seat *seat, enum fate fate) {
         bidders_note(seat->job->all->bidders, &seat->row.seller,
                      seat->overdue && fate == FATE_LOST ? FATE_LAPSED : fate);
     outbox_cancel_op(context->outbox, &seat->collecting);
+    seat_end_intake(seat);
     seat->collect_due_us = 0;
+    seat->row.suspended = false;
     seat_set_bidder(seat, NULL);
     seat_save(seat);
 }

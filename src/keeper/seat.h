@@ -3,6 +3,12 @@
 
 #include "keeper/step.h"
 
+struct checkpoint_intake {
+    struct pending_op op;
+    link_id from;
+    struct result checkpoint; /* Owns its manifest. */
+};
+
 struct seat {
     struct kept_job *job;
     struct kept_step *step;
@@ -20,6 +26,12 @@ struct seat {
     bool stopping;      /* Its seller has said that the result of a STOP will follow. */
     bool started, overdue, unsaved;
     struct transfer_report transfer; /* Of its inputs, or later of its result. */
+
+    int64_t suspended_us; /* Since when, while its seller is thought to have it frozen; or 0. */
+
+    /* Set by checkpoint_intake.c. */
+    struct checkpoint_intake *intake; /* NULL unless one is being fetched. */
+    bool has_checkpointed;
 
     /* Set by results.c. */
     struct pending_op collecting;
@@ -49,6 +61,10 @@ struct session *seat_session(const struct seat *seat);
 void seat_tell(const struct seat *seat, struct message message);
 /* Whether it is among its kind's seats that can be recalled. */
 void seat_set_recallable(struct seat *seat, bool recallable);
+/* Whether its seller has it frozen. That time does not make it overdue. */
+void seat_set_suspended(struct seat *seat, bool suspended);
+/* Stops fetching its checkpoint. */
+void seat_end_intake(struct seat *seat);
 void seat_set_awaits_memory(struct seat *seat, bool awaits_memory);
 /* Whether its result waits for room on this peer's disk. */
 void seat_set_without_room(struct seat *seat, bool without_room);

@@ -1,5 +1,6 @@
 #include "keeper/seat_messages.h"
 
+#include "keeper/checkpoint_intake.h"
 #include "keeper/results.h"
 #include "keeper/task.h"
 #include "keeper/transfers.h"
@@ -43,6 +44,11 @@ static void on_started(struct seat *seat, const struct message *message) {
 /* A lapsed seat comes back if there is room. If not, it runs on beside the others. */
 static void on_resume(struct seat *seat, const struct message *message) {
     (void)message;
+    seat_set_suspended(seat, false);
+    if (seat->row.suspended) {
+        seat->row.suspended = false;
+        seat_save(seat);
+    }
     if (seat->row.fate != FATE_LAPSED || seat->overdue || seat->task->free_seats == 0)
         return;
     EACH_MEMBER (const struct seat, other, &seat->task->seats)
@@ -51,6 +57,24 @@ static void on_resume(struct seat *seat, const struct message *message) {
     seat->row.fate = FATE_RUNNING;
     seat_save(seat);
     kept_task_review(seat->task);
+}
+
+/* The seat lapses but keeps its seller, who so hears if the task is settled meanwhile. */
+static void on_suspended(struct seat *seat, const struct message *message) {
+    (void)message;
+    seat_set_suspended(seat, true);
+    if (seat->row.suspended)
+        return;
+    seat->row.fate = FATE_LAPSED;
+    seat->row.suspended = true;
+    seat_set_recallable(seat, false);
+    seat_save(seat);
+    kept_task_review(seat->task);
+}
+
+static void on_checkpoint(struct seat *seat, const struct message *message) {
+    if (message->result.outcome == OUTCOME_STOPPED)
+        checkpoint_intake_start(seat, &message->result);
 }
 
 static void on_release(struct seat *seat, const struct message *message) {
@@ -79,11 +103,12 @@ static void on_result(struct seat *seat, const struct message *message) {
 }
 
 static void (*const handlers[])(struct seat *seat, const struct message *message) = {
-    [MESSAGE_STARTED] = on_started,   [MESSAGE_RESUME] = on_resume,
-    [MESSAGE_RELEASE] = on_release,   [MESSAGE_YIELD] = on_yield,
-    [MESSAGE_RESULT] = on_result,     [MESSAGE_AWAITS_MEMORY] = on_awaits_memory,
-    [MESSAGE_STOPPING] = on_stopping, [MESSAGE_AWAITS_FILES] = on_awaits_files,
-    [MESSAGE_STARTING] = on_starting,
+    [MESSAGE_STARTED] = on_started,       [MESSAGE_RESUME] = on_resume,
+    [MESSAGE_RELEASE] = on_release,       [MESSAGE_YIELD] = on_yield,
+    [MESSAGE_RESULT] = on_result,         [MESSAGE_AWAITS_MEMORY] = on_awaits_memory,
+    [MESSAGE_STOPPING] = on_stopping,     [MESSAGE_AWAITS_FILES] = on_awaits_files,
+    [MESSAGE_STARTING] = on_starting,     [MESSAGE_SUSPENDED] = on_suspended,
+    [MESSAGE_CHECKPOINT] = on_checkpoint,
 };
 
 struct verdict_query {
@@ -145,6 +170,12 @@ static void repeat_verdict(const struct kept_jobs *jobs, struct queries *queries
         verdict->jobs = jobs;
 }
 
+/* A seller sends each seat with one of these on every link. The other messages only add news. */
+static bool awaits_verdict(enum message_type type) {
+    return type == MESSAGE_RESUME || type == MESSAGE_SUSPENDED || type == MESSAGE_RESULT ||
+           type == MESSAGE_YIELD;
+}
+
 void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struct session *session,
                           const struct message *message) {
     struct kept_job *job = kept_job_find(jobs, &message->job);
@@ -154,9 +185,7 @@ void seat_messages_handle(struct kept_jobs *jobs, struct queries *queries, struc
         seat = NULL;
     }
     if (seat == NULL) {
-        if (message->type != MESSAGE_STARTED && message->type != MESSAGE_RELEASE &&
-            message->type != MESSAGE_AWAITS_MEMORY && message->type != MESSAGE_STOPPING &&
-            message->type != MESSAGE_AWAITS_FILES && message->type != MESSAGE_STARTING)
+        if (awaits_verdict(message->type))
             repeat_verdict(jobs, queries, session, message);
     } else if (seat_awaits_result(seat)) {
         seat_confirm(seat, session);

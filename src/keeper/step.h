@@ -9,7 +9,7 @@
 struct step_score {
     struct public_key seller;
     struct member in_working;
-    uint32_t seats, successes;
+    uint32_t seats, suspended_seats, successes;
     uint32_t failures_in_a_row; /* Since its last success, or a failure that another confirmed. */
     uint32_t contradicted;      /* Failures, before any success, of tasks that others ran well. */
     uint32_t results_without_room;
@@ -38,7 +38,7 @@ struct kept_step {
     int64_t granted_us;        /* Of its last seat. Set by grant.c. */
 
     GTree *scores;  /* By seller's key. */
-    GQueue working; /* The scores that have seats. */
+    GQueue working; /* The scores with seats that are not suspended. */
     uint64_t successes;
     int64_t mean_run_us, longest_run_us;
 

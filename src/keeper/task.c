@@ -56,6 +56,7 @@ static void set_stuck(struct kept_task *task, bool stuck, enum wait_cause cause)
 void kept_task_close(struct kept_task *task) {
     EACH_MEMBER (struct seat, seat, &task->seats)
         seat_close(seat);
+    checkpoints_clear(&task->checkpoints);
     offer_seats(task, 0, 0);
     set_running(task, false);
     set_stuck(task, false, WAIT_NONE);
@@ -174,10 +175,23 @@ static void settle(struct kept_task *task, const struct assessment *assessment) 
     task->row.state = assessment->end;
     task->row.shown_run = assessment->shown != NULL ? assessment->shown->row.run : 0;
     task->row.settled_wall_us = env_wall(env_of(task));
+    if (succeeded)
+        checkpoints_discard(&task->checkpoints, task->job);
     if (succeeded && task->job->order != NULL)
         note_made(task, &assessment->shown->row);
     kept_job_save_task(task->job, &task->row);
     kept_task_close(task);
+}
+
+/* Whether the task goes on from an earlier checkpoint instead of failing. Its failures so far are
+ * then wiped, as by a retry. */
+static bool falls_back(struct kept_task *task, const struct assessment *assessment) {
+    if (assessment->end != TASK_FAILED || assessment->shown == NULL ||
+        !checkpoints_reject_cause(&task->checkpoints, &task->row, assessment->shown, &task->seats))
+        return false;
+    task->row.first_run = (uint32_t)task->job->row.progress.sequence + 1;
+    kept_job_save_task(task->job, &task->row);
+    return true;
 }
 
 /* Waiting for another seller. */
@@ -265,7 +279,7 @@ static int64_t extend_patience(struct kept_task *task, const struct assessment *
 static void on_patience_ended(void *owner) {
     struct kept_task *task = owner;
     struct assessment assessment = assess(task);
-    if (!assessment.stalled) {
+    if (!assessment.stalled || falls_back(task, &assessment)) {
         kept_task_review(task);
         return;
     }
@@ -398,6 +412,8 @@ void kept_task_review(struct kept_task *task) {
     if (kept_job_is_held_back(job))
         return;
     struct assessment assessment = assess(task);
+    if (assessment.stalled && assessment.free_seats == 0 && falls_back(task, &assessment))
+        assessment = assess(task);
     if (assessment.decided || (assessment.stalled && assessment.free_seats == 0)) {
         settle(task, &assessment);
         return;

@@ -2,7 +2,7 @@
  * settling. */
 #pragma once
 
-#include "keeper/seat.h"
+#include "keeper/checkpoints.h"
 
 /* Moving this much costs more than waiting a moment for the seller that has it. */
 enum { LARGE_TEMPORARIES_BYTES = 1 << 20 };
@@ -12,6 +12,7 @@ struct kept_task {
     struct kept_step *step;
     struct task_row row;
     GQueue seats;
+    struct checkpoints checkpoints;
     struct member in_job, in_level, in_stuck;
     uint32_t level, free_seats;
     uint32_t runners; /* Live seats, with all first seats counted as one. */

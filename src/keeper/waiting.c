@@ -60,6 +60,8 @@ static struct wait_reason reason_of(const struct kept_job *job) {
     const struct kept_task *stuck = job->stuck.head != NULL ? job->stuck.head->data : NULL;
     if (stuck != NULL && stuck->waiting != WAIT_NONE)
         return reason_of_task(stuck);
+    if (job->seats_suspended > 0)
+        return (struct wait_reason){.cause = WAIT_SUSPENDED};
     if (job->obstacle == WAIT_NONE && declined.cause != WAIT_NONE)
         return declined;
     reason.cause = job->obstacle;

@@ -24,6 +24,13 @@ static void seller_terms_wire(struct wire *wire, struct terms *terms) {
                            terms->mac <= MAC_MAX && terms->reward <= REWARD_MAX);
 }
 
+static void stopping_terms_wire(struct wire *wire, struct terms *terms) {
+    if (!wire_has_more(wire))
+        return;
+    terms->grace_us = (int64_t)wire_number(wire, (uint64_t)terms->grace_us, GRACE_MAX_US);
+    wire_bool(wire, &terms->checkpoints);
+}
+
 /* A step's reward and deadline are always the job's. */
 static void step_terms_wire(struct wire *wire, struct terms *terms) {
     uint32_t reward = terms->reward;
@@ -33,6 +40,7 @@ static void step_terms_wire(struct wire *wire, struct terms *terms) {
     wire_text(wire, terms->executable, sizeof terms->executable);
     terms->retries = (uint32_t)wire_number(wire, terms->retries, RETRIES_MAX);
     seller_terms_wire(wire, terms);
+    stopping_terms_wire(wire, terms);
     wire_skip_rest(wire);
     terms->reward = reward;
     terms->deadline_wall_us = deadline_wall_us;
@@ -87,6 +95,7 @@ static void signed_part_wire(struct wire *wire, struct public_key *buyer, uint64
     if (is_workflow)
         workflow_terms_wire(wire, terms);
     wire_require(wire, terms->task_count <= (is_workflow ? WORKFLOW_TASKS_MAX : JOB_TASKS_MAX));
+    stopping_terms_wire(wire, terms);
     wire_skip_rest(wire);
 }
 

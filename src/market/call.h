@@ -19,6 +19,7 @@ enum {
 };
 
 #define NO_TASK UINT32_MAX
+#define GRACE_MAX_US HOUR_US
 
 enum award_rule { AWARD_FIRST, AWARD_ALL, AWARD_QUORUM, AWARD_RULE_COUNT };
 /* What a job needs of other jobs. See market/prerequisite.h. */
@@ -40,7 +41,8 @@ struct terms {
     int64_t deadline_wall_us; /* 0 for none. */
     int64_t time_limit_us;    /* 0 for none. */
     int64_t estimate_us;      /* The buyer's guess at a run's length; 0 for none. */
-    bool network;
+    int64_t grace_us; /* Between asking a run to stop and killing it. A seller may give less. */
+    bool network, checkpoints;
     struct resources resources;
     struct bytes requirements; /* The universe among them. */
     enum dependence dependence;
@@ -55,7 +57,7 @@ struct terms {
 /* Reference-counted and read-only.
  *
  * Sellers get a workflow's call with the terms of one step in front. Those replace the job's
- * executable, MAC, award rule, retries, time limit, estimate, network flag, resources and
+ * executable, MAC, award rule, retries, time limit, estimate, grace, flags, resources and
  * requirements. The id stays the job's. The signature does not cover a step's terms, so a seller
  * compares them with the package before it runs a task. */
 struct call {

@@ -28,6 +28,9 @@ struct run_request {
     link_id keeper; /* The source of the package and inputs; LINK_NONE while it is lost. */
     /* Lists further inputs, which the keeper has bound for this seat. Its size is 0 for none. */
     struct blob bound;
+    /* The number of the row whose checkpoint is laid into its folder, or 0. The keeper's driver
+     * finds it as the `resumed` of the seat's row. */
+    uint32_t checkpoint;
 };
 
 enum collect_kind {
@@ -50,6 +53,9 @@ struct collect_request {
     uint32_t task;
     const struct result *result; /* NULL for inputs. */
     struct blob bound;           /* For COLLECT_BOUND. */
+    /* An earlier checkpoint of the task that is here, or NULL. Only what differs has to travel. A
+     * follower names none, and its driver may look for one. */
+    const struct result *base;
 };
 
 enum collect_status {
@@ -87,8 +93,15 @@ struct market_driver {
      * always peer_on_run_ended, by when the result's files are durable. */
     void (*start_run)(void *context, ticket ticket, const struct run_request *request);
     /* Ends a run early. Its peer_on_run_ended still comes, once its processes are gone: with
-     * OUTCOME_STOPPED, unless it had ended by itself. */
-    void (*stop_run)(void *context, ticket ticket);
+     * OUTCOME_STOPPED, unless it had ended by itself before it was asked to. With `grace`, it is
+     * first asked to stop and given the call's time for that, and its result has its last
+     * checkpoint. A second call, without, cuts that short. A frozen run is thawed. */
+    void (*stop_run)(void *context, ticket ticket, bool grace);
+    /* For a run that has started. Frozen time counts against no limit, and is not in `run_us`. The
+     * driver may end a frozen run as OUTCOME_STOPPED if the machine's owner needs its memory. */
+    void (*freeze_run)(void *context, ticket ticket, bool frozen);
+    /* The files of the run's last peer_on_checkpoint need not stay, and it may report another. */
+    void (*release_checkpoint)(void *context, ticket ticket);
 
     /* Fetches a task's inputs and holds them until end_prefetch. It fetches nothing if they lack
      * room beside the `reserved_bytes` of disk that the present runs may fill. Completes with

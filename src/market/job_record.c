@@ -127,6 +127,8 @@ static bool is_well_formed(const struct terms *terms, const struct row *change) 
                (is_workflow || change->task.state != TASK_SKIPPED);
     const struct run_row *run = &change->run;
     bool won = run->fate == FATE_WON, reused = run->fate == FATE_REUSED;
+    if (run_is_checkpoint(run) && !(terms->checkpoints && run->has_result))
+        return false;
     return run->run > 0 && run->run <= run->sequence && won == (run->receipt.size > 0) &&
            (is_workflow || !reused) &&
            (!(won || reused) || (run->has_result && result_succeeded(&run->result)));

@@ -98,6 +98,7 @@ static void run_change_wire(struct wire *wire, struct run_row *run) {
         result_wire(wire, &run->result);
         result_tail_wire(wire, &run->result);
     }
+    run_tail_wire(wire, run);
 }
 
 static void change_wire(struct wire *wire, struct message *message) {
@@ -135,6 +136,7 @@ static void grant_wire(struct wire *wire, struct message *message) {
     wire_bytes(wire, &grant->call, CALL_BYTES_MAX);
     wire_bytes(wire, &grant->delegation, DELEGATION_BYTES_MAX);
     optional_blob_wire(wire, &grant->bound);
+    wire_u32(wire, &grant->checkpoint);
 }
 
 static void answer_wire(struct wire *wire, struct message *message) {
@@ -247,6 +249,9 @@ static const struct layout {
     [MESSAGE_LIST_CACHED] = {SENT_BY_KEEPER, ABOUT_JOB, false, NULL},
     [MESSAGE_HOLDING] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
     [MESSAGE_UNNEEDED] = {SENT_BY_KEEPER, ABOUT_SEAT, true, NULL},
+    [MESSAGE_CHECKPOINT] = {SENT_BY_SELLER, ABOUT_SEAT, false, delivery_wire},
+    [MESSAGE_SUSPENDED] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
+    [MESSAGE_CHECKPOINT_DONE] = {SENT_BY_KEEPER, ABOUT_SEAT, true, NULL},
     [MESSAGE_JOIN] = {SENT_TO_TRACKER, ABOUT_BLOB, false, join_wire},
     [MESSAGE_MORE] = {SENT_TO_TRACKER, ABOUT_BLOB, false, deal_wire},
     [MESSAGE_LOST] = {SENT_TO_TRACKER, ABOUT_BLOB, false, lost_wire},

@@ -76,7 +76,11 @@ enum message_type {
     MESSAGE_HOLDING, /* It holds this run's temporaries. Sent after the verdict, and on each link.
                       */
     /* Keeper to seller. */
-    MESSAGE_UNNEEDED,   /* The run's temporaries may go. Run 0 stands for all those of the job. */
+    MESSAGE_UNNEEDED, /* The run's temporaries may go. Run 0 stands for all those of the job. */
+    MESSAGE_CHECKPOINT_DONE, /* The keeper has taken the checkpoint, or passed it over. */
+    /* Seller to keeper. */
+    MESSAGE_CHECKPOINT, /* `result`. Repeated on each link until it is answered. */
+    MESSAGE_SUSPENDED,  /* The run is frozen until a RESUME, and its seat is open to others. */
     MESSAGE_TYPE_COUNT, /* The type of a message that only a later version knows. */
 };
 
@@ -96,6 +100,7 @@ struct grant {
     uint32_t epoch;
     struct bytes call, delegation; /* Empty if the link's last grant was of the same job. */
     struct blob bound;             /* As in struct run_request. */
+    uint32_t checkpoint;           /* Likewise. */
 };
 
 struct answer {

@@ -58,6 +58,7 @@ struct op_handlers {
     void (*on_transfer)(void *owner, const struct transfer_report *report);
     void (*on_run_awaits_memory)(void *owner);
     void (*on_run_started)(void *owner);
+    void (*on_checkpoint)(void *owner, const struct result *checkpoint);
     void (*on_run_ended)(void *owner, const struct result *result);
     void (*on_prefetched)(void *owner);
     void (*on_package_accepted)(void *owner);

@@ -16,4 +16,5 @@ void result_tail_wire(struct wire *wire, struct result *result) {
         return;
     wire_u64(wire, &result->held_bytes);
     wire_u64(wire, &result->made);
+    wire_bool(wire, &result->has_checkpoint);
 }

@@ -37,6 +37,10 @@ struct result {
     /* Of a success in a workflow, and otherwise 0. The keeper's driver checks both. */
     uint64_t held_bytes; /* In the blobs of temporaries, which stay with the seller. */
     uint64_t made;       /* A short digest of all the files that other tasks could read. */
+
+    /* The manifest holds a checkpoint, which `file_bytes` includes. A run sends its checkpoints as
+     * results that are OUTCOME_STOPPED, and its last may come with any result but a success. */
+    bool has_checkpoint;
 };
 
 static inline bool result_succeeded(const struct result *result) {
@@ -44,5 +48,5 @@ static inline bool result_succeeded(const struct result *result) {
 }
 
 void result_wire(struct wire *wire, struct result *result);
-/* The last two fields. Layouts have them at their own end, where they were added. */
+/* The last three fields. Layouts have them at their own end, where they were added. */
 void result_tail_wire(struct wire *wire, struct result *result);

@@ -73,6 +73,14 @@ static void task_wire(struct wire *wire, struct task_row *task) {
     lineage_wire(wire, &task->lineage);
 }
 
+void run_tail_wire(struct wire *wire, struct run_row *run) {
+    if (!wire_has_more(wire))
+        return;
+    wire_u32(wire, &run->resumed);
+    wire_micros(wire, &run->resumed_us);
+    wire_bool(wire, &run->suspended);
+}
+
 static void run_wire(struct wire *wire, struct run_row *run) {
     wire_id(wire, &run->job);
     wire_u32(wire, &run->run);
@@ -90,6 +98,7 @@ static void run_wire(struct wire *wire, struct run_row *run) {
     wire_bytes(wire, &run->receipt, RECEIPT_BYTES_MAX);
     if (run->has_result)
         result_tail_wire(wire, &run->result);
+    run_tail_wire(wire, run);
 }
 
 static void claim_wire(struct wire *wire, struct claim_row *claim) {

@@ -130,6 +130,12 @@ enum fate {
     FATE_LAPSED,   /* Its seller fell silent. A late result still counts. */
     FATE_RETURNED, /* Given back, or ended by the seller's own fault. */
     FATE_REUSED,   /* An earlier job's result, which is not paid again. Its seller is the buyer. */
+    /* These two are no seats, but checkpoints. `ended_wall_us` is when one came, and its result's
+     * `run_us` is all the run time behind it. An outdated one has lost its files and its
+     * `has_checkpoint`. Its row may also be used again for a later checkpoint of the same seller.
+     */
+    FATE_CHECKPOINT,
+    FATE_REJECTED_CHECKPOINT, /* Runs from it failed at once. */
     FATE_COUNT,
 };
 
@@ -146,7 +152,17 @@ struct run_row {
     struct result result;
     struct id digest;     /* Equal for results that agree. */
     struct bytes receipt; /* When won. It belongs in the buyer's ledger. */
+    uint32_t resumed;     /* The number of the checkpoint that it went on from, or 0... */
+    int64_t resumed_us;   /* ...and the run time behind that. */
+    bool suspended;       /* It has lapsed because its seller has frozen it. */
 };
+
+/* The last three fields, which come at the end of a layout. */
+void run_tail_wire(struct wire *wire, struct run_row *run);
+
+static inline bool run_is_checkpoint(const struct run_row *run) {
+    return run->fate == FATE_CHECKPOINT || run->fate == FATE_REJECTED_CHECKPOINT;
+}
 
 static inline bool run_is_undecided(const struct run_row *run) {
     return run->fate == FATE_RUNNING || run->fate == FATE_LAPSED || run->fate == FATE_PENDING;

@@ -273,6 +273,8 @@ void task_graph_fill_terms(const struct task_graph *graph, struct terms *terms) 
         most.network |= step.network;
         if (graph->step_count == 1) /* It may be a plain job, which is known by its program. */
             memcpy(most.executable, step.executable, sizeof most.executable);
+        most.checkpoints |= step.checkpoints;
+        most.grace_us = MAX(most.grace_us, step.grace_us);
         terms->paid_results += terms_winners_max(&step) * graph->steps[i].task_count;
     }
     uint8_t buffer[STEP_TERMS_BYTES_MAX];

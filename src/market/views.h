@@ -8,7 +8,7 @@ struct seat_view {
     uint32_t task, run;
     struct public_key other; /* The seller for a kept seat, the keeper for a held one. */
     link_id link;
-    bool started;
+    bool started, suspended;
 };
 typedef void seat_visitor(void *owner, const struct seat_view *seat);
 

@@ -65,6 +65,7 @@ enum wait_cause {
     WAIT_RELAYING,      /* The keeper is fetching it, since the two sellers cannot exchange it. */
     WAIT_ABSENT_HOLDER, /* Its holder is away, and is given a while before it is made again. */
     WAIT_GRAPH_UNREADABLE, /* The keeper cannot read its copy of the workflow's package. */
+    WAIT_SUSPENDED,        /* Its runs are frozen while their machines' owners use them. */
     WAIT_CAUSE_COUNT,
 };
 

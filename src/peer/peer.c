@@ -258,6 +258,12 @@ void peer_on_run_started(struct peer *peer, ticket number) {
         op->handlers->on_run_started(op->owner);
 }
 
+void peer_on_checkpoint(struct peer *peer, ticket number, const struct result *checkpoint) {
+    const struct pending_op *op = outbox_find_op(&peer->outbox, number);
+    if (op != NULL)
+        op->handlers->on_checkpoint(op->owner, checkpoint);
+}
+
 void peer_on_run_ended(struct peer *peer, ticket number, const struct result *result) {
     const struct pending_op *op = finish_op(peer, number);
     if (op != NULL)

@@ -79,6 +79,9 @@ void peer_on_transfer(struct peer *peer, ticket number, const struct transfer_re
 /* The run cannot start yet, because other runs hold the memory that it needs. */
 void peer_on_run_awaits_memory(struct peer *peer, ticket number);
 void peer_on_run_started(struct peer *peer, ticket number);
+/* The run goes on. Its driver keeps the files readable, and reports no other, until
+ * release_checkpoint or the run's end. `run_us` is this run's time up to the checkpoint. */
+void peer_on_checkpoint(struct peer *peer, ticket number, const struct result *checkpoint);
 void peer_on_run_ended(struct peer *peer, ticket number, const struct result *result);
 void peer_on_prefetched(struct peer *peer, ticket number);
 /* `keys` has one for each task, and is NULL if no task has a main input. */

@@ -64,6 +64,7 @@ struct held_seat *held_seat_new(struct held_seats *seats, struct keeper_connecti
     /* A keeper adds files to a task only where the buyer has signed for that. */
     if (call->terms.dependence == DEPENDS_ON_OUTPUTS)
         seat->bound = grant->grant.bound;
+    seat->resumes = call->terms.checkpoints ? grant->grant.checkpoint : 0;
     seat->own_inputs = connection->own_inputs = grant->grant.own_inputs;
     return seat;
 }
@@ -97,9 +98,16 @@ static void end_prefetch(struct held_seat *seat) {
     seat->prefetch = 0;
 }
 
+static void forget_checkpoint(struct held_seat *seat) {
+    g_autofree struct result *checkpoint = g_steal_pointer(&seat->checkpoint);
+    if (checkpoint != NULL)
+        bytes_clear(&checkpoint->manifest);
+}
+
 static void close_seat(struct held_seat *seat) {
     struct held_seats *seats = seat->seats;
     enter(seat, HELD_CLOSED);
+    forget_checkpoint(seat);
     leave_connection(seat);
     outbox_cancel_op(seats->context->outbox, &seat->run);
     seat->next_closed = seats->closed;
@@ -191,7 +199,10 @@ static void on_run_ended(void *owner, const struct result *result) {
     struct held_seat *seat = owner;
     struct held_seats *seats = seat->seats;
     assert(seat->stage == HELD_RUNNING || seat->stage == HELD_STOPPING);
-    int64_t now_us = env_now(seats->context->env), took_us = now_us - seat->since_us;
+    int64_t now_us = env_now(seats->context->env);
+    int64_t took_us = (seat->frozen_us != 0 ? seat->frozen_us : now_us) - seat->since_us;
+    seat->frozen_us = 0;
+    forget_checkpoint(seat);
     shares_add(&seats->shares, &seat->call->buyer, took_us, now_us);
     search_explore(seats->search);
     end_prefetch(seat);
@@ -221,6 +232,29 @@ static void on_run_ended(void *owner, const struct result *result) {
     }
     connection_note_run(seat->connection, took_us);
     claim(seat);
+}
+
+static void send_checkpoint(const struct held_seat *seat) {
+    if (seat->checkpoint != NULL)
+        tell(seat, (struct message){.type = MESSAGE_CHECKPOINT, .result = *seat->checkpoint});
+}
+
+static void on_checkpoint(void *owner, const struct result *checkpoint) {
+    struct held_seat *seat = owner;
+    assert(seat->checkpoint == NULL);
+    if (seat->stage != HELD_RUNNING)
+        return;
+    seat->checkpoint = g_memdup2(checkpoint, sizeof *checkpoint);
+    seat->checkpoint->manifest = bytes_copy(checkpoint->manifest);
+    send_checkpoint(seat);
+}
+
+static void on_checkpoint_done(struct held_seat *seat) {
+    const struct outbox *outbox = seat->seats->context->outbox;
+    if (seat->checkpoint == NULL)
+        return;
+    forget_checkpoint(seat);
+    outbox->driver->release_checkpoint(outbox->env->context, seat->run.ticket);
 }
 
 static void on_transfer(void *owner, const struct transfer_report *report) {
@@ -263,7 +297,8 @@ static struct run_request request_of(const struct held_seat *seat) {
                                 .task = seat->task,
                                 .run = seat->key.run,
                                 .keeper = seat->connection->link.id,
-                                .bound = seat->bound};
+                                .bound = seat->bound,
+                                .checkpoint = seat->resumes};
 }
 
 void held_seat_prefetch(struct held_seat *seat, uint64_t reserved_bytes) {
@@ -281,6 +316,7 @@ void held_seat_start(struct held_seat *seat) {
     static const struct op_handlers handlers = {.on_transfer = on_transfer,
                                                 .on_run_awaits_memory = on_run_awaits_memory,
                                                 .on_run_started = on_run_started,
+                                                .on_checkpoint = on_checkpoint,
                                                 .on_run_ended = on_run_ended};
     const struct seller_context *context = seat->seats->context;
     enter(seat, HELD_RUNNING);
@@ -301,11 +337,24 @@ void held_seat_start(struct held_seat *seat) {
     outbox_start_run(context->outbox, &seat->run, &request);
 }
 
-static void stop_run(struct held_seat *seat) {
+static void stop_run(struct held_seat *seat, bool grace) {
     const struct outbox *outbox = seat->seats->context->outbox;
-    if (!seat->stopped)
-        outbox->driver->stop_run(outbox->env->context, seat->run.ticket);
+    if (seat->stopped && (grace || !seat->in_grace))
+        return;
+    outbox->driver->stop_run(outbox->env->context, seat->run.ticket, grace);
     seat->stopped = true;
+    seat->in_grace = grace;
+}
+
+void held_seat_set_frozen(struct held_seat *seat, bool frozen) {
+    const struct outbox *outbox = seat->seats->context->outbox;
+    int64_t now_us = MAX(env_now(outbox->env), 1);
+    if (frozen == (seat->frozen_us != 0))
+        return;
+    seat->since_us += frozen ? 0 : now_us - seat->frozen_us;
+    seat->frozen_us = frozen ? now_us : 0;
+    outbox->driver->freeze_run(outbox->env->context, seat->run.ticket, frozen);
+    tell(seat, (struct message){.type = frozen ? MESSAGE_SUSPENDED : MESSAGE_RESUME});
 }
 
 static void on_slow_stop(void *seat) {
@@ -314,11 +363,9 @@ static void on_slow_stop(void *seat) {
 
 /* What the run has printed is still delivered. Storing much of it takes a while. */
 static void stop_and_deliver(struct held_seat *seat) {
-    if (seat->stopped)
-        return;
     seat->slow_stop = timer_of(on_slow_stop, seat);
     timer_start(seat->seats->context->env, &seat->slow_stop, SLOW_STOP_US);
-    stop_run(seat);
+    stop_run(seat, true);
 }
 
 /* Ends the seat without telling its keeper. */
@@ -331,7 +378,7 @@ static void drop(struct held_seat *seat) {
     }
     leave_connection(seat);
     enter(seat, HELD_STOPPING);
-    stop_run(seat);
+    stop_run(seat, false);
 }
 
 void held_seat_release(struct held_seat *seat) {
@@ -339,6 +386,19 @@ void held_seat_release(struct held_seat *seat) {
         return;
     tell(seat, (struct message){.type = MESSAGE_RELEASE});
     drop(seat);
+}
+
+void held_seat_evict(struct held_seat *seat) {
+    if (seat->stage != HELD_RUNNING || seat->stopped)
+        return;
+    if (!seat->started || !seat->call->terms.checkpoints) {
+        tell(seat, (struct message){.type = MESSAGE_RELEASE});
+        end_prefetch(seat);
+        close_row(seat, (struct bytes){0});
+        leave_connection(seat);
+        enter(seat, HELD_STOPPING);
+    }
+    stop_run(seat, true);
 }
 
 void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners) {
@@ -423,6 +483,8 @@ void held_seat_on_message(struct held_seat *seat, const struct message *message,
         stop_and_deliver(seat);
     else if ((type == MESSAGE_STOP || type == MESSAGE_RECALL) && seat->stage == HELD_QUEUED)
         held_seat_release(seat);
+    else if (type == MESSAGE_CHECKPOINT_DONE)
+        on_checkpoint_done(seat);
     else if (type == MESSAGE_RANK && seat->rank > 0)
         on_rank(seat, message->runners);
 }
@@ -438,13 +500,14 @@ static void resume(const struct held_seat *seat) {
         send_result(seat);
         return;
     }
-    tell(seat, (struct message){.type = MESSAGE_RESUME});
+    tell(seat, (struct message){.type = seat->frozen_us != 0 ? MESSAGE_SUSPENDED : MESSAGE_RESUME});
     if (held_seat_prefetches(seat))
         tell(seat, (struct message){.type = MESSAGE_STARTING});
     if (seat->started)
         tell(seat, (struct message){.type = MESSAGE_STARTED});
     else if (seat->awaits_memory)
         tell(seat, (struct message){.type = MESSAGE_AWAITS_MEMORY});
+    send_checkpoint(seat);
 }
 
 void held_seats_on_link_opened(struct keeper_connection *connection) {
@@ -530,6 +593,7 @@ static void visit_queue(const GQueue *queue, seat_visitor *visit, void *owner) {
                              .other = seat->connection->link.keeper.key,
                              .link = seat->connection->link.id,
                              .started = seat->started,
+                             .suspended = seat->frozen_us != 0,
                          });
 }
 

@@ -43,9 +43,13 @@ struct held_seat {
     enum held_stage stage;
     bool ahead, own_inputs; /* As in the grant. */
     struct blob bound;      /* As in struct run_request. */
+    uint32_t resumes;       /* That request's `checkpoint`. */
     bool awaits_memory, started;
-    bool stopped;     /* Its run has been told to stop. */
-    bool saved;       /* It has a claim's row, finished or not. */
+    bool in_grace;             /* Its run has been asked to stop, and not yet told to at once. */
+    int64_t frozen_us;         /* Since when; 0 if it is not. */
+    struct result *checkpoint; /* Until the keeper has answered it, or else NULL. Owned. */
+    bool stopped;              /* Its run has been told to stop. */
+    bool saved;                /* It has a claim's row, finished or not. */
     int64_t since_us; /* In this stage. A seat that is stopping keeps the start of its run. */
     int64_t expected_run_us; /* 0 if unknown. Set by request.c. */
     struct pending_op run;
@@ -74,6 +78,10 @@ void held_seat_start(struct held_seat *seat);
 void held_seat_prefetch(struct held_seat *seat, uint64_t reserved_bytes);
 /* Gives the seat back to its keeper, and stops its run if it has one. */
 void held_seat_release(struct held_seat *seat);
+/* For a running seat: the same, but the seat is kept until its last checkpoint is delivered. */
+void held_seat_evict(struct held_seat *seat);
+/* For a run that has started, and is not being stopped. */
+void held_seat_set_frozen(struct held_seat *seat, bool frozen);
 /* Asks the keeper to let the seller move to a task that has `runners`. */
 void held_seat_offer_to_yield(struct held_seat *seat, uint32_t runners);
 /* A message from the seat's keeper. A verdict that pays is added to `debts`. */

@@ -379,15 +379,30 @@ static void yield_or_queue(struct slot_plan *plan) {
 
 /* The whole plan. */
 
+/* A run with the network would lose its connections, and might repeat another's effects later. */
+static bool may_freeze(const struct held_seat *seat) {
+    const struct seller_context *context = seat->seats->context;
+    const struct seller_settings *settings = context->settings;
+    return settings->suspends && settings->slots > 0 && !settings->brokers &&
+           !context->presence.paused && seat->started && !seat->call->terms.network;
+}
+
 /* A seller that is only draining, or has too many claims, lets its runs go on. */
+static void review_runs(struct held_seats *seats, bool is_open) {
+    EACH_MEMBER (struct held_seat, seat, &seats->running) {
+        if (seat->stage != HELD_RUNNING || seat->stopped)
+            continue;
+        if (is_open || may_freeze(seat))
+            held_seat_set_frozen(seat, !is_open);
+        else
+            held_seat_evict(seat);
+    }
+}
+
 static void stop_selling(struct held_seats *seats, struct keeper_connections *connections,
                          struct offer_search *search) {
     EACH_MEMBER (struct held_seat, queued, &seats->queued)
         held_seat_release(queued);
-    if (!admission_is_open(seats->context)) {
-        EACH_MEMBER (struct held_seat, seat, &seats->running)
-            held_seat_release(seat);
-    }
     search_pause(search);
     connections_tell_idle(connections, false);
 }
@@ -404,7 +419,9 @@ static uint32_t interest_while_busy(const struct held_seats *seats) {
 void plan_slots(struct held_seats *seats, struct known_offers *offers,
                 struct offer_search *search) {
     struct seller_context *context = seats->context;
-    if (!admission_is_open(context) || context->presence.draining || seats->claims >= CLAIMS_MAX) {
+    bool is_open = admission_is_open(context);
+    review_runs(seats, is_open);
+    if (!is_open || context->presence.draining || seats->claims >= CLAIMS_MAX) {
         stop_selling(seats, offers->connections, search);
         return;
     }

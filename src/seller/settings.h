@@ -27,6 +27,8 @@ struct seller_settings {
     size_t buyer_count;
     uint32_t from_minute, until_minute; /* Selling hours, in minutes of the day; equal for all. */
     bool only_when_idle;
+    bool suspends; /* When the hours or the owner take the machine back, runs freeze and do not
+                      stop. */
 
     /* Both are off in the paper's market. */
     bool next_seat;      /* Keeps links and offers, instead of taking one task a crawl. */

@@ -303,8 +303,8 @@ const struct call *rig_submit(struct rig *rig, const char *json) {
 struct task_files *rig_start_fetch(struct rig *rig, int node, int from, const struct call *call,
                                    uint32_t task, struct outcome_note *note) {
     *note = (struct outcome_note){0};
-    struct run_request request = {call, task, 1, node == from ? LINK_SELF : LINK_TO(from),
-                                  rig->nodes[node].bound};
+    struct run_request request = {
+        call, task, 1, node == from ? LINK_SELF : LINK_TO(from), rig->nodes[node].bound, 0};
     return task_files_fetch(rig->nodes[node].files, &request, rig_note, note);
 }
 
@@ -372,10 +372,10 @@ void rig_start_collect(struct rig *rig, int node, int from, const struct call *c
     enum collect_kind kind = !result          ? COLLECT_PACKAGE
                              : from == KEEPER ? COLLECT_COPY
                                               : COLLECT_RESULT;
-    files_collect(
-        rig->nodes[node].files, 7,
-        &(struct collect_request){kind, LINK_TO(from), call, 0, result, rig->nodes[node].bound},
-        NULL, on_collected, collecting);
+    files_collect(rig->nodes[node].files, 7,
+                  &(struct collect_request){kind, LINK_TO(from), call, 0, result,
+                                            rig->nodes[node].bound, NULL},
+                  NULL, on_collected, collecting);
     assert_false(collecting->done);
 }
 
