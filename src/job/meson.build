@@ -16,6 +16,7 @@ job = declare_dependency(
       'condor/refusals.c',
       'condor/submit_file.c',
       'condor/tasks.c',
+      'condor/words.c',
       'each.c',
       'field.c',
       'field_values.c',

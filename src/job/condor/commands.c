@@ -2,6 +2,7 @@
 
 #include "job/condor/arithmetic.h"
 #include "job/condor/expression.h"
+#include "job/condor/words.h"
 #include "job/path.h"
 #include "util/units.h"
 
@@ -48,44 +49,8 @@ void commands_free(struct condor_commands *commands) {
     refusals_add((commands)->refusals, (commands)->lines[key]->line, (commands)->lines[key]->name, \
                  __VA_ARGS__)
 
-/* HTCondor's newer syntax: the whole list is in double quotes, single quotes group words, and a
- * doubled quote stands for itself. */
-static bool split_quoted(const char *text, GPtrArray *words) {
-    g_autoptr(GString) word = g_string_new(NULL);
-    bool started = false, grouped = false;
-    for (text++; *text; text++) {
-        bool doubled = *text == text[1] && (*text == '"' || (*text == '\'' && grouped));
-        bool last = *text == '"' && !doubled;
-        if (last && (text[1] || grouped))
-            break;
-        if (last || (!grouped && g_ascii_isspace(*text))) {
-            if (started)
-                g_ptr_array_add(words, g_strdup(word->str));
-            g_string_truncate(word, 0);
-            started = false;
-            if (last)
-                return true;
-            continue;
-        }
-        started = true;
-        if (*text == '\'' && !doubled)
-            grouped = !grouped;
-        else
-            g_string_append_c(word, *text);
-        text += doubled;
-    }
-    return false;
-}
-
-static void split_at(const char *text, const char *separators, GPtrArray *words) {
-    g_auto(GStrv) pieces = g_strsplit_set(text, separators, 0);
-    for (char **piece = pieces; *piece; piece++)
-        if (*g_strstrip(*piece))
-            g_ptr_array_add(words, g_strdup(*piece));
-}
-
 static void read_quoted(const struct condor_commands *commands, enum key key, GPtrArray *words) {
-    if (!split_quoted(commands->values[key], words))
+    if (!words_split_quoted(commands->values[key], words))
         refuse(commands, key,
                "its quotes do not pair up; inside the double quotes, write a double quote as \"\" "
                "and close each single quote");
@@ -98,7 +63,7 @@ static void read_arguments(const struct condor_commands *commands, enum key key,
     }
     g_autoptr(GString) plain = g_string_new(commands->values[key]);
     g_string_replace(plain, "\\\"", "\"", 0);
-    split_at(plain->str, " \t", words);
+    words_split_at(plain->str, " \t", words);
 }
 
 /* Only variables that are named one by one are sent, since a shell's others may be secrets. */
@@ -169,7 +134,7 @@ static void read_list(const struct condor_commands *commands, enum key key, cons
     const char *text = commands->values[key];
     size_t length = strlen(text), quote = length > 1 && *text == '"' && text[length - 1] == '"';
     g_autofree char *list = g_strndup(text + quote, length - 2 * quote);
-    split_at(list, separators, names);
+    words_split_at(list, separators, names);
 }
 
 static void read_inputs(const struct condor_commands *commands, enum key key,
@@ -187,7 +152,7 @@ static void read_outputs(const struct condor_commands *commands, GPtrArray *outp
     if (*commands->values[KEY_TRANSFER_OUTPUT_FILES])
         read_list(commands, KEY_TRANSFER_OUTPUT_FILES, ",", outputs);
     else
-        split_at("* .*", " ", outputs);
+        words_split_at("* .*", " ", outputs);
     for (guint i = 0; commands->node_dir && i < outputs->len; i++)
         if (strchr(outputs->pdata[i], '/'))
             refuse(commands, KEY_TRANSFER_OUTPUT_FILES,
@@ -258,7 +223,7 @@ static void read_native_program(const struct condor_commands *commands, GPtrArra
     g_autofree char *path = g_canonicalize_filename(executable, commands->folders.submit);
     if (strstr(path, TASK_NUMBER_MARK) ||
         (access(path, X_OK) != 0 && (commands->node_dir || access(path, F_OK) == 0)))
-        split_at("sh,-c,chmod +x \"$0\" && exec \"$0\" \"$@\"", ",", parts[PART_PROGRAM]);
+        words_split_at("sh,-c,chmod +x \"$0\" && exec \"$0\" \"$@\"", ",", parts[PART_PROGRAM]);
     g_ptr_array_add(parts[PART_PROGRAM], g_strconcat("./", path_last_name(executable), NULL));
 }
 
@@ -387,7 +352,8 @@ static void read_node_dir(struct condor_commands *commands) {
     g_autofree char *dir =
         g_canonicalize_filename(commands->values[KEY_INITIALDIR], commands->folders.submit);
     const struct macro *line = commands->lines[KEY_INITIALDIR];
-    if (strstr(dir, TASK_NUMBER_MARK) || (commands->node_dir && strcmp(dir, commands->node_dir)))
+    if (strstr(dir, TASK_NUMBER_MARK) ||
+        (commands->node_dir && strcmp(dir, commands->node_dir) != 0))
         refusals_add(commands->refusals, line ? line->line : 0, "initialdir",
                      "the tasks of a DAG's node must share one; give each its own node");
     else if (!path_below(dir, commands->folders.workflow))
