@@ -27,7 +27,7 @@ endforeach
 install_data('systemd/souk.conf', install_dir: 'lib/sysusers.d')
 configure_file(input: 'apparmor.in', output: 'apparmor', configuration: paths, install_dir: data / 'souk')
 
-install_subdir('snakemake', install_dir: data / 'souk', exclude_directories: '__pycache__')
+install_subdir('snakemake', install_dir: data / 'souk')
 
 install_data('../README.md', '../CHANGELOG.md', '../LICENSE', install_dir: data / 'doc/souk')
 install_subdir('../docs', install_dir: data / 'doc/souk')

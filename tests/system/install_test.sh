@@ -3,12 +3,6 @@
 # shellcheck source=lib.sh
 source "$(dirname "$0")/lib.sh"
 
-install_here() {
-    meson install -C "$(dirname "$(command -v souk)")" --no-rebuild --quiet --destdir "$PWD/root"
-    installed=$(dirname "$(find "$PWD/root" -path '*/bin/souk')")/..
-    PATH=$installed/bin:$PATH
-}
-
 # as_ordinary_user SCRIPT: it must succeed, and has a folder and a $SOUK_HOME of its own.
 as_ordinary_user() {
     install_here

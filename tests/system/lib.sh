@@ -68,6 +68,13 @@ interruptible() {
     exec env --default-signal=INT "$@"
 }
 
+# Installs the build below $PWD, and uses it from then on. $installed is its prefix.
+install_here() {
+    meson install -C "$(dirname "$(command -v souk)")" --no-rebuild --quiet --destdir "$PWD/root"
+    installed=$(dirname "$(find "$PWD/root" -path '*/bin/souk')")/..
+    PATH=$installed/bin:$PATH
+}
+
 # Conditions
 
 # json_holds JQ_CONDITION COMMAND...

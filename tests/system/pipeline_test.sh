@@ -5,7 +5,7 @@ source "$(dirname "$0")/lib.sh"
 
 example=$SOUK_SOURCE/examples/pipeline
 # Or Snakemake looks at its jobs only every ten seconds.
-export CI=true PYTHONDONTWRITEBYTECODE=1
+export CI=true
 
 need() {
     local program
@@ -82,10 +82,11 @@ test_make_runs_each_recipe_on_the_market() {
     make --question --silent -C pipeline
 }
 
-test_snakemake_runs_each_job_on_the_market() {
+test_the_installed_snakemake_profile_runs_each_job_on_the_market() {
     run_locally snakemake
     start_market 2
-    assert_exit 0 "$example/run" snakemake
+    install_here
+    assert_exit 0 "$installed/share/doc/souk/examples/pipeline/run" snakemake
     assert_same_as_local
     assert_paid 6
     grep -q 'bwa mem' pipeline/logs/lung.log
