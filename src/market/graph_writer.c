@@ -1,6 +1,8 @@
 /* The part of task_graph.h that writes a graph. */
 #include "market/task_graph.h"
 
+#include <stdlib.h>
+
 enum { NUMBER_BYTES_MAX = 10, RESULT_BYTES_BESIDE_MANIFEST = 256 };
 
 struct written_need {
@@ -84,8 +86,28 @@ static int need_order(const void *a, const void *b) {
     return (int)right->edge.reads - (int)left->edge.reads;
 }
 
-static void sort_needs(GArray *array) {
-    g_array_sort(array, need_order);
+/* A counting sort by node. One node's edges mostly come in order, so the whole is linear. */
+static void sort_by_node(GArray *array, uint32_t node_count) {
+    struct written_need *needs = (void *)array->data;
+    g_autofree struct written_need *given = g_memdup2(needs, array->len * sizeof *needs);
+    g_autofree uint32_t *ends = g_new0(uint32_t, node_count + 2);
+    for (guint i = 0; i < array->len; i++)
+        ends[MIN(given[i].node, node_count) + 1]++;
+    for (uint32_t node = 0; node < node_count; node++)
+        ends[node + 1] += ends[node];
+    for (guint i = 0; i < array->len; i++)
+        needs[ends[MIN(given[i].node, node_count)]++] = given[i];
+    for (uint32_t node = 0, first = 0; node < node_count; first = ends[node++]) {
+        uint32_t next = first + 1;
+        while (next < ends[node] && need_order(&needs[next - 1], &needs[next]) <= 0)
+            next++;
+        if (next < ends[node])
+            qsort(&needs[first], ends[node] - first, sizeof *needs, need_order);
+    }
+}
+
+static void sort_needs(GArray *array, uint32_t node_count) {
+    sort_by_node(array, node_count);
     struct written_need *needs = (void *)array->data;
     guint count = 0;
     for (guint i = 0; i < array->len; i++)
@@ -127,7 +149,7 @@ static void write_needs(struct wire *wire, struct graph_writer *writer) {
 
 const struct task_graph *graph_writer_finish(struct graph_writer *writer, bool has_temporaries,
                                              GArray *cycle) {
-    sort_needs(writer->needs);
+    sort_needs(writer->needs, writer->node_count);
     size_t numbers = 8 + writer->groups->len + 4 * (size_t)writer->steps->len + writer->node_count +
                      writer->needs->len + writer->terms->len;
     size_t capacity =

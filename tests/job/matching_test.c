@@ -142,7 +142,7 @@ static void spans_hold_exactly_the_ancestors(void **state) {
         g_autofree uint32_t *order = steps_in_order(parents, NULL);
         for (uint64_t i = 0, done = 0; i < STEPS; done |= UINT64_C(1) << order[i++])
             assert_int_equal(above[order[i]] & ~done, 0);
-        struct ancestors *ancestors = ancestors_new(parents);
+        struct ancestors *ancestors = ancestors_new(parents, seed % 2 ? ANCESTOR_RANGES_MAX : 0);
         uint32_t ranks[STEPS], count = 0;
         for (uint32_t rank = 0; rank < STEPS; rank++) {
             if (g_rand_boolean(random))

@@ -1,12 +1,24 @@
 #include "job/workflow/ancestors.h"
 
-enum { RANGES_KEPT_MAX = 1 << 24, RANGES_MERGED_MAX = 1 << 26 };
+#include <stdlib.h>
+
+enum { WALKED_MAX = 1 << 30 };
+
+/* A pass down the ranks from one step's, which goes only as far as it is asked to. */
+struct walk {
+    uint32_t step, number;
+    uint32_t reached;
+    uint32_t *marks; /* By rank: the number of the last walk that found it to be an ancestor. */
+    uint64_t work;
+};
 
 struct ancestors {
+    const GPtrArray *parents;
     uint32_t *steps, *ranks; /* By rank, and by step. */
     /* The ranges of the step with rank r are at starts[r] up to starts[r + 1], in order. */
     uint32_t *starts;
     GArray *firsts, *ends;
+    struct walk walk; /* It has marks only if there are no ranges. */
 };
 
 struct visit {
@@ -78,9 +90,9 @@ static int span_order(const void *a, const void *b) {
     return (left->first > right->first) - (left->first < right->first);
 }
 
-static void gather_ranges(const struct ancestors *ancestors, const GArray *parents,
-                          GArray *ranges) {
-    for (guint i = 0; i < parents->len && ranges->len <= RANGES_KEPT_MAX; i++) {
+static void gather_ranges(const struct ancestors *ancestors, const GArray *parents, GArray *ranges,
+                          size_t ranges_max) {
+    for (guint i = 0; i < parents->len && ranges->len <= ranges_max; i++) {
         uint32_t rank = ancestors->ranks[g_array_index(parents, uint32_t, i)];
         for (uint32_t at = ancestors->starts[rank]; at < ancestors->starts[rank + 1]; at++)
             g_array_append_vals(ranges, (struct span[]){range_at(ancestors, at)}, 1);
@@ -100,28 +112,59 @@ static void keep_ranges(struct ancestors *ancestors, GArray *ranges) {
     }
 }
 
-struct ancestors *ancestors_new(const GPtrArray *parents) {
+static bool find_ranges(struct ancestors *ancestors, size_t ranges_max) {
+    g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct span));
+    size_t gathered = 0;
+    for (uint32_t rank = 0; rank < ancestors->parents->len; rank++) {
+        uint32_t step = ancestors->steps[rank];
+        ancestors->ranks[step] = rank;
+        gather_ranges(ancestors, ancestors->parents->pdata[step], g_array_set_size(ranges, 0),
+                      ranges_max);
+        if ((gathered += ranges->len) > ranges_max)
+            return false;
+        keep_ranges(ancestors, ranges);
+        ancestors->starts[rank + 1] = ancestors->ends->len;
+    }
+    return true;
+}
+
+static int depth_order(const void *a, const void *b, void *depths) {
+    uint32_t left = ((uint32_t *)depths)[*(const uint32_t *)a];
+    uint32_t right = ((uint32_t *)depths)[*(const uint32_t *)b];
+    return (left > right) - (left < right);
+}
+
+static void rank_by_depth(struct ancestors *ancestors) {
+    uint32_t count = ancestors->parents->len;
+    g_autofree uint32_t *depths = g_new0(uint32_t, count);
+    for (uint32_t rank = 0; rank < count; rank++) {
+        uint32_t step = ancestors->steps[rank];
+        const GArray *own = ancestors->parents->pdata[step];
+        for (guint i = 0; i < own->len; i++)
+            depths[step] = MAX(depths[step], depths[g_array_index(own, uint32_t, i)] + 1);
+    }
+    qsort_r(ancestors->steps, count, sizeof *ancestors->steps, depth_order, depths);
+    for (uint32_t rank = 0; rank < count; rank++)
+        ancestors->ranks[ancestors->steps[rank]] = rank;
+}
+
+struct ancestors *ancestors_new(const GPtrArray *parents, size_t ranges_max) {
     struct ancestors *ancestors = g_new(struct ancestors, 1);
-    *ancestors = (struct ancestors){.steps = steps_by_rank(parents),
+    *ancestors = (struct ancestors){.parents = parents,
+                                    .steps = steps_by_rank(parents),
                                     .ranks = g_new0(uint32_t, parents->len),
                                     .starts = g_new0(uint32_t, parents->len + 1),
                                     .firsts = g_array_new(false, false, sizeof(uint32_t)),
                                     .ends = g_array_new(false, false, sizeof(uint32_t))};
-    g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct span));
-    uint64_t merged = 0;
-    for (uint32_t rank = 0; rank < parents->len; rank++) {
-        uint32_t step = ancestors->steps[rank];
-        ancestors->ranks[step] = rank;
-        gather_ranges(ancestors, parents->pdata[step], g_array_set_size(ranges, 0));
-        merged += ranges->len;
-        if (merged > RANGES_MERGED_MAX || ancestors->ends->len + ranges->len > RANGES_KEPT_MAX) {
-            ancestors_free(ancestors);
-            return NULL;
-        }
-        keep_ranges(ancestors, ranges);
-        ancestors->starts[rank + 1] = ancestors->ends->len;
+    if (!find_ranges(ancestors, ranges_max)) {
+        rank_by_depth(ancestors);
+        ancestors->walk.marks = g_new0(uint32_t, parents->len);
     }
     return ancestors;
+}
+
+bool ancestors_are_overworked(const struct ancestors *ancestors) {
+    return ancestors->walk.work > WALKED_MAX;
 }
 
 void ancestors_free(struct ancestors *ancestors) {
@@ -130,6 +173,7 @@ void ancestors_free(struct ancestors *ancestors) {
     g_free(ancestors->steps);
     g_free(ancestors->ranks);
     g_free(ancestors->starts);
+    g_free(ancestors->walk.marks);
     g_array_unref(ancestors->firsts);
     g_array_unref(ancestors->ends);
     g_free(ancestors);
@@ -159,8 +203,38 @@ struct span ranks_between(const uint32_t *ranks, uint32_t count, uint32_t first,
     return (struct span){count_below(ranks, count, first), count_below(ranks, count, end)};
 }
 
-struct span ancestors_last_span(const struct ancestors *ancestors, uint32_t step,
-                                const uint32_t *ranks, uint32_t count) {
+static void mark_parents(struct ancestors *ancestors, uint32_t step) {
+    const GArray *own = ancestors->parents->pdata[step];
+    struct walk *walk = &ancestors->walk;
+    for (guint i = 0; i < own->len; i++)
+        walk->marks[ancestors->ranks[g_array_index(own, uint32_t, i)]] = walk->number;
+    walk->work += own->len;
+}
+
+static struct span walk_to_last(struct ancestors *ancestors, uint32_t step, const uint32_t *ranks,
+                                uint32_t count) {
+    struct walk *walk = &ancestors->walk;
+    if (walk->number == 0 || walk->step != step) {
+        *walk =
+            (struct walk){step, walk->number + 1, ancestors->ranks[step], walk->marks, walk->work};
+        mark_parents(ancestors, step);
+    }
+    for (count = count_below(ranks, count, ancestors->ranks[step]); count > 0; count--) {
+        uint32_t rank = ranks[count - 1];
+        for (; walk->marks[rank] != walk->number && walk->reached > rank; walk->work++)
+            if (walk->marks[--walk->reached] == walk->number)
+                mark_parents(ancestors, ancestors->steps[walk->reached]);
+        if (walk->marks[rank] == walk->number)
+            return (struct span){count - 1, count};
+        walk->work++;
+    }
+    return (struct span){0};
+}
+
+struct span ancestors_last_span(struct ancestors *ancestors, uint32_t step, const uint32_t *ranks,
+                                uint32_t count) {
+    if (ancestors->walk.marks)
+        return walk_to_last(ancestors, step, ranks, count);
     const uint32_t *starts = &ancestors->starts[ancestors->ranks[step]];
     uint32_t range_count = starts[1] - starts[0];
     while (count > 0 && range_count > 0) {

@@ -108,7 +108,10 @@ static bool check_path(const struct makers *makers, const struct workflow *workf
                        GArray *holders, GError **error) {
     const char *text = path_index_text(makers->paths, path);
     const struct maker *own = named_maker(makers, path, ANY_TASK);
-    path_index_find_holders(makers->paths, text, holders);
+    g_autofree char *above = g_path_get_dirname(text);
+    path_index_find_holders(makers->paths, above, holders);
+    /* Looking the path itself up would be a cache miss for each. */
+    g_array_prepend_vals(holders, &(struct path_match){path, PATH_HOLDS_INPUT}, 1);
     for (guint i = 0; own && i < holders->len; i++) {
         uint32_t holder = g_array_index(holders, struct path_match, i).path;
         const struct maker *other = named_maker(makers, holder, own->task);
@@ -139,9 +142,8 @@ static bool check_paths(const struct makers *makers, const struct workflow *work
 
 bool makers_find(struct makers *makers, const struct workflow *workflow, GError **error) {
     *makers = (struct makers){.paths = path_index_new()};
-    if (workflow->ordered_by_after && !(makers->ancestors = ancestors_new(workflow->parents)))
-        return input_fail(error, "the steps' order is too tangled to tell their ancestors; split "
-                                 "the workflow");
+    if (workflow->ordered_by_after)
+        makers->ancestors = ancestors_new(workflow->parents, ANCESTOR_RANGES_MAX);
     g_autoptr(GArray) declarations = g_array_new(false, false, sizeof(struct declaration));
     for (uint32_t i = 0; i < workflow->step_count; i++)
         if (!declare_step(makers, declarations, workflow,

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { COMPARISONS_AT_FIRST = 1 << 25, COMPARISONS_PER_PATH = 32 };
+enum { COMPARISONS_AT_FIRST = 1 << 24, COMPARISONS_PER_PATH = 32 };
 /* Sorting a group costs more than a few passes over it, which is all that a gather needs. */
 enum { SCANS_BEFORE_SORTING = 8 };
 enum side { SIDE_START, SIDE_END, SIDE_COUNT };

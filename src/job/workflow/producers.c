@@ -145,10 +145,15 @@ static bool fail_for_rivals(struct producers *producers, uint32_t step, uint32_t
                             uint32_t nearest, GError **error) {
     struct span makers = makers_of(producers->makers, path);
     const struct maker *items = producers->makers->items + makers.first;
-    uint32_t rival = nearest - 1;
-    while (last_ancestors(producers, step, makers, rival + 1).end != rival + 1 ||
-           last_ancestors(producers, items[nearest].step, makers, rival + 1).end == rival + 1)
-        rival--;
+    g_autofree bool *is_rival = g_new0(bool, nearest + 1);
+    const uint32_t readers[] = {step, items[nearest].step};
+    for (size_t i = 0; i < G_N_ELEMENTS(readers); i++)
+        for (struct span span = {.first = nearest};
+             (span = last_ancestors(producers, readers[i], makers, span.first)).end > 0;)
+            memset(is_rival + span.first, i == 0, span.end - span.first);
+    uint32_t rival = 0;
+    while (rival < nearest && !is_rival[rival])
+        rival++;
     g_autofree char *first =
         workflow_task_name(producers->workflow, items[rival].step, items[rival].task);
     g_autofree char *second =
@@ -223,6 +228,9 @@ static bool answer_by_after(struct producers *producers, struct answer *answer, 
             add_all(producers, answer, step, match);
         else if (!add_nearest(producers, answer, step, match, error))
             return false;
+        if (ancestors_are_overworked(producers->makers->ancestors))
+            return input_fail(error, "too many steps read from distant ancestors in so tangled an "
+                                     "order; split the workflow");
     }
     return true;
 }
@@ -232,6 +240,16 @@ static bool answer_by_after(struct producers *producers, struct answer *answer, 
 static int node_order(const void *a, const void *b) {
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
     return (left > right) - (left < right);
+}
+
+/* A gather's are in order already. */
+static void sort_nodes(GArray *nodes) {
+    guint next = 1;
+    while (next < nodes->len &&
+           g_array_index(nodes, uint32_t, next - 1) <= g_array_index(nodes, uint32_t, next))
+        next++;
+    if (next < nodes->len)
+        g_array_sort(nodes, node_order);
 }
 
 /* The answer is `scratch`, with its nodes in order. */
@@ -252,8 +270,7 @@ static struct answer *work_out(struct producers *producers, uint32_t step, uint3
         answer_by_paths(producers, answer, step, skipped);
     else if (!answer_by_after(producers, answer, step, error))
         return NULL;
-    if (answer->nodes->len > 1)
-        g_array_sort(answer->nodes, node_order);
+    sort_nodes(answer->nodes);
     return answer;
 }
 
