@@ -2,7 +2,6 @@
 
 #include "job/award.h"
 #include "job/field_values.h"
-#include "job/job_fields.h"
 #include "job/job_file.h"
 #include "job/launch.h"
 #include "job/path.h"

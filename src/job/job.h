@@ -28,6 +28,11 @@ struct job {
  * and one about a step with "step NAME: ". */
 struct job *job_from_json(const struct vocabulary *vocabulary, const json_t *json,
                           int64_t now_wall_us, GError **error);
+/* The same for one step, or a job without its steps. `fields` is as from field_values_read, and
+ * gains those that the others imply. If it has "steps", only the job-wide fields are taken, and
+ * "each" becomes "values". */
+struct job *job_from_fields(const struct vocabulary *vocabulary, json_t *fields,
+                            int64_t now_wall_us, GError **error);
 void job_free(struct job *job); /* Accepts NULL. */
 
 /* Whether the input's source is a file on this machine that goes into the package. A workflow's

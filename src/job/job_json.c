@@ -1,6 +1,6 @@
 /* The part of job.h that tells a workflow from a plain job. */
 #include "job/field_values.h"
-#include "job/job_fields.h"
+#include "job/job.h"
 #include "job/workflow/workflow.h"
 
 static bool check_plain(const struct vocabulary *vocabulary, json_t *fields, GError **error) {

@@ -209,7 +209,8 @@ static bool expand_in_step(const struct recipe_step *step, uint32_t index, unsig
     /* Each input gets its own copies of the folder's name. */
     if (expanded && task->input_count * strlen(step->dir) > DIR_COPIES_BYTES_MAX) {
         task_clear(task);
-        expanded = input_fail(error, "input: there are too many; name their folder");
+        input_fail(error, "input: there are too many; name their folder");
+        expanded = false;
     }
     if (!expanded) {
         if (*step->name)

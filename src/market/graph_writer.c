@@ -90,7 +90,7 @@ static int need_order(const void *a, const void *b) {
 static void sort_by_node(GArray *array, uint32_t node_count) {
     struct written_need *needs = (void *)array->data;
     g_autofree struct written_need *given = g_memdup2(needs, array->len * sizeof *needs);
-    g_autofree uint32_t *ends = g_new0(uint32_t, node_count + 2);
+    uint32_t *ends = g_new0(uint32_t, node_count + 2);
     for (guint i = 0; i < array->len; i++)
         ends[MIN(given[i].node, node_count) + 1]++;
     for (uint32_t node = 0; node < node_count; node++)
@@ -104,6 +104,7 @@ static void sort_by_node(GArray *array, uint32_t node_count) {
         if (next < ends[node])
             qsort(&needs[first], ends[node] - first, sizeof *needs, need_order);
     }
+    g_free(ends);
 }
 
 static void sort_needs(GArray *array, uint32_t node_count) {

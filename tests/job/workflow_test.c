@@ -235,7 +235,8 @@ static void steps_have_defaults_and_terms_of_their_own(void **state) {
         " `last_task`: {`command`: [`echo`, `z`], `temporary`: [`z.t`]}}",
         "{`name`: `b`, `tasks`: 2, `after`: [`a`], `ram_bytes`: null, `retries`: 2, `dir`: null,"
         " `max_running`: 3, `missing`: [], `first_task`: {`task`: 5, `command`: [`cat`, `5`]}}",
-        "{`name`: `c`, `tasks`: 1, `after`: [`a`, `b`], `retries`: 0, `dir`: `d`}",
+        "{`name`: `c`, `tasks`: 1, `after`: [`a`, `b`], `retries`: 0, `dir`: `d`, `cost`: 10,"
+        " `max_running`: 3, `missing`: [], `last_task`: null}",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
         assert_holds("step", json_array_get(json_object_get(preview, "steps"), i), steps[i]);

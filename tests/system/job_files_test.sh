@@ -26,6 +26,23 @@ test_a_json_job_runs_from_its_own_folder() {
     assert_equal "$(cat results/1/files/out-1 results/2/files/out-2)" $'north 0.1\nsouth 0.25'
 }
 
+test_a_workflow_is_checked_and_described_at_submission() {
+    start_peer buyer
+    echo '{"command": "true", "steps": {"make": {"values": ["a", "b"], "output": "{}.out"},
+        "use": {"input": ["*.out", "notes"]}}}' >flow.json
+    assert_exit 1 souk submit flow.json
+    assert_match "$err" "step use: no step makes 'notes'"
+    touch notes
+    local job long
+    job=$(souk submit --quiet flow.json)
+    assert_json "$(api GET "/api/jobs/$job/description")" '.job.steps.make == {output: "{}.out"}'
+    long=$(printf %060d 0)
+    assert_exit 1 souk submit --name "$long" --email "$long@" --deliver "http://$long/" \
+        --library "a$long" --library "b$long" --library "c$long" --library "d$long" \
+        <(jq --arg program "$long" '.command = $program | .folder = env.PWD' flow.json)
+    assert_match "$err" "a step's public terms do not fit"
+}
+
 test_values_reach_a_task_byte_for_byte() {
     start_market 1
     # shellcheck disable=SC2016 # No shell may expand this.

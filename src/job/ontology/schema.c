@@ -34,6 +34,7 @@ static const struct {
                                 "\"required\": [\"columns\"]}"},
     [FIELD_STEPS] = {"steps", "{\"type\": \"object\", \"minProperties\": 1, \"propertyNames\": "
                               "{\"pattern\": \"^[^/]+$\", \"not\": {\"enum\": [\".\", \"..\"]}}, "
+                              "\"properties\": {\"$comment\": " TEXT "}, "
                               "\"additionalProperties\": {\"$ref\": \"#/$defs/step\"}}"},
 };
 

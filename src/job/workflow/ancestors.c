@@ -33,16 +33,18 @@ static void copy_cycle(const struct visit *path, size_t depth, uint32_t step, GA
         g_array_append_val(cycle, path[i].step);
 }
 
-/* A depth-first search up from each of `starts` in turn. It has its own stack, for long chains. */
-static uint32_t *search_upwards(const GPtrArray *parents, const uint32_t *starts, GArray *cycle) {
+/* A depth-first search up from each step in turn, or from each of `backwards` from its end. It has
+ * its own stack, for long chains. */
+static uint32_t *search_upwards(const GPtrArray *parents, const uint32_t *backwards,
+                                GArray *cycle) {
     enum { UNSEEN, ON_PATH, DONE };
-    g_autofree uint8_t *states = g_new0(uint8_t, parents->len);
-    g_autofree struct visit *path = g_new0(struct visit, parents->len);
-    g_autofree uint32_t *order = g_new(uint32_t, parents->len);
+    uint8_t *states = g_new0(uint8_t, parents->len);
+    struct visit *path = g_new0(struct visit, parents->len);
+    uint32_t *order = g_new0(uint32_t, parents->len);
     uint32_t count = 0;
-    for (uint32_t i = 0; i < parents->len; i++) {
+    for (uint32_t i = 0; order && i < parents->len; i++) {
         size_t depth = 0;
-        uint32_t start = starts ? starts[i] : i;
+        uint32_t start = backwards ? backwards[parents->len - 1 - i] : i;
         if (states[start] == UNSEEN)
             path[depth++] = (struct visit){start, 0};
         while (depth > 0) {
@@ -57,13 +59,17 @@ static uint32_t *search_upwards(const GPtrArray *parents, const uint32_t *starts
             uint32_t parent = g_array_index(own, uint32_t, visit->next_parent++);
             if (states[parent] == ON_PATH) {
                 copy_cycle(path, depth, parent, cycle);
-                return NULL;
+                g_free(order);
+                order = NULL;
+                break;
             }
             if (states[parent] == UNSEEN)
                 path[depth++] = (struct visit){parent, 0};
         }
     }
-    return g_steal_pointer(&order);
+    g_free(states);
+    g_free(path);
+    return order;
 }
 
 uint32_t *steps_in_order(const GPtrArray *parents, GArray *cycle) {
@@ -73,11 +79,12 @@ uint32_t *steps_in_order(const GPtrArray *parents, GArray *cycle) {
 /* Starting from the last steps puts each step right after the ancestors that it is first to reach.
  */
 static uint32_t *steps_by_rank(const GPtrArray *parents) {
-    g_autofree uint32_t *order = steps_in_order(parents, NULL);
-    g_autofree uint32_t *backwards = g_new(uint32_t, parents->len);
-    for (uint32_t i = 0; i < parents->len; i++)
-        backwards[i] = order[parents->len - 1 - i];
-    return search_upwards(parents, backwards, NULL);
+    uint32_t *order = steps_in_order(parents, NULL);
+    g_assert(order); /* There is no cycle. */
+    uint32_t *steps = search_upwards(parents, order, NULL);
+    g_assert(steps);
+    g_free(order);
+    return steps;
 }
 
 static struct span range_at(const struct ancestors *ancestors, uint32_t position) {

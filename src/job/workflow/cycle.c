@@ -2,7 +2,8 @@
 
 enum { LINKS_SHOWN_MAX = 8 };
 
-static struct maker task_at(const struct workflow *workflow, const GArray *cycle, guint position) {
+static struct maker task_at(const struct workflow_file *workflow, const GArray *cycle,
+                            guint position) {
     struct maker found = {workflow->step_count - 1,
                           g_array_index(cycle, uint32_t, position % cycle->len)};
     while (workflow->steps[found.step].step.first_task > found.task)
@@ -27,7 +28,7 @@ static const struct path_match *match_of(const struct makers *makers, const char
 }
 
 /* Returns whether the link is only one that may be. */
-static bool describe_link(GString *text, const struct workflow *workflow,
+static bool describe_link(GString *text, const struct workflow_file *workflow,
                           const struct makers *makers, struct maker reader, struct maker producer) {
     const struct recipe_step *step = &workflow->steps[reader.step].step;
     g_autofree char *first = workflow_task_name(workflow, reader.step, reader.task);
@@ -53,8 +54,8 @@ static bool describe_link(GString *text, const struct workflow *workflow,
     return unsure;
 }
 
-bool cycle_fail(const struct workflow *workflow, const struct makers *makers, const GArray *cycle,
-                GError **error) {
+bool cycle_fail(const struct workflow_file *workflow, const struct makers *makers,
+                const GArray *cycle, GError **error) {
     g_autoptr(GString) text = g_string_new(NULL);
     bool unsure = false;
     for (guint i = 0; i < MIN(cycle->len, LINKS_SHOWN_MAX); i++) {

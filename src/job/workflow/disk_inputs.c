@@ -4,7 +4,8 @@
 
 #include <fts.h>
 
-struct disk_inputs disk_inputs_new(const struct workflow *workflow, const struct makers *makers) {
+struct disk_inputs disk_inputs_new(const struct workflow_file *workflow,
+                                   const struct makers *makers) {
     return (struct disk_inputs){
         workflow, makers, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         g_hash_table_new(g_str_hash, g_str_equal), g_string_chunk_new(1 << 16)};

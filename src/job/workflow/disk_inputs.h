@@ -5,14 +5,15 @@
 #include "job/workflow/producers.h"
 
 struct disk_inputs {
-    const struct workflow *workflow;
+    const struct workflow_file *workflow;
     const struct makers *makers;
     GHashTable *sources; /* As `disk_sources` in struct job. */
     GHashTable *made; /* The sources that come from tasks, each with the first step to read it. */
     GStringChunk *made_names;
 };
 
-struct disk_inputs disk_inputs_new(const struct workflow *workflow, const struct makers *makers);
+struct disk_inputs disk_inputs_new(const struct workflow_file *workflow,
+                                   const struct makers *makers);
 void disk_inputs_clear(struct disk_inputs *disk);
 /* `input` is not a URL. One without a `path` has ORIGIN_DISK. The errors of these two name neither
  * step nor key. */

@@ -48,7 +48,7 @@ static bool check_temporaries(const struct recipe_step *step, const struct task 
 }
 
 static bool declare_step(struct makers *makers, GArray *declarations,
-                         const struct workflow *workflow, uint32_t index, GError **error) {
+                         const struct workflow_file *workflow, uint32_t index, GError **error) {
     const struct recipe_step *step = &workflow->steps[index].step;
     const struct recipe *recipe = step->recipe;
     bool makes_files = *recipe->outputs || *recipe->temporaries || recipe_names_streams(recipe);
@@ -73,7 +73,7 @@ static bool declare_step(struct makers *makers, GArray *declarations,
 static void sort_by_path(struct makers *makers, GArray *declarations) {
     uint32_t path_count = path_index_count(makers->paths), count = 0;
     struct declaration *items = (void *)declarations->data;
-    g_autofree uint32_t *last = g_new0(uint32_t, path_count + 1); /* A position, plus 1. */
+    uint32_t *last = g_new0(uint32_t, path_count + 1); /* A position, plus 1. */
     uint32_t *starts = makers->starts = g_new0(uint32_t, path_count + 2);
     for (guint i = 0; i < declarations->len; i++) {
         struct declaration item = items[i];
@@ -83,6 +83,7 @@ static void sort_by_path(struct makers *makers, GArray *declarations) {
         last[item.path] = ++count;
         starts[item.path + 2]++;
     }
+    g_free(last);
     for (uint32_t path = 0; path < path_count; path++)
         starts[path + 2] += starts[path + 1];
     makers->items = g_new(struct maker, count + 1);
@@ -104,8 +105,8 @@ static const struct maker *named_maker(const struct makers *makers, uint32_t pat
     return NULL;
 }
 
-static bool check_path(const struct makers *makers, const struct workflow *workflow, uint32_t path,
-                       GArray *holders, GError **error) {
+static bool check_path(const struct makers *makers, const struct workflow_file *workflow,
+                       uint32_t path, GArray *holders, GError **error) {
     const char *text = path_index_text(makers->paths, path);
     const struct maker *own = named_maker(makers, path, ANY_TASK);
     g_autofree char *above = g_path_get_dirname(text);
@@ -131,7 +132,7 @@ static bool check_path(const struct makers *makers, const struct workflow *workf
     return true;
 }
 
-static bool check_paths(const struct makers *makers, const struct workflow *workflow,
+static bool check_paths(const struct makers *makers, const struct workflow_file *workflow,
                         GError **error) {
     g_autoptr(GArray) holders = g_array_new(false, false, sizeof(struct path_match));
     for (uint32_t path = 0; path < path_index_count(makers->paths); path++)
@@ -140,7 +141,7 @@ static bool check_paths(const struct makers *makers, const struct workflow *work
     return true;
 }
 
-bool makers_find(struct makers *makers, const struct workflow *workflow, GError **error) {
+bool makers_find(struct makers *makers, const struct workflow_file *workflow, GError **error) {
     *makers = (struct makers){.paths = path_index_new()};
     if (workflow->ordered_by_after)
         makers->ancestors = ancestors_new(workflow->parents, ANCESTOR_RANGES_MAX);

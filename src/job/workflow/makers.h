@@ -24,7 +24,7 @@ struct makers {
 
 /* Where paths give the order, this refuses two tasks that make one path. `makers` needs clearing
  * even then. */
-bool makers_find(struct makers *makers, const struct workflow *workflow, GError **error);
+bool makers_find(struct makers *makers, const struct workflow_file *workflow, GError **error);
 void makers_clear(struct makers *makers);
 
 static inline struct span makers_of(const struct makers *makers, uint32_t path) {

@@ -1,13 +1,13 @@
 #include "job/workflow/needs.h"
 
 struct needs {
-    const struct workflow *workflow;
+    const struct workflow_file *workflow;
     struct graph_writer *writer;
     uint32_t *step_joins; /* 0 until one is made. */
     uint64_t edge_count;
 };
 
-struct needs *needs_new(const struct workflow *workflow) {
+struct needs *needs_new(const struct workflow_file *workflow) {
     struct needs *needs = g_new(struct needs, 1);
     *needs =
         (struct needs){workflow, graph_writer_new(), g_new0(uint32_t, workflow->step_count), 0};

@@ -7,7 +7,7 @@
 
 struct needs;
 
-struct needs *needs_new(const struct workflow *workflow);
+struct needs *needs_new(const struct workflow_file *workflow);
 /* Frees `needs`. As graph_writer_finish. */
 const struct task_graph *needs_finish(struct needs *needs, GArray *cycle);
 void needs_free(struct needs *needs);

@@ -8,7 +8,7 @@ enum { ANCESTORS_AT_FIRST = 1 << 21, ANCESTORS_PER_GLOB = 16 };
 enum { VISITS_AT_FIRST = 1 << 26, VISITS_PER_INPUT = 32 };
 #define ANY_CONTEXT UINT32_MAX
 
-struct answer {
+struct input_answer {
     uint32_t context; /* The readers that it holds for; see context_of. */
     enum input_origin origin;
     GArray *nodes;
@@ -17,13 +17,13 @@ struct answer {
 };
 
 struct producers {
-    const struct workflow *workflow;
+    const struct workflow_file *workflow;
     const struct makers *makers;
     struct needs *needs;
     bool sure_first, were_unsure;
     GArray *matches;
     GHashTable *by_input, *by_glob; /* Of answers: by an input's path, and by a declared glob. */
-    struct answer scratch;
+    struct input_answer scratch;
     uint64_t ancestors_left;
     int64_t visits_left;
 };
@@ -33,13 +33,13 @@ static GArray *new_nodes(void) {
 }
 
 static void answer_free(void *item) {
-    struct answer *answer = item;
+    struct input_answer *answer = item;
     g_array_unref(answer->nodes);
     g_clear_pointer(&answer->joined, g_array_unref);
     g_free(answer);
 }
 
-struct producers *producers_new(const struct workflow *workflow, const struct makers *makers,
+struct producers *producers_new(const struct workflow_file *workflow, const struct makers *makers,
                                 struct needs *needs, bool sure_first) {
     struct producers *producers = g_new(struct producers, 1);
     *producers = (struct producers){
@@ -71,7 +71,7 @@ bool producers_were_unsure(const struct producers *producers) {
 
 /* Steps whose only parent is the same have the same ancestors, and so can share an answer. */
 static uint32_t context_of(const struct producers *producers, uint32_t step) {
-    const struct workflow *workflow = producers->workflow;
+    const struct workflow_file *workflow = producers->workflow;
     const GArray *parents = workflow->parents->pdata[step];
     return workflow->ordered_by_after && parents->len == 1
                ? workflow->step_count + g_array_index(parents, uint32_t, 0)
@@ -84,7 +84,7 @@ static enum input_origin origin_of(struct maker maker, enum path_relation relati
                                           : ORIGIN_MATCHES;
 }
 
-static void add_maker(struct producers *producers, struct answer *answer, struct maker maker,
+static void add_maker(struct producers *producers, struct input_answer *answer, struct maker maker,
                       enum path_relation relation) {
     uint32_t node =
         maker.task == ANY_TASK ? needs_step_node(producers->needs, maker.step) : maker.task;
@@ -95,7 +95,7 @@ static void add_maker(struct producers *producers, struct answer *answer, struct
 /* Where paths give the order. */
 
 /* A step's tasks read each other's files only where that is sure. `skipped` is left out too. */
-static void add_makers(struct producers *producers, struct answer *answer, uint32_t step,
+static void add_makers(struct producers *producers, struct input_answer *answer, uint32_t step,
                        uint32_t skipped, bool sure) {
     for (guint i = 0; i < producers->matches->len; i++) {
         struct path_match match = g_array_index(producers->matches, struct path_match, i);
@@ -113,7 +113,7 @@ static void add_makers(struct producers *producers, struct answer *answer, uint3
     }
 }
 
-static void answer_by_paths(struct producers *producers, struct answer *answer, uint32_t step,
+static void answer_by_paths(struct producers *producers, struct input_answer *answer, uint32_t step,
                             uint32_t skipped) {
     answer->context = ANY_CONTEXT;
     add_makers(producers, answer, step, skipped, true);
@@ -164,7 +164,7 @@ static bool fail_for_rivals(struct producers *producers, uint32_t step, uint32_t
 }
 
 /* The nearest ancestor that makes the path, which must be after all the others. */
-static bool add_nearest(struct producers *producers, struct answer *answer, uint32_t step,
+static bool add_nearest(struct producers *producers, struct input_answer *answer, uint32_t step,
                         struct path_match match, GError **error) {
     struct span makers = makers_of(producers->makers, match.path);
     uint32_t end = last_ancestors(producers, step, makers, makers.end - makers.first).end;
@@ -178,13 +178,13 @@ static bool add_nearest(struct producers *producers, struct answer *answer, uint
     return true;
 }
 
-static void add_span(struct producers *producers, struct answer *answer, struct span makers,
+static void add_span(struct producers *producers, struct input_answer *answer, struct span makers,
                      struct span span) {
     for (uint32_t at = makers.first + span.first; at < makers.first + span.end; at++)
         add_maker(producers, answer, producers->makers->items[at], PATH_MAY_OVERLAP);
 }
 
-static void add_glob_makers(struct producers *producers, struct answer *answer, uint32_t step,
+static void add_glob_makers(struct producers *producers, struct input_answer *answer, uint32_t step,
                             struct span makers) {
     uint32_t count = makers.end - makers.first, reached = count;
     producers->ancestors_left += ANCESTORS_PER_GLOB;
@@ -205,11 +205,12 @@ static void add_glob_makers(struct producers *producers, struct answer *answer, 
 }
 
 /* Each ancestor with a glob may make other paths of it, so all are read. */
-static void add_all(struct producers *producers, struct answer *answer, uint32_t step,
+static void add_all(struct producers *producers, struct input_answer *answer, uint32_t step,
                     struct path_match match) {
-    struct answer *all = g_hash_table_lookup(producers->by_glob, GUINT_TO_POINTER(match.path));
+    struct input_answer *all =
+        g_hash_table_lookup(producers->by_glob, GUINT_TO_POINTER(match.path));
     if (!all || all->context != answer->context) {
-        all = g_memdup2(&(struct answer){.context = answer->context, .nodes = new_nodes()},
+        all = g_memdup2(&(struct input_answer){.context = answer->context, .nodes = new_nodes()},
                         sizeof *all);
         g_hash_table_insert(producers->by_glob, GUINT_TO_POINTER(match.path), all);
         add_glob_makers(producers, all, step, makers_of(producers->makers, match.path));
@@ -219,7 +220,7 @@ static void add_all(struct producers *producers, struct answer *answer, uint32_t
     answer->origin = MAX(answer->origin, all->origin);
 }
 
-static bool answer_by_after(struct producers *producers, struct answer *answer, uint32_t step,
+static bool answer_by_after(struct producers *producers, struct input_answer *answer, uint32_t step,
                             GError **error) {
     answer->context = context_of(producers, step);
     for (guint i = 0; i < producers->matches->len; i++) {
@@ -253,10 +254,11 @@ static void sort_nodes(GArray *nodes) {
 }
 
 /* The answer is `scratch`, with its nodes in order. */
-static struct answer *work_out(struct producers *producers, uint32_t step, uint32_t skipped,
-                               const char *path, GError **error) {
-    struct answer *answer = &producers->scratch;
-    *answer = (struct answer){.nodes = g_array_set_size(answer->nodes, 0), .own_reader = NO_TASK};
+static struct input_answer *work_out(struct producers *producers, uint32_t step, uint32_t skipped,
+                                     const char *path, GError **error) {
+    struct input_answer *answer = &producers->scratch;
+    *answer =
+        (struct input_answer){.nodes = g_array_set_size(answer->nodes, 0), .own_reader = NO_TASK};
     producers->visits_left += VISITS_PER_INPUT;
     if (!path_index_find(producers->makers->paths, path, producers->matches) ||
         producers->visits_left < 0) {
@@ -275,10 +277,10 @@ static struct answer *work_out(struct producers *producers, uint32_t step, uint3
 }
 
 /* Answers are kept where several tasks are found, or the search may have been long. */
-static struct answer *answer_for(struct producers *producers, uint32_t step, const char *path,
-                                 GError **error) {
+static struct input_answer *answer_for(struct producers *producers, uint32_t step, const char *path,
+                                       GError **error) {
     enum { CHEAP_MATCHES_MAX = 4 };
-    struct answer *answer = g_hash_table_lookup(producers->by_input, path);
+    struct input_answer *answer = g_hash_table_lookup(producers->by_input, path);
     if (answer &&
         (answer->context == ANY_CONTEXT || answer->context == context_of(producers, step)))
         return answer;
@@ -292,7 +294,7 @@ static struct answer *answer_for(struct producers *producers, uint32_t step, con
     return answer;
 }
 
-static bool has_task(const struct answer *answer, uint32_t first, uint32_t count) {
+static bool has_task(const struct input_answer *answer, uint32_t first, uint32_t count) {
     struct span span = ranks_between((const uint32_t *)(void *)answer->nodes->data,
                                      answer->nodes->len, first, first + count);
     return span.first < span.end;
@@ -301,7 +303,7 @@ static bool has_task(const struct answer *answer, uint32_t first, uint32_t count
 bool producers_find(struct producers *producers, struct maker reader, const char *path,
                     GArray *nodes, struct input_producers *found, GError **error) {
     const struct recipe_step *step = &producers->workflow->steps[reader.step].step;
-    struct answer *answer = answer_for(producers, reader.step, path, error);
+    struct input_answer *answer = answer_for(producers, reader.step, path, error);
     if (!answer)
         return false;
     *found = (struct input_producers){

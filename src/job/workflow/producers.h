@@ -20,7 +20,7 @@ struct producers;
 
 /* All three outlive it. A path that only may overlap an input (path_index.h) counts, with
  * `sure_first`, only if no other does. */
-struct producers *producers_new(const struct workflow *workflow, const struct makers *makers,
+struct producers *producers_new(const struct workflow_file *workflow, const struct makers *makers,
                                 struct needs *needs, bool sure_first);
 void producers_free(struct producers *producers);
 

@@ -29,8 +29,8 @@ static void add_needs(struct link_search *search, uint32_t step, uint32_t node, 
 }
 
 GPtrArray *step_links_find(const struct task_graph *graph, size_t links_max) {
-    g_autofree uint32_t *step_marks = g_new0(uint32_t, graph->step_count);
-    g_autofree uint32_t *join_marks = g_new0(uint32_t, graph->node_count - graph->task_count + 1);
+    uint32_t *step_marks = g_new0(uint32_t, graph->step_count);
+    uint32_t *join_marks = g_new0(uint32_t, graph->node_count - graph->task_count + 1);
     struct link_search search = {graph, step_marks, join_marks, links_max};
     GPtrArray *all = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     for (uint32_t i = 0; i < graph->step_count; i++) {
@@ -39,5 +39,7 @@ GPtrArray *step_links_find(const struct task_graph *graph, size_t links_max) {
             add_needs(&search, i, graph->steps[i].first_task + task, links);
         g_ptr_array_add(all, links);
     }
+    g_free(step_marks);
+    g_free(join_marks);
     return all;
 }

@@ -1,7 +1,6 @@
 #include "job/workflow/steps.h"
 
 #include "job/field_values.h"
-#include "job/job_fields.h"
 #include "job/path.h"
 #include "job/workflow/ancestors.h"
 #include "market/task_graph.h"
@@ -14,7 +13,7 @@ enum { CYCLE_STEPS_SHOWN_MAX = 12 };
 struct step_reader {
     const struct vocabulary *vocabulary;
     const json_t *json, *fields;
-    struct workflow *workflow;
+    struct workflow_file *workflow;
     GHashTable *indices; /* Of steps by name, plus 1. */
     GHashTable *groups;  /* Their indices by name, plus 1. It owns the names. */
 };
@@ -129,7 +128,7 @@ static bool take_group(struct step_reader *reader, struct workflow_step *step, c
 }
 
 static bool check_groups(const struct step_reader *reader, GError **error) {
-    const struct workflow *workflow = reader->workflow;
+    const struct workflow_file *workflow = reader->workflow;
     for (const struct workflow_step *step = workflow->steps;
          step < workflow->steps + workflow->step_count; step++)
         if (step->group != NO_GROUP &&
@@ -152,7 +151,7 @@ static void start_image_at_workflow(const struct recipe_step *step) {
 
 static bool read_step(struct step_reader *reader, struct workflow_step *step, json_t *given,
                       GError **error) {
-    struct workflow *workflow = reader->workflow;
+    struct workflow_file *workflow = reader->workflow;
     g_autoptr(json_t) merged = with_defaults(reader, given, error);
     g_autoptr(json_t) fields = merged ? field_values_read(reader->vocabulary, merged, error) : NULL;
     if (!fields || !take_dir(&step->step, fields, error) ||
@@ -175,7 +174,7 @@ static bool read_step(struct step_reader *reader, struct workflow_step *step, js
 }
 
 static bool name_steps(struct step_reader *reader, json_t *steps, GError **error) {
-    struct workflow *workflow = reader->workflow;
+    struct workflow_file *workflow = reader->workflow;
     if (json_object_size(steps) == 0)
         return input_fail(error, "steps: give an object with a job for each step, such as "
                                  "{\"first\": {\"command\": \"./run\"}}");
@@ -201,7 +200,8 @@ static bool name_steps(struct step_reader *reader, json_t *steps, GError **error
     return workflow->step_count > 0 || input_fail(error, "steps: there is only a comment");
 }
 
-static bool fail_for_cycle(const struct workflow *workflow, const GArray *cycle, GError **error) {
+static bool fail_for_cycle(const struct workflow_file *workflow, const GArray *cycle,
+                           GError **error) {
     const char *first = workflow->steps[g_array_index(cycle, uint32_t, 0)].step.name;
     g_autoptr(GString) text = g_string_new(NULL);
     for (guint i = 1; i < MIN(cycle->len, CYCLE_STEPS_SHOWN_MAX); i++)
@@ -212,11 +212,11 @@ static bool fail_for_cycle(const struct workflow *workflow, const GArray *cycle,
     return input_fail(error, "the steps make a cycle: %s is after %s%s", first, text->str, first);
 }
 
-static void reorder(struct workflow *workflow, const uint32_t *order) {
+static void reorder(struct workflow_file *workflow, const uint32_t *order) {
     uint32_t count = workflow->step_count;
     g_autofree struct workflow_step *steps = g_memdup2(workflow->steps, count * sizeof *steps);
     g_autofree GArray **parents = g_memdup2(workflow->parents->pdata, count * sizeof(void *));
-    g_autofree uint32_t *new_indices = g_new(uint32_t, count);
+    uint32_t *new_indices = g_new(uint32_t, count);
     for (uint32_t i = 0; i < count; i++) {
         new_indices[order[i]] = i;
         workflow->steps[i] = steps[order[i]];
@@ -224,9 +224,10 @@ static void reorder(struct workflow *workflow, const uint32_t *order) {
         for (guint j = 0; j < own->len; j++)
             g_array_index(own, uint32_t, j) = new_indices[g_array_index(own, uint32_t, j)];
     }
+    g_free(new_indices);
 }
 
-static bool number_tasks(struct workflow *workflow, GError **error) {
+static bool number_tasks(struct workflow_file *workflow, GError **error) {
     g_autoptr(GArray) cycle = g_array_new(false, false, sizeof(uint32_t));
     g_autofree uint32_t *order = steps_in_order(workflow->parents, cycle);
     if (!order)
@@ -240,17 +241,17 @@ static bool number_tasks(struct workflow *workflow, GError **error) {
     return true;
 }
 
-static bool take_order(struct workflow *workflow, const json_t *fields, GError **error) {
+static bool take_order(struct workflow_file *workflow, const json_t *fields, GError **error) {
     const char *order = json_string_value(json_object_get(fields, "order"));
     workflow->ordered_by_after = order && g_ascii_strcasecmp(order, "after") == 0;
     return !order || workflow->ordered_by_after || g_ascii_strcasecmp(order, "paths") == 0 ||
            input_fail(error, "order: '%.60s' is not known; write paths or after", order);
 }
 
-bool workflow_read_steps(struct workflow *workflow, const struct vocabulary *vocabulary,
+bool workflow_read_steps(struct workflow_file *workflow, const struct vocabulary *vocabulary,
                          const json_t *json, const json_t *fields, const char *folder,
                          GError **error) {
-    *workflow = (struct workflow){
+    *workflow = (struct workflow_file){
         .folder = folder,
         .parents = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
         .group_limits = g_array_new(false, false, sizeof(uint32_t)),
@@ -271,7 +272,7 @@ bool workflow_read_steps(struct workflow *workflow, const struct vocabulary *voc
     return check_groups(&reader, error) && number_tasks(workflow, error);
 }
 
-void workflow_clear(struct workflow *workflow) {
+void workflow_clear(struct workflow_file *workflow) {
     for (uint32_t i = 0; i < workflow->step_count; i++) {
         g_free(workflow->steps[i].step.name);
         g_free(workflow->steps[i].step.dir);
@@ -282,7 +283,7 @@ void workflow_clear(struct workflow *workflow) {
     g_array_unref(workflow->group_limits);
 }
 
-char *workflow_task_name(const struct workflow *workflow, uint32_t step, uint32_t task) {
+char *workflow_task_name(const struct workflow_file *workflow, uint32_t step, uint32_t task) {
     const struct recipe_step *own = &workflow->steps[step].step;
     if (own->recipe->task_count == 1)
         return g_strdup(own->name);

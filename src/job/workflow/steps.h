@@ -10,7 +10,7 @@ struct workflow_step {
     uint32_t group; /* An index into `group_limits`, or NO_GROUP. */
 };
 
-struct workflow {
+struct workflow_file {
     const char *folder; /* The job's; it may be NULL. */
     struct workflow_step *steps;
     uint32_t step_count, task_count;
@@ -22,10 +22,10 @@ struct workflow {
 
 /* `fields` is `json` as field_values_read gives it. `workflow` needs clearing even if this fails.
  */
-bool workflow_read_steps(struct workflow *workflow, const struct vocabulary *vocabulary,
+bool workflow_read_steps(struct workflow_file *workflow, const struct vocabulary *vocabulary,
                          const json_t *json, const json_t *fields, const char *folder,
                          GError **error);
-void workflow_clear(struct workflow *workflow);
+void workflow_clear(struct workflow_file *workflow);
 
 /* "STEP/TASK", or "STEP" for a step of one task. Free with g_free. */
-char *workflow_task_name(const struct workflow *workflow, uint32_t step, uint32_t task);
+char *workflow_task_name(const struct workflow_file *workflow, uint32_t step, uint32_t task);

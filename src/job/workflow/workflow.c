@@ -8,7 +8,7 @@
 
 /* One try at a graph. */
 struct linker {
-    const struct workflow *workflow;
+    const struct workflow_file *workflow;
     struct needs *needs;
     struct producers *producers;
     struct disk_inputs *disk;
@@ -16,7 +16,7 @@ struct linker {
 };
 
 /* A program on the disk is among the inputs already. One that another step makes joins them. */
-static void send_made_programs(const struct workflow *workflow, const struct makers *makers) {
+static void send_made_programs(const struct workflow_file *workflow, const struct makers *makers) {
     for (uint32_t i = 0; i < workflow->step_count; i++) {
         const struct recipe_step *step = &workflow->steps[i].step;
         g_autofree char *program = launch_unsent_program(step->recipe);
@@ -96,7 +96,7 @@ static bool link_step(struct linker *linker, uint32_t index, GError **error) {
 /* With `*try_again`, there is no graph and no error: the cycle may be one of overlapping globs. */
 static const struct task_graph *make_graph(struct disk_inputs *disk, bool sure_first,
                                            bool *try_again, GError **error) {
-    const struct workflow *workflow = disk->workflow;
+    const struct workflow_file *workflow = disk->workflow;
     g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(uint32_t));
     g_autoptr(GArray) cycle = g_array_new(false, false, sizeof(uint32_t));
     struct needs *needs = needs_new(workflow);
@@ -121,7 +121,8 @@ static const struct task_graph *make_graph(struct disk_inputs *disk, bool sure_f
     return graph;
 }
 
-static void fill_job(struct job *job, struct workflow *workflow, const struct task_graph *graph) {
+static void fill_job(struct job *job, struct workflow_file *workflow,
+                     const struct task_graph *graph) {
     recipe_unref(job->recipe);
     job->recipe = recipe_new_workflow(graph);
     for (uint32_t i = 0; i < workflow->step_count; i++) {
@@ -135,7 +136,7 @@ static void fill_job(struct job *job, struct workflow *workflow, const struct ta
     task_graph_fill_terms(graph, &job->terms);
 }
 
-static bool link_steps(struct job *job, struct workflow *workflow, const struct makers *makers,
+static bool link_steps(struct job *job, struct workflow_file *workflow, const struct makers *makers,
                        GError **error) {
     send_made_programs(workflow, makers);
     struct disk_inputs disk = disk_inputs_new(workflow, makers);
@@ -153,7 +154,7 @@ static bool link_steps(struct job *job, struct workflow *workflow, const struct 
 
 bool workflow_read(struct job *job, const struct vocabulary *vocabulary, const json_t *json,
                    const json_t *fields, GError **error) {
-    struct workflow workflow;
+    struct workflow_file workflow;
     bool read = workflow_read_steps(&workflow, vocabulary, json, fields, job->folder, error);
     if (read) {
         struct makers makers;
