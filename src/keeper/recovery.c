@@ -182,7 +182,7 @@ struct wait_reason recovery_reason(const struct kept_job *job) {
         task_order_facts(job->order, recovery->reason.code)->withheld)
         return recovery->reason;
     for (uint32_t i = 0; i < ATTEMPTS_MAX; i++)
-        if (recovery->attempts[i].op.ticket != 0)
+        if (recovery->attempts[i].op.ticket != 0 && recovery->attempts[i].run.result.held_bytes > 0)
             return (struct wait_reason){.cause = WAIT_RELAYING, .code = recovery->attempts[i].task};
     return recovery->put_off.length > 0 ? recovery->reason : (struct wait_reason){0};
 }
