@@ -61,8 +61,7 @@ static void write_needs(struct graph_writer *writer, const struct written_stage 
 static const struct task_graph *graph_of(const struct market_settings *settings,
                                          const GPtrArray *stages) {
     const struct work_job *last = stages->pdata[stages->len - 1];
-    g_autofree struct written_stage *by_class =
-        g_new0(struct written_stage, last->class->index + 1);
+    struct written_stage *by_class = g_new0(struct written_stage, last->class->index + 1);
     struct graph_writer *writer = graph_writer_new();
     bool has_temporaries = false;
     for (unsigned i = 0; i < stages->len; i++) {
@@ -82,6 +81,7 @@ static const struct task_graph *graph_of(const struct market_settings *settings,
         for (uint32_t j = 0; class->is_awaited && j < stage->job->task_count; j++)
             graph_writer_add_need(writer, stage->join, stage->first_task + j, true);
     }
+    g_free(by_class);
     return graph_writer_finish(writer, has_temporaries, NULL);
 }
 

@@ -24,10 +24,11 @@ static const struct task_facts *facts_of(const struct kept_job *job, uint32_t ta
 static struct task_row withdraw(struct kept_job *job, uint32_t index) {
     struct kept_task *task = kept_task_find(job, index);
     const struct task_facts *facts = facts_of(job, index);
-    struct task_row row = {.job = job->row.id,
-                           .task = index,
-                           .shown_run = facts->shown_run,
-                           .lineage = {facts->made, facts->held_bytes, facts->read}};
+    struct task_row row = {
+        .job = job->row.id,
+        .task = index,
+        .shown_run = facts->shown_run,
+        .lineage = {.made = facts->made, .held_bytes = facts->held_bytes, .read = facts->read}};
     if (task != NULL)
         kept_task_abandon(task);
     holders_release(job, index);
@@ -199,8 +200,9 @@ static void take_reused(struct kept_job *job, const struct reused_task *reused) 
                                 .state = TASK_SUCCEEDED,
                                 .shown_run = run.run,
                                 .settled_wall_us = now_wall_us,
-                                .lineage = {reused->result.made, reused->result.held_bytes,
-                                            task_order_inputs(job->order, reused->task)}});
+                                .lineage = {.made = reused->result.made,
+                                            .held_bytes = reused->result.held_bytes,
+                                            .read = task_order_inputs(job->order, reused->task)}});
 }
 
 /* A reused result stands only beside those that it was made from. After a take-back, one of those
@@ -216,8 +218,8 @@ static bool has_reused_inputs(const struct kept_job *job, uint32_t task, const b
 static void take_all_reused(struct kept_job *job) {
     const struct task_graph *graph = task_order_graph(job->order);
     g_autofree uint32_t *nodes = task_graph_order(graph);
-    g_autofree uint32_t *places = g_new0(uint32_t, graph->node_count); /* Counted from 1. */
-    g_autofree bool *stands = g_new0(bool, graph->node_count);
+    uint32_t *places = g_new0(uint32_t, graph->node_count); /* Counted from 1. */
+    bool *stands = g_new0(bool, graph->node_count);
     for (uint32_t i = 0; i < graph->reused_count; i++)
         places[task_graph_reused(graph, i).task] = i + 1;
     for (const uint32_t *node = nodes; node < nodes + graph->node_count; node++) {
@@ -230,6 +232,8 @@ static void take_all_reused(struct kept_job *job) {
             take_reused(job, &reused);
         stands[*node] = facts_of(job, *node)->made == reused.result.made;
     }
+    g_free(places);
+    g_free(stands);
 }
 
 static void begin(struct kept_job *job) {

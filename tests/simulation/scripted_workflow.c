@@ -95,8 +95,8 @@ static struct reused_task reuse(struct scripted_workflow *workflow, uint32_t tas
 
 void scripted_workflow_seal(struct scripted_workflow *workflow) {
     uint32_t count = workflow->graph->task_count, reused_count = 0;
-    g_autofree struct reused_task *reused = g_new(struct reused_task, count);
-    g_autofree struct emulated_manifest *manifests = g_new(struct emulated_manifest, count);
+    struct reused_task *reused = g_new(struct reused_task, count);
+    struct emulated_manifest *manifests = g_new(struct emulated_manifest, count);
     for (uint32_t task = 0; task < count; task++) {
         note_blocked(workflow, task);
         if (workflow->tasks[task].reused)
@@ -110,6 +110,8 @@ void scripted_workflow_seal(struct scripted_workflow *workflow) {
     const struct task_graph *graph = workflow->graph;
     workflow->graph = task_graph_with_reused(graph, reused, reused_count);
     task_graph_unref(graph);
+    g_free(reused);
+    g_free(manifests);
 }
 
 /* Drawing. */

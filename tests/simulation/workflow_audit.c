@@ -282,7 +282,7 @@ static void check_groups(struct workflow_audit *workflows, const struct node *no
                          const struct listed_workflow *listed) {
     const struct task_graph *graph = listed->script->graph;
     g_autofree bool *seated = g_new0(bool, graph->task_count);
-    g_autofree uint32_t *at_work = g_new0(uint32_t, graph->group_count);
+    uint32_t *at_work = g_new0(uint32_t, graph->group_count);
     peer_visit_kept_seats(node->peer, NULL, note_seated,
                           &(struct group_count){&listed->package, seated});
     for (uint32_t task = 0; task < graph->task_count; task++) {
@@ -292,6 +292,7 @@ static void check_groups(struct workflow_audit *workflows, const struct node *no
             audit_fail(workflows->audit, "node %u has more tasks of group %u at work than it may",
                        node->index, group);
     }
+    g_free(at_work);
 }
 
 void workflow_audit_turn_ended(struct workflow_audit *workflows, const struct node *node) {
@@ -310,13 +311,15 @@ void workflow_audit_turn_ended(struct workflow_audit *workflows, const struct no
 /* Outcomes. */
 
 static bool depends_on(const struct scripted_workflow *script, uint32_t task, uint32_t earlier) {
-    g_autofree bool *needed = g_new0(bool, script->graph->task_count);
+    bool *needed = g_new0(bool, script->graph->task_count);
     for (uint32_t later = task; later > earlier; later--) {
         g_autoptr(GArray) needs = scripted_workflow_needs(script, later);
         for (unsigned i = 0; (later == task || needed[later]) && i < needs->len; i++)
             needed[g_array_index(needs, uint32_t, i)] = true;
     }
-    return earlier < task && needed[earlier];
+    bool depends = earlier < task && needed[earlier];
+    g_free(needed);
+    return depends;
 }
 
 /* Then a task may be skipped for want of a temporary that cannot be paid for again. */
