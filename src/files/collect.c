@@ -1,8 +1,7 @@
 #include "files/collect.h"
 
 #include "files/meter.h"
-#include "files/package/declared_outputs.h"
-#include "files/package/manifest.h"
+#include "files/package/result_check.h"
 #include "files/parts.h"
 #include "files/store/quota.h"
 #include "files/temporaries.h"
@@ -185,77 +184,6 @@ static void fetch_tree_files(struct collection *collection, const struct tree *t
         on_files(collection, NULL);
 }
 
-/* Checking a result. */
-
-/* Many entries can name one blob, so a small result could otherwise fill the buyer's folder. */
-static bool has_overlap(const struct tree *tree) {
-    uint64_t bytes = 0;
-    for (uint32_t i = 0; i < tree->entry_count; i++)
-        bytes += tree->entries[i].size;
-    return bytes > tree->blob_bytes + TREE_INLINE_BYTES_MAX;
-}
-
-static bool check_sizes(struct collection *collection) {
-    const struct result_contents *contents = &collection->contents;
-    const struct result *result = &collection->result;
-    if (result->file_bytes !=
-            manifest_stored_bytes(&contents->manifest) + contents->tree.blob_bytes ||
-        result->held_bytes != contents->temporaries.blob_bytes)
-        return files_fail(&collection->error, FILES_ERROR_INVALID, "its size is misstated");
-    return (!has_overlap(&contents->tree) && !has_overlap(&contents->temporaries)) ||
-           files_fail(&collection->error, FILES_ERROR_INVALID, "its files overlap");
-}
-
-static bool check_declared(struct collection *collection, const struct task *task) {
-    const struct result_contents *contents = &collection->contents;
-    GError **error = &collection->error;
-    if (!declared_check(task->outputs, &contents->tree, error))
-        return false;
-    if (!result_succeeded(&collection->result))
-        return data_ref_size(&contents->manifest.temporaries) == 0 ||
-               files_fail(error, FILES_ERROR_INVALID, "it failed, and yet has temporaries");
-    if (!declared_check(task->temporaries, &contents->temporaries, error))
-        return false;
-    const char *missing = declared_missing(task->outputs, &contents->tree, NULL);
-    if (!missing)
-        missing = declared_missing(task->temporaries, &contents->temporaries, &contents->tree);
-    return !missing ||
-           files_fail(error, FILES_ERROR_INVALID, "it claims success without '%s'", missing);
-}
-
-static void check_files(struct collection *collection) {
-    const struct recipe *recipe = collection->hold.package->recipe;
-    const struct recipe *own = recipe_of_task(recipe, collection->task, NULL);
-    const struct manifest *manifest = &collection->contents.manifest;
-    bool succeeded = result_succeeded(&collection->result);
-    bool has_made = succeeded && recipe->graph;
-    bool has_files =
-        data_ref_size(&manifest->tree) > 0 || data_ref_size(&manifest->temporaries) > 0;
-    bool owes_files = succeeded && (own->outputs[0] || own->temporaries[0]);
-    struct task task = {0};
-    if (has_files || owes_files || (has_made && recipe_names_streams(own))) {
-        if (!recipe_expand_files(recipe, collection->task, &task, NULL))
-            files_fail(&collection->error, FILES_ERROR_INVALID, "its task cannot have run");
-        else
-            check_declared(collection, &task);
-    }
-    if (!collection->error &&
-        collection->result.made != (has_made ? manifest_made(manifest, task.stream_names) : 0))
-        files_fail(&collection->error, FILES_ERROR_INVALID, "its digest is misstated");
-    task_clear(&task);
-}
-
-static void inspect(void *owner) {
-    struct collection *collection = owner;
-    const struct blobs *blobs = &collection->files->blobs;
-    const struct public_key *buyer = &collection->call->buyer;
-    if (contents_load(&collection->contents, blobs, buyer, &collection->result,
-                      &collection->error) &&
-        contents_load_temporaries(&collection->contents, blobs, buyer, &collection->error) &&
-        check_sizes(collection))
-        check_files(collection);
-}
-
 /* Taking a result, or its temporaries. */
 
 static struct copy_name copy_name_of(const struct collection *collection) {
@@ -276,6 +204,17 @@ static void fetch_temporaries(struct collection *collection) {
     for (uint32_t i = 0; i < tree->blob_count; i++)
         retrieval_add_temporary(collection->retrieval, &tree->blobs[i], true);
     retrieve(collection, on_temporaries);
+}
+
+static void inspect(void *owner) {
+    struct collection *collection = owner;
+    struct result_contents *contents = &collection->contents;
+    const struct blobs *blobs = &collection->files->blobs;
+    const struct public_key *buyer = &collection->call->buyer;
+    if (contents_load(contents, blobs, buyer, &collection->result, &collection->error) &&
+        contents_load_temporaries(contents, blobs, buyer, &collection->error))
+        result_check(&collection->result, contents, collection->hold.package->recipe,
+                     collection->task, &collection->error);
 }
 
 static void on_inspected(void *owner) {

@@ -30,6 +30,7 @@ files_store = declare_dependency(
       'package/merged_tree.c',
       'package/package.c',
       'package/packer.c',
+      'package/result_check.c',
       'package/tree.c',
       'package/tree_writer.c',
       'package/untouched.c',

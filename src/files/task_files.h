@@ -5,6 +5,7 @@
 #include "files/meter.h"
 #include "files/package/file_lender.h"
 #include "files/package/gather.h"
+#include "files/task_file.h"
 #include "job/recipe.h"
 
 #include <sys/types.h>
@@ -44,9 +45,6 @@ struct terms task_files_terms(const struct task_files *task);
 
 /* What task_files_lay_out will write. With no entries there is no need to call it, and with a few
  * small ones no need to leave the loop's thread. */
-struct task_size {
-    uint64_t entries, bytes;
-};
 struct task_size task_files_size(const struct task_files *task);
 
 /* Blocks. Copies the inputs into the empty, open `folder`, giving them to `user` and `group`
@@ -56,14 +54,6 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
 
 void task_files_set_lender(struct task_files *task, file_lender *lend, void *owner);
 
-/* A file that is not laid out. The descriptor is the caller's, read-only and close-on-exec. It is
- * the store's own file: give an untrusted run a copy or a pipe, since /proc/self/fd could reopen it
- * for writing. */
-struct task_file {
-    int descriptor; /* -1 if the task has no such file. */
-    uint64_t size;
-    struct id id; /* The SHA-256 of its content. */
-};
 bool task_files_open_stdin(struct task_files *task, struct task_file *file, GError **error);
 bool task_files_open_image(struct task_files *task, struct task_file *file, GError **error);
 

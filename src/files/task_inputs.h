@@ -3,8 +3,10 @@
 #pragma once
 
 #include "files/package/made_inputs.h"
-#include "files/task_files.h"
+#include "files/task_file.h"
 #include "files/transfer/retrieval.h"
+
+struct files;
 
 /* All is borrowed. */
 struct input_sources {

@@ -12,7 +12,7 @@ struct seat_lists {
     struct alarm review;
 };
 
-struct seat_list {
+struct granted_list {
     struct seat_lists *lists;
     struct seat_request request;
     struct list_build *build;
@@ -25,14 +25,14 @@ static GQueue *lists_on(const struct seat_lists *lists, link_id link) {
     return g_hash_table_lookup(lists->by_link, GSIZE_TO_POINTER(link));
 }
 
-static bool has_seat(const struct seat_list *list) {
+static bool has_seat(const struct granted_list *list) {
     const struct files_environment *env = list->lists->env;
     const struct seat_request *request = &list->request;
     return !env->closing && env->host.has_run(env->host_context, request->link, &request->order.job,
                                               request->order.task, request->run);
 }
 
-static void free_list(struct seat_list *list) {
+static void free_list(struct granted_list *list) {
     GQueue *queue = lists_on(list->lists, list->request.link);
     g_queue_unlink(queue, &list->in_link);
     if (!queue->head)
@@ -41,7 +41,7 @@ static void free_list(struct seat_list *list) {
     g_free(list);
 }
 
-static void free_if_unused(struct seat_list *list) {
+static void free_if_unused(struct granted_list *list) {
     if (list->holds.head)
         return;
     if ((!list->is_built || list_build_has_blobs(list->build)) && has_seat(list)) {
@@ -72,16 +72,17 @@ static void report_soon(void *item, void *unused) {
 }
 
 static void on_built(void *owner) {
-    struct seat_list *list = owner;
+    struct granted_list *list = owner;
     list->is_built = true;
     g_queue_foreach(&list->holds, report_soon, NULL);
     free_if_unused(list);
 }
 
-static struct seat_list *find(const struct seat_lists *lists, const struct seat_request *request) {
+static struct granted_list *find(const struct seat_lists *lists,
+                                 const struct seat_request *request) {
     const GQueue *queue = lists_on(lists, request->link);
     for (const GList *node = queue ? queue->head : NULL; node; node = node->next) {
-        const struct seat_request *other = &((struct seat_list *)node->data)->request;
+        const struct seat_request *other = &((struct granted_list *)node->data)->request;
         if (other->run == request->run && other->order.task == request->order.task &&
             id_equal(&other->order.job, &request->order.job))
             return node->data;
@@ -89,14 +90,14 @@ static struct seat_list *find(const struct seat_lists *lists, const struct seat_
     return NULL;
 }
 
-static struct seat_list *start(struct seat_lists *lists, const struct seat_request *request) {
+static struct granted_list *start(struct seat_lists *lists, const struct seat_request *request) {
     GQueue *queue = lists_on(lists, request->link);
     if (!queue) {
         queue = g_queue_new();
         g_hash_table_insert(lists->by_link, GSIZE_TO_POINTER(request->link), queue);
     }
-    struct seat_list *list = g_new(struct seat_list, 1);
-    *list = (struct seat_list){.lists = lists, .request = *request, .in_link = {.data = list}};
+    struct granted_list *list = g_new(struct granted_list, 1);
+    *list = (struct granted_list){.lists = lists, .request = *request, .in_link = {.data = list}};
     g_queue_push_head_link(queue, &list->in_link);
     list->build = list_build_start(lists->builder, &request->order, on_built, list);
     return list;
@@ -104,7 +105,7 @@ static struct seat_list *start(struct seat_lists *lists, const struct seat_reque
 
 void list_hold(struct list_hold *hold, struct seat_lists *lists, const struct seat_request *request,
                void (*ready)(void *owner), void *owner) {
-    struct seat_list *list = find(lists, request);
+    struct granted_list *list = find(lists, request);
     *hold = (struct list_hold){
         .list = list ? list : start(lists, request), .ready = ready, .owner = owner};
     g_queue_push_tail(&hold->list->holds, hold);
@@ -117,7 +118,7 @@ struct bytes list_hold_reply(const struct list_hold *hold) {
 }
 
 void list_hold_clear(struct list_hold *hold) {
-    struct seat_list *list = hold->list;
+    struct granted_list *list = hold->list;
     if (!list)
         return;
     workers_cancel(list->lists->env->workers, &hold->report);
@@ -130,7 +131,7 @@ bool seat_lists_allow(const struct seat_lists *lists, link_id link, const struct
                       const struct id *blob) {
     const GQueue *queue = lists_on(lists, link);
     for (const GList *node = queue ? queue->head : NULL; node; node = node->next) {
-        const struct seat_list *list = node->data;
+        const struct granted_list *list = node->data;
         if (list->is_built && id_equal(&list->request.order.job, job) &&
             list_build_names_blob(list->build, blob) && has_seat(list))
             return true;

@@ -17,7 +17,7 @@ struct seat_request {
 
 /* Embedded in its owner. Zeroed, it holds nothing. */
 struct list_hold {
-    struct seat_list *list;
+    struct granted_list *list;
     void (*ready)(void *owner);
     void *owner;
     struct deferred_call report;
