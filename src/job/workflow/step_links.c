@@ -10,6 +10,11 @@ struct link_search {
 static void add_needs(struct link_search *search, uint32_t step, uint32_t node, GArray *links) {
     const struct task_graph *graph = search->graph;
     struct graph_edges needs = task_graph_needs(graph, node);
+    /* Many steps may share a join, and most joins are of one step's tasks. */
+    if (task_graph_is_join(graph, node) &&
+        task_graph_step_of(graph, needs.items[0].node) ==
+            task_graph_step_of(graph, needs.items[needs.count - 1].node))
+        needs.count = 1;
     for (uint32_t i = 0; i < needs.count && (search->links_left > 0 || links->len == 0); i++) {
         uint32_t needed = needs.items[i].node;
         bool is_join = task_graph_is_join(graph, needed);
