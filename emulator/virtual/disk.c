@@ -10,7 +10,7 @@ struct row_key {
     uint32_t task, run;
 };
 
-/* The kind of key of a winning run whose job has been forgotten. */
+/* The kind of key of a winning run whose job has been forgotten or reset. */
 #define ORPHANED_RUN ROW_KIND_COUNT
 
 /* A row as encoded. Reference-counted, since the trees, the journal and reads all hold it. */
@@ -25,6 +25,7 @@ struct record {
 
 struct journal_entry {
     struct record *saved, *replaced;
+    GPtrArray *reset; /* What a ROW_RESET has taken out, or NULL. */
 };
 
 struct disk {
@@ -99,8 +100,10 @@ static struct record heading_of(const struct row *row) {
         break;
     case ROW_RECONCILIATION:
         record.key.id = row->reconciliation.job;
+        record.key.keeper = row->reconciliation.keeper;
         break;
     case ROW_RECEIPT:
+    case ROW_RESET:
         record.deletes = true;
         break;
     default:
@@ -151,12 +154,33 @@ static void release(struct record *record) {
 static void entry_free(struct journal_entry *entry) {
     release(entry->saved);
     release(entry->replaced);
+    g_clear_pointer(&entry->reset, g_ptr_array_unref);
     g_free(entry);
+}
+
+static GPtrArray *take_changes(struct disk *disk, const struct id *job) {
+    GPtrArray *taken = g_ptr_array_new_with_free_func(g_rc_box_release);
+    for (GTreeNode *at;
+         (at = g_tree_lower_bound(disk->changes, &(struct record){.key.id = *job}));) {
+        struct record *record = g_tree_node_value(at);
+        if (!id_equal(&record->key.id, job))
+            break;
+        if (record->won) {
+            struct record *orphan = g_rc_box_dup(g_rc_box_get_size(record), record);
+            orphan->key.kind = ORPHANED_RUN;
+            release(take(disk, &orphan->key));
+            put(disk, orphan);
+            release(orphan);
+        }
+        g_ptr_array_add(taken, take(disk, &record->key));
+    }
+    return taken;
 }
 
 void disk_save(struct disk *disk, const struct row *row) {
     struct journal_entry *entry = g_new(struct journal_entry, 1);
     entry->saved = encode(row);
+    entry->reset = row->kind == ROW_RESET ? take_changes(disk, &row->reset) : NULL;
     disk->has_dependants |= row->kind == ROW_JOB && row->job.prerequisites.size > 0;
     entry->replaced = take(disk, &entry->saved->key);
     if (!entry->saved->deletes)
@@ -177,6 +201,8 @@ void disk_roll_back(struct disk *disk) {
         release(take(disk, &entry->saved->key));
         if (entry->replaced)
             put(disk, entry->replaced);
+        for (unsigned i = 0; entry->reset && i < entry->reset->len; i++)
+            put(disk, entry->reset->pdata[i]);
         entry_free(entry);
     }
 }
@@ -282,7 +308,10 @@ void disk_answer(struct disk *disk, const struct read_request *request, row_visi
             select_one(disk, run, selection);
         else
             select_changes(disk, request, selection);
-    } else if (request->kind == READ_RUN) {
+    }
+    const struct record *present =
+        request->kind == READ_RUN ? g_tree_lookup(disk->rows, &run) : NULL;
+    if (request->kind == READ_RUN && (!present || !present->won)) {
         run.kind = ORPHANED_RUN;
         select_one(disk, run, selection);
     }

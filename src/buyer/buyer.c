@@ -3,20 +3,22 @@
 
 #include "buyer/follower.h"
 #include "buyer/reconciliation.h"
+#include "buyer/standby.h"
+#include "buyer/successor_desk.h"
 
 struct buyer {
     struct outbox *outbox;
     struct remote_jobs remote;
+    struct successor_desk desk;
 };
 
-static void take_back(void *buyer, const struct job_row *job) {
-    buyer_take_back(buyer, job);
-}
+static void take_back(void *owner, const struct job_row *job, bool is_gone);
 
-struct buyer *buyer_new(struct outbox *outbox) {
+struct buyer *buyer_new(struct outbox *outbox, const struct failover_settings *settings) {
     struct buyer *buyer = g_new(struct buyer, 1);
     buyer->outbox = outbox;
-    remote_jobs_init(&buyer->remote, outbox);
+    remote_jobs_init(&buyer->remote, outbox, settings);
+    buyer->desk = (struct successor_desk){.jobs = &buyer->remote};
     buyer->remote.take_back = take_back;
     buyer->remote.owner = buyer;
     return buyer;
@@ -25,12 +27,15 @@ struct buyer *buyer_new(struct outbox *outbox) {
 void buyer_free(struct buyer *buyer) {
     if (buyer == NULL)
         return;
+    successor_desk_clear(&buyer->desk);
     remote_jobs_clear(&buyer->remote);
     g_free(buyer);
 }
 
 void buyer_restore_job(struct buyer *buyer, const struct job_row *job) {
-    if (job->handover != HANDOVER_REFUSED)
+    if (job_is_stood_by(job, &buyer->outbox->env->key))
+        standby_restore(&buyer->remote, job);
+    else if (job->handover != HANDOVER_REFUSED)
         follower_restore(&buyer->remote, job);
 }
 
@@ -55,10 +60,44 @@ static bool is_kept_here(const struct buyer *buyer, const struct job_row *job) {
     return public_key_equal(&job->keeper, &buyer->outbox->env->key);
 }
 
+/* `list` has the keeper and its standbys. It is empty if nobody could take over unasked. */
+static struct bytes sign_succession(const struct buyer *buyer, const struct call *call,
+                                    struct succession list, uint32_t epoch,
+                                    uint8_t buffer[static SUCCESSION_BYTES_MAX]) {
+    struct outbox *outbox = buyer->outbox;
+    struct successor self = {.key = outbox->env->key, .address = dht_own_address(outbox->dht)};
+    bool keeps = public_key_equal(&list.members[0].key, &self.key);
+    bool takes_over =
+        buyer->remote.settings->buyer_takes_over && dht_reach(outbox->dht) == DHT_REACHABLE;
+    if (list.count == 1 && (keeps || !takes_over))
+        return (struct bytes){0};
+    if (keeps)
+        list.members[0] = self;
+    if (!takes_over)
+        self.address = (struct address){0};
+    list.members[list.count++] = self;
+    return succession_sign(outbox->env, call, &list, epoch, buffer);
+}
+
+static struct succession first_succession(const struct env *env,
+                                          const struct submission *submission) {
+    const struct contact *keeper = submission->keeper;
+    struct succession list = {1, {{.key = env->key}}};
+    if (keeper != NULL)
+        list.members[0] = (struct successor){.key = keeper->key, .address = keeper->address};
+    for (uint32_t i = 0; i < MIN(submission->standby_count, STANDBYS_MAX); i++)
+        list.members[list.count++] = (struct successor){.key = submission->standbys[i].key,
+                                                        .address = submission->standbys[i].address};
+    return list;
+}
+
 void buyer_submit(struct buyer *buyer, const struct submission *submission) {
     struct env *env = buyer->outbox->env;
     const struct contact *keeper = submission->keeper;
+    uint8_t succession[SUCCESSION_BYTES_MAX];
     struct job_row job = {
+        .succession = sign_succession(buyer, submission->call, first_succession(env, submission), 0,
+                                      succession),
         .id = submission->call->id,
         .call = submission->call->encoded,
         .buyer = env->key,
@@ -91,28 +130,53 @@ void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_comm
         return;
     if (job->handover == HANDOVER_REFUSED)
         buyer_take_back(buyer, job);
+    if (command == COMMAND_RETRY && is_kept_here(buyer, job))
+        reconciliation_spare_standbys(&buyer->remote, job);
     if (job->handover == HANDOVER_REFUSED || is_kept_here(buyer, job))
         command_here(buyer, &job->id, command);
     else
         follower_command(&buyer->remote, job, command);
 }
 
+/* The standbys whose turn had yet to come stand by for the buyer, under new epochs. */
+static void renew_succession(const struct buyer *buyer, struct job_row *job,
+                             uint8_t buffer[static SUCCESSION_BYTES_MAX]) {
+    struct env *env = buyer->outbox->env;
+    struct succession old = succession_read(job->succession), list = {1, {{.key = env->key}}};
+    for (uint32_t i = 0; i + 1 < old.count; i++)
+        if (old.members[i].epoch > job->epoch)
+            list.members[list.count++] = old.members[i];
+    job->epoch = MAX(job->epoch + 1, old.count > 0 ? old.members[old.count - 1].epoch : 0);
+    const struct call *call = call_restore(env, job->call);
+    job->succession =
+        call != NULL ? sign_succession(buyer, call, list, job->epoch, buffer) : (struct bytes){0};
+    call_unref(call);
+}
+
 void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
+    take_back(buyer, job, false);
+}
+
+static void take_back(void *owner, const struct job_row *job, bool is_gone) {
+    struct buyer *buyer = owner;
     if (is_kept_here(buyer, job))
         return;
-    const struct remote_job *former = remote_job_find(&buyer->remote, &job->id);
-    if (former != NULL)
-        former->handlers->free(former->owner);
-    if (job->handover != HANDOVER_REFUSED)
+    follower_stop(&buyer->remote, &job->id);
+    reconciliation_close_if_open(&buyer->remote, job);
+    if (job->handover != HANDOVER_REFUSED) {
         reconciliation_open(&buyer->remote, job, true);
+        reconciliation_open_with_others(&buyer->remote, job, job->epoch);
+    }
 
+    uint8_t succession[SUCCESSION_BYTES_MAX];
     struct job_row taken = *job;
+    renew_succession(buyer, &taken, succession);
     taken.keeper = buyer->outbox->env->key;
     taken.keeper_address = (struct address){0};
     taken.delegation = (struct bytes){0};
     taken.history = (struct bytes){0};
-    taken.unconfirmed = true;
-    taken.epoch++;
+    taken.unconfirmed = !is_gone || job->succession.size == 0;
+    taken.progress.standby = (struct standby_report){STANDBY_NONE, 0};
     taken.handover = HANDOVER_KEPT;
     /* The list of its bound inputs is at the former keeper, so it has to be made again. */
     if (job->progress.readiness != READY || job->progress.bound.size > 0)
@@ -127,9 +191,34 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
         command_here(buyer, &job->id, job->command);
 }
 
+void buyer_on_message(struct buyer *buyer, link_id link, const struct public_key *from,
+                      const struct message *message) {
+    successor_desk_on_message(&buyer->desk, link, from, message);
+}
+
+void buyer_on_keeps(struct buyer *buyer, const struct public_key *from,
+                    const struct message *message) {
+    follower_on_answer(&buyer->remote, from, message);
+    standby_on_answer(&buyer->remote, from, message);
+}
+
+void buyer_on_command(struct buyer *buyer, const struct public_key *from,
+                      const struct message *message) {
+    if (message->request.command != COMMAND_RETRY)
+        standby_release(&buyer->remote, &message->job, from);
+}
+
+void buyer_on_own_job_ended(struct buyer *buyer, const struct job_row *job) {
+    reconciliation_open_with_others(&buyer->remote, job, UINT32_MAX);
+}
+
+void buyer_on_own_job_taken(struct buyer *buyer, const struct job_row *job) {
+    follower_start(&buyer->remote, job);
+}
+
 struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job_row *job) {
-    const struct remote_job *remote = remote_job_find(&buyer->remote, &job->id);
-    if (remote != NULL && !is_kept_here(buyer, job) && remote_job_keeper_is_silent(remote))
+    const struct remote_job *remote = remote_job_at(&buyer->remote, &job->id, &job->keeper);
+    if (remote != NULL && remote_job_keeper_is_silent(remote))
         return (struct wait_reason){.cause = WAIT_KEEPER_SILENT};
     return job->progress.waiting;
 }

@@ -1,5 +1,7 @@
 #include "buyer/follower.h"
 
+#include "buyer/change_page.h"
+#include "buyer/failover.h"
 #include "buyer/reconciliation.h"
 #include "market/job_reader.h"
 #include "market/job_record.h"
@@ -11,23 +13,6 @@
 enum { SEQUENCE_MAX = INT32_MAX / 2 };
 enum { NOT_TELLING = UINT32_MAX };
 
-struct result_copy {
-    struct follower *follower;
-    struct pending_op op;
-    struct transfer_report transfer;
-};
-
-/* The changes that answer one FOLLOW. They are saved once the files of their results are here. */
-struct change_page {
-    uint64_t since; /* What the buyer had before it. */
-    GQueue changes;
-    struct progress_report report; /* Owns its history. */
-    struct result_copy *copies;
-    uint32_t copy_count, copies_left;
-    bool slow;                  /* The driver has reported how far a copy has come. */
-    enum collect_status status; /* Of a copy that has failed, if any has. */
-};
-
 struct follower {
     struct remote_job remote;
     struct job_row row;
@@ -36,7 +21,9 @@ struct follower {
 
     bool following; /* A FOLLOW awaits its answer, or that answer is being processed. */
     struct change_page page;
+    uint64_t page_since; /* What the buyer had before it. */
     struct timer retry;
+    struct failover failover;
     struct transfer_report at_keeper; /* The last that it has sent on this link. */
     struct prerequisite_check *check; /* NULL while the job is ready. */
 
@@ -59,13 +46,7 @@ static void save(const struct follower *follower) {
 }
 
 static void drop_page(struct follower *follower) {
-    struct change_page *page = &follower->page;
-    for (uint32_t i = 0; i < page->copy_count; i++)
-        outbox_cancel_op(outbox_of(follower), &page->copies[i].op);
-    g_free(page->copies);
-    message_queue_clear(&page->changes);
-    bytes_clear(&page->report.history);
-    *page = (struct change_page){0};
+    change_page_clear(&follower->page);
     follower->following = false;
     timer_stop(outbox_of(follower)->env, &follower->retry);
 }
@@ -178,16 +159,33 @@ static void take_back_and_free(struct follower *follower) {
     const struct remote_jobs *jobs = follower->remote.all;
     struct job_row row = job_row_copy(&follower->row);
     row.command = row.last_command; /* The keeper may have lost that too. */
-    jobs->take_back(jobs->owner, &row);
+    jobs->take_back(jobs->owner, &row, false);
     job_row_clear(&row);
+}
+
+/* The buyer's copy is dropped, and is made again from the keeper's. */
+static void reset(struct follower *follower) {
+    struct job_row *row = &follower->row;
+    drop_page(follower);
+    job_reader_cancel(&follower->reader);
+    outbox_save(outbox_of(follower), &(struct row){.kind = ROW_RESET, .reset = row->id});
+    row->collected = row->runs_taken = row->results_taken = 0;
+    row->progress.paid = row->progress.succeeded = row->progress.failed = 0;
+    row->forked = true;
+    row->command = row->last_command;
+    job_record_free(follower->record);
+    follower->record = job_record_new(follower->remote.call, &row->progress);
+    save(follower);
+    remote_job_send_next(&follower->remote);
 }
 
 /* The keeper has lost the changes after `shared`. The buyer keeps what it has of them, and follows
  * the keeper's new history from that point. A workflow's results depend on each other, so two
- * histories cannot be mixed: it goes on here, from the buyer's copy. That frees the follower. */
+ * histories cannot be mixed: it goes on from a standby's history if one has taken over, and
+ * otherwise here, which frees the follower. */
 static void rewind_to(struct follower *follower, uint64_t shared, bool must_hand_over) {
     if (terms_of(follower)->step_count > 0 && follower->row.collected > 0) {
-        take_back_and_free(follower);
+        (follower->row.epoch > 0 && !must_hand_over ? reset : take_back_and_free)(follower);
         return;
     }
     drop_page(follower);
@@ -268,6 +266,7 @@ static void follow_or_finish(struct follower *follower) {
     struct job_row row = job_row_copy(&follower->row);
     follower_free(follower);
     reconciliation_open(jobs, &row, false);
+    reconciliation_open_with_others(jobs, &row, UINT32_MAX);
     job_row_clear(&row);
 }
 
@@ -283,11 +282,6 @@ static void give_up_page(struct follower *follower, enum wait_cause cause) {
 
 /* Taking a page. */
 
-static bool has_files(const struct row *change) {
-    return change->kind == ROW_RUN && change->run.has_result &&
-           (change->run.result.manifest.size > 0 || change->run.fate == FATE_WON);
-}
-
 /* Twice the results that the award rules can ask for between two retries. */
 static uint64_t results_max(const struct terms *terms) {
     enum { SECOND_OPINIONS_AND_LATE_RESULTS = 42 };
@@ -301,19 +295,6 @@ static uint64_t runs_max(const struct terms *terms) {
     return 4096 + 16 * results_max(terms);
 }
 
-/* The feed gives only a row's latest state, so the buyer may never see that a task was open again.
- * Its row has to say so, or after a restart its new winner would not be read back. */
-static void reopen_if_remade(struct follower *follower, uint32_t task) {
-    const struct job_row *job = &follower->row;
-    if (!terms_of(follower)->has_temporaries ||
-        job_record_task_state(follower->record, task) != TASK_SUCCEEDED)
-        return;
-    struct row open = {.kind = ROW_TASK,
-                       .task = {.job = job->id, .task = task, .sequence = job->collected}};
-    job_record_restore(follower->record, &open);
-    outbox_save(outbox_of(follower), &open);
-}
-
 static void take_change(struct follower *follower, const struct row *change) {
     struct job_row *row = &follower->row;
     struct outbox *outbox = outbox_of(follower);
@@ -322,13 +303,12 @@ static void take_change(struct follower *follower, const struct row *change) {
         return;
     bool is_checkpoint = change->kind == ROW_RUN && run_is_checkpoint(&change->run);
     /* Most checkpoints replace one in the same row, so only a new row counts. */
-    bool counts = !is_checkpoint || change->run.run > follower->page.since;
-    if (has_files(change) && !is_checkpoint)
+    bool counts = !is_checkpoint || change->run.run > follower->page_since;
+    if (change_has_files(change) && !is_checkpoint)
         row->results_taken++;
     else if (change->kind == ROW_RUN && counts && row->runs_taken++ >= runs_max(terms_of(follower)))
         return;
-    if (change->kind == ROW_RUN && change->run.fate == FATE_WON)
-        reopen_if_remade(follower, change->run.task);
+    remote_job_reopen_if_remade(&follower->remote, follower->record, change, row->collected);
     enum change_status status = job_record_apply(follower->record, change, row->forked);
     if (status == CHANGE_REFUSED) {
         outbox->counters.messages_forged++;
@@ -402,60 +382,11 @@ static void take_page(struct follower *follower) {
     follow_or_finish(follower);
 }
 
-/* The result's own size stays the total, so that the page's does not change as it is copied. */
-static void on_transfer(void *owner, const struct transfer_report *report) {
-    struct result_copy *copy = owner;
-    copy->follower->page.slow = true;
-    copy->transfer.done_bytes = MIN(report->done_bytes, copy->transfer.total_bytes);
-    copy->transfer.bytes_per_s = report->bytes_per_s;
-}
-
-static void on_copied(void *owner, enum collect_status status, const struct id *digest) {
-    (void)digest;
-    static const enum wait_cause causes[] = {[COLLECT_BROKEN] = WAIT_RESULT_UNREADABLE,
-                                             [COLLECT_NO_ROOM] = WAIT_BUYER_FULL,
-                                             [COLLECT_REJECTED] = WAIT_RESULT_UNREADABLE};
-    struct result_copy *copy = owner;
-    struct follower *follower = copy->follower;
-    struct change_page *page = &follower->page;
-    copy->transfer.done_bytes = copy->transfer.total_bytes;
-    copy->transfer.bytes_per_s = 0;
-    page->status = status != COLLECTED ? status : page->status;
-    if (--page->copies_left > 0)
-        return;
-    if (page->status == COLLECTED)
-        take_page(follower);
+static void on_copied(void *owner, enum collect_status status) {
+    if (status == COLLECTED)
+        take_page(owner);
     else
-        give_up_page(follower, causes[page->status]);
-}
-
-static void copy_results(struct follower *follower) {
-    static const struct op_handlers handlers = {.on_transfer = on_transfer,
-                                                .on_collected = on_copied};
-    struct change_page *page = &follower->page;
-    page->copies = g_new(struct result_copy, page->changes.length);
-    EACH_MEMBER (const struct queued_message, queued, &page->changes) {
-        struct message message;
-        queued_message_decode(queued, &message);
-        if (!has_files(&message.change))
-            continue;
-        struct result_copy *copy = &page->copies[page->copy_count++];
-        *copy = (struct result_copy){
-            .follower = follower,
-            .op = pending_op_of(&handlers, copy),
-            .transfer.stage = TRANSFER_RESULTS_TO_BUYER,
-            .transfer.total_bytes = MIN(message.change.run.result.file_bytes, TRANSFER_BYTES_MAX),
-        };
-        outbox_collect(outbox_of(follower), &copy->op,
-                       &(struct collect_request){.kind = COLLECT_COPY,
-                                                 .from = remote_job_link(&follower->remote),
-                                                 .call = follower->remote.call,
-                                                 .task = message.change.run.task,
-                                                 .result = &message.change.run.result});
-    }
-    page->copies_left = page->copy_count;
-    if (page->copy_count == 0)
-        take_page(follower);
+        give_up_page(owner, status == COLLECT_NO_ROOM ? WAIT_BUYER_FULL : WAIT_RESULT_UNREADABLE);
 }
 
 /* A keeper that has lost changes may have run a prerequisite again, with other outputs. */
@@ -476,10 +407,8 @@ static void on_page(struct follower *follower, const struct progress_report *rep
     } else if (shared < row->collected) {
         rewind_to(follower, shared, false);
     } else {
-        follower->page.since = row->collected;
-        follower->page.report = *report;
-        follower->page.report.history = bytes_copy(report->history);
-        copy_results(follower);
+        follower->page_since = row->collected;
+        change_page_copy(&follower->page, report, 0);
     }
 }
 
@@ -506,6 +435,8 @@ static void on_refused(struct follower *follower, const struct wait_reason *reas
 }
 
 static void on_progress(struct follower *follower, const struct progress_report *report) {
+    if (report->history.size > 0)
+        follower->failover.keepers_us = report->failover_us;
     /* The keeper sends no last TRANSFER when a hand-over or a job ends. */
     if (follower->row.handover == HANDOVER_PENDING || report->progress.state != JOB_OPEN)
         follower->at_keeper.stage = TRANSFER_NONE;
@@ -515,7 +446,7 @@ static void on_progress(struct follower *follower, const struct progress_report 
         follower->row.handover = HANDOVER_KEPT;
         save(follower);
         remote_job_send_next(&follower->remote);
-    } else if (follower->following && follower->page.copies_left == 0) {
+    } else if (follower->following && !change_page_is_copying(&follower->page)) {
         on_page(follower, report);
     }
 }
@@ -546,7 +477,8 @@ static void on_command_done(struct follower *follower, enum job_command command)
 
 static void on_message(void *owner, const struct message *message) {
     struct follower *follower = owner;
-    if (message->type == MESSAGE_CHANGE && follower->following && follower->page.copies_left == 0)
+    if (message->type == MESSAGE_CHANGE && follower->following &&
+        !change_page_is_copying(&follower->page))
         remote_job_add_change(&follower->remote, &follower->page.changes, message);
     else if (message->type == MESSAGE_PROGRESS)
         on_progress(follower, &message->report);
@@ -563,25 +495,56 @@ static void on_down(void *owner) {
     drop_page(follower);
 }
 
-static const struct remote_job_handlers remote_handlers = {send_next, on_message, on_down, NULL,
-                                                           follower_free};
+static bool may_take_over(const struct follower *follower) {
+    return follower->remote.all->settings->buyer_takes_over &&
+           dht_reach(outbox_of(follower)->dht) == DHT_REACHABLE &&
+           follower->row.handover == HANDOVER_KEPT;
+}
+
+static void on_silent(void *owner, int64_t silent_us) {
+    struct follower *follower = owner;
+    const struct remote_jobs *jobs = follower->remote.all;
+    if (!failover_is_due(&follower->failover, &follower->remote, &follower->row, silent_us) ||
+        !may_take_over(follower))
+        return;
+    struct job_row row = job_row_copy(&follower->row);
+    jobs->take_back(jobs->owner, &row, true);
+    job_row_clear(&row);
+}
+
+static const struct remote_job_handlers remote_handlers = {
+    .send_next = send_next,
+    .on_message = on_message,
+    .on_down = on_down,
+    .on_silent = on_silent,
+    .free = follower_free,
+};
+
+static struct follower *follower_find(const struct remote_jobs *jobs, const struct id *job) {
+    const struct remote_job *remote = remote_job_find(jobs, job, &remote_handlers);
+    return remote != NULL ? remote->owner : NULL;
+}
 
 /* NULL if the job's row is damaged. */
 static struct follower *follower_get(struct remote_jobs *jobs, const struct job_row *job) {
-    reconciliation_close_if_open(jobs, &job->id);
-    const struct remote_job *remote = remote_job_find(jobs, &job->id);
-    if (remote != NULL)
-        return remote->owner;
+    reconciliation_close_if_open(jobs, job);
+    if (follower_find(jobs, &job->id) != NULL)
+        return follower_find(jobs, &job->id);
     const struct call *call = call_restore(jobs->outbox->env, job->call);
     if (call == NULL)
         return NULL;
     struct follower *follower = g_new(struct follower, 1);
     *follower = (struct follower){
-        .row = job_row_copy(job), .retry = timer_of(follow, follower), .next_done = NOT_TELLING};
+        .row = job_row_copy(job),
+        .retry = timer_of(follow, follower),
+        .next_done = NOT_TELLING,
+        .page = {.remote = &follower->remote, .on_copied = on_copied, .owner = follower}};
     if (job->progress.sequence == 0)
         follower->record = job_record_new(call, &job->progress);
     remote_job_init(&follower->remote, jobs, call, &job->keeper, &job->keeper_address,
                     &remote_handlers, follower);
+    if (job->succession.size > 0 || jobs->settings->buyer_takes_over)
+        remote_job_watch_silence(&follower->remote);
     review_prerequisites(follower);
     return follower;
 }
@@ -613,24 +576,40 @@ void follower_command(struct remote_jobs *jobs, const struct job_row *job,
         send_command(follower);
 }
 
+void follower_stop(struct remote_jobs *jobs, const struct id *job) {
+    struct follower *follower = follower_find(jobs, job);
+    if (follower != NULL)
+        follower_free(follower);
+}
+
+/* The former keeper is settled with when the job has ended. */
+void follower_on_answer(struct remote_jobs *jobs, const struct public_key *from,
+                        const struct message *message) {
+    struct follower *follower = follower_find(jobs, &message->job);
+    if (follower == NULL ||
+        !failover_on_answer(&follower->failover, &follower->remote, &follower->row,
+                            follower->row.collected, from, &message->keeps))
+        return;
+    struct job_row moved = follower->row;
+    job_row_set_keeper(&moved, &message->keeps.keeper);
+    moved.handover = HANDOVER_KEPT;
+    moved.command = moved.last_command; /* The new keeper may not have heard of it. */
+    moved = job_row_copy(&moved);
+    follower_free(follower);
+    follower_start(jobs, &moved);
+    job_row_clear(&moved);
+}
+
 struct transfer_report follower_transfer(const struct remote_jobs *jobs, const struct id *job) {
-    const struct remote_job *remote = remote_job_find(jobs, job);
-    struct transfer_report copies = {.stage = TRANSFER_NONE};
-    if (remote == NULL || remote->handlers != &remote_handlers ||
-        remote_job_keeper_is_silent(remote))
-        return copies;
-    const struct follower *follower = remote->owner;
-    const struct change_page *page = &follower->page;
-    for (uint32_t i = 0; page->slow && i < page->copy_count; i++)
-        if (page->copies[i].transfer.total_bytes > 0)
-            transfer_report_add(&copies, &page->copies[i].transfer);
+    const struct follower *follower = follower_find(jobs, job);
+    if (follower == NULL || remote_job_keeper_is_silent(&follower->remote))
+        return (struct transfer_report){.stage = TRANSFER_NONE};
+    struct transfer_report copies = change_page_transfer(&follower->page);
     return copies.tasks > 0 ? copies : follower->at_keeper;
 }
 
 struct blob follower_bound_here(const struct remote_jobs *jobs, const struct id *job) {
-    const struct remote_job *remote = remote_job_find(jobs, job);
-    const struct follower *follower =
-        remote != NULL && remote->handlers == &remote_handlers ? remote->owner : NULL;
+    const struct follower *follower = follower_find(jobs, job);
     return follower != NULL && follower->check != NULL &&
                    prerequisite_check_reason(follower->check)->cause == WAIT_NONE
                ? *prerequisite_check_bound(follower->check)

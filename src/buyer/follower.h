@@ -8,11 +8,16 @@
 
 #include "buyer/remote_job.h"
 
-/* For a job that is new. Saves its row. */
+/* For a job that is new, or has a new keeper. Saves its row. */
 void follower_start(struct remote_jobs *jobs, const struct job_row *job);
 void follower_restore(struct remote_jobs *jobs, const struct job_row *job);
 void follower_command(struct remote_jobs *jobs, const struct job_row *job,
                       enum job_command command);
+/* Saves nothing. */
+void follower_stop(struct remote_jobs *jobs, const struct id *job);
+/* A KEEPS message. */
+void follower_on_answer(struct remote_jobs *jobs, const struct public_key *from,
+                        const struct message *message);
 /* The results that the buyer is copying, or else what the keeper last reported. */
 struct transfer_report follower_transfer(const struct remote_jobs *jobs, const struct id *job);
 /* The inputs that this buyer has bound for the job's keeper to fetch; a size of 0 for none. The row

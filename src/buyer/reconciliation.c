@@ -128,8 +128,8 @@ static void on_absent(void *owner, int64_t absent_us) {
         reconciliation_close(reconciliation);
 }
 
-static const struct remote_job_handlers handlers = {send_next, on_message, on_down, on_absent,
-                                                    reconciliation_free};
+static const struct remote_job_handlers handlers = {send_next, on_message, on_down,
+                                                    on_absent, NULL,       reconciliation_free};
 
 /* NULL if the row is damaged. */
 static struct reconciliation *reconciliation_new(struct remote_jobs *jobs,
@@ -147,6 +147,8 @@ static struct reconciliation *reconciliation_new(struct remote_jobs *jobs,
 }
 
 void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bool taken_back) {
+    if (remote_job_at(jobs, &job->id, &job->keeper) != NULL)
+        return;
     struct reconciliation_row row = {
         .job = job->id,
         .call = job->call,
@@ -166,13 +168,43 @@ void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bo
     send_next(reconciliation);
 }
 
+void reconciliation_open_with_others(struct remote_jobs *jobs, const struct job_row *job,
+                                     uint32_t before) {
+    struct succession list = succession_read(job->succession);
+    for (const struct successor *other = list.members; other < list.members + list.count; other++) {
+        if (other->epoch >= before || other->epoch == job->epoch ||
+            public_key_equal(&other->key, &job->buyer))
+            continue;
+        /* Its first page shows where its history leaves this one. */
+        struct job_row there = *job;
+        job_row_set_keeper(&there, other);
+        there.progress.paid = 0;
+        if (public_key_equal(&job->keeper, &job->buyer))
+            there.collected = job->progress.sequence;
+        reconciliation_open(jobs, &there, true);
+    }
+}
+
 void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliation_row *row) {
     if (!row->closed)
         reconciliation_new(jobs, row);
 }
 
-void reconciliation_close_if_open(struct remote_jobs *jobs, const struct id *job) {
-    const struct remote_job *remote = remote_job_find(jobs, job);
+static void close_with(struct remote_jobs *jobs, const struct id *job,
+                       const struct public_key *peer) {
+    const struct remote_job *remote = remote_job_at(jobs, job, peer);
     if (remote != NULL && remote->handlers == &handlers)
         reconciliation_close(remote->owner);
+}
+
+void reconciliation_spare_standbys(struct remote_jobs *jobs, const struct job_row *job) {
+    struct succession list = succession_read(job->succession);
+    for (uint32_t i = 0; i < list.count; i++)
+        if (list.members[i].epoch > job->epoch)
+            close_with(jobs, &job->id, &list.members[i].key);
+}
+
+void reconciliation_close_if_open(struct remote_jobs *jobs, const struct job_row *job) {
+    reconciliation_spare_standbys(jobs, job);
+    close_with(jobs, &job->id, &job->keeper);
 }

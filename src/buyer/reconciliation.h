@@ -6,8 +6,14 @@
 
 #include "buyer/remote_job.h"
 
-/* `job` is the row as it was with that keeper, and has no other remote job. */
+/* `job` is the row as it was with that keeper. It has no follower. */
 void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bool taken_back);
 void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliation_row *row);
-/* Closes the job's reconciliation, if it has one, for a follower to take its place. */
-void reconciliation_close_if_open(struct remote_jobs *jobs, const struct id *job);
+/* The same with the job's other successors of an epoch below `before`. Any may have taken over
+ * unseen, or may still be standing by. */
+void reconciliation_open_with_others(struct remote_jobs *jobs, const struct job_row *job,
+                                     uint32_t before);
+/* Closes those with the job's standbys, which are needed again. */
+void reconciliation_spare_standbys(struct remote_jobs *jobs, const struct job_row *job);
+/* Closes those with its standbys and its keeper, for a follower to take their place. */
+void reconciliation_close_if_open(struct remote_jobs *jobs, const struct job_row *job);

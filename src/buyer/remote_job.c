@@ -24,8 +24,9 @@ struct remote_keeper {
 
 static void on_message(void *owner, const struct message *message) {
     struct remote_keeper *keeper = owner;
-    const struct remote_job *job = remote_job_find(keeper->all, &message->job);
-    if (job != NULL && job->keeper == keeper)
+    const struct remote_job *job =
+        remote_job_at(keeper->all, &message->job, &keeper->link.keeper.key);
+    if (job != NULL)
         job->handlers->on_message(job->owner, message);
     else if (message->type == MESSAGE_UNCONFIRMED) /* The job ended after the keeper's backup. */
         keeper_link_send(&keeper->link, &(struct message){.type = MESSAGE_COMMAND,
@@ -78,6 +79,14 @@ static void on_down(void *owner) {
         job->handlers->on_down(job->owner);
 }
 
+/* A job that leaves may bring others to this keeper, which join at the back. */
+static void on_silent(void *owner, int64_t silent_us) {
+    struct remote_keeper *keeper = owner;
+    EACH_MEMBER (const struct remote_job, job, &keeper->jobs)
+        if (job->handlers->on_silent != NULL)
+            job->handlers->on_silent(job->owner, silent_us);
+}
+
 static bool is_needed(void *owner) {
     return ((struct remote_keeper *)owner)->jobs.length > 0;
 }
@@ -95,8 +104,8 @@ static void remote_keeper_free(void *owner) {
 static struct remote_keeper *remote_keeper_get(struct remote_jobs *jobs,
                                                const struct public_key *key,
                                                const struct address *address) {
-    static const struct keeper_link_listener listener = {on_open, on_message, on_down, is_needed,
-                                                         remote_keeper_free};
+    static const struct keeper_link_listener listener = {on_open,   on_message,         on_down,
+                                                         is_needed, remote_keeper_free, on_silent};
     struct keeper_link *link = keeper_link_to(jobs->outbox, &listener, key);
     if (link != NULL)
         return link->owner;
@@ -109,8 +118,15 @@ static struct remote_keeper *remote_keeper_get(struct remote_jobs *jobs,
     return keeper;
 }
 
-void remote_jobs_init(struct remote_jobs *jobs, struct outbox *outbox) {
-    *jobs = (struct remote_jobs){.outbox = outbox, .by_job = g_tree_new_with_data(id_order, NULL)};
+static int name_order(const void *a, const void *b, void *unused) {
+    (void)unused;
+    return memcmp(a, b, sizeof(struct remote_name));
+}
+
+void remote_jobs_init(struct remote_jobs *jobs, struct outbox *outbox,
+                      const struct failover_settings *settings) {
+    *jobs = (struct remote_jobs){
+        .outbox = outbox, .settings = settings, .by_job = g_tree_new_with_data(name_order, NULL)};
 }
 
 void remote_jobs_clear(struct remote_jobs *jobs) {
@@ -123,6 +139,7 @@ void remote_job_init(struct remote_job *job, struct remote_jobs *jobs, const str
                      const struct public_key *keeper, const struct address *address,
                      const struct remote_job_handlers *handlers, void *owner) {
     *job = (struct remote_job){
+        .name = {call->id, *keeper},
         .all = jobs,
         .keeper = remote_keeper_get(jobs, keeper, address),
         .call = call,
@@ -132,19 +149,37 @@ void remote_job_init(struct remote_job *job, struct remote_jobs *jobs, const str
         .in_unannounced = member_of(job),
     };
     member_join(&job->in_keeper, &job->keeper->jobs);
-    g_tree_insert(jobs->by_job, (void *)&call->id, job);
+    g_tree_insert(jobs->by_job, &job->name, job);
     reset_redial(job->keeper);
 }
 
 void remote_job_clear(struct remote_job *job) {
     member_leave(&job->in_keeper);
     member_leave(&job->in_unannounced);
-    g_tree_remove(job->all->by_job, &job->call->id);
+    g_tree_remove(job->all->by_job, &job->name);
     call_unref(job->call);
 }
 
-struct remote_job *remote_job_find(const struct remote_jobs *jobs, const struct id *id) {
-    return g_tree_lookup(jobs->by_job, id);
+struct remote_job *remote_job_find(const struct remote_jobs *jobs, const struct id *id,
+                                   const struct remote_job_handlers *handlers) {
+    GTreeNode *node = g_tree_lower_bound(jobs->by_job, &(struct remote_name){.job = *id});
+    for (; node != NULL; node = g_tree_node_next(node)) {
+        struct remote_job *job = g_tree_node_value(node);
+        if (!id_equal(&job->name.job, id))
+            break;
+        if (job->handlers == handlers)
+            return job;
+    }
+    return NULL;
+}
+
+struct remote_job *remote_job_at(const struct remote_jobs *jobs, const struct id *id,
+                                 const struct public_key *keeper) {
+    return g_tree_lookup(jobs->by_job, &(struct remote_name){*id, *keeper});
+}
+
+void remote_job_watch_silence(struct remote_job *job) {
+    keeper_link_watch_silence(&job->keeper->link);
 }
 
 link_id remote_job_link(const struct remote_job *job) {
@@ -173,16 +208,35 @@ static bool accepts_receipt(const struct remote_job *job, const struct run_row *
     const struct env *env = job->all->outbox->env;
     struct receipt receipt;
     return receipt_verify(env->crypto, env->context, run->receipt, &receipt) &&
-           receipt_pays(&receipt, job->call, run->task, run->run, &run->seller) &&
-           public_key_equal(&receipt.keeper, &job->keeper->link.keeper.key);
+           receipt_pays(&receipt, job->call, run->task, run->run, &run->seller);
+}
+
+void remote_job_add_unchecked_change(const struct remote_job *job, GQueue *page,
+                                     const struct message *change) {
+    if (page->length < CHANGES_PAGE_ROWS &&
+        change_task(&change->change) < job->call->terms.task_count)
+        message_queue_push(page, LINK_NONE, change);
+    else
+        job->all->outbox->counters.messages_forged++;
 }
 
 void remote_job_add_change(const struct remote_job *job, GQueue *page,
                            const struct message *change) {
     const struct row *row = &change->change;
-    if (page->length < CHANGES_PAGE_ROWS && change_task(row) < job->call->terms.task_count &&
-        (row->kind == ROW_TASK || row->run.receipt.size == 0 || accepts_receipt(job, &row->run)))
-        message_queue_push(page, LINK_NONE, change);
+    if (row->kind == ROW_TASK || row->run.receipt.size == 0 || accepts_receipt(job, &row->run))
+        remote_job_add_unchecked_change(job, page, change);
     else
         job->all->outbox->counters.messages_forged++;
+}
+
+void remote_job_reopen_if_remade(const struct remote_job *job, struct job_record *record,
+                                 const struct row *change, uint64_t held) {
+    if (!job->call->terms.has_temporaries || change->kind != ROW_RUN ||
+        change->run.fate != FATE_WON || change->run.sequence <= held ||
+        job_record_task_state(record, change->run.task) != TASK_SUCCEEDED)
+        return;
+    struct row open = {.kind = ROW_TASK,
+                       .task = {.job = job->call->id, .task = change->run.task, .sequence = held}};
+    job_record_restore(record, &open);
+    outbox_save(job->all->outbox, &open);
 }

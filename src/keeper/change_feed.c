@@ -1,9 +1,11 @@
 #include "keeper/change_feed.h"
 
 #include "keeper/task.h"
+#include "market/inquiry.h"
 
 struct waiting_follower {
     struct id job;
+    struct public_key key;
     link_id link;
     struct follow_position position;
     bool answer_now; /* Even if the job has not changed. */
@@ -14,16 +16,28 @@ struct page_query {
     struct change_feed *feed;
     struct follow_position position;
     struct job_row job;
-    bool found;
+    bool found, is_buyer;
     bool in_step; /* The buyer's changes are those of this keeper's history. */
     uint32_t rows;
     uint64_t through;
 };
 
+static int follower_order(const void *a, const void *b, void *unused) {
+    const struct waiting_follower *left = a, *right = b;
+    int by_job = id_order(&left->job, &right->job, unused);
+    return by_job != 0 ? by_job : id_order(&left->key, &right->key, unused);
+}
+
+static bool is_standby(const struct job_row *job, const struct public_key *key) {
+    struct succession list = succession_read(job->succession);
+    return !public_key_equal(&job->buyer, key) &&
+           succession_find_after(&list, key, job->epoch) != NULL;
+}
+
 void change_feed_init(struct change_feed *feed, struct kept_jobs *jobs, struct queries *queries,
                       const struct loading *loading) {
-    *feed =
-        (struct change_feed){jobs, queries, loading, g_tree_new_full(id_order, NULL, NULL, g_free)};
+    *feed = (struct change_feed){jobs, queries, loading,
+                                 g_tree_new_full(follower_order, NULL, NULL, g_free)};
 }
 
 void change_feed_clear(struct change_feed *feed) {
@@ -32,18 +46,38 @@ void change_feed_clear(struct change_feed *feed) {
 
 /* Sending a page of changes. */
 
+/* A buyer hears nothing that the standby lacks. */
+static void reply(const struct page_query *page, const struct message *message) {
+    struct kept_jobs *jobs = page->feed->jobs;
+    if (page->is_buyer && page->job.succession.size > 0)
+        replication_send(jobs->replications, session_find(jobs->sessions, page->query.link),
+                         page->job.progress.sequence, message);
+    else
+        query_reply(&page->query, message);
+}
+
+/* The page still follows, for a buyer that is settling up with this keeper. */
+static void redirect(const struct page_query *page) {
+    const struct outbox *outbox = page->feed->jobs->context->outbox;
+    if (page->job.successor.size == 0 && public_key_equal(&page->job.keeper, &outbox->env->key))
+        return;
+    struct message answer = inquiry_answer_of(outbox, &page->job);
+    query_reply(&page->query, &answer);
+}
+
 static void on_row(void *owner, const struct row *row) {
     struct page_query *page = owner;
     const struct read_request *read = &page->query.read;
     if (row->kind == ROW_JOB) {
-        page->found = public_key_equal(&row->job.buyer, &page->query.asker);
+        page->is_buyer = public_key_equal(&row->job.buyer, &page->query.asker);
+        page->found = page->is_buyer || is_standby(&row->job, &page->query.asker);
         page->in_step = page->found && job_is_in_step(&row->job, &page->position);
         page->job = job_row_copy(&row->job);
+        redirect(page);
     } else if (page->in_step) {
         page->rows++;
         page->through = change_sequence(row);
-        query_reply(&page->query,
-                    &(struct message){.type = MESSAGE_CHANGE, .job = read->job, .change = *row});
+        reply(page, &(struct message){.type = MESSAGE_CHANGE, .job = read->job, .change = *row});
     }
 }
 
@@ -65,11 +99,16 @@ static struct progress_report report_of(struct page_query *page) {
         return (struct progress_report){.handover = HANDOVER_REFUSED,
                                         .progress.waiting.cause = WAIT_JOB_UNKNOWN};
     const struct job_progress *progress = &page->job.progress;
-    struct progress_report report = {
-        .handover = HANDOVER_KEPT, .history = page->job.history, .progress = *progress};
+    struct progress_report report = {.handover = HANDOVER_KEPT,
+                                     .history = page->job.history,
+                                     .progress = *progress,
+                                     .failover_us =
+                                         page->feed->jobs->context->failover->failover_us,
+                                     .collected = page->job.collected,
+                                     .is_cancelled = page->job.command == COMMAND_CANCEL};
     if (page->in_step)
         report.through = page->rows < CHANGES_PAGE_ROWS ? progress->sequence : page->through;
-    if (page->in_step && progress->state != JOB_OPEN &&
+    if (page->in_step && page->is_buyer && progress->state != JOB_OPEN &&
         page->query.read.number == progress->sequence)
         report.released = note_collected(page);
     return report;
@@ -77,9 +116,15 @@ static struct progress_report report_of(struct page_query *page) {
 
 static void on_read(void *owner) {
     struct page_query *page = owner;
-    query_reply(&page->query, &(struct message){.type = MESSAGE_PROGRESS,
-                                                .job = page->query.read.job,
-                                                .report = report_of(page)});
+    struct kept_jobs *jobs = page->feed->jobs;
+    const struct session *session = session_find(jobs->sessions, page->query.link);
+    if (page->in_step && !page->is_buyer && session != NULL &&
+        kept_job_find(jobs, &page->job.id) == NULL)
+        replication_on_follow(jobs->replications, &page->job.id, session, page->position.since,
+                              page->job.progress.sequence);
+    reply(page, &(struct message){.type = MESSAGE_PROGRESS,
+                                  .job = page->query.read.job,
+                                  .report = report_of(page)});
     query_free(&page->query);
 }
 
@@ -103,13 +148,48 @@ static void send_page(struct change_feed *feed, const struct waiting_follower *f
     page->position = follower->position;
 }
 
+static void answer_waiting(struct change_feed *feed, const struct kept_job *job, bool all) {
+    struct waiting_follower last = {.job = job->row.id};
+    for (GTreeNode *node = g_tree_lower_bound(feed->waiting, &last); node != NULL;
+         node = g_tree_upper_bound(feed->waiting, &last)) {
+        last = *(const struct waiting_follower *)g_tree_node_value(node);
+        if (!id_equal(&last.job, &job->row.id))
+            return;
+        if (!all && !last.answer_now && last.position.since == job->row.progress.sequence)
+            continue;
+        send_page(feed, &last);
+        g_tree_remove(feed->waiting, &last);
+    }
+}
+
 void change_feed_review(struct change_feed *feed, const struct kept_job *job) {
-    const struct waiting_follower *follower = g_tree_lookup(feed->waiting, &job->row.id);
-    if (follower == NULL ||
-        (!follower->answer_now && follower->position.since == job->row.progress.sequence))
-        return;
-    send_page(feed, follower);
-    g_tree_remove(feed->waiting, &job->row.id);
+    answer_waiting(feed, job, false);
+}
+
+void change_feed_dismiss(struct change_feed *feed, const struct kept_job *job) {
+    answer_waiting(feed, job, true);
+}
+
+static void await_news(struct change_feed *feed, struct kept_job *job,
+                       const struct waiting_follower *follower, bool answer_now) {
+    /* This may be a late request from an old link, so the one that it replaces is answered. */
+    const struct waiting_follower *former = g_tree_lookup(feed->waiting, follower);
+    if (former != NULL && former->link != follower->link)
+        send_page(feed, former);
+    struct waiting_follower *waiting = g_memdup2(follower, sizeof *follower);
+    waiting->answer_now = answer_now;
+    g_tree_replace(feed->waiting, waiting, waiting);
+    kept_job_touch(job);
+}
+
+static void stand_by_open_job(struct change_feed *feed, struct kept_job *job,
+                              const struct session *session,
+                              const struct waiting_follower *follower) {
+    bool in_step = job_is_in_step(&job->row, &follower->position);
+    if (in_step)
+        replication_on_follow(feed->jobs->replications, &job->row.id, session,
+                              follower->position.since, job->row.progress.sequence);
+    await_news(feed, job, follower, !in_step);
 }
 
 /* Taking in the buyer's successes, after this keeper has lost them. */
@@ -153,27 +233,25 @@ static void follow_open_job(struct change_feed *feed, struct kept_job *job,
         take_done_tasks(job, follow);
     if (follow->confirms && job->row.unconfirmed)
         confirm(job);
-    /* This may be a late request from an old link, so the one that it replaces is answered. */
-    const struct waiting_follower *former = g_tree_lookup(feed->waiting, &job->row.id);
-    if (former != NULL && former->link != follower->link)
-        send_page(feed, former);
-    struct waiting_follower *waiting = g_memdup2(follower, sizeof *follower);
-    waiting->answer_now = !in_step || tells || (job->row.unconfirmed && job->ending == JOB_OPEN);
     job->follower_link = follower->link;
-    g_tree_replace(feed->waiting, &waiting->job, waiting);
-    kept_job_touch(job);
+    await_news(feed, job, follower,
+               !in_step || tells || (job->row.unconfirmed && job->ending == JOB_OPEN));
 }
 
 void change_feed_on_follow(struct change_feed *feed, struct session *session,
                            const struct message *message) {
     const struct follow *follow = &message->follow;
-    struct waiting_follower follower = {
-        .job = message->job, .link = session->link, .position = follow->position};
+    struct waiting_follower follower = {.job = message->job,
+                                        .key = session->key,
+                                        .link = session->link,
+                                        .position = follow->position};
     struct kept_job *job = kept_job_find(feed->jobs, &message->job);
     if (job == NULL || job->provisional)
         send_page(feed, &follower);
     else if (public_key_equal(&job->row.buyer, &session->key))
         follow_open_job(feed, job, &follower, follow);
+    else if (is_standby(&job->row, &session->key))
+        stand_by_open_job(feed, job, session, &follower);
 }
 
 void change_feed_on_new_link(struct change_feed *feed, const struct session *buyer) {

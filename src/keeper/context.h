@@ -4,6 +4,7 @@
  * and asks for a flush or a tick, in which keeper.c hands each queue to its part.
  *
  *   session, bidder       links that others have opened; sellers and their reputation
+ *   replication           finding a standby, and waiting for it
  *   kind, declines        steps that are alike, with their free seats; why sellers pass them by
  *   locality              which sellers hold the inputs of which tasks
  *   task_order            which of a workflow's tasks have what they need
@@ -24,11 +25,13 @@
  *   pick, grant           which task a seller may have; granting and recalling seats
  *   loading               reading a job back from disk
  *   hand_over             taking a job from its buyer
- *   change_feed           reporting a job's changes to its buyer */
+ *   change_feed           reporting a job's changes to its buyer and standby
+ *   giving_way            leaving a job to a later keeper */
 #pragma once
 
 #include "base/member.h"
 #include "keeper/settings.h"
+#include "market/failover_settings.h"
 #include "market/outbox.h"
 
 /* What depends on the time is done in ticks, at most this often, and only while there is any. */
@@ -39,6 +42,7 @@ struct keeper_context {
     struct outbox *outbox;
     const struct keeper_settings *settings;
     const struct discovery_settings *discovery;
+    const struct failover_settings *failover;
     struct timer flush, tick;
     GPtrArray *retired;
 };

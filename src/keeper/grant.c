@@ -17,10 +17,13 @@ static void send_grant(struct grant_request *request, const struct seat *seat, u
                           .bound = job->progress.bound,
                           .checkpoint = seat->row.resumed};
     const struct call **last = &request->session->last_granted, *call = seat->step->call;
+    uint8_t succession[SUCCESSION_BYTES_MAX];
     if (*last == NULL || !id_equal(&(*last)->id, &call->id) ||
         !bytes_equal((*last)->step_terms, call->step_terms)) {
         grant.call = call->encoded;
         grant.delegation = job->delegation;
+        if (job->succession.size > 0)
+            grant.succession = succession_for_sellers(job->succession, job->epoch, succession);
         call_unref(*last);
         *last = call_ref(call);
     }

@@ -29,27 +29,6 @@ void hand_overs_clear(struct hand_overs *hand_overs) {
     g_tree_unref(hand_overs->by_job);
 }
 
-/* A job that has been kept before may have tasks that are done, which its buyer has yet to name. */
-static struct job_row row_of(const struct env *env, const struct call *call,
-                             const struct hand_over *job) {
-    return (struct job_row){
-        .id = call->id,
-        .call = job->call,
-        .delegation = job->delegation,
-        .buyer = call->buyer,
-        .keeper = env->key,
-        .epoch = job->epoch,
-        .only_listed = job->only_listed,
-        .sellers = job->sellers,
-        .prerequisites = job->prerequisites,
-        .handover = HANDOVER_KEPT,
-        .progress.sequence = job->sequence,
-        .progress.readiness = job->prerequisites.size > 0 ? UNREADY_CHECKING : READY,
-        .progress.bound = job->bound,
-        .unconfirmed = job->sequence > 0,
-    };
-}
-
 static void open_job(struct kept_jobs *jobs, struct job_row *row, const struct call *call,
                      bool provisional) {
     row->progress.submitted_wall_us = env_wall(jobs->context->env);
@@ -58,6 +37,8 @@ static void open_job(struct kept_jobs *jobs, struct job_row *row, const struct c
     kept_job_open_steps(job);
     job->provisional = provisional;
     ending_check_deadline(job);
+    if (!provisional)
+        kept_job_seek_standby(job);
     /* Its row must be saved before a task's, which the very next message can bring. */
     kept_job_save(job);
 }
@@ -83,6 +64,7 @@ static void withdraw(struct hand_overs *hand_overs, const struct id *id) {
 /* No task has been settled, so the open tasks and their seats are all that there is to save. */
 static void make_durable(struct kept_job *job) {
     job->provisional = false;
+    kept_job_seek_standby(job);
     kept_job_save(job);
     EACH_MEMBER (struct kept_task, task, &job->tasks) {
         kept_job_save_task(job, &task->row);
@@ -99,6 +81,8 @@ static void admit_workflow(struct hand_overs *hand_overs, const struct job_row *
     if (loading_has(hand_overs->loading, &row->id))
         return;
     struct row saved = {.kind = ROW_JOB, .job = *row};
+    if (succession_has_standby(row->succession, row->epoch))
+        saved.job.progress.standby.state = STANDBY_SOUGHT;
     saved.job.progress.submitted_wall_us = env_wall(context->env);
     outbox_save(context->outbox, &saved);
     loading_restore(hand_overs->loading, &row->id);
@@ -249,10 +233,10 @@ void hand_overs_on_message(struct hand_overs *hand_overs, struct session *sessio
         call_unref(call);
         return;
     }
-    struct job_row row = row_of(context->env, call, job);
+    struct job_row row = job_row_handed_over(call, &context->env->key, job);
     if (!own)
         take_from_buyer(hand_overs, session, &row, call);
-    else if (job->epoch > 0) /* It was taken back, and the buyer has saved its row. */
+    else if (job->epoch > 0) /* This peer has taken it over, and has saved its row. */
         loading_restore(hand_overs->loading, &call->id);
     else if (job->provisional)
         offer_early(hand_overs->jobs, &row, call);

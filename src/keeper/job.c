@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+enum { TAKEOVER_GAP = 4096 };
+
 static int deadline_order(const void *a, const void *b, void *unused) {
     const struct kept_job *left = a, *right = b;
     int64_t gap_us = left->call->terms.deadline_wall_us - right->call->terms.deadline_wall_us;
@@ -10,12 +12,13 @@ static int deadline_order(const void *a, const void *b, void *unused) {
 }
 
 void kept_jobs_init(struct kept_jobs *jobs, struct sessions *sessions, struct bidders *bidders,
-                    struct kinds *kinds) {
+                    struct kinds *kinds, struct replications *replications) {
     *jobs = (struct kept_jobs){
         .context = sessions->context,
         .sessions = sessions,
         .bidders = bidders,
         .kinds = kinds,
+        .replications = replications,
         .by_id = g_tree_new_with_data(id_order, NULL),
         .by_deadline = g_tree_new_with_data(deadline_order, NULL),
     };
@@ -47,9 +50,13 @@ struct kept_job *kept_job_new(struct kept_jobs *jobs, const struct job_row *row,
     job->opened_us = env_now(env);
     job->last_files_sequence = row->progress.sequence;
     job_record_totals(record, &job->row.progress);
-    if (!public_key_equal(&call->buyer, &env->key))
+    if (!public_key_equal(&call->buyer, &env->key) ||
+        succession_has_standby(row->succession, row->epoch))
         history_extend(&job->row.history, env->crypto->random(env->context), row->progress.sequence,
                        row->collected);
+    /* Sellers may hold seats that the last keeper granted after this copy's last change. */
+    if (row->epoch > 0 && row->succession.size > 0)
+        job->row.progress.sequence += TAKEOVER_GAP;
     g_tree_insert(jobs->by_id, &job->row.id, job);
     member_join(&job->in_unconfirmed, row->unconfirmed ? &jobs->unconfirmed : NULL);
     if (call->terms.deadline_wall_us != 0) {
@@ -140,6 +147,14 @@ void kept_job_save_done_task(struct kept_job *job, uint32_t task) {
     };
     job_record_restore(job->record, &change);
     save_change(job, &change);
+}
+
+void kept_job_seek_standby(struct kept_job *job) {
+    if (job->row.succession.size == 0)
+        return;
+    replication_start(job->all->replications, &job->row);
+    job->row.progress.standby = replication_report(job->all->replications, &job->row.id);
+    kept_job_change(job);
 }
 
 void kept_job_confirm(struct kept_job *job) {

@@ -4,6 +4,7 @@
 
 #include "keeper/bidder.h"
 #include "keeper/kind.h"
+#include "keeper/replication.h"
 #include "keeper/task_order.h"
 #include "market/job_record.h"
 
@@ -43,7 +44,7 @@ struct kept_job {
     /* Set by offers.c. */
     GQueue declined_steps;
     /* Each is owned by the file of its name, and may be NULL. */
-    struct workflow *workflow;
+    struct kept_workflow *workflow;
     struct holders *holders;
     struct recovery *recovery;
     /* Set by change_feed.c. LINK_NONE until a buyer on another peer has followed the job. */
@@ -61,6 +62,7 @@ struct kept_jobs {
     struct sessions *sessions;
     struct bidders *bidders;
     struct kinds *kinds;
+    struct replications *replications;
     GTree *by_id;
     GTree *by_deadline; /* Those that have one. */
     GQueue changed;     /* For the flush. */
@@ -68,7 +70,7 @@ struct kept_jobs {
 };
 
 void kept_jobs_init(struct kept_jobs *jobs, struct sessions *sessions, struct bidders *bidders,
-                    struct kinds *kinds);
+                    struct kinds *kinds, struct replications *replications);
 void kept_jobs_clear(struct kept_jobs *jobs);
 
 struct kept_job *kept_job_find(const struct kept_jobs *jobs, const struct id *id);
@@ -120,6 +122,8 @@ void kept_job_save_task(struct kept_job *job, struct task_row *task);
 void kept_job_save_run(struct kept_job *job, struct run_row *run);
 /* Settles a task whose winning runs only the buyer holds. */
 void kept_job_save_done_task(struct kept_job *job, uint32_t task);
+/* For a job that is not provisional. */
+void kept_job_seek_standby(struct kept_job *job);
 void kept_job_confirm(struct kept_job *job);
 
 /* `detail` may be NULL. */

@@ -6,6 +6,7 @@
 #include "keeper/change_feed.h"
 #include "keeper/declines.h"
 #include "keeper/ending.h"
+#include "keeper/giving_way.h"
 #include "keeper/grant.h"
 #include "keeper/hand_over.h"
 #include "keeper/holders.h"
@@ -27,6 +28,7 @@ struct keeper {
     struct sessions sessions;
     struct bidders bidders;
     struct kinds kinds;
+    struct replications replications;
     struct kept_jobs jobs;
     struct queries queries;
     struct leases leases;
@@ -78,6 +80,7 @@ static void flush_job(struct keeper *keeper, struct kept_job *job) {
     if (job->row.progress.state == JOB_OPEN)
         return;
     holders_release_all(job);
+    replication_finish(&keeper->replications, &job->row);
     drop_job(keeper, job);
 }
 
@@ -212,11 +215,13 @@ static void on_command(struct keeper *keeper, struct session *session,
     }
     if (job != NULL && !job->provisional)
         cancel(job, command == COMMAND_DISCARD);
+    uint64_t sequence = job != NULL ? job->row.progress.sequence : 0;
     hand_overs_cancel(&keeper->hand_overs, &message->job, session);
     if (session->link != LINK_SELF)
-        session_send(session, &(struct message){.type = MESSAGE_COMMAND_DONE,
-                                                .job = message->job,
-                                                .command = command});
+        replication_send(&keeper->replications, session, sequence,
+                         &(struct message){.type = MESSAGE_COMMAND_DONE,
+                                           .job = message->job,
+                                           .command = command});
 }
 
 static const struct {
@@ -263,6 +268,29 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
         handlers[message->type].handle(keeper, session, message);
 }
 
+void keeper_on_keeps(struct keeper *keeper, const struct public_key *from,
+                     const struct message *message) {
+    struct kept_job *job = kept_job_find(&keeper->jobs, &message->job);
+    /* A retry that is being read would take the job up again. The question is repeated. */
+    if (job == NULL || loading_has(keeper->loading, &message->job))
+        return;
+    if (!giving_way_is_due(job, from, &message->keeps)) {
+        replication_on_answer(&keeper->replications, from, message);
+        return;
+    }
+    giving_way_to(job, &keeper->feed, message);
+    drop_job(keeper, job);
+}
+
+static void on_standby_changed(void *owner, const struct id *id) {
+    struct keeper *keeper = owner;
+    struct kept_job *job = kept_job_find(&keeper->jobs, id);
+    if (job == NULL)
+        return;
+    job->row.progress.standby = replication_report(&keeper->replications, id);
+    kept_job_change(job);
+}
+
 static void replay(void *keeper, link_id link, const struct message *message) {
     keeper_on_message(keeper, link, message);
 }
@@ -279,13 +307,15 @@ void keeper_on_link_closed(struct keeper *keeper, link_id link) {
 /* The keeper's life. */
 
 struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *settings,
-                          const struct discovery_settings *discovery) {
+                          const struct discovery_settings *discovery,
+                          const struct failover_settings *failover) {
     struct keeper *keeper = g_new(struct keeper, 1);
     keeper->context = (struct keeper_context){
         .env = outbox->env,
         .outbox = outbox,
         .settings = settings,
         .discovery = discovery,
+        .failover = failover,
         .flush = timer_of(flush, keeper),
         .tick = timer_of(tick, keeper),
         .retired = g_ptr_array_new_with_free_func(g_free),
@@ -293,7 +323,9 @@ struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *s
     sessions_init(&keeper->sessions, &keeper->context);
     bidders_init(&keeper->bidders, &keeper->context);
     kinds_init(&keeper->kinds, &keeper->context);
-    kept_jobs_init(&keeper->jobs, &keeper->sessions, &keeper->bidders, &keeper->kinds);
+    replications_init(&keeper->replications, &keeper->sessions, on_standby_changed, keeper);
+    kept_jobs_init(&keeper->jobs, &keeper->sessions, &keeper->bidders, &keeper->kinds,
+                   &keeper->replications);
     keeper->queries = (struct queries){.sessions = &keeper->sessions};
     keeper->leases = (struct leases){.bidders = &keeper->bidders};
     keeper->listings = listings_new(&keeper->sessions);
@@ -324,6 +356,7 @@ void keeper_free(struct keeper *keeper) {
         drop_kind(kind);
     listings_free(keeper->listings);
     kept_jobs_clear(&keeper->jobs);
+    replications_clear(&keeper->replications);
     kinds_clear(&keeper->kinds);
     bidders_clear(&keeper->bidders);
     sessions_clear(&keeper->sessions);

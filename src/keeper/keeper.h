@@ -2,13 +2,15 @@
 #pragma once
 
 #include "keeper/settings.h"
+#include "market/failover_settings.h"
 #include "market/outbox.h"
 
 struct keeper;
 
 /* The arguments outlive it. The rest is as the functions of peer/peer.h that it serves. */
 struct keeper *keeper_new(struct outbox *outbox, const struct keeper_settings *settings,
-                          const struct discovery_settings *discovery);
+                          const struct discovery_settings *discovery,
+                          const struct failover_settings *failover);
 void keeper_free(struct keeper *keeper); /* Accepts NULL. */
 
 void keeper_restore_job(struct keeper *keeper, const struct job_row *job, bool from_backup);
@@ -17,6 +19,9 @@ void keeper_restore_reputation(struct keeper *keeper, const struct reputation_ro
 void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key);
 void keeper_on_link_closed(struct keeper *keeper, link_id link);
 void keeper_on_message(struct keeper *keeper, link_id link, const struct message *message);
+/* A KEEPS message. */
+void keeper_on_keeps(struct keeper *keeper, const struct public_key *from,
+                     const struct message *message);
 /* Ignores what cannot travel as a note. */
 void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
                     const struct message *message);

@@ -73,7 +73,7 @@ static bool on_job(void *owner, const struct job_row *row) {
     bool wanted = load->retry ? public_key_equal(&row->buyer, &load->asker) &&
                                     row->progress.state != JOB_SUCCEEDED
                               : row->progress.state == JOB_OPEN;
-    if (!wanted || !public_key_equal(&row->keeper, &env->key) ||
+    if (!wanted || row->successor.size > 0 || !public_key_equal(&row->keeper, &env->key) ||
         (load->call = call_restore(env, row->call)) == NULL)
         return false;
     load->needs_graph =
@@ -147,7 +147,9 @@ static void restore_seat(struct kept_task *task, const struct run_row *row, bool
     seat_set_bidder(seat, bidder_get(job->all->bidders, &row->seller));
     /* Its own seller need not dial, so it says at once which seats it still has. */
     bool own = public_key_equal(&row->seller, &context->env->key);
-    bidder_grant_grace(seat->bidder, own ? OWN_GRACE_US : context->settings->lease_us);
+    /* After a takeover, sellers have long been asking who keeps the job. */
+    int64_t grace_us = context->settings->lease_us / (job->row.epoch > 0 ? 3 : 1);
+    bidder_grant_grace(seat->bidder, own ? OWN_GRACE_US : grace_us);
 }
 
 /* NULL if the task is to stay as it is. */
@@ -202,6 +204,7 @@ static void take_up(struct job_load *load) {
     struct kept_job *job = kept_job_new(jobs, row, load->call, g_steal_pointer(&load->record),
                                         g_steal_pointer(&load->order));
     kept_job_open_steps(job);
+    kept_job_seek_standby(job);
     job->reloaded = !load->retry && row->progress.sequence > 0;
     open_tasks(load, job, seats_are_void);
     if (cancelled)
@@ -253,9 +256,11 @@ static void on_end(void *owner) {
     if (load->retry && load->link != LINK_SELF) {
         if ((job = kept_job_find(loading->jobs, &load->id)) != NULL)
             kept_job_save(job);
-        session_send(session_find(loading->jobs->sessions, load->link),
-                     &(struct message){
-                         .type = MESSAGE_COMMAND_DONE, .job = load->id, .command = COMMAND_RETRY});
+        replication_send(
+            loading->jobs->replications, session_find(loading->jobs->sessions, load->link),
+            job != NULL ? job->row.progress.sequence : 0,
+            &(struct message){
+                .type = MESSAGE_COMMAND_DONE, .job = load->id, .command = COMMAND_RETRY});
     }
     if (load->retry)
         sessions_drop_backlog(loading->jobs->sessions, load->link);

@@ -180,7 +180,18 @@ void seat_tell(const struct seat *seat, struct message message) {
 }
 
 void seat_tell_verdict(const struct seat *seat) {
-    seat_tell(seat, (struct message){.type = MESSAGE_VERDICT, .receipt = seat->row.receipt});
+    const struct run_row *row = &seat->row;
+    struct message verdict = {.type = MESSAGE_VERDICT,
+                              .job = row->job,
+                              .task = row->task,
+                              .run = row->run,
+                              .receipt = row->receipt};
+    if (row->receipt.size == 0 || seat->job->row.succession.size == 0)
+        seat_tell(seat, verdict);
+    else
+        replication_send(seat->job->all->replications,
+                         bidders_session_of(seat->job->all->bidders, &row->seller), row->sequence,
+                         &verdict);
 }
 
 static void sign_receipt(struct seat *seat) {

@@ -4,6 +4,7 @@
 #include "keeper/results.h"
 #include "keeper/task.h"
 #include "keeper/transfers.h"
+#include "market/inquiry.h"
 
 /* A seller may say only that its own inputs travel, and only before its run has started. */
 static void on_awaits_files(struct seat *seat, const struct message *message) {
@@ -114,16 +115,20 @@ static void (*const handlers[])(struct seat *seat, const struct message *message
 struct verdict_query {
     struct query query;
     const struct kept_jobs *jobs;
+    struct job_row elsewhere; /* Its row, if another peer keeps the job now. */
     bool answered;
 };
 
-static void send_stored_verdict(struct verdict_query *verdict, struct bytes receipt) {
+static void send_stored_verdict(struct verdict_query *verdict, struct bytes receipt,
+                                uint64_t sequence) {
     const struct read_request *read = &verdict->query.read;
-    query_reply(&verdict->query, &(struct message){.type = MESSAGE_VERDICT,
-                                                   .job = read->job,
-                                                   .task = read->task,
-                                                   .run = (uint32_t)read->number,
-                                                   .receipt = receipt});
+    replication_send(verdict->jobs->replications,
+                     session_find(verdict->jobs->sessions, verdict->query.link), sequence,
+                     &(struct message){.type = MESSAGE_VERDICT,
+                                       .job = read->job,
+                                       .task = read->task,
+                                       .run = (uint32_t)read->number,
+                                       .receipt = receipt});
     verdict->answered = true;
 }
 
@@ -131,12 +136,15 @@ static void on_stored_run(void *owner, const struct row *row) {
     struct verdict_query *verdict = owner;
     struct keeper_context *context = verdict->query.all->sessions->context;
     struct receipt receipt;
+    if (row->kind == ROW_JOB &&
+        (row->job.successor.size > 0 || !public_key_equal(&row->job.keeper, &context->env->key)))
+        verdict->elsewhere = job_row_copy(&row->job);
+    /* The receipt may be a former keeper's, which this one has copied. */
     if (row->kind != ROW_RUN || !receipt_read(row->run.receipt, &receipt) ||
-        !public_key_equal(&receipt.keeper, &context->env->key) ||
         receipt.task != verdict->query.read.task)
         return;
     if (public_key_equal(&receipt.seller, &verdict->query.asker))
-        send_stored_verdict(verdict, row->run.receipt);
+        send_stored_verdict(verdict, row->run.receipt, row->run.sequence);
     else
         context->outbox->counters.results_unasked++;
 }
@@ -152,9 +160,19 @@ static bool asker_has_new_seat(const struct verdict_query *verdict) {
 
 static void on_stored_run_read(void *owner) {
     struct verdict_query *verdict = owner;
+    /* A seller that moves its seat to the later keeper then ignores the verdict. */
+    if (!verdict->answered && verdict->elsewhere.call.size > 0) {
+        struct message answer =
+            inquiry_answer_of(verdict->jobs->context->outbox, &verdict->elsewhere);
+        query_reply(&verdict->query, &answer);
+    }
     if (!verdict->answered && !asker_has_new_seat(verdict))
-        send_stored_verdict(verdict, (struct bytes){0});
+        send_stored_verdict(verdict, (struct bytes){0}, 0);
     query_free(&verdict->query);
+}
+
+static void clear_verdict(struct query *query) {
+    job_row_clear(&((struct verdict_query *)query)->elsewhere);
 }
 
 /* The seat is over, but its seller may never have heard how, and may be owed a receipt. */
@@ -166,8 +184,10 @@ static void repeat_verdict(const struct kept_jobs *jobs, struct queries *queries
         .kind = READ_RUN, .job = message->job, .task = message->task, .number = message->run};
     struct verdict_query *verdict =
         query_start(queries, session, sizeof *verdict, &read, &read_handlers);
-    if (verdict != NULL)
-        verdict->jobs = jobs;
+    if (verdict == NULL)
+        return;
+    verdict->jobs = jobs;
+    verdict->query.clear = clear_verdict;
 }
 
 /* A seller sends each seat with one of these on every link. The other messages only add news. */

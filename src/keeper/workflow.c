@@ -9,7 +9,7 @@
 #define HOLDER_WAIT_MAX_US MINUTE_US
 enum { ASSUMED_BYTES_PER_US = 12 };
 
-struct workflow {
+struct kept_workflow {
     struct task_groups *groups;
     GArray *unread; /* Tasks whose temporaries seem to be needed no longer. */
 };
@@ -238,9 +238,9 @@ static void take_all_reused(struct kept_job *job) {
 
 static void begin(struct kept_job *job) {
     const struct task_graph *graph = task_order_graph(job->order);
-    job->workflow = g_new(struct workflow, 1);
+    job->workflow = g_new(struct kept_workflow, 1);
     *job->workflow =
-        (struct workflow){task_groups_new(graph), g_array_new(false, false, sizeof(uint32_t))};
+        (struct kept_workflow){task_groups_new(graph), g_array_new(false, false, sizeof(uint32_t))};
     if (graph->reused_count > 0)
         take_all_reused(job);
 }
@@ -250,7 +250,7 @@ void workflow_review(struct kept_job *job) {
         return;
     if (job->workflow == NULL)
         begin(job);
-    struct workflow *workflow = job->workflow;
+    struct kept_workflow *workflow = job->workflow;
     uint32_t index;
     while (task_order_next_changed(job->order, &index) ||
            task_groups_admit_next(workflow->groups, &index))
@@ -280,7 +280,7 @@ void workflow_void_stale_results(struct kept_job *job) {
 }
 
 void workflow_free(struct kept_job *job) {
-    g_autofree struct workflow *workflow = g_steal_pointer(&job->workflow);
+    g_autofree struct kept_workflow *workflow = g_steal_pointer(&job->workflow);
     if (workflow == NULL)
         return;
     task_groups_free(workflow->groups);

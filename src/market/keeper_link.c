@@ -2,11 +2,12 @@
 
 #define DIAL_TIMEOUT_US (20 * SECOND_US)
 #define SILENCE_US (3 * SECOND_US)
+#define SILENCE_TICK_US (2 * SECOND_US)
 #define LEASE_MIN_US (1 * SECOND_US)
 #define LEASE_MAX_US (5 * MINUTE_US)
 #define LEASE_UNTIL_TOLD_US (30 * SECOND_US)
 
-enum { CHECKS_PER_LEASE = 3 };
+enum { CHECKS_PER_LEASE = 3, WITNESSES_MIN = 2 };
 
 /* A restarted keeper is back within moments; one that stays away is asked rarely. */
 static int64_t redial_delay_us(const struct keeper_link *link) {
@@ -18,6 +19,40 @@ static int64_t redial_delay_us(const struct keeper_link *link) {
 
 static void await_answer(struct keeper_link *link) {
     link->awaited_us = MIN(link->awaited_us, env_now(link->outbox->env));
+    if (link->watches_silence && !timer_running(&link->silence))
+        timer_start(link->outbox->env, &link->silence, SILENCE_TICK_US);
+}
+
+struct witnesses {
+    const struct id *keeper;
+    uint32_t failing, answering;
+};
+
+static void count_witness(void *owner, const struct dht_contact_view *view) {
+    struct witnesses *witnesses = owner;
+    if (!view->only_watches && !id_equal(&view->contact.id, witnesses->keeper))
+        ++*(view->failing ? &witnesses->failing : &witnesses->answering);
+}
+
+/* If nobody else answers either, the fault is more likely here than at the keeper. */
+static bool is_cut_off(const struct keeper_link *link) {
+    struct witnesses witnesses = {.keeper = &link->keeper.id};
+    dht_visit_contacts(link->outbox->dht, count_witness, &witnesses);
+    return witnesses.answering == 0 && witnesses.failing >= WITNESSES_MIN &&
+           link->outbox->heard_us < env_now(link->outbox->env) - LEASE_UNTIL_TOLD_US;
+}
+
+static void on_silence(void *owner) {
+    struct keeper_link *link = owner;
+    link->silent_us = is_cut_off(link) ? 0 : link->silent_us + SILENCE_TICK_US;
+    timer_start(link->outbox->env, &link->silence, SILENCE_TICK_US);
+    link->listener->on_silent(link->owner, link->silent_us);
+}
+
+void keeper_link_watch_silence(struct keeper_link *link) {
+    link->watches_silence = true;
+    if (link->awaited_us != NEVER_US)
+        await_answer(link);
 }
 
 bool keeper_link_is_silent(const struct keeper_link *link) {
@@ -113,6 +148,7 @@ void keeper_link_init(struct keeper_link *link, struct outbox *outbox, const str
         .linger_us = linger_us,
         .awaited_us = NEVER_US,
         .timer = timer_of(on_timer, link),
+        .silence = timer_of(on_silence, link),
     };
     link->keeper.id = env_peer_id(env, key);
     g_queue_push_tail_link(&outbox->keeper_links, &link->node);
@@ -125,6 +161,7 @@ void keeper_link_init(struct keeper_link *link, struct outbox *outbox, const str
 
 void keeper_link_clear(struct keeper_link *link) {
     timer_stop(link->outbox->env, &link->timer);
+    timer_stop(link->outbox->env, &link->silence);
     g_queue_unlink(&link->outbox->keeper_links, &link->node);
 }
 
@@ -180,10 +217,16 @@ void keeper_link_on_opened(struct keeper_link *link) {
     link->listener->on_open(link->owner);
 }
 
-void keeper_link_on_message(struct keeper_link *link, const struct message *message) {
+void keeper_link_note_life(struct keeper_link *link) {
     link->silent_checks = 0;
     link->failures = 0;
     link->awaited_us = NEVER_US;
+    link->silent_us = 0;
+    timer_stop(link->outbox->env, &link->silence);
+}
+
+void keeper_link_on_message(struct keeper_link *link, const struct message *message) {
+    keeper_link_note_life(link);
     if (message->type != MESSAGE_RENEWED) {
         link->listener->on_message(link->owner, message);
         return;

@@ -12,6 +12,9 @@ struct keeper_link_listener {
     bool (*needed)(void *owner);
     /* It is down and not needed: the owner calls keeper_link_clear. */
     void (*on_finished)(void *owner);
+    /* Comes every two seconds while the keeper is silent, if the link `watches_silence`.
+     * `silent_us` leaves out time that this peer was itself asleep or cut off from all others. */
+    void (*on_silent)(void *owner, int64_t silent_us);
 };
 
 /* Embedded in its owner. */
@@ -29,6 +32,9 @@ struct keeper_link {
     int64_t awaited_us;     /* Since when a sign of life is due; NEVER_US if none is. */
     int64_t redial_slow_us; /* The owner may set this to redial less often. */
     struct timer timer;
+    bool watches_silence;
+    int64_t silent_us;
+    struct timer silence;
 };
 
 /* Dials at once. An open link that is not needed is closed after `linger_us` of silence. */
@@ -51,9 +57,12 @@ void keeper_link_hint(struct keeper_link *link, const struct address *address);
 /* The owner may have stopped needing the link. */
 void keeper_link_review(struct keeper_link *link);
 
+void keeper_link_watch_silence(struct keeper_link *link);
 /* Whether the keeper has been out of reach, or has not answered, for some seconds. */
 bool keeper_link_is_silent(const struct keeper_link *link);
 
 void keeper_link_on_opened(struct keeper_link *link);
 void keeper_link_on_closed(struct keeper_link *link);
+/* For a message that its owner is not given. */
+void keeper_link_note_life(struct keeper_link *link);
 void keeper_link_on_message(struct keeper_link *link, const struct message *message);

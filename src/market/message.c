@@ -46,6 +46,7 @@ static void hand_over_wire(struct wire *wire, struct message *message) {
     wire_bool(wire, &job->provisional);
     wire_bytes(wire, &job->prerequisites, PREREQUISITES_MAX * sizeof(struct prerequisite));
     optional_blob_wire(wire, &job->bound);
+    wire_bytes(wire, &job->succession, SUCCESSION_BYTES_MAX);
 }
 
 static void ready_wire(struct wire *wire, struct message *message) {
@@ -137,6 +138,7 @@ static void grant_wire(struct wire *wire, struct message *message) {
     wire_bytes(wire, &grant->delegation, DELEGATION_BYTES_MAX);
     optional_blob_wire(wire, &grant->bound);
     wire_u32(wire, &grant->checkpoint);
+    wire_bytes(wire, &grant->succession, SUCCESSION_BYTES_MAX);
 }
 
 static void answer_wire(struct wire *wire, struct message *message) {
@@ -169,6 +171,23 @@ static void report_wire(struct wire *wire, struct message *message) {
     wait_reason_wire(wire, &progress->waiting);
     progress->readiness = wire_choice(wire, progress->readiness, READINESS_COUNT);
     optional_blob_wire(wire, &progress->bound);
+    standby_report_wire(wire, &progress->standby);
+    wire_micros(wire, &report->failover_us);
+    wire_u64(wire, &report->collected);
+    wire_bool(wire, &report->is_cancelled);
+}
+
+static void question_wire(struct wire *wire, struct message *message) {
+    wire_u32(wire, &message->question.epoch);
+    wire_bool(wire, &message->question.gives_up);
+}
+
+static void keeps_wire(struct wire *wire, struct message *message) {
+    struct keeper_answer *answer = &message->keeps;
+    answer->knows = wire_choice(wire, answer->knows, KNOWLEDGE_COUNT);
+    successor_wire(wire, &answer->keeper);
+    wire_bytes(wire, &answer->succession, SUCCESSION_BYTES_MAX);
+    wire_u64(wire, &answer->sequence);
 }
 
 static void join_wire(struct wire *wire, struct message *message) {
@@ -252,6 +271,9 @@ static const struct layout {
     [MESSAGE_CHECKPOINT] = {SENT_BY_SELLER, ABOUT_SEAT, false, delivery_wire},
     [MESSAGE_SUSPENDED] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
     [MESSAGE_CHECKPOINT_DONE] = {SENT_BY_KEEPER, ABOUT_SEAT, true, NULL},
+    [MESSAGE_WHO_KEEPS] = {SENT_TO_SUCCESSOR, ABOUT_JOB, false, question_wire},
+    [MESSAGE_STAND_BY] = {SENT_TO_SUCCESSOR, ABOUT_JOB, true, hand_over_wire},
+    [MESSAGE_KEEPS] = {SENT_BY_KEEPER, ABOUT_JOB, true, keeps_wire},
     [MESSAGE_JOIN] = {SENT_TO_TRACKER, ABOUT_BLOB, false, join_wire},
     [MESSAGE_MORE] = {SENT_TO_TRACKER, ABOUT_BLOB, false, deal_wire},
     [MESSAGE_LOST] = {SENT_TO_TRACKER, ABOUT_BLOB, false, lost_wire},
@@ -295,7 +317,30 @@ struct message hand_over_message(const struct job_row *job) {
                             .job = job->id,
                             .hand_over = {job->call, job->delegation, job->epoch, job->only_listed,
                                           job->sellers, (uint32_t)job->progress.sequence, false,
-                                          job->prerequisites, job_bound_for_good(&job->progress)}};
+                                          job->prerequisites, job_bound_for_good(&job->progress),
+                                          job->succession}};
+}
+
+/* A job that has been kept before may have tasks that are done, which its buyer has yet to name. */
+struct job_row job_row_handed_over(const struct call *call, const struct public_key *keeper,
+                                   const struct hand_over *job) {
+    return (struct job_row){
+        .id = call->id,
+        .call = job->call,
+        .delegation = job->delegation,
+        .buyer = call->buyer,
+        .keeper = *keeper,
+        .epoch = job->epoch,
+        .only_listed = job->only_listed,
+        .sellers = job->sellers,
+        .prerequisites = job->prerequisites,
+        .succession = job->succession,
+        .handover = HANDOVER_KEPT,
+        .progress.sequence = job->sequence,
+        .progress.readiness = job->prerequisites.size > 0 ? UNREADY_CHECKING : READY,
+        .progress.bound = job->bound,
+        .unconfirmed = job->sequence > 0,
+    };
 }
 
 enum message_sender message_sender(enum message_type type) {

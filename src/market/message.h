@@ -81,6 +81,11 @@ enum message_type {
     /* Seller to keeper. */
     MESSAGE_CHECKPOINT, /* `result`. Repeated on each link until it is answered. */
     MESSAGE_SUSPENDED,  /* The run is frozen until a RESUME, and its seat is open to others. */
+    /* To one of a job's successors. Both are answered by KEEPS. */
+    MESSAGE_WHO_KEEPS, /* `question`, from a peer whose keeper is silent, or from that keeper. */
+    MESSAGE_STAND_BY,  /* `hand_over`, from the keeper. */
+    /* From a successor, or from a keeper that has given way. */
+    MESSAGE_KEEPS,
     MESSAGE_TYPE_COUNT, /* The type of a message that only a later version knows. */
 };
 
@@ -101,6 +106,7 @@ struct grant {
     struct bytes call, delegation; /* Empty if the link's last grant was of the same job. */
     struct blob bound;             /* As in struct run_request. */
     uint32_t checkpoint;           /* Likewise. */
+    struct bytes succession;       /* From succession_for_sellers. It comes with the call. */
 };
 
 struct answer {
@@ -119,6 +125,21 @@ struct hand_over {
     bool provisional;  /* As in struct submission. Only a peer's own keeper heeds it. */
     struct bytes prerequisites;
     struct blob bound; /* See job_bound_for_good. */
+    struct bytes succession;
+};
+
+struct keeper_question {
+    uint32_t epoch; /* Of the keeper that the asker knows. */
+    bool gives_up;  /* That one has been silent for too long. */
+};
+
+enum job_knowledge { KNOWS_NOTHING, KNOWS_AS_STANDBY, KNOWS_KEEPER, KNOWLEDGE_COUNT };
+
+struct keeper_answer {
+    enum job_knowledge knows; /* If that is nothing, the other fields are empty. */
+    struct successor keeper;  /* The latest that the sender knows of, who may be itself. */
+    struct bytes succession;
+    uint64_t sequence; /* How much a standby's copy holds. */
 };
 
 /* How far a buyer has followed: it holds every change up to `since`, which is in `segment` of the
@@ -149,6 +170,10 @@ struct progress_report {
     bool released;    /* The keeper has noted that the job has ended and the buyer has all of it. */
     struct bytes history;
     struct job_progress progress; /* Without `failed` and the sums of money. */
+    int64_t failover_us;          /* The keeper's setting. */
+    /* For a standby. */
+    uint64_t collected;
+    bool is_cancelled; /* It is ending for that reason. */
 };
 
 enum swarm_role { SWARM_FETCHES, SWARM_HOLDS, SWARM_LEAVES, SWARM_ROLE_COUNT };
@@ -193,6 +218,8 @@ struct message {
         struct blob_message swarm;
         struct transfer_report transfer;
         struct blob bound;
+        struct keeper_question question;
+        struct keeper_answer keeps;
     };
 };
 
@@ -203,12 +230,16 @@ static inline struct follow_position follow_position_of(struct bytes history, ui
 /* Whether the keeper's copy of a job has the changes that its buyer has. */
 bool job_is_in_step(const struct job_row *job, const struct follow_position *position);
 struct message hand_over_message(const struct job_row *job);
+/* The row with which `keeper` starts. It borrows from `job`. */
+struct job_row job_row_handed_over(const struct call *call, const struct public_key *keeper,
+                                   const struct hand_over *job);
 
 enum message_sender {
     SENT_BY_KEEPER,
     SENT_BY_SELLER,
     SENT_BY_BUYER,
     SENT_BY_SELLER_OR_BUYER,
+    SENT_TO_SUCCESSOR,
     SENT_TO_TRACKER,
     SENT_BY_TRACKER,
     SENT_BY_PARTNER,

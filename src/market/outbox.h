@@ -20,6 +20,11 @@ struct outbox_listener {
     void (*on_hung_up)(void *owner, link_id link);
     void (*on_unseated)(void *owner, link_id link,
                         const struct id *job); /* Its last seat is over. */
+    /* As for a KEEPS message. */
+    void (*on_keeps)(void *owner, const struct public_key *from, const struct message *message);
+    /* Two events of a job that this peer has bought and kept, and that has standbys. */
+    void (*on_own_job_ended)(void *owner, const struct job_row *job);
+    void (*on_own_job_taken)(void *owner, const struct job_row *job); /* `job` names the taker. */
 };
 
 struct outbox {
@@ -40,6 +45,7 @@ struct outbox {
 
     ticket last_ticket;
     GTree *ops;
+    int64_t heard_us;    /* When a message last came from another peer. */
     GQueue keeper_links; /* market/keeper_link.h */
     GTree *job_watchers; /* By job. NULL until there is one. */
 };

@@ -16,6 +16,11 @@ static void progress_wire(struct wire *wire, struct job_progress *progress) {
     wire_text(wire, progress->waiting.detail, sizeof progress->waiting.detail);
 }
 
+void standby_report_wire(struct wire *wire, struct standby_report *report) {
+    report->state = wire_choice(wire, report->state, STANDBY_STATE_COUNT);
+    wire_u32(wire, &report->epoch);
+}
+
 static void job_wire(struct wire *wire, struct job_row *job) {
     wire_id(wire, &job->id);
     wire_bytes(wire, &job->call, CALL_BYTES_MAX);
@@ -47,6 +52,11 @@ static void job_wire(struct wire *wire, struct job_row *job) {
     wire_bytes(wire, &job->prerequisites, PREREQUISITES_MAX * sizeof(struct prerequisite));
     job->progress.readiness = wire_choice(wire, job->progress.readiness, READINESS_COUNT);
     optional_blob_wire(wire, &job->progress.bound);
+    if (!wire_has_more(wire))
+        return;
+    wire_bytes(wire, &job->succession, SUCCESSION_BYTES_MAX);
+    wire_bytes(wire, &job->successor, SUCCESSOR_BYTES_MAX);
+    standby_report_wire(wire, &job->progress.standby);
 }
 
 void lineage_wire(struct wire *wire, struct lineage *lineage) {
@@ -114,8 +124,11 @@ static void claim_wire(struct wire *wire, struct claim_row *claim) {
     wire_bool(wire, &claim->closed);
     wire_bytes(wire, &claim->receipt, RECEIPT_BYTES_MAX);
     result_tail_wire(wire, &claim->result);
-    if (wire_has_more(wire))
-        wire_bool(wire, &claim->holding);
+    if (!wire_has_more(wire))
+        return;
+    wire_bool(wire, &claim->holding);
+    wire_u32(wire, &claim->epoch);
+    wire_bytes(wire, &claim->succession, SUCCESSION_BYTES_MAX);
 }
 
 static void reputation_wire(struct wire *wire, struct reputation_row *reputation) {
@@ -163,6 +176,9 @@ void row_wire(struct wire *wire, struct row *row) {
     case ROW_RECEIPT:
         wire_bytes(wire, &row->receipt, RECEIPT_BYTES_MAX);
         break;
+    case ROW_RESET:
+        wire_id(wire, &row->reset);
+        break;
     default:
         reputation_wire(wire, &row->reputation);
     }
@@ -174,6 +190,8 @@ struct job_row job_row_copy(const struct job_row *job) {
     copy.delegation = bytes_copy(job->delegation);
     copy.sellers = bytes_copy(job->sellers);
     copy.prerequisites = bytes_copy(job->prerequisites);
+    copy.succession = bytes_copy(job->succession);
+    copy.successor = bytes_copy(job->successor);
     copy.history = bytes_copy(job->history);
     return copy;
 }
@@ -183,6 +201,8 @@ void job_row_clear(struct job_row *copy) {
     bytes_clear(&copy->delegation);
     bytes_clear(&copy->sellers);
     bytes_clear(&copy->prerequisites);
+    bytes_clear(&copy->succession);
+    bytes_clear(&copy->successor);
     bytes_clear(&copy->history);
 }
 

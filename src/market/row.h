@@ -6,10 +6,10 @@
 #include "market/blob.h"
 #include "market/history.h"
 #include "market/prerequisite.h"
-#include "market/receipt.h"
+#include "market/succession.h"
 #include "market/wait.h"
 
-enum { SELLER_LIST_MAX = 256, ROW_BYTES_MAX = 22 * 1024 };
+enum { SELLER_LIST_MAX = 256, ROW_BYTES_MAX = 24 * 1024 };
 
 enum job_state { JOB_OPEN, JOB_SUCCEEDED, JOB_FAILED, JOB_CANCELLED, JOB_EXPIRED, JOB_STATE_COUNT };
 /* Whether the keeper holds the job and all its inputs. */
@@ -31,6 +31,22 @@ enum readiness {
     READINESS_COUNT
 };
 
+enum standby_state {
+    STANDBY_NONE,    /* The job has none left. */
+    STANDBY_SOUGHT,  /* They are being asked. */
+    STANDBY_COPYING, /* One has agreed, and has yet to catch up. */
+    STANDBY_READY,
+    STANDBY_ABSENT, /* Each has been asked, and none has agreed. They are asked again and again. */
+    STANDBY_STATE_COUNT
+};
+
+struct standby_report {
+    enum standby_state state;
+    uint32_t epoch; /* Of the one in the job's succession that is copying or ready. */
+};
+
+void standby_report_wire(struct wire *wire, struct standby_report *report);
+
 struct job_progress {
     enum job_state state;
     uint32_t running, succeeded, failed; /* Tasks; the rest are queued. */
@@ -42,10 +58,11 @@ struct job_progress {
     enum readiness readiness;
     /* Lists the outputs that every task takes from the prerequisites. Its size is 0 for none. */
     struct blob bound;
+    struct standby_report standby;
 };
 
-/* Key: id. The keeper writes it; a buyer whose job is kept elsewhere writes its own copy of this
- * row and of the job's tasks and runs. */
+/* Key: id. The keeper writes it; a buyer whose job is kept elsewhere, or a standby, writes its own
+ * copy of this row and of the job's tasks and runs. */
 struct job_row {
     struct id id;
     struct bytes call, delegation;
@@ -55,6 +72,10 @@ struct job_row {
     bool only_listed;     /* Whether `sellers` are the only ones allowed, or are banned. */
     struct bytes sellers; /* Packed ids. */
     struct bytes prerequisites;
+    struct bytes succession; /* Empty if nobody can take over unasked. */
+    /* The later keeper to which this one has given way, as successor_wire has it; or empty. The job
+     * is then cancelled here. */
+    struct bytes successor;
     enum handover handover;
     enum job_command command; /* What the keeper has yet to hear of, or to finish carrying out. */
     uint64_t collected;       /* The buyer holds every change of `history` up to this one. */
@@ -182,6 +203,8 @@ struct claim_row {
     struct bytes receipt; /* ...and this, if it won. It belongs in the seller's ledger. */
     /* It has won and has its receipt, but the row stays while its temporaries are needed. */
     bool holding;
+    uint32_t epoch;
+    struct bytes succession; /* As in its grant. */
 };
 
 /* Key: seller. A keeper's first-hand experience. */
@@ -190,8 +213,8 @@ struct reputation_row {
     uint32_t won, lost, wrong, abandoned;
 };
 
-/* Key: job. What a buyer has yet to settle with a job's former keeper (buyer/reconciliation.h). It
- * outlives the job's rows. */
+/* Key: job, keeper. What a buyer has yet to settle with a job's former keeper or standby
+ * (buyer/reconciliation.h). It outlives the job's rows. */
 struct reconciliation_row {
     struct id job;
     struct bytes call;
@@ -214,6 +237,7 @@ enum row_kind {
     ROW_REPUTATION,
     ROW_RECONCILIATION,
     ROW_RECEIPT, /* One for the buyer's ledger that no run's row holds. It is never read back. */
+    ROW_RESET,   /* Deletes a job's tasks and runs. Their receipts stay in the ledger. */
     ROW_KIND_COUNT
 };
 
@@ -227,6 +251,7 @@ struct row {
         struct reputation_row reputation;
         struct reconciliation_row reconciliation;
         struct bytes receipt;
+        struct id reset;
     };
 };
 
@@ -242,6 +267,19 @@ static inline uint64_t change_sequence(const struct row *change) {
 /* Whether the core has to be given the job again after a restart. */
 static inline bool job_is_unfinished(const struct job_row *job) {
     return job->progress.state == JOB_OPEN || job->command != COMMAND_NONE;
+}
+
+/* Whether the row is a standby's copy. */
+static inline bool job_is_stood_by(const struct job_row *job, const struct public_key *self) {
+    return !public_key_equal(&job->keeper, self) && !public_key_equal(&job->buyer, self);
+}
+
+/* The row then borrows from `keeper`. */
+static inline void job_row_set_keeper(struct job_row *job, const struct successor *keeper) {
+    job->keeper = keeper->key;
+    job->keeper_address = keeper->address;
+    job->epoch = keeper->epoch;
+    job->delegation = keeper->delegation;
 }
 
 /* Users see such a job as failed. It stays open, so that it goes on if its prerequisite does. */
@@ -289,8 +327,8 @@ enum read_kind {
     /* Then up to `limit` rows in order of task and run, from run `number` of `task` on. A task's
      * own row counts as run 0. The runs of tasks that have succeeded are left out. */
     READ_JOB,
-    /* Then run `number` of `task`. A receipt outlives its job, since its seller may be away: it
-     * then comes in a run's row that need hold nothing else. */
+    /* Then run `number` of `task`. A receipt outlives its run's row, since its seller may be away:
+     * it then comes in a run's row that need hold nothing else. */
     READ_RUN,
     /* Then up to `limit` tasks and runs with a sequence above `number`, lowest first. */
     READ_CHANGES,

@@ -3,6 +3,7 @@
 #include "base/prefetch.h"
 #include "buyer/buyer.h"
 #include "keeper/keeper.h"
+#include "market/inquiry.h"
 #include "market/keeper_link.h"
 #include "seller/seller.h"
 
@@ -38,14 +39,14 @@ struct peer_settings peer_default_settings(enum market_mode mode) {
 
 static struct keeper *keeper_of(struct peer *peer) {
     if (peer->keeper == NULL)
-        peer->keeper =
-            keeper_new(&peer->outbox, &peer->settings->keeper, &peer->settings->discovery);
+        peer->keeper = keeper_new(&peer->outbox, &peer->settings->keeper,
+                                  &peer->settings->discovery, &peer->settings->failover);
     return peer->keeper;
 }
 
 static struct buyer *buyer_of(struct peer *peer) {
     if (peer->buyer == NULL)
-        peer->buyer = buyer_new(&peer->outbox);
+        peer->buyer = buyer_new(&peer->outbox, &peer->settings->failover);
     return peer->buyer;
 }
 
@@ -74,13 +75,59 @@ static void on_swarm_message(struct peer *peer, link_id link, const struct messa
     swarm_on_message(swarm, link, seated ? key : NULL, message);
 }
 
+static void on_keeps(void *owner, const struct public_key *from, const struct message *message) {
+    struct peer *peer = owner;
+    seller_on_keeps(peer->seller, from, message);
+    if (peer->buyer != NULL)
+        buyer_on_keeps(peer->buyer, from, message);
+    if (peer->keeper != NULL)
+        keeper_on_keeps(peer->keeper, from, message);
+}
+
+static void on_own_job_ended(void *peer, const struct job_row *job) {
+    buyer_on_own_job_ended(buyer_of(peer), job);
+}
+
+static void on_own_job_taken(void *peer, const struct job_row *job) {
+    buyer_on_own_job_taken(buyer_of(peer), job);
+}
+
+/* On a link that another peer has opened, or on LINK_SELF. */
+static void on_request(struct peer *peer, link_id link, const struct message *message) {
+    const struct public_key *key =
+        link == LINK_SELF ? &peer->env.key : keeper_link_key(keeper_of(peer), link);
+    if (key != NULL && message_sender(message->type) == SENT_TO_SUCCESSOR) {
+        buyer_on_message(buyer_of(peer), link, key, message);
+        return;
+    }
+    if (key != NULL && message->type == MESSAGE_COMMAND && peer->buyer != NULL)
+        buyer_on_command(peer->buyer, key, message);
+    keeper_on_message(keeper_of(peer), link, message);
+}
+
+static void on_reply(struct peer *peer, link_id link, const struct message *message) {
+    struct keeper_link *keeper_link = keeper_link_find(&peer->outbox, link);
+    bool is_own = link == LINK_SELF; /* These two may come although it has no link here. */
+    if (is_own && message->type == MESSAGE_CANVASS) {
+        seller_on_canvass(peer->seller, &peer->env.key, &message->offer);
+    } else if (message->type == MESSAGE_KEEPS && (is_own || keeper_link != NULL)) {
+        struct public_key from = is_own ? peer->env.key : keeper_link->keeper.key;
+        if (!is_own)
+            keeper_link_note_life(keeper_link);
+        on_keeps(peer, &from, message);
+    } else if (keeper_link != NULL) {
+        keeper_link_on_message(keeper_link, message);
+    }
+}
+
 void peer_on_message(struct peer *peer, link_id link, struct bytes encoded) {
     struct message message;
     if (!message_decode(encoded, &message)) {
         peer->outbox.counters.messages_malformed++;
         return;
     }
-    struct keeper_link *keeper_link = NULL;
+    if (link != LINK_SELF)
+        peer->outbox.heard_us = env_now(&peer->env);
     if (message.type == MESSAGE_TYPE_COUNT) { /* From a later version. */
         peer->outbox.counters.messages_unknown++;
         return;
@@ -88,11 +135,9 @@ void peer_on_message(struct peer *peer, link_id link, struct bytes encoded) {
     if (message_sender(message.type) >= SENT_TO_TRACKER)
         on_swarm_message(peer, link, &message);
     else if (message_sender(message.type) != SENT_BY_KEEPER)
-        keeper_on_message(keeper_of(peer), link, &message);
-    else if (link == LINK_SELF && message.type == MESSAGE_CANVASS) /* It may have no link here. */
-        seller_on_canvass(peer->seller, &peer->env.key, &message.offer);
-    else if ((keeper_link = keeper_link_find(&peer->outbox, link)) != NULL)
-        keeper_link_on_message(keeper_link, &message);
+        on_request(peer, link, &message);
+    else
+        on_reply(peer, link, &message);
 }
 
 static void on_own_message(void *peer, link_id link, struct bytes message) {
@@ -147,8 +192,9 @@ struct peer *peer_new(const struct peer_driver *driver, void *context, const str
     env_init(&peer->env, clock, &driver->crypto, context, key);
     struct dht *dht = dht_new(&peer->env, &driver->dht, &settings->dht);
     dht_set_note_handler(dht, on_note, peer);
-    static const struct outbox_listener listener = {on_own_message, on_link_overflowed,
-                                                    tell_swarm_of_closing, on_unseated};
+    static const struct outbox_listener listener = {
+        on_own_message, on_link_overflowed, tell_swarm_of_closing, on_unseated,
+        on_keeps,       on_own_job_ended,   on_own_job_taken};
     outbox_init(&peer->outbox, &peer->env, &driver->market, dht, &listener, peer);
     peer->seller = seller_new(&peer->outbox, &settings->seller, &settings->discovery);
     return peer;
@@ -161,6 +207,7 @@ void peer_free(struct peer *peer) {
     seller_free(peer->seller);
     buyer_free(peer->buyer);
     keeper_free(peer->keeper);
+    inquiries_clear(&peer->outbox);
     dht_free(peer->outbox.dht);
     outbox_clear(&peer->outbox);
     env_clear(&peer->env);
@@ -374,7 +421,10 @@ struct files_grant peer_file_access(const struct peer *peer, link_id link,
     grant.package = terms.package;
     if (peer->buyer != NULL)
         grant.bound = buyer_bound_here(peer->buyer, job);
-    if (public_key_equal(asker, &stored->buyer))
+    struct succession list = succession_read(stored->succession);
+    if (public_key_equal(asker, &stored->buyer) ||
+        (public_key_equal(&stored->keeper, &peer->env.key) &&
+         succession_find_after(&list, asker, stored->epoch) != NULL))
         grant.access = FILES_ACCESS_RESULTS;
     else if (public_key_equal(asker, &stored->keeper))
         grant.access = FILES_ACCESS_INPUTS;

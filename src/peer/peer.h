@@ -10,6 +10,7 @@
 #include "dht/dht.h"
 #include "keeper/settings.h"
 #include "market/driver.h"
+#include "market/failover_settings.h"
 #include "market/offer.h"
 #include "market/transfer_report.h"
 #include "market/views.h"
@@ -29,6 +30,7 @@ struct peer_driver {
 struct peer_settings {
     struct dht_settings dht;
     struct discovery_settings discovery;
+    struct failover_settings failover;
     struct keeper_settings keeper;
     struct seller_settings seller;
     struct swarm_settings swarm;

@@ -50,6 +50,7 @@ void connection_free(struct keeper_connection *connection) {
     keeper_link_clear(&connection->link);
     member_leave(&connection->in_table);
     call_unref(connection->last_granted);
+    g_bytes_unref(connection->last_granted_succession);
     g_tree_unref(connection->seats);
     g_free(connection);
 }

@@ -32,6 +32,8 @@ struct keeper_connection {
     GQueue requests; /* Known offers, in the order that their answers will come. */
     const struct call *last_granted;
     struct id last_granted_kind;
+    uint32_t last_granted_epoch;
+    GBytes *last_granted_succession; /* NULL for none. */
 };
 
 struct held_seat_key {

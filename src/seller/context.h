@@ -10,6 +10,7 @@
  *   connection           the link to one keeper
  *   held_seat            a seat, from its grant through its run to the verdict
  *   known_offer          the offers that the seller has heard of
+ *   keeper_change        taking seats to a later keeper
  *   request              asking a keeper for seats, and its reply
  *   plan                 which seats to start, ask for, yield and release
  *   seller               hands each event to its part */

@@ -56,9 +56,31 @@ static struct held_seat *queue_seat(struct held_seats *seats, struct keeper_conn
     return seat;
 }
 
+static void set_succession(struct held_seat *seat, uint32_t epoch, GBytes *succession) {
+    seat->epoch = epoch;
+    g_bytes_unref(seat->succession);
+    seat->succession = succession != NULL ? g_bytes_ref(succession) : NULL;
+    if (succession != NULL)
+        keeper_link_watch_silence(&seat->connection->link);
+}
+
+static void copy_succession(struct held_seat *seat, uint32_t epoch, struct bytes succession) {
+    g_autoptr(GBytes) copy =
+        succession.size > 0 ? g_bytes_new(succession.data, succession.size) : NULL;
+    set_succession(seat, epoch, copy);
+}
+
+struct bytes held_seat_succession(const struct held_seat *seat) {
+    struct bytes bytes = {0};
+    if (seat->succession != NULL)
+        bytes.data = g_bytes_get_data(seat->succession, &bytes.size);
+    return bytes;
+}
+
 struct held_seat *held_seat_new(struct held_seats *seats, struct keeper_connection *connection,
                                 const struct call *call, const struct message *grant) {
     struct held_seat *seat = queue_seat(seats, connection, call, grant->run, grant->task);
+    set_succession(seat, connection->last_granted_epoch, connection->last_granted_succession);
     seat->rank = grant->grant.rank;
     seat->ahead = grant->grant.ahead;
     /* A keeper adds files to a task only where the buyer has signed for that. */
@@ -119,6 +141,7 @@ void held_seats_free_closed(struct held_seats *seats) {
         struct held_seat *seat = seats->closed;
         seats->closed = seat->next_closed;
         bytes_clear(&seat->result.manifest);
+        g_bytes_unref(seat->succession);
         call_unref(seat->call);
         g_free(seat);
     }
@@ -167,6 +190,8 @@ static void save_row(struct held_seat *seat, struct bytes receipt) {
     row.claim.unfinished = seat->stage < HELD_CLAIMED;
     row.claim.holding = seat->stage == HELD_HOLDING;
     row.claim.receipt = receipt;
+    row.claim.epoch = seat->epoch;
+    row.claim.succession = held_seat_succession(seat);
     outbox_save(context->outbox, &row);
     seat->saved = true;
 }
@@ -421,11 +446,9 @@ static bool has_to_hold(const struct held_seat *seat) {
            seat->connection->holdings < KEEPER_HOLDINGS_MAX && seat->seats->holdings < HOLDINGS_MAX;
 }
 
-/* Its row names the files from now on, so memory need not. */
 static void hold(struct held_seat *seat, struct bytes receipt) {
     enter(seat, HELD_HOLDING);
     save_row(seat, receipt);
-    bytes_clear(&seat->result.manifest);
     tell(seat, (struct message){.type = MESSAGE_HOLDING});
 }
 
@@ -545,6 +568,7 @@ void held_seat_restore(struct held_seats *seats, struct keeper_connection *conne
         return;
     struct held_seat *seat = queue_seat(seats, connection, call, row->run, row->task);
     call_unref(call);
+    copy_succession(seat, row->epoch, row->succession);
     seat->saved = true;
     if (row->unfinished && seats->context->settings->brokers) {
         held_seat_start(seat);
@@ -552,11 +576,55 @@ void held_seat_restore(struct held_seats *seats, struct keeper_connection *conne
         static const struct result interrupted = {.outcome = OUTCOME_SELLER_FAULT,
                                                   .detail = "it was restarted"};
         seat->result = row->unfinished ? interrupted : row->result;
-        seat->result.manifest =
-            row->holding ? (struct bytes){0} : bytes_copy(seat->result.manifest);
+        seat->result.manifest = bytes_copy(seat->result.manifest);
         seat->ended_wall_us = row->ended_wall_us;
         enter(seat, row->holding ? HELD_HOLDING : HELD_CLAIMED);
     }
+    resume(seat);
+}
+
+/* The former keeper may have paid for the result, and the buyer would then book that receipt. So a
+ * claim without files stays behind, to ask for it if that keeper is ever seen again. */
+static void leave_claim_behind(const struct held_seat *seat, struct keeper_connection *former) {
+    struct held_seat *left = queue_seat(seat->seats, former, seat->call, seat->key.run, seat->task);
+    left->result =
+        (struct result){.outcome = OUTCOME_SELLER_FAULT, .detail = "it went to a later keeper"};
+    left->epoch = seat->epoch;
+    enter(left, HELD_CLAIMED);
+    save_row(left, (struct bytes){0});
+    send_result(left);
+}
+
+static void count_in_connection(const struct held_seat *seat, int change) {
+    seat->connection->claims += seat->stage == HELD_CLAIMED ? change : 0;
+    seat->connection->holdings += seat->stage == HELD_HOLDING ? change : 0;
+}
+
+void held_seat_move(struct held_seat *seat, struct keeper_connection *to, uint32_t epoch,
+                    struct bytes succession) {
+    struct keeper_connection *former = seat->connection;
+    bool was_saved = seat->saved;
+    if (seat->stage == HELD_QUEUED || g_tree_lookup(to->seats, &seat->key) != NULL) {
+        if (seat->stage != HELD_CLAIMED)
+            held_seat_release(seat);
+        return;
+    }
+    if (seat->stage == HELD_RUNNING)
+        tell(seat, (struct message){.type = MESSAGE_RELEASE});
+    if (seat->seats->yielding == seat)
+        seat->seats->yielding = NULL;
+    if (seat->stage != HELD_CLAIMED)
+        close_row(seat, (struct bytes){0});
+    count_in_connection(seat, -1);
+    leave_connection(seat);
+    if (seat->stage == HELD_CLAIMED)
+        leave_claim_behind(seat, former);
+    seat->connection = to;
+    g_tree_insert(to->seats, &seat->key, seat);
+    count_in_connection(seat, 1);
+    copy_succession(seat, epoch, succession);
+    if (was_saved)
+        save_row(seat, (struct bytes){0});
     resume(seat);
 }
 

@@ -39,6 +39,8 @@ struct held_seat {
     struct held_seat *next_closed;
     const struct call *call;
     uint32_t task;
+    uint32_t epoch;     /* Of its keeper. */
+    GBytes *succession; /* Those who may replace that one, or NULL. */
     uint32_t rank; /* As in the grant, and lowered as other runners leave. 0 after a restart. */
     enum held_stage stage;
     bool ahead, own_inputs; /* As in the grant. */
@@ -93,6 +95,10 @@ static inline bool held_seat_prefetches(const struct held_seat *seat) {
     return seat->ahead && seat->own_inputs;
 }
 
+/* Takes the seat to a later keeper, whose own successors are `succession`. */
+void held_seat_move(struct held_seat *seat, struct keeper_connection *to, uint32_t epoch,
+                    struct bytes succession);
+struct bytes held_seat_succession(const struct held_seat *seat);
 /* An UNNEEDED message. */
 void held_seats_on_unneeded(struct keeper_connection *connection, const struct message *message);
 /* Tells the keeper where each of its seats stands. */

@@ -4,7 +4,12 @@
 
 #include <assert.h>
 
-enum { OFFERS_MAX = 64, OFFERS_PER_KEEPER_MAX = 32 };
+enum { OFFERS_MAX = 64, OFFERS_PER_KEEPER_MAX = 32, EPOCHS_MAX = 256 };
+
+struct job_epoch {
+    struct id job;
+    uint32_t epoch;
+};
 
 /* A call that has just arrived, and how it relates to the known offers. */
 struct incoming_call {
@@ -30,6 +35,24 @@ void known_offer_free(struct known_offer *known) {
 void known_offers_forget(struct known_offers *offers) {
     EACH_MEMBER (struct known_offer, known, &offers->all)
         if (!known_offer_is_requested(known))
+            known_offer_free(known);
+}
+
+void known_offers_clear(struct known_offers *offers) {
+    known_offers_forget(offers);
+    assert(offers->all.length == 0);
+    g_clear_pointer(&offers->epochs, g_array_unref);
+}
+
+void known_offers_note_epoch(struct known_offers *offers, const struct id *job, uint32_t epoch) {
+    if (offers->epochs == NULL)
+        offers->epochs = g_array_new(false, false, sizeof(struct job_epoch));
+    else if (offers->epochs->len == EPOCHS_MAX)
+        g_array_remove_index(offers->epochs, 0);
+    g_array_append_vals(offers->epochs, &(struct job_epoch){*job, epoch}, 1);
+    EACH_MEMBER (struct known_offer, known, &offers->all)
+        if (!known_offer_is_requested(known) && id_equal(&known->call->id, job) &&
+            known->epoch < epoch)
             known_offer_free(known);
 }
 
@@ -73,6 +96,11 @@ uint32_t known_offer_runners_below(const struct known_offer *known,
 
 static void look_up(const struct known_offers *offers, struct incoming_call *incoming) {
     call_kind(offers->context->env, incoming->call, &incoming->kind);
+    for (guint i = 0; offers->epochs != NULL && i < offers->epochs->len; i++) {
+        const struct job_epoch *seen = &g_array_index(offers->epochs, struct job_epoch, i);
+        incoming->superseded |=
+            id_equal(&seen->job, &incoming->call->id) && seen->epoch > incoming->epoch;
+    }
     EACH_MEMBER (struct known_offer, known, &offers->all) {
         bool same_keeper = public_key_equal(&known->keeper, incoming->keeper);
         incoming->offers_of_keeper += same_keeper;

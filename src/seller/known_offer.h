@@ -10,6 +10,7 @@ struct known_offers {
     struct keeper_connections *connections;
     const struct debts *debts;
     GQueue all;
+    GArray *epochs; /* Of the jobs that it has lately followed to a later keeper, or NULL. */
 };
 
 /* The present or last request for an offer's seats. Set by request.c. */
@@ -55,6 +56,9 @@ bool known_offers_add(struct known_offers *offers, const struct held_seats *seat
 const struct call *known_offers_open_grant(struct known_offers *offers,
                                            const struct public_key *keeper,
                                            const struct grant *grant, struct id *kind);
+/* Offers and grants of the job under an earlier epoch are refused from now on. */
+void known_offers_note_epoch(struct known_offers *offers, const struct id *job, uint32_t epoch);
+void known_offers_clear(struct known_offers *offers);
 /* Frees those that no answer is awaited for. */
 void known_offers_forget(struct known_offers *offers);
 /* No answer may be awaited for it. */

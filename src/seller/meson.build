@@ -8,6 +8,7 @@ seller = declare_dependency(
       'crawler.c',
       'debts.c',
       'held_seat.c',
+      'keeper_change.c',
       'known_offer.c',
       'plan.c',
       'policies.c',

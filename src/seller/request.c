@@ -56,6 +56,11 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
         call_unref(connection->last_granted);
         connection->last_granted = known_offers_open_grant(
             offers, &connection->link.keeper.key, &message->grant, &connection->last_granted_kind);
+        struct bytes succession = message->grant.succession;
+        g_bytes_unref(connection->last_granted_succession);
+        connection->last_granted_succession =
+            succession.size > 0 ? g_bytes_new(succession.data, succession.size) : NULL;
+        connection->last_granted_epoch = message->grant.epoch;
     }
     /* A keeper that has lost changes can give out a number that this seller still holds. */
     if (!was_asked_for(connection, known, message) || held_seat_find(connection, message) != NULL) {

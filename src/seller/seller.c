@@ -1,6 +1,7 @@
 /* Hands each event to the part that it concerns. context.h lists the parts. */
 #include "seller/seller.h"
 
+#include "seller/keeper_change.h"
 #include "seller/plan.h"
 #include "seller/request.h"
 
@@ -109,6 +110,11 @@ static void on_link_down(void *owner) {
     context_plan_soon(&seller->context);
 }
 
+static void on_silent(void *connection, int64_t silent_us) {
+    (void)silent_us;
+    keeper_change_ask(connection);
+}
+
 static bool link_is_needed(void *owner) {
     return connection_is_needed(owner);
 }
@@ -123,6 +129,7 @@ static const struct keeper_link_listener link_listener = {
     .on_down = on_link_down,
     .needed = link_is_needed,
     .on_finished = free_connection,
+    .on_silent = on_silent,
 };
 
 /* The peer's calls. */
@@ -156,8 +163,7 @@ void seller_free(struct seller *seller) {
         requests_cancel(connection);
         connection_free(connection);
     }
-    known_offers_forget(&seller->offers);
-    assert(seller->offers.all.length == 0);
+    known_offers_clear(&seller->offers);
     search_clear(&seller->search);
     debts_clear(&seller->debts);
     timer_stop(seller->context.env, &seller->context.plan);
@@ -168,6 +174,11 @@ void seller_restore_claim(struct seller *seller, const struct claim_row *claim) 
     struct keeper_connection *connection =
         connection_get(&seller->connections, &claim->keeper, &claim->keeper_address);
     held_seat_restore(&seller->seats, connection, claim);
+}
+
+void seller_on_keeps(struct seller *seller, const struct public_key *from,
+                     const struct message *message) {
+    keeper_change_on_answer(&seller->offers, from, message);
 }
 
 void seller_set_presence(struct seller *seller, const struct presence *presence) {

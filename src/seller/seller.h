@@ -15,6 +15,9 @@ void seller_restore_claim(struct seller *seller, const struct claim_row *claim);
 /* Notes the offer, and tells its keeper if the seller would take it once a slot is free. */
 void seller_on_canvass(struct seller *seller, const struct public_key *keeper,
                        const struct offer *offer);
+/* A KEEPS message. */
+void seller_on_keeps(struct seller *seller, const struct public_key *from,
+                     const struct message *message);
 void seller_set_presence(struct seller *seller, const struct presence *presence);
 void seller_set_debt(struct seller *seller, const struct id *buyer, int64_t credits);
 void seller_on_settings_changed(struct seller *seller);

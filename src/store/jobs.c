@@ -90,7 +90,7 @@ bool store_find_open_dependant(struct store *store, const struct id *id, struct 
 }
 
 int64_t store_job_overspend(struct store *store, const struct id *id) {
-    return store_number(store, "SELECT overspent FROM reconciliations WHERE job = ?",
+    return store_number(store, "SELECT sum(overspent) FROM reconciliations WHERE job = ?",
                         VALUES(value_id(id)));
 }
 

@@ -201,7 +201,11 @@ static const char format_3[] =
 
     "ALTER TABLE jobs RENAME COLUMN wish TO command;"
     "ALTER TABLE standings RENAME TO reputations;"
-    "ALTER TABLE reckonings RENAME TO reconciliations;"
+    /* A job can have several former keepers. `keeper` is empty in a row from before that. */
+    "CREATE TABLE reconciliations (job BLOB, keeper BLOB, overspent INTEGER, closed INTEGER,"
+    "  row BLOB, PRIMARY KEY (job, keeper)) WITHOUT ROWID;"
+    "INSERT INTO reconciliations SELECT job, x'', overspent, closed, row FROM reckonings;"
+    "DROP TABLE reckonings;"
     /* `job` is jobs.number, and `needs` is the id of one of its prerequisites. */
     "CREATE TABLE prerequisites (job INTEGER, needs BLOB, PRIMARY KEY (job, needs)) WITHOUT ROWID;"
     "CREATE INDEX prerequisites_by_need ON prerequisites (needs);"

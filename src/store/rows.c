@@ -159,14 +159,26 @@ static void save_reputation(struct store *store, const struct reputation_row *re
 
 static void save_reconciliation(struct store *store, const struct row *row, struct bytes encoded) {
     const struct reconciliation_row *reconciliation = &row->reconciliation;
-    if (row_is_deletion(row))
-        store_write(store, "DELETE FROM reconciliations WHERE job = ?",
-                    VALUES(value_id(&reconciliation->job)));
-    else
-        store_write(store, "REPLACE INTO reconciliations VALUES (?, ?, ?, ?)",
-                    VALUES(value_id(&reconciliation->job),
+    struct id keeper = identity_id_of(&reconciliation->keeper);
+    store_write(store, "DELETE FROM reconciliations WHERE job = ? AND keeper IN (?, x'')",
+                VALUES(value_id(&reconciliation->job), value_id(&keeper)));
+    if (!row_is_deletion(row))
+        store_write(store, "INSERT INTO reconciliations VALUES (?, ?, ?, ?, ?)",
+                    VALUES(value_id(&reconciliation->job), value_id(&keeper),
                            value_integer((int64_t)reconciliation->overspent),
                            value_integer(reconciliation->closed), value_blob(encoded)));
+}
+
+static void reset_job(struct store *store, const struct id *job) {
+    static const char *const statements[] = {
+        "DELETE FROM runs WHERE job = " JOB_NUMBER,
+        "DELETE FROM tasks WHERE job = " JOB_NUMBER,
+        "DELETE FROM deliveries WHERE job = " JOB_NUMBER,
+        "REPLACE INTO totals (job, submitted_us) SELECT number, submitted_us FROM jobs WHERE id = "
+        "?1",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(statements); i++)
+        store_write(store, statements[i], VALUES(value_id(job)));
 }
 
 void rows_save(struct store *store, const struct public_key *self, const struct row *row) {
@@ -189,6 +201,9 @@ void rows_save(struct store *store, const struct public_key *self, const struct 
         break;
     case ROW_RECEIPT:
         save_receipt(store, self, row->receipt, false);
+        break;
+    case ROW_RESET:
+        reset_job(store, &row->reset);
         break;
     case ROW_CLAIM:
         save_claim(store, row, encoded);
@@ -242,14 +257,15 @@ static bool visit_rows(const struct row_reading *reading, const char *sql,
     return status == SQLITE_DONE || store_fail(reading->store, reading->error);
 }
 
-/* The receipts of a job that has been forgotten. */
+/* The receipts of a run whose job has been forgotten or reset. */
 static bool visit_orphaned_receipts(const struct row_reading *reading, uint32_t task,
                                     const struct sql_value *values) {
     g_autoptr(store_cursor) cursor = store_select(
         reading->store,
         "SELECT receipt FROM (SELECT receipt FROM issued WHERE job = ?1 AND run = ?2 UNION ALL"
         " SELECT receipt FROM ledger WHERE job = ?1 AND run = ?2 AND NOT earned)"
-        " WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE id = ?1)",
+        " WHERE NOT EXISTS (SELECT 1 FROM runs WHERE job = " JOB_NUMBER
+        " AND task = ?4 AND run = ?2 AND fate = 2)",
         values);
     int status;
     while ((status = sqlite3_step(cursor)) == SQLITE_ROW) {
@@ -266,7 +282,7 @@ static bool visit_orphaned_receipts(const struct row_reading *reading, uint32_t 
 #define TASK_AFTER_PAGE                                                                            \
     "ifnull((SELECT task FROM tasks WHERE " OF_JOB                                                 \
     " AND task >= ?4 ORDER BY task LIMIT 1 OFFSET ?3), 1 << 32)"
-G_STATIC_ASSERT(TASK_SUCCEEDED == 1);
+G_STATIC_ASSERT(TASK_SUCCEEDED == 1 && FATE_WON == 2);
 
 bool rows_read(struct store *store, const struct read_request *request, row_visitor *visit,
                void *owner, GError **error) {

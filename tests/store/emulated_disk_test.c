@@ -129,9 +129,15 @@ static void save_reputation(struct trial *trial, struct trial_job *job) {
 
 static void save_reconciliation(struct trial *trial, struct trial_job *job) {
     struct row row = {.kind = ROW_RECONCILIATION, .reconciliation.job = job->call->id};
+    row.reconciliation.keeper = other_key(trial);
     row.reconciliation.overspent = below(trial, 2);
     row.reconciliation.closed = below(trial, 2);
     save(trial, &row);
+}
+
+static void reset(struct trial *trial, struct trial_job *job) {
+    save(trial, &(struct row){.kind = ROW_RESET, .reset = job->call->id});
+    memset(job->won, 0, sizeof job->won);
 }
 
 static void on_attempted(void *owner) {
@@ -165,6 +171,7 @@ static void forget(struct trial *trial, struct trial_job *job) {
 struct given_rows {
     GPtrArray *lines;
     bool only_receipts; /* The job is forgotten, so a run's row need hold nothing else. */
+    bool of_one_run;    /* The same may be true of one with a receipt, after a reset. */
     struct read_request next_page;
 };
 
@@ -176,7 +183,10 @@ static struct given_rows given_rows_new(bool only_receipts) {
 static void take_row(void *owner, const struct row *row) {
     struct given_rows *given = owner;
     uint8_t buffer[ROW_BYTES_MAX];
-    struct bytes bytes = given->only_receipts ? row->run.receipt : row_encode(row, buffer);
+    struct bytes bytes = given->only_receipts || (given->of_one_run && row->kind == ROW_RUN &&
+                                                  row->run.receipt.size > 0)
+                             ? row->run.receipt
+                             : row_encode(row, buffer);
     g_autofree char *digest = g_compute_checksum_for_data(G_CHECKSUM_MD5, bytes.data, bytes.size);
     g_ptr_array_add(given->lines, g_strdup_printf("%d:%s", row->kind, digest));
     compared[row->kind]++;
@@ -217,6 +227,7 @@ static void read_pages(struct trial *trial, struct trial_job *job) {
     for (bool full = true; full;) {
         struct given_rows stored = given_rows_new(!job->stored);
         struct given_rows emulated = given_rows_new(!job->stored);
+        stored.of_one_run = emulated.of_one_run = request.kind == READ_RUN;
         stored.next_page = request;
         assert_true(rows_read(trial->store, &request, take_row, &stored, NULL));
         disk_answer(trial->disk, &request, take_row, &emulated);
@@ -263,9 +274,16 @@ static void take_step(struct trial *trial) {
         uint32_t percent;
         bool needs_job; /* The core saves a job's row before its tasks and runs. */
     } steps[] = {
-        {save_job, 4, false},   {save_task, 20, true},       {save_run, 45, true},
-        {save_claim, 5, false}, {save_reputation, 2, false}, {save_reconciliation, 3, false},
-        {forget, 2, true},      {read_pages, 17, false},     {crash_and_restore, 2, false},
+        {save_job, 4, false},
+        {save_task, 20, true},
+        {save_run, 44, true},
+        {reset, 1, true},
+        {save_claim, 5, false},
+        {save_reputation, 2, false},
+        {save_reconciliation, 3, false},
+        {forget, 2, true},
+        {read_pages, 17, false},
+        {crash_and_restore, 2, false},
     };
     struct trial_job *job = &trial->jobs[below(trial, JOBS)];
     size_t i = 0;
@@ -307,7 +325,7 @@ static void test_the_store_and_the_emulated_disk_answer_alike(void **state) {
     for (unsigned seed = 1; seed <= SEEDS; seed++)
         run_trial(*state, seed);
     for (enum row_kind kind = 0; kind < ROW_KIND_COUNT; kind++)
-        assert_true(kind == ROW_RECEIPT ? compared[kind] == 0 : compared[kind] > 100);
+        assert_true(kind >= ROW_RECEIPT ? compared[kind] == 0 : compared[kind] > 100);
     assert_true(receipts_compared > 20);
 }
 

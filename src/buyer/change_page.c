@@ -1,0 +1,84 @@
+#include "buyer/change_page.h"
+
+struct result_copy {
+    struct change_page *page;
+    struct pending_op op;
+    struct transfer_report transfer;
+    bool optional;
+};
+
+bool change_has_files(const struct row *change) {
+    return change->kind == ROW_RUN && change->run.has_result &&
+           (change->run.result.manifest.size > 0 || change->run.fate == FATE_WON);
+}
+
+void change_page_clear(struct change_page *page) {
+    for (uint32_t i = 0; i < page->copy_count; i++)
+        outbox_cancel_op(page->remote->all->outbox, &page->copies[i].op);
+    g_free(page->copies);
+    message_queue_clear(&page->changes);
+    bytes_clear(&page->report.history);
+    *page = (struct change_page){
+        .remote = page->remote, .on_copied = page->on_copied, .owner = page->owner};
+}
+
+/* The result's own size stays the total, so that the page's does not change as it is copied. */
+static void on_transfer(void *owner, const struct transfer_report *report) {
+    struct result_copy *copy = owner;
+    copy->page->slow = true;
+    copy->transfer.done_bytes = MIN(report->done_bytes, copy->transfer.total_bytes);
+    copy->transfer.bytes_per_s = report->bytes_per_s;
+}
+
+static void on_collected(void *owner, enum collect_status status, const struct id *digest) {
+    (void)digest;
+    struct result_copy *copy = owner;
+    struct change_page *page = copy->page;
+    copy->transfer.done_bytes = copy->transfer.total_bytes;
+    copy->transfer.bytes_per_s = 0;
+    if (status != COLLECTED && !(copy->optional && status == COLLECT_REJECTED))
+        page->status = status;
+    if (--page->copies_left == 0)
+        page->on_copied(page->owner, page->status);
+}
+
+void change_page_copy(struct change_page *page, const struct progress_report *report,
+                      uint64_t optional) {
+    static const struct op_handlers handlers = {.on_transfer = on_transfer,
+                                                .on_collected = on_collected};
+    page->report = *report;
+    page->report.history = bytes_copy(report->history);
+    page->copies = g_new(struct result_copy, page->changes.length);
+    EACH_MEMBER (const struct queued_message, queued, &page->changes) {
+        struct message message;
+        queued_message_decode(queued, &message);
+        if (!change_has_files(&message.change))
+            continue;
+        const struct run_row *run = &message.change.run;
+        struct result_copy *copy = &page->copies[page->copy_count++];
+        *copy = (struct result_copy){
+            .page = page,
+            .op = pending_op_of(&handlers, copy),
+            .transfer.stage = TRANSFER_RESULTS_TO_BUYER,
+            .transfer.total_bytes = MIN(run->result.file_bytes, TRANSFER_BYTES_MAX),
+            .optional = run->sequence <= optional,
+        };
+        outbox_collect(page->remote->all->outbox, &copy->op,
+                       &(struct collect_request){.kind = COLLECT_COPY,
+                                                 .from = remote_job_link(page->remote),
+                                                 .call = page->remote->call,
+                                                 .task = run->task,
+                                                 .result = &run->result});
+    }
+    page->copies_left = page->copy_count;
+    if (page->copy_count == 0)
+        page->on_copied(page->owner, COLLECTED);
+}
+
+struct transfer_report change_page_transfer(const struct change_page *page) {
+    struct transfer_report copies = {.stage = TRANSFER_NONE};
+    for (uint32_t i = 0; page->slow && i < page->copy_count; i++)
+        if (page->copies[i].transfer.total_bytes > 0)
+            transfer_report_add(&copies, &page->copies[i].transfer);
+    return copies;
+}

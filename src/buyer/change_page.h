@@ -1,0 +1,37 @@
+/* The changes that answer one FOLLOW, for a buyer or a standby. They are taken once the files of
+ * their results are here. */
+#pragma once
+
+#include "buyer/remote_job.h"
+
+struct result_copy;
+
+/* Embedded in its owner, who sets the first three fields. The rest starts zeroed. */
+struct change_page {
+    struct remote_job *remote;
+    /* Every copy has ended: as COLLECTED, or else as one that failed. */
+    void (*on_copied)(void *owner, enum collect_status status);
+    void *owner;
+
+    GQueue changes;
+    struct progress_report report; /* Owns its history. */
+    struct result_copy *copies;
+    uint32_t copy_count, copies_left;
+    bool slow; /* The driver has reported how far a copy has come. */
+    enum collect_status status;
+};
+
+bool change_has_files(const struct row *change);
+
+static inline bool change_page_is_copying(const struct change_page *page) {
+    return page->copies_left > 0;
+}
+
+/* Copies the report, and fetches the files. `on_copied` may come before this returns. Results up to
+ * the change `optional` may have been deleted at the keeper, and are then done without. */
+void change_page_copy(struct change_page *page, const struct progress_report *report,
+                      uint64_t optional);
+/* Empties it, and cancels its copies. */
+void change_page_clear(struct change_page *page);
+/* Its `tasks` is 0 unless copies are taking a while. */
+struct transfer_report change_page_transfer(const struct change_page *page);

@@ -1,0 +1,357 @@
+#include "buyer/standby.h"
+
+#include "buyer/change_page.h"
+#include "buyer/failover.h"
+#include "market/job_reader.h"
+#include "market/job_record.h"
+
+#define RETRY_US (5 * SECOND_US)
+/* A busy job is followed in batches, so that many changes share a commit, and a task's changes
+ * replace each other. */
+#define BATCH_GAP_US (25 * MILLISECOND_US)
+
+enum { BUSY_PAGE_ROWS = 8, SEQUENCE_MAX = INT32_MAX / 2 };
+
+struct standby {
+    struct remote_job remote;
+    struct job_row row; /* Its `handover` is pending until the package is here. */
+    struct job_record *record;
+    struct job_reader reader;
+    struct pending_op collecting; /* The package, or bound inputs. */
+    struct change_page page;
+    bool following;
+    struct timer next;
+    struct failover failover;
+};
+
+static const struct remote_job_handlers remote_handlers;
+
+static struct outbox *outbox_of(const struct standby *standby) {
+    return standby->remote.all->outbox;
+}
+
+static struct standby *standby_find(const struct remote_jobs *jobs, const struct id *job) {
+    const struct remote_job *remote = remote_job_find(jobs, job, &remote_handlers);
+    return remote != NULL ? remote->owner : NULL;
+}
+
+static void save(const struct standby *standby) {
+    if (standby->row.handover == HANDOVER_KEPT)
+        outbox_save(outbox_of(standby), &(struct row){.kind = ROW_JOB, .job = standby->row});
+}
+
+static void drop_page(void *owner) {
+    struct standby *standby = owner;
+    change_page_clear(&standby->page);
+    outbox_cancel_op(outbox_of(standby), &standby->collecting);
+    timer_stop(outbox_of(standby)->env, &standby->next);
+    standby->following = false;
+}
+
+static void standby_free(void *owner) {
+    struct standby *standby = owner;
+    drop_page(standby);
+    job_reader_cancel(&standby->reader);
+    job_record_free(standby->record);
+    remote_job_clear(&standby->remote);
+    job_row_clear(&standby->row);
+    g_free(standby);
+}
+
+/* Its copy may then be cleared away. */
+static void give_up_and_free(struct standby *standby) {
+    struct job_row *row = &standby->row;
+    row->progress.state = JOB_CANCELLED;
+    row->progress.running = 0;
+    row->progress.ended_wall_us = env_wall(outbox_of(standby)->env);
+    row->collected = row->progress.sequence;
+    save(standby);
+    standby_free(standby);
+}
+
+static void follow_in(struct standby *standby, int64_t delay_us) {
+    drop_page(standby);
+    timer_start(outbox_of(standby)->env, &standby->next, delay_us);
+}
+
+static void send_follow(struct standby *standby) {
+    const struct job_row *row = &standby->row;
+    remote_job_send(&standby->remote, (struct message){.type = MESSAGE_FOLLOW,
+                                                       .follow.position = follow_position_of(
+                                                           row->history, row->progress.sequence)});
+}
+
+/* Taking a page. */
+
+static void take_change(struct standby *standby, const struct row *change) {
+    struct outbox *outbox = outbox_of(standby);
+    uint64_t sequence = change_sequence(change);
+    if (sequence <= standby->row.progress.sequence || sequence > standby->page.report.through)
+        return;
+    /* Only the buyer holds the winner of a task that its keeper was told of after a restore. */
+    bool was_told = change->kind == ROW_TASK && change->task.state == TASK_SUCCEEDED &&
+                    change->task.shown_run == 0 && standby->remote.call->terms.step_count == 0;
+    if (was_told)
+        job_record_restore(standby->record, change);
+    if (was_told || job_record_apply(standby->record, change, true) != CHANGE_REFUSED)
+        outbox_save(outbox, change);
+    else
+        outbox->counters.messages_forged++;
+}
+
+static void take_page(struct standby *standby) {
+    struct job_row *row = &standby->row;
+    const struct progress_report *report = &standby->page.report;
+    EACH_MEMBER (const struct queued_message, queued, &standby->page.changes) {
+        struct message message;
+        queued_message_decode(queued, &message);
+        remote_job_reopen_if_remade(&standby->remote, standby->record, &message.change,
+                                    row->progress.sequence);
+        take_change(standby, &message.change);
+    }
+    bool has_all = report->through == report->progress.sequence;
+    bool is_busy = has_all && standby->page.changes.length >= BUSY_PAGE_ROWS;
+    row->progress = report->progress;
+    row->progress.sequence = report->through;
+    row->progress.state = has_all ? report->progress.state : JOB_OPEN;
+    row->progress.standby = (struct standby_report){STANDBY_NONE, 0};
+    job_record_totals(standby->record, &row->progress);
+    row->collected = MIN(report->collected, report->through);
+    row->last_command = report->is_cancelled ? COMMAND_CANCEL : COMMAND_NONE;
+    row->unconfirmed = report->progress.waiting.cause == WAIT_UNCONFIRMED;
+    bytes_clear(&row->history);
+    row->history = bytes_copy(report->history);
+    save(standby);
+    if (row->progress.state == JOB_OPEN) {
+        follow_in(standby, is_busy ? BATCH_GAP_US : 0);
+        return;
+    }
+    send_follow(standby); /* So that the keeper knows that it has all. */
+    standby_free(standby);
+}
+
+static void on_bound_collected(void *owner, enum collect_status status, const struct id *digest) {
+    (void)digest;
+    if (status == COLLECTED)
+        take_page(owner);
+    else
+        follow_in(owner, RETRY_US);
+}
+
+static void on_copied(void *owner, enum collect_status status) {
+    static const struct op_handlers handlers = {.on_collected = on_bound_collected};
+    struct standby *standby = owner;
+    const struct job_progress *reported = &standby->page.report.progress;
+    if (status != COLLECTED || reported->bound.size == 0 ||
+        id_equal(&reported->bound.id, &standby->row.progress.bound.id)) {
+        on_bound_collected(standby, status, NULL);
+        return;
+    }
+    standby->collecting = pending_op_of(&handlers, standby);
+    outbox_collect(outbox_of(standby), &standby->collecting,
+                   &(struct collect_request){.kind = COLLECT_BOUND,
+                                             .from = remote_job_link(&standby->remote),
+                                             .call = standby->remote.call,
+                                             .bound = reported->bound});
+}
+
+/* The keeper's history is the one that counts, so a copy that has left it starts again. */
+static void reset(struct standby *standby) {
+    struct job_row *row = &standby->row;
+    outbox_save(outbox_of(standby), &(struct row){.kind = ROW_RESET, .reset = row->id});
+    row->progress = (struct job_progress){.submitted_wall_us = row->progress.submitted_wall_us,
+                                          .readiness = row->progress.readiness,
+                                          .bound = row->progress.bound};
+    row->collected = 0;
+    bytes_clear(&row->history);
+    job_record_free(standby->record);
+    standby->record = job_record_new(standby->remote.call, &row->progress);
+    save(standby);
+    follow_in(standby, 0);
+}
+
+static void on_progress(struct standby *standby, const struct progress_report *report) {
+    const struct job_row *row = &standby->row;
+    uint64_t held = row->progress.sequence, sequence = report->progress.sequence;
+    standby->failover.keepers_us = report->failover_us;
+    if (report->handover == HANDOVER_REFUSED)
+        give_up_and_free(standby);
+    else if (history_shared(row->history, held, report->history, sequence) < held)
+        reset(standby);
+    else if (sequence > SEQUENCE_MAX || report->through > sequence || report->through < held)
+        follow_in(standby, RETRY_US);
+    else
+        change_page_copy(&standby->page, report, report->collected);
+}
+
+static void on_message(void *owner, const struct message *message) {
+    struct standby *standby = owner;
+    if (!standby->following)
+        return;
+    if (message->type == MESSAGE_CHANGE) {
+        remote_job_add_unchecked_change(&standby->remote, &standby->page.changes, message);
+    } else if (message->type == MESSAGE_PROGRESS) {
+        standby->following = false;
+        on_progress(standby, &message->report);
+    }
+}
+
+/* Starting. */
+
+static void on_own_change(void *owner, const struct row *row) {
+    job_record_restore(((struct standby *)owner)->record, row);
+}
+
+static void on_own_copy_read(void *standby) {
+    follow_in(standby, 0);
+}
+
+static void on_package(void *owner, enum collect_status status, const struct id *digest) {
+    (void)digest;
+    struct standby *standby = owner;
+    if (status != COLLECTED) { /* The keeper asks again, or asks the next standby. */
+        standby_free(standby);
+        return;
+    }
+    standby->row.handover = HANDOVER_KEPT;
+    save(standby);
+    follow_in(standby, 0);
+}
+
+static void ignore_acceptance(void *owner) {
+    (void)owner;
+}
+
+static void send_next(void *owner) {
+    static const struct op_handlers handlers = {.on_package_accepted = ignore_acceptance,
+                                                .on_collected = on_package};
+    struct standby *standby = owner;
+    link_id link = remote_job_link(&standby->remote);
+    if (link == LINK_NONE || standby->following || standby->collecting.ticket != 0 ||
+        change_page_is_copying(&standby->page) || job_reader_is_busy(&standby->reader))
+        return;
+    if (standby->row.handover == HANDOVER_KEPT) {
+        standby->following = true;
+        send_follow(standby);
+        return;
+    }
+    standby->collecting = pending_op_of(&handlers, standby);
+    outbox_collect(outbox_of(standby), &standby->collecting,
+                   &(struct collect_request){
+                       .kind = COLLECT_PACKAGE, .from = link, .call = standby->remote.call});
+}
+
+static void standby_new(struct remote_jobs *jobs, const struct job_row *job) {
+    static const struct job_reader_listener listener = {NULL, on_own_change, on_own_copy_read};
+    const struct call *call = call_restore(jobs->outbox->env, job->call);
+    if (call == NULL)
+        return;
+    struct standby *standby = g_new(struct standby, 1);
+    *standby = (struct standby){
+        .row = job_row_copy(job),
+        .record = job_record_new(call, &job->progress),
+        .page = {.remote = &standby->remote, .on_copied = on_copied, .owner = standby},
+        .next = timer_of(send_next, standby),
+    };
+    remote_job_init(&standby->remote, jobs, call, &job->keeper, &job->keeper_address,
+                    &remote_handlers, standby);
+    remote_job_watch_silence(&standby->remote);
+    if (job->progress.sequence > 0)
+        job_reader_start(&standby->reader, jobs->outbox, &job->id, &listener, standby);
+    save(standby);
+    send_next(standby);
+}
+
+void standby_restore(struct remote_jobs *jobs, const struct job_row *job) {
+    standby_new(jobs, job);
+}
+
+void standby_start(struct remote_jobs *jobs, const struct job_row *offered,
+                   const struct job_row *stored) {
+    struct standby *present = standby_find(jobs, &offered->id);
+    if (present != NULL && present->row.epoch >= offered->epoch) {
+        remote_job_dial_now(&present->remote, &offered->keeper_address);
+        return;
+    }
+    const struct job_row *copy = present != NULL ? &present->row : stored;
+    struct job_row row = *offered;
+    if (copy != NULL) {
+        row.handover = copy->handover;
+        row.progress = copy->progress;
+        row.progress.state = JOB_OPEN;
+        row.progress.ended_wall_us = 0;
+        row.history = copy->history;
+    }
+    row = job_row_copy(&row);
+    if (present != NULL)
+        standby_free(present);
+    standby_new(jobs, &row);
+    job_row_clear(&row);
+}
+
+bool standby_is_following(const struct remote_jobs *jobs, const struct id *job) {
+    return standby_find(jobs, job) != NULL;
+}
+
+void standby_release(struct remote_jobs *jobs, const struct id *job,
+                     const struct public_key *buyer) {
+    struct standby *standby = standby_find(jobs, job);
+    if (standby != NULL && public_key_equal(&standby->row.buyer, buyer))
+        give_up_and_free(standby);
+}
+
+/* Changing keeper. */
+
+void standby_take_over(struct remote_jobs *jobs, const struct job_row *job) {
+    struct outbox *outbox = jobs->outbox;
+    struct succession list = succession_read(job->succession);
+    const struct successor *self = succession_find_after(&list, &outbox->env->key, job->epoch);
+    if (self == NULL)
+        return;
+    struct job_row taken = *job;
+    job_row_set_keeper(&taken, self);
+    taken.command = job->progress.state == JOB_OPEN ? job->last_command : COMMAND_NONE;
+    taken.last_command = COMMAND_NONE;
+    if (taken.progress.readiness != READY)
+        taken.progress.readiness = UNREADY_CHECKING;
+    outbox_save(outbox, &(struct row){.kind = ROW_JOB, .job = taken});
+    struct message hand_over = hand_over_message(&taken);
+    outbox_send(outbox, LINK_SELF, &hand_over);
+}
+
+static void on_silent(void *owner, int64_t silent_us) {
+    struct standby *standby = owner;
+    /* Without a row, it could do nothing for the job. */
+    if (standby->row.handover != HANDOVER_KEPT) {
+        standby_free(standby);
+    } else if (failover_is_due(&standby->failover, &standby->remote, &standby->row, silent_us)) {
+        standby_take_over(standby->remote.all, &standby->row);
+        standby_free(standby);
+    }
+}
+
+void standby_on_answer(struct remote_jobs *jobs, const struct public_key *from,
+                       const struct message *message) {
+    struct standby *standby = standby_find(jobs, &message->job);
+    const struct successor *keeper = &message->keeps.keeper;
+    if (standby == NULL ||
+        !failover_on_answer(&standby->failover, &standby->remote, &standby->row,
+                            standby->row.progress.sequence, from, &message->keeps))
+        return;
+    struct succession list = succession_read(standby->row.succession);
+    if (succession_find_after(&list, &jobs->outbox->env->key, keeper->epoch) == NULL) {
+        give_up_and_free(standby); /* Its turn has passed. */
+        return;
+    }
+    struct job_row moved = standby->row;
+    job_row_set_keeper(&moved, keeper);
+    standby_start(jobs, &moved, NULL);
+}
+
+static const struct remote_job_handlers remote_handlers = {
+    .send_next = send_next,
+    .on_message = on_message,
+    .on_down = drop_page,
+    .on_silent = on_silent,
+    .free = standby_free,
+};
