@@ -81,6 +81,18 @@ static void meet_breaking_seller(struct testbed *bed, struct random *random) {
     expect_success(bed, BUYER, &job, "a seller that broke");
 }
 
+/* A seller is cut off until another has its task, and then comes back with its run still going. */
+static void meet_returning_seller(struct testbed *bed, struct random *random) {
+    struct id job = testbed_submit(bed, BUYER, KEEPER, (struct terms){.estimate_us = HOUR_US});
+    testbed_until(bed, testbed_running(bed) > 0, 5 * MINUTE_US);
+    struct node *seller = &bed->nodes[testbed_busy_seller(bed)];
+    seller->island = 1;
+    testbed_until(bed, testbed_running(bed) > 1, 5 * MINUTE_US);
+    testbed_wait(bed, random_below(random, MINUTE_US));
+    seller->island = 0;
+    expect_success(bed, BUYER, &job, "a seller that was cut off");
+}
+
 /* One liar and one honest seller are all that a restarted keeper can reach for a while. */
 static void meet_liar(struct testbed *bed, struct random *random) {
     uint32_t honest = FIRST_SELLER + 1;
@@ -272,9 +284,9 @@ static void meet_hostile_peer(struct testbed *bed, struct random *random) {
 
 void encounter_one(struct testbed *bed, struct random *random) {
     static void (*const encounters[])(struct testbed * bed, struct random * random) = {
-        meet_failing_stranger, meet_breaking_seller, meet_liar,
-        meet_cause_to_wait,    meet_hostile_peer,    meet_hostile_peer,
-        meet_hostile_peer,     meet_restored_keeper, meet_broken_hand_over,
+        meet_failing_stranger, meet_breaking_seller,  meet_liar,         meet_cause_to_wait,
+        meet_hostile_peer,     meet_hostile_peer,     meet_hostile_peer, meet_restored_keeper,
+        meet_broken_hand_over, meet_returning_seller,
     };
     bed->adjust_run = NULL;
     bed->after_turn = NULL;
