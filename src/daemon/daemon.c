@@ -97,8 +97,11 @@ static void start_run(void *context, ticket number, const struct run_request *re
 }
 
 static void stop_run(void *context, ticket number, bool grace) {
-    (void)grace;
-    selling_stop_run(((struct daemon *)context)->selling, number);
+    runner_stop(selling_runner(((struct daemon *)context)->selling), number, grace);
+}
+
+static void freeze_run(void *context, ticket number, bool frozen) {
+    runner_freeze(selling_runner(((struct daemon *)context)->selling), number, frozen);
 }
 
 static void on_transferred(void *owner, ticket number, const struct transfer_report *report) {
@@ -187,6 +190,7 @@ static const struct market_driver market_driver = {
     .read = read_rows,
     .start_run = start_run,
     .stop_run = stop_run,
+    .freeze_run = freeze_run,
     .prefetch = prefetch_inputs,
     .end_prefetch = end_prefetch,
     .list_cached = list_cached,

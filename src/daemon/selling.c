@@ -132,10 +132,6 @@ void selling_start_run(struct selling *selling, ticket number, const struct run_
     runner_start(selling->runner, number, request);
 }
 
-void selling_stop_run(struct selling *selling, ticket number) {
-    runner_stop(selling->runner, number);
-}
-
 static void on_run_awaits_files(void *context, ticket number,
                                 const struct transfer_report *report) {
     peer_on_transfer(loop_peer(((struct selling *)context)->loop), number, report);

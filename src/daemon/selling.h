@@ -37,6 +37,5 @@ bool selling_is_full(const struct selling *selling);
 /* Fills in `selling`, `slots` and `busy_slots`. */
 void selling_describe(const struct selling *selling, struct profile *profile);
 
-/* The market driver's `start_run` and `stop_run`. */
+/* The market driver's `start_run`. */
 void selling_start_run(struct selling *selling, ticket number, const struct run_request *request);
-void selling_stop_run(struct selling *selling, ticket number);

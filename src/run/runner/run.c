@@ -21,7 +21,7 @@ struct run {
     struct terms terms; /* The call's terms. A validator has only a time limit. */
 
     enum phase phase;
-    bool stopped, evicted, started, gathering, confined, may_link;
+    bool stopped, suspended, evicted, started, gathering, confined, may_link;
     struct event *ending;
     struct task_files *files;
     struct task task;
@@ -201,23 +201,23 @@ static void on_executed(void *owner, const struct run_report *report, int overla
 
 /* Executing. */
 
-static void on_usage(void *owner, const struct run_usage *usage) {
+static void on_usage(void *owner, uint64_t memory_bytes) {
     struct run *run = owner;
     struct run_context *shared = run->shared;
     if (run->memory.state == MEMORY_OUTSIDE)
         return;
-    memory_pool_update(&shared->memory, &run->memory, usage->memory_bytes);
+    memory_pool_update(&shared->memory, &run->memory, memory_bytes);
     int64_t spare_bytes = memory_spare_on_machine();
     for (struct memory_use *use; (use = memory_pool_evict(&shared->memory, spare_bytes));) {
         struct run *victim = use->owner;
         g_assert(victim->phase == PHASE_EXECUTING && victim->sandbox);
         victim->evicted = true;
-        sandbox_stop_run(victim->sandbox);
+        sandbox_stop_run(victim->sandbox, false);
     }
     launch_runs_that_fit(shared);
 }
 
-static const struct sandbox_events sandbox_events = {on_usage, on_executed};
+static const struct sandbox_events sandbox_events = {.usage = on_usage, .ended = on_executed};
 
 static uint64_t input_disk_bytes(const struct run *run) {
     struct task_size inputs = task_files_size(run->files);
@@ -228,6 +228,7 @@ static void complete_spec(struct run *run) {
     struct run_spec *spec = &run->spec;
     memcpy(spec->folder, run->folder.name, FOLDER_NAME_SIZE);
     spec->limits = resource_pool_limits(&run->shared->resources, run->disk_bytes, &run->terms);
+    spec->grace_us = MIN(run->terms.grace_us, run->shared->resources.settings.grace_max_us);
     spec->cpus = run->terms.resources.cpus;
     /* A validator works for this machine's owner, so it does not give way to the owner's other
      * work. */
@@ -510,12 +511,20 @@ static void on_stopped_while_waiting(evutil_socket_t unused, short what, void *o
     end_as(owner, OUTCOME_STOPPED, "");
 }
 
-void run_stop(struct run *run) {
+void run_suspend(struct run *run, bool suspended) {
+    if (run->phase != PHASE_EXECUTING || run->in_slurm || run->suspended == suspended)
+        return;
+    run->suspended = suspended;
+    (suspended ? sandbox_freeze : sandbox_thaw)(run->sandbox);
+}
+
+void run_stop(struct run *run, bool grace) {
     run->stopped = true;
     if (run->phase == PHASE_EXECUTING && run->in_slurm) {
         slurm_run_stop(run->in_slurm);
     } else if (run->phase == PHASE_EXECUTING) {
-        sandbox_stop_run(run->sandbox);
+        sandbox_stop_run(run->sandbox, grace);
+        run_suspend(run, false);
     } else if (run->phase == PHASE_ON_A_THREAD && !run->gathering) {
         task_files_interrupt(run->files);
     } else if (run->phase == PHASE_WAITING) {

@@ -19,7 +19,9 @@ struct run_events {
 struct run *run_start(struct run_context *shared, const struct run_request *request,
                       const struct result *judged, const struct run_events *events, void *owner);
 /* `ended` still comes, with what the run has printed in its manifest. */
-void run_stop(struct run *run);
+void run_stop(struct run *run, bool grace);
+/* Freezes or thaws it for the machine's owner. */
+void run_suspend(struct run *run, bool suspended);
 /* Frees it without an event. Only after files_shut_down and run_context_kill_runs. */
 void run_free(struct run *run);
 

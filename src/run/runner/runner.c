@@ -67,12 +67,25 @@ void runner_start(struct runner *runner, ticket number, const struct run_request
     task_run->run = run_start(&runner->shared, request, NULL, &events, task_run);
 }
 
-void runner_stop(struct runner *runner, ticket number) {
+static struct run *find_run(const struct runner *runner, ticket number) {
     for (GList *link = runner->task_runs.head; link; link = link->next) {
         struct task_run *task_run = link->data;
         if (task_run->ticket == number)
-            run_stop(task_run->run);
+            return task_run->run;
     }
+    return NULL;
+}
+
+void runner_stop(struct runner *runner, ticket number, bool grace) {
+    struct run *run = find_run(runner, number);
+    if (run)
+        run_stop(run, grace);
+}
+
+void runner_freeze(struct runner *runner, ticket number, bool frozen) {
+    struct run *run = find_run(runner, number);
+    if (run)
+        run_suspend(run, frozen);
 }
 
 /* After a failure the run tries again, and reports the cause. */

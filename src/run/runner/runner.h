@@ -57,4 +57,6 @@ void runner_end_prefetch(struct runner *runner, ticket number);
 void runner_start(struct runner *runner, ticket number, const struct run_request *request);
 /* Does nothing for a run that has ended. One that this stops ends as OUTCOME_STOPPED, and its
  * manifest holds what it has printed. */
-void runner_stop(struct runner *runner, ticket number);
+void runner_stop(struct runner *runner, ticket number, bool grace);
+/* The market driver's `freeze_run`. */
+void runner_freeze(struct runner *runner, ticket number, bool frozen);

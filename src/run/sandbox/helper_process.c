@@ -52,7 +52,7 @@ static bool launch(struct helper_process *helper, const struct command_line *lin
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return errno_fail(error, "cannot start %s", program);
     helper->control = ends[0];
-    packet_send(helper->control, "", PACKET_SHORT_BYTES, helper->strings);
+    packet_send(helper->control, "", FIRST_PACKET_BYTES, helper->strings);
     int status = spawn(helper, line, ends[1]);
     close(ends[1]);
     errno = status;
@@ -151,8 +151,8 @@ bool helper_start_run(struct helper_process *helper, struct run_spec *spec, char
     return true;
 }
 
-void helper_stop_run(struct helper_process *helper) {
-    packet_send(helper->control, "", PACKET_SHORT_BYTES, -1);
+void helper_order(struct helper_process *helper, struct run_order order) {
+    packet_send(helper->control, &order, sizeof order, -1);
 }
 
 char *helper_error_text(const struct helper_process *helper) {
@@ -162,9 +162,9 @@ char *helper_error_text(const struct helper_process *helper) {
     return g_strdup(g_strstrip(text));
 }
 
-bool helper_receive_usage(struct helper_process *helper, struct run_usage *usage) {
-    return recv(helper->control, NULL, 0, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT) == sizeof *usage &&
-           recv(helper->control, usage, sizeof *usage, 0) == sizeof *usage;
+bool helper_receive_notice(struct helper_process *helper, struct run_notice *notice) {
+    return recv(helper->control, NULL, 0, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT) == sizeof *notice &&
+           recv(helper->control, notice, sizeof *notice, 0) == sizeof *notice;
 }
 
 bool helper_receive_report(struct helper_process *helper, struct run_report *report, int *overlay) {

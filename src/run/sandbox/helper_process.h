@@ -34,10 +34,9 @@ bool helper_set_low_priority(const struct helper_process *helper, bool low_prior
  * received. */
 bool helper_start_run(struct helper_process *helper, struct run_spec *spec, char *const *argv,
                       char *const *environment, GError **error);
-/* Kills the run. Its report still comes. */
-void helper_stop_run(struct helper_process *helper);
-/* Takes the next packet if it is a usage, without waiting. */
-bool helper_receive_usage(struct helper_process *helper, struct run_usage *usage);
+void helper_order(struct helper_process *helper, struct run_order order);
+/* Takes the next packet if it is a notice, without waiting. */
+bool helper_receive_notice(struct helper_process *helper, struct run_notice *notice);
 /* Waits for the report. If the helper has died, makes one that says why and returns false.
  * `overlay` is a descriptor for the caller to close, or -1. */
 bool helper_receive_report(struct helper_process *helper, struct run_report *report, int *overlay);

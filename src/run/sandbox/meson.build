@@ -16,6 +16,7 @@ program_parts += {
       'helper/confine.c',
       'helper/disk_usage.c',
       'helper/folder_state.c',
+      'helper/freezer.c',
       'helper/main.c',
       'helper/meter.c',
       'helper/network_state.c',

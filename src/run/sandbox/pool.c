@@ -30,7 +30,9 @@ struct sandbox {
     bool closing, exited;
     const struct sandbox_events *events; /* NULL while it has no run. */
     void *owner;
-    bool stopping;
+    bool stopping, killing;
+    int64_t grace_us;
+    uint32_t freezes, freeze_serial;
     int64_t timeout_s; /* Seconds until the watchdog kills the helper; 0 for never. */
 };
 
@@ -55,7 +57,8 @@ static void on_watchdog(evutil_socket_t unused, short what, void *owner) {
         if (!sandbox->events && !sandbox->closing)
             continue;
         helper_resume(&sandbox->helper);
-        if (sandbox->timeout_s > 0 && --sandbox->timeout_s == 0)
+        bool is_frozen = sandbox->freezes > 0 && !sandbox->killing && !sandbox->closing;
+        if (sandbox->timeout_s > 0 && !is_frozen && --sandbox->timeout_s == 0)
             helper_kill(&sandbox->helper);
         evtimer_add(pool->watchdog, &watchdog_period);
     }
@@ -105,16 +108,28 @@ static void release_sandbox(struct sandbox *sandbox) {
         g_queue_push_head(&sandbox->pool->idle, sandbox);
 }
 
+static void on_notice(struct sandbox *sandbox, const struct run_notice *notice) {
+    const struct sandbox_events *events = sandbox->events;
+    if (notice->kind == NOTICE_USAGE) {
+        if (sandbox->priority_timer && evtimer_pending(sandbox->priority_timer, NULL))
+            evtimer_add(sandbox->priority_timer, &(struct timeval){0});
+        events->usage(sandbox->owner, notice->memory_bytes);
+    } else if (notice->kind == NOTICE_EXITED && events->awaits_restart) {
+        events->awaits_restart(sandbox->owner);
+    } else if (notice->kind == NOTICE_FROZEN && events->frozen && sandbox->freezes > 0 &&
+               notice->serial == sandbox->freeze_serial) {
+        events->frozen(sandbox->owner);
+    }
+}
+
 static void on_readable(evutil_socket_t control, short what, void *owner) {
     (void)control, (void)what;
     struct sandbox *sandbox = owner;
     const struct sandbox_events *events = sandbox->events;
     void *run_owner = sandbox->owner;
-    struct run_usage usage;
-    if (events && helper_receive_usage(&sandbox->helper, &usage)) {
-        if (sandbox->priority_timer && evtimer_pending(sandbox->priority_timer, NULL))
-            evtimer_add(sandbox->priority_timer, &(struct timeval){0});
-        events->usage(run_owner, &usage);
+    struct run_notice notice;
+    if (events && helper_receive_notice(&sandbox->helper, &notice)) {
+        on_notice(sandbox, &notice);
         return;
     }
     struct run_report report;
@@ -260,18 +275,43 @@ struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct s
     }
     sandbox->events = events;
     sandbox->owner = owner;
-    sandbox->stopping = false;
+    sandbox->stopping = sandbox->killing = false;
+    sandbox->grace_us = spec.grace_us;
+    sandbox->freezes = 0;
     int64_t longest_us = spec.limits.time_us * (spec.normal_priority ? 1 : SLOWDOWN_MAX);
     bool is_bounded = longest_us > 0 && (spec.normal_priority || !spec.may_starve);
-    watch(sandbox, is_bounded ? longest_us / G_USEC_PER_SEC + CLEAN_UP_S : 0);
+    watch(sandbox, is_bounded ? (longest_us + spec.grace_us) / G_USEC_PER_SEC + CLEAN_UP_S : 0);
     return sandbox;
 }
 
-void sandbox_stop_run(struct sandbox *sandbox) {
+static void order(struct sandbox *sandbox, enum order_kind kind) {
     g_assert(sandbox->events);
-    if (sandbox->stopping)
+    helper_order(&sandbox->helper, (struct run_order){kind, sandbox->freeze_serial});
+}
+
+void sandbox_stop_run(struct sandbox *sandbox, bool grace) {
+    if (sandbox->killing || (sandbox->stopping && grace))
         return;
     sandbox->stopping = true;
-    helper_stop_run(&sandbox->helper);
-    watch(sandbox, HELPER_TIMEOUT_S);
+    sandbox->killing = !grace;
+    order(sandbox, grace ? ORDER_STOP : ORDER_KILL);
+    watch(sandbox, HELPER_TIMEOUT_S + (grace ? sandbox->grace_us / G_USEC_PER_SEC + 1 : 0));
+}
+
+void sandbox_freeze(struct sandbox *sandbox) {
+    sandbox->freezes++;
+    sandbox->freeze_serial++;
+    /* The watchdog's ticks may all fall outside many short freezes. */
+    sandbox->timeout_s += sandbox->timeout_s > 0 && !sandbox->killing;
+    order(sandbox, ORDER_FREEZE);
+}
+
+void sandbox_thaw(struct sandbox *sandbox) {
+    g_assert(sandbox->freezes > 0);
+    if (--sandbox->freezes == 0)
+        order(sandbox, ORDER_THAW);
+}
+
+void sandbox_restart(struct sandbox *sandbox) {
+    order(sandbox, ORDER_RESTART);
 }

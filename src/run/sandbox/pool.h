@@ -22,10 +22,15 @@ void sandbox_pool_keep_ready(struct sandbox_pool *pool, uint32_t count, bool unc
 void sandbox_pool_close_used(struct sandbox_pool *pool);
 
 struct sandbox_events {
-    void (*usage)(void *owner, const struct run_usage *usage);
+    void (*usage)(void *owner, uint64_t memory_bytes);
     /* Comes once every process of the run is gone. `report` is borrowed. `overlay` is -1, or else
      * the working folder as the run saw it, for the callee to close. */
     void (*ended)(void *owner, const struct run_report *report, int overlay);
+    /* Every process has stopped, after the latest sandbox_freeze. May be NULL. */
+    void (*frozen)(void *owner);
+    /* Only with the spec's `restarts`: the command has exited with `restart_code`, and every
+     * process is gone. The run waits for sandbox_restart, while its time limit goes on. */
+    void (*awaits_restart)(void *owner);
 };
 
 /* Returns the run's sandbox, or NULL on failure. It is valid until `ended`, and `events` is
@@ -35,6 +40,15 @@ struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct s
                                        char *const *environment,
                                        const struct sandbox_events *events, void *owner,
                                        GError **error);
-/* Kills the run, which ends as OUTCOME_STOPPED unless it was over already. `ended` still comes,
- * even if the helper does not answer. */
-void sandbox_stop_run(struct sandbox *sandbox);
+/* The run ends as OUTCOME_STOPPED, unless it was over already or had passed its time limit. `ended`
+ * still comes, even if the helper does not answer. Without `grace` it is killed at once, even if it
+ * is frozen or in its grace. With it, a frozen run gets its signal and its grace once it is thawed.
+ */
+void sandbox_stop_run(struct sandbox *sandbox, bool grace);
+/* These nest: the run goes on once each freeze has had its thaw. Frozen time counts against no
+ * limit, and is not in `run_us`. `frozen` follows, unless the run is thawed or ends first. */
+void sandbox_freeze(struct sandbox *sandbox);
+void sandbox_thaw(struct sandbox *sandbox);
+/* After `awaits_restart`: starts the command again, in the same folder and with the same output
+ * streams. Its standard input is rewound. */
+void sandbox_restart(struct sandbox *sandbox);

@@ -2,9 +2,9 @@
  *
  * The helper's standard input is a packet socket. Its first packet brings a file, in which the
  * daemon then leaves each run's strings, NUL-terminated: arguments, then environment. The helper
- * answers each `struct run_spec` with one `struct run_report`, and may send any number of `struct
- * run_usage` before that. During a run, any packet or the socket's end kills the run. A stop that
- * comes after the run has ended is ignored. */
+ * answers each `struct run_spec` with one `struct run_report`. In between, the daemon may send any
+ * number of `struct run_order`, and the helper of `struct run_notice`. The socket's end kills the
+ * run. An order that comes after the run has ended is ignored. */
 #pragma once
 
 #include "market/result.h"
@@ -45,11 +45,37 @@ struct run_spec {
     bool wants_usage;
     bool may_starve; /* It is not given up, however much it is slowed. */
     uint32_t string_bytes;
+    /* At ORDER_STOP or its time limit, every process gets the signal (0 for SIGTERM), and is killed
+     * after the grace. With no grace there is no signal. */
+    int64_t grace_us;
+    uint8_t stop_signal;
+    bool restarts; /* An exit with `restart_code` brings NOTICE_EXITED, and does not end the run. */
+    uint8_t restart_code;
 };
 
-/* Sent after a run's first sample, and then whenever the figure has changed much. */
-struct run_usage {
-    uint64_t memory_bytes;
+enum order_kind {
+    ORDER_KILL,
+    ORDER_STOP, /* With the grace, which like the time limit does not pass while it is frozen. */
+    ORDER_FREEZE,
+    ORDER_THAW,
+    ORDER_RESTART, /* After NOTICE_EXITED. A frozen run starts when it is thawed. */
+};
+
+struct run_order {
+    enum order_kind kind;
+    uint32_t serial; /* Of ORDER_FREEZE. */
+};
+
+enum notice_kind {
+    NOTICE_USAGE,  /* After a run's first sample, and then whenever the figure has changed much. */
+    NOTICE_FROZEN, /* Every process has stopped. */
+    NOTICE_EXITED, /* With `restart_code`, and every process is gone. */
+};
+
+struct run_notice {
+    enum notice_kind kind;
+    uint32_t serial;       /* Of the order that NOTICE_FROZEN answers. */
+    uint64_t memory_bytes; /* Of NOTICE_USAGE. */
 };
 
 /* The parts of its folder in which a run has left no trace. */
@@ -68,12 +94,14 @@ struct run_report {
     bool overlay_refused; /* Nothing ran: the folder's file system does not support overlays. */
     bool network_used;    /* The run left state in the sandbox's own network namespace. */
     bool starved;         /* It was given up for that. */
+    /* It was stopped or reached its time limit, and every process ended within the grace. */
+    bool ended_in_grace;
+    bool awaited_restart; /* Its command had exited with `restart_code`, in the grace or before. */
     uint8_t clean;        /* Of enum clean. */
     struct stream_report streams[RUN_STREAMS];
 };
 
-/* The first packet, and a stop, are one byte long. */
-enum { PACKET_SHORT_BYTES = 1 };
+enum { FIRST_PACKET_BYTES = 1 };
 
 /* `descriptor` goes along, unless it is -1. */
 bool packet_send(int socket, const void *packet, size_t size, int descriptor);

@@ -21,5 +21,6 @@ struct sandbox_settings {
     const char *const *gpus; /* Absolute paths of devices. */
     size_t gpu_count;
     struct limits limits;
+    int64_t grace_max_us;
     uint64_t ram_bytes; /* For all runs together; 0 for no limit. */
 };

@@ -78,7 +78,7 @@ static void test_a_stopped_run_returns_what_it_printed(void **state) {
             g_usleep(1000);
         }
         shell(interferences[i]);
-        runner_stop(seller.runner, 1);
+        runner_stop(seller.runner, 1, false);
         finish(&seller);
         assert_int_equal(seller.result.outcome, OUTCOME_STOPPED);
         assert_int_equal(seller.printed_bytes[STREAM_OUT], 10000);

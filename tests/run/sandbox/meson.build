@@ -10,6 +10,7 @@ programs += hoard
 
 unit_tests += {
   'run/sandbox/meter': [sandbox_rig],
+  'run/sandbox/orders': [sandbox_rig],
   'run/sandbox/supervisor': [sandbox_rig],
   'run/sandbox/view': [sandbox_rig],
 }

@@ -38,8 +38,25 @@ int rig_tear_down(void **state) {
     return 0;
 }
 
-static void on_usage(void *owner, const struct run_usage *usage) {
-    (void)owner, (void)usage;
+static void on_usage(void *owner, uint64_t memory_bytes) {
+    (void)owner, (void)memory_bytes;
+}
+
+static void on_notice(void *owner) {
+    ((struct rig *)owner)->noticed = true;
+}
+
+void rig_await_notice(struct rig *rig) {
+    while (rig->run && !rig->noticed)
+        event_base_loop(rig->base, EVLOOP_ONCE);
+    assert_true(rig->noticed);
+    rig->noticed = false;
+}
+
+int rig_set_up_unconfined(void **state) {
+    rig_set_up(state);
+    ((struct rig *)*state)->view.unconfined = true;
+    return 0;
 }
 
 static void on_ended(void *owner, const struct run_report *report, int overlay) {
@@ -52,7 +69,7 @@ static void on_ended(void *owner, const struct run_report *report, int overlay) 
 }
 
 void rig_start(struct rig *rig, char *const *argv) {
-    static const struct sandbox_events events = {on_usage, on_ended};
+    static const struct sandbox_events events = {on_usage, on_ended, on_notice, on_notice};
     if (!rig->folder.name[0])
         assert_true(folder_make(&rig->folder, &rig->area, NULL));
     memcpy(rig->spec.folder, rig->folder.name, FOLDER_NAME_SIZE);

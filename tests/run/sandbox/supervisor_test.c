@@ -109,7 +109,7 @@ static void test_nothing_outlives_a_stop(void **state) {
     start_sleepers(rig, "trap '' TERM; sleep 600");
     rig_await_output(rig);
     assert_true(sleeper_exists(rig));
-    sandbox_stop_run(rig->run);
+    sandbox_stop_run(rig->run, false);
     rig_finish(rig);
     assert_ended(rig, OUTCOME_STOPPED, 0);
     assert_false(sleeper_exists(rig));
@@ -120,7 +120,7 @@ static void test_a_stop_in_the_first_moments_works(void **state) {
     for (int delay_us = 0; delay_us < 3000; delay_us += 300) {
         start_sleepers(rig, "sleep 600");
         g_usleep(delay_us);
-        sandbox_stop_run(rig->run);
+        sandbox_stop_run(rig->run, false);
         rig_finish(rig);
         assert_ended(rig, OUTCOME_STOPPED, 0);
     }
@@ -132,7 +132,7 @@ static void test_a_late_stop_spares_the_next_run(void **state) {
     for (int delay_us = 0; delay_us < 30000; delay_us += 3000) {
         rig_start(rig, (char *[]){"true", NULL});
         g_usleep(delay_us);
-        sandbox_stop_run(rig->run);
+        sandbox_stop_run(rig->run, false);
         rig_finish(rig);
         assert_string_equal(rig_run(rig, "echo whole"), "whole\n");
         assert_ended(rig, OUTCOME_EXITED, 0);
@@ -165,7 +165,7 @@ static void test_a_stopped_helper_delays_nothing_for_long(void **state) {
     start_sleepers(rig, "sleep 600");
     rig_await_output(rig);
     stop_helper(rig);
-    sandbox_stop_run(rig->run);
+    sandbox_stop_run(rig->run, false);
     rig_finish(rig);
     assert_ended(rig, OUTCOME_STOPPED, 0);
     assert_false(sleeper_exists(rig));
@@ -188,7 +188,7 @@ static void test_a_helper_that_cannot_be_resumed_is_killed(void **state) {
     pid_t supervisor = (pid_t)strtol(text, NULL, 10);
     assert_int_equal(ptrace(PTRACE_ATTACH, supervisor, 0, 0), 0);
     assert_int_equal(waitpid(supervisor, NULL, __WALL), supervisor);
-    sandbox_stop_run(rig->run);
+    sandbox_stop_run(rig->run, false);
     rig_finish(rig);
     assert_ended(rig, OUTCOME_STOPPED, 0);
     assert_int_equal(waitpid(supervisor, NULL, __WALL), supervisor);
@@ -216,17 +216,6 @@ static void test_only_untouched_parts_may_be_used_again(void **state) {
             fail_msg("%s: got %u, want %u", cases[i].script, rig->report.clean, cases[i].clean);
     }
 }
-
-static int set_up_unconfined(void **state) {
-    rig_set_up(state);
-    ((struct rig *)*state)->view.unconfined = true;
-    return 0;
-}
-
-#define BOTH_WAYS(test)                                                                            \
-    RIG_TEST(test), {                                                                              \
-#test " unconfined", test, set_up_unconfined, rig_tear_down, NULL                          \
-    }
 
 int main(void) {
     signal(SIGPIPE, SIG_IGN); /* As in the daemon; runs must not inherit it. */

@@ -30,7 +30,7 @@ static bool open_context(struct supervisor_context *context) {
     sigprocmask(SIG_BLOCK, &signals, NULL);
     context->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     network_state_open(&context->network);
-    char greeting[PACKET_SHORT_BYTES];
+    char greeting[FIRST_PACKET_BYTES];
     packet_receive(STDIN_FILENO, greeting, sizeof greeting, &context->strings);
     return context->child_signals >= 0 && context->strings >= 0;
 }

@@ -50,6 +50,11 @@ void meter_start(struct meter *meter, const struct run_spec *spec, bool confined
     };
 }
 
+void meter_skip(struct meter *meter, int64_t frozen_us) {
+    meter->started_us += frozen_us;
+    meter->sampled_us += frozen_us;
+}
+
 static void fail_at_limit(struct meter *meter, enum outcome outcome, uint64_t limit_bytes) {
     char size[UNITS_TEXT_SIZE];
     report_fail(meter->report, outcome, "%s", units_format_size(limit_bytes, size));
@@ -90,7 +95,7 @@ static void send_usage(struct meter *meter, uint64_t memory_bytes) {
     uint64_t sent = meter->sent_memory_bytes;
     bool has_changed =
         !meter->usage_sent || MAX(memory_bytes, sent) - MIN(memory_bytes, sent) >= USAGE_STEP_BYTES;
-    struct run_usage packet = {memory_bytes};
+    struct run_notice packet = {.kind = NOTICE_USAGE, .memory_bytes = memory_bytes};
     if (meter->spec->wants_usage && has_changed && !report_failed(meter->report) &&
         send(STDIN_FILENO, &packet, sizeof packet, MSG_DONTWAIT | MSG_NOSIGNAL) > 0) {
         meter->usage_sent = true;
@@ -146,14 +151,16 @@ static void check_disk(struct meter *meter) {
 
 static int64_t deadline_us(const struct meter *meter) {
     int64_t limit_us = meter->limits->time_us;
-    return limit_us > 0 ? meter->started_us + limit_us + meter->starved_us : INT64_MAX;
+    return limit_us > 0 && !meter->in_grace ? meter->started_us + limit_us + meter->starved_us
+                                            : INT64_MAX;
 }
 
 static void enforce_time_limit(struct meter *meter, int64_t now_us) {
     int64_t limit_us = meter->limits->time_us, elapsed_us = now_us - meter->started_us;
     if (now_us >= deadline_us(meter)) {
-        report_fail(meter->report, OUTCOME_TIME_LIMIT, "%g s", (double)limit_us / 1e6);
-    } else if (!meter->spec->may_starve && elapsed_us >= MAX(limit_us, STARVED_AFTER_US) &&
+        meter->out_of_time = true;
+    } else if (!meter->spec->may_starve && !meter->in_grace &&
+               elapsed_us >= MAX(limit_us, STARVED_AFTER_US) &&
                elapsed_us / SLOWDOWN_MAX > elapsed_us - meter->starved_us) {
         meter->report->starved = true;
         report_fail(meter->report, OUTCOME_SELLER_FAULT,

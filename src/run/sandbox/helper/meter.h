@@ -1,5 +1,5 @@
 /* Enforces a run's limits. When one is passed, this sets the report's outcome, and the supervisor
- * then ends the run. */
+ * then kills the run. For the time limit it only sets `out_of_time`. */
 #pragma once
 
 #include "run/sandbox/helper/disk_usage.h"
@@ -14,7 +14,8 @@ struct meter {
     int64_t started_us, processes_due_us, disk_due_us;
     uint64_t stream_bytes, unlinked_bytes;
     struct disk_usage disk;
-    bool usage_sent;
+    bool usage_sent, out_of_time;
+    bool in_grace; /* Set by the supervisor. The time limit no longer applies. */
     uint64_t sent_memory_bytes;
     /* Estimated from samples: how long the run has wanted a core, that time multiplied by the cores
      * wanted, and how much of the first it has spent waiting. */
@@ -25,6 +26,8 @@ int64_t meter_now_us(void);
 void meter_start(struct meter *meter, const struct run_spec *spec, bool confined, int run_folder,
                  struct run_report *report);
 
+/* Leaves time in which the run was frozen out of its run time and its limit. */
+void meter_skip(struct meter *meter, int64_t frozen_us);
 void meter_count_output(struct meter *meter, uint64_t bytes);
 /* Makes the checks that are due. Returns when to call again. */
 int64_t meter_check(struct meter *meter);

@@ -193,6 +193,55 @@ static const char *stat_field(const char *text, int number) {
 
 enum { STAT_STATE = 3, STAT_FIRST_TIME = 14, STAT_LAST_TIME = 17 };
 
+struct thread_visitor {
+    void (*visit)(void *owner, pid_t pid, pid_t thread);
+    void *owner;
+};
+
+static void visit_threads_of(void *owner, pid_t pid) {
+    const struct thread_visitor *visitor = owner;
+    char folder[PATH_SIZE];
+    snprintf(folder, sizeof folder, "/proc/%d/task", pid);
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        if (entry->d_name[0] != '.')
+            visitor->visit(visitor->owner, pid, (pid_t)strtol(entry->d_name, NULL, 10));
+    }
+    closedir(listing);
+}
+
+void proc_visit_threads(bool confined, void (*visit)(void *owner, pid_t pid, pid_t thread),
+                        void *owner) {
+    visit_descendants(confined, visit_threads_of, &(struct thread_visitor){visit, owner});
+}
+
+static void read_of_thread(pid_t pid, pid_t thread, const char *name, char text[static TEXT_SIZE]) {
+    char folder[PATH_SIZE];
+    snprintf(folder, sizeof folder, "/proc/%d/task/%d", pid, thread);
+    read_text(folder, name, text);
+}
+
+char proc_thread_state(pid_t pid, pid_t thread) {
+    char text[TEXT_SIZE];
+    read_of_thread(pid, thread, "stat", text);
+    return *stat_field(text, STAT_STATE);
+}
+
+long proc_thread_call(pid_t pid, pid_t thread) {
+    char text[TEXT_SIZE], *end;
+    read_of_thread(pid, thread, "syscall", text);
+    long call = strtol(text, &end, 10);
+    return end == text ? -1 : call;
+}
+
+static void count_runnable(void *owner, pid_t pid, pid_t thread) {
+    struct proc_cpu_totals *totals = owner;
+    if (totals->usage.runnable < totals->runnable_max)
+        totals->usage.runnable += proc_thread_state(pid, thread) == 'R';
+}
+
 static void count_cpu(void *owner, pid_t pid) {
     struct proc_cpu_totals *totals = owner;
     char folder[PATH_SIZE], text[TEXT_SIZE];
@@ -201,17 +250,7 @@ static void count_cpu(void *owner, pid_t pid) {
     for (int number = STAT_FIRST_TIME; number <= STAT_LAST_TIME; number++)
         totals->usage.used_us +=
             strtoll(stat_field(text, number), NULL, 10) * 1000000 / sysconf(_SC_CLK_TCK);
-    snprintf(folder, sizeof folder, "/proc/%d/task", pid);
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return;
-    for (struct dirent *entry;
-         totals->usage.runnable < totals->runnable_max && (entry = readdir(listing));) {
-        snprintf(folder, sizeof folder, "/proc/%d/task/%.10s", pid, entry->d_name);
-        if (entry->d_name[0] != '.' && read_text(folder, "stat", text))
-            totals->usage.runnable += *stat_field(text, STAT_STATE) == 'R';
-    }
-    closedir(listing);
+    visit_threads_of(&(struct thread_visitor){count_runnable, totals}, pid);
 }
 
 struct proc_cpu_usage proc_usage_read_cpu(bool confined, uint32_t runnable_max) {
@@ -220,14 +259,13 @@ struct proc_cpu_usage proc_usage_read_cpu(bool confined, uint32_t runnable_max) 
     return totals.usage;
 }
 
-static void kill_process(void *owner, pid_t pid) {
-    (void)owner;
-    kill(pid, SIGKILL);
+static void signal_process(void *signal, pid_t pid) {
+    kill(pid, *(const int *)signal);
 }
 
-void proc_kill_descendants(bool confined) {
+void proc_signal_descendants(bool confined, int signal) {
     if (confined && getpid() == 1)
-        kill(-1, SIGKILL);
+        kill(-1, signal);
     else
-        visit_descendants(false, kill_process, NULL);
+        visit_descendants(false, signal_process, &signal);
 }

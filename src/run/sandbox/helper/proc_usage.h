@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 struct proc_usage {
     uint32_t threads;
@@ -24,6 +25,13 @@ struct proc_cpu_usage {
 /* Stops counting runnable threads at `runnable_max`. */
 struct proc_cpu_usage proc_usage_read_cpu(bool confined, uint32_t runnable_max);
 
-/* Sends SIGKILL to every descendant. Outside a pid namespace, one that forks meanwhile is missed,
- * so repeat until there is no child left to wait for. */
-void proc_kill_descendants(bool confined);
+void proc_visit_threads(bool confined, void (*visit)(void *owner, pid_t pid, pid_t thread),
+                        void *owner);
+/* The letter that `ps` shows, or 0 if the thread is gone. */
+char proc_thread_state(pid_t pid, pid_t thread);
+/* The number of the system call in which it waits, or -1. */
+long proc_thread_call(pid_t pid, pid_t thread);
+
+/* Outside a pid namespace, a descendant that is forked meanwhile is missed. So repeat SIGKILL until
+ * there is no child left to wait for. */
+void proc_signal_descendants(bool confined, int signal);

@@ -3,6 +3,7 @@
 #include "run/sandbox/helper/command.h"
 #include "run/sandbox/helper/confine.h"
 #include "run/sandbox/helper/folder_state.h"
+#include "run/sandbox/helper/freezer.h"
 #include "run/sandbox/helper/meter.h"
 #include "run/sandbox/helper/output.h"
 #include "run/sandbox/helper/proc_usage.h"
@@ -12,19 +13,37 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LIVE_AFTER_US = 100000 }; /* Nobody follows a shorter run, so its output stays in memory. */
+enum {
+    LIVE_AFTER_US = 100000, /* Nobody follows a shorter run, so its output stays in memory. */
+    FREEZING_PAUSE_US = 1000,
+    FREEZING_PAUSE_PARTS = 4,  /* The pause grows with the time that the freezing has taken. */
+    FROZEN_PAUSE_US = 1000000, /* A process that only SIGSTOP holds may have woken itself. */
+};
 
 struct supervisor {
     const struct supervisor_context *context;
     struct run_spec spec;
     struct run_report *report;
     int folder, overlay;
+    struct run_command command;
+    bool has_children;
     pid_t pid; /* The command's; 0 once it has ended. */
     struct output_pipe streams[RUN_STREAMS];
     struct meter meter;
+
+    /* OUTCOME_STOPPED or OUTCOME_TIME_LIMIT once it is being stopped, whatever happens next. */
+    enum outcome stop_outcome;
+    int64_t kill_after_us; /* Of run time. */
+    bool restart_ordered;
+    struct freezer freezer;
+    int64_t frozen_since_us; /* 0 unless it is frozen. */
+    int64_t pass_due_us;
+    uint32_t freeze_serial;
+    bool freeze_answered;
 };
 
 static void close_if_open(int descriptor) {
@@ -54,31 +73,40 @@ static bool enter_work(struct supervisor *supervisor) {
     return true;
 }
 
+static void start_command(struct supervisor *supervisor) {
+    supervisor->pid = command_start(&supervisor->command, supervisor->report);
+    supervisor->has_children = supervisor->pid > 0;
+}
+
 static void start(struct supervisor *supervisor) {
     const struct supervisor_context *context = supervisor->context;
     const struct run_spec *spec = &supervisor->spec;
     struct run_report *report = supervisor->report;
-    struct run_command command = {
+    struct run_command *command = &supervisor->command;
+    *command = (struct run_command){
         .descriptors = {open_stdin(supervisor)},
         .limits = &spec->limits,
         .confined = context->confined,
         .normal_priority = spec->normal_priority,
     };
     for (int i = 0; i < RUN_STREAMS; i++)
-        command.descriptors[1 + i] = output_open(&supervisor->streams[i], supervisor->folder,
-                                                 FOLDER_STREAM(i), &report->streams[i]);
-    if (command.descriptors[1] < 0 || command.descriptors[2] < 0 ||
-        !command_read(&command, spec, context->strings))
+        command->descriptors[1 + i] = output_open(&supervisor->streams[i], supervisor->folder,
+                                                  FOLDER_STREAM(i), &report->streams[i]);
+    if (command->descriptors[1] < 0 || command->descriptors[2] < 0 ||
+        !command_read(command, spec, context->strings))
         report_errno(report, "prepare the command");
     meter_start(&supervisor->meter, spec, context->confined, supervisor->folder, report);
     if (!report_failed(report) && enter_work(supervisor))
-        supervisor->pid = command_start(&command, report);
-    close_if_open(command.descriptors[STDIN_FILENO]);
-    command_clear(&command);
+        start_command(supervisor);
 }
 
 static int64_t micros(struct timeval time) {
     return time.tv_sec * INT64_C(1000000) + time.tv_usec;
+}
+
+static int64_t run_time_us(const struct supervisor *supervisor) {
+    int64_t until_us = supervisor->frozen_since_us ? supervisor->frozen_since_us : meter_now_us();
+    return until_us - supervisor->meter.started_us;
 }
 
 /* Returns as wait4 does. */
@@ -89,12 +117,19 @@ static pid_t reap_one(struct supervisor *supervisor, int options) {
     pid_t pid = wait4(-1, &status, options | __WALL, &usage);
     if (pid <= 0)
         return pid;
+    if (WIFSTOPPED(status)) {
+        if (supervisor->frozen_since_us == 0)
+            freezer_release(pid);
+        return pid;
+    }
     result->cpu_us += micros(usage.ru_utime) + micros(usage.ru_stime);
     result->peak_memory_bytes = MAX(result->peak_memory_bytes, (uint64_t)usage.ru_maxrss * 1024);
     if (pid != supervisor->pid)
         return pid;
     supervisor->pid = 0;
-    result->run_us = meter_now_us() - supervisor->meter.started_us;
+    result->run_us = run_time_us(supervisor);
+    supervisor->report->awaited_restart = supervisor->spec.restarts && WIFEXITED(status) &&
+                                          WEXITSTATUS(status) == supervisor->spec.restart_code;
     if (!report_failed(supervisor->report)) {
         result->outcome = WIFEXITED(status) ? OUTCOME_EXITED : OUTCOME_SIGNALLED;
         result->code = WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status);
@@ -107,7 +142,8 @@ static bool reap_ended(struct supervisor *supervisor) {
     pid_t pid;
     while ((pid = reap_one(supervisor, WNOHANG)) > 0)
         continue;
-    return pid == 0;
+    supervisor->has_children = pid == 0;
+    return supervisor->has_children;
 }
 
 static bool pump(struct supervisor *supervisor, struct output_pipe *stream) {
@@ -118,12 +154,135 @@ static bool pump(struct supervisor *supervisor, struct output_pipe *stream) {
     return size > 0;
 }
 
+static void notify(struct run_notice notice) {
+    packet_send(STDIN_FILENO, &notice, sizeof notice, -1);
+}
+
+/* Freezing. */
+
+static void freeze(struct supervisor *supervisor, uint32_t serial) {
+    if (supervisor->frozen_since_us == 0)
+        supervisor->frozen_since_us = meter_now_us();
+    supervisor->freeze_serial = serial;
+    supervisor->freeze_answered = false;
+    supervisor->pass_due_us = 0;
+}
+
+/* Returns when to call again. */
+static int64_t keep_frozen(struct supervisor *supervisor) {
+    if (meter_now_us() < supervisor->pass_due_us)
+        return supervisor->pass_due_us;
+    bool frozen = freezer_freeze(&supervisor->freezer);
+    if (frozen && !supervisor->freeze_answered)
+        notify((struct run_notice){.kind = NOTICE_FROZEN, .serial = supervisor->freeze_serial});
+    supervisor->freeze_answered |= frozen;
+    int64_t now_us = meter_now_us();
+    int64_t pause_us =
+        FREEZING_PAUSE_US + (now_us - supervisor->frozen_since_us) / FREEZING_PAUSE_PARTS;
+    supervisor->pass_due_us = now_us + (frozen ? FROZEN_PAUSE_US : MIN(pause_us, FROZEN_PAUSE_US));
+    return supervisor->pass_due_us;
+}
+
+static void thaw(struct supervisor *supervisor) {
+    if (supervisor->frozen_since_us == 0)
+        return;
+    meter_skip(&supervisor->meter, meter_now_us() - supervisor->frozen_since_us);
+    supervisor->frozen_since_us = 0;
+    freezer_thaw(&supervisor->freezer);
+}
+
+/* Stopping and restarting. */
+
+static bool is_stopping(const struct supervisor *supervisor) {
+    return supervisor->meter.in_grace;
+}
+
+/* Every process gets the signal, since a shell would not pass it on. */
+static void stop(struct supervisor *supervisor, enum outcome outcome, int64_t grace_us) {
+    const struct run_spec *spec = &supervisor->spec;
+    if (grace_us == 0 || !is_stopping(supervisor))
+        supervisor->kill_after_us = run_time_us(supervisor) + grace_us;
+    if (is_stopping(supervisor))
+        return;
+    supervisor->meter.in_grace = true;
+    supervisor->stop_outcome = outcome;
+    if (grace_us > 0)
+        proc_signal_descendants(supervisor->context->confined,
+                                spec->stop_signal ? spec->stop_signal : SIGTERM);
+}
+
+static void report_stop(struct supervisor *supervisor) {
+    struct run_report *report = supervisor->report;
+    report->ended_in_grace = !supervisor->has_children && !report_failed(report);
+    report->result.run_us = run_time_us(supervisor);
+    report->result.outcome = OUTCOME_EXITED;
+    if (supervisor->stop_outcome == OUTCOME_TIME_LIMIT)
+        report_fail(report, OUTCOME_TIME_LIMIT, "%g s",
+                    (double)supervisor->spec.limits.time_us / 1e6);
+    else
+        report_fail(report, OUTCOME_STOPPED, "%s", "");
+}
+
+static void kill_processes(struct supervisor *supervisor) {
+    while (reap_ended(supervisor)) {
+        proc_signal_descendants(supervisor->context->confined, SIGKILL);
+        reap_one(supervisor, 0);
+    }
+    for (int i = 0; i < RUN_STREAMS; i++) {
+        while (pump(supervisor, &supervisor->streams[i]))
+            continue;
+    }
+}
+
+static void restart(struct supervisor *supervisor) {
+    supervisor->restart_ordered = supervisor->report->awaited_restart = false;
+    lseek(supervisor->command.descriptors[STDIN_FILENO], 0, SEEK_SET);
+    start_command(supervisor);
+}
+
+/* Watching. */
+
+static bool goes_on(const struct supervisor *supervisor) {
+    if (report_failed(supervisor->report))
+        return false;
+    if (is_stopping(supervisor))
+        return supervisor->has_children && run_time_us(supervisor) < supervisor->kill_after_us;
+    return supervisor->pid > 0 || supervisor->report->awaited_restart;
+}
+
+static void obey(struct supervisor *supervisor) {
+    struct run_order order;
+    if (recv(STDIN_FILENO, &order, sizeof order, 0) != sizeof order)
+        order.kind = ORDER_KILL;
+    if (order.kind == ORDER_FREEZE)
+        freeze(supervisor, order.serial);
+    else if (order.kind == ORDER_THAW)
+        thaw(supervisor);
+    else if (order.kind == ORDER_RESTART)
+        supervisor->restart_ordered = supervisor->report->awaited_restart;
+    else
+        stop(supervisor, OUTCOME_STOPPED, order.kind == ORDER_STOP ? supervisor->spec.grace_us : 0);
+}
+
+static void on_children_changed(struct supervisor *supervisor) {
+    bool was_running = supervisor->pid > 0;
+    bool others_left = reap_ended(supervisor);
+    if (!was_running || supervisor->pid > 0 || is_stopping(supervisor))
+        return;
+    if (supervisor->report->awaited_restart) {
+        kill_processes(supervisor);
+        notify((struct run_notice){.kind = NOTICE_EXITED});
+    } else if (others_left && !result_succeeded(&supervisor->report->result)) {
+        meter_check_processes(&supervisor->meter);
+    }
+}
+
 static void wait_for_event(struct supervisor *supervisor, int64_t until_us) {
-    enum { STOP = RUN_STREAMS, CHILDREN, WATCH_COUNT };
+    enum { ORDERS = RUN_STREAMS, CHILDREN, WATCH_COUNT };
     struct pollfd watches[WATCH_COUNT] = {
         {.fd = supervisor->streams[0].read_end, .events = POLLIN},
         {.fd = supervisor->streams[1].read_end, .events = POLLIN},
-        [STOP] = {.fd = STDIN_FILENO, .events = POLLIN},
+        [ORDERS] = {.fd = STDIN_FILENO, .events = POLLIN},
         [CHILDREN] = {.fd = supervisor->context->child_signals, .events = POLLIN},
     };
     int64_t wait_us = MAX(0, until_us - meter_now_us());
@@ -133,13 +292,10 @@ static void wait_for_event(struct supervisor *supervisor, int64_t until_us) {
             pump(supervisor, &supervisor->streams[i]);
     }
     struct signalfd_siginfo signal;
-    if (watches[CHILDREN].revents && read(watches[CHILDREN].fd, &signal, sizeof signal) > 0) {
-        bool others_left = reap_ended(supervisor);
-        if (supervisor->pid == 0 && others_left && !result_succeeded(&supervisor->report->result))
-            meter_check_processes(&supervisor->meter);
-    }
-    if (watches[STOP].revents && supervisor->pid > 0)
-        report_fail(supervisor->report, OUTCOME_STOPPED, "%s", "");
+    if (watches[CHILDREN].revents && read(watches[CHILDREN].fd, &signal, sizeof signal) > 0)
+        on_children_changed(supervisor);
+    if (watches[ORDERS].revents && goes_on(supervisor))
+        obey(supervisor);
 }
 
 static void move_output_to_files(struct supervisor *supervisor) {
@@ -149,26 +305,39 @@ static void move_output_to_files(struct supervisor *supervisor) {
     }
 }
 
+/* Returns when to call again. */
+static int64_t check(struct supervisor *supervisor) {
+    if (supervisor->frozen_since_us != 0)
+        return keep_frozen(supervisor);
+    if (supervisor->restart_ordered && !is_stopping(supervisor))
+        restart(supervisor);
+    int64_t due_us = meter_check(&supervisor->meter);
+    if (supervisor->meter.out_of_time && !report_failed(supervisor->report))
+        stop(supervisor, OUTCOME_TIME_LIMIT, supervisor->spec.grace_us);
+    return is_stopping(supervisor)
+               ? MIN(due_us, supervisor->meter.started_us + supervisor->kill_after_us)
+               : due_us;
+}
+
 static void watch(struct supervisor *supervisor) {
-    while (supervisor->pid > 0 && !report_failed(supervisor->report)) {
+    while (goes_on(supervisor)) {
         if (meter_now_us() - supervisor->meter.started_us > LIVE_AFTER_US)
             move_output_to_files(supervisor);
-        int64_t due_us = meter_check(&supervisor->meter);
-        if (!report_failed(supervisor->report))
+        int64_t due_us = check(supervisor);
+        if (goes_on(supervisor))
             wait_for_event(supervisor, due_us);
     }
+    if (is_stopping(supervisor))
+        report_stop(supervisor);
 }
 
 static void clean_up(struct supervisor *supervisor) {
-    while (reap_ended(supervisor)) {
-        proc_kill_descendants(supervisor->context->confined);
-        reap_one(supervisor, 0);
-    }
-    for (int i = 0; i < RUN_STREAMS; i++) {
-        while (pump(supervisor, &supervisor->streams[i]))
-            continue;
+    thaw(supervisor); /* Or a process that it holds would be reaped, and counted, twice. */
+    kill_processes(supervisor);
+    for (int i = 0; i < RUN_STREAMS; i++)
         output_close(&supervisor->streams[i]);
-    }
+    close_if_open(supervisor->command.descriptors[STDIN_FILENO]);
+    command_clear(&supervisor->command);
 }
 
 static void run_in_folder(struct supervisor *supervisor) {
@@ -191,14 +360,17 @@ static void run_in_folder(struct supervisor *supervisor) {
 
 static bool receive_spec(struct run_spec *spec) {
     ssize_t size;
-    while ((size = read(STDIN_FILENO, spec, sizeof *spec)) == PACKET_SHORT_BYTES)
+    while ((size = read(STDIN_FILENO, spec, sizeof *spec)) == sizeof(struct run_order))
         continue;
     return size == sizeof *spec;
 }
 
 bool supervise_next(const struct supervisor_context *context, struct run_report *report) {
-    struct supervisor supervisor = {
-        .context = context, .report = report, .folder = -1, .overlay = -1};
+    struct supervisor supervisor = {.context = context,
+                                    .report = report,
+                                    .folder = -1,
+                                    .overlay = -1,
+                                    .freezer.confined = context->confined};
     if (!receive_spec(&supervisor.spec))
         return false;
     if (chdir(context->runs) < 0 || chdir(supervisor.spec.folder) < 0 ||

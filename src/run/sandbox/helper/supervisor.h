@@ -1,5 +1,5 @@
-/* Supervises one run: starts its command, saves its output, enforces its limits, kills what it
- * leaves behind, and reports. */
+/* Supervises one run: starts its command, saves its output, enforces its limits, obeys the
+ * daemon's orders, kills what it leaves behind, and reports. */
 #pragma once
 
 #include "run/sandbox/helper/network_state.h"
