@@ -190,7 +190,8 @@ static void take_row(void *owner, const struct row *row) {
     g_autofree char *digest = g_compute_checksum_for_data(G_CHECKSUM_MD5, bytes.data, bytes.size);
     g_ptr_array_add(given->lines, g_strdup_printf("%d:%s", row->kind, digest));
     compared[row->kind]++;
-    receipts_compared += given->only_receipts;
+    receipts_compared +=
+        given->only_receipts || (given->of_one_run && row->kind == ROW_RUN && row->run.run == 0);
     if (row->kind != ROW_TASK && row->kind != ROW_RUN)
         return;
     struct read_request *next = &given->next_page;

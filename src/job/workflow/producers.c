@@ -3,8 +3,8 @@
 #include "job/path.h"
 
 /* A glob such as "*" is read from every ancestor that has it, which in a long chain is quadratic.
- * So all steps share an allowance of ancestors beyond their parents, and the nearest come first. */
-enum { ANCESTORS_AT_FIRST = 1 << 21, ANCESTORS_PER_GLOB = 16 };
+ * So all steps share an allowance of such links. */
+enum { ANCESTORS_AT_FIRST = 1 << 22, ANCESTORS_PER_GLOB = 16 };
 enum { VISITS_AT_FIRST = 1 << 26, VISITS_PER_INPUT = 32 };
 #define ANY_CONTEXT UINT32_MAX
 
@@ -24,7 +24,7 @@ struct producers {
     GArray *matches;
     GHashTable *by_input, *by_glob; /* Of answers: by an input's path, and by a declared glob. */
     struct input_answer scratch;
-    uint64_t ancestors_left;
+    int64_t ancestors_left;
     int64_t visits_left;
 };
 
@@ -186,21 +186,12 @@ static void add_span(struct producers *producers, struct input_answer *answer, s
 
 static void add_glob_makers(struct producers *producers, struct input_answer *answer, uint32_t step,
                             struct span makers) {
-    uint32_t count = makers.end - makers.first, reached = count;
     producers->ancestors_left += ANCESTORS_PER_GLOB;
-    for (struct span span; producers->ancestors_left > 0 &&
-                           (span = last_ancestors(producers, step, makers, reached)).end > 0;) {
-        span.first = span.end - MIN(span.end - span.first, producers->ancestors_left);
+    for (struct span span = {.first = makers.end - makers.first};
+         producers->ancestors_left >= 0 &&
+         (span = last_ancestors(producers, step, makers, span.first)).end > 0;) {
         producers->ancestors_left -= span.end - span.first;
         add_span(producers, answer, makers, span);
-        reached = span.first;
-    }
-    const GArray *parents = producers->workflow->parents->pdata[step];
-    for (guint i = 0; producers->ancestors_left == 0 && i < parents->len; i++) {
-        uint32_t rank =
-            ancestors_rank(producers->makers->ancestors, g_array_index(parents, uint32_t, i));
-        add_span(producers, answer, makers,
-                 ranks_between(producers->makers->ranks + makers.first, reached, rank, rank + 1));
     }
 }
 
@@ -229,6 +220,10 @@ static bool answer_by_after(struct producers *producers, struct input_answer *an
             add_all(producers, answer, step, match);
         else if (!add_nearest(producers, answer, step, match, error))
             return false;
+        if (producers->ancestors_left < 0)
+            return input_fail(error, "too many steps may get their inputs from any of thousands of "
+                                     "ancestors; name the steps' outputs (in a submit file, with "
+                                     "transfer_output_files)");
         if (ancestors_are_overworked(producers->makers->ancestors))
             return input_fail(error, "too many steps read from distant ancestors in so tangled an "
                                      "order; split the workflow");
