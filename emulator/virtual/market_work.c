@@ -137,7 +137,7 @@ void market_work_submit(struct market_work *work, struct work_job *job) {
     struct terms terms = market_job_terms(work->settings, job);
     const struct node *keeper =
         live.keeper == job->buyer ? NULL : &work->testnet->nodes[live.keeper];
-    if (!node_submit(buyer, &terms, (struct bytes){0}, keeper, &live.id)) {
+    if (!node_submit(buyer, &terms, (struct submission){0}, keeper, &live.id)) {
         fail_open_tasks(work, job, WORK_REFUSED);
         return;
     }

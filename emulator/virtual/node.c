@@ -41,18 +41,18 @@ void node_on_alarm(void *owner) {
     node_leave(node);
 }
 
-bool node_submit(struct node *node, const struct terms *terms, struct bytes prerequisites,
+bool node_submit(struct node *node, const struct terms *terms, struct submission submission,
                  const struct node *keeper, struct id *job) {
     struct peer *peer = node_enter(node);
     struct terms sealed = *terms;
-    prerequisites_seal(peer_env(peer), prerequisites, &sealed);
+    prerequisites_seal(peer_env(peer), submission.prerequisites, &sealed);
     const struct call *call = call_sign(peer_env(peer), &sealed);
     if (!call)
         return false;
     struct contact contact = *node_contact(keeper ? keeper : node);
-    peer_submit(peer, &(struct submission){.call = call,
-                                           .keeper = keeper ? &contact : NULL,
-                                           .prerequisites = prerequisites});
+    submission.call = call;
+    submission.keeper = keeper ? &contact : NULL;
+    peer_submit(peer, &submission);
     *job = call->id;
     call_unref(call);
     node_leave(node);

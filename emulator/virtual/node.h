@@ -84,6 +84,7 @@ void node_leave(struct node *node);
 /* The handler of `alarm`: runs the peer's timers that are due. */
 event_handler node_on_alarm;
 
-/* Signs and submits a job. `keeper` may be NULL. False if the terms are out of range. */
-bool node_submit(struct node *node, const struct terms *terms, struct bytes prerequisites,
+/* Signs and submits a job. It fills in the submission's call and keeper, and `keeper` may be NULL.
+ * False if the terms are out of range. */
+bool node_submit(struct node *node, const struct terms *terms, struct submission submission,
                  const struct node *keeper, struct id *job);

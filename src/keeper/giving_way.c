@@ -12,6 +12,7 @@ bool giving_way_is_due(const struct kept_job *job, const struct public_key *from
            inquiry_names_successor(env, answer, job->call, job->row.epoch);
 }
 
+/* A seller that moves its seat ignores the verdict, and one that cannot is not left waiting. */
 static void send_sellers_on(const struct kept_job *job, const struct message *answer) {
     g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
     for (GTreeNode *node = g_tree_node_first(job->seats); node; node = g_tree_node_next(node)) {
@@ -19,6 +20,7 @@ static void send_sellers_on(const struct kept_job *job, const struct message *an
         struct session *session = bidders_session_of(job->all->bidders, &seat->row.seller);
         if (session != NULL && g_hash_table_add(told, session))
             session_send(session, answer);
+        seat_tell_verdict(seat);
     }
 }
 
@@ -27,6 +29,9 @@ void giving_way_to(struct kept_job *job, struct change_feed *feed, const struct 
     struct job_row *row = &job->row;
     struct successor keeper = answer->keeps.keeper;
     replication_stop(job->all->replications, &row->id);
+    send_sellers_on(job, answer);
+    EACH_MEMBER (struct kept_task, task, &job->tasks)
+        kept_task_close(task);
     if (public_key_equal(&row->buyer, &outbox->env->key)) {
         struct job_row followed = *row;
         job_row_set_keeper(&followed, &keeper);
@@ -41,11 +46,9 @@ void giving_way_to(struct kept_job *job, struct change_feed *feed, const struct 
         row->successor = bytes_copy(wire_so_far(&wire));
         row->command = COMMAND_NONE;
         row->progress.state = JOB_CANCELLED;
-        row->progress.running = 0;
         row->progress.ended_wall_us = env_wall(outbox->env);
         kept_job_change(job);
         kept_job_save(job);
     }
-    send_sellers_on(job, answer);
     change_feed_dismiss(feed, job);
 }

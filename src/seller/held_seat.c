@@ -585,11 +585,12 @@ void held_seat_restore(struct held_seats *seats, struct keeper_connection *conne
 
 /* The former keeper may have paid for the result, and the buyer would then book that receipt. So a
  * claim without files stays behind, to ask for it if that keeper is ever seen again. */
-static void leave_claim_behind(const struct held_seat *seat, struct keeper_connection *former) {
+static void leave_claim_behind(const struct held_seat *seat, struct keeper_connection *former,
+                               uint32_t epoch) {
     struct held_seat *left = queue_seat(seat->seats, former, seat->call, seat->key.run, seat->task);
     left->result =
         (struct result){.outcome = OUTCOME_SELLER_FAULT, .detail = "it went to a later keeper"};
-    left->epoch = seat->epoch;
+    left->epoch = epoch;
     enter(left, HELD_CLAIMED);
     save_row(left, (struct bytes){0});
     send_result(left);
@@ -603,7 +604,6 @@ static void count_in_connection(const struct held_seat *seat, int change) {
 void held_seat_move(struct held_seat *seat, struct keeper_connection *to, uint32_t epoch,
                     struct bytes succession) {
     struct keeper_connection *former = seat->connection;
-    bool was_saved = seat->saved;
     if (seat->stage == HELD_QUEUED || g_tree_lookup(to->seats, &seat->key) != NULL) {
         if (seat->stage != HELD_CLAIMED)
             held_seat_release(seat);
@@ -613,18 +613,22 @@ void held_seat_move(struct held_seat *seat, struct keeper_connection *to, uint32
         tell(seat, (struct message){.type = MESSAGE_RELEASE});
     if (seat->seats->yielding == seat)
         seat->seats->yielding = NULL;
-    if (seat->stage != HELD_CLAIMED)
-        close_row(seat, (struct bytes){0});
+    struct row former_row = claim_row_of(seat);
+    uint32_t former_epoch = seat->epoch;
     count_in_connection(seat, -1);
     leave_connection(seat);
-    if (seat->stage == HELD_CLAIMED)
-        leave_claim_behind(seat, former);
     seat->connection = to;
     g_tree_insert(to->seats, &seat->key, seat);
     count_in_connection(seat, 1);
     copy_succession(seat, epoch, succession);
-    if (was_saved)
+    /* The new row comes first, since files that no row names may be deleted. */
+    if (seat->saved)
         save_row(seat, (struct bytes){0});
+    former_row.claim.closed = true;
+    if (seat->stage == HELD_CLAIMED)
+        leave_claim_behind(seat, former, former_epoch);
+    else if (seat->saved)
+        outbox_save(seat->seats->context->outbox, &former_row);
     resume(seat);
 }
 

@@ -1,1 +1,6 @@
-unit_tests += {'buyer/keeper_choice': [buyer], 'buyer/keepers': [testbed], 'buyer/restores': [testbed]}
+unit_tests += {
+  'buyer/failover': [testbed],
+  'buyer/keeper_choice': [buyer],
+  'buyer/keepers': [testbed],
+  'buyer/restores': [testbed],
+}

@@ -36,6 +36,7 @@ struct audit {
     GHashTable *files;  /* struct work_key, for the results whose files a node has taken. */
     GHashTable *backup; /* The books of the keeper that was backed up. */
     GHashTable *revived, *doubted; /* Job ids. */
+    GHashTable *reconciled;        /* struct seat_key, with no run, to the overspend stated. */
     bool restored_unnoticed;
     const struct node *distrusted;
 };
@@ -80,6 +81,7 @@ struct audit *audit_new(struct testnet *testnet) {
         .backup = table_new(book_free),
         .revived = table_new(NULL),
         .doubted = table_new(NULL),
+        .reconciled = table_new(NULL),
         .changed = g_ptr_array_new(),
         .earned = g_new0(uint64_t, testnet->settings.node_count),
     };
@@ -95,6 +97,7 @@ void audit_free(struct audit *audit) {
     g_hash_table_unref(audit->backup);
     g_hash_table_unref(audit->revived);
     g_hash_table_unref(audit->doubted);
+    g_hash_table_unref(audit->reconciled);
     g_ptr_array_unref(audit->changed);
     g_free(audit->earned);
     g_free(audit->failure);
@@ -185,15 +188,17 @@ static void on_job_row(struct audit *audit, struct node *node, const struct job_
     struct public_key buyer;
     REQUIRE(audit, call_read(row->call, &buyer, &book->terms), "a job's call is unreadable");
     REQUIRE(audit,
-            book->job.progress.state != JOB_SUCCEEDED || row->progress.state == JOB_SUCCEEDED,
+            book->job.progress.state != JOB_SUCCEEDED || row->progress.state == JOB_SUCCEEDED ||
+                job_is_stood_by(row, &node_contact(node)->key),
             "node %u took back a job's success", node->index);
     book->has_job = true;
+    book->has_successors |= row->succession.size > 0;
     if (audit_distrusts_key(audit, &row->keeper) || audit_distrusts_key(audit, &row->buyer))
         table_set(audit->doubted, &row->id, sizeof row->id, audit);
 
     book->job = *row;
     book->job.call = book->job.delegation = book->job.sellers = book->job.history =
-        book->job.prerequisites = (struct bytes){0};
+        book->job.prerequisites = book->job.succession = book->job.successor = (struct bytes){0};
     book->terms.requirements = (struct bytes){0};
 }
 
@@ -220,7 +225,8 @@ static void check_paid_once(struct audit *audit, const struct node *keeper,
     const struct node *buyer = testnet_node_with_key(audit->testnet, &receipt->buyer);
     const struct book *book = audit_book(audit, buyer, &receipt->job);
     if (audit->restored_unnoticed || !book || buyer == keeper || buyer == audit->distrusted ||
-        !is_node(&book->job.keeper, keeper) || book->terms.has_temporaries)
+        !is_node(&book->job.keeper, keeper) || book->terms.has_temporaries ||
+        (book->has_successors && receipt->epoch > 0))
         return;
     REQUIRE(audit, audit_task(book, receipt->task).state != TASK_SUCCEEDED,
             "node %u paid for task %u, whose result its buyer already had", keeper->index,
@@ -302,8 +308,21 @@ static void on_claim_row(struct audit *audit, struct node *node, const struct cl
 static void on_reconciliation_row(struct audit *audit, struct node *node,
                                   const struct reconciliation_row *row) {
     struct book *book = open_book(audit, node, &row->job);
-    book->reconciliation = !row->closed;
-    book->reconciled = row->overspent;
+    uint64_t other = node_bit(testnet_node_with_key(audit->testnet, &row->keeper)->index);
+    struct seat_key key = {row->job, row->keeper, node->index, 0};
+    book->reconciliation = (book->reconciliation & ~other) | (row->closed ? 0 : other);
+    book->reconciled +=
+        row->overspent - GPOINTER_TO_SIZE(table_get(audit->reconciled, &key, sizeof key));
+    table_set(audit->reconciled, &key, sizeof key, GSIZE_TO_POINTER(row->overspent));
+}
+
+static void on_reset_row(struct audit *audit, struct node *node, const struct id *job) {
+    struct book *book = open_book(audit, node, job);
+    REQUIRE(audit, book->has_successors, "node %u dropped its copy of a job that has no successors",
+            node->index);
+    g_array_set_size(book->tasks, 0);
+    g_hash_table_remove_all(book->runs);
+    book->paid = 0;
 }
 
 static void on_receipt_row(struct audit *audit, struct node *node, struct bytes encoded) {
@@ -311,10 +330,13 @@ static void on_receipt_row(struct audit *audit, struct node *node, struct bytes 
     REQUIRE(audit, receipt_verify(&audit->testnet->driver.crypto, node, encoded, &receipt),
             "node %u booked a bad receipt", node->index);
     unsigned before = note_receipt(audit, encoded, AT_BUYER);
+    struct book *book = open_book(audit, node, &receipt.job);
+    /* Several successors may hold a receipt. A ledger takes it once. */
     REQUIRE(audit,
-            (before & (ISSUED | AT_BUYER)) == ISSUED || is_kept_by_distrusted(audit, &receipt),
+            ((before & ISSUED) && (!(before & AT_BUYER) || book->has_successors)) ||
+                is_kept_by_distrusted(audit, &receipt),
             "node %u booked run %u twice, or before its keeper had", node->index, receipt.run);
-    open_book(audit, node, &receipt.job)->overspent += receipt.credits;
+    book->overspent += receipt.credits;
 }
 
 void audit_row_committed(struct audit *audit, struct node *node, const struct row *row) {
@@ -332,6 +354,8 @@ void audit_row_committed(struct audit *audit, struct node *node, const struct ro
         on_reconciliation_row(audit, node, &row->reconciliation);
     else if (row->kind == ROW_RECEIPT)
         on_receipt_row(audit, node, row->receipt);
+    else if (row->kind == ROW_RESET)
+        on_reset_row(audit, node, &row->reset);
 }
 
 void audit_run_finished(struct audit *audit, const struct node *node, const struct id *job,
@@ -507,6 +531,19 @@ static bool buyer_has_overspent_in_full(const struct audit *audit, const struct 
     const struct book *book =
         audit_book(audit, testnet_node_with_key(audit->testnet, &receipt->buyer), &receipt->job);
     return book && book->job.progress.overspent == terms_budget(&book->terms);
+}
+
+uint64_t audit_spent(const struct audit *audit, const struct id *job) {
+    uint64_t credits = 0;
+    GHashTableIter at;
+    g_hash_table_iter_init(&at, audit->receipts);
+    for (void *key, *holders; g_hash_table_iter_next(&at, &key, &holders);) {
+        struct receipt receipt;
+        receipt_read((struct bytes){g_bytes_get_data(key, NULL), g_bytes_get_size(key)}, &receipt);
+        if (id_equal(&receipt.job, job) && (GPOINTER_TO_UINT(holders) & AT_BUYER))
+            credits += receipt.credits;
+    }
+    return credits;
 }
 
 const char *audit_unfinished_business(const struct audit *audit) {

@@ -25,9 +25,15 @@ struct book {
     GArray *tasks;            /* struct audited_task */
     GHashTable *runs;         /* Of struct audited_run; see audit_run. */
     uint64_t paid, overspent; /* By the receipts in its runs, and by its others. */
-    uint64_t reconciled;      /* The overspend that its reconciliation states. */
-    bool reconciliation;      /* With a former keeper, and not yet closed. */
+    uint64_t reconciled;      /* The overspend that its reconciliations state. */
+    uint64_t reconciliation;  /* The node_bit of each peer with which one is open. */
+    bool has_successors;      /* Another peer could take over unasked, now or earlier. */
 };
+
+/* For a set of nodes. Only the first few of a large testbed are ever in one. */
+static inline uint64_t node_bit(uint32_t index) {
+    return UINT64_C(1) << index % 64;
+}
 
 struct audit;
 
@@ -72,6 +78,8 @@ struct audited_task audit_task(const struct book *book, uint32_t task);
 const struct audited_run *audit_run(const struct book *book, uint32_t task, uint32_t run);
 /* By the receipts that the node has committed. */
 uint64_t audit_earned(const struct audit *audit, const struct node *seller);
+/* By the receipts in the buyer's ledger, each counted once. */
+uint64_t audit_spent(const struct audit *audit, const struct id *job);
 /* Why the market is not at rest, with every seat and claim closed and every receipt held by its
  * seller and its buyer. NULL if it is. */
 const char *audit_unfinished_business(const struct audit *audit);

@@ -95,9 +95,21 @@ static void run_ended(void *owner, struct node *node, const struct run_plan *pla
 
 static void narrate_row(const struct testbed *bed, uint32_t node, const struct row *row) {
     if (row->kind == ROW_JOB)
-        narrate(bed, node, "commits job %04x: state %d handover %d command %d sequence %u",
+        narrate(bed, node,
+                "commits job %04x: state %d handover %d command %d sequence %u collected %u "
+                "epoch %u standby %d wait %d",
                 short_id(&row->job.id), row->job.progress.state, row->job.handover,
-                row->job.command, (unsigned)row->job.progress.sequence);
+                row->job.command, (unsigned)row->job.progress.sequence,
+                (unsigned)row->job.collected, row->job.epoch, row->job.progress.standby.state,
+                row->job.progress.waiting.cause);
+    else if (row->kind == ROW_RESET)
+        narrate(bed, node, "commits a reset of %04x", short_id(&row->reset));
+    else if (row->kind == ROW_RECONCILIATION)
+        narrate(bed, node, "commits reconciliation %04x with %u: collected %u, %s",
+                short_id(&row->reconciliation.job),
+                testnet_node_with_key(bed->testnet, &row->reconciliation.keeper)->index,
+                (unsigned)row->reconciliation.collected,
+                row->reconciliation.closed ? "closed" : "open");
     else if (row->kind == ROW_TASK)
         narrate(bed, node, "commits %04x task %u: state %d, run %u shown", short_id(&row->task.job),
                 row->task.task, row->task.state, row->task.shown_run);
@@ -114,8 +126,9 @@ static void narrate_row(const struct testbed *bed, uint32_t node, const struct r
 }
 
 static void row_saved(void *owner, struct node *node, const struct row *row) {
-    (void)node;
-    workflow_audit_row_saved(((struct testbed *)owner)->workflow_audit, row);
+    struct testbed *bed = owner;
+    workflow_audit_row_saved(bed->workflow_audit, row);
+    failover_audit_row_saved(bed->failover_audit, node, row);
 }
 
 static void row_committed(void *owner, struct node *node, const struct row *row) {
@@ -123,6 +136,7 @@ static void row_committed(void *owner, struct node *node, const struct row *row)
     narrate_row(bed, node->index, row);
     workflow_audit_row_committed(bed->workflow_audit, node, row);
     audit_row_committed(bed->audit, node, row);
+    failover_audit_row_committed(bed->failover_audit, node, row);
 }
 
 static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes message, bool on_link) {
@@ -137,6 +151,7 @@ static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes mess
     if (on_link) {
         bed->heard_us[(size_t)to * bed->count + from] = bed->events.now_us;
         input_audit_delivered(bed->input_audit, to, message);
+        failover_audit_delivered(bed->failover_audit, from, to, message);
     }
     struct message decoded;
     if (bed->verbose && on_link && message_decode(message, &decoded))
@@ -162,6 +177,7 @@ static void turn_ended(void *owner, struct node *node) {
 static void stopping(void *owner, struct node *node) {
     struct testbed *bed = owner;
     narrate(bed, node->index, "goes down");
+    failover_audit_stopping(bed->failover_audit, node);
     if (peer_counters(node->peer)->messages_malformed > 0)
         audit_fail(bed->audit, "node %u got a malformed message", node->index);
 }
@@ -230,6 +246,7 @@ struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t se
     bed->audit = audit_new(bed->testnet);
     bed->input_audit = input_audit_new(bed->testnet, bed->audit);
     bed->workflow_audit = workflow_audit_new(bed->testnet, bed->audit);
+    bed->failover_audit = failover_audit_new(bed->testnet, bed->audit);
     bed->members = g_new(struct member, bed->count);
     bed->heard_us = g_new0(int64_t, (size_t)bed->count * bed->count);
     for (uint32_t i = 0; i < bed->count; i++) {
@@ -251,6 +268,7 @@ void testbed_free(struct testbed *bed) {
     }
     testnet_free(bed->testnet);
     workflow_audit_free(bed->workflow_audit);
+    failover_audit_free(bed->failover_audit);
     input_audit_free(bed->input_audit);
     audit_free(bed->audit);
     events_clear(&bed->events);
@@ -339,9 +357,18 @@ struct id testbed_submit_after(struct testbed *bed, uint32_t buyer, uint32_t kee
         terms.package = draw_package(&bed->nodes[buyer]);
     }
     struct id job = {0};
-    if (!node_submit(&bed->nodes[buyer], &terms, prerequisites,
+    struct contact standbys[STANDBYS_MAX];
+    struct submission submission = {.standbys = standbys, .prerequisites = prerequisites};
+    uint64_t named = node_bit(buyer) | node_bit(keeper);
+    for (uint32_t i = 0; i < bed->standby_count; i++) {
+        if (!(named & node_bit(bed->standbys[i])))
+            standbys[submission.standby_count++] = *node_contact(&bed->nodes[bed->standbys[i]]);
+        named |= node_bit(bed->standbys[i]);
+    }
+    if (!node_submit(&bed->nodes[buyer], &terms, submission,
                      keeper == buyer ? NULL : &bed->nodes[keeper], &job))
         audit_fail(bed->audit, "the terms of a job were refused");
+    failover_audit_submitted(bed->failover_audit, &job, named);
     narrate(bed, buyer, "submits %04x to %u: %u tasks, MAC %u, award %d:%u", short_id(&job), keeper,
             terms.task_count, terms.mac, terms.award, terms.award_count);
     return job;

@@ -1,6 +1,7 @@
 /* A small market in virtual time, audited after every event. */
 #pragma once
 
+#include "tests/simulation/failover_audit.h"
 #include "tests/simulation/input_audit.h"
 #include "tests/simulation/workflow_audit.h"
 
@@ -30,6 +31,7 @@ struct testbed {
     struct audit *audit;
     struct input_audit *input_audit;
     struct workflow_audit *workflow_audit;
+    struct failover_audit *failover_audit;
     struct node *nodes;
     struct member *members; /* Beside `nodes`. */
     uint32_t count;
@@ -41,6 +43,9 @@ struct testbed {
     double moved_bytes[TRAFFIC_KINDS];
     uint32_t url_downloads;
     bool verbose; /* Prints messages, runs and commits. */
+
+    /* Those that the next jobs name, except for a job's own buyer and keeper. */
+    uint32_t standbys[STANDBYS_MAX], standby_count;
 
     /* Each may be NULL. */
     void (*adjust_run)(struct testbed *bed, struct node *node, const struct run_request *request,

@@ -1,0 +1,349 @@
+/* Jobs that outlive their keeper. */
+#include "tests/simulation/story.h"
+
+#define TAKEOVER_US (90 * SECOND_US)
+
+/* The second standby sells nothing either. */
+enum { STANDBY = OTHER_BUYER, SECOND_STANDBY = FIRST_SELLER, SELLERS = 4, TASKS = 5 * SELLERS };
+
+static struct testbed *market(void **state, uint32_t standbys, bool buyer_takes_over) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1 + SELLERS);
+    testbed_set_slots(bed, SECOND_STANDBY, 0);
+    bed->standbys[0] = STANDBY;
+    bed->standbys[1] = SECOND_STANDBY;
+    bed->standby_count = standbys;
+    for (uint32_t i = 0; i < bed->count; i++) {
+        bed->members[i].settings.failover =
+            (struct failover_settings){.stands_by = true, .buyer_takes_over = buyer_takes_over};
+        bed->members[i].script.output_bytes = 1000;
+    }
+    testbed_start(bed);
+    testbed_wait(bed, MINUTE_US); /* Until the buyer knows that it can be reached. */
+    return bed;
+}
+
+static void await_standby(struct testbed *bed, uint32_t keeper, const struct id *job) {
+    assert_within(bed, TAKEOVER_US,
+                  testbed_progress(bed, keeper, job).standby.state == STANDBY_READY);
+}
+
+/* Returns when each seller has been paid once, and is in the middle of its second run. */
+static struct id start_job(struct testbed *bed, uint32_t keeper) {
+    struct id job = testbed_submit(
+        bed, BUYER, keeper, (struct terms){.task_count = TASKS, .estimate_us = 5 * MINUTE_US});
+    if (bed->standby_count > 0)
+        await_standby(bed, keeper, &job);
+    assert_within(bed, HOUR_US, testbed_progress(bed, BUYER, &job).succeeded == SELLERS);
+    testbed_wait(bed, 4 * MINUTE_US + 30 * SECOND_US);
+    return job;
+}
+
+static uint32_t keeper_of(const struct testbed *bed, uint32_t node, const struct id *job) {
+    const struct book *book = audit_book(bed->audit, &bed->nodes[node], job);
+    return book ? testnet_node_with_key(bed->testnet, &book->job.keeper)->index : UINT32_MAX;
+}
+
+static void switch_off(struct testbed *bed, uint32_t node) {
+    node_stop(&bed->nodes[node], NODE_OFF);
+}
+
+static uint32_t count_links(const struct testbed *bed) {
+    uint32_t links = 0;
+    for (uint32_t i = 0; i < bed->count; i++)
+        links += bed->nodes[i].links.length;
+    return links;
+}
+
+/* Everybody comes back, and then nothing is left of the job but its results and receipts. */
+static void assert_nothing_is_left(struct testbed *bed, const struct id *job) {
+    for (uint32_t i = 0; i < bed->count; i++) {
+        bed->nodes[i].island = 0;
+        node_start(&bed->nodes[i]);
+    }
+    assert_within(bed, HOUR_US, !failover_audit_leftover(bed->failover_audit, job));
+    assert_comes_to_rest(bed);
+    assert_within(bed, HOUR_US, count_links(bed) == 0);
+}
+
+/* No run was lost or repeated, and the ledgers agree even before the former keeper is back. */
+static void assert_ends_unharmed(struct testbed *bed, struct id job, uint32_t tasks) {
+    node_start(&bed->nodes[BUYER]);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    testbed_wait(bed, MINUTE_US);
+    uint64_t earned = 0;
+    for (uint32_t i = 0; i < bed->count; i++)
+        earned += audit_earned(bed->audit, &bed->nodes[i]);
+    assert_int_equal(testbed_started(bed), tasks);
+    assert_int_equal(earned, tasks);
+    assert_nothing_is_left(bed, &job);
+    assert_int_equal(audit_spent(bed->audit, &job), testbed_progress(bed, BUYER, &job).paid);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).overspent, 0);
+    assert_int_equal(audit_book(bed->audit, &bed->nodes[BUYER], &job)->reconciled, 0);
+}
+
+static void test_a_standby_that_is_not_needed_is_released(void **state) {
+    struct testbed *bed = market(state, 2, true);
+    assert_ends_unharmed(bed, start_job(bed, KEEPER), TASKS);
+}
+
+static void test_a_job_goes_on_when_its_keeper_is_lost_and_its_buyer_is_off(void **state) {
+    struct testbed *bed = market(state, 1, true);
+    struct id job = start_job(bed, KEEPER);
+    switch_off(bed, BUYER);
+    switch_off(bed, KEEPER);
+    assert_within(bed, TAKEOVER_US, testbed_started(bed) == 3 * SELLERS);
+    assert_ends(bed, HOUR_US, STANDBY, job, JOB_SUCCEEDED);
+    assert_ends_unharmed(bed, job, TASKS);
+}
+
+static void test_long_runs_are_unbroken(void **state) {
+    struct testbed *bed = market(state, 1, true);
+    struct id job = testbed_submit(
+        bed, BUYER, KEEPER, (struct terms){.task_count = SELLERS, .estimate_us = 40 * MINUTE_US});
+    testbed_wait(bed, MINUTE_US);
+    switch_off(bed, KEEPER);
+    assert_ends_unharmed(bed, job, SELLERS);
+    assert_int_equal(keeper_of(bed, BUYER, &job), STANDBY);
+}
+
+static void test_a_workflow_keeps_its_temporaries(void **state) {
+    struct testbed *bed = market(state, 1, false);
+    struct graph_writer *writer = graph_writer_new();
+    struct terms step =
+        testbed_terms((struct terms){.task_count = SELLERS, .estimate_us = 5 * MINUTE_US});
+    for (int i = 0; i < 3; i++)
+        graph_writer_add_step(writer, &step, 0, NO_GROUP);
+    for (uint32_t task = SELLERS; task < 3 * SELLERS; task++)
+        for (uint32_t first = 0; first < SELLERS; first++)
+            graph_writer_add_need(writer, task, (task / SELLERS - 1) * SELLERS + first, true);
+    for (uint32_t first = 0; first < SELLERS; first++)
+        graph_writer_add_need(writer, 2 * SELLERS, first, true);
+    struct scripted_workflow *workflow = scripted_workflow_new(writer, true);
+    for (uint32_t task = 0; task < 2 * SELLERS; task++)
+        workflow->tasks[task] = (struct task_script){.temporary_bytes = 100000, .varies = true};
+    struct id job =
+        testbed_submit(bed, BUYER, KEEPER, testbed_add_workflow(bed, workflow, (struct terms){0}));
+    assert_within(bed, HOUR_US, testbed_started(bed) == 2 * SELLERS);
+    testbed_wait(bed, 4 * MINUTE_US + 30 * SECOND_US);
+    switch_off(bed, BUYER);
+    switch_off(bed, KEEPER);
+    assert_ends(bed, 7 * MINUTE_US, STANDBY, job, JOB_SUCCEEDED);
+    assert_ends_unharmed(bed, job, 3 * SELLERS);
+}
+
+static void test_a_dependant_gets_its_inputs_at_the_standby(void **state) {
+    struct testbed *bed = market(state, 1, false);
+    struct prerequisite first = {start_job(bed, KEEPER), true};
+    struct id job = testbed_submit_after(bed, BUYER, KEEPER, (struct terms){0},
+                                         (struct bytes){(const uint8_t *)&first, sizeof first});
+    await_standby(bed, KEEPER, &job);
+    switch_off(bed, BUYER);
+    switch_off(bed, KEEPER);
+    assert_ends(bed, HOUR_US, STANDBY, job, JOB_SUCCEEDED);
+    assert_ends_unharmed(bed, job, TASKS + 1);
+}
+
+static void test_the_results_of_a_job_that_had_ended_come_from_the_standby(void **state) {
+    struct testbed *bed = market(state, 1, false);
+    struct id job = start_job(bed, KEEPER);
+    switch_off(bed, BUYER);
+    assert_ends(bed, HOUR_US, STANDBY, job, JOB_SUCCEEDED);
+    testbed_wait(bed, MINUTE_US);
+    switch_off(bed, KEEPER);
+    assert_ends_unharmed(bed, job, TASKS);
+}
+
+static void test_two_keepers_are_lost_in_turn(void **state) {
+    struct testbed *bed = market(state, 2, false);
+    struct id job = start_job(bed, KEEPER);
+    switch_off(bed, BUYER);
+    switch_off(bed, KEEPER);
+    await_standby(bed, STANDBY, &job);
+    testbed_wait(bed, 7 * MINUTE_US);
+    switch_off(bed, STANDBY);
+    assert_ends(bed, HOUR_US, SECOND_STANDBY, job, JOB_SUCCEEDED);
+    assert_ends_unharmed(bed, job, TASKS);
+}
+
+static void test_a_dead_standby_is_replaced_by_the_next(void **state) {
+    struct testbed *bed = market(state, 2, false);
+    struct id job = start_job(bed, KEEPER);
+    switch_off(bed, STANDBY);
+    assert_within(bed, TAKEOVER_US, testbed_progress(bed, BUYER, &job).standby.epoch == 2);
+    await_standby(bed, KEEPER, &job);
+    switch_off(bed, KEEPER);
+    assert_ends_unharmed(bed, job, TASKS);
+    assert_int_equal(keeper_of(bed, BUYER, &job), SECOND_STANDBY);
+}
+
+static void test_a_stale_standby_leaves_the_job_to_a_fuller_one(void **state) {
+    struct testbed *bed = market(state, 2, false);
+    struct id job = start_job(bed, KEEPER);
+    switch_off(bed, STANDBY);
+    testbed_wait(bed, 7 * MINUTE_US);
+    switch_off(bed, KEEPER);
+    node_start(&bed->nodes[STANDBY]);
+    assert_ends_unharmed(bed, job, TASKS);
+    assert_int_equal(keeper_of(bed, BUYER, &job), SECOND_STANDBY);
+}
+
+static void check_giving_way(void **state, uint32_t keeper, bool is_cut_off) {
+    struct testbed *bed = market(state, 1, false);
+    struct id job = start_job(bed, keeper);
+    if (is_cut_off)
+        bed->nodes[keeper].island = 1;
+    else
+        switch_off(bed, keeper);
+    assert_within(bed, TAKEOVER_US, keeper_of(bed, STANDBY, &job) == STANDBY);
+    testbed_wait(bed, 3 * MINUTE_US);
+    bed->nodes[keeper].island = 0;
+    node_start(&bed->nodes[keeper]);
+    assert_within(bed, MINUTE_US, keeper_of(bed, BUYER, &job) == STANDBY);
+    if (keeper != BUYER)
+        assert_ends(bed, MINUTE_US, keeper, job, JOB_CANCELLED);
+    assert_ends_unharmed(bed, job, TASKS);
+}
+
+static void test_a_keeper_that_returns_gives_way(void **state) {
+    check_giving_way(state, KEEPER, false);
+}
+
+static void test_a_keeper_that_was_cut_off_gives_way(void **state) {
+    check_giving_way(state, KEEPER, true);
+}
+
+static void test_a_buyer_that_returns_follows_its_standby(void **state) {
+    check_giving_way(state, BUYER, false);
+}
+
+static void test_a_buyer_that_was_cut_off_follows_its_standby(void **state) {
+    check_giving_way(state, BUYER, true);
+}
+
+static void test_what_two_keepers_paid_for_one_task_is_overspent(void **state) {
+    struct testbed *bed = market(state, 1, false);
+    struct id job = start_job(bed, KEEPER);
+    bed->nodes[KEEPER].island = bed->nodes[FIRST_SELLER + 1].island = 1;
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    uint64_t apart = testbed_progress(bed, KEEPER, &job).paid - SELLERS;
+    assert_true(apart > 0);
+    assert_nothing_is_left(bed, &job);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).paid, TASKS);
+    assert_int_equal(audit_spent(bed->audit, &job), TASKS + apart);
+}
+
+static void test_a_restart_within_the_time_changes_nothing(void **state) {
+    struct testbed *bed = market(state, 1, true);
+    struct id job = start_job(bed, KEEPER);
+    switch_off(bed, KEEPER);
+    testbed_wait(bed, 40 * SECOND_US);
+    node_start(&bed->nodes[KEEPER]);
+    assert_ends_unharmed(bed, job, TASKS);
+    assert_int_equal(keeper_of(bed, BUYER, &job), KEEPER);
+}
+
+static void test_a_standby_that_is_cut_off_from_all_does_not_take_over(void **state) {
+    struct testbed *bed = market(state, 1, true);
+    struct id job = start_job(bed, KEEPER);
+    bed->nodes[STANDBY].island = 1;
+    testbed_wait(bed, 10 * MINUTE_US);
+    bed->nodes[STANDBY].island = 0;
+    assert_ends_unharmed(bed, job, TASKS);
+    assert_int_equal(keeper_of(bed, BUYER, &job), KEEPER);
+}
+
+static void test_a_buyer_without_a_standby_takes_over(void **state) {
+    struct testbed *bed = market(state, 0, true);
+    struct id job = start_job(bed, KEEPER);
+    switch_off(bed, KEEPER);
+    assert_within(bed, TAKEOVER_US, testbed_started(bed) == 3 * SELLERS);
+    assert_ends_unharmed(bed, job, TASKS);
+    assert_int_equal(keeper_of(bed, BUYER, &job), BUYER);
+}
+
+static void test_a_job_is_taken_back_several_times(void **state) {
+    struct testbed *bed = market(state, 2, false);
+    struct id job = start_job(bed, KEEPER);
+    for (uint32_t standby = STANDBY; standby <= SECOND_STANDBY; standby++) {
+        testbed_take_back(bed, BUYER, &job);
+        assert_within(bed, SECOND_US, keeper_of(bed, BUYER, &job) == BUYER);
+        testbed_wait(bed, 30 * SECOND_US);
+        await_standby(bed, BUYER, &job);
+        switch_off(bed, BUYER);
+        assert_within(bed, TAKEOVER_US, keeper_of(bed, standby, &job) == standby);
+        node_start(&bed->nodes[BUYER]);
+        assert_within(bed, MINUTE_US, keeper_of(bed, BUYER, &job) == standby);
+    }
+    testbed_take_back(bed, BUYER, &job);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    assert_nothing_is_left(bed, &job);
+    assert_int_equal(audit_spent(bed->audit, &job), TASKS);
+}
+
+static void test_cancel_and_retry_reach_the_next_keeper(void **state) {
+    struct testbed *bed = market(state, 2, false);
+    struct id job = start_job(bed, KEEPER);
+    switch_off(bed, KEEPER);
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
+    assert_ends(bed, TAKEOVER_US, BUYER, job, JOB_CANCELLED);
+    assert_within(bed, TAKEOVER_US, testbed_running(bed) == 0);
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+    assert_within(bed, TAKEOVER_US, testbed_running(bed) == SELLERS);
+    testbed_wait(bed, MINUTE_US);
+    switch_off(bed, STANDBY);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    assert_int_equal(keeper_of(bed, BUYER, &job), SECOND_STANDBY);
+    assert_nothing_is_left(bed, &job);
+    assert_int_equal(audit_spent(bed->audit, &job), TASKS);
+}
+
+static void test_a_cancelled_job_is_retried_after_its_keeper_is_lost(void **state) {
+    struct testbed *bed = market(state, 1, false);
+    struct id job = start_job(bed, KEEPER);
+    testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_CANCELLED);
+    testbed_wait(bed, MINUTE_US);
+    switch_off(bed, KEEPER);
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    assert_nothing_is_left(bed, &job);
+    assert_int_equal(audit_spent(bed->audit, &job), TASKS);
+}
+
+static void test_an_own_job_that_ends_just_before_a_restart_releases_its_standby(void **state) {
+    struct testbed *bed = market(state, 1, false);
+    struct id job = start_job(bed, BUYER);
+    assert_within(bed, HOUR_US, testbed_started(bed) == TASKS);
+    testbed_wait(bed, 4 * MINUTE_US + 58 * SECOND_US);
+    node_sleep(&bed->nodes[STANDBY]);
+    assert_ends(bed, 5 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
+    node_stop(&bed->nodes[BUYER], NODE_CRASHED);
+    assert_ends_unharmed(bed, job, TASKS);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        STORY(test_a_standby_that_is_not_needed_is_released),
+        STORY(test_a_job_goes_on_when_its_keeper_is_lost_and_its_buyer_is_off),
+        STORY(test_long_runs_are_unbroken),
+        STORY(test_a_workflow_keeps_its_temporaries),
+        STORY(test_a_dependant_gets_its_inputs_at_the_standby),
+        STORY(test_the_results_of_a_job_that_had_ended_come_from_the_standby),
+        STORY(test_two_keepers_are_lost_in_turn),
+        STORY(test_a_dead_standby_is_replaced_by_the_next),
+        STORY(test_a_stale_standby_leaves_the_job_to_a_fuller_one),
+        STORY(test_a_keeper_that_returns_gives_way),
+        STORY(test_a_keeper_that_was_cut_off_gives_way),
+        STORY(test_a_buyer_that_returns_follows_its_standby),
+        STORY(test_a_buyer_that_was_cut_off_follows_its_standby),
+        STORY(test_what_two_keepers_paid_for_one_task_is_overspent),
+        STORY(test_a_restart_within_the_time_changes_nothing),
+        STORY(test_a_standby_that_is_cut_off_from_all_does_not_take_over),
+        STORY(test_a_buyer_without_a_standby_takes_over),
+        STORY(test_a_job_is_taken_back_several_times),
+        STORY(test_cancel_and_retry_reach_the_next_keeper),
+        STORY(test_a_cancelled_job_is_retried_after_its_keeper_is_lost),
+        STORY(test_an_own_job_that_ends_just_before_a_restart_releases_its_standby),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
