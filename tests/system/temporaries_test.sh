@@ -155,6 +155,23 @@ END
     same_content results first second
 }
 
+test_a_small_temporary_that_a_crash_has_damaged_is_made_again() {
+    start_peer buyer
+    add_seller left
+    write_pair
+    sed -i 's/1M/20K/' flow.json
+    job=$(souk submit flow.json 2>/dev/null)
+    wait_until json_holds '.earned == 1' on left ledger
+    kill_peer left
+    head -c 20K /dev/zero >"$(echo "$(home_of left)"/files/held/*)"
+    printf '%s\0' --share "right=$scratch/gates" >>"$scratch/homes/left.options"
+    restart_peer left
+    souk wait "$job" >/dev/null
+    job_has "$job" '.paid == 3' >/dev/null
+    souk fetch "$job" results >/dev/null
+    same_content results made read
+}
+
 test_a_keeper_that_sells_runs_quorums_and_validators_on_other_tasks_files() {
     start_peer buyer --sell --slots 1 --share "buyer=$scratch/work"
     add_seller other

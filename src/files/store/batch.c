@@ -9,11 +9,13 @@
 
 /* So many cores hash faster than any disk writes. */
 enum { THREADS_MAX = 8 };
+/* Writing less takes no longer than handing it to another thread. */
+enum { HANDED_OVER_BYTES_MIN = 64 << 10 };
 
 struct batch_file {
     struct staged_blob staged;
-    /* Only while it is being written. */
     uint64_t size;
+    /* Only while it is being written. */
     GBytes *bytes; /* NULL for a copy of `source`. */
     int source;
     char *path;
@@ -31,6 +33,10 @@ struct batch_work {
     GError *error;
     bool exposed;
 };
+
+static bool will_sync(const struct blob_batch *batch, const struct batch_file *file) {
+    return !batch->temporary || file->size > UNSYNCED_HELD_BYTES_MAX;
+}
 
 /* Writing one blob, on any thread. */
 
@@ -69,10 +75,10 @@ static void write_bytes(struct blob_batch *batch, struct batch_file *file) {
     if (batch->only_hashes || pin_if_stored(batch, file))
         return;
     CLOSING int copy = create_file(batch, file);
-    if (copy >= 0 && disk_write(copy, bytes_of(file->bytes)))
-        disk_start_writeback(copy);
-    else if (copy >= 0)
+    if (copy >= 0 && !disk_write(copy, bytes_of(file->bytes)))
         files_fail_on_disk(&file->error, "cannot write to the file store");
+    else if (copy >= 0 && will_sync(batch, file))
+        disk_start_writeback(copy);
 }
 
 /* `copy` is -1 to hash only. */
@@ -84,7 +90,7 @@ static bool read_source(struct blob_batch *batch, struct batch_file *file, int c
         .from = file->source,
         .to = copy,
         .hasher = hasher,
-        .will_sync = true,
+        .will_sync = will_sync(batch, file),
         .done_bytes = batch->done_bytes,
     };
     if (!file_copy_run(copying, file->size))
@@ -161,10 +167,14 @@ static struct batch_file *add_file(struct blob_batch *batch, uint64_t size, stru
     return file;
 }
 
-static void start(struct batch_work *work, struct batch_file *file) {
+static void start(struct blob_batch *batch, struct batch_file *file) {
+    struct batch_work *work = batch->work;
     work->running++;
     work->running_bytes += file->size;
-    g_thread_pool_push(work->pool, file, NULL);
+    if (file->size < HANDED_OVER_BYTES_MIN)
+        write_blob(file, batch);
+    else
+        g_thread_pool_push(work->pool, file, NULL);
 }
 
 bool batch_start_bytes(struct blob_batch *batch, GBytes *bytes, struct blob *blob) {
@@ -173,7 +183,7 @@ bool batch_start_bytes(struct blob_batch *batch, GBytes *bytes, struct blob *blo
         return false;
     struct batch_file *file = add_file(batch, g_bytes_get_size(bytes), blob);
     file->bytes = g_bytes_ref(bytes);
-    start(work, file);
+    start(batch, file);
     return true;
 }
 
@@ -186,7 +196,7 @@ bool batch_start_file(struct blob_batch *batch, int source, uint64_t size, const
     if ((file->source = fcntl(source, F_DUPFD_CLOEXEC, 0)) < 0)
         return files_fail_on_disk(&work->error, "cannot read '%s'", path);
     file->path = g_strdup(path);
-    start(work, file);
+    start(batch, file);
     return true;
 }
 
@@ -247,13 +257,15 @@ bool batch_commit(struct blob_batch *batch, GError **error) {
     struct blobs *blobs = batch->blobs;
     int lasting = public_key_equal(&batch->buyer, &blobs->self) ? blobs->kept : blobs->results;
     int folder = batch->temporary ? blobs->held : lasting;
+    bool syncs = !batch->temporary;
     for (unsigned i = 0; i < work->files->len; i++) {
         const struct staged_blob *staged = staged_at(work, i);
         pins_add(batch->pins, &staged->key);
+        syncs |= will_sync(batch, work->files->pdata[i]);
         if (!blobs_keep(blobs, &staged->key, blobs->staging, staged->name, folder, error))
             return false;
     }
-    return blobs_sync(folder, error);
+    return !syncs || blobs_sync(folder, error);
 }
 
 void batch_clear(struct blob_batch *batch) {

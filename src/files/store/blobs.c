@@ -2,6 +2,7 @@
 
 #include "files/store/chunk_hashes.h"
 #include "files/store/disk.h"
+#include "files/store/hash.h"
 #include "files/store/hash_lists.h"
 #include "files/store/pins.h"
 #include "files/store/quota.h"
@@ -23,6 +24,23 @@ static void empty_folder(int folder) {
     g_autoptr(GPtrArray) names = disk_list(folder);
     for (unsigned i = 0; names && i < names->len; i++)
         unlinkat(folder, names->pdata[i], 0);
+}
+
+static void drop_damaged_held(const struct blobs *blobs) {
+    g_autoptr(GPtrArray) names = disk_list(blobs->held);
+    g_autofree uint8_t *content = g_malloc(UNSYNCED_HELD_BYTES_MAX);
+    for (unsigned i = 0; names && i < names->len; i++) {
+        CLOSING int file = openat(blobs->held, names->pdata[i], O_RDONLY | O_CLOEXEC);
+        struct stat status;
+        struct blob_key key;
+        if (file < 0 || fstat(file, &status) != 0 || status.st_size > UNSYNCED_HELD_BYTES_MAX ||
+            !blob_key_from_name(names->pdata[i], &key))
+            continue;
+        ssize_t size = disk_read(file, content, status.st_size, 0);
+        struct id found = hash_of((struct bytes){content, MAX(size, 0)});
+        if (!id_equal(&found, &key.id))
+            unlinkat(blobs->held, names->pdata[i], 0);
+    }
 }
 
 bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
@@ -51,6 +69,7 @@ bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key
         return files_fail_on_disk(error, "cannot open the file store %s", folder);
     blobs->hash_lists = hash_lists_new(blobs->hashes);
     empty_folder(blobs->staging);
+    drop_damaged_held(blobs);
     return true;
 }
 
@@ -272,7 +291,8 @@ bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const
         return true;
     struct stat status;
     CLOSING int file = openat(from, name, O_RDONLY | O_CLOEXEC);
-    if (file < 0 || fstat(file, &status) != 0 || fdatasync(file) != 0 ||
+    if (file < 0 || fstat(file, &status) != 0 ||
+        ((to != blobs->held || status.st_size > UNSYNCED_HELD_BYTES_MAX) && fdatasync(file) != 0) ||
         futimens(file, USED_NOW) != 0 || renameat(from, name, to, kept_name) != 0) {
         int cause = errno;
         if (cause == ENOENT && renew_in(to, kept_name)) /* Another thread moved it first. */

@@ -2,7 +2,7 @@
  *
  *   kept/     whole and durable; deleted by a sweep once no row names it
  *   results/  the same, but made here for another buyer, and so outside the keeper's quota
- *   held/     the temporaries of this seller's claims; whole and durable
+ *   held/     the temporaries of this seller's claims; whole, and durable unless small
  *   cache/    fetched from others; not synced and perhaps partial, so hashed again after a restart
  *   hashes/   the chunk hashes of large durable blobs; not synced, and deleted with the blob
  *   new/      being written or synced; emptied at start
@@ -18,6 +18,9 @@
 
 #include <sys/stat.h>
 
+/* Syncing a small temporary costs more than making it again would. One that a crash has damaged is
+ * deleted at the next start, and so counts as lost. */
+enum { UNSYNCED_HELD_BYTES_MAX = 256 << 10 };
 enum { SEEN_FILES = 1024, REHASH_LOCKS = 64 };
 /* Deletes idle cached files of at least `bytes` in all, or none if there are too few. */
 typedef bool blob_evictor(void *owner, uint64_t bytes);
