@@ -163,8 +163,9 @@ static uint32_t sort_nodes(const struct task_graph *graph, uint32_t *order, uint
 
 uint32_t *task_graph_order(const struct task_graph *graph) {
     uint32_t *order = g_new(uint32_t, graph->node_count);
-    g_autofree uint32_t *unmet = g_new(uint32_t, graph->node_count);
+    uint32_t *unmet = g_new(uint32_t, graph->node_count);
     sort_nodes(graph, order, unmet);
+    g_free(unmet);
     return order;
 }
 
@@ -178,12 +179,13 @@ static uint32_t first_unsorted_need(const struct task_graph *graph, const uint32
 
 /* Each node that could not be sorted needs another such, so following those ends in a cycle. */
 static void find_cycle(const struct task_graph *graph, const uint32_t *unmet, GArray *cycle) {
-    g_autofree bool *seen = g_new0(bool, graph->node_count);
+    bool *seen = g_new0(bool, graph->node_count);
     uint32_t start = 0;
     while (unmet[start] == 0)
         start++;
     for (; !seen[start]; start = first_unsorted_need(graph, unmet, start))
         seen[start] = true;
+    g_free(seen);
     uint32_t node = start;
     do {
         if (!task_graph_is_join(graph, node))
@@ -193,11 +195,13 @@ static void find_cycle(const struct task_graph *graph, const uint32_t *unmet, GA
 }
 
 static bool is_acyclic(const struct task_graph *graph, GArray *cycle) {
-    g_autofree uint32_t *order = g_new(uint32_t, graph->node_count);
-    g_autofree uint32_t *unmet = g_new(uint32_t, graph->node_count);
+    uint32_t *order = g_new(uint32_t, graph->node_count);
+    uint32_t *unmet = g_new(uint32_t, graph->node_count);
     bool sorted = sort_nodes(graph, order, unmet) == graph->node_count;
     if (!sorted && cycle != NULL)
         find_cycle(graph, unmet, cycle);
+    g_free(order);
+    g_free(unmet);
     return sorted;
 }
 
