@@ -167,23 +167,14 @@ static struct byte_progress measure(void *exchange) {
     return (struct byte_progress){fetch->counts.done_bytes, total};
 }
 
-/* With "order": "after", as in a DAG file, it is meant that one step replaces another's file. */
-static enum results_layout layout_of(const struct results_fetch *fetch) {
-    if (!fetch->outputs_only)
-        return LAYOUT_FETCH;
-    const struct job_view *job = &fetch->scan.job;
-    json_auto_t *description = job_names_steps(job) ? job_description(job) : NULL;
-    const char *order = json_string_value(json_object_get(description, "order"));
-    return order && g_ascii_strcasecmp(order, "after") == 0 ? LAYOUT_RUN_OVERWRITING : LAYOUT_RUN;
-}
-
 static void begin(void *owner) {
     struct results_fetch *fetch = owner;
     struct task_scan *scan = &fetch->scan;
     if (!open_folder(fetch))
         return;
-    fetch->results = results_folder_new(scan->files, &scan->job.buyer, &scan->job.id, scan->recipe,
-                                        fetch->folder, layout_of(fetch), &fetch->counts);
+    fetch->results = results_folder_new(
+        scan->files, &scan->job.buyer, &scan->job.id, scan->recipe, fetch->folder,
+        fetch->outputs_only ? LAYOUT_RUN : LAYOUT_FETCH, &fetch->counts);
     if (!fetch->outputs_only)
         fetch->csv = task_csv_new(fetch->folder, fetch->path, scan->recipe, &scan->error);
 }

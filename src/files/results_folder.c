@@ -15,9 +15,10 @@ struct results_folder {
     int folder;
     enum results_layout layout;
     struct export_counts *counts;
-    GHashTable *outputs;      /* The paths of those written so far. */
-    GHashTable *stream_steps; /* From a named stream's path to the recipe of its step. */
+    /* From the path of each output and named stream so far to its task, plus 1. */
+    GHashTable *outputs, *stream_tasks;
     struct named_streams *streams;
+    GError *clash; /* The first, for a fetch to end with. */
 };
 
 /* One run's files, and where they go. */
@@ -42,7 +43,7 @@ struct results_folder *results_folder_new(struct files *files, const struct publ
         .layout = layout,
         .counts = counts,
         .outputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-        .stream_steps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .stream_tasks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .streams = named_streams_new(files, buyer),
     };
     return results;
@@ -52,7 +53,8 @@ void results_folder_free(struct results_folder *results) {
     if (!results)
         return;
     g_hash_table_unref(results->outputs);
-    g_hash_table_unref(results->stream_steps);
+    g_hash_table_unref(results->stream_tasks);
+    g_clear_error(&results->clash);
     named_streams_free(results->streams);
     g_free(results);
 }
@@ -101,10 +103,32 @@ static bool shares_folder(const struct results_folder *results) {
 }
 
 /* Outputs take the place of their own step's named streams, but not of another step's. */
-static bool is_taken(const struct results_folder *results, uint32_t task, const char *path) {
-    const struct recipe *step = g_hash_table_lookup(results->stream_steps, path);
-    return g_hash_table_contains(results->outputs, path) ||
-           (step && step != recipe_of_task(results->recipe, task, NULL));
+static bool is_taken(const struct results_folder *results, uint32_t task, const char *path,
+                     uint32_t *rival) {
+    uint32_t output = GPOINTER_TO_UINT(g_hash_table_lookup(results->outputs, path));
+    uint32_t stream = GPOINTER_TO_UINT(g_hash_table_lookup(results->stream_tasks, path));
+    *rival = (output > 0 ? output : stream) - 1;
+    return output > 0 || (stream > 0 && recipe_step_of(results->recipe, *rival) !=
+                                            recipe_step_of(results->recipe, task));
+}
+
+/* Returns whether the writing goes on. */
+static bool note_clash(struct results_folder *results, uint32_t task, uint32_t rival,
+                       const char *path, GError **error) {
+    if (results->recipe->ordered_by_after || results->clash)
+        return true;
+    if (results->layout == LAYOUT_RUN)
+        return files_fail(error, FILES_ERROR_INVALID,
+                          "several tasks made '%s'; `souk fetch %.12s DIR` keeps them apart", path,
+                          id_to_text(&results->job, (char[ID_TEXT_SIZE]){0}));
+    g_autofree char *name = recipe_task_name(results->recipe, task);
+    g_autofree char *other = recipe_task_name(results->recipe, rival);
+    files_fail(
+        &results->clash, FILES_ERROR_INVALID,
+        "%s and %s both made '%s'. All is fetched, but the first one's file is in " TASKS_FOLDER
+        "/%s",
+        name, other, path, name);
+    return true;
 }
 
 /* It claims success, but was outvoted or rejected, or its job ended before a quorum agreed. */
@@ -117,16 +141,16 @@ static bool put_output(struct results_folder *results, const struct run_row *run
                        struct run_files *made, const struct tree_entry *entry, GError **error) {
     const struct blob *blob = tree_blob_of(&made->contents.tree, entry);
     g_autofree char *path = path_join(made->dir, entry->path);
-    if (shares_folder(results) && !is_discredited(results, run) && !is_reserved(results, path) &&
-        !is_taken(results, run->task, path)) {
+    bool may_share =
+        shares_folder(results) && !is_discredited(results, run) && !is_reserved(results, path);
+    uint32_t rival;
+    if (may_share && !is_taken(results, run->task, path, &rival)) {
         if (entry->kind != ENTRY_FOLDER)
-            g_hash_table_add(results->outputs, g_strdup(path));
+            g_hash_table_insert(results->outputs, g_strdup(path), GUINT_TO_POINTER(run->task + 1));
         return tree_writer_put(&made->writer, path, entry, blob, error);
     }
-    if (results->layout == LAYOUT_RUN)
-        return files_fail(error, FILES_ERROR_INVALID,
-                          "several tasks made '%s'; `souk fetch %.12s DIR` keeps them apart", path,
-                          id_to_text(&results->job, (char[ID_TEXT_SIZE]){0}));
+    if (may_share && !note_clash(results, run->task, rival, path, error))
+        return false;
     g_autofree char *apart = g_strconcat(made->home, "/files/", entry->path, NULL);
     return results->layout != LAYOUT_FETCH ||
            tree_writer_put(&made->writer, apart, entry, blob, error);
@@ -141,16 +165,24 @@ static bool add_named_streams(struct results_folder *results, const struct run_r
         return true;
     if (!recipe_expand(results->recipe, run->task, &task, error))
         return false;
+    bool added = true;
     for (char **name = task.stream_names; name < task.stream_names + STREAM_COUNT; name++) {
         g_autofree char *own = g_steal_pointer(name);
         g_autofree char *path = own ? path_join(task.dir, own) : NULL;
-        if (!path || is_reserved(results, path) || is_taken(results, run->task, path))
+        uint32_t rival;
+        if (!path || is_reserved(results, path))
             continue;
+        if (is_taken(results, run->task, path, &rival)) {
+            added = added && (recipe_of_task(results->recipe, rival, NULL) == step ||
+                              note_clash(results, run->task, rival, path, error));
+            continue;
+        }
         if (results->recipe->step_count > 1)
-            g_hash_table_insert(results->stream_steps, g_strdup(path), (void *)step);
+            g_hash_table_insert(results->stream_tasks, g_strdup(path),
+                                GUINT_TO_POINTER(run->task + 1));
         *name = g_steal_pointer(&path);
     }
-    bool added = named_streams_add(results->streams, run, task.stream_names, error);
+    added = added && named_streams_add(results->streams, run, task.stream_names, error);
     task_clear(&task);
     return added;
 }
@@ -193,6 +225,8 @@ void results_folder_withdraw(struct results_folder *results, const struct run_ro
 }
 
 bool results_folder_finish(struct results_folder *results, GError **error) {
-    return named_streams_write(results->streams, results->folder, results->outputs, results->counts,
-                               error);
+    if (!named_streams_write(results->streams, results->folder, results->outputs, results->counts,
+                             error))
+        return false;
+    return !results->clash || files_fail(error, FILES_ERROR_INVALID, "%s", results->clash->message);
 }

@@ -6,17 +6,19 @@
  *   a workflow    DIR/PATH        DIR/PATH, tasks/STEP/TASK/stdout, tasks/STEP/TASK/stderr
  *
  * DIR is the step's. Named streams are at DIR/NAME throughout. If a workflow's output cannot have
- * its place, `fetch` writes it to tasks/STEP/TASK/files/PATH. */
+ * its place, `fetch` writes it to tasks/STEP/TASK/files/PATH.
+ *
+ * Of two tasks that made one path, the one that is added first keeps it. Unless the workflow is
+ * ordered by `after`, that is also an error: for `run` at once, and for `fetch` at the end. */
 #pragma once
 
 #include "files/export.h"
 #include "market/row.h"
 
 enum results_layout {
-    LAYOUT_RUN,             /* It is an error if two tasks made one path. */
-    LAYOUT_RUN_OVERWRITING, /* The task that is added first keeps that path. */
-    /* Likewise. Files are dated with their run's end, and one that has that date and the right size
-     * is left alone. */
+    LAYOUT_RUN,
+    /* Files are dated with their run's end, and one that has that date and the right size is left
+     * alone. */
     LAYOUT_FETCH,
 };
 

@@ -64,8 +64,8 @@ void recipe_unref(const struct recipe *recipe) {
  * the cells and, in the later formats, the names of the streams. Only a step can have the format
  * with the last list, its temporaries.
  *
- * A workflow's is its format, its graph, and the name, folder and recipe of each step. The graph
- * and the recipes have their sizes in front. */
+ * A workflow's is its format, its graph, its order, and the name, folder and recipe of each step.
+ * The graph and the recipes have their sizes in front. */
 enum { FORMAT_PLAIN = 1, FORMAT_NAMED_STREAMS, FORMAT_TEMPORARIES, FORMAT_WORKFLOW };
 enum { HEAD_BYTES_MAX = 128 };
 
@@ -126,6 +126,7 @@ GBytes *recipe_encode(const struct recipe *recipe) {
         return encode_plain(recipe);
     GString *out = g_string_new_len(&(char){FORMAT_WORKFLOW}, 1);
     append_sized(out, recipe->graph->encoded);
+    g_string_append_c(out, recipe->ordered_by_after);
     for (uint32_t i = 0; i < recipe->step_count; i++) {
         append_text(out, recipe->steps[i].name);
         append_text(out, recipe->steps[i].dir);
@@ -233,6 +234,7 @@ static struct recipe *decode_workflow(struct bytes encoded) {
     if (!graph)
         return NULL;
     struct recipe *recipe = recipe_new_workflow(graph);
+    wire_bool(&wire, &recipe->ordered_by_after);
     take_steps(&wire, recipe);
     if (wire_complete(&wire))
         return recipe;

@@ -35,11 +35,12 @@ struct recipe_step {
 /* Lists end with NULL and are never NULL themselves. A source is a path on the buyer's machine,
  * absolute or from the job's folder, or an http(s) URL that may end in "#sha256=HEX". */
 struct recipe {
-    /* A workflow has steps and a graph. Of the fields below it sets only `task_count`, and its
-     * lists are empty. */
+    /* A workflow has steps, a graph and an order. Of the fields after those it sets only
+     * `task_count`, and its lists are empty. */
     struct recipe_step *steps;
     uint32_t step_count;
     const struct task_graph *graph;
+    bool ordered_by_after; /* Then a task may replace a file that an earlier one made. */
 
     enum universe universe;
     char **command;     /* With the launcher of its universe in front. */

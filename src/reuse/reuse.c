@@ -40,6 +40,7 @@ void reuse_free(struct reuse *reuse) {
 static struct recipe *recipe_with_graph(const struct recipe *plain,
                                         const struct task_graph *graph) {
     struct recipe *recipe = recipe_new_workflow(graph);
+    recipe->ordered_by_after = plain->ordered_by_after;
     for (uint32_t i = 0; i < recipe->step_count; i++) {
         struct recipe_step *step = &recipe->steps[i];
         step->name = g_strdup(plain->graph ? plain->steps[i].name : "");

@@ -181,6 +181,35 @@ static void test_the_nearest_ancestor_wins_and_the_disk_comes_last(void **state)
              "test \"$(echo $(cat x y z d/x d/z))\" = 'b a disk a disk' -a x -nt y -a y -nt z");
 }
 
+static void test_two_makers_of_one_input_are_named(void **state) {
+    struct rig *rig = *state;
+    static const struct {
+        const char *first, *second;
+        bool clash;
+    } cases[] = {
+        {"touch ab", "touch ab", true},
+        {"touch ab", "mkdir ab; touch ab/x", true},
+        {"mkdir ab; touch ab/x", "touch ab", true},
+        {"mkdir ab; touch ab/x", "mkdir ab; touch ab/y", false},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        const struct call *call = rig_submit(
+            rig,
+            "{'steps': {'a': {'temporary': 'a*'}, 'b': {'output': '*b'}, 'c': {'input': 'ab'}}}");
+        run_well(rig, call, 0, cases[i].first);
+        run_well(rig, call, 1, cases[i].second);
+        struct outcome_note note = rig_fetch(rig, SELLER, BUYER, seat_call(rig, call, 2), 2);
+        assert_int_equal(note.failed, cases[i].clash);
+        if (cases[i].clash)
+            assert_contains(note.message, "a/1 and b/1 both made 'ab");
+    }
+    /* One task's own stream and output are no rivals. */
+    const struct call *call =
+        rig_submit(rig, PAIR("'stdout': 'x', 'output': 'x*'", "'input': 'x'"));
+    run_well(rig, call, 0, "touch x");
+    run_well(rig, call, 1, "test -e x");
+}
+
 static void test_an_input_that_was_not_made_is_named(void **state) {
     struct rig *rig = *state;
     const struct call *call = rig_submit(rig, PAIR("'temporary': 'd'", "'input': 'd/x'"));
@@ -326,6 +355,7 @@ int main(void) {
         RIG_TEST(test_a_seat_needs_the_terms_of_its_step),
         RIG_TEST(test_inputs_take_what_they_name),
         RIG_TEST(test_the_nearest_ancestor_wins_and_the_disk_comes_last),
+        RIG_TEST(test_two_makers_of_one_input_are_named),
         RIG_TEST(test_an_input_that_was_not_made_is_named),
         RIG_TEST(test_many_results_are_gathered),
         RIG_TEST(test_each_reader_gets_its_own_part_of_a_large_result),

@@ -134,6 +134,14 @@ END
                      "b": {"command": "touch ab", "output": "*b"}}}' >flow.json
     assert_exit 125 souk run flow.json
     assert_match "$err" "several tasks made 'ab'"
+    assert_exit 1 souk fetch last both
+    assert_match "$err" "a/1 and b/1 both made 'ab'.* tasks/a/1"
+    test -e both/ab -a -e both/tasks/a/1/files/ab -a -s both/tasks.csv
+
+    echo '{"steps": {"a": {"command": "echo a", "stdout": "ab"},
+                     "b": {"command": "touch ab", "output": "*b"}}}' >flow.json
+    assert_exit 125 souk run flow.json
+    assert_match "$err" "several tasks made 'ab'"
 }
 
 test_reused_tasks_are_shown_and_left_out_of_statistics() {

@@ -93,13 +93,29 @@ static uint8_t source_of(const struct list_writer *writer, const struct made_fil
     return is_here ? MADE_TEMPORARY_AT_KEEPER : MADE_TEMPORARY_AT_SELLER;
 }
 
+/* Whether the file may give way to the one that was added before it. */
+static bool check_rival(const struct list_writer *writer, const struct made_file *file,
+                        struct merged_entry rival, GError **error) {
+    const struct recipe *recipe = writer->package->recipe;
+    if (recipe->ordered_by_after || rival.task == file->task ||
+        (rival.kind == ENTRY_FOLDER && file->entry.kind == ENTRY_FOLDER))
+        return true;
+    g_autofree char *first = recipe_task_name(recipe, file->task);
+    g_autofree char *second = recipe_task_name(recipe, rival.task);
+    return files_fail(error, FILES_ERROR_INVALID,
+                      "%s and %s both made '%s'; declare it in only one", first, second,
+                      file->entry.path);
+}
+
 static bool add_if_taken(struct list_writer *writer, struct made_file file, GError **error) {
     g_autofree char *made = made_path_of(file.dir, file.entry.path);
     file.entry.path = made;
-    if (!input_index_find(writer->index, made, NULL, NULL) ||
-        !merged_tree_is_free(writer->merged, made))
+    struct merged_entry rival;
+    if (!input_index_find(writer->index, made, NULL, NULL))
         return true;
-    if (!merged_tree_add_entry(writer->merged, &file.entry, file.blob, error))
+    if (merged_tree_find(writer->merged, made, &rival))
+        return check_rival(writer, &file, rival, error);
+    if (!merged_tree_add_entry(writer->merged, &file.entry, file.blob, file.task, error))
         return false;
     g_array_append_val(writer->generations, writer->package->generations[file.task]);
     if (merged_tree_blobs(writer->merged)->len > writer->sources->len)

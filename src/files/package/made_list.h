@@ -44,7 +44,8 @@ struct producer_files {
     const struct tree *outputs, *temporaries;
 };
 
-/* Of two producers with one path, the one that is added first wins. */
+/* Two producers with one path are FILES_ERROR_INVALID, unless the workflow is ordered by `after`.
+ * Then the one that is added first wins. */
 bool list_writer_add(struct list_writer *writer, const struct producer_files *producer,
                      GError **error);
 /* The encoded list, or NULL. */

@@ -12,9 +12,15 @@ struct path_content {
     uint64_t size, offset;
 };
 
+/* Trees of whole results know only its job, and trees of single entries only its task. */
+struct path_maker {
+    struct id job;
+    uint32_t task;
+};
+
 struct merged_path {
     struct path_content content;
-    struct id job;
+    struct path_maker maker;
 };
 
 struct merged_tree {
@@ -87,12 +93,12 @@ static bool hash_content(const struct merged_tree *merged, struct path_content *
 static bool conflict(const struct merged_path *there, const char *path, const struct id *job,
                      GError **error) {
     char first[ID_TEXT_SIZE], second[ID_TEXT_SIZE];
-    id_to_text(&there->job, first);
+    id_to_text(&there->maker.job, first);
     if (!job)
         return files_fail(error, FILES_ERROR_INVALID,
                           "an output of job %.12s differs from its own input '%.120s'", first,
                           path);
-    if (id_equal(job, &there->job))
+    if (id_equal(job, &there->maker.job))
         return files_fail(error, FILES_ERROR_INVALID,
                           "two tasks of job %.12s made different files named '%.120s'", first,
                           path);
@@ -110,23 +116,24 @@ static bool agrees(const struct merged_tree *merged, struct merged_path *there, 
 }
 
 static void note_path(struct merged_tree *merged, const char *path, struct path_content content,
-                      const struct id *job) {
-    struct merged_path noted = {content, *job};
+                      const struct path_maker *maker) {
+    struct merged_path noted = {content, *maker};
     g_tree_insert(merged->paths, g_strdup(path), g_memdup2(&noted, sizeof noted));
 }
 
-/* Whether all that is above `path` can be folders. With a `job`, they are noted as such. */
-static bool check_folders(struct merged_tree *merged, const char *path, const struct id *job,
-                          GError **error) {
+/* Whether all that is above `path` can be folders. With a `maker`, they are noted as such. */
+static bool check_folders(struct merged_tree *merged, const char *path,
+                          const struct path_maker *maker, GError **error) {
     g_autofree char *folder = g_strdup(path);
     for (char *slash; (slash = strrchr(folder, '/'));) {
         *slash = '\0';
         const struct merged_path *there = g_tree_lookup(merged->paths, folder);
         if (there)
-            return there->content.kind == ENTRY_FOLDER || conflict(there, folder, job, error);
-        if (job)
+            return there->content.kind == ENTRY_FOLDER ||
+                   conflict(there, folder, maker ? &maker->job : NULL, error);
+        if (maker)
             note_path(merged, folder, (struct path_content){.kind = ENTRY_FOLDER, .hashed = true},
-                      job);
+                      maker);
     }
     return true;
 }
@@ -196,10 +203,10 @@ static bool append(struct merged_tree *merged, struct tree_entry entry, const st
 }
 
 static bool add_new(struct merged_tree *merged, const struct tree_entry *entry,
-                    const struct blob *blob, struct path_content content, const struct id *job,
-                    GError **error) {
-    note_path(merged, entry->path, content, job);
-    return check_folders(merged, entry->path, job, error) && append(merged, *entry, blob, error);
+                    const struct blob *blob, struct path_content content,
+                    const struct path_maker *maker, GError **error) {
+    note_path(merged, entry->path, content, maker);
+    return check_folders(merged, entry->path, maker, error) && append(merged, *entry, blob, error);
 }
 
 bool merged_tree_add(struct merged_tree *merged, const struct tree *outputs, const struct id *job,
@@ -211,20 +218,30 @@ bool merged_tree_add(struct merged_tree *merged, const struct tree *outputs, con
         struct merged_path *there = g_tree_lookup(merged->paths, entry->path);
         if (there && !agrees(merged, there, entry->path, content, job, error))
             return false;
-        if (!there && *entry->path && !add_new(merged, entry, blob, content, job, error))
+        if (!there && *entry->path &&
+            !add_new(merged, entry, blob, content, &(struct path_maker){.job = *job}, error))
             return false;
     }
     return true;
 }
 
-bool merged_tree_is_free(struct merged_tree *merged, const char *path) {
-    return merged_tree_allows(merged, path, NULL, NULL, NULL);
+bool merged_tree_find(const struct merged_tree *merged, const char *path,
+                      struct merged_entry *found) {
+    g_autofree char *nearest = g_strdup(path);
+    const struct merged_path *there;
+    for (char *slash;
+         !(there = g_tree_lookup(merged->paths, nearest)) && (slash = strrchr(nearest, '/'));)
+        *slash = '\0';
+    if (!there || (there->content.kind == ENTRY_FOLDER && strcmp(nearest, path) != 0))
+        return false;
+    *found = (struct merged_entry){there->maker.task, there->content.kind};
+    return true;
 }
 
 bool merged_tree_add_entry(struct merged_tree *merged, const struct tree_entry *entry,
-                           const struct blob *blob, GError **error) {
-    return add_new(merged, entry, blob, (struct path_content){.kind = entry->kind}, &(struct id){0},
-                   error);
+                           const struct blob *blob, uint32_t task, GError **error) {
+    return add_new(merged, entry, blob, (struct path_content){.kind = entry->kind},
+                   &(struct path_maker){.task = task}, error);
 }
 
 GBytes *merged_tree_finish(struct merged_tree *merged, GError **error) {

@@ -19,11 +19,18 @@ bool merged_tree_add(struct merged_tree *merged, const struct tree *outputs, con
 bool merged_tree_allows(struct merged_tree *merged, const char *path,
                         const struct tree_entry *entry, const struct blob *blob, GError **error);
 
-/* Or the first entry of each path wins, and no content is read: one is added if its path is free.
- */
-bool merged_tree_is_free(struct merged_tree *merged, const char *path);
+/* Or entries are added one at a time, where nothing is in their way, and no content is read. */
+
+struct merged_entry {
+    uint32_t task; /* That made it. */
+    enum entry_kind kind;
+};
+
+/* Finds what is in the way: the entry at `path`, or one above it that is no folder. */
+bool merged_tree_find(const struct merged_tree *merged, const char *path,
+                      struct merged_entry *found);
 bool merged_tree_add_entry(struct merged_tree *merged, const struct tree_entry *entry,
-                           const struct blob *blob, GError **error);
+                           const struct blob *blob, uint32_t task, GError **error);
 
 /* The encoded tree, which is never empty; or NULL. */
 GBytes *merged_tree_finish(struct merged_tree *merged, GError **error);

@@ -125,6 +125,7 @@ static void fill_job(struct job *job, struct workflow_file *workflow,
                      const struct task_graph *graph) {
     recipe_unref(job->recipe);
     job->recipe = recipe_new_workflow(graph);
+    job->recipe->ordered_by_after = workflow->ordered_by_after;
     for (uint32_t i = 0; i < workflow->step_count; i++) {
         struct recipe_step *step = &workflow->steps[i].step;
         job->recipe->steps[i] = *step;
