@@ -19,14 +19,14 @@ struct fetched_task {
 
 struct results_fetch {
     struct task_scan scan;
-    bool outputs_only;
+    bool outputs_only, partial;
     char *path;
     int folder;
     GArray *batch;
     struct task_csv *csv; /* NULL if `outputs_only`, and once it is written. */
     struct results_folder *results;
     struct export_counts counts;
-    uint64_t tasks;
+    uint64_t tasks, checkpoints;
     /* The size of the results in the batches so far, and how many tasks those were. */
     uint64_t listed_bytes, listed_tasks;
     uint64_t passed_bytes; /* Of the tasks that have been written or found unchanged. */
@@ -62,6 +62,11 @@ static uint64_t size_of(const struct result *result) {
 
 static void write_task(struct results_fetch *fetch, const struct fetched_task *task) {
     struct run_row run = task_scan_run(task->row);
+    if (run_is_checkpoint(&run)) {
+        results_folder_add_checkpoint(fetch->results, &run, &fetch->scan.error);
+        fetch->checkpoints++;
+        return;
+    }
     if (task->replaced)
         results_folder_withdraw(fetch->results, &run);
     else
@@ -97,8 +102,13 @@ static void add_run_if_replaced(void *owner, const struct run_row *run, struct b
     const struct retried_task *retried = owner;
     const struct task_view *task = retried->task;
     if (run->run < task->first_run && !(task->shown && run->run == task->shown->run) &&
-        run->has_result)
+        run->has_result && !run_is_checkpoint(run))
         add_run(retried->fetch, encoded, true);
+}
+
+static void add_checkpoint(void *fetch, const struct run_row *row, struct bytes encoded) {
+    (void)row;
+    add_run(fetch, encoded, false);
 }
 
 static void add_task(void *owner, const struct job_view *job, const struct task_view *task) {
@@ -113,6 +123,9 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
     if (!fetch->outputs_only && task->first_run > 0 && (task->shown || job_names_steps(job)))
         store_visit_runs(daemon_store(job->daemon), job->number, task->index, add_run_if_replaced,
                          &(struct retried_task){fetch, task});
+    if (fetch->partial && job->terms.checkpoints && task->state != SHOWN_SUCCEEDED)
+        store_visit_checkpoint(daemon_store(job->daemon), job->number, task->index, add_checkpoint,
+                               fetch);
     if (!task->shown || (task->discredited && fetch->outputs_only))
         return;
     add_run(fetch, task->shown_row, false);
@@ -127,11 +140,12 @@ static void on_marked(void *owner, const GError *error) {
         return;
     }
     answer_json(fetch->scan.exchange,
-                json_pack("{so sI si sI sI sI sO}", "folder", bytes_to_json(fetch->path), "tasks",
-                          (json_int_t)fetch->tasks, "total", (int)fetch->scan.job.terms.task_count,
-                          "files", (json_int_t)fetch->counts.files, "bytes",
-                          (json_int_t)fetch->counts.bytes, "unchanged",
-                          (json_int_t)fetch->counts.unchanged, "noted", fetch->noted));
+                json_pack("{so sI si sI sI sI sO sI}", "folder", bytes_to_json(fetch->path),
+                          "tasks", (json_int_t)fetch->tasks, "total",
+                          (int)fetch->scan.job.terms.task_count, "files",
+                          (json_int_t)fetch->counts.files, "bytes", (json_int_t)fetch->counts.bytes,
+                          "unchanged", (json_int_t)fetch->counts.unchanged, "noted", fetch->noted,
+                          "checkpoints", (json_int_t)fetch->checkpoints));
 }
 
 static void finish(void *owner) {
@@ -186,6 +200,7 @@ void post_fetch(struct exchange *exchange) {
     *fetch = (struct results_fetch){
         .path = bytes_from_json(json_object_get(exchange->body, "folder")),
         .outputs_only = json_is_true(json_object_get(exchange->body, "outputs_only")),
+        .partial = json_is_true(json_object_get(exchange->body, "partial")),
         .folder = -1,
         .noted = json_array(),
         .batch = g_array_new(false, false, sizeof(struct fetched_task)),

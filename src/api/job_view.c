@@ -293,3 +293,10 @@ void job_visit_failures(const struct job_view *job, struct task_range range, uin
                                  limit, visit_stored,
                                  &(struct task_walk){job, visit, owner, range.first});
 }
+
+void job_visit_checkpointed(const struct job_view *job, uint32_t limit, task_visitor *visit,
+                            void *owner) {
+    if (job->terms.checkpoints)
+        store_visit_checkpointed_tasks(daemon_store(job->daemon), job->number, limit, visit_stored,
+                                       &(struct task_walk){job, visit, owner, 0});
+}

@@ -120,5 +120,8 @@ void job_visit_tasks(const struct job_view *job, uint32_t from, uint32_t limit, 
 /* The same for those in `range` that have failed. Skipped ones are not among them. */
 void job_visit_failures(const struct job_view *job, struct task_range range, uint32_t limit,
                         task_visitor *visit, void *owner);
+/* The same for those that have a checkpoint. */
+void job_visit_checkpointed(const struct job_view *job, uint32_t limit, task_visitor *visit,
+                            void *owner);
 
 enum { TASKS_PAGE = 1000 }; /* The most in one answer. */

@@ -53,6 +53,8 @@ static json_t *job_failures_json(const struct job_view *job) {
     return failures;
 }
 
+enum { CHECKPOINTS_SHOWN = 5 };
+
 static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
     json_t *json = summary_json(job), *failures = job_failures_json(job);
     g_autofree char *failure = job_view_failure(job);
@@ -63,6 +65,11 @@ static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
     json_object_set_new(
         json, "provisional",
         json_boolean(job->terms.has_temporaries && job->progress.state == JOB_OPEN));
+    if (job->terms.checkpoints) {
+        json_t *tasks = json_array();
+        job_visit_checkpointed(job, CHECKPOINTS_SHOWN, append_task_json, tasks);
+        json_object_set_new(json, "checkpointed", tasks);
+    }
     if (first_tasks > 0) {
         json_t *tasks = json_array();
         job_visit_tasks(job, 0, first_tasks, append_task_with_output, tasks);

@@ -20,6 +20,7 @@ api = declare_dependency(
       'submit.c',
       'table.c',
       'task_csv.c',
+      'task_history.c',
       'task_json.c',
       'task_scan.c',
       'tasks.c',

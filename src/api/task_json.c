@@ -118,6 +118,28 @@ static json_t *name_json(const struct job_view *job, uint32_t index) {
     return json_string(name);
 }
 
+struct checkpoint_search {
+    struct daemon *daemon;
+    json_t *json;
+};
+
+static void describe_checkpoint(void *owner, const struct run_row *row, struct bytes encoded) {
+    (void)encoded;
+    struct checkpoint_search *search = owner;
+    search->json = json_pack("{so so sf sI}", "saved", time_json(row->ended_wall_us), "seller",
+                             peer_json_of_key(search->daemon, &row->seller), "run_s",
+                             (double)row->result.run_us / SECOND_US, "bytes",
+                             (json_int_t)(row->result.file_bytes + row->result.manifest.size));
+}
+
+static json_t *checkpoint_json(const struct job_view *job, const struct task_view *task) {
+    struct checkpoint_search search = {job->daemon, json_null()};
+    if (task->state != SHOWN_SUCCEEDED)
+        store_visit_checkpoint(daemon_store(job->daemon), job->number, task->index,
+                               describe_checkpoint, &search);
+    return search.json;
+}
+
 void append_task_json(void *array, const struct job_view *job, const struct task_view *task) {
     g_autofree char *failure = task_failure(task);
     json_t *json = json_pack("{so si ss sb sb ss? ss? sb so?}", "task", name_json(job, task->index),
@@ -125,6 +147,8 @@ void append_task_json(void *array, const struct job_view *job, const struct task
                              "ended", task->ended, "reused", task_is_reused(task), "failure",
                              failure, "note", task_note(task), "discredited", task->discredited,
                              "result", task->shown ? run_json(job->daemon, task->shown) : NULL);
+    if (job->terms.checkpoints)
+        json_object_set_new(json, "checkpoint", checkpoint_json(job, task));
     if (task->state == SHOWN_SKIPPED)
         json_object_set_new(json, "blocker", name_json(job, task->blocker));
     json_array_append_new(array, json);

@@ -1,7 +1,7 @@
 /* A job's tasks: pages of them, and one with all its runs and its output. */
-#include "store/tasks.h"
 #include "api/routes.h"
 #include "api/steps.h"
+#include "api/task_history.h"
 #include "api/task_json.h"
 #include "api/values.h"
 #include "api/waiting.h"
@@ -43,23 +43,6 @@ struct named_task {
 static bool task_of(struct exchange *exchange, struct named_task *task, handler *resume) {
     return job_view_with_recipe(exchange, &task->job, resume) &&
            job_view_task_index(exchange, &task->job, exchange->word, &task->index);
-}
-
-struct run_list {
-    struct daemon *daemon;
-    json_t *runs;
-};
-
-static void list_run(void *owner, const struct run_row *run, struct bytes encoded) {
-    (void)encoded;
-    const struct run_list *list = owner;
-    json_array_append_new(list->runs, run_json(list->daemon, run));
-}
-
-static json_t *runs_json(const struct named_task *task) {
-    struct run_list list = {task->job.daemon, json_array()};
-    store_visit_runs(daemon_store(list.daemon), task->job.number, task->index, list_run, &list);
-    return list.runs;
 }
 
 struct file_list {
@@ -107,9 +90,9 @@ void get_task(struct exchange *exchange) {
     list.files = json_array();
     if (list.limit > 0)
         job_visit_tasks(&task.job, task.index, 1, list_files, &list);
-    json_object_update_new(json, json_pack("{so? so so}", "waiting",
-                                           queued ? task_waiting_json(&task, tally) : NULL, "files",
-                                           list.files, "runs", runs_json(&task)));
+    json_object_update_new(
+        json, json_pack("{so? so so}", "waiting", queued ? task_waiting_json(&task, tally) : NULL,
+                        "files", list.files, "runs", task_history_json(&task.job, task.index)));
     answer_json(exchange, json_incref(json));
 }
 

@@ -98,9 +98,10 @@ const struct command commands[] = {
                 "straight into DIR, as for `souk run`, and its streams into DIR/tasks/STEP/TASK/.",
      .operands_min = 1,
      .operands_max = 2,
-     .flags = {FLAGS(SWITCH("table",
-                            "with no DIR: print each task's values, state and stdout as CSV")),
-               json_flags},
+     .flags =
+         {FLAGS(SWITCH("table", "with no DIR: print each task's values, state and stdout as CSV"),
+                SWITCH("partial", "also unfinished tasks' checkpoints, in DIR/TASK/checkpoint/")),
+          json_flags},
      .takes_paths = true,
      .run = command_fetch},
     {.name = "logs",

@@ -69,6 +69,9 @@ static void print_fetched(const json_t *fetched) {
                count_phrase(integer_at(fetched, "total"), "task").text,
                count_phrase(integer_at(fetched, "files"), "new file").text, *size.text ? ", " : "",
                size.text);
+    if (integer_at(fetched, "checkpoints") > 0)
+        print_line("It has the checkpoints of %s.",
+                   count_phrase(integer_at(fetched, "checkpoints"), "unfinished task").text);
     const json_t *noted = json_object_get(fetched, "noted");
     for (size_t i = 0; i < json_array_size(noted); i++)
         relay_note(json_array_get(noted, i));
@@ -90,7 +93,8 @@ int command_fetch(struct invocation *invocation) {
         return fail_usage(invocation, "`souk fetch` takes JOB DIR, or JOB --table");
     if (table)
         return print_table(invocation);
-    json_auto_t *body = json_pack("{so}", "folder", path_json(invocation->operands[1]));
+    json_auto_t *body = json_pack("{so sb}", "folder", path_json(invocation->operands[1]),
+                                  "partial", flag_value(invocation, "partial") != NULL);
     invocation->client.shows_transfer = true;
     return report(invocation,
                   client_call(&invocation->client, "POST", body, &invocation->error,

@@ -22,6 +22,25 @@ static void add_failures(struct grid *grid, const json_t *status) {
         grid_field(grid, "", "and %lld more, which `souk fetch` lists in tasks.csv", more);
 }
 
+static char *checkpoint_text(const json_t *checkpoint) {
+    return g_strdup_printf("%s, after %s of work (%s, from %s)",
+                           time_phrase(text_at(checkpoint, "saved")).text,
+                           duration_phrase(json_object_get(checkpoint, "run_s")).text,
+                           size_phrase(json_object_get(checkpoint, "bytes")).text,
+                           peer_phrase(json_object_get(checkpoint, "seller")).text);
+}
+
+static void add_checkpoints(struct grid *grid, const json_t *status) {
+    const json_t *tasks = json_object_get(status, "checkpointed"), *task;
+    size_t index;
+    json_array_foreach(tasks, index, task) {
+        g_autofree char *text = checkpoint_text(json_object_get(task, "checkpoint"));
+        grid_field(grid, index ? "" : "Checkpoints", "task %s: %s", task_phrase(task).text, text);
+    }
+    if (tasks && index == 0 && !true_at(status, "finished"))
+        grid_field(grid, "Checkpoints", "none yet");
+}
+
 static void add_delivery(struct grid *grid, const json_t *delivery) {
     const char *error = text_at(delivery, "error");
     if (json_is_object(delivery))
@@ -74,6 +93,7 @@ static void print_status(const json_t *status) {
     if (*text_at(status, "failure"))
         grid_field(grid, "Failure", "%s", text_at(status, "failure"));
     add_failures(grid, status);
+    add_checkpoints(grid, status);
     add_delivery(grid, json_object_get(status, "delivery"));
     grid_field(grid, "Submitted", "%s", time_phrase(text_at(status, "submitted")).text);
     if (*text_at(status, "ended"))
@@ -119,6 +139,35 @@ static void print_runs(const json_t *runs) {
     grid_print_and_free(grid);
 }
 
+static void print_resumed(const json_t *run) {
+    const json_t *stretches = json_object_get(run, "resumed"), *stretch;
+    size_t index;
+    g_autoptr(GString) text = g_string_new(NULL);
+    json_array_foreach(stretches, index, stretch) {
+        g_string_append_printf(
+            text, "%s%s by %s%s", index ? ", and before that " : "",
+            duration_phrase(json_object_get(stretch, "run_s")).text,
+            peer_phrase(json_object_get(stretch, "seller")).text,
+            true_at(stretch, "rejected") ? " (a checkpoint that was then rejected)" : "");
+    }
+    if (text->len > 0)
+        print_line("Run %lld went on from %s", integer_at(run, "run"), text->str);
+}
+
+/* Runs that lost or were handed back would only repeat the winner's history. */
+static void print_checkpoints(const json_t *task) {
+    const json_t *checkpoint = json_object_get(task, "checkpoint"), *run;
+    size_t index;
+    json_array_foreach(json_object_get(task, "runs"), index, run) {
+        if (g_strv_contains((const char *[]){"running", "pending", "won", "failed", NULL},
+                            text_at(run, "fate")))
+            print_resumed(run);
+    }
+    g_autofree char *text = json_is_object(checkpoint) ? checkpoint_text(checkpoint) : NULL;
+    if (text)
+        print_line("Last checkpoint: %s", text);
+}
+
 static void print_task(const json_t *task) {
     const char *failure = text_at(task, "failure"), *waiting = text_at(task, "waiting");
     struct phrase name = task_phrase(task);
@@ -130,6 +179,7 @@ static void print_task(const json_t *task) {
         print_line("Task %s %s%s%s%s", name.text, true_at(task, "ended") ? "" : "is ",
                    text_at(task, "state"), *waiting ? ": " : "", waiting);
     print_runs(json_object_get(task, "runs"));
+    print_checkpoints(task);
 }
 
 /* The peer refuses a step's name for a task's if the step has several. */

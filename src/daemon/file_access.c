@@ -64,6 +64,12 @@ static GBytes *shown_manifest(void *context, const struct id *job, uint32_t task
     return journal_shown_manifest(((struct file_access *)context)->journal, job, task);
 }
 
+static GBytes *resumed_manifest(void *context, const struct id *job, uint32_t task, uint32_t run) {
+    const struct result *checkpoint =
+        peer_resumed_checkpoint(loop_peek(((struct file_access *)context)->loop), job, task, run);
+    return checkpoint ? g_bytes_new(checkpoint->manifest.data, checkpoint->manifest.size) : NULL;
+}
+
 static void put_head(void *context, const struct id *package, struct bytes head) {
     journal_put_head(((struct file_access *)context)->journal, package, head);
 }
@@ -81,6 +87,7 @@ const struct files_host file_access_driver = {
     .has_run = has_run,
     .keeps_open = keeps_open,
     .shown_manifest = shown_manifest,
+    .resumed_manifest = resumed_manifest,
     .put_head = put_head,
     .get_head = get_head,
 };

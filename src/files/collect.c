@@ -1,5 +1,6 @@
 #include "files/collect.h"
 
+#include "files/checkpoint_bases.h"
 #include "files/meter.h"
 #include "files/package/result_check.h"
 #include "files/parts.h"
@@ -32,6 +33,8 @@ struct collection {
     link_id from;
     struct package_hold hold;
     struct result_contents contents;
+    GBytes *base_manifest; /* Of an earlier checkpoint, or NULL. */
+    struct result_contents base;
     struct retrieval *retrieval;
     struct transfer_meter *meter; /* From when anything has to be fetched. */
     bool has_files;
@@ -87,11 +90,16 @@ static void finish_and_free(void *owner, const GError *error) {
     if (!files->env.closed)
         collection->done(collection->owner, collection->ticket, status,
                          error || !is_result ? NULL : &collection->digest);
+    if (!error && is_result)
+        checkpoint_bases_note(files->checkpoint_bases, &collection->call->id, collection->task,
+                              &collection->result);
     g_queue_remove(&files->collections->copies, &collection->began_wall_us);
     meter_free(collection->meter);
     retrieval_free(collection->retrieval);
     package_hold_clear(&collection->hold);
     contents_clear(&collection->contents);
+    contents_clear(&collection->base);
+    g_bytes_unref(collection->base_manifest);
     g_free((void *)collection->result.manifest.data);
     g_clear_error(&collection->error);
     call_unref(collection->call);
@@ -174,14 +182,18 @@ static void add_data(struct collection *collection, const struct data_ref *ref) 
     collection->has_files |= ref->stored;
 }
 
-static void fetch_tree_files(struct collection *collection, const struct tree *tree) {
-    for (uint32_t i = 0; i < tree->blob_count; i++)
-        retrieval_add(collection->retrieval, &tree->blobs[i]);
-    collection->has_files |= tree->blob_count > 0;
+static void fetch_files(struct collection *collection) {
     if (collection->has_files)
         retrieve(collection, on_files);
     else
         on_files(collection, NULL);
+}
+
+static void fetch_tree_files(struct collection *collection, const struct tree *tree) {
+    for (uint32_t i = 0; i < tree->blob_count; i++)
+        retrieval_add(collection->retrieval, &tree->blobs[i]);
+    collection->has_files |= tree->blob_count > 0;
+    fetch_files(collection);
 }
 
 /* Taking a result, or its temporaries. */
@@ -211,6 +223,7 @@ static void inspect(void *owner) {
     struct result_contents *contents = &collection->contents;
     const struct blobs *blobs = &collection->files->blobs;
     const struct public_key *buyer = &collection->call->buyer;
+    checkpoint_base_load(&collection->base, blobs, buyer, collection->base_manifest);
     if (contents_load(contents, blobs, buyer, &collection->result, &collection->error) &&
         contents_load_temporaries(contents, blobs, buyer, &collection->error))
         result_check(&collection->result, contents, collection->hold.package->recipe,
@@ -226,9 +239,9 @@ static void on_inspected(void *owner) {
         fetch_temporaries(collection);
     } else {
         collection->digest = manifest_digest(manifest, &collection->result);
-        add_data(collection, &manifest->streams[STREAM_OUT]);
-        add_data(collection, &manifest->streams[STREAM_ERR]);
-        fetch_tree_files(collection, &collection->contents.tree);
+        collection->has_files |= retrieval_add_contents(
+            collection->retrieval, &collection->contents, true, &collection->base);
+        fetch_files(collection);
     }
 }
 
@@ -260,9 +273,11 @@ static void take_result(struct collection *collection) {
     if (has_copy || !check_limits(collection) ||
         !manifest_read(&collection->result, manifest, &collection->error)) {
         finish_and_free(collection, collection->error);
-    } else if (manifest->tree.stored || manifest->temporaries.stored) {
+    } else if (manifest->tree.stored || manifest->temporaries.stored ||
+               manifest->checkpoint.stored || collection->base_manifest) {
         add_data(collection, &manifest->tree);
         add_data(collection, &manifest->temporaries);
+        add_data(collection, &manifest->checkpoint);
         retrieve(collection, on_trees);
     } else {
         inspect(collection);
@@ -347,6 +362,10 @@ void files_collect(struct files *files, ticket number, const struct collect_requ
         collection->result = *request->result;
         collection->result.manifest.data = g_memdup2(manifest.data, manifest.size);
         origin.link = LINK_SELF;
+        const struct result *base = request->base;
+        collection->base_manifest = base ? g_bytes_new(base->manifest.data, base->manifest.size)
+                                         : checkpoint_bases_find(files->checkpoint_bases,
+                                                                 &request->call->id, request->task);
     }
     package_hold(&collection->hold, files->packages, &origin, &terms->package, on_package,
                  collection);

@@ -40,6 +40,8 @@ struct files_host {
     bool (*keeps_open)(void *context, const struct id *job);
     /* The manifest of a workflow task's `shown_run`, as last saved. NULL unless that succeeded. */
     GBytes *(*shown_manifest)(void *context, const struct id *job, uint32_t task);
+    /* The manifest of peer_resumed_checkpoint, or NULL. */
+    GBytes *(*resumed_manifest)(void *context, const struct id *job, uint32_t task, uint32_t run);
 
     /* A package's head is a row, durable no later than any row saved after it, and readable at
      * once. The host deletes those that no job's call names, a day after they were put. Putting one

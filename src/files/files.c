@@ -1,5 +1,6 @@
 #include "files/files.h"
 
+#include "files/checkpoint_bases.h"
 #include "files/parts.h"
 #include "files/store/quota.h"
 #include "files/temporaries.h"
@@ -58,6 +59,7 @@ struct files *files_new(struct event_base *base, const char *folder, const struc
     files->server = transfer_server_new(&(struct transfer_server_parts){
         env, files->reader, files->retriever, files->packages, files->lists, files->client});
     files->collections = collections_new();
+    files->checkpoint_bases = checkpoint_bases_new();
     files->temporaries = temporaries_new(files);
     files->bindings = g_tree_new_full(id_order, NULL, g_free, (GDestroyNotify)g_queue_free);
     workers_run(env->workers, WORK_LONG, count_stored_bytes, NULL, blobs);
@@ -83,6 +85,7 @@ void files_free(struct files *files) {
     files_shut_down(files);
     collections_free(files->collections);
     g_tree_unref(files->bindings);
+    checkpoint_bases_free(files->checkpoint_bases);
     temporaries_free(files->temporaries);
     transfer_server_free(files->server);
     seat_lists_free(files->lists);

@@ -62,7 +62,8 @@ static void on_reply(void *owner, enum reply_status status, struct evbuffer *pay
 
 static void ask(struct list_fetch *fetch) {
     const struct seat_request *request = &fetch->request;
-    struct frame frame = {.kind = FRAME_LIST,
+    struct frame frame = {.kind = request->order.kind == LIST_CHECKPOINT ? FRAME_CHECKPOINT
+                                                                         : FRAME_LIST,
                           .job = request->order.job,
                           .task = request->order.task,
                           .run = request->run};

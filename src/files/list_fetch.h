@@ -1,4 +1,5 @@
-/* Gets a seat's list of made inputs from the job's keeper, which may be this peer. */
+/* Gets a seat's list of made inputs, or its checkpoint's, from the job's keeper, which may be this
+ * peer. */
 #pragma once
 
 #include "files/transfer/seat_lists.h"

@@ -20,6 +20,7 @@ struct files {
     struct transfer_server *server;
     struct collections *collections;
     struct temporaries *temporaries;
+    struct checkpoint_bases *checkpoint_bases;
     GTree *bindings; /* For bind.c: from a buyer's key to a GQueue, whose head is at work. */
     struct disk_gauge export_gauge; /* Of the disks that results are written to. */
 };

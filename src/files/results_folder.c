@@ -94,8 +94,9 @@ static bool is_reserved(const struct results_folder *results, const char *path) 
     if (recipe_names_steps(results->recipe))
         return is_at_or_below(path, TASKS_FOLDER);
     const char *rest = path + strspn(path, G_CSET_DIGITS);
-    return rest > path && (!*rest || is_at_or_below(rest, "/stdout") ||
-                           is_at_or_below(rest, "/stderr") || is_at_or_below(rest, "/files"));
+    return rest > path &&
+           (!*rest || is_at_or_below(rest, "/stdout") || is_at_or_below(rest, "/stderr") ||
+            is_at_or_below(rest, "/files") || is_at_or_below(rest, "/checkpoint"));
 }
 
 static bool shares_folder(const struct results_folder *results) {
@@ -196,6 +197,18 @@ bool results_folder_add(struct results_folder *results, const struct run_row *ru
         written = put_output(results, run, &made, &made.contents.tree.entries[i], error);
     run_files_close(results, &made);
     return written && add_named_streams(results, run, error);
+}
+
+bool results_folder_add_checkpoint(struct results_folder *results, const struct run_row *row,
+                                   GError **error) {
+    struct run_files made;
+    bool opened = run_files_open(results, row, &made, error);
+    g_autofree char *folder = path_join(made.home, "checkpoint");
+    g_autofree char *files = path_join(folder, "files");
+    bool written = opened && export_streams(&made.writer, folder, &made.contents.manifest, error) &&
+                   tree_writer_put_tree(&made.writer, files, &made.contents.checkpoint, error);
+    run_files_close(results, &made);
+    return written;
 }
 
 /* Also removes the folders that this leaves empty, up to `base`. */

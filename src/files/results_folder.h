@@ -32,6 +32,10 @@ struct results_folder *results_folder_new(struct files *files, const struct publ
 void results_folder_free(struct results_folder *results); /* Accepts NULL. */
 
 bool results_folder_add(struct results_folder *results, const struct run_row *run, GError **error);
+/* Writes a checkpoint's row as checkpoint/files/PATH, checkpoint/stdout and checkpoint/stderr, in
+ * the folder of the task's streams. */
+bool results_folder_add_checkpoint(struct results_folder *results, const struct run_row *row,
+                                   GError **error);
 /* Removes the outputs that an earlier fetch wrote of a run that no longer counts. What the user has
  * added or changed since stays. */
 void results_folder_withdraw(struct results_folder *results, const struct run_row *run);

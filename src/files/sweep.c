@@ -101,6 +101,9 @@ void sweep_keep_result(struct sweep *sweep, const struct public_key *buyer,
         if (manifest.streams[stream].stored)
             mark(sweep, buyer, &manifest.streams[stream].blob);
     mark_data(sweep, buyer, &manifest.tree, false);
+    mark_data(sweep, buyer, &manifest.checkpoint, false);
+    if (manifest.checkpoint_ages.stored)
+        mark(sweep, buyer, &manifest.checkpoint_ages.blob);
     if (manifest.temporaries.stored)
         mark(sweep, buyer, &manifest.temporaries.blob);
 }

@@ -1,6 +1,10 @@
 #include "files/task_files.h"
 
+#include "files/checkpoint_bases.h"
+#include "files/checkpoint_fetch.h"
+#include "files/export.h"
 #include "files/list_fetch.h"
+#include "files/package/checkpoint_layout.h"
 #include "files/package/declared_outputs.h"
 #include "files/parts.h"
 #include "files/task_inputs.h"
@@ -27,7 +31,8 @@ struct task_files {
     GError *error; /* Of reading the list. */
     struct made_inputs *made;
     struct task_inputs *inputs;
-    struct transfer_meter *meter; /* While anything is being fetched. */
+    struct checkpoint_fetch *checkpoint; /* Until it is laid out. */
+    struct transfer_meter *meter;        /* While anything is being fetched. */
     transfer_listener *listener;
     file_lender *lend;
     void *lender;
@@ -37,7 +42,7 @@ struct task_files {
     struct pins pins; /* Of the result. */
 };
 
-/* Fetching: the package, the lists of bound and made inputs, and then the blobs. */
+/* Fetching: the package, the lists of bound and made inputs, the blobs, and then the checkpoint. */
 
 static struct retrieval *retrieval_of(const struct task_files *task) {
     return task->inputs ? task_inputs_retrieval(task->inputs) : NULL;
@@ -45,6 +50,8 @@ static struct retrieval *retrieval_of(const struct task_files *task) {
 
 static struct byte_progress measure(void *owner) {
     const struct task_files *task = owner;
+    if (task->checkpoint)
+        return checkpoint_fetch_progress(task->checkpoint);
     return retrieval_of(task) ? retrieval_progress(retrieval_of(task))
                               : package_hold_progress(&task->hold);
 }
@@ -64,10 +71,31 @@ static void start_meter(struct task_files *task) {
 static void end_fetch(void *owner, const GError *error) {
     struct task_files *task = owner;
     meter_finish_and_free(g_steal_pointer(&task->meter));
-    if (!error)
-        task_inputs_note_retrieved(task->inputs);
     if (!task->files->env.closed)
         task->ready(task->owner, error);
+}
+
+static struct seat_request seat_request_of(const struct task_files *task, enum list_kind kind) {
+    const struct run_request *request = &task->request;
+    const struct call *call = request->call;
+    return (struct seat_request){request->keeper,
+                                 request->run,
+                                 {call->id, call->terms.package, call->buyer, request->task, kind}};
+}
+
+/* A checkpoint is not fetched ahead of its run. */
+static void on_blobs(void *owner, const GError *error) {
+    struct task_files *task = owner;
+    if (!error)
+        task_inputs_note_retrieved(task->inputs);
+    if (error || task->request.checkpoint == 0 || task->new_bytes_max != UINT64_MAX) {
+        end_fetch(task, error);
+        return;
+    }
+    struct seat_request seat = seat_request_of(task, LIST_CHECKPOINT);
+    start_meter(task);
+    task->checkpoint =
+        checkpoint_fetch_start(task->files, &seat, task->task.checkpoints, end_fetch, task);
 }
 
 static void fetch_blobs(struct task_files *task) {
@@ -86,11 +114,11 @@ static void fetch_blobs(struct task_files *task) {
     g_autoptr(GError) error = NULL;
     task->inputs = task_inputs_new(task->files, &sources, &error);
     if (!retrieval_of(task)) {
-        end_fetch(task, error);
+        on_blobs(task, error);
         return;
     }
     start_meter(task);
-    retrieval_start(retrieval_of(task), end_fetch, task);
+    retrieval_start(retrieval_of(task), on_blobs, task);
 }
 
 static void read_list(void *owner) {
@@ -147,12 +175,8 @@ static bool reads_other_tasks(const struct task_files *task) {
 }
 
 static void fetch_list(struct task_files *task) {
-    const struct run_request *request = &task->request;
-    const struct call *call = request->call;
-    struct seat_request seat = {
-        request->keeper,
-        request->run,
-        {call->id, call->terms.package, call->buyer, request->task, task->for_validator}};
+    struct seat_request seat =
+        seat_request_of(task, task->for_validator ? LIST_MADE_OUTPUTS : LIST_MADE);
     task->list_fetch = list_fetch_start(task->files, &seat, on_list, task);
 }
 
@@ -230,6 +254,7 @@ void task_files_free(struct task_files *task) {
     if (task->pins.held)
         room_note_use(task->files->room);
     pins_clear(&task->pins);
+    checkpoint_fetch_free(task->checkpoint);
     task_inputs_free(task->inputs);
     made_inputs_free(task->made);
     list_fetch_free(task->list_fetch);
@@ -257,12 +282,22 @@ struct terms task_files_terms(const struct task_files *task) {
 }
 
 struct task_size task_files_size(const struct task_files *task) {
-    return task_inputs_size(task->inputs);
+    struct task_size size = task_inputs_size(task->inputs);
+    const struct tree *tree =
+        task->checkpoint ? &checkpoint_fetch_contents(task->checkpoint)->checkpoint : NULL;
+    size.entries += tree ? tree->entry_count : 0;
+    return size;
 }
 
 void task_files_set_lender(struct task_files *task, file_lender *lend, void *owner) {
     task->lend = lend;
     task->lender = owner;
+}
+
+static bool is_removed(void *owner, const char *path, enum entry_kind kind) {
+    const struct task_files *task = owner;
+    return checkpoint_removes(&checkpoint_fetch_contents(task->checkpoint)->checkpoint,
+                              task->task.checkpoints, path, kind);
 }
 
 bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t group,
@@ -272,16 +307,46 @@ bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t g
     writer.stop = &task->interrupted;
     writer.user = user;
     writer.group = group;
-    if (outputs_are_changes(task->task.outputs) || outputs_are_changes(task->task.temporaries)) {
+    if (outputs_are_changes(task->task.outputs) || outputs_are_changes(task->task.temporaries) ||
+        outputs_are_changes(task->task.checkpoints)) {
         untouched_free(task->untouched);
         writer.untouched = task->untouched = untouched_new();
-    } else {
+    } else if (!task->task.checkpoints[0]) { /* A running task's overlay cannot be read. */
         writer.lend = task->lend;
         writer.lender = task->lender;
     }
+    writer.skips = task->checkpoint ? is_removed : NULL;
+    writer.skipper = task;
     bool written = task_inputs_write(task->inputs, &writer, error);
+    writer.skips = NULL;
+    /* The kernel dates what the task writes by a clock that is a little behind. */
+    if (written && task->checkpoint)
+        written = checkpoint_write(checkpoint_fetch_contents(task->checkpoint),
+                                   g_get_real_time() - SECOND_US, &writer, error);
     tree_writer_clear(&writer);
     return written;
+}
+
+bool task_files_lay_out_streams(struct task_files *task, int folder, uid_t user, GError **error) {
+    if (!task->checkpoint)
+        return true;
+    struct tree_writer writer =
+        tree_writer_of(&task->files->blobs, &task->request.call->buyer, folder);
+    writer.stop = &task->interrupted;
+    writer.user = writer.group = user;
+    writer.modes_allowed = S_IRWXU;
+    bool written =
+        export_streams(&writer, "", &checkpoint_fetch_contents(task->checkpoint)->manifest, error);
+    tree_writer_clear(&writer);
+    return written;
+}
+
+struct id task_files_release_checkpoint(struct task_files *task) {
+    struct id digest = {0};
+    if (task->checkpoint)
+        digest = manifest_checkpoint_digest(&checkpoint_fetch_contents(task->checkpoint)->manifest);
+    g_clear_pointer(&task->checkpoint, checkpoint_fetch_free);
+    return digest;
 }
 
 bool task_files_open_stdin(struct task_files *task, struct task_file *file, GError **error) {
@@ -294,6 +359,11 @@ bool task_files_open_image(struct task_files *task, struct task_file *file, GErr
 
 /* Gathering. */
 
+struct gathered_task task_files_gathered(const struct task_files *task) {
+    return (struct gathered_task){&task->task, task->untouched,
+                                  task->request.call->terms.step_count > 0};
+}
+
 void task_files_gather(struct task_files *task, const struct gather_request *request,
                        struct result *result) {
     const struct call *call = task->request.call;
@@ -301,13 +371,15 @@ void task_files_gather(struct task_files *task, const struct gather_request *req
                                .buyer = call->buyer,
                                .stop = &task->interrupted,
                                .pins = &task->pins};
-    struct gathered_task gathered = {&task->task, task->untouched, call->terms.step_count > 0};
+    struct gathered_task gathered = task_files_gathered(task);
     g_bytes_unref(task->manifest);
     task->manifest = gather_result(&batch, &gathered, request, result);
     batch_clear(&batch);
 }
 
-void task_files_offer_temporaries(const struct task_files *task, const struct result *result) {
+void task_files_note_gathered(const struct task_files *task, const struct result *result) {
+    checkpoint_bases_note(task->files->checkpoint_bases, &task->request.call->id,
+                          task->request.task, result);
     struct file_origin origin = origin_of_seat(task->request.keeper, task->request.call);
     temporaries_offer(task->files, &origin, result);
 }
@@ -316,15 +388,15 @@ bool task_files_declares_files(const struct task_files *task) {
     return task->task.outputs[0] || task->task.temporaries[0];
 }
 
-/* A plain job's memo is the first part of a workflow's. */
+/* A plain job's memo is the first part of that of a workflow or a job with checkpoints. */
 GVariant *task_files_memo(const struct task_files *task) {
     char *const *names = task->task.stream_names;
     GVariant *plain = g_variant_new("(^aaymv)", task->task.outputs,
                                     task->untouched ? untouched_to_variant(task->untouched) : NULL);
-    if (task->request.call->terms.step_count == 0)
+    if (task->request.call->terms.step_count == 0 && !task->task.checkpoints[0])
         return plain;
-    return g_variant_new("(@(aaymv)^aay^ay^ay)", plain, task->task.temporaries,
-                         names[STREAM_OUT] ? names[STREAM_OUT] : "",
+    return g_variant_new("(@(aaymv)^aay^aay^ay^ay)", plain, task->task.temporaries,
+                         task->task.checkpoints, names[STREAM_OUT] ? names[STREAM_OUT] : "",
                          names[STREAM_ERR] ? names[STREAM_ERR] : "");
 }
 
@@ -336,9 +408,10 @@ struct task_files *task_files_recall(struct files *files, const struct run_reque
     if (g_variant_is_of_type(memo, MEMO_TYPE)) {
         plain = g_variant_ref(memo);
         task->task.temporaries = g_new0(char *, 1);
+        task->task.checkpoints = g_new0(char *, 1);
     } else {
-        g_variant_get(memo, "(@(aaymv)^aay^ay^ay)", &plain, &task->task.temporaries,
-                      &names[STREAM_OUT], &names[STREAM_ERR]);
+        g_variant_get(memo, "(@(aaymv)^aay^aay^ay^ay)", &plain, &task->task.temporaries,
+                      &task->task.checkpoints, &names[STREAM_OUT], &names[STREAM_ERR]);
     }
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         if (names[stream] && !*names[stream])

@@ -44,13 +44,21 @@ const struct recipe *task_files_recipe(const struct task_files *task, uint32_t *
 struct terms task_files_terms(const struct task_files *task);
 
 /* What task_files_lay_out will write. With no entries there is no need to call it, and with a few
- * small ones no need to leave the loop's thread. */
+ * small ones no need to leave the loop's thread. A checkpoint's bytes are left out, since they
+ * count as the task's own. */
 struct task_size task_files_size(const struct task_files *task);
 
-/* Blocks. Copies the inputs into the empty, open `folder`, giving them to `user` and `group`
- * unless those are -1. A full folder is FILES_ERROR_NO_ROOM. */
+/* Blocks. Copies the inputs and any checkpoint into the empty, open `folder`, giving them to `user`
+ * and `group` unless those are -1. A full folder is FILES_ERROR_NO_ROOM. */
 bool task_files_lay_out(struct task_files *task, int folder, uid_t user, gid_t group,
                         GError **error);
+
+/* Blocks. Writes what the task had printed by its checkpoint, if it has one, as the files "stdout"
+ * and "stderr" of `folder`. */
+bool task_files_lay_out_streams(struct task_files *task, int folder, uid_t user, GError **error);
+/* Once the checkpoint is laid out, lets its blobs leave the cache. Returns its
+ * manifest_checkpoint_digest, or 0 if there is none. */
+struct id task_files_release_checkpoint(struct task_files *task);
 
 void task_files_set_lender(struct task_files *task, file_lender *lend, void *owner);
 
@@ -64,8 +72,12 @@ bool task_files_open_image(struct task_files *task, struct task_file *file, GErr
  * which is valid unless it claims success with outputs declared. */
 void task_files_gather(struct task_files *task, const struct gather_request *request,
                        struct result *result);
-/* After that, and before the result is reported: lets the job's other sellers fetch them. */
-void task_files_offer_temporaries(const struct task_files *task, const struct result *result);
+/* After that, and before the result is reported: lets the job's other sellers fetch its
+ * temporaries, and a later run here build on its checkpoint. */
+void task_files_note_gathered(const struct task_files *task, const struct result *result);
+
+/* For snapshot_copy. */
+struct gathered_task task_files_gathered(const struct task_files *task);
 
 /* Whether it declares any output or temporary. */
 bool task_files_declares_files(const struct task_files *task);

@@ -11,6 +11,8 @@
 
 #include <math.h>
 
+#define DEFAULT_CHECKPOINT_EVERY_US (10 * MINUTE_US)
+
 static const char *const universe_names[UNIVERSE_COUNT] = {"native", "java", "python"};
 
 struct job_builder {
@@ -157,6 +159,22 @@ static bool take_mac(struct job_builder *builder, GError **error) {
                       terms->mac, text_of(builder, "award"), terms->award_count);
 }
 
+/* A program that says when its checkpoint is ready may have no sound one at other times. */
+static bool take_checkpoints(struct job_builder *builder, GError **error) {
+    struct checkpoint_rules *rules = &builder->recipe->checkpoint_rules;
+    bool has_interval = value_of(builder, "checkpoint_every") != NULL;
+    rules->exit_status = (uint8_t)number_of(builder, "checkpoint_exit");
+    builder->terms->checkpoints = builder->recipe->checkpoints[0] != NULL;
+    if (!builder->terms->checkpoints)
+        return (!has_interval && rules->exit_status == 0) ||
+               input_fail(error, "name the files to save, since the job says when to save them");
+    if (has_interval)
+        rules->every_us = llround(number_of(builder, "checkpoint_every") * SECOND_US);
+    else if (rules->exit_status == 0)
+        rules->every_us = DEFAULT_CHECKPOINT_EVERY_US;
+    return true;
+}
+
 static bool take_deadline(struct job_builder *builder, GError **error) {
     const char *text = text_of(builder, "deadline");
     return !text || units_parse_deadline(text, builder->now_wall_us,
@@ -238,7 +256,8 @@ static bool check_tasks(struct job_builder *builder, GError **error) {
     bool each_matters =
         recipe->column_count > 0 && (recipe_inputs_vary(recipe) || recipe_names_streams(recipe) ||
                                      template_list_varies(recipe, recipe->outputs) ||
-                                     template_list_varies(recipe, recipe->temporaries));
+                                     template_list_varies(recipe, recipe->temporaries) ||
+                                     template_list_varies(recipe, recipe->checkpoints));
     for (uint32_t i = 0; i < (each_matters ? recipe->task_count : 1); i++) {
         struct task task;
         bool good = recipe_expand(recipe, i, &task, error) && check_places(&task, folder, error);
@@ -256,6 +275,7 @@ static bool check_texts(struct job_builder *builder, GError **error) {
                       recipe->inputs,
                       recipe->outputs,
                       recipe->temporaries,
+                      recipe->checkpoints,
                       (char *[]){recipe->stdin_source, NULL},
                       (char *[]){recipe->stream_names[STREAM_OUT], NULL},
                       (char *[]){recipe->stream_names[STREAM_ERR], NULL}};
@@ -277,6 +297,7 @@ static void take_plain_values(struct job_builder *builder) {
         .inputs = field_values_list(builder->fields, "input"),
         .outputs = field_values_list(builder->fields, "output"),
         .temporaries = field_values_list(builder->fields, "temporary"),
+        .checkpoints = field_values_list(builder->fields, "checkpoint"),
         .shares = field_values_list(builder->fields, "require"),
         .stdin_source = bytes_from_json(value_of(builder, "stdin")),
         .stream_names = {bytes_from_json(value_of(builder, "stdout")),
@@ -329,6 +350,7 @@ static const struct {
     {"universe", take_universe, false},
     {"command", take_program, false},
     {"validate", take_validator, false},
+    {"checkpoint", take_checkpoints, false},
     {"award", take_award, false},
     {"mac", take_mac, false},
     {"deadline", take_deadline, true},

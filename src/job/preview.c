@@ -98,6 +98,8 @@ static json_t *task_to_json(const struct recipe *recipe, uint32_t index) {
                   bytes_or_null(task.stream_names[STREAM_ERR]));
     if (*task.temporaries)
         json_object_set_new(json, "temporary", strv_to_json(task.temporaries));
+    if (*task.checkpoints)
+        json_object_set_new(json, "checkpoint", strv_to_json(task.checkpoints));
     task_clear(&task);
     return json;
 }
@@ -123,6 +125,10 @@ static json_t *tasks_to_json(const struct recipe *recipe, uint32_t first,
     if (terms->time_limit_us > 0)
         json_object_set_new(json, "time_limit_s",
                             json_real((double)terms->time_limit_us / SECOND_US));
+    if (own->checkpoint_rules.every_us > 0)
+        json_object_set_new(json, "checkpoint_every_s",
+                            json_real((double)own->checkpoint_rules.every_us / SECOND_US));
+    set_stated(json, "checkpoint_exit", own->checkpoint_rules.exit_status);
     json_object_set_new(json, "first_task", task_to_json(recipe, first));
     if (own->task_count > 1)
         json_object_set_new(json, "last_task", task_to_json(recipe, first + own->task_count - 1));

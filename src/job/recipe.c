@@ -3,12 +3,12 @@
 #include "job/path.h"
 #include "market/task_graph.h"
 
-enum { LIST_COUNT = 8 };
+enum { LIST_TEMPORARIES = 7, LIST_CHECKPOINTS, LIST_COUNT };
 
 static char ***list_at(struct recipe *recipe, size_t index) {
-    char ***lists[LIST_COUNT] = {&recipe->command, &recipe->env,        &recipe->inputs,
-                                 &recipe->outputs, &recipe->shares,     &recipe->validator,
-                                 &recipe->columns, &recipe->temporaries};
+    char ***lists[LIST_COUNT] = {&recipe->command, &recipe->env,         &recipe->inputs,
+                                 &recipe->outputs, &recipe->shares,      &recipe->validator,
+                                 &recipe->columns, &recipe->temporaries, &recipe->checkpoints};
     return lists[index];
 }
 
@@ -61,21 +61,29 @@ void recipe_unref(const struct recipe *recipe) {
 }
 
 /* The encoding is these numbers, then every text with a NUL after it: the lists, stdin, the image,
- * the cells and, in the later formats, the names of the streams. Only a step can have the format
- * with the last list, its temporaries.
+ * the cells and, in the later formats, the names of the streams. The last two lists each came with
+ * a format, and only a step can have temporaries.
  *
  * A workflow's is its format, its graph, its order, and the name, folder and recipe of each step.
  * The graph and the recipes have their sizes in front. */
-enum { FORMAT_PLAIN = 1, FORMAT_NAMED_STREAMS, FORMAT_TEMPORARIES, FORMAT_WORKFLOW };
+enum {
+    FORMAT_PLAIN = 1,
+    FORMAT_NAMED_STREAMS,
+    FORMAT_TEMPORARIES,
+    FORMAT_WORKFLOW,
+    FORMAT_CHECKPOINTS
+};
 enum { HEAD_BYTES_MAX = 128 };
 
 /* Returns the format. */
 static uint8_t wire_head(struct wire *wire, struct recipe *recipe, uint32_t lengths[LIST_COUNT]) {
-    uint8_t format = lengths[LIST_COUNT - 1] > 0    ? FORMAT_TEMPORARIES
-                     : recipe_names_streams(recipe) ? FORMAT_NAMED_STREAMS
-                                                    : FORMAT_PLAIN;
+    uint8_t format = lengths[LIST_CHECKPOINTS] > 0   ? FORMAT_CHECKPOINTS
+                     : lengths[LIST_TEMPORARIES] > 0 ? FORMAT_TEMPORARIES
+                     : recipe_names_streams(recipe)  ? FORMAT_NAMED_STREAMS
+                                                     : FORMAT_PLAIN;
     wire_u8(wire, &format);
-    wire_require(wire, format >= FORMAT_PLAIN && format <= FORMAT_TEMPORARIES);
+    wire_require(wire, format >= FORMAT_PLAIN && format <= FORMAT_CHECKPOINTS &&
+                           format != FORMAT_WORKFLOW);
     recipe->universe = wire_choice(wire, recipe->universe, UNIVERSE_COUNT);
     wire_bool(wire, &recipe->flat);
     wire_bool(wire, &recipe->is_array);
@@ -83,8 +91,16 @@ static uint8_t wire_head(struct wire *wire, struct recipe *recipe, uint32_t leng
     wire_u64(wire, &recipe->first);
     wire_u64(wire, &recipe->step);
     wire_u32(wire, &recipe->digits);
-    for (size_t i = 0; i < LIST_COUNT - (format != FORMAT_TEMPORARIES); i++)
+    for (size_t i = 0; i < LIST_TEMPORARIES + (size_t)(format >= FORMAT_TEMPORARIES); i++)
         wire_u32(wire, &lengths[i]);
+    if (format == FORMAT_CHECKPOINTS) {
+        struct checkpoint_rules *rules = &recipe->checkpoint_rules;
+        wire_u32(wire, &lengths[LIST_CHECKPOINTS]);
+        wire_require(wire, lengths[LIST_CHECKPOINTS] > 0);
+        rules->every_us =
+            (int64_t)wire_number(wire, (uint64_t)rules->every_us, CHECKPOINT_EVERY_MAX_US);
+        wire_u8(wire, &rules->exit_status);
+    }
     return format;
 }
 
@@ -186,7 +202,7 @@ static struct recipe *decode_plain(struct bytes encoded, bool is_step) {
     recipe->column_count = g_strv_length(recipe->columns);
     wire_require(&wire, recipe->command[0] && is_numbered_well(recipe) &&
                             recipe->column_count <= RECIPE_COLUMNS_MAX);
-    wire_require(&wire, format != FORMAT_TEMPORARIES || (is_step && recipe->temporaries[0]));
+    wire_require(&wire, recipe->temporaries[0] ? is_step : format != FORMAT_TEMPORARIES);
     take_cells(&wire, recipe);
     for (int stream = 0; format != FORMAT_PLAIN && stream < STREAM_COUNT; stream++)
         recipe->stream_names[stream] = take_optional_text(&wire);

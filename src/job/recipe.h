@@ -1,7 +1,7 @@
 /* What a job's tasks run: the part of a job that travels in its package.
  *
- * In a job with an array or values, the command, env, inputs, outputs, stdin and the names of
- * the streams are templates:
+ * In a job with an array or values, the command, env, inputs, outputs, checkpoints, stdin and the
+ * names of the streams are templates:
  *   {}           the array's number, the only column's value, or else the row's number
  *   {column}     that column's value, inside the one argument
  *   {column...}  alone in a list item: the value's words (quoted as for sh), an item each
@@ -9,6 +9,7 @@
  * Any other braces, such as awk's and ${NAME}, stay as they are. */
 #pragma once
 
+#include "base/env.h"
 #include "base/id.h"
 #include "util/json_file.h"
 
@@ -20,6 +21,14 @@ enum { STEP_NAME_BYTES_MAX = 200 };
 
 enum stream { STREAM_OUT, STREAM_ERR, STREAM_COUNT };
 enum universe { UNIVERSE_NATIVE, UNIVERSE_JAVA, UNIVERSE_PYTHON, UNIVERSE_COUNT };
+
+#define CHECKPOINT_EVERY_MAX_US (365 * DAY_US)
+
+/* When a task's checkpoint is saved. */
+struct checkpoint_rules {
+    int64_t every_us;    /* 0 for only when the command has ended. */
+    uint8_t exit_status; /* That asks for it to be saved and the command started again; or 0. */
+};
 
 struct task_graph;
 
@@ -48,6 +57,8 @@ struct recipe {
     char **inputs;      /* Sources; a local program that the command names is among them. */
     char **outputs;     /* Paths or globs inside the working folder. */
     char **temporaries; /* Like outputs, but only for other steps to read. */
+    char **checkpoints; /* Like outputs, but for the task's next run. */
+    struct checkpoint_rules checkpoint_rules;
     char *stdin_source; /* NULL for none. */
     char *image;        /* A source, or NULL. */
     char **shares;      /* Required names: the seller mounts those of them that are its shares. */
@@ -141,10 +152,10 @@ struct task {
     char **env;  /* The job's variables and SOUK_TASK. */
     struct task_input *inputs;
     size_t input_count;
-    struct task_input standard_input; /* `source` is NULL for none. */
-    char **outputs;                   /* Relative, without "..", "./" or a final '/'. */
-    char **temporaries;               /* Likewise. */
-    char *stream_names[STREAM_COUNT]; /* Likewise, or NULL. */
+    struct task_input standard_input;  /* `source` is NULL for none. */
+    char **outputs;                    /* Relative, without "..", "./" or a final '/'. */
+    char **temporaries, **checkpoints; /* Likewise. */
+    char *stream_names[STREAM_COUNT];  /* Likewise, or NULL. */
     const char *dir; /* Its step's, borrowed, or "". Other tasks know its files as below that. */
 };
 
@@ -158,7 +169,7 @@ bool recipe_expand_files(const struct recipe *recipe, uint32_t index, struct tas
 bool recipe_expand_streams(const struct recipe *recipe, uint32_t index, struct task *task,
                            GError **error);
 /* For a step that is not in a workflow's recipe yet, and an index within it. The first gives only
- * the inputs and stdin; the second, the outputs, temporaries and names of streams. */
+ * the inputs and stdin; the second, the outputs, temporaries, checkpoints and names of streams. */
 bool step_expand_inputs(const struct recipe_step *step, uint32_t own_index, struct task *task,
                         GError **error);
 bool step_expand_outputs(const struct recipe_step *step, uint32_t own_index, struct task *task,

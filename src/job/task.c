@@ -121,6 +121,10 @@ static bool expand_temporaries(struct template_filler *filler, struct task *task
     return expand_paths(filler, filler->recipe->temporaries, &task->temporaries, error);
 }
 
+static bool expand_checkpoints(struct template_filler *filler, struct task *task, GError **error) {
+    return expand_paths(filler, filler->recipe->checkpoints, &task->checkpoints, error);
+}
+
 static bool expand_stream_name(struct template_filler *filler, char *text, char **name,
                                GError **error) {
     if (!fill_one(filler, text, name, error))
@@ -171,10 +175,15 @@ static bool expand_plain(const struct recipe *recipe, uint32_t index, unsigned w
         bool (*expand)(struct template_filler *, struct task *, GError **);
         unsigned part;
     } parts[] = {
-        {"command", expand_command, PART_COMMAND}, {"env", expand_env, PART_COMMAND},
-        {"input", expand_inputs, PART_INPUTS},     {"stdin", expand_stdin, PART_INPUTS},
-        {"output", expand_outputs, PART_OUTPUTS},  {"temporary", expand_temporaries, PART_OUTPUTS},
-        {"stdout", expand_stdout, PART_STREAMS},   {"stderr", expand_stderr, PART_STREAMS},
+        {"command", expand_command, PART_COMMAND},
+        {"env", expand_env, PART_COMMAND},
+        {"input", expand_inputs, PART_INPUTS},
+        {"stdin", expand_stdin, PART_INPUTS},
+        {"output", expand_outputs, PART_OUTPUTS},
+        {"temporary", expand_temporaries, PART_OUTPUTS},
+        {"stdout", expand_stdout, PART_STREAMS},
+        {"stderr", expand_stderr, PART_STREAMS},
+        {"checkpoint", expand_checkpoints, PART_OUTPUTS},
     };
     *task = (struct task){.number = recipe_task_number(recipe, index), .dir = ""};
     if (index >= recipe->task_count)
@@ -267,6 +276,7 @@ void task_clear(struct task *task) {
     g_strfreev(task->env);
     g_strfreev(task->outputs);
     g_strfreev(task->temporaries);
+    g_strfreev(task->checkpoints);
     g_free(task->stream_names[STREAM_OUT]);
     g_free(task->stream_names[STREAM_ERR]);
     for (size_t i = 0; i < task->input_count; i++)

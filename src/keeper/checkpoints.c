@@ -79,6 +79,13 @@ const struct run_row *checkpoints_choose(const struct checkpoints *checkpoints,
     return NULL;
 }
 
+const struct result *checkpoints_find(const struct checkpoints *checkpoints, uint32_t run) {
+    for (guint i = 0; i < count_of(checkpoints); i++)
+        if (row_at(checkpoints, i)->run == run)
+            return &row_at(checkpoints, i)->result;
+    return NULL;
+}
+
 /* How far the task has come: the run time behind the checkpoint, over all its runs. The seller's
  * word for that is capped by the keeper's clock. */
 static int64_t progress_us(const struct seat *seat, const struct result *checkpoint) {

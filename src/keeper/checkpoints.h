@@ -21,6 +21,8 @@ void checkpoints_discard(struct checkpoints *checkpoints, struct kept_job *job);
 const struct run_row *checkpoints_choose(const struct checkpoints *checkpoints,
                                          const struct kept_step *step,
                                          const struct public_key *seller);
+/* The one in the row with that number, or NULL if its files are gone. */
+const struct result *checkpoints_find(const struct checkpoints *checkpoints, uint32_t run);
 /* Whether a checkpoint that the seat has sent is further on than the one that it would replace. */
 bool checkpoints_would_advance(const struct checkpoints *checkpoints, const struct seat *seat,
                                const struct result *checkpoint);

@@ -407,6 +407,13 @@ bool keeper_link_has_run(const struct keeper *keeper, link_id link, const struct
            seat->bidder == session->bidder;
 }
 
+const struct result *keeper_resumed_checkpoint(const struct keeper *keeper, const struct id *id,
+                                               uint32_t task, uint32_t run) {
+    const struct kept_job *job = kept_job_find(&keeper->jobs, id);
+    const struct seat *seat = job != NULL ? seat_find(job, task, run) : NULL;
+    return seat != NULL ? checkpoints_find(&seat->task->checkpoints, seat->row.resumed) : NULL;
+}
+
 bool keeper_link_is_holder(const struct keeper *keeper, link_id link, const struct id *id) {
     const struct session *session = session_find(&keeper->sessions, link);
     const struct kept_job *job = kept_job_find(&keeper->jobs, id);

@@ -33,6 +33,8 @@ const struct public_key *keeper_link_key(const struct keeper *keeper, link_id li
 bool keeper_link_has_seat(const struct keeper *keeper, link_id link, const struct id *id);
 bool keeper_link_has_run(const struct keeper *keeper, link_id link, const struct id *job,
                          uint32_t task, uint32_t run);
+const struct result *keeper_resumed_checkpoint(const struct keeper *keeper, const struct id *id,
+                                               uint32_t task, uint32_t run);
 /* Whether the seller on `link` is known to hold temporaries of the job. */
 bool keeper_link_is_holder(const struct keeper *keeper, link_id link, const struct id *id);
 /* What a seller may read because of its seats. */

@@ -436,6 +436,11 @@ bool peer_link_has_run(const struct peer *peer, link_id link, const struct id *j
     return peer->keeper != NULL && keeper_link_has_run(peer->keeper, link, job, task, run);
 }
 
+const struct result *peer_resumed_checkpoint(const struct peer *peer, const struct id *job,
+                                             uint32_t task, uint32_t run) {
+    return peer->keeper != NULL ? keeper_resumed_checkpoint(peer->keeper, job, task, run) : NULL;
+}
+
 void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,
                            void *owner) {
     if (peer->keeper != NULL)

@@ -140,6 +140,10 @@ struct files_grant peer_file_access(const struct peer *peer, link_id link,
  * files of the task's producers that the task names, as of each producer's `shown_run`. */
 bool peer_link_has_run(const struct peer *peer, link_id link, const struct id *job, uint32_t task,
                        uint32_t run);
+/* The checkpoint that a seat of a job that is kept here goes on from, or NULL. It is borrowed until
+ * the next event. */
+const struct result *peer_resumed_checkpoint(const struct peer *peer, const struct id *job,
+                                             uint32_t task, uint32_t run);
 
 /* The live seats that this peer has granted for `job`, or for all jobs if NULL. */
 void peer_visit_kept_seats(const struct peer *peer, const struct id *job, seat_visitor *visit,

@@ -143,6 +143,7 @@ static const struct {
     {"SELECT number, 0, row, package, 0, 0 FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
      name_package, true},
     {"SELECT job, run, jobs.row, runs.row, task, NOT mine AND runs.sequence <= collected"
+     " AND fate < 9" /* Later runs go on from a checkpoint. */
      " AND NOT EXISTS (SELECT 1 FROM " DEPENDANTS_OF_JOB ")"
      " FROM runs INDEXED BY runs_with_files"
      " JOIN jobs ON number = job WHERE file_bytes > 0 AND (job, task, run) > (?1, ?4, ?2)"

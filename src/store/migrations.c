@@ -5,7 +5,7 @@
 
 /* What one row adds to its job's totals, or with the sign "-" takes back from them. */
 #define COUNT_RUN(sign, run)                                                                       \
-    "UPDATE totals SET runs = runs " sign " (" run ".fate != 8),"                                  \
+    "UPDATE totals SET runs = runs " sign " (" run ".fate < 8),"                                   \
     " paid_runs = paid_runs " sign " (" run ".fate = 2),"                                          \
     " queue_s = queue_s " sign " (" run ".fate = 2) *"                                             \
     "   max(0, " run ".started_us - submitted_us) / 1e6,"                                          \
@@ -40,7 +40,8 @@
     "  VALUES (new.peer, new.credits * new.earned, new.credits * NOT new.earned)"                  \
     "  ON CONFLICT DO UPDATE SET earned = earned + excluded.earned,"                               \
     "  spent = spent + excluded.spent; END;"
-G_STATIC_ASSERT(FATE_WON == 2 && FATE_REUSED == 8 && TASK_SUCCEEDED == 1 && TASK_SKIPPED == 4);
+G_STATIC_ASSERT(FATE_WON == 2 && FATE_REUSED == 8 && FATE_CHECKPOINT == 9 && TASK_SUCCEEDED == 1 &&
+                TASK_SKIPPED == 4);
 
 /* Peers are named by id. Times that end in _us count microseconds since 1970, and are 0 until they
  * have come. States, fates and outcomes are the numbers of market/row.h and market/result.h. A
@@ -182,6 +183,8 @@ static const char format_3[] =
     "ALTER TABLE new_runs RENAME TO runs;"
     "CREATE INDEX runs_with_files ON runs (job, task, run) WHERE file_bytes > 0;"
     "CREATE INDEX runs_by_sequence ON runs (job, sequence);"
+    /* An outdated checkpoint has no `outcome`. */
+    "CREATE INDEX checkpoints ON runs (job, task, run_s) WHERE fate = 9 AND outcome NOT NULL;"
     RUN_TRIGGERS
 
     "CREATE TABLE new_ledger ("

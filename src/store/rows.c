@@ -120,6 +120,7 @@ static int64_t run_length_us(const struct run_row *run) {
 static void save_run(struct store *store, const struct run_row *run, struct bytes encoded) {
     const struct result *result = run->has_result ? &run->result : &(struct result){0};
     struct id seller = identity_id_of(&run->seller);
+    bool has_outcome = run_is_checkpoint(run) ? result->has_checkpoint : run->has_result;
     store_write(
         store,
         "INSERT OR IGNORE INTO runs VALUES (" JOB_NUMBER ", ?2, ?3, ?4, ?5, ?6, ?7,"
@@ -129,7 +130,7 @@ static void save_run(struct store *store, const struct run_row *run, struct byte
         VALUES(value_id(&run->job), value_integer(run->run), value_integer(run->task),
                value_integer((int64_t)run->sequence), value_id(&seller), value_integer(run->fate),
                value_integer(run->started_wall_us), value_integer(run->ended_wall_us),
-               run->has_result ? value_integer(result->outcome) : value_null(),
+               has_outcome ? value_integer(result->outcome) : value_null(),
                value_integer(result->code), value_real((double)run_length_us(run) / SECOND_US),
                value_real((double)result->cpu_us / SECOND_US),
                value_integer((int64_t)result->peak_memory_bytes),

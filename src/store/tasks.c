@@ -95,13 +95,38 @@ int64_t store_tasks_end(struct store *store, int64_t job) {
                         VALUES(value_integer(job)));
 }
 
+static void visit_runs(store_cursor *found, stored_run_visitor *visit, void *owner) {
+    struct row row;
+    while (sqlite3_step(found) == SQLITE_ROW)
+        if (store_column_row(found, 0, &row))
+            visit(owner, &row.run, store_column_bytes(found, 0));
+}
+
 void store_visit_runs(struct store *store, int64_t job, uint32_t task, stored_run_visitor *visit,
                       void *owner) {
     g_autoptr(store_cursor) found =
         store_select(store, "SELECT row FROM runs WHERE job = ? AND task = ? ORDER BY run",
                      VALUES(value_integer(job), value_integer(task)));
-    struct row row;
-    while (sqlite3_step(found) == SQLITE_ROW)
-        if (store_column_row(found, 0, &row))
-            visit(owner, &row.run, store_column_bytes(found, 0));
+    visit_runs(found, visit, owner);
+}
+
+#define CHECKPOINTS                                                                                \
+    " FROM runs INDEXED BY checkpoints WHERE fate = 9 AND outcome NOT NULL AND job = ?1"
+
+void store_visit_checkpoint(struct store *store, int64_t job, uint32_t task,
+                            stored_run_visitor *visit, void *owner) {
+    g_autoptr(store_cursor) found =
+        store_select(store, "SELECT row" CHECKPOINTS " AND task = ?2 ORDER BY run_s DESC LIMIT 1",
+                     VALUES(value_integer(job), value_integer(task)));
+    visit_runs(found, visit, owner);
+}
+
+void store_visit_checkpointed_tasks(struct store *store, int64_t job, uint32_t limit,
+                                    stored_task_visitor *visit, void *owner) {
+    g_autoptr(store_cursor) found =
+        store_select(store,
+                     SELECT_TASKS("t.task IN (SELECT DISTINCT task" CHECKPOINTS
+                                  " ORDER BY task LIMIT ?2) ORDER BY t.task"),
+                     VALUES(value_integer(job), value_integer(limit)));
+    visit_tasks(found, visit, owner);
 }

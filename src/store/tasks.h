@@ -44,6 +44,12 @@ int64_t store_tasks_end(struct store *store, int64_t job);
 
 /* `encoded` is the same run, for row_wire. */
 typedef void stored_run_visitor(void *owner, const struct run_row *run, struct bytes encoded);
-/* Every run of one task, in order. */
+/* Every run of one task, in order, with the rows of its checkpoints. */
 void store_visit_runs(struct store *store, int64_t job, uint32_t task, stored_run_visitor *visit,
                       void *owner);
+/* The task's furthest checkpoint, if it has one. */
+void store_visit_checkpoint(struct store *store, int64_t job, uint32_t task,
+                            stored_run_visitor *visit, void *owner);
+/* Up to `limit` of the tasks that have one, in order. */
+void store_visit_checkpointed_tasks(struct store *store, int64_t job, uint32_t limit,
+                                    stored_task_visitor *visit, void *owner);

@@ -137,6 +137,12 @@ static GBytes *shown_manifest(void *context, const struct id *job, uint32_t task
     return manifest ? g_bytes_ref(manifest) : NULL;
 }
 
+/* A seat goes on from its task's shown result. */
+static GBytes *resumed_manifest(void *context, const struct id *job, uint32_t task, uint32_t run) {
+    (void)run;
+    return shown_manifest(context, job, task);
+}
+
 void rig_show(struct rig *rig, uint32_t task, const struct result *result) {
     g_hash_table_insert(rig->shown, GUINT_TO_POINTER(task),
                         g_bytes_new(result->manifest.data, result->manifest.size));
@@ -164,9 +170,9 @@ static void on_synced(void *node, const struct id *package, const GError *error)
 }
 
 void rig_restart(struct rig *rig, int number) {
-    static const struct files_host host = {send_frame, queued,  grant,      current_swarm,
-                                           seat_link,  has_run, keeps_open, shown_manifest,
-                                           put_head,   get_head};
+    static const struct files_host host = {send_frame,       queued,   grant,      current_swarm,
+                                           seat_link,        has_run,  keeps_open, shown_manifest,
+                                           resumed_manifest, put_head, get_head};
     static const char *const names[NODE_COUNT] = {"buyer", "seller", "keeper", "rival"};
     struct node *node = &rig->nodes[number];
     files_free(node->files);
@@ -348,8 +354,12 @@ struct result rig_run(struct rig *rig, int node, const struct call *call, uint32
     struct result result = {.outcome = OUTCOME_EXITED, .code = status_of(whole)};
     CLOSING int out = open("stdout", O_RDONLY | O_CLOEXEC);
     CLOSING int err = open("stderr", O_RDONLY | O_CLOEXEC);
-    struct gather_request request = {
-        {.descriptor = out}, {.descriptor = err}, folder, RIG_OUTPUT_BYTES_MAX, folder};
+    struct gather_request request = {.out.descriptor = out,
+                                     .err.descriptor = err,
+                                     .folder = folder,
+                                     .bytes_max = RIG_OUTPUT_BYTES_MAX,
+                                     .written_folder = folder,
+                                     .takes_checkpoint = !result_succeeded(&result)};
     task_files_gather(files, &request, &result);
     result.manifest.data = g_memdup2(result.manifest.data, result.manifest.size);
     g_ptr_array_add(rig->manifests, (void *)result.manifest.data);

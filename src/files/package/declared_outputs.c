@@ -81,6 +81,15 @@ GPtrArray *declared_expand(char *const *patterns, int folder) {
     return paths;
 }
 
+bool declared_covers(char *const *patterns, const char *path) {
+    for (; *patterns; patterns++)
+        if (is_everything(*patterns) || strcmp(*patterns, path) == 0 ||
+            path_is_below(path, *patterns) ||
+            fnmatch(*patterns, path, FNM_PATHNAME | FNM_PERIOD | FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
 static bool has_match(const char *pattern, const struct tree *tree) {
     if (is_everything(pattern) || strcmp(pattern, "*") == 0 || outputs_find(tree, pattern))
         return true;

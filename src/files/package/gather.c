@@ -10,22 +10,27 @@
 #include <linux/openat2.h>
 
 G_STATIC_ASSERT((int)GATHER_INLINE_BYTES == TREE_INLINE_BYTES_MAX);
-/* The rest is for the version and the four references' own bytes. */
+/* The rest is for the version and the references' own bytes. */
 G_STATIC_ASSERT(STREAM_COUNT *GATHER_INLINE_BYTES + MANIFEST_TREES_BYTES_MAX + 128 <=
                 MANIFEST_BYTES_MAX);
 
-/* The outputs, or the temporaries. */
+enum { AGES_INLINE_BYTES_MAX = 2048 };
+
+/* The outputs, the temporaries or the checkpoint. */
 struct gathered_files {
     char *const *patterns;
     struct blob_batch *batch;
     GBytes *encoded; /* NULL if none were taken. */
     struct tree tree;
+    GArray *stamps; /* Of the checkpoint's entries. */
 };
 
 struct gathering {
     struct blob_batch *batch;
     const struct untouched *untouched;
-    struct gathered_files outputs, temporaries;
+    struct gathered_files outputs, temporaries, checkpoint;
+    GByteArray *ages;
+    bool is_paused;
     struct result *result;
     struct manifest manifest;
     uint64_t bytes_left;
@@ -64,7 +69,8 @@ static bool take_stream(struct gathering *gathering, enum stream which,
     struct bytes bytes = {stream->bytes.data, size};
     if (stream->descriptor >= 0 && size > GATHER_INLINE_BYTES) {
         ref->stored = true;
-        return batch_link_file(gathering->batch, stream->descriptor, size, &ref->blob) ||
+        return (!gathering->is_paused &&
+                batch_link_file(gathering->batch, stream->descriptor, size, &ref->blob)) ||
                batch_add_file(gathering->batch, stream->descriptor, size, "the run's output",
                               &ref->blob, &gathering->error);
     }
@@ -126,8 +132,9 @@ static void take_files(struct gathering *gathering, struct gathered_files *files
         .bytes_max = gathering->bytes_left,
         .links_stay_inside = true,
         .untouched = outputs_are_changes(files->patterns) ? gathering->untouched : NULL,
-        .taken = &gathering->outputs.tree,
-        .disposable_folder = request->written_folder};
+        .taken = files->stamps ? NULL : &gathering->outputs.tree,
+        .disposable_folder = request->is_paused ? -1 : request->written_folder,
+        .stamps = files->stamps};
     struct packer *packer = packer_new(files->batch, &rules);
     const struct packer_tally *tally = packer_tally(packer);
     bool packed = true;
@@ -142,6 +149,8 @@ static void take_files(struct gathering *gathering, struct gathered_files *files
         mark_failed(gathering->result,
                     tally->over_limit ? OUTCOME_OUTPUT_LIMIT : OUTCOME_MISSING_OUTPUT, "%s",
                     error->message);
+        if (request->is_paused)
+            text_assign(gathering->result->detail, REASON_SIZE, error->message);
         batch_clear(files->batch);
     } else {
         gathering->error = g_steal_pointer(&error);
@@ -155,25 +164,69 @@ static bool take_tree(struct gathering *gathering, const struct gathered_files *
                                             ref, &gathering->error);
 }
 
+static int64_t date_at(const GArray *stamps, guint index) {
+    struct timespec date = g_array_index(stamps, struct file_stamp, index).modified;
+    return CLAMP(date.tv_sec, 0, UINT32_MAX) * SECOND_US + date.tv_nsec / 1000;
+}
+
+static GByteArray *ages_of(const GArray *stamps) {
+    int64_t newest_us = 0;
+    for (guint i = 0; i < stamps->len; i++)
+        newest_us = MAX(newest_us, date_at(stamps, i));
+    GByteArray *ages = g_byte_array_new();
+    for (guint i = 0; i < stamps->len; i++) {
+        uint64_t age = GUINT64_TO_LE(newest_us - date_at(stamps, i));
+        g_byte_array_append(ages, (const uint8_t *)&age, AGE_BYTES);
+    }
+    return ages;
+}
+
+/* It comes before the outputs, which matter less if the limit does not allow both. */
+static bool take_checkpoint(struct gathering *gathering, const struct gather_request *request) {
+    struct manifest *manifest = &gathering->manifest;
+    struct gathered_files *files = &gathering->checkpoint;
+    files->stamps = g_array_new(false, false, sizeof(struct file_stamp));
+    take_files(gathering, files, request);
+    if (files->tree.entry_count == 0)
+        return !gathering->error;
+    gathering->ages = ages_of(files->stamps);
+    return take_tree(gathering, files, MANIFEST_INLINE_BYTES_MAX, &manifest->checkpoint) &&
+           data_ref_make(files->batch, (struct bytes){gathering->ages->data, gathering->ages->len},
+                         AGES_INLINE_BYTES_MAX, &manifest->checkpoint_ages, &gathering->error) &&
+           (request->is_paused || batch_commit(files->batch, &gathering->error));
+}
+
+static size_t inline_room(const struct manifest *manifest) {
+    size_t used = manifest->tree.bytes.size + manifest->checkpoint.bytes.size +
+                  manifest->checkpoint_ages.bytes.size;
+    return MIN(MANIFEST_TREES_BYTES_MAX - used, (size_t)MANIFEST_INLINE_BYTES_MAX);
+}
+
 /* Only a success keeps its temporaries. */
 static bool take_trees(struct gathering *gathering, const struct gather_request *request) {
     struct manifest *manifest = &gathering->manifest;
+    if (request->takes_checkpoint && !take_checkpoint(gathering, request))
+        return false;
+    if (request->skips_outputs)
+        return true;
+    if (request->takes_checkpoint) /* What is committed must not be committed again. */
+        batch_clear(gathering->batch);
     take_files(gathering, &gathering->outputs, request);
     if (result_succeeded(gathering->result))
         take_files(gathering, &gathering->temporaries, request);
     if (gathering->error ||
-        !take_tree(gathering, &gathering->outputs, MANIFEST_INLINE_BYTES_MAX, &manifest->tree))
+        !take_tree(gathering, &gathering->outputs, inline_room(manifest), &manifest->tree))
         return false;
-    size_t inline_max = MIN(MANIFEST_TREES_BYTES_MAX - manifest->tree.bytes.size,
-                            (size_t)MANIFEST_INLINE_BYTES_MAX);
     return !result_succeeded(gathering->result) ||
-           (take_tree(gathering, &gathering->temporaries, inline_max, &manifest->temporaries) &&
+           (take_tree(gathering, &gathering->temporaries, inline_room(manifest),
+                      &manifest->temporaries) &&
             batch_commit(gathering->temporaries.batch, &gathering->error));
 }
 
 static void clear_files(struct gathered_files *files) {
     tree_clear(&files->tree);
     g_bytes_unref(files->encoded);
+    g_clear_pointer(&files->stamps, g_array_unref);
 }
 
 static GBytes *write_result(struct gathering *gathering, const struct gathered_task *task) {
@@ -184,14 +237,17 @@ static GBytes *write_result(struct gathering *gathering, const struct gathered_t
         text_assign(result->detail, sizeof result->detail, gathering->error->message);
         gathering->manifest = (struct manifest){0};
         tree_clear(&gathering->outputs.tree);
+        tree_clear(&gathering->checkpoint.tree);
     }
     uint8_t buffer[MANIFEST_BYTES_MAX];
     struct bytes written = manifest_write(&gathering->manifest, buffer);
     GBytes *manifest = g_bytes_new(written.data, written.size);
     bool has_made = task->in_workflow && result_succeeded(result);
     result->manifest = bytes_of(manifest);
-    result->file_bytes =
-        gathering->outputs.tree.blob_bytes + manifest_stored_bytes(&gathering->manifest);
+    result->file_bytes = gathering->outputs.tree.blob_bytes +
+                         gathering->checkpoint.tree.blob_bytes +
+                         manifest_stored_bytes(&gathering->manifest);
+    result->has_checkpoint = manifest_has_checkpoint(&gathering->manifest);
     result->held_bytes = has_made ? gathering->temporaries.tree.blob_bytes : 0;
     result->made = has_made ? manifest_made(&gathering->manifest, task->task->stream_names) : 0;
     return manifest;
@@ -206,6 +262,8 @@ GBytes *gather_result(struct blob_batch *batch, const struct gathered_task *task
         .untouched = task->untouched,
         .outputs = {.patterns = task->task->outputs, .batch = batch},
         .temporaries = {.patterns = task->task->temporaries, .batch = &held},
+        .checkpoint = {.patterns = task->task->checkpoints, .batch = batch},
+        .is_paused = request->is_paused,
         .result = result,
         .bytes_left = request->bytes_max,
     };
@@ -213,12 +271,14 @@ GBytes *gather_result(struct blob_batch *batch, const struct gathered_task *task
     uint64_t out_size = measure_stream(&gathering, &request->out);
     if (take_trees(&gathering, request) &&
         take_stream(&gathering, STREAM_OUT, &request->out, out_size) &&
-        take_stream(&gathering, STREAM_ERR, &request->err, err_size))
+        take_stream(&gathering, STREAM_ERR, &request->err, err_size) && !request->is_paused)
         batch_commit(batch, &gathering.error);
     GBytes *manifest = write_result(&gathering, task);
     batch_clear(&held);
     clear_files(&gathering.outputs);
     clear_files(&gathering.temporaries);
+    clear_files(&gathering.checkpoint);
+    g_clear_pointer(&gathering.ages, g_byte_array_unref);
     g_clear_error(&gathering.error);
     return manifest;
 }

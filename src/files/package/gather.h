@@ -22,13 +22,18 @@ struct gather_request {
     /* Where the task's writes went: `folder`, or the upper layer if that is an overlay. The store
      * may link to its files and to the streams, so they must never be written again. */
     int written_folder;
+    bool skips_outputs;
+    bool takes_checkpoint; /* Its files are whole, and the run has not succeeded. */
+    /* The task is only paused, so every file is copied. The batch is left for the caller to commit
+     * or expose, which need not hold the task up. */
+    bool is_paused;
 };
 
 /* Streams up to this size, and outputs up to it in all, stay in the manifest and touch no disk. */
 enum { GATHER_INLINE_BYTES = 4096 };
 
 struct gathered_task {
-    const struct task *task; /* Only its outputs, temporaries and stream names are used. */
+    const struct task *task;           /* Only its lists of paths and stream names are used. */
     const struct untouched *untouched; /* Needed for a list that is outputs_are_changes. */
     bool in_workflow;
 };

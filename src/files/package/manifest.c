@@ -4,6 +4,10 @@
 
 enum { MANIFEST_VERSION = 1, STREAM_MODE = 0666 };
 
+static bool has_last_tree(const struct manifest *manifest) {
+    return data_ref_size(&manifest->temporaries) > 0 || manifest_has_checkpoint(manifest);
+}
+
 static void manifest_wire(struct wire *wire, struct manifest *manifest) {
     uint8_t version = MANIFEST_VERSION;
     wire_u8(wire, &version);
@@ -11,17 +15,21 @@ static void manifest_wire(struct wire *wire, struct manifest *manifest) {
     data_ref_wire(wire, &manifest->streams[STREAM_OUT], BLOB_BYTES_MAX);
     data_ref_wire(wire, &manifest->streams[STREAM_ERR], BLOB_BYTES_MAX);
     data_ref_wire(wire, &manifest->tree, TREE_BYTES_MAX);
-    if (wire->reading ? !wire_has_more(wire) : data_ref_size(&manifest->temporaries) == 0)
+    if (wire->reading ? !wire_has_more(wire) : !has_last_tree(manifest))
         return;
     data_ref_wire(wire, &manifest->temporaries, TREE_BYTES_MAX);
-    wire_require(wire, data_ref_size(&manifest->temporaries) > 0);
+    if (data_ref_size(&manifest->temporaries) > 0)
+        return;
+    data_ref_wire(wire, &manifest->checkpoint, TREE_BYTES_MAX);
+    data_ref_wire(wire, &manifest->checkpoint_ages, (uint64_t)AGE_BYTES * TREE_ENTRIES_MAX);
+    wire_require(wire, manifest_has_checkpoint(manifest));
 }
 
 struct bytes manifest_write(struct manifest *manifest, uint8_t buffer[static MANIFEST_BYTES_MAX]) {
     struct wire wire = wire_writer(buffer, MANIFEST_BYTES_MAX);
     if (data_ref_size(&manifest->streams[STREAM_OUT]) > 0 ||
         data_ref_size(&manifest->streams[STREAM_ERR]) > 0 || data_ref_size(&manifest->tree) > 0 ||
-        data_ref_size(&manifest->temporaries) > 0)
+        has_last_tree(manifest))
         manifest_wire(&wire, manifest);
     return wire_so_far(&wire);
 }
@@ -45,12 +53,14 @@ bool manifest_read(const struct result *result, struct manifest *manifest, GErro
 uint64_t manifest_stored_bytes(const struct manifest *manifest) {
     return data_ref_stored_size(&manifest->streams[STREAM_OUT]) +
            data_ref_stored_size(&manifest->streams[STREAM_ERR]) +
-           data_ref_stored_size(&manifest->tree) + data_ref_stored_size(&manifest->temporaries);
+           data_ref_stored_size(&manifest->tree) + data_ref_stored_size(&manifest->temporaries) +
+           data_ref_stored_size(&manifest->checkpoint) +
+           data_ref_stored_size(&manifest->checkpoint_ages);
 }
 
 struct id manifest_digest(const struct manifest *manifest, const struct result *result) {
     struct manifest compared = *manifest;
-    compared.streams[STREAM_ERR] = (struct data_ref){0};
+    compared.streams[STREAM_ERR] = compared.checkpoint = (struct data_ref){0};
     uint32_t code = result->code;
     uint8_t buffer[MANIFEST_BYTES_MAX + 16];
     struct wire wire = wire_writer(buffer, sizeof buffer);
@@ -72,6 +82,11 @@ uint64_t manifest_made(const struct manifest *manifest, char *const stream_names
     return MAX(GUINT64_FROM_LE(made), 1);
 }
 
+struct id manifest_checkpoint_digest(const struct manifest *manifest) {
+    const struct data_ref *tree = &manifest->checkpoint;
+    return tree->stored ? tree->blob.id : hash_of(tree->bytes);
+}
+
 static bool load_tree(const struct blobs *blobs, const struct public_key *buyer,
                       const struct data_ref *ref, GBytes **bytes, struct tree *tree,
                       GError **error) {
@@ -86,7 +101,8 @@ bool contents_load(struct result_contents *contents, const struct blobs *blobs,
     *contents = (struct result_contents){0};
     return manifest_read(result, &contents->manifest, error) &&
            load_tree(blobs, buyer, &contents->manifest.tree, &contents->tree_bytes, &contents->tree,
-                     error);
+                     error) &&
+           contents_load_checkpoint(contents, blobs, buyer, error);
 }
 
 bool contents_load_temporaries(struct result_contents *contents, const struct blobs *blobs,
@@ -95,11 +111,31 @@ bool contents_load_temporaries(struct result_contents *contents, const struct bl
                      &contents->temporaries, error);
 }
 
+bool contents_load_checkpoint(struct result_contents *contents, const struct blobs *blobs,
+                              const struct public_key *buyer, GError **error) {
+    return load_tree(blobs, buyer, &contents->manifest.checkpoint, &contents->checkpoint_bytes,
+                     &contents->checkpoint, error);
+}
+
 void contents_clear(struct result_contents *contents) {
     tree_clear(&contents->tree);
     tree_clear(&contents->temporaries);
+    tree_clear(&contents->checkpoint);
+    g_clear_pointer(&contents->checkpoint_bytes, g_bytes_unref);
     g_clear_pointer(&contents->tree_bytes, g_bytes_unref);
     g_clear_pointer(&contents->temporaries_bytes, g_bytes_unref);
+}
+
+void contents_visit_checkpoint(const struct result_contents *contents, blob_visitor *visit,
+                               void *owner) {
+    const struct manifest *manifest = &contents->manifest;
+    const struct data_ref *refs[] = {&manifest->streams[STREAM_OUT], &manifest->streams[STREAM_ERR],
+                                     &manifest->checkpoint, &manifest->checkpoint_ages};
+    for (size_t i = 0; i < G_N_ELEMENTS(refs); i++)
+        if (refs[i]->stored)
+            visit(owner, &refs[i]->blob);
+    for (uint32_t i = 0; i < contents->checkpoint.blob_count; i++)
+        visit(owner, &contents->checkpoint.blobs[i]);
 }
 
 struct tree_entry manifest_stream_entry(const struct manifest *manifest, enum stream stream,

@@ -17,7 +17,6 @@ enum {
     /* A pack also ends after about one name in this many, so that a change to one file moves the
      * boundaries of few packs. */
     PACK_FILES = 1024,
-    DEPTH_MAX = 128,
 };
 
 struct packer {
@@ -255,7 +254,7 @@ static bool add_child(struct packer *packer, int folder, const char *name, const
 
 static bool add_folder(struct packer *packer, int folder, struct tree_entry entry,
                        const struct stat *status, int depth, GError **error) {
-    if (depth == DEPTH_MAX)
+    if (depth == TREE_DEPTH_MAX)
         return exceed(packer, entry.path, "folders are nested too deeply", error);
     g_autoptr(GPtrArray) names = disk_list(folder);
     if (!names)
@@ -270,6 +269,8 @@ static bool add_folder(struct packer *packer, int folder, struct tree_entry entr
         untouched_has(packer->rules.untouched, entry.path, status)) {
         g_byte_array_set_size(packer->entries, size_before);
         packer->tally.entries = count_before;
+        if (packer->rules.stamps)
+            g_array_set_size(packer->rules.stamps, count_before);
     }
     return added;
 }

@@ -21,9 +21,9 @@ struct packer_rules {
     const struct tree *taken;          /* NULL, or outputs whose files and links are skipped too. */
     /* Where batch_link_file may find the same files under the same paths, or -1. */
     int disposable_folder;
-    GArray
-        *stamps; /* Unless NULL, gets a struct file_stamp for each entry. Not with `untouched`. */
-    /* Likewise, a struct id for each entry: a small file's SHA-256, and otherwise 0. */
+    GArray *stamps; /* Unless NULL, gets a struct file_stamp for each entry. */
+    /* Likewise, a struct id for each entry: a small file's SHA-256, and otherwise 0. Not with
+     * `untouched`. */
     GArray *hashes;
 };
 

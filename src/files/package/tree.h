@@ -7,6 +7,7 @@
 enum {
     TREE_ENTRIES_MAX = 4000000,
     TREE_BYTES_MAX = 256 << 20,
+    TREE_DEPTH_MAX = 128, /* Of the folders that are read from a disk. */
     TREE_PATH_SIZE = 4096,
     ENTRY_PATH_SIZE = 4001, /* Leaves room for the folders that `fetch` puts in front. */
     TREE_NAME_BYTES_MAX = 255,

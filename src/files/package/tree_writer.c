@@ -275,6 +275,8 @@ static bool put(struct tree_writer *writer, const struct tree_item *item, GError
 
 bool tree_writer_put(struct tree_writer *writer, const char *path, const struct tree_entry *entry,
                      const struct blob *blob, GError **error) {
+    if (writer->skips && writer->skips(writer->skipper, path, entry->kind))
+        return true;
     bool written =
         put(writer, &(struct tree_item){.path = path, .entry = entry, .blob = blob}, error);
     if (written && writer->untouched)
@@ -289,6 +291,8 @@ bool tree_writer_put_written(struct tree_writer *writer, const char *path,
 }
 
 bool tree_writer_date_folder(struct tree_writer *writer, const char *path, GError **error) {
+    if (writer->skips && writer->skips(writer->skipper, path, ENTRY_FOLDER))
+        return true;
     const char *name = enter_parent(writer, path);
     return (name && set_date(writer, writer->parent, name)) || fail_to_write(path, error);
 }

@@ -20,6 +20,9 @@ struct tree_writer {
     struct untouched *untouched; /* Records all that is written. May be NULL. */
     file_lender *lend;           /* May be NULL. */
     void *lender;
+    /* Unless NULL, says which entries are not to be written or dated. */
+    bool (*skips)(void *skipper, const char *path, enum entry_kind kind);
+    void *skipper;
     /* The gauge of the folder's disk; or NULL to copy through the page cache, as suits files that
      * are about to be read and deleted. */
     struct disk_gauge *gauge;

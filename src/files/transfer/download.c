@@ -244,7 +244,12 @@ static void report_prepared_soon(struct blob_download *download) {
 
 static void find_chunks(void *owner) {
     struct download_step *step = owner;
-    partial_blob_find_chunks(&step->download->partial, step->found, &step->damaged, &step->error);
+    struct partial_blob *partial = &step->download->partial;
+    const struct download_order *order = &step->download->order;
+    if (partial_blob_find_chunks(partial, step->found, &step->damaged, &step->error) &&
+        order->base.size > 0)
+        partial_blob_copy_chunks(partial, &(struct blob_key){order->request.buyer, order->base.id},
+                                 step->found, &step->error);
 }
 
 static void on_chunks_found(void *owner) {
@@ -272,7 +277,8 @@ static void take_hashes_and_free(struct download_step *step) {
     evbuffer_remove(step->payload, hashes, size);
     download->partial.hashes = g_bytes_new_take(hashes, size);
     /* An empty blob has nothing to ask for, so this is what creates its file. */
-    if (download->order.resumes || download->partial.blob.size == 0) {
+    if (download->order.resumes || download->order.base.size > 0 ||
+        download->partial.blob.size == 0) {
         step->found = g_malloc0(bitmap_size(download));
         start_work(step, WORK_LONG, find_chunks, on_chunks_found);
         return;

@@ -27,9 +27,10 @@ struct download_order {
     /* Held by the caller. Unless the kind is FETCH_FROM_PARTNERS, cache_expect has made room for
      * it. */
     struct cache_entry *cached;
-    bool resumes;                   /* The cache has a file of that name. */
-    bool will_sync;                 /* As in struct partial_blob. */
-    uint64_t bytes_max;             /* For FETCH_FROM_PARTNERS, whose size another seller states. */
+    bool resumes;       /* The cache has a file of that name. */
+    struct blob base;   /* An earlier version that may be here. Its size is 0 for none. */
+    bool will_sync;     /* As in struct partial_blob. */
+    uint64_t bytes_max; /* For FETCH_FROM_PARTNERS, whose size another seller states. */
     void (*on_stored)(void *owner); /* After each step that gains hashes or chunks. */
     download_done *done;
     void *owner;

@@ -24,7 +24,7 @@ static void fields_wire(struct wire *wire, struct frame *frame) {
     wire_id(wire, &frame->job);
     if (frame->kind == FRAME_HEAD)
         return;
-    if (frame->kind == FRAME_LIST) {
+    if (frame_is_for_seat(frame)) {
         wire_u32(wire, &frame->task);
         wire_u32(wire, &frame->run);
         return;

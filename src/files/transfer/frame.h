@@ -22,7 +22,8 @@ enum frame_kind {
     FRAME_PEEK,
     FRAME_REPLY,
     FRAME_HASHES,
-    FRAME_LIST, /* For a seat's list of made inputs. */
+    FRAME_LIST,       /* For a seat's list of made inputs. */
+    FRAME_CHECKPOINT, /* For the manifest of the checkpoint that a seat goes on from. */
     FRAME_KIND_COUNT
 };
 
@@ -44,12 +45,17 @@ struct frame {
     struct id job;            /* Every request. */
     struct blob blob;         /* FRAME_CHUNK and FRAME_HASHES, as is `index`. */
     uint32_t index;           /* Of the chunk, or of the page of hashes. */
-    uint32_t task;            /* FRAME_LIST. */
-    uint32_t run;             /* FRAME_LIST and FRAME_PEEK. */
+    uint32_t task;            /* See frame_is_for_seat. */
+    uint32_t run;             /* Likewise, and FRAME_PEEK. */
     uint64_t offset;          /* FRAME_PEEK, as are the rest. */
     enum stream stream;
     bool relayed;
 };
+
+/* Whether it asks for something that only one seat may have, which `task` and `run` name. */
+static inline bool frame_is_for_seat(const struct frame *frame) {
+    return frame->kind == FRAME_LIST || frame->kind == FRAME_CHECKPOINT;
+}
 
 /* Skips unknown fields. An unknown kind reads as FRAME_KIND_COUNT, and an unknown status as
  * REPLY_REFUSED. */

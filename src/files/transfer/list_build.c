@@ -44,6 +44,7 @@ struct list_build {
     struct list_writer *writer;
     GArray *producers; /* Those that are still to be read. */
     GPtrArray *page;
+    GBytes *checkpoint; /* Its manifest. */
     unsigned trees_awaited;
     GError *error;
     GBytes *reply;
@@ -184,7 +185,8 @@ static struct list_build *first_large_of(const struct list_builder *builder,
     return NULL;
 }
 
-static void finish(struct list_build *build) {
+static void finish(void *owner) {
+    struct list_build *build = owner;
     struct list_builder *builder = build->builder;
     if (build->error) {
         struct list_reply reply = {.failed = true, .code = build->error->code};
@@ -238,7 +240,7 @@ static uint64_t read_producer(struct list_build *build, uint32_t task) {
         !manifest_read(&(struct result){.manifest = bytes_of(producer->encoded)},
                        &producer->manifest, NULL))
         note_lost(build);
-    if (build->order.outputs_only)
+    if (build->order.kind == LIST_MADE_OUTPUTS)
         producer->manifest.temporaries = (struct data_ref){0};
     uint64_t bytes = 0;
     for (int i = 0; i < TREE_COUNT; i++) {
@@ -300,7 +302,7 @@ static void on_package(void *owner, const GError *error) {
         perform(build, prepare, read_page);
 }
 
-struct list_build *list_build_start(struct list_builder *builder, const struct list_order *order,
+static struct list_build *build_new(struct list_builder *builder, const struct list_order *order,
                                     void (*done)(void *owner), void *owner) {
     struct list_build *build = g_new(struct list_build, 1);
     *build = (struct list_build){
@@ -315,8 +317,47 @@ struct list_build *list_build_start(struct list_builder *builder, const struct l
                   .pins = &build->pins},
         .page = g_ptr_array_new_with_free_func(free_producer),
     };
+    return build;
+}
+
+struct list_build *list_build_start(struct list_builder *builder, const struct list_order *order,
+                                    void (*done)(void *owner), void *owner) {
+    struct list_build *build = build_new(builder, order, done, owner);
     struct file_origin origin = own_origin(build);
     package_hold(&build->hold, builder->packages, &origin, &order->package, on_package, build);
+    return build;
+}
+
+/* A newer checkpoint may outdate it while its seat is still fetching it. */
+static void allow_blob(void *owner, const struct blob *blob) {
+    struct list_build *build = owner;
+    pins_add(&build->pins, &(struct blob_key){build->order.buyer, blob->id});
+    g_array_append_val(build->blob_ids, blob->id);
+}
+
+static void list_checkpoint(void *owner) {
+    struct list_build *build = owner;
+    CLEARING_CONTENTS struct result_contents contents = {0};
+    if (!build->checkpoint) {
+        files_fail(&build->error, FILES_ERROR_BROKEN, "the task's checkpoint has been replaced");
+        return;
+    }
+    struct result result = {.manifest = bytes_of(build->checkpoint)};
+    if (!contents_load(&contents, build->builder->blobs, &build->order.buyer, &result,
+                       &build->error))
+        return;
+    build->blob_ids = g_array_new(false, false, sizeof(struct id));
+    contents_visit_checkpoint(&contents, allow_blob, build);
+    g_array_sort(build->blob_ids, compare_ids);
+    build->reply = reply_write(&(struct list_reply){.list.bytes = result.manifest});
+}
+
+struct list_build *list_build_start_checkpoint(struct list_builder *builder,
+                                               const struct list_order *order, GBytes *manifest,
+                                               void (*done)(void *owner), void *owner) {
+    struct list_build *build = build_new(builder, order, done, owner);
+    build->checkpoint = manifest;
+    perform(build, list_checkpoint, finish);
     return build;
 }
 
@@ -331,6 +372,7 @@ void list_build_free(struct list_build *build) {
     g_clear_pointer(&build->blob_ids, g_array_unref);
     g_clear_error(&build->error);
     g_bytes_unref(build->reply);
+    g_bytes_unref(build->checkpoint);
     g_free(build);
 }
 

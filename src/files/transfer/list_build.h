@@ -1,6 +1,8 @@
 /* A keeper builds one seat's list of made inputs from the stored results of its producers. A short
  * list is built on the loop, in memory. A long one is built a page of producers at a time, on other
- * threads, and is then a blob in new/ that lasts as long as the build. */
+ * threads, and is then a blob in new/ that lasts as long as the build.
+ *
+ * The list of a seat's checkpoint is that checkpoint's manifest. */
 #pragma once
 
 #include "files/transfer/package_cache.h"
@@ -10,16 +12,26 @@ struct list_builder *list_builder_new(const struct files_environment *env, struc
 /* Every build must have been freed. */
 void list_builder_free(struct list_builder *builder);
 
+enum list_kind {
+    LIST_MADE,
+    LIST_MADE_OUTPUTS, /* Leaves out the temporaries. */
+    LIST_CHECKPOINT,
+};
+
 struct list_order {
     struct id job, package;
     struct public_key buyer;
     uint32_t task;
-    bool outputs_only; /* Leaves out the temporaries. */
+    enum list_kind kind;
 };
 
 /* `done` is called once, later. */
 struct list_build *list_build_start(struct list_builder *builder, const struct list_order *order,
                                     void (*done)(void *owner), void *owner);
+/* The same for LIST_CHECKPOINT. It takes `manifest`, which is NULL if that is no longer kept. */
+struct list_build *list_build_start_checkpoint(struct list_builder *builder,
+                                               const struct list_order *order, GBytes *manifest,
+                                               void (*done)(void *owner), void *owner);
 /* Makes it end soon, with a failure. */
 void list_build_stop(struct list_build *build);
 

@@ -53,6 +53,28 @@ bool partial_blob_find_chunks(struct partial_blob *partial, uint8_t *stored, boo
     return true;
 }
 
+bool partial_blob_copy_chunks(struct partial_blob *partial, const struct blob_key *base,
+                              uint8_t *stored, GError **error) {
+    uint64_t blob_size = partial->blob.size;
+    CLOSING int earlier = blobs_open(partial->blobs, base, NULL);
+    CLOSING int file = open_file(partial);
+    uint8_t *buffer = bulk_scratch();
+    for (uint32_t chunk = 0; earlier >= 0 && chunk < chunk_count(blob_size); chunk++) {
+        uint64_t offset = chunk_offset(blob_size, chunk);
+        struct bytes content = {buffer, chunk_size(blob_size, chunk)};
+        if (!blobs_may_continue(partial->blobs, &partial->stopped, error))
+            return false;
+        if (chunk_is_in(stored, chunk) ||
+            disk_read(earlier, buffer, content.size, offset) != (ssize_t)content.size ||
+            !matches(partial, chunk, content))
+            continue;
+        if (file < 0 || !disk_write_at(file, content, (off_t)offset))
+            return files_fail_on_disk(error, "cannot write to the file store");
+        chunk_put_in(stored, chunk);
+    }
+    return true;
+}
+
 bool partial_blob_write(struct partial_blob *partial, uint32_t chunk, struct evbuffer *content,
                         int *file, GError **error) {
     struct bytes bytes = {bulk_scratch(), evbuffer_get_length(content)};

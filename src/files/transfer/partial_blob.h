@@ -23,6 +23,11 @@ struct partial_blob {
 bool partial_blob_find_chunks(struct partial_blob *partial, uint8_t *stored, bool *damaged,
                               GError **error);
 
+/* Copies the chunks that are lacking from the same places of `base`, an earlier version, wherever
+ * they match, and sets their bits. A base that cannot be read gives none. */
+bool partial_blob_copy_chunks(struct partial_blob *partial, const struct blob_key *base,
+                              uint8_t *stored, GError **error);
+
 /* Checks a chunk and writes it. If it does not match its hash, that is FILES_ERROR_INVALID and the
  * file is not touched. `file` is the open file, or -1 to have it opened; the caller closes it. */
 bool partial_blob_write(struct partial_blob *partial, uint32_t chunk, struct evbuffer *content,

@@ -34,7 +34,8 @@ struct collected_blob {
 
 struct needed_file {
     struct retrieval *retrieval;
-    struct blob blob;
+    struct blob blob, base;
+    bool is_version;
     struct id digest;
     char *url; /* NULL for a peer's blob. */
     bool hash_known;
@@ -315,6 +316,7 @@ static void try_next_source_or_free(struct file_fetch *fetch) {
         struct download_order order = {.request = fetch->request,
                                        .cached = fetch->cached,
                                        .resumes = resumes,
+                                       .base = file->base,
                                        .will_sync = file->retrieval->to_keep,
                                        .bytes_max = file->bytes_max,
                                        .on_stored = on_stored,
@@ -369,7 +371,7 @@ static void look_up(struct needed_file *file) {
         return;
     }
     file->cached = cache_hold(retriever->cache, &key);
-    if (file->temporary)
+    if (file->temporary || (file->is_version && !retrieval->to_keep))
         cache_note_temporary(file->cached, &retrieval->origin.job);
     if (file->cached->whole) {
         accept_file(file, file->cached->size, &file->cached->digest);
@@ -451,6 +453,13 @@ static unsigned add(struct retrieval *retrieval, struct needed_file file) {
 
 void retrieval_add(struct retrieval *retrieval, const struct blob *blob) {
     add(retrieval, (struct needed_file){.blob = *blob});
+}
+
+void retrieval_add_version(struct retrieval *retrieval, const struct blob *blob,
+                           const struct blob *base) {
+    add(retrieval, (struct needed_file){.blob = *blob,
+                                        .base = base ? *base : (struct blob){.size = 0},
+                                        .is_version = true});
 }
 
 void retrieval_add_temporary(struct retrieval *retrieval, const struct blob *blob, bool at_origin) {

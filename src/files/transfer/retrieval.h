@@ -32,6 +32,10 @@ struct retrieval *retrieval_new(struct retriever *retriever, const struct file_o
 void retrieval_free(struct retrieval *retrieval);
 
 void retrieval_add(struct retrieval *retrieval, const struct blob *blob);
+/* A blob that is outdated soon, and so leaves the cache like a temporary. It may share chunks with
+ * `base`, which may be NULL or gone. Only the others are fetched. */
+void retrieval_add_version(struct retrieval *retrieval, const struct blob *blob,
+                           const struct blob *base);
 /* A blob of a workflow's temporaries. Unless it is `at_origin`, the job's other sellers are asked
  * first. If the origin lacks it, that is FILES_ERROR_LOST. */
 void retrieval_add_temporary(struct retrieval *retrieval, const struct blob *blob, bool at_origin);

@@ -84,6 +84,7 @@ static struct granted_list *find(const struct seat_lists *lists,
     for (const GList *node = queue ? queue->head : NULL; node; node = node->next) {
         const struct seat_request *other = &((struct granted_list *)node->data)->request;
         if (other->run == request->run && other->order.task == request->order.task &&
+            other->order.kind == request->order.kind &&
             id_equal(&other->order.job, &request->order.job))
             return node->data;
     }
@@ -99,7 +100,15 @@ static struct granted_list *start(struct seat_lists *lists, const struct seat_re
     struct granted_list *list = g_new(struct granted_list, 1);
     *list = (struct granted_list){.lists = lists, .request = *request, .in_link = {.data = list}};
     g_queue_push_head_link(queue, &list->in_link);
-    list->build = list_build_start(lists->builder, &request->order, on_built, list);
+    const struct files_environment *env = lists->env;
+    const struct list_order *order = &request->order;
+    if (order->kind == LIST_CHECKPOINT)
+        list->build = list_build_start_checkpoint(
+            lists->builder, order,
+            env->host.resumed_manifest(env->host_context, &order->job, order->task, request->run),
+            on_built, list);
+    else
+        list->build = list_build_start(lists->builder, order, on_built, list);
     return list;
 }
 

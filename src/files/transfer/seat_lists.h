@@ -1,5 +1,5 @@
-/* A keeper's lists of made inputs, one for each seat that has asked. A list that names blobs is
- * remembered until its seat ends, because it is that seat's right to read them. */
+/* A keeper's lists of made inputs and of checkpoints, for each seat that has asked. A list that
+ * names blobs is remembered until its seat ends, because it is that seat's right to read them. */
 #pragma once
 
 #include "files/transfer/list_build.h"

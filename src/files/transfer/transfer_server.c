@@ -128,7 +128,7 @@ static bool authorize(struct served_request *served, int64_t now_us) {
     served->grant = env->host.grant(env->host_context, link, &request->job, blob);
     served->granted_us = now_us;
     bool allowed = access_covers(served->grant.access, request);
-    if (allowed && request->kind == FRAME_LIST)
+    if (allowed && frame_is_for_seat(request))
         allowed =
             env->host.has_run(env->host_context, link, &request->job, request->task, request->run);
     if (allowed && blob && served->grant.access == FILES_ACCESS_INPUTS) {
@@ -263,10 +263,11 @@ static void on_list_built(void *owner) {
 
 static void serve_list(struct served_request *served, int64_t now_us) {
     const struct frame *request = &served->request;
-    struct seat_request seat = {
-        served->asker->id,
-        request->run,
-        {request->job, served->grant.package, served->grant.buyer, request->task, false}};
+    struct seat_request seat = {served->asker->id,
+                                request->run,
+                                {request->job, served->grant.package, served->grant.buyer,
+                                 request->task,
+                                 request->kind == FRAME_LIST ? LIST_MADE : LIST_CHECKPOINT}};
     if (!served->list.list)
         list_hold(&served->list, served->asker->server->parts.lists, &seat, on_list_built, served);
     struct bytes reply = list_hold_reply(&served->list);
@@ -288,7 +289,7 @@ static void start(struct served_request *served, int64_t now_us) {
         return;
     if (request->kind == FRAME_HEAD) {
         serve_head(served);
-    } else if (request->kind == FRAME_LIST) {
+    } else if (frame_is_for_seat(request)) {
         serve_list(served, now_us);
     } else if (request->kind == FRAME_PEEK) {
         served->state = SERVED_BUSY;

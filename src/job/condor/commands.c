@@ -161,6 +161,21 @@ static void read_outputs(const struct condor_commands *commands, GPtrArray *outp
                    (char *)outputs->pdata[i]);
 }
 
+static bool saves_on_eviction(const struct condor_commands *commands) {
+    return g_ascii_strcasecmp(commands->values[KEY_WHEN_TO_TRANSFER_OUTPUT], "ON_EXIT_OR_EVICT") ==
+           0;
+}
+
+/* Only an exit code makes HTCondor heed the list of checkpoint files. Else it saves the outputs. */
+static void read_checkpoints(const struct condor_commands *commands, GPtrArray *parts[PART_COUNT]) {
+    bool has_code = *commands->values[KEY_CHECKPOINT_EXIT_CODE];
+    if (has_code && *commands->values[KEY_TRANSFER_CHECKPOINT_FILES])
+        read_list(commands, KEY_TRANSFER_CHECKPOINT_FILES, ",", parts[PART_CHECKPOINT]);
+    else if (has_code || saves_on_eviction(commands))
+        for (guint i = 0; i < parts[PART_OUTPUT]->len; i++)
+            g_ptr_array_add(parts[PART_CHECKPOINT], g_strdup(parts[PART_OUTPUT]->pdata[i]));
+}
+
 /* The file of a standard stream, or NULL for none. Free with g_free. */
 static char *stream_file(const struct condor_commands *commands, enum key key) {
     const char *name = commands->values[key];
@@ -304,6 +319,20 @@ static void read_policy(const struct condor_commands *commands, json_t *settings
         json_object_set_new(settings, "time_limit", json_integer(duration_s));
 }
 
+/* HTCondor saves nothing by the clock, so a program may count on that. */
+static void read_checkpoint_rules(const struct condor_commands *commands, json_t *settings) {
+    if (!value_is_among(commands->values[KEY_WHEN_TO_TRANSFER_OUTPUT],
+                        " on_exit on_success on_exit_or_evict "))
+        refuse(commands, KEY_WHEN_TO_TRANSFER_OUTPUT, "write ON_EXIT or ON_EXIT_OR_EVICT");
+    int64_t code = read_amount(commands, KEY_CHECKPOINT_EXIT_CODE, 1);
+    if (code == 0 || code > UINT8_MAX)
+        refuse(commands, KEY_CHECKPOINT_EXIT_CODE, "write an exit status from 1 to 255");
+    else if (code > 0)
+        json_object_set_new(settings, "checkpoint_exit", json_integer(code));
+    else if (saves_on_eviction(commands))
+        json_object_set_new(settings, "checkpoint_every", json_integer(0));
+}
+
 static json_t *read_settings(const struct condor_commands *commands) {
     const char *universe = commands->values[KEY_UNIVERSE];
     if (!value_is_among(universe, " vanilla java "))
@@ -317,6 +346,7 @@ static json_t *read_settings(const struct condor_commands *commands) {
     }
     read_needs(commands, settings);
     read_policy(commands, settings);
+    read_checkpoint_rules(commands, settings);
     return settings;
 }
 
@@ -401,6 +431,7 @@ void commands_read_task(struct condor_commands *commands, bool starts_cluster,
     read_environment(commands, parts[PART_ENV]);
     read_inputs(commands, KEY_TRANSFER_INPUT_FILES, ",", parts[PART_INPUT]);
     read_outputs(commands, parts[PART_OUTPUT]);
+    read_checkpoints(commands, parts);
     read_stream_name(commands, KEY_OUTPUT, parts[PART_STDOUT]);
     read_stream_name(commands, KEY_ERROR, parts[PART_STDERR]);
     char *standard_input = stream_file(commands, KEY_INPUT);

@@ -12,6 +12,7 @@ enum part {
     PART_INPUT,
     PART_STDIN,
     PART_OUTPUT,
+    PART_CHECKPOINT,
     PART_STDOUT,
     PART_STDERR,
     PART_COUNT

@@ -23,6 +23,9 @@ static const char *const obeyed[KEY_COUNT][SPELLINGS_MAX + 1] = {
     [KEY_ERROR] = {"error", "stderr"},
     [KEY_TRANSFER_INPUT_FILES] = {"transfer_input_files", "TransferInputFiles"},
     [KEY_TRANSFER_OUTPUT_FILES] = {"transfer_output_files", "TransferOutputFiles"},
+    [KEY_TRANSFER_CHECKPOINT_FILES] = {"transfer_checkpoint_files", "TransferCheckpointFiles"},
+    [KEY_CHECKPOINT_EXIT_CODE] = {"checkpoint_exit_code", "SuccessCheckpointExitCode"},
+    [KEY_WHEN_TO_TRANSFER_OUTPUT] = {"when_to_transfer_output", "WhenToTransferOutput"},
     [KEY_REQUEST_CPUS] = {"+RequestCpus", "request_cpus", "RequestCpus"},
     [KEY_REQUEST_GPUS] = {"+RequestGpus", "request_gpus", "RequestGpus"},
     [KEY_REQUEST_MEMORY] = {"+RequestMemory", "request_memory", "RequestMemory"},
@@ -36,7 +39,7 @@ static const char *const obeyed[KEY_COUNT][SPELLINGS_MAX + 1] = {
 };
 
 /* In the lists below, names stand between blanks and match with or without their '_', which
- * covers spellings such as WhenToTransferOutput. */
+ * covers spellings such as ShouldTransferFiles. */
 
 /* These change neither what a task runs nor what it returns. */
 static const char harmless[] =
@@ -58,11 +61,8 @@ static const struct unsupported_key {
 } unsupported[] = {
     {"should_transfer_files", " yes if_needed true ",
      "a task sees only what is sent to it, so list its files in transfer_input_files"},
-    {"when_to_transfer_output", " on_exit on_success ",
-     "a task that is stopped starts again from its inputs, so write ON_EXIT"},
-    {"checkpoint_exit_code checkpoint_destination transfer_checkpoint_files "
-     "SuccessCheckpointExitCode +SuccessCheckpointExitCode +WantFTOnCheckpoint",
-     "", "a task that is stopped starts again from its inputs"},
+    {"checkpoint_destination", "", "checkpoints are stored by the job's keeper"},
+    {"+SuccessCheckpointExitCode +WantFTOnCheckpoint", "", "use checkpoint_exit_code"},
     {"kill_sig remove_kill_sig hold_kill_sig kill_sig_timeout job_max_vacate_time "
      "want_graceful_removal",
      " false sigkill ", "a task is stopped by SIGKILL, with no signal before it"},

@@ -19,6 +19,7 @@ enum key {
     KEY_ERROR,
     KEY_TRANSFER_INPUT_FILES,
     KEY_TRANSFER_OUTPUT_FILES,
+    KEY_TRANSFER_CHECKPOINT_FILES,
     KEY_BATCH_NAME,
     /* From here on, all the tasks of a job must agree. */
     KEY_UNIVERSE,
@@ -31,6 +32,8 @@ enum key {
     KEY_SUCCESS_EXIT_CODE,
     KEY_ON_EXIT_REMOVE,
     KEY_ALLOWED_EXECUTE_DURATION,
+    KEY_CHECKPOINT_EXIT_CODE,
+    KEY_WHEN_TO_TRANSFER_OUTPUT,
     KEY_COUNT
 };
 

@@ -15,6 +15,7 @@ static const struct {
     [PART_INPUT] = {"input", "task_input", false},
     [PART_STDIN] = {"stdin", "task_stdin", true},
     [PART_OUTPUT] = {"output", "task_output", false},
+    [PART_CHECKPOINT] = {"checkpoint", "task_checkpoint", false},
     [PART_STDOUT] = {"stdout", "task_stdout", true},
     [PART_STDERR] = {"stderr", "task_stderr", true},
 };

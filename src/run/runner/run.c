@@ -136,7 +136,7 @@ static void gather(void *owner) {
 
 static void on_gathered(void *owner) {
     struct run *run = owner;
-    task_files_offer_temporaries(run->files, &run->report.result);
+    task_files_note_gathered(run->files, &run->report.result);
     end(run);
 }
 

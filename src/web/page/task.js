@@ -29,6 +29,18 @@ function race(runs, now) {
   return h("div", { className: "race" }, table(["Seller", "Fate", "Timeline", ">Ran"], rows));
 }
 
+/** Its last checkpoint, and whose work the run that counts went on from.
+ * @param {Json} task */
+function checkpoints({ checkpoint, runs }) {
+  const run = runs.find((/** @type {Json} */ { fate }) => ["won", "running"].includes(fate));
+  const stretches = (run?.resumed ?? []).map((/** @type {Json} */ stretch) =>
+    [peerName(stretch.seller), duration(stretch.run_s)]);
+  return (checkpoint || stretches.length > 0) && section("Checkpoints",
+    checkpoint && h("p", {}, `The last was saved at ${new Date(checkpoint.saved).toLocaleString()}, after `,
+                    `${duration(checkpoint.run_s)} of work (${size(checkpoint.bytes)}), by `, peerName(checkpoint.seller), "."),
+    stretches.length > 0 && table(["Went on from", ">Work"], stretches));
+}
+
 /** @param {string} path @param {string} name */
 const download = (path, name, label = name) => h("a", { href: `api/${path}`, download: name }, label);
 
@@ -89,6 +101,7 @@ export function taskDetails(job, name, showsWaiting = false) {
     task.reused ? notice("It reused an earlier result, and was neither run nor paid for.")
                 : task.runs.length ? section("Race", race(task.runs, now || Date.now()))
                 : !task.ended && section("Race", empty("No seller has taken a seat yet.")),
+    checkpoints(task),
     ...logSections(base, task, logs),
     fileList(base, task.files),
   ]);
