@@ -104,6 +104,10 @@ static void freeze_run(void *context, ticket number, bool frozen) {
     runner_freeze(selling_runner(((struct daemon *)context)->selling), number, frozen);
 }
 
+static void release_checkpoint(void *context, ticket number) {
+    runner_release_checkpoint(selling_runner(((struct daemon *)context)->selling), number);
+}
+
 static void on_transferred(void *owner, ticket number, const struct transfer_report *report) {
     peer_on_transfer(loop_peer(((struct daemon *)owner)->loop), number, report);
 }
@@ -191,6 +195,7 @@ static const struct market_driver market_driver = {
     .start_run = start_run,
     .stop_run = stop_run,
     .freeze_run = freeze_run,
+    .release_checkpoint = release_checkpoint,
     .prefetch = prefetch_inputs,
     .end_prefetch = end_prefetch,
     .list_cached = list_cached,

@@ -145,6 +145,10 @@ static void on_run_started(void *context, ticket number) {
     peer_on_run_started(loop_peer(((struct selling *)context)->loop), number);
 }
 
+static void on_checkpoint(void *context, ticket number, const struct result *checkpoint) {
+    peer_on_checkpoint(loop_peer(((struct selling *)context)->loop), number, checkpoint);
+}
+
 static void on_prefetched(void *context, ticket number) {
     peer_on_prefetched(loop_peer(((struct selling *)context)->loop), number);
 }
@@ -189,8 +193,9 @@ void selling_take_offering(struct selling *selling, struct offering *offering) {
 
 struct selling *selling_new(struct loop *loop, struct store *store, struct files *files,
                             const char *home, struct offering *offering, GError **error) {
-    static const struct runner_events events = {on_run_awaits_memory, on_run_started, on_prefetched,
-                                                on_run_ended, on_run_awaits_files};
+    static const struct runner_events events = {on_run_awaits_memory, on_run_started,
+                                                on_prefetched,        on_run_ended,
+                                                on_run_awaits_files,  on_checkpoint};
     struct selling *selling = g_new(struct selling, 1);
     *selling = (struct selling){.loop = loop,
                                 .store = store,

@@ -4,6 +4,7 @@ runner = declare_dependency(
     'runner',
     files(
       'allocation.c',
+      'checkpointer.c',
       'folder.c',
       'folder_pool.c',
       'image_cache.c',

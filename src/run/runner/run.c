@@ -2,6 +2,7 @@
 
 #include "files/export.h"
 #include "files/store/disk.h"
+#include "run/runner/checkpointer.h"
 
 #include <event2/event.h>
 #include <unistd.h>
@@ -32,6 +33,8 @@ struct run {
     struct memory_use memory;
     struct run_spec spec;
     struct sandbox *sandbox;
+    struct checkpointer *checkpointer; /* Beside `sandbox`, if the task has checkpoints. */
+    struct id resumed;
     struct slurm_run *in_slurm; /* In place of `sandbox`. */
     GError *error;              /* Of work on a thread. */
     struct run_report report;
@@ -46,6 +49,7 @@ void run_free(struct run *run) {
     memory_pool_leave(&shared->memory, &run->memory);
     image_cache_release(&run->image);
     task_clear(&run->task);
+    checkpointer_free(run->checkpointer);
     task_files_free(run->files);
     call_unref(run->call);
     g_clear_pointer(&run->ending, event_free);
@@ -110,6 +114,10 @@ static bool has_outputs_to_take(const struct run *run) {
            outcome != OUTCOME_STOPPED;
 }
 
+static bool has_checkpoint_to_take(const struct run *run) {
+    return checkpointer_trusts_files(run->checkpointer, &run->spec, &run->report);
+}
+
 static int open_for_gathering(struct run *run, bool wanted, const char *part) {
     int descriptor = wanted ? folder_open(&run->folder, &run->shared->area, part) : -1;
     if (wanted && descriptor < 0)
@@ -120,7 +128,7 @@ static int open_for_gathering(struct run *run, bool wanted, const char *part) {
 static void gather(void *owner) {
     struct run *run = owner;
     const struct stream_report *streams = run->report.streams;
-    bool wanted = has_outputs_to_take(run);
+    bool wanted = has_outputs_to_take(run) || has_checkpoint_to_take(run);
     CLOSING int out = open_for_gathering(run, streams[0].in_file, FOLDER_STREAM(0));
     CLOSING int err = open_for_gathering(run, streams[1].in_file, FOLDER_STREAM(1));
     CLOSING int work = open_for_gathering(run, wanted, FOLDER_WORK);
@@ -130,6 +138,8 @@ static void gather(void *owner) {
         .folder = wanted && run->overlay >= 0 ? run->overlay : work,
         .written_folder = work,
         .bytes_max = run->spec.limits.output_bytes,
+        .skips_outputs = !has_outputs_to_take(run) && wanted,
+        .takes_checkpoint = has_checkpoint_to_take(run),
     };
     task_files_gather(run->files, &request, &run->report.result);
 }
@@ -164,13 +174,9 @@ static void mark_time_limit(struct run *run) {
         g_strlcat(result->detail, ", set by its seller", sizeof result->detail);
 }
 
-static void on_executed(void *owner, const struct run_report *report, int overlay) {
+static void take_report(void *owner) {
     struct run *run = owner;
-    g_assert(run->phase == PHASE_EXECUTING);
-    run->report = *report;
-    run->overlay = overlay;
-    allocation_return(&run->allocation, &run->shared->resources);
-    memory_pool_leave(&run->shared->memory, &run->memory);
+    const struct run_report *report = &run->report;
     mark_time_limit(run);
     if (report->starved)
         run_context_note_starved(run->shared, &run->call->id);
@@ -199,6 +205,22 @@ static void on_executed(void *owner, const struct run_report *report, int overla
     }
 }
 
+static void on_executed(void *owner, const struct run_report *report, int overlay) {
+    struct run *run = owner;
+    g_assert(run->phase == PHASE_EXECUTING);
+    run->report = *report;
+    run->overlay = overlay;
+    allocation_return(&run->allocation, &run->shared->resources);
+    memory_pool_leave(&run->shared->memory, &run->memory);
+    if (!run->checkpointer) {
+        take_report(run);
+        return;
+    }
+    run->phase = PHASE_ON_A_THREAD;
+    run->gathering = true;
+    checkpointer_finish(run->checkpointer, take_report);
+}
+
 /* Executing. */
 
 static void on_usage(void *owner, uint64_t memory_bytes) {
@@ -217,7 +239,27 @@ static void on_usage(void *owner, uint64_t memory_bytes) {
     launch_runs_that_fit(shared);
 }
 
-static const struct sandbox_events sandbox_events = {.usage = on_usage, .ended = on_executed};
+static void on_frozen(void *owner, int64_t run_us) {
+    struct run *run = owner;
+    if (run->checkpointer)
+        checkpointer_on_frozen(run->checkpointer, run_us);
+}
+
+static void on_awaits_restart(void *run) {
+    checkpointer_on_exit(((struct run *)run)->checkpointer);
+}
+
+static void on_out_of_time(void *run) {
+    checkpointer_stop(((struct run *)run)->checkpointer);
+}
+
+static void on_checkpoint(void *owner, const struct result *checkpoint) {
+    struct run *run = owner;
+    run->events->checkpoint(run->owner, checkpoint);
+}
+
+static const struct sandbox_events sandbox_events = {on_usage, on_executed, on_frozen,
+                                                     on_awaits_restart, on_out_of_time};
 
 static uint64_t input_disk_bytes(const struct run *run) {
     struct task_size inputs = task_files_size(run->files);
@@ -229,6 +271,9 @@ static void complete_spec(struct run *run) {
     memcpy(spec->folder, run->folder.name, FOLDER_NAME_SIZE);
     spec->limits = resource_pool_limits(&run->shared->resources, run->disk_bytes, &run->terms);
     spec->grace_us = MIN(run->terms.grace_us, run->shared->resources.settings.grace_max_us);
+    spec->has_checkpoints = !run->judged && run->task.checkpoints[0];
+    spec->restart_code = task_files_recipe(run->files, NULL)->checkpoint_rules.exit_status;
+    spec->restarts = spec->has_checkpoints && spec->restart_code != 0;
     spec->cpus = run->terms.resources.cpus;
     /* A validator works for this machine's owner, so it does not give way to the owner's other
      * work. */
@@ -247,11 +292,16 @@ static bool execute(struct run *run, GError **error) {
                          task_files_recipe(run->files, NULL)->shares, error))
         return false;
     complete_spec(run);
+    run->spec.awaits_stop = run->spec.has_checkpoints;
     g_autofree char *folder = folder_path(&run->folder, &shared->area, NULL);
     g_auto(GStrv) environment =
         allocation_environment(&run->allocation, run->call, &run->task, folder);
     run->sandbox = sandbox_pool_start_run(shared->sandboxes, &run->allocation.view, run->spec,
                                           run->task.argv, environment, &sandbox_events, run, error);
+    if (run->sandbox && run->spec.has_checkpoints)
+        run->checkpointer = checkpointer_new(&(struct checkpointed_run){
+            shared, run->call, run->files, &run->folder, run->sandbox,
+            run->spec.limits.output_bytes, run->resumed, on_checkpoint, run});
     return run->sandbox != NULL;
 }
 
@@ -339,6 +389,7 @@ static void launch_when_memory_allows(struct run *run) {
 
 static void on_laid_out(void *owner) {
     struct run *run = owner;
+    run->resumed = task_files_release_checkpoint(run->files);
     if (run->stopped)
         end_as(run, OUTCOME_STOPPED, "");
     else if (run->error)
@@ -399,9 +450,11 @@ static void lay_out(void *owner) {
         return;
     CLOSING int work = folder_open(&run->folder, area, FOLDER_WORK);
     uid_t user = run->confined ? area->user : (uid_t)-1;
+    CLOSING int top = run->terms.checkpoints ? folder_open(&run->folder, area, NULL) : -1;
     if (work < 0)
         errno_fail(&run->error, "cannot open a run's folder");
-    else if (task_files_lay_out(run->files, work, user, user, &run->error))
+    else if (task_files_lay_out(run->files, work, user, user, &run->error) &&
+             task_files_lay_out_streams(run->files, top, user, &run->error))
         (void)(run->judged ? put_judged_result(run, work) : put_task_stdin(run));
 }
 
@@ -515,7 +568,10 @@ void run_suspend(struct run *run, bool suspended) {
     if (run->phase != PHASE_EXECUTING || run->in_slurm || run->suspended == suspended)
         return;
     run->suspended = suspended;
-    (suspended ? sandbox_freeze : sandbox_thaw)(run->sandbox);
+    if (run->checkpointer)
+        checkpointer_suspend(run->checkpointer, suspended);
+    else
+        (suspended ? sandbox_freeze : sandbox_thaw)(run->sandbox);
 }
 
 void run_stop(struct run *run, bool grace) {
@@ -523,7 +579,10 @@ void run_stop(struct run *run, bool grace) {
     if (run->phase == PHASE_EXECUTING && run->in_slurm) {
         slurm_run_stop(run->in_slurm);
     } else if (run->phase == PHASE_EXECUTING) {
-        sandbox_stop_run(run->sandbox, grace);
+        if (run->checkpointer && grace)
+            checkpointer_stop(run->checkpointer);
+        else
+            sandbox_stop_run(run->sandbox, grace);
         run_suspend(run, false);
     } else if (run->phase == PHASE_ON_A_THREAD && !run->gathering) {
         task_files_interrupt(run->files);
@@ -535,6 +594,10 @@ void run_stop(struct run *run, bool grace) {
         run->ending = evtimer_new(run->shared->base, on_stopped_while_waiting, run);
         event_active(run->ending, EV_TIMEOUT, 0);
     }
+}
+
+void run_release_checkpoint(struct run *run) {
+    checkpointer_release(run->checkpointer);
 }
 
 ssize_t run_read_live(const struct run *run, enum stream stream, uint64_t offset, uint8_t *buffer,

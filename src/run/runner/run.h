@@ -12,6 +12,7 @@ struct run_events {
     void (*started)(void *owner);
     void (*ended)(void *owner, const struct result *result);
     void (*awaits_files)(void *owner, const struct transfer_report *report); /* May be NULL. */
+    void (*checkpoint)(void *owner, const struct result *checkpoint); /* Not for a validator. */
 };
 
 /* Runs the task or, given a `judged` result that lasts until the end, the job's validator on that.
@@ -22,6 +23,7 @@ struct run *run_start(struct run_context *shared, const struct run_request *requ
 void run_stop(struct run *run, bool grace);
 /* Freezes or thaws it for the machine's owner. */
 void run_suspend(struct run *run, bool suspended);
+void run_release_checkpoint(struct run *run);
 /* Frees it without an event. Only after files_shut_down and run_context_kill_runs. */
 void run_free(struct run *run);
 

@@ -52,6 +52,11 @@ static void on_task_started(void *owner) {
     task_run->runner->events.started(task_run->runner->context, task_run->ticket);
 }
 
+static void on_task_checkpoint(void *owner, const struct result *checkpoint) {
+    struct task_run *task_run = owner;
+    task_run->runner->events.checkpoint(task_run->runner->context, task_run->ticket, checkpoint);
+}
+
 static void on_task_ended(void *owner, const struct result *result) {
     g_autofree struct task_run *task_run = owner;
     g_queue_remove(&task_run->runner->task_runs, task_run);
@@ -60,7 +65,7 @@ static void on_task_ended(void *owner, const struct result *result) {
 
 void runner_start(struct runner *runner, ticket number, const struct run_request *request) {
     static const struct run_events events = {on_task_awaits_memory, on_task_started, on_task_ended,
-                                             on_task_awaits_files};
+                                             on_task_awaits_files, on_task_checkpoint};
     struct task_run *task_run = g_new(struct task_run, 1);
     *task_run = (struct task_run){runner, number, request->call->id, request->run, NULL};
     g_queue_push_tail(&runner->task_runs, task_run);
@@ -86,6 +91,12 @@ void runner_freeze(struct runner *runner, ticket number, bool frozen) {
     struct run *run = find_run(runner, number);
     if (run)
         run_suspend(run, frozen);
+}
+
+void runner_release_checkpoint(struct runner *runner, ticket number) {
+    struct run *run = find_run(runner, number);
+    if (run)
+        run_release_checkpoint(run);
 }
 
 /* After a failure the run tries again, and reports the cause. */
@@ -155,7 +166,7 @@ static void on_validation_ended(void *owner, const struct result *result) {
 
 static void start_validations(struct runner *runner) {
     static const struct run_events events = {ignore_progress, ignore_progress, on_validation_ended,
-                                             NULL};
+                                             NULL, NULL};
     while (runner->validations.length < runner->validations_max &&
            runner->validations_waiting.length > 0) {
         struct validation *validation = g_queue_pop_head(&runner->validations_waiting);

@@ -19,6 +19,8 @@ struct runner_events {
     void (*ended)(void *context, ticket number, const struct result *result);
     /* As peer_on_transfer. */
     void (*awaits_files)(void *context, ticket number, const struct transfer_report *report);
+    /* As peer_on_checkpoint. */
+    void (*checkpoint)(void *context, ticket number, const struct result *checkpoint);
 };
 
 /* Runs a test command under `settings`, blocking for some milliseconds. On failure `error` names
@@ -60,3 +62,5 @@ void runner_start(struct runner *runner, ticket number, const struct run_request
 void runner_stop(struct runner *runner, ticket number, bool grace);
 /* The market driver's `freeze_run`. */
 void runner_freeze(struct runner *runner, ticket number, bool frozen);
+/* The market driver's `release_checkpoint`. */
+void runner_release_checkpoint(struct runner *runner, ticket number);

@@ -9,9 +9,11 @@
 #include "run/slurm/spool.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define SIGNAL_WAIT_US (200 * MILLISECOND_US)
 
@@ -32,6 +34,15 @@ static void keep_granted_gpus(struct slurm_job_spec *job_spec) {
     settings->gpu_count = count;
 }
 
+/* The seller cannot reach a run on a node, so this saves no checkpoint before the restart. */
+static void restart_until_ended(struct helper_process *helper) {
+    struct pollfd control = {.fd = helper->control, .events = POLLIN};
+    struct run_notice notice;
+    while (TEMP_FAILURE_RETRY(poll(&control, 1, -1)) > 0 && helper_receive_notice(helper, &notice))
+        if (notice.kind == NOTICE_EXITED)
+            helper_order(helper, (struct run_order){.kind = ORDER_RESTART});
+}
+
 static bool execute(const struct slurm_job_spec *job_spec, const struct run_area *area,
                     const struct allocation *allocation, struct run_report *report,
                     GError **error) {
@@ -44,8 +55,10 @@ static bool execute(const struct slurm_job_spec *job_spec, const struct run_area
         allocation, &job_spec->call, &(struct task){.env = job_spec->env}, folder);
     bool sent = helper_start_run(&helper, &spec, job_spec->argv, environment, error);
     CLOSING int overlay = -1;
-    if (sent)
+    if (sent) {
+        restart_until_ended(&helper);
         helper_receive_report(&helper, report, &overlay);
+    }
     helper_clear(&helper);
     return sent;
 }

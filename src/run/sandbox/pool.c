@@ -118,7 +118,9 @@ static void on_notice(struct sandbox *sandbox, const struct run_notice *notice) 
         events->awaits_restart(sandbox->owner);
     } else if (notice->kind == NOTICE_FROZEN && events->frozen && sandbox->freezes > 0 &&
                notice->serial == sandbox->freeze_serial) {
-        events->frozen(sandbox->owner);
+        events->frozen(sandbox->owner, notice->run_us);
+    } else if (notice->kind == NOTICE_OUT_OF_TIME && events->out_of_time) {
+        events->out_of_time(sandbox->owner);
     }
 }
 

@@ -27,10 +27,12 @@ struct sandbox_events {
      * the working folder as the run saw it, for the callee to close. */
     void (*ended)(void *owner, const struct run_report *report, int overlay);
     /* Every process has stopped, after the latest sandbox_freeze. May be NULL. */
-    void (*frozen)(void *owner);
+    void (*frozen)(void *owner, int64_t run_us);
     /* Only with the spec's `restarts`: the command has exited with `restart_code`, and every
      * process is gone. The run waits for sandbox_restart, while its time limit goes on. */
     void (*awaits_restart)(void *owner);
+    /* Only with the spec's `awaits_stop`. */
+    void (*out_of_time)(void *owner);
 };
 
 /* Returns the run's sandbox, or NULL on failure. It is valid until `ended`, and `events` is

@@ -51,6 +51,10 @@ struct run_spec {
     uint8_t stop_signal;
     bool restarts; /* An exit with `restart_code` brings NOTICE_EXITED, and does not end the run. */
     uint8_t restart_code;
+    /* Its streams are added to their files, which may hold what earlier runs printed. */
+    bool has_checkpoints;
+    /* At its time limit it sends NOTICE_OUT_OF_TIME, and waits a little for ORDER_STOP. */
+    bool awaits_stop;
 };
 
 enum order_kind {
@@ -58,7 +62,8 @@ enum order_kind {
     ORDER_STOP, /* With the grace, which like the time limit does not pass while it is frozen. */
     ORDER_FREEZE,
     ORDER_THAW,
-    ORDER_RESTART, /* After NOTICE_EXITED. A frozen run starts when it is thawed. */
+    ORDER_RESTART, /* After NOTICE_EXITED. It may be put off by up to a second, and
+                    * while the run is frozen. */
 };
 
 struct run_order {
@@ -68,14 +73,16 @@ struct run_order {
 
 enum notice_kind {
     NOTICE_USAGE,  /* After a run's first sample, and then whenever the figure has changed much. */
-    NOTICE_FROZEN, /* Every process has stopped. */
+    NOTICE_FROZEN, /* Every process has stopped, and what they printed is in the files. */
     NOTICE_EXITED, /* With `restart_code`, and every process is gone. */
+    NOTICE_OUT_OF_TIME,
 };
 
 struct run_notice {
     enum notice_kind kind;
     uint32_t serial;       /* Of the order that NOTICE_FROZEN answers. */
     uint64_t memory_bytes; /* Of NOTICE_USAGE. */
+    int64_t run_us;        /* Of NOTICE_FROZEN. */
 };
 
 /* The parts of its folder in which a run has left no trace. */
@@ -96,6 +103,7 @@ struct run_report {
     bool starved;         /* It was given up for that. */
     /* It was stopped or reached its time limit, and every process ended within the grace. */
     bool ended_in_grace;
+    bool died_of_signal;  /* Its command did, or says so by its exit status as a shell would. */
     bool awaited_restart; /* Its command had exited with `restart_code`, in the grace or before. */
     uint8_t clean;        /* Of enum clean. */
     struct stream_report streams[RUN_STREAMS];

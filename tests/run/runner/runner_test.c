@@ -34,8 +34,8 @@ static void on_ended(void *context, ticket number, const struct result *result) 
 }
 
 static void start(struct seller *seller, int64_t run_time_us, const char *job) {
-    static const struct runner_events events = {ignore_progress, ignore_progress, NULL, on_ended,
-                                                ignore_transfer};
+    static const struct runner_events events = {ignore_progress, ignore_progress, NULL,
+                                                on_ended,        ignore_transfer, NULL};
     struct rig *rig = seller->rig;
     struct sandbox_settings settings = {.normal_priority = true, .limits.time_us = run_time_us};
     g_autofree char *home = g_build_filename(rig->folder, "seller", NULL);

@@ -46,6 +46,11 @@ static void on_notice(void *owner) {
     ((struct rig *)owner)->noticed = true;
 }
 
+static void on_frozen(void *owner, int64_t run_us) {
+    (void)run_us;
+    on_notice(owner);
+}
+
 void rig_await_notice(struct rig *rig) {
     while (rig->run && !rig->noticed)
         event_base_loop(rig->base, EVLOOP_ONCE);
@@ -69,7 +74,7 @@ static void on_ended(void *owner, const struct run_report *report, int overlay) 
 }
 
 void rig_start(struct rig *rig, char *const *argv) {
-    static const struct sandbox_events events = {on_usage, on_ended, on_notice, on_notice};
+    static const struct sandbox_events events = {on_usage, on_ended, on_frozen, on_notice, NULL};
     if (!rig->folder.name[0])
         assert_true(folder_make(&rig->folder, &rig->area, NULL));
     memcpy(rig->spec.folder, rig->folder.name, FOLDER_NAME_SIZE);

@@ -151,8 +151,9 @@ static void check_disk(struct meter *meter) {
 
 static int64_t deadline_us(const struct meter *meter) {
     int64_t limit_us = meter->limits->time_us;
-    return limit_us > 0 && !meter->in_grace ? meter->started_us + limit_us + meter->starved_us
-                                            : INT64_MAX;
+    return limit_us > 0 && !meter->in_grace && !meter->out_of_time
+               ? meter->started_us + limit_us + meter->starved_us
+               : INT64_MAX;
 }
 
 static void enforce_time_limit(struct meter *meter, int64_t now_us) {

@@ -16,6 +16,12 @@ int output_open(struct output_pipe *stream, int folder, const char *name,
     return stream->write_end;
 }
 
+bool output_append(struct output_pipe *stream) {
+    stream->file =
+        openat(stream->folder, stream->name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    return stream->report->in_file = stream->file >= 0;
+}
+
 void output_close(struct output_pipe *stream) {
     if (stream->read_end >= 0) {
         close(stream->read_end);

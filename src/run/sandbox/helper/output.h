@@ -17,6 +17,8 @@ struct output_pipe {
 /* Returns the write end, or -1. Call output_close either way. */
 int output_open(struct output_pipe *stream, int folder, const char *name,
                 struct stream_report *report);
+/* After that, has it add to its file, whatever that holds. */
+bool output_append(struct output_pipe *stream);
 void output_close(struct output_pipe *stream);
 
 /* Takes some of what is in the pipe, without waiting. Returns how much, or -1 with errno set. */

@@ -22,6 +22,11 @@ enum {
     FREEZING_PAUSE_US = 1000,
     FREEZING_PAUSE_PARTS = 4,  /* The pause grows with the time that the freezing has taken. */
     FROZEN_PAUSE_US = 1000000, /* A process that only SIGSTOP holds may have woken itself. */
+    STOP_WAIT_US = 2000000,
+    /* A command that only ever asks to be restarted must not keep the machine busy. */
+    QUICK_RESTARTS = 10,
+    RESTART_PERIOD_US = 1000000,
+    SIGNAL_STATUS = 128,
 };
 
 struct supervisor {
@@ -38,7 +43,9 @@ struct supervisor {
     /* OUTCOME_STOPPED or OUTCOME_TIME_LIMIT once it is being stopped, whatever happens next. */
     enum outcome stop_outcome;
     int64_t kill_after_us; /* Of run time. */
+    int64_t stop_after_us; /* Likewise, once it is out of time. */
     bool restart_ordered;
+    int64_t restarts;
     struct freezer freezer;
     int64_t frozen_since_us; /* 0 unless it is frozen. */
     int64_t pass_due_us;
@@ -93,6 +100,8 @@ static void start(struct supervisor *supervisor) {
         command->descriptors[1 + i] = output_open(&supervisor->streams[i], supervisor->folder,
                                                   FOLDER_STREAM(i), &report->streams[i]);
     if (command->descriptors[1] < 0 || command->descriptors[2] < 0 ||
+        (spec->has_checkpoints &&
+         !(output_append(&supervisor->streams[0]) && output_append(&supervisor->streams[1]))) ||
         !command_read(command, spec, context->strings))
         report_errno(report, "prepare the command");
     meter_start(&supervisor->meter, spec, context->confined, supervisor->folder, report);
@@ -128,6 +137,7 @@ static pid_t reap_one(struct supervisor *supervisor, int options) {
         return pid;
     supervisor->pid = 0;
     result->run_us = run_time_us(supervisor);
+    supervisor->report->died_of_signal = !WIFEXITED(status) || WEXITSTATUS(status) > SIGNAL_STATUS;
     supervisor->report->awaited_restart = supervisor->spec.restarts && WIFEXITED(status) &&
                                           WEXITSTATUS(status) == supervisor->spec.restart_code;
     if (!report_failed(supervisor->report)) {
@@ -154,6 +164,13 @@ static bool pump(struct supervisor *supervisor, struct output_pipe *stream) {
     return size > 0;
 }
 
+static void drain(struct supervisor *supervisor) {
+    for (int i = 0; i < RUN_STREAMS; i++) {
+        while (pump(supervisor, &supervisor->streams[i]))
+            continue;
+    }
+}
+
 static void notify(struct run_notice notice) {
     packet_send(STDIN_FILENO, &notice, sizeof notice, -1);
 }
@@ -173,8 +190,12 @@ static int64_t keep_frozen(struct supervisor *supervisor) {
     if (meter_now_us() < supervisor->pass_due_us)
         return supervisor->pass_due_us;
     bool frozen = freezer_freeze(&supervisor->freezer);
-    if (frozen && !supervisor->freeze_answered)
-        notify((struct run_notice){.kind = NOTICE_FROZEN, .serial = supervisor->freeze_serial});
+    if (frozen && !supervisor->freeze_answered) {
+        drain(supervisor);
+        notify((struct run_notice){.kind = NOTICE_FROZEN,
+                                   .serial = supervisor->freeze_serial,
+                                   .run_us = run_time_us(supervisor)});
+    }
     supervisor->freeze_answered |= frozen;
     int64_t now_us = meter_now_us();
     int64_t pause_us =
@@ -198,14 +219,14 @@ static bool is_stopping(const struct supervisor *supervisor) {
 }
 
 /* Every process gets the signal, since a shell would not pass it on. */
-static void stop(struct supervisor *supervisor, enum outcome outcome, int64_t grace_us) {
+static void stop(struct supervisor *supervisor, int64_t grace_us) {
     const struct run_spec *spec = &supervisor->spec;
     if (grace_us == 0 || !is_stopping(supervisor))
         supervisor->kill_after_us = run_time_us(supervisor) + grace_us;
     if (is_stopping(supervisor))
         return;
     supervisor->meter.in_grace = true;
-    supervisor->stop_outcome = outcome;
+    supervisor->stop_outcome = supervisor->meter.out_of_time ? OUTCOME_TIME_LIMIT : OUTCOME_STOPPED;
     if (grace_us > 0)
         proc_signal_descendants(supervisor->context->confined,
                                 spec->stop_signal ? spec->stop_signal : SIGTERM);
@@ -228,13 +249,26 @@ static void kill_processes(struct supervisor *supervisor) {
         proc_signal_descendants(supervisor->context->confined, SIGKILL);
         reap_one(supervisor, 0);
     }
-    for (int i = 0; i < RUN_STREAMS; i++) {
-        while (pump(supervisor, &supervisor->streams[i]))
-            continue;
+    drain(supervisor);
+}
+
+/* Returns the run time at which to call again. */
+static int64_t stop_for_time(struct supervisor *supervisor) {
+    if (supervisor->stop_after_us == 0 && supervisor->spec.awaits_stop) {
+        supervisor->stop_after_us = run_time_us(supervisor) + STOP_WAIT_US;
+        notify((struct run_notice){.kind = NOTICE_OUT_OF_TIME});
     }
+    if (run_time_us(supervisor) >= supervisor->stop_after_us)
+        stop(supervisor, supervisor->spec.grace_us);
+    return supervisor->stop_after_us;
+}
+
+static int64_t restart_after_us(const struct supervisor *supervisor) {
+    return (supervisor->restarts - QUICK_RESTARTS) * RESTART_PERIOD_US;
 }
 
 static void restart(struct supervisor *supervisor) {
+    supervisor->restarts++;
     supervisor->restart_ordered = supervisor->report->awaited_restart = false;
     lseek(supervisor->command.descriptors[STDIN_FILENO], 0, SEEK_SET);
     start_command(supervisor);
@@ -261,7 +295,7 @@ static void obey(struct supervisor *supervisor) {
     else if (order.kind == ORDER_RESTART)
         supervisor->restart_ordered = supervisor->report->awaited_restart;
     else
-        stop(supervisor, OUTCOME_STOPPED, order.kind == ORDER_STOP ? supervisor->spec.grace_us : 0);
+        stop(supervisor, order.kind == ORDER_STOP ? supervisor->spec.grace_us : 0);
 }
 
 static void on_children_changed(struct supervisor *supervisor) {
@@ -309,14 +343,20 @@ static void move_output_to_files(struct supervisor *supervisor) {
 static int64_t check(struct supervisor *supervisor) {
     if (supervisor->frozen_since_us != 0)
         return keep_frozen(supervisor);
-    if (supervisor->restart_ordered && !is_stopping(supervisor))
+    struct meter *meter = &supervisor->meter;
+    bool may_restart =
+        supervisor->restart_ordered && !is_stopping(supervisor) && !meter->out_of_time;
+    if (may_restart && run_time_us(supervisor) >= restart_after_us(supervisor))
         restart(supervisor);
-    int64_t due_us = meter_check(&supervisor->meter);
-    if (supervisor->meter.out_of_time && !report_failed(supervisor->report))
-        stop(supervisor, OUTCOME_TIME_LIMIT, supervisor->spec.grace_us);
-    return is_stopping(supervisor)
-               ? MIN(due_us, supervisor->meter.started_us + supervisor->kill_after_us)
-               : due_us;
+    int64_t due_us = meter_check(meter);
+    if (may_restart && supervisor->restart_ordered)
+        due_us = MIN(due_us, meter->started_us + restart_after_us(supervisor));
+    if (meter->out_of_time && !is_stopping(supervisor) && !report_failed(supervisor->report)) {
+        int64_t stop_us = meter->started_us + stop_for_time(supervisor);
+        due_us = is_stopping(supervisor) ? due_us : MIN(due_us, stop_us);
+    }
+    return is_stopping(supervisor) ? MIN(due_us, meter->started_us + supervisor->kill_after_us)
+                                   : due_us;
 }
 
 static void watch(struct supervisor *supervisor) {
