@@ -266,9 +266,9 @@ void testbed_free(struct testbed *bed) {
         node_stop(&bed->nodes[i], NODE_OFF);
         disk_free(bed->members[i].backup);
     }
+    failover_audit_free(bed->failover_audit); /* It needs the testnet for that. */
     testnet_free(bed->testnet);
     workflow_audit_free(bed->workflow_audit);
-    failover_audit_free(bed->failover_audit);
     input_audit_free(bed->input_audit);
     audit_free(bed->audit);
     events_clear(&bed->events);
