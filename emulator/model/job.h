@@ -8,7 +8,7 @@ enum work_outcome { WORK_OPEN, WORK_SUCCEEDED, WORK_FAILED, WORK_EXPIRED, WORK_R
 
 struct work_task {
     struct work_job *job;
-    int64_t started_us, ended_us; /* Of the winning run. */
+    int64_t started_us, ended_us; /* Of the winning run, with those that it went on from. */
     int64_t settled_us;
     uint32_t winner; /* A host's index, or NO_HOST. */
     uint32_t runs_started, runs_live;
@@ -53,7 +53,19 @@ struct work_run {
     int64_t length_us; /* If nothing interrupts it. A scheduler may replace this. */
     int64_t ended_us;  /* NEVER_US until it ends. */
     int64_t paused_us; /* The total time for which it was suspended. */
+
+    /* A scheduler with checkpoints sets these. */
+    int64_t saved_us;   /* The part of its own run time that a checkpoint has taken off its host. */
+    int64_t resumed_us; /* The time of earlier runs in the checkpoint that it went on from... */
+    int64_t origin_us;  /* ...and when the first of those started. */
+
+    double interrupted_core_s; /* Set by statistics.c. */
 };
+
+/* The time for which it has run by `now_us`. */
+static inline int64_t work_run_time_us(const struct work_run *run, int64_t now_us) {
+    return MIN(run->ended_us, now_us) - run->started_us - run->paused_us;
+}
 
 /* Whether each task of `later` reads the temporaries of only the task with its own index. Otherwise
  * it reads those of all. */

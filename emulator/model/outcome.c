@@ -119,13 +119,16 @@ static double busiest_load(const struct world *world, uint32_t host_count) {
     return most;
 }
 
+/* A run that is still going is waste only once every task has settled without it. */
+static double spent_core_s(const struct totals *totals) {
+    return totals->measured_open ? totals->ended_core_s : totals->measured_cores.total;
+}
+
 static json_t *describe_figures(const struct world *world, const struct task_counts *counts) {
     const struct scenario *scenario = world->scenario;
     const struct totals *totals = statistics_totals(world);
     double window_s = seconds_of(totals->up_cores.since_us);
-    /* A run that is still going is waste only once every task has settled without it. */
-    double spent_s = totals->measured_open ? totals->ended_core_s : totals->measured_cores.total;
-    double wasted = 1 - totals->useful_core_s / spent_s;
+    double wasted = 1 - totals->useful_core_s / spent_core_s(totals);
     const struct {
         const char *name;
         double value;
@@ -183,6 +186,9 @@ static void add_host_metrics(struct world *world) {
     if (world->scenario->has_churn)
         statistics_metric(world, "hourly_failure_share",
                           (double)totals->failures / (totals->up_sellers.total / 3600));
+    double interrupted = totals->interrupted_core_s / spent_core_s(totals);
+    if (world->scenario->has_churn)
+        statistics_metric(world, "interrupted_share", interrupted < 1e-9 ? 0 : interrupted);
     for (uint32_t i = 0; i < world->scenario->group_count; i++)
         if (world->scenario->groups[i].busy_watts > 0)
             statistics_metric(world, "energy_kwh", totals->watts.total / 3.6e6);

@@ -131,10 +131,18 @@ void statistics_note_arrival(struct world *world, const struct work_job *job) {
 }
 
 static double core_s_of(const struct work_run *run) {
-    return run->cores * seconds_of(run->ended_us - run->started_us - run->paused_us);
+    return run->cores * seconds_of(work_run_time_us(run, NEVER_US));
 }
 
-void statistics_note_run(struct world *world, const struct work_run *run, int change) {
+static void note_interruption(struct world *world, struct work_run *run, int change) {
+    int64_t run_us = work_run_time_us(run, world_now(world));
+    if (change < 0)
+        run->interrupted_core_s =
+            run->host && !run->host->up ? run->cores * seconds_of(run_us - run->saved_us) : 0;
+    totals_of(world)->interrupted_core_s -= change * run->interrupted_core_s;
+}
+
+void statistics_note_run(struct world *world, struct work_run *run, int change) {
     struct totals *totals = totals_of(world);
     const struct work_task *task = run->task;
     double cores = change * (double)run->cores;
@@ -152,6 +160,7 @@ void statistics_note_run(struct world *world, const struct work_run *run, int ch
     totals->longest_run_us = MAX(totals->longest_run_us, run->length_us);
     if (run->ended_us != NEVER_US) /* Resuming a run subtracts what ending it added. */
         totals->ended_core_s -= change * core_s_of(run);
+    note_interruption(world, run, change);
     integral_step(&totals->measured_cores, world_now(world), cores);
     if (run->host)
         integral_step(&totals->measured_price, world_now(world), cores * run->host->price_per_hour);
@@ -161,7 +170,7 @@ void statistics_note_acceptance(struct world *world, const struct work_run *run,
     const struct work_job *job = run->task->job;
     if (!job->measured)
         return;
-    totals_of(world)->useful_core_s += core_s_of(run);
+    totals_of(world)->useful_core_s += core_s_of(run) + run->cores * seconds_of(run->resumed_us);
     if (run->host && run->host->index < world->scenario->seller_count)
         totals_of(world)->incomes[run->host->index] += credits;
 }

@@ -52,7 +52,9 @@ struct totals {
     /* These cover the runs of measured tasks, whenever they ran. */
     struct integral measured_cores, measured_price;
     double ended_core_s, useful_core_s;
-    double *incomes; /* By seller. */
+    double
+        interrupted_core_s; /* In no checkpoint when its host went down, and not taken up again. */
+    double *incomes;        /* By seller. */
 };
 
 void statistics_start(struct world *world);
@@ -62,7 +64,7 @@ const struct totals *statistics_totals(const struct world *world);
 
 /* `change` is 1 for a host that came up or a run that started, and -1 for the opposite. */
 void statistics_note_host(struct world *world, const struct host *host, int change);
-void statistics_note_run(struct world *world, const struct work_run *run, int change);
+void statistics_note_run(struct world *world, struct work_run *run, int change);
 void statistics_note_arrival(struct world *world, const struct work_job *job);
 void statistics_note_acceptance(struct world *world, const struct work_run *run, double credits);
 void statistics_note_settlement(struct world *world, const struct work_task *task);

@@ -233,6 +233,7 @@ struct work_run work_run_start_on(struct world *world, struct work_task *task,
     struct work_run run = {.task = task,
                            .host = host,
                            .started_us = world_now(world),
+                           .origin_us = world_now(world),
                            .cores = cores,
                            .speed = speed,
                            .length_us = work_task_length_us(task, cores, speed),
@@ -313,7 +314,7 @@ static void settle(struct world *world, struct work_task *task, enum work_outcom
 
 void work_task_succeed(struct world *world, struct work_task *task, const struct work_run *winner) {
     g_assert(winner->task == task && winner->ended_us != NEVER_US);
-    task->started_us = winner->started_us;
+    task->started_us = winner->origin_us;
     task->ended_us = winner->ended_us;
     task->winner = winner->host ? winner->host->index : NO_HOST;
     settle(world, task, WORK_SUCCEEDED);

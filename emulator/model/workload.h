@@ -14,7 +14,8 @@ struct work_run work_run_start_on(struct world *world, struct work_task *task,
 void work_run_end(struct world *world, struct work_run *run);
 /* For a run that was only suspended: it goes on, and must be ended again. */
 void work_run_resume(struct world *world, struct work_run *run);
-/* The ended run's result was used, and its host earns `credits`. Every other run is waste. */
+/* The ended run's result was used, with the work in the checkpoint that it went on from, and its
+ * host earns `credits`. All other run time is waste. */
 void work_run_accept(struct world *world, const struct work_run *run, double credits);
 
 /* Each task is settled once, by one of these two. `winner` must have ended, and gives the queue and

@@ -16,7 +16,9 @@
  *   chunks          requests for chunks, and their answers
  *   downloads       the swarm's driver
  *   locality        which inputs tasks and nodes have; fetching them early
- *   runs            runs, results and hand-overs
+ *   checkpoint_fetch  the checkpoint that a run goes on from
+ *   runs            runs and their checkpoints
+ *   collections     the files of results and hand-overs
  *   testnet         makes the nodes, and starts and stops their peers
  *   market*         the scheduler that runs a scenario on a testnet */
 #pragma once
@@ -31,18 +33,29 @@
 
 struct node;
 
+/* What a checkpoint holds. */
+struct emulated_checkpoint {
+    uint64_t note; /* The user's own, from `checkpoint_taken`. 0 stands for no checkpoint. */
+    double done;   /* The share of the task that is behind it. */
+};
+
 /* What a run will do if it is left alone. It starts out as an instant success. */
 struct run_plan {
     /* For `run_starting` to read: the struct made_files that the run has got, or NULL. */
     const GArray *read;
-    int64_t length_us; /* NEVER_US for one that hangs. */
-    int64_t stop_us;   /* From being told to stop until it has a result. */
+    struct emulated_checkpoint resumed; /* Likewise: the one that it goes on from. */
+    int64_t length_us;           /* Of the whole task, from nothing. NEVER_US for one that hangs. */
+    int64_t checkpoint_every_us; /* If its call has checkpoints. With 0, only when it is stopped. */
+    uint64_t checkpoint_bytes;
+    bool outstays_grace; /* It does no more work once it is asked to stop, but has to be killed. */
+    int64_t stop_us;     /* From being told to stop until it has a result. */
     enum outcome outcome;
     uint32_t code;
     uint64_t answer; /* Stands for its output: results agree if their answers do. */
     uint64_t output_bytes;
     uint64_t temporary_bytes; /* Only in a workflow. */
     void *note;               /* The user's own. `run_ended` is given it back. */
+    bool finished;            /* For `run_ended` to read: it was neither stopped nor lost. */
 };
 
 struct collected_files {
@@ -51,6 +64,7 @@ struct collected_files {
     uint32_t task;
     bool succeeded; /* For a result, as is `answer`. */
     uint64_t answer;
+    struct emulated_checkpoint checkpoint;
     const struct call *call;
     const struct node *from; /* NULL if nothing had to travel. */
     uint64_t bytes;
@@ -80,8 +94,9 @@ struct fetched_input {
 
 enum serving { SERVES_RIGHT, SERVES_WRONG, SERVES_NOTHING };
 
-/* What the testnet asks of its user and tells it. All but the first four may be NULL. None
- * of them may call into a peer, except `turn_ended` to ask it questions. */
+/* What the testnet asks of its user and tells it. All but the first four may be NULL,
+ * though calls with checkpoints need `checkpoint_taken`. None of them may call into a peer, except
+ * `turn_ended` to ask it questions. */
 struct testnet_hooks {
     int64_t (*latency_us)(void *owner, uint32_t from, uint32_t to);
     /* Returns how many the task has. */
@@ -93,6 +108,12 @@ struct testnet_hooks {
     const struct task_graph *(*graph_of)(void *owner, const struct call *call);
     /* Once for each run that started, however it ended. */
     void (*run_ended)(void *owner, struct node *node, const struct run_plan *plan);
+    void (*run_frozen)(void *owner, struct node *node, const struct run_plan *plan, bool frozen);
+    /* Returns its note, which is not 0. The run's `last` leaves with its result. */
+    uint64_t (*checkpoint_taken)(void *owner, struct node *node, const struct run_plan *plan,
+                                 bool last);
+    /* The keeper has answered the run's latest checkpoint. */
+    void (*checkpoint_released)(void *owner, struct node *node, const struct run_plan *plan);
     void (*row_saved)(void *owner, struct node *node, const struct row *row);
     void (*row_committed)(void *owner, struct node *node, const struct row *row);
     void (*delivered)(void *owner, uint32_t from, uint32_t to, struct bytes message, bool on_link);

@@ -13,6 +13,20 @@ uint64_t manifest_answer(const struct result *result) {
     return decode(result).answer;
 }
 
+struct emulated_checkpoint manifest_checkpoint(const struct result *result) {
+    struct emulated_checkpoint checkpoint = decode(result).checkpoint;
+    checkpoint.done = checkpoint.done > 0 ? MIN(checkpoint.done, 1) : 0;
+    return checkpoint;
+}
+
+void manifest_add_checkpoint(struct result *result, struct emulated_manifest *manifest,
+                             struct emulated_checkpoint checkpoint, uint64_t bytes) {
+    *manifest = (struct emulated_manifest){manifest_answer(result), 0, checkpoint};
+    result->manifest = (struct bytes){(const uint8_t *)manifest, sizeof *manifest};
+    result->file_bytes += bytes;
+    result->has_checkpoint = true;
+}
+
 static void fill_from_manifest(const struct terms *terms, struct result *result) {
     struct emulated_manifest manifest = decode(result);
     bool counts = terms->step_count > 0 && result_succeeded(result);
@@ -22,15 +36,17 @@ static void fill_from_manifest(const struct terms *terms, struct result *result)
 
 struct result manifest_result(const struct terms *terms, const struct run_plan *plan,
                               struct emulated_manifest *manifest) {
-    *manifest = (struct emulated_manifest){plan->answer, plan->temporary_bytes};
+    *manifest =
+        (struct emulated_manifest){.answer = plan->answer, .held_bytes = plan->temporary_bytes};
     struct result result = {
         .outcome = plan->outcome,
         .code = plan->code,
         .run_us = plan->length_us,
         .cpu_us = plan->length_us,
         .file_bytes = plan->output_bytes,
-        .manifest = {(const uint8_t *)manifest,
-                     manifest->held_bytes > 0 ? sizeof *manifest : sizeof manifest->answer},
+        .manifest = {(const uint8_t *)manifest, manifest->held_bytes > 0
+                                                    ? offsetof(struct emulated_manifest, checkpoint)
+                                                    : sizeof manifest->answer},
     };
     fill_from_manifest(terms, &result);
     return result;
@@ -40,7 +56,8 @@ bool manifest_matches(const struct terms *terms, const struct result *result) {
     struct result expected = *result;
     fill_from_manifest(terms, &expected);
     return result->made == expected.made && result->held_bytes == expected.held_bytes &&
-           result->held_bytes <= BLOB_BYTES_MAX;
+           result->held_bytes <= BLOB_BYTES_MAX &&
+           result->has_checkpoint == (decode(result).checkpoint.note != 0);
 }
 
 static struct blob blob_of(const struct id *job, uint32_t task, uint64_t answer, uint64_t size,

@@ -29,6 +29,22 @@ static void run_ended(void *owner, struct node *node, const struct run_plan *pla
     market_work_run_ended(((struct market *)owner)->work, plan);
 }
 
+static void run_frozen(void *owner, struct node *node, const struct run_plan *plan, bool frozen) {
+    (void)node;
+    market_work_run_frozen(((struct market *)owner)->work, plan, frozen);
+}
+
+static uint64_t checkpoint_taken(void *owner, struct node *node, const struct run_plan *plan,
+                                 bool last) {
+    (void)node;
+    return market_work_checkpoint_taken(((struct market *)owner)->work, plan, last);
+}
+
+static void checkpoint_released(void *owner, struct node *node, const struct run_plan *plan) {
+    (void)owner, (void)node;
+    market_work_checkpoint_released(plan);
+}
+
 static void row_committed(void *owner, struct node *node, const struct row *row) {
     market_work_row_committed(((struct market *)owner)->work, node, row);
 }
@@ -84,6 +100,9 @@ static const struct testnet_hooks hooks = {
     .run_starting = run_starting,
     .graph_of = graph_of,
     .run_ended = run_ended,
+    .run_frozen = run_frozen,
+    .checkpoint_taken = checkpoint_taken,
+    .checkpoint_released = checkpoint_released,
     .row_committed = row_committed,
     .delivered = delivered,
     .stopping = count_lookups,
@@ -125,8 +144,8 @@ static void configure_node(struct market *market, const struct host *host) {
     node->forges_receipts = !group->pays;
 }
 
-static void set_paused(struct node *node, bool paused) {
-    peer_set_presence(node_enter(node), &(struct presence){.paused = paused});
+static void set_presence(struct node *node, struct presence presence) {
+    peer_set_presence(node_enter(node), &presence);
     node_leave(node);
 }
 
@@ -136,14 +155,14 @@ static void start_selling(void *owner) {
     if (!market->world->hosts[node->index].up)
         return;
     node_start(node);
-    set_paused(node, false);
+    set_presence(node, (struct presence){0});
 }
 
 /* Sellers that all began at time 0 would crawl in step, so they spread over one cooldown. */
 static void stagger(struct market *market, struct node *node) {
     int64_t spread_us = MIN(node->settings->seller.cooldown_us, market->world->scenario->warmup_us);
     if (node->state == NODE_UP)
-        set_paused(node, true);
+        set_presence(node, (struct presence){.paused = true});
     events_post(&market->world->events, random_below(&node->random, spread_us), start_selling,
                 node);
 }
@@ -217,6 +236,9 @@ static void host_changed(void *state, struct host *host) {
     if (host->up) {
         start_selling(node);
         market_work_resume(market->work, node);
+    } else if (absence >= ABSENCE_SUSPEND) {
+        if (node->state == NODE_UP)
+            set_presence(node, (struct presence){.owner_active = true});
     } else if (absence == ABSENCE_SLEEP) {
         node_sleep(node);
     } else {

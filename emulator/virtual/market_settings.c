@@ -7,7 +7,7 @@ enum { DEFAULT_MAC = 2, REAL_JOINS_HOSTS_MAX = 200 };
 
 static const char *const modes[] = {[MODE_ADAPTIVE] = "adaptive", [MODE_CLASSIC] = "classic", NULL};
 static const char *const conducts[] = {"honest", "lies", "colludes", "stalls", "fails", NULL};
-static const char *const absences[] = {"off", "crash", "sleep", NULL};
+static const char *const absences[] = {"off", "crash", "sleep", "suspend", "stop", NULL};
 
 static void read_flag(struct section *section, const char *key, bool *flag) {
     *flag = section_flag(section, key, *flag);
@@ -51,6 +51,8 @@ static struct market_group read_group(struct section *section, struct market_gro
     group.peer.keeper.lease_us = read_wait_us(section, "lease", group.peer.keeper.lease_us);
     group.conduct = section_choice(section, "conduct", conducts, group.conduct);
     group.absence = section_choice(section, "absence", absences, group.absence);
+    seller->only_when_idle = group.absence >= ABSENCE_SUSPEND;
+    seller->suspends = group.absence == ABSENCE_SUSPEND;
     group.commit_us = section_duration_us(section, "commit", group.commit_us);
     group.upload_bytes_per_s =
         section_number(section, "upload_limit", UNIT_BYTES, group.upload_bytes_per_s);
@@ -79,6 +81,18 @@ static void read_award(struct section *section, struct terms *terms) {
         section_fail(section, "award", "%s", error->message);
 }
 
+static void read_checkpoints(struct section *section, struct market_class *class) {
+    class->checkpoint_every_us =
+        section_duration_us(section, "checkpoint_every", class->checkpoint_every_us);
+    class->terms.checkpoints = class->checkpoint_every_us > 0;
+    if (class->terms.checkpoints && class->checkpoint_every_us < SECOND_US)
+        section_fail(section, "checkpoint_every", "give at least a second, or 0 for none");
+    class->checkpoint_bytes =
+        section_number(section, "checkpoint_size", UNIT_BYTES, class->checkpoint_bytes);
+    if (class->checkpoint_bytes > BLOB_BYTES_MAX)
+        section_fail(section, "checkpoint_size", "a checkpoint has at most 4 TiB");
+}
+
 /* A MAC of 0 stands for one that was not given. */
 static struct market_class read_class(const struct scenario *scenario, struct section *section,
                                       struct market_class class) {
@@ -90,6 +104,7 @@ static struct market_class read_class(const struct scenario *scenario, struct se
                      terms->award_count);
     terms->retries = section_integer(section, "retries", 0, RETRIES_MAX, terms->retries);
     terms->time_limit_us = section_duration_us(section, "time_limit", terms->time_limit_us);
+    read_checkpoints(section, &class);
     class.keepers = read_keepers(scenario, section, class.keepers);
     return class;
 }

@@ -13,7 +13,14 @@ enum conduct {
 };
 
 /* What it means for a host to be down. */
-enum absence { ABSENCE_OFF, ABSENCE_CRASH, ABSENCE_SLEEP };
+enum absence {
+    ABSENCE_OFF,
+    ABSENCE_CRASH,
+    ABSENCE_SLEEP,
+    /* With these its peer stays up, and its owner has come back. */
+    ABSENCE_SUSPEND,
+    ABSENCE_STOP,
+};
 
 struct market_group {
     struct peer_settings peer; /* Without the values that are drawn for each host. */
@@ -27,6 +34,8 @@ struct market_group {
 struct market_class {
     struct terms terms;               /* Without the values that are drawn for each job. */
     const struct host_group *keepers; /* NULL if buyers keep their own jobs. */
+    int64_t checkpoint_every_us;
+    double checkpoint_bytes;
 };
 
 struct market_settings {

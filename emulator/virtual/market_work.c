@@ -19,8 +19,15 @@ struct tracked_run {
     GList in_all;
     struct work_run run;
     bool wrong, accepted;
-    bool running, listed; /* It is freed once it is neither. */
+    bool running, listed;  /* It is freed once it is neither. */
+    int64_t checkpoint_us; /* Its run time at its latest checkpoint. */
     struct market_work *work;
+};
+
+/* The runs that have led to a checkpoint. */
+struct descent {
+    int64_t run_us, origin_us;
+    uint64_t answer; /* A liar's checkpoint leads to its lie. */
 };
 
 struct market_work {
@@ -30,6 +37,7 @@ struct market_work {
     GHashTable *jobs;    /* Id to struct live_job. */
     GHashTable *waiting; /* A buyer's index to a GPtrArray of its jobs. */
     GQueue runs;
+    GArray *descents;                             /* By a checkpoint's note, less 1. */
     uint64_t accepted, accepted_wrong, disagreed; /* Measured tasks. */
     uint64_t remakes;
     double relayed_bytes;
@@ -72,6 +80,7 @@ struct market_work *market_work_new(struct world *world, const struct market_set
         .settings = settings,
         .testnet = testnet,
         .jobs = g_hash_table_new_full(id_hash, same_id, NULL, live_job_free),
+        .descents = g_array_new(false, false, sizeof(struct descent)),
         .waiting = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
     };
     return work;
@@ -82,13 +91,14 @@ void market_work_free(struct market_work *work) {
         market_job_clear(work->world->jobs->pdata[i]);
     g_hash_table_unref(work->jobs);
     g_hash_table_unref(work->waiting);
+    g_array_unref(work->descents);
     for (GList *first; (first = g_queue_pop_head_link(&work->runs));)
         g_free(first->data);
     g_free(work);
 }
 
 void market_work_collected(struct market_work *work, const struct collected_files *files) {
-    if (!files->from)
+    if (!files->from || files->checkpoint.note)
         return;
     struct work_job *job = market_job_of(work->world, files->call);
     if (files->kind == COLLECT_TEMPORARIES && job->measured)
@@ -167,6 +177,15 @@ static void apply_conduct(enum conduct conduct, const struct node *node, struct 
     }
 }
 
+static void go_on_from_checkpoint(const struct market_work *work, struct work_run *run,
+                                  struct run_plan *plan) {
+    const struct descent *descent =
+        &g_array_index(work->descents, struct descent, plan->resumed.note - 1);
+    run->resumed_us = descent->run_us;
+    run->origin_us = descent->origin_us;
+    plan->answer = descent->answer;
+}
+
 void market_work_run_starting(struct market_work *work, struct node *node,
                               const struct run_request *request, struct run_plan *plan) {
     struct work_job *job = market_job_of(work->world, request->call);
@@ -185,21 +204,51 @@ void market_work_run_starting(struct market_work *work, struct node *node,
     if (live)
         g_hash_table_insert(live->runs, GUINT_TO_POINTER(request->run), tracked);
 
+    const struct market_class *class = &work->settings->classes[task->job->class->index];
     *plan = (struct run_plan){
+        .resumed = plan->resumed,
+        .checkpoint_every_us = class->checkpoint_every_us,
+        .checkpoint_bytes = (uint64_t) class->checkpoint_bytes,
         .length_us = tracked->run.length_us,
         .output_bytes = task->job->output_bytes,
         .temporary_bytes = market_job_graph(job) ? (uint64_t)task->job->temporary_bytes : 0,
         .note = tracked,
     };
+    if (plan->resumed.note)
+        go_on_from_checkpoint(work, &tracked->run, plan);
     apply_conduct(work->settings->groups[host->group->index].conduct, node, plan);
     tracked->wrong = plan->answer != ANSWER_RIGHT;
 }
 
 void market_work_run_ended(struct market_work *work, const struct run_plan *plan) {
     struct tracked_run *tracked = plan->note;
-    work_run_end(work->world, &tracked->run);
+    if (tracked->run.ended_us == NEVER_US) /* Otherwise it is frozen. */
+        work_run_end(work->world, &tracked->run);
     tracked->running = false;
     free_if_done(tracked);
+}
+
+void market_work_run_frozen(struct market_work *work, const struct run_plan *plan, bool frozen) {
+    struct tracked_run *tracked = plan->note;
+    (frozen ? work_run_end : work_run_resume)(work->world, &tracked->run);
+}
+
+uint64_t market_work_checkpoint_taken(struct market_work *work, const struct run_plan *plan,
+                                      bool last) {
+    struct tracked_run *tracked = plan->note;
+    struct work_run *run = &tracked->run;
+    tracked->checkpoint_us = work_run_time_us(run, world_now(work->world));
+    if (last)
+        run->saved_us = tracked->checkpoint_us;
+    struct descent descent = {run->resumed_us + tracked->checkpoint_us, run->origin_us,
+                              plan->answer};
+    g_array_append_val(work->descents, descent);
+    return work->descents->len;
+}
+
+void market_work_checkpoint_released(const struct run_plan *plan) {
+    struct tracked_run *tracked = plan->note;
+    tracked->run.saved_us = tracked->checkpoint_us;
 }
 
 static struct tracked_run *run_numbered(const struct live_job *live, uint32_t number) {
@@ -269,11 +318,21 @@ static bool has_temporaries(const struct scenario *scenario) {
     return false;
 }
 
+static bool has_checkpoint_files(const struct market_work *work) {
+    for (uint32_t i = 0; i < work->world->scenario->class_count; i++)
+        if (work->settings->classes[i].checkpoint_bytes > 0)
+            return true;
+    return false;
+}
+
 void market_work_report(const struct market_work *work) {
     statistics_metric(work->world, "wrong_accepted", work->accepted_wrong);
     statistics_metric(work->world, "wrong_accepted_share",
                       work->accepted > 0 ? (double)work->accepted_wrong / work->accepted : NAN);
     statistics_metric(work->world, "tasks_disagreed", work->disagreed);
+    if (has_checkpoint_files(work))
+        statistics_metric(work->world, "checkpoint_bytes",
+                          round(traffic_totals(work->world)->moved_bytes[TRAFFIC_CHECKPOINTS]));
     if (!has_temporaries(work->world->scenario))
         return;
     statistics_metric(work->world, "remakes", work->remakes);

@@ -20,6 +20,10 @@ void market_work_collected(struct market_work *work, const struct collected_file
 void market_work_run_starting(struct market_work *work, struct node *node,
                               const struct run_request *request, struct run_plan *plan);
 void market_work_run_ended(struct market_work *work, const struct run_plan *plan);
+void market_work_run_frozen(struct market_work *work, const struct run_plan *plan, bool frozen);
+uint64_t market_work_checkpoint_taken(struct market_work *work, const struct run_plan *plan,
+                                      bool last);
+void market_work_checkpoint_released(const struct run_plan *plan);
 void market_work_row_committed(struct market_work *work, struct node *node, const struct row *row);
 
 void market_work_report(const struct market_work *work);

@@ -1,4 +1,4 @@
-/* Runs, and the transfers of files before and after them. Only their time is emulated: there are
+/* Runs, from the fetching of their files to their results. Only their time is emulated: there are
  * no processes and no bytes. */
 #pragma once
 
@@ -7,4 +7,5 @@
 /* The functions of struct market_driver. `context` is the node. */
 void runs_start(void *context, ticket effect, const struct run_request *request);
 void runs_stop(void *context, ticket effect, bool grace);
-void runs_collect(void *context, ticket effect, const struct collect_request *request);
+void runs_freeze(void *context, ticket effect, bool frozen);
+void runs_release_checkpoint(void *context, ticket effect);

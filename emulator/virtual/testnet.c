@@ -1,6 +1,7 @@
 #include "emulator/virtual/testnet.h"
 
 #include "emulator/virtual/binding.h"
+#include "emulator/virtual/collections.h"
 #include "emulator/virtual/crypto.h"
 #include "emulator/virtual/downloads.h"
 #include "emulator/virtual/links.h"
@@ -20,10 +21,12 @@ static const struct market_driver market_driver = {
     .read = storage_read,
     .start_run = runs_start,
     .stop_run = runs_stop,
+    .freeze_run = runs_freeze,
+    .release_checkpoint = runs_release_checkpoint,
     .prefetch = virtual_prefetch,
     .end_prefetch = virtual_end_prefetch,
     .list_cached = virtual_list_cached,
-    .collect = runs_collect,
+    .collect = virtual_collect,
     .find_main_inputs = virtual_find_main_inputs,
     .bind = virtual_bind,
     .read_graph = virtual_read_graph,

@@ -106,3 +106,9 @@ struct files_grant transfer_access(const struct node *node, link_id link, const 
                   &question);
     return question.grant;
 }
+
+bool transfer_is_refused(const struct node *node, link_id link, const struct id *job,
+                         enum files_access needed) {
+    const struct node *source = links_remote(node, link);
+    return source && source->peer && transfer_access(node, link, job, NULL).access < needed;
+}

@@ -35,3 +35,7 @@ void transfer_pause(struct transfer *transfer);
  * NULL. */
 struct files_grant transfer_access(const struct node *node, link_id link, const struct id *job,
                                    const struct id *blob);
+/* Whether the peer at the other end would refuse the files. One that is down refuses nothing: its
+ * link breaks instead. */
+bool transfer_is_refused(const struct node *node, link_id link, const struct id *job,
+                         enum files_access needed);

@@ -60,6 +60,7 @@ static void run_starting(void *owner, struct node *node, const struct run_reques
     double length_us = script->slowdown * request->call->terms.estimate_us;
     *plan = (struct run_plan){
         .read = plan->read,
+        .resumed = plan->resumed,
         .length_us = isinf(length_us) ? NEVER_US : (int64_t)length_us,
         .outcome = script->outcome,
         .code = script->code,
