@@ -21,6 +21,7 @@ scenario_names = [
   'collusion',
   'slow-sellers',
   'mass-failure',
+  'long-tasks',
 ]
 
 scenario_rows = ''

@@ -2,6 +2,9 @@
 
 #include "keeper/task.h"
 
+/* Each costs a commit here and a copy at every follower, so a seat's come no faster than this. */
+#define CHECKPOINT_GAP_US (200 * MILLISECOND_US)
+
 static void finish(struct seat *seat) {
     seat_end_intake(seat);
     seat_tell(seat, (struct message){.type = MESSAGE_CHECKPOINT_DONE});
@@ -19,28 +22,40 @@ static void on_collected(void *owner, enum collect_status status, const struct i
         finish(seat);
 }
 
-void checkpoint_intake_start(struct seat *seat, const struct result *checkpoint) {
+static void collect(void *owner) {
     static const struct op_handlers handlers = {.on_collected = on_collected};
+    struct seat *seat = owner;
+    const struct run_row *before =
+        checkpoints_choose(&seat->task->checkpoints, seat->step, &seat->row.seller);
+    seat->checkpointed_us = MAX(kept_job_now(seat->job), 1);
+    seat->intake->op = pending_op_of(&handlers, seat);
+    outbox_collect(kept_job_context(seat->job)->outbox, &seat->intake->op,
+                   &(struct collect_request){.kind = COLLECT_RESULT,
+                                             .from = seat->intake->from,
+                                             .call = seat->job->call,
+                                             .task = seat->row.task,
+                                             .result = &seat->intake->checkpoint,
+                                             .base = before != NULL ? &before->result : NULL});
+}
+
+void checkpoint_intake_start(struct seat *seat, const struct result *checkpoint) {
     link_id link = seat_session(seat)->link;
-    if (seat_is_delivering(seat) || (seat->intake != NULL && seat->intake->from == link))
+    if (!seat->step->call->terms.checkpoints || seat_is_delivering(seat) ||
+        (seat->intake != NULL && seat->intake->from == link))
         return;
-    seat->has_checkpointed = true;
-    if (seat->job->provisional || !seat->step->call->terms.checkpoints ||
+    int64_t now_us = MAX(kept_job_now(seat->job), 1);
+    int64_t wait_us =
+        seat->checkpointed_us != 0 ? seat->checkpointed_us + CHECKPOINT_GAP_US - now_us : 0;
+    seat->checkpointed_us = now_us;
+    if (seat->job->provisional ||
         !checkpoints_would_advance(&seat->task->checkpoints, seat, checkpoint)) {
         finish(seat);
         return;
     }
     seat_end_intake(seat);
     seat->intake = g_new(struct checkpoint_intake, 1);
-    *seat->intake = (struct checkpoint_intake){pending_op_of(&handlers, seat), link, *checkpoint};
+    *seat->intake = (struct checkpoint_intake){
+        .delay = timer_of(collect, seat), .from = link, .checkpoint = *checkpoint};
     seat->intake->checkpoint.manifest = bytes_copy(checkpoint->manifest);
-    const struct run_row *before =
-        checkpoints_choose(&seat->task->checkpoints, seat->step, &seat->row.seller);
-    outbox_collect(kept_job_context(seat->job)->outbox, &seat->intake->op,
-                   &(struct collect_request){.kind = COLLECT_RESULT,
-                                             .from = link,
-                                             .call = seat->job->call,
-                                             .task = seat->row.task,
-                                             .result = &seat->intake->checkpoint,
-                                             .base = before != NULL ? &before->result : NULL});
+    timer_start(kept_job_context(seat->job)->env, &seat->intake->delay, MAX(wait_us, 0));
 }

@@ -14,7 +14,8 @@ void checkpoints_restore(struct checkpoints *checkpoints, struct kept_job *job,
                          const struct run_row *row, bool retry);
 /* Saves nothing. */
 void checkpoints_clear(struct checkpoints *checkpoints);
-/* The task has succeeded, so their files may go. Their rows stay, for its history. */
+/* The task has succeeded or must start afresh, so their files may go. Their rows stay, for its
+ * history. */
 void checkpoints_discard(struct checkpoints *checkpoints, struct kept_job *job);
 
 /* The one that a run of this seller would go on from, or NULL. */
@@ -32,4 +33,4 @@ void checkpoints_add(struct checkpoints *checkpoints, const struct seat *seat,
 /* For a task that is about to fail with these seats. True if a checkpoint looks to be the cause and
  * has now been rejected, so that the task should go on from an earlier one. */
 bool checkpoints_reject_cause(struct checkpoints *checkpoints, const struct task_row *task,
-                              const struct seat *failure, const GQueue *seats);
+                              const GQueue *seats);

@@ -7,6 +7,7 @@
 #define AHEAD_HELD_MAX_US (10 * SECOND_US)
 #define OVERDUE_MIN_US (30 * SECOND_US)
 #define OVERDUE_LONG_US (2 * HOUR_US)
+#define OVERDUE_WITH_CHECKPOINTS_US DAY_US
 #define CHECK_GAP_MAX_US (10 * SECOND_US)
 
 enum { OVERDUE_RUNS = 10, LAPSED_SEATS_MAX = 16 };
@@ -23,6 +24,13 @@ static bool is_silent(const struct seat *seat) {
     return kept_job_now(seat->job) >= silent_at_us(seat);
 }
 
+/* Nobody can tell whether a checkpoint holds any work, so sending them gains only so much time. */
+static int64_t allowed_for_first_us(const struct seat *seat) {
+    bool advances = seat->checkpointed_us != 0 &&
+                    kept_job_now(seat->job) - seat->checkpointed_us < OVERDUE_LONG_US;
+    return advances ? OVERDUE_WITH_CHECKPOINTS_US : OVERDUE_LONG_US;
+}
+
 /* How long a seller may keep others from a task, judged by the step's other runs. */
 static int64_t allowed_us(const struct seat *seat) {
     const struct kept_step *step = seat->step;
@@ -32,7 +40,8 @@ static int64_t allowed_us(const struct seat *seat) {
                    OVERDUE_RUNS * step->longest_run_us);
     if (bidder_penalty_us(seat->bidder) > 0)
         return MAX(4 * OVERDUE_MIN_US, OVERDUE_RUNS * estimate_us);
-    return seat->bidder->reputation.won > 0 ? NEVER_US : MAX(OVERDUE_LONG_US, 2 * estimate_us);
+    return seat->bidder->reputation.won > 0 ? NEVER_US
+                                            : MAX(allowed_for_first_us(seat), 2 * estimate_us);
 }
 
 /* A seller can renew a lease for ever and never finish. An overdue seat is not stopped, as its
@@ -78,9 +87,10 @@ static void lapse(struct seat *seat) {
             seat->bidder->ignored_recall_us = kept_job_now(seat->job);
         seat_set_recallable(seat, false);
     }
-    if (seat->row.fate == FATE_RUNNING) {
+    if (seat->row.fate == FATE_RUNNING || seat->row.suspended) {
+        kept_job_context(seat->job)->outbox->counters.seats_lapsed += !seat->row.suspended;
         seat->row.fate = FATE_LAPSED;
-        kept_job_context(seat->job)->outbox->counters.seats_lapsed++;
+        seat->row.suspended = false;
         seat_save(seat);
     }
     forget_oldest_lapsed(task);

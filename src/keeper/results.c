@@ -28,7 +28,8 @@ static enum fate judge(struct seat *seat, enum collect_status status) {
         seat->score->failures_in_a_row++;
         return status == COLLECT_REJECTED ? FATE_WRONG : FATE_FAILED;
     }
-    kept_step_note_success(seat->step, &seat->row.seller, seat->row.result.run_us);
+    kept_step_note_success(seat->step, &seat->row.seller,
+                           seat->row.resumed_us + seat->row.result.run_us);
     return seat->step->call->terms.award == AWARD_QUORUM ? FATE_PENDING : FATE_WON;
 }
 

@@ -72,6 +72,7 @@ void seat_end_intake(struct seat *seat) {
     g_autofree struct checkpoint_intake *intake = g_steal_pointer(&seat->intake);
     if (intake == NULL)
         return;
+    timer_stop(kept_job_context(seat->job)->env, &intake->delay);
     outbox_cancel_op(kept_job_context(seat->job)->outbox, &intake->op);
     bytes_clear(&intake->checkpoint.manifest);
 }
@@ -86,8 +87,10 @@ void seat_set_suspended(struct seat *seat, bool suspended) {
     if (suspended == (seat->suspended_us != 0))
         return;
     int64_t now_us = MAX(kept_job_now(seat->job), 1);
-    if (!suspended)
-        seat->held_since_us = MIN(seat->held_since_us + now_us - seat->suspended_us, now_us);
+    int64_t frozen_us = suspended ? 0 : now_us - seat->suspended_us;
+    seat->held_since_us = MIN(seat->held_since_us + frozen_us, now_us);
+    if (seat->checkpointed_us != 0)
+        seat->checkpointed_us = MIN(seat->checkpointed_us + frozen_us, now_us);
     seat->suspended_us = suspended ? now_us : 0;
     seat->score->suspended_seats += suspended ? 1 : -1;
     seat->job->seats_suspended += suspended ? 1 : -1;

@@ -4,6 +4,7 @@
 #include "keeper/step.h"
 
 struct checkpoint_intake {
+    struct timer delay;
     struct pending_op op;
     link_id from;
     struct result checkpoint; /* Owns its manifest. */
@@ -28,10 +29,11 @@ struct seat {
     struct transfer_report transfer; /* Of its inputs, or later of its result. */
 
     int64_t suspended_us; /* Since when, while its seller is thought to have it frozen; or 0. */
+    uint32_t suspensions;
 
     /* Set by checkpoint_intake.c. */
     struct checkpoint_intake *intake; /* NULL unless one is being fetched. */
-    bool has_checkpointed;
+    int64_t checkpointed_us;          /* When it last sent one; 0 if it has not. */
 
     /* Set by results.c. */
     struct pending_op collecting;

@@ -6,6 +6,9 @@
 #include "keeper/transfers.h"
 #include "market/inquiry.h"
 
+/* Each costs changes on every follower's disk. Past this many, a seat counts as frozen for good. */
+enum { SUSPENSIONS_MAX = 1000 };
+
 /* A seller may say only that its own inputs travel, and only before its run has started. */
 static void on_awaits_files(struct seat *seat, const struct message *message) {
     struct transfer_report report = message->transfer;
@@ -45,6 +48,8 @@ static void on_started(struct seat *seat, const struct message *message) {
 /* A lapsed seat comes back if there is room. If not, it runs on beside the others. */
 static void on_resume(struct seat *seat, const struct message *message) {
     (void)message;
+    if (seat->suspensions > SUSPENSIONS_MAX)
+        return;
     seat_set_suspended(seat, false);
     if (seat->row.suspended) {
         seat->row.suspended = false;
@@ -66,6 +71,7 @@ static void on_suspended(struct seat *seat, const struct message *message) {
     seat_set_suspended(seat, true);
     if (seat->row.suspended)
         return;
+    seat->suspensions++;
     seat->row.fate = FATE_LAPSED;
     seat->row.suspended = true;
     seat_set_recallable(seat, false);

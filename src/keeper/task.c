@@ -124,6 +124,8 @@ bool kept_task_waits_for(const struct seat *seat) {
 static void note_contradicted(const struct seat *failed) {
     struct kept_job *job = failed->job;
     struct step_score *score = failed->score;
+    if (failed->row.resumed != 0) /* The fault may be in the checkpoint that it was given. */
+        return;
     if (failed->row.fate == FATE_WRONG)
         bidders_note(job->all->bidders, &failed->row.seller, FATE_WRONG);
     if (score->successes > 0)
@@ -186,8 +188,8 @@ static void settle(struct kept_task *task, const struct assessment *assessment) 
 /* Whether the task goes on from an earlier checkpoint instead of failing. Its failures so far are
  * then wiped, as by a retry. */
 static bool falls_back(struct kept_task *task, const struct assessment *assessment) {
-    if (assessment->end != TASK_FAILED || assessment->shown == NULL ||
-        !checkpoints_reject_cause(&task->checkpoints, &task->row, assessment->shown, &task->seats))
+    if (assessment->end != TASK_FAILED ||
+        !checkpoints_reject_cause(&task->checkpoints, &task->row, &task->seats))
         return false;
     task->row.first_run = (uint32_t)task->job->row.progress.sequence + 1;
     kept_job_save_task(task->job, &task->row);
@@ -279,13 +281,15 @@ static int64_t extend_patience(struct kept_task *task, const struct assessment *
 static void on_patience_ended(void *owner) {
     struct kept_task *task = owner;
     struct assessment assessment = assess(task);
-    if (!assessment.stalled || falls_back(task, &assessment)) {
+    if (!assessment.stalled) {
         kept_task_review(task);
         return;
     }
     int64_t wait_us = extend_patience(task, &assessment);
     if (wait_us > 0)
         timer_start(env_of(task), &task->patience, wait_us);
+    else if (falls_back(task, &assessment))
+        kept_task_review(task);
     else
         settle(task, &assessment);
 }

@@ -60,6 +60,9 @@ bool workflow_may_pay_again(const struct kept_job *job) {
 
 /* Opens the task anew, with none of its earlier runs. */
 static void reopen(struct kept_job *job, uint32_t index) {
+    struct kept_task *task = kept_task_find(job, index);
+    if (task != NULL)
+        checkpoints_discard(&task->checkpoints, job);
     struct task_row row = withdraw(job, index);
     row.lineage.read = task_order_inputs(job->order, index);
     kept_task_review(kept_task_new(job, &row));

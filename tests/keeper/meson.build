@@ -1,5 +1,6 @@
 unit_tests += {
   'keeper/awards': [testbed],
+  'keeper/checkpoints': [testbed],
   'keeper/locality': [testbed],
   'keeper/hand_over': [testbed],
   'keeper/readiness': [testbed],

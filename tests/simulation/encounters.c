@@ -93,6 +93,33 @@ static void meet_returning_seller(struct testbed *bed, struct random *random) {
     expect_success(bed, BUYER, &job, "a seller that was cut off");
 }
 
+/* A new seller is the first to run a task, and sends only bad checkpoints, perhaps as fast as it
+ * can. It then leaves, or fails the task as often as it may. */
+static void meet_spoiler(struct testbed *bed, struct random *random) {
+    uint32_t spoiler = encounter_stranger(bed);
+    bed->members[spoiler].script = (struct machine_script){
+        .slowdown = 1,
+        .code = FAILING_CODE,
+        .checkpoint_every_us = random_chance(random, 0.2) ? 100 * MILLISECOND_US : 20 * SECOND_US,
+        .spoils_checkpoints = true};
+    for (uint32_t i = 0; i < bed->count; i++)
+        testbed_set_presence(bed, i, (struct presence){.paused = i != spoiler});
+    set_slots(bed, spoiler, 1);
+    struct id job = testbed_submit(bed, BUYER, KEEPER,
+                                   (struct terms){.mac = 1 + random_below(random, 2),
+                                                  .retries = random_below(random, 3),
+                                                  .estimate_us = 70 * SECOND_US,
+                                                  .checkpoints = true});
+    testbed_until(bed, testbed_runs_with_fate(bed, KEEPER, &job, FATE_CHECKPOINT) > 0, HOUR_US);
+    for (uint32_t i = 0; i < bed->count; i++)
+        testbed_set_presence(bed, i, (struct presence){0});
+    if (random_chance(random, 0.3)) {
+        testbed_wait(bed, random_below(random, MINUTE_US));
+        node_stop(&bed->nodes[spoiler], NODE_OFF);
+    }
+    expect_success(bed, BUYER, &job, "a seller of bad checkpoints");
+}
+
 /* One liar and one honest seller are all that a restarted keeper can reach for a while. */
 static void meet_liar(struct testbed *bed, struct random *random) {
     uint32_t honest = FIRST_SELLER + 1;
@@ -218,6 +245,7 @@ static struct terms honest_terms(struct testbed *bed, struct random *random) {
                           .award_count = quorum ? 2 : 1,
                           .mac = 1 + random_below(random, 3),
                           .estimate_us = 5 * SECOND_US,
+                          .checkpoints = random_chance(random, 0.3),
                           .time_limit_us = 20 * SECOND_US};
 }
 
@@ -284,9 +312,10 @@ static void meet_hostile_peer(struct testbed *bed, struct random *random) {
 
 void encounter_one(struct testbed *bed, struct random *random) {
     static void (*const encounters[])(struct testbed * bed, struct random * random) = {
-        meet_failing_stranger, meet_breaking_seller,  meet_liar,         meet_cause_to_wait,
-        meet_hostile_peer,     meet_hostile_peer,     meet_hostile_peer, meet_restored_keeper,
-        meet_broken_hand_over, meet_returning_seller,
+        meet_failing_stranger, meet_breaking_seller,  meet_liar,
+        meet_cause_to_wait,    meet_hostile_peer,     meet_hostile_peer,
+        meet_hostile_peer,     meet_restored_keeper,  meet_broken_hand_over,
+        meet_spoiler,          meet_returning_seller,
     };
     bed->adjust_run = NULL;
     bed->after_turn = NULL;

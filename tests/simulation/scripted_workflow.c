@@ -143,6 +143,7 @@ static struct terms draw_step(struct random *random, uint64_t ram_bytes) {
         terms.task_count = CHANGES_PAGE_ROWS;
         terms.estimate_us = (int64_t)any_scale(random, SECOND_US);
     }
+    terms.checkpoints = terms.task_count < CHANGES_PAGE_ROWS && one_in(random, 3);
     return terms;
 }
 

@@ -146,6 +146,13 @@ static void after_turn(struct testbed *bed, struct node *node) {
     ambush(bed, node);
 }
 
+static void draw_ways_to_stop(struct trial *trial, struct member *member) {
+    member->settings.seller.only_when_idle = true;
+    member->settings.seller.suspends = !one_in(trial, 4);
+    member->script.outstays_grace = one_in(trial, 3);
+    member->script.checkpoint_bytes = one_in(trial, 2) ? any_scale(trial, 1000000) : 0;
+}
+
 static void draw_market(struct trial *trial, uint64_t seed) {
     enum market_mode mode = one_in(trial, 8) ? MODE_CLASSIC : MODE_ADAPTIVE;
     struct testbed *bed = trial->bed = testbed_new(mode, SELLERS_MIN + 1 + below(trial, 6), seed);
@@ -166,6 +173,7 @@ static void draw_market(struct trial *trial, uint64_t seed) {
         node->skew_us = below(trial, 12 * HOUR_US) - 6 * HOUR_US;
         node->behind_nat = (i >= FIRST_SELLER || i == OTHER_BUYER) && one_in(trial, 4);
         bed->members[i].settings.swarm.uploads = !one_in(trial, 6);
+        draw_ways_to_stop(trial, &bed->members[i]);
         if (i >= FIRST_SELLER || (one_in(trial, 4) && !(i == KEEPER && trial->restores)))
             testbed_set_slots(bed, i, 1 + below(trial, 3));
     }
@@ -203,6 +211,8 @@ static struct terms draw_terms(struct trial *trial) {
         terms.task_count = CHANGES_PAGE_ROWS;
         terms.estimate_us = any_scale(trial, SECOND_US);
     }
+    terms.checkpoints = terms.task_count < CHANGES_PAGE_ROWS && one_in(trial, 3);
+    terms.grace_us = below(trial, 30 * SECOND_US);
     if (one_in(trial, 8))
         text_assign(terms.name, sizeof terms.name, "its first task fails");
     return terms;
@@ -356,6 +366,13 @@ static void toggle_pause(struct trial *trial) {
                              (struct presence){.paused = one_in(trial, 2)});
 }
 
+static void move_owners(struct trial *trial) {
+    for (uint32_t i = 0; i < trial->bed->count; i++)
+        if (trial->bed->nodes[i].state == NODE_UP && one_in(trial, 2))
+            testbed_set_presence(trial->bed, i,
+                                 (struct presence){.owner_active = one_in(trial, 2)});
+}
+
 static void fill_disk(struct trial *trial) {
     trial->bed->nodes[below(trial, FIRST_SELLER)].disk_full = one_in(trial, 3);
 }
@@ -389,6 +406,8 @@ static void (*const actions[])(struct trial *trial) = {
     step_clock,
     move_house,
     toggle_pause,
+    move_owners,
+    move_owners,
     change_network_faults,
     change_mind,
     take_back,

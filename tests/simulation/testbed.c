@@ -14,7 +14,7 @@ enum { TURNS_MAX = 2000000 }; /* Far above what any test needs. */
 struct started_run {
     struct id job;
     uint32_t task;
-    int64_t started_us;
+    struct ancestry ancestry;
 };
 
 G_GNUC_PRINTF(3, 4)
@@ -56,12 +56,17 @@ static void run_starting(void *owner, struct node *node, const struct run_reques
     struct testbed *bed = owner;
     struct member *member = &bed->members[node->index];
     const struct machine_script *script = &member->script;
-    struct started_run run = {request->call->id, request->task, bed->events.now_us};
+    struct started_run run = {.job = request->call->id, .task = request->task};
     double length_us = script->slowdown * request->call->terms.estimate_us;
     *plan = (struct run_plan){
         .read = plan->read,
         .resumed = plan->resumed,
         .length_us = isinf(length_us) ? NEVER_US : (int64_t)length_us,
+        .checkpoint_every_us = script->checkpoint_every_us
+                                   ? script->checkpoint_every_us
+                                   : request->call->terms.estimate_us / 3 + 1,
+        .checkpoint_bytes = script->checkpoint_bytes,
+        .outstays_grace = script->outstays_grace,
         .outcome = script->outcome,
         .code = script->code,
         .answer = request->task,
@@ -70,9 +75,12 @@ static void run_starting(void *owner, struct node *node, const struct run_reques
     };
     if (request->call->terms.step_count > 0)
         workflow_audit_run_starting(bed->workflow_audit, node, request, plan);
+    uint64_t right_answer = plan->answer;
     plan->answer += script->lie;
     if (bed->adjust_run)
         bed->adjust_run(bed, node, request, plan);
+    ((struct started_run *)plan->note)->ancestry = checkpoint_audit_run_starting(
+        bed->checkpoint_audit, node, request, plan, plan->answer - right_answer);
     input_audit_run_starting(bed->input_audit, node, request);
     member->started++;
     if (++member->running > member->settings.seller.slots)
@@ -85,13 +93,23 @@ static void run_ended(void *owner, struct node *node, const struct run_plan *pla
     struct testbed *bed = owner;
     struct member *member = &bed->members[node->index];
     g_autofree struct started_run *run = plan->note;
-    bool finished = bed->events.now_us - run->started_us >= plan->length_us;
+    bool finished = plan->finished;
     member->running--;
     member->finished += finished;
     if (finished && plan->outcome == OUTCOME_EXITED && plan->code == 0)
         audit_run_finished(bed->audit, node, &run->job, run->task, plan->answer);
     narrate(bed, node->index, "%s %04x task %u", finished ? "finishes" : "stops",
             short_id(&run->job), run->task);
+}
+
+static uint64_t checkpoint_taken(void *owner, struct node *node, const struct run_plan *plan,
+                                 bool last) {
+    struct testbed *bed = owner;
+    struct ancestry ancestry = ((const struct started_run *)plan->note)->ancestry;
+    ancestry.spoilt |= bed->members[node->index].script.spoils_checkpoints;
+    narrate(bed, node->index, "takes %s checkpoint of %04x task %u", last ? "its last" : "a",
+            short_id(&ancestry.job), ancestry.task);
+    return checkpoint_audit_taken(bed->checkpoint_audit, ancestry);
 }
 
 static void narrate_row(const struct testbed *bed, uint32_t node, const struct row *row) {
@@ -138,6 +156,7 @@ static void row_committed(void *owner, struct node *node, const struct row *row)
     workflow_audit_row_committed(bed->workflow_audit, node, row);
     audit_row_committed(bed->audit, node, row);
     failover_audit_row_committed(bed->failover_audit, node, row);
+    checkpoint_audit_row_committed(bed->checkpoint_audit, node, row);
 }
 
 static void delivered(void *owner, uint32_t from, uint32_t to, struct bytes message, bool on_link) {
@@ -187,7 +206,10 @@ static bool collected(void *owner, struct node *node, const struct collected_fil
     struct testbed *bed = owner;
     if (bed->accepts_files && !bed->accepts_files(bed, node, files))
         return false;
-    audit_files_collected(bed->audit, node, files);
+    if (files->checkpoint.note)
+        checkpoint_audit_collected(bed->checkpoint_audit, node, files);
+    else
+        audit_files_collected(bed->audit, node, files);
     return true;
 }
 
@@ -223,6 +245,7 @@ static const struct testnet_hooks hooks = {
     .run_starting = run_starting,
     .graph_of = graph_of,
     .run_ended = run_ended,
+    .checkpoint_taken = checkpoint_taken,
     .row_saved = row_saved,
     .row_committed = row_committed,
     .delivered = delivered,
@@ -245,6 +268,7 @@ struct testbed *testbed_new(enum market_mode mode, uint32_t sellers, uint64_t se
     bed->testnet = testnet_new(&bed->events, &settings, &hooks, bed);
     bed->nodes = bed->testnet->nodes;
     bed->audit = audit_new(bed->testnet);
+    bed->checkpoint_audit = checkpoint_audit_new(bed->testnet, bed->audit);
     bed->input_audit = input_audit_new(bed->testnet, bed->audit);
     bed->workflow_audit = workflow_audit_new(bed->testnet, bed->audit);
     bed->failover_audit = failover_audit_new(bed->testnet, bed->audit);
@@ -270,6 +294,7 @@ void testbed_free(struct testbed *bed) {
     failover_audit_free(bed->failover_audit); /* It needs the testnet for that. */
     testnet_free(bed->testnet);
     workflow_audit_free(bed->workflow_audit);
+    checkpoint_audit_free(bed->checkpoint_audit);
     input_audit_free(bed->input_audit);
     audit_free(bed->audit);
     events_clear(&bed->events);

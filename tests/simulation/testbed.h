@@ -1,6 +1,7 @@
 /* A small market in virtual time, audited after every event. */
 #pragma once
 
+#include "tests/simulation/checkpoint_audit.h"
 #include "tests/simulation/failover_audit.h"
 #include "tests/simulation/input_audit.h"
 #include "tests/simulation/workflow_audit.h"
@@ -15,6 +16,9 @@ struct machine_script {
     uint32_t code;
     uint64_t lie; /* Added to the right answer, which in a plain job is the task's index. */
     uint64_t output_bytes;
+    int64_t checkpoint_every_us; /* 0 for a third of the job's estimate. */
+    uint64_t checkpoint_bytes;
+    bool spoils_checkpoints, outstays_grace;
 };
 
 struct member {
@@ -29,6 +33,7 @@ struct testbed {
     struct events events;
     struct testnet *testnet;
     struct audit *audit;
+    struct checkpoint_audit *checkpoint_audit;
     struct input_audit *input_audit;
     struct workflow_audit *workflow_audit;
     struct failover_audit *failover_audit;
