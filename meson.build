@@ -33,6 +33,7 @@ seccomp = dependency('libseccomp', include_type: 'system')
 sodium = dependency('libsodium', include_type: 'system')
 serd = dependency('serd-0', include_type: 'system')
 sqlite = dependency('sqlite3', include_type: 'system')
+systemd = dependency('libsystemd', 'libelogind', include_type: 'system')
 threads = dependency('threads')
 
 includes = include_directories('src', '.')

@@ -2,6 +2,8 @@ cmocka = dependency('cmocka', include_type: 'system')
 
 # Tests of real processes find the programs on PATH and the checkout in SOUK_SOURCE.
 test_env = environment({'SOUK_SOURCE': meson.project_source_root()})
+# So that no test sees the machine's own desktop.
+test_env.set('DBUS_SYSTEM_BUS_ADDRESS', 'disabled:')
 test_env.prepend('PATH', meson.project_build_root())
 
 # Folders add `'folder/name': [dependencies]` for each cmocka program, tests/folder/name_test.c.

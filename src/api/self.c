@@ -16,10 +16,11 @@ static void list_seat(void *owner, const struct seat_view *seat) {
     struct seat_list *list = owner;
     const struct terms *terms = &seat->call->terms;
     json_array_append_new(list->seats,
-                          json_pack("{so ss ss so si sb}", "job", id_json(&seat->call->id), "name",
-                                    terms->name, "executable", terms->executable, "buyer",
+                          json_pack("{so ss ss so si sb sb}", "job", id_json(&seat->call->id),
+                                    "name", terms->name, "executable", terms->executable, "buyer",
                                     peer_json_of_key(list->daemon, &seat->call->buyer),
-                                    "task_index", (int)seat->task, "started", seat->started));
+                                    "task_index", (int)seat->task, "started", seat->started,
+                                    "suspended", seat->suspended));
 }
 
 static json_t *selling_json(struct daemon *daemon) {

@@ -16,7 +16,7 @@ static const struct {
     [OUTCOME_DISK_LIMIT] = {"disk_limit", "reached the disk limit"},
     [OUTCOME_OUTPUT_LIMIT] = {"output_limit", "reached the output limit"},
     [OUTCOME_PROCESS_LIMIT] = {"process_limit", "reached the limit on processes"},
-    [OUTCOME_STOPPED] = {"stopped", "was stopped with its job"},
+    [OUTCOME_STOPPED] = {"stopped", "was stopped"},
     [OUTCOME_INPUT_LOST] = {"input_lost", "could not get a temporary file that it reads"},
     [OUTCOME_MISSING_OUTPUT] = {"missing_output", "left an output missing"},
     [OUTCOME_NOT_FOUND] = {"not_found", "could not start its command"},
@@ -102,10 +102,11 @@ static json_t *result_json(const struct result *result) {
 }
 
 json_t *run_json(struct daemon *daemon, const struct run_row *run) {
-    json_t *json =
-        json_pack("{sI so ss so so}", "run", (json_int_t)run->run, "seller",
-                  peer_json_of_key(daemon, &run->seller), "fate", fates[run->fate], "started",
-                  time_json(run->started_wall_us), "ended", time_json(run->ended_wall_us));
+    json_t *json = json_pack(
+        "{sI so ss so so}", "run", (json_int_t)run->run, "seller",
+        peer_json_of_key(daemon, &run->seller), "fate",
+        run->fate == FATE_LAPSED && run->suspended ? "suspended" : fates[run->fate], "started",
+        time_json(run->started_wall_us), "ended", time_json(run->ended_wall_us));
     if (run->has_result)
         json_object_update_new(json, result_json(&run->result));
     return json;

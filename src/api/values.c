@@ -61,11 +61,12 @@ json_t *profile_json(const struct profile *profile) {
 
 json_t *terms_json(const struct terms *terms) {
     const struct resources *needs = &terms->resources;
-    return json_pack("{si so si si so so sb si si so so so so}", "mac", (int)terms->mac, "award",
+    return json_pack("{si so si si so so sf sb si si so so so so}", "mac", (int)terms->mac, "award",
                      award_to_json(terms->award, terms->award_count), "reward", (int)terms->reward,
                      "retries", (int)terms->retries, "deadline", time_json(terms->deadline_wall_us),
-                     "time_limit_s", seconds_json(terms->time_limit_us), "network", terms->network,
-                     "cpus", (int)needs->cpus, "gpus", (int)needs->gpus, "ram_bytes",
+                     "time_limit_s", seconds_json(terms->time_limit_us), "grace_s",
+                     (double)terms->grace_us / SECOND_US, "network", terms->network, "cpus",
+                     (int)needs->cpus, "gpus", (int)needs->gpus, "ram_bytes",
                      size_json(needs->ram_bytes), "storage_bytes", size_json(needs->storage_bytes),
                      "package_bytes", size_json(terms->package_bytes), "requirements",
                      job_requirements_to_json(terms->requirements));

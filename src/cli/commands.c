@@ -47,7 +47,8 @@ const struct command commands[] = {
     {.name = "down",
      .synonyms = {"stop"},
      .summary = "Stop this peer",
-     .details = "Its jobs go on when it is next started. The seats that it holds are handed back.",
+     .details =
+         "Its jobs go on when it is next started. Runs here get their grace, and go on elsewhere.",
      .flags = {FLAGS(SWITCH("drain", "first let the running tasks end")), json_flags},
      .run = command_down},
 

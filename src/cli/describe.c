@@ -25,6 +25,8 @@ const struct flag job_flags[] = {
     VALUE("reward", "N", "credits for each paid result; 1"),
     VALUE("deadline", "T|DATE", "when the job ends, done or not"),
     VALUE("time-limit", "T", "the longest that a run may take"),
+    VALUE("grace", "T", "between SIGTERM and SIGKILL; 5s, or 30s with a checkpoint"),
+    VALUE("stop-signal", "NAME", "another signal for that than TERM"),
     VALUE("estimate", "T", "how long a run is likely to take"),
     VALUE("retries", "N", "further tries after a failure; 0"),
     VALUES("checkpoint", "PATH",

@@ -15,9 +15,10 @@ static void add_selling(struct grid *grid, const json_t *self, const json_t *sel
     size_t index, shown = 0;
     json_array_foreach(json_object_get(selling, "seats"), index, seat) {
         if (true_at(seat, "started"))
-            grid_field(grid, shown++ ? "" : "Running", "%s  %s for %s",
+            grid_field(grid, shown++ ? "" : "Running", "%s  %s for %s%s",
                        short_id(text_at(seat, "job")).text, text_at(seat, "executable"),
-                       peer_phrase(json_object_get(seat, "buyer")).text);
+                       peer_phrase(json_object_get(seat, "buyer")).text,
+                       true_at(seat, "suspended") ? " (suspended)" : "");
     }
 }
 

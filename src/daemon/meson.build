@@ -1,4 +1,4 @@
-daemon_needs = [net, peer, ontology, reuse, runner]
+daemon_needs = [net, peer, ontology, reuse, runner, systemd]
 daemon = declare_dependency(
   link_with: static_library(
     'daemon',
@@ -8,6 +8,7 @@ daemon = declare_dependency(
       'commands.c',
       'daemon.c',
       'deliveries.c',
+      'desktop.c',
       'doctor.c',
       'file_access.c',
       'joining.c',

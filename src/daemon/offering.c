@@ -26,6 +26,7 @@ static void set_terms(struct offering *offering, const struct config *config) {
     seller->debt_max = config->max_debt;
     seller->extra_seats = config->extra_seats;
     seller->only_when_idle = config->only_when_idle;
+    seller->suspends = g_str_equal(config->on_return, "suspend");
     config_parse_hours(config->hours, &seller->from_minute, &seller->until_minute);
 
     seller->only_listed = config->allow_buyers[0] != NULL;
@@ -134,6 +135,7 @@ struct offering *offering_new(const char *home, const struct config *config,
         .unconfined = g_str_equal(config->sandbox, "none"),
         .normal_priority = g_str_equal(config->priority, "normal"),
         .allow_network = config->allow_network,
+        .grace_max_us = config->max_grace_us,
         /* No run may use more than the whole offer. */
         .limits = {.memory_bytes = limit_tighter(config->run_memory, config->ram),
                    .disk_bytes = limit_tighter(config->run_disk, config->storage),

@@ -1,6 +1,7 @@
 #include "daemon/selling.h"
 
 #include "daemon/activity.h"
+#include "daemon/desktop.h"
 #include "run/runner/runner.h"
 #include "store/ledger.h"
 #include "util/alarm.h"
@@ -9,6 +10,9 @@
 #include <unistd.h>
 
 #define WATCH_US (1500 * MILLISECOND_US)
+#define WATCH_MAX_US (30 * SECOND_US)
+
+enum { WATCHES_PER_IDLE_AFTER = 10 };
 
 struct selling {
     struct loop *loop;
@@ -20,9 +24,12 @@ struct selling {
     enum selling_state stopping; /* SELLING_OFF until selling_stop. */
     struct presence presence;
     struct activity activity;
+    struct desktop *desktop; /* NULL unless `only-when-idle` is on. */
+    bool desktop_was_in_use;
     int64_t active_us; /* When the owner was last seen. */
     struct alarm watch;
     uint32_t runs;
+    int64_t checkpoint_us; /* When a run last ended with a checkpoint, or 0. */
 };
 
 static enum selling_state state_of(const struct selling *selling) {
@@ -43,14 +50,40 @@ void selling_describe(const struct selling *selling, struct profile *profile) {
     profile->busy_slots = MIN(selling->runs, profile->slots);
 }
 
-static bool owner_is_active(struct selling *selling) {
-    const struct clock *clock = loop_clock(selling->loop);
+static void update_presence(void *owner);
+
+static void sample_activity(struct selling *selling, const struct clock *clock) {
     bool first = selling->activity.sampled_us == 0;
-    if (activity_sample(&selling->activity, "/", clock->now_us))
+    /* Load cannot be judged over a moment, as when news of a desktop comes. */
+    if (!first && clock->now_us - selling->activity.sampled_us < WATCH_US / 4)
+        return;
+    if (activity_sample(&selling->activity, "", clock->now_us))
         selling->active_us = clock->now_us;
     else if (first)
         selling->active_us = clock->now_us - activity_quiet_us(&selling->activity, clock->wall_us);
+}
+
+static bool owner_is_active(struct selling *selling) {
+    const struct clock *clock = loop_clock(selling->loop);
+    if (!selling->offering->seller.only_when_idle) {
+        g_clear_pointer(&selling->desktop, desktop_free);
+        selling->desktop_was_in_use = false;
+        return false;
+    }
+    if (!selling->desktop)
+        selling->desktop = desktop_new(loop_events(selling->loop), update_presence, selling);
+    sample_activity(selling, clock);
+    bool in_use = desktop_in_use(selling->desktop, clock->wall_us);
+    if (in_use || selling->desktop_was_in_use)
+        selling->active_us = clock->now_us;
+    selling->desktop_was_in_use = in_use;
     return clock->now_us - selling->active_us < selling->offering->config->idle_after_us;
+}
+
+/* The owner's return must be seen at once, but not the owner's leaving. */
+static int64_t watch_pause_us(const struct selling *selling) {
+    int64_t slow_us = selling->offering->config->idle_after_us / WATCHES_PER_IDLE_AFTER;
+    return selling->presence.owner_active ? CLAMP(slow_us, WATCH_US, WATCH_MAX_US) : WATCH_US;
 }
 
 /* Slurm goes on with a stopped broker's runs, and the peer's next start takes them up. */
@@ -68,7 +101,7 @@ static void update_presence(void *owner) {
         .paused = selling->paused ||
                   (selling->stopping == SELLING_STOPPED && !leaves_runs_behind(selling)),
         .draining = selling->stopping == SELLING_DRAINING || leaves_runs_behind(selling),
-        .owner_active = seller->only_when_idle && owner_is_active(selling),
+        .owner_active = owner_is_active(selling),
         .minute_of_day = (uint32_t)(60 * g_date_time_get_hour(now) + g_date_time_get_minute(now)),
     };
     peer_set_presence(peer, &selling->presence);
@@ -76,7 +109,7 @@ static void update_presence(void *owner) {
         g_message("now %s", selling_state_name(state_of(selling)));
     if (seller->slots > 0 &&
         (seller->only_when_idle || seller->from_minute != seller->until_minute))
-        alarm_set(&selling->watch, WATCH_US);
+        alarm_set(&selling->watch, watch_pause_us(selling));
 }
 
 static void set_debt(void *peer, const struct id *buyer, struct ledger_balance balance) {
@@ -117,6 +150,14 @@ bool selling_is_idle(const struct selling *selling) {
     size_t count = selling->runs;
     peer_visit_held_seats(loop_peek(selling->loop), count_seat, &count);
     return count == 0 || leaves_runs_behind(selling);
+}
+
+bool selling_has_runs(const struct selling *selling) {
+    return selling->runs > 0 && !leaves_runs_behind(selling);
+}
+
+int64_t selling_last_checkpoint_us(const struct selling *selling) {
+    return selling->checkpoint_us;
 }
 
 bool selling_is_full(const struct selling *selling) {
@@ -163,6 +204,8 @@ static void on_run_ended(void *context, ticket number, const struct result *resu
     g_assert(selling->runs > 0);
     selling->runs--;
     peer_on_run_ended(loop_peer(selling->loop), number, result);
+    if (result->has_checkpoint)
+        selling->checkpoint_us = loop_clock(selling->loop)->now_us;
 }
 
 const struct offering *selling_offering(const struct selling *selling) {
@@ -216,6 +259,7 @@ void selling_free(struct selling *selling) {
     if (!selling)
         return;
     g_clear_pointer(&selling->runner, runner_free);
+    desktop_free(selling->desktop);
     alarm_clear(&selling->watch);
     offering_free(selling->offering);
     g_free(selling);

@@ -26,12 +26,15 @@ struct runner *selling_runner(const struct selling *selling);
 void selling_inform_core(struct selling *selling);
 /* Pausing hands back every seat and takes no more. It lasts across restarts. */
 bool selling_pause(struct selling *selling, bool paused, GError **error);
-/* Takes no more seats, for good. With `drain` the runs may end; otherwise every seat is handed
- * back, except that a broker leaves its runs with Slurm. */
+/* Takes no more seats, for good. With `drain` the runs may end; otherwise they are stopped, with
+ * grace, except that a broker leaves its runs with Slurm. */
 void selling_stop(struct selling *selling, bool drain);
 
 /* Whether it holds no seat and has no run to wait for. */
 bool selling_is_idle(const struct selling *selling);
+bool selling_has_runs(const struct selling *selling); /* Other than those left with Slurm. */
+/* When a run last ended with a checkpoint; 0 if none has. */
+int64_t selling_last_checkpoint_us(const struct selling *selling);
 /* Whether every slot has a run. */
 bool selling_is_full(const struct selling *selling);
 /* Fills in `selling`, `slots` and `busy_slots`. */

@@ -3,12 +3,18 @@
 #include "util/alarm.h"
 
 #define POLL_US (2 * MILLISECOND_US)
-#define DRAIN_POLL_US (100 * MILLISECOND_US)
+#define SLOW_POLL_US (100 * MILLISECOND_US)
+#define SLOW_POLL_AFTER_US SECOND_US
+/* packaging/systemd allows for these two, and for the default `max-grace`. */
+#define STORING_US (30 * SECOND_US) /* For what the runs have left, after their grace. */
+#define CHECKPOINTS_US MINUTE_US
 
 enum stopping_step {
     STEP_NOT_BEGUN,
     STEP_DRAIN,
     STEP_DELIVER,
+    STEP_END_RUNS,
+    STEP_SEND_CHECKPOINTS,
     STEP_HAND_BACK,
     STEP_CLOSE_LINKS,
     STEP_COUNT
@@ -34,6 +40,17 @@ static bool claims_judged(const struct stopping_parts *parts) {
     return at_rest(parts) && rows_count_claims(parts->store) == 0;
 }
 
+static bool runs_ended(const struct stopping_parts *parts) {
+    return !selling_has_runs(parts->selling);
+}
+
+/* Other results can wait for the next start. A checkpoint would be out of date by then. */
+static bool checkpoints_sent(const struct stopping_parts *parts) {
+    int64_t saved_us = selling_last_checkpoint_us(parts->selling);
+    return saved_us == 0 || loop_clock(parts->loop)->now_us - saved_us > CHECKPOINTS_US ||
+           claims_judged(parts);
+}
+
 static bool links_closed(const struct stopping_parts *parts) {
     return links_count(parts->links) == 0 && !store_busy(parts->store);
 }
@@ -45,6 +62,8 @@ static const struct {
 } steps[STEP_COUNT] = {
     [STEP_DRAIN] = {drained, NEVER_US},
     [STEP_DELIVER] = {claims_judged, 30 * SECOND_US},
+    [STEP_END_RUNS] = {runs_ended, STORING_US},
+    [STEP_SEND_CHECKPOINTS] = {checkpoints_sent, CHECKPOINTS_US},
     [STEP_HAND_BACK] = {at_rest, 3 * SECOND_US},
     [STEP_CLOSE_LINKS] = {links_closed, SECOND_US},
 };
@@ -54,7 +73,7 @@ static void enter(struct stopping *stopping, enum stopping_step step) {
     g_assert(step > stopping->step);
     stopping->step = step;
     stopping->since_us = loop_clock(parts->loop)->now_us;
-    if (step == STEP_DRAIN || step == STEP_HAND_BACK) {
+    if (step == STEP_DRAIN || step == STEP_END_RUNS) {
         selling_stop(parts->selling, step == STEP_DRAIN);
         peer_directory_announce(parts->directory, false);
     } else if (step == STEP_CLOSE_LINKS) {
@@ -73,15 +92,19 @@ static void check_step(void *owner) {
     struct stopping *stopping = owner;
     struct loop *loop = stopping->parts.loop;
     loop_catch_up(loop);
+    int64_t waited_us = loop_clock(loop)->now_us - stopping->since_us;
+    int64_t grace_us = stopping->step == STEP_END_RUNS
+                           ? selling_offering(stopping->parts.selling)->sandbox.grace_max_us
+                           : 0;
     if (steps[stopping->step].done(&stopping->parts) ||
-        loop_clock(loop)->now_us - stopping->since_us > steps[stopping->step].timeout_us)
+        waited_us - grace_us > steps[stopping->step].timeout_us)
         enter(stopping, stopping->step + 1);
     else
-        alarm_set(&stopping->alarm, stopping->step == STEP_DRAIN ? DRAIN_POLL_US : POLL_US);
+        alarm_set(&stopping->alarm, waited_us > SLOW_POLL_AFTER_US ? SLOW_POLL_US : POLL_US);
 }
 
 void stopping_begin(struct stopping *stopping, bool drain) {
-    enum stopping_step first = drain ? STEP_DRAIN : STEP_HAND_BACK;
+    enum stopping_step first = drain ? STEP_DRAIN : STEP_END_RUNS;
     if (stopping->step >= first)
         return;
     g_message(drain ? "stopping once the runs have ended" : "stopping");

@@ -20,6 +20,7 @@ struct stopping_parts {
 struct stopping *stopping_new(const struct stopping_parts *parts);
 void stopping_free(struct stopping *stopping); /* Accepts NULL. */
 
-/* Hands back every seat, or with `drain` lets the runs end first; then commits, closes the links
- * and ends the loop. A later call without `drain` cuts the draining short. */
+/* Stops the runs with grace, or with `drain` lets them end first; sends their checkpoints and hands
+ * back every seat; then commits, closes the links and ends the loop. A later call without `drain`
+ * cuts the draining short. */
 void stopping_begin(struct stopping *stopping, bool drain);

@@ -49,11 +49,11 @@ struct config {
     uint64_t slots, cpus, ram, storage, cache;                /* 0 leaves them to be detected. */
     uint64_t run_memory, run_disk, run_output, run_processes; /* 0 for the runner's default. */
     uint64_t upload_limit;                                    /* Bytes a second. */
-    int64_t run_time_us;
+    int64_t run_time_us, max_grace_us;
     int64_t cooldown_us;
     char **share, **gpu, **provide, **allow_url;
     bool allow_network;
-    char *sandbox, *priority, *policy, *hours;
+    char *sandbox, *priority, *policy, *hours, *on_return;
     char *backend, *partition;
     char **sbatch_option;
     double min_reward;

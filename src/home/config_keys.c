@@ -51,6 +51,10 @@ static char *check_priority(const char *text, GError **error) {
     return check_choice(text, "low", "normal", error);
 }
 
+static char *check_on_return(const char *text, GError **error) {
+    return check_choice(text, "suspend", "stop", error);
+}
+
 static char *check_backend(const char *text, GError **error) {
     return check_choice(text, "local", "slurm", error);
 }
@@ -141,6 +145,8 @@ const struct config_key config_keys[] = {
     {KEY("run-processes", COUNT, run_processes, "0", "N", "The most processes in one run"),
      .most = 1 << 22},
     {KEY("run-time", DURATION, run_time_us, "0", "T", "The longest run (default: no limit)")},
+    {KEY("max-grace", DURATION, max_grace_us, "2m", "T", "The longest that a run gets to stop"),
+     .most = 60 * 60},
 
     {KEY("backend", TEXT, backend, "local", "KIND", "'slurm' sells a partition, not this machine"),
      .check = check_backend},
@@ -160,6 +166,9 @@ const struct config_key config_keys[] = {
     {KEY("only-when-idle", FLAG, only_when_idle, "no", NULL, "Sell only while the owner is away")},
     {KEY("idle-after", DURATION, idle_after_us, "5m", "T", "The quiet that counts as being away"),
      .least = 1, .most = DAY_S},
+    {KEY("on-return", TEXT, on_return, "suspend", "WHAT",
+         "'stop' ends runs, rather than freeze them, when you or the hours return"),
+     .check = check_on_return},
 
     {KEY("allow-sellers", PEERS, allow_sellers, "", "ID", "Buy only from these")},
     {KEY("ban-sellers", PEERS, ban_sellers, "", "ID", "Never buy from these")},

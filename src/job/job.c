@@ -10,7 +10,10 @@
 #include "util/units.h"
 
 #include <math.h>
+#include <signal.h>
 
+#define DEFAULT_GRACE_US (5 * SECOND_US)
+#define CHECKPOINT_GRACE_US (30 * SECOND_US)
 #define DEFAULT_CHECKPOINT_EVERY_US (10 * MINUTE_US)
 
 static const char *const universe_names[UNIVERSE_COUNT] = {"native", "java", "python"};
@@ -173,6 +176,27 @@ static bool take_checkpoints(struct job_builder *builder, GError **error) {
     else if (rules->exit_status == 0)
         rules->every_us = DEFAULT_CHECKPOINT_EVERY_US;
     return true;
+}
+
+/* Comes after the checkpoints. */
+static bool take_stopping(struct job_builder *builder, GError **error) {
+    struct terms *terms = builder->terms;
+    terms->grace_us = value_of(builder, "grace") ? llround(number_of(builder, "grace") * SECOND_US)
+                      : terms->checkpoints       ? CHECKPOINT_GRACE_US
+                                                 : DEFAULT_GRACE_US;
+    const char *text = text_of(builder, "stop_signal");
+    if (!text)
+        return true;
+    const char *name = g_ascii_strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+    guint64 number = 0;
+    g_ascii_string_to_unsigned(text, 10, 1, STOP_SIGNAL_MAX, &number, NULL);
+    for (int signal = 1; signal <= STOP_SIGNAL_MAX; signal++)
+        if (sigabbrev_np(signal) && g_ascii_strcasecmp(name, sigabbrev_np(signal)) == 0)
+            number = signal;
+    terms->stop_signal = (uint8_t)number;
+    return (number != 0 && number != SIGSTOP) ||
+           input_fail(error, "'%.60s' is not a signal that can stop a run, such as INT or USR1",
+                      text);
 }
 
 static bool take_deadline(struct job_builder *builder, GError **error) {
@@ -351,6 +375,7 @@ static const struct {
     {"command", take_program, false},
     {"validate", take_validator, false},
     {"checkpoint", take_checkpoints, false},
+    {"stop_signal", take_stopping, false},
     {"award", take_award, false},
     {"mac", take_mac, false},
     {"deadline", take_deadline, true},

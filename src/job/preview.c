@@ -129,6 +129,8 @@ static json_t *tasks_to_json(const struct recipe *recipe, uint32_t first,
         json_object_set_new(json, "checkpoint_every_s",
                             json_real((double)own->checkpoint_rules.every_us / SECOND_US));
     set_stated(json, "checkpoint_exit", own->checkpoint_rules.exit_status);
+    json_object_set_new(json, "grace_s", json_real((double)terms->grace_us / SECOND_US));
+    set_stated(json, "stop_signal", terms->stop_signal);
     json_object_set_new(json, "first_task", task_to_json(recipe, first));
     if (own->task_count > 1)
         json_object_set_new(json, "last_task", task_to_json(recipe, first + own->task_count - 1));

@@ -29,6 +29,7 @@ static void stopping_terms_wire(struct wire *wire, struct terms *terms) {
         return;
     terms->grace_us = (int64_t)wire_number(wire, (uint64_t)terms->grace_us, GRACE_MAX_US);
     wire_bool(wire, &terms->checkpoints);
+    terms->stop_signal = (uint8_t)wire_number(wire, terms->stop_signal, STOP_SIGNAL_MAX);
 }
 
 /* A step's reward and deadline are always the job's. */

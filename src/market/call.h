@@ -5,6 +5,7 @@
 #include "market/requirements.h"
 
 enum {
+    STOP_SIGNAL_MAX = 31,
     CALL_BYTES_MAX = 700,
     CALL_TEXT_SIZE = 64,
     JOB_TASKS_MAX = 1000000, /* Also of one step. */
@@ -41,7 +42,8 @@ struct terms {
     int64_t deadline_wall_us; /* 0 for none. */
     int64_t time_limit_us;    /* 0 for none. */
     int64_t estimate_us;      /* The buyer's guess at a run's length; 0 for none. */
-    int64_t grace_us; /* Between asking a run to stop and killing it. A seller may give less. */
+    int64_t grace_us;    /* Between asking a run to stop and killing it. A seller may give less. */
+    uint8_t stop_signal; /* What it is asked with; 0 for SIGTERM. */
     bool network, checkpoints;
     struct resources resources;
     struct bytes requirements; /* The universe among them. */

@@ -279,6 +279,7 @@ void task_graph_fill_terms(const struct task_graph *graph, struct terms *terms) 
             memcpy(most.executable, step.executable, sizeof most.executable);
         most.checkpoints |= step.checkpoints;
         most.grace_us = MAX(most.grace_us, step.grace_us);
+        most.stop_signal = MAX(most.stop_signal, step.stop_signal);
         terms->paid_results += terms_winners_max(&step) * graph->steps[i].task_count;
     }
     uint8_t buffer[STEP_TERMS_BYTES_MAX];

@@ -384,7 +384,8 @@ static bool may_freeze(const struct held_seat *seat) {
     const struct seller_context *context = seat->seats->context;
     const struct seller_settings *settings = context->settings;
     return settings->suspends && settings->slots > 0 && !settings->brokers &&
-           !context->presence.paused && seat->started && !seat->call->terms.network;
+           !context->presence.paused && !context->presence.draining && seat->started &&
+           !seat->call->terms.network;
 }
 
 /* A seller that is only draining, or has too many claims, lets its runs go on. */

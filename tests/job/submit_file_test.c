@@ -158,6 +158,9 @@ static void test_files_and_requests(void **state) {
          "+JobBatchName = `n$(Process)`\nAllowedExecuteDuration = 60\nqueue 2",
          "{`retries`: 4, `cpus`: 3, `name`: `n0`, `time_limit_s`: 60.0, "
          "`first_task`: {`command`: [`run`], `input`: [`d/a`], `output`: [`b`]}}"},
+        {"kill_sig = SIGINT\nkill_sig_timeout = 1\njob_max_vacate_time = 600\nqueue",
+         "{`stop_signal`: 2, `grace_s`: 600.0}"},
+        {"kill_sig = 3\nkill_sig_timeout = 86400\nqueue", "{`stop_signal`: 3, `grace_s`: 3600.0}"},
         {"success_exit_code = 0\nqueue", "{`retries`: 2}"},
         {"max_retries = 3\non_exit_remove = true\nqueue", "{`retries`: 0}"},
         {"request_memory = 1.5\nrequest_disk = 100\nqueue",
@@ -201,7 +204,8 @@ static void test_what_would_change_the_result_is_refused_by_name(void **state) {
         {"transfer_executable = 0\nqueue", "transfer_executable: '0' is ambiguous"},
         {"OnExitHold = ExitCode != 0\nqueue", "OnExitHold: this is not supported"},
         {"max_materialize = 5\nqueue", "max_materialize: this is not supported"},
-        {"kill_sig = SIGTERM\narguments = $(kill_sig)\nqueue", "kill_sig: this is not supported"},
+        {"hold_kill_sig = SIGTERM\narguments = $(hold_kill_sig)\nqueue",
+         "hold_kill_sig: this is not supported"},
         {"WhenToTransferOutput = NEVER\nqueue", "write ON_EXIT or"},
         {"checkpoint_exit_code = 0\nqueue", "from 1 to 255"},
         {"+WantDocker = true\nqueue", "+WantDocker: this is not supported; give --image"},
@@ -247,13 +251,13 @@ static void test_every_refusal_is_listed_once_in_the_order_of_the_file(void **st
     (void)state;
     g_autoptr(GError) error = NULL;
     assert_null(load("colour = red\nrequirements = HasDocker && HasJava && Mips > 1\n"
-                     "kill_sig = 15\narguments = $$(Cpus)\ninclude : more\nqueue 1000\n"
+                     "hold_kill_sig = 15\narguments = $$(Cpus)\ninclude : more\nqueue 1000\n"
                      "universe = docker\nqueue 2\nqueue many",
                      &error));
     static const char *const starts[] = {"job.sub:2: colour: ",
                                          "job.sub:3: requirements: HasDocker ",
                                          "job.sub:3: requirements: Mips > 1 ",
-                                         "job.sub:4: kill_sig: ",
+                                         "job.sub:4: hold_kill_sig: ",
                                          "job.sub:5: arguments: ",
                                          "job.sub:6: 'include' ",
                                          "job.sub:8: universe: ",

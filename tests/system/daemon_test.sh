@@ -57,7 +57,7 @@ test_seats_go_back_free_of_charge_when_selling_stops() {
     local sleep id later
     sleep=$(unique_sleep)
     later=$(((10#$(date +%H) + 5) % 24))
-    start_market 1
+    start_market 1 --on-return stop
     id=$(souk submit -- sh -c "exec $sleep")
     for stop in pause "config set hours $later:00-$later:30" "config set sell no"; do
         wait_until processes_number 1 "$sleep"

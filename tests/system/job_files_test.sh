@@ -207,9 +207,9 @@ test_a_dry_run_needs_no_peer_and_lists_missing_files() {
     printf 'executable = gone\r\ntransfer_input_files = lost.csv\r\nqueue 1000000' >job.sub
     assert_json "$(souk submit --dry-run --json job.sub)" \
         '.tasks == 1000000 and .missing == ["gone", "lost.csv"]'
-    printf 'executable = x\ngetenv = true\nkill_sig = 15\nqueue\n' >job.sub
+    printf 'executable = x\ngetenv = true\nhold_kill_sig = 15\nqueue\n' >job.sub
     ! err=$(souk submit --dry-run job.sub 2>&1) || fail "getenv was accepted"
-    assert_match "$err" $'^souk: job.sub:2: getenv.*\nsouk: job.sub:3: kill_sig'
+    assert_match "$err" $'^souk: job.sub:2: getenv.*\nsouk: job.sub:3: hold_kill_sig'
     assert_json "$(souk schema)" '.properties.arch.enum | index("amd64") != null'
 }
 

@@ -27,6 +27,7 @@ system_tests = [
   'scale',
   'shards',
   'slurm',
+  'stopping',
   'swarm',
   'temporaries',
   'test_counts',

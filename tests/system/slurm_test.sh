@@ -64,13 +64,14 @@ test_cancelling_reaches_running_and_queued_jobs() {
 
 # A stream of this size is a file of the store.
 printed_is_kept() {
-    [[ -n $(find "$(home_of seller1)/files/results" -size 10000c) ]]
+    [[ -n $(find "$(home_of seller1)/files/results" -size 10006c) ]]
 }
 
-test_a_cancelled_run_keeps_what_it_printed() {
+test_a_cancelled_run_gets_its_grace_and_keeps_what_it_printed() {
     start_market 1 --backend slurm
     local job
-    job=$(souk submit --quiet -- sh -c 'head -c 10000 /dev/zero; sleep 600')
+    job=$(souk submit --quiet --grace 1h -- \
+        sh -c 'trap "sleep 0.3; echo saved; exit" TERM; head -c 10000 /dev/zero; sleep 600 & wait')
     wait_until compgen -G "$(home_of seller1)/runs/*/stdout"
     souk cancel "$job" >/dev/null
     wait_until printed_is_kept

@@ -4,6 +4,7 @@
 #include "job/condor/expression.h"
 #include "job/condor/words.h"
 #include "job/path.h"
+#include "market/call.h"
 #include "util/units.h"
 
 #include <string.h>
@@ -317,6 +318,13 @@ static void read_policy(const struct condor_commands *commands, json_t *settings
     int64_t duration_s = read_amount(commands, KEY_ALLOWED_EXECUTE_DURATION, 1);
     if (duration_s >= 0)
         json_object_set_new(settings, "time_limit", json_integer(duration_s));
+    /* As in HTCondor, this is a wish that the machine may cut. */
+    int64_t vacate_s = read_amount(commands, KEY_MAX_VACATE_TIME, 1);
+    if (vacate_s >= 0)
+        json_object_set_new(settings, "grace",
+                            json_integer(MIN(vacate_s, GRACE_MAX_US / SECOND_US)));
+    if (*commands->values[KEY_KILL_SIG])
+        json_object_set_new(settings, "stop_signal", bytes_to_json(commands->values[KEY_KILL_SIG]));
 }
 
 /* HTCondor saves nothing by the clock, so a program may count on that. */

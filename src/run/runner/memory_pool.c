@@ -8,6 +8,8 @@ enum {
     SMALL_RUN_PARTS = 16,
     /* 1/50 of the machine's memory stays free, so that we act before the kernel has to. */
     MACHINE_MARGIN_PARTS = 50,
+    /* Suspended runs give way sooner, since they need time for their grace. */
+    OWNER_MARGIN_PARTS = 10,
     /* Stopping a smaller run would not help a machine that other programs have filled. */
     WORTH_STOPPING_BYTES = 64 << 20,
 };
@@ -170,15 +172,47 @@ struct memory_use *memory_pool_evict(struct memory_pool *pool, int64_t machine_s
     return newest;
 }
 
+bool memory_pool_has_suspended(const struct memory_pool *pool) {
+    for (GList *link = pool->uses.head; link; link = link->next)
+        if (((const struct memory_use *)link->data)->suspended)
+            return true;
+    return false;
+}
+
+struct memory_use *memory_pool_reclaim(struct memory_pool *pool, int64_t owners_spare_bytes) {
+    struct memory_use *largest = NULL;
+    uint64_t held = 0;
+    for (GList *link = pool->uses.head; link; link = link->next) {
+        struct memory_use *use = link->data;
+        if (use->state == MEMORY_STOPPING)
+            owners_spare_bytes += (int64_t)use->used_bytes;
+        if (use->state != MEMORY_RUNNING || !use->suspended)
+            continue;
+        held += use->used_bytes;
+        largest = !largest || use->used_bytes > largest->used_bytes ? use : largest;
+    }
+    if (owners_spare_bytes >= 0 || held < WORTH_STOPPING_BYTES)
+        return NULL;
+    largest->state = MEMORY_STOPPING;
+    return largest;
+}
+
 static int64_t meminfo_bytes(const char *text, const char *label) {
     const char *found = strstr(text, label);
     return found ? 1024 * g_ascii_strtoll(found + strlen(label), NULL, 10) : 0;
 }
 
-int64_t memory_spare_on_machine(void) {
+static int64_t spare_bytes(int margin_parts) {
     g_autofree char *text = NULL;
     if (!g_file_get_contents("/proc/meminfo", &text, NULL, NULL))
         return 0;
-    return meminfo_bytes(text, "MemAvailable:") -
-           meminfo_bytes(text, "MemTotal:") / MACHINE_MARGIN_PARTS;
+    return meminfo_bytes(text, "MemAvailable:") - meminfo_bytes(text, "MemTotal:") / margin_parts;
+}
+
+int64_t memory_spare_on_machine(void) {
+    return spare_bytes(MACHINE_MARGIN_PARTS);
+}
+
+int64_t memory_spare_for_owner(void) {
+    return spare_bytes(OWNER_MARGIN_PARTS);
 }

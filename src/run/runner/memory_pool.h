@@ -22,12 +22,13 @@ struct memory_pool {
 
 enum memory_state { MEMORY_OUTSIDE, MEMORY_WAITING, MEMORY_RUNNING, MEMORY_STOPPING };
 
-/* One run's place in the pool. The caller zeroes it and sets the first four fields. */
+/* One run's place in the pool. The caller zeroes it and sets the first five fields. */
 struct memory_use {
     void *owner;
     struct id job;
     uint32_t task;
     uint64_t reserved_bytes; /* Its --ram. */
+    bool suspended;          /* Frozen for the machine's owner. */
 
     enum memory_state state;
     uint64_t expected_bytes, used_bytes, peak_bytes;
@@ -42,11 +43,16 @@ bool memory_pool_enter(struct memory_pool *pool, struct memory_use *use);
 void memory_pool_update(struct memory_pool *pool, struct memory_use *use, uint64_t used_bytes);
 /* Does nothing for a use that is outside. */
 void memory_pool_leave(struct memory_pool *pool, struct memory_use *use);
+bool memory_pool_has_suspended(const struct memory_pool *pool);
 
 /* Each returns a run for the caller to start, or to stop; call it until it returns NULL.
  * `machine_spare_bytes` is how much more the machine can give, or below 0 how much it lacks. */
 struct memory_use *memory_pool_admit(struct memory_pool *pool);
 struct memory_use *memory_pool_evict(struct memory_pool *pool, int64_t machine_spare_bytes);
+/* Likewise, a suspended run whose memory the owner needs. */
+struct memory_use *memory_pool_reclaim(struct memory_pool *pool, int64_t owners_spare_bytes);
 
 /* Reads `machine_spare_bytes` from the kernel, so it allows for programs other than runs. */
 int64_t memory_spare_on_machine(void);
+/* The same for `owners_spare_bytes`, with a wider margin. */
+int64_t memory_spare_for_owner(void);

@@ -22,7 +22,7 @@ struct run {
     struct terms terms; /* The call's terms. A validator has only a time limit. */
 
     enum phase phase;
-    bool stopped, suspended, evicted, started, gathering, confined, may_link;
+    bool stopped, evicted, started, gathering, confined, may_link;
     struct event *ending;
     struct task_files *files;
     struct task task;
@@ -271,6 +271,7 @@ static void complete_spec(struct run *run) {
     memcpy(spec->folder, run->folder.name, FOLDER_NAME_SIZE);
     spec->limits = resource_pool_limits(&run->shared->resources, run->disk_bytes, &run->terms);
     spec->grace_us = MIN(run->terms.grace_us, run->shared->resources.settings.grace_max_us);
+    spec->stop_signal = run->terms.stop_signal;
     spec->has_checkpoints = !run->judged && run->task.checkpoints[0];
     spec->restart_code = task_files_recipe(run->files, NULL)->checkpoint_rules.exit_status;
     spec->restarts = spec->has_checkpoints && spec->restart_code != 0;
@@ -565,9 +566,10 @@ static void on_stopped_while_waiting(evutil_socket_t unused, short what, void *o
 }
 
 void run_suspend(struct run *run, bool suspended) {
-    if (run->phase != PHASE_EXECUTING || run->in_slurm || run->suspended == suspended)
+    if (run->phase != PHASE_EXECUTING || run->in_slurm || run->memory.suspended == suspended ||
+        (suspended && run->stopped))
         return;
-    run->suspended = suspended;
+    run->memory.suspended = suspended;
     if (run->checkpointer)
         checkpointer_suspend(run->checkpointer, suspended);
     else
@@ -577,7 +579,7 @@ void run_suspend(struct run *run, bool suspended) {
 void run_stop(struct run *run, bool grace) {
     run->stopped = true;
     if (run->phase == PHASE_EXECUTING && run->in_slurm) {
-        slurm_run_stop(run->in_slurm);
+        slurm_run_stop(run->in_slurm, grace ? run->spec.grace_us : 0);
     } else if (run->phase == PHASE_EXECUTING) {
         if (run->checkpointer && grace)
             checkpointer_stop(run->checkpointer);

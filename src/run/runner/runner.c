@@ -1,6 +1,9 @@
 #include "run/runner/runner.h"
 
 #include "run/runner/run.h"
+#include "util/alarm.h"
+
+#define MEMORY_WATCH_US SECOND_US
 
 struct runner {
     struct run_context shared;
@@ -10,6 +13,7 @@ struct runner {
     GQueue task_runs, prefetches;
     GQueue validations, validations_waiting;
     uint32_t validations_max;
+    struct alarm memory_watch; /* Set while a run is suspended. */
 };
 
 /* A run of a task, which the core has asked for. */
@@ -87,10 +91,24 @@ void runner_stop(struct runner *runner, ticket number, bool grace) {
         run_stop(run, grace);
 }
 
+static void watch_owners_memory(void *owner) {
+    struct runner *runner = owner;
+    struct memory_pool *memory = &runner->shared.memory;
+    int64_t spare_bytes = memory_spare_for_owner();
+    for (struct memory_use *use; (use = memory_pool_reclaim(memory, spare_bytes));) {
+        g_message("stopping a suspended run, since the machine is short of memory");
+        run_stop(use->owner, true);
+    }
+    if (memory_pool_has_suspended(memory))
+        alarm_set(&runner->memory_watch, MEMORY_WATCH_US);
+}
+
 void runner_freeze(struct runner *runner, ticket number, bool frozen) {
     struct run *run = find_run(runner, number);
     if (run)
         run_suspend(run, frozen);
+    if (frozen)
+        alarm_set(&runner->memory_watch, MEMORY_WATCH_US);
 }
 
 void runner_release_checkpoint(struct runner *runner, ticket number) {
@@ -196,6 +214,7 @@ struct runner *runner_new(struct event_base *base, struct files *files, const ch
     }
     runner->events = *events;
     runner->context = context;
+    alarm_init(&runner->memory_watch, base, watch_owners_memory, runner);
     runner->validations_max = g_get_num_processors();
     files_set_runner(files, &(struct files_runner){read_live, judge}, runner);
     return runner;
@@ -215,6 +234,7 @@ void runner_free(struct runner *runner) {
         run_free(validation->run);
     g_queue_clear_full(&runner->validations_waiting, g_free);
     g_queue_clear_full(&runner->prefetches, free_prefetch);
+    alarm_clear(&runner->memory_watch);
     run_context_clear(shared);
     g_free(runner);
 }

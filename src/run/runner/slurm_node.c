@@ -6,6 +6,7 @@
 #include "run/runner/allocation.h"
 #include "run/runner/folder.h"
 #include "run/sandbox/helper_process.h"
+#include "run/slurm/slurm.h"
 #include "run/slurm/spool.h"
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #define SIGNAL_WAIT_US (200 * MILLISECOND_US)
@@ -34,13 +36,31 @@ static void keep_granted_gpus(struct slurm_job_spec *job_spec) {
     settings->gpu_count = count;
 }
 
-/* The seller cannot reach a run on a node, so this saves no checkpoint before the restart. */
-static void restart_until_ended(struct helper_process *helper) {
-    struct pollfd control = {.fd = helper->control, .events = POLLIN};
+static sigset_t only(int signal) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, signal);
+    return signals;
+}
+
+/* Passes on the seller's stop, and returns once the helper has a report. The seller cannot copy
+ * from a run on a node, so no checkpoint is saved before a restart. */
+static void follow_run(struct helper_process *helper) {
+    sigset_t stop = only(SLURM_STOP_SIGNAL);
+    CLOSING int signals = signalfd(-1, &stop, SFD_CLOEXEC);
+    struct pollfd watches[] = {{.fd = helper->control, .events = POLLIN},
+                               {.fd = signals, .events = POLLIN}};
     struct run_notice notice;
-    while (TEMP_FAILURE_RETRY(poll(&control, 1, -1)) > 0 && helper_receive_notice(helper, &notice))
-        if (notice.kind == NOTICE_EXITED)
+    while (TEMP_FAILURE_RETRY(poll(watches, G_N_ELEMENTS(watches), -1)) > 0) {
+        if (watches[1].revents) {
+            watches[1].fd = -1;
+            helper_order(helper, (struct run_order){.kind = ORDER_STOP});
+        } else if (!helper_receive_notice(helper, &notice)) {
+            return;
+        } else if (notice.kind == NOTICE_EXITED) {
             helper_order(helper, (struct run_order){.kind = ORDER_RESTART});
+        }
+    }
 }
 
 static bool execute(const struct slurm_job_spec *job_spec, const struct run_area *area,
@@ -56,7 +76,7 @@ static bool execute(const struct slurm_job_spec *job_spec, const struct run_area
     bool sent = helper_start_run(&helper, &spec, job_spec->argv, environment, error);
     CLOSING int overlay = -1;
     if (sent) {
-        restart_until_ended(&helper);
+        follow_run(&helper);
         helper_receive_report(&helper, report, &overlay);
     }
     helper_clear(&helper);
@@ -99,9 +119,8 @@ static void do_run(const char *home, const char *name, struct run_report *report
     slurm_job_spec_clear(&job_spec);
 }
 
-static void hold_sigcont(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
+static void hold_signals(void) {
+    sigset_t signals = only(SLURM_STOP_SIGNAL);
     sigaddset(&signals, SIGCONT);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 }
@@ -122,7 +141,7 @@ int main(int argc, char **argv) {
         return 2;
     }
     static struct run_report report;
-    hold_sigcont();
+    hold_signals();
     do_run(argv[1], argv[2], &report);
     await_own_end(&report);
     g_autoptr(GError) error = NULL;

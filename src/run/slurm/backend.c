@@ -12,6 +12,7 @@
 #define ASK_MIN_US (250 * MILLISECOND_US)
 #define ASK_MAX_US (30 * SECOND_US)
 #define CANCEL_RETRY_US (10 * SECOND_US)
+#define AFTER_GRACE_US (30 * SECOND_US) /* For the node to report, before its job is cancelled. */
 #define PAUSE_MIN_US (10 * MILLISECOND_US)
 #define PAUSE_MAX_US (250 * MILLISECOND_US)
 
@@ -24,7 +25,8 @@ struct slurm_run {
     void *owner;
     struct slurm_job_spec found;
     bool stop_wanted, notified_started, notified_ended;
-    bool stopping; /* The copy of `stop_wanted` that the round's thread reads. */
+    int64_t cancel_at_us;
+    bool stopping, in_grace; /* What the round's thread reads of the above. */
     struct slurm_job job;
 };
 
@@ -73,6 +75,8 @@ static void submit_and_cancel(struct slurm_backend *backend) {
     for (guint i = 0; i < backend->round->len; i++) {
         struct slurm_run *run = backend->round->pdata[i];
         struct slurm_job *job = &run->job;
+        if (run->in_grace && job->started && !job->cancelled && slurm_job_ask_to_stop(job))
+            continue;
         if (run->stopping && !job->cancelled)
             cancel(backend, job);
         else if (job->job_spec && submissions++ < SUBMISSIONS_PER_ROUND)
@@ -138,6 +142,7 @@ static void start_round(evutil_socket_t unused, short what, void *owner) {
     for (GList *link = backend->runs.head; link; link = link->next) {
         struct slurm_run *run = link->data;
         run->stopping = run->stop_wanted || !run->events;
+        run->in_grace = g_get_monotonic_time() < run->cancel_at_us;
         if (!run->notified_ended)
             g_ptr_array_add(backend->round, run);
     }
@@ -232,7 +237,8 @@ struct slurm_run *slurm_backend_adopt(struct slurm_backend *backend,
     return NULL;
 }
 
-void slurm_run_stop(struct slurm_run *run) {
+void slurm_run_stop(struct slurm_run *run, int64_t grace_us) {
+    run->cancel_at_us = grace_us > 0 ? g_get_monotonic_time() + grace_us + AFTER_GRACE_US : 0;
     run->stop_wanted = true;
     wake(run->backend);
 }

@@ -39,8 +39,8 @@ struct slurm_run *slurm_backend_adopt(struct slurm_backend *backend,
                                       const struct run_request *request,
                                       struct slurm_job_spec *job_spec,
                                       const struct slurm_run_events *events, void *owner);
-/* Cancels it. `ended` still comes. */
-void slurm_run_stop(struct slurm_run *run);
+/* Cancels it, or with a grace first asks its node to stop it. `ended` still comes. */
+void slurm_run_stop(struct slurm_run *run, int64_t grace_us);
 /* Returns whether the run has ended. If not, its job and its folder are left for the next process,
  * which is allowed only after files_shut_down. */
 bool slurm_run_free(struct slurm_run *run);

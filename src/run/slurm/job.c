@@ -7,17 +7,18 @@
 
 enum { MIB = 1 << 20 };
 
-/* A minute is added so that the sandbox's limit, which keeps the output, comes before Slurm's. The
- * total is capped, since a job that asks for more than its partition allows waits for ever. */
-static int64_t minutes_for(int64_t time_us, uint32_t minutes_max) {
-    int64_t minutes = (time_us + MINUTE_US - 1) / MINUTE_US + 1;
+/* The grace and at least half a minute are added so that the sandbox's limit, which keeps the
+ * output, comes before Slurm's. The total is capped, since a job that asks for more than its
+ * partition allows waits for ever. */
+static int64_t minutes_for(const struct run_spec *spec, uint32_t minutes_max) {
+    int64_t minutes = (spec->limits.time_us + MINUTE_US - 1) / MINUTE_US + 1 +
+                      (spec->grace_us + MINUTE_US / 2) / MINUTE_US;
     return minutes_max ? MIN(minutes, minutes_max) : minutes;
 }
 
 static char **options_for(const struct slurm_job_spec *job_spec,
                           const struct slurm_settings *settings) {
     const struct resources *needs = &job_spec->call.terms.resources;
-    int64_t time_us = job_spec->spec.limits.time_us;
     GPtrArray *options = g_ptr_array_new();
     for (char **option = settings->options; *option; option++)
         if (!needs->ram_bytes || !g_str_has_prefix(*option, "--mem-per-")) /* Excludes --mem. */
@@ -28,9 +29,10 @@ static char **options_for(const struct slurm_job_spec *job_spec,
                                                  (needs->ram_bytes + MIB - 1) / MIB));
     if (needs->gpus)
         g_ptr_array_add(options, g_strdup_printf("--gres=gpu:%u", needs->gpus));
-    if (time_us)
-        g_ptr_array_add(options, g_strdup_printf("--time=%" G_GINT64_FORMAT,
-                                                 minutes_for(time_us, settings->minutes_max)));
+    if (job_spec->spec.limits.time_us)
+        g_ptr_array_add(options,
+                        g_strdup_printf("--time=%" G_GINT64_FORMAT,
+                                        minutes_for(&job_spec->spec, settings->minutes_max)));
     char id[ID_TEXT_SIZE];
     g_ptr_array_add(options, g_strdup_printf("--comment=%s", id_to_text(&job_spec->call.id, id)));
     g_ptr_array_add(options, NULL);
@@ -91,6 +93,12 @@ void slurm_job_cancel(struct slurm_job *job) {
         job->cancelled = true;
     else
         g_warning("cannot cancel Slurm job %s yet: %s", name, error->message);
+}
+
+bool slurm_job_ask_to_stop(struct slurm_job *job) {
+    g_autofree char *name = job_name(job);
+    job->asked_to_stop = job->asked_to_stop || slurm_ask_to_stop(name, NULL);
+    return job->asked_to_stop;
 }
 
 static bool report_may_yet_show(struct slurm_job *job) {

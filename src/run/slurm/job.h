@@ -12,7 +12,7 @@ struct slurm_job {
     char **options;
     char *script;
 
-    bool started, cancelled;
+    bool started, asked_to_stop, cancelled;
     int64_t log_bytes;
     int64_t completed_us; /* When Slurm first listed it as completed while no report was visible. */
     bool ended;           /* Then `report` is set, and the run has no process left. */
@@ -30,6 +30,8 @@ void slurm_job_submit(struct slurm_job *job, const char *home);
 /* Ends a job that is not yet submitted. Otherwise calls scancel, and sets `cancelled` if that
  * succeeds. */
 void slurm_job_cancel(struct slurm_job *job);
+/* For a job that has started. Its node stops the run with grace, and reports as usual. */
+bool slurm_job_ask_to_stop(struct slurm_job *job);
 /* Updates the job from the spool. `list` is NULL, or from a slurm_list made since the submission.
  * Returns whether the log has grown, which suggests that the job's state has changed. */
 bool slurm_job_follow(struct slurm_job *job, const char *home, GHashTable *list);

@@ -116,9 +116,18 @@ bool slurm_submit(const char *name, char *const *options, const char *folder, co
                     error);
 }
 
-bool slurm_cancel(const char *name, GError **error) {
+static bool call_scancel(const char *name, char *const *options, GError **error) {
     g_autofree char *user = g_strdup_printf("--user=%u", getuid());
-    return succeeds("scancel", NULL, WORDS(user, "--name", name), error);
+    return succeeds("scancel", options, WORDS(user, "--name", name), error);
+}
+
+bool slurm_cancel(const char *name, GError **error) {
+    return call_scancel(name, NULL, error);
+}
+
+bool slurm_ask_to_stop(const char *name, GError **error) {
+    g_autofree char *signal = g_strconcat("--signal=", sigabbrev_np(SLURM_STOP_SIGNAL), NULL);
+    return call_scancel(name, (char *[]){"--batch", signal, NULL}, error);
 }
 
 /* New versions of Slurm add states for unfinished jobs, so only the final states are listed. */

@@ -5,8 +5,11 @@
 #pragma once
 
 #include <glib.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#define SLURM_STOP_SIGNAL SIGUSR1
 
 /* How a seller's runs become Slurm jobs. */
 struct slurm_settings {
@@ -32,6 +35,8 @@ bool slurm_submit(const char *name, char *const *options, const char *folder, co
                   const char *script, GError **error);
 /* Cancelling a job that has ended, or never was, is no error. */
 bool slurm_cancel(const char *name, GError **error);
+/* Sends SLURM_STOP_SIGNAL to the script of a running job, and to none of its other processes. */
+bool slurm_ask_to_stop(const char *name, GError **error);
 
 /* The state of an array is the highest that any of its tasks has. */
 enum slurm_state {

@@ -17,7 +17,8 @@ const SETTINGS = [
   { name: "hours", label: "Selling hours", example: "18:00-08:00", help: "All day if empty." },
   { name: "cooldown", label: "Cooldown", help: "The time between crawls while idle." },
   { name: "extra-seats", label: "Extra seats", type: "flag", help: "Compete on tasks that have a runner." },
-  { name: "only-when-idle", label: "Only when idle", type: "flag", help: "Stop while someone uses this machine." },
+  { name: "only-when-idle", label: "Only when idle", type: "flag", help: "Sell nothing while someone uses this machine." },
+  { name: "on-return", label: "On return", default: "suspend", help: "suspend or stop runs when you or the hours return." },
 ];
 
 /** @param {string} key @param {string} value Empty brings back the default. */
@@ -32,7 +33,8 @@ function slots(self, refresh) {
   const { seats, limits, sandbox } = self.selling;
   const verb = self.state === "paused" ? "Resume" : "Pause";
   const rows = seats.map((/** @type {Json} */ seat) =>
-    [jobName(seat), shortId(seat.job), peerName(seat.buyer), badge(seat.started ? "running" : "queued")]);
+    [jobName(seat), shortId(seat.job), peerName(seat.buyer),
+     badge(seat.suspended ? "suspended" : seat.started ? "running" : "queued")]);
   return [
     heading(["Selling ", badge(self.state)], button(verb, () => call("POST", verb.toLowerCase()).then(refresh))),
     h("div", { className: "card" },

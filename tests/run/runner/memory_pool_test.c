@@ -135,10 +135,28 @@ static void test_every_task_gets_through_with_few_stops_and_little_waiting(void 
     }
 }
 
+static void test_suspended_runs_give_way_largest_first_until_the_owner_has_enough(void **state) {
+    (void)state;
+    struct memory_pool pool = {0};
+    struct memory_use small = use_of(1, 0, 0), large = use_of(1, 1, 500), awake = use_of(2, 0, 0);
+    start_holding(&pool, &small, 100);
+    start_holding(&pool, &large, 400);
+    start_holding(&pool, &awake, 900);
+    assert_null(memory_pool_reclaim(&pool, -PLENTY));
+    small.suspended = large.suspended = true;
+    assert_null(memory_pool_reclaim(&pool, 0));
+    assert_ptr_equal(memory_pool_reclaim(&pool, -MIB), &large);
+    assert_null(memory_pool_reclaim(&pool, -400 * MIB));
+    assert_ptr_equal(memory_pool_reclaim(&pool, -401 * MIB), &small);
+    assert_null(memory_pool_reclaim(&pool, -PLENTY));
+    empty(&pool);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_newest_run_without_a_reservation_is_stopped),
         cmocka_unit_test(test_a_machine_that_is_short_stops_only_a_large_run_with_neighbours),
+        cmocka_unit_test(test_suspended_runs_give_way_largest_first_until_the_owner_has_enough),
         cmocka_unit_test(test_a_reservation_waits_only_for_large_runs),
         cmocka_unit_test(test_every_task_gets_through_with_few_stops_and_little_waiting),
     };
