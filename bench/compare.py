@@ -73,6 +73,14 @@ def beside_gearman() -> list[Row]:
     ]
 
 
+def standby() -> list[Row]:
+    """The standby is there in both runs, and the buyer keeps the job."""
+    with market(standby=True) as (buyer, _, _):
+        without = JOBS / run_array(buyer, JOBS, "--standby", "none", "--", "/bin/true")
+        rate = JOBS / run_array(buyer, JOBS)
+    return [Row("Array with a standby, jobs/s", "0.85x", rate, "without", without)]
+
+
 def dht() -> list[Row]:
     theirs, ours = json_of(*isolated("libtorrent-rival")), json_of("dht-nodes")
     return [Row("DHT, gets/s", "2x", ours["gets_per_s"], "libtorrent", theirs["gets_per_s"]),
@@ -116,7 +124,7 @@ def million() -> list[Row]:
 
 GROUPS: dict[str, Callable[[], list[Row]]] = {
     "taskvine": beside_taskvine, "gearman": beside_gearman, "idle": idle_seller, "dht": dht,
-    "emulator": emulator, "million": million, **workflows.GROUPS}
+    "standby": standby, "emulator": emulator, "million": million, **workflows.GROUPS}
 
 
 def figure(values: list[float]) -> str:

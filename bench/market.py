@@ -93,8 +93,8 @@ def address_behind_relay(stack: ExitStack, delay_ms: int) -> list[str]:
 
 @contextmanager
 def market(*seller_options: str, sellers: int = 1, slots: int = 2,
-           delay_ms: int = 0) -> Iterator[list[Peer]]:
-    """Yields the buyer and then the sellers, in an empty working folder."""
+           delay_ms: int = 0, standby: bool = False) -> Iterator[list[Peer]]:
+    """Yields the buyer, the sellers and any standby, in an empty working folder."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="souk-bench-")))
         stack.callback(os.chdir, os.getcwd())
@@ -112,5 +112,12 @@ def market(*seller_options: str, sellers: int = 1, slots: int = 2,
             seller.souk("up", "--listen", "127.0.0.1:0", "--sell", f"--slots={slots}",
                         *seller_options)
             stack.callback(seller.souk, "down")
+        if standby:
+            peers.append(Peer(folder / "standby"))
+            peers[-1].souk("join", invitation)
+            peers[-1].souk("up", "--listen", "127.0.0.1:0", "--keep", "--name", "standby")
+            stack.callback(peers[-1].souk, "down")
+            buyer.souk("peers")
+            buyer.souk("config", "set", "standby", "standby")
         run_array(buyer, 20)
         yield peers

@@ -1,5 +1,6 @@
 #include "api/job_view.h"
 
+#include "daemon/standbys.h"
 #include "job/wait_text.h"
 #include "market/task_graph.h"
 #include "store/jobs.h"
@@ -39,6 +40,9 @@ bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job) 
         .id = row->id,
         .number = number,
         .keeper = row->keeper,
+        .standbys = standbys_of_job(row),
+        .epoch = row->epoch,
+        .forked = row->forked,
         .progress = row->progress,
         .handover = row->handover,
         .cancelling = row->command == COMMAND_CANCEL,

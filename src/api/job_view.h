@@ -24,6 +24,9 @@ struct job_view {
     struct id id;
     int64_t number;
     struct public_key buyer, keeper;
+    struct standby_list standbys; /* Those whose turn has yet to come. */
+    uint32_t epoch;               /* Above 0 once it has changed keeper. */
+    bool forked;                  /* As in struct job_row. */
     struct terms terms;
     struct job_progress progress; /* Open until this peer holds every result. */
     enum handover handover;

@@ -1,6 +1,7 @@
 /* The state of jobs, and the commands that change it. */
 #include "store/jobs.h"
 #include "api/attachment.h"
+#include "api/keeping.h"
 #include "api/routes.h"
 #include "api/steps.h"
 #include "api/task_json.h"
@@ -77,21 +78,16 @@ static json_t *status_json(const struct job_view *job, int64_t first_tasks) {
     }
     struct store *store = daemon_store(job->daemon);
     json_object_set_new(json, "started_below", json_integer(store_tasks_end(store, job->number)));
-    int64_t overspent = store_job_overspend(store, &job->id);
-    json_object_set_new(json, "overspent",
-                        json_integer(overspent + (int64_t)job->progress.overspent));
+    json_object_update_new(json, keeping_json(job));
     struct transfer_report transfer = {.stage = TRANSFER_NONE};
     if (job->progress.state == JOB_OPEN)
         transfer = peer_transfer(daemon_peer(job->daemon), &job->id);
     json_object_set_new(json, "transfer", transfer_json(&transfer));
-    bool kept_here = public_key_equal(&job->keeper, &daemon_identity(job->daemon)->key);
-    json_object_update_new(
-        json, json_pack("{sI so so so sb so so}", "sequence", (json_int_t)job->progress.sequence,
-                        "waiting", waiting_json(job, &transfer), "failures", failures, "keeper",
-                        peer_json_of_key(job->daemon, &job->keeper), "may_sleep",
-                        !kept_here && job->handover == HANDOVER_KEPT && !job_view_needs_buyer(job),
-                        "buyer", peer_json_of_key(job->daemon, &job->buyer), "terms",
-                        terms_json(&job->terms)));
+    json_object_update_new(json, json_pack("{sI so so so so}", "sequence",
+                                           (json_int_t)job->progress.sequence, "waiting",
+                                           waiting_json(job, &transfer), "failures", failures,
+                                           "buyer", peer_json_of_key(job->daemon, &job->buyer),
+                                           "terms", terms_json(&job->terms)));
     return json;
 }
 
@@ -150,7 +146,8 @@ void get_transfer(struct exchange *exchange) {
 }
 
 void get_jobs(struct exchange *exchange) {
-    struct job_filter filter = {.kept_for_others = exchange_query(exchange, "kept"),
+    const struct id *self = &daemon_identity(exchange->daemon)->id;
+    struct job_filter filter = {.kept_by = exchange_query(exchange, "kept") ? self : NULL,
                                 .only_unfinished = exchange_query(exchange, "open"),
                                 .before_number = INT64_MAX,
                                 .limit = JOBS_PAGE};
@@ -206,8 +203,8 @@ void post_cancel(struct exchange *exchange) {
     struct job_view job;
     if (!job_view_of(exchange, &job))
         return;
-    bool kept_here = public_key_equal(&job.keeper, &daemon_identity(exchange->daemon)->key);
-    bool awaited = kept_here && g_strcmp0(exchange_query(exchange, "wait_ms"), "0") != 0;
+    bool awaited =
+        job_is_kept_here(&job) && g_strcmp0(exchange_query(exchange, "wait_ms"), "0") != 0;
     if (job.progress.state == JOB_OPEN || job.blocked)
         commands_give(daemon_commands(exchange->daemon), &exchange->job, COMMAND_CANCEL,
                       awaited ? on_cancelled_here : on_changed, exchange);

@@ -40,6 +40,10 @@ void get_peers(struct exchange *exchange) {
     peer_directory_survey(daemon_directory(exchange->daemon), on_surveyed, exchange);
 }
 
+void get_seeds(struct exchange *exchange) {
+    answer_json(exchange, daemon_suggest_seeds(exchange->daemon));
+}
+
 struct call_search {
     struct offer_survey *survey; /* NULL once it is over. */
     json_t *calls;

@@ -8,6 +8,7 @@ api = declare_dependency(
       'fetch.c',
       'job_view.c',
       'jobs.c',
+      'keeping.c',
       'ledger.c',
       'listener.c',
       'market.c',

@@ -32,6 +32,7 @@ const struct route routes[] = {
     {EVHTTP_REQ_GET, "/api/stats", get_stats},
 
     {EVHTTP_REQ_GET, "/api/peers", get_peers},
+    {EVHTTP_REQ_GET, "/api/seeds", get_seeds},
     {EVHTTP_REQ_GET, "/api/calls", get_calls},
 
     {EVHTTP_REQ_GET, "/api/ledger", get_ledger},

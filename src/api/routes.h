@@ -28,7 +28,7 @@ handler get_table;
 /* stats.c */
 handler get_stats, get_job_stats;
 /* market.c */
-handler get_peers, get_calls;
+handler get_peers, get_seeds, get_calls;
 /* ledger.c */
 handler get_ledger, get_receipts, post_settlement;
 /* self.c */

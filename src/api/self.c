@@ -42,13 +42,15 @@ static json_t *selling_json(struct daemon *daemon) {
 
 void get_self(struct exchange *exchange) {
     struct daemon *daemon = exchange->daemon;
-    json_int_t open = store_count_unfinished_jobs(exchange->store);
+    struct unfinished_counts open =
+        store_count_unfinished_jobs(exchange->store, &daemon_identity(daemon)->id);
     json_t *self = profile_json(peer_directory_self(daemon_directory(daemon)));
     json_object_update_new(
-        self, json_pack("{si so ss sI sI so}", "pid", (int)getpid(), "home",
+        self, json_pack("{si so ss sI sI sI so}", "pid", (int)getpid(), "home",
                         bytes_to_json(daemon_home(daemon)), "listening", daemon_listening(daemon),
                         "contacts", (json_int_t)dht_contact_count(peer_dht(daemon_peer(daemon))),
-                        "open_jobs", open, "selling", selling_json(daemon)));
+                        "open_jobs", (json_int_t)open.jobs, "standing_by", (json_int_t)open.copies,
+                        "selling", selling_json(daemon)));
     answer_json(exchange, self);
 }
 

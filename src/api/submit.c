@@ -1,6 +1,6 @@
 /* From a job's description to a job that is safe on disk. */
 #include "api/attachment.h"
-#include "api/job_view.h"
+#include "api/keeping.h"
 #include "api/routes.h"
 #include "api/values.h"
 #include "files/capture.h"
@@ -81,38 +81,38 @@ static json_t *with_reuse(const struct posted_job *posted, json_t *json) {
     return json;
 }
 
-/* Only a job with prerequisites is read back, to keep the others' submission quick. */
-static json_t *submitted_json(const struct exchange *exchange, const struct id *id,
-                              const struct profile *keeper) {
+/* Only a job with prerequisites or standbys is read back, to keep the others' submission quick. */
+static json_t *submitted_json(const struct exchange *exchange, const struct submitted *submitted) {
     struct daemon *daemon = exchange->daemon;
     const struct job *job = job_of(exchange);
+    const struct id *id = &submitted->job, *keeper = submitted->keeper;
     struct job_view view;
-    bool depends = (*job->after || *job->from) &&
-                   job_view_load(daemon, store_job_number(daemon_store(daemon), id), &view);
-    g_autofree char *failure = depends ? job_view_failure(&view) : NULL;
-    const struct profile *holder = keeper ? keeper : peer_directory_self(daemon_directory(daemon));
+    bool loaded = (*job->after || *job->from || submitted->has_standbys) &&
+                  job_view_load(daemon, store_job_number(daemon_store(daemon), id), &view);
+    g_autofree char *failure = loaded ? job_view_failure(&view) : NULL;
     return json_pack(
-        "{so sb si sI sI so sb ss?}", "id", id_json(id), "kept_here", keeper == NULL, "tasks",
-        (int)job->terms.task_count, "cost", (json_int_t)terms_cost(&job->terms), "greatest_cost",
-        (json_int_t)terms_budget(&job->terms), "keeper", peer_json(daemon, &holder->contact.id),
-        "may_sleep", keeper != NULL && !(depends && job_view_needs_buyer(&view)), "failure",
-        failure);
+        "{so sb si sI sI so sb so ss? sb ss?}", "id", id_json(id), "kept_here", keeper == NULL,
+        "tasks", (int)job->terms.task_count, "cost", (json_int_t)terms_cost(&job->terms),
+        "greatest_cost", (json_int_t)terms_budget(&job->terms), "keeper",
+        peer_json(daemon, keeper ? keeper : &daemon_identity(daemon)->id), "may_sleep",
+        loaded ? job_may_sleep(&view) : keeper != NULL, "standby",
+        loaded ? standby_json(&view) : json_null(), "standby_left_out", submitted->standby_left_out,
+        "finished", loaded && view.progress.state != JOB_OPEN, "failure", failure);
 }
 
-static void on_submitted(void *owner, const struct id *id, const struct profile *keeper,
-                         const GError *error) {
+static void on_submitted(void *owner, const struct submitted *submitted, const GError *error) {
     struct exchange *exchange = owner;
     if (error || !exchange->open) {
         answer_outcome(exchange, error);
     } else if (exchange_deserted(exchange)) {
         /* Nobody will learn its id, and whoever interrupted it does not want it run. */
-        commands_give(daemon_commands(exchange->daemon), id, COMMAND_CANCEL, answer_outcome,
-                      exchange);
+        commands_give(daemon_commands(exchange->daemon), &submitted->job, COMMAND_CANCEL,
+                      answer_outcome, exchange);
     } else {
         if (exchange_query(exchange, "cancel_on_close"))
             attachments_add(exchange->context->attachments,
-                            evhttp_request_get_connection(exchange->request), id);
-        answer_json(exchange, with_reuse(exchange->state, submitted_json(exchange, id, keeper)));
+                            evhttp_request_get_connection(exchange->request), &submitted->job);
+        answer_json(exchange, with_reuse(exchange->state, submitted_json(exchange, submitted)));
     }
 }
 
@@ -139,6 +139,7 @@ static void on_captured(void *owner, const struct captured *captured, const GErr
         .graph = reuse ? reuse_graph(reuse) : job->recipe->graph,
         .syncing = captured->syncing,
         .keeper = has_no_work && !job->keeper ? "self" : job->keeper,
+        .standbys = job->standbys,
         .attended = exchange_query(exchange, "attended") != NULL,
         .validated = recipe_has_validator(job->recipe),
         .description = description,
@@ -178,8 +179,15 @@ static void start_capture(struct exchange *exchange, bool dry, capture_done *don
     files_capture(daemon_files(exchange->daemon), posted->job, &options, done, exchange);
 }
 
+static void on_prepared(void *exchange, const GError *error) {
+    if (error)
+        answer_outcome(exchange, error);
+    else
+        start_capture(exchange, false, on_captured);
+}
+
 static void capture(struct exchange *exchange) {
-    start_capture(exchange, false, on_captured);
+    submissions_prepare(daemon_submissions(exchange->daemon), on_prepared, exchange);
 }
 
 /* A few lines of a workflow can stand for millions of tasks. */

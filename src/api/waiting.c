@@ -1,5 +1,6 @@
 #include "api/waiting.h"
 
+#include "api/keeping.h"
 #include "api/values.h"
 #include "job/wait_text.h"
 
@@ -67,6 +68,9 @@ static json_t *reason_words(const struct job_view *job) {
     struct terms terms = of_step ? job_step_terms(job, reason->code) : job->terms;
     json_auto_t *keeper = peer_json_of_key(job->daemon, &job->keeper);
     const char *name = json_string_value(json_object_get(keeper, "name"));
+    g_autofree char *failover = reason->cause == WAIT_KEEPER_SILENT ? failover_text(job) : NULL;
+    if (failover)
+        return json_sprintf("its keeper, %s, does not answer; %s", name, failover);
     g_autofree char *words =
         wait_text(reason, &terms, daemon_vocabulary(job->daemon), name ? name : "a peer");
     if (of_step)

@@ -12,9 +12,12 @@ static bool stays_with_buyer(const struct keeper_needs *needs) {
 }
 
 /* A keeper sees the job's data and pays in the buyer's name, so the buyer needs a reason to trust
- * it. A listed seller ranks highest, since it may see the data anyway. */
+ * it. A listed seller ranks highest, since it may see the data anyway. A standby ranks
+ * lowest, so it keeps new jobs only while its keeper cannot. */
 static int trust_in(const struct keeper_candidate *candidate) {
-    return candidate->banned ? 0 : 2 * candidate->listed + candidate->in_invitation;
+    return candidate->banned
+               ? 0
+               : 4 * candidate->listed + 2 * candidate->in_invitation + candidate->stands_by;
 }
 
 const struct keeper_candidate *keeper_choose(const struct keeper_needs *needs,

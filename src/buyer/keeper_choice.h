@@ -9,7 +9,8 @@ struct keeper_candidate {
     bool willing; /* It is up and reachable, and keeps jobs for others. */
     /* What the buyer knows. */
     bool in_invitation;
-    bool listed; /* Among the only sellers that may run the job. */
+    bool stands_by; /* For a keeper that the buyer trusts. */
+    bool listed;    /* Among the only sellers that may run the job. */
     bool banned;
     struct contact contact;
 };

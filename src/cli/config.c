@@ -85,6 +85,18 @@ static bool set(struct invocation *invocation, const struct config_key *key, cha
                  : set_on_disk(invocation, key, value);
 }
 
+/* A standby has to agree, so the user learns at once what is still missing. */
+static void report_on_standbys(struct invocation *invocation) {
+    g_autoptr(GError) ignored = NULL;
+    json_auto_t *checks = client_call(&invocation->client, "GET", NULL, &ignored, "/api/doctor");
+    size_t index;
+    const json_t *check;
+    json_array_foreach(checks, index, check) {
+        if (strcmp(text_at(check, "check"), "standby") == 0)
+            print_note("%s", text_at(check, "message"));
+    }
+}
+
 static void print_valid(const json_t *values) {
     (void)values;
     print_line("The settings are valid.");
@@ -116,5 +128,7 @@ int command_config(struct invocation *invocation) {
         return get(invocation, key);
     if (!set(invocation, key, sets ? operands + 2 : NULL))
         return EXIT_FAILURE;
+    if (sets && !invocation->json && strcmp(key->name, "standby") == 0)
+        report_on_standbys(invocation);
     return invocation->json ? get(invocation, key) : EXIT_SUCCESS;
 }

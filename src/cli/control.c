@@ -172,6 +172,10 @@ static void print_taken_back(const json_t *status) {
     struct phrase id = short_id(text_at(status, "id"));
     if (true_at(status, "finished"))
         print_line("Job %s has ended, and its results are here.", id.text);
+    else if (json_is_object(json_object_get(status, "standby")))
+        print_line("Job %s is now kept here, so this machine must stay up until `souk status` "
+                   "shows a ready standby.",
+                   id.text);
     else
         print_line("Job %s is now kept here, so this machine must stay up.", id.text);
 }

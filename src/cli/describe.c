@@ -48,6 +48,7 @@ const struct flag job_flags[] = {
     VALUES("allow-seller", "PEER", "let only these sellers run it"),
     VALUES("ban-seller", "PEER", "keep this seller from running it"),
     VALUE("keeper", "PEER", "who keeps the job while this machine is away"),
+    VALUES("standby", "PEER|none", "who takes over if the keeper falls silent"),
     VALUE("deliver", "URL", "where results are also sent"),
     VALUE("name", "TEXT", "a label, which the whole market sees"),
     VALUE("email", "ADDRESS", "a contact, which the whole market sees"),

@@ -62,8 +62,10 @@ static void print_invitation(const json_t *answer) {
 
 int command_invite(struct invocation *invocation) {
     g_auto(GStrv) endpoints = NULL;
+    json_auto_t *others = ask(invocation, "GET", "/api/seeds");
+    g_clear_error(&invocation->error); /* The peer need not be up. */
     g_autofree char *invitation =
-        invitation_make(invocation->client.home, &endpoints, &invocation->error);
+        invitation_make(invocation->client.home, others, &endpoints, &invocation->error);
     if (!invitation)
         return EXIT_FAILURE;
     if (!home_has(invocation->client.home, HOME_ADDRESS))

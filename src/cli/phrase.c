@@ -121,3 +121,11 @@ char *needs_text(const json_t *terms) {
     json_array_extend(needs, json_object_get(terms, "requirements"));
     return list_text(needs, ", ");
 }
+
+const char *standby_state_text(const json_t *standby) {
+    const char *state = text_at(standby, "state");
+    return strcmp(state, "ready") == 0     ? "is ready"
+           : strcmp(state, "copying") == 0 ? "is catching up"
+           : strcmp(state, "sought") == 0  ? "has yet to answer"
+                                           : "is away, full or unwilling";
+}

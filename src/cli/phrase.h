@@ -39,3 +39,5 @@ char *words_text(const json_t *list);
 const char *job_label(const json_t *job);
 /* What a job's terms ask of a machine, beyond one core. Free with g_free. */
 char *needs_text(const json_t *terms);
+/* Words that follow the name of a job's standby: "is ready", and so on. */
+const char *standby_state_text(const json_t *standby);

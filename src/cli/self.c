@@ -30,6 +30,9 @@ static void print_self(const json_t *self) {
     grid_field(grid, "Listening", "%s", text_at(self, "listening"));
     grid_field(grid, "Contacts", "%lld", integer_at(self, "contacts"));
     grid_field(grid, "Open jobs", "%lld", integer_at(self, "open_jobs"));
+    if (integer_at(self, "standing_by") > 0)
+        grid_field(grid, "Standby", "for %s",
+                   count_phrase(integer_at(self, "standing_by"), "job").text);
     const json_t *selling = json_object_get(self, "selling");
     if (json_is_object(selling))
         add_selling(grid, self, selling);

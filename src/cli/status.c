@@ -82,6 +82,24 @@ static void add_terms(struct grid *grid, const json_t *terms) {
     grid_field(grid, "Limits", "%s%seach seller's own", limits->str, limits->len ? "and " : "");
 }
 
+static void add_keeper(struct grid *grid, const json_t *status) {
+    struct phrase keeper = peer_phrase(json_object_get(status, "keeper"));
+    const char *change = true_at(status, "keeper_changed") ? ", which has taken over" : "";
+    if (true_at(status, "finished")) {
+        if (*change)
+            grid_field(grid, "Keeper", "%s, which took over", keeper.text);
+        return;
+    }
+    grid_field(grid, "Keeper", "%s%s; this machine %s", keeper.text, change,
+               true_at(status, "standing_by") ? "stands by"
+               : true_at(status, "may_sleep") ? "may sleep"
+                                              : "must stay up");
+    const json_t *standby = json_object_get(status, "standby");
+    if (json_is_object(standby))
+        grid_field(grid, "Standby", "%s %s", peer_phrase(json_object_get(standby, "peer")).text,
+                   standby_state_text(standby));
+}
+
 static void print_status(const json_t *status) {
     const json_t *tasks = json_object_get(status, "tasks");
     struct grid *grid = grid_of_fields();
@@ -106,10 +124,7 @@ static void print_status(const json_t *status) {
     /* A workflow's other terms are its steps'. */
     (integer_at(status, "step_count") > 0 ? add_deadline
                                           : add_terms)(grid, json_object_get(status, "terms"));
-    if (!true_at(status, "finished"))
-        grid_field(grid, "Keeper", "%s; this machine %s",
-                   peer_phrase(json_object_get(status, "keeper")).text,
-                   true_at(status, "may_sleep") ? "may sleep" : "must stay up");
+    add_keeper(grid, status);
     grid_print_and_free(grid);
     tally_print_steps(status);
 }

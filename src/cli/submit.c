@@ -55,6 +55,33 @@ static void print_id(const json_t *submitted) {
     puts(text_at(submitted, "id"));
 }
 
+static void print_what_it_survives(const json_t *job) {
+    struct phrase tasks = count_phrase(integer_at(job, "tasks"), "task"), cost = cost_phrase(job);
+    const json_t *standby = json_object_get(job, "standby");
+    bool kept_here = true_at(job, "kept_here"), may_sleep = true_at(job, "may_sleep");
+    if (may_sleep && !kept_here)
+        print_note("%s, %s; %s keeps the job, so this machine may sleep", tasks.text, cost.text,
+                   peer_phrase(json_object_get(job, "keeper")).text);
+    else if (may_sleep)
+        print_note("%s, %s; the job is kept here, and this machine may sleep", tasks.text,
+                   cost.text);
+    else
+        print_note("%s, %s; %s, so this machine must stay up", tasks.text, cost.text,
+                   kept_here ? "the job is kept here"
+                             : "its keeper lacks a job that it depends on");
+    struct phrase peer = peer_phrase(json_object_get(standby, "peer"));
+    if (strcmp(text_at(standby, "state"), "ready") == 0)
+        print_note("%s stands by, so the job survives the loss of any one machine", peer.text);
+    else if (json_is_object(standby))
+        print_note("its standby, %s, %s; until it is ready, the job rests on its keeper", peer.text,
+                   standby_state_text(standby));
+    else if (!kept_here && !true_at(job, "finished"))
+        print_note(
+            "it has no standby, so it rests on its keeper; `souk doctor` says how to add one");
+    if (*text_at(job, "standby_left_out"))
+        print_note("a standby is left out: %s", text_at(job, "standby_left_out"));
+}
+
 int command_submit(struct invocation *invocation) {
     bool has_outputs;
     json_auto_t *job = submit(invocation, "/api/jobs", &has_outputs);
@@ -63,16 +90,10 @@ int command_submit(struct invocation *invocation) {
     report(invocation, json_incref(job), print_id);
     if (invocation->json || flag_value(invocation, "quiet"))
         return EXIT_SUCCESS;
-    struct phrase tasks = count_phrase(integer_at(job, "tasks"), "task"), cost = cost_phrase(job);
     if (*text_at(job, "failure"))
         print_note("the job cannot start: %s", text_at(job, "failure"));
-    else if (true_at(job, "may_sleep"))
-        print_note("%s, %s; %s keeps the job, so this machine may sleep", tasks.text, cost.text,
-                   peer_phrase(json_object_get(job, "keeper")).text);
     else
-        print_note("%s, %s; %s, so this machine must stay up", tasks.text, cost.text,
-                   true_at(job, "kept_here") ? "the job is kept here"
-                                             : "its keeper lacks a job that it depends on");
+        print_what_it_survives(job);
     return EXIT_SUCCESS;
 }
 

@@ -19,7 +19,7 @@ static struct loaded_job *own_job(const struct commands *commands, const struct 
         refuse(done, owner, SOUK_ERROR_NOT_FOUND, "there is no such job; `souk jobs` lists them");
     else if (!public_key_equal(&job->row.buyer, commands->self))
         refuse(done, owner, SOUK_ERROR_INVALID,
-               "this peer only keeps that job; give the command on its buyer's machine");
+               "that is another buyer's job; give the command on its buyer's machine");
     else
         return g_steal_pointer(&job);
     return NULL;
@@ -111,7 +111,9 @@ static void forget(const struct commands *commands, const struct id *job, done_c
     }
     if (loaded && job_is_unfinished(&loaded->row)) {
         refuse(done, owner, SOUK_ERROR_INVALID,
-               public_key_equal(&loaded->row.keeper, commands->self)
+               job_is_stood_by(&loaded->row, commands->self)
+                   ? "this peer stands by for the job; its copy goes by itself after the job's end"
+               : public_key_equal(&loaded->row.keeper, commands->self)
                    ? "the job has not ended; cancel it first"
                    : "the job's keeper has more to report; cancel the job and wait for it, or "
                      "take it back if the keeper is gone");

@@ -5,6 +5,7 @@
 #include "daemon/file_access.h"
 #include "daemon/joining.h"
 #include "daemon/metrics.h"
+#include "daemon/standbys.h"
 #include "daemon/stopping.h"
 #include "home/own_endpoints.h"
 #include "job/ontology/ontology.h"
@@ -349,6 +350,7 @@ static void describe_self(void *context, struct profile *self) {
     self->reachable = dht_reach(dht) != DHT_UNREACHABLE;
     self->keeps = config->keep;
     self->keep_room = files_keep_room(daemon->files);
+    self->standbys = standbys_of_setting(daemon->directory, config->standby, &daemon->identity.id);
     text_assign(self->name, sizeof self->name, *config->name ? config->name : g_get_host_name());
     selling_describe(daemon->selling, self);
 }
@@ -390,6 +392,10 @@ static void configure_core_and_log(struct daemon *daemon) {
     daemon->settings.seller = selling_offering(daemon->selling)->seller;
     daemon->settings.keeper.keep_for_others = daemon->config->keep;
     daemon->settings.keeper.lease_us = daemon->config->lease_us;
+    daemon->settings.failover =
+        (struct failover_settings){.failover_us = daemon->config->failover_us,
+                                   .stands_by = daemon->config->keep,
+                                   .buyer_takes_over = true};
     daemon->settings.swarm.uploads = daemon->config->upload_limit > 0;
     log_set_verbose(daemon->config->verbose);
 }
@@ -601,7 +607,7 @@ bool daemon_run(struct daemon *daemon, GError **error) {
     g_autoptr(GError) stopped = g_error_new(SOUK_ERROR, SOUK_ERROR_DOWN, "the peer has stopped");
     /* Whoever is still waiting is answered now, while the API that asked is still there. */
     files_shut_down(daemon->files);
-    peer_directory_end_surveys(daemon->directory);
+    peer_directory_end_surveys(daemon->directory, stopped);
     journal_fail_waiters(daemon->journal, failure ? failure : stopped);
     submissions_fail_all(daemon->submissions, failure ? failure : stopped);
     if (failure)
@@ -651,6 +657,10 @@ bool daemon_find_peer(struct daemon *daemon, const char *text, struct id *id, GE
     return peer_names_find_id(daemon->directory, &daemon->membership, text, id, error);
 }
 
+json_t *daemon_suggest_seeds(struct daemon *daemon) {
+    return standbys_suggest_seeds(daemon->directory, &daemon->membership);
+}
+
 char *daemon_metrics(struct daemon *daemon) {
     return metrics_text(&(struct metrics_sources){peer_directory_self(daemon->directory),
                                                   daemon->peer, daemon->journal, daemon->network,
@@ -660,7 +670,8 @@ char *daemon_metrics(struct daemon *daemon) {
 void daemon_doctor(struct daemon *daemon, doctor_done *done, void *owner) {
     struct doctor_subject subject = {daemon->home,         daemon_listening(daemon),
                                      &daemon->membership,  daemon->directory,
-                                     daemon_store(daemon), daemon->files};
+                                     daemon_store(daemon), daemon->files,
+                                     daemon->submissions};
     doctor_check_running(&subject, daemon->overrides, done, owner);
 }
 

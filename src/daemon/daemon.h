@@ -35,6 +35,8 @@ void daemon_set_listener(struct daemon *daemon, job_listener *listener, void *ow
 
 /* As peer_names_find_id. */
 bool daemon_find_peer(struct daemon *daemon, const char *text, struct id *id, GError **error);
+/* As standbys_suggest_seeds. */
+json_t *daemon_suggest_seeds(struct daemon *daemon);
 /* As metrics_text. */
 char *daemon_metrics(struct daemon *daemon);
 /* As doctor_check_running. */

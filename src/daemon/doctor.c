@@ -2,6 +2,7 @@
 
 #include "base/protocol.h"
 #include "daemon/offering.h"
+#include "daemon/standbys.h"
 #include "job/ontology/ontology.h"
 #include "util/units.h"
 
@@ -205,6 +206,76 @@ static void check_market(json_t *checks, const struct doctor_subject *subject,
                subject->listening);
 }
 
+/* The peers that this one's setting names. Returns whether it names any. */
+static bool check_own_standbys(json_t *checks, const struct doctor_subject *subject,
+                               const struct profile *own) {
+    char *const *setting = submissions_config(subject->submissions)->standby;
+    for (char *const *text = setting; *text; text++) {
+        struct id id;
+        id_from_text(*text, &id);
+        const struct profile *peer = peer_directory_get(subject->directory, &id);
+        const char *fault = peer == own     ? "is this peer itself; name another"
+                            : !peer         ? "is unknown here; `souk peers` lists the members"
+                            : !peer->online ? "is offline"
+                                            : standby_fault(peer);
+        char label[PEER_LABEL_SIZE];
+        report(checks, "standby", fault ? CHECK_WARNING : CHECK_OK, "%s %s",
+               peer_directory_label(subject->directory, &id, label),
+               fault ? fault : "stands by for new jobs that are kept here");
+    }
+    return *setting != NULL;
+}
+
+/* A member that could stand by, preferably one that already keeps jobs; or NULL. */
+static const struct profile *possible_standby(const struct doctor_subject *subject,
+                                              const struct profile *keeper) {
+    g_autoptr(GPtrArray) profiles = peer_directory_list(subject->directory);
+    const struct profile *best = NULL;
+    for (guint i = 0; i < profiles->len; i++) {
+        const struct profile *peer = profiles->pdata[i];
+        if (peer != keeper && peer->online && peer->reachable &&
+            (!best || peer->keeps > best->keeps))
+            best = peer;
+    }
+    return best;
+}
+
+static void check_standby(json_t *checks, const struct doctor_subject *subject,
+                          const struct profile *own) {
+    if (check_own_standbys(checks, subject, own))
+        return;
+    struct standby_list standbys;
+    g_autofree char *left_out = NULL;
+    const struct profile *keeper =
+        submissions_usual_keeper(subject->submissions, &standbys, &left_out);
+    if (!keeper)
+        return;
+    char label[PEER_LABEL_SIZE], other[PEER_LABEL_SIZE];
+    const char *name = keeper == own
+                           ? "this machine"
+                           : peer_directory_label(subject->directory, &keeper->contact.id, label);
+    for (uint32_t i = 0; i < standbys.count; i++) {
+        const struct profile *peer = peer_directory_get(subject->directory, &standbys.peers[i].id);
+        if (peer && !peer->online)
+            continue;
+        report(checks, "standby", CHECK_OK, "%s stands by for %s",
+               peer_directory_label(subject->directory, &standbys.peers[i].id, other), name);
+        return;
+    }
+    const struct profile *candidate = possible_standby(subject, keeper);
+    if (standbys.count > 0 || left_out)
+        report(checks, "standby", CHECK_WARNING, "jobs rest on one machine, %s: %s", name,
+               left_out ? left_out : "its standbys are offline");
+    else
+        report(checks, "standby", CHECK_WARNING,
+               "jobs rest on one machine, %s; run `souk config set keep yes` on a second reachable "
+               "member that stays on%s%s, and `souk config set standby NAME` %s",
+               name, candidate ? ", such as " : "",
+               candidate ? peer_directory_label(subject->directory, &candidate->contact.id, other)
+                         : "",
+               keeper == own ? "here" : "on the keeper");
+}
+
 static void check_running(json_t *checks, const struct doctor_subject *subject) {
     const struct profile *own = peer_directory_self(subject->directory);
     const GError *failure = store_failure(subject->store);
@@ -215,6 +286,7 @@ static void check_running(json_t *checks, const struct doctor_subject *subject) 
                "another running peer has the same key, from a cloned disk or a shared home; on one "
                "of the two, run `souk down` and join again with a --home of its own");
     check_market(checks, subject, own);
+    check_standby(checks, subject, own);
     check_selling(checks, own);
 }
 

@@ -2,6 +2,7 @@
  * of {"check": NAME, "status": "ok"|"warning"|"problem", "message": TEXT}. */
 #pragma once
 
+#include "daemon/submissions.h"
 #include "files/files.h"
 #include "home/membership.h"
 #include "net/peer_directory.h"
@@ -17,6 +18,7 @@ struct doctor_subject {
     struct peer_directory *directory;
     const struct store *store;
     struct files *files; /* For its threads. */
+    struct submissions *submissions;
 };
 
 /* It consumes `checks`. */

@@ -39,8 +39,11 @@ static void add_market(GString *out, const struct metrics_sources *sources) {
                SAMPLES({"event=\"granted\"", peer->seats_granted},
                        {"event=\"lapsed\"", peer->seats_lapsed},
                        {"event=\"yielded\"", peer->seats_yielded}));
+    struct unfinished_counts unfinished = store_count_unfinished_jobs(store, &own->contact.id);
     add(out, "jobs_unfinished", "Jobs bought or kept here that are open or not yet collected.",
-        store_count_unfinished_jobs(store));
+        unfinished.jobs);
+    add(out, "jobs_stood_by", "Open jobs of which this peer holds a standby's copy.",
+        unfinished.copies);
     add(out, "claims", "Results that wait here for their keeper.", rows_count_claims(store));
     add(out, "credits_earned_total", "Credits earned.", credits.earned);
     add(out, "credits_spent_total", "Credits spent.", credits.spent);

@@ -1,9 +1,18 @@
 #include "daemon/named_prerequisites.h"
 
-#include "home/identity.h"
+#include "daemon/standbys.h"
 #include "store/jobs.h"
 
+static void note_standbys(struct named_prerequisites *found, const struct job_row *job) {
+    struct standby_list own = standbys_of_job(job), shared = {0};
+    for (uint32_t i = 0; i < own.count; i++)
+        if (found->keeper_count == 0 || standby_list_has(&found->standbys, &own.peers[i].id))
+            standby_list_add(&shared, &own.peers[i]);
+    found->standbys = shared;
+}
+
 static void note_keeper(struct named_prerequisites *found, const struct job_row *job) {
+    note_standbys(found, job);
     if (found->keeper_count == 0) {
         found->keeper = (struct contact){
             .id = identity_id_of(&job->keeper), .key = job->keeper, .address = job->keeper_address};

@@ -1,7 +1,7 @@
 #include "daemon/submissions.h"
 
-#include "daemon/named_prerequisites.h"
 #include "daemon/peer_list.h"
+#include "daemon/placement.h"
 #include "job/wait_text.h"
 #include "market/task_graph.h"
 #include "net/peer_names.h"
@@ -9,16 +9,23 @@
 #include "store/jobs.h"
 #include "util/alarm.h"
 
+/* How long a submission waits for a standby whose state stays the same. A standby reports nothing
+ * while it copies the inputs, so it gets longer for large ones. */
+#define STANDBY_PATIENCE_US (8 * SECOND_US)
+enum { STANDBY_BYTES_PER_S = 10 << 20 };
+
 struct pending_submission {
     struct id job; /* First, since it is the key in the tree. */
     const struct call *call;
     GArray *sellers;
     struct named_prerequisites prerequisites;
     bool only_listed, syncing;
-    struct contact keeper;
-    bool remote, attended;
-    bool named; /* By the user, so no other will do. */
+    struct placement place;
+    bool attended;
     int64_t linked_us;
+    /* Once its keeper has it, and it waits only for a standby. */
+    int64_t standby_due_us;
+    struct standby_report standby;
     char *description, *deliver; /* Until the job has a row to hold them. */
     bool (*is_deserted)(void *owner);
     submission_done *done;
@@ -37,124 +44,10 @@ static void pending_free(void *item) {
     call_unref(pending->call);
     g_clear_pointer(&pending->sellers, g_array_unref);
     g_clear_pointer(&pending->prerequisites.list, g_array_unref);
+    g_free(pending->place.left_out);
     g_free(pending->description);
     g_free(pending->deliver);
     g_free(pending);
-}
-
-static bool invited_us(const struct submissions_parts *parts, const struct profile *profile) {
-    for (uint32_t i = 0; i < parts->membership->seed_count; i++)
-        if (public_key_equal(&parts->membership->seeds[i].key, &profile->contact.key))
-            return true;
-    return false;
-}
-
-/* The peer that the core would have keep the job, or NULL. `allowed` may be NULL. */
-static const struct profile *default_keeper(const struct submissions_parts *parts,
-                                            const struct job_submission *submission,
-                                            const GArray *allowed) {
-    const struct profile *own = peer_directory_self(parts->directory);
-    g_autoptr(GPtrArray) profiles = peer_directory_list(parts->directory);
-    g_autoptr(GArray) banned = peer_list_new(parts->config->ban_sellers);
-    struct keeper_candidate *candidates = g_new(struct keeper_candidate, profiles->len);
-    for (guint i = 0; i < profiles->len; i++) {
-        const struct profile *peer = profiles->pdata[i];
-        candidates[i] = (struct keeper_candidate){
-            .contact = peer->contact,
-            .willing = peer->online && peer->reachable && peer->keeps && !peer->duplicated,
-            .room_bytes = peer->keep_room,
-            .in_invitation = invited_us(parts, peer),
-            .listed = allowed && peer_list_has(allowed, &peer->contact.id),
-            .banned = peer_list_has(banned, &peer->contact.id),
-        };
-    }
-    struct keeper_needs needs = {
-        .package_bytes = submission->terms->package_bytes,
-        .validated = submission->validated,
-        .only_listed = allowed != NULL,
-        .attended = submission->attended,
-        .buyer_reachable = own->reachable,
-        .buyer_keeps = own->keeps,
-    };
-    const struct keeper_candidate *chosen = keeper_choose(&needs, candidates, profiles->len);
-    const struct profile *keeper = chosen ? profiles->pdata[chosen - candidates] : NULL;
-    g_free(candidates);
-    return keeper;
-}
-
-static const struct profile *named_keeper(const struct submissions_parts *parts, const char *name,
-                                          bool validated, GError **error) {
-    const struct profile *keeper =
-        peer_names_find(parts->directory, parts->membership, name, error);
-    char label[PEER_LABEL_SIZE];
-    if (!keeper || id_equal(&keeper->contact.id, &parts->identity->id))
-        return keeper;
-    if (validated)
-        input_fail(error, "a job with --validate is kept by its buyer; leave out --keeper");
-    else if (!keeper->reachable)
-        input_fail(error, "%s cannot be reached from outside, so it cannot keep jobs",
-                   peer_directory_label(parts->directory, &keeper->contact.id, label));
-    else
-        return keeper;
-    return NULL;
-}
-
-/* Only the keeper of its prerequisites can start a job while the buyer is away. Only the buyer sees
- * the jobs of several keepers. `named` is the keeper that the user asked for, or NULL. */
-static bool join_prerequisites(const struct submissions_parts *parts, const struct profile *named,
-                               struct pending_submission *pending, GError **error) {
-    const struct named_prerequisites *found = &pending->prerequisites;
-    const struct id *keeper = &found->keeper.id;
-    char label[PEER_LABEL_SIZE], first[ID_TEXT_SIZE], second[ID_TEXT_SIZE];
-    peer_directory_label(parts->directory, keeper, label);
-    id_to_text(&found->first, first);
-    if (found->keeper_count > 1)
-        return input_fail(
-            error,
-            "jobs %.12s and %.12s have different keepers; keep this job here with --keeper self",
-            first, id_to_text(&found->second, second));
-    if (named && !id_equal(&named->contact.id, keeper))
-        return input_fail(error,
-                          "keeper: job %.12s is kept by %s, so a job that depends on it is kept "
-                          "there, or here with --keeper self",
-                          first, label);
-    pending->remote = !id_equal(keeper, &parts->identity->id);
-    if (pending->remote && !named &&
-        pending->only_listed != peer_list_has(pending->sellers, keeper))
-        return input_fail(
-            error,
-            "job %.12s is kept by %s, which this job rules out as a seller; to let it see this "
-            "job's files all the same, name it with --keeper, or else give --keeper self",
-            first, label);
-    const struct profile *known = peer_directory_get(parts->directory, keeper);
-    pending->keeper = known ? known->contact : found->keeper;
-    pending->named = true;
-    return true;
-}
-
-/* `allowed` are the only sellers that may run the job, or NULL. */
-static bool choose_keeper(const struct submissions_parts *parts,
-                          const struct job_submission *submission, const GArray *allowed,
-                          struct pending_submission *pending, GError **error) {
-    const struct profile *own = peer_directory_self(parts->directory), *keeper = NULL;
-    const char *name = submission->keeper;
-    bool has_to_join = pending->prerequisites.keeper_count > 0 && !submission->validated;
-    if (!name && !has_to_join && !submission->validated && *parts->config->keeper)
-        name = parts->config->keeper;
-    if (name && !(keeper = named_keeper(parts, name, submission->validated, error))) {
-        g_prefix_error(error, "keeper: ");
-        return false;
-    }
-    pending->attended = submission->attended;
-    if (has_to_join && keeper != own)
-        return join_prerequisites(parts, keeper, pending, error);
-    if (!name)
-        keeper = default_keeper(parts, submission, allowed);
-    pending->named = name != NULL;
-    pending->remote = keeper && keeper != own;
-    if (pending->remote)
-        pending->keeper = keeper->contact;
-    return true;
 }
 
 static bool add_named(const struct submissions_parts *parts, GArray *list, char *const *names,
@@ -227,7 +120,9 @@ static void submit(struct submissions *submissions, struct pending_submission *p
     pending->linked_us = loop_clock(submissions->parts.loop)->now_us;
     peer_submit(peer, &(struct submission){
                           .call = pending->call,
-                          .keeper = pending->remote ? &pending->keeper : NULL,
+                          .keeper = pending->place.remote ? &pending->place.keeper : NULL,
+                          .standbys = pending->place.standbys.peers,
+                          .standby_count = pending->place.standbys.count,
                           .only_listed = pending->only_listed,
                           .sellers = contents_of(pending->sellers),
                           .prerequisites = contents_of(pending->prerequisites.list),
@@ -248,8 +143,10 @@ static bool start(struct submissions *submissions, const struct job_submission *
     if (!pending->sellers ||
         !prerequisites_find(submissions->parts.journal, &submissions->parts.identity->key,
                             submission->after, submission->from, &pending->prerequisites, error) ||
-        !choose_keeper(&submissions->parts, submission,
-                       pending->only_listed ? pending->sellers : NULL, pending, error))
+        !placement_choose(&submissions->parts, submission,
+                          &(struct placement_limits){pending->sellers, pending->only_listed,
+                                                     &pending->prerequisites},
+                          &pending->place, error))
         return false;
     struct env *env = peer_env(loop_peer(submissions->parts.loop));
     struct terms terms = *submission->terms;
@@ -270,27 +167,53 @@ static bool start(struct submissions *submissions, const struct job_submission *
 }
 
 static bool may_take_long(const struct pending_submission *pending) {
-    return pending->remote || pending->syncing;
+    return pending->place.remote || pending->syncing || pending->place.standbys.count > 0;
+}
+
+void submissions_prepare(struct submissions *submissions, done_callback *done, void *owner) {
+    g_autoptr(GArray) peers = placement_list_alternatives(&submissions->parts);
+    if (peers->len == 0)
+        done(owner, NULL);
+    else
+        peer_directory_survey_some(submissions->parts.directory, (struct contact *)peers->data,
+                                   peers->len, done, owner);
+}
+
+const struct profile *submissions_usual_keeper(struct submissions *submissions,
+                                               struct standby_list *standbys, char **left_out) {
+    const struct submissions_parts *parts = &submissions->parts;
+    struct job_submission plain = {.terms = &(struct terms){.task_count = 1}};
+    struct placement_limits limits = {.prerequisites = &(struct named_prerequisites){0}};
+    g_autoptr(GArray) sellers = list_sellers(parts, &plain, &limits.only_listed, NULL);
+    struct placement place = {.remote = false};
+    limits.sellers = sellers;
+    if (!sellers || !placement_choose(parts, &plain, &limits, &place, NULL))
+        return NULL;
+    *standbys = place.standbys;
+    *left_out = place.left_out;
+    return peer_directory_get(parts->directory,
+                              place.remote ? &place.keeper.id : &parts->identity->id);
 }
 
 void submissions_add(struct submissions *submissions, const struct job_submission *submission,
                      submission_done *done, void *owner) {
     struct pending_submission *pending = g_new(struct pending_submission, 1);
     *pending = (struct pending_submission){.syncing = submission->syncing,
+                                           .attended = submission->attended,
                                            .is_deserted = submission->is_deserted,
                                            .done = done,
                                            .owner = owner};
     g_autoptr(GError) error = NULL;
     if (!start(submissions, submission, pending, &error)) {
         pending_free(pending);
-        done(owner, NULL, NULL, error);
+        done(owner, NULL, error);
     } else if (may_take_long(pending) && !alarm_is_set(&submissions->watch))
         alarm_set(&submissions->watch, SECOND_US);
 } // NOLINT(clang-analyzer-unix.Malloc): `start` has put it in the tree.
 
 bool submissions_can_wait(const struct submissions *submissions, const struct id *job) {
     const struct pending_submission *pending = g_tree_lookup(submissions->pending, job);
-    return pending && pending->attended && !pending->remote;
+    return pending && pending->attended && !pending->place.remote;
 }
 
 void submissions_on_saved(struct submissions *submissions, const struct id *job) {
@@ -306,12 +229,10 @@ void submissions_on_saved(struct submissions *submissions, const struct id *job)
 static void finish(struct submissions *submissions, struct pending_submission *pending,
                    const GError *error) {
     g_tree_steal(submissions->pending, &pending->job);
-    const struct profile *keeper = NULL;
-    struct profile forgotten = {.contact = pending->keeper};
-    if (!error && pending->remote &&
-        !(keeper = peer_directory_get(submissions->parts.directory, &pending->keeper.id)))
-        keeper = &forgotten;
-    pending->done(pending->owner, error ? NULL : &pending->job, keeper, error);
+    const struct placement *place = &pending->place;
+    struct submitted submitted = {pending->job, place->remote ? &place->keeper.id : NULL,
+                                  place->standbys.count > 0, place->left_out};
+    pending->done(pending->owner, error ? NULL : &submitted, error);
     pending_free(pending);
 }
 
@@ -329,7 +250,7 @@ static enum hand_over_step next_step(struct submissions *submissions,
                                      const struct pending_submission *pending, bool refused,
                                      bool link_broke) {
     return keeper_review_hand_over(&(struct hand_over_attempt){
-        .named = pending->named,
+        .named = pending->place.named,
         .buyer_reachable = peer_directory_self(submissions->parts.directory)->reachable,
         .refused = refused,
         .link_broke = link_broke,
@@ -345,14 +266,14 @@ static void give_up_on_keeper(struct submissions *submissions, struct pending_su
     fail_with(&error, SOUK_ERROR_FAILED,
               "%s did not take the job: %s; name another keeper with --keeper, or keep it here "
               "with --keeper self",
-              peer_directory_label(submissions->parts.directory, &pending->keeper.id, label),
+              peer_directory_label(submissions->parts.directory, &pending->place.keeper.id, label),
               reason);
     if (step == HAND_OVER_WITHDRAW || !job) {
         cancel_and_finish(submissions, pending, error);
         return;
     }
     g_message("%s did not take a job (%s), so it is kept here", label, reason);
-    pending->remote = false;
+    pending->place.remote = false;
     peer_take_back(loop_peer(submissions->parts.loop), &job->row);
 }
 
@@ -361,21 +282,50 @@ static bool has_looked_at_prerequisites(const struct job_progress *progress) {
     return progress->readiness != UNREADY_CHECKING && progress->waiting.cause != WAIT_BINDING;
 }
 
+static bool any_standby_may_answer(const struct submissions *submissions,
+                                   const struct standby_list *standbys) {
+    for (uint32_t i = 0; i < standbys->count; i++) {
+        const struct profile *peer =
+            peer_directory_get(submissions->parts.directory, &standbys->peers[i].id);
+        if (!peer || peer->online)
+            return true;
+    }
+    return false;
+}
+
+/* The user is told what the job can survive, so that has to be known first. */
+static void await_standby(struct submissions *submissions, struct pending_submission *pending,
+                          const struct job_progress *progress) {
+    struct standby_report standby = progress->standby;
+    if (pending->attended || progress->state != JOB_OPEN || standby.state == STANDBY_READY ||
+        standby.state == STANDBY_ABSENT ||
+        !any_standby_may_answer(submissions, &pending->place.standbys)) {
+        finish(submissions, pending, NULL);
+    } else if (pending->standby_due_us == 0 || standby.state > pending->standby.state ||
+               standby.epoch > pending->standby.epoch) {
+        uint64_t bytes = standby.state == STANDBY_COPYING ? pending->call->terms.package_bytes : 0;
+        pending->standby = standby;
+        pending->standby_due_us = loop_clock(submissions->parts.loop)->now_us +
+                                  STANDBY_PATIENCE_US +
+                                  (int64_t)(bytes / STANDBY_BYTES_PER_S) * SECOND_US;
+    }
+}
+
 void submissions_on_committed(struct submissions *submissions, const struct job_row *job) {
     struct pending_submission *pending = g_tree_lookup(submissions->pending, &job->id);
     bool kept_here = public_key_equal(&job->keeper, &submissions->parts.identity->key);
     /* A row that still names a keeper that was given up on is out of date. */
-    if (!pending || (!pending->remote && !kept_here))
+    if (!pending || (!pending->place.remote && !kept_here))
         return;
-    pending->remote = !kept_here; /* The user may have taken the job back. */
-    if (pending->remote && job->handover == HANDOVER_REFUSED) {
+    pending->place.remote = !kept_here; /* The user may have taken the job back. */
+    if (pending->place.remote && job->handover == HANDOVER_REFUSED) {
         g_autofree char *reason = wait_text(&job->progress.waiting, &(struct terms){0}, NULL, "");
         give_up_on_keeper(submissions, pending, next_step(submissions, pending, true, false),
                           reason ? reason : "it gave no reason");
-    } else if (((!pending->remote || job->handover == HANDOVER_KEPT) &&
+    } else if (((!pending->place.remote || job->handover == HANDOVER_KEPT) &&
                 has_looked_at_prerequisites(&job->progress)) ||
                job->progress.state != JOB_OPEN) {
-        finish(submissions, pending, NULL);
+        await_standby(submissions, pending, &job->progress);
     }
 }
 
@@ -421,14 +371,14 @@ void submissions_on_synced(struct submissions *submissions, const struct id *pac
 
 static void check_keeper(struct submissions *submissions, struct pending_submission *pending,
                          const struct public_key *broken) {
-    bool linked = links_find(submissions->parts.links, &pending->keeper.key) != LINK_NONE;
+    bool linked = links_find(submissions->parts.links, &pending->place.keeper.key) != LINK_NONE;
     if (linked)
         pending->linked_us = loop_clock(submissions->parts.loop)->now_us;
     enum hand_over_step step =
         next_step(submissions, pending, false,
-                  !linked && broken && public_key_equal(broken, &pending->keeper.key));
+                  !linked && broken && public_key_equal(broken, &pending->place.keeper.key));
     if (step != HAND_OVER_WAIT) {
-        peer_directory_mark_offline(submissions->parts.directory, &pending->keeper.id);
+        peer_directory_mark_offline(submissions->parts.directory, &pending->place.keeper.id);
         give_up_on_keeper(submissions, pending, step, "it cannot be reached");
     }
 }
@@ -442,8 +392,11 @@ static void check_all(struct submissions *submissions, const struct public_key *
         if (!may_take_long(pending) || cancel_if_deserted(submissions, pending))
             continue;
         alarm_set(&submissions->watch, SECOND_US);
-        if (!pending->syncing)
+        if (pending->standby_due_us == 0 && pending->place.remote && !pending->syncing)
             check_keeper(submissions, pending, broken);
+        else if (pending->standby_due_us != 0 &&
+                 loop_clock(submissions->parts.loop)->now_us >= pending->standby_due_us)
+            finish(submissions, pending, NULL);
     }
 }
 
@@ -456,8 +409,13 @@ void submissions_on_link_broken(struct submissions *submissions, const struct pu
 }
 
 void submissions_fail_all(struct submissions *submissions, const GError *error) {
-    for (GTreeNode *first; (first = g_tree_node_first(submissions->pending));)
-        cancel_and_finish(submissions, g_tree_node_value(first), error);
+    for (GTreeNode *first; (first = g_tree_node_first(submissions->pending));) {
+        struct pending_submission *pending = g_tree_node_value(first);
+        if (pending->standby_due_us != 0)
+            finish(submissions, pending, NULL);
+        else
+            cancel_and_finish(submissions, pending, error);
+    }
 }
 
 void submissions_refuse_new(struct submissions *submissions) {
@@ -466,6 +424,10 @@ void submissions_refuse_new(struct submissions *submissions) {
 
 void submissions_configure(struct submissions *submissions, const struct config *config) {
     submissions->parts.config = config;
+}
+
+const struct config *submissions_config(const struct submissions *submissions) {
+    return submissions->parts.config;
 }
 
 struct submissions *submissions_new(const struct submissions_parts *parts) {

@@ -83,6 +83,10 @@ static json_t *parse_words(const struct config_key *key, const char *const *word
     for (; *words; words++)
         if (**words && json_array_append_new(list, parse_word(key, *words, folder, error)) != 0)
             return NULL;
+    if (key->most > 0 && (double)json_array_size(list) > key->most) {
+        input_fail(error, "takes at most %g values", key->most);
+        return NULL;
+    }
     return g_steal_pointer(&list);
 }
 
@@ -197,13 +201,16 @@ static void fill(void *field, enum config_type type, const json_t *value) {
 
 struct config *config_load(const char *home, const json_t *overrides, GError **error) {
     const char *system = g_getenv("SOUK_CONFIG_DIR");
-    g_autoptr(json_t) values = defaults(home);
-    if (!overlay_file(values, system ? system : "/etc/souk", error) ||
-        !overlay_file(values, home, error) || !overlay(values, overrides, error))
+    g_autoptr(json_t) given = json_object();
+    if (!overlay_file(given, system ? system : "/etc/souk", error) ||
+        !overlay_file(given, home, error) || !overlay(given, overrides, error))
         return NULL;
+    g_autoptr(json_t) values = defaults(home);
+    json_object_update(values, given);
     struct config *config = g_new0(struct config, 1);
     for (const struct config_key *key = config_keys; key->name; key++)
-        fill((char *)config + key->offset, key->type, json_object_get(values, key->name));
+        if (!key->zero_unless_set || json_object_get(given, key->name))
+            fill((char *)config + key->offset, key->type, json_object_get(values, key->name));
     config->values = g_steal_pointer(&values);
     return config;
 }

@@ -29,7 +29,9 @@ struct config_key {
     char *(*check)(const char *text, GError **error);
     /* The same for one with a path, which may be relative only if there is a `folder`. */
     char *(*locate)(const char *text, const char *folder, GError **error);
-    double least, most; /* Of a count, or of a duration in seconds, if `most` is not 0. */
+    /* Of a count, a duration in seconds or a list's length, if `most` is not 0. */
+    double least, most;
+    bool zero_unless_set; /* Its field stays 0 while the default applies. */
 };
 
 /* Ends with a NULL name. */
@@ -67,6 +69,8 @@ struct config {
     bool keep;
     uint64_t keep_quota, result_size;
     int64_t lease_us, history_us;
+    char **standby;
+    int64_t failover_us; /* 0 if the owner has not set it. */
 
     json_t *values; /* Every key, with the value in force as a file would hold it. */
 };

@@ -3,6 +3,7 @@
 
 #include "base/name.h"
 #include "home/endpoint.h"
+#include "market/succession.h"
 #include "util/text.h"
 
 enum { NAME_BYTES_MAX = 63, MINUTES_A_DAY = 24 * 60, DAY_S = 24 * 60 * 60 };
@@ -175,6 +176,11 @@ const struct config_key config_keys[] = {
     {KEY("keeper", TEXT, keeper, "", "PEER", "Who keeps this peer's jobs; 'self' for itself")},
     {KEY("keep", FLAG, keep, "no", NULL, "Keep jobs for absent buyers (the founder does)")},
     {KEY("keep-quota", SIZE, keep_quota, "20 GiB", "SIZE", "Disk for other buyers' jobs")},
+    {KEY("standby", PEERS, standby, "", "ID", "Who takes over the jobs kept here, in order"),
+     .most = STANDBYS_MAX},
+    {KEY("failover", DURATION, failover_us, "60s", "T",
+         "How long a keeper may be silent before it is replaced"),
+     .least = 1, .most = 30 * DAY_S, .zero_unless_set = true},
     {KEY("result-size", SIZE, result_size, "0", "SIZE", "The largest result taken from a seller")},
     {KEY("lease", DURATION, lease_us, "30s", "T", "How long a silent seller keeps its seat"),
      .least = 1, .most = DAY_S},

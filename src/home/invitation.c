@@ -21,7 +21,10 @@ enum { SEEDS_PASSED_ON = 3 };
 
 static void seed_wire(struct wire *wire, struct seed *seed, const struct seed *previous) {
     bool same_key = previous && public_key_equal(&seed->key, &previous->key);
-    wire_bool(wire, &same_key);
+    /* One number holds both, since invitations from before roles had a flag here. */
+    unsigned kind = wire_choice(wire, 2 * seed->role + same_key, 2 * SEED_ROLE_COUNT);
+    same_key = kind % 2;
+    seed->role = kind / 2;
     wire_require(wire, previous || !same_key);
     if (same_key && previous)
         seed->key = previous->key;
@@ -78,14 +81,6 @@ bool invitation_decode(const char *text, struct membership *membership, GError *
                      "`souk invite` prints, and nothing else");
 }
 
-static void add_seed(struct membership *membership, const struct seed *seed) {
-    for (uint32_t i = 0; i < membership->seed_count; i++)
-        if (g_str_equal(membership->seeds[i].endpoint, seed->endpoint))
-            return;
-    if (membership->seed_count < SEEDS_MAX)
-        membership->seeds[membership->seed_count++] = *seed;
-}
-
 static enum membership_change compare(const char *home, const struct membership *held,
                                       const struct membership *offered, bool force,
                                       GError **error) {
@@ -124,14 +119,14 @@ enum membership_change invitation_accept(const char *home, const char *invitatio
     if (change == MEMBERSHIP_SAME || change == MEMBERSHIP_ROTATED) {
         offered.founder = held.founder;
         for (uint32_t i = 0; i < held.seed_count; i++)
-            add_seed(&offered, &held.seeds[i]);
+            membership_add_seed(&offered, &held.seeds[i]);
     }
     if (change == MEMBERSHIP_FAILED || !membership_save(home, &offered, error))
         return MEMBERSHIP_FAILED;
     return change;
 }
 
-char *invitation_make(const char *home, char ***endpoints, GError **error) {
+char *invitation_make(const char *home, const json_t *others, char ***endpoints, GError **error) {
     struct membership held = {0};
     struct identity identity;
     if (!membership_load(home, &held, error) || !identity_load(home, &identity, error))
@@ -146,9 +141,17 @@ char *invitation_make(const char *home, char ***endpoints, GError **error) {
     for (char **endpoint = *endpoints; *endpoint; endpoint++) {
         struct seed seed = {.key = identity.key};
         g_strlcpy(seed.endpoint, *endpoint, sizeof seed.endpoint);
-        add_seed(&offered, &seed);
+        membership_add_seed(&offered, &seed);
     }
     for (uint32_t i = 0; i < MIN(held.seed_count, SEEDS_PASSED_ON); i++)
-        add_seed(&offered, &held.seeds[i]);
+        if (held.seeds[i].role == SEED_INVITER)
+            membership_add_seed(&offered, &held.seeds[i]);
+    struct seed other;
+    for (size_t i = 0; i < json_array_size(others); i++)
+        if (seed_from_json(json_array_get(others, i), &other))
+            membership_add_seed(&offered, &other);
+    for (uint32_t i = 0; !others && i < held.seed_count; i++)
+        if (held.seeds[i].role != SEED_INVITER)
+            membership_add_seed(&offered, &held.seeds[i]);
     return invitation_encode(&offered);
 }

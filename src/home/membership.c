@@ -14,27 +14,43 @@ static bool hex_decode(const char *text, uint8_t *bytes, size_t size) {
            sodium_hex2bin(bytes, size, text, 2 * size, NULL, NULL, NULL) == 0;
 }
 
-bool membership_save(const char *home, const struct membership *membership, GError **error) {
+json_t *membership_seeds_to_json(const struct membership *membership) {
     json_t *seeds = json_array();
     for (uint32_t i = 0; i < membership->seed_count; i++) {
         const struct seed *seed = &membership->seeds[i];
-        json_array_append_new(seeds, json_pack("{soss}", "key",
+        json_array_append_new(seeds, json_pack("{sosssi}", "key",
                                                hex_to_json(seed->key.bytes, sizeof seed->key),
-                                               "address", seed->endpoint));
+                                               "address", seed->endpoint, "role", (int)seed->role));
     }
-    g_autoptr(json_t) json = json_pack(
-        "{sososIsbso}", "market", hex_to_json(membership->tag, sizeof membership->tag), "secret",
-        hex_to_json(membership->secret, sizeof membership->secret), "generation",
-        (json_int_t)membership->generation, "founder", membership->founder, "seeds", seeds);
+    return seeds;
+}
+
+bool membership_save(const char *home, const struct membership *membership, GError **error) {
+    g_autoptr(json_t) json =
+        json_pack("{sososIsbso}", "market", hex_to_json(membership->tag, sizeof membership->tag),
+                  "secret", hex_to_json(membership->secret, sizeof membership->secret),
+                  "generation", (json_int_t)membership->generation, "founder", membership->founder,
+                  "seeds", membership_seeds_to_json(membership));
     return home_write_json(home, HOME_MARKET, json, error);
 }
 
-static bool seed_from_json(json_t *json, struct seed *seed) {
+bool seed_from_json(json_t *json, struct seed *seed) {
     const char *key, *address;
-    return json_unpack(json, "{ssss}", "key", &key, "address", &address) == 0 &&
-           hex_decode(key, seed->key.bytes, sizeof seed->key) &&
+    int role = SEED_INVITER;
+    if (json_unpack(json, "{sssss?i}", "key", &key, "address", &address, "role", &role) != 0)
+        return false;
+    seed->role = role >= 0 && role < SEED_ROLE_COUNT ? (enum seed_role)role : SEED_MEMBER;
+    return hex_decode(key, seed->key.bytes, sizeof seed->key) &&
            endpoint_parse(address, &(struct endpoint){0}, NULL) &&
            g_strlcpy(seed->endpoint, address, sizeof seed->endpoint) < sizeof seed->endpoint;
+}
+
+void membership_add_seed(struct membership *membership, const struct seed *seed) {
+    for (uint32_t i = 0; i < membership->seed_count; i++)
+        if (g_str_equal(membership->seeds[i].endpoint, seed->endpoint))
+            return;
+    if (membership->seed_count < SEEDS_MAX)
+        membership->seeds[membership->seed_count++] = *seed;
 }
 
 static bool membership_from_json(json_t *json, struct membership *membership) {

@@ -4,11 +4,22 @@
 #include "dht/envelope.h"
 #include "home/endpoint.h"
 
+#include <jansson.h>
+
 enum { MARKET_TAG_BYTES = 8, SEEDS_MAX = 16 };
+
+/* These numbers are in invitations and in the home. */
+enum seed_role {
+    SEED_INVITER, /* It, or a member that it invited, invited this peer. It may keep its jobs. */
+    SEED_STANDBY, /* It stands by for an inviter, and may keep jobs in that one's place. */
+    SEED_MEMBER,  /* It is only a way into the market. */
+    SEED_ROLE_COUNT
+};
 
 struct seed {
     struct public_key key;
     char endpoint[ENDPOINT_TEXT_SIZE]; /* HOST:PORT, where HOST may be a name. */
+    enum seed_role role;
 };
 
 struct membership {
@@ -23,6 +34,11 @@ struct membership {
 /* Fails with SOUK_ERROR_NOT_FOUND if the home is in no market. */
 bool membership_load(const char *home, struct membership *membership, GError **error);
 bool membership_save(const char *home, const struct membership *membership, GError **error);
+/* Seeds as the home's file has them, and as a running peer suggests them for an invitation. */
+json_t *membership_seeds_to_json(const struct membership *membership);
+bool seed_from_json(json_t *json, struct seed *seed);
+/* Does nothing if there is no room, or if a seed has that endpoint. */
+void membership_add_seed(struct membership *membership, const struct seed *seed);
 
 /* What a command did. A running peer follows at its next daemon_reload. */
 enum membership_change {

@@ -346,6 +346,7 @@ static void take_plain_values(struct job_builder *builder) {
     };
     job->reuse = json_is_true(value_of(builder, "reuse"));
     job->keeper = g_strdup(text_of(builder, "keeper"));
+    job->standbys = field_values_list(builder->fields, "standby");
     job->deliver = g_strdup(text_of(builder, "deliver"));
     job->allowed_sellers = field_values_list(builder->fields, "allow_seller");
     job->banned_sellers = field_values_list(builder->fields, "ban_seller");
@@ -411,6 +412,7 @@ void job_free(struct job *job) {
     recipe_unref(job->recipe);
     g_free(job->folder);
     g_free(job->keeper);
+    g_strfreev(job->standbys);
     g_free(job->deliver);
     g_strfreev(job->allowed_sellers);
     g_strfreev(job->banned_sellers);

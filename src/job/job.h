@@ -9,9 +9,10 @@
 struct job {
     struct terms terms; /* All but `package` and `package_bytes`. */
     struct recipe *recipe;
-    char *folder;  /* Absolute: where relative sources start. NULL if the job names none. */
-    char *keeper;  /* An id, name or ADDR:PORT, as typed; or NULL. */
-    char *deliver; /* An http(s) URL, or NULL. */
+    char *folder;    /* Absolute: where relative sources start. NULL if the job names none. */
+    char *keeper;    /* An id, name or ADDR:PORT, as typed; or NULL. */
+    char *deliver;   /* An http(s) URL, or NULL. */
+    char **standbys; /* The same, or the one word "none". */
     char **allowed_sellers, **banned_sellers; /* Ids or names, as typed. */
     char **after, **from;                     /* The buyer's other jobs, as typed. */
     bool reuse; /* Tasks take the results of equal ones that this buyer still holds. */

@@ -176,6 +176,8 @@ json_t *job_preview(const struct job *job) {
         terms->reward, "deadline",
         terms->deadline_wall_us ? units_format_date(terms->deadline_wall_us, date) : NULL, "folder",
         bytes_or_null(job->folder), "keeper", job->keeper, "deliver", job->deliver);
+    if (*job->standbys)
+        json_object_set_new(json, "standby", strv_to_json(job->standbys));
     if (*job->after)
         json_object_set_new(json, "after", strv_to_json(job->after));
     if (*job->from)

@@ -431,9 +431,11 @@ struct files_grant keeper_file_access(const struct keeper *keeper, link_id link,
         return (struct files_grant){.access = FILES_ACCESS_NONE};
     const struct kept_job *job = kept_job_find(&keeper->jobs, id);
     const struct session *session = session_find(&keeper->sessions, link);
-    bool is_buyer = public_key_equal(&session->key, &job->call->buyer);
-    struct files_grant grant = {is_buyer ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS,
-                                job->call->buyer, job->call->terms.package, !is_buyer,
+    struct succession list = succession_read(job->row.succession);
+    bool follows = public_key_equal(&session->key, &job->call->buyer) ||
+                   succession_find_after(&list, &session->key, job->row.epoch) != NULL;
+    struct files_grant grant = {follows ? FILES_ACCESS_RESULTS : FILES_ACCESS_INPUTS,
+                                job->call->buyer, job->call->terms.package, !follows,
                                 job->row.progress.bound};
     for (GList *node = session->bidder->seats.head; node && grant.spare_only; node = node->next) {
         const struct seat *seat = node->data;

@@ -40,6 +40,7 @@ struct peer_directory {
     int64_t duplicated_us;
     GArray *surveyors;
     size_t awaited; /* Counts the entries that are. */
+    bool surveys_all;
     struct alarm survey_end;
 };
 
@@ -192,7 +193,8 @@ static void update(struct peer_directory *directory, struct known_peer *entry,
     entry->asked_us = directory->clock->now_us;
     entry->asked_address = from->address;
     if (!recently(directory, entry->saved_us, SAVE_AGAIN_US) ||
-        before.reachable != profile->reachable ||
+        before.reachable != profile->reachable || before.keeps != profile->keeps ||
+        !standby_lists_equal(&before.standbys, &profile->standbys) ||
         !address_equal(&before.contact.address, &from->address) ||
         !g_str_equal(before.name, profile->name))
         save(directory, entry);
@@ -219,10 +221,14 @@ void peer_directory_on_note(struct peer_directory *directory, const struct conta
         note_own_key_duplicated(directory);
     struct known_peer *entry = entry_for(directory, from);
     detect_duplicate_key(directory, entry, from, said.profile.instance);
+    struct standby_list announced = directory->own.standbys;
     update(directory, entry, from, &said.profile);
     stop_awaiting(directory, entry);
     if (said.ask)
         send_profile(directory, entry, &from->address, false);
+    /* The sender may be a standby of this peer's that has just joined, or has moved. */
+    if (!standby_lists_equal(&announced, &peer_directory_self(directory)->standbys))
+        peer_directory_announce(directory, false);
 }
 
 static struct known_peer *mark_incompatible(struct peer_directory *directory,
@@ -297,37 +303,64 @@ void peer_directory_mark_offline(struct peer_directory *directory, const struct 
     send_profile(directory, entry, &entry->profile.contact.address, true);
 }
 
-static void end_surveys(void *owner) {
-    struct peer_directory *directory = owner;
+void peer_directory_end_surveys(struct peer_directory *directory, const GError *error) {
     alarm_stop(&directory->survey_end);
     FOR_EACH_NODE(node, directory) {
         entry_at(node)->profile.online &= !entry_at(node)->awaited;
         entry_at(node)->awaited = false;
     }
     directory->awaited = 0;
+    directory->surveys_all = false;
     g_autoptr(GArray) surveyors = directory->surveyors;
     directory->surveyors = g_array_new(false, false, sizeof(struct surveyor));
     for (guint i = 0; i < surveyors->len; i++) {
         const struct surveyor *surveyor = &g_array_index(surveyors, struct surveyor, i);
-        surveyor->done(surveyor->owner, NULL);
+        surveyor->done(surveyor->owner, error);
     }
 }
 
-void peer_directory_end_surveys(struct peer_directory *directory) {
-    end_surveys(directory);
+static void end_surveys(void *directory) {
+    peer_directory_end_surveys(directory, NULL);
+}
+
+/* Only a peer that is thought to be online, or that has never been asked, is waited for. */
+static void ask_for_survey(struct peer_directory *directory, struct known_peer *entry) {
+    if (entry->awaited)
+        return;
+    entry->awaited = entry->profile.online || (!entry->known && entry->asked_us == 0);
+    directory->awaited += entry->awaited;
+    if (!entry->known)
+        entry->asked_us = directory->clock->now_us;
+    send_profile(directory, entry, &entry->profile.contact.address, true);
+    if (entry->profile.duplicated)
+        send_profile(directory, entry, &entry->former_address, true);
+    if (entry->awaited)
+        alarm_set(&directory->survey_end, SURVEY_US);
+}
+
+static void add_surveyor(struct peer_directory *directory, done_callback *done, void *owner) {
+    struct surveyor surveyor = {done, owner};
+    g_array_append_val(directory->surveyors, surveyor);
+    if (directory->awaited == 0)
+        alarm_set(&directory->survey_end, 0);
 }
 
 void peer_directory_survey(struct peer_directory *directory, done_callback *done, void *owner) {
-    struct surveyor surveyor = {done, owner};
-    g_array_append_val(directory->surveyors, surveyor);
-    if (directory->surveyors->len > 1)
-        return;
-    FOR_EACH_NODE(node, directory) {
-        entry_at(node)->awaited = entry_at(node)->profile.online;
-        directory->awaited += entry_at(node)->awaited;
+    if (!directory->surveys_all) {
+        FOR_EACH_NODE(node, directory) {
+            ask_for_survey(directory, entry_at(node));
+        }
     }
-    peer_directory_announce(directory, true);
-    alarm_set(&directory->survey_end, directory->awaited > 0 ? SURVEY_US : 0);
+    directory->surveys_all = true;
+    add_surveyor(directory, done, owner);
+}
+
+void peer_directory_survey_some(struct peer_directory *directory, const struct contact *peers,
+                                size_t count, done_callback *done, void *owner) {
+    for (size_t i = 0; i < count && directory->surveyors->len == 0; i++)
+        if (!is_self(directory, &peers[i].id))
+            ask_for_survey(directory, entry_for(directory, &peers[i]));
+    add_surveyor(directory, done, owner);
 }
 
 const struct profile *peer_directory_get(const struct peer_directory *directory,

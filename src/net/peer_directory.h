@@ -40,8 +40,11 @@ const char *peer_directory_label(const struct peer_directory *directory, const s
 void peer_directory_announce(struct peer_directory *directory, bool ask);
 /* Asks the known peers how they are. Done when all have answered, or after half a second. */
 void peer_directory_survey(struct peer_directory *directory, done_callback *done, void *owner);
+/* The same for a few peers, which need not be known. It joins any survey that is under way. */
+void peer_directory_survey_some(struct peer_directory *directory, const struct contact *peers,
+                                size_t count, done_callback *done, void *owner);
 /* Calls the `done` of every survey under way. */
-void peer_directory_end_surveys(struct peer_directory *directory);
+void peer_directory_end_surveys(struct peer_directory *directory, const GError *error);
 /* The peer counts as offline until it is heard from again. */
 void peer_directory_mark_offline(struct peer_directory *directory, const struct id *peer);
 

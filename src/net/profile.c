@@ -1,6 +1,37 @@
 #include "net/profile.h"
 
 #include "base/protocol.h"
+#include "home/identity.h"
+
+bool standby_list_has(const struct standby_list *list, const struct id *peer) {
+    for (uint32_t i = 0; i < list->count; i++)
+        if (id_equal(&list->peers[i].id, peer))
+            return true;
+    return false;
+}
+
+void standby_list_add(struct standby_list *list, const struct contact *peer) {
+    if (list->count < STANDBYS_MAX && !standby_list_has(list, &peer->id))
+        list->peers[list->count++] = *peer;
+}
+
+bool standby_lists_equal(const struct standby_list *a, const struct standby_list *b) {
+    bool equal = a->count == b->count;
+    for (uint32_t i = 0; equal && i < a->count; i++)
+        equal = id_equal(&a->peers[i].id, &b->peers[i].id) &&
+                address_equal(&a->peers[i].address, &b->peers[i].address);
+    return equal;
+}
+
+static void standby_list_wire(struct wire *wire, struct standby_list *list) {
+    list->count = wire_choice(wire, list->count, STANDBYS_MAX + 1);
+    for (struct contact *peer = list->peers; peer < list->peers + list->count; peer++) {
+        wire_key(wire, &peer->key);
+        wire_address(wire, &peer->address);
+        if (wire->reading)
+            peer->id = identity_id_of(&peer->key);
+    }
+}
 
 void profile_wire(struct wire *wire, struct profile *profile) {
     size_t section = wire_begin_section(wire);
@@ -13,6 +44,8 @@ void profile_wire(struct wire *wire, struct profile *profile) {
     wire_bool(wire, &profile->keeps);
     wire_u64(wire, &profile->keep_room);
     wire_u64(wire, &profile->instance);
+    if (wire_has_more(wire))
+        standby_list_wire(wire, &profile->standbys);
     wire_end_section(wire, section);
 }
 
@@ -28,6 +61,8 @@ void stored_profile_wire(struct wire *wire, struct profile *profile) {
     wire_bool(wire, &profile->keeps);
     wire_u64(wire, &profile->keep_room);
     wire_u64(wire, &profile->instance);
+    if (wire_has_more(wire))
+        standby_list_wire(wire, &profile->standbys);
 }
 
 bool profile_is_newer(const struct profile *profile) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/wire.h"
+#include "market/succession.h"
 #include "net/address.h"
 
 enum { PROFILE_NAME_SIZE = 64, PROFILE_VERSION_SIZE = 24 };
@@ -18,6 +19,17 @@ enum selling_state {
     SELLING_COUNT,   /* Also stands for a state that a later version has added. */
 };
 
+/* Peers that take over a keeper's jobs, in order. */
+struct standby_list {
+    uint32_t count;
+    struct contact peers[STANDBYS_MAX];
+};
+
+bool standby_list_has(const struct standby_list *list, const struct id *peer);
+/* Does nothing if the list is full, or has that peer. */
+void standby_list_add(struct standby_list *list, const struct contact *peer);
+bool standby_lists_equal(const struct standby_list *a, const struct standby_list *b);
+
 struct profile {
     struct contact contact; /* Where it was last heard from. */
     char name[PROFILE_NAME_SIZE];
@@ -28,6 +40,7 @@ struct profile {
     bool keeps;         /* Whether it keeps jobs for others... */
     uint64_t keep_room; /* ...and how many more bytes of them. */
     uint64_t instance;  /* Drawn at each start. */
+    struct standby_list standbys;
 
     /* What this peer has observed. */
     int64_t seen_wall_us;

@@ -100,21 +100,29 @@ int64_t store_job_overspend(struct store *store, const struct id *id) {
     "SELECT number FROM jobs WHERE " which " AND number < ?1 ORDER BY number DESC LIMIT ?2"
 
 GArray *store_list_jobs(struct store *store, const struct job_filter *filter) {
-    const char *sql = filter->only_unfinished   ? LIST_JOBS(JOB_IS_OPEN " AND mine = ?3")
-                      : filter->kept_for_others ? LIST_JOBS("NOT mine")
-                                                : LIST_JOBS("mine");
+    static const char *const statements[2][2] = {
+        {LIST_JOBS("mine"), LIST_JOBS(JOB_IS_OPEN " AND +mine")},
+        {LIST_JOBS("NOT mine AND keeper = ?3"),
+         LIST_JOBS(JOB_IS_OPEN " AND NOT +mine AND keeper = ?3")},
+    };
     g_autoptr(store_cursor) found =
-        store_select(store, sql,
+        store_select(store, statements[filter->kept_by != NULL][filter->only_unfinished],
                      VALUES(value_integer(filter->before_number), value_integer(filter->limit),
-                            value_integer(!filter->kept_for_others)));
+                            filter->kept_by ? value_id(filter->kept_by) : value_null()));
     GArray *numbers = g_array_new(false, false, sizeof(int64_t));
     while (sqlite3_step(found) == SQLITE_ROW)
         g_array_append_vals(numbers, &(int64_t){sqlite3_column_int64(found, 0)}, 1);
     return numbers;
 }
 
-int64_t store_count_unfinished_jobs(struct store *store) {
-    return store_number(store, "SELECT count(*) FROM jobs WHERE " JOB_IS_OPEN, NULL);
+struct unfinished_counts store_count_unfinished_jobs(struct store *store, const struct id *self) {
+    g_autoptr(store_cursor) row = store_select(
+        store, "SELECT count(*), sum(NOT mine AND keeper != ?) FROM jobs WHERE " JOB_IS_OPEN,
+        VALUES(value_id(self)));
+    if (sqlite3_step(row) != SQLITE_ROW)
+        return (struct unfinished_counts){0};
+    int64_t copies = sqlite3_column_int64(row, 1);
+    return (struct unfinished_counts){sqlite3_column_int64(row, 0) - copies, copies};
 }
 
 GArray *store_list_long_blocked(struct store *store, int64_t before_wall_us) {
@@ -162,11 +170,13 @@ void store_expire_jobs(struct store *store, const struct job_expiry *expiry) {
     store_write(store,
                 "DELETE FROM jobs WHERE number > ?1 AND number <= ?2 AND NOT unfinished AND"
                 " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
+                "  WHEN keeper != ?6 THEN collected >= sequence OR ended_us < ?7"
                 "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
                 " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)"
                 " AND NOT EXISTS (SELECT 1 FROM " DEPENDANTS_OF_JOB ")"
                 " AND NOT ifnull(instr(?5, id), 0)",
                 VALUES(value_integer(expiry->after_number), value_integer(expiry->last_number),
                        value_integer(expiry->ended_before_wall_us),
-                       value_integer(expiry->short_of_room), value_blob(expiry->spared)));
+                       value_integer(expiry->short_of_room), value_blob(expiry->spared),
+                       value_id(&expiry->self), value_integer(expiry->copy_ended_before_wall_us)));
 }

@@ -28,14 +28,21 @@ bool store_find_open_dependant(struct store *store, const struct id *id, struct 
 int64_t store_job_overspend(struct store *store, const struct id *id);
 
 struct job_filter {
-    bool kept_for_others; /* Or else this buyer's own. */
+    /* This peer's id, for the jobs that it keeps for others. NULL for this buyer's own. */
+    const struct id *kept_by;
     bool only_unfinished; /* As users see it: a blocked job has finished. */
     int64_t before_number, limit;
 };
 
 /* An array of int64_t: the numbers of those jobs, newest first. */
 GArray *store_list_jobs(struct store *store, const struct job_filter *filter);
-int64_t store_count_unfinished_jobs(struct store *store);
+
+struct unfinished_counts {
+    int64_t jobs;   /* Bought or kept here. */
+    int64_t copies; /* That this peer holds as a standby. */
+};
+
+struct unfinished_counts store_count_unfinished_jobs(struct store *store, const struct id *self);
 /* An array of struct id: this buyer's jobs that have been blocked since before that time. */
 GArray *store_list_long_blocked(struct store *store, int64_t before_wall_us);
 
@@ -51,6 +58,9 @@ void store_delete_job(struct store *store, const struct id *id);
 struct job_expiry {
     int64_t after_number, last_number;
     int64_t ended_before_wall_us;
+    struct id self;
+    /* A standby's copy goes as soon as the buyer has everything, and otherwise after this. */
+    int64_t copy_ended_before_wall_us;
     bool short_of_room;  /* Then a job kept for another goes however lately it ended. */
     struct bytes spared; /* Ids, end to end. */
 };

@@ -304,6 +304,10 @@ void journal_close(struct journal *journal) {
     g_free(journal);
 }
 
+const struct public_key *journal_self(const struct journal *journal) {
+    return &journal->self;
+}
+
 struct store *journal_store(const struct journal *journal) {
     return journal->store;
 }

@@ -26,6 +26,7 @@ struct journal *journal_open(struct event_base *base, const char *home,
                              void *context, GError **error);
 void journal_close(struct journal *journal); /* Accepts NULL. */
 struct store *journal_store(const struct journal *journal);
+const struct public_key *journal_self(const struct journal *journal);
 
 struct commit_demand {
     bool message_waits; /* The core holds a message back until the next commit. */

@@ -56,3 +56,8 @@ void store_add_settlement(struct store *store, const struct id *peer, int64_t cr
     store_write(store, "INSERT INTO settlements (peer, credits, recorded_us) VALUES (?, ?, ?)",
                 VALUES(value_id(peer), value_integer(credits), value_integer(g_get_real_time())));
 }
+
+int64_t store_spent_on_job(struct store *store, const struct id *job) {
+    return store_number(store, "SELECT sum(credits) FROM ledger WHERE job = ? AND NOT earned",
+                        VALUES(value_id(job)));
+}

@@ -30,3 +30,5 @@ void store_visit_receipts(struct store *store, const struct id *self, int64_t be
 
 /* Records `credits` that `peer` paid this one outside the market, or if negative was paid by it. */
 void store_add_settlement(struct store *store, const struct id *peer, int64_t credits);
+/* The credits of all this buyer's receipts for the job, whichever keeper signed them. */
+int64_t store_spent_on_job(struct store *store, const struct id *job);

@@ -7,10 +7,11 @@
 
 static void test_only_a_peer_that_the_buyer_has_reason_to_trust_is_chosen(void **state) {
     (void)state;
-    enum { STRANGER, BANNED, INVITER, LISTED, NOBODY = -1 };
+    enum { STRANGER, BANNED, STANDBY, INVITER, LISTED, NOBODY = -1 };
     static const struct keeper_candidate candidates[] = {
         [STRANGER] = {.willing = true, .room_bytes = UINT64_MAX},
         [BANNED] = {.willing = true, .room_bytes = 100, .in_invitation = true, .banned = true},
+        [STANDBY] = {.willing = true, .room_bytes = 200, .stands_by = true},
         [INVITER] = {.willing = true, .room_bytes = 100, .in_invitation = true},
         [LISTED] = {.willing = true, .room_bytes = 10, .listed = true},
     };
@@ -21,6 +22,7 @@ static void test_only_a_peer_that_the_buyer_has_reason_to_trust_is_chosen(void *
     } cases[] = {
         {"a listed seller comes first", {.only_listed = true}, LISTED},
         {"then the inviter", {.package_bytes = 50}, INVITER},
+        {"then its standby", {.package_bytes = 150}, STANDBY},
         {"never the one with most room", {.package_bytes = 500}, NOBODY},
         {"a validator stays here", {.validated = true}, NOBODY},
         {"a reachable buyer keeps a listed job",

@@ -38,6 +38,17 @@ static void test_later_layers_win(void **state) {
     config_free(config);
 }
 
+static void test_the_default_failover_differs_from_one_that_is_set(void **state) {
+    struct config *config = config_load(*state, NULL, NULL);
+    assert_int_equal(config->failover_us, 0);
+    assert_string_equal(json_string_value(json_object_get(config->values, "failover")), "60s");
+    config_free(config);
+    write_config(*state, "{\"failover\": \"60s\"}");
+    config = config_load(*state, NULL, NULL);
+    assert_int_equal(config->failover_us, 60000000);
+    config_free(config);
+}
+
 static void test_files_are_read_as_people_write_them(void **state) {
     write_config(*state, "\xef\xbb\xbf{\r\n\"SELL\": \"Yes\", \"Keep_Quota\": \"2 gb\",\r\n"
                          "\"slots\": \"4\", \"cooldown\": 1.5, \"gpu\": \"/dev/null\"}\r\n");
@@ -138,6 +149,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(test_every_key_has_a_valid_default_and_is_documented),
         scratch_test(test_later_layers_win),
+        scratch_test(test_the_default_failover_differs_from_one_that_is_set),
         scratch_test(test_files_are_read_as_people_write_them),
         scratch_test(test_a_wrong_file_names_its_fault),
         scratch_test(test_setting_a_key_replaces_any_spelling_and_keeps_the_rest),

@@ -18,7 +18,7 @@ static char *found_market(const char *folder, const char *name) {
 
 static char *invite(const char *home) {
     g_auto(GStrv) endpoints = NULL;
-    return invitation_make(home, &endpoints, NULL);
+    return invitation_make(home, NULL, &endpoints, NULL);
 }
 
 static struct membership load(const char *home) {
@@ -75,6 +75,38 @@ static void test_an_invitation_survives_pasting_but_no_typo(void **state) {
     }
 }
 
+static void test_an_invitation_from_before_roles_names_only_inviters(void **state) {
+    (void)state;
+    struct membership read;
+    assert_true(
+        invitation_decode("souk1-AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQECAgICAgICAgACAAMDAwMD"
+                          "AwMDAwMDAwMDAwMDAwMDAwMDAwMDAwMDAwMDCzE5Mi4wLjIuMTo3AQVsYWI6N-EnHVY",
+                          &read, NULL));
+    assert_int_equal(read.seed_count, 2);
+    assert_string_equal(read.seeds[1].endpoint, "lab:7");
+    assert_true(read.seeds[0].role == SEED_INVITER && read.seeds[1].role == SEED_INVITER);
+    assert_true(public_key_equal(&read.seeds[0].key, &read.seeds[1].key));
+}
+
+static void test_a_seed_keeps_its_role_when_it_is_passed_on(void **state) {
+    g_autofree char *founder = found_market(*state, "founder");
+    g_autofree char *member = g_build_filename(*state, "member", NULL);
+    g_autoptr(json_t) others = membership_seeds_to_json(&(struct membership){
+        .seed_count = 2,
+        .seeds = {{{{1}}, "192.0.2.2:7", SEED_STANDBY}, {{{2}}, "192.0.2.3:7", SEED_MEMBER}}});
+    g_auto(GStrv) endpoints = NULL;
+    g_autofree char *first = invitation_make(founder, others, &endpoints, NULL);
+    assert_int_equal(invitation_accept(member, first, false, NULL), MEMBERSHIP_NEW);
+    assert_true(endpoint_remember(member, &(struct endpoint){"192.0.2.4", 7, true}, "", NULL));
+    g_autofree char *second = invite(member);
+    struct membership read;
+    assert_true(invitation_decode(second, &read, NULL));
+    static const enum seed_role roles[] = {SEED_INVITER, SEED_INVITER, SEED_STANDBY, SEED_MEMBER};
+    assert_int_equal(read.seed_count, G_N_ELEMENTS(roles));
+    for (size_t i = 0; i < G_N_ELEMENTS(roles); i++)
+        assert_int_equal(read.seeds[i].role, roles[i]);
+}
+
 static void test_damaged_files_are_named_and_left_alone(void **state) {
     g_autofree char *home = found_market(*state, "home"), *invitation = invite(home);
     GError *error = NULL;
@@ -110,6 +142,8 @@ int main(void) {
         scratch_test(test_joining_gives_the_secret_and_the_way_in),
         scratch_test(test_a_newer_secret_is_taken_but_no_other),
         scratch_test(test_an_invitation_survives_pasting_but_no_typo),
+        scratch_test(test_an_invitation_from_before_roles_names_only_inviters),
+        scratch_test(test_a_seed_keeps_its_role_when_it_is_passed_on),
         scratch_test(test_damaged_files_are_named_and_left_alone),
         scratch_test(test_a_long_home_has_a_private_socket),
     };

@@ -210,7 +210,8 @@ static void test_receipts_outlive_their_job(void **state) {
     struct receipt receipt = {fixture->call->id,     0, 0, 5, {{9}}, {{7}},
                               fixture->identity.key, 5, 1};
     uint8_t buffer[RECEIPT_BYTES_MAX];
-    struct row for_another = {.kind = ROW_RUN, .run = {.job = fixture->call->id, .run = 5}};
+    struct row for_another = {.kind = ROW_RUN,
+                              .run = {.job = fixture->call->id, .run = 5, .fate = FATE_WON}};
     for_another.run.receipt = receipt_sign(&fixture->env, &receipt, (struct bytes){0}, buffer);
     save_job(fixture, JOB_SUCCEEDED);
     save_run(fixture, 4, 0, FATE_WON, 1);
@@ -333,6 +334,38 @@ static void test_a_job_stays_until_its_dependants_have_succeeded(void **state) {
     }
 }
 
+static void test_a_standbys_copy_goes_once_it_is_collected_or_abandoned(void **state) {
+    struct fixture *fixture = *state;
+    static const struct {
+        enum job_state state;
+        uint64_t collected;
+        int64_t ended_wall_us;
+        bool stays;
+    } cases[] = {
+        {JOB_OPEN, 9, 0, true},
+        {JOB_SUCCEEDED, 8, 200, true},
+        {JOB_SUCCEEDED, 9, 200, false},
+        {JOB_SUCCEEDED, 8, 50, false},
+    };
+    struct job_expiry expiry = {
+        .last_number = INT64_MAX, .self = fixture->identity.id, .copy_ended_before_wall_us = 100};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct row copy = {.kind = ROW_JOB,
+                           .job = {.id = {{1}},
+                                   .call = fixture->call->encoded,
+                                   .buyer = {{2}},
+                                   .keeper = {{3}},
+                                   .collected = cases[i].collected,
+                                   .progress = {.state = cases[i].state,
+                                                .sequence = 9,
+                                                .ended_wall_us = cases[i].ended_wall_us}}};
+        save(fixture, &copy);
+        store_expire_jobs(fixture->store, &expiry);
+        commit(fixture);
+        assert_int_equal(store_job_number(fixture->store, &copy.job.id) != 0, cases[i].stays);
+    }
+}
+
 static void test_only_unfinished_jobs_are_restored(void **state) {
     struct fixture *fixture = *state;
     for (enum job_state job = JOB_OPEN; job <= JOB_SUCCEEDED; job++) {
@@ -432,6 +465,7 @@ int main(void) {
         store_test(test_deliveries_are_counted_from_the_first_format_on),
         store_test(test_two_deliveries_of_one_task_become_one),
         store_test(test_a_job_stays_until_its_dependants_have_succeeded),
+        store_test(test_a_standbys_copy_goes_once_it_is_collected_or_abandoned),
         store_test(test_only_unfinished_jobs_are_restored),
         store_test(test_jobs_are_found_by_prefix),
         store_test(test_a_batch_that_does_not_fit_is_not_acknowledged),

@@ -27,6 +27,8 @@ system_tests = [
   'scale',
   'shards',
   'slurm',
+  'standby_choice',
+  'standbys',
   'stopping',
   'swarm',
   'temporaries',

@@ -41,7 +41,8 @@ const summary = (job, command, refresh) => [
       ["Paid", `${count(job.paid)} of ${counted(job.cost, "credit")}` +
                (job.greatest_cost > job.cost ? `, or ${count(job.greatest_cost)} with remakes` : "")],
       job.step_count ? ["Steps", count(job.step_count)] : ["Award", `${job.terms.award}, MAC ${job.terms.mac}`],
-      ["Keeper", peerName(job.keeper)],
+      ["Keeper", job.keeper_changed ? [peerName(job.keeper), " (took over)"] : peerName(job.keeper)],
+      ["Standby", job.standby ? [peerName(job.standby.peer), ` (${job.standby.state})`] : "none"],
       ["Submitted", moment(job.submitted)],
     ]),
     h("p", { className: "faint" }, "Id ", h("code", {}, job.id))),

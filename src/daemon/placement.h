@@ -1,0 +1,29 @@
+/* Who keeps a new job, and who stands by for it. */
+#pragma once
+
+#include "daemon/named_prerequisites.h"
+#include "daemon/submissions.h"
+
+struct placement {
+    struct contact keeper; /* Only if `remote`. */
+    bool remote;
+    bool named; /* By the user, so no other keeper will do. */
+    struct standby_list standbys;
+    char *left_out; /* A standby that was left out, and why; or NULL. The caller frees it. */
+};
+
+/* What a job has to respect. */
+struct placement_limits {
+    const GArray *sellers; /* The only ones allowed, or else the banned ones. */
+    bool only_listed;
+    const struct named_prerequisites *prerequisites;
+};
+
+/* `placement` starts zeroed. */
+bool placement_choose(const struct submissions_parts *parts,
+                      const struct job_submission *submission,
+                      const struct placement_limits *limits, struct placement *placement,
+                      GError **error);
+/* An array of struct contact: the trusted keepers that have standbys, and those standbys. Whether
+ * they are online decides where a job goes. */
+GArray *placement_list_alternatives(const struct submissions_parts *parts);
