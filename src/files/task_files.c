@@ -381,7 +381,7 @@ void task_files_note_gathered(const struct task_files *task, const struct result
     checkpoint_bases_note(task->files->checkpoint_bases, &task->request.call->id,
                           task->request.task, result);
     struct file_origin origin = origin_of_seat(task->request.keeper, task->request.call);
-    temporaries_offer(task->files, &origin, result);
+    temporaries_offer(task->files->temporaries, &origin, result);
 }
 
 bool task_files_declares_files(const struct task_files *task) {

@@ -22,7 +22,7 @@ struct holding {
 struct held_blob {
     struct blob_key key;
     uint64_t size;
-    struct id job; /* Of its latest holding. */
+    struct id job; /* That made or held it last. */
     unsigned holdings;
     bool is_unneeded; /* It is in `unneeded`, or is being deleted. */
     bool is_gone;
@@ -57,27 +57,47 @@ static void offer(const struct files_environment *env, const struct file_origin 
                                         origin->buyer, blob});
 }
 
-void temporaries_offer(struct files *files, const struct file_origin *origin,
-                       const struct result *result) {
-    /* A keeper serves its own seller's temporaries as it does outputs. */
-    if (result->held_bytes == 0 || origin->link < LINK_FIRST || files->env.closing)
-        return;
-    CLEARING_CONTENTS struct result_contents contents = {0};
-    load_temporaries(&contents, files, &origin->buyer, result);
-    for (uint32_t i = 0; i < contents.temporaries.blob_count; i++)
-        offer(&files->env, origin, contents.temporaries.blobs[i]);
-}
-
 /* A seller's holdings. */
 
-static void hold_blob(struct temporaries *temporaries, struct holding *holding,
-                      const struct blob_key *key, uint64_t size) {
+static struct held_blob *note_blob(struct temporaries *temporaries, const struct id *job,
+                                   const struct blob_key *key, uint64_t size) {
     struct held_blob *blob = g_tree_lookup(temporaries->blobs, key);
     if (!blob) {
         blob = g_memdup2(&(struct held_blob){.key = *key, .size = size}, sizeof *blob);
         g_tree_insert(temporaries->blobs, &blob->key, blob);
     }
-    blob->job = holding->name.job;
+    blob->job = *job;
+    return blob;
+}
+
+static void delete_if_unheld(struct temporaries *temporaries, struct held_blob *blob) {
+    if (blob->holdings > 0 || blob->is_unneeded)
+        return;
+    blob->is_unneeded = true;
+    g_ptr_array_add(temporaries->unneeded, blob);
+    review_soon(temporaries);
+}
+
+void temporaries_offer(struct temporaries *temporaries, const struct file_origin *origin,
+                       const struct result *result) {
+    const struct files *files = temporaries->files;
+    if (result->held_bytes == 0 || files->env.closing)
+        return;
+    CLEARING_CONTENTS struct result_contents contents = {0};
+    load_temporaries(&contents, files, &origin->buyer, result);
+    for (uint32_t i = 0; i < contents.temporaries.blob_count; i++) {
+        struct blob blob = contents.temporaries.blobs[i];
+        struct blob_key key = {origin->buyer, blob.id};
+        delete_if_unheld(temporaries, note_blob(temporaries, &origin->job, &key, blob.size));
+        /* A keeper serves its own seller's temporaries as it does outputs. */
+        if (origin->link >= LINK_FIRST)
+            offer(&files->env, origin, blob);
+    }
+}
+
+static void hold_blob(struct temporaries *temporaries, struct holding *holding,
+                      const struct blob_key *key, uint64_t size) {
+    struct held_blob *blob = note_blob(temporaries, &holding->name.job, key, size);
     blob->holdings++;
     pins_add(&holding->pins, key);
     g_ptr_array_add(holding->blobs, blob);
@@ -104,11 +124,8 @@ static void hold(struct temporaries *temporaries, const struct claim_name *name,
 static void release(struct temporaries *temporaries, const struct holding *holding) {
     for (guint i = 0; i < holding->blobs->len; i++) {
         struct held_blob *blob = holding->blobs->pdata[i];
-        if (--blob->holdings > 0 || blob->is_unneeded)
-            continue;
-        blob->is_unneeded = true;
-        g_ptr_array_add(temporaries->unneeded, blob);
-        review_soon(temporaries);
+        blob->holdings--;
+        delete_if_unheld(temporaries, blob);
     }
     g_tree_remove(temporaries->holdings, &holding->name);
 }
@@ -203,6 +220,12 @@ static void review(void *owner) {
     if (temporaries->files->env.closing)
         return;
     drop_copies_of_ended_jobs(temporaries);
+    for (guint i = temporaries->unneeded->len; i-- > 0;) {
+        struct held_blob *blob = temporaries->unneeded->pdata[i];
+        blob->is_unneeded = blob->holdings == 0;
+        if (!blob->is_unneeded)
+            g_ptr_array_remove_index_fast(temporaries->unneeded, i);
+    }
     if (temporaries->deleting || temporaries->unneeded->len == 0)
         return;
     temporaries->deleting = temporaries->unneeded;

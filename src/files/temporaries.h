@@ -11,9 +11,9 @@ void temporaries_free(struct temporaries *temporaries);
 
 /* As files_note_claim. */
 void temporaries_note_claim(struct temporaries *temporaries, const struct claim_row *claim);
-/* Tells the job's tracker that this seller has the temporaries of a result that it has just made.
- */
-void temporaries_offer(struct files *files, const struct file_origin *origin,
+/* For a result that this seller has just made. Its temporaries are offered to the job's tracker,
+ * and are deleted unless a claim takes them up before their run's files are freed. */
+void temporaries_offer(struct temporaries *temporaries, const struct file_origin *origin,
                        const struct result *result);
 /* The same for all that it holds for that keeper, whose tracker has forgotten them. */
 void temporaries_offer_again(const struct temporaries *temporaries, link_id link,

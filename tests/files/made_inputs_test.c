@@ -6,6 +6,8 @@
 #include "job/workflow/made_path.h"
 #include "tests/files/rig.h"
 
+#include <event2/event.h>
+
 struct found_recipe {
     bool done;
     const struct recipe *recipe;
@@ -102,6 +104,20 @@ static void test_only_a_whole_success_keeps_temporaries(void **state) {
         assert_int_equal(rig_counters(rig, BUYER).bytes_received - before, result.file_bytes);
     }
     shell("test $(ls seller/files/held | wc -l) = 3");
+}
+
+/* As when another seller wins while this one is gathering. */
+static void test_temporaries_that_no_claim_takes_up_are_deleted(void **state) {
+    struct rig *rig = *state;
+    const struct call *call = rig_submit(rig, PAIR("'temporary': 't'", "'input': 't'"));
+    rig->offers_temporaries = true;
+    rig_run(rig, SELLER, seat_call(rig, call, 0), 0, "seq 90000 >t");
+    shell("test $(ls seller/files/held | wc -l) = 1");
+    for (bool is_held = true; is_held;) {
+        event_base_loop(rig->base, EVLOOP_ONCE);
+        g_autoptr(GDir) held = g_dir_open("seller/files/held", 0, NULL);
+        is_held = g_dir_read_name(held) != NULL;
+    }
 }
 
 static void test_made_covers_what_other_tasks_can_read(void **state) {
@@ -350,6 +366,7 @@ static void test_the_index_finds_what_trying_every_input_would(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_only_a_whole_success_keeps_temporaries),
+        RIG_TEST(test_temporaries_that_no_claim_takes_up_are_deleted),
         RIG_TEST(test_made_covers_what_other_tasks_can_read),
         RIG_TEST(test_misstated_or_undeclared_temporaries_are_rejected),
         RIG_TEST(test_a_seat_needs_the_terms_of_its_step),

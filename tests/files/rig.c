@@ -1,6 +1,7 @@
 #include "tests/files/rig.h"
 
 #include "files/store/disk.h"
+#include "files/task_files.h"
 #include "job/ontology/ontology.h"
 
 #include <event2/buffer.h>
@@ -361,6 +362,8 @@ struct result rig_run(struct rig *rig, int node, const struct call *call, uint32
                                      .written_folder = folder,
                                      .takes_checkpoint = !result_succeeded(&result)};
     task_files_gather(files, &request, &result);
+    if (rig->offers_temporaries)
+        task_files_note_gathered(files, &result);
     result.manifest.data = g_memdup2(result.manifest.data, result.manifest.size);
     g_ptr_array_add(rig->manifests, (void *)result.manifest.data);
     task_files_free(files);

@@ -46,6 +46,7 @@ struct node {
 };
 
 struct rig {
+    bool offers_temporaries; /* As a seller does once a run has ended. */
     struct event_base *base;
     char *folder;
     struct vocabulary *vocabulary;
