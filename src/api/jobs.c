@@ -40,6 +40,11 @@ static json_t *summary_json(const struct job_view *job) {
         time_json(ended ? progress->ended_wall_us : 0), "tasks", counts_json(job, &totals), "paid",
         (json_int_t)progress->paid, "cost", (json_int_t)terms_cost(&job->terms), "greatest_cost",
         (json_int_t)terms_budget(&job->terms));
+    /* Steps may differ in their awards, but no task costs less than the reward. */
+    uint64_t each = job->terms.step_count > 1 ? job->terms.reward
+                                              : terms_cost(&job->terms) / job->terms.task_count;
+    uint32_t reused = MIN(totals.reused_tasks, progress->succeeded);
+    deduct_reused(json, &job->terms, reused, reused * each);
     json_object_update_new(json, mean_times_json(totals));
     return json;
 }

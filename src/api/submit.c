@@ -7,6 +7,7 @@
 #include "files/input_size.h"
 #include "job/job.h"
 #include "job/ontology/ontology.h"
+#include "market/task_graph.h"
 #include "reuse/reuse.h"
 #include "store/jobs.h"
 
@@ -53,31 +54,23 @@ static void read_job(struct exchange *exchange) {
     drop_bulk(exchange->body);
 }
 
-static void deduct(json_t *json, const char *key, uint64_t credits) {
-    json_t *cost = json_object_get(json, key);
-    json_integer_set(cost, json_integer_value(cost) - (json_int_t)credits);
-}
-
-static void add_saving(json_t *json, struct reuse_saving saving) {
-    json_object_set_new(json, "reused", json_integer(saving.tasks));
-    deduct(json, "cost", saving.credits);
-}
-
 /* `json` is a preview or the answer to a submission. Returns it. */
 static json_t *with_reuse(const struct posted_job *posted, json_t *json) {
-    const struct terms *terms = &posted->job->terms;
     if (!posted->reuse)
         return json;
     const json_t *steps = json_object_get(json, "steps");
-    for (uint32_t i = 0; i < json_array_size(steps); i++)
-        add_saving(json_array_get(steps, i), reuse_of_step(posted->reuse, i));
+    for (uint32_t i = 0; i < json_array_size(steps); i++) {
+        struct reuse_saving saving = reuse_of_step(posted->reuse, i);
+        json_t *step = json_array_get(steps, i), *cost = json_object_get(step, "cost");
+        json_object_set_new(step, "reused", json_integer(saving.tasks));
+        json_integer_set(cost, json_integer_value(cost) - (json_int_t)saving.credits);
+    }
     struct reuse_saving saving = reuse_of_job(posted->reuse);
-    add_saving(json, saving);
-    /* While anything runs, any task whose temporaries are lost may have to run again. */
-    if (!terms->has_temporaries)
-        deduct(json, "greatest_cost", saving.credits);
-    else if (saving.tasks == terms->task_count)
-        deduct(json, "greatest_cost", terms_budget(terms));
+    const struct task_graph *graph = reuse_graph(posted->reuse);
+    json_object_set_new(json, "reused", json_integer(saving.tasks));
+    json_object_set_new(json, "remade",
+                        json_integer(graph ? graph->reused_count - saving.tasks : 0));
+    deduct_reused(json, &posted->job->terms, saving.tasks, saving.credits);
     return json;
 }
 

@@ -91,3 +91,11 @@ json_t *transfer_json(const struct transfer_report *report) {
                      seconds_json((int64_t)transfer_report_left_s(report) * SECOND_US), "summary",
                      summary);
 }
+
+void deduct_reused(json_t *job, const struct terms *terms, uint32_t tasks, uint64_t credits) {
+    uint64_t cost = tasks == terms->task_count ? 0 : terms_cost(terms) - credits;
+    /* While anything runs, any task whose temporaries are lost may have to run again. */
+    uint64_t greatest = terms->has_temporaries && cost > 0 ? terms_budget(terms) : cost;
+    json_integer_set(json_object_get(job, "cost"), (json_int_t)cost);
+    json_integer_set(json_object_get(job, "greatest_cost"), (json_int_t)greatest);
+}

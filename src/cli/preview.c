@@ -46,6 +46,13 @@ void preview_print(const json_t *preview) {
     const json_t *steps = json_object_get(preview, "steps");
     json_auto_t *fields = json_copy((json_t *)preview);
     json_object_del(fields, "steps");
+    json_object_del(fields, "remade");
+    if (integer_at(preview, "remade") > 0)
+        json_object_set_new(fields, "reused",
+                            json_sprintf("%lld (%lld more would be, but their temporaries are "
+                                         "needed; an output can be reused)",
+                                         integer_at(preview, "reused"),
+                                         integer_at(preview, "remade")));
     if (steps) {
         json_object_del(fields, "greatest_cost");
         json_object_set_new(fields, "cost", json_string(cost_phrase(preview).text));

@@ -146,6 +146,7 @@ test_temporaries_are_made_again_only_for_a_task_that_runs() {
     souk run flow.json
     assert_json "$(souk submit --json --reuse flow.json)" '.reused == 2 and .greatest_cost == 0'
     echo 2 >n
+    assert_match "$(souk submit --dry-run --reuse flow.json)" 'reused +0 \(1 more would be'
     stop_peer seller1
     start_peer seller2 --sell
     assert_equal "$(would_reuse flow.json)" 0

@@ -154,6 +154,7 @@ test_reused_tasks_are_shown_and_left_out_of_statistics() {
     assert_equal "$(souk run flow.json --reuse | xargs)" '4 9 16 did 2 did 3 did 4'
     assert_match "$(souk status last)" '4 succeeded \(2 reused\).*square +3 +3 +2 '
     assert_match "$(souk status last square/1)" 'Task square/1 reused an earlier result'
+    assert_json "$(souk status last --json)" '.cost == 2 and .greatest_cost == 16'
     assert_json "$(souk stats last --json)" \
         '.succeeded == 4 and .reused == 2 and .runs == 2 and .wasted_s == 0 and .cost_per_task == 1'
 
@@ -161,6 +162,7 @@ test_reused_tasks_are_shown_and_left_out_of_statistics() {
     souk run --ram 100M --array 5-6 --output 'o{}' -- sh -c 'echo {} | tee o{}' >/dev/null
     souk run --ram 100M --array 5-7 --output 'o{}' --reuse -- sh -c 'echo {} | tee o{}' >/dev/null
     assert_json "$(souk status last --json)" '.tasks.reused == 2 and .step_count == 0 and
+        .cost == 1 and .greatest_cost == 1 and
         .steps == [] and .executable == "sh" and .terms.ram_bytes == 104857600'
     assert_json "$(souk jobs --json)" '.[0].executable == "sh"'
     assert_json "$(souk logs last 6 --json)" '.[0] | .task == 6 and .reused and .stdout == "6\n"'
