@@ -23,6 +23,7 @@ struct results_fetch {
     char *path;
     int folder;
     GArray *batch;
+    bool *never_ran;      /* For each task of a workflow, whether it was skipped without a run. */
     struct task_csv *csv; /* NULL if `outputs_only`, and once it is written. */
     struct results_folder *results;
     struct export_counts counts;
@@ -47,6 +48,7 @@ static void fetch_free(void *state) {
     g_array_unref(fetch->batch);
     json_decref(fetch->noted);
     g_free(fetch->path);
+    g_free(fetch->never_ran);
     g_free(fetch);
 }
 
@@ -117,8 +119,10 @@ static void add_task(void *owner, const struct job_view *job, const struct task_
         task_csv_add(fetch->csv, job, task);
     if (!fetch->scan.order && task_note(task) && json_array_size(fetch->noted) < NOTES_SHOWN)
         append_task_json(fetch->noted, job, task);
-    if (awaits_second_scan(fetch))
+    if (awaits_second_scan(fetch)) {
+        fetch->never_ran[task->index] = task->state == SHOWN_SKIPPED && task->first_run == 0;
         return;
+    }
     /* A plain job's failure stays until a retry has a result to put in its place. */
     if (!fetch->outputs_only && task->first_run > 0 && (task->shown || job_names_steps(job)))
         store_visit_runs(daemon_store(job->daemon), job->number, task->index, add_run_if_replaced,
@@ -153,7 +157,7 @@ static void finish(void *owner) {
     const struct job_view *job = &fetch->scan.job;
     g_clear_pointer(&fetch->csv, task_csv_free);
     if (awaits_second_scan(fetch))
-        task_scan_backwards(&fetch->scan);
+        task_scan_backwards(&fetch->scan, fetch->never_ran);
     else if (!fetch->outputs_only)
         commands_mark_fetched(daemon_commands(job->daemon), &job->id, job->progress.sequence,
                               on_marked, fetch);
@@ -186,6 +190,8 @@ static void begin(void *owner) {
     struct task_scan *scan = &fetch->scan;
     if (!open_folder(fetch))
         return;
+    if (awaits_second_scan(fetch))
+        fetch->never_ran = g_new0(bool, scan->count);
     fetch->results = results_folder_new(
         scan->files, &scan->job.buyer, &scan->job.id, scan->recipe, fetch->folder,
         fetch->outputs_only ? LAYOUT_RUN : LAYOUT_FETCH, &fetch->counts);

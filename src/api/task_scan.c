@@ -8,12 +8,12 @@ enum { BATCH_TASKS = 512 };
 
 static void write_batch(void *owner) {
     struct task_scan *scan = owner;
-    scan->steps->write(scan->exchange->state, scan->next >= scan->job.terms.task_count);
+    scan->steps->write(scan->exchange->state, scan->next >= scan->count);
 }
 
 static void visit_batch(struct task_scan *scan) {
     void *state = scan->exchange->state;
-    uint32_t end = MIN(scan->next + BATCH_TASKS, scan->job.terms.task_count);
+    uint32_t end = MIN(scan->next + BATCH_TASKS, scan->count);
     if (!scan->order)
         job_visit_tasks(&scan->job, scan->next, BATCH_TASKS, scan->steps->visit, state);
     for (uint32_t i = scan->next; scan->order && i < end; i++)
@@ -29,7 +29,7 @@ static void next_batch(void *owner) {
         fail_with(&scan->error, SOUK_ERROR_DOWN, "the peer is stopping; fetch after `souk up`");
     if (scan->error || exchange_deserted(exchange)) {
         answer_outcome(exchange, scan->error);
-    } else if (scan->next < scan->job.terms.task_count) {
+    } else if (scan->next < scan->count) {
         visit_batch(scan);
         /* The tasks of a job that is gone look as if they had never started. */
         if (store_job_number(exchange->store, &scan->job.id) == scan->job.number)
@@ -49,6 +49,7 @@ static void on_recipe(void *owner, const struct recipe *recipe, const GError *er
         fail_with(&scan->error, SOUK_ERROR_FAILED, "the job's package does not match its call");
     } else {
         scan->recipe = recipe_ref(recipe);
+        scan->count = recipe->task_count;
         job_view_set_recipe(&scan->job, recipe);
         scan->steps->begin(scan->exchange->state);
     }
@@ -69,14 +70,14 @@ void task_scan_start(struct task_scan *scan, struct exchange *exchange,
     call_unref(call);
 }
 
-void task_scan_backwards(struct task_scan *scan) {
+void task_scan_backwards(struct task_scan *scan, const bool *left_out) {
     const struct task_graph *graph = scan->recipe->graph;
     g_autofree uint32_t *nodes = task_graph_order(graph);
     scan->order = g_new0(uint32_t, graph->task_count);
-    for (uint32_t i = 0, place = graph->task_count; i < graph->node_count; i++)
-        if (!task_graph_is_join(graph, nodes[i]))
-            scan->order[--place] = nodes[i];
-    scan->next = 0;
+    scan->next = scan->count = 0;
+    for (uint32_t i = graph->node_count; i-- > 0;)
+        if (!task_graph_is_join(graph, nodes[i]) && !left_out[nodes[i]])
+            scan->order[scan->count++] = nodes[i];
     next_batch(scan);
 }
 

@@ -21,16 +21,17 @@ struct task_scan {
     struct files *files;
     struct job_view job;
     const struct recipe *recipe;
-    uint32_t *order; /* The tasks as they are to be visited, or NULL. */
-    uint32_t next;   /* How many have been. */
+    uint32_t *order;      /* The tasks as they are to be visited, or NULL. */
+    uint32_t next, count; /* How many have been, and are to be. */
     GError *error;
 };
 
 /* `scan` is part of the exchange's `state`, whose `free_state` calls task_scan_clear. */
 void task_scan_start(struct task_scan *scan, struct exchange *exchange,
                      const struct task_scan_steps *steps);
-/* Scans a workflow again, now with each task before those that it needs. */
-void task_scan_backwards(struct task_scan *scan);
+/* Scans a workflow again, now with each task before those that it needs. `left_out` has a flag
+ * for each task. */
+void task_scan_backwards(struct task_scan *scan, const bool *left_out);
 void task_scan_clear(struct task_scan *scan);
 
 /* Decodes a copy of a task_view's `shown_row`. The run borrows the bytes. */

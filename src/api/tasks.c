@@ -1,4 +1,5 @@
 /* A job's tasks: pages of them, and one with all its runs and its output. */
+#include "store/tasks.h"
 #include "api/routes.h"
 #include "api/steps.h"
 #include "api/task_history.h"
@@ -7,6 +8,8 @@
 #include "api/waiting.h"
 #include "files/export.h"
 #include "util/json_file.h"
+
+enum { SKIPPED_PASSED_MAX = 65536 }; /* So that one request holds nobody up for long. */
 
 static task_visitor *task_writer(const struct exchange *exchange) {
     return exchange_query(exchange, "output") ? append_task_with_output : append_task_json;
@@ -24,6 +27,9 @@ void get_tasks(struct exchange *exchange) {
         return;
     struct task_range range = step_name ? job_step_tasks(&job, step) : job_all_tasks(&job);
     range.first = CLAMP(offset, range.first, range.end);
+    if (exchange_query(exchange, "pass_skipped"))
+        range.first = store_pass_skipped_tasks(exchange->store, job.number, range.first,
+                                               MIN(range.end, range.first + SKIPPED_PASSED_MAX));
     json_t *tasks = json_array();
     if (exchange_query(exchange, "failed"))
         job_visit_failures(&job, range, limit, task_writer(exchange), tasks);

@@ -203,8 +203,10 @@ static json_t *task_page(const struct output_relay *relay, long long offset) {
     json_t *first = json_object_get(watch->status, "first_tasks");
     if (offset == 0 && first)
         return json_incref(first);
-    g_autofree char *path = g_strconcat(TASK_PAGE, relay->only_failed ? "&failed=1" : "",
-                                        relay->step ? "&step=%s" : "", NULL);
+    /* A skipped task has nothing to print, and matters only as the first failure. */
+    g_autofree char *path =
+        g_strconcat(TASK_PAGE, relay->only_failed ? "&failed=1" : "",
+                    relay->failed ? "&pass_skipped=1" : "", relay->step ? "&step=%s" : "", NULL);
     return client_call(watch->client, "GET", NULL, watch->error, path, watch->job,
                        number_phrase(offset).text, number_phrase(PAGE_TASKS).text, relay->step);
 }

@@ -49,6 +49,16 @@ bool store_task_has_succeeded(struct store *store, int64_t job, uint32_t task) {
                         VALUES(value_integer(job), value_integer(task))) == TASK_SUCCEEDED;
 }
 
+uint32_t store_pass_skipped_tasks(struct store *store, int64_t job, uint32_t from, uint32_t end) {
+    g_autoptr(store_cursor) found = store_select(
+        store, "SELECT task, state FROM tasks WHERE job = ? AND task >= ? ORDER BY task",
+        VALUES(value_integer(job), value_integer(from)));
+    while (from < end && sqlite3_step(found) == SQLITE_ROW &&
+           sqlite3_column_int64(found, 0) == from && sqlite3_column_int(found, 1) == TASK_SKIPPED)
+        from++;
+    return from;
+}
+
 bool store_find_skipped_task(struct store *store, int64_t job, uint32_t *task) {
     int64_t place = store_number(
         store, "SELECT task + 1 FROM tasks WHERE job = ? AND state = ? ORDER BY task LIMIT 1",

@@ -21,6 +21,8 @@ void store_visit_tasks(struct store *store, int64_t job, uint32_t from, uint32_t
 void store_visit_failed_tasks(struct store *store, int64_t job, uint32_t from, uint32_t end,
                               uint32_t limit, stored_task_visitor *visit, void *owner);
 bool store_task_has_succeeded(struct store *store, int64_t job, uint32_t task);
+/* The first task from `from` on that was not skipped, or else `end`. */
+uint32_t store_pass_skipped_tasks(struct store *store, int64_t job, uint32_t from, uint32_t end);
 /* The first that was skipped. It may read every task. */
 bool store_find_skipped_task(struct store *store, int64_t job, uint32_t *task);
 

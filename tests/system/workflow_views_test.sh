@@ -85,6 +85,19 @@ square/2,3,succeeded,did 3'
     diff -r ran/out fetched/out
 }
 
+test_the_tasks_after_many_skipped_ones_are_printed_and_fetched() {
+    start_market 1
+    echo '{"steps": {"a": {"command": "false"}, "b": {"command": "true", "array": "1-250", "after": "a"},
+                     "c": {"command": "echo c | tee out", "output": "out"}}}' >flow.json
+    assert_exit 1 souk run flow.json
+    assert_equal "$out $(<out)" 'c c'
+    assert_json "$(api GET '/api/jobs/last/tasks?offset=1&pass_skipped=1')" 'map(.task) == ["c/1"]'
+    assert_exit 0 souk logs last b
+    assert_match "$err" 'task b/1 was skipped'
+    souk fetch last fetched
+    assert_equal "$(<fetched/out) $(grep -c ,skipped, fetched/tasks.csv)" 'c 250'
+}
+
 test_a_waiting_workflow_says_for_what() {
     start_market 1
     jq -n '{steps: ([range(30) | {key: "s\(.)", value: {command: "true"}}] | from_entries |
