@@ -86,6 +86,26 @@ test_a_job_from_behind_nat_runs_behind_another_while_its_buyer_is_off() {
     assert_equal "$(on laptop run -- echo woken)" woken
 }
 
+# The holder's link is slow until the keeper has been seen to fetch from it.
+test_a_temporary_goes_through_the_keeper_between_sellers_behind_nat() {
+    make_internet
+    connect founder 192.0.2.1/24
+    behind_nat left 2
+    behind_nat right 3
+    start founder
+    start left --sell --share "left=$PWD"
+    start right --sell --share "right=$PWD"
+    tc -n nat2 qdisc add dev wan root tbf rate 1mbit burst 32k latency 50ms
+    echo '{"steps": {
+      "make": {"require": "left", "temporary": "t", "command": "head -c 16M /dev/urandom >t; cksum <t"},
+      "read": {"require": "right", "input": "t", "command": "cksum <t"}}}' >flow.json
+    souk submit --quiet flow.json >/dev/null
+    wait_until job_has last '.waiting // "" | test("task make/1 is needed: its keeper is fetching")'
+    tc -n nat2 qdisc del dev wan root
+    assert_json "$(souk wait last --json)" '.paid == 2'
+    assert_equal "$(souk logs last read)" "$(souk logs last make)"
+}
+
 test_a_market_works_on_ipv6_alone() {
     make_internet
     connect founder 2001:db8::1/64

@@ -113,6 +113,17 @@ test_a_waiting_workflow_says_for_what() {
     souk cancel last
 }
 
+test_a_task_says_when_max_running_holds_it_back() {
+    start_gated_market 1 --slots 2
+    jq -n --arg await "$AWAIT_GATE" '{require: "gate", command: $await, group: "g", max_running: 1,
+        steps: {a: {}, b: {priority: 1}}}' >flow.json
+    souk submit --quiet flow.json >/dev/null
+    wait_until job_has last '.steps[1].tasks.running == 1'
+    assert_equal "$(souk status last a)" 'Task a/1 is queued: its max_running of 1 is reached'
+    open_gate seller1
+    souk wait last
+}
+
 test_the_buyer_and_its_keeper_show_the_same_steps() {
     local id steps='[.steps[].tasks | [.running, .succeeded]]'
     start_gated_market 1
