@@ -94,6 +94,7 @@ static void on_row(void *owner, const struct row *row) {
 static void on_read(void *owner) {
     struct recovery_attempt *attempt = owner;
     attempt->from = link_of(attempt);
+    kept_job_touch(attempt->job); /* Its reason for waiting may have changed. */
     if (attempt->run.result.held_bytes > 0)
         outbox_collect(kept_job_context(attempt->job)->outbox, &attempt->op,
                        &(struct collect_request){.kind = COLLECT_TEMPORARIES,
