@@ -52,12 +52,14 @@ struct files *files_new(struct event_base *base, const char *folder, const struc
     files->room = room_new(env, blobs, files->cache);
     files->client = transfer_client_new(env);
     files->downloader = downloader_new(env, blobs, files->cache, files->client);
-    files->retriever = retriever_new(env, blobs, files->cache, files->room, files->downloader);
+    files->awaited = awaited_blobs_new(blobs);
+    files->retriever =
+        retriever_new(env, blobs, files->cache, files->room, files->downloader, files->awaited);
     files->packages = package_cache_new(env, blobs, files->client, files->retriever);
     files->lists = seat_lists_new(env, blobs, files->cache, files->packages);
     files->reader = blob_reader_new(env, blobs, files->cache, files->downloader);
     files->server = transfer_server_new(&(struct transfer_server_parts){
-        env, files->reader, files->retriever, files->packages, files->lists, files->client});
+        env, files->reader, files->awaited, files->packages, files->lists, files->client});
     files->collections = collections_new();
     files->checkpoint_bases = checkpoint_bases_new();
     files->temporaries = temporaries_new(files);
@@ -92,6 +94,7 @@ void files_free(struct files *files) {
     blob_reader_free(files->reader);
     package_cache_free(files->packages);
     retriever_free(files->retriever);
+    awaited_blobs_free(files->awaited);
     downloader_free(files->downloader);
     transfer_client_free(files->client);
     room_free(files->room);

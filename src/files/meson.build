@@ -53,6 +53,7 @@ files_store = declare_dependency(
       'store/quota.c',
       'store/room.c',
       'store/staged.c',
+      'transfer/awaited_blobs.c',
       'transfer/blob_reader.c',
       'transfer/download.c',
       'transfer/frame.c',

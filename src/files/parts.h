@@ -13,6 +13,7 @@ struct files {
     struct room *room;
     struct transfer_client *client;
     struct downloader *downloader;
+    struct awaited_blobs *awaited;
     struct retriever *retriever;
     struct package_cache *packages;
     struct seat_lists *lists;

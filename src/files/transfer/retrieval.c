@@ -18,18 +18,8 @@ struct retriever {
     struct room *room;
     struct downloader *downloader;
     GHashTable *fetches; /* By cache entry. */
-    GTree *collected;    /* Of struct collected_blob, by key. */
-    void (*on_change)(void *owner);
-    void *watcher;
+    struct awaited_blobs *awaited;
     struct id secret;
-};
-
-/* See retriever_collects. */
-struct collected_blob {
-    struct blob_key key;
-    struct file_origin origin; /* Of the latest of them. */
-    unsigned retrievals;
-    bool looked_for, found; /* In the store, as when another retrieval has brought it. */
 };
 
 struct needed_file {
@@ -43,7 +33,7 @@ struct needed_file {
     bool in_held;              /* It was found in held/. */
     uint64_t bytes_max;
     struct cache_entry *cached; /* NULL if the file is durable already. */
-    struct collected_blob *collected;
+    bool is_awaited;
     struct file_fetch *fetch; /* While it waits for that. */
 };
 
@@ -86,16 +76,15 @@ static void on_expired(void *retriever, const struct cache_entry *cached) {
 
 struct retriever *retriever_new(struct files_environment *env, struct blobs *blobs,
                                 struct cache *cache, struct room *room,
-                                struct downloader *downloader) {
+                                struct downloader *downloader, struct awaited_blobs *awaited) {
     struct retriever *retriever = g_new(struct retriever, 1);
-    *retriever =
-        (struct retriever){.env = env,
-                           .blobs = blobs,
-                           .cache = cache,
-                           .room = room,
-                           .downloader = downloader,
-                           .fetches = g_hash_table_new(NULL, NULL),
-                           .collected = g_tree_new_full(blob_key_order, NULL, NULL, g_free)};
+    *retriever = (struct retriever){.env = env,
+                                    .blobs = blobs,
+                                    .cache = cache,
+                                    .room = room,
+                                    .downloader = downloader,
+                                    .fetches = g_hash_table_new(NULL, NULL),
+                                    .awaited = awaited};
     cache_watch_expiry(cache, on_expired, retriever);
     RAND_bytes(retriever->secret.bytes, sizeof retriever->secret);
     return retriever;
@@ -104,49 +93,25 @@ struct retriever *retriever_new(struct files_environment *env, struct blobs *blo
 void retriever_free(struct retriever *retriever) {
     g_assert(g_hash_table_size(retriever->fetches) == 0);
     g_hash_table_unref(retriever->fetches);
-    g_tree_unref(retriever->collected);
     g_free(retriever);
 }
 
-bool retriever_collects(struct retriever *retriever, const struct blob_key *key) {
-    struct collected_blob *collected = g_tree_lookup(retriever->collected, key);
-    if (collected && !collected->looked_for) {
-        collected->looked_for = true;
-        collected->found |= blobs_find(retriever->blobs, key, &(uint64_t){0}) >= 0;
-    }
-    return collected && !collected->found;
-}
-
-void retriever_watch_collecting(struct retriever *retriever, void (*on_change)(void *owner),
-                                void *owner) {
-    retriever->on_change = on_change;
-    retriever->watcher = owner;
-}
-
-static void tell_watcher(const struct retriever *retriever) {
-    if (retriever->on_change)
-        retriever->on_change(retriever->watcher);
+static struct blob_key key_of(const struct needed_file *file) {
+    return (struct blob_key){file->retrieval->origin.buyer, file->blob.id};
 }
 
 static void begin_collecting(struct needed_file *file) {
-    GTree *collected = file->retrieval->retriever->collected;
-    struct blob_key key = {file->retrieval->origin.buyer, file->blob.id};
-    file->collected = g_tree_lookup(collected, &key);
-    if (!file->collected) {
-        file->collected = g_new(struct collected_blob, 1);
-        *file->collected = (struct collected_blob){.key = key};
-        g_tree_insert(collected, &file->collected->key, file->collected);
-    }
-    file->collected->origin = file->retrieval->origin;
-    file->collected->retrievals++;
+    struct blob_key key = key_of(file);
+    awaited_blobs_add(file->retrieval->retriever->awaited, &key, &file->retrieval->origin);
+    file->is_awaited = true;
 }
 
-static void end_collecting(struct needed_file *file) {
-    struct collected_blob *collected = g_steal_pointer(&file->collected);
-    if (!collected || --collected->retrievals > 0)
+static void end_collecting(struct needed_file *file, bool has_come) {
+    struct blob_key key = key_of(file);
+    if (!file->is_awaited)
         return;
-    g_tree_remove(file->retrieval->retriever->collected, &collected->key);
-    tell_watcher(file->retrieval->retriever);
+    file->is_awaited = false;
+    awaited_blobs_remove(file->retrieval->retriever->awaited, &key, has_come);
 }
 
 static void advance(void *owner);
@@ -195,10 +160,11 @@ static bool keeper_lacks(const struct needed_file *file) {
 static struct fetch_request request_for(const struct needed_file *file) {
     const struct file_origin *origin = &file->retrieval->origin;
     /* A keeper's own seat may come before the keeper has got round to the file. */
-    const struct collected_blob *collected = g_tree_lookup(
-        file->retrieval->retriever->collected, &(struct blob_key){origin->buyer, file->blob.id});
-    if (collected && origin->link == LINK_SELF && !keeper_lacks(file))
-        origin = &collected->origin;
+    struct blob_key key = key_of(file);
+    const struct file_origin *awaited =
+        awaited_blobs_origin(file->retrieval->retriever->awaited, &key);
+    if (awaited && origin->link == LINK_SELF && !keeper_lacks(file))
+        origin = awaited;
     enum fetch_kind shared = keeper_lacks(file) ? FETCH_FROM_PARTNERS : FETCH_SHARED;
     return (struct fetch_request){is_shared(file) ? shared : FETCH_ALONE, origin->link, origin->job,
                                   origin->buyer, file->blob};
@@ -210,9 +176,7 @@ static void accept_file(struct needed_file *file, uint64_t size, const struct id
         files_fail(&file->retrieval->error, FILES_ERROR_INVALID, "a file's size is misstated");
     file->blob.size = size;
     file->digest = *digest;
-    if (file->collected)
-        file->collected->found = true;
-    end_collecting(file);
+    end_collecting(file, true);
     if (is_shared(file) && !env->closing && (keeper_lacks(file) || chunk_count(size) > 1)) {
         struct fetch_request request = request_for(file);
         swarm_share(env->host.swarm(env->host_context), &request);
@@ -253,8 +217,7 @@ static void end_download(struct file_fetch *fetch, const struct id *digest, cons
 
 static void on_stored(void *owner) {
     const struct file_fetch *fetch = owner;
-    if (retriever_collects(fetch->retriever, &fetch->cached->key))
-        tell_watcher(fetch->retriever);
+    awaited_blobs_note_bytes(fetch->retriever->awaited, &fetch->cached->key);
 }
 
 /* A URL is then downloaded, and a temporary is asked of the keeper. */
@@ -357,7 +320,7 @@ static bool promise_room(struct retrieval *retrieval, uint64_t size, bool on_dis
 static void look_up(struct needed_file *file) {
     struct retrieval *retrieval = file->retrieval;
     struct retriever *retriever = retrieval->retriever;
-    struct blob_key key = {retrieval->origin.buyer, file->blob.id};
+    struct blob_key key = key_of(file);
     uint64_t size = 0;
     pins_add(&retrieval->pins, &key);
     int folder = blobs_find(retriever->blobs, &key, &size);
@@ -415,7 +378,7 @@ static void free_file(void *item) {
     struct needed_file *file = item;
     if (file->fetch)
         stop_waiting(file);
-    end_collecting(file);
+    end_collecting(file, false);
     if (file->cached)
         cache_release(file->retrieval->retriever->cache, file->cached);
     g_free(file->url);

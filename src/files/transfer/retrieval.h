@@ -4,6 +4,7 @@
 
 #include "base/byte_progress.h"
 #include "files/store/room.h"
+#include "files/transfer/awaited_blobs.h"
 #include "files/transfer/download.h"
 #include "files/transfer/origin.h"
 
@@ -12,20 +13,14 @@ struct retrieval;
 /* What all retrievals share. */
 struct retriever *retriever_new(struct files_environment *env, struct blobs *blobs,
                                 struct cache *cache, struct room *room,
-                                struct downloader *downloader);
+                                struct downloader *downloader, struct awaited_blobs *awaited);
 void retriever_free(struct retriever *retriever);
-
-/* Whether a retrieval that is `to_keep` has been started for this blob, which is not yet here. */
-bool retriever_collects(struct retriever *retriever, const struct blob_key *key);
-/* `on_change` is called when more of such a blob has come, or it is no longer being collected. It
- * must not call back. NULL removes it. */
-void retriever_watch_collecting(struct retriever *retriever, void (*on_change)(void *owner),
-                                void *owner);
 
 /* The callback may free the retrieval. */
 typedef void retrieval_done(void *owner, const GError *error);
 
-/* What is `to_keep` for another buyer counts against the keeper's quota. */
+/* What is `to_keep` is among the awaited blobs until it has come. For another buyer, it counts
+ * against the keeper's quota. */
 struct retrieval *retrieval_new(struct retriever *retriever, const struct file_origin *origin,
                                 bool to_keep);
 /* Cancels a start, with no callback, and releases the files. Accepts NULL. */

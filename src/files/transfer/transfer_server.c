@@ -167,8 +167,7 @@ static struct upload_class class_of(const struct served_request *served) {
 static bool is_coming(const struct served_request *served) {
     const struct transfer_server_parts *parts = &served->asker->server->parts;
     struct blob_key key = {served->grant.buyer, served->request.blob.id};
-    return served->grant.access != FILES_ACCESS_BLOB &&
-           retriever_collects(parts->retriever, &key) &&
+    return served->grant.access != FILES_ACCESS_BLOB && awaited_blobs_has(parts->awaited, &key) &&
            !blob_reader_has_fetched(parts->reader, &key.buyer, &served->request);
 }
 
@@ -386,13 +385,13 @@ struct transfer_server *transfer_server_new(const struct transfer_server_parts *
     *server = (struct transfer_server){.parts = *parts,
                                        .links = g_hash_table_new(g_int64_hash, g_int64_equal)};
     alarm_init(&server->retry, parts->env->base, retry_held, server);
-    retriever_watch_collecting(parts->retriever, retry_held, server);
+    awaited_blobs_watch(parts->awaited, retry_held, server);
     return server;
 }
 
 void transfer_server_free(struct transfer_server *server) {
     g_assert(g_hash_table_size(server->links) == 0 && server->pacer.first_links == 0);
-    retriever_watch_collecting(server->parts.retriever, NULL, NULL);
+    awaited_blobs_watch(server->parts.awaited, NULL, NULL);
     alarm_clear(&server->retry);
     g_hash_table_unref(server->links);
     g_free(server);

@@ -9,7 +9,7 @@
 struct transfer_server_parts {
     struct files_environment *env;
     struct blob_reader *reader;
-    struct retriever *retriever;
+    struct awaited_blobs *awaited;
     struct package_cache *packages;
     struct seat_lists *lists;
     struct transfer_client *client; /* For relaying peeks. */
