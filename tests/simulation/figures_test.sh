@@ -82,7 +82,23 @@ END
     assert_json "$(cells scenario.json)" '.[0] | .tasks_done > 40 and .tasks_unfinished > 15'
 }
 
+test_checkpoints_save_the_work_that_absences_would_lose() {
+    cat >scenario.json <<'END'
+{"duration": "2h", "market": {"mac": 1, "checkpoint_size": "1M"},
+ "hosts": {"count": 10, "availability": {"up": {"distribution": "exponential", "mean": "30m"}, "down": "10m"}},
+ "classes": {"arrivals": {"every": "5m"}, "runtime": "20m"},
+ "sweep": {"market.absence": ["off", "stop"], "market.checkpoint_every": [0, "1m"]}}
+END
+    # A host is up for 30 checkpoints on average, and loses half of one interval when it goes off.
+    assert_json "$(cells scenario.json)" \
+        'all(.tasks_done == .tasks) and (map(.wasted_share) | .[0] > 0.15 and .[1] > 0.005 and .[1] < 0.04 and .[2] > 0.15 and .[3] < 0.001)
+         and .[0].checkpoint_bytes.mean == 0 and .[1].checkpoint_bytes.mean > 18 * 1048576 * .[1].tasks
+         and (.[1:] | all(.wasted_share - .interrupted_share.mean | fabs < 0.001))'
+}
+
 test_bad_market_keys_are_named() {
+    assert_exit 2 souk-emulate --set market.checkpoint_every=0.1
+    assert_match "$err" 'market.checkpoint_every.*a second'
     assert_exit 2 souk-emulate --award quorum:3 --mac 2
     assert_match "$err" 'market.mac.*needs 3 sellers'
     assert_exit 2 souk-emulate --policy greedy
