@@ -38,11 +38,24 @@ static void collect(void *owner) {
                                              .base = before != NULL ? &before->result : NULL});
 }
 
+/* A run that was frozen or away, while another seller took its task further, only repeats work. */
+static bool is_overtaken(const struct seat *seat, const struct result *checkpoint) {
+    const struct checkpoints *checkpoints = &seat->task->checkpoints;
+    const struct run_row *best = checkpoints_choose(checkpoints, seat->step, &seat->row.seller);
+    return (seat->row.fate == FATE_LAPSED || seat->suspensions > 0) && best != NULL &&
+           !public_key_equal(&best->seller, &seat->row.seller) &&
+           !checkpoints_would_advance(checkpoints, seat, checkpoint);
+}
+
 void checkpoint_intake_start(struct seat *seat, const struct result *checkpoint) {
     link_id link = seat_session(seat)->link;
     if (!seat->step->call->terms.checkpoints || seat_is_delivering(seat) ||
         (seat->intake != NULL && seat->intake->from == link))
         return;
+    if (seat->job->ending == JOB_OPEN && is_overtaken(seat, checkpoint)) {
+        kept_task_return_seat(seat);
+        return;
+    }
     int64_t now_us = MAX(kept_job_now(seat->job), 1);
     int64_t wait_us =
         seat->checkpointed_us != 0 ? seat->checkpointed_us + CHECKPOINT_GAP_US - now_us : 0;

@@ -4,5 +4,5 @@
 
 #include "keeper/seat.h"
 
-/* The seat awaits a result, and its seller has a link. */
+/* The seat awaits a result, and its seller has a link. This ends a seat that has been overtaken. */
 void checkpoint_intake_start(struct seat *seat, const struct result *checkpoint);

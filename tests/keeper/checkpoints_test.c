@@ -189,6 +189,26 @@ static void test_checkpoints_outlast_their_keepers_restart(void **state) {
     assert_goes_on_from(task, 1, 3 * INTERVAL_US);
 }
 
+static void test_checkpoints_outlast_their_keeper_given_a_standby(void **state) {
+    struct long_task task;
+    struct testbed *bed = long_task_market(state, 3, &task);
+    bed->standbys[bed->standby_count++] = OTHER_BUYER;
+    bed->members[OTHER_BUYER].settings.failover.stands_by = true;
+    uint32_t seller = long_task_submit(bed, (struct terms){.estimate_us = 2 * HOUR_US});
+    testbed_wait(bed, 25 * MINUTE_US);
+    node_stop(&bed->nodes[BUYER], NODE_OFF);
+    node_stop(&bed->nodes[KEEPER], NODE_OFF);
+    node_stop(&bed->nodes[seller], NODE_OFF);
+    seller = long_task_await_start(bed, 1);
+    assert_goes_on_from(task, 1, 2 * INTERVAL_US);
+    testbed_wait(bed, 15 * MINUTE_US);
+    node_stop(&bed->nodes[seller], NODE_OFF);
+    long_task_await_start(bed, 2);
+    assert_goes_on_from(task, 2, 3 * INTERVAL_US);
+    node_start(&bed->nodes[BUYER]);
+    assert_ends(bed, 91 * MINUTE_US, BUYER, task.job, JOB_SUCCEEDED);
+}
+
 static void test_checkpoints_put_off_a_seats_lapse_but_not_for_ever(void **state) {
     struct long_task task;
     struct testbed *bed = long_task_market(state, 2, &task);
@@ -257,6 +277,7 @@ int main(void) {
         STORY(test_few_checkpoints_of_sellers_that_left_are_held),
         STORY(test_a_flood_of_checkpoints_makes_few_changes),
         STORY(test_checkpoints_outlast_their_keepers_restart),
+        STORY(test_checkpoints_outlast_their_keeper_given_a_standby),
         STORY(test_checkpoints_put_off_a_seats_lapse_but_not_for_ever),
         STORY(test_a_short_last_run_does_not_make_other_tasks_overdue),
         STORY(test_a_workflows_step_has_checkpoints_of_its_own),

@@ -59,6 +59,21 @@ static void test_a_frozen_run_opens_its_seat_and_is_stopped_once_it_has_lost(voi
     assert_comes_to_rest(bed);
 }
 
+static void test_a_thawed_run_that_was_overtaken_ends_at_its_next_checkpoint(void **state) {
+    struct long_task task;
+    struct testbed *bed = long_task_market(state, 2, &task);
+    uint32_t seller = long_task_submit(bed, (struct terms){0});
+    testbed_wait(bed, 25 * MINUTE_US);
+    set_owner(bed, seller, true);
+    testbed_wait(bed, HOUR_US);
+    set_owner(bed, seller, false);
+    testbed_wait(bed, 4 * MINUTE_US);
+    assert_int_equal(testbed_running(bed), 2);
+    testbed_wait(bed, 2 * MINUTE_US);
+    assert_int_equal(bed->members[seller].running, 0);
+    assert_int_equal(testbed_running(bed), 1);
+}
+
 static void test_frozen_time_counts_against_no_limit(void **state) {
     struct long_task task;
     struct testbed *bed = long_task_market(state, 1, &task);
@@ -133,6 +148,7 @@ int main(void) {
         STORY(test_a_run_that_may_not_freeze_is_stopped_and_loses_nothing),
         STORY(test_a_loser_gets_no_grace),
         STORY(test_a_frozen_run_opens_its_seat_and_is_stopped_once_it_has_lost),
+        STORY(test_a_thawed_run_that_was_overtaken_ends_at_its_next_checkpoint),
         STORY(test_frozen_time_counts_against_no_limit),
         STORY(test_a_seller_is_not_marked_for_a_frozen_run),
         STORY(test_a_frozen_run_outlasts_its_keepers_restart),
