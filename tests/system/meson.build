@@ -1,6 +1,7 @@
 # Each name is a script here, NAME_test.sh, built on lib.sh.
 system_tests = [
   'api',
+  'checkpoints',
   'commands',
   'crashes',
   'credit',
