@@ -52,7 +52,7 @@ test_a_counter_survives_a_killed_seller_and_loses_nothing_to_pause() {
     on seller2 pause >/dev/null
     open_gate seller1 'done'
     on seller1 resume >/dev/null
-    souk wait "$job" >/dev/null
+    wait_until job_has "$job" '.state == "succeeded"'
 
     souk fetch "$job" results >/dev/null
     (($(cat results/1/files/n) >= ${seen#at }))
@@ -105,7 +105,7 @@ SCRIPT
     printf '%s\n' 'executable = count.sh' 'checkpoint_exit_code = 85' queue >count.sub
     local job
     job=$(souk submit --quiet count.sub)
-    souk wait "$job" >/dev/null
+    wait_until job_has "$job" '.state == "succeeded"'
     assert_equal "$(souk logs "$job" | xargs)" '1 2 3'
     assert_json "$(souk stats "$job" --json)" '.runs == 1'
 
@@ -131,7 +131,7 @@ test_a_bad_checkpoint_gives_way_to_the_one_before() {
     wait_until saved_is "$job" n bad
     stop_peer seller1
     restart_peer seller1
-    souk wait "$job" >/dev/null
+    wait_until job_has "$job" '.state == "succeeded"'
     assert_equal "$(souk logs "$job")" good
     task_has "$job" 'any(.runs[]; .fate == "failed" and .resumed[0].rejected)' >/dev/null
 }
@@ -177,7 +177,7 @@ test_a_step_finds_its_folder_as_it_left_it() {
     wait_until has_started
     stop_peer seller1
     restart_peer seller1
-    souk wait "$job" >/dev/null
+    wait_until job_has "$job" '.state == "succeeded"'
     souk fetch "$job" results >/dev/null
     assert_equal "$(xargs <results/tasks/work/1/stdout)" 'ready second a z'
     assert_equal "$(cd results && find . -type f -not -path './tasks*' | sort | xargs)" \
@@ -208,7 +208,7 @@ test_a_real_program_gives_the_same_result_after_three_moves() {
         on "$to" resume >/dev/null
         read -r from to <<<"$to $from"
     done
-    souk wait "$job" >/dev/null
+    wait_until job_has "$job" '.state == "succeeded"'
     souk fetch "$job" results >/dev/null
     cmp disk results/1/files/copy
     assert_equal "$(sort -nu results/1/stdout | wc -l) $(tail -n 1 results/1/stdout)" "3 $size"

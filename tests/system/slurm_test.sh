@@ -35,6 +35,19 @@ test_a_job_runs_in_a_sandbox_inside_a_slurm_job() {
     wait_until nothing_is_left
 }
 
+test_a_retry_on_a_node_goes_on_from_the_last_checkpoint() {
+    start_market 1 --backend slurm
+    local job
+    # shellcheck disable=SC2016 # The task's own shell expands it.
+    job=$(souk submit --quiet --mac 1 --time-limit 1s --checkpoint n --checkpoint-exit 85 -- sh -c '
+        trap "echo >>n; exit 85" TERM; echo >>n; n=$(wc -l <n); echo "$n"
+        case $n in 1) exit 85 ;; 2) sleep 600 & wait ;; esac')
+    assert_exit 1 souk wait "$job"
+    souk retry "$job" >/dev/null
+    souk wait "$job" >/dev/null
+    assert_equal "$(souk logs "$job" | xargs)" '1 2 4'
+}
+
 test_requirements_become_options_of_sbatch() {
     start_market 1 --backend slurm --partition short --gpu /dev/zero --gpu /dev/full \
         --sbatch-option=--nice=7 --sbatch-option=--mem-per-cpu=10

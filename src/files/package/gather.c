@@ -4,6 +4,7 @@
 #include "files/package/manifest.h"
 #include "files/package/packer.h"
 #include "files/store/disk.h"
+#include "files/store/hash.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -187,8 +188,12 @@ static bool take_checkpoint(struct gathering *gathering, const struct gather_req
     struct gathered_files *files = &gathering->checkpoint;
     files->stamps = g_array_new(false, false, sizeof(struct file_stamp));
     take_files(gathering, files, request);
-    if (files->tree.entry_count == 0)
+    struct id digest = files->encoded ? hash_of(bytes_of(files->encoded)) : (struct id){0};
+    if (files->tree.entry_count == 0 || id_equal(&digest, &request->kept_checkpoint)) {
+        tree_clear(&files->tree);
+        batch_clear(files->batch);
         return !gathering->error;
+    }
     gathering->ages = ages_of(files->stamps);
     return take_tree(gathering, files, MANIFEST_INLINE_BYTES_MAX, &manifest->checkpoint) &&
            data_ref_make(files->batch, (struct bytes){gathering->ages->data, gathering->ages->len},

@@ -24,6 +24,9 @@ struct gather_request {
     int written_folder;
     bool skips_outputs;
     bool takes_checkpoint; /* Its files are whole, and the run has not succeeded. */
+    /* The manifest_checkpoint_digest of one that the keeper has. An equal one is left out, or it
+     * would push out the checkpoint before. */
+    struct id kept_checkpoint;
     /* The task is only paused, so every file is copied. The batch is left for the caller to commit
      * or expose, which need not hold the task up. */
     bool is_paused;

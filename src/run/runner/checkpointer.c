@@ -391,6 +391,10 @@ void checkpointer_finish(struct checkpointer *checkpointer, void (*done)(void *o
         finish_if_ended(checkpointer);
 }
 
+struct id checkpointer_kept(const struct checkpointer *checkpointer) {
+    return checkpointer->sent || checkpointer->unsent ? (struct id){0} : checkpointer->digest;
+}
+
 /* A command that the signal simply killed has left its files as they were at that moment. */
 bool checkpointer_trusts_files(const struct checkpointer *checkpointer, const struct run_spec *spec,
                                const struct run_report *report) {

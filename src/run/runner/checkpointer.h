@@ -39,6 +39,8 @@ void checkpointer_release(struct checkpointer *checkpointer);
 /* The sandbox has ended the run. `done` is called, perhaps at once, when its folder is not read. */
 void checkpointer_finish(struct checkpointer *checkpointer, void (*done)(void *owner));
 
+/* The digest of the last checkpoint, if the keeper has had it; or else 0. */
+struct id checkpointer_kept(const struct checkpointer *checkpointer);
 /* Whether the files that an ended run has left are a checkpoint. `checkpointer` is NULL for a run
  * on Slurm. */
 bool checkpointer_trusts_files(const struct checkpointer *checkpointer, const struct run_spec *spec,

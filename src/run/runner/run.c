@@ -34,9 +34,9 @@ struct run {
     struct run_spec spec;
     struct sandbox *sandbox;
     struct checkpointer *checkpointer; /* Beside `sandbox`, if the task has checkpoints. */
-    struct id resumed;
-    struct slurm_run *in_slurm; /* In place of `sandbox`. */
-    GError *error;              /* Of work on a thread. */
+    struct id kept_checkpoint;         /* As in struct gather_request. */
+    struct slurm_run *in_slurm;        /* In place of `sandbox`. */
+    GError *error;                     /* Of work on a thread. */
     struct run_report report;
     int overlay;
 };
@@ -140,6 +140,7 @@ static void gather(void *owner) {
         .bytes_max = run->spec.limits.output_bytes,
         .skips_outputs = !has_outputs_to_take(run) && wanted,
         .takes_checkpoint = has_checkpoint_to_take(run),
+        .kept_checkpoint = run->kept_checkpoint,
     };
     task_files_gather(run->files, &request, &run->report.result);
 }
@@ -218,6 +219,7 @@ static void on_executed(void *owner, const struct run_report *report, int overla
     }
     run->phase = PHASE_ON_A_THREAD;
     run->gathering = true;
+    run->kept_checkpoint = checkpointer_kept(run->checkpointer);
     checkpointer_finish(run->checkpointer, take_report);
 }
 
@@ -302,7 +304,7 @@ static bool execute(struct run *run, GError **error) {
     if (run->sandbox && run->spec.has_checkpoints)
         run->checkpointer = checkpointer_new(&(struct checkpointed_run){
             shared, run->call, run->files, &run->folder, run->sandbox,
-            run->spec.limits.output_bytes, run->resumed, on_checkpoint, run});
+            run->spec.limits.output_bytes, run->kept_checkpoint, on_checkpoint, run});
     return run->sandbox != NULL;
 }
 
@@ -390,7 +392,7 @@ static void launch_when_memory_allows(struct run *run) {
 
 static void on_laid_out(void *owner) {
     struct run *run = owner;
-    run->resumed = task_files_release_checkpoint(run->files);
+    run->kept_checkpoint = task_files_release_checkpoint(run->files);
     if (run->stopped)
         end_as(run, OUTCOME_STOPPED, "");
     else if (run->error)
