@@ -5,7 +5,7 @@
 #include "store/tasks.h"
 
 /* A run that moved more often names only the last of its sellers. */
-enum { RESUMED_SHOWN_MAX = 100 };
+enum { RESUMED_STEPS_MAX = 200 };
 
 struct history {
     struct daemon *daemon;
@@ -13,19 +13,31 @@ struct history {
     GHashTable *checkpoints; /* Their rows, without manifests, by number. */
 };
 
-/* The stretches of work behind the run, the latest first. */
+/* The checkpoint that a run, or the run that made a checkpoint, went on from; or NULL. */
+static const struct run_row *resumed_from(const struct history *history,
+                                          const struct run_row *row) {
+    const struct run_row *from =
+        g_hash_table_lookup(history->checkpoints, GUINT_TO_POINTER(row->resumed));
+    return from && from->run < row->run ? from : NULL;
+}
+
+/* The work behind the run, the latest first. One seller's runs in a row count as one stretch. */
 static json_t *resumed_json(const struct history *history, const struct run_row *run) {
     json_t *stretches = json_array();
-    const struct run_row *from;
-    for (; json_array_size(stretches) < RESUMED_SHOWN_MAX &&
-           (from = g_hash_table_lookup(history->checkpoints, GUINT_TO_POINTER(run->resumed))) &&
-           from->run < run->run;
-         run = from)
+    const struct run_row *last = resumed_from(history, run);
+    for (int steps = 0; last && steps < RESUMED_STEPS_MAX; steps++) {
+        const struct run_row *first = last, *before;
+        while ((before = resumed_from(history, first)) && steps++ < RESUMED_STEPS_MAX &&
+               public_key_equal(&before->seller, &last->seller))
+            first = before;
         json_array_append_new(
             stretches,
-            json_pack("{so sf sb}", "seller", peer_json_of_key(history->daemon, &from->seller),
-                      "run_s", (double)MAX(run->resumed_us - from->resumed_us, 0) / SECOND_US,
-                      "rejected", from->fate == FATE_REJECTED_CHECKPOINT));
+            json_pack("{so sf sb}", "seller", peer_json_of_key(history->daemon, &last->seller),
+                      "run_s", (double)MAX(run->resumed_us - first->resumed_us, 0) / SECOND_US,
+                      "rejected", last->fate == FATE_REJECTED_CHECKPOINT));
+        run = first;
+        last = before;
+    }
     return stretches;
 }
 

@@ -12,8 +12,11 @@
 #define SEARCH_MAX_US MINUTE_US
 #define STOP_SEARCH_US SECOND_US
 #define SUSPEND_SEARCH_US (200 * MILLISECOND_US)
-/* After that, how long a stop or a suspension waits for the files to be closed. */
+/* After that, how long a suspension waits for the files to be closed. A stop waits for a burst. */
 #define OVERTIME_US (200 * MILLISECOND_US)
+#define BURST_US SECOND_US
+#define BUSY_US (50 * MILLISECOND_US) /* A file that has changed within this is being written. */
+#define QUICK_RETRY_US (MILLISECOND_US / 2)
 #define RETRY_MIN_US (5 * MILLISECOND_US)
 #define EVERY_MIN_US (100 * MILLISECOND_US)
 /* Files are dated by a clock that is up to this far behind. */
@@ -35,7 +38,8 @@ struct checkpointer {
     enum checkpointer_phase phase;
     struct alarm next_look, overtime, release;
     int64_t deadline_us; /* From when on any moment will do at which the files are closed. */
-    unsigned tries;      /* Since the last checkpoint, that met an obstacle. */
+    int64_t burst_end_us;
+    unsigned tries; /* Since the last checkpoint, that met an obstacle. */
     bool has_told;
 
     bool awaits_restart, wants_stop, wants_suspension;
@@ -124,7 +128,8 @@ static void on_overtime(void *owner) {
 
 static void hurry(struct checkpointer *checkpointer, int64_t search_us) {
     checkpointer->deadline_us = g_get_monotonic_time() + search_us;
-    alarm_set(&checkpointer->overtime, search_us + OVERTIME_US);
+    alarm_set(&checkpointer->overtime,
+              search_us + (checkpointer->wants_stop ? BURST_US : OVERTIME_US));
     if (checkpointer->phase == WAITING)
         look_in(checkpointer, 0);
 }
@@ -223,17 +228,36 @@ static void on_published(void *owner) {
     send_next(checkpointer);
 }
 
+/* A task that rewrites a file all the time has it closed only for instants, so it gets bursts of
+ * quick tries. Chance keeps the tries from falling into step with it. */
+static int64_t retry_pause_us(struct checkpointer *checkpointer, int64_t idle_us) {
+    int64_t now_us = g_get_monotonic_time(), late_us = now_us - checkpointer->deadline_us;
+    bool in_burst = late_us < BURST_US || now_us < checkpointer->burst_end_us;
+    int64_t pause_us = QUICK_RETRY_US;
+    if (!in_burst || idle_us > BUSY_US) {
+        pause_us = CLAMP(late_us / RETRY_PAUSE_PARTS, RETRY_MIN_US,
+                         MAX(checkpointer->rules.every_us, EVERY_MIN_US));
+        checkpointer->burst_end_us =
+            now_us + pause_us + MIN(pause_us / RETRY_PAUSE_PARTS, BURST_US);
+    }
+    return (int64_t)((double)pause_us * g_random_double_range(1, 1.1));
+}
+
 static void try_again(struct checkpointer *checkpointer) {
     const struct checkpoint_scan *scan = &checkpointer->scan;
     int64_t late_us = g_get_monotonic_time() - checkpointer->deadline_us;
-    int64_t every_us = MAX(checkpointer->rules.every_us, EVERY_MIN_US);
-    if (*scan->obstacle && ++checkpointer->tries >= TRIES_BEFORE_TELLING &&
-        late_us >= MAX(every_us, SECOND_US))
+    int64_t idle_us = g_get_real_time() - scan->changed_wall_us;
+    if (!*scan->obstacle) {
+        look_in(checkpointer, 0);
+        return;
+    }
+    if (++checkpointer->tries >= TRIES_BEFORE_TELLING &&
+        late_us >= MAX(checkpointer->rules.every_us, BURST_US))
         tell_user(checkpointer, scan->obstacle);
-    /* Chance keeps it from falling into step with the task. */
-    int64_t pause_us = CLAMP(ABS(late_us) / RETRY_PAUSE_PARTS, RETRY_MIN_US, every_us);
-    look_in(checkpointer,
-            *scan->obstacle ? (int64_t)((double)pause_us * g_random_double_range(0.5, 1)) : 0);
+    /* A file that is open and not being written will hardly be closed soon. */
+    if (late_us >= 0 && idle_us > OVERTIME_US)
+        obey(checkpointer, false);
+    look_in(checkpointer, retry_pause_us(checkpointer, idle_us));
 }
 
 /* Whether the copy, if one was made, has anything to send or to tell. */

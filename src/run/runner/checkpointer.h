@@ -30,7 +30,7 @@ void checkpointer_on_frozen(struct checkpointer *checkpointer, int64_t run_us);
 void checkpointer_on_exit(struct checkpointer *checkpointer);
 
 /* In place of sandbox_stop_run with grace, and of the owner's freeze and thaw. They are put off by
- * at most about a second, or until a copy in progress is done. */
+ * at most two seconds, or until a copy in progress is done. */
 void checkpointer_stop(struct checkpointer *checkpointer);
 void checkpointer_suspend(struct checkpointer *checkpointer, bool suspended);
 /* The market driver's `release_checkpoint`. */

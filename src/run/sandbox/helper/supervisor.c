@@ -22,7 +22,7 @@ enum {
     FREEZING_PAUSE_US = 1000,
     FREEZING_PAUSE_PARTS = 4,  /* The pause grows with the time that the freezing has taken. */
     FROZEN_PAUSE_US = 1000000, /* A process that only SIGSTOP holds may have woken itself. */
-    STOP_WAIT_US = 2000000,
+    STOP_WAIT_US = 3000000,
     /* A command that only ever asks to be restarted must not keep the machine busy. */
     QUICK_RESTARTS = 10,
     RESTART_PERIOD_US = 1000000,
