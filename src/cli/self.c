@@ -77,6 +77,8 @@ int command_down(struct invocation *invocation) {
     else if (busy > 0 && g_str_equal(text_at(json_object_get(self, "selling"), "backend"), "slurm"))
         print_note("Slurm goes on with %s, which `souk up` takes up again",
                    count_phrase(busy, "job").text);
+    else if (busy > 0)
+        print_note("asking %s to stop", count_phrase(busy, "running task").text);
     home_await_unlock(invocation->client.home);
     return report_stopped(invocation, self);
 }

@@ -9,7 +9,7 @@
 
 #include <unistd.h>
 
-#define WATCH_US (1500 * MILLISECOND_US)
+#define WATCH_US (1250 * MILLISECOND_US)
 #define WATCH_MAX_US (30 * SECOND_US)
 
 enum { WATCHES_PER_IDLE_AFTER = 10 };
