@@ -116,7 +116,8 @@ static void test_only_an_unlocked_desktop_in_the_foreground_is_in_use(void **sta
         {"logout in mid-use", {0}, false},
         {"another login", {"x11", "user", true, false, false, 0, 0}, true},
     };
-    struct logind logind = {.session = {"wayland", "user", true}, .base = event_base_new()};
+    struct logind logind = {.session = {.type = "wayland", .class = "user", .active = true},
+                            .base = event_base_new()};
     start_logind(&logind, *state);
     logind.desktop = desktop_new(logind.base, on_changed, &logind);
     assert_true(in_use_after_news(&logind));

@@ -77,8 +77,8 @@ static void test_a_freeze_holds_every_process_unseen(void **state) {
     static const char *const scripts[] = {
         /* With job control, a shell that saw its child stop would go on to the next command. */
         "set -m; trap 'echo cont' CONT; echo up; (while :; do echo >> count; done); echo moved on",
-        "echo up; for i in 1 2 3; do setsid sh -c 'while :; do /bin/echo >> count; done' & done; "
-        "while :; do kill -CONT $(jobs -p); done",
+        ("echo up; for i in 1 2 3; do setsid sh -c 'while :; do /bin/echo >> count; done' & done; "
+         "while :; do kill -CONT $(jobs -p); done"),
         /* Each process forks the next and exits. */
         "echo up; hop() { echo >> count; hop & }; hop; sleep 600",
     };
