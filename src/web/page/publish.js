@@ -16,7 +16,7 @@ const FILE_KEYS = ["values", "flat"];
 const OPTIONS = `name input output stdin stdout stderr env universe image array each mac award reward
   deadline time-limit estimate retries validate cpus ram storage gpus network arch os library require
   keeper standby deliver email allow-seller ban-seller after from
-  checkpoint checkpoint-every checkpoint-exit grace stop-signal`.split(/\s+/);
+  checkpoint checkpoint-every checkpoint-exit grace stop-signal reuse`.split(/\s+/);
 
 /** @param {Json} job */
 function commandLine({ command, folder, ...keys }) {
