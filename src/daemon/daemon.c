@@ -668,10 +668,13 @@ char *daemon_metrics(struct daemon *daemon) {
 }
 
 void daemon_doctor(struct daemon *daemon, doctor_done *done, void *owner) {
-    struct doctor_subject subject = {daemon->home,         daemon_listening(daemon),
-                                     &daemon->membership,  daemon->directory,
-                                     daemon_store(daemon), daemon->files,
-                                     daemon->submissions};
+    struct doctor_subject subject = {daemon->home,
+                                     daemon_listening(daemon),
+                                     &daemon->membership,
+                                     daemon->directory,
+                                     daemon_store(daemon),
+                                     daemon->files,
+                                     submissions_get_parts(daemon->submissions)};
     doctor_check_running(&subject, daemon->overrides, done, owner);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/protocol.h"
 #include "daemon/offering.h"
+#include "daemon/placement.h"
 #include "daemon/standbys.h"
 #include "job/ontology/ontology.h"
 #include "util/units.h"
@@ -209,7 +210,7 @@ static void check_market(json_t *checks, const struct doctor_subject *subject,
 /* The peers that this one's setting names. Returns whether it names any. */
 static bool check_own_standbys(json_t *checks, const struct doctor_subject *subject,
                                const struct profile *own) {
-    char *const *setting = submissions_config(subject->submissions)->standby;
+    char *const *setting = subject->submissions->config->standby;
     for (char *const *text = setting; *text; text++) {
         struct id id;
         id_from_text(*text, &id);
@@ -244,11 +245,13 @@ static void check_standby(json_t *checks, const struct doctor_subject *subject,
                           const struct profile *own) {
     if (check_own_standbys(checks, subject, own))
         return;
-    struct standby_list standbys;
-    g_autofree char *left_out = NULL;
+    struct job_placement place = {.remote = false};
+    bool placed = placement_of_plain_job(subject->submissions, &place);
+    g_autofree char *left_out = place.left_out;
+    struct standby_list standbys = place.standbys;
     const struct profile *keeper =
-        submissions_usual_keeper(subject->submissions, &standbys, &left_out);
-    if (!keeper)
+        place.remote ? peer_directory_get(subject->directory, &place.keeper.id) : own;
+    if (!placed || !keeper)
         return;
     char label[PEER_LABEL_SIZE], other[PEER_LABEL_SIZE];
     const char *name = keeper == own

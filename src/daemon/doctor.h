@@ -2,7 +2,7 @@
  * of {"check": NAME, "status": "ok"|"warning"|"problem", "message": TEXT}. */
 #pragma once
 
-#include "daemon/submissions.h"
+#include "daemon/job_submission.h"
 #include "files/files.h"
 #include "home/membership.h"
 #include "net/peer_directory.h"
@@ -17,8 +17,8 @@ struct doctor_subject {
     const struct membership *membership;
     struct peer_directory *directory;
     const struct store *store;
-    struct files *files; /* For its threads. */
-    struct submissions *submissions;
+    struct files *files;                         /* For its threads. */
+    const struct submissions_parts *submissions; /* For where a job would go. */
 };
 
 /* It consumes `checks`. */

@@ -13,6 +13,46 @@ static bool rules_out(const struct placement_limits *limits, const struct id *se
     return limits->only_listed != peer_list_has(limits->sellers, seller);
 }
 
+/* The sellers. */
+
+static bool add_named(const struct submissions_parts *parts, GArray *list, char *const *names,
+                      GError **error) {
+    for (; names && *names; names++) {
+        struct id id;
+        if (!peer_names_find_id(parts->directory, parts->membership, *names, &id, error))
+            return false;
+        g_array_append_val(list, id);
+    }
+    return true;
+}
+
+GArray *placement_list_sellers(const struct submissions_parts *parts,
+                               const struct job_submission *submission, bool *only_listed,
+                               GError **error) {
+    g_autoptr(GArray) banned = peer_list_new(parts->config->ban_sellers);
+    g_autoptr(GArray) always = peer_list_new(parts->config->allow_sellers);
+    g_autoptr(GArray) allowed = peer_list_new(NULL);
+    if (!add_named(parts, banned, submission->banned_sellers, error) ||
+        !add_named(parts, allowed, submission->allowed_sellers, error))
+        return NULL;
+    *only_listed = allowed->len > 0 || always->len > 0;
+    if (allowed->len == 0)
+        g_array_append_vals(allowed, always->data, always->len);
+    else if (always->len > 0)
+        peer_list_drop(allowed, always, false);
+    peer_list_drop(allowed, banned, true);
+
+    GArray *list = *only_listed ? allowed : banned;
+    if (*only_listed && list->len == 0)
+        input_fail(error, "every seller is ruled out; check --allow-seller and --ban-seller "
+                          "against the settings allow-sellers and ban-sellers");
+    else if (list->len > SELLER_LIST_MAX)
+        input_fail(error, "a job can allow or ban at most %d sellers", SELLER_LIST_MAX);
+    else
+        return g_array_ref(list);
+    return NULL;
+}
+
 /* The keeper. */
 
 /* The peer that the core would have keep the job, or NULL. `allowed` may be NULL. */
@@ -70,8 +110,8 @@ static const struct profile *named_keeper(const struct submissions_parts *parts,
 /* Only the keeper of its prerequisites can start a job while the buyer is away. Only the buyer sees
  * the jobs of several keepers. `named` is the keeper that the user asked for, or NULL. */
 static bool join_prerequisites(const struct submissions_parts *parts, const struct profile *named,
-                               const struct placement_limits *limits, struct placement *placement,
-                               GError **error) {
+                               const struct placement_limits *limits,
+                               struct job_placement *placement, GError **error) {
     const struct named_prerequisites *found = limits->prerequisites;
     const struct id *keeper = &found->keeper.id;
     char label[PEER_LABEL_SIZE], first[ID_TEXT_SIZE], second[ID_TEXT_SIZE];
@@ -115,7 +155,7 @@ static const struct profile *keeper_or_standby(const struct submissions_parts *p
 
 static bool choose_keeper(const struct submissions_parts *parts,
                           const struct job_submission *submission,
-                          const struct placement_limits *limits, struct placement *placement,
+                          const struct placement_limits *limits, struct job_placement *placement,
                           GError **error) {
     const struct profile *own = peer_directory_self(parts->directory), *keeper = NULL;
     const char *name = submission->keeper;
@@ -145,7 +185,7 @@ static bool choose_keeper(const struct submissions_parts *parts,
  * each has its place in the succession anyway. */
 static char *add_standby(const struct submissions_parts *parts,
                          const struct placement_limits *limits, const struct contact *peer,
-                         struct placement *placement) {
+                         struct job_placement *placement) {
     if (id_equal(&peer->id, &parts->identity->id) ||
         (placement->remote && id_equal(&peer->id, &placement->keeper.id)))
         return NULL;
@@ -163,7 +203,7 @@ static char *add_standby(const struct submissions_parts *parts,
 
 static bool add_named_standby(const struct submissions_parts *parts,
                               const struct placement_limits *limits, const char *name,
-                              struct placement *placement, GError **error) {
+                              struct job_placement *placement, GError **error) {
     if (g_ascii_strcasecmp(name, "none") == 0)
         return input_fail(error, "give either 'none' or peers, and not both");
     const struct profile *peer = peer_names_find(parts->directory, parts->membership, name, error);
@@ -185,8 +225,8 @@ static bool add_named_standby(const struct submissions_parts *parts,
 
 static bool add_named_standbys(const struct submissions_parts *parts,
                                const struct job_submission *submission,
-                               const struct placement_limits *limits, struct placement *placement,
-                               GError **error) {
+                               const struct placement_limits *limits,
+                               struct job_placement *placement, GError **error) {
     char *const *names = submission->standbys;
     if (!names[1] && g_ascii_strcasecmp(names[0], "none") == 0)
         return true;
@@ -203,7 +243,7 @@ static bool add_named_standbys(const struct submissions_parts *parts,
 static struct standby_list usual_standbys(const struct submissions_parts *parts,
                                           const struct job_submission *submission,
                                           const struct placement_limits *limits,
-                                          const struct placement *placement) {
+                                          const struct job_placement *placement) {
     const struct named_prerequisites *found = limits->prerequisites;
     const struct id *id = placement->remote ? &placement->keeper.id : &parts->identity->id;
     const struct profile *keeper = peer_directory_get(parts->directory, id);
@@ -225,7 +265,7 @@ static struct standby_list usual_standbys(const struct submissions_parts *parts,
 
 bool placement_choose(const struct submissions_parts *parts,
                       const struct job_submission *submission,
-                      const struct placement_limits *limits, struct placement *placement,
+                      const struct placement_limits *limits, struct job_placement *placement,
                       GError **error) {
     if (!choose_keeper(parts, submission, limits, placement, error))
         return false;
@@ -261,4 +301,13 @@ GArray *placement_list_alternatives(const struct submissions_parts *parts) {
         g_array_append_vals(contacts, keeper->standbys.peers, keeper->standbys.count);
     }
     return contacts;
+}
+
+bool placement_of_plain_job(const struct submissions_parts *parts,
+                            struct job_placement *placement) {
+    struct job_submission plain = {.terms = &(struct terms){.task_count = 1}};
+    struct placement_limits limits = {.prerequisites = &(struct named_prerequisites){0}};
+    g_autoptr(GArray) sellers = placement_list_sellers(parts, &plain, &limits.only_listed, NULL);
+    limits.sellers = sellers;
+    return sellers && placement_choose(parts, &plain, &limits, placement, NULL);
 }

@@ -1,10 +1,8 @@
 #include "daemon/submissions.h"
 
-#include "daemon/peer_list.h"
 #include "daemon/placement.h"
 #include "job/wait_text.h"
 #include "market/task_graph.h"
-#include "net/peer_names.h"
 #include "reuse/reuse.h"
 #include "store/jobs.h"
 #include "util/alarm.h"
@@ -20,7 +18,7 @@ struct pending_submission {
     GArray *sellers;
     struct named_prerequisites prerequisites;
     bool only_listed, syncing;
-    struct placement place;
+    struct job_placement place;
     bool attended;
     int64_t linked_us;
     /* Once its keeper has it, and it waits only for a standby. */
@@ -50,44 +48,6 @@ static void pending_free(void *item) {
     g_free(pending);
 }
 
-static bool add_named(const struct submissions_parts *parts, GArray *list, char *const *names,
-                      GError **error) {
-    for (; names && *names; names++) {
-        struct id id;
-        if (!peer_names_find_id(parts->directory, parts->membership, *names, &id, error))
-            return false;
-        g_array_append_val(list, id);
-    }
-    return true;
-}
-
-static GArray *list_sellers(const struct submissions_parts *parts,
-                            const struct job_submission *submission, bool *only_listed,
-                            GError **error) {
-    g_autoptr(GArray) banned = peer_list_new(parts->config->ban_sellers);
-    g_autoptr(GArray) always = peer_list_new(parts->config->allow_sellers);
-    g_autoptr(GArray) allowed = peer_list_new(NULL);
-    if (!add_named(parts, banned, submission->banned_sellers, error) ||
-        !add_named(parts, allowed, submission->allowed_sellers, error))
-        return NULL;
-    *only_listed = allowed->len > 0 || always->len > 0;
-    if (allowed->len == 0)
-        g_array_append_vals(allowed, always->data, always->len);
-    else if (always->len > 0)
-        peer_list_drop(allowed, always, false);
-    peer_list_drop(allowed, banned, true);
-
-    GArray *list = *only_listed ? allowed : banned;
-    if (*only_listed && list->len == 0)
-        input_fail(error, "every seller is ruled out; check --allow-seller and --ban-seller "
-                          "against the settings allow-sellers and ban-sellers");
-    else if (list->len > SELLER_LIST_MAX)
-        input_fail(error, "a job can allow or ban at most %d sellers", SELLER_LIST_MAX);
-    else
-        return g_array_ref(list);
-    return NULL;
-}
-
 static struct bytes contents_of(GArray *array) {
     return (struct bytes){(uint8_t *)array->data,
                           (size_t)array->len * g_array_get_element_size(array)};
@@ -103,7 +63,7 @@ struct reuse *submissions_plan_reuse(struct submissions *submissions, struct job
     struct reuse_limits limits = {0};
     struct job_submission names = {.allowed_sellers = job->allowed_sellers,
                                    .banned_sellers = job->banned_sellers};
-    g_autoptr(GArray) sellers = list_sellers(parts, &names, &limits.only_listed, error);
+    g_autoptr(GArray) sellers = placement_list_sellers(parts, &names, &limits.only_listed, error);
     struct named_prerequisites found = {0};
     bool named = sellers && prerequisites_find(parts->journal, &parts->identity->key, job->after,
                                                job->from, &found, error);
@@ -130,6 +90,10 @@ static void submit(struct submissions *submissions, struct pending_submission *p
                       });
 }
 
+static bool may_take_long(const struct pending_submission *pending) {
+    return pending->place.remote || pending->syncing || pending->place.standbys.count > 0;
+}
+
 static bool start(struct submissions *submissions, const struct job_submission *submission,
                   struct pending_submission *pending, GError **error) {
     const GError *failure = store_failure(journal_store(submissions->parts.journal));
@@ -139,7 +103,8 @@ static bool start(struct submissions *submissions, const struct job_submission *
     }
     if (submissions->refusing)
         return fail_with(error, SOUK_ERROR_DOWN, "the peer is stopping; submit after `souk up`");
-    pending->sellers = list_sellers(&submissions->parts, submission, &pending->only_listed, error);
+    pending->sellers =
+        placement_list_sellers(&submissions->parts, submission, &pending->only_listed, error);
     if (!pending->sellers ||
         !prerequisites_find(submissions->parts.journal, &submissions->parts.identity->key,
                             submission->after, submission->from, &pending->prerequisites, error) ||
@@ -162,12 +127,10 @@ static bool start(struct submissions *submissions, const struct job_submission *
     pending->description = g_strdup(submission->description);
     pending->deliver = g_strdup(submission->deliver);
     g_tree_insert(submissions->pending, pending, pending);
+    if (may_take_long(pending) && !alarm_is_set(&submissions->watch))
+        alarm_set(&submissions->watch, SECOND_US);
     submit(submissions, pending);
     return true;
-}
-
-static bool may_take_long(const struct pending_submission *pending) {
-    return pending->place.remote || pending->syncing || pending->place.standbys.count > 0;
 }
 
 void submissions_prepare(struct submissions *submissions, done_callback *done, void *owner) {
@@ -177,22 +140,6 @@ void submissions_prepare(struct submissions *submissions, done_callback *done, v
     else
         peer_directory_survey_some(submissions->parts.directory, (struct contact *)peers->data,
                                    peers->len, done, owner);
-}
-
-const struct profile *submissions_usual_keeper(struct submissions *submissions,
-                                               struct standby_list *standbys, char **left_out) {
-    const struct submissions_parts *parts = &submissions->parts;
-    struct job_submission plain = {.terms = &(struct terms){.task_count = 1}};
-    struct placement_limits limits = {.prerequisites = &(struct named_prerequisites){0}};
-    g_autoptr(GArray) sellers = list_sellers(parts, &plain, &limits.only_listed, NULL);
-    struct placement place = {.remote = false};
-    limits.sellers = sellers;
-    if (!sellers || !placement_choose(parts, &plain, &limits, &place, NULL))
-        return NULL;
-    *standbys = place.standbys;
-    *left_out = place.left_out;
-    return peer_directory_get(parts->directory,
-                              place.remote ? &place.keeper.id : &parts->identity->id);
 }
 
 void submissions_add(struct submissions *submissions, const struct job_submission *submission,
@@ -207,8 +154,7 @@ void submissions_add(struct submissions *submissions, const struct job_submissio
     if (!start(submissions, submission, pending, &error)) {
         pending_free(pending);
         done(owner, NULL, error);
-    } else if (may_take_long(pending) && !alarm_is_set(&submissions->watch))
-        alarm_set(&submissions->watch, SECOND_US);
+    }
 } // NOLINT(clang-analyzer-unix.Malloc): `start` has put it in the tree.
 
 bool submissions_can_wait(const struct submissions *submissions, const struct id *job) {
@@ -229,7 +175,7 @@ void submissions_on_saved(struct submissions *submissions, const struct id *job)
 static void finish(struct submissions *submissions, struct pending_submission *pending,
                    const GError *error) {
     g_tree_steal(submissions->pending, &pending->job);
-    const struct placement *place = &pending->place;
+    const struct job_placement *place = &pending->place;
     struct submitted submitted = {pending->job, place->remote ? &place->keeper.id : NULL,
                                   place->standbys.count > 0, place->left_out};
     pending->done(pending->owner, error ? NULL : &submitted, error);
@@ -426,8 +372,8 @@ void submissions_configure(struct submissions *submissions, const struct config 
     submissions->parts.config = config;
 }
 
-const struct config *submissions_config(const struct submissions *submissions) {
-    return submissions->parts.config;
+const struct submissions_parts *submissions_get_parts(const struct submissions *submissions) {
+    return &submissions->parts;
 }
 
 struct submissions *submissions_new(const struct submissions_parts *parts) {

@@ -1,50 +1,16 @@
 /* New jobs, from the signing of their call until their keeper holds them. */
 #pragma once
 
-#include "daemon/loop.h"
-#include "home/config.h"
-#include "net/links.h"
-#include "net/peer_directory.h"
-#include "store/journal.h"
+#include "daemon/job_submission.h"
 
 struct job;
 struct reuse;
 struct submissions;
-struct task_graph;
-
-/* All is borrowed; `config` until the next submissions_configure. */
-struct submissions_parts {
-    struct loop *loop;
-    struct journal *journal;
-    struct links *links;
-    struct peer_directory *directory;
-    const struct identity *identity;
-    const struct membership *membership;
-    const struct config *config;
-};
 
 struct submissions *submissions_new(const struct submissions_parts *parts);
 void submissions_free(struct submissions *submissions); /* Accepts NULL. */
 void submissions_configure(struct submissions *submissions, const struct config *config);
-const struct config *submissions_config(const struct submissions *submissions);
-
-struct job_submission {
-    const struct terms *terms;      /* Its package is whole in this peer's files. */
-    const struct task_graph *graph; /* A workflow's, or NULL. */
-    bool syncing;            /* As in struct captured: submissions_on_synced is yet to come. */
-    const char *keeper;      /* What --keeper said, or NULL to have one chosen. */
-    char *const *standbys;   /* What --standby said. It ends with NULL, or is NULL. */
-    bool attended;           /* `souk run`: the buyer stays for the result. */
-    bool validated;          /* It has a validator, which only its buyer may run. */
-    const char *description; /* As for store_describe_job. */
-    const char *deliver;     /* The URL that this peer sends each result to, or NULL. */
-    /* Names or ids, which narrow the lists in the settings. Each ends with NULL, or is NULL. */
-    char *const *allowed_sellers, *const *banned_sellers;
-    char *const *after, *const *from; /* As for prerequisites_find. */
-    struct id *id;                    /* Gets the job's id as soon as its call is signed. */
-    /* Whether its user has gone without learning the id. The job is then cancelled. */
-    bool (*is_deserted)(void *owner);
-};
+const struct submissions_parts *submissions_get_parts(const struct submissions *submissions);
 
 struct submitted {
     struct id job;
@@ -56,10 +22,6 @@ struct submitted {
 /* Where a standby could take a new job in its keeper's place, finds out which of them are up. It
  * takes half a second at most. `done` may be called at once. */
 void submissions_prepare(struct submissions *submissions, done_callback *done, void *owner);
-/* The keeper and standbys that a plain job would get now; NULL if it would be refused. `left_out`
- * is as in struct submitted, and is freed with g_free. */
-const struct profile *submissions_usual_keeper(struct submissions *submissions,
-                                               struct standby_list *standbys, char **left_out);
 
 /* `submitted` is NULL after an error. */
 typedef void submission_done(void *owner, const struct submitted *submitted, const GError *error);

@@ -71,20 +71,21 @@ test_a_keeper_restored_from_a_backup_loses_no_result_and_pays_none_twice() {
     ledgers_agree
 }
 
-test_a_dead_keeper_is_reported_while_a_task_runs() {
+test_a_dead_keeper_is_reported_and_keeps_its_jobs_if_it_is_back_in_time() {
     local id unwanted
     start_keeper_and_laptop
-    start_peer seller --sell --slots 1
-    id=$(on laptop submit -- sleep 600)
+    start_peer seller --sell --slots 1 --keep
+    wait_until json_holds 'any(.name == "seller")' on laptop peers
+    id=$(on laptop submit --standby seller -- sleep 600)
     wait_until laptop_has "$id" '.tasks.running == 1'
     unwanted=$(on laptop submit --ram 9000G -- true)
     kill_peer keeper
     SOUK_HOME=$(home_of laptop) api POST "/api/jobs/$unwanted/cancel" >/dev/null
-    wait_until laptop_has "$id" '.waiting // "" | contains("keeper, does not answer")'
+    wait_until laptop_has "$id" '.waiting // "" | test("keeper, does not answer; seller .* takes")'
     laptop_has "$unwanted" '.waiting | contains("will be cancelled as soon as its keeper answers")'
     restart_peer keeper
     wait_until laptop_has "$unwanted" '.state == "cancelled"'
-    wait_until laptop_has "$id" '.waiting == null'
+    wait_until laptop_has "$id" '.waiting == null and .keeper.name == "keeper"'
     on laptop cancel "$id"
 }
 

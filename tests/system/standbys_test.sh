@@ -85,7 +85,7 @@ END
     assert_json "$(on seller metrics --json)" '.souk_runs_started_total == 4'
 }
 
-test_a_keeper_that_is_restarted_in_time_keeps_its_job_and_the_copy_is_cleared() {
+test_a_seller_can_stand_by_and_its_copy_is_cleared() {
     local id
     start_peer founder
     add_gated_seller seller --slots 2 --keep
@@ -94,12 +94,8 @@ test_a_keeper_that_is_restarted_in_time_keeps_its_job_and_the_copy_is_cleared() 
     on laptop peers >/dev/null
     id=$(submit_gated_array)
     wait_until peer_sees laptop "$id" '.tasks.succeeded == 2'
-    kill_peer founder
-    wait_until peer_sees laptop "$id" '.waiting // "" | test("not answer; seller .* takes over")'
-    restart_peer founder
     open_gate seller
     assert_complete "$id"
-    peer_sees laptop "$id" '.keeper.name == "founder" and (.keeper_changed | not)' >/dev/null
     wait_until is_cleared seller "$id"
 }
 
