@@ -84,7 +84,7 @@ static bool add_ref(struct retrieval *retrieval, const struct data_ref *ref,
 
 static bool add_tree(struct retrieval *retrieval, const struct tree *tree,
                      const struct tree *base) {
-    g_autofree const struct blob **earlier = g_new0(const struct blob *, tree->blob_count);
+    const struct blob **earlier = g_new0(const struct blob *, tree->blob_count);
     for (uint32_t i = 0; base->blob_count > 0 && i < tree->entry_count; i++) {
         const struct tree_entry *entry = &tree->entries[i];
         const struct tree_entry *old =
@@ -94,6 +94,7 @@ static bool add_tree(struct retrieval *retrieval, const struct tree *tree,
     }
     for (uint32_t i = 0; i < tree->blob_count; i++)
         retrieval_add_version(retrieval, &tree->blobs[i], earlier[i]);
+    g_free(earlier);
     return tree->blob_count > 0;
 }
 

@@ -102,18 +102,6 @@ void export_writer_finish(struct tree_writer *writer, struct export_counts *coun
     tree_writer_clear(writer);
 }
 
-bool export_streams(struct tree_writer *writer, const char *folder, const struct manifest *manifest,
-                    GError **error) {
-    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
-        const struct blob *blob;
-        struct tree_entry entry = manifest_stream_entry(manifest, stream, &blob);
-        g_autofree char *path = path_join(folder, entry.path);
-        if (!tree_writer_put(writer, path, &entry, blob, error))
-            return false;
-    }
-    return true;
-}
-
 bool export_task(struct files *files, const struct public_key *buyer, const struct result *result,
                  int64_t ended_wall_us, int folder, const char *name, struct export_counts *counts,
                  GError **error) {
@@ -124,7 +112,7 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
     struct tree_writer writer = export_writer_of(files, buyer, folder);
     writer.date_wall_us = ended_wall_us;
     writer.done_bytes = &counts->done_bytes;
-    bool written = export_streams(&writer, name, &contents.manifest, error) &&
+    bool written = tree_writer_put_streams(&writer, name, &contents.manifest, error) &&
                    tree_writer_put_tree(&writer, outputs, &contents.tree, error);
     export_writer_finish(&writer, counts);
     return written;

@@ -47,10 +47,6 @@ bool export_task(struct files *files, const struct public_key *buyer, const stru
 
 /* The writer that it uses: it is atomic, and gives others no more access than `root` does. */
 struct tree_writer export_writer_of(struct files *files, const struct public_key *buyer, int root);
-/* Writes `folder`/stdout and `folder`/stderr. */
-struct manifest;
-bool export_streams(struct tree_writer *writer, const char *folder, const struct manifest *manifest,
-                    GError **error);
 /* Adds what was written to `counts`, and clears the writer. */
 void export_writer_finish(struct tree_writer *writer, struct export_counts *counts);
 

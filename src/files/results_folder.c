@@ -190,9 +190,10 @@ static bool add_named_streams(struct results_folder *results, const struct run_r
 
 bool results_folder_add(struct results_folder *results, const struct run_row *run, GError **error) {
     struct run_files made;
-    bool written = run_files_open(results, run, &made, error) &&
-                   (results->layout != LAYOUT_FETCH ||
-                    export_streams(&made.writer, made.home, &made.contents.manifest, error));
+    bool written =
+        run_files_open(results, run, &made, error) &&
+        (results->layout != LAYOUT_FETCH ||
+         tree_writer_put_streams(&made.writer, made.home, &made.contents.manifest, error));
     for (uint32_t i = 0; written && i < made.contents.tree.entry_count; i++)
         written = put_output(results, run, &made, &made.contents.tree.entries[i], error);
     run_files_close(results, &made);
@@ -205,7 +206,8 @@ bool results_folder_add_checkpoint(struct results_folder *results, const struct 
     bool opened = run_files_open(results, row, &made, error);
     g_autofree char *folder = path_join(made.home, "checkpoint");
     g_autofree char *files = path_join(folder, "files");
-    bool written = opened && export_streams(&made.writer, folder, &made.contents.manifest, error) &&
+    bool written = opened &&
+                   tree_writer_put_streams(&made.writer, folder, &made.contents.manifest, error) &&
                    tree_writer_put_tree(&made.writer, files, &made.contents.checkpoint, error);
     run_files_close(results, &made);
     return written;

@@ -2,7 +2,6 @@
 
 #include "files/checkpoint_bases.h"
 #include "files/checkpoint_fetch.h"
-#include "files/export.h"
 #include "files/list_fetch.h"
 #include "files/package/checkpoint_layout.h"
 #include "files/package/declared_outputs.h"
@@ -335,8 +334,8 @@ bool task_files_lay_out_streams(struct task_files *task, int folder, uid_t user,
     writer.stop = &task->interrupted;
     writer.user = writer.group = user;
     writer.modes_allowed = S_IRWXU;
-    bool written =
-        export_streams(&writer, "", &checkpoint_fetch_contents(task->checkpoint)->manifest, error);
+    bool written = tree_writer_put_streams(
+        &writer, "", &checkpoint_fetch_contents(task->checkpoint)->manifest, error);
     tree_writer_clear(&writer);
     return written;
 }

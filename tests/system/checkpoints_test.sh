@@ -26,6 +26,16 @@ prints_live() {
     api GET "/api/jobs/$1/runs/$run/${3:-stdout}" | grep -E "$2"
 }
 
+# saved_differs JOB PATH TEXT
+saved_differs() {
+    saved "$1" "$2" >seen && [[ $(cat seen) != "$3" ]]
+}
+
+# has_grown SELLER PATH BYTES: in the folder of its run.
+has_grown() {
+    (($(stat -c %s "$(home_of "$1")"/runs/*/work/"$2") > $3))
+}
+
 received_by() {
     SOUK_HOME=$(home_of "$1") api GET /metrics | awk '/file.*direction="received"/ { print $2 }'
 }
@@ -69,17 +79,14 @@ test_a_counter_survives_a_killed_seller_and_loses_nothing_to_pause() {
 
 test_a_torn_file_is_never_saved() {
     start_market 1
-    local job text last='' versions=0
+    local job text='' versions
     job=$(souk submit --quiet --checkpoint state --checkpoint-every 0.1s -- sh -c '
         mkdir state; mkfifo state/pipe; ln -s /etc/passwd state/link
         while i=$((i + 1)); do { printf "$i "; sleep 0.03; echo $i; } >state/n; sleep 0.01; done')
-    is_newer() {
-        text=$(saved "$job" state/n) && [[ $text != "$last" ]]
-    }
     for ((versions = 0; versions < 5; versions++)); do
-        wait_until is_newer
+        wait_until saved_differs "$job" state/n "$text"
+        text=$(cat seen)
         assert_match "$text" "^[0-9]+ ${text%% *}\$"
-        last=$text
     done
     assert_equal "$(ls partial/1/checkpoint/files/state)" n
     souk cancel "$job" >/dev/null
@@ -145,15 +152,13 @@ test_only_changed_chunks_travel() {
         --checkpoint n --checkpoint-every 0.1s -- sh -c '
             head -c 16M /dev/urandom >new; mv new big; echo 1 >n; '"$AWAIT_GATE"'
             printf changed | dd of=big bs=1M seek=7 conv=notrunc status=none
-            sha256sum <big >n; sleep 600')
+            sha256sum <big >new; mv new n; sleep 600')
     wait_until saved_is "$job" n 1
     keeper_before=$(received_by keeper) buyer_before=$(received_by buyer)
     ((keeper_before >= 16 << 20 && buyer_before >= 16 << 20))
     open_gate seller1
-    is_changed() {
-        [[ $(saved "$job" n) == "$(sha256sum <partial/1/checkpoint/files/big)" ]]
-    }
-    wait_until is_changed
+    wait_until saved_differs "$job" n 1
+    assert_equal "$(cat seen)" "$(sha256sum <partial/1/checkpoint/files/big)"
     (($(received_by keeper) - keeper_before <= 2 << 20))
     (($(received_by buyer) - buyer_before <= 2 << 20))
     souk cancel "$job" >/dev/null
@@ -171,10 +176,7 @@ test_a_step_finds_its_folder_as_it_left_it() {
         other: {command: ["true"]}}}' >flow.json
     local job
     job=$(souk submit --quiet flow.json)
-    has_started() {
-        compgen -G "$(home_of seller1)/runs/*/work/made/a" && grep ready "$(home_of seller1)"/runs/*/stdout
-    }
-    wait_until has_started
+    wait_until grep -r --include stdout ready "$(home_of seller1)/runs"
     stop_peer seller1
     restart_peer seller1
     wait_until job_has "$job" '.state == "succeeded"'
@@ -196,11 +198,8 @@ test_a_real_program_gives_the_same_result_after_three_moves() {
         --output copy -- sh -c 'trap "exit 1" TERM; stat -c %s copy
             [ -e /souk/gate/open ] || rate=--max-read-rate=128Ki
             ddrescue --quiet $rate disk copy map')
-    has_grown() {
-        (($(stat -c %s "$(home_of "$from")"/runs/*/work/copy) > size))
-    }
     for move in 1 2 3; do
-        wait_until has_grown
+        wait_until has_grown "$from" copy "$size"
         on "$from" pause >/dev/null
         wait_until task_has "$job" "[.runs[] | select(.fate == \"returned\")] | length == $move"
         size=$(saved "$job" copy | wc -c)

@@ -318,3 +318,15 @@ bool tree_writer_put_tree(struct tree_writer *writer, const char *folder, const 
     }
     return true;
 }
+
+bool tree_writer_put_streams(struct tree_writer *writer, const char *folder,
+                             const struct manifest *manifest, GError **error) {
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
+        const struct blob *blob;
+        struct tree_entry entry = manifest_stream_entry(manifest, stream, &blob);
+        g_autofree char *path = path_join(folder, entry.path);
+        if (!tree_writer_put(writer, path, &entry, blob, error))
+            return false;
+    }
+    return true;
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "files/package/file_lender.h"
+#include "files/package/manifest.h"
 #include "files/package/untouched.h"
 
 struct tree_writer {
@@ -58,3 +59,6 @@ bool tree_writer_remove(struct tree_writer *writer, const char *path,
 /* All of a tree, below `folder`. */
 bool tree_writer_put_tree(struct tree_writer *writer, const char *folder, const struct tree *tree,
                           GError **error);
+/* Writes `folder`/stdout and `folder`/stderr. */
+bool tree_writer_put_streams(struct tree_writer *writer, const char *folder,
+                             const struct manifest *manifest, GError **error);

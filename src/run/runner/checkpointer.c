@@ -320,11 +320,9 @@ static void on_scanned(void *owner) {
     if (finish_if_ended(checkpointer))
         return;
     int64_t wait_us = time_to_pause_us(&checkpointer->scan, checkpointer->deadline_us);
-    if (checkpointer->awaits_restart)
-        freeze(checkpointer);
-    else if (!is_hurried(checkpointer) && !has_changed(checkpointer))
+    if (!is_hurried(checkpointer) && !has_changed(checkpointer))
         begin_interval(checkpointer, MIN(checkpointer->rules.every_us, SEARCH_MAX_US));
-    else if (wait_us > 0)
+    else if (wait_us > 0 && !checkpointer->awaits_restart)
         look_in(checkpointer, wait_us);
     else
         freeze(checkpointer);
