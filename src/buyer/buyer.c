@@ -32,9 +32,9 @@ void buyer_free(struct buyer *buyer) {
     g_free(buyer);
 }
 
-void buyer_restore_job(struct buyer *buyer, const struct job_row *job) {
+void buyer_restore_job(struct buyer *buyer, const struct job_row *job, bool from_backup) {
     if (job_is_stood_by(job, &buyer->outbox->env->key))
-        standby_restore(&buyer->remote, job);
+        standby_restore(&buyer->remote, job, from_backup);
     else if (job->handover != HANDOVER_REFUSED)
         follower_restore(&buyer->remote, job);
 }
@@ -163,10 +163,9 @@ static void take_back(void *owner, const struct job_row *job, bool is_gone) {
         return;
     follower_stop(&buyer->remote, &job->id);
     reconciliation_close_if_open(&buyer->remote, job);
-    if (job->handover != HANDOVER_REFUSED) {
+    if (job->handover != HANDOVER_REFUSED)
         reconciliation_open(&buyer->remote, job, true);
-        reconciliation_open_with_others(&buyer->remote, job, job->epoch);
-    }
+    reconciliation_open_with_others(&buyer->remote, job, job->epoch, false);
 
     uint8_t succession[SUCCESSION_BYTES_MAX];
     struct job_row taken = *job;
@@ -208,8 +207,11 @@ void buyer_on_command(struct buyer *buyer, const struct public_key *from,
         standby_release(&buyer->remote, &message->job, from);
 }
 
-void buyer_on_own_job_ended(struct buyer *buyer, const struct job_row *job) {
-    reconciliation_open_with_others(&buyer->remote, job, UINT32_MAX);
+void buyer_on_own_job_ended(struct buyer *buyer, const struct job_row *job, bool is_copied) {
+    if (is_copied)
+        reconciliation_resume(&buyer->remote, job);
+    else
+        reconciliation_open_with_others(&buyer->remote, job, UINT32_MAX, true);
 }
 
 void buyer_on_own_job_taken(struct buyer *buyer, const struct job_row *job) {

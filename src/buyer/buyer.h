@@ -14,7 +14,7 @@ void buyer_free(struct buyer *buyer);
 
 /* After a restart: resume following a job or standing by for it, or reconciling with its former
  * keeper. */
-void buyer_restore_job(struct buyer *buyer, const struct job_row *job);
+void buyer_restore_job(struct buyer *buyer, const struct job_row *job, bool from_backup);
 void buyer_restore_reconciliation(struct buyer *buyer,
                                   const struct reconciliation_row *reconciliation);
 
@@ -28,7 +28,7 @@ void buyer_on_keeps(struct buyer *buyer, const struct public_key *from,
 void buyer_on_command(struct buyer *buyer, const struct public_key *from,
                       const struct message *message);
 /* As in struct outbox_listener. */
-void buyer_on_own_job_ended(struct buyer *buyer, const struct job_row *job);
+void buyer_on_own_job_ended(struct buyer *buyer, const struct job_row *job, bool is_copied);
 void buyer_on_own_job_taken(struct buyer *buyer, const struct job_row *job);
 
 /* These are the functions of peer/peer.h with the same names. */

@@ -13,8 +13,7 @@ bool failover_is_due(struct failover *failover, const struct remote_job *remote,
     struct outbox *outbox = remote->all->outbox;
     int64_t allowed_us = failover_us_of(failover->keepers_us, remote->all->settings->failover_us);
     bool is_over = silent_us >= allowed_us;
-    inquiry_ask_all(outbox, &job->id, job->succession,
-                    (struct keeper_question){job->epoch, is_over});
+    inquiry_ask_all(outbox, &job->id, job->succession, job->epoch);
     bool has_rival = failover->rival_heard_us != 0 &&
                      env_now(outbox->env) < failover->rival_heard_us + RIVAL_LIFE_US;
     return is_over && (!has_rival || silent_us >= RIVAL_PATIENCE * allowed_us);

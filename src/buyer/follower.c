@@ -266,7 +266,7 @@ static void follow_or_finish(struct follower *follower) {
     struct job_row row = job_row_copy(&follower->row);
     follower_free(follower);
     reconciliation_open(jobs, &row, false);
-    reconciliation_open_with_others(jobs, &row, UINT32_MAX);
+    reconciliation_open_with_others(jobs, &row, UINT32_MAX, false);
     job_row_clear(&row);
 }
 
@@ -431,6 +431,8 @@ static void on_refused(struct follower *follower, const struct wait_reason *reas
     row->progress.running = 0;
     row->progress.waiting = *reason;
     save(follower);
+    if (cancelled)
+        reconciliation_open_with_others(follower->remote.all, row, UINT32_MAX, false);
     follower_free(follower);
 }
 

@@ -6,6 +6,7 @@ struct reconciliation {
     struct remote_job remote;
     struct reconciliation_row row; /* Owns its history. Its call is the remote job's. */
     bool cancelled; /* The keeper has confirmed that on this link, or the job ended there. */
+    bool paused;    /* The peer is a standby that is still copying the job's end. */
     GQueue page;    /* Changes that wait for the PROGRESS that ends them. */
 };
 
@@ -31,6 +32,8 @@ static void reconciliation_close(struct reconciliation *reconciliation) {
 static void send_next(void *owner) {
     struct reconciliation *reconciliation = owner;
     const struct reconciliation_row *row = &reconciliation->row;
+    if (reconciliation->paused)
+        return;
     struct follow follow = {.position = follow_position_of(row->history, row->collected)};
     remote_job_send(
         &reconciliation->remote,
@@ -103,8 +106,9 @@ static void on_progress(struct reconciliation *reconciliation,
 static void on_message(void *owner, const struct message *message) {
     struct reconciliation *reconciliation = owner;
     if (!reconciliation->cancelled) {
-        reconciliation->cancelled =
-            message->type == MESSAGE_COMMAND_DONE && message->command == COMMAND_CANCEL;
+        reconciliation->cancelled = !reconciliation->paused &&
+                                    message->type == MESSAGE_COMMAND_DONE &&
+                                    message->command == COMMAND_CANCEL;
         if (reconciliation->cancelled)
             send_next(reconciliation);
     } else if (message->type == MESSAGE_CHANGE && reconciliation->row.taken_back) {
@@ -146,7 +150,14 @@ static struct reconciliation *reconciliation_new(struct remote_jobs *jobs,
     return reconciliation;
 }
 
-void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bool taken_back) {
+static struct reconciliation *find(const struct remote_jobs *jobs, const struct id *job,
+                                   const struct public_key *peer) {
+    const struct remote_job *remote = remote_job_at(jobs, job, peer);
+    return remote != NULL && remote->handlers == &handlers ? remote->owner : NULL;
+}
+
+static void open_new(struct remote_jobs *jobs, const struct job_row *job, bool taken_back,
+                     bool paused) {
     if (remote_job_at(jobs, &job->id, &job->keeper) != NULL)
         return;
     struct reconciliation_row row = {
@@ -164,12 +175,17 @@ void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bo
     struct reconciliation *reconciliation = reconciliation_new(jobs, &row);
     if (reconciliation == NULL)
         return;
+    reconciliation->paused = paused;
     save(reconciliation);
     send_next(reconciliation);
 }
 
+void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bool taken_back) {
+    open_new(jobs, job, taken_back, false);
+}
+
 void reconciliation_open_with_others(struct remote_jobs *jobs, const struct job_row *job,
-                                     uint32_t before) {
+                                     uint32_t before, bool paused) {
     struct succession list = succession_read(job->succession);
     for (const struct successor *other = list.members; other < list.members + list.count; other++) {
         if (other->epoch >= before || other->epoch == job->epoch ||
@@ -181,7 +197,18 @@ void reconciliation_open_with_others(struct remote_jobs *jobs, const struct job_
         there.progress.paid = 0;
         if (public_key_equal(&job->keeper, &job->buyer))
             there.collected = job->progress.sequence;
-        reconciliation_open(jobs, &there, true);
+        open_new(jobs, &there, true, paused);
+    }
+}
+
+void reconciliation_resume(struct remote_jobs *jobs, const struct job_row *job) {
+    struct succession list = succession_read(job->succession);
+    for (uint32_t i = 0; i < list.count; i++) {
+        struct reconciliation *reconciliation = find(jobs, &job->id, &list.members[i].key);
+        if (reconciliation != NULL && reconciliation->paused) {
+            reconciliation->paused = false;
+            send_next(reconciliation);
+        }
     }
 }
 
@@ -192,9 +219,9 @@ void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliatio
 
 static void close_with(struct remote_jobs *jobs, const struct id *job,
                        const struct public_key *peer) {
-    const struct remote_job *remote = remote_job_at(jobs, job, peer);
-    if (remote != NULL && remote->handlers == &handlers)
-        reconciliation_close(remote->owner);
+    struct reconciliation *reconciliation = find(jobs, job, peer);
+    if (reconciliation != NULL)
+        reconciliation_close(reconciliation);
 }
 
 void reconciliation_spare_standbys(struct remote_jobs *jobs, const struct job_row *job) {

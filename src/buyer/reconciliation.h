@@ -10,9 +10,11 @@
 void reconciliation_open(struct remote_jobs *jobs, const struct job_row *job, bool taken_back);
 void reconciliation_restore(struct remote_jobs *jobs, const struct reconciliation_row *row);
 /* The same with the job's other successors of an epoch below `before`. Any may have taken over
- * unseen, or may still be standing by. */
+ * unseen, or may still be standing by. Those that are `paused` say nothing until they are resumed,
+ * or until a restart. */
 void reconciliation_open_with_others(struct remote_jobs *jobs, const struct job_row *job,
-                                     uint32_t before);
+                                     uint32_t before, bool paused);
+void reconciliation_resume(struct remote_jobs *jobs, const struct job_row *job);
 /* Closes those with the job's standbys, which are needed again. */
 void reconciliation_spare_standbys(struct remote_jobs *jobs, const struct job_row *job);
 /* Closes those with its standbys and its keeper, for a follower to take their place. */

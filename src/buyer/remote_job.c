@@ -28,7 +28,10 @@ static void on_message(void *owner, const struct message *message) {
         remote_job_at(keeper->all, &message->job, &keeper->link.keeper.key);
     if (job != NULL)
         job->handlers->on_message(job->owner, message);
-    else if (message->type == MESSAGE_UNCONFIRMED) /* The job ended after the keeper's backup. */
+    /* The job ended after the keeper's backup. If it has gone on elsewhere, this keeper is settled
+     * with at its end. */
+    else if (message->type == MESSAGE_UNCONFIRMED &&
+             remote_job_find(keeper->all, &message->job, NULL) == NULL)
         keeper_link_send(&keeper->link, &(struct message){.type = MESSAGE_COMMAND,
                                                           .job = message->job,
                                                           .request.command = COMMAND_DISCARD});
@@ -167,7 +170,7 @@ struct remote_job *remote_job_find(const struct remote_jobs *jobs, const struct 
         struct remote_job *job = g_tree_node_value(node);
         if (!id_equal(&job->name.job, id))
             break;
-        if (job->handlers == handlers)
+        if (handlers == NULL || job->handlers == handlers)
             return job;
     }
     return NULL;

@@ -48,7 +48,7 @@ void remote_jobs_init(struct remote_jobs *jobs, struct outbox *outbox,
                       const struct failover_settings *settings);
 /* Has each job's owner free it. */
 void remote_jobs_clear(struct remote_jobs *jobs);
-/* One of the job's that has these handlers, or NULL. */
+/* One of the job's, or NULL. It has these `handlers`, unless they are NULL. */
 struct remote_job *remote_job_find(const struct remote_jobs *jobs, const struct id *id,
                                    const struct remote_job_handlers *handlers);
 struct remote_job *remote_job_at(const struct remote_jobs *jobs, const struct id *id,

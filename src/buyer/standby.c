@@ -10,6 +10,10 @@
  * replace each other. */
 #define BATCH_GAP_US (25 * MILLISECOND_US)
 
+/* Long enough to look up a keeper that has moved. */
+#define FIRST_LINK_US (30 * SECOND_US)
+#define ENDED_GAP_MAX_US HOUR_US
+
 enum { BUSY_PAGE_ROWS = 8, SEQUENCE_MAX = INT32_MAX / 2 };
 
 struct standby {
@@ -21,6 +25,7 @@ struct standby {
     struct change_page page;
     bool following;
     struct timer next;
+    int64_t ended_gap_us; /* Between two questions whether the buyer has collected an ended job. */
     struct failover failover;
 };
 
@@ -61,9 +66,12 @@ static void standby_free(void *owner) {
 /* Its copy may then be cleared away. */
 static void give_up_and_free(struct standby *standby) {
     struct job_row *row = &standby->row;
-    row->progress.state = JOB_CANCELLED;
-    row->progress.running = 0;
-    row->progress.ended_wall_us = env_wall(outbox_of(standby)->env);
+    if (row->progress.state == JOB_OPEN) {
+        row->progress.state = JOB_CANCELLED;
+        row->progress.running = 0;
+        row->progress.ended_wall_us = env_wall(outbox_of(standby)->env);
+    }
+    row->command = COMMAND_NONE;
     row->collected = row->progress.sequence;
     save(standby);
     standby_free(standby);
@@ -86,17 +94,22 @@ static void send_follow(struct standby *standby) {
 static void take_change(struct standby *standby, const struct row *change) {
     struct outbox *outbox = outbox_of(standby);
     uint64_t sequence = change_sequence(change);
-    if (sequence <= standby->row.progress.sequence || sequence > standby->page.report.through)
+    bool is_final = job_record_task_state(standby->record, change_task(change)) == TASK_SUCCEEDED &&
+                    !standby->remote.call->terms.has_temporaries;
+    if (is_final || sequence <= standby->row.progress.sequence ||
+        sequence > standby->page.report.through)
         return;
     /* Only the buyer holds the winner of a task that its keeper was told of after a restore. */
     bool was_told = change->kind == ROW_TASK && change->task.state == TASK_SUCCEEDED &&
                     change->task.shown_run == 0 && standby->remote.call->terms.step_count == 0;
+    enum change_status status = CHANGE_APPLIED;
     if (was_told)
         job_record_restore(standby->record, change);
-    if (was_told || job_record_apply(standby->record, change, true) != CHANGE_REFUSED)
-        outbox_save(outbox, change);
     else
-        outbox->counters.messages_forged++;
+        status = job_record_apply(standby->record, change, true);
+    if (status == CHANGE_APPLIED || status == CHANGE_OVERSPENT)
+        outbox_save(outbox, change);
+    outbox->counters.messages_forged += status == CHANGE_REFUSED;
 }
 
 static void take_page(struct standby *standby) {
@@ -111,9 +124,11 @@ static void take_page(struct standby *standby) {
     }
     bool has_all = report->through == report->progress.sequence;
     bool is_busy = has_all && standby->page.changes.length >= BUSY_PAGE_ROWS;
+    bool is_belied = report->progress.state == JOB_SUCCEEDED &&
+                     job_record_outcome(standby->record) != JOB_SUCCEEDED;
     row->progress = report->progress;
     row->progress.sequence = report->through;
-    row->progress.state = has_all ? report->progress.state : JOB_OPEN;
+    row->progress.state = has_all && !is_belied ? report->progress.state : JOB_OPEN;
     row->progress.standby = (struct standby_report){STANDBY_NONE, 0};
     job_record_totals(standby->record, &row->progress);
     row->collected = MIN(report->collected, report->through);
@@ -121,13 +136,19 @@ static void take_page(struct standby *standby) {
     row->unconfirmed = report->progress.waiting.cause == WAIT_UNCONFIRMED;
     bytes_clear(&row->history);
     row->history = bytes_copy(report->history);
+    bool has_ended = has_all && report->progress.state != JOB_OPEN;
+    row->command = has_ended && row->collected < report->through ? COMMAND_DISCARD : COMMAND_NONE;
     save(standby);
-    if (row->progress.state == JOB_OPEN) {
+    if (!has_ended) {
+        standby->ended_gap_us = 0;
         follow_in(standby, is_busy ? BATCH_GAP_US : 0);
-        return;
+    } else if (job_is_unfinished(row)) {
+        follow_in(standby, standby->ended_gap_us);
+        standby->ended_gap_us = MIN(2 * standby->ended_gap_us + SECOND_US, ENDED_GAP_MAX_US);
+    } else {
+        send_follow(standby); /* So that the keeper knows that it has all. */
+        standby_free(standby);
     }
-    send_follow(standby); /* So that the keeper knows that it has all. */
-    standby_free(standby);
 }
 
 static void on_bound_collected(void *owner, enum collect_status status, const struct id *digest) {
@@ -163,6 +184,7 @@ static void reset(struct standby *standby) {
                                           .readiness = row->progress.readiness,
                                           .bound = row->progress.bound};
     row->collected = 0;
+    row->command = COMMAND_NONE;
     bytes_clear(&row->history);
     job_record_free(standby->record);
     standby->record = job_record_new(standby->remote.call, &row->progress);
@@ -262,8 +284,11 @@ static void standby_new(struct remote_jobs *jobs, const struct job_row *job) {
     send_next(standby);
 }
 
-void standby_restore(struct remote_jobs *jobs, const struct job_row *job) {
-    standby_new(jobs, job);
+/* The job may have ended since a backup, so with such a copy it would first ask the buyer. */
+void standby_restore(struct remote_jobs *jobs, const struct job_row *job, bool from_backup) {
+    struct job_row row = *job;
+    row.unconfirmed |= from_backup;
+    standby_new(jobs, &row);
 }
 
 void standby_start(struct remote_jobs *jobs, const struct job_row *offered,
@@ -271,12 +296,15 @@ void standby_start(struct remote_jobs *jobs, const struct job_row *offered,
     struct standby *present = standby_find(jobs, &offered->id);
     if (present != NULL && present->row.epoch >= offered->epoch) {
         remote_job_dial_now(&present->remote, &offered->keeper_address);
+        if (present->row.progress.state != JOB_OPEN) /* It has been retried. */
+            send_next(present);
         return;
     }
     const struct job_row *copy = present != NULL ? &present->row : stored;
     struct job_row row = *offered;
     if (copy != NULL) {
-        row.handover = copy->handover;
+        /* One that it has given up counts again only once the keeper has been reached. */
+        row.handover = job_is_unfinished(copy) ? copy->handover : HANDOVER_PENDING;
         row.progress = copy->progress;
         row.progress.state = JOB_OPEN;
         row.progress.ended_wall_us = 0;
@@ -290,7 +318,8 @@ void standby_start(struct remote_jobs *jobs, const struct job_row *offered,
 }
 
 bool standby_is_following(const struct remote_jobs *jobs, const struct id *job) {
-    return standby_find(jobs, job) != NULL;
+    const struct standby *standby = standby_find(jobs, job);
+    return standby != NULL && remote_job_link(&standby->remote) != LINK_NONE;
 }
 
 void standby_release(struct remote_jobs *jobs, const struct id *job,
@@ -302,7 +331,7 @@ void standby_release(struct remote_jobs *jobs, const struct id *job,
 
 /* Changing keeper. */
 
-void standby_take_over(struct remote_jobs *jobs, const struct job_row *job) {
+static void take_over(struct remote_jobs *jobs, const struct job_row *job) {
     struct outbox *outbox = jobs->outbox;
     struct succession list = succession_read(job->succession);
     const struct successor *self = succession_find_after(&list, &outbox->env->key, job->epoch);
@@ -323,9 +352,14 @@ static void on_silent(void *owner, int64_t silent_us) {
     struct standby *standby = owner;
     /* Without a row, it could do nothing for the job. */
     if (standby->row.handover != HANDOVER_KEPT) {
-        standby_free(standby);
+        if (silent_us >= FIRST_LINK_US)
+            standby_free(standby);
     } else if (failover_is_due(&standby->failover, &standby->remote, &standby->row, silent_us)) {
-        standby_take_over(standby->remote.all, &standby->row);
+        if (standby->row.progress.sequence == 0) { /* It would run the whole job again. */
+            give_up_and_free(standby);
+            return;
+        }
+        take_over(standby->remote.all, &standby->row);
         standby_free(standby);
     }
 }

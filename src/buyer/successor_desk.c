@@ -98,31 +98,20 @@ static void on_stand_by(struct successor_query *query, const struct message *mes
     }
 }
 
-/* A copy of a job that has ended follows no keeper, so only its buyer can tell that one is gone. */
-static void on_who_keeps(struct successor_query *query, const struct keeper_question *question) {
-    struct remote_jobs *jobs = query->desk->jobs;
-    struct job_row job = job_row_copy(&query->stored);
-    if (query->is_stored && question->gives_up && public_key_equal(&job.buyer, &query->from) &&
-        job_is_stood_by(&job, &jobs->outbox->env->key) && job.progress.state != JOB_OPEN &&
-        job.epoch <= question->epoch)
-        standby_take_over(jobs, &job);
-    job_row_clear(&job);
-}
-
 static void on_read(void *owner) {
     struct successor_query *query = owner;
     const struct remote_jobs *jobs = query->desk->jobs;
     const struct queued_message *queued = g_queue_peek_head(&query->message);
     struct message message;
     queued_message_decode(queued, &message);
+    /* Asked first, so that a keeper passes over one that cannot get the package. */
+    bool is_following = standby_is_following(jobs, &message.job);
     if (message.type == MESSAGE_STAND_BY)
         on_stand_by(query, &message);
-    else
-        on_who_keeps(query, &message.question);
     struct message answer = {.type = MESSAGE_KEEPS, .job = message.job};
     if (query->is_stored)
         answer = inquiry_answer_of(jobs->outbox, &query->stored);
-    else if (message.type == MESSAGE_STAND_BY && standby_is_following(jobs, &message.job))
+    if (message.type == MESSAGE_STAND_BY && is_following)
         answer.keeps.knows = KNOWS_AS_STANDBY;
     outbox_send(jobs->outbox, queued->link, &answer);
     query_free(query);

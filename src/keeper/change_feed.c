@@ -106,6 +106,8 @@ static struct progress_report report_of(struct page_query *page) {
                                          page->feed->jobs->context->failover->failover_us,
                                      .collected = page->job.collected,
                                      .is_cancelled = page->job.command == COMMAND_CANCEL};
+    if (progress->state != JOB_OPEN && public_key_equal(&page->job.buyer, &page->job.keeper))
+        report.collected = progress->sequence;
     if (page->in_step)
         report.through = page->rows < CHANGES_PAGE_ROWS ? progress->sequence : page->through;
     if (page->in_step && page->is_buyer && progress->state != JOB_OPEN &&

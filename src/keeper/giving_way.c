@@ -1,5 +1,6 @@
 #include "keeper/giving_way.h"
 
+#include "keeper/holders.h"
 #include "keeper/task.h"
 #include "market/inquiry.h"
 
@@ -12,7 +13,7 @@ bool giving_way_is_due(const struct kept_job *job, const struct public_key *from
            inquiry_names_successor(env, answer, job->call, job->row.epoch);
 }
 
-/* A seller that moves its seat ignores the verdict, and one that cannot is not left waiting. */
+/* A seller that moves its seat ignores what follows, and one that cannot is not left waiting. */
 static void send_sellers_on(const struct kept_job *job, const struct message *answer) {
     g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
     for (GTreeNode *node = g_tree_node_first(job->seats); node; node = g_tree_node_next(node)) {
@@ -22,6 +23,8 @@ static void send_sellers_on(const struct kept_job *job, const struct message *an
             session_send(session, answer);
         seat_tell_verdict(seat);
     }
+    holders_tell_all(job, answer);
+    holders_release_all(job);
 }
 
 void giving_way_to(struct kept_job *job, struct change_feed *feed, const struct message *answer) {

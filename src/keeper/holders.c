@@ -105,9 +105,12 @@ void holders_release(struct kept_job *job, uint32_t task) {
     job->holders->of_task[task] = NULL;
 }
 
-void holders_release_all(const struct kept_job *job) {
+void holders_tell_all(const struct kept_job *job, const struct message *message) {
     GTreeNode *node = job->holders != NULL ? g_tree_node_first(job->holders->by_seller) : NULL;
     for (; node != NULL; node = g_tree_node_next(node))
-        send_unneeded(bidders_session_of(job->all->bidders, g_tree_node_key(node)), &job->row.id, 0,
-                      0);
+        session_send(bidders_session_of(job->all->bidders, g_tree_node_key(node)), message);
+}
+
+void holders_release_all(const struct kept_job *job) {
+    holders_tell_all(job, &(struct message){.type = MESSAGE_UNNEEDED, .job = job->row.id});
 }

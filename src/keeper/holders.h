@@ -27,4 +27,5 @@ void holders_note_loss(struct kept_job *job, uint32_t task);
 void holders_release(struct kept_job *job, uint32_t task);
 /* The same for every task. */
 void holders_release_all(const struct kept_job *job);
+void holders_tell_all(const struct kept_job *job, const struct message *message);
 void holders_free(struct kept_job *job);

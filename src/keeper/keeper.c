@@ -387,6 +387,15 @@ struct transfer_report keeper_transfer(const struct keeper *keeper, const struct
     return job != NULL ? transfers_of(job) : (struct transfer_report){.stage = TRANSFER_NONE};
 }
 
+bool keeper_has_standby(const struct keeper *keeper, const struct id *id,
+                        const struct public_key *key) {
+    const struct kept_job *job = kept_job_find(&keeper->jobs, id);
+    if (job == NULL)
+        return loading_has(keeper->loading, id);
+    struct succession list = succession_read(job->row.succession);
+    return succession_find_after(&list, key, job->row.epoch) != NULL;
+}
+
 bool keeper_is_loading(const struct keeper *keeper, const struct id *job) {
     return loading_has(keeper->loading, job);
 }

@@ -27,6 +27,9 @@ void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
                     const struct message *message);
 
 struct transfer_report keeper_transfer(const struct keeper *keeper, const struct id *id);
+/* Whether `key` is, or may be, a standby of a job that is kept here. */
+bool keeper_has_standby(const struct keeper *keeper, const struct id *id,
+                        const struct public_key *key);
 bool keeper_is_loading(const struct keeper *keeper, const struct id *job);
 /* The key of the peer that opened this link to the keeper; NULL if there is no such link. */
 const struct public_key *keeper_link_key(const struct keeper *keeper, link_id link);

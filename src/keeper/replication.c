@@ -17,10 +17,11 @@ struct replication {
     struct standby_report report;
     uint32_t candidate; /* A place in the succession. */
     int64_t candidate_heard_us;
-    link_id link;        /* Of the standby that follows. */
-    uint64_t replicated; /* It has every change up to this one. */
-    bool waits;          /* Messages are held back for it. */
-    GQueue held;         /* The `saves` of each is its sequence. */
+    bool has_no_copy[SUCCESSORS_MAX]; /* By place: it has said so, and so cannot take over. */
+    link_id link;                     /* Of the standby that follows. */
+    uint64_t replicated;              /* It has every change up to this one. */
+    bool waits;                       /* Messages are held back for it. */
+    GQueue held;                      /* The `saves` of each is its sequence. */
     size_t held_bytes;
     struct timer asking, patience;
 };
@@ -78,11 +79,15 @@ static bool has_ended(const struct replication *replication) {
     return replication->job.progress.state != JOB_OPEN;
 }
 
-static void end_and_free(struct replication *replication) {
+static void tell_own_buyer(const struct replication *replication, bool is_copied) {
     const struct outbox *outbox = replication->all->context->outbox;
-    send_up_to(replication, UINT64_MAX);
     if (has_ended(replication) && public_key_equal(&replication->job.buyer, &outbox->env->key))
-        outbox->listener->on_own_job_ended(outbox->owner, &replication->job);
+        outbox->listener->on_own_job_ended(outbox->owner, &replication->job, is_copied);
+}
+
+static void end_and_free(struct replication *replication) {
+    send_up_to(replication, UINT64_MAX);
+    tell_own_buyer(replication, true);
     g_tree_remove(replication->all->by_job, &replication->job.id);
 }
 
@@ -154,11 +159,16 @@ void replication_on_follow(struct replications *all, const struct id *job,
 void replication_on_answer(struct replications *all, const struct public_key *from,
                            const struct message *message) {
     struct replication *replication = g_tree_lookup(all->by_job, &message->job);
-    if (replication == NULL || replication->report.state == STANDBY_READY)
+    if (replication == NULL)
         return;
     struct succession list = succession_read(replication->job.succession);
+    for (uint32_t i = 0; i < list.count; i++)
+        if (public_key_equal(from, &list.members[i].key))
+            replication->has_no_copy[i] =
+                i != replication->candidate && message->keeps.knows == KNOWS_NOTHING;
     const struct successor *candidate = &list.members[replication->candidate];
-    if (!public_key_equal(from, &candidate->key) || message->keeps.knows != KNOWS_AS_STANDBY)
+    if (!public_key_equal(from, &candidate->key) || message->keeps.knows != KNOWS_AS_STANDBY ||
+        replication->report.state == STANDBY_READY)
         return;
     replication->candidate_heard_us = env_now(env_of(replication));
     set_report(replication, STANDBY_COPYING, candidate->epoch);
@@ -178,17 +188,15 @@ static bool is_followed(const struct replication *replication) {
                replication->all->context->settings->lease_us;
 }
 
-/* The others are asked too, since one of them may have taken over while this peer was away. */
+/* The others are asked too, since one of them may have taken over while it and this peer could not
+ * talk. */
 static void ask(void *owner) {
     struct replication *replication = owner;
     const struct job_row *job = &replication->job;
     struct keeper_context *context = replication->all->context;
-    if (is_followed(replication)) {
-        timer_start(context->env, &replication->asking, ASK_GAP_SLOW_US);
-        return;
-    }
+    bool followed = is_followed(replication);
     struct succession list = succession_read(job->succession);
-    if (env_now(context->env) - replication->candidate_heard_us >= CANDIDATE_US) {
+    if (!followed && env_now(context->env) - replication->candidate_heard_us >= CANDIDATE_US) {
         bool was_last = ++replication->candidate + 1 >= list.count;
         replication->candidate =
             was_last ? first_standby(&list, job->epoch) : replication->candidate;
@@ -197,16 +205,19 @@ static void ask(void *owner) {
             set_report(replication, was_last ? STANDBY_ABSENT : STANDBY_SOUGHT, 0);
     }
     for (uint32_t i = first_standby(&list, job->epoch); i + 1 < list.count; i++) {
-        struct message message = {
-            .type = MESSAGE_WHO_KEEPS, .job = job->id, .question.epoch = job->epoch};
+        if (followed && (i == replication->candidate || replication->has_no_copy[i]))
+            continue;
+        struct message message = {.type = MESSAGE_WHO_KEEPS, .job = job->id};
         if (i == replication->candidate) {
             message = hand_over_message(job);
             message.type = MESSAGE_STAND_BY;
+            replication->has_no_copy[i] = false;
         }
         inquiry_send(context->outbox, &list.members[i], &message);
     }
     timer_start(context->env, &replication->asking,
-                replication->report.state == STANDBY_ABSENT ? ASK_GAP_SLOW_US : ASK_GAP_US);
+                followed || replication->report.state == STANDBY_ABSENT ? ASK_GAP_SLOW_US
+                                                                        : ASK_GAP_US);
 }
 
 void replication_stop(struct replications *all, const struct id *job) {
@@ -245,6 +256,7 @@ void replication_finish(struct replications *all, const struct job_row *job) {
         return;
     job_row_clear(&replication->job);
     replication->job = job_row_copy(job);
+    tell_own_buyer(replication, false);
     timer_stop(env_of(replication), &replication->asking);
     timer_start_within(env_of(replication), &replication->patience,
                        replication->waits ? PATIENCE_US : 0);

@@ -82,13 +82,12 @@ void inquiry_send(struct outbox *outbox, const struct successor *to,
 }
 
 void inquiry_ask_all(struct outbox *outbox, const struct id *job, struct bytes succession,
-                     struct keeper_question question) {
+                     uint32_t epoch) {
     struct succession list = succession_read(succession);
     for (uint32_t i = 0; i < list.count; i++)
-        if (list.members[i].epoch > question.epoch && list.members[i].address.port != 0)
-            inquiry_send(
-                outbox, &list.members[i],
-                &(struct message){.type = MESSAGE_WHO_KEEPS, .job = *job, .question = question});
+        if (list.members[i].epoch > epoch && list.members[i].address.port != 0)
+            inquiry_send(outbox, &list.members[i],
+                         &(struct message){.type = MESSAGE_WHO_KEEPS, .job = *job});
 }
 
 void inquiries_clear(struct outbox *outbox) {
@@ -118,7 +117,8 @@ struct message inquiry_answer_of(const struct outbox *outbox, const struct job_r
         successor_wire(&wire, &answer.keeper);
     } else if (public_key_equal(&job->keeper, &outbox->env->key)) {
         answer.keeper.address = dht_own_address(outbox->dht);
-    } else if (job_is_stood_by(job, &outbox->env->key)) {
+    } else if (job_is_stood_by(job, &outbox->env->key) && job_is_unfinished(job) &&
+               job->progress.sequence > 0) {
         answer.knows = KNOWS_AS_STANDBY;
         answer.sequence = job->progress.sequence;
     }

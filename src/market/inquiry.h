@@ -8,9 +8,9 @@
 
 /* Replaces any question about that job that is still waiting for the link. */
 void inquiry_send(struct outbox *outbox, const struct successor *to, const struct message *message);
-/* Sends WHO_KEEPS to each member that can be dialled, except the keeper of the question's epoch. */
+/* Sends WHO_KEEPS to each member after `epoch` that can be dialled. */
 void inquiry_ask_all(struct outbox *outbox, const struct id *job, struct bytes succession,
-                     struct keeper_question question);
+                     uint32_t epoch);
 /* Frees the links, and does not hang up. */
 void inquiries_clear(struct outbox *outbox);
 

@@ -177,11 +177,6 @@ static void report_wire(struct wire *wire, struct message *message) {
     wire_bool(wire, &report->is_cancelled);
 }
 
-static void question_wire(struct wire *wire, struct message *message) {
-    wire_u32(wire, &message->question.epoch);
-    wire_bool(wire, &message->question.gives_up);
-}
-
 static void keeps_wire(struct wire *wire, struct message *message) {
     struct keeper_answer *answer = &message->keeps;
     answer->knows = wire_choice(wire, answer->knows, KNOWLEDGE_COUNT);
@@ -271,7 +266,7 @@ static const struct layout {
     [MESSAGE_CHECKPOINT] = {SENT_BY_SELLER, ABOUT_SEAT, false, delivery_wire},
     [MESSAGE_SUSPENDED] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
     [MESSAGE_CHECKPOINT_DONE] = {SENT_BY_KEEPER, ABOUT_SEAT, true, NULL},
-    [MESSAGE_WHO_KEEPS] = {SENT_TO_SUCCESSOR, ABOUT_JOB, false, question_wire},
+    [MESSAGE_WHO_KEEPS] = {SENT_TO_SUCCESSOR, ABOUT_JOB, false, NULL},
     [MESSAGE_STAND_BY] = {SENT_TO_SUCCESSOR, ABOUT_JOB, true, hand_over_wire},
     [MESSAGE_KEEPS] = {SENT_BY_KEEPER, ABOUT_JOB, true, keeps_wire},
     [MESSAGE_JOIN] = {SENT_TO_TRACKER, ABOUT_BLOB, false, join_wire},

@@ -82,7 +82,7 @@ enum message_type {
     MESSAGE_CHECKPOINT, /* `result`. Repeated on each link until it is answered. */
     MESSAGE_SUSPENDED,  /* The run is frozen until a RESUME, and its seat is open to others. */
     /* To one of a job's successors. Both are answered by KEEPS. */
-    MESSAGE_WHO_KEEPS, /* `question`, from a peer whose keeper is silent, or from that keeper. */
+    MESSAGE_WHO_KEEPS, /* From a peer whose keeper is silent, or from that keeper. */
     MESSAGE_STAND_BY,  /* `hand_over`, from the keeper. */
     /* From a successor, or from a keeper that has given way. */
     MESSAGE_KEEPS,
@@ -126,11 +126,6 @@ struct hand_over {
     struct bytes prerequisites;
     struct blob bound; /* See job_bound_for_good. */
     struct bytes succession;
-};
-
-struct keeper_question {
-    uint32_t epoch; /* Of the keeper that the asker knows. */
-    bool gives_up;  /* That one has been silent for too long. */
 };
 
 enum job_knowledge { KNOWS_NOTHING, KNOWS_AS_STANDBY, KNOWS_KEEPER, KNOWLEDGE_COUNT };
@@ -218,7 +213,6 @@ struct message {
         struct blob_message swarm;
         struct transfer_report transfer;
         struct blob bound;
-        struct keeper_question question;
         struct keeper_answer keeps;
     };
 };

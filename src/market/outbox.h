@@ -23,7 +23,7 @@ struct outbox_listener {
     /* As for a KEEPS message. */
     void (*on_keeps)(void *owner, const struct public_key *from, const struct message *message);
     /* Two events of a job that this peer has bought and kept, and that has standbys. */
-    void (*on_own_job_ended)(void *owner, const struct job_row *job);
+    void (*on_own_job_ended)(void *owner, const struct job_row *job, bool is_copied);
     void (*on_own_job_taken)(void *owner, const struct job_row *job); /* `job` names the taker. */
 };
 

@@ -84,8 +84,8 @@ static void on_keeps(void *owner, const struct public_key *from, const struct me
         keeper_on_keeps(peer->keeper, from, message);
 }
 
-static void on_own_job_ended(void *peer, const struct job_row *job) {
-    buyer_on_own_job_ended(buyer_of(peer), job);
+static void on_own_job_ended(void *peer, const struct job_row *job, bool is_copied) {
+    buyer_on_own_job_ended(buyer_of(peer), job, is_copied);
 }
 
 static void on_own_job_taken(void *peer, const struct job_row *job) {
@@ -105,6 +105,13 @@ static void on_request(struct peer *peer, link_id link, const struct message *me
     keeper_on_message(keeper_of(peer), link, message);
 }
 
+/* The buyer would have the job discarded there, since it does not follow it yet. */
+static bool is_from_unnoticed_successor(const struct peer *peer, const struct keeper_link *link,
+                                        const struct message *message) {
+    return message->type == MESSAGE_UNCONFIRMED && peer->keeper != NULL &&
+           keeper_has_standby(peer->keeper, &message->job, &link->keeper.key);
+}
+
 static void on_reply(struct peer *peer, link_id link, const struct message *message) {
     struct keeper_link *keeper_link = keeper_link_find(&peer->outbox, link);
     bool is_own = link == LINK_SELF; /* These two may come although it has no link here. */
@@ -115,7 +122,7 @@ static void on_reply(struct peer *peer, link_id link, const struct message *mess
         if (!is_own)
             keeper_link_note_life(keeper_link);
         on_keeps(peer, &from, message);
-    } else if (keeper_link != NULL) {
+    } else if (keeper_link != NULL && !is_from_unnoticed_successor(peer, keeper_link, message)) {
         keeper_link_on_message(keeper_link, message);
     }
 }
@@ -230,7 +237,7 @@ void peer_restore(struct peer *peer, const struct row *row, bool from_backup) {
     else if (row->kind == ROW_JOB && public_key_equal(&row->job.keeper, &peer->env.key))
         keeper_restore_job(keeper_of(peer), &row->job, from_backup);
     else if (row->kind == ROW_JOB)
-        buyer_restore_job(buyer_of(peer), &row->job);
+        buyer_restore_job(buyer_of(peer), &row->job, from_backup);
     else if (row->kind == ROW_RECONCILIATION)
         buyer_restore_reconciliation(buyer_of(peer), &row->reconciliation);
 }

@@ -22,8 +22,7 @@ void keeper_change_ask(const struct keeper_connection *connection) {
         const struct held_seat *seat = next_movable(connection, first->key);
         if (seat != NULL)
             inquiry_ask_all(connection->table->context->outbox, &seat->key.job,
-                            held_seat_succession(seat),
-                            (struct keeper_question){seat->epoch, false});
+                            held_seat_succession(seat), seat->epoch);
         node = g_tree_upper_bound(connection->seats,
                                   &(struct held_seat_key){first->key.job, UINT32_MAX});
     }

@@ -56,6 +56,16 @@ void known_offers_note_epoch(struct known_offers *offers, const struct id *job, 
             known_offer_free(known);
 }
 
+bool known_offers_has_later_epoch(const struct known_offers *offers, const struct id *job,
+                                  uint32_t epoch) {
+    for (guint i = 0; offers->epochs != NULL && i < offers->epochs->len; i++) {
+        const struct job_epoch *seen = &g_array_index(offers->epochs, struct job_epoch, i);
+        if (id_equal(&seen->job, job) && seen->epoch > epoch)
+            return true;
+    }
+    return false;
+}
+
 static struct message reply_about(const struct known_offers *offers, const struct call *call,
                                   enum message_type type) {
     struct message reply = {.type = type, .job = call->id, .kind = {{0}}};
@@ -96,11 +106,8 @@ uint32_t known_offer_runners_below(const struct known_offer *known,
 
 static void look_up(const struct known_offers *offers, struct incoming_call *incoming) {
     call_kind(offers->context->env, incoming->call, &incoming->kind);
-    for (guint i = 0; offers->epochs != NULL && i < offers->epochs->len; i++) {
-        const struct job_epoch *seen = &g_array_index(offers->epochs, struct job_epoch, i);
-        incoming->superseded |=
-            id_equal(&seen->job, &incoming->call->id) && seen->epoch > incoming->epoch;
-    }
+    incoming->superseded =
+        known_offers_has_later_epoch(offers, &incoming->call->id, incoming->epoch);
     EACH_MEMBER (struct known_offer, known, &offers->all) {
         bool same_keeper = public_key_equal(&known->keeper, incoming->keeper);
         incoming->offers_of_keeper += same_keeper;

@@ -58,6 +58,8 @@ const struct call *known_offers_open_grant(struct known_offers *offers,
                                            const struct grant *grant, struct id *kind);
 /* Offers and grants of the job under an earlier epoch are refused from now on. */
 void known_offers_note_epoch(struct known_offers *offers, const struct id *job, uint32_t epoch);
+bool known_offers_has_later_epoch(const struct known_offers *offers, const struct id *job,
+                                  uint32_t epoch);
 void known_offers_clear(struct known_offers *offers);
 /* Frees those that no answer is awaited for. */
 void known_offers_forget(struct known_offers *offers);

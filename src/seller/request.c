@@ -63,7 +63,8 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
         connection->last_granted_epoch = message->grant.epoch;
     }
     /* A keeper that has lost changes can give out a number that this seller still holds. */
-    if (!was_asked_for(connection, known, message) || held_seat_find(connection, message) != NULL) {
+    if (!was_asked_for(connection, known, message) || held_seat_find(connection, message) != NULL ||
+        known_offers_has_later_epoch(offers, &message->job, connection->last_granted_epoch)) {
         keeper_link_send(&connection->link, &(struct message){.type = MESSAGE_RELEASE,
                                                               .job = message->job,
                                                               .task = message->task,

@@ -176,6 +176,28 @@ static void test_a_dead_standby_is_replaced_by_the_next(void **state) {
     assert_int_equal(keeper_of(bed, BUYER, &job), SECOND_STANDBY);
 }
 
+static void test_a_standby_without_room_is_passed_over(void **state) {
+    struct testbed *bed = market(state, 2, false);
+    bed->nodes[STANDBY].disk_full = true;
+    struct id job = testbed_submit(
+        bed, BUYER, KEEPER, (struct terms){.estimate_us = 5 * MINUTE_US, .package_bytes = 1000});
+    await_standby(bed, KEEPER, &job);
+    switch_off(bed, KEEPER);
+    assert_ends_unharmed(bed, job, 1);
+}
+
+static void test_a_keeper_with_another_standby_hears_that_the_first_took_over(void **state) {
+    struct testbed *bed = market(state, 2, false);
+    struct id job = start_job(bed, KEEPER);
+    bed->nodes[STANDBY].island = bed->nodes[FIRST_SELLER + 1].island = 1;
+    assert_within(bed, TAKEOVER_US, keeper_of(bed, STANDBY, &job) == STANDBY);
+    await_standby(bed, KEEPER, &job);
+    bed->nodes[STANDBY].island = bed->nodes[FIRST_SELLER + 1].island = 0;
+    assert_within(bed, MINUTE_US, keeper_of(bed, BUYER, &job) == STANDBY);
+    assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
+    assert_nothing_is_left(bed, &job);
+}
+
 static void test_a_stale_standby_leaves_the_job_to_a_fuller_one(void **state) {
     struct testbed *bed = market(state, 2, false);
     struct id job = start_job(bed, KEEPER);
@@ -298,7 +320,7 @@ static void test_cancel_and_retry_reach_the_next_keeper(void **state) {
 }
 
 static void test_a_cancelled_job_is_retried_after_its_keeper_is_lost(void **state) {
-    struct testbed *bed = market(state, 1, false);
+    struct testbed *bed = market(state, 1, true);
     struct id job = start_job(bed, KEEPER);
     testbed_command(bed, BUYER, &job, COMMAND_CANCEL);
     assert_ends(bed, MINUTE_US, BUYER, job, JOB_CANCELLED);
@@ -331,6 +353,8 @@ int main(void) {
         STORY(test_the_results_of_a_job_that_had_ended_come_from_the_standby),
         STORY(test_two_keepers_are_lost_in_turn),
         STORY(test_a_dead_standby_is_replaced_by_the_next),
+        STORY(test_a_standby_without_room_is_passed_over),
+        STORY(test_a_keeper_with_another_standby_hears_that_the_first_took_over),
         STORY(test_a_stale_standby_leaves_the_job_to_a_fuller_one),
         STORY(test_a_keeper_that_returns_gives_way),
         STORY(test_a_keeper_that_was_cut_off_gives_way),

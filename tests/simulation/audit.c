@@ -30,6 +30,7 @@ struct audit {
     GHashTable *books;    /* struct book_key to struct book */
     GHashTable *finished; /* struct work_key */
     GHashTable *claims;   /* struct seat_key, while open. */
+    GHashTable *claimed;  /* The same for good, of those at a later keeper. */
     GHashTable *receipts; /* Its bytes to who holds it. */
     GPtrArray *changed;   /* The books touched by the commit under way. */
     uint64_t *earned;
@@ -76,6 +77,7 @@ struct audit *audit_new(struct testnet *testnet) {
         .books = table_new(book_free),
         .finished = table_new(NULL),
         .claims = table_new(NULL),
+        .claimed = table_new(NULL),
         .receipts = table_new(NULL),
         .files = table_new(NULL),
         .backup = table_new(book_free),
@@ -92,6 +94,7 @@ void audit_free(struct audit *audit) {
     g_hash_table_unref(audit->books);
     g_hash_table_unref(audit->finished);
     g_hash_table_unref(audit->claims);
+    g_hash_table_unref(audit->claimed);
     g_hash_table_unref(audit->receipts);
     g_hash_table_unref(audit->files);
     g_hash_table_unref(audit->backup);
@@ -191,6 +194,10 @@ static void on_job_row(struct audit *audit, struct node *node, const struct job_
             book->job.progress.state != JOB_SUCCEEDED || row->progress.state == JOB_SUCCEEDED ||
                 job_is_stood_by(row, &node_contact(node)->key),
             "node %u took back a job's success", node->index);
+    struct book *bought =
+        (struct book *)audit_book(audit, testnet_node_with_key(audit->testnet, &buyer), &row->id);
+    if (bought && is_node(&row->keeper, node) && !is_node(&book->job.keeper, node) && book->has_job)
+        bought->unnoticed |= bought->settled & node_bit(node->index);
     book->has_job = true;
     book->has_successors |= row->succession.size > 0;
     if (audit_distrusts_key(audit, &row->keeper) || audit_distrusts_key(audit, &row->buyer))
@@ -238,6 +245,12 @@ static void on_win(struct audit *audit, struct node *node, struct book *book,
     const struct node *seller = testnet_node_with_key(audit->testnet, &row->seller);
     struct receipt receipt = {0};
     bool valid = receipt_verify(&audit->testnet->driver.crypto, node, row->receipt, &receipt);
+    /* A standby leaves it to the buyer to check what a hostile keeper has signed. */
+    if (audit_doubts_job(audit, &row->job) && !is_node(&book->job.buyer, node) &&
+        !(valid && is_node(&receipt.keeper, node))) {
+        book->paid += book->terms.reward;
+        return;
+    }
     REQUIRE(audit, valid || node->forges_receipts, "run %u has no valid receipt", row->run);
     receipt_read(row->receipt, &receipt);
     struct work_key work = {row->job, seller->index, row->task, answer};
@@ -291,6 +304,8 @@ static void on_run_row(struct audit *audit, struct node *node, const struct run_
 static void on_claim_row(struct audit *audit, struct node *node, const struct claim_row *row) {
     struct seat_key key = {row->job, row->keeper, node->index, row->run};
     table_set(audit->claims, &key, sizeof key, row->closed ? NULL : audit);
+    if (row->epoch > 0)
+        table_set(audit->claimed, &key, sizeof key, audit);
     if (row->receipt.size == 0)
         return;
     struct receipt receipt = {0};
@@ -311,9 +326,13 @@ static void on_reconciliation_row(struct audit *audit, struct node *node,
     uint64_t other = node_bit(testnet_node_with_key(audit->testnet, &row->keeper)->index);
     struct seat_key key = {row->job, row->keeper, node->index, 0};
     book->reconciliation = (book->reconciliation & ~other) | (row->closed ? 0 : other);
+    book->settled = (book->settled | other) & ~book->reconciliation;
+    book->unnoticed &= book->settled;
     book->reconciled +=
         row->overspent - GPOINTER_TO_SIZE(table_get(audit->reconciled, &key, sizeof key));
-    table_set(audit->reconciled, &key, sizeof key, GSIZE_TO_POINTER(row->overspent));
+    /* One that is opened again starts from 0. */
+    table_set(audit->reconciled, &key, sizeof key,
+              GSIZE_TO_POINTER(row->closed ? 0 : row->overspent));
 }
 
 static void on_reset_row(struct audit *audit, struct node *node, const struct id *job) {
@@ -457,6 +476,8 @@ static void check_task(struct audit *audit, const struct node *node, const struc
     /* A keeper that has lost a task's success takes its buyer's word for it. */
     if (task->state != TASK_SUCCEEDED || (task->shown_run == 0 && !is_node(&book->job.buyer, node)))
         return;
+    if (audit_doubts_job(audit, &book->job.id) && !is_node(&book->job.buyer, node))
+        return;
     const struct audited_run *run = audit_run(book, index, task->shown_run);
     REQUIRE(audit,
             run && (run->row.fate == FATE_WON || run->row.fate == FATE_REUSED) &&
@@ -468,7 +489,8 @@ static void check_task(struct audit *audit, const struct node *node, const struc
 static void check_book(struct audit *audit, const struct node *node, const struct book *book) {
     const struct job_progress *progress = &book->job.progress;
     uint64_t budget = terms_budget(&book->terms);
-    bool may_overspend = book->job.forked || (book->job.epoch > 0 && book->terms.step_count > 0);
+    bool may_overspend = book->job.forked || (book->job.epoch > 0 && book->terms.step_count > 0) ||
+                         (book->has_successors && !is_node(&book->job.buyer, node));
     REQUIRE(audit, book->has_job, "node %u committed rows of a job without the job", node->index);
     REQUIRE(audit, progress->paid <= budget && progress->overspent <= (may_overspend ? budget : 0),
             "node %u overspent", node->index);
@@ -533,6 +555,39 @@ static bool buyer_has_overspent_in_full(const struct audit *audit, const struct 
     return book && book->job.progress.overspent == terms_budget(&book->terms);
 }
 
+/* A seller that has had its verdict asks no further. So it may never see a receipt that another of
+ * the job's keepers has signed for the same run, in a history of its own. */
+static bool was_answered_by_another_keeper(const struct audit *audit,
+                                           const struct receipt *receipt) {
+    struct seat_key seat = {receipt->job, receipt->keeper,
+                            testnet_node_with_key(audit->testnet, &receipt->seller)->index,
+                            receipt->run};
+    const struct book *book =
+        audit_book(audit, testnet_node_with_key(audit->testnet, &receipt->buyer), &receipt->job);
+    if (book && !book->has_successors)
+        return false;
+    if (receipt->epoch > 0 && !table_get(audit->claimed, &seat, sizeof seat))
+        return true;
+    GHashTableIter at;
+    g_hash_table_iter_init(&at, audit->receipts);
+    for (void *key, *holders; g_hash_table_iter_next(&at, &key, &holders);) {
+        struct receipt other;
+        receipt_read((struct bytes){g_bytes_get_data(key, NULL), g_bytes_get_size(key)}, &other);
+        if ((GPOINTER_TO_UINT(holders) & AT_SELLER) && id_equal(&other.job, &receipt->job) &&
+            other.run == receipt->run && other.task == receipt->task &&
+            other.epoch != receipt->epoch && public_key_equal(&other.seller, &receipt->seller))
+            return true;
+    }
+    return false;
+}
+
+static bool was_signed_unnoticed(const struct audit *audit, const struct receipt *receipt) {
+    const struct book *book =
+        audit_book(audit, testnet_node_with_key(audit->testnet, &receipt->buyer), &receipt->job);
+    return book && (book->unnoticed &
+                    node_bit(testnet_node_with_key(audit->testnet, &receipt->keeper)->index));
+}
+
 uint64_t audit_spent(const struct audit *audit, const struct id *job) {
     uint64_t credits = 0;
     GHashTableIter at;
@@ -567,10 +622,12 @@ const char *audit_unfinished_business(const struct audit *audit) {
         /* Nobody can pass on a receipt that its keeper has lost. */
         if (GPOINTER_TO_UINT(holders) & LOST)
             continue;
-        if (!(GPOINTER_TO_UINT(holders) & AT_SELLER))
+        if (!(GPOINTER_TO_UINT(holders) & AT_SELLER) &&
+            !was_answered_by_another_keeper(audit, &receipt))
             return "the ledgers differ: a seller lacks a receipt";
         if (!(GPOINTER_TO_UINT(holders) & AT_BUYER) &&
             !buyer_has_overspent_in_full(audit, &receipt) &&
+            !was_signed_unnoticed(audit, &receipt) &&
             !(audit->restored_unnoticed && audit_was_revived(audit, &receipt.job)))
             return "the ledgers differ: a buyer lacks a receipt";
     }

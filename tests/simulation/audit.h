@@ -27,7 +27,11 @@ struct book {
     uint64_t paid, overspent; /* By the receipts in its runs, and by its others. */
     uint64_t reconciled;      /* The overspend that its reconciliations state. */
     uint64_t reconciliation;  /* The node_bit of each peer with which one is open. */
-    bool has_successors;      /* Another peer could take over unasked, now or earlier. */
+    /* Likewise, those with which one has been closed; and those of them that have taken the job
+     * over since. A keeper that the buyer had yet to reach has asked them, and the buyer will not
+     * know. */
+    uint64_t settled, unnoticed;
+    bool has_successors; /* Another peer could take over unasked, now or earlier. */
 };
 
 /* For a set of nodes. Only the first few of a large testbed are ever in one. */

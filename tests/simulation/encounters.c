@@ -19,13 +19,13 @@ static void ask_as_outsider(void *owner, const struct row *row) {
 
 static void expect_private(struct testbed *bed, const struct id *job) {
     for (uint32_t i = KEEPER; i <= BUYER; i++)
-        if (bed->nodes[i].disk)
+        if (bed->nodes[i].disk && bed->nodes[i].peer)
             disk_find(bed->nodes[i].disk, &(struct row){.kind = ROW_JOB, .job.id = *job},
                       ask_as_outsider, &(struct outsider_question){bed, &bed->nodes[i]});
 }
 
-static void expect_success(struct testbed *bed, uint32_t buyer, const struct id *job,
-                           const char *despite) {
+void expect_success(struct testbed *bed, uint32_t buyer, const struct id *job,
+                    const char *despite) {
     testbed_wait(bed, SECOND_US);
     expect_private(bed, job);
     testbed_until(bed, testbed_progress(bed, buyer, job).state != JOB_OPEN, 3 * HOUR_US);
@@ -235,7 +235,7 @@ static bool validate(struct testbed *bed, struct node *node, const struct collec
                                              : files->answer == files->task;
 }
 
-static struct terms honest_terms(struct testbed *bed, struct random *random) {
+struct terms honest_terms(struct testbed *bed, struct random *random) {
     if (workflow_audit_is_in_use(bed->workflow_audit))
         return testbed_add_workflow(bed, scripted_workflow_draw(random, 0, false),
                                     (struct terms){0});
@@ -283,14 +283,7 @@ static void buy(struct testbed *bed, struct random *random, struct tampering *ta
     }
 }
 
-/* The job that it keeps depends on it, so the audit of the buyer's copy is all that must hold until
- * the buyer takes the job back. */
-static void keep(struct testbed *bed, struct random *random, struct tampering *tampering) {
-    uint32_t keeper = encounter_stranger(bed);
-    bed->members[keeper].settings.keeper.keep_for_others = true;
-    bed->testnet->settings.retention_us = 0; /* The buyer must still have the job to retry it. */
-    struct id job = testbed_submit(bed, BUYER, keeper, honest_terms(bed, random));
-    tampering_add_target(tampering, &job);
+static void expect_success_once_taken_back(struct testbed *bed, struct id job) {
     testbed_until(bed, testbed_progress(bed, BUYER, &job).state != JOB_OPEN, 2 * MINUTE_US);
     testbed_take_back(bed, BUYER, &job);
     testbed_wait(bed, 2 * SECOND_US);
@@ -304,10 +297,32 @@ static void keep(struct testbed *bed, struct random *random, struct tampering *t
     expect_success(bed, BUYER, &job, "a hostile keeper that it was taken from");
 }
 
-static void meet_hostile_peer(struct testbed *bed, struct random *random) {
+/* The job that it keeps depends on it, so the audit of the buyer's copy is all that must hold until
+ * the buyer takes the job back. */
+static void keep(struct testbed *bed, struct random *random, struct tampering *tampering) {
+    uint32_t keeper = encounter_stranger(bed);
+    bed->members[keeper].settings.keeper.keep_for_others = true;
+    bed->testnet->settings.retention_us = 0; /* The buyer must still have the job to retry it. */
+    struct id job = testbed_submit(bed, BUYER, keeper, honest_terms(bed, random));
+    tampering_add_target(tampering, &job);
+    expect_success_once_taken_back(bed, job);
+}
+
+/* It may take over, since it was named, and the job then depends on it. */
+static void stand_by(struct testbed *bed, struct random *random, struct tampering *tampering) {
+    bed->standbys[1] = bed->standbys[0];
+    bed->standbys[0] = encounter_stranger(bed);
+    bed->standby_count = 2;
+    struct id job = testbed_submit(bed, BUYER, KEEPER, honest_terms(bed, random));
+    tampering_add_target(tampering, &job);
+    expect_success_once_taken_back(bed, job);
+}
+
+void meet_hostile_peer(struct testbed *bed, struct random *random) {
     static void (*const roles[])(struct testbed *, struct random *,
-                                 struct tampering *) = {sell, buy, keep};
-    meet_hostile(bed, random, roles[random_below(random, G_N_ELEMENTS(roles))]);
+                                 struct tampering *) = {sell, buy, keep, stand_by};
+    meet_hostile(bed, random,
+                 roles[random_below(random, G_N_ELEMENTS(roles) - (bed->standby_count == 0))]);
 }
 
 void encounter_one(struct testbed *bed, struct random *random) {
@@ -317,8 +332,5 @@ void encounter_one(struct testbed *bed, struct random *random) {
         meet_hostile_peer,     meet_restored_keeper,  meet_broken_hand_over,
         meet_spoiler,          meet_returning_seller,
     };
-    bed->adjust_run = NULL;
-    bed->after_turn = NULL;
-    bed->accepts_files = NULL;
     encounters[random_below(random, G_N_ELEMENTS(encounters))](bed, random);
 }

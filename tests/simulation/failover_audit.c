@@ -12,6 +12,7 @@ struct part {
 
 struct watched_job {
     uint64_t named;
+    bool names_liar;
     struct part *parts; /* By node. NULL until the job is seen to have successors. */
 };
 
@@ -60,8 +61,14 @@ void failover_audit_free(struct failover_audit *failovers) {
 
 void failover_audit_submitted(struct failover_audit *failovers, const struct id *job,
                               uint64_t named) {
+    const struct testnet *testnet = failovers->testnet;
+    struct watched_job watched = {.named = named};
+    for (uint32_t i = 0; i < testnet->settings.node_count; i++)
+        watched.names_liar |=
+            (named & node_bit(i)) &&
+            audit_distrusts_key(failovers->audit, &node_contact(&testnet->nodes[i])->key);
     g_tree_insert(failovers->jobs, g_memdup2(job, sizeof *job),
-                  g_memdup2(&(struct watched_job){.named = named}, sizeof(struct watched_job)));
+                  g_memdup2(&watched, sizeof watched));
 }
 
 void failover_audit_stopping(struct failover_audit *failovers, const struct node *node) {
@@ -99,7 +106,7 @@ static void on_job_saved(struct failover_audit *failovers, const struct node *no
         return;
     /* Once a job has ended, its row no longer says when the keeper stops waiting. */
     struct part *part = &job->parts[node->index];
-    if (keeper != node || row->progress.state != JOB_OPEN ||
+    if (keeper != node || job->names_liar || row->progress.state != JOB_OPEN ||
         row->progress.standby.state != STANDBY_READY)
         part->spell = 0;
     else if (part->spell == 0)
@@ -155,7 +162,7 @@ void failover_audit_delivered(struct failover_audit *failovers, uint32_t from, u
     struct message message;
     if (g_hash_table_size(failovers->promises) == 0 ||
         (on_link.data[0] != MESSAGE_VERDICT && on_link.data[0] != MESSAGE_CHANGE) ||
-        !message_decode(on_link, &message) || audit_doubts_job(failovers->audit, &message.job))
+        !message_decode(on_link, &message))
         return;
     const struct node *hearer = &failovers->testnet->nodes[to];
     const struct book *book = audit_book(failovers->audit, hearer, &message.job);

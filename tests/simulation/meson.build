@@ -12,7 +12,7 @@ unit_tests += {
   'simulation/swarm': [testbed],
 }
 
-simulate = executable('simulate', 'simulate.c', 'encounters.c', 'tampering.c', dependencies: testbed)
+simulate = executable('simulate', 'simulate.c', 'encounters.c', 'failovers.c', 'tampering.c', dependencies: testbed)
 test('simulation/faults', simulate, args: ['200'], timeout: 180, suite: 'unit')
 test(
   'simulation/figures',

@@ -7,6 +7,7 @@
 #include "emulator/virtual/disk.h"
 #include "emulator/virtual/holdings.h"
 #include "tests/simulation/encounters.h"
+#include "tests/simulation/failovers.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -42,6 +43,7 @@ struct trial {
     bool copies_fail;   /* Some results reach their buyer damaged. */
     bool has_graph;     /* Jobs depend on each other, so most have one buyer. */
     bool has_workflows; /* Most of its jobs are workflows. */
+    bool has_standbys;  /* Most of its jobs name some, or have a buyer that takes over. */
     uint32_t leaver;    /* The seller, if any, that is not healed until all jobs have ended. */
     double ambush_rate; /* The chance of a crash after a turn that leaves saves uncommitted. */
 };
@@ -118,8 +120,8 @@ static void adjust_run(struct testbed *bed, struct node *node, const struct run_
 static bool accepts_files(struct testbed *bed, struct node *node,
                           const struct collected_files *files) {
     struct trial *trial = bed->owner;
-    (void)node;
-    return !(trial->copies_fail && files->kind == COLLECT_COPY && one_in(trial, 20));
+    return !(trial->copies_fail && files->kind == COLLECT_COPY &&
+             public_key_equal(&files->call->buyer, &node_contact(node)->key) && one_in(trial, 20));
 }
 
 static void crash(void *node) {
@@ -139,7 +141,9 @@ static void note_success(void *order, const struct row *row) {
 
 static void after_turn(struct testbed *bed, struct node *node) {
     struct trial *trial = bed->owner;
-    for (uint32_t i = 0; node->index < FIRST_SELLER && node->disk && i < trial->order_count; i++)
+    for (uint32_t i = 0; (node->index < FIRST_SELLER || trial->has_standbys) && node->disk &&
+                         i < trial->order_count;
+         i++)
         if (trial->orders[i].is_needed && !trial->orders[i].has_succeeded)
             disk_find(node->disk, &(struct row){.kind = ROW_JOB, .job.id = trial->orders[i].id},
                       note_success, &trial->orders[i]);
@@ -185,6 +189,8 @@ static void draw_market(struct trial *trial, uint64_t seed) {
         bed->nodes[FIRST_SELLER + 1].withholds = true;
         bed->members[FIRST_SELLER + 1].serving = one_in(trial, 2) ? SERVES_WRONG : SERVES_NOTHING;
     }
+    if (trial->has_standbys)
+        failovers_draw_settings(bed, &trial->random);
     testbed_start(bed);
     trial->ambush_rate = one_in(trial, 2) ? 0.01 : 0;
 }
@@ -267,6 +273,8 @@ static void submit(struct trial *trial) {
     if (trial->order_count == JOBS_MAX || buyer->state != NODE_UP)
         return;
     order.keeper = choose_keeper(trial, buyer);
+    if (trial->has_standbys)
+        failovers_draw_standbys(bed, &trial->random);
     order.cut_off_us = NEVER_US;
     if (one_in(trial, 8))
         order.terms.deadline_wall_us = TESTNET_EPOCH_US + bed->events.now_us +
@@ -463,7 +471,7 @@ static void heal(struct trial *trial) {
     }
     testbed_wait(bed, 2 * SECOND_US); /* For the last submissions to commit. */
     uint32_t sellers = encounter_stranger(bed) - FIRST_SELLER;
-    if (trial->has_workflows && sellers > SELLERS_MIN && one_in(trial, 2)) {
+    if (trial->has_workflows && !trial->has_standbys && sellers > SELLERS_MIN && one_in(trial, 2)) {
         trial->leaver = FIRST_SELLER + below(trial, sellers);
         node_stop(&bed->nodes[trial->leaver], NODE_OFF);
     }
@@ -476,7 +484,9 @@ static void take_back_refused(struct trial *trial) {
         const struct book *book = book_of(trial, order);
         bool behind_nat = trial->bed->nodes[order->buyer].behind_nat;
         if (!book || book->job.progress.state != JOB_OPEN ||
-            !(book->job.handover == HANDOVER_REFUSED || (behind_nat && book->job.epoch > 0)))
+            !(book->job.handover == HANDOVER_REFUSED ||
+              (behind_nat && book->job.epoch > 0 &&
+               public_key_equal(&book->job.keeper, &book->job.buyer))))
             continue;
         bool withdraws =
             keeper_review_hand_over(&(struct hand_over_attempt){
@@ -498,6 +508,9 @@ static const char *unfinished(const struct trial *trial) {
             continue;
         if (job_is_unfinished(&book->job) || book->reconciliation)
             return "a job has not ended";
+        const char *leftover = failover_audit_leftover(bed->failover_audit, &book->job.id);
+        if (leftover && !book->unnoticed && !audit_was_revived(bed->audit, &book->job.id))
+            return leftover;
         const struct book *kept = audit_book(bed->audit, &bed->nodes[KEEPER], &book->job.id);
         if (kept && kept != book && kept->job.collected < kept->job.progress.sequence &&
             !audit_was_revived(bed->audit, &book->job.id))
@@ -573,8 +586,10 @@ struct verdict {
 };
 
 static struct verdict try_seed(uint64_t seed) {
-    struct trial trial = {
-        .random = random_stream(seed, "trial"), .has_workflows = seed % 3 == 0, .leaver = NO_NODE};
+    struct trial trial = {.random = random_stream(seed, "trial"),
+                          .has_workflows = seed % 3 == 0,
+                          .has_standbys = seed % 4 == 1,
+                          .leaver = NO_NODE};
     draw_market(&trial, seed);
     struct testbed *bed = trial.bed;
     for (int steps = 0; steps < STEPS && !audit_failure(bed->audit); steps++)
@@ -589,8 +604,11 @@ static struct verdict try_seed(uint64_t seed) {
     for (uint32_t i = 0; i < trial.order_count; i++)
         if (book_of(&trial, &trial.orders[i]))
             check_outcome(&trial, &trial.orders[i], book_of(&trial, &trial.orders[i]));
+    bed->adjust_run = NULL;
+    bed->after_turn = NULL;
+    bed->accepts_files = NULL;
     if (!audit_failure(bed->audit))
-        encounter_one(bed, &trial.random);
+        (trial.has_standbys ? failovers_encounter : encounter_one)(bed, &trial.random);
     struct verdict verdict = {g_strdup(audit_failure(bed->audit)), bed->trace, bed->messages,
                               testbed_started(bed)};
     testbed_free(bed);

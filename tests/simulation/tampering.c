@@ -61,6 +61,14 @@ static void lie_about_change(struct tampering *tampering, struct row *change) {
         change->run.fate = below(tampering, FATE_COUNT);
 }
 
+static void lie_about_keeper(struct tampering *tampering, struct keeper_answer *answer) {
+    answer->knows = KNOWS_AS_STANDBY + below(tampering, 2);
+    answer->sequence += below(tampering, 1000);
+    answer->keeper.key = node_contact(tampering->node)->key;
+    answer->keeper.address = node_contact(tampering->node)->address;
+    answer->keeper.epoch = below(tampering, SUCCESSORS_MAX);
+}
+
 static void lie(struct tampering *tampering, struct message *message) {
     static const uint8_t all_done[] = {0xff, 0xff};
     if (message->type == MESSAGE_RESULT)
@@ -71,6 +79,10 @@ static void lie(struct tampering *tampering, struct message *message) {
         lie_about_change(tampering, &message->change);
     else if (message->type == MESSAGE_FOLLOW)
         message->follow.done = (struct bytes){all_done, below(tampering, sizeof all_done + 1)};
+    else if (message->type == MESSAGE_KEEPS)
+        lie_about_keeper(tampering, &message->keeps);
+    else if (message->type == MESSAGE_STAND_BY)
+        message->hand_over.epoch = below(tampering, SUCCESSORS_MAX);
     else if (message->type == MESSAGE_COMMAND)
         message->request.command = below(tampering, COMMAND_COUNT);
     else if (message->type == MESSAGE_STARTED)

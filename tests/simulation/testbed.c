@@ -137,11 +137,12 @@ static void narrate_row(const struct testbed *bed, uint32_t node, const struct r
                 short_id(&row->run.job), row->run.task, row->run.run, row->run.fate,
                 row->run.result.outcome);
     else if (row->kind == ROW_CLAIM)
-        narrate(bed, node, "commits claim %04x run %u: %s", short_id(&row->claim.job),
-                row->claim.run,
+        narrate(bed, node, "commits claim %04x run %u at epoch %u: %s%s", short_id(&row->claim.job),
+                row->claim.run, row->claim.epoch,
                 row->claim.closed    ? "closed"
                 : row->claim.holding ? "holding"
-                                     : "open");
+                                     : "open",
+                row->claim.receipt.size > 0 ? ", paid" : "");
 }
 
 static void row_saved(void *owner, struct node *node, const struct row *row) {
