@@ -13,7 +13,7 @@ unit_tests += {
 }
 
 simulate = executable('simulate', 'simulate.c', 'encounters.c', 'failovers.c', 'tampering.c', dependencies: testbed)
-test('simulation/faults', simulate, args: ['200'], timeout: 180, suite: 'unit')
+test('simulation/faults', simulate, args: ['250'], timeout: 180, suite: 'unit')
 test(
   'simulation/figures',
   find_program('bash'),

@@ -588,7 +588,7 @@ struct verdict {
 static struct verdict try_seed(uint64_t seed) {
     struct trial trial = {.random = random_stream(seed, "trial"),
                           .has_workflows = seed % 3 == 0,
-                          .has_standbys = seed % 4 == 1,
+                          .has_standbys = seed % 250 > 200,
                           .leaver = NO_NODE};
     draw_market(&trial, seed);
     struct testbed *bed = trial.bed;
