@@ -23,11 +23,11 @@ static struct stats_scan *scan_of(struct exchange *exchange) {
 static json_t *stats_json(const struct job_totals *totals) {
     double elapsed_s = (double)MAX(totals->last_wall_us - totals->first_wall_us, 0) / SECOND_US;
     double succeeded = (double)totals->times.succeeded_tasks, wasted_s = totals->wasted_s;
-    json_t *json = json_pack(
-        "{sI sI sI sI sI sI}", "jobs", (json_int_t)totals->jobs, "tasks", (json_int_t)totals->tasks,
-        "succeeded", (json_int_t)(totals->times.succeeded_tasks + totals->times.reused_tasks),
-        "reused", (json_int_t)totals->times.reused_tasks, "runs", (json_int_t)totals->runs, "paid",
-        (json_int_t)totals->paid);
+    json_t *json = json_pack("{sI sI sI sI sI sI}", "jobs", (json_int_t)totals->jobs, "tasks",
+                             (json_int_t)totals->tasks, "succeeded",
+                             (json_int_t)totals->times.succeeded_tasks + totals->times.reused_tasks,
+                             "reused", (json_int_t)totals->times.reused_tasks, "runs",
+                             (json_int_t)totals->runs, "paid", (json_int_t)totals->paid);
     json_object_update_new(json, mean_times_json(totals->times));
     json_object_update_new(
         json, json_pack("{sf so sf so so}", "elapsed_s", elapsed_s, "throughput_per_s",

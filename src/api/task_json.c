@@ -114,7 +114,8 @@ json_t *run_json(struct daemon *daemon, const struct run_row *run) {
 
 static json_t *name_json(const struct job_view *job, uint32_t index) {
     if (!job_names_steps(job))
-        return json_integer((json_int_t)(job->numbering.first + index * job->numbering.step));
+        return json_integer((json_int_t)job->numbering.first +
+                            (json_int_t)index * (json_int_t)job->numbering.step);
     g_autofree char *name = job_task_name(job, index);
     return json_string(name);
 }
@@ -127,10 +128,11 @@ struct checkpoint_search {
 static void describe_checkpoint(void *owner, const struct run_row *row, struct bytes encoded) {
     (void)encoded;
     struct checkpoint_search *search = owner;
-    search->json = json_pack("{so so sf sI}", "saved", time_json(row->ended_wall_us), "seller",
-                             peer_json_of_key(search->daemon, &row->seller), "run_s",
-                             (double)row->result.run_us / SECOND_US, "bytes",
-                             (json_int_t)(row->result.file_bytes + row->result.manifest.size));
+    search->json =
+        json_pack("{so so sf sI}", "saved", time_json(row->ended_wall_us), "seller",
+                  peer_json_of_key(search->daemon, &row->seller), "run_s",
+                  (double)row->result.run_us / SECOND_US, "bytes",
+                  (json_int_t)row->result.file_bytes + (json_int_t)row->result.manifest.size);
 }
 
 static json_t *checkpoint_json(const struct job_view *job, const struct task_view *task) {
