@@ -55,6 +55,26 @@ test_two_keepers_are_lost_in_turn_while_the_buyer_is_off() {
     peer_sees laptop "$later" '.keeper.name == "third"' >/dev/null
 }
 
+test_a_checkpoint_outlives_its_keeper_and_its_seller() {
+    local id
+    start_keepers 1s second
+    add_gated_seller seller
+    id=$(on laptop submit --mac 1 --require gate --checkpoint state --checkpoint-every 0.1s \
+        --output state -- sh -c "[ -e state ] || { head -c 300K /dev/urandom >state; $AWAIT_GATE; }")
+    wait_until json_holds '.checkpoint != null' on laptop status "$id" 1
+    on laptop fetch "$id" partial --partial >/dev/null
+    kill_peer seller
+    wait_until peer_sees laptop "$id" '.tasks.running == 0'
+    kill_peer laptop
+    kill_peer founder
+    on second config set share "gate=$scratch/gates/seller" >/dev/null
+    on second config set sell yes >/dev/null
+    restart_peer laptop
+    on laptop wait "$id"
+    on laptop fetch "$id" results >/dev/null
+    cmp partial/1/checkpoint/files/state results/1/files/state
+}
+
 test_a_workflow_goes_on_with_its_temporaries_and_its_keeper_gives_way() {
     local id after
     start_keepers 1s second
