@@ -130,7 +130,7 @@ void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_comm
         return;
     if (job->handover == HANDOVER_REFUSED)
         buyer_take_back(buyer, job);
-    if (command == COMMAND_RETRY && is_kept_here(buyer, job))
+    if (command == COMMAND_RETRY)
         reconciliation_spare_standbys(&buyer->remote, job);
     if (job->handover == HANDOVER_REFUSED || is_kept_here(buyer, job))
         command_here(buyer, &job->id, command);
@@ -165,7 +165,8 @@ static void take_back(void *owner, const struct job_row *job, bool is_gone) {
     reconciliation_close_if_open(&buyer->remote, job);
     if (job->handover != HANDOVER_REFUSED)
         reconciliation_open(&buyer->remote, job, true);
-    reconciliation_open_with_others(&buyer->remote, job, job->epoch, false);
+    reconciliation_open_with_others(&buyer->remote, job,
+                                    job_is_unfinished(job) ? job->epoch : UINT32_MAX, false);
 
     uint8_t succession[SUCCESSION_BYTES_MAX];
     struct job_row taken = *job;

@@ -7,7 +7,7 @@ struct part {
     /* As its keeper: a number for the time since its standby has been ready, or 0 if it is not. */
     uint64_t spell;
     uint32_t followed; /* As a seller: the latest epoch to which it has moved a seat. */
-    GHashTable *seats; /* As a seller: from a run's number to 1 plus the epoch of its claim. */
+    GHashTable *seats; /* As a seller: from a run under way to 1 plus its epoch. */
 };
 
 struct watched_job {
@@ -116,16 +116,20 @@ static void on_job_saved(struct failover_audit *failovers, const struct node *no
 static void on_claim_saved(struct failover_audit *failovers, const struct node *node,
                            const struct claim_row *row) {
     struct part *part = part_of(failovers, &row->job, node->index);
-    if (!part || row->closed)
+    if (!part)
         return;
     if (!part->seats)
         part->seats = g_hash_table_new(NULL, NULL);
-    void *run = GUINT_TO_POINTER(row->run);
+    void *run = GSIZE_TO_POINTER((uint64_t)row->task << 32 | row->run);
+    if (!row->unfinished) {
+        g_hash_table_remove(part->seats, run);
+        return;
+    }
     uint32_t before = GPOINTER_TO_UINT(g_hash_table_lookup(part->seats, run));
-    if (row->unfinished && row->epoch < part->followed)
+    if (row->epoch < part->followed)
         audit_fail(failovers->audit, "node %u works for epoch %u, after it has followed epoch %u",
                    node->index, row->epoch, part->followed);
-    if (before > 0 && row->epoch >= before && row->unfinished)
+    if (before > 0 && row->epoch >= before)
         part->followed = MAX(part->followed, row->epoch);
     g_hash_table_insert(part->seats, run, GUINT_TO_POINTER(row->epoch + 1));
 }
