@@ -254,6 +254,21 @@ static void test_what_two_keepers_paid_for_one_task_is_overspent(void **state) {
     assert_int_equal(audit_spent(bed->audit, &job), TASKS + apart);
 }
 
+static void test_many_jobs_of_one_keeper_are_taken_over_together(void **state) {
+    enum { JOBS = 600 };
+    struct testbed *bed = market(state, 1, true);
+    struct id jobs[JOBS];
+    for (uint32_t i = 0; i < JOBS; i++)
+        jobs[i] = testbed_submit(bed, BUYER, KEEPER, (struct terms){.estimate_us = HOUR_US});
+    for (uint32_t i = 0; i < JOBS; i++)
+        await_standby(bed, KEEPER, &jobs[i]);
+    testbed_wait(bed, MINUTE_US);
+    switch_off(bed, KEEPER);
+    testbed_wait(bed, TAKEOVER_US);
+    for (uint32_t i = 0; i < JOBS; i++)
+        assert_int_equal(keeper_of(bed, BUYER, &jobs[i]), STANDBY);
+}
+
 static void test_a_restart_within_the_time_changes_nothing(void **state) {
     struct testbed *bed = market(state, 1, true);
     struct id job = start_job(bed, KEEPER);
@@ -361,6 +376,7 @@ int main(void) {
         STORY(test_a_buyer_that_returns_follows_its_standby),
         STORY(test_a_buyer_that_was_cut_off_follows_its_standby),
         STORY(test_what_two_keepers_paid_for_one_task_is_overspent),
+        STORY(test_many_jobs_of_one_keeper_are_taken_over_together),
         STORY(test_a_restart_within_the_time_changes_nothing),
         STORY(test_a_standby_that_is_cut_off_from_all_does_not_take_over),
         STORY(test_a_buyer_without_a_standby_takes_over),

@@ -28,7 +28,11 @@ void expect_success(struct testbed *bed, uint32_t buyer, const struct id *job,
                     const char *despite) {
     testbed_wait(bed, SECOND_US);
     expect_private(bed, job);
-    testbed_until(bed, testbed_progress(bed, buyer, job).state != JOB_OPEN, 3 * HOUR_US);
+    /* A hostile seller can hold a seat for two hours, and in a workflow one after another. */
+    bool is_hostile =
+        audit_distrusts_key(bed->audit, &node_contact(&bed->nodes[encounter_stranger(bed)])->key);
+    testbed_until(bed, testbed_progress(bed, buyer, job).state != JOB_OPEN,
+                  (is_hostile ? 9 : 3) * HOUR_US);
     struct job_progress progress = testbed_progress(bed, buyer, job);
     if (progress.state != JOB_SUCCEEDED)
         audit_fail(bed->audit, "%s left a job in state %d, with %u failures", despite,
