@@ -76,8 +76,8 @@ static void meet_breaking_seller(struct testbed *bed, struct random *random) {
     struct member *seller = &bed->members[encounter_stranger(bed)];
     set_slots(bed, encounter_stranger(bed), 2);
     struct terms terms = {.task_count = 3 * count_slots(bed),
-                          .mac = 1 + random_below(random, 2),
-                          .retries = random_below(random, 4),
+                          .mac = 1 + random_chance(random, 0.25),
+                          .retries = random_chance(random, 0.25) ? 1 + random_below(random, 3) : 0,
                           .estimate_us = 20 * SECOND_US};
     struct id job = testbed_submit(bed, BUYER, random_chance(random, 0.5) ? KEEPER : BUYER, terms);
     testbed_until(bed, seller->finished > 0, 5 * MINUTE_US);
