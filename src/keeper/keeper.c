@@ -391,7 +391,7 @@ bool keeper_has_standby(const struct keeper *keeper, const struct id *id,
                         const struct public_key *key) {
     const struct kept_job *job = kept_job_find(&keeper->jobs, id);
     if (job == NULL)
-        return loading_has(keeper->loading, id);
+        return false;
     struct succession list = succession_read(job->row.succession);
     return succession_find_after(&list, key, job->row.epoch) != NULL;
 }

@@ -27,7 +27,7 @@ void keeper_on_note(struct keeper *keeper, const struct public_key *seller,
                     const struct message *message);
 
 struct transfer_report keeper_transfer(const struct keeper *keeper, const struct id *id);
-/* Whether `key` is, or may be, a standby of a job that is kept here. */
+/* Whether `key` is a standby of a job that is kept here. */
 bool keeper_has_standby(const struct keeper *keeper, const struct id *id,
                         const struct public_key *key);
 bool keeper_is_loading(const struct keeper *keeper, const struct id *job);

@@ -105,11 +105,17 @@ static void on_request(struct peer *peer, link_id link, const struct message *me
     keeper_on_message(keeper_of(peer), link, message);
 }
 
-/* The buyer would have the job discarded there, since it does not follow it yet. */
-static bool is_from_unnoticed_successor(const struct peer *peer, const struct keeper_link *link,
-                                        const struct message *message) {
-    return message->type == MESSAGE_UNCONFIRMED && peer->keeper != NULL &&
-           keeper_has_standby(peer->keeper, &message->job, &link->keeper.key);
+/* The buyer has a job discarded that it does not follow. If it keeps the job itself, the sender may
+ * be a standby that has taken over, and the keeper will give way to it. */
+static void on_unconfirmed(struct peer *peer, struct keeper_link *link,
+                           const struct message *message) {
+    if (peer_is_loading(peer, &message->job)) { /* The next link brings the message again. */
+        outbox_hang_up(&peer->outbox, link->id);
+        keeper_link_on_closed(link);
+    } else if (peer->keeper == NULL ||
+               !keeper_has_standby(peer->keeper, &message->job, &link->keeper.key)) {
+        keeper_link_on_message(link, message);
+    }
 }
 
 static void on_reply(struct peer *peer, link_id link, const struct message *message) {
@@ -122,7 +128,9 @@ static void on_reply(struct peer *peer, link_id link, const struct message *mess
         if (!is_own)
             keeper_link_note_life(keeper_link);
         on_keeps(peer, &from, message);
-    } else if (keeper_link != NULL && !is_from_unnoticed_successor(peer, keeper_link, message)) {
+    } else if (keeper_link != NULL && !is_own && message->type == MESSAGE_UNCONFIRMED) {
+        on_unconfirmed(peer, keeper_link, message);
+    } else if (keeper_link != NULL) {
         keeper_link_on_message(keeper_link, message);
     }
 }

@@ -437,7 +437,10 @@ static void check_silence(struct trial *trial, struct order *order) {
     order->cut_off_us = cut_off ? MIN(order->cut_off_us, bed->events.now_us) : NEVER_US;
     /* What a keeper sent before it went down may arrive long after, when a partition ends. */
     int64_t heard_us = bed->heard_us[(size_t)order->buyer * bed->count + order->keeper];
-    if (cut_off && bed->events.now_us - MAX(order->cut_off_us, heard_us) > SILENCE_TOLD_US &&
+    /* Its book may be yet to show that it follows a later keeper. */
+    bool may_have_moved = trial->has_standbys && buyer->committing;
+    if (cut_off && !may_have_moved &&
+        bed->events.now_us - MAX(order->cut_off_us, heard_us) > SILENCE_TOLD_US &&
         testbed_wait_reason(bed, order->buyer, &order->id).cause != WAIT_KEEPER_SILENT)
         audit_fail(bed->audit, "node %u does not say that its keeper is silent", order->buyer);
 }
