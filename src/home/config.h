@@ -21,6 +21,7 @@ struct config_key {
     const char *name; /* Also a flag of `up`. */
     enum config_type type;
     bool needs_restart;
+    bool zero_unless_set;     /* Its field stays 0 while the default applies. */
     size_t offset;            /* In struct config. */
     const char *default_text; /* As it would be typed. */
     const char *argument;     /* For --help. */
@@ -31,7 +32,6 @@ struct config_key {
     char *(*locate)(const char *text, const char *folder, GError **error);
     /* Of a count, a duration in seconds or a list's length, if `most` is not 0. */
     double least, most;
-    bool zero_unless_set; /* Its field stays 0 while the default applies. */
 };
 
 /* Ends with a NULL name. */

@@ -179,7 +179,7 @@ static void settle(struct kept_task *task, const struct assessment *assessment) 
     task->row.settled_wall_us = env_wall(env_of(task));
     if (succeeded)
         checkpoints_discard(&task->checkpoints, task->job);
-    if (succeeded && task->job->order != NULL)
+    if (succeeded && assessment->shown != NULL && task->job->order != NULL)
         note_made(task, &assessment->shown->row);
     kept_job_save_task(task->job, &task->row);
     kept_task_close(task);

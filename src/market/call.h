@@ -45,6 +45,7 @@ struct terms {
     int64_t grace_us;    /* Between asking a run to stop and killing it. A seller may give less. */
     uint8_t stop_signal; /* What it is asked with; 0 for SIGTERM. */
     bool network, checkpoints;
+    bool has_temporaries; /* Only a workflow can. */
     struct resources resources;
     struct bytes requirements; /* The universe among them. */
     enum dependence dependence;
@@ -53,7 +54,6 @@ struct terms {
     /* A workflow's package has a graph (market/task_graph.h), from which these follow. */
     uint32_t step_count;   /* 0 for any other job. */
     uint32_t paid_results; /* The most that one success of each task is paid for. */
-    bool has_temporaries;
 };
 
 /* Reference-counted and read-only.

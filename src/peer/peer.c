@@ -94,15 +94,16 @@ static void on_own_job_taken(void *peer, const struct job_row *job) {
 
 /* On a link that another peer has opened, or on LINK_SELF. */
 static void on_request(struct peer *peer, link_id link, const struct message *message) {
+    struct keeper *keeper = keeper_of(peer);
     const struct public_key *key =
-        link == LINK_SELF ? &peer->env.key : keeper_link_key(keeper_of(peer), link);
+        link == LINK_SELF ? &peer->env.key : keeper_link_key(keeper, link);
     if (key != NULL && message_sender(message->type) == SENT_TO_SUCCESSOR) {
         buyer_on_message(buyer_of(peer), link, key, message);
         return;
     }
     if (key != NULL && message->type == MESSAGE_COMMAND && peer->buyer != NULL)
         buyer_on_command(peer->buyer, key, message);
-    keeper_on_message(keeper_of(peer), link, message);
+    keeper_on_message(keeper, link, message);
 }
 
 /* The buyer has a job discarded that it does not follow. If it keeps the job itself, the sender may

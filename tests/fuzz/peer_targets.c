@@ -225,10 +225,11 @@ static bool fuzz_task_graph(struct bytes input) {
         return false;
     task_graph_fill_terms(graph, &(struct terms){0});
     g_autofree uint32_t *order = task_graph_order(graph);
-    g_autofree bool *done = g_new0(bool, graph->node_count);
+    bool *done = g_new0(bool, graph->node_count);
     for (uint32_t i = 0; i < graph->node_count; done[order[i++]] = true)
         for (uint32_t j = 0; j < task_graph_needs(graph, order[i]).count; j++)
             g_assert_true(done[task_graph_needs(graph, order[i]).items[j].node]);
+    g_free(done);
     g_array_unref(task_graph_producers(graph, graph->task_count - 1));
     g_assert_true(task_graph_step_of(graph, graph->task_count - 1) == graph->step_count - 1);
     for (uint32_t i = 0; i < graph->reused_count; i++)

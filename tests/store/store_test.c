@@ -337,15 +337,15 @@ static void test_a_job_stays_until_its_dependants_have_succeeded(void **state) {
 static void test_a_standbys_copy_goes_once_it_is_collected_or_abandoned(void **state) {
     struct fixture *fixture = *state;
     static const struct {
-        enum job_state state;
         uint64_t collected;
         int64_t ended_wall_us;
+        enum job_state state;
         bool stays;
     } cases[] = {
-        {JOB_OPEN, 9, 0, true},
-        {JOB_SUCCEEDED, 8, 200, true},
-        {JOB_SUCCEEDED, 9, 200, false},
-        {JOB_SUCCEEDED, 8, 50, false},
+        {9, 0, JOB_OPEN, true},
+        {8, 200, JOB_SUCCEEDED, true},
+        {9, 200, JOB_SUCCEEDED, false},
+        {8, 50, JOB_SUCCEEDED, false},
     };
     struct job_expiry expiry = {
         .last_number = INT64_MAX, .self = fixture->identity.id, .copy_ended_before_wall_us = 100};

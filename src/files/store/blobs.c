@@ -28,7 +28,7 @@ static void empty_folder(int folder) {
 
 static void drop_damaged_held(const struct blobs *blobs) {
     g_autoptr(GPtrArray) names = disk_list(blobs->held);
-    g_autofree uint8_t *content = g_malloc(UNSYNCED_HELD_BYTES_MAX);
+    uint8_t *content = g_malloc(UNSYNCED_HELD_BYTES_MAX);
     for (unsigned i = 0; names && i < names->len; i++) {
         CLOSING int file = openat(blobs->held, names->pdata[i], O_RDONLY | O_CLOEXEC);
         struct stat status;
@@ -41,6 +41,7 @@ static void drop_damaged_held(const struct blobs *blobs) {
         if (!id_equal(&found, &key.id))
             unlinkat(blobs->held, names->pdata[i], 0);
     }
+    g_free(content);
 }
 
 bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
