@@ -22,7 +22,8 @@ struct outbox_listener {
                         const struct id *job); /* Its last seat is over. */
     /* As for a KEEPS message. */
     void (*on_keeps)(void *owner, const struct public_key *from, const struct message *message);
-    /* Two events of a job that this peer has bought and kept, and that has standbys. */
+    /* Two events of a job that this peer has bought and kept, and that has standbys. Its end is
+     * told twice: at once, and with `is_copied` when the keeper no longer waits for the standby. */
     void (*on_own_job_ended)(void *owner, const struct job_row *job, bool is_copied);
     void (*on_own_job_taken)(void *owner, const struct job_row *job); /* `job` names the taker. */
 };
