@@ -74,12 +74,11 @@ static void add_terminals_of(GHashTable *paths, const char *root, int pid,
         if (stat(path, &status) < 0 || status.st_dev != multiplexer->st_dev ||
             status.st_ino != multiplexer->st_ino)
             continue;
-        char *text = read_proc(root, details, name);
-        const char *index = text ? strstr(text, "tty-index:") : NULL;
+        g_autofree char *text = read_proc(root, details, name);
+        const char *index = text ? g_strrstr(text, "tty-index:") : NULL;
         if (index)
             g_hash_table_add(paths, g_strdup_printf("%s/dev/pts/%d", root,
                                                     (int)number_in(index + strlen("tty-index:"))));
-        g_free(text);
     }
 }
 
