@@ -16,8 +16,6 @@ enum { PAGE_ROWS = 256, PURGE_ROWS = 1024 };
 enum { PAUSE_PER_ROUND = 4 };
 /* How long a seller has to come back for a receipt that was issued here for another buyer. */
 #define ISSUED_LIFE_US (90 * DAY_US)
-/* How long a buyer has to come back for a job that has ended, if only its standby is left. */
-#define COPY_LIFE_US (90 * DAY_US)
 
 /* A round first deletes old rows, one page in each commit. It then tells a sweep which files the
  * remaining rows need, one page in each turn of the loop, in these stages. Working in pages keeps
@@ -57,15 +55,13 @@ static bool expire_page(struct clearing *clearing) {
         return false;
     /* A job that is being read is about to be retried, and would be saved again without its tasks.
      */
-    struct job_expiry expiry = {
-        .after_number = clearing->job,
-        .last_number = last,
-        .ended_before_wall_us = g_get_real_time() - clearing->config->history_us,
-        .self = identity_id_of(journal_self(clearing->journal)),
-        .copy_ended_before_wall_us =
-            g_get_real_time() - MAX(clearing->config->history_us, COPY_LIFE_US),
-        .short_of_room = clearing->short_of_room,
-        .spared = journal_jobs_being_read(clearing->journal)};
+    struct job_expiry expiry = {.after_number = clearing->job,
+                                .last_number = last,
+                                .ended_before_wall_us =
+                                    g_get_real_time() - clearing->config->history_us,
+                                .self = identity_id_of(journal_self(clearing->journal)),
+                                .short_of_room = clearing->short_of_room,
+                                .spared = journal_jobs_being_read(clearing->journal)};
     store_expire_jobs(clearing->store, &expiry);
     /* Stop after a page that is not full, or a stream of new jobs would keep the round going. */
     clearing->job = last - clearing->job < PAGE_ROWS ? INT64_MAX : last;

@@ -170,13 +170,12 @@ void store_expire_jobs(struct store *store, const struct job_expiry *expiry) {
     store_write(store,
                 "DELETE FROM jobs WHERE number > ?1 AND number <= ?2 AND NOT unfinished AND"
                 " CASE WHEN mine THEN fetched >= sequence AND ended_us < ?3"
-                "  WHEN keeper != ?6 THEN collected >= sequence OR ended_us < ?7"
-                "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4) END"
+                "  ELSE collected >= sequence AND (ended_us < ?3 OR ?4 OR keeper != ?6) END"
                 " AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = number)"
                 " AND NOT EXISTS (SELECT 1 FROM " DEPENDANTS_OF_JOB ")"
                 " AND NOT ifnull(instr(?5, id), 0)",
                 VALUES(value_integer(expiry->after_number), value_integer(expiry->last_number),
                        value_integer(expiry->ended_before_wall_us),
                        value_integer(expiry->short_of_room), value_blob(expiry->spared),
-                       value_id(&expiry->self), value_integer(expiry->copy_ended_before_wall_us)));
+                       value_id(&expiry->self)));
 }

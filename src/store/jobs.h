@@ -58,9 +58,7 @@ void store_delete_job(struct store *store, const struct id *id);
 struct job_expiry {
     int64_t after_number, last_number;
     int64_t ended_before_wall_us;
-    struct id self;
-    /* A standby's copy goes as soon as the buyer has everything, and otherwise after this. */
-    int64_t copy_ended_before_wall_us;
+    struct id self;      /* A standby's copy goes as soon as the buyer has everything. */
     bool short_of_room;  /* Then a job kept for another goes however lately it ended. */
     struct bytes spared; /* Ids, end to end. */
 };

@@ -334,7 +334,7 @@ static void test_a_job_stays_until_its_dependants_have_succeeded(void **state) {
     }
 }
 
-static void test_a_standbys_copy_goes_once_it_is_collected_or_abandoned(void **state) {
+static void test_a_standbys_copy_goes_once_it_is_collected(void **state) {
     struct fixture *fixture = *state;
     static const struct {
         uint64_t collected;
@@ -345,10 +345,8 @@ static void test_a_standbys_copy_goes_once_it_is_collected_or_abandoned(void **s
         {9, 0, JOB_OPEN, true},
         {8, 200, JOB_SUCCEEDED, true},
         {9, 200, JOB_SUCCEEDED, false},
-        {8, 50, JOB_SUCCEEDED, false},
     };
-    struct job_expiry expiry = {
-        .last_number = INT64_MAX, .self = fixture->identity.id, .copy_ended_before_wall_us = 100};
+    struct job_expiry expiry = {.last_number = INT64_MAX, .self = fixture->identity.id};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct row copy = {.kind = ROW_JOB,
                            .job = {.id = {{1}},
@@ -465,7 +463,7 @@ int main(void) {
         store_test(test_deliveries_are_counted_from_the_first_format_on),
         store_test(test_two_deliveries_of_one_task_become_one),
         store_test(test_a_job_stays_until_its_dependants_have_succeeded),
-        store_test(test_a_standbys_copy_goes_once_it_is_collected_or_abandoned),
+        store_test(test_a_standbys_copy_goes_once_it_is_collected),
         store_test(test_only_unfinished_jobs_are_restored),
         store_test(test_jobs_are_found_by_prefix),
         store_test(test_a_batch_that_does_not_fit_is_not_acknowledged),
