@@ -75,9 +75,9 @@ test_cancelling_reaches_running_and_queued_jobs() {
     wait_until processes_number 0 "$sleep"
 }
 
-# A stream of this size is a file of the store.
-printed_is_kept() {
-    [[ -n $(find "$(home_of seller1)/files/results" -size 10006c) ]]
+seller_has_file() {
+    local folder=$1 bytes=$2
+    [[ -n $(find "$(home_of seller1)/$folder" -size "${bytes}c") ]]
 }
 
 test_a_cancelled_run_gets_its_grace_and_keeps_what_it_printed() {
@@ -85,9 +85,9 @@ test_a_cancelled_run_gets_its_grace_and_keeps_what_it_printed() {
     local job
     job=$(souk submit --quiet --grace 1h -- \
         sh -c 'trap "sleep 0.3; echo saved; exit" TERM; head -c 10000 /dev/zero; sleep 600 & wait')
-    wait_until compgen -G "$(home_of seller1)/runs/*/stdout"
+    wait_until seller_has_file runs 10000
     souk cancel "$job" >/dev/null
-    wait_until printed_is_kept
+    wait_until seller_has_file files/results 10006 # A stream of this size is a file of the store.
 }
 
 test_a_job_that_slurm_ends_is_tried_again() {
