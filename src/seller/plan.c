@@ -52,7 +52,9 @@ static void start_queued(struct slot_plan *plan) {
     struct free_capacity idle = plan->left;
     EACH_MEMBER (struct held_seat, seat, &plan->seats->queued) {
         const struct resources *needs = &seat->call->terms.resources;
-        if (idle.slots > 0 && capacity_fits(&idle, needs) > 0) {
+        if (seat->ahead && env_now(plan->context->env) < seat->connection->backoff_until_us) {
+            held_seat_release(seat); /* It would meet the same fault, and count against us. */
+        } else if (idle.slots > 0 && capacity_fits(&idle, needs) > 0) {
             capacity_take(&idle, needs, 1);
             capacity_take(&plan->left, needs, 1);
             held_seat_start(seat);

@@ -29,6 +29,19 @@ static void test_short_tasks_do_not_each_wait_a_round_trip(void **state) {
     assert_true(time_to_run(bed, terms) < 12 * SECOND_US);
 }
 
+static void test_a_brief_fault_does_not_spoil_the_seats_taken_ahead(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct terms terms = {.task_count = 1000, .estimate_us = 5 * MILLISECOND_US};
+    struct id job = testbed_submit(bed, BUYER, BUYER, terms);
+    assert_within(bed, 5 * SECOND_US, testbed_started(bed) >= 8);
+    struct machine_script sound = bed->members[FIRST_SELLER].script;
+    bed->members[FIRST_SELLER].script.outcome = OUTCOME_SELLER_FAULT;
+    testbed_wait(bed, 200 * MILLISECOND_US);
+    bed->members[FIRST_SELLER].script = sound;
+    assert_ends(bed, 10 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
+    assert_in_range(testbed_started(bed), 1001, 1003);
+}
+
 static void test_an_extra_seat_yields_to_a_task_with_no_runner(void **state) {
     struct testbed *bed = story_started(state, 3);
     struct id first =
@@ -128,6 +141,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_extra_seats_cost_no_throughput),
         STORY(test_short_tasks_do_not_each_wait_a_round_trip),
+        STORY(test_a_brief_fault_does_not_spoil_the_seats_taken_ahead),
         STORY(test_an_extra_seat_yields_to_a_task_with_no_runner),
         STORY(test_a_result_outlives_its_sellers_crash_and_its_keepers_absence),
         STORY(test_a_seller_that_dies_as_its_result_leaves_is_still_paid),
