@@ -303,7 +303,7 @@ void checkpointer_on_frozen(struct checkpointer *checkpointer, int64_t run_us) {
     checkpointer->run_us = run_us;
     checkpointer->search_end_us = checkpointer->awaits_restart ? 0 : checkpointer->deadline_us;
     /* A run that is being stopped sends its files with its result. */
-    if (!checkpointer->wants_stop &&
+    if (!checkpointer->wants_stop && !checkpointer->is_stopped &&
         (checkpointer->awaits_restart || checkpointer->rules.every_us > 0))
         checkpointer->taking =
             snapshot_new(checkpointer->run.shared->files, checkpointer->run.call);
@@ -320,7 +320,9 @@ static void on_scanned(void *owner) {
     if (finish_if_ended(checkpointer))
         return;
     int64_t wait_us = time_to_pause_us(&checkpointer->scan, checkpointer->deadline_us);
-    if (!is_hurried(checkpointer) && !has_changed(checkpointer))
+    if (checkpointer->is_stopped)
+        checkpointer->phase = WAITING;
+    else if (!is_hurried(checkpointer) && !has_changed(checkpointer))
         begin_interval(checkpointer, MIN(checkpointer->rules.every_us, SEARCH_MAX_US));
     else if (wait_us > 0 && !checkpointer->awaits_restart)
         look_in(checkpointer, wait_us);
