@@ -18,6 +18,7 @@
 #define BUSY_US (50 * MILLISECOND_US) /* A file that has changed within this is being written. */
 #define QUICK_RETRY_US (MILLISECOND_US / 2)
 #define RETRY_MIN_US (5 * MILLISECOND_US)
+#define FREEZING_MAX_US (5 * SECOND_US)
 #define EVERY_MIN_US (100 * MILLISECOND_US)
 /* Files are dated by a clock that is up to this far behind. */
 #define CLOCK_TICK_US (20 * MILLISECOND_US)
@@ -36,7 +37,7 @@ struct checkpointer {
     struct checkpointed_run run;
     struct checkpoint_rules rules;
     enum checkpointer_phase phase;
-    struct alarm next_look, overtime, release;
+    struct alarm next_look, overtime, freezing, release;
     int64_t deadline_us; /* From when on any moment will do at which the files are closed. */
     int64_t burst_end_us;
     unsigned tries; /* Since the last checkpoint, that met an obstacle. */
@@ -300,6 +301,7 @@ static void on_copied(void *owner) {
 void checkpointer_on_frozen(struct checkpointer *checkpointer, int64_t run_us) {
     if (checkpointer->phase != FREEZING)
         return;
+    alarm_stop(&checkpointer->freezing);
     checkpointer->run_us = run_us;
     checkpointer->search_end_us = checkpointer->awaits_restart ? 0 : checkpointer->deadline_us;
     /* A run that is being stopped sends its files with its result. */
@@ -312,7 +314,16 @@ void checkpointer_on_frozen(struct checkpointer *checkpointer, int64_t run_us) {
 
 static void freeze(struct checkpointer *checkpointer) {
     checkpointer->phase = FREEZING;
+    alarm_set(&checkpointer->freezing, FREEZING_MAX_US);
     sandbox_freeze(checkpointer->run.sandbox);
+}
+
+/* A process may be unable to stop until another, which has stopped, goes on. */
+static void on_freezing_too_long(void *owner) {
+    struct checkpointer *checkpointer = owner;
+    int64_t pause_us = MAX(checkpointer->rules.every_us / RETRY_PAUSE_PARTS, FREEZING_MAX_US);
+    sandbox_thaw(checkpointer->run.sandbox);
+    look_in(checkpointer, checkpointer->awaits_restart ? 0 : pause_us);
 }
 
 static void on_scanned(void *owner) {
@@ -355,6 +366,7 @@ struct checkpointer *checkpointer_new(const struct checkpointed_run *run) {
         checkpointer->rules.every_us = MAX(checkpointer->rules.every_us, EVERY_MIN_US);
     alarm_init(&checkpointer->next_look, run->shared->base, on_next_look, checkpointer);
     alarm_init(&checkpointer->overtime, run->shared->base, on_overtime, checkpointer);
+    alarm_init(&checkpointer->freezing, run->shared->base, on_freezing_too_long, checkpointer);
     alarm_init(&checkpointer->release, run->shared->base, send_next, checkpointer);
     begin_interval(checkpointer, checkpointer->rules.every_us);
     return checkpointer;
@@ -365,6 +377,7 @@ void checkpointer_free(struct checkpointer *checkpointer) {
         return;
     alarm_clear(&checkpointer->next_look);
     alarm_clear(&checkpointer->overtime);
+    alarm_clear(&checkpointer->freezing);
     alarm_clear(&checkpointer->release);
     snapshot_free(checkpointer->taking);
     snapshot_free(checkpointer->sent);
@@ -410,6 +423,7 @@ void checkpointer_release(struct checkpointer *checkpointer) {
 void checkpointer_finish(struct checkpointer *checkpointer, void (*done)(void *owner)) {
     alarm_stop(&checkpointer->next_look);
     alarm_stop(&checkpointer->overtime);
+    alarm_stop(&checkpointer->freezing);
     checkpointer->finished = done;
     if (checkpointer->phase == WAITING || checkpointer->phase == FREEZING)
         finish_if_ended(checkpointer);
