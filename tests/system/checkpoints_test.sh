@@ -101,6 +101,18 @@ test_a_torn_file_is_never_saved() {
     souk cancel "$job" >/dev/null
 }
 
+test_a_file_whose_writer_the_signal_killed_is_not_saved() {
+    start_market 1
+    local job
+    job=$(souk submit --quiet --checkpoint log --checkpoint-every 0 -- \
+        sh -c 'trap "exit 1" TERM; { echo half; echo begun >&2; sleep 600; } >log & wait')
+    wait_until prints_live "$job" begun stderr
+    on seller1 pause >/dev/null
+    wait_until task_has "$job" '.runs[0].fate == "returned"'
+    job_has "$job" '.checkpointed == []' >/dev/null
+    souk cancel "$job" >/dev/null
+}
+
 test_a_submit_file_restarts_on_its_exit_code_and_a_retry_goes_on() {
     start_market 1
     cat >count.sh <<'SCRIPT'
@@ -195,7 +207,7 @@ test_a_real_program_gives_the_same_result_after_three_moves() {
     head -c 8M /dev/urandom >disk
     local job move from=seller1 to=seller2 size=0
     job=$(souk submit --quiet --mac 1 --require gate --input disk --checkpoint copy --checkpoint map \
-        --output copy -- sh -c 'trap "exit 1" TERM; stat -c %s copy
+        --output copy -- sh -c 'trap "exit 0" TERM; stat -c %s copy
             [ -e /souk/gate/open ] || rate=--max-read-rate=128Ki
             ddrescue --quiet $rate disk copy map')
     for move in 1 2 3; do

@@ -433,7 +433,7 @@ struct id checkpointer_kept(const struct checkpointer *checkpointer) {
     return checkpointer->sent || checkpointer->unsent ? (struct id){0} : checkpointer->digest;
 }
 
-/* A command that the signal simply killed has left its files as they were at that moment. */
+/* A signal that met an open file may have killed its writer, whatever became of the command. */
 bool checkpointer_trusts_files(const struct checkpointer *checkpointer, const struct run_spec *spec,
                                const struct run_report *report) {
     enum outcome outcome = report->result.outcome;
@@ -443,5 +443,5 @@ bool checkpointer_trusts_files(const struct checkpointer *checkpointer, const st
         (spec->restarts && (!checkpointer || checkpointer->rules.every_us == 0)))
         return report->awaited_restart;
     return report->ended_in_grace &&
-           (!report->died_of_signal || (checkpointer && checkpointer->was_stopped_whole));
+           (report->exited_with_zero || (checkpointer && checkpointer->was_stopped_whole));
 }

@@ -103,9 +103,9 @@ struct run_report {
     bool starved;         /* It was given up for that. */
     /* It was stopped or reached its time limit, and every process ended within the grace. */
     bool ended_in_grace;
-    bool died_of_signal;  /* Its command did, or says so by its exit status as a shell would. */
-    bool awaited_restart; /* Its command had exited with `restart_code`, in the grace or before. */
-    uint8_t clean;        /* Of enum clean. */
+    bool exited_with_zero; /* Its command did. */
+    bool awaited_restart;  /* Its command had exited with `restart_code`, in the grace or before. */
+    uint8_t clean;         /* Of enum clean. */
     struct stream_report streams[RUN_STREAMS];
 };
 

@@ -26,7 +26,6 @@ enum {
     /* A command that only ever asks to be restarted must not keep the machine busy. */
     QUICK_RESTARTS = 10,
     RESTART_PERIOD_US = 1000000,
-    SIGNAL_STATUS = 128,
 };
 
 struct supervisor {
@@ -137,7 +136,7 @@ static pid_t reap_one(struct supervisor *supervisor, int options) {
         return pid;
     supervisor->pid = 0;
     result->run_us = run_time_us(supervisor);
-    supervisor->report->died_of_signal = !WIFEXITED(status) || WEXITSTATUS(status) > SIGNAL_STATUS;
+    supervisor->report->exited_with_zero = WIFEXITED(status) && WEXITSTATUS(status) == 0;
     supervisor->report->awaited_restart = supervisor->spec.restarts && WIFEXITED(status) &&
                                           WEXITSTATUS(status) == supervisor->spec.restart_code;
     if (!report_failed(supervisor->report)) {
