@@ -50,6 +50,10 @@ void snapshot_publish(struct snapshot *snapshot) {
     }
 }
 
+bool snapshot_commit(struct snapshot *snapshot, GError **error) {
+    return batch_commit(&snapshot->batch, error);
+}
+
 const struct result *snapshot_result(const struct snapshot *snapshot) {
     return &snapshot->result;
 }

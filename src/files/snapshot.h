@@ -16,6 +16,8 @@ void snapshot_copy(struct snapshot *snapshot, const struct gathered_task *task,
                    const struct gather_request *request, int64_t run_us);
 /* Blocks. Lets the keeper fetch what was copied. The task may have gone on. */
 void snapshot_publish(struct snapshot *snapshot);
+/* Blocks. Makes its files durable, for a result that takes it over. */
+bool snapshot_commit(struct snapshot *snapshot, GError **error);
 
 /* Without `has_checkpoint`, it has failed as `detail` says, or else there are no files yet. */
 const struct result *snapshot_result(const struct snapshot *snapshot);

@@ -139,6 +139,26 @@ SCRIPT
     done
 }
 
+test_a_checkpoint_on_its_way_outlasts_its_run() {
+    start_gated_market 1
+    local job buyer
+    job=$(souk submit --quiet --mac 1 --require gate --checkpoint big --checkpoint n \
+        --checkpoint-exit 85 -- sh -c '[ -e n ] || { echo waiting; '"$AWAIT_GATE"'; }
+            [ "$(cat n)" != 2 ] || { echo torn >n; touch restarted; exec sleep 600; }
+            head -c 1M /dev/urandom >big; echo $(($(cat n) + 1)) >n; exit 85')
+    wait_until prints_live "$job" waiting
+    buyer=$(pid_of buyer)
+    kill -STOP "$buyer"
+    open_gate seller1
+    wait_until compgen -G "$(home_of seller1)/runs/*/work/restarted"
+    on seller1 pause >/dev/null
+    wait_until eval '! compgen -G "$(home_of seller1)/runs/*/work/restarted"'
+    kill -CONT "$buyer"
+    wait_until saved_is "$job" n 2
+    assert_equal "$(wc -c <partial/1/checkpoint/files/big)" $((1 << 20))
+    souk cancel "$job" >/dev/null
+}
+
 test_a_bad_checkpoint_gives_way_to_the_one_before() {
     start_gated_market 1
     local job

@@ -201,6 +201,18 @@ static bool take_checkpoint(struct gathering *gathering, const struct gather_req
            (request->is_paused || batch_commit(files->batch, &gathering->error));
 }
 
+static void take_earlier_checkpoint(struct gathering *gathering, const struct result *earlier) {
+    struct manifest manifest;
+    manifest_read(earlier, &manifest, NULL);
+    uint64_t blob_bytes = earlier->file_bytes - manifest_stored_bytes(&manifest);
+    if (blob_bytes > gathering->bytes_left)
+        return;
+    gathering->bytes_left -= blob_bytes;
+    gathering->checkpoint.tree.blob_bytes = blob_bytes;
+    gathering->manifest.checkpoint = manifest.checkpoint;
+    gathering->manifest.checkpoint_ages = manifest.checkpoint_ages;
+}
+
 static size_t inline_room(const struct manifest *manifest) {
     size_t used = manifest->tree.bytes.size + manifest->checkpoint.bytes.size +
                   manifest->checkpoint_ages.bytes.size;
@@ -212,6 +224,8 @@ static bool take_trees(struct gathering *gathering, const struct gather_request 
     struct manifest *manifest = &gathering->manifest;
     if (request->takes_checkpoint && !take_checkpoint(gathering, request))
         return false;
+    if (request->earlier_checkpoint)
+        take_earlier_checkpoint(gathering, request->earlier_checkpoint);
     if (request->skips_outputs)
         return true;
     if (request->takes_checkpoint) /* What is committed must not be committed again. */

@@ -27,6 +27,9 @@ struct gather_request {
     /* The manifest_checkpoint_digest of one that the keeper has. An equal one is left out, or it
      * would push out the checkpoint before. */
     struct id kept_checkpoint;
+    /* In place of `takes_checkpoint`, or NULL: a durable snapshot whose checkpoint is taken over.
+     */
+    const struct result *earlier_checkpoint;
     /* The task is only paused, so every file is copied. The batch is left for the caller to commit
      * or expose, which need not hold the task up. */
     bool is_paused;

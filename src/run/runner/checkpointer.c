@@ -1,7 +1,6 @@
 #include "run/runner/checkpointer.h"
 
 #include "files/package/checkpoint_scan.h"
-#include "files/snapshot.h"
 #include "files/store/disk.h"
 #include "util/alarm.h"
 #include "util/log.h"
@@ -212,20 +211,20 @@ static void send_next(void *owner) {
 
 static void on_published(void *owner) {
     struct checkpointer *checkpointer = owner;
-    if (finish_if_ended(checkpointer))
-        return;
     struct snapshot *taken = g_steal_pointer(&checkpointer->taking);
     const struct result *result = snapshot_result(taken);
-    begin_interval(checkpointer, checkpointer->rules.every_us);
-    if (!result->has_checkpoint) {
+    if (result->has_checkpoint) {
+        checkpointer->digest = snapshot_digest(taken);
+        snapshot_free(checkpointer->unsent);
+        checkpointer->unsent = taken;
+    } else {
         checkpointer->copied_entries = 0;
         tell_user(checkpointer, result->detail);
         snapshot_free(taken);
-        return;
     }
-    checkpointer->digest = snapshot_digest(taken);
-    snapshot_free(checkpointer->unsent);
-    checkpointer->unsent = taken;
+    if (finish_if_ended(checkpointer))
+        return;
+    begin_interval(checkpointer, checkpointer->rules.every_us);
     send_next(checkpointer);
 }
 
@@ -433,11 +432,23 @@ struct id checkpointer_kept(const struct checkpointer *checkpointer) {
     return checkpointer->sent || checkpointer->unsent ? (struct id){0} : checkpointer->digest;
 }
 
+static bool was_interrupted(const struct run_report *report) {
+    return report->result.outcome == OUTCOME_STOPPED ||
+           report->result.outcome == OUTCOME_TIME_LIMIT;
+}
+
+struct snapshot *checkpointer_take_pending(struct checkpointer *checkpointer,
+                                           const struct run_report *report) {
+    if (!checkpointer || !was_interrupted(report))
+        return NULL;
+    return checkpointer->unsent ? g_steal_pointer(&checkpointer->unsent)
+                                : g_steal_pointer(&checkpointer->sent);
+}
+
 /* A signal that met an open file may have killed its writer, whatever became of the command. */
 bool checkpointer_trusts_files(const struct checkpointer *checkpointer, const struct run_spec *spec,
                                const struct run_report *report) {
-    enum outcome outcome = report->result.outcome;
-    if (!spec->has_checkpoints || (outcome != OUTCOME_STOPPED && outcome != OUTCOME_TIME_LIMIT))
+    if (!spec->has_checkpoints || !was_interrupted(report))
         return false;
     if (report->awaited_restart ||
         (spec->restarts && (!checkpointer || checkpointer->rules.every_us == 0)))

@@ -3,6 +3,7 @@
  * The run is stopped or suspended at such a moment too, so that its last files are whole. */
 #pragma once
 
+#include "files/snapshot.h"
 #include "files/task_files.h"
 #include "run/runner/run_context.h"
 
@@ -41,6 +42,10 @@ void checkpointer_finish(struct checkpointer *checkpointer, void (*done)(void *o
 
 /* The digest of the last checkpoint, if the keeper has had it; or else 0. */
 struct id checkpointer_kept(const struct checkpointer *checkpointer);
+/* After checkpointer_finish, for a run that was stopped or out of time: hands over the newest
+ * checkpoint that the keeper has yet to take, or returns NULL. Accepts NULL. */
+struct snapshot *checkpointer_take_pending(struct checkpointer *checkpointer,
+                                           const struct run_report *report);
 /* Whether the files that an ended run has left are a checkpoint. `checkpointer` is NULL for a run
  * on Slurm. */
 bool checkpointer_trusts_files(const struct checkpointer *checkpointer, const struct run_spec *spec,

@@ -35,6 +35,7 @@ struct run {
     struct sandbox *sandbox;
     struct checkpointer *checkpointer; /* Beside `sandbox`, if the task has checkpoints. */
     struct id kept_checkpoint;         /* As in struct gather_request. */
+    struct snapshot *pending;          /* Stands in for last files that are no checkpoint. */
     struct slurm_run *in_slurm;        /* In place of `sandbox`. */
     GError *error;                     /* Of work on a thread. */
     struct run_report report;
@@ -50,6 +51,7 @@ void run_free(struct run *run) {
     image_cache_release(&run->image);
     task_clear(&run->task);
     checkpointer_free(run->checkpointer);
+    snapshot_free(run->pending);
     task_files_free(run->files);
     call_unref(run->call);
     g_clear_pointer(&run->ending, event_free);
@@ -142,6 +144,8 @@ static void gather(void *owner) {
         .takes_checkpoint = has_checkpoint_to_take(run),
         .kept_checkpoint = run->kept_checkpoint,
     };
+    if (run->pending && snapshot_commit(run->pending, NULL))
+        request.earlier_checkpoint = snapshot_result(run->pending);
     task_files_gather(run->files, &request, &run->report.result);
 }
 
@@ -201,8 +205,11 @@ static void take_report(void *owner) {
         if (report->result.outcome != OUTCOME_EXITED)
             find_saved_streams(run);
         bool in_memory = !run->report.streams[0].in_file && !run->report.streams[1].in_file;
+        if (!has_checkpoint_to_take(run))
+            run->pending = checkpointer_take_pending(run->checkpointer, report);
+        bool has_files = has_outputs_to_take(run) || has_checkpoint_to_take(run) || run->pending;
         run->gathering = true;
-        perform(run, in_memory && !has_outputs_to_take(run), gather, on_gathered);
+        perform(run, in_memory && !has_files, gather, on_gathered);
     }
 }
 
