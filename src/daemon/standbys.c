@@ -45,14 +45,29 @@ static void add_once(GArray *contacts, const struct contact *peer) {
         g_array_append_vals(contacts, peer, 1);
 }
 
+static const struct profile *profile_of_seed(const struct peer_directory *directory,
+                                             const struct seed *seed) {
+    struct id id = identity_id_of(&seed->key);
+    return peer_directory_get(directory, &id);
+}
+
+static bool knows_an_inviter(const struct peer_directory *directory,
+                             const struct membership *membership) {
+    for (uint32_t i = 0; i < membership->seed_count; i++)
+        if (membership->seeds[i].role == SEED_INVITER &&
+            profile_of_seed(directory, &membership->seeds[i]))
+            return true;
+    return false;
+}
+
 GArray *standbys_of_inviters(const struct peer_directory *directory,
                              const struct membership *membership) {
     GArray *standbys = g_array_new(false, false, sizeof(struct contact));
+    bool by_invitation = !knows_an_inviter(directory, membership);
     for (const struct seed *seed = membership->seeds;
          seed < membership->seeds + membership->seed_count; seed++) {
-        struct contact contact = {.id = identity_id_of(&seed->key), .key = seed->key};
-        const struct profile *peer = peer_directory_get(directory, &contact.id);
-        if (peer && seed->role == SEED_STANDBY)
+        const struct profile *peer = profile_of_seed(directory, seed);
+        if (peer && seed->role == SEED_STANDBY && by_invitation)
             add_once(standbys, &peer->contact);
         for (uint32_t i = 0; peer && seed->role == SEED_INVITER && i < peer->standbys.count; i++)
             add_once(standbys, &peer->standbys.peers[i]);

@@ -13,8 +13,8 @@ struct standby_list standbys_of_setting(const struct peer_directory *directory,
 const char *standby_fault(const struct profile *peer);
 /* Whether this peer joined through that one, or through a member that had. */
 bool is_inviter(const struct membership *membership, const struct public_key *peer);
-/* An array of struct contact: the standbys of this peer's inviters, by their profiles and by the
- * invitation. */
+/* An array of struct contact: the standbys of this peer's inviters, by their profiles. The
+ * invitation may be out of date, so it counts only while no inviter is known. */
 GArray *standbys_of_inviters(const struct peer_directory *directory,
                              const struct membership *membership);
 bool contacts_have(const GArray *contacts, const struct id *peer);

@@ -90,4 +90,14 @@ test_an_invitation_outlives_its_maker() {
     done
 }
 
+test_a_standby_that_was_removed_gets_no_more_jobs() {
+    start_keepers 60s second third
+    on newcomer join "$(souk invite 2>/dev/null)" >/dev/null
+    start_peer newcomer
+    souk config set standby third
+    souk config set keep no
+    wait_until json_holds 'map(select(.keeps).name) | sort == ["second", "third"]' on newcomer peers
+    assert_json "$(on newcomer submit --json -- true)" '.keeper.name == "third" and .standby == null'
+}
+
 run_tests "$@"
