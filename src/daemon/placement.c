@@ -257,10 +257,7 @@ static struct standby_list usual_standbys(const struct submissions_parts *parts,
     if (list.count > 0 || !placement->remote)
         return list;
     /* A standby that keeps jobs in its keeper's place, and names none, has the other standbys. */
-    g_autoptr(GArray) others = standbys_of_inviters(parts->directory, parts->membership);
-    for (guint i = 0; contacts_have(others, id) && i < others->len; i++)
-        standby_list_add(&list, &g_array_index(others, struct contact, i));
-    return list;
+    return standbys_beside(parts->directory, parts->membership, id);
 }
 
 bool placement_choose(const struct submissions_parts *parts,

@@ -75,6 +75,36 @@ GArray *standbys_of_inviters(const struct peer_directory *directory,
     return standbys;
 }
 
+static bool has_one_inviter(const struct membership *membership) {
+    const struct public_key *first = NULL;
+    for (const struct seed *seed = membership->seeds;
+         seed < membership->seeds + membership->seed_count; seed++) {
+        if (seed->role != SEED_INVITER)
+            continue;
+        if (first && !public_key_equal(first, &seed->key))
+            return false;
+        first = &seed->key;
+    }
+    return true;
+}
+
+struct standby_list standbys_beside(const struct peer_directory *directory,
+                                    const struct membership *membership, const struct id *standby) {
+    for (uint32_t i = 0; i < membership->seed_count; i++) {
+        const struct profile *peer = profile_of_seed(directory, &membership->seeds[i]);
+        if (peer && membership->seeds[i].role == SEED_INVITER &&
+            standby_list_has(&peer->standbys, standby))
+            return peer->standbys;
+    }
+    /* An invitation does not say whose standbys it names, so it will do only with one inviter. */
+    struct standby_list list = {0};
+    g_autoptr(GArray) all = standbys_of_inviters(directory, membership);
+    if (has_one_inviter(membership) && contacts_have(all, standby))
+        for (guint i = 0; i < all->len; i++)
+            standby_list_add(&list, &g_array_index(all, struct contact, i));
+    return list;
+}
+
 struct standby_list standbys_of_job(const struct job_row *job) {
     struct succession list = succession_read(job->succession);
     struct standby_list standbys = {0};

@@ -17,6 +17,9 @@ bool is_inviter(const struct membership *membership, const struct public_key *pe
  * invitation may be out of date, so it counts only while no inviter is known. */
 GArray *standbys_of_inviters(const struct peer_directory *directory,
                              const struct membership *membership);
+/* The list of the first inviter that names this standby; empty if none does. */
+struct standby_list standbys_beside(const struct peer_directory *directory,
+                                    const struct membership *membership, const struct id *standby);
 bool contacts_have(const GArray *contacts, const struct id *peer);
 /* Those whose turn has yet to come. The first has the epoch after the job's, and so on. */
 struct standby_list standbys_of_job(const struct job_row *job);

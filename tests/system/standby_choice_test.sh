@@ -100,4 +100,16 @@ test_a_standby_that_was_removed_gets_no_more_jobs() {
     assert_json "$(on newcomer submit --json -- true)" '.keeper.name == "third" and .standby == null'
 }
 
+test_a_standby_that_keeps_a_job_has_only_its_own_inviters_standbys() {
+    start_keepers 60s second third
+    start_peer desk --keep
+    wait_until json_holds 'any(.name == "desk")' on laptop peers
+    on laptop config set standby desk
+    on newcomer join "$(on laptop invite 2>/dev/null)" >/dev/null
+    start_peer newcomer
+    wait_until json_holds 'length == 5' on newcomer peers
+    assert_json "$(on newcomer submit --json --keeper second -- true)" \
+        '[.standby.order[].name] == ["third"]'
+}
+
 run_tests "$@"
