@@ -138,14 +138,20 @@ void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_comm
         follower_command(&buyer->remote, job, command);
 }
 
-/* The standbys whose turn had yet to come stand by for the buyer, under new epochs. */
-static void renew_succession(const struct buyer *buyer, struct job_row *job,
-                             uint8_t buffer[static SUCCESSION_BYTES_MAX]) {
-    struct env *env = buyer->outbox->env;
+/* The standbys whose turn had yet to come stand by for the buyer. */
+static struct succession remaining_succession(const struct env *env, const struct job_row *job) {
     struct succession old = succession_read(job->succession), list = {1, {{.key = env->key}}};
     for (uint32_t i = 0; i + 1 < old.count; i++)
         if (old.members[i].epoch > job->epoch)
             list.members[list.count++] = old.members[i];
+    return list;
+}
+
+/* Gives the members of `list` epochs above all former ones. */
+static void renew_succession(const struct buyer *buyer, struct job_row *job, struct succession list,
+                             uint8_t buffer[static SUCCESSION_BYTES_MAX]) {
+    struct env *env = buyer->outbox->env;
+    struct succession old = succession_read(job->succession);
     job->epoch = MAX(job->epoch + 1, old.count > 0 ? old.members[old.count - 1].epoch : 0);
     const struct call *call = call_restore(env, job->call);
     job->succession =
@@ -157,8 +163,8 @@ void buyer_take_back(struct buyer *buyer, const struct job_row *job) {
     take_back(buyer, job, false);
 }
 
-static void take_back(void *owner, const struct job_row *job, bool is_gone) {
-    struct buyer *buyer = owner;
+static void take_back_with(struct buyer *buyer, const struct job_row *job, struct succession list,
+                           bool is_gone) {
     if (is_kept_here(buyer, job))
         return;
     follower_stop(&buyer->remote, &job->id);
@@ -170,7 +176,7 @@ static void take_back(void *owner, const struct job_row *job, bool is_gone) {
 
     uint8_t succession[SUCCESSION_BYTES_MAX];
     struct job_row taken = *job;
-    renew_succession(buyer, &taken, succession);
+    renew_succession(buyer, &taken, list, succession);
     taken.keeper = buyer->outbox->env->key;
     taken.keeper_address = (struct address){0};
     taken.delegation = (struct bytes){0};
@@ -189,6 +195,29 @@ static void take_back(void *owner, const struct job_row *job, bool is_gone) {
     keep_here(buyer, &taken, false);
     if (job->command != COMMAND_NONE)
         command_here(buyer, &job->id, job->command);
+}
+
+static void take_back(void *owner, const struct job_row *job, bool is_gone) {
+    struct buyer *buyer = owner;
+    take_back_with(buyer, job, remaining_succession(buyer->outbox->env, job), is_gone);
+}
+
+void buyer_keep_instead(struct buyer *buyer, const struct job_row *job,
+                        const struct contact *standbys, uint32_t standby_count) {
+    const struct env *env = buyer->outbox->env;
+    struct succession old = remaining_succession(env, job);
+    struct succession list = first_succession(
+        env, &(struct submission){.standbys = standbys, .standby_count = standby_count});
+    take_back_with(buyer, job, list, false);
+    if (is_kept_here(buyer, job) || job->handover == HANDOVER_REFUSED)
+        return;
+    /* A keeper that fell silent may have had the job, and given its own standbys a copy. */
+    for (uint32_t i = 1; i < old.count; i++) {
+        struct job_row there = *job;
+        job_row_set_keeper(&there, &old.members[i]);
+        if (!succession_has(&list, &there.keeper))
+            reconciliation_open(&buyer->remote, &there, true);
+    }
 }
 
 void buyer_on_message(struct buyer *buyer, link_id link, const struct public_key *from,

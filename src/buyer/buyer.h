@@ -36,6 +36,8 @@ void buyer_submit(struct buyer *buyer, const struct submission *submission);
 void buyer_withdraw(struct buyer *buyer, const struct id *job);
 void buyer_command(struct buyer *buyer, const struct job_row *job, enum job_command command);
 void buyer_take_back(struct buyer *buyer, const struct job_row *job);
+void buyer_keep_instead(struct buyer *buyer, const struct job_row *job,
+                        const struct contact *standbys, uint32_t standby_count);
 struct wait_reason buyer_wait_reason(const struct buyer *buyer, const struct job_row *job);
 struct transfer_report buyer_transfer(const struct buyer *buyer, const struct id *job);
 /* As follower_bound_here. */

@@ -240,15 +240,14 @@ static bool add_named_standbys(const struct submissions_parts *parts,
     return true;
 }
 
-static struct standby_list usual_standbys(const struct submissions_parts *parts,
-                                          const struct job_submission *submission,
+static struct standby_list usual_standbys(const struct submissions_parts *parts, bool attended,
                                           const struct placement_limits *limits,
                                           const struct job_placement *placement) {
     const struct named_prerequisites *found = limits->prerequisites;
     const struct id *id = placement->remote ? &placement->keeper.id : &parts->identity->id;
     const struct profile *keeper = peer_directory_get(parts->directory, id);
     /* The job of a `souk run` is of no use once the machine that waits for it is gone. */
-    if (submission->validated || (submission->attended && !placement->remote))
+    if (attended && !placement->remote)
         return (struct standby_list){0};
     /* A job can start without its buyer only where its prerequisites are. */
     if (found->keeper_count == 1 && id_equal(&found->keeper.id, id))
@@ -260,25 +259,43 @@ static struct standby_list usual_standbys(const struct submissions_parts *parts,
     return standbys_beside(parts->directory, parts->membership, id);
 }
 
+static void add_usual_standbys(const struct submissions_parts *parts, bool attended,
+                               const struct placement_limits *limits,
+                               struct job_placement *placement) {
+    struct standby_list usual = usual_standbys(parts, attended, limits, placement);
+    for (uint32_t i = 0; i < usual.count; i++) {
+        g_autofree char *fault = add_standby(parts, limits, &usual.peers[i], placement);
+        if (!placement->left_out)
+            placement->left_out = g_steal_pointer(&fault);
+    }
+}
+
 bool placement_choose(const struct submissions_parts *parts,
                       const struct job_submission *submission,
                       const struct placement_limits *limits, struct job_placement *placement,
                       GError **error) {
     if (!choose_keeper(parts, submission, limits, placement, error))
         return false;
-    if (submission->standbys && *submission->standbys) {
+    placement->standbys_named = submission->standbys && *submission->standbys;
+    if (placement->standbys_named) {
         if (add_named_standbys(parts, submission, limits, placement, error))
             return true;
         g_prefix_error(error, "standby: ");
         return false;
     }
-    struct standby_list usual = usual_standbys(parts, submission, limits, placement);
-    for (uint32_t i = 0; i < usual.count; i++) {
-        g_autofree char *fault = add_standby(parts, limits, &usual.peers[i], placement);
-        if (!placement->left_out)
-            placement->left_out = g_steal_pointer(&fault);
-    }
+    if (!submission->validated)
+        add_usual_standbys(parts, submission->attended, limits, placement);
     return true;
+}
+
+void placement_move_here(const struct submissions_parts *parts, bool attended,
+                         const struct placement_limits *limits, struct job_placement *placement) {
+    placement->remote = false;
+    if (placement->standbys_named)
+        return;
+    placement->standbys = (struct standby_list){0};
+    g_clear_pointer(&placement->left_out, g_free);
+    add_usual_standbys(parts, attended, limits, placement);
 }
 
 GArray *placement_list_alternatives(const struct submissions_parts *parts) {

@@ -9,6 +9,7 @@ struct job_placement {
     bool remote;
     bool named; /* By the user, so no other keeper will do. */
     struct standby_list standbys;
+    bool standbys_named;
     char *left_out; /* A standby that was left out, and why; or NULL. The caller frees it. */
 };
 
@@ -30,6 +31,9 @@ bool placement_choose(const struct submissions_parts *parts,
                       GError **error);
 /* The same for a job without options. False if that would be refused. */
 bool placement_of_plain_job(const struct submissions_parts *parts, struct job_placement *placement);
+/* For a job whose keeper did not take it. Its standbys are chosen again, unless they were named. */
+void placement_move_here(const struct submissions_parts *parts, bool attended,
+                         const struct placement_limits *limits, struct job_placement *placement);
 /* An array of struct contact: the trusted keepers that have standbys, and those standbys. Whether
  * they are online decides where a job goes. */
 GArray *placement_list_alternatives(const struct submissions_parts *parts);

@@ -219,8 +219,12 @@ static void give_up_on_keeper(struct submissions *submissions, struct pending_su
         return;
     }
     g_message("%s did not take a job (%s), so it is kept here", label, reason);
-    pending->place.remote = false;
-    peer_take_back(loop_peer(submissions->parts.loop), &job->row);
+    placement_move_here(
+        &submissions->parts, pending->attended,
+        &(struct placement_limits){pending->sellers, pending->only_listed, &pending->prerequisites},
+        &pending->place);
+    peer_keep_instead(loop_peer(submissions->parts.loop), &job->row, pending->place.standbys.peers,
+                      pending->place.standbys.count);
 }
 
 /* Until then, the keeper may yet ask for results that only the buyer has. */

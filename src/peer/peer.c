@@ -386,6 +386,11 @@ void peer_take_back(struct peer *peer, const struct job_row *job) {
     buyer_take_back(buyer_of(peer), job);
 }
 
+void peer_keep_instead(struct peer *peer, const struct job_row *job, const struct contact *standbys,
+                       uint32_t standby_count) {
+    buyer_keep_instead(buyer_of(peer), job, standbys, standby_count);
+}
+
 bool peer_is_loading(const struct peer *peer, const struct id *job) {
     return peer->keeper != NULL && keeper_is_loading(peer->keeper, job);
 }

@@ -110,6 +110,9 @@ void peer_withdraw(struct peer *peer, const struct id *job);
 void peer_command(struct peer *peer, const struct job_row *job, enum job_command command);
 /* Keeps here, from the results collected so far, a job whose keeper is gone or refused it. */
 void peer_take_back(struct peer *peer, const struct job_row *job);
+/* The same for a new job whose hand-over has failed, with standbys as in struct submission. */
+void peer_keep_instead(struct peer *peer, const struct job_row *job, const struct contact *standbys,
+                       uint32_t standby_count);
 /* Whether a job that is kept here is being read from disk. Commands on it wait for that. */
 bool peer_is_loading(const struct peer *peer, const struct id *job);
 

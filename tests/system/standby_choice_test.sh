@@ -112,4 +112,18 @@ test_a_standby_that_keeps_a_job_has_only_its_own_inviters_standbys() {
         '[.standby.order[].name] == ["third"]'
 }
 
+test_a_job_that_its_keeper_did_not_take_has_its_buyers_standbys() {
+    start_keepers 60s second third
+    souk config set standby second
+    on laptop config set standby third
+    # The keeper seems willing, but cannot save the inputs.
+    rm -r "$SOUK_HOME/files"
+    touch "$SOUK_HOME/files"
+    head -c 300000 /dev/urandom >data
+    assert_json "$(on laptop submit --json --input data -- true)" \
+        '.kept_here and .may_sleep and [.standby.order[].name] == ["third"]'
+    assert_equal "$(standbys_of --input data --standby second)" second
+    assert_equal "$(standbys_of --input data --ban-seller third)" ''
+}
+
 run_tests "$@"
