@@ -172,6 +172,31 @@ void change_feed_dismiss(struct change_feed *feed, const struct kept_job *job) {
     answer_waiting(feed, job, true);
 }
 
+/* The setting travels only in a PROGRESS, and followers do not save it. So one that has not had it
+ * on its present link is answered even if the job is quiet. Takes note that it will be. */
+static bool must_tell_failover(struct kept_job *job, const struct waiting_follower *follower) {
+    struct succession list = succession_read(job->row.succession);
+    const struct successor *member = succession_find_after(&list, &follower->key, job->row.epoch);
+    if (member == NULL)
+        return false;
+    struct told_failover *told = &job->told[member - list.members];
+    int64_t known_us = told->link == follower->link ? told->failover_us : 0;
+    *told = (struct told_failover){follower->link, kept_job_context(job)->failover->failover_us};
+    return told->failover_us != known_us;
+}
+
+void change_feed_on_settings_changed(struct change_feed *feed) {
+    for (GTreeNode *node = g_tree_node_first(feed->waiting); node != NULL;
+         node = g_tree_node_next(node)) {
+        struct waiting_follower *follower = g_tree_node_value(node);
+        struct kept_job *job = kept_job_find(feed->jobs, &follower->job);
+        if (job != NULL && must_tell_failover(job, follower)) {
+            follower->answer_now = true;
+            kept_job_touch(job);
+        }
+    }
+}
+
 static void await_news(struct change_feed *feed, struct kept_job *job,
                        const struct waiting_follower *follower, bool answer_now) {
     /* This may be a late request from an old link, so the one that it replaces is answered. */
@@ -179,7 +204,7 @@ static void await_news(struct change_feed *feed, struct kept_job *job,
     if (former != NULL && former->link != follower->link)
         send_page(feed, former);
     struct waiting_follower *waiting = g_memdup2(follower, sizeof *follower);
-    waiting->answer_now = answer_now;
+    waiting->answer_now = must_tell_failover(job, follower) || answer_now;
     g_tree_replace(feed->waiting, waiting, waiting);
     kept_job_touch(job);
 }

@@ -22,5 +22,7 @@ void change_feed_on_follow(struct change_feed *feed, struct session *session,
 void change_feed_review(struct change_feed *feed, const struct kept_job *job);
 /* Answers all that wait, news or not. */
 void change_feed_dismiss(struct change_feed *feed, const struct kept_job *job);
+/* Answers those that wait and have yet to hear the setting `failover`. */
+void change_feed_on_settings_changed(struct change_feed *feed);
 /* Names the jobs that wait for this buyer's confirmation, as it may no longer follow them. */
 void change_feed_on_new_link(struct change_feed *feed, const struct session *buyer);

@@ -8,6 +8,12 @@
 #include "keeper/task_order.h"
 #include "market/job_record.h"
 
+/* The setting `failover` as a follower last heard it. */
+struct told_failover {
+    link_id link;
+    int64_t failover_us;
+};
+
 struct kept_job {
     struct kept_jobs *all;
     struct job_row row;
@@ -49,6 +55,7 @@ struct kept_job {
     struct recovery *recovery;
     /* Set by change_feed.c. LINK_NONE until a buyer on another peer has followed the job. */
     link_id follower_link;
+    struct told_failover told[SUCCESSORS_MAX]; /* By place in the succession. */
     /* Set by transfers.c. */
     struct timer transfer_timer;
     /* Set by task.c. */

@@ -295,6 +295,10 @@ static void replay(void *keeper, link_id link, const struct message *message) {
     keeper_on_message(keeper, link, message);
 }
 
+void keeper_on_settings_changed(struct keeper *keeper) {
+    change_feed_on_settings_changed(&keeper->feed);
+}
+
 void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key) {
     on_renew(keeper, session_open(&keeper->sessions, link, key), NULL);
     listings_on_link_opened(keeper->listings);

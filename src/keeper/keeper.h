@@ -16,6 +16,7 @@ void keeper_free(struct keeper *keeper); /* Accepts NULL. */
 void keeper_restore_job(struct keeper *keeper, const struct job_row *job, bool from_backup);
 void keeper_restore_reputation(struct keeper *keeper, const struct reputation_row *reputation);
 
+void keeper_on_settings_changed(struct keeper *keeper);
 void keeper_on_link_opened(struct keeper *keeper, link_id link, const struct public_key *key);
 void keeper_on_link_closed(struct keeper *keeper, link_id link);
 void keeper_on_message(struct keeper *keeper, link_id link, const struct message *message);

@@ -405,6 +405,8 @@ void peer_set_debt(struct peer *peer, const struct id *buyer, int64_t credits) {
 
 void peer_on_settings_changed(struct peer *peer) {
     seller_on_settings_changed(peer->seller);
+    if (peer->keeper != NULL)
+        keeper_on_settings_changed(peer->keeper);
 }
 
 struct wait_reason peer_wait_reason(const struct peer *peer, const struct job_row *job) {

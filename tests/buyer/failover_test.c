@@ -279,6 +279,35 @@ static void test_a_restart_within_the_time_changes_nothing(void **state) {
     assert_int_equal(keeper_of(bed, BUYER, &job), KEEPER);
 }
 
+static void stop_for_long(void **state, bool followers_restart) {
+    struct testbed *bed = market(state, 1, true);
+    struct id job = testbed_submit(
+        bed, BUYER, KEEPER, (struct terms){.task_count = SELLERS, .estimate_us = 40 * MINUTE_US});
+    testbed_wait(bed, MINUTE_US);
+    bed->members[KEEPER].settings.failover.failover_us = HOUR_US;
+    peer_on_settings_changed(node_enter(&bed->nodes[KEEPER]));
+    testbed_wait(bed, SECOND_US);
+    if (followers_restart) {
+        switch_off(bed, BUYER);
+        node_start(&bed->nodes[BUYER]);
+        switch_off(bed, STANDBY);
+        node_start(&bed->nodes[STANDBY]);
+        testbed_wait(bed, MINUTE_US);
+    }
+    switch_off(bed, KEEPER);
+    testbed_wait(bed, 10 * MINUTE_US);
+    assert_int_equal(keeper_of(bed, BUYER, &job), KEEPER);
+    assert_int_equal(keeper_of(bed, STANDBY, &job), KEEPER);
+}
+
+static void test_a_longer_failover_reaches_the_followers_of_a_quiet_job(void **state) {
+    stop_for_long(state, false);
+}
+
+static void test_followers_that_restart_hear_the_failover_again(void **state) {
+    stop_for_long(state, true);
+}
+
 static void test_a_standby_that_is_cut_off_from_all_does_not_take_over(void **state) {
     struct testbed *bed = market(state, 1, true);
     struct id job = start_job(bed, KEEPER);
@@ -378,6 +407,8 @@ int main(void) {
         STORY(test_what_two_keepers_paid_for_one_task_is_overspent),
         STORY(test_many_jobs_of_one_keeper_are_taken_over_together),
         STORY(test_a_restart_within_the_time_changes_nothing),
+        STORY(test_a_longer_failover_reaches_the_followers_of_a_quiet_job),
+        STORY(test_followers_that_restart_hear_the_failover_again),
         STORY(test_a_standby_that_is_cut_off_from_all_does_not_take_over),
         STORY(test_a_buyer_without_a_standby_takes_over),
         STORY(test_a_job_is_taken_back_several_times),
