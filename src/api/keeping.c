@@ -27,8 +27,10 @@ static bool has_ready_standby(const struct job_view *job) {
 }
 
 bool job_may_sleep(const struct job_view *job) {
-    return (job_is_kept_here(job) ? has_ready_standby(job) : job->handover == HANDOVER_KEPT) &&
-           !job_view_needs_buyer(job);
+    /* Its standby may have no copy of a prerequisite that has yet to succeed. */
+    if (job_is_kept_here(job))
+        return has_ready_standby(job) && job->progress.readiness == READY;
+    return job->handover == HANDOVER_KEPT && !job_view_needs_buyer(job);
 }
 
 json_t *standby_json(const struct job_view *job) {

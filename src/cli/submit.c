@@ -71,7 +71,9 @@ static void print_what_it_survives(const json_t *job) {
                              : "its keeper lacks a job that it depends on");
     struct phrase peer = peer_phrase(json_object_get(standby, "peer"));
     if (strcmp(text_at(standby, "state"), "ready") == 0)
-        print_note("%s stands by, so the job survives the loss of any one machine", peer.text);
+        print_note("%s stands by, %s", peer.text,
+                   may_sleep ? "so the job survives the loss of any one machine"
+                             : "but may lack a job that this one depends on");
     else if (json_is_object(standby))
         print_note("its standby, %s, %s; until it is ready, the job rests on its keeper", peer.text,
                    standby_state_text(standby));

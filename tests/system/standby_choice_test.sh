@@ -44,6 +44,9 @@ test_a_job_gets_the_standbys_that_its_buyer_accepts() {
     id=$(on laptop submit --keeper self -- true 2>note)
     assert_match "$(cat note)" 'kept here, and this machine may sleep.*third stands by'
     assert_match "$(on laptop status "$id")" 'Standby +third is ready'
+    on laptop submit --keeper self --standby none -- true
+    assert_exit 0 on laptop submit --after last --standby third -- true
+    assert_match "$err" 'must stay up.*third stands by, but may lack a job'
     assert_exit 2 souk config set standby second third desk laptop founder
 }
 
