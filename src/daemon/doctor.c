@@ -243,15 +243,14 @@ static const struct profile *possible_standby(const struct doctor_subject *subje
 
 static void check_standby(json_t *checks, const struct doctor_subject *subject,
                           const struct profile *own) {
-    if (check_own_standbys(checks, subject, own))
-        return;
+    bool names_standbys = check_own_standbys(checks, subject, own);
     struct job_placement place = {.remote = false};
     bool placed = placement_of_plain_job(subject->submissions, &place);
     g_autofree char *left_out = place.left_out;
     struct standby_list standbys = place.standbys;
     const struct profile *keeper =
         place.remote ? peer_directory_get(subject->directory, &place.keeper.id) : own;
-    if (!placed || !keeper)
+    if (!placed || !keeper || (names_standbys && !place.remote && !left_out))
         return;
     char label[PEER_LABEL_SIZE], other[PEER_LABEL_SIZE];
     const char *name = keeper == own

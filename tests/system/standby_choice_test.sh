@@ -73,6 +73,10 @@ test_an_invitation_outlives_its_maker() {
     start_peer second
     start_peer seller --sell --keep
     assert_match "$(doctor_on_standbys laptop)" '^warning: jobs rest on one machine, founder'
+    wait_until json_holds 'any(.name == "seller")' on laptop peers
+    on laptop config set standby seller
+    assert_match "$(doctor_on_standbys laptop)" 'warning: jobs rest on one machine, founder'
+    on laptop config unset standby
     assert_exit 0 souk config set standby second
     assert_match "$err" 'second .* run .souk config set keep yes. there'
     on second config set keep yes
