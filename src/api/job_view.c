@@ -50,7 +50,8 @@ bool job_view_load(struct daemon *daemon, int64_t number, struct job_view *job) 
         .position = position_of(daemon, row),
         .call_size = row->call.size,
     };
-    if (extras.unfinished && row->command != COMMAND_CANCEL)
+    /* A standby holds an ended job under COMMAND_DISCARD until its buyer has collected it. */
+    if (extras.unfinished && row->command != COMMAND_CANCEL && row->command != COMMAND_DISCARD)
         job->progress.state = JOB_OPEN;
     job->blocked = job_is_blocked(row) && row->command != COMMAND_CANCEL;
     if (job->blocked) {

@@ -112,7 +112,8 @@ static void forget(const struct commands *commands, const struct id *job, done_c
     if (loaded && job_is_unfinished(&loaded->row)) {
         refuse(done, owner, SOUK_ERROR_INVALID,
                job_is_stood_by(&loaded->row, commands->self)
-                   ? "this peer stands by for the job; its copy goes by itself after the job's end"
+                   ? "this peer stands by for the job until its buyer has collected it; the copy "
+                     "then goes by itself"
                : public_key_equal(&loaded->row.keeper, commands->self)
                    ? "the job has not ended; cancel it first"
                    : "the job's keeper has more to report; cancel the job and wait for it, or "

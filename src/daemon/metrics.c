@@ -42,7 +42,8 @@ static void add_market(GString *out, const struct metrics_sources *sources) {
     struct unfinished_counts unfinished = store_count_unfinished_jobs(store, &own->contact.id);
     add(out, "jobs_unfinished", "Jobs bought or kept here that are open or not yet collected.",
         unfinished.jobs);
-    add(out, "jobs_stood_by", "Open jobs of which this peer holds a standby's copy.",
+    add(out, "jobs_stood_by",
+        "Jobs that this peer stands by for, each until its buyer has collected it.",
         unfinished.copies);
     add(out, "claims", "Results that wait here for their keeper.", rows_count_claims(store));
     add(out, "credits_earned_total", "Credits earned.", credits.earned);

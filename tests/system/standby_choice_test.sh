@@ -44,7 +44,7 @@ test_a_job_gets_the_standbys_that_its_buyer_accepts() {
     id=$(on laptop submit --keeper self -- true 2>note)
     assert_match "$(cat note)" 'kept here, and this machine may sleep.*third stands by'
     assert_match "$(on laptop status "$id")" 'Standby +third is ready'
-    on laptop submit --keeper self --standby none -- true
+    on laptop submit --keeper self --standby none -- true >/dev/null
     assert_exit 0 on laptop submit --after last --standby third -- true
     assert_match "$err" 'must stay up.*third stands by, but may lack a job'
     assert_exit 2 souk config set standby second third desk laptop founder
@@ -131,6 +131,18 @@ test_a_job_that_its_keeper_did_not_take_has_its_buyers_standbys() {
         '.kept_here and .may_sleep and [.standby.order[].name] == ["third"]'
     assert_equal "$(standbys_of --input data --standby second)" second
     assert_equal "$(standbys_of --input data --ban-seller third)" ''
+}
+
+test_a_standby_shows_that_a_job_has_ended() {
+    local id
+    start_keepers 60s second
+    id=$(on laptop submit -- true)
+    stop_peer laptop
+    start_peer seller --sell
+    wait_until peer_sees second "$id" '.state == "succeeded"'
+    on second wait "$id"
+    assert_exit 1 on second forget "$id"
+    assert_match "$err" 'until its buyer has collected it'
 }
 
 run_tests "$@"
