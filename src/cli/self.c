@@ -46,7 +46,8 @@ int show_self(struct invocation *invocation) {
 static void print_stopped(const json_t *answer) {
     long long open = integer_at(answer, "open_jobs");
     if (open > 0)
-        print_line("Stopped, with %s. Those kept here go on after `souk up`.",
+        print_line("Stopped, with %s. Those kept here go on after `souk up`, unless a standby or "
+                   "their buyer takes over first.",
                    count_phrase(open, "open job").text);
     else
         print_line(true_at(answer, "was_running") ? "Stopped." : "The peer is not running.");
