@@ -304,7 +304,8 @@ void runs_freeze(void *context, ticket effect, bool frozen) {
     (frozen ? halt : run_on)(run);
 }
 
-void runs_release_checkpoint(void *context, ticket effect) {
+void runs_release_checkpoint(void *context, ticket effect, bool taken) {
+    (void)taken;
     struct node *node = context;
     struct run_operation *run = run_with(node, effect);
     g_assert(run && run->holds_checkpoint);

@@ -8,4 +8,4 @@
 void runs_start(void *context, ticket effect, const struct run_request *request);
 void runs_stop(void *context, ticket effect, bool grace);
 void runs_freeze(void *context, ticket effect, bool frozen);
-void runs_release_checkpoint(void *context, ticket effect);
+void runs_release_checkpoint(void *context, ticket effect, bool taken);

@@ -105,8 +105,8 @@ static void freeze_run(void *context, ticket number, bool frozen) {
     runner_freeze(selling_runner(((struct daemon *)context)->selling), number, frozen);
 }
 
-static void release_checkpoint(void *context, ticket number) {
-    runner_release_checkpoint(selling_runner(((struct daemon *)context)->selling), number);
+static void release_checkpoint(void *context, ticket number, bool taken) {
+    runner_release_checkpoint(selling_runner(((struct daemon *)context)->selling), number, taken);
 }
 
 static void on_transferred(void *owner, ticket number, const struct transfer_report *report) {

@@ -5,21 +5,24 @@
 /* Each costs a commit here and a copy at every follower, so a seat's come no faster than this. */
 #define CHECKPOINT_GAP_US (200 * MILLISECOND_US)
 
-static void finish(struct seat *seat) {
+static void finish(struct seat *seat, bool taken) {
     seat_end_intake(seat);
-    seat_tell(seat, (struct message){.type = MESSAGE_CHECKPOINT_DONE});
+    seat_tell(seat, (struct message){.type = MESSAGE_CHECKPOINT_DONE, .taken = taken});
 }
 
 static void on_collected(void *owner, enum collect_status status, const struct id *digest) {
     (void)digest;
     struct seat *seat = owner;
-    if (status == COLLECTED)
-        checkpoints_add(&seat->task->checkpoints, seat, &seat->intake->checkpoint);
+    struct checkpoints *checkpoints = &seat->task->checkpoints;
+    const struct result *checkpoint = &seat->intake->checkpoint;
+    bool taken = status == COLLECTED && checkpoints_would_advance(checkpoints, seat, checkpoint);
+    if (taken)
+        checkpoints_add(checkpoints, seat, checkpoint);
     /* Its seller sends it again on its next link. */
     if (status == COLLECT_BROKEN && seat_session(seat) == NULL)
         seat_end_intake(seat);
     else
-        finish(seat);
+        finish(seat, taken);
 }
 
 static void collect(void *owner) {
@@ -62,7 +65,7 @@ void checkpoint_intake_start(struct seat *seat, const struct result *checkpoint)
     seat->checkpointed_us = now_us;
     if (seat->job->provisional ||
         !checkpoints_would_advance(&seat->task->checkpoints, seat, checkpoint)) {
-        finish(seat);
+        finish(seat, false);
         return;
     }
     seat_end_intake(seat);

@@ -100,8 +100,9 @@ struct market_driver {
     /* For a run that has started. Frozen time counts against no limit, and is not in `run_us`. The
      * driver may end a frozen run as OUTCOME_STOPPED if the machine's owner needs its memory. */
     void (*freeze_run)(void *context, ticket ticket, bool frozen);
-    /* The files of the run's last peer_on_checkpoint need not stay, and it may report another. */
-    void (*release_checkpoint)(void *context, ticket ticket);
+    /* The files of the run's last peer_on_checkpoint need not stay, and it may report another.
+     * Unless the keeper has `taken` them, they are due again even if they do not change. */
+    void (*release_checkpoint)(void *context, ticket ticket, bool taken);
 
     /* Fetches a task's inputs and holds them until end_prefetch. It fetches nothing if they lack
      * room beside the `reserved_bytes` of disk that the present runs may fill. Completes with

@@ -4,6 +4,10 @@ static void idle_wire(struct wire *wire, struct message *message) {
     wire_bool(wire, &message->idle);
 }
 
+static void taken_wire(struct wire *wire, struct message *message) {
+    wire_bool(wire, &message->taken);
+}
+
 static void want_wire(struct wire *wire, struct message *message) {
     struct want *want = &message->want;
     wire_id(wire, &want->kind);
@@ -265,7 +269,7 @@ static const struct layout {
     [MESSAGE_UNNEEDED] = {SENT_BY_KEEPER, ABOUT_SEAT, true, NULL},
     [MESSAGE_CHECKPOINT] = {SENT_BY_SELLER, ABOUT_SEAT, false, delivery_wire},
     [MESSAGE_SUSPENDED] = {SENT_BY_SELLER, ABOUT_SEAT, false, NULL},
-    [MESSAGE_CHECKPOINT_DONE] = {SENT_BY_KEEPER, ABOUT_SEAT, true, NULL},
+    [MESSAGE_CHECKPOINT_DONE] = {SENT_BY_KEEPER, ABOUT_SEAT, true, taken_wire},
     [MESSAGE_WHO_KEEPS] = {SENT_TO_SUCCESSOR, ABOUT_JOB, false, NULL},
     [MESSAGE_STAND_BY] = {SENT_TO_SUCCESSOR, ABOUT_JOB, true, hand_over_wire},
     [MESSAGE_KEEPS] = {SENT_BY_KEEPER, ABOUT_JOB, true, keeps_wire},

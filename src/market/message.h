@@ -191,6 +191,7 @@ struct message {
     uint32_t task, run; /* Where it is about a seat. */
     union {
         bool idle;
+        bool taken; /* CHECKPOINT_DONE */
         struct want want;
         uint32_t runners; /* YIELD: on the task that it would go to. RANK: on this seat's. */
         struct result result;

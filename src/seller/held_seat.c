@@ -274,12 +274,12 @@ static void on_checkpoint(void *owner, const struct result *checkpoint) {
     send_checkpoint(seat);
 }
 
-static void on_checkpoint_done(struct held_seat *seat) {
+static void on_checkpoint_done(struct held_seat *seat, bool taken) {
     const struct outbox *outbox = seat->seats->context->outbox;
     if (seat->checkpoint == NULL)
         return;
     forget_checkpoint(seat);
-    outbox->driver->release_checkpoint(outbox->env->context, seat->run.ticket);
+    outbox->driver->release_checkpoint(outbox->env->context, seat->run.ticket, taken);
 }
 
 static void on_transfer(void *owner, const struct transfer_report *report) {
@@ -507,7 +507,7 @@ void held_seat_on_message(struct held_seat *seat, const struct message *message,
     else if ((type == MESSAGE_STOP || type == MESSAGE_RECALL) && seat->stage == HELD_QUEUED)
         held_seat_release(seat);
     else if (type == MESSAGE_CHECKPOINT_DONE)
-        on_checkpoint_done(seat);
+        on_checkpoint_done(seat, message->taken);
     else if (type == MESSAGE_RANK && seat->rank > 0)
         on_rank(seat, message->runners);
 }

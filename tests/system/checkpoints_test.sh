@@ -159,6 +159,19 @@ test_a_checkpoint_on_its_way_outlasts_its_run() {
     souk cancel "$job" >/dev/null
 }
 
+test_a_checkpoint_that_was_passed_over_is_sent_again() {
+    start_market 1
+    souk config set result-size 64K >/dev/null
+    local job
+    job=$(souk submit --quiet --mac 1 --checkpoint big --checkpoint-every 0.1s -- \
+        sh -c 'head -c 1M /dev/urandom >new; mv new big; sleep 0.5; echo idle; sleep 600')
+    wait_until prints_live "$job" idle
+    job_has "$job" '.checkpointed == []' >/dev/null
+    souk config set result-size 1G >/dev/null
+    wait_until job_has "$job" '.checkpointed != []'
+    souk cancel "$job" >/dev/null
+}
+
 test_a_bad_checkpoint_gives_way_to_the_one_before() {
     start_gated_market 1
     local job

@@ -56,7 +56,7 @@ struct checkpointer {
     /* The last copy. */
     uint64_t copied_entries;
     int64_t copied_wall_us;
-    struct id digest;
+    struct id digest; /* 0 if the keeper passed it over. */
     struct snapshot *sent, *unsent;
 };
 
@@ -345,6 +345,8 @@ static void on_next_look(void *owner) {
     struct checkpointer *checkpointer = owner;
     if (checkpointer->is_stopped)
         return;
+    if (id_equal(&checkpointer->digest, &(struct id){0}))
+        checkpointer->copied_entries = 0;
     if (checkpointer->awaits_restart)
         freeze(checkpointer);
     else if (is_hurried(checkpointer) ||
@@ -414,7 +416,9 @@ void checkpointer_suspend(struct checkpointer *checkpointer, bool suspended) {
     }
 }
 
-void checkpointer_release(struct checkpointer *checkpointer) {
+void checkpointer_release(struct checkpointer *checkpointer, bool taken) {
+    if (!taken && !checkpointer->unsent)
+        checkpointer->digest = (struct id){0};
     g_clear_pointer(&checkpointer->sent, snapshot_free);
     alarm_set(&checkpointer->release, 0);
 }

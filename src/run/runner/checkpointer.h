@@ -35,7 +35,7 @@ void checkpointer_on_exit(struct checkpointer *checkpointer);
 void checkpointer_stop(struct checkpointer *checkpointer);
 void checkpointer_suspend(struct checkpointer *checkpointer, bool suspended);
 /* The market driver's `release_checkpoint`. */
-void checkpointer_release(struct checkpointer *checkpointer);
+void checkpointer_release(struct checkpointer *checkpointer, bool taken);
 
 /* The sandbox has ended the run. `done` is called, perhaps at once, when its folder is not read. */
 void checkpointer_finish(struct checkpointer *checkpointer, void (*done)(void *owner));

@@ -607,8 +607,8 @@ void run_stop(struct run *run, bool grace) {
     }
 }
 
-void run_release_checkpoint(struct run *run) {
-    checkpointer_release(run->checkpointer);
+void run_release_checkpoint(struct run *run, bool taken) {
+    checkpointer_release(run->checkpointer, taken);
 }
 
 ssize_t run_read_live(const struct run *run, enum stream stream, uint64_t offset, uint8_t *buffer,

@@ -23,7 +23,7 @@ struct run *run_start(struct run_context *shared, const struct run_request *requ
 void run_stop(struct run *run, bool grace);
 /* Freezes or thaws it for the machine's owner. */
 void run_suspend(struct run *run, bool suspended);
-void run_release_checkpoint(struct run *run);
+void run_release_checkpoint(struct run *run, bool taken);
 /* Frees it without an event. Only after files_shut_down and run_context_kill_runs. */
 void run_free(struct run *run);
 

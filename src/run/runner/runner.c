@@ -111,10 +111,10 @@ void runner_freeze(struct runner *runner, ticket number, bool frozen) {
         alarm_set(&runner->memory_watch, MEMORY_WATCH_US);
 }
 
-void runner_release_checkpoint(struct runner *runner, ticket number) {
+void runner_release_checkpoint(struct runner *runner, ticket number, bool taken) {
     struct run *run = find_run(runner, number);
     if (run)
-        run_release_checkpoint(run);
+        run_release_checkpoint(run, taken);
 }
 
 /* After a failure the run tries again, and reports the cause. */

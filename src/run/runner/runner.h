@@ -63,4 +63,4 @@ void runner_stop(struct runner *runner, ticket number, bool grace);
 /* The market driver's `freeze_run`. */
 void runner_freeze(struct runner *runner, ticket number, bool frozen);
 /* The market driver's `release_checkpoint`. */
-void runner_release_checkpoint(struct runner *runner, ticket number);
+void runner_release_checkpoint(struct runner *runner, ticket number, bool taken);
