@@ -156,7 +156,7 @@ return_results_that_fit_a_disk_only_once() {
     souk up --home disk --sell --slots 1 --listen 127.0.0.1:0
     trap 'souk down --home disk' EXIT
     "${run[@]}" -- seq 5000000 | cmp - <(seq 5000000)
-    until [[ -z $(find disk/files/results disk/runs -type f) ]]; do sleep 0.05; done
+    until (($(df --block-size=1M --output=used disk | tail -1) < 16)); do sleep 0.05; done
     head -c 4M /dev/urandom >input
     "${run[@]}" --input input --output out -- sh -c 'mkdir out; seq 4000000 >out/a'
     seq 4000000 | cmp - out/a
