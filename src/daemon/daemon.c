@@ -210,9 +210,10 @@ static const struct market_driver market_driver = {
 
 static int64_t commit(void *context) {
     struct daemon *daemon = context;
+    bool slots_full = selling_is_full(daemon->selling) && !peer_is_fetching(daemon->peer);
     return journal_commit(daemon->journal, loop_clock(daemon->loop)->now_us,
                           (struct commit_demand){.message_waits = peer_awaits_commit(daemon->peer),
-                                                 .slots_full = selling_is_full(daemon->selling)});
+                                                 .slots_full = slots_full});
 }
 
 static void on_commit_awaited(void *context) {

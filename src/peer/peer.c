@@ -284,6 +284,10 @@ bool peer_awaits_commit(const struct peer *peer) {
     return outbox_awaits_commit(&peer->outbox);
 }
 
+bool peer_is_fetching(const struct peer *peer) {
+    return peer->swarm != NULL && swarm_is_fetching(peer->swarm);
+}
+
 static struct pending_op *finish_op(struct peer *peer, ticket number) {
     struct pending_op *op = outbox_find_op(&peer->outbox, number);
     if (op != NULL)

@@ -30,7 +30,7 @@ const struct public_key *journal_self(const struct journal *journal);
 
 struct commit_demand {
     bool message_waits; /* The core holds a message back until the next commit. */
-    bool slots_full;    /* Every slot of this seller has a run. */
+    bool slots_full;    /* Every slot of this seller has a run, and none waits for a tracker. */
 };
 
 /* Starts a commit if one is due. Call it only right after peer_advance, when the core's rows agree

@@ -142,6 +142,10 @@ struct fetch *swarm_fetch(struct swarm *swarm, const struct fetch_request *reque
     return fetch;
 }
 
+bool swarm_is_fetching(const struct swarm *swarm) {
+    return swarm->fetches.shared.length > 0;
+}
+
 void swarm_fetch_free(struct fetch *fetch) {
     fetch_free(fetch);
 }

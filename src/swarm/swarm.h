@@ -15,6 +15,8 @@ struct fetch *swarm_fetch(struct swarm *swarm, const struct fetch_request *reque
 /* Also cancels. The driver reports no completion of it afterwards. A shared blob whose fetch was
  * done is still offered to other sellers. */
 void swarm_fetch_free(struct fetch *fetch);
+/* Whether any fetch has a tracker. */
+bool swarm_is_fetching(const struct swarm *swarm);
 
 /* `stored` is NULL, or has a bit for each chunk that an earlier transfer left whole: chunk i is bit
  * i % 8 of byte i / 8. */
