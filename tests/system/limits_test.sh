@@ -259,6 +259,11 @@ test_a_sleeping_buyer_leaves_room_for_another_and_loses_nothing() {
     assert_results sleeper "$id" 20
 }
 
+# A keeper holds a file open for a moment after it has served it, and can serve it again meanwhile.
+keeper_has_closed_its_files() {
+    [[ -z $(find "/proc/$(pid_of keeper)/fd" -lname '*/files/kept/*' 2>/dev/null) ]]
+}
+
 test_a_restored_buyer_takes_back_a_job_whose_results_are_deleted() {
     local id
     start_small_keeper laptop
@@ -273,6 +278,7 @@ test_a_restored_buyer_takes_back_a_job_whose_results_are_deleted() {
     stop_peer laptop
     rm -r "$(home_of laptop)"
     mv backup "$(home_of laptop)"
+    wait_until keeper_has_closed_its_files
     restart_peer laptop
     wait_until json_holds '.waiting | test("no longer has a result.*take-back")' on laptop status "$id"
     on laptop take-back "$id"
