@@ -46,10 +46,10 @@ struct terms {
     uint8_t stop_signal; /* What it is asked with; 0 for SIGTERM. */
     bool network, checkpoints;
     bool has_temporaries; /* Only a workflow can. */
-    struct resources resources;
-    struct bytes requirements; /* The universe among them. */
     enum dependence dependence;
     struct id prerequisites; /* The hash of their list, if it has any. */
+    struct resources resources;
+    struct bytes requirements; /* The universe among them. */
 
     /* A workflow's package has a graph (market/task_graph.h), from which these follow. */
     uint32_t step_count;   /* 0 for any other job. */
