@@ -2,6 +2,7 @@
 #include "api/job_view.h"
 #include "api/routes.h"
 #include "api/values.h"
+#include "daemon/adding_order.h"
 #include "files/added_files.h"
 #include "files/package/tree.h"
 #include "store/additions.h"
@@ -248,8 +249,8 @@ static void add(struct exchange *exchange) {
     *request = (struct addition_request){(void *)posted->tasks->data, posted->tasks->len,
                                          (void *)posted->cancelled->data, posted->cancelled->len,
                                          request->closes};
-    commands_add(daemon_commands(exchange->daemon), &exchange->job, &posted->order, on_added,
-                 exchange);
+    adding_order_apply(daemon_commands(exchange->daemon), &exchange->job, &posted->order, on_added,
+                       exchange);
 }
 
 static void copy_files(struct exchange *exchange) {

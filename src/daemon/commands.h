@@ -22,16 +22,6 @@ void commands_give(const struct commands *commands, const struct id *job, enum j
 /* As peer_amend. What `request` points to must last until `done`. */
 void commands_amend(const struct commands *commands, const struct id *job,
                     const struct amendment_request *request, done_callback *done, void *owner);
-/* What a user adds to an open job. All that it points to must last until `done`. */
-struct adding_order {
-    struct addition_request request;
-    /* The index that the first task is to have, or NO_TASK for the next, which is then put here.
-     * Tasks that the job has already are passed over, so an order can be repeated. */
-    uint32_t first;
-};
-
-void commands_add(const struct commands *commands, const struct id *job, struct adding_order *order,
-                  done_callback *done, void *owner);
 /* Takes a struct commands. Nobody waits for it, so a failure is only logged. */
 job_canceller commands_cancel;
 void commands_take_back(const struct commands *commands, const struct id *job, done_callback *done,
@@ -48,3 +38,12 @@ void commands_forget(const struct commands *commands, const struct id *job, done
 /* As store_add_settlement. */
 void commands_settle(const struct commands *commands, const struct id *peer, int64_t credits,
                      done_callback *done, void *owner);
+
+/* For commands that are written in other files. */
+void commands_refuse(done_callback *done, void *owner, enum souk_error code, const char *message);
+/* Answers and returns NULL unless the job is this buyer's, and a change to it can be saved. */
+struct loaded_job *commands_own_job(const struct commands *commands, const struct id *id,
+                                    done_callback *done, void *owner);
+/* Calls `done` once the core has read the job, and its change to it is committed. */
+void commands_await_core(const struct commands *commands, const struct id *job, done_callback *done,
+                         void *owner);

@@ -4,6 +4,7 @@ daemon = declare_dependency(
     'daemon',
     files(
       'activity.c',
+      'adding_order.c',
       'binding.c',
       'commands.c',
       'core_speed.c',

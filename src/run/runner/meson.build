@@ -19,6 +19,7 @@ runner = declare_dependency(
       'undeclared.c',
       'tree_cache.c',
       'worker_pool.c',
+      'worker_turn.c',
     ),
     dependencies: runner_needs,
   ),

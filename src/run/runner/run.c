@@ -7,6 +7,7 @@
 #include "run/runner/run_trees.h"
 #include "run/runner/task_stdin.h"
 #include "run/runner/undeclared.h"
+#include "run/runner/worker_turn.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -14,8 +15,6 @@
 
 #define JUDGED_FOLDER "result"
 #define VALIDATOR_TIME_US (10 * MINUTE_US) /* Unless the job allows itself longer. */
-/* A worker's task that is stopped has this long to finish, which may spare the worker. */
-static const struct timeval last_moment = {.tv_usec = 100000};
 
 enum { FEW_FILES_BYTES = 256 << 10, SENT_STDIN_BYTES_MAX = 64 << 10 };
 
@@ -32,7 +31,7 @@ struct run {
     struct terms terms; /* The call's terms. A validator has only a time limit. */
 
     enum phase phase;
-    bool stopped, has_grace, evicted, started, gathering, confined, may_link;
+    bool stopped, evicted, started, gathering, confined, may_link;
     struct event *ending;
     struct task_files *files;
     struct task task;
@@ -43,9 +42,8 @@ struct run {
     uint64_t disk_bytes; /* The disk that was available when its inputs had arrived. */
     struct memory_use memory;
     struct run_spec spec;
-    struct sandbox *sandbox; /* NULL once the command has ended. */
-    struct worker *worker;   /* Unless the job has none, or the run is in Slurm or a shell. */
-    bool is_warm;            /* That worker has served an earlier task. */
+    struct sandbox *sandbox;  /* NULL once the command has ended. */
+    struct worker_turn *turn; /* Unless the job has no worker, or the run is in Slurm or a shell. */
     struct checkpointer *checkpointer; /* Beside `sandbox`, if the task has checkpoints. */
     struct id kept_checkpoint;         /* As in struct gather_request. */
     struct snapshot *pending;          /* Stands in for last files that are no checkpoint. */
@@ -60,11 +58,15 @@ static bool is_own(const struct run *run) {
     return run->judged || run->shell;
 }
 
+static bool is_warm(const struct run *run) {
+    return worker_turn_is_warm(run->turn);
+}
+
 void run_free(struct run *run) {
     struct run_context *shared = run->shared;
     if (!run->in_slurm || slurm_run_free(run->in_slurm))
         folder_pool_give_back(shared->folders, &run->folder, run->report.clean, run->overlay);
-    worker_free(run->worker);
+    worker_turn_free(run->turn);
     allocation_return(&run->allocation, &shared->resources);
     memory_pool_leave(&shared->memory, &run->memory);
     run_trees_free(run->trees);
@@ -86,17 +88,8 @@ static void launch_runs_that_fit(struct run_context *shared) {
         launch(use->owner);
 }
 
-/* The folder goes with a worker that is still there. */
 static void release_worker(struct run *run) {
-    struct worker *worker = g_steal_pointer(&run->worker);
-    if (!worker || !run->sandbox) {
-        worker_free(worker);
-        return;
-    }
-    worker->sandbox = g_steal_pointer(&run->sandbox);
-    worker->folder = run->folder;
-    run->folder.name[0] = '\0';
-    worker_pool_put(worker,
+    worker_turn_end(g_steal_pointer(&run->turn),
                     run->report.worker_waits && run->report.result.outcome != OUTCOME_SELLER_FAULT);
 }
 
@@ -203,12 +196,10 @@ static void gather(void *owner) {
         run->report.clean = folder_renew(&run->folder, &run->shared->area, run->report.clean)
                                 ? CLEAN_ALL
                                 : CLEAN_NONE;
-    if (run->worker && (out >= 0 || err >= 0))
+    if (run->turn && (out >= 0 || err >= 0))
         folder_remove_streams(&run->folder, &run->shared->area);
-    if (run->worker && work >= 0) {
-        placed_inputs_remove_declared(run->worker->placed, run->task.outputs, work);
-        placed_inputs_remove_declared(run->worker->placed, run->task.temporaries, work);
-    }
+    if (run->turn && work >= 0)
+        worker_turn_clear_up(run->turn, &run->task, work);
 }
 
 static void on_gathered(void *owner) {
@@ -290,7 +281,8 @@ static void take_report(void *owner) {
 static void on_executed(void *owner, const struct run_report *report, int overlay) {
     struct run *run = owner;
     g_assert(run->phase == PHASE_EXECUTING);
-    g_clear_pointer(&run->ending, event_free);
+    if (run->turn)
+        worker_turn_note_executed(run->turn);
     run->report = *report;
     run->overlay = overlay;
     allocation_return(&run->allocation, &run->shared->resources);
@@ -322,8 +314,8 @@ static void on_answered(void *run, const struct run_report *report) {
 static void on_usage(void *owner, uint64_t memory_bytes) {
     struct run *run = owner;
     struct run_context *shared = run->shared;
-    if (run->worker)
-        run->worker->memory_bytes = memory_bytes;
+    if (run->turn)
+        worker_turn_note_memory(run->turn, memory_bytes);
     if (run->memory.state == MEMORY_OUTSIDE)
         return;
     memory_pool_update(&shared->memory, &run->memory, memory_bytes);
@@ -413,21 +405,13 @@ static bool start_command(struct run *run, GError **error) {
         run->checkpointer = checkpointer_new(&(struct checkpointed_run){
             shared, run->call, run->files, &run->folder, run->sandbox,
             run->spec.limits.output_bytes, run->kept_checkpoint, on_checkpoint, run});
+    if (run->sandbox && run->turn)
+        worker_turn_note_started(run->turn);
     return run->sandbox != NULL;
 }
 
-static bool start_worker(struct run *run, GError **error) {
-    if (!start_command(run, error))
-        return false;
-    run->worker->spec = run->spec;
-    run->worker->trees = g_steal_pointer(&run->trees);
-    run->worker->allocation = run->allocation;
-    run->allocation = (struct allocation){0};
-    return true;
-}
-
 static bool execute(struct run *run, GError **error) {
-    if (!run->is_warm && !(run->worker ? start_worker : start_command)(run, error))
+    if (!is_warm(run) && !start_command(run, error))
         return false;
     if (run->spec.has_task_message)
         sandbox_give_task(run->sandbox, task_stdin_head(&run->input), run->input.rest,
@@ -496,12 +480,12 @@ static bool adopt(struct run *run, const struct run_request *request) {
 static void launch(struct run *run) {
     g_assert(run->phase == PHASE_WAITING && !run->stopped);
     struct run_context *shared = run->shared;
-    if (run->is_warm && !run->sandbox) {
+    if (is_warm(run) && !run->sandbox) {
         start_over(run);
         return;
     }
-    if (run->is_warm)
-        memory_pool_update(&shared->memory, &run->memory, run->worker->memory_bytes);
+    if (is_warm(run))
+        memory_pool_update(&shared->memory, &run->memory, worker_turn_memory_bytes(run->turn));
     worker_pool_limit_memory(shared->workers, memory_pool_unneeded_bytes(&shared->memory));
     if (!execute(run, &run->error)) {
         end_with_error(run, run->error);
@@ -531,8 +515,8 @@ static void on_laid_out(void *owner) {
     run->kept_checkpoint = task_files_release_checkpoint(run->files);
     if (!run->spec.has_task_message)
         task_stdin_clear(&run->input);
-    bool is_blocked = run->error && run->is_warm; /* Perhaps by something that the worker made. */
-    bool has_left_slurm = run->task.request && !run->worker && !is_own(run) && !is_for_slurm(run);
+    bool is_blocked = run->error && is_warm(run); /* Perhaps by something that the worker made. */
+    bool has_left_slurm = run->task.request && !run->turn && !is_own(run) && !is_for_slurm(run);
     if (run->stopped)
         end_as(run, OUTCOME_STOPPED, "");
     else if (is_blocked || has_left_slurm)
@@ -584,11 +568,9 @@ static bool put_judged_result(struct run *run, int work) {
 }
 
 static bool needs_files(const struct run *run) {
-    if (!run->is_warm)
-        return task_files_size(run->files).entries > 0 || puts_task_stdin(run) || run->judged;
-    struct id own_inputs = task_files_own_inputs(run->files);
-    return !id_equal(&own_inputs, &run->worker->own_inputs) ||
-           task_files_declares_files(run->files);
+    if (is_warm(run))
+        return worker_turn_needs_files(run->turn);
+    return task_files_size(run->files).entries > 0 || puts_task_stdin(run) || run->judged;
 }
 
 static void lay_out(void *owner) {
@@ -605,8 +587,8 @@ static void lay_out(void *owner) {
     else if (task_files_lay_out(run->files, work, user, user, &run->error) &&
              task_files_lay_out_streams(run->files, top, user, &run->error))
         (void)(run->judged ? put_judged_result(run, work) : put_task_stdin(run));
-    if (run->worker)
-        run->worker->own_inputs = task_files_own_inputs(run->files);
+    if (run->turn)
+        worker_turn_note_laid_out(run->turn);
 }
 
 /* Frees as much disk as the run may write. Its own inputs are in use, so they are not evicted.
@@ -622,20 +604,10 @@ static void make_room_for_run(struct run *run) {
 }
 
 static void find_worker(struct run *run) {
-    uint32_t own_index;
-    task_files_recipe(run->files, &own_index);
-    uint32_t first_task = run->index - own_index;
-    struct worker *warm = worker_pool_take(run->shared->workers, run->call, first_task);
-    run->worker = warm ? warm : worker_new(run->shared->workers, run->call, first_task);
-    run->is_warm = warm != NULL;
-    task_files_set_placed(run->files, run->worker->placed);
-    if (!warm)
-        return;
-    run->spec = warm->spec;
-    run->folder = warm->folder;
-    warm->folder.name[0] = '\0';
-    run->sandbox = g_steal_pointer(&warm->sandbox);
-    sandbox_hand_over(run->sandbox, &sandbox_events, run);
+    struct worker_parts parts = {&run->sandbox, &run->folder, &run->spec, &run->allocation,
+                                 &run->trees};
+    run->turn = worker_turn_begin(run->shared, run->call, run->index, run->files, parts,
+                                  &sandbox_events, run);
 }
 
 static void prepare(struct run *run) {
@@ -651,13 +623,13 @@ static void prepare(struct run *run) {
         (run->task.request || run->input.rest_size <= SENT_STDIN_BYTES_MAX);
     if (run->task.request && run->spec.has_task_message)
         find_worker(run);
-    if (!run->is_warm || needs_files(run))
+    if (!is_warm(run) || needs_files(run))
         make_room_for_run(run);
     /* A shell's client sends its descriptors only once, so it cannot try an overlay first. A
      * worker's folder has to be changed from outside, which an overlay does not allow. */
-    run->may_link = run->confined && !run->shell && !run->worker && !shared->overlay_refused &&
+    run->may_link = run->confined && !run->shell && !run->turn && !shared->overlay_refused &&
                     !is_for_slurm(run);
-    bool has_folder = run->is_warm || folder_pool_take(shared->folders, &run->folder);
+    bool has_folder = is_warm(run) || folder_pool_take(shared->folders, &run->folder);
     perform(run, has_folder && !needs_files(run), lay_out, on_laid_out);
 }
 
@@ -814,22 +786,13 @@ static void on_stopped_while_waiting(evutil_socket_t unused, short what, void *o
     end_as(owner, OUTCOME_STOPPED, "");
 }
 
-static void on_last_moment_over(evutil_socket_t unused, short what, void *owner) {
-    (void)unused, (void)what;
-    struct run *run = owner;
-    sandbox_stop_run(run->sandbox, run->has_grace);
-}
-
 static void stop_command(struct run *run, bool grace) {
-    if (grace && run->checkpointer) {
+    if (grace && run->checkpointer)
         checkpointer_stop(run->checkpointer);
-    } else if (!run->worker || run->ending) {
+    else if (run->turn)
+        worker_turn_stop(run->turn, grace);
+    else
         sandbox_stop_run(run->sandbox, grace);
-    } else {
-        run->has_grace = grace;
-        run->ending = evtimer_new(run->shared->base, on_last_moment_over, run);
-        evtimer_add(run->ending, &last_moment);
-    }
 }
 
 void run_suspend(struct run *run, bool suspended) {
