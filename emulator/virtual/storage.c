@@ -130,9 +130,34 @@ void storage_read(void *context, ticket effect, const struct read_request *reque
     reading->request = *request;
 }
 
+static void note_success(void *succeeded, const struct row *row) {
+    *(bool *)succeeded = row->task.state == TASK_SUCCEEDED;
+}
+
+static bool have_succeeded(struct disk *disk, const struct addition *addition) {
+    for (uint32_t task = addition->before.tasks; task < addition->after.tasks; task++) {
+        bool succeeded = false;
+        disk_find(disk,
+                  &(struct row){.kind = ROW_TASK, .task = {.job = addition->job, .task = task}},
+                  note_success, &succeeded);
+        if (!succeeded)
+            return false;
+    }
+    return true;
+}
+
+/* The daemon releases an addition's inputs some time after its tasks have succeeded. Here they are
+ * gone at once, which is the hardest case for the market. */
 const struct addition *storage_read_addition(void *context, const struct id *job,
                                              struct addition_key from) {
-    return disk_find_addition(((struct node *)context)->disk, job, from);
+    struct disk *disk = ((struct node *)context)->disk;
+    const struct addition *whole = disk_find_addition(disk, job, from);
+    if (!whole || !have_succeeded(disk, whole))
+        return whole;
+    const struct addition *released =
+        addition_restore((struct bytes){whole->encoded.data, whole->released_size});
+    addition_unref(whole);
+    return released;
 }
 
 static void restore_row(void *owner, const struct row *row) {

@@ -74,9 +74,9 @@ def _is_dtype(value: object) -> bool:
 class Packer:
     """Packs each value by itself, so that a large one that many calls have is the same file."""
 
-    def __init__(self, own: OwnCode, may_pickle_results: bool) -> None:
+    def __init__(self, own: OwnCode, files: Files, may_pickle_results: bool) -> None:
         self._own, self._may_pickle_results = own, may_pickle_results
-        self._files = Files()
+        self._files = files
         self._functions: dict[int, tuple[list[object], int, Packed]] = {}  # By their code.
         self._keeps: dict[int, tuple[list[object], int]] = {}  # Likewise.
         self._new_keeps = itertools.count(_KEEP_UNCHANGING + 1)

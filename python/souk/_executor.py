@@ -25,6 +25,7 @@ import cloudpickle
 from . import _worker
 from ._api import Connection, Path, bytes_of, find_home
 from ._calls import Packer
+from ._files import Files
 from ._job import Job, describe
 from ._open_job import OpenJob
 from ._pickling import OwnCode
@@ -201,9 +202,10 @@ class Executor(concurrent.futures.Executor):
             max_result_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
         sent = [*job["input"], *_listed(job.get("software")), *cloudpickle.__path__]
         own = OwnCode(os.path.join(job["folder"], path) for path in sent)
-        self._packer = Packer(own, unpickle)
+        files = Files()
+        self._packer = Packer(own, files, unpickle)
         listener = _Listener(ReplyReader(own, unpickle, max_result_bytes), max_result_bytes)
-        self._job = OpenJob(peer, answer["id"], listener)
+        self._job = OpenJob(peer, answer["id"], files, listener)
         weakref.finalize(self, self._job.close).atexit = False
 
     @property

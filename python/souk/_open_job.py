@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from typing import Any, Protocol, TypeVar
 
 from ._api import Connection
-from ._files import File
+from ._files import File, Files
 from ._job import STALL_S, WaitReporter, log
 from .errors import Error, ExecutorBroken, PeerDown
 
@@ -55,9 +55,10 @@ class TaskFuture(Future):  # type: ignore[type-arg]
 
 
 class OpenJob:
-    def __init__(self, peer: Connection, id: str, listener: Listener) -> None:
+    def __init__(self, peer: Connection, id: str, files: Files, listener: Listener) -> None:
         """Takes over `peer`, whose closing must cancel the job."""
         self.id, self._home, self._listener = id, peer.home, listener
+        self._files = files
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._has_work = threading.Condition(self._lock)
@@ -80,7 +81,10 @@ class OpenJob:
         atexit.register(self._at_exit)
 
     def add(self, stdin: bytes, files: list[File]) -> Future[Any]:
-        size = len(stdin) + sum(file.size for file in files if not file.stored)
+        size = len(stdin)
+        if files:
+            size += sum(file.size for file in files if not file.stored)
+            self._files.note_call(files)
         with self._lock:
             while len(self._unsent) >= _BATCH_TASKS_MAX or self._unsent_bytes > _BATCH_BYTES_MAX:
                 self._has_room.wait()
@@ -220,7 +224,10 @@ class OpenJob:
     def _post(
         self, peer: Connection, body: dict[str, object], tasks: list[tuple[bytes, list[File]]]
     ) -> None:
+        if dropped := self._files.take_dropped():
+            body["release"] = dropped
         if tasks:
+            body["hold"] = True
             body["tasks"] = [
                 {"stdin": stdin, "files": {file.name: file.stored or file.path for file in files}}
                 if files
@@ -232,7 +239,7 @@ class OpenJob:
             for _, files in tasks:
                 for file in files:
                     if file.path in stored:
-                        file.mark_stored(stored[file.path])
+                        self._files.note_held(file, stored[file.path])
 
     def _get(self, peer: Connection, request: Callable[[str, str], T], route: str) -> T:
         def attempt() -> T:

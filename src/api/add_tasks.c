@@ -21,7 +21,8 @@ struct file_use {
 };
 
 struct posted_tasks {
-    GArray *tasks, *cancelled;
+    GArray *tasks, *cancelled, *released, *held;
+    bool holds;
     GArray *uses;             /* Task after task. */
     struct added_file *files; /* One for each of those. */
     GPtrArray *contents;      /* Of struct posted_file. */
@@ -36,6 +37,8 @@ static void free_posted(void *state) {
     added_files_free(posted->copies);
     g_array_unref(posted->tasks);
     g_array_unref(posted->cancelled);
+    g_array_unref(posted->released);
+    g_array_unref(posted->held);
     g_array_unref(posted->uses);
     g_free(posted->files);
     g_ptr_array_unref(posted->contents);
@@ -68,17 +71,22 @@ static json_t *stored_file_json(const struct added_file *file) {
                      (json_int_t)file->blob.size, "executable", file->executable);
 }
 
-/* NULL if it is neither an absolute path nor what stored_file_json writes. */
-static const struct posted_file *read_content(struct posted_tasks *posted, const json_t *json) {
-    struct posted_file stored = {.kind = POSTED_STORED};
+static bool read_stored_file(const json_t *json, struct added_file *file) {
     const char *hash;
     json_int_t size;
     int executable;
     if (json_unpack((json_t *)json, "{ss sI sb !}", "sha256", &hash, "bytes", &size, "executable",
-                    &executable) == 0) {
-        stored.file = (struct added_file){.blob.size = (uint64_t)size, .executable = executable};
-        return id_from_text(hash, &stored.file.blob.id) ? add_content(posted, stored) : NULL;
-    }
+                    &executable) != 0)
+        return false;
+    *file = (struct added_file){.blob.size = (uint64_t)size, .executable = executable};
+    return id_from_text(hash, &file->blob.id);
+}
+
+/* NULL if it is neither an absolute path nor what stored_file_json writes. */
+static const struct posted_file *read_content(struct posted_tasks *posted, const json_t *json) {
+    struct posted_file stored = {.kind = POSTED_STORED};
+    if (read_stored_file(json, &stored.file))
+        return add_content(posted, stored);
     g_autofree char *path = bytes_from_json(json);
     if (!path || *path != '/')
         return NULL;
@@ -131,6 +139,7 @@ static bool read_task(struct posted_tasks *posted, const json_t *json, GError **
         return input_fail(error, "stdin: give a text, or {\"base64\": \"...\"}");
     g_ptr_array_add(posted->texts, input);
     task.standard_input.data = (uint8_t *)input;
+    posted->order.new_bytes += task.standard_input.size;
     if (task.standard_input.size > ADDED_STDIN_BYTES_MAX) {
         struct file_use use = {
             "", add_content(posted, (struct posted_file){POSTED_STDIN, task.standard_input, {0}})};
@@ -174,18 +183,33 @@ static bool read_cancelled(struct posted_tasks *posted, const json_t *numbers, G
     return true;
 }
 
+static bool read_released(struct posted_tasks *posted, const json_t *files, GError **error) {
+    struct added_file file;
+    size_t count = 0;
+    for (; read_stored_file(json_array_get(files, count), &file); count++)
+        g_array_append_val(posted->released, file.blob);
+    return !files || (json_is_array(files) && count == json_array_size(files)) ||
+           input_fail(error, "release: give a list of files from earlier answers");
+}
+
+static bool read_flag(const json_t *body, const char *key, bool *flag, GError **error) {
+    const json_t *value = json_object_get(body, key);
+    *flag = json_is_true(value);
+    return !value || json_is_boolean(value) || input_fail(error, "%s: give true or false", key);
+}
+
 static void read_body(struct exchange *exchange) {
+    static const char *const keys[] = {"first",  "release", "tasks", "hold",
+                                       "cancel", "close",   NULL};
     struct posted_tasks *posted = exchange->state;
-    const json_t *body = exchange->body, *first = json_object_get(body, "first"),
-                 *close = json_object_get(body, "close");
+    const json_t *body = exchange->body, *first = json_object_get(body, "first");
     GError **error = &exchange->error;
-    if (close && !json_is_boolean(close))
-        input_fail(error, "close: give true or false");
-    else if (check_keys(body, (const char *[]){"first", "tasks", "cancel", "close", NULL}, error) &&
-             (!first || read_index(first, "first", &posted->order.first, error)) &&
-             read_tasks(posted, json_object_get(body, "tasks"), error))
+    if (check_keys(body, keys, error) && read_flag(body, "hold", &posted->holds, error) &&
+        read_flag(body, "close", &posted->order.request.closes, error) &&
+        (!first || read_index(first, "first", &posted->order.first, error)) &&
+        read_released(posted, json_object_get(body, "release"), error) &&
+        read_tasks(posted, json_object_get(body, "tasks"), error))
         read_cancelled(posted, json_object_get(body, "cancel"), error);
-    posted->order.request.closes = json_is_true(close);
 }
 
 /* Carrying it out. */
@@ -200,7 +224,7 @@ static void on_added(void *owner, const GError *error) {
     json_t *files = json_object();
     for (guint i = 0; i < posted->contents->len; i++) {
         const struct posted_file *content = posted->contents->pdata[i];
-        if (content->kind == POSTED_PATH)
+        if (content->kind == POSTED_PATH && posted->holds)
             json_object_set_new(files, (const char *)content->given.data,
                                 stored_file_json(&content->file));
     }
@@ -211,21 +235,32 @@ static void on_added(void *owner, const GError *error) {
 /* Many tasks in a row usually have the same few files, so each is looked up once. */
 static bool check_stored(const struct exchange *exchange, GError **error) {
     const struct posted_tasks *posted = exchange->state;
-    g_autoptr(GTree) sizes = g_tree_new_with_data(id_order, NULL);
+    g_autoptr(GTree) seen = g_tree_new_with_data(id_order, NULL);
     for (guint i = 0; i < posted->contents->len; i++) {
         const struct posted_file *content = posted->contents->pdata[i];
-        const struct blob *blob = &content->file.blob, *known = g_tree_lookup(sizes, &blob->id);
+        const struct blob *blob = &content->file.blob, *known = g_tree_lookup(seen, &blob->id);
         if (content->kind != POSTED_STORED)
             continue;
-        if (blob->size != (known
-                               ? known->size
-                               : store_added_file_size(exchange->store, &exchange->job, &blob->id)))
-            return input_fail(error,
-                              "files: no task of this job has had the file %s; give its path",
+        if (known ? blob->size != known->size
+                  : !store_holds_file(exchange->store, &exchange->job, blob))
+            return input_fail(error, "files: this job does not hold the file %s; give its path",
                               id_to_text(&blob->id, (char[ID_TEXT_SIZE]){0}));
-        g_tree_insert(sizes, (void *)&blob->id, (void *)blob);
+        g_tree_insert(seen, (void *)&blob->id, (void *)blob);
     }
     return true;
+}
+
+static void note_copies(struct posted_tasks *posted) {
+    for (guint i = 0; i < posted->contents->len; i++) {
+        const struct posted_file *content = posted->contents->pdata[i];
+        if (content->kind != POSTED_PATH)
+            continue;
+        posted->order.new_bytes += content->file.blob.size;
+        if (posted->holds)
+            g_array_append_val(posted->held, content->file.blob);
+    }
+    posted->order.released = posted->released;
+    posted->order.held = posted->held;
 }
 
 static void add(struct exchange *exchange) {
@@ -249,6 +284,7 @@ static void add(struct exchange *exchange) {
     *request = (struct addition_request){(void *)posted->tasks->data, posted->tasks->len,
                                          (void *)posted->cancelled->data, posted->cancelled->len,
                                          request->closes};
+    note_copies(posted);
     adding_order_apply(daemon_commands(exchange->daemon), &exchange->job, &posted->order, on_added,
                        exchange);
 }
@@ -286,6 +322,8 @@ void post_tasks(struct exchange *exchange) {
     *posted = (struct posted_tasks){
         .tasks = g_array_new(false, false, sizeof(struct added_task)),
         .cancelled = g_array_new(false, false, sizeof(uint32_t)),
+        .released = g_array_new(false, false, sizeof(struct blob)),
+        .held = g_array_new(false, false, sizeof(struct blob)),
         .uses = g_array_new(false, false, sizeof(struct file_use)),
         .contents = g_ptr_array_new_with_free_func(g_free),
         .by_path = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),

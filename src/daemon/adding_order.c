@@ -1,5 +1,6 @@
 #include "daemon/adding_order.h"
 
+#include "store/additions.h"
 #include "store/jobs.h"
 
 struct pending_order {
@@ -29,7 +30,7 @@ static bool holds_tasks(struct journal *journal, const struct id *job, uint32_t 
             addition = journal_addition(journal, job, addition_key_for_task(first + same));
         }
         const struct added_task *held = addition_task(addition, first + same);
-        if (!held || !added_task_equal(held, &tasks[same]))
+        if (!addition || !held || !(addition->is_released || added_task_equal(held, &tasks[same])))
             break;
     }
     addition_unref(addition);
@@ -73,6 +74,16 @@ static bool check_order(struct journal *journal, const struct loaded_job *job,
                      "the job's keeper has refused it; `souk take-back` keeps it here");
 }
 
+static void note_files(const struct commands *commands, const struct id *job,
+                       const struct adding_order *order) {
+    struct store *store = journal_store(commands->journal);
+    for (guint i = 0; i < order->released->len; i++)
+        store_release_file(store, job, &g_array_index(order->released, struct blob, i).id);
+    for (guint i = 0; i < order->held->len; i++)
+        store_hold_file(store, job, &g_array_index(order->held, struct blob, i));
+    clearing_note_added(commands->clearing, order->new_bytes);
+}
+
 /* An addition builds on the last one, and each is in the job's row once the core has advanced. */
 void adding_order_apply(const struct commands *commands, const struct id *job,
                         struct adding_order *order, done_callback *done, void *owner) {
@@ -94,9 +105,11 @@ void adding_order_apply(const struct commands *commands, const struct id *job,
     peer_add(loop_peer(commands->loop), &before->row, &rest);
     peer_advance(loop_peer(commands->loop));
     g_autofree struct loaded_job *after = journal_job(commands->journal, job);
-    if (after->terms.task_count == before->terms.task_count + rest.task_count)
-        journal_await(commands->journal, done, owner);
-    else
+    if (after->terms.task_count != before->terms.task_count + rest.task_count) {
         commands_refuse(done, owner, SOUK_ERROR_FAILED,
                         "the job is ending, so it takes no more tasks");
+        return;
+    }
+    note_files(commands, job, order);
+    journal_await(commands->journal, done, owner);
 }

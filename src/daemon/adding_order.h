@@ -9,6 +9,9 @@ struct adding_order {
     /* The index that the first task is to have, or NO_TASK for the next, which is then put here.
      * Tasks that the job has already are passed over, so an order can be repeated. */
     uint32_t first;
+    /* Of struct blob: files for later tasks. Those that are released come first. */
+    const GArray *released, *held;
+    uint64_t new_bytes; /* Of the inputs that it brings. */
 };
 
 /* Calls `done` as the functions of commands.h do. */

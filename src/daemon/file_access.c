@@ -62,6 +62,13 @@ static bool keeps_open(void *context, const struct id *id) {
            public_key_equal(&job->row.keeper, access->self);
 }
 
+static bool awaits_results(void *context, const struct id *id) {
+    const struct file_access *access = context;
+    g_autofree struct loaded_job *job = journal_job(access->journal, id);
+    return job && public_key_equal(&job->row.keeper, access->self) &&
+           job->row.progress.succeeded + job->row.progress.failed < job->terms.task_count;
+}
+
 static GBytes *shown_manifest(void *context, const struct id *job, uint32_t task) {
     return journal_shown_manifest(((struct file_access *)context)->journal, job, task);
 }
@@ -98,6 +105,7 @@ const struct files_host file_access_driver = {
     .seat_link = seat_link,
     .has_run = has_run,
     .keeps_open = keeps_open,
+    .awaits_results = awaits_results,
     .shown_manifest = shown_manifest,
     .resumed_manifest = resumed_manifest,
     .read_addition = read_addition,

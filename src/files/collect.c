@@ -299,18 +299,37 @@ static bool check_share(struct collection *collection, uint64_t bytes) {
 
 static void on_added_files(void *owner, const GError *error) {
     struct collection *collection = owner;
+    collection->has_files |= !error && !retrieval_was_kept(collection->retrieval);
     on_files(collection, error ? error : collection->error);
 }
 
-/* Most additions name only files that an earlier one has brought. */
+static bool count_addition(struct collection *collection, uint64_t size, bool gives_way) {
+    struct files *files = collection->files;
+    const struct public_key *buyer = &collection->call->buyer;
+    if (public_key_equal(buyer, &files->blobs.self))
+        return true;
+    if (!room_promise(files->room, buyer, size, false, gives_way, &collection->error))
+        return false;
+    quota_charge(room_additions(files->room), buyer, (int64_t)size);
+    room_release(files->room, buyer, size);
+    return true;
+}
+
+/* Only a result frees the room of its task's inputs, so further tasks must leave room for results.
+ * Most additions name only files that an earlier one has brought, and need no sync. */
 static void take_addition(struct collection *collection, const struct addition *addition) {
     const struct files_environment *env = &collection->files->env;
-    bool has_room = check_share(collection, addition->after.bytes);
+    bool gives_way = addition->content.task_count > 0 &&
+                     env->host.awaits_results(env->host_context, &addition->job);
+    if (gives_way)
+        retrieval_give_way(collection->retrieval);
+    bool has_room = count_addition(collection, addition->encoded.size, gives_way);
     g_autoptr(GArray) blobs = addition_blobs(addition);
     for (guint i = 0; has_room && i < blobs->len; i++) {
-        const struct blob *blob = &g_array_index(blobs, struct blob, i);
-        if (env->host.added_file_size(env->host_context, &addition->job, &blob->id) != blob->size)
-            add_data(collection, &(struct data_ref){.stored = true, .blob = *blob});
+        const struct blob *blob = &g_array_index(blobs, struct added_blob, i).blob;
+        retrieval_add_unless_released(collection->retrieval, blob);
+        collection->has_files |=
+            env->host.added_file_size(env->host_context, &addition->job, &blob->id) == 0;
     }
     retrieval_start(collection->retrieval, on_added_files, collection);
 }

@@ -38,6 +38,8 @@ struct files_host {
     bool (*has_run)(void *context, link_id link, const struct id *job, uint32_t task, uint32_t run);
     /* Whether the job is kept here, and has not ended. */
     bool (*keeps_open)(void *context, const struct id *job);
+    /* Whether it is kept here, and has tasks that have not ended. */
+    bool (*awaits_results)(void *context, const struct id *job);
     /* The manifest of a workflow task's `shown_run`, as last saved. NULL unless that succeeded. */
     GBytes *(*shown_manifest)(void *context, const struct id *job, uint32_t task);
     /* The manifest of peer_resumed_checkpoint, or NULL. */
@@ -46,7 +48,7 @@ struct files_host {
     /* The market driver's `read_addition`. */
     const struct addition *(*read_addition)(void *context, const struct id *job,
                                             struct addition_key from);
-    /* The size of a file that a durable addition of the job names, or 0 if none does. */
+    /* As store_added_file_size. */
     uint64_t (*added_file_size)(void *context, const struct id *job, const struct id *blob);
 
     /* A package's head is a row, durable no later than any row saved after it, and readable at

@@ -139,6 +139,14 @@ uint64_t files_make_room(struct files *files, uint64_t bytes) {
     return lacking;
 }
 
+void files_uncount_additions(struct files *files) {
+    quota_reset(room_additions(files->room));
+}
+
+void files_count_additions(struct files *files, const struct public_key *buyer, uint64_t bytes) {
+    quota_charge(room_additions(files->room), buyer, (int64_t)bytes);
+}
+
 uint64_t files_keep_room(const struct files *files) {
     return room_for_new_buyer(files->room);
 }
@@ -245,7 +253,8 @@ void files_on_link_closed(struct files *files, link_id link) {
 struct files_counters files_counters(const struct files *files) {
     struct files_counters counters = files->env.counters;
     counters.cache_bytes = cache_bytes(files->cache);
-    counters.kept_for_others_bytes = quota_total(files->blobs.quota);
+    counters.kept_for_others_bytes =
+        quota_total(files->blobs.quota) + quota_total(room_additions(files->room));
     counters.kept_bytes =
         files->blobs.own_bytes + files->blobs.results_bytes + counters.kept_for_others_bytes;
     return counters;

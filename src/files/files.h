@@ -80,6 +80,10 @@ void files_on_drained(struct files *files, link_id link);
 /* However it closed, also by the core's hang_up. */
 void files_on_link_closed(struct files *files, link_id link);
 
+/* Other buyers' additions to open jobs count against the quota. Each is counted as it is collected.
+ * The host, which stores and deletes them, counts them anew from time to time. */
+void files_uncount_additions(struct files *files);
+void files_count_additions(struct files *files, const struct public_key *buyer, uint64_t bytes);
 /* The most that a buyer with no files here may have kept. */
 uint64_t files_keep_room(const struct files *files);
 /* Whether other buyers' files take more room than is left, in the quota or on the disk, or

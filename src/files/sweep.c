@@ -10,8 +10,8 @@
 
 #include <fcntl.h>
 
-/* The grace while room is short, so that forgetting a job soon frees its files. */
-#define SHORT_GRACE_US MINUTE_US
+/* A file's times come from a clock that lags by a tick. */
+#define CLOCK_LAG_US (20 * MILLISECOND_US)
 
 /* A stored package body or output tree, which names further blobs. */
 struct stored_list {
@@ -21,7 +21,7 @@ struct stored_list {
 
 struct sweep {
     struct files *files;
-    int64_t before_wall_us;
+    int64_t before_wall_us, graceless_before_wall_us;
     bool short_of_room, deleted_any;
     void (*done)(void *owner, bool deleted_any);
     void *owner;
@@ -31,13 +31,15 @@ struct sweep {
 };
 
 struct sweep *sweep_begin(struct files *files, int64_t grace_us) {
-    /* A buyer saves a page of results only once the slowest of their copies has come. */
-    int64_t now_us = MIN(g_get_real_time(), collections_oldest_copy_wall_us(files->collections));
+    /* A buyer or standby saves a page of changes only once the slowest of its copies has come. */
+    int64_t copying_since_us = collections_oldest_copy_wall_us(files->collections);
+    int64_t now_us = MIN(g_get_real_time(), copying_since_us);
     bool short_of_room = room_is_short(files->room);
     struct sweep *sweep = g_new(struct sweep, 1);
     *sweep = (struct sweep){
         .files = files,
-        .before_wall_us = now_us - (short_of_room ? MIN(grace_us, SHORT_GRACE_US) : grace_us),
+        .before_wall_us = now_us - (short_of_room ? MIN(grace_us, FILES_SHORT_GRACE_US) : grace_us),
+        .graceless_before_wall_us = copying_since_us - CLOCK_LAG_US,
         .short_of_room = short_of_room,
         .live = g_tree_new_full(blob_key_order, NULL, g_free, NULL),
         .lists = g_array_new(false, false, sizeof(struct stored_list)),
@@ -133,7 +135,8 @@ static void delete_unnamed(struct sweep *sweep, int folder) {
         /* Rows that name this peer's own files can come long after the work that stored them. */
         bool has_grace = !sweep->short_of_room || public_key_equal(&key.buyer, &blobs->self);
         sweep->deleted_any |=
-            blobs_drop(blobs, &key, folder, has_grace ? sweep->before_wall_us : INT64_MAX);
+            blobs_drop(blobs, &key, folder,
+                       has_grace ? sweep->before_wall_us : sweep->graceless_before_wall_us);
     }
 }
 

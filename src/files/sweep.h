@@ -15,6 +15,8 @@ struct files;
 struct sweep;
 
 #define FILES_GRACE_US (10 * MINUTE_US)
+/* The grace while room is short, so that forgetting a job soon frees its files. */
+#define FILES_SHORT_GRACE_US MINUTE_US
 
 struct sweep *sweep_begin(struct files *files, int64_t grace_us);
 void sweep_keep_package(struct sweep *sweep, const struct public_key *buyer,

@@ -5,6 +5,9 @@
 /* A seller gets the whole addition with its first seat of it. So one is kept this small, unless a
  * single task is larger. */
 enum { USUAL_BYTES = 8192, CANCELLED_MAX = 1024 };
+/* A keeper needs room for all the files of an addition at once. So the tasks after its first bring
+ * only this much. */
+enum { MORE_FILES_BYTES = 4 << 20 };
 /* The most that each part takes, besides its input or path. */
 enum { TASK_BYTES = 4, FILE_BYTES = ID_BYTES + 10, CANCELLED_BYTES = 4, FRAME_BYTES = 256 };
 
@@ -17,7 +20,6 @@ void chain_end_wire(struct wire *wire, struct chain_end *end) {
     if (end->additions == 0)
         return;
     end->tasks = (uint32_t)wire_number(wire, end->tasks, OPEN_TASKS_MAX);
-    end->bytes = wire_number(wire, end->bytes, BLOB_BYTES_MAX);
     wire_u64(wire, &end->mark);
     wire_bool(wire, &end->closed);
 }
@@ -34,9 +36,9 @@ static void head_wire(struct wire *wire, struct addition *addition) {
         (uint32_t)wire_number(wire, addition->file_count, USUAL_BYTES / FILE_BYTES);
     content->cancelled_count = (uint32_t)wire_number(wire, content->cancelled_count, CANCELLED_MAX);
     wire_bool(wire, &content->closes);
+    wire_id(wire, &addition->inputs_hash);
     wire_require(wire,
                  before->additions < UINT32_MAX &&
-                     before->bytes <= BLOB_BYTES_MAX - ADDITION_BYTES_MAX &&
                      content->task_count <= (before->closed ? 0 : OPEN_TASKS_MAX - before->tasks));
 }
 
@@ -52,7 +54,7 @@ static void file_wire(struct wire *wire, struct added_file *file) {
 }
 
 static void task_wire(struct wire *wire, struct added_task *task) {
-    wire_bytes(wire, &task->standard_input, ADDED_STDIN_BYTES_MAX);
+    task->standard_input.size = wire_number(wire, task->standard_input.size, ADDED_STDIN_BYTES_MAX);
     task->file_count = (uint32_t)wire_number(wire, task->file_count, ADDED_FILES_MAX);
 }
 
@@ -90,11 +92,31 @@ static void read_content(struct wire *wire, struct addition *addition) {
     wire_skip_rest(wire);
 }
 
+/* Shares out what follows the statement among the tasks, which have their sizes. */
+static bool read_inputs(struct addition *addition) {
+    struct added_task *tasks = (struct added_task *)addition->content.tasks;
+    size_t end = addition->released_size;
+    bool has_none = addition->encoded.size == end;
+    for (uint32_t i = 0; i < addition->content.task_count; i++) {
+        struct bytes *input = &tasks[i].standard_input;
+        addition->is_released |= has_none && input->size > 0;
+        input->size = has_none ? 0 : input->size;
+        if (input->size > addition->encoded.size - end)
+            return false;
+        input->data = addition->encoded.data + end;
+        end += input->size;
+    }
+    return end == addition->encoded.size;
+}
+
 const struct addition *addition_restore(struct bytes encoded) {
     struct addition head = {0};
-    struct wire wire = signed_reader(encoded);
+    struct wire outer = wire_reader(encoded);
+    struct bytes statement = {0};
+    wire_bytes(&outer, &statement, ADDITION_BYTES_MAX);
+    struct wire wire = signed_reader(statement);
     head_wire(&wire, &head);
-    if (wire.failed || encoded.size > ADDITION_BYTES_MAX)
+    if (outer.failed || wire.failed || encoded.size > ADDITION_BYTES_MAX)
         return NULL;
     const struct addition_request *counts = &head.content;
     struct addition *addition =
@@ -106,17 +128,19 @@ const struct addition *addition_restore(struct bytes encoded) {
     content->tasks = (const void *)(addition + 1);
     addition->files = (const void *)(content->tasks + content->task_count);
     content->cancelled = (const void *)(addition->files + addition->file_count);
-    wire.start =
+    uint8_t *copy =
         memcpy((void *)(content->cancelled + content->cancelled_count), encoded.data, encoded.size);
-    addition->encoded = (struct bytes){wire.start, encoded.size};
+    wire.start = copy + outer.used - statement.size;
+    addition->encoded = (struct bytes){copy, encoded.size};
+    addition->statement = (struct bytes){wire.start, statement.size};
+    addition->released_size = outer.used;
     uint64_t mark;
-    memcpy(&mark, wire.start + encoded.size - SIGNATURE_BYTES, sizeof mark);
+    memcpy(&mark, copy + outer.used - SIGNATURE_BYTES, sizeof mark);
     addition->after =
         (struct chain_end){head.before.additions + 1, head.before.tasks + content->task_count,
-                           head.before.bytes + encoded.size, GUINT64_FROM_LE(mark),
-                           head.before.closed || content->closes};
+                           GUINT64_FROM_LE(mark), head.before.closed || content->closes};
     read_content(&wire, addition);
-    if (wire_complete(&wire))
+    if (wire_complete(&wire) && read_inputs(addition))
         return addition;
     addition_unref(addition);
     return NULL;
@@ -129,13 +153,31 @@ static size_t size_of_task(const struct added_task *task) {
     return size;
 }
 
+static bool has_blob(const struct added_task *task, const struct blob *blob) {
+    for (uint32_t i = 0; i < task->file_count; i++)
+        if (id_equal(&task->files[i].blob.id, &blob->id))
+            return true;
+    return false;
+}
+
+/* The files that a task has and the one before it has not. */
+static uint64_t more_files_bytes(const struct added_task *task, const struct added_task *before) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < task->file_count; i++)
+        bytes += has_blob(before, &task->files[i].blob) ? 0 : task->files[i].blob.size;
+    return bytes;
+}
+
 static void take_part(struct addition *addition, struct addition_request *request) {
     struct addition_request *part = &addition->content;
     *part = (struct addition_request){.tasks = request->tasks, .cancelled = request->cancelled};
     size_t size = 0;
+    uint64_t files_bytes = 0;
     for (; request->task_count > 0; request->task_count--, request->tasks++) {
         size += size_of_task(request->tasks);
-        if (size > USUAL_BYTES && part->task_count > 0)
+        if (part->task_count > 0)
+            files_bytes += more_files_bytes(request->tasks, request->tasks - 1);
+        if ((size > USUAL_BYTES && part->task_count > 0) || files_bytes > MORE_FILES_BYTES)
             return;
         part->task_count++;
         addition->file_count += request->tasks->file_count;
@@ -149,22 +191,46 @@ static void take_part(struct addition *addition, struct addition_request *reques
     request->closes &= !part->closes;
 }
 
+static struct bytes write_inputs(struct wire *wire, const struct addition_request *content) {
+    size_t start = wire->used;
+    for (uint32_t i = 0; i < content->task_count; i++) {
+        struct bytes input = content->tasks[i].standard_input;
+        if (input.size > 0)
+            wire_raw(wire, (void *)input.data, input.size);
+    }
+    return (struct bytes){wire->start + start, wire->used - start};
+}
+
 const struct addition *addition_sign(struct env *env, const struct id *job,
                                      const struct chain_end *end,
                                      struct addition_request *request) {
-    uint8_t buffer[ADDITION_BYTES_MAX];
-    struct wire wire = wire_writer(buffer, sizeof buffer);
+    uint8_t statement_buffer[ADDITION_BYTES_MAX], buffer[ADDITION_BYTES_MAX];
     struct addition addition = {.job = *job, .before = *end};
     take_part(&addition, request);
+    struct wire wire = wire_writer(buffer, sizeof buffer);
+    env->crypto->hash(env->context, write_inputs(&wire, &addition.content), &addition.inputs_hash);
+
+    wire = wire_writer(statement_buffer, sizeof statement_buffer);
     head_wire(&wire, &addition);
     write_content(&wire, &addition.content);
-    return addition_restore(wire_sign(&wire, env));
+    struct bytes statement = wire_sign(&wire, env);
+
+    wire = wire_writer(buffer, sizeof buffer);
+    wire_bytes(&wire, &statement, ADDITION_BYTES_MAX);
+    write_inputs(&wire, &addition.content);
+    return wire.failed ? NULL : addition_restore(wire_so_far(&wire));
 }
 
 bool addition_is_signed(const struct env *env, const struct addition *addition,
                         const struct call *call) {
+    struct id hash;
+    env->crypto->hash(env->context,
+                      (struct bytes){addition->encoded.data + addition->released_size,
+                                     addition->encoded.size - addition->released_size},
+                      &hash);
     return call->terms.open && id_equal(&addition->job, &call->id) &&
-           signed_by(env->crypto, env->context, addition->encoded, &call->buyer);
+           (addition->is_released || id_equal(&hash, &addition->inputs_hash)) &&
+           signed_by(env->crypto, env->context, addition->statement, &call->buyer);
 }
 
 const struct addition *addition_ref(const struct addition *addition) {
@@ -182,16 +248,24 @@ const struct added_task *addition_task(const struct addition *addition, uint32_t
                : NULL;
 }
 
+static void note_blob(GArray *blobs, const struct blob *blob, uint32_t task) {
+    for (guint i = 0; i < blobs->len; i++) {
+        struct added_blob *seen = &g_array_index(blobs, struct added_blob, i);
+        if (memcmp(blob, &seen->blob, sizeof *blob) == 0) {
+            seen->last_task = task;
+            return;
+        }
+    }
+    g_array_append_vals(blobs, &(struct added_blob){*blob, task, task}, 1);
+}
+
 GArray *addition_blobs(const struct addition *addition) {
-    GArray *blobs = g_array_new(false, false, sizeof(struct blob));
-    for (uint32_t i = 0; i < addition->file_count; i++) {
-        const struct blob *blob = &addition->files[i].blob;
-        guint seen = 0;
-        while (seen < blobs->len &&
-               memcmp(blob, &g_array_index(blobs, struct blob, seen), sizeof *blob) != 0)
-            seen++;
-        if (seen == blobs->len && blob->size > 0)
-            g_array_append_vals(blobs, blob, 1);
+    GArray *blobs = g_array_new(false, false, sizeof(struct added_blob));
+    for (uint32_t index = addition->before.tasks; index < addition->after.tasks; index++) {
+        const struct added_task *task = addition_task(addition, index);
+        for (uint32_t i = 0; i < task->file_count; i++)
+            if (task->files[i].blob.size > 0)
+                note_blob(blobs, &task->files[i].blob, index);
     }
     return blobs;
 }

@@ -1,6 +1,9 @@
 /* An open job starts with no task. Its buyer then signs additions, each of which may add tasks,
  * cancel some, and close the job. They form a chain, which every copy of the job holds from its
- * start up to some point. It is no part of the job's record, since only the buyer writes it. */
+ * start up to some point. It is no part of the job's record, since only the buyer writes it.
+ *
+ * The tasks' standard inputs follow the signed statement, which has only their hash. So a peer can
+ * release them once those tasks have succeeded, and still pass the chain on. */
 #pragma once
 
 #include "market/blob.h"
@@ -20,8 +23,7 @@ enum {
 /* How much of the chain a copy holds. All zeros for none of it, and in other jobs. */
 struct chain_end {
     uint32_t additions, tasks;
-    uint64_t bytes; /* That those additions take. */
-    uint64_t mark;  /* The start of the last addition's signature, which stands for them all. */
+    uint64_t mark; /* The start of the last addition's signature, which stands for them all. */
     bool closed;
 };
 
@@ -67,7 +69,10 @@ struct addition {
     struct addition_request content;
     const struct added_file *files; /* Of all its tasks. */
     uint32_t file_count;
-    struct bytes encoded;
+    struct id inputs_hash;
+    bool is_released;     /* Its tasks' standard inputs are gone, and read as empty. */
+    size_t released_size; /* The start of `encoded` that is the addition without them. */
+    struct bytes statement, encoded;
 };
 
 /* Signs the addition that follows `end`, and takes what fits in it off the front of `request`. NULL
@@ -88,13 +93,19 @@ static inline bool addition_request_is_empty(const struct addition_request *requ
 }
 
 static inline bool chain_end_equal(const struct chain_end *a, const struct chain_end *b) {
-    return a->additions == b->additions && a->tasks == b->tasks && a->bytes == b->bytes &&
-           a->mark == b->mark && a->closed == b->closed;
+    return a->additions == b->additions && a->tasks == b->tasks && a->mark == b->mark &&
+           a->closed == b->closed;
 }
 
 /* NULL unless it adds that task. Accepts NULL. */
 const struct added_task *addition_task(const struct addition *addition, uint32_t task);
-/* An array of struct blob: its files, each once. Empty ones are left out. */
+
+struct added_blob {
+    struct blob blob;
+    uint32_t first_task, last_task; /* Of those in the addition that have it. */
+};
+
+/* An array of struct added_blob: its files, each once. Empty ones are left out. */
 GArray *addition_blobs(const struct addition *addition);
 
 /* A job's additions are stored in the order of this key, which each has for itself. */

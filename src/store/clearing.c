@@ -1,6 +1,7 @@
 #include "store/clearing.h"
 
 #include "home/identity.h"
+#include "store/additions.h"
 #include "store/jobs.h"
 #include "store/reserve.h"
 #include "store/sql.h"
@@ -14,6 +15,8 @@ enum { PAGE_ROWS = 256, PURGE_ROWS = 1024 };
  * peer's time. */
 #define SHORTEST_PAUSE_US (50 * MILLISECOND_US)
 enum { PAUSE_PER_ROUND = 4 };
+/* A round comes early, and deletes sooner, once the user has added this much to open jobs. */
+#define ADDED_BYTES_PER_ROUND (UINT64_C(1) << 30)
 /* How long a seller has to come back for a receipt that was issued here for another buyer. */
 #define ISSUED_LIFE_US (90 * DAY_US)
 
@@ -38,6 +41,8 @@ struct clearing {
     int64_t due_us; /* Of the next round. */
     struct sweep *sweep;
     enum clearing_stage stage;
+    uint64_t added_bytes; /* Since the last sweep began. */
+    struct release_position release;
     int64_t job, task, run; /* The last that has been looked at. */
 };
 
@@ -162,7 +167,7 @@ static const struct {
     {"SELECT number, 0, row, package, 0, 0 FROM jobs WHERE number > ?1 ORDER BY number LIMIT ?3",
      name_package, true},
     {"SELECT added_files.rowid, 0, row, blob, 0, 0 FROM added_files CROSS JOIN jobs ON number = job"
-     " WHERE added_files.rowid > ?1 ORDER BY 1 LIMIT ?3",
+     " WHERE needed = 1 AND added_files.rowid > ?1 ORDER BY 1 LIMIT ?3",
      name_added_file, true},
     {"SELECT job, run, jobs.row, runs.row, task, NOT mine AND runs.sequence <= collected"
      " AND fate < 9" /* Later runs go on from a checkpoint. */
@@ -222,12 +227,22 @@ static void end_round(void *owner, bool deleted_any) {
     start_round_in(clearing, hurry ? MAX(clearing->pause_us, clearing->least_pause_us) : ROUND_US);
 }
 
+static void count_job_additions(void *files, const struct public_key *buyer, uint64_t bytes) {
+    files_count_additions(files, buyer, bytes);
+}
+
+static void recount_additions(const struct clearing *clearing) {
+    files_uncount_additions(clearing->files);
+    store_visit_addition_bytes(clearing->store, count_job_additions, clearing->files);
+}
+
 static void begin_naming(void *owner, const GError *error) {
     struct clearing *clearing = owner;
     if (error) {
         end_round(clearing, false);
         return;
     }
+    recount_additions(clearing);
     clearing->deleting = false;
     clearing->stage = STAGE_PACKAGES;
     clearing->job = clearing->task = clearing->run = 0;
@@ -246,7 +261,7 @@ static void delete_page(struct clearing *clearing) {
     if (store_failure(clearing->store) || clearing->stopped) {
         end_round(clearing, false);
     } else if (purge_page(clearing->store) || expire_issued_page(clearing) ||
-               expire_page(clearing)) {
+               store_release_inputs(clearing->store, &clearing->release) || expire_page(clearing)) {
         journal_await(clearing->journal, on_page_deleted, clearing);
     } else {
         cancel_long_blocked(clearing);
@@ -254,7 +269,10 @@ static void delete_page(struct clearing *clearing) {
             clearing->store,
             "DELETE FROM heads WHERE put_us < ? AND package NOT IN (SELECT package FROM jobs)",
             VALUES(time_ago(DAY_US)));
-        clearing->sweep = sweep_begin(clearing->files, FILES_GRACE_US);
+        bool is_filling = clearing->added_bytes >= ADDED_BYTES_PER_ROUND;
+        clearing->added_bytes = 0;
+        clearing->sweep =
+            sweep_begin(clearing->files, is_filling ? FILES_SHORT_GRACE_US : FILES_GRACE_US);
         journal_await(clearing->journal, begin_naming, clearing);
     }
 }
@@ -269,6 +287,7 @@ static void on_alarm(void *owner) {
         clearing->short_of_room = files_room_is_short(clearing->files);
         clearing->began_us = g_get_monotonic_time();
         clearing->job = 0;
+        clearing->release = store_begin_release(clearing->store);
         reserve_hold(clearing->home);
         delete_page(clearing);
     } else if (!name_page(clearing)) {
@@ -288,6 +307,12 @@ void clearing_request(struct clearing *clearing) {
     if (!clearing->in_round && g_get_monotonic_time() + pause_us < clearing->due_us)
         start_round_in(clearing, pause_us);
     clearing->requested = true;
+}
+
+void clearing_note_added(struct clearing *clearing, uint64_t bytes) {
+    clearing->added_bytes += bytes;
+    if (clearing->added_bytes >= ADDED_BYTES_PER_ROUND)
+        clearing_request(clearing);
 }
 
 static void on_short_of_room(void *clearing) {
@@ -317,6 +342,7 @@ struct clearing *clearing_new(struct event_base *base, struct journal *journal, 
     clearing->pause_us = SHORTEST_PAUSE_US;
     alarm_init(&clearing->alarm, base, on_alarm, clearing);
     start_round_in(clearing, FIRST_ROUND_US);
+    recount_additions(clearing);
     files_watch_room(clearing->files, on_short_of_room, clearing);
     return clearing;
 }

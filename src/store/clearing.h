@@ -19,5 +19,7 @@ void clearing_free(struct clearing *clearing); /* Accepts NULL. */
 void clearing_request(struct clearing *clearing);
 /* The same, under new settings. */
 void clearing_configure(struct clearing *clearing, const struct config *config);
+/* The user has added inputs of this size to an open job. */
+void clearing_note_added(struct clearing *clearing, uint64_t bytes);
 /* It queues no more writes, so that a peer that is stopping comes to rest. */
 void clearing_stop(struct clearing *clearing);

@@ -258,11 +258,26 @@ static const char format_3[] =
     "CREATE TABLE presences (began_us INTEGER PRIMARY KEY, ended_us INTEGER, open INTEGER);"
     "CREATE TABLE link_rates (day INTEGER PRIMARY KEY, bytes_per_s INTEGER,"
     "  full_bytes_per_s INTEGER);"
-    /* An open job's additions by their struct addition_key, and the files that they name. In a
-     * table without rowids, each search would read every addition that it passes. */
-    "CREATE TABLE additions (job INTEGER NOT NULL, tasks INTEGER, number INTEGER, addition BLOB,"
+    /* An open job's additions by their struct addition_key. In a table without rowids, each search
+     * would read every addition that it passes. While one has standard inputs, they are `needed` by
+     * the tasks from `first_task` on, and begin at `released_size`. */
+    "CREATE TABLE additions (job INTEGER NOT NULL, tasks INTEGER, number INTEGER,"
+    "  first_task INTEGER, needed INTEGER, released_size INTEGER, addition BLOB,"
     "  UNIQUE (job, tasks, number));"
-    "CREATE TABLE added_files (job INTEGER NOT NULL, blob BLOB, size INTEGER, UNIQUE (job, blob));"
+    "CREATE INDEX additions_needed ON additions (needed) WHERE needed = 1;"
+    /* What those of another buyer take. */
+    "ALTER TABLE totals ADD COLUMN addition_bytes INTEGER DEFAULT 0;"
+    "CREATE TRIGGER addition_put BEFORE INSERT ON additions"
+    "  WHEN NOT (SELECT mine FROM jobs WHERE number = new.job) BEGIN"
+    "  UPDATE totals SET addition_bytes = addition_bytes + length(new.addition) - ifnull("
+    "   (SELECT length(addition) FROM additions"
+    "    WHERE (job, tasks, number) = (new.job, new.tasks, new.number)), 0)"
+    "  WHERE job = new.job; END;"
+    /* Each addition's files, for the tasks from `first_task` to before `tasks`. Both are -1 for a
+     * file that the user holds. */
+    "CREATE TABLE added_files (job INTEGER NOT NULL, blob BLOB, size INTEGER, first_task INTEGER,"
+    "  tasks INTEGER, needed INTEGER, UNIQUE (job, blob, first_task));"
+    "CREATE INDEX added_files_needed ON added_files (needed) WHERE needed = 1;"
     /* The tasks of this buyer's open jobs, in the order in which they were settled here. Sequences
      * cannot give that order, since they start again when a keeper has lost changes. */
     "CREATE TABLE settlings (position INTEGER PRIMARY KEY, job INTEGER, task INTEGER);"

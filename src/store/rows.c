@@ -180,6 +180,7 @@ static void reset_job(struct store *store, const struct id *job) {
         "DELETE FROM tasks WHERE job = " JOB_NUMBER,
         "DELETE FROM deliveries WHERE job = " JOB_NUMBER,
         "DELETE FROM additions WHERE job = " JOB_NUMBER,
+        "DELETE FROM added_files WHERE job = " JOB_NUMBER,
         "REPLACE INTO totals (job, submitted_us) SELECT number, submitted_us FROM jobs WHERE id = "
         "?1",
     };

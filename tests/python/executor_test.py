@@ -9,6 +9,7 @@ import json
 import os
 import pickle
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -180,6 +181,21 @@ class Calls(unittest.TestCase):
         self.assertTrue(2 << 20 <= bytes_sent() - before < 3 << 20)
         wait_until(lambda: not any(Path(os.environ["TMPDIR"]).glob("souk-*")))
         self.assertRaisesRegex(TypeError, "an argument itself", self.pool.submit, len, [put])
+
+    @mock.patch("souk._files._REMEMBERED_BYTES_MAX", 0)
+    def test_the_peer_holds_only_arguments_that_may_come_again(self):
+        def held():
+            with contextlib.closing(sqlite3.connect(os.environ["SOUK_HOME"] + "/state.db")) as db:
+                rows = db.execute("SELECT size / 10000 FROM added_files WHERE first_task < 0")
+                return {size for (size,) in rows} & {41, 42, 43}
+
+        put = self.pool.put(bytes(410000))
+        for value, size in (put, 410000), (bytes(420000), 420000), (bytes(430000), 430000):
+            self.assertEqual(self.call(len, value), size)
+        wait_until(lambda: self.call(abs, 1) and held() == {41, 43})
+        self.assertEqual((self.call(len, put), self.call(len, bytes(420000))), (410000, 420000))
+        del put
+        wait_until(lambda: self.call(abs, 1) and held() == {42})
 
     def test_a_large_result(self):
         self.assertTrue(np.array_equal(self.call(np.arange, 1 << 19), np.arange(1 << 19)))

@@ -42,7 +42,7 @@ static bool holds(const struct addition_audit *additions, struct task_fact fact)
 }
 
 static bool is_promised(const struct addition_audit *additions, const struct addition *addition) {
-    return contains(additions->promised, addition->encoded.data, addition->encoded.size);
+    return contains(additions->promised, addition->statement.data, addition->statement.size);
 }
 
 static void on_addition(struct addition_audit *additions, const struct node *node,
@@ -53,7 +53,7 @@ static void on_addition(struct addition_audit *additions, const struct node *nod
         audit_fail(additions->audit, "node %u saved an addition before its job", node->index);
     } else if (public_key_equal(&book->job.buyer, &node_contact(node)->key)) {
         g_hash_table_add(additions->promised,
-                         g_bytes_new(addition->encoded.data, addition->encoded.size));
+                         g_bytes_new(addition->statement.data, addition->statement.size));
         for (uint32_t i = 0; i < content->cancelled_count; i++)
             note(additions,
                  (struct task_fact){addition->job, content->cancelled[i], BUYER_CANCELLED, 0});
@@ -111,6 +111,9 @@ void addition_audit_run_starting(struct addition_audit *additions, const struct 
         !(is_promised(additions, request->addition) ||
           public_key_equal(&call->buyer, &node_contact(node)->key)))
         audit_fail(additions->audit, "node %u runs a task %u that its buyer has not committed",
+                   node->index, request->task);
+    else if (request->addition->is_released)
+        audit_fail(additions->audit, "node %u runs task %u, whose inputs have been released",
                    node->index, request->task);
 }
 

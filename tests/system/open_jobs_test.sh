@@ -52,7 +52,7 @@ test_tasks_are_added_streamed_and_fetched() {
     assert_match "$(souk status "$id")" 'more tasks'
     head -c 300000 /dev/urandom >data
     : >empty
-    file=$(add '{"tasks": [{"stdin": "text"}, {"stdin": {"base64": "AP8="}}, {},
+    file=$(add '{"hold": true, "tasks": [{"stdin": "text"}, {"stdin": {"base64": "AP8="}}, {},
         {"files": {"in/a": "'"$PWD"'/data", "in/b": "'"$PWD"'/empty"}}]}' | jq -c ".files[\"$PWD/data\"]")
     mv data sent
     jq -n --argjson file "$file" '{tasks: [{files: {"in/c": $file}}, {stdin: ("x" * 20000)}]}' >request
@@ -62,7 +62,6 @@ test_tasks_are_added_streamed_and_fetched() {
         and all(.state == "succeeded" and .stderr == "\(.task)\n") and .[4].stdout_bytes == 300000'
     assert_json "$(souk status "$id" --json)" '.open and .finished == false and .greatest_cost == 6'
     wait_until json_holds '.selling.seats == []' api_of seller1 /api/self
-    assert_equal "$(souk shell "$id" 1 -- cat /dev/fd/3 </dev/null 2>/dev/null)" text
 
     add '{"close": true}'
     souk wait "$id"
@@ -108,7 +107,8 @@ test_bad_requests_add_nothing() {
     assert_refused 400 'not a path inside' '{"tasks": [{"files": {"../a": "/etc/passwd"}}]}'
     assert_refused 400 'absolute path' '{"tasks": [{"files": {"a": "a"}}]}'
     assert_refused 409 'cannot read' '{"tasks": [{}, {"files": {"a": "'"$PWD"'/absent"}}]}'
-    assert_refused 400 'has had the file' "$(jq -nc '{tasks: [{files: {a: {sha256: ("0" * 64), bytes: 1, executable: false}}}]}')"
+    assert_refused 400 'does not hold the file' "$(jq -nc '{tasks: [{files: {a: {sha256: ("0" * 64), bytes: 1, executable: false}}}]}')"
+    assert_refused 400 'release: give a list of files' '{"release": ["/a"]}'
     assert_refused 400 'no task 4' '{"tasks": [{}], "cancel": [4]}'
     assert_refused 409 'next task is 3' '{"first": 4, "tasks": [{}]}'
     assert_refused 409 'other tasks' '{"first": 2, "tasks": [{"stdin": "other"}]}'
@@ -145,6 +145,7 @@ test_single_tasks_are_cancelled() {
     read_results 1
     assert_results '.[0] | .state == "failed" and .exit_status == 3 and .failure == "exited with status 3"'
     wait_until job_has "$id" '.state == "failed"'
+    assert_equal "$(souk shell "$id" 1 -- cat /dev/fd/3 </dev/null 2>/dev/null)" 'exit 3'
 }
 
 test_acknowledged_tasks_survive_the_loss_of_each_peer() {
@@ -177,6 +178,90 @@ END
     assert_results 'map(.stdout) == [range(1; 51) | tostring]'
     add '{"close": true}'
     souk wait "$id"
+}
+
+# add_large FIRST LAST: each task has a file of 300 kB, and prints it.
+add_large() {
+    local task
+    for task in $(seq "$1" "$2"); do
+        head -c 300000 /dev/urandom >"large$task"
+        add '{"tasks": [{"stdin": "echo; cat data", "files": {"data": "'"$PWD/large$task"'"}}]}'
+    done
+}
+
+# is_stored PEER FILE
+is_stored() {
+    find "$(home_of "$1")" -path '*/kept/*' -name "*$(sha256sum <"$2" | cut -c-64)*" | grep .
+}
+
+# Has the buyer clear its files as if an hour had passed, and tells whether this one is gone.
+is_cleared() {
+    find "$SOUK_HOME" -path '*/kept/*' -type f -exec touch -ca -d '1 hour ago' {} +
+    souk config set history "$((RANDOM + 100))h"
+    ! is_stored laptop "$1"
+}
+
+start_small_keeper() {
+    start_peer keeper --keep-quota 2M
+    start_peer laptop --keeper keeper
+    SOUK_HOME=$(home_of laptop)
+    wait_until json_holds 'any(.name == "keeper")' souk peers
+}
+
+test_inputs_are_released_once_their_tasks_have_succeeded() {
+    local held
+    start_small_keeper
+    cp -a "$(home_of keeper)" early
+    open_job '{"command": ["sh"]}'
+    echo held >held
+    echo failed >failed
+    held=$(add '{"hold": true, "tasks": [{"files": {"data": "'"$PWD"'/held"}}]}' | jq -c '.files[]')
+    add '{"tasks": [{"stdin": "cat data; false", "files": {"data": "'"$PWD"'/failed"}}]}'
+    # The inputs take more than the quota, and leave less room than one of their results takes.
+    add_large 3 10
+    wait_until job_has "$id" '.waiting // "" | test("no room")'
+    start_peer seller --sell --slots 1
+    read_results 10
+    assert_results '.[2:] | all(.stdout_bytes == 300001)'
+
+    wait_until is_cleared large10
+    is_stored laptop failed
+    assert_exit 125 souk shell "$id" 3 </dev/null
+    assert_match "$err" 'deleted once it has succeeded'
+    add '{"tasks": [{"stdin": "cat data", "files": {"data": '"$held"'}}]}'
+    read_results 11
+    assert_results '.[10].stdout == "held\n"'
+    add '{"release": ['"$held"']}'
+    assert_refused 400 'does not hold' '{"tasks": [{"files": {"data": '"$held"'}}]}'
+    wait_until is_cleared held
+
+    # A keeper that has lost the job gets the chain again, without what has been released.
+    stop_peer keeper
+    rm -r "$(home_of keeper)"
+    mv early "$(home_of keeper)"
+    restart_peer keeper
+    add '{"tasks": [{"stdin": "echo last"}], "close": true}'
+    read_results 12
+    assert_results '.[11].stdout == "last\n"'
+    wait_until job_has "$id" '.state == "failed" and .tasks.succeeded == 11'
+}
+
+test_inline_input_counts_against_the_keepers_quota() {
+    start_small_keeper
+    jq -nc '{tasks: [range(60) | {stdin: ("x" * 16000)}]}' >request
+    open_job '{"command": ["wc", "-c"]}'
+    add @request
+    wait_until job_has "$id" '.may_sleep'
+    stop_peer keeper
+    restart_peer keeper
+    open_job '{"command": ["wc", "-c"]}'
+    add @request
+    wait_until job_has "$id" '.waiting // "" | test("no room")'
+    add @request
+    add @request
+    start_peer seller --sell --slots 1
+    read_results 180
+    assert_results 'all(.stdout == "16000\n")'
 }
 
 run_tests "$@"

@@ -24,6 +24,12 @@ void quota_free(struct quota *quota) {
     g_free(quota);
 }
 
+void quota_reset(struct quota *quota) {
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&quota->lock);
+    g_tree_remove_all(quota->accounts);
+    quota->total = 0;
+}
+
 void quota_charge(struct quota *quota, const struct public_key *buyer, int64_t bytes) {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&quota->lock);
     struct quota_account *account = g_tree_lookup(quota->accounts, buyer);

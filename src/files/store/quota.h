@@ -11,6 +11,7 @@ struct quota;
 struct quota *quota_new(void);
 void quota_free(struct quota *quota);
 
+void quota_reset(struct quota *quota);
 /* `bytes` may be negative. */
 void quota_charge(struct quota *quota, const struct public_key *buyer, int64_t bytes);
 /* Adds every charge of `other`, multiplied by `sign`. */

@@ -8,10 +8,13 @@ struct room *room_new(const struct files_environment *env, const struct blobs *b
 void room_free(struct room *room);
 
 /* Sets room aside for a file of another buyer, until room_release. A file that is `on_disk`
- * already needs only quota. */
+ * already needs only quota. One that `gives_way` leaves a third of the quota free, for results. */
 bool room_promise(struct room *room, const struct public_key *buyer, uint64_t size, bool on_disk,
-                  GError **error);
+                  bool gives_way, GError **error);
 void room_release(struct room *room, const struct public_key *buyer, uint64_t size);
+
+/* Other buyers' additions to open jobs, which are rows and no files. */
+struct quota *room_additions(const struct room *room);
 
 /* As files_keep_room, files_room_is_short and files_watch_room. */
 uint64_t room_for_new_buyer(const struct room *room);

@@ -30,7 +30,8 @@ struct needed_file {
     char *url; /* NULL for a peer's blob. */
     bool hash_known;
     bool temporary, at_seller; /* The second, until its partners have failed to deliver it. */
-    bool in_held;              /* It was found in held/. */
+    bool may_be_released, is_released, was_kept;
+    bool in_held; /* It was found in held/. */
     uint64_t bytes_max;
     struct cache_entry *cached; /* NULL if the file is durable already. */
     bool is_awaited;
@@ -40,7 +41,7 @@ struct needed_file {
 struct retrieval {
     struct retriever *retriever;
     struct file_origin origin;
-    bool to_keep;
+    bool to_keep, gives_way;
     bool is_own; /* As for FETCH_OWN. */
     GPtrArray *needed;
     unsigned started, waiting;
@@ -196,6 +197,8 @@ static void end_wait(struct needed_file *file, const GError *error) {
     stop_waiting(file);
     if (!error)
         accept_file(file, file->cached->size, &file->cached->digest);
+    else if (file->may_be_released && error->code == FILES_ERROR_INVALID)
+        file->is_released = true;
     else if (!retrieval->error && is_lost(file, error))
         files_fail(&retrieval->error, FILES_ERROR_LOST,
                    "a temporary file could not be had from its holder");
@@ -315,7 +318,8 @@ static bool promise_room(struct retrieval *retrieval, uint64_t size, bool on_dis
     struct retriever *retriever = retrieval->retriever;
     if (!retrieval->to_keep || public_key_equal(&retrieval->origin.buyer, &retriever->blobs->self))
         return true;
-    if (!room_promise(retriever->room, &retrieval->origin.buyer, size, on_disk, &retrieval->error))
+    if (!room_promise(retriever->room, &retrieval->origin.buyer, size, on_disk,
+                      retrieval->gives_way, &retrieval->error))
         return false;
     retrieval->promised += size;
     return true;
@@ -335,6 +339,9 @@ static void look_up(struct needed_file *file) {
         folder = -1;
     if (folder != retriever->blobs->kept && !promise_room(retrieval, file->blob.size, folder >= 0))
         return;
+    file->was_kept = folder == retriever->blobs->kept;
+    if (file->was_kept && file->may_be_released) /* So that a sweep sees this use. */
+        blobs_renew(retriever->blobs, &key);
     file->in_held = folder == retriever->blobs->held;
     if (folder >= 0) {
         accept_file(file, size, &key.id);
@@ -438,6 +445,14 @@ void retrieval_add_temporary(struct retrieval *retrieval, const struct blob *blo
             .blob = *blob, .temporary = true, .at_seller = !at_origin, .bytes_max = blob->size});
 }
 
+void retrieval_add_unless_released(struct retrieval *retrieval, const struct blob *blob) {
+    add(retrieval, (struct needed_file){.blob = *blob, .may_be_released = true});
+}
+
+void retrieval_give_way(struct retrieval *retrieval) {
+    retrieval->gives_way = true;
+}
+
 /* The name is not the content's hash. The secret keeps a peer from guessing it, and so from passing
  * the file off as a blob with that hash. */
 static struct id name_for_url(const struct retrieval *retrieval, const char *url) {
@@ -509,6 +524,15 @@ const struct id *retrieval_digest(const struct retrieval *retrieval, unsigned po
     return &((const struct needed_file *)retrieval->needed->pdata[position])->digest;
 }
 
+bool retrieval_was_kept(const struct retrieval *retrieval) {
+    for (unsigned i = 0; i < retrieval->needed->len; i++) {
+        const struct needed_file *file = retrieval->needed->pdata[i];
+        if (!file->was_kept && !file->is_released)
+            return false;
+    }
+    return true;
+}
+
 static void keep_all(void *owner) {
     struct retrieval *retrieval = owner;
     struct blobs *blobs = retrieval->retriever->blobs;
@@ -516,6 +540,8 @@ static void keep_all(void *owner) {
         struct blob_key key = {retrieval->origin.buyer, retrieval_blob(retrieval, i)->id};
         char name[BLOB_NAME_SIZE];
         const struct needed_file *file = retrieval->needed->pdata[i];
+        if (file->is_released)
+            continue;
         /* A file that was found durable may still have to move here from another folder. */
         int durable = file->in_held ? blobs->held : blobs->results;
         int folder = file->cached ? blobs->cache : durable;

@@ -34,6 +34,10 @@ void retrieval_add_version(struct retrieval *retrieval, const struct blob *blob,
 /* A blob of a workflow's temporaries. Unless it is `at_origin`, the job's other sellers are asked
  * first. If the origin lacks it, that is FILES_ERROR_LOST. */
 void retrieval_add_temporary(struct retrieval *retrieval, const struct blob *blob, bool at_origin);
+/* A file of an open job's task. The origin may have released it, and it is then left out. */
+void retrieval_add_unless_released(struct retrieval *retrieval, const struct blob *blob);
+/* Its files then give way, as in room_promise. */
+void retrieval_give_way(struct retrieval *retrieval);
 /* Without a `sha256`, a URL is downloaded once for each job. Returns the file's position. */
 unsigned retrieval_add_url(struct retrieval *retrieval, const char *url, const struct id *sha256,
                            uint64_t bytes_max);
@@ -50,5 +54,7 @@ struct byte_progress retrieval_progress(const struct retrieval *retrieval);
 /* A file's name in the store and its size; and the hash of its content. */
 const struct blob *retrieval_blob(const struct retrieval *retrieval, unsigned position);
 const struct id *retrieval_digest(const struct retrieval *retrieval, unsigned position);
+/* Whether every file that there is was among the durable ones already. */
+bool retrieval_was_kept(const struct retrieval *retrieval);
 /* Makes every file durable. The retrieval must last until `done`. */
 void retrieval_keep(struct retrieval *retrieval, retrieval_done *done, void *owner);
