@@ -178,8 +178,19 @@ static uint64_t added_file_size(void *context, const struct id *job, const struc
 
 void rig_restart(struct rig *rig, int number) {
     static const struct files_host host = {
-        send_frame,     queued,           grant, current_swarm,   seat_link, has_run, keeps_open,
-        shown_manifest, resumed_manifest, NULL,  added_file_size, put_head,  get_head};
+        .send = send_frame,
+        .queued = queued,
+        .grant = grant,
+        .swarm = current_swarm,
+        .seat_link = seat_link,
+        .has_run = has_run,
+        .keeps_open = keeps_open,
+        .shown_manifest = shown_manifest,
+        .resumed_manifest = resumed_manifest,
+        .added_file_size = added_file_size,
+        .put_head = put_head,
+        .get_head = get_head,
+    };
     static const char *const names[NODE_COUNT] = {"buyer", "seller", "keeper", "rival"};
     struct node *node = &rig->nodes[number];
     files_free(node->files);
