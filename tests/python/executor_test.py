@@ -197,6 +197,18 @@ class Calls(unittest.TestCase):
         del put
         wait_until(lambda: self.call(abs, 1) and held() == {42})
 
+    def test_a_call_cannot_spoil_the_arguments_of_later_ones(self):
+        def spoil(how, data):
+            for name in os.listdir():
+                os.remove(name) if how == "delete" else Path(name).write_bytes(bytes(100000))
+            return data[-1]
+
+        with souk.Executor(max_running=1, unpickle=True) as pool:
+            data = np.arange(10000)
+            hows = ["delete", "delete", "overwrite", "overwrite", "delete"]
+            results = pool.map(lambda how, data: spoil(how, data.copy()), hows, [data] * 5)
+            self.assertEqual(list(results), [9999] * 5)
+
     def test_a_large_result(self):
         self.assertTrue(np.array_equal(self.call(np.arange, 1 << 19), np.arange(1 << 19)))
 

@@ -13,17 +13,42 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import cloudpickle  # Now, since a call may delete the archive that holds it.
+
 from . import plain, wire
 
 # A call may change the working folder.
 _FOLDER = os.getcwd()
 
 
-def _map_file(name: str) -> mmap.mmap:
-    """A call that writes to the mapping changes only its own copy."""
-    with open(os.path.join(_FOLDER, name), "rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+class _ArgumentFiles:
+    """The seller leaves a file as it is for the next call that has it, whatever a call has done to
+    it. So each is opened before its first call, and stays readable if that deletes it.
+    """
 
+    def __init__(self) -> None:
+        self.opened: dict[str, tuple[int, int]] = {}  # Its descriptor and its date, by name.
+
+    def open(self, parts: list[wire.Part]) -> None:
+        names = {name for part in parts for name in (part[1], *part[2]) if isinstance(name, str)}
+        for name in self.opened.keys() - names:
+            os.close(self.opened.pop(name)[0])
+        for name in names - self.opened.keys():
+            descriptor = os.open(os.path.join(_FOLDER, name), os.O_RDONLY)
+            self.opened[name] = descriptor, os.fstat(descriptor).st_mtime_ns
+
+    def map(self, name: str) -> mmap.mmap:
+        """A call that writes to the mapping changes only its own copy."""
+        return mmap.mmap(self.opened[name][0], 0, access=mmap.ACCESS_COPY)
+
+    def are_spoilt(self) -> bool:
+        try:
+            return any(os.fstat(file).st_mtime_ns != date for file, date in self.opened.values())
+        except OSError:  # The call has closed one.
+            return True
+
+
+_files = _ArgumentFiles()
 
 # Every pickle of a class yields the same class, and sets its attributes and methods. This has, for
 # each class, the mark of the pickle that did so last.
@@ -58,11 +83,11 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _load(data: bytes | str, buffers: tuple[str, ...]) -> tuple[Any, list[_ClassSetting]]:
-    pickled: Any = data if isinstance(data, bytes) else _map_file(data)
+    pickled: Any = data if isinstance(data, bytes) else _files.map(data)
     if pickled.find(b"_class_setstate") < 0:
-        return pickle.loads(pickled, buffers=map(_map_file, buffers)), []
+        return pickle.loads(pickled, buffers=map(_files.map, buffers)), []
     file = io.BytesIO(data) if isinstance(data, bytes) else pickled
-    unpickler = _Unpickler(file, buffers=map(_map_file, buffers))
+    unpickler = _Unpickler(file, buffers=map(_files.map, buffers))
     unpickler.settings = []
     return unpickler.load(), unpickler.settings
 
@@ -73,6 +98,8 @@ _load_large_function = lru_cache(1)(_load_small_function.__wrapped__)
 
 
 def _call(values: list[Any], parts: list[wire.Part], keywords: tuple[str, ...]) -> object:
+    if _files.opened or any(buffers or type(data) is str for _, data, buffers, _ in parts):
+        _files.open(parts)
     for places, data, buffers, keep in parts:
         small = isinstance(data, bytes) and not buffers
         load_function = _load_small_function if small else _load_large_function
@@ -86,8 +113,6 @@ def _call(values: list[Any], parts: list[wire.Part], keywords: tuple[str, ...]) 
 
 
 def _pickled(value: object) -> bytes:
-    import cloudpickle
-
     data: bytes = cloudpickle.dumps(value)
     return data
 
@@ -160,3 +185,5 @@ def serve() -> None:
             answers.write(wire.TRAILER.pack(size, kind))
             answers.flush()
             del blocks
+            if _files.opened and _files.are_spoilt():
+                os._exit(0)  # The next call gets a new worker, with new files.
