@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import io
 import linecache
 import pickle
@@ -17,6 +18,14 @@ from ._worker import plain, wire
 from .errors import ResultRefused, TaskFailed, printable
 
 _FRAME = re.compile(r'^( +)File "([^"\n]*)", line (\d{1,9}), in .*\n(?!\1  )', re.MULTILINE)
+# The special members that making, raising, comparing and printing an exception here do not run.
+_UNUSED_MEMBERS = frozenset(
+    f"__{name}__"
+    for name in (
+        *("new", "init", "init_subclass", "class_getitem", "dict", "weakref"),
+        *("reduce", "reduce_ex", "getstate", "setstate", "getnewargs", "copy", "deepcopy"),
+    )
+)
 
 
 class RemoteTraceback(Exception):
@@ -29,6 +38,19 @@ def _find_class(module: str, name: str) -> object:
     for word in name.split(".", 16):
         found = getattr(found, "__dict__", {}).get(word)
     return found
+
+
+def _is_builtin(kind: type) -> bool:
+    return vars(builtins).get(kind.__name__) is kind
+
+
+@functools.lru_cache(256)
+def _with_builtin_methods(kind: type, names: frozenset[str]) -> Any:
+    """A subclass that looks the same. It raises AttributeError if no built-in class has a name."""
+    base = next(filter(_is_builtin, kind.__mro__))
+    members = {name: getattr(base, name) for name in names}
+    members.update(__module__=kind.__module__, __qualname__=kind.__qualname__)
+    return type(kind.__name__, (kind,), members)
 
 
 class _Unpickler(pickle.Unpickler):
@@ -121,14 +143,28 @@ class ReplyReader:
         # SystemExit and KeyboardInterrupt, above all, would end the buyer's program.
         yield TaskFailed("the call raised " + named)
 
-    def _make(self, kind: type[Exception], arguments: Any, attributes: Any) -> Exception:
-        """Runs no constructor but a built-in one."""
-        base = next(base for base in kind.__mro__ if vars(builtins).get(base.__name__) is base)
+    def _library_methods(self, kind: type[Exception]) -> frozenset[str]:
+        """Those that Python calls by itself, such as `__str__`."""
+        return frozenset(
+            name
+            for base in kind.__mro__
+            if not _is_builtin(base) and not self._own.has(base.__module__)
+            for name, member in vars(base).items()
+            if name.startswith("__") and name.endswith("__") and name not in _UNUSED_MEMBERS
+            if callable(member) or hasattr(type(member), "__get__")
+        )
+
+    def _make(self, kind: Any, arguments: Any, attributes: Any) -> Exception:
+        """Runs no constructor but a built-in one. No library's method gets the seller's values."""
+        base: type[Exception] = next(filter(_is_builtin, kind.__mro__))
         if issubclass(kind, SyntaxError) and len(arguments) > 1:
             # Printing it would show the seller's text raw, over a line of any number of carets.
             raise ValueError("it has a place in a text")
-        error: Exception = base.__new__(kind, *arguments)
-        base.__init__(error, *arguments)  # type: ignore[misc]
+        methods = self._library_methods(kind)
+        error: Exception = base.__new__(
+            _with_builtin_methods(kind, methods) if methods else kind, *arguments
+        )
+        base.__init__(error, *arguments)
         if self._own.has(kind.__module__):
             vars(error).update(
                 (name, value)

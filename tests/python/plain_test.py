@@ -11,6 +11,8 @@ import traceback
 import unittest
 from collections import Counter, OrderedDict, defaultdict, namedtuple
 from datetime import date, datetime, timedelta, timezone
+from types import ModuleType
+from unittest import mock
 
 import numpy as np
 
@@ -183,6 +185,28 @@ class Forgeries(unittest.TestCase):
     def test_an_exception_sets_no_state_of_a_library(self):
         name = subprocess.SubprocessError.__name__
         self.assertEqual(vars(raised("subprocess", name, attributes={"cmd": "x"})), {})
+
+    def test_no_method_of_a_library_runs_on_an_exception(self):
+        ran = []
+        library = sys.modules["library"] = ModuleType("library")
+        self.addCleanup(sys.modules.pop, "library")
+        for method in "__str__", "__repr__", "__setattr__", "__eq__", "__bool__", "__getattr__":
+            members = {"__module__": "library", method: lambda *args: ran.append(args) or "why"}
+            library.Error = type(
+                "Error", (KeyError if method == "__eq__" else ValueError,), members
+            )
+            derived = type("Derived", (library.Error,), {})
+            with mock.patch.dict(globals(), Derived=derived):
+                for module, name, kind in (
+                    ("library", "Error", library.Error),
+                    (__name__, "Derived", derived),
+                ):
+                    error = raised(module, name, "'why'", arguments=("why",))
+                    traceback.format_exception(type(error), error, None)
+                    self.assertTrue(error and error != 1 and "why" in str(error) + repr(error))
+                    self.assertEqual(ran, [])
+                    keeps_class = method not in ("__bool__", "__getattr__")
+                    self.assertEqual(isinstance(error, kind), keeps_class)
 
     def test_an_exception_is_harmless_to_print(self):
         place = ("f", 1, 1, "\x1b[2J", 1, 10**6)
