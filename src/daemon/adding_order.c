@@ -3,6 +3,9 @@
 #include "store/additions.h"
 #include "store/jobs.h"
 
+/* Each cancelled task is a row that waits in memory for its commit. */
+enum { CANCELLED_PER_COMMIT = 8192 };
+
 struct pending_order {
     const struct commands *commands;
     struct id job;
@@ -11,7 +14,7 @@ struct pending_order {
     void *owner;
 };
 
-static void add_after_loading(void *owner, const GError *error) {
+static void apply_again(void *owner, const GError *error) {
     g_autofree struct pending_order *pending = owner;
     if (error)
         pending->done(pending->owner, error);
@@ -87,10 +90,10 @@ static void note_files(const struct commands *commands, const struct id *job,
 /* An addition builds on the last one, and each is in the job's row once the core has advanced. */
 void adding_order_apply(const struct commands *commands, const struct id *job,
                         struct adding_order *order, done_callback *done, void *owner) {
+    struct pending_order pending = {commands, *job, order, done, owner};
     peer_advance(loop_peer(commands->loop));
     if (peer_is_loading(loop_peek(commands->loop), job)) {
-        struct pending_order pending = {commands, *job, order, done, owner};
-        commands_await_core(commands, job, add_after_loading, g_memdup2(&pending, sizeof pending));
+        commands_await_core(commands, job, apply_again, g_memdup2(&pending, sizeof pending));
         return;
     }
     g_autofree struct loaded_job *before = commands_own_job(commands, job, done, owner);
@@ -102,6 +105,10 @@ void adding_order_apply(const struct commands *commands, const struct id *job,
         done(owner, error);
         return;
     }
+    uint32_t cancelled_later =
+        rest.cancelled_count - MIN(rest.cancelled_count, CANCELLED_PER_COMMIT);
+    rest.cancelled_count -= cancelled_later;
+    rest.closes &= cancelled_later == 0;
     peer_add(loop_peer(commands->loop), &before->row, &rest);
     peer_advance(loop_peer(commands->loop));
     g_autofree struct loaded_job *after = journal_job(commands->journal, job);
@@ -110,6 +117,13 @@ void adding_order_apply(const struct commands *commands, const struct id *job,
                         "the job is ending, so it takes no more tasks");
         return;
     }
-    note_files(commands, job, order);
-    journal_await(commands->journal, done, owner);
+    if (cancelled_later == 0) {
+        note_files(commands, job, order);
+        journal_await(commands->journal, done, owner);
+        return;
+    }
+    order->request = (struct addition_request){.cancelled = rest.cancelled + rest.cancelled_count,
+                                               .cancelled_count = cancelled_later,
+                                               .closes = order->request.closes};
+    journal_await(commands->journal, apply_again, g_memdup2(&pending, sizeof pending));
 }

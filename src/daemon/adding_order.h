@@ -5,7 +5,7 @@
 
 /* All that it points to must last until `done`. */
 struct adding_order {
-    struct addition_request request;
+    struct addition_request request; /* What is left of it, if it takes several commits. */
     /* The index that the first task is to have, or NO_TASK for the next, which is then put here.
      * Tasks that the job has already are passed over, so an order can be repeated. */
     uint32_t first;

@@ -148,6 +148,14 @@ test_single_tasks_are_cancelled() {
     assert_equal "$(souk shell "$id" 1 -- cat /dev/fd/3 </dev/null 2>/dev/null)" 'exit 3'
 }
 
+test_a_long_list_is_cancelled_before_the_job_closes() {
+    start_peer buyer
+    open_job '{"command": ["true"]}'
+    jq -nc '{tasks: [range(9000) | {}], cancel: [range(1; 9001)], close: true}' >request
+    assert_json "$(add @request)" '.first == 1'
+    wait_until job_has "$id" '.state == "cancelled" and .tasks.stopped == 9000'
+}
+
 test_acknowledged_tasks_survive_the_loss_of_each_peer() {
     start_keepers 2s standby
     SOUK_HOME=$(home_of laptop)
