@@ -24,6 +24,10 @@ static struct files_grant grant(void *context, link_id link, const struct id *id
     return job ? peer_file_access(peer, link, asker, id, blob, &job->row) : from_memory;
 }
 
+static bool awaits_commit(void *context, link_id link) {
+    return peer_link_awaits_commit(loop_peek(((struct file_access *)context)->loop), link);
+}
+
 static struct swarm *current_swarm(void *context) {
     return peer_swarm(loop_peer(((struct file_access *)context)->loop));
 }
@@ -101,6 +105,7 @@ const struct files_host file_access_driver = {
     .send = send_frame,
     .queued = queued,
     .grant = grant,
+    .awaits_commit = awaits_commit,
     .swarm = current_swarm,
     .seat_link = seat_link,
     .has_run = has_run,

@@ -28,6 +28,8 @@ struct files_host {
     /* Asked for every chunk, so many thousand times a second. `blob` is NULL for other requests. */
     struct files_grant (*grant)(void *context, link_id link, const struct id *job,
                                 const struct id *blob);
+    /* As peer_link_awaits_commit. */
+    bool (*awaits_commit)(void *context, link_id link);
     /* The core's swarm, ready for an event. Its driver must be files_swarm_driver. */
     struct swarm *(*swarm)(void *context);
     /* The link towards a running seat: to its seller if the job is kept here, otherwise to the

@@ -284,6 +284,10 @@ bool peer_awaits_commit(const struct peer *peer) {
     return outbox_awaits_commit(&peer->outbox);
 }
 
+bool peer_link_awaits_commit(const struct peer *peer, link_id link) {
+    return outbox_holds_back(&peer->outbox, link);
+}
+
 bool peer_is_fetching(const struct peer *peer) {
     return peer->swarm != NULL && swarm_is_fetching(peer->swarm);
 }

@@ -73,6 +73,7 @@ void peer_on_message(struct peer *peer, link_id link, struct bytes encoded);
 void peer_on_committed(struct peer *peer, uint64_t saves);
 /* Whether a message is being held back until then. */
 bool peer_awaits_commit(const struct peer *peer);
+bool peer_link_awaits_commit(const struct peer *peer, link_id link);
 /* Whether a fetch needs the tracker. Its messages would wait behind any that await a commit. */
 bool peer_is_fetching(const struct peer *peer);
 void peer_on_row(struct peer *peer, ticket number, const struct row *row);

@@ -186,6 +186,15 @@ static void test_standard_input_of_any_size(void **state) {
     run_check(rig, rig_submit(rig, "{'stdin': '/dev/null'}"), 0, "cmp - /dev/null");
 }
 
+static void test_a_refusal_does_not_overtake_the_end_of_its_seat(void **state) {
+    struct rig *rig = *state;
+    const struct call *call = rig_submit(rig, "{}");
+    rig->nodes[BUYER].grants[SELLER] = FILES_ACCESS_NONE;
+    rig->nodes[BUYER].commit_checks_left = 2;
+    assert_non_null(strstr(rig_fetch(rig, SELLER, BUYER, call, 0).message, "refused"));
+    assert_int_equal(rig->nodes[BUYER].commit_checks_left, 0);
+}
+
 static void test_a_tiny_job_makes_no_file(void **state) {
     struct rig *rig = *state;
     shell("echo in >in");
@@ -267,6 +276,7 @@ int main(void) {
         RIG_TEST(test_a_capture_starts_over_after_one_change_of_any_kind),
         RIG_TEST(test_a_task_gets_only_its_own_inputs),
         RIG_TEST(test_standard_input_of_any_size),
+        RIG_TEST(test_a_refusal_does_not_overtake_the_end_of_its_seat),
         RIG_TEST(test_a_tiny_job_makes_no_file),
         RIG_TEST(test_many_small_files_share_few_blobs),
         RIG_TEST(test_the_size_of_the_inputs_counts_each_source_once),

@@ -64,6 +64,12 @@ static size_t queued(void *context, link_id link) {
     return ((struct node *)context)->queued;
 }
 
+static bool awaits_commit(void *context, link_id link) {
+    (void)link;
+    struct node *node = context;
+    return node->commit_checks_left > 0 && node->commit_checks_left-- > 0;
+}
+
 static struct files_grant grant(void *context, link_id link, const struct id *job,
                                 const struct id *blob) {
     (void)blob;
@@ -181,6 +187,7 @@ void rig_restart(struct rig *rig, int number) {
         .send = send_frame,
         .queued = queued,
         .grant = grant,
+        .awaits_commit = awaits_commit,
         .swarm = current_swarm,
         .seat_link = seat_link,
         .has_run = has_run,

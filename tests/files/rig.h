@@ -35,6 +35,7 @@ struct node {
     bool unseated[NODE_COUNT];   /* The others have every seat. */
     struct blob bound;           /* The bound inputs of every job, as this node has been told. */
     int hang_ups;
+    int commit_checks_left; /* Its messages await a commit until it has been asked this often. */
 
     struct clock clock;
     struct env env;

@@ -18,6 +18,8 @@ enum {
 #define GRANT_US (500 * MILLISECOND_US)
 /* Well before the client takes the link to be stalled. */
 #define COMING_US (20 * SECOND_US)
+/* On a busy link, some message always awaits a commit. */
+#define REFUSAL_DELAY_MAX_US (2 * SECOND_US)
 
 struct transfer_server {
     struct transfer_server_parts parts;
@@ -49,6 +51,7 @@ struct served_request {
     enum served_state state;
     struct files_grant grant;
     int64_t granted_us; /* 0 until the grant has been asked for. */
+    int64_t refused_us; /* When it was first found not to be allowed, or 0. */
     struct package_hold hold, bound_hold;
     struct list_hold list;
     size_t sent_bytes, part_bytes; /* Of its reply. */
@@ -119,7 +122,17 @@ static const struct package *package_of(struct served_request *served, const str
     return NULL;
 }
 
-/* If it returns false, the request is no longer waiting. */
+/* The message that ends a seat may still await its commit. If the refusal overtook it, the seller
+ * would take the failure for its own fault. */
+static void refuse(struct served_request *served, int64_t now_us) {
+    const struct files_environment *env = served->asker->server->parts.env;
+    served->refused_us = served->refused_us ? served->refused_us : now_us;
+    if (!env->host.awaits_commit(env->host_context, served->asker->id) ||
+        now_us - served->refused_us > REFUSAL_DELAY_MAX_US)
+        make_ready(served, REPLY_REFUSED);
+}
+
+/* Whether the request may be served now. */
 static bool authorize(struct served_request *served, int64_t now_us) {
     const struct files_environment *env = served->asker->server->parts.env;
     const struct frame *request = &served->request;
@@ -146,7 +159,7 @@ static bool authorize(struct served_request *served, int64_t now_us) {
         }
     }
     if (!allowed)
-        make_ready(served, REPLY_REFUSED);
+        refuse(served, now_us);
     return allowed;
 }
 
