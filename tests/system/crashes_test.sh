@@ -55,6 +55,13 @@ test_damaged_state_is_named_and_left_alone() {
     assert_json "$(souk jobs --json)" 'length == 1'
 }
 
+test_a_file_store_that_cannot_be_opened_is_named_with_the_cause() {
+    souk init
+    touch "$SOUK_HOME/files"
+    assert_exit 1 souk up
+    assert_match "$err" "file store $SOUK_HOME/files: Not a directory"
+}
+
 # A file size limit refuses writes as a full disk does, and needs no privilege to set or lift.
 test_a_full_disk_loses_nothing() {
     local id
