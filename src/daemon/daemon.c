@@ -1,7 +1,7 @@
 #include "daemon/daemon.h"
 
 #include "base/protocol.h"
-#include "daemon/binding.h"
+#include "daemon/core_effects.h"
 #include "daemon/file_access.h"
 #include "daemon/history_server.h"
 #include "daemon/joining.h"
@@ -17,7 +17,6 @@
 #include "net/keepalive.h"
 #include "net/peer_names.h"
 #include "net/seeds.h"
-#include "run/runner/runner.h"
 #include "store/backup.h"
 #include "store/reserve.h"
 #include "util/log.h"
@@ -27,7 +26,7 @@
 #include <unistd.h>
 
 struct daemon {
-    struct identity identity; /* First, as identity_crypto requires of its context. */
+    struct identity identity;
     char *home;
     int lock;
     struct membership membership;
@@ -37,6 +36,7 @@ struct daemon {
 
     struct loop *loop;
     struct peer_driver driver;
+    struct core_effects effects;
     struct peer_settings settings;
     struct peer *peer;
 
@@ -69,176 +69,6 @@ struct daemon {
 static struct links *links_of(const struct daemon *daemon) {
     return network_links(daemon->network);
 }
-
-/* The core's effects, each handed to the part that carries it out. */
-
-static void send_datagram(void *context, const struct contact *to, struct bytes message) {
-    network_send(((struct daemon *)context)->network, to, message);
-}
-
-static void send_from_other_port(void *context, const struct contact *to, struct bytes message) {
-    network_send_from_other_port(((struct daemon *)context)->network, to, message);
-}
-
-static link_id dial(void *context, const struct public_key *key, const struct address *address) {
-    return network_dial(((struct daemon *)context)->network, key, address);
-}
-
-static void send_message(void *context, link_id link, struct bytes message) {
-    links_send(links_of(context), link, CHANNEL_MARKET, message);
-}
-
-static void hang_up(void *context, link_id link) {
-    links_hang_up(links_of(context), link);
-}
-
-static void save_row(void *context, const struct row *row) {
-    struct daemon *daemon = context;
-    bool is_job = row->kind == ROW_JOB;
-    journal_save(daemon->journal, row,
-                 is_job && submissions_can_wait(daemon->submissions, &row->job.id));
-    if (is_job)
-        submissions_on_saved(daemon->submissions, &row->job.id);
-    if (row->kind == ROW_CLAIM)
-        files_note_claim(daemon->files, &row->claim);
-}
-
-static void read_rows(void *context, ticket number, const struct read_request *request) {
-    journal_read(((struct daemon *)context)->journal, number, request);
-}
-
-static const struct addition *read_addition(void *context, const struct id *job,
-                                            struct addition_key from) {
-    return journal_addition(((struct daemon *)context)->journal, job, from);
-}
-
-static void start_run(void *context, ticket number, const struct run_request *request) {
-    selling_start_run(((struct daemon *)context)->selling, number, request);
-}
-
-static void stop_run(void *context, ticket number, bool grace) {
-    runner_stop(selling_runner(((struct daemon *)context)->selling), number, grace);
-}
-
-static void freeze_run(void *context, ticket number, bool frozen) {
-    runner_freeze(selling_runner(((struct daemon *)context)->selling), number, frozen);
-}
-
-static void release_checkpoint(void *context, ticket number, bool taken) {
-    runner_release_checkpoint(selling_runner(((struct daemon *)context)->selling), number, taken);
-}
-
-static void on_transferred(void *owner, ticket number, const struct transfer_report *report) {
-    peer_on_transfer(loop_peer(((struct daemon *)owner)->loop), number, report);
-}
-
-static void prefetch_inputs(void *context, ticket number, const struct run_request *request,
-                            uint64_t reserved_bytes) {
-    runner_prefetch(selling_runner(((struct daemon *)context)->selling), number, request,
-                    reserved_bytes);
-}
-
-static void end_prefetch(void *context, ticket number) {
-    runner_end_prefetch(selling_runner(((struct daemon *)context)->selling), number);
-}
-
-static size_t read_package(void *context, const struct call *call, uint8_t *package,
-                           size_t capacity) {
-    return files_read_package(((struct daemon *)context)->files, call, package, capacity);
-}
-
-static void take_package(void *context, const struct call *call, struct bytes package) {
-    files_take_package(((struct daemon *)context)->files, call, package);
-}
-
-static size_t list_cached(void *context, const struct public_key *buyer, uint8_t *keys,
-                          size_t capacity) {
-    return files_list_cached(((struct daemon *)context)->files, buyer, keys, capacity);
-}
-
-static void on_main_inputs(void *owner, ticket number, const input_key *keys) {
-    peer_on_main_inputs(loop_peer(((struct daemon *)owner)->loop), number, keys);
-}
-
-static void find_main_inputs(void *context, ticket number, const struct call *call) {
-    files_find_main_inputs(((struct daemon *)context)->files, number, call, on_main_inputs,
-                           context);
-}
-
-static void bind_inputs(void *context, ticket number, const struct call *call,
-                        struct bytes prerequisites) {
-    struct daemon *daemon = context;
-    binding_start(daemon->loop, daemon->journal, daemon->files, number, call, prerequisites);
-}
-
-struct graph_read {
-    struct loop *loop;
-    ticket ticket;
-};
-
-static void on_recipe(void *owner, const struct recipe *recipe, const GError *error) {
-    g_autofree struct graph_read *read = owner;
-    peer_on_graph(loop_peer(read->loop), read->ticket, error ? NULL : recipe->graph);
-}
-
-static void read_graph(void *context, ticket number, const struct call *call) {
-    struct daemon *daemon = context;
-    struct graph_read read = {daemon->loop, number};
-    files_find_recipe(daemon->files, call, on_recipe, g_memdup2(&read, sizeof read));
-}
-
-static void on_package_accepted(void *owner, ticket number) {
-    peer_on_package_accepted(loop_peer(((struct daemon *)owner)->loop), number);
-}
-
-static void on_package_synced(void *owner, const struct id *package, const GError *error) {
-    submissions_on_synced(((struct daemon *)owner)->submissions, package, error);
-}
-
-static void on_collected(void *owner, ticket number, enum collect_status status,
-                         const struct id *digest) {
-    struct daemon *daemon = owner;
-    if (status == COLLECT_NO_ROOM)
-        clearing_request(daemon->clearing);
-    peer_on_collected(loop_peer(daemon->loop), number, status, digest);
-}
-
-static void collect(void *context, ticket number, const struct collect_request *request) {
-    files_collect(((struct daemon *)context)->files, number, request, on_transferred, on_collected,
-                  context);
-}
-
-static void on_note(void *context, const struct contact *from, struct bytes note) {
-    struct daemon *daemon = context;
-    if (!questions_on_note(daemon->questions, from, note) &&
-        !revoking_on_note(daemon->revoking, from, note))
-        peer_directory_on_note(daemon->directory, from, note);
-}
-
-static const struct dht_driver dht_driver = {.send = send_datagram,
-                                             .send_from_other_port = send_from_other_port};
-
-static const struct market_driver market_driver = {
-    .dial = dial,
-    .send = send_message,
-    .hang_up = hang_up,
-    .save = save_row,
-    .read = read_rows,
-    .read_addition = read_addition,
-    .start_run = start_run,
-    .stop_run = stop_run,
-    .freeze_run = freeze_run,
-    .release_checkpoint = release_checkpoint,
-    .prefetch = prefetch_inputs,
-    .end_prefetch = end_prefetch,
-    .read_package = read_package,
-    .take_package = take_package,
-    .list_cached = list_cached,
-    .collect = collect,
-    .find_main_inputs = find_main_inputs,
-    .bind = bind_inputs,
-    .read_graph = read_graph,
-};
 
 /* The store's events. */
 
@@ -594,6 +424,14 @@ static bool open_selling(struct daemon *daemon, GError **error) {
     return daemon->selling != NULL;
 }
 
+static void on_package_accepted(void *owner, ticket number) {
+    peer_on_package_accepted(loop_peer(((struct daemon *)owner)->loop), number);
+}
+
+static void on_package_synced(void *owner, const struct id *package, const GError *error) {
+    submissions_on_synced(((struct daemon *)owner)->submissions, package, error);
+}
+
 /* The parts that cannot fail to open. */
 static void open_the_rest(struct daemon *daemon) {
     struct store *store = daemon_store(daemon);
@@ -641,12 +479,12 @@ static void restore_row(void *owner, const struct row *row) {
 static bool start_core(struct daemon *daemon, GError **error) {
     configure_core_and_log(daemon);
     loop_catch_up(daemon->loop);
-    daemon->driver = (struct peer_driver){.crypto = identity_crypto,
-                                          .dht = dht_driver,
-                                          .market = market_driver,
-                                          .swarm = files_swarm_driver(),
-                                          .on_note = on_note};
-    daemon->peer = peer_new(&daemon->driver, daemon, loop_clock(daemon->loop),
+    daemon->driver = core_effects_driver();
+    daemon->effects = (struct core_effects){daemon->identity,    daemon->loop,    daemon->journal,
+                                            daemon->clearing,    daemon->network, daemon->directory,
+                                            daemon->questions,   daemon->files,   daemon->selling,
+                                            daemon->submissions, daemon->revoking};
+    daemon->peer = peer_new(&daemon->driver, &daemon->effects, loop_clock(daemon->loop),
                             &daemon->identity.key, &daemon->settings);
     loop_attach(daemon->loop, daemon->peer);
     struct store *store = daemon_store(daemon);

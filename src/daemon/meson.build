@@ -7,6 +7,7 @@ daemon = declare_dependency(
       'adding_order.c',
       'binding.c',
       'commands.c',
+      'core_effects.c',
       'core_speed.c',
       'daemon.c',
       'deliveries.c',
