@@ -4,24 +4,21 @@
 #include "files/files.h"
 #include "home/revocation.h"
 #include "net/address.h"
+#include "net/link_listener.h"
 #include "net/link_meter.h"
+#include "net/link_socket.h"
 #include "net/tls.h"
 #include "net/tls_stream.h"
 #include "util/alarm.h"
 #include "util/log.h"
 
 #include <event2/buffer.h>
-#include <event2/listener.h>
-#include <netinet/tcp.h>
 #include <sodium.h>
 #include <unistd.h>
 
-enum { HEADER_BYTES = 4, HELLO_BYTES_MAX = 4096, UNSENT_BYTES = 256 * 1024, SILENCE_S = 60 };
+enum { HEADER_BYTES = 4, HELLO_BYTES_MAX = 4096 };
 #define HANDSHAKE_US (15 * SECOND_US)
 #define LINGER_US (10 * SECOND_US)
-#define ACCEPT_PAUSE_US (50 * MILLISECOND_US)
-/* When there is no room for another handshake, one that has taken this long is dropped. */
-#define HANDSHAKE_SLOW_US (2 * SECOND_US)
 /* How long a dial has for its handshake, if it could go through a relay instead. */
 #define DETOUR_AFTER_US SECOND_US
 #define FEATURE_RELAY "relay"
@@ -61,7 +58,6 @@ struct link {
     char *features; /* The other end's, once the link has opened. */
     bool dialled, opened, hung_up;
     bool relaying; /* It serves relaying, and is none of the owner's. */
-    int64_t accepted_us;
 
     /* Of a dial. */
     bool any_key, only_compares;
@@ -99,10 +95,7 @@ struct links {
     const struct revocation_exchange *exchange;
     void *exchange_context;
 
-    struct evconnlistener *listener;
-    struct alarm resume;
-    GQueue unopened;    /* Accepted and not yet open, oldest first. */
-    int64_t allowed_us; /* Limits the rate of handshakes: each moves it further past the clock. */
+    struct link_listener *listener;
 };
 
 static struct link *find_open(const struct links *links, link_id id) {
@@ -127,7 +120,7 @@ static void link_close(struct link *link) {
     bool counted = link->opened && !link->relaying;
     g_assert(links->counters.open >= counted);
     links->counters.open -= counted;
-    links->counters.refused += g_queue_remove(&links->unopened, link);
+    links->counters.refused += link_listener_end_handshake(links->listener, link);
     if (link->relaying && (link->dialled || link->opened))
         links->relaying->closed(links->relaying_context, link->id, &link->key);
     else if ((link->dialled && !link->only_compares) || link->opened)
@@ -185,7 +178,7 @@ static void link_open(struct link *link) {
     struct links *links = link->links;
     g_assert(link->state == LINK_GREETING && !link->opened);
     make_room_for(links, link);
-    g_queue_remove(&links->unopened, link);
+    link_listener_end_handshake(links->listener, link);
     alarm_stop(&link->end);
     link->state = LINK_OPEN;
     link->opened = true;
@@ -442,23 +435,6 @@ static void on_broken(void *owner) {
 static const struct tls_stream_events stream_events = {on_connected, on_readable, on_written,
                                                        on_broken};
 
-static void tune_socket(int fd) {
-    /* The kernel's queue is kept short, because a message cannot overtake file data there. The
-     * keep-alives close a link whose other end has vanished. */
-    static const struct {
-        int level, name, value;
-    } options[] = {
-        {IPPROTO_TCP, TCP_NODELAY, 1},
-        {IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES},
-        {SOL_SOCKET, SO_KEEPALIVE, 1},
-        {IPPROTO_TCP, TCP_KEEPIDLE, SILENCE_S / 2},
-        {IPPROTO_TCP, TCP_KEEPINTVL, SILENCE_S / 6},
-        {IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_S * 1000},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
-        setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(int));
-}
-
 /* Takes `fd`. If that is -1, the link soon closes. */
 static void start_handshake(struct link *link, int fd) {
     struct links *links = link->links;
@@ -467,7 +443,7 @@ static void start_handshake(struct link *link, int fd) {
         link_abort(link);
         return;
     }
-    tune_socket(fd);
+    link_socket_tune(fd);
     link->state = LINK_HANDSHAKING;
     link->stream = tls_stream_new(links->base, links->tls, fd, link->dialled, &stream_events, link);
     link->connecting = link->dialled && !link->may_detour;
@@ -477,25 +453,13 @@ static void start_handshake(struct link *link, int fd) {
 }
 
 static int start_connecting(const struct link *link, const struct address *address) {
-    union socket_address name;
-    int family = address_family(address);
-    socklen_t size = address_to_socket(address, family, &name);
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && (connect(fd, &name.any, size) == 0 || errno == EINPROGRESS))
-        return fd;
-    const char *cause = g_strerror(errno);
-    char text[ADDRESS_TEXT_SIZE];
-    address_to_text(address, text);
-    if (!link->relaying && !link->may_detour && !link->only_compares)
-        log_fault("cannot dial %s: %s", text, cause);
-    if (fd >= 0)
-        close(fd);
-    return -1;
-}
-
-static bool is_connected(const struct link *link) {
-    union socket_address name;
-    return getpeername(tls_stream_socket(link->stream), &name.any, &(socklen_t){sizeof name}) == 0;
+    int fd = link_socket_connect(address);
+    if (fd < 0 && !link->relaying && !link->may_detour && !link->only_compares) {
+        const char *cause = g_strerror(errno);
+        log_fault("cannot dial %s: %s", address_to_text(address, (char[ADDRESS_TEXT_SIZE]){0}),
+                  cause);
+    }
+    return fd;
 }
 
 static void on_link_alarm(void *owner) {
@@ -505,7 +469,8 @@ static void on_link_alarm(void *owner) {
         int fd = link->next_socket;
         link->next_socket = -1;
         start_handshake(link, fd);
-    } else if (link->state == LINK_HANDSHAKING && link->connecting && is_connected(link)) {
+    } else if (link->state == LINK_HANDSHAKING && link->connecting &&
+               link_socket_is_connected(tls_stream_socket(link->stream))) {
         link->connecting = false;
         alarm_set(&link->end, HANDSHAKE_US - LINK_CONNECT_US);
     } else if (link->may_detour && !link->hung_up && links->capacity > 0 &&
@@ -569,67 +534,22 @@ void links_compare_secrets(struct links *links, const struct public_key *key,
     dial(links, key, address, DIAL_TO_COMPARE);
 }
 
-static bool may_accept(const struct links *links, int64_t now_us) {
-    return links->allowed_us <= now_us + SECOND_US / 2 &&
-           links->unopened.length < HANDSHAKES_AT_ONCE_MAX;
-}
-
-/* Callers wait in the kernel's backlog meanwhile, so a burst is slowed and not refused. */
-static void pause_accepting(struct evconnlistener *listener, void *owner) {
+static void *start_accepted(void *owner, int fd) {
     struct links *links = owner;
-    evconnlistener_disable(listener);
-    alarm_set(&links->resume, ACCEPT_PAUSE_US);
-}
-
-static void on_accept_failed(struct evconnlistener *listener, void *owner) {
-    log_fault("cannot accept a link: %s", g_strerror(errno));
-    pause_accepting(listener, owner);
-}
-
-static void resume_accepting(void *owner) {
-    struct links *links = owner;
-    int64_t now_us = g_get_monotonic_time();
-    for (GList *item = links->unopened.head; item; item = item->next) {
-        struct link *link = item->data;
-        if (links->unopened.length >= HANDSHAKES_AT_ONCE_MAX &&
-            now_us - link->accepted_us > HANDSHAKE_SLOW_US)
-            link_abort(link);
-    }
-    if (may_accept(links, now_us))
-        evconnlistener_enable(links->listener);
-    else
-        alarm_set(&links->resume, ACCEPT_PAUSE_US);
-}
-
-static void start_accepted(struct links *links, int fd, int64_t now_us) {
-    links->allowed_us = MAX(links->allowed_us, now_us) + SECOND_US / HANDSHAKES_PER_SECOND_MAX;
-    if (has_room_for_link(links)) {
-        struct link *link = link_new(links);
-        start_handshake(link, fd);
-        link->accepted_us = now_us;
-        g_queue_push_tail(&links->unopened, link);
-    } else {
+    if (!has_room_for_link(links)) {
         links->counters.refused++;
         close(fd);
+        return NULL;
     }
+    struct link *link = link_new(links);
+    start_handshake(link, fd);
+    return link;
 }
 
-static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *from,
-                        int from_size, void *owner) {
-    (void)from, (void)from_size;
-    struct links *links = owner;
-    int64_t now_us = g_get_monotonic_time();
-    start_accepted(links, fd, now_us);
-    if (!may_accept(links, now_us))
-        pause_accepting(listener, links);
-}
+static const struct link_listener_events listener_events = {start_accepted, on_broken};
 
 void links_accept(struct links *links, int socket) {
-    int64_t now_us = g_get_monotonic_time();
-    if (socket >= 0 && may_accept(links, now_us))
-        start_accepted(links, socket, now_us);
-    else if (socket >= 0)
-        close(socket);
+    link_listener_offer(links->listener, socket);
 }
 
 struct links *links_new(struct event_base *base, int tcp, const struct identity *identity,
@@ -650,19 +570,15 @@ struct links *links_new(struct event_base *base, int tcp, const struct identity 
         .next_id = LINK_FIRST,
         .capacity = capacity,
         .frame = evbuffer_new(),
-        .listener = evconnlistener_new(base, on_accepted, links, LEV_OPT_CLOSE_ON_EXEC, 0, tcp),
+        .listener = link_listener_new(base, tcp, &listener_events, links),
     };
-    evconnlistener_set_error_cb(links->listener, on_accept_failed);
-    alarm_init(&links->resume, base, resume_accepting, links);
     return links;
 }
 
 void links_free(struct links *links) {
     if (!links)
         return;
-    evconnlistener_free(links->listener);
-    alarm_clear(&links->resume);
-    g_queue_clear(&links->unopened);
+    link_listener_free(links->listener);
     g_hash_table_unref(links->by_id);
     evbuffer_free(links->frame);
     SSL_CTX_free(links->tls);
@@ -766,13 +682,7 @@ void links_shut_down(struct links *links) {
 
 struct link_addresses links_addresses(const struct links *links, link_id link) {
     const struct link *found = find_open(links, link);
-    union socket_address local, remote;
-    int fd = found ? tls_stream_socket(found->stream) : -1;
-    if (getsockname(fd, &local.any, &(socklen_t){sizeof local}) != 0 ||
-        getpeername(fd, &remote.any, &(socklen_t){sizeof remote}) != 0)
-        return (struct link_addresses){0};
-    return (struct link_addresses){address_from_socket(&local.any),
-                                   address_from_socket(&remote.any)};
+    return link_socket_addresses(found ? tls_stream_socket(found->stream) : -1);
 }
 
 uint32_t links_capacity(const struct links *links) {

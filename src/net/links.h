@@ -30,8 +30,6 @@ enum channel { CHANNEL_MARKET, CHANNEL_FILES, CHANNEL_COUNT };
 enum {
     LINKS_PER_PEER_MAX = 8,
     RELAYING_LINKS_PER_PEER_MAX = 256,
-    HANDSHAKES_AT_ONCE_MAX = 64,
-    HANDSHAKES_PER_SECOND_MAX = 200,
     LINK_QUEUE_BYTES_MAX = 32 << 20, /* A peer that lets more pile up unread is dropped. */
 };
 
