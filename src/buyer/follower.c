@@ -3,6 +3,7 @@
 #include "buyer/addition_feed.h"
 #include "buyer/change_page.h"
 #include "buyer/failover.h"
+#include "buyer/own_copy.h"
 #include "buyer/reconciliation.h"
 #include "market/job_reader.h"
 #include "market/job_record.h"
@@ -10,8 +11,6 @@
 
 #define RETRY_US (5 * SECOND_US)
 
-/* Leaves run numbers room to grow within their 32 bits, should the job be taken back. */
-enum { SEQUENCE_MAX = INT32_MAX / 2 };
 enum { NOT_TELLING = UINT32_MAX };
 
 struct follower {
@@ -72,14 +71,7 @@ static void follower_free(void *owner) {
     g_free(follower);
 }
 
-/* Prerequisites. The buyer's copies have the last word on them, since a keeper may have cleared one
- * away, or have lost it to a restore or a take-back. */
-
-static bool is_about_prerequisites(enum wait_cause cause) {
-    return cause == WAIT_NONE || cause == WAIT_BINDING || cause == WAIT_PREREQUISITE ||
-           cause == WAIT_PREREQUISITE_MISSING || cause == WAIT_PREREQUISITE_FAILED ||
-           cause == WAIT_PREREQUISITE_LOST || cause == WAIT_NO_ROOM_FOR_BINDING;
-}
+/* Prerequisites. */
 
 static void on_check_changed(void *owner);
 
@@ -95,19 +87,7 @@ static void review_prerequisites(struct follower *follower) {
         follower->check = prerequisite_check_new(outbox_of(follower), follower->remote.call,
                                                  follower->row.prerequisites, &before,
                                                  on_check_changed, follower);
-    if (progress->readiness == UNREADY_ASKS_BUYER)
-        prerequisite_check_allow_binding(follower->check);
-    const struct wait_reason *own = prerequisite_check_reason(follower->check);
-    if (own->cause == WAIT_NONE)
-        progress->bound =
-            *prerequisite_check_bound(follower->check); /* So that it stays on disk. */
-    /* Only a keeper that has no need of the buyer knows whether it has room. */
-    bool keeper_knows = progress->waiting.cause == WAIT_NO_ROOM_FOR_BINDING &&
-                        progress->readiness == UNREADY_WAITING;
-    if (progress->state == JOB_OPEN && is_about_prerequisites(progress->waiting.cause) &&
-        !keeper_knows)
-        progress->waiting =
-            own->cause != WAIT_NONE ? *own : (struct wait_reason){.cause = WAIT_BINDING};
+    own_copy_take_prerequisites(progress, follower->check);
 }
 
 static void tell_if_ready(struct follower *follower) {
@@ -309,83 +289,8 @@ static void give_up_page(struct follower *follower, enum wait_cause cause) {
 
 /* Taking a page. */
 
-/* Twice the results that the award rules can ask for between two retries. */
-static uint64_t results_max(const struct follower *follower) {
-    const struct terms *terms = terms_of(follower);
-    enum { SECOND_OPINIONS_AND_LATE_RESULTS = 42 };
-    uint64_t each = 3 * terms_winners_max(terms) + terms->mac + terms->retries +
-                    SECOND_OPINIONS_AND_LATE_RESULTS;
-    return 2 * each * task_count_of(follower);
-}
-
-/* Seats can lapse or be returned without end. Past this many, the buyer stops storing such runs. */
-static uint64_t runs_max(const struct follower *follower) {
-    return 4096 + 16 * results_max(follower);
-}
-
-static void take_change(struct follower *follower, const struct row *change) {
-    struct job_row *row = &follower->row;
-    struct outbox *outbox = outbox_of(follower);
-    uint64_t sequence = change_sequence(change);
-    if (sequence <= row->collected || sequence > follower->page.report.through)
-        return;
-    bool is_checkpoint = change->kind == ROW_RUN && run_is_checkpoint(&change->run);
-    /* Most checkpoints replace one in the same row, so only a new row counts. */
-    bool counts = !is_checkpoint || change->run.run > follower->page_since;
-    if (change_has_files(change) && !is_checkpoint)
-        row->results_taken++;
-    else if (change->kind == ROW_RUN && counts && row->runs_taken++ >= runs_max(follower))
-        return;
-    remote_job_reopen_if_remade(&follower->remote, follower->record, change, row->collected);
-    enum change_status status = job_record_apply(follower->record, change, row->forked);
-    if (status == CHANGE_REFUSED) {
-        outbox->counters.messages_forged++;
-        return;
-    }
-    row->collected = sequence;
-    if (status != CHANGE_SUPERSEDED)
-        outbox_save(outbox, change);
-    else if (change->kind == ROW_RUN && change->run.receipt.size > 0)
-        outbox_save(outbox, &(struct row){.kind = ROW_RECEIPT, .receipt = change->run.receipt});
-}
-
-/* How the job has ended, now that the buyer has every change. Success and failure follow from the
- * buyer's own record. JOB_OPEN if that record contradicts the keeper. */
-static enum job_state final_state(const struct follower *follower, enum job_state reported) {
-    enum job_state outcome = job_record_outcome(follower->record);
-    /* Only its keeper has checked that a workflow's results fit together. */
-    if (outcome != JOB_OPEN && (terms_of(follower)->step_count == 0 || outcome == reported))
-        return outcome;
-    if (reported == JOB_EXPIRED && terms_of(follower)->deadline_wall_us != 0)
-        return JOB_EXPIRED;
-    bool cancelled = reported == JOB_CANCELLED || follower->row.last_command == COMMAND_CANCEL;
-    return cancelled ? JOB_CANCELLED : JOB_OPEN;
-}
-
-/* Its keeper takes that for the buyer's own cancellation, and so does not say who ordered it. */
-static bool is_stopped_here(const struct job_row *row) {
-    return row->last_command == COMMAND_CANCEL && row->progress.waiting.cause == WAIT_STOPPED;
-}
-
-static void take_progress(struct follower *follower, const struct job_progress *reported) {
-    struct job_progress *progress = &follower->row.progress;
-    uint64_t sequence = MAX(progress->sequence + 1, reported->sequence);
-    struct blob bound = reported->bound.size > 0 ? reported->bound : progress->bound;
-    struct wait_reason reason =
-        is_stopped_here(&follower->row) ? progress->waiting : reported->waiting;
-    struct chain_end chain = progress->chain;
-    *progress = *reported;
-    progress->chain = chain;
-    progress->waiting = reason;
-    enum dependence dependence = terms_of(follower)->dependence;
-    progress->bound = dependence == DEPENDS_ON_OUTPUTS ? bound : (struct blob){0};
-    progress->readiness = dependence == DEPENDS_ON_NOTHING ? READY : reported->readiness;
-    progress->sequence = sequence;
-    progress->state = JOB_OPEN;
-    job_record_totals(follower->record, progress);
-    progress->running =
-        MIN(reported->running, task_count_of(follower) - progress->succeeded - progress->failed);
-    review_prerequisites(follower);
+static struct own_copy own_copy_of(struct follower *follower) {
+    return (struct own_copy){&follower->remote, &follower->row, follower->record};
 }
 
 static void take_page(struct follower *follower) {
@@ -397,20 +302,15 @@ static void take_page(struct follower *follower) {
         give_up_page(follower, WAIT_RECORD_INVALID);
         return;
     }
-    EACH_MEMBER (const struct queued_message, queued, &follower->page.changes) {
-        struct message message;
-        queued_message_decode(queued, &message);
-        take_change(follower, &message.change);
-    }
-    row->collected = MAX(row->collected, report->through);
-    bytes_clear(&row->history);
-    row->history = bytes_copy(report->history);
-    take_progress(follower, reported);
+    struct own_copy copy = own_copy_of(follower);
+    own_copy_take_changes(&copy, &follower->page, follower->page_since);
+    own_copy_take_progress(&copy, reported);
+    review_prerequisites(follower);
 
     /* Whoever sees that the job has ended expects all its results to be here. */
     bool has_all = row->collected == reported->sequence;
     if (has_all && reported->state != JOB_OPEN &&
-        (row->progress.state = final_state(follower, reported->state)) == JOB_OPEN) {
+        (row->progress.state = own_copy_final_state(&copy, reported->state)) == JOB_OPEN) {
         row->progress.waiting = (struct wait_reason){.cause = WAIT_RECORD_INVALID};
         save(follower);
         give_up_page(follower, WAIT_NONE);
@@ -432,13 +332,6 @@ static void on_copied(void *owner, enum collect_status status) {
         give_up_page(owner, status == COLLECT_NO_ROOM ? WAIT_BUYER_FULL : WAIT_RESULT_UNREADABLE);
 }
 
-/* A keeper that has lost changes may have run a prerequisite again, with other outputs. */
-static bool has_other_inputs(const struct job_row *job, const struct job_progress *reported) {
-    struct blob before = job_bound_for_good(&job->progress);
-    return before.size > 0 && reported->bound.size > 0 &&
-           !id_equal(&before.id, &reported->bound.id);
-}
-
 /* Either side may have come from a backup, so the later of their amendments counts. */
 static void compare_amendments(struct follower *follower, struct bytes keepers) {
     struct job_row *row = &follower->row;
@@ -452,13 +345,12 @@ static void on_page(struct follower *follower, const struct progress_report *rep
     const struct job_row *row = &follower->row;
     uint64_t sequence = report->progress.sequence;
     uint64_t shared = history_shared(row->history, row->collected, report->history, sequence);
+    struct own_copy copy = own_copy_of(follower);
     compare_amendments(follower, report->amendment);
     if (report->handover == HANDOVER_PENDING && row->epoch > 0) {
         /* The keeper comes from a backup made before it took over, so nobody keeps the job. */
         take_back_and_free(follower);
-    } else if (sequence > SEQUENCE_MAX || row->progress.sequence > SEQUENCE_MAX ||
-               report->through > sequence || row->results_taken > results_max(follower) ||
-               has_other_inputs(row, &report->progress)) {
+    } else if (!own_copy_allows(&copy, report)) {
         give_up_page(follower, WAIT_RECORD_INVALID);
     } else if (shared < row->collected) {
         rewind_to(follower, shared, false);

@@ -8,6 +8,7 @@ buyer = declare_dependency(
       'failover.c',
       'follower.c',
       'keeper_choice.c',
+      'own_copy.c',
       'reconciliation.c',
       'remote_job.c',
       'standby.c',
