@@ -8,6 +8,7 @@
 
 enum { BUCKET_CAPACITY_MIN = 8, BUCKET_CAPACITY_KEPT = 1024 };
 enum { FORESEEN_MAX = 256 }; /* The memory that this many events touch fits the cache. */
+enum { FORESEEN_MIN = 24 };  /* Enough for their misses to overlap. */
 
 /* With no `fire`, `owner` is a struct event; with neither, the entry was cancelled. */
 struct event_entry {
@@ -100,14 +101,22 @@ static struct event_entry resolved(struct event_entry entry) {
     return entry.fire ? entry : (struct event_entry){entry.due_us, event->fire, event->owner};
 }
 
-static void foresee(const struct events *events, const struct event_bucket *bucket) {
+/* Shows `prefetch` what is new in the earliest bucket of `level`, and in as many of the next as
+ * make that worthwhile. */
+static void foresee(struct events *events, unsigned level) {
     struct event_entry coming[FORESEEN_MAX];
     size_t count = 0;
-    for (uint32_t i = bucket->foreseen; i < bucket->count; i++) {
-        if (!is_live(&bucket->entries[i]))
-            continue;
-        prefetch(bucket->entries[i].owner, CACHE_LINE_BYTES);
-        coming[count++] = bucket->entries[i];
+    for (uint64_t left = events->occupied[level]; left && count < FORESEEN_MIN; left &= left - 1) {
+        struct event_bucket *bucket = &events->buckets[level][__builtin_ctzll(left)];
+        if (count + bucket->count > FORESEEN_MAX)
+            break;
+        for (; bucket->foreseen < bucket->count; bucket->foreseen++) {
+            struct event_entry entry = bucket->entries[bucket->foreseen];
+            if (!is_live(&entry))
+                continue;
+            prefetch(entry.owner, CACHE_LINE_BYTES);
+            coming[count++] = entry;
+        }
     }
     for (size_t i = 0; i < count; i++)
         coming[i] = resolved(coming[i]);
@@ -131,8 +140,8 @@ static bool cascade(struct events *events, unsigned level, int64_t until_us) {
         return false;
     events->base_us = earliest_us;
     bool near = events->prefetch && bucket->count <= FORESEEN_MAX;
-    if (near)
-        foresee(events, bucket);
+    if (near && bucket->foreseen < bucket->count)
+        foresee(events, level);
     for (uint32_t i = 0; i < bucket->count; i++)
         if (is_live(&bucket->entries[i]))
             insert(events, bucket->entries[i])->foreseen += near;

@@ -11,10 +11,14 @@
 
 enum { CACHE_LINE_BYTES = 64 };
 
-/* Never faults, wherever `start` points. Accepts NULL. */
+/* Never faults, wherever `start` points. Accepts NULL. The count of hints depends on `size` alone,
+ * so that for a constant one there is no branch to mispredict. */
 static inline void prefetch(const void *start, size_t size) {
-    uintptr_t end = start ? (uintptr_t)start + size : 0;
-    for (uintptr_t at = (uintptr_t)start & -CACHE_LINE_BYTES; at < end; at += CACHE_LINE_BYTES)
-        __builtin_prefetch((const void *)at);
+    if (!start)
+        return;
+#pragma GCC unroll 16
+    for (size_t at = 0; at < size; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)start + at));
+    __builtin_prefetch((const void *)((uintptr_t)start + size - 1));
     __asm__ volatile(""); /* Or GCC takes a caller for pure, and drops the call. */
 }

@@ -4,45 +4,52 @@
 
 enum { NUMBER_BYTES_MAX = 10 };
 
-static uint64_t read_number(struct wire *wire) {
-    size_t left = wire->failed ? 0 : MIN(wire->capacity - wire->used, NUMBER_BYTES_MAX);
+/* A size of 0 stands for a number that is cut off, too large or not in its shortest form. */
+struct sized_number {
+    uint64_t value;
+    size_t size;
+};
+
+/* This and write_number take no wire, so that a layout that is inlined whole keeps its wire in
+ * registers. */
+__attribute__((noinline)) static struct sized_number read_number(const uint8_t *next, size_t left) {
     uint64_t value = 0;
-    for (size_t i = 0; i < left; i++) {
-        uint8_t byte = wire->start[wire->used + i];
+    for (size_t i = 0; i < MIN(left, NUMBER_BYTES_MAX); i++) {
+        uint8_t byte = next[i];
         value |= (uint64_t)(byte & 0x7f) << 7 * i;
         if (byte < 0x80) {
-            wire->used += i + 1;
-            wire_require(wire, (byte != 0 || i == 0) && (i + 1 < NUMBER_BYTES_MAX || byte == 1));
-            return wire->failed ? 0 : value;
+            bool valid = (byte != 0 || i == 0) && (i + 1 < NUMBER_BYTES_MAX || byte == 1);
+            return (struct sized_number){value, valid ? i + 1 : 0};
         }
     }
-    wire->failed = true;
-    return 0;
+    return (struct sized_number){0};
 }
 
 static size_t number_size(uint64_t value) {
     return (size_t)(63 - __builtin_clzll(value | 1)) / 7 + 1;
 }
 
-static void write_number(struct wire *wire, uint64_t value) {
+/* Returns its size, or 0 if it does not fit. */
+__attribute__((noinline)) static size_t write_number(uint8_t *next, size_t left, uint64_t value) {
     size_t size = number_size(value);
-    wire_require(wire, size <= wire->capacity - wire->used);
-    if (wire->failed)
-        return;
-    uint8_t *next = wire->start + wire->used;
-    wire->used += size;
+    if (size > left)
+        return 0;
     for (; value >= 0x80; value >>= 7)
         *next++ = (uint8_t)(value | 0x80);
     *next = (uint8_t)value;
+    return size;
 }
 
 uint64_t wire_long_number(struct wire *wire, uint64_t value, uint64_t max) {
-    if (wire->reading)
-        value = read_number(wire);
-    else
-        write_number(wire, value);
-    wire_require(wire, value <= max);
-    return wire->reading && wire->failed ? 0 : value;
+    size_t left = wire->capacity - wire->used;
+    struct sized_number number = {value, 0};
+    if (!wire->failed && left > 0 && wire->reading)
+        number = read_number(wire->start + wire->used, left);
+    else if (!wire->failed && left > 0)
+        number.size = write_number(wire->start + wire->used, left, value);
+    wire->used += number.size;
+    wire_require(wire, number.size > 0 && number.value <= max);
+    return wire->reading && wire->failed ? 0 : number.value;
 }
 
 void wire_bytes(struct wire *wire, struct bytes *field, size_t size_max) {
@@ -80,9 +87,7 @@ void wire_end_section(struct wire *wire, size_t begun) {
         return;
     if (extra > 0)
         memmove(wire->start + begun + 1 + extra, wire->start + begun + 1, size);
-    wire->used = begun;
-    write_number(wire, size);
-    wire->used += size;
+    wire->used = begun + write_number(wire->start + begun, 1 + extra, size) + size;
 }
 
 /* The size of the character at `text`, or 0 if it is malformed or could steer a terminal. */

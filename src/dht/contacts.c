@@ -90,10 +90,10 @@ void contacts_on_answer(struct contacts *contacts, const struct contact *peer, e
         routing_remove(table, &peer->id);
         return;
     }
-    if (is_new) {
+    if (is_new && entry)
         routing_remove(table, &peer->id);
+    if (is_new)
         entry = routing_insert(table, peer);
-    }
     if (!entry) {
         check(contacts, routing_add_replacement(table, peer));
         return;

@@ -119,9 +119,19 @@ void datagram_wire(struct wire *wire, struct datagram *datagram) {
     wire_skip_rest(wire);
 }
 
-void referral_wire(struct wire *wire, struct contact *contact) {
-    wire_key(wire, &contact->key);
-    wire_address(wire, &contact->address);
+/* Each direction gets its own copy of the layout, which then never asks which one it is. */
+__attribute__((flatten)) struct bytes
+datagram_encode(struct datagram *datagram, uint8_t buffer[static DHT_MESSAGE_BYTES_MAX]) {
+    struct wire wire = wire_writer(buffer, DHT_MESSAGE_BYTES_MAX);
+    datagram_wire(&wire, datagram);
+    return wire_so_far(&wire);
+}
+
+__attribute__((flatten)) bool datagram_decode(struct bytes message, struct datagram *datagram) {
+    struct wire wire = wire_reader(message);
+    *datagram = (struct datagram){0};
+    datagram_wire(&wire, datagram);
+    return wire_complete(&wire);
 }
 
 struct bytes padding_for_referrals(size_t count) {

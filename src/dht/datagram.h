@@ -79,6 +79,11 @@ struct datagram {
 
 /* Skips trailing fields. A message of an unknown type reads as DATAGRAM_TYPE_COUNT. */
 void datagram_wire(struct wire *wire, struct datagram *datagram);
+/* The same for each direction, and quicker. */
+struct bytes datagram_encode(struct datagram *datagram,
+                             uint8_t buffer[static DHT_MESSAGE_BYTES_MAX]);
+/* False if it is malformed. */
+bool datagram_decode(struct bytes message, struct datagram *datagram);
 
 /* What a message is about, read without checking it. Use it only for prefetching. */
 struct datagram_hint {
@@ -107,7 +112,11 @@ static inline bool datagram_is_reply(enum datagram_type type) {
 }
 
 /* A referral is a contact as NODES lists it: a key and an address. */
-void referral_wire(struct wire *wire, struct contact *contact);
+static inline void referral_wire(struct wire *wire, struct contact *contact) {
+    wire_key(wire, &contact->key);
+    wire_address(wire, &contact->address);
+}
+
 /* A FIND_NODE is padded so that its answer is at most three times its size, which makes it useless
  * for flooding a forged source address. Each of these two is the other's inverse. */
 struct bytes padding_for_referrals(size_t count);

@@ -72,10 +72,8 @@ static void handle(struct dht *dht, const struct contact *from, const struct dat
 
 static void receive(void *owner, const struct contact *from, struct bytes message) {
     struct dht *dht = owner;
-    struct wire wire = wire_reader(message);
-    struct datagram datagram = {0};
-    datagram_wire(&wire, &datagram);
-    if (!wire_complete(&wire)) {
+    struct datagram datagram;
+    if (!datagram_decode(message, &datagram)) {
         dht->node.counters.dropped_malformed++;
         return;
     }

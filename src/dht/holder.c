@@ -243,9 +243,9 @@ static void fill_page(const struct stored_key *stored, size_t index, const struc
 void holder_on_find_value(struct holder *holder, const struct contact *from,
                           const struct datagram *request) {
     uint8_t page[PAGE_BYTES_MAX];
-    bool verified =
-        local_node_is(holder->node, from) || request->token == local_node_token(holder->node, from);
-    struct datagram reply = {.values.verified = verified};
+    uint64_t token = local_node_token(holder->node, from);
+    bool verified = local_node_is(holder->node, from) || request->token == token;
+    struct datagram reply = {.token = token, .values.verified = verified};
     if (verified && request->find.watch_us > 0)
         record_store_watch(open_store(holder), &request->key, from, request->find.rank_limit,
                            request->find.demands_max, request->find.watch_us,

@@ -69,10 +69,8 @@ void rpc_clear(struct rpc *rpc) {
 
 static struct bytes encode(const struct rpc *rpc, struct datagram *datagram,
                            uint8_t buffer[static DHT_MESSAGE_BYTES_MAX]) {
-    struct wire wire = wire_writer(buffer, DHT_MESSAGE_BYTES_MAX);
     datagram->reach = local_node_reach(rpc->node);
-    datagram_wire(&wire, datagram);
-    return wire_so_far(&wire);
+    return datagram_encode(datagram, buffer);
 }
 
 static void transmit(struct rpc *rpc, const struct contact *to, struct bytes message) {
@@ -260,6 +258,7 @@ void rpc_reply(struct rpc *rpc, const struct contact *to, const struct datagram 
     reply->id = request->id;
     reply->attempt = request->attempt;
     reply->observed = to->address;
-    reply->token = local_node_token(rpc->node, to);
+    if (reply->token == 0)
+        reply->token = local_node_token(rpc->node, to);
     rpc_send(rpc, to, reply);
 }

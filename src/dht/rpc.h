@@ -44,7 +44,7 @@ void rpc_init(struct rpc *rpc, struct local_node *node, const struct dht_driver 
 void rpc_clear(struct rpc *rpc);
 
 void rpc_send(struct rpc *rpc, const struct contact *to, struct datagram *datagram);
-/* Fills in the header of `reply` from `request`, and sends it. */
+/* Fills in the header of `reply` from `request`, and the token unless it is set, and sends it. */
 void rpc_reply(struct rpc *rpc, const struct contact *to, const struct datagram *request,
                struct datagram *reply);
 /* Sends a request. `on_reply` may be NULL, and is never called before this returns. An owner that
