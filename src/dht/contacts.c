@@ -1,7 +1,5 @@
 #include "dht/contacts.h"
 
-#include <assert.h>
-
 #define SUSPECT_AFTER_US (5 * MINUTE_US)
 #define FLAP_MAX_US MINUTE_US /* A shorter failure is a flap, most likely from packet loss. */
 
@@ -19,30 +17,22 @@ static void check(struct contacts *contacts, struct routing_entry *entry) {
 }
 
 static void on_verified(void *owner, const struct contact *peer, const struct datagram *reply) {
-    struct contacts *contacts = owner;
-    assert(contacts->verifications > 0);
-    contacts->verifications--;
-    if (!reply)
-        contacts->unverified_until_us = env_now(contacts->node->env) + SECOND_US;
-    reachability_on_pong(contacts->reachability, peer, reply);
+    reachability_on_pong(((struct contacts *)owner)->reachability, peer, reply);
 }
 
 /* Pings the sender of a request to confirm its address. The address may be forged, so the ping is
- * not repeated, and only so many are under way at once. */
+ * not repeated, and only so many are under way at once.
+ *
+ * Only one goes to a sender at a time, since it is a request too. Two peers on a congested path
+ * would otherwise answer each ping with another, and keep all answers too late to count. */
 static void verify_sender(struct contacts *contacts, const struct contact *peer, unsigned flags) {
-    if (contacts->verifications == VERIFICATIONS_MAX)
+    if (contacts->verifications.length == VERIFICATIONS_MAX ||
+        rpc_any_asks(&contacts->verifications, peer))
         return;
-    contacts->verifications++;
     struct datagram request = {.type = DATAGRAM_PING,
                                .probe = reachability_wants_probe(contacts->reachability)};
-    rpc_ask(contacts->rpc, peer, &request, ASK_ONCE | flags, on_verified, contacts);
-}
-
-/* The ping may itself be a verification. Two peers whose verifications of each other keep failing
- * would otherwise ping each other for ever. */
-static bool may_be_a_loop(const struct contacts *contacts, const struct datagram *request) {
-    return request->type == DATAGRAM_PING &&
-           env_now(contacts->node->env) < contacts->unverified_until_us;
+    member_join(rpc_ask(contacts->rpc, peer, &request, ASK_ONCE | flags, on_verified, contacts),
+                &contacts->verifications);
 }
 
 static bool is_at(const struct contacts *contacts, const struct routing_entry *entry,
@@ -58,14 +48,15 @@ void contacts_on_request(struct contacts *contacts, const struct contact *from,
     bool joins = request->type == DATAGRAM_FIND_NODE && request->joins;
     if (joins || reach == DHT_REACH_UNKNOWN)
         replica_sets_on_restart(contacts->replica_sets, from);
-    if (joins && is_at(contacts, entry, from) && !entry->failing)
+    bool is_live = is_at(contacts, entry, from) && !entry->failing;
+    if (joins && is_live)
         holder_on_contact(contacts->holder, from);
     if (reach == DHT_REACHABLE) {
-        if (is_at(contacts, entry, from) && !entry->failing)
+        if (is_live)
             routing_mark_heard(&contacts->node->table, entry);
         else if (!entry && !routing_has_room(&contacts->node->table, from))
             check(contacts, routing_add_replacement(&contacts->node->table, from));
-        else if (!may_be_a_loop(contacts, request))
+        else
             verify_sender(contacts, from, 0);
     } else if (entry) {
         /* The last live contact is kept even if it calls itself unreachable, since it has
@@ -73,7 +64,7 @@ void contacts_on_request(struct contacts *contacts, const struct contact *from,
         if (reach == DHT_UNREACHABLE && (entry->failing || contacts->node->table.live > 1))
             routing_remove(&contacts->node->table, &from->id);
     } else if (local_node_reach(contacts->node) == DHT_REACH_UNKNOWN &&
-               contacts->node->table.live == 0 && contacts->verifications == 0) {
+               contacts->node->table.live == 0 && contacts->verifications.length == 0) {
         verify_sender(contacts, from,
                       ASK_NO_INSERT); /* A founder may have nobody else to ask for a probe. */
     }

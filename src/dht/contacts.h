@@ -14,8 +14,7 @@ struct contacts {
     struct replica_sets *replica_sets;
     struct holder *holder;
 
-    uint32_t verifications;      /* Pings under way to the senders of requests. */
-    int64_t unverified_until_us; /* Shortly after one went unanswered, no ping starts another. */
+    GQueue verifications; /* Pings under way to the senders of requests. */
 };
 
 void contacts_on_request(struct contacts *contacts, const struct contact *from,

@@ -225,6 +225,13 @@ void rpc_detach(GQueue *requests) {
     }
 }
 
+bool rpc_any_asks(const GQueue *requests, const struct contact *peer) {
+    EACH_MEMBER (const struct rpc_request, request, requests)
+        if (contact_equal(&request->to, peer))
+            return true;
+    return false;
+}
+
 void rpc_on_reply(struct rpc *rpc, const struct contact *from, const struct datagram *reply) {
     uint32_t slot = reply->id & SLOT_MASK;
     struct rpc_request *request = slot < rpc->slot_count ? rpc->slots[slot] : NULL;

@@ -55,6 +55,8 @@ struct member *rpc_ask(struct rpc *rpc, const struct contact *to, struct datagra
 /* Empties such a queue and cancels its callbacks. The requests go on, since their answers still
  * show which peers are alive. */
 void rpc_detach(GQueue *requests);
+/* Whether a request in such a queue is to `peer`. */
+bool rpc_any_asks(const GQueue *requests, const struct contact *peer);
 void rpc_on_reply(struct rpc *rpc, const struct contact *from, const struct datagram *reply);
 /* For the reply to `id`. */
 bool rpc_prefetch(const struct rpc *rpc, uint64_t id, unsigned step);

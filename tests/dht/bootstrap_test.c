@@ -1,6 +1,7 @@
 /* Who is in whose routing table, as peers come, go, move and hide. */
 #include "dht/address_checks.h"
 #include "dht/distance.h"
+#include "dht/internal.h"
 #include "tests/dht/harness.h"
 
 struct search {
@@ -231,6 +232,23 @@ static void test_a_note_arrives(void **state) {
     network_await(*state, &search.found, SECOND_US);
 }
 
+static void test_strangers_on_a_congested_path_go_quiet_and_meet(void **state) {
+    struct network *network = *state;
+    network_build(network, 2);
+    struct test_node *a = node_at(network, 0), *b = node_at(network, 1);
+    routing_remove(&a->dht->node.table, &b->contact.id);
+    routing_remove(&b->dht->node.table, &a->contact.id);
+    a->machine->bytes_per_s = b->machine->bytes_per_s = 1e3;
+    a->machine->packets_free_us = network->events.now_us + MINUTE_US;
+    for (int i = 0; i < 200; i++)
+        test_node_inject(b, a, (struct datagram){.type = DATAGRAM_PING, .reach = DHT_REACHABLE});
+    network_run(network, 10 * MINUTE_US);
+    a->messages = 0;
+    network_run(network, MINUTE_US);
+    assert_in_range(a->messages, 0, 20);
+    assert_int_equal(dht_contact_count(a->dht) + dht_contact_count(b->dht), 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         network_test(test_two_peers_learn_their_address_reach_and_distance),
@@ -244,6 +262,7 @@ int main(void) {
         network_test(test_one_address_range_fills_a_bucket_but_cannot_keep_it),
         cmocka_unit_test(test_only_one_machines_addresses_are_credible),
         network_test(test_a_note_arrives),
+        network_test(test_strangers_on_a_congested_path_go_quiet_and_meet),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,8 +16,6 @@ simulate = executable('simulate', 'simulate.c', 'encounters.c', 'failovers.c', '
 # A sanitizer makes each seed several times slower.
 seeds = get_option('b_sanitize') == 'none' ? '250' : '80'
 test('simulation/faults', simulate, args: [seeds], timeout: 180, suite: 'unit')
-# Two peers' verifications of each other fail in this seed.
-test('simulation/ping_loop', simulate, args: ['1', '4689'], suite: 'unit')
 test(
   'simulation/figures',
   find_program('bash'),
