@@ -91,7 +91,7 @@ static inline void wire_signature(struct wire *wire, struct signature *field) {
 }
 
 static inline void wire_address(struct wire *wire, struct address *field) {
-    uint16_t port = wire->reading ? 0 : htobe16(field->port);
+    uint16_t port = htobe16(field->port);
     wire_raw(wire, field->ip, sizeof field->ip);
     wire_raw(wire, &port, sizeof port);
     field->port = be16toh(port);

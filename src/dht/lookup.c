@@ -96,7 +96,8 @@ static void add_referrals(struct lookup *lookup, const struct contact *source,
     struct lookups *lookups = lookup->lookups;
     struct wire wire = wire_reader(referrals);
     for (uint32_t i = 0; i < lookups->node->table.k && !wire_complete(&wire); i++) {
-        struct contact contact;
+        struct contact contact; /* Zeroing all of it takes longer than reading it. */
+        contact.address.port = 0;
         referral_wire(&wire, &contact);
         if (is_candidate(lookup, &contact))
             continue;
