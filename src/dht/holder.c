@@ -10,12 +10,15 @@
 
 #define SWEEP_US (30 * SECOND_US)
 #define REPLICATE_AFTER_US (10 * MINUTE_US)
+/* With less life left, a record is soon stored again by its owner, or gone. */
+#define REPLICATED_LIFE_MIN_US (25 * MINUTE_US)
 #define TRANSIT_US SECOND_US /* Taken off each copy's life, to cover its time in transit. */
 #define COPY_INTERVAL_US (10 * MILLISECOND_US)
 #define WAKE_INTERVAL_US (10 * MILLISECOND_US)
 #define WAKE_TAKES_US SECOND_US /* By then, a watcher that has found work has said so. */
 
 enum { WAKE_BURST = 100, COPY_BURST = 512, HANDOVER_MAX = 64, HANDING_HOLDERS = 2 };
+enum { RECORDS_PER_SWEEP = 64, SWEEP_GAPS_MAX = 8 };
 
 struct holdings {
     struct record_store store;
@@ -64,7 +67,8 @@ static void send_copy(struct holder *holder, const struct contact *to,
 static void replicate(struct holder *holder, const struct stored_key *stored) {
     for (size_t i = 0; i < stored->records->len && may_copy(holder); i++) {
         struct stored_record *held = stored_key_record(stored, i);
-        if (env_now(holder->node->env) - held->heard_us < REPLICATE_AFTER_US)
+        if (env_now(holder->node->env) - held->heard_us < REPLICATE_AFTER_US ||
+            stored_record_life_left_us(held, env_now(holder->node->env)) < REPLICATED_LIFE_MIN_US)
             continue;
         held->heard_us = env_now(holder->node->env);
         const struct routing_entry *closest[DHT_K_MAX];
@@ -82,9 +86,12 @@ static void sweep(void *owner) {
     record_store_sweep(&holder->holdings->store, env_now(holder->node->env));
     EACH_MEMBER (const struct stored_key, stored, all_keys(holder))
         replicate(holder, stored);
+    /* A sweep reads every record, so a holder of many sweeps less often. */
+    int64_t gap_us =
+        SWEEP_US * MIN(1 + holder->node->counters.records_held / RECORDS_PER_SWEEP, SWEEP_GAPS_MAX);
     if (all_keys(holder)->length > 0)
         timer_start(holder->node->env, &holder->holdings->sweep_timer,
-                    SWEEP_US / 2 + (int64_t)env_random_below(holder->node->env, SWEEP_US));
+                    gap_us / 2 + (int64_t)env_random_below(holder->node->env, gap_us));
     else
         holder_clear(holder);
 }

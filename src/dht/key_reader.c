@@ -5,6 +5,7 @@
 #include "dht/record_store.h"
 
 #define READING_MAX_US (2 * MINUTE_US)
+#define READ_ALL_AGAIN_US (15 * MINUTE_US)
 
 enum { REFUSALS_MAX = 2 };
 
@@ -24,6 +25,7 @@ struct key_reader {
     const struct key_reader_listener *listener;
     void *owner;
     uint32_t read_version, read_lookups; /* Of the replica set, when it was last read. */
+    int64_t read_all_us;
 
     /* The reading under way. */
     struct key_read_options reading;
@@ -188,15 +190,18 @@ static void look_up(struct key_reader *reader) {
 static void ask_holders(struct key_reader *reader) {
     const struct replica_set *set = reader->user.set;
     enum read_breadth breadth = reader->reading.breadth;
+    int64_t now_us = env_now(reader->dht->node.env);
     bool all = false;
     if (breadth == READ_FEW && reader->reading.rank_limit > 0) {
-        all = reader->read_version != set->version || reader->read_lookups != set->lookups;
+        all = reader->read_version != set->version || reader->read_lookups != set->lookups ||
+              now_us - reader->read_all_us > READ_ALL_AGAIN_US;
+        reader->read_all_us = all ? now_us : reader->read_all_us;
         reader->read_version = set->version;
         reader->read_lookups = set->lookups;
     }
     uint32_t one = breadth == READ_ONE ? env_random_below(reader->dht->node.env, set->count) : 0;
     reader->unsent = false;
-    reader->started_us = env_now(reader->dht->node.env);
+    reader->started_us = now_us;
     reader->sources = g_new(struct holder_read, set->count);
     for (uint32_t i = 0; i < set->count; i++) {
         const struct lookup_result *holder = &set->holders[i].found;

@@ -5,7 +5,7 @@
 
 enum read_breadth {
     READ_ONE, /* A random holder, or another if that one fails. */
-    READ_FEW, /* The holders that are watched; all of them after each lookup or change. */
+    READ_FEW, /* The holders that are watched; all after a lookup or change, and now and then. */
     READ_ALL, /* Every peer that a new lookup meets, however slow. Takes all ranks; no watch. */
 };
 

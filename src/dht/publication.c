@@ -15,7 +15,7 @@ struct publication {
     /* The store under way. */
     struct record *record;
     int64_t signed_us;
-    bool unsent, keenest_first;
+    bool unsent, keenest_first, only_watched;
     uint32_t wake, round;
     GQueue requests;
     struct id waker;
@@ -92,14 +92,15 @@ static void on_stored(void *owner, const struct contact *holder, const struct da
 static void send_to_holders(struct publication *publication) {
     const struct replica_set *set = publication->user.set;
     assert(set->count > 0 && publication->record);
-    uint32_t waker = publication->round % MIN(set->count, WATCHED_HOLDERS);
+    uint32_t watched = MIN(set->count, WATCHED_HOLDERS), waker = publication->round % watched;
+    uint32_t count = publication->only_watched ? watched : set->count;
     publication->unsent = false;
     publication->waker = set->holders[waker].found.contact.id;
     publication->covered_until_us =
         MAX(publication->covered_until_us,
             env_now(publication->dht->node.env) + publication->record->life_us);
-    for (uint32_t i = 0; i < set->count; i++)
-        send_store(publication, &set->holders[(waker + i) % set->count].found.contact,
+    for (uint32_t i = 0; i < count; i++)
+        send_store(publication, &set->holders[(waker + i) % count].found.contact,
                    i == 0 ? publication->wake : 0, on_stored);
 }
 
@@ -162,6 +163,10 @@ void publication_store(struct publication *publication, const struct record *rec
 
 void publication_prefer_keenest(struct publication *publication) {
     publication->keenest_first = true;
+}
+
+void publication_set_only_watched(struct publication *publication, bool only_watched) {
+    publication->only_watched = only_watched;
 }
 
 void publication_withdraw(struct publication *publication) {

@@ -37,3 +37,5 @@ void publication_store(struct publication *publication, const struct record *rec
 /* Watchers whose rank limits are above RANK_ORDINARY usually take turns. After this, round 0 wakes
  * those with the highest limits, unless they have only just been woken. */
 void publication_prefer_keenest(struct publication *publication);
+/* While this is set, stores and the withdrawal go only to the holders that are watched. */
+void publication_set_only_watched(struct publication *publication, bool only_watched);

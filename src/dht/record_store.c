@@ -19,6 +19,7 @@ static void stored_key_free(void *pointer) {
     for (size_t i = 0; i < stored->records->len; i++)
         g_free(stored_key_record(stored, i)->record);
     g_array_unref(stored->records);
+    g_array_unref(stored->name_ends);
     for (size_t i = 0; i < stored->watches->len; i++)
         g_free(stored_key_watch(stored, i));
     g_array_unref(stored->watches);
@@ -52,6 +53,7 @@ static struct stored_key *key_for(struct record_store *store, const struct id *k
             (struct stored_key){.key.id = *key,
                                 .in_all = member_of(stored),
                                 .records = g_array_new(false, false, sizeof(struct stored_record)),
+                                .name_ends = g_array_new(false, false, 1),
                                 .watches = g_array_new(false, false, sizeof(struct watch_entry))};
         id_table_add(&store->by_key, &stored->key);
         member_join(&stored->in_all, &store->all);
@@ -74,6 +76,12 @@ static void free_quota_if_unused(struct record_store *store, struct owner_quota 
         id_table_remove(&store->quotas, &quota->peer);
 }
 
+static void take_out(struct stored_key *stored, const struct stored_record *held) {
+    size_t index = held - stored_key_record(stored, 0);
+    g_array_remove_index(stored->records, index);
+    g_array_remove_index(stored->name_ends, index);
+}
+
 static void remove_record(struct record_store *store, struct stored_key *stored,
                           struct stored_record *held) {
     assert(store->counters->records_held > 0 && held->quota->records > 0);
@@ -81,15 +89,19 @@ static void remove_record(struct record_store *store, struct stored_key *stored,
     held->quota->records--;
     free_quota_if_unused(store, held->quota);
     g_free(held->record);
-    g_array_remove_index(stored->records, held - stored_key_record(stored, 0));
+    take_out(stored, held);
 }
 
 struct stored_record *stored_key_find(const struct stored_key *stored,
                                       const struct record *record) {
-    for (size_t i = 0; stored && i < stored->records->len; i++)
-        if (stored_key_record(stored, i)->place.name == record->name &&
-            record_same(stored_key_record(stored, i)->record, record))
-            return stored_key_record(stored, i);
+    if (!stored || stored->records->len == 0)
+        return NULL;
+    const char *ends = stored->name_ends->data, *last = ends + stored->name_ends->len;
+    for (const char *at = ends; (at = memchr(at, (uint8_t)record->name, last - at)); at++) {
+        struct stored_record *held = stored_key_record(stored, at - ends);
+        if (held->place.name == record->name && record_same(held->record, record))
+            return held;
+    }
     return NULL;
 }
 
@@ -191,7 +203,10 @@ static struct stored_record stored_record_of(const struct record *record, struct
 }
 
 static void insert(struct stored_key *stored, struct stored_record held) {
-    g_array_insert_val(stored->records, stored_key_index_after(stored, &held.place), held);
+    size_t index = stored_key_index_after(stored, &held.place);
+    uint8_t name_end = (uint8_t)held.place.name;
+    g_array_insert_val(stored->records, index, held);
+    g_array_insert_val(stored->name_ends, index, name_end);
 }
 
 bool record_store_add(struct record_store *store, const struct id *key, const struct record *record,
@@ -220,7 +235,7 @@ void stored_key_replace(struct stored_key *stored, struct stored_record *held,
         *held = newer;
         return;
     }
-    g_array_remove_index(stored->records, held - stored_key_record(stored, 0));
+    take_out(stored, held);
     insert(stored, newer);
 }
 

@@ -45,8 +45,9 @@ struct watch_entry {
 struct stored_key {
     struct id_entry key;
     struct member in_all;
-    GArray *records; /* Of struct stored_record, in order of `place`. */
-    GArray *watches; /* Of struct watch_entry, in order of id. */
+    GArray *records;   /* Of struct stored_record, in order of `place`. */
+    GArray *name_ends; /* The low byte of each one's name, which is quick to search. */
+    GArray *watches;   /* Of struct watch_entry, in order of id. */
     int64_t watches_swept_us;
 };
 

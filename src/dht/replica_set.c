@@ -4,7 +4,9 @@
 
 #include <assert.h>
 
-#define LOOKUP_AGAIN_US (15 * MINUTE_US)
+/* Holders' replies keep a set current while it is in use, but not while it is unused. */
+#define LOOKUP_AGAIN_US HOUR_US
+#define UNUSED_STALE_US (15 * MINUTE_US)
 #define GAP_MIN_US (20 * MILLISECOND_US)
 #define GAP_MAX_US MINUTE_US
 #define CHANGE_INTERVAL_US (250 * MILLISECOND_US)
@@ -184,8 +186,9 @@ void replica_set_join(struct replica_sets *sets, const struct id *key,
     struct replica_set *set = set_at(sets, key);
     if (!set)
         set = set_new(sets, key);
-    else if (set->users.length == 0 &&
-             env_now(sets->node->env) - set->looked_up_us > 2 * LOOKUP_AGAIN_US)
+    int64_t since_us = set->users.length == 0 ? env_now(sets->node->env) - set->looked_up_us : 0;
+    set->stale |= since_us > UNUSED_STALE_US;
+    if (since_us > 2 * UNUSED_STALE_US)
         set->count = 0;
     member_leave(&set->in_unused);
     user->set = set;

@@ -7,9 +7,9 @@
 #include <glib.h>
 
 #define REFRESH_US MINUTE_US
-#define REFRESH_MAX_US (9 * MINUTE_US) /* After 10, holders would copy it to each other. */
-/* When an offer is also stored under its job's id. Most are gone by then, which saves a lookup. */
-#define BY_ID_AFTER_US SECOND_US
+#define REFRESH_MAX_US (30 * MINUTE_US)
+#define HEDGE_REFRESH_US (9 * MINUTE_US)
+#define BY_ID_AFTER_MIN_US SECOND_US
 #define REVIEW_GAP_US (50 * MILLISECOND_US)
 #define DIAL_US (30 * MILLISECOND_US)
 #define SEARCH_ROUND_MAX_US (4 * SECOND_US)
@@ -41,6 +41,8 @@ struct placement {
     uint32_t wakes_asked; /* In the last store. */
     uint32_t woken;       /* In the present pass over the watchers. */
     uint32_t full_passes; /* How many times every watcher has been woken. */
+    bool woke_all;        /* The last store woke as many as it asked for. */
+    bool at_all_holders;  /* Some store has gone to all of them. */
 };
 
 struct listing {
@@ -57,7 +59,6 @@ struct listing {
 
     struct public_key willing[WILLING_ENOUGH]; /* Sellers that only lack room for it. */
     uint32_t willing_count;
-    bool heard_willing; /* Since the last refresh. */
 
     struct publication *by_id;
     GQueue placements; /* The oldest first. */
@@ -65,6 +66,7 @@ struct listing {
     uint32_t round; /* Of waking, since the offer last improved. */
     int64_t reviewed_us;
     struct timer review_timer, round_timer, refresh_timer;
+    struct timer willing_timer; /* Runs while a check that some are still willing has no answer. */
 };
 
 /* The offer as it is now, ready to store. */
@@ -82,9 +84,9 @@ static uint32_t rank_of(const struct listing *listing, const struct advert *adve
 /* An offer that has stayed the same for long is stored less often, and so is a hedge. */
 static int64_t refresh_us(const struct listing *listing) {
     if (listing->reviewed.least_grade > 0)
-        return REFRESH_MAX_US;
+        return HEDGE_REFRESH_US;
     int64_t unchanged_us = env_now(listing->publisher->env) - listing->reviewed_us;
-    return CLAMP(unchanged_us / 2, REFRESH_US, REFRESH_MAX_US);
+    return CLAMP(unchanged_us, REFRESH_US, REFRESH_MAX_US);
 }
 
 /* While no seller is known to want an offer, those that it does not fit get it too, and say so. */
@@ -103,9 +105,16 @@ static void take_snapshot(const struct listing *listing, struct offer_snapshot *
                         .value = wire_so_far(&wire)};
 }
 
-static void store(struct placement *placement, const struct offer_snapshot *snapshot,
-                  uint32_t wake) {
+/* Sellers seldom read any but the watched holders. So those are enough for a hedge, which no task
+ * depends on, and for a store that only `wakes_more` of their watchers. */
+static void store(struct placement *placement, const struct offer_snapshot *snapshot, uint32_t wake,
+                  bool wakes_more) {
     struct listing *listing = placement->listing;
+    bool is_hedge = snapshot->advert.least_grade > 0;
+    bool only_watched = placement->at_all_holders ? wakes_more && placement->woke_all : is_hedge;
+    publication_set_only_watched(placement->publication, only_watched);
+    placement->at_all_holders |= !only_watched;
+    placement->woke_all = false;
     placement->wakes_asked = listing->publisher->settings->watch ? wake : 0;
     publication_store(placement->publication, &snapshot->record, placement->wakes_asked,
                       listing->round);
@@ -222,9 +231,11 @@ static void wake_round(struct listing *listing) {
     uint32_t waking = count_needing_wakes(listing);
     uint64_t wanted = (uint64_t)snapshot.advert.free_seats << (2 * listing->round);
     uint32_t share = waking > 0 ? MIN((wanted + waking - 1) / waking, UINT32_MAX) : 0;
+    bool same_rank = snapshot.record.rank == listing->rank_stored;
     for (GList *link = listing->placements.head; link; link = link->next)
-        if (needs_waking(link->data) || snapshot.record.rank != listing->rank_stored)
-            store(link->data, &snapshot, needs_waking(link->data) ? share : 0);
+        if (needs_waking(link->data) || !same_rank)
+            store(link->data, &snapshot, needs_waking(link->data) ? share : 0,
+                  same_rank && listing->round > 0);
     listing->rank_stored = snapshot.record.rank;
     if (waking > 0 || wants_more_shards(listing))
         timer_start(listing->publisher->env, &listing->round_timer, round_wait_us(listing));
@@ -249,7 +260,7 @@ static void wake_in_more_shards(struct listing *listing, uint32_t unwoken) {
         struct placement *placement = add_placement_if_needed(listing);
         if (!placement)
             return;
-        store(placement, &snapshot, unwoken / parts);
+        store(placement, &snapshot, unwoken / parts, false);
         unwoken -= unwoken / parts;
     }
 }
@@ -262,6 +273,7 @@ static void on_stored(void *owner, const struct publication_outcome *outcome) {
     if (placement->wakes_asked == 0)
         return;
     placement->woken += outcome->woken;
+    placement->woke_all = outcome->woken == placement->wakes_asked;
     /* If one store cannot wake every watcher, a pass counts as full after three times as many wakes
      * as there are watchers: two holders take turns, and each has a queue of its own. */
     if (outcome->waiting == 0 || placement->woken / 3 >= outcome->woken + outcome->waiting) {
@@ -270,7 +282,9 @@ static void on_stored(void *owner, const struct publication_outcome *outcome) {
         placement->full_passes += enough && listing->round > 0 ? FULL_PASSES_MAX : 1;
         placement->woken = 0;
     }
-    if (listing->reviewed.fewest_runners > 0 && listing->round >= EXTRA_SEAT_ROUND_MAX)
+    bool hedge_is_unwatched = listing->reviewed.least_grade > 0 && outcome->woken == 0;
+    if (hedge_is_unwatched ||
+        (listing->reviewed.fewest_runners > 0 && listing->round >= EXTRA_SEAT_ROUND_MAX))
         placement->full_passes = FULL_PASSES_MAX;
     if (listing->round == 0 && outcome->woken < placement->wakes_asked)
         wake_in_more_shards(listing, placement->wakes_asked - outcome->woken);
@@ -282,7 +296,7 @@ static void on_moved(void *owner) {
     struct offer_snapshot snapshot;
     take_snapshot(listing, &snapshot);
     placement->full_passes = 0;
-    store(placement, &snapshot, snapshot.advert.free_seats);
+    store(placement, &snapshot, snapshot.advert.free_seats, false);
     timer_start_within(listing->publisher->env, &listing->round_timer, round_wait_us(listing));
 }
 
@@ -336,21 +350,28 @@ static void store_by_id(struct listing *listing, const struct offer_snapshot *sn
     publication_store(listing->by_id, &snapshot->record, 0, 0);
 }
 
-/* It wakes a seller in each shard to check that some are still willing. If none was the last time,
- * the search starts again. */
-static void store_again(struct listing *listing, const struct offer_snapshot *snapshot) {
-    if (listing->willing_count > 0 && !listing->heard_willing) {
-        listing->willing_count = 0;
-        restart_rounds(listing);
-        return;
-    }
-    listing->heard_willing = false;
-    listing->rank_stored = snapshot->record.rank;
-    for (GList *link = listing->placements.head; link; link = link->next)
-        store(link->data, snapshot, listing->willing_count > 0 && snapshot->record.rank == 0);
+static void search_again(void *owner) {
+    struct listing *listing = owner;
+    listing->willing_count = 0;
+    restart_rounds(listing);
 }
 
-/* The first comes early, and is only for the job's id. A hedge seldom lasts until the second. */
+/* It wakes a seller in each shard to check that some are still willing. */
+static void store_again(struct listing *listing, const struct offer_snapshot *snapshot) {
+    bool checks = listing->willing_count > 0 && snapshot->record.rank == 0;
+    if (checks)
+        timer_start_within(listing->publisher->env, &listing->willing_timer, REFRESH_US);
+    listing->rank_stored = snapshot->record.rank;
+    for (GList *link = listing->placements.head; link; link = link->next)
+        store(link->data, snapshot, checks, false);
+}
+
+/* Most offers are taken by then, which saves the lookup of their job's id. */
+static int64_t by_id_after_us(const struct publisher *publisher) {
+    return MAX(BY_ID_AFTER_MIN_US, 2 * ROUND_TRIPS_TO_SEAT * dht_round_trip_us(publisher->dht));
+}
+
+/* The first comes early, and is only for the job's id. */
 static void refresh(void *owner) {
     struct listing *listing = owner;
     struct publisher *publisher = listing->publisher;
@@ -358,7 +379,7 @@ static void refresh(void *owner) {
     take_snapshot(listing, &snapshot);
     if (listing->refreshed)
         store_again(listing, &snapshot);
-    if (listing->refreshed || snapshot.advert.least_grade == 0)
+    if (listing->by_id || snapshot.advert.least_grade == 0)
         store_by_id(listing, &snapshot);
     listing->refreshed = true;
     timer_start(publisher->env, &listing->refresh_timer, refresh_us(listing));
@@ -379,11 +400,12 @@ struct listing *publisher_list(struct publisher *publisher, const struct id *job
                                 .level = shard_level(publisher->settings, market_size(publisher)),
                                 .review_timer = timer_of(review, listing),
                                 .round_timer = timer_of(next_round, listing),
-                                .refresh_timer = timer_of(refresh, listing)};
+                                .refresh_timer = timer_of(refresh, listing),
+                                .willing_timer = timer_of(search_again, listing)};
     listing->first_shard = env_random_below(env, 1U << listing->level);
     g_queue_push_tail_link(&publisher->listings, &listing->link);
     timer_start(env, &listing->review_timer, 0);
-    timer_start(env, &listing->refresh_timer, BY_ID_AFTER_US);
+    timer_start(env, &listing->refresh_timer, by_id_after_us(publisher));
     return listing;
 }
 
@@ -401,7 +423,7 @@ void publisher_set_needs(struct listing *listing, const struct resources *needs)
 }
 
 void publisher_note_willing(struct listing *listing, const struct public_key *seller) {
-    listing->heard_willing = true;
+    timer_stop(listing->publisher->env, &listing->willing_timer);
     for (uint32_t i = 0; i < listing->willing_count; i++)
         if (public_key_equal(&listing->willing[i], seller))
             return;
@@ -420,6 +442,7 @@ static void listing_free(struct listing *listing) {
     timer_stop(publisher->env, &listing->review_timer);
     timer_stop(publisher->env, &listing->round_timer);
     timer_stop(publisher->env, &listing->refresh_timer);
+    timer_stop(publisher->env, &listing->willing_timer);
     g_queue_clear_full(&listing->placements, placement_free);
     publication_free(listing->by_id);
     g_queue_unlink(&publisher->listings, &listing->link);
@@ -428,8 +451,11 @@ static void listing_free(struct listing *listing) {
 
 void publisher_withdraw(struct publisher *publisher, struct listing *listing) {
     (void)publisher;
-    for (GList *link = listing->placements.head; link; link = link->next)
-        g_clear_pointer(&((struct placement *)link->data)->publication, publication_withdraw);
+    for (GList *link = listing->placements.head; link; link = link->next) {
+        struct placement *placement = link->data;
+        publication_set_only_watched(placement->publication, !placement->at_all_holders);
+        g_clear_pointer(&placement->publication, publication_withdraw);
+    }
     g_clear_pointer(&listing->by_id, publication_withdraw);
     listing_free(listing);
 }

@@ -56,8 +56,11 @@ static bool take_record(struct crawler *crawler, const struct record *record, bo
     return useful;
 }
 
-static bool on_record(void *crawler, const struct record *record) {
-    return take_record(crawler, record, false);
+/* Offers that have to wait for room fill no slot, so they are no reason to stop reading. */
+static bool on_record(void *owner, const struct record *record) {
+    struct crawler *crawler = owner;
+    return take_record(crawler, record, false) &&
+           demands_within(&record->demands, &crawler->room_now);
 }
 
 static void tell_done(struct crawler *crawler) {

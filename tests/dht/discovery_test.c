@@ -1,4 +1,5 @@
 /* Publishers and crawlers together. */
+#include "dht/replica_set.h"
 #include "keeper/publisher.h"
 #include "market/label.h"
 #include "market/survey.h"
@@ -272,6 +273,53 @@ static void test_an_extra_seat_that_stays_open_costs_little_and_stays_visible(vo
         network_run(network, MINUTE_US);
         assert_true(job->sightings > sightings);
     }
+}
+
+static uint64_t count_records(struct network *network, size_t nodes) {
+    uint64_t records = 0;
+    for (size_t i = 0; i < nodes; i++)
+        records += dht_counters(node_at(network, i)->dht)->records_held;
+    return records;
+}
+
+static void test_a_hedge_is_stored_only_where_sellers_read(void **state) {
+    struct network *network = *state;
+    struct job *job = list(open_market(network, 30, &adaptive), &adaptive, 1, 1);
+    job->only_for = node_at(network, 7);
+    job->advert.least_grade = GRADE_MAX;
+    network_run(network, HOUR_US);
+    assert_int_equal(job->sightings, 0);
+    assert_int_equal(count_records(network, 31), WATCHED_HOLDERS);
+    crawler_set_grade(((struct seller *)job->only_for->data)->crawler, GRADE_MAX);
+    set_interest(node_at(network, 7), INTEREST_ANY);
+    network_await(network, &job->filled, SECOND_US);
+}
+
+static uint64_t stores_seen;
+
+static bool count_store(struct test_node *node, struct test_node *from,
+                        const struct datagram *datagram) {
+    (void)node, (void)from;
+    stores_seen += datagram->type == DATAGRAM_STORE;
+    return true;
+}
+
+static void test_a_long_wait_costs_two_refreshes_an_hour(void **state) {
+    struct network *network = *state;
+    struct test_node *keeper = open_market(network, 30, &adaptive);
+    struct job *job = list(keeper, &adaptive, 1, 0);
+    job->only_for = keeper;
+    job->others_wait = true;
+    network_run(network, HOUR_US);
+    for (size_t i = 0; i <= 30; i++)
+        node_at(network, i)->intercept = count_store;
+    for (int minutes = 0; minutes < 60; minutes += 2) {
+        uint32_t sightings = job->sightings;
+        network_run(network, 2 * MINUTE_US);
+        assert_true(job->sightings >= sightings + 30);
+    }
+    /* Under a label and under its id. The keeper may be one of the holders. */
+    assert_in_range(stores_seen, 2 * 2 * (K - 1), 2 * 2 * K);
 }
 
 static void test_idle_sellers_are_woken_first_and_then_the_most_crowded(void **state) {
@@ -560,6 +608,8 @@ int main(void) {
         network_test(test_a_backlog_is_read_only_once_there_is_room_for_it),
         network_test(test_the_search_pauses_while_sellers_only_lack_room),
         network_test(test_an_extra_seat_that_stays_open_costs_little_and_stays_visible),
+        network_test(test_a_hedge_is_stored_only_where_sellers_read),
+        network_test(test_a_long_wait_costs_two_refreshes_an_hour),
         network_test(test_idle_sellers_are_woken_first_and_then_the_most_crowded),
         network_test(test_a_small_market_starts_in_any_order),
         network_test(test_a_seller_that_starts_before_its_inviter),
