@@ -13,15 +13,15 @@
 enum { OVERDUE_RUNS = 10, LAPSED_SEATS_MAX = 16 };
 
 /* A peer's own seller renews nothing, as the two can only stop together. */
-static int64_t silent_at_us(const struct seat *seat) {
+static int64_t silent_at_us(const struct leases *leases, const struct seat *seat) {
     const struct session *session = seat_session(seat);
     if (session == NULL)
-        return seat->bidder->grace_ends_us;
+        return MAX(seat->bidder->grace_ends_us, leases->redials_due_us);
     return session->link == LINK_SELF ? NEVER_US : seat->bidder->lease_ends_us;
 }
 
-static bool is_silent(const struct seat *seat) {
-    return kept_job_now(seat->job) >= silent_at_us(seat);
+static bool is_silent(const struct leases *leases, const struct seat *seat) {
+    return kept_job_now(seat->job) >= silent_at_us(leases, seat);
 }
 
 /* With no run to compare it with, a stranger's may be stalled or simply long. */
@@ -87,9 +87,9 @@ static void tolerate_others(const struct seat *overdue) {
     bidders->tolerated_us = MAX(bidders->tolerated_us, OVERDUE_RUNS * held_us);
 }
 
-static void lapse(struct seat *seat) {
+static void lapse(const struct leases *leases, struct seat *seat) {
     struct kept_task *task = seat->task;
-    if (is_silent(seat)) {
+    if (is_silent(leases, seat)) {
         /* A restart forgets which seats were taken ahead. */
         if (!seat->ahead && !seat->row.suspended && (seat->started || seat->granted_us != NEVER_US))
             bidders_note(seat->job->all->bidders, &seat->row.seller, FATE_LAPSED);
@@ -121,11 +121,11 @@ static void lapse(struct seat *seat) {
 static bool check_seat(const struct leases *leases, struct seat *seat, GPtrArray *due) {
     if (seat->unsaved)
         seat_save(seat);
-    if (is_silent(seat) || is_overdue(seat))
+    if (is_silent(leases, seat) || is_overdue(seat))
         g_ptr_array_add(due, seat);
     else
         results_retry(seat);
-    return seat->collect_due_us != 0 || silent_at_us(seat) < leases->check_due_us;
+    return seat->collect_due_us != 0 || silent_at_us(leases, seat) < leases->check_due_us;
 }
 
 static void check_bidders(const struct leases *leases, const GQueue *bidders) {
@@ -139,13 +139,15 @@ static void check_bidders(const struct leases *leases, const GQueue *bidders) {
     }
     for (guint i = 0; i < due->len; i++) {
         struct seat *seat = due->pdata[i];
-        if (seat->bidder != NULL && (is_silent(seat) || is_overdue(seat)))
-            lapse(seat);
+        if (seat->bidder != NULL && (is_silent(leases, seat) || is_overdue(seat)))
+            lapse(leases, seat);
     }
 }
 
-static void allow_for_absence(struct bidders *bidders, int64_t away_us) {
+static void allow_for_absence(struct leases *leases, int64_t away_us) {
+    struct bidders *bidders = leases->bidders;
     int64_t now_us = env_now(bidders->context->env);
+    leases->redials_due_us = now_us + MIN(away_us, bidders->context->settings->lease_us);
     EACH_MEMBER (struct bidder, bidder, &bidders->busy) {
         bidder_extend_lease(bidder, away_us);
         EACH_MEMBER (struct seat, seat, &bidder->seats)
@@ -160,7 +162,7 @@ void leases_tick(struct leases *leases, int64_t away_us) {
     if (bidders->busy.length == 0)
         return;
     if (away_us > 0)
-        allow_for_absence(bidders, away_us);
+        allow_for_absence(leases, away_us);
     bool all = now_us >= leases->check_due_us;
     /* Only a late tick shows that the keeper was away, so this gap is well below a lease. */
     if (all)

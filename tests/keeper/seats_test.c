@@ -88,10 +88,12 @@ static void test_time_that_the_keeper_was_down_lapses_no_seat(void **state) {
     node_stop(&bed->nodes[BUYER], NODE_CRASHED);
     testbed_wait(bed, HOUR_US);
     node_start(&bed->nodes[BUYER]);
-    testbed_wait(bed, 10 * MINUTE_US);
-    node_sleep(&bed->nodes[BUYER]);
-    testbed_wait(bed, HOUR_US);
-    node_start(&bed->nodes[BUYER]);
+    for (int i = 0; i < 10; i++) { /* The seller is between two dials at some of these wakings. */
+        testbed_wait(bed, MINUTE_US);
+        node_sleep(&bed->nodes[BUYER]);
+        testbed_wait(bed, 10 * MINUTE_US);
+        node_start(&bed->nodes[BUYER]);
+    }
     assert_ends(bed, HOUR_US, BUYER, job, JOB_SUCCEEDED);
     assert_int_equal(testbed_started(bed), 1);
 }
