@@ -61,7 +61,8 @@ static GString *request_of(const struct client *client, const char *method, cons
                                tag);
     g_autofree char *text = body ? json_dumps(body, JSON_COMPACT) : g_strdup("");
     g_string_append_printf(request, " HTTP/1.0\r\n%sContent-Length: %zu\r\n\r\n",
-                           client->keep_open ? "Connection: keep-alive\r\n" : "", strlen(text));
+                           client->keep_open || client->kept ? "Connection: keep-alive\r\n" : "",
+                           strlen(text));
     return g_string_append(request, text);
 }
 
@@ -172,17 +173,22 @@ static bool show_transfer(struct client *client, int fd, const char *tag, GError
     return false;
 }
 
+static bool has_live_connection(const struct client *client) {
+    return client->kept && poll(&(struct pollfd){client->kept, POLLIN, 0}, 1, 0) <= 0;
+}
+
 static bool exchange(struct client *client, const GString *request, struct http_answer *answer,
                      GError **error) {
-    int fd = home_connect(client->home, error);
+    bool reuses = has_live_connection(client);
+    int fd = reuses ? client->kept : home_connect(client->home, error);
     if (fd < 0)
         return false;
     send_all(fd, request);
     bool received = (!answer->tag || show_transfer(client, fd, answer->tag, error)) &&
                     receive(client, fd, answer, error);
-    if (client->keep_open && received)
-        client->kept = fd;
-    else
+    if (reuses || client->keep_open)
+        client->kept = received ? fd : 0;
+    if (client->kept != fd)
         close(fd);
     client->keep_open = false;
     if (received && answer->status / 100 != 2)
@@ -210,16 +216,14 @@ json_t *client_call(struct client *client, const char *method, const json_t *bod
     return parse_answer(text, error);
 }
 
-void client_notify(const struct client *client, const char *path, ...) {
+void client_notify_last(const struct client *client, const char *path, ...) {
     va_list arguments;
     va_start(arguments, path);
     g_autoptr(GString) request = request_of(client, "POST", NULL, NULL, path, arguments);
     va_end(arguments);
-    int fd = home_connect(client->home, NULL);
-    if (fd < 0)
-        return;
-    send_all(fd, request);
-    close(fd);
+    int fd = has_live_connection(client) ? client->kept : home_connect(client->home, NULL);
+    if (fd >= 0)
+        send_all(fd, request);
 }
 
 bool client_download(struct client *client, struct sink *out, GError **error, const char *path,
@@ -235,7 +239,7 @@ bool client_download(struct client *client, struct sink *out, GError **error, co
 }
 
 bool client_lost_kept_connection(struct client *client) {
-    if (!client->kept || poll(&(struct pollfd){client->kept, POLLIN, 0}, 1, 0) <= 0)
+    if (!client->kept || has_live_connection(client))
         return false;
     close(client->kept);
     client->kept = 0;

@@ -12,7 +12,7 @@ struct client {
     int caught;          /* The last signal read from it, or 0. */
     bool keep_open;      /* The next call's connection stays open until this process ends. */
     bool shows_transfer; /* The next call shows on a terminal how far its files have come. */
-    int kept;            /* That connection, or 0. */
+    int kept;            /* That connection, or 0. Later calls use it, and close it if they fail. */
 };
 
 /* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE make a call fail with G_FILE_ERROR_INTR, not end
@@ -25,8 +25,8 @@ void client_release_signals(struct client *client);
  * is replaced by the next argument, escaped for a URL. */
 json_t *client_call(struct client *client, const char *method, const json_t *body, GError **error,
                     const char *path, ...);
-/* Sends a POST with no body, and does not learn what comes of it. */
-void client_notify(const struct client *client, const char *path, ...);
+/* Sends a POST with no body, and does not learn what comes of it. No call may follow. */
+void client_notify_last(const struct client *client, const char *path, ...);
 /* Passes the answer to a GET on to `out` as it arrives. */
 bool client_download(struct client *client, struct sink *out, GError **error, const char *path,
                      ...);

@@ -141,15 +141,11 @@ static bool bring_outputs(struct watch *watch) {
     return answer != NULL;
 }
 
-/* Once the streams are relayed. Returns the status that `run` exits with. */
-static int conclude(const struct output_relay *relay, bool has_outputs) {
-    struct watch *watch = relay->watch;
-    if (has_outputs && !bring_outputs(watch))
+/* Once the streams and outputs are here. Returns the status that `run` exits with. */
+static int conclude(const struct output_relay *relay) {
+    if (!relay->failed || !watch_step(relay->watch, WATCH_FOR_END, 0))
         return EXIT_SUCCESS;
-    client_notify(watch->client, "/api/jobs/%s/fetched", watch->job);
-    if (!relay->failed || !watch_step(watch, WATCH_FOR_END, 0))
-        return EXIT_SUCCESS;
-    return pass_on_failure(watch->status, relay->failed);
+    return pass_on_failure(relay->watch->status, relay->failed);
 }
 
 /* Nobody is left to take the output, whether after Ctrl-C or because a pipe has closed. The peer
@@ -192,16 +188,18 @@ int command_run(struct invocation *invocation) {
     if (relay.sinks[1].terminal && !watch.quiet && integer_at(job, "greatest_cost") > 1)
         print_note("%s, %s", count_phrase(integer_at(job, "tasks"), "task").text,
                    cost_phrase(job).text);
-    int status = EXIT_SUCCESS;
-    if (relay_job(&relay))
-        status = conclude(&relay, has_outputs);
-    else
+    bool relayed = relay_job(&relay);
+    if (!relayed)
         abandon(invocation, watch.job);
+    bool fetched = relayed && (!has_outputs || bring_outputs(&watch));
+    int status = fetched ? conclude(&relay) : EXIT_SUCCESS;
     if (status == EXIT_NOT_FOUND && invocation->program)
         advise_on_local_file(invocation->program[0]);
     if (!invocation->error && json_is_object(json_object_get(watch.status, "delivery")) &&
         watch_to_the_end(&watch, INT64_MAX) && !check_delivered(watch.status) && !status)
         status = EXIT_SOUK_FAILED;
+    if (fetched)
+        client_notify_last(watch.client, "/api/jobs/%s/fetched", watch.job);
     relay_clear(&relay);
     watch_clear(&watch);
     return status;

@@ -170,7 +170,7 @@ static json_t *read_quantity(const struct field *field, const char *text, GError
     if (field->type == FIELD_SIZE)
         units_format_size((uint64_t)bound, shown);
     else if (field->type == FIELD_DURATION)
-        units_format_duration(llround(bound * G_USEC_PER_SEC), shown);
+        units_format_duration(units_round_us(bound * G_USEC_PER_SEC), shown);
     else
         g_ascii_formatd(shown, sizeof shown, "%.15g", bound);
     input_fail(error, "%.60s is too %s; the %s is %s%s", text, low ? "little" : "much",

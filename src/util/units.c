@@ -110,7 +110,7 @@ bool units_parse_duration(const char *text, int64_t *duration_us, GError **error
                           text);
     if (total_us > (double)DURATION_US_MAX)
         return input_fail(error, "'%.60s' is too long; a duration is at most 100 years", text);
-    *duration_us = llround(total_us);
+    *duration_us = units_round_us(total_us);
     return true;
 }
 

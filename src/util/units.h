@@ -10,6 +10,11 @@ enum { UNITS_TEXT_SIZE = 32 };
 
 /* "512M", "2 GiB", "1.5gb". Every multiple is of 1,024; a bare number is bytes. */
 bool units_parse_size(const char *text, uint64_t *bytes, GError **error);
+/* The nearest whole microsecond, for a duration that is not negative. With llround, every start of
+ * `souk` would have to load the maths library. */
+static inline int64_t units_round_us(double duration_us) {
+    return ((int64_t)(2 * duration_us) + 1) / 2;
+}
 /* "90s", "1h30m", "1.5 hours", "250ms", "2d", "1:30:00". A bare number is seconds. */
 bool units_parse_duration(const char *text, int64_t *duration_us, GError **error);
 /* A date in a record, such as "2030-05-17 18:00" or "2030-05-17T16:00:00Z". It must read alike on
