@@ -13,6 +13,7 @@ enum run_phase {
     RUN_FETCHING_PACKAGE,
     RUN_FETCHING_CHECKPOINT,
     RUN_FETCHING_INPUTS,
+    RUN_AWAITING_SLOT,
     RUN_RUNNING,
     RUN_IN_GRACE,
     RUN_STOPPED,
@@ -31,14 +32,26 @@ struct run_operation {
     /* Its run time when it is next due, or so far if it is frozen or has been stopped. */
     int64_t run_us;
     bool frozen;
-    bool holds_checkpoint;           /* It has reported one, which has not been released. */
-    struct emulated_checkpoint last; /* For its result. */
+    struct run_operation *leader, *follower; /* While the follower awaits the leader's slot. */
+    bool holds_checkpoint;                   /* It has reported one, which has not been released. */
+    struct emulated_checkpoint last;         /* For its result. */
 };
+
+static bool holds_slot(const struct run_operation *run) {
+    return run->phase == RUN_RUNNING || run->phase == RUN_IN_GRACE;
+}
 
 static void mark_stopped(struct run_operation *run) {
     struct testnet *testnet = run->operation.node->testnet;
-    if ((run->phase == RUN_RUNNING || run->phase == RUN_IN_GRACE) && testnet->hooks->run_ended)
+    if (holds_slot(run) && testnet->hooks->run_ended)
         testnet->hooks->run_ended(testnet->owner, run->operation.node, &run->plan);
+    if (run->leader)
+        g_steal_pointer(&run->leader)->follower = NULL;
+    struct run_operation *follower = g_steal_pointer(&run->follower);
+    if (follower) {
+        follower->leader = NULL;
+        operation_schedule(&follower->operation, node_now(run->operation.node));
+    }
     run->phase = RUN_STOPPED;
     g_clear_pointer(&run->inputs, run_inputs_free);
     g_clear_pointer(&run->fetch, checkpoint_fetch_free);
@@ -165,10 +178,26 @@ static void fail_to_fetch(struct run_operation *run) {
                     &(struct result){.outcome = OUTCOME_SELLER_FAULT, .detail = "the link broke"});
 }
 
+static struct run_operation *run_with(const struct node *node, ticket effect);
+
+static void begin_when_slot_is_free(struct run_operation *run) {
+    struct node *node = run->operation.node;
+    struct run_operation *leader =
+        run->request.follows ? run_with(node, run->request.follows) : NULL;
+    if (!leader || !holds_slot(leader)) {
+        begin(run);
+        return;
+    }
+    run->phase = RUN_AWAITING_SLOT;
+    run->leader = leader;
+    leader->follower = run;
+    operation_schedule(&run->operation, node_now(node) + SLOT_WAIT_US);
+}
+
 static void begin_if_inputs_are_here(struct run_operation *run) {
     enum inputs_state state = run_inputs_state(run->inputs);
     if (state == INPUTS_HERE)
-        begin(run);
+        begin_when_slot_is_free(run);
     else if (state == INPUTS_FAILED)
         fail_to_fetch(run);
     else if (state == INPUTS_LOST)
@@ -261,7 +290,9 @@ static void advance_run(struct operation *operation) {
         (run->run_us < run->plan.length_us ? pass_checkpoint : finish)(run);
     } else if (run->phase == RUN_IN_GRACE) {
         end_run(run, true);
-    } else if (run->phase == RUN_STOPPED) {
+    } else if (run->phase == RUN_AWAITING_SLOT && !run->leader) {
+        begin(run);
+    } else if (run->phase == RUN_STOPPED || run->phase == RUN_AWAITING_SLOT) {
         struct result result = stopped_result(run, run->last, &manifest);
         free_and_report(run, &result);
     } else if (run->phase == RUN_FETCHING_PACKAGE) {

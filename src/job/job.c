@@ -11,7 +11,6 @@
 #include "job/template.h"
 #include "util/units.h"
 
-#include <math.h>
 #include <signal.h>
 #include <sys/utsname.h>
 
@@ -217,7 +216,7 @@ static bool take_checkpoints(struct job_builder *builder, GError **error) {
         return (!has_interval && rules->exit_status == 0) ||
                input_fail(error, "name the files to save, since the job says when to save them");
     if (has_interval)
-        rules->every_us = llround(number_of(builder, "checkpoint_every") * SECOND_US);
+        rules->every_us = units_round_us(number_of(builder, "checkpoint_every") * SECOND_US);
     else if (rules->exit_status == 0)
         rules->every_us = DEFAULT_CHECKPOINT_EVERY_US;
     return true;
@@ -225,6 +224,7 @@ static bool take_checkpoints(struct job_builder *builder, GError **error) {
 
 static bool take_worker(struct job_builder *builder, GError **error) {
     const struct recipe *recipe = builder->recipe;
+    builder->terms->worker = recipe->worker;
     if (!recipe->worker)
         return true;
     if (recipe->checkpoints[0])
@@ -238,9 +238,10 @@ static bool take_worker(struct job_builder *builder, GError **error) {
 /* Comes after the checkpoints. */
 static bool take_stopping(struct job_builder *builder, GError **error) {
     struct terms *terms = builder->terms;
-    terms->grace_us = value_of(builder, "grace") ? llround(number_of(builder, "grace") * SECOND_US)
-                      : terms->checkpoints       ? CHECKPOINT_GRACE_US
-                                                 : DEFAULT_GRACE_US;
+    terms->grace_us = value_of(builder, "grace")
+                          ? units_round_us(number_of(builder, "grace") * SECOND_US)
+                      : terms->checkpoints ? CHECKPOINT_GRACE_US
+                                           : DEFAULT_GRACE_US;
     const char *text = text_of(builder, "stop_signal");
     if (!text)
         return true;
@@ -398,8 +399,8 @@ static void take_plain_values(struct job_builder *builder) {
     job->terms = (struct terms){
         .reward = (uint32_t)number_of(builder, "reward"),
         .retries = (uint32_t)number_of(builder, "retries"),
-        .time_limit_us = llround(number_of(builder, "time_limit") * SECOND_US),
-        .estimate_us = llround(number_of(builder, "estimate") * SECOND_US),
+        .time_limit_us = units_round_us(number_of(builder, "time_limit") * SECOND_US),
+        .estimate_us = units_round_us(number_of(builder, "estimate") * SECOND_US),
         .open = json_is_true(value_of(builder, "open")),
         .network = json_is_true(value_of(builder, "network")),
         .resources = {.cpus = (uint32_t)number_of(builder, "cpus"),

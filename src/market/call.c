@@ -31,6 +31,7 @@ static void optional_terms_wire(struct wire *wire, struct terms *terms) {
     wire_bool(wire, &terms->checkpoints);
     terms->stop_signal = (uint8_t)wire_number(wire, terms->stop_signal, STOP_SIGNAL_MAX);
     wire_bool(wire, &terms->mac_auto);
+    wire_bool(wire, &terms->worker);
 }
 
 /* A step's reward and deadline are always the job's. */

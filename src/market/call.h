@@ -47,7 +47,7 @@ struct terms {
     int64_t estimate_us;      /* The buyer's guess at a run's length; 0 for none. */
     int64_t grace_us;    /* Between asking a run to stop and killing it. A seller may give less. */
     uint8_t stop_signal; /* What it is asked with; 0 for SIGTERM. */
-    bool network, checkpoints;
+    bool network, checkpoints, worker;
     bool mac_auto;        /* Extra seats open only where they are likely to pay. */
     bool has_temporaries; /* Only a workflow can. */
     bool open; /* The call has no task, and its buyer adds them. See market/addition.h. */

@@ -19,6 +19,9 @@ enum { LINK_NONE, LINK_SELF, LINK_FIRST };
 /* Names an effect in its completion event. Never 0, and never reused by one peer. */
 typedef uint64_t ticket;
 
+/* How long a run that is ready waits for the slot of the run that it follows. */
+enum { SLOT_WAIT_US = 100000 };
+
 struct run_request {
     /* call_ref it to keep it. In a workflow, it has the terms of the task's step, and the driver
      * asks the keeper's driver which files of other tasks this seat reads. */
@@ -34,6 +37,10 @@ struct run_request {
     /* In an open job, the one that has the task. addition_ref it to keep it. It is NULL for a run
      * that is taken up after a restart. */
     const struct addition *addition;
+    /* A run that has started, or 0. This one takes over its slot and cores: it is made ready at
+     * once, and its command begins when that run's processes are gone. It may be reported as
+     * started before then. If it has waited for SLOT_WAIT_US, it ends as OUTCOME_STOPPED. */
+    ticket follows;
 };
 
 enum collect_kind {

@@ -6,6 +6,8 @@
 #define PREFETCH_LEAD_US (2 * SECOND_US)
 /* From this round trip on, even small inputs are worth fetching early. */
 #define DISTANT_US (2 * MILLISECOND_US)
+/* Beside a longer run, the pause until the next one is ready does not matter. */
+#define FOLLOWED_RUN_US (SLOT_WAIT_US / 5)
 
 enum {
     AHEAD_PER_SLOT_MAX = 128,
@@ -40,9 +42,40 @@ void ahead_give_way(struct slot_plan *plan) {
             held_seat_release(queued);
 }
 
+/* A warm worker needs no new sandbox, and a checkpoint's clock would run during the wait. */
+static bool is_plain(const struct held_seat *seat) {
+    return !seat->call->terms.worker && !seat->call->terms.checkpoints;
+}
+
+static bool may_follow(const struct slot_plan *plan, const struct held_seat *seat,
+                       const struct held_seat *leader) {
+    return leader->started && leader->leader == NULL && leader->follower == NULL &&
+           !leader->stopped && leader->connection == seat->connection && is_plain(leader) &&
+           leader->call->terms.resources.cpus == seat->call->terms.resources.cpus &&
+           env_now(plan->context->env) < leader->since_us + FOLLOWED_RUN_US;
+}
+
+void ahead_follow(const struct slot_plan *plan) {
+    if (plan->settings->brokers || held_seats_reserved(plan->seats) != NULL)
+        return;
+    EACH_MEMBER (struct held_seat, leader, &plan->seats->running) {
+        struct held_seat *seat = g_queue_peek_head(&plan->seats->queued);
+        if (seat == NULL || !seat->ahead || !is_plain(seat) || seat->connection->mean_run_us == 0 ||
+            seat->connection->mean_run_us > FOLLOWED_RUN_US)
+            return;
+        if (!may_follow(plan, seat, leader))
+            continue;
+        const struct resources *needs = &seat->call->terms.resources;
+        struct free_capacity left = held_seats_capacity_left(plan->seats);
+        capacity_take(&left, &(struct resources){.cpus = needs->cpus}, -1);
+        if (capacity_fits(&left, needs) > 0)
+            held_seat_follow(seat, leader);
+    }
+}
+
 static bool has_run_without_inputs(const struct held_seats *seats) {
     EACH_MEMBER (const struct held_seat, seat, &seats->running)
-        if (seat->stage == HELD_RUNNING && !seat->started && !seat->awaits_memory)
+        if (seat->stage == HELD_RUNNING && !seat->is_ready && !seat->awaits_memory)
             return true;
     return false;
 }

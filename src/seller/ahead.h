@@ -15,6 +15,9 @@ void ahead_ask(struct slot_plan *plan, bool asking);
 bool ahead_lacks_seats(const struct slot_plan *plan);
 /* Whether a run will soon end with no seat's inputs fetched, where tasks have large ones. */
 bool ahead_lacks_inputs(const struct slot_plan *plan);
+/* Where runs are very short, has the next queued seat wait in its sandbox for each run's slot. It
+ * needs memory, storage and GPUs of its own. */
+void ahead_follow(const struct slot_plan *plan);
 /* Starts fetching the inputs of queued seats. */
 void ahead_prefetch(const struct slot_plan *plan);
 /* A slot is not promised to one buyer a whole run in advance. So a seat that has waited for long is

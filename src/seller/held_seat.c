@@ -11,6 +11,24 @@ enum { KEEPER_HOLDINGS_MAX = 1 << 20, HOLDINGS_MAX = 2 * KEEPER_HOLDINGS_MAX };
 
 /* Stages. */
 
+static void note_started(struct held_seat *seat);
+
+static void stop_following(struct held_seat *seat) {
+    g_steal_pointer(&seat->leader)->follower = NULL;
+    seat->since_us = env_now(seat->seats->context->env);
+}
+
+static void pass_slot_on(struct held_seat *seat) {
+    struct held_seat *follower = seat->follower;
+    if (seat->leader != NULL)
+        stop_following(seat);
+    if (follower == NULL)
+        return;
+    stop_following(follower);
+    if (follower->is_ready)
+        note_started(follower);
+}
+
 static void enter(struct held_seat *seat, enum held_stage stage) {
     struct held_seats *seats = seat->seats;
     assert(stage > seat->stage);
@@ -38,6 +56,8 @@ static void enter(struct held_seat *seat, enum held_stage stage) {
     seat->stage = stage;
     bool has_slot = stage == HELD_RUNNING || stage == HELD_STOPPING;
     member_join(&seat->in_stage, has_slot ? &seats->running : NULL);
+    if (!has_slot)
+        pass_slot_on(seat);
 }
 
 static struct held_seat *queue_seat(struct held_seats *seats, struct keeper_connection *connection,
@@ -153,6 +173,8 @@ void held_seats_free_closed(struct held_seats *seats) {
 }
 
 void held_seats_clear(struct held_seats *seats, const struct keeper_connections *connections) {
+    EACH_MEMBER (struct held_seat, seat, &seats->running)
+        seat->leader = seat->follower = NULL;
     EACH_MEMBER (struct keeper_connection, connection, &connections->all)
         while (g_tree_nnodes(connection->seats) > 0)
             close_seat(g_tree_node_value(g_tree_node_first(connection->seats)));
@@ -247,6 +269,9 @@ static void on_run_ended(void *owner, const struct result *result) {
         return;
     }
 
+    /* Its leader's files may take longer to gather than this run took. */
+    if (seat->is_ready && !seat->started)
+        note_started(seat);
     seat->result = *result;
     seat->result.manifest = bytes_copy(result->manifest);
     text_assign(seat->result.detail, sizeof seat->result.detail, result->detail);
@@ -314,13 +339,22 @@ static void on_run_awaits_memory(void *owner) {
         tell(seat, (struct message){.type = MESSAGE_AWAITS_MEMORY});
 }
 
-static void on_run_started(void *owner) {
-    struct held_seat *seat = owner;
+static void note_started(struct held_seat *seat) {
     seat->started = true;
-    on_inputs_arrived(seat);
-    end_prefetch(seat);
     if (seat->stage == HELD_RUNNING)
         tell(seat, (struct message){.type = MESSAGE_STARTED});
+}
+
+static void on_run_started(void *owner) {
+    struct held_seat *seat = owner;
+    seat->is_ready = true;
+    on_inputs_arrived(seat);
+    end_prefetch(seat);
+    if (seat->leader != NULL)
+        return;
+    note_started(seat);
+    if (seat->seats->queued.length > 0) /* One of them may now follow it. */
+        context_plan_soon(seat->seats->context);
 }
 
 static struct run_request request_of(const struct held_seat *seat) {
@@ -330,7 +364,8 @@ static struct run_request request_of(const struct held_seat *seat) {
                                 .keeper = seat->connection->link.id,
                                 .bound = seat->bound,
                                 .checkpoint = seat->resumes,
-                                .addition = seat->addition};
+                                .addition = seat->addition,
+                                .follows = seat->leader != NULL ? seat->leader->run.ticket : 0};
 }
 
 void held_seat_prefetch(struct held_seat *seat, uint64_t reserved_bytes) {
@@ -373,6 +408,13 @@ void held_seat_start(struct held_seat *seat) {
     context->outbox->counters.runs_started++;
     struct run_request request = request_of(seat);
     outbox_start_run(context->outbox, &seat->run, &request);
+}
+
+void held_seat_follow(struct held_seat *seat, struct held_seat *leader) {
+    assert(leader->started && leader->follower == NULL);
+    seat->leader = leader;
+    leader->follower = seat;
+    held_seat_start(seat);
 }
 
 static void stop_run(struct held_seat *seat, bool grace) {
@@ -648,7 +690,8 @@ void held_seat_move(struct held_seat *seat, struct keeper_connection *to, uint32
 /* Questions. */
 
 static uint32_t cores_of(const struct held_seat *seat) {
-    return seat->frozen_us == 0 ? MAX(seat->call->terms.resources.cpus, 1) : 0;
+    return seat->frozen_us == 0 && seat->leader == NULL ? MAX(seat->call->terms.resources.cpus, 1)
+                                                        : 0;
 }
 
 void held_seats_charge(struct held_seats *seats) {
@@ -710,8 +753,12 @@ void held_seats_visit(const struct held_seats *seats, seat_visitor *visit, void 
 
 struct free_capacity held_seats_capacity_left(const struct held_seats *seats) {
     struct free_capacity left = capacity_total(seats->context->settings);
-    EACH_MEMBER (const struct held_seat, seat, &seats->running)
-        capacity_take(&left, &seat->call->terms.resources, 1);
+    EACH_MEMBER (const struct held_seat, seat, &seats->running) {
+        const struct resources *needs = &seat->call->terms.resources;
+        capacity_take(&left, needs, 1);
+        if (seat->leader != NULL)
+            capacity_take(&left, &(struct resources){.cpus = needs->cpus}, -1);
+    }
     return left;
 }
 

@@ -52,6 +52,9 @@ struct held_seat {
     const struct addition *addition; /* Likewise, until its run has ended. */
     uint32_t resumes;                /* That request's `checkpoint`. */
     bool awaits_memory, started;
+    /* The running seat whose slot this one waits for, and the one that waits for this one's. */
+    struct held_seat *leader, *follower;
+    bool is_ready;             /* Its run has started, but for its leader's slot. */
     bool in_grace;             /* Its run has been asked to stop, and not yet told to at once. */
     int64_t frozen_us;         /* Since when; 0 if it is not. */
     struct result *checkpoint; /* Until the keeper has answered it, or else NULL. Owned. */
@@ -81,8 +84,9 @@ struct held_seat *held_seat_find(const struct keeper_connection *connection,
 struct held_seat *held_seat_of_job(const struct keeper_connection *connection,
                                    const struct id *job);
 
-/* For both, the seat is queued. `reserved_bytes` is as in the driver's `prefetch`. */
+/* For these three, the seat is queued. `reserved_bytes` is as in the driver's `prefetch`. */
 void held_seat_start(struct held_seat *seat);
+void held_seat_follow(struct held_seat *seat, struct held_seat *leader);
 void held_seat_prefetch(struct held_seat *seat, uint64_t reserved_bytes);
 /* Gives the seat back to its keeper, and stops its run if it has one. */
 void held_seat_release(struct held_seat *seat);

@@ -224,6 +224,7 @@ void plan_slots(struct held_seats *seats, struct known_offers *offers,
     held_seats_charge(seats);
     ahead_give_way(&plan);
     start_queued(&plan);
+    ahead_follow(&plan);
     ahead_prefetch(&plan);
     bool has_empty_slot = has_free_slot(&plan.left);
     bool asking = review_offers(&plan);

@@ -334,8 +334,11 @@ const struct call *rig_submit(struct rig *rig, const char *json) {
 struct task_files *rig_start_fetch(struct rig *rig, int node, int from, const struct call *call,
                                    uint32_t task, struct outcome_note *note) {
     *note = (struct outcome_note){0};
-    struct run_request request = {
-        call, task, 1, node == from ? LINK_SELF : LINK_TO(from), rig->nodes[node].bound, 0, NULL};
+    struct run_request request = {.call = call,
+                                  .task = task,
+                                  .run = 1,
+                                  .keeper = node == from ? LINK_SELF : LINK_TO(from),
+                                  .bound = rig->nodes[node].bound};
     return task_files_fetch(rig->nodes[node].files, &request, rig_note, note);
 }
 

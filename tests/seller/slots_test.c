@@ -29,6 +29,26 @@ static void test_short_tasks_do_not_each_wait_a_round_trip(void **state) {
     assert_true(time_to_run(bed, terms) < 12 * SECOND_US);
 }
 
+static void prolong_one_task(struct testbed *bed, struct node *node,
+                             const struct run_request *request, struct run_plan *plan) {
+    (void)bed, (void)node;
+    if (request->task == 100)
+        plan->length_us = MINUTE_US;
+}
+
+static void test_a_run_that_waits_behind_a_long_one_is_given_back(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1);
+    testbed_set_slots(bed, FIRST_SELLER, 2);
+    bed->adjust_run = prolong_one_task;
+    testbed_start(bed);
+    struct terms terms = {.task_count = 300, .mac = 1, .estimate_us = 5 * MILLISECOND_US};
+    struct id job = testbed_submit(bed, BUYER, BUYER, terms);
+    assert_within(bed, 5 * SECOND_US, testbed_progress(bed, BUYER, &job).succeeded == 299);
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    assert_int_equal(testbed_started(bed), 300);
+    assert_int_equal(peer_counters(bed->nodes[FIRST_SELLER].peer)->runs_started, 301);
+}
+
 static void test_a_brief_fault_does_not_spoil_the_seats_taken_ahead(void **state) {
     struct testbed *bed = story_started(state, 1);
     struct terms terms = {.task_count = 1000, .estimate_us = 5 * MILLISECOND_US};
@@ -141,6 +161,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_extra_seats_cost_no_throughput),
         STORY(test_short_tasks_do_not_each_wait_a_round_trip),
+        STORY(test_a_run_that_waits_behind_a_long_one_is_given_back),
         STORY(test_a_brief_fault_does_not_spoil_the_seats_taken_ahead),
         STORY(test_an_extra_seat_yields_to_a_task_with_no_runner),
         STORY(test_a_result_outlives_its_sellers_crash_and_its_keepers_absence),

@@ -103,4 +103,14 @@ test_amendments_reach_a_keeper_and_its_standby() {
     assert_equal "$(on laptop logs "$id" | xargs)" '1 2'
 }
 
+test_tiny_tasks_run_once_each_and_one_at_a_time_in_one_slot() {
+    start_market 1 --slots 1 --sandbox none
+    # Task 150 outlasts the wait of the one behind it.
+    # shellcheck disable=SC2016
+    souk run --array 1-300 --mac 1 -- sh -c \
+        'echo "$1" >>"$0"; [ "$1" != 150 ] || sleep 0.3; echo "$1" >>"$0"' "$PWD/log" {}
+    assert_equal "$(uniq log | sort -n | xargs)" "$(seq 300 | xargs)"
+    assert_equal "$(wc -l <log)" 600
+}
+
 run_tests "$@"

@@ -15,6 +15,7 @@ runner = declare_dependency(
       'run_trees.c',
       'runner.c',
       'shell.c',
+      'slot.c',
       'task_stdin.c',
       'undeclared.c',
       'tree_cache.c',

@@ -5,6 +5,7 @@
 #include "files/store/disk.h"
 #include "run/runner/checkpointer.h"
 #include "run/runner/run_trees.h"
+#include "run/runner/slot.h"
 #include "run/runner/task_stdin.h"
 #include "run/runner/undeclared.h"
 #include "run/runner/worker_turn.h"
@@ -41,6 +42,7 @@ struct run {
     struct allocation allocation;
     uint64_t disk_bytes; /* The disk that was available when its inputs had arrived. */
     struct memory_use memory;
+    struct slot slot;
     struct run_spec spec;
     struct sandbox *sandbox;  /* NULL once the command has ended. */
     struct worker_turn *turn; /* Unless the job has no worker, or the run is in Slurm or a shell. */
@@ -69,6 +71,7 @@ void run_free(struct run *run) {
     worker_turn_free(run->turn);
     allocation_return(&run->allocation, &shared->resources);
     memory_pool_leave(&shared->memory, &run->memory);
+    slot_clear(&run->slot);
     run_trees_free(run->trees);
     task_clear(&run->task);
     task_stdin_clear(&run->input);
@@ -246,6 +249,10 @@ static void mark_time_limit(struct run *run) {
 static void take_report(void *owner) {
     struct run *run = owner;
     const struct run_report *report = &run->report;
+    if (report->lacked_slot) {
+        end_as(run, OUTCOME_STOPPED, "");
+        return;
+    }
     mark_time_limit(run);
     if (report->starved)
         run_context_note_starved(run->shared, &run->call->id);
@@ -285,6 +292,8 @@ static void on_executed(void *owner, const struct run_report *report, int overla
         worker_turn_note_executed(run->turn);
     run->report = *report;
     run->overlay = overlay;
+    if (!report->overlay_refused)
+        slot_leave_to_helper(&run->slot);
     allocation_return(&run->allocation, &run->shared->resources);
     memory_pool_leave(&run->shared->memory, &run->memory);
     if (!run->checkpointer) {
@@ -369,7 +378,7 @@ static void complete_spec(struct run *run) {
     spec->restarts = spec->has_checkpoints && spec->restart_code != 0;
     spec->cpus = run->terms.resources.cpus;
     spec->is_worker = run->task.request && !run->shell;
-    spec->client = run->shell ? run->shell->client : 0;
+    spec->descriptors[SPEC_CLIENT] = run->shell ? run->shell->client : 0;
     if (run->shell)
         spec->limits.time_us = 0;
     /* The owner's own work does not give way to the owner's other work. */
@@ -393,6 +402,8 @@ static bool start_command(struct run *run, GError **error) {
     run->allocation.view.network |= run->shell && run->shell->network;
     complete_spec(run);
     run->spec.awaits_stop = run->spec.has_checkpoints;
+    if (!slot_prepare(&run->slot, &run->spec, error))
+        return false;
     g_autofree char *folder = folder_path(&run->folder, &shared->area, NULL);
     struct call call = *run->call;
     if (run->shell)
@@ -401,6 +412,8 @@ static bool start_command(struct run *run, GError **error) {
     run->sandbox = sandbox_pool_start_run(shared->sandboxes, &run->allocation.view, run->spec,
                                           run->shell ? run->shell->argv : run->task.argv,
                                           environment, &sandbox_events, run, error);
+    if (!run->spec.has_overlay) /* If that is refused, it starts over and needs its slot still. */
+        slot_leave_to_helper(&run->slot);
     if (run->sandbox && run->spec.has_checkpoints)
         run->checkpointer = checkpointer_new(&(struct checkpointed_run){
             shared, run->call, run->files, &run->folder, run->sandbox,
@@ -714,6 +727,8 @@ static void on_fetched(void *owner, const GError *error) {
         end_as(run, OUTCOME_NOT_FOUND, "--image needs a sandbox, and this seller has none");
     else if (*task_files_recipe(run->files, NULL)->software && !run->confined)
         end_as(run, OUTCOME_NOT_FOUND, "--software needs a sandbox, and this seller has none");
+    else if (task_files_recipe(run->files, NULL)->worker && run->slot.follows)
+        end_as(run, OUTCOME_BAD_INPUT, "the call does not say that the job has a worker");
     else if (!expand(run, &run->error))
         end_with_error(run, run->error);
     else
@@ -731,6 +746,7 @@ static struct run *run_new(struct run_context *shared, const struct run_request 
     run->number = request->run;
     run->confined = !shared->resources.settings.unconfined;
     run->overlay = -1;
+    slot_init(&run->slot);
     run->trees = run_trees_new(shared->trees, on_trees_ready, run);
     return run;
 }
@@ -750,6 +766,10 @@ struct run *run_start(struct run_context *shared, const struct run_request *requ
     if (judged || !adopt(run, request))
         fetch(run, request, judged ? FOR_VALIDATOR : FOR_SEAT);
     return run;
+}
+
+void run_follow(struct run *run, const struct run *leader) {
+    slot_follow(&run->slot, &leader->slot);
 }
 
 struct run *run_start_shell(struct run_context *shared, const struct run_request *request,

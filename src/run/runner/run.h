@@ -20,6 +20,8 @@ struct run_events {
  * `events` is borrowed for as long. */
 struct run *run_start(struct run_context *shared, const struct run_request *request,
                       const struct result *judged, const struct run_events *events, void *owner);
+/* Straight after run_start, as `follows` in struct run_request. */
+void run_follow(struct run *run, const struct run *leader);
 /* Runs the command of `shell`, which lasts until the end, in the task's place. It has the client's
  * descriptors and no time limit, and nothing is gathered. Only `started` and `ended` come. */
 struct run *run_start_shell(struct run_context *shared, const struct run_request *request,

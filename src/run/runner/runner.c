@@ -67,20 +67,6 @@ static void on_task_ended(void *owner, const struct result *result) {
     task_run->runner->events.ended(task_run->runner->context, task_run->ticket, result);
 }
 
-void runner_start(struct runner *runner, ticket number, const struct run_request *request) {
-    static const struct run_events events = {on_task_awaits_memory, on_task_started, on_task_ended,
-                                             on_task_awaits_files, on_task_checkpoint};
-    struct task_run *task_run = g_new(struct task_run, 1);
-    *task_run = (struct task_run){runner, number, request->call->id, request->run, NULL};
-    g_queue_push_tail(&runner->task_runs, task_run);
-    task_run->run = run_start(&runner->shared, request, NULL, &events, task_run);
-}
-
-void runner_open_shell(struct runner *runner, const struct run_request *request,
-                       const struct shell_request *asked) {
-    shell_start(&runner->shared, &runner->shells, request, asked);
-}
-
 static struct run *find_run(const struct runner *runner, ticket number) {
     for (GList *link = runner->task_runs.head; link; link = link->next) {
         struct task_run *task_run = link->data;
@@ -88,6 +74,23 @@ static struct run *find_run(const struct runner *runner, ticket number) {
             return task_run->run;
     }
     return NULL;
+}
+
+void runner_start(struct runner *runner, ticket number, const struct run_request *request) {
+    static const struct run_events events = {on_task_awaits_memory, on_task_started, on_task_ended,
+                                             on_task_awaits_files, on_task_checkpoint};
+    struct task_run *task_run = g_new(struct task_run, 1);
+    *task_run = (struct task_run){runner, number, request->call->id, request->run, NULL};
+    g_queue_push_tail(&runner->task_runs, task_run);
+    task_run->run = run_start(&runner->shared, request, NULL, &events, task_run);
+    const struct run *leader = find_run(runner, request->follows);
+    if (leader)
+        run_follow(task_run->run, leader);
+}
+
+void runner_open_shell(struct runner *runner, const struct run_request *request,
+                       const struct shell_request *asked) {
+    shell_start(&runner->shared, &runner->shells, request, asked);
 }
 
 void runner_stop(struct runner *runner, ticket number, bool grace) {

@@ -72,8 +72,7 @@ static bool launch(struct helper_process *helper, const struct command_line *lin
 
 bool helper_start(struct helper_process *helper, const struct sandbox_view *view,
                   const struct run_area *area, GError **error) {
-    *helper = (struct helper_process){
-        .process = -1, .control = -1, .log = -1, .strings = -1, .cgroup = -1};
+    *helper = (struct helper_process){.process = -1, .control = -1, .log = -1, .strings = -1};
     struct command_line line;
     bool started = view_command_line(view, area, &line, error) && launch(helper, &line, error);
     command_line_clear(&line);
@@ -158,9 +157,7 @@ bool helper_start_run(struct helper_process *helper, struct run_spec *spec, char
     if (pwrite(helper->strings, text->str, text->len, 0) != (ssize_t)text->len)
         return errno_fail(error, "cannot hand a run to its sandbox");
     /* If this fails, the socket ends without a report, as when the helper dies later. */
-    packet_send(helper->control, spec, sizeof *spec, helper->cgroup);
-    if (spec->client > 0)
-        packet_send(helper->control, "", 1, spec->client);
+    spec_send(helper->control, spec);
     return true;
 }
 

@@ -11,7 +11,6 @@ struct helper_process {
     int process; /* Readable once it has exited. */
     int control; /* Readable once there is a report, or the helper has died. */
     int log, strings;
-    int cgroup; /* The caller's to set and to close: the folder of the next run's cgroup, or -1. */
 };
 
 /* Where helpers look for bwrap, pasta and nft. Free with g_free. */

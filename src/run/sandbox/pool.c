@@ -26,7 +26,8 @@ struct sandbox {
     char *key;
     bool has_pasta; /* It then serves only one run, since pasta keeps connections open. */
     bool used;
-    struct public_key buyer; /* If it is used. */
+    struct public_key buyer;       /* If it is used. */
+    char folder[FOLDER_NAME_SIZE]; /* Of its last run. */
     struct event *readable, *exit;
     bool low_priority;
     struct event *priority_timer; /* Applies a change of `low_priority`. NULL before the first. */
@@ -256,17 +257,20 @@ void sandbox_pool_keep_ready(struct sandbox_pool *pool, uint32_t count, bool unc
     resize_to_ready(pool);
 }
 
+/* The sandbox that last had the run's folder has it mounted still. */
 static struct sandbox *take_sandbox(struct sandbox_pool *pool, const struct sandbox_view *view,
-                                    GError **error) {
+                                    const char *folder, GError **error) {
     g_autofree char *key = view_key(view);
+    struct sandbox *best = NULL;
     for (GList *link = pool->idle.head; link; link = link->next) {
         struct sandbox *sandbox = link->data;
         if (strcmp(sandbox->key, key) == 0 &&
-            (!sandbox->used || public_key_equal(&sandbox->buyer, &view->buyer))) {
-            g_queue_delete_link(&pool->idle, link);
-            return sandbox;
-        }
+            (!sandbox->used || public_key_equal(&sandbox->buyer, &view->buyer)) &&
+            (!best || strcmp(sandbox->folder, folder) == 0))
+            best = sandbox;
     }
+    if (g_queue_remove(&pool->idle, best))
+        return best;
     /* The extra room lets several buyers, and jobs with different views, take turns. */
     if (pool->live >= 2 * pool->ready + SPARE_SANDBOXES && pool->idle.length > 0)
         close_sandbox(g_queue_peek_tail(&pool->idle));
@@ -289,11 +293,11 @@ static void set_low_priority(struct sandbox *sandbox, bool low_priority) {
     evtimer_add(sandbox->priority_timer, low_priority ? &head_start : &priority_retry);
 }
 
-static bool prepare_cgroup(struct sandbox *sandbox, const struct run_spec *spec, GError **error) {
+static bool prepare_cgroup(struct sandbox *sandbox, struct run_spec *spec, GError **error) {
     if (!sandbox->cgroup)
         return true;
-    sandbox->helper.cgroup = run_cgroup_prepare(sandbox->cgroup, spec, error);
-    return sandbox->helper.cgroup >= 0;
+    spec->descriptors[SPEC_CGROUP] = run_cgroup_prepare(sandbox->cgroup, spec, error);
+    return spec->descriptors[SPEC_CGROUP] >= 0;
 }
 
 struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct sandbox_view *view,
@@ -301,12 +305,13 @@ struct sandbox *sandbox_pool_start_run(struct sandbox_pool *pool, const struct s
                                        char *const *environment,
                                        const struct sandbox_events *events, void *owner,
                                        GError **error) {
-    struct sandbox *sandbox = take_sandbox(pool, view, error);
+    struct sandbox *sandbox = take_sandbox(pool, view, spec.folder, error);
     if (!sandbox)
         return NULL;
     g_assert(!sandbox->events && !sandbox->closing);
     sandbox->used = true;
     sandbox->buyer = view->buyer;
+    memcpy(sandbox->folder, spec.folder, FOLDER_NAME_SIZE);
     spec.wants_usage = true;
     spec.has_own_network = !view->unconfined && !view->network;
     set_low_priority(sandbox, !spec.normal_priority);

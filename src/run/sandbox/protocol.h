@@ -4,8 +4,7 @@
  * daemon then leaves each run's strings, NUL-terminated: arguments, then environment. The helper
  * answers each `struct run_spec` with one `struct run_report`. In between, the daemon may send any
  * number of `struct run_order`, and the helper of `struct run_notice`. The socket's end kills the
- * run. An order that comes after the run has ended is ignored. A spec may bring the folder of a
- * cgroup, in which the command then starts.
+ * run. An order that comes after the run has ended is ignored. A spec may bring descriptors.
  *
  * A spec with `has_task_message` is followed by a `struct task_message`. Each answer of a worker
  * brings a report with `worker_waits`, after which the daemon may send the next task. The run's
@@ -54,6 +53,17 @@ enum order_kind {
     ORDER_TASK,    /* A struct task_message. */
 };
 
+enum spec_descriptor {
+    SPEC_CGROUP, /* The folder of the cgroup in which the command starts. */
+    /* A slot passes from one run to the next through a pipe, with no word from the daemon. */
+    SPEC_SLOT_HELD,    /* The end that the helper closes once the run's processes are gone. */
+    SPEC_SLOT_AWAITED, /* The other end of another run's. The command starts at its end of file. */
+    /* For `souk shell`, the socket to the client. Three packets on it bring the command's standard
+     * descriptors. */
+    SPEC_CLIENT,
+    SPEC_DESCRIPTORS,
+};
+
 struct run_spec {
     enum order_kind kind;
     char folder[FOLDER_NAME_SIZE];
@@ -80,9 +90,8 @@ struct run_spec {
     bool has_checkpoints;
     /* At its time limit it sends NOTICE_OUT_OF_TIME, and waits a little for ORDER_STOP. */
     bool awaits_stop;
-    /* For `souk shell`, and otherwise 0: the daemon's socket to the client, which follows the spec
-     * in a packet of its own. Three packets on it bring the command's standard descriptors. */
-    int client;
+    int descriptors[SPEC_DESCRIPTORS]; /* 0 or -1 for none. They stay the sender's. */
+    int64_t slot_wait_us;
 };
 
 struct run_order {
@@ -135,7 +144,8 @@ struct run_report {
     struct result result; /* Without files. */
     bool overlay_refused; /* Nothing ran: the folder's file system does not support overlays. */
     bool network_used;    /* The run left state in the sandbox's own network namespace. */
-    bool starved;         /* It was given up for that. */
+    bool lacked_slot; /* Nothing ran: an order or the end of `slot_wait_us` came before its slot. */
+    bool starved;     /* It was given up for that. */
     /* It was stopped or reached its time limit, and every process ended within the grace. */
     bool ended_in_grace;
     bool exited_with_zero; /* Its command did. */
@@ -154,6 +164,9 @@ enum { FIRST_PACKET_BYTES = 1 };
 bool packet_send(int socket, const void *packet, size_t size, int descriptor);
 /* Returns as recv does. `descriptor` is close-on-exec, or -1 if none came. */
 ssize_t packet_receive(int socket, void *packet, size_t capacity, int *descriptor);
+/* The same for a spec and its descriptors. Those that it lacks are -1 once it is received. */
+bool spec_send(int socket, const struct run_spec *spec);
+bool spec_receive(int socket, struct run_spec *spec);
 
 /* Sets the outcome and its detail, unless an earlier call has. Returns false. */
 bool report_fail(struct run_report *report, enum outcome outcome, const char *format, ...)

@@ -3,8 +3,11 @@
 
 #include "base/env.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define AMPLE_US (10 * MINUTE_US) /* A test that waited for this would time out. */
 #define WAITER "trap 'echo saved; exit 0' TERM USR1; sleep 600 & echo up; wait"
@@ -145,6 +148,44 @@ static void test_a_command_starts_again_in_its_folder(void **state) {
     assert_true(rig->report.awaited_restart);
 }
 
+static void test_a_run_starts_only_once_it_has_the_slot(void **state) {
+    struct rig *rig = *state;
+    int slot[2];
+    assert_int_equal(pipe2(slot, O_CLOEXEC), 0);
+    rig->spec.descriptors[SPEC_SLOT_AWAITED] = slot[0];
+    for (int is_stopped = 0; is_stopped < 2; is_stopped++) {
+        rig->spec.slot_wait_us = is_stopped ? AMPLE_US : 20 * MILLISECOND_US;
+        rig_start(rig, (char *[]){"echo", "ran", NULL});
+        if (is_stopped)
+            sandbox_stop_run(rig->run, true);
+        rig_finish(rig);
+        assert_ended(rig, OUTCOME_STOPPED, 0);
+        assert_true(rig->report.lacked_slot);
+        assert_string_equal(rig->out->str, "");
+    }
+    rig_start(rig, (char *[]){"echo", "ran", NULL});
+    close(slot[1]);
+    rig_finish(rig);
+    assert_ended(rig, OUTCOME_EXITED, 0);
+    assert_string_equal(rig->out->str, "ran\n");
+    close(slot[0]);
+}
+
+static void test_a_run_holds_its_slot_until_it_ends(void **state) {
+    struct rig *rig = *state;
+    int slot[2];
+    assert_int_equal(pipe2(slot, O_CLOEXEC), 0);
+    struct pollfd released = {.fd = slot[0], .events = POLLIN};
+    rig->spec.descriptors[SPEC_SLOT_HELD] = slot[1];
+    start(rig, WAITER);
+    close(slot[1]);
+    assert_int_equal(poll(&released, 1, 0), 0);
+    sandbox_stop_run(rig->run, false);
+    rig_finish(rig);
+    assert_int_equal(poll(&released, 1, 0), 1);
+    close(slot[0]);
+}
+
 int main(void) {
     signal(SIGPIPE, SIG_IGN);
     const struct CMUnitTest tests[] = {
@@ -154,6 +195,8 @@ int main(void) {
         BOTH_WAYS(test_a_freeze_holds_every_process_unseen),
         BOTH_WAYS(test_frozen_time_is_neither_run_time_nor_grace),
         BOTH_WAYS(test_a_command_starts_again_in_its_folder),
+        BOTH_WAYS(test_a_run_starts_only_once_it_has_the_slot),
+        BOTH_WAYS(test_a_run_holds_its_slot_until_it_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

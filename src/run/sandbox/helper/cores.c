@@ -15,6 +15,7 @@ enum {
     /* Each core has this many bytes of the folder. A claim is a read lock on any one of them. */
     CORE_BYTES = 1000000000,
     CLAIMS_COUNTED_MAX = 16,
+    STAY_US = 20000,
     PAUSE_MIN_US = 200000,
     PAUSE_MAX_US = 2000000,
     PAUSE_FACTOR = 100, /* The pause after a check is this many times as long as the check took. */
@@ -130,13 +131,14 @@ static void claim_best(struct cores *cores, int wanted) {
 }
 
 void cores_take(struct cores *cores, uint32_t count, struct online_cores *online) {
-    if (sched_getaffinity(0, sizeof cores->allowed, &cores->allowed) < 0)
+    if (!cores->helper_stays && sched_getaffinity(0, sizeof cores->allowed, &cores->allowed) < 0)
         return;
     cores->online = online;
     cores->own = cores->allowed;
     cores->pinned = count > 0;
     if (cores->pinned) {
-        cores->claims = open(CORES_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (cores->claims <= 0)
+            cores->claims = open(CORES_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         cores->checked_us = meter_now_us();
         cores->due_us = cores->checked_us + PAUSE_MIN_US;
         cores->has_idle_ticks = false;
@@ -145,14 +147,21 @@ void cores_take(struct cores *cores, uint32_t count, struct online_cores *online
     write_online(cores);
 }
 
+void cores_place_helper(struct cores *cores, bool stays) {
+    const cpu_set_t *place = stays ? &cores->own : &cores->allowed;
+    if (stays != cores->helper_stays || (stays && !CPU_EQUAL(place, &cores->stayed_on)))
+        sched_setaffinity(0, sizeof *place, place);
+    cores->helper_stays = stays;
+    cores->stayed_on = *place;
+}
+
 void cores_enter(const struct cores *cores) {
-    if (cores->pinned)
+    if (cores->pinned && !cores->helper_stays)
         sched_setaffinity(0, sizeof cores->own, &cores->own);
 }
 
 void cores_release(struct cores *cores) {
-    if (cores->pinned && cores->claims >= 0)
-        close(cores->claims);
+    cores_vacate(cores);
     cores->pinned = false;
 }
 
@@ -267,6 +276,8 @@ static void leave_shared_cores(struct cores *cores, int64_t elapsed_us) {
 
 void cores_balance(struct cores *cores) {
     int64_t now_us = meter_now_us();
+    if (now_us > cores->checked_us + STAY_US)
+        cores_place_helper(cores, false);
     if (!cores->pinned || now_us < cores->due_us)
         return;
     leave_shared_cores(cores, now_us - cores->checked_us);

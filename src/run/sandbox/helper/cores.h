@@ -18,10 +18,12 @@ struct online_cores {
     cpu_set_t listed;
 };
 
+/* It serves all of a helper's runs, and starts as zeros. */
 struct cores {
     bool pinned;
-    cpu_set_t allowed, own;
-    int claims;                  /* The open folder. */
+    bool helper_stays; /* The helper itself is pinned, to its last run's cores. */
+    cpu_set_t allowed, own, stayed_on;
+    int claims;                  /* The open folder, from the first pinned run on. */
     struct online_cores *online; /* NULL unless it is confined. */
     int64_t checked_us, due_us;
     bool has_idle_ticks;
@@ -31,7 +33,11 @@ struct cores {
 /* Claims `count` of the cores that this process may use, or all if there are fewer. With 0, the run
  * is not pinned. A confined run, which has `online`, also finds only its own cores there. */
 void cores_take(struct cores *cores, uint32_t count, struct online_cores *online);
-/* Pins the calling process. */
+/* A helper that `stays` is pinned to its run's cores, also between runs, until a run has lasted a
+ * while. So where short runs follow each other, it takes no time from another slot while its own
+ * core is idle. Call it after cores_take. */
+void cores_place_helper(struct cores *cores, bool stays);
+/* Pins the calling process, which the helper has started. */
 void cores_enter(const struct cores *cores);
 /* Moves the run off a core that it shares, if a better one has become free, and brings back threads
  * that have left the run's cores. Call it often. */

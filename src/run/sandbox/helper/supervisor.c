@@ -38,14 +38,13 @@ struct supervisor {
     struct supervisor_context *context;
     struct run_spec spec;
     struct run_report *report;
-    int folder, overlay, cgroup, client;
+    int folder, overlay;
     int order_file; /* That came with the first task order, or -1. */
     struct run_command command;
     bool confined, has_children;
     pid_t pid; /* The command's; 0 once it has ended. */
     struct output_pipe streams[RUN_STREAMS];
     struct meter meter;
-    struct cores cores;
 
     /* OUTCOME_STOPPED or OUTCOME_TIME_LIMIT once it is being stopped, whatever happens next. */
     enum outcome stop_outcome;
@@ -112,16 +111,28 @@ static void open_channel(struct supervisor *supervisor) {
     supervisor->command.worker_descriptors[1] = channel->answers[1];
 }
 
+/* An order that comes first can only be one to stop, and is left unread. */
+static void await_slot(const struct run_spec *spec, struct run_report *report) {
+    struct pollfd watches[] = {{.fd = spec->descriptors[SPEC_SLOT_AWAITED], .events = POLLIN},
+                               {.fd = STDIN_FILENO, .events = POLLIN}};
+    if (watches[0].fd < 0)
+        return;
+    poll(watches, 2, (int)(spec->slot_wait_us / 1000));
+    report->lacked_slot = watches[0].revents == 0;
+    if (report->lacked_slot)
+        report_fail(report, OUTCOME_STOPPED, "%s", "");
+}
+
 static void start(struct supervisor *supervisor) {
-    const struct supervisor_context *context = supervisor->context;
+    struct supervisor_context *context = supervisor->context;
     const struct run_spec *spec = &supervisor->spec;
     struct run_report *report = supervisor->report;
     struct run_command *command = &supervisor->command;
     *command = (struct run_command){
         .descriptors = {open_stdin(supervisor)},
-        .cgroup = supervisor->cgroup,
+        .cgroup = spec->descriptors[SPEC_CGROUP],
         .limits = &spec->limits,
-        .cores = &supervisor->cores,
+        .cores = &context->cores,
         .confined = supervisor->confined,
         .normal_priority = spec->normal_priority,
     };
@@ -133,14 +144,18 @@ static void start(struct supervisor *supervisor) {
          !(output_append(&supervisor->streams[0]) && output_append(&supervisor->streams[1]))) ||
         !command_read(command, spec, context->strings))
         report_errno(report, "prepare the command");
-    if (spec->client > 0 && !command_attach(command, supervisor->client))
+    int client = spec->descriptors[SPEC_CLIENT];
+    if (client >= 0 && !command_attach(command, client))
         report_fail(report, OUTCOME_SELLER_FAULT, "the shell's client has gone");
     if (spec->is_worker)
         open_channel(supervisor);
-    cores_take(&supervisor->cores, spec->cpus,
-               supervisor->confined ? &context->namespaces->online : NULL);
-    meter_start(&supervisor->meter, spec, supervisor->confined, supervisor->folder, report);
     if (!report_failed(report) && enter_work(supervisor))
+        await_slot(spec, report);
+    cores_take(&context->cores, spec->cpus,
+               supervisor->confined ? &context->namespaces->online : NULL);
+    cores_place_helper(&context->cores, spec->descriptors[SPEC_SLOT_AWAITED] >= 0);
+    meter_start(&supervisor->meter, spec, supervisor->confined, supervisor->folder, report);
+    if (!report_failed(report))
         start_command(supervisor);
     if (spec->is_worker && supervisor->has_children)
         clock_getcpuclockid(supervisor->pid, &supervisor->cpu_clock);
@@ -330,7 +345,7 @@ static void start_task(struct supervisor *supervisor, int request_file) {
         return;
     }
     if (supervisor->vacated) {
-        cores_reclaim(&supervisor->cores);
+        cores_reclaim(&supervisor->context->cores);
         thaw(supervisor);
         supervisor->vacated = false;
     }
@@ -372,7 +387,7 @@ static int64_t freeze_if_idle(struct supervisor *supervisor) {
     int64_t due_us = supervisor->answered_us + IDLE_FREEZE_US;
     if (meter_now_us() >= due_us) {
         supervisor->vacated = true;
-        cores_vacate(&supervisor->cores);
+        cores_vacate(&supervisor->context->cores);
         freeze(supervisor, supervisor->freeze_serial);
     }
     return due_us;
@@ -486,7 +501,7 @@ static int64_t check(struct supervisor *supervisor) {
         supervisor->restart_ordered && !is_stopping(supervisor) && !meter->out_of_time;
     if (may_restart && run_time_us(supervisor) >= restart_after_us(supervisor))
         restart(supervisor);
-    cores_balance(&supervisor->cores);
+    cores_balance(&supervisor->context->cores);
     int64_t due_us = meter_check(meter), freeze_us = freeze_if_idle(supervisor);
     due_us = MIN(due_us, freeze_us);
     if (may_restart && supervisor->restart_ordered)
@@ -518,7 +533,9 @@ static void clean_up(struct supervisor *supervisor) {
         judge_ended_worker(supervisor);
         worker_channel_close(&supervisor->channel);
     }
-    cores_release(&supervisor->cores);
+    cores_release(&supervisor->context->cores);
+    close_if_open(supervisor->spec.descriptors[SPEC_SLOT_HELD]);
+    supervisor->spec.descriptors[SPEC_SLOT_HELD] = -1;
     for (int i = 0; i < RUN_STREAMS; i++)
         output_close(&supervisor->streams[i]);
     close_if_open(supervisor->command.descriptors[STDIN_FILENO]);
@@ -545,7 +562,7 @@ static void run_in_folder(struct supervisor *supervisor) {
 
 static bool receive_spec(struct supervisor *supervisor) {
     struct run_spec *spec = &supervisor->spec;
-    return packet_receive(STDIN_FILENO, spec, sizeof *spec, &supervisor->cgroup) == sizeof *spec &&
+    return spec_receive(STDIN_FILENO, spec) &&
            (!spec->has_task_message || packet_receive(STDIN_FILENO, &task_order, sizeof task_order,
                                                       &supervisor->order_file) > 0);
 }
@@ -563,22 +580,19 @@ bool supervise_next(struct supervisor_context *context, struct run_report *repor
                                     .report = report,
                                     .folder = context->folder.top,
                                     .overlay = -1,
-                                    .client = -1,
                                     .order_file = -1,
                                     .confined = context->namespaces != NULL,
                                     .freezer.confined = context->namespaces != NULL};
     if (!receive_spec(&supervisor))
         return false;
-    if (supervisor.spec.client > 0)
-        packet_receive(STDIN_FILENO, &(char){0}, 1, &supervisor.client);
     if (fchdir(supervisor.folder) < 0)
         report_errno(report, "open the run's folder");
     if (!report_failed(report))
         run_in_folder(&supervisor);
     bool sent = packet_send(STDIN_FILENO, report, sizeof *report, supervisor.overlay);
     close_if_open(supervisor.overlay);
-    close_if_open(supervisor.cgroup);
-    close_if_open(supervisor.client);
+    for (int i = 0; i < SPEC_DESCRIPTORS; i++)
+        close_if_open(supervisor.spec.descriptors[i]);
     close_if_open(supervisor.order_file);
     return sent;
 }

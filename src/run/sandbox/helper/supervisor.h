@@ -3,6 +3,7 @@
 #pragma once
 
 #include "run/sandbox/helper/confine.h"
+#include "run/sandbox/helper/cores.h"
 #include "run/sandbox/helper/network_state.h"
 #include "run/sandbox/helper/open_folder.h"
 
@@ -15,6 +16,7 @@ struct supervisor_context {
     char *const *late_mounts;
     struct network_state network;
     struct open_folder folder;
+    struct cores cores;
 };
 
 /* Waits for the next run, and leaves it for supervise_next. False if the daemon has gone. */
