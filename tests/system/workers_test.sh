@@ -75,6 +75,23 @@ test_a_crash_or_a_limit_fails_only_its_task() {
     assert_match "$(result_of "$job" 8)" 'exited without a whole answer'
 }
 
+test_the_task_that_passes_the_disk_limit_is_the_one_that_fails() {
+    local job task
+    start_market 1
+    write_worker 'answer=$served; case $task in
+        2) head -c 2000000 /dev/zero >large || status=$? ;;
+        4) for name in a b; do head -c 600000 /dev/zero >$name; done; status=1 ;;
+        esac'
+    touch in{1..6}
+    truncate --size 3M in5 # An input is not held against its own task, nor against the next.
+    job=$(souk submit --quiet --worker --mac 1 --array 1-6%1 --storage 1M --input 'in{}' -- ./worker)
+    assert_exit 1 souk wait "$job"
+    for task in 2 4; do
+        assert_json "$(result_of "$job" "$task")" '.outcome == "disk_limit"'
+    done
+    assert_equal "$(for task in 1 3 5 6; do souk logs "$job" "$task"; done)" 1112
+}
+
 test_each_task_finds_its_own_inputs_and_leaves_no_outputs() {
     local task
     start_market 1

@@ -24,6 +24,8 @@ enum {
     /* The pause after a check is at least this many times as long as the check took. */
     PROCESSES_PAUSE_FACTOR = 20,
     DISK_PAUSE_FACTOR = 10,
+    /* At a worker's answer, the disk is measured if the task took this many times as long. */
+    ANSWER_CHECK_FACTOR = 50,
     DISK_USAGE_STEP_ENTRIES = 2000,
     DISK_FULL_BYTES = 4 << 20,
 };
@@ -65,6 +67,8 @@ void meter_start_task(struct meter *meter) {
     meter->runnable_us = meter->wanted_cpu_us = meter->starved_us = 0;
     meter->earlier_cpu_us = -1;
     meter->stream_bytes = 0;
+    if (meter->disk.depth == 0) /* It has counted the last task's inputs and outputs. */
+        disk_usage_clear(&meter->disk);
     meter->report->result.peak_memory_bytes = meter->memory_bytes;
 }
 
@@ -224,6 +228,24 @@ int64_t meter_check(struct meter *meter) {
     if (now_us >= meter->disk_due_us)
         check_disk(meter);
     return MIN(deadline_us(meter), MIN(meter->processes_due_us, meter->disk_due_us));
+}
+
+static int64_t own_cpu_us(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * INT64_C(1000000) + used.tv_nsec / 1000;
+}
+
+void meter_check_answer(struct meter *meter, bool failed) {
+    if (failed)
+        meter_check_processes(meter);
+    else if (meter_now_us() - meter->started_us < ANSWER_CHECK_FACTOR * meter->disk_check_us)
+        return;
+    int64_t began_us = own_cpu_us();
+    disk_usage_begin(&meter->disk, meter->folder);
+    disk_usage_continue(&meter->disk, UINT64_MAX);
+    meter->disk_check_us = own_cpu_us() - began_us;
+    enforce_disk_limit(meter);
 }
 
 void meter_finish(struct meter *meter, bool empty) {

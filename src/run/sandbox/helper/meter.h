@@ -15,6 +15,7 @@ struct meter {
     int64_t born_us;    /* When the command started. */
     int64_t started_us; /* The same, or when a worker's task did; later by any frozen time. */
     int64_t processes_due_us, disk_due_us;
+    int64_t disk_check_us; /* The processor time that meter_check_answer last took. */
     uint64_t stream_bytes, unlinked_bytes, memory_bytes;
     struct disk_usage disk;
     bool usage_sent, out_of_time;
@@ -35,6 +36,9 @@ void meter_start(struct meter *meter, const struct run_spec *spec, bool confined
 
 /* For a worker's tasks after the first: starts the limits of time and output anew. */
 void meter_start_task(struct meter *meter);
+/* Before a worker's answer is reported, so that a limit fails the task that has passed it. Unless
+ * the task has `failed`, it checks only if that costs little beside the task. */
+void meter_check_answer(struct meter *meter, bool failed);
 /* At a worker's answer, which `result` has. Adds the task's processor time, and blames a failure on
  * a full disk. `clock` is that of the worker's first process. */
 void meter_finish_task(struct meter *meter, clockid_t clock, struct result *result);

@@ -357,6 +357,9 @@ static void start_task(struct supervisor *supervisor, int request_file) {
 
 static void report_answer(struct supervisor *supervisor) {
     struct run_report *report = supervisor->report;
+    meter_check_answer(&supervisor->meter, supervisor->channel.status != 0);
+    if (report_failed(report))
+        return; /* The worker is ended, and its task fails with it. */
     struct result of_worker = report->result, of_task = of_worker;
     of_task.code = supervisor->channel.status;
     of_task.run_us = run_time_us(supervisor);
