@@ -162,6 +162,8 @@ static void read_classes(const struct scenario *scenario, struct section *own,
         struct market_class *class = &settings->classes[i];
         *class =
             read_class(scenario, section_child(scenario->classes[i].section, "market"), defaults);
+        /* A class is one program, so a keeper can tell its jobs from the others'. */
+        text_assign(class->terms.executable, CALL_TEXT_SIZE, scenario->classes[i].name);
         if (class->terms.mac_auto)
             terms_set_auto_mac(&class->terms);
         else if (class->terms.mac == 0)

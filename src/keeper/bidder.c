@@ -146,10 +146,13 @@ uint32_t bidder_count_returns(struct bidder *bidder, uint32_t more) {
     return bidder->returns;
 }
 
-/* A claim is corrected only by as much as chance cannot explain: beyond two standard errors. */
+/* A claim is corrected only by as much as chance cannot explain: beyond two standard errors. It
+ * takes four to begin, as the test is repeated after every run, and a seller that is wrongly marked
+ * down gets few runs to clear itself. */
 static void review_grade(struct bidder *bidder) {
     double weight = bidder->pace_weight, pace = weight > 0 ? bidder->pace_sum / weight : 0;
-    double sure = weight > 0 ? MAX(fabs(pace) - 2 / sqrt(weight), 0) : 0;
+    double errors = fabs(pace) * sqrt(weight);
+    double sure = errors > 4 ? fabs(pace) * (1 - 2 / errors) : 0;
     bidder->grade =
         sure > 0 ? speed_grade(grade_speed(bidder->claimed_grade) * exp(copysign(sure, pace)))
                  : bidder->claimed_grade;

@@ -33,6 +33,7 @@ static void send_grant(struct grant_request *request, const struct seat *seat, u
                           .epoch = job->epoch,
                           .bound = job->progress.bound,
                           .checkpoint = seat->row.resumed};
+    request->session->last_kind = request->kind->id;
     const struct call **last = &request->session->last_granted, *call = seat->step->call;
     const struct addition *addition =
         call->terms.open ? adding_find(seat->job, seat->row.task) : NULL;
@@ -248,21 +249,15 @@ void grant_on_want(struct offers *offers, struct session *session, const struct 
 }
 
 uint64_t grant_unasked(struct offers *offers, struct session *session, struct kind *kind) {
-    struct keeper_context *context = offers->jobs->context;
-    struct idleness left = session->idleness;
-    /* A seller that has been silent for longer may be gone, and would hold the task up. */
-    bool is_there = session->link == LINK_SELF ||
-                    env_now(context->env) - session->heard_us < context->settings->lease_us / 3;
-    if (left.room == 0 || !kind->mac_auto || !id_equal(&left.kind, &kind->id) || !is_there ||
-        session->bidder == NULL)
+    uint32_t room = MIN(session->idleness.room, session_fits(session, &kind->needs));
+    if (room == 0 || !kind->mac_auto || !id_equal(&session->idleness.family, &kind->family) ||
+        !session_is_there(session) || session->bidder == NULL)
         return 0;
     struct grant_request request = {
         .jobs = offers->jobs, .session = session, .kind = kind, .unasked = true};
-    serve(&request, &(struct want){.now = left.room, .runners_below = 1});
-    left.room -= request.granted;
-    session->offered += request.granted;
-    if (request.granted > 0)
-        session_set_idle(session, left.room > 0 ? &left : NULL);
+    serve(&request, &(struct want){.now = room, .runners_below = 1});
+    session_note_unasked(session, request.granted);
+    session_take_room(session, &kind->needs, request.granted);
     return request.granted;
 }
 
@@ -270,13 +265,18 @@ void grant_on_idle(struct offers *offers, struct session *session, const struct 
     struct idleness idleness = message->idle;
     bool idle = idleness.idle && offers->jobs->context->settings->next_seat;
     bidder_claim_grade(session->bidder, idleness.grade);
-    if (idle && idleness.heard != session->offered) /* Its answer to the rest will follow. */
+    /* Its answer to an offer will follow. Seats that are on their way only lessen its room. */
+    uint32_t unheard = session->offered - idleness.heard;
+    if (idle && (unheard > session->offered - session->last_offer ||
+                 (unheard > 0 && session->last_granted == NULL)))
         return;
     idleness.grade = bidder_worth(session->bidder);
     session_set_idle(session, idle ? &idleness : NULL);
-    if (!idle)
+    if (idle && unheard > 0)
+        session_take_room(session, &session->last_granted->terms.resources, unheard);
+    if (session->in_idle.queue == NULL)
         return;
-    struct kind *kind = idleness.room > 0 ? kind_find(offers->jobs->kinds, &idleness.kind) : NULL;
+    struct kind *kind = kind_find(offers->jobs->kinds, &session->last_kind);
     if (kind != NULL && !offers_has_news_besides(offers, session, kind))
         grant_unasked(offers, session, kind);
     offers_send_news(offers, session, NULL);

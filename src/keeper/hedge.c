@@ -15,17 +15,14 @@ enum {
     GRADES_FASTER_MIN = 3,
     GRADES_FASTER_MAX = 4 * GRADES_PER_DOUBLING,
     GRADES_UNTESTED_MAX = 2 * GRADES_PER_DOUBLING,
-    RUNS_TO_TRUST = 3,
     PROBE_RUNS = 10,
     ROUND_TRIPS_TO_SEAT = 2,
 };
 
-/* The step's own runs if it has enough, or else the buyer's estimate, or else all jobs' runs. */
+/* Where nothing is known of the step or its program, all jobs' runs stand in. */
 static struct work_model model_of(const struct kept_step *step) {
-    int64_t estimate_us = step->call->terms.estimate_us;
-    if (step->work.count >= (estimate_us > 0 ? RUNS_TO_TRUST : 1))
-        return step->work;
-    return estimate_us > 0 ? work_model_guess(estimate_us) : step->kind->all->work;
+    struct work_model model = kept_step_work(step);
+    return model.count > 0 ? model : step->kind->all->work;
 }
 
 static int64_t held_us(const struct seat *seat) {
@@ -49,9 +46,13 @@ static double time_left_us(const struct seat *seat, const struct work_model *mod
     return work_model_left_us(model, work_us(seat)) / speed_of(seat);
 }
 
+/* A job's first runs to end are its shortest, so its program's other runs have a say too. */
 static bool is_late(const struct seat *seat) {
     const struct work_model *own = &seat->step->work;
-    return own->count > 0 && work_us(seat) > work_model_late_us(own);
+    if (own->count == 0 || work_us(seat) <= work_model_late_us(own))
+        return false;
+    struct work_model program = kept_step_program_work(seat->step);
+    return program.count == 0 || work_us(seat) > work_model_late_us(&program);
 }
 
 /* Other jobs say little about this one, so each kind checks only one such run at a time. */
@@ -93,7 +94,8 @@ static struct hedge_advice advise_on_one(const struct hedge *hedge, const struct
     struct hedge_advice advice = {.review_us = review_us(seat, false)};
     const struct bidders *bidders = seat->job->all->bidders;
     bool may_be_late = held_us(seat) >= LATE_MIN_US;
-    if (may_be_late && (is_late(seat) || (advice.is_probe = needs_probe(hedge, seat)))) {
+    if (may_be_late && (session_is_silent(seat->bidder->session) || is_late(seat) ||
+                        (advice.is_probe = needs_probe(hedge, seat)))) {
         advice.least_grade = GRADE_MIN;
         return advice;
     }
@@ -223,6 +225,7 @@ void hedge_note_success(const struct seat *seat, const GQueue *seats) {
     correct_speeds(seat, seats);
     work_model_add(&seat->step->work, work);
     work_model_add(&kinds->work, work);
+    programs_add_run(&kinds->programs, seat->step->program, work);
     int64_t round_trip_us = dht_round_trip_us(kinds->context->outbox->dht);
     seat->job->all->sessions->spreads =
         exp(kinds->work.log_mean) < (double)run_worth_queueing_us(round_trip_us);

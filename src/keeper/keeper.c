@@ -295,7 +295,7 @@ void keeper_on_message(struct keeper *keeper, link_id link, const struct message
     if (session == NULL ||
         (sender == SENT_BY_BUYER && link != LINK_SELF && !hear_buyer(keeper, session)))
         return;
-    session->heard_us = env_now(keeper->context.env);
+    session_note_heard(session);
     if (sender == SENT_BY_SELLER && session->bidder == NULL)
         bidders_attach(&keeper->bidders, session);
     if (session->bidder != NULL)

@@ -13,6 +13,7 @@ void kinds_init(struct kinds *kinds, struct keeper_context *context) {
 void kinds_clear(struct kinds *kinds) {
     g_tree_unref(kinds->by_id);
     g_tree_unref(kinds->by_news);
+    programs_clear(&kinds->programs);
 }
 
 struct kind *kind_find(const struct kinds *kinds, const struct id *id) {
@@ -27,7 +28,9 @@ struct kind *kinds_add_step(struct kinds *kinds, const struct call *call, struct
         kind = g_malloc0(sizeof *kind + call->terms.mac * sizeof kind->levels[0]);
         kind->all = kinds;
         kind->id = id;
+        call_family(kinds->context->env, call, &kind->family);
         kind->mac = call->terms.mac;
+        kind->initial_seats = terms_initial_seats(&call->terms);
         kind->needs = call->terms.resources;
         kind->mac_auto = call->terms.mac_auto;
         kind->in_changed = member_of(kind);

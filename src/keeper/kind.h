@@ -2,8 +2,8 @@
  * seats of a kind, so neither a request nor a tick has to walk a backlog of jobs. */
 #pragma once
 
+#include "keeper/programs.h"
 #include "keeper/uplink.h"
-#include "keeper/work_model.h"
 
 /* A task's offer of a second seat under `--mac auto`. Set by hedge.c. */
 struct hedge {
@@ -17,8 +17,8 @@ struct hedge {
 
 struct kind {
     struct kinds *all;
-    struct id id;
-    uint32_t mac;
+    struct id id, family;
+    uint32_t mac, initial_seats;
     bool mac_auto;
     struct resources needs;
     struct member in_changed;
@@ -60,6 +60,7 @@ struct kinds {
 
     /* Of all jobs. Set by hedge.c. */
     struct work_model work;
+    struct programs programs;
     int64_t longest_run_us; /* Lately. */
     int64_t survey_due_us;
 

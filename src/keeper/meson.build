@@ -26,6 +26,7 @@ keeper = declare_dependency(
       'locality.c',
       'offers.c',
       'pick.c',
+      'programs.c',
       'publisher.c',
       'query.c',
       'readiness.c',

@@ -34,7 +34,7 @@ struct kept_step *offers_describe(const struct kind *kind, struct advert *advert
         if (kind->levels[level].head != NULL)
             step = ((struct kept_task *)kind->levels[level].head->data)->step;
         else if (level == 0 && kind->fresh.members.head != NULL)
-            step = kind->fresh.members.head->data;
+            step = kind_next_step(kind);
         else if (level == 0 && kind->ahead.head != NULL)
             step = ((struct seat *)kind->ahead.head->data)->step;
     }
@@ -53,7 +53,7 @@ static void offer_kind(struct session *session, const struct kind *kind) {
     message.offer.call = step->call->encoded;
     message.offer.delegation = step->job->row.delegation;
     session_send(session, &message);
-    session->offered++;
+    session->last_offer = ++session->offered;
     session_set_idle(session, NULL);
 }
 
@@ -101,6 +101,13 @@ void offers_send_next_in_turn(struct offers *offers, struct session *session) {
     }
 }
 
+/* How many seats the seller should take once it hears of them. Without this, slower sellers would
+ * race it for those. */
+static uint64_t seats_expected(const struct kind *kind, const struct session *session) {
+    uint64_t tasks = kind->mac_auto ? kind->free_seats / kind->initial_seats : 1;
+    return MAX(MIN(session_fits(session, &kind->needs), tasks), 1);
+}
+
 /* Returns whether another round may tell more. Some will turn out busy, so each round tells twice
  * as many. The first leaves out those that have too little free now. */
 static bool tell_idle_sellers(struct kind_offers *state) {
@@ -121,8 +128,8 @@ static bool tell_idle_sellers(struct kind_offers *state) {
         }
         if (told < kind->free_seats && state->all->grant_unasked(state->all, session, kind) > 0)
             continue;
+        told += seats_expected(kind, session);
         offers_send_news(state->all, session, NULL);
-        told++;
     }
     return told > 0 || (left_out > 0 && kind_seats_on_offer(kind) > 0);
 }

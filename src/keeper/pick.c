@@ -326,8 +326,10 @@ static struct kept_task *pick_fresh(struct grant_request *request, uint32_t scan
         return NULL;
     if (request->only_job != NULL && request->only_job->order == NULL)
         return start_fresh(request, kept_step_of(request->only_job, 0));
-    struct kept_task *task = NULL;
-    GList *node = first_unbarred(request);
+    struct kept_step *next = kind_next_step(request->kind);
+    bool passes = next != NULL && next != request->kind->fresh.members.head->data;
+    struct kept_task *task = passes ? take_turn(request, next) : NULL;
+    GList *node = task == NULL ? first_unbarred(request) : NULL;
     for (uint32_t tried = 0; task == NULL && node != NULL && tried < scan_max; tried++)
         task = take_turn(request, members_step(&node));
     return task;

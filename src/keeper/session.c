@@ -5,6 +5,7 @@
 /* Longer than a seller keeps an unused link open. */
 #define SILENCE_US (3 * MINUTE_US)
 #define CHECK_GAP_US MINUTE_US
+#define ANSWER_US (2 * SECOND_US) /* Beyond a round trip. It includes the commit of a grant. */
 
 /* Above the results that an honest seller delivers at once after an outage. */
 enum { BACKLOG_MAX = 8192 };
@@ -101,6 +102,33 @@ void session_reserve(struct session *session, struct member *task) {
     ranked_queue_join(&session->all->fastest, &session->in_fastest, INT64_MIN);
 }
 
+static int64_t now_of(const struct session *session) {
+    return env_now(session->all->context->env);
+}
+
+void session_note_heard(struct session *session) {
+    session->heard_us = now_of(session);
+    session->answer_due_us = 0;
+}
+
+void session_note_unasked(struct session *session, uint32_t seats) {
+    const struct dht *dht = session->all->context->outbox->dht;
+    session->offered += seats;
+    if (seats > 0 && session->answer_due_us == 0 && session->link != LINK_SELF)
+        session->answer_due_us = now_of(session) + ANSWER_US + dht_round_trip_us(dht);
+}
+
+bool session_is_silent(const struct session *session) {
+    return session != NULL && session->answer_due_us != 0 &&
+           now_of(session) >= session->answer_due_us;
+}
+
+bool session_is_there(const struct session *session) {
+    return session->link == LINK_SELF ||
+           (now_of(session) - session->heard_us < session->all->context->settings->lease_us / 3 &&
+            !session_is_silent(session));
+}
+
 void session_set_idle(struct session *session, const struct idleness *idleness) {
     struct sessions *sessions = session->all;
     bool idle = idleness != NULL && is_open(session);
@@ -112,6 +140,31 @@ void session_set_idle(struct session *session, const struct idleness *idleness) 
         ranked_queue_leave(&sessions->fastest, &session->in_fastest);
     else if (session->in_fastest.member.queue == NULL || session->in_fastest.rank != rank)
         ranked_queue_join(&sessions->fastest, &session->in_fastest, rank);
+}
+
+static uint64_t at_most(uint64_t tasks, uint64_t free, uint64_t each) {
+    return each > 0 ? MIN(tasks, free / each) : tasks;
+}
+
+uint32_t session_fits(const struct session *session, const struct resources *needs) {
+    const struct resources *free = &session->idleness.free;
+    uint64_t tasks = at_most(free->cpus / MAX(needs->cpus, 1), free->gpus, needs->gpus);
+    tasks = at_most(tasks, free->ram_bytes, needs->ram_bytes);
+    return (uint32_t)at_most(tasks, free->storage_bytes, needs->storage_bytes);
+}
+
+void session_take_room(struct session *session, const struct resources *needs, uint32_t tasks) {
+    if (tasks == 0)
+        return;
+    struct idleness left = session->idleness;
+    bool stays_idle = tasks < left.room;
+    tasks = MIN(tasks, session_fits(session, needs));
+    left.room -= tasks;
+    left.free.cpus -= tasks * MAX(needs->cpus, 1);
+    left.free.gpus -= tasks * needs->gpus;
+    left.free.ram_bytes -= tasks * needs->ram_bytes;
+    left.free.storage_bytes -= tasks * needs->storage_bytes;
+    session_set_idle(session, stays_idle && left.free.cpus > 0 ? &left : NULL);
 }
 
 bool session_add_backlog(struct session *session) {

@@ -11,8 +11,10 @@ struct session {
     struct member in_all, in_idle;
     struct ranked_member in_fastest;
     int64_t heard_us;
+    int64_t answer_due_us;    /* To the seats that it has got unasked since; or 0. */
     struct idleness idleness; /* While it is idle. Its grade is the keeper's own view. */
     uint32_t offered;         /* Counts offers and unasked grants. */
+    uint32_t last_offer;      /* What that count was after the last offer. */
     uint32_t backlog;         /* Its messages that wait for the disk. */
 
     struct bidder *bidder; /* Set by bidder.c, once it has spoken as a seller. */
@@ -22,6 +24,7 @@ struct session {
 
     /* Set by grant.c. */
     const struct call *last_granted;
+    struct id last_kind;    /* Of that call. */
     uint32_t last_addition; /* The number of that grant's, in an open job. */
     uint32_t listed_step;   /* The one that its last LIST_CACHED was for. */
     bool sent_list_cached;  /* In answer to its last request. */
@@ -58,8 +61,20 @@ void session_close(struct session *session);
 void session_hang_up(struct session *session);
 void session_free(struct session *closed);
 
+void session_note_heard(struct session *session);
+/* Call it when its seller has been granted seats unasked, which it answers at once. */
+void session_note_unasked(struct session *session, uint32_t seats);
+/* Whether that answer is overdue. Accepts NULL. */
+bool session_is_silent(const struct session *session);
+/* False if its seller may be gone, and would hold up a task that it is given unasked. */
+bool session_is_there(const struct session *session);
+
 /* NULL says that it is not. */
 void session_set_idle(struct session *session, const struct idleness *idleness);
+/* How many tasks with these needs fit in what its seller has free. 0 unless it is idle. */
+uint32_t session_fits(const struct session *session, const struct resources *needs);
+/* Its seller is taken to have started so many tasks unasked. */
+void session_take_room(struct session *session, const struct resources *needs, uint32_t tasks);
 /* Adds a task to `reserved`. If the seller is idle, it is then the first to hear of free seats. */
 void session_reserve(struct session *session, struct member *task);
 

@@ -2,10 +2,11 @@
 
 #include "keeper/declines.h"
 #include "keeper/throttle.h"
+#include "market/passing.h"
 
 #include <assert.h>
 
-enum { CONTRADICTIONS_MAX = 2, TURN_TASKS_MAX = 16, TURNS_REMEMBERED = 16 };
+enum { CONTRADICTIONS_MAX = 2, TURN_TASKS_MAX = 16, TURNS_REMEMBERED = 16, PASSERS_MAX = 64 };
 
 static uint32_t step_count(const struct kept_job *job) {
     return MAX(job->call->terms.step_count, 1);
@@ -62,6 +63,7 @@ static struct kept_step *step_new(struct kept_job *job, uint32_t index,
     step->first_task = shape->first_task;
     step->task_count = shape->task_count;
     step->priority = shape->priority;
+    step->program = program_of(call);
     step->in_kind = step->in_changed = step->in_declined = step->in_declined_of_job =
         member_of(step);
     step->in_fresh = ranked_member_of(step);
@@ -262,6 +264,47 @@ uint64_t kept_step_own_bytes(const struct kept_step *step) {
                : 0;
 }
 
+struct work_model kept_step_program_work(const struct kept_step *step) {
+    return programs_work(&step->kind->all->programs, step->program);
+}
+
+struct work_model kept_step_work(const struct kept_step *step) {
+    int64_t estimate_us = step->call->terms.estimate_us;
+    if (step->work.count >= RUNS_TO_TRUST)
+        return step->work;
+    if (estimate_us > 0)
+        return work_model_guess(estimate_us);
+    struct work_model program = kept_step_program_work(step);
+    return program.count > 0 ? program : step->work;
+}
+
+static struct waiting_task waiting_task_of(const struct kept_step *step) {
+    return (struct waiting_task){.work_us = (int64_t)kept_step_work(step).mean_work_us,
+                                 .age_us = kept_step_now(step) - step->opened_us,
+                                 .cpus = 1};
+}
+
+struct kept_step *kind_next_step(const struct kind *kind) {
+    GList *node = kind->fresh.members.head;
+    if (node == NULL)
+        return NULL;
+    struct kept_step *next = members_step(&node);
+    struct waiting_task task = waiting_task_of(next);
+    for (uint32_t seen = 0;
+         node != NULL && seen < PASSERS_MAX && can_be_passed_within(task, PASSED_BY_OWN_BUYER_RUNS);
+         seen++) {
+        struct kept_step *later = members_step(&node);
+        if (later->in_fresh.rank != next->in_fresh.rank)
+            break;
+        struct waiting_task other = waiting_task_of(later);
+        if (passes_as_shorter(other, task, PASSED_BY_OWN_BUYER_RUNS)) {
+            next = later;
+            task = other;
+        }
+    }
+    return next;
+}
+
 struct advert kept_step_advert(const struct kept_step *step) {
     const struct keeper_context *context = kept_step_context(step);
     const struct terms *terms = &step->call->terms;
@@ -274,6 +317,7 @@ struct advert kept_step_advert(const struct kept_step *step) {
         .age_us = env_now(context->env) - step->opened_us,
         .mean_run_us = step->successes > 0 ? step->mean_run_us : terms->estimate_us,
         .longest_run_us = step->longest_run_us,
+        .work_us = (int64_t)kept_step_work(step).mean_work_us,
         .priority = kept_job_priority(step->job),
         .own_inputs = kept_step_has_own_inputs(step),
         .unanswered = declines_are_wanted(step->kind),

@@ -5,7 +5,7 @@
 #include "keeper/job.h"
 #include "keeper/locality.h"
 
-enum { LARGE_PACKAGE_BYTES = 1 << 20 };
+enum { LARGE_PACKAGE_BYTES = 1 << 20, RUNS_TO_TRUST = 3 };
 
 /* How one seller has done on one step since the keeper took it up. */
 struct step_score {
@@ -46,6 +46,7 @@ struct kept_step {
     uint64_t successes;
     int64_t mean_run_us, longest_run_us;
     struct work_model work; /* Set by hedge.c. */
+    uint32_t program;       /* From program_of. */
 
     /* Set by seat.c. */
     uint32_t seats_ahead; /* Those in the kind's `ahead`. */
@@ -95,6 +96,14 @@ uint32_t kept_step_next_fresh(struct kept_step *step);
 bool kept_step_has_own_inputs(const struct kept_step *step);
 /* About how many bytes this keeper has to send for each task; 0 if those are few, or shared. */
 uint64_t kept_step_own_bytes(const struct kept_step *step);
+/* What its tasks are expected to need: by its own runs once it has a few, or else by its buyer's
+ * estimate, or else by its program's runs in any job. It may be empty. */
+struct work_model kept_step_work(const struct kept_step *step);
+/* That of its program, in any job. It may be empty. */
+struct work_model kept_step_program_work(const struct kept_step *step);
+/* The first of the kind's `fresh`, or a later one that passes it as shorter. NULL if it is empty.
+ */
+struct kept_step *kind_next_step(const struct kind *kind);
 struct advert kept_step_advert(const struct kept_step *step);
 /* It borrows from the step. */
 struct offer kept_step_offer(const struct kept_step *step);

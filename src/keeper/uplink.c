@@ -5,7 +5,8 @@
 /* A fetch that takes no longer than this and twice its round trips has not filled the link. */
 #define BRIEF_US (100 * MILLISECOND_US)
 #define LEAD_MIN_US (10 * MILLISECOND_US)
-/* While seats hardly overlap, they are granted this much faster than the link is known to be. */
+/* While seats hardly overlap, or fetches are brief, they are granted this much faster than the link
+ * is known to be. */
 #define IDLE_GAIN 1.25
 
 enum {
@@ -147,20 +148,26 @@ static void raise_rate(struct uplink *uplink, double bytes_per_us) {
     uplink->bytes_per_us = bytes_per_us;
 }
 
+static bool is_slow(const struct uplink *uplink, int64_t fetch_us) {
+    return fetch_us > BRIEF_US + 2 * FETCH_ROUND_TRIPS * round_trip_us(uplink);
+}
+
 static void note_arrival(struct uplink *uplink, const struct uplink_fetch *fetch) {
     struct uplink_trial *trial = &uplink->trial;
     int64_t now_us = now_of(uplink), age_us = MAX(now_us - trial->began_us, 1);
     trial->arrived++;
     trial->arrived_bytes += fetch->bytes;
-    if (fetch->of_seller != NULL)
+    if (fetch->of_seller != NULL) {
         trial->longest_us = MAX(trial->longest_us, now_us - fetch->began_us);
+        uplink->is_brief = !is_slow(uplink, now_us - fetch->began_us);
+    }
     if (now_us >= uplink->forget_us) {
         uplink->bytes_per_us = 0;
         uplink->peak = (struct uplink_load){0};
         uplink->forget_us = now_us + MAX(TRUSTED_TRIALS * trial->longest_us, HOUR_US);
     }
     raise_rate(uplink, (double)trial->arrived_bytes / (double)age_us);
-    if (trial->longest_us > BRIEF_US + 2 * FETCH_ROUND_TRIPS * round_trip_us(uplink))
+    if (is_slow(uplink, trial->longest_us))
         raise_peak(&uplink->peak, trial->peak);
 }
 
@@ -179,7 +186,7 @@ static bool is_bottleneck(const struct uplink *uplink) {
 void uplink_begin(struct uplink *uplink, struct uplink_fetch *fetch, uint64_t bytes,
                   uint32_t *of_seller) {
     bool is_in_turn = backlog_us(uplink, band_of(bytes)) <= lead_us(uplink);
-    double gain = uplink->load.seats < 2 ? IDLE_GAIN : 1;
+    double gain = uplink->load.seats < 2 || uplink->is_brief ? IDLE_GAIN : 1;
     extend_plan(uplink, band_of(bytes), (int64_t)(sending_us(uplink, bytes) / gain));
     uplink->bytes += bytes;
     uplink->probes -= uplink->probes > 0;

@@ -35,6 +35,7 @@ struct uplink {
     uint64_t bytes; /* Of the seats that have not started. */
     struct uplink_load load;
 
+    bool is_brief; /* The last fetch that was timed has not filled the link. */
     struct uplink_trial trial;
     double bytes_per_us;     /* The best rate of any trial... */
     struct uplink_load peak; /* ...and the highest load of one whose fetches were slow. */

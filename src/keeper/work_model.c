@@ -15,6 +15,7 @@ void work_model_add(struct work_model *model, double work_us) {
     double weight = 1.0 / model->count, gap = log(work_us) - model->log_mean;
     model->log_mean += weight * gap;
     model->log_variance = (1 - weight) * (model->log_variance + weight * gap * gap);
+    model->mean_work_us += weight * (work_us - model->mean_work_us);
     model->most_work_us = MAX(work_us, model->most_work_us * (1 - 1.0 / REMEMBERED));
 }
 

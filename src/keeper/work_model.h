@@ -9,7 +9,7 @@
 struct work_model {
     uint32_t count;                /* Of the runs that it still reflects. */
     double log_mean, log_variance; /* Of their work in microseconds. */
-    double most_work_us;
+    double mean_work_us, most_work_us;
 };
 
 void work_model_add(struct work_model *model, double work_us);

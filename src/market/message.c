@@ -11,7 +11,7 @@ static void idle_wire(struct wire *wire, struct message *message) {
     idle->grade = (uint32_t)wire_number(wire, idle->grade, GRADE_MAX);
     idle->room = (uint32_t)wire_number(wire, idle->room, SEATS_PER_WANT_MAX);
     if (idle->room > 0)
-        wire_id(wire, &idle->kind);
+        wire_id(wire, &idle->family);
 }
 
 static void taken_wire(struct wire *wire, struct message *message) {

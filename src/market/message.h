@@ -104,9 +104,16 @@ struct idleness {
     uint32_t heard; /* How many offers and unasked grants it had had on this link. */
     struct resources free;
     uint32_t grade; /* Of its speed. */
-    uint32_t room;  /* How many first seats of `kind` it takes unasked. */
-    struct id kind;
+    uint32_t room;  /* The most first seats of `family` that it takes unasked, within `free`. */
+    struct id family;
 };
+
+/* What the kinds have in common that differ only in their resources. */
+static inline void call_family(struct env *env, const struct call *call, struct id *family) {
+    struct call sizeless = *call;
+    sizeless.terms.resources = (struct resources){0};
+    call_kind(env, &sizeless, family);
+}
 
 struct want {
     struct id kind;

@@ -19,6 +19,7 @@ void advert_wire(struct wire *wire, struct advert *advert) {
     wire_bool(wire, &advert->own_inputs);
     priority_wire(wire, &advert->priority);
     wire_micros(wire, &advert->longest_run_us);
+    wire_micros(wire, &advert->work_us);
     wire_end_section(wire, section);
 }
 

@@ -15,6 +15,7 @@ struct advert {
     uint32_t least_grade;    /* If not 0, the seat is a hedge, for sellers at least this fast. */
     int32_t priority;        /* Among its buyer's jobs. */
     int64_t longest_run_us;  /* Of its finished runs; 0 if unknown. */
+    int64_t work_us;         /* A guess at a run's time at speed 1, even from other jobs; or 0. */
     bool own_inputs;         /* As in struct grant. */
     bool only_queued;        /* The free seats are short tasks that other sellers have queued. */
     bool unanswered;         /* Nobody has taken it: sellers that decline should say why. */

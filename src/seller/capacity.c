@@ -22,6 +22,12 @@ void capacity_take(struct free_capacity *left, const struct resources *needs, in
     left->storage_bytes -= runs * signed_bytes(needs->storage_bytes);
 }
 
+struct free_capacity capacity_least(struct free_capacity a, struct free_capacity b) {
+    return (struct free_capacity){MIN(a.slots, b.slots), MIN(a.cpus, b.cpus), MIN(a.gpus, b.gpus),
+                                  MIN(a.ram_bytes, b.ram_bytes),
+                                  MIN(a.storage_bytes, b.storage_bytes)};
+}
+
 static int64_t at_most(int64_t runs, int64_t left, int64_t each) {
     return each > 0 ? MIN(runs, left / each) : runs;
 }

@@ -14,3 +14,5 @@ void capacity_take(struct free_capacity *left, const struct resources *needs, in
 /* How many such runs fit, up to as many as one request can ask for. */
 uint32_t capacity_fits(const struct free_capacity *left, const struct resources *needs);
 struct resources capacity_resources(const struct free_capacity *left);
+/* What both have. */
+struct free_capacity capacity_least(struct free_capacity a, struct free_capacity b);

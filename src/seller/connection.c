@@ -76,17 +76,16 @@ static bool is_news(const struct idleness *now, const struct idleness *told) {
     return now->idle != told->idle ||
            (now->idle &&
             (now->heard != told->heard || memcmp(&now->free, &told->free, sizeof now->free) != 0 ||
-             now->room != told->room || (now->room > 0 && !id_equal(&now->kind, &told->kind))));
+             now->room != told->room || (now->room > 0 && !id_equal(&now->family, &told->family))));
 }
 
 void connections_tell_idle(struct keeper_connections *table, struct idleness idleness) {
-    uint32_t room = idleness.idle ? idleness.room : 0;
     idleness.grade = context_grade(table->context);
     EACH_MEMBER (struct keeper_connection, connection, &table->all) {
-        idleness.room = connection == table->last_granter ? room : 0;
+        idleness.room = idleness.idle ? connection->room : 0;
         idleness.heard = connection->offered;
         if (idleness.room > 0)
-            idleness.kind = connection->last_granted_kind;
+            idleness.family = connection->last_granted_family;
         if (!connection->link.open || !is_news(&idleness, &connection->told))
             continue;
         connection->told = idleness;

@@ -24,6 +24,7 @@ struct keeper_connection {
     uint32_t faults;          /* The seller's own, in a row. */
     int64_t round_trip_us;    /* Of a request, with the keeper's commit. Set by request.c. */
     uint32_t offered;         /* As in an IDLE's `heard`. Set by seller.c. */
+    uint32_t room;            /* For seats of its last grant's family. Set by plan.c. */
     struct idleness told;     /* What the keeper believes. */
 
     /* Set by held_seat.c. */
@@ -36,7 +37,7 @@ struct keeper_connection {
     GQueue requests; /* Known offers, in the order that their answers will come. */
     const struct call *last_granted;
     const struct addition *last_addition; /* Of that job, or NULL. */
-    struct id last_granted_kind;
+    struct id last_granted_kind, last_granted_family;
     uint32_t last_granted_epoch;
     GBytes *last_granted_succession; /* NULL for none. */
 };
@@ -62,8 +63,9 @@ void connection_free(struct keeper_connection *connection);
 void connections_send(struct keeper_connections *table, const struct public_key *keeper,
                       const struct address *address, const struct message *message);
 
-/* Tells each keeper that does not know it yet whether the seller is idle. Only the last granter
- * hears of the room, which is for the kind that it last granted. */
+/* Tells each keeper that does not know it yet whether the seller is idle. Each also hears its
+ * connection's `room`. Two may both use it, which costs the loser no more time than asking would.
+ */
 void connections_tell_idle(struct keeper_connections *table, struct idleness idleness);
 /* The keeper no longer takes the seller to be idle: there was an offer, a request or a break. */
 static inline void connection_forget_idle(struct keeper_connection *connection) {

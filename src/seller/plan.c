@@ -39,16 +39,14 @@ static void start_queued(struct slot_plan *plan) {
     }
 }
 
-/* How many seats of the call the seller would take now, without choosing again. */
-static uint32_t room_for(struct slot_plan *plan, const struct keeper_connection *connection,
-                         const struct call *call) {
+/* Whether the seller would take a seat of the call that fits, without choosing again. */
+static bool takes_unasked(struct slot_plan *plan, const struct keeper_connection *connection,
+                          const struct call *call) {
     const struct public_key *keeper = &connection->link.keeper.key;
     struct advert advert = {.mean_run_us = connection->mean_run_us};
-    if (!call->terms.mac_auto || ranking_is_backing_off(plan, keeper) ||
-        !admission_accepts(plan->context, plan->offers->debts, keeper, call, &advert,
-                           &(struct lack){0}))
-        return 0;
-    return capacity_fits(&plan->left, &call->terms.resources);
+    return call->terms.mac_auto && !ranking_is_backing_off(plan, keeper) &&
+           admission_accepts(plan->context, plan->offers->debts, keeper, call, &advert,
+                             &(struct lack){0});
 }
 
 /* The room may have gone while the grant was on its way. */
@@ -56,7 +54,8 @@ static void start_unasked(struct slot_plan *plan) {
     EACH_MEMBER (struct held_seat, seat, &plan->seats->queued) {
         if (!seat->unasked)
             continue;
-        if (room_for(plan, seat->connection, seat->call) == 0) {
+        if (capacity_fits(&plan->left, &seat->call->terms.resources) == 0 ||
+            !takes_unasked(plan, seat->connection, seat->call)) {
             held_seat_release(seat);
             continue;
         }
@@ -195,14 +194,18 @@ static uint32_t interest_while_busy(const struct held_seats *seats) {
 }
 
 /* A seller that would take seats ahead is idle too, with nothing free.
- * A keeper may seat the seller unasked on more of what it last gave. That saves a round trip. */
+ * A keeper may seat the seller unasked on more of what it last gave, in any size. That saves a
+ * round trip. */
 static struct idleness idleness_of(struct slot_plan *plan, bool idle) {
-    const struct keeper_connection *granter = plan->offers->connections->last_granter;
     struct idleness idleness = {.idle = idle || ahead_lacks_seats(plan),
                                 .free = capacity_resources(&plan->left)};
-    if (idle && granter != NULL && granter->last_granted != NULL)
-        idleness.room = MIN(room_for(plan, granter, granter->last_granted),
-                            ranking_seats_on_credit(plan, granter->last_granted));
+    EACH_MEMBER (struct keeper_connection, connection, &plan->offers->connections->all) {
+        const struct call *call = connection->last_granted;
+        connection->room = idle && call != NULL && takes_unasked(plan, connection, call)
+                               ? MIN(capacity_fits(&plan->left, &(struct resources){0}),
+                                     ranking_seats_on_credit(plan, call))
+                               : 0;
+    }
     return idleness;
 }
 

@@ -19,7 +19,7 @@ static double age_priority(const struct souk_seller *seller, const struct souk_c
     return call->age_s;
 }
 
-static const struct souk_policy fair_policy = {.name = "fair", .priority = fair_priority};
+const struct souk_policy fair_policy = {.name = "fair", .priority = fair_priority};
 static const struct souk_policy best_paying_policy = {.name = "best-paying",
                                                       .priority = reward_priority};
 static const struct souk_policy oldest_policy = {.name = "oldest", .priority = age_priority};

@@ -27,4 +27,4 @@ double candidate_reward_per_cpu(const struct candidate *candidate);
 /* How long a run is expected to take; 0 if nothing says. */
 int64_t candidate_run_us(const struct candidate *candidate);
 
-extern const struct souk_policy thrifty_policy;
+extern const struct souk_policy fair_policy, thrifty_policy;

@@ -1,5 +1,7 @@
 #include "seller/ranking.h"
 
+#include "market/passing.h"
+
 bool ranking_is_backing_off(struct slot_plan *plan, const struct public_key *keeper) {
     const struct keeper_connections *connections = plan->offers->connections;
     bool possible = env_now(plan->context->env) < connections->backoff_until_us ||
@@ -96,8 +98,49 @@ static bool is_outranked(struct slot_plan *plan, const struct known_offer *offer
     return false;
 }
 
+static struct waiting_task waiting_task_of(const struct slot_plan *plan,
+                                           const struct known_offer *offer) {
+    return (struct waiting_task){.work_us = offer->advert.work_us,
+                                 .age_us = offer->advert.age_us + env_now(plan->context->env) -
+                                           offer->heard_us,
+                                 .cpus = MAX(offer->needs.cpus, 1)};
+}
+
+/* Room for a wide task takes long to make again, once narrower ones have split it. */
+static bool passes_as_wider(const struct slot_plan *plan, const struct known_offer *wide,
+                            const struct known_offer *narrow) {
+    return wide->needs.cpus > MAX(narrow->needs.cpus, 1) &&
+           can_be_passed_within(waiting_task_of(plan, narrow), PASSED_BY_OTHERS_RUNS) &&
+           capacity_fits(&plan->left, &wide->needs) > 0;
+}
+
+/* The other policies state an order of their own. */
+static bool passes(const struct slot_plan *plan, const struct known_offer *passer,
+                   const struct known_offer *offer) {
+    bool same_buyer = public_key_equal(&passer->call->buyer, &offer->call->buyer);
+    if (plan->settings->policy != &fair_policy ||
+        (same_buyer && passer->advert.priority < offer->advert.priority))
+        return false;
+    return passes_as_wider(plan, passer, offer) ||
+           (passes_as_shorter(waiting_task_of(plan, passer), waiting_task_of(plan, offer),
+                              same_buyer ? PASSED_BY_OWN_BUYER_RUNS : PASSED_BY_OTHERS_RUNS) &&
+            !passes_as_wider(plan, offer, passer));
+}
+
+static bool is_passed(struct slot_plan *plan, const struct known_offer *offer,
+                      const struct free_capacity *within) {
+    if (offer->advert.fewest_runners > 0 ||
+        !can_be_passed_within(waiting_task_of(plan, offer), PASSED_BY_OWN_BUYER_RUNS))
+        return false;
+    EACH_MEMBER (const struct known_offer, other, &plan->offers->all)
+        if (other->advert.fewest_runners == 0 && !other->advert.only_queued && !other->doubted &&
+            passes(plan, other, offer) && is_eligible(plan, other, within))
+            return true;
+    return false;
+}
+
 static struct offer_choice best_offer(struct slot_plan *plan, const struct free_capacity *within) {
-    struct offer_choice choice = {.rival_runners = MAC_MAX};
+    struct offer_choice choice = {.rival_runners = MAC_MAX}, passed = choice;
     int32_t top_priority = INT32_MIN;
     EACH_MEMBER (const struct known_offer, offer, &plan->offers->all)
         top_priority = MAX(top_priority, offer->advert.priority);
@@ -105,11 +148,15 @@ static struct offer_choice best_offer(struct slot_plan *plan, const struct free_
         if (!is_eligible(plan, offer, within) ||
             (offer->advert.priority < top_priority && is_outranked(plan, offer, within)))
             continue;
-        const struct known_offer *rival = compare(plan, &choice, offer);
+        struct offer_choice *among = is_passed(plan, offer, within) ? &passed : &choice;
+        const struct known_offer *rival = compare(plan, among, offer);
         if (rival != NULL)
-            choice.rival_runners = MIN(choice.rival_runners, rival->advert.fewest_runners);
+            among->rival_runners = MIN(among->rival_runners, rival->advert.fewest_runners);
     }
-    return choice;
+    /* Offers can pass each other in a circle, or be passed by one that is outranked. */
+    bool has_first_seat = choice.offer != NULL && choice.offer->advert.fewest_runners == 0 &&
+                          !choice.offer->advert.only_queued;
+    return has_first_seat || passed.offer == NULL ? choice : passed;
 }
 
 struct offer_choice ranking_choose(struct slot_plan *plan, const struct free_capacity *within) {

@@ -53,7 +53,7 @@ static bool is_wanted(const struct keeper_connection *connection, const struct k
         return false;
     if (grant->unasked)
         return !grant->ahead && grant->rank == 1 && connection->told.room > 0 &&
-               id_equal(&connection->told.kind, &connection->last_granted_kind);
+               id_equal(&connection->told.family, &connection->last_granted_family);
     return known != NULL && id_equal(&connection->last_granted_kind, &known->kind) &&
            seats_outstanding(&known->request) > 0;
 }
@@ -92,6 +92,9 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
         call_unref(connection->last_granted);
         connection->last_granted = known_offers_open_grant(
             offers, &connection->link.keeper.key, &message->grant, &connection->last_granted_kind);
+        if (connection->last_granted != NULL)
+            call_family(offers->context->env, connection->last_granted,
+                        &connection->last_granted_family);
         struct bytes succession = message->grant.succession;
         g_bytes_unref(connection->last_granted_succession);
         connection->last_granted_succession =
@@ -125,7 +128,7 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
     if (seat->unasked) {
         seat->expected_run_us = connection_run_us(connection);
         connection->own_inputs = seat->own_inputs;
-        connection->told.idle = --connection->told.room > 0;
+        connection->told.room--;
         return NULL;
     }
     known->request.granted++;
@@ -133,9 +136,12 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
     seat->reserved = known->request.want.reserves && seat->ahead;
     if (!seat->reserved)
         connection->own_inputs = seat->own_inputs;
-    bool has_no_figure = known->advert.mean_run_us == 0 && seat->call->terms.task_count == 1;
-    seat->expected_run_us =
-        has_no_figure ? connection_run_us(connection) : known->advert.mean_run_us;
+    seat->expected_run_us = known->advert.mean_run_us;
+    if (seat->expected_run_us == 0)
+        seat->expected_run_us =
+            (int64_t)((double)known->advert.work_us / grade_speed(context_grade(offers->context)));
+    if (seat->expected_run_us == 0 && seat->call->terms.task_count == 1)
+        seat->expected_run_us = connection_run_us(connection);
     return known->request.for_yield ? seat : NULL;
 }
 

@@ -79,13 +79,29 @@ static int64_t room_due_us(const struct slot_plan *plan, const struct held_seat 
     return due_us;
 }
 
+/* What is free now, and is not needed for the reserved seat at `due_us` either. */
+static struct free_capacity room_to_spare(const struct slot_plan *plan, struct free_capacity free,
+                                          int64_t due_us) {
+    struct free_capacity then = plan->left;
+    EACH_MEMBER (const struct held_seat, seat, &plan->seats->running)
+        if (seat->since_us + seat->expected_run_us <= due_us)
+            capacity_take(&then, &seat->call->terms.resources, -1);
+    return capacity_least(free, then);
+}
+
 bool reservation_fill_gap(struct slot_plan *plan) {
     const struct held_seat *reserved = held_seats_reserved(plan->seats);
-    if (reserved == NULL || (plan->room_due_us = room_due_us(plan, reserved)) == 0)
+    if (reserved == NULL)
         return false;
-    capacity_take(&plan->left, &reserved->call->terms.resources, -1);
-    bool asked = filling_ask(plan);
-    capacity_take(&plan->left, &reserved->call->terms.resources, 1);
-    plan->room_due_us = 0;
-    return asked;
+    int64_t due_us = room_due_us(plan, reserved);
+    if (due_us <= env_now(plan->context->env))
+        return false;
+    struct slot_plan brief = *plan, beside = *plan;
+    capacity_take(&brief.left, &reserved->call->terms.resources, -1);
+    brief.room_due_us = due_us;
+    beside.left = room_to_spare(plan, brief.left, due_us);
+    if (!filling_ask(&brief) && !filling_ask(&beside))
+        return false;
+    plan->left = (struct free_capacity){0}; /* The answer brings a new plan. */
+    return true;
 }

@@ -9,5 +9,6 @@
 
 /* Asks for one of the best offer, if smaller tasks would otherwise keep passing it. */
 bool reservation_ask(struct slot_plan *plan);
-/* Uses the room that is being held for runs that will have ended before it is needed. */
+/* Uses the room that is being held for runs that will have ended before it is needed, or that fit
+ * beside the task. */
 bool reservation_fill_gap(struct slot_plan *plan);

@@ -155,6 +155,49 @@ static void test_a_seller_that_has_just_worked_is_seated_within_one_latency(void
     assert_within(bed, 2 * bed->latency_us, testbed_running(bed) == 1);
 }
 
+static void test_that_holds_for_another_size_and_after_another_buyer(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1);
+    testbed_set_slots(bed, FIRST_SELLER, 4);
+    testbed_start(bed);
+    struct id job = submit(bed, (struct terms){0});
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    job = testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, (struct terms){0});
+    assert_ends(bed, MINUTE_US, OTHER_BUYER, job, JOB_SUCCEEDED);
+    testbed_wait(bed, SECOND_US);
+    submit(bed, (struct terms){.resources.cpus = 3});
+    assert_within(bed, 2 * bed->latency_us, testbed_running(bed) == 1);
+}
+
+static void test_a_stream_of_tasks_stays_with_the_fastest_seller(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    set_speed(bed, FAST, 1.2, 1.2);
+    testbed_set_slots(bed, FAST, 16);
+    testbed_start(bed);
+    struct terms terms = {.task_count = 17, .estimate_us = 4 * bed->latency_us};
+    struct id job = submit(bed, terms);
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    testbed_wait(bed, SECOND_US);
+    uint32_t before = bed->members[SLOW].started;
+    terms.task_count = 1;
+    for (int i = 0; i < 50; i++) { /* So the seller's news always crosses a grant. */
+        submit(bed, terms);
+        testbed_wait(bed, bed->latency_us);
+    }
+    assert_int_equal(bed->members[SLOW].started, before);
+}
+
+static void test_a_seat_that_went_unasked_to_a_lost_seller_soon_gets_a_rival(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
+    set_speed(bed, FAST, 2, 2);
+    testbed_start(bed);
+    struct id job = submit(bed, (struct terms){0});
+    assert_ends(bed, MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+    testbed_wait(bed, SECOND_US);
+    node_sleep(&bed->nodes[FAST]);
+    job = submit(bed, (struct terms){0});
+    assert_ends(bed, 6 * SECOND_US, BUYER, job, JOB_SUCCEEDED);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_equal_sellers_run_each_task_once),
@@ -169,6 +212,9 @@ int main(void) {
         STORY(test_a_false_claim_of_speed_is_corrected),
         STORY(test_a_task_with_the_network_never_gets_a_rival),
         STORY(test_a_seller_that_has_just_worked_is_seated_within_one_latency),
+        STORY(test_that_holds_for_another_size_and_after_another_buyer),
+        STORY(test_a_stream_of_tasks_stays_with_the_fastest_seller),
+        STORY(test_a_seat_that_went_unasked_to_a_lost_seller_soon_gets_a_rival),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -132,6 +132,68 @@ static void test_short_tasks_fill_the_room_meanwhile(void **state) {
     assert_int_equal(succeeded(bed, BUYER, &unknown), 0);
 }
 
+static void test_cores_that_a_wide_task_will_not_need_stay_in_use(void **state) {
+    struct testbed *bed = market_of(state, 1, 8);
+    submit_array(bed, BUYER,
+                 (struct terms){.task_count = 1, .estimate_us = HOUR_US, .resources.cpus = 4});
+    testbed_wait(bed, MINUTE_US);
+    struct id wide = submit_array(bed, BUYER, (struct terms){.task_count = 1, .resources.cpus = 6});
+    testbed_wait(bed, MINUTE_US);
+    submit_array(bed, BUYER, (struct terms){.estimate_us = DAY_US});
+    testbed_wait(bed, MINUTE_US);
+    assert_int_equal(testbed_running(bed), 3);
+    assert_ends(bed, 58 * MINUTE_US, BUYER, wide, JOB_SUCCEEDED);
+}
+
+static void test_room_for_wide_tasks_is_not_split_at_once(void **state) {
+    struct testbed *bed = market_of(state, 1, 4);
+    struct id wide = submit_array(
+        bed, BUYER,
+        (struct terms){.task_count = 3, .estimate_us = 20 * MINUTE_US, .resources.cpus = 4});
+    testbed_wait(bed, MINUTE_US);
+    submit_array(bed, OTHER_BUYER, (struct terms){.estimate_us = HOUR_US});
+    assert_ends(bed, HOUR_US, BUYER, wide, JOB_SUCCEEDED);
+}
+
+static void run_by_program(struct testbed *bed, struct node *node,
+                           const struct run_request *request, struct run_plan *plan) {
+    (void)bed, (void)node;
+    plan->length_us =
+        g_str_equal(request->call->terms.executable, "long") ? 10 * MINUTE_US : MINUTE_US;
+}
+
+/* Without an estimate, the jobs are of one kind, and only their programs' past runs differ. */
+static struct id submit_program(struct testbed *bed, const char *executable) {
+    struct terms terms = {.task_count = 1, .estimate_us = -1};
+    text_assign(terms.executable, sizeof terms.executable, executable);
+    return submit_array(bed, BUYER, terms);
+}
+
+static void test_a_short_program_passes_a_long_one(void **state) {
+    struct testbed *bed = market_of(state, 1, 1);
+    bed->adjust_run = run_by_program;
+    submit_program(bed, "long");
+    submit_program(bed, "short");
+    testbed_wait(bed, 12 * MINUTE_US);
+    submit_program(bed, "short");
+    testbed_wait(bed, 10 * SECOND_US);
+    struct id longer = submit_program(bed, "long");
+    testbed_wait(bed, 10 * SECOND_US);
+    struct id shorter = submit_program(bed, "short");
+    assert_ends(bed, 2 * MINUTE_US, BUYER, shorter, JOB_SUCCEEDED);
+    assert_ends(bed, 11 * MINUTE_US, BUYER, longer, JOB_SUCCEEDED);
+}
+
+static void test_another_buyers_short_tasks_pass_a_job_for_one_of_its_runs(void **state) {
+    struct testbed *bed = market_of(state, 1, 1);
+    submit_array(bed, BUYER, (struct terms){.estimate_us = MINUTE_US});
+    testbed_wait(bed, 30 * SECOND_US);
+    struct id longer = submit_array(bed, OTHER_BUYER,
+                                    (struct terms){.task_count = 1, .estimate_us = 10 * MINUTE_US});
+    assert_ends(bed, 21 * MINUTE_US, OTHER_BUYER, longer, JOB_SUCCEEDED);
+    assert_in_range(testbed_started(bed), 10, 13);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_paying_more_buys_no_larger_share),
@@ -143,6 +205,10 @@ int main(void) {
         STORY(test_priority_takes_nothing_from_another_buyer),
         STORY(test_one_seller_makes_room_for_a_wide_task),
         STORY(test_short_tasks_fill_the_room_meanwhile),
+        STORY(test_cores_that_a_wide_task_will_not_need_stay_in_use),
+        STORY(test_room_for_wide_tasks_is_not_split_at_once),
+        STORY(test_a_short_program_passes_a_long_one),
+        STORY(test_another_buyers_short_tasks_pass_a_job_for_one_of_its_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

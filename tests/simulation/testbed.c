@@ -390,6 +390,7 @@ struct id testbed_submit_after(struct testbed *bed, uint32_t buyer, uint32_t kee
                                struct terms terms, struct bytes prerequisites) {
     if (terms.step_count == 0) {
         terms = testbed_terms(terms);
+        terms.estimate_us = MAX(terms.estimate_us, 0);
         terms.package = draw_package(&bed->nodes[buyer]);
     }
     struct id job = {0};

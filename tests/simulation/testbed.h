@@ -88,7 +88,7 @@ bool testbed_step(struct testbed *bed, int64_t since_us, int64_t limit_us);
 /* One task of one second at a MAC of 1, for a reward of 1, where `terms` leaves those 0. An
  * `open` job has no task. */
 struct terms testbed_terms(struct terms terms);
-/* With those defaults. */
+/* With those defaults. A negative `estimate_us` gives none. */
 struct id testbed_submit(struct testbed *bed, uint32_t buyer, uint32_t keeper, struct terms terms);
 struct id testbed_submit_after(struct testbed *bed, uint32_t buyer, uint32_t keeper,
                                struct terms terms, struct bytes prerequisites);
