@@ -130,29 +130,29 @@ void storage_read(void *context, ticket effect, const struct read_request *reque
     reading->request = *request;
 }
 
-static void note_success(void *succeeded, const struct row *row) {
-    *(bool *)succeeded = row->task.state == TASK_SUCCEEDED;
+static void note_done(void *done, const struct row *row) {
+    *(bool *)done = row->task.state == TASK_SUCCEEDED || row->task.state == TASK_SKIPPED;
 }
 
-static bool have_succeeded(struct disk *disk, const struct addition *addition) {
+static bool are_done(struct disk *disk, const struct addition *addition) {
     for (uint32_t task = addition->before.tasks; task < addition->after.tasks; task++) {
-        bool succeeded = false;
+        bool done = false;
         disk_find(disk,
                   &(struct row){.kind = ROW_TASK, .task = {.job = addition->job, .task = task}},
-                  note_success, &succeeded);
-        if (!succeeded)
+                  note_done, &done);
+        if (!done)
             return false;
     }
     return true;
 }
 
-/* The daemon releases an addition's inputs some time after its tasks have succeeded. Here they are
- * gone at once, which is the hardest case for the market. */
+/* The daemon releases an addition's inputs some time after its tasks have succeeded or been
+ * cancelled. Here they are gone at once, which is the hardest case for the market. */
 const struct addition *storage_read_addition(void *context, const struct id *job,
                                              struct addition_key from) {
     struct disk *disk = ((struct node *)context)->disk;
     const struct addition *whole = disk_find_addition(disk, job, from);
-    if (!whole || !have_succeeded(disk, whole))
+    if (!whole || !are_done(disk, whole))
         return whole;
     const struct addition *released =
         addition_restore((struct bytes){whole->encoded.data, whole->released_size});

@@ -32,6 +32,8 @@ struct follower {
     bool rewinding, must_hand_over;
     uint64_t shared;    /* The last change that it still has. */
     uint32_t next_done; /* The task from which to go on naming successes, or NOT_TELLING. */
+    /* The keeper needs these before that. They may cancel tasks whose inputs are gone. */
+    uint32_t additions_first;
 };
 
 static struct outbox *outbox_of(const struct follower *follower) {
@@ -200,6 +202,8 @@ static uint32_t next_success(const struct follower *follower, uint32_t task) {
  * keeper's copy. */
 static void tell_done_tasks(struct follower *follower, struct follow *follow,
                             uint8_t bits[static DONE_TASKS_BYTES_MAX]) {
+    if (follower->feed.reported.additions < follower->additions_first)
+        return;
     uint32_t first = next_success(follower, follower->next_done);
     uint32_t known = task_count_of(follower);
     if (terms_of(follower)->open && first < known) {
@@ -318,8 +322,10 @@ static void take_page(struct follower *follower) {
     }
     bool keeper_lacks_some = has_all && row->progress.succeeded > reported->succeeded;
     if (follower->next_done == NOT_TELLING && reported->state == JOB_OPEN &&
-        (keeper_lacks_some || reported->waiting.cause == WAIT_UNCONFIRMED))
+        (keeper_lacks_some || reported->waiting.cause == WAIT_UNCONFIRMED)) {
         follower->next_done = 0;
+        follower->additions_first = row->progress.chain.additions;
+    }
     save(follower);
     drop_page(follower);
     follow_or_finish(follower);

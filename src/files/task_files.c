@@ -172,7 +172,7 @@ static bool expand(struct task_files *task, GError **error) {
         return files_fail(error, FILES_ERROR_BROKEN, "its task was lost in a restart");
     if (request->call->terms.open && request->addition->is_released)
         return files_fail(error, FILES_ERROR_INVALID,
-                          "a task's inputs are deleted once it has succeeded");
+                          "a task's inputs are deleted once it has succeeded or been cancelled");
     if (task->purpose == FOR_SEAT &&
         !package_check_seat(package, request->call, request->task, error))
         return false;

@@ -158,6 +158,12 @@ void kept_job_seek_standby(struct kept_job *job) {
     kept_job_change(job);
 }
 
+void kept_job_doubt(struct kept_job *job) {
+    job->row.unconfirmed = true;
+    member_join(&job->in_unconfirmed, &job->all->unconfirmed);
+    kept_job_change(job);
+}
+
 void kept_job_confirm(struct kept_job *job) {
     job->row.unconfirmed = false;
     member_leave(&job->in_unconfirmed);

@@ -140,6 +140,8 @@ void kept_job_save_run(struct kept_job *job, struct run_row *run);
 void kept_job_save_done_task(struct kept_job *job, uint32_t task);
 /* For a job that is not provisional. */
 void kept_job_seek_standby(struct kept_job *job);
+/* Holds the job back until its buyer has confirmed this copy. */
+void kept_job_doubt(struct kept_job *job);
 void kept_job_confirm(struct kept_job *job);
 
 /* `detail` may be NULL. */

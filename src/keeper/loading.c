@@ -163,6 +163,9 @@ static struct kept_task *open_task(const struct job_load *load, struct kept_job 
         return NULL;
     if (!load->retry)
         return kept_task_new(job, row);
+    /* Its buyer has cancelled it for good, and its inputs may be gone. */
+    if (row->state == TASK_SKIPPED && job->call->terms.open)
+        return NULL;
     /* It may have been paid for already. */
     if (row->state == TASK_SKIPPED && row->lineage.first_valid_run > 0 &&
         job->call->terms.has_temporaries && !workflow_may_pay_again(job))

@@ -3,7 +3,7 @@
  * start up to some point. It is no part of the job's record, since only the buyer writes it.
  *
  * The tasks' standard inputs follow the signed statement, which has only their hash. So a peer can
- * release them once those tasks have succeeded, and still pass the chain on. */
+ * release them once those tasks have succeeded or been cancelled, and still pass the chain on. */
 #pragma once
 
 #include "market/blob.h"

@@ -64,12 +64,12 @@ bool store_holds_file(struct store *store, const struct id *job, const struct bl
 #define PAGE_END(table)                                                                            \
     "SELECT max(rowid) FROM (SELECT rowid FROM " table                                             \
     " WHERE needed = 1 AND rowid > ? AND rowid <= ? ORDER BY 1 LIMIT ?)"
-/* The rows of a page whose tasks have all succeeded. */
+/* The rows of a page whose tasks have all succeeded or been cancelled. */
 #define UNNEEDED(table)                                                                            \
     " WHERE needed = 1 AND rowid > ?1 AND rowid <= ?2 AND tasks - first_task = (SELECT count(*)"   \
     " FROM tasks t WHERE t.job = " table ".job AND task >= first_task AND task < " table           \
-    ".tasks AND state = 1)"
-G_STATIC_ASSERT(TASK_SUCCEEDED == 1 && JOB_OPEN == 0);
+    ".tasks AND state IN (1, 4))"
+G_STATIC_ASSERT(TASK_SUCCEEDED == 1 && TASK_SKIPPED == 4 && JOB_OPEN == 0);
 
 struct release_position store_begin_release(struct store *store) {
     return (struct release_position){

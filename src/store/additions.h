@@ -25,8 +25,8 @@ struct release_position {
 };
 
 struct release_position store_begin_release(struct store *store);
-/* Drops the standard inputs of tasks that have succeeded, and leaves their files to a sweep. Each
- * call queues one page of that work, and returns false if there was none left. */
+/* Drops the standard inputs of tasks that succeeded or were cancelled, and leaves their files to a
+ * sweep. Each call queues one page of that work, and returns false if there was none left. */
 bool store_release_inputs(struct store *store, struct release_position *position);
 
 /* Shows, for each job of another buyer, the bytes that its additions take. */

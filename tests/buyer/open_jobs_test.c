@@ -78,6 +78,36 @@ static void test_a_cancelled_task_is_stopped_and_not_paid(void **state) {
     assert_int_equal(testbed_started(bed), BATCH - 1);
 }
 
+/* The keeper does not know that it was restored. It gets the tasks again without their inputs, and
+ * only later what cancels them. */
+static void test_a_cancelled_task_runs_neither_after_a_restore_nor_a_retry(void **state) {
+    struct testbed *bed = story_started(state, 1);
+    struct id job = open_job(bed, KEEPER, (struct terms){0});
+    testbed_wait(bed, MINUTE_US);
+    testbed_back_up(bed, KEEPER);
+    node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
+    uint32_t cancelled[2 * ADDITIONS_WINDOW];
+    const struct added_task task = {.standard_input = {(const uint8_t *)input, sizeof input}};
+    for (uint32_t i = 0; i < G_N_ELEMENTS(cancelled); i++) {
+        cancelled[i] = i;
+        testbed_add(bed, BUYER, &job, (struct addition_request){.tasks = &task, .task_count = 1});
+        testbed_wait(bed, SECOND_US);
+    }
+    testbed_add(bed, BUYER, &job,
+                (struct addition_request){.cancelled = cancelled,
+                                          .cancelled_count = G_N_ELEMENTS(cancelled)});
+    testbed_wait(bed, MINUTE_US);
+    node_start(&bed->nodes[FIRST_SELLER]);
+    testbed_wait(bed, MINUTE_US);
+    testbed_restore(bed, KEEPER, false);
+    testbed_wait(bed, HOUR_US);
+    close_and_expect(bed, job, JOB_CANCELLED, 0);
+    testbed_command(bed, BUYER, &job, COMMAND_RETRY);
+    testbed_wait(bed, HOUR_US);
+    assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_CANCELLED);
+    assert_int_equal(testbed_started(bed), 0);
+}
+
 static void test_a_restored_keeper_gets_the_lost_tasks_from_the_buyer(void **state) {
     struct testbed *bed = story_started(state, 1);
     struct id job = open_job(bed, KEEPER, (struct terms){0});
@@ -164,6 +194,7 @@ int main(void) {
         STORY(test_an_idle_job_holds_no_slot_and_goes_on_later),
         STORY(test_a_held_job_takes_tasks_and_starts_none),
         STORY(test_a_cancelled_task_is_stopped_and_not_paid),
+        STORY(test_a_cancelled_task_runs_neither_after_a_restore_nor_a_retry),
         STORY(test_a_restored_keeper_gets_the_lost_tasks_from_the_buyer),
         STORY(test_a_restored_buyer_gets_the_lost_tasks_from_the_keeper),
         STORY(test_a_standby_runs_the_added_tasks_while_the_buyer_is_off),

@@ -205,7 +205,8 @@ is_stored() {
 # Has the buyer clear its files as if an hour had passed, and tells whether this one is gone.
 is_cleared() {
     find "$SOUK_HOME" -path '*/kept/*' -type f -exec touch -ca -d '1 hour ago' {} +
-    souk config set history "$((RANDOM + 100))h"
+    souk config set history "$((RANDOM + 100))h" >/dev/null
+    sleep 0.2 # Only to poll less often.
     ! is_stored laptop "$1"
 }
 
@@ -219,22 +220,27 @@ start_small_keeper() {
 test_inputs_are_released_once_their_tasks_have_succeeded() {
     local held
     start_small_keeper
+    stop_peer keeper
     cp -a "$(home_of keeper)" early
+    restart_peer keeper
     open_job '{"command": ["sh"]}'
     echo held >held
     echo failed >failed
     held=$(add '{"hold": true, "tasks": [{"files": {"data": "'"$PWD"'/held"}}]}' | jq -c '.files[]')
     add '{"tasks": [{"stdin": "cat data; false", "files": {"data": "'"$PWD"'/failed"}}]}'
+    echo cancelled >cancelled
+    add '{"tasks": [{"files": {"data": "'"$PWD"'/cancelled"}}], "cancel": [3]}'
     # The inputs take more than the quota, and leave less room than one of their results takes.
-    add_large 3 10
+    add_large 4 10
     wait_until job_has "$id" '.waiting // "" | test("no room")'
     start_peer seller --sell --slots 1
     read_results 10
-    assert_results '.[2:] | all(.stdout_bytes == 300001)'
+    assert_results '.[3:] | all(.stdout_bytes == 300001)'
 
     wait_until is_cleared large10
+    wait_until is_cleared cancelled
     is_stored laptop failed
-    assert_exit 125 souk shell "$id" 3 </dev/null
+    assert_exit 125 souk shell "$id" 4 </dev/null
     assert_match "$err" 'deleted once it has succeeded'
     add '{"tasks": [{"stdin": "cat data", "files": {"data": '"$held"'}}]}'
     read_results 11
@@ -251,7 +257,7 @@ test_inputs_are_released_once_their_tasks_have_succeeded() {
     add '{"tasks": [{"stdin": "echo last"}], "close": true}'
     read_results 12
     assert_results '.[11].stdout == "last\n"'
-    wait_until job_has "$id" '.state == "failed" and .tasks.succeeded == 11'
+    wait_until job_has "$id" '.state == "failed" and .tasks.succeeded == 10'
 }
 
 test_inline_input_counts_against_the_keepers_quota() {
