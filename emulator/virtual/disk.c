@@ -30,7 +30,7 @@ struct journal_entry {
 
 struct disk {
     GTree *rows;         /* Of struct record, by key. */
-    GTree *changes;      /* The tasks and runs among them, by job and sequence. */
+    GTree *changes;      /* The tasks and runs among them, by job and sequence. NULL until read. */
     GQueue journal;      /* Uncommitted saves, oldest first. */
     bool has_dependants; /* Some job with prerequisites has been saved. */
 };
@@ -60,7 +60,6 @@ static bool is_change(const struct record *record) {
 struct disk *disk_new(void) {
     struct disk *disk = g_new0(struct disk, 1);
     disk->rows = g_tree_new_full(key_order, NULL, NULL, g_rc_box_release);
-    disk->changes = g_tree_new_with_data(change_order, NULL);
     return disk;
 }
 
@@ -68,7 +67,7 @@ void disk_free(struct disk *disk) {
     if (!disk)
         return;
     disk_roll_back(disk);
-    g_tree_unref(disk->changes);
+    g_clear_pointer(&disk->changes, g_tree_unref);
     g_tree_unref(disk->rows);
     g_free(disk);
 }
@@ -144,16 +143,42 @@ static struct record *take(struct disk *disk, const struct row_key *key) {
     struct record *record = g_tree_lookup(disk->rows, key);
     if (!record)
         return NULL;
-    if (is_change(record))
+    if (disk->changes && is_change(record))
         g_tree_remove(disk->changes, record);
     g_tree_steal(disk->rows, key);
     return record;
 }
 
 static void put(struct disk *disk, struct record *record) {
-    g_tree_insert(disk->rows, &record->key, g_rc_box_acquire(record));
-    if (is_change(record))
+    g_tree_replace(disk->rows, &record->key, g_rc_box_acquire(record));
+    if (disk->changes && is_change(record))
         g_tree_insert(disk->changes, record, record);
+}
+
+/* As take and then put, without rebalancing the tree twice. */
+static struct record *replace(struct disk *disk, struct record *record) {
+    struct record *replaced = g_tree_lookup(disk->rows, &record->key);
+    if (replaced && disk->changes && is_change(replaced))
+        g_tree_remove(disk->changes, replaced);
+    if (replaced)
+        g_rc_box_acquire(replaced);
+    put(disk, record);
+    return replaced;
+}
+
+static gboolean index_change(void *key, void *record, void *changes) {
+    (void)key;
+    if (is_change(record))
+        g_tree_insert(changes, record, record);
+    return false;
+}
+
+static GTree *changes_of(struct disk *disk) {
+    if (!disk->changes) {
+        disk->changes = g_tree_new_with_data(change_order, NULL);
+        g_tree_foreach(disk->rows, index_change, disk->changes);
+    }
+    return disk->changes;
 }
 
 static void release(struct record *record) {
@@ -178,7 +203,7 @@ static struct record *record_at(GTreeNode *at, const struct row_key *key) {
 static GPtrArray *take_changes(struct disk *disk, const struct id *job) {
     GPtrArray *taken = g_ptr_array_new_with_free_func(g_rc_box_release);
     for (GTreeNode *at;
-         (at = g_tree_lower_bound(disk->changes, &(struct record){.key.id = *job}));) {
+         (at = g_tree_lower_bound(changes_of(disk), &(struct record){.key.id = *job}));) {
         struct record *record = g_tree_node_value(at);
         if (!id_equal(&record->key.id, job))
             break;
@@ -203,9 +228,8 @@ void disk_save(struct disk *disk, const struct row *row) {
     entry->saved = encode(row);
     entry->reset = row->kind == ROW_RESET ? take_changes(disk, &row->reset) : NULL;
     disk->has_dependants |= row->kind == ROW_JOB && row->job.prerequisites.size > 0;
-    entry->replaced = take(disk, &entry->saved->key);
-    if (!entry->saved->deletes)
-        put(disk, entry->saved);
+    entry->replaced =
+        entry->saved->deletes ? take(disk, &entry->saved->key) : replace(disk, entry->saved);
     g_queue_push_tail(&disk->journal, entry);
 }
 
@@ -302,7 +326,7 @@ static void select_tasks_with_runs(struct disk *disk, const struct read_request 
 static void select_changes(struct disk *disk, const struct read_request *request,
                            GPtrArray *selection) {
     struct record first = {.key.id = request->job, .sequence = MIN(request->number, INT64_MAX) + 1};
-    GTreeNode *at = g_tree_lower_bound(disk->changes, &first);
+    GTreeNode *at = g_tree_lower_bound(changes_of(disk), &first);
     for (unsigned count = 0; at && count < request->limit; at = g_tree_node_next(at), count++) {
         struct record *record = g_tree_node_value(at);
         if (!id_equal(&record->key.id, &request->job))

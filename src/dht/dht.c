@@ -153,7 +153,8 @@ void dht_on_datagram(struct dht *dht, const struct contact *from, struct bytes m
 bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes message,
                   unsigned step) {
     if (step == 0) {
-        prefetch(dht, sizeof *dht);
+        prefetch(dht, offsetof(struct dht, bootstrap));
+        prefetch(&dht->contacts, sizeof dht->contacts);
         return true;
     }
     if (step == 1)
@@ -165,7 +166,7 @@ bool dht_prefetch(const struct dht *dht, const struct id *from, struct bytes mes
         return false;
     if (hint.type == DATAGRAM_FIND_NODE)
         return routing_prefetch_closest(&dht->node.table, hint.key, step - 1);
-    return holder_prefetch(&dht->holder, step - 1);
+    return holder_prefetch(&dht->holder, from, step - 1);
 }
 
 void dht_send_note(struct dht *dht, const struct contact *to, struct bytes note) {

@@ -152,30 +152,49 @@ static int wake_order(const void *left, const void *right, void *keen_before_us)
     return id_order(&a->peer.id, &b->peer.id, NULL);
 }
 
+/* Puts the `wanted` that come first at the front, in order. */
+static void sort_first(struct key_watch **watches, uint32_t count, uint32_t wanted,
+                       int64_t keen_before_us) {
+    if (wanted > g_bit_storage(count)) {
+        qsort_r(watches, count, sizeof *watches, wake_order, &keen_before_us);
+        return;
+    }
+    for (uint32_t place = 0; place < wanted; place++) {
+        for (uint32_t i = place + 1; i < count; i++) {
+            struct key_watch *watch = watches[i];
+            if (wake_order(&watch, &watches[place], &keen_before_us) < 0) {
+                watches[i] = watches[place];
+                watches[place] = watch;
+            }
+        }
+    }
+}
+
 static void wake_watchers(struct holder *holder, const struct stored_key *stored,
                           const struct datagram *store, struct datagram *reply) {
-    if (!stored || stored->watches->len == 0)
+    if (!stored || stored->watches->len == 0 || record_withdrawn(&store->store.record))
         return;
     int64_t now_us = env_now(holder->node->env);
     struct key_watch **wanting = g_new(struct key_watch *, stored->watches->len);
-    uint32_t count = 0, woken = 0;
+    uint32_t count = 0, wakeable = 0;
     for (size_t i = 0; i < stored->watches->len; i++) {
         struct key_watch *watch = stored_key_watch(stored, i);
-        if (store->store.record.rank < watch->rank_limit &&
-            demands_within(&store->store.record.demands, &watch->demands_max) &&
-            watch->expires_us > now_us)
-            wanting[count++] = watch;
-    }
-    int64_t keen_before_us = store->store.keenest_first ? now_us - WAKE_TAKES_US : INT64_MIN;
-    if (store->store.wake > 0 && store->store.wake < count)
-        qsort_r(wanting, count, sizeof *wanting, wake_order, &keen_before_us);
-    struct datagram wake = {.type = DATAGRAM_WAKE, .key = store->key, .store = store->store};
-    for (uint32_t i = 0; i < count && woken < MIN(store->store.wake, WAKES_PER_STORE_MAX); i++) {
-        if (rate_limit_wait_us(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US, WAKE_BURST) > 0)
+        if (store->store.record.rank >= watch->rank_limit ||
+            !demands_within(&store->store.record.demands, &watch->demands_max) ||
+            watch->expires_us <= now_us)
             continue;
+        count++;
+        if (rate_limit_wait_us(&watch->wakes, now_us, WAKE_INTERVAL_US, WAKE_BURST) == 0)
+            wanting[wakeable++] = watch;
+    }
+    uint32_t woken = MIN(MIN(store->store.wake, WAKES_PER_STORE_MAX), wakeable);
+    if (woken < count)
+        sort_first(wanting, wakeable, woken,
+                   store->store.keenest_first ? now_us - WAKE_TAKES_US : INT64_MIN);
+    struct datagram wake = {.type = DATAGRAM_WAKE, .key = store->key, .store = store->store};
+    for (uint32_t i = 0; i < woken; i++) {
         rate_limit_spend(&wanting[i]->wakes, now_us, WAKE_INTERVAL_US);
         rpc_send(holder->rpc, &wanting[i]->peer, &wake);
-        woken++;
     }
     g_free(wanting);
     holder->node->counters.wakes_sent += woken;
@@ -303,17 +322,11 @@ void holder_visit_watchers(const struct holder *holder, dht_contact_visitor *vis
     g_tree_destroy(visited);
 }
 
-bool holder_prefetch(const struct holder *holder, unsigned step) {
+bool holder_prefetch(const struct holder *holder, const struct id *from, unsigned step) {
     if (step == 0) {
         prefetch(holder->holdings, sizeof *holder->holdings);
         return holder->holdings != NULL;
     }
     const struct stored_key *stored = holder->holdings->store.last_found;
-    if (stored && step == 1) {
-        prefetch(stored, sizeof *stored);
-    } else if (stored) {
-        prefetch(stored->records, sizeof *stored->records);
-        prefetch(stored->watches, sizeof *stored->watches);
-    }
-    return stored && step == 1;
+    return stored && stored_key_prefetch(stored, from, step - 1);
 }

@@ -25,4 +25,4 @@ bool holder_has(const struct holder *holder, const struct id *key);
 /* A peer has entered the routing table or restarted, and may now be a holder of some keys. */
 void holder_on_contact(struct holder *holder, const struct contact *peer);
 void holder_visit_watchers(const struct holder *holder, dht_contact_visitor *visit, void *owner);
-bool holder_prefetch(const struct holder *holder, unsigned step);
+bool holder_prefetch(const struct holder *holder, const struct id *from, unsigned step);

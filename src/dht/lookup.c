@@ -25,7 +25,7 @@ struct lookup {
     struct lookup_candidate
         /* Closest first. None is ever dropped, since all the closer ones may be invented. */
         *candidates;
-    uint8_t *key_starts; /* The first byte of each one's key, which is quick to search. */
+    uint8_t *key_ends; /* The last byte of each one's key, which is quick to search. */
     uint32_t count, capacity, queries_left, answers;
     GQueue requests;
     struct timer timer;
@@ -62,10 +62,10 @@ static void add(struct lookup *lookup, const struct contact *contact, enum candi
     if (lookup->count == lookup->capacity) {
         lookup->capacity = MAX(32, 2 * lookup->capacity);
         lookup->candidates = g_renew(struct lookup_candidate, lookup->candidates, lookup->capacity);
-        lookup->key_starts = g_realloc(lookup->key_starts, lookup->capacity);
+        lookup->key_ends = g_realloc(lookup->key_ends, lookup->capacity);
     }
-    memmove(lookup->key_starts + at + 1, lookup->key_starts + at, lookup->count - at);
-    lookup->key_starts[at] = contact->key.bytes[0];
+    memmove(lookup->key_ends + at + 1, lookup->key_ends + at, lookup->count - at);
+    lookup->key_ends[at] = contact->key.bytes[PUBLIC_KEY_BYTES - 1];
     struct lookup_candidate *place = &lookup->candidates[at];
     memmove(place + 1, place, (lookup->count++ - at) * sizeof *place);
     *place = (struct lookup_candidate){.distance = id_head(&contact->id) ^ id_head(&lookup->target),
@@ -84,9 +84,10 @@ static void add_from_table(struct lookup *lookup) {
 
 /* Most referrals repeat earlier ones, and this saves hashing their keys into ids. */
 static bool is_candidate(const struct lookup *lookup, const struct contact *referral) {
-    const uint8_t *starts = lookup->key_starts, *end = starts + lookup->count;
-    for (const uint8_t *at = starts; (at = memchr(at, referral->key.bytes[0], end - at)); at++)
-        if (contact_equal(&lookup->candidates[at - starts].found.contact, referral))
+    const uint8_t *ends = lookup->key_ends, *last = ends + lookup->count;
+    for (const uint8_t *at = ends;
+         (at = memchr(at, referral->key.bytes[PUBLIC_KEY_BYTES - 1], last - at)); at++)
+        if (contact_equal(&lookup->candidates[at - ends].found.contact, referral))
             return true;
     return false;
 }
@@ -114,7 +115,7 @@ void lookup_cancel(struct lookup *lookup) {
     timer_stop(lookups->node->env, &lookup->timer);
     g_queue_unlink(&lookups->running, &lookup->link);
     g_free(lookup->candidates);
-    g_free(lookup->key_starts);
+    g_free(lookup->key_ends);
     g_free(lookup);
 }
 

@@ -1,6 +1,6 @@
 #include "dht/record_store.h"
 
-#include "dht/distance.h"
+#include "base/prefetch.h"
 
 #include <assert.h>
 
@@ -20,9 +20,8 @@ static void stored_key_free(void *pointer) {
         g_free(stored_key_record(stored, i)->record);
     g_array_unref(stored->records);
     g_array_unref(stored->name_ends);
-    for (size_t i = 0; i < stored->watches->len; i++)
-        g_free(stored_key_watch(stored, i));
-    g_array_unref(stored->watches);
+    g_ptr_array_unref(stored->watches);
+    g_array_unref(stored->watcher_ends);
     member_leave(&stored->in_all);
     g_free(stored);
 }
@@ -54,7 +53,8 @@ static struct stored_key *key_for(struct record_store *store, const struct id *k
                                 .in_all = member_of(stored),
                                 .records = g_array_new(false, false, sizeof(struct stored_record)),
                                 .name_ends = g_array_new(false, false, 1),
-                                .watches = g_array_new(false, false, sizeof(struct watch_entry))};
+                                .watches = g_ptr_array_new_with_free_func(g_free),
+                                .watcher_ends = g_array_new(false, false, 1)};
         id_table_add(&store->by_key, &stored->key);
         member_join(&stored->in_all, &store->all);
     }
@@ -92,13 +92,19 @@ static void remove_record(struct record_store *store, struct stored_key *stored,
     take_out(stored, held);
 }
 
+/* The index of the next such byte from `index` on, or else the array's length. */
+static size_t find_byte(const GArray *bytes, size_t index, uint8_t byte) {
+    const char *at =
+        index < bytes->len ? memchr(bytes->data + index, byte, bytes->len - index) : NULL;
+    return at ? (size_t)(at - bytes->data) : bytes->len;
+}
+
 struct stored_record *stored_key_find(const struct stored_key *stored,
                                       const struct record *record) {
-    if (!stored || stored->records->len == 0)
-        return NULL;
-    const char *ends = stored->name_ends->data, *last = ends + stored->name_ends->len;
-    for (const char *at = ends; (at = memchr(at, (uint8_t)record->name, last - at)); at++) {
-        struct stored_record *held = stored_key_record(stored, at - ends);
+    for (size_t i = 0; stored && (i = find_byte(stored->name_ends, i, (uint8_t)record->name)) <
+                                     stored->name_ends->len;
+         i++) {
+        struct stored_record *held = stored_key_record(stored, i);
         if (held->place.name == record->name && record_same(held->record, record))
             return held;
     }
@@ -239,25 +245,16 @@ void stored_key_replace(struct stored_key *stored, struct stored_record *held,
     insert(stored, newer);
 }
 
-/* The index of the peer's watch, or else of where it belongs. */
-static size_t watch_index(const struct stored_key *stored, const struct id *peer) {
-    const struct watch_entry *entries = (const struct watch_entry *)stored->watches->data;
-    size_t low = 0;
-    for (size_t high = stored->watches->len; low < high;) {
-        size_t middle = (low + high) / 2;
-        bool before = entries[middle].head != id_head(peer)
-                          ? entries[middle].head < id_head(peer)
-                          : id_order(&entries[middle].watch->peer.id, peer, NULL) < 0;
-        low = before ? middle + 1 : low;
-        high = before ? high : middle;
-    }
-    return low;
+/* The next watch from `index` on that may be the peer's. */
+static size_t find_watcher(const struct stored_key *stored, size_t index, const struct id *peer) {
+    return find_byte(stored->watcher_ends, index, peer->bytes[ID_BYTES - 1]);
 }
 
 static struct key_watch *watch_of(const struct stored_key *stored, const struct id *peer) {
-    size_t index = watch_index(stored, peer);
-    struct key_watch *watch = index < stored->watches->len ? stored_key_watch(stored, index) : NULL;
-    return watch && id_equal(&watch->peer.id, peer) ? watch : NULL;
+    for (size_t i = 0; (i = find_watcher(stored, i, peer)) < stored->watches->len; i++)
+        if (id_equal(&stored_key_watch(stored, i)->peer.id, peer))
+            return stored_key_watch(stored, i);
+    return NULL;
 }
 
 static struct key_watch *add_watch(struct record_store *store, const struct id *key,
@@ -271,8 +268,8 @@ static struct key_watch *add_watch(struct record_store *store, const struct id *
     *watch = (struct key_watch){.peer = *peer, .quota = quota_for(store, &peer->key)};
     watch->quota->watches++;
     store->counters->watches_held++;
-    struct watch_entry entry = {id_head(&peer->id), watch};
-    g_array_insert_val(stored->watches, watch_index(stored, &peer->id), entry);
+    g_ptr_array_add(stored->watches, watch);
+    g_array_append_val(stored->watcher_ends, peer->id.bytes[ID_BYTES - 1]);
     return watch;
 }
 
@@ -307,8 +304,8 @@ static void sweep_watches(struct record_store *store, struct stored_key *stored,
         store->counters->watches_held--;
         watch->quota->watches--;
         free_quota_if_unused(store, watch->quota);
-        g_free(watch);
-        g_array_remove_index(stored->watches, i);
+        g_ptr_array_remove_index_fast(stored->watches, i);
+        g_array_remove_index_fast(stored->watcher_ends, i);
     }
 }
 
@@ -323,4 +320,27 @@ void record_store_sweep(struct record_store *store, int64_t now_us) {
         if (stored->records->len == 0 && stored->watches->len == 0)
             id_table_remove(&store->by_key, &stored->key);
     }
+}
+
+bool stored_key_prefetch(const struct stored_key *stored, const struct id *peer, unsigned step) {
+    enum { WATCHERS = 256 }; /* As many as a shard has. */
+    if (step == 0) {
+        prefetch(stored, sizeof *stored);
+        return true;
+    }
+    if (step == 1) {
+        prefetch(stored->records, sizeof *stored->records);
+        prefetch(stored->watches, sizeof *stored->watches);
+        prefetch(stored->watcher_ends, sizeof *stored->watcher_ends);
+        return true;
+    }
+    if (step == 2) {
+        prefetch(stored->records->data, sizeof(struct stored_record));
+        prefetch(stored->watcher_ends->data, WATCHERS);
+        return true;
+    }
+    size_t index = find_watcher(stored, 0, peer);
+    if (index < stored->watches->len)
+        prefetch(stored_key_watch(stored, index), sizeof(struct key_watch));
+    return false;
 }

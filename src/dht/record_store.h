@@ -37,17 +37,13 @@ struct key_watch {
     struct owner_quota *quota;
 };
 
-struct watch_entry {
-    uint64_t head; /* Of the peer's id, so that a search touches only the array. */
-    struct key_watch *watch;
-};
-
 struct stored_key {
     struct id_entry key;
     struct member in_all;
-    GArray *records;   /* Of struct stored_record, in order of `place`. */
-    GArray *name_ends; /* The low byte of each one's name, which is quick to search. */
-    GArray *watches;   /* Of struct watch_entry, in order of id. */
+    GArray *records; /* Of struct stored_record, in order of `place`. */
+    GPtrArray *watches;
+    /* The last byte of each record's name, and of each watcher's id. These are quick to search. */
+    GArray *name_ends, *watcher_ends;
     int64_t watches_swept_us;
 };
 
@@ -84,7 +80,7 @@ static inline struct stored_record *stored_key_record(const struct stored_key *s
 }
 
 static inline struct key_watch *stored_key_watch(const struct stored_key *stored, size_t index) {
-    return g_array_index(stored->watches, struct watch_entry, index).watch;
+    return stored->watches->pdata[index];
 }
 
 static inline int64_t stored_record_life_left_us(const struct stored_record *held, int64_t now_us) {
@@ -103,3 +99,5 @@ static inline struct record stored_record_to_send(const struct stored_record *he
 void record_store_watch(struct record_store *store, const struct id *key,
                         const struct contact *peer, uint32_t rank_limit, struct demands demands_max,
                         int64_t life_us, int64_t now_us);
+/* For a request from `peer`. See base/prefetch.h. */
+bool stored_key_prefetch(const struct stored_key *stored, const struct id *peer, unsigned step);

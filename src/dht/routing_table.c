@@ -10,6 +10,7 @@ enum { REPLACEMENTS_MAX = 2, REPLACEMENT_FRESH_S = 60, CHECK_AFTER_S = 30 * 60 }
 
 struct k_bucket {
     uint8_t count, live, replacement_count;
+    bool is_diverse; /* No address range holds over half of it. False may only mean not known. */
     uint32_t checked_s, replacement_s;
     contact_handle replacements[REPLACEMENTS_MAX]; /* The newest last. */
     struct routing_entry entries[];                /* In order of arrival. */
@@ -213,7 +214,8 @@ static struct routing_entry *displaced_by(struct k_bucket *bucket, const struct 
     for (size_t i = 0; bucket->live < bucket->count; i++)
         if (bucket->entries[i].failing)
             return &bucket->entries[i];
-    struct routing_entry *newest = newest_of_majority(bucket);
+    struct routing_entry *newest = bucket->is_diverse ? NULL : newest_of_majority(bucket);
+    bucket->is_diverse = !newest;
     if (newest && count_in_range(bucket, address_range(&contact->address)) >= bucket->count / 2)
         return NULL;
     return newest;
@@ -270,6 +272,7 @@ static struct routing_entry *append(struct routing_table *table, struct k_bucket
                                     .seen_s = now_s(table),
                                     .range = address_range(&contact->address)};
     entry->handle = hold(table, contact);
+    bucket->is_diverse = false;
     count_live(table, bucket, 1);
     return entry;
 }

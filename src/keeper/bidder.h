@@ -12,6 +12,7 @@ struct bidder {
     uint32_t fetching; /* How many of them. Set by uplink.c. */
     struct member in_busy, in_watched, in_unsaved, in_heard;
     int64_t lease_ends_us;
+    int64_t seats_due_us;      /* When to look for overdue ones again. Set by leases.c. */
     int64_t grace_ends_us;     /* For seats that it has not mentioned on its present link. */
     int64_t ignored_recall_us; /* When a seat that it had taken ahead last lapsed; or 0. */
     uint32_t returns;          /* Seats that it has given back lately. */

@@ -9,6 +9,7 @@
 #define OVERDUE_LONG_US (2 * HOUR_US)
 #define OVERDUE_UNKNOWN_US DAY_US
 #define CHECK_GAP_MAX_US (10 * SECOND_US)
+#define OVERDUE_CHECK_GAP_MAX_US MINUTE_US
 
 enum { OVERDUE_RUNS = 10, LAPSED_SEATS_MAX = 16 };
 
@@ -128,13 +129,30 @@ static bool check_seat(const struct leases *leases, struct seat *seat, GPtrArray
     return seat->collect_due_us != 0 || silent_at_us(leases, seat) < leases->check_due_us;
 }
 
+/* A run that has lasted long is seldom about to be overdue, and need not be found so at once. */
+static int64_t overdue_check_gap_us(const struct seat *seat, int64_t now_us) {
+    return seat->started ? (now_us - seat->held_since_us) / 4 : 0;
+}
+
+static bool can_skip(const struct leases *leases, const struct bidder *bidder, int64_t now_us) {
+    return now_us < bidder->seats_due_us && bidder->in_watched.queue == NULL &&
+           bidder->lease_ends_us >= leases->check_due_us;
+}
+
 static void check_bidders(const struct leases *leases, const GQueue *bidders) {
     /* Lapsing one seat can end others, so none lapses during the walk. */
     g_autoptr(GPtrArray) due = g_ptr_array_new();
+    int64_t now_us = env_now(leases->bidders->context->env);
     EACH_MEMBER (struct bidder, bidder, bidders) {
+        if (can_skip(leases, bidder, now_us))
+            continue;
         bool pressing = false;
-        EACH_MEMBER (struct seat, seat, &bidder->seats)
+        int64_t gap_us = OVERDUE_CHECK_GAP_MAX_US;
+        EACH_MEMBER (struct seat, seat, &bidder->seats) {
             pressing |= check_seat(leases, seat, due);
+            gap_us = MIN(gap_us, overdue_check_gap_us(seat, now_us));
+        }
+        bidder->seats_due_us = pressing ? 0 : now_us + gap_us;
         bidder_set_watched(bidder, pressing);
     }
     for (guint i = 0; i < due->len; i++) {
