@@ -101,19 +101,6 @@ static struct event_entry resolved(struct event_entry entry) {
     return entry.fire ? entry : (struct event_entry){entry.due_us, event->fire, event->owner};
 }
 
-/* The processor then predicts which way each step of `prefetch` goes. */
-static void group_by_handler(struct event_entry *entries, size_t count) {
-    for (size_t grouped = 0; grouped < count;) {
-        event_handler *fire = entries[grouped].fire;
-        for (size_t i = grouped; i < count; i++) {
-            struct event_entry entry = entries[i];
-            entries[i] = entries[grouped];
-            entries[grouped] = entry;
-            grouped += entry.fire == fire;
-        }
-    }
-}
-
 /* Shows `prefetch` what is new in the earliest bucket of `level`, and in as many of the next as
  * make that worthwhile. */
 static void foresee(struct events *events, unsigned level) {
@@ -133,7 +120,6 @@ static void foresee(struct events *events, unsigned level) {
     }
     for (size_t i = 0; i < count; i++)
         coming[i] = resolved(coming[i]);
-    group_by_handler(coming, count);
     for (unsigned step = 0; count > 0; step++) {
         size_t left = 0;
         for (size_t i = 0; i < count; i++)
