@@ -20,6 +20,26 @@ add_project_arguments(
   language: 'c',
 )
 
+# The emulator is optimised again as it is linked, which takes 20 s and saves a tenth of its time.
+# The libraries that it spends that time in carry both forms of their code, and other programs link
+# the ordinary one.
+lto_args = []
+lto_link_args = []
+if (
+  cc.get_id() == 'gcc'
+  and get_option('optimization') not in ['0', 'g']
+  and get_option('b_sanitize') == 'none'
+  and not get_option('b_lto')
+)
+  add_project_link_arguments('-fno-lto', language: ['c', 'cpp'])
+  lto_args = ['-flto', '-ffat-lto-objects']
+  # On x86, the C library clears and copies a message faster than the compiler's `rep` instructions.
+  lto_link_args = ['-flto=auto'] + cc.get_supported_arguments(
+    '-mmemset-strategy=libcall:-1:noalign',
+    '-mmemcpy-strategy=libcall:-1:noalign',
+  )
+endif
+
 archive = dependency('libarchive', include_type: 'system')
 csv = cc.find_library('csv')
 curl = dependency('libcurl', include_type: 'system')

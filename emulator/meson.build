@@ -65,6 +65,7 @@ program_parts += {
       'remote/shard_set.c',
       'remote/slurm_array.c',
     ),
+    link_args: lto_link_args,
     dependencies: [emulator_study, emulator_schedulers, home, slurm],
   ),
 }

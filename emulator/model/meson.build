@@ -26,6 +26,7 @@ emulator_model = declare_dependency(
       'workload.c',
       'world.c',
     ),
+    c_args: lto_args,
     dependencies: emulator_model_needs,
   ),
   dependencies: emulator_model_needs,

@@ -35,6 +35,7 @@ emulator_virtual = declare_dependency(
       'testnet.c',
       'transfer.c',
     ),
+    c_args: lto_args,
     dependencies: virtual_needs,
   ),
   dependencies: virtual_needs,

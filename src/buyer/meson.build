@@ -14,6 +14,7 @@ buyer = declare_dependency(
       'standby.c',
       'successor_desk.c',
     ),
+    c_args: lto_args,
     dependencies: market,
   ),
   dependencies: market,

@@ -24,6 +24,7 @@ dht = declare_dependency(
       'rpc.c',
       'value_lookup.c',
     ),
+    c_args: lto_args,
     dependencies: base,
   ),
   dependencies: base,

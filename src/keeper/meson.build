@@ -47,6 +47,7 @@ keeper = declare_dependency(
       'work_model.c',
   'workflow.c',
     ),
+    c_args: lto_args,
     dependencies: market,
   ),
   dependencies: market,

@@ -219,6 +219,7 @@ void sessions_tick(struct sessions *sessions) {
                 session_hang_up(session);
         forget_buyers(sessions, now_us - 2 * limit_us); /* Their earlier links are closed by now. */
     }
-    if (sessions->open.length > (session_find(sessions, LINK_SELF) != NULL))
+    const struct session *first = g_queue_peek_head(&sessions->open);
+    if (sessions->open.length > 1 || (first != NULL && first->link != LINK_SELF))
         context_tick_within(context, sessions->check_due_us - now_us);
 }

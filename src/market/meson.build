@@ -31,6 +31,7 @@ market = declare_dependency(
       'vocabulary.c',
       'wait.c',
     ),
+    c_args: lto_args,
     dependencies: dht,
   ),
   dependencies: dht,

@@ -4,6 +4,7 @@ peer = declare_dependency(
     files(
       'peer.c',
     ),
+    c_args: lto_args,
     dependencies: [keeper, buyer, seller, swarm],
   ),
   dependencies: [keeper, buyer, seller, swarm],

@@ -23,6 +23,7 @@ seller = declare_dependency(
       'shares.c',
       'thrifty.c',
     ),
+    c_args: lto_args,
     dependencies: [market, math],
   ),
   dependencies: [market, math],

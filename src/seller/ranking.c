@@ -69,11 +69,12 @@ static const struct known_offer *compare(const struct slot_plan *plan, struct of
 
 /* By its time limit, or else by its longest run so far. */
 static bool ends_in_time(const struct slot_plan *plan, const struct known_offer *offer) {
+    if (plan->room_due_us == 0)
+        return true;
     int64_t limit_us = offer->call->terms.time_limit_us, longest_us = offer->advert.longest_run_us;
     int64_t run_us =
         longest_us > 0 && (limit_us == 0 || longest_us < limit_us) ? longest_us : limit_us;
-    return plan->room_due_us == 0 ||
-           (run_us > 0 && env_now(plan->context->env) + run_us <= plan->room_due_us);
+    return run_us > 0 && env_now(plan->context->env) + run_us <= plan->room_due_us;
 }
 
 static bool is_eligible(struct slot_plan *plan, const struct known_offer *offer,

@@ -11,6 +11,7 @@ swarm = declare_dependency(
       'swarm.c',
       'tracker.c',
     ),
+    c_args: lto_args,
     dependencies: market,
   ),
   dependencies: market,
