@@ -78,30 +78,45 @@ static void test_a_cancelled_task_is_stopped_and_not_paid(void **state) {
     assert_int_equal(testbed_started(bed), BATCH - 1);
 }
 
-/* The keeper does not know that it was restored. It gets the tasks again without their inputs, and
- * only later what cancels them. */
+static void (*real_send)(void *context, link_id link, struct bytes encoded);
+
+static void send_no_cancellation(void *context, link_id link, struct bytes encoded) {
+    struct message message;
+    assert_true(message_decode(encoded, &message));
+    const struct addition *addition =
+        message.type == MESSAGE_ADD ? addition_restore(message.addition) : NULL;
+    if (addition == NULL || addition->content.cancelled_count == 0)
+        real_send(context, link, encoded);
+    addition_unref(addition);
+}
+
+/* The keeper does not know that it was restored. It gets the task again without its input, and only
+ * much later what cancels it. */
 static void test_a_cancelled_task_runs_neither_after_a_restore_nor_a_retry(void **state) {
     struct testbed *bed = story_started(state, 1);
     struct id job = open_job(bed, KEEPER, (struct terms){0});
     testbed_wait(bed, MINUTE_US);
     testbed_back_up(bed, KEEPER);
     node_stop(&bed->nodes[FIRST_SELLER], NODE_OFF);
-    uint32_t cancelled[2 * ADDITIONS_WINDOW];
     const struct added_task task = {.standard_input = {(const uint8_t *)input, sizeof input}};
-    for (uint32_t i = 0; i < G_N_ELEMENTS(cancelled); i++) {
-        cancelled[i] = i;
-        testbed_add(bed, BUYER, &job, (struct addition_request){.tasks = &task, .task_count = 1});
-        testbed_wait(bed, SECOND_US);
-    }
+    testbed_add(bed, BUYER, &job, (struct addition_request){.tasks = &task, .task_count = 1});
+    testbed_wait(bed, MINUTE_US);
     testbed_add(bed, BUYER, &job,
-                (struct addition_request){.cancelled = cancelled,
-                                          .cancelled_count = G_N_ELEMENTS(cancelled)});
+                (struct addition_request){.cancelled = &(uint32_t){0}, .cancelled_count = 1});
     testbed_wait(bed, MINUTE_US);
     node_start(&bed->nodes[FIRST_SELLER]);
-    testbed_wait(bed, MINUTE_US);
+
+    real_send = bed->testnet->driver.market.send;
+    bed->testnet->driver.market.send = send_no_cancellation;
     testbed_restore(bed, KEEPER, false);
     testbed_wait(bed, HOUR_US);
+    assert_int_equal(testbed_progress(bed, KEEPER, &job).chain.additions, 1);
+    bed->testnet->driver.market.send = real_send;
+    node_stop(&bed->nodes[BUYER], NODE_OFF);
+    node_start(&bed->nodes[BUYER]);
+    testbed_wait(bed, MINUTE_US);
     close_and_expect(bed, job, JOB_CANCELLED, 0);
+
     testbed_command(bed, BUYER, &job, COMMAND_RETRY);
     testbed_wait(bed, HOUR_US);
     assert_int_equal(testbed_progress(bed, BUYER, &job).state, JOB_CANCELLED);
