@@ -55,6 +55,7 @@ files_store = declare_dependency(
       'software/software_scan.c',
       'store/batch.c',
       'store/blob.c',
+      'store/blob_log.c',
       'store/blobs.c',
       'store/bulk_io.c',
       'store/cache.c',

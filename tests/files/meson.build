@@ -13,6 +13,7 @@ unit_tests += {
   'files/outputs': [files_rig],
   'files/package/formats': [files_rig],
   'files/store/batch': [files_rig],
+  'files/store/blob_log': [files_rig],
   'files/store/bulk_io': [files_rig],
   'files/store/chunk_hashes': [files_rig],
   'files/store/draft': [files_rig],

@@ -37,8 +37,14 @@ struct batch_work {
     bool exposed;
 };
 
+static int folder_of(const struct blob_batch *batch) {
+    const struct blobs *blobs = batch->blobs;
+    int lasting = public_key_equal(&batch->buyer, &blobs->self) ? blobs->kept : blobs->results;
+    return batch->temporary ? blobs->held : lasting;
+}
+
 static bool will_sync(const struct blob_batch *batch, const struct batch_file *file) {
-    return !batch->temporary || file->size > UNSYNCED_HELD_BYTES_MAX;
+    return blobs_needs_sync(batch->blobs, folder_of(batch), file->size);
 }
 
 /* Writing one blob, on any thread. */
@@ -288,9 +294,8 @@ bool batch_commit(struct blob_batch *batch, GError **error) {
         return true;
     g_assert(work->running == 0 && !work->error);
     struct blobs *blobs = batch->blobs;
-    int lasting = public_key_equal(&batch->buyer, &blobs->self) ? blobs->kept : blobs->results;
-    int folder = batch->temporary ? blobs->held : lasting;
-    bool syncs = !batch->temporary;
+    int folder = folder_of(batch);
+    bool syncs = false;
     for (unsigned i = 0; i < work->files->len; i++) {
         const struct staged_blob *staged = staged_at(work, i);
         pins_add(batch->pins, &staged->key);

@@ -15,6 +15,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+enum { LOGGED_KEPT, LOGGED_RESULT };
+/* The kernel writes files back within half a minute, so the sync then has little to do for them. */
+static const struct blob_log_limits LOG_LIMITS = {64 << 20, MINUTE_US};
+
 static int open_folder(int store, const char *name) {
     if (mkdirat(store, name, 0700) != 0 && errno != EEXIST)
         return -1;
@@ -54,6 +58,24 @@ static void drop_damaged_held(const struct blobs *blobs) {
     g_free(content);
 }
 
+static bool has_content(int folder, const char *name, struct bytes content) {
+    CLOSING int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    return disk_read(file, bulk_scratch(), content.size + 1, 0) == (ssize_t)content.size &&
+           memcmp(bulk_scratch(), content.data, content.size) == 0;
+}
+
+/* A blob that was deleted since comes back, until the next sweep. */
+static bool restore_logged(void *owner, const struct logged_blob *blob) {
+    const struct blobs *blobs = owner;
+    int folder = blob->folder == LOGGED_RESULT ? blobs->results : blobs->kept;
+    char name[BLOB_NAME_SIZE];
+    if (has_content(folder, blob_name(&blob->key, name), blob->content))
+        return true;
+    unlinkat(folder, name, 0);
+    CLOSING int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return file >= 0 && disk_write(file, blob->content);
+}
+
 bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key *self,
                 GError **error) {
     *blobs = (struct blobs){.kept = -1,
@@ -62,6 +84,7 @@ bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key
                             .cache = -1,
                             .hashes = -1,
                             .stamps = -1,
+                            .logs = -1,
                             .staging = -1,
                             .self = *self};
     g_mutex_init(&blobs->recounting);
@@ -80,7 +103,9 @@ bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key
         (blobs->cache = open_spread_folder(store, "cache")) < 0 ||
         (blobs->hashes = open_folder(store, "hashes")) < 0 ||
         (blobs->stamps = open_folder(store, "stamps")) < 0 ||
-        (blobs->staging = open_spread_folder(store, "new")) < 0 || fsync(store) != 0)
+        (blobs->logs = open_folder(store, "log")) < 0 ||
+        (blobs->staging = open_spread_folder(store, "new")) < 0 || fsync(store) != 0 ||
+        !(blobs->log = blob_log_open(blobs->logs, LOG_LIMITS, restore_logged, blobs)))
         return files_fail_on_disk(error, "cannot open the file store %s", folder);
     blobs->hash_lists = hash_lists_new(blobs->hashes);
     empty_folder(blobs->staging);
@@ -89,6 +114,8 @@ bool blobs_init(struct blobs *blobs, const char *folder, const struct public_key
 }
 
 void blobs_close(struct blobs *blobs) {
+    g_clear_pointer(&blobs->log, blob_log_close);
+    disk_close(&blobs->logs);
     disk_close(&blobs->kept);
     disk_close(&blobs->cache);
     disk_close(&blobs->staging);
@@ -299,6 +326,34 @@ static void count(struct blobs *blobs, const struct blob_key *key, int folder, i
         quota_charge(blobs->quota, &key->buyer, bytes);
 }
 
+bool blobs_needs_sync(const struct blobs *blobs, int folder, uint64_t size) {
+    return size > (folder == blobs->held ? UNSYNCED_HELD_BYTES_MAX : LOGGED_BYTES_MAX);
+}
+
+static bool enter_log(struct blobs *blobs, const struct blob_key *key, int file, size_t size,
+                      int to) {
+    struct logged_blob blob = {
+        *key, to == blobs->results ? LOGGED_RESULT : LOGGED_KEPT, {bulk_scratch(), size}};
+    return disk_shortfall(blobs_disk(blobs), LOG_LIMITS.bytes) == 0 &&
+           disk_read(file, bulk_scratch(), size, 0) == (ssize_t)size &&
+           blob_log_enter(blobs->log, &blob);
+}
+
+/* A file gets its name only once a loss of power can no longer leave it damaged under that. A small
+ * one that the log cannot take is synced in full here. */
+static bool move_durably(struct blobs *blobs, const struct blob_key *key, int file, size_t size,
+                         int from, const char *name, int to) {
+    char kept_name[BLOB_NAME_SIZE];
+    bool is_large = blobs_needs_sync(blobs, to, size), is_small = !is_large && to != blobs->held;
+    bool is_logged = is_small && enter_log(blobs, key, file, size, to);
+    bool syncs = is_large || (is_small && !is_logged);
+    bool moved = (!syncs || fdatasync(file) == 0) && futimens(file, USED_NOW) == 0 &&
+                 renameat(from, name, to, blob_name(key, kept_name)) == 0;
+    if (is_logged)
+        blob_log_leave(blobs->log);
+    return moved && (!syncs || is_large || fsync(to) == 0);
+}
+
 bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const char *name, int to,
                 GError **error) {
     char kept_name[BLOB_NAME_SIZE];
@@ -308,8 +363,7 @@ bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const
     struct stat status;
     CLOSING int file = openat(from, name, O_RDONLY | O_CLOEXEC);
     if (file < 0 || fstat(file, &status) != 0 ||
-        ((to != blobs->held || status.st_size > UNSYNCED_HELD_BYTES_MAX) && fdatasync(file) != 0) ||
-        futimens(file, USED_NOW) != 0 || renameat(from, name, to, kept_name) != 0) {
+        !move_durably(blobs, key, file, status.st_size, from, name, to)) {
         int cause = errno;
         if (cause == ENOENT && renew_in(to, kept_name)) /* Another thread moved it first. */
             return true;

@@ -6,6 +6,7 @@
  *   cache/    fetched from others; not synced and perhaps partial, so hashed again after a restart
  *   hashes/   the chunk hashes of large durable blobs; not synced, and deleted with the blob
  *   stamps/   which blobs were made of which software and images (stamp_index.h)
+ *   log/      copies of the newest small blobs, until their own files are synced (blob_log.h)
  *   new/      being written or synced; emptied at start
  *
  * Everything here blocks, and may be called from any thread. */
@@ -13,7 +14,7 @@
 
 #include "base/env.h"
 #include "files/error.h"
-#include "files/store/blob.h"
+#include "files/store/blob_log.h"
 #include "files/store/bulk_io.h"
 #include "files/store/staged.h"
 
@@ -28,7 +29,8 @@ typedef bool blob_evictor(void *owner, uint64_t bytes);
 
 /* Only blobs.c changes it. */
 struct blobs {
-    int kept, results, held, cache, hashes, stamps, staging; /* Open. `staging` is new/. */
+    int kept, results, held, cache, hashes, stamps, logs, staging; /* Open. `staging` is new/. */
+    struct blob_log *log;
     struct public_key self;
     struct stat home; /* The folder around the store, which holds this peer's keys. */
     struct pin_table *pins;
@@ -89,9 +91,10 @@ bool blobs_was_seen(struct blobs *blobs, int file);
 /* Notes that a durable file is in use again. False if there is none. */
 bool blobs_renew(struct blobs *blobs, const struct blob_key *key);
 /* Moves the whole file `name` of the folder `from` into `to`, which is kept/, results/ or held/,
- * unless that or kept/ has it already. It is durable after blobs_sync. */
+ * unless that or kept/ has it already. If blobs_needs_sync, it is durable only after blobs_sync. */
 bool blobs_keep(struct blobs *blobs, const struct blob_key *key, int from, const char *name, int to,
                 GError **error);
+bool blobs_needs_sync(const struct blobs *blobs, int folder, uint64_t size);
 bool blobs_sync(int folder, GError **error);
 /* Deletes a durable file, unless it is pinned or has been used since `before_wall_us`. */
 bool blobs_drop(struct blobs *blobs, const struct blob_key *key, int folder,

@@ -219,6 +219,11 @@ static void end_download(struct file_fetch *fetch, const struct id *digest, cons
     try_next_source_or_free(fetch);
 }
 
+static bool will_sync(const struct needed_file *file) {
+    const struct blobs *blobs = file->retrieval->retriever->blobs;
+    return file->retrieval->to_keep && blobs_needs_sync(blobs, blobs->kept, file->blob.size);
+}
+
 static void on_stored(void *owner) {
     const struct file_fetch *fetch = owner;
     awaited_blobs_note_bytes(fetch->retriever->awaited, &fetch->cached->key);
@@ -287,7 +292,7 @@ static void try_next_source_or_free(struct file_fetch *fetch) {
                                        .cached = fetch->cached,
                                        .resumes = resumes,
                                        .base = file->base,
-                                       .will_sync = file->retrieval->to_keep,
+                                       .will_sync = will_sync(file),
                                        .bytes_max = file->bytes_max,
                                        .on_stored = on_stored,
                                        .done = on_downloaded,
@@ -536,6 +541,7 @@ bool retrieval_was_kept(const struct retrieval *retrieval) {
 static void keep_all(void *owner) {
     struct retrieval *retrieval = owner;
     struct blobs *blobs = retrieval->retriever->blobs;
+    bool syncs = false;
     for (unsigned i = 0; i < retrieval->needed->len; i++) {
         struct blob_key key = {retrieval->origin.buyer, retrieval_blob(retrieval, i)->id};
         char name[BLOB_NAME_SIZE];
@@ -548,8 +554,10 @@ static void keep_all(void *owner) {
         if (!blobs_may_continue(blobs, NULL, &retrieval->error) ||
             !blobs_keep(blobs, &key, folder, blob_name(&key, name), blobs->kept, &retrieval->error))
             return;
+        syncs |= blobs_needs_sync(blobs, blobs->kept, file->blob.size);
     }
-    blobs_sync(blobs->kept, &retrieval->error);
+    if (syncs)
+        blobs_sync(blobs->kept, &retrieval->error);
 }
 
 static void on_kept(void *owner) {
