@@ -75,7 +75,7 @@ static void write_task(struct results_fetch *fetch, const struct fetched_task *t
         return;
     }
     if (task->replaced)
-        results_folder_withdraw(fetch->results, &run);
+        results_folder_withdraw(fetch->results, &run, &fetch->scan.error);
     else
         results_folder_add(fetch->results, &run, &fetch->scan.error);
     fetch->tasks += !task->replaced;
@@ -96,6 +96,7 @@ static void write_batch(void *owner, bool last) {
     GError **error = &fetch->scan.error;
     for (unsigned i = 0; i < fetch->batch->len && !*error; i++)
         write_task(fetch, &g_array_index(fetch->batch, struct fetched_task, i));
+    results_folder_wait(fetch->results, *error ? NULL : error);
     g_array_set_size(fetch->batch, 0);
     if (last && !awaits_second_scan(fetch) && !*error)
         finish_folder(fetch, error);

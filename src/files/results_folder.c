@@ -7,6 +7,10 @@
 
 #define TASKS_FOLDER "tasks"
 
+/* Making small files takes processor time, so several threads do it. Large ones wait for the disk,
+ * and are written one at a time. */
+enum { SMALL_RUN_BYTES = 1 << 20, WRITERS_MAX = 4 };
+
 struct results_folder {
     struct files *files;
     struct public_key buyer;
@@ -18,7 +22,15 @@ struct results_folder {
     /* From the path of each output and named stream so far to its task, plus 1. */
     GHashTable *outputs, *stream_tasks;
     struct named_streams *streams;
-    GError *clash; /* The first, for a fetch to end with. */
+    GError *clash;        /* The first, for a fetch to end with. */
+    GThreadPool *writers; /* NULL while no small run is being written. */
+    GMutex written;       /* For `counts` and `failure`. */
+    GError *failure;      /* The first of a run's writing. */
+};
+
+struct placed_output {
+    char *path;
+    const struct tree_entry *entry;
 };
 
 /* One run's files, and where they go. */
@@ -26,7 +38,8 @@ struct run_files {
     struct result_contents contents;
     struct tree_writer writer;
     const char *dir;
-    char *home; /* The task's own folder. */
+    char *home;     /* The task's own folder. */
+    GArray *placed; /* Of struct placed_output. */
 };
 
 struct results_folder *results_folder_new(struct files *files, const struct public_key *buyer,
@@ -46,17 +59,24 @@ struct results_folder *results_folder_new(struct files *files, const struct publ
         .stream_tasks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .streams = named_streams_new(files, buyer),
     };
+    g_mutex_init(&results->written);
     return results;
 }
 
 void results_folder_free(struct results_folder *results) {
     if (!results)
         return;
+    results_folder_wait(results, NULL);
+    g_mutex_clear(&results->written);
     g_hash_table_unref(results->outputs);
     g_hash_table_unref(results->stream_tasks);
     g_clear_error(&results->clash);
     named_streams_free(results->streams);
     g_free(results);
+}
+
+static void clear_placed(void *placed) {
+    g_free(((struct placed_output *)placed)->path);
 }
 
 /* Needs run_files_close even if it fails. */
@@ -68,7 +88,9 @@ static bool run_files_open(struct results_folder *results, const struct run_row 
         .writer = export_writer_of(results->files, &results->buyer, results->folder),
         .dir = step ? step->dir : "",
         .home = path_join(recipe_names_steps(results->recipe) ? TASKS_FOLDER : "", name),
+        .placed = g_array_new(false, false, sizeof(struct placed_output)),
     };
+    g_array_set_clear_func(made->placed, clear_placed);
     made->writer.date_wall_us = results->layout == LAYOUT_FETCH ? run->ended_wall_us : 0;
     made->writer.done_bytes = &results->counts->done_bytes;
     return contents_load(&made->contents, &results->files->blobs, &results->buyer, &run->result,
@@ -76,7 +98,10 @@ static bool run_files_open(struct results_folder *results, const struct run_row 
 }
 
 static void run_files_close(struct results_folder *results, struct run_files *made) {
+    g_mutex_lock(&results->written);
     export_writer_finish(&made->writer, results->counts);
+    g_mutex_unlock(&results->written);
+    g_array_unref(made->placed);
     contents_clear(&made->contents);
     g_free(made->home);
 }
@@ -138,9 +163,8 @@ static bool is_discredited(const struct results_folder *results, const struct ru
            run->fate != FATE_WON && run->fate != FATE_REUSED;
 }
 
-static bool put_output(struct results_folder *results, const struct run_row *run,
-                       struct run_files *made, const struct tree_entry *entry, GError **error) {
-    const struct blob *blob = tree_blob_of(&made->contents.tree, entry);
+static bool place_output(struct results_folder *results, const struct run_row *run,
+                         struct run_files *made, const struct tree_entry *entry, GError **error) {
     g_autofree char *path = path_join(made->dir, entry->path);
     bool may_share =
         shares_folder(results) && !is_discredited(results, run) && !is_reserved(results, path);
@@ -148,13 +172,17 @@ static bool put_output(struct results_folder *results, const struct run_row *run
     if (may_share && !is_taken(results, run->task, path, &rival)) {
         if (entry->kind != ENTRY_FOLDER)
             g_hash_table_insert(results->outputs, g_strdup(path), GUINT_TO_POINTER(run->task + 1));
-        return tree_writer_put(&made->writer, path, entry, blob, error);
+        g_array_append_vals(made->placed, &(struct placed_output){g_steal_pointer(&path), entry},
+                            1);
+        return true;
     }
     if (may_share && !note_clash(results, run->task, rival, path, error))
         return false;
-    g_autofree char *apart = g_strconcat(made->home, "/files/", entry->path, NULL);
-    return results->layout != LAYOUT_FETCH ||
-           tree_writer_put(&made->writer, apart, entry, blob, error);
+    if (results->layout == LAYOUT_FETCH) {
+        struct placed_output apart = {g_strconcat(made->home, "/files/", entry->path, NULL), entry};
+        g_array_append_val(made->placed, apart);
+    }
+    return true;
 }
 
 /* The tasks of one step may share a file. A task's own folder holds its streams anyway. */
@@ -188,16 +216,58 @@ static bool add_named_streams(struct results_folder *results, const struct run_r
     return added;
 }
 
+/* On any thread. */
+static void write_and_free(void *item, void *owner) {
+    g_autofree struct run_files *made = item;
+    struct results_folder *results = owner;
+    g_autoptr(GError) error = NULL;
+    if (results->layout == LAYOUT_FETCH)
+        tree_writer_put_streams(&made->writer, made->home, &made->contents.manifest, &error);
+    for (guint i = 0; !error && i < made->placed->len; i++) {
+        const struct placed_output *output = &g_array_index(made->placed, struct placed_output, i);
+        tree_writer_put(&made->writer, output->path, output->entry,
+                        tree_blob_of(&made->contents.tree, output->entry), &error);
+    }
+    run_files_close(results, made);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&results->written);
+    if (!results->failure)
+        results->failure = g_steal_pointer(&error);
+}
+
+bool results_folder_wait(struct results_folder *results, GError **error) {
+    if (results->writers)
+        g_thread_pool_free(g_steal_pointer(&results->writers), false, true);
+    if (!results->failure)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&results->failure));
+    return false;
+}
+
+static bool start_writing(struct results_folder *results, const struct run_row *run,
+                          struct run_files *made, GError **error) {
+    if (run->result.file_bytes > SMALL_RUN_BYTES) {
+        write_and_free(made, results);
+        return results_folder_wait(results, error);
+    }
+    if (!results->writers)
+        results->writers = g_thread_pool_new(
+            write_and_free, results, MIN((int)g_get_num_processors(), WRITERS_MAX), false, NULL);
+    made->writer.done_bytes = NULL;
+    g_thread_pool_push(results->writers, made, NULL);
+    return true;
+}
+
 bool results_folder_add(struct results_folder *results, const struct run_row *run, GError **error) {
-    struct run_files made;
-    bool written =
-        run_files_open(results, run, &made, error) &&
-        (results->layout != LAYOUT_FETCH ||
-         tree_writer_put_streams(&made.writer, made.home, &made.contents.manifest, error));
-    for (uint32_t i = 0; written && i < made.contents.tree.entry_count; i++)
-        written = put_output(results, run, &made, &made.contents.tree.entries[i], error);
-    run_files_close(results, &made);
-    return written && add_named_streams(results, run, error);
+    g_autofree struct run_files *made = g_new(struct run_files, 1);
+    bool placed = run_files_open(results, run, made, error);
+    for (uint32_t i = 0; placed && i < made->contents.tree.entry_count; i++)
+        placed = place_output(results, run, made, &made->contents.tree.entries[i], error);
+    if (!placed) {
+        run_files_close(results, made);
+        return false;
+    }
+    return start_writing(results, run, g_steal_pointer(&made), error) &&
+           add_named_streams(results, run, error);
 }
 
 bool results_folder_add_checkpoint(struct results_folder *results, const struct run_row *row,
@@ -224,8 +294,11 @@ static void remove_output(struct tree_writer *writer, const char *base,
     }
 }
 
-void results_folder_withdraw(struct results_folder *results, const struct run_row *run) {
+bool results_folder_withdraw(struct results_folder *results, const struct run_row *run,
+                             GError **error) {
     struct run_files made;
+    if (!results_folder_wait(results, error)) /* It may remove a folder that is about to be used. */
+        return false;
     /* A result that cannot be read was not taken, so it was never written. */
     bool readable = run_files_open(results, run, &made, NULL);
     g_autofree char *apart = path_join(made.home, "files");
@@ -237,6 +310,7 @@ void results_folder_withdraw(struct results_folder *results, const struct run_ro
             remove_output(&made.writer, made.dir, entry);
     }
     run_files_close(results, &made);
+    return true;
 }
 
 GError *results_folder_take_clash(struct results_folder *results) {

@@ -31,15 +31,18 @@ struct results_folder *results_folder_new(struct files *files, const struct publ
                                           struct export_counts *counts);
 void results_folder_free(struct results_folder *results); /* Accepts NULL. */
 
+/* The files may be written later, and the run's manifest must last until results_folder_wait. */
 bool results_folder_add(struct results_folder *results, const struct run_row *run, GError **error);
+bool results_folder_wait(struct results_folder *results, GError **error);
 /* Writes a checkpoint's row as checkpoint/files/PATH, checkpoint/stdout and checkpoint/stderr, in
  * the folder of the task's streams. */
 bool results_folder_add_checkpoint(struct results_folder *results, const struct run_row *row,
                                    GError **error);
 /* Removes the outputs that an earlier fetch wrote of a run that no longer counts. What the user has
  * added or changed since stays. */
-void results_folder_withdraw(struct results_folder *results, const struct run_row *run);
+bool results_folder_withdraw(struct results_folder *results, const struct run_row *run,
+                             GError **error);
 /* The error about two tasks that made one path, which then no longer ends a fetch; or NULL. */
 GError *results_folder_take_clash(struct results_folder *results);
-/* After the last run. */
+/* After the last run has been waited for. */
 bool results_folder_finish(struct results_folder *results, GError **error);
