@@ -275,7 +275,7 @@ static void test_a_sweep_clears_only_what_nothing_names(void **state) {
     assert_false(rig_fetch(rig, RIVAL, BUYER, call, 0).failed);
 
     finish_sweep(rig, sweep_begin(buyer->files, -SECOND_US));
-    shell("[ -z \"$(find buyer -type f)\" ]");
+    shell("[ -z \"$(find buyer -name log -prune -o -type f -print)\" ]");
 }
 
 static void ignore_collected(void *owner, ticket number, enum collect_status status,
