@@ -139,7 +139,7 @@ void blob_log_leave(struct blob_log *log) {
 
 /* Whatever follows the last sync may be missing or garbled. */
 static bool restore_from(int file, blob_restorer *restore, void *owner) {
-    g_autofree uint8_t *content = g_malloc(LOGGED_BYTES_MAX);
+    uint8_t content[LOGGED_BYTES_MAX];
     struct record_head head;
     ssize_t got;
     for (uint64_t at = 0; (got = disk_read(file, &head, sizeof head, at)) == sizeof head;) {
