@@ -96,7 +96,7 @@ static void test_a_hold_outlasts_a_restart_a_restore_a_takeover_and_a_take_back(
 static void test_a_hold_recalls_the_seats_that_were_taken_ahead(void **state) {
     struct testbed *bed = market(state, false);
     struct id job = testbed_submit(
-        bed, BUYER, BUYER, (struct terms){.task_count = 10000, .estimate_us = 20 * MILLISECOND_US});
+        bed, BUYER, BUYER, (struct terms){.task_count = 10000, .estimate_us = 30 * MILLISECOND_US});
     assert_within(bed, MINUTE_US, testbed_progress(bed, BUYER, &job).succeeded > 200);
     assert_true(testbed_runs_with_fate(bed, BUYER, &job, FATE_RUNNING) > 2 * SELLERS);
     set_held(bed, &job, true);
