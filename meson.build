@@ -30,11 +30,13 @@ if (
   and get_option('optimization') not in ['0', 'g']
   and get_option('b_sanitize') == 'none'
   and not get_option('b_lto')
+  and not ' '.join(get_option('c_args')).contains('-flto')
 )
   add_project_link_arguments('-fno-lto', language: ['c', 'cpp'])
   lto_args = ['-flto', '-ffat-lto-objects']
+  # Only the plain -flto undoes -fno-lto.
   # On x86, the C library clears and copies a message faster than the compiler's `rep` instructions.
-  lto_link_args = ['-flto=auto'] + cc.get_supported_arguments(
+  lto_link_args = ['-flto', '-flto=auto'] + cc.get_supported_arguments(
     '-mmemset-strategy=libcall:-1:noalign',
     '-mmemcpy-strategy=libcall:-1:noalign',
   )
