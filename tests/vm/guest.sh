@@ -113,6 +113,36 @@ many_short_runs_leave_few_cgroups() {
     (($(find "$cgroup" -name 'run-*' | wc -l) <= 12)) || fail "$(ls -d "$cgroup"/run-*)"
 }
 
+# Each run is process 2 of its namespace, whether that is new or has served the run before.
+a_run_in_reused_namespaces_has_its_own_limits() {
+    local show='readlink /proc/self/ns/pid; echo $$; cat /proc/self/cgroup'
+    assert_exit 0 on_seller run --array 1-6%1 --ram 40M -- sh -c "$show"
+    (($(grep pid: <<<"$out" | sort -u | wc -l) < 6)) || fail "no namespace was reused: $out"
+    assert_equal "$(grep -v pid: <<<"$out" | sort -u | xargs)" '0::/ 2'
+    on_seller run --ram 200M -- sh -c 'head -c 60M /dev/zero | tail >/dev/null'
+}
+
+the_cgroup_fails_only_a_workers_task_that_passes_its_limit() {
+    local kills id
+    kills=$(counter "$cgroup/memory.events" oom_kill)
+    id=$(on_seller submit --worker --mac 1 --array 1-5%1 --ram 64M -- sh -c '
+        while read -r _ task _ <&3; do
+            [ "$task" != 3 ] || tail /dev/zero
+            printf %s "$((served += 1))"
+            echo 0 0 >&4
+        done')
+    desk wait "$id" >/dev/null 2>&1 || true
+    assert_json "$(desk status "$id" 3 --json)" '.result.outcome == "memory_limit"'
+    assert_equal "$(for task in 1 2 4 5; do desk logs "$id" "$task"; done)" 1212
+    (($(counter "$cgroup/memory.events" oom_kill) > kills)) || fail "the kernel killed nothing"
+}
+
+python_calls_run_from_the_package() {
+    assert_equal "$(alice python3 -c 'import souk
+with souk.Executor() as pool:
+    print(sum(pool.map(lambda x: x * x, range(10))))')" 285
+}
+
 the_cgroup_stops_a_memory_hog() {
     local kills id
     kills=$(counter "$cgroup/memory.events" oom_kill)
@@ -281,7 +311,9 @@ check_seller() {
     check jobs_run_under_the_profile
     check a_job_brings_its_software
     check many_short_runs_leave_few_cgroups
+    check a_run_in_reused_namespaces_has_its_own_limits
     check the_cgroup_stops_a_memory_hog
+    check the_cgroup_fails_only_a_workers_task_that_passes_its_limit
     check files_may_be_larger_than_the_memory_limit
     check a_run_with_too_many_processes_ends
     check runs_share_the_cpu_by_what_they_reserved
@@ -303,6 +335,7 @@ main() {
     check an_upgrade_restarts_the_service
     check_seller desk "$DESK_CGROUP"
     check a_shell_in_a_tasks_sandbox_has_a_terminal
+    check python_calls_run_from_the_package
     check a_peer_leaves_a_cgroup_alone_that_is_not_delegated
     check a_peer_of_root_uses_a_delegated_cgroup
     seller=''
