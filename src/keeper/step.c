@@ -268,14 +268,16 @@ struct work_model kept_step_program_work(const struct kept_step *step) {
     return programs_work(&step->kind->all->programs, step->program);
 }
 
+/* The first runs to end are the shortest, so they say little while most are still under way. */
 struct work_model kept_step_work(const struct kept_step *step) {
     int64_t estimate_us = step->call->terms.estimate_us;
-    if (step->work.count >= RUNS_TO_TRUST)
-        return step->work;
     if (estimate_us > 0)
-        return work_model_guess(estimate_us);
+        return step->work.count < RUNS_TO_TRUST ? work_model_guess(estimate_us) : step->work;
+    if (step->work.count >= RUNS_TO_TRUST &&
+        step->successes >= 4 * (uint64_t)step->job->row.progress.running)
+        return step->work;
     struct work_model program = kept_step_program_work(step);
-    return program.count > 0 ? program : step->work;
+    return program.count > step->work.count ? program : step->work;
 }
 
 static struct waiting_task waiting_task_of(const struct kept_step *step) {

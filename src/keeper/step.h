@@ -96,7 +96,7 @@ uint32_t kept_step_next_fresh(struct kept_step *step);
 bool kept_step_has_own_inputs(const struct kept_step *step);
 /* About how many bytes this keeper has to send for each task; 0 if those are few, or shared. */
 uint64_t kept_step_own_bytes(const struct kept_step *step);
-/* What its tasks are expected to need: by its own runs once it has a few, or else by its buyer's
+/* What its tasks are expected to need: by its own runs once it has enough, or else by its buyer's
  * estimate, or else by its program's runs in any job. It may be empty. */
 struct work_model kept_step_work(const struct kept_step *step);
 /* That of its program, in any job. It may be empty. */
