@@ -4,15 +4,21 @@
 
 /* A fetch that takes no longer than this and twice its round trips has not filled the link. */
 #define BRIEF_US (100 * MILLISECOND_US)
+/* Until fetches have been slow, at least this much may travel at once, for at most so long. */
+#define FIRST_BYTES (16 << 20)
+#define FIRST_WAIT_US (30 * SECOND_US)
 #define LEAD_MIN_US (10 * MILLISECOND_US)
-/* While seats hardly overlap, or fetches are brief, they are granted this much faster than the link
- * is known to be. */
-#define IDLE_GAIN 1.25
+/* Seats are granted this much faster than the link is known to be: while fetches are brief, and
+ * else while they do not overlap. Long fetches that overlap keep each other's slots idle. */
+#define BRIEF_GAIN 1.5
+#define IDLE_GAIN 1.15
+#define PROBE_GAIN 1.1 /* A probe that raises the rate by less has failed. */
 
 enum {
     FETCH_ROUND_TRIPS = 2, /* From a grant to its STARTED, besides the sending itself. */
-    TRIAL_FETCHES = 8,     /* A trial lasts about so many times its longest fetch. */
-    TRUSTED_TRIALS = 32,   /* What it proves counts for so many times its length, or an hour. */
+    FIRST_SEATS = 2,
+    TRIAL_FETCHES = 8,   /* A trial lasts about so many times its longest fetch. */
+    TRUSTED_TRIALS = 32, /* What it proves counts for so many times its length, or an hour. */
 };
 
 static struct env *env_of(const struct uplink *uplink) {
@@ -25,6 +31,10 @@ static int64_t now_of(const struct uplink *uplink) {
 
 static int64_t round_trip_us(const struct uplink *uplink) {
     return dht_round_trip_us(uplink->sessions->context->outbox->dht);
+}
+
+static int64_t brief_us(const struct uplink *uplink) {
+    return BRIEF_US + round_trip_us(uplink) * 2 * FETCH_ROUND_TRIPS;
 }
 
 /* The plan. */
@@ -57,7 +67,22 @@ static void extend_plan(struct uplink *uplink, unsigned first_band, int64_t us) 
         uplink->free_us[band] = now_of(uplink) + backlog_us(uplink, band) + us;
 }
 
+static int64_t first_wait_left_us(const struct uplink *uplink) {
+    return uplink->trial.began_us + FIRST_WAIT_US - now_of(uplink);
+}
+
+/* As in TCP's slow start, twice as much may travel as has been seen to arrive briefly. */
+static uint32_t allows_at_first(const struct uplink *uplink, uint64_t bytes) {
+    double window = MAX(2 * uplink->bytes_per_us * (double)brief_us(uplink), FIRST_BYTES);
+    uint32_t seats = (uint32_t)CLAMP(window / (double)bytes, FIRST_SEATS, INT32_MAX);
+    if (uplink->load.seats > 0 && first_wait_left_us(uplink) <= 0)
+        return UINT32_MAX;
+    return seats - MIN(uplink->load.seats, seats);
+}
+
 uint32_t uplink_allows(const struct uplink *uplink, uint64_t bytes) {
+    if (bytes > 0 && uplink->peak.seats == 0)
+        return allows_at_first(uplink, bytes);
     double each_us = sending_us(uplink, bytes);
     if (each_us < 1)
         return UINT32_MAX;
@@ -69,6 +94,8 @@ uint32_t uplink_allows(const struct uplink *uplink, uint64_t bytes) {
 
 static void await_turn(struct uplink *uplink, unsigned band, int64_t least_us) {
     int64_t wait_us = backlog_us(uplink, band) - lead_us(uplink);
+    if (uplink->peak.seats == 0 && least_us == 0)
+        wait_us = first_wait_left_us(uplink);
     timer_start_within(env_of(uplink), &uplink->turn, MAX(wait_us, least_us));
 }
 
@@ -148,10 +175,6 @@ static void raise_rate(struct uplink *uplink, double bytes_per_us) {
     uplink->bytes_per_us = bytes_per_us;
 }
 
-static bool is_slow(const struct uplink *uplink, int64_t fetch_us) {
-    return fetch_us > BRIEF_US + 2 * FETCH_ROUND_TRIPS * round_trip_us(uplink);
-}
-
 static void note_arrival(struct uplink *uplink, const struct uplink_fetch *fetch) {
     struct uplink_trial *trial = &uplink->trial;
     int64_t now_us = now_of(uplink), age_us = MAX(now_us - trial->began_us, 1);
@@ -159,16 +182,20 @@ static void note_arrival(struct uplink *uplink, const struct uplink_fetch *fetch
     trial->arrived_bytes += fetch->bytes;
     if (fetch->of_seller != NULL) {
         trial->longest_us = MAX(trial->longest_us, now_us - fetch->began_us);
-        uplink->is_brief = !is_slow(uplink, now_us - fetch->began_us);
+        uplink->is_brief = now_us - fetch->began_us <= brief_us(uplink);
     }
-    if (now_us >= uplink->forget_us) {
-        uplink->bytes_per_us = 0;
+    bool is_slow = trial->longest_us > brief_us(uplink);
+    if (is_slow && now_us >= uplink->forget_us) {
+        uplink->bytes_per_us = uplink->probed_bytes_per_us = 0;
+        uplink->slow_fetch_us = 0;
         uplink->peak = (struct uplink_load){0};
         uplink->forget_us = now_us + MAX(TRUSTED_TRIALS * trial->longest_us, HOUR_US);
     }
     raise_rate(uplink, (double)trial->arrived_bytes / (double)age_us);
-    if (is_slow(uplink, trial->longest_us))
+    if (is_slow) {
         raise_peak(&uplink->peak, trial->peak);
+        uplink->slow_fetch_us = MAX(uplink->slow_fetch_us, trial->longest_us);
+    }
 }
 
 static bool is_well_below(uint32_t count, uint32_t peak) {
@@ -183,10 +210,23 @@ static bool is_bottleneck(const struct uplink *uplink) {
             !is_well_below(uplink->peak.sellers, uplink->sessions->open.length));
 }
 
+/* Each probe keeps slots idle, so one that has not raised the rate is not repeated soon. */
+static bool is_worth_probing(const struct uplink *uplink) {
+    return uplink->peak.seats > 0 &&
+           (uplink->bytes_per_us > PROBE_GAIN * uplink->probed_bytes_per_us ||
+            now_of(uplink) - uplink->probed_us > TRUSTED_TRIALS * uplink->slow_fetch_us);
+}
+
+static double gain_for(const struct uplink *uplink, uint64_t bytes) {
+    if (uplink->is_brief && sending_us(uplink, bytes) <= (double)round_trip_us(uplink) + BRIEF_US)
+        return BRIEF_GAIN;
+    return uplink->bytes == 0 ? IDLE_GAIN : 1;
+}
+
 void uplink_begin(struct uplink *uplink, struct uplink_fetch *fetch, uint64_t bytes,
                   uint32_t *of_seller) {
     bool is_in_turn = backlog_us(uplink, band_of(bytes)) <= lead_us(uplink);
-    double gain = uplink->load.seats < 2 || uplink->is_brief ? IDLE_GAIN : 1;
+    double gain = gain_for(uplink, bytes);
     extend_plan(uplink, band_of(bytes), (int64_t)(sending_us(uplink, bytes) / gain));
     uplink->bytes += bytes;
     uplink->probes -= uplink->probes > 0;
@@ -194,7 +234,10 @@ void uplink_begin(struct uplink *uplink, struct uplink_fetch *fetch, uint64_t by
         uplink->load.seats++;
         uplink->load.sellers += (*of_seller)++ == 0;
     }
-    if (of_seller != NULL && is_in_turn && uplink->probes == 0 && !is_bottleneck(uplink)) {
+    if (of_seller != NULL && is_in_turn && uplink->probes == 0 && !is_bottleneck(uplink) &&
+        is_worth_probing(uplink)) {
+        uplink->probed_us = now_of(uplink);
+        uplink->probed_bytes_per_us = uplink->bytes_per_us;
         uplink->probes = uplink->peak.seats;
         review_turns(uplink);
     }

@@ -30,7 +30,9 @@ struct uplink {
     struct timer turn;
     int64_t free_us[UPLINK_BANDS]; /* When it should have sent this band and the smaller ones. */
     struct ranked_queue waiting[UPLINK_BANDS];
-    uint32_t probes; /* Seats that may go out of turn, to try a higher load. */
+    uint32_t probes;            /* Seats that may go out of turn, to try a higher load. */
+    int64_t probed_us;          /* When those were last allowed... */
+    double probed_bytes_per_us; /* ...and the rate that was known then. */
 
     uint64_t bytes; /* Of the seats that have not started. */
     struct uplink_load load;
@@ -39,7 +41,8 @@ struct uplink {
     struct uplink_trial trial;
     double bytes_per_us;     /* The best rate of any trial... */
     struct uplink_load peak; /* ...and the highest load of one whose fetches were slow. */
-    int64_t forget_us;       /* When both are measured anew. */
+    int64_t slow_fetch_us;   /* The longest of those. */
+    int64_t forget_us;       /* When these are measured anew. */
 };
 
 /* Embedded in a seat. Zeroed, it is not fetching. */
