@@ -87,9 +87,12 @@ static bool start_file(struct blob_log *log) {
     return log->file >= 0 && fsync(log->folder) == 0;
 }
 
-/* Returns where the record ends, or 0. */
+/* Returns where the record ends, or 0. A full log takes no more, since callers that overlap could
+ * otherwise keep `in_use` from the deleter for ever. */
 static uint64_t append(struct blob_log *log, const struct logged_blob *blob) {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&log->appending);
+    if (log->size >= log->limits.bytes)
+        return 0;
     struct record_head head = {blob->key, GUINT32_TO_LE(blob->folder),
                                GUINT32_TO_LE(blob->content.size)};
     struct iovec parts[] = {{&head, sizeof head}, {(void *)blob->content.data, blob->content.size}};
@@ -164,7 +167,8 @@ struct blob_log *blob_log_open(int folder, struct blob_log_limits limits, blob_r
         return NULL;
     for (unsigned i = 0; i < names->len; i++) {
         CLOSING int file = openat(folder, names->pdata[i], O_RDONLY | O_CLOEXEC);
-        if (file < 0 || !restore_from(file, restore, owner))
+        /* A peer that was killed may not have synced its end, and what is restored relies on it. */
+        if (file < 0 || fdatasync(file) != 0 || !restore_from(file, restore, owner))
             return NULL;
     }
     struct blob_log *log = g_new(struct blob_log, 1);

@@ -120,7 +120,10 @@ static void test_a_log_is_deleted_when_it_is_full_or_old(void **state) {
     struct blob_log *log =
         blob_log_open(folder, (struct blob_log_limits){100, DAY_US}, count_blob, &restored);
     add(log, 0);
-    add(log, 1);
+    struct logged_blob last = {key_of(1), 0, content_of(1)};
+    assert_true(blob_log_enter(log, &last));
+    assert_false(blob_log_enter(log, &last));
+    blob_log_leave(log);
     wait_until_empty(folder);
     add(log, 2);
     blob_log_close(log);
