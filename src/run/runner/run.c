@@ -727,7 +727,7 @@ static void on_fetched(void *owner, const GError *error) {
         end_as(run, OUTCOME_NOT_FOUND, "--image needs a sandbox, and this seller has none");
     else if (*task_files_recipe(run->files, NULL)->software && !run->confined)
         end_as(run, OUTCOME_NOT_FOUND, "--software needs a sandbox, and this seller has none");
-    else if (task_files_recipe(run->files, NULL)->worker && run->slot.follows)
+    else if (task_files_recipe(run->files, NULL)->worker && !run->terms.worker && !is_own(run))
         end_as(run, OUTCOME_BAD_INPUT, "the call does not say that the job has a worker");
     else if (!expand(run, &run->error))
         end_with_error(run, run->error);

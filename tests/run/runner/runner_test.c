@@ -33,7 +33,7 @@ static void on_ended(void *context, ticket number, const struct result *result) 
     seller->ended = true;
 }
 
-static void start(struct seller *seller, int64_t run_time_us, const char *job) {
+static void start_call(struct seller *seller, int64_t run_time_us, const struct call *call) {
     static const struct runner_events events = {ignore_progress, ignore_progress, NULL,
                                                 on_ended,        ignore_transfer, NULL};
     struct rig *rig = seller->rig;
@@ -42,8 +42,11 @@ static void start(struct seller *seller, int64_t run_time_us, const char *job) {
     seller->runner = runner_new(rig->base, rig->nodes[SELLER].files, home, NULL, &settings, &events,
                                 seller, NULL);
     assert_non_null(seller->runner);
-    runner_start(seller->runner, 1,
-                 &(struct run_request){.call = rig_submit(rig, job), .keeper = LINK_TO(BUYER)});
+    runner_start(seller->runner, 1, &(struct run_request){.call = call, .keeper = LINK_TO(BUYER)});
+}
+
+static void start(struct seller *seller, int64_t run_time_us, const char *job) {
+    start_call(seller, run_time_us, rig_submit(seller->rig, job));
 }
 
 static void finish(struct seller *seller) {
@@ -98,10 +101,22 @@ static void test_the_run_time_reaches_the_jobs_limit_only_if_that_ended_it(void 
     }
 }
 
+/* The core would let another job's run follow it, and a worker has no slot to pass on. */
+static void test_a_worker_that_its_call_hides_is_refused(void **state) {
+    struct seller seller = {.rig = *state};
+    struct call call = *rig_submit(seller.rig, "{'worker': true}");
+    call.terms.worker = false;
+    start_call(&seller, 0, rig_copy_call(seller.rig, &call));
+    finish(&seller);
+    assert_int_equal(seller.result.outcome, OUTCOME_BAD_INPUT);
+    assert_string_equal(seller.result.detail, "the call does not say that the job has a worker");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(test_a_stopped_run_returns_what_it_printed),
         RIG_TEST(test_the_run_time_reaches_the_jobs_limit_only_if_that_ended_it),
+        RIG_TEST(test_a_worker_that_its_call_hides_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
