@@ -6,6 +6,7 @@
 #include "files/added_files.h"
 #include "files/package/tree.h"
 #include "store/additions.h"
+#include "store/jobs.h"
 #include "util/json_file.h"
 
 /* A file's content as the request gives it, once for all the tasks that have it. */
@@ -232,6 +233,16 @@ static void on_added(void *owner, const GError *error) {
                 json_pack("{si so}", "first", (int)posted->order.first + 1, "files", files));
 }
 
+/* Such a request adds no task, and may itself have released the files that it names. */
+static bool is_repeated(const struct exchange *exchange) {
+    const struct posted_tasks *posted = exchange->state;
+    struct job_view job;
+    return posted->order.first != NO_TASK &&
+           job_view_load(exchange->daemon, store_job_number(exchange->store, &exchange->job),
+                         &job) &&
+           posted->order.first + posted->tasks->len <= job.terms.task_count;
+}
+
 /* Many tasks in a row usually have the same few files, so each is looked up once. */
 static bool check_stored(const struct exchange *exchange, GError **error) {
     const struct posted_tasks *posted = exchange->state;
@@ -265,8 +276,9 @@ static void note_copies(struct posted_tasks *posted) {
 
 static void add(struct exchange *exchange) {
     struct posted_tasks *posted = exchange->state;
-    if (!check_stored(exchange, &exchange->error)) {
-        answer_outcome(exchange, exchange->error);
+    g_autoptr(GError) error = NULL;
+    if (!check_stored(exchange, &error) && !is_repeated(exchange)) {
+        answer_outcome(exchange, error);
         return;
     }
     struct added_file *file = posted->files = g_new(struct added_file, posted->uses->len + 1);

@@ -242,10 +242,12 @@ test_inputs_are_released_once_their_tasks_have_succeeded() {
     is_stored laptop failed
     assert_exit 125 souk shell "$id" 4 </dev/null
     assert_match "$err" 'deleted once it has succeeded'
-    add '{"tasks": [{"stdin": "cat data", "files": {"data": '"$held"'}}]}'
+    for _ in sent repeated; do
+        assert_json "$(add '{"first": 11, "release": ['"$held"'],
+            "tasks": [{"stdin": "cat data", "files": {"data": '"$held"'}}]}')" '.first == 11'
+    done
     read_results 11
     assert_results '.[10].stdout == "held\n"'
-    add '{"release": ['"$held"']}'
     assert_refused 400 'does not hold' '{"tasks": [{"files": {"data": '"$held"'}}]}'
     wait_until is_cleared held
 
