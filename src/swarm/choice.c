@@ -148,8 +148,14 @@ static uint32_t choose_last_resort(struct fetch *fetch) {
  * extra seat, and those for what it is still collecting. */
 static uint64_t awaited_bytes_of(const struct source *origin, const struct id *job) {
     uint64_t awaited_bytes = 0;
-    EACH_MEMBER (const struct chunk_request, request, &origin->requests)
-        awaited_bytes += id_equal(&request->fetch->job, job) ? request->timing.size : 0;
+    EACH_MEMBER (const struct fetch, fetch, &origin->fetches) {
+        if (!id_equal(&fetch->job, job))
+            continue;
+        for (const GList *node = fetch->requests.head; node != NULL; node = node->next) {
+            const struct chunk_request *request = node->data;
+            awaited_bytes += request->source == origin ? request->timing.size : 0;
+        }
+    }
     return awaited_bytes;
 }
 
