@@ -6,9 +6,10 @@
 #define LINGER_US MINUTE_US
 /* A link that has just opened must last until the plan that asks on it. */
 #define LINGER_BRIEFLY_US MILLISECOND_US
+#define CROWDED_US (5 * SECOND_US)
 #define FIRST_BACKOFF_US (100 * MILLISECOND_US)
 
-enum { BACKOFF_DOUBLINGS_MAX = 9 };
+enum { BACKOFF_DOUBLINGS_MAX = 9, COLLISIONS_MAX = 12 };
 
 static int seat_order(const void *a, const void *b, void *unused) {
     const struct held_seat_key *left = a, *right = b;
@@ -79,10 +80,21 @@ static bool is_news(const struct idleness *now, const struct idleness *told) {
              now->room != told->room || (now->room > 0 && !id_equal(&now->family, &told->family))));
 }
 
+void connections_note_unasked(struct keeper_connections *table, bool has_room, bool own_inputs) {
+    if (has_room)
+        table->collisions -= table->collisions > 0;
+    else if (own_inputs || ++table->collisions == COLLISIONS_MAX) {
+        table->crowded_until_us = env_now(table->context->env) + CROWDED_US;
+        table->collisions = 0;
+    }
+}
+
 void connections_tell_idle(struct keeper_connections *table, struct idleness idleness) {
+    bool is_crowded = env_now(table->context->env) < table->crowded_until_us;
     idleness.grade = context_grade(table->context);
     EACH_MEMBER (struct keeper_connection, connection, &table->all) {
-        idleness.room = idleness.idle ? connection->room : 0;
+        bool tells_room = idleness.idle && (!is_crowded || connection == table->last_granter);
+        idleness.room = tells_room ? connection->room : 0;
         idleness.heard = connection->offered;
         if (idleness.room > 0)
             idleness.family = connection->last_granted_family;

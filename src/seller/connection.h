@@ -11,7 +11,9 @@ struct keeper_connections {
     GQueue all;
     int64_t backoff_until_us;                     /* The latest of the connections'. */
     const struct keeper_connection *last_granter; /* May be NULL. Set by request.c. */
-    int64_t last_mean_run_us;                     /* That of the connection whose run ended last. */
+    uint32_t collisions;      /* Unasked seats that found no room lately, less those that did. */
+    int64_t crowded_until_us; /* Until then, only `last_granter` may seat the seller unasked. */
+    int64_t last_mean_run_us; /* That of the connection whose run ended last. */
     int64_t longest_fetch_us; /* Of seats with their own inputs, lately. Set by held_seat.c. */
 };
 
@@ -64,9 +66,12 @@ void connections_send(struct keeper_connections *table, const struct public_key 
                       const struct address *address, const struct message *message);
 
 /* Tells each keeper that does not know it yet whether the seller is idle. Each also hears its
- * connection's `room`. Two may both use it, which costs the loser no more time than asking would.
- */
+ * connection's `room`. */
 void connections_tell_idle(struct keeper_connections *table, struct idleness idleness);
+/* Whether an unasked seat has found room. Keepers with backlogs would all go on granting the same
+ * room, so once most seats find none, only one keeper hears of it for a while. One such seat is
+ * enough if it has `own_inputs`, as it wastes a turn on its keeper's link. */
+void connections_note_unasked(struct keeper_connections *table, bool has_room, bool own_inputs);
 /* The keeper no longer takes the seller to be idle: there was an offer, a request or a break. */
 static inline void connection_forget_idle(struct keeper_connection *connection) {
     connection->told = (struct idleness){0};

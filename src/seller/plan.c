@@ -54,8 +54,9 @@ static void start_unasked(struct slot_plan *plan) {
     EACH_MEMBER (struct held_seat, seat, &plan->seats->queued) {
         if (!seat->unasked)
             continue;
-        if (capacity_fits(&plan->left, &seat->call->terms.resources) == 0 ||
-            !takes_unasked(plan, seat->connection, seat->call)) {
+        bool has_room = capacity_fits(&plan->left, &seat->call->terms.resources) > 0;
+        connections_note_unasked(plan->offers->connections, has_room, seat->own_inputs);
+        if (!has_room || !takes_unasked(plan, seat->connection, seat->call)) {
             held_seat_release(seat);
             continue;
         }

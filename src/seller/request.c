@@ -116,8 +116,10 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
                                                               .job = message->job,
                                                               .task = message->task,
                                                               .run = message->run});
-        if (message->grant.unasked)
+        if (message->grant.unasked) {
             connection_forget_idle(connection);
+            connections_note_unasked(connection->table, false, message->grant.own_inputs);
+        }
         return NULL;
     }
     struct held_seat *seat = held_seat_new(seats, connection, connection->last_granted, message);

@@ -168,6 +168,37 @@ static void test_that_holds_for_another_size_and_after_another_buyer(void **stat
     assert_within(bed, 2 * bed->latency_us, testbed_running(bed) == 1);
 }
 
+/* Each buyer submits 16 jobs at once. Returns how many seats were given back. */
+static uint32_t run_for_both_buyers(struct testbed *bed) {
+    struct terms terms = testbed_terms((struct terms){.estimate_us = 100 * MILLISECOND_US});
+    terms_set_auto_mac(&terms);
+    struct id jobs[32];
+    uint32_t returned = 0;
+    for (uint32_t i = 0; i < G_N_ELEMENTS(jobs); i++)
+        jobs[i] = testbed_submit(bed, BUYER + i % 2, BUYER + i % 2, terms);
+    for (uint32_t i = 0; i < G_N_ELEMENTS(jobs); i++) {
+        assert_ends(bed, MINUTE_US, BUYER + i % 2, jobs[i], JOB_SUCCEEDED);
+        returned += testbed_runs_with_fate(bed, BUYER + i % 2, &jobs[i], FATE_RETURNED);
+    }
+    testbed_wait(bed, SECOND_US);
+    return returned;
+}
+
+static void test_keepers_do_not_go_on_granting_the_same_room(void **state) {
+    struct testbed *bed = story_market(state, MODE_ADAPTIVE, 1);
+    testbed_set_slots(bed, FIRST_SELLER, 16);
+    testbed_start(bed);
+    run_for_both_buyers(bed);
+    testbed_wait(bed, 5 * SECOND_US);
+    assert_int_equal(run_for_both_buyers(bed), 16);
+    struct id job = testbed_submit(bed, OTHER_BUYER, OTHER_BUYER, (struct terms){0});
+    assert_ends(bed, 2 * SECOND_US, OTHER_BUYER, job, JOB_SUCCEEDED);
+    testbed_wait(bed, 4 * bed->latency_us);
+    submit(bed, (struct terms){.estimate_us = 100 * MILLISECOND_US});
+    assert_false(testbed_until(bed, testbed_running(bed) == 1, 2 * bed->latency_us));
+    assert_within(bed, 2 * bed->latency_us, testbed_running(bed) == 1); /* It has asked. */
+}
+
 static void test_a_stream_of_tasks_stays_with_the_fastest_seller(void **state) {
     struct testbed *bed = story_market(state, MODE_ADAPTIVE, 2);
     set_speed(bed, FAST, 1.2, 1.2);
@@ -213,6 +244,7 @@ int main(void) {
         STORY(test_a_task_with_the_network_never_gets_a_rival),
         STORY(test_a_seller_that_has_just_worked_is_seated_within_one_latency),
         STORY(test_that_holds_for_another_size_and_after_another_buyer),
+        STORY(test_keepers_do_not_go_on_granting_the_same_room),
         STORY(test_a_stream_of_tasks_stays_with_the_fastest_seller),
         STORY(test_a_seat_that_went_unasked_to_a_lost_seller_soon_gets_a_rival),
     };
