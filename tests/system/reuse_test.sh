@@ -119,7 +119,7 @@ test_a_workflow_at_another_keeper_runs_one_sample_and_the_merge() {
         '[.steps[] | .reused, .cost] == [2, 1, 2, 1, 0, 1] and .cost == 3'
     # Only the buyer still has the results.
     stop_peer keeper
-    rm -r "$(home_of keeper)"/files/kept/*
+    rm -rf "$(home_of keeper)"/files/{kept,log}/*
     restart_peer keeper
     souk run --reuse flow.json
     job_has last '.paid == 3'
