@@ -299,7 +299,7 @@ struct kept_step *kind_next_step(const struct kind *kind) {
         if (later->in_fresh.rank != next->in_fresh.rank)
             break;
         struct waiting_task other = waiting_task_of(later);
-        if (passes_as_shorter(other, task, PASSED_BY_OWN_BUYER_RUNS)) {
+        if (later->job != next->job && passes_as_shorter(other, task, PASSED_BY_OWN_BUYER_RUNS)) {
             next = later;
             task = other;
         }

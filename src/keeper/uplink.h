@@ -1,8 +1,9 @@
 /* Paces the seats whose inputs this keeper has to send.
  *
  * Seats that are granted together share the keeper's link. They all start late, and each keeps a
- * slot idle until then. So once fetches have been slow, seats are granted only at the rate that the
- * link has been seen to carry. Where that may not be its limit, more are tried. */
+ * slot idle until then. So a few go first, and once fetches have been slow, seats are granted only
+ * at the rate that the link has been seen to carry. Where that may not be its limit, more are
+ * tried. */
 #pragma once
 
 #include "keeper/session.h"

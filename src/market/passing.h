@@ -1,5 +1,6 @@
 /* When a short task goes before a longer one, which lowers the mean wait. Keepers use this among a
- * kind's jobs, and sellers among offers. */
+ * kind's jobs, and sellers among offers. Steps of one workflow do not pass each other, since
+ * putting off its long tasks would make it end later. */
 #pragma once
 
 #include <stdbool.h>

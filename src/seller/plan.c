@@ -194,19 +194,24 @@ static uint32_t interest_while_busy(const struct held_seats *seats) {
     return seat != NULL ? seat->rank : INTEREST_NONE;
 }
 
+/* A buyer's credit is promised to one keeper only, as it may have several. */
+static uint32_t room_for(struct slot_plan *plan, const struct keeper_connection *connection) {
+    const struct call *call = connection->last_granted;
+    if (call == NULL || !takes_unasked(plan, connection, call) ||
+        (debts_limit(plan->offers->debts, call) && connection != connection->table->last_granter))
+        return 0;
+    return MIN(capacity_fits(&plan->left, &(struct resources){0}),
+               ranking_seats_on_credit(plan, call));
+}
+
 /* A seller that would take seats ahead is idle too, with nothing free.
  * A keeper may seat the seller unasked on more of what it last gave, in any size. That saves a
  * round trip. */
 static struct idleness idleness_of(struct slot_plan *plan, bool idle) {
     struct idleness idleness = {.idle = idle || ahead_lacks_seats(plan),
                                 .free = capacity_resources(&plan->left)};
-    EACH_MEMBER (struct keeper_connection, connection, &plan->offers->connections->all) {
-        const struct call *call = connection->last_granted;
-        connection->room = idle && call != NULL && takes_unasked(plan, connection, call)
-                               ? MIN(capacity_fits(&plan->left, &(struct resources){0}),
-                                     ranking_seats_on_credit(plan, call))
-                               : 0;
-    }
+    EACH_MEMBER (struct keeper_connection, connection, &plan->offers->connections->all)
+        connection->room = idle ? room_for(plan, connection) : 0;
     return idleness;
 }
 

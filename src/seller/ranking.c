@@ -119,7 +119,7 @@ static bool passes_as_wider(const struct slot_plan *plan, const struct known_off
 static bool passes(const struct slot_plan *plan, const struct known_offer *passer,
                    const struct known_offer *offer) {
     bool same_buyer = public_key_equal(&passer->call->buyer, &offer->call->buyer);
-    if (plan->settings->policy != &fair_policy ||
+    if (plan->settings->policy != &fair_policy || id_equal(&passer->call->id, &offer->call->id) ||
         (same_buyer && passer->advert.priority < offer->advert.priority))
         return false;
     return passes_as_wider(plan, passer, offer) ||

@@ -264,6 +264,17 @@ static void test_a_seller_that_withholds_its_files_is_paid_for_few_remakes(void 
     assert_true(waits_for(bed, &job, WAIT_BAD_REPUTATION));
 }
 
+static void test_short_steps_do_not_put_off_a_long_one(void **state) {
+    struct starts starts = {0};
+    struct testbed *bed = market(state, 2, &starts);
+    testbed_start(bed);
+    struct graph_writer *writer = graph_writer_new();
+    add_step(writer, (struct terms){.estimate_us = 10 * MINUTE_US}, 0);
+    add_step(writer, (struct terms){.task_count = 8, .estimate_us = MINUTE_US}, 0);
+    struct id job = submit(bed, scripted_workflow_new(writer, false));
+    assert_ends(bed, 12 * MINUTE_US, BUYER, job, JOB_SUCCEEDED);
+}
+
 static void test_ready_tasks_start_in_order_of_priority(void **state) {
     static const int32_t priorities[] = {0, 5, -1, 2};
     static const uint32_t order[] = {1, 3, 0, 2};
@@ -329,6 +340,7 @@ int main(void) {
         STORY(test_a_late_result_does_not_end_a_job_whose_files_have_changed),
         STORY(test_remakes_end_with_the_budget),
         STORY(test_a_seller_that_withholds_its_files_is_paid_for_few_remakes),
+        STORY(test_short_steps_do_not_put_off_a_long_one),
         STORY(test_ready_tasks_start_in_order_of_priority),
         STORY(test_a_step_that_no_seller_can_run_holds_up_no_other),
         STORY(test_without_faults_no_task_of_any_graph_is_made_again),
