@@ -140,8 +140,9 @@ struct held_seat *requests_on_grant(struct keeper_connection *connection,
         connection->own_inputs = seat->own_inputs;
     seat->expected_run_us = known->advert.mean_run_us;
     if (seat->expected_run_us == 0)
-        seat->expected_run_us =
-            (int64_t)((double)known->advert.work_us / grade_speed(context_grade(offers->context)));
+        seat->expected_run_us = (int64_t)MIN((double)known->advert.work_us /
+                                                 grade_speed(context_grade(offers->context)),
+                                             (double)WIRE_MICROS_MAX);
     if (seat->expected_run_us == 0 && seat->call->terms.task_count == 1)
         seat->expected_run_us = connection_run_us(connection);
     return known->request.for_yield ? seat : NULL;
