@@ -1,7 +1,11 @@
 /* The TCP socket under a link. Nothing here blocks. */
 #pragma once
 
-#include "net/links.h"
+#include "base/id.h"
+
+struct link_addresses {
+    struct address local, remote;
+};
 
 /* Starts to connect. Returns the socket, or -1 with errno set. */
 int link_socket_connect(const struct address *address);

@@ -6,7 +6,6 @@
 #include "net/address.h"
 #include "net/link_listener.h"
 #include "net/link_meter.h"
-#include "net/link_socket.h"
 #include "net/tls.h"
 #include "net/tls_stream.h"
 #include "util/alarm.h"

@@ -13,6 +13,7 @@
 #include "home/identity.h"
 #include "home/membership.h"
 #include "market/driver.h"
+#include "net/link_socket.h"
 #include "net/relay_message.h"
 
 struct evbuffer;
@@ -57,10 +58,6 @@ struct revocation_exchange {
     struct bytes (*statement_for)(void *context, const struct public_key *key);
     /* Anyone may have sent it, also an outsider. It may call links_rekey. */
     void (*take)(void *context, struct bytes statement);
-};
-
-struct link_addresses {
-    struct address local, remote;
 };
 
 struct link_counters {
