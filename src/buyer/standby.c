@@ -24,6 +24,7 @@ struct standby {
     struct pending_op collecting; /* The package, or bound inputs. */
     struct change_page page;
     bool following;
+    bool may_lack_ends; /* Of tasks that it could not run again, since their inputs are released. */
     struct timer next;
     int64_t ended_gap_us; /* Between two questions whether the buyer has collected an ended job. */
     struct failover failover;
@@ -161,7 +162,10 @@ static void take_page(struct standby *standby) {
     job_record_totals(standby->record, &row->progress);
     row->collected = MIN(report->collected, report->through);
     row->last_command = report->is_cancelled ? COMMAND_CANCEL : COMMAND_NONE;
-    row->unconfirmed = report->progress.waiting.cause == WAIT_UNCONFIRMED;
+    for (const GList *node = standby->page.additions.head; node != NULL; node = node->next)
+        standby->may_lack_ends |= ((const struct addition *)node->data)->is_released;
+    standby->may_lack_ends &= !has_all;
+    row->unconfirmed = standby->may_lack_ends || report->progress.waiting.cause == WAIT_UNCONFIRMED;
     bytes_clear(&row->history);
     row->history = bytes_copy(report->history);
     bool has_ended = has_all && report->progress.state != JOB_OPEN;
@@ -301,6 +305,7 @@ static void standby_new(struct remote_jobs *jobs, const struct job_row *job) {
     *standby = (struct standby){
         .row = job_row_copy(job),
         .record = job_record_new(call, &job->progress),
+        .may_lack_ends = call->terms.open && job->unconfirmed,
         .page = {.remote = &standby->remote, .on_copied = on_copied, .owner = standby},
         .next = timer_of(send_next, standby),
     };

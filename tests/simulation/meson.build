@@ -16,6 +16,8 @@ simulate = executable('simulate', 'simulate.c', 'encounters.c', 'failovers.c', '
 # A sanitizer makes each seed several times slower.
 seeds = get_option('b_sanitize') == 'none' ? '250' : '80'
 test('simulation/faults', simulate, args: [seeds], timeout: 180, suite: 'unit')
+# In this seed a standby takes over with released tasks whose ends it has not copied.
+test('simulation/lagging_standby', simulate, args: ['1', '4205'], suite: 'unit')
 test(
   'simulation/figures',
   find_program('bash'),
