@@ -4,9 +4,6 @@
 
 /* A fetch that takes no longer than this and twice its round trips has not filled the link. */
 #define BRIEF_US (100 * MILLISECOND_US)
-/* Until fetches have been slow, at least this much may travel at once, for at most so long. */
-#define FIRST_BYTES (16 << 20)
-#define FIRST_WAIT_US (30 * SECOND_US)
 #define LEAD_MIN_US (10 * MILLISECOND_US)
 /* Seats are granted this much faster than the link is known to be: while fetches are brief, and
  * else while they do not overlap. Long fetches that overlap keep each other's slots idle. */
@@ -16,9 +13,8 @@
 
 enum {
     FETCH_ROUND_TRIPS = 2, /* From a grant to its STARTED, besides the sending itself. */
-    FIRST_SEATS = 2,
-    TRIAL_FETCHES = 8,   /* A trial lasts about so many times its longest fetch. */
-    TRUSTED_TRIALS = 32, /* What it proves counts for so many times its length, or an hour. */
+    TRIAL_FETCHES = 8,     /* A trial lasts about so many times its longest fetch. */
+    TRUSTED_TRIALS = 32,   /* What it proves counts for so many times its length, or an hour. */
 };
 
 static struct env *env_of(const struct uplink *uplink) {
@@ -67,22 +63,7 @@ static void extend_plan(struct uplink *uplink, unsigned first_band, int64_t us) 
         uplink->free_us[band] = now_of(uplink) + backlog_us(uplink, band) + us;
 }
 
-static int64_t first_wait_left_us(const struct uplink *uplink) {
-    return uplink->trial.began_us + FIRST_WAIT_US - now_of(uplink);
-}
-
-/* As in TCP's slow start, twice as much may travel as has been seen to arrive briefly. */
-static uint32_t allows_at_first(const struct uplink *uplink, uint64_t bytes) {
-    double window = MAX(2 * uplink->bytes_per_us * (double)brief_us(uplink), FIRST_BYTES);
-    uint32_t seats = (uint32_t)CLAMP(window / (double)bytes, FIRST_SEATS, INT32_MAX);
-    if (uplink->load.seats > 0 && first_wait_left_us(uplink) <= 0)
-        return UINT32_MAX;
-    return seats - MIN(uplink->load.seats, seats);
-}
-
 uint32_t uplink_allows(const struct uplink *uplink, uint64_t bytes) {
-    if (bytes > 0 && uplink->peak.seats == 0)
-        return allows_at_first(uplink, bytes);
     double each_us = sending_us(uplink, bytes);
     if (each_us < 1)
         return UINT32_MAX;
@@ -94,8 +75,6 @@ uint32_t uplink_allows(const struct uplink *uplink, uint64_t bytes) {
 
 static void await_turn(struct uplink *uplink, unsigned band, int64_t least_us) {
     int64_t wait_us = backlog_us(uplink, band) - lead_us(uplink);
-    if (uplink->peak.seats == 0 && least_us == 0)
-        wait_us = first_wait_left_us(uplink);
     timer_start_within(env_of(uplink), &uplink->turn, MAX(wait_us, least_us));
 }
 

@@ -379,6 +379,18 @@ void held_seat_prefetch(struct held_seat *seat, uint64_t reserved_bytes) {
     seat->prefetch = seat->prefetching.ticket;
 }
 
+static double lately_passed_s(const struct held_seats *seats) {
+    double since_s = (double)(env_now(seats->context->env) - seats->passed_us) / SECOND_US;
+    return since_s < seats->passed_run_s ? seats->passed_run_s : 0;
+}
+
+void held_seats_note_passed(struct held_seats *seats, double run_s) {
+    if (run_s < lately_passed_s(seats))
+        return;
+    seats->passed_run_s = run_s;
+    seats->passed_us = env_now(seats->context->env);
+}
+
 void held_seat_start(struct held_seat *seat) {
     static const struct op_handlers handlers = {.on_transfer = on_transfer,
                                                 .on_run_awaits_memory = on_run_awaits_memory,
@@ -389,8 +401,8 @@ void held_seat_start(struct held_seat *seat) {
     enter(seat, HELD_RUNNING);
     /* A buyer may fall two rounds of runs behind, while room is made for it or its request travels.
      */
-    double slack_s =
-        2 * MAX((double)seat->expected_run_us / SECOND_US, 1) * context->settings->slots;
+    double run_s = MAX((double)seat->expected_run_us / SECOND_US, lately_passed_s(seat->seats));
+    double slack_s = 2 * MAX(run_s, 1) * context->settings->slots;
     shares_note_start(&seat->seats->of_buyers, &seat->call->buyer, slack_s);
     shares_note_start(&seat->seats->of_kinds, &seat->kind, slack_s);
     if (seat->prefetching.ticket == 0)

@@ -20,7 +20,9 @@ struct held_seats {
     struct held_seat *closed;          /* The first of a list. */
     struct shares of_buyers, of_kinds; /* As of `charged_us`. */
     int64_t charged_us;
-    uint32_t claims; /* Results that wait for a verdict. */
+    double passed_run_s; /* Of the longest task that has lately been passed... */
+    int64_t passed_us;   /* ...and when. */
+    uint32_t claims;     /* Results that wait for a verdict. */
     uint32_t holdings;
 };
 
@@ -120,6 +122,8 @@ void held_seats_on_link_down(struct held_seats *seats, struct keeper_connection 
 struct free_capacity held_seats_capacity_left(const struct held_seats *seats);
 /* The queued seat that the seller is making room for, or NULL. */
 const struct held_seat *held_seats_reserved(const struct held_seats *seats);
+/* Its buyer may fall that much further behind, and gets the time back. */
+void held_seats_note_passed(struct held_seats *seats, double run_s);
 /* Brings the shares up to date with the runs that go on. */
 void held_seats_charge(struct held_seats *seats);
 /* How much more CPU time than others the buyer has had. A core that it has now counts as a second.

@@ -115,6 +115,22 @@ static bool passes_as_wider(const struct slot_plan *plan, const struct known_off
            capacity_fits(&plan->left, &wide->needs) > 0;
 }
 
+static double run_s_of(const struct slot_plan *plan, const struct known_offer *offer) {
+    return (double)offer->advert.work_us / SECOND_US / plan->settings->speed;
+}
+
+/* Passing changes the order of turns, and must not change the shares. So it ends once the passer is
+ * a round of the other's runs ahead. */
+static bool is_within_share(const struct slot_plan *plan, const struct known_offer *passer,
+                            const struct known_offer *offer, bool same_buyer) {
+    const struct held_seats *seats = plan->seats;
+    double lead_s = same_buyer ? held_seats_kind_share_s(seats, &passer->kind) -
+                                     held_seats_kind_share_s(seats, &offer->kind)
+                               : held_seats_share_s(seats, &passer->call->buyer) -
+                                     held_seats_share_s(seats, &offer->call->buyer);
+    return lead_s < run_s_of(plan, offer) * MAX(plan->settings->slots, offer->needs.cpus);
+}
+
 /* The other policies state an order of their own. */
 static bool passes(const struct slot_plan *plan, const struct known_offer *passer,
                    const struct known_offer *offer) {
@@ -122,10 +138,11 @@ static bool passes(const struct slot_plan *plan, const struct known_offer *passe
     if (plan->settings->policy != &fair_policy || id_equal(&passer->call->id, &offer->call->id) ||
         (same_buyer && passer->advert.priority < offer->advert.priority))
         return false;
-    return passes_as_wider(plan, passer, offer) ||
-           (passes_as_shorter(waiting_task_of(plan, passer), waiting_task_of(plan, offer),
-                              same_buyer ? PASSED_BY_OWN_BUYER_RUNS : PASSED_BY_OTHERS_RUNS) &&
-            !passes_as_wider(plan, offer, passer));
+    return (passes_as_wider(plan, passer, offer) ||
+            (passes_as_shorter(waiting_task_of(plan, passer), waiting_task_of(plan, offer),
+                               same_buyer ? PASSED_BY_OWN_BUYER_RUNS : PASSED_BY_OTHERS_RUNS) &&
+             !passes_as_wider(plan, offer, passer))) &&
+           is_within_share(plan, passer, offer, same_buyer);
 }
 
 static bool is_passed(struct slot_plan *plan, const struct known_offer *offer,
@@ -150,6 +167,8 @@ static struct offer_choice best_offer(struct slot_plan *plan, const struct free_
             (offer->advert.priority < top_priority && is_outranked(plan, offer, within)))
             continue;
         struct offer_choice *among = is_passed(plan, offer, within) ? &passed : &choice;
+        if (among == &passed)
+            held_seats_note_passed(plan->seats, run_s_of(plan, offer));
         const struct known_offer *rival = compare(plan, among, offer);
         if (rival != NULL)
             among->rival_runners = MIN(among->rival_runners, rival->advert.fewest_runners);

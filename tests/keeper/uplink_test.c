@@ -48,11 +48,11 @@ static void test_a_full_link_sends_inputs_in_turn_and_stays_busy(void **state) {
     assert_within(bed, 9 * FETCH_US, testbed_started(bed) == before + SELLERS);
 }
 
-static void test_the_first_large_inputs_do_not_all_share_the_link(void **state) {
-    struct testbed *bed = market(state, 10 * LINK_BYTES_PER_S, INFINITY);
+/* The keeper cannot yet know that it is the sellers' links that are slow. */
+static void test_the_first_large_inputs_are_not_held_back(void **state) {
+    struct testbed *bed = market(state, INFINITY, LINK_BYTES_PER_S);
     submit(bed, SELLERS, 10 * INPUT_BYTES);
-    assert_start_within(bed, 2, 3 * FETCH_US);
-    assert_within(bed, (SELLERS + 1) * FETCH_US, testbed_started(bed) == SELLERS);
+    assert_start_within(bed, SELLERS, 13 * FETCH_US);
 }
 
 static void test_slow_sellers_are_not_taken_for_a_full_link(void **state) {
@@ -106,7 +106,7 @@ static void test_a_distant_seller_gets_its_input_in_one_round_trip(void **state)
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_a_full_link_sends_inputs_in_turn_and_stays_busy),
-        STORY(test_the_first_large_inputs_do_not_all_share_the_link),
+        STORY(test_the_first_large_inputs_are_not_held_back),
         STORY(test_slow_sellers_are_not_taken_for_a_full_link),
         STORY(test_a_link_that_has_become_faster_is_filled),
         STORY(test_a_seller_that_never_fetches_holds_up_nobody),

@@ -51,6 +51,12 @@ test_real_cryptography_and_real_joins_change_little() {
         'length == 4 and (map(.permanence_s.mean) | min > 0 and max / min < 1.01)'
 }
 
+# Three buyers never run out of work, on a seller 5.5 times as fast as their estimates assume.
+test_short_tasks_that_pass_take_no_larger_share() {
+    assert_json "$(cells boinc-client --scheduler market --set duration=1000h --set cells=null)" \
+        '.[0] | [.["einstein.work_per_s", "seti.work_per_s", "lhc.work_per_s"].mean] | max < 1.1 * min'
+}
+
 test_a_quorum_accepts_no_lone_lie() {
     assert_json "$(cells liars --duration 15m --set classes.arrivals.jobs=200)" \
         '.[0].wrong_accepted.mean > 0 and .[1].wrong_accepted.mean == 0 and .[1].tasks_done == 200'
