@@ -51,8 +51,11 @@ static void take(struct kept_job *job, const struct addition *addition) {
     outbox_save(kept_job_context(job)->outbox,
                 &(struct row){.kind = ROW_ADDITION, .addition = addition->encoded});
     /* Its tasks have ended already, so this keeper has lost changes, perhaps without knowing. */
-    if (addition->is_released && !job->row.unconfirmed)
+    if (addition->is_released && !job->row.unconfirmed) {
         kept_job_doubt(job);
+        EACH_MEMBER (struct kept_task, task, &job->tasks)
+            kept_task_hold_back(task);
+    }
     job->row.progress.chain = addition->after;
     job_record_extend(job->record, &addition->after);
     carry_out(job, addition);

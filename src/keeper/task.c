@@ -385,12 +385,28 @@ void kept_task_stop(struct kept_task *task) {
     kept_task_review(task);
 }
 
-static void review_stopping(struct kept_task *task) {
-    const struct seat *stopped = g_queue_peek_head(&task->seats);
+static void withdraw(struct kept_task *task) {
     hedge_follow(&task->hedge, &(struct hedge_advice){0});
     offer_seats(task, 0, 0);
     set_stuck(task, false, WAIT_NONE);
     timer_stop(env_of(task), &task->patience);
+}
+
+void kept_task_hold_back(struct kept_task *task) {
+    EACH_MEMBER (struct seat, seat, &task->seats) {
+        if (!run_is_undecided(&seat->row))
+            continue;
+        seat_end_with_verdict(seat, FATE_RETURNED);
+        seat_close(seat);
+    }
+    withdraw(task);
+    task->live_seats = 0;
+    set_running(task, false);
+}
+
+static void review_stopping(struct kept_task *task) {
+    const struct seat *stopped = g_queue_peek_head(&task->seats);
+    withdraw(task);
     if (stopped != NULL && stopped->bidder != NULL)
         return;
     if (stopped != NULL && stopped->row.has_result) {

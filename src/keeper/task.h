@@ -51,6 +51,9 @@ struct seat *kept_task_add_seat(struct kept_task *task, const struct run_row *ro
 void kept_task_review(struct kept_task *task);
 /* Ends a seat as FATE_RETURNED, which costs its task no retry, and reviews the task. */
 void kept_task_return_seat(struct seat *seat);
+/* For a job that has just become held back, and so settles nothing: returns the task's undecided
+ * seats, and offers no more until it is reviewed. */
+void kept_task_hold_back(struct kept_task *task);
 /* Asks for a seat back that was taken ahead. */
 void kept_task_recall(struct seat *seat);
 /* Whether the seller may have a seat of it now. */

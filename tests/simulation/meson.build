@@ -18,6 +18,8 @@ seeds = get_option('b_sanitize') == 'none' ? '250' : '80'
 test('simulation/faults', simulate, args: [seeds], timeout: 180, suite: 'unit')
 # In this seed a standby takes over with released tasks whose ends it has not copied.
 test('simulation/lagging_standby', simulate, args: ['1', '4205'], suite: 'unit')
+# In this one a keeper learns that it is out of date while tasks have seats.
+test('simulation/doubt_at_work', simulate, args: ['1', '8741'], suite: 'unit')
 test(
   'simulation/figures',
   find_program('bash'),
