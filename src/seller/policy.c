@@ -17,7 +17,7 @@ int64_t candidate_run_us(const struct candidate *candidate) {
 
 static struct souk_seller seller_of(const struct seller_settings *settings) {
     return (struct souk_seller){
-        .speed = settings->speed > 0 ? settings->speed : 1,
+        .speed = seller_speed(settings),
         .price = settings->price_per_cpu_hour,
         .min_reward = settings->reward_per_cpu_hour_min,
         .cooldown_s = (double)settings->cooldown_us / SECOND_US,

@@ -116,7 +116,7 @@ static bool passes_as_wider(const struct slot_plan *plan, const struct known_off
 }
 
 static double run_s_of(const struct slot_plan *plan, const struct known_offer *offer) {
-    return (double)offer->advert.work_us / SECOND_US / plan->settings->speed;
+    return (double)offer->advert.work_us / SECOND_US / seller_speed(plan->settings);
 }
 
 /* Passing changes the order of turns, and must not change the shares. So it ends once the passer is

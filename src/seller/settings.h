@@ -37,6 +37,11 @@ struct seller_settings {
     bool fewest_runners; /* Prefers, and yields to, emptier tasks, whatever the policy says. */
 };
 
+/* A seller that states none counts as 1. */
+static inline double seller_speed(const struct seller_settings *settings) {
+    return settings->speed > 0 ? settings->speed : 1;
+}
+
 static inline bool seller_in_hours(const struct seller_settings *settings, uint32_t minute) {
     uint32_t from = settings->from_minute, until = settings->until_minute;
     return from < until ? minute >= from && minute < until : minute >= from || minute < until;

@@ -194,6 +194,18 @@ static void test_another_buyers_short_tasks_pass_a_job_for_one_of_its_runs(void 
     assert_in_range(testbed_started(bed), 10, 13);
 }
 
+/* This seller states no speed, as one for Slurm need not. */
+static void test_a_buyer_that_was_passed_saves_nothing_up_for_later(void **state) {
+    struct testbed *bed = market_of(state, 1, 1);
+    submit_array(bed, BUYER, (struct terms){.estimate_us = MINUTE_US});
+    testbed_wait(bed, 30 * SECOND_US);
+    submit_array(bed, OTHER_BUYER, (struct terms){.task_count = 1, .estimate_us = 10 * MINUTE_US});
+    testbed_wait(bed, 3 * HOUR_US);
+    struct id later = submit_array(bed, OTHER_BUYER, (struct terms){.estimate_us = MINUTE_US});
+    testbed_wait(bed, HOUR_US);
+    assert_in_range(succeeded(bed, OTHER_BUYER, &later), 27, 33);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(test_paying_more_buys_no_larger_share),
@@ -208,6 +220,7 @@ int main(void) {
         STORY(test_cores_that_a_wide_task_will_not_need_stay_in_use),
         STORY(test_room_for_wide_tasks_is_not_split_at_once),
         STORY(test_a_short_program_passes_a_long_one),
+        STORY(test_a_buyer_that_was_passed_saves_nothing_up_for_later),
         STORY(test_another_buyers_short_tasks_pass_a_job_for_one_of_its_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
